@@ -1,0 +1,3 @@
+add_subdirectory(cli)
+add_subdirectory(engine)
+add_subdirectory(gui)

@@ -1,0 +1,34 @@
+# Imported targets for LibTorch. Its own CMake package demands a CUDA toolkit, which users need not have, so CUDA's
+# and NCCL's headers come from NVIDIA's wheels beside it.
+#   LibTorch::torch  tensors, autograd and c10d
+#   LibTorch::cuda   CUDA's and NCCL's headers; defines TRAINYARD_WITH_CUDA when this LibTorch has CUDA
+
+set(TRAINYARD_LIBTORCH "" CACHE PATH "A LibTorch or PyTorch folder to use instead of the one in .deps/venv")
+if(TRAINYARD_LIBTORCH)
+  set(torch_root ${TRAINYARD_LIBTORCH})
+else()
+  file(GLOB torch_root ${PROJECT_SOURCE_DIR}/.deps/venv/lib/python3*/site-packages/torch)
+endif()
+if(NOT EXISTS "${torch_root}/lib/libtorch_cpu.so")
+  message(FATAL_ERROR "No LibTorch in '${torch_root}'. Run ./dev build, or name one with TRAINYARD_LIBTORCH.")
+endif()
+file(REAL_PATH ${torch_root} torch_root)
+
+add_library(LibTorch::torch INTERFACE IMPORTED)
+# Searched last, so that the distribution's fmt wins over the other version that LibTorch bundles.
+target_compile_options(LibTorch::torch INTERFACE -idirafter${torch_root}/include)
+target_compile_definitions(LibTorch::torch INTERFACE USE_DISTRIBUTED USE_C10D_GLOO)
+target_link_libraries(LibTorch::torch INTERFACE ${torch_root}/lib/libtorch_cpu.so ${torch_root}/lib/libc10.so)
+
+add_library(LibTorch::cuda INTERFACE IMPORTED)
+if(EXISTS ${torch_root}/lib/libtorch_cuda.so)
+  set(wheels ${torch_root}/../nvidia)
+  find_path(CUDA_HEADERS crt/host_defines.h REQUIRED NO_CACHE
+            HINTS ${wheels}/cu13/include PATHS $ENV{CUDA_HOME}/include /usr/local/cuda/include)
+  find_path(NCCL_HEADERS nccl.h REQUIRED NO_CACHE HINTS ${wheels}/nccl/include)
+  target_include_directories(LibTorch::cuda SYSTEM INTERFACE ${CUDA_HEADERS} ${NCCL_HEADERS})
+  target_compile_definitions(LibTorch::cuda INTERFACE TRAINYARD_WITH_CUDA USE_C10D_NCCL)
+  target_link_libraries(LibTorch::cuda INTERFACE ${torch_root}/lib/libtorch_cuda.so ${torch_root}/lib/libc10_cuda.so)
+  # The CUDA operators register themselves when the library loads, so the linker must not drop it as unused.
+  target_link_options(LibTorch::cuda INTERFACE LINKER:--no-as-needed)
+endif()

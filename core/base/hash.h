@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+struct XXH3_state_s;
+
+namespace trainyard {
+
+/// A running XXH3 (64-bit) checksum. It finds damage and change; it is no defence against forgery.
+class Hasher {
+ public:
+  Hasher();
+
+  void add(std::span<const std::byte> bytes);
+  void add(std::string_view text) { add(std::as_bytes(std::span(text))); }
+
+  /// 16 hexadecimal digits.
+  [[nodiscard]] std::string digest() const;
+
+ private:
+  std::shared_ptr<XXH3_state_s> state_;
+};
+
+std::string hash_file(const std::filesystem::path& path);
+
+}  // namespace trainyard

@@ -1,0 +1,42 @@
+#include "base/system.h"
+
+#include <sched.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+
+namespace trainyard {
+
+std::optional<std::string> environment(const char* name) {
+  const char* value = std::getenv(name);
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  return value;
+}
+
+int usable_cores() {
+  cpu_set_t allowed;
+  int cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+
+  // Without a quota the first word is "max", and the extraction fails.
+  std::int64_t quota = 0;
+  std::int64_t period = 0;
+  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period > 0) {
+    cores = std::min(cores, static_cast<int>((quota + period - 1) / period));
+  }
+  return std::max(cores, 1);
+}
+
+std::int64_t peak_resident_bytes() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return usage.ru_maxrss * 1024;
+}
+
+std::filesystem::path sibling_program(const std::string& name) {
+  if (const auto folder = environment("TRAINYARD_BIN_DIR")) return std::filesystem::path(*folder) / name;
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path() / name;
+}
+
+}  // namespace trainyard

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+namespace trainyard {
+
+/// The environment variable's value, unless it is unset or empty.
+std::optional<std::string> environment(const char* name);
+
+/// The cores that this process may use, by its affinity mask and its container's quota. At least 1.
+int usable_cores();
+
+/// The most memory that this process has held, as resident size.
+std::int64_t peak_resident_bytes();
+
+/// Another of Trainyard's programs: beside this one, or in $TRAINYARD_BIN_DIR where that is set.
+std::filesystem::path sibling_program(const std::string& name);
+
+}  // namespace trainyard

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace trainyard {
+
+/// "512 B", "269 MB", "1.5 GB", in powers of 1000.
+std::string describe_bytes(std::int64_t bytes);
+
+/// "950", "41.2k", "135M".
+std::string describe_count(double count);
+
+/// "8 s", "14 min", "2 h 05 min".
+std::string describe_duration(double seconds);
+
+/// The candidate that `word` is most likely a misspelling of, if any is close.
+std::optional<std::string> nearest_word(std::string_view word, std::span<const std::string> candidates);
+
+}  // namespace trainyard

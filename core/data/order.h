@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "data/position.h"
+#include "recipe/recipe.h"
+
+namespace trainyard {
+
+struct StepSamples {
+  std::vector<std::int64_t> indices;  ///< Into the dataset, over all ranks.
+  Position after;                     ///< Where the run stands once the step is done and its update applied.
+  bool ends_epoch = false;
+};
+
+/// Which samples each step takes. It depends on the sample count, the seed and the epoch, and on nothing else.
+class SampleOrder {
+ public:
+  SampleOrder(std::int64_t samples, const Recipe& recipe);
+
+  /// The step after `position`, found without replaying earlier ones. Empty when the run is complete.
+  [[nodiscard]] std::optional<StepSamples> next(const Position& position) const;
+
+  /// The number of the run's last step, given that it stands at `position`. 0 if the recipe allows no step.
+  [[nodiscard]] std::int64_t last_step(const Position& position = {}) const;
+
+ private:
+  std::int64_t samples_;
+  std::int64_t batch_size_;
+  std::int64_t epochs_;
+  std::int64_t max_steps_;
+  std::int64_t seed_;
+  bool shuffle_;
+  bool drop_last_;
+};
+
+}  // namespace trainyard

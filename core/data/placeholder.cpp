@@ -1,0 +1,1 @@
+#include "data/step_stream.h"

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+
+#include "base/progress.h"
+
+namespace trainyard {
+
+enum class ModelFiles : std::uint8_t {
+  kDescription,  ///< The configs, the tokenizer and the chat template: enough to check a recipe.
+  kAll,          ///< The safetensors weights too.
+};
+
+/// The folder that holds `source`, a folder or a hub name, downloading into the Hugging Face cache what is missing.
+/// Throws SettingError under `key`, the setting that named the source.
+std::filesystem::path find_model_folder(const std::string& key, const std::string& source, ModelFiles files,
+                                        const ProgressSink& progress);
+
+}  // namespace trainyard

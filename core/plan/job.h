@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/progress.h"
+#include "data/dataset.h"
+#include "hub/model_folder.h"
+#include "plan/plan.h"
+#include "recipe/recipe.h"
+#include "text/text_format.h"
+
+namespace trainyard {
+
+/// A recipe that has passed every check, with all that it names loaded except the weights.
+struct Job {
+  Recipe recipe;  ///< With device, ranks, zero and precision resolved for this machine.
+  std::optional<std::filesystem::path> model_folder;  ///< Empty for a preset.
+  TextFormat text;
+  Dataset train;
+  std::optional<Dataset> validation;
+  Plan plan;
+  std::vector<std::string> notices;  ///< Things the user should know that do not stop the run.
+  /// Changes when the base model does. Empty unless prepared with ModelFiles::kAll.
+  std::string model_fingerprint;
+};
+
+/// Throws InputError for anything that would keep the recipe from running. With ModelFiles::kAll the weights are
+/// fetched, after everything else has passed, and their names and shapes checked.
+Job prepare_job(Recipe recipe, ModelFiles files, const ProgressSink& progress);
+
+}  // namespace trainyard

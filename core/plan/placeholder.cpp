@@ -1,0 +1,1 @@
+#include "plan/job.h"

@@ -1,0 +1,4 @@
+trainyard_module(recipe
+  SOURCES placeholder.cpp
+  PUBLIC trainyard::base
+  PRECOMPILED core)

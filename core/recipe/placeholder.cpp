@@ -1,0 +1,1 @@
+#include "recipe/yaml.h"

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+// A recipe as plain values. Each member is a row of the table in recipe/settings.h, which holds its key, range and
+// help. Paths are absolute once read. An empty optional is `auto` unless noted.
+
+namespace trainyard {
+
+enum class Task : std::uint8_t { kSft, kPretrain };
+enum class BadRowPolicy : std::uint8_t { kError, kSkip };
+enum class Precision : std::uint8_t { kAuto, kFp32, kBf16 };
+enum class OptimizerType : std::uint8_t { kAdamW, kAdam, kSgd };
+enum class ScheduleType : std::uint8_t { kConstant, kLinear, kCosine };
+enum class DeviceType : std::uint8_t { kAuto, kCpu, kCuda };
+
+struct LoraSettings {
+  std::int64_t rank = 16;
+  double alpha = 32;
+  double dropout = 0;
+  std::vector<std::string> targets = {"all-linear"};
+};
+
+struct ModelSettings {
+  std::string source;                  ///< A hub name, an absolute folder, or preset:NAME.
+  std::string tokenizer = "auto";      ///< Or a hub name or an absolute folder.
+  std::string chat_template = "auto";  ///< Key `template`. Or none, a built-in's name, or an absolute .jinja file.
+  std::optional<double> dropout;       ///< auto: the model's own.
+  std::optional<LoraSettings> lora;    ///< Empty: every weight trains.
+};
+
+struct DataSettings {
+  std::vector<std::filesystem::path> train;  ///< Files, folders or globs.
+  std::vector<std::filesystem::path> validation;
+  std::map<std::string, std::string> columns;  ///< From a role (prompt, response, ...) to a field of the rows.
+  std::int64_t max_length = 1024;
+  bool shuffle = true;
+  bool drop_last = false;
+  BadRowPolicy on_bad_row = BadRowPolicy::kError;
+};
+
+struct TrainSettings {
+  std::int64_t epochs = 3;
+  std::int64_t max_steps = 0;
+  std::int64_t batch_size = 32;
+  std::optional<std::int64_t> micro_batch_size;
+  Precision precision = Precision::kAuto;
+  double clip_norm = 1;
+  bool recompute = false;
+  std::int64_t validate_every = 0;
+  std::int64_t seed = 42;
+};
+
+struct OptimizerSettings {
+  OptimizerType type = OptimizerType::kAdamW;
+  double lr = 2e-4;  ///< Read as 2e-5 when a recipe without LoRA leaves it out.
+  std::array<double, 2> betas = {0.9, 0.999};
+  double eps = 1e-8;
+  double weight_decay = 0;
+};
+
+struct ScheduleSettings {
+  ScheduleType type = ScheduleType::kCosine;
+  std::int64_t warmup_steps = 20;
+};
+
+struct ParallelSettings {
+  DeviceType device = DeviceType::kAuto;
+  std::vector<std::int64_t> devices;  ///< Card numbers. Empty: all.
+  std::optional<std::int64_t> ranks;
+  std::optional<std::int64_t> zero;
+  std::optional<std::int64_t> chunk_size;
+};
+
+struct CheckpointSettings {
+  std::int64_t every_steps = 200;
+  std::int64_t keep = 3;
+};
+
+/// Prompts that the model answers before the first step, at each validation and after the last step.
+struct GenerateSettings {
+  std::vector<std::string> prompts;
+  std::int64_t max_new_tokens = 64;
+};
+
+struct Recipe {
+  Task task = Task::kSft;
+  std::filesystem::path output;
+  ModelSettings model;
+  DataSettings data;
+  TrainSettings train;
+  OptimizerSettings optimizer;
+  ScheduleSettings schedule;
+  ParallelSettings parallel;
+  CheckpointSettings checkpoint;
+  GenerateSettings generate;
+};
+
+}  // namespace trainyard

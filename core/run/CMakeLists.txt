@@ -1,0 +1,4 @@
+trainyard_module(run
+  SOURCES placeholder.cpp
+  PUBLIC trainyard::plan
+  PRECOMPILED core)

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "data/position.h"
+#include "recipe/recipe.h"
+
+// A run's checkpoints as folders and manifests. The tensors inside are the engine's business (checkpoint/).
+
+namespace trainyard {
+
+struct CheckpointFile {
+  std::string name;
+  std::int64_t bytes = 0;
+  std::string checksum;
+};
+
+/// What manifest.json holds, and where.
+struct Checkpoint {
+  std::filesystem::path path;
+  Position position;
+  bool ends_epoch = false;
+  bool ends_run = false;
+  std::optional<double> train_loss;
+  std::optional<double> validation_loss;  ///< Where validation ran at this very step.
+  std::string data_fingerprint;
+  std::string model_fingerprint;
+  std::int64_t ranks = 1;
+  std::int64_t threads = 1;
+  std::vector<CheckpointFile> files;
+
+  [[nodiscard]] std::int64_t bytes() const;
+};
+
+/// The run's published checkpoints by rising step. Reads manifests only.
+std::vector<Checkpoint> list_checkpoints(const std::filesystem::path& run);
+
+/// `from` is latest, best, epoch:N or step:N. Checks sizes and checksums; `latest` passes over damaged checkpoints and
+/// names them in `notices`. Throws InputError, listing what there is, when none fits.
+Checkpoint find_checkpoint(const std::filesystem::path& run, const std::string& from,
+                           std::vector<std::string>& notices);
+
+/// The hidden folder that the ranks write a save into. Every rank derives the same path.
+std::filesystem::path checkpoint_draft(const std::filesystem::path& run, const Position& position);
+
+/// Once every rank's file is synced: writes the manifest into the draft, renames it into place, and only then removes
+/// the checkpoints that `settings` no longer keeps. Returns `checkpoint` with its path.
+Checkpoint publish_checkpoint(const std::filesystem::path& run, Checkpoint checkpoint,
+                              const CheckpointSettings& settings);
+
+}  // namespace trainyard

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/json.h"
+#include "data/dataset.h"
+
+// What a run says about itself: the rows of metrics.jsonl and events.jsonl, and its status.
+
+namespace trainyard {
+
+/// A non-finite number is written as null and read back as NaN.
+struct MetricsRow {
+  std::int64_t step = 0;
+  std::int64_t epoch = 0;
+  Split split = Split::kTrain;
+  double loss = 0;
+  double accuracy = 0;
+  std::optional<double> lr;         ///< Training rows only.
+  std::optional<double> grad_norm;  ///< Training rows only.
+  std::int64_t samples = 0;
+  std::int64_t tokens = 0;
+  double seconds = 0;
+  std::optional<std::int64_t> peak_bytes;  ///< Rank 0's peak so far: allocated on its card, or resident on the host.
+  bool skipped = false;
+};
+
+/// A line of events.jsonl: {"event": type, "time": ..., "step": ..., then the details}.
+struct Event {
+  std::string
+      type;  ///< started, resumed, notice, saved, paused, continued, answered, changed, stopped, finished, failed
+  double time = 0;  ///< Seconds since 1970.
+  std::int64_t step = 0;
+  Json details = Json::object();  ///< notice, failed: message. saved: path, epoch. answered: prompt, answer.
+};
+
+enum class RunState : std::uint8_t { kStarting, kRunning, kPaused, kStopped, kFinished, kFailed, kInterrupted };
+
+struct RunStatus {
+  RunState state = RunState::kStarting;
+  std::string activity;  ///< What a live run is busy with besides steps: "Loading the model", "Validating", "Saving".
+  std::int64_t step = 0;
+  std::int64_t steps = 0;
+  std::int64_t epoch = 0;
+  std::int64_t epochs = 0;
+  std::vector<std::int64_t> pids;  ///< By rank. Empty unless the run is live.
+  std::string error;
+};
+
+enum class Command : std::uint8_t { kNone, kPause, kContinue, kSave, kStop };
+
+}  // namespace trainyard

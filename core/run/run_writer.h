@@ -1,0 +1,54 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "plan/job.h"
+#include "run/checkpoints.h"
+#include "run/records.h"
+
+// The engine's side of a run folder.
+
+namespace trainyard {
+
+/// Whether `folder` holds a run, in any state.
+bool holds_run(const std::filesystem::path& folder);
+
+/// The run's resolved recipe, with `output` set to where the folder is now. Throws InputError if `run` holds no run, or
+/// one of a newer format.
+Recipe read_run_recipe(const std::filesystem::path& run);
+
+/// For a rank that is about to exit on an error: leaves the message for the supervisor, which reports the first cause.
+void report_rank_failure(const std::filesystem::path& run, int rank, const std::string& message) noexcept;
+
+/// Held by rank 0 for as long as it trains. The run counts as live while this or its supervisor exists.
+class RunWriter {
+ public:
+  /// Takes over the folder at job.recipe.output, first making it a run if it is none yet (under torchrun no supervisor
+  /// has). Throws InputError if another trainer holds it.
+  explicit RunWriter(const Job& job);
+  RunWriter(const RunWriter&) = delete;
+  RunWriter& operator=(const RunWriter&) = delete;
+  ~RunWriter();
+
+  /// The latest whole checkpoint; empty if the run never saved. Damaged ones become notice events.
+  std::optional<Checkpoint> starting_point();
+
+  void append(const MetricsRow& row);
+  void record(const std::string& type, std::int64_t step, const Json& details = Json::object());
+  void publish(const RunStatus& status);
+
+  /// The oldest command that is not yet acknowledged, or kNone. Never waits.
+  Command next_command();
+  /// Tells the sender of that command that it has taken effect, or why it could not.
+  void acknowledge(const std::string& error = {});
+
+ private:
+  struct Files;
+  std::unique_ptr<Files> files_;
+};
+
+}  // namespace trainyard

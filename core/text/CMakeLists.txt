@@ -1,0 +1,4 @@
+trainyard_module(text
+  SOURCES placeholder.cpp
+  PUBLIC trainyard::base
+  PRECOMPILED core)

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json.h"
+
+namespace trainyard {
+
+using Token = std::int32_t;
+
+/// The label of a position that carries no loss.
+constexpr Token kNoLoss = -100;
+
+/// `labels` is unshifted: position i holds input_ids[i] or kNoLoss.
+struct LabelledTokens {
+  std::vector<Token> input_ids;
+  std::vector<Token> labels;
+};
+
+/// How one model reads and writes text: its tokenizer, special tokens and chat template. Cheap to copy, and safe to
+/// use from several threads.
+class TextFormat {
+ public:
+  /// From a Hugging Face folder's tokenizer files; with no folder, the presets' tokenizer of 256 bytes and a few
+  /// special tokens, whose own template is ChatML. `chat_template` is the model.template setting. Throws InputError.
+  static TextFormat load(const std::optional<std::filesystem::path>& folder, const std::string& chat_template);
+
+  /// One more than the largest id.
+  [[nodiscard]] std::int64_t vocabulary_size() const;
+  [[nodiscard]] bool has_chat_template() const;
+  [[nodiscard]] std::optional<Token> begin_token() const;
+  /// The token that ends a document.
+  [[nodiscard]] Token end_token() const;
+  /// The tokens that end a reply: the end token, and the template's end-of-turn token where that differs.
+  [[nodiscard]] std::vector<Token> stop_tokens() const;
+
+  /// As transformers' `tokenizer(text, add_special_tokens=...)`.
+  [[nodiscard]] std::vector<Token> encode(std::string_view text, bool add_special_tokens) const;
+  /// The tokens' bytes, which may end in the middle of a UTF-8 character.
+  [[nodiscard]] std::string decode(std::span<const Token> tokens) const;
+
+  /// `messages` is an array of {role, content}. The ids are those of transformers' apply_chat_template, and loss falls
+  /// on each assistant reply and its end-of-turn token. With no template the contents are joined as they are, each
+  /// reply followed by the end token. Throws InputError where the template refuses the chat.
+  [[nodiscard]] LabelledTokens encode_chat(const Json& messages) const;
+  /// The same, ending where the assistant's next reply begins.
+  [[nodiscard]] std::vector<Token> encode_prompt(const Json& messages) const;
+
+  /// Writes the tokenizer files and the template in use, such that both transformers and load() read them.
+  void save(const std::filesystem::path& folder) const;
+
+ private:
+  struct Parts;
+  std::shared_ptr<const Parts> parts_;
+};
+
+}  // namespace trainyard

@@ -1,0 +1,5 @@
+add_subdirectory(support)
+
+foreach(area base recipe hub text data plan run engine ui)
+  add_subdirectory(${area})
+endforeach()

@@ -1,0 +1,42 @@
+#include "support/registry.h"
+
+#include <QCoreApplication>
+#include <QTest>
+#include <vector>
+
+namespace trainyard::testing {
+namespace {
+
+std::vector<std::function<std::unique_ptr<QObject>()>>& factories() {
+  static std::vector<std::function<std::unique_ptr<QObject>()>> all;
+  return all;
+}
+
+}  // namespace
+
+bool register_test(std::function<std::unique_ptr<QObject>()> make) {
+  factories().push_back(std::move(make));
+  return true;
+}
+
+int run_tests(int argc, char** argv) {
+  QStringList arguments(argv, argv + argc);
+  const QString only = argc > 1 && !arguments[1].startsWith('-') ? arguments.takeAt(1) : QString();
+  int classes = 0;
+  int failures = 0;
+  for (const auto& make : factories()) {
+    const auto test = make();
+    if (!only.isEmpty() && QString(test->metaObject()->className()).section("::", -1) != only) continue;
+    ++classes;
+    failures += QTest::qExec(test.get(), arguments);
+  }
+  if (classes == 0) qCritical("No test class matches.");
+  return classes > 0 && failures == 0 ? 0 : 1;
+}
+
+}  // namespace trainyard::testing
+
+[[gnu::weak]] int main(int argc, char** argv) {
+  const QCoreApplication application(argc, argv);
+  return trainyard::testing::run_tests(argc, argv);
+}
