@@ -19,6 +19,7 @@ enum class Precision : std::uint8_t { kAuto, kFp32, kBf16 };
 enum class OptimizerType : std::uint8_t { kAdamW, kAdam, kSgd };
 enum class ScheduleType : std::uint8_t { kConstant, kLinear, kCosine };
 enum class DeviceType : std::uint8_t { kAuto, kCpu, kCuda };
+enum class Placement : std::uint8_t { kDevice };
 
 struct LoraSettings {
   std::int64_t rank = 16;
@@ -45,12 +46,22 @@ struct DataSettings {
   BadRowPolicy on_bad_row = BadRowPolicy::kError;
 };
 
+/// Has an effect under fp16 only.
+struct LossScaleSettings {
+  bool dynamic = true;
+  double initial = 65536;
+  std::int64_t window = 1000;
+  std::int64_t hysteresis = 2;
+  double min = 1;
+};
+
 struct TrainSettings {
   std::int64_t epochs = 3;
   std::int64_t max_steps = 0;
   std::int64_t batch_size = 32;
   std::optional<std::int64_t> micro_batch_size;
   Precision precision = Precision::kAuto;
+  LossScaleSettings loss_scale;
   double clip_norm = 1;
   bool recompute = false;
   std::int64_t validate_every = 0;
@@ -75,7 +86,10 @@ struct ParallelSettings {
   std::vector<std::int64_t> devices;  ///< Card numbers. Empty: all.
   std::optional<std::int64_t> ranks;
   std::optional<std::int64_t> zero;
+  Placement placement = Placement::kDevice;
+  std::optional<std::int64_t> device_budget;
   std::optional<std::int64_t> chunk_size;
+  std::int64_t pipeline = 1;
 };
 
 struct CheckpointSettings {

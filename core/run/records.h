@@ -30,11 +30,13 @@ struct MetricsRow {
 
 /// A line of events.jsonl: {"event": type, "time": ..., "step": ..., then the details}.
 struct Event {
-  std::string
-      type;  ///< started, resumed, notice, saved, paused, continued, answered, changed, stopped, finished, failed
+  /// started, resumed, branched, notice, saved, paused, continued, answered, changed, stopped, finished, failed
+  std::string type;
   double time = 0;  ///< Seconds since 1970.
   std::int64_t step = 0;
-  Json details = Json::object();  ///< notice, failed: message. saved: path, epoch. answered: prompt, answer.
+  /// notice, failed: message. saved: path, epoch. answered: prompt, answer. changed: settings (key to new value).
+  /// branched: parent.
+  Json details = Json::object();
 };
 
 enum class RunState : std::uint8_t { kStarting, kRunning, kPaused, kStopped, kFinished, kFailed, kInterrupted };
@@ -51,5 +53,22 @@ struct RunStatus {
 };
 
 enum class Command : std::uint8_t { kNone, kPause, kContinue, kSave, kStop };
+
+/// "starting", "running", ...
+std::string to_string(RunState state);
+/// "pause", "continue", ...
+std::string to_string(Command command);
+
+/// Starting, running or paused: the run has processes and takes commands.
+bool is_live(RunState state);
+
+Json to_json(const MetricsRow& row);
+Json to_json(const Event& event);
+Json to_json(const RunStatus& status);
+
+/// These throw Json::exception when the value is not such a record.
+MetricsRow metrics_row_from(const Json& json);
+Event event_from(const Json& json);
+RunStatus status_from(const Json& json);
 
 }  // namespace trainyard

@@ -9,17 +9,11 @@
 #include "plan/job.h"
 #include "run/checkpoints.h"
 #include "run/records.h"
+#include "run/run_folder.h"
 
 // The engine's side of a run folder.
 
 namespace trainyard {
-
-/// Whether `folder` holds a run, in any state.
-bool holds_run(const std::filesystem::path& folder);
-
-/// The run's resolved recipe, with `output` set to where the folder is now. Throws InputError if `run` holds no run, or
-/// one of a newer format.
-Recipe read_run_recipe(const std::filesystem::path& run);
 
 /// For a rank that is about to exit on an error: leaves the message for the supervisor, which reports the first cause.
 void report_rank_failure(const std::filesystem::path& run, int rank, const std::string& message) noexcept;

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "run/records.h"
+
+// Steering a live run through small files in RUN/control/. To start or resume one, run `trainyard train --detach` or
+// `trainyard resume --detach`: each prints the run's folder and returns once the run is live.
+
+namespace trainyard {
+
+/// A command on its way. It stays in force if this object, or the sender, goes away.
+class SentCommand {
+ public:
+  /// Never waits. A run that is still starting takes the command when it is ready. Throws InputError if the run is not
+  /// live.
+  SentCommand(std::filesystem::path run, Command command);
+
+  /// Whether the command has taken effect; for kStop, also whether the run's processes are gone. Never waits. Throws
+  /// std::runtime_error if the run refused the command, or ended without carrying it out.
+  bool done();
+
+ private:
+  std::filesystem::path run_;
+  Command command_;
+  std::filesystem::path request_;
+  bool acknowledged_ = false;
+};
+
+/// Sends the command and waits until it is done().
+void send_command(const std::filesystem::path& run, Command command);
+
+/// The trainer's end.
+class CommandInbox {
+ public:
+  explicit CommandInbox(std::filesystem::path run) : run_(std::move(run)) {}
+
+  /// The oldest command that is not yet acknowledged, or kNone.
+  Command next();
+  void acknowledge(const std::string& error);
+
+ private:
+  std::filesystem::path run_;
+  std::optional<std::filesystem::path> request_;
+};
+
+}  // namespace trainyard

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <filesystem>
+
+#include "recipe/recipe.h"
+
+namespace trainyard {
+
+/// Where things are in a run folder.
+namespace run_files {
+
+constexpr const char* kRecipe = "recipe.yaml";
+constexpr const char* kMetrics = "metrics.jsonl";
+constexpr const char* kEvents = "events.jsonl";
+constexpr const char* kCheckpoints = "checkpoints";
+constexpr const char* kControl = "control";
+constexpr const char* kStatus = "control/status.json";
+constexpr const char* kLogs = "logs";
+
+}  // namespace run_files
+
+/// Absolute, with no `..` or trailing slash, so that its filename() is the run's name.
+std::filesystem::path run_path(const std::filesystem::path& folder);
+
+/// The file that takes a rank's standard output and error.
+std::filesystem::path rank_log(const std::filesystem::path& run, int rank);
+
+/// Whether `folder` holds a run, in any state.
+bool holds_run(const std::filesystem::path& folder);
+
+/// Throws InputError unless `folder` holds a run.
+void require_run(const std::filesystem::path& folder);
+
+/// Throws SettingError under `output` unless a new run can be made in `folder`. Changes nothing.
+void require_free_output(const std::filesystem::path& folder);
+
+/// `folder` if it is missing or empty, or else the first of `folder`-2, `folder`-3, ... that is.
+std::filesystem::path free_run_path(const std::filesystem::path& folder);
+
+/// The run's resolved recipe, with `output` set to where the folder is now. Throws InputError if `run` holds no run, or
+/// one of a newer format.
+Recipe read_run_recipe(const std::filesystem::path& run);
+
+/// Makes recipe.output a run, or replaces its recipe. The caller holds the folder's lock.
+void write_run_recipe(const Recipe& recipe);
+
+}  // namespace trainyard

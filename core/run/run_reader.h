@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <vector>
+
+#include "run/records.h"
+#include "run/run_folder.h"
+
+// Watching a run, live or ended. Nothing here writes to it or makes it wait.
+
+namespace trainyard {
+
+/// A run whose processes died without a last word is kInterrupted. One is live until its processes are gone, so any
+/// other state means that it can be resumed at once. Throws InputError if `run` holds no run.
+RunStatus read_status(const std::filesystem::path& run);
+
+/// Follows a file of JSON Lines as it grows.
+class JsonLinesTail {
+ public:
+  struct Lines {
+    bool restarted = false;  ///< The file was replaced or cut, and `values` starts from its first line again.
+    std::vector<Json> values;
+  };
+
+  explicit JsonLinesTail(std::filesystem::path file) : file_(std::move(file)) {}
+
+  /// The whole lines since the last call, up to a few megabytes: call until it returns none. A half-written last line
+  /// waits for its end, a damaged one is passed over, and a missing file has no lines.
+  Lines read();
+
+ private:
+  std::filesystem::path file_;
+  std::int64_t offset_ = 0;
+  std::uint64_t inode_ = 0;
+};
+
+/// A run's metrics and events so far. Use one from one thread at a time.
+class RunReader {
+ public:
+  /// What a poll() did. A view of train() keeps its first `train_kept` rows and appends the rest; likewise the others.
+  struct Change {
+    bool any = false;
+    std::size_t train_kept = 0;
+    std::size_t validation_kept = 0;
+    std::size_t events_kept = 0;
+  };
+
+  /// Reads nothing yet. The folder need not exist yet.
+  explicit RunReader(const std::filesystem::path& run);
+
+  /// Reads what was appended since the last call.
+  Change poll();
+
+  /// By rising step, one row a step: where a run went back after a crash, its newer rows replace the older ones.
+  [[nodiscard]] const std::vector<MetricsRow>& train() const { return train_; }
+  [[nodiscard]] const std::vector<MetricsRow>& validation() const { return validation_; }
+  [[nodiscard]] const std::vector<Event>& events() const { return events_; }
+
+ private:
+  void poll_metrics(Change& change);
+  void poll_events(Change& change);
+  void add(const MetricsRow& row, Change& change);
+
+  JsonLinesTail metrics_tail_;
+  JsonLinesTail events_tail_;
+  std::vector<MetricsRow> train_;
+  std::vector<MetricsRow> validation_;
+  std::vector<Event> events_;
+};
+
+}  // namespace trainyard
