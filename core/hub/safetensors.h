@@ -21,6 +21,12 @@ struct StoredTensor {
   [[nodiscard]] std::int64_t bytes() const;
 };
 
+inline constexpr const char* kWeightsFile = "model.safetensors";
+inline constexpr const char* kWeightsIndexFile = "model.safetensors.index.json";
+
+/// The names of the shards that an index lists, sorted and each once. Throws FileError.
+std::vector<std::string> shard_names(const fs::path& index);
+
 /// The tensors of one or more safetensors files. Opening checks each header against its file and throws FileError.
 class SafetensorsReader {
  public:
@@ -43,6 +49,8 @@ class SafetensorsReader {
     std::size_t file;
     std::int64_t offset;
   };
+
+  void add_file(const fs::path& path);
 
   std::vector<File> files_;
   std::vector<StoredTensor> tensors_;

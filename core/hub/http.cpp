@@ -1,0 +1,120 @@
+#include "hub/http.h"
+
+#include <curl/curl.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <exception>
+#include <memory>
+
+#include "base/system.h"
+
+namespace trainyard {
+namespace {
+
+// A patient time-out is meant for slow servers. A network that drops packets should still be noticed soon.
+constexpr std::chrono::seconds kLongestConnect{20};
+
+class Exchange {
+ public:
+  explicit Exchange(const HttpRequest& request) : request_(&request) {
+    if (!handle_) throw NetworkError("libcurl could not start");
+    set_request();
+    set_connection();
+  }
+
+  HttpResponse perform() {
+    std::array<char, CURL_ERROR_SIZE> reason{};
+    set(CURLOPT_ERRORBUFFER, reason.data());
+    set(CURLOPT_WRITEFUNCTION, &Exchange::on_body);
+    set(CURLOPT_WRITEDATA, this);
+    const CURLcode result = curl_easy_perform(handle_.get());
+    set(CURLOPT_ERRORBUFFER, nullptr);
+    if (failure_) std::rethrow_exception(failure_);
+    if (result != CURLE_OK) throw NetworkError(reason[0] != '\0' ? reason.data() : curl_easy_strerror(result));
+    return response();
+  }
+
+ private:
+  template <typename Value>
+  void set(CURLoption option, Value value) {
+    curl_easy_setopt(handle_.get(), option, value);
+  }
+
+  void set_request() {
+    set(CURLOPT_URL, request_->url.c_str());
+    set(CURLOPT_PROTOCOLS_STR, "http,https");
+    set(CURLOPT_USERAGENT, "trainyard");
+    set(CURLOPT_NOBODY, request_->receive ? 0L : 1L);
+    // Sizes and ranges must be those of the file itself.
+    set(CURLOPT_ACCEPT_ENCODING, "identity");
+    if (request_->first_byte > 0) set(CURLOPT_RANGE, fmt::format("{}-", request_->first_byte).c_str());
+    if (request_->bearer_token) {
+      set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+      set(CURLOPT_XOAUTH2_BEARER, request_->bearer_token->c_str());
+    }
+  }
+
+  void set_connection() {
+    set(CURLOPT_NOSIGNAL, 1L);
+    set(CURLOPT_CONNECTTIMEOUT, std::min(request_->longest_silence, kLongestConnect).count());
+    set(CURLOPT_LOW_SPEED_LIMIT, 1L);
+    set(CURLOPT_LOW_SPEED_TIME, request_->longest_silence.count());
+    // The curl program reads these variables, but the library does not. The last one that is set wins.
+    for (const char* name : {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"}) {
+      if (const auto bundle = environment(name)) set(CURLOPT_CAINFO, bundle->c_str());
+    }
+    if (const auto folder = environment("SSL_CERT_DIR")) set(CURLOPT_CAPATH, folder->c_str());
+  }
+
+  [[nodiscard]] HttpResponse response() const {
+    long status = 0;
+    const char* redirect = nullptr;
+    curl_easy_getinfo(handle_.get(), CURLINFO_RESPONSE_CODE, &status);
+    curl_easy_getinfo(handle_.get(), CURLINFO_REDIRECT_URL, &redirect);
+    HttpResponse response{.status = static_cast<int>(status), .redirect = redirect != nullptr ? redirect : ""};
+    curl_header* header = curl_easy_nextheader(handle_.get(), CURLH_HEADER, -1, nullptr);
+    for (; header != nullptr; header = curl_easy_nextheader(handle_.get(), CURLH_HEADER, -1, header)) {
+      std::string name = header->name;
+      std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
+      response.headers[name] = header->value;
+    }
+    return response;
+  }
+
+  // An exception must not pass through libcurl, so it waits in failure_.
+  static std::size_t on_body(const char* data, std::size_t /*one*/, std::size_t size, void* self) {
+    auto& exchange = *static_cast<Exchange*>(self);
+    try {
+      if (!exchange.head_) exchange.head_ = exchange.response();
+      if (exchange.head_->succeeded()) exchange.request_->receive(*exchange.head_, {data, size});
+      return size;
+    } catch (...) {
+      exchange.failure_ = std::current_exception();
+      return CURL_WRITEFUNC_ERROR;
+    }
+  }
+
+  const HttpRequest* request_;
+  std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> handle_{curl_easy_init(), curl_easy_cleanup};
+  std::optional<HttpResponse> head_;
+  std::exception_ptr failure_;
+};
+
+}  // namespace
+
+std::string HttpResponse::header(const std::string& name) const {
+  const auto found = headers.find(name);
+  return found == headers.end() ? "" : found->second;
+}
+
+HttpResponse send_request(const HttpRequest& request) { return Exchange(request).perform(); }
+
+std::string escape_for_url(const std::string& text) {
+  const std::unique_ptr<char, decltype(&curl_free)> escaped(
+      curl_easy_escape(nullptr, text.data(), static_cast<int>(text.size())), curl_free);
+  return escaped.get();
+}
+
+}  // namespace trainyard
