@@ -27,6 +27,8 @@ class SampleOrder {
   [[nodiscard]] std::int64_t last_step(const Position& position = {}) const;
 
  private:
+  [[nodiscard]] std::int64_t steps_left_in_epoch(std::int64_t samples_used) const;
+
   std::int64_t samples_;
   std::int64_t batch_size_;
   std::int64_t epochs_;

@@ -35,8 +35,8 @@ struct PackedStep {
   std::int64_t supervised_tokens = 0;
 };
 
-/// Divides the samples into as few micro-batches as the limits allow, with tokens balanced between ranks. Every rank
-/// derives the same division without communicating.
+/// Balances the tokens between ranks, then fills each rank's micro-batches as far as the limits allow, both greedily.
+/// Every rank derives the same division without communicating.
 PackedStep pack_step(const Dataset& dataset, std::span<const std::int64_t> indices, const PackingLimits& limits,
                      int rank);
 

@@ -1,0 +1,83 @@
+#include "data/order.h"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+#include <utility>
+
+#include "base/random.h"
+
+namespace trainyard {
+namespace {
+
+/// The value at `place` in a permutation of [0, count) that `key` picks. A Feistel network permutes a power of four;
+/// a result beyond `count` goes through it again. Stored runs depend on these exact values.
+std::int64_t permute(std::int64_t place, std::int64_t count, RandomKey key) {
+  constexpr int kRounds = 8;
+  constexpr std::uint64_t kFewestHalfBits = 4;  // Narrower networks favour some orders.
+  const auto limit = static_cast<std::uint64_t>(count);
+  const std::uint64_t half_bits = std::max<std::uint64_t>(kFewestHalfBits, (std::bit_width(limit - 1) + 1) / 2);
+  const std::uint64_t mask = (std::uint64_t{1} << half_bits) - 1;
+
+  auto value = static_cast<std::uint64_t>(place);
+  while (true) {
+    std::uint64_t left = value >> half_bits;
+    std::uint64_t right = value & mask;
+    for (int round = 0; round < kRounds; ++round) {
+      left ^= key.with(round).with(static_cast<std::int64_t>(right)).bits() & mask;
+      std::swap(left, right);
+    }
+    value = (left << half_bits) | right;
+    if (value < limit) return static_cast<std::int64_t>(value);
+  }
+}
+
+}  // namespace
+
+SampleOrder::SampleOrder(std::int64_t samples, const Recipe& recipe)
+    : samples_(samples),
+      batch_size_(recipe.train.batch_size),
+      epochs_(recipe.train.epochs),
+      max_steps_(recipe.train.max_steps),
+      seed_(recipe.train.seed),
+      shuffle_(recipe.data.shuffle),
+      drop_last_(recipe.data.drop_last) {}
+
+std::int64_t SampleOrder::steps_left_in_epoch(std::int64_t samples_used) const {
+  const std::int64_t left = std::max<std::int64_t>(samples_ - samples_used, 0);
+  return (left / batch_size_) + (!drop_last_ && left % batch_size_ > 0 ? 1 : 0);
+}
+
+std::optional<StepSamples> SampleOrder::next(const Position& position) const {
+  if (position.step >= last_step(position)) return std::nullopt;
+  const bool begins_epoch = steps_left_in_epoch(position.samples_used) == 0;
+  const std::int64_t epoch = position.epoch + (begins_epoch ? 1 : 0);
+  const std::int64_t begin = begins_epoch ? 0 : position.samples_used;
+  const std::int64_t end = begin + std::min(batch_size_, samples_ - begin);
+
+  StepSamples step{.ends_epoch = steps_left_in_epoch(end) == 0};
+  const RandomKey key = RandomKey(seed_).with("order").with(epoch);
+  for (std::int64_t place = begin; place < end; ++place) {
+    step.indices.push_back(shuffle_ ? permute(place, samples_, key) : place);
+  }
+  // Dropped samples count as used, so that a resume with a smaller batch does not reopen an epoch that has ended.
+  step.after = {.step = position.step + 1,
+                .updates = position.updates + 1,
+                .epoch = epoch,
+                .samples_used = step.ends_epoch ? samples_ : end};
+  return step;
+}
+
+std::int64_t SampleOrder::last_step(const Position& position) const {
+  if (position.epoch > epochs_) return position.step;
+  const std::int64_t limit = max_steps_ > 0 ? max_steps_ : std::numeric_limits<std::int64_t>::max();
+  const std::int64_t epoch_end = position.step + steps_left_in_epoch(position.samples_used);
+  std::int64_t last = 0;
+  if (__builtin_mul_overflow(epochs_ - position.epoch, steps_left_in_epoch(0), &last) ||
+      __builtin_add_overflow(last, epoch_end, &last)) {
+    last = limit;
+  }
+  return std::max(position.step, std::min(last, limit));
+}
+
+}  // namespace trainyard

@@ -1,1 +1,0 @@
-#include "data/step_stream.h"
