@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# pack.sh PROGRAMS BUNDLE: packs the command line, the engine and the GPU checks for a machine with its own PyTorch.
+set -euo pipefail
+
+programs=$1
+bundle=$2
+limit_mib=64
+
+# The paths of the shared libraries that these files load, directly or not.
+libraries_of() { ldd "$@" | awk '$2 == "=>" && $3 ~ /^\// { print $3 }' | sort -u; }
+
+rm -rf "${bundle:?}"/{bin,lib}
+mkdir -p "$bundle"/{bin,lib}
+install --strip "$programs/trainyard" "$programs/trainyard-engine" "$bundle/bin"
+install "$(dirname "$0")/check.py" "$bundle"
+
+# The host has LibTorch and all that it loads. glibc's parts work only with the host's own loader.
+mapfile -t needed < <(libraries_of "$bundle"/bin/*)
+mapfile -t torch < <(printf '%s\n' "${needed[@]}" | grep -E '/lib(torch|c10)[^/]*$')
+on_host=$({ printf '%s\n' "${torch[@]}" libresolv.so.2 && libraries_of "${torch[@]}"; } | sed 's|.*/||')
+for library in "${needed[@]}"; do
+  grep -qxF "${library##*/}" <<<"$on_host" || cp --dereference "$library" "$bundle/lib"
+done
+
+size_mib=$(du --summarize --apparent-size --block-size=1M "$bundle" | cut -f1)
+if ((size_mib >= limit_mib)); then
+  echo "$bundle takes $size_mib MiB, and should stay under $limit_mib." >&2
+  exit 1
+fi
+echo "Packed $bundle ($size_mib MiB). On a machine with a GPU and PyTorch, run: python3 $bundle/check.py"
+echo "To rehearse here without a GPU: .deps/venv/bin/python $bundle/check.py --rehearse"

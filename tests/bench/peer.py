@@ -1,0 +1,101 @@
+"""One timed run of the transformers Trainer: peer.py padded|padding-free RECIPE.
+
+It reads the recipe that Trainyard trains, and leaves OUTPUT/metrics.jsonl with the same fields.
+"""
+
+import json
+import re
+import sys
+import time
+from pathlib import Path
+
+import torch
+from transformers import (
+    AutoModelForCausalLM,
+    AutoTokenizer,
+    DataCollatorForSeq2Seq,
+    DataCollatorWithFlattening,
+    Trainer,
+    TrainerCallback,
+    TrainingArguments,
+)
+
+
+class Stopwatch(TrainerCallback):
+    """A step lasts from the end of the one before it, so that fetching and collating its batch count."""
+
+    def __init__(self):
+        self.rows = []
+        self.last = None
+
+    def on_train_begin(self, args, state, control, **_):
+        self.last = time.perf_counter()
+
+    def on_step_end(self, args, state, control, **_):
+        seconds = time.perf_counter() - self.last
+        peak_kib = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+        self.rows.append({"split": "train", "seconds": seconds, "peak_bytes": peak_kib * 1024})
+        self.last = time.perf_counter()
+
+
+def load_model(source):
+    model = AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32, attn_implementation="sdpa")
+    # With a cache, transformers ignores the boundaries between flattened samples.
+    model.config.use_cache = False
+    for module in model.modules():
+        if isinstance(module, torch.nn.Dropout):
+            module.p = 0.0
+    return model
+
+
+def make_collator(mode, source):
+    if mode == "padding-free":
+        return DataCollatorWithFlattening()
+    tokenizer = AutoTokenizer.from_pretrained(source, padding_side="right")
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    return DataCollatorForSeq2Seq(tokenizer)
+
+
+def make_arguments(recipe):
+    return TrainingArguments(
+        output_dir=recipe["output"],
+        use_cpu=True,
+        num_train_epochs=recipe["train"]["epochs"],
+        per_device_train_batch_size=recipe["train"]["batch_size"],
+        max_grad_norm=recipe["train"]["clip_norm"],
+        train_sampling_strategy="sequential",
+        optim="adamw_torch_fused",
+        learning_rate=recipe["optimizer"]["lr"],
+        weight_decay=recipe["optimizer"]["weight_decay"],
+        lr_scheduler_type=recipe["schedule"]["type"],
+        logging_steps=1,
+        save_strategy="no",
+        report_to="none",
+        disable_tqdm=True,
+    )
+
+
+def main(mode, recipe_file):
+    recipe = json.loads(Path(recipe_file).read_text())
+    source, batch_size = recipe["model"]["source"], recipe["train"]["batch_size"]
+    samples = [json.loads(line) for line in Path(recipe["data"]["train"]).read_text().splitlines()]
+    stopwatch = Stopwatch()
+    trainer = Trainer(
+        model=load_model(source),
+        args=make_arguments(recipe),
+        train_dataset=samples,
+        data_collator=make_collator(mode, source),
+        callbacks=[stopwatch],
+    )
+    trainer.train()
+
+    losses = [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
+    with Path(recipe["output"], "metrics.jsonl").open("w") as file:
+        for index, (row, loss) in enumerate(zip(stopwatch.rows, losses, strict=True)):
+            batch = samples[index * batch_size : (index + 1) * batch_size]
+            tokens = sum(len(sample["input_ids"]) for sample in batch)
+            print(json.dumps({**row, "loss": loss, "tokens": tokens}), file=file)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
