@@ -1,4 +1,5 @@
 trainyard_module(recipe
-  SOURCES placeholder.cpp
+  SOURCES reference.cpp settings.cpp table.cpp values.cpp yaml.cpp
   PUBLIC trainyard::base
+  PRIVATE yaml-cpp
   PRECOMPILED core)

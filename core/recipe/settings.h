@@ -33,6 +33,7 @@ struct Range {
   std::optional<double> max;
   bool excludes_min = false;
   bool excludes_max = false;
+  bool more_is_unsupported = false;  ///< `max` is this version's limit rather than the recipe format's.
 };
 
 struct Setting {
@@ -44,6 +45,8 @@ struct Setting {
   bool required = false;
   Range range;
   std::vector<std::string> choices;
+  std::size_t length = 0;        ///< Of a list that has a fixed one.
+  bool items_are_words = false;  ///< Of a list that may be written "a,b".
   std::string automatic;  ///< The word that leaves the value to Trainyard ("auto", "all"); empty if there is none.
   std::vector<std::string> unsupported;  ///< Values that the recipe format has and this version refuses.
   std::string condition;                 ///< When it applies, in words ("with LoRA"); empty if always.

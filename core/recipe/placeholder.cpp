@@ -1,1 +1,0 @@
-#include "recipe/yaml.h"

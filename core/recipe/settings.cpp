@@ -1,0 +1,165 @@
+#include "recipe/settings.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/wording.h"
+#include "recipe/values.h"
+
+namespace trainyard {
+namespace {
+
+using enum SettingType;
+
+constexpr double kRateWithoutLora = 2e-5;
+
+/// Keys that the recipe format has for features that this version lacks.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 4> kUnsupportedKeys = {{
+    {"deepspeed", "DeepSpeed configs"},
+    {"model.encoder", "speech encoders"},
+    {"schedule.boundaries", "piecewise schedules"},
+    {"schedule.values", "piecewise schedules"},
+}};
+
+const Setting* setting_named(const std::string& key) {
+  const auto found = std::ranges::find(settings(), key, &Setting::key);
+  return found == settings().end() ? nullptr : &*found;
+}
+
+std::string last_part(const std::string& key) { return key.substr(key.rfind('.') + 1); }
+
+/// Looks for a misspelling, then for the right name in the wrong section, then for the label used as a name.
+std::optional<std::string> nearest_key(const std::string& key) {
+  const std::string name = last_part(key);
+  const std::string parent = key.substr(0, key.size() - name.size());
+  std::vector<std::string> keys;
+  std::vector<std::string> siblings;
+  std::vector<std::string> names;
+  std::vector<std::string> labels;
+  for (const Setting& setting : settings()) {
+    keys.push_back(setting.key);
+    names.push_back(last_part(setting.key));
+    labels.push_back(setting.label);
+    if (!setting.key.starts_with(parent)) continue;
+    siblings.push_back(setting.key.substr(parent.size(), setting.key.find('.', parent.size()) - parent.size()));
+  }
+  const auto key_of = [&](const std::vector<std::string>& words, const std::string& word) {
+    return keys.at(std::ranges::find(words, word) - words.begin());
+  };
+  if (std::ranges::count(names, name) == 1) return key_of(names, name);
+  if (const auto sibling = nearest_word(name, siblings)) return parent + *sibling;
+  if (const auto label = nearest_word(name, labels)) return key_of(labels, *label);
+  if (const auto other = nearest_word(name, names); other && !siblings.empty()) return key_of(names, *other);
+  return nearest_word(key, keys);
+}
+
+[[noreturn]] void refuse_key(const std::string& key) {
+  for (const auto& [unsupported, feature] : kUnsupportedKeys) {
+    if (key == unsupported) throw SettingError(key, fmt::format("This version does not support {}.", feature));
+  }
+  for (const Setting& setting : settings()) {
+    if (setting.key.starts_with(key + ".")) {
+      throw SettingError(
+          key, fmt::format("This is a section, not a setting. Put its settings below it, as in {}.", setting.key));
+    }
+  }
+  const std::optional<std::string> nearest = nearest_key(key);
+  throw SettingError(key, nearest ? fmt::format("There is no such setting. Did you mean {}?", *nearest)
+                                  : "There is no such setting. `trainyard settings` lists them all.");
+}
+
+/// The map that has an entry under `key`, if it is such a key.
+const Setting* map_holding(const std::string& key) {
+  const Setting* parent = setting_named(key.substr(0, key.rfind('.')));
+  return parent != nullptr && parent->key != key && parent->type == kTextMap ? parent : nullptr;
+}
+
+bool is_list(const Setting& setting) {
+  return setting.type == kPathList || setting.type == kTextList || setting.type == kIntegerList ||
+         setting.type == kNumberList;
+}
+
+bool means_nothing(const std::string& text) { return text.empty() || text == "null"; }
+
+Json raw_from_text(const std::string& key, const std::string& text) {
+  if (map_holding(key) != nullptr) return means_nothing(text) ? Json() : Json(text);
+  const Setting& setting = find_setting(key);
+  if (means_nothing(text)) return nullptr;
+  if (setting.type == kTextMap || (is_list(setting) && text.starts_with('['))) return parse_yaml_value(key, text);
+  return text;
+}
+
+}  // namespace
+
+std::string Setting::section() const {
+  const std::size_t dot = key.find('.');
+  return dot == std::string::npos ? "" : key.substr(0, dot);
+}
+
+const Setting& find_setting(const std::string& key) {
+  const Setting* setting = setting_named(key);
+  if (setting == nullptr) refuse_key(key);
+  return *setting;
+}
+
+void assign_setting(Recipe& recipe, const std::string& key, const Json& raw, const fs::path& base) {
+  if (const Setting* map = map_holding(key)) {
+    Json entries = map->read(recipe);
+    entries[last_part(key)] = raw;
+    if (raw.is_null()) entries.erase(last_part(key));
+    map->write(recipe, checked_value(*map, entries, base));
+    return;
+  }
+  const Setting& setting = find_setting(key);
+  const bool removes_lora = key == "model.lora" && raw.is_null();
+  setting.write(recipe, removes_lora ? Json(false) : checked_value(setting, raw, base));
+}
+
+std::string get_setting(const Recipe& recipe, const std::string& key) {
+  const Json value = find_setting(key).read(recipe);
+  if (!value.is_structured()) return scalar_text(value);
+  if (value.empty()) return "";
+  if (value.is_array() && value.size() == 1 && value.front().is_string()) {
+    std::string item = scalar_text(value.front());
+    if (!item.starts_with('[') && !means_nothing(item)) return item;
+  }
+  return value_to_yaml(value);
+}
+
+void set_setting(Recipe& recipe, const std::string& key, const std::string& text, const fs::path& base) {
+  assign_setting(recipe, key, raw_from_text(key, text), base);
+}
+
+std::vector<std::string> get_setting_items(const Recipe& recipe, const std::string& key) {
+  const Json value = find_setting(key).read(recipe);
+  std::vector<std::string> items;
+  if (value.is_array()) std::ranges::transform(value, std::back_inserter(items), scalar_text);
+  return items;
+}
+
+void set_setting_items(Recipe& recipe, const std::string& key, const std::vector<std::string>& items,
+                       const fs::path& base) {
+  assign_setting(recipe, key, items, base);
+}
+
+std::string default_setting(const Recipe& recipe, const std::string& key) {
+  Recipe defaults;
+  if (!recipe.model.lora) defaults.optimizer.lr = kRateWithoutLora;
+  return get_setting(defaults, key);
+}
+
+void validate_recipe(const Recipe& recipe) {
+  for (const Setting& setting : settings()) {
+    const Json value = setting.read(recipe);
+    if (setting.required && (value.empty() || value == "")) {
+      throw SettingError(setting.key, "This setting is required. " + setting.help);
+    }
+    checked_value(setting, value, {});
+  }
+}
+
+}  // namespace trainyard

@@ -1,0 +1,320 @@
+#include <type_traits>
+#include <utility>
+
+#include "recipe/settings.h"
+
+namespace trainyard {
+namespace {
+
+using enum SettingType;
+
+// A member as a typed value and back. An enum is the entry of `choices` at its own position, and an empty optional or
+// list is `automatic`.
+
+template <typename Value>
+Json to_value(const Value& member, const Setting& setting) {
+  if constexpr (std::is_enum_v<Value>) {
+    return setting.choices.at(static_cast<std::size_t>(member));
+  } else {
+    return member;
+  }
+}
+
+template <typename Value>
+Json to_value(const std::optional<Value>& member, const Setting& setting) {
+  return member ? Json(*member) : Json(setting.automatic);
+}
+
+template <typename Item>
+Json to_value(const std::vector<Item>& member, const Setting& setting) {
+  return member.empty() && !setting.automatic.empty() ? Json(setting.automatic) : Json(member);
+}
+
+template <typename Value>
+void from_value(Value& member, const Json& value, const Setting& setting) {
+  if constexpr (std::is_enum_v<Value>) {
+    member = static_cast<Value>(std::ranges::find(setting.choices, value.get<std::string>()) - setting.choices.begin());
+  } else {
+    member = value.get<Value>();
+  }
+}
+
+template <typename Value>
+void from_value(std::optional<Value>& member, const Json& value, const Setting& /*setting*/) {
+  member = value.is_string() ? std::nullopt : std::optional(value.get<Value>());
+}
+
+template <typename Item>
+void from_value(std::vector<Item>& member, const Json& value, const Setting& /*setting*/) {
+  member = value.is_string() ? std::vector<Item>() : value.get<std::vector<Item>>();
+}
+
+/// Ties a row to the member that `locate` finds. A plain function pointer keeps this to one instance per member type.
+template <typename Value>
+Setting bound(Value& (*locate)(Recipe&), const Setting& row) {
+  Setting setting = row;
+  setting.read = [locate, row](Recipe copy) { return to_value(locate(copy), row); };
+  setting.write = [locate, row](Recipe& recipe, const Json& value) { from_value(locate(recipe), value, row); };
+  return setting;
+}
+
+LoraSettings& lora(Recipe& recipe) { return recipe.model.lora ? *recipe.model.lora : recipe.model.lora.emplace(); }
+
+bool uses_lora(const Recipe& recipe) { return recipe.model.lora.has_value(); }
+bool uses_adam(const Recipe& recipe) { return recipe.optimizer.type != OptimizerType::kSgd; }
+bool validates(const Recipe& recipe) { return !recipe.data.validation.empty(); }
+bool may_use_cards(const Recipe& recipe) { return recipe.parallel.device != DeviceType::kCpu; }
+bool has_prompts(const Recipe& recipe) { return !recipe.generate.prompts.empty(); }
+bool never(const Recipe& /*recipe*/) { return false; }
+
+constexpr Range kPositive = {.min = 0, .excludes_min = true};
+constexpr Range kFraction = {.min = 0, .max = 1, .excludes_max = true};
+constexpr Range kFromZero = {.min = 0};
+// The upper ends keep products of two counts, such as epochs and samples, within 64 bits.
+constexpr Range kCount = {.min = 0, .max = 1e9};
+constexpr Range kCountFromOne = {.min = 1, .max = 1e9};
+
+using Rows = std::vector<Setting>;
+
+// clang-format off
+void add_run_rows(Rows& rows) {
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.task; }, {
+      .key = "task", .label = "Task",
+      .help = "sft learns the replies of chats and prompt/response pairs. pretrain learns every token of plain text.",
+      .type = kChoice, .basic = true, .choices = {"sft", "pretrain"}, .unsupported = {"speech", "image"}}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.output; }, {
+      .key = "output", .label = "Run folder",
+      .help = "Takes the metrics, logs and checkpoints. By default runs/ and the recipe's name, under the working "
+              "directory.",
+      .type = kPath, .basic = true, .required = true}));
+}
+
+void add_model_rows(Rows& rows) {
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.model.source; }, {
+      .key = "model.source", .label = "Model",
+      .help = "A Hugging Face hub name, a model folder, or preset:NAME for fresh weights.",
+      .type = kSource, .basic = true, .required = true}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.model.tokenizer; }, {
+      .key = "model.tokenizer", .label = "Tokenizer",
+      .help = "auto is the model's own, or bytes for a preset. Otherwise a hub name or a folder.",
+      .type = kSource, .choices = {"auto"}}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.model.chat_template; }, {
+      .key = "model.template", .label = "Chat template",
+      .help = "How a chat becomes text. auto is the model's own, and none joins the messages as they are.",
+      .type = kSource, .choices = {"auto", "none", "chatml", "llama2", "alpaca"}}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.model.dropout; }, {
+      .key = "model.dropout", .label = "Dropout",
+      .help = "The dropout rate of the model's layers. auto is the rate in the model's config.",
+      .type = kNumber, .range = kFraction, .automatic = "auto"}));
+}
+
+void add_lora_rows(Rows& rows) {
+  rows.push_back({
+      .key = "model.lora", .label = "LoRA",
+      .help = "Trains small adapters and leaves the model's weights as they are. Any setting below it turns it on.",
+      .type = kBool, .basic = true,
+      .read = [](const Recipe& r) { return Json(uses_lora(r)); },
+      .write = [](Recipe& r, const Json& on) { r.model.lora = on.get<bool>() ? std::optional(lora(r)) : std::nullopt; }});
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return lora(r).rank; }, {
+      .key = "model.lora.rank", .label = "LoRA rank",
+      .help = "The adapters' inner size. A larger one can learn more and costs more.",
+      .type = kInteger, .basic = true, .range = {.min = 1, .max = 65536},
+      .condition = "with LoRA", .applies = uses_lora}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return lora(r).alpha; }, {
+      .key = "model.lora.alpha", .label = "LoRA alpha", .help = "An adapter's output is scaled by alpha / rank.",
+      .type = kNumber, .range = kPositive, .condition = "with LoRA", .applies = uses_lora}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return lora(r).dropout; }, {
+      .key = "model.lora.dropout", .label = "LoRA dropout", .help = "The dropout rate on an adapter's input.",
+      .type = kNumber, .range = kFraction, .condition = "with LoRA", .applies = uses_lora}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return lora(r).targets; }, {
+      .key = "model.lora.targets", .label = "LoRA targets",
+      .help = "The layers that get adapters, such as q_proj and v_proj. all-linear is every linear layer but the head.",
+      .type = kTextList, .required = true, .items_are_words = true, .condition = "with LoRA", .applies = uses_lora}));
+}
+
+void add_data_rows(Rows& rows) {
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.data.train; }, {
+      .key = "data.train", .label = "Training data", .help = "A file, a folder, a glob, or a list of them.",
+      .type = kPathList, .basic = true, .required = true}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.data.validation; }, {
+      .key = "data.validation", .label = "Validation data",
+      .help = "Rows that are measured and never trained on. Their loss picks the best checkpoint.",
+      .type = kPathList, .basic = true}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.data.columns; }, {
+      .key = "data.columns", .label = "Columns",
+      .help = "Which field plays which role where the rows' shape is not recognised, as in "
+              "{prompt: question, response: answer}.",
+      .type = kTextMap}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.data.max_length; }, {
+      .key = "data.max_length", .label = "Longest sample",
+      .help = "In tokens. sft cuts longer samples, and pretrain makes windows of this length.",
+      .type = kInteger, .basic = true, .range = {.min = 2, .max = 1e9}}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.data.shuffle; }, {
+      .key = "data.shuffle", .label = "Shuffle", .help = "A new order each epoch. Otherwise file order.",
+      .type = kBool}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.data.drop_last; }, {
+      .key = "data.drop_last", .label = "Drop the last batch",
+      .help = "Leaves out an epoch's last step if it has fewer samples than the batch size.", .type = kBool}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.data.on_bad_row; }, {
+      .key = "data.on_bad_row", .label = "On a bad row",
+      .help = "error refuses to start. skip leaves such rows out, and counts and lists them.",
+      .type = kChoice, .choices = {"error", "skip"}}));
+}
+
+void add_train_rows(Rows& rows) {
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.epochs; }, {
+      .key = "train.epochs", .label = "Epochs", .help = "Passes over the training data.",
+      .type = kInteger, .basic = true, .range = kCountFromOne}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.max_steps; }, {
+      .key = "train.max_steps", .label = "Step limit",
+      .help = "Ends the run at this step if the epochs have not ended it. 0 is no limit.",
+      .type = kInteger, .range = kCount}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.batch_size; }, {
+      .key = "train.batch_size", .label = "Batch size", .help = "Samples per optimizer step, over all ranks.",
+      .type = kInteger, .basic = true, .range = kCountFromOne}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.micro_batch_size; }, {
+      .key = "train.micro_batch_size", .label = "Micro-batch size",
+      .help = "The most samples in one forward pass on one rank. It changes memory and speed, not the result. auto "
+              "fills a budget of tokens.",
+      .type = kInteger, .range = kCountFromOne, .automatic = "auto"}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.precision; }, {
+      .key = "train.precision", .label = "Precision",
+      .help = "The number format of the forward and backward passes. Updates are always in fp32.",
+      .type = kChoice, .choices = {"auto", "fp32", "bf16"}, .unsupported = {"fp16"}}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.clip_norm; }, {
+      .key = "train.clip_norm", .label = "Gradient clipping",
+      .help = "The largest global gradient norm that an update may use. 0 turns clipping off.",
+      .type = kNumber, .range = kFromZero}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.recompute; }, {
+      .key = "train.recompute", .label = "Recompute activations",
+      .help = "Gradient checkpointing: saves memory by running each layer's forward pass twice.", .type = kBool}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.validate_every; }, {
+      .key = "train.validate_every", .label = "Validate every", .help = "In steps. 0 is at each epoch's end only.",
+      .type = kInteger, .range = kCount, .condition = "with validation data", .applies = validates}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.seed; }, {
+      .key = "train.seed", .label = "Seed", .help = "Fixes the sample order, dropout and fresh weights.",
+      .type = kInteger, .range = kFromZero}));
+}
+
+void add_loss_scale_rows(Rows& rows) {
+  const std::string condition = "with fp16, which this version does not support";
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.loss_scale.dynamic; }, {
+      .key = "train.loss_scale.dynamic", .label = "Dynamic loss scale",
+      .help = "Lowers the scale after overflows and raises it after steps without any.",
+      .type = kBool, .condition = condition, .applies = never}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.loss_scale.initial; }, {
+      .key = "train.loss_scale.initial", .label = "First loss scale", .help = "The scale at the first step.",
+      .type = kNumber, .range = kPositive, .condition = condition, .applies = never}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.loss_scale.window; }, {
+      .key = "train.loss_scale.window", .label = "Loss scale window",
+      .help = "Steps without an overflow before the scale doubles.",
+      .type = kInteger, .range = kCountFromOne, .condition = condition, .applies = never}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.loss_scale.hysteresis; }, {
+      .key = "train.loss_scale.hysteresis", .label = "Loss scale hysteresis",
+      .help = "Overflows before the scale halves.",
+      .type = kInteger, .range = kCountFromOne, .condition = condition, .applies = never}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.loss_scale.min; }, {
+      .key = "train.loss_scale.min", .label = "Lowest loss scale", .help = "The scale never falls below this.",
+      .type = kNumber, .range = kPositive, .condition = condition, .applies = never}));
+}
+
+void add_optimizer_rows(Rows& rows) {
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.optimizer.type; }, {
+      .key = "optimizer.type", .label = "Optimizer",
+      .help = "adamw decays the weights directly. adam and sgd add the decay to the gradient.",
+      .type = kChoice, .choices = {"adamw", "adam", "sgd"}}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.optimizer.lr; }, {
+      .key = "optimizer.lr", .label = "Learning rate", .help = "The schedule's peak. The default is 2e-4 with LoRA.",
+      .type = kNumber, .basic = true, .range = kFromZero}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.optimizer.betas; }, {
+      .key = "optimizer.betas", .label = "Betas", .help = "The decay rates of Adam's two moments.",
+      .type = kNumberList, .range = kFraction, .length = 2, .items_are_words = true,
+      .condition = "with adamw and adam", .applies = uses_adam}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.optimizer.eps; }, {
+      .key = "optimizer.eps", .label = "Epsilon", .help = "Added to the denominator of Adam's update.",
+      .type = kNumber, .range = kPositive, .condition = "with adamw and adam", .applies = uses_adam}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.optimizer.weight_decay; }, {
+      .key = "optimizer.weight_decay", .label = "Weight decay",
+      .help = "Pulls the weights towards zero. It skips biases and norms.", .type = kNumber, .range = kFromZero}));
+}
+
+void add_schedule_rows(Rows& rows) {
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.schedule.type; }, {
+      .key = "schedule.type", .label = "Schedule",
+      .help = "The learning rate after the warm-up. linear and cosine fall to zero over the run.",
+      .type = kChoice, .choices = {"constant", "linear", "cosine"}, .unsupported = {"piecewise"}}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.schedule.warmup_steps; }, {
+      .key = "schedule.warmup_steps", .label = "Warm-up steps",
+      .help = "Updates over which the rate rises from zero to its peak.", .type = kInteger, .range = kCount}));
+}
+
+void add_parallel_rows(Rows& rows) {
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.parallel.device; }, {
+      .key = "parallel.device", .label = "Device", .help = "auto is cuda where there is an NVIDIA card, and else cpu.",
+      .type = kChoice, .basic = true, .choices = {"auto", "cpu", "cuda"}}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.parallel.devices; }, {
+      .key = "parallel.devices", .label = "Cards", .help = "The numbers of the cards to use.",
+      .type = kIntegerList, .range = {.min = 0, .max = 1023}, .items_are_words = true, .automatic = "all",
+      .condition = "on cuda", .applies = may_use_cards}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.parallel.ranks; }, {
+      .key = "parallel.ranks", .label = "Ranks", .help = "Training processes. auto is one for each card, or 1 on cpu.",
+      .type = kInteger, .basic = true, .range = {.min = 1, .max = 4096}, .automatic = "auto"}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.parallel.zero; }, {
+      .key = "parallel.zero", .label = "ZeRO stage",
+      .help = "What the ranks share out: 0 nothing, 1 the optimizer's state, 2 the gradients too. auto is 2.",
+      .type = kInteger, .basic = true, .range = {.min = 0, .max = 2, .more_is_unsupported = true},
+      .automatic = "auto"}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.parallel.placement; }, {
+      .key = "parallel.placement", .label = "Placement", .help = "Where the weights and the optimizer's state live.",
+      .type = kChoice, .choices = {"device"}, .unsupported = {"cpu", "auto", "const"}}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.parallel.device_budget; }, {
+      .key = "parallel.device_budget", .label = "Device budget", .help = "Bytes of chunks to keep on the device.",
+      .type = kInteger, .range = kFromZero, .automatic = "auto",
+      .condition = "with placement auto or const, which this version does not support", .applies = never}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.parallel.chunk_size; }, {
+      .key = "parallel.chunk_size", .label = "Chunk size",
+      .help = "Elements in one of the flat buffers that hold the parameters.",
+      .type = kInteger, .range = {.min = 1, .max = 1e12}, .automatic = "auto"}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.parallel.pipeline; }, {
+      .key = "parallel.pipeline", .label = "Pipeline stages", .help = "How many ranks the layers are divided among.",
+      .type = kInteger, .range = {.min = 1, .max = 1, .more_is_unsupported = true}}));
+}
+
+void add_checkpoint_rows(Rows& rows) {
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.checkpoint.every_steps; }, {
+      .key = "checkpoint.every_steps", .label = "Save every",
+      .help = "In steps; 0 for never. Each epoch's end, the last step and the best step are saved besides.",
+      .type = kInteger, .range = kCount}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.checkpoint.keep; }, {
+      .key = "checkpoint.keep", .label = "Checkpoints kept",
+      .help = "How many of the newest to keep; 0 for all. Epoch ends, the last step and the best are kept besides.",
+      .type = kInteger, .range = kCount}));
+}
+
+void add_generate_rows(Rows& rows) {
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.generate.prompts; }, {
+      .key = "generate.prompts", .label = "Sample prompts",
+      .help = "The model answers these before the first step, at each validation and after the last step.",
+      .type = kTextList}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.generate.max_new_tokens; }, {
+      .key = "generate.max_new_tokens", .label = "Longest answer", .help = "In tokens.",
+      .type = kInteger, .range = kCountFromOne, .condition = "with sample prompts", .applies = has_prompts}));
+}
+// clang-format on
+
+}  // namespace
+
+const std::vector<Setting>& settings() {
+  static const Rows kRows = [] {
+    Rows rows;
+    for (const auto add :
+         {add_run_rows, add_model_rows, add_lora_rows, add_data_rows, add_train_rows, add_loss_scale_rows,
+          add_optimizer_rows, add_schedule_rows, add_parallel_rows, add_checkpoint_rows, add_generate_rows}) {
+      add(rows);
+    }
+    return rows;
+  }();
+  return kRows;
+}
+
+}  // namespace trainyard

@@ -1,0 +1,272 @@
+#include "recipe/values.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/system.h"
+#include "base/wording.h"
+
+namespace trainyard {
+namespace {
+
+using enum SettingType;
+
+std::string lower_case(std::string text) {
+  for (char& letter : text) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+  return text;
+}
+
+std::string trimmed(const std::string& text) {
+  const std::size_t first = text.find_first_not_of(" \t\r\n");
+  return first == std::string::npos ? "" : text.substr(first, text.find_last_not_of(" \t\r\n") - first + 1);
+}
+
+bool contains(const std::vector<std::string>& words, const std::string& word) {
+  return std::ranges::find(words, word) != words.end();
+}
+
+std::string one_of(const std::vector<std::string>& words) {
+  if (words.size() == 1) return words.front();
+  return fmt::format("{} or {}", fmt::join(words.begin(), words.end() - 1, ", "), words.back());
+}
+
+std::string describe_range(const Range& range) {
+  if (!range.min) return "";
+  if (!range.max) return fmt::format(" {} {}", range.excludes_min ? "above" : "from", *range.min);
+  return fmt::format(" from {} to {}{}", *range.min, range.excludes_max ? "below " : "", *range.max);
+}
+
+[[noreturn]] void refuse(const Setting& setting, const Json& raw) {
+  const bool empty = raw.is_null() || raw == "";
+  const std::string found = empty ? "nothing" : raw.is_string() ? json_line(raw) : value_to_yaml(raw);
+  throw SettingError(setting.key, fmt::format("Expected {}, but found {}.", describe_values(setting), found));
+}
+
+[[noreturn]] void refuse_unsupported(const Setting& setting, const std::string& text) {
+  throw SettingError(setting.key,
+                     fmt::format("This version does not support {}. Use {}.", text, describe_values(setting)));
+}
+
+std::string text_of(const Setting& setting, const Json& raw) {
+  if (raw.is_null() || raw.is_structured() || trimmed(scalar_text(raw)).empty()) refuse(setting, raw);
+  return scalar_text(raw);
+}
+
+// from_chars ignores the locale, which Qt sets to the user's.
+template <typename Number>
+std::optional<Number> parse_number(std::string text) {
+  text = trimmed(text);
+  std::erase(text, '_');
+  if (text.starts_with('+')) text.erase(0, 1);
+  Number number{};
+  const char* last = std::to_address(text.end());
+  const auto [end, error] = std::from_chars(text.data(), last, number);
+  return error == std::errc() && end == last ? std::optional(number) : std::nullopt;
+}
+
+double checked_number(const Setting& setting, const Json& raw) {
+  const std::string text = text_of(setting, raw);
+  const std::optional<double> number = parse_number<double>(text);
+  if (!number || !std::isfinite(*number)) refuse(setting, raw);
+
+  const Range& range = setting.range;
+  const bool low = range.min && (range.excludes_min ? *number <= *range.min : *number < *range.min);
+  const bool high = range.max && (range.excludes_max ? *number >= *range.max : *number > *range.max);
+  if (high && range.more_is_unsupported) refuse_unsupported(setting, text);
+  if (low || high) refuse(setting, raw);
+  return *number;
+}
+
+std::int64_t checked_integer(const Setting& setting, const Json& raw) {
+  const double number = checked_number(setting, raw);
+  const std::string text = scalar_text(raw);
+  if (const auto exact = parse_number<std::int64_t>(text)) return *exact;
+  // 1e3 and 8.0 are whole numbers, but 1.000 may mean a thousand.
+  if (number != std::floor(number) || std::abs(number) > 0x1p53 || text.ends_with(".000")) refuse(setting, raw);
+  return static_cast<std::int64_t>(number);
+}
+
+bool checked_bool(const Setting& setting, const Json& raw) {
+  const std::string word = lower_case(trimmed(text_of(setting, raw)));
+  if (contains({"true", "yes", "on"}, word)) return true;
+  if (!contains({"false", "no", "off"}, word)) refuse(setting, raw);
+  return false;
+}
+
+std::string checked_choice(const Setting& setting, const Json& raw) {
+  std::string word = lower_case(trimmed(text_of(setting, raw)));
+  if (contains(setting.unsupported, word)) refuse_unsupported(setting, word);
+  if (!contains(setting.choices, word)) refuse(setting, raw);
+  return word;
+}
+
+std::string checked_source(const Setting& setting, const Json& raw, const fs::path& base) {
+  std::string text = trimmed(text_of(setting, raw));
+  if (contains(setting.choices, lower_case(text))) return lower_case(text);
+  if (text.starts_with("preset:")) return text;
+
+  // A hub name is NAME or OWNER/NAME.
+  const bool looks_like_path = text.find_first_of("/.~") == 0 || text.ends_with('/') || text.ends_with(".jinja") ||
+                               std::ranges::count(text, '/') > 1;
+  std::error_code unreadable;
+  const bool is_path = looks_like_path || (!base.empty() && fs::exists(base / text, unreadable));
+  return is_path ? resolve_path(text, base).string() : text;
+}
+
+Json items_of(const Setting& setting, const Json& raw) {
+  if (raw.is_array()) return raw;
+  if (raw.is_null() || raw == "") return Json::array();
+  const std::string text = text_of(setting, raw);
+  if (!setting.items_are_words) return Json::array({text});
+
+  Json words = Json::array();
+  for (std::size_t start = 0; start <= text.size();) {
+    const std::size_t end = std::min(text.find(',', start), text.size());
+    words.push_back(trimmed(text.substr(start, end - start)));
+    start = end + 1;
+  }
+  return words;
+}
+
+Json checked_item(const Setting& setting, const Json& item, const fs::path& base) {
+  if (setting.type == kIntegerList) return checked_integer(setting, item);
+  if (setting.type == kNumberList) return checked_number(setting, item);
+  if (item.is_object()) throw SettingError(setting.key, "An item holds a colon or a brace. Put it in quotes.");
+  if (setting.type == kPathList) return resolve_path(text_of(setting, item), base).string();
+  return text_of(setting, item);
+}
+
+Json checked_list(const Setting& setting, const Json& raw, const fs::path& base) {
+  Json list = Json::array();
+  for (const Json& item : items_of(setting, raw)) {
+    const Json value = checked_item(setting, item, base);
+    if (setting.type == kIntegerList && std::find(list.begin(), list.end(), value) != list.end()) {
+      throw SettingError(setting.key, fmt::format("The list has {} twice.", scalar_text(value)));
+    }
+    list.push_back(value);
+  }
+  if (setting.length != 0 && list.size() != setting.length) refuse(setting, raw);
+  return list;
+}
+
+Json checked_map(const Setting& setting, const Json& raw) {
+  Json map = Json::object();
+  if (raw.is_null() || raw == "") return map;
+  if (!raw.is_object()) refuse(setting, raw);
+  for (const auto& [name, value] : raw.items()) map[name] = text_of(setting, value);
+  return map;
+}
+
+std::string quoted_if_needed(const std::string& text) {
+  constexpr std::string_view kStarts = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ/";
+  const bool plain = text.find_first_of(kStarts) == 0 &&
+                     text.find_first_not_of(std::string(kStarts) + "0123456789_.-") == std::string::npos &&
+                     !contains({"true", "false", "yes", "no", "on", "off", "y", "n", "null"}, lower_case(text));
+  return plain ? text : json_line(text);
+}
+
+}  // namespace
+
+Json checked_value(const Setting& setting, const Json& raw, const fs::path& base) {
+  if (!setting.automatic.empty() && raw.is_string() && lower_case(trimmed(scalar_text(raw))) == setting.automatic) {
+    return setting.automatic;
+  }
+  switch (setting.type) {
+    case kBool:
+      return checked_bool(setting, raw);
+    case kInteger:
+      return checked_integer(setting, raw);
+    case kNumber:
+      return checked_number(setting, raw);
+    case kChoice:
+      return checked_choice(setting, raw);
+    case kSource:
+      return checked_source(setting, raw, base);
+    case kPath:
+      return resolve_path(text_of(setting, raw), base).string();
+    case kTextMap:
+      return checked_map(setting, raw);
+    default:
+      return checked_list(setting, raw, base);
+  }
+}
+
+std::string scalar_text(const Json& value) {
+  if (value.is_string()) return value.get<std::string>();
+  if (!value.is_number_float()) return json_line(value);
+  std::string text = fmt::format("{}", value.get<double>());
+  if (const std::size_t padded = text.find("e-0"); padded != std::string::npos) text.erase(padded + 2, 1);
+  return text;
+}
+
+std::string value_to_yaml(const Json& value) {
+  if (value.is_string()) return quoted_if_needed(value.get<std::string>());
+  if (value.is_structured()) {
+    std::vector<std::string> items;
+    for (const auto& [name, item] : value.items()) {
+      items.push_back((value.is_object() ? quoted_if_needed(name) + ": " : "") + value_to_yaml(item));
+    }
+    const std::string joined = fmt::format("{}", fmt::join(items, ", "));
+    return value.is_object() ? "{" + joined + "}" : "[" + joined + "]";
+  }
+  // YAML 1.1 readers take an exponent for a number only after a decimal point.
+  std::string text = scalar_text(value);
+  const std::size_t exponent = text.find_first_of(".e");
+  if (value.is_number_float() && exponent != std::string::npos && text[exponent] == 'e') text.insert(exponent, ".0");
+  return text;
+}
+
+std::string describe_values(const Setting& setting) {
+  const std::string range = describe_range(setting.range);
+  const std::string otherwise = setting.automatic.empty() ? "" : ", or " + setting.automatic;
+  switch (setting.type) {
+    case kBool:
+      return "true or false";
+    case kInteger:
+      if (setting.range.min && setting.range.min == setting.range.max) return scalar_text(*setting.range.min);
+      return "a whole number" + range + otherwise;
+    case kNumber:
+      return "a number" + range + otherwise;
+    case kChoice:
+      return one_of(setting.choices);
+    case kSource:
+      return setting.choices.empty() ? "a name or a path"
+                                     : fmt::format("{}, a name or a path", fmt::join(setting.choices, ", "));
+    case kPath:
+      return "a path";
+    case kPathList:
+      return "a path or a list of paths";
+    case kTextList:
+      return "a text or a list of texts";
+    case kIntegerList:
+      return "a list of whole numbers" + range + otherwise;
+    case kNumberList:
+      return fmt::format("a list of {} numbers{}", setting.length, range);
+    case kTextMap:
+      return "pairs written {name: text}";
+  }
+  return {};
+}
+
+fs::path resolve_path(const std::string& text, const fs::path& base) {
+  const std::optional<std::string> home = environment("HOME");
+  const bool from_home = home && (text == "~" || text.starts_with("~/"));
+  fs::path resolved;
+  for (const fs::path& part : fs::absolute(from_home ? fs::path(*home + text.substr(1)) : base / text)) {
+    if (part == "..") {
+      // Above a link is the parent of its target, as for every other program.
+      std::error_code missing;
+      resolved = (fs::is_symlink(resolved, missing) ? fs::weakly_canonical(resolved) : resolved).parent_path();
+    } else if (!part.empty() && part != ".") {
+      resolved /= part;
+    }
+  }
+  return resolved;
+}
+
+}  // namespace trainyard

@@ -1,0 +1,211 @@
+#include "recipe/yaml.h"
+
+#include <fmt/format.h>
+#include <yaml-cpp/yaml.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "recipe/settings.h"
+#include "recipe/values.h"
+
+namespace trainyard {
+namespace {
+
+constexpr const char* kFormatKey = "format";
+constexpr const char* kLoraKey = "model.lora";
+
+bool is_section(const std::string& key) {
+  return std::ranges::any_of(settings(), [&](const Setting& setting) { return setting.key.starts_with(key + "."); });
+}
+
+// No setting nests deeper than a list or a map, so what is cut off here is refused anyway; an alias could go on
+// forever.
+Json raw_value(const std::string& key, const YAML::Node& node, int depth = 0) {
+  if (node.IsNull()) return nullptr;
+  if (node.IsScalar()) return node.Scalar();
+
+  Json value = node.IsMap() ? Json::object() : Json::array();
+  if (depth > 1) return value;
+  for (const auto& item : node) {
+    if (node.IsSequence()) {
+      value.push_back(raw_value(key, item, depth + 1));
+    } else if (value.contains(item.first.Scalar())) {
+      throw SettingError(key + "." + item.first.Scalar(), "This key appears twice. Keep one.");
+    } else {
+      value[item.first.Scalar()] = raw_value(key, item.second, depth + 1);
+    }
+  }
+  return value;
+}
+
+YAML::Node load_value(const std::string& key, const std::string& text) {
+  try {
+    return YAML::Load(text);
+  } catch (const YAML::Exception& error) {
+    throw SettingError(key, fmt::format("Cannot read {} as YAML: {}.", text, error.msg));
+  }
+}
+
+/// Lays one YAML document or one override over a recipe.
+class Layer {
+ public:
+  /// `source` names the document in errors, and is empty for an override.
+  Layer(Recipe& recipe, fs::path base, std::string source)
+      : recipe_(&recipe), base_(std::move(base)), source_(std::move(source)) {}
+
+  [[nodiscard]] bool sets(const std::string& key) const { return keys_.contains(key); }
+
+  void apply_document(const std::string& text) {
+    const YAML::Node root = load_document(text);
+    if (root.IsNull()) return;
+    if (!root.IsMap()) throw FileError(source_, root.Mark().line + 1, "A recipe is made of `key: value` lines.");
+    // First, because a newer format may have keys that we do not know.
+    if (const YAML::Node format = root[kFormatKey]) check_format(format);
+    apply_section("", root);
+  }
+
+  void apply_override(const std::string& assignment) {
+    const std::size_t equals = assignment.find('=');
+    if (equals == std::string::npos || equals == 0) {
+      throw InputError(
+          fmt::format("Cannot read \"{}\" as a setting. Write key=value, as in optimizer.lr=1e-4.", assignment));
+    }
+    const std::string key = assignment.substr(0, equals);
+    const std::string text = assignment.substr(equals + 1);
+    if (is_section(key) && text.starts_with('{')) {
+      apply_entry(key, load_value(key, text), 0);
+    } else {
+      set_setting(*recipe_, key, text, base_);
+      keys_.insert(key);
+    }
+  }
+
+ private:
+  [[nodiscard]] YAML::Node load_document(const std::string& text) const {
+    std::vector<YAML::Node> documents;
+    try {
+      documents = YAML::LoadAll(text);
+    } catch (const YAML::Exception& error) {
+      throw FileError(source_, error.mark.line + 1, fmt::format("This is not valid YAML: {}.", error.msg));
+    }
+    for (std::size_t i = 1; i < documents.size(); ++i) {
+      if (documents[i].IsNull()) continue;
+      throw FileError(source_, documents[i].Mark().line + 1, "A second YAML document starts here. A recipe has one.");
+    }
+    return documents.empty() ? YAML::Node() : documents.front();
+  }
+
+  void check_format(const YAML::Node& node) const {
+    if (const int format = node.as<int>(0); format < 1 || format > kRunFormat) {
+      throw FileError(source_, node.Mark().line + 1,
+                      fmt::format("This has format {}, and this version reads up to format {}. Update Trainyard.",
+                                  node.Scalar(), kRunFormat));
+    }
+  }
+
+  void apply_section(const std::string& prefix, const YAML::Node& section) {
+    for (const auto& entry : section) {
+      const std::string key = prefix + entry.first.Scalar();
+      if (key != kFormatKey) apply_entry(key, entry.second, entry.first.Mark().line + 1);
+    }
+  }
+
+  void apply_entry(const std::string& key, const YAML::Node& node, int line) {
+    const bool opens_section = is_section(key) && (node.IsMap() || (node.IsNull() && key != kLoraKey));
+    try {
+      if (!keys_.insert(key).second) throw SettingError(key, "This key appears twice. Keep one.");
+      if (!opens_section) assign_setting(*recipe_, key, raw_value(key, node), base_);
+    } catch (const SettingError& error) {
+      if (source_.empty()) throw;
+      throw SettingError(error.key(), fmt::format("{} ({}:{})", error.problem(), source_, line));
+    }
+    if (!opens_section) return;
+    if (key == kLoraKey) assign_setting(*recipe_, key, true, base_);
+    apply_section(key + ".", node);
+  }
+
+  Recipe* recipe_;
+  fs::path base_;
+  std::string source_;
+  std::set<std::string> keys_;
+};
+
+/// Returns whether one of them sets the learning rate.
+bool apply_overrides(Recipe& recipe, const std::vector<std::string>& overrides) {
+  bool sets_rate = false;
+  for (const std::string& assignment : overrides) {
+    Layer layer(recipe, fs::current_path(), "");
+    layer.apply_override(assignment);
+    sets_rate = sets_rate || layer.sets("optimizer.lr");
+  }
+  return sets_rate;
+}
+
+struct Document {
+  std::string text;
+  fs::path base;
+  std::string source;
+  std::string name;
+};
+
+Recipe build_recipe(const Document& document, const std::vector<std::string>& overrides) {
+  Recipe recipe;
+  recipe.output = fs::current_path() / "runs" / document.name;
+  Layer layer(recipe, fs::absolute(document.base), document.source);
+  layer.apply_document(document.text);
+  if (!apply_overrides(recipe, overrides) && !layer.sets("optimizer.lr")) {
+    set_setting(recipe, "optimizer.lr", default_setting(recipe, "optimizer.lr"), {});
+  }
+  validate_recipe(recipe);
+  return recipe;
+}
+
+}  // namespace
+
+Json parse_yaml_value(const std::string& key, const std::string& text) { return raw_value(key, load_value(key, text)); }
+
+Recipe read_recipe(const fs::path& file, const std::vector<std::string>& overrides) {
+  return build_recipe({.text = read_file(file),
+                       .base = fs::absolute(file).parent_path(),
+                       .source = file.string(),
+                       .name = file.stem().string()},
+                      overrides);
+}
+
+Recipe parse_recipe(const std::string& text, const fs::path& base, const std::string& name) {
+  return build_recipe({.text = text, .base = base.empty() ? "." : base, .source = "recipe", .name = name}, {});
+}
+
+Recipe with_overrides(Recipe recipe, const std::vector<std::string>& overrides) {
+  apply_overrides(recipe, overrides);
+  validate_recipe(recipe);
+  return recipe;
+}
+
+std::string recipe_to_yaml(const Recipe& recipe) {
+  std::string text;
+  std::string previous;
+  for (const Setting& setting : settings()) {
+    // With LoRA on, its settings stand in for the switch; with it off, any of them would turn it on.
+    const bool is_lora = setting.key.starts_with(kLoraKey);
+    if (is_lora && (setting.key == kLoraKey) == recipe.model.lora.has_value()) continue;
+
+    std::string indent;
+    std::size_t start = 0;
+    for (std::size_t dot = setting.key.find('.'); dot != std::string::npos; dot = setting.key.find('.', start)) {
+      const bool is_open = previous.starts_with(setting.key.substr(0, dot + 1));
+      if (!is_open) text += fmt::format("{}{}:\n", indent, setting.key.substr(start, dot - start));
+      indent += "  ";
+      start = dot + 1;
+    }
+    const Json value = setting.key == kLoraKey ? Json() : setting.read(recipe);
+    text += fmt::format("{}{}: {}\n", indent, setting.key.substr(start), value_to_yaml(value));
+    previous = setting.key;
+  }
+  return text;
+}
+
+}  // namespace trainyard
