@@ -42,6 +42,9 @@ function(trainyard_tests name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "PRECOMPILED" "SOURCES;LINK;DEPENDS")
   add_executable(${name}_tests ${arg_SOURCES})
   set_target_properties(${name}_tests PROPERTIES AUTOMOC ON RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  # Qt defines these as macros, which must equal those of the precompiled header.
+  set_target_properties(${name}_tests PROPERTIES QT_TESTCASE_BUILDDIR ${PROJECT_BINARY_DIR}
+                        QT_TESTCASE_SOURCEDIR ${PROJECT_SOURCE_DIR})
   target_compile_options(${name}_tests PRIVATE -O0)
   target_link_libraries(${name}_tests PRIVATE trainyard::support ${arg_LINK})
   if(arg_PRECOMPILED)
