@@ -10,19 +10,9 @@
 #include <vector>
 
 #include "base/json.h"
+#include "text/token.h"
 
 namespace trainyard {
-
-using Token = std::int32_t;
-
-/// The label of a position that carries no loss.
-constexpr Token kNoLoss = -100;
-
-/// `labels` is unshifted: position i holds input_ids[i] or kNoLoss.
-struct LabelledTokens {
-  std::vector<Token> input_ids;
-  std::vector<Token> labels;
-};
 
 /// How one model reads and writes text: its tokenizer, special tokens and chat template. Cheap to copy, and safe to
 /// use from several threads.
@@ -40,6 +30,9 @@ class TextFormat {
   [[nodiscard]] Token end_token() const;
   /// The tokens that end a reply: the end token, and the template's end-of-turn token where that differs.
   [[nodiscard]] std::vector<Token> stop_tokens() const;
+  /// The text that closes a reply, or nothing. Where the tokenizer has no token for it, as with ChatML on GPT-2, no
+  /// stop token stands for it and generation has to watch the text.
+  [[nodiscard]] std::string end_of_turn() const;
 
   /// As transformers' `tokenizer(text, add_special_tokens=...)`.
   [[nodiscard]] std::vector<Token> encode(std::string_view text, bool add_special_tokens) const;

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "text/jinja/value.h"
+
+namespace trainyard::jinja {
+
+/// The method of a Python string, list or dictionary, bound to `owner`.
+std::optional<Value> find_method(const Value& owner, std::string_view name);
+
+/// Throws where there is no such method.
+Value call_method(const Value& owner, const std::string& name, const Arguments& arguments = {});
+
+/// The items as text.
+std::string join(const Values& items, std::string_view separator);
+
+}  // namespace trainyard::jinja

@@ -1,0 +1,143 @@
+#include "text/text_format.h"
+
+#include <fmt/format.h>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "text/built_in_templates.h"
+#include "text/tokenizer_files.h"
+
+namespace trainyard {
+namespace {
+
+using text::TemplateSource;
+using text::TokenizerFiles;
+
+std::optional<TemplateSource> choose_template(const std::string& setting, const TokenizerFiles& files) {
+  if (setting == "none") return std::nullopt;
+  if (setting == "auto") return files.own_template();
+  if (const auto found = text::built_in_templates().find(setting); found != text::built_in_templates().end()) {
+    return TemplateSource{.text = found->second, .origin = setting};
+  }
+  std::error_code unreadable;
+  if (!fs::is_regular_file(setting, unreadable)) {
+    throw SettingError("model.template",
+                       fmt::format("There is no template or file '{}'. Use auto, none, chatml, llama2, "
+                                   "alpaca or the path of a .jinja file.",
+                                   setting));
+  }
+  return TemplateSource{.text = read_file(setting), .origin = setting};
+}
+
+void check_chat(const Json& messages) {
+  if (!messages.is_array() || messages.empty()) throw InputError("A chat must be a list of at least one message.");
+  for (const Json& message : messages) {
+    if (!message.contains("role") || !message.at("role").is_string()) {
+      throw InputError("Each message of a chat must be an object with a \"role\" and a \"content\".");
+    }
+  }
+}
+
+}  // namespace
+
+struct TextFormat::Parts {
+  TokenizerFiles files;
+  std::optional<text::ChatTemplate> chat_template;
+  Token end_token = 0;
+
+  /// Each message is tokenized alone, so that a prompt's tokens do not depend on the reply that follows.
+  [[nodiscard]] LabelledTokens join_contents(const Json& messages) const {
+    LabelledTokens tokens;
+    for (const Token id : files.tokenizer().prefix()) tokens.append(id, false);
+    for (const Json& message : messages) {
+      if (!message.contains("content") || !message.at("content").is_string()) {
+        throw InputError("Without a chat template, each message's \"content\" must be a string.");
+      }
+      const auto& content = message.at("content").get_ref<const std::string&>();
+      const bool reply = message.at("role") == "assistant";
+      const text::Span supervised{.end = reply ? content.size() : 0};
+      files.tokenizer().encode(content, {&supervised, 1}, tokens);
+      if (reply) tokens.append(end_token, true);
+    }
+    return tokens;
+  }
+};
+
+TextFormat TextFormat::load(const std::optional<fs::path>& folder, const std::string& chat_template) {
+  auto parts =
+      std::make_shared<Parts>(Parts{.files = folder ? TokenizerFiles::read(*folder) : TokenizerFiles::for_bytes()});
+  const TokenizerFiles& files = parts->files;
+  parts->end_token = files.tokenizer().id_of(files.special_tokens().at("eos_token"));
+  if (auto source = choose_template(chat_template, files)) {
+    parts->chat_template.emplace(std::move(*source), files.special_tokens(), files.tokenizer());
+  }
+  TextFormat format;
+  format.parts_ = std::move(parts);
+  return format;
+}
+
+std::int64_t TextFormat::vocabulary_size() const { return parts_->files.tokenizer().size(); }
+
+bool TextFormat::has_chat_template() const { return parts_->chat_template.has_value(); }
+
+std::optional<Token> TextFormat::begin_token() const {
+  const auto named = parts_->files.special_tokens().find("bos_token");
+  return named == parts_->files.special_tokens().end() ? std::nullopt : parts_->files.tokenizer().find(named->second);
+}
+
+Token TextFormat::end_token() const { return parts_->end_token; }
+
+std::string TextFormat::end_of_turn() const {
+  const auto& chat_template = parts_->chat_template;
+  return chat_template ? chat_template->end_of_turn() : parts_->files.special_tokens().at("eos_token");
+}
+
+std::vector<Token> TextFormat::stop_tokens() const {
+  std::vector<Token> stops{end_token()};
+  const std::string marker = end_of_turn();
+  // A marker that is ordinary text could also occur inside a reply.
+  const auto added = parts_->files.tokenizer().find_added_token(marker);
+  if (added && added->size() == marker.size()) {
+    const Token id = parts_->files.tokenizer().id_of(marker);
+    if (id != end_token()) stops.push_back(id);
+  }
+  return stops;
+}
+
+std::vector<Token> TextFormat::encode(std::string_view text, bool add_special_tokens) const {
+  const text::Tokenizer& tokenizer = parts_->files.tokenizer();
+  LabelledTokens tokens;
+  tokenizer.encode(text, {}, tokens);
+  std::vector<Token> ids = std::move(tokens.input_ids);
+  if (add_special_tokens) {
+    ids.insert(ids.begin(), tokenizer.prefix().begin(), tokenizer.prefix().end());
+    ids.insert(ids.end(), tokenizer.suffix().begin(), tokenizer.suffix().end());
+  }
+  return ids;
+}
+
+std::string TextFormat::decode(std::span<const Token> tokens) const { return parts_->files.tokenizer().decode(tokens); }
+
+LabelledTokens TextFormat::encode_chat(const Json& messages) const {
+  check_chat(messages);
+  const auto& chat_template = parts_->chat_template;
+  if (!chat_template) return parts_->join_contents(messages);
+  const text::RenderedChat chat = chat_template->render_chat(messages);
+  LabelledTokens tokens;
+  parts_->files.tokenizer().encode(chat.text, chat.replies, tokens);
+  return tokens;
+}
+
+std::vector<Token> TextFormat::encode_prompt(const Json& messages) const {
+  check_chat(messages);
+  const auto& chat_template = parts_->chat_template;
+  if (!chat_template) return parts_->join_contents(messages).input_ids;
+  return encode(chat_template->render_prompt(messages), false);
+}
+
+void TextFormat::save(const fs::path& folder) const {
+  const auto& chat_template = parts_->chat_template;
+  parts_->files.write(folder, chat_template ? std::optional(chat_template->source()) : std::nullopt);
+}
+
+}  // namespace trainyard

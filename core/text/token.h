@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace trainyard {
+
+using Token = std::int32_t;
+
+/// The label of a position that carries no loss.
+constexpr Token kNoLoss = -100;
+
+/// `labels` is unshifted: position i holds input_ids[i] or kNoLoss.
+struct LabelledTokens {
+  std::vector<Token> input_ids;
+  std::vector<Token> labels;
+
+  void append(Token id, bool supervised) {
+    input_ids.push_back(id);
+    labels.push_back(supervised ? id : kNoLoss);
+  }
+};
+
+}  // namespace trainyard

@@ -1,0 +1,125 @@
+#include "text/tokenizer.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "text/unicode.h"
+
+namespace trainyard::text {
+
+Tokenizer::Tokenizer(const Description& description)
+    : model_(description.at("model")),
+      normalizer_(member(description, "normalizer")),
+      pre_tokenizer_(member(description, "pre_tokenizer")),
+      decoder_(member(description, "decoder")),
+      size_(std::ssize(model_.spellings())) {
+  read_added_tokens(member(description, "added_tokens"));
+  for_each_component(member(description, "post_processor"), "processors",
+                     [&](const std::string& type, const Description& step) { read_post_processor(type, step); });
+}
+
+/// As in the tokenizers library, a token outside the vocabulary takes the next free id whatever the file says, and a
+/// later entry for the same text replaces an earlier one.
+void Tokenizer::read_added_tokens(const Description& list) {
+  for (const Description& entry : list) {
+    const auto content = entry.at("content").get<std::string>();
+    if (content.empty()) continue;
+    const std::optional<Token> known = find(content);
+    added_[content] = {.content = content,
+                       .id = known ? *known : static_cast<Token>(size_++),
+                       .single_word = flag(entry, "single_word"),
+                       .lstrip = flag(entry, "lstrip"),
+                       .rstrip = flag(entry, "rstrip"),
+                       .normalized = flag(entry, "normalized", !flag(entry, "special"))};
+  }
+  for (const auto& entry : added_) {
+    AddedToken token = entry.second;
+    if (token.normalized) token.content = normalizer_.apply(token.content);
+    added_spellings_[token.id] = token.content;
+    AddedTokenFinder& finder = token.normalized ? normalized_finder_ : raw_finder_;
+    finder.add(std::move(token));
+  }
+}
+
+void Tokenizer::read_post_processor(const std::string& type, const Description& processor) {
+  if (type == "ByteLevel") return;  // It changes offsets only.
+  std::vector<Token> before;
+  std::vector<Token> after;
+  if (type == "TemplateProcessing") {
+    std::vector<Token>* side = &before;
+    for (const Description& item : processor.at("single")) {
+      if (item.contains("Sequence")) {
+        side = &after;
+        continue;
+      }
+      const auto name = item.at("SpecialToken").at("id").get<std::string>();
+      for (const Description& id : processor.at("special_tokens").at(name).at("ids")) side->push_back(id.get<Token>());
+    }
+  } else if (type == "RobertaProcessing" || type == "BertProcessing") {
+    before.push_back(processor.at("cls").at(1).get<Token>());
+    after.push_back(processor.at("sep").at(1).get<Token>());
+  } else {
+    refuse_component("post-processor", type);
+  }
+  prefix_.insert(prefix_.begin(), before.begin(), before.end());
+  suffix_.insert(suffix_.end(), after.begin(), after.end());
+  const auto unknown = [&](Token id) { return id < 0 || id >= size_; };
+  if (std::ranges::any_of(before, unknown) || std::ranges::any_of(after, unknown)) {
+    throw DescriptionError("The post-processor adds a token that is not in the vocabulary.");
+  }
+}
+
+std::optional<Token> Tokenizer::find(std::string_view spelling) const {
+  const auto added = added_.find(spelling);
+  return added == added_.end() ? model_.find(spelling) : added->second.id;
+}
+
+std::optional<Span> Tokenizer::find_added_token(std::string_view text) const {
+  std::optional<Span> first;
+  for (const auto& [content, token] : added_) {
+    const std::size_t begin = text.find(content);
+    // Of two that begin together the longer sorts later, and wins.
+    if (begin == std::string::npos || trim_left(content).empty() || (first && first->begin < begin)) continue;
+    first = {.begin = begin, .end = begin + content.size()};
+  }
+  return first;
+}
+
+void Tokenizer::encode(std::string_view text, std::span<const Span> supervised, LabelledTokens& tokens) const {
+  if (!is_utf8(text)) throw InputError("The text is not valid UTF-8. Convert it to UTF-8.");
+  Piece whole{.text = std::string(text), .opens_text = true};
+  if (!supervised.empty()) whole.marks.assign(text.size(), Piece::kPlain);
+  for (const Span span : supervised) whole.marks.replace(span.begin, span.size(), span.size(), Piece::kSupervised);
+
+  for (const auto& [span, id] : raw_finder_.split(text)) {
+    if (id) {
+      tokens.append(*id, whole.supervised(span));
+    } else {
+      encode_normalized(normalizer_.apply(whole.slice(span)), tokens);
+    }
+  }
+}
+
+void Tokenizer::encode_normalized(const Piece& piece, LabelledTokens& tokens) const {
+  for (const auto& [span, id] : normalized_finder_.split(piece.text)) {
+    if (id) {
+      tokens.append(*id, piece.supervised(span));
+    } else {
+      for (const Piece& word : pre_tokenizer_.split(piece.slice(span))) model_.encode(word, tokens);
+    }
+  }
+}
+
+std::string Tokenizer::decode(std::span<const Token> tokens) const {
+  std::vector<std::string> spellings;
+  for (const Token id : tokens) {
+    if (const auto added = added_spellings_.find(id); added != added_spellings_.end()) {
+      spellings.push_back(added->second);
+    } else if (id >= 0 && id < std::ssize(model_.spellings())) {
+      spellings.push_back(model_.spellings()[id]);
+    }
+  }
+  return decoder_.apply(std::move(spellings));
+}
+
+}  // namespace trainyard::text

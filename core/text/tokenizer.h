@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "text/added_tokens.h"
+#include "text/bpe.h"
+#include "text/decoder.h"
+#include "text/normalizer.h"
+#include "text/pre_tokenizer.h"
+
+namespace trainyard::text {
+
+/// A tokenizer.json at work. Its truncation and padding are not applied, as transformers applies neither unasked.
+class Tokenizer {
+ public:
+  /// Throws DescriptionError, or nlohmann's exceptions where the description has the wrong shape.
+  explicit Tokenizer(const Description& description);
+
+  /// One more than the largest id.
+  [[nodiscard]] std::int64_t size() const { return size_; }
+  [[nodiscard]] std::optional<Token> find(std::string_view spelling) const;
+  /// Throws std::out_of_range unless `content` is an added token.
+  [[nodiscard]] Token id_of(const std::string& content) const { return added_.at(content).id; }
+  /// The first added token in `text`, without the white space around it.
+  [[nodiscard]] std::optional<Span> find_added_token(std::string_view text) const;
+
+  /// The special tokens that the post-processor puts before and after a text.
+  [[nodiscard]] const std::vector<Token>& prefix() const { return prefix_; }
+  [[nodiscard]] const std::vector<Token>& suffix() const { return suffix_; }
+
+  /// Appends the tokens of `text`, with a label on each that holds a byte of a supervised span. Throws InputError
+  /// where the text is not UTF-8.
+  void encode(std::string_view text, std::span<const Span> supervised, LabelledTokens& tokens) const;
+  /// Skips ids that have no token, such as a model's spare rows.
+  [[nodiscard]] std::string decode(std::span<const Token> tokens) const;
+
+ private:
+  void read_added_tokens(const Description& list);
+  void read_post_processor(const std::string& type, const Description& processor);
+  void encode_normalized(const Piece& piece, LabelledTokens& tokens) const;
+
+  Bpe model_;
+  Normalizer normalizer_;
+  PreTokenizer pre_tokenizer_;
+  Decoder decoder_;
+  std::int64_t size_;
+  std::map<std::string, AddedToken, std::less<>> added_;
+  std::map<Token, std::string> added_spellings_;
+  AddedTokenFinder raw_finder_;
+  AddedTokenFinder normalized_finder_;
+  std::vector<Token> prefix_;
+  std::vector<Token> suffix_;
+};
+
+}  // namespace trainyard::text

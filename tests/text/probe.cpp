@@ -1,0 +1,76 @@
+// Lets the parity tests question the text library: one JSON request on each input line, one JSON answer for each.
+
+#include <iostream>
+
+#include "base/error.h"
+#include "text/jinja/evaluator.h"
+#include "text/jinja/parser.h"
+#include "text/text_format.h"
+
+namespace trainyard {
+namespace {
+
+Json render(const Json& request) {
+  try {
+    const jinja::Value variables = jinja::Value::from_json(request.at("variables"));
+    const jinja::Block program = jinja::parse(request.at("template").get<std::string>());
+    return {{"text", jinja::render(program, variables.as_mapping().entries, std::time(nullptr))}};
+  } catch (const jinja::Refusal& refusal) {
+    return {{"refusal", refusal.what()}};
+  } catch (const jinja::Error& error) {
+    return {{"error", error.what()}, {"line", error.line()}};
+  }
+}
+
+Json load(const Json& request, TextFormat& format) {
+  const Json& folder = request.at("folder");
+  format = TextFormat::load(folder.is_null() ? std::nullopt : std::optional(folder.get<std::string>()),
+                            request.at("template").get<std::string>());
+  const std::optional<Token> begin = format.begin_token();
+  return {{"size", format.vocabulary_size()},
+          {"begin", begin ? Json(*begin) : Json()},
+          {"end", format.end_token()},
+          {"stops", format.stop_tokens()}};
+}
+
+Json answer(const Json& request, TextFormat& format) {
+  const auto action = request.at("action").get<std::string>();
+  if (action == "render") return render(request);
+  if (action == "load") return load(request, format);
+  if (action == "encode") {
+    const std::vector<Token> ids =
+        format.encode(request.at("text").get<std::string>(), request.value("special", false));
+    return {{"ids", ids}, {"text", format.decode(ids)}};
+  }
+  if (action == "chat") {
+    const LabelledTokens tokens = format.encode_chat(request.at("messages"));
+    return {{"ids", tokens.input_ids}, {"labels", tokens.labels}};
+  }
+  if (action == "prompt") return {{"ids", format.encode_prompt(request.at("messages"))}};
+  format.save(request.at("folder").get<std::string>());
+  return Json::object();
+}
+
+void serve() {
+  TextFormat format = TextFormat::load(std::nullopt, "auto");
+  for (std::string line; std::getline(std::cin, line);) {
+    try {
+      std::cout << json_line(answer(Json::parse(line), format));
+    } catch (const InputError& error) {
+      std::cout << json_line({{"error", error.what()}});
+    }
+    std::cout << '\n' << std::flush;
+  }
+}
+
+}  // namespace
+}  // namespace trainyard
+
+int main() {
+  try {
+    trainyard::serve();
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return trainyard::kExitFailed;
+  }
+}
