@@ -52,7 +52,7 @@ std::string full_help(const Setting& setting) {
 
 Json typed(const char* type) { return {{"type", type}}; }
 
-Json number_schema(const char* type, const Range& range) {
+Json number_schema(const char* type, const SettingRange& range) {
   Json schema = typed(type);
   if (range.min) schema[range.excludes_min ? "exclusiveMinimum" : "minimum"] = *range.min;
   if (range.max) schema[range.excludes_max ? "exclusiveMaximum" : "maximum"] = *range.max;

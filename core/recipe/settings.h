@@ -28,7 +28,7 @@ enum class SettingType : std::uint8_t {
   kTextMap,      ///< "{prompt: question}". One entry has the key "data.columns.prompt".
 };
 
-struct Range {
+struct SettingRange {
   std::optional<double> min;
   std::optional<double> max;
   bool excludes_min = false;
@@ -43,7 +43,7 @@ struct Setting {
   SettingType type = SettingType::kInteger;
   bool basic = false;  ///< Shown before the user asks for the advanced settings.
   bool required = false;
-  Range range;
+  SettingRange range;
   std::vector<std::string> choices;
   std::size_t length = 0;        ///< Of a list that has a fixed one.
   bool items_are_words = false;  ///< Of a list that may be written "a,b".

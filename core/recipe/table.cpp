@@ -67,12 +67,12 @@ bool may_use_cards(const Recipe& recipe) { return recipe.parallel.device != Devi
 bool has_prompts(const Recipe& recipe) { return !recipe.generate.prompts.empty(); }
 bool never(const Recipe& /*recipe*/) { return false; }
 
-constexpr Range kPositive = {.min = 0, .excludes_min = true};
-constexpr Range kFraction = {.min = 0, .max = 1, .excludes_max = true};
-constexpr Range kFromZero = {.min = 0};
+constexpr SettingRange kPositive = {.min = 0, .excludes_min = true};
+constexpr SettingRange kFraction = {.min = 0, .max = 1, .excludes_max = true};
+constexpr SettingRange kFromZero = {.min = 0};
 // The upper ends keep products of two counts, such as epochs and samples, within 64 bits.
-constexpr Range kCount = {.min = 0, .max = 1e9};
-constexpr Range kCountFromOne = {.min = 1, .max = 1e9};
+constexpr SettingRange kCount = {.min = 0, .max = 1e9};
+constexpr SettingRange kCountFromOne = {.min = 1, .max = 1e9};
 
 using Rows = std::vector<Setting>;
 

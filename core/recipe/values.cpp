@@ -35,7 +35,7 @@ std::string one_of(const std::vector<std::string>& words) {
   return fmt::format("{} or {}", fmt::join(words.begin(), words.end() - 1, ", "), words.back());
 }
 
-std::string describe_range(const Range& range) {
+std::string describe_range(const SettingRange& range) {
   if (!range.min) return "";
   if (!range.max) return fmt::format(" {} {}", range.excludes_min ? "above" : "from", *range.min);
   return fmt::format(" from {} to {}{}", *range.min, range.excludes_max ? "below " : "", *range.max);
@@ -74,7 +74,7 @@ double checked_number(const Setting& setting, const Json& raw) {
   const std::optional<double> number = parse_number<double>(text);
   if (!number || !std::isfinite(*number)) refuse(setting, raw);
 
-  const Range& range = setting.range;
+  const SettingRange& range = setting.range;
   const bool low = range.min && (range.excludes_min ? *number <= *range.min : *number < *range.min);
   const bool high = range.max && (range.excludes_max ? *number >= *range.max : *number > *range.max);
   if (high && range.more_is_unsupported) refuse_unsupported(setting, text);

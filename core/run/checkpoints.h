@@ -32,6 +32,7 @@ struct Checkpoint {
   std::int64_t ranks = 1;
   std::int64_t threads = 1;
   std::vector<CheckpointFile> files;
+  std::string recipe_yaml;  ///< The run's recipe at that step. publish_checkpoint() fills it in.
 
   [[nodiscard]] std::int64_t bytes() const;
 };
@@ -44,12 +45,21 @@ std::vector<Checkpoint> list_checkpoints(const std::filesystem::path& run);
 Checkpoint find_checkpoint(const std::filesystem::path& run, const std::string& from,
                            std::vector<std::string>& notices);
 
-/// The hidden folder that the ranks write a save into. Every rank derives the same path.
+/// As find_checkpoint() with `latest`, but empty if the run never saved.
+std::optional<Checkpoint> latest_checkpoint(const std::filesystem::path& run, std::vector<std::string>& notices);
+
+/// Makes the hidden folder that the ranks write a save into. Every rank derives the same path.
 std::filesystem::path checkpoint_draft(const std::filesystem::path& run, const Position& position);
 
 /// Once every rank's file is synced: writes the manifest into the draft, renames it into place, and only then removes
 /// the checkpoints that `settings` no longer keeps. Returns `checkpoint` with its path.
 Checkpoint publish_checkpoint(const std::filesystem::path& run, Checkpoint checkpoint,
                               const CheckpointSettings& settings);
+
+/// Gives `run` another run's checkpoint, by hard links where the file system allows and by copies otherwise.
+void adopt_checkpoint(const std::filesystem::path& run, const Checkpoint& checkpoint);
+
+/// Removes what unfinished saves left behind. No rank may be saving.
+void remove_checkpoint_drafts(const std::filesystem::path& run);
 
 }  // namespace trainyard

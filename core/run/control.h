@@ -26,6 +26,7 @@ class SentCommand {
   std::filesystem::path run_;
   Command command_;
   std::filesystem::path request_;
+  std::string start_;
   bool acknowledged_ = false;
 };
 

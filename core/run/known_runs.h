@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <vector>
 
-// The user's runs, wherever they were started: a folder of links in $XDG_STATE_HOME/trainyard/runs.
+// The user's runs, wherever they were started: a small file for each in $XDG_STATE_HOME/trainyard/runs.
 
 namespace trainyard {
 

@@ -15,6 +15,8 @@ constexpr const char* kEvents = "events.jsonl";
 constexpr const char* kCheckpoints = "checkpoints";
 constexpr const char* kControl = "control";
 constexpr const char* kStatus = "control/status.json";
+constexpr const char* kCommands = "control/commands";
+constexpr const char* kFailures = "control/failures";
 constexpr const char* kLogs = "logs";
 
 }  // namespace run_files

@@ -1,0 +1,129 @@
+#include "arguments.h"
+
+#include <fmt/format.h>
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/wording.h"
+
+namespace trainyard::cli {
+namespace {
+
+class Parser {
+ public:
+  Parser() {
+    app_.set_version_flag("--version", "trainyard " TRAINYARD_VERSION);
+    app_.require_subcommand(0, 1);
+    app_.footer("`trainyard COMMAND --help` shows a command's options.");
+    add_recipe_commands();
+    add_run_commands();
+    add_other_commands();
+  }
+
+  std::optional<Arguments> parse(const std::vector<std::string>& words) {
+    if (!words.empty() && !words.front().starts_with('-')) check_command(words.front());
+    try {
+      app_.parse(std::vector<std::string>(words.rbegin(), words.rend()));
+    } catch (const CLI::Success& request) {
+      app_.exit(request);
+      return std::nullopt;
+    } catch (const CLI::ParseError& error) {
+      const std::string command =
+          app_.get_subcommands().empty() ? "" : app_.get_subcommands().front()->get_name() + " ";
+      throw InputError(fmt::format("{}. See `trainyard {}--help`.", error.what(), command));
+    }
+    if (app_.get_subcommands().empty()) throw InputError("Name a command.\n\n" + app_.help());
+    arguments_.command = app_.get_subcommands().front()->get_name();
+    return arguments_;
+  }
+
+ private:
+  void check_command(const std::string& word) const {
+    if (std::ranges::find(names_, word) != names_.end()) return;
+    const std::optional<std::string> nearest = nearest_word(word, names_);
+    throw InputError(fmt::format("There is no command \"{}\". {}", word,
+                                 nearest ? "Did you mean " + *nearest + "?" : "`trainyard --help` lists them."));
+  }
+
+  CLI::App* add(const std::string& name, const std::string& help) {
+    names_.push_back(name);
+    return app_.add_subcommand(name, help);
+  }
+
+  CLI::App* add_with_recipe(const std::string& name, const std::string& help) {
+    CLI::App* command = add(name, help);
+    command->add_option("RECIPE", arguments_.subject, "A YAML file")->required();
+    return with_overrides(command);
+  }
+
+  CLI::App* add_with_run(const std::string& name, const std::string& help) {
+    CLI::App* command = add(name, help);
+    command->add_option("RUN", arguments_.subject, "A run folder")->required();
+    return command;
+  }
+
+  CLI::App* with_overrides(CLI::App* command) {
+    command->add_option("SETTINGS", arguments_.overrides, "key=value; `trainyard settings` lists the keys");
+    return command;
+  }
+
+  CLI::App* with_json(CLI::App* command) {
+    command->add_flag("--json", arguments_.json, "Print JSON");
+    return command;
+  }
+
+  CLI::App* with_start_flags(CLI::App* command) {
+    command->add_flag("--detach", arguments_.detach, "Print the run's folder and leave it training in the background");
+    command->add_flag("--allow-changed-inputs", arguments_.allow_changed_inputs,
+                      "Resume although the training data or the base model has changed");
+    return command;
+  }
+
+  void add_recipe_commands() {
+    with_start_flags(add_with_recipe("train", "Train a model"))
+        ->add_flag("--resume-if-present", arguments_.resume_if_present, "Resume the run if `output` holds one");
+    with_json(add_with_recipe("check", "Check a recipe, and plan its steps and memory"));
+    with_json(add_with_recipe("preview", "Show samples as the model gets them"))
+        ->add_option("--rows", arguments_.rows, "How many (default 5)");
+  }
+
+  void add_run_commands() {
+    with_json(add_with_run("status", "Show a run's state"));
+    add_with_run("pause", "Hold a run in memory");
+    add_with_run("continue", "Take a paused run on");
+    add_with_run("save", "Save a checkpoint now");
+    add_with_run("stop", "Save a checkpoint and end the run's processes");
+    CLI::App* resume = with_start_flags(with_overrides(add_with_run("resume", "Train on from a checkpoint")));
+    resume->add_option("--from", arguments_.from, "latest (the default), best, epoch:N or step:N");
+    resume->add_option("--into", arguments_.into, "Make a branch in this folder");
+    with_json(add("runs", "List your runs"));
+    with_json(add_with_run("checkpoints", "List a run's checkpoints"));
+  }
+
+  void add_other_commands() {
+    // main() hands these three to other programs. They are here for the help.
+    add("export", "Write a checkpoint as a Hugging Face model or a PEFT adapter");
+    add("generate", "Let a run's checkpoint or a model answer a prompt");
+    add("gui", "Open the window");
+    add("download", "Fetch a model into the Hugging Face cache")
+        ->add_option("MODEL", arguments_.subject, "A hub name")
+        ->required();
+    CLI::App* settings = add("settings", "List a recipe's settings");
+    settings->add_flag("--schema", arguments_.schema, "As a JSON Schema")
+        ->excludes(settings->add_flag("--markdown", arguments_.markdown, "As a reference page"));
+  }
+
+  CLI::App app_{"Trains and fine-tunes language models.", "trainyard"};
+  Arguments arguments_;
+  std::vector<std::string> names_;
+};
+
+}  // namespace
+
+std::optional<Arguments> parse_arguments(const std::vector<std::string>& words) { return Parser().parse(words); }
+
+}  // namespace trainyard::cli

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace trainyard::cli {
+
+/// The command line as plain values. Each command reads the members that it has flags for.
+struct Arguments {
+  std::string command;
+  std::string subject;  ///< The recipe, run or model.
+  std::vector<std::string> overrides;
+  std::string from = "latest";
+  std::string into;
+  std::int64_t rows = 5;
+  bool detach = false;
+  bool resume_if_present = false;
+  bool allow_changed_inputs = false;
+  bool json = false;
+  bool schema = false;
+  bool markdown = false;
+};
+
+/// `words` leaves out the program's name. Empty once the help or the version has been printed. Throws InputError.
+std::optional<Arguments> parse_arguments(const std::vector<std::string>& words);
+
+}  // namespace trainyard::cli

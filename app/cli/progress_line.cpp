@@ -1,0 +1,76 @@
+#include "progress_line.h"
+
+#include <fmt/format.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <iostream>
+
+#include "base/system.h"
+#include "base/wording.h"
+
+namespace trainyard::cli {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::string_view kEraseLine = "\r\x1b[K";
+constexpr int kBarWidth = 20;
+
+std::size_t terminal_width() {
+  winsize size{};
+  return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+std::string bar(double fraction) {
+  const auto filled = static_cast<std::size_t>(std::clamp(fraction, 0.0, 1.0) * kBarWidth);
+  return fmt::format("[{:-<{}}] ", std::string(filled, '#'), kBarWidth);
+}
+
+}  // namespace
+
+ProgressLine::ProgressLine() : on_terminal_(::isatty(STDERR_FILENO) == 1 && environment("TERM") != "dumb") {}
+
+void ProgressLine::show(const std::string& text, std::optional<double> fraction) {
+  const auto now = std::chrono::steady_clock::now();
+  if (text == shown_ || now - shown_at_ < (on_terminal_ ? 100ms : 3000ms)) return;
+  shown_ = text;
+  shown_at_ = now;
+  if (!on_terminal_) {
+    std::cerr << text + "\n";
+    return;
+  }
+  // A line that wraps could not be erased.
+  const std::string line = ((fraction ? bar(*fraction) : "") + text).substr(0, terminal_width() - 1);
+  std::cerr << std::string(kEraseLine) + line;
+  drawn_ = true;
+}
+
+void ProgressLine::say(const std::string& text) {
+  clear();
+  std::cerr << text + "\n";
+}
+
+void ProgressLine::clear() {
+  if (!drawn_) return;
+  std::cerr << kEraseLine;
+  drawn_ = false;
+  shown_.clear();
+}
+
+ProgressSink ProgressLine::sink() {
+  return [this](const Progress& progress) {
+    const auto amount = [&](std::int64_t count) {
+      return progress.counts_bytes ? describe_bytes(count) : std::to_string(count);
+    };
+    if (progress.total > 0) {
+      show(fmt::format("{}: {} of {}", progress.task, amount(progress.done), amount(progress.total)),
+           static_cast<double>(progress.done) / static_cast<double>(progress.total));
+    } else {
+      show(progress.done > 0 ? fmt::format("{}: {}", progress.task, amount(progress.done)) : progress.task, {});
+    }
+  };
+}
+
+}  // namespace trainyard::cli

@@ -1,0 +1,101 @@
+#include <fmt/format.h>
+
+#include <iostream>
+
+#include "base/files.h"
+#include "base/wording.h"
+#include "commands.h"
+#include "run/checkpoints.h"
+#include "run/known_runs.h"
+#include "run/run_reader.h"
+
+namespace trainyard::cli {
+namespace {
+
+Json run_json(const fs::path& run) {
+  Json json = to_json(read_status(run));
+  json["name"] = run_path(run).filename().string();
+  json["path"] = run_path(run).string();
+  return json;
+}
+
+Json checkpoint_json(const Checkpoint& checkpoint) {
+  const auto nullable = [](const std::optional<double>& loss) { return loss ? Json(*loss) : Json(); };
+  return {{"step", checkpoint.position.step},
+          {"epoch", checkpoint.position.epoch},
+          {"path", checkpoint.path.string()},
+          {"bytes", checkpoint.bytes()},
+          {"ends_epoch", checkpoint.ends_epoch},
+          {"ends_run", checkpoint.ends_run},
+          {"train_loss", nullable(checkpoint.train_loss)},
+          {"validation_loss", nullable(checkpoint.validation_loss)}};
+}
+
+template <typename Item, typename Convert>
+void print_json_array(const std::vector<Item>& items, Convert convert) {
+  Json array = Json::array();
+  for (const Item& item : items) array.push_back(convert(item));
+  std::cout << json_line(array) << "\n";
+}
+
+std::string loss_text(const std::optional<double>& loss) { return loss ? fmt::format("{:.4f}", *loss) : "-"; }
+
+}  // namespace
+
+void show_status(const Arguments& arguments) {
+  if (arguments.json) {
+    std::cout << json_line(run_json(arguments.subject)) << "\n";
+    return;
+  }
+  const RunStatus status = read_status(arguments.subject);
+  RunReader reader(arguments.subject);
+  reader.poll();
+  const auto row = [](const char* label, const std::string& text) {
+    std::cout << fmt::format("{:<12}{}\n", label, text);
+  };
+  const auto measure = [](const MetricsRow& last) {
+    return fmt::format("loss {:.4f} at step {}", last.loss, last.step);
+  };
+  row("State", to_string(status.state) + (status.activity.empty() ? "" : " (" + status.activity + ")"));
+  row("Step", fmt::format("{} of {}, in epoch {} of {}", status.step, status.steps, status.epoch, status.epochs));
+  if (!reader.train().empty()) row("Training", measure(reader.train().back()));
+  if (!reader.validation().empty()) row("Validation", measure(reader.validation().back()));
+  if (!status.pids.empty()) row("Processes", fmt::format("{}", fmt::join(status.pids, " ")));
+  if (!status.error.empty()) row("Error", status.error);
+}
+
+void list_runs(const Arguments& arguments) {
+  const std::vector<fs::path> runs = known_runs();
+  if (arguments.json) {
+    print_json_array(runs, run_json);
+    return;
+  }
+  if (runs.empty()) std::cerr << "There are no runs yet. `trainyard train RECIPE` starts one.\n";
+  for (const fs::path& run : runs) {
+    const RunStatus status = read_status(run);
+    std::cout << fmt::format("{:<12}{:>14}  {}\n", to_string(status.state),
+                             fmt::format("{}/{}", status.step, status.steps), run.string());
+  }
+}
+
+void show_checkpoints(const Arguments& arguments) {
+  require_run(arguments.subject);
+  const std::vector<Checkpoint> checkpoints = list_checkpoints(arguments.subject);
+  if (arguments.json) {
+    print_json_array(checkpoints, checkpoint_json);
+    return;
+  }
+  if (checkpoints.empty()) {
+    std::cerr << "The run has no checkpoint yet.\n";
+    return;
+  }
+  constexpr std::string_view kColumns = "{:>8}  {:<9}{:>8}{:>12}{:>10}  {}\n";
+  std::cout << fmt::format(kColumns, "Step", "Epoch", "Loss", "Validation", "Size", "Folder");
+  for (const Checkpoint& one : checkpoints) {
+    std::cout << fmt::format(
+        kColumns, one.position.step, fmt::format("{}{}", one.position.epoch, one.ends_epoch ? " (end)" : ""),
+        loss_text(one.train_loss), loss_text(one.validation_loss), describe_bytes(one.bytes()), one.path.string());
+  }
+}
+
+}  // namespace trainyard::cli

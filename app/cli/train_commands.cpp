@@ -1,0 +1,163 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <iostream>
+#include <ranges>
+
+#include "base/files.h"
+#include "base/wording.h"
+#include "commands.h"
+#include "progress_line.h"
+#include "recipe/yaml.h"
+#include "run/run_reader.h"
+#include "run/supervisor.h"
+
+namespace trainyard::cli {
+namespace {
+
+/// Shows a live run from its folder, as the window does.
+class RunDisplay {
+ public:
+  RunDisplay(const PreparedRun& launch, ProgressLine& line)
+      : run_(launch.recipe.output), line_(&line), reader_(run_), said_(launch.notices) {
+    reader_.poll();
+  }
+
+  void update(bool stopping) {
+    if (stopping && !std::exchange(stopping_, true)) {
+      line_->say("Saving and stopping. Press Ctrl-C again to end at once, without saving.");
+    }
+    tell_news();
+    const RunStatus status = read_status(run_);
+    line_->show(describe(status),
+                static_cast<double>(status.step) / static_cast<double>(std::max<std::int64_t>(status.steps, 1)));
+  }
+
+  void tell_news() {
+    const RunReader::Change change = reader_.poll();
+    for (const MetricsRow& row : reader_.validation() | std::views::drop(change.validation_kept)) {
+      line_->say(
+          fmt::format("Step {}: validation loss {:.4f}, accuracy {:.1f}%", row.step, row.loss, row.accuracy * 100));
+    }
+    for (const Event& event : reader_.events() | std::views::drop(change.events_kept)) {
+      if (event.type == "saved") line_->say(fmt::format("Step {}: saved", event.step));
+      const std::string message = event.details.value("message", "");
+      if (event.type == "notice" && std::ranges::find(said_, message) == said_.end()) line_->say("note: " + message);
+    }
+  }
+
+  [[nodiscard]] const RunReader& reader() const { return reader_; }
+
+ private:
+  [[nodiscard]] std::string describe(const RunStatus& status) const {
+    std::string text = fmt::format("step {}/{}", status.step, status.steps);
+    if (status.state == RunState::kPaused) return text + "  Paused";
+    if (!status.activity.empty() || reader_.train().empty()) return text + "  " + status.activity;
+
+    constexpr int kRecentSteps = 20;
+    double seconds = 0;
+    double tokens = 0;
+    double steps = 0;
+    for (const MetricsRow& row : reader_.train() | std::views::reverse | std::views::take(kRecentSteps)) {
+      seconds += row.seconds;
+      tokens += static_cast<double>(row.tokens);
+      ++steps;
+    }
+    text += fmt::format("  loss {:.4f}", reader_.train().back().loss);
+    if (seconds <= 0) return text;
+    return fmt::format("{}  {} tokens/s  {} left", text, describe_count(tokens / seconds),
+                       describe_duration(seconds / steps * static_cast<double>(status.steps - status.step)));
+  }
+
+  fs::path run_;
+  ProgressLine* line_;
+  RunReader reader_;
+  std::vector<std::string> said_;
+  bool stopping_ = false;
+};
+
+void print_answers(const std::vector<std::string>& prompts, const std::vector<Event>& events) {
+  for (const std::string& prompt : prompts) {
+    std::vector<const Event*> answers;
+    for (const Event& event : events) {
+      if (event.type == "answered" && event.details.value("prompt", "") == prompt) answers.push_back(&event);
+    }
+    if (answers.empty()) continue;
+    const auto print = [](const char* label, const Event& event) {
+      std::cout << fmt::format("{} (step {}): {}\n", label, event.step, event.details.value("answer", ""));
+    };
+    std::cout << "\nPrompt: " << prompt << "\n";
+    print("Before", *answers.front());
+    if (answers.back()->step != answers.front()->step) print("After", *answers.back());
+    if (&prompt == &prompts.back()) std::cout << "\n";
+  }
+}
+
+void print_ending(const fs::path& run, const RunStatus& status, const RunReader& reader) {
+  if (status.state == RunState::kFailed) throw std::runtime_error(status.error);
+  if (status.state == RunState::kInterrupted) {
+    throw std::runtime_error(
+        fmt::format("Ended at step {} without saving. `trainyard resume {}` goes on from the latest checkpoint.",
+                    status.step, run.string()));
+  }
+  const std::string loss = reader.train().empty() ? "" : fmt::format(" with loss {:.4f}", reader.train().back().loss);
+  const bool finished = status.state == RunState::kFinished;
+  std::cout << fmt::format("{} at step {}{}. The run is in {}\n", finished ? "Finished" : "Stopped", status.step, loss,
+                           run.string());
+  if (!finished) std::cout << fmt::format("To go on: trainyard resume {}\n", run.string());
+}
+
+void carry_out(PreparedRun launch, bool detach, ProgressLine& line) {
+  const Recipe recipe = launch.recipe;
+  for (const std::string& notice : launch.notices) line.say("note: " + notice);
+  line.clear();
+  if (detach) {
+    supervise_detached(std::move(launch));
+    std::cout << recipe.output.string() << "\n";
+    return;
+  }
+  line.say(fmt::format("Training from step {} to {} in {}", launch.status.step, launch.status.steps,
+                       recipe.output.string()));
+  RunDisplay display(launch, line);
+  const RunStatus status = supervise(std::move(launch), [&](bool stopping) { display.update(stopping); });
+  display.tell_news();
+  line.clear();
+  if (status.state != RunState::kFailed) print_answers(recipe.generate.prompts, display.reader().events());
+  print_ending(recipe.output, status, display.reader());
+}
+
+void take_up_present_run(const Recipe& recipe, const Arguments& arguments, ProgressLine& line) {
+  ResumeRequest request = resume_request_for(recipe);
+  request.allow_changed_inputs = arguments.allow_changed_inputs;
+  try {
+    carry_out(prepare_resume(request, line.sink()), arguments.detach, line);
+  } catch (const NothingLeft& complete) {
+    // A job script that runs again after its run has finished has nothing to be sorry for.
+    line.say(complete.what());
+    if (arguments.detach) std::cout << recipe.output.string() << "\n";
+  }
+}
+
+}  // namespace
+
+void train(const Arguments& arguments) {
+  const Recipe recipe = read_recipe(arguments.subject, arguments.overrides);
+  ProgressLine line;
+  if (arguments.resume_if_present && holds_run(recipe.output)) {
+    take_up_present_run(recipe, arguments, line);
+  } else {
+    carry_out(prepare_new_run(recipe, line.sink()), arguments.detach, line);
+  }
+}
+
+void resume(const Arguments& arguments) {
+  ResumeRequest request{.run = arguments.subject,
+                        .from = arguments.from,
+                        .overrides = arguments.overrides,
+                        .allow_changed_inputs = arguments.allow_changed_inputs};
+  if (!arguments.into.empty()) request.into = arguments.into;
+  ProgressLine line;
+  carry_out(prepare_resume(request, line.sink()), arguments.detach, line);
+}
+
+}  // namespace trainyard::cli

@@ -1,0 +1,234 @@
+#include "run/checkpoints.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/hash.h"
+#include "run/manifest.h"
+#include "run/run_folder.h"
+
+namespace trainyard {
+namespace {
+
+constexpr const char* kDraftPrefix = ".draft_";
+
+struct Shelf {
+  std::vector<Checkpoint> readable;  ///< By rising step. A crash while one is being replaced leaves its step twice.
+  std::vector<std::string> damaged;  ///< Why the other folders' manifests cannot be read.
+  std::optional<std::string> newer;
+};
+
+Shelf scan(const fs::path& run) {
+  Shelf shelf;
+  std::error_code missing;
+  for (const auto& entry : fs::directory_iterator(run_path(run) / run_files::kCheckpoints, missing)) {
+    const std::string name = entry.path().filename().string();
+    if (name.starts_with(kDraftPrefix) || name.find("_step_") == std::string::npos) continue;
+    try {
+      if (entry.is_directory(missing)) shelf.readable.push_back(read_manifest(entry.path()));
+    } catch (const NewerCheckpoint& error) {
+      shelf.newer = error.what();
+    } catch (const InputError& error) {
+      shelf.damaged.emplace_back(error.what());
+    }
+  }
+  std::ranges::sort(shelf.readable, [](const Checkpoint& a, const Checkpoint& b) {
+    return std::tie(a.position.step, a.path) < std::tie(b.position.step, b.path);
+  });
+  return shelf;
+}
+
+void check_sizes(const Checkpoint& checkpoint) {
+  for (const CheckpointFile& file : checkpoint.files) {
+    const fs::path path = checkpoint.path / file.name;
+    if (const std::int64_t bytes = File::open(path).size(); bytes != file.bytes) {
+      throw FileError(path, fmt::format("The file is damaged: it has {} bytes instead of {}.", bytes, file.bytes));
+    }
+  }
+}
+
+void check_contents(const Checkpoint& checkpoint) {
+  check_sizes(checkpoint);
+  for (const CheckpointFile& file : checkpoint.files) {
+    const fs::path path = checkpoint.path / file.name;
+    if (hash_file(path) != file.checksum) throw FileError(path, "The file is damaged: its checksum has changed.");
+  }
+}
+
+/// The earliest of those with the lowest validation loss.
+const Checkpoint* best_of(const std::vector<Checkpoint>& checkpoints) {
+  const Checkpoint* best = nullptr;
+  double lowest = INFINITY;
+  for (const Checkpoint& checkpoint : checkpoints) {
+    if (const double loss = checkpoint.validation_loss.value_or(INFINITY); loss < lowest) {
+      best = &checkpoint;
+      lowest = loss;
+    }
+  }
+  return best;
+}
+
+std::string step_name(const Checkpoint& checkpoint) { return fmt::format("step:{}", checkpoint.position.step); }
+
+std::string epoch_name(const Checkpoint& checkpoint) {
+  return checkpoint.ends_epoch ? fmt::format("epoch:{}", checkpoint.position.epoch) : "";
+}
+
+std::string describe_all(const std::vector<Checkpoint>& checkpoints) {
+  std::vector<std::string> names;
+  for (const Checkpoint& checkpoint : checkpoints) {
+    names.push_back(step_name(checkpoint) + (checkpoint.ends_epoch ? " (" + epoch_name(checkpoint) + ")" : ""));
+  }
+  return names.empty() ? "The run has no checkpoint yet." : fmt::format("The run has {}.", fmt::join(names, ", "));
+}
+
+Checkpoint select(const fs::path& run, const std::vector<Checkpoint>& checkpoints, const std::string& from) {
+  if (from == "best") {
+    if (const Checkpoint* best = best_of(checkpoints)) return *best;
+    throw FileError(run, "No checkpoint has a validation loss, so none is the best. " + describe_all(checkpoints));
+  }
+  if (!from.starts_with("step:") && !from.starts_with("epoch:")) {
+    throw InputError(fmt::format("Cannot read \"{}\" as a checkpoint. Use latest, best, epoch:N or step:N.", from));
+  }
+  for (const Checkpoint& checkpoint : std::views::reverse(checkpoints)) {
+    if (from == step_name(checkpoint) || from == epoch_name(checkpoint)) return checkpoint;
+  }
+  throw FileError(run, fmt::format("There is no checkpoint at {}. {}", from, describe_all(checkpoints)));
+}
+
+// The rename makes it vanish whole: a crash in the middle leaves a draft, not a damaged checkpoint.
+void discard(const fs::path& folder) {
+  const fs::path hidden = folder.parent_path() / (kDraftPrefix + folder.filename().string());
+  fs::remove_all(hidden);
+  fs::rename(folder, hidden);
+  fs::remove_all(hidden);
+}
+
+/// Renames the finished draft at checkpoint.path into place. One that it replaces stays listed until then.
+fs::path move_into_place(const fs::path& run, const Checkpoint& checkpoint) {
+  const fs::path shelf = checkpoint.path.parent_path();
+  fs::path target = shelf / fmt::format("{}_epoch_{}_step_{}", run_path(run).filename().string(),
+                                        checkpoint.position.epoch, checkpoint.position.step);
+  const fs::path replaced = target.string() + ".replaced";
+  if (fs::exists(target)) {
+    if (fs::exists(replaced)) discard(replaced);
+    fs::rename(target, replaced);
+  }
+  fs::rename(checkpoint.path, target);
+  sync_folder(shelf);
+  sync_folder(run);
+  if (fs::exists(replaced)) discard(replaced);
+  return target;
+}
+
+void rotate(const fs::path& run, const Checkpoint& saved, std::int64_t keep) {
+  // Later steps exist only if the run went back past them, and must not push out the ones that it is making now.
+  std::vector<Checkpoint> lineage;
+  for (Checkpoint& checkpoint : scan(run).readable) {
+    if (checkpoint.position.step == saved.position.step && checkpoint.path != saved.path) {
+      discard(checkpoint.path);
+    } else if (checkpoint.position.step <= saved.position.step) {
+      lineage.push_back(std::move(checkpoint));
+    }
+  }
+  if (keep == 0) return;
+  const Checkpoint* best = best_of(lineage);
+  for (const Checkpoint& checkpoint : lineage | std::views::reverse | std::views::drop(keep)) {
+    if (!checkpoint.ends_epoch && !checkpoint.ends_run && &checkpoint != best) discard(checkpoint.path);
+  }
+}
+
+void link_or_copy(const fs::path& from, const fs::path& to) {
+  std::error_code refused;
+  fs::create_hard_link(from, to, refused);
+  if (!refused) return;
+  fs::copy_file(from, to);
+  File::open(to).sync();
+}
+
+}  // namespace
+
+std::int64_t Checkpoint::bytes() const {
+  std::int64_t total = 0;
+  for (const CheckpointFile& file : files) total += file.bytes;
+  return total;
+}
+
+std::vector<Checkpoint> list_checkpoints(const fs::path& run) {
+  std::vector<Checkpoint> checkpoints = scan(run).readable;
+  const auto repeats = std::ranges::unique(checkpoints, {}, [](const Checkpoint& one) { return one.position.step; });
+  checkpoints.erase(repeats.begin(), repeats.end());
+  return checkpoints;
+}
+
+std::optional<Checkpoint> latest_checkpoint(const fs::path& run, std::vector<std::string>& notices) {
+  Shelf shelf = scan(run);
+  if (shelf.newer) throw InputError(*shelf.newer);
+  for (const Checkpoint& checkpoint : std::views::reverse(shelf.readable)) {
+    try {
+      check_contents(checkpoint);
+    } catch (const InputError& error) {
+      shelf.damaged.emplace_back(error.what());
+      continue;
+    }
+    for (const std::string& damage : shelf.damaged) {
+      notices.push_back(fmt::format("{} The latest whole checkpoint is at step {}.", damage, checkpoint.position.step));
+    }
+    return checkpoint;
+  }
+  if (shelf.damaged.empty()) return std::nullopt;
+  throw InputError(fmt::format("{} The run has no whole checkpoint. To train it again from the start, move {} away.",
+                               shelf.damaged.front(), (run / run_files::kCheckpoints).string()));
+}
+
+Checkpoint find_checkpoint(const fs::path& run, const std::string& from, std::vector<std::string>& notices) {
+  if (from == "latest") {
+    if (std::optional<Checkpoint> latest = latest_checkpoint(run, notices)) return std::move(*latest);
+    throw FileError(run, describe_all({}));
+  }
+  Checkpoint checkpoint = select(run, list_checkpoints(run), from);
+  check_contents(checkpoint);
+  return checkpoint;
+}
+
+fs::path checkpoint_draft(const fs::path& run, const Position& position) {
+  fs::path draft = run_path(run) / run_files::kCheckpoints / fmt::format("{}{}", kDraftPrefix, position.step);
+  fs::create_directories(draft);
+  return draft;
+}
+
+Checkpoint publish_checkpoint(const fs::path& run, Checkpoint checkpoint, const CheckpointSettings& settings) {
+  checkpoint.path = checkpoint_draft(run, checkpoint.position);
+  check_sizes(checkpoint);
+  if (holds_run(run)) checkpoint.recipe_yaml = read_file(run / run_files::kRecipe);
+  // After a power cut, the metrics reach at least as far as the checkpoint that the run goes on from.
+  if (fs::exists(run / run_files::kMetrics)) File::open(run / run_files::kMetrics).sync();
+  write_manifest(checkpoint.path, checkpoint);
+  checkpoint.path = move_into_place(run, checkpoint);
+  rotate(run, checkpoint, settings.keep);
+  return checkpoint;
+}
+
+void adopt_checkpoint(const fs::path& run, const Checkpoint& checkpoint) {
+  Checkpoint adopted = checkpoint;
+  adopted.path = checkpoint_draft(run, checkpoint.position);
+  for (const CheckpointFile& file : checkpoint.files) {
+    link_or_copy(checkpoint.path / file.name, adopted.path / file.name);
+  }
+  write_manifest(adopted.path, adopted);
+  move_into_place(run, adopted);
+}
+
+void remove_checkpoint_drafts(const fs::path& run) {
+  std::error_code missing;
+  for (const auto& entry : fs::directory_iterator(run / run_files::kCheckpoints, missing)) {
+    if (entry.path().filename().string().starts_with(kDraftPrefix)) fs::remove_all(entry.path());
+  }
+}
+
+}  // namespace trainyard

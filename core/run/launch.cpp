@@ -1,0 +1,226 @@
+#include "run/launch.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/wording.h"
+#include "data/order.h"
+#include "plan/job.h"
+#include "recipe/settings.h"
+#include "recipe/yaml.h"
+#include "run/checkpoints.h"
+#include "run/journal.h"
+#include "run/known_runs.h"
+#include "run/ranks.h"
+#include "run/run_reader.h"
+
+namespace trainyard {
+namespace {
+
+/// Refuses a disk that cannot take one checkpoint, and warns of one that cannot take all that the run will keep.
+void check_disk(Job& job, std::int64_t steps) {
+  fs::path existing = job.recipe.output;
+  while (!fs::exists(existing)) existing = existing.parent_path();
+  const auto available = static_cast<std::int64_t>(fs::space(existing).available);
+  const std::int64_t each = job.plan.checkpoint_bytes;
+  if (available < each) {
+    throw SettingError("output", fmt::format("A checkpoint takes {}, but the disk of {} has {} free.",
+                                             describe_bytes(each), existing.string(), describe_bytes(available)));
+  }
+  const CheckpointSettings& settings = job.recipe.checkpoint;
+  std::int64_t periodic = settings.every_steps == 0 ? 0 : steps / settings.every_steps;
+  if (settings.keep > 0) periodic = std::min(periodic, settings.keep);
+  const std::int64_t count = std::min(steps, periodic + job.recipe.train.epochs + 1);
+  if (each > 0 && available / each < count) {
+    job.notices.push_back(fmt::format("The run may hold {} checkpoints of {} each, but its disk has {} free.", count,
+                                      describe_bytes(each), describe_bytes(available)));
+  }
+}
+
+RunStatus starting_status(const Job& job, const Position& position) {
+  return {.state = RunState::kStarting,
+          .activity = "Starting",
+          .step = position.step,
+          .steps = SampleOrder(job.train.size(), job.recipe).last_step(position),
+          .epoch = position.epoch,
+          .epochs = job.recipe.train.epochs};
+}
+
+RunLock lock_new_folder(const fs::path& run) {
+  RunLock lock(run);
+  // Again, now that no other process can be making a run here.
+  require_free_output(run);
+  return lock;
+}
+
+PreparedRun finish_launch(const Job& job, RunLock lock, const RunStatus& status) {
+  write_status(job.recipe.output, status);
+  write_run_recipe(job.recipe);
+  remember_run(job.recipe.output);
+  return {.recipe = job.recipe, .lock = std::move(lock), .status = status, .notices = job.notices};
+}
+
+/// From the key of each setting that differs to its value in `after`.
+Json differences(const Recipe& before, const Recipe& after) {
+  Json changes = Json::object();
+  for (const Setting& setting : settings()) {
+    const Json value = setting.read(after);
+    if (setting.key != "output" && value != setting.read(before)) changes[setting.key] = value;
+  }
+  return changes;
+}
+
+void require_same_model(const Recipe& before, const Recipe& after) {
+  const Json changes = differences(before, after);
+  for (const auto& [key, value] : changes.items()) {
+    if (key.starts_with("model.") || key == "task" || key == "optimizer.type") {
+      throw SettingError(key, fmt::format("The checkpoint was trained with {}={} and would not fit another value. "
+                                          "Start a new run to change it.",
+                                          key, get_setting(before, key)));
+    }
+  }
+}
+
+Recipe overridden(const Recipe& before, const std::vector<std::string>& overrides) {
+  Recipe after = with_overrides(before, overrides);
+  if (after.output != before.output) throw SettingError("output", "To resume into another folder, use --into.");
+  if (after.parallel.device == before.parallel.device && after.parallel.devices == before.parallel.devices)
+    return after;
+
+  // The ranks were counted for the old devices. Overrides that name them still win.
+  Recipe moved = before;
+  moved.parallel.ranks.reset();
+  moved.parallel.device = DeviceType::kAuto;
+  if (after.parallel.device == DeviceType::kCpu) moved.parallel.devices.clear();
+  return with_overrides(moved, overrides);
+}
+
+void check_inputs(Job& job, const Checkpoint& checkpoint, bool allow_changes) {
+  const auto report = [&](const std::string& key, const std::string& what) {
+    const std::string change =
+        fmt::format("{} changed since the checkpoint at step {}.", what, checkpoint.position.step);
+    if (!allow_changes) throw SettingError(key, change + " Put it back, or go on with --allow-changed-inputs.");
+    job.notices.push_back(change);
+  };
+  if (job.model_fingerprint != checkpoint.model_fingerprint) {
+    report("model.source", fmt::format("The base model ({})", job.recipe.model.source));
+  }
+  if (job.train.fingerprint() != checkpoint.data_fingerprint) {
+    report("data.train",
+           fmt::format("The training data ({}), or how it becomes tokens,", get_setting(job.recipe, "data.train")));
+  }
+}
+
+[[noreturn]] void refuse_complete(const fs::path& run, const Recipe& recipe, const Position& position) {
+  const bool at_limit = recipe.train.max_steps > 0 && position.step >= recipe.train.max_steps;
+  const std::string more = at_limit ? fmt::format("train.max_steps={}", position.step * 2)
+                                    : fmt::format("train.epochs={}", position.epoch + 1);
+  throw NothingLeft(
+      fmt::format("{0}: No step is left after step {1}. To train on, make the run longer, as in "
+                  "`trainyard resume {0} {2}`.",
+                  run.string(), position.step, more));
+}
+
+template <typename Keep>
+void copy_lines(const fs::path& from, const fs::path& to, Keep keep) {
+  JsonLinesTail source(from);
+  JsonLinesWriter copy(to);
+  for (auto lines = source.read(); !lines.values.empty(); lines = source.read()) {
+    for (const Json& line : lines.values) {
+      if (keep(line)) copy.append(line);
+    }
+  }
+  copy.sync();
+}
+
+void fill_branch(const fs::path& branch, const fs::path& parent, const Checkpoint& checkpoint) {
+  const std::int64_t step = checkpoint.position.step;
+  adopt_checkpoint(branch, checkpoint);
+  copy_lines(parent / run_files::kMetrics, branch / run_files::kMetrics,
+             [&](const Json& row) { return row.value("step", step) <= step; });
+  // A change at the checkpoint's own step came after it.
+  copy_lines(parent / run_files::kEvents, branch / run_files::kEvents, [&](const Json& event) {
+    const std::string type = event.value("event", "");
+    return (type == "answered" && event.value("step", step) <= step) ||
+           (type == "changed" && event.value("step", step) < step);
+  });
+  record_event(branch, "branched", step, {{"parent", parent.string()}});
+}
+
+/// Where a resume starts from.
+struct Origin {
+  Recipe recipe;
+  std::optional<Checkpoint> checkpoint;
+  std::optional<fs::path> branch;
+  std::vector<std::string> notices;
+};
+
+Origin find_origin(const ResumeRequest& request) {
+  Origin origin{.recipe = read_run_recipe(request.run)};
+  const fs::path run = origin.recipe.output;
+  if (request.from == "latest" && !request.into) {
+    if (is_locked(run)) throw FileError(run, "The run is live. `trainyard continue` takes a paused run on.");
+    origin.checkpoint = latest_checkpoint(run, origin.notices);
+    return origin;
+  }
+  const Checkpoint checkpoint = find_checkpoint(run, request.from, origin.notices);
+  const bool is_earlier = request.from != "latest" && checkpoint.position != list_checkpoints(run).back().position;
+  if (is_earlier && !checkpoint.recipe_yaml.empty()) {
+    origin.recipe = parse_recipe(checkpoint.recipe_yaml, run);
+    origin.recipe.output = run;
+  }
+  if (is_earlier || request.into) origin.branch = request.into ? run_path(*request.into) : free_run_path(run);
+  origin.checkpoint = checkpoint;
+  return origin;
+}
+
+}  // namespace
+
+PreparedRun prepare_new_run(const Recipe& recipe, const ProgressSink& progress) {
+  require_free_output(recipe.output);
+  Job job = prepare_job(recipe, ModelFiles::kAll, progress);
+  check_disk(job, job.plan.steps);
+  engine_program();
+  return finish_launch(job, lock_new_folder(recipe.output), starting_status(job, {}));
+}
+
+PreparedRun prepare_resume(const ResumeRequest& request, const ProgressSink& progress) {
+  const Origin origin = find_origin(request);
+  const fs::path& parent = origin.recipe.output;
+  Recipe recipe = overridden(origin.recipe, request.overrides);
+  if (origin.checkpoint) require_same_model(origin.recipe, recipe);
+  if (origin.branch) require_free_output(*origin.branch);
+  recipe.output = origin.branch.value_or(parent);
+
+  Job job = prepare_job(recipe, ModelFiles::kAll, progress);
+  job.notices.insert(job.notices.end(), origin.notices.begin(), origin.notices.end());
+  if (origin.checkpoint) check_inputs(job, *origin.checkpoint, request.allow_changed_inputs);
+  const Position position = origin.checkpoint ? origin.checkpoint->position : Position();
+  const RunStatus status = starting_status(job, position);
+  const Json changes = differences(origin.recipe, job.recipe);
+  // A run that died between its last save and its last word has only that word left to say.
+  const bool only_unfinished = !origin.branch && changes.empty() && read_status(parent).state != RunState::kFinished;
+  if (status.steps <= position.step && !only_unfinished) refuse_complete(parent, job.recipe, position);
+  check_disk(job, status.steps - position.step);
+  engine_program();
+
+  RunLock lock = origin.branch ? lock_new_folder(*origin.branch) : RunLock(parent);
+  if (origin.branch && origin.checkpoint) fill_branch(*origin.branch, parent, *origin.checkpoint);
+  PreparedRun launch = finish_launch(job, std::move(lock), status);
+  if (!changes.empty()) record_event(recipe.output, "changed", position.step, {{"settings", changes}});
+  return launch;
+}
+
+ResumeRequest resume_request_for(const Recipe& recipe) {
+  ResumeRequest request{.run = recipe.output};
+  const Json changes = differences(read_run_recipe(recipe.output), recipe);
+  for (const auto& [key, value] : changes.items()) {
+    if (value != "auto" && find_setting(key).applies(recipe)) {
+      request.overrides.push_back(fmt::format("{}={}", key, get_setting(recipe, key)));
+    }
+  }
+  return request;
+}
+
+}  // namespace trainyard

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "base/progress.h"
+#include "recipe/recipe.h"
+#include "run/records.h"
+#include "run/run_lock.h"
+
+// From a recipe or an earlier run to a folder that is ready for its ranks. Every check comes before the first change,
+// so an InputError leaves the disk as it was.
+
+namespace trainyard {
+
+/// A run that is `starting` and has no rank yet. supervisor.h takes it from here.
+struct PreparedRun {
+  Recipe recipe;  ///< Resolved. `output` is the run folder.
+  RunLock lock;
+  RunStatus status;
+  std::vector<std::string> notices;
+};
+
+PreparedRun prepare_new_run(const Recipe& recipe, const ProgressSink& progress);
+
+struct ResumeRequest {
+  std::filesystem::path run;
+  std::string from = "latest";
+  std::optional<std::filesystem::path> into;
+  std::vector<std::string> overrides;
+  bool allow_changed_inputs = false;
+};
+
+/// The run has reached the end that its recipe sets.
+class NothingLeft : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+/// Goes on in place from the latest checkpoint. From an earlier one, or `into` another folder, it makes a branch.
+PreparedRun prepare_resume(const ResumeRequest& request, const ProgressSink& progress);
+
+/// The request that takes the run at recipe.output on under `recipe`, whose `auto` values accept what the run has.
+ResumeRequest resume_request_for(const Recipe& recipe);
+
+}  // namespace trainyard

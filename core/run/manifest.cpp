@@ -1,0 +1,82 @@
+#include "run/manifest.h"
+
+#include <fmt/format.h>
+
+#include "base/files.h"
+#include "base/json.h"
+
+namespace trainyard {
+namespace {
+
+constexpr int kManifestFormat = 1;
+
+Json nullable(const std::optional<double>& number) { return number ? Json(*number) : Json(); }
+
+std::optional<double> optional_from(const Json& json) {
+  return json.is_null() ? std::nullopt : std::optional(json.get<double>());
+}
+
+Checkpoint checkpoint_from(const fs::path& folder, const Json& json) {
+  const auto integer = [&](const char* key) { return json.at(key).get<std::int64_t>(); };
+  Checkpoint checkpoint{.path = folder,
+                        .position = {integer("step"), integer("updates"), integer("epoch"), integer("samples_used")},
+                        .ends_epoch = json.at("ends_epoch").get<bool>(),
+                        .ends_run = json.at("ends_run").get<bool>(),
+                        .train_loss = optional_from(json.at("train_loss")),
+                        .validation_loss = optional_from(json.at("validation_loss")),
+                        .data_fingerprint = json.at("data_fingerprint").get<std::string>(),
+                        .model_fingerprint = json.at("model_fingerprint").get<std::string>(),
+                        .ranks = integer("ranks"),
+                        .threads = integer("threads"),
+                        .recipe_yaml = json.at("recipe").get<std::string>()};
+  for (const Json& file : json.at("files")) {
+    checkpoint.files.push_back({file.at("name").get<std::string>(), file.at("bytes").get<std::int64_t>(),
+                                file.at("checksum").get<std::string>()});
+    const std::string& name = checkpoint.files.back().name;
+    if (name.find('/') != std::string::npos) {
+      throw FileError(folder / kManifestName, fmt::format("The file {} is outside the checkpoint.", name));
+    }
+  }
+  return checkpoint;
+}
+
+}  // namespace
+
+Checkpoint read_manifest(const fs::path& folder) {
+  const fs::path file = folder / kManifestName;
+  const Json json = read_json(file);
+  try {
+    if (const int format = json.at("format").get<int>(); format > kManifestFormat) {
+      throw NewerCheckpoint(file, fmt::format("This has format {}, and this version reads up to format {}. Update "
+                                              "Trainyard.",
+                                              format, kManifestFormat));
+    }
+    return checkpoint_from(folder, json);
+  } catch (const Json::exception&) {
+    throw FileError(file, "A field is missing or has the wrong type.");
+  }
+}
+
+void write_manifest(const fs::path& folder, const Checkpoint& checkpoint) {
+  Json files = Json::array();
+  for (const CheckpointFile& file : checkpoint.files) {
+    files.push_back({{"name", file.name}, {"bytes", file.bytes}, {"checksum", file.checksum}});
+  }
+  replace_file(folder / kManifestName, json_document({{"format", kManifestFormat},
+                                                      {"step", checkpoint.position.step},
+                                                      {"updates", checkpoint.position.updates},
+                                                      {"epoch", checkpoint.position.epoch},
+                                                      {"samples_used", checkpoint.position.samples_used},
+                                                      {"ends_epoch", checkpoint.ends_epoch},
+                                                      {"ends_run", checkpoint.ends_run},
+                                                      {"train_loss", nullable(checkpoint.train_loss)},
+                                                      {"validation_loss", nullable(checkpoint.validation_loss)},
+                                                      {"data_fingerprint", checkpoint.data_fingerprint},
+                                                      {"model_fingerprint", checkpoint.model_fingerprint},
+                                                      {"ranks", checkpoint.ranks},
+                                                      {"threads", checkpoint.threads},
+                                                      {"files", files},
+                                                      {"recipe", checkpoint.recipe_yaml}}));
+}
+
+}  // namespace trainyard

@@ -1,0 +1,178 @@
+#include "run/ranks.h"
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <map>
+#include <system_error>
+
+#include "base/files.h"
+#include "base/system.h"
+#include "run/run_folder.h"
+#include "run/run_lock.h"
+
+namespace trainyard {
+namespace {
+
+constexpr int kCannotExecute = 127;
+constexpr const char* kStoreVariable = "TRAINYARD_STORE_FD";
+
+int checked(int result, const char* task) {
+  if (result < 0) throw std::system_error(errno, std::generic_category(), task);
+  return result;
+}
+
+class Descriptor {
+ public:
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() { ::close(number_); }
+
+  [[nodiscard]] int number() const { return number_; }
+
+ private:
+  int number_;
+};
+
+/// The socket stays open from here until rank 0 serves on it, so no other run can take the port in between.
+int listen_on_loopback(const Descriptor& socket) {
+  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  socklen_t size = sizeof address;
+  auto* generic = static_cast<sockaddr*>(static_cast<void*>(&address));
+  checked(::bind(socket.number(), generic, size), "Cannot bind a port for the ranks");
+  checked(::listen(socket.number(), SOMAXCONN), "Cannot listen for the ranks");
+  checked(::getsockname(socket.number(), generic, &size), "Cannot find the ranks' port");
+  return ntohs(address.sin_port);
+}
+
+using Environment = std::map<std::string, std::string>;
+
+Environment shared_environment(int count, int port) {
+  Environment variables;
+  for (char** entry = environ; *entry != nullptr; std::advance(entry, 1)) {
+    const std::string text = *entry;
+    const std::size_t equals = text.find('=');
+    // torchrun's variables would send the ranks to its store instead of ours.
+    if (equals != std::string::npos && !text.starts_with("TORCHELASTIC_")) {
+      variables[text.substr(0, equals)] = text.substr(equals + 1);
+    }
+  }
+  variables.erase(kStoreVariable);
+  variables["WORLD_SIZE"] = variables["LOCAL_WORLD_SIZE"] = std::to_string(count);
+  variables["MASTER_ADDR"] = "127.0.0.1";
+  variables["MASTER_PORT"] = std::to_string(port);
+
+  const std::string share = std::to_string(std::max(usable_cores() / count, 1));
+  const std::string threads = environment("OMP_NUM_THREADS").value_or(environment("MKL_NUM_THREADS").value_or(share));
+  variables["OMP_NUM_THREADS"] = threads;
+  variables["MKL_NUM_THREADS"] = environment("MKL_NUM_THREADS").value_or(threads);
+  return variables;
+}
+
+std::vector<char*> pointers_to(std::vector<std::string>& words) {
+  std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
+  for (std::string& word : words) pointers.push_back(word.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+struct Child {
+  std::vector<std::string> arguments;
+  Environment variables;
+  fs::path log;
+  std::vector<int> inherited;
+  std::array<int, 2> gate{};  ///< A pipe. The child waits until the parent has closed its end.
+};
+
+pid_t spawn(Child child) {
+  std::vector<std::string> assignments;
+  assignments.reserve(child.variables.size());
+  for (const auto& [name, value] : child.variables) assignments.push_back(fmt::format("{}={}", name, value));
+  const std::vector<char*> arguments = pointers_to(child.arguments);
+  const std::vector<char*> variables = pointers_to(assignments);
+  const File nothing = File::open("/dev/null");
+  const File log = File::append(child.log);
+  const pid_t parent = ::getpid();
+
+  if (const pid_t pid = checked(::fork(), "Cannot start a rank"); pid != 0) return pid;
+  // The parent may have died before the request took hold.
+  if (::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || ::getppid() != parent) ::_exit(kCannotExecute);
+  // Out of the terminal's group: Ctrl-C reaches the supervisor alone, which stops all ranks at one step.
+  ::setpgid(0, 0);
+  ::dup2(nothing.descriptor(), STDIN_FILENO);
+  ::dup2(log.descriptor(), STDOUT_FILENO);
+  ::dup2(log.descriptor(), STDERR_FILENO);
+  for (const int descriptor : child.inherited) ::fcntl(descriptor, F_SETFD, 0);
+  ::close(child.gate[1]);
+  for (char byte = 0; ::read(child.gate[0], &byte, 1) < 0 && errno == EINTR;) {
+  }
+  ::execve(arguments.front(), arguments.data(), variables.data());
+  ::perror(arguments.front());
+  ::_exit(kCannotExecute);
+}
+
+}  // namespace
+
+fs::path engine_program() {
+  fs::path program = sibling_program("trainyard-engine");
+  if (::access(program.c_str(), X_OK) != 0) {
+    throw std::runtime_error(fmt::format("{} is missing. Build or install Trainyard again.", program.string()));
+  }
+  return program;
+}
+
+void Ranks::start(const fs::path& run, int count, int lock_descriptor, const std::function<void()>& on_made) {
+  const Descriptor store(checked(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "Cannot open a socket"));
+  Child common{.arguments = {engine_program().string(), "resume", run.string()},
+               .variables = shared_environment(count, listen_on_loopback(store)),
+               .inherited = {lock_descriptor}};
+  common.variables[RunLock::kVariable] = std::to_string(lock_descriptor);
+  checked(::pipe2(common.gate.data(), O_CLOEXEC), "Cannot open a pipe");
+  const Descriptor gate_out(common.gate[0]);
+  const Descriptor gate_in(common.gate[1]);
+
+  for (int rank = 0; rank < count; ++rank) {
+    Child child = common;
+    child.log = rank_log(run, rank);
+    child.variables["RANK"] = child.variables["LOCAL_RANK"] = std::to_string(rank);
+    if (rank == 0) {
+      child.variables[kStoreVariable] = std::to_string(store.number());
+      child.inherited.push_back(store.number());
+    }
+    pids_.push_back(spawn(std::move(child)));
+    running_.push_back(rank);
+  }
+  on_made();
+}
+
+const std::vector<RankExit>& Ranks::exits() {
+  std::erase_if(running_, [this](int rank) {
+    int status = 0;
+    if (::waitpid(static_cast<pid_t>(pids_.at(rank)), &status, WNOHANG) == 0) return false;
+    exits_.push_back({rank, WIFEXITED(status) ? WEXITSTATUS(status) : 0, WIFSIGNALED(status) ? WTERMSIG(status) : 0});
+    return true;
+  });
+  return exits_;
+}
+
+void Ranks::kill() {
+  for (const int rank : running_) ::kill(static_cast<pid_t>(pids_[rank]), SIGKILL);
+  for (const int rank : running_) {
+    while (::waitpid(static_cast<pid_t>(pids_[rank]), nullptr, 0) < 0 && errno == EINTR) {
+    }
+  }
+  running_.clear();
+}
+
+}  // namespace trainyard

@@ -1,0 +1,103 @@
+#include "run/records.h"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+namespace trainyard {
+namespace {
+
+constexpr std::array<std::string_view, 7> kStateNames = {"starting", "running", "paused",     "stopped",
+                                                         "finished", "failed",  "interrupted"};
+constexpr std::array<std::string_view, 5> kCommandNames = {"none", "pause", "continue", "save", "stop"};
+
+double number_from(const Json& json) {
+  return json.is_null() ? std::numeric_limits<double>::quiet_NaN() : json.get<double>();
+}
+
+std::optional<double> optional_number(const Json& json, const char* key) {
+  return json.contains(key) ? std::optional(number_from(json.at(key))) : std::nullopt;
+}
+
+}  // namespace
+
+std::string to_string(RunState state) { return std::string(kStateNames.at(static_cast<std::size_t>(state))); }
+
+std::string to_string(Command command) { return std::string(kCommandNames.at(static_cast<std::size_t>(command))); }
+
+bool is_live(RunState state) {
+  return state == RunState::kStarting || state == RunState::kRunning || state == RunState::kPaused;
+}
+
+Json to_json(const MetricsRow& row) {
+  Json json = {{"step", row.step},
+               {"epoch", row.epoch},
+               {"split", row.split == Split::kTrain ? "train" : "validation"},
+               {"loss", row.loss},
+               {"accuracy", row.accuracy}};
+  if (row.lr) json["lr"] = *row.lr;
+  if (row.grad_norm) json["grad_norm"] = *row.grad_norm;
+  json["samples"] = row.samples;
+  json["tokens"] = row.tokens;
+  json["seconds"] = row.seconds;
+  if (row.peak_bytes) json["peak_bytes"] = *row.peak_bytes;
+  if (row.skipped) json["skipped"] = true;
+  return json;
+}
+
+MetricsRow metrics_row_from(const Json& json) {
+  MetricsRow row{.step = json.at("step").get<std::int64_t>(),
+                 .epoch = json.at("epoch").get<std::int64_t>(),
+                 .split = json.at("split") == "train" ? Split::kTrain : Split::kValidation,
+                 .loss = number_from(json.at("loss")),
+                 .accuracy = optional_number(json, "accuracy").value_or(0),
+                 .lr = optional_number(json, "lr"),
+                 .grad_norm = optional_number(json, "grad_norm"),
+                 .samples = json.value("samples", std::int64_t{0}),
+                 .tokens = json.value("tokens", std::int64_t{0}),
+                 .seconds = optional_number(json, "seconds").value_or(0),
+                 .skipped = json.value("skipped", false)};
+  if (json.contains("peak_bytes")) row.peak_bytes = json.at("peak_bytes").get<std::int64_t>();
+  return row;
+}
+
+Json to_json(const Event& event) {
+  Json json = {{"event", event.type}, {"time", event.time}, {"step", event.step}};
+  for (const auto& [key, value] : event.details.items()) json.emplace(key, Json(value));
+  return json;
+}
+
+Event event_from(const Json& json) {
+  Event event{.type = json.at("event").get<std::string>(),
+              .time = json.at("time").get<double>(),
+              .step = json.at("step").get<std::int64_t>(),
+              .details = json};
+  for (const char* key : {"event", "time", "step"}) event.details.erase(key);
+  return event;
+}
+
+Json to_json(const RunStatus& status) {
+  return {{"state", to_string(status.state)},
+          {"activity", status.activity},
+          {"step", status.step},
+          {"steps", status.steps},
+          {"epoch", status.epoch},
+          {"epochs", status.epochs},
+          {"pids", status.pids},
+          {"error", status.error.empty() ? Json() : Json(status.error)}};
+}
+
+RunStatus status_from(const Json& json) {
+  const auto* const name = std::ranges::find(kStateNames, json.at("state").get<std::string>());
+  return {
+      .state = name == kStateNames.end() ? RunState::kInterrupted : static_cast<RunState>(name - kStateNames.begin()),
+      .activity = json.value("activity", ""),
+      .step = json.at("step").get<std::int64_t>(),
+      .steps = json.value("steps", std::int64_t{0}),
+      .epoch = json.value("epoch", std::int64_t{0}),
+      .epochs = json.value("epochs", std::int64_t{0}),
+      .pids = json.value("pids", std::vector<std::int64_t>()),
+      .error = json.value("error", Json()).is_string() ? json.at("error").get<std::string>() : ""};
+}
+
+}  // namespace trainyard

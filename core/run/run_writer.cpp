@@ -1,0 +1,78 @@
+#include "run/run_writer.h"
+
+#include <unistd.h>
+
+#include <iostream>
+
+#include "run/control.h"
+#include "run/journal.h"
+#include "run/known_runs.h"
+#include "run/run_lock.h"
+
+namespace trainyard {
+namespace {
+
+/// Does what a supervisor would have, unless one has.
+std::optional<RunLock> claim(const Job& job) {
+  const fs::path& run = job.recipe.output;
+  if (inherits_lock(run)) return std::nullopt;
+  if (!holds_run(run)) require_free_output(run);
+  RunLock lock(run);
+  const RunStatus status = written_status(run);
+  write_status(run, {.step = status.step,
+                     .steps = job.plan.steps,
+                     .epoch = status.epoch,
+                     .epochs = job.recipe.train.epochs,
+                     .pids = {::getpid()}});
+  if (!holds_run(run)) write_run_recipe(job.recipe);
+  remember_run(run);
+  return lock;
+}
+
+}  // namespace
+
+struct RunWriter::Files {
+  fs::path run;
+  std::optional<RunLock> lock;
+  JsonLinesWriter metrics{run / run_files::kMetrics};
+  JsonLinesWriter events{run / run_files::kEvents};
+  CommandInbox inbox{run};
+};
+
+void report_rank_failure(const fs::path& run, int rank, const std::string& message) noexcept {
+  try {
+    if (holds_run(run)) write_rank_failure(run, {rank, ::getpid(), seconds_now(), message});
+  } catch (const std::exception& error) {
+    // The supervisor falls back on the last line of this rank's log.
+    std::cerr << error.what() << "\n" << message << "\n";
+  }
+}
+
+RunWriter::RunWriter(const Job& job) : files_(new Files{.run = job.recipe.output, .lock = claim(job)}) {
+  remove_checkpoint_drafts(files_->run);
+}
+
+RunWriter::~RunWriter() = default;
+
+std::optional<Checkpoint> RunWriter::starting_point() {
+  std::vector<std::string> notices;
+  std::optional<Checkpoint> checkpoint = latest_checkpoint(files_->run, notices);
+  for (const std::string& notice : notices) {
+    record("notice", checkpoint ? checkpoint->position.step : 0, {{"message", notice}});
+  }
+  return checkpoint;
+}
+
+void RunWriter::append(const MetricsRow& row) { files_->metrics.append(to_json(row)); }
+
+void RunWriter::record(const std::string& type, std::int64_t step, const Json& details) {
+  files_->events.append(to_json(Event{type, seconds_now(), step, details}));
+}
+
+void RunWriter::publish(const RunStatus& status) { write_status(files_->run, status); }
+
+Command RunWriter::next_command() { return files_->inbox.next(); }
+
+void RunWriter::acknowledge(const std::string& error) { files_->inbox.acknowledge(error); }
+
+}  // namespace trainyard
