@@ -32,7 +32,7 @@ const Setting* setting_named(const std::string& key) {
 
 std::string last_part(const std::string& key) { return key.substr(key.rfind('.') + 1); }
 
-/// Looks for a misspelling, then for the right name in the wrong section, then for the label used as a name.
+/// Looks for the right name in the wrong section, a shortened name, a misspelt one, and the label used as a name.
 std::optional<std::string> nearest_key(const std::string& key) {
   const std::string name = last_part(key);
   const std::string parent = key.substr(0, key.size() - name.size());
@@ -51,6 +51,9 @@ std::optional<std::string> nearest_key(const std::string& key) {
     return keys.at(std::ranges::find(words, word) - words.begin());
   };
   if (std::ranges::count(names, name) == 1) return key_of(names, name);
+  for (const std::string& sibling : siblings) {
+    if (!name.empty() && sibling.starts_with(name)) return parent + sibling;
+  }
   if (const auto sibling = nearest_word(name, siblings)) return parent + *sibling;
   if (const auto label = nearest_word(name, labels)) return key_of(labels, *label);
   if (const auto other = nearest_word(name, names); other && !siblings.empty()) return key_of(names, *other);

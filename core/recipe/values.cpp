@@ -37,7 +37,8 @@ std::string one_of(const std::vector<std::string>& words) {
 
 std::string describe_range(const SettingRange& range) {
   if (!range.min) return "";
-  if (!range.max) return fmt::format(" {} {}", range.excludes_min ? "above" : "from", *range.min);
+  if (!range.max && range.excludes_min) return fmt::format(" above {}", *range.min);
+  if (!range.max) return fmt::format(" from {} up", *range.min);
   return fmt::format(" from {} to {}{}", *range.min, range.excludes_max ? "below " : "", *range.max);
 }
 
@@ -77,7 +78,7 @@ double checked_number(const Setting& setting, const Json& raw) {
   const SettingRange& range = setting.range;
   const bool low = range.min && (range.excludes_min ? *number <= *range.min : *number < *range.min);
   const bool high = range.max && (range.excludes_max ? *number >= *range.max : *number > *range.max);
-  if (high && range.more_is_unsupported) refuse_unsupported(setting, text);
+  if (high && range.more_is_unsupported) refuse_unsupported(setting, fmt::format("{}={}", setting.key, text));
   if (low || high) refuse(setting, raw);
   return *number;
 }
