@@ -17,6 +17,8 @@ set(standard_headers
 trainyard_precompiled(core HEADERS ${standard_headers} LINK fmt::fmt nlohmann_json::nlohmann_json)
 trainyard_precompiled(torch HEADERS ${standard_headers} <ATen/core/Tensor.h>
                       LINK fmt::fmt nlohmann_json::nlohmann_json LibTorch::torch)
+# Qt also defines each target's own folders for QFINDTESTDATA, which would keep tests from sharing a precompiled header.
+set_target_properties(Qt6::Test PROPERTIES INTERFACE_COMPILE_DEFINITIONS QT_TESTLIB_LIB)
 trainyard_precompiled(tests HEADERS ${standard_headers} <QTest> OPTIONS -O0
                       LINK fmt::fmt nlohmann_json::nlohmann_json Qt6::Test)
 
@@ -42,9 +44,6 @@ function(trainyard_tests name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "PRECOMPILED" "SOURCES;LINK;DEPENDS")
   add_executable(${name}_tests ${arg_SOURCES})
   set_target_properties(${name}_tests PROPERTIES AUTOMOC ON RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
-  # Qt defines these as macros, which must equal those of the precompiled header.
-  set_target_properties(${name}_tests PROPERTIES QT_TESTCASE_BUILDDIR ${PROJECT_BINARY_DIR}
-                        QT_TESTCASE_SOURCEDIR ${PROJECT_SOURCE_DIR})
   target_compile_options(${name}_tests PRIVATE -O0)
   target_link_libraries(${name}_tests PRIVATE trainyard::support ${arg_LINK})
   if(arg_PRECOMPILED)
