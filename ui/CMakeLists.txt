@@ -1,0 +1,27 @@
+# The window does no heavy arithmetic, and -O1 builds it much sooner.
+set(ui_private_libraries Qt6::Svg QCustomPlotQt6::QCustomPlotQt6)
+
+trainyard_precompiled(ui
+  HEADERS ${standard_headers} <QtCore> <QAction> <QApplication> <QBoxLayout> <QDialog> <QLabel> <QPainter>
+          <QStyledItemDelegate> <QTableView> <QToolButton> <qevent.h>
+  LINK fmt::fmt nlohmann_json::nlohmann_json Qt6::Widgets ${ui_private_libraries}
+  OPTIONS -O1)
+
+trainyard_module(ui
+  SOURCES
+    charts/chart.cpp charts/chart_grid.cpp charts/series.cpp
+    models/background.cpp models/invocation.cpp models/recipe_draft.cpp models/recipe_files.cpp models/run_rows.cpp
+    models/run_snapshot.cpp models/run_watcher.cpp models/table_model.cpp models/wording.cpp
+    pages/checkpoints_page.cpp pages/dashboard.cpp pages/main_window.cpp pages/new_page.cpp pages/run_dialogs.cpp
+    pages/runs_page.cpp
+    theme/icons.cpp theme/theme.cpp
+    widgets/banner.cpp widgets/details_pane.cpp widgets/parts.cpp widgets/plan_card.cpp widgets/recipe_form.cpp
+    widgets/run_header.cpp widgets/setting_field.cpp widgets/sidebar.cpp widgets/text_view.cpp widgets/tile.cpp
+  PUBLIC Qt6::Widgets trainyard::run
+  PRIVATE ${ui_private_libraries}
+  PRECOMPILED ui)
+target_compile_options(trainyard_ui PRIVATE -O1)
+set_target_properties(trainyard_ui PROPERTIES AUTOMOC ON AUTOGEN_ORIGIN_DEPENDS OFF)
+
+file(GLOB ui_resources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/resources/icons/* ${PROJECT_SOURCE_DIR}/resources/themes/*)
+qt_add_resources(trainyard_ui window PREFIX / BASE ${PROJECT_SOURCE_DIR}/resources FILES ${ui_resources})

@@ -1,0 +1,35 @@
+#include "ui/models/recipe_files.h"
+
+#include <QDir>
+#include <QFile>
+
+#include "base/files.h"
+#include "base/system.h"
+#include "recipe/yaml.h"
+#include "ui/models/background.h"
+
+namespace trainyard {
+
+QString recipeTitle(const QString& file) {
+  QFile recipe(file);
+  if (!recipe.open(QIODevice::ReadOnly)) return {};
+  const QString line = QString::fromUtf8(recipe.readLine());
+  return line.startsWith('#') ? line.mid(1).trimmed() : QString();
+}
+
+QList<Row> shippedRecipes() {
+  const QDir folder(fromPath(sibling_program("trainyard").parent_path() / "../../configs"));
+  QList<Row> rows;
+  for (const QFileInfo& file : folder.entryInfoList({"*.yaml"}, QDir::Files, QDir::Name)) {
+    const QString path = file.canonicalFilePath();
+    rows.append({.key = path, .cells = {file.completeBaseName(), recipeTitle(path)}, .tip = path});
+  }
+  return rows;
+}
+
+void writeRecipe(const QString& file, const Recipe& recipe, const QString& title) {
+  const std::string heading = title.isEmpty() ? "" : "# " + title.toStdString() + "\n";
+  replace_file(toPath(file), heading + recipe_to_yaml(recipe));
+}
+
+}  // namespace trainyard

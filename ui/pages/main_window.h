@@ -1,0 +1,39 @@
+#pragma once
+
+#include <QMainWindow>
+
+class QActionGroup;
+class QStackedWidget;
+
+namespace trainyard {
+
+class NewPage;
+class RunsPage;
+
+/// The frame: a rail of modes beside the current mode's page. It holds nothing that a run depends on.
+class MainWindow : public QMainWindow {
+  Q_OBJECT
+ public:
+  /// `path` is a recipe or a run folder. Without one, the window opens on a live run if there is one.
+  explicit MainWindow(const QString& path = {});
+
+ protected:
+  void closeEvent(QCloseEvent* event) override;
+
+ private:
+  enum class Mode : std::uint8_t { kNew, kRuns, kCheckpoints };
+
+  QWidget* makeRail();
+  QWidget* makeThemeSwitch();
+  void connectPages();
+  void open(const QString& path);
+  void setMode(Mode mode);
+
+  QActionGroup* modes_;
+  QStackedWidget* pages_ = nullptr;
+  NewPage* new_ = nullptr;
+  RunsPage* runs_ = nullptr;
+  bool editsSettled_ = false;
+};
+
+}  // namespace trainyard

@@ -1,0 +1,135 @@
+#include "ui/theme/theme.h"
+
+#include <QApplication>
+#include <QFile>
+#include <QPalette>
+#include <QSettings>
+#include <QStyleFactory>
+#include <algorithm>
+#include <array>
+
+namespace trainyard {
+namespace {
+
+struct NamedColor {
+  Ink ink;
+  const char* name;  ///< {name} in the style sheet.
+  QRgb light;
+  QRgb dark;
+};
+
+// Blue against orange keeps training and validation apart under every common colour blindness.
+constexpr auto kColors = std::to_array<NamedColor>({
+    {Ink::kWindow, "window", 0xf4f5f8, 0x111319},
+    {Ink::kSurface, "surface", 0xffffff, 0x191c24},
+    {Ink::kHover, "hover", 0xeef0f5, 0x232733},
+    {Ink::kBorder, "border", 0xe3e6ed, 0x272b37},
+    {Ink::kOutline, "outline", 0xcfd4df, 0x394052},
+    {Ink::kText, "text", 0x1a1e29, 0xe7e9f0},
+    {Ink::kMuted, "muted", 0x626a7c, 0x98a0b3},
+    {Ink::kFaint, "faint", 0xa2a9b8, 0x5d6578},
+    {Ink::kAccent, "accent", 0x3d5ce0, 0x7f9bff},
+    {Ink::kAccentFill, "accent-fill", 0x3d5ce0, 0x4666e8},
+    {Ink::kAccentPressed, "accent-pressed", 0x304cc4, 0x5877f2},
+    {Ink::kAccentWash, "accent-wash", 0xeaeefe, 0x222a48},
+    {Ink::kOnAccent, "on-accent", 0xffffff, 0xffffff},
+    {Ink::kValidation, "validation", 0xd9730d, 0xf5a54a},
+    {Ink::kSuccess, "success", 0x14804a, 0x4cc98a},
+    {Ink::kSuccessWash, "success-wash", 0xe4f5ec, 0x162e26},
+    {Ink::kWarning, "warning", 0xa86400, 0xeab54e},
+    {Ink::kWarningWash, "warning-wash", 0xfdf2dc, 0x352a15},
+    {Ink::kDanger, "danger", 0xc92f3c, 0xff8189},
+    {Ink::kDangerWash, "danger-wash", 0xfdecee, 0x371d25},
+    {Ink::kRail, "rail", 0x171a24, 0x0b0c11},
+    {Ink::kRailActive, "rail-active", 0x2c3245, 0x222634},
+    {Ink::kRailText, "rail-text", 0x9ba3b8, 0x8d95a9},
+});
+
+constexpr auto kModeKey = "window/theme";
+
+QColor shade(const NamedColor& named, bool dark) { return QColor::fromRgb(dark ? named.dark : named.light); }
+
+QColor shade(Ink ink, bool dark) { return shade(*std::ranges::find(kColors, ink, &NamedColor::ink), dark); }
+
+// Qt 6.4 has no colour scheme to ask for, but a desktop's platform theme shows it in the first palette.
+bool desktopIsDark() {
+  const QPalette palette = QApplication::palette();
+  return palette.color(QPalette::Window).lightness() < palette.color(QPalette::WindowText).lightness() ||
+         qEnvironmentVariable("GTK_THEME").endsWith("dark", Qt::CaseInsensitive);
+}
+
+QPalette paletteFor(bool dark) {
+  QPalette palette(shade(Ink::kSurface, dark), shade(Ink::kWindow, dark));
+  for (const auto role : {QPalette::WindowText, QPalette::Text, QPalette::ButtonText, QPalette::ToolTipText}) {
+    palette.setColor(role, shade(Ink::kText, dark));
+    palette.setColor(QPalette::Disabled, role, shade(Ink::kFaint, dark));
+  }
+  palette.setColor(QPalette::Base, shade(Ink::kSurface, dark));
+  palette.setColor(QPalette::AlternateBase, shade(Ink::kWindow, dark));
+  palette.setColor(QPalette::PlaceholderText, shade(Ink::kFaint, dark));
+  palette.setColor(QPalette::Highlight, shade(Ink::kAccentFill, dark));
+  palette.setColor(QPalette::HighlightedText, shade(Ink::kOnAccent, dark));
+  palette.setColor(QPalette::Link, shade(Ink::kAccent, dark));
+  return palette;
+}
+
+QString styleSheetFor(bool dark) {
+  QFile file(":/themes/style.qss");
+  if (!file.open(QIODevice::ReadOnly)) qFatal("The style sheet is missing from the program's resources.");
+  QString sheet = QString::fromUtf8(file.readAll());
+  for (const NamedColor& named : kColors) sheet.replace(QString("{%1}").arg(named.name), shade(named, dark).name());
+  return sheet;
+}
+
+}  // namespace
+
+Theme& Theme::instance() {
+  static auto* const theme = new Theme(QCoreApplication::instance());
+  return *theme;
+}
+
+Theme::Theme(QObject* parent)
+    : QObject(parent),
+      mode_(static_cast<Mode>(std::clamp(QSettings().value(kModeKey).toInt(), 0, static_cast<int>(Mode::kDark)))),
+      systemIsDark_(desktopIsDark()) {
+  QApplication::setStyle(QStyleFactory::create("Fusion"));
+  QApplication::setFont(textFont(13));
+  apply();
+}
+
+void Theme::setMode(Mode mode) {
+  mode_ = mode;
+  QSettings().setValue(kModeKey, static_cast<int>(mode));
+  apply();
+  emit changed();
+}
+
+void Theme::apply() const {
+  QApplication::setPalette(paletteFor(isDark()));
+  qobject_cast<QApplication*>(parent())->setStyleSheet(styleSheetFor(isDark()));
+}
+
+QColor color(Ink ink, double opacity) {
+  QColor result = shade(ink, Theme::instance().isDark());
+  result.setAlphaF(static_cast<float>(opacity));
+  return result;
+}
+
+QFont textFont(int pixels, QFont::Weight weight) {
+  QFont font("Inter");
+  font.setStyleHint(QFont::SansSerif);
+  font.setHintingPreference(QFont::PreferVerticalHinting);
+  font.setStyleStrategy(QFont::NoSubpixelAntialias);
+  font.setPixelSize(pixels);
+  font.setWeight(weight);
+  return font;
+}
+
+QFont codeFont(int pixels) {
+  QFont font = textFont(pixels);
+  font.setFamilies({"JetBrains Mono", "DejaVu Sans Mono"});
+  font.setStyleHint(QFont::Monospace);
+  return font;
+}
+
+}  // namespace trainyard

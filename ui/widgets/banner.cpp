@@ -1,0 +1,69 @@
+#include "ui/widgets/banner.h"
+
+#include <QAction>
+#include <QProgressBar>
+
+#include "ui/theme/icons.h"
+#include "ui/widgets/parts.h"
+
+namespace trainyard {
+namespace {
+
+/// A stack trace must not push the page out of the window.
+constexpr qsizetype kLongestMessage = 700;
+constexpr int kMostLines = 6;
+
+}  // namespace
+
+Banner::Banner(const QString& name)
+    : symbol_(glyph({}, 18)),
+      message_(paragraph({})),
+      progress_(new QProgressBar),
+      offer_(new QToolButton),
+      dismiss_(iconButton(command(this, "dismiss", tr("Dismiss"), icon("close")))) {
+  setObjectName(name);
+  progress_->setTextVisible(false);
+  progress_->setFixedWidth(160);
+  connect(dismiss_, &QToolButton::clicked, this, &QWidget::hide);
+  auto* layout = row({symbol_, message_, progress_, offer_, dismiss_}, {kGap, 8, 8, 8}, 10);
+  layout->setStretch(1, 1);
+  setLayout(layout);
+  hide();
+}
+
+void Banner::showFailure(const QString& message, QAction* offer) {
+  present("failure", icon("alert", Ink::kDanger), message, offer);
+}
+
+void Banner::showSuccess(const QString& message, QAction* offer) {
+  present("success", icon("check", Ink::kSuccess), message, offer);
+}
+
+void Banner::showNote(const QString& message) { present("progress", icon("info", Ink::kAccent), message, nullptr); }
+
+void Banner::showProgress(const QString& message, int percent, QAction* offer) {
+  present("progress", icon("info", Ink::kAccent), message, offer);
+  dismiss_->hide();
+  progress_->setRange(0, percent < 0 ? 0 : 100);
+  progress_->setValue(percent);
+  progress_->show();
+}
+
+QString Banner::message() const { return message_->text(); }
+
+void Banner::present(const char* role, const QIcon& symbol, const QString& message, QAction* offer) {
+  setRole(this, role);
+  symbol_->setIcon(symbol);
+  const QString start = message.section('\n', 0, kMostLines - 1).left(kLongestMessage);
+  message_->setText(start == message ? message : start + "…");
+  if (offer_->defaultAction() != offer) {
+    offer_->removeAction(offer_->defaultAction());
+    offer_->setDefaultAction(offer);
+  }
+  offer_->setVisible(offer != nullptr);
+  progress_->hide();
+  dismiss_->show();
+  show();
+}
+
+}  // namespace trainyard

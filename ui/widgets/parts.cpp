@@ -1,0 +1,201 @@
+#include "ui/widgets/parts.h"
+
+#include <QAction>
+#include <QComboBox>
+#include <QHeaderView>
+#include <QPainter>
+#include <QScrollArea>
+#include <QStyle>
+#include <QStyledItemDelegate>
+#include <QTableView>
+#include <QWheelEvent>
+
+#include "ui/models/wording.h"
+#include "ui/theme/icons.h"
+
+namespace trainyard {
+namespace {
+
+template <typename Box>
+Box* box(LayoutItems items, QMargins margins, int spacing) {
+  auto* layout = new Box;
+  layout->setContentsMargins(margins);
+  layout->setSpacing(spacing);
+  for (const auto& item : items) {
+    if (QWidget* const* widget = std::get_if<QWidget*>(&item)) {
+      layout->addWidget(*widget);
+    } else if (QLayout* const* inner = std::get_if<QLayout*>(&item)) {
+      layout->addLayout(*inner);
+    } else {
+      layout->addStretch(1);
+    }
+  }
+  return layout;
+}
+
+class StillComboBox : public QComboBox {
+ protected:
+  void wheelEvent(QWheelEvent* event) override { event->ignore(); }
+};
+
+}  // namespace
+
+QHBoxLayout* row(LayoutItems items, QMargins margins, int spacing) { return box<QHBoxLayout>(items, margins, spacing); }
+
+QVBoxLayout* column(LayoutItems items, QMargins margins, int spacing) {
+  return box<QVBoxLayout>(items, margins, spacing);
+}
+
+void setStyleProperty(QWidget* widget, const char* name, const QVariant& value) {
+  if (widget->property(name) == value) return;
+  widget->setProperty(name, value);
+  if (!widget->testAttribute(Qt::WA_WState_Polished)) return;
+  widget->style()->unpolish(widget);
+  widget->style()->polish(widget);
+  widget->update();
+}
+
+QLabel* label(const QString& text, const char* role) {
+  auto* label = new QLabel;
+  label->setTextFormat(Qt::PlainText);
+  label->setText(text);
+  setRole(label, role);
+  return label;
+}
+
+QLabel* paragraph(const QString& text, const char* role) {
+  QLabel* paragraph = label(text, role);
+  paragraph->setWordWrap(true);
+  paragraph->setTextInteractionFlags(Qt::TextSelectableByMouse);
+  paragraph->setMinimumWidth(1);  // A long path must not widen the window.
+  return paragraph;
+}
+
+ElidedLabel::ElidedLabel(const char* role) {
+  setTextFormat(Qt::PlainText);
+  setRole(this, role);
+}
+
+void ElidedLabel::paintEvent(QPaintEvent*) {
+  QPainter painter(this);
+  const bool fits = fontMetrics().horizontalAdvance(text()) <= width();
+  painter.drawText(rect(), alignment().toInt(),
+                   fits ? text() : fontMetrics().elidedText(text(), Qt::ElideMiddle, width()));
+}
+
+QToolButton* glyph(const QIcon& icon, int size) {
+  auto* glyph = new QToolButton;
+  setRole(glyph, "glyph");
+  glyph->setIcon(icon);
+  glyph->setIconSize({size, size});
+  glyph->setFocusPolicy(Qt::NoFocus);
+  glyph->setAttribute(Qt::WA_TransparentForMouseEvents);
+  return glyph;
+}
+
+QWidget* emptyView(const QString& iconName, const QString& title, const QString& advice, QAction* next) {
+  auto* layout = column({kStretch}, kPageMargins);
+  layout->addWidget(glyph(icon(iconName, Ink::kFaint), 40), 0, Qt::AlignHCenter);
+  layout->addWidget(label(title, "title"), 0, Qt::AlignHCenter);
+  layout->addWidget(label(advice, "muted"), 0, Qt::AlignHCenter);
+  if (next != nullptr) {
+    layout->addSpacing(8);
+    layout->addWidget(button(next, "primary"), 0, Qt::AlignHCenter);
+  }
+  layout->addStretch(1);
+  return frame("", layout);
+}
+
+QFrame* frame(const char* role, QLayout* layout) {
+  auto* frame = new QFrame;
+  setRole(frame, role);
+  if (layout != nullptr) frame->setLayout(layout);
+  return frame;
+}
+
+QScrollArea* scrolled(QLayout* layout) {
+  auto* area = new QScrollArea;
+  area->setWidget(frame("scrolled", layout));
+  area->setWidgetResizable(true);
+  area->setFocusPolicy(Qt::NoFocus);
+  area->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
+  area->viewport()->setAutoFillBackground(false);
+  return area;
+}
+
+QLayout* formRow(const QString& name, QLayout* content) {
+  QLabel* title = label(name);
+  title->setWordWrap(true);
+  title->setFixedWidth(116);
+  title->setContentsMargins(0, 7, 0, 0);
+  title->setAlignment(Qt::AlignTop);
+  auto* layout = row({title, content});
+  layout->setStretch(1, 1);
+  return layout;
+}
+
+QComboBox* comboBox() {
+  auto* box = new StillComboBox;
+  box->setFocusPolicy(Qt::StrongFocus);
+  box->setItemDelegate(new QStyledItemDelegate(box));  // The default one ignores the style sheet.
+  return box;
+}
+
+QTableView* table(QAbstractItemModel* model, const QString& name) {
+  auto* view = new QTableView;
+  view->setObjectName(name);
+  setRole(view, "plain");
+  view->setModel(model);
+  view->setShowGrid(false);
+  view->setWordWrap(false);
+  view->setTabKeyNavigation(false);
+  view->setSelectionBehavior(QAbstractItemView::SelectRows);
+  view->setSelectionMode(QAbstractItemView::SingleSelection);
+  view->setVerticalScrollMode(QAbstractItemView::ScrollPerPixel);
+  view->verticalHeader()->hide();
+  view->horizontalHeader()->setHighlightSections(false);
+  view->horizontalHeader()->setSectionsClickable(false);
+  return view;
+}
+
+QFrame* pageHeader(QLayout* title, QWidget* subtitle, QLayout* buttons) {
+  auto* layout = row({column({kStretch, title, subtitle, kStretch}, {}, 2), buttons}, {20, 0, kMargin, 0}, kMargin);
+  layout->setStretch(0, 1);
+  QFrame* header = frame("header", layout);
+  header->setFixedHeight(68);
+  return header;
+}
+
+QAction* command(QWidget* owner, const QString& name, const QString& text, const QIcon& icon,
+                 const QKeySequence& shortcut) {
+  auto* action = new QAction(icon, text, owner);
+  action->setObjectName(name);
+  action->setIconText(text);
+  action->setShortcut(shortcut);
+  owner->addAction(action);
+  setAvailable(action, {});
+  return action;
+}
+
+void setAvailable(QAction* action, const QString& obstacle) {
+  action->setEnabled(obstacle.isEmpty());
+  const QString keys = action->shortcut().toString(QKeySequence::NativeText);
+  action->setToolTip(obstacle.isEmpty() ? dotted({action->text(), keys}) : plainTip(obstacle));
+}
+
+QToolButton* button(QAction* action, const char* role) {
+  auto* button = new QToolButton;
+  button->setDefaultAction(action);
+  button->setToolButtonStyle(action->icon().isNull() ? Qt::ToolButtonTextOnly : Qt::ToolButtonTextBesideIcon);
+  button->setIconSize({16, 16});
+  setRole(button, role);
+  return button;
+}
+
+QToolButton* iconButton(QAction* action) {
+  QToolButton* result = button(action, "quiet");
+  result->setToolButtonStyle(Qt::ToolButtonIconOnly);
+  return result;
+}
+
+}  // namespace trainyard

@@ -1,0 +1,138 @@
+#include "ui/widgets/setting_field.h"
+
+#include <QAction>
+#include <QCheckBox>
+#include <QComboBox>
+#include <QFileDialog>
+#include <QLineEdit>
+#include <QPlainTextEdit>
+#include <QScopedValueRollback>
+#include <QTextBlock>
+
+#include "recipe/settings.h"
+#include "ui/models/recipe_draft.h"
+#include "ui/models/wording.h"
+#include "ui/theme/icons.h"
+#include "ui/widgets/parts.h"
+
+namespace trainyard {
+namespace {
+
+constexpr int kShortEditorWidth = 150;
+
+bool isShort(SettingType type) {
+  return type == SettingType::kInteger || type == SettingType::kNumber || type == SettingType::kChoice;
+}
+
+bool namesFiles(const Setting& setting) {
+  return setting.type == SettingType::kPath || setting.type == SettingType::kPathList ||
+         (setting.type == SettingType::kSource && setting.choices.empty());
+}
+
+}  // namespace
+
+SettingField::SettingField(const Setting& setting, RecipeDraft* draft)
+    : setting_(setting),
+      key_(QString::fromStdString(setting.key)),
+      draft_(draft),
+      editor_(makeEditor()),
+      note_(paragraph({})) {
+  const QString name = QString::fromStdString(setting.label);
+  editor_->setObjectName(key_);
+  editor_->setAccessibleName(name);
+  note_->setObjectName(key_ + " note");
+
+  auto* editing = row({editor_}, {}, 4);
+  if (namesFiles(setting)) editing->addWidget(makeBrowseButton());
+  if (isShort(setting.type)) editor_->setFixedWidth(kShortEditorWidth);
+  if (isShort(setting.type) || setting.type == SettingType::kBool) editing->addStretch(1);
+  QLayout* layout = formRow(name, column({editing, note_}, {}, 3));
+  layout->itemAt(0)->widget()->setToolTip(plainTip(key_));
+  setLayout(layout);
+
+  connect(draft_, &RecipeDraft::changed, this, &SettingField::refresh);
+}
+
+QWidget* SettingField::makeEditor() {
+  if (setting_.type == SettingType::kBool) return makeCheckBox();
+  if (setting_.type == SettingType::kChoice) return makeChoice();
+  if (setting_.type == SettingType::kTextList) return makeLines();
+  return makeLine();
+}
+
+QWidget* SettingField::makeCheckBox() {
+  auto* box = new QCheckBox;
+  showValue_ = [this, box] { box->setChecked(draft_->text(key_) == "true"); };
+  connect(box, &QCheckBox::toggled, this,
+          [this](bool on) { edit([&] { draft_->edit(key_, on ? "true" : "false"); }); });
+  return box;
+}
+
+QWidget* SettingField::makeChoice() {
+  QComboBox* box = comboBox();
+  for (const std::string& choice : setting_.choices) box->addItem(QString::fromStdString(choice));
+  showValue_ = [this, box] { box->setCurrentText(draft_->text(key_)); };
+  connect(box, &QComboBox::currentTextChanged, this,
+          [this](const QString& text) { edit([&] { draft_->edit(key_, text); }); });
+  return box;
+}
+
+QWidget* SettingField::makeLine() {
+  auto* line = new QLineEdit;
+  showValue_ = [this, line] {
+    if (const QString text = draft_->text(key_); line->text() != text) line->setText(text);
+  };
+  connect(line, &QLineEdit::textEdited, this, [this](const QString& text) { edit([&] { draft_->edit(key_, text); }); });
+  connect(line, &QLineEdit::editingFinished, this, &SettingField::refresh);
+  return line;
+}
+
+// An item is a paragraph. Within one, Shift+Enter gives a line separator, which stands for a newline.
+QWidget* SettingField::makeLines() {
+  auto* lines = new QPlainTextEdit;
+  setRole(lines, "field");
+  lines->setPlaceholderText(tr("One on each line"));
+  lines->setTabChangesFocus(true);
+  lines->setFixedHeight(76);
+  showValue_ = [this, lines] {
+    lines->setPlainText(draft_->items(key_).replaceInStrings(u"\n", QString(QChar::LineSeparator)).join('\n'));
+  };
+  connect(lines, &QPlainTextEdit::textChanged, this, [this, lines] {
+    QStringList items = lines->document()->toRawText().split(QChar::ParagraphSeparator, Qt::SkipEmptyParts);
+    edit([&] { draft_->editItems(key_, items.replaceInStrings(QString(QChar::LineSeparator), u"\n")); });
+  });
+  return lines;
+}
+
+QWidget* SettingField::makeBrowseButton() {
+  QAction* action = command(this, key_ + " browse", tr("Browse…"), icon("open"));
+  connect(action, &QAction::triggered, this, &SettingField::browse);
+  return iconButton(action);
+}
+
+void SettingField::browse() {
+  const QString title = QString::fromStdString(setting_.label);
+  if (setting_.type == SettingType::kPathList) {
+    const QStringList files = QFileDialog::getOpenFileNames(this, title, draft_->items(key_).value(0));
+    if (!files.isEmpty()) draft_->editItems(key_, files);
+  } else if (const QString folder = QFileDialog::getExistingDirectory(this, title); !folder.isEmpty()) {
+    draft_->edit(key_, folder);
+  }
+}
+
+void SettingField::edit(const std::function<void()>& change) {
+  if (exchanging_) return;
+  const QScopedValueRollback guard(exchanging_, true);
+  change();
+}
+
+void SettingField::refresh() {
+  setHidden(!setting_.applies(draft_->recipe()));
+  if (!draft_->isRefused(key_)) edit(showValue_);
+  const QString error = draft_->error(key_);
+  note_->setText(error.isEmpty() ? QString::fromStdString(setting_.help) : error);
+  setRole(note_, error.isEmpty() ? "caption" : "error");
+  setStyleProperty(editor_, "invalid", !error.isEmpty());
+}
+
+}  // namespace trainyard

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <QWidget>
+#include <functional>
+
+class QLabel;
+
+namespace trainyard {
+
+class RecipeDraft;
+struct Setting;
+
+/// A row of the settings table as a label, the editor that suits its type, and its help or error. The editor's object
+/// name is the setting's key.
+class SettingField : public QWidget {
+  Q_OBJECT
+ public:
+  SettingField(const Setting& setting, RecipeDraft* draft);
+
+  [[nodiscard]] QWidget* editor() const { return editor_; }
+
+ private:
+  QWidget* makeEditor();
+  QWidget* makeCheckBox();
+  QWidget* makeChoice();
+  QWidget* makeLine();
+  QWidget* makeLines();
+  QWidget* makeBrowseButton();
+  void browse();
+  void edit(const std::function<void()>& change);
+  void refresh();
+
+  const Setting& setting_;
+  QString key_;
+  RecipeDraft* draft_;
+  std::function<void()> showValue_;
+  QWidget* editor_;
+  QLabel* note_;
+  /// While set, the editor and the draft are exchanging a value, and neither answers the other.
+  bool exchanging_ = false;
+};
+
+}  // namespace trainyard
