@@ -30,4 +30,13 @@ struct Job {
 /// fetched, after everything else has passed, and their names and shapes checked.
 Job prepare_job(Recipe recipe, ModelFiles files, const ProgressSink& progress);
 
+/// What Job::model_fingerprint holds. Fetches the weights if need be.
+std::string fingerprint_model(const Recipe& recipe, const ModelSpec& spec, const ProgressSink& progress);
+
+/// A prompt as the task trains on it: a user's turn for sft, the start of a document for pretrain.
+std::vector<Token> encode_question(const TextFormat& text, Task task, const std::string& prompt);
+
+/// Why the model cannot answer the prompt, if it cannot.
+std::optional<std::string> prompt_problem(const std::vector<Token>& prompt, const Decoder& decoder);
+
 }  // namespace trainyard

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/progress.h"
+#include "hub/safetensors.h"
+#include "plan/model_spec.h"
+
+namespace trainyard {
+
+/// A pretrained model's weight files, matched to the tensors of its spec.
+class BaseWeights {
+ public:
+  /// Downloads them if need be. Throws InputError if one is missing, or has the wrong shape or no floating-point type.
+  BaseWeights(const std::string& source, const ModelSpec& spec, const ProgressSink& progress);
+
+  [[nodiscard]] const SafetensorsReader& files() const { return files_; }
+  /// Not for adapters, which no base model holds.
+  [[nodiscard]] const StoredTensor& stored(TensorId tensor) const { return stored_[tensor]; }
+
+  /// Covers each tensor's name and its first bytes: enough to tell two models apart without reading them whole.
+  [[nodiscard]] std::string fingerprint() const;
+
+ private:
+  [[nodiscard]] StoredTensor match(const ModelSpec& spec, TensorId tensor) const;
+  [[nodiscard]] std::vector<std::byte> first_bytes(const StoredTensor& tensor) const;
+  void check_tie(const ModelSpec& spec) const;
+
+  fs::path folder_;
+  SafetensorsReader files_;
+  std::vector<StoredTensor> stored_;
+};
+
+}  // namespace trainyard

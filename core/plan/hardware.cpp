@@ -1,0 +1,112 @@
+#include "plan/hardware.h"
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.h"
+#include "base/system.h"
+
+namespace trainyard {
+namespace {
+
+/// Calls the CUDA driver, which is loaded at run time so that nothing here needs it. True on success.
+template <typename... Arguments>
+bool call_driver(void* driver, const char* name, Arguments... arguments) {
+  const auto function = reinterpret_cast<int (*)(Arguments...)>(dlsym(driver, name));
+  return function != nullptr && function(arguments...) == 0;
+}
+
+void find_cards(Hardware& hardware) {
+  constexpr int kComputeCapabilityMajor = 75;
+  constexpr int kFirstMajorWithBf16 = 8;
+  void* driver = dlopen("libcuda.so.1", RTLD_NOW);
+  if (driver == nullptr) {
+    hardware.why_no_cards = "No NVIDIA driver is installed.";
+    return;
+  }
+  int count = 0;
+  if (!call_driver(driver, "cuInit", 0U) || !call_driver(driver, "cuDeviceGetCount", &count) || count == 0) {
+    hardware.why_no_cards = "The NVIDIA driver finds no GPU.";
+    return;
+  }
+  for (int index = 0; index < count; ++index) {
+    int device = 0;
+    int major = 0;
+    std::size_t bytes = 0;
+    call_driver(driver, "cuDeviceGet", &device, index);
+    call_driver(driver, "cuDeviceGetAttribute", &major, kComputeCapabilityMajor, device);
+    call_driver(driver, "cuDeviceTotalMem_v2", &bytes, device);
+    hardware.cards.push_back({static_cast<std::int64_t>(bytes), major >= kFirstMajorWithBf16});
+  }
+}
+
+/// The cards that the recipe may use, in the order that ranks take them.
+std::vector<Card> chosen_cards(const ParallelSettings& parallel, const Hardware& hardware) {
+  if (parallel.devices.empty()) return hardware.cards;
+  if (std::set(parallel.devices.begin(), parallel.devices.end()).size() != parallel.devices.size()) {
+    throw SettingError("parallel.devices", "A card is listed twice, but ranks cannot share one.");
+  }
+  std::vector<Card> cards;
+  for (const std::int64_t number : parallel.devices) {
+    if (number < 0 || number >= std::ssize(hardware.cards)) {
+      throw SettingError("parallel.devices", fmt::format("There is no card {}. This machine has {}, numbered from 0.",
+                                                         number, hardware.cards.size()));
+    }
+    cards.push_back(hardware.cards[number]);
+  }
+  return cards;
+}
+
+/// A launcher may spread the ranks over several machines.
+std::int64_t ranks_on_this_machine(const Recipe& recipe) {
+  const auto local = environment("LOCAL_WORLD_SIZE");
+  return local ? std::clamp<std::int64_t>(std::stoll(*local), 1, *recipe.parallel.ranks) : *recipe.parallel.ranks;
+}
+
+void resolve_for_cards(Recipe& recipe, const Hardware& hardware) {
+  if (hardware.cards.empty()) {
+    throw SettingError(recipe.parallel.devices.empty() ? "parallel.device" : "parallel.devices",
+                       hardware.why_no_cards + " Set parallel.device to cpu to train on the processor.");
+  }
+  const std::vector<Card> cards = chosen_cards(recipe.parallel, hardware);
+  if (!recipe.parallel.ranks) recipe.parallel.ranks = std::ssize(cards);
+  if (ranks_on_this_machine(recipe) > std::ssize(cards)) {
+    throw SettingError("parallel.ranks", fmt::format("{} ranks need a card each, but there are {}. Use {} or fewer.",
+                                                     ranks_on_this_machine(recipe), cards.size(), cards.size()));
+  }
+  const bool has_bf16 = std::ranges::all_of(cards, &Card::has_bf16);
+  if (recipe.train.precision == Precision::kBf16 && !has_bf16) {
+    throw SettingError("train.precision", "bf16 needs Ampere or later cards. Use fp32.");
+  }
+  if (recipe.train.precision == Precision::kAuto && has_bf16) recipe.train.precision = Precision::kBf16;
+}
+
+}  // namespace
+
+Hardware Hardware::detect() {
+  Hardware hardware{.host_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE)};
+  find_cards(hardware);
+  return hardware;
+}
+
+void resolve_for_hardware(Recipe& recipe, const Hardware& hardware) {
+  ParallelSettings& parallel = recipe.parallel;
+  if (parallel.device == DeviceType::kAuto) {
+    parallel.device = hardware.cards.empty() && parallel.devices.empty() ? DeviceType::kCpu : DeviceType::kCuda;
+  }
+  if (parallel.device == DeviceType::kCuda) resolve_for_cards(recipe, hardware);
+  if (!parallel.ranks) parallel.ranks = 1;
+  if (!parallel.zero) parallel.zero = 2;
+  if (recipe.train.precision == Precision::kAuto) recipe.train.precision = Precision::kFp32;
+}
+
+std::int64_t bytes_per_rank(const Recipe& recipe, const Hardware& hardware) {
+  if (recipe.parallel.device == DeviceType::kCpu) return hardware.host_bytes / ranks_on_this_machine(recipe);
+  return std::ranges::min(chosen_cards(recipe.parallel, hardware), {}, &Card::bytes).bytes;
+}
+
+}  // namespace trainyard

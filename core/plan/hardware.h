@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "recipe/recipe.h"
+
+namespace trainyard {
+
+struct Card {
+  std::int64_t bytes = 0;
+  bool has_bf16 = false;
+};
+
+struct Hardware {
+  std::int64_t host_bytes = 0;
+  std::vector<Card> cards;   ///< Numbered as CUDA numbers them, so CUDA_VISIBLE_DEVICES applies.
+  std::string why_no_cards;  ///< A sentence, where there are none.
+
+  /// Asks the NVIDIA driver, if there is one, without taking memory on any card.
+  static Hardware detect();
+};
+
+/// Replaces `auto` in parallel.device, devices, ranks and zero and in train.precision. Throws SettingError for a choice
+/// that this hardware cannot honour.
+void resolve_for_hardware(Recipe& recipe, const Hardware& hardware);
+
+/// The memory that each rank of a resolved recipe can count on.
+std::int64_t bytes_per_rank(const Recipe& recipe, const Hardware& hardware);
+
+}  // namespace trainyard

@@ -1,0 +1,64 @@
+#include "plan/model_config.h"
+
+#include <fmt/format.h>
+
+#include "base/error.h"
+
+namespace trainyard {
+
+ModelConfig::ModelConfig(std::filesystem::path file, Json values) : file_(std::move(file)), values_(std::move(values)) {
+  if (!values_.is_object()) throw FileError(file_, "Expected a JSON object that describes the model.");
+}
+
+bool ModelConfig::has(const std::string& field) const { return values_.contains(field) && !values_[field].is_null(); }
+
+std::int64_t ModelConfig::size(const std::string& field, std::int64_t fallback) const {
+  // Beyond any real model, and small enough that a product of two cannot overflow.
+  constexpr std::int64_t kLargest = 1 << 24;
+  if (!has(field)) return fallback;
+  const std::int64_t value = values_[field].is_number_integer() ? values_[field].get<std::int64_t>() : 0;
+  if (value < 1 || value > kLargest) refuse(field, fmt::format("Expected a whole number from 1 to {}.", kLargest));
+  return value;
+}
+
+double ModelConfig::number(const std::string& field, double fallback) const {
+  if (!has(field)) return fallback;
+  if (!values_[field].is_number() || values_[field].get<double>() < 0) refuse(field, "Expected a number, 0 or more.");
+  return values_[field].get<double>();
+}
+
+double ModelConfig::probability(const std::string& field, double fallback) const {
+  const double value = number(field, fallback);
+  if (value >= 1) refuse(field, "Expected a number below 1.");
+  return value;
+}
+
+bool ModelConfig::flag(const std::string& field, bool fallback) const {
+  if (!has(field)) return fallback;
+  if (!values_[field].is_boolean()) refuse(field, "Expected true or false.");
+  return values_[field].get<bool>();
+}
+
+std::string ModelConfig::text(const std::string& field, const std::string& fallback) const {
+  if (!has(field)) return fallback;
+  if (!values_[field].is_string()) refuse(field, "Expected text.");
+  return values_[field].get<std::string>();
+}
+
+ModelConfig ModelConfig::section(const std::string& field) const {
+  if (has(field) && !values_[field].is_object()) refuse(field, "Expected an object.");
+  return {file_, has(field) ? values_[field] : Json::object()};
+}
+
+void ModelConfig::require(const std::string& field, const Json& supported) const {
+  if (has(field) && values_[field] != supported) {
+    refuse(field, fmt::format("Trainyard supports only {}.", json_line(supported)));
+  }
+}
+
+void ModelConfig::refuse(const std::string& field, const std::string& reason) const {
+  const std::string found = has(field) ? json_line(values_[field]).substr(0, 80) : "not set";
+  throw FileError(file_, fmt::format("{} is {}. {}", field, found, reason));
+}
+
+}  // namespace trainyard

@@ -1,1 +1,0 @@
-#include "plan/job.h"
