@@ -16,7 +16,8 @@ file(REAL_PATH ${torch_root} torch_root)
 
 add_library(LibTorch::torch INTERFACE IMPORTED)
 # Searched last, so that the distribution's fmt wins over the other version that LibTorch bundles.
-target_compile_options(LibTorch::torch INTERFACE -idirafter${torch_root}/include)
+target_compile_options(LibTorch::torch INTERFACE
+                       -idirafter${torch_root}/include -idirafter${torch_root}/include/torch/csrc/api/include)
 target_compile_definitions(LibTorch::torch INTERFACE USE_DISTRIBUTED USE_C10D_GLOO)
 target_link_libraries(LibTorch::torch INTERFACE ${torch_root}/lib/libtorch_cpu.so ${torch_root}/lib/libc10.so)
 

@@ -6,3 +6,13 @@ add_subdirectory(text)
 add_subdirectory(data)
 add_subdirectory(plan)
 add_subdirectory(run)
+
+# With LibTorch: only the engine links these.
+add_subdirectory(device)
+add_subdirectory(ops)
+add_subdirectory(models)
+add_subdirectory(parallel)
+add_subdirectory(optim)
+add_subdirectory(checkpoint)
+add_subdirectory(infer)
+add_subdirectory(train)

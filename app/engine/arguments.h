@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace trainyard::engine {
+
+/// The command line as plain values. Each command reads the members that it has flags for.
+struct Arguments {
+  std::string command;
+  std::string subject;  ///< The recipe, run or model.
+  std::string from = "latest";
+
+  std::vector<std::string> overrides;
+  std::string into;
+  bool resume_if_present = false;
+  bool allow_changed_inputs = false;
+
+  std::string format;
+  std::string out;
+  std::string dtype;
+
+  std::string prompt;
+  std::int64_t max_new_tokens = 256;
+  std::string device = "auto";
+  std::string logits;
+  bool base = false;
+  bool raw = false;
+  bool json = false;
+};
+
+/// Empty once the help has been printed. Throws InputError.
+std::optional<Arguments> parse_arguments(int argc, const char* const* argv);
+
+}  // namespace trainyard::engine

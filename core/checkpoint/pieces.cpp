@@ -1,0 +1,91 @@
+#include "checkpoint/pieces.h"
+
+#include <ATen/ops/cat.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "checkpoint/tensor_files.h"
+
+namespace trainyard {
+namespace {
+
+std::vector<fs::path> files_of(const Checkpoint& checkpoint) {
+  std::vector<fs::path> paths;
+  for (const CheckpointFile& file : checkpoint.files) paths.push_back(checkpoint.path / file.name);
+  return paths;
+}
+
+}  // namespace
+
+CheckpointFile write_pieces(const fs::path& folder, Executor& executor, const std::vector<std::string>& moment_names) {
+  const Group& group = executor.mesh().data;
+  std::vector<StoredTensor> pieces;
+  Tensors values;
+  for (const Chunk* chunk : executor.chunks().trained()) {
+    // By shard even where each rank holds the whole, so that all ranks share the writing.
+    const Range shard = chunk->spec.shard(group.rank(), group.size());
+    for (const ChunkSlot& slot : chunk->spec.slots) {
+      const Range range = slot.range.overlap(shard);
+      if (range.size() == 0) continue;
+      const auto add = [&](std::string_view kind, const Tensor& buffer) {
+        const std::string& name = executor.plan().model.tensors[slot.tensor].name;
+        pieces.push_back({fmt::format("{}:{}:{}", kind, name, range.begin - slot.range.begin), "F32", {range.size()}});
+        values.push_back(part_of(buffer, range.relative_to(chunk->owned.begin)));
+      };
+      add(kWeightKind, chunk->master);
+      for (std::size_t i = 0; i < moment_names.size(); ++i) add(moment_names[i], chunk->moments[i]);
+    }
+  }
+
+  const std::string name = fmt::format("rank_{}.safetensors", group.rank());
+  SafetensorsWriter file(folder / name, pieces);
+  for (const Tensor& piece : values) write_elements(file, piece);
+  const WrittenFile written = file.finish();
+  return {name, written.bytes, written.checksum};
+}
+
+PieceReader::PieceReader(const Checkpoint& checkpoint) : folder_(checkpoint.path), files_(files_of(checkpoint)) {
+  for (const StoredTensor& stored : files_.tensors()) {
+    const std::size_t colon = stored.name.rfind(':');
+    const std::int64_t begin = std::stoll(stored.name.substr(colon + 1));
+    pieces_[stored.name.substr(0, colon)].push_back({{begin, begin + stored.elements()}, stored});
+  }
+  for (auto& [name, pieces] : pieces_) {
+    std::ranges::sort(pieces, {}, [](const Piece& piece) { return piece.range.begin; });
+  }
+}
+
+Tensor PieceReader::read(std::string_view kind, const TensorSpec& tensor, Range range) const {
+  const std::string name = fmt::format("{}:{}", kind, tensor.name);
+  const auto mismatch = [&] {
+    return FileError(folder_, fmt::format("This checkpoint does not hold the {} elements of {} that the model has.",
+                                          tensor.elements(), name));
+  };
+  const auto found = pieces_.find(name);
+  if (found == pieces_.end()) throw mismatch();
+
+  Tensors parts;
+  std::int64_t covered = 0;
+  for (const Piece& piece : found->second) {
+    if (piece.range.begin != covered) throw mismatch();
+    covered = piece.range.end;
+    const Range wanted = piece.range.overlap(range);
+    if (wanted.size() > 0) parts.push_back(read_elements(files_, piece.stored, wanted.relative_to(piece.range.begin)));
+  }
+  if (covered != tensor.elements()) throw mismatch();
+  return parts.size() == 1 ? parts.front() : at::cat(parts);
+}
+
+void PieceReader::load_moments(Executor& executor, const std::vector<std::string>& moment_names) const {
+  const std::vector<TensorSpec>& tensors = executor.plan().model.tensors;
+  for (const Chunk* chunk : executor.chunks().trained()) {
+    for (std::size_t i = 0; i < moment_names.size(); ++i) {
+      chunk->fill(chunk->moments[i], chunk->owned,
+                  [&](TensorId tensor, Range range) { return read(moment_names[i], tensors[tensor], range); });
+    }
+  }
+}
+
+}  // namespace trainyard

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "hub/safetensors.h"
+#include "parallel/executor.h"
+#include "run/checkpoints.h"
+
+// A checkpoint holds pieces: flat fp32 tensors named KIND:PARAMETER:FIRST_ELEMENT, where KIND is `weight` or the name
+// of a moment. They say nothing of chunks, padding or ranks, so any layout reads what any other wrote.
+
+namespace trainyard {
+
+constexpr std::string_view kWeightKind = "weight";
+
+/// Writes this rank's share of the trained masters and their moments into `folder`, and syncs the file.
+CheckpointFile write_pieces(const fs::path& folder, Executor& executor, const std::vector<std::string>& moment_names);
+
+class PieceReader {
+ public:
+  explicit PieceReader(const Checkpoint& checkpoint);
+
+  /// Throws FileError if the pieces do not make up exactly a tensor of this size.
+  [[nodiscard]] Tensor read(std::string_view kind, const TensorSpec& tensor, Range range) const;
+
+  /// Gives the executor's chunks their saved moments.
+  void load_moments(Executor& executor, const std::vector<std::string>& moment_names) const;
+
+ private:
+  struct Piece {
+    Range range;
+    StoredTensor stored;
+  };
+
+  fs::path folder_;
+  SafetensorsReader files_;
+  std::map<std::string, std::vector<Piece>> pieces_;  ///< By KIND:PARAMETER, in order.
+};
+
+}  // namespace trainyard

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "plan/model_source.h"
+#include "run/checkpoints.h"
+
+namespace trainyard {
+
+/// A model to export or to try: a run at one of its checkpoints, or a model as it comes.
+struct SavedModel {
+  Recipe recipe;
+  ModelSource source;
+  std::optional<Checkpoint> checkpoint;
+  std::vector<std::string> notices;
+
+  /// `from` is as find_checkpoint() takes it; with none, the model that the run started from. Throws InputError, also
+  /// if LoRA's base model is no longer the one it was trained on.
+  static SavedModel of_run(const std::filesystem::path& run, const std::optional<std::string>& from,
+                           const ProgressSink& progress);
+
+  /// A folder, a hub name or a preset.
+  static SavedModel of_source(const std::string& source, const ProgressSink& progress);
+};
+
+}  // namespace trainyard

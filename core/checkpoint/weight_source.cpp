@@ -1,0 +1,60 @@
+#include "checkpoint/weight_source.h"
+
+#include <ATen/ops/empty.h>
+
+#include <cmath>
+#include <numbers>
+
+#include "base/random.h"
+#include "checkpoint/tensor_files.h"
+#include "plan/model_source.h"
+
+namespace trainyard {
+namespace {
+
+double draw(const Init& init, RandomKey key) {
+  switch (init.kind) {
+    case Init::Kind::kNormal:
+      return init.value * std::sqrt(-2 * std::log(key.uniform())) *
+             std::cos(2 * std::numbers::pi * key.with(1).uniform());
+    case Init::Kind::kUniform:
+      return init.value * (2 * key.uniform() - 1);
+    case Init::Kind::kConstant:
+      break;
+  }
+  return init.value;
+}
+
+}  // namespace
+
+WeightSource::WeightSource(const Recipe& recipe, const ModelSpec& spec, const std::optional<Checkpoint>& checkpoint,
+                           const ProgressSink& progress)
+    : spec_(spec), seed_(recipe.train.seed) {
+  if (checkpoint) saved_.emplace(*checkpoint);
+  const bool checkpoint_holds_all = checkpoint && !spec.lora;
+  if (!is_preset(recipe.model.source) && !checkpoint_holds_all) base_.emplace(recipe.model.source, spec, progress);
+}
+
+Tensor WeightSource::operator()(TensorId tensor, Range range) const {
+  const TensorSpec& wanted = spec_.tensors[tensor];
+  if (saved_ && wanted.trained) return saved_->read(kWeightKind, wanted, range);
+  if (base_ && !wanted.adapter) return read_elements(base_->files(), base_->stored(tensor), range);
+  return fresh_weights(wanted, seed_, range);
+}
+
+Tensor WeightSource::whole(TensorId tensor) const {
+  const TensorSpec& wanted = spec_.tensors[tensor];
+  return (*this)(tensor, {0, wanted.elements()}).to(at::kFloat).view(wanted.shape);
+}
+
+Tensor fresh_weights(const TensorSpec& tensor, std::int64_t seed, Range range) {
+  const RandomKey key = RandomKey(seed).with("weights").with(tensor.name);
+  Tensor values = at::empty({range.size()}, at::kFloat);
+  std::int64_t element = range.begin;
+  for (float& value : std::span(values.data_ptr<float>(), range.size())) {
+    value = static_cast<float>(draw(tensor.init, key.with(element++)));
+  }
+  return values;
+}
+
+}  // namespace trainyard

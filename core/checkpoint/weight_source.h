@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+
+#include "checkpoint/pieces.h"
+#include "plan/base_weights.h"
+#include "recipe/recipe.h"
+
+namespace trainyard {
+
+/// Where each of a recipe's weights comes from: the checkpoint if it trains and there is one, else the base model's
+/// files, else the seed. Any range of any tensor can be had by itself. Usable as a TensorSource.
+class WeightSource {
+ public:
+  /// `spec` must outlive it.
+  WeightSource(const Recipe& recipe, const ModelSpec& spec, const std::optional<Checkpoint>& checkpoint,
+               const ProgressSink& progress = {});
+
+  Tensor operator()(TensorId tensor, Range range) const;
+
+  /// In fp32 and in its shape.
+  [[nodiscard]] Tensor whole(TensorId tensor) const;
+
+ private:
+  const ModelSpec& spec_;
+  std::int64_t seed_;
+  std::optional<PieceReader> saved_;
+  std::optional<BaseWeights> base_;
+};
+
+/// An element depends on the seed, the tensor's name and its index alone.
+Tensor fresh_weights(const TensorSpec& tensor, std::int64_t seed, Range range);
+
+}  // namespace trainyard

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <c10/core/Device.h>
+#include <c10/util/intrusive_ptr.h>
+
+#include <chrono>
+
+namespace c10d {
+class Backend;
+class Store;
+}  // namespace c10d
+
+namespace trainyard {
+
+struct Rendezvous {
+  int rank = 0;
+  int size = 1;
+  bool loopback = true;  ///< All ranks are on this machine, so nothing need listen beyond it.
+  std::chrono::milliseconds timeout{};
+};
+
+// Every rank must make the same call, with a store that no other backend uses.
+c10::intrusive_ptr<c10d::Backend> connect_gloo(const c10::intrusive_ptr<c10d::Store>& store, const Rendezvous& place);
+c10::intrusive_ptr<c10d::Backend> connect_nccl(const c10::intrusive_ptr<c10d::Store>& store, const Rendezvous& place,
+                                               c10::Device device);
+
+}  // namespace trainyard

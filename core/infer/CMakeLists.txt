@@ -1,0 +1,4 @@
+trainyard_module(infer
+  SOURCES generate.cpp
+  PUBLIC trainyard::parallel
+  PRECOMPILED torch)

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "base/random.h"
+#include "data/packing.h"
+#include "ops/attention.h"
+#include "ops/elementwise.h"
+#include "plan/plan.h"
+
+namespace trainyard {
+
+/// One entry a layer.
+using KeyValueCache = std::vector<KeyValues>;
+
+/// The facts of a micro-batch that blocks read beside their inputs, on the device. See MicroBatch.
+struct Batch {
+  SampleBounds samples;
+  Tensor ids;
+  Tensor positions;
+  Tensor loss_rows;
+  Tensor targets;
+  Tensor loss_samples;
+  Rotation rotation;               ///< Where positions are rotary.
+  Tensor dropout_keys;             ///< One a token. Undefined where dropout is off.
+  KeyValueCache* cache = nullptr;  ///< While decoding.
+
+  [[nodiscard]] bool empty() const { return samples.lengths.empty(); }
+};
+
+at::ScalarType scalar_type(Precision precision);
+
+/// `step_key` turns dropout on. It stands for the seed and the step; the samples and their positions do the rest.
+Batch make_batch(const MicroBatch& tokens, const Plan& plan, at::Device device, std::optional<RandomKey> step_key);
+
+}  // namespace trainyard

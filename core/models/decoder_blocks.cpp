@@ -1,0 +1,146 @@
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/gelu.h>
+#include <ATen/ops/stack.h>
+#include <ATen/ops/zeros.h>
+
+#include <algorithm>
+
+#include "models/block.h"
+#include "ops/cross_entropy.h"
+#include "ops/linear.h"
+#include "ops/norm.h"
+#include "ops/product.h"
+
+namespace trainyard {
+namespace {
+
+/// Applies the parts of a spec with the weights as they are now.
+struct Parts {
+  const ModelSpec& spec;
+  const Weights& weights;
+
+  /// Undefined where dropout is off. A site goes by the name of the tensor beside it.
+  [[nodiscard]] Tensor mask(const Tensor& x, double probability, TensorId site, const Batch& batch) const {
+    if (probability == 0 || !batch.dropout_keys.defined()) return {};
+    const std::uint64_t key = RandomKey(0).with(spec.tensors[site].name).bits();
+    return dropout_mask(batch.dropout_keys, key, x.size(1), probability, x.scalar_type());
+  }
+
+  [[nodiscard]] Tensor drop(const Tensor& x, double probability, TensorId site, const Batch& batch) const {
+    const Tensor kept = mask(x, probability, site, batch);
+    return kept.defined() ? x * kept : x;
+  }
+
+  [[nodiscard]] Tensor normalize(const Tensor& x, const NormSpec& norm) const {
+    if (spec.decoder.norm == NormKind::kRms) return rms_norm(x, weights[norm.weight], spec.decoder.norm_eps);
+    return layer_norm(x, weights[norm.weight], weights[*norm.bias], spec.decoder.norm_eps);
+  }
+
+  [[nodiscard]] Tensor project(const Tensor& x, const LinearSpec& part, const Batch& batch) const {
+    Linear map{.weight = &weights[part.weights.front()],
+               .bias = part.biases.empty() ? nullptr : &weights[part.biases.front()],
+               .transposed = spec.decoder.transposed};
+    for (const AdapterSpec& adapter : part.adapters) {
+      map.adapters.push_back({&weights[adapter.a], &weights[adapter.b], adapter.first_output, spec.lora_scale(),
+                              mask(x, spec.lora->dropout, adapter.a, batch)});
+    }
+    return linear(x, map);
+  }
+};
+
+class Embedding final : public Block {
+ public:
+  explicit Embedding(Parts parts) : parts_(parts) {}
+
+  [[nodiscard]] Tensors forward(const Tensors& /*inputs*/, const Batch& batch) const override {
+    const ModelSpec& spec = parts_.spec;
+    Tensor x = embed(batch.ids, parts_.weights[spec.tokens]);
+    if (spec.positions) x = x + embed(batch.positions, parts_.weights[*spec.positions]);
+    return {parts_.drop(x, spec.decoder.embedding_dropout, spec.tokens, batch)};
+  }
+
+ private:
+  Parts parts_;
+};
+
+class Layer final : public Block {
+ public:
+  Layer(Parts parts, std::size_t index) : parts_(parts), index_(index), layer_(parts.spec.layers[index]) {}
+
+  [[nodiscard]] Tensors forward(const Tensors& inputs, const Batch& batch) const override {
+    Tensor x = inputs.front();
+    x = add_back(x, attend(parts_.normalize(x, layer_.attention_norm), batch), layer_.attention_out, batch);
+    x = add_back(x, expand(parts_.normalize(x, layer_.mlp_norm), batch), layer_.mlp_out, batch);
+    return {x};
+  }
+
+ private:
+  [[nodiscard]] const Decoder& decoder() const { return parts_.spec.decoder; }
+
+  [[nodiscard]] Tensor attend(const Tensor& x, const Batch& batch) const {
+    Tensor heads = parts_.project(x, layer_.attention_in, batch).view({x.size(0), -1, decoder().head_width});
+    if (batch.rotation.cos.defined()) heads = rotate(heads, decoder().heads + decoder().kv_heads, batch.rotation);
+    if (batch.cache != nullptr) return cached_attention(heads, decoder().kv_heads, (*batch.cache)[index_]);
+    return packed_attention(heads, decoder().kv_heads, batch.samples);
+  }
+
+  [[nodiscard]] Tensor expand(const Tensor& x, const Batch& batch) const {
+    const Tensor wide = parts_.project(x, layer_.mlp_in, batch);
+    if (decoder().activation == Activation::kSwiglu) return swiglu(wide);
+    return at::gelu(wide, decoder().activation == Activation::kGeluTanh ? "tanh" : "none");
+  }
+
+  [[nodiscard]] Tensor add_back(const Tensor& stream, const Tensor& branch, const LinearSpec& out,
+                                const Batch& batch) const {
+    const Tensor update = parts_.project(branch, out, batch);
+    return stream + parts_.drop(update, decoder().residual_dropout, out.weights.front(), batch);
+  }
+
+  Parts parts_;
+  std::size_t index_;
+  const LayerSpec& layer_;
+};
+
+class LanguageHead final : public Head {
+ public:
+  explicit LanguageHead(Parts parts) : parts_(parts) {}
+
+  [[nodiscard]] Tensor score(const Tensors& inputs, const Batch& batch,
+                             std::optional<double> gradient_scale) const override {
+    const Tensor hidden = supervised_rows(inputs, batch);
+    const std::int64_t chunk_rows = std::max<std::int64_t>(1, kLogitsChunkElements / parts_.spec.decoder.vocabulary);
+    const CrossEntropy result = head_cross_entropy(hidden, weight(), batch.targets, gradient_scale, chunk_rows);
+    if (gradient_scale) run_backward({hidden}, {result.hidden_gradient});
+
+    const Tensor by_token = at::stack({result.losses.to(at::kDouble), result.hits.to(at::kDouble)}, 1);
+    return at::zeros({std::ssize(batch.samples.lengths), 2}, by_token.options())
+        .index_add_(0, batch.loss_samples, by_token);
+  }
+
+  [[nodiscard]] Tensor logits(const Tensors& inputs, const Batch& batch) const override {
+    return product_fp32(supervised_rows(inputs, batch), weight().value.t());
+  }
+
+ private:
+  [[nodiscard]] const Weight& weight() const { return parts_.weights[parts_.spec.head]; }
+
+  [[nodiscard]] Tensor supervised_rows(const Tensors& inputs, const Batch& batch) const {
+    return parts_.normalize(inputs.front().index_select(0, batch.loss_rows), parts_.spec.final_norm);
+  }
+
+  Parts parts_;
+};
+
+}  // namespace
+
+Model build_model(const ModelSpec& spec, const Weights& weights) {
+  const Parts parts{spec, weights};
+  Model model{.head = std::make_unique<LanguageHead>(parts)};
+  model.body.push_back(std::make_unique<Embedding>(parts));
+  for (std::size_t layer = 0; layer < spec.layers.size(); ++layer) {
+    model.body.push_back(std::make_unique<Layer>(parts, layer));
+  }
+  return model;
+}
+
+}  // namespace trainyard

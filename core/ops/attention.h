@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "device/device.h"
+
+// Causal attention. `heads` is [tokens, query heads + 2·kv_heads, head width]: queries, then keys, then values. The
+// result is [tokens, query heads · head width].
+
+namespace trainyard {
+
+/// Where the samples lie in a packed sequence.
+struct SampleBounds {
+  std::vector<std::int64_t> lengths;
+  Tensor offsets;  ///< int32, on the device: 0, then where each sample ends.
+};
+
+/// Each token attends within its own sample. No mask is ever built.
+Tensor packed_attention(const Tensor& heads, std::int64_t kv_heads, const SampleBounds& samples);
+
+/// One layer's keys and values for the tokens of a sequence so far.
+struct KeyValues {
+  Tensor keys;
+  Tensor values;
+};
+
+/// For decoding one sequence: first its whole prompt, then a token at a time. Appends to `past`.
+Tensor cached_attention(const Tensor& heads, std::int64_t kv_heads, KeyValues& past);
+
+}  // namespace trainyard

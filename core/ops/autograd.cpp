@@ -1,0 +1,44 @@
+#include "ops/autograd.h"
+
+#include <torch/csrc/autograd/autograd.h>
+#include <torch/csrc/autograd/function.h>
+
+#include <memory>
+#include <utility>
+
+namespace trainyard {
+namespace {
+
+class HandWrittenBackward final : public torch::autograd::Node {
+ public:
+  explicit HandWrittenBackward(BackwardFunction backward) : backward_(std::move(backward)) {}
+
+  void release_variables() override { backward_ = nullptr; }
+
+ protected:
+  Tensors apply(Tensors&& gradients) override {
+    const Tensor gradient = std::move(gradients).front();
+    return {backward_(gradient)};
+  }
+
+ private:
+  BackwardFunction backward_;
+};
+
+}  // namespace
+
+Tensor with_backward(const Tensor& output, const Tensor& input, bool trains, BackwardFunction backward) {
+  const bool input_needs_gradient = input.defined() && input.requires_grad();
+  if (!at::GradMode::is_enabled() || !(trains || input_needs_gradient)) return output;
+
+  const auto node = std::make_shared<HandWrittenBackward>(std::move(backward));
+  node->set_next_edges(torch::autograd::collect_next_edges(input));
+  // An alias, so that a backward function that captured `output` does not own itself.
+  Tensor tracked = output.variable_data();
+  torch::autograd::create_gradient_edge(tracked, node);
+  return tracked;
+}
+
+void run_backward(const Tensors& outputs, const Tensors& gradients) { torch::autograd::backward(outputs, gradients); }
+
+}  // namespace trainyard

@@ -1,0 +1,74 @@
+#include "ops/linear.h"
+
+#include <ATen/TensorOperators.h>
+
+#include "ops/autograd.h"
+#include "ops/product.h"
+
+namespace trainyard {
+namespace {
+
+Tensor masked(const Tensor& x, const Adapter& adapter) {
+  return adapter.dropout_mask.defined() ? x * adapter.dropout_mask : x;
+}
+
+Tensor columns_of(const Tensor& y, const Adapter& adapter) {
+  return y.narrow(1, adapter.first_output, adapter.b->value.size(0));
+}
+
+/// Returns the low-rank values between A and B, which the backward pass needs.
+Tensor add_adapter(const Tensor& y, const Tensor& x, const Adapter& adapter) {
+  const at::ScalarType type = x.scalar_type();
+  Tensor low_rank = product(masked(x, adapter), adapter.a->value.to(type).t());
+  add_product(columns_of(y, adapter), low_rank, adapter.b->value.to(type).t(), adapter.scale);
+  return low_rank;
+}
+
+void adapter_backward(const Tensor& dx, const Tensor& dy, const Tensor& x, const Tensor& low_rank,
+                      const Adapter& adapter) {
+  const at::ScalarType type = x.scalar_type();
+  const Tensor dy_part = columns_of(dy, adapter);
+  const Tensor d_low_rank = product(dy_part, adapter.b->value.to(type)).mul_(adapter.scale);
+  add_product(adapter.b->gradient, dy_part.t(), low_rank, adapter.scale);
+  add_product(adapter.a->gradient, d_low_rank.t(), masked(x, adapter));
+  if (adapter.dropout_mask.defined()) {
+    dx.addcmul_(product(d_low_rank, adapter.a->value.to(type)), adapter.dropout_mask);
+  } else {
+    add_product(dx, d_low_rank, adapter.a->value.to(type));
+  }
+}
+
+Tensor outputs_by_inputs(const Linear& map) { return map.transposed ? map.weight->value.t() : map.weight->value; }
+
+Tensor linear_backward(const Tensor& dy, const Tensor& x, const Tensors& low_ranks, const Linear& map) {
+  Tensor dx = product(dy, outputs_by_inputs(map));
+  if (map.weight->trained) add_product(map.weight->gradient, (map.transposed ? x : dy).t(), map.transposed ? dy : x);
+  if (map.bias != nullptr && map.bias->trained) map.bias->gradient.add_(dy.sum(0, false, at::kFloat));
+  for (std::size_t i = 0; i < map.adapters.size(); ++i) adapter_backward(dx, dy, x, low_ranks[i], map.adapters[i]);
+  return dx;
+}
+
+}  // namespace
+
+Tensor linear(const Tensor& input, const Linear& map) {
+  const Tensor x = input.detach();
+  const Tensor y = product(x, outputs_by_inputs(map).t());
+  if (map.bias != nullptr) y.add_(map.bias->value);
+  Tensors low_ranks;
+  for (const Adapter& adapter : map.adapters) low_ranks.push_back(add_adapter(y, x, adapter));
+
+  const bool trains = map.weight->trained || !map.adapters.empty();
+  // Only weights' gradients need the input, so a frozen map lets it go.
+  return with_backward(y, input, trains, [kept = trains ? x : Tensor(), low_ranks, map](const Tensor& dy) {
+    return linear_backward(dy, kept, low_ranks, map);
+  });
+}
+
+Tensor embed(const Tensor& ids, const Weight& table) {
+  return with_backward(table.value.index_select(0, ids), {}, table.trained, [ids, &table](const Tensor& dy) {
+    table.gradient.index_add_(0, ids, dy.to(at::kFloat));
+    return Tensor();
+  });
+}
+
+}  // namespace trainyard

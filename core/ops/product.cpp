@@ -1,0 +1,31 @@
+#include "ops/product.h"
+
+#include <ATen/ops/mm.h>
+
+namespace trainyard {
+namespace {
+
+bool multiplies_directly(const Tensor& operand) {
+  return operand.scalar_type() == at::kFloat || multiplies_bf16(operand.device());
+}
+
+}  // namespace
+
+Tensor product(const Tensor& a, const Tensor& b) {
+  return multiplies_directly(a) ? at::mm(a, b) : product_fp32(a, b).to(a.scalar_type());
+}
+
+Tensor product_fp32(const Tensor& a, const Tensor& b) {
+  if (a.is_cuda() && a.scalar_type() != at::kFloat) return at::mm(a, b, at::kFloat);
+  return at::mm(a.to(at::kFloat), b.to(at::kFloat));
+}
+
+void add_product(const Tensor& sum, const Tensor& a, const Tensor& b, double scale) {
+  if (sum.scalar_type() == a.scalar_type() && multiplies_directly(a)) {
+    sum.addmm_(a, b, 1, scale);
+  } else {
+    sum.add_(product_fp32(a, b), scale);
+  }
+}
+
+}  // namespace trainyard

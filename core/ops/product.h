@@ -1,0 +1,19 @@
+#pragma once
+
+#include "device/device.h"
+
+// Matrix products of two operands of one type, accumulated in fp32 and rounded once, as tensor cores do. On a processor
+// without bf16 arithmetic the operands are widened first.
+
+namespace trainyard {
+
+/// a·b, in the operands' type.
+Tensor product(const Tensor& a, const Tensor& b);
+
+/// a·b, not rounded to the operands' type.
+Tensor product_fp32(const Tensor& a, const Tensor& b);
+
+/// sum += scale·a·b. `sum` is fp32 or of the operands' type.
+void add_product(const Tensor& sum, const Tensor& a, const Tensor& b, double scale = 1);
+
+}  // namespace trainyard

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "device/device.h"
+
+namespace trainyard {
+
+/// A parameter as operators see it: two views into a chunk, outside autograd. An operator's backward pass reads both
+/// afresh and adds straight into `gradient`, so the executor may move or free them between the passes.
+struct Weight {
+  Tensor value;
+  Tensor gradient;  ///< fp32. Undefined except while its chunk's gradient is open.
+  bool trained = false;
+};
+
+}  // namespace trainyard

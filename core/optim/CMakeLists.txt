@@ -1,0 +1,4 @@
+trainyard_module(optim
+  SOURCES optimizer.cpp
+  PUBLIC trainyard::parallel
+  PRECOMPILED torch)

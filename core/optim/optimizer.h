@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+
+#include "parallel/executor.h"
+#include "recipe/recipe.h"
+
+namespace trainyard {
+
+/// Updates each rank's part of the chunks in one fused pass. Every rank must make the same calls.
+class Optimizer {
+ public:
+  /// Gives the chunks their moments, at zero. `executor` must outlive it.
+  Optimizer(const OptimizerSettings& settings, Executor& executor);
+
+  /// Of the whole model's gradient; the same on every rank.
+  [[nodiscard]] double gradient_norm() const;
+
+  /// Applies update number `update`, counted from 1, with the gradient multiplied by `gradient_factor`.
+  void step(double rate, std::int64_t update, double gradient_factor);
+
+ private:
+  OptimizerSettings settings_;
+  Executor& executor_;
+};
+
+/// The factor that brings a gradient within `limit`, as torch's clip_grad_norm_ has it. A limit of 0 is none.
+double clipping_factor(double norm, double limit);
+
+/// Accurate to about seven digits for a flat fp32 tensor of any size, in fp64.
+Tensor sum_of_squares(const Tensor& flat);
+
+}  // namespace trainyard

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "data/step_stream.h"
+#include "optim/optimizer.h"
+#include "parallel/executor.h"
+#include "plan/job.h"
+#include "run/checkpoints.h"
+#include "run/records.h"
+
+namespace trainyard {
+
+/// A job's model and optimizer on one rank, and the arithmetic of a run. Every rank must make the same calls, and gets
+/// the same results.
+class Learner {
+ public:
+  /// Starts from the checkpoint, or else from the recipe's model. `job` and `mesh` must outlive it.
+  Learner(const Job& job, const Mesh& mesh, const std::optional<Checkpoint>& checkpoint);
+
+  [[nodiscard]] const Position& position() const { return position_; }
+  [[nodiscard]] Executor& executor() { return executor_; }
+  /// Rank 0's, since ranks on unlike machines could plan differently.
+  [[nodiscard]] const PackingLimits& packing() const { return packing_; }
+
+  /// Takes the step and moves on, unless its gradient is not finite: then the row says `skipped` and nothing changes.
+  MetricsRow train(const Step& step, double rate);
+  MetricsRow validate();
+  std::string answer(const std::string& prompt);
+
+ private:
+  [[nodiscard]] std::vector<Batch> make_batches(const PackedStep& packed, std::optional<RandomKey> step_key) const;
+  /// Sums the score over the ranks.
+  [[nodiscard]] MetricsRow make_row(const Score& score, const PackedStep& totals) const;
+
+  const Job& job_;
+  const Mesh& mesh_;
+  Executor executor_;
+  Optimizer optimizer_;
+  PackingLimits packing_;
+  Position position_;
+};
+
+}  // namespace trainyard

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <atomic>
+
+#include "parallel/mesh.h"
+#include "plan/job.h"
+
+namespace trainyard {
+
+/// Runs the job in job.recipe.output, from its latest checkpoint if it has one, until it finishes or is told to stop.
+/// `interrupted`, on any rank, is taken as a command to save and stop. Every rank must call it.
+void train(const Job& job, const Mesh& mesh, const std::atomic<bool>& interrupted);
+
+}  // namespace trainyard
