@@ -57,6 +57,10 @@ std::vector<RawRow> split_lines(std::string_view text) {
   return rows;
 }
 
+std::string_view trimmed(const RawRow& row) {
+  return row.text.substr(0, row.text.find_last_not_of(kBlank) + 1).substr(row.text.find_first_not_of(kBlank));
+}
+
 /// From the first line that is not blank to the last.
 RawRow whole_document(std::string_view text) {
   const std::size_t begin = text.rfind('\n', text.find_first_not_of(kBlank)) + 1;
@@ -123,8 +127,7 @@ std::vector<RawRow> split_rows(const DataFile& file, std::string_view text, Task
   const bool ends_as_array = text[text.find_last_not_of(kBlank)] == ']';
   if (text[first] == '[' && (file.format == FileFormat::kJson || ends_as_array)) return split_array(file, text);
   std::vector<RawRow> rows = split_lines(text);
-  const std::string_view opening = rows.front().text;
-  if (opening.find_first_not_of(kBlank) == opening.find_last_not_of(kBlank) && text[first] == '{') {
+  if (rows.size() > 1 && trimmed(rows[0]) == "{" && trimmed(rows[1]).starts_with('"')) {
     throw FileError(file.path, rows.front().line,
                     "This JSON object spreads over several lines. Use one object a line, or one array of objects.");
   }

@@ -16,7 +16,7 @@ namespace {
 // A model has the first, and a repository of only a tokenizer has the second.
 constexpr std::array kMainFiles = {"config.json", "tokenizer.json"};
 constexpr std::array kOptionalFiles = {"generation_config.json", "tokenizer_config.json", "special_tokens_map.json",
-                                       "chat_template.jinja", "chat_template.json"};
+                                       "chat_template.jinja"};
 
 bool is_name_part(std::string_view part) {
   const auto is_word = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; };

@@ -64,6 +64,13 @@ RemoteFile describe(const std::string& name, const HttpResponse& response) {
   return file;
 }
 
+/// A server may ignore the range and send the whole file.
+bool continues_at(const HttpResponse& response, std::int64_t offset) {
+  if (response.status != 206) return false;
+  if (response.header("content-range").starts_with(fmt::format("bytes {}-", offset))) return true;
+  throw NetworkError("the server sent another part of the file than the one asked for");
+}
+
 std::int64_t size_or_zero(const fs::path& path) {
   return fs::exists(path) ? static_cast<std::int64_t>(fs::file_size(path)) : 0;
 }
@@ -96,8 +103,7 @@ void RemoteModel::download_rest(const RemoteFile& file, const fs::path& draft,
   std::int64_t held = output.size();
   bool begun = false;
   const auto receive = [&](const HttpResponse& response, std::string_view piece) {
-    // A server may ignore the range and send the whole file.
-    if (!std::exchange(begun, true) && !response.header("content-range").starts_with(fmt::format("bytes {}-", held))) {
+    if (!std::exchange(begun, true) && !continues_at(response, held)) {
       fs::resize_file(draft, 0);
       held = 0;
     }
@@ -118,7 +124,11 @@ void RemoteModel::download_rest(const RemoteFile& file, const fs::path& draft,
                                           .receive = receive});
     if (!response.succeeded()) fail(response);
   }
-  if (held != file.bytes) throw NetworkError(fmt::format("{} ended after {} of {} bytes", file.name, held, file.bytes));
+  // A cut connection is an error of its own. An answer that is whole and yet short was some other document.
+  if (held != file.bytes) {
+    fs::resize_file(draft, 0);
+    throw NetworkError(fmt::format("{} ended after {} of {} bytes", file.name, held, file.bytes));
+  }
   output.sync();
   output.close();
 }
