@@ -143,17 +143,7 @@ class Checker:
     def check_generation(self, model: tuple[str, ...]) -> str:
         def generate(device: str) -> tuple[list[int], Tensors]:
             file = self.folder / "logits.safetensors"
-            options = [
-                "--device",
-                device,
-                "--precision",
-                "fp32",
-                "--max-new-tokens",
-                "8",
-                "--json",
-                "--logits",
-                str(file),
-            ]
+            options = ["--device", device, "--max-new-tokens", "8", "--json", "--logits", str(file)]
             answer = self.trainyard("generate", self.train_on_cpu(*model), "Row 3?", *options)
             return json.loads(answer)["ids"], read_fp32_tensors(file)
 

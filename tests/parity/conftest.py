@@ -1,0 +1,91 @@
+"""Fixtures for the tests that hold Trainyard to transformers and peft."""
+
+import itertools
+import json
+
+import materials
+import pytest
+import torch
+import transformers
+
+pytest.register_assert_rewrite("product", "reference")
+
+from product import Run, trainyard, write_recipe  # noqa: E402 (assertions are rewritten only if registered first)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_environment(tmp_path_factory):
+    # Tiny tensors gain nothing from threads, which only wait for each other on a busy machine.
+    torch.set_num_threads(1)
+    transformers.logging.disable_progress_bar()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
+        yield
+
+
+class Lab:
+    """Makes models, recipes and runs. Starting the engine takes seconds, so equal settings share one run."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.runs = {}
+        self.numbers = itertools.count(1)
+        # 21 rows at 5 a step make ten steps in two epochs, and each epoch ends on a step of a single sample.
+        self.defaults = {
+            "task": "sft",
+            "model.dropout": 0.0,
+            "data.train": materials.write_rows(folder / "train.jsonl", materials.chats(21, seed=1)),
+            "data.validation": materials.write_rows(folder / "validation.jsonl", materials.chats(5, seed=2)),
+            "data.max_length": 1024,
+            "data.shuffle": False,
+            "train.epochs": 2,
+            "train.max_steps": 0,
+            "train.batch_size": 5,
+            "train.precision": "fp32",
+            "train.clip_norm": 1.0,
+            "optimizer.type": "adamw",
+            "optimizer.lr": 0.01,
+            "optimizer.betas": [0.8, 0.95],
+            # Adam turns a gradient that is only rounding noise into a full step unless eps is well above the noise.
+            "optimizer.eps": 1e-5,
+            "optimizer.weight_decay": 0.1,
+            "schedule.type": "cosine",
+            "schedule.warmup_steps": 2,
+            "parallel.device": "cpu",
+            "parallel.ranks": 1,
+            "checkpoint.every_steps": 1,
+            "checkpoint.keep": 0,
+        }
+
+    def model(self, name):
+        if name.startswith("preset:"):
+            return name
+        if not (self.folder / name).exists():
+            materials.write_model(name, self.folder / name)
+        return self.folder / name
+
+    def settings(self, model, changes):
+        return {**self.defaults, "model.source": self.model(model), **changes}
+
+    def prepare(self, model, changes):
+        """A recipe file, and the run that training it will leave."""
+        run = Run(self.folder / f"run-{next(self.numbers)}", self.settings(model, changes))
+        return write_recipe(run.folder.with_suffix(".yaml"), {**run.settings, "output": run.folder}), run
+
+    def train_anew(self, model, changes):
+        recipe, run = self.prepare(model, changes)
+        trainyard("train", recipe)
+        return run
+
+    def train(self, model, changes):
+        """The run is shared with other tests, so it must only be read."""
+        key = json.dumps(self.settings(model, changes), sort_keys=True, default=str)
+        if key not in self.runs:
+            self.runs[key] = self.train_anew(model, changes)
+        return self.runs[key]
+
+
+@pytest.fixture(scope="session")
+def lab(tmp_path_factory):
+    return Lab(tmp_path_factory.mktemp("lab"))

@@ -1,0 +1,174 @@
+"""What transformers, peft and torch.optim make of a recipe. No number here comes from Trainyard."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import torch
+from peft import LoraConfig, get_peft_model
+from product import json_lines
+from torch.nn.utils.rnn import pad_sequence
+from transformers import AutoModelForCausalLM, AutoTokenizer, get_scheduler
+
+TOLERANCE = 1e-4
+NO_LOSS = -100
+
+# ChatML with transformers' marks around the text that carries loss.
+MARKED_TEMPLATE = (
+    "{% for m in messages %}{{ '<|im_start|>' + m.role + '\n' }}"
+    "{% if m.role == 'assistant' %}{% generation %}{{ m.content + '<|im_end|>' }}{% endgeneration %}"
+    "{% else %}{{ m.content + '<|im_end|>' }}{% endif %}{{ '\n' }}{% endfor %}"
+)
+
+
+def chat_sample(tokenizer, messages):
+    ids = tokenizer.apply_chat_template(messages, return_dict=True)["input_ids"]
+    marked = tokenizer.apply_chat_template(
+        messages, chat_template=MARKED_TEMPLATE, return_dict=True, return_assistant_tokens_mask=True
+    )
+    assert marked["input_ids"] == ids
+    labels = [token if mask else NO_LOSS for token, mask in zip(ids, marked["assistant_masks"], strict=True)]
+    return {"input_ids": ids, "labels": labels}
+
+
+def samples(settings, split="train", tokenizer_folder=None):
+    tokenizer = AutoTokenizer.from_pretrained(tokenizer_folder or settings["model.source"])
+    rows = json_lines(Path(settings[f"data.{split}"]).read_text())
+    if settings["task"] == "sft":
+        return [chat_sample(tokenizer, row["messages"]) for row in rows]
+    stream = [token for row in rows for token in [*tokenizer(row["text"])["input_ids"], tokenizer.eos_token_id]]
+    windows = split_every(stream, settings["data.max_length"])
+    return [{"input_ids": window, "labels": window} for window in windows if len(window) > 1]
+
+
+def split_every(items, size):
+    return [items[first : first + size] for first in range(0, len(items), size)]
+
+
+def batches(settings):
+    """The samples of each step, in file order."""
+    steps = split_every(samples(settings), settings["train.batch_size"]) * settings["train.epochs"]
+    return steps[: settings["train.max_steps"] or None]
+
+
+def load_model(source):
+    """In evaluation mode, which only turns dropout off. Every tensor in the files must find its place."""
+    model, report = AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32, output_loading_info=True)
+    assert not any(report.values()), report
+    return model.eval()
+
+
+def model_for(settings, weights=None):
+    """The recipe's model, with its trained parameters set to the flat `weights` if they are given."""
+    model = load_model(settings["model.source"])
+    if "model.lora.rank" in settings:
+        config = LoraConfig(
+            r=settings["model.lora.rank"],
+            lora_alpha=settings["model.lora.alpha"],
+            target_modules=settings.get("model.lora.targets", "all-linear"),
+            fan_in_fan_out=model.config.model_type == "gpt2",
+        )
+        model = get_peft_model(model, config).eval()
+    if weights:
+        assert weights.keys() == trained_parameters(model).keys()
+        with torch.no_grad():
+            for name, parameter in trained_parameters(model).items():
+                parameter.copy_(weights[name].view_as(parameter))
+    return model
+
+
+def trained_parameters(model):
+    return {
+        name.removeprefix("base_model.model.").replace(".default.", "."): parameter
+        for name, parameter in model.named_parameters()
+        if parameter.requires_grad
+    }
+
+
+@dataclass(frozen=True)
+class Score:
+    loss: torch.Tensor
+    # Rounding may decide a near tie either way, so accuracy is a range; it is one value nearly always.
+    least_accuracy: float
+    most_accuracy: float
+    samples: int
+    tokens: int
+
+
+def score(model, batch):
+    """One padded forward pass, with transformers' own loss."""
+
+    def padded(rows, filler):
+        return pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_value=filler)
+
+    ids = padded([sample["input_ids"] for sample in batch], 0)
+    labels = padded([sample["labels"] for sample in batch], NO_LOSS)
+    mask = padded([[1] * len(sample["input_ids"]) for sample in batch], 0)
+    output = model(input_ids=ids, attention_mask=mask, labels=labels, use_cache=False)
+
+    supervised = labels[:, 1:] != NO_LOSS
+    logits, targets = output.logits.detach()[:, :-1][supervised], labels[:, 1:][supervised, None]
+    lead = logits.gather(1, targets)[:, 0] - logits.scatter(1, targets, -torch.inf).amax(1)
+    least, most = ((lead > margin).double().mean().item() for margin in (TOLERANCE, -TOLERANCE))
+    return Score(output.loss, least, most, len(batch), int(mask.sum()))
+
+
+def gradients(model, batch):
+    score(model, batch).loss.backward()
+    return {name: parameter.grad for name, parameter in trained_parameters(model).items()}
+
+
+def make_optimizer(model, settings):
+    parameters = trained_parameters(model).values()
+    groups = [
+        {"params": [p for p in parameters if p.ndim > 1], "weight_decay": settings["optimizer.weight_decay"]},
+        {"params": [p for p in parameters if p.ndim == 1], "weight_decay": 0.0},
+    ]
+    if settings["optimizer.type"] == "sgd":
+        return torch.optim.SGD(groups, lr=settings["optimizer.lr"])
+    adam = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[settings["optimizer.type"]]
+    return adam(groups, lr=settings["optimizer.lr"], betas=settings["optimizer.betas"], eps=settings["optimizer.eps"])
+
+
+@dataclass(frozen=True)
+class Step:
+    score: Score
+    grad_norm: float
+    lr: float
+
+
+def train(model, settings):
+    """Trains `model` in place, yielding after each update."""
+    steps = batches(settings)
+    optimizer = make_optimizer(model, settings)
+    name = settings["schedule.type"].replace("constant", "constant_with_warmup")
+    schedule = get_scheduler(name, optimizer, settings["schedule.warmup_steps"], len(steps))
+    for batch in steps:
+        optimizer.zero_grad()
+        result = score(model, batch)
+        result.loss.backward()
+        norm = torch.nn.utils.clip_grad_norm_(model.parameters(), settings["train.clip_norm"] or torch.inf)
+        rate = schedule.get_last_lr()[0]
+        optimizer.step()
+        schedule.step()
+        yield Step(result, norm.item(), rate)
+
+
+def difference(actual, expected):
+    """The largest difference over the expected tensor's largest value."""
+    assert actual.numel() == expected.numel()
+    return ((actual.flatten() - expected.flatten()).abs().max() / expected.abs().max()).item()
+
+
+def assert_tensors_agree(actual, expected, tolerance=TOLERANCE):
+    """An expected tensor of zeros fails too, since agreeing with it shows nothing."""
+    assert actual.keys() == expected.keys()
+    differences = {name: difference(actual[name], tensor) for name, tensor in expected.items()}
+    too_far = {name: value for name, value in differences.items() if not value <= tolerance}
+    assert not too_far, "\n".join(f"{name}: {value:.2e}" for name, value in too_far.items())
+
+
+def assert_row_agrees(row, expected):
+    assert (row["samples"], row["tokens"]) == (expected.samples, expected.tokens), row
+    assert row["loss"] == pytest.approx(expected.loss.item(), abs=TOLERANCE), row
+    assert expected.least_accuracy - 1e-6 <= row["accuracy"] <= expected.most_accuracy + 1e-6, row

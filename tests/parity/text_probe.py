@@ -1,0 +1,41 @@
+"""Talks to tests/text/probe.cpp, which answers questions about core/text."""
+
+import json
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+from huggingface_hub import snapshot_download
+
+PROGRAM = Path(__file__).resolve().parents[2] / "build/tests/bin/text_probe"
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+GPT2 = "openai-community/gpt2"
+
+
+class Probe:
+    def __init__(self, process):
+        self.process = process
+
+    def ask(self, action, **request):
+        self.process.stdin.write(json.dumps({"action": action, **request}, default=str).encode() + b"\n")
+        self.process.stdin.flush()
+        return json.loads(self.process.stdout.readline())
+
+    def load(self, folder, template="auto"):
+        facts = self.ask("load", folder=folder, template=template)
+        assert "error" not in facts, facts["error"]
+        return facts
+
+
+def running_probe() -> Iterator[Probe]:
+    with subprocess.Popen([PROGRAM], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        yield Probe(process)
+
+
+def hub_tokenizer(name):
+    files = ["config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"]
+    try:
+        return Path(snapshot_download(name, allow_patterns=files))
+    except OSError as error:
+        pytest.skip(f"Cannot download {name}: {error}")
