@@ -12,7 +12,7 @@ class RandomKey {
   explicit constexpr RandomKey(std::uint64_t seed) : bits_(mix(seed)) {}
 
   [[nodiscard]] constexpr RandomKey with(std::int64_t counter) const {
-    return RandomKey(bits_ ^ mix(static_cast<std::uint64_t>(counter)));
+    return RandomKey(bits_ + static_cast<std::uint64_t>(counter) * kStride);
   }
 
   [[nodiscard]] constexpr RandomKey with(std::string_view name) const {
@@ -27,9 +27,11 @@ class RandomKey {
   [[nodiscard]] constexpr double uniform() const { return (static_cast<double>(bits_ >> 12U) + 0.5) * 0x1p-52; }
 
  private:
+  static constexpr std::uint64_t kStride = 0x9e3779b97f4a7c15;
+
   // SplitMix64's output function.
   static constexpr std::uint64_t mix(std::uint64_t value) {
-    value += 0x9e3779b97f4a7c15;
+    value += kStride;
     value = (value ^ (value >> 30U)) * 0xbf58476d1ce4e5b9;
     value = (value ^ (value >> 27U)) * 0x94d049bb133111eb;
     return value ^ (value >> 31U);

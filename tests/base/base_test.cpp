@@ -1,0 +1,96 @@
+#include <QTest>
+#include <cmath>
+#include <limits>
+#include <system_error>
+
+#include "base/files.h"
+#include "base/hash.h"
+#include "base/json.h"
+#include "base/random.h"
+#include "base/wording.h"
+#include "support/registry.h"
+#include "support/scratch.h"
+
+using namespace trainyard;
+using testing::input_error_of;
+using testing::Scratch;
+
+class BaseTest : public QObject {
+  Q_OBJECT
+
+ private slots:
+  void readsFilesLargerThanOneBlock() {
+    Scratch scratch;
+    std::string content(200'001, 'x');
+    content.back() = 'y';
+    QCOMPARE(read_file(scratch.write("large", content)), content);
+  }
+
+  void namesWhatCannotBeRead() {
+    Scratch scratch;
+    VERIFY_CONTAINS(input_error_of([&] { read_file(scratch.path() / "absent"); }), "absent: No such file");
+    VERIFY_CONTAINS(input_error_of([&] { read_file(scratch.path()); }), "Is a directory");
+    std::array<std::byte, 4> bytes{};
+    VERIFY_CONTAINS(input_error_of([&] { File::open(scratch.write("short", "abc")).read_at(0, bytes); }), "cut short");
+  }
+
+  void aFailedReplacementLeavesNothingBehind() {
+    Scratch scratch;
+    scratch.write("folder/kept", "old");
+    QVERIFY_THROWS_EXCEPTION(std::system_error, replace_file(scratch.path() / "folder", "new"));
+    QCOMPARE(std::distance(fs::directory_iterator(scratch.path()), {}), 1);
+    QCOMPARE(read_file(scratch.path() / "folder/kept"), "old");
+  }
+
+  void badJsonIsNamedWithItsLine() {
+    Scratch scratch;
+    VERIFY_CONTAINS(input_error_of([&] { read_json(scratch.write("a.json", "{\n\"a\": 1,\n oops}")); }), "a.json:3:");
+  }
+
+  void jsonNumbersReadBackExactly() {
+    const double third = 1.0 / 3;
+    QVERIFY(Json::parse(json_line(third)).get<double>() == third);
+    QCOMPARE(json_line({std::nan(""), std::numeric_limits<double>::infinity()}), "[null,null]");
+  }
+
+  void aFilesChecksumIsThatOfItsBytes() {
+    // xxHash's published value for no input.
+    QCOMPARE(Hasher().digest(), "2d06800538d394c2");
+    Scratch scratch;
+    const std::string content((1U << 20U) + 5, 'z');
+    Hasher hasher;
+    hasher.add(content);
+    QCOMPARE(hash_file(scratch.write("file", content)), hasher.digest());
+  }
+
+  void randomKeysAreSplitMix64() {
+    // The reference generator's first output for the seed 0.
+    QCOMPARE(RandomKey(0).bits(), 0xe220a8397b1dcdafULL);
+    QVERIFY(RandomKey(1).with(2).with(3).bits() != RandomKey(1).with(3).with(2).bits());
+  }
+
+  void randomKeysDoNotCollideAcrossSeedsAndCounters() {
+    QSet<quint64> seen;
+    for (int seed = 0; seed < 50; ++seed) {
+      for (int counter = 0; counter < 50; ++counter) seen.insert(RandomKey(seed).with(counter).bits());
+    }
+    QCOMPARE(seen.size(), 2500);
+  }
+
+  void describesQuantities() {
+    QCOMPARE(describe_bytes(512), "512 B");
+    QCOMPARE(describe_bytes(999'999), "1.0 MB");
+    QCOMPARE(describe_count(134'515'008), "135M");
+    QCOMPARE(describe_duration(59.7), "1 min");
+    QCOMPARE(describe_duration(7500), "2 h 05 min");
+  }
+
+  void suggestsOnlyCloseWords() {
+    const std::vector<std::string> words = {"epochs", "batch_size"};
+    QCOMPARE(nearest_word("bacth_size", words), "batch_size");
+    QVERIFY(!nearest_word("momentum", words));
+  }
+};
+
+TRAINYARD_TEST(BaseTest)
+#include "base_test.moc"
