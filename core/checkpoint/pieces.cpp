@@ -26,7 +26,7 @@ CheckpointFile write_pieces(const fs::path& folder, Executor& executor, const st
   for (const Chunk* chunk : executor.chunks().trained()) {
     // By shard even where each rank holds the whole, so that all ranks share the writing.
     const Range shard = chunk->spec.shard(group.rank(), group.size());
-    for (const ChunkSlot& slot : chunk->spec.slots) {
+    for (const ChunkSlot& slot : chunk->spec.contents) {
       const Range range = slot.range.overlap(shard);
       if (range.size() == 0) continue;
       const auto add = [&](std::string_view kind, const Tensor& buffer) {

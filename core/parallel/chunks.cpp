@@ -11,7 +11,7 @@ namespace trainyard {
 void Chunk::fill(const Tensor& buffer, Range covered, const TensorSource& source) const {
   // Bounds the host memory that loading takes, however large a tensor is.
   constexpr std::int64_t kPieceElements = 1 << 22;
-  for (const ChunkSlot& slot : spec.slots) {
+  for (const ChunkSlot& slot : spec.contents) {
     const Range wanted = slot.range.overlap(covered);
     for (std::int64_t begin = wanted.begin; begin < wanted.end; begin += kPieceElements) {
       const Range piece = wanted.overlap({begin, begin + kPieceElements});
@@ -51,7 +51,7 @@ void Chunks::find_views() {
   }
   for (const ChunkSpec& spec : plan_.chunks) {
     std::vector<View>& views = views_.emplace_back();
-    for (const ChunkSlot& slot : spec.slots) {
+    for (const ChunkSlot& slot : spec.contents) {
       const std::vector<std::int64_t>& shape = plan_.model.tensors[slot.tensor].shape;
       if (first_tensors.contains(slot.tensor)) {
         views.push_back({slot.tensor, slot.range, shape});

@@ -50,8 +50,8 @@ ChunkSpec place_groups(const ModelSpec& model, std::vector<GroupUse> groups, Pre
   for (const GroupUse& group : groups) {
     std::int64_t offset = chunk.elements;
     for (const TensorId tensor : group.tensors) {
-      chunk.slots.push_back({tensor, {offset, offset + model.tensors[tensor].elements()}});
-      offset = chunk.slots.back().range.end;
+      chunk.contents.push_back({tensor, {offset, offset + model.tensors[tensor].elements()}});
+      offset = chunk.contents.back().range.end;
     }
     chunk.elements += group.elements;
     if (decays(group)) chunk.decayed_elements = chunk.elements;

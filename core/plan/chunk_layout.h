@@ -40,7 +40,7 @@ struct ChunkSlot {
 
 /// One flat buffer of whole tensors, all trained or all frozen.
 struct ChunkSpec {
-  std::vector<ChunkSlot> slots;
+  std::vector<ChunkSlot> contents;
   std::int64_t elements = 0;          ///< With padding, so that it divides evenly among the ranks.
   std::int64_t decayed_elements = 0;  ///< The tensors that weight decay applies to come first.
   bool trained = false;

@@ -1,0 +1,75 @@
+#include <ATen/ops/cat.h>
+
+#include <algorithm>
+
+#include "checkpoint/export.h"
+#include "checkpoint/weight_source.h"
+#include "closeness.h"
+#include "infer/generate.h"
+#include "support/registry.h"
+#include "support/scratch.h"
+
+using namespace trainyard;
+
+namespace {
+
+/// A model loaded into one process.
+struct Loaded {
+  explicit Loaded(const std::string& source) : model(SavedModel::of_source(source, {})) {
+    const WeightSource weights(model.recipe, model.source.spec, std::nullopt);
+    executor.chunks().load(std::cref(weights));
+  }
+
+  SavedModel model;
+  Plan plan = make_inference_plan(model.source.spec, Precision::kFp32);
+  Mesh mesh;
+  Executor executor{plan, mesh};
+};
+
+}  // namespace
+
+class ExecutorTest : public QObject {
+  Q_OBJECT
+
+ private Q_SLOTS:
+  void freshWeightsDoNotDependOnWhoDrawsThem() {
+    const TensorSpec tensor{"w", {400, 500}, {Init::Kind::kNormal, 0.02}};
+    const Tensor whole = fresh_weights(tensor, 1, {0, 200'000});
+    QVERIFY(whole.equal(at::cat({fresh_weights(tensor, 1, {0, 777}), fresh_weights(tensor, 1, {777, 200'000})})));
+    QVERIFY(!whole.equal(fresh_weights(tensor, 2, {0, 200'000})));
+    QVERIFY(std::abs(whole.mean().item<double>()) < 2e-4);
+    QVERIFY(std::abs(whole.std().item<double>() - 0.02) < 2e-4);
+  }
+
+  void aShardedExportLoadsAsTheSameModel() {
+    const testing::Scratch scratch;
+    const fs::path folder = scratch.path() / "export";
+    Loaded preset("preset:tiny-llama");
+    export_model(preset.model, {.folder = folder, .shard_bytes = 100'000}, {});
+    QVERIFY(fs::exists(folder / "model.safetensors.index.json"));
+
+    Loaded exported(folder);
+    const std::vector<Token> prompt = {5, 80, 200};
+    QVERIFY(prompt_logits(exported.executor, prompt).equal(prompt_logits(preset.executor, prompt)));
+  }
+
+  void anExportReplacesNothingAndLeavesNoPart() {
+    testing::Scratch scratch;
+    const SavedModel model = SavedModel::of_source("preset:tiny-gpt2", {});
+    const fs::path taken = scratch.write("taken/notes.txt", "mine").parent_path();
+    VERIFY_CONTAINS(testing::input_error_of([&] { export_model(model, {.folder = taken}, {}); }), "exists already");
+
+    const auto fail_midway = [](const Progress& /*progress*/) { throw std::runtime_error("stopped"); };
+    QVERIFY_THROWS_EXCEPTION(std::runtime_error, export_model(model, {.folder = scratch.path() / "new"}, fail_midway));
+    QCOMPARE(std::distance(fs::recursive_directory_iterator(scratch.path()), {}), 2);
+  }
+
+  void decodingEndsAtTheLastPosition() {
+    Loaded gpt2("preset:tiny-gpt2");
+    const std::vector<Token> prompt(1021, 'a');
+    QCOMPARE(generate_greedy(gpt2.executor, gpt2.model.source.text, prompt, 50).size(), 3U);
+  }
+};
+
+TRAINYARD_TEST(ExecutorTest)
+#include "executor_test.moc"

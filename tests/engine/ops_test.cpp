@@ -1,0 +1,111 @@
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/arange.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/cross_entropy_loss.h>
+#include <ATen/ops/randn.h>
+#include <ATen/ops/zeros.h>
+
+#include "closeness.h"
+#include "ops/attention.h"
+#include "ops/autograd.h"
+#include "ops/cross_entropy.h"
+#include "ops/elementwise.h"
+#include "ops/linear.h"
+#include "optim/optimizer.h"
+#include "support/registry.h"
+
+using namespace trainyard;
+
+namespace {
+
+Tensor noise(at::IntArrayRef shape) {
+  static const at::Generator generator = at::detail::createCPUGenerator(7);
+  return at::randn(shape, generator);
+}
+
+Weight trained(at::IntArrayRef shape) { return {noise(shape), at::zeros(shape), true}; }
+
+Tensor leaf(const Tensor& values) { return values.detach().clone().requires_grad_(); }
+
+}  // namespace
+
+// Whole models are held to transformers in tests/parity. These are the cases that it cannot reach.
+class OpsTest : public QObject {
+  Q_OBJECT
+
+ private Q_SLOTS:
+  void adapterDropoutHasAutogradsGradients() {
+    const Weight base{noise({7, 5})};
+    const Weight a = trained({2, 5});
+    const Weight b = trained({3, 2});
+    const Tensor mask = dropout_mask(at::arange(6, at::kInt), 1, 5, 0.4, at::kFloat);
+    const Tensor x = leaf(noise({6, 5}));
+    const Tensor dy = noise({6, 7});
+    const Tensor y = linear(x, {.weight = &base, .adapters = {{&a, &b, 4, 1.5, mask}}});
+    run_backward({y}, {dy});
+
+    const Tensors plain = {leaf(x), leaf(a.value), leaf(b.value)};
+    const Tensor update = 1.5 * (plain[0] * mask).mm(plain[1].t()).mm(plain[2].t());
+    const Tensor expected = plain[0].mm(base.value.t()) + at::cat({at::zeros({6, 4}), update}, 1);
+    run_backward({expected}, {dy});
+    VERIFY_CLOSE(y, expected, 1e-6);
+    VERIFY_CLOSE(x.grad(), plain[0].grad(), 1e-6);
+    VERIFY_CLOSE(a.gradient, plain[1].grad(), 1e-6);
+    VERIFY_CLOSE(b.gradient, plain[2].grad(), 1e-6);
+  }
+
+  void theChunkedLossEqualsTheWholeOne() {
+    const Tensor targets = at::arange(10) % 4;
+    for (const std::int64_t chunk_rows : {1, 3, 4, 100}) {
+      const Weight head = trained({4, 6});
+      const Tensor hidden = leaf(noise({10, 6}));
+      const CrossEntropy result = head_cross_entropy(hidden, head, targets, 0.25, chunk_rows);
+
+      const Tensor plain_head = leaf(head.value);
+      const Tensor logits = hidden.mm(plain_head.t());
+      const Tensor losses = at::cross_entropy_loss(logits, targets, {}, at::Reduction::None);
+      run_backward({0.25 * losses.sum()}, {});
+      VERIFY_CLOSE(result.losses, losses, 1e-6);
+      QVERIFY(result.hits.equal(logits.argmax(1).eq(targets)));
+      VERIFY_CLOSE(result.hidden_gradient, hidden.grad(), 1e-6);
+      VERIFY_CLOSE(head.gradient, plain_head.grad(), 1e-6);
+    }
+  }
+
+  void packedSamplesDoNotSeeEachOther() {
+    const Tensor second = noise({3, 8, 4});
+    const auto second_after = [&](const Tensor& first) {
+      return packed_attention(at::cat({first, second}), 2, {{first.size(0), 3}}).slice(0, first.size(0));
+    };
+    QVERIFY(second_after(noise({5, 8, 4})).equal(second_after(noise({9, 8, 4}))));
+  }
+
+  void bf16KeepsNeighbouringPositionsApart() {
+    const Rotation rotation = make_rotation(at::arange(256, 258), at::zeros({1}) + 1, at::kBFloat16);
+    VERIFY_CLOSE(rotation.sin.flatten(), at::arange(256, 258, at::kDouble).sin(), 4e-3);
+  }
+
+  void dropoutIsFairAndIndependent() {
+    const Tensor keys = at::arange(1000, at::kInt);
+    const Tensor mask = dropout_mask(keys, 1, 500, 0.25, at::kFloat);
+    // Five standard deviations of a mean over half a million elements.
+    const auto near_one = [](const Tensor& values) { return std::abs(values.mean().item<double>() - 1) < 7e-3; };
+    QVERIFY(std::abs(mask.eq(0).to(at::kFloat).mean().item<double>() - 0.25) < 3e-3);
+    QVERIFY(near_one(mask));
+    QVERIFY(near_one(mask * dropout_mask(keys, 2, 500, 0.25, at::kFloat)));
+    QVERIFY(near_one(mask * mask.roll(1, 0)));
+    QVERIFY(near_one(mask * mask.roll(1, 1)));
+    QVERIFY(mask.slice(0, 10, 20).equal(dropout_mask(keys.slice(0, 10, 20), 1, 500, 0.25, at::kFloat)));
+  }
+
+  void sumsOfSquaresStayAccurateWhenLarge() {
+    for (const std::int64_t size : {5, 1024, 20'000'003}) {
+      const Tensor values = noise({size});
+      VERIFY_CLOSE(sum_of_squares(values), values.to(at::kDouble).square().sum(), 1e-6);
+    }
+  }
+};
+
+TRAINYARD_TEST(OpsTest)
+#include "ops_test.moc"

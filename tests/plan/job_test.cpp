@@ -1,0 +1,164 @@
+#include "plan/job.h"
+
+#include <QTest>
+
+#include "hub/safetensors.h"
+#include "plan/base_weights.h"
+#include "plan/families/families.h"
+#include "plan/hardware.h"
+#include "support/registry.h"
+#include "support/scratch.h"
+
+using namespace trainyard;
+using testing::input_error_of;
+using testing::Scratch;
+
+namespace {
+
+Decoder decoder_of(const QString& config) {
+  return read_decoder(ModelConfig("config.json", Json::parse(config.toStdString())));
+}
+
+Recipe tiny_recipe(Scratch& scratch, const std::string& row, const std::string& preset = "tiny-llama") {
+  Recipe recipe{.model = {.source = "preset:" + preset}, .data = {.train = {scratch.write("train.jsonl", row)}}};
+  recipe.parallel.device = DeviceType::kCpu;
+  return recipe;
+}
+
+QString refusal_of(const Recipe& recipe) {
+  return input_error_of([&] { prepare_job(recipe, ModelFiles::kAll, {}); });
+}
+
+/// A model folder whose every tensor is filled with a byte of its own.
+void write_weights(Scratch& scratch, const std::vector<StoredTensor>& tensors) {
+  scratch.write("config.json", "{}");
+  SafetensorsWriter file(scratch.path() / "model.safetensors", tensors);
+  for (std::size_t i = 0; i < tensors.size(); ++i) file.write(std::vector(tensors[i].bytes(), std::byte(i)));
+  file.finish();
+}
+
+Hardware with_cards(int count, bool has_bf16) {
+  return {.cards = std::vector<Card>(count, {24'000'000'000, has_bf16}), .why_no_cards = "No driver."};
+}
+
+}  // namespace
+
+class JobTest : public QObject {
+  Q_OBJECT
+
+ private slots:
+  void refusesConfigsByField_data() {
+    QTest::addColumn<QString>("config");
+    QTest::addColumn<QString>("message");
+    const auto llama = [](const char* fields) { return QString(R"({"model_type": "llama", %1})").arg(fields); };
+    QTest::newRow("family") << R"({"model_type": "bert"})" << R"(config.json: model_type is "bert")";
+    QTest::newRow("no family") << "{}" << "model_type is not set";
+    QTest::newRow("no object") << "[]" << "Expected a JSON object";
+    QTest::newRow("other head") << llama(R"("architectures": ["LlamaForSequenceClassification"])") << "architectures";
+    QTest::newRow("quantised") << llama(R"("quantization_config": {})") << "quantization_config";
+    QTest::newRow("activation") << llama(R"("hidden_act": "relu")") << "hidden_act";
+    QTest::newRow("rotary type") << llama(R"("rope_scaling": {"type": "yarn"})") << "yarn";
+    QTest::newRow("rotary by layer") << llama(R"("rope_parameters": {"full_attention": {}})") << "rope_parameters";
+    QTest::newRow("part rotary") << llama(R"("partial_rotary_factor": 0.5)") << "partial_rotary_factor";
+    QTest::newRow("size as text") << llama(R"("hidden_size": "64")") << "hidden_size";
+    QTest::newRow("no heads") << llama(R"("num_attention_heads": 0)") << "num_attention_heads";
+    QTest::newRow("odd groups") << llama(R"("num_key_value_heads": 5)") << "num_key_value_heads";
+    QTest::newRow("scaling") << R"({"model_type": "gpt2", "scale_attn_weights": false})" << "scale_attn_weights";
+  }
+
+  void refusesConfigsByField() {
+    QFETCH(QString, config);
+    QFETCH(QString, message);
+    VERIFY_CONTAINS(input_error_of([&] { decoder_of(config); }), message);
+  }
+
+  void everySpellingOfTheRotarySettingsAgrees() {
+    const auto frequencies = [](const char* fields) {
+      return decoder_of(QString(R"({"model_type": "llama", "head_dim": 4, %1})").arg(fields)).rotary_frequencies;
+    };
+    const std::vector expected = {0.5F, 0.001F};
+    QCOMPARE(frequencies(R"("rope_theta": 250000, "rope_scaling": {"type": "linear", "factor": 2})"), expected);
+    QCOMPARE(frequencies(R"("rope_theta": 250000, "rope_scaling": {"rope_type": "linear", "factor": 2})"), expected);
+    QCOMPARE(frequencies(R"("rope_parameters": {"rope_type": "linear", "factor": 2, "rope_theta": 250000})"), expected);
+  }
+
+  void countsGpt2sParameters() {
+    std::int64_t parameters = 0;
+    for (const TensorSpec& tensor : describe_tensors(decoder_of(R"({"model_type": "gpt2"})"), {}).tensors) {
+      parameters += tensor.elements();
+    }
+    QCOMPARE(parameters, 124'439'808);
+  }
+
+  void loraTargetsAreTheEndsOfModuleNames() {
+    const Decoder gpt2 = decoder_of(R"({"model_type": "gpt2"})");
+    const auto adapters = [&](const std::string& target) {
+      return describe_tensors(gpt2, LoraSettings{.targets = {target}}).adapters().size();
+    };
+    QCOMPARE(adapters("all-linear"), 48U);
+    QCOMPARE(adapters("c_proj"), 24U);
+    QCOMPARE(adapters("mlp.c_proj"), 12U);
+    VERIFY_CONTAINS(input_error_of([&] { adapters("proj"); }), "[model.lora.targets]");
+    VERIFY_CONTAINS(input_error_of([&] { adapters("lm_head"); }), "c_attn, c_fc, c_proj");
+  }
+
+  void weightsMustMatchTheConfig() {
+    const ModelSpec spec = describe_tensors(decoder_of(R"({"model_type": "gpt2", "n_embd": 4, "n_head": 1,
+        "n_layer": 1, "vocab_size": 5})"),
+                                            {});
+    std::vector<StoredTensor> whole;
+    for (const TensorSpec& tensor : spec.tensors) whole.push_back({tensor.name, "F32", tensor.shape});
+    const auto refusal = [&](const std::function<void(std::vector<StoredTensor>&)>& change) {
+      Scratch scratch;
+      std::vector<StoredTensor> tensors = whole;
+      change(tensors);
+      write_weights(scratch, tensors);
+      return input_error_of([&] { return BaseWeights(scratch.path(), spec, {}); });
+    };
+    QCOMPARE(refusal([](auto& tensors) { tensors[0].name = "wte.weight"; }), "");
+    QCOMPARE(refusal([](auto& tensors) { tensors[0].name = "lm_head.weight"; }), "");
+    VERIFY_CONTAINS(refusal([](auto& tensors) { tensors.pop_back(); }), "lack the tensor transformer.ln_f.bias");
+    VERIFY_CONTAINS(refusal([](auto& tensors) { tensors[0].shape = {6, 4}; }),
+                    "[6, 4], but config.json implies [5, 4]");
+    VERIFY_CONTAINS(refusal([](auto& tensors) { tensors[0].dtype = "I8"; }), "is I8");
+    VERIFY_CONTAINS(refusal([](auto& tensors) { tensors.push_back({"lm_head.weight", "F32", {5, 4}}); }),
+                    "tie_word_embeddings");
+  }
+
+  void refusesDataThatTheModelCannotTake() {
+    Scratch scratch;
+    VERIFY_CONTAINS(refusal_of(tiny_recipe(scratch, R"({"input_ids": [1, 259]})")), "[data.train]");
+
+    Recipe recipe = tiny_recipe(scratch, Json({{"text", std::string(1100, 'a')}}).dump(), "tiny-gpt2");
+    QCOMPARE(refusal_of(recipe), "");
+    recipe.data.max_length = 2048;
+    VERIFY_CONTAINS(refusal_of(recipe), "[data.max_length]");
+  }
+
+  void refusesARunOfNoSteps() {
+    Scratch scratch;
+    Recipe recipe = tiny_recipe(scratch, R"({"text": "One row."})");
+    QCOMPARE(prepare_job(recipe, ModelFiles::kAll, {}).plan.steps, recipe.train.epochs);
+    recipe.data.drop_last = true;
+    VERIFY_CONTAINS(refusal_of(recipe), "[data.drop_last]");
+  }
+
+  void autoFollowsTheCards() {
+    const auto resolved = [](const Hardware& hardware, ParallelSettings parallel = {}) {
+      Recipe recipe{.parallel = std::move(parallel)};
+      resolve_for_hardware(recipe, hardware);
+      return std::tuple(recipe.parallel.device, *recipe.parallel.ranks, recipe.train.precision);
+    };
+    QCOMPARE(resolved(with_cards(0, false)), std::tuple(DeviceType::kCpu, 1, Precision::kFp32));
+    QCOMPARE(resolved(with_cards(4, true)), std::tuple(DeviceType::kCuda, 4, Precision::kBf16));
+    QCOMPARE(resolved(with_cards(4, false), {.devices = {3, 1}}), std::tuple(DeviceType::kCuda, 2, Precision::kFp32));
+    VERIFY_CONTAINS(input_error_of([&] { resolved(with_cards(0, false), {.device = DeviceType::kCuda}); }),
+                    "No driver");
+    VERIFY_CONTAINS(input_error_of([&] { resolved(with_cards(2, true), {.ranks = 3}); }), "[parallel.ranks]");
+    VERIFY_CONTAINS(input_error_of([&] { resolved(with_cards(2, true), {.devices = {2}}); }), "no card 2");
+    VERIFY_CONTAINS(input_error_of([&] { resolved(with_cards(2, true), {.devices = {1, 1}}); }), "twice");
+  }
+};
+
+TRAINYARD_TEST(JobTest)
+#include "job_test.moc"
