@@ -1,0 +1,4 @@
+trainyard_tests(ui
+  SOURCES driver.cpp main.cpp models_test.cpp new_page_test.cpp run_test.cpp
+  LINK trainyard::ui
+  DEPENDS trainyard trainyard-engine)

@@ -93,6 +93,7 @@ void Chart::setUpAxes() {
   plot_->yAxis->setBasePen(Qt::NoPen);
   plot_->yAxis->grid()->setZeroLinePen(Qt::NoPen);
   for (QCPAxis* axis : {plot_->xAxis, plot_->yAxis}) {
+    axis->setNumberFormat("g");  // Or 2e-4 would be set as a power of ten.
     axis->setSubTicks(false);
     axis->setTickPen(Qt::NoPen);
     axis->setTickLabelFont(textFont(11));
@@ -122,9 +123,13 @@ void Chart::applyTheme() {
   for (QCPAxis* axis : {plot_->xAxis, plot_->yAxis}) axis->setTickLabelColor(color(Ink::kMuted));
   rawGraph_->setPen(QPen(color(Ink::kAccent, 0.3), 0));
   smoothGraph_->setPen(QPen(color(Ink::kAccent), 1.8, Qt::SolidLine, Qt::RoundCap, Qt::RoundJoin));
+  QLinearGradient wash(0, 0, 0, 1);
+  wash.setCoordinateMode(QGradient::StretchToDeviceMode);
+  wash.setStops({{0, color(Ink::kAccent, 0.16)}, {0.9, color(Ink::kAccent, 0)}});
+  smoothGraph_->setBrush(wash);
   validationGraph_->setPen(QPen(color(Ink::kValidation), 1.5));
   validationGraph_->setScatterStyle(dots(Ink::kValidation, 8));
-  saveGraph_->setScatterStyle({QCPScatterStyle::ssTriangle, Qt::NoPen, color(Ink::kSuccess), 9});
+  saveGraph_->setScatterStyle({QCPScatterStyle::ssTriangle, QPen(Qt::transparent), color(Ink::kSuccess), 8});
   brokenGraph_->setScatterStyle({QCPScatterStyle::ssCross, QPen(color(Ink::kDanger), 1.5), Qt::NoBrush, 7});
   cursor_->setPen(QPen(color(Ink::kFaint), 0));
   redraw();
@@ -176,7 +181,7 @@ void Chart::fitValues() {
   }
   const bool any = low <= high;
   plot_->yAxis->setTickLabels(any);
-  plot_->yAxis->ticker()->setTickCount(std::clamp(plot_->height() / 45, 2, 5));
+  plot_->yAxis->ticker()->setTickCount(std::clamp(plot_->height() / 36, 3, 5));
   if (!any) return plot_->yAxis->setRange(0, 1);
   const double span = high > low ? high - low : std::max(std::abs(high), 1e-4);
   plot_->yAxis->setRange(low >= 0 ? std::max(low - 0.1 * span, 0.0) : low - 0.1 * span, high + 0.08 * span);

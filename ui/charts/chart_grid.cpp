@@ -18,6 +18,7 @@ constexpr double kFewestSteps = 5;
 
 QString shortNumber(double value) { return QString::number(value, 'g', 5); }
 QString shortPercent(double fraction) { return shortNumber(fraction * 100) + "%"; }
+QString shortCount(double count) { return count < 1000 ? shortNumber(count) : countText(count).replace(".0", ""); }
 QString shortRate(double rate) { return rateText(rate).replace(".00e", "e").replace("0e", "e"); }
 
 /// A legend's entry: a sample of the mark, then its name.
@@ -56,7 +57,7 @@ ChartGrid::ChartGrid(QWidget* parent)
       loss_(new Chart({tr("Loss"), lossText, shortNumber})),
       accuracy_(new Chart({tr("Accuracy"), percentText, shortPercent})),
       rate_(new Chart({tr("Learning rate"), rateText, shortRate, /*smooths=*/false, /*startsAtZero=*/true})),
-      throughput_(new Chart({tr("Tokens per second"), countText, countText, /*smooths=*/true, /*startsAtZero=*/true})),
+      throughput_(new Chart({tr("Tokens per second"), countText, shortCount, /*smooths=*/true, /*startsAtZero=*/true})),
       charts_{loss_, accuracy_, rate_, throughput_},
       fit_(command(this, "fit", tr("Show all steps"), {}, QKeySequence("Ctrl+0"))) {
   loss_->setObjectName("lossChart");
@@ -98,17 +99,21 @@ QLayout* ChartGrid::makeToolbar() {
   connect(slider, &QSlider::valueChanged, this, smooth);
   connect(slider, &QSlider::valueChanged, this, [](int percent) { QSettings().setValue(kSmoothingKey, percent); });
 
+  QToolButton* fit = button(fit_, "quiet");
+  connect(fit_, &QAction::enabledChanged, fit, &QWidget::setVisible);
+  slider->setMinimumHeight(26);  // As high as that button, so that the charts stay put when it appears.
+
   return row({new LegendKey(tr("Training"), LegendKey::Mark::kLine, Ink::kAccent),
               new LegendKey(tr("Validation"), LegendKey::Mark::kDot, Ink::kValidation),
-              new LegendKey(tr("Checkpoint"), LegendKey::Mark::kTriangle, Ink::kSuccess), kStretch,
-              button(fit_, "quiet"), label(tr("Smoothing"), "caption"), slider, weight},
+              new LegendKey(tr("Checkpoint"), LegendKey::Mark::kTriangle, Ink::kSuccess), kStretch, fit,
+              label(tr("Smoothing"), "caption"), slider, weight},
              {4, 0, 0, 0});
 }
 
 void ChartGrid::link(Chart* chart) {
   connect(chart, &Chart::fitRequested, this, &ChartGrid::fit);
   connect(chart, &Chart::stepsMoved, this, [this](double from, double to) {
-    setAvailable(fit_, {});
+    fit_->setEnabled(true);
     showSteps(from, to);
   });
   connect(chart, &Chart::hovered, this, [this](std::optional<double> step) {
@@ -120,9 +125,9 @@ void ChartGrid::showRun(const RunSnapshot& run) {
   QList<double> saves;
   for (const Checkpoint& checkpoint : run.checkpoints) saves.append(static_cast<double>(checkpoint.position.step));
   loss_->setData(run.loss, run.validationLoss, saves);
-  accuracy_->setData(run.accuracy, run.validationAccuracy, saves);
-  rate_->setData(run.rate, {}, saves);
-  throughput_->setData(run.throughput, {}, saves);
+  accuracy_->setData(run.accuracy, run.validationAccuracy, {});
+  rate_->setData(run.rate, {}, {});
+  throughput_->setData(run.throughput, {}, {});
 
   lastStep_ = run.loss.isEmpty() ? 0 : run.loss.steps.last();
   if (std::exchange(path_, run.path) != run.path || !fit_->isEnabled()) fit();
@@ -133,7 +138,7 @@ void ChartGrid::showSteps(double from, double to) {
 }
 
 void ChartGrid::fit() {
-  setAvailable(fit_, tr("All steps are in view. The wheel zooms and dragging pans."));
+  fit_->setEnabled(false);
   // The margins keep a point at either end whole.
   const double steps = std::max(lastStep_, kFewestSteps);
   showSteps(-0.015 * steps, 1.015 * steps);

@@ -42,7 +42,11 @@ class RunWatcher::Reader : public QObject {
         if (run.path == watcher->followed_) emit watcher->updated(run);
       });
     }
-    if (withList) list();
+    if (withList) {
+      known_.clear();
+      for (const auto& run : known_runs()) known_.append({fromPath(run), statusOrFailure(run)});
+    }
+    list();
   }
 
  protected:
@@ -50,11 +54,12 @@ class RunWatcher::Reader : public QObject {
 
  private:
   void list() {
-    QList<RunSummary> runs;
-    for (const auto& run : known_runs()) runs.append({fromPath(run), statusOrFailure(run)});
+    QList<RunSummary> runs = known_;
     if (follower_ && follower_->snapshot().status) {
       const RunSnapshot& run = follower_->snapshot();
-      if (std::ranges::count(runs, run.path, &RunSummary::path) == 0) runs.prepend({run.path, *run.status});
+      auto entry = std::ranges::find(runs, run.path, &RunSummary::path);
+      if (entry == runs.end()) entry = runs.insert(runs.begin(), {run.path});
+      entry->status = *run.status;
     }
     if (listed_ && std::ranges::equal(runs, *listed_, sameSummary)) return;
     listed_ = runs;
@@ -63,6 +68,7 @@ class RunWatcher::Reader : public QObject {
 
   RunWatcher* watcher_;
   std::optional<RunFollower> follower_;
+  QList<RunSummary> known_;
   std::optional<QList<RunSummary>> listed_;
   unsigned ticks_ = 0;
 };

@@ -54,10 +54,12 @@ QWidget* CheckpointsPage::makeCard() {
 
 void CheckpointsPage::showRun(const RunSnapshot& run, const QString& resumeObstacle) {
   if (run.path != run_.path) model_->setRows({});
+  // The selection stays on the newest checkpoint until the user picks another.
+  const bool onNewest = table_->currentIndex().row() <= 0;
   run_ = run;
   resumeObstacle_ = resumeObstacle;
   model_->setRows(checkpointRows(run.checkpoints));
-  if (!selectedStep()) table_->selectRow(0);
+  if (onNewest || !selectedStep()) table_->selectRow(0);
   refresh();
 }
 

@@ -74,7 +74,7 @@ void Dashboard::showFigures(const RunSnapshot& run) {
   throughput_->setFigure(countText(run.throughput.last()), tr("%1 tokens so far").arg(countText(run.tokens)));
   const bool finished = run.status && run.status->state == RunState::kFinished;
   timeLeft_->setFigure(finished ? tr("Done") : durationText(run.secondsLeft()),
-                       tr("%1 in steps so far").arg(durationText(run.seconds)));
+                       tr("trained for %1").arg(durationText(run.seconds)));
 }
 
 }  // namespace trainyard

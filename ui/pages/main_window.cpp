@@ -23,7 +23,7 @@ QToolButton* railButton(QAction* action) {
   QToolButton* result = button(action, "mode");
   result->setToolButtonStyle(Qt::ToolButtonTextUnderIcon);
   result->setIconSize({22, 22});
-  result->setFixedWidth(76);
+  result->setFixedWidth(80);
   result->setFocusPolicy(Qt::TabFocus);
   return result;
 }

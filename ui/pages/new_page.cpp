@@ -39,9 +39,8 @@ NewPage::NewPage()
 
 QWidget* NewPage::makeHeader() {
   name_->setObjectName("recipeName");
-  QToolButton* start = button(start_, "primary");
-  start->setMinimumWidth(84);
-  return pageHeader(row({name_}), about_, row({button(saveAs_), button(check_), start}));
+
+  return pageHeader(row({name_}), about_, row({button(saveAs_), button(check_), button(start_, "primary")}));
 }
 
 QWidget* NewPage::makeEditor() {

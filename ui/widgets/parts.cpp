@@ -126,7 +126,7 @@ QScrollArea* scrolled(QLayout* layout) {
 QLayout* formRow(const QString& name, QLayout* content) {
   QLabel* title = label(name);
   title->setWordWrap(true);
-  title->setFixedWidth(116);
+  title->setFixedWidth(140);
   title->setContentsMargins(0, 7, 0, 0);
   title->setAlignment(Qt::AlignTop);
   auto* layout = row({title, content});
@@ -187,7 +187,7 @@ QToolButton* button(QAction* action, const char* role) {
   auto* button = new QToolButton;
   button->setDefaultAction(action);
   button->setToolButtonStyle(action->icon().isNull() ? Qt::ToolButtonTextOnly : Qt::ToolButtonTextBesideIcon);
-  button->setIconSize({16, 16});
+  button->setIconSize({19, 16});
   setRole(button, role);
   return button;
 }
@@ -195,6 +195,7 @@ QToolButton* button(QAction* action, const char* role) {
 QToolButton* iconButton(QAction* action) {
   QToolButton* result = button(action, "quiet");
   result->setToolButtonStyle(Qt::ToolButtonIconOnly);
+  result->setIconSize({16, 16});
   return result;
 }
 

@@ -1,6 +1,7 @@
 #include "ui/widgets/recipe_form.h"
 
 #include <QAction>
+#include <QApplication>
 #include <QScrollArea>
 #include <QTimer>
 
@@ -14,7 +15,7 @@ namespace trainyard {
 namespace {
 
 QLayout* addCard(QLayout* page, const QString& title) {
-  QLayout* card = column({label(title, "heading")}, {kMargin, 14, kMargin, 14}, 10);
+  QLayout* card = column({label(title, "heading")}, {kMargin, 14, kMargin, 14}, 8);
   page->addWidget(frame("card", card));
   return card;
 }
@@ -23,14 +24,17 @@ QLayout* addCard(QLayout* page, const QString& title) {
 
 RecipeForm::RecipeForm(RecipeDraft* draft)
     : more_(command(this, "moreSettings", tr("More settings"), icon("right"))),
-      advanced_(frame("", column({}, {}, kGap))) {
+      advanced_(frame("", column({}, {}, kGap))),
+      help_(paragraph(tr("Choose a field to read what it does."), "caption")) {
   auto* page = column({}, {0, 0, 2, 0}, kGap);
   addFields(draft, addCard(page, tr("Essentials")), advanced_->layout());
   page->addLayout(row({button(more_, "quiet"), kStretch}));
   page->addWidget(advanced_);
   page->addStretch(1);
   area_ = scrolled(page);
-  setLayout(column({area_}));
+  help_->setFixedHeight(46);
+  help_->setAlignment(Qt::AlignBottom);
+  setLayout(column({area_, row({help_}, {4, 0, kGap, 0})}, {}, 0));
 
   advanced_->hide();
   more_->setCheckable(true);
@@ -39,6 +43,10 @@ RecipeForm::RecipeForm(RecipeDraft* draft)
     more_->setIcon(icon(open ? "down" : "right"));
   });
   connect(draft, &RecipeDraft::blamed, this, &RecipeForm::reveal);
+  connect(qApp, &QApplication::focusChanged, help_, [help = help_](QWidget*, QWidget* now) {
+    const auto* field = now == nullptr ? nullptr : qobject_cast<SettingField*>(now->parentWidget());
+    if (field != nullptr) help->setText(field->help());
+  });
 }
 
 void RecipeForm::addFields(RecipeDraft* draft, QLayout* basic, QLayout* advanced) {

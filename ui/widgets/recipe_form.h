@@ -3,6 +3,7 @@
 #include <QMap>
 #include <QWidget>
 
+class QLabel;
 class QScrollArea;
 
 namespace trainyard {
@@ -10,7 +11,8 @@ namespace trainyard {
 class RecipeDraft;
 class SettingField;
 
-/// Every row of the settings table: the basic ones first, and the rest by section, folded away.
+/// Every row of the settings table: the basic ones first, and the rest by section, folded away. Under them is the help
+/// of the field that has the focus.
 class RecipeForm : public QWidget {
   Q_OBJECT
  public:
@@ -22,6 +24,7 @@ class RecipeForm : public QWidget {
 
   QAction* more_;
   QWidget* advanced_;
+  QLabel* help_;
   QScrollArea* area_ = nullptr;
   QMap<QString, SettingField*> fields_;
 };

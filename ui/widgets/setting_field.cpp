@@ -36,7 +36,7 @@ SettingField::SettingField(const Setting& setting, RecipeDraft* draft)
       key_(QString::fromStdString(setting.key)),
       draft_(draft),
       editor_(makeEditor()),
-      note_(paragraph({})) {
+      note_(paragraph({}, "error")) {
   const QString name = QString::fromStdString(setting.label);
   editor_->setObjectName(key_);
   editor_->setAccessibleName(name);
@@ -46,12 +46,13 @@ SettingField::SettingField(const Setting& setting, RecipeDraft* draft)
   if (namesFiles(setting)) editing->addWidget(makeBrowseButton());
   if (isShort(setting.type)) editor_->setFixedWidth(kShortEditorWidth);
   if (isShort(setting.type) || setting.type == SettingType::kBool) editing->addStretch(1);
-  QLayout* layout = formRow(name, column({editing, note_}, {}, 3));
-  layout->itemAt(0)->widget()->setToolTip(plainTip(key_));
-  setLayout(layout);
+  setLayout(formRow(name, column({editing, note_}, {}, 3)));
+  setToolTip(plainTip(help()));
 
   connect(draft_, &RecipeDraft::changed, this, &SettingField::refresh);
 }
+
+QString SettingField::help() const { return key_ + ": " + QString::fromStdString(setting_.help); }
 
 QWidget* SettingField::makeEditor() {
   if (setting_.type == SettingType::kBool) return makeCheckBox();
@@ -79,6 +80,8 @@ QWidget* SettingField::makeChoice() {
 
 QWidget* SettingField::makeLine() {
   auto* line = new QLineEdit;
+  if (setting_.type == SettingType::kPathList || setting_.type == SettingType::kTextMap)
+    line->setPlaceholderText(tr("None"));
   showValue_ = [this, line] {
     if (const QString text = draft_->text(key_); line->text() != text) line->setText(text);
   };
@@ -130,8 +133,8 @@ void SettingField::refresh() {
   setHidden(!setting_.applies(draft_->recipe()));
   if (!draft_->isRefused(key_)) edit(showValue_);
   const QString error = draft_->error(key_);
-  note_->setText(error.isEmpty() ? QString::fromStdString(setting_.help) : error);
-  setRole(note_, error.isEmpty() ? "caption" : "error");
+  note_->setText(error);
+  note_->setVisible(!error.isEmpty());
   setStyleProperty(editor_, "invalid", !error.isEmpty());
 }
 

@@ -10,7 +10,7 @@ namespace trainyard {
 class RecipeDraft;
 struct Setting;
 
-/// A row of the settings table as a label, the editor that suits its type, and its help or error. The editor's object
+/// A row of the settings table as a label, the editor that suits its type, and its error. The editor's object
 /// name is the setting's key.
 class SettingField : public QWidget {
   Q_OBJECT
@@ -18,6 +18,7 @@ class SettingField : public QWidget {
   SettingField(const Setting& setting, RecipeDraft* draft);
 
   [[nodiscard]] QWidget* editor() const { return editor_; }
+  [[nodiscard]] QString help() const;
 
  private:
   QWidget* makeEditor();

@@ -1,0 +1,186 @@
+#include "driver.h"
+
+#include <QAbstractItemView>
+#include <QAction>
+#include <QComboBox>
+#include <QDialog>
+#include <QDir>
+#include <QLabel>
+#include <QLineEdit>
+#include <QPainter>
+#include <QPlainTextEdit>
+#include <QSettings>
+#include <QTest>
+#include <QToolButton>
+
+#include "base/files.h"
+#include "run/control.h"
+#include "run/known_runs.h"
+#include "run/run_reader.h"
+#include "ui/models/background.h"
+#include "ui/pages/main_window.h"
+#include "ui/theme/theme.h"
+#include "ui/widgets/banner.h"
+
+namespace trainyard::testing {
+namespace {
+
+/// A real model may take minutes over an epoch.
+int patienceMilliseconds() { return qEnvironmentVariableIsSet("TRAINYARD_UI_RECIPE") ? 3'600'000 : 120'000; }
+
+std::string sums(int first, int count) {
+  std::string rows;
+  for (int i = first; i < first + count; ++i) {
+    rows += QString(R"({"prompt": "What follows %1?", "completion": "After it comes %2."})")
+                .arg(i)
+                .arg(i + 1)
+                .toStdString() +
+            "\n";
+  }
+  return rows;
+}
+
+bool fail(const QString& message) {
+  return QTest::qVerify(false, "the window", qPrintable(message), __FILE__, __LINE__);
+}
+
+}  // namespace
+
+QString writeTinyRecipe(const QString& folder, int ranks) {
+  const fs::path path = toPath(folder);
+  replace_file(path / "train.jsonl", sums(10, 24));
+  replace_file(path / "validation.jsonl", sums(40, 4));
+  replace_file(path / "tiny.yaml", R"(# <b>Counting</b>
+output: run
+model: {source: "preset:tiny-llama", template: chatml}
+data: {train: train.jsonl, validation: validation.jsonl, max_length: 128}
+train: {epochs: 2, batch_size: 4}
+optimizer: {lr: 1e-3}
+schedule: {type: constant, warmup_steps: 2}
+generate: {prompts: ["What follows <b>7</b>?"], max_new_tokens: 4}
+parallel: {device: cpu, ranks: )" + std::to_string(ranks) +
+                                       "}\n");
+  return folder + "/tiny.yaml";
+}
+
+void forgetEverything() {
+  for (const fs::path& run : known_runs()) {
+    if (is_live(read_status(run).state)) send_command(run, Command::kStop);
+    forget_run(run);
+  }
+  QSettings().clear();
+}
+
+Driver::Driver(const QString& path) : window_(std::make_unique<MainWindow>(path)) {
+  window_->show();
+  window_->activateWindow();
+  QVERIFY(QTest::qWaitForWindowExposed(window_.get()));
+}
+
+QWidget* Driver::inView(const QString& name) const {
+  const QWidget* top = dialog() == nullptr ? window_.get() : dialog();
+  for (QWidget* widget : top->findChildren<QWidget*>()) {
+    const auto* button = qobject_cast<QToolButton*>(widget);
+    const bool acts = button != nullptr && button->defaultAction() != nullptr;
+    if (widget->isVisible() && (acts ? button->defaultAction()->objectName() : widget->objectName()) == name)
+      return widget;
+  }
+  return nullptr;
+}
+
+QDialog* Driver::dialog() const {
+  for (QDialog* dialog : window_->findChildren<QDialog*>()) {
+    if (dialog->isVisible()) return dialog;
+  }
+  return nullptr;
+}
+
+QString Driver::text(const QString& name) const {
+  QWidget* widget = inView(name);
+  if (const auto* banner = qobject_cast<Banner*>(widget)) return banner->message();
+  if (const auto* view = qobject_cast<QPlainTextEdit*>(widget)) return view->toPlainText();
+  return widget == nullptr ? QString() : widget->property("text").toString();
+}
+
+QString Driver::cell(const QString& view, int row, int column) const {
+  return find<QAbstractItemView>(view)->model()->index(row, column).data().toString();
+}
+
+int Driver::rows(const QString& view) const { return find<QAbstractItemView>(view)->model()->rowCount(); }
+
+QString Driver::obstacle(const QString& name) const {
+  const QWidget* button = inView(name);
+  return button == nullptr || button->isEnabled() ? QString() : button->toolTip();
+}
+
+bool Driver::click(const QString& name) {
+  const auto ready = [&] { return inView(name) != nullptr && inView(name)->isEnabled(); };
+  if (!waitUntil(ready)) return false;
+  QWidget* button = inView(name);
+  QTest::mouseClick(button, Qt::LeftButton, {}, {10, button->height() / 2});
+  return true;
+}
+
+void Driver::clickRow(const QString& view, int row) {
+  const auto* list = find<QAbstractItemView>(view);
+  QTest::mouseClick(list->viewport(), Qt::LeftButton, {}, list->visualRect(list->model()->index(row, 0)).center());
+}
+
+void Driver::type(const QString& name, const QString& text) {
+  QWidget* field = inView(name);
+  QVERIFY2(field != nullptr, qPrintable(name));
+  field->setFocus();
+  QTest::keySequence(field, QKeySequence::SelectAll);
+  QTest::keyClick(field, Qt::Key_Delete);
+  QTest::keyClicks(field, text);
+}
+
+bool Driver::choose(const QString& name, const QString& start) {
+  auto* box = qobject_cast<QComboBox*>(inView(name));
+  const int index = box == nullptr ? -1 : box->findText(start, Qt::MatchStartsWith);
+  if (index < 0) return fail(name + " does not offer " + start);
+  QTest::keyClick(box, Qt::Key_Home);
+  for (int i = 0; i < index; ++i) QTest::keyClick(box, Qt::Key_Down);
+  return box->currentIndex() == index;
+}
+
+QString Driver::failure() const {
+  for (const Banner* banner : window_->findChildren<Banner*>()) {
+    if (banner->isVisible() && banner->property("role") == "failure") return banner->message();
+  }
+  return {};
+}
+
+bool Driver::waitUntil(const std::function<bool()>& condition) {
+  const QString known = failure();
+  const auto newFailure = [&] { return !failure().isEmpty() && failure() != known; };
+  bool met = false;
+  std::ignore = QTest::qWaitFor([&] { return (met = met || condition()) || newFailure(); }, patienceMilliseconds());
+  if (!met) qWarning("Waited in vain. The window says: %s", qPrintable(text("runProgress") + " " + failure()));
+  return met;
+}
+
+bool Driver::waitForText(const QString& name, const QString& part) {
+  if (waitUntil([&] { return text(name).contains(part); })) return true;
+  qWarning("%s shows: %s", qPrintable(name), qPrintable(text(name)));
+  return false;
+}
+
+void Driver::photograph(const QString& name) {
+  const QString keep = qEnvironmentVariable("TRAINYARD_UI_KEEP");
+  if (keep.isEmpty()) return;
+  QVERIFY(QDir(keep).mkpath("screenshots"));
+  for (const auto& [mode, shade] : {std::pair(Theme::Mode::kDark, "dark"), std::pair(Theme::Mode::kLight, "light")}) {
+    Theme::instance().setMode(mode);
+    QTest::qWait(200);
+    QPixmap picture = window_->grab();
+    if (QDialog* over = dialog()) {
+      QPainter painter(&picture);
+      painter.fillRect(window_->rect(), QColor(0, 0, 0, 110));
+      painter.drawPixmap(window_->rect().center() - over->rect().center(), over->grab());
+    }
+    QVERIFY(picture.save(keep + "/screenshots/" + name + "-" + shade + ".png"));
+  }
+}
+
+}  // namespace trainyard::testing

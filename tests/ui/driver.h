@@ -1,0 +1,62 @@
+#pragma once
+
+#include <QString>
+#include <QWidget>
+#include <functional>
+#include <memory>
+
+class QDialog;
+
+namespace trainyard::testing {
+
+/// Writes a recipe for a tiny model, with its data, into `folder`. Six steps make an epoch.
+QString writeTinyRecipe(const QString& folder, int ranks);
+
+/// Stops the runs that a test left going, and forgets all that the window remembers.
+void forgetEverything();
+
+/// The real window, used as a person would use it. Widgets go by their object names, and buttons by their actions'.
+/// A function that cannot do its job fails the test and returns false.
+class Driver {
+ public:
+  /// Opens a new window.
+  explicit Driver(const QString& path = {});
+
+  [[nodiscard]] QWidget* window() const { return window_.get(); }
+
+  template <typename Widget = QWidget>
+  [[nodiscard]] Widget* find(const QString& name) const {
+    return window_->findChild<Widget*>(name);
+  }
+  /// The dialog in view, if any.
+  [[nodiscard]] QDialog* dialog() const;
+  /// What a label, a line, a text view or a banner shows; empty while it is hidden.
+  [[nodiscard]] QString text(const QString& name) const;
+  [[nodiscard]] QString cell(const QString& view, int row, int column) const;
+  [[nodiscard]] int rows(const QString& view) const;
+  /// The tool tip of a disabled button; empty if it is enabled.
+  [[nodiscard]] QString obstacle(const QString& name) const;
+
+  /// Waits for the button to be in view and enabled.
+  bool click(const QString& name);
+  void clickRow(const QString& view, int row);
+  /// Replaces the text of the field in view.
+  void type(const QString& name, const QString& text);
+  /// Picks the entry of a combo box that begins with `start`.
+  bool choose(const QString& name, const QString& start);
+
+  /// Gives up early if a failure banner appears, unless that is what `condition` waits for.
+  bool waitUntil(const std::function<bool()>& condition);
+  bool waitForText(const QString& name, const QString& part);
+
+  /// Saves the window in both themes as NAME-light.png and NAME-dark.png, if $TRAINYARD_UI_KEEP names a folder.
+  void photograph(const QString& name);
+
+ private:
+  [[nodiscard]] QWidget* inView(const QString& name) const;
+  [[nodiscard]] QString failure() const;
+
+  std::unique_ptr<QWidget> window_;
+};
+
+}  // namespace trainyard::testing

@@ -1,0 +1,152 @@
+#include <QAbstractItemModelTester>
+#include <QItemSelectionModel>
+#include <QRandomGenerator>
+#include <QTest>
+#include <cmath>
+
+#include "base/files.h"
+#include "recipe/yaml.h"
+#include "support/registry.h"
+#include "support/scratch.h"
+#include "ui/models/background.h"
+#include "ui/models/invocation.h"
+#include "ui/models/run_rows.h"
+
+namespace trainyard {
+namespace {
+
+Series seriesOf(const QList<double>& values) {
+  Series series;
+  for (const double value : values) series.append(static_cast<double>(series.size() + 1), value);
+  return series;
+}
+
+Event answer(std::int64_t step, const char* prompt, const char* text) {
+  return {.type = "answered", .step = step, .details = {{"prompt", prompt}, {"answer", text}}};
+}
+
+std::string metricsLine(std::int64_t step, double loss) {
+  return json_line(
+             to_json(MetricsRow{.step = step, .epoch = 1, .loss = loss, .lr = 0.1, .tokens = 100, .seconds = 2})) +
+         "\n";
+}
+
+}  // namespace
+
+class ModelsTest : public QObject {
+  Q_OBJECT
+ private slots:
+  void tableReachesAnyRowsAndKeepsItsSelection() {
+    TableModel model({Column{"Name"}, Column{"Round", true}});
+    const QAbstractItemModelTester contract(&model);
+    QItemSelectionModel selection(&model);
+    model.setRows({Row{.key = "kept"}});
+    selection.select(model.indexOf("kept"), QItemSelectionModel::Select);
+
+    QRandomGenerator random(7);
+    for (int round = 0; round < 200; ++round) {
+      QStringList keys = {"kept"};
+      for (const QChar key : QString("abcdefgh")) {
+        if (random.bounded(3) > 0) keys.insert(random.bounded(keys.size() + 1), key);
+      }
+      QList<Row> rows;
+      for (const QString& key : keys) rows.append({key, {key, QString::number(round / 2)}});
+      model.setRows(rows);
+
+      QCOMPARE(model.rowCount(), rows.size());
+      for (int i = 0; i < rows.size(); ++i) {
+        QCOMPARE(model.index(i, 0).data().toString(), keys[i]);
+        QCOMPARE(model.index(i, 1).data().toInt(), round / 2);
+      }
+      QCOMPARE(selection.selectedIndexes(), {model.indexOf("kept")});
+    }
+  }
+
+  void tipsAreNotReadAsHtml() {
+    TableModel model({Column{}});
+    model.setRows({Row{.key = "a", .tip = "<img src=x>"}});
+    VERIFY_CONTAINS(model.index(0, 0).data(Qt::ToolTipRole).toString(), "&lt;img src=x&gt;");
+  }
+
+  void bestCheckpointHasTheLowestFiniteValidationLoss() {
+    const QList<Row> rows = checkpointRows({{.position = {.step = 4}, .validation_loss = qQNaN()},
+                                            {.position = {.step = 8}, .ends_epoch = true, .validation_loss = 1.5},
+                                            {.position = {.step = 9, .epoch = 2}, .validation_loss = 1.75},
+                                            {.position = {.step = 10, .epoch = 2}, .train_loss = 0.25}});
+    QCOMPARE(rows[0].cells.mid(0, 6), QStringList({"Step 10", "Latest", "2", "10", "0.2500", "–"}));
+    QCOMPARE(rows[2].cells.mid(0, 6), QStringList({"End of epoch 1", "Best", "1", "8", "–", "1.5000"}));
+    QCOMPARE(rows[1].cells[1] + rows[3].cells[1], "");
+  }
+
+  void answersPairTheFirstWithTheLatest() {
+    const Answers answers = answersIn({answer(0, "a", "a0"),
+                                       answer(0, "b", "b0"),
+                                       {.type = "saved", .step = 5},
+                                       answer(5, "a", "a5"),
+                                       answer(9, "a", "a9"),
+                                       answer(9, "b", "b9")});
+    QCOMPARE(answers.rows.size(), 2);
+    QCOMPARE(answers.rows[0].cells, QStringList({"a", "a0", "a9"}));
+    QCOMPARE(answers.rows[1].cells, QStringList({"b", "b0", "b9"}));
+    QCOMPARE(answers.latestStep, 9);
+  }
+
+  void smoothingIsUnbiasedAndPassesOverNonFiniteValues() {
+    const Series smooth = smoothed(seriesOf({4, 1, qQNaN(), 2}), 0.5);
+    QCOMPARE(smooth.values[0], 4.0);
+    QCOMPARE(smooth.values[1], (0.5 * 4 + 1) / 1.5);
+    QVERIFY(std::isnan(smooth.values[2]));
+    QCOMPARE(smooth.values[3], (0.25 * 4 + 0.5 * 1 + 2) / 1.75);
+  }
+
+  void decimationKeepsSpikesAndGaps() {
+    Series series = seriesOf(QList<double>(100'000, 1.0));
+    series.values[31'415] = 9;
+    series.values[31'416] = -9;
+    series.values[31'417] = qInf();
+    const Series kept = decimated(series, 20'000.5, 60'000.5, 200);
+    QVERIFY(kept.size() < 500);
+    QVERIFY(kept.values.contains(9.0) && kept.values.contains(-9.0) && kept.values.contains(qInf()));
+    QVERIFY(std::ranges::is_sorted(kept.steps));
+    QCOMPARE(kept.steps.first(), 20'000.0);
+    QCOMPARE(kept.steps.last(), 60'001.0);
+    QVERIFY(decimated({}, 0, 10, 200).isEmpty());
+    QCOMPARE(decimated(seriesOf({3, 2, 1}), 0, 10, 200).values, QList<double>({3, 2, 1}));
+  }
+
+  void followerWaitsForAWholeLineAndGoesBackWithTheRun() {
+    testing::Scratch scratch;
+    write_run_recipe(
+        parse_recipe("{output: run, model: {source: 'preset:tiny-llama'}, data: {train: x}}", scratch.path()));
+    File metrics = File::append(scratch.path() / "run/metrics.jsonl");
+    metrics.write(metricsLine(1, 3) + metricsLine(2, 2) + metricsLine(3, 1) + metricsLine(2, 5).substr(0, 20));
+    RunFollower follower(fromPath(scratch.path() / "run"));
+
+    QVERIFY(follower.refresh());
+    QCOMPARE(follower.snapshot().status->state, RunState::kInterrupted);
+    QCOMPARE(follower.snapshot().loss.values, QList<double>({3, 2, 1}));
+    QVERIFY(!follower.refresh());
+
+    metrics.write(metricsLine(2, 5).substr(20));
+    QVERIFY(follower.refresh());
+    QCOMPARE(follower.snapshot().loss.values, QList<double>({3, 5}));
+    QCOMPARE(follower.snapshot().throughput.values, QList<double>({50, 50}));
+
+    fs::remove_all(scratch.path() / "run");
+    QVERIFY(follower.refresh());
+    VERIFY_CONTAINS(follower.snapshot().problem, "no such run");
+    QVERIFY(!follower.refresh());
+  }
+
+  void progressLinesGiveTheirShare() {
+    QCOMPARE(percentIn("Downloading model.safetensors: 500 MB of 2.0 GB"), 25);
+    QCOMPARE(percentIn("Tokenising: 30 of 40"), 75);
+    QCOMPARE(percentIn("Reading 1 of 2.jsonl"), -1);
+  }
+};
+
+TRAINYARD_TEST(ModelsTest)
+
+}  // namespace trainyard
+
+#include "models_test.moc"

@@ -1,0 +1,254 @@
+#include <QAbstractItemView>
+#include <QApplication>
+#include <QDir>
+#include <QTest>
+#include <QWheelEvent>
+#include <csignal>
+
+#include "base/files.h"
+#include "driver.h"
+#include "run/checkpoints.h"
+#include "run/run_reader.h"
+#include "support/registry.h"
+#include "support/scratch.h"
+#include "ui/charts/chart.h"
+#include "ui/models/background.h"
+#include "ui/widgets/tile.h"
+
+// The real window against the real engine. $TRAINYARD_UI_RECIPE gives wholeLifeOfARun() another recipe, of two epochs
+// with validation data and steps of a second or more. $TRAINYARD_UI_KEEP names a new folder that keeps its runs (run
+// and run-2), its exports (hf, peft) and screenshots.
+
+namespace trainyard {
+namespace {
+
+/// So many that the tiny run cannot end before it is stopped.
+constexpr auto kEndlessEpochs = "1000000";
+
+QList<double> valuesOf(const std::vector<MetricsRow>& rows, const std::function<double(const MetricsRow&)>& value) {
+  QList<double> values;
+  for (const MetricsRow& row : rows) values.append(value(row));
+  return values;
+}
+
+RunReader recordOf(const fs::path& run) {
+  RunReader reader(run);
+  reader.poll();
+  return reader;
+}
+
+}  // namespace
+
+class RunTest : public QObject {
+  Q_OBJECT
+ private slots:
+  void init() {
+    scratch_.emplace();
+    folder_ = scratch_->path();
+    run_ = folder_ / "run";
+  }
+
+  void cleanup() {
+    ui_.reset();
+    testing::forgetEverything();
+  }
+
+  void wholeLifeOfARun() {
+    if (const QString keep = qEnvironmentVariable("TRAINYARD_UI_KEEP"); !keep.isEmpty()) {
+      folder_ = toPath(QDir(keep).absolutePath());
+      run_ = folder_ / "run";
+      QVERIFY2(!fs::exists(run_), "TRAINYARD_UI_KEEP holds a run already.");
+    }
+    for (const auto stage : {&RunTest::editAndStart, &RunTest::pauseSaveAndContinue, &RunTest::closeAndReattach,
+                             &RunTest::stopInALaterEpoch, &RunTest::branchFromTheFirstEpoch, &RunTest::exportTheBranch,
+                             &RunTest::readTheCharts}) {
+      (this->*stage)();
+      if (QTest::currentTestFailed()) return;
+    }
+  }
+
+  void failedRunSaysWhyAndResumesInPlace() {
+    ui_.emplace(testing::writeTinyRecipe(fromPath(folder_), 1));
+    QVERIFY(ui_->waitForText("recipeName", "tiny.yaml"));
+    ui_->type("train.epochs", kEndlessEpochs);
+    QVERIFY(ui_->click("start"));
+    QVERIFY(ui_->waitUntil([&] { return ui_->rows("checkpoints") > 0; }));
+
+    QCOMPARE(::kill(static_cast<pid_t>(read_status(run_).pids.at(0)), SIGKILL), 0);
+    QVERIFY(ui_->waitForText("runBanner", "Rank 0 was killed by signal 9"));
+    QCOMPARE(ui_->text("runState"), "Failed");
+    VERIFY_CONTAINS(ui_->obstacle("stop"), "has ended");
+    QVERIFY(ui_->click("showLog"));
+    QVERIFY(ui_->find("log")->isVisible());
+    ui_->photograph("failed");
+
+    const Position last = list_checkpoints(run_).back().position;
+    QVERIFY(ui_->waitUntil([&] { return ui_->cell("checkpoints", 0, 3).toLongLong() == last.step; }));
+    QVERIFY(ui_->click("resume"));
+    ui_->type("train.epochs", QString::number(last.epoch));
+    VERIFY_CONTAINS(ui_->obstacle("accept"), "Raise the epochs");
+    ui_->type("train.epochs", QString::number(last.epoch + 1));
+    ui_->type("optimizer.lr", "0.0005");
+    QVERIFY(ui_->click("accept"));
+    QVERIFY(ui_->waitForText("runState", "Finished"));
+    QCOMPARE(ui_->text("runName"), "run");
+    QCOMPARE(ui_->text("runBanner"), "");
+    QCOMPARE(read_status(run_).step, last.step + 6);
+    QCOMPARE(recordOf(run_).train().back().lr.value_or(0), 0.0005);
+  }
+
+ private:
+  Chart::Drawn drawn(const char* chart) { return ui_->find<Chart>(chart)->drawn(); }
+  bool waitToSeeStep(std::int64_t step) {
+    return ui_->waitUntil([&] {
+      return drawn("lossChart").raw.steps.value(drawn("lossChart").raw.size() - 1) >= static_cast<double>(step);
+    });
+  }
+
+  void editAndStart() {
+    const QString given = qEnvironmentVariable("TRAINYARD_UI_RECIPE");
+    const QString recipe = given.isEmpty() ? testing::writeTinyRecipe(fromPath(scratch_->path()), 2) : given;
+    const std::string original = read_file(toPath(recipe));
+    ui_.emplace(recipe);
+    QVERIFY(ui_->waitForText("recipeName", QFileInfo(recipe).fileName()));
+    ui_->type("output", fromPath(run_));
+    if (given.isEmpty()) ui_->type("train.epochs", kEndlessEpochs);
+    QVERIFY(ui_->click("check"));
+    QVERIFY(ui_->waitForText("planParts", "Weights"));
+    ui_->photograph("new");
+
+    QVERIFY(ui_->click("start"));
+    QVERIFY(ui_->waitForText("runName", "run"));
+    QVERIFY(waitToSeeStep(3));
+    QCOMPARE(read_file(toPath(recipe)), original);
+    if (given.isEmpty()) QCOMPARE(read_run_recipe(run_).train.epochs, QString(kEndlessEpochs).toInt());
+    VERIFY_CONTAINS(ui_->obstacle("resume"), "Stop it first");
+  }
+
+  void pauseSaveAndContinue() {
+    QVERIFY(ui_->click("pause"));
+    QVERIFY(ui_->waitForText("runState", "Paused"));
+    const RunStatus paused = read_status(run_);
+    QCOMPARE(paused.state, RunState::kPaused);
+
+    QVERIFY(ui_->click("save"));
+    QVERIFY(ui_->waitUntil([&] { return ui_->obstacle("save").isEmpty(); }));
+    QCOMPARE(list_checkpoints(run_).back().position.step, paused.step);
+    QVERIFY(ui_->waitUntil([&] { return drawn("lossChart").saves.steps.contains(static_cast<double>(paused.step)); }));
+    QCOMPARE(recordOf(run_).train().back().step, paused.step);
+    QCOMPARE(ui_->find<Tile>("lossTile")->figure(), QString::number(recordOf(run_).train().back().loss, 'f', 4));
+    ui_->photograph("paused");
+
+    QCOMPARE(ui_->text("pause"), "Continue");
+    QVERIFY(ui_->click("pause"));
+    QVERIFY(waitToSeeStep(paused.step + 1));
+  }
+
+  void closeAndReattach() {
+    QVERIFY(ui_->window()->close());
+    ui_.reset();
+    const std::int64_t closedAt = read_status(run_).step;
+    QTRY_VERIFY_WITH_TIMEOUT(read_status(run_).step > closedAt, 300'000);
+
+    ui_.emplace();
+    QVERIFY(ui_->waitForText("runState", "Running"));
+    QVERIFY(waitToSeeStep(closedAt + 1));
+    QCOMPARE(drawn("lossChart").raw.steps.first(), 1.0);
+    ui_->window()->resize(1280, 800);  // The remembered size is cut to fit a small screen.
+  }
+
+  void stopInALaterEpoch() {
+    QVERIFY(ui_->waitUntil([&] { return read_status(run_).epoch > 1; }));
+    std::vector<std::string> notices;
+    QVERIFY(waitToSeeStep(find_checkpoint(run_, "epoch:1", notices).position.step + 1));
+    ui_->photograph("running");
+    QVERIFY(ui_->click("stop"));
+    QVERIFY(ui_->waitForText("runState", "Stopped"));
+    const RunStatus stopped = read_status(run_);
+    QVERIFY(stopped.pids.empty());
+    QCOMPARE(list_checkpoints(run_).back().position.step, stopped.step);
+  }
+
+  void branchFromTheFirstEpoch() {
+    const std::string metrics = read_file(run_ / "metrics.jsonl");
+    QVERIFY(ui_->click("resume"));
+    QVERIFY(ui_->choose("from", "End of epoch 1 "));
+    VERIFY_CONTAINS(ui_->text("outcome"), "branch");
+    ui_->type("train.epochs", "2");
+    ui_->photograph("resume");
+    QVERIFY(ui_->click("accept"));
+    QVERIFY(ui_->waitForText("runName", "run-2"));
+    QVERIFY(ui_->waitForText("runState", "Finished"));
+    QCOMPARE(read_file(run_ / "metrics.jsonl"), metrics);
+
+    const RunReader parent = recordOf(run_);
+    run_ = folder_ / "run-2";
+    const RunReader branch = recordOf(run_);
+    QCOMPARE(branch.train().back().epoch, 2);
+    // The branch's first step of its own repeats one of its parent's.
+    const std::size_t first = branch.train().size() / 2;
+    QCOMPARE(branch.train().at(first).loss, parent.train().at(first).loss);
+
+    const std::vector<std::string> prompts = read_run_recipe(run_).generate.prompts;
+    QCOMPARE(ui_->rows("answers"), std::ssize(prompts));
+    QCOMPARE(ui_->find("answers")->isVisible(), !prompts.empty());
+    QVERIFY(ui_->waitUntil([&] { return ui_->rows("runs") == 2 && ui_->cell("runs", 0, 1).startsWith("Finished"); }));
+    QCOMPARE(ui_->find<QAbstractItemView>("runs")->currentIndex().data().toString(), "run-2");
+    ui_->photograph("finished");
+  }
+
+  void exportTheBranch() {
+    QVERIFY(ui_->click("checkpointsMode"));
+    QCOMPARE(ui_->rows("checkpoints"), std::ssize(list_checkpoints(run_)));
+    QCOMPARE(ui_->find<QAbstractItemView>("checkpoints")->currentIndex().row(), 0);
+    QCOMPARE(ui_->cell("checkpoints", 0, 0), "End of epoch 2");
+    exportAs("hf", "Whole model", "model.safetensors");
+    if (read_run_recipe(run_).model.lora) exportAs("peft", "Adapter", "adapter_model.safetensors");
+    ui_->photograph("checkpoints");
+  }
+
+  void exportAs(const char* name, const QString& format, const char* weights) {
+    QVERIFY(ui_->click("export"));
+    QVERIFY(ui_->choose("format", format));
+    ui_->type("destination", fromPath(folder_ / name));
+    ui_->photograph(QString("export-") + name);
+    QVERIFY(ui_->click("accept"));
+    QVERIFY(ui_->waitForText("exportBanner", "Exported to " + fromPath(folder_ / name)));
+    QVERIFY(fs::exists(folder_ / name / weights));
+  }
+
+  void readTheCharts() {
+    QVERIFY(ui_->click("runsMode"));
+    const RunReader record = recordOf(run_);
+    QVERIFY(waitToSeeStep(record.train().back().step));
+    QTRY_COMPARE(drawn("lossChart").raw.values, valuesOf(record.train(), &MetricsRow::loss));
+    QTRY_COMPARE(drawn("accuracyChart").raw.values, valuesOf(record.train(), &MetricsRow::accuracy));
+    QTRY_COMPARE(drawn("rateChart").raw.values,
+                 valuesOf(record.train(), [](const MetricsRow& row) { return *row.lr; }));
+    const QList<double> validation = drawn("lossChart").validation.values;
+    QCOMPARE(validation, valuesOf(record.validation(), &MetricsRow::loss));
+    QVERIFY(validation.size() > 1 && validation.last() < validation.first());
+
+    const double whole = drawn("rateChart").to;
+    QWidget* plot = ui_->find("lossChart")->findChild<QWidget*>("plot");
+    const QPointF middle = plot->rect().center();
+    QWheelEvent zoom(middle, plot->mapToGlobal(middle), {}, {0, 240}, Qt::NoButton, Qt::NoModifier, Qt::NoScrollPhase,
+                     false);
+    QApplication::sendEvent(plot, &zoom);
+    QVERIFY(drawn("rateChart").to < whole);
+    QCOMPARE(drawn("rateChart").to, drawn("lossChart").to);
+    QVERIFY(ui_->click("fit"));
+    QCOMPARE(drawn("rateChart").to, whole);
+  }
+
+  std::optional<testing::Scratch> scratch_;
+  fs::path folder_;
+  fs::path run_;
+  std::optional<testing::Driver> ui_;
+};
+
+TRAINYARD_TEST(RunTest)
+
+}  // namespace trainyard
+
+#include "run_test.moc"
