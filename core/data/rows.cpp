@@ -101,6 +101,21 @@ std::string syntax_reason(const Json::parse_error& error) {
   return std::string(reason.substr(0, reason.find("; last read")));
 }
 
+/// The text around `offset`, on one line and in whole characters.
+std::string excerpt(std::string_view text, std::size_t offset) {
+  constexpr std::size_t kReach = 20;
+  const auto continues = [&](std::size_t at) {
+    return at < text.size() && (static_cast<unsigned char>(text[at]) >> 6U) == 2;
+  };
+  std::size_t begin = offset - std::min(offset, kReach);
+  std::size_t end = offset + kReach;
+  while (continues(begin)) ++begin;
+  while (continues(end)) ++end;
+  std::string part(text.substr(begin, end - begin));
+  std::ranges::replace_if(part, [](unsigned char letter) { return letter < ' '; }, ' ');
+  return "'" + part + "'";
+}
+
 Json parse_json(const DataFile& file, const RawRow& row) {
   if (measure_value(row.text).depth > kDeepestNesting) {
     throw FileError(file.path, row.line, fmt::format("The row is nested more than {} deep.", kDeepestNesting));
@@ -108,8 +123,10 @@ Json parse_json(const DataFile& file, const RawRow& row) {
   try {
     return Json::parse(row.text);
   } catch (const Json::parse_error& error) {
-    throw FileError(file.path, line_at(row, std::max<std::size_t>(error.byte, 1) - 1),
-                    fmt::format("The row is not valid JSON ({}).", syntax_reason(error)));
+    const std::size_t offset = std::max<std::size_t>(error.byte, 1) - 1;
+    throw FileError(
+        file.path, line_at(row, offset),
+        fmt::format("The row is not valid JSON near {}: {}.", excerpt(row.text, offset), syntax_reason(error)));
   } catch (const Json::out_of_range&) {
     throw FileError(file.path, row.line, "A number in this row is too large.");
   }

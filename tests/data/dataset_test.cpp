@@ -201,6 +201,7 @@ void DatasetTest::aBadRowIsNamedByFileLineAndField() {
 }
 
 void DatasetTest::aBrokenFileIsRefused() {
+  VERIFY_CONTAINS(error_of("a.json", "```json\n[]"), "a.json:1: The row is not valid JSON near '```json'");
   VERIFY_CONTAINS(error_of("a.jsonl", "\n"), "[data.train] There are no rows in");
   VERIFY_CONTAINS(error_of("a.json", "[ ]"), "[data.train] There are no rows in");
   VERIFY_CONTAINS(error_of("a.json", "[{\"text\": \"a\"},\n{\"text\": "), "a.json:2: The JSON array never ends");

@@ -127,6 +127,11 @@ class StepsTest : public QObject {
     QCOMPARE(order({.data = {.shuffle = false}}, 2), counting(50));
   }
 
+  // A run saved by an earlier version resumes on the same samples only while this holds.
+  void theOrderIsFixedForGood() {
+    QCOMPARE(samples_of(walk(SampleOrder(10, {})), 1), (Numbers{9, 2, 6, 5, 0, 4, 8, 7, 1, 3}));
+  }
+
   void everyOrderIsEquallyLikely() {
     std::map<Numbers, int> seen;
     for (const StepSamples& step : walk(SampleOrder(4, {.train = {.epochs = 4800}}))) ++seen[step.indices];
