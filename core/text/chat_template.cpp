@@ -44,11 +44,25 @@ std::size_t common_suffix(std::string_view first, std::string_view second) {
   return std::mismatch(first.rbegin(), first.rend(), second.rbegin(), second.rend()).first - first.rbegin();
 }
 
-jinja::Values to_values(const Json& messages) {
+std::string locate(const TemplateSource& source, const jinja::Error& error) {
+  return fmt::format("{}, line {} of the template: {}", source.origin, error.line(), error.what());
+}
+
+[[noreturn]] void refuse_template(const std::string& problem) {
+  throw SettingError("model.template",
+                     problem + " Correct it, or choose chatml, llama2, alpaca, none or another file.");
+}
+
+/// The template has rendered a plain chat, so what fails now is most likely the fault of this one.
+template <typename Work>
+auto blaming_the_chat(const TemplateSource& source, const Work& work) {
   try {
-    return Value::from_json(messages).items();
+    return work();
+  } catch (const jinja::Refusal& refusal) {
+    throw InputError(fmt::format("The chat template refuses this chat: {}", refusal.what()));
   } catch (const jinja::Error& error) {
-    throw InputError(fmt::format("Cannot use this chat. {}", error.what()));
+    throw InputError(fmt::format("The chat template cannot render this chat. {}",
+                                 error.line() == 0 ? error.what() : locate(source, error)));
   }
 }
 
@@ -63,40 +77,34 @@ struct ChatTemplate::Chat {
 
 ChatTemplate::ChatTemplate(TemplateSource source, const std::map<std::string, std::string>& special_tokens,
                            const Tokenizer& tokenizer)
-    : source_(std::move(source)), variables_{{"tools", nullptr}, {"documents", nullptr}} {
+    : source_(std::move(source)), tokenizer_(&tokenizer), variables_{{"tools", nullptr}, {"documents", nullptr}} {
+  for (const auto& [name, token] : special_tokens) variables_.emplace_back(name, token);
   try {
     program_ = jinja::parse(source_.text);
+    find_end_of_turn();
   } catch (const jinja::Error& error) {
-    report(error);
+    refuse_template(locate(source_, error));
+  } catch (const jinja::Refusal& refusal) {
+    refuse_template(
+        fmt::format("{} refuses even one question and answer, saying \"{}\".", source_.origin, refusal.what()));
   }
-  for (const auto& [name, token] : special_tokens) variables_.emplace_back(name, token);
+}
 
-  // The marker is on the first line after the reply: its first added token, or failing that the whole of it.
+/// The marker is on the first line after a reply: its first added token, or failing that the whole of it.
+void ChatTemplate::find_end_of_turn() {
   const std::string after = text_after_a_reply();
   const std::string_view rest = trim_left(after);
   const std::string_view line = trim_right(rest.substr(0, rest.find('\n')));
-  const Span marker = tokenizer.find_added_token(line).value_or(Span{.end = line.size()});
+  const Span marker = tokenizer_->find_added_token(line).value_or(Span{.end = line.size()});
   end_of_turn_ = line.substr(marker.begin, marker.size());
   end_of_turn_gap_ = after.size() - rest.size() + marker.begin;
 }
 
-void ChatTemplate::report(const jinja::Error& error) const {
-  throw SettingError(
-      "model.template",
-      fmt::format("{}, line {} of the template: {} Correct it, or choose chatml, llama2, alpaca, none or "
-                  "another .jinja file.",
-                  source_.origin, error.line(), error.what()));
-}
-
 std::string ChatTemplate::render(const jinja::Values& messages, bool open_reply, std::time_t now) const {
-  try {
-    jinja::Entries variables = variables_;
-    variables.emplace_back("messages", Value::sequence(messages));
-    variables.emplace_back("add_generation_prompt", open_reply);
-    return jinja::render(program_, variables, now);
-  } catch (const jinja::Error& error) {
-    report(error);
-  }
+  jinja::Entries variables = variables_;
+  variables.emplace_back("messages", Value::sequence(messages));
+  variables.emplace_back("add_generation_prompt", open_reply);
+  return jinja::render(program_, variables, now);
 }
 
 std::string ChatTemplate::text_after_a_reply() const {
@@ -107,20 +115,23 @@ std::string ChatTemplate::text_after_a_reply() const {
     text = render(messages, false, 0);
   } catch (const jinja::Refusal&) {
     messages.insert(messages.begin(), message("system", "Be brief."));
-    try {
-      text = render(messages, false, 0);
-    } catch (const jinja::Refusal& refusal) {
-      throw SettingError("model.template",
-                         fmt::format("{} refuses even one question and answer: {}", source_.origin, refusal.what()));
-    }
+    text = render(messages, false, 0);
   }
   const std::size_t at = text.rfind(reply);
   if (at == std::string::npos) {
-    throw SettingError("model.template", fmt::format("{} does not print the assistant's reply. A template renders "
-                                                     "`messages`, each with a `role` and a `content`.",
-                                                     source_.origin));
+    refuse_template(source_.origin + " does not print the assistant's reply from `messages`.");
   }
   return text.substr(at + reply.size());
+}
+
+/// How much of the text after a reply still belongs to it.
+std::size_t ChatTemplate::closing_size(std::string_view after, bool calls_tools) const {
+  if (end_of_turn_.empty()) return 0;
+  const std::size_t marker = after.find(end_of_turn_);
+  if (marker != std::string::npos && (marker <= end_of_turn_gap_ || calls_tools)) return marker + end_of_turn_.size();
+  // Some templates close the last reply with one token and the earlier ones with another.
+  const auto other = tokenizer_->find_added_token(after.substr(0, after.find('\n', end_of_turn_gap_)));
+  return other && other->begin <= end_of_turn_gap_ ? other->end : 0;
 }
 
 /// Renders the whole chat again with a stand-in for this reply: what the two renderings do not share is the reply as
@@ -146,12 +157,9 @@ Span ChatTemplate::find_reply(const Chat& chat, std::size_t index) const {
   if (end < begin && text.size() < before.size() + after.size()) return {};
   if (begin < before.size()) begin = end_of_header(chat, index, begin);
 
-  const std::size_t marker = end_of_turn_.empty() ? std::string::npos : after.find(end_of_turn_);
   const bool calls_tools = jinja::item(chat.messages[index], "tool_calls").truthy();
-  if (marker != std::string::npos && (marker <= end_of_turn_gap_ || calls_tools)) {
-    const std::size_t beyond_marker = after.size() - marker - end_of_turn_.size();
-    if (beyond_marker <= text.size()) end = std::max(end, text.size() - beyond_marker);
-  }
+  const std::size_t beyond = after.size() - closing_size(after, calls_tools);
+  if (beyond <= text.size()) end = std::max(end, text.size() - beyond);
   return {.begin = begin, .end = std::max(begin, end)};
 }
 
@@ -164,22 +172,21 @@ std::size_t ChatTemplate::end_of_header(const Chat& chat, std::size_t index, std
   return has_header && chat.text.starts_with(prompt) ? std::min(prompt.size(), otherwise) : otherwise;
 }
 
-RenderedChat ChatTemplate::render_chat(const Json& messages) const try {
-  Chat chat{.messages = to_values(messages)};
-  chat.text = render(chat.messages, false, chat.now);
-  std::vector<Span> replies;
-  for (std::size_t i = 0; i < chat.messages.size(); ++i) {
-    if (jinja::item(chat.messages[i], "role") == Value("assistant")) replies.push_back(find_reply(chat, i));
-  }
-  return {.text = std::move(chat.text), .replies = std::move(replies)};
-} catch (const jinja::Refusal& refusal) {
-  throw InputError(fmt::format("The chat template refuses this chat: {}", refusal.what()));
+RenderedChat ChatTemplate::render_chat(const Json& messages) const {
+  return blaming_the_chat(source_, [&] {
+    Chat chat{.messages = Value::from_json(messages).items()};
+    chat.text = render(chat.messages, false, chat.now);
+    std::vector<Span> replies;
+    for (std::size_t i = 0; i < chat.messages.size(); ++i) {
+      if (jinja::item(chat.messages[i], "role") == Value("assistant")) replies.push_back(find_reply(chat, i));
+    }
+    return RenderedChat{.text = std::move(chat.text), .replies = std::move(replies)};
+  });
 }
 
-std::string ChatTemplate::render_prompt(const Json& messages) const try {
-  return render(to_values(messages), true, std::time(nullptr));
-} catch (const jinja::Refusal& refusal) {
-  throw InputError(fmt::format("The chat template refuses this chat: {}", refusal.what()));
+std::string ChatTemplate::render_prompt(const Json& messages) const {
+  return blaming_the_chat(source_,
+                          [&] { return render(Value::from_json(messages).items(), true, std::time(nullptr)); });
 }
 
 }  // namespace trainyard::text

@@ -28,7 +28,8 @@ struct RenderedChat {
 /// Renders chats as transformers' apply_chat_template does, and finds the replies in the result.
 class ChatTemplate {
  public:
-  /// `special_tokens` become variables, such as bos_token. Throws SettingError if the template cannot render a chat.
+  /// `special_tokens` become variables, such as bos_token. `tokenizer` must outlive this. Throws SettingError if
+  /// the template cannot render a chat.
   ChatTemplate(TemplateSource source, const std::map<std::string, std::string>& special_tokens,
                const Tokenizer& tokenizer);
 
@@ -45,11 +46,13 @@ class ChatTemplate {
 
   [[nodiscard]] std::string render(const jinja::Values& messages, bool open_reply, std::time_t now) const;
   [[nodiscard]] std::string text_after_a_reply() const;
+  void find_end_of_turn();
+  [[nodiscard]] std::size_t closing_size(std::string_view after, bool calls_tools) const;
   [[nodiscard]] Span find_reply(const Chat& chat, std::size_t index) const;
   [[nodiscard]] std::size_t end_of_header(const Chat& chat, std::size_t index, std::size_t otherwise) const;
-  [[noreturn]] void report(const jinja::Error& error) const;
 
   TemplateSource source_;
+  const Tokenizer* tokenizer_;
   jinja::Block program_;
   jinja::Entries variables_;
   std::string end_of_turn_;

@@ -43,10 +43,25 @@ Json implied_tokens(const fs::path& folder, const Json& config) {
   return Json::object();
 }
 
+/// In a config, unlike special_tokens_map.json, transformers takes an object for a token only if it says so.
+void tag_token_objects(Json& tokens) {
+  for (Json& entry : tokens) {
+    if (entry.contains("content")) {
+      entry["__type"] = "AddedToken";
+    } else if (entry.is_structured()) {
+      tag_token_objects(entry);
+    }
+  }
+}
+
 Json read_config(const fs::path& folder) {
   Json config = read_object_if_present(folder / kConfigFile);
   // A config that lists its added tokens supersedes the older file.
-  if (!config.contains("added_tokens_decoder")) config.update(read_object_if_present(folder / kSpecialTokensFile));
+  if (!config.contains("added_tokens_decoder")) {
+    Json tokens = read_object_if_present(folder / kSpecialTokensFile);
+    tag_token_objects(tokens);
+    config.update(tokens);
+  }
   const Json implied = implied_tokens(folder, config);
   for (const auto& [name, token] : implied.items()) config.emplace(name, Json(token));
   return config;

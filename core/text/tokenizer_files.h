@@ -11,7 +11,9 @@
 
 namespace trainyard::text {
 
-/// What a Hugging Face folder says about text, read as transformers reads it.
+/// What a Hugging Face folder says about text, read as transformers reads it. The exception is that tokenizer.json is
+/// always followed as written, since the model was trained on it, where transformers 5 may build a tokenizer class's
+/// own pipeline instead.
 class TokenizerFiles {
  public:
   /// Throws InputError.

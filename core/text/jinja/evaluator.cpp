@@ -61,10 +61,16 @@ Value dictionary(const Values& keys_and_values) {
 Arguments arguments_of(const Expression& call, const Values& operands) {
   Arguments arguments;
   for (std::size_t i = 1; i < operands.size(); ++i) {
-    if (call.operands[i].keyword.empty()) {
+    const std::string& keyword = call.operands[i].keyword;
+    if (keyword.empty()) {
       arguments.positional.push_back(operands[i]);
+    } else if (keyword == "*") {
+      for (const Value& value : operands[i].items()) arguments.positional.push_back(value);
+    } else if (keyword == "**") {
+      for (const auto& [name, value] : operands[i].as_mapping().entries)
+        arguments.named.emplace_back(name.as_string(), value);
     } else {
-      arguments.named.emplace_back(call.operands[i].keyword, operands[i]);
+      arguments.named.emplace_back(keyword, operands[i]);
     }
   }
   return arguments;

@@ -144,7 +144,9 @@ void ExpressionParser::read_arguments(Expression& call) {
   cursor_->expect("(");
   while (!cursor_->at(")")) {
     std::string keyword;
-    if (cursor_->at("=", 1)) {
+    if (cursor_->at_any({"*", "**"})) {
+      keyword = cursor_->take().text;
+    } else if (cursor_->at("=", 1)) {
       keyword = cursor_->take_name();
       cursor_->take();
     }

@@ -44,11 +44,12 @@ std::optional<Number> parse_number(std::string_view digits) {
 }
 
 /// Follows an `attribute` argument such as "function.name" or 0; none leads to the value itself.
-Value follow(Value value, const Value& path) {
-  if (!path.is_string()) return path.is_none() ? value : item(value, path);
-  for (const Value& part : call_method(path, "split", {.positional = {"."}}).items()) {
+Value follow(Value value, const Value& path, const Value& otherwise = nullptr) {
+  if (path.is_none()) return value;
+  for (const Value& part : call_method(to_text(path), "split", {.positional = {"."}}).items()) {
     const auto index = parse_number<std::int64_t>(part.as_string());
     value = item(value, index ? Value(*index) : part);
+    if (value.is_undefined() && !otherwise.is_none()) value = otherwise;
   }
   return value;
 }
@@ -122,10 +123,7 @@ Value map(const Value& subject, const Arguments& arguments) {
   Values items = subject.truthy() ? subject.items() : Values();
   if (arguments.positional.empty()) {
     const Values given = arguments.bind({{.name = "attribute"}, {.name = "default", .fallback = nullptr}});
-    for (Value& value : items) {
-      value = follow(value, given[0]);
-      if (value.is_undefined() && !given[1].is_none()) value = given[1];
-    }
+    for (Value& value : items) value = follow(value, given[0], given[1]);
   } else {
     Arguments rest = arguments;
     const Value name = take_first(rest);
@@ -180,7 +178,7 @@ Value fallback(const Value& subject, const Arguments& arguments) {
 
 Value string(const Value& subject, const Arguments& arguments) {
   arguments.expect_none();
-  return to_text(subject);
+  return subject.is_string() ? subject : to_text(subject);
 }
 
 Value to_float(const Value& subject, const Arguments& arguments) {
@@ -226,15 +224,22 @@ Value indent(const Value& subject, const Arguments& arguments) {
 
 /// Unlike Python's method, this begins a word only after a space, a hyphen or an opening bracket.
 Value title(const Value& subject, const Arguments& arguments) {
+  const auto is_break = [](char32_t code) {
+    return text::is_python_space(code) || std::u32string_view(U"-({[<").find(code) != std::string::npos;
+  };
   const Value whole = string(subject, arguments);
   std::string result;
-  bool begins_word = true;
-  for (const std::string_view character : text::characters(whole.as_string())) {
-    result += begins_word ? text::upper_case(character) : text::lower_case(character);
-    begins_word = text::is_python_space(text::first_character(character).code) ||
-                  character.find_first_of("-({[<") != std::string::npos;
+  for (std::string_view rest = whole.as_string(); !rest.empty();) {
+    const auto after = is_break(text::first_character(rest).code) ? text::trim_left(rest, is_break)
+                                                                  : text::trim_left(rest, std::not_fn(is_break));
+    result += call_method(rest.substr(0, rest.size() - after.size()), "capitalize").as_string();
+    rest = after;
   }
   return result;
+}
+
+Value safe(const Value& subject, const Arguments& arguments) {
+  return Value::markup(string(subject, arguments).as_string());
 }
 
 /// transformers replaces Jinja's filter of this name by json.dumps().
@@ -277,7 +282,7 @@ const std::map<std::string_view, Filter>& filters() {
       {"reject", select<false, false>},
       {"rejectattr", select<false, true>},
       {"reverse", reverse},
-      {"safe", string},
+      {"safe", safe},
       {"select", select<true, false>},
       {"selectattr", select<true, true>},
       {"sort", sort},

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <map>
 
 #include "text/jinja/methods.h"
 #include "text/jinja/printing.h"
@@ -76,6 +77,21 @@ Value repeat(const Value& unit, std::int64_t times) {
   return Value::sequence(std::move(items), unit.as_sequence().kind);
 }
 
+std::string escape_html(const Value& text) {
+  if (text.is_markup()) return text.as_string();
+  static const std::map<char, std::string> entities{
+      {'&', "&amp;"}, {'<', "&lt;"}, {'>', "&gt;"}, {'\'', "&#39;"}, {'"', "&#34;"}};
+  std::string escaped;
+  for (const char next : text.as_string())
+    escaped += entities.contains(next) ? entities.at(next) : std::string(1, next);
+  return escaped;
+}
+
+Value add_strings(const Value& left, const Value& right) {
+  if (left.is_markup() || right.is_markup()) return Value::markup(escape_html(left) + escape_html(right));
+  return left.as_string() + right.as_string();
+}
+
 bool contains(const Value& whole, const Value& part) {
   if (whole.is_string()) return whole.as_string().find(part.as_string()) != std::string::npos;
   const Values items = whole.items();
@@ -93,7 +109,7 @@ Value calculate(std::string_view symbol, const Value& left, const Value& right) 
   if (symbol == "~") return to_text(left) + to_text(right);
   if (left.is_integer() && right.is_integer()) return calculate_integers(symbol, left.as_integer(), right.as_integer());
   if (left.is_number() && right.is_number()) return calculate_floats(symbol, left.as_number(), right.as_number());
-  if (symbol == "+" && left.is_string() && right.is_string()) return left.as_string() + right.as_string();
+  if (symbol == "+" && left.is_string() && right.is_string()) return add_strings(left, right);
   if (symbol == "+" && is_list_or_tuple(left) && right.is(left.as_sequence().kind)) {
     Values items = left.items();
     std::ranges::copy(right.as_sequence().items, std::back_inserter(items));

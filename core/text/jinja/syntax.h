@@ -36,7 +36,7 @@ struct Expression {
   std::string name;
   Value value;
   std::vector<Expression> operands;
-  /// Set on an argument that is passed by name, and on a macro's default.
+  /// The name of an argument or of a macro's parameter; "*" or "**" on an argument that is unpacked.
   std::string keyword;
   int height = 0;
 };

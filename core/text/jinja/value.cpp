@@ -33,6 +33,12 @@ Value Value::undefined(std::string name) {
   return value;
 }
 
+Value Value::markup(std::string text) {
+  Value value(std::move(text));
+  value.markup_ = true;
+  return value;
+}
+
 Value Value::sequence(Values items, SequenceKind kind) {
   Sequence made{.items = std::move(items), .kind = kind};
   for (const Value& item : made.items) {

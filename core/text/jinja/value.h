@@ -51,7 +51,6 @@ class Value {
  public:
   /// Undefined.
   Value() = default;
-  // NOLINTBEGIN(google-explicit-constructor): C++ values convert, as they do to Json.
   Value(std::nullptr_t) : data_(nullptr) {}
   Value(bool truth) : data_(truth) {}
   Value(std::int64_t number) : data_(number) {}
@@ -59,10 +58,11 @@ class Value {
   Value(std::string text);
   Value(std::string_view text) : Value(std::string(text)) {}
   Value(const char* text) : Value(std::string(text)) {}
-  // NOLINTEND(google-explicit-constructor)
 
   /// `name` is what the template asked for.
   static Value undefined(std::string name);
+  /// What the `safe` filter gives: a string that escapes the HTML in any other string added to it.
+  static Value markup(std::string text);
   static Value sequence(Values items, SequenceKind kind = SequenceKind::kList);
   /// Of entries with equal keys, the last value takes the first one's place.
   static Value mapping(const Entries& entries, MappingKind kind = MappingKind::kDict);
@@ -77,6 +77,7 @@ class Value {
   [[nodiscard]] bool is_float() const { return std::holds_alternative<double>(data_); }
   [[nodiscard]] bool is_number() const { return is_integer() || is_float(); }
   [[nodiscard]] bool is_string() const { return std::holds_alternative<Text>(data_); }
+  [[nodiscard]] bool is_markup() const { return markup_; }
   [[nodiscard]] bool is_sequence() const { return std::holds_alternative<std::shared_ptr<const Sequence>>(data_); }
   [[nodiscard]] bool is_mapping() const { return std::holds_alternative<std::shared_ptr<Mapping>>(data_); }
   [[nodiscard]] bool is_function() const { return std::holds_alternative<std::shared_ptr<const Function>>(data_); }
@@ -117,6 +118,7 @@ class Value {
   std::variant<Undefined, std::nullptr_t, bool, std::int64_t, double, Text, std::shared_ptr<const Sequence>,
                std::shared_ptr<Mapping>, std::shared_ptr<const Function>>
       data_;
+  bool markup_ = false;
 };
 
 struct Sequence {

@@ -1,0 +1,216 @@
+"""Token ids and decoded text against the tokenizers library, and tokenizer folders against transformers."""
+
+import json
+import random
+import unicodedata
+
+import pytest
+from text_probe import GPT2, SMOLLM2, hub_tokenizer, running_probe
+from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, processors, trainers
+from tokenizers import pre_tokenizers as pre
+from transformers import AutoTokenizer
+
+probe = pytest.fixture(running_probe, name="probe")
+
+SAMPLES = [
+    "",
+    " ",
+    "Hello, world! It's 12:30; they'RE late, we'll wait.",
+    "  two  spaces\tand\ttabs \n\n\n blank lines\r\nand a trailing space ",
+    "Costs $1,234,567.89 (12.5%).  3 left\n\n4 sold, ½ or ² or Ⅻ or ٣٤٥",
+    "def f(x):\n    return {'a': x ** 2}  # <b>note</b>\n\n\nint main() { return a[i]->b != 0; }",
+    "naïve café Straße İstanbul ǅ ﬁ Ａｂｃ e\u0301 a\u0323\u0307 Å",
+    "Съешь же ещё этих булок. ΟΔΟΣ καλημέρα",
+    "今天天气很好。こんにちは、カタカナ ｶﾀｶﾅ 안녕하세요 \u1112\u1161\u11ab",
+    "مرحبا بالعالم שלום עולם नमस्ते दुनिया สวัสดีครับ",
+    "👍🏽 👨\u200d👩\u200d👧 🇯🇵 ❤\ufe0f \U0001d54f",
+    "a\x00b\x04\x1c\x7f\x85\xa0\xad\u180e \u180e\u2003\u2028\u3000\ufeff\ufffd▁x",
+    "<s>a</s> <s> b<|endoftext|><|im_start|>user\n<|im_end|>\n<|im_",
+    "x  <left>  y  <right>  z<both> \n<left><right> <left>",
+    "word words sword word_ (word) éword MiXed mixed <a><ab><a>b",
+]
+WORDS = [word for sample in SAMPLES for word in sample.split(" ")]
+LONG_WORDS = ["a" * 30_000, " " * 30_000 + "x", "ab1" * 5_000, "\n " * 5_000]
+
+LLAMA3_WORDS = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*"
+    r"|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+BYTES = pre.ByteLevel(add_prefix_space=False, use_regex=False)
+SPELLED_SPACES = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
+FALLBACK_DECODER = decoders.Sequence(
+    [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", 1, 0)]
+)
+
+
+def byte_level(*steps, **options):
+    return {"pre_tokenizer": pre.Sequence(list(steps)), "decoder": decoders.ByteLevel(), "bytes": True, **options}
+
+
+def fallback(**options):
+    model = {"byte_fallback": True, "fuse_unk": True, "unk_token": "<unk>"}
+    return {"model": model, "decoder": FALLBACK_DECODER, **options}
+
+
+STYLES = {
+    "llama3": byte_level(pre.Split(Regex(LLAMA3_WORDS), "isolated"), BYTES, model={"ignore_merges": True}),
+    "qwen": byte_level(
+        pre.Split(Regex(LLAMA3_WORDS.replace("{1,3}", "")), "isolated"), BYTES, normalizer=normalizers.NFC()
+    ),
+    "prefix-space": byte_level(pre.Punctuation("contiguous"), pre.Digits(), pre.ByteLevel(add_prefix_space=True)),
+    "llama2": fallback(normalizer=SPELLED_SPACES, string_merges=True),
+    "mistral": fallback(pre_tokenizer=pre.Metaspace(prepend_scheme="first", split=False)),
+    "metaspace": {
+        "model": {"unk_token": "<unk>"},
+        "normalizer": normalizers.Sequence([normalizers.NFKC(), normalizers.Replace(Regex(" {2,}"), " ")]),
+        "pre_tokenizer": pre.Metaspace(),
+        "decoder": decoders.Metaspace(),
+    },
+    "uncased": {
+        "model": {"unk_token": "<unk>", "fuse_unk": True},
+        "normalizer": normalizers.Sequence(
+            [normalizers.NFKD(), normalizers.StripAccents(), normalizers.Lowercase(), normalizers.Strip()]
+        ),
+        "pre_tokenizer": pre.Whitespace(),
+    },
+    "no-unknown": {"normalizer": normalizers.NFD(), "pre_tokenizer": pre.WhitespaceSplit()},
+} | {
+    f"{behavior}-{invert}": byte_level(pre.Split(Regex(r"[ e.]"), behavior, invert), BYTES)
+    for behavior in ["removed", "merged_with_previous", "merged_with_next", "contiguous"]
+    for invert in [False, True]
+}
+
+
+def random_texts(count):
+    """Shuffled words, and characters of every script. The two sides may know different releases of Unicode, so these
+    come from an old one."""
+    rng = random.Random(0)
+    known = [c for c in map(chr, range(0x3400)) if unicodedata.ucd_3_2_0.category(c) != "Cn"]
+    for _ in range(count):
+        pools = rng.choice([[WORDS, " \n"], [known, WORDS, " "], [" \t\r\n", "0123456789", "'sdae.", WORDS]])
+        yield "".join(rng.choice(rng.choice(pools)) for _ in range(rng.randrange(1, 30)))
+
+
+TEXTS = [*SAMPLES, *random_texts(300)]
+
+
+def train(folder, style):
+    tokenizer = Tokenizer(models.BPE(**style.get("model", {})))
+    for part in ["normalizer", "pre_tokenizer", "decoder"]:
+        if part in style:
+            setattr(tokenizer, part, style[part])
+    trainer = trainers.BpeTrainer(
+        vocab_size=900,
+        special_tokens=["<unk>", "<s>", "</s>"],
+        initial_alphabet=pre.ByteLevel.alphabet() if style.get("bytes") else [],
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator([*SAMPLES, "a" * 16, " " * 16], trainer)
+
+    description = json.loads(tokenizer.to_str())
+    model = description["model"]
+    if model["byte_fallback"]:
+        model["vocab"] |= {f"<0x{byte:02X}>": len(model["vocab"]) + byte for byte in range(256)}
+    if model["ignore_merges"]:
+        del model["merges"][::7]  # Leaves words that only the whole-word lookup can reach.
+    tokenizer = Tokenizer.from_str(json.dumps(description))
+    tokenizer.add_tokens(
+        [
+            AddedToken("<left>", lstrip=True, normalized=False),
+            AddedToken("<right>", rstrip=True, normalized=False),
+            AddedToken("<both>", lstrip=True, rstrip=True, normalized=True),
+            AddedToken("word", single_word=True, normalized=False),
+            AddedToken("MiXed", normalized=True),
+            AddedToken("<a>", normalized=False),
+            AddedToken("<a>b", normalized=False),
+        ]
+    )
+    wrap = processors.TemplateProcessing(single="<s> $A </s>", special_tokens=[("<s>", 1), ("</s>", 2)])
+    tokenizer.post_processor = processors.Sequence([processors.ByteLevel(), wrap]) if style.get("bytes") else wrap
+
+    description = json.loads(tokenizer.to_str())
+    if style.get("string_merges"):
+        description["model"]["merges"] = [" ".join(pair) for pair in description["model"]["merges"]]
+    (folder / "tokenizer.json").write_text(json.dumps(description))
+    (folder / "tokenizer_config.json").write_text(json.dumps({"eos_token": "</s>"}))
+
+
+def assert_same_as_library(probe, folder, texts):
+    reference = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    assert probe.load(folder)["size"] == max(reference.get_vocab().values()) + 1
+    for index, text in enumerate(texts):
+        special = index % 2 == 0
+        ids = reference.encode(text, add_special_tokens=special).ids
+        expected = {"ids": ids, "text": reference.decode(ids, skip_special_tokens=False)}
+        assert probe.ask("encode", text=text, special=special) == expected, ascii(text[:200])
+
+
+@pytest.mark.parametrize("name", [SMOLLM2, GPT2])
+def test_published_tokenizers(probe, name):
+    assert_same_as_library(probe, hub_tokenizer(name), TEXTS + LONG_WORDS)
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_each_style_of_tokenizer(probe, tmp_path, style):
+    train(tmp_path, STYLES[style])
+    assert_same_as_library(probe, tmp_path, TEXTS + (LONG_WORDS if style in ["llama2", "llama3"] else []))
+
+
+GENERIC = {"tokenizer_class": "PreTrainedTokenizerFast"}
+NEW_TOKEN = {"content": "<ab>", "lstrip": True, "rstrip": False, "normalized": False, "single_word": False}
+FOLDERS = {
+    "tokens as objects": {
+        "tokenizer_config.json": GENERIC | {"bos_token": "<s>", "eos_token": NEW_TOKEN | {"__type": "AddedToken"}}
+    },
+    "the older file wins over a config that lists no tokens": {
+        "tokenizer_config.json": GENERIC | {"eos_token": "</s>"},
+        "special_tokens_map.json": {"eos_token": NEW_TOKEN, "bos_token": "<s>"},
+    },
+    "a config that lists its tokens wins": {
+        "tokenizer_config.json": GENERIC
+        | {"eos_token": "</s>", "added_tokens_decoder": {"2": NEW_TOKEN | {"content": "</s>", "rstrip": True}}},
+        "special_tokens_map.json": {"eos_token": "<s>"},
+    },
+    "tokens that only the config has": {
+        "tokenizer_config.json": GENERIC
+        | {"pad_token": "<ab>", "eos_token": "<|im_end|>", "additional_special_tokens": ["<|im_start|>"]}
+    },
+    "tokenizer.json decides what is added to a text": {
+        "tokenizer_config.json": GENERIC | {"eos_token": "</s>", "add_bos_token": False, "add_eos_token": False}
+    },
+    "the class implies the tokens": {"tokenizer_config.json": {"tokenizer_class": "LlamaTokenizer"}},
+}
+
+
+def assert_same_as_transformers(probe, facts, folder):
+    reference = AutoTokenizer.from_pretrained(folder)
+    assert facts["size"] == len(reference)
+    assert (facts["begin"], facts["end"]) == (reference.bos_token_id, reference.eos_token_id)
+    for text in SAMPLES:
+        assert probe.ask("encode", text=text, special=True)["ids"] == reference(text).input_ids, ascii(text)
+
+
+@pytest.mark.parametrize("case", FOLDERS)
+def test_config_files_are_read_and_saved_as_transformers_reads_them(probe, tmp_path, case):
+    train(tmp_path, STYLES["mistral"])
+    for name, content in FOLDERS[case].items():
+        (tmp_path / name).write_text(json.dumps(content))
+    facts = probe.load(tmp_path)
+    assert_same_as_transformers(probe, facts, tmp_path)
+
+    probe.ask("save", folder=tmp_path / "saved")
+    assert_same_as_transformers(probe, facts, tmp_path / "saved")
+
+
+def test_gpt2s_folder_names_no_tokens_and_needs_none(probe):
+    folder = hub_tokenizer(GPT2)
+    assert_same_as_transformers(probe, probe.load(folder), folder)
+
+
+@pytest.mark.parametrize("model_type", ["llama", "gpt2"])
+@pytest.mark.parametrize("name", [None, SMOLLM2, GPT2])
+def test_transformers_loads_a_saved_tokenizer_beside_either_model(probe, tmp_path, name, model_type):
+    facts = probe.load(name and hub_tokenizer(name))
+    probe.ask("save", folder=tmp_path)
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": model_type}))
+    assert_same_as_transformers(probe, facts, tmp_path)
