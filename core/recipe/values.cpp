@@ -55,6 +55,10 @@ std::string describe_range(const SettingRange& range) {
 
 std::string text_of(const Setting& setting, const Json& raw) {
   if (raw.is_null() || raw.is_structured() || trimmed(scalar_text(raw)).empty()) refuse(setting, raw);
+  // It would not survive in the run's own recipe.
+  if (raw.is_string() && Json::parse(json_line(raw)) != raw) {
+    throw SettingError(setting.key, fmt::format("{} is not UTF-8 text. Save the recipe as UTF-8.", json_line(raw)));
+  }
   return scalar_text(raw);
 }
 

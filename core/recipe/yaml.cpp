@@ -49,6 +49,13 @@ YAML::Node load_value(const std::string& key, const std::string& text) {
   }
 }
 
+/// For the causes of a syntax error that an editor does not show.
+std::string_view hint_at_unseen(const std::string& text) {
+  if (text.find("\n\t") != std::string::npos) return " Indent with spaces, not tabs.";
+  if (text.find("\u00A0") != std::string::npos) return " The file has no-break spaces: replace them with plain ones.";
+  return "";
+}
+
 /// Lays one YAML document or one override over a recipe.
 class Layer {
  public:
@@ -89,7 +96,8 @@ class Layer {
     try {
       documents = YAML::LoadAll(text);
     } catch (const YAML::Exception& error) {
-      throw FileError(source_, error.mark.line + 1, fmt::format("This is not valid YAML: {}.", error.msg));
+      throw FileError(source_, error.mark.line + 1,
+                      fmt::format("This is not valid YAML: {}.{}", error.msg, hint_at_unseen(text)));
     }
     for (std::size_t i = 1; i < documents.size(); ++i) {
       if (documents[i].IsNull()) continue;

@@ -225,6 +225,7 @@ data: {train: train.jsonl, validation: test.jsonl, columns: {prompt: question, r
     row("generate:\n  prompts:\n    - Question: why", "Put it in quotes");
     row("generate.prompts: &a [*a]", "[generate.prompts] Expected");
     row("train: {epochs: 2", "This is not valid YAML");
+    row("train:\n\tepochs: 2", "Indent with spaces, not tabs");
     row("---\ntask: sft", "recipe:4: A second YAML document");
     row("future: 1\nformat: 2", "recipe:4: This has format 2, and this version reads up to format 1");
     row("task: speech", "[task] This version does not support speech");
@@ -256,6 +257,10 @@ data: {train: train.jsonl, validation: test.jsonl, columns: {prompt: question, r
     for (const char letter : text) utf16 += {letter, '\0'};
     QCOMPARE(recipe_to_yaml(parse_recipe("\xEF\xBB\xBF" + text, "/base")), expected);
     QCOMPARE(recipe_to_yaml(parse_recipe(utf16, "/base")), expected);
+  }
+
+  void textInAnotherEncodingIsRefusedRatherThanAltered() {
+    VERIFY_CONTAINS(input_error_of([] { parse("generate.prompts: Caf\xE9?"); }), "is not UTF-8");
   }
 
   void aRefusedValueChangesNothing() {
