@@ -25,7 +25,8 @@ RECIPE = f"""
 model: {{source: "preset:tiny-llama"}}
 data: {{train: rows.jsonl, validation: rows.jsonl, max_length: 256}}
 train: {{max_steps: {STEPS}, batch_size: 5, precision: fp32}}
-optimizer: {{lr: 1e-3, eps: 1e-5}}
+# With a small eps, Adam turns rounding in a near-zero gradient into a full step, and the runs' weights drift apart.
+optimizer: {{lr: 1e-2, eps: 1e-2}}
 schedule: {{type: constant, warmup_steps: 0}}
 parallel: {{device: cpu, ranks: 1}}
 """
