@@ -27,7 +27,7 @@ std::vector<Bin> divide_among_ranks(const std::vector<std::int64_t>& lengths, co
   }
   std::vector<std::size_t> places(lengths.size());
   std::iota(places.begin(), places.end(), 0);
-  std::ranges::stable_sort(places, std::greater(), [&](std::size_t place) { return lengths[place]; });
+  std::ranges::sort(places, {}, [&](std::size_t place) { return std::pair(-lengths[place], place); });
 
   std::vector<Bin> shares(limits.ranks);
   const auto burden = [&](const Bin& share) {

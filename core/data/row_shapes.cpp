@@ -73,6 +73,13 @@ Json read_exchange(const Json& row, const std::string& prompt, const std::string
   return messages;
 }
 
+/// Some data sets store the list as a string of JSON.
+bool lists_tools(const Json& row) {
+  if (!has_field(row, "tools")) return false;
+  const auto* text = row["tools"].get_ptr<const std::string*>();
+  return text != nullptr ? !text->empty() && *text != "[]" : !row["tools"].empty();
+}
+
 [[noreturn]] void refuse_shape(const Json& row) {
   for (const FieldPair& pair : kPairs) {
     if (has_field(row, pair.prompt) == has_field(row, pair.response)) continue;
@@ -161,7 +168,7 @@ std::string RowShapes::column_or(const Json& row, const std::string& role,
 }
 
 Chat RowShapes::with_system(const Json& row, Json messages) const {
-  if (has_field(row, "tools") && !row["tools"].empty() && row["tools"] != "" && row["tools"] != "[]") {
+  if (lists_tools(row)) {
     throw InputError("The field tools is not supported. Describe the tools in a system message instead.");
   }
   // Null or empty means that this row has none, but a named field that is not there at all is a mistake.

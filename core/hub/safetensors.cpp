@@ -95,7 +95,7 @@ std::vector<Entry> read_entries(const fs::path& path, const std::string& header,
   for (const auto& [name, fields] : table.items()) {
     if (name != "__metadata__") entries.push_back(read_entry(path, name, fields));
   }
-  std::ranges::stable_sort(entries, {}, [](const Entry& entry) { return std::pair(entry.begin, entry.end); });
+  std::ranges::sort(entries, {}, [](const Entry& entry) { return std::pair(entry.begin, entry.end); });
 
   std::int64_t end = 0;
   for (const Entry& entry : entries) {
