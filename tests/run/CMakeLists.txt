@@ -1,0 +1,6 @@
+trainyard_tests(run
+  SOURCES cli_test.cpp run_folder_test.cpp workspace.cpp
+  LINK trainyard::run
+  DEPENDS trainyard trainyard-engine
+  PRECOMPILED tests)
+target_compile_definitions(run_tests PRIVATE PROGRAM_FOLDER="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")

@@ -1,0 +1,294 @@
+#include <QTest>
+#include <cmath>
+
+#include "base/files.h"
+#include "base/hash.h"
+#include "recipe/yaml.h"
+#include "run/checkpoints.h"
+#include "run/control.h"
+#include "run/journal.h"
+#include "run/known_runs.h"
+#include "run/run_lock.h"
+#include "run/run_reader.h"
+#include "support/registry.h"
+#include "support/scratch.h"
+
+namespace trainyard {
+namespace {
+
+using testing::input_error_of;
+using testing::Scratch;
+using Steps = std::vector<std::int64_t>;
+
+template <typename Action>
+QString error_of(Action action) {
+  try {
+    action();
+  } catch (const std::exception& error) {
+    return QString::fromUtf8(error.what());
+  }
+  return {};
+}
+
+}  // namespace
+
+class RunFolderTest : public QObject {
+  Q_OBJECT
+ private slots:
+  void init() {
+    scratch_ = std::make_unique<Scratch>();
+    qputenv("XDG_STATE_HOME", (scratch_->path() / "state").c_str());
+    run_ = make_run("first");
+    notices_.clear();
+  }
+
+  void aRunMayBeMovedButNotComeFromTheFuture() {
+    const fs::path moved = scratch_->path() / "moved";
+    fs::rename(run_, moved);
+    QCOMPARE(read_run_recipe(moved / "").output, moved);
+
+    scratch_->write("moved/recipe.yaml", "format: 2\n");
+    VERIFY_CONTAINS(input_error_of([&] { read_run_recipe(moved); }), "format 2");
+  }
+
+  void anOutputNeverReplacesTheUsersFiles() {
+    VERIFY_CONTAINS(input_error_of([&] { require_free_output(run_); }), "already holds a run");
+    const fs::path recipe = scratch_->write("project/recipe.yaml", "");
+    QVERIFY(!holds_run(recipe.parent_path()));
+    VERIFY_CONTAINS(input_error_of([&] { require_free_output(recipe.parent_path()); }), "recipe.yaml of its own");
+    VERIFY_CONTAINS(input_error_of([&] { require_free_output(recipe / "below"); }), "is a file");
+
+    make_run("first-2");
+    QCOMPARE(free_run_path(run_), scratch_->path() / "first-3");
+  }
+
+  void numbersReadBackExactlyAndNonFiniteOnesAsNull() {
+    const MetricsRow row{.step = 1, .epoch = 1, .loss = 0.1 + 0.2, .lr = 1e-300, .grad_norm = INFINITY};
+    const Json json = Json::parse(json_line(to_json(row)));
+    QVERIFY(json.at("grad_norm").is_null());
+    const MetricsRow back = metrics_row_from(json);
+    QVERIFY(back.loss == row.loss && back.lr == row.lr && std::isnan(*back.grad_norm));
+  }
+
+  void aHalfWrittenLineWaitsForItsEnd() {
+    RunReader reader(run_);
+    QVERIFY(!reader.poll().any);
+    const std::string line = json_line(to_json(MetricsRow{.step = 1, .loss = 2.5})) + "\n";
+    File file = File::append(run_ / run_files::kMetrics);
+    file.write("not JSON\n{\"step\": \"of no row\"}\n" + line.substr(0, 20));
+    reader.poll();
+    QVERIFY(reader.train().empty());
+
+    file.write(line.substr(20));
+    QVERIFY(reader.poll().any);
+    QCOMPARE(reader.train().at(0).loss, 2.5);
+    QVERIFY(!reader.poll().any);
+  }
+
+  void aWriterCutsTheHalfLineOfACrash() {
+    scratch_->write("first/metrics.jsonl", "{\"step\":1}\n{\"st");
+    JsonLinesWriter(run_ / run_files::kMetrics).append({{"step", 2}});
+    QCOMPARE(read_file(run_ / run_files::kMetrics), "{\"step\":1}\n{\"step\":2}\n");
+  }
+
+  void theLastRowOfAStepHolds() {
+    JsonLinesWriter metrics(run_ / run_files::kMetrics);
+    RunReader reader(run_);
+    for (const int step : {1, 2, 3, 4}) {
+      metrics.append(to_json(MetricsRow{.step = step, .loss = 1}));
+      metrics.append(to_json(MetricsRow{.step = step, .split = Split::kValidation}));
+    }
+    reader.poll();
+    metrics.append(to_json(MetricsRow{.step = 3, .loss = 9}));
+
+    const RunReader::Change change = reader.poll();
+
+    QCOMPARE(change.train_kept, 2U);
+    QCOMPARE(change.validation_kept, 2U);
+    QCOMPARE(reader.train().size(), 3U);
+    QCOMPARE(reader.train().back().loss, 9.0);
+  }
+
+  void aReplacedFileIsReadFromItsStart() {
+    record_event(run_, "started", 0, {{"message", std::string(5000000, 'x')}});
+    RunReader reader(run_);
+    reader.poll();
+    QCOMPARE(reader.events().size(), 1U);
+    fs::remove(run_ / run_files::kEvents);
+    record_event(run_, "resumed", 3);
+
+    QCOMPARE(reader.poll().events_kept, 0U);
+    QCOMPARE(reader.events().at(0).type, "resumed");
+  }
+
+  void aRunIsLiveOnlyWhileItsLockIsHeld() {
+    {
+      const RunLock lock(run_);
+      write_status(run_, {.state = RunState::kPaused, .step = 5, .pids = {1234}});
+      QCOMPARE(read_status(run_).state, RunState::kPaused);
+      VERIFY_CONTAINS(input_error_of([&] { const RunLock second(run_); }), "Another process is training");
+    }
+    const RunStatus status = read_status(run_);
+    QCOMPARE(status.state, RunState::kInterrupted);
+    QCOMPARE(status.step, 5);
+    QVERIFY(status.pids.empty());
+
+    write_rank_failure(run_, {.pid = 1234, .message = "Out of memory."});
+    QCOMPARE(read_status(run_).state, RunState::kFailed);
+    QCOMPARE(read_status(run_).error, "Out of memory.");
+  }
+
+  void commandsArriveInOrderAndCarryRefusalsBack() {
+    const RunLock lock(run_);
+    CommandInbox inbox(run_);
+    SentCommand pause(run_, Command::kPause);
+    SentCommand save(run_, Command::kSave);
+
+    QCOMPARE(inbox.next(), Command::kPause);
+    QVERIFY(!pause.done());
+    inbox.acknowledge("");
+    QVERIFY(pause.done());
+    QCOMPARE(inbox.next(), Command::kSave);
+    inbox.acknowledge("The disk is full.");
+    QCOMPARE(error_of([&] { save.done(); }), "The disk is full.");
+    QCOMPARE(inbox.next(), Command::kNone);
+  }
+
+  void stopIsDoneOnceTheProcessesAreGone() {
+    std::optional<RunLock> lock(run_);
+    CommandInbox inbox(run_);
+    SentCommand stop(run_, Command::kStop);
+    QCOMPARE(inbox.next(), Command::kStop);
+    write_status(run_, {.state = RunState::kStopped});
+    inbox.acknowledge("");
+    QVERIFY(!stop.done());
+    QVERIFY(is_live(read_status(run_).state));
+
+    lock.reset();
+    QVERIFY(stop.done());
+    QCOMPARE(read_status(run_).state, RunState::kStopped);
+  }
+
+  void aCommandEndsWithTheStartThatItWasSentTo() {
+    std::optional<RunLock> lock(run_);
+    SentCommand stop(run_, Command::kStop);
+    const fs::path request = fs::directory_iterator(run_ / run_files::kCommands)->path();
+    const std::string content = read_file(request);
+    lock.reset();
+    VERIFY_CONTAINS(input_error_of([&] { send_command(run_, Command::kPause); }), "interrupted");
+
+    lock.emplace(run_);
+    // As a slow sender would, after the new start has cleared the folder.
+    replace_file(request, content);
+    QCOMPARE(CommandInbox(run_).next(), Command::kNone);
+    VERIFY_CONTAINS(error_of([&] { stop.done(); }), "restarted");
+  }
+
+  void knownRunsAreListedNewestFirst() {
+    const fs::path second = make_run("second");
+    const fs::path removed = make_run("removed");
+    for (const fs::path& run : {second, run_, removed, second}) remember_run(run);
+    fs::remove_all(removed);
+    QCOMPARE(known_runs(), (std::vector{second, run_}));
+
+    forget_run(second);
+    QCOMPARE(known_runs(), std::vector{run_});
+    QVERIFY(holds_run(second));
+  }
+
+  void rotationGoesByStepAndSparesTheMilestones() {
+    save(100, {.validation_loss = 2.0});
+    save(200, {.ends_epoch = true});
+    save(300, {.validation_loss = 1.0});
+    save(400, {.ends_run = true});
+    save(500, {.validation_loss = NAN});
+    save(600, {.validation_loss = 1.5});
+    fs::last_write_time(save(800).path, fs::file_time_type::clock::now() + std::chrono::hours(1));
+    save(1000);
+
+    QCOMPARE(steps(), (Steps{200, 300, 400, 800, 1000}));
+    QCOMPARE(find_checkpoint(run_, "best", notices_).position.step, 300);
+    QCOMPARE(find_checkpoint(run_, "epoch:1", notices_).position.step, 200);
+    QCOMPARE(find_checkpoint(run_, "latest", notices_).path, run_ / "checkpoints/first_epoch_1_step_1000");
+    VERIFY_CONTAINS(input_error_of([&] { find_checkpoint(run_, "step:100", notices_); }), "step:200 (epoch:1)");
+    VERIFY_CONTAINS(input_error_of([&] { find_checkpoint(run_, "3", notices_); }), "latest, best, epoch:N");
+  }
+
+  void laterStepsNeverPushOutANewSave() {
+    for (const int step : {600, 700, 100}) save(step);
+    QCOMPARE(steps(), (Steps{100, 600, 700}));
+  }
+
+  void aStepSavedTwiceIsThereOnce() {
+    save(5, {.train_loss = 1.0});
+    const Checkpoint second = save(5, {.train_loss = 2.0});
+    QCOMPARE(std::distance(fs::directory_iterator(second.path.parent_path()), {}), 1);
+    QCOMPARE(find_checkpoint(run_, "latest", notices_).train_loss, 2.0);
+
+    // Where a crash between the two renames leaves it.
+    fs::rename(second.path, second.path.string() + ".replaced");
+    QCOMPARE(find_checkpoint(run_, "latest", notices_).position.step, 5);
+  }
+
+  void anUnfinishedSaveIsNeverListedOrPublished() {
+    save(1);
+    const fs::path draft = checkpoint_draft(run_, {.step = 2});
+    const Checkpoint incomplete{.position = {.step = 2}, .files = {{"rank_1.safetensors", 4, ""}}};
+    VERIFY_CONTAINS(error_of([&] { publish_checkpoint(run_, incomplete, {.keep = 1}); }), "rank_1.safetensors");
+    QCOMPARE(steps(), Steps{1});
+
+    remove_checkpoint_drafts(run_);
+    QVERIFY(!fs::exists(draft));
+    QCOMPARE(steps(), Steps{1});
+  }
+
+  void damagedCheckpointsArePassedOverAloud() {
+    const fs::path whole = save(1, {.ends_epoch = true}).path;
+    replace_file(save(2, {.ends_epoch = true}).path / "manifest.json", "{");
+    replace_file(save(3).path / "weights", "WEIGHTS");
+    fs::resize_file(save(4).path / "weights", 2);
+
+    QCOMPARE(find_checkpoint(run_, "latest", notices_).path, whole);
+    QCOMPARE(notices_.size(), 3U);
+    VERIFY_CONTAINS(input_error_of([&] { find_checkpoint(run_, "step:3", notices_); }), "checksum");
+    fs::remove(whole / "weights");
+    VERIFY_CONTAINS(input_error_of([&] { latest_checkpoint(run_, notices_); }), "no whole checkpoint");
+  }
+
+  void aNewerCheckpointIsNotTakenForDamaged() {
+    save(1);
+    replace_file(save(2).path / "manifest.json", R"({"format": 2})");
+    VERIFY_CONTAINS(input_error_of([&] { latest_checkpoint(run_, notices_); }), "format 2");
+  }
+
+ private:
+  fs::path make_run(const std::string& name) {
+    const Recipe recipe = parse_recipe("model.source: a/b\ndata.train: x\noutput: " + name, scratch_->path());
+    write_run_recipe(recipe);
+    return recipe.output;
+  }
+
+  Checkpoint save(std::int64_t step, Checkpoint checkpoint = {}) {
+    checkpoint.position.step = step;
+    const fs::path file = checkpoint_draft(run_, checkpoint.position) / "weights";
+    replace_file(file, "weights");
+    checkpoint.files = {{"weights", 7, hash_file(file)}};
+    return publish_checkpoint(run_, checkpoint, {.keep = 2});
+  }
+
+  [[nodiscard]] Steps steps() const {
+    Steps steps;
+    for (const Checkpoint& checkpoint : list_checkpoints(run_)) steps.push_back(checkpoint.position.step);
+    return steps;
+  }
+
+  std::unique_ptr<Scratch> scratch_;
+  fs::path run_;
+  std::vector<std::string> notices_;
+};
+
+TRAINYARD_TEST(RunFolderTest)
+
+}  // namespace trainyard
+
+#include "run_folder_test.moc"
