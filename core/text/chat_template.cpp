@@ -41,7 +41,7 @@ std::size_t common_prefix(std::string_view first, std::string_view second) {
 }
 
 std::size_t common_suffix(std::string_view first, std::string_view second) {
-  return std::mismatch(first.rbegin(), first.rend(), second.rbegin(), second.rend()).first - first.rbegin();
+  return std::ranges::mismatch(first.rbegin(), first.rend(), second.rbegin(), second.rend()).in1 - first.rbegin();
 }
 
 std::string locate(const TemplateSource& source, const jinja::Error& error) {

@@ -28,7 +28,8 @@ Json read_object_if_present(const fs::path& path) {
 /// A token is a string, or an object with its `content` and options.
 std::optional<std::string> content_of(const Json& token) {
   const Json& content = token.is_object() && token.contains("content") ? token.at("content") : token;
-  return content.is_string() && content != "" ? std::optional(content.get<std::string>()) : std::nullopt;
+  if (!content.is_string() || content.get<std::string>().empty()) return std::nullopt;
+  return content.get<std::string>();
 }
 
 /// The tokens that transformers' class for this tokenizer assumes where the files name none.
@@ -183,12 +184,13 @@ std::optional<TemplateSource> TokenizerFiles::own_template() const {
   }
   const std::string origin = (folder_ / kConfigFile).string();
   Json chosen = config_.value("chat_template", Json());
-  if (chosen.is_null() || chosen == "") return std::nullopt;
+  if (chosen.is_null() || (chosen.is_string() && !content_of(chosen))) return std::nullopt;
   if (chosen.is_array()) {
-    const auto named = std::find_if(chosen.begin(), chosen.end(), [](const Json& entry) {
-      return entry.is_object() && entry.value("name", Json()) == "default";
-    });
-    chosen = named == chosen.end() ? Json() : named->value("template", Json());
+    Json found;
+    for (const Json& entry : chosen) {
+      if (entry.is_object() && entry.value("name", Json()) == "default") found = entry.value("template", Json());
+    }
+    chosen = found;
   } else if (chosen.is_object()) {
     chosen = chosen.value("default", Json());
   }

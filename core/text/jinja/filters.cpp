@@ -63,9 +63,10 @@ auto sort_key(const Value& case_sensitive, const Value& path) {
 
 Value sorted(Values items, const Value& reverse, const Value& case_sensitive, const Value& path) {
   const auto key = sort_key(case_sensitive, path);
-  std::ranges::stable_sort(items, [&](const Value& first, const Value& second) {
-    return reverse.truthy() ? less_than(key(second), key(first)) : less_than(key(first), key(second));
-  });
+  Entries keyed;
+  for (const Value& value : items) keyed.emplace_back(key(value), value);
+  items.clear();
+  for (const auto& entry : sorted_by_key(keyed, reverse.truthy())) items.push_back(entry.second);
   return Value::sequence(std::move(items));
 }
 

@@ -135,6 +135,14 @@ bool less_than(const Value& left, const Value& right) {
   return second != theirs.end() && (first == ours.end() || less_than(*first, *second));
 }
 
+Entries sorted_by_key(const Entries& entries, bool descending) {
+  const auto before = [descending](const Value& first, const Value& second) {
+    return less_than(descending ? second : first, descending ? first : second);
+  };
+  const std::multimap<Value, Value, decltype(before)> sorted(entries.begin(), entries.end(), before);
+  return {sorted.begin(), sorted.end()};
+}
+
 bool compare(std::string_view symbol, const Value& left, const Value& right) {
   if (symbol == "==") return left == right;
   if (symbol == "!=") return left != right;

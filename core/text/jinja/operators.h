@@ -11,6 +11,8 @@ Value calculate(std::string_view symbol, const Value& left, const Value& right);
 /// `symbol` is one of == != < <= > >=, "in" and "not in".
 bool compare(std::string_view symbol, const Value& left, const Value& right);
 bool less_than(const Value& left, const Value& right);
+/// Entries with equal keys stay in their order, as in Python.
+Entries sorted_by_key(const Entries& entries, bool descending);
 
 /// `owner.name`, which prefers a method to an entry.
 Value attribute(const Value& owner, const std::string& name);

@@ -88,7 +88,7 @@ std::string json_collection(std::string_view brackets, const std::vector<std::st
 
 std::string json_object(const Value& value, const JsonStyle& style, int depth) {
   Entries entries = value.as_mapping().entries;
-  if (style.sort_keys) std::ranges::stable_sort(entries, less_than, &Entries::value_type::first);
+  if (style.sort_keys) entries = sorted_by_key(entries, false);
   std::vector<std::string> members;
   for (const auto& [key, item] : entries) {
     const std::string name = key.is_string() ? key.as_string() : to_json(key, style);
