@@ -141,7 +141,7 @@ class Exporter {
     Json stops = config.value("eos_token_id", Json());
     if (!stops.is_array()) stops = stops.is_null() ? Json::array() : Json::array({stops});
     for (const Token stop : model_.source.text.stop_tokens()) {
-      if (std::find(stops.begin(), stops.end(), Json(stop)) == stops.end()) stops.push_back(stop);
+      if (std::ranges::count(stops, Json(stop)) == 0) stops.push_back(stop);
     }
     config["eos_token_id"] = stops;
     // Or transformers would rebuild these settings from config.json.

@@ -13,6 +13,7 @@ namespace {
 
 std::vector<fs::path> files_of(const Checkpoint& checkpoint) {
   std::vector<fs::path> paths;
+  paths.reserve(checkpoint.files.size());
   for (const CheckpointFile& file : checkpoint.files) paths.push_back(checkpoint.path / file.name);
   return paths;
 }

@@ -5,7 +5,6 @@
 #include <malloc.h>
 
 #include <algorithm>
-#include <limits>
 
 #include "base/system.h"
 #include "device/cuda.h"
@@ -15,7 +14,7 @@ namespace trainyard {
 void prepare_host(int threads) {
   // By default every large tensor is mapped afresh and faults in page by page, which costs more than filling it.
   mallopt(M_MMAP_MAX, 0);
-  mallopt(M_TRIM_THRESHOLD, std::numeric_limits<int>::max());
+  mallopt(M_TRIM_THRESHOLD, -1);
   at::set_num_threads(threads);
 }
 

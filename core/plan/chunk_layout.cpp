@@ -46,7 +46,8 @@ ChunkSpec place_groups(const ModelSpec& model, std::vector<GroupUse> groups, Pre
                   .first_block = groups.front().first_block,
                   .last_block = groups.back().last_block};
   const auto decays = [&](const GroupUse& group) { return model.tensors[group.tensors.front()].decays(); };
-  std::ranges::stable_partition(groups, decays);
+  std::ranges::sort(groups, {},
+                    [&](const GroupUse& group) { return std::pair(!decays(group), group.tensors.front()); });
   for (const GroupUse& group : groups) {
     std::int64_t offset = chunk.elements;
     for (const TensorId tensor : group.tensors) {

@@ -82,6 +82,7 @@ std::string Learner::answer(const std::string& prompt) {
 
 std::vector<Batch> Learner::make_batches(const PackedStep& packed, std::optional<RandomKey> step_key) const {
   std::vector<Batch> batches;
+  batches.reserve(packed.micro_batches.size());
   for (const MicroBatch& tokens : packed.micro_batches) {
     batches.push_back(make_batch(tokens, job_.plan, mesh_.device, step_key));
   }

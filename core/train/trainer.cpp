@@ -46,7 +46,10 @@ class Trainer {
 
     StepStream steps(job_.train, order_, learner_.position(), learner_.packing(), mesh_.rank());
     while (const std::optional<Step> step = steps.next()) {
-      if (obey_commands() == Command::kStop) return end(RunState::kStopped);
+      if (obey_commands() == Command::kStop) {
+        end(RunState::kStopped);
+        return;
+      }
       take(*step);
     }
     end(RunState::kFinished);

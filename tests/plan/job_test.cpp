@@ -107,6 +107,7 @@ class JobTest : public QObject {
         "n_layer": 1, "vocab_size": 5})"),
                                             {});
     std::vector<StoredTensor> whole;
+    whole.reserve(spec.tensors.size());
     for (const TensorSpec& tensor : spec.tensors) whole.push_back({tensor.name, "F32", tensor.shape});
     const auto refusal = [&](const std::function<void(std::vector<StoredTensor>&)>& change) {
       Scratch scratch;

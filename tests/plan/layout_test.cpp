@@ -12,7 +12,8 @@ using namespace trainyard;
 namespace {
 
 /// A plan of random shape, layout and chunk size.
-Plan random_plan(std::mt19937& random) {
+Plan random_plan(int seed) {
+  std::mt19937 random(seed);
   const auto pick = [&](int low, int high) { return std::uniform_int_distribution<std::int64_t>(low, high)(random); };
   Json config = preset_config(pick(0, 1) == 0 ? "tiny-llama" : "tiny-gpt2");
   config.update({{"vocab_size", pick(3, 300)}, {"tie_word_embeddings", pick(0, 1) == 1}});
@@ -110,9 +111,8 @@ class LayoutTest : public QObject {
 
  private slots:
   void chunksHoldEachTensorOnceAndApart() {
-    std::mt19937 random(1);
     for (int trial = 0; trial < 100; ++trial) {
-      const Plan plan = random_plan(random);
+      const Plan plan = random_plan(trial);
       std::size_t slots_seen = 0;
       for (const ChunkSpec& chunk : plan.chunks) {
         QCOMPARE(chunk.elements % plan.sharding.ranks, 0);
@@ -134,9 +134,8 @@ class LayoutTest : public QObject {
   }
 
   void groupsAreAdjacentAndATiedTensorIsAlone() {
-    std::mt19937 random(2);
     for (int trial = 0; trial < 100; ++trial) {
-      const Plan plan = random_plan(random);
+      const Plan plan = random_plan(trial);
       const auto places = places_in(plan);
       for (const BlockTensors& block : plan.model.blocks) {
         for (const TensorGroup& group : block) {
@@ -151,9 +150,8 @@ class LayoutTest : public QObject {
   }
 
   void everyGradientIsOpenWhenWrittenAndReducedAfter() {
-    std::mt19937 random(3);
     for (int trial = 0; trial < 200; ++trial) {
-      const Plan plan = random_plan(random);
+      const Plan plan = random_plan(trial);
       const std::size_t micro_batches = 1 + trial % 3;
       QCOMPARE(DryRun(plan).fault_in(training_actions(plan, micro_batches), micro_batches), "");
     }
