@@ -36,7 +36,7 @@ data:
 )";
 
 std::string shown_default(const Setting& setting) {
-  const std::string text = default_setting(Recipe(), setting.key);
+  std::string text = default_setting(Recipe(), setting.key);
   if (!text.empty()) return text;
   if (setting.key == "output") return "runs/NAME";
   return setting.required ? "(required)" : "(none)";

@@ -158,7 +158,7 @@ std::string default_setting(const Recipe& recipe, const std::string& key) {
 void validate_recipe(const Recipe& recipe) {
   for (const Setting& setting : settings()) {
     const Json value = setting.read(recipe);
-    if (setting.required && (value.empty() || value == "")) {
+    if (setting.required && (value.empty() || scalar_text(value).empty())) {
       throw SettingError(setting.key, "This setting is required. " + setting.help);
     }
     checked_value(setting, value, {});

@@ -53,7 +53,11 @@ void from_value(std::vector<Item>& member, const Json& value, const Setting& /*s
 template <typename Value>
 Setting bound(Value& (*locate)(Recipe&), const Setting& row) {
   Setting setting = row;
-  setting.read = [locate, row](Recipe copy) { return to_value(locate(copy), row); };
+  setting.read = [locate, row](const Recipe& recipe) {
+    // Locating a LoRA setting turns LoRA on.
+    Recipe copy = recipe;
+    return to_value(locate(copy), row);
+  };
   setting.write = [locate, row](Recipe& recipe, const Json& value) { from_value(locate(recipe), value, row); };
   return setting;
 }

@@ -35,6 +35,8 @@ std::string one_of(const std::vector<std::string>& words) {
   return fmt::format("{} or {}", fmt::join(words.begin(), words.end() - 1, ", "), words.back());
 }
 
+bool is_blank(const Json& raw) { return raw.is_null() || (raw.is_string() && scalar_text(raw).empty()); }
+
 std::string describe_range(const SettingRange& range) {
   if (!range.min) return "";
   if (!range.max && range.excludes_min) return fmt::format(" above {}", *range.min);
@@ -43,8 +45,7 @@ std::string describe_range(const SettingRange& range) {
 }
 
 [[noreturn]] void refuse(const Setting& setting, const Json& raw) {
-  const bool empty = raw.is_null() || raw == "";
-  const std::string found = empty ? "nothing" : raw.is_string() ? json_line(raw) : value_to_yaml(raw);
+  const std::string found = is_blank(raw) ? "nothing" : raw.is_string() ? json_line(raw) : value_to_yaml(raw);
   throw SettingError(setting.key, fmt::format("Expected {}, but found {}.", describe_values(setting), found));
 }
 
@@ -125,7 +126,7 @@ std::string checked_source(const Setting& setting, const Json& raw, const fs::pa
 
 Json items_of(const Setting& setting, const Json& raw) {
   if (raw.is_array()) return raw;
-  if (raw.is_null() || raw == "") return Json::array();
+  if (is_blank(raw)) return Json::array();
   const std::string text = text_of(setting, raw);
   if (!setting.items_are_words) return Json::array({text});
 
@@ -147,10 +148,10 @@ Json checked_item(const Setting& setting, const Json& item, const fs::path& base
 }
 
 Json checked_list(const Setting& setting, const Json& raw, const fs::path& base) {
-  Json list = Json::array();
+  std::vector<Json> list;
   for (const Json& item : items_of(setting, raw)) {
     const Json value = checked_item(setting, item, base);
-    if (setting.type == kIntegerList && std::find(list.begin(), list.end(), value) != list.end()) {
+    if (setting.type == kIntegerList && std::ranges::find(list, value) != list.end()) {
       throw SettingError(setting.key, fmt::format("The list has {} twice.", scalar_text(value)));
     }
     list.push_back(value);
@@ -161,7 +162,7 @@ Json checked_list(const Setting& setting, const Json& raw, const fs::path& base)
 
 Json checked_map(const Setting& setting, const Json& raw) {
   Json map = Json::object();
-  if (raw.is_null() || raw == "") return map;
+  if (is_blank(raw)) return map;
   if (!raw.is_object()) refuse(setting, raw);
   for (const auto& [name, value] : raw.items()) map[name] = text_of(setting, value);
   return map;

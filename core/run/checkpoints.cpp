@@ -81,6 +81,7 @@ std::string epoch_name(const Checkpoint& checkpoint) {
 
 std::string describe_all(const std::vector<Checkpoint>& checkpoints) {
   std::vector<std::string> names;
+  names.reserve(checkpoints.size());
   for (const Checkpoint& checkpoint : checkpoints) {
     names.push_back(step_name(checkpoint) + (checkpoint.ends_epoch ? " (" + epoch_name(checkpoint) + ")" : ""));
   }

@@ -48,7 +48,7 @@ class Descriptor {
 int listen_on_loopback(const Descriptor& socket) {
   sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
   socklen_t size = sizeof address;
-  auto* generic = static_cast<sockaddr*>(static_cast<void*>(&address));
+  auto* generic = reinterpret_cast<sockaddr*>(&address);
   checked(::bind(socket.number(), generic, size), "Cannot bind a port for the ranks");
   checked(::listen(socket.number(), SOMAXCONN), "Cannot listen for the ranks");
   checked(::getsockname(socket.number(), generic, &size), "Cannot find the ranks' port");

@@ -51,6 +51,6 @@ bool is_running(std::int64_t pid);
 
 #define VERIFY_SUCCEEDS(call)                                 \
   do {                                                        \
-    const trainyard::testing::Outcome outcome_ = (call);      \
+    const trainyard::testing::Outcome& outcome_ = (call);     \
     QVERIFY2(outcome_.status == 0, qPrintable(outcome_.err)); \
   } while (false)
