@@ -155,7 +155,7 @@ void Bpe::merge(std::vector<Symbol>& symbols) const {
                      .right = right,
                      .left = left,
                      .result = found->second.result});
-    std::push_heap(queue.begin(), queue.end(), std::greater<>());
+    std::ranges::push_heap(queue, std::greater<>());
   };
   for (std::int32_t i = 0; i < size; ++i) {
     symbols[i].previous = i - 1;
@@ -163,7 +163,7 @@ void Bpe::merge(std::vector<Symbol>& symbols) const {
     consider(i);
   }
   while (!queue.empty()) {
-    std::pop_heap(queue.begin(), queue.end(), std::greater<>());
+    std::ranges::pop_heap(queue, std::greater<>());
     const Candidate best = queue.back();
     queue.pop_back();
     Symbol& left = symbols[best.position];
