@@ -55,6 +55,7 @@ output: run
 model: {source: "preset:tiny-llama", template: chatml}
 data: {train: train.jsonl, validation: validation.jsonl, max_length: 128}
 train: {epochs: 2, batch_size: 4}
+checkpoint: {every_steps: 0}
 optimizer: {lr: 1e-3}
 schedule: {type: constant, warmup_steps: 2}
 generate: {prompts: ["What follows <b>7</b>?"], max_new_tokens: 4}

@@ -10,6 +10,9 @@ int main(int argc, char** argv) {
   qputenv("XDG_STATE_HOME", home.filePath("state").toUtf8());
   if (qEnvironmentVariableIsEmpty("QT_QPA_PLATFORM")) qputenv("QT_QPA_PLATFORM", "offscreen");
 
+  // Qt Test ends a test after five minutes, and a real model takes longer.
+  if (qEnvironmentVariableIsSet("TRAINYARD_UI_RECIPE")) qputenv("QTEST_FUNCTION_TIMEOUT", "14400000");
+
   const QApplication application(argc, argv);
   QApplication::setOrganizationName("trainyard");
   QApplication::setAttribute(Qt::AA_DontUseNativeDialogs);

@@ -1,11 +1,13 @@
 #include <QAbstractItemView>
 #include <QApplication>
 #include <QDir>
+#include <QProcess>
 #include <QTest>
 #include <QWheelEvent>
 #include <csignal>
 
 #include "base/files.h"
+#include "base/system.h"
 #include "driver.h"
 #include "run/checkpoints.h"
 #include "run/run_reader.h"
@@ -13,6 +15,7 @@
 #include "support/scratch.h"
 #include "ui/charts/chart.h"
 #include "ui/models/background.h"
+#include "ui/models/invocation.h"
 #include "ui/widgets/tile.h"
 
 // The real window against the real engine. $TRAINYARD_UI_RECIPE gives wholeLifeOfARun() another recipe, of two epochs
@@ -25,10 +28,14 @@ namespace {
 /// So many that the tiny run cannot end before it is stopped.
 constexpr auto kEndlessEpochs = "1000000";
 
-QList<double> valuesOf(const std::vector<MetricsRow>& rows, const std::function<double(const MetricsRow&)>& value) {
-  QList<double> values;
-  for (const MetricsRow& row : rows) values.append(value(row));
-  return values;
+/// Whether the curve has a point for each row, or for `enough` of them, and each point is its row's value.
+bool depicts(const Series& curve, const std::vector<MetricsRow>& rows, qsizetype enough,
+             const std::function<double(const MetricsRow&)>& value) {
+  for (qsizetype i = 0; i < curve.size(); ++i) {
+    const auto row = std::ranges::find(rows, static_cast<std::int64_t>(curve.steps[i]), &MetricsRow::step);
+    if (row == rows.end() || value(*row) != curve.values[i]) return false;
+  }
+  return curve.size() >= std::min<qsizetype>(std::ssize(rows), enough);
 }
 
 RunReader recordOf(const fs::path& run) {
@@ -81,6 +88,10 @@ class RunTest : public QObject {
     QVERIFY(ui_->click("showLog"));
     QVERIFY(ui_->find("log")->isVisible());
     ui_->photograph("failed");
+    const QWidget* chart = ui_->find("lossChart");
+    const int squeezed = chart->height();
+    QVERIFY(ui_->click("details"));
+    QTRY_VERIFY(chart->height() > squeezed + 50);
 
     const Position last = list_checkpoints(run_).back().position;
     QVERIFY(ui_->waitUntil([&] { return ui_->cell("checkpoints", 0, 3).toLongLong() == last.step; }));
@@ -95,6 +106,28 @@ class RunTest : public QObject {
     QCOMPARE(ui_->text("runBanner"), "");
     QCOMPARE(read_status(run_).step, last.step + 6);
     QCOMPARE(recordOf(run_).train().back().lr.value_or(0), 0.0005);
+  }
+
+  void runFromATerminalAppearsAndItsExportOutlivesTheWindow() {
+    ui_.emplace();
+    QVERIFY(ui_->click("checkpointsMode"));
+    const QString recipe = testing::writeTinyRecipe(fromPath(folder_), 1);
+    QCOMPARE(QProcess::execute(fromPath(sibling_program("trainyard")), {"train", recipe, "--detach"}), 0);
+    QVERIFY(ui_->waitForText("runState", "Finished"));
+
+    QVERIFY(ui_->click("export"));
+    ui_->type("destination", fromPath(folder_));
+    QVERIFY(ui_->click("accept"));
+    QVERIFY(ui_->waitForText("exportBanner", "exists already"));
+
+    ui_->clickRow("checkpoints", 1);
+    QVERIFY(ui_->click("export"));
+    QVERIFY(ui_->choose("dtype", "bf16"));
+    QVERIFY(ui_->click("accept"));
+    QVERIFY(ui_->window()->close());
+    ui_.reset();
+    QTRY_VERIFY_WITH_TIMEOUT(qApp->findChildren<Invocation*>().isEmpty(), 120'000);
+    QCOMPARE(read_json(folder_ / "run-step-6-hf/config.json").value("dtype", ""), "bfloat16");
   }
 
  private:
@@ -153,7 +186,7 @@ class RunTest : public QObject {
     ui_.emplace();
     QVERIFY(ui_->waitForText("runState", "Running"));
     QVERIFY(waitToSeeStep(closedAt + 1));
-    QCOMPARE(drawn("lossChart").raw.steps.first(), 1.0);
+    QVERIFY(drawn("lossChart").raw.steps.first() < static_cast<double>(closedAt));
     ui_->window()->resize(1280, 800);  // The remembered size is cut to fit a small screen.
   }
 
@@ -221,12 +254,12 @@ class RunTest : public QObject {
     QVERIFY(ui_->click("runsMode"));
     const RunReader record = recordOf(run_);
     QVERIFY(waitToSeeStep(record.train().back().step));
-    QTRY_COMPARE(drawn("lossChart").raw.values, valuesOf(record.train(), &MetricsRow::loss));
-    QTRY_COMPARE(drawn("accuracyChart").raw.values, valuesOf(record.train(), &MetricsRow::accuracy));
-    QTRY_COMPARE(drawn("rateChart").raw.values,
-                 valuesOf(record.train(), [](const MetricsRow& row) { return *row.lr; }));
+    // A long run is decimated.
+    QTRY_VERIFY(depicts(drawn("lossChart").raw, record.train(), 200, &MetricsRow::loss));
+    QTRY_VERIFY(depicts(drawn("accuracyChart").raw, record.train(), 200, &MetricsRow::accuracy));
+    QTRY_VERIFY(depicts(drawn("rateChart").raw, record.train(), 200, [](const MetricsRow& row) { return *row.lr; }));
+    QVERIFY(depicts(drawn("lossChart").validation, record.validation(), 15, &MetricsRow::loss));
     const QList<double> validation = drawn("lossChart").validation.values;
-    QCOMPARE(validation, valuesOf(record.validation(), &MetricsRow::loss));
     QVERIFY(validation.size() > 1 && validation.last() < validation.first());
 
     const double whole = drawn("rateChart").to;

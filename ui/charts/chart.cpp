@@ -23,9 +23,14 @@ class WordedTicker : public QCPAxisTicker {
   std::function<QString(double)> text_;
 };
 
+QString stepText(double step) {
+  const qint64 whole = qRound64(step);
+  return whole >= 10'000 && whole % 1000 == 0 ? QString::number(whole / 1000) + "k" : QString::number(whole);
+}
+
 class StepTicker : public WordedTicker {
  public:
-  StepTicker() : WordedTicker([](double step) { return QString::number(step, 'f', 0); }) { setTickCount(6); }
+  StepTicker() : WordedTicker(stepText) { setTickCount(6); }
 
  protected:
   double getTickStep(const QCPRange& range) override {
@@ -181,8 +186,11 @@ void Chart::fitValues() {
   }
   const bool any = low <= high;
   plot_->yAxis->setTickLabels(any);
-  plot_->yAxis->ticker()->setTickCount(std::clamp(plot_->height() / 36, 3, 5));
-  if (!any) return plot_->yAxis->setRange(0, 1);
+  plot_->yAxis->ticker()->setTickCount(std::clamp(plot_->height() / 42, 2, 5));
+  if (!any) {
+    plot_->yAxis->setRange(0, 1);
+    return;
+  }
   const double span = high > low ? high - low : std::max(std::abs(high), 1e-4);
   plot_->yAxis->setRange(low >= 0 ? std::max(low - 0.1 * span, 0.0) : low - 0.1 * span, high + 0.08 * span);
 }

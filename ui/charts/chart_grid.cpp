@@ -29,7 +29,7 @@ class LegendKey : public QLabel {
   LegendKey(const QString& name, Mark mark, Ink ink) : QLabel(name), mark_(mark), ink_(ink) {
     setTextFormat(Qt::PlainText);
     setRole(this, "caption");
-    setContentsMargins(18, 0, 6, 0);
+    setIndent(24);
   }
 
  protected:
@@ -39,7 +39,7 @@ class LegendKey : public QLabel {
     painter.setRenderHint(QPainter::Antialiasing);
     painter.setPen(Qt::NoPen);
     painter.setBrush(color(ink_));
-    painter.translate(7, height() / 2.0);
+    painter.translate(13, height() / 2.0);
     if (mark_ == Mark::kLine) painter.drawRoundedRect(QRectF(-6, -1, 12, 2.5), 1, 1);
     if (mark_ == Mark::kDot) painter.drawEllipse(QPointF(2, 0), 3.5, 3.5);
     if (mark_ == Mark::kTriangle) painter.drawPolygon(QPolygonF({QPointF(-2.5, 4), QPointF(6.5, 4), QPointF(2, -4)}));
@@ -106,8 +106,7 @@ QLayout* ChartGrid::makeToolbar() {
   return row({new LegendKey(tr("Training"), LegendKey::Mark::kLine, Ink::kAccent),
               new LegendKey(tr("Validation"), LegendKey::Mark::kDot, Ink::kValidation),
               new LegendKey(tr("Checkpoint"), LegendKey::Mark::kTriangle, Ink::kSuccess), kStretch, fit,
-              label(tr("Smoothing"), "caption"), slider, weight},
-             {4, 0, 0, 0});
+              label(tr("Smoothing"), "caption"), slider, weight});
 }
 
 void ChartGrid::link(Chart* chart) {

@@ -109,7 +109,8 @@ Answers answersIn(const QList<Event>& events) {
     const QString prompt = detail(event, "prompt");
     auto row = std::ranges::find(answers.rows, prompt, &Row::key);
     if (row == answers.rows.end()) row = answers.rows.insert(row, {prompt, {prompt, "", ""}});
-    row->cells[event.step == answers.firstStep ? 1 : 2] = detail(event, "answer");
+    const QString answer = detail(event, "answer");
+    row->cells[event.step == answers.firstStep ? 1 : 2] = answer.isEmpty() ? QObject::tr("(no text)") : answer;
   }
   return answers;
 }

@@ -47,8 +47,8 @@ void Dashboard::setUpSplitter() {
   splitter_->setChildrenCollapsible(false);
   splitter_->setHandleWidth(kGap);
   splitter_->setStretchFactor(0, 1);
-  connect(details_, &DetailsPane::opened, this, [this] {
-    const int height = QSettings().value(kDetailsHeightKey, 230).toInt();
+  connect(details_, &DetailsPane::toggled, this, [this](bool open) {
+    const int height = open ? QSettings().value(kDetailsHeightKey, 260).toInt() : details_->maximumHeight();
     splitter_->setSizes({std::max(splitter_->height() - height - kGap, 1), height});
   });
   connect(splitter_, &QSplitter::splitterMoved, this, [this] {

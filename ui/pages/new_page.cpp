@@ -108,11 +108,16 @@ void NewPage::load(const QString& file) {
 }
 
 void NewPage::afterSettlingEdits(const std::function<void()>& proceed) {
-  if (!draft_.isModified()) return proceed();
+  if (!draft_.isModified()) {
+    proceed();
+    return;
+  }
   auto* question =
       new QMessageBox(QMessageBox::NoIcon, tr("Unsaved edits"), tr("The recipe has edits that are not saved."),
                       QMessageBox::Save | QMessageBox::Discard | QMessageBox::Cancel, this);
   question->setAttribute(Qt::WA_DeleteOnClose);
+  question->layout()->setContentsMargins(8, 24, 24, 20);
+  question->layout()->setSpacing(kMargin);
   question->button(QMessageBox::Save)->setEnabled(saveAs_->isEnabled());
   question->button(QMessageBox::Save)->setToolTip(saveAs_->toolTip());
   setRole(question->button(QMessageBox::Save), "primary");

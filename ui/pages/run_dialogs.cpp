@@ -2,6 +2,7 @@
 
 #include <QAction>
 #include <QComboBox>
+#include <QEvent>
 #include <QFileDialog>
 #include <QLineEdit>
 #include <QPushButton>
@@ -41,6 +42,12 @@ CommandDialog::CommandDialog(const QString& title, const QString& verb, QWidget*
                    kMargin));
   accept_->setDefault(true);
   setFixedWidth(580);
+}
+
+bool CommandDialog::event(QEvent* event) {
+  // A window does not by itself grow and shrink with text that wraps.
+  if (event->type() == QEvent::LayoutRequest || event->type() == QEvent::Show) setFixedHeight(heightForWidth(width()));
+  return QDialog::event(event);
 }
 
 void CommandDialog::addRow(const QString& name, QLayout* content) { rows_->addLayout(formRow(name, content)); }

@@ -21,6 +21,8 @@ class CommandDialog : public QDialog {
  protected:
   CommandDialog(const QString& title, const QString& verb, QWidget* parent);
 
+  bool event(QEvent* event) override;
+
   void addRow(const QString& name, QLayout* content);
   void addWidget(QWidget* widget);
   /// Disables the button that accepts, with `obstacle` as the reason, or enables it if that is empty.

@@ -22,6 +22,7 @@ Banner::Banner(const QString& name)
       offer_(new QToolButton),
       dismiss_(iconButton(command(this, "dismiss", tr("Dismiss"), icon("close")))) {
   setObjectName(name);
+  setRole(offer_, "offer");
   progress_->setTextVisible(false);
   progress_->setFixedWidth(160);
   connect(dismiss_, &QToolButton::clicked, this, &QWidget::hide);

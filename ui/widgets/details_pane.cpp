@@ -88,6 +88,8 @@ QWidget* DetailsPane::makeAnswers() {
   answers_->setItemDelegate(new ProseDelegate(answers_));
   answers_->setSelectionMode(QAbstractItemView::NoSelection);
   answers_->horizontalHeader()->setSectionResizeMode(QHeaderView::Stretch);
+  answers_->horizontalHeader()->setSectionResizeMode(0, QHeaderView::Fixed);
+  answers_->setColumnWidth(0, 190);
   connect(answers_->horizontalHeader(), &QHeaderView::sectionResized, answers_, &QTableView::resizeRowsToContents,
           Qt::QueuedConnection);
   noAnswers_->setAlignment(Qt::AlignCenter);
@@ -123,12 +125,12 @@ void DetailsPane::bringForward(Tab tab) {
 }
 
 void DetailsPane::setOpen(bool open) {
-  const bool opens = open && pages_->isHidden();
+  const bool changes = open == pages_->isHidden();
   pages_->setVisible(open);
   fold_->setIcon(icon(open ? "down" : "up"));
   setStyleProperty(tabs_, "folded", !open);
   setMaximumHeight(open ? QWIDGETSIZE_MAX : 42);
-  if (opens) emit opened();
+  if (changes) emit toggled(open);
 }
 
 }  // namespace trainyard

@@ -27,7 +27,7 @@ class DetailsPane : public QFrame {
   void bringForward(Tab tab);
 
  signals:
-  void opened();
+  void toggled(bool open);
 
  private:
   QWidget* makeEvents();

@@ -127,9 +127,9 @@ QLayout* formRow(const QString& name, QLayout* content) {
   QLabel* title = label(name);
   title->setWordWrap(true);
   title->setFixedWidth(140);
-  title->setContentsMargins(0, 7, 0, 0);
+
   title->setAlignment(Qt::AlignTop);
-  auto* layout = row({title, content});
+  auto* layout = row({column({title}, {0, 7, 0, 0}), content});
   layout->setStretch(1, 1);
   return layout;
 }
