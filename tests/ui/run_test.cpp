@@ -263,7 +263,7 @@ class RunTest : public QObject {
     QVERIFY(validation.size() > 1 && validation.last() < validation.first());
 
     const double whole = drawn("rateChart").to;
-    QWidget* plot = ui_->find("lossChart")->findChild<QWidget*>("plot");
+    auto* plot = ui_->find("lossChart")->findChild<QWidget*>("plot");
     const QPointF middle = plot->rect().center();
     QWheelEvent zoom(middle, plot->mapToGlobal(middle), {}, {0, 240}, Qt::NoButton, Qt::NoModifier, Qt::NoScrollPhase,
                      false);
