@@ -8,6 +8,8 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 # Designated initializers that leave members at their defaults are the house style.
 add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers -pthread)
 add_link_options(-pthread)
+# Qt needs it, and programs must be compiled like libraries to share their precompiled headers.
+add_compile_options(-fPIC)
 
 find_program(CCACHE_PROGRAM ccache)
 if(CCACHE_PROGRAM)

@@ -23,6 +23,8 @@ void cuda::open(c10::DeviceIndex card) {
   }
   at::globalContext().lazyInitDevice(c10::kCUDA);
   c10::cuda::set_device(card);
+  // cuDNN's attention builds a graph for each shape, and decoding has a new shape at every token.
+  at::globalContext().setSDPUseCuDNN(false);
 }
 
 int cuda::major_version(c10::DeviceIndex card) { return at::cuda::getDeviceProperties(card)->major; }

@@ -9,9 +9,9 @@
 namespace trainyard {
 namespace {
 
-class HandWrittenBackward final : public torch::autograd::Node {
+class CustomBackward final : public torch::autograd::Node {
  public:
-  explicit HandWrittenBackward(BackwardFunction backward) : backward_(std::move(backward)) {}
+  explicit CustomBackward(BackwardFunction backward) : backward_(std::move(backward)) {}
 
   void release_variables() override { backward_ = nullptr; }
 
@@ -31,7 +31,7 @@ Tensor with_backward(const Tensor& output, const Tensor& input, bool trains, Bac
   const bool input_needs_gradient = input.defined() && input.requires_grad();
   if (!at::GradMode::is_enabled() || !(trains || input_needs_gradient)) return output;
 
-  const auto node = std::make_shared<HandWrittenBackward>(std::move(backward));
+  const auto node = std::make_shared<CustomBackward>(std::move(backward));
   node->set_next_edges(torch::autograd::collect_next_edges(input));
   // An alias, so that a backward function that captured `output` does not own itself.
   Tensor tracked = output.variable_data();

@@ -12,7 +12,7 @@ using Tensors = std::vector<Tensor>;
 /// From the output's gradient to the input's, adding to the weights' gradients on the way.
 using BackwardFunction = std::function<Tensor(const Tensor&)>;
 
-/// Gives `output`, computed outside autograd, a hand-written backward pass. It is kept only while gradients are on and
+/// Gives `output`, computed outside autograd, a backward pass of its own. It is kept only while gradients are on and
 /// either `input` needs one or the operator `trains` a weight. `input` may be undefined.
 Tensor with_backward(const Tensor& output, const Tensor& input, bool trains, BackwardFunction backward);
 

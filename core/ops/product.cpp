@@ -1,5 +1,6 @@
 #include "ops/product.h"
 
+#include <ATen/ops/addmm.h>
 #include <ATen/ops/mm.h>
 
 namespace trainyard {
@@ -23,6 +24,9 @@ Tensor product_fp32(const Tensor& a, const Tensor& b) {
 void add_product(const Tensor& sum, const Tensor& a, const Tensor& b, double scale) {
   if (sum.scalar_type() == a.scalar_type() && multiplies_directly(a)) {
     sum.addmm_(a, b, 1, scale);
+  } else if (sum.is_cuda()) {
+    Tensor out = sum;
+    at::addmm_out(out, sum, a, b, at::kFloat, 1, scale);
   } else {
     sum.add_(product_fp32(a, b), scale);
   }

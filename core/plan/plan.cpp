@@ -44,12 +44,21 @@ MemoryEstimate estimate_states(const Plan& plan, OptimizerType optimizer) {
   return memory;
 }
 
+/// The mask elements that one layer keeps for each token.
+std::int64_t dropout_mask_width(const ModelSpec& model) {
+  std::int64_t adapted_inputs = 0;
+  if (model.lora && model.lora->dropout > 0) {
+    for (const AdapterSpec& adapter : model.adapters()) adapted_inputs += model.tensors[adapter.a].shape.back();
+  }
+  return adapted_inputs / model.decoder.layers + (model.decoder.residual_dropout > 0 ? 2 * model.decoder.width : 0);
+}
+
 /// What the layers keep for their backward pass, and one layer's gradients on top.
 std::int64_t activation_bytes_per_token(const Plan& plan) {
   const Decoder& d = plan.model.decoder;
   const std::int64_t attention = 2 * (d.heads + d.kv_heads) * d.head_width;
   const std::int64_t mlp = (d.activation == Activation::kSwiglu ? 3 : 2) * d.mlp_width;
-  const std::int64_t layer = 4 * d.width + attention + mlp;
+  const std::int64_t layer = 4 * d.width + attention + mlp + dropout_mask_width(plan.model);
   const std::int64_t kept = plan.recompute ? d.layers * d.width + layer : d.layers * layer;
   return (kept + layer) * element_bytes(plan.precision);
 }
