@@ -1,5 +1,9 @@
 #include "parallel/mesh.h"
 
+#include <fmt/format.h>
+
+#include <stdexcept>
+#include <thread>
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
@@ -25,13 +29,38 @@ c10::intrusive_ptr<c10d::Store> open_store(const RankPlace& place) {
   return c10::make_intrusive<c10d::TCPStore>(place.master_address, options);
 }
 
+/// A name that the ranks of this start share and no earlier one had. torchrun keeps its store when it restarts ranks,
+/// and what is left there holds the addresses of dead processes.
+std::string agree_on_attempt(c10d::Store& store, const RankPlace& place) {
+  const auto key = [](const char* kind, const auto& id) { return fmt::format("trainyard/{}/{}", kind, id); };
+  const std::string ticket = std::to_string(store.add(key("tickets", ""), 1));
+  if (place.rank != 0) {
+    store.set(key("ticket of rank", place.rank), ticket);
+    std::string attempt = store.get_to_str(key("attempt of ticket", ticket));
+    store.add(key("arrivals", attempt), 1);
+    return attempt;
+  }
+  // A ticket on show may be a dead rank's, so answer whichever is there until live ranks have taken the answers.
+  const auto deadline = std::chrono::steady_clock::now() + kTimeout;
+  while (store.add(key("arrivals", ticket), 0) < place.ranks - 1) {
+    if (std::chrono::steady_clock::now() > deadline) throw std::runtime_error("Not all ranks came.");
+    for (int rank = 1; rank < place.ranks; ++rank) {
+      store.set(key("attempt of ticket", store.get_to_str(key("ticket of rank", rank))), ticket);
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+  return ticket;
+}
+
 }  // namespace
 
 Meeting::Meeting(RankPlace place) : place_(std::move(place)) {
   if (place_.ranks == 1) return;
+  const auto store = open_store(place_);
+  const std::string attempt = agree_on_attempt(*store, place_);
   // Backends use the same keys, so each gets a part of the store to itself.
-  store_for_ = [store = open_store(place_)](const std::string& backend) -> c10::intrusive_ptr<c10d::Store> {
-    return c10::make_intrusive<c10d::PrefixStore>(backend, store);
+  store_for_ = [store, attempt](const std::string& backend) -> c10::intrusive_ptr<c10d::Store> {
+    return c10::make_intrusive<c10d::PrefixStore>(attempt + "/" + backend, store);
   };
   control_ = Group(connect_gloo(store_for_("control"), rendezvous_at(place_)));
 }
