@@ -4,10 +4,6 @@ target_compile_options(trainyard_arguments PRIVATE -O0)
 target_compile_definitions(trainyard_arguments PRIVATE TRAINYARD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(trainyard_arguments PRIVATE CLI11::CLI11 trainyard::base)
 
-# A library, because a program is compiled with flags that the precompiled header does not fit.
-add_library(trainyard_commands OBJECT main.cpp progress_line.cpp recipe_commands.cpp run_commands.cpp train_commands.cpp)
-target_link_libraries(trainyard_commands PUBLIC trainyard::run)
-target_precompile_headers(trainyard_commands REUSE_FROM precompiled_core)
-
-add_executable(trainyard)
-target_link_libraries(trainyard PRIVATE trainyard_arguments trainyard_commands)
+add_executable(trainyard main.cpp recipe_commands.cpp run_commands.cpp train_commands.cpp)
+target_link_libraries(trainyard PRIVATE trainyard_arguments trainyard::run trainyard::terminal)
+target_precompile_headers(trainyard REUSE_FROM precompiled_core)

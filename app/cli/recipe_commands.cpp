@@ -6,19 +6,21 @@
 #include "base/error.h"
 #include "base/wording.h"
 #include "commands.h"
+#include "hub/model_folder.h"
 #include "plan/job.h"
-#include "progress_line.h"
 #include "recipe/reference.h"
 #include "recipe/settings.h"
 #include "recipe/yaml.h"
 #include "run/run_folder.h"
+#include "terminal/progress_line.h"
 
 namespace trainyard::cli {
 namespace {
 
 Job describe_job(const Arguments& arguments) {
   ProgressLine line;
-  Job job = prepare_job(read_recipe(arguments.subject, arguments.overrides), ModelFiles::kDescription, line.sink());
+  const Recipe recipe = read_recipe(arguments.subject, arguments.overrides);
+  Job job = prepare_job(recipe, ModelSource::open(recipe.model, line.sink()), line.sink());
   for (const std::string& notice : job.notices) line.say("note: " + notice);
   return job;
 }
@@ -71,7 +73,7 @@ void print_plan(const Job& job) {
 }
 
 std::string marked_text(const TextFormat& format, const LabelledTokens& sample) {
-  const auto has_loss = [&](std::size_t index) { return sample.labels[index] != kNoLoss; };
+  const auto has_loss = [&](std::size_t index) { return index > 0 && sample.labels[index] != kNoLoss; };
   std::string text;
   for (std::size_t start = 0, end = 0; start < sample.input_ids.size(); start = end) {
     while (end < sample.input_ids.size() && has_loss(end) == has_loss(start)) ++end;
@@ -84,7 +86,10 @@ std::string marked_text(const TextFormat& format, const LabelledTokens& sample) 
 }  // namespace
 
 void check(const Arguments& arguments) {
-  const Job job = describe_job(arguments);
+  Job job = describe_job(arguments);
+  if (!holds_run(job.recipe.output)) require_free_output(job.recipe.output);
+  // Weights on the hub are not worth a download here.
+  if (std::filesystem::is_directory(job.model.weights)) fetch_weights(job.model, {});
   if (arguments.json) {
     std::cout << json_line(plan_json(job)) << "\n";
   } else {
@@ -102,7 +107,7 @@ void preview(const Arguments& arguments) {
     } else {
       std::cout << fmt::format("--- Sample {} of {}: {} tokens, loss on {} in ⟦ ⟧\n{}\n", index + 1, job.train.size(),
                                job.train.length(index), job.train.supervised_tokens(index),
-                               marked_text(job.text, sample));
+                               marked_text(job.model.text, sample));
     }
   }
 }

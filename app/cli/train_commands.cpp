@@ -7,10 +7,10 @@
 #include "base/files.h"
 #include "base/wording.h"
 #include "commands.h"
-#include "progress_line.h"
 #include "recipe/yaml.h"
 #include "run/run_reader.h"
 #include "run/supervisor.h"
+#include "terminal/progress_line.h"
 
 namespace trainyard::cli {
 namespace {
@@ -98,13 +98,13 @@ void print_ending(const fs::path& run, const RunStatus& status, const RunReader&
   if (status.state == RunState::kInterrupted) {
     throw std::runtime_error(
         fmt::format("Ended at step {} without saving. `trainyard resume {}` goes on from the latest checkpoint.",
-                    status.step, run.string()));
+                    status.step, shell_word(run)));
   }
   const std::string loss = reader.train().empty() ? "" : fmt::format(" with loss {:.4f}", reader.train().back().loss);
   const bool finished = status.state == RunState::kFinished;
   std::cout << fmt::format("{} at step {}{}. The run is in {}\n", finished ? "Finished" : "Stopped", status.step, loss,
                            run.string());
-  if (!finished) std::cout << fmt::format("To go on: trainyard resume {}\n", run.string());
+  if (!finished) std::cout << fmt::format("To go on: trainyard resume {}\n", shell_word(run));
 }
 
 void carry_out(PreparedRun launch, bool detach, ProgressLine& line) {

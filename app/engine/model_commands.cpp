@@ -1,7 +1,7 @@
 #include <iostream>
 
-#include "../cli/progress_line.h"
 #include "base/error.h"
+#include "base/wording.h"
 #include "checkpoint/export.h"
 #include "checkpoint/tensor_files.h"
 #include "checkpoint/weight_source.h"
@@ -10,13 +10,28 @@
 #include "plan/hardware.h"
 #include "plan/job.h"
 #include "run/run_folder.h"
+#include "terminal/progress_line.h"
 
 namespace trainyard::engine {
 namespace {
 
-SavedModel open_model(const Arguments& arguments, cli::ProgressLine& line) {
+/// Paths that are taken for a run or a model, but are neither.
+void refuse_lookalikes(const fs::path& path) {
+  if (fs::exists(path / "adapter_config.json")) {
+    throw FileError(path, "This is an adapter alone. Name the run, or its export with --format hf.");
+  }
+  if (const fs::path run = run_path(path / "../..");
+      fs::exists(path) && !fs::exists(path / "config.json") && holds_run(run)) {
+    throw FileError(path, "This is part of a run. Name " + shell_word(run) + ", and a checkpoint with --from step:N.");
+  }
+  // runs/typo has the form of a hub name.
+  if (!fs::exists(path) && path.has_parent_path() && fs::is_directory(path.parent_path())) require_run(path);
+}
+
+SavedModel open_model(const Arguments& arguments, ProgressLine& line) {
   if (arguments.command == "generate" && !holds_run(arguments.subject)) {
     if (arguments.from != "latest") require_run(arguments.subject);
+    refuse_lookalikes(arguments.subject);
     return SavedModel::of_source(arguments.subject, line.sink());
   }
   const auto from = arguments.base ? std::nullopt : std::optional(arguments.from);
@@ -51,7 +66,7 @@ void write_logits(const fs::path& path, const Tensor& logits) {
 void export_run(const Arguments& arguments) {
   const std::atomic<bool>& interrupted = catch_stop_signals();
   prepare_host(RankPlace::from_environment().threads);
-  cli::ProgressLine line;
+  ProgressLine line;
   const ExportOptions options{arguments.format == "hf" ? ExportFormat::kHf : ExportFormat::kPeft, arguments.out,
                               arguments.dtype};
   export_model(open_model(arguments, line), options, [&, show = line.sink()](const Progress& progress) {
@@ -65,11 +80,11 @@ void export_run(const Arguments& arguments) {
 void generate(const Arguments& arguments) {
   const RankPlace alone{.threads = RankPlace::from_environment().threads};
   prepare_host(alone.threads);
-  cli::ProgressLine line;
+  ProgressLine line;
   SavedModel model = open_model(arguments, line);
   const TextFormat& text = model.source.text;
   const std::vector<Token> prompt = encode_prompt(model, arguments);
-  const WeightSource weights(model.recipe, model.source.spec, model.checkpoint, line.sink());
+  const WeightSource weights(model.recipe, model.source, model.checkpoint, line.sink());
   line.clear();
 
   choose_device(model.recipe, arguments.device);
@@ -79,14 +94,11 @@ void generate(const Arguments& arguments) {
   executor.chunks().load(std::cref(weights));
   if (!arguments.logits.empty()) write_logits(arguments.logits, prompt_logits(executor, prompt));
 
-  std::size_t printed = 0;
-  const auto stream = [&](std::span<const Token> reply) {
-    if (arguments.json) return;
-    const std::string so_far = text.decode(reply);
-    if (so_far.size() > printed) std::cout << so_far.substr(std::exchange(printed, so_far.size())) << std::flush;
+  const auto stream = [&](std::string_view more) {
+    if (!arguments.json) std::cout << more << std::flush;
   };
-  const std::vector<Token> reply = generate_greedy(executor, text, prompt, arguments.max_new_tokens, stream);
-  if (arguments.json) std::cout << json_line({{"prompt_ids", prompt}, {"ids", reply}, {"text", text.decode(reply)}});
+  const Reply reply = generate_greedy(executor, text, prompt, arguments.max_new_tokens, stream);
+  if (arguments.json) std::cout << json_line({{"prompt_ids", prompt}, {"ids", reply.ids}, {"text", reply.text}});
   std::cout << "\n";
 }
 

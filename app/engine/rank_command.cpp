@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 
-#include <cstdlib>
 #include <iostream>
 
 #include "commands.h"
@@ -42,7 +41,6 @@ std::optional<fs::path> agree_on_run(const Arguments& arguments, const Group& co
   try {
     if (control.rank() == 0) {
       prepared.emplace(prepare_run(arguments, control.size()));
-      setenv(RunLock::kVariable, std::to_string(prepared->lock.descriptor()).c_str(), /*replace=*/1);
       outcome["run"] = prepared->recipe.output.string();
     }
   } catch (const InputError& error) {
@@ -78,7 +76,8 @@ void be_rank(const Arguments& arguments) {
     meeting.emplace(place);
     run = agree_on_run(arguments, meeting->control(), prepared);
     if (run) {
-      const Job job = prepare_job(read_run_recipe(*run), ModelFiles::kAll, {});
+      const Recipe recipe = read_run_recipe(*run);
+      const Job job = prepare_job(recipe, ModelSource::open_kept(recipe.model, *run / run_files::kModel), {});
       mesh = meeting->form_mesh(job.recipe.parallel);
       train(job, mesh, interrupted);
     }

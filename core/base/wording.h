@@ -17,6 +17,9 @@ std::string describe_count(double count);
 /// "8 s", "14 min", "2 h 05 min".
 std::string describe_duration(double seconds);
 
+/// `word` as it must be typed in a shell, for messages that suggest a command.
+std::string shell_word(const std::string& word);
+
 /// The candidate that `word` is most likely a misspelling of, if any is close.
 std::optional<std::string> nearest_word(std::string_view word, std::span<const std::string> candidates);
 

@@ -39,7 +39,7 @@ class Exporter {
         options_(options),
         progress_(progress),
         type_(choose_type(model, options)),
-        weights_(model.recipe, spec_, model.checkpoint, progress) {}
+        weights_(model.recipe, model.source, model.checkpoint, progress) {}
 
   void write_model(const fs::path& folder, const std::vector<AdapterSpec>& folded) const {
     const std::vector<std::vector<TensorId>> shards = shard_base_tensors();
@@ -57,9 +57,12 @@ class Exporter {
     }
     index["metadata"]["total_size"] = total_bytes;
     if (shards.size() > 1) replace_file(folder / "model.safetensors.index.json", json_document(index));
-    replace_file(folder / "config.json", json_document(config()));
-    replace_file(folder / "generation_config.json", json_document(generation_config()));
-    model_.source.text.save(folder);
+    ModelSource exported = model_.source;
+    // transformers 5 reads the first, and earlier versions the second.
+    exported.config["dtype"] = type_.in_config;
+    exported.config["torch_dtype"] = type_.in_config;
+    exported.generation_config = generation_config();
+    exported.save(folder);
   }
 
   /// `final_folder` is where `folder` will be once it is whole.
@@ -127,17 +130,9 @@ class Exporter {
     file.finish();
   }
 
-  [[nodiscard]] Json config() const {
-    Json config = model_.source.config;
-    // transformers 5 reads the first, and earlier versions the second.
-    config["dtype"] = config["torch_dtype"] = type_.in_config;
-    return config;
-  }
-
   /// The base model's, stopping also where the template used in training ends a reply.
   [[nodiscard]] Json generation_config() const {
-    const fs::path file = model_.source.folder.value_or("") / "generation_config.json";
-    Json config = model_.source.folder && fs::exists(file) ? read_json(file) : Json::object();
+    Json config = model_.source.generation_config;
     Json stops = config.value("eos_token_id", Json());
     if (!stops.is_array()) stops = stops.is_null() ? Json::array() : Json::array({stops});
     for (const Token stop : model_.source.text.stop_tokens()) {

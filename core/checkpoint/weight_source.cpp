@@ -7,7 +7,6 @@
 
 #include "base/random.h"
 #include "checkpoint/tensor_files.h"
-#include "plan/model_source.h"
 
 namespace trainyard {
 namespace {
@@ -27,12 +26,12 @@ double draw(const Init& init, RandomKey key) {
 
 }  // namespace
 
-WeightSource::WeightSource(const Recipe& recipe, const ModelSpec& spec, const std::optional<Checkpoint>& checkpoint,
+WeightSource::WeightSource(const Recipe& recipe, const ModelSource& model, const std::optional<Checkpoint>& checkpoint,
                            const ProgressSink& progress)
-    : spec_(spec), seed_(recipe.train.seed) {
+    : spec_(model.spec), seed_(recipe.train.seed) {
   if (checkpoint) saved_.emplace(*checkpoint);
-  const bool checkpoint_holds_all = checkpoint && !spec.lora;
-  if (!is_preset(recipe.model.source) && !checkpoint_holds_all) base_.emplace(recipe.model.source, spec, progress);
+  const bool checkpoint_holds_all = checkpoint && !spec_.lora;
+  if (!is_preset(model.weights) && !checkpoint_holds_all) base_.emplace(model.weights, spec_, progress);
 }
 
 Tensor WeightSource::operator()(TensorId tensor, Range range) const {

@@ -4,7 +4,7 @@
 
 #include "checkpoint/pieces.h"
 #include "plan/base_weights.h"
-#include "recipe/recipe.h"
+#include "plan/model_source.h"
 
 namespace trainyard {
 
@@ -12,8 +12,8 @@ namespace trainyard {
 /// files, else the seed. Any range of any tensor can be had by itself. Usable as a TensorSource.
 class WeightSource {
  public:
-  /// `spec` must outlive it.
-  WeightSource(const Recipe& recipe, const ModelSpec& spec, const std::optional<Checkpoint>& checkpoint,
+  /// `model` must outlive it.
+  WeightSource(const Recipe& recipe, const ModelSource& model, const std::optional<Checkpoint>& checkpoint,
                const ProgressSink& progress = {});
 
   Tensor operator()(TensorId tensor, Range range) const;

@@ -21,25 +21,40 @@ Batch sequence_batch(const Executor& executor, std::span<const Token> tokens, st
 
 }  // namespace
 
-std::vector<Token> generate_greedy(Executor& executor, const TextFormat& text, std::span<const Token> prompt,
-                                   std::int64_t max_new_tokens,
-                                   const std::function<void(std::span<const Token>)>& on_token) {
+std::string_view settled_text(std::string_view text, std::string_view end_of_turn) {
+  for (std::size_t start = 0; start < text.size() && !end_of_turn.empty(); ++start) {
+    if (end_of_turn.starts_with(text.substr(start, end_of_turn.size()))) return text.substr(0, start);
+  }
+  return text;
+}
+
+Reply generate_greedy(Executor& executor, const TextFormat& format, std::span<const Token> prompt,
+                      std::int64_t max_new_tokens, const std::function<void(std::string_view)>& on_text) {
   const Decoder& decoder = executor.plan().model.decoder;
-  const std::vector<Token> stops = text.stop_tokens();
+  const std::vector<Token> stops = format.stop_tokens();
+  // Where the tokenizer has no token for the end of a turn, only the text shows it.
+  const std::string end_of_turn = format.end_of_turn();
   const std::int64_t limit = std::min(max_new_tokens, decoder.max_positions - std::ssize(prompt));
   KeyValueCache cache(decoder.layers);
-  std::vector<Token> reply;
-  while (std::ssize(reply) < limit) {
-    const auto unseen = reply.empty() ? prompt : std::span<const Token>(reply).last(1);
-    Batch batch = sequence_batch(executor, unseen, std::ssize(prompt) + std::ssize(reply) - std::ssize(unseen), 1);
+  Reply reply;
+  const auto extend_text = [&](std::string_view whole) {
+    if (on_text && whole.size() > reply.text.size()) on_text(whole.substr(reply.text.size()));
+    reply.text = whole;
+  };
+
+  while (std::ssize(reply.ids) < limit) {
+    const auto unseen = reply.ids.empty() ? prompt : std::span<const Token>(reply.ids).last(1);
+    Batch batch = sequence_batch(executor, unseen, std::ssize(prompt) + std::ssize(reply.ids) - std::ssize(unseen), 1);
     batch.cache = &cache;
     // A model may have spare rows that stand for no token.
-    const Tensor logits = executor.logits(batch).slice(1, 0, text.vocabulary_size());
-    const auto token = logits.argmax().item<Token>();
+    const auto token = executor.logits(batch).slice(1, 0, format.vocabulary_size()).argmax().item<Token>();
     if (std::ranges::find(stops, token) != stops.end()) break;
-    reply.push_back(token);
-    if (on_token) on_token(reply);
+    reply.ids.push_back(token);
+    const std::string text = format.decode(reply.ids);
+    extend_text(settled_text(text, end_of_turn));
+    if (!end_of_turn.empty() && text.find(end_of_turn) != std::string::npos) return reply;
   }
+  extend_text(format.decode(reply.ids));
   return reply;
 }
 

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <functional>
 #include <span>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "parallel/executor.h"
@@ -12,11 +14,19 @@
 
 namespace trainyard {
 
-/// The most likely token, again and again, until one of the text format's stop tokens (which is left out), the limit,
-/// or the model's last position. `on_token` sees the reply so far each time it grows.
-std::vector<Token> generate_greedy(Executor& executor, const TextFormat& text, std::span<const Token> prompt,
-                                   std::int64_t max_new_tokens,
-                                   const std::function<void(std::span<const Token>)>& on_token = {});
+struct Reply {
+  std::vector<Token> ids;  ///< All that were chosen but a stop token.
+  std::string text;        ///< Without the end of the turn.
+};
+
+/// The most likely token, again and again, until the turn ends or the limit or the model's last position is reached.
+/// `on_text` gets the text piece by piece.
+Reply generate_greedy(Executor& executor, const TextFormat& format, std::span<const Token> prompt,
+                      std::int64_t max_new_tokens, const std::function<void(std::string_view)>& on_text = {});
+
+/// The part of a growing reply that is sure to stay: what lies before `end_of_turn`, or before a start of it at the
+/// end.
+std::string_view settled_text(std::string_view text, std::string_view end_of_turn);
 
 /// [tokens, vocabulary], computed as in training.
 Tensor prompt_logits(Executor& executor, std::span<const Token> prompt);

@@ -15,6 +15,7 @@ class BaseWeights {
   /// Downloads them if need be. Throws InputError if one is missing, or has the wrong shape or no floating-point type.
   BaseWeights(const std::string& source, const ModelSpec& spec, const ProgressSink& progress);
 
+  [[nodiscard]] const fs::path& folder() const { return folder_; }
   [[nodiscard]] const SafetensorsReader& files() const { return files_; }
   /// Not for adapters, which no base model holds.
   [[nodiscard]] const StoredTensor& stored(TensorId tensor) const { return stored_[tensor]; }

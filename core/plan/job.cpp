@@ -9,12 +9,12 @@
 #include "data/order.h"
 #include "plan/base_weights.h"
 #include "plan/hardware.h"
-#include "plan/model_source.h"
 
 namespace trainyard {
 namespace {
 
-void check_samples(Job& job, const Dataset& samples, const std::string& key, const Decoder& decoder) {
+void check_samples(Job& job, const Dataset& samples, const std::string& key) {
+  const Decoder& decoder = job.model.spec.decoder;
   if (samples.largest_token() >= decoder.vocabulary) {
     throw SettingError(key, fmt::format("The data holds the token id {}, but the model knows only {} tokens. Use the "
                                         "model's own tokenizer.",
@@ -32,9 +32,10 @@ void check_samples(Job& job, const Dataset& samples, const std::string& key, con
   for (std::string& notice : samples.notices()) job.notices.push_back(std::move(notice));
 }
 
-void check_prompts(const Job& job, const Decoder& decoder) {
+void check_prompts(const Job& job) {
   for (const std::string& prompt : job.recipe.generate.prompts) {
-    const auto problem = prompt_problem(encode_question(job.text, job.recipe.task, prompt), decoder);
+    const auto problem =
+        prompt_problem(encode_question(job.model.text, job.recipe.task, prompt), job.model.spec.decoder);
     if (problem) throw SettingError("generate.prompts", *problem);
   }
 }
@@ -52,7 +53,7 @@ std::int64_t count_steps(const Job& job) {
 
 void add_notices(Job& job, std::int64_t capacity) {
   const Recipe& recipe = job.recipe;
-  if (recipe.task == Task::kSft && recipe.model.chat_template == "auto" && !job.text.has_chat_template()) {
+  if (recipe.task == Task::kSft && recipe.model.chat_template == "auto" && !job.model.text.has_chat_template()) {
     job.notices.emplace_back(
         "The model has no chat template, so prompts and replies are joined as they are. model.template chooses one.");
   }
@@ -72,11 +73,15 @@ void add_notices(Job& job, std::int64_t capacity) {
 
 }  // namespace
 
-std::string fingerprint_model(const Recipe& recipe, const ModelSpec& spec, const ProgressSink& progress) {
-  const std::string& source = recipe.model.source;
-  if (!is_preset(source)) return BaseWeights(source, spec, progress).fingerprint();
-  // A preset's frozen weights are drawn anew from the seed at every start.
-  return spec.lora ? fmt::format("{} seed {}", source, recipe.train.seed) : source;
+void fetch_weights(ModelSource& model, const ProgressSink& progress) {
+  if (!is_preset(model.weights)) model.weights = BaseWeights(model.weights, model.spec, progress).folder();
+}
+
+std::string frozen_fingerprint(const Recipe& recipe, const ModelSource& model, const ProgressSink& progress) {
+  if (!model.spec.lora) return {};
+  // A preset's are drawn anew from the seed at every start.
+  if (is_preset(model.weights)) return fmt::format("{} seed {}", model.weights, recipe.train.seed);
+  return BaseWeights(model.weights, model.spec, progress).fingerprint();
 }
 
 std::vector<Token> encode_question(const TextFormat& text, Task task, const std::string& prompt) {
@@ -92,27 +97,22 @@ std::optional<std::string> prompt_problem(const std::vector<Token>& prompt, cons
   return std::nullopt;
 }
 
-Job prepare_job(Recipe recipe, ModelFiles files, const ProgressSink& progress) {
+Job prepare_job(Recipe recipe, ModelSource model, const ProgressSink& progress) {
   const Hardware hardware = Hardware::detect();
   resolve_for_hardware(recipe, hardware);
-  const ModelSource source = open_model_source(recipe.model, progress);
-  const Decoder& decoder = source.spec.decoder;
+  Job job{.recipe = recipe, .model = std::move(model)};
 
-  Job job{.recipe = recipe,
-          .model_folder = source.folder,
-          .text = source.text,
-          .train = Dataset::load(recipe, Split::kTrain, source.text, progress)};
-  check_samples(job, job.train, "data.train", decoder);
-  Workload workload{count_steps(job), job.train.longest(), bytes_per_rank(recipe, hardware)};
+  job.train = Dataset::load(recipe, Split::kTrain, job.model.text, progress);
+  check_samples(job, job.train, "data.train");
   if (!recipe.data.validation.empty()) {
-    job.validation = Dataset::load(recipe, Split::kValidation, source.text, progress);
-    check_samples(job, *job.validation, "data.validation", decoder);
+    job.validation = Dataset::load(recipe, Split::kValidation, job.model.text, progress);
+    check_samples(job, *job.validation, "data.validation");
   }
-  check_prompts(job, decoder);
+  check_prompts(job);
 
-  job.plan = make_plan(recipe, source.spec, workload);
+  const Workload workload{count_steps(job), job.train.longest(), bytes_per_rank(recipe, hardware)};
+  job.plan = make_plan(recipe, job.model.spec, workload);
   add_notices(job, workload.bytes_per_rank);
-  if (files == ModelFiles::kAll) job.model_fingerprint = fingerprint_model(recipe, source.spec, progress);
   return job;
 }
 

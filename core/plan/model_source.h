@@ -1,7 +1,7 @@
 #pragma once
 
 #include <filesystem>
-#include <optional>
+#include <string>
 
 #include "base/json.h"
 #include "base/progress.h"
@@ -11,17 +11,26 @@
 
 namespace trainyard {
 
-/// All that the `model` settings name, short of the weights.
+/// All that the `model` settings name, short of the weights' values.
 struct ModelSource {
-  std::optional<std::filesystem::path> folder;  ///< Empty for a preset, whose weights are drawn fresh.
+  std::string name;     ///< The model.source setting.
+  std::string weights;  ///< Where they are: a folder, a hub name, or the preset.
   Json config;
+  Json generation_config = Json::object();
   ModelSpec spec;
   TextFormat text;
+
+  /// Throws InputError for a model that is missing or not supported.
+  static ModelSource open(const ModelSettings& settings, const ProgressSink& progress);
+
+  /// Writes the configs, the tokenizer and the template as a Hugging Face folder has them.
+  void save(const std::filesystem::path& folder) const;
+
+  /// Replaces `folder` with a copy for open_kept(), which outlasts any change to the original and any newer revision.
+  void keep(const std::filesystem::path& folder) const;
+  static ModelSource open_kept(const ModelSettings& settings, const std::filesystem::path& folder);
 };
 
 bool is_preset(const std::string& source);
-
-/// Throws InputError for a model that is missing or not supported.
-ModelSource open_model_source(const ModelSettings& settings, const ProgressSink& progress);
 
 }  // namespace trainyard

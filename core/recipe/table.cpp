@@ -287,7 +287,7 @@ void add_parallel_rows(Rows& rows) {
 void add_checkpoint_rows(Rows& rows) {
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.checkpoint.every_steps; }, {
       .key = "checkpoint.every_steps", .label = "Save every",
-      .help = "In steps; 0 for never. Each epoch's end and the last step are saved besides.",
+      .help = "In steps; 0 for never. Each epoch's end, each best validation and the last step are saved besides.",
       .type = kInteger, .range = kCount}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.checkpoint.keep; }, {
       .key = "checkpoint.keep", .label = "Checkpoints kept",

@@ -28,7 +28,7 @@ struct Checkpoint {
   std::optional<double> train_loss;
   std::optional<double> validation_loss;  ///< Where validation ran at this very step.
   std::string data_fingerprint;
-  std::string model_fingerprint;
+  std::string model_fingerprint;  ///< Of the frozen weights. Empty where there are none.
   std::int64_t ranks = 1;
   std::int64_t threads = 1;
   std::vector<CheckpointFile> files;

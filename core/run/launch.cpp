@@ -74,6 +74,8 @@ Json differences(const Recipe& before, const Recipe& after) {
 void require_same_model(const Recipe& before, const Recipe& after) {
   const Json changes = differences(before, after);
   for (const auto& [key, value] : changes.items()) {
+    // LoRA's base model may have moved. Its fingerprint tells whether it is the same one.
+    if (key == "model.source" && before.model.lora) continue;
     if (key.starts_with("model.") || key == "task" || key == "optimizer.type") {
       throw SettingError(key, fmt::format("The checkpoint was trained with {}={} and would not fit another value. "
                                           "Start a new run to change it.",
@@ -96,14 +98,14 @@ Recipe overridden(const Recipe& before, const std::vector<std::string>& override
   return with_overrides(moved, overrides);
 }
 
-void check_inputs(Job& job, const Checkpoint& checkpoint, bool allow_changes) {
+void check_inputs(Job& job, const Checkpoint& checkpoint, bool allow_changes, const ProgressSink& progress) {
   const auto report = [&](const std::string& key, const std::string& what) {
     const std::string change =
         fmt::format("{} changed since the checkpoint at step {}.", what, checkpoint.position.step);
     if (!allow_changes) throw SettingError(key, change + " Put it back, or go on with --allow-changed-inputs.");
     job.notices.push_back(change);
   };
-  if (job.model_fingerprint != checkpoint.model_fingerprint) {
+  if (frozen_fingerprint(job.recipe, job.model, progress) != checkpoint.model_fingerprint) {
     report("model.source", fmt::format("The base model ({})", job.recipe.model.source));
   }
   if (job.train.fingerprint() != checkpoint.data_fingerprint) {
@@ -112,14 +114,17 @@ void check_inputs(Job& job, const Checkpoint& checkpoint, bool allow_changes) {
   }
 }
 
-[[noreturn]] void refuse_complete(const fs::path& run, const Recipe& recipe, const Position& position) {
+[[noreturn]] void refuse_complete(const ResumeRequest& request, const Recipe& recipe, const Position& position) {
+  std::string command = shell_word(request.run);
+  if (request.from != "latest") command += " --from " + request.from;
+  if (request.into) command += " --into " + shell_word(*request.into);
   const bool at_limit = recipe.train.max_steps > 0 && position.step >= recipe.train.max_steps;
   const std::string more = at_limit ? fmt::format("train.max_steps={}", position.step * 2)
                                     : fmt::format("train.epochs={}", position.epoch + 1);
   throw NothingLeft(
       fmt::format("{0}: No step is left after step {1}. To train on, make the run longer, as in "
-                  "`trainyard resume {0} {2}`.",
-                  run.string(), position.step, more));
+                  "`trainyard resume {2} {3}`.",
+                  request.run.string(), position.step, command, more));
 }
 
 template <typename Keep>
@@ -179,10 +184,13 @@ Origin find_origin(const ResumeRequest& request) {
 
 PreparedRun prepare_new_run(const Recipe& recipe, const ProgressSink& progress) {
   require_free_output(recipe.output);
-  Job job = prepare_job(recipe, ModelFiles::kAll, progress);
+  Job job = prepare_job(recipe, ModelSource::open(recipe.model, progress), progress);
   check_disk(job, job.plan.steps);
+  fetch_weights(job.model, progress);
   engine_program();
-  return finish_launch(job, lock_new_folder(recipe.output), starting_status(job, {}));
+  RunLock lock = lock_new_folder(recipe.output);
+  job.model.keep(recipe.output / run_files::kModel);
+  return finish_launch(job, std::move(lock), starting_status(job, {}));
 }
 
 PreparedRun prepare_resume(const ResumeRequest& request, const ProgressSink& progress) {
@@ -193,19 +201,25 @@ PreparedRun prepare_resume(const ResumeRequest& request, const ProgressSink& pro
   if (origin.branch) require_free_output(*origin.branch);
   recipe.output = origin.branch.value_or(parent);
 
-  Job job = prepare_job(recipe, ModelFiles::kAll, progress);
+  // Until a checkpoint depends on it, the model may still change.
+  Job job = prepare_job(recipe,
+                        origin.checkpoint ? ModelSource::open_kept(recipe.model, parent / run_files::kModel)
+                                          : ModelSource::open(recipe.model, progress),
+                        progress);
+  if (!origin.checkpoint) fetch_weights(job.model, progress);
   job.notices.insert(job.notices.end(), origin.notices.begin(), origin.notices.end());
-  if (origin.checkpoint) check_inputs(job, *origin.checkpoint, request.allow_changed_inputs);
+  if (origin.checkpoint) check_inputs(job, *origin.checkpoint, request.allow_changed_inputs, progress);
   const Position position = origin.checkpoint ? origin.checkpoint->position : Position();
   const RunStatus status = starting_status(job, position);
   const Json changes = differences(origin.recipe, job.recipe);
   // A run that died between its last save and its last word has only that word left to say.
   const bool only_unfinished = !origin.branch && changes.empty() && read_status(parent).state != RunState::kFinished;
-  if (status.steps <= position.step && !only_unfinished) refuse_complete(parent, job.recipe, position);
+  if (status.steps <= position.step && !only_unfinished) refuse_complete(request, job.recipe, position);
   check_disk(job, status.steps - position.step);
   engine_program();
 
   RunLock lock = origin.branch ? lock_new_folder(*origin.branch) : RunLock(parent);
+  if (origin.branch || !origin.checkpoint) job.model.keep(recipe.output / run_files::kModel);
   if (origin.branch && origin.checkpoint) fill_branch(*origin.branch, parent, *origin.checkpoint);
   PreparedRun launch = finish_launch(job, std::move(lock), status);
   if (!changes.empty()) record_event(recipe.output, "changed", position.step, {{"settings", changes}});

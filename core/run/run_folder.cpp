@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/wording.h"
 #include "recipe/values.h"
 #include "recipe/yaml.h"
 
@@ -47,11 +48,12 @@ void require_run(const fs::path& folder) {
 
 void require_free_output(const fs::path& folder) {
   if (holds_run(folder)) {
-    throw SettingError("output", fmt::format("{0} already holds a run. Go on with `trainyard resume {0}`, or name "
+    throw SettingError("output", fmt::format("{0} already holds a run. Go on with `trainyard resume {2}`, or name "
                                              "another folder, as in output={1}.",
-                                             folder.string(), free_run_path(folder).string()));
+                                             folder.string(), shell_word(free_run_path(folder)), shell_word(folder)));
   }
-  for (const char* name : {run_files::kRecipe, run_files::kMetrics, run_files::kEvents, run_files::kCheckpoints}) {
+  for (const char* name :
+       {run_files::kRecipe, run_files::kModel, run_files::kMetrics, run_files::kEvents, run_files::kCheckpoints}) {
     if (!is_there(folder / name)) continue;
     throw SettingError("output", fmt::format("{} has a {} of its own, which a run would replace. Name another folder.",
                                              folder.string(), name));

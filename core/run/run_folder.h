@@ -10,6 +10,7 @@ namespace trainyard {
 namespace run_files {
 
 constexpr const char* kRecipe = "recipe.yaml";
+constexpr const char* kModel = "model";
 constexpr const char* kMetrics = "metrics.jsonl";
 constexpr const char* kEvents = "events.jsonl";
 constexpr const char* kCheckpoints = "checkpoints";

@@ -6,34 +6,11 @@
 
 #include "run/control.h"
 #include "run/journal.h"
-#include "run/known_runs.h"
-#include "run/run_lock.h"
 
 namespace trainyard {
-namespace {
-
-/// Does what a supervisor would have, unless one has.
-std::optional<RunLock> claim(const Job& job) {
-  const fs::path& run = job.recipe.output;
-  if (inherits_lock(run)) return std::nullopt;
-  if (!holds_run(run)) require_free_output(run);
-  RunLock lock(run);
-  const RunStatus status = written_status(run);
-  write_status(run, {.step = status.step,
-                     .steps = job.plan.steps,
-                     .epoch = status.epoch,
-                     .epochs = job.recipe.train.epochs,
-                     .pids = {::getpid()}});
-  if (!holds_run(run)) write_run_recipe(job.recipe);
-  remember_run(run);
-  return lock;
-}
-
-}  // namespace
 
 struct RunWriter::Files {
   fs::path run;
-  std::optional<RunLock> lock;
   JsonLinesWriter metrics{run / run_files::kMetrics};
   JsonLinesWriter events{run / run_files::kEvents};
   CommandInbox inbox{run};
@@ -48,9 +25,7 @@ void report_rank_failure(const fs::path& run, int rank, const std::string& messa
   }
 }
 
-RunWriter::RunWriter(const Job& job) : files_(new Files{.run = job.recipe.output, .lock = claim(job)}) {
-  remove_checkpoint_drafts(files_->run);
-}
+RunWriter::RunWriter(const fs::path& run) : files_(new Files{.run = run}) { remove_checkpoint_drafts(files_->run); }
 
 RunWriter::~RunWriter() = default;
 

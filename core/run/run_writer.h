@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "plan/job.h"
 #include "run/checkpoints.h"
 #include "run/records.h"
 #include "run/run_folder.h"
@@ -18,12 +17,10 @@ namespace trainyard {
 /// For a rank that is about to exit on an error: leaves the message for the supervisor, which reports the first cause.
 void report_rank_failure(const std::filesystem::path& run, int rank, const std::string& message) noexcept;
 
-/// Held by rank 0 for as long as it trains. The run counts as live while this or its supervisor exists.
+/// Rank 0's, for a run that launch.h has prepared and whose lock this process shares.
 class RunWriter {
  public:
-  /// Takes over the folder at job.recipe.output, first making it a run if it is none yet (under torchrun no supervisor
-  /// has). Throws InputError if another trainer holds it.
-  explicit RunWriter(const Job& job);
+  explicit RunWriter(const std::filesystem::path& run);
   RunWriter(const RunWriter&) = delete;
   RunWriter& operator=(const RunWriter&) = delete;
   ~RunWriter();

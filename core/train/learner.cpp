@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/error.h"
 #include "checkpoint/weight_source.h"
 #include "infer/generate.h"
 
@@ -14,6 +15,15 @@ using Clock = std::chrono::steady_clock;
 
 double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
 
+/// Each rank reads the data and the model for itself, perhaps from its own machine's copy.
+void require_same_inputs(const Job& job, const std::string& frozen_weights, const Mesh& mesh) {
+  const Json own =
+      Json::array({job.train.fingerprint(), job.validation ? job.validation->fingerprint() : "", frozen_weights});
+  if (mesh.control.exchange(own).front() != own) {
+    throw InputError("This rank read other data or another model than rank 0. Give every rank the same files.");
+  }
+}
+
 }  // namespace
 
 Learner::Learner(const Job& job, const Mesh& mesh, const std::optional<Checkpoint>& checkpoint)
@@ -21,9 +31,11 @@ Learner::Learner(const Job& job, const Mesh& mesh, const std::optional<Checkpoin
       mesh_(mesh),
       executor_(job.plan, mesh),
       optimizer_(job.recipe.optimizer, executor_),
+      frozen_weights_(frozen_fingerprint(job.recipe, job.model, {})),
       packing_(job.plan.packing) {
+  require_same_inputs(job, frozen_weights_, mesh);
   packing_.tokens = mesh.control.exchange(packing_.tokens).front();
-  const WeightSource weights(job.recipe, job.plan.model, checkpoint);
+  const WeightSource weights(job.recipe, job.model, checkpoint);
   executor_.chunks().load(std::cref(weights));
   if (!checkpoint) return;
   PieceReader(*checkpoint).load_moments(executor_, moment_names(job.recipe.optimizer.type));
@@ -76,8 +88,8 @@ MetricsRow Learner::validate() {
 }
 
 std::string Learner::answer(const std::string& prompt) {
-  const std::vector<Token> question = encode_question(job_.text, job_.recipe.task, prompt);
-  return job_.text.decode(generate_greedy(executor_, job_.text, question, job_.recipe.generate.max_new_tokens));
+  const std::vector<Token> question = encode_question(job_.model.text, job_.recipe.task, prompt);
+  return generate_greedy(executor_, job_.model.text, question, job_.recipe.generate.max_new_tokens).text;
 }
 
 std::vector<Batch> Learner::make_batches(const PackedStep& packed, std::optional<RandomKey> step_key) const {

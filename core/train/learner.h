@@ -21,6 +21,7 @@ class Learner {
 
   [[nodiscard]] const Position& position() const { return position_; }
   [[nodiscard]] Executor& executor() { return executor_; }
+  [[nodiscard]] const std::string& frozen_weights() const { return frozen_weights_; }
   /// Rank 0's, since ranks on unlike machines could plan differently.
   [[nodiscard]] const PackingLimits& packing() const { return packing_; }
 
@@ -38,6 +39,7 @@ class Learner {
   const Mesh& mesh_;
   Executor executor_;
   Optimizer optimizer_;
+  std::string frozen_weights_;  ///< Their fingerprint.
   PackingLimits packing_;
   Position position_;
 };

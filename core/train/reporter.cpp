@@ -10,7 +10,7 @@
 namespace trainyard {
 
 Reporter::Reporter(const Job& job, const Mesh& mesh) : job_(job), mesh_(mesh) {
-  if (mesh.rank() == 0) writer_.emplace(job);
+  if (mesh.rank() == 0) writer_.emplace(job.recipe.output);
   status_.steps = job.plan.steps;
   status_.epochs = job.recipe.train.epochs;
   for (const Json& pid : mesh.control.exchange(getpid())) status_.pids.push_back(pid);
@@ -48,13 +48,13 @@ void Reporter::publish(RunState state, const std::string& activity) {
   if (writer_) writer_->publish(status_);
 }
 
-Command Reporter::next_command(bool interrupted) {
+Reporter::Order Reporter::next_order(bool interrupted) {
   const Command sent = writer_ ? writer_->next_command() : Command::kNone;
-  const std::vector<Json> wishes = mesh_.control.exchange(interrupted ? Command::kStop : sent);
-  const bool stops = std::ranges::find(wishes, Json(Command::kStop)) != wishes.end();
-  const Command agreed = stops ? Command::kStop : wishes.front().get<Command>();
-  owes_acknowledgement_ = sent != Command::kNone && sent == agreed;
-  return agreed;
+  const std::vector<Json> heard = mesh_.control.exchange({{"command", sent}, {"interrupted", interrupted}});
+  const bool by_signal = std::ranges::any_of(heard, [](const Json& one) { return one["interrupted"].get<bool>(); });
+  const Order order{by_signal ? Command::kStop : heard.front()["command"].get<Command>(), by_signal};
+  owes_acknowledgement_ = sent != Command::kNone && sent == order.command;
+  return order;
 }
 
 void Reporter::acknowledge(const std::string& error) {

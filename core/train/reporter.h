@@ -4,6 +4,7 @@
 #include <string>
 
 #include "parallel/mesh.h"
+#include "plan/job.h"
 #include "run/run_writer.h"
 
 namespace trainyard {
@@ -24,8 +25,13 @@ class Reporter {
   void move_to(const Position& position, std::int64_t last_step);
   void publish(RunState state, const std::string& activity = {});
 
-  /// The waiting command; kStop also if any rank has `interrupted`.
-  Command next_command(bool interrupted);
+  struct Order {
+    Command command = Command::kNone;
+    bool by_signal = false;
+  };
+
+  /// The waiting command, or a stop if any rank was `interrupted`.
+  Order next_order(bool interrupted);
   void acknowledge(const std::string& error = {});
 
  private:

@@ -1,85 +1,88 @@
 #include "train/trainer.h"
 
-#include <ATen/Parallel.h>
 #include <fmt/format.h>
 
 #include <chrono>
+#include <cmath>
 #include <stdexcept>
-#include <system_error>
 #include <thread>
+#include <utility>
 
-#include "checkpoint/pieces.h"
 #include "plan/schedule.h"
 #include "train/learner.h"
 #include "train/reporter.h"
+#include "train/saver.h"
 
 namespace trainyard {
 namespace {
 
-/// A save that failed, known to every rank. The state in memory and the earlier checkpoints are unharmed.
-class SaveError : public std::runtime_error {
- public:
-  explicit SaveError(const std::string& cause) : std::runtime_error("The checkpoint was not saved. " + cause) {}
-};
-
-bool is_due(std::int64_t step, std::int64_t every) { return every > 0 && step % every == 0; }
+[[noreturn]] void fail_as_diverged(const char* quantity, std::int64_t step) {
+  throw std::runtime_error(
+      fmt::format("The {} of step {} is not finite. Lower optimizer.lr, and resume from a checkpoint "
+                  "from before the loss rose, or start a new run.",
+                  quantity, step));
+}
 
 class Trainer {
  public:
-  Trainer(const Job& job, const Mesh& mesh, Reporter& reporter, const std::optional<Checkpoint>& start,
-          const std::atomic<bool>& interrupted)
+  Trainer(const Job& job, const Mesh& mesh, Reporter& reporter, const std::atomic<bool>& interrupted)
       : job_(job),
         recipe_(job.recipe),
         mesh_(mesh),
         reporter_(reporter),
         interrupted_(interrupted),
-        learner_(job, mesh, start),
+        start_(reporter.starting_point()),
         order_(job.train.size(), recipe_),
-        last_step_(order_.last_step(learner_.position())),
-        saved_(start.has_value()) {}
+        last_step_(order_.last_step(start_position())),
+        learner_(load()),
+        saver_(job, learner_, reporter, start_.has_value()) {}
 
   void run() {
-    reporter_.move_to(learner_.position(), last_step_);
-    reporter_.record(saved_ ? "resumed" : "started");
+    reporter_.record(start_ ? "resumed" : "started");
     for (const std::string& notice : job_.notices) reporter_.record("notice", {{"message", notice}});
     if (learner_.position().step == 0) answer_prompts();
 
     StepStream steps(job_.train, order_, learner_.position(), learner_.packing(), mesh_.rank());
-    while (const std::optional<Step> step = steps.next()) {
-      if (obey_commands() == Command::kStop) {
-        end(RunState::kStopped);
-        return;
-      }
+    bool goes_on = obey_commands();
+    while (const std::optional<Step> step = goes_on ? steps.next() : std::nullopt) {
       take(*step);
+      goes_on = obey_commands();
     }
-    end(RunState::kFinished);
+    const RunState end = learner_.position().step < last_step_ ? RunState::kStopped : RunState::kFinished;
+    set_state(end, to_string(end));
+    reporter_.publish(state_);
+    reporter_.acknowledge();
   }
 
  private:
+  [[nodiscard]] Position start_position() const { return start_ ? start_->position : Position(); }
+
+  Learner load() {
+    reporter_.move_to(start_position(), last_step_);
+    reporter_.publish(RunState::kStarting, "Loading the model");
+    return {job_, mesh_, start_};
+  }
+
   void take(const Step& step) {
     const MetricsRow row = learner_.train(step, learning_rate(recipe_, learner_.position().updates, last_step_));
     reporter_.append(row);
-    if (row.skipped) {
-      throw std::runtime_error(fmt::format(
-          "The gradient of step {} is not finite. Resume from a checkpoint with a lower optimizer.lr.", row.step));
-    }
+    if (row.skipped) fail_as_diverged("gradient", row.step);
     reporter_.move_to(learner_.position(), last_step_);
-    saved_ = false;
-    facts_ = {.ends_epoch = step.samples.ends_epoch, .ends_run = row.step == last_step_, .train_loss = row.loss};
 
-    const bool milestone = facts_.ends_epoch || facts_.ends_run;
-    if (milestone || is_due(row.step, recipe_.train.validate_every)) validate();
-    if (milestone || is_due(row.step, recipe_.checkpoint.every_steps)) save();
+    Checkpoint facts{.ends_epoch = step.samples.ends_epoch, .ends_run = row.step == last_step_, .train_loss = row.loss};
+    const bool validates =
+        job_.validation && (facts.ends_epoch || facts.ends_run || is_due(row.step, recipe_.train.validate_every));
+    if (validates) facts.validation_loss = validate();
+    if (validates || facts.ends_run) answer_prompts();
+    saver_.note_step(facts);
   }
 
-  void validate() {
-    if (job_.validation) {
-      reporter_.publish(state_, "Validating");
-      const MetricsRow row = learner_.validate();
-      reporter_.append(row);
-      facts_.validation_loss = row.loss;
-    }
-    if (job_.validation || facts_.ends_run) answer_prompts();
+  double validate() {
+    reporter_.publish(state_, "Validating");
+    const MetricsRow row = learner_.validate();
+    reporter_.append(row);
+    if (!std::isfinite(row.loss)) fail_as_diverged("validation loss", row.step);
+    return row.loss;
   }
 
   void answer_prompts() {
@@ -89,89 +92,47 @@ class Trainer {
     }
   }
 
-  /// Runs `part` on every rank and returns their results. If it fails on any, all throw.
-  std::vector<Json> save_together(const std::function<Json()>& part) const {
-    Json outcome;
-    try {
-      outcome["result"] = part();
-    } catch (const std::system_error& error) {
-      outcome = {{"error", error.what()}};
-    }
-    std::vector<Json> results;
-    for (const Json& theirs : mesh_.control.exchange(outcome)) {
-      if (theirs.contains("error")) throw SaveError(theirs["error"].get<std::string>());
-      results.push_back(theirs["result"]);
-    }
-    return results;
-  }
-
-  void save() {
-    if (saved_) return;
-    reporter_.publish(state_, "Saving");
-    Checkpoint checkpoint = facts_;
-    checkpoint.position = learner_.position();
-    checkpoint.data_fingerprint = job_.train.fingerprint();
-    checkpoint.model_fingerprint = job_.model_fingerprint;
-    checkpoint.ranks = mesh_.control.size();
-    checkpoint.threads = at::get_num_threads();
-
-    const auto write_own_file = [&] {
-      const CheckpointFile file = write_pieces(checkpoint_draft(recipe_.output, checkpoint.position),
-                                               learner_.executor(), moment_names(recipe_.optimizer.type));
-      return Json::array({file.name, file.bytes, file.checksum});
-    };
-    for (const Json& file : save_together(write_own_file)) checkpoint.files.push_back({file[0], file[1], file[2]});
-    const auto publish = [&] {
-      return mesh_.rank() == 0 ? publish_checkpoint(recipe_.output, checkpoint, recipe_.checkpoint).path.string() : "";
-    };
-    reporter_.record("saved", {{"path", save_together(publish).front()}, {"epoch", checkpoint.position.epoch}});
-    saved_ = true;
-  }
-
-  /// A save on request that fails is the sender's to hear of; the run goes on. Returns the error.
-  std::string try_save() {
-    try {
-      save();
-      return {};
-    } catch (const SaveError& error) {
-      if (mesh_.rank() == 0) remove_checkpoint_drafts(recipe_.output);
-      reporter_.record("notice", {{"message", error.what()}});
-      return error.what();
-    }
-  }
-
   void set_state(RunState state, const std::string& event) {
     if (std::exchange(state_, state) != state) reporter_.record(event);
   }
 
-  /// Returns kNone once there is no command left and the run is not paused, or kStop once it has saved.
-  Command obey_commands() {
+  /// A failure pauses the run, whose state would otherwise be at risk or lost. Returns the error.
+  std::optional<std::string> save() {
+    reporter_.publish(state_, "Saving");
+    std::optional<std::string> error = saver_.save();
+    if (error) {
+      reporter_.record("notice",
+                       {{"message", *error + " The run is paused with nothing lost. Mend that, then continue."}});
+      set_state(RunState::kPaused, "paused");
+    }
+    return error;
+  }
+
+  /// Between steps: saves if that is due, and carries out commands for as long as there are any or the run is paused.
+  /// Returns false if the run has saved and must stop.
+  bool obey_commands() {
     constexpr std::chrono::milliseconds kPausedPoll{50};
-    reporter_.publish(state_);
+    bool status_is_current = false;
     while (true) {
+      if (state_ == RunState::kRunning && saver_.due()) save();
+      if (!std::exchange(status_is_current, true)) reporter_.publish(state_);
+
       // Ranks decide together: one leaving alone would strand the rest in their next collective.
-      const Command command = reporter_.next_command(interrupted_);
+      const auto [command, by_signal] = reporter_.next_order(interrupted_);
       if (command == Command::kNone) {
-        if (state_ != RunState::kPaused) return command;
+        if (state_ == RunState::kRunning) return true;
         std::this_thread::sleep_for(kPausedPoll);
         continue;
       }
-      if (command == Command::kStop) {
-        save();
-        return command;
-      }
       if (command == Command::kPause) set_state(RunState::kPaused, "paused");
       if (command == Command::kContinue) set_state(RunState::kRunning, "continued");
-      const std::string error = command == Command::kSave ? try_save() : "";
+      const auto error = command == Command::kSave || command == Command::kStop ? save() : std::nullopt;
+      if (command == Command::kStop && !error) return false;
+      if (by_signal) throw std::runtime_error(*error);
       reporter_.publish(state_);
-      reporter_.acknowledge(error);
+      reporter_.acknowledge(error.value_or(""));
+      status_is_current = false;
     }
-  }
-
-  void end(RunState state) {
-    set_state(state, to_string(state));
-    reporter_.publish(state_);
-    reporter_.acknowledge();
   }
 
   const Job& job_;
@@ -179,22 +140,19 @@ class Trainer {
   const Mesh& mesh_;
   Reporter& reporter_;
   const std::atomic<bool>& interrupted_;
-  Learner learner_;
+  std::optional<Checkpoint> start_;
   SampleOrder order_;
   std::int64_t last_step_;
+  Learner learner_;
+  Saver saver_;
   RunState state_ = RunState::kRunning;
-  bool saved_;        ///< Whether a checkpoint holds the present position.
-  Checkpoint facts_;  ///< What a checkpoint would say of the last step.
 };
 
 }  // namespace
 
 void train(const Job& job, const Mesh& mesh, const std::atomic<bool>& interrupted) {
   Reporter reporter(job, mesh);
-  const std::optional<Checkpoint> start = reporter.starting_point();
-  if (start) reporter.move_to(start->position, SampleOrder(job.train.size(), job.recipe).last_step(start->position));
-  reporter.publish(RunState::kStarting, "Loading the model");
-  Trainer(job, mesh, reporter, start, interrupted).run();
+  Trainer(job, mesh, reporter, interrupted).run();
 }
 
 }  // namespace trainyard

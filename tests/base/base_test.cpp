@@ -85,6 +85,11 @@ class BaseTest : public QObject {
     QCOMPARE(describe_duration(7500), "2 h 05 min");
   }
 
+  void quotesWordsThatAShellWouldChange() {
+    QCOMPARE(shell_word("runs/a-2"), "runs/a-2");
+    QCOMPARE(shell_word("my runs/it's"), "'my runs/it'\\''s'");
+  }
+
   void suggestsOnlyCloseWords() {
     const std::vector<std::string> words = {"epochs", "batch_size"};
     QCOMPARE(nearest_word("bacth_size", words), "batch_size");

@@ -16,7 +16,7 @@ namespace {
 /// A model loaded into one process.
 struct Loaded {
   explicit Loaded(const std::string& source) : model(SavedModel::of_source(source, {})) {
-    const WeightSource weights(model.recipe, model.source.spec, std::nullopt);
+    const WeightSource weights(model.recipe, model.source, std::nullopt);
     executor.chunks().load(std::cref(weights));
   }
 
@@ -64,10 +64,17 @@ class ExecutorTest : public QObject {
     QCOMPARE(std::distance(fs::recursive_directory_iterator(scratch.path()), {}), 2);
   }
 
+  void aReplyNeverShowsTheEndOfItsTurn() {
+    QCOMPARE(settled_text("a < b", "<end>"), "a < b");
+    QCOMPARE(settled_text("a < b<en", "<end>"), "a < b");
+    QCOMPARE(settled_text("a<end>b<", "<end>"), "a");
+    QCOMPARE(settled_text("a", ""), "a");
+  }
+
   void decodingEndsAtTheLastPosition() {
     Loaded gpt2("preset:tiny-gpt2");
     const std::vector<Token> prompt(1021, 'a');
-    QCOMPARE(generate_greedy(gpt2.executor, gpt2.model.source.text, prompt, 50).size(), 3U);
+    QCOMPARE(generate_greedy(gpt2.executor, gpt2.model.source.text, prompt, 50).ids.size(), 3U);
   }
 };
 

@@ -65,11 +65,27 @@ def test_pretraining_follows_the_reference(lab, tmp_path):
     check_run(lab.train("gpt2", {**changes, **layout(2, zero=2)}))
 
 
+def torchrun(*arguments):
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--no-python"]
+    loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    execute(*launcher, *loopback, *arguments)
+
+
 def test_a_run_under_torchrun_follows_the_reference(lab):
     recipe, run = lab.prepare("llama-tied", layout(2, zero=2))
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--no-python"]
-    loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    execute(*torchrun, *loopback, PROGRAMS / "trainyard-engine", "train", recipe)
+    torchrun(PROGRAMS / "trainyard-engine", "train", recipe)
+    check_run(run)
+
+
+def test_ranks_that_torchrun_restarts_find_each_other(lab):
+    recipe, run = lab.prepare("llama-tied", {**layout(2, zero=2), "schedule.type": "constant"})
+    # The first attempt trains four steps and then fails. In the second, rank 1 comes first to the old addresses.
+    attempts = """
+        if [ "$TORCHELASTIC_RESTART_COUNT" = 0 ]; then "$@" train.max_steps=4; exit 1; fi
+        [ "$RANK" = 1 ] || sleep 2
+        exec "$@" --resume-if-present
+    """
+    torchrun("--max-restarts=1", "sh", "-c", attempts, "sh", PROGRAMS / "trainyard-engine", "train", recipe)
     check_run(run)
 
 

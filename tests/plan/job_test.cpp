@@ -1,6 +1,7 @@
 #include "plan/job.h"
 
 #include <QTest>
+#include <set>
 
 #include "hub/safetensors.h"
 #include "plan/base_weights.h"
@@ -25,8 +26,10 @@ Recipe tiny_recipe(Scratch& scratch, const std::string& row, const std::string& 
   return recipe;
 }
 
+Job job_of(const Recipe& recipe) { return prepare_job(recipe, ModelSource::open(recipe.model, {}), {}); }
+
 QString refusal_of(const Recipe& recipe) {
-  return input_error_of([&] { prepare_job(recipe, ModelFiles::kAll, {}); });
+  return input_error_of([&] { job_of(recipe); });
 }
 
 /// A model folder whose every tensor is filled with a byte of its own.
@@ -139,9 +142,25 @@ class JobTest : public QObject {
   void refusesARunOfNoSteps() {
     Scratch scratch;
     Recipe recipe = tiny_recipe(scratch, R"({"text": "One row."})");
-    QCOMPARE(prepare_job(recipe, ModelFiles::kAll, {}).plan.steps, recipe.train.epochs);
+    QCOMPARE(job_of(recipe).plan.steps, recipe.train.epochs);
     recipe.data.drop_last = true;
     VERIFY_CONTAINS(refusal_of(recipe), "[data.drop_last]");
+  }
+
+  void aKeptModelGivesTheSameSamples() {
+    Scratch scratch;
+    Recipe recipe = tiny_recipe(scratch, R"({"prompt": "Two and two?", "completion": "Four."})");
+    std::set<std::string> fingerprints;
+    for (const char* chat_template : {"none", "chatml", "llama2", "alpaca"}) {
+      recipe.model.chat_template = chat_template;
+      const Job original = job_of(recipe);
+      original.model.keep(scratch.path() / "kept");
+      const Job kept = prepare_job(recipe, ModelSource::open_kept(recipe.model, scratch.path() / "kept"), {});
+      QCOMPARE(kept.train.fingerprint(), original.train.fingerprint());
+      QCOMPARE(kept.model.text.end_of_turn(), original.model.text.end_of_turn());
+      fingerprints.insert(kept.train.fingerprint());
+    }
+    QCOMPARE(fingerprints.size(), 4U);
   }
 
   void autoFollowsTheCards() {

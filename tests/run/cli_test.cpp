@@ -55,6 +55,8 @@ class CliTest : public QObject {
     QTest::newRow("file") << "train tiny.yaml data.train=absent.jsonl --detach" << "absent.jsonl";
     QTest::newRow("row") << "train tiny.yaml data.train=broken.jsonl" << "broken.jsonl:2";
     QTest::newRow("model") << "train tiny.yaml model.source=mamba" << "mamba";
+    QTest::newRow("own model folder") << "train tiny.yaml output=mine" << "has a model of its own";
+    QTest::newRow("checked output") << "check tiny.yaml output=broken.jsonl" << "[output]";
     QTest::newRow("download") << "download owner/absent" << "owner/absent";
     QTest::newRow("flag") << "train tiny.yaml --fast" << "--fast";
     QTest::newRow("command") << "trian" << "Did you mean train?";
@@ -67,6 +69,7 @@ class CliTest : public QObject {
     Workspace space;
     space.write("broken.jsonl", "{\"text\": \"fine\"}\n{\"text\": \n");
     space.write("mamba/config.json", R"({"model_type": "mamba"})");
+    space.write("mine/model/weights", "precious");
     verify_refused(space.run(line), message);
     QVERIFY(!fs::exists(space.path() / "runs"));
   }
@@ -97,6 +100,8 @@ class CliTest : public QObject {
     const std::string recipe = read_file(space.folder() / run_files::kRecipe);
     verify_refused(space.run("train tiny.yaml"), "already holds a run");
     verify_refused(space.run("pause runs/tiny"), "finished");
+    verify_refused(space.run("generate runs/tinny hi"), "There is no such run");
+    verify_refused(space.run("generate runs/tiny/checkpoints/tiny_epoch_2_step_6 hi"), "--from step:N");
     verify_refused(space.run("resume runs/tiny"), "train.epochs=3");
     verify_refused(space.run("resume runs/tiny train.epochs=3 optimizer.type=sgd"), "[optimizer.type]");
     verify_refused(space.run("resume runs/tiny train.epochs=3 data.max_length=25"), "[data.train]");
@@ -105,6 +110,7 @@ class CliTest : public QObject {
 
     VERIFY_SUCCEEDS(space.run("resume runs/tiny train.epochs=3"));
     QCOMPARE(space.losses().size(), 9U);
+    verify_refused(space.run("resume runs/tiny --from epoch:2"), "resume runs/tiny --from epoch:2 train.epochs=3");
     QCOMPARE(events_of(space.read(), "changed").at(0).details.dump(), R"({"settings":{"train.epochs":3}})");
   }
 
@@ -181,6 +187,55 @@ class CliTest : public QObject {
     QCOMPARE(std::ssize(space.losses()), stopped.step + 2);
   }
 
+  void aFailedSavePausesTheRunWithNothingLost() {
+    Workspace space;
+    write_many_rows(space);
+    VERIFY_SUCCEEDS(space.run(kEndless + "parallel.ranks=2 --detach"));
+    QVERIFY(space.reaches(has_stepped));
+    const fs::path shelf = space.folder() / run_files::kCheckpoints;
+    fs::remove(shelf);
+    replace_file(shelf, "in the way");
+
+    const Outcome refused = space.run("stop runs/tiny");
+    QCOMPARE(refused.status, kExitFailed);
+    VERIFY_CONTAINS(refused.err, "The checkpoint was not saved");
+    const RunStatus held = space.status();
+    QCOMPARE(held.state, RunState::kPaused);
+
+    fs::remove(shelf);
+    VERIFY_SUCCEEDS(space.run("stop runs/tiny"));
+    QCOMPARE(list_checkpoints(space.folder()).at(0).position.step, held.step);
+  }
+
+  void theBestValidationIsSavedAndKept() {
+    const Workspace space;
+    // So high a rate that the loss rises again after the warm-up's first steps.
+    VERIFY_SUCCEEDS(
+        space.run("train tiny.yaml data.validation=rows.jsonl train.validate_every=1 train.epochs=1 "
+                  "train.batch_size=1 checkpoint.every_steps=0 checkpoint.keep=1 optimizer.lr=2 "
+                  "schedule.warmup_steps=200"));
+    const MetricsRow best = std::ranges::min(space.read().validation(), {}, &MetricsRow::loss);
+    QVERIFY(best.step < space.status().step);
+    std::vector<std::string> notices;
+    QCOMPARE(find_checkpoint(space.folder(), "best", notices).position.step, best.step);
+  }
+
+  void aRunOutlivesItsBaseModel() {
+    const Workspace space;
+    VERIFY_SUCCEEDS(space.run("train tiny.yaml output=runs/first train.max_steps=2"));
+    VERIFY_SUCCEEDS(space.run("export runs/first --format hf --out base"));
+    VERIFY_SUCCEEDS(space.run("train tiny.yaml model.source=base output=runs/full train.max_steps=1"));
+    VERIFY_SUCCEEDS(
+        space.run("train tiny.yaml model.source=base output=runs/lora train.max_steps=1 model.lora.rank=2"));
+    fs::rename(space.path() / "base", space.path() / "moved");
+
+    VERIFY_SUCCEEDS(space.run("resume runs/full train.max_steps=2"));
+    VERIFY_SUCCEEDS(space.run("export runs/full --format hf --out other"));
+    verify_refused(space.run("resume runs/lora train.max_steps=2"), "[model.source]");
+    verify_refused(space.run("resume runs/lora train.max_steps=2 model.source=other"), "changed since the checkpoint");
+    VERIFY_SUCCEEDS(space.run("resume runs/lora train.max_steps=2 model.source=moved"));
+  }
+
   void aKilledRankFailsTheRunByName() {
     Workspace space;
     write_many_rows(space);
@@ -203,6 +258,16 @@ class CliTest : public QObject {
     const Outcome outcome = space.run("train tiny.yaml optimizer.lr=1e30 optimizer.type=sgd train.clip_norm=0");
     QCOMPARE(outcome.status, kExitFailed);
     VERIFY_CONTAINS(space.status().error.c_str(), "not finite");
+  }
+
+  void weightsThatOverflowAreNotSaved() {
+    const Workspace space;
+    const Outcome outcome = space.run(
+        "train tiny.yaml optimizer.lr=1e38 train.max_steps=1 schedule.warmup_steps=0 "
+        "data.validation=rows.jsonl");
+    QCOMPARE(outcome.status, kExitFailed);
+    VERIFY_CONTAINS(outcome.err, "The validation loss of step 1 is not finite");
+    QVERIFY(list_checkpoints(space.folder()).empty());
   }
 
   void noRankOutlivesAKilledSupervisor() {

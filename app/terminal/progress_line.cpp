@@ -1,4 +1,4 @@
-#include "progress_line.h"
+#include "terminal/progress_line.h"
 
 #include <fmt/format.h>
 #include <sys/ioctl.h>
@@ -10,7 +10,7 @@
 #include "base/system.h"
 #include "base/wording.h"
 
-namespace trainyard::cli {
+namespace trainyard {
 namespace {
 
 using namespace std::chrono_literals;
@@ -73,4 +73,4 @@ ProgressSink ProgressLine::sink() {
   };
 }
 
-}  // namespace trainyard::cli
+}  // namespace trainyard

@@ -6,7 +6,7 @@
 
 #include "base/progress.h"
 
-namespace trainyard::cli {
+namespace trainyard {
 
 /// Progress on standard error: a bar that is redrawn in place on a terminal, and otherwise a line every few seconds.
 class ProgressLine {
@@ -32,4 +32,4 @@ class ProgressLine {
   std::chrono::steady_clock::time_point shown_at_ = std::chrono::steady_clock::now();
 };
 
-}  // namespace trainyard::cli
+}  // namespace trainyard
