@@ -20,14 +20,18 @@ std::vector<std::int64_t> token_keys(const MicroBatch& tokens, RandomKey step_ke
 
 }  // namespace
 
-at::ScalarType scalar_type(Precision precision) { return precision == Precision::kBf16 ? at::kBFloat16 : at::kFloat; }
+at::ScalarType scalar_type(Precision precision) {
+  if (precision == Precision::kFp16) return at::kHalf;
+  return precision == Precision::kBf16 ? at::kBFloat16 : at::kFloat;
+}
 
 Batch make_batch(const MicroBatch& tokens, const Plan& plan, at::Device device, std::optional<RandomKey> step_key) {
   if (tokens.lengths.empty()) return {};
   std::vector<std::int64_t> offsets(tokens.lengths.size() + 1);
   std::partial_sum(tokens.lengths.begin(), tokens.lengths.end(), offsets.begin() + 1);
 
-  Batch batch{.samples = {tokens.lengths, to_device(offsets, device).to(at::kInt)},
+  Batch batch{.rows = std::ssize(tokens.ids),
+              .samples = {tokens.lengths, to_device(offsets, device).to(at::kInt)},
               .ids = to_device(tokens.ids, device),
               .positions = to_device(tokens.positions, device),
               .loss_rows = to_device(tokens.loss_rows, device),

@@ -16,6 +16,7 @@ using KeyValueCache = std::vector<KeyValues>;
 
 /// The facts of a micro-batch that blocks read beside their inputs, on the device. See MicroBatch.
 struct Batch {
+  std::int64_t rows = 0;  ///< The first dimension of what blocks hand each other: tokens, or images.
   SampleBounds samples;
   Tensor ids;
   Tensor positions;

@@ -7,6 +7,9 @@
 namespace trainyard {
 
 double learning_rate(const Recipe& recipe, std::int64_t updates, std::int64_t total) {
+  if (const ScheduleSettings& schedule = recipe.schedule; schedule.type == ScheduleType::kPiecewise) {
+    return schedule.values.at(std::ranges::upper_bound(schedule.boundaries, updates) - schedule.boundaries.begin());
+  }
   const double peak = recipe.optimizer.lr;
   const std::int64_t warmup = recipe.schedule.warmup_steps;
   if (updates < warmup) return peak * (static_cast<double>(updates) / static_cast<double>(warmup));
@@ -19,6 +22,7 @@ double learning_rate(const Recipe& recipe, std::int64_t updates, std::int64_t to
     case ScheduleType::kCosine:
       return peak * (0.5 * (1 + std::cos(std::numbers::pi * progress)));
     case ScheduleType::kConstant:
+    case ScheduleType::kPiecewise:
       break;
   }
   return peak;

@@ -13,13 +13,14 @@
 
 namespace trainyard {
 
-enum class Task : std::uint8_t { kSft, kPretrain };
+enum class Task : std::uint8_t { kSft, kPretrain, kImage };
 enum class BadRowPolicy : std::uint8_t { kError, kSkip };
-enum class Precision : std::uint8_t { kAuto, kFp32, kBf16 };
+enum class Precision : std::uint8_t { kAuto, kFp32, kBf16, kFp16 };
 enum class OptimizerType : std::uint8_t { kAdamW, kAdam, kSgd };
-enum class ScheduleType : std::uint8_t { kConstant, kLinear, kCosine };
+enum class ScheduleType : std::uint8_t { kConstant, kLinear, kCosine, kPiecewise };
 enum class DeviceType : std::uint8_t { kAuto, kCpu, kCuda };
-enum class Placement : std::uint8_t { kDevice };
+enum class Placement : std::uint8_t { kDevice, kCpu, kAuto, kConst };
+enum class Backend : std::uint8_t { kAuto, kNccl, kGloo };
 
 struct LoraSettings {
   std::int64_t rank = 16;
@@ -73,12 +74,15 @@ struct OptimizerSettings {
   double lr = 2e-4;  ///< Read as 2e-5 when a recipe without LoRA leaves it out.
   std::array<double, 2> betas = {0.9, 0.999};
   double eps = 1e-8;
+  double momentum = 0;
   double weight_decay = 0;
 };
 
 struct ScheduleSettings {
   ScheduleType type = ScheduleType::kCosine;
   std::int64_t warmup_steps = 20;
+  std::vector<std::int64_t> boundaries;
+  std::vector<double> values;
 };
 
 struct ParallelSettings {
@@ -90,6 +94,8 @@ struct ParallelSettings {
   std::optional<std::int64_t> device_budget;
   std::optional<std::int64_t> chunk_size;
   std::int64_t pipeline = 1;
+  std::vector<std::int64_t> stage_blocks;  ///< Empty: balanced by cost.
+  Backend backend = Backend::kAuto;
 };
 
 struct CheckpointSettings {

@@ -96,6 +96,17 @@ Json raw_from_text(const std::string& key, const std::string& text) {
   return text;
 }
 
+void validate_pieces(const ScheduleSettings& schedule) {
+  if (std::ranges::adjacent_find(schedule.boundaries, std::greater_equal()) != schedule.boundaries.end()) {
+    throw SettingError("schedule.boundaries", "Each boundary must be larger than the one before it.");
+  }
+  if (schedule.values.size() != schedule.boundaries.size() + 1) {
+    throw SettingError("schedule.values",
+                       fmt::format("A piecewise schedule needs one rate more than it has boundaries: {}, not {}.",
+                                   schedule.boundaries.size() + 1, schedule.values.size()));
+  }
+}
+
 }  // namespace
 
 std::string Setting::section() const {
@@ -162,6 +173,11 @@ void validate_recipe(const Recipe& recipe) {
       throw SettingError(setting.key, "This setting is required. " + setting.help);
     }
     checked_value(setting, value, {});
+  }
+  if (recipe.schedule.type == ScheduleType::kPiecewise) validate_pieces(recipe.schedule);
+  if (const LossScaleSettings& scale = recipe.train.loss_scale; scale.dynamic && scale.initial < scale.min) {
+    throw SettingError("train.loss_scale.initial",
+                       fmt::format("This is below train.loss_scale.min. Use {} or more.", scale.min));
   }
 }
 

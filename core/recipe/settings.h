@@ -33,7 +33,6 @@ struct SettingRange {
   std::optional<double> max;
   bool excludes_min = false;
   bool excludes_max = false;
-  bool more_is_unsupported = false;  ///< `max` is this version's limit rather than the recipe format's.
 };
 
 struct Setting {

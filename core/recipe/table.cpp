@@ -69,7 +69,16 @@ bool uses_adam(const Recipe& recipe) { return recipe.optimizer.type != Optimizer
 bool validates(const Recipe& recipe) { return !recipe.data.validation.empty(); }
 bool may_use_cards(const Recipe& recipe) { return recipe.parallel.device != DeviceType::kCpu; }
 bool has_prompts(const Recipe& recipe) { return !recipe.generate.prompts.empty(); }
-bool never(const Recipe& /*recipe*/) { return false; }
+bool reads_text(const Recipe& recipe) { return recipe.task != Task::kImage; }
+bool uses_sgd(const Recipe& recipe) { return !uses_adam(recipe); }
+bool uses_fp16(const Recipe& recipe) { return recipe.train.precision == Precision::kFp16; }
+bool scales_dynamically(const Recipe& recipe) { return uses_fp16(recipe) && recipe.train.loss_scale.dynamic; }
+bool is_piecewise(const Recipe& recipe) { return recipe.schedule.type == ScheduleType::kPiecewise; }
+bool has_peak_rate(const Recipe& recipe) { return !is_piecewise(recipe); }
+bool has_stages(const Recipe& recipe) { return recipe.parallel.pipeline > 1; }
+bool has_budget(const Recipe& recipe) {
+  return recipe.parallel.placement == Placement::kAuto || recipe.parallel.placement == Placement::kConst;
+}
 
 constexpr SettingRange kPositive = {.min = 0, .excludes_min = true};
 constexpr SettingRange kFraction = {.min = 0, .max = 1, .excludes_max = true};
@@ -84,8 +93,9 @@ using Rows = std::vector<Setting>;
 void add_run_rows(Rows& rows) {
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.task; }, {
       .key = "task", .label = "Task",
-      .help = "sft learns the replies of chats and prompt/response pairs. pretrain learns every token of plain text.",
-      .type = kChoice, .basic = true, .choices = {"sft", "pretrain"}, .unsupported = {"speech", "image"}}));
+      .help = "sft learns the replies of chats and prompt/response pairs. pretrain learns every token of plain text. "
+              "image learns the classes of pictures.",
+      .type = kChoice, .basic = true, .choices = {"sft", "pretrain", "image"}, .unsupported = {"speech"}}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.output; }, {
       .key = "output", .label = "Run folder",
       .help = "Takes the metrics, logs and checkpoints. By default runs/ and the recipe's name, under the working "
@@ -101,11 +111,12 @@ void add_model_rows(Rows& rows) {
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.model.tokenizer; }, {
       .key = "model.tokenizer", .label = "Tokenizer",
       .help = "auto is the model's own, or bytes for a preset. Otherwise a hub name or a folder.",
-      .type = kSource, .choices = {"auto"}}));
+      .type = kSource, .choices = {"auto"}, .condition = "with text", .applies = reads_text}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.model.chat_template; }, {
       .key = "model.template", .label = "Chat template",
       .help = "How a chat becomes text. auto is the model's own, and none joins the messages as they are.",
-      .type = kSource, .choices = {"auto", "none", "chatml", "llama2", "alpaca"}}));
+      .type = kSource, .choices = {"auto", "none", "chatml", "llama2", "alpaca"},
+      .condition = "with text", .applies = reads_text}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.model.dropout; }, {
       .key = "model.dropout", .label = "Dropout",
       .help = "The dropout rate of the model's layers. auto is the rate in the model's config.",
@@ -148,11 +159,12 @@ void add_data_rows(Rows& rows) {
       .key = "data.columns", .label = "Columns",
       .help = "Which field plays which role where the rows' shape is not recognised, as in "
               "{prompt: question, response: answer}.",
-      .type = kTextMap}));
+      .type = kTextMap, .condition = "with text", .applies = reads_text}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.data.max_length; }, {
       .key = "data.max_length", .label = "Longest sample",
       .help = "In tokens. sft cuts longer samples, and pretrain makes windows of this length.",
-      .type = kInteger, .basic = true, .range = {.min = 2, .max = 1e9}}));
+      .type = kInteger, .basic = true, .range = {.min = 2, .max = 1e9},
+      .condition = "with text", .applies = reads_text}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.data.shuffle; }, {
       .key = "data.shuffle", .label = "Shuffle", .help = "A new order each epoch. Otherwise file order.",
       .type = kBool}));
@@ -184,7 +196,7 @@ void add_train_rows(Rows& rows) {
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.precision; }, {
       .key = "train.precision", .label = "Precision",
       .help = "The number format of the forward and backward passes. Updates are always in fp32.",
-      .type = kChoice, .choices = {"auto", "fp32", "bf16"}, .unsupported = {"fp16"}}));
+      .type = kChoice, .choices = {"auto", "fp32", "bf16", "fp16"}}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.clip_norm; }, {
       .key = "train.clip_norm", .label = "Gradient clipping",
       .help = "The largest global gradient norm that an update may use. 0 turns clipping off.",
@@ -201,25 +213,26 @@ void add_train_rows(Rows& rows) {
 }
 
 void add_loss_scale_rows(Rows& rows) {
-  const std::string condition = "with fp16, which this version does not support";
+  const std::string condition = "with fp16 and a dynamic loss scale";
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.loss_scale.dynamic; }, {
       .key = "train.loss_scale.dynamic", .label = "Dynamic loss scale",
       .help = "Lowers the scale after overflows and raises it after steps without any.",
-      .type = kBool, .condition = condition, .applies = never}));
+      .type = kBool, .condition = "with fp16", .applies = uses_fp16}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.loss_scale.initial; }, {
-      .key = "train.loss_scale.initial", .label = "First loss scale", .help = "The scale at the first step.",
-      .type = kNumber, .range = kPositive, .condition = condition, .applies = never}));
+      .key = "train.loss_scale.initial", .label = "First loss scale",
+      .help = "The scale at the first step, and throughout if it is not dynamic.",
+      .type = kNumber, .range = kPositive, .condition = "with fp16", .applies = uses_fp16}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.loss_scale.window; }, {
       .key = "train.loss_scale.window", .label = "Loss scale window",
       .help = "Steps without an overflow before the scale doubles.",
-      .type = kInteger, .range = kCountFromOne, .condition = condition, .applies = never}));
+      .type = kInteger, .range = kCountFromOne, .condition = condition, .applies = scales_dynamically}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.loss_scale.hysteresis; }, {
       .key = "train.loss_scale.hysteresis", .label = "Loss scale hysteresis",
       .help = "Overflows before the scale halves.",
-      .type = kInteger, .range = kCountFromOne, .condition = condition, .applies = never}));
+      .type = kInteger, .range = kCountFromOne, .condition = condition, .applies = scales_dynamically}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.loss_scale.min; }, {
       .key = "train.loss_scale.min", .label = "Lowest loss scale", .help = "The scale never falls below this.",
-      .type = kNumber, .range = kPositive, .condition = condition, .applies = never}));
+      .type = kNumber, .range = kPositive, .condition = condition, .applies = scales_dynamically}));
 }
 
 void add_optimizer_rows(Rows& rows) {
@@ -229,7 +242,8 @@ void add_optimizer_rows(Rows& rows) {
       .type = kChoice, .choices = {"adamw", "adam", "sgd"}}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.optimizer.lr; }, {
       .key = "optimizer.lr", .label = "Learning rate", .help = "The schedule's peak. The default is 2e-4 with LoRA.",
-      .type = kNumber, .basic = true, .range = kFromZero}));
+      .type = kNumber, .basic = true, .range = kFromZero,
+      .condition = "unless the schedule is piecewise", .applies = has_peak_rate}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.optimizer.betas; }, {
       .key = "optimizer.betas", .label = "Betas", .help = "The decay rates of Adam's two moments.",
       .type = kNumberList, .range = kFraction, .length = 2, .items_are_words = true,
@@ -237,6 +251,9 @@ void add_optimizer_rows(Rows& rows) {
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.optimizer.eps; }, {
       .key = "optimizer.eps", .label = "Epsilon", .help = "Added to the denominator of Adam's update.",
       .type = kNumber, .range = kPositive, .condition = "with adamw and adam", .applies = uses_adam}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.optimizer.momentum; }, {
+      .key = "optimizer.momentum", .label = "Momentum", .help = "The share of the last update that the next repeats.",
+      .type = kNumber, .range = kFraction, .condition = "with sgd", .applies = uses_sgd}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.optimizer.weight_decay; }, {
       .key = "optimizer.weight_decay", .label = "Weight decay",
       .help = "Pulls the weights towards zero. It skips biases and norms.", .type = kNumber, .range = kFromZero}));
@@ -245,11 +262,22 @@ void add_optimizer_rows(Rows& rows) {
 void add_schedule_rows(Rows& rows) {
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.schedule.type; }, {
       .key = "schedule.type", .label = "Schedule",
-      .help = "The learning rate after the warm-up. linear and cosine fall to zero over the run.",
-      .type = kChoice, .choices = {"constant", "linear", "cosine"}, .unsupported = {"piecewise"}}));
+      .help = "The learning rate after the warm-up. linear and cosine fall to zero over the run. piecewise takes "
+              "its rates from a list, and has no warm-up.",
+      .type = kChoice, .choices = {"constant", "linear", "cosine", "piecewise"}}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.schedule.warmup_steps; }, {
       .key = "schedule.warmup_steps", .label = "Warm-up steps",
-      .help = "Updates over which the rate rises from zero to its peak.", .type = kInteger, .range = kCount}));
+      .help = "Updates over which the rate rises from zero to its peak.", .type = kInteger, .range = kCount,
+      .condition = "unless the schedule is piecewise", .applies = has_peak_rate}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.schedule.boundaries; }, {
+      .key = "schedule.boundaries", .label = "Boundaries",
+      .help = "Rising counts of updates. After each, the next of the rates applies.",
+      .type = kIntegerList, .range = kCountFromOne, .items_are_words = true,
+      .condition = "with a piecewise schedule", .applies = is_piecewise}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.schedule.values; }, {
+      .key = "schedule.values", .label = "Rates", .help = "The learning rates: one more than there are boundaries.",
+      .type = kNumberList, .range = kFromZero, .items_are_words = true,
+      .condition = "with a piecewise schedule", .applies = is_piecewise}));
 }
 
 void add_parallel_rows(Rows& rows) {
@@ -261,27 +289,45 @@ void add_parallel_rows(Rows& rows) {
       .type = kIntegerList, .range = {.min = 0, .max = 1023}, .items_are_words = true, .automatic = "all",
       .condition = "on cuda", .applies = may_use_cards}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.parallel.ranks; }, {
-      .key = "parallel.ranks", .label = "Ranks", .help = "Training processes. auto is one for each card, or 1 on cpu.",
+      .key = "parallel.ranks", .label = "Ranks",
+      .help = "Training processes in all. auto is one for each card, or on cpu one for each pipeline stage.",
       .type = kInteger, .basic = true, .range = {.min = 1, .max = 4096}, .automatic = "auto"}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.parallel.zero; }, {
       .key = "parallel.zero", .label = "ZeRO stage",
-      .help = "What the ranks share out: 0 nothing, 1 the optimizer's state, 2 the gradients too. auto is 2.",
-      .type = kInteger, .basic = true, .range = {.min = 0, .max = 2, .more_is_unsupported = true},
-      .automatic = "auto"}));
+      .help = "What the ranks share out: 0 nothing, 1 the optimizer's state, 2 the gradients too, 3 the weights too. "
+              "auto is 1 with a pipeline, else 3 with placement auto or const, else 2.",
+      .type = kInteger, .basic = true, .range = {.min = 0, .max = 3}, .automatic = "auto"}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.parallel.placement; }, {
-      .key = "parallel.placement", .label = "Placement", .help = "Where the weights and the optimizer's state live.",
-      .type = kChoice, .choices = {"device"}, .unsupported = {"cpu", "auto", "const"}}));
+      .key = "parallel.placement", .label = "Placement",
+      .help = "Where the optimizer's state lives, and under ZeRO 3 the weights. cpu keeps them in the host's memory. "
+              "const keeps on the device what fits in a budget, and auto measures that budget in the first step.",
+      .type = kChoice, .choices = {"device", "cpu", "auto", "const"}}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.parallel.device_budget; }, {
-      .key = "parallel.device_budget", .label = "Device budget", .help = "Bytes of chunks to keep on the device.",
+      .key = "parallel.device_budget", .label = "Device budget",
+      .help = "The most bytes of weights, gradients and optimizer state on a rank's device. auto is what the "
+              "activations leave free.",
       .type = kInteger, .range = kFromZero, .automatic = "auto",
-      .condition = "with placement auto or const, which this version does not support", .applies = never}));
+      .condition = "with placement auto or const", .applies = has_budget}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.parallel.chunk_size; }, {
       .key = "parallel.chunk_size", .label = "Chunk size",
-      .help = "Elements in one of the flat buffers that hold the parameters.",
+      .help = "The most elements in one of the flat buffers that hold the parameters. auto searches for the size that "
+              "they fill best.",
       .type = kInteger, .range = {.min = 1, .max = 1e12}, .automatic = "auto"}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.parallel.pipeline; }, {
-      .key = "parallel.pipeline", .label = "Pipeline stages", .help = "How many ranks the layers are divided among.",
-      .type = kInteger, .range = {.min = 1, .max = 1, .more_is_unsupported = true}}));
+      .key = "parallel.pipeline", .label = "Pipeline stages",
+      .help = "How many parts the model is cut into, each on ranks of its own. It must divide the ranks.",
+      .type = kInteger, .range = {.min = 1, .max = 4096}}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.parallel.stage_blocks; }, {
+      .key = "parallel.stage_blocks", .label = "Blocks by stage",
+      .help = "How many blocks each stage takes. The embedding, each layer and the head are a block each. auto "
+              "balances their cost.",
+      .type = kIntegerList, .range = kCountFromOne, .items_are_words = true, .automatic = "auto",
+      .condition = "with a pipeline", .applies = has_stages}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.parallel.backend; }, {
+      .key = "parallel.backend", .label = "Communication",
+      .help = "auto is nccl between cards, and else gloo. gloo goes through the host's memory, and lets ranks share a "
+              "card.",
+      .type = kChoice, .choices = {"auto", "nccl", "gloo"}, .condition = "on cuda", .applies = may_use_cards}));
 }
 
 void add_checkpoint_rows(Rows& rows) {
@@ -299,7 +345,7 @@ void add_generate_rows(Rows& rows) {
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.generate.prompts; }, {
       .key = "generate.prompts", .label = "Sample prompts",
       .help = "The model answers these before the first step, at each validation and after the last step.",
-      .type = kTextList}));
+      .type = kTextList, .condition = "with text", .applies = reads_text}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.generate.max_new_tokens; }, {
       .key = "generate.max_new_tokens", .label = "Longest answer", .help = "In tokens.",
       .type = kInteger, .range = kCountFromOne, .condition = "with sample prompts", .applies = has_prompts}));

@@ -83,7 +83,6 @@ double checked_number(const Setting& setting, const Json& raw) {
   const SettingRange& range = setting.range;
   const bool low = range.min && (range.excludes_min ? *number <= *range.min : *number < *range.min);
   const bool high = range.max && (range.excludes_max ? *number >= *range.max : *number > *range.max);
-  if (high && range.more_is_unsupported) refuse_unsupported(setting, fmt::format("{}={}", setting.key, text));
   if (low || high) refuse(setting, raw);
   return *number;
 }

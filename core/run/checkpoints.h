@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "data/position.h"
+#include "plan/loss_scale.h"
 #include "recipe/recipe.h"
 
 // A run's checkpoints as folders and manifests. The tensors inside are the engine's business (checkpoint/).
@@ -23,6 +24,7 @@ struct CheckpointFile {
 struct Checkpoint {
   std::filesystem::path path;
   Position position;
+  std::optional<LossScale> loss_scale;  ///< Under fp16.
   bool ends_epoch = false;
   bool ends_run = false;
   std::optional<double> train_loss;

@@ -16,10 +16,24 @@ std::optional<double> optional_from(const Json& json) {
   return json.is_null() ? std::nullopt : std::optional(json.get<double>());
 }
 
+Json to_json(const std::optional<LossScale>& scale) {
+  if (!scale) return {};
+  return {{"value", scale->value},
+          {"clean_steps", scale->clean_steps},
+          {"overflows", scale->overflows},
+          {"futile_steps", scale->futile_steps}};
+}
+
+std::optional<LossScale> loss_scale_from(const Json& json) {
+  if (json.is_null()) return std::nullopt;
+  return LossScale{json.at("value"), json.at("clean_steps"), json.at("overflows"), json.at("futile_steps")};
+}
+
 Checkpoint checkpoint_from(const fs::path& folder, const Json& json) {
   const auto integer = [&](const char* key) { return json.at(key).get<std::int64_t>(); };
   Checkpoint checkpoint{.path = folder,
                         .position = {integer("step"), integer("updates"), integer("epoch"), integer("samples_used")},
+                        .loss_scale = loss_scale_from(json.value("loss_scale", Json())),
                         .ends_epoch = json.at("ends_epoch").get<bool>(),
                         .ends_run = json.at("ends_run").get<bool>(),
                         .train_loss = optional_from(json.at("train_loss")),
@@ -67,6 +81,7 @@ void write_manifest(const fs::path& folder, const Checkpoint& checkpoint) {
                                                       {"updates", checkpoint.position.updates},
                                                       {"epoch", checkpoint.position.epoch},
                                                       {"samples_used", checkpoint.position.samples_used},
+                                                      {"loss_scale", to_json(checkpoint.loss_scale)},
                                                       {"ends_epoch", checkpoint.ends_epoch},
                                                       {"ends_run", checkpoint.ends_run},
                                                       {"train_loss", nullable(checkpoint.train_loss)},

@@ -37,6 +37,7 @@ Json to_json(const MetricsRow& row) {
                {"accuracy", row.accuracy}};
   if (row.lr) json["lr"] = *row.lr;
   if (row.grad_norm) json["grad_norm"] = *row.grad_norm;
+  if (row.loss_scale) json["loss_scale"] = *row.loss_scale;
   json["samples"] = row.samples;
   json["tokens"] = row.tokens;
   json["seconds"] = row.seconds;
@@ -56,6 +57,7 @@ MetricsRow metrics_row_from(const Json& json) {
                  .samples = json.value("samples", std::int64_t{0}),
                  .tokens = json.value("tokens", std::int64_t{0}),
                  .seconds = optional_number(json, "seconds").value_or(0),
+                 .loss_scale = optional_number(json, "loss_scale"),
                  .skipped = json.value("skipped", false)};
   if (json.contains("peak_bytes")) row.peak_bytes = json.at("peak_bytes").get<std::int64_t>();
   return row;

@@ -25,17 +25,19 @@ struct MetricsRow {
   std::int64_t tokens = 0;
   double seconds = 0;
   std::optional<std::int64_t> peak_bytes;  ///< Rank 0's peak so far: allocated on its card, or resident on the host.
+  std::optional<double> loss_scale;        ///< The one that an fp16 step used.
   bool skipped = false;
 };
 
 /// A line of events.jsonl: {"event": type, "time": ..., "step": ..., then the details}.
 struct Event {
-  /// started, resumed, branched, notice, saved, paused, continued, answered, changed, stopped, finished, failed
+  /// started, resumed, branched, notice, saved, paused, continued, answered, changed, stopped, finished, failed,
+  /// memory
   std::string type;
   double time = 0;  ///< Seconds since 1970.
   std::int64_t step = 0;
   /// notice, failed: message. saved: path, epoch. answered: prompt, answer. changed: settings (key to new value).
-  /// branched: parent.
+  /// branched: parent. memory: ranks (each one's estimated and measured peaks).
   Json details = Json::object();
 };
 
