@@ -13,6 +13,10 @@
 namespace trainyard::cli {
 namespace {
 
+constexpr int kMostNodes = 4096;
+constexpr int kMostSeconds = 1'000'000;
+constexpr int kMostVerifiedSteps = 1000;
+
 class Parser {
  public:
   Parser() {
@@ -80,6 +84,13 @@ class Parser {
     command->add_flag("--detach", arguments_.detach, "Print the run's folder and leave it training in the background");
     command->add_flag("--allow-changed-inputs", arguments_.allow_changed_inputs,
                       "Resume although the training data or the base model has changed");
+    command->add_option("--nodes", arguments_.nodes, "Train on this many machines, each running this command")
+        ->check(CLI::Range(1, kMostNodes));
+    command->add_option("--node-rank", arguments_.node_rank, "Which of them this is, from 0")
+        ->check(CLI::Range(0, kMostNodes - 1));
+    command->add_option("--master", arguments_.master, "HOST:PORT: node 0's machine, and a free port on it");
+    command->add_option("--wait", arguments_.wait_seconds, "Seconds to wait for the other nodes (default 600)")
+        ->check(CLI::Range(0, kMostSeconds));
     return command;
   }
 
@@ -89,6 +100,9 @@ class Parser {
     with_json(add_with_recipe("check", "Check a recipe, and plan its steps and memory"));
     with_json(add_with_recipe("preview", "Show samples as the model gets them"))
         ->add_option("--rows", arguments_.rows, "How many (default 5)");
+    CLI::App* verify = with_json(add_with_recipe("verify", "Compare the layout's gradients with one plain process's"));
+    verify->add_option("--steps", arguments_.steps, "How many (default 3)")->check(CLI::Range(1, kMostVerifiedSteps));
+    verify->add_option("--tolerance", arguments_.tolerance, "The relative difference to allow (default: by precision)");
   }
 
   void add_run_commands() {
@@ -105,9 +119,10 @@ class Parser {
   }
 
   void add_other_commands() {
-    // main() hands these three to other programs. They are here for the help.
+    // main() hands the first of these to other programs. They are here for the help.
     add("export", "Write a checkpoint as a Hugging Face model or a PEFT adapter");
     add("generate", "Let a run's checkpoint or a model answer a prompt");
+    add("classify", "Let an image run's checkpoint or its export name the classes of pictures");
     add("gui", "Open the window");
     add("download", "Fetch a model into the Hugging Face cache")
         ->add_option("MODEL", arguments_.subject, "A hub name")
@@ -117,7 +132,7 @@ class Parser {
         ->excludes(settings->add_flag("--markdown", arguments_.markdown, "As a reference page"));
   }
 
-  CLI::App app_{"Trains and fine-tunes language models.", "trainyard"};
+  CLI::App app_{"Trains and fine-tunes language and image models.", "trainyard"};
   Arguments arguments_;
   std::vector<std::string> names_;
 };

@@ -14,7 +14,13 @@ struct Arguments {
   std::vector<std::string> overrides;
   std::string from = "latest";
   std::string into;
+  std::string master;
+  int nodes = 1;
+  int node_rank = 0;
+  int wait_seconds = 600;
   std::int64_t rows = 5;
+  std::int64_t steps = 3;
+  std::optional<double> tolerance;
   bool detach = false;
   bool resume_if_present = false;
   bool allow_changed_inputs = false;

@@ -8,6 +8,7 @@ namespace trainyard::cli {
 
 void train(const Arguments& arguments);
 void resume(const Arguments& arguments);
+void verify(const Arguments& arguments);
 
 void check(const Arguments& arguments);
 void preview(const Arguments& arguments);

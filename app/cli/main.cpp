@@ -30,12 +30,13 @@ auto sending(Command command) {
 
 void run(const std::vector<std::string>& words) {
   const std::string first = words.empty() ? "" : words.front();
-  if (first == "export" || first == "generate") become("trainyard-engine", words);
+  if (first == "export" || first == "generate" || first == "classify") become("trainyard-engine", words);
   if (first == "gui") become("trainyard-gui", {words.begin() + 1, words.end()});
 
   const std::map<std::string, std::function<void(const Arguments&)>> commands = {
       {"train", train},
       {"resume", resume},
+      {"verify", verify},
       {"check", check},
       {"preview", preview},
       {"download", download},

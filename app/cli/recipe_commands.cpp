@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/wording.h"
 #include "commands.h"
+#include "describe_job.h"
 #include "hub/model_folder.h"
 #include "plan/job.h"
 #include "recipe/reference.h"
@@ -17,19 +18,23 @@
 namespace trainyard::cli {
 namespace {
 
-Job describe_job(const Arguments& arguments) {
-  ProgressLine line;
-  const Recipe recipe = read_recipe(arguments.subject, arguments.overrides);
-  Job job = prepare_job(recipe, ModelSource::open(recipe.model, line.sink()), line.sink());
-  for (const std::string& notice : job.notices) line.say("note: " + notice);
-  return job;
+std::vector<std::size_t> stage_blocks(const Plan& plan) {
+  std::vector<std::size_t> blocks;
+  blocks.reserve(plan.stages.size());
+  for (const Stage& stage : plan.stages) blocks.push_back(stage.end - stage.first);
+  return blocks;
+}
+
+std::int64_t largest_chunk(const Plan& plan) {
+  return std::ranges::max(plan.chunks, {}, &ChunkSpec::elements).elements;
 }
 
 Json plan_json(const Job& job) {
-  const MemoryEstimate& memory = job.plan.memory;
-  Json json = {{"steps", job.plan.steps},
-               {"parameters", job.plan.parameters},
-               {"trainable_parameters", job.plan.trainable_parameters},
+  const Plan& plan = job.plan;
+  const MemoryEstimate memory = plan.peak();
+  Json json = {{"steps", plan.steps},
+               {"parameters", plan.parameters},
+               {"trainable_parameters", plan.trainable_parameters},
                {"peak_bytes_per_rank", memory.total()},
                {"parts",
                 {{"weights", memory.weights},
@@ -37,11 +42,18 @@ Json plan_json(const Job& job) {
                  {"optimizer", memory.optimizer},
                  {"activations", memory.activations},
                  {"buffers", memory.buffers}}},
-               {"checkpoint_bytes", job.plan.checkpoint_bytes},
+               {"host_bytes_per_rank", plan.host_bytes()},
+               {"least_device_budget", plan.least_budget()},
+               {"fits", !job.misfit},
+               {"checkpoint_bytes", plan.checkpoint_bytes},
+               {"chunks", plan.chunks.size()},
+               {"largest_chunk", largest_chunk(plan)},
+               {"stage_blocks", stage_blocks(plan)},
                {"samples", job.train.size()},
                {"tokens", job.train.total_tokens()},
                {"validation_samples", job.validation ? job.validation->size() : 0}};
-  for (const std::string key : {"parallel.device", "parallel.ranks", "parallel.zero", "train.precision"}) {
+  for (const std::string key : {"parallel.device", "parallel.ranks", "parallel.zero", "parallel.placement",
+                                "parallel.pipeline", "train.precision"}) {
     json[key.substr(key.find('.') + 1)] = find_setting(key).read(job.recipe);
   }
   json["notices"] = job.notices;
@@ -57,33 +69,38 @@ void print_plan(const Job& job) {
   const Plan& plan = job.plan;
   row("Model", fmt::format("{}: {} parameters, {} trained", value("model.source"), count(plan.parameters),
                            count(plan.trainable_parameters)));
-  row("Data", fmt::format("{} samples, {} tokens, the longest {}", job.train.size(), count(job.train.total_tokens()),
-                          job.train.longest()));
+  row("Data", job.train.summary());
   if (job.validation) row("Validation", fmt::format("{} samples", job.validation->size()));
   row("Steps", fmt::format("{}, of {} samples each", plan.steps, value("train.batch_size")));
   row("Layout", fmt::format("{} on {}, ZeRO {}, {}",
                             job.recipe.parallel.ranks == 1 ? "1 rank" : value("parallel.ranks") + " ranks",
                             value("parallel.device"), value("parallel.zero"), value("train.precision")));
+  if (plan.stages.size() > 1) {
+    row("Pipeline", fmt::format("{} stages, of {} blocks", plan.stages.size(), fmt::join(stage_blocks(plan), " + ")));
+  }
+  const MemoryEstimate memory = plan.peak();
   row("Memory", fmt::format("about {} a rank: weights {}, gradients {}, optimizer {}, activations {}, buffers {}",
-                            describe_bytes(plan.memory.total()), describe_bytes(plan.memory.weights),
-                            describe_bytes(plan.memory.gradients), describe_bytes(plan.memory.optimizer),
-                            describe_bytes(plan.memory.activations), describe_bytes(plan.memory.buffers)));
+                            describe_bytes(memory.total()), describe_bytes(memory.weights),
+                            describe_bytes(memory.gradients), describe_bytes(memory.optimizer),
+                            describe_bytes(memory.activations), describe_bytes(memory.buffers)));
+  if (plan.placement != Placement::kDevice) {
+    row("Host", fmt::format("{} a rank besides, with placement {}", describe_bytes(plan.host_bytes()),
+                            value("parallel.placement")));
+  }
+  row("Chunks", fmt::format("{}, the largest of {} elements", plan.chunks.size(), count(largest_chunk(plan))));
   row("Checkpoint", describe_bytes(plan.checkpoint_bytes));
   row("Run folder", value("output") + (holds_run(job.recipe.output) ? " (already holds a run)" : ""));
 }
 
-std::string marked_text(const TextFormat& format, const LabelledTokens& sample) {
-  const auto has_loss = [&](std::size_t index) { return index > 0 && sample.labels[index] != kNoLoss; };
-  std::string text;
-  for (std::size_t start = 0, end = 0; start < sample.input_ids.size(); start = end) {
-    while (end < sample.input_ids.size() && has_loss(end) == has_loss(start)) ++end;
-    const std::string piece = format.decode(std::span(sample.input_ids).subspan(start, end - start));
-    text += has_loss(start) ? "⟦" + piece + "⟧" : piece;
-  }
-  return text;
-}
-
 }  // namespace
+
+Job describe_job(const Arguments& arguments) {
+  ProgressLine line;
+  const Recipe recipe = read_recipe(arguments.subject, arguments.overrides);
+  Job job = prepare_job(recipe, ModelSource::open(recipe.model, line.sink()), line.sink());
+  for (const std::string& notice : job.notices) line.say("note: " + notice);
+  return job;
+}
 
 void check(const Arguments& arguments) {
   Job job = describe_job(arguments);
@@ -95,21 +112,7 @@ void check(const Arguments& arguments) {
   } else {
     print_plan(job);
   }
-}
-
-void preview(const Arguments& arguments) {
-  if (arguments.rows < 1) throw InputError("--rows takes a number from 1.");
-  const Job job = describe_job(arguments);
-  for (std::int64_t index = 0; index < std::min(arguments.rows, job.train.size()); ++index) {
-    const LabelledTokens sample = job.train.sample(index);
-    if (arguments.json) {
-      std::cout << json_line({{"input_ids", sample.input_ids}, {"labels", sample.labels}}) << "\n";
-    } else {
-      std::cout << fmt::format("--- Sample {} of {}: {} tokens, loss on {} in ⟦ ⟧\n{}\n", index + 1, job.train.size(),
-                               job.train.length(index), job.train.supervised_tokens(index),
-                               marked_text(job.model.text, sample));
-    }
-  }
+  require_fit(job);
 }
 
 void download(const Arguments& arguments) {

@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include "base/files.h"
+#include "base/network.h"
 #include "base/wording.h"
 #include "commands.h"
 #include "run/checkpoints.h"
@@ -40,6 +41,16 @@ void print_json_array(const std::vector<Item>& items, Convert convert) {
 
 std::string loss_text(const std::optional<double>& loss) { return loss ? fmt::format("{:.4f}", *loss) : "-"; }
 
+/// "412 413 gpu07:88 gpu07:89": a bare number is a process of this machine.
+std::string describe_processes(const RunStatus& status) {
+  std::vector<std::string> words;
+  for (std::size_t rank = 0; rank < status.pids.size(); ++rank) {
+    const bool is_elsewhere = rank < status.hosts.size() && status.hosts[rank] != host_name();
+    words.push_back((is_elsewhere ? status.hosts[rank] + ":" : "") + std::to_string(status.pids[rank]));
+  }
+  return fmt::format("{}", fmt::join(words, " "));
+}
+
 }  // namespace
 
 void show_status(const Arguments& arguments) {
@@ -60,7 +71,7 @@ void show_status(const Arguments& arguments) {
   row("Step", fmt::format("{} of {}, in epoch {} of {}", status.step, status.steps, status.epoch, status.epochs));
   if (!reader.train().empty()) row("Training", measure(reader.train().back()));
   if (!reader.validation().empty()) row("Validation", measure(reader.validation().back()));
-  if (!status.pids.empty()) row("Processes", fmt::format("{}", fmt::join(status.pids, " ")));
+  if (!status.pids.empty()) row("Processes", describe_processes(status));
   if (!status.error.empty()) row("Error", status.error);
 }
 

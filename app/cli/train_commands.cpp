@@ -7,7 +7,6 @@
 #include "base/files.h"
 #include "base/wording.h"
 #include "commands.h"
-#include "recipe/yaml.h"
 #include "run/run_reader.h"
 #include "run/supervisor.h"
 #include "terminal/progress_line.h"
@@ -18,8 +17,8 @@ namespace {
 /// Shows a live run from its folder, as the window does.
 class RunDisplay {
  public:
-  RunDisplay(const PreparedRun& launch, ProgressLine& line)
-      : run_(launch.recipe.output), line_(&line), reader_(run_), said_(launch.notices) {
+  RunDisplay(const Node& node, ProgressLine& line)
+      : run_(node.recipe.output), line_(&line), reader_(run_), said_(node.notices) {
     reader_.poll();
   }
 
@@ -107,47 +106,43 @@ void print_ending(const fs::path& run, const RunStatus& status, const RunReader&
   if (!finished) std::cout << fmt::format("To go on: trainyard resume {}\n", shell_word(run));
 }
 
-void carry_out(PreparedRun launch, bool detach, ProgressLine& line) {
-  const Recipe recipe = launch.recipe;
-  for (const std::string& notice : launch.notices) line.say("note: " + notice);
+void carry_out(Node node, bool detach, ProgressLine& line) {
+  const Recipe recipe = node.recipe;
+  for (const std::string& notice : node.notices) line.say("note: " + notice);
   line.clear();
   if (detach) {
-    supervise_detached(std::move(launch));
+    supervise_detached(std::move(node));
     std::cout << recipe.output.string() << "\n";
     return;
   }
-  line.say(fmt::format("Training from step {} to {} in {}", launch.status.step, launch.status.steps,
-                       recipe.output.string()));
-  RunDisplay display(launch, line);
-  const RunStatus status = supervise(std::move(launch), [&](bool stopping) { display.update(stopping); });
+  line.say(
+      fmt::format("Training from step {} to {} in {}", node.status.step, node.status.steps, recipe.output.string()));
+  RunDisplay display(node, line);
+  const RunStatus status = supervise(std::move(node), [&](bool stopping) { display.update(stopping); });
   display.tell_news();
   line.clear();
   if (status.state != RunState::kFailed) print_answers(recipe.generate.prompts, display.reader().events());
   print_ending(recipe.output, status, display.reader());
 }
 
-void take_up_present_run(const Recipe& recipe, const Arguments& arguments, ProgressLine& line) {
-  ResumeRequest request = resume_request_for(recipe);
-  request.allow_changed_inputs = arguments.allow_changed_inputs;
+void start(const RunRequest& request, const Arguments& arguments) {
+  const NodeOptions options{arguments.nodes, arguments.node_rank, arguments.master, arguments.wait_seconds};
+  ProgressLine line;
   try {
-    carry_out(prepare_resume(request, line.sink()), arguments.detach, line);
-  } catch (const NothingLeft& complete) {
-    // A job script that runs again after its run has finished has nothing to be sorry for.
+    carry_out(join_run(request, options, line.sink()), arguments.detach, line);
+  } catch (const AlreadyComplete& complete) {
     line.say(complete.what());
-    if (arguments.detach) std::cout << recipe.output.string() << "\n";
+    if (arguments.detach) std::cout << complete.run().string() << "\n";
   }
 }
 
 }  // namespace
 
 void train(const Arguments& arguments) {
-  const Recipe recipe = read_recipe(arguments.subject, arguments.overrides);
-  ProgressLine line;
-  if (arguments.resume_if_present && holds_run(recipe.output)) {
-    take_up_present_run(recipe, arguments, line);
-  } else {
-    carry_out(prepare_new_run(recipe, line.sink()), arguments.detach, line);
-  }
+  start({.recipe = arguments.subject,
+         .resume_if_present = arguments.resume_if_present,
+         .resume = {.overrides = arguments.overrides, .allow_changed_inputs = arguments.allow_changed_inputs}},
+        arguments);
 }
 
 void resume(const Arguments& arguments) {
@@ -156,8 +151,7 @@ void resume(const Arguments& arguments) {
                         .overrides = arguments.overrides,
                         .allow_changed_inputs = arguments.allow_changed_inputs};
   if (!arguments.into.empty()) request.into = arguments.into;
-  ProgressLine line;
-  carry_out(prepare_resume(request, line.sink()), arguments.detach, line);
+  start({.resume = request}, arguments);
 }
 
 }  // namespace trainyard::cli

@@ -13,10 +13,11 @@ CLI::Option* add_from(CLI::App& command, Arguments& values) {
 }
 
 void add_rank_commands(CLI::App& app, Arguments& values) {
-  CLI::App& train = *app.add_subcommand("train", "Be one rank of a new run, under a launcher such as torchrun");
+  CLI::App& train = *app.add_subcommand("train", "Be one rank of a new run, under a launcher such as torchrun or srun");
   train.add_option("RECIPE", values.subject)->required();
   train.add_option("SETTINGS", values.overrides, "key=value");
   train.add_flag("--resume-if-present", values.resume_if_present, "Go on if the output holds a run already");
+  train.add_flag("--allow-changed-inputs", values.allow_changed_inputs, "Go on although the data or model changed");
 
   CLI::App& resume = *app.add_subcommand("resume", "Be one rank of a run that goes on");
   resume.add_option("RUN", values.subject)->required();
@@ -24,6 +25,14 @@ void add_rank_commands(CLI::App& app, Arguments& values) {
   add_from(resume, values);
   resume.add_option("--into", values.into, "Make a branch in this folder");
   resume.add_flag("--allow-changed-inputs", values.allow_changed_inputs, "Go on although the data or model changed");
+}
+
+/// `trainyard verify` starts these. An empty group keeps them out of the help.
+void add_verify_halves(CLI::App& app, Arguments& values) {
+  CLI::App& record = *app.add_subcommand("verify-record")->group("");
+  record.add_option("FOLDER", values.subject)->required();
+  record.add_option("STEPS", values.steps)->required();
+  app.add_subcommand("verify-compare")->group("")->add_option("FOLDER", values.subject)->required();
 }
 
 void add_export(CLI::App& app, Arguments& values) {
@@ -52,6 +61,15 @@ void add_generate(CLI::App& app, Arguments& values) {
   command.add_option("--logits", values.logits, "Also write the prompt's logits to this safetensors file");
 }
 
+void add_classify(CLI::App& app, Arguments& values) {
+  CLI::App& command = *app.add_subcommand("classify", "Name the most likely class of each picture");
+  command.add_option("RUN_OR_MODEL", values.subject, "An image run, or its export")->required();
+  command.add_option("PICTURES", values.pictures, "Pictures, folders of them, or IDX images files")->required();
+  add_from(command, values);
+  command.add_option("--device", values.device)->check(CLI::IsMember({"auto", "cpu", "cuda"}));
+  command.add_flag("--json", values.json, "Print a line of JSON for each picture, with every class's probability");
+}
+
 }  // namespace
 
 std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
@@ -59,8 +77,10 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
   CLI::App app("The part of Trainyard that computes. `trainyard` starts it for you.");
   app.require_subcommand(1);
   add_rank_commands(app, values);
+  add_verify_halves(app, values);
   add_export(app, values);
   add_generate(app, values);
+  add_classify(app, values);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {

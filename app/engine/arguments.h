@@ -17,11 +17,13 @@ struct Arguments {
   std::string into;
   bool resume_if_present = false;
   bool allow_changed_inputs = false;
+  std::int64_t steps = 0;
 
   std::string format;
   std::string out;
   std::string dtype;
 
+  std::vector<std::string> pictures;
   std::string prompt;
   std::int64_t max_new_tokens = 256;
   std::string device = "auto";

@@ -9,10 +9,11 @@ namespace trainyard::engine {
 /// From now on SIGINT and SIGTERM only set the flag that is returned.
 const std::atomic<bool>& catch_stop_signals();
 
-/// `train` and `resume`.
+/// `train`, `resume` and the two halves of `verify`.
 void be_rank(const Arguments& arguments);
 void export_run(const Arguments& arguments);
 void generate(const Arguments& arguments);
+void classify(const Arguments& arguments);
 
 /// Prints the error and ends the process at once, with the status that fits it. No destructor runs: a process group's
 /// would wait for peers that may never answer.

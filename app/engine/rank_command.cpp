@@ -2,69 +2,93 @@
 
 #include <iostream>
 
+#include "base/network.h"
 #include "commands.h"
-#include "recipe/yaml.h"
-#include "run/launch.h"
+#include "run/request.h"
 #include "run/run_writer.h"
 #include "train/trainer.h"
+#include "train/verify.h"
 
 namespace trainyard::engine {
 namespace {
 
-PreparedRun prepare_run(const Arguments& arguments, int ranks) {
-  ResumeRequest request{.run = arguments.subject,
-                        .from = arguments.from,
-                        .overrides = arguments.overrides,
-                        .allow_changed_inputs = arguments.allow_changed_inputs};
-  if (!arguments.into.empty()) request.into = arguments.into;
-  if (arguments.command == "train") {
-    Recipe recipe = read_recipe(arguments.subject, arguments.overrides);
-    if (recipe.parallel.ranks.value_or(ranks) != ranks) {
-      throw SettingError("parallel.ranks", fmt::format("The recipe asks for {}, but the launcher started {}. Use auto.",
-                                                       *recipe.parallel.ranks, ranks));
-    }
-    recipe.parallel.ranks = ranks;
-    if (!arguments.resume_if_present || !holds_run(recipe.output)) return prepare_new_run(recipe, {});
-    request = resume_request_for(recipe);
+RunRequest request_in(const Arguments& arguments) {
+  RunRequest request{.resume_if_present = arguments.resume_if_present,
+                     .resume = {.run = arguments.subject,
+                                .from = arguments.from,
+                                .overrides = arguments.overrides,
+                                .allow_changed_inputs = arguments.allow_changed_inputs}};
+  if (arguments.command == "train") request.recipe = arguments.subject;
+  if (!arguments.into.empty()) request.resume.into = arguments.into;
+  return request;
+}
+
+/// Only rank 0's request is carried out, so another that differs would be ignored in silence.
+void require_one_request(const RunRequest& request, const Group& control) {
+  Json own = {{"name", fmt::format("Rank {} ({})", control.rank(), host_name())}};
+  try {
+    own["terms"] = terms_of(request);
+  } catch (const InputError& error) {
+    own["error"] = error.what();
   }
-  request.overrides.push_back(fmt::format("parallel.ranks={}", ranks));
-  return prepare_resume(request, {});
+  const std::vector<Json> all = control.exchange(own);
+  if (all.front().contains("error")) throw InputError(all.front()["error"].get<std::string>());
+  for (const Json& theirs : all) {
+    const auto name = theirs["name"].get<std::string>();
+    if (theirs.contains("error")) throw InputError(name + ": " + theirs["error"].get<std::string>());
+    if (const auto problem = disagreement(name, theirs["terms"], "rank 0", all.front()["terms"])) {
+      throw InputError(*problem);
+    }
+  }
 }
 
 /// Under another launcher, rank 0 does what `trainyard` does before it starts ranks, and keeps the lock in `prepared`.
 /// Returns the run's folder, or nothing if --resume-if-present finds the run complete.
 std::optional<fs::path> agree_on_run(const Arguments& arguments, const Group& control,
                                      std::optional<PreparedRun>& prepared) {
-  if (inherits_lock(arguments.subject)) return arguments.subject;
+  if (control.exchange(inherits_lock(arguments.subject)).front().get<bool>()) return arguments.subject;
+  if (arguments.command.starts_with("verify-")) throw InputError("This is a part of `trainyard verify`. Use that.");
 
+  const RunRequest request = request_in(arguments);
+  require_one_request(request, control);
   Json outcome = Json::object();
   try {
     if (control.rank() == 0) {
-      prepared.emplace(prepare_run(arguments, control.size()));
+      prepared.emplace(prepare_run(request, {.ranks = control.size()}, {}));
       outcome["run"] = prepared->recipe.output.string();
     }
+  } catch (const AlreadyComplete& complete) {
+    std::cerr << complete.what() << "\n";
   } catch (const InputError& error) {
-    const bool is_complete = arguments.resume_if_present && dynamic_cast<const NothingLeft*>(&error) != nullptr;
-    outcome[is_complete ? "notice" : "error"] = error.what();
+    outcome["error"] = error.what();
   }
   outcome = control.exchange(outcome).front();
   if (outcome.contains("error")) throw InputError(outcome["error"].get<std::string>());
   if (outcome.contains("run")) return outcome["run"].get<std::string>();
-  if (control.rank() == 0) std::cerr << outcome["notice"].get<std::string>() << "\n";
   return std::nullopt;
 }
 
+Job open_job(const fs::path& run) {
+  if (!holds_run(run)) {
+    throw FileError(run,
+                    "This machine does not see rank 0's run here. All machines must share the folder, at one path.");
+  }
+  const Recipe recipe = read_run_recipe(run);
+  return prepare_job(recipe, ModelSource::open_kept(recipe.model, run / run_files::kModel), {});
+}
+
 /// LibTorch's errors end in a stack trace, which belongs in the log and not in the run's status.
-std::string brief_message(const std::exception& error) {
+std::string brief_message(const std::exception& error, const RankPlace& place) {
   const auto* torch_error = dynamic_cast<const c10::Error*>(&error);
-  return torch_error != nullptr ? torch_error->what_without_backtrace() : error.what();
+  const char* message = torch_error != nullptr ? torch_error->what_without_backtrace() : error.what();
+  return place.ranks == 1 ? message : fmt::format("Rank {}: {}", place.rank, message);
 }
 
 }  // namespace
 
 void be_rank(const Arguments& arguments) {
   const std::atomic<bool>& interrupted = catch_stop_signals();
-  const RankPlace place = RankPlace::from_environment();
+  const RankPlace place = RankPlace::take();
   prepare_host(place.threads);
 
   // These outlive the handler below, so that a failure never waits in a process group's destructor.
@@ -76,18 +100,23 @@ void be_rank(const Arguments& arguments) {
     meeting.emplace(place);
     run = agree_on_run(arguments, meeting->control(), prepared);
     if (run) {
-      const Recipe recipe = read_run_recipe(*run);
-      const Job job = prepare_job(recipe, ModelSource::open_kept(recipe.model, *run / run_files::kModel), {});
+      const Job job = open_job(*run);
       mesh = meeting->form_mesh(job.recipe.parallel);
-      train(job, mesh, interrupted);
+      if (arguments.command == "verify-record") {
+        record_steps(job, mesh, arguments.steps);
+      } else if (arguments.command == "verify-compare") {
+        compare_steps(job, mesh);
+      } else {
+        train(job, mesh, interrupted);
+      }
     }
   } catch (const std::exception& error) {
-    if (run) report_rank_failure(*run, place.rank, brief_message(error));
+    if (run) report_rank_failure(*run, place.rank, brief_message(error, place));
     exit_with(error);
   }
   // No rank may close its connections while another still reads from them.
   meeting->control().barrier();
-  mesh.data.shut_down();
+  mesh.shut_down();
 }
 
 }  // namespace trainyard::engine

@@ -24,8 +24,9 @@ constexpr std::array kTypes = {ExportType{"fp32", "F32", "float32"}, ExportType{
                                ExportType{"fp16", "F16", "float16"}};
 
 const ExportType& choose_type(const SavedModel& model, const ExportOptions& options) {
-  const bool trained_in_bf16 = options.format == ExportFormat::kHf && model.recipe.train.precision == Precision::kBf16;
-  const std::string fallback = trained_in_bf16 ? "bf16" : "fp32";
+  // Adapters train in fp32 under any precision.
+  const Precision trained = options.format == ExportFormat::kHf ? model.recipe.train.precision : Precision::kFp32;
+  const std::string fallback = trained == Precision::kBf16 ? "bf16" : trained == Precision::kFp16 ? "fp16" : "fp32";
   const auto* type = std::ranges::find(kTypes, options.dtype.empty() ? fallback : options.dtype, &ExportType::flag);
   if (type == kTypes.end()) throw InputError(fmt::format("--dtype is {}. Use fp32, bf16 or fp16.", options.dtype));
   return *type;
@@ -61,7 +62,7 @@ class Exporter {
     // transformers 5 reads the first, and earlier versions the second.
     exported.config["dtype"] = type_.in_config;
     exported.config["torch_dtype"] = type_.in_config;
-    exported.generation_config = generation_config();
+    if (exported.reads_text()) exported.generation_config = generation_config();
     exported.save(folder);
   }
 
@@ -78,7 +79,7 @@ class Exporter {
     for (const AdapterSpec& adapter : spec_.adapters()) tensors.insert(tensors.end(), {adapter.a, adapter.b});
     write_tensors(folder / "adapter_model.safetensors", tensors, "base_model.model.", {});
     replace_file(folder / "adapter_config.json", json_document(adapter_config(base)));
-    model_.source.text.save(folder);
+    model_.source.text().save(folder);
   }
 
  private:
@@ -105,7 +106,7 @@ class Exporter {
   [[nodiscard]] Tensor fold(TensorId tensor, const std::vector<AdapterSpec>& adapters) const {
     Tensor values = weights_.whole(tensor);
     if (const auto adapter = std::ranges::find(adapters, tensor, &AdapterSpec::base); adapter != adapters.end()) {
-      (spec_.decoder.transposed ? values.t() : values)
+      (spec_.decoder().transposed ? values.t() : values)
           .addmm_(weights_.whole(adapter->b), weights_.whole(adapter->a), 1, spec_.lora_scale());
     }
     return values;
@@ -135,7 +136,7 @@ class Exporter {
     Json config = model_.source.generation_config;
     Json stops = config.value("eos_token_id", Json());
     if (!stops.is_array()) stops = stops.is_null() ? Json::array() : Json::array({stops});
-    for (const Token stop : model_.source.text.stop_tokens()) {
+    for (const Token stop : model_.source.text().stop_tokens()) {
       if (std::ranges::count(stops, Json(stop)) == 0) stops.push_back(stop);
     }
     config["eos_token_id"] = stops;
@@ -160,7 +161,7 @@ class Exporter {
             {"lora_alpha", static_cast<double>(whole_alpha) == lora.alpha ? Json(whole_alpha) : Json(lora.alpha)},
             {"lora_dropout", lora.dropout},
             {"target_modules", targets},
-            {"fan_in_fan_out", spec_.decoder.transposed},
+            {"fan_in_fan_out", spec_.decoder().transposed},
             {"bias", "none"},
             {"inference_mode", true}};
   }

@@ -20,27 +20,32 @@ std::vector<fs::path> files_of(const Checkpoint& checkpoint) {
 
 }  // namespace
 
-CheckpointFile write_pieces(const fs::path& folder, Executor& executor, const std::vector<std::string>& moment_names) {
-  const Group& group = executor.mesh().data;
+std::vector<PieceKind> state_kinds(const OptimizerSettings& optimizer) {
+  std::vector<PieceKind> kinds = {{std::string(kWeightKind), [](const Chunk& chunk) { return chunk.master; }}};
+  for (const std::string& name : moment_names(optimizer)) {
+    kinds.push_back({name, [index = kinds.size() - 1](const Chunk& chunk) { return chunk.moments[index]; }});
+  }
+  return kinds;
+}
+
+CheckpointFile write_pieces(const fs::path& folder, Executor& executor, const std::vector<PieceKind>& kinds) {
   std::vector<StoredTensor> pieces;
   Tensors values;
   for (const Chunk* chunk : executor.chunks().trained()) {
-    // By shard even where each rank holds the whole, so that all ranks share the writing.
-    const Range shard = chunk->spec.shard(group.rank(), group.size());
-    for (const ChunkSlot& slot : chunk->spec.contents) {
-      const Range range = slot.range.overlap(shard);
-      if (range.size() == 0) continue;
-      const auto add = [&](std::string_view kind, const Tensor& buffer) {
+    for (const PieceKind& kind : kinds) {
+      const Tensor buffer = kind.buffer(*chunk);
+      for (const ChunkSlot& slot : chunk->spec.contents) {
+        const Range range = slot.range.overlap(chunk->counted);
+        if (range.size() == 0) continue;
         const std::string& name = executor.plan().model.tensors[slot.tensor].name;
-        pieces.push_back({fmt::format("{}:{}:{}", kind, name, range.begin - slot.range.begin), "F32", {range.size()}});
+        pieces.push_back(
+            {fmt::format("{}:{}:{}", kind.name, name, range.begin - slot.range.begin), "F32", {range.size()}});
         values.push_back(part_of(buffer, range.relative_to(chunk->owned.begin)));
-      };
-      add(kWeightKind, chunk->master);
-      for (std::size_t i = 0; i < moment_names.size(); ++i) add(moment_names[i], chunk->moments[i]);
+      }
     }
   }
 
-  const std::string name = fmt::format("rank_{}.safetensors", group.rank());
+  const std::string name = fmt::format("rank_{}.safetensors", executor.mesh().rank());
   SafetensorsWriter file(folder / name, pieces);
   for (const Tensor& piece : values) write_elements(file, piece);
   const WrittenFile written = file.finish();
@@ -79,12 +84,17 @@ Tensor PieceReader::read(std::string_view kind, const TensorSpec& tensor, Range 
   return parts.size() == 1 ? parts.front() : at::cat(parts);
 }
 
-void PieceReader::load_moments(Executor& executor, const std::vector<std::string>& moment_names) const {
+void PieceReader::load_moments(Executor& executor, const OptimizerSettings& optimizer) const {
   const std::vector<TensorSpec>& tensors = executor.plan().model.tensors;
-  for (const Chunk* chunk : executor.chunks().trained()) {
-    for (std::size_t i = 0; i < moment_names.size(); ++i) {
-      chunk->fill(chunk->moments[i], chunk->owned,
-                  [&](TensorId tensor, Range range) { return read(moment_names[i], tensors[tensor], range); });
+  const std::vector<std::string> names = moment_names(optimizer);
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    // SGD's momentum may be turned on at a resume, and then starts from rest.
+    const auto first = pieces_.lower_bound(names[i] + ":");
+    const bool is_saved = first != pieces_.end() && first->first.starts_with(names[i] + ":");
+    if (optimizer.type == OptimizerType::kSgd && !is_saved) continue;
+    for (const Chunk* chunk : executor.chunks().trained()) {
+      chunk->fill(chunk->moments[i],
+                  [&](TensorId tensor, Range range) { return read(names[i], tensors[tensor], range); });
     }
   }
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -15,8 +16,16 @@ namespace trainyard {
 
 constexpr std::string_view kWeightKind = "weight";
 
-/// Writes this rank's share of the trained masters and their moments into `folder`, and syncs the file.
-CheckpointFile write_pieces(const fs::path& folder, Executor& executor, const std::vector<std::string>& moment_names);
+struct PieceKind {
+  std::string name;
+  std::function<Tensor(const Chunk&)> buffer;  ///< fp32, covering the chunk's owned part.
+};
+
+/// What a checkpoint holds: the masters, then the moments.
+std::vector<PieceKind> state_kinds(const OptimizerSettings& optimizer);
+
+/// Writes this rank's share of the trained chunks into `folder`, and syncs the file.
+CheckpointFile write_pieces(const fs::path& folder, Executor& executor, const std::vector<PieceKind>& kinds);
 
 class PieceReader {
  public:
@@ -26,7 +35,7 @@ class PieceReader {
   [[nodiscard]] Tensor read(std::string_view kind, const TensorSpec& tensor, Range range) const;
 
   /// Gives the executor's chunks their saved moments.
-  void load_moments(Executor& executor, const std::vector<std::string>& moment_names) const;
+  void load_moments(Executor& executor, const OptimizerSettings& optimizer) const;
 
  private:
   struct Piece {

@@ -23,7 +23,11 @@ SavedModel SavedModel::of_source(const std::string& source, const ProgressSink& 
   SavedModel model;
   model.recipe.model.source = std::filesystem::exists(source) ? std::filesystem::absolute(source).string() : source;
   model.source = ModelSource::open(model.recipe.model, progress);
-  if (!model.source.text.has_chat_template()) model.recipe.task = Task::kPretrain;
+  if (!model.source.reads_text()) {
+    model.recipe.task = Task::kImage;
+  } else if (!model.source.text().has_chat_template()) {
+    model.recipe.task = Task::kPretrain;
+  }
   return model;
 }
 

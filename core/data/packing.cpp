@@ -50,21 +50,19 @@ std::vector<Bin> divide_share(const Bin& share, const std::vector<std::int64_t>&
   return bins;
 }
 
-void append(MicroBatch& batch, std::int64_t index, const LabelledTokens& sample) {
-  const std::int64_t start = std::ssize(batch.ids);
-  for (std::int64_t position = 0; position < std::ssize(sample.input_ids); ++position) {
-    batch.ids.push_back(sample.input_ids[position]);
-    batch.positions.push_back(position);
-    if (position == 0 || sample.labels[position] == kNoLoss) continue;
-    batch.loss_rows.push_back(start + position - 1);
-    batch.targets.push_back(sample.labels[position]);
-    batch.loss_samples.push_back(std::ssize(batch.samples));
-  }
-  batch.samples.push_back(index);
-  batch.lengths.push_back(std::ssize(sample.input_ids));
-}
-
 }  // namespace
+
+std::vector<RankShare> divide_step(const std::vector<std::int64_t>& lengths, const PackingLimits& limits) {
+  std::vector<RankShare> shares;
+  for (const Bin& of_rank : divide_among_ranks(lengths, limits)) {
+    RankShare& share = shares.emplace_back();
+    for (Bin& bin : divide_share(of_rank, lengths, limits)) {
+      std::ranges::sort(bin.places);
+      share.push_back(std::move(bin.places));
+    }
+  }
+  return shares;
+}
 
 PackedStep pack_step(const Dataset& dataset, std::span<const std::int64_t> indices, const PackingLimits& limits,
                      int rank) {
@@ -76,18 +74,13 @@ PackedStep pack_step(const Dataset& dataset, std::span<const std::int64_t> indic
     step.supervised_tokens += dataset.supervised_tokens(index);
   }
 
-  std::vector<std::vector<Bin>> bins_by_rank;
-  std::size_t count = 1;
-  for (const Bin& share : divide_among_ranks(lengths, limits)) {
-    bins_by_rank.push_back(divide_share(share, lengths, limits));
-    count = std::max(count, bins_by_rank.back().size());
-  }
-
-  for (Bin& bin : bins_by_rank.at(rank)) {
+  const std::vector<RankShare> shares = divide_step(lengths, limits);
+  for (const std::vector<std::size_t>& places : shares.at(rank)) {
     MicroBatch& batch = step.micro_batches.emplace_back();
-    std::ranges::sort(bin.places);
-    for (const std::size_t place : bin.places) append(batch, indices[place], dataset.sample(indices[place]));
+    for (const std::size_t place : places) dataset.append_to(batch, indices[place]);
   }
+  std::size_t count = 1;
+  for (const RankShare& share : shares) count = std::max(count, share.size());
   step.micro_batches.resize(count);
   return step;
 }

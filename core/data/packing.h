@@ -8,19 +8,6 @@
 
 namespace trainyard {
 
-/// Samples laid end to end with no padding. It may hold none.
-struct MicroBatch {
-  std::vector<std::int64_t> samples;    ///< Their indices in the dataset.
-  std::vector<std::int64_t> lengths;    ///< One a sample.
-  std::vector<std::int64_t> ids;        ///< One a token.
-  std::vector<std::int64_t> positions;  ///< One a token, from 0 in each sample.
-
-  // One entry for each supervised token, in order.
-  std::vector<std::int64_t> loss_rows;     ///< The token whose output predicts it.
-  std::vector<std::int64_t> targets;       ///< Its id.
-  std::vector<std::int64_t> loss_samples;  ///< Its sample, as an index into `samples`.
-};
-
 struct PackingLimits {
   std::int64_t ranks = 1;
   std::int64_t samples = 0;  ///< In one micro-batch. 0: no limit.
@@ -35,8 +22,14 @@ struct PackedStep {
   std::int64_t supervised_tokens = 0;
 };
 
+/// One rank's micro-batches, each as its samples' places in the step.
+using RankShare = std::vector<std::vector<std::size_t>>;
+
 /// Balances the tokens between ranks, then fills each rank's micro-batches as far as the limits allow, both greedily.
 /// Every rank derives the same division without communicating.
+std::vector<RankShare> divide_step(const std::vector<std::int64_t>& lengths, const PackingLimits& limits);
+
+/// `rank` is the data-parallel one.
 PackedStep pack_step(const Dataset& dataset, std::span<const std::int64_t> indices, const PackingLimits& limits,
                      int rank);
 

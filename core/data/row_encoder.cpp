@@ -1,11 +1,7 @@
 #include "data/row_encoder.h"
 
-#include <algorithm>
-#include <atomic>
-#include <thread>
-
 #include "base/error.h"
-#include "base/system.h"
+#include "data/in_parallel.h"
 
 namespace trainyard {
 
@@ -14,22 +10,13 @@ RowEncoder::RowEncoder(const Recipe& recipe, TextFormat format)
 
 std::vector<EncodedRow> RowEncoder::encode(const DataFile& file, std::span<const RawRow> rows) const {
   std::vector<EncodedRow> results(rows.size());
-  std::atomic<std::size_t> next = 0;
-  const auto work = [&] {
-    for (std::size_t i = next++; i < rows.size(); i = next++) {
-      try {
-        results[i].tokens = encode_row(file, rows[i]);
-      } catch (...) {
-        results[i].failure = std::current_exception();
-      }
+  in_parallel(rows.size(), [&](std::size_t i) {
+    try {
+      results[i].tokens = encode_row(file, rows[i]);
+    } catch (...) {
+      results[i].failure = std::current_exception();
     }
-  };
-  {
-    const std::size_t threads = std::min<std::size_t>(usable_cores(), rows.size());
-    std::vector<std::jthread> others;
-    while (others.size() + 1 < threads) others.emplace_back(work);
-    work();
-  }
+  });
   return results;
 }
 

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "base/error.h"
+
 namespace trainyard {
 namespace {
 
@@ -21,8 +23,20 @@ std::string RowTally::places() const {
   return count_ > kMostListed ? fmt::format("{} and {} more", places_, count_ - kMostListed) : places_;
 }
 
-void RowReport::skip(const std::string& reason) {
-  if (++skipped <= kMostListed) skip_reasons.push_back(reason);
+void RowReport::skip_or_throw(const std::exception_ptr& failure, BadRowPolicy policy) {
+  try {
+    std::rethrow_exception(failure);
+  } catch (const FileError& error) {
+    if (policy == BadRowPolicy::kError) throw;
+    if (++skipped <= kMostListed) skip_reasons.emplace_back(error.what());
+  }
+}
+
+std::string RowReport::skip_sentence(const std::string& noun) const {
+  std::string sentence = fmt::format("Skipped {} {}{} that could not be read:", skipped, noun, skipped == 1 ? "" : "s");
+  for (const std::string& reason : skip_reasons) sentence += "\n  " + reason;
+  if (skipped > kMostListed) sentence += fmt::format("\n  and {} more.", skipped - kMostListed);
+  return sentence;
 }
 
 std::vector<std::string> RowReport::sentences(std::int64_t max_length) const {
@@ -39,12 +53,7 @@ std::vector<std::string> RowReport::sentences(std::int64_t max_length) const {
     result.push_back(fmt::format("Dropped {} with no assistant reply, text or label to learn: {}.",
                                  rows(unlabelled.count()), unlabelled.places()));
   }
-  if (skipped > 0) {
-    std::string sentence = fmt::format("Skipped {} that could not be read:", rows(skipped));
-    for (const std::string& reason : skip_reasons) sentence += "\n  " + reason;
-    if (skipped > kMostListed) sentence += fmt::format("\n  and {} more.", skipped - kMostListed);
-    result.push_back(sentence);
-  }
+  if (skipped > 0) result.push_back(skip_sentence("row"));
   return result;
 }
 

@@ -1,9 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <filesystem>
 #include <string>
 #include <vector>
+
+#include "recipe/recipe.h"
 
 namespace trainyard {
 
@@ -30,7 +33,10 @@ struct RowReport {
   std::int64_t skipped = 0;
   std::vector<std::string> skip_reasons;  ///< Of the first few, each with its file and line.
 
-  void skip(const std::string& reason);
+  /// Counts a FileError if the policy is to skip, and throws anything else.
+  void skip_or_throw(const std::exception_ptr& failure, BadRowPolicy policy);
+  /// `noun` is what a row is here.
+  [[nodiscard]] std::string skip_sentence(const std::string& noun) const;
   [[nodiscard]] std::vector<std::string> sentences(std::int64_t max_length) const;
 };
 

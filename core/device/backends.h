@@ -4,6 +4,7 @@
 #include <c10/util/intrusive_ptr.h>
 
 #include <chrono>
+#include <string>
 
 namespace c10d {
 class Backend;
@@ -12,16 +13,18 @@ class Store;
 
 namespace trainyard {
 
+constexpr const char* kLoopback = "127.0.0.1";
+
 struct Rendezvous {
   int rank = 0;
   int size = 1;
-  bool loopback = true;  ///< All ranks are on this machine, so nothing need listen beyond it.
+  std::string address = kLoopback;  ///< To listen on. Empty: the backend chooses.
   std::chrono::milliseconds timeout{};
 };
 
 // Every rank must make the same call, with a store that no other backend uses.
 c10::intrusive_ptr<c10d::Backend> connect_gloo(const c10::intrusive_ptr<c10d::Store>& store, const Rendezvous& place);
 c10::intrusive_ptr<c10d::Backend> connect_nccl(const c10::intrusive_ptr<c10d::Store>& store, const Rendezvous& place,
-                                               c10::Device device);
+                                               c10::Device device, const std::string& name);
 
 }  // namespace trainyard

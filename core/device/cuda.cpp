@@ -7,10 +7,13 @@
 
 #include <ATen/Context.h>
 #include <ATen/cuda/CUDAContextLight.h>
+#include <ATen/cuda/CUDAEvent.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAFunctions.h>
+#include <c10/cuda/CUDAGuard.h>
 
 #include <cstdlib>
+#include <memory>
 #include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
 
 namespace trainyard {
@@ -36,11 +39,34 @@ std::int64_t cuda::peak_bytes(c10::DeviceIndex card) {
   return c10::cuda::CUDACachingAllocator::getDeviceStats(card).allocated_bytes[kAllPools].peak;
 }
 
+void cuda::pin(void* memory, std::size_t bytes) {
+  C10_CUDA_CHECK(cudaHostRegister(memory, bytes, cudaHostRegisterDefault));
+}
+
+void cuda::unpin(void* memory) { C10_CUDA_CHECK_WARN(cudaHostUnregister(memory)); }
+
+std::function<void()> cuda::on_side_stream(c10::DeviceIndex card, const std::function<void(c10::Stream)>& work) {
+  // A process has one card. One stream keeps its copies in the order that they were asked for.
+  static const c10::cuda::CUDAStream kSide = c10::cuda::getStreamFromPool(/*isHighPriority=*/false, card);
+  const c10::cuda::CUDAStream main = c10::cuda::getCurrentCUDAStream(card);
+  at::cuda::CUDAEvent queued;
+  queued.record(main);
+  queued.block(kSide);
+  {
+    const c10::cuda::CUDAStreamGuard guard(kSide);
+    work(kSide);
+  }
+  auto done = std::make_shared<at::cuda::CUDAEvent>();
+  done->record(kSide);
+  return [done, main] { done->block(main); };
+}
+
 c10::intrusive_ptr<c10d::Backend> connect_nccl(const c10::intrusive_ptr<c10d::Store>& store, const Rendezvous& place,
-                                               c10::Device device) {
-  if (place.loopback) setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0);
+                                               c10::Device device, const std::string& name) {
+  if (place.address == kLoopback) setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0);
   auto options = c10d::ProcessGroupNCCL::Options::create();
   options->timeout = place.timeout;
+  options->group_name = name;
   auto backend = c10::make_intrusive<c10d::ProcessGroupNCCL>(store, place.rank, place.size, options);
   backend->eagerConnectSingleDevice(device);
   return backend;
@@ -65,9 +91,17 @@ void cuda::open(c10::DeviceIndex /*card*/) { refuse(); }
 int cuda::major_version(c10::DeviceIndex /*card*/) { refuse(); }
 void cuda::synchronize() { refuse(); }
 std::int64_t cuda::peak_bytes(c10::DeviceIndex /*card*/) { refuse(); }
+void cuda::pin(void* /*memory*/, std::size_t /*bytes*/) { refuse(); }
+void cuda::unpin(void* /*memory*/) { refuse(); }
+
+std::function<void()> cuda::on_side_stream(c10::DeviceIndex /*card*/,
+                                           const std::function<void(c10::Stream)>& /*work*/) {
+  refuse();
+}
 
 c10::intrusive_ptr<c10d::Backend> connect_nccl(const c10::intrusive_ptr<c10d::Store>& /*store*/,
-                                               const Rendezvous& /*place*/, c10::Device /*device*/) {
+                                               const Rendezvous& /*place*/, c10::Device /*device*/,
+                                               const std::string& /*name*/) {
   refuse();
 }
 

@@ -1,8 +1,11 @@
 #pragma once
 
 #include <c10/core/Device.h>
+#include <c10/core/Stream.h>
 
+#include <cstddef>
 #include <cstdint>
+#include <functional>
 
 // The calls behind device.h that need CUDA's headers. With a LibTorch that has no CUDA, each throws SettingError.
 
@@ -12,5 +15,9 @@ void open(c10::DeviceIndex card);
 int major_version(c10::DeviceIndex card);
 void synchronize();
 std::int64_t peak_bytes(c10::DeviceIndex card);
+void pin(void* memory, std::size_t bytes);
+void unpin(void* memory);
+/// Calls `work` with the side stream current, and gives it that stream.
+std::function<void()> on_side_stream(c10::DeviceIndex card, const std::function<void(c10::Stream)>& work);
 
 }  // namespace trainyard::cuda

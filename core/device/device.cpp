@@ -6,8 +6,8 @@
 
 #include <algorithm>
 
-#include "base/system.h"
 #include "device/cuda.h"
+#include "device/memory.h"
 
 namespace trainyard {
 
@@ -15,6 +15,7 @@ void prepare_host(int threads) {
   // By default every large tensor is mapped afresh and faults in page by page, which costs more than filling it.
   mallopt(M_MMAP_MAX, 0);
   mallopt(M_TRIM_THRESHOLD, -1);
+  count_host_tensors();
   at::set_num_threads(threads);
 }
 
@@ -25,10 +26,10 @@ at::Device open_device(std::optional<std::int64_t> card) {
   return device;
 }
 
-bool multiplies_bf16(at::Device device) {
-  if (device.is_cuda()) return true;
+bool multiplies_directly(const Tensor& operand) {
+  if (operand.is_cuda() || operand.scalar_type() == at::kFloat) return true;
 #ifdef __x86_64__
-  return __builtin_cpu_supports("avx512bf16");
+  return operand.scalar_type() == at::kBFloat16 && __builtin_cpu_supports("avx512bf16");
 #else
   return false;
 #endif
@@ -42,12 +43,25 @@ Tensor to_device(std::span<const std::int64_t> values, at::Device device) {
   return host.to(device, at::kLong, /*non_blocking=*/true);
 }
 
-void synchronize(at::Device device) {
-  if (device.is_cuda()) cuda::synchronize();
+Completion on_side_stream(at::Device device, const std::function<void()>& work) {
+  if (device.is_cuda()) return cuda::on_side_stream(device.index(), [&](c10::Stream /*side*/) { work(); });
+  work();
+  return [] {};
 }
 
-std::int64_t peak_bytes(at::Device device) {
-  return device.is_cuda() ? cuda::peak_bytes(device.index()) : peak_resident_bytes();
+Completion copy_aside(const Tensor& to, const Tensor& from, at::Device device) {
+  if (to.device() == from.device()) {
+    to.copy_(from);
+    return [] {};
+  }
+  return cuda::on_side_stream(device.index(), [&](c10::Stream side) {
+    to.copy_(from, /*non_blocking=*/true);
+    (to.is_cuda() ? to : from).record_stream(side);
+  });
+}
+
+void synchronize(at::Device device) {
+  if (device.is_cuda()) cuda::synchronize();
 }
 
 }  // namespace trainyard

@@ -3,6 +3,7 @@
 #include <ATen/core/Tensor.h>
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 
@@ -10,24 +11,33 @@ namespace trainyard {
 
 using at::Tensor;
 
+/// Waits for a copy or a collective. Call it at most once, and leave the tensors alone until then.
+using Completion = std::function<void()>;
+
 /// Sets up the host's allocator and threads. Call it before any tensor exists.
 void prepare_host(int threads);
 
 /// Makes the card, or with none the processor, this process's device. Throws SettingError if CUDA cannot be used.
 at::Device open_device(std::optional<std::int64_t> card);
 
-/// Whether bf16 matrix products run in hardware. Elsewhere they are a hundred times slower than fp32's.
-bool multiplies_bf16(at::Device device);
+/// Whether products of this tensor's type run in hardware. Elsewhere 16-bit ones are a hundred times slower than
+/// fp32's.
+bool multiplies_directly(const Tensor& operand);
 
 bool has_flash_attention(at::Device device);
 
 /// A copy on the device, made without waiting for it.
 Tensor to_device(std::span<const std::int64_t> values, at::Device device);
 
-/// Waits for the work that is queued on the device.
-void synchronize(at::Device device);
+/// Queues `work` on a second stream, behind all that the first has queued, so that it overlaps with what the first
+/// gets next. The completion makes the first wait for it. On the processor it is simply done.
+Completion on_side_stream(at::Device device, const std::function<void()>& work);
 
-/// The most memory that this process has held: allocated on a card, or resident on the host.
-std::int64_t peak_bytes(at::Device device);
+/// A copy between `device` and the host goes on the side stream, and the device's tensor may be freed at once. Any
+/// other is done in order.
+Completion copy_aside(const Tensor& to, const Tensor& from, at::Device device);
+
+/// Waits for the work that is queued on the device, on all its streams.
+void synchronize(at::Device device);
 
 }  // namespace trainyard

@@ -7,8 +7,9 @@ namespace trainyard {
 
 c10::intrusive_ptr<c10d::Backend> connect_gloo(const c10::intrusive_ptr<c10d::Store>& store, const Rendezvous& place) {
   using Gloo = c10d::ProcessGroupGloo;
-  auto options = place.loopback ? Gloo::Options::create(place.timeout) : Gloo::Options::create_default(place.timeout);
-  if (place.loopback) options->devices.push_back(Gloo::createDeviceForHostname("127.0.0.1"));
+  const bool is_placed = !place.address.empty();
+  auto options = is_placed ? Gloo::Options::create(place.timeout) : Gloo::Options::create_default(place.timeout);
+  if (is_placed) options->devices.push_back(Gloo::createDeviceForHostname(place.address));
   return c10::make_intrusive<Gloo>(store, place.rank, place.size, options);
 }
 

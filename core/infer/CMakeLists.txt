@@ -1,4 +1,4 @@
 trainyard_module(infer
-  SOURCES generate.cpp
+  SOURCES classify.cpp generate.cpp
   PUBLIC trainyard::parallel
   PRECOMPILED torch)

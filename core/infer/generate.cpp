@@ -19,6 +19,14 @@ Batch sequence_batch(const Executor& executor, std::span<const Token> tokens, st
   return make_batch(sequence, executor.plan(), executor.mesh().device, std::nullopt);
 }
 
+/// The last rank's choice, which all follow: earlier stages have no logits, and ranks that parted ways would hang.
+Token likeliest_token(Executor& executor, const Batch& batch, std::int64_t vocabulary) {
+  const Tensor logits = executor.logits(batch);
+  // A model may have spare rows that stand for no token.
+  const Token own = logits.defined() ? logits.slice(1, 0, vocabulary).argmax().item<Token>() : 0;
+  return executor.mesh().control.exchange(own).back();
+}
+
 }  // namespace
 
 std::string_view settled_text(std::string_view text, std::string_view end_of_turn) {
@@ -30,7 +38,7 @@ std::string_view settled_text(std::string_view text, std::string_view end_of_tur
 
 Reply generate_greedy(Executor& executor, const TextFormat& format, std::span<const Token> prompt,
                       std::int64_t max_new_tokens, const std::function<void(std::string_view)>& on_text) {
-  const Decoder& decoder = executor.plan().model.decoder;
+  const Decoder& decoder = executor.plan().model.decoder();
   const std::vector<Token> stops = format.stop_tokens();
   // Where the tokenizer has no token for the end of a turn, only the text shows it.
   const std::string end_of_turn = format.end_of_turn();
@@ -46,8 +54,7 @@ Reply generate_greedy(Executor& executor, const TextFormat& format, std::span<co
     const auto unseen = reply.ids.empty() ? prompt : std::span<const Token>(reply.ids).last(1);
     Batch batch = sequence_batch(executor, unseen, std::ssize(prompt) + std::ssize(reply.ids) - std::ssize(unseen), 1);
     batch.cache = &cache;
-    // A model may have spare rows that stand for no token.
-    const auto token = executor.logits(batch).slice(1, 0, format.vocabulary_size()).argmax().item<Token>();
+    const Token token = likeliest_token(executor, batch, format.vocabulary_size());
     if (std::ranges::find(stops, token) != stops.end()) break;
     reply.ids.push_back(token);
     const std::string text = format.decode(reply.ids);

@@ -18,6 +18,20 @@ std::vector<std::int64_t> token_keys(const MicroBatch& tokens, RandomKey step_ke
   return keys;
 }
 
+void add_tokens(Batch& batch, const MicroBatch& tokens, const Plan& plan, std::optional<RandomKey> step_key) {
+  const at::Device device = batch.loss_rows.device();
+  std::vector<std::int64_t> offsets(tokens.lengths.size() + 1);
+  std::partial_sum(tokens.lengths.begin(), tokens.lengths.end(), offsets.begin() + 1);
+  batch.samples = {tokens.lengths, to_device(offsets, device).to(at::kInt)};
+  batch.ids = to_device(tokens.ids, device);
+  batch.positions = to_device(tokens.positions, device);
+  if (const std::vector<float>& frequencies = plan.model.decoder().rotary_frequencies; !frequencies.empty()) {
+    batch.rotation =
+        make_rotation(batch.positions, at::tensor(frequencies, at::kFloat).to(device), scalar_type(plan.precision));
+  }
+  if (step_key) batch.dropout_keys = to_device(token_keys(tokens, *step_key), device).to(at::kInt);
+}
+
 }  // namespace
 
 at::ScalarType scalar_type(Precision precision) {
@@ -25,23 +39,15 @@ at::ScalarType scalar_type(Precision precision) {
   return precision == Precision::kBf16 ? at::kBFloat16 : at::kFloat;
 }
 
-Batch make_batch(const MicroBatch& tokens, const Plan& plan, at::Device device, std::optional<RandomKey> step_key) {
-  if (tokens.lengths.empty()) return {};
-  std::vector<std::int64_t> offsets(tokens.lengths.size() + 1);
-  std::partial_sum(tokens.lengths.begin(), tokens.lengths.end(), offsets.begin() + 1);
-
-  Batch batch{.rows = std::ssize(tokens.ids),
-              .samples = {tokens.lengths, to_device(offsets, device).to(at::kInt)},
-              .ids = to_device(tokens.ids, device),
-              .positions = to_device(tokens.positions, device),
-              .loss_rows = to_device(tokens.loss_rows, device),
-              .targets = to_device(tokens.targets, device),
-              .loss_samples = to_device(tokens.loss_samples, device)};
-  if (const std::vector<float>& frequencies = plan.model.decoder.rotary_frequencies; !frequencies.empty()) {
-    batch.rotation =
-        make_rotation(batch.positions, at::tensor(frequencies, at::kFloat).to(device), scalar_type(plan.precision));
-  }
-  if (step_key) batch.dropout_keys = to_device(token_keys(tokens, *step_key), device).to(at::kInt);
+Batch make_batch(const MicroBatch& packed, const Plan& plan, at::Device device, std::optional<RandomKey> step_key) {
+  if (packed.lengths.empty()) return {};
+  Batch batch{.rows = std::reduce(packed.lengths.begin(), packed.lengths.end()),
+              .samples = {.lengths = packed.lengths},
+              .loss_rows = to_device(packed.loss_rows, device),
+              .targets = to_device(packed.targets, device),
+              .loss_samples = to_device(packed.loss_samples, device)};
+  if (!packed.ids.empty()) add_tokens(batch, packed, plan, step_key);
+  if (!packed.pixels.empty()) batch.pixels = at::tensor(packed.pixels, at::kByte).view({batch.rows, -1}).to(device);
   return batch;
 }
 

@@ -20,6 +20,7 @@ struct Batch {
   SampleBounds samples;
   Tensor ids;
   Tensor positions;
+  Tensor pixels;  ///< Bytes, a row for each picture.
   Tensor loss_rows;
   Tensor targets;
   Tensor loss_samples;
@@ -33,6 +34,6 @@ struct Batch {
 at::ScalarType scalar_type(Precision precision);
 
 /// `step_key` turns dropout on. It stands for the seed and the step; the samples and their positions do the rest.
-Batch make_batch(const MicroBatch& tokens, const Plan& plan, at::Device device, std::optional<RandomKey> step_key);
+Batch make_batch(const MicroBatch& packed, const Plan& plan, at::Device device, std::optional<RandomKey> step_key);
 
 }  // namespace trainyard

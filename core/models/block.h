@@ -46,4 +46,8 @@ struct Model {
 /// `spec` and `weights` must outlive the model.
 Model build_model(const ModelSpec& spec, const Weights& weights);
 
+// One for each kind of ModelSpec::net.
+Model build_blocks(const DecoderSpec& net, const ModelSpec& spec, const Weights& weights);
+Model build_blocks(const ConvNetSpec& net, const ModelSpec& spec, const Weights& weights);
+
 }  // namespace trainyard

@@ -16,6 +16,7 @@ namespace {
 
 /// Applies the parts of a spec with the weights as they are now.
 struct Parts {
+  const DecoderSpec& net;
   const ModelSpec& spec;
   const Weights& weights;
 
@@ -32,14 +33,14 @@ struct Parts {
   }
 
   [[nodiscard]] Tensor normalize(const Tensor& x, const NormSpec& norm) const {
-    if (spec.decoder.norm == NormKind::kRms) return rms_norm(x, weights[norm.weight], spec.decoder.norm_eps);
-    return layer_norm(x, weights[norm.weight], weights[*norm.bias], spec.decoder.norm_eps);
+    if (net.decoder.norm == NormKind::kRms) return rms_norm(x, weights[norm.weight], net.decoder.norm_eps);
+    return layer_norm(x, weights[norm.weight], weights[*norm.bias], net.decoder.norm_eps);
   }
 
   [[nodiscard]] Tensor project(const Tensor& x, const LinearSpec& part, const Batch& batch) const {
     Linear map{.weight = &weights[part.weights.front()],
                .bias = part.biases.empty() ? nullptr : &weights[part.biases.front()],
-               .transposed = spec.decoder.transposed};
+               .transposed = net.decoder.transposed};
     for (const AdapterSpec& adapter : part.adapters) {
       map.adapters.push_back({&weights[adapter.a], &weights[adapter.b], adapter.first_output, spec.lora_scale(),
                               mask(x, spec.lora->dropout, adapter.a, batch)});
@@ -53,10 +54,10 @@ class Embedding final : public Block {
   explicit Embedding(Parts parts) : parts_(parts) {}
 
   [[nodiscard]] Tensors forward(const Tensors& /*inputs*/, const Batch& batch) const override {
-    const ModelSpec& spec = parts_.spec;
-    Tensor x = embed(batch.ids, parts_.weights[spec.tokens]);
-    if (spec.positions) x = x + embed(batch.positions, parts_.weights[*spec.positions]);
-    return {parts_.drop(x, spec.decoder.embedding_dropout, spec.tokens, batch)};
+    const DecoderSpec& net = parts_.net;
+    Tensor x = embed(batch.ids, parts_.weights[net.tokens]);
+    if (net.positions) x = x + embed(batch.positions, parts_.weights[*net.positions]);
+    return {parts_.drop(x, net.decoder.embedding_dropout, net.tokens, batch)};
   }
 
  private:
@@ -65,7 +66,7 @@ class Embedding final : public Block {
 
 class Layer final : public Block {
  public:
-  Layer(Parts parts, std::size_t index) : parts_(parts), index_(index), layer_(parts.spec.layers[index]) {}
+  Layer(Parts parts, std::size_t index) : parts_(parts), index_(index), layer_(parts.net.layers[index]) {}
 
   [[nodiscard]] Tensors forward(const Tensors& inputs, const Batch& batch) const override {
     Tensor x = inputs.front();
@@ -75,7 +76,7 @@ class Layer final : public Block {
   }
 
  private:
-  [[nodiscard]] const Decoder& decoder() const { return parts_.spec.decoder; }
+  [[nodiscard]] const Decoder& decoder() const { return parts_.net.decoder; }
 
   [[nodiscard]] Tensor attend(const Tensor& x, const Batch& batch) const {
     Tensor heads = parts_.project(x, layer_.attention_in, batch).view({x.size(0), -1, decoder().head_width});
@@ -108,7 +109,7 @@ class LanguageHead final : public Head {
   [[nodiscard]] Tensor score(const Tensors& inputs, const Batch& batch,
                              std::optional<double> gradient_scale) const override {
     const Tensor hidden = supervised_rows(inputs, batch);
-    const std::int64_t chunk_rows = std::max<std::int64_t>(1, kLogitsChunkElements / parts_.spec.decoder.vocabulary);
+    const std::int64_t chunk_rows = std::max<std::int64_t>(1, kLogitsChunkElements / parts_.net.decoder.vocabulary);
     const CrossEntropy result = head_cross_entropy(hidden, weight(), batch.targets, gradient_scale, chunk_rows);
     if (gradient_scale) run_backward({hidden}, {result.hidden_gradient});
 
@@ -122,10 +123,10 @@ class LanguageHead final : public Head {
   }
 
  private:
-  [[nodiscard]] const Weight& weight() const { return parts_.weights[parts_.spec.head]; }
+  [[nodiscard]] const Weight& weight() const { return parts_.weights[parts_.net.head]; }
 
   [[nodiscard]] Tensor supervised_rows(const Tensors& inputs, const Batch& batch) const {
-    return parts_.normalize(inputs.front().index_select(0, batch.loss_rows), parts_.spec.final_norm);
+    return parts_.normalize(inputs.front().index_select(0, batch.loss_rows), parts_.net.final_norm);
   }
 
   Parts parts_;
@@ -133,11 +134,11 @@ class LanguageHead final : public Head {
 
 }  // namespace
 
-Model build_model(const ModelSpec& spec, const Weights& weights) {
-  const Parts parts{spec, weights};
+Model build_blocks(const DecoderSpec& net, const ModelSpec& spec, const Weights& weights) {
+  const Parts parts{net, spec, weights};
   Model model{.head = std::make_unique<LanguageHead>(parts)};
   model.body.push_back(std::make_unique<Embedding>(parts));
-  for (std::size_t layer = 0; layer < spec.layers.size(); ++layer) {
+  for (std::size_t layer = 0; layer < net.layers.size(); ++layer) {
     model.body.push_back(std::make_unique<Layer>(parts, layer));
   }
   return model;

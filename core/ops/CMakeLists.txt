@@ -1,4 +1,4 @@
 trainyard_module(ops
-  SOURCES attention.cpp autograd.cpp cross_entropy.cpp elementwise.cpp linear.cpp norm.cpp product.cpp
+  SOURCES attention.cpp autograd.cpp convolution.cpp cross_entropy.cpp elementwise.cpp linear.cpp norm.cpp product.cpp
   PUBLIC trainyard::device
   PRECOMPILED torch)

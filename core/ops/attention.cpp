@@ -26,7 +26,7 @@ Projections split_heads(const Tensor& heads, std::int64_t kv_heads) {
 
 Tensor attend_one_sequence(const Projections& in, bool causal) {
   const at::ScalarType type = in.queries.scalar_type();
-  const at::ScalarType compute_type = multiplies_bf16(in.queries.device()) ? type : at::kFloat;
+  const at::ScalarType compute_type = multiplies_directly(in.queries) ? type : at::kFloat;
   const auto heads_first = [&](const Tensor& x) { return x.to(compute_type).transpose(0, 1).unsqueeze(0); };
   const Tensor out = at::scaled_dot_product_attention(heads_first(in.queries), heads_first(in.keys),
                                                       heads_first(in.values), {}, 0, causal, {}, /*enable_gqa=*/true);

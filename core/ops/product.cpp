@@ -4,13 +4,6 @@
 #include <ATen/ops/mm.h>
 
 namespace trainyard {
-namespace {
-
-bool multiplies_directly(const Tensor& operand) {
-  return operand.scalar_type() == at::kFloat || multiplies_bf16(operand.device());
-}
-
-}  // namespace
 
 Tensor product(const Tensor& a, const Tensor& b) {
   return multiplies_directly(a) ? at::mm(a, b) : product_fp32(a, b).to(a.scalar_type());
@@ -27,6 +20,8 @@ void add_product(const Tensor& sum, const Tensor& a, const Tensor& b, double sca
   } else if (sum.is_cuda()) {
     Tensor out = sum;
     at::addmm_out(out, sum, a, b, at::kFloat, 1, scale);
+  } else if (sum.scalar_type() == at::kFloat) {
+    sum.addmm_(a.to(at::kFloat), b.to(at::kFloat), 1, scale);
   } else {
     sum.add_(product_fp32(a, b), scale);
   }

@@ -3,7 +3,7 @@
 #include "device/device.h"
 
 // Matrix products of two operands of one type, accumulated in fp32 and rounded once, as tensor cores do. On a processor
-// without bf16 arithmetic the operands are widened first.
+// without 16-bit arithmetic the operands are widened first.
 
 namespace trainyard {
 

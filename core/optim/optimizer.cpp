@@ -5,7 +5,6 @@
 #include <ATen/ops/full.h>
 #include <ATen/ops/linalg_vector_norm.h>
 #include <ATen/ops/zeros.h>
-#include <ATen/ops/zeros_like.h>
 
 #include <algorithm>
 #include <cmath>
@@ -13,20 +12,20 @@
 namespace trainyard {
 namespace {
 
-/// Matching stretches of the chunks' buffers that share one weight decay.
+/// Matching stretches of the chunks' buffers that share one home and one weight decay.
 struct Stretches {
   Tensors masters;
   Tensors gradients;
   std::array<Tensors, 2> moments;
 };
 
-Stretches find_stretches(Chunks& chunks, bool decayed) {
+Stretches find_stretches(Chunks& chunks, Tier home, bool decayed) {
   Stretches found;
   for (const Chunk* chunk : chunks.trained()) {
     const ChunkSpec& spec = chunk->spec;
     const Range kind = decayed ? Range{0, spec.decayed_elements} : Range{spec.decayed_elements, spec.elements};
     const Range range = kind.overlap(chunk->owned).relative_to(chunk->owned.begin);
-    if (range.size() == 0) continue;
+    if (chunk->home != home || range.size() == 0) continue;
     found.masters.push_back(part_of(chunk->master, range));
     found.gradients.push_back(part_of(chunk->gradient, range));
     for (std::size_t i = 0; i < chunk->moments.size(); ++i) {
@@ -43,17 +42,24 @@ struct Update {
   double weight_decay = 0;
 };
 
-void apply_sgd(const Stretches& in, const Update& update) {
+void apply_sgd(const Stretches& in, const Update& update, double momentum) {
   for (std::size_t i = 0; i < in.masters.size(); ++i) {
-    if (update.weight_decay != 0) in.masters[i].mul_(1 - update.rate * update.weight_decay);
-    in.masters[i].add_(in.gradients[i], -update.rate * update.gradient_factor);
+    const Tensor& master = in.masters[i];
+    if (momentum == 0) {
+      if (update.weight_decay != 0) master.mul_(1 - update.rate * update.weight_decay);
+      master.add_(in.gradients[i], -update.rate * update.gradient_factor);
+    } else {
+      const Tensor& velocity = in.moments[0][i].mul_(momentum).add_(in.gradients[i], update.gradient_factor);
+      if (update.weight_decay != 0) velocity.add_(master, update.weight_decay);
+      master.add_(velocity, -update.rate);
+    }
   }
 }
 
 void apply_adam(const Stretches& in, const Update& update, const OptimizerSettings& settings) {
   const at::TensorOptions options = in.masters.front().options();
   const Tensors numbers(in.masters.size(), at::full({}, update.number, options));
-  // The kernels divide each gradient by this on their way, which makes clipping free.
+  // The kernels divide each gradient by this on their way, which makes unscaling and clipping free.
   std::optional<Tensor> divisor;
   if (update.gradient_factor != 1) divisor = at::full({}, 1 / update.gradient_factor, options);
 
@@ -69,34 +75,39 @@ void apply_adam(const Stretches& in, const Update& update, const OptimizerSettin
 
 }  // namespace
 
-Optimizer::Optimizer(const OptimizerSettings& settings, Executor& executor) : settings_(settings), executor_(executor) {
-  for (Chunk* chunk : executor.chunks().trained()) {
-    chunk->moments.resize(moment_names(settings.type).size());
-    for (Tensor& moment : chunk->moments) moment = at::zeros_like(chunk->master);
-  }
-}
+Optimizer::Optimizer(const OptimizerSettings& settings, Executor& executor)
+    : settings_(settings), executor_(executor) {}
 
 double Optimizer::gradient_norm() const {
   const Mesh& mesh = executor_.mesh();
-  const Tensor sum = at::zeros({1}, at::TensorOptions(mesh.device).dtype(at::kDouble));
-  // Each rank counts its shard only, also where it holds the whole, so that every element counts once.
+  // Gradients may still be on their way to the host.
+  synchronize(mesh.device);
+  const Tensor on_device = at::zeros({}, at::TensorOptions(mesh.device).dtype(at::kDouble));
+  const Tensor on_host = at::zeros({}, at::kDouble);
   for (const Chunk* chunk : executor_.chunks().trained()) {
-    const Range shard = chunk->spec.shard(mesh.data.rank(), mesh.data.size());
-    sum.add_(sum_of_squares(part_of(chunk->gradient, shard.relative_to(chunk->owned.begin))));
+    (chunk->home == Tier::kHost ? on_host : on_device)
+        .add_(sum_of_squares(part_of(chunk->gradient, chunk->counted.relative_to(chunk->owned.begin))));
   }
-  mesh.data.all_reduce(sum)();
-  return std::sqrt(sum.item<double>());
+  // A sum, unlike a maximum, keeps one rank's NaN, so all ranks see an overflow together.
+  double sum = 0;
+  for (const Json& part : mesh.control.exchange(on_device.item<double>() + on_host.item<double>())) {
+    sum += part.get<double>();
+  }
+  return std::sqrt(sum);
 }
 
 void Optimizer::step(double rate, std::int64_t update, double gradient_factor) {
-  for (const bool decayed : {true, false}) {
-    const Stretches stretches = find_stretches(executor_.chunks(), decayed);
-    if (stretches.masters.empty()) continue;
-    const Update values{rate, update, gradient_factor, decayed ? settings_.weight_decay : 0};
-    if (settings_.type == OptimizerType::kSgd) {
-      apply_sgd(stretches, values);
-    } else {
-      apply_adam(stretches, values, settings_);
+  // The device first, so that it works while the host does.
+  for (const Tier home : {Tier::kDevice, Tier::kHost}) {
+    for (const bool decayed : {true, false}) {
+      const Stretches stretches = find_stretches(executor_.chunks(), home, decayed);
+      if (stretches.masters.empty()) continue;
+      const Update values{rate, update, gradient_factor, decayed ? settings_.weight_decay : 0};
+      if (settings_.type == OptimizerType::kSgd) {
+        apply_sgd(stretches, values, settings_.momentum);
+      } else {
+        apply_adam(stretches, values, settings_);
+      }
     }
   }
   executor_.chunks().spread_masters();

@@ -7,10 +7,10 @@
 
 namespace trainyard {
 
-/// Updates each rank's part of the chunks in one fused pass. Every rank must make the same calls.
+/// Updates each rank's part of the chunks where it lives, in one fused pass. Every rank must make the same calls.
 class Optimizer {
  public:
-  /// Gives the chunks their moments, at zero. `executor` must outlive it.
+  /// `executor` must outlive it.
   Optimizer(const OptimizerSettings& settings, Executor& executor);
 
   /// Of the whole model's gradient; the same on every rank.

@@ -1,47 +1,51 @@
 #include "parallel/chunks.h"
 
-#include <ATen/ops/empty.h>
-#include <ATen/ops/zeros.h>
-
 #include <set>
+#include <stdexcept>
 #include <utility>
 
 namespace trainyard {
+namespace {
 
-void Chunk::fill(const Tensor& buffer, Range covered, const TensorSource& source) const {
+/// Starts a copy between two buffers of a chunk, unless they are one.
+Completion start_copy(const Tensor& to, const Tensor& from, at::Device device) {
+  if (to.is_alias_of(from)) return [] {};
+  return copy_aside(to, from, device);
+}
+
+}  // namespace
+
+void Chunk::fill(const Tensor& buffer, const TensorSource& source) const {
   // Bounds the host memory that loading takes, however large a tensor is.
-  constexpr std::int64_t kPieceElements = 1 << 22;
+  constexpr std::int64_t kPieceElements = 1 << 20;
   for (const ChunkSlot& slot : spec.contents) {
-    const Range wanted = slot.range.overlap(covered);
+    const Range wanted = slot.range.overlap(owned);
     for (std::int64_t begin = wanted.begin; begin < wanted.end; begin += kPieceElements) {
       const Range piece = wanted.overlap({begin, begin + kPieceElements});
-      part_of(buffer, piece.relative_to(covered.begin)).copy_(source(slot.tensor, piece.relative_to(slot.range.begin)));
+      part_of(buffer, piece.relative_to(owned.begin)).copy_(source(slot.tensor, piece.relative_to(slot.range.begin)));
     }
   }
 }
 
-Chunks::Chunks(const Plan& plan, const Mesh& mesh) : plan_(plan), mesh_(mesh), weights_(plan.model.tensors.size()) {
-  for (const ChunkSpec& spec : plan.chunks) chunks_.push_back(allocate(spec));
-  find_views();
-  for (std::size_t index = 0; index < chunks_.size(); ++index) bind(index);
-}
-
-Chunk Chunks::allocate(const ChunkSpec& spec) const {
-  const auto fp32 = at::TensorOptions(mesh_.device).dtype(at::kFloat);
-  Chunk chunk{.spec = spec, .weights = at::zeros({spec.elements}, fp32.dtype(scalar_type(spec.precision)))};
-  if (!spec.trained) return chunk;
-
-  const Sharding& sharding = plan_.sharding;
-  chunk.owned = sharding.optimizer ? spec.shard(mesh_.data.rank(), sharding.ranks) : Range{0, spec.elements};
-  const bool own_masters = spec.precision != Precision::kFp32;
-  chunk.master = own_masters ? at::zeros({chunk.owned.size()}, fp32) : part_of(chunk.weights, chunk.owned);
-  if (sharding.gradients) {
-    chunk.gradient = at::empty({chunk.owned.size()}, fp32);
-  } else {
-    chunk.whole_gradient = at::empty({spec.elements}, fp32);
-    chunk.gradient = part_of(chunk.whole_gradient, chunk.owned);
+Chunks::Chunks(const Plan& plan, const Mesh& mesh, Residence residence)
+    : plan_(plan),
+      mesh_(mesh),
+      residence_(std::move(residence)),
+      device_pool_(Tier::kDevice, mesh.device),
+      host_pool_(Tier::kHost, mesh.device),
+      weights_(plan.model.tensors.size()) {
+  const Stage stage = plan.stages[residence_.stage];
+  for (std::size_t index = 0; index < plan.chunks.size(); ++index) {
+    const ChunkSpec& spec = plan.chunks[index];
+    if (!spec.is_on(stage)) continue;
+    const Range shard = spec.shard(mesh.data.rank(), mesh.data.size());
+    chunks_[index] = {.spec = spec,
+                      .owned = is_sharded(plan, spec) ? shard : Range{0, spec.elements},
+                      .counted = stage.holds(spec.first_block) ? shard : Range{shard.begin, shard.begin}};
   }
-  return chunk;
+  find_views();
+  device_pool_.set_budget(residence_.budget);
+  for (const auto& [index, chunk] : chunks_) settle(index);
 }
 
 void Chunks::find_views() {
@@ -49,9 +53,9 @@ void Chunks::find_views() {
   for (const BlockTensors& block : plan_.model.blocks) {
     for (const TensorGroup& group : block) first_tensors.insert(group.front());
   }
-  for (const ChunkSpec& spec : plan_.chunks) {
-    std::vector<View>& views = views_.emplace_back();
-    for (const ChunkSlot& slot : spec.contents) {
+  for (const auto& [index, chunk] : chunks_) {
+    std::vector<View>& views = views_[index];
+    for (const ChunkSlot& slot : chunk.spec.contents) {
       const std::vector<std::int64_t>& shape = plan_.model.tensors[slot.tensor].shape;
       if (first_tensors.contains(slot.tensor)) {
         views.push_back({slot.tensor, slot.range, shape});
@@ -65,8 +69,8 @@ void Chunks::find_views() {
 }
 
 void Chunks::bind(std::size_t index) {
-  const Chunk& chunk = chunks_[index];
-  for (const View& view : views_[index]) {
+  const Chunk& chunk = chunks_.at(index);
+  for (const View& view : views_.at(index)) {
     const auto in = [&](const Tensor& flat) {
       return flat.defined() ? part_of(flat, view.range).view(view.shape) : flat;
     };
@@ -74,57 +78,142 @@ void Chunks::bind(std::size_t index) {
   }
 }
 
+void Chunks::settle(std::size_t index) {
+  Chunk& chunk = chunks_.at(index);
+  const ChunkSpec& spec = chunk.spec;
+  const at::ScalarType type = scalar_type(spec.precision);
+  chunk.home = residence_.homes[index];
+  const bool on_host = chunk.home == Tier::kHost;
+
+  // A buffer is a view of `whole` where that is defined and at its home. What it held before was on the host.
+  const auto place = [&](Tensor& buffer, at::ScalarType element, const Tensor& whole) {
+    Tensor placed = whole.defined() && !on_host
+                        ? part_of(whole, chunk.owned)
+                        : (on_host ? host_pool_ : device_pool_).take(chunk.owned.size(), element).zero_();
+    if (buffer.defined()) {
+      placed.copy_(buffer);
+      host_pool_.give_back(buffer);
+    }
+    buffer = std::move(placed);
+  };
+
+  if (!is_gathered(plan_, chunk.home) && !chunk.weights.defined()) {
+    chunk.weights = device_pool_.take(spec.elements, type).zero_();
+  }
+  place(chunk.shard, type, chunk.weights);
+  if (spec.trained) {
+    if (!plan_.sharding.gradients && !chunk.whole_gradient.defined()) {
+      chunk.whole_gradient = device_pool_.take(spec.elements, at::kFloat);
+    }
+    place(chunk.gradient, at::kFloat, chunk.whole_gradient);
+    if (type == at::kFloat) {
+      chunk.master = chunk.shard;
+    } else {
+      place(chunk.master, at::kFloat, {});
+    }
+    chunk.moments.resize(plan_.moments);
+    for (Tensor& moment : chunk.moments) place(moment, at::kFloat, {});
+  }
+  bind(index);
+}
+
 std::vector<Chunk*> Chunks::trained() {
   std::vector<Chunk*> found;
-  for (Chunk& chunk : chunks_) {
+  for (auto& [index, chunk] : chunks_) {
     if (chunk.spec.trained) found.push_back(&chunk);
   }
   return found;
 }
 
+ChunkUsage Chunks::usage() const {
+  return {device_pool_.live_bytes(), device_pool_.peak_bytes(), host_pool_.peak_bytes(), gathered_bytes_};
+}
+
 void Chunks::load(const TensorSource& source) {
-  for (const Chunk& chunk : chunks_) {
-    chunk.fill(chunk.weights, {0, chunk.spec.elements}, source);
-    if (chunk.spec.trained && !chunk.master.is_alias_of(chunk.weights)) chunk.fill(chunk.master, chunk.owned, source);
+  for (const auto& [index, chunk] : chunks_) chunk.fill(chunk.spec.trained ? chunk.master : chunk.shard, source);
+  spread_masters();
+}
+
+void Chunks::move_to(Residence residence) {
+  synchronize(mesh_.device);
+  residence_ = std::move(residence);
+  device_pool_.set_budget(residence_.budget);
+  for (const auto& [index, chunk] : chunks_) {
+    if (chunk.home == residence_.homes[index]) continue;
+    if (chunk.home == Tier::kDevice) throw std::logic_error("A chunk's home cannot move back to the host.");
+    settle(index);
   }
 }
 
-void Chunks::begin_step() {
-  if (!plan_.sharding.gradients) return;
-  for (const Chunk* chunk : trained()) chunk->gradient.zero_();
+void Chunks::perform(const Action& action) {
+  Chunk& chunk = chunks_.at(action.target);
+  switch (action.kind) {
+    case ActionKind::kStartGather:
+      chunk.weights = device_pool_.take(chunk.spec.elements, chunk.shard.scalar_type());
+      chunk.gathering = start_filling(chunk);
+      gathered_bytes_ += chunk.spec.weight_bytes();
+      return;
+    case ActionKind::kFinishGather:
+      std::exchange(chunk.gathering, nullptr)();
+      break;
+    case ActionKind::kRelease:
+      device_pool_.give_back(chunk.weights);
+      break;
+    case ActionKind::kOpenGradient:
+      open_gradient(chunk, action.micro_batch > 0);
+      break;
+    case ActionKind::kStartReduce:
+      chunk.reduction = plan_.sharding.optimizer ? mesh_.data.reduce_scatter(chunk.whole_gradient)
+                                                 : mesh_.data.all_reduce(chunk.whole_gradient);
+      return;
+    case ActionKind::kFinishReduce:
+      std::exchange(chunk.reduction, nullptr)();
+      if (!chunk.spec.is_shared_by(plan_.stages[residence_.stage])) take_gradient_home(chunk);
+      break;
+    case ActionKind::kSumTied:
+      mesh_.ends.all_reduce(part_of(chunk.whole_gradient, chunk.owned))();
+      take_gradient_home(chunk);
+      break;
+    default:
+      throw std::logic_error("This action is not one on a chunk.");
+  }
+  bind(action.target);
 }
 
-void Chunks::open_gradient(std::size_t index) {
-  Chunk& chunk = chunks_[index];
-  if (plan_.sharding.gradients) {
-    chunk.whole_gradient = at::empty({chunk.spec.elements}, chunk.gradient.options());
-    bind(index);
-  }
+Completion Chunks::start_filling(const Chunk& chunk) const {
+  Completion gathered = [] {};
+  Completion copied = on_side_stream(mesh_.device, [&] {
+    if (!chunk.shard.is_alias_of(chunk.weights)) {
+      part_of(chunk.weights, chunk.owned).copy_(chunk.shard, /*non_blocking=*/true);
+    }
+    if (is_sharded(plan_, chunk.spec)) gathered = mesh_.data.all_gather(chunk.weights);
+  });
+  return [copied = std::move(copied), gathered = std::move(gathered)] {
+    copied();
+    gathered();
+  };
+}
+
+void Chunks::open_gradient(Chunk& chunk, bool carries_on) {
+  if (plan_.sharding.gradients) chunk.whole_gradient = device_pool_.take(chunk.spec.elements, at::kFloat);
   chunk.whole_gradient.zero_();
+  // The reduction then does the adding, so a gradient whose home is the host needs no arithmetic there.
+  if (carries_on) start_copy(part_of(chunk.whole_gradient, chunk.owned), chunk.gradient, mesh_.device)();
 }
 
-void Chunks::start_reduce(std::size_t index) {
-  Chunk& chunk = chunks_[index];
-  chunk.reduction = plan_.sharding.optimizer ? mesh_.data.reduce_scatter(chunk.whole_gradient)
-                                             : mesh_.data.all_reduce(chunk.whole_gradient);
-}
-
-void Chunks::finish_reduce(std::size_t index) {
-  Chunk& chunk = chunks_[index];
-  std::exchange(chunk.reduction, nullptr)();
-  if (!plan_.sharding.gradients) return;
-  chunk.gradient.add_(part_of(chunk.whole_gradient, chunk.owned));
-  chunk.whole_gradient.reset();
-  bind(index);
+void Chunks::take_gradient_home(Chunk& chunk) {
+  // Nothing waits for this copy until the optimizer does, or the next one queues behind it.
+  start_copy(chunk.gradient, part_of(chunk.whole_gradient, chunk.owned), mesh_.device);
+  if (plan_.sharding.gradients) device_pool_.give_back(chunk.whole_gradient);
 }
 
 void Chunks::spread_masters() {
-  std::vector<Completion> gathers;
+  std::vector<Completion> fillings;
   for (const Chunk* chunk : trained()) {
-    if (!chunk->master.is_alias_of(chunk->weights)) part_of(chunk->weights, chunk->owned).copy_(chunk->master);
-    if (plan_.sharding.optimizer) gathers.push_back(mesh_.data.all_gather(chunk->weights));
+    if (!chunk->master.is_alias_of(chunk->shard)) chunk->shard.copy_(chunk->master);
+    if (!is_gathered(plan_, chunk->home)) fillings.push_back(start_filling(*chunk));
   }
-  for (const Completion& wait : gathers) wait();
+  for (const Completion& wait : fillings) wait();
 }
 
 }  // namespace trainyard

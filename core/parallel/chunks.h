@@ -1,11 +1,13 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <vector>
 
 #include "models/block.h"
 #include "parallel/mesh.h"
-#include "plan/plan.h"
+#include "parallel/pool.h"
+#include "plan/actions.h"
 
 namespace trainyard {
 
@@ -15,39 +17,56 @@ using TensorSource = std::function<Tensor(TensorId, Range)>;
 /// The flat buffers of one ChunkSpec. A frozen chunk has weights only.
 struct Chunk {
   ChunkSpec spec;
-  Tensor weights;  ///< Whole, in the type that is computed with.
+  Range owned;    ///< The part that this rank keeps and updates.
+  Range counted;  ///< The part of that which no other rank answers for, in the norm and in a checkpoint.
+  Tier home = Tier::kDevice;
 
-  // fp32, covering `owned`: the part of the chunk that this rank updates.
-  Range owned;
-  Tensor master;    ///< A view of `weights` where those are fp32.
-  Tensor gradient;  ///< A view of `whole_gradient` unless gradients are sharded.
+  // On the device, and whole. Undefined between their uses where they are sharded.
+  Tensor weights;         ///< In the type that is computed with.
+  Tensor whole_gradient;  ///< What the backward pass adds to.
+
+  // At home, covering `owned`. All but the first are fp32.
+  Tensor shard;     ///< Of the weights. A view of them where both stay on the device.
+  Tensor master;    ///< The shard itself where that is fp32.
+  Tensor gradient;  ///< A view of `whole_gradient` where both stay on the device.
   Tensors moments;  ///< The optimizer's.
 
-  Tensor whole_gradient;  ///< What the backward pass adds to.
+  Completion gathering;
   Completion reduction;
 
-  /// Copies into `buffer`, which covers `covered` of this chunk, the parts of its tensors that lie there.
-  void fill(const Tensor& buffer, Range covered, const TensorSource& source) const;
+  /// Copies into `buffer`, which covers `owned`, the parts of this chunk's tensors that lie there.
+  void fill(const Tensor& buffer, const TensorSource& source) const;
 };
 
-/// A rank's parameters and their state, laid out as the plan says. `plan` and `mesh` must outlive it.
+/// What a rank's chunks have taken so far.
+struct ChunkUsage {
+  std::int64_t device_bytes = 0;
+  std::int64_t peak_device_bytes = 0;
+  std::int64_t peak_host_bytes = 0;
+  std::int64_t gathered_bytes = 0;
+};
+
+/// The parameters of a rank's stage and their state. `plan` and `mesh` must outlive it. Every rank must make the same
+/// calls, but for the actions, where that holds within a stage.
 class Chunks {
  public:
-  Chunks(const Plan& plan, const Mesh& mesh);
+  Chunks(const Plan& plan, const Mesh& mesh, Residence residence);
 
   [[nodiscard]] const Weights& weights() const { return weights_; }
+  [[nodiscard]] const Residence& residence() const { return residence_; }
   [[nodiscard]] std::vector<Chunk*> trained();
+  [[nodiscard]] ChunkUsage usage() const;
 
-  /// Sets the weights and the masters. The masters come from the source too, never from the rounded weights.
+  /// Reads this rank's share only. The masters come from the source, never from rounded weights.
   void load(const TensorSource& source);
 
-  // The chunk actions of plan/actions.h, and their start in each step. Every rank must make these calls.
-  void begin_step();
-  void open_gradient(std::size_t index);
-  void start_reduce(std::size_t index);
-  void finish_reduce(std::size_t index);
+  /// Between steps. A home may move to the device, and never back.
+  void move_to(Residence residence);
 
-  /// After an update, brings every rank's weights level with the masters. Every rank must call it.
+  /// Carries out an action on a chunk.
+  void perform(const Action& action);
+
+  /// After an update, brings every rank's weights level with the masters.
   void spread_masters();
 
  private:
@@ -58,16 +77,26 @@ class Chunks {
     std::vector<std::int64_t> shape;
   };
 
-  [[nodiscard]] Chunk allocate(const ChunkSpec& spec) const;
   void find_views();
   /// Points the chunk's Weights at its buffers as they are now.
   void bind(std::size_t index);
+  /// Gives the chunk what it keeps from step to step, at its home in the residence, with the values that it had.
+  void settle(std::size_t index);
+
+  /// Fills the whole weights from the ranks' shards.
+  [[nodiscard]] Completion start_filling(const Chunk& chunk) const;
+  void open_gradient(Chunk& chunk, bool carries_on);
+  void take_gradient_home(Chunk& chunk);
 
   const Plan& plan_;
   const Mesh& mesh_;
-  std::vector<Chunk> chunks_;
-  std::vector<std::vector<View>> views_;
+  Residence residence_;
+  Pool device_pool_;
+  Pool host_pool_;
+  std::map<std::size_t, Chunk> chunks_;  ///< By their index in the plan.
+  std::map<std::size_t, std::vector<View>> views_;
   Weights weights_;
+  std::int64_t gathered_bytes_ = 0;
 };
 
 /// The elements `range` of a flat tensor, as a view.

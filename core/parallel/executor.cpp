@@ -1,7 +1,9 @@
 #include "parallel/executor.h"
 
 #include <ATen/core/grad_mode.h>
+#include <ATen/ops/empty.h>
 
+#include <set>
 #include <stdexcept>
 #include <utility>
 
@@ -14,47 +16,60 @@ bool records_graph(ActionKind kind) {
 
 }  // namespace
 
-Executor::Executor(const Plan& plan, const Mesh& mesh)
+Executor::Executor(const Plan& plan, const Mesh& mesh, std::int64_t budget)
     : plan_(plan),
       mesh_(mesh),
-      chunks_(plan, mesh),
+      chunks_(plan, mesh, choose_residence(plan, mesh.stage(), budget)),
       model_(build_model(plan.model, chunks_.weights())),
       first_trained_block_(plan.model.first_trained_block()) {}
 
 Score Executor::train(std::span<const Batch> batches, double gradient_scale) {
-  chunks_.begin_step();
-  return total_score(run(training_actions(plan_, batches.size()), batches, gradient_scale));
+  return total_score(run(training_actions(plan_, chunks_.residence(), batches.size()), batches, gradient_scale));
 }
 
 Score Executor::score(std::span<const Batch> batches) {
-  return total_score(run(inference_actions(plan_, batches.size(), ActionKind::kScore), batches, 0));
+  const Actions actions = inference_actions(plan_, chunks_.residence(), batches.size(), ActionKind::kScore);
+  return total_score(run(actions, batches, 0));
 }
 
 Tensor Executor::logits(const Batch& batch) {
-  return run(inference_actions(plan_, 1, ActionKind::kLogits), {&batch, 1}, 0).front().result;
+  return run(inference_actions(plan_, chunks_.residence(), 1, ActionKind::kLogits), {&batch, 1}, 0).front().result;
 }
 
 std::vector<Executor::Pass> Executor::run(const Actions& actions, std::span<const Batch> batches,
                                           double gradient_scale) {
   std::vector<Pass> passes;
   for (const Batch& batch : batches) passes.push_back({&batch, {}, std::vector<Frame>(plan_.model.blocks.size())});
+  std::set<std::size_t> gathered;
   for (const Action& action : actions) {
-    switch (action.kind) {
-      case ActionKind::kOpenGradient:
-        chunks_.open_gradient(action.target);
-        break;
-      case ActionKind::kStartReduce:
-        chunks_.start_reduce(action.target);
-        break;
-      case ActionKind::kFinishReduce:
-        chunks_.finish_reduce(action.target);
-        break;
-      default:
-        // A rank with no samples computes nothing, but still takes part in every collective above.
-        if (!batches[action.micro_batch].empty()) compute(action, passes[action.micro_batch], gradient_scale);
+    if (is_on_chunk(action.kind)) {
+      if (action.kind == ActionKind::kStartGather && !gathered.insert(action.target).second) ++evictions_;
+      chunks_.perform(action);
+      continue;
+    }
+    // With no samples a rank computes nothing, nor do its other stages, but it still takes part in every collective.
+    if (batches[action.micro_batch].empty()) continue;
+    if (is_on_block(action.kind)) {
+      compute(action, passes[action.micro_batch], gradient_scale);
+    } else {
+      exchange(action, passes[action.micro_batch]);
     }
   }
   return passes;
+}
+
+void Executor::exchange(const Action& action, Pass& pass) const {
+  const bool with_later_stage = action.kind == ActionKind::kSendOutput || action.kind == ActionKind::kReceiveGradient;
+  const int neighbour = mesh_.pipeline.rank() + (with_later_stage ? 1 : -1);
+  if (action.kind == ActionKind::kSendOutput || action.kind == ActionKind::kSendGradient) {
+    mesh_.pipeline.send(std::exchange(pass.flow, {}).at(0).detach().contiguous(), neighbour);
+    return;
+  }
+  // Every stage has the batch, so each message's shape is known at both ends, however the lengths change.
+  std::vector<std::int64_t> shape = plan_.costs[action.target].output_shape;
+  shape.insert(shape.begin(), pass.batch->rows);
+  pass.flow = {at::empty(shape, at::TensorOptions(mesh_.device).dtype(scalar_type(plan_.precision)))};
+  mesh_.pipeline.receive(pass.flow.front(), neighbour);
 }
 
 void Executor::compute(const Action& action, Pass& pass, double gradient_scale) const {

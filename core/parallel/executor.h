@@ -9,7 +9,7 @@
 
 namespace trainyard {
 
-/// Summed over this rank's supervised tokens.
+/// Summed over this rank's supervised tokens. Zero on all stages but the last.
 struct Score {
   double loss = 0;
   double hits = 0;
@@ -19,17 +19,19 @@ struct Score {
 /// block and nothing hangs on hooks. Every rank must make the same calls with equally many batches.
 class Executor {
  public:
-  /// `plan` and `mesh` must outlive it.
-  Executor(const Plan& plan, const Mesh& mesh);
+  /// `plan` and `mesh` must outlive it. `budget` is as choose_residence() takes it, and equal within a stage.
+  Executor(const Plan& plan, const Mesh& mesh, std::int64_t budget = 0);
 
   [[nodiscard]] const Plan& plan() const { return plan_; }
   [[nodiscard]] const Mesh& mesh() const { return mesh_; }
   [[nodiscard]] Chunks& chunks() { return chunks_; }
+  /// How often a chunk was gathered again within one list.
+  [[nodiscard]] std::int64_t evictions() const { return evictions_; }
 
   /// Leaves in the chunks the gradient of `gradient_scale` times the loss, summed over all ranks.
   Score train(std::span<const Batch> batches, double gradient_scale);
   Score score(std::span<const Batch> batches);
-  /// A row for each of the batch's loss rows.
+  /// A row for each of the batch's loss rows, on the last stage. Undefined on the others.
   Tensor logits(const Batch& batch);
 
  private:
@@ -49,6 +51,7 @@ class Executor {
 
   std::vector<Pass> run(const Actions& actions, std::span<const Batch> batches, double gradient_scale);
   void compute(const Action& action, Pass& pass, double gradient_scale) const;
+  void exchange(const Action& action, Pass& pass) const;
   /// Gives the block inputs of its own, cut off from the block below.
   void enter(std::size_t block, Pass& pass) const;
   /// Hands the inputs' gradients down, and forgets the block's frame.
@@ -60,6 +63,7 @@ class Executor {
   Chunks chunks_;
   Model model_;
   std::size_t first_trained_block_;
+  std::int64_t evictions_ = 0;
 };
 
 }  // namespace trainyard

@@ -8,44 +8,80 @@
 namespace trainyard {
 namespace {
 
-Completion completion_of(const c10::intrusive_ptr<c10d::Work>& work) {
-  return [work] { work->wait(); };
-}
+using Works = std::vector<c10::intrusive_ptr<c10d::Work>>;
 
-/// Given a strided view, Gloo computes wrong numbers and overwrites the neighbours without an error.
-Tensor checked(const Tensor& tensor) {
-  TORCH_CHECK(tensor.is_contiguous(), "A collective needs a contiguous tensor.");
-  return tensor;
-}
+/// NCCL matches messages by their order alone, so nothing may rely on a tag.
+constexpr int kNoTag = 0;
+
+/// A tensor in memory that a backend can reach: Gloo works on the host's only.
+class Reachable {
+ public:
+  Reachable(const Tensor& tensor, bool on_host) : tensor_(tensor), reached_{on_host ? tensor.cpu() : tensor} {
+    // Given a strided view, Gloo computes wrong numbers and overwrites the neighbours without an error.
+    TORCH_CHECK(tensor.is_contiguous(), "A collective needs a contiguous tensor.");
+  }
+
+  [[nodiscard]] std::vector<Tensor>& list() { return reached_; }
+
+  [[nodiscard]] Completion completion(Works works) const {
+    return [works = std::move(works), tensor = tensor_, reached = reached_.front()] {
+      for (const auto& work : works) work->wait();
+      if (!reached.is_same(tensor)) tensor.copy_(reached);
+    };
+  }
+
+ private:
+  Tensor tensor_;
+  std::vector<Tensor> reached_;
+};
 
 }  // namespace
 
 Group::Group(const c10::intrusive_ptr<c10d::Backend>& backend)
     : backend_(backend.get(), [backend](c10d::Backend* /*owned by the capture*/) {}),
       rank_(backend->getRank()),
-      size_(backend->getSize()) {}
+      size_(backend->getSize()),
+      is_gloo_(backend->getBackendName() == "gloo") {}
 
-Tensor Group::own_shard(const Tensor& whole) const { return checked(whole).view({size_, -1})[rank_]; }
+Tensor Group::shard_of(const Tensor& whole, int rank) const { return whole.view({size_, -1})[rank]; }
 
 Completion Group::all_reduce(const Tensor& whole) const {
   if (!backend_) return [] {};
-  std::vector<Tensor> tensors = {checked(whole)};
-  return completion_of(backend_->allreduce(tensors));
+  Reachable tensor(whole, is_gloo_);
+  return tensor.completion({backend_->allreduce(tensor.list())});
 }
 
 Completion Group::reduce_scatter(const Tensor& whole) const {
   // Gloo's own is a copy of the whole followed by an all-reduce.
-  if (!backend_ || backend_->getBackendName() == "gloo") return all_reduce(whole);
-  Tensor input = whole;
-  Tensor shard = own_shard(whole);
-  return completion_of(backend_->_reduce_scatter_base(shard, input));
+  if (!backend_ || is_gloo_) return all_reduce(whole);
+  Reachable tensor(whole, false);
+  Tensor shard = shard_of(whole, rank_);
+  return tensor.completion({backend_->_reduce_scatter_base(shard, tensor.list().front())});
 }
 
 Completion Group::all_gather(const Tensor& whole) const {
   if (!backend_) return [] {};
-  Tensor output = whole;
-  Tensor shard = own_shard(whole);
-  return completion_of(backend_->_allgather_base(output, shard));
+  Reachable tensor(whole, is_gloo_);
+  if (!is_gloo_) {
+    Tensor shard = shard_of(whole, rank_);
+    return tensor.completion({backend_->_allgather_base(tensor.list().front(), shard)});
+  }
+  // Gloo's own gathers into a second whole, and copies that.
+  Works works;
+  for (int rank = 0; rank < size_; ++rank) {
+    std::vector<Tensor> shard = {shard_of(tensor.list().front(), rank)};
+    works.push_back(backend_->broadcast(shard, {.rootRank = rank}));
+  }
+  return tensor.completion(std::move(works));
+}
+
+void Group::send(const Tensor& tensor, int to) const {
+  backend_->send(Reachable(tensor, is_gloo_).list(), to, kNoTag)->wait();
+}
+
+void Group::receive(const Tensor& into, int from) const {
+  Reachable tensor(into, is_gloo_);
+  tensor.completion({backend_->recv(tensor.list(), from, kNoTag)})();
 }
 
 std::vector<Json> Group::exchange(const Json& value) const {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <vector>
 
@@ -9,9 +8,6 @@
 #include "device/device.h"
 
 namespace trainyard {
-
-/// Waits for a collective. Call it exactly once, and leave the tensor alone until then.
-using Completion = std::function<void()>;
 
 /// Ranks that communicate. All of them must make the same calls in the same order. The default is a group of one.
 class Group {
@@ -29,6 +25,10 @@ class Group {
   /// Fills the other ranks' shards.
   [[nodiscard]] Completion all_gather(const Tensor& whole) const;
 
+  /// Between two ranks, matched by their order. Either may wait for the other.
+  void send(const Tensor& tensor, int to) const;
+  void receive(const Tensor& into, int from) const;
+
   /// Each rank's value, by rank. For a group on the host.
   [[nodiscard]] std::vector<Json> exchange(const Json& value) const;
 
@@ -38,11 +38,12 @@ class Group {
   void shut_down() const;
 
  private:
-  [[nodiscard]] Tensor own_shard(const Tensor& whole) const;
+  [[nodiscard]] Tensor shard_of(const Tensor& whole, int rank) const;
 
   std::shared_ptr<c10d::Backend> backend_;
   int rank_ = 0;
   int size_ = 1;
+  bool is_gloo_ = false;
 };
 
 }  // namespace trainyard

@@ -5,6 +5,7 @@
 #include <stdexcept>
 #include <thread>
 #include <torch/csrc/distributed/c10d/Backend.hpp>
+#include <torch/csrc/distributed/c10d/HashStore.hpp>
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
 #include <utility>
@@ -14,10 +15,6 @@ namespace {
 
 // Long enough for a peer's slowest honest work: preparing data, or writing a large checkpoint.
 constexpr std::chrono::minutes kTimeout{60};
-
-Rendezvous rendezvous_at(const RankPlace& place) {
-  return {place.rank, place.ranks, place.local_ranks == place.ranks, kTimeout};
-}
 
 c10::intrusive_ptr<c10d::Store> open_store(const RankPlace& place) {
   c10d::TCPStoreOptions options;
@@ -54,15 +51,22 @@ std::string agree_on_attempt(c10d::Store& store, const RankPlace& place) {
 
 }  // namespace
 
+void Mesh::shut_down() const {
+  for (const Group* group : {&data, &pipeline, &ends}) group->shut_down();
+}
+
 Meeting::Meeting(RankPlace place) : place_(std::move(place)) {
-  if (place_.ranks == 1) return;
-  const auto store = open_store(place_);
+  const auto store = place_.ranks == 1 ? c10::make_intrusive<c10d::HashStore>() : open_store(place_);
   const std::string attempt = agree_on_attempt(*store, place_);
   // Backends use the same keys, so each gets a part of the store to itself.
   store_for_ = [store, attempt](const std::string& backend) -> c10::intrusive_ptr<c10d::Store> {
     return c10::make_intrusive<c10d::PrefixStore>(attempt + "/" + backend, store);
   };
-  control_ = Group(connect_gloo(store_for_("control"), rendezvous_at(place_)));
+  if (place_.ranks > 1) control_ = Group(connect_gloo(store_for_("control"), rendezvous(place_.rank, place_.ranks)));
+}
+
+Rendezvous Meeting::rendezvous(int rank, int size) const {
+  return {rank, size, place_.local_ranks == place_.ranks ? kLoopback : place_.own_address, kTimeout};
 }
 
 Mesh Meeting::form_mesh(const ParallelSettings& parallel) const {
@@ -70,8 +74,25 @@ Mesh Meeting::form_mesh(const ParallelSettings& parallel) const {
   if (parallel.device == DeviceType::kCuda) {
     card = parallel.devices.empty() ? place_.local_rank : parallel.devices.at(place_.local_rank);
   }
-  Mesh mesh{open_device(card), control_, control_};
-  if (card && place_.ranks > 1) mesh.data = Group(connect_nccl(store_for_("data"), rendezvous_at(place_), mesh.device));
+  Mesh mesh{.device = open_device(card), .control = control_};
+  const auto connect = [&](const std::string& name, int rank, int size) {
+    if (card && parallel.backend != Backend::kGloo) {
+      return Group(connect_nccl(store_for_(name), rendezvous(rank, size), mesh.device, name));
+    }
+    return size == control_.size() ? control_ : Group(connect_gloo(store_for_(name), rendezvous(rank, size)));
+  };
+
+  const int stages = static_cast<int>(parallel.pipeline);
+  const int width = place_.ranks / stages;
+  const int stage = place_.rank / width;
+  const int column = place_.rank % width;
+  // A single rank that asks for NCCL gets it, which is all of NCCL that a machine with one card can try.
+  if (width > 1 || parallel.backend == Backend::kNccl)
+    mesh.data = connect(fmt::format("data {}", stage), column, width);
+  if (stages > 1) mesh.pipeline = connect(fmt::format("pipeline {}", column), stage, stages);
+  if (stages > 1 && (stage == 0 || stage == stages - 1)) {
+    mesh.ends = connect(fmt::format("ends {}", column), stage == 0 ? 0 : 1, 2);
+  }
   return mesh;
 }
 

@@ -6,13 +6,22 @@
 
 namespace trainyard {
 
-/// This process's device and its ties to the other ranks. One process is a mesh of size one.
+/// This process's device and its ties to the other ranks. One process is a mesh of size one. A stage's ranks are
+/// adjacent, so that across machines it is the pipeline's light traffic that crosses the network first.
 struct Mesh {
   at::Device device = at::kCPU;
-  Group data;     ///< Gradients and weights: NCCL on cards, Gloo on the processor.
-  Group control;  ///< Decisions and totals, always on the host, so that a pause never waits inside NCCL.
+  Group control;  ///< All ranks: decisions and totals, always on the host, so that a pause never waits inside NCCL.
+
+  // NCCL on cards, Gloo on the processor.
+  Group data;      ///< This stage's ranks: gradients and weights.
+  Group pipeline;  ///< The ranks that take the same samples, by stage.
+  Group ends;      ///< The first and last of those, which may share a tied weight.
 
   [[nodiscard]] int rank() const { return control.rank(); }
+  [[nodiscard]] std::size_t stage() const { return pipeline.rank(); }
+
+  /// As Group::shut_down().
+  void shut_down() const;
 };
 
 /// The ranks, once all have come and before they know what they will train on. Every rank must make the same calls.
@@ -26,6 +35,8 @@ class Meeting {
   [[nodiscard]] Mesh form_mesh(const ParallelSettings& parallel) const;
 
  private:
+  [[nodiscard]] Rendezvous rendezvous(int rank, int size) const;
+
   RankPlace place_;
   std::function<c10::intrusive_ptr<c10d::Store>(const std::string&)> store_for_;
   Group control_;

@@ -1,77 +1,141 @@
 #include "plan/actions.h"
 
-#include <optional>
+#include <algorithm>
+#include <deque>
+#include <set>
+
+#include "plan/gathers.h"
 
 namespace trainyard {
 namespace {
 
-void add_forward_pass(Actions& actions, const Plan& plan, std::size_t micro_batch) {
-  const std::size_t first_trained = plan.model.first_trained_block();
-  const ActionKind kept = plan.recompute ? ActionKind::kStash : ActionKind::kForward;
-  for (std::size_t block = 0; block + 1 < plan.model.blocks.size(); ++block) {
-    actions.push_back({block < first_trained ? ActionKind::kInfer : kept, block, micro_batch});
+using enum ActionKind;
+
+/// Writes one stage's work on blocks and gradients, and its messages.
+class StageList {
+ public:
+  StageList(const Plan& plan, std::size_t stage, std::size_t micro_batches)
+      : plan_(plan),
+        stage_(plan.stages[stage]),
+        later_stages_(plan.stages.size() - stage - 1),
+        micro_batches_(micro_batches),
+        head_(plan.model.blocks.size() - 1),
+        first_trained_(plan.model.first_trained_block()) {}
+
+  /// Two neighbours that each have a message for the other always pass the forward one first. So the list needs
+  /// neither tags, buffered sends nor grouped calls.
+  Actions training() && {
+    const std::size_t ahead = std::min(later_stages_, micro_batches_);
+    receive_input(0);
+    for (std::size_t next = 0; next < ahead; ++next) {
+      forward(next);
+      receive_input(next + 1);
+    }
+    for (std::size_t oldest = 0; oldest < micro_batches_; ++oldest) {
+      if (oldest + ahead < micro_batches_) forward(oldest + ahead);
+      if (later_stages_ > 0 && stage_.end > first_trained_) add(kReceiveGradient, stage_.end - 1, oldest);
+      backward(oldest);
+      receive_input(oldest + ahead + 1);
+      if (stage_.first > first_trained_) add(kSendGradient, stage_.first - 1, oldest);
+      finish_reductions(0);
+    }
+    for (std::size_t chunk = 0; chunk < plan_.chunks.size(); ++chunk) {
+      if (plan_.chunks[chunk].trained && plan_.chunks[chunk].is_shared_by(stage_)) add(kSumTied, chunk);
+    }
+    return std::move(actions_);
   }
-}
 
-void add_block_backward(Actions& actions, const Plan& plan, std::size_t block, std::size_t micro_batch) {
-  const bool is_head = block + 1 == plan.model.blocks.size();
-  if (plan.recompute && !is_head) actions.push_back({ActionKind::kRecompute, block, micro_batch});
-  actions.push_back({is_head ? ActionKind::kLoss : ActionKind::kBackward, block, micro_batch});
-}
-
-/// The trained chunks whose first or last block is `block`.
-std::vector<std::size_t> chunks_at(const Plan& plan, std::size_t ChunkSpec::* edge, std::size_t block) {
-  std::vector<std::size_t> found;
-  for (std::size_t chunk = 0; chunk < plan.chunks.size(); ++chunk) {
-    if (plan.chunks[chunk].trained && plan.chunks[chunk].*edge == block) found.push_back(chunk);
-  }
-  return found;
-}
-
-void add_backward_pass(Actions& actions, const Plan& plan, std::size_t micro_batch, bool opens, bool reduces) {
-  // One reduction stays in flight while the blocks below compute, which hides it and bounds the memory it holds.
-  std::optional<std::size_t> in_flight;
-  const std::size_t first_trained = plan.model.first_trained_block();
-  for (std::size_t block = plan.model.blocks.size(); block-- > first_trained;) {
-    if (opens) {
-      for (const std::size_t chunk : chunks_at(plan, &ChunkSpec::last_block, block)) {
-        actions.push_back({ActionKind::kOpenGradient, chunk});
+  Actions inference(ActionKind head) && {
+    for (std::size_t micro_batch = 0; micro_batch < micro_batches_; ++micro_batch) {
+      receive_input(micro_batch);
+      for (std::size_t block = stage_.first; block < stage_.end; ++block) {
+        add(block == head_ ? head : kInfer, block, micro_batch);
       }
+      send_output(micro_batch);
     }
-    add_block_backward(actions, plan, block, micro_batch);
-    if (!reduces) continue;
-    for (const std::size_t chunk : chunks_at(plan, &ChunkSpec::first_block, block)) {
-      actions.push_back({ActionKind::kStartReduce, chunk});
-      if (in_flight) actions.push_back({ActionKind::kFinishReduce, *in_flight});
-      in_flight = chunk;
+    return std::move(actions_);
+  }
+
+ private:
+  void add(ActionKind kind, std::size_t target, std::size_t micro_batch = 0) {
+    actions_.push_back({kind, target, micro_batch});
+  }
+
+  void receive_input(std::size_t micro_batch) {
+    if (stage_.first > 0 && micro_batch < micro_batches_) add(kReceiveOutput, stage_.first - 1, micro_batch);
+  }
+
+  void send_output(std::size_t micro_batch) {
+    if (later_stages_ > 0) add(kSendOutput, stage_.end - 1, micro_batch);
+  }
+
+  void forward(std::size_t micro_batch) {
+    const ActionKind kept = plan_.recompute ? kStash : kForward;
+    for (std::size_t block = stage_.first; block < std::min(stage_.end, head_); ++block) {
+      add(block < first_trained_ ? kInfer : kept, block, micro_batch);
+    }
+    send_output(micro_batch);
+  }
+
+  void backward(std::size_t micro_batch) {
+    // A sharded gradient is whole for one backward pass only; an unsharded one accumulates through the step.
+    const bool sharded = plan_.sharding.gradients;
+    const bool reduces = sharded || micro_batch + 1 == micro_batches_;
+    for (std::size_t block = stage_.end; block-- > std::max(stage_.first, first_trained_);) {
+      for (const std::size_t chunk : plan_.block_chunks[block]) {
+        if (plan_.chunks[chunk].trained && open_.insert(chunk).second) add(kOpenGradient, chunk, micro_batch);
+      }
+      if (plan_.recompute && block != head_) add(kRecompute, block, micro_batch);
+      add(block == head_ ? kLoss : kBackward, block, micro_batch);
+      if (reduces) reduce_chunks_done_at(block);
     }
   }
-  if (in_flight) actions.push_back({ActionKind::kFinishReduce, *in_flight});
-}
+
+  void reduce_chunks_done_at(std::size_t block) {
+    for (const std::size_t chunk : plan_.block_chunks[block]) {
+      const ChunkSpec& spec = plan_.chunks[chunk];
+      if (!spec.trained || (spec.first_block != block && stage_.holds(spec.first_block))) continue;
+      add(kStartReduce, chunk);
+      open_.erase(chunk);
+      reducing_.push_back(chunk);
+      // One reduction stays in flight while the blocks below compute, which hides it and bounds the memory it holds.
+      if (plan_.sharding.gradients) finish_reductions(1);
+    }
+  }
+
+  void finish_reductions(std::size_t all_but) {
+    for (; reducing_.size() > all_but; reducing_.pop_front()) add(kFinishReduce, reducing_.front());
+  }
+
+  const Plan& plan_;
+  Stage stage_;
+  std::size_t later_stages_;
+  std::size_t micro_batches_;
+  std::size_t head_;
+  std::size_t first_trained_;
+  Actions actions_;
+  std::set<std::size_t> open_;
+  std::deque<std::size_t> reducing_;
+};
 
 }  // namespace
 
-Actions training_actions(const Plan& plan, std::size_t micro_batches) {
-  Actions actions;
-  for (std::size_t micro_batch = 0; micro_batch < micro_batches; ++micro_batch) {
-    // A sharded gradient is whole for one backward pass only; an unsharded one accumulates through the step.
-    const bool opens = plan.sharding.gradients || micro_batch == 0;
-    const bool reduces = plan.sharding.gradients || micro_batch + 1 == micro_batches;
-    add_forward_pass(actions, plan, micro_batch);
-    add_backward_pass(actions, plan, micro_batch, opens, reduces);
-  }
-  return actions;
+Actions training_actions(const Plan& plan, const Residence& residence, std::size_t micro_batches) {
+  return with_gathers(StageList(plan, residence.stage, micro_batches).training(), plan, residence);
 }
 
-Actions inference_actions(const Plan& plan, std::size_t micro_batches, ActionKind head) {
-  Actions actions;
-  const std::size_t blocks = plan.model.blocks.size();
-  for (std::size_t micro_batch = 0; micro_batch < micro_batches; ++micro_batch) {
-    for (std::size_t block = 0; block < blocks; ++block) {
-      actions.push_back({block + 1 == blocks ? head : ActionKind::kInfer, block, micro_batch});
-    }
-  }
-  return actions;
+Actions inference_actions(const Plan& plan, const Residence& residence, std::size_t micro_batches, ActionKind head) {
+  return with_gathers(StageList(plan, residence.stage, micro_batches).inference(head), plan, residence);
+}
+
+void InFlight::follow(const Action& action, const Plan& plan) {
+  if (!is_on_chunk(action.kind)) return;
+  const ChunkSpec& chunk = plan.chunks[action.target];
+  if (action.kind == kStartGather) weights += chunk.weight_bytes();
+  if (action.kind == kRelease) weights -= chunk.weight_bytes();
+  if (!plan.sharding.gradients) return;
+  if (action.kind == kOpenGradient) gradients += chunk.gradient_bytes();
+  if (action.kind == kFinishReduce) gradients -= chunk.gradient_bytes();
 }
 
 }  // namespace trainyard

@@ -14,19 +14,19 @@ BaseWeights::BaseWeights(const std::string& source, const ModelSpec& spec, const
       files_(SafetensorsReader::open_model(folder_)),
       stored_(spec.tensors.size()) {
   for (TensorId tensor = 0; tensor < spec.tensors.size(); ++tensor) {
-    if (!spec.tensors[tensor].adapter) stored_[tensor] = match(spec, tensor);
+    const TensorSpec& wanted = spec.tensors[tensor];
+    if (wanted.adapter) continue;
+    stored_[tensor] = match(wanted);
+    if (!wanted.tied_name.empty()) check_tie(stored_[tensor], wanted.tied_name);
   }
-  if (spec.decoder.tied) check_tie(spec);
 }
 
-StoredTensor BaseWeights::match(const ModelSpec& spec, TensorId tensor) const {
-  const TensorSpec& wanted = spec.tensors[tensor];
-  const std::string body = spec.decoder.names.body + ".";
+StoredTensor BaseWeights::match(const TensorSpec& wanted) const {
   const StoredTensor* found = files_.find(wanted.name);
-  if (found == nullptr && wanted.name.starts_with(body)) found = files_.find(wanted.name.substr(body.size()));
   // Of two tied tensors, a file may keep either.
-  if (found == nullptr && tensor == spec.head) found = files_.find(spec.decoder.names.head + ".weight");
-
+  for (const std::string& name : {wanted.bare_name, wanted.tied_name}) {
+    if (found == nullptr && !name.empty()) found = files_.find(name);
+  }
   if (found == nullptr) throw FileError(folder_, fmt::format("The weights lack the tensor {}.", wanted.name));
   if (found->shape != wanted.shape) {
     throw FileError(folder_, fmt::format("The tensor {} has the shape [{}], but config.json implies [{}].", found->name,
@@ -46,9 +46,8 @@ std::vector<std::byte> BaseWeights::first_bytes(const StoredTensor& tensor) cons
   return bytes;
 }
 
-void BaseWeights::check_tie(const ModelSpec& spec) const {
-  const StoredTensor& tokens = stored_[spec.tokens];
-  const StoredTensor* head = files_.find(spec.decoder.names.head + ".weight");
+void BaseWeights::check_tie(const StoredTensor& tokens, const std::string& head_name) const {
+  const StoredTensor* head = files_.find(head_name);
   if (head != nullptr && head->dtype == tokens.dtype && first_bytes(*head) != first_bytes(tokens)) {
     throw FileError(folder_ / "config.json",
                     fmt::format("The head is declared tied, but {} differs from {}. Set tie_word_embeddings to false.",

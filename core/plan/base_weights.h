@@ -24,9 +24,9 @@ class BaseWeights {
   [[nodiscard]] std::string fingerprint() const;
 
  private:
-  [[nodiscard]] StoredTensor match(const ModelSpec& spec, TensorId tensor) const;
+  [[nodiscard]] StoredTensor match(const TensorSpec& wanted) const;
   [[nodiscard]] std::vector<std::byte> first_bytes(const StoredTensor& tensor) const;
-  void check_tie(const ModelSpec& spec) const;
+  void check_tie(const StoredTensor& tokens, const std::string& head_name) const;
 
   fs::path folder_;
   SafetensorsReader files_;

@@ -3,7 +3,8 @@
 namespace trainyard {
 
 std::vector<BlockCost> block_costs(const ModelSpec& model, Precision precision, DeviceType device) {
-  return decoder_costs(model, precision, device);
+  const auto costs = std::holds_alternative<DecoderSpec>(model.net) ? decoder_costs : conv_net_costs;
+  return costs(model, precision, device);
 }
 
 }  // namespace trainyard

@@ -1,6 +1,6 @@
 #include "plan/chunk_layout.h"
 
-#include <array>
+#include <limits>
 #include <map>
 #include <optional>
 #include <utility>
@@ -20,6 +20,8 @@ struct GroupUse {
   std::int64_t elements = 0;
   std::size_t first_block = 0;
   std::size_t last_block = 0;
+
+  [[nodiscard]] bool is_tied() const { return first_block != last_block; }
 };
 
 std::vector<GroupUse> groups_by_first_use(const ModelSpec& model) {
@@ -39,53 +41,44 @@ std::vector<GroupUse> groups_by_first_use(const ModelSpec& model) {
   return uses;
 }
 
-ChunkSpec place_groups(const ModelSpec& model, std::vector<GroupUse> groups, Precision precision, std::int64_t ranks) {
-  const TensorSpec& any = model.tensors[groups.front().tensors.front()];
+ChunkSpec place_groups(const ModelSpec& model, std::vector<const GroupUse*> groups, Precision precision,
+                       std::int64_t ranks) {
+  const TensorSpec& any = model.tensors[groups.front()->tensors.front()];
   ChunkSpec chunk{.trained = any.trained,
                   .precision = any.adapter ? Precision::kFp32 : precision,
-                  .first_block = groups.front().first_block,
-                  .last_block = groups.back().last_block};
-  const auto decays = [&](const GroupUse& group) { return model.tensors[group.tensors.front()].decays(); };
+                  .first_block = groups.front()->first_block,
+                  .last_block = groups.back()->last_block};
+  const auto decays = [&](const GroupUse* group) { return model.tensors[group->tensors.front()].decays(); };
   std::ranges::sort(groups, {},
-                    [&](const GroupUse& group) { return std::pair(!decays(group), group.tensors.front()); });
-  for (const GroupUse& group : groups) {
+                    [&](const GroupUse* group) { return std::pair(!decays(group), group->tensors.front()); });
+  for (const GroupUse* group : groups) {
     std::int64_t offset = chunk.elements;
-    for (const TensorId tensor : group.tensors) {
+    for (const TensorId tensor : group->tensors) {
       chunk.contents.push_back({tensor, {offset, offset + model.tensors[tensor].elements()}});
       offset = chunk.contents.back().range.end;
     }
-    chunk.elements += group.elements;
+    chunk.elements += group->elements;
     if (decays(group)) chunk.decayed_elements = chunk.elements;
   }
   chunk.elements = round_up(chunk.elements, kAlignment * ranks);
   return chunk;
 }
 
-}  // namespace
+struct Draft {
+  std::vector<const GroupUse*> groups;
+  std::int64_t elements = 0;
+};
 
-Sharding Sharding::for_stage(std::int64_t zero, std::int64_t ranks) {
-  constexpr std::array kStages = {
-      Sharding{.optimizer = false, .gradients = false},
-      Sharding{.optimizer = true, .gradients = false},
-      Sharding{.optimizer = true, .gradients = true},
-  };
-  Sharding sharding = kStages.at(ranks == 1 ? 0 : zero);
-  sharding.ranks = ranks;
-  return sharding;
-}
-
-std::vector<ChunkSpec> lay_out_chunks(const ModelSpec& model, Precision precision, std::int64_t chunk_elements,
-                                      std::int64_t ranks) {
-  struct Draft {
-    std::vector<GroupUse> groups;
-    std::int64_t elements = 0;
-  };
+std::vector<Draft> draft_chunks(const ModelSpec& model, const std::vector<GroupUse>& groups,
+                                const std::vector<Stage>& stages, std::int64_t chunk_elements) {
   std::vector<Draft> drafts;
   // For each kind of tensor (trained, adapter), the draft that is being filled.
   std::map<std::pair<bool, bool>, std::optional<std::size_t>> filling;
-  for (const GroupUse& group : groups_by_first_use(model)) {
-    if (group.first_block != group.last_block) {
-      drafts.push_back({{group}});
+  auto stage = stages.begin();
+  for (const GroupUse& group : groups) {
+    for (; !stage->holds(group.first_block); ++stage) filling.clear();
+    if (group.is_tied() || group.elements > chunk_elements) {
+      drafts.push_back({{&group}, group.elements});
       continue;
     }
     const TensorSpec& tensor = model.tensors[group.tensors.front()];
@@ -94,14 +87,51 @@ std::vector<ChunkSpec> lay_out_chunks(const ModelSpec& model, Precision precisio
       open = drafts.size();
       drafts.emplace_back();
     }
-    drafts[*open].groups.push_back(group);
+    drafts[*open].groups.push_back(&group);
     drafts[*open].elements += group.elements;
   }
+  return drafts;
+}
 
+}  // namespace
+
+Sharding Sharding::for_stage(std::int64_t zero, std::int64_t ranks, Placement placement) {
+  if (ranks == 1 && placement == Placement::kDevice) return {};
+  return {.ranks = ranks, .optimizer = zero >= 1, .gradients = zero >= 2, .weights = zero >= 3};
+}
+
+std::vector<ChunkSpec> lay_out_chunks(const ModelSpec& model, const std::vector<Stage>& stages, Precision precision,
+                                      std::int64_t chunk_elements, std::int64_t ranks) {
+  const std::vector<GroupUse> groups = groups_by_first_use(model);
   std::vector<ChunkSpec> chunks;
-  chunks.reserve(drafts.size());
-  for (Draft& draft : drafts) chunks.push_back(place_groups(model, std::move(draft.groups), precision, ranks));
+  for (const Draft& draft : draft_chunks(model, groups, stages, chunk_elements)) {
+    chunks.push_back(place_groups(model, draft.groups, precision, ranks));
+  }
   return chunks;
+}
+
+std::int64_t search_chunk_size(const ModelSpec& model, const std::vector<Stage>& stages) {
+  // Enough chunks that the few in flight are a small part of the model, and large enough to send at full speed.
+  constexpr std::int64_t kFewestChunks = 32;
+  constexpr std::int64_t kSmallest = std::int64_t{1} << 16;
+  constexpr std::int64_t kLargeEnough = std::int64_t{1} << 24;
+  constexpr std::int64_t kCandidates = 64;
+
+  const std::vector<GroupUse> groups = groups_by_first_use(model);
+  std::int64_t total = 0;
+  for (const GroupUse& group : groups) total += group.elements;
+  const std::int64_t floor = std::clamp(total / kFewestChunks, kSmallest, kLargeEnough);
+
+  std::pair best(std::numeric_limits<std::int64_t>::max(), floor);
+  for (std::int64_t candidate = 0; candidate <= kCandidates; ++candidate) {
+    const std::int64_t size = round_up(floor + floor * candidate / kCandidates, kAlignment);
+    std::int64_t waste = 0;
+    for (const Draft& draft : draft_chunks(model, groups, stages, size)) {
+      waste += std::max<std::int64_t>(0, size - draft.elements);
+    }
+    best = std::min(best, {waste, size});
+  }
+  return best.second;
 }
 
 }  // namespace trainyard

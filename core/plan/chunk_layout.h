@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "plan/model_spec.h"
+#include "plan/stages.h"
 
 namespace trainyard {
 
@@ -23,14 +24,15 @@ struct Range {
   bool operator==(const Range&) const = default;
 };
 
-/// What a ZeRO stage divides among the ranks. Whatever is not divided, each rank holds whole.
+/// What a ZeRO stage divides among the data-parallel ranks. Whatever is not divided, each rank holds whole.
 struct Sharding {
   std::int64_t ranks = 1;
   bool optimizer = false;  ///< Masters and moments.
   bool gradients = false;
+  bool weights = false;
 
-  /// One rank has nothing to divide, whatever the stage.
-  static Sharding for_stage(std::int64_t zero, std::int64_t ranks);
+  /// One rank has nothing to divide, so there the stage matters only as what may leave the device.
+  static Sharding for_stage(std::int64_t zero, std::int64_t ranks, Placement placement);
 };
 
 struct ChunkSlot {
@@ -48,6 +50,12 @@ struct ChunkSpec {
   std::size_t first_block = 0;
   std::size_t last_block = 0;
 
+  /// A tied weight's chunk is on the stages of both its blocks. Any other lies within one stage.
+  [[nodiscard]] bool is_on(Stage stage) const { return stage.holds(first_block) || stage.holds(last_block); }
+  [[nodiscard]] bool is_shared_by(Stage stage) const { return stage.holds(first_block) != stage.holds(last_block); }
+  [[nodiscard]] std::int64_t weight_bytes() const { return elements * element_bytes(precision); }
+  [[nodiscard]] std::int64_t gradient_bytes() const { return elements * element_bytes(Precision::kFp32); }
+
   /// The rank's equal share.
   [[nodiscard]] Range shard(std::int64_t rank, std::int64_t ranks) const {
     return {elements / ranks * rank, elements / ranks * (rank + 1)};
@@ -56,7 +64,11 @@ struct ChunkSpec {
 
 /// Fills chunks of up to `chunk_elements` in block order. A larger group, or a tied tensor, gets a chunk to itself.
 /// Adapters are kept in fp32.
-std::vector<ChunkSpec> lay_out_chunks(const ModelSpec& model, Precision precision, std::int64_t chunk_elements,
-                                      std::int64_t ranks);
+std::vector<ChunkSpec> lay_out_chunks(const ModelSpec& model, const std::vector<Stage>& stages, Precision precision,
+                                      std::int64_t chunk_elements, std::int64_t ranks);
+
+/// The size, between a floor that suits the model and twice that, at which its chunks leave the least room unused.
+/// That room is never allocated, but chunks that fill one size can take over each other's memory.
+std::int64_t search_chunk_size(const ModelSpec& model, const std::vector<Stage>& stages);
 
 }  // namespace trainyard

@@ -5,10 +5,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <set>
 
 #include "base/error.h"
 #include "base/system.h"
+#include "plan/residence.h"
 
 namespace trainyard {
 namespace {
@@ -44,11 +44,17 @@ void find_cards(Hardware& hardware) {
   }
 }
 
+std::int64_t most_ranks_on_a_card(const ParallelSettings& parallel) {
+  std::int64_t most = 1;
+  for (const std::int64_t card : parallel.devices) most = std::max(most, std::ranges::count(parallel.devices, card));
+  return most;
+}
+
 /// The cards that the recipe may use, in the order that ranks take them.
 std::vector<Card> chosen_cards(const ParallelSettings& parallel, const Hardware& hardware) {
   if (parallel.devices.empty()) return hardware.cards;
-  if (std::set(parallel.devices.begin(), parallel.devices.end()).size() != parallel.devices.size()) {
-    throw SettingError("parallel.devices", "A card is listed twice, but ranks cannot share one.");
+  if (parallel.backend != Backend::kGloo && most_ranks_on_a_card(parallel) > 1) {
+    throw SettingError("parallel.devices", "A card is listed twice. Ranks can share one with parallel.backend=gloo.");
   }
   std::vector<Card> cards;
   for (const std::int64_t number : parallel.devices) {
@@ -80,9 +86,28 @@ void resolve_for_cards(Recipe& recipe, const Hardware& hardware) {
   }
   const bool has_bf16 = std::ranges::all_of(cards, &Card::has_bf16);
   if (recipe.train.precision == Precision::kBf16 && !has_bf16) {
-    throw SettingError("train.precision", "bf16 needs Ampere or later cards. Use fp32.");
+    throw SettingError("train.precision", "bf16 needs Ampere or later cards. Use fp16 or fp32.");
   }
   if (recipe.train.precision == Precision::kAuto && has_bf16) recipe.train.precision = Precision::kBf16;
+}
+
+void resolve_layout(ParallelSettings& parallel) {
+  if (!parallel.ranks) parallel.ranks = parallel.pipeline;
+  if (*parallel.ranks % parallel.pipeline != 0) {
+    throw SettingError("parallel.pipeline",
+                       fmt::format("Each of the {0} stages needs equally many ranks, but there are {1} in all. Make "
+                                   "parallel.ranks a multiple of {0}.",
+                                   parallel.pipeline, *parallel.ranks));
+  }
+  if (parallel.pipeline == 1) {
+    if (!parallel.zero) parallel.zero = has_budget(parallel.placement) ? 3 : 2;
+  } else if (!parallel.zero) {
+    parallel.zero = 1;
+  } else if (*parallel.zero > 1) {
+    throw SettingError("parallel.zero",
+                       "A pipeline needs ZeRO 0 or 1. The higher stages would reduce every gradient "
+                       "after each of its many micro-batches. Use 1.");
+  }
 }
 
 }  // namespace
@@ -99,14 +124,21 @@ void resolve_for_hardware(Recipe& recipe, const Hardware& hardware) {
     parallel.device = hardware.cards.empty() && parallel.devices.empty() ? DeviceType::kCpu : DeviceType::kCuda;
   }
   if (parallel.device == DeviceType::kCuda) resolve_for_cards(recipe, hardware);
-  if (!parallel.ranks) parallel.ranks = 1;
-  if (!parallel.zero) parallel.zero = 2;
+  if (parallel.device == DeviceType::kCpu && parallel.backend == Backend::kNccl) {
+    throw SettingError("parallel.backend", "NCCL works between cards only. On the processor, use auto.");
+  }
+  resolve_layout(parallel);
   if (recipe.train.precision == Precision::kAuto) recipe.train.precision = Precision::kFp32;
 }
 
+std::int64_t host_bytes_per_rank(const Recipe& recipe, const Hardware& hardware) {
+  return hardware.host_bytes / ranks_on_this_machine(recipe);
+}
+
 std::int64_t bytes_per_rank(const Recipe& recipe, const Hardware& hardware) {
-  if (recipe.parallel.device == DeviceType::kCpu) return hardware.host_bytes / ranks_on_this_machine(recipe);
-  return std::ranges::min(chosen_cards(recipe.parallel, hardware), {}, &Card::bytes).bytes;
+  if (recipe.parallel.device == DeviceType::kCpu) return host_bytes_per_rank(recipe, hardware);
+  return std::ranges::min(chosen_cards(recipe.parallel, hardware), {}, &Card::bytes).bytes /
+         most_ranks_on_a_card(recipe.parallel);
 }
 
 }  // namespace trainyard

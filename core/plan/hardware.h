@@ -26,7 +26,8 @@ struct Hardware {
 /// that this hardware cannot honour.
 void resolve_for_hardware(Recipe& recipe, const Hardware& hardware);
 
-/// The memory that each rank of a resolved recipe can count on.
+/// The memory that each rank of a resolved recipe can count on: on its device, and on the host.
 std::int64_t bytes_per_rank(const Recipe& recipe, const Hardware& hardware);
+std::int64_t host_bytes_per_rank(const Recipe& recipe, const Hardware& hardware);
 
 }  // namespace trainyard

@@ -6,69 +6,37 @@
 
 #include "base/error.h"
 #include "base/wording.h"
-#include "data/order.h"
 #include "plan/base_weights.h"
+#include "plan/fit.h"
 #include "plan/hardware.h"
+#include "plan/job_data.h"
 
 namespace trainyard {
 namespace {
 
-void check_samples(Job& job, const Dataset& samples, const std::string& key) {
-  const Decoder& decoder = job.model.spec.decoder;
-  if (samples.largest_token() >= decoder.vocabulary) {
-    throw SettingError(key, fmt::format("The data holds the token id {}, but the model knows only {} tokens. Use the "
-                                        "model's own tokenizer.",
-                                        samples.largest_token(), decoder.vocabulary));
-  }
-  if (samples.longest() > decoder.max_positions) {
-    const std::string problem = fmt::format("{} has a sample of {} tokens, but the model has {} positions.", key,
-                                            samples.longest(), decoder.max_positions);
-    // Rotary positions go on past the trained ones; learned positions end.
-    if (decoder.rotary_frequencies.empty()) {
-      throw SettingError("data.max_length", fmt::format("{} Use {} or less.", problem, decoder.max_positions));
-    }
-    job.notices.push_back(problem);
-  }
-  for (std::string& notice : samples.notices()) job.notices.push_back(std::move(notice));
-}
-
-void check_prompts(const Job& job) {
-  for (const std::string& prompt : job.recipe.generate.prompts) {
-    const auto problem =
-        prompt_problem(encode_question(job.model.text, job.recipe.task, prompt), job.model.spec.decoder);
-    if (problem) throw SettingError("generate.prompts", *problem);
-  }
-}
-
-std::int64_t count_steps(const Job& job) {
-  const std::int64_t steps = SampleOrder(job.train.size(), job.recipe).last_step();
+void require_steps(const Job& job, std::int64_t steps) {
   if (steps == 0) {
     throw SettingError("data.drop_last",
                        fmt::format("The {} samples do not fill one batch of {}, so there would be no step. Turn it "
                                    "off, or lower train.batch_size.",
                                    job.train.size(), job.recipe.train.batch_size));
   }
-  return steps;
 }
 
-void add_notices(Job& job, std::int64_t capacity) {
+void add_notices(Job& job) {
   const Recipe& recipe = job.recipe;
-  if (recipe.task == Task::kSft && recipe.model.chat_template == "auto" && !job.model.text.has_chat_template()) {
-    job.notices.emplace_back(
-        "The model has no chat template, so prompts and replies are joined as they are. model.template chooses one.");
-  }
-  if (job.plan.model.decoder.attention_dropout > 0) {
-    job.notices.emplace_back("The model's dropout inside attention is off, so that every layout gives one gradient.");
-  }
-  if (recipe.schedule.warmup_steps >= job.plan.steps) {
+  if (recipe.schedule.type != ScheduleType::kPiecewise && recipe.schedule.warmup_steps >= job.plan.steps) {
     job.notices.push_back(
         fmt::format("The warm-up of {} steps outlasts the run of {}, so the rate never reaches optimizer.lr.",
                     recipe.schedule.warmup_steps, job.plan.steps));
   }
-  if (job.plan.memory.total() > capacity) {
-    job.notices.push_back(fmt::format("Each rank needs about {} but has {}. LoRA or train.recompute need less.",
-                                      describe_bytes(job.plan.memory.total()), describe_bytes(capacity)));
-  }
+}
+
+/// The job's model, with the LoRA of a recipe that advice has changed.
+ModelSpec model_for(const Recipe& changed, const Job& job) {
+  if (changed.model.lora.has_value() == job.recipe.model.lora.has_value()) return job.model.spec;
+  if (!job.model.reads_text()) throw SettingError("model.lora", "LoRA adapts text models only.");
+  return describe_tensors(job.model.spec.decoder(), changed.model.lora);
 }
 
 }  // namespace
@@ -101,19 +69,19 @@ Job prepare_job(Recipe recipe, ModelSource model, const ProgressSink& progress) 
   const Hardware hardware = Hardware::detect();
   resolve_for_hardware(recipe, hardware);
   Job job{.recipe = recipe, .model = std::move(model)};
+  load_job_data(job, progress);
 
-  job.train = Dataset::load(recipe, Split::kTrain, job.model.text, progress);
-  check_samples(job, job.train, "data.train");
-  if (!recipe.data.validation.empty()) {
-    job.validation = Dataset::load(recipe, Split::kValidation, job.model.text, progress);
-    check_samples(job, *job.validation, "data.validation");
-  }
-  check_prompts(job);
-
-  const Workload workload{count_steps(job), job.train.longest(), bytes_per_rank(recipe, hardware)};
-  job.plan = make_plan(recipe, job.model.spec, workload);
-  add_notices(job, workload.bytes_per_rank);
+  const Workload workload = Workload::of(job.train, recipe, bytes_per_rank(recipe, hardware));
+  require_steps(job, workload.steps);
+  const Planner planner = [&](const Recipe& changed) { return make_plan(changed, model_for(changed, job), workload); };
+  job.plan = planner(recipe);
+  job.misfit = explain_misfit(recipe, job.plan, hardware, planner);
+  add_notices(job);
   return job;
+}
+
+void require_fit(const Job& job) {
+  if (job.misfit) throw InputError(*job.misfit);
 }
 
 }  // namespace trainyard

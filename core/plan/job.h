@@ -19,11 +19,15 @@ struct Job {
   Dataset train;
   std::optional<Dataset> validation;
   Plan plan;
-  std::vector<std::string> notices;  ///< Things the user should know that do not stop the run.
+  std::optional<std::string> misfit;  ///< Why the plan needs more memory than there is, and what would fit.
+  std::vector<std::string> notices;   ///< Things the user should know that do not stop the run.
 };
 
-/// Throws InputError for anything but the weights that would keep the recipe from running.
+/// Throws InputError for anything but the weights and memory that would keep the recipe from running.
 Job prepare_job(Recipe recipe, ModelSource model, const ProgressSink& progress);
+
+/// Throws the misfit, if there is one.
+void require_fit(const Job& job);
 
 /// Downloads the weights if need be, checks their names and shapes, and points `model` at their folder.
 void fetch_weights(ModelSource& model, const ProgressSink& progress);

@@ -1,7 +1,10 @@
 #include "plan/model_source.h"
 
+#include <fmt/format.h>
+
 #include <optional>
 
+#include "base/error.h"
 #include "base/files.h"
 #include "hub/model_folder.h"
 #include "plan/families/families.h"
@@ -12,37 +15,89 @@ namespace {
 constexpr std::string_view kPresetPrefix = "preset:";
 constexpr const char* kConfigFile = "config.json";
 constexpr const char* kGenerationFile = "generation_config.json";
+constexpr const char* kPreprocessorFile = "preprocessor_config.json";
 constexpr const char* kOriginFile = "origin.json";
 
-Decoder read_configs(ModelSource& source, const fs::path& folder) {
-  source.config = read_json(folder / kConfigFile);
-  if (const fs::path file = folder / kGenerationFile; fs::exists(file)) {
+/// Where a model is described: in a folder, or with none by its preset.
+struct Description {
+  ModelSettings settings;
+  std::optional<fs::path> folder;
+  ProgressSink progress;
+};
+
+Json preprocessor_config(const ImageFormat& images) {
+  return {{"do_convert_grayscale", true},
+          {"do_resize", true},
+          {"size", {{"height", images.side}, {"width", images.side}}},
+          {"do_rescale", true},
+          {"rescale_factor", 1.0 / 255},
+          {"do_normalize", true},
+          {"image_mean", Json::array({ImageFormat::kMean})},
+          {"image_std", Json::array({ImageFormat::kStd})}};
+}
+
+void save_format(const ModelSource& source, const TextFormat& text, const fs::path& folder) {
+  replace_file(folder / kGenerationFile, json_document(source.generation_config));
+  text.save(folder);
+}
+
+void save_format(const ModelSource& /*source*/, const ImageFormat& images, const fs::path& folder) {
+  replace_file(folder / kPreprocessorFile, json_document(preprocessor_config(images)));
+}
+
+TextFormat load_text(const Description& from) {
+  const ModelSettings& settings = from.settings;
+  if (settings.tokenizer == "auto") return TextFormat::load(from.folder, settings.chat_template);
+  return TextFormat::load(
+      find_model_folder("model.tokenizer", settings.tokenizer, ModelFiles::kDescription, from.progress),
+      settings.chat_template);
+}
+
+void complete(ModelSource& source, Decoder decoder, const Description& from) {
+  source.format = load_text(from);
+  if (!from.folder) {
+    // A preset is as wide as its tokenizer needs.
+    const TextFormat& text = source.text();
+    source.config["vocab_size"] = text.vocabulary_size();
+    source.config["bos_token_id"] = text.begin_token().value_or(text.end_token());
+    source.config["eos_token_id"] = text.end_token();
+    decoder = read_decoder(ModelConfig(source.name, source.config));
+  } else if (const fs::path file = *from.folder / kGenerationFile; fs::exists(file)) {
     source.generation_config = ModelConfig(file, read_json(file)).values();
   }
-  return read_decoder(ModelConfig(folder / kConfigFile, source.config));
-}
-
-/// A preset is as wide as its tokenizer needs.
-Decoder read_preset(ModelSource& source) {
-  source.config["vocab_size"] = source.text.vocabulary_size();
-  source.config["bos_token_id"] = source.text.begin_token().value_or(source.text.end_token());
-  source.config["eos_token_id"] = source.text.end_token();
-  return read_decoder(ModelConfig(source.name, source.config));
-}
-
-TextFormat load_text(const ModelSettings& settings, std::optional<fs::path> folder, const ProgressSink& progress) {
-  if (settings.tokenizer != "auto") {
-    folder = find_model_folder("model.tokenizer", settings.tokenizer, ModelFiles::kDescription, progress);
-  }
-  return TextFormat::load(folder, settings.chat_template);
-}
-
-ModelSpec describe(Decoder decoder, const ModelSettings& settings) {
-  if (settings.dropout) {
-    decoder.embedding_dropout = decoder.residual_dropout = *settings.dropout;
+  if (from.settings.dropout) {
+    decoder.embedding_dropout = decoder.residual_dropout = *from.settings.dropout;
     decoder.attention_dropout = 0;
   }
-  return describe_tensors(decoder, settings.lora);
+  source.spec = describe_tensors(decoder, from.settings.lora);
+}
+
+void complete(ModelSource& source, const ConvNet& net, const Description& from) {
+  if (from.settings.lora) {
+    throw SettingError("model.lora", fmt::format("LoRA does not adapt the convolutions of {}. Leave model.lora out to "
+                                                 "train every weight.",
+                                                 source.name));
+  }
+  if (from.settings.dropout.value_or(0) > 0) {
+    throw SettingError("model.dropout", fmt::format("{} has no dropout. Leave this setting out.", source.name));
+  }
+  if (from.folder && fs::exists(*from.folder / kPreprocessorFile)) {
+    const ModelConfig found(*from.folder / kPreprocessorFile, read_json(*from.folder / kPreprocessorFile));
+    const Json supported = preprocessor_config(net.images);
+    for (const auto& [field, value] : supported.items()) found.require(field, value);
+  }
+  source.format = net.images;
+  source.spec = describe_tensors(net);
+}
+
+ModelSource read_source(const Description& from) {
+  ModelSource source{.name = from.settings.source, .weights = from.settings.source};
+  const fs::path origin = from.folder ? *from.folder / kConfigFile : fs::path(source.name);
+  source.config = from.folder ? read_json(origin) : preset_config(source.name.substr(kPresetPrefix.size()));
+  // The config comes first, so that an unsupported model is refused as that and not for the tokenizer it brings.
+  std::visit([&](const auto& architecture) { complete(source, architecture, from); },
+             read_architecture(ModelConfig(origin, source.config)));
+  return source;
 }
 
 }  // namespace
@@ -50,24 +105,20 @@ ModelSpec describe(Decoder decoder, const ModelSettings& settings) {
 bool is_preset(const std::string& source) { return source.starts_with(kPresetPrefix); }
 
 ModelSource ModelSource::open(const ModelSettings& settings, const ProgressSink& progress) {
-  ModelSource source{.name = settings.source, .weights = settings.source};
-  if (is_preset(source.name)) {
-    source.config = preset_config(source.name.substr(kPresetPrefix.size()));
-    source.text = load_text(settings, std::nullopt, progress);
-    source.spec = describe(read_preset(source), settings);
-    return source;
-  }
-  const fs::path folder = find_model_folder("model.source", source.name, ModelFiles::kDescription, progress);
-  // Before the tokenizer, so that an unsupported model is refused as that and not for the tokenizer it brings.
-  source.spec = describe(read_configs(source, folder), settings);
-  source.text = load_text(settings, folder, progress);
-  return source;
+  if (is_preset(settings.source)) return read_source({settings, std::nullopt, progress});
+  return read_source(
+      {settings, find_model_folder("model.source", settings.source, ModelFiles::kDescription, progress), progress});
+}
+
+void ModelSource::set_classes(const std::vector<std::string>& classes) {
+  Json& names = config["id2label"] = Json::object();
+  for (const std::string& each : classes) names[std::to_string(names.size())] = each;
+  complete(*this, std::get<ConvNet>(read_architecture(ModelConfig(name, config))), {});
 }
 
 void ModelSource::save(const fs::path& folder) const {
   replace_file(folder / kConfigFile, json_document(config));
-  replace_file(folder / kGenerationFile, json_document(generation_config));
-  text.save(folder);
+  std::visit([&](const auto& kind) { save_format(*this, kind, folder); }, format);
 }
 
 void ModelSource::keep(const fs::path& folder) const {
@@ -78,9 +129,10 @@ void ModelSource::keep(const fs::path& folder) const {
 }
 
 ModelSource ModelSource::open_kept(const ModelSettings& settings, const fs::path& folder) {
-  ModelSource source{.name = settings.source, .weights = settings.source};
-  source.spec = describe(read_configs(source, folder), settings);
-  source.text = TextFormat::load(folder, "auto");
+  Description kept{settings, folder};
+  // The copy holds the tokenizer and the template that these chose.
+  kept.settings.tokenizer = kept.settings.chat_template = "auto";
+  ModelSource source = read_source(kept);
   // For a hub model this is the snapshot of one revision, which stays in the cache when the name moves on.
   const ModelConfig origin(folder / kOriginFile, read_json(folder / kOriginFile));
   if (const std::string weights = origin.text("weights", "");

@@ -2,12 +2,13 @@
 
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "base/json.h"
 #include "base/progress.h"
+#include "data/dataset.h"
 #include "plan/model_spec.h"
 #include "recipe/recipe.h"
-#include "text/text_format.h"
 
 namespace trainyard {
 
@@ -18,12 +19,19 @@ struct ModelSource {
   Json config;
   Json generation_config = Json::object();
   ModelSpec spec;
-  TextFormat text;
+  InputFormat format;
+
+  [[nodiscard]] bool reads_text() const { return std::holds_alternative<TextFormat>(format); }
+  /// Only for a model that does.
+  [[nodiscard]] const TextFormat& text() const { return std::get<TextFormat>(format); }
 
   /// Throws InputError for a model that is missing or not supported.
   static ModelSource open(const ModelSettings& settings, const ProgressSink& progress);
 
-  /// Writes the configs, the tokenizer and the template as a Hugging Face folder has them.
+  /// Gives an image model, whose preset comes with none, one output for each of these classes.
+  void set_classes(const std::vector<std::string>& classes);
+
+  /// Writes the configs and the format (a tokenizer and template, or the pixels' scaling) as Hugging Face has them.
   void save(const std::filesystem::path& folder) const;
 
   /// Replaces `folder` with a copy for open_kept(), which outlasts any change to the original and any newer revision.

@@ -3,8 +3,10 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
+#include "plan/conv_net.h"
 #include "plan/decoder.h"
 #include "recipe/recipe.h"
 
@@ -28,6 +30,8 @@ struct TensorSpec {
   Init init;
   bool trained = true;
   bool adapter = false;
+  std::string bare_name;  ///< What a file saved without the head calls it, if that differs.
+  std::string tied_name;  ///< The name of its second use, if it is tied.
 
   [[nodiscard]] std::int64_t elements() const;
   /// Weight decay skips biases and norms.
@@ -66,21 +70,53 @@ struct LayerSpec {
   LinearSpec mlp_out;
 };
 
-/// The tensors that one block uses. A tied one appears in several blocks.
-using BlockTensors = std::vector<TensorGroup>;
-
-struct ModelSpec {
+/// Its blocks are the embedding, each layer, and the head.
+struct DecoderSpec {
   Decoder decoder;
-  std::optional<LoraSettings> lora;
-  std::vector<TensorSpec> tensors;
-  std::vector<BlockTensors> blocks;  ///< The embedding, each layer, the head.
-
   TensorId tokens = 0;
   std::optional<TensorId> positions;
   std::vector<LayerSpec> layers;
   NormSpec final_norm;
   TensorId head = 0;  ///< Equal to `tokens` where they are tied.
+};
 
+/// A ConvLayer on an input of known size, less the work that cannot change its result: outputs that the pool drops, and
+/// taps of the kernel that only ever meet padding. On small pictures that is most of it.
+struct ConvSpec {
+  TensorId weight = 0;
+  TensorId bias = 0;
+  std::int64_t input_side = 0;
+  std::int64_t input_channels = 0;
+  std::int64_t channels = 0;
+  std::int64_t stride = 1;
+  std::int64_t padding = 0;
+  std::int64_t first_tap = 0;
+  std::int64_t taps = 0;
+  std::int64_t side = 0;  ///< Of the outputs that the pool reads.
+  std::int64_t pool = 1;
+
+  [[nodiscard]] std::int64_t pooled_side() const { return side / pool; }
+};
+
+/// Its blocks are each convolution, and the head. They hand on [pictures, side, side, channels].
+struct ConvNetSpec {
+  std::vector<ConvSpec> layers;
+  TensorId head = 0;
+  TensorId head_bias = 0;
+};
+
+/// The tensors that one block uses. A tied one appears in several blocks.
+using BlockTensors = std::vector<TensorGroup>;
+
+/// Layouts, chunks and checkpoints need only the tensors and the blocks, which every kind of model has.
+struct ModelSpec {
+  std::vector<TensorSpec> tensors;
+  std::vector<BlockTensors> blocks;  ///< The last is the head.
+  std::optional<LoraSettings> lora;
+  std::variant<DecoderSpec, ConvNetSpec> net;  ///< What the blocks do with the tensors.
+
+  /// Only for a model that is one.
+  [[nodiscard]] const Decoder& decoder() const { return std::get<DecoderSpec>(net).decoder; }
   [[nodiscard]] double lora_scale() const { return lora->alpha / static_cast<double>(lora->rank); }
   [[nodiscard]] std::vector<AdapterSpec> adapters() const;
   /// No backward pass runs below this block.
@@ -89,5 +125,6 @@ struct ModelSpec {
 
 /// Throws SettingError if a LoRA target names no module.
 ModelSpec describe_tensors(const Decoder& decoder, const std::optional<LoraSettings>& lora);
+ModelSpec describe_tensors(const ConvNet& net);
 
 }  // namespace trainyard

@@ -1,116 +1,138 @@
 #include "plan/plan.h"
 
-#include <algorithm>
+#include <fmt/format.h>
 
-#include "plan/actions.h"
+#include <algorithm>
+#include <limits>
+
+#include "base/error.h"
+#include "base/wording.h"
+#include "plan/memory.h"
+#include "plan/residence.h"
 
 namespace trainyard {
 namespace {
 
-constexpr std::int64_t kFloatBytes = 4;
-constexpr std::int64_t kDefaultChunkElements = std::int64_t{1} << 24;
-
 // Matrix products gain nothing from micro-batches larger than these, while activations keep growing.
-constexpr std::int64_t kMostTokensOnCpu = 1024;
-constexpr std::int64_t kMostTokensOnCard = 16384;
+constexpr std::int64_t kMostRowsOnCpu = 1024;
+constexpr std::int64_t kMostRowsOnCard = 16384;
 
-std::int64_t element_bytes(Precision precision) { return precision == Precision::kFp32 ? kFloatBytes : 2; }
+/// A fifth is left for the allocator's waste and the libraries' own memory.
+std::int64_t comfortable_bytes(const Plan& plan) { return plan.device_bytes / 5 * 4; }
 
-/// The most bytes of whole gradients that the step's actions hold at once.
-std::int64_t open_gradient_bytes(const Plan& plan) {
-  std::int64_t open = 0;
-  std::int64_t peak = 0;
-  for (const Action& action : training_actions(plan, 1)) {
-    if (action.kind == ActionKind::kOpenGradient) open += plan.chunks[action.target].elements;
-    if (action.kind == ActionKind::kFinishReduce) open -= plan.chunks[action.target].elements;
-    peak = std::max(peak, open);
+void lay_out(Plan& plan, const ParallelSettings& parallel) {
+  plan.costs = block_costs(plan.model, plan.precision, plan.device);
+  plan.stages = cut_into_stages(plan.costs, parallel);
+  const std::int64_t size = parallel.chunk_size ? *parallel.chunk_size : search_chunk_size(plan.model, plan.stages);
+  plan.chunks = lay_out_chunks(plan.model, plan.stages, plan.precision, size, plan.sharding.ranks);
+
+  std::vector<std::size_t> chunk_of(plan.model.tensors.size());
+  for (std::size_t chunk = 0; chunk < plan.chunks.size(); ++chunk) {
+    for (const ChunkSlot& slot : plan.chunks[chunk].contents) chunk_of[slot.tensor] = chunk;
   }
-  return peak * kFloatBytes;
+  for (const BlockTensors& block : plan.model.blocks) {
+    std::vector<std::size_t>& used = plan.block_chunks.emplace_back();
+    for (const TensorGroup& group : block) {
+      if (std::ranges::count(used, chunk_of[group.front()]) == 0) used.push_back(chunk_of[group.front()]);
+    }
+  }
 }
 
-MemoryEstimate estimate_states(const Plan& plan, OptimizerType optimizer) {
-  const Sharding& sharding = plan.sharding;
-  MemoryEstimate memory;
-  for (const ChunkSpec& chunk : plan.chunks) {
-    memory.weights += chunk.elements * element_bytes(chunk.precision);
-    if (!chunk.trained) continue;
-    const std::int64_t masters = chunk.precision == Precision::kFp32 ? 0 : 1;
-    const std::int64_t whole = chunk.elements * kFloatBytes;
-    memory.gradients += whole / (sharding.gradients ? sharding.ranks : 1);
-    memory.optimizer +=
-        (masters + std::ssize(moment_names(optimizer))) * whole / (sharding.optimizer ? sharding.ranks : 1);
+/// With placement keeping as little on the device as it can.
+bool has_room_for(const Plan& plan, std::int64_t rows) {
+  const std::vector<Load> loads(plan.stages.size() + 1, {rows, rows});
+  for (std::size_t stage = 0; stage < plan.stages.size(); ++stage) {
+    const MemoryEstimate peak = estimate_memory(plan, choose_residence(plan, stage, 0), loads).peak;
+    if (peak.total() > comfortable_bytes(plan)) return false;
   }
-  if (sharding.gradients) memory.buffers = open_gradient_bytes(plan);
-  return memory;
+  return true;
 }
 
-/// The mask elements that one layer keeps for each token.
-std::int64_t dropout_mask_width(const ModelSpec& model) {
-  std::int64_t adapted_inputs = 0;
-  if (model.lora && model.lora->dropout > 0) {
-    for (const AdapterSpec& adapter : model.adapters()) adapted_inputs += model.tensors[adapter.a].shape.back();
-  }
-  return adapted_inputs / model.decoder.layers + (model.decoder.residual_dropout > 0 ? 2 * model.decoder.width : 0);
+std::int64_t automatic_rows(const Plan& plan, const Recipe& recipe, const Workload& workload) {
+  std::int64_t rows = plan.device == DeviceType::kCuda ? kMostRowsOnCard : kMostRowsOnCpu;
+  while (rows > workload.longest_sample() && !has_room_for(plan, rows)) rows = rows * 3 / 4;
+  rows = std::max(rows, workload.longest_sample());
+  if (plan.stages.size() == 1) return rows;
+
+  // Stages wait while the pipeline fills and drains, which takes the less of a step the more micro-batches it has.
+  constexpr std::int64_t kMicroBatchesPerStage = 2;
+  const std::int64_t parts = kMicroBatchesPerStage * std::ssize(plan.stages) * plan.sharding.ranks;
+  return std::min(rows, (recipe.train.batch_size * workload.mean_sample() + parts - 1) / parts);
 }
 
-/// What the layers keep for their backward pass, and one layer's gradients on top.
-std::int64_t activation_bytes_per_token(const Plan& plan) {
-  const Decoder& d = plan.model.decoder;
-  const std::int64_t attention = 2 * (d.heads + d.kv_heads) * d.head_width;
-  const std::int64_t mlp = (d.activation == Activation::kSwiglu ? 3 : 2) * d.mlp_width;
-  const std::int64_t layer = 4 * d.width + attention + mlp + dropout_mask_width(plan.model);
-  const std::int64_t kept = plan.recompute ? d.layers * d.width + layer : d.layers * layer;
-  return (kept + layer) * element_bytes(plan.precision);
-}
-
-void size_micro_batches(Plan& plan, const Recipe& recipe, const Workload& workload) {
-  const std::int64_t per_token = activation_bytes_per_token(plan);
-  const std::int64_t ranks = plan.sharding.ranks;
-  plan.packing = {.ranks = ranks, .samples = recipe.train.micro_batch_size.value_or(0)};
-  std::int64_t tokens = plan.packing.samples * workload.longest_sample;
-  if (!recipe.train.micro_batch_size) {
-    // A fifth is left for the allocator's waste and the libraries' own memory.
-    const std::int64_t spare = workload.bytes_per_rank / 5 * 4 - plan.memory.total();
-    const std::int64_t most = recipe.parallel.device == DeviceType::kCuda ? kMostTokensOnCard : kMostTokensOnCpu;
-    tokens = plan.packing.tokens = std::max(workload.longest_sample, std::min(spare / per_token, most));
+void plan_memory(Plan& plan, const ParallelSettings& parallel, const std::vector<Load>& loads) {
+  for (std::size_t stage = 0; stage < plan.stages.size(); ++stage) {
+    const MemoryForecast lean = estimate_memory(plan, choose_residence(plan, stage, 0), loads);
+    StageMemory& memory = plan.memory.emplace_back(
+        StageMemory{.least_budget = least_budget(plan, stage), .working_bytes = lean.working_bytes});
+    memory.budget = budget_beside(memory.working_bytes, plan, stage, parallel);
+    memory.peak = estimate_memory(plan, choose_residence(plan, stage, memory.budget), loads).peak;
   }
-  const std::int64_t samples_per_rank = (recipe.train.batch_size + ranks - 1) / ranks;
-  tokens = std::min(tokens, samples_per_rank * workload.longest_sample);
-  plan.memory.activations = tokens * per_token;
-  plan.memory.buffers += std::min(kLogitsChunkElements, tokens * plan.model.decoder.vocabulary) * kFloatBytes;
+  if (has_budget(plan.placement) && parallel.device_budget && *parallel.device_budget < plan.least_budget()) {
+    throw SettingError(
+        "parallel.device_budget",
+        fmt::format("A step needs {} of chunks on the device at once. Use {} or more, or {}.",
+                    describe_bytes(plan.least_budget()), plan.least_budget(),
+                    plan.sharding.weights ? "a smaller parallel.chunk_size" : "let ZeRO 3 move the weights too"));
+  }
 }
 
 }  // namespace
 
-std::vector<std::string> moment_names(OptimizerType type) {
-  if (type == OptimizerType::kSgd) return {};
-  return {"exp_avg", "exp_avg_sq"};
+MemoryEstimate Plan::peak() const {
+  return std::ranges::max(memory, {}, [](const StageMemory& stage) { return stage.peak.total(); }).peak;
+}
+
+std::int64_t Plan::host_bytes() const {
+  return std::ranges::max(memory, {}, [](const StageMemory& stage) { return stage.peak.host; }).peak.host;
+}
+
+std::int64_t Plan::least_budget() const {
+  return std::ranges::max(memory, {}, &StageMemory::least_budget).least_budget;
+}
+
+std::vector<std::string> moment_names(const OptimizerSettings& optimizer) {
+  if (optimizer.type != OptimizerType::kSgd) return {"exp_avg", "exp_avg_sq"};
+  if (optimizer.momentum > 0) return {"momentum_buffer"};
+  return {};
 }
 
 Plan make_plan(const Recipe& recipe, const ModelSpec& model, const Workload& workload) {
+  const ParallelSettings& parallel = recipe.parallel;
   Plan plan{.model = model,
             .precision = recipe.train.precision,
-            .sharding = Sharding::for_stage(*recipe.parallel.zero, *recipe.parallel.ranks),
+            .device = parallel.device,
+            .sharding = Sharding::for_stage(*parallel.zero, *parallel.ranks / parallel.pipeline, parallel.placement),
+            .placement = parallel.placement,
+            .moments = std::ssize(moment_names(recipe.optimizer)),
             .recompute = recipe.train.recompute,
-            .steps = workload.steps};
-  plan.chunks = lay_out_chunks(model, plan.precision, recipe.parallel.chunk_size.value_or(kDefaultChunkElements),
-                               plan.sharding.ranks);
+            .steps = workload.steps,
+            .device_bytes = workload.device_bytes};
+  lay_out(plan, parallel);
   for (const TensorSpec& tensor : model.tensors) {
     plan.parameters += tensor.elements();
     if (tensor.trained) plan.trainable_parameters += tensor.elements();
   }
-  plan.checkpoint_bytes =
-      plan.trainable_parameters * kFloatBytes * (1 + std::ssize(moment_names(recipe.optimizer.type)));
-  plan.memory = estimate_states(plan, recipe.optimizer.type);
-  size_micro_batches(plan, recipe, workload);
+  plan.checkpoint_bytes = plan.trainable_parameters * element_bytes(Precision::kFp32) * (1 + plan.moments);
+
+  plan.packing = {.ranks = plan.sharding.ranks, .samples = recipe.train.micro_batch_size.value_or(0)};
+  if (!recipe.train.micro_batch_size) plan.packing.tokens = automatic_rows(plan, recipe, workload);
+  plan_memory(plan, parallel, workload.heaviest_loads(plan.packing, plan.stages.size()));
   return plan;
 }
 
 Plan make_inference_plan(ModelSpec model, Precision precision) {
   for (TensorSpec& tensor : model.tensors) tensor.trained = false;
   Plan plan{.model = std::move(model), .precision = precision};
-  plan.chunks = lay_out_chunks(plan.model, precision, kDefaultChunkElements, 1);
+  lay_out(plan, {});
   return plan;
+}
+
+std::int64_t budget_beside(std::int64_t working_bytes, const Plan& plan, std::size_t stage,
+                           const ParallelSettings& parallel) {
+  if (plan.placement == Placement::kConst && parallel.device_budget) return *parallel.device_budget;
+  const std::int64_t ceiling = parallel.device_budget.value_or(std::numeric_limits<std::int64_t>::max());
+  return std::max(plan.memory[stage].least_budget, std::min(comfortable_bytes(plan) - working_bytes, ceiling));
 }
 
 }  // namespace trainyard

@@ -1,12 +1,16 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "data/packing.h"
+#include "plan/block_costs.h"
 #include "plan/chunk_layout.h"
 #include "plan/model_spec.h"
+#include "plan/stages.h"
+#include "plan/workload.h"
 #include "recipe/recipe.h"
 
 namespace trainyard {
@@ -14,23 +18,39 @@ namespace trainyard {
 /// The fused loss computes logits for as many tokens at a time as fit in this many elements.
 constexpr std::int64_t kLogitsChunkElements = std::int64_t{1} << 25;
 
-/// One rank's memory at its peak, by part.
+/// One rank's tensors at the moment when those on its device are at their peak, by part.
 struct MemoryEstimate {
   std::int64_t weights = 0;
   std::int64_t gradients = 0;
   std::int64_t optimizer = 0;
   std::int64_t activations = 0;
-  std::int64_t buffers = 0;
+  std::int64_t buffers = 0;  ///< Chunks in flight, logits, and copies made for a product.
+  std::int64_t host = 0;     ///< What placement keeps off the device. Not part of the total.
 
-  [[nodiscard]] std::int64_t total() const { return weights + gradients + optimizer + activations + buffers; }
+  [[nodiscard]] std::int64_t states() const { return weights + gradients + optimizer; }
+  [[nodiscard]] std::int64_t total() const { return states() + activations + buffers; }
+};
+
+/// What the ranks of one stage need.
+struct StageMemory {
+  std::int64_t least_budget = 0;   ///< The fewest bytes of chunks on the device that a step can do with.
+  std::int64_t budget = 0;         ///< Under placement auto, a forecast of what the first step will find.
+  std::int64_t working_bytes = 0;  ///< The peak of all that is not a chunk.
+  MemoryEstimate peak;
 };
 
 /// How a recipe is laid out. The engine executes this and `trainyard check` reports it, so the two cannot disagree.
 struct Plan {
   ModelSpec model;
   Precision precision = Precision::kFp32;
+  DeviceType device = DeviceType::kCpu;
+  std::vector<BlockCost> costs;
+  std::vector<Stage> stages;
   Sharding sharding;
+  Placement placement = Placement::kDevice;
   std::vector<ChunkSpec> chunks;
+  std::vector<std::vector<std::size_t>> block_chunks;  ///< The chunks that each block uses.
+  std::int64_t moments = 0;                            ///< For each trained element.
   bool recompute = false;
   PackingLimits packing;
 
@@ -38,23 +58,26 @@ struct Plan {
   std::int64_t parameters = 0;
   std::int64_t trainable_parameters = 0;
   std::int64_t checkpoint_bytes = 0;
-  MemoryEstimate memory;
-};
+  std::int64_t device_bytes = 0;    ///< What a rank's device holds.
+  std::vector<StageMemory> memory;  ///< By stage.
 
-/// What a plan needs to know of the data and the machine.
-struct Workload {
-  std::int64_t steps = 0;
-  std::int64_t longest_sample = 0;
-  std::int64_t bytes_per_rank = 0;
+  /// Of the stage that needs the most.
+  [[nodiscard]] MemoryEstimate peak() const;
+  [[nodiscard]] std::int64_t host_bytes() const;
+  [[nodiscard]] std::int64_t least_budget() const;
 };
 
 /// The fp32 values that an optimizer keeps for each trained element, as PyTorch names them.
-std::vector<std::string> moment_names(OptimizerType type);
+std::vector<std::string> moment_names(const OptimizerSettings& optimizer);
 
-/// `recipe` is resolved (plan/hardware.h).
+/// `recipe` is resolved (plan/hardware.h). Throws SettingError for stages or a budget that do not suit the model.
 Plan make_plan(const Recipe& recipe, const ModelSpec& model, const Workload& workload);
 
 /// For one process that only computes with the model: every tensor is frozen.
 Plan make_inference_plan(ModelSpec model, Precision precision);
+
+/// The bytes that chunks may take on a stage's device, beside `working_bytes` of other tensors.
+std::int64_t budget_beside(std::int64_t working_bytes, const Plan& plan, std::size_t stage,
+                           const ParallelSettings& parallel);
 
 }  // namespace trainyard

@@ -148,13 +148,7 @@ Json checked_item(const Setting& setting, const Json& item, const fs::path& base
 
 Json checked_list(const Setting& setting, const Json& raw, const fs::path& base) {
   std::vector<Json> list;
-  for (const Json& item : items_of(setting, raw)) {
-    const Json value = checked_item(setting, item, base);
-    if (setting.type == kIntegerList && std::ranges::find(list, value) != list.end()) {
-      throw SettingError(setting.key, fmt::format("The list has {} twice.", scalar_text(value)));
-    }
-    list.push_back(value);
-  }
+  for (const Json& item : items_of(setting, raw)) list.push_back(checked_item(setting, item, base));
   if (setting.length != 0 && list.size() != setting.length) refuse(setting, raw);
   return list;
 }

@@ -49,23 +49,27 @@ RunStatus written_status(const fs::path& run) {
   }
 }
 
-void write_rank_failure(const fs::path& run, const RankFailure& failure) {
-  const Json json = {{"rank", failure.rank}, {"time", failure.time}, {"message", failure.message}};
-  replace_file(run / run_files::kFailures / fmt::format("{}.json", failure.pid), json_document(json),
+void write_rank_failure(const fs::path& run, int rank, const std::string& message) {
+  // Machines' clocks differ, but only one rank can make a folder.
+  const bool is_first = fs::create_directory(run / run_files::kFailures / "claimed");
+  const Json json = {{"rank", rank}, {"message", message}, {"is_first", is_first}};
+  replace_file(run / run_files::kFailures / fmt::format("rank_{}.json", rank), json_document(json),
                Durability::kCached);
 }
 
-std::vector<RankFailure> read_rank_failures(const fs::path& run, const std::vector<std::int64_t>& pids) {
+std::vector<RankFailure> read_rank_failures(const fs::path& run) {
   std::vector<RankFailure> failures;
-  for (const std::int64_t pid : pids) {
+  std::error_code missing;
+  for (const auto& entry : fs::directory_iterator(run / run_files::kFailures, missing)) {
+    if (entry.path().extension() != ".json") continue;
     try {
-      const Json json = read_json(run / run_files::kFailures / fmt::format("{}.json", pid));
-      failures.push_back({json.value("rank", 0), pid, json.value("time", 0.0), json.value("message", "")});
+      const Json json = read_json(entry.path());
+      failures.push_back({json.value("rank", 0), json.value("message", ""), json.value("is_first", false)});
     } catch (const InputError&) {
       continue;
     }
   }
-  std::ranges::sort(failures, {}, &RankFailure::time);
+  std::ranges::sort(failures, {}, [](const RankFailure& one) { return std::pair(!one.is_first, one.rank); });
   return failures;
 }
 

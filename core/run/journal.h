@@ -37,14 +37,14 @@ RunStatus written_status(const std::filesystem::path& run);
 
 struct RankFailure {
   int rank = 0;
-  std::int64_t pid = 0;
-  double time = 0;
   std::string message;
+  bool is_first = false;  ///< No other rank of this start had failed, on any machine.
 };
 
-void write_rank_failure(const std::filesystem::path& run, const RankFailure& failure);
+/// Any rank may call it.
+void write_rank_failure(const std::filesystem::path& run, int rank, const std::string& message);
 
-/// What those processes reported, the earliest first.
-std::vector<RankFailure> read_rank_failures(const std::filesystem::path& run, const std::vector<std::int64_t>& pids);
+/// What the ranks of the latest start reported, beginning with the first to fail.
+std::vector<RankFailure> read_rank_failures(const std::filesystem::path& run);
 
 }  // namespace trainyard

@@ -110,7 +110,7 @@ void check_inputs(Job& job, const Checkpoint& checkpoint, bool allow_changes, co
   }
   if (job.train.fingerprint() != checkpoint.data_fingerprint) {
     report("data.train",
-           fmt::format("The training data ({}), or how it becomes tokens,", get_setting(job.recipe, "data.train")));
+           fmt::format("The training data ({}), or how it becomes samples,", get_setting(job.recipe, "data.train")));
   }
 }
 
@@ -182,9 +182,11 @@ Origin find_origin(const ResumeRequest& request) {
 
 }  // namespace
 
-PreparedRun prepare_new_run(const Recipe& recipe, const ProgressSink& progress) {
+PreparedRun prepare_new_run(Recipe recipe, const Spread& spread, const ProgressSink& progress) {
   require_free_output(recipe.output);
+  apply_spread(recipe, spread);
   Job job = prepare_job(recipe, ModelSource::open(recipe.model, progress), progress);
+  require_fit(job);
   check_disk(job, job.plan.steps);
   fetch_weights(job.model, progress);
   engine_program();
@@ -193,19 +195,21 @@ PreparedRun prepare_new_run(const Recipe& recipe, const ProgressSink& progress) 
   return finish_launch(job, std::move(lock), starting_status(job, {}));
 }
 
-PreparedRun prepare_resume(const ResumeRequest& request, const ProgressSink& progress) {
+PreparedRun prepare_resume(const ResumeRequest& request, const Spread& spread, const ProgressSink& progress) {
   const Origin origin = find_origin(request);
   const fs::path& parent = origin.recipe.output;
   Recipe recipe = overridden(origin.recipe, request.overrides);
   if (origin.checkpoint) require_same_model(origin.recipe, recipe);
   if (origin.branch) require_free_output(*origin.branch);
   recipe.output = origin.branch.value_or(parent);
+  apply_spread(recipe, spread);
 
   // Until a checkpoint depends on it, the model may still change.
   Job job = prepare_job(recipe,
                         origin.checkpoint ? ModelSource::open_kept(recipe.model, parent / run_files::kModel)
                                           : ModelSource::open(recipe.model, progress),
                         progress);
+  require_fit(job);
   if (!origin.checkpoint) fetch_weights(job.model, progress);
   job.notices.insert(job.notices.end(), origin.notices.begin(), origin.notices.end());
   if (origin.checkpoint) check_inputs(job, *origin.checkpoint, request.allow_changed_inputs, progress);

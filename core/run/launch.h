@@ -10,13 +10,14 @@
 #include "recipe/recipe.h"
 #include "run/records.h"
 #include "run/run_lock.h"
+#include "run/spread.h"
 
 // From a recipe or an earlier run to a folder that is ready for its ranks. Every check comes before the first change,
 // so an InputError leaves the disk as it was.
 
 namespace trainyard {
 
-/// A run that is `starting` and has no rank yet. supervisor.h takes it from here.
+/// A run that is `starting` and has no rank yet.
 struct PreparedRun {
   Recipe recipe;  ///< Resolved. `output` is the run folder.
   RunLock lock;
@@ -24,7 +25,7 @@ struct PreparedRun {
   std::vector<std::string> notices;
 };
 
-PreparedRun prepare_new_run(const Recipe& recipe, const ProgressSink& progress);
+PreparedRun prepare_new_run(Recipe recipe, const Spread& spread, const ProgressSink& progress);
 
 struct ResumeRequest {
   std::filesystem::path run;
@@ -41,7 +42,7 @@ class NothingLeft : public InputError {
 };
 
 /// Goes on in place from the latest checkpoint. From an earlier one, or `into` another folder, it makes a branch.
-PreparedRun prepare_resume(const ResumeRequest& request, const ProgressSink& progress);
+PreparedRun prepare_resume(const ResumeRequest& request, const Spread& spread, const ProgressSink& progress);
 
 /// The request that takes the run at recipe.output on under `recipe`, whose `auto` values accept what the run has.
 ResumeRequest resume_request_for(const Recipe& recipe);

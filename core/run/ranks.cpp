@@ -1,10 +1,8 @@
 #include "run/ranks.h"
 
-#include <arpa/inet.h>
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -18,7 +16,6 @@
 #include "base/files.h"
 #include "base/system.h"
 #include "run/run_folder.h"
-#include "run/run_lock.h"
 
 namespace trainyard {
 namespace {
@@ -38,26 +35,13 @@ class Descriptor {
   Descriptor& operator=(const Descriptor&) = delete;
   ~Descriptor() { ::close(number_); }
 
-  [[nodiscard]] int number() const { return number_; }
-
  private:
   int number_;
 };
 
-/// The socket stays open from here until rank 0 serves on it, so no other run can take the port in between.
-int listen_on_loopback(const Descriptor& socket) {
-  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  socklen_t size = sizeof address;
-  auto* generic = reinterpret_cast<sockaddr*>(&address);
-  checked(::bind(socket.number(), generic, size), "Cannot bind a port for the ranks");
-  checked(::listen(socket.number(), SOMAXCONN), "Cannot listen for the ranks");
-  checked(::getsockname(socket.number(), generic, &size), "Cannot find the ranks' port");
-  return ntohs(address.sin_port);
-}
-
 using Environment = std::map<std::string, std::string>;
 
-Environment shared_environment(int count, int port) {
+Environment shared_environment(const Seats& seats) {
   Environment variables;
   for (char** entry = environ; *entry != nullptr; std::advance(entry, 1)) {
     const std::string text = *entry;
@@ -68,11 +52,13 @@ Environment shared_environment(int count, int port) {
     }
   }
   variables.erase(kStoreVariable);
-  variables["WORLD_SIZE"] = variables["LOCAL_WORLD_SIZE"] = std::to_string(count);
-  variables["MASTER_ADDR"] = "127.0.0.1";
-  variables["MASTER_PORT"] = std::to_string(port);
+  variables.erase(RunLock::kVariable);
+  variables["WORLD_SIZE"] = std::to_string(seats.total);
+  variables["LOCAL_WORLD_SIZE"] = std::to_string(seats.count);
+  variables["MASTER_ADDR"] = seats.store.address;
+  variables["MASTER_PORT"] = std::to_string(seats.store.port);
 
-  const std::string share = std::to_string(std::max(usable_cores() / count, 1));
+  const std::string share = std::to_string(std::max(usable_cores() / seats.count, 1));
   const std::string threads = environment("OMP_NUM_THREADS").value_or(environment("MKL_NUM_THREADS").value_or(share));
   variables["OMP_NUM_THREADS"] = threads;
   variables["MKL_NUM_THREADS"] = environment("MKL_NUM_THREADS").value_or(threads);
@@ -132,44 +118,56 @@ fs::path engine_program() {
   return program;
 }
 
-void Ranks::start(const fs::path& run, int count, int lock_descriptor, const std::function<void()>& on_made) {
-  const Descriptor store(checked(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "Cannot open a socket"));
-  Child common{.arguments = {engine_program().string(), "resume", run.string()},
-               .variables = shared_environment(count, listen_on_loopback(store)),
-               .inherited = {lock_descriptor}};
-  common.variables[RunLock::kVariable] = std::to_string(lock_descriptor);
+Seats Seats::open(int count, int total, const std::string& address) {
+  Socket socket = Socket::listen({address, 0});
+  Endpoint store = socket.own_end();
+  return {.count = count, .total = total, .store = std::move(store), .store_socket = std::move(socket)};
+}
+
+void Ranks::start(const std::vector<std::string>& arguments, const fs::path& run, Seats seats, const RunLock* lock,
+                  const std::function<void()>& on_made) {
+  Child common{.arguments = arguments, .variables = shared_environment(seats)};
+  common.arguments.insert(common.arguments.begin(), engine_program().string());
+  if (lock != nullptr) {
+    common.variables[RunLock::kVariable] = std::to_string(lock->descriptor());
+    common.inherited.push_back(lock->descriptor());
+  }
   checked(::pipe2(common.gate.data(), O_CLOEXEC), "Cannot open a pipe");
   const Descriptor gate_out(common.gate[0]);
   const Descriptor gate_in(common.gate[1]);
 
-  for (int rank = 0; rank < count; ++rank) {
+  first_ = seats.first;
+  for (int local_rank = 0; local_rank < seats.count; ++local_rank) {
     Child child = common;
-    child.log = rank_log(run, rank);
-    child.variables["RANK"] = child.variables["LOCAL_RANK"] = std::to_string(rank);
-    if (rank == 0) {
-      child.variables[kStoreVariable] = std::to_string(store.number());
-      child.inherited.push_back(store.number());
+    child.log = rank_log(run, first_ + local_rank);
+    child.variables["RANK"] = std::to_string(first_ + local_rank);
+    child.variables["LOCAL_RANK"] = std::to_string(local_rank);
+    if (local_rank == 0 && seats.store_socket) {
+      child.variables[kStoreVariable] = std::to_string(seats.store_socket->descriptor());
+      child.inherited.push_back(seats.store_socket->descriptor());
     }
     pids_.push_back(spawn(std::move(child)));
-    running_.push_back(rank);
+    running_.push_back(local_rank);
   }
-  on_made();
+  seats.store_socket.reset();
+  if (on_made) on_made();
 }
 
 const std::vector<RankExit>& Ranks::exits() {
-  std::erase_if(running_, [this](int rank) {
+  std::erase_if(running_, [this](int index) {
     int status = 0;
-    if (::waitpid(static_cast<pid_t>(pids_.at(rank)), &status, WNOHANG) == 0) return false;
-    exits_.push_back({rank, WIFEXITED(status) ? WEXITSTATUS(status) : 0, WIFSIGNALED(status) ? WTERMSIG(status) : 0});
+    if (::waitpid(static_cast<pid_t>(pids_.at(index)), &status, WNOHANG) == 0) return false;
+    exits_.push_back(
+        {first_ + index, WIFEXITED(status) ? WEXITSTATUS(status) : 0, WIFSIGNALED(status) ? WTERMSIG(status) : 0});
     return true;
   });
   return exits_;
 }
 
 void Ranks::kill() {
-  for (const int rank : running_) ::kill(static_cast<pid_t>(pids_[rank]), SIGKILL);
-  for (const int rank : running_) {
-    while (::waitpid(static_cast<pid_t>(pids_[rank]), nullptr, 0) < 0 && errno == EINTR) {
+  for (const int index : running_) ::kill(static_cast<pid_t>(pids_[index]), SIGKILL);
+  for (const int index : running_) {
+    while (::waitpid(static_cast<pid_t>(pids_[index]), nullptr, 0) < 0 && errno == EINTR) {
     }
   }
   running_.clear();

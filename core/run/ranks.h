@@ -1,14 +1,38 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <optional>
+#include <string>
 #include <vector>
+
+#include "base/network.h"
+#include "run/run_lock.h"
 
 namespace trainyard {
 
+/// How long a supervisor sleeps between two looks at what it waits for.
+constexpr std::chrono::milliseconds kTick{25};
+/// After one rank has failed, for the true cause to show: a killed rank's peers may be gone before it is.
+constexpr std::chrono::seconds kFailureGrace{1};
+
 /// The path of trainyard-engine. Throws std::runtime_error if it is not there.
 std::filesystem::path engine_program();
+
+/// Which of a run's ranks are on this machine, and where all of them meet.
+struct Seats {
+  int first = 0;
+  int count = 1;
+  int total = 1;
+  Endpoint store;
+  /// On rank 0's machine. It is open from here until rank 0 serves on it, so no other run can take the port.
+  std::optional<Socket> store_socket;
+
+  /// The first `count` of `total`, on a free port.
+  static Seats open(int count, int total, const std::string& address);
+};
 
 struct RankExit {
   int rank = 0;
@@ -26,8 +50,10 @@ class Ranks {
   Ranks& operator=(const Ranks&) = delete;
   ~Ranks() { kill(); }
 
-  /// The ranks share the run's lock. They wait until `on_made` has returned, which may read pids().
-  void start(const std::filesystem::path& run, int count, int lock_descriptor, const std::function<void()>& on_made);
+  /// Gives each engine the `arguments`, a log in `run`, and a share in the `lock` if this machine holds it. They wait
+  /// until `on_made` has returned, which may read pids().
+  void start(const std::vector<std::string>& arguments, const std::filesystem::path& run, Seats seats,
+             const RunLock* lock, const std::function<void()>& on_made = {});
 
   [[nodiscard]] const std::vector<std::int64_t>& pids() const { return pids_; }
 
@@ -38,8 +64,9 @@ class Ranks {
   void kill();
 
  private:
+  int first_ = 0;
   std::vector<std::int64_t> pids_;
-  std::vector<int> running_;
+  std::vector<int> running_;  ///< Indices into pids_.
   std::vector<RankExit> exits_;
 };
 

@@ -86,6 +86,7 @@ Json to_json(const RunStatus& status) {
           {"epoch", status.epoch},
           {"epochs", status.epochs},
           {"pids", status.pids},
+          {"hosts", status.hosts},
           {"error", status.error.empty() ? Json() : Json(status.error)}};
 }
 
@@ -99,6 +100,7 @@ RunStatus status_from(const Json& json) {
       .epoch = json.value("epoch", std::int64_t{0}),
       .epochs = json.value("epochs", std::int64_t{0}),
       .pids = json.value("pids", std::vector<std::int64_t>()),
+      .hosts = json.value("hosts", std::vector<std::string>()),
       .error = json.value("error", Json()).is_string() ? json.at("error").get<std::string>() : ""};
 }
 

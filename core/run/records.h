@@ -51,6 +51,7 @@ struct RunStatus {
   std::int64_t epoch = 0;
   std::int64_t epochs = 0;
   std::vector<std::int64_t> pids;  ///< By rank. Empty unless the run is live.
+  std::vector<std::string> hosts;  ///< The machine on which each of `pids` means something.
   std::string error;
 };
 

@@ -62,12 +62,13 @@ RunStatus read_status(const fs::path& run) {
   }
   if (is_live(status.state)) {
     // Under another launcher there is no supervisor to turn a rank's report into a status.
-    const std::vector<RankFailure> failures = read_rank_failures(run, status.pids);
+    const std::vector<RankFailure> failures = read_rank_failures(run);
     status.state = failures.empty() ? RunState::kInterrupted : RunState::kFailed;
     if (!failures.empty()) status.error = failures.front().message;
   }
   status.activity.clear();
   status.pids.clear();
+  status.hosts.clear();
   return status;
 }
 

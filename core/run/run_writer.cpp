@@ -1,7 +1,5 @@
 #include "run/run_writer.h"
 
-#include <unistd.h>
-
 #include <iostream>
 
 #include "run/control.h"
@@ -18,7 +16,7 @@ struct RunWriter::Files {
 
 void report_rank_failure(const fs::path& run, int rank, const std::string& message) noexcept {
   try {
-    if (holds_run(run)) write_rank_failure(run, {rank, ::getpid(), seconds_now(), message});
+    if (holds_run(run)) write_rank_failure(run, rank, message);
   } catch (const std::exception& error) {
     // The supervisor falls back on the last line of this rank's log.
     std::cerr << error.what() << "\n" << message << "\n";

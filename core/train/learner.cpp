@@ -1,12 +1,16 @@
 #include "train/learner.h"
 
+#include <algorithm>
 #include <chrono>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "base/error.h"
 #include "checkpoint/weight_source.h"
+#include "device/memory.h"
 #include "infer/generate.h"
+#include "plan/memory.h"
 
 namespace trainyard {
 namespace {
@@ -24,43 +28,98 @@ void require_same_inputs(const Job& job, const std::string& frozen_weights, cons
   }
 }
 
+/// The least of the stage's ranks' budgets. It decides their gathers, which are collectives.
+std::int64_t agree_on_budget(std::int64_t own, const Mesh& mesh) {
+  std::int64_t least = own;
+  for (const Json& other : mesh.control.exchange({{"stage", mesh.stage()}, {"budget", own}})) {
+    if (other["stage"] == mesh.stage()) least = std::min(least, other["budget"].get<std::int64_t>());
+  }
+  return least;
+}
+
+/// Placement auto starts with as little as it can.
+std::int64_t first_budget(const Plan& plan, const Mesh& mesh) {
+  return plan.placement == Placement::kConst ? agree_on_budget(plan.memory[mesh.stage()].budget, mesh) : 0;
+}
+
+std::optional<LossScale> first_loss_scale(const TrainSettings& train, const std::optional<Checkpoint>& checkpoint) {
+  if (train.precision != Precision::kFp16) return std::nullopt;
+  if (checkpoint && checkpoint->loss_scale && train.loss_scale.dynamic) return checkpoint->loss_scale;
+  return LossScale{train.loss_scale.initial};
+}
+
 }  // namespace
 
 Learner::Learner(const Job& job, const Mesh& mesh, const std::optional<Checkpoint>& checkpoint)
     : job_(job),
       mesh_(mesh),
-      executor_(job.plan, mesh),
+      executor_(job.plan, mesh, first_budget(job.plan, mesh)),
       optimizer_(job.recipe.optimizer, executor_),
       frozen_weights_(frozen_fingerprint(job.recipe, job.model, {})),
-      packing_(job.plan.packing) {
+      packing_(job.plan.packing),
+      loss_scale_(first_loss_scale(job.recipe.train, checkpoint)),
+      is_settled_(job.plan.placement != Placement::kAuto) {
   require_same_inputs(job, frozen_weights_, mesh);
   packing_.tokens = mesh.control.exchange(packing_.tokens).front();
   const WeightSource weights(job.recipe, job.model, checkpoint);
   executor_.chunks().load(std::cref(weights));
   if (!checkpoint) return;
-  PieceReader(*checkpoint).load_moments(executor_, moment_names(job.recipe.optimizer.type));
+  PieceReader(*checkpoint).load_moments(executor_, job.recipe.optimizer);
   position_ = checkpoint->position;
+}
+
+MetricsRow Learner::measure(const Step& step) {
+  const Position& after = step.samples.after;
+  const RandomKey step_key = RandomKey(job_.recipe.train.seed).with("dropout").with(after.step);
+  const double scale = loss_scale_ ? loss_scale_->value : 1;
+  const double per_token = scale / static_cast<double>(step.packed.supervised_tokens);
+  MetricsRow row = make_row(executor_.train(make_batches(step.packed, step_key), per_token), step.packed);
+  row.step = after.step;
+  row.epoch = after.epoch;
+  row.grad_norm = optimizer_.gradient_norm() / scale;
+  if (loss_scale_) row.loss_scale = scale;
+  row.skipped = !std::isfinite(*row.grad_norm);
+  return row;
+}
+
+void Learner::apply(const Step& step, const MetricsRow& row, double rate) {
+  const std::int64_t updates = position_.updates + (row.skipped ? 0 : 1);
+  if (!row.skipped) {
+    const double clipping = clipping_factor(*row.grad_norm, job_.recipe.train.clip_norm);
+    optimizer_.step(rate, updates, clipping / row.loss_scale.value_or(1));
+  }
+  if (loss_scale_) loss_scale_ = loss_scale_->after_step(row.skipped, job_.recipe.train.loss_scale);
+  position_ = step.samples.after;
+  position_.updates = updates;
+  if (!std::exchange(is_settled_, true)) settle_after(step.packed);
 }
 
 MetricsRow Learner::train(const Step& step, double rate) {
   const auto start = Clock::now();
-  const Position& after = step.samples.after;
-  const RandomKey step_key = RandomKey(job_.recipe.train.seed).with("dropout").with(after.step);
-  const double per_token = 1 / static_cast<double>(step.packed.supervised_tokens);
-  MetricsRow row = make_row(executor_.train(make_batches(step.packed, step_key), per_token), step.packed);
-  row.step = after.step;
-  row.epoch = after.epoch;
-  row.lr = rate;
-  row.grad_norm = optimizer_.gradient_norm();
-  row.skipped = !std::isfinite(*row.grad_norm);
-  if (!row.skipped) {
-    optimizer_.step(rate, after.updates, clipping_factor(*row.grad_norm, job_.recipe.train.clip_norm));
-    position_ = after;
-  }
+  MetricsRow row = measure(step);
+  apply(step, row, rate);
   synchronize(mesh_.device);
+  row.lr = rate;
   row.seconds = seconds_since(start);
   row.peak_bytes = peak_bytes(mesh_.device);
   return row;
+}
+
+void Learner::settle_after(const PackedStep& packed) {
+  const Plan& plan = job_.plan;
+  Chunks& chunks = executor_.chunks();
+  std::vector<Load> loads;
+  loads.reserve(packed.micro_batches.size());
+  for (const MicroBatch& batch : packed.micro_batches) {
+    loads.push_back({std::reduce(batch.lengths.begin(), batch.lengths.end()), std::ssize(batch.targets)});
+  }
+  // The first step is seldom the heaviest. The plan knows by how much that one is heavier.
+  const std::int64_t heavier =
+      plan.memory[mesh_.stage()].working_bytes - estimate_memory(plan, chunks.residence(), loads).working_bytes;
+  const std::int64_t measured = peak_tensor_bytes(mesh_.device) - chunks.usage().device_bytes;
+  const std::int64_t budget =
+      budget_beside(measured + std::max<std::int64_t>(0, heavier), plan, mesh_.stage(), job_.recipe.parallel);
+  chunks.move_to(choose_residence(plan, mesh_.stage(), agree_on_budget(budget, mesh_)));
 }
 
 MetricsRow Learner::validate() {
@@ -73,7 +132,7 @@ MetricsRow Learner::validate() {
   for (std::int64_t first = 0; first < samples; first += stride) {
     std::vector<std::int64_t> indices(std::min(stride, samples - first));
     std::iota(indices.begin(), indices.end(), first);
-    const PackedStep packed = pack_step(*job_.validation, indices, packing_, mesh_.rank());
+    const PackedStep packed = pack_step(*job_.validation, indices, packing_, mesh_.data.rank());
     const Score part = executor_.score(make_batches(packed, std::nullopt));
     score.loss += part.loss;
     score.hits += part.hits;
@@ -88,8 +147,18 @@ MetricsRow Learner::validate() {
 }
 
 std::string Learner::answer(const std::string& prompt) {
-  const std::vector<Token> question = encode_question(job_.model.text, job_.recipe.task, prompt);
-  return generate_greedy(executor_, job_.model.text, question, job_.recipe.generate.max_new_tokens).text;
+  const std::vector<Token> question = encode_question(job_.model.text(), job_.recipe.task, prompt);
+  return generate_greedy(executor_, job_.model.text(), question, job_.recipe.generate.max_new_tokens).text;
+}
+
+Json Learner::memory_report() {
+  const ChunkUsage usage = executor_.chunks().usage();
+  return mesh_.control.exchange({{"estimated_bytes", job_.plan.memory[mesh_.stage()].peak.total()},
+                                 {"peak_bytes", peak_tensor_bytes(mesh_.device)},
+                                 {"peak_state_bytes", usage.peak_device_bytes},
+                                 {"peak_host_bytes", usage.peak_host_bytes},
+                                 {"gathered_bytes", usage.gathered_bytes},
+                                 {"evictions", executor_.evictions()}});
 }
 
 std::vector<Batch> Learner::make_batches(const PackedStep& packed, std::optional<RandomKey> step_key) const {

@@ -25,12 +25,25 @@ class Learner {
   /// Rank 0's, since ranks on unlike machines could plan differently.
   [[nodiscard]] const PackingLimits& packing() const { return packing_; }
 
-  /// Takes the step and moves on, unless its gradient is not finite: then the row says `skipped` and nothing changes.
+  /// Under fp16.
+  [[nodiscard]] const std::optional<LossScale>& loss_scale() const { return loss_scale_; }
+
+  /// Leaves the step's gradient in the chunks, times the row's loss scale. If it is not finite the row says `skipped`.
+  MetricsRow measure(const Step& step);
+  /// Moves past the step that was just measured, and updates the weights unless it was skipped.
+  void apply(const Step& step, const MetricsRow& row, double rate);
+  /// Both of those, timed.
   MetricsRow train(const Step& step, double rate);
+
   MetricsRow validate();
   std::string answer(const std::string& prompt);
 
+  /// Each rank's peaks so far beside the plan's estimate, by rank.
+  [[nodiscard]] Json memory_report();
+
  private:
+  /// Placement auto's: spends on chunks what the step just taken shows to be free.
+  void settle_after(const PackedStep& packed);
   [[nodiscard]] std::vector<Batch> make_batches(const PackedStep& packed, std::optional<RandomKey> step_key) const;
   /// Sums the score over the ranks.
   [[nodiscard]] MetricsRow make_row(const Score& score, const PackedStep& totals) const;
@@ -42,6 +55,8 @@ class Learner {
   std::string frozen_weights_;  ///< Their fingerprint.
   PackingLimits packing_;
   Position position_;
+  std::optional<LossScale> loss_scale_;
+  bool is_settled_;
 };
 
 }  // namespace trainyard

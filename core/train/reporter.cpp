@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/network.h"
 
 namespace trainyard {
 
@@ -13,7 +14,10 @@ Reporter::Reporter(const Job& job, const Mesh& mesh) : job_(job), mesh_(mesh) {
   if (mesh.rank() == 0) writer_.emplace(job.recipe.output);
   status_.steps = job.plan.steps;
   status_.epochs = job.recipe.train.epochs;
-  for (const Json& pid : mesh.control.exchange(getpid())) status_.pids.push_back(pid);
+  for (const Json& process : mesh.control.exchange({{"pid", getpid()}, {"host", host_name()}})) {
+    status_.pids.push_back(process["pid"]);
+    status_.hosts.push_back(process["host"]);
+  }
 }
 
 std::optional<Checkpoint> Reporter::starting_point() {

@@ -61,6 +61,7 @@ void Saver::write() {
   const Recipe& recipe = job_.recipe;
   Checkpoint checkpoint = facts_;
   checkpoint.position = learner_.position();
+  checkpoint.loss_scale = learner_.loss_scale();
   checkpoint.data_fingerprint = job_.train.fingerprint();
   checkpoint.model_fingerprint = learner_.frozen_weights();
   checkpoint.ranks = mesh_.control.size();
@@ -68,7 +69,7 @@ void Saver::write() {
 
   const auto write_own_file = [&] {
     const CheckpointFile file = write_pieces(checkpoint_draft(recipe.output, checkpoint.position), learner_.executor(),
-                                             moment_names(recipe.optimizer.type));
+                                             state_kinds(recipe.optimizer));
     return Json::array({file.name, file.bytes, file.checksum});
   };
   for (const Json& file : together(write_own_file)) checkpoint.files.push_back({file[0], file[1], file[2]});

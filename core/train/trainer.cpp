@@ -23,6 +23,13 @@ namespace {
                   quantity, step));
 }
 
+[[noreturn]] void fail_as_overflowing(const LossScale& scale, std::int64_t step) {
+  throw std::runtime_error(
+      fmt::format("fp16 overflowed in {} steps in a row, up to step {}, at a loss scale of {} that cannot be lowered. "
+                  "Use train.precision=bf16 or fp32, or lower train.loss_scale or optimizer.lr.",
+                  scale.futile_steps, step, scale.value));
+}
+
 class Trainer {
  public:
   Trainer(const Job& job, const Mesh& mesh, Reporter& reporter, const std::atomic<bool>& interrupted)
@@ -42,12 +49,13 @@ class Trainer {
     for (const std::string& notice : job_.notices) reporter_.record("notice", {{"message", notice}});
     if (learner_.position().step == 0) answer_prompts();
 
-    StepStream steps(job_.train, order_, learner_.position(), learner_.packing(), mesh_.rank());
+    StepStream steps(job_.train, order_, learner_.position(), learner_.packing(), mesh_.data.rank());
     bool goes_on = obey_commands();
     while (const std::optional<Step> step = goes_on ? steps.next() : std::nullopt) {
       take(*step);
       goes_on = obey_commands();
     }
+    reporter_.record("memory", {{"ranks", learner_.memory_report()}});
     const RunState end = learner_.position().step < last_step_ ? RunState::kStopped : RunState::kFinished;
     set_state(end, to_string(end));
     reporter_.publish(state_);
@@ -66,7 +74,9 @@ class Trainer {
   void take(const Step& step) {
     const MetricsRow row = learner_.train(step, learning_rate(recipe_, learner_.position().updates, last_step_));
     reporter_.append(row);
-    if (row.skipped) fail_as_diverged("gradient", row.step);
+    const std::optional<LossScale>& scale = learner_.loss_scale();
+    if (row.skipped && !scale) fail_as_diverged("gradient", row.step);
+    if (scale && scale->is_hopeless()) fail_as_overflowing(*scale, row.step);
     reporter_.move_to(learner_.position(), last_step_);
 
     Checkpoint facts{.ends_epoch = step.samples.ends_epoch, .ends_run = row.step == last_step_, .train_loss = row.loss};

@@ -18,13 +18,16 @@ from pathlib import Path
 BUNDLE = Path(__file__).resolve().parent
 TORCH_SERIES = "2.11."
 STEPS = 4
+SMALL_CHUNKS = "parallel.chunk_size=8192"
+# Too little for tiny-llama's weights to stay gathered beside the gradients in flight.
+TIGHT_BUDGET = "parallel.device_budget=700000"
 LORA = ("model.lora.rank=4",)
-# The largest difference over the largest value, for losses and for gradients. bf16 keeps 8 bits.
-TOLERANCES = {"fp32": (1e-4, 1e-3), "bf16": (1e-2, 1e-1)}
+# The largest difference over the largest value, for losses and for gradients. bf16 keeps 8 bits, and fp16 11.
+TOLERANCES = {"fp32": (1e-4, 1e-3), "bf16": (1e-2, 1e-1), "fp16": (2e-3, 2e-2)}
 RECIPE = f"""
 model: {{source: "preset:tiny-llama"}}
 data: {{train: rows.jsonl, validation: rows.jsonl, max_length: 256}}
-train: {{max_steps: {STEPS}, batch_size: 5, precision: fp32}}
+train: {{max_steps: {STEPS}, batch_size: 5, precision: fp32, loss_scale: {{initial: 256}}}}
 # With a small eps, Adam turns rounding in a near-zero gradient into a full step, and the runs' weights drift apart.
 optimizer: {{lr: 1e-2, eps: 1e-2}}
 schedule: {{type: constant, warmup_steps: 0}}
@@ -153,7 +156,7 @@ class Checker:
             raise CheckError(f"generated {ids}, and {expected_ids} on the CPU")
         return f"{compare('logits', logits, expected_logits, TOLERANCES['fp32'][0])}, {len(ids)} equal tokens"
 
-    def checks(self, several_ranks: bool) -> Iterator[tuple[str, Callable[[], str]]]:
+    def checks(self, two_cards: bool) -> Iterator[tuple[str, Callable[[], str]]]:
         for preset in ("tiny-llama", "tiny-gpt2"):
             model = (f"model.source=preset:{preset}",)
             for precision in TOLERANCES:
@@ -163,9 +166,27 @@ class Checker:
         model = ("model.source=preset:tiny-llama",)
         yield "tiny-llama LoRA bf16", partial(self.check_training, model + LORA, "bf16")
         yield "tiny-llama resume", partial(self.check_resume, model)
-        for zero in (0, 1, 2) if several_ranks else ():
-            layout = ("parallel.ranks=2", f"parallel.zero={zero}")
-            yield f"tiny-llama 2 ranks ZeRO-{zero}", partial(self.check_training, model, "fp32", *layout)
+        for name, layout in self.layouts(two_cards):
+            for precision in ("fp32", "bf16"):
+                yield f"{name} {precision}", partial(self.check_training, model, precision, *layout, SMALL_CHUNKS)
+
+    def layouts(self, two_cards: bool) -> Iterator[tuple[str, tuple[str, ...]]]:
+        for placement in ("cpu", "auto", "const"):
+            yield f"placement {placement}", ("parallel.zero=3", f"parallel.placement={placement}", TIGHT_BUDGET)
+        yield "placement auto with room", ("parallel.zero=3", "parallel.placement=auto")
+        for zero in (1, 2):
+            yield f"ZeRO-{zero} offload", (f"parallel.zero={zero}", "parallel.placement=cpu")
+        pairs: dict[str, tuple[str, ...]] = {"Gloo": ("parallel.backend=gloo", "parallel.devices=0,0")}
+        if self.device == "cuda":
+            yield "NCCL with one rank", ("parallel.backend=nccl", "parallel.zero=3", "parallel.placement=cpu")
+            if two_cards:
+                pairs["NCCL"] = ()
+        for backend, settings in pairs.items():
+            pair = ("parallel.ranks=2", *settings)
+            for zero in range(4):
+                yield f"{backend} ZeRO-{zero}", (*pair, f"parallel.zero={zero}")
+            yield f"{backend} ZeRO-3 offload", (*pair, "parallel.zero=3", "parallel.placement=cpu")
+            yield f"{backend} pipeline", (*pair, "parallel.pipeline=2")
 
 
 def passes(name: str, check: Callable[[], str]) -> bool:
@@ -187,12 +208,12 @@ def main() -> int:
     if not host.cards and not rehearse:
         sys.exit("PyTorch finds no GPU. --rehearse runs the same checks on the CPU.")
 
-    several_ranks = rehearse or len(host.cards) > 1
+    two_cards = len(host.cards) > 1
     with tempfile.TemporaryDirectory() as folder:
         checker = Checker(host, "cpu" if rehearse else "cuda", Path(folder))
-        results = [passes(name, check) for name, check in checker.checks(several_ranks)]
-    if not several_ranks:
-        print("Runs on several ranks were left out: they need two cards.")
+        results = [passes(name, check) for name, check in checker.checks(two_cards)]
+    if not two_cards:
+        print("NCCL between ranks was left out: it needs two cards.")
     where = "in a rehearsal on the CPU. No GPU was used" if rehearse else f"on {', '.join(host.cards)}"
     print(f"{sum(results)} of {len(results)} checks passed with PyTorch {host.torch_version} {where}.")
     return 0 if all(results) else 1

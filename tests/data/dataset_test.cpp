@@ -2,6 +2,7 @@
 
 #include <QTest>
 
+#include "data/text_samples.h"
 #include "samples.h"
 #include "support/registry.h"
 
@@ -87,8 +88,8 @@ void DatasetTest::everyShapeBecomesItsChat() {
   QCOMPARE(dataset.size(), std::ssize(cases));
   for (std::int64_t i = 0; i < dataset.size(); ++i) {
     const LabelledTokens expected = chat(cases[i].second);
-    QVERIFY2(dataset.sample(i).input_ids == expected.input_ids, cases[i].first.c_str());
-    QVERIFY2(dataset.sample(i).labels == expected.labels, cases[i].first.c_str());
+    QVERIFY2(dataset.as<TextSamples>().sample(i).input_ids == expected.input_ids, cases[i].first.c_str());
+    QVERIFY2(dataset.as<TextSamples>().sample(i).labels == expected.labels, cases[i].first.c_str());
   }
   QCOMPARE(dataset.supervised_tokens(0), 2);  // The letter and the end of the turn.
 }
@@ -99,7 +100,9 @@ void DatasetTest::columnsNameTheFields() {
   const auto with = [](std::map<std::string, std::string> columns) {
     return Recipe{.data = {.columns = std::move(columns)}};
   };
-  const auto ids = [&](const Recipe& recipe) { return load_file("a.jsonl", row, recipe).sample(0).input_ids; };
+  const auto ids = [&](const Recipe& recipe) {
+    return load_file("a.jsonl", row, recipe).as<TextSamples>().sample(0).input_ids;
+  };
 
   QCOMPARE(ids(with({{"prompt", "ask"}, {"response", "say"}, {"system", "as"}})), chat({"S", "Q", "A"}).input_ids);
   QCOMPARE(ids(with({{"response", "say"}})), chat({"Do\n\nI", "A"}).input_ids);
@@ -114,20 +117,20 @@ void DatasetTest::readyTokensPassThrough() {
   const Dataset dataset = load_file("a.jsonl", R"({"input_ids": [5, 6, 7]}
       {"input_ids": [5, 900, 7], "labels": [-100, -100, 7]}
       {"input_ids": [0, 8, 9, 0], "attention_mask": [0, 1, 1, 0]})");
-  QCOMPARE(dataset.sample(0).labels, (Tokens{5, 6, 7}));
+  QCOMPARE(dataset.as<TextSamples>().sample(0).labels, (Tokens{5, 6, 7}));
   QCOMPARE(dataset.supervised_tokens(0), 2);
-  QCOMPARE(dataset.sample(1).labels, (Tokens{kNoLoss, kNoLoss, 7}));
-  QCOMPARE(dataset.sample(2).input_ids, (Tokens{8, 9}));
+  QCOMPARE(dataset.as<TextSamples>().sample(1).labels, (Tokens{kNoLoss, kNoLoss, 7}));
+  QCOMPARE(dataset.as<TextSamples>().sample(2).input_ids, (Tokens{8, 9}));
   QCOMPARE(dataset.total_tokens(), 8);
   QCOMPARE(dataset.longest(), 3);
-  QCOMPARE(dataset.largest_token(), 900);
+  QCOMPARE(dataset.as<TextSamples>().largest_token(), 900);
 }
 
 void DatasetTest::textIsLearnedWholeWithItsEnd() {
   const Dataset dataset = load_file("a.txt", "one\n\n  two\n");
   QCOMPARE(dataset.size(), 2);
-  QCOMPARE(dataset.sample(1).input_ids, document("  two"));
-  QCOMPARE(dataset.sample(1).labels, document("  two"));
+  QCOMPARE(dataset.as<TextSamples>().sample(1).input_ids, document("  two"));
+  QCOMPARE(dataset.as<TextSamples>().sample(1).labels, document("  two"));
 }
 
 void DatasetTest::pretrainingCutsJoinedDocumentsIntoWindows() {
@@ -136,8 +139,8 @@ void DatasetTest::pretrainingCutsJoinedDocumentsIntoWindows() {
   Tokens joined;
   for (std::int64_t i = 0; i < dataset.size(); ++i) {
     QCOMPARE(dataset.length(i), i < 2 ? 4 : 2);
-    QCOMPARE(dataset.sample(i).labels, dataset.sample(i).input_ids);
-    std::ranges::copy(dataset.sample(i).input_ids, std::back_inserter(joined));
+    QCOMPARE(dataset.as<TextSamples>().sample(i).labels, dataset.as<TextSamples>().sample(i).input_ids);
+    std::ranges::copy(dataset.as<TextSamples>().sample(i).input_ids, std::back_inserter(joined));
   }
   Tokens expected = document("abcde");
   std::ranges::copy(document("fgh"), std::back_inserter(expected));
@@ -146,7 +149,7 @@ void DatasetTest::pretrainingCutsJoinedDocumentsIntoWindows() {
   // A text file is one document, and a last window of one token has nothing to predict.
   const Dataset text = load_file("a.txt", "\xEF\xBB\xBF\r\na\r\n\r\nb\r\n\r\n", recipe);
   QCOMPARE(text.size(), 1);
-  QCOMPARE(text.sample(0).input_ids, bytes("a\n\nb"));
+  QCOMPARE(text.as<TextSamples>().sample(0).input_ids, bytes("a\n\nb"));
 }
 
 void DatasetTest::filesAsPeopleSaveThemEqualTheCleanFile() {
@@ -165,7 +168,7 @@ void DatasetTest::filesAsPeopleSaveThemEqualTheCleanFile() {
       {"array.json", "\xEF\xBB\xBF" + array},
       {"array.jsonl", array}};
   const Dataset expected = load_file("clean.jsonl", clean);
-  QCOMPARE(expected.sample(1).input_ids, document("a \"], {\\"));
+  QCOMPARE(expected.as<TextSamples>().sample(1).input_ids, document("a \"], {\\"));
   for (const auto& [name, content] : files) {
     QVERIFY2(load_file(name, content).fingerprint() == expected.fingerprint(), name.c_str());
   }
@@ -219,7 +222,7 @@ void DatasetTest::theFirstBadRowIsTheOneReported() {
   std::string good;
   for (int i = 0; i < 1500; ++i) good += fmt::format("{{\"input_ids\": [0, {}]}}\n", i);
   const Dataset dataset = load_file("a.jsonl", good);
-  for (int i = 0; i < 1500; ++i) QCOMPARE(dataset.sample(i).input_ids, (Tokens{0, i}));
+  for (int i = 0; i < 1500; ++i) QCOMPARE(dataset.as<TextSamples>().sample(i).input_ids, (Tokens{0, i}));
 
   // It takes far longer to fail than the bad rows after it.
   const std::string slow = R"({"text": ")" + std::string(1'000'000, 'a') + "\n";
@@ -230,7 +233,7 @@ void DatasetTest::skippedRowsAreCountedAndListed() {
   const Recipe recipe{.data = {.on_bad_row = BadRowPolicy::kSkip}};
   const Dataset dataset = load_file("a.jsonl", "{\n{\"text\": \"a\"}\n{\"text\": []}\n{\"text\": \"b\"}", recipe);
   QCOMPARE(dataset.size(), 2);
-  QCOMPARE(dataset.sample(1).input_ids, document("b"));
+  QCOMPARE(dataset.as<TextSamples>().sample(1).input_ids, document("b"));
   for (const char* part : {"Skipped 2 rows", "a.jsonl:1: The row is not valid JSON", "a.jsonl:3: The field text"}) {
     VERIFY_CONTAINS(notices(dataset), part);
   }
@@ -248,7 +251,7 @@ void DatasetTest::rowsLeftWithoutLabelsAreDropped() {
   Tokens expected = chat({"Q", words}).labels;
   expected.resize(32);
   QCOMPARE(dataset.size(), 1);
-  QCOMPARE(dataset.sample(0).labels, expected);
+  QCOMPARE(dataset.as<TextSamples>().sample(0).labels, expected);
   for (const char* part :
        {"Cut 1 row", "a.jsonl:2.", "Dropped 2 rows", "a.jsonl:1, 3.", "Dropped 1 row", "a.jsonl:4."}) {
     VERIFY_CONTAINS(notices(dataset), part);

@@ -41,6 +41,18 @@ class ExecutorTest : public QObject {
     QVERIFY(std::abs(whole.std().item<double>() - 0.02) < 2e-4);
   }
 
+  void aPoolHoldsToItsBudgetAndReallyFrees() {
+    Pool pool(Tier::kDevice, at::kCPU);
+    pool.set_budget(1000);
+    Tensor first = pool.take(200, at::kFloat);
+    const Tensor view = first.narrow(0, 0, 1);
+    QVERIFY_THROWS_EXCEPTION(std::logic_error, std::ignore = pool.take(101, at::kHalf));
+    pool.give_back(first);
+    QCOMPARE(view.storage().nbytes(), 0U);
+    QCOMPARE(pool.take(500, at::kHalf).nbytes(), 1000U);
+    QCOMPARE(pool.peak_bytes(), 1000);
+  }
+
   void aShardedExportLoadsAsTheSameModel() {
     const testing::Scratch scratch;
     const fs::path folder = scratch.path() / "export";
@@ -74,7 +86,7 @@ class ExecutorTest : public QObject {
   void decodingEndsAtTheLastPosition() {
     Loaded gpt2("preset:tiny-gpt2");
     const std::vector<Token> prompt(1021, 'a');
-    QCOMPARE(generate_greedy(gpt2.executor, gpt2.model.source.text, prompt, 50).ids.size(), 3U);
+    QCOMPARE(generate_greedy(gpt2.executor, gpt2.model.source.text(), prompt, 50).ids.size(), 3U);
   }
 };
 

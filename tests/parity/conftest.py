@@ -73,6 +73,13 @@ class Lab:
         run = Run(self.folder / f"run-{next(self.numbers)}", self.settings(model, changes))
         return write_recipe(run.folder.with_suffix(".yaml"), {**run.settings, "output": run.folder}), run
 
+    def check(self, model, changes):
+        return json.loads(trainyard("check", self.prepare(model, changes)[0], "--json"))
+
+    def with_least_budget(self, model, changes, extra_bytes=0):
+        """`changes` with the tightest device budget that Trainyard accepts."""
+        return {**changes, "parallel.device_budget": self.check(model, changes)["least_device_budget"] + extra_bytes}
+
     def train_anew(self, model, changes):
         recipe, run = self.prepare(model, changes)
         trainyard("train", recipe)

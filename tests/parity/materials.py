@@ -72,6 +72,12 @@ def documents(count, seed):
     return [{"text": sentence(generator, generator.choice([2, 20, 150]))} for _ in range(count)]
 
 
+def token_rows(lengths, seed, vocabulary=300):
+    """Ready ids, all of which carry loss."""
+    generator = random.Random(seed)
+    return [{"input_ids": generator.choices(range(vocabulary), k=length)} for length in lengths]
+
+
 def write_rows(path, rows):
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
     return path
@@ -91,10 +97,18 @@ def make_tokenizer():
     )
 
 
-def write_model(name, folder):
+def make_small_tokenizer():
+    """For a model with too few rows for all bytes, which is trained on ready ids."""
+    tokenizer = Tokenizer(models.BPE({"<|endoftext|>": 0, "a": 1}, []))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    return PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token="<|endoftext|>")
+
+
+def write_model(name, folder, config=None):
     """Fresh norms are 1, biases 0 and attention nearly uniform, which would hide faults; so all are redrawn."""
     torch.manual_seed(0)
-    model = AutoModelForCausalLM.from_config(CONFIGS[name])
+    model = AutoModelForCausalLM.from_config(config or CONFIGS[name])
     with torch.no_grad():
         for key, parameter in model.named_parameters():
             is_norm_weight = parameter.ndim == 1 and key.endswith("weight")

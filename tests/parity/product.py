@@ -15,8 +15,8 @@ PROGRAMS = Path(__file__).resolve().parents[2] / "build" / "bin"
 TIMEOUT_SECONDS = 240
 
 
-def execute(*command):
-    """Returns the standard output of a command that must succeed. A time-out ends its children too."""
+def attempt(*command):
+    """Runs a command that may fail. A time-out ends its children too."""
     words = [str(word) for word in command]
     with subprocess.Popen(
         words, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True
@@ -26,12 +26,25 @@ def execute(*command):
         except BaseException:
             os.killpg(process.pid, signal.SIGKILL)
             raise
-    assert process.returncode == 0, f"{' '.join(words)}: status {process.returncode}\n{errors.decode(errors='replace')}"
-    return output.decode()
+    return subprocess.CompletedProcess(words, process.returncode, output.decode(), errors.decode(errors="replace"))
+
+
+def execute(*command):
+    """Returns the standard output of a command that must succeed."""
+    result = attempt(*command)
+    assert result.returncode == 0, f"{' '.join(result.args)}: status {result.returncode}\n{result.stderr}"
+    return result.stdout
 
 
 def trainyard(*arguments):
     return execute(PROGRAMS / "trainyard", *arguments)
+
+
+def trainyard_fails(status, *arguments):
+    """Returns the result of a command that must end with `status`."""
+    result = attempt(PROGRAMS / "trainyard", *arguments)
+    assert result.returncode == status, f"{' '.join(result.args)}: status {result.returncode}\n{result.stderr}"
+    return result
 
 
 def json_lines(text):
@@ -59,6 +72,13 @@ class Run:
     def metrics(self, split="train"):
         rows = json_lines((self.folder / "metrics.jsonl").read_text())
         return [row for row in rows if row["split"] == split]
+
+    def events(self, name):
+        return [event for event in json_lines((self.folder / "events.jsonl").read_text()) if event["event"] == name]
+
+    def memory(self):
+        """What each rank measured."""
+        return self.events("memory")[-1]["ranks"]
 
     def checkpoint(self, step):
         listed = json.loads(trainyard("checkpoints", self.folder, "--json"))

@@ -1,5 +1,6 @@
 """What transformers, peft and torch.optim make of a recipe. No number here comes from Trainyard."""
 
+from bisect import bisect_right
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import torch
 from peft import LoraConfig, get_peft_model
 from product import json_lines
 from torch.nn.utils.rnn import pad_sequence
+from torch.optim.lr_scheduler import LambdaLR
 from transformers import AutoModelForCausalLM, AutoTokenizer, get_scheduler
 
 TOLERANCE = 1e-4
@@ -32,8 +34,10 @@ def chat_sample(tokenizer, messages):
 
 
 def samples(settings, split="train", tokenizer_folder=None):
-    tokenizer = AutoTokenizer.from_pretrained(tokenizer_folder or settings["model.source"])
     rows = json_lines(Path(settings[f"data.{split}"]).read_text())
+    if "input_ids" in rows[0]:
+        return [{"labels": row["input_ids"], **row} for row in rows]
+    tokenizer = AutoTokenizer.from_pretrained(tokenizer_folder or settings["model.source"])
     if settings["task"] == "sft":
         return [chat_sample(tokenizer, row["messages"]) for row in rows]
     stream = [token for row in rows for token in [*tokenizer(row["text"])["input_ids"], tokenizer.eos_token_id]]
@@ -125,9 +129,17 @@ def make_optimizer(model, settings):
         {"params": [p for p in parameters if p.ndim == 1], "weight_decay": 0.0},
     ]
     if settings["optimizer.type"] == "sgd":
-        return torch.optim.SGD(groups, lr=settings["optimizer.lr"])
+        return torch.optim.SGD(groups, lr=settings["optimizer.lr"], momentum=settings.get("optimizer.momentum", 0))
     adam = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[settings["optimizer.type"]]
     return adam(groups, lr=settings["optimizer.lr"], betas=settings["optimizer.betas"], eps=settings["optimizer.eps"])
+
+
+def make_schedule(optimizer, settings, steps):
+    if settings["schedule.type"] == "piecewise":
+        boundaries, values = settings["schedule.boundaries"], settings["schedule.values"]
+        return LambdaLR(optimizer, lambda done: values[bisect_right(boundaries, done)] / settings["optimizer.lr"])
+    name = settings["schedule.type"].replace("constant", "constant_with_warmup")
+    return get_scheduler(name, optimizer, settings["schedule.warmup_steps"], steps)
 
 
 @dataclass(frozen=True)
@@ -137,13 +149,14 @@ class Step:
     lr: float
 
 
-def train(model, settings):
-    """Trains `model` in place, yielding after each update."""
+def train(model, settings, skipped=()):
+    """Trains `model` in place, yielding after each update. The steps numbered in `skipped` only use their samples."""
     steps = batches(settings)
     optimizer = make_optimizer(model, settings)
-    name = settings["schedule.type"].replace("constant", "constant_with_warmup")
-    schedule = get_scheduler(name, optimizer, settings["schedule.warmup_steps"], len(steps))
-    for batch in steps:
+    schedule = make_schedule(optimizer, settings, len(steps))
+    for number, batch in enumerate(steps, start=1):
+        if number in skipped:
+            continue
         optimizer.zero_grad()
         result = score(model, batch)
         result.loss.backward()
@@ -168,7 +181,45 @@ def assert_tensors_agree(actual, expected, tolerance=TOLERANCE):
     assert not too_far, "\n".join(f"{name}: {value:.2e}" for name, value in too_far.items())
 
 
+def update_errors(actual, expected, start):
+    """For each tensor, the distance from the expected weights over the length of the expected update.
+
+    A net that never moved scores 1, however small the update.
+    """
+    assert actual.keys() == expected.keys()
+    return {
+        name: ((actual[name].flatten() - end.flatten()).norm() / (end.flatten() - start[name].flatten()).norm()).item()
+        for name, end in expected.items()
+    }
+
+
+def assert_updates_agree(actual, expected, start, tolerance):
+    too_far = {name: error for name, error in update_errors(actual, expected, start).items() if not error <= tolerance}
+    assert not too_far, "\n".join(f"{name}: {error:.2e}" for name, error in too_far.items())
+
+
 def assert_row_agrees(row, expected):
     assert (row["samples"], row["tokens"]) == (expected.samples, expected.tokens), row
     assert row["loss"] == pytest.approx(expected.loss.item(), abs=TOLERANCE), row
     assert expected.least_accuracy - 1e-6 <= row["accuracy"] <= expected.most_accuracy + 1e-6, row
+
+
+def assert_run_agrees(run):
+    """Holds every row and the final weights to `train`, and returns its steps."""
+    # LoRA's A is random. The first update of a warm-up has rate 0, so the first checkpoint holds the starting weights.
+    model = model_for(run.settings, run.tensors(1) if "model.lora.rank" in run.settings else None)
+    validation_samples = samples(run.settings, "validation")
+    validation_rows = {row["step"]: row for row in run.metrics("validation")}
+    steps = []
+    for row, step in zip(run.metrics(), train(model, run.settings), strict=True):
+        steps.append(step)
+        assert row["step"] == len(steps)
+        assert_row_agrees(row, step.score)
+        assert row["grad_norm"] == pytest.approx(step.grad_norm, rel=TOLERANCE), row
+        assert row["lr"] == pytest.approx(step.lr, rel=1e-9), row
+        if row["step"] in validation_rows:
+            with torch.no_grad():
+                assert_row_agrees(validation_rows[row["step"]], score(model, validation_samples))
+    assert len(steps) in validation_rows
+    assert_tensors_agree(run.tensors(len(steps)), trained_parameters(model))
+    return steps

@@ -5,7 +5,22 @@ LORA = {"model.lora.rank": 3, "model.lora.alpha": 7}
 DROPOUT = {"model.dropout": 0.2, "model.lora.dropout": 0.3, **LORA}
 RECOMPUTE = {"train.recompute": True}
 BF16 = {"train.precision": "bf16"}
+FP16 = {"train.precision": "fp16"}
+NO_VALIDATION = {"data.validation": []}
+PLACEMENTS = ["device", "cpu", "auto", "const"]
 
 
 def layout(ranks, zero, micro_batch_size="auto"):
     return {"parallel.ranks": ranks, "parallel.zero": zero, "train.micro_batch_size": micro_batch_size}
+
+
+def pipeline(stages, replicas=1, zero=1, micro_batch_size=1):
+    return {**layout(stages * replicas, zero, micro_batch_size), "parallel.pipeline": stages}
+
+
+def placed(placement):
+    return {"parallel.placement": placement}
+
+
+def loss_scale(**settings):
+    return {**FP16, **{f"train.loss_scale.{name}": value for name, value in settings.items()}}

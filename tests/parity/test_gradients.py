@@ -1,4 +1,4 @@
-"""Every gradient equals transformers' and peft's, in every layout.
+"""Every gradient equals transformers' and peft's. test_layouts.py holds the parallel layouts to one process.
 
 With Adam's first beta at 0 and no clipping, a checkpoint's `exp_avg` is the last step's gradient. The second step is
 compared, at the first checkpoint's weights: LoRA's B is no longer zero there, and a stale gradient would show.
@@ -6,7 +6,7 @@ compared, at the first checkpoint's weights: LoRA's B is no longer zero there, a
 
 import pytest
 import reference
-from settings import BF16, DROPOUT, LORA, MODELS, RECOMPUTE, layout
+from settings import BF16, LORA, MODELS, layout, loss_scale, pipeline
 
 TWO_STEPS = {
     "train.max_steps": 2,
@@ -14,17 +14,6 @@ TWO_STEPS = {
     "optimizer.betas": [0.0, 0.999],
     "schedule.type": "constant",
     "schedule.warmup_steps": 0,
-}
-
-LAYOUTS = {
-    "zero-0": ("llama-tied", layout(2, zero=0, micro_batch_size=1)),
-    "zero-1": ("llama-tied", layout(2, zero=1, micro_batch_size=2)),
-    "zero-2": ("llama-tied", layout(2, zero=2, micro_batch_size=1)),
-    "three-ranks-small-chunks": ("llama-biased", {**layout(3, zero=2), "parallel.chunk_size": 1024}),
-    "fewer-samples-than-ranks": ("gpt2", {**layout(3, zero=2), "train.batch_size": 2}),
-    "recompute": ("gpt2", {**layout(1, zero=0, micro_batch_size=2), **RECOMPUTE}),
-    "lora-recompute": ("llama-biased", {**layout(2, zero=2, micro_batch_size=1), **LORA, **RECOMPUTE}),
-    "lora-on-part-of-a-fused-matrix": ("llama-tied", {**LORA, "model.lora.targets": ["q_proj", "v_proj", "up_proj"]}),
 }
 
 
@@ -40,10 +29,9 @@ def test_gradients_equal_the_reference(lab, name, method):
     check_gradients(lab.train(name, {**TWO_STEPS, **method}))
 
 
-@pytest.mark.parametrize("case", LAYOUTS)
-def test_gradients_do_not_depend_on_the_layout(lab, case):
-    name, changes = LAYOUTS[case]
-    check_gradients(lab.train(name, {**TWO_STEPS, **changes}))
+def test_lora_on_part_of_a_fused_matrix_equals_the_reference(lab):
+    targets = {"model.lora.targets": ["q_proj", "v_proj", "up_proj"]}
+    check_gradients(lab.train("llama-tied", {**TWO_STEPS, **LORA, **targets}))
 
 
 def test_bf16_gradients_are_near_the_fp32_reference(lab):
@@ -51,11 +39,12 @@ def test_bf16_gradients_are_near_the_fp32_reference(lab):
     check_gradients(lab.train("llama-tied", {**TWO_STEPS, **BF16, **layout(2, zero=2)}), tolerance=0.05)
 
 
-@pytest.mark.parametrize("changes", [RECOMPUTE, layout(2, zero=2, micro_batch_size=1)], ids=["recompute", "two-ranks"])
-def test_dropout_draws_the_same_masks_in_any_layout(lab, changes):
-    plain = lab.train("gpt2", {**TWO_STEPS, **DROPOUT})
-    other = lab.train("gpt2", {**TWO_STEPS, **DROPOUT, **changes})
-    reference.assert_tensors_agree(other.tensors(2, "exp_avg"), plain.tensors(2, "exp_avg"))
+@pytest.mark.parametrize(
+    ("name", "changes"), [("llama-tied", layout(2, zero=3)), ("gpt2", {**LORA, **pipeline(2)})], ids=["full", "lora"]
+)
+def test_fp16_gradients_are_near_the_fp32_reference(lab, name, changes):
+    # Three more bits than bf16, so an eighth of its tolerance.
+    check_gradients(lab.train(name, {**TWO_STEPS, **loss_scale(initial=1024), **changes}), tolerance=0.05 / 8)
 
 
 @pytest.mark.parametrize("key", ["model.dropout", "model.lora.dropout"])

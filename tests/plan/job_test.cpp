@@ -157,7 +157,7 @@ class JobTest : public QObject {
       original.model.keep(scratch.path() / "kept");
       const Job kept = prepare_job(recipe, ModelSource::open_kept(recipe.model, scratch.path() / "kept"), {});
       QCOMPARE(kept.train.fingerprint(), original.train.fingerprint());
-      QCOMPARE(kept.model.text.end_of_turn(), original.model.text.end_of_turn());
+      QCOMPARE(kept.model.text().end_of_turn(), original.model.text().end_of_turn());
       fingerprints.insert(kept.train.fingerprint());
     }
     QCOMPARE(fingerprints.size(), 4U);

@@ -221,7 +221,6 @@ data: {train: train.jsonl, validation: test.jsonl, columns: {prompt: question, r
     row("train: {epochs: 1.5}", "[train.epochs] Expected a whole number");
     row("train: {seed: 99999999999999999999}", "[train.seed] Expected");
     row("train: {recompute: maybe}", "Expected true or false");
-    row("parallel: {devices: [0, 0]}", "The list has 0 twice");
     row("generate:\n  prompts:\n    - Question: why", "Put it in quotes");
     row("generate.prompts: &a [*a]", "[generate.prompts] Expected");
     row("train: {epochs: 2", "This is not valid YAML");
@@ -229,11 +228,10 @@ data: {train: train.jsonl, validation: test.jsonl, columns: {prompt: question, r
     row("---\ntask: sft", "recipe:4: A second YAML document");
     row("future: 1\nformat: 2", "recipe:4: This has format 2, and this version reads up to format 1");
     row("task: speech", "[task] This version does not support speech");
-    row("train: {precision: fp16}", "[train.precision] This version does not support fp16");
-    row("schedule: {type: piecewise}", "[schedule.type] This version does not support piecewise");
-    row("parallel: {zero: 3}", "[parallel.zero] This version does not support");
-    row("parallel: {pipeline: 2}", "[parallel.pipeline] This version does not support");
-    row("parallel: {placement: cpu}", "[parallel.placement] This version does not support cpu");
+    row("schedule: {type: piecewise}", "[schedule.values] A piecewise schedule needs one rate more");
+    row("schedule: {type: piecewise, boundaries: [3, 3], values: [1, 2, 3]}", "[schedule.boundaries]");
+    row("train: {loss_scale: {initial: 2, min: 4}}", "[train.loss_scale.initial]");
+    row("parallel: {zero: 4}", "[parallel.zero] Expected");
     row("deepspeed: ds.json", "[deepspeed] This version does not support");
   }
 

@@ -37,7 +37,7 @@ class NewPageTest : public QObject {
     QVERIFY(ui_->waitForText("recipeName", "quick-start.yaml"));
     VERIFY_CONTAINS(ui_->cell("recipes", 0, 1), "Quick start");
     ui_->photograph("first-start");
-    ui_->clickRow("recipes", 1);
+    ui_->clickRow("recipes", 2);
     QVERIFY(ui_->waitForText("model.source", "preset:"));
 
     QVERIFY(ui_->click("runsMode"));

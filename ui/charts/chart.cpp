@@ -59,11 +59,15 @@ QCPScatterStyle dots(Ink ink, double size) {
 }  // namespace
 
 Chart::Chart(ChartStyle style, QWidget* parent)
-    : QFrame(parent), style_(std::move(style)), readout_(new ElidedLabel("caption")), plot_(new QCustomPlot) {
+    : QFrame(parent),
+      style_(std::move(style)),
+      title_(label(style_.title, "heading")),
+      readout_(new ElidedLabel("caption")),
+      plot_(new QCustomPlot) {
   setRole(this, "card");
   setAccessibleName(style_.title);
   readout_->setAlignment(Qt::AlignRight | Qt::AlignVCenter);
-  auto* heading = row({label(style_.title, "heading"), readout_}, {8, 0, 8, 0});
+  auto* heading = row({title_, readout_}, {8, 0, 8, 0});
   heading->setStretch(1, 1);
   auto* layout = column({heading, plot_}, {6, 10, 6, 4}, 2);
   layout->setStretch(1, 1);
@@ -138,6 +142,11 @@ void Chart::applyTheme() {
   brokenGraph_->setScatterStyle({QCPScatterStyle::ssCross, QPen(color(Ink::kDanger), 1.5), Qt::NoBrush, 7});
   cursor_->setPen(QPen(color(Ink::kFaint), 0));
   redraw();
+}
+
+void Chart::setTitle(const QString& title) {
+  title_->setText(title);
+  setAccessibleName(title);
 }
 
 void Chart::setData(const Series& train, const Series& validation, const QList<double>& saves) {

@@ -29,6 +29,7 @@ class Chart : public QFrame {
  public:
   explicit Chart(ChartStyle style, QWidget* parent = nullptr);
 
+  void setTitle(const QString& title);
   void setData(const Series& train, const Series& validation, const QList<double>& saves);
   void setSmoothing(double weight);
   void setSteps(double from, double to);
@@ -62,6 +63,7 @@ class Chart : public QFrame {
   void drawMarks(const Series& raw);
 
   ChartStyle style_;
+  QLabel* title_;
   QLabel* readout_;
   QCustomPlot* plot_;
   QCPGraph* rawGraph_ = nullptr;

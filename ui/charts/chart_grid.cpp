@@ -126,6 +126,7 @@ void ChartGrid::showRun(const RunSnapshot& run) {
   loss_->setData(run.loss, run.validationLoss, saves);
   accuracy_->setData(run.accuracy, run.validationAccuracy, {});
   rate_->setData(run.rate, {}, {});
+  throughput_->setTitle(run.throughputTitle());
   throughput_->setData(run.throughput, {}, {});
 
   lastStep_ = run.loss.isEmpty() ? 0 : run.loss.steps.last();

@@ -22,7 +22,8 @@ QList<Row> shippedRecipes() {
   QList<Row> rows;
   for (const QFileInfo& file : folder.entryInfoList({"*.yaml"}, QDir::Files, QDir::Name)) {
     const QString path = file.canonicalFilePath();
-    rows.append({.key = path, .cells = {file.completeBaseName(), recipeTitle(path)}, .tip = path});
+    const qsizetype place = file.completeBaseName() == "quick-start" ? 0 : rows.size();  // The first opens at once.
+    rows.insert(place, {.key = path, .cells = {file.completeBaseName(), recipeTitle(path)}, .tip = path});
   }
   return rows;
 }

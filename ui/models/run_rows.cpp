@@ -24,7 +24,21 @@ QString pairsOf(const Json& object) {
   return dotted(pairs);
 }
 
+QString describeMemory(const Json& ranks) {
+  QStringList parts;
+  for (const Json& rank : ranks) {
+    const auto bytes = [&](const char* key) {
+      return bytesText(rank.contains(key) && rank[key].is_number() ? rank[key].get<qint64>() : 0);
+    };
+    parts.append(QObject::tr("Rank %1 peaked at %2 (estimated %3)")
+                     .arg(parts.size())
+                     .arg(bytes("peak_bytes"), bytes("estimated_bytes")));
+  }
+  return dotted(parts);
+}
+
 QString describe(const Event& event) {
+  if (event.type == "memory" && event.details.contains("ranks")) return describeMemory(event.details["ranks"]);
   if (event.details.contains("message")) return detail(event, "message");
   if (event.type == "saved") return nameOf(detail(event, "path"));
   if (event.type == "answered") return detail(event, "prompt");

@@ -44,6 +44,10 @@ QString readLogTails(const QString& run) {
 
 }  // namespace
 
+QString RunSnapshot::throughputTitle() const {
+  return recipe.task == Task::kImage ? QObject::tr("Images per second") : QObject::tr("Tokens per second");
+}
+
 std::optional<double> RunSnapshot::secondsLeft() const {
   if (!isLive() || !secondsPerStep || status->steps == 0) return std::nullopt;
   return static_cast<double>(std::max<std::int64_t>(status->steps - status->step, 0)) * *secondsPerStep;

@@ -38,6 +38,8 @@ struct RunSnapshot {
 
   [[nodiscard]] bool isLive() const { return status && is_live(status->state); }
   [[nodiscard]] std::optional<double> secondsLeft() const;
+  /// What `throughput` counts.
+  [[nodiscard]] QString throughputTitle() const;
 };
 
 /// Keeps a snapshot up to date. It reads the disk, so it does not belong on the GUI thread.

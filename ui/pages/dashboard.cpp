@@ -14,6 +14,11 @@ namespace {
 
 constexpr auto kDetailsHeightKey = "window/detailsHeight";
 
+double peakRate(const Recipe& recipe) {
+  const ScheduleSettings& schedule = recipe.schedule;
+  return schedule.type == ScheduleType::kPiecewise ? std::ranges::max(schedule.values) : recipe.optimizer.lr;
+}
+
 }  // namespace
 
 Dashboard::Dashboard()
@@ -70,8 +75,9 @@ void Dashboard::showFigures(const RunSnapshot& run) {
   };
   loss_->setFigure(lossText(run.loss.last()), validation(lossText(run.validationLoss.last())));
   accuracy_->setFigure(percentText(run.accuracy.last()), validation(percentText(run.validationAccuracy.last())));
-  rate_->setFigure(rateText(run.rate.last()), run.status ? tr("peak %1").arg(rateText(run.recipe.optimizer.lr)) : "");
-  throughput_->setFigure(countText(run.throughput.last()), tr("%1 tokens so far").arg(countText(run.tokens)));
+  rate_->setFigure(rateText(run.rate.last()), run.status ? tr("peak %1").arg(rateText(peakRate(run.recipe))) : "");
+  throughput_->setTitle(run.throughputTitle());
+  throughput_->setFigure(countText(run.throughput.last()), tr("%1 so far").arg(countText(run.tokens)));
   const bool finished = run.status && run.status->state == RunState::kFinished;
   timeLeft_->setFigure(finished ? tr("Done") : durationText(run.secondsLeft()),
                        tr("trained for %1").arg(durationText(run.seconds)));

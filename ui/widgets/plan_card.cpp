@@ -37,6 +37,9 @@ void PlanCard::showPlan(const QString& report) {
                                   std::pair("buffers", tr("Buffers"))}) {
     parts.append(QString(name + " " + bytesText(memory[key].toInteger())).replace(' ', QChar::Nbsp));
   }
+  if (const qint64 host = plan["host_bytes_per_rank"].toInteger(); host > 0) {
+    parts.append(tr("On the host %1").arg(bytesText(host)).replace(' ', QChar::Nbsp));
+  }
   parts_->setText(dotted(parts));
 
   const QStringList notices = plan["notices"].toVariant().toStringList();

@@ -5,12 +5,14 @@
 namespace trainyard {
 
 Tile::Tile(const QString& name, const QString& title)
-    : figure_(new ElidedLabel("figure")), remark_(new ElidedLabel("caption")) {
+    : title_(label(title, "caption")), figure_(new ElidedLabel("figure")), remark_(new ElidedLabel("caption")) {
   setObjectName(name);
   // Tiles in a row share it equally, so none moves when a figure grows.
   setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Fixed);
-  setLayout(column({label(title, "caption"), figure_, remark_}, {}, 1));
+  setLayout(column({title_, figure_, remark_}, {}, 1));
 }
+
+void Tile::setTitle(const QString& title) { title_->setText(title); }
 
 void Tile::setFigure(const QString& figure, const QString& remark) {
   figure_->setText(figure);

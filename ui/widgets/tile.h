@@ -12,10 +12,12 @@ class Tile : public QFrame {
  public:
   Tile(const QString& name, const QString& title);
 
+  void setTitle(const QString& title);
   void setFigure(const QString& figure, const QString& remark = {});
   [[nodiscard]] QString figure() const;
 
  private:
+  QLabel* title_;
   QLabel* figure_;
   QLabel* remark_;
 };

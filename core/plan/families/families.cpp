@@ -37,6 +37,7 @@ constexpr std::array kPresets = {
         "max_position_embeddings": 1024, "tie_word_embeddings": true})"},
     Preset{"tiny-gpt2", R"({"model_type": "gpt2", "architectures": ["GPT2LMHeadModel"], "n_embd": 64, "n_layer": 2,
         "n_head": 4, "n_positions": 1024, "embd_pdrop": 0.0, "resid_pdrop": 0.0, "attn_pdrop": 0.0})"},
+    Preset{"alexnet", R"({"model_type": "alexnet", "image_size": 28, "num_channels": 1})"},
 };
 
 template <typename Table>
@@ -47,6 +48,11 @@ std::string names_in(const Table& table) {
 }
 
 }  // namespace
+
+Architecture read_architecture(const ModelConfig& config) {
+  if (config.text("model_type", "") == "alexnet") return read_alexnet(config);
+  return read_decoder(config);
+}
 
 Decoder read_decoder(const ModelConfig& config) {
   const auto* family = std::ranges::find(kFamilies, config.text("model_type", ""), &Family::name);

@@ -1,19 +1,25 @@
 #pragma once
 
 #include <string>
+#include <variant>
 
+#include "plan/conv_net.h"
 #include "plan/decoder.h"
 #include "plan/model_config.h"
 
 namespace trainyard {
 
-/// By the config's model_type. Throws FileError for a family or a field that is not supported.
+using Architecture = std::variant<Decoder, ConvNet>;
+
+/// By the config's model_type. They throw FileError for a family or a field that is not supported.
+Architecture read_architecture(const ModelConfig& config);
 Decoder read_decoder(const ModelConfig& config);
 
-/// The config of preset:NAME, less its vocabulary and special tokens. Throws SettingError.
+/// The config of preset:NAME, less what the tokenizer or the data decide. Throws SettingError.
 Json preset_config(const std::string& name);
 
 // One a family. Absent fields take transformers' defaults.
+ConvNet read_alexnet(const ModelConfig& config);
 Decoder read_gpt2(const ModelConfig& config);
 Decoder read_llama(const ModelConfig& config);
 

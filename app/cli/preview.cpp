@@ -1,0 +1,82 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <iostream>
+
+#include "base/error.h"
+#include "commands.h"
+#include "data/image_samples.h"
+#include "data/text_samples.h"
+#include "describe_job.h"
+
+namespace trainyard::cli {
+namespace {
+
+std::string marked_text(const TextFormat& format, const LabelledTokens& sample) {
+  const auto has_loss = [&](std::size_t index) { return index > 0 && sample.labels[index] != kNoLoss; };
+  std::string text;
+  for (std::size_t start = 0, end = 0; start < sample.input_ids.size(); start = end) {
+    while (end < sample.input_ids.size() && has_loss(end) == has_loss(start)) ++end;
+    const std::string piece = format.decode(std::span(sample.input_ids).subspan(start, end - start));
+    text += has_loss(start) ? "⟦" + piece + "⟧" : piece;
+  }
+  return text;
+}
+
+void show(const Dataset& dataset, const TextFormat& format, std::int64_t rows, bool json) {
+  for (std::int64_t index = 0; index < rows; ++index) {
+    const LabelledTokens sample = dataset.as<TextSamples>().sample(index);
+    if (json) {
+      std::cout << json_line({{"input_ids", sample.input_ids}, {"labels", sample.labels}}) << "\n";
+    } else {
+      std::cout << fmt::format("--- Sample {} of {}: {} tokens, loss on {} in ⟦ ⟧\n{}\n", index + 1, dataset.size(),
+                               dataset.length(index), dataset.supervised_tokens(index), marked_text(format, sample));
+    }
+  }
+}
+
+/// Brighter is denser. A letter is about twice as tall as wide, so it stands for two pixels.
+std::string sketch(std::span<const std::uint8_t> picture, std::int64_t side) {
+  constexpr std::string_view kShades = " .:-=+*#%@";
+  std::string text;
+  for (std::int64_t row = 0; row < side; row += 2) {
+    for (std::int64_t column = 0; column < side; ++column) {
+      const int sum = picture[row * side + column] + picture[std::min(row + 1, side - 1) * side + column];
+      text += kShades[sum * kShades.size() / 512];
+    }
+    text += '\n';
+  }
+  return text;
+}
+
+void show(const Dataset& dataset, const ImageFormat& format, std::int64_t rows, bool json) {
+  const auto& pictures = dataset.as<ImageSamples>();
+  if (!json) {
+    std::cout << "Output  Pictures  Class\n";
+    const std::vector<std::int64_t> sizes = pictures.class_sizes();
+    for (std::size_t label = 0; label < sizes.size(); ++label) {
+      std::cout << fmt::format("{:>6}  {:>8}  {}\n", label, sizes[label], format.classes[label]);
+    }
+  }
+  for (std::int64_t index = 0; index < rows; ++index) {
+    const std::int64_t label = pictures.label(index);
+    const std::string& name = format.classes[label];
+    if (json) {
+      std::cout << json_line({{"label", label}, {"class", name}, {"pixels", pictures.picture(index)}}) << "\n";
+    } else {
+      std::cout << fmt::format("--- Sample {} of {}: class {}\n{}", index + 1, dataset.size(), name,
+                               sketch(pictures.picture(index), format.side));
+    }
+  }
+}
+
+}  // namespace
+
+void preview(const Arguments& arguments) {
+  if (arguments.rows < 1) throw InputError("--rows takes a number from 1.");
+  const Job job = describe_job(arguments);
+  const std::int64_t rows = std::min(arguments.rows, job.train.size());
+  std::visit([&](const auto& format) { show(job.train, format, rows, arguments.json); }, job.model.format);
+}
+
+}  // namespace trainyard::cli

@@ -1,0 +1,100 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <iostream>
+#include <ranges>
+
+#include "base/error.h"
+#include "commands.h"
+#include "recipe/settings.h"
+#include "recipe/yaml.h"
+#include "run/verify.h"
+#include "terminal/progress_line.h"
+
+namespace trainyard::cli {
+namespace {
+
+constexpr std::size_t kTensorsShown = 10;
+
+std::string describe_layout(const Recipe& recipe) {
+  std::vector<std::string> words;
+  for (const char* key : {"parallel.device", "parallel.ranks", "parallel.zero", "parallel.placement",
+                          "parallel.pipeline", "train.micro_batch_size", "train.recompute", "train.precision"}) {
+    words.push_back(fmt::format("{}={}", std::string_view(key).substr(find_setting(key).section().size() + 1),
+                                get_setting(recipe, key)));
+  }
+  return fmt::format("{}", fmt::join(words, " "));
+}
+
+std::string figure(double value) { return std::isfinite(value) ? fmt::format("{:.1e}", value) : "not finite"; }
+
+void print_table(const Verdict& verdict, double tolerance) {
+  constexpr std::string_view kColumns = "{:>10}  {:>10}  {:>4}  {}{}\n";
+  const auto print = [&](const Difference& one) {
+    std::cout << fmt::format(kColumns, figure(one.relative), figure(one.largest), one.step, one.name,
+                             one.relative <= tolerance ? "" : "  <- differs");
+  };
+  std::cout << fmt::format(kColumns, "Difference", "Of", "Step", "In", "");
+  print(verdict.loss);
+  print(verdict.grad_norm);
+  std::ranges::for_each(verdict.tensors | std::views::take(kTensorsShown), print);
+  if (verdict.tensors.size() > kTensorsShown) {
+    std::cout << fmt::format("{:30}and {} tensors that differ no more\n", "", verdict.tensors.size() - kTensorsShown);
+  }
+}
+
+void add_notices(const Verdict& verdict, std::vector<std::string>& notices) {
+  if (verdict.skipped_steps > 0) {
+    notices.push_back(fmt::format("Steps that overflowed fp16 and were not compared: {}.", verdict.skipped_steps));
+  }
+  const auto zeros = std::ranges::count_if(verdict.tensors, [](const Difference& one) { return one.largest == 0; });
+  if (zeros > 0) notices.push_back(fmt::format("Tensors whose gradient was all zeros, which shows little: {}.", zeros));
+}
+
+std::string failure(const Verdict& verdict, double tolerance) {
+  if (verdict.compared_steps == 0) {
+    return "Nothing was compared, since every step overflowed fp16. Lower train.loss_scale.initial, or use bf16.";
+  }
+  const Difference worst =
+      std::ranges::max({verdict.tensors.front(), verdict.grad_norm, verdict.loss}, {}, &Difference::relative);
+  if (worst.relative <= tolerance) return "Nothing was compared, since every gradient was zero.";
+  if (std::isinf(worst.relative) && worst.largest != 0) {
+    return fmt::format("At step {}, a value of {} is not finite.", worst.step, worst.name);
+  }
+  return fmt::format("The layout differs from one plain process by more than {:g}, most of all in {} at step {}.",
+                     tolerance, worst.name, worst.step);
+}
+
+}  // namespace
+
+void verify(const Arguments& arguments) {
+  if (arguments.tolerance && !(*arguments.tolerance >= 0 && std::isfinite(*arguments.tolerance))) {
+    throw InputError("--tolerance must be a finite number, 0 or more.");
+  }
+  ProgressLine line;
+  auto [layout, verdict, notices] =
+      verify_layout(read_recipe(arguments.subject, arguments.overrides), arguments.steps, line.sink());
+  add_notices(verdict, notices);
+  for (const std::string& notice : notices) line.say("note: " + notice);
+  line.clear();
+
+  const double tolerance = arguments.tolerance.value_or(default_tolerance(layout.train.precision));
+  const bool agrees = verdict.agrees_within(tolerance);
+  if (arguments.json) {
+    Json json = {{"agrees", agrees}, {"tolerance", tolerance}, {"layout", describe_layout(layout)}};
+    json["notices"] = notices;
+    json.update(to_json(verdict));
+    std::cout << json_line(json) << "\n";
+  } else if (verdict.compared_steps > 0) {
+    std::cout << "Layout: " << describe_layout(layout) << "\n\n";
+    print_table(verdict, tolerance);
+    if (agrees) {
+      std::cout << fmt::format("\nAll {} gradients agree with one plain process within {:g}. Steps compared: {}.\n",
+                               verdict.tensors.size(), tolerance, verdict.compared_steps);
+    }
+  }
+  if (!agrees) throw std::runtime_error(failure(verdict, tolerance));
+}
+
+}  // namespace trainyard::cli

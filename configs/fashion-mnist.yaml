@@ -1,0 +1,25 @@
+# Fashion-MNIST: AlexNet learns ten kinds of clothing, in two pipeline stages
+#
+# Needs the data from Debian: apt-get install dataset-fashion-mnist
+# Fashion-MNIST is by Han Xiao, Kashif Rasul and Roland Vollgraf (Zalando SE, 2017, MIT licence).
+
+task: image
+
+model:
+  source: preset:alexnet
+
+data:
+  train: /usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz      # the labels are found beside it
+  validation: /usr/share/datasets/fashion-mnist/t10k-images-idx3-ubyte.gz  # the test set
+
+train:
+  epochs: 4
+  batch_size: 256
+  micro_batch_size: 64   # four micro-batches a step keep both stages busy
+
+optimizer: {type: adam, lr: 2e-3}
+schedule: {type: cosine, warmup_steps: 40}
+
+parallel: {ranks: 2, pipeline: 2}   # for one process, as on a single card: {ranks: 1, pipeline: 1}
+
+checkpoint: {every_steps: 0}   # at each epoch's end only

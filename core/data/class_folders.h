@@ -1,0 +1,23 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace trainyard {
+
+struct PictureFile {
+  std::filesystem::path path;
+  std::string class_name;
+};
+
+/// What a folder with one folder for each class holds, in order of name.
+struct ClassFolders {
+  std::vector<PictureFile> pictures;
+  std::vector<std::filesystem::path> ignored;  ///< Other files in the classes' folders, and folders with no picture.
+};
+
+/// Throws FileError if `root` has no pictures, or is not laid out so.
+ClassFolders list_class_folders(const std::filesystem::path& root);
+
+}  // namespace trainyard

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "data/dataset.h"
+
+// One loader for each kind of InputFormat. `sources` are the paths of the setting `key`. They throw InputError.
+
+namespace trainyard {
+
+struct Loaded {
+  std::unique_ptr<Samples> samples;
+  std::vector<std::string> notices;
+};
+
+/// Each sample has at most data.max_length tokens and at least one supervised token after its first.
+Loaded load_samples(const TextFormat& format, const Recipe& recipe, const std::string& key,
+                    const std::vector<std::filesystem::path>& sources, const ProgressSink& progress);
+
+/// A format with no classes takes the data's. One with classes refuses any other.
+Loaded load_samples(const ImageFormat& format, const Recipe& recipe, const std::string& key,
+                    const std::vector<std::filesystem::path>& sources, const ProgressSink& progress);
+
+}  // namespace trainyard

@@ -1,0 +1,106 @@
+#include "data/paths.h"
+
+#include <fmt/format.h>
+#include <glob.h>
+
+#include <algorithm>
+#include <span>
+
+#include "base/error.h"
+#include "base/files.h"
+
+namespace trainyard {
+namespace {
+
+bool is_hidden(const fs::path& path) { return path.filename().string().starts_with('.'); }
+
+template <typename List>
+std::vector<fs::path> sorted_listing(const fs::path& folder, const List& list) {
+  std::vector<fs::path> paths;
+  try {
+    list(paths);
+  } catch (const fs::filesystem_error& error) {
+    throw FileError(error.path1().empty() ? folder : error.path1(),
+                    fmt::format("Cannot read all of this: {}.", error.code().message()));
+  }
+  std::ranges::sort(paths);
+  return paths;
+}
+
+/// Leading folders that exist are taken literally, since a recipe's own folder may be called "tests [old]".
+std::string glob_pattern(const fs::path& source) {
+  fs::path folder = source.parent_path();
+  while (folder.has_relative_path() && !fs::is_directory(folder)) folder = folder.parent_path();
+  std::string pattern;
+  for (const char letter : folder.string()) {
+    if (std::string_view("*?[\\").find(letter) != std::string_view::npos) pattern += '\\';
+    pattern += letter;
+  }
+  return pattern + source.string().substr(folder.string().size());
+}
+
+std::vector<fs::path> matches(const std::string& key, const fs::path& source) {
+  if (fs::exists(source)) return {source};
+  const std::string name = source.string();
+  if (name.find("**") != std::string::npos) {
+    throw SettingError(key, fmt::format("** is not supported in {}. Name a folder to read every file below it.", name));
+  }
+  glob_t found{};
+  std::vector<fs::path> paths;
+  if (::glob(glob_pattern(source).c_str(), GLOB_NOSORT, nullptr, &found) == 0) {
+    for (const char* path : std::span(found.gl_pathv, found.gl_pathc)) paths.emplace_back(path);
+  }
+  ::globfree(&found);
+  if (paths.empty()) {
+    const bool is_glob = name.find_first_of("*?") != std::string::npos;
+    throw SettingError(key, fmt::format("{} {}.", is_glob ? "No file matches" : "There is no file or folder", name));
+  }
+  std::ranges::sort(paths);  // Not by glob, whose order follows the locale.
+  return paths;
+}
+
+}  // namespace
+
+std::string extension(const fs::path& path) {
+  std::string text = path.extension().string();
+  std::ranges::transform(text, text.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  return text;
+}
+
+bool is_folder(const fs::path& path) {
+  std::error_code unreadable;
+  return fs::is_directory(path, unreadable);
+}
+
+std::vector<fs::path> entries_of(const fs::path& folder) {
+  return sorted_listing(folder, [&](std::vector<fs::path>& paths) {
+    for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+      if (!is_hidden(entry.path())) paths.push_back(entry.path());
+    }
+  });
+}
+
+std::vector<fs::path> files_below(const fs::path& folder) {
+  return sorted_listing(folder, [&](std::vector<fs::path>& paths) {
+    for (auto entry = fs::recursive_directory_iterator(folder); entry != fs::recursive_directory_iterator(); ++entry) {
+      if (is_hidden(entry->path())) {
+        entry.disable_recursion_pending();
+      } else if (!entry->is_directory()) {
+        paths.push_back(entry->path());
+      }
+    }
+  });
+}
+
+std::vector<fs::path> expand_sources(const std::string& key, const std::vector<fs::path>& sources) {
+  if (sources.empty()) throw SettingError(key, "Name a data file, a folder or a glob.");
+  std::vector<fs::path> paths;
+  try {
+    for (const fs::path& source : sources) std::ranges::copy(matches(key, source), std::back_inserter(paths));
+  } catch (const fs::filesystem_error& error) {
+    throw SettingError(key, fmt::format("Cannot read {}: {}.", error.path1().string(), error.code().message()));
+  }
+  return paths;
+}
+
+}  // namespace trainyard

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <span>
+
+#include "data/image_format.h"
+
+namespace trainyard {
+
+/// By its name. This includes formats that read_picture() refuses, so that none is passed over in silence.
+bool names_picture(const std::filesystem::path& path);
+
+/// A PNG, JPEG, BMP or GIF as grey, over white where it is transparent, and stretched to `side`. Throws FileError.
+Pixels read_picture(const std::filesystem::path& path, std::int64_t side);
+
+/// One grey picture, stretched to `side`.
+Pixels resized(std::span<const std::uint8_t> grey, std::int64_t width, std::int64_t side);
+
+/// Decoding a larger picture could exhaust the memory.
+constexpr std::int64_t kMostPixels = std::int64_t{1} << 27;
+
+}  // namespace trainyard

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "data/image_format.h"
+
+namespace trainyard {
+
+/// Samples laid end to end with no padding, as rows: a token is a row, and so is a picture. It may hold none.
+struct MicroBatch {
+  std::vector<std::int64_t> samples;  ///< Their indices in the dataset.
+  std::vector<std::int64_t> lengths;  ///< One a sample, in rows.
+
+  // What the model reads. Each kind of sample fills its own.
+  std::vector<std::int64_t> ids;        ///< One a token.
+  std::vector<std::int64_t> positions;  ///< One a token, from 0 in each sample.
+  Pixels pixels;
+
+  // One entry for each thing to predict, in order.
+  std::vector<std::int64_t> loss_rows;     ///< The row whose output predicts it.
+  std::vector<std::int64_t> targets;       ///< Its token id or class.
+  std::vector<std::int64_t> loss_samples;  ///< Its sample, as an index into `samples`.
+};
+
+/// What ordering, packing and planning need of any kind of data. To them a picture is one supervised token.
+class Samples {
+ public:
+  virtual ~Samples() = default;
+
+  [[nodiscard]] virtual std::int64_t size() const = 0;
+  [[nodiscard]] virtual std::int64_t length(std::int64_t index) const = 0;
+  [[nodiscard]] virtual std::int64_t supervised_tokens(std::int64_t index) const = 0;
+  [[nodiscard]] virtual std::int64_t total_tokens() const = 0;
+  [[nodiscard]] virtual std::int64_t longest() const = 0;
+  [[nodiscard]] virtual std::string fingerprint() const = 0;
+  [[nodiscard]] virtual std::string summary() const = 0;
+
+  /// Adds a sample's inputs and targets. The caller then lists it in `samples` and `lengths`.
+  virtual void append_to(MicroBatch& batch, std::int64_t index) const = 0;
+};
+
+}  // namespace trainyard

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+
+#include "device/device.h"
+
+// With no card, the processor stands in as the device, and pinned tensors are the host's: they are counted apart.
+
+namespace trainyard {
+
+/// Makes the processor's tensors countable. prepare_host() calls it.
+void count_host_tensors();
+
+/// A flat tensor in the host's memory, which `device` can copy to and from while it computes.
+Tensor pinned_tensor(std::int64_t elements, at::ScalarType type, at::Device device);
+
+/// Frees the memory under `tensor` at once, although a collective's bookkeeping may still refer to it.
+void free_storage(const Tensor& tensor);
+
+/// The most bytes of tensors that were alive on the device at one time.
+std::int64_t peak_tensor_bytes(at::Device device);
+
+/// The most memory that this process has held: allocated on a card, or resident on the host.
+std::int64_t peak_bytes(at::Device device);
+
+}  // namespace trainyard

@@ -1,0 +1,89 @@
+#include <algorithm>
+
+#include "plan/block_costs.h"
+
+// Mirrors what the operators behind models/decoder_blocks.cpp keep. The memory tests hold the two together.
+
+namespace trainyard {
+namespace {
+
+constexpr std::int64_t kFloatBytes = 4;
+
+class DecoderCosts {
+ public:
+  DecoderCosts(const ModelSpec& model, Precision precision, DeviceType device)
+      : model_(model),
+        decoder_(model.decoder()),
+        bytes_(element_bytes(precision)),
+        on_card_(device == DeviceType::kCuda),
+        widened_(on_card_ || precision == Precision::kFp32 ? 0 : kFloatBytes) {}
+
+  [[nodiscard]] BlockCost embedding() const {
+    return {.output_shape = {decoder_.width},
+            .multiply_adds = decoder_.width,
+            .kept_bytes = decoder_.embedding_dropout > 0 ? decoder_.width * bytes_ : 0,
+            .scratch_bytes = decoder_.width * kFloatBytes};
+  }
+
+  [[nodiscard]] BlockCost layer(const LayerSpec& layer) const {
+    const Decoder& d = decoder_;
+    const std::int64_t expanded = (d.activation == Activation::kSwiglu ? 2 : 1) * d.mlp_width;
+    const std::int64_t masks = d.residual_dropout > 0 ? 2 * d.width : 0;
+    // The residual stream between the two halves, and the activation's input.
+    BlockCost cost{.output_shape = {d.width},
+                   .kept_bytes = (d.width + expanded + masks) * bytes_ + attention_bytes(),
+                   .scratch_bytes = (expanded + 2 * d.width) * bytes_ + (expanded + d.width) * widened_};
+    add_linear(cost, layer.attention_in, d.width);
+    add_linear(cost, layer.attention_out, d.heads * d.head_width);
+    add_linear(cost, layer.mlp_in, d.width);
+    add_linear(cost, layer.mlp_out, d.mlp_width);
+    return cost;
+  }
+
+  [[nodiscard]] BlockCost head() const {
+    const std::int64_t elements = decoder_.vocabulary * decoder_.width;
+    return {.output_shape = {decoder_.vocabulary},
+            .multiply_adds = elements,
+            .kept_bytes = 2 * decoder_.width * bytes_,
+            .scratch_bytes = decoder_.width * (bytes_ + widened_),
+            .widened_bytes = elements * widened_};
+  }
+
+ private:
+  /// Queries, keys and values as the kernel takes them, and on the processor each sample's own output.
+  [[nodiscard]] std::int64_t attention_bytes() const {
+    const Decoder& d = decoder_;
+    if (!on_card_) return 2 * (d.heads + d.kv_heads) * d.head_width * kFloatBytes;
+    return (d.heads + 2 * (bytes_ == kFloatBytes ? d.heads : d.kv_heads)) * d.head_width * bytes_;
+  }
+
+  void add_linear(BlockCost& cost, const LinearSpec& linear, std::int64_t inputs) const {
+    std::int64_t elements = 0;
+    for (const TensorId weight : linear.weights) elements += model_.tensors[weight].elements();
+    cost.multiply_adds += elements;
+    cost.widened_bytes = std::max(cost.widened_bytes, elements * widened_);
+    if (!model_.lora || !linear.adapters.empty()) cost.kept_bytes += inputs * bytes_;
+    if (model_.lora) {
+      const std::int64_t mask = model_.lora->dropout > 0 ? inputs : 0;
+      cost.kept_bytes += std::ssize(linear.adapters) * (model_.lora->rank + mask) * bytes_;
+    }
+  }
+
+  const ModelSpec& model_;
+  const Decoder& decoder_;
+  std::int64_t bytes_;
+  bool on_card_;
+  std::int64_t widened_;  ///< The bytes of an operand's element when it is copied to be multiplied, or 0.
+};
+
+}  // namespace
+
+std::vector<BlockCost> decoder_costs(const ModelSpec& model, Precision precision, DeviceType device) {
+  const DecoderCosts of(model, precision, device);
+  std::vector<BlockCost> costs = {of.embedding()};
+  for (const LayerSpec& layer : std::get<DecoderSpec>(model.net).layers) costs.push_back(of.layer(layer));
+  costs.push_back(of.head());
+  return costs;
+}
+
+}  // namespace trainyard

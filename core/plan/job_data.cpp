@@ -1,0 +1,110 @@
+#include "plan/job_data.h"
+
+#include <fmt/format.h>
+
+#include "base/error.h"
+#include "data/image_samples.h"
+#include "data/text_samples.h"
+
+namespace trainyard {
+namespace {
+
+Dataset load_split(Job& job, Split split, const ProgressSink& progress) {
+  Dataset dataset = Dataset::load(job.recipe, split, job.model.format, progress);
+  for (std::string& notice : dataset.notices()) job.notices.push_back(std::move(notice));
+  return dataset;
+}
+
+void check_tokens(Job& job, const Dataset& dataset, const std::string& key) {
+  const auto& samples = dataset.as<TextSamples>();
+  const Decoder& decoder = job.model.spec.decoder();
+  if (samples.largest_token() >= decoder.vocabulary) {
+    throw SettingError(key, fmt::format("The data holds the token id {}, but the model knows only {} tokens. Use the "
+                                        "model's own tokenizer.",
+                                        samples.largest_token(), decoder.vocabulary));
+  }
+  if (samples.longest() > decoder.max_positions) {
+    const std::string problem = fmt::format("{} has a sample of {} tokens, but the model has {} positions.", key,
+                                            samples.longest(), decoder.max_positions);
+    // Rotary positions go on past the trained ones; learned positions end.
+    if (decoder.rotary_frequencies.empty()) {
+      throw SettingError("data.max_length", fmt::format("{} Use {} or less.", problem, decoder.max_positions));
+    }
+    job.notices.push_back(problem);
+  }
+}
+
+void check_prompts(const Job& job) {
+  for (const std::string& prompt : job.recipe.generate.prompts) {
+    const auto problem =
+        prompt_problem(encode_question(job.model.text(), job.recipe.task, prompt), job.model.spec.decoder());
+    if (problem) throw SettingError("generate.prompts", *problem);
+  }
+}
+
+void load_text(Job& job, const ProgressSink& progress) {
+  const Recipe& recipe = job.recipe;
+  if (recipe.task == Task::kImage) {
+    throw SettingError("model.source", fmt::format("{} is a language model, but the task is image. Use preset:alexnet, "
+                                                   "or an export of an image run.",
+                                                   job.model.name));
+  }
+  job.train = load_split(job, Split::kTrain, progress);
+  check_tokens(job, job.train, "data.train");
+  if (!recipe.data.validation.empty()) {
+    job.validation = load_split(job, Split::kValidation, progress);
+    check_tokens(job, *job.validation, "data.validation");
+  }
+  check_prompts(job);
+
+  if (recipe.task == Task::kSft && recipe.model.chat_template == "auto" && !job.model.text().has_chat_template()) {
+    job.notices.emplace_back(
+        "The model has no chat template, so prompts and replies are joined as they are. model.template chooses one.");
+  }
+  if (job.model.spec.decoder().attention_dropout > 0) {
+    job.notices.emplace_back("The model's dropout inside attention is off, so that every layout gives one gradient.");
+  }
+}
+
+/// IDX labels may skip a number, and a trained model may know more classes than the data has.
+void note_untrained_classes(Job& job) {
+  const auto& pictures = job.train.as<ImageSamples>();
+  const std::vector<std::int64_t> sizes = pictures.class_sizes();
+  std::vector<std::string> untrained;
+  for (std::size_t label = 0; label < sizes.size(); ++label) {
+    if (sizes[label] == 0) untrained.push_back(pictures.format().classes[label]);
+  }
+  if (!untrained.empty())
+    job.notices.push_back("These classes have no training picture: " + list_classes(untrained) + ".");
+}
+
+void load_images(Job& job, const ProgressSink& progress) {
+  if (job.recipe.task != Task::kImage) {
+    throw SettingError("task", fmt::format("{} classifies pictures and reads no text. Set task: image, or name a "
+                                           "language model.",
+                                           job.model.name));
+  }
+  if (!job.recipe.generate.prompts.empty()) {
+    throw SettingError("generate.prompts",
+                       "An image model answers no prompts. Leave them out, and try it with `trainyard classify`.");
+  }
+  job.train = load_split(job, Split::kTrain, progress);
+  const std::vector<std::string>& classes = job.train.as<ImageSamples>().format().classes;
+  if (classes.size() < 2) {
+    throw SettingError(
+        "data.train",
+        fmt::format("Every picture is of the class {}. Training needs two classes or more.", list_classes(classes)));
+  }
+  job.model.set_classes(classes);
+  note_untrained_classes(job);
+  if (!job.recipe.data.validation.empty()) job.validation = load_split(job, Split::kValidation, progress);
+}
+
+}  // namespace
+
+void load_job_data(Job& job, const ProgressSink& progress) {
+  const auto load = job.model.reads_text() ? load_text : load_images;
+  load(job, progress);
+}
+
+}  // namespace trainyard

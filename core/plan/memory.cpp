@@ -1,0 +1,87 @@
+#include "plan/memory.h"
+
+#include <algorithm>
+#include <functional>
+#include <numeric>
+
+#include "plan/actions.h"
+
+namespace trainyard {
+namespace {
+
+using enum ActionKind;
+
+std::int64_t output_elements(const BlockCost& cost) {
+  return std::reduce(cost.output_shape.begin(), cost.output_shape.end(), std::int64_t{1}, std::multiplies());
+}
+
+std::int64_t logits_bytes(const Plan& plan, std::int64_t loss_rows) {
+  if (loss_rows == 0) return 0;
+  const std::int64_t width = output_elements(plan.costs.back());
+  const std::int64_t most_rows = std::max<std::int64_t>(1, kLogitsChunkElements / width);
+  const std::int64_t parts = (loss_rows + most_rows - 1) / most_rows;
+  // They are fp32. Their gradient is rounded into a copy, which a processor widens again.
+  std::int64_t bytes = element_bytes(Precision::kFp32);
+  if (plan.precision != Precision::kFp32) {
+    bytes += element_bytes(plan.precision) + (plan.device == DeviceType::kCuda ? 0 : bytes);
+  }
+  return (loss_rows + parts - 1) / parts * width * bytes;
+}
+
+/// What an action does to the bytes of activations.
+struct Effect {
+  std::int64_t while_running = 0;
+  std::int64_t afterwards = 0;
+  std::int64_t buffers = 0;  ///< While it runs.
+};
+
+/// An output counts from the action that makes it until its gradient has been used.
+Effect effect_of(const Action& action, const Plan& plan, Load load) {
+  const BlockCost& cost = plan.costs[action.target];
+  const std::int64_t output = load.rows * output_elements(cost) * element_bytes(plan.precision);
+  const std::int64_t kept = load.rows * cost.kept_bytes;
+  const std::int64_t scratch = load.rows * cost.scratch_bytes;
+  switch (action.kind) {
+    case kInfer:
+      return {output, action.target + 1 == plan.model.first_trained_block() ? output : 0};
+    case kStash:
+      return {output, output};
+    case kForward:
+      return {kept + output, kept + output};
+    case kRecompute:
+      return {kept, kept};
+    case kBackward:
+      return {output + scratch, -kept - output, cost.widened_bytes};
+    case kLoss:
+      return {load.loss_rows * (cost.kept_bytes + cost.scratch_bytes), 0,
+              cost.widened_bytes + logits_bytes(plan, load.loss_rows)};
+    case kReceiveOutput:
+      return {output, output};
+    case kSendGradient:
+      return {output, -output};
+    default:
+      return {};
+  }
+}
+
+}  // namespace
+
+MemoryForecast estimate_memory(const Plan& plan, const Residence& residence, const std::vector<Load>& loads) {
+  const MemoryEstimate resident = resident_bytes(plan, residence);
+  MemoryForecast forecast{resident};
+  InFlight chunks;
+  std::vector<std::int64_t> held(loads.size());
+  for (const Action& action : training_actions(plan, residence, loads.size())) {
+    chunks.follow(action, plan);
+    const Effect effect = is_on_chunk(action.kind) ? Effect() : effect_of(action, plan, loads[action.micro_batch]);
+    MemoryEstimate now = resident;
+    now.activations = std::reduce(held.begin(), held.end()) + effect.while_running;
+    now.buffers = chunks.total() + effect.buffers;
+    if (now.total() > forecast.peak.total()) forecast.peak = now;
+    forecast.working_bytes = std::max(forecast.working_bytes, now.activations + effect.buffers);
+    held[action.micro_batch] += effect.afterwards;
+  }
+  return forecast;
+}
+
+}  // namespace trainyard

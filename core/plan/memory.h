@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "plan/residence.h"
+
+namespace trainyard {
+
+struct MemoryForecast {
+  MemoryEstimate peak;
+  std::int64_t working_bytes = 0;  ///< The peak of all that is not a chunk.
+};
+
+/// Follows the action list of a step whose micro-batches have these sizes, and counts the tensors that are alive.
+MemoryForecast estimate_memory(const Plan& plan, const Residence& residence, const std::vector<Load>& loads);
+
+}  // namespace trainyard

@@ -1,0 +1,77 @@
+#include "plan/workload.h"
+
+#include <algorithm>
+
+#include "data/order.h"
+
+namespace trainyard {
+namespace {
+
+/// One rank's micro-batches, the largest first.
+std::vector<Load> loads_of(const RankShare& share, const std::vector<Load>& samples) {
+  std::vector<Load> loads;
+  for (const std::vector<std::size_t>& places : share) {
+    Load& load = loads.emplace_back();
+    for (const std::size_t place : places) {
+      load.rows += samples[place].rows;
+      load.loss_rows += samples[place].loss_rows;
+    }
+  }
+  std::ranges::sort(loads, std::greater(), &Load::rows);
+  return loads;
+}
+
+/// Loss rows only break ties.
+std::pair<std::int64_t, std::int64_t> weight_of(const std::vector<Load>& loads, std::size_t in_flight) {
+  std::pair<std::int64_t, std::int64_t> weight;
+  for (std::size_t i = 0; i < std::min(in_flight, loads.size()); ++i) {
+    weight = {weight.first + loads[i].rows, weight.second + loads[i].loss_rows};
+  }
+  return weight;
+}
+
+}  // namespace
+
+Workload Workload::of(const Dataset& samples, const Recipe& recipe, std::int64_t device_bytes) {
+  // Enough to meet the heavy steps of a long run, and few enough to keep planning instant.
+  constexpr std::int64_t kMostSamples = 20'000;
+  const SampleOrder order(samples.size(), recipe);
+  Workload workload{
+      .steps = order.last_step(), .longest = {samples.longest(), samples.longest()}, .device_bytes = device_bytes};
+  std::int64_t seen = 0;
+  for (auto step = order.next({}); step && seen < kMostSamples; step = order.next(step->after)) {
+    std::vector<Load>& loads = workload.first_steps.emplace_back();
+    for (const std::int64_t index : step->indices) {
+      loads.push_back({samples.length(index), samples.supervised_tokens(index)});
+    }
+    seen += std::ssize(loads);
+  }
+  return workload;
+}
+
+std::int64_t Workload::mean_sample() const {
+  std::int64_t rows = 0;
+  std::int64_t samples = 0;
+  for (const std::vector<Load>& step : first_steps) {
+    for (const Load& sample : step) rows += sample.rows;
+    samples += std::ssize(step);
+  }
+  return (rows + samples - 1) / samples;
+}
+
+std::vector<Load> Workload::heaviest_loads(const PackingLimits& limits, std::size_t in_flight) const {
+  std::vector<Load> heaviest;
+  for (const std::vector<Load>& samples : first_steps) {
+    std::vector<std::int64_t> lengths(samples.size());
+    std::ranges::transform(samples, lengths.begin(), &Load::rows);
+    for (const RankShare& share : divide_step(lengths, limits)) {
+      std::vector<Load> loads = loads_of(share, samples);
+      if (weight_of(loads, in_flight) > weight_of(heaviest, in_flight)) heaviest = std::move(loads);
+    }
+  }
+  if (std::ssize(first_steps) < steps && heaviest.front().rows < longest.rows) heaviest.front() = longest;
+  heaviest.resize(std::min(heaviest.size(), in_flight + 1));
+  return heaviest;
+}
+
+}  // namespace trainyard

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "data/packing.h"
+#include "recipe/recipe.h"
+
+namespace trainyard {
+
+/// The size of a sample or a micro-batch.
+struct Load {
+  std::int64_t rows = 0;
+  std::int64_t loss_rows = 0;
+};
+
+/// What a plan needs to know of the data and the machine.
+struct Workload {
+  std::int64_t steps = 0;
+  std::vector<std::vector<Load>> first_steps;  ///< Their samples: of every step, unless the run is long.
+  Load longest;                                ///< Of all samples.
+  std::int64_t device_bytes = 0;               ///< For each rank.
+
+  static Workload of(const Dataset& samples, const Recipe& recipe, std::int64_t device_bytes);
+
+  [[nodiscard]] std::int64_t longest_sample() const { return longest.rows; }
+  [[nodiscard]] std::int64_t mean_sample() const;
+
+  /// The first micro-batches of the step and rank in which `in_flight` of them hold the most rows.
+  [[nodiscard]] std::vector<Load> heaviest_loads(const PackingLimits& limits, std::size_t in_flight) const;
+};
+
+}  // namespace trainyard

@@ -1,0 +1,65 @@
+#include "run/causes.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+#include <fstream>
+
+#include "run/journal.h"
+#include "run/run_folder.h"
+
+namespace trainyard {
+namespace {
+
+std::string last_line(const fs::path& log) {
+  std::ifstream stream(log);
+  std::string last;
+  for (std::string line; std::getline(stream, line);) {
+    if (!line.empty()) last = line;
+  }
+  return last;
+}
+
+std::string describe(const fs::path& run, const RankExit& exit) {
+  const fs::path log = rank_log(run, exit.rank);
+  if (exit.signal == SIGKILL) {
+    return fmt::format(
+        "Rank {} was killed by signal 9 (SIGKILL). If nobody killed it, the machine probably ran out of "
+        "memory.",
+        exit.rank);
+  }
+  if (exit.signal != 0) {
+    const char* name = ::sigabbrev_np(exit.signal);
+    return fmt::format("Rank {} was killed by signal {} (SIG{}). See {}.", exit.rank, exit.signal,
+                       name == nullptr ? "RT" : name, log.string());
+  }
+  return fmt::format("Rank {} exited with status {}. The last line of {}: {}", exit.rank, exit.code, log.string(),
+                     last_line(log));
+}
+
+}  // namespace
+
+Json to_json(const Cause& cause) { return {{"kind", static_cast<int>(cause.kind)}, {"message", cause.message}}; }
+
+Cause cause_from(const Json& json) {
+  return {static_cast<Cause::Kind>(json.value("kind", 0)), json.value("message", "")};
+}
+
+Cause first_cause(const fs::path& run, Ranks& ranks) {
+  const std::vector<RankExit>& exits = ranks.exits();
+  for (const RankExit& exit : exits) {
+    if (exit.signal != 0 && exit.signal != SIGABRT) return {Cause::Kind::kKilled, describe(run, exit)};
+  }
+  const auto first = std::ranges::find_if(exits, &RankExit::failed);
+  if (first == exits.end()) return {};
+  const std::vector<RankFailure> reports = read_rank_failures(run);
+  if (std::ranges::find(reports, first->rank, &RankFailure::rank) == reports.end()) {
+    return {Cause::Kind::kUnreported, describe(run, *first)};
+  }
+  const RankFailure& report = reports.front();
+  return {report.is_first ? Cause::Kind::kFirstReport : Cause::Kind::kLaterReport, report.message};
+}
+
+}  // namespace trainyard

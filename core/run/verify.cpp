@@ -1,0 +1,167 @@
+#include "run/verify.h"
+
+#include <fmt/format.h>
+#include <malloc.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <system_error>
+#include <thread>
+
+#include "base/error.h"
+#include "base/wording.h"
+#include "plan/job.h"
+#include "run/causes.h"
+#include "run/run_folder.h"
+#include "run/stop_signals.h"
+
+namespace trainyard {
+namespace {
+
+/// Under fp16 the first steps may go to finding a loss scale. These bring 2^32 down to 1.
+constexpr std::int64_t kSpareSteps = 40;
+
+/// The recipe's first steps, at its highest rate: a warm-up's would leave the weights as good as unchanged, and then
+/// stale ones would pass, and LoRA's A would have no gradient.
+Recipe shortened(Recipe recipe, std::int64_t steps) {
+  const ScheduleSettings& schedule = recipe.schedule;
+  if (schedule.type == ScheduleType::kPiecewise) recipe.optimizer.lr = std::ranges::max(schedule.values);
+  if (recipe.optimizer.lr == 0) recipe.optimizer.lr = OptimizerSettings().lr;
+  recipe.schedule = {.type = ScheduleType::kConstant, .warmup_steps = 0};
+  recipe.train.max_steps = steps + (recipe.train.precision == Precision::kFp16 ? kSpareSteps : 0);
+  recipe.train.epochs = recipe.train.max_steps;
+  recipe.data.validation.clear();
+  recipe.generate.prompts.clear();
+  return recipe;
+}
+
+fs::path scratch_parent(std::int64_t bytes) {
+  std::error_code error;
+  fs::path parent = fs::temp_directory_path(error);
+  if (error) throw InputError("There is no folder for temporary files. Name one in TMPDIR.");
+  if (const auto available = static_cast<std::int64_t>(fs::space(parent).available); available < bytes) {
+    throw FileError(parent, fmt::format("The steps' weights and gradients take {}, but this disk has {} free. Name "
+                                        "another folder in TMPDIR, or use fewer --steps.",
+                                        describe_bytes(bytes), describe_bytes(available)));
+  }
+  return fs::absolute(parent);
+}
+
+class ScratchFolder {
+ public:
+  explicit ScratchFolder(const fs::path& parent) {
+    std::string name = parent / "trainyard-verify-XXXXXX";
+    if (::mkdtemp(name.data()) == nullptr) throw FileError(parent, std::generic_category().message(errno) + ".");
+    path_ = name;
+  }
+  ScratchFolder(const ScratchFolder&) = delete;
+  ScratchFolder& operator=(const ScratchFolder&) = delete;
+  ~ScratchFolder() {
+    std::error_code ignored;
+    fs::remove_all(path_, ignored);
+  }
+
+  [[nodiscard]] const fs::path& path() const { return path_; }
+
+ private:
+  fs::path path_;
+};
+
+/// Runs the engine on as many ranks as the recipe has, with `folder` as their run.
+void run_engines(const std::vector<std::string>& arguments, Recipe recipe, const fs::path& folder,
+                 const std::function<void()>& on_tick) {
+  using Clock = std::chrono::steady_clock;
+  const RunLock lock(folder);
+  recipe.output = folder;
+  write_run_recipe(recipe);
+  const auto count = static_cast<int>(*recipe.parallel.ranks);
+  Ranks ranks;
+  ranks.start(arguments, folder, Seats::open(count, count, kLoopbackAddress), &lock);
+  for (auto deadline = Clock::time_point::max(); std::ssize(ranks.exits()) < count && Clock::now() < deadline;) {
+    if (std::ranges::any_of(ranks.exits(), &RankExit::failed)) {
+      deadline = std::min(deadline, Clock::now() + kFailureGrace);
+    }
+    on_tick();
+    std::this_thread::sleep_for(kTick);
+  }
+  ranks.kill();
+  if (const Cause cause = first_cause(folder, ranks)) throw std::runtime_error(cause.message);
+}
+
+/// All that is needed of the jobs, so that their data is freed before the engines read it again.
+struct Trial {
+  Recipe layout;
+  Recipe plain;
+  ModelSource model;
+  std::int64_t scratch_bytes = 0;
+  std::vector<std::string> notices;
+};
+
+Trial prepare_trial(const Recipe& recipe, std::int64_t steps, const ProgressSink& progress) {
+  Job job = prepare_job(shortened(recipe, steps), ModelSource::open(recipe.model, progress), progress);
+  require_fit(job);
+  const auto misfit = [&](const Recipe& plain) { return prepare_job(plain, job.model, progress).misfit; };
+  const Recipe plain = plain_process(job.recipe, misfit, job.notices);
+  fetch_weights(job.model, progress);
+  const std::int64_t step_bytes = 2 * job.plan.trainable_parameters * std::int64_t{sizeof(float)};
+  return {job.recipe, plain, std::move(job.model), steps * step_bytes, job.notices};
+}
+
+}  // namespace
+
+Recipe plain_process(const Recipe& layout, const std::function<std::optional<std::string>(const Recipe&)>& misfit,
+                     std::vector<std::string>& notices) {
+  Recipe plain = layout;
+  plain.parallel = {.device = layout.parallel.device, .ranks = 1, .zero = 0};
+  if (!layout.parallel.devices.empty()) plain.parallel.devices = {layout.parallel.devices.front()};
+  plain.train.micro_batch_size.reset();
+  // It never updates, and this one has no state to find room for.
+  plain.optimizer = {.type = OptimizerType::kSgd};
+
+  while (true) {
+    for (const bool recompute : {false, true}) {
+      plain.train.recompute = recompute;
+      if (misfit(plain)) continue;
+      if (recompute) notices.emplace_back("One plain process fits only if it recomputes, so it does.");
+      if (plain.parallel.device != layout.parallel.device) {
+        notices.emplace_back(
+            "One plain process does not fit on a card, so it runs on the processor, whose kernels round differently.");
+      }
+      return plain;
+    }
+    if (plain.parallel.device == DeviceType::kCpu) break;
+    plain.parallel.device = DeviceType::kCpu;
+    plain.parallel.devices.clear();
+  }
+  throw InputError(
+      "One plain process does not fit this machine's memory, even with recomputation on the processor, so there is "
+      "nothing to compare with. Verify the layout with a smaller model, LoRA or a lower data.max_length.");
+}
+
+Verification verify_layout(const Recipe& recipe, std::int64_t steps, const ProgressSink& progress) {
+  const Trial trial = prepare_trial(recipe, steps, progress);
+  const fs::path parent = scratch_parent(trial.scratch_bytes);
+  ::malloc_trim(0);
+
+  const StopSignals& signals = take_over_signals();
+  const ScratchFolder scratch(parent);
+  trial.model.keep(scratch.path() / run_files::kModel);
+  const auto run = [&](const std::vector<std::string>& arguments, const Recipe& settings, const char* task) {
+    run_engines(arguments, settings, scratch.path(), [&] {
+      if (signals.any) throw std::runtime_error("Interrupted before anything was verified.");
+      if (progress) progress({task});
+    });
+  };
+  run({"verify-record", scratch.path(), std::to_string(steps)}, trial.layout,
+      "Taking the steps in the recipe's layout");
+  run({"verify-compare", scratch.path()}, trial.plain, "Repeating the steps in one plain process");
+  return {trial.layout, verdict_from(read_json(scratch.path() / kVerdictFile)), trial.notices};
+}
+
+double default_tolerance(Precision precision) {
+  if (precision == Precision::kBf16) return 5e-2;
+  return precision == Precision::kFp16 ? 1e-2 : 1e-5;
+}
+
+}  // namespace trainyard

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+
+#include "parallel/mesh.h"
+#include "plan/job.h"
+
+// The engine's two halves of `trainyard verify`. Both work in job.recipe.output, a scratch folder.
+
+namespace trainyard {
+
+/// Trains until `steps` steps have had a gradient to compare, and writes each one's weights and gradients as a
+/// checkpoint. Every rank must call it.
+void record_steps(const Job& job, const Mesh& mesh, std::int64_t steps);
+
+/// On one rank: repeats each recorded step and writes the verdict (run/verdict.h). It starts each from the recorded
+/// weights, since two trainings would drift apart as Adam turns rounding noise into whole steps.
+void compare_steps(const Job& job, const Mesh& mesh);
+
+}  // namespace trainyard

@@ -1,0 +1,152 @@
+"""The gradient clipping case of ColossalAI's Gemini, against data-parallel fp16 training in PyTorch.
+
+The reference does in one process what DistributedDataParallel and apex's O2 do: each rank's batch goes through an fp16
+model, the fp16 gradients are divided by the number of ranks and summed, and Adam steps fp32 masters.
+"""
+
+import copy
+import functools
+from dataclasses import dataclass
+
+import materials
+import pytest
+import reference
+import torch
+from settings import NO_VALIDATION, PLACEMENTS, RECOMPUTE, layout, loss_scale, placed
+from transformers import GPT2Config, GPT2LMHeadModel
+
+STEPS, ROWS_PER_RANK, LENGTH, VOCABULARY, WIDTH = 3, 4, 64, 128, 32
+SCALE, RATE, CLIP_NORM = 32, 1e-3, 1.0
+# Adam's first steps are nearly the gradient's sign, so the few gradients that round across zero move the other way.
+UPDATE_TOLERANCE = 0.05
+
+
+@pytest.fixture(scope="module")
+def model(lab):
+    """Its name in the lab. Both sides start from weights that fp16 holds exactly, as in Gemini's test."""
+    torch.manual_seed(1912)
+    sizes = {"n_embd": WIDTH, "n_layer": 2, "n_head": 4, "n_positions": LENGTH, "vocab_size": VOCABULARY}
+    config = GPT2Config(**sizes, resid_pdrop=0, embd_pdrop=0, attn_pdrop=0, bos_token_id=0, eos_token_id=0)
+    GPT2LMHeadModel(config).half().float().save_pretrained(lab.folder / "gemini")
+    materials.make_small_tokenizer().save_pretrained(lab.folder / "gemini")
+    return "gemini"
+
+
+def token_ids(ranks):
+    """[step, rank, row, position]"""
+    generators = [torch.Generator().manual_seed(3 * rank + 128) for rank in range(ranks)]
+    return torch.stack([torch.randint(VOCABULARY, (STEPS, ROWS_PER_RANK, LENGTH), generator=g) for g in generators], 1)
+
+
+@dataclass(frozen=True)
+class Step:
+    loss: float
+    grad_norm: float
+    weights: dict
+    exp_avg: dict
+
+
+@functools.cache
+def train_in_pytorch(folder, ranks):
+    """Returns the starting weights and each step."""
+    whole = reference.load_model(folder)
+    half = copy.deepcopy(whole).half()
+    masters = reference.trained_parameters(whole)
+    optimizer = torch.optim.Adam(masters.values(), lr=RATE)
+    start, steps = copy.deepcopy(masters), []
+    for batches in token_ids(ranks):
+        losses = [half(input_ids=ids, labels=ids, use_cache=False).loss for ids in batches]
+        by_rank = [torch.autograd.grad(SCALE * loss, list(half.parameters())) for loss in losses]
+        for master, *gradients in zip(masters.values(), *by_rank, strict=True):
+            master.grad = sum(gradient / ranks for gradient in gradients).float() / SCALE
+        norm = torch.nn.utils.clip_grad_norm_(masters.values(), CLIP_NORM)
+        optimizer.step()
+        half.load_state_dict(whole.state_dict())
+        weights = {name: master.detach().flatten().clone() for name, master in masters.items()}
+        exp_avg = {name: optimizer.state[master]["exp_avg"].clone() for name, master in masters.items()}
+        steps.append(Step((sum(losses) / ranks).item(), norm.item(), weights, exp_avg))
+    return start, steps
+
+
+def recipe_for(lab, ranks, placement):
+    rows = [{"input_ids": ids, "labels": ids} for ids in token_ids(ranks).reshape(-1, LENGTH).tolist()]
+    return {
+        **layout(ranks, zero=3, micro_batch_size=ROWS_PER_RANK),
+        **placed(placement),
+        **loss_scale(dynamic=False, initial=SCALE),
+        **RECOMPUTE,
+        **NO_VALIDATION,
+        "parallel.chunk_size": 5000,
+        "data.train": materials.write_rows(lab.folder / f"gemini-{ranks}.jsonl", rows),
+        "data.max_length": LENGTH,
+        "train.epochs": 1,
+        "train.batch_size": ranks * ROWS_PER_RANK,
+        "train.clip_norm": CLIP_NORM,
+        "optimizer.type": "adam",
+        "optimizer.lr": RATE,
+        "optimizer.betas": [0.9, 0.999],
+        "optimizer.eps": 1e-8,
+        "optimizer.weight_decay": 0,
+        "schedule.type": "constant",
+        "schedule.warmup_steps": 0,
+    }
+
+
+def without_key_biases(tensors):
+    """Softmax ignores them, so their gradient is only rounding, which Adam turns into steps of any sign."""
+    return {
+        name: torch.cat([tensor[:WIDTH], tensor[2 * WIDTH :]]) if name.endswith("c_attn.bias") else tensor
+        for name, tensor in tensors.items()
+    }
+
+
+def check_run(run):
+    start, steps = train_in_pytorch(run.settings["model.source"], run.settings["parallel.ranks"])
+    for row, step in zip(run.metrics(), steps, strict=True):
+        weights = run.tensors(row["step"])
+        torch.testing.assert_close(weights, step.weights, rtol=1e-3, atol=4e-3)
+
+        # Three steps move no weight by 4e-3, so the bound above passes anything. These do not.
+        updates = map(without_key_biases, (weights, step.weights, start))
+        reference.assert_updates_agree(*updates, UPDATE_TOLERANCE)
+        # An update hides the gradient's size, and with it the loss scale and the clipping.
+        reference.assert_tensors_agree(run.tensors(row["step"], "exp_avg"), step.exp_avg, tolerance=5e-3)
+        assert row["grad_norm"] == pytest.approx(step.grad_norm, rel=1e-3)
+        assert row["loss"] == pytest.approx(step.loss, rel=1e-5)
+        assert row["loss_scale"] == SCALE
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+@pytest.mark.parametrize("placement", PLACEMENTS)
+def test_geminis_case_follows_pytorch(lab, model, placement, ranks):
+    changes = recipe_for(lab, ranks, placement)
+    assert lab.check(model, changes)["parameters"] == 31_616
+    check_run(lab.train(model, changes))
+
+
+@pytest.mark.parametrize(("placement", "ranks"), [("const", 2), ("auto", 1)])
+def test_a_budget_that_evicts_follows_pytorch(lab, model, placement, ranks):
+    roomy = recipe_for(lab, ranks, placement)
+    tight = lab.with_least_budget(model, roomy)
+    run = lab.train(model, tight)
+
+    check_run(run)
+    for rank, unconstrained in zip(run.memory(), lab.train(model, roomy).memory(), strict=True):
+        assert rank["evictions"] > unconstrained["evictions"] == 0
+        assert rank["gathered_bytes"] > unconstrained["gathered_bytes"]
+        assert rank["peak_state_bytes"] <= tight["parallel.device_budget"] < unconstrained["peak_state_bytes"]
+
+
+def test_the_bound_on_updates_catches_what_the_bound_on_weights_passes(lab, model):
+    start, steps = train_in_pytorch(lab.model(model), 2)
+    _, first_rank_alone = train_in_pytorch(lab.model(model), 1)
+    assert max(step.grad_norm for step in first_rank_alone) > CLIP_NORM, "clipping never acted"
+
+    never_updated = {name: weight.detach().flatten() for name, weight in start.items()}
+    for wrong, right in (
+        (never_updated, steps[2]),
+        (steps[1].weights, steps[2]),
+        (first_rank_alone[0].weights, steps[0]),
+    ):
+        torch.testing.assert_close(wrong, right.weights, rtol=1e-3, atol=4e-3)
+        assert min(reference.update_errors(wrong, right.weights, start).values()) > 2 * UPDATE_TOLERANCE

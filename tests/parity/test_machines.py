@@ -1,0 +1,186 @@
+"""A run whose ranks several launchers start is the local run. Every "machine" here is 127.0.0.1."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from product import PROGRAMS, TIMEOUT_SECONDS, attempt, trainyard
+from settings import NO_VALIDATION, layout, pipeline
+
+LOOPBACK = "127.0.0.1"
+ENGINE = PROGRAMS / "trainyard-engine"
+# A constant schedule, so that the first steps do not depend on the run's length.
+LOCAL = {"schedule.type": "constant", "data.shuffle": True, "checkpoint.every_steps": 0, **NO_VALIDATION}
+ENDLESS = {**LOCAL, "train.epochs": 100_000}
+AUTO_RANKS = {"parallel.ranks": "auto"}
+
+
+class Machines:
+    """Commands that run side by side."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.logs = {}
+
+    def start(self, *command, **variables):
+        log = self.folder / f"{len(self.logs)}.log"
+        environment = {**os.environ, "OMP_NUM_THREADS": "1", **{name: str(value) for name, value in variables.items()}}
+        with log.open("w") as output:
+            process = subprocess.Popen(
+                [str(word) for word in command], stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=environment
+            )
+        self.logs[process] = log
+        return process
+
+    def output(self):
+        return "\n".join(log.read_text() for log in self.logs.values())
+
+    def wait_until(self, condition):
+        deadline = time.monotonic() + TIMEOUT_SECONDS
+        while not condition():
+            assert time.monotonic() < deadline and not any(process.poll() for process in self.logs), self.output()
+            time.sleep(0.05)
+
+    def finish(self):
+        self.wait_until(lambda: all(process.poll() == 0 for process in self.logs))
+
+
+@pytest.fixture
+def machines(tmp_path):
+    started = Machines(tmp_path)
+    yield started
+    # torchrun ends its ranks only if it gets the chance.
+    for process in started.logs:
+        process.terminate()
+    for process in started.logs:
+        try:
+            process.wait(timeout=40)
+        except subprocess.TimeoutExpired:
+            process.kill()
+
+
+def bound_port(port=0):
+    """The port, or with 0 any, if it is free."""
+    with socket.socket() as probe:
+        try:
+            probe.bind((LOOPBACK, port))
+        except OSError:
+            return None
+        return probe.getsockname()[1]
+
+
+def status(run):
+    return json.loads(attempt(PROGRAMS / "trainyard", "status", run.folder, "--json").stdout or "{}")
+
+
+def listening_addresses(pids):
+    """As the kernel lists them, in hexadecimal."""
+    sockets = {str(link.readlink()) for pid in pids for link in Path(f"/proc/{pid}/fd").iterdir()}
+    tables = [table for table in (Path("/proc/net/tcp"), Path("/proc/net/tcp6")) if table.exists()]
+    rows = [line.split() for table in tables for line in table.read_text().splitlines()[1:]]
+    return {row[1].split(":")[0] for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in sockets}
+
+
+def steer_and_stop(machines, run, ranks, supervisors=()):
+    machines.wait_until(lambda: status(run).get("step", 0) >= 2)
+    trainyard("pause", run.folder)
+    paused = status(run)
+    assert (paused["state"], len(paused["pids"]), paused["hosts"]) == ("paused", ranks, [socket.gethostname()] * ranks)
+    assert listening_addresses([*paused["pids"], *(process.pid for process in supervisors)]) == {"0100007F"}
+
+    trainyard("save", run.folder)
+    assert len(list(run.checkpoint(paused["step"]).glob("rank_*.safetensors"))) == ranks
+    assert status(run)["step"] == paused["step"]
+
+    trainyard("continue", run.folder)
+    machines.wait_until(lambda: status(run)["step"] > max(paused["step"], 10))
+    trainyard("stop", run.folder)
+    machines.finish()
+    assert status(run)["state"] == "stopped"
+
+
+def assert_losses_are_the_local_runs(lab, run):
+    expected = [row["loss"] for row in lab.train("llama-tied", LOCAL).metrics()]
+    assert len(expected) == 10
+    assert [row["loss"] for row in run.metrics()[:10]] == pytest.approx(expected, rel=1e-5)
+
+
+def test_two_torchrun_agents_train_one_run(lab, machines):
+    recipe, run = lab.prepare("llama-tied", {**ENDLESS, **layout(2, zero=3, micro_batch_size=2), **AUTO_RANKS})
+    meeting = ["--nnodes=2", f"--master-addr={LOOPBACK}", f"--master-port={bound_port()}", f"--local-addr={LOOPBACK}"]
+    for node in (1, 0):
+        agent = [sys.executable, "-m", "torch.distributed.run", *meeting, f"--node-rank={node}", "--no-python"]
+        machines.start(*agent, ENGINE, "train", recipe)
+
+    steer_and_stop(machines, run, ranks=2)
+    assert_losses_are_the_local_runs(lab, run)
+
+
+def test_two_nodes_train_one_run_and_take_it_up_again(lab, machines):
+    recipe, run = lab.prepare("llama-tied", {**ENDLESS, **pipeline(2, replicas=2)})
+    nodes = ["--nodes", 2, "--master", f"{LOOPBACK}:{bound_port()}"]
+
+    def on_both(*arguments):
+        return [machines.start(PROGRAMS / "trainyard", *arguments, *nodes, "--node-rank", node) for node in (1, 0)]
+
+    # Stopped by its length, so that the losses compared below lie on both sides of a resume.
+    on_both("train", recipe, "train.max_steps=3", "parallel.ranks=auto", "--resume-if-present")
+    machines.finish()
+    assert len(list(run.checkpoint(3).glob("rank_*.safetensors"))) == 2
+    on_both("train", recipe, "train.max_steps=3", "parallel.ranks=auto", "--resume-if-present")
+    machines.finish()
+    assert (len(run.metrics()), run.events("resumed")) == (3, [])
+
+    supervisors = on_both("resume", run.folder, "train.max_steps=0", "parallel.ranks=4")
+    steer_and_stop(machines, run, ranks=4, supervisors=supervisors)
+    assert_losses_are_the_local_runs(lab, run)
+    assert all("Stopped at step" in machines.logs[process].read_text() for process in supervisors)
+
+
+def start_slurm_step(machines, tasks_per_node, places, arguments_of_task):
+    """With no MASTER_ADDR or MASTER_PORT. The job's number is one whose documented port is free."""
+    job = next(job for job in range(os.getpid(), os.getpid() + 1000) if bound_port(20000 + (17 * job + 3) % 10000))
+    step = {
+        "SLURM_JOB_ID": job,
+        "SLURM_STEP_ID": 3,
+        "SLURM_NTASKS": len(places),
+        "SLURM_STEP_NODELIST": "127.0.0.[1,1]",
+        "SLURM_STEP_TASKS_PER_NODE": tasks_per_node,
+    }
+    return [
+        machines.start(ENGINE, *arguments_of_task(task), **step, SLURM_PROCID=task, SLURM_NODEID=node, SLURM_LOCALID=at)
+        for task, (node, at) in enumerate(places)
+    ]
+
+
+def test_slurm_tasks_train_one_run_and_save_when_time_is_up(lab, machines):
+    recipe, run = lab.prepare("llama-tied", {**ENDLESS, **layout(3, zero=2), **AUTO_RANKS})
+    tasks = start_slurm_step(machines, "2,1", [(0, 0), (0, 1), (1, 0)], lambda _: ["train", recipe])
+    machines.wait_until(lambda: status(run).get("step", 0) >= 10)
+    trainyard("pause", run.folder)
+    assert status(run)["pids"] == [task.pid for task in tasks]
+    assert listening_addresses(task.pid for task in tasks) == {"0100007F"}
+    trainyard("continue", run.folder)
+
+    tasks[2].send_signal(signal.SIGTERM)
+
+    machines.finish()
+    assert status(run)["state"] == "stopped"
+    assert run.checkpoint(status(run)["step"]).exists()
+    assert_losses_are_the_local_runs(lab, run)
+
+
+def test_slurm_tasks_that_disagree_are_all_refused(lab, machines):
+    recipe, run = lab.prepare("llama-tied", {**LOCAL, **AUTO_RANKS})
+    tasks = start_slurm_step(machines, "1(x2)", [(0, 0), (1, 0)], lambda task: ["train", recipe, f"train.seed={task}"])
+
+    for task in tasks:
+        assert task.wait(timeout=TIMEOUT_SECONDS) == 2, machines.output()
+        assert "has 1 for train.seed, but rank 0 has 0" in machines.logs[task].read_text()
+    assert not run.folder.exists()

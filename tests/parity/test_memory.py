@@ -1,0 +1,206 @@
+"""Measured memory follows ZeRO's formulas, and the planner predicts it. All figures are live tensor bytes."""
+
+import json
+import os
+import re
+
+import materials
+import pytest
+import torch
+from product import trainyard, trainyard_fails
+from settings import BF16, DROPOUT, NO_VALIDATION, RECOMPUTE, layout, pipeline, placed
+from transformers import AutoModelForCausalLM, GPT2Config, LlamaConfig
+
+# Deep and narrow, so that the chunks in flight are a small part of the whole.
+LAYERS, WIDTH, MLP_WIDTH, LORA_RANK = 48, 64, 128, 4
+LAYER = 4 * WIDTH * WIDTH + 3 * WIDTH * MLP_WIDTH + 2 * WIDTH
+EMBEDDING = materials.SHARED["vocab_size"] * WIDTH
+PARAMETERS = LAYERS * LAYER + 2 * EMBEDDING + WIDTH
+ADAPTER = LAYERS * LORA_RANK * (4 * 2 * WIDTH + 3 * (WIDTH + MLP_WIDTH))
+CHUNK = 22_000
+# A layer lies in at most three chunks. Weights are gathered for the running block and the next one, and gradients are
+# whole for the running block and for the last one, which is being reduced.
+CHUNKS_IN_FLIGHT = 6
+CONFIGS = {
+    "deep-llama": LlamaConfig(
+        num_hidden_layers=LAYERS,
+        hidden_size=WIDTH,
+        intermediate_size=MLP_WIDTH,
+        num_attention_heads=4,
+        tie_word_embeddings=False,
+        **materials.SHARED,
+    ),
+    "deep-gpt2": GPT2Config(n_layer=8, n_embd=WIDTH, n_head=4, **materials.SHARED),
+}
+LORA = {"model.lora.rank": LORA_RANK}
+# Bytes a parameter of weights, gradients and optimizer state. The paper's 2 + 2 + 12 has 16-bit gradients.
+BYTES = {"fp32": (4, 4, 8), "bf16": (2, 4, 12)}
+SHORT, LONG = [9, 16, 5, 12, 7, 11] * 2, [400, 90, 250, 31, 170, 300] * 2
+
+
+def recipe_for(lab, name, changes, lengths=SHORT):
+    if not (lab.folder / name).exists():
+        materials.write_model(name, lab.folder / name, CONFIGS[name])
+    rows = materials.write_rows(lab.folder / f"rows-{max(lengths)}.jsonl", materials.token_rows(lengths, seed=1))
+    steps = {"data.train": rows, "train.batch_size": 6, "train.epochs": 1, "checkpoint.every_steps": 0}
+    return {**steps, **NO_VALIDATION, "parallel.chunk_size": CHUNK, **changes}
+
+
+def train(lab, changes, name="deep-llama", lengths=SHORT):
+    return lab.train(name, recipe_for(lab, name, changes, lengths))
+
+
+def state_bytes(precision, zero, ranks, parameters=PARAMETERS):
+    weights, gradients, optimizer = BYTES[precision]
+    sharded = sum([optimizer, gradients, weights][:zero])
+    return parameters * (weights + gradients + optimizer - sharded + sharded / ranks)
+
+
+def bytes_in_flight(precision, zero):
+    weights, gradients, _ = BYTES[precision]
+    return CHUNKS_IN_FLIGHT * CHUNK * (gradients * (zero >= 2) + weights * (zero >= 3))
+
+
+def ceiling(formula, in_flight=0):
+    return 1.1 * formula + in_flight
+
+
+def assert_follows(run, key, formula, in_flight=0):
+    for rank in run.memory():
+        assert 0.9 * formula <= rank[key] <= ceiling(formula, in_flight), (formula, rank)
+
+
+def assert_estimate_holds(lab, run):
+    plan = lab.check(run.settings["model.source"].name, run.settings)
+    assert plan["peak_bytes_per_rank"] == sum(plan["parts"].values())
+    ranks = run.memory()
+    assert plan["peak_bytes_per_rank"] == pytest.approx(max(rank["peak_bytes"] for rank in ranks), rel=0.1)
+    assert plan["host_bytes_per_rank"] == pytest.approx(max(rank["peak_host_bytes"] for rank in ranks), rel=0.1)
+    for rank in ranks:
+        assert rank["estimated_bytes"] == pytest.approx(rank["peak_bytes"], rel=0.1)
+    return plan
+
+
+STAGES = [("fp32", zero, 2) for zero in range(4)] + [("bf16", 0, 1), ("bf16", 1, 2), ("bf16", 2, 2), ("bf16", 3, 3)]
+
+
+@pytest.mark.parametrize(("precision", "zero", "ranks"), STAGES)
+def test_model_state_follows_the_stages_formula(lab, precision, zero, ranks):
+    run = train(lab, {**layout(ranks, zero, micro_batch_size=2), "train.precision": precision})
+    formula, in_flight = state_bytes(precision, zero, ranks), bytes_in_flight(precision, zero)
+
+    assert zero == 0 or ceiling(formula, in_flight) < state_bytes(precision, zero - 1, ranks), "the bound is too loose"
+    assert_follows(run, "peak_state_bytes", formula, in_flight)
+    assert_follows(run, "peak_host_bytes", 0)
+    assert assert_estimate_holds(lab, run)["parameters"] == PARAMETERS
+
+
+def test_zero_3_shards_frozen_weights(lab):
+    run = train(lab, {**layout(2, zero=3), **LORA})
+    formula, in_flight = 4 * PARAMETERS / 2 + state_bytes("fp32", 3, 2, ADAPTER), bytes_in_flight("fp32", 3)
+
+    assert ceiling(formula, in_flight) < formula + 4 * PARAMETERS / 2, "the bound is too loose"
+    assert_follows(run, "peak_state_bytes", formula, in_flight)
+    assert assert_estimate_holds(lab, run)["trainable_parameters"] == ADAPTER
+
+
+def test_a_stage_holds_its_own_blocks_only(lab):
+    run = train(lab, {**pipeline(2), "parallel.stage_blocks": [1 + 12, LAYERS - 12 + 1]})
+    for rank, layers in zip(run.memory(), (12, LAYERS - 12), strict=True):
+        formula = state_bytes("fp32", 0, 1, EMBEDDING + layers * LAYER)
+        assert rank["peak_state_bytes"] == pytest.approx(formula, rel=0.1)
+    assert_estimate_holds(lab, run)
+
+
+# Bytes a parameter in bf16 on two ranks: those that stay on the device, and those on the host. The host has a shard of
+# the masters, the moments and the gradients, and one of the weights, which it rounds from the masters.
+@pytest.mark.parametrize(("zero", "on_device"), [(1, 2 + 4), (2, 2), (3, 0)])
+def test_offload_leaves_only_what_is_whole_on_the_device(lab, zero, on_device):
+    run = train(lab, {**layout(2, zero), **placed("cpu"), **BF16})
+
+    assert_follows(run, "peak_state_bytes", on_device * PARAMETERS, bytes_in_flight("bf16", zero))
+    assert_follows(run, "peak_host_bytes", state_bytes("bf16", 3, 2))
+    assert_estimate_holds(lab, run)
+
+
+@pytest.mark.parametrize(
+    ("placement", "ranks", "share"), [("const", 2, 0), ("const", 1, 0.1), ("auto", 2, 0.1), ("auto", 1, 0.6)]
+)
+def test_a_device_budget_is_used_and_never_exceeded(lab, placement, ranks, share):
+    """`share` is how much of the model's state the budget has room for, above the least."""
+    changes = recipe_for(lab, "deep-llama", {**layout(ranks, zero=3, micro_batch_size=2), **placed(placement)})
+    changes = lab.with_least_budget("deep-llama", changes, extra_bytes=int(share * state_bytes("fp32", 3, ranks)))
+    run, budget = lab.train("deep-llama", changes), changes["parallel.device_budget"]
+
+    for rank in run.memory():
+        assert 0.8 * budget <= rank["peak_state_bytes"] <= budget
+        assert (rank["evictions"] > 0) == (budget < 4 * PARAMETERS), "weights are evicted only if they do not all fit"
+    assert_estimate_holds(lab, run)
+
+
+LONG_ROWS = {
+    "one-micro-batch": ("deep-llama", layout(1, zero=0, micro_batch_size=6)),
+    "lora-bf16": ("deep-llama", {**LORA, **BF16}),
+    "lora-recompute": ("deep-llama", {**LORA, **RECOMPUTE, **layout(1, zero=3), **placed("cpu")}),
+    "gpt2": ("deep-gpt2", layout(1, zero=0, micro_batch_size=2)),
+    "gpt2-dropout": ("deep-gpt2", DROPOUT),
+    "gpt2-pipeline": ("deep-gpt2", pipeline(2)),
+}
+
+
+@pytest.mark.parametrize("case", LONG_ROWS)
+def test_the_estimate_holds_where_activations_dominate(lab, case):
+    name, changes = LONG_ROWS[case]
+    run = train(lab, changes, name, LONG)
+    assert_estimate_holds(lab, run)
+    assert any(rank["peak_bytes"] > 2 * rank["peak_state_bytes"] for rank in run.memory())
+
+
+def recipe_without_weights(lab, folder, config, changes):
+    """Also returns the model's parameter count."""
+    config.save_pretrained(folder)
+    with torch.device("meta"):
+        parameters = AutoModelForCausalLM.from_config(config).num_parameters()
+    source = {"model.source": folder, "model.tokenizer": lab.model("llama-tied")}
+    return lab.prepare("llama-tied", {**source, **changes})[0], parameters
+
+
+HOST_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+@pytest.mark.skipif(HOST_BYTES > 2**40, reason="this machine might hold it")
+def test_a_70b_model_is_planned_from_its_config_and_refused(lab, tmp_path):
+    sizes = {"hidden_size": 8192, "intermediate_size": 28672, "num_attention_heads": 64, "num_key_value_heads": 8}
+    config = LlamaConfig(num_hidden_layers=80, vocab_size=128256, **sizes)
+    recipe, parameters = recipe_without_weights(lab, tmp_path, config, {**layout(8, zero=3), **BF16})
+    result = trainyard_fails(2, "check", recipe, "--json")
+    plan = json.loads(result.stdout)
+
+    assert plan["parameters"] == parameters == 70_553_706_496
+    assert not plan["fits"]
+    for part, size in zip(("weights", "gradients", "optimizer"), BYTES["bf16"], strict=True):
+        assert plan["parts"][part] == pytest.approx(size * parameters / 8, rel=0.01)
+    assert plan["parts"]["activations"] > 0
+    assert plan["parts"]["buffers"] > 0
+    assert plan["checkpoint_bytes"] == pytest.approx(12 * parameters, rel=0.01)
+    assert re.search("would fit with|smaller model", result.stderr)
+
+
+# The model's fp32 weights as a share of this machine's memory, the recipe, and the cheapest changes that fit it.
+MISFITS = {
+    "replicas": (1 / 15, layout(8, zero=0), {"parallel.zero=2"}),
+    "too-large-to-train-whole": (1 / 3, {}, {"model.lora=true"}),
+}
+
+
+@pytest.mark.parametrize("case", MISFITS)
+def test_a_refusal_names_the_cheapest_change_that_fits(lab, case, tmp_path):
+    share, changes, cheapest = MISFITS[case]
+    sizes = {"hidden_size": 1024, "intermediate_size": 4096, "num_attention_heads": 8}
+    config = LlamaConfig(num_hidden_layers=round(share * HOST_BYTES / (4 * 16 * 1024**2)), **sizes, **materials.SHARED)
+    rows = materials.write_rows(tmp_path / "rows.jsonl", materials.token_rows(SHORT, seed=1))
+    recipe, _ = recipe_without_weights(lab, tmp_path, config, {"data.train": rows, **NO_VALIDATION, **changes})
+
+    advice = re.findall(r"[\w.]+=\w+", trainyard_fails(2, "check", recipe).stderr)
+    assert set(advice) == cheapest
+    assert json.loads(trainyard("check", recipe, *advice, "--json"))["fits"]

@@ -1,0 +1,182 @@
+"""16-bit training: fp32 masters, and fp16's loss scale."""
+
+import copy
+import json
+
+import materials
+import pytest
+import reference
+import torch
+from product import Run, trainyard, trainyard_fails
+from settings import BF16, NO_VALIDATION, layout, loss_scale, pipeline, placed
+
+STATE = ("weight", "exp_avg", "exp_avg_sq")
+# Two tokens that no other row holds. See `trapped`.
+STEEP, HUGE = 329, 330
+TRAPS = {1: STEEP, 3: STEEP, 4: HUGE, 5: STEEP, 9: STEEP, 11: STEEP}
+STEPS = 12
+DYNAMIC = loss_scale(initial=1024, window=3, hysteresis=2, min=384)
+# The first overflow is forgiven and the second halves. The third meets the floor, which holds against the fourth.
+# Three clean steps double the scale, and one overflow is forgiven again.
+SCALES = [1024, 1024, 1024, 512, 384, 384, 384, 384, 768, 768, 768, 384]
+WARM_UP = {"schedule.type": "constant", "schedule.warmup_steps": 4, "optimizer.eps": 1e-3}
+LAYOUTS = {
+    "one-rank": {},
+    "zero-2": layout(2, zero=2),
+    "zero-3-on-the-host": {**layout(2, zero=3), **placed("cpu")},
+    "pipeline": pipeline(2),
+}
+
+
+@pytest.fixture(scope="module")
+def trapped(lab):
+    """The name of a model in which a row overflows at any scale if it holds one of two tokens.
+
+    HUGE's embedding is infinite in fp16, so all of its rank's numbers are lost. STEEP's is zero, where the first norm's
+    slope is 1e8: the loss is finite, and so is every gradient but one row of one shard on the first stage.
+    """
+    folder = lab.folder / "trapped"
+    config = copy.deepcopy(materials.CONFIGS["llama-biased"])
+    config.rms_norm_eps = 1e-16
+    materials.write_model("trapped", folder, config)
+    model = reference.load_model(folder)
+    with torch.no_grad():
+        model.get_input_embeddings().weight[STEEP] = 0
+        model.get_input_embeddings().weight[HUGE] = 1e5
+    model.save_pretrained(folder)
+    return "trapped"
+
+
+def rows_with_traps(lab, name, traps):
+    """Two rows a step. `traps` gives the token that a step's second row holds."""
+    rows = materials.token_rows([31, 12] * STEPS, seed=1)
+    for step, token in traps.items():
+        rows[2 * step - 1]["input_ids"][3] = token
+    file = materials.write_rows(lab.folder / f"{name}.jsonl", rows)
+    return {"data.train": file, "train.batch_size": 2, "train.epochs": 1, **NO_VALIDATION, **WARM_UP}
+
+
+@pytest.fixture(scope="module")
+def some_overflow(lab):
+    return rows_with_traps(lab, "some-overflow", TRAPS)
+
+
+def skipped_steps(run):
+    return [row["step"] for row in run.metrics() if row.get("skipped")]
+
+
+def assert_identical(actual, expected):
+    torch.testing.assert_close(actual, expected, rtol=0, atol=0)
+
+
+def check_skips_change_nothing(run):
+    """The run is fp32 PyTorch's without the skipped steps: the rate and Adam's bias correction count updates only."""
+    skipped = skipped_steps(run)
+    model = reference.model_for(run.settings)
+    start = {name: weight.detach().flatten().clone() for name, weight in reference.trained_parameters(model).items()}
+    zeros = {name: torch.zeros_like(weight) for name, weight in start.items()}
+    for step in skipped:
+        for kind, first in zip(STATE, (start, zeros, zeros), strict=True):
+            assert_identical(run.tensors(step, kind), run.tensors(step - 1, kind) if step > 1 else first)
+
+    applied = [row for row in run.metrics() if row["step"] not in skipped]
+    for row, step in zip(applied, reference.train(model, run.settings, skipped), strict=True):
+        assert row["lr"] == pytest.approx(step.lr, rel=1e-9), row
+        assert row["loss"] == pytest.approx(step.score.loss.item(), rel=1e-3), row
+        assert row["grad_norm"] == pytest.approx(step.grad_norm, rel=5e-3), row
+    reference.assert_updates_agree(run.tensors(len(run.metrics())), reference.trained_parameters(model), start, 0.02)
+
+
+@pytest.mark.parametrize("case", LAYOUTS)
+def test_an_overflow_on_one_rank_is_skipped_by_all_and_moves_the_scale(lab, trapped, some_overflow, case):
+    run = lab.train(trapped, {**some_overflow, **DYNAMIC, **LAYOUTS[case]})
+
+    assert skipped_steps(run) == list(TRAPS)
+    assert [row["step"] for row in run.metrics() if row["loss"] is None] == [4]
+    assert [row["loss_scale"] for row in run.metrics()] == SCALES
+    check_skips_change_nothing(run)
+
+
+def test_a_static_scale_skips_overflows_and_never_moves(lab, trapped, some_overflow):
+    run = lab.train(trapped, {**some_overflow, **DYNAMIC, "train.loss_scale.dynamic": False})
+
+    assert skipped_steps(run) == list(TRAPS)
+    assert [row["loss_scale"] for row in run.metrics()] == [1024] * STEPS
+    check_skips_change_nothing(run)
+
+
+@pytest.mark.parametrize("changes", [layout(2, zero=1), pipeline(2)], ids=["two-ranks", "pipeline"])
+def test_a_scale_that_starts_too_high_comes_down(lab, changes):
+    clean_rows = rows_with_traps(lab, "no-overflow", {})
+    run = lab.train("llama-tied", {**clean_rows, **loss_scale(initial=2**22, hysteresis=1), **changes})
+
+    skipped = skipped_steps(run)
+    assert skipped[:2] == [1, 2]
+    assert len(skipped) <= STEPS - 3
+    halvings = [sum(earlier < step for earlier in skipped) for step in range(1, STEPS + 1)]
+    assert [row["loss_scale"] for row in run.metrics()] == [2 ** (22 - count) for count in halvings]
+    check_skips_change_nothing(run)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{**loss_scale(initial=4, hysteresis=1), **layout(2, zero=3)}, loss_scale(initial=4, dynamic=False)],
+    ids=["at-the-floor", "static"],
+)
+def test_overflow_that_persists_stops_the_run(lab, trapped, changes):
+    rows = rows_with_traps(lab, "all-overflow", dict.fromkeys(range(1, STEPS + 1), STEEP))
+    recipe, run = lab.prepare(trapped, {**rows, **changes})
+    message = trainyard_fails(1, "train", recipe).stderr
+
+    status = json.loads(trainyard("status", run.folder, "--json"))
+    assert status["state"] == "failed"
+    for text in (message, status["error"]):
+        assert "overflow" in text
+        assert "bf16" in text
+    assert 2 < len(skipped_steps(run)) == len(run.metrics()) < STEPS
+
+
+def test_the_scale_and_its_counts_survive_a_resume(lab, trapped, some_overflow):
+    changes = {**some_overflow, **DYNAMIC}
+    unbroken = lab.train(trapped, changes)
+
+    # Broken on a skipped step with one overflow forgiven, and at a lowered scale two clean steps into its window.
+    resumed = lab.train_anew(trapped, {**changes, "train.max_steps": 1})
+    trainyard("resume", resumed.folder, "train.max_steps=7")
+    trainyard("resume", resumed.folder, "train.max_steps=0")
+
+    for key in ("step", "loss", "grad_norm", "lr", "loss_scale", "skipped"):
+        assert [row.get(key) for row in resumed.metrics()] == [row.get(key) for row in unbroken.metrics()], key
+    for kind in STATE:
+        assert_identical(resumed.tensors(STEPS, kind), unbroken.tensors(STEPS, kind))
+
+
+@pytest.mark.parametrize("name", ["llama-tied", "gpt2"])
+def test_bf16_stays_near_fp32(lab, name):
+    rounded, exact = ([row["loss"] for row in lab.train(name, changes).metrics()] for changes in (BF16, {}))
+    assert rounded == pytest.approx(exact, rel=0.01)
+    assert rounded != pytest.approx(exact, rel=1e-6), "this is not bf16"
+
+
+SMALL_RATE = {"optimizer.lr": 1e-5, "optimizer.weight_decay": 0}
+BF16_ON_THE_HOST = {**BF16, **layout(1, zero=3), **placed("cpu")}
+
+
+@pytest.mark.parametrize(
+    "changes", [BF16, BF16_ON_THE_HOST, loss_scale(initial=1024)], ids=["bf16", "bf16-on-the-host", "fp16"]
+)
+def test_masters_keep_updates_too_small_for_16_bits(lab, changes):
+    run = lab.train("llama-tied", {**SMALL_RATE, **changes})
+    start = reference.trained_parameters(reference.model_for(run.settings))
+    moved = {name: (master - start[name]).abs() for name, master in run.tensors(10).items() if "norm" in name}
+    assert moved
+    for name, distance in moved.items():
+        # Near 1, neighbouring values are at least 5e-4 apart in fp16; ten steps at this rate move 1e-4 at most.
+        assert 0 < distance.median() <= distance.max() < 2e-4, name
+
+
+def test_a_resume_does_not_rebuild_masters_from_16_bits(lab, tmp_path):
+    unbroken = lab.train("llama-tied", {**SMALL_RATE, **BF16_ON_THE_HOST})
+    branch = Run(tmp_path / "branch", unbroken.settings)
+    trainyard("resume", unbroken.folder, "--from", "step:7", "--into", branch.folder)
+    assert_identical(branch.tensors(10), unbroken.tensors(10))

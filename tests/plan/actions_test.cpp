@@ -1,0 +1,185 @@
+#include "plan/actions.h"
+
+#include <QTest>
+#include <set>
+
+#include "plans.h"
+#include "support/registry.h"
+
+using namespace trainyard;
+using enum ActionKind;
+using testing::llama2_7b_plan;
+using testing::random_plan;
+
+namespace {
+
+/// Follows a stage's action list with no tensors, and says what first goes wrong.
+class DryRun {
+ public:
+  DryRun(const Plan& plan, const Residence& residence)
+      : plan_(plan), residence_(residence), places_(testing::places_in(plan)) {}
+
+  QString fault_in(const Actions& actions, std::size_t backward_passes) {
+    const std::int64_t resident = resident_bytes(plan_, residence_).states();
+    InFlight in_flight;
+    for (const Action& action : actions) {
+      if (const char* fault = is_on_chunk(action.kind) ? on_chunk(action) : on_block(action)) return fault;
+      in_flight.follow(action, plan_);
+      if (residence_.budget && resident + in_flight.total() > *residence_.budget) return "the budget is exceeded";
+    }
+    if (!open_.empty() || !reducing_.empty()) return "a gradient is left unreduced";
+    if (!arriving_.empty() || !gathered_.empty()) return "weights are left gathered";
+    if (!graphs_.empty()) return "a graph is left over";
+    for (std::size_t block = 0; block < plan_.model.blocks.size(); ++block) {
+      const bool trains = plan_.stages[residence_.stage].holds(block) && block >= plan_.model.first_trained_block();
+      if (backward_passes_[block] != (trains ? backward_passes : 0)) return "a block runs backward too seldom or often";
+    }
+    return {};
+  }
+
+ private:
+  const char* on_chunk(const Action& action) {
+    const std::size_t chunk = action.target;
+    switch (action.kind) {
+      case kStartGather:
+        return !gathered_.contains(chunk) && arriving_.insert(chunk).second ? nullptr : "weights are gathered twice";
+      case kFinishGather:
+        gathered_.insert(chunk);
+        return arriving_.erase(chunk) == 1 ? nullptr : "a gather ends that never began";
+      case kRelease:
+        return gathered_.erase(chunk) == 1 ? nullptr : "absent or arriving weights are freed";
+      case kOpenGradient:
+        return !reducing_.contains(chunk) && open_.insert(chunk).second ? nullptr : "a gradient in use is zeroed";
+      case kStartReduce:
+        reducing_.insert(chunk);
+        return open_.erase(chunk) == 1 ? nullptr : "a closed gradient is reduced";
+      case kFinishReduce:
+        return reducing_.erase(chunk) == 1 ? nullptr : "a reduction ends that never began";
+      default:
+        return open_.contains(chunk) || reducing_.contains(chunk) ? "a tied gradient is summed too soon" : nullptr;
+    }
+  }
+
+  const char* on_block(const Action& action) {
+    if (!is_on_block(action.kind)) return nullptr;
+    const bool is_backward = action.kind == kBackward || action.kind == kLoss;
+    for (const TensorGroup& group : plan_.model.blocks[action.target]) {
+      const std::size_t chunk = places_.at(group.front()).first;
+      if (is_gathered(plan_, residence_.homes[chunk]) && !gathered_.contains(chunk)) return "weights are absent";
+      if (is_backward && plan_.chunks[chunk].trained && !open_.contains(chunk)) return "a gradient is closed";
+    }
+    if (is_backward) ++backward_passes_[action.target];
+    const std::pair key(action.target, action.micro_batch);
+    if (action.kind == kForward || action.kind == kRecompute) graphs_.insert(key);
+    if (plan_.recompute && graphs_.size() > 1) return "recomputation keeps two graphs";
+    return action.kind == kBackward && graphs_.erase(key) == 0 ? "a backward pass has no graph" : nullptr;
+  }
+
+  const Plan& plan_;
+  const Residence& residence_;
+  std::map<TensorId, std::pair<std::size_t, Range>> places_;
+  std::set<std::size_t> arriving_;
+  std::set<std::size_t> gathered_;
+  std::set<std::size_t> open_;
+  std::set<std::size_t> reducing_;
+  std::set<std::pair<std::size_t, std::size_t>> graphs_;
+  std::map<std::size_t, std::size_t> backward_passes_;
+};
+
+std::int64_t count_of(ActionKind kind, const Actions& actions) {
+  return std::ranges::count(actions, kind, &Action::kind);
+}
+
+/// How many actions after `from` the chunk is next used.
+std::ptrdiff_t distance_to_use(const Plan& plan, const Actions& actions, std::size_t from, std::size_t chunk) {
+  const auto uses = [&](const Action& action) {
+    return is_on_block(action.kind) && std::ranges::count(plan.block_chunks[action.target], chunk) > 0;
+  };
+  return std::find_if(actions.begin() + from, actions.end(), uses) - actions.begin();
+}
+
+}  // namespace
+
+class ActionsTest : public QObject {
+  Q_OBJECT
+
+ private slots:
+  void everyBlockFindsItsWeightsAndGradientsWithinTheBudget() {
+    for (int trial = 0; trial < 600; ++trial) {
+      const Plan plan = random_plan(trial);
+      const std::size_t count = 1 + trial % 4;
+      for (std::size_t stage = 0; stage < plan.stages.size(); ++stage) {
+        const Residence residence = testing::random_residence(plan, stage, trial);
+        QCOMPARE(DryRun(plan, residence).fault_in(training_actions(plan, residence, count), count), "");
+        QCOMPARE(DryRun(plan, residence).fault_in(inference_actions(plan, residence, count, kScore), 0), "");
+      }
+    }
+  }
+
+  void theDryRunNoticesAMissingAction() {
+    const Plan plan = llama2_7b_plan({.ranks = 2, .zero = 3});
+    const Residence residence = choose_residence(plan, 0, 0);
+    for (const ActionKind kind :
+         {kStartGather, kFinishGather, kRelease, kOpenGradient, kStartReduce, kFinishReduce, kForward, kBackward}) {
+      Actions actions = training_actions(plan, residence, 1);
+      actions.erase(std::ranges::find(actions, kind, &Action::kind));
+      QVERIFY(!DryRun(plan, residence).fault_in(actions, 1).isEmpty());
+    }
+  }
+
+  void onlyShardedGradientsAreReducedAfterEachMicroBatch() {
+    for (const std::int64_t zero : {0, 1, 2, 3}) {
+      const Plan plan = llama2_7b_plan({.ranks = 2, .zero = zero});
+      QCOMPARE(count_of(kStartReduce, training_actions(plan, choose_residence(plan, 0, 0), 3)),
+               std::ssize(plan.chunks) * (zero >= 2 ? 3 : 1));
+    }
+  }
+
+  void gathersAndReductionsOverlapWithCompute() {
+    const Plan plan = llama2_7b_plan({.ranks = 2, .zero = 3, .chunk_size = 210'000'000});
+    std::map<std::pair<bool, std::size_t>, int> started_at;
+    int computed = 0;
+    int exposed = 0;
+    for (const Action& action : training_actions(plan, choose_residence(plan, 0, 0), 1)) {
+      const std::pair key(action.kind == kStartGather || action.kind == kFinishGather, action.target);
+      if (is_on_block(action.kind)) ++computed;
+      if (action.kind == kStartGather || action.kind == kStartReduce) started_at[key] = computed;
+      if ((action.kind == kFinishGather || action.kind == kFinishReduce) && started_at[key] == computed) ++exposed;
+    }
+    // The first gather and the last reduction have nothing to hide behind.
+    QCOMPARE(exposed, 2);
+  }
+
+  void aLargerBudgetGathersLessAndThenHousesState() {
+    const Plan plan = llama2_7b_plan({.ranks = 2, .zero = 3, .placement = Placement::kConst});
+    const auto at = [&](std::int64_t gigabytes) { return choose_residence(plan, 0, gigabytes * 1'000'000'000); };
+    const auto gathers = [&](std::int64_t budget) {
+      return count_of(kStartGather, training_actions(plan, at(budget), 2));
+    };
+    const auto housed = [&](std::int64_t budget) { return std::ranges::count(at(budget).homes, Tier::kDevice); };
+    QVERIFY(gathers(0) > gathers(6) && gathers(6) > gathers(12) && gathers(12) > gathers(20));
+    QCOMPARE(gathers(20), std::ssize(plan.chunks));
+    QCOMPARE(housed(12), 0);
+    QVERIFY(housed(20) > 0 && housed(40) > housed(20));
+    QCOMPARE(housed(80), std::ssize(plan.chunks));
+  }
+
+  void theChunkWhoseNextUseIsFarthestIsEvicted() {
+    const Plan plan = llama2_7b_plan({.ranks = 2, .zero = 3, .placement = Placement::kAuto});
+    const Actions actions = training_actions(plan, choose_residence(plan, 0, 6'000'000'000), 2);
+    std::set<std::size_t> present;
+    int evictions = 0;
+    for (std::size_t i = 0; i < actions.size(); ++i) {
+      if (actions[i].kind == kStartGather) present.insert(actions[i].target);
+      if (actions[i].kind != kRelease) continue;
+      const std::ptrdiff_t own = distance_to_use(plan, actions, i, actions[i].target);
+      present.erase(actions[i].target);
+      for (const std::size_t kept : present) QVERIFY(distance_to_use(plan, actions, i, kept) <= own);
+      if (own < std::ssize(actions)) ++evictions;
+    }
+    QVERIFY(evictions > 0);
+  }
+};
+
+TRAINYARD_TEST(ActionsTest)
+#include "actions_test.moc"

@@ -1,0 +1,63 @@
+#include "plans.h"
+
+#include <random>
+
+#include "plan/families/families.h"
+
+namespace trainyard::testing {
+
+Plan random_plan(int seed) {
+  std::mt19937 random(seed);
+  const auto pick = [&](std::int64_t low, std::int64_t high) {
+    return std::uniform_int_distribution<std::int64_t>(low, high)(random);
+  };
+  Json config = preset_config(pick(0, 1) == 0 ? "tiny-llama" : "tiny-gpt2");
+  config.update({{"vocab_size", pick(3, 300)}, {"tie_word_embeddings", pick(0, 1) == 1}});
+  const std::int64_t layers = pick(1, 6);
+  config["num_hidden_layers"] = config["n_layer"] = layers;
+  config["intermediate_size"] = config["n_inner"] = pick(1, 100);
+
+  Recipe recipe;
+  if (pick(0, 1) == 1) recipe.model.lora = LoraSettings{.rank = pick(1, 5)};
+  recipe.train.precision = pick(0, 1) == 0 ? Precision::kFp32 : Precision::kBf16;
+  recipe.train.recompute = pick(0, 1) == 1;
+  const std::int64_t stages = pick(0, 1) == 0 ? 1 : pick(2, layers + 2);
+  recipe.parallel = {.device = DeviceType::kCpu,
+                     .ranks = stages * pick(1, 4),
+                     .zero = stages > 1 ? pick(0, 1) : std::min<std::int64_t>(3, pick(0, 5)),
+                     .placement = static_cast<Placement>(pick(0, 3)),
+                     .chunk_size = pick(1, 60'000),
+                     .pipeline = stages};
+  const ModelSpec model = describe_tensors(read_decoder(ModelConfig("config.json", config)), recipe.model.lora);
+  return make_plan(recipe, model, small_workload(1'000'000'000));
+}
+
+Residence random_residence(const Plan& plan, std::size_t stage, int seed) {
+  const std::int64_t spare = std::int64_t{1} << std::mt19937(seed)() % 24;
+  return choose_residence(plan, stage, least_budget(plan, stage) + spare);
+}
+
+ModelSpec llama2_7b() {
+  return describe_tensors(read_decoder(ModelConfig("config.json", {{"model_type", "llama"}})), {});
+}
+
+Workload small_workload(std::int64_t device_bytes) {
+  const Load sample{512, 256};
+  return {.steps = 1, .first_steps = {std::vector(8, sample)}, .longest = sample, .device_bytes = device_bytes};
+}
+
+Plan llama2_7b_plan(const ParallelSettings& parallel) {
+  Recipe recipe{.train = {.precision = Precision::kBf16}, .parallel = parallel};
+  recipe.parallel.device = DeviceType::kCuda;
+  return make_plan(recipe, llama2_7b(), small_workload(80'000'000'000));
+}
+
+std::map<TensorId, std::pair<std::size_t, Range>> places_in(const Plan& plan) {
+  std::map<TensorId, std::pair<std::size_t, Range>> places;
+  for (std::size_t chunk = 0; chunk < plan.chunks.size(); ++chunk) {
+    for (const ChunkSlot& slot : plan.chunks[chunk].contents) places[slot.tensor] = {chunk, slot.range};
+  }
+  return places;
+}
+
+}  // namespace trainyard::testing

@@ -1,0 +1,70 @@
+#include "run/verify.h"
+
+#include <QTest>
+
+#include "support/registry.h"
+#include "support/scratch.h"
+
+namespace trainyard {
+namespace {
+
+using Misfit = std::optional<std::string>;
+
+Recipe layout_on_cards() {
+  return {.train = {.micro_batch_size = 1, .precision = Precision::kBf16, .recompute = true},
+          .parallel = {.device = DeviceType::kCuda,
+                       .devices = {2, 3},
+                       .ranks = 2,
+                       .zero = 1,
+                       .placement = Placement::kCpu,
+                       .pipeline = 2}};
+}
+
+}  // namespace
+
+class VerifyTest : public QObject {
+  Q_OBJECT
+ private slots:
+  void thePlainProcessKeepsOnlyTheDeviceAndThePrecision() {
+    std::vector<std::string> notices;
+    const Recipe plain = plain_process(layout_on_cards(), [](const Recipe&) { return Misfit(); }, notices);
+    QVERIFY(plain.parallel.ranks == 1 && plain.parallel.zero == 0 && plain.parallel.pipeline == 1);
+    QVERIFY(plain.parallel.placement == Placement::kDevice && !plain.train.recompute && !plain.train.micro_batch_size);
+    QVERIFY(plain.parallel.device == DeviceType::kCuda && plain.train.precision == Precision::kBf16);
+    QCOMPARE(plain.parallel.devices, std::vector<std::int64_t>{2});
+    QVERIFY(notices.empty());
+  }
+
+  void aPlainProcessThatDoesNotFitSaysWhatItDoesInstead() {
+    std::vector<std::string> notices;
+    const auto unless_recomputed = [](const Recipe& one) { return one.train.recompute ? Misfit() : "No."; };
+    QVERIFY(plain_process(layout_on_cards(), unless_recomputed, notices).parallel.device == DeviceType::kCuda);
+    QCOMPARE(notices.size(), 1U);
+    VERIFY_CONTAINS(notices.back().c_str(), "recomputes");
+
+    const auto on_cards = [](const Recipe& one) { return one.parallel.device == DeviceType::kCpu ? Misfit() : "No."; };
+    QVERIFY(!plain_process(layout_on_cards(), on_cards, notices).train.recompute);
+    QCOMPARE(notices.size(), 2U);
+    VERIFY_CONTAINS(notices.back().c_str(), "on the processor");
+
+    const auto always = [](const Recipe&) { return Misfit("No."); };
+    VERIFY_CONTAINS(testing::input_error_of([&] { plain_process(layout_on_cards(), always, notices); }), "not fit");
+  }
+
+  void zerosAloneAreNoAgreement() {
+    Verdict verdict{.compared_steps = 1, .tensors = {{.name = "a"}}};
+    verdict.tensors[0].note(1, 0, 0);
+    QVERIFY(!verdict.agrees_within(1e-5));
+    verdict.tensors[0].note(2, 0, 4);
+    QVERIFY(verdict.agrees_within(1e-5));
+    // A gradient where there should be none.
+    verdict.tensors[0].note(3, 1e-20, 0);
+    QVERIFY(!verdict.agrees_within(1e30));
+  }
+};
+
+TRAINYARD_TEST(VerifyTest)
+
+}  // namespace trainyard
+
+#include "verify_test.moc"
