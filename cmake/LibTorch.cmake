@@ -29,7 +29,15 @@ if(EXISTS ${torch_root}/lib/libtorch_cuda.so)
   find_path(NCCL_HEADERS nccl.h REQUIRED NO_CACHE HINTS ${wheels}/nccl/include)
   target_include_directories(LibTorch::cuda SYSTEM INTERFACE ${CUDA_HEADERS} ${NCCL_HEADERS})
   target_compile_definitions(LibTorch::cuda INTERFACE TRAINYARD_WITH_CUDA USE_C10D_NCCL)
-  target_link_libraries(LibTorch::cuda INTERFACE ${torch_root}/lib/libtorch_cuda.so ${torch_root}/lib/libc10_cuda.so)
+  # The runtime that LibTorch itself loads. Wheels have no unversioned name for it.
+  file(GLOB runtimes ${torch_root}/lib/libcudart*.so* ${wheels}/*/lib/libcudart.so.*)
+  if(NOT runtimes)
+    find_library(runtimes cudart REQUIRED NO_CACHE PATHS $ENV{CUDA_HOME}/lib64 /usr/local/cuda/lib64)
+  endif()
+  list(GET runtimes 0 runtime)
+  file(REAL_PATH ${runtime} runtime)
+  target_link_libraries(LibTorch::cuda INTERFACE
+                        ${torch_root}/lib/libtorch_cuda.so ${torch_root}/lib/libc10_cuda.so ${runtime})
   # The CUDA operators register themselves when the library loads, so the linker must not drop it as unused.
   target_link_options(LibTorch::cuda INTERFACE LINKER:--no-as-needed)
 endif()

@@ -1,4 +1,4 @@
-# Fashion-MNIST: AlexNet learns ten kinds of clothing, in two pipeline stages
+# Fashion-MNIST: AlexNet learns ten kinds of clothing
 #
 # Needs the data from Debian: apt-get install dataset-fashion-mnist
 # Fashion-MNIST is by Han Xiao, Kashif Rasul and Roland Vollgraf (Zalando SE, 2017, MIT licence).
@@ -15,11 +15,10 @@ data:
 train:
   epochs: 4
   batch_size: 256
-  micro_batch_size: 64   # four micro-batches a step keep both stages busy
 
 optimizer: {type: adam, lr: 2e-3}
 schedule: {type: cosine, warmup_steps: 40}
 
-parallel: {ranks: 2, pipeline: 2}   # for one process, as on a single card: {ranks: 1, pipeline: 1}
+# parallel: {ranks: 2, pipeline: 2}   # the same run in two pipeline stages
 
 checkpoint: {every_steps: 0}   # at each epoch's end only

@@ -36,6 +36,7 @@ Json plan_json(const Job& job) {
                {"parameters", plan.parameters},
                {"trainable_parameters", plan.trainable_parameters},
                {"peak_bytes_per_rank", memory.total()},
+               {"available_bytes_per_rank", plan.device_bytes},
                {"parts",
                 {{"weights", memory.weights},
                  {"gradients", memory.gradients},
@@ -105,14 +106,14 @@ Job describe_job(const Arguments& arguments) {
 void check(const Arguments& arguments) {
   Job job = describe_job(arguments);
   if (!holds_run(job.recipe.output)) require_free_output(job.recipe.output);
-  // Weights on the hub are not worth a download here.
-  if (std::filesystem::is_directory(job.model.weights)) fetch_weights(job.model, {});
   if (arguments.json) {
     std::cout << json_line(plan_json(job)) << "\n";
   } else {
     print_plan(job);
   }
   require_fit(job);
+  // Last, so that a config alone gets its plan. Weights on the hub are not worth a download here.
+  if (std::filesystem::is_directory(job.model.weights)) fetch_weights(job.model, {});
 }
 
 void download(const Arguments& arguments) {

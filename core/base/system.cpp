@@ -2,6 +2,7 @@
 
 #include <sched.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -26,6 +27,20 @@ int usable_cores() {
     cores = std::min(cores, static_cast<int>((quota + period - 1) / period));
   }
   return std::max(cores, 1);
+}
+
+std::int64_t usable_memory_bytes() {
+  std::int64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE);
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    if (!line.starts_with("0::/")) continue;
+    std::filesystem::path group = "/sys/fs";
+    for (const auto& part : std::filesystem::path("cgroup" + line.substr(line.find('/')))) {
+      group /= part;
+      if (std::int64_t limit = 0; std::ifstream(group / "memory.max") >> limit) bytes = std::min(bytes, limit);
+    }
+  }
+  return bytes;
 }
 
 std::int64_t peak_resident_bytes() {

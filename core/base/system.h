@@ -13,6 +13,9 @@ std::optional<std::string> environment(const char* name);
 /// The cores that this process may use, by its affinity mask and its container's quota. At least 1.
 int usable_cores();
 
+/// The memory that this process and its like may use: the machine's, or its container's or Slurm job's limit.
+std::int64_t usable_memory_bytes();
+
 /// The most memory that this process has held, as resident size.
 std::int64_t peak_resident_bytes();
 

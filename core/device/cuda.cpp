@@ -45,7 +45,7 @@ void cuda::pin(void* memory, std::size_t bytes) {
 
 void cuda::unpin(void* memory) { C10_CUDA_CHECK_WARN(cudaHostUnregister(memory)); }
 
-std::function<void()> cuda::on_side_stream(c10::DeviceIndex card, const std::function<void(c10::Stream)>& work) {
+std::function<void()> cuda::on_side_stream(c10::DeviceIndex card, const std::function<void()>& work) {
   // A process has one card. One stream keeps its copies in the order that they were asked for.
   static const c10::cuda::CUDAStream kSide = c10::cuda::getStreamFromPool(/*isHighPriority=*/false, card);
   const c10::cuda::CUDAStream main = c10::cuda::getCurrentCUDAStream(card);
@@ -54,7 +54,7 @@ std::function<void()> cuda::on_side_stream(c10::DeviceIndex card, const std::fun
   queued.block(kSide);
   {
     const c10::cuda::CUDAStreamGuard guard(kSide);
-    work(kSide);
+    work();
   }
   auto done = std::make_shared<at::cuda::CUDAEvent>();
   done->record(kSide);
@@ -94,8 +94,7 @@ std::int64_t cuda::peak_bytes(c10::DeviceIndex /*card*/) { refuse(); }
 void cuda::pin(void* /*memory*/, std::size_t /*bytes*/) { refuse(); }
 void cuda::unpin(void* /*memory*/) { refuse(); }
 
-std::function<void()> cuda::on_side_stream(c10::DeviceIndex /*card*/,
-                                           const std::function<void(c10::Stream)>& /*work*/) {
+std::function<void()> cuda::on_side_stream(c10::DeviceIndex /*card*/, const std::function<void()>& /*work*/) {
   refuse();
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <c10/core/Device.h>
-#include <c10/core/Stream.h>
 
 #include <cstddef>
 #include <cstdint>
@@ -17,7 +16,7 @@ void synchronize();
 std::int64_t peak_bytes(c10::DeviceIndex card);
 void pin(void* memory, std::size_t bytes);
 void unpin(void* memory);
-/// Calls `work` with the side stream current, and gives it that stream.
-std::function<void()> on_side_stream(c10::DeviceIndex card, const std::function<void(c10::Stream)>& work);
+/// Calls `work` with the side stream current.
+std::function<void()> on_side_stream(c10::DeviceIndex card, const std::function<void()>& work);
 
 }  // namespace trainyard::cuda

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "base/processor.h"
 #include "device/cuda.h"
 #include "device/memory.h"
 
@@ -28,11 +29,7 @@ at::Device open_device(std::optional<std::int64_t> card) {
 
 bool multiplies_directly(const Tensor& operand) {
   if (operand.is_cuda() || operand.scalar_type() == at::kFloat) return true;
-#ifdef __x86_64__
-  return operand.scalar_type() == at::kBFloat16 && __builtin_cpu_supports("avx512bf16");
-#else
-  return false;
-#endif
+  return operand.scalar_type() == at::kBFloat16 && processor_multiplies_bf16();
 }
 
 bool has_flash_attention(at::Device device) { return device.is_cuda() && cuda::major_version(device.index()) >= 8; }
@@ -44,20 +41,9 @@ Tensor to_device(std::span<const std::int64_t> values, at::Device device) {
 }
 
 Completion on_side_stream(at::Device device, const std::function<void()>& work) {
-  if (device.is_cuda()) return cuda::on_side_stream(device.index(), [&](c10::Stream /*side*/) { work(); });
+  if (device.is_cuda()) return cuda::on_side_stream(device.index(), work);
   work();
   return [] {};
-}
-
-Completion copy_aside(const Tensor& to, const Tensor& from, at::Device device) {
-  if (to.device() == from.device()) {
-    to.copy_(from);
-    return [] {};
-  }
-  return cuda::on_side_stream(device.index(), [&](c10::Stream side) {
-    to.copy_(from, /*non_blocking=*/true);
-    (to.is_cuda() ? to : from).record_stream(side);
-  });
 }
 
 void synchronize(at::Device device) {

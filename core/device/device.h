@@ -33,10 +33,6 @@ Tensor to_device(std::span<const std::int64_t> values, at::Device device);
 /// gets next. The completion makes the first wait for it. On the processor it is simply done.
 Completion on_side_stream(at::Device device, const std::function<void()>& work);
 
-/// A copy between `device` and the host goes on the side stream, and the device's tensor may be freed at once. Any
-/// other is done in order.
-Completion copy_aside(const Tensor& to, const Tensor& from, at::Device device);
-
 /// Waits for the work that is queued on the device, on all its streams.
 void synchronize(at::Device device);
 

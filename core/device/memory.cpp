@@ -82,6 +82,8 @@ void free_storage(const Tensor& tensor) {
   tensor.storage().set_nbytes(std::size_t{0});
 }
 
+void return_freed_host_memory() { malloc_trim(0); }
+
 std::int64_t peak_tensor_bytes(at::Device device) {
   return device.is_cuda() ? cuda::peak_bytes(device.index()) : CountingAllocator::instance().peak();
 }

@@ -17,6 +17,9 @@ Tensor pinned_tensor(std::int64_t elements, at::ScalarType type, at::Device devi
 /// Frees the memory under `tensor` at once, although a collective's bookkeeping may still refer to it.
 void free_storage(const Tensor& tensor);
 
+/// The process otherwise keeps what it has freed, to use it again.
+void return_freed_host_memory();
+
 /// The most bytes of tensors that were alive on the device at one time.
 std::int64_t peak_tensor_bytes(at::Device device);
 

@@ -7,10 +7,13 @@
 namespace trainyard {
 namespace {
 
-/// Starts a copy between two buffers of a chunk, unless they are one.
-Completion start_copy(const Tensor& to, const Tensor& from, at::Device device) {
-  if (to.is_alias_of(from)) return [] {};
-  return copy_aside(to, from, device);
+/// Queues a copy between two buffers of a chunk, unless they are one.
+void copy_between(const Tensor& to, const Tensor& from) {
+  if (!to.is_alias_of(from)) to.copy_(from, /*non_blocking=*/true);
+}
+
+void take_gradient_home(const Chunk& chunk) {
+  copy_between(chunk.gradient, part_of(chunk.whole_gradient, chunk.owned));
 }
 
 }  // namespace
@@ -163,12 +166,11 @@ void Chunks::perform(const Action& action) {
       open_gradient(chunk, action.micro_batch > 0);
       break;
     case ActionKind::kStartReduce:
-      chunk.reduction = plan_.sharding.optimizer ? mesh_.data.reduce_scatter(chunk.whole_gradient)
-                                                 : mesh_.data.all_reduce(chunk.whole_gradient);
+      chunk.reduction = start_reducing(chunk);
       return;
     case ActionKind::kFinishReduce:
       std::exchange(chunk.reduction, nullptr)();
-      if (!chunk.spec.is_shared_by(plan_.stages[residence_.stage])) take_gradient_home(chunk);
+      if (plan_.sharding.gradients) device_pool_.give_back(chunk.whole_gradient);
       break;
     case ActionKind::kSumTied:
       mesh_.ends.all_reduce(part_of(chunk.whole_gradient, chunk.owned))();
@@ -183,9 +185,7 @@ void Chunks::perform(const Action& action) {
 Completion Chunks::start_filling(const Chunk& chunk) const {
   Completion gathered = [] {};
   Completion copied = on_side_stream(mesh_.device, [&] {
-    if (!chunk.shard.is_alias_of(chunk.weights)) {
-      part_of(chunk.weights, chunk.owned).copy_(chunk.shard, /*non_blocking=*/true);
-    }
+    copy_between(part_of(chunk.weights, chunk.owned), chunk.shard);
     if (is_sharded(plan_, chunk.spec)) gathered = mesh_.data.all_gather(chunk.weights);
   });
   return [copied = std::move(copied), gathered = std::move(gathered)] {
@@ -198,13 +198,20 @@ void Chunks::open_gradient(Chunk& chunk, bool carries_on) {
   if (plan_.sharding.gradients) chunk.whole_gradient = device_pool_.take(chunk.spec.elements, at::kFloat);
   chunk.whole_gradient.zero_();
   // The reduction then does the adding, so a gradient whose home is the host needs no arithmetic there.
-  if (carries_on) start_copy(part_of(chunk.whole_gradient, chunk.owned), chunk.gradient, mesh_.device)();
+  if (carries_on) copy_between(part_of(chunk.whole_gradient, chunk.owned), chunk.gradient);
 }
 
-void Chunks::take_gradient_home(Chunk& chunk) {
-  // Nothing waits for this copy until the optimizer does, or the next one queues behind it.
-  start_copy(chunk.gradient, part_of(chunk.whole_gradient, chunk.owned), mesh_.device);
-  if (plan_.sharding.gradients) device_pool_.give_back(chunk.whole_gradient);
+Completion Chunks::start_reducing(const Chunk& chunk) const {
+  Completion summed = plan_.sharding.optimizer ? mesh_.data.reduce_scatter(chunk.whole_gradient)
+                                               : mesh_.data.all_reduce(chunk.whole_gradient);
+  // A tied weight's gradient goes home once its two stages have added theirs.
+  if (chunk.spec.is_shared_by(plan_.stages[residence_.stage])) return summed;
+  Completion sum_and_copy = [summed = std::move(summed), &chunk] {
+    summed();
+    take_gradient_home(chunk);
+  };
+  // Where only a stream has to wait for the sum, the copy too hides behind the blocks that compute meanwhile.
+  return mesh_.data.waits_on_host() ? sum_and_copy : on_side_stream(mesh_.device, sum_and_copy);
 }
 
 void Chunks::spread_masters() {

@@ -86,7 +86,8 @@ class Chunks {
   /// Fills the whole weights from the ranks' shards.
   [[nodiscard]] Completion start_filling(const Chunk& chunk) const;
   void open_gradient(Chunk& chunk, bool carries_on);
-  void take_gradient_home(Chunk& chunk);
+  /// Sums the whole gradient over the ranks, and brings the owned part home.
+  [[nodiscard]] Completion start_reducing(const Chunk& chunk) const;
 
   const Plan& plan_;
   const Mesh& mesh_;

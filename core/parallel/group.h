@@ -17,6 +17,8 @@ class Group {
 
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return size_; }
+  /// Whether a completion holds up the calling thread. Otherwise it only makes the current stream wait.
+  [[nodiscard]] bool waits_on_host() const { return is_gloo_; }
 
   // In place, on contiguous tensors. A rank's shard is its equal part of a flat tensor.
   [[nodiscard]] Completion all_reduce(const Tensor& whole) const;

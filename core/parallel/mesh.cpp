@@ -17,6 +17,7 @@ namespace {
 constexpr std::chrono::minutes kTimeout{60};
 
 c10::intrusive_ptr<c10d::Store> open_store(const RankPlace& place) {
+  if (place.ranks == 1) return c10::make_intrusive<c10d::HashStore>();
   c10d::TCPStoreOptions options;
   options.port = static_cast<std::uint16_t>(place.master_port);
   options.isServer = place.rank == 0 && !place.launcher_serves_store;
@@ -56,7 +57,7 @@ void Mesh::shut_down() const {
 }
 
 Meeting::Meeting(RankPlace place) : place_(std::move(place)) {
-  const auto store = place_.ranks == 1 ? c10::make_intrusive<c10d::HashStore>() : open_store(place_);
+  const auto store = open_store(place_);
   const std::string attempt = agree_on_attempt(*store, place_);
   // Backends use the same keys, so each gets a part of the store to itself.
   store_for_ = [store, attempt](const std::string& backend) -> c10::intrusive_ptr<c10d::Store> {

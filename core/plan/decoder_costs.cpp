@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/processor.h"
 #include "plan/block_costs.h"
 
 // Mirrors what the operators behind models/decoder_blocks.cpp keep. The memory tests hold the two together.
@@ -16,7 +17,9 @@ class DecoderCosts {
         decoder_(model.decoder()),
         bytes_(element_bytes(precision)),
         on_card_(device == DeviceType::kCuda),
-        widened_(on_card_ || precision == Precision::kFp32 ? 0 : kFloatBytes) {}
+        widened_(on_card_ || precision == Precision::kFp32 ? 0 : kFloatBytes),
+        operand_bytes_(on_card_ || (precision == Precision::kBf16 && processor_multiplies_bf16()) ? bytes_
+                                                                                                  : kFloatBytes) {}
 
   [[nodiscard]] BlockCost embedding() const {
     return {.output_shape = {decoder_.width},
@@ -53,7 +56,7 @@ class DecoderCosts {
   /// Queries, keys and values as the kernel takes them, and on the processor each sample's own output.
   [[nodiscard]] std::int64_t attention_bytes() const {
     const Decoder& d = decoder_;
-    if (!on_card_) return 2 * (d.heads + d.kv_heads) * d.head_width * kFloatBytes;
+    if (!on_card_) return 2 * (d.heads + d.kv_heads) * d.head_width * operand_bytes_;
     return (d.heads + 2 * (bytes_ == kFloatBytes ? d.heads : d.kv_heads)) * d.head_width * bytes_;
   }
 
@@ -61,7 +64,7 @@ class DecoderCosts {
     std::int64_t elements = 0;
     for (const TensorId weight : linear.weights) elements += model_.tensors[weight].elements();
     cost.multiply_adds += elements;
-    cost.widened_bytes = std::max(cost.widened_bytes, elements * widened_);
+    if (operand_bytes_ > bytes_) cost.widened_bytes = std::max(cost.widened_bytes, elements * operand_bytes_);
     if (!model_.lora || !linear.adapters.empty()) cost.kept_bytes += inputs * bytes_;
     if (model_.lora) {
       const std::int64_t mask = model_.lora->dropout > 0 ? inputs : 0;
@@ -73,7 +76,8 @@ class DecoderCosts {
   const Decoder& decoder_;
   std::int64_t bytes_;
   bool on_card_;
-  std::int64_t widened_;  ///< The bytes of an operand's element when it is copied to be multiplied, or 0.
+  std::int64_t widened_;        ///< The bytes of an operand's element when it is copied for a product in fp32, or 0.
+  std::int64_t operand_bytes_;  ///< Of an element, as attention and the other products take it.
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <ranges>
 #include <vector>
 
 #include "base/error.h"
@@ -13,8 +14,10 @@ namespace trainyard {
 namespace {
 
 struct Change {
-  const char* key;
-  const char* value;
+  std::string_view key;
+  std::string_view value;
+
+  bool operator==(const Change&) const = default;
 };
 
 // The cheapest first: those that cost a little time, those that cost much, and those that change the result.
@@ -48,40 +51,49 @@ class Adviser {
   Adviser(const Recipe& recipe, const Hardware& hardware, const Planner& planner)
       : recipe_(recipe), hardware_(hardware), planner_(planner) {}
 
-  /// Adds changes until they fit, then takes back each that is not needed, the dearest first.
   [[nodiscard]] std::string advice() const {
-    std::vector<Change> chosen;
-    std::optional<bool> fitting;
-    for (const Change& change : kChanges) {
-      if (fitting == true) break;
-      if (!is_a_step_forward(change)) continue;
-      chosen.push_back(change);
-      fitting = fits_with(chosen);
-      if (!fitting) chosen.pop_back();
-    }
-    if (fitting != true) return "No setting makes it fit. It needs more memory, or a smaller model or data.max_length.";
-
-    for (auto index = std::ssize(chosen) - 1; index-- > 0;) {
-      std::vector<Change> fewer = chosen;
-      fewer.erase(fewer.begin() + index);
-      if (fits_with(fewer) == true) chosen = fewer;
-    }
+    std::vector<Change> chosen = fitting_changes("");
+    // Placement only moves the need to the host, which may be the shorter of the two.
+    if (chosen.empty()) chosen = fitting_changes("parallel.placement");
+    if (chosen.empty()) return "No setting makes it fit. It needs more memory, or a smaller model or data.max_length.";
     std::string text = "It would fit with";
     for (const Change& change : chosen) text += fmt::format(" {}={}", change.key, change.value);
     return text + ".";
   }
 
  private:
+  /// Adds changes until they fit, then takes back each that is not needed, the dearest first. Empty if none fit.
+  [[nodiscard]] std::vector<Change> fitting_changes(std::string_view untouched_key) const {
+    std::vector<Change> chosen;
+    std::optional<bool> fitting;
+    for (const Change& change : kChanges) {
+      if (fitting == true) break;
+      if (change.key == untouched_key || !is_a_step_forward(change)) continue;
+      chosen.push_back(change);
+      fitting = fits_with(chosen);
+      if (!fitting) chosen.pop_back();
+    }
+    if (fitting != true) return {};
+
+    for (const Change& change : std::views::reverse(kChanges)) {
+      std::vector<Change> fewer = chosen;
+      if (std::erase(fewer, change) > 0 && fits_with(fewer) == true) chosen = fewer;
+    }
+    return chosen;
+  }
+
   [[nodiscard]] bool is_a_step_forward(const Change& change) const {
-    const std::string now = get_setting(recipe_, change.key);
-    return std::string_view(change.key) == "parallel.zero" ? now < change.value : now != change.value;
+    const std::string now = get_setting(recipe_, std::string(change.key));
+    return change.key == "parallel.zero" ? now < change.value : now != change.value;
   }
 
   /// Empty if the changes cannot be honoured.
   [[nodiscard]] std::optional<bool> fits_with(const std::vector<Change>& changes) const {
     try {
       Recipe changed = recipe_;
-      for (const Change& change : changes) set_setting(changed, change.key, change.value, {});
+      for (const Change& change : changes) {
+        set_setting(changed, std::string(change.key), std::string(change.value), {});
+      }
       resolve_for_hardware(changed, hardware_);
       return !shortage(changed, planner_(changed), hardware_);
     } catch (const InputError&) {

@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 
@@ -113,7 +112,7 @@ void resolve_layout(ParallelSettings& parallel) {
 }  // namespace
 
 Hardware Hardware::detect() {
-  Hardware hardware{.host_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE)};
+  Hardware hardware{.host_bytes = usable_memory_bytes()};
   find_cards(hardware);
   return hardware;
 }

@@ -10,6 +10,7 @@
 #include "plan/fit.h"
 #include "plan/hardware.h"
 #include "plan/job_data.h"
+#include "recipe/settings.h"
 
 namespace trainyard {
 namespace {
@@ -25,6 +26,10 @@ void require_steps(const Job& job, std::int64_t steps) {
 
 void add_notices(Job& job) {
   const Recipe& recipe = job.recipe;
+  for (const Setting& setting : settings()) {
+    if (setting.applies(recipe) || get_setting(recipe, setting.key) == default_setting(recipe, setting.key)) continue;
+    job.notices.push_back(fmt::format("{} has no effect here. It applies {}.", setting.key, setting.condition));
+  }
   if (recipe.schedule.type != ScheduleType::kPiecewise && recipe.schedule.warmup_steps >= job.plan.steps) {
     job.notices.push_back(
         fmt::format("The warm-up of {} steps outlasts the run of {}, so the rate never reaches optimizer.lr.",
@@ -46,7 +51,10 @@ void fetch_weights(ModelSource& model, const ProgressSink& progress) {
 }
 
 std::string frozen_fingerprint(const Recipe& recipe, const ModelSource& model, const ProgressSink& progress) {
-  if (!model.spec.lora) return {};
+  return model.spec.lora ? base_fingerprint(recipe, model, progress) : "";
+}
+
+std::string base_fingerprint(const Recipe& recipe, const ModelSource& model, const ProgressSink& progress) {
   // A preset's are drawn anew from the seed at every start.
   if (is_preset(model.weights)) return fmt::format("{} seed {}", model.weights, recipe.train.seed);
   return BaseWeights(model.weights, model.spec, progress).fingerprint();

@@ -32,7 +32,10 @@ void require_fit(const Job& job);
 /// Downloads the weights if need be, checks their names and shapes, and points `model` at their folder.
 void fetch_weights(ModelSource& model, const ProgressSink& progress);
 
-/// Changes when the weights do that LoRA leaves frozen, and so out of its checkpoints. Empty without LoRA.
+/// Changes when the weights do that a new run starts from.
+std::string base_fingerprint(const Recipe& recipe, const ModelSource& model, const ProgressSink& progress);
+
+/// The same where LoRA leaves them frozen, and so out of its checkpoints. Empty without LoRA.
 std::string frozen_fingerprint(const Recipe& recipe, const ModelSource& model, const ProgressSink& progress);
 
 /// A prompt as the task trains on it: a user's turn for sft, the start of a document for pretrain.

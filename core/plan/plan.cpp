@@ -67,6 +67,8 @@ void plan_memory(Plan& plan, const ParallelSettings& parallel, const std::vector
         StageMemory{.least_budget = least_budget(plan, stage), .working_bytes = lean.working_bytes});
     memory.budget = budget_beside(memory.working_bytes, plan, stage, parallel);
     memory.peak = estimate_memory(plan, choose_residence(plan, stage, memory.budget), loads).peak;
+    // Its first step is taken with everything on the host.
+    if (plan.placement == Placement::kAuto) memory.peak.host = lean.peak.host;
   }
   if (has_budget(plan.placement) && parallel.device_budget && *parallel.device_budget < plan.least_budget()) {
     throw SettingError(

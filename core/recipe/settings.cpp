@@ -18,11 +18,9 @@ using enum SettingType;
 constexpr double kRateWithoutLora = 2e-5;
 
 /// Keys that the recipe format has for features that this version lacks.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 4> kUnsupportedKeys = {{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 2> kUnsupportedKeys = {{
     {"deepspeed", "DeepSpeed configs"},
     {"model.encoder", "speech encoders"},
-    {"schedule.boundaries", "piecewise schedules"},
-    {"schedule.values", "piecewise schedules"},
 }};
 
 const Setting* setting_named(const std::string& key) {

@@ -20,9 +20,9 @@ using Clock = std::chrono::steady_clock;
 double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
 
 /// Each rank reads the data and the model for itself, perhaps from its own machine's copy.
-void require_same_inputs(const Job& job, const std::string& frozen_weights, const Mesh& mesh) {
+void require_same_inputs(const Job& job, const std::string& base_weights, const Mesh& mesh) {
   const Json own =
-      Json::array({job.train.fingerprint(), job.validation ? job.validation->fingerprint() : "", frozen_weights});
+      Json::array({job.train.fingerprint(), job.validation ? job.validation->fingerprint() : "", base_weights});
   if (mesh.control.exchange(own).front() != own) {
     throw InputError("This rank read other data or another model than rank 0. Give every rank the same files.");
   }
@@ -59,7 +59,7 @@ Learner::Learner(const Job& job, const Mesh& mesh, const std::optional<Checkpoin
       packing_(job.plan.packing),
       loss_scale_(first_loss_scale(job.recipe.train, checkpoint)),
       is_settled_(job.plan.placement != Placement::kAuto) {
-  require_same_inputs(job, frozen_weights_, mesh);
+  require_same_inputs(job, checkpoint ? frozen_weights_ : base_fingerprint(job.recipe, job.model, {}), mesh);
   packing_.tokens = mesh.control.exchange(packing_.tokens).front();
   const WeightSource weights(job.recipe, job.model, checkpoint);
   executor_.chunks().load(std::cref(weights));
@@ -120,6 +120,7 @@ void Learner::settle_after(const PackedStep& packed) {
   const std::int64_t budget =
       budget_beside(measured + std::max<std::int64_t>(0, heavier), plan, mesh_.stage(), job_.recipe.parallel);
   chunks.move_to(choose_residence(plan, mesh_.stage(), agree_on_budget(budget, mesh_)));
+  return_freed_host_memory();
 }
 
 MetricsRow Learner::validate() {

@@ -6,6 +6,7 @@ import json
 import math
 import os
 import random
+import struct
 import subprocess
 import sys
 import tempfile
@@ -84,7 +85,8 @@ class Checker:
     def __init__(self, host: Host, device: str, folder: Path) -> None:
         self.device = device
         self.folder = folder
-        libraries = [f"{BUNDLE}/lib", f"{host.torch_folder}/lib", os.environ.get("LD_LIBRARY_PATH")]
+        cuda_runtime = f"{host.torch_folder}/../nvidia/cu13/lib"
+        libraries = [f"{BUNDLE}/lib", f"{host.torch_folder}/lib", cuda_runtime, os.environ.get("LD_LIBRARY_PATH")]
         self.environment = {
             **os.environ,
             "LD_LIBRARY_PATH": ":".join(filter(None, libraries)),
@@ -97,6 +99,9 @@ class Checker:
                 words = generator.choices(["yard", "train", "wagon", "signal"], k=(1, 25, 4)[index % 3])
                 print(json.dumps({"prompt": f"Row {index}?", "completion": " ".join(words)}), file=rows)
         (folder / "recipe.yaml").write_text(RECIPE)
+        self.pictures = folder / "noise-images-idx3-ubyte"
+        self.pictures.write_bytes(struct.pack(">4I", 0x803, 20, 28, 28) + generator.randbytes(20 * 28 * 28))
+        (folder / "noise-labels-idx1-ubyte").write_bytes(struct.pack(">2I", 0x801, 20) + bytes(range(4)) * 5)
 
     def trainyard(self, *arguments: str | Path) -> str:
         command = [BUNDLE / "bin" / "trainyard", *arguments]
@@ -144,6 +149,12 @@ class Checker:
         self.trainyard("resume", run, f"train.max_steps={STEPS}")
         return self.compare_runs(run, self.train_on_cpu(*model), "fp32")
 
+    def check_verify(self, *layout: str) -> str:
+        verdict = self.trainyard(
+            "verify", self.folder / "recipe.yaml", f"parallel.device={self.device}", *layout, "--json"
+        )
+        return f"gradients within {json.loads(verdict)['tensors'][0]['difference']:.1e}"
+
     def check_generation(self, model: tuple[str, ...]) -> str:
         def generate(device: str) -> tuple[list[int], Tensors]:
             file = self.folder / "logits.safetensors"
@@ -166,6 +177,12 @@ class Checker:
         model = ("model.source=preset:tiny-llama",)
         yield "tiny-llama LoRA bf16", partial(self.check_training, model + LORA, "bf16")
         yield "tiny-llama resume", partial(self.check_resume, model)
+        offloaded = ("parallel.zero=3", "parallel.placement=cpu", "train.micro_batch_size=2", SMALL_CHUNKS)
+        yield "fp16 offload", partial(self.check_training, model, "fp16", *offloaded)
+        yield "verify", partial(self.check_verify, *offloaded)
+        alexnet = ("task=image", "model.source=preset:alexnet", "optimizer.lr=1e-4")
+        pictures = (f"data.train={self.pictures}", f"data.validation={self.pictures}")
+        yield "alexnet fp32", partial(self.check_training, alexnet + pictures, "fp32")
         for name, layout in self.layouts(two_cards):
             for precision in ("fp32", "bf16"):
                 yield f"{name} {precision}", partial(self.check_training, model, precision, *layout, SMALL_CHUNKS)

@@ -1,4 +1,3 @@
 trainyard_tests(data
   SOURCES dataset_test.cpp image_test.cpp steps_test.cpp
-  LINK trainyard::data Qt6::Gui ZLIB::ZLIB
-  PRECOMPILED tests)
+  LINK trainyard::data Qt6::Gui ZLIB::ZLIB)

@@ -51,6 +51,12 @@ def json_lines(text):
     return [json.loads(line) for line in text.split("\n") if line]
 
 
+def overrides(changes):
+    return tuple(
+        f"{key}={json.dumps(value) if isinstance(value, list | bool) else value}" for key, value in changes.items()
+    )
+
+
 def write_recipe(path, settings):
     """`settings` has dotted keys. JSON is valid YAML."""
     recipe = {}

@@ -7,7 +7,7 @@ import alexnet
 import pytest
 import reference
 import torch
-from product import Run, json_lines, trainyard, trainyard_fails, write_recipe
+from product import Run, json_lines, overrides, trainyard, trainyard_fails, write_recipe
 from safetensors.torch import load_file, save_file
 from settings import BF16, LORA, RECOMPUTE, layout, loss_scale, pipeline
 
@@ -65,10 +65,6 @@ class Studio:
         return {name: weight.flatten() - self.weights[name].flatten() for name, weight in weights.items()}
 
 
-def overrides(changes):
-    return tuple(f"{key}={json.dumps(value, default=str)}" for key, value in changes.items())
-
-
 def column(run, name):
     return [row[name] for row in run.metrics()]
 
@@ -118,10 +114,10 @@ def test_each_tensors_five_step_update_equals_pytorchs(studio, changes):
     reference.assert_tensors_agree(studio.updates(run.tensors(5)), studio.updates(weights), tolerance=1e-3)
 
 
-def test_fp16_follows_fp32_and_exports_as_fp16(studio, tmp_path):
+def test_fp16_follows_pytorchs_and_exports_as_fp16(studio, tmp_path):
     run = studio.train({**loss_scale(initial=1024), **UNSPLIT})
-    losses, norms, _ = studio.train_in_pytorch()
-    assert column(run, "loss") == pytest.approx(losses, rel=5e-3)
+    losses, norms, _ = studio.train_in_pytorch(torch.float16)
+    assert column(run, "loss") == pytest.approx(losses, rel=1e-3)
     assert column(run, "grad_norm") == pytest.approx(norms, rel=5e-3)
     trainyard("export", run.folder, "--format", "hf", "--out", tmp_path / "export")
     assert {tensor.dtype for tensor in load_file(tmp_path / "export/model.safetensors").values()} == {torch.float16}
@@ -130,8 +126,9 @@ def test_fp16_follows_fp32_and_exports_as_fp16(studio, tmp_path):
 @pytest.mark.parametrize("changes", [UNSPLIT, {**BF16, **pipeline(2, micro_batch_size=512)}], ids=["fp32", "bf16"])
 def test_the_planner_is_within_a_tenth_where_activations_count(studio, changes):
     data = alexnet.write_idx(studio.folder / "many", *alexnet.read_fashion("train", 1024))
-    for rank in studio.train({**changes, "data.train": data, "train.batch_size": 1024}).memory():
-        assert rank["peak_bytes"] > 1.5 * rank["peak_state_bytes"] or rank["peak_state_bytes"] > 2e7
+    ranks = studio.train({**changes, "data.train": data, "train.batch_size": 1024}).memory()
+    assert ranks[0]["peak_bytes"] > 1.5 * ranks[0]["peak_state_bytes"]
+    for rank in ranks:
         assert rank["estimated_bytes"] == pytest.approx(rank["peak_bytes"], rel=0.1)
 
 

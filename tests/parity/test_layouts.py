@@ -123,8 +123,8 @@ def assert_equals_plain(run, plain, first_step=1):
     for split in ("train", "validation"):
         rows, expected_rows = ([r for r in side.metrics(split) if r["step"] >= first_step] for side in (run, plain))
         for row, expected in zip(rows, expected_rows, strict=True):
-            for key in ("step", "samples", "tokens", "lr", "loss", "accuracy", "grad_norm"):
-                assert row.get(key) == pytest.approx(expected.get(key), rel=TOLERANCE), (key, row)
+            for key in ("step", "samples", "tokens", "loss", "accuracy", *(["lr", "grad_norm"] * (split == "train"))):
+                assert row[key] == pytest.approx(expected[key], rel=TOLERANCE), (key, row)
     for step in range(first_step, STEPS + 1):
         assert_gradients_agree(run.tensors(step, "exp_avg"), plain.tensors(step, "exp_avg"), TOLERANCE)
     reference.assert_tensors_agree(run.tensors(STEPS), plain.tensors(STEPS), TOLERANCE)
@@ -174,7 +174,8 @@ def test_a_layout_is_the_one_asked_for(lab, base, row):
     ranks = train_row(lab, base, row).memory()
     assert len(ranks) == row.ranks
     assert any(rank["peak_host_bytes"] > 0 for rank in ranks) == (row.placement != "device")
-    if row.zero == 3 and row.placement != "device":
+    # GPT-2's embeddings are most of it, so a budget that holds them beside a layer holds every weight.
+    if row.zero == 3 and row.placement != "device" and (row.placement, row.model) != ("const", "gpt2"):
         assert all(rank["evictions"] > 0 for rank in ranks)
 
 
@@ -187,10 +188,10 @@ def test_further_layouts_equal_one_plain_process(lab, base, case):
 
 def test_shards_updated_partly_on_the_device_and_partly_on_the_host_equal_one_plain_process(lab, base):
     changes = {**base, **layout(2, zero=2, micro_batch_size=2), **placed("const"), **SMALL_CHUNKS}
-    moment_bytes = 8 * lab.check("llama-tied", changes)["parameters"] // 2
-    run = lab.train("llama-tied", lab.with_least_budget("llama-tied", changes, extra_bytes=moment_bytes // 2))
+    shard_bytes = 16 * lab.check("llama-tied", changes)["parameters"] // 2
+    run = lab.train("llama-tied", lab.with_least_budget("llama-tied", changes, extra_bytes=shard_bytes // 3))
 
-    assert all(0 < rank["peak_host_bytes"] < moment_bytes for rank in run.memory())
+    assert all(0.2 < rank["peak_host_bytes"] / shard_bytes < 0.8 for rank in run.memory())
     assert_equals_plain(run, train_plain(lab, base, "llama-tied", {}))
 
 

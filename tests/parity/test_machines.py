@@ -88,7 +88,7 @@ def listening_addresses(pids):
 
 
 def steer_and_stop(machines, run, ranks, supervisors=()):
-    machines.wait_until(lambda: status(run).get("step", 0) >= 2)
+    machines.wait_until(lambda: status(run).get("state") == "running" and status(run)["step"] >= 2)
     trainyard("pause", run.folder)
     paused = status(run)
     assert (paused["state"], len(paused["pids"]), paused["hosts"]) == ("paused", ranks, [socket.gethostname()] * ranks)

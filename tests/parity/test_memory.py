@@ -7,7 +7,7 @@ import re
 import materials
 import pytest
 import torch
-from product import trainyard, trainyard_fails
+from product import trainyard_fails
 from settings import BF16, DROPOUT, NO_VALIDATION, RECOMPUTE, layout, pipeline, placed
 from transformers import AutoModelForCausalLM, GPT2Config, LlamaConfig
 
@@ -131,10 +131,13 @@ def test_a_device_budget_is_used_and_never_exceeded(lab, placement, ranks, share
     changes = recipe_for(lab, "deep-llama", {**layout(ranks, zero=3, micro_batch_size=2), **placed(placement)})
     changes = lab.with_least_budget("deep-llama", changes, extra_bytes=int(share * state_bytes("fp32", 3, ranks)))
     run, budget = lab.train("deep-llama", changes), changes["parallel.device_budget"]
+    # Placement auto takes its first step with the least budget.
+    first = lab.train("deep-llama", {**changes, "train.max_steps": 1}).memory()[0] if placement == "auto" else {}
 
     for rank in run.memory():
         assert 0.8 * budget <= rank["peak_state_bytes"] <= budget
-        assert (rank["evictions"] > 0) == (budget < 4 * PARAMETERS), "weights are evicted only if they do not all fit"
+        evicts = rank["evictions"] > first.get("evictions", 0)
+        assert evicts == (budget < 4 * PARAMETERS), "weights are evicted only if they do not all fit"
     assert_estimate_holds(lab, run)
 
 
@@ -165,11 +168,16 @@ def recipe_without_weights(lab, folder, config, changes):
     return lab.prepare("llama-tied", {**source, **changes})[0], parameters
 
 
-HOST_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+@pytest.fixture(scope="module")
+def host_bytes(lab):
+    available = lab.check("gpt2", {})["available_bytes_per_rank"]
+    assert 0 < available <= os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return available
 
 
-@pytest.mark.skipif(HOST_BYTES > 2**40, reason="this machine might hold it")
-def test_a_70b_model_is_planned_from_its_config_and_refused(lab, tmp_path):
+def test_a_70b_model_is_planned_from_its_config_and_refused(lab, host_bytes, tmp_path):
+    if host_bytes > 2**40:
+        pytest.skip("this machine might hold it")
     sizes = {"hidden_size": 8192, "intermediate_size": 28672, "num_attention_heads": 64, "num_key_value_heads": 8}
     config = LlamaConfig(num_hidden_layers=80, vocab_size=128256, **sizes)
     recipe, parameters = recipe_without_weights(lab, tmp_path, config, {**layout(8, zero=3), **BF16})
@@ -194,13 +202,15 @@ MISFITS = {
 
 
 @pytest.mark.parametrize("case", MISFITS)
-def test_a_refusal_names_the_cheapest_change_that_fits(lab, case, tmp_path):
+def test_a_refusal_names_the_cheapest_change_that_fits(lab, host_bytes, case, tmp_path):
     share, changes, cheapest = MISFITS[case]
     sizes = {"hidden_size": 1024, "intermediate_size": 4096, "num_attention_heads": 8}
-    config = LlamaConfig(num_hidden_layers=round(share * HOST_BYTES / (4 * 16 * 1024**2)), **sizes, **materials.SHARED)
+    config = LlamaConfig(num_hidden_layers=round(share * host_bytes / (4 * 16 * 1024**2)), **sizes, **materials.SHARED)
     rows = materials.write_rows(tmp_path / "rows.jsonl", materials.token_rows(SHORT, seed=1))
     recipe, _ = recipe_without_weights(lab, tmp_path, config, {"data.train": rows, **NO_VALIDATION, **changes})
 
     advice = re.findall(r"[\w.]+=\w+", trainyard_fails(2, "check", recipe).stderr)
     assert set(advice) == cheapest
-    assert json.loads(trainyard("check", recipe, *advice, "--json"))["fits"]
+    advised = trainyard_fails(2, "check", recipe, *advice, "--json")
+    assert json.loads(advised.stdout)["fits"]
+    assert "There is no model.safetensors" in advised.stderr

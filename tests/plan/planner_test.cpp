@@ -77,6 +77,7 @@ class PlannerTest : public QObject {
     VERIFY_CONTAINS(misfit_on(1, 24, 500), "fit with parallel.placement=cpu.");
     VERIFY_CONTAINS(misfit_on(1, 8, 500), "fit with parallel.zero=3 parallel.placement=cpu.");
     VERIFY_CONTAINS(misfit_on(1, 24, 32), "fit with model.lora=true.");
+    VERIFY_CONTAINS(misfit_on(1, 24, 12), "fit with model.lora=true.");
     VERIFY_CONTAINS(misfit_on(1, 8, 8), "No setting makes it fit");
   }
 

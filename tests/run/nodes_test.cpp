@@ -70,7 +70,7 @@ class NodesTest : public QObject {
     const auto follower = space.start(second + space.place(1, secondsNodes));
     verify_ends(*leader, kExitBadInput, message);
     verify_ends(*follower, kExitBadInput, message);
-    QVERIFY(!fs::exists(space.path() / "runs"));
+    QVERIFY(!std::filesystem::exists(space.path() / "runs"));
   }
 
   void twoNodesOfOneRankAreRefused() {
@@ -86,7 +86,7 @@ class NodesTest : public QObject {
     verify_ends(*space.start(kEndless + space.place(1) + " --wait 0"), kExitFailed, "Node 0 did not answer");
     verify_ends(*space.start(kEndless + "--nodes 2"), kExitBadInput, "--master HOST:PORT");
     verify_ends(*space.start(kEndless + space.place(2)), kExitBadInput, "counts from 0");
-    QVERIFY(!fs::exists(space.path() / "runs"));
+    QVERIFY(!std::filesystem::exists(space.path() / "runs"));
   }
 
   void aDetachedRunTurnsOthersAwayAndNamesAKilledRank() {

@@ -1,0 +1,112 @@
+"""What the benchmarks share: the recipe, the samples, rounds of contenders, and the wording of results."""
+
+import json
+import os
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+TRAINYARD = HERE.parents[1] / "build" / "bin" / "trainyard"
+WARM_UP_STEPS = 1
+
+
+def ours(*overrides):
+    """A contender is a function from a recipe file to the command that trains it."""
+    return lambda recipe: [TRAINYARD, "train", recipe, *overrides]
+
+
+def trainer(*options):
+    return lambda recipe: [sys.executable, HERE / "peer.py", *options, recipe]
+
+
+def execute(*command):
+    result = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    if result.returncode != 0:
+        sys.exit(f"{result.stderr}{' '.join(map(str, command))} ended with status {result.returncode}.")
+    return result.stdout
+
+
+def write_recipe(arguments, data, folder):
+    model = Path(arguments.model)
+    recipe = {
+        "output": str(folder / "run"),
+        "model": {"source": str(model.resolve()) if model.is_dir() else arguments.model, "dropout": 0},
+        "data": {"train": str(data.resolve()), "shuffle": False},
+        "train": {"epochs": 1, "batch_size": arguments.batch_size, "precision": "fp32", "clip_norm": 1.0},
+        "optimizer": {"type": "adamw", "lr": 2e-5, "weight_decay": 0.0},
+        "schedule": {"type": "constant", "warmup_steps": 0},
+        "parallel": {"device": "cpu", "ranks": 1},
+    }
+    file = folder / "recipe.yaml"
+    file.write_text(json.dumps(recipe))
+    return file
+
+
+def samples_by_round(arguments, folder):
+    """Tokenised once, so that every contender reads the same ids and labels."""
+    size = (WARM_UP_STEPS + arguments.steps) * arguments.batch_size
+    needed = size * arguments.rounds
+    recipe = write_recipe(arguments, arguments.data, folder)
+    samples = execute(TRAINYARD, "preview", recipe, "--rows", str(needed), "--json").splitlines()
+    if len(samples) < needed:
+        sys.exit(f"{arguments.data} has {len(samples)} samples, and these steps and rounds need {needed}.")
+    return [samples[first : first + size] for first in range(0, needed, size)]
+
+
+def train(contender, arguments, samples):
+    """The contender's training rows, from a process of its own."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "samples.jsonl").write_text("\n".join(samples) + "\n")
+        execute(*contender(write_recipe(arguments, folder / "samples.jsonl", folder)))
+        rows = map(json.loads, (folder / "run" / "metrics.jsonl").read_text().splitlines())
+        return [row for row in rows if row["split"] == "train"]
+
+
+def loss_difference(results, tolerance):
+    """The largest from the first contender's over a round's steps. Ends the benchmark unless all did the same work."""
+    first, expected_rows = next(iter(results.items()))
+    differences = []
+    for name, rows in results.items():
+        for step, (row, expected) in enumerate(zip(rows, expected_rows, strict=True), start=1):
+            differences.append(abs(row["loss"] - expected["loss"]))
+            if row["tokens"] != expected["tokens"] or row.get("skipped") or not differences[-1] <= tolerance:
+                sys.exit(f"Step {step} differs, so speeds cannot be compared.\n{first}: {expected}\n{name}: {row}")
+    return max(differences)
+
+
+def tokens_per_second(rows):
+    timed = rows[WARM_UP_STEPS:]
+    return sum(row["tokens"] for row in timed) / sum(row["seconds"] for row in timed)
+
+
+def run_rounds(contenders, arguments, folder, loss_tolerance):
+    """Each round's rows by contender. Prints the report's heading."""
+    rounds, differences = [], []
+    for index, samples in enumerate(samples_by_round(arguments, folder)):
+        # The order rotates, so that a machine that drifts favours nobody.
+        names = list(contenders)
+        first = index % len(names)
+        results = dict.fromkeys(names)
+        for name in names[first:] + names[:first]:
+            results[name] = train(contenders[name], arguments, samples)
+            print(f"Round {index + 1}: {name}: {tokens_per_second(results[name]):.0f} tokens/s", file=sys.stderr)
+        differences.append(loss_difference(results, loss_tolerance))
+        rounds.append(results)
+
+    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    print(f"{arguments.model}, every weight, {arguments.batch_size} samples a step from {arguments.data.name}.")
+    print(f"Cores: {arguments.cores} of {processor[1] if processor else os.uname().machine}.", end=" ")
+    print(f"torch {version('torch')}, transformers {version('transformers')}.")
+    print(f"Rounds: {arguments.rounds}. Timed steps in each: {arguments.steps}.", end=" ")
+    print(f"Losses agree within {max(differences):.1e}.\n")
+    return rounds
+
+
+def median_and_range(values, form):
+    return f"{form.format(statistics.median(values))} ({form.format(min(values))} to {form.format(max(values))})"
