@@ -13,10 +13,10 @@ data:
   validation: /usr/share/datasets/fashion-mnist/t10k-images-idx3-ubyte.gz  # the test set
 
 train:
-  epochs: 4
+  epochs: 10
   batch_size: 256
 
-optimizer: {type: adam, lr: 2e-3}
+optimizer: {lr: 2e-3, weight_decay: 0.05}
 schedule: {type: cosine, warmup_steps: 40}
 
 # parallel: {ranks: 2, pipeline: 2}   # the same run in two pipeline stages
