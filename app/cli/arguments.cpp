@@ -25,6 +25,7 @@ class Parser {
     app_.footer("`trainyard COMMAND --help` shows a command's options.");
     add_recipe_commands();
     add_run_commands();
+    add_queue_commands();
     add_other_commands();
   }
 
@@ -36,16 +37,25 @@ class Parser {
       app_.exit(request);
       return std::nullopt;
     } catch (const CLI::ParseError& error) {
-      const std::string command =
-          app_.get_subcommands().empty() ? "" : app_.get_subcommands().front()->get_name() + " ";
-      throw InputError(fmt::format("{}. See `trainyard {}--help`.", error.what(), command));
+      const std::string command = named_command();
+      throw InputError(
+          fmt::format("{}. See `trainyard {}--help`.", error.what(), command.empty() ? "" : command + " "));
     }
     if (app_.get_subcommands().empty()) throw InputError("Name a command.\n\n" + app_.help());
-    arguments_.command = app_.get_subcommands().front()->get_name();
+    arguments_.command = named_command() == "queue" ? "queue list" : named_command();
     return arguments_;
   }
 
  private:
+  [[nodiscard]] std::string named_command() const {
+    std::vector<std::string> words;
+    for (const CLI::App* level = &app_; !level->get_subcommands().empty();) {
+      level = level->get_subcommands().front();
+      words.push_back(level->get_name());
+    }
+    return fmt::format("{}", fmt::join(words, " "));
+  }
+
   void check_command(const std::string& word) const {
     if (std::ranges::find(names_, word) != names_.end()) return;
     const std::optional<std::string> nearest = nearest_word(word, names_);
@@ -80,10 +90,24 @@ class Parser {
     return command;
   }
 
-  CLI::App* with_start_flags(CLI::App* command) {
-    command->add_flag("--detach", arguments_.detach, "Print the run's folder and leave it training in the background");
+  CLI::App* with_consent(CLI::App* command) {
     command->add_flag("--allow-changed-inputs", arguments_.allow_changed_inputs,
                       "Resume although the training data or the base model has changed");
+    return command;
+  }
+
+  CLI::App* with_from(CLI::App* command) {
+    command->add_option("--from", arguments_.from, "latest (the default), best, epoch:N or step:N");
+    return command;
+  }
+
+  void with_branch_flags(CLI::App* command) {
+    with_from(command)->add_option("--into", arguments_.into, "Make a branch in this folder");
+  }
+
+  CLI::App* with_start_flags(CLI::App* command) {
+    command->add_flag("--detach", arguments_.detach, "Print the run's folder and leave it training in the background");
+    with_consent(command);
     command->add_option("--nodes", arguments_.nodes, "Train on this many machines, each running this command")
         ->check(CLI::Range(1, kMostNodes));
     command->add_option("--node-rank", arguments_.node_rank, "Which of them this is, from 0")
@@ -108,14 +132,38 @@ class Parser {
   void add_run_commands() {
     with_json(add_with_run("status", "Show a run's state"));
     add_with_run("pause", "Hold a run in memory");
-    add_with_run("continue", "Take a paused run on");
+    add_with_run("continue", "Take a paused or suspended run on");
     add_with_run("save", "Save a checkpoint now");
     add_with_run("stop", "Save a checkpoint and end the run's processes");
-    CLI::App* resume = with_start_flags(with_overrides(add_with_run("resume", "Train on from a checkpoint")));
-    resume->add_option("--from", arguments_.from, "latest (the default), best, epoch:N or step:N");
-    resume->add_option("--into", arguments_.into, "Make a branch in this folder");
+    add_with_run("suspend", "Save a checkpoint and free the cards until `continue`");
+    with_overrides(add_with_run("set", "Change a live run's rate, clipping, intervals or length"))
+        ->get_option("SETTINGS")
+        ->required();
+    with_branch_flags(with_start_flags(with_overrides(add_with_run("resume", "Train on from a checkpoint"))));
     with_json(add("runs", "List your runs"));
     with_json(add_with_run("checkpoints", "List a run's checkpoints"));
+    with_from(add_with_run("pin", "Keep a checkpoint for good"));
+    with_from(add_with_run("unpin", "Let a checkpoint make way for newer ones again"));
+    with_json(add_with_run("samples", "List a step's samples with their files, lines and losses"))
+        ->add_option("STEP,--step", arguments_.step)
+        ->required();
+  }
+
+  void add_queue_commands() {
+    CLI::App* queue = with_json(add("queue", "Let runs wait until their cards are free"))->require_subcommand(0, 1);
+    const auto add_with = [&](const char* name, const char* help, const char* subject) {
+      CLI::App* command = queue->add_subcommand(name, help);
+      command->add_option(subject, arguments_.subject)->required();
+      return command;
+    };
+    with_branch_flags(with_consent(with_overrides(add_with("add", "Queue a new run, or a resume", "RECIPE_OR_RUN"))));
+    with_json(queue->add_subcommand("list", "List the runs that train and wait, in order"));
+    add_with("move", "Give a run another place", "RUN")
+        ->add_option("PLACE", arguments_.place, "From 1")
+        ->required()
+        ->check(CLI::PositiveNumber);
+    add_with("remove", "Take a run out, and leave its folder", "RUN");
+    queue->add_subcommand("run", "Start runs until none is left. The other queue commands do this in the background");
   }
 
   void add_other_commands() {

@@ -9,7 +9,7 @@ namespace trainyard::cli {
 
 /// The command line as plain values. Each command reads the members that it has flags for.
 struct Arguments {
-  std::string command;
+  std::string command;  ///< "train", "queue add"
   std::string subject;  ///< The recipe, run or model.
   std::vector<std::string> overrides;
   std::string from = "latest";
@@ -20,6 +20,8 @@ struct Arguments {
   int wait_seconds = 600;
   std::int64_t rows = 5;
   std::int64_t steps = 3;
+  std::int64_t step = 0;
+  std::int64_t place = 0;
   std::optional<double> tolerance;
   bool detach = false;
   bool resume_if_present = false;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "arguments.h"
+#include "run/launch.h"
 
 // Results go to standard output and progress to standard error. Failures are thrown.
 
@@ -8,6 +9,7 @@ namespace trainyard::cli {
 
 void train(const Arguments& arguments);
 void resume(const Arguments& arguments);
+void continue_run(const Arguments& arguments);
 void verify(const Arguments& arguments);
 
 void check(const Arguments& arguments);
@@ -18,5 +20,16 @@ void list_settings(const Arguments& arguments);
 void show_status(const Arguments& arguments);
 void list_runs(const Arguments& arguments);
 void show_checkpoints(const Arguments& arguments);
+void show_samples(const Arguments& arguments);
+void pin(const Arguments& arguments);
+void stop(const Arguments& arguments);
+void set(const Arguments& arguments);
+
+void queue_add(const Arguments& arguments);
+void queue_list(const Arguments& arguments);
+void queue_move(const Arguments& arguments);
+void queue_remove(const Arguments& arguments);
+
+ResumeRequest resume_request_in(const Arguments& arguments);
 
 }  // namespace trainyard::cli

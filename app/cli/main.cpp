@@ -1,28 +1,16 @@
-#include <unistd.h>
-
-#include <cerrno>
 #include <functional>
 #include <iostream>
 #include <map>
 #include <span>
-#include <system_error>
 
 #include "base/error.h"
 #include "base/system.h"
 #include "commands.h"
 #include "run/control.h"
+#include "run/queue_runner.h"
 
 namespace trainyard::cli {
 namespace {
-
-[[noreturn]] void become(const std::string& name, std::vector<std::string> words) {
-  std::string program = sibling_program(name).string();
-  std::vector<char*> arguments = {program.data()};
-  for (std::string& word : words) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-  ::execv(program.c_str(), arguments.data());
-  throw std::system_error(errno, std::generic_category(), "Cannot start " + program);
-}
 
 auto sending(Command command) {
   return [command](const Arguments& arguments) { send_command(arguments.subject, command); };
@@ -30,8 +18,8 @@ auto sending(Command command) {
 
 void run(const std::vector<std::string>& words) {
   const std::string first = words.empty() ? "" : words.front();
-  if (first == "export" || first == "generate" || first == "classify") become("trainyard-engine", words);
-  if (first == "gui") become("trainyard-gui", {words.begin() + 1, words.end()});
+  if (first == "export" || first == "generate" || first == "classify") become_sibling("trainyard-engine", words);
+  if (first == "gui") become_sibling("trainyard-gui", {words.begin() + 1, words.end()});
 
   const std::map<std::string, std::function<void(const Arguments&)>> commands = {
       {"train", train},
@@ -45,9 +33,19 @@ void run(const std::vector<std::string>& words) {
       {"runs", list_runs},
       {"checkpoints", show_checkpoints},
       {"pause", sending(Command::kPause)},
-      {"continue", sending(Command::kContinue)},
+      {"continue", continue_run},
       {"save", sending(Command::kSave)},
-      {"stop", sending(Command::kStop)},
+      {"suspend", sending(Command::kSuspend)},
+      {"stop", stop},
+      {"set", set},
+      {"samples", show_samples},
+      {"pin", pin},
+      {"unpin", pin},
+      {"queue add", queue_add},
+      {"queue list", queue_list},
+      {"queue move", queue_move},
+      {"queue remove", queue_remove},
+      {"queue run", [](const Arguments& /*arguments*/) { run_queue(); }},
   };
   if (const std::optional<Arguments> arguments = parse_arguments(words)) commands.at(arguments->command)(*arguments);
   if (!std::cout.flush()) throw std::runtime_error("Cannot write to standard output.");

@@ -44,6 +44,7 @@ Json plan_json(const Job& job) {
                  {"activations", memory.activations},
                  {"buffers", memory.buffers}}},
                {"host_bytes_per_rank", plan.host_bytes()},
+               {"snapshot_bytes_per_rank", job.snapshot_bytes},
                {"least_device_budget", plan.least_budget()},
                {"fits", !job.misfit},
                {"checkpoint_bytes", plan.checkpoint_bytes},
@@ -89,7 +90,9 @@ void print_plan(const Job& job) {
                             value("parallel.placement")));
   }
   row("Chunks", fmt::format("{}, the largest of {} elements", plan.chunks.size(), count(largest_chunk(plan))));
-  row("Checkpoint", describe_bytes(plan.checkpoint_bytes));
+  const std::string snapshot = fmt::format("from a copy of {} a rank on the host", describe_bytes(job.snapshot_bytes));
+  row("Checkpoint", fmt::format("{}, written {}", describe_bytes(plan.checkpoint_bytes),
+                                job.snapshot_bytes > 0 ? snapshot : "while training waits"));
   row("Run folder", value("output") + (holds_run(job.recipe.output) ? " (already holds a run)" : ""));
 }
 

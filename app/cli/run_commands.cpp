@@ -1,14 +1,18 @@
 #include <fmt/format.h>
 
+#include <cmath>
 #include <iostream>
 
 #include "base/files.h"
 #include "base/network.h"
 #include "base/wording.h"
 #include "commands.h"
+#include "run/changes.h"
 #include "run/checkpoints.h"
+#include "run/control.h"
 #include "run/known_runs.h"
 #include "run/run_reader.h"
+#include "run/sample_log.h"
 
 namespace trainyard::cli {
 namespace {
@@ -28,6 +32,8 @@ Json checkpoint_json(const Checkpoint& checkpoint) {
           {"bytes", checkpoint.bytes()},
           {"ends_epoch", checkpoint.ends_epoch},
           {"ends_run", checkpoint.ends_run},
+          {"pinned", checkpoint.pinned},
+          {"starts_branch", checkpoint.starts_branch},
           {"train_loss", nullable(checkpoint.train_loss)},
           {"validation_loss", nullable(checkpoint.validation_loss)}};
 }
@@ -103,10 +109,53 @@ void show_checkpoints(const Arguments& arguments) {
   constexpr std::string_view kColumns = "{:>8}  {:<9}{:>8}{:>12}{:>10}  {}\n";
   std::cout << fmt::format(kColumns, "Step", "Epoch", "Loss", "Validation", "Size", "Folder");
   for (const Checkpoint& one : checkpoints) {
-    std::cout << fmt::format(
-        kColumns, one.position.step, fmt::format("{}{}", one.position.epoch, one.ends_epoch ? " (end)" : ""),
-        loss_text(one.train_loss), loss_text(one.validation_loss), describe_bytes(one.bytes()), one.path.string());
+    std::cout << fmt::format(kColumns, one.position.step,
+                             fmt::format("{}{}", one.position.epoch, one.ends_epoch ? " (end)" : ""),
+                             loss_text(one.train_loss), loss_text(one.validation_loss), describe_bytes(one.bytes()),
+                             one.path.string() + (one.pinned          ? " (pinned)"
+                                                  : one.starts_branch ? " (starts a branch)"
+                                                                      : ""));
   }
+}
+
+void show_samples(const Arguments& arguments) {
+  const std::vector<SampleScore> samples = read_step_samples(arguments.subject, arguments.step);
+  if (arguments.json) {
+    print_json_array(samples, [](const SampleScore& one) -> Json {
+      return {{"file", one.origin.file},
+              {"line", one.origin.line > 0 ? Json(one.origin.line) : Json()},
+              {"supervised_tokens", one.supervised_tokens},
+              {"loss", one.loss}};
+    });
+    return;
+  }
+  constexpr std::string_view kColumns = "{:>10}{:>8}  {}\n";
+  std::cout << fmt::format(kColumns, "Loss", "Tokens", "From");
+  for (const auto& [origin, tokens, loss] : samples) {
+    std::cout << fmt::format(kColumns, loss_text(std::isnan(loss) ? std::nullopt : std::optional(loss)), tokens,
+                             origin.line > 0 ? fmt::format("{}:{}", origin.file, origin.line) : origin.file);
+  }
+}
+
+void pin(const Arguments& arguments) {
+  require_run(arguments.subject);
+  const Checkpoint checkpoint = name_checkpoint(arguments.subject, arguments.from);
+  set_pinned(checkpoint, arguments.command == "pin");
+  std::cout << checkpoint.path.string() << "\n";
+}
+
+void stop(const Arguments& arguments) {
+  const RunState state = read_status(arguments.subject).state;
+  if (state == RunState::kQueued || state == RunState::kSuspended) {
+    stop_at_rest(arguments.subject);
+  } else {
+    send_command(arguments.subject, Command::kStop);
+  }
+}
+
+void set(const Arguments& arguments) {
+  require_live_change(read_run_recipe(arguments.subject), arguments.overrides);
+  send_command(arguments.subject, Command::kSet, arguments.overrides);
 }
 
 }  // namespace trainyard::cli

@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "base/wording.h"
 #include "commands.h"
+#include "run/control.h"
 #include "run/run_reader.h"
 #include "run/supervisor.h"
 #include "terminal/progress_line.h"
@@ -18,7 +19,12 @@ namespace {
 class RunDisplay {
  public:
   RunDisplay(const Node& node, ProgressLine& line)
-      : run_(node.recipe.output), line_(&line), reader_(run_), said_(node.notices) {
+      : run_(node.recipe.output),
+        line_(&line),
+        reader_(run_),
+        said_(node.notices),
+        unit_(node.recipe.task == Task::kImage ? "images" : "tokens") {
+    reader_.skip_past_metrics();
     reader_.poll();
   }
 
@@ -26,6 +32,7 @@ class RunDisplay {
     if (stopping && !std::exchange(stopping_, true)) {
       line_->say("Saving and stopping. Press Ctrl-C again to end at once, without saving.");
     }
+    if (!holds_run(run_)) return;
     tell_news();
     const RunStatus status = read_status(run_);
     line_->show(describe(status),
@@ -41,6 +48,7 @@ class RunDisplay {
     for (const Event& event : reader_.events() | std::views::drop(change.events_kept)) {
       if (event.type == "saved") line_->say(fmt::format("Step {}: saved", event.step));
       const std::string message = event.details.value("message", "");
+      if (event.type == "restarted") line_->say(fmt::format("Step {}: {}", event.step, message));
       if (event.type == "notice" && std::ranges::find(said_, message) == said_.end()) line_->say("note: " + message);
     }
   }
@@ -64,7 +72,7 @@ class RunDisplay {
     }
     text += fmt::format("  loss {:.4f}", reader_.train().back().loss);
     if (seconds <= 0) return text;
-    return fmt::format("{}  {} tokens/s  {} left", text, describe_count(tokens / seconds),
+    return fmt::format("{}  {} {}/s  {} left", text, describe_count(tokens / seconds), unit_,
                        describe_duration(seconds / steps * static_cast<double>(status.steps - status.step)));
   }
 
@@ -72,6 +80,7 @@ class RunDisplay {
   ProgressLine* line_;
   RunReader reader_;
   std::vector<std::string> said_;
+  const char* unit_;
   bool stopping_ = false;
 };
 
@@ -101,9 +110,14 @@ void print_ending(const fs::path& run, const RunStatus& status, const RunReader&
   }
   const std::string loss = reader.train().empty() ? "" : fmt::format(" with loss {:.4f}", reader.train().back().loss);
   const bool finished = status.state == RunState::kFinished;
-  std::cout << fmt::format("{} at step {}{}. The run is in {}\n", finished ? "Finished" : "Stopped", status.step, loss,
-                           run.string());
-  if (!finished) std::cout << fmt::format("To go on: trainyard resume {}\n", shell_word(run));
+  const bool suspended = status.state == RunState::kSuspended;
+  std::cout << fmt::format("{} at step {}{}. The run is in {}\n",
+                           finished    ? "Finished"
+                           : suspended ? "Suspended"
+                                       : "Stopped",
+                           status.step, loss, run.string());
+  if (!finished)
+    std::cout << fmt::format("To go on: trainyard {} {}\n", suspended ? "continue" : "resume", shell_word(run));
 }
 
 void carry_out(Node node, bool detach, ProgressLine& line) {
@@ -145,13 +159,25 @@ void train(const Arguments& arguments) {
         arguments);
 }
 
-void resume(const Arguments& arguments) {
+ResumeRequest resume_request_in(const Arguments& arguments) {
   ResumeRequest request{.run = arguments.subject,
                         .from = arguments.from,
                         .overrides = arguments.overrides,
                         .allow_changed_inputs = arguments.allow_changed_inputs};
   if (!arguments.into.empty()) request.into = arguments.into;
-  start({.resume = request}, arguments);
+  return request;
+}
+
+void resume(const Arguments& arguments) { start({.resume = resume_request_in(arguments)}, arguments); }
+
+void continue_run(const Arguments& arguments) {
+  if (read_status(arguments.subject).state == RunState::kSuspended) {
+    Arguments detached = arguments;
+    detached.detach = true;
+    resume(detached);
+  }
+  // A revived run takes this once it has loaded, so that in both cases it is training when this returns.
+  send_command(arguments.subject, Command::kContinue);
 }
 
 }  // namespace trainyard::cli

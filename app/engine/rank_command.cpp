@@ -4,6 +4,7 @@
 
 #include "base/network.h"
 #include "commands.h"
+#include "run/heartbeats.h"
 #include "run/request.h"
 #include "run/run_writer.h"
 #include "train/trainer.h"
@@ -84,9 +85,20 @@ std::string brief_message(const std::exception& error, const RankPlace& place) {
   return place.ranks == 1 ? message : fmt::format("Rank {}: {}", place.rank, message);
 }
 
+template <typename... Kinds>
+bool is_one_of(const std::exception& error) {
+  return ((dynamic_cast<const Kinds*>(&error) != nullptr) || ...);
+}
+
+Remedy remedy_for(const std::exception& error) {
+  if (is_one_of<c10::OutOfMemoryError, std::bad_alloc>(error)) return Remedy::kLessMemory;
+  return is_one_of<FinalError, InputError>(error) ? Remedy::kNone : Remedy::kRestart;
+}
+
 }  // namespace
 
 void be_rank(const Arguments& arguments) {
+  start_heartbeat();
   const std::atomic<bool>& interrupted = catch_stop_signals();
   const RankPlace place = RankPlace::take();
   prepare_host(place.threads);
@@ -101,6 +113,7 @@ void be_rank(const Arguments& arguments) {
     run = agree_on_run(arguments, meeting->control(), prepared);
     if (run) {
       const Job job = open_job(*run);
+      if (job.recipe.train.deterministic) use_deterministic_kernels();
       mesh = meeting->form_mesh(job.recipe.parallel);
       if (arguments.command == "verify-record") {
         record_steps(job, mesh, arguments.steps);
@@ -111,7 +124,7 @@ void be_rank(const Arguments& arguments) {
       }
     }
   } catch (const std::exception& error) {
-    if (run) report_rank_failure(*run, place.rank, brief_message(error, place));
+    if (run) report_rank_failure(*run, {place.rank, brief_message(error, place), remedy_for(error)});
     exit_with(error);
   }
   // No rank may close its connections while another still reads from them.

@@ -5,8 +5,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cstdlib>
 #include <fstream>
+#include <system_error>
 
 namespace trainyard {
 
@@ -52,6 +54,15 @@ std::int64_t peak_resident_bytes() {
 std::filesystem::path sibling_program(const std::string& name) {
   if (const auto folder = environment("TRAINYARD_BIN_DIR")) return std::filesystem::path(*folder) / name;
   return std::filesystem::read_symlink("/proc/self/exe").parent_path() / name;
+}
+
+void become_sibling(const std::string& name, std::vector<std::string> words) {
+  std::string program = sibling_program(name).string();
+  std::vector<char*> arguments = {program.data()};
+  for (std::string& word : words) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+  ::execv(program.c_str(), arguments.data());
+  throw std::system_error(errno, std::generic_category(), "Cannot start " + program);
 }
 
 }  // namespace trainyard

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace trainyard {
 
@@ -21,5 +22,8 @@ std::int64_t peak_resident_bytes();
 
 /// Another of Trainyard's programs: beside this one, or in $TRAINYARD_BIN_DIR where that is set.
 std::filesystem::path sibling_program(const std::string& name);
+
+/// Replaces this process by that program. Throws std::system_error.
+[[noreturn]] void become_sibling(const std::string& name, std::vector<std::string> words);
 
 }  // namespace trainyard

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/error.h"
 #include "checkpoint/tensor_files.h"
@@ -18,6 +19,12 @@ std::vector<fs::path> files_of(const Checkpoint& checkpoint) {
   return paths;
 }
 
+/// Without LibTorch's kernels, whose threads would take the cores from training.
+bool is_finite(const Tensor& flat) {
+  return std::ranges::all_of(std::span(flat.const_data_ptr<float>(), flat.numel()),
+                             [](float value) { return std::isfinite(value); });
+}
+
 }  // namespace
 
 std::vector<PieceKind> state_kinds(const OptimizerSettings& optimizer) {
@@ -28,9 +35,8 @@ std::vector<PieceKind> state_kinds(const OptimizerSettings& optimizer) {
   return kinds;
 }
 
-CheckpointFile write_pieces(const fs::path& folder, Executor& executor, const std::vector<PieceKind>& kinds) {
-  std::vector<StoredTensor> pieces;
-  Tensors values;
+Pieces list_pieces(Executor& executor, const std::vector<PieceKind>& kinds) {
+  Pieces pieces;
   for (const Chunk* chunk : executor.chunks().trained()) {
     for (const PieceKind& kind : kinds) {
       const Tensor buffer = kind.buffer(*chunk);
@@ -38,18 +44,30 @@ CheckpointFile write_pieces(const fs::path& folder, Executor& executor, const st
         const Range range = slot.range.overlap(chunk->counted);
         if (range.size() == 0) continue;
         const std::string& name = executor.plan().model.tensors[slot.tensor].name;
-        pieces.push_back(
+        pieces.stored.push_back(
             {fmt::format("{}:{}:{}", kind.name, name, range.begin - slot.range.begin), "F32", {range.size()}});
-        values.push_back(part_of(buffer, range.relative_to(chunk->owned.begin)));
+        pieces.values.push_back(part_of(buffer, range.relative_to(chunk->owned.begin)));
       }
     }
   }
+  return pieces;
+}
 
-  const std::string name = fmt::format("rank_{}.safetensors", executor.mesh().rank());
-  SafetensorsWriter file(folder / name, pieces);
-  for (const Tensor& piece : values) write_elements(file, piece);
+WrittenPieces write_pieces(const fs::path& folder, int rank, const Pieces& pieces) {
+  // Small enough to stay in the processor's cache between being checked, written and hashed.
+  constexpr std::int64_t kElementsAtOnce = 1 << 18;
+  const std::string name = fmt::format("rank_{}.safetensors", rank);
+  SafetensorsWriter file(folder / name, pieces.stored);
+  bool are_finite = true;
+  for (const Tensor& value : pieces.values) {
+    for (const Tensor& part : value.split(kElementsAtOnce)) {
+      const Tensor host = part.cpu();
+      are_finite = are_finite && is_finite(host);
+      write_elements(file, host);
+    }
+  }
   const WrittenFile written = file.finish();
-  return {name, written.bytes, written.checksum};
+  return {{name, written.bytes, written.checksum}, are_finite};
 }
 
 PieceReader::PieceReader(const Checkpoint& checkpoint) : folder_(checkpoint.path), files_(files_of(checkpoint)) {

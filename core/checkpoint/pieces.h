@@ -24,8 +24,22 @@ struct PieceKind {
 /// What a checkpoint holds: the masters, then the moments.
 std::vector<PieceKind> state_kinds(const OptimizerSettings& optimizer);
 
-/// Writes this rank's share of the trained chunks into `folder`, and syncs the file.
-CheckpointFile write_pieces(const fs::path& folder, Executor& executor, const std::vector<PieceKind>& kinds);
+/// A rank's share of the trained chunks.
+struct Pieces {
+  std::vector<StoredTensor> stored;
+  Tensors values;  ///< Flat. End to end, they are the elements of `stored`.
+};
+
+/// The values are views of the chunks.
+Pieces list_pieces(Executor& executor, const std::vector<PieceKind>& kinds);
+
+struct WrittenPieces {
+  CheckpointFile file;
+  bool are_finite = true;
+};
+
+/// Writes the rank's file into `folder`, and syncs it.
+WrittenPieces write_pieces(const fs::path& folder, int rank, const Pieces& pieces);
 
 class PieceReader {
  public:

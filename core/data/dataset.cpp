@@ -18,6 +18,7 @@ Dataset Dataset::load(const Recipe& recipe, Split split, const InputFormat& form
   }
   Dataset dataset;
   dataset.samples_ = std::move(loaded.samples);
+  dataset.origins_ = std::make_shared<SampleOrigins>(std::move(loaded.origins));
   dataset.notices_ = std::move(loaded.notices);
   return dataset;
 }

@@ -9,6 +9,7 @@
 
 #include "base/progress.h"
 #include "data/image_format.h"
+#include "data/origins.h"
 #include "data/samples.h"
 #include "recipe/recipe.h"
 #include "text/text_format.h"
@@ -33,6 +34,8 @@ class Dataset {
   [[nodiscard]] std::int64_t total_tokens() const { return samples_->total_tokens(); }
   [[nodiscard]] std::int64_t longest() const { return samples_->longest(); }
 
+  [[nodiscard]] SampleOrigin origin(std::int64_t index) const { return origins_->at(index); }
+
   /// Changes when any sample's inputs or targets do.
   [[nodiscard]] std::string fingerprint() const { return samples_->fingerprint(); }
   /// "60000 pictures in 10 classes"
@@ -50,6 +53,7 @@ class Dataset {
 
  private:
   std::shared_ptr<const Samples> samples_;
+  std::shared_ptr<const SampleOrigins> origins_;
   std::vector<std::string> notices_;
 };
 

@@ -48,6 +48,7 @@ class Loader {
     for (int number = 0; takes_new_classes_ && number <= largest; ++number) label_of(std::to_string(number), path);
     for (const int number : *numbers) labels_.push_back(label_of(std::to_string(number), path));
     pixels_.insert(pixels_.end(), pixels.begin(), pixels.end());
+    for (std::int64_t picture = 1; picture <= std::ssize(*numbers); ++picture) origins_.add(path, picture);
   }
 
   void add_folder(const fs::path& root, const ProgressSink& progress) {
@@ -69,7 +70,8 @@ class Loader {
       notices.push_back(fmt::format("Ignored what is no picture by its name, or holds none: {}{}.",
                                     ignored_.front().string(), others));
     }
-    return {std::make_unique<ImageSamples>(std::move(format_), std::move(pixels_), std::move(labels_)), notices};
+    return {std::make_unique<ImageSamples>(std::move(format_), std::move(pixels_), std::move(labels_)), notices,
+            std::move(origins_)};
   }
 
  private:
@@ -100,6 +102,7 @@ class Loader {
       } else {
         labels_.push_back(label_of(files[i].class_name, root));
         pixels_.insert(pixels_.end(), pictures[i].begin(), pictures[i].end());
+        origins_.add(files[i].path, 0);
       }
     }
   }
@@ -111,6 +114,7 @@ class Loader {
   std::map<std::string, std::int64_t> labels_by_name_;
   Pixels pixels_;
   std::vector<std::int64_t> labels_;
+  SampleOrigins origins_;
   RowReport report_;
   std::vector<fs::path> ignored_;
 };

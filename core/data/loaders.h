@@ -14,6 +14,7 @@ namespace trainyard {
 struct Loaded {
   std::unique_ptr<Samples> samples;
   std::vector<std::string> notices;
+  SampleOrigins origins;
 };
 
 /// Each sample has at most data.max_length tokens and at least one supervised token after its first.

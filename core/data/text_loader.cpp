@@ -38,12 +38,10 @@ class Loader {
     report(rows.size());
   }
 
-  TextSamples finish() {
+  Loaded finish() {
     close_window();
-    return std::move(store_);
+    return {std::make_unique<TextSamples>(std::move(store_)), report_.sentences(max_length_), std::move(origins_)};
   }
-
-  [[nodiscard]] std::vector<std::string> notices() const { return report_.sentences(max_length_); }
 
  private:
   void add_row(const EncodedRow& row, const std::filesystem::path& file, std::int64_t line) {
@@ -52,7 +50,7 @@ class Loader {
     } else if (count_supervised(row.tokens.labels) == 0) {
       report_.unlabelled.add(file, line);
     } else if (task_ == Task::kPretrain) {
-      add_to_windows(row.tokens);
+      add_to_windows(row.tokens, file, line);
     } else {
       add_sample(row.tokens, file, line);
     }
@@ -67,10 +65,12 @@ class Loader {
     }
     if (length < std::ssize(tokens.labels)) report_.cut.add(file, line);
     store_.add(std::span(tokens.input_ids).first(length), labels);
+    origins_.add(file, line);
   }
 
-  void add_to_windows(const LabelledTokens& tokens) {
+  void add_to_windows(const LabelledTokens& tokens, const std::filesystem::path& file, std::int64_t line) {
     for (std::size_t i = 0; i < tokens.labels.size(); ++i) {
+      if (window_.labels.empty()) window_origin_ = {file, line};
       window_.input_ids.push_back(tokens.input_ids[i]);
       window_.labels.push_back(tokens.labels[i]);
       if (std::ssize(window_.labels) == max_length_) close_window();
@@ -78,7 +78,10 @@ class Loader {
   }
 
   void close_window() {
-    if (count_supervised(window_.labels) > 0) store_.add(window_.input_ids, window_.labels);
+    if (count_supervised(window_.labels) > 0) {
+      store_.add(window_.input_ids, window_.labels);
+      origins_.add(window_origin_.file, window_origin_.line);
+    }
     window_.input_ids.clear();
     window_.labels.clear();
   }
@@ -89,7 +92,9 @@ class Loader {
   BadRowPolicy on_bad_row_;
   TextSamples store_;
   RowReport report_;
+  SampleOrigins origins_;
   LabelledTokens window_;
+  SampleOrigin window_origin_;
 };
 
 }  // namespace
@@ -99,7 +104,7 @@ Loaded load_samples(const TextFormat& format, const Recipe& recipe, const std::s
   const std::vector<DataFile> files = find_data_files(key, sources);
   Loader loader(recipe, format);
   for (const DataFile& file : files) loader.add_file(file, progress);
-  Loaded loaded{std::make_unique<TextSamples>(loader.finish()), loader.notices()};
+  Loaded loaded = loader.finish();
   if (loaded.samples->size() == 0 && loaded.notices.empty()) {
     throw SettingError(key, fmt::format("There are no rows in {}.", files.front().path.string()));
   }

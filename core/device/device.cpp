@@ -1,10 +1,12 @@
 #include "device/device.h"
 
+#include <ATen/Context.h>
 #include <ATen/Parallel.h>
 #include <ATen/ops/empty.h>
 #include <malloc.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "base/processor.h"
 #include "device/cuda.h"
@@ -18,6 +20,13 @@ void prepare_host(int threads) {
   mallopt(M_TRIM_THRESHOLD, -1);
   count_host_tensors();
   at::set_num_threads(threads);
+}
+
+void use_deterministic_kernels() {
+  setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8", /*replace=*/0);
+  // With warnings only, attention's backward pass would stay as it is.
+  at::globalContext().setDeterministicAlgorithms(true, /*warn_only=*/false);
+  at::globalContext().setDeterministicFillUninitializedMemory(false);
 }
 
 at::Device open_device(std::optional<std::int64_t> card) {

@@ -17,6 +17,9 @@ using Completion = std::function<void()>;
 /// Sets up the host's allocator and threads. Call it before any tensor exists.
 void prepare_host(int threads);
 
+/// From now on, only kernels that repeat bit for bit are used. Call it before the device is opened.
+void use_deterministic_kernels();
+
 /// Makes the card, or with none the processor, this process's device. Throws SettingError if CUDA cannot be used.
 at::Device open_device(std::optional<std::int64_t> card);
 

@@ -16,8 +16,8 @@ namespace {
 
 void* allocate_aligned(std::size_t bytes, std::size_t alignment) {
   void* memory = nullptr;
-  TORCH_CHECK(posix_memalign(&memory, alignment, bytes) == 0, "The host is out of memory for a tensor of ",
-              describe_bytes(static_cast<std::int64_t>(bytes)), ".");
+  TORCH_CHECK_WITH(OutOfMemoryError, posix_memalign(&memory, alignment, bytes) == 0,
+                   "The host is out of memory for a tensor of ", describe_bytes(static_cast<std::int64_t>(bytes)), ".");
   return memory;
 }
 

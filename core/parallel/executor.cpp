@@ -128,9 +128,12 @@ Score Executor::total_score(const std::vector<Pass>& passes) {
   Score total;
   for (const Pass& pass : passes) {
     if (!pass.result.defined()) continue;
-    const Tensor sums = pass.result.sum(0).cpu();
-    total.loss += sums[0].item<double>();
-    total.hits += sums[1].item<double>();
+    const Tensor by_sample = pass.result.cpu();
+    const auto sums = by_sample.accessor<double, 2>();
+    for (std::int64_t sample = 0; sample < sums.size(0); ++sample) {
+      total.loss += total.sample_losses.emplace_back(sums[sample][0]);
+      total.hits += sums[sample][1];
+    }
   }
   return total;
 }

@@ -13,6 +13,7 @@ namespace trainyard {
 struct Score {
   double loss = 0;
   double hits = 0;
+  std::vector<double> sample_losses;  ///< Each sample's part of `loss`, in the batches' order.
 };
 
 /// Walks action lists over a model's blocks. It detaches at every block's edge, so autograd never sees more than one

@@ -76,6 +76,7 @@ Mesh Meeting::form_mesh(const ParallelSettings& parallel) const {
     card = parallel.devices.empty() ? place_.local_rank : parallel.devices.at(place_.local_rank);
   }
   Mesh mesh{.device = open_device(card), .control = control_};
+  if (place_.ranks > 1) mesh.saving = Group(connect_gloo(store_for_("saving"), rendezvous(place_.rank, place_.ranks)));
   const auto connect = [&](const std::string& name, int rank, int size) {
     if (card && parallel.backend != Backend::kGloo) {
       return Group(connect_nccl(store_for_(name), rendezvous(rank, size), mesh.device, name));

@@ -11,6 +11,7 @@ namespace trainyard {
 struct Mesh {
   at::Device device = at::kCPU;
   Group control;  ///< All ranks: decisions and totals, always on the host, so that a pause never waits inside NCCL.
+  Group saving;   ///< The same ranks, for the threads that write checkpoints meanwhile.
 
   // NCCL on cards, Gloo on the processor.
   Group data;      ///< This stage's ranks: gradients and weights.

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <ranges>
 #include <vector>
@@ -23,6 +24,7 @@ struct Change {
 // The cheapest first: those that cost a little time, those that cost much, and those that change the result.
 constexpr std::array kChanges = {
     Change{"train.micro_batch_size", "auto"},
+    Change{"train.micro_batch_tokens", "auto"},
     Change{"parallel.zero", "1"},
     Change{"parallel.zero", "2"},
     Change{"parallel.zero", "3"},
@@ -40,7 +42,7 @@ std::optional<std::string> shortage(const Recipe& recipe, const Plan& plan, cons
   const bool on_card = plan.device == DeviceType::kCuda;
   const std::int64_t device = plan.peak().total();
   if (on_card && device > plan.device_bytes) return sentence(device, plan.device_bytes, "its card's");
-  const std::int64_t host = plan.host_bytes() + (on_card ? 0 : device);
+  const std::int64_t host = plan.all_host_bytes();
   const std::int64_t host_share = host_bytes_per_rank(recipe, hardware);
   if (host > host_share) return sentence(host, host_share, "the host's");
   return std::nullopt;
@@ -113,6 +115,20 @@ std::optional<std::string> explain_misfit(const Recipe& recipe, const Plan& plan
   const std::optional<std::string> problem = shortage(recipe, plan, hardware);
   if (!problem) return std::nullopt;
   return *problem + " " + Adviser(recipe, hardware, planner).advice();
+}
+
+std::int64_t affordable_snapshot_bytes(const Recipe& recipe, const Plan& plan, const Hardware& hardware) {
+  std::int64_t most = 0;
+  for (const Stage& stage : plan.stages) {
+    std::int64_t bytes = 0;
+    for (const ChunkSpec& chunk : plan.chunks) {
+      if (chunk.trained && stage.holds(chunk.first_block)) bytes += chunk.gradient_bytes() * (1 + plan.moments);
+    }
+    most = std::max(most, bytes / plan.sharding.ranks);
+  }
+  // It only saves time, so it leaves a fifth of the memory to the libraries and the rest of the machine.
+  const bool fits = plan.all_host_bytes() + most <= host_bytes_per_rank(recipe, hardware) / 5 * 4;
+  return recipe.checkpoint.background && fits ? most : 0;
 }
 
 }  // namespace trainyard

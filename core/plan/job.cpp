@@ -30,6 +30,10 @@ void add_notices(Job& job) {
     if (setting.applies(recipe) || get_setting(recipe, setting.key) == default_setting(recipe, setting.key)) continue;
     job.notices.push_back(fmt::format("{} has no effect here. It applies {}.", setting.key, setting.condition));
   }
+  if (recipe.checkpoint.background && job.snapshot_bytes == 0 && !job.misfit) {
+    job.notices.emplace_back(
+        "The host has no room for a copy of a checkpoint, so training waits while one is written.");
+  }
   if (recipe.schedule.type != ScheduleType::kPiecewise && recipe.schedule.warmup_steps >= job.plan.steps) {
     job.notices.push_back(
         fmt::format("The warm-up of {} steps outlasts the run of {}, so the rate never reaches optimizer.lr.",
@@ -84,6 +88,7 @@ Job prepare_job(Recipe recipe, ModelSource model, const ProgressSink& progress) 
   const Planner planner = [&](const Recipe& changed) { return make_plan(changed, model_for(changed, job), workload); };
   job.plan = planner(recipe);
   job.misfit = explain_misfit(recipe, job.plan, hardware, planner);
+  job.snapshot_bytes = affordable_snapshot_bytes(recipe, job.plan, hardware);
   add_notices(job);
   return job;
 }

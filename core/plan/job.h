@@ -19,6 +19,7 @@ struct Job {
   Dataset train;
   std::optional<Dataset> validation;
   Plan plan;
+  std::int64_t snapshot_bytes = 0;    ///< On the host, for each rank. 0: saves are written in the foreground.
   std::optional<std::string> misfit;  ///< Why the plan needs more memory than there is, and what would fit.
   std::vector<std::string> notices;   ///< Things the user should know that do not stop the run.
 };

@@ -89,6 +89,8 @@ std::int64_t Plan::host_bytes() const {
   return std::ranges::max(memory, {}, [](const StageMemory& stage) { return stage.peak.host; }).peak.host;
 }
 
+std::int64_t Plan::all_host_bytes() const { return host_bytes() + (device == DeviceType::kCuda ? 0 : peak().total()); }
+
 std::int64_t Plan::least_budget() const {
   return std::ranges::max(memory, {}, &StageMemory::least_budget).least_budget;
 }
@@ -118,8 +120,12 @@ Plan make_plan(const Recipe& recipe, const ModelSpec& model, const Workload& wor
   plan.checkpoint_bytes = plan.trainable_parameters * element_bytes(Precision::kFp32) * (1 + plan.moments);
 
   plan.packing = {.ranks = plan.sharding.ranks, .samples = recipe.train.micro_batch_size.value_or(0)};
-  if (!recipe.train.micro_batch_size) plan.packing.tokens = automatic_rows(plan, recipe, workload);
-  plan_memory(plan, parallel, workload.heaviest_loads(plan.packing, plan.stages.size()));
+  if (const std::optional<std::int64_t> tokens = recipe.train.micro_batch_tokens; !recipe.train.micro_batch_size) {
+    plan.packing.tokens = tokens ? *tokens : automatic_rows(plan, recipe, workload);
+  }
+  const std::vector<Load> loads = workload.heaviest_loads(plan.packing, plan.stages.size());
+  plan.heaviest_micro_batch = loads.front().rows;
+  plan_memory(plan, parallel, loads);
   return plan;
 }
 

@@ -53,6 +53,7 @@ struct Plan {
   std::int64_t moments = 0;                            ///< For each trained element.
   bool recompute = false;
   PackingLimits packing;
+  std::int64_t heaviest_micro_batch = 0;  ///< In rows.
 
   std::int64_t steps = 0;
   std::int64_t parameters = 0;
@@ -64,6 +65,8 @@ struct Plan {
   /// Of the stage that needs the most.
   [[nodiscard]] MemoryEstimate peak() const;
   [[nodiscard]] std::int64_t host_bytes() const;
+  /// That, and on the processor the device's too.
+  [[nodiscard]] std::int64_t all_host_bytes() const;
   [[nodiscard]] std::int64_t least_budget() const;
 };
 

@@ -45,6 +45,7 @@ struct DataSettings {
   bool shuffle = true;
   bool drop_last = false;
   BadRowPolicy on_bad_row = BadRowPolicy::kError;
+  std::vector<std::string> skip_steps;  ///< See step_ranges.h.
 };
 
 /// Has an effect under fp16 only.
@@ -56,17 +57,26 @@ struct LossScaleSettings {
   double min = 1;
 };
 
+struct EarlyStoppingSettings {
+  std::int64_t patience = 0;
+  double min_delta = 0;
+};
+
 struct TrainSettings {
   std::int64_t epochs = 3;
   std::int64_t max_steps = 0;
   std::int64_t batch_size = 32;
   std::optional<std::int64_t> micro_batch_size;
+  std::optional<std::int64_t> micro_batch_tokens;
   Precision precision = Precision::kAuto;
   LossScaleSettings loss_scale;
   double clip_norm = 1;
   bool recompute = false;
   std::int64_t validate_every = 0;
+  EarlyStoppingSettings early_stopping;
   std::int64_t seed = 42;
+  bool deterministic = false;
+  std::int64_t max_restarts = 3;
 };
 
 struct OptimizerSettings {
@@ -96,11 +106,14 @@ struct ParallelSettings {
   std::int64_t pipeline = 1;
   std::vector<std::int64_t> stage_blocks;  ///< Empty: balanced by cost.
   Backend backend = Backend::kAuto;
+  double heartbeat_timeout = 30;
 };
 
 struct CheckpointSettings {
   std::int64_t every_steps = 200;
   std::int64_t keep = 3;
+  bool keep_epoch_ends = true;
+  bool background = true;
 };
 
 /// Prompts that the model answers before the first step, at each validation and after the last step.

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/wording.h"
+#include "recipe/step_ranges.h"
 #include "recipe/values.h"
 
 namespace trainyard {
@@ -172,6 +173,7 @@ void validate_recipe(const Recipe& recipe) {
     }
     checked_value(setting, value, {});
   }
+  std::ignore = StepRanges(recipe.data.skip_steps);
   if (recipe.schedule.type == ScheduleType::kPiecewise) validate_pieces(recipe.schedule);
   if (const LossScaleSettings& scale = recipe.train.loss_scale; scale.dynamic && scale.initial < scale.min) {
     throw SettingError("train.loss_scale.initial",

@@ -42,6 +42,7 @@ struct Setting {
   SettingType type = SettingType::kInteger;
   bool basic = false;  ///< Shown before the user asks for the advanced settings.
   bool required = false;
+  bool live = false;  ///< `trainyard set` changes it while the run trains.
   SettingRange range;
   std::vector<std::string> choices;
   std::size_t length = 0;        ///< Of a list that has a fixed one.

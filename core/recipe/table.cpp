@@ -70,6 +70,7 @@ bool validates(const Recipe& recipe) { return !recipe.data.validation.empty(); }
 bool may_use_cards(const Recipe& recipe) { return recipe.parallel.device != DeviceType::kCpu; }
 bool has_prompts(const Recipe& recipe) { return !recipe.generate.prompts.empty(); }
 bool reads_text(const Recipe& recipe) { return recipe.task != Task::kImage; }
+bool packs_by_tokens(const Recipe& recipe) { return !recipe.train.micro_batch_size; }
 bool uses_sgd(const Recipe& recipe) { return !uses_adam(recipe); }
 bool uses_fp16(const Recipe& recipe) { return recipe.train.precision == Precision::kFp16; }
 bool scales_dynamically(const Recipe& recipe) { return uses_fp16(recipe) && recipe.train.loss_scale.dynamic; }
@@ -175,16 +176,20 @@ void add_data_rows(Rows& rows) {
       .key = "data.on_bad_row", .label = "On a bad row",
       .help = "error refuses to start. skip leaves such rows out, and counts and lists them.",
       .type = kChoice, .choices = {"error", "skip"}}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.data.skip_steps; }, {
+      .key = "data.skip_steps", .label = "Steps to skip",
+      .help = "Steps or ranges, such as 120-130, whose samples are passed over. They keep their numbers.",
+      .type = kTextList, .live = true, .items_are_words = true}));
 }
 
 void add_train_rows(Rows& rows) {
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.epochs; }, {
       .key = "train.epochs", .label = "Epochs", .help = "Passes over the training data.",
-      .type = kInteger, .basic = true, .range = kCountFromOne}));
+      .type = kInteger, .basic = true, .live = true, .range = kCountFromOne}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.max_steps; }, {
       .key = "train.max_steps", .label = "Step limit",
       .help = "Ends the run at this step if the epochs have not ended it. 0 is no limit.",
-      .type = kInteger, .range = kCount}));
+      .type = kInteger, .live = true, .range = kCount}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.batch_size; }, {
       .key = "train.batch_size", .label = "Batch size", .help = "Samples per optimizer step, over all ranks.",
       .type = kInteger, .basic = true, .range = kCountFromOne}));
@@ -193,6 +198,11 @@ void add_train_rows(Rows& rows) {
       .help = "The most samples in one forward pass on one rank. It changes memory and speed, not the result. auto "
               "fills a budget of tokens.",
       .type = kInteger, .range = kCountFromOne, .automatic = "auto"}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.micro_batch_tokens; }, {
+      .key = "train.micro_batch_tokens", .label = "Micro-batch tokens",
+      .help = "That budget. auto is what the planner expects to fit. A run that is out of memory lowers it.",
+      .type = kInteger, .range = kCountFromOne, .automatic = "auto",
+      .condition = "with an automatic micro-batch size", .applies = packs_by_tokens}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.precision; }, {
       .key = "train.precision", .label = "Precision",
       .help = "The number format of the forward and backward passes. Updates are always in fp32.",
@@ -200,16 +210,35 @@ void add_train_rows(Rows& rows) {
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.clip_norm; }, {
       .key = "train.clip_norm", .label = "Gradient clipping",
       .help = "The largest global gradient norm that an update may use. 0 turns clipping off.",
-      .type = kNumber, .range = kFromZero}));
+      .type = kNumber, .live = true, .range = kFromZero}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.recompute; }, {
       .key = "train.recompute", .label = "Recompute activations",
       .help = "Gradient checkpointing: saves memory by running each layer's forward pass twice.", .type = kBool}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.validate_every; }, {
       .key = "train.validate_every", .label = "Validate every", .help = "In steps. 0 is at each epoch's end only.",
-      .type = kInteger, .range = kCount, .condition = "with validation data", .applies = validates}));
+      .type = kInteger, .live = true, .range = kCount, .condition = "with validation data", .applies = validates}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.seed; }, {
       .key = "train.seed", .label = "Seed", .help = "Fixes the sample order, dropout and fresh weights.",
       .type = kInteger, .range = kFromZero}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.deterministic; }, {
+      .key = "train.deterministic", .label = "Deterministic kernels",
+      .help = "Uses only kernels that repeat bit for bit, which is slower on a card. The processor's always do.",
+      .type = kBool}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.max_restarts; }, {
+      .key = "train.max_restarts", .label = "Restarts",
+      .help = "How often a run whose rank dies or freezes goes on from its last checkpoint by itself.",
+      .type = kInteger, .range = kCount}));
+}
+
+void add_early_stopping_rows(Rows& rows) {
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.early_stopping.patience; }, {
+      .key = "train.early_stopping.patience", .label = "Early stopping patience",
+      .help = "Ends the run after this many validations in a row without an improvement. 0 never does.",
+      .type = kInteger, .live = true, .range = kCount, .condition = "with validation data", .applies = validates}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.early_stopping.min_delta; }, {
+      .key = "train.early_stopping.min_delta", .label = "Least improvement",
+      .help = "By how much the validation loss must fall to count as an improvement.",
+      .type = kNumber, .live = true, .range = kFromZero, .condition = "with validation data", .applies = validates}));
 }
 
 void add_loss_scale_rows(Rows& rows) {
@@ -242,7 +271,7 @@ void add_optimizer_rows(Rows& rows) {
       .type = kChoice, .choices = {"adamw", "adam", "sgd"}}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.optimizer.lr; }, {
       .key = "optimizer.lr", .label = "Learning rate", .help = "The schedule's peak. The default is 2e-4 with LoRA.",
-      .type = kNumber, .basic = true, .range = kFromZero,
+      .type = kNumber, .basic = true, .live = true, .range = kFromZero,
       .condition = "unless the schedule is piecewise", .applies = has_peak_rate}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.optimizer.betas; }, {
       .key = "optimizer.betas", .label = "Betas", .help = "The decay rates of Adam's two moments.",
@@ -328,17 +357,29 @@ void add_parallel_rows(Rows& rows) {
       .help = "auto is nccl between cards, and else gloo. gloo goes through the host's memory, and lets ranks share a "
               "card.",
       .type = kChoice, .choices = {"auto", "nccl", "gloo"}, .condition = "on cuda", .applies = may_use_cards}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.parallel.heartbeat_timeout; }, {
+      .key = "parallel.heartbeat_timeout", .label = "Heartbeat time-out",
+      .help = "Seconds without a heartbeat after which a rank counts as frozen. A slow step does not silence one.",
+      .type = kNumber, .range = {.min = 1, .max = 1e6}}));
 }
 
 void add_checkpoint_rows(Rows& rows) {
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.checkpoint.every_steps; }, {
       .key = "checkpoint.every_steps", .label = "Save every",
       .help = "In steps; 0 for never. Each epoch's end, each best validation and the last step are saved besides.",
-      .type = kInteger, .range = kCount}));
+      .type = kInteger, .live = true, .range = kCount}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.checkpoint.keep; }, {
       .key = "checkpoint.keep", .label = "Checkpoints kept",
-      .help = "How many of the newest to keep; 0 for all. Epoch ends, the last step and the best are kept besides.",
-      .type = kInteger, .range = kCount}));
+      .help = "How many of the newest to keep; 0 for all. Epoch ends, the last step, the best, pinned ones and those "
+              "that a branch starts from are kept besides.",
+      .type = kInteger, .live = true, .range = kCount}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.checkpoint.keep_epoch_ends; }, {
+      .key = "checkpoint.keep_epoch_ends", .label = "Keep epoch ends",
+      .help = "Otherwise they make way for newer checkpoints like any other.", .type = kBool, .live = true}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.checkpoint.background; }, {
+      .key = "checkpoint.background", .label = "Save in the background",
+      .help = "Writes from a copy in the host's memory while training goes on, where there is room for one.",
+      .type = kBool}));
 }
 
 void add_generate_rows(Rows& rows) {
@@ -357,9 +398,9 @@ void add_generate_rows(Rows& rows) {
 const std::vector<Setting>& settings() {
   static const Rows kRows = [] {
     Rows rows;
-    for (const auto add :
-         {add_run_rows, add_model_rows, add_lora_rows, add_data_rows, add_train_rows, add_loss_scale_rows,
-          add_optimizer_rows, add_schedule_rows, add_parallel_rows, add_checkpoint_rows, add_generate_rows}) {
+    for (const auto add : {add_run_rows, add_model_rows, add_lora_rows, add_data_rows, add_train_rows,
+                           add_early_stopping_rows, add_loss_scale_rows, add_optimizer_rows, add_schedule_rows,
+                           add_parallel_rows, add_checkpoint_rows, add_generate_rows}) {
       add(rows);
     }
     return rows;

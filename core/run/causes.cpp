@@ -13,15 +13,6 @@
 namespace trainyard {
 namespace {
 
-std::string last_line(const fs::path& log) {
-  std::ifstream stream(log);
-  std::string last;
-  for (std::string line; std::getline(stream, line);) {
-    if (!line.empty()) last = line;
-  }
-  return last;
-}
-
 std::string describe(const fs::path& run, const RankExit& exit) {
   const fs::path log = rank_log(run, exit.rank);
   if (exit.signal == SIGKILL) {
@@ -36,30 +27,43 @@ std::string describe(const fs::path& run, const RankExit& exit) {
                        name == nullptr ? "RT" : name, log.string());
   }
   return fmt::format("Rank {} exited with status {}. The last line of {}: {}", exit.rank, exit.code, log.string(),
-                     last_line(log));
+                     last_line_of(log));
 }
 
 }  // namespace
 
-Json to_json(const Cause& cause) { return {{"kind", static_cast<int>(cause.kind)}, {"message", cause.message}}; }
+std::string last_line_of(const fs::path& log) {
+  constexpr std::string_view kPrefix = "error: ";
+  std::ifstream stream(log);
+  std::string last;
+  for (std::string line; std::getline(stream, line);) {
+    if (!line.empty()) last = line;
+  }
+  return last.substr(last.starts_with(kPrefix) ? kPrefix.size() : 0);
+}
+
+Json to_json(const Cause& cause) {
+  return {{"kind", cause.kind}, {"message", cause.message}, {"remedy", cause.remedy}};
+}
 
 Cause cause_from(const Json& json) {
-  return {static_cast<Cause::Kind>(json.value("kind", 0)), json.value("message", "")};
+  return {json.value("kind", Cause::Kind::kKilled), json.value("message", ""), json.value("remedy", Remedy::kNone)};
 }
 
 Cause first_cause(const fs::path& run, Ranks& ranks) {
   const std::vector<RankExit>& exits = ranks.exits();
   for (const RankExit& exit : exits) {
-    if (exit.signal != 0 && exit.signal != SIGABRT) return {Cause::Kind::kKilled, describe(run, exit)};
+    if (exit.signal != 0 && exit.signal != SIGABRT)
+      return {Cause::Kind::kKilled, describe(run, exit), Remedy::kRestart};
   }
   const auto first = std::ranges::find_if(exits, &RankExit::failed);
   if (first == exits.end()) return {};
   const std::vector<RankFailure> reports = read_rank_failures(run);
   if (std::ranges::find(reports, first->rank, &RankFailure::rank) == reports.end()) {
-    return {Cause::Kind::kUnreported, describe(run, *first)};
+    return {Cause::Kind::kUnreported, describe(run, *first), Remedy::kRestart};
   }
   const RankFailure& report = reports.front();
-  return {report.is_first ? Cause::Kind::kFirstReport : Cause::Kind::kLaterReport, report.message};
+  return {report.is_first ? Cause::Kind::kFirstReport : Cause::Kind::kLaterReport, report.message, report.remedy};
 }
 
 }  // namespace trainyard

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/json.h"
+#include "run/journal.h"
 #include "run/ranks.h"
 
 // When one rank dies, its peers fail with connection errors. This tells the cause from its consequences.
@@ -18,12 +19,16 @@ struct Cause {
 
   Kind kind = Kind::kNone;
   std::string message;
+  Remedy remedy = Remedy::kNone;
 
   explicit operator bool() const { return kind != Kind::kNone; }
 };
 
 Json to_json(const Cause& cause);
 Cause cause_from(const Json& json);
+
+/// The last line that is not empty, without its "error: ".
+std::string last_line_of(const std::filesystem::path& log);
 
 /// Why this machine's ranks failed, if any has.
 Cause first_cause(const std::filesystem::path& run, Ranks& ranks);

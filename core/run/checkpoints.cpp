@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <fstream>
 #include <ranges>
 
 #include "base/error.h"
@@ -16,6 +17,8 @@ namespace trainyard {
 namespace {
 
 constexpr const char* kDraftPrefix = ".draft_";
+constexpr const char* kPinMark = "pinned";
+constexpr const char* kBranchMark = "branches";
 
 struct Shelf {
   std::vector<Checkpoint> readable;  ///< By rising step. A crash while one is being replaced leaves its step twice.
@@ -30,7 +33,10 @@ Shelf scan(const fs::path& run) {
     const std::string name = entry.path().filename().string();
     if (name.starts_with(kDraftPrefix) || name.find("_step_") == std::string::npos) continue;
     try {
-      if (entry.is_directory(missing)) shelf.readable.push_back(read_manifest(entry.path()));
+      if (!entry.is_directory(missing)) continue;
+      Checkpoint& checkpoint = shelf.readable.emplace_back(read_manifest(entry.path()));
+      checkpoint.pinned = fs::exists(entry.path() / kPinMark, missing);
+      checkpoint.starts_branch = fs::exists(entry.path() / kBranchMark, missing);
     } catch (const NewerCheckpoint& error) {
       shelf.newer = error.what();
     } catch (const InputError& error) {
@@ -127,7 +133,7 @@ fs::path move_into_place(const fs::path& run, const Checkpoint& checkpoint) {
   return target;
 }
 
-void rotate(const fs::path& run, const Checkpoint& saved, std::int64_t keep) {
+void rotate(const fs::path& run, const Checkpoint& saved, const CheckpointSettings& settings) {
   // Later steps exist only if the run went back past them, and must not push out the ones that it is making now.
   std::vector<Checkpoint> lineage;
   for (Checkpoint& checkpoint : scan(run).readable) {
@@ -137,10 +143,13 @@ void rotate(const fs::path& run, const Checkpoint& saved, std::int64_t keep) {
       lineage.push_back(std::move(checkpoint));
     }
   }
-  if (keep == 0) return;
+  if (settings.keep == 0) return;
   const Checkpoint* best = best_of(lineage);
-  for (const Checkpoint& checkpoint : lineage | std::views::reverse | std::views::drop(keep)) {
-    if (!checkpoint.ends_epoch && !checkpoint.ends_run && &checkpoint != best) discard(checkpoint.path);
+  for (const Checkpoint& checkpoint : lineage | std::views::reverse | std::views::drop(settings.keep)) {
+    const bool is_milestone = checkpoint.ends_run || (checkpoint.ends_epoch && settings.keep_epoch_ends);
+    if (!is_milestone && !checkpoint.pinned && !checkpoint.starts_branch && &checkpoint != best) {
+      discard(checkpoint.path);
+    }
   }
 }
 
@@ -192,9 +201,24 @@ Checkpoint find_checkpoint(const fs::path& run, const std::string& from, std::ve
     if (std::optional<Checkpoint> latest = latest_checkpoint(run, notices)) return std::move(*latest);
     throw FileError(run, describe_all({}));
   }
-  Checkpoint checkpoint = select(run, list_checkpoints(run), from);
+  Checkpoint checkpoint = name_checkpoint(run, from);
   check_contents(checkpoint);
   return checkpoint;
+}
+
+Checkpoint name_checkpoint(const fs::path& run, const std::string& from) {
+  const std::vector<Checkpoint> checkpoints = list_checkpoints(run);
+  if (from != "latest") return select(run, checkpoints, from);
+  if (checkpoints.empty()) throw FileError(run, describe_all({}));
+  return checkpoints.back();
+}
+
+void set_pinned(const Checkpoint& checkpoint, bool pinned) {
+  if (pinned) {
+    replace_file(checkpoint.path / kPinMark, "");
+  } else {
+    for (const char* mark : {kPinMark, kBranchMark}) fs::remove(checkpoint.path / mark);
+  }
 }
 
 fs::path checkpoint_draft(const fs::path& run, const Position& position) {
@@ -206,12 +230,13 @@ fs::path checkpoint_draft(const fs::path& run, const Position& position) {
 Checkpoint publish_checkpoint(const fs::path& run, Checkpoint checkpoint, const CheckpointSettings& settings) {
   checkpoint.path = checkpoint_draft(run, checkpoint.position);
   check_sizes(checkpoint);
-  if (holds_run(run)) checkpoint.recipe_yaml = read_file(run / run_files::kRecipe);
-  // After a power cut, the metrics reach at least as far as the checkpoint that the run goes on from.
-  if (fs::exists(run / run_files::kMetrics)) File::open(run / run_files::kMetrics).sync();
+  // After a power cut, these reach at least as far as the checkpoint that the run goes on from.
+  for (const char* log : {run_files::kMetrics, run_files::kSamples}) {
+    if (fs::exists(run / log)) File::open(run / log).sync();
+  }
   write_manifest(checkpoint.path, checkpoint);
   checkpoint.path = move_into_place(run, checkpoint);
-  rotate(run, checkpoint, settings.keep);
+  rotate(run, checkpoint, settings);
   return checkpoint;
 }
 
@@ -223,12 +248,15 @@ void adopt_checkpoint(const fs::path& run, const Checkpoint& checkpoint) {
   }
   write_manifest(adopted.path, adopted);
   move_into_place(run, adopted);
+  // Not checked: the other run may be someone else's, and the branch no longer depends on it.
+  std::ofstream(checkpoint.path / kBranchMark, std::ios::app) << run.string() << "\n";
 }
 
 void remove_checkpoint_drafts(const fs::path& run) {
-  std::error_code missing;
-  for (const auto& entry : fs::directory_iterator(run / run_files::kCheckpoints, missing)) {
-    if (entry.path().filename().string().starts_with(kDraftPrefix)) fs::remove_all(entry.path());
+  // One that cannot be removed takes room, but does no harm.
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(run / run_files::kCheckpoints, ignored)) {
+    if (entry.path().filename().string().starts_with(kDraftPrefix)) fs::remove_all(entry.path(), ignored);
   }
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "data/position.h"
+#include "plan/early_stopping.h"
 #include "plan/loss_scale.h"
 #include "recipe/recipe.h"
 
@@ -25,6 +26,7 @@ struct Checkpoint {
   std::filesystem::path path;
   Position position;
   std::optional<LossScale> loss_scale;  ///< Under fp16.
+  EarlyStopping early_stopping;
   bool ends_epoch = false;
   bool ends_run = false;
   std::optional<double> train_loss;
@@ -34,7 +36,11 @@ struct Checkpoint {
   std::int64_t ranks = 1;
   std::int64_t threads = 1;
   std::vector<CheckpointFile> files;
-  std::string recipe_yaml;  ///< The run's recipe at that step. publish_checkpoint() fills it in.
+  std::string recipe_yaml;  ///< The recipe that its step was taken with.
+
+  // From files beside the manifest, which never changes.
+  bool pinned = false;
+  bool starts_branch = false;
 
   [[nodiscard]] std::int64_t bytes() const;
 };
@@ -47,6 +53,9 @@ std::vector<Checkpoint> list_checkpoints(const std::filesystem::path& run);
 Checkpoint find_checkpoint(const std::filesystem::path& run, const std::string& from,
                            std::vector<std::string>& notices);
 
+/// The same from the manifests alone.
+Checkpoint name_checkpoint(const std::filesystem::path& run, const std::string& from);
+
 /// As find_checkpoint() with `latest`, but empty if the run never saved.
 std::optional<Checkpoint> latest_checkpoint(const std::filesystem::path& run, std::vector<std::string>& notices);
 
@@ -58,7 +67,11 @@ std::filesystem::path checkpoint_draft(const std::filesystem::path& run, const P
 Checkpoint publish_checkpoint(const std::filesystem::path& run, Checkpoint checkpoint,
                               const CheckpointSettings& settings);
 
-/// Gives `run` another run's checkpoint, by hard links where the file system allows and by copies otherwise.
+/// Keeps the checkpoint from being removed, or lets it go again, even if a branch starts from it.
+void set_pinned(const Checkpoint& checkpoint, bool pinned);
+
+/// Gives `run` another run's checkpoint, by hard links where the file system allows and by copies otherwise. The other
+/// run then keeps it.
 void adopt_checkpoint(const std::filesystem::path& run, const Checkpoint& checkpoint);
 
 /// Removes what unfinished saves left behind. No rank may be saving.

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "run/journal.h"
 #include "run/run_lock.h"
 #include "run/run_reader.h"
 
@@ -40,24 +41,25 @@ Json read_message(const fs::path& file) {
   }
 }
 
-Command command_named(const Json& name) {
-  for (const Command command : {Command::kPause, Command::kContinue, Command::kSave, Command::kStop}) {
-    if (name == to_string(command)) return command;
-  }
-  return Command::kNone;
+std::string way_on(RunState state) {
+  if (state == RunState::kQueued) return "`trainyard resume` starts it now.";
+  if (state == RunState::kSuspended) return "`trainyard continue` revives it, and `trainyard resume` takes settings.";
+  return "`trainyard resume` starts it again.";
 }
 
 }  // namespace
 
-SentCommand::SentCommand(fs::path run, Command command) : run_(std::move(run)), command_(command) {
+SentCommand::SentCommand(fs::path run, Command command, const std::vector<std::string>& overrides)
+    : run_(std::move(run)), command_(command) {
   if (const RunState state = read_status(run_).state; !is_live(state)) {
-    throw FileError(run_, fmt::format("Cannot {} a run whose state is {}. `trainyard resume` starts it again.",
-                                      to_string(command), to_string(state)));
+    const std::string verb = command == Command::kSet ? "change" : to_string(command);
+    throw FileError(run_, fmt::format("Cannot {} a run whose state is {}. {}", verb, to_string(state), way_on(state)));
   }
   start_ = start_id(run_);
   const auto now = std::chrono::system_clock::now().time_since_epoch().count();
   request_ = run_ / run_files::kCommands / fmt::format("{:020}-{}{}", now, ::gettid(), kRequest);
-  replace_file(request_, json_document({{"command", to_string(command)}, {"start", start_}}), Durability::kCached);
+  replace_file(request_, json_document({{"command", to_string(command)}, {"start", start_}, {"overrides", overrides}}),
+               Durability::kCached);
 }
 
 bool SentCommand::done() {
@@ -68,20 +70,28 @@ bool SentCommand::done() {
     if (reply.at("error").is_string()) throw std::runtime_error(reply.at("error").get<std::string>());
     acknowledged_ = true;
   }
-  if (!ended) return acknowledged_ && command_ != Command::kStop;
+  if (!ended) return acknowledged_ && !ends_processes(command_);
   if (acknowledged_) return true;
 
   fs::remove(request_);
   const RunStatus status = read_status(run_);
   const bool ended_well = status.state == RunState::kStopped || status.state == RunState::kFinished;
-  if (command_ == Command::kStop && ended_well) return true;
+  if (ends_processes(command_) && ended_well) return true;
   throw std::runtime_error(fmt::format("The run ended before it could {}. Its state is {}.{}{}", to_string(command_),
                                        to_string(status.state), status.error.empty() ? "" : " ", status.error));
 }
 
-void send_command(const fs::path& run, Command command) {
-  SentCommand sent(run, command);
+void send_command(const fs::path& run, Command command, const std::vector<std::string>& overrides) {
+  SentCommand sent(run, command, overrides);
   while (!sent.done()) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+}
+
+void stop_at_rest(const fs::path& run) {
+  const RunLock lock(run);
+  RunStatus status = written_status(run);
+  status.state = RunState::kStopped;
+  record_event(run, "stopped", status.step);
+  write_status(run, status);
 }
 
 Command CommandInbox::next() {
@@ -94,6 +104,9 @@ Command CommandInbox::next() {
     } else if (command == Command::kNone) {
       acknowledge("The run's version of Trainyard does not know that command.");
     } else {
+      overrides_.clear();
+      for (const Json& word : message["overrides"])
+        overrides_.push_back(word.is_string() ? word.get<std::string>() : "");
       return command;
     }
   }

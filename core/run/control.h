@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "run/records.h"
 
@@ -16,10 +17,10 @@ class SentCommand {
  public:
   /// Never waits. A run that is still starting takes the command when it is ready. Throws InputError if the run is not
   /// live.
-  SentCommand(std::filesystem::path run, Command command);
+  SentCommand(std::filesystem::path run, Command command, const std::vector<std::string>& overrides = {});
 
-  /// Whether the command has taken effect; for kStop, also whether the run's processes are gone. Never waits. Throws
-  /// std::runtime_error if the run refused the command, or ended without carrying it out.
+  /// Whether the command has taken effect; for one that ends the run, also whether the run's processes are gone. Never
+  /// waits. Throws std::runtime_error if the run refused the command, or ended without carrying it out.
   bool done();
 
  private:
@@ -31,7 +32,10 @@ class SentCommand {
 };
 
 /// Sends the command and waits until it is done().
-void send_command(const std::filesystem::path& run, Command command);
+void send_command(const std::filesystem::path& run, Command command, const std::vector<std::string>& overrides = {});
+
+/// Makes a queued or suspended run, which has no process to tell, a stopped one.
+void stop_at_rest(const std::filesystem::path& run);
 
 /// The trainer's end.
 class CommandInbox {
@@ -40,11 +44,14 @@ class CommandInbox {
 
   /// The oldest command that is not yet acknowledged, or kNone.
   Command next();
+  /// That command's.
+  [[nodiscard]] const std::vector<std::string>& overrides() const { return overrides_; }
   void acknowledge(const std::string& error);
 
  private:
   std::filesystem::path run_;
   std::optional<std::filesystem::path> request_;
+  std::vector<std::string> overrides_;
 };
 
 }  // namespace trainyard

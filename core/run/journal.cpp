@@ -4,27 +4,42 @@
 
 #include <algorithm>
 #include <chrono>
+#include <system_error>
 
 #include "base/error.h"
 #include "run/run_folder.h"
 
 namespace trainyard {
-namespace {
 
-void cut_half_line(const fs::path& path) {
-  const File file = File::open(path);
-  const std::int64_t size = file.size();
-  std::int64_t end = size;
+std::int64_t whole_lines_bytes(const File& file) {
+  std::int64_t end = file.size();
   for (std::byte last{}; end > 0; --end) {
     file.read_at(end - 1, std::span(&last, 1));
     if (last == std::byte{'\n'}) break;
   }
-  if (end < size) fs::resize_file(path, end);
+  return end;
 }
 
-}  // namespace
+JsonLinesWriter::JsonLinesWriter(const fs::path& file) : file_(File::append(file)) {
+  if (const std::int64_t end = whole_lines_bytes(File::open(file)); end < file_.size()) fs::resize_file(file, end);
+}
 
-JsonLinesWriter::JsonLinesWriter(const fs::path& file) : file_(File::append(file)) { cut_half_line(file); }
+void JsonLinesWriter::append(const Json& value) {
+  unwritten_ += json_line(value) + "\n";
+  flush();
+}
+
+void JsonLinesWriter::flush() {
+  if (unwritten_.empty()) return;
+  const std::int64_t size = file_.size();
+  try {
+    file_.write(unwritten_);
+    unwritten_.clear();
+  } catch (const std::system_error&) {
+    unwritten_.erase(0, file_.size() - size);
+    throw;
+  }
+}
 
 double seconds_now() {
   return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
@@ -49,12 +64,18 @@ RunStatus written_status(const fs::path& run) {
   }
 }
 
-void write_rank_failure(const fs::path& run, int rank, const std::string& message) {
+void write_rank_failure(const fs::path& run, const RankFailure& failure) {
   // Machines' clocks differ, but only one rank can make a folder.
   const bool is_first = fs::create_directory(run / run_files::kFailures / "claimed");
-  const Json json = {{"rank", rank}, {"message", message}, {"is_first", is_first}};
-  replace_file(run / run_files::kFailures / fmt::format("rank_{}.json", rank), json_document(json),
+  const Json json = {
+      {"rank", failure.rank}, {"message", failure.message}, {"remedy", failure.remedy}, {"is_first", is_first}};
+  replace_file(run / run_files::kFailures / fmt::format("rank_{}.json", failure.rank), json_document(json),
                Durability::kCached);
+}
+
+void clear_rank_failures(const fs::path& run) {
+  fs::remove_all(run / run_files::kFailures);
+  fs::create_directories(run / run_files::kFailures);
 }
 
 std::vector<RankFailure> read_rank_failures(const fs::path& run) {
@@ -64,7 +85,8 @@ std::vector<RankFailure> read_rank_failures(const fs::path& run) {
     if (entry.path().extension() != ".json") continue;
     try {
       const Json json = read_json(entry.path());
-      failures.push_back({json.value("rank", 0), json.value("message", ""), json.value("is_first", false)});
+      failures.push_back({json.value("rank", 0), json.value("message", ""), json.value("remedy", Remedy::kNone),
+                          json.value("is_first", false)});
     } catch (const InputError&) {
       continue;
     }

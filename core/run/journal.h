@@ -12,16 +12,22 @@
 
 namespace trainyard {
 
+/// Where the file's last whole line ends.
+std::int64_t whole_lines_bytes(const File& file);
+
 /// Appends whole lines, first cutting off the half line that a crash may have left.
 class JsonLinesWriter {
  public:
   explicit JsonLinesWriter(const std::filesystem::path& file);
 
-  void append(const Json& value) { file_.write(json_line(value) + "\n"); }
+  /// What a failed call could not write is kept for the next.
+  void append(const Json& value);
+  void flush();
   void sync() { file_.sync(); }
 
  private:
   File file_;
+  std::string unwritten_;
 };
 
 /// Seconds since 1970.
@@ -35,14 +41,20 @@ void write_status(const std::filesystem::path& run, const RunStatus& status);
 /// The status as last written, true or not. One that is missing or damaged reads as kStarting.
 RunStatus written_status(const std::filesystem::path& run);
 
+/// What might let a run go on after a failure.
+enum class Remedy : std::uint8_t { kNone, kRestart, kLessMemory };
+
 struct RankFailure {
   int rank = 0;
   std::string message;
+  Remedy remedy = Remedy::kNone;
   bool is_first = false;  ///< No other rank of this start had failed, on any machine.
 };
 
 /// Any rank may call it.
-void write_rank_failure(const std::filesystem::path& run, int rank, const std::string& message);
+void write_rank_failure(const std::filesystem::path& run, const RankFailure& failure);
+/// Before ranks start.
+void clear_rank_failures(const std::filesystem::path& run);
 
 /// What the ranks of the latest start reported, beginning with the first to fail.
 std::vector<RankFailure> read_rank_failures(const std::filesystem::path& run);

@@ -12,10 +12,7 @@
 namespace trainyard {
 namespace {
 
-fs::path list_folder() {
-  const std::string fallback = environment("HOME").value_or(".") + "/.local/state";
-  return fs::path(environment("XDG_STATE_HOME").value_or(fallback)) / "trainyard/runs";
-}
+fs::path list_folder() { return state_folder() / "runs"; }
 
 // One file a run, so that processes that start at once never write the same file.
 fs::path entry_for(const fs::path& run) {
@@ -26,6 +23,11 @@ fs::path entry_for(const fs::path& run) {
 }
 
 }  // namespace
+
+fs::path state_folder() {
+  const std::string fallback = environment("HOME").value_or(".") + "/.local/state";
+  return fs::absolute(environment("XDG_STATE_HOME").value_or(fallback)) / "trainyard";
+}
 
 std::vector<fs::path> known_runs() {
   std::vector<std::pair<double, fs::path>> entries;

@@ -3,12 +3,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/wording.h"
 #include "data/order.h"
 #include "plan/job.h"
 #include "recipe/settings.h"
 #include "recipe/yaml.h"
+#include "run/changes.h"
 #include "run/checkpoints.h"
 #include "run/journal.h"
 #include "run/known_runs.h"
@@ -31,7 +33,7 @@ void check_disk(Job& job, std::int64_t steps) {
   const CheckpointSettings& settings = job.recipe.checkpoint;
   std::int64_t periodic = settings.every_steps == 0 ? 0 : steps / settings.every_steps;
   if (settings.keep > 0) periodic = std::min(periodic, settings.keep);
-  const std::int64_t count = std::min(steps, periodic + job.recipe.train.epochs + 1);
+  const std::int64_t count = std::min(steps, periodic + (settings.keep_epoch_ends ? job.recipe.train.epochs : 1) + 1);
   if (each > 0 && available / each < count) {
     job.notices.push_back(fmt::format("The run may hold {} checkpoints of {} each, but its disk has {} free.", count,
                                       describe_bytes(each), describe_bytes(available)));
@@ -55,20 +57,14 @@ RunLock lock_new_folder(const fs::path& run) {
 }
 
 PreparedRun finish_launch(const Job& job, RunLock lock, const RunStatus& status) {
-  write_status(job.recipe.output, status);
-  write_run_recipe(job.recipe);
-  remember_run(job.recipe.output);
-  return {.recipe = job.recipe, .lock = std::move(lock), .status = status, .notices = job.notices};
-}
-
-/// From the key of each setting that differs to its value in `after`.
-Json differences(const Recipe& before, const Recipe& after) {
-  Json changes = Json::object();
-  for (const Setting& setting : settings()) {
-    const Json value = setting.read(after);
-    if (setting.key != "output" && value != setting.read(before)) changes[setting.key] = value;
-  }
-  return changes;
+  const Recipe& recipe = job.recipe;
+  write_input_fingerprints(recipe.output, {job.train.fingerprint(), frozen_fingerprint(recipe, job.model, {})});
+  write_status(recipe.output, status);
+  write_run_recipe(recipe);
+  remember_run(recipe.output);
+  const RunNeeds needs{job.plan.heaviest_micro_batch, job.train.longest(),
+                       (job.plan.all_host_bytes() + job.snapshot_bytes) * *recipe.parallel.ranks};
+  return {.recipe = recipe, .lock = std::move(lock), .status = status, .notices = job.notices, .needs = needs};
 }
 
 void require_same_model(const Recipe& before, const Recipe& after) {
@@ -114,17 +110,39 @@ void check_inputs(Job& job, const Checkpoint& checkpoint, bool allow_changes, co
   }
 }
 
-[[noreturn]] void refuse_complete(const ResumeRequest& request, const Recipe& recipe, const Position& position) {
+/// The setting that would give a run more to do, if it has nothing left.
+std::optional<std::string> way_past_the_end(const Recipe& recipe, const Checkpoint& checkpoint,
+                                            std::int64_t last_step) {
+  const Position& position = checkpoint.position;
+  if (last_step > position.step) {
+    if (checkpoint.early_stopping.ends_run(recipe.train.early_stopping)) return "train.early_stopping.patience=0";
+    return std::nullopt;
+  }
+  const bool at_limit = recipe.train.max_steps > 0 && position.step >= recipe.train.max_steps;
+  return at_limit ? fmt::format("train.max_steps={}", position.step * 2)
+                  : fmt::format("train.epochs={}", position.epoch + 1);
+}
+
+[[noreturn]] void refuse_complete(const ResumeRequest& request, std::int64_t step, const std::string& more) {
   std::string command = shell_word(request.run);
   if (request.from != "latest") command += " --from " + request.from;
   if (request.into) command += " --into " + shell_word(*request.into);
-  const bool at_limit = recipe.train.max_steps > 0 && position.step >= recipe.train.max_steps;
-  const std::string more = at_limit ? fmt::format("train.max_steps={}", position.step * 2)
-                                    : fmt::format("train.epochs={}", position.epoch + 1);
   throw NothingLeft(
       fmt::format("{0}: No step is left after step {1}. To train on, make the run longer, as in "
                   "`trainyard resume {2} {3}`.",
-                  request.run.string(), position.step, command, more));
+                  request.run.string(), step, command, more));
+}
+
+void copy_steps(const fs::path& from, const fs::path& to, std::int64_t last_step) {
+  constexpr std::size_t kBytesAtOnce = 1U << 20U;
+  File copy = File::create(to);
+  std::string lines;
+  for_each_step_line(from, [&](std::int64_t step, const std::string& line) {
+    if (step <= last_step) lines += line + "\n";
+    if (lines.size() > kBytesAtOnce) copy.write(std::exchange(lines, {}));
+  });
+  copy.write(lines);
+  copy.sync();
 }
 
 template <typename Keep>
@@ -142,8 +160,7 @@ void copy_lines(const fs::path& from, const fs::path& to, Keep keep) {
 void fill_branch(const fs::path& branch, const fs::path& parent, const Checkpoint& checkpoint) {
   const std::int64_t step = checkpoint.position.step;
   adopt_checkpoint(branch, checkpoint);
-  copy_lines(parent / run_files::kMetrics, branch / run_files::kMetrics,
-             [&](const Json& row) { return row.value("step", step) <= step; });
+  for (const char* log : {run_files::kMetrics, run_files::kSamples}) copy_steps(parent / log, branch / log, step);
   // A change at the checkpoint's own step came after it.
   copy_lines(parent / run_files::kEvents, branch / run_files::kEvents, [&](const Json& event) {
     const std::string type = event.value("event", "");
@@ -174,6 +191,9 @@ Origin find_origin(const ResumeRequest& request) {
   if (is_earlier && !checkpoint.recipe_yaml.empty()) {
     origin.recipe = parse_recipe(checkpoint.recipe_yaml, run);
     origin.recipe.output = run;
+  }
+  if (!is_earlier && request.into) {
+    origin.recipe = ChangeList::read(run).recipe_after(checkpoint.position.step, origin.recipe);
   }
   if (is_earlier || request.into) origin.branch = request.into ? run_path(*request.into) : free_run_path(run);
   origin.checkpoint = checkpoint;
@@ -215,16 +235,23 @@ PreparedRun prepare_resume(const ResumeRequest& request, const Spread& spread, c
   if (origin.checkpoint) check_inputs(job, *origin.checkpoint, request.allow_changed_inputs, progress);
   const Position position = origin.checkpoint ? origin.checkpoint->position : Position();
   const RunStatus status = starting_status(job, position);
-  const Json changes = differences(origin.recipe, job.recipe);
+  Json changes = differences(origin.recipe, job.recipe);
+  changes.erase("output");
+  ChangeList history = origin.branch ? ChangeList() : ChangeList::read(parent);
+  history.add(position.step, origin.recipe, request.overrides);
   // A run that died between its last save and its last word has only that word left to say.
   const bool only_unfinished = !origin.branch && changes.empty() && read_status(parent).state != RunState::kFinished;
-  if (status.steps <= position.step && !only_unfinished) refuse_complete(request, job.recipe, position);
+  if (origin.checkpoint && !only_unfinished) {
+    const std::optional<std::string> more = way_past_the_end(job.recipe, *origin.checkpoint, status.steps);
+    if (more) refuse_complete(request, position.step, *more);
+  }
   check_disk(job, status.steps - position.step);
   engine_program();
 
   RunLock lock = origin.branch ? lock_new_folder(*origin.branch) : RunLock(parent);
   if (origin.branch || !origin.checkpoint) job.model.keep(recipe.output / run_files::kModel);
   if (origin.branch && origin.checkpoint) fill_branch(*origin.branch, parent, *origin.checkpoint);
+  history.write(recipe.output);
   PreparedRun launch = finish_launch(job, std::move(lock), status);
   if (!changes.empty()) record_event(recipe.output, "changed", position.step, {{"settings", changes}});
   return launch;
@@ -232,9 +259,12 @@ PreparedRun prepare_resume(const ResumeRequest& request, const Spread& spread, c
 
 ResumeRequest resume_request_for(const Recipe& recipe) {
   ResumeRequest request{.run = recipe.output};
-  const Json changes = differences(read_run_recipe(recipe.output), recipe);
+  const Recipe latest = read_run_recipe(recipe.output);
+  const Json changes = differences(latest, recipe);
+  // A job script that repeats the run's first values does not mean to undo `trainyard set`.
+  const Json news = differences(ChangeList::read(recipe.output).recipe_after(-1, latest), recipe);
   for (const auto& [key, value] : changes.items()) {
-    if (value != "auto" && find_setting(key).applies(recipe)) {
+    if (key != "output" && news.contains(key) && value != "auto" && find_setting(key).applies(recipe)) {
       request.overrides.push_back(fmt::format("{}={}", key, get_setting(recipe, key)));
     }
   }

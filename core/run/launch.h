@@ -17,12 +17,20 @@
 
 namespace trainyard {
 
+/// What the planner found that outlasts the launch.
+struct RunNeeds {
+  std::int64_t micro_batch_tokens = 0;  ///< In the heaviest.
+  std::int64_t longest_sample = 0;
+  std::int64_t host_bytes = 0;  ///< Of all ranks.
+};
+
 /// A run that is `starting` and has no rank yet.
 struct PreparedRun {
   Recipe recipe;  ///< Resolved. `output` is the run folder.
   RunLock lock;
   RunStatus status;
   std::vector<std::string> notices;
+  RunNeeds needs;
 };
 
 PreparedRun prepare_new_run(Recipe recipe, const Spread& spread, const ProgressSink& progress);

@@ -24,6 +24,10 @@ Json to_json(const std::optional<LossScale>& scale) {
           {"futile_steps", scale->futile_steps}};
 }
 
+Json to_json(const EarlyStopping& state) {
+  return {{"best_loss", nullable(state.best_loss)}, {"validations_since", state.validations_since}};
+}
+
 std::optional<LossScale> loss_scale_from(const Json& json) {
   if (json.is_null()) return std::nullopt;
   return LossScale{json.at("value"), json.at("clean_steps"), json.at("overflows"), json.at("futile_steps")};
@@ -34,6 +38,8 @@ Checkpoint checkpoint_from(const fs::path& folder, const Json& json) {
   Checkpoint checkpoint{.path = folder,
                         .position = {integer("step"), integer("updates"), integer("epoch"), integer("samples_used")},
                         .loss_scale = loss_scale_from(json.value("loss_scale", Json())),
+                        .early_stopping = {optional_from(json.at("early_stopping").at("best_loss")),
+                                           json.at("early_stopping").at("validations_since")},
                         .ends_epoch = json.at("ends_epoch").get<bool>(),
                         .ends_run = json.at("ends_run").get<bool>(),
                         .train_loss = optional_from(json.at("train_loss")),
@@ -82,6 +88,7 @@ void write_manifest(const fs::path& folder, const Checkpoint& checkpoint) {
                                                       {"epoch", checkpoint.position.epoch},
                                                       {"samples_used", checkpoint.position.samples_used},
                                                       {"loss_scale", to_json(checkpoint.loss_scale)},
+                                                      {"early_stopping", to_json(checkpoint.early_stopping)},
                                                       {"ends_epoch", checkpoint.ends_epoch},
                                                       {"ends_run", checkpoint.ends_run},
                                                       {"train_loss", nullable(checkpoint.train_loss)},

@@ -182,7 +182,8 @@ Node lead(const RunRequest& request, std::optional<Door> door, std::vector<Peer>
           .seats = std::move(seats),
           .peers = std::move(peers),
           .lock = std::move(run.lock),
-          .door = std::move(door)};
+          .door = std::move(door),
+          .needs = run.needs};
 }
 
 NodeLink greet(const Greeting& own, const NodeOptions& options, const Master& master, const ProgressSink& progress) {

@@ -31,6 +31,7 @@ struct Node {
   // Node 0's.
   std::optional<RunLock> lock;
   std::optional<Door> door;
+  RunNeeds needs;
 };
 
 /// Waits for all nodes; then node 0 prepares the run. What keeps one node from starting is thrown on all of them, and

@@ -124,7 +124,7 @@ Seats Seats::open(int count, int total, const std::string& address) {
   return {.count = count, .total = total, .store = std::move(store), .store_socket = std::move(socket)};
 }
 
-void Ranks::start(const std::vector<std::string>& arguments, const fs::path& run, Seats seats, const RunLock* lock,
+void Ranks::start(const std::vector<std::string>& arguments, const fs::path& run, Seats& seats, const RunLock* lock,
                   const std::function<void()>& on_made) {
   Child common{.arguments = arguments, .variables = shared_environment(seats)};
   common.arguments.insert(common.arguments.begin(), engine_program().string());
@@ -132,6 +132,8 @@ void Ranks::start(const std::vector<std::string>& arguments, const fs::path& run
     common.variables[RunLock::kVariable] = std::to_string(lock->descriptor());
     common.inherited.push_back(lock->descriptor());
   }
+  common.variables[kHeartbeatVariable] = std::to_string(heartbeats_.ranks_descriptor());
+  common.inherited.push_back(heartbeats_.ranks_descriptor());
   checked(::pipe2(common.gate.data(), O_CLOEXEC), "Cannot open a pipe");
   const Descriptor gate_out(common.gate[0]);
   const Descriptor gate_in(common.gate[1]);
@@ -162,6 +164,14 @@ const std::vector<RankExit>& Ranks::exits() {
     return true;
   });
   return exits_;
+}
+
+std::optional<int> Ranks::find_frozen(std::chrono::duration<double> limit) {
+  std::vector<std::int64_t> running(running_.size());
+  std::ranges::transform(running_, running.begin(), [this](int index) { return pids_[index]; });
+  const std::optional<std::int64_t> pid = heartbeats_.find_frozen(running, limit);
+  if (!pid) return std::nullopt;
+  return first_ + static_cast<int>(std::ranges::find(pids_, *pid) - pids_.begin());
 }
 
 void Ranks::kill() {

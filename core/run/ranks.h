@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/network.h"
+#include "run/heartbeats.h"
 #include "run/run_lock.h"
 
 namespace trainyard {
@@ -51,14 +52,17 @@ class Ranks {
   ~Ranks() { kill(); }
 
   /// Gives each engine the `arguments`, a log in `run`, and a share in the `lock` if this machine holds it. They wait
-  /// until `on_made` has returned, which may read pids().
-  void start(const std::vector<std::string>& arguments, const std::filesystem::path& run, Seats seats,
+  /// until `on_made` has returned, which may read pids(). The seats' socket goes to rank 0.
+  void start(const std::vector<std::string>& arguments, const std::filesystem::path& run, Seats& seats,
              const RunLock* lock, const std::function<void()>& on_made = {});
 
   [[nodiscard]] const std::vector<std::int64_t>& pids() const { return pids_; }
 
   /// The ranks that have ended by themselves, in the order that they were noticed. Never waits.
   const std::vector<RankExit>& exits();
+
+  /// A rank that has had no heartbeat for longer than `limit`. Call it often. Never waits.
+  std::optional<int> find_frozen(std::chrono::duration<double> limit);
 
   /// Ends the rest at once and waits until they are gone. They do not appear in exits().
   void kill();
@@ -68,6 +72,7 @@ class Ranks {
   std::vector<std::int64_t> pids_;
   std::vector<int> running_;  ///< Indices into pids_.
   std::vector<RankExit> exits_;
+  Heartbeats heartbeats_;
 };
 
 }  // namespace trainyard

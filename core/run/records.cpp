@@ -7,9 +7,10 @@
 namespace trainyard {
 namespace {
 
-constexpr std::array<std::string_view, 7> kStateNames = {"starting", "running", "paused",     "stopped",
-                                                         "finished", "failed",  "interrupted"};
-constexpr std::array<std::string_view, 5> kCommandNames = {"none", "pause", "continue", "save", "stop"};
+constexpr std::array<std::string_view, 9> kStateNames = {"starting", "running",     "paused",    "stopped", "finished",
+                                                         "failed",   "interrupted", "suspended", "queued"};
+constexpr std::array<std::string_view, 7> kCommandNames = {"none", "pause",   "continue", "save",
+                                                           "stop", "suspend", "set"};
 
 double number_from(const Json& json) {
   return json.is_null() ? std::numeric_limits<double>::quiet_NaN() : json.get<double>();
@@ -24,6 +25,11 @@ std::optional<double> optional_number(const Json& json, const char* key) {
 std::string to_string(RunState state) { return std::string(kStateNames.at(static_cast<std::size_t>(state))); }
 
 std::string to_string(Command command) { return std::string(kCommandNames.at(static_cast<std::size_t>(command))); }
+
+Command command_named(const Json& name) {
+  const auto* const found = std::ranges::find(kCommandNames, name.is_string() ? name.get<std::string>() : "");
+  return found == kCommandNames.end() ? Command::kNone : static_cast<Command>(found - kCommandNames.begin());
+}
 
 bool is_live(RunState state) {
   return state == RunState::kStarting || state == RunState::kRunning || state == RunState::kPaused;

@@ -31,17 +31,23 @@ struct MetricsRow {
 
 /// A line of events.jsonl: {"event": type, "time": ..., "step": ..., then the details}.
 struct Event {
-  /// started, resumed, branched, notice, saved, paused, continued, answered, changed, stopped, finished, failed,
-  /// memory
-  std::string type;
-  double time = 0;  ///< Seconds since 1970.
+  std::string type;  ///< docs/run-folder.md lists them, with their details.
+  double time = 0;   ///< Seconds since 1970.
   std::int64_t step = 0;
-  /// notice, failed: message. saved: path, epoch. answered: prompt, answer. changed: settings (key to new value).
-  /// branched: parent. memory: ranks (each one's estimated and measured peaks).
   Json details = Json::object();
 };
 
-enum class RunState : std::uint8_t { kStarting, kRunning, kPaused, kStopped, kFinished, kFailed, kInterrupted };
+enum class RunState : std::uint8_t {
+  kStarting,
+  kRunning,
+  kPaused,
+  kStopped,
+  kFinished,
+  kFailed,
+  kInterrupted,
+  kSuspended,
+  kQueued
+};
 
 struct RunStatus {
   RunState state = RunState::kStarting;
@@ -52,10 +58,12 @@ struct RunStatus {
   std::int64_t epochs = 0;
   std::vector<std::int64_t> pids;  ///< By rank. Empty unless the run is live.
   std::vector<std::string> hosts;  ///< The machine on which each of `pids` means something.
-  std::string error;
+  std::string error;               ///< Why it failed, or why it paused by itself.
 };
 
-enum class Command : std::uint8_t { kNone, kPause, kContinue, kSave, kStop };
+enum class Command : std::uint8_t { kNone, kPause, kContinue, kSave, kStop, kSuspend, kSet };
+
+inline bool ends_processes(Command command) { return command == Command::kStop || command == Command::kSuspend; }
 
 /// "starting", "running", ...
 std::string to_string(RunState state);
@@ -68,6 +76,9 @@ bool is_live(RunState state);
 Json to_json(const MetricsRow& row);
 Json to_json(const Event& event);
 Json to_json(const RunStatus& status);
+
+/// kNone for anything but a command's name.
+Command command_named(const Json& name);
 
 /// These throw Json::exception when the value is not such a record.
 MetricsRow metrics_row_from(const Json& json);

@@ -52,8 +52,8 @@ void require_free_output(const fs::path& folder) {
                                              "another folder, as in output={1}.",
                                              folder.string(), shell_word(free_run_path(folder)), shell_word(folder)));
   }
-  for (const char* name :
-       {run_files::kRecipe, run_files::kModel, run_files::kMetrics, run_files::kEvents, run_files::kCheckpoints}) {
+  for (const char* name : {run_files::kRecipe, run_files::kModel, run_files::kMetrics, run_files::kSamples,
+                           run_files::kChanges, run_files::kEvents, run_files::kCheckpoints}) {
     if (!is_there(folder / name)) continue;
     throw SettingError("output", fmt::format("{} has a {} of its own, which a run would replace. Name another folder.",
                                              folder.string(), name));
@@ -81,7 +81,20 @@ Recipe read_run_recipe(const fs::path& run) {
 
 void write_run_recipe(const Recipe& recipe) {
   for (const char* folder : {run_files::kControl, run_files::kLogs}) fs::create_directories(recipe.output / folder);
-  replace_file(recipe.output / run_files::kRecipe, fmt::format("format: {}\n{}", kRunFormat, recipe_to_yaml(recipe)));
+  replace_file(recipe.output / run_files::kRecipe, run_recipe_text(recipe));
+}
+
+std::string run_recipe_text(const Recipe& recipe) {
+  return fmt::format("format: {}\n{}", kRunFormat, recipe_to_yaml(recipe));
+}
+
+InputFingerprints read_input_fingerprints(const fs::path& run) {
+  const Json json = read_json(run / run_files::kInputs);
+  return {json.at("data"), json.at("model")};
+}
+
+void write_input_fingerprints(const fs::path& run, const InputFingerprints& inputs) {
+  replace_file(run / run_files::kInputs, json_document({{"data", inputs.data}, {"model", inputs.model}}));
 }
 
 }  // namespace trainyard

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 
 #include "recipe/recipe.h"
 
@@ -12,10 +13,14 @@ namespace run_files {
 constexpr const char* kRecipe = "recipe.yaml";
 constexpr const char* kModel = "model";
 constexpr const char* kMetrics = "metrics.jsonl";
+constexpr const char* kSamples = "samples.jsonl";
+constexpr const char* kChanges = "changes.json";
 constexpr const char* kEvents = "events.jsonl";
 constexpr const char* kCheckpoints = "checkpoints";
 constexpr const char* kControl = "control";
 constexpr const char* kStatus = "control/status.json";
+constexpr const char* kInputs = "control/inputs.json";
+constexpr const char* kReserve = "control/reserve";
 constexpr const char* kCommands = "control/commands";
 constexpr const char* kFailures = "control/failures";
 constexpr const char* kLogs = "logs";
@@ -46,5 +51,18 @@ Recipe read_run_recipe(const std::filesystem::path& run);
 
 /// Makes recipe.output a run, or replaces its recipe. The caller holds the folder's lock.
 void write_run_recipe(const Recipe& recipe);
+/// What that writes.
+std::string run_recipe_text(const Recipe& recipe);
+
+struct InputFingerprints {
+  std::string data;
+  std::string model;  ///< Of the frozen weights. Empty where there are none.
+
+  bool operator==(const InputFingerprints&) const = default;
+};
+
+/// Those that the run was last launched with. Ranks that are restarted read the inputs anew, and must find the same.
+InputFingerprints read_input_fingerprints(const std::filesystem::path& run);
+void write_input_fingerprints(const std::filesystem::path& run, const InputFingerprints& inputs);
 
 }  // namespace trainyard

@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/system.h"
+#include "run/journal.h"
 #include "run/run_folder.h"
 
 namespace trainyard {
@@ -35,11 +36,10 @@ RunLock::RunLock(const fs::path& run) : file_(open_lock_file(run)) {
     throw std::system_error(code, std::generic_category(), "Cannot lock " + lock_file(run).string());
   }
   const auto now = std::chrono::system_clock::now().time_since_epoch().count();
-  for (const char* folder : {run_files::kCommands, run_files::kFailures}) {
-    fs::create_directories(run / folder);
-    std::error_code taken_by_its_sender;
-    for (const auto& entry : fs::directory_iterator(run / folder)) fs::remove(entry, taken_by_its_sender);
-  }
+  clear_rank_failures(run);
+  fs::create_directories(run / run_files::kCommands);
+  std::error_code taken_by_its_sender;
+  for (const auto& entry : fs::directory_iterator(run / run_files::kCommands)) fs::remove(entry, taken_by_its_sender);
   replace_file(start_file(run), fmt::format("{}-{}\n", now, ::getpid()), Durability::kCached);
 }
 

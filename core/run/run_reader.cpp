@@ -3,6 +3,8 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <charconv>
+#include <fstream>
 
 #include "base/files.h"
 #include "run/journal.h"
@@ -70,6 +72,23 @@ RunStatus read_status(const fs::path& run) {
   status.pids.clear();
   status.hosts.clear();
   return status;
+}
+
+void for_each_step_line(const fs::path& file, const std::function<void(std::int64_t, const std::string&)>& use) {
+  constexpr std::string_view kOpening = R"({"step":)";
+  std::ifstream stream(file);
+  for (std::string line; std::getline(stream, line) && !stream.eof();) {
+    if (!line.starts_with(kOpening)) continue;
+    const std::string_view rest = std::string_view(line).substr(kOpening.size());
+    if (std::int64_t step = 0; std::from_chars(rest.begin(), rest.end(), step).ec == std::errc()) use(step, line);
+  }
+}
+
+void JsonLinesTail::skip_to_end() {
+  struct stat facts{};
+  if (::stat(file_.c_str(), &facts) != 0) return;
+  inode_ = facts.st_ino;
+  offset_ = whole_lines_bytes(File::open(file_));
 }
 
 JsonLinesTail::Lines JsonLinesTail::read() {

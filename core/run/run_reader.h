@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <vector>
 
 #include "run/records.h"
@@ -14,6 +15,10 @@ namespace trainyard {
 /// A run whose processes died without a last word is kInterrupted. One is live until its processes are gone, so any
 /// other state means that it can be resumed at once. Throws InputError if `run` holds no run.
 RunStatus read_status(const std::filesystem::path& run);
+
+/// Gives `use` each whole line of metrics.jsonl or samples.jsonl with its step, without parsing the rest.
+void for_each_step_line(const std::filesystem::path& file,
+                        const std::function<void(std::int64_t, const std::string&)>& use);
 
 /// Follows a file of JSON Lines as it grows.
 class JsonLinesTail {
@@ -28,6 +33,9 @@ class JsonLinesTail {
   /// The whole lines since the last call, up to a few megabytes: call until it returns none. A half-written last line
   /// waits for its end, a damaged one is passed over, and a missing file has no lines.
   Lines read();
+
+  /// Passes over all that the file holds now.
+  void skip_to_end();
 
  private:
   std::filesystem::path file_;
@@ -48,6 +56,9 @@ class RunReader {
 
   /// Reads nothing yet. The folder need not exist yet.
   explicit RunReader(const std::filesystem::path& run);
+
+  /// Before the first poll(), for a reader that wants only the rows to come, however long the run has been.
+  void skip_past_metrics() { metrics_tail_.skip_to_end(); }
 
   /// Reads what was appended since the last call.
   Change poll();

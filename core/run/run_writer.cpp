@@ -1,51 +1,107 @@
 #include "run/run_writer.h"
 
 #include <iostream>
-
-#include "run/control.h"
-#include "run/journal.h"
+#include <system_error>
+#include <utility>
 
 namespace trainyard {
+namespace {
 
-struct RunWriter::Files {
-  fs::path run;
-  JsonLinesWriter metrics{run / run_files::kMetrics};
-  JsonLinesWriter events{run / run_files::kEvents};
-  CommandInbox inbox{run};
-};
+/// Room on the disk that is given up when it fills, so that the run can still say so and take commands.
+constexpr std::size_t kReserveBytes = 256U << 10U;
 
-void report_rank_failure(const fs::path& run, int rank, const std::string& message) noexcept {
+}  // namespace
+
+void report_rank_failure(const fs::path& run, const RankFailure& failure) noexcept {
   try {
-    if (holds_run(run)) write_rank_failure(run, rank, message);
+    if (holds_run(run)) write_rank_failure(run, failure);
   } catch (const std::exception& error) {
     // The supervisor falls back on the last line of this rank's log.
-    std::cerr << error.what() << "\n" << message << "\n";
+    std::cerr << error.what() << "\n" << failure.message << "\n";
   }
 }
 
-RunWriter::RunWriter(const fs::path& run) : files_(new Files{.run = run}) { remove_checkpoint_drafts(files_->run); }
+RunWriter::RunWriter(fs::path run)
+    : run_(std::move(run)),
+      metrics_(run_ / run_files::kMetrics),
+      samples_(run_ / run_files::kSamples),
+      events_(run_ / run_files::kEvents),
+      inbox_(run_) {
+  remove_checkpoint_drafts(run_);
+}
 
-RunWriter::~RunWriter() = default;
+RunWriter::~RunWriter() {
+  std::error_code missing;
+  fs::remove(run_ / run_files::kReserve, missing);
+}
 
 std::optional<Checkpoint> RunWriter::starting_point() {
   std::vector<std::string> notices;
-  std::optional<Checkpoint> checkpoint = latest_checkpoint(files_->run, notices);
+  std::optional<Checkpoint> checkpoint = latest_checkpoint(run_, notices);
   for (const std::string& notice : notices) {
     record("notice", checkpoint ? checkpoint->position.step : 0, {{"message", notice}});
   }
   return checkpoint;
 }
 
-void RunWriter::append(const MetricsRow& row) { files_->metrics.append(to_json(row)); }
-
-void RunWriter::record(const std::string& type, std::int64_t step, const Json& details) {
-  files_->events.append(to_json(Event{type, seconds_now(), step, details}));
+void RunWriter::attempt(const std::function<void()>& write) {
+  try {
+    write();
+  } catch (const std::system_error& error) {
+    if (!trouble_) trouble_ = std::string(error.what()) + ".";
+    std::error_code missing;
+    fs::remove(run_ / run_files::kReserve, missing);
+    has_reserve_ = false;
+  }
 }
 
-void RunWriter::publish(const RunStatus& status) { write_status(files_->run, status); }
+void RunWriter::append(const MetricsRow& row, const std::vector<SampleScore>& samples) {
+  if (row.split == Split::kTrain) attempt([&] { samples_.append(sample_line(row.step, samples)); });
+  attempt([&] { metrics_.append(to_json(row)); });
+}
 
-Command RunWriter::next_command() { return files_->inbox.next(); }
+void RunWriter::record(const std::string& type, std::int64_t step, const Json& details) {
+  attempt([&] { events_.append(to_json(Event{type, seconds_now(), step, details})); });
+}
 
-void RunWriter::acknowledge(const std::string& error) { files_->inbox.acknowledge(error); }
+void RunWriter::publish(const RunStatus& status) {
+  wants_reserve_ = status.state != RunState::kPaused;
+  unwritten_status_ = status;
+  write_status_and_reply();
+}
+
+void RunWriter::acknowledge(const std::string& error) {
+  unwritten_reply_ = error;
+  write_status_and_reply();
+}
+
+void RunWriter::write_status_and_reply() {
+  attempt([&] {
+    if (unwritten_status_) write_status(run_, *unwritten_status_);
+    unwritten_status_.reset();
+    if (unwritten_reply_) inbox_.acknowledge(*unwritten_reply_);
+    unwritten_reply_.reset();
+  });
+}
+
+std::optional<std::string> RunWriter::catch_up() {
+  if (!holds_run(run_)) throw FinalError("The run folder was moved or deleted while the run was live.");
+  for (JsonLinesWriter* lines : {&metrics_, &samples_, &events_}) attempt([&] { lines->flush(); });
+  write_status_and_reply();
+  if (wants_reserve_ && !has_reserve_ && !trouble_) {
+    attempt([&] {
+      File::create(run_ / run_files::kReserve).write(std::string(kReserveBytes, ' '));
+      has_reserve_ = true;
+    });
+  }
+  return std::exchange(trouble_, std::nullopt);
+}
+
+Command RunWriter::next_command() {
+  Command command = Command::kNone;
+  // Until its reply is written, the last command is still the oldest.
+  if (!unwritten_reply_) attempt([&] { command = inbox_.next(); });
+  return command;
+}
 
 }  // namespace trainyard

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <fstream>
 #include <iostream>
 #include <set>
 #include <thread>
@@ -13,7 +14,9 @@
 #include "run/causes.h"
 #include "run/checkpoints.h"
 #include "run/control.h"
+#include "run/detach.h"
 #include "run/journal.h"
+#include "run/restarts.h"
 #include "run/run_reader.h"
 #include "run/stop_signals.h"
 
@@ -28,49 +31,76 @@ constexpr auto kExitGrace = 60s;
 /// For a node to end its ranks and say so.
 constexpr auto kAnswerGrace = 10s;
 
-// A run on several nodes ends in three messages. Node 0 tells the others to end, each of them sends its Cause (at once,
-// if its ranks end first), and node 0 answers with the run's last status.
+/// How many processes the kernel has killed for want of memory since the machine started.
+std::int64_t kills_for_memory() {
+  std::ifstream counters("/proc/vmstat");
+  std::int64_t count = 0;
+  for (std::string name; counters >> name >> count;) {
+    if (name == "oom_kill") return count;
+  }
+  return 0;
+}
+
+// Ranks on several nodes end in three messages. Node 0 tells the others to end, each of them sends its Cause (at once,
+// if its ranks end first), and node 0 answers with the run's last status, or with the port at which to start again.
 class Supervisor {
  public:
-  explicit Supervisor(Node node) : node_(std::move(node)), run_(node_.recipe.output), signals_(take_over_signals()) {}
+  explicit Supervisor(Node node)
+      : node_(std::move(node)),
+        run_(node_.recipe.output),
+        signals_(take_over_signals()),
+        restarts_(node_.recipe, node_.needs) {}
 
   RunStatus run(const std::function<void(bool)>& on_tick) {
-    const Cause cause = run_ranks(on_tick);
-    return node_.rank == 0 ? end_for_all(cause) : hear_the_end(cause);
+    while (true) {
+      const Cause cause = run_ranks(on_tick);
+      if (std::optional<RunStatus> last = node_.rank == 0 ? end_for_all(cause) : hear_the_end(cause)) return *last;
+    }
   }
 
  private:
   [[nodiscard]] bool must_end_at_once() const { return signals_.interrupts >= 2; }
 
   Cause run_ranks(const std::function<void(bool)>& on_tick) {
+    const std::int64_t kills_before = kills_for_memory();
     Ranks ranks;
     try {
-      ranks.start({"resume", run_.string()}, run_, std::move(node_.seats), node_.lock ? &*node_.lock : nullptr, [&] {
+      ranks.start({"resume", run_.string()}, run_, node_.seats, node_.lock ? &*node_.lock : nullptr, [&] {
         if (node_.rank != 0) return;
-        node_.status.pids = ranks.pids();
-        node_.status.hosts.assign(ranks.pids().size(), host_name());
-        write_status(run_, node_.status);
+        RunStatus status = written_status(run_);
+        status.pids = ranks.pids();
+        status.hosts.assign(ranks.pids().size(), host_name());
+        write_status(run_, status);
       });
-      watch(ranks, on_tick);
+      if (Cause frozen = watch(ranks, on_tick)) return frozen;
     } catch (const std::exception& error) {
       return {Cause::Kind::kUnreported, error.what()};
     }
     ranks.kill();
-    return first_cause(run_, ranks);
+    Cause cause = first_cause(run_, ranks);
+    // The processor has no other way of running out of memory. Beside cards, micro-batches take little of the host's.
+    const bool starved = node_.recipe.parallel.device == DeviceType::kCpu && kills_for_memory() > kills_before;
+    if (cause.kind == Cause::Kind::kKilled && starved) cause.remedy = Remedy::kLessMemory;
+    return cause;
   }
 
-  /// Returns when no rank is left, or when those that are have had their time.
-  void watch(Ranks& ranks, const std::function<void(bool)>& on_tick) {
+  /// Returns when no rank is left, or when those that are have had their time. Names a rank that is frozen.
+  Cause watch(Ranks& ranks, const std::function<void(bool)>& on_tick) {
+    const std::chrono::duration<double> silence(node_.recipe.parallel.heartbeat_timeout);
     std::optional<SentCommand> stop;
     auto deadline = Clock::time_point::max();
     while (Clock::now() < deadline && !must_end_at_once()) {
       const std::vector<RankExit>& exits = ranks.exits();
       const bool all_exited = exits.size() == ranks.pids().size();
       const std::vector<Cause> heard = peers_that_ended();
-      if (node_.rank == 0 ? all_exited && heard.size() == node_.peers.size() : all_exited || !heard.empty()) return;
+      if (node_.rank == 0 ? all_exited && heard.size() == node_.peers.size() : all_exited || !heard.empty()) break;
       if (std::ranges::any_of(exits, &RankExit::failed) ||
           std::ranges::any_of(heard, [](const Cause& cause) { return static_cast<bool>(cause); })) {
         deadline = std::min(deadline, Clock::now() + kFailureGrace);
+      } else if (const std::optional<int> rank = ranks.find_frozen(silence)) {
+        return {Cause::Kind::kKilled,
+                fmt::format("Rank {} is frozen: it has had no heartbeat for {:g} s.", *rank, silence.count()),
+                Remedy::kRestart};
       } else if (!exits.empty() || !heard.empty()) {
         deadline = std::min(deadline, Clock::now() + kExitGrace);
       }
@@ -80,6 +110,7 @@ class Supervisor {
       if (on_tick) on_tick(stop.has_value());
       std::this_thread::sleep_for(kTick);
     }
+    return {};
   }
 
   static Cause cause_in(const Json& message, const Peer& sender) {
@@ -96,12 +127,21 @@ class Supervisor {
     return causes;
   }
 
-  RunStatus end_for_all(Cause cause) {
+  /// Empty if the ranks are to start again.
+  std::optional<RunStatus> end_for_all(Cause cause) {
     for (const Peer& peer : node_.peers) peer.link.send(to_json(Cause()));
     const auto deadline = Clock::now() + kAnswerGrace;
+    bool all_are_ready = !signals_.any;
     for (Peer& peer : node_.peers) {
-      Cause theirs = cause_in(peer.link.take(deadline), peer);
+      const Json message = peer.link.take(deadline);
+      all_are_ready = all_are_ready && !message.is_null() && !message.value("leaves", false);
+      Cause theirs = cause_in(message, peer);
       if (theirs.kind < cause.kind) cause = std::move(theirs);
+    }
+    if (all_are_ready && restarts_.attempt(cause)) {
+      node_.seats = Seats::open(node_.seats.count, node_.seats.total, node_.seats.store.address);
+      for (const Peer& peer : node_.peers) peer.link.send({{"restart_port", node_.seats.store.port}});
+      return std::nullopt;
     }
     RunStatus status = conclude(cause);
     // Before the others return, since their next command may be to resume the run.
@@ -111,24 +151,31 @@ class Supervisor {
     return status;
   }
 
-  RunStatus hear_the_end(Cause cause) {
+  std::optional<RunStatus> hear_the_end(Cause cause) {
     if (must_end_at_once()) {
       cause = {Cause::Kind::kKilled, fmt::format("Node {} was ended by a second Ctrl-C.", node_.rank)};
     }
     Peer& leader = node_.peers.front();
-    leader.link.send(to_json(cause));
+    Json report = to_json(cause);
+    report["leaves"] = signals_.any.load();
+    leader.link.send(report);
     const auto deadline = Clock::now() + kExitGrace + 2 * kAnswerGrace;
     const Json order_to_end = leader.link.take(deadline);
     const Json status = leader.link.take(deadline);
     if (order_to_end.is_null() || status.is_null()) {
-      return {.state = RunState::kFailed, .error = cause_in(Json(), leader).message};
+      return RunStatus{.state = RunState::kFailed, .error = cause_in(Json(), leader).message};
     }
-    return status_from(status);
+    if (!status.contains("restart_port")) return status_from(status);
+    node_.seats.store.port = status["restart_port"];
+    return std::nullopt;
   }
 
   /// Has the last word where rank 0 did not.
   [[nodiscard]] RunStatus conclude(const Cause& cause) const {
+    if (!holds_run(run_)) throw std::runtime_error("The run folder was moved or deleted while the run was live.");
     remove_checkpoint_drafts(run_);
+    std::error_code missing;
+    fs::remove(run_ / run_files::kReserve, missing);
     RunStatus status = written_status(run_);
     status.pids.clear();
     status.hosts.clear();
@@ -151,6 +198,7 @@ class Supervisor {
   Node node_;
   fs::path run_;
   const StopSignals& signals_;
+  Restarts restarts_;
 };
 
 std::set<int> descriptors_of(const Node& node) {
@@ -160,24 +208,6 @@ std::set<int> descriptors_of(const Node& node) {
   if (node.seats.store_socket) descriptors.insert(node.seats.store_socket->descriptor());
   for (const Peer& peer : node.peers) descriptors.insert(peer.link.socket().descriptor());
   return descriptors;
-}
-
-void leave_terminal(const fs::path& run, const std::set<int>& kept_descriptors) {
-  ::setsid();
-  {
-    const File nothing = File::open("/dev/null");
-    const File log = File::append(run / run_files::kLogs / "supervisor.log");
-    ::dup2(nothing.descriptor(), STDIN_FILENO);
-    ::dup2(log.descriptor(), STDOUT_FILENO);
-    ::dup2(log.descriptor(), STDERR_FILENO);
-  }
-  // Whoever reads a pipe that we inherited would wait for the whole run to end.
-  int first = STDERR_FILENO + 1;
-  for (const int kept : kept_descriptors) {
-    if (kept > first) ::close_range(first, kept - 1, 0);
-    first = std::max(first, kept + 1);
-  }
-  ::close_range(first, ~0U, 0);
 }
 
 }  // namespace
@@ -195,7 +225,7 @@ void supervise_detached(Node node) {
   if (pid < 0) throw std::system_error(errno, std::generic_category(), "Cannot start the supervisor");
   if (pid == 0) {
     try {
-      leave_terminal(run, descriptors_of(node));
+      leave_terminal(run / run_files::kLogs / "supervisor.log", descriptors_of(node));
       supervise(std::move(node), {});
     } catch (const std::exception& error) {
       std::cerr << "error: " << error.what() << "\n";

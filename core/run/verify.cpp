@@ -32,7 +32,10 @@ Recipe shortened(Recipe recipe, std::int64_t steps) {
   recipe.train.max_steps = steps + (recipe.train.precision == Precision::kFp16 ? kSpareSteps : 0);
   recipe.train.epochs = recipe.train.max_steps;
   recipe.data.validation.clear();
-  recipe.generate.prompts.clear();
+  recipe.train.validate_every = 0;
+  recipe.train.early_stopping = {};
+  recipe.generate = {};
+  recipe.checkpoint.background = false;
   return recipe;
 }
 
@@ -77,7 +80,8 @@ void run_engines(const std::vector<std::string>& arguments, Recipe recipe, const
   write_run_recipe(recipe);
   const auto count = static_cast<int>(*recipe.parallel.ranks);
   Ranks ranks;
-  ranks.start(arguments, folder, Seats::open(count, count, kLoopbackAddress), &lock);
+  Seats seats = Seats::open(count, count, kLoopbackAddress);
+  ranks.start(arguments, folder, seats, &lock);
   for (auto deadline = Clock::time_point::max(); std::ssize(ranks.exits()) < count && Clock::now() < deadline;) {
     if (std::ranges::any_of(ranks.exits(), &RankExit::failed)) {
       deadline = std::min(deadline, Clock::now() + kFailureGrace);
@@ -116,6 +120,7 @@ Recipe plain_process(const Recipe& layout, const std::function<std::optional<std
   plain.parallel = {.device = layout.parallel.device, .ranks = 1, .zero = 0};
   if (!layout.parallel.devices.empty()) plain.parallel.devices = {layout.parallel.devices.front()};
   plain.train.micro_batch_size.reset();
+  plain.train.micro_batch_tokens.reset();
   // It never updates, and this one has no state to find room for.
   plain.optimizer = {.type = OptimizerType::kSgd};
 

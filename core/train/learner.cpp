@@ -1,8 +1,12 @@
 #include "train/learner.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <limits>
+#include <map>
 #include <numeric>
 #include <utility>
 
@@ -20,9 +24,8 @@ using Clock = std::chrono::steady_clock;
 double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
 
 /// Each rank reads the data and the model for itself, perhaps from its own machine's copy.
-void require_same_inputs(const Job& job, const std::string& base_weights, const Mesh& mesh) {
-  const Json own =
-      Json::array({job.train.fingerprint(), job.validation ? job.validation->fingerprint() : "", base_weights});
+void require_same_inputs(const Job& job, const InputFingerprints& inputs, const Mesh& mesh) {
+  const Json own = Json::array({inputs.data, inputs.model, job.validation ? job.validation->fingerprint() : ""});
   if (mesh.control.exchange(own).front() != own) {
     throw InputError("This rank read other data or another model than rank 0. Give every rank the same files.");
   }
@@ -50,16 +53,22 @@ std::optional<LossScale> first_loss_scale(const TrainSettings& train, const std:
 
 }  // namespace
 
-Learner::Learner(const Job& job, const Mesh& mesh, const std::optional<Checkpoint>& checkpoint)
+Learner::Learner(const Job& job, const Mesh& mesh, const std::optional<Checkpoint>& checkpoint,
+                 const std::optional<InputFingerprints>& expected)
     : job_(job),
       mesh_(mesh),
       executor_(job.plan, mesh, first_budget(job.plan, mesh)),
       optimizer_(job.recipe.optimizer, executor_),
-      frozen_weights_(frozen_fingerprint(job.recipe, job.model, {})),
+      inputs_{job.train.fingerprint(), frozen_fingerprint(job.recipe, job.model, {})},
       packing_(job.plan.packing),
       loss_scale_(first_loss_scale(job.recipe.train, checkpoint)),
       is_settled_(job.plan.placement != Placement::kAuto) {
-  require_same_inputs(job, checkpoint ? frozen_weights_ : base_fingerprint(job.recipe, job.model, {}), mesh);
+  require_same_inputs(job, {inputs_.data, checkpoint ? inputs_.model : base_fingerprint(job.recipe, job.model, {})},
+                      mesh);
+  if (expected && *expected != inputs_) {
+    throw InputError(fmt::format("The {} has changed since the run was started. `trainyard resume` says how to go on.",
+                                 expected->data != inputs_.data ? "training data" : "base model"));
+  }
   packing_.tokens = mesh.control.exchange(packing_.tokens).front();
   const WeightSource weights(job.recipe, job.model, checkpoint);
   executor_.chunks().load(std::cref(weights));
@@ -73,7 +82,9 @@ MetricsRow Learner::measure(const Step& step) {
   const RandomKey step_key = RandomKey(job_.recipe.train.seed).with("dropout").with(after.step);
   const double scale = loss_scale_ ? loss_scale_->value : 1;
   const double per_token = scale / static_cast<double>(step.packed.supervised_tokens);
-  MetricsRow row = make_row(executor_.train(make_batches(step.packed, step_key), per_token), step.packed);
+  const Score score = executor_.train(make_batches(step.packed, step_key), per_token);
+  MetricsRow row = make_row(score, step.packed);
+  note_samples(step, score);
   row.step = after.step;
   row.epoch = after.epoch;
   row.grad_norm = optimizer_.gradient_norm() / scale;
@@ -103,6 +114,43 @@ MetricsRow Learner::train(const Step& step, double rate) {
   row.seconds = seconds_since(start);
   row.peak_bytes = peak_bytes(mesh_.device);
   return row;
+}
+
+MetricsRow Learner::leave_out(const Step& step, double rate) {
+  constexpr double kNone = std::numeric_limits<double>::quiet_NaN();
+  const std::int64_t updates = position_.updates;
+  position_ = step.samples.after;
+  position_.updates = updates;
+  note_samples(step, {});
+  return {.step = position_.step,
+          .epoch = position_.epoch,
+          .loss = kNone,
+          .accuracy = kNone,
+          .lr = rate,
+          .grad_norm = kNone,
+          .skipped = true};
+}
+
+void Learner::note_samples(const Step& step, const Score& score) {
+  Json own = Json::array();
+  for (const MicroBatch& batch : step.packed.micro_batches) {
+    for (const std::int64_t index : batch.samples) {
+      if (own.size() < score.sample_losses.size()) own.push_back({index, score.sample_losses[own.size()]});
+    }
+  }
+  const std::vector<Json> parts = mesh_.control.exchange(own);
+  if (mesh_.rank() != 0) return;
+
+  std::map<std::int64_t, double> losses;
+  for (const Json& part : parts) {
+    for (const Json& pair : part) losses.emplace(pair[0], pair[1]);
+  }
+  last_samples_.clear();
+  for (const std::int64_t index : step.samples.indices) {
+    const std::int64_t tokens = job_.train.supervised_tokens(index);
+    const double sum = losses.contains(index) ? losses[index] : std::numeric_limits<double>::quiet_NaN();
+    last_samples_.push_back({job_.train.origin(index), tokens, sum / static_cast<double>(tokens)});
+  }
 }
 
 void Learner::settle_after(const PackedStep& packed) {
@@ -152,12 +200,13 @@ std::string Learner::answer(const std::string& prompt) {
   return generate_greedy(executor_, job_.model.text(), question, job_.recipe.generate.max_new_tokens).text;
 }
 
-Json Learner::memory_report() {
+Json Learner::memory_report(std::int64_t snapshot_bytes) {
   const ChunkUsage usage = executor_.chunks().usage();
   return mesh_.control.exchange({{"estimated_bytes", job_.plan.memory[mesh_.stage()].peak.total()},
                                  {"peak_bytes", peak_tensor_bytes(mesh_.device)},
                                  {"peak_state_bytes", usage.peak_device_bytes},
                                  {"peak_host_bytes", usage.peak_host_bytes},
+                                 {"snapshot_bytes", snapshot_bytes},
                                  {"gathered_bytes", usage.gathered_bytes},
                                  {"evictions", executor_.evictions()}});
 }

@@ -9,6 +9,8 @@
 #include "plan/job.h"
 #include "run/checkpoints.h"
 #include "run/records.h"
+#include "run/run_folder.h"
+#include "run/sample_log.h"
 
 namespace trainyard {
 
@@ -16,12 +18,14 @@ namespace trainyard {
 /// the same results.
 class Learner {
  public:
-  /// Starts from the checkpoint, or else from the recipe's model. `job` and `mesh` must outlive it.
-  Learner(const Job& job, const Mesh& mesh, const std::optional<Checkpoint>& checkpoint);
+  /// Starts from the checkpoint, or else from the recipe's model. `job` and `mesh` must outlive it. Throws InputError
+  /// if the inputs are not the `expected` ones.
+  Learner(const Job& job, const Mesh& mesh, const std::optional<Checkpoint>& checkpoint,
+          const std::optional<InputFingerprints>& expected = std::nullopt);
 
   [[nodiscard]] const Position& position() const { return position_; }
   [[nodiscard]] Executor& executor() { return executor_; }
-  [[nodiscard]] const std::string& frozen_weights() const { return frozen_weights_; }
+  [[nodiscard]] const InputFingerprints& inputs() const { return inputs_; }
   /// Rank 0's, since ranks on unlike machines could plan differently.
   [[nodiscard]] const PackingLimits& packing() const { return packing_; }
 
@@ -34,17 +38,23 @@ class Learner {
   void apply(const Step& step, const MetricsRow& row, double rate);
   /// Both of those, timed.
   MetricsRow train(const Step& step, double rate);
+  /// Moves past the step without computing it.
+  MetricsRow leave_out(const Step& step, double rate);
+  /// Those of the last step, on rank 0.
+  [[nodiscard]] const std::vector<SampleScore>& last_samples() const { return last_samples_; }
 
   MetricsRow validate();
   std::string answer(const std::string& prompt);
 
   /// Each rank's peaks so far beside the plan's estimate, by rank.
-  [[nodiscard]] Json memory_report();
+  [[nodiscard]] Json memory_report(std::int64_t snapshot_bytes);
 
  private:
   /// Placement auto's: spends on chunks what the step just taken shows to be free.
   void settle_after(const PackedStep& packed);
   [[nodiscard]] std::vector<Batch> make_batches(const PackedStep& packed, std::optional<RandomKey> step_key) const;
+  /// Collects each sample's loss from the rank that computed it.
+  void note_samples(const Step& step, const Score& score);
   /// Sums the score over the ranks.
   [[nodiscard]] MetricsRow make_row(const Score& score, const PackedStep& totals) const;
 
@@ -52,10 +62,11 @@ class Learner {
   const Mesh& mesh_;
   Executor executor_;
   Optimizer optimizer_;
-  std::string frozen_weights_;  ///< Their fingerprint.
+  InputFingerprints inputs_;
   PackingLimits packing_;
   Position position_;
   std::optional<LossScale> loss_scale_;
+  std::vector<SampleScore> last_samples_;
   bool is_settled_;
 };
 

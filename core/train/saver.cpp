@@ -1,15 +1,19 @@
 #include "train/saver.h"
 
 #include <ATen/Parallel.h>
+#include <fmt/format.h>
 
 #include <algorithm>
+#include <chrono>
 #include <limits>
 #include <stdexcept>
 
-#include "checkpoint/pieces.h"
-
 namespace trainyard {
 namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
 
 /// Known to every rank, unlike a failure of the ranks' communication.
 class SaveError : public std::runtime_error {
@@ -25,61 +29,12 @@ double best_saved_loss(const fs::path& run, std::int64_t up_to_step) {
   return best;
 }
 
-}  // namespace
-
-Saver::Saver(const Job& job, Learner& learner, Reporter& reporter, bool resumed)
-    : job_(job),
-      mesh_(learner.executor().mesh()),
-      learner_(learner),
-      reporter_(reporter),
-      best_loss_(mesh_.control.exchange(best_saved_loss(job.recipe.output, learner.position().step)).front()),
-      saved_(resumed) {}
-
-void Saver::note_step(const Checkpoint& facts) {
-  const bool is_best = facts.validation_loss && *facts.validation_loss < best_loss_;
-  if (is_best) best_loss_ = *facts.validation_loss;
-  facts_ = facts;
-  saved_ = false;
-  wanted_ = is_best || facts.ends_epoch || facts.ends_run ||
-            is_due(learner_.position().step, job_.recipe.checkpoint.every_steps);
+int ranks_where(bool holds, const Group& group) {
+  return static_cast<int>(std::ranges::count(group.exchange(holds), Json(true)));
 }
 
-std::optional<std::string> Saver::save() {
-  try {
-    if (!saved_) write();
-    saved_ = true;
-    return std::nullopt;
-  } catch (const SaveError& error) {
-    if (mesh_.rank() == 0) remove_checkpoint_drafts(job_.recipe.output);
-    // No rank may begin the next draft while rank 0 is removing this one.
-    mesh_.control.barrier();
-    return std::string("The checkpoint was not saved: ") + error.what();
-  }
-}
-
-void Saver::write() {
-  const Recipe& recipe = job_.recipe;
-  Checkpoint checkpoint = facts_;
-  checkpoint.position = learner_.position();
-  checkpoint.loss_scale = learner_.loss_scale();
-  checkpoint.data_fingerprint = job_.train.fingerprint();
-  checkpoint.model_fingerprint = learner_.frozen_weights();
-  checkpoint.ranks = mesh_.control.size();
-  checkpoint.threads = at::get_num_threads();
-
-  const auto write_own_file = [&] {
-    const CheckpointFile file = write_pieces(checkpoint_draft(recipe.output, checkpoint.position), learner_.executor(),
-                                             state_kinds(recipe.optimizer));
-    return Json::array({file.name, file.bytes, file.checksum});
-  };
-  for (const Json& file : together(write_own_file)) checkpoint.files.push_back({file[0], file[1], file[2]});
-  const auto publish = [&] {
-    return mesh_.rank() == 0 ? publish_checkpoint(recipe.output, checkpoint, recipe.checkpoint).path.string() : "";
-  };
-  reporter_.record("saved", {{"path", together(publish).front()}, {"epoch", checkpoint.position.epoch}});
-}
-
-std::vector<Json> Saver::together(const std::function<Json()>& part) const {
+/// Runs `part` on every rank and returns their results. If it fails on any, all throw SaveError.
+std::vector<Json> together(const Group& group, const std::function<Json()>& part) {
   Json outcome;
   try {
     outcome = {{"result", part()}};
@@ -87,11 +42,115 @@ std::vector<Json> Saver::together(const std::function<Json()>& part) const {
     outcome = {{"error", error.what()}};
   }
   std::vector<Json> results;
-  for (const Json& theirs : mesh_.control.exchange(outcome)) {
+  for (const Json& theirs : group.exchange(outcome)) {
     if (theirs.contains("error")) throw SaveError(theirs["error"].get<std::string>());
     results.push_back(theirs["result"]);
   }
   return results;
+}
+
+/// Returns the checkpoint's path.
+Json write_together(const fs::path& run, Checkpoint checkpoint, const Pieces& pieces,
+                    const CheckpointSettings& settings, const Group& group) {
+  const auto write_own_file = [&] {
+    const auto [file, is_finite] = write_pieces(checkpoint_draft(run, checkpoint.position), group.rank(), pieces);
+    return Json::array({file.name, file.bytes, file.checksum, is_finite});
+  };
+  for (const Json& file : together(group, write_own_file)) {
+    checkpoint.files.push_back({file[0], file[1], file[2]});
+    if (file[3] == true) continue;
+    throw FinalError(
+        fmt::format("The weights after step {} are not finite, so they were not saved. Lower "
+                    "optimizer.lr, and resume from an earlier checkpoint.",
+                    checkpoint.position.step));
+  }
+  const auto publish = [&] {
+    return group.rank() == 0 ? publish_checkpoint(run, checkpoint, settings).path.string() : "";
+  };
+  return together(group, publish).front();
+}
+
+}  // namespace
+
+Saver::Saver(const Job& job, Learner& learner, Reporter& reporter, bool resumed)
+    : job_(job),
+      mesh_(learner.executor().mesh()),
+      learner_(learner),
+      reporter_(reporter),
+      in_background_(ranks_where(job.snapshot_bytes == 0, mesh_.control) == 0),
+      best_loss_(mesh_.control.exchange(best_saved_loss(job.recipe.output, learner.position().step)).front()),
+      steps_recipe_(job.recipe),
+      begun_(resumed) {}
+
+void Saver::note_step(const Checkpoint& facts) {
+  const bool is_best = facts.validation_loss && *facts.validation_loss < best_loss_;
+  if (is_best) best_loss_ = *facts.validation_loss;
+  facts_ = facts;
+  steps_recipe_ = job_.recipe;
+  begun_ = false;
+  wanted_ = is_best || facts.ends_epoch || facts.ends_run ||
+            is_due(learner_.position().step, job_.recipe.checkpoint.every_steps);
+}
+
+Saver::Failure Saver::begin() {
+  const auto start = Clock::now();
+  if (Failure earlier = finish(); earlier || begun_) return earlier;
+
+  Save& save = unwritten_.emplace(Save{.checkpoint = facts_,
+                                       .pieces = list_pieces(learner_.executor(), state_kinds(job_.recipe.optimizer)),
+                                       .settings = job_.recipe.checkpoint});
+  Checkpoint& checkpoint = save.checkpoint;
+  checkpoint.position = learner_.position();
+  checkpoint.loss_scale = learner_.loss_scale();
+  checkpoint.data_fingerprint = learner_.inputs().data;
+  checkpoint.model_fingerprint = learner_.inputs().model;
+  checkpoint.ranks = mesh_.control.size();
+  checkpoint.threads = at::get_num_threads();
+  if (mesh_.rank() == 0) checkpoint.recipe_yaml = run_recipe_text(steps_recipe_);
+  begun_ = true;
+
+  if (in_background_) snapshot_.take(save.pieces, mesh_.device);
+  start_writing();
+  if (!in_background_) writing_.wait();
+  save.held_seconds = seconds_since(start);
+  return in_background_ ? std::nullopt : finish();
+}
+
+void Saver::start_writing() {
+  writing_ = std::async(std::launch::async, [&save = *unwritten_, run = job_.recipe.output, &group = mesh_.saving] {
+    const auto start = Clock::now();
+    try {
+      const Json path = write_together(run, save.checkpoint, save.pieces, save.settings, group);
+      return Json{{"path", path}, {"epoch", save.checkpoint.position.epoch}, {"seconds", seconds_since(start)}};
+    } catch (const SaveError&) {
+      // At once, since on a full disk nothing else can be written meanwhile.
+      if (group.rank() == 0) remove_checkpoint_drafts(run);
+      // No rank may begin the next draft while rank 0 is removing this one.
+      group.barrier();
+      throw;
+    }
+  });
+}
+
+Saver::Failure Saver::finish() {
+  if (!unwritten_) return std::nullopt;
+  if (!writing_.valid()) start_writing();
+  try {
+    Json details = writing_.get();
+    details["held_seconds"] = unwritten_->held_seconds;
+    reporter_.record_at(unwritten_->checkpoint.position.step, "saved", details);
+    unwritten_.reset();
+    return std::nullopt;
+  } catch (const SaveError& error) {
+    return fmt::format("The checkpoint was not saved: {}.", error.what());
+  }
+}
+
+Saver::Failure Saver::collect() {
+  if (!writing_.valid()) return std::nullopt;
+  // A save ends with an exchange, so once one rank is through, the others are about to be.
+  const bool is_through = writing_.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+  return ranks_where(is_through, mesh_.control) > 0 ? finish() : std::nullopt;
 }
 
 }  // namespace trainyard

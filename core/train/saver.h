@@ -1,45 +1,67 @@
 #pragma once
 
-#include <functional>
+#include <future>
 #include <optional>
 #include <string>
-#include <vector>
 
+#include "checkpoint/snapshot.h"
 #include "train/learner.h"
 #include "train/reporter.h"
 
 namespace trainyard {
 
-/// Decides when a run's position needs a checkpoint, and writes it. Every rank must make the same calls, and gets the
-/// same results.
+/// Decides when a run's position needs a checkpoint, and writes it on a thread of its own. Every rank must make the
+/// same calls, and gets the same results.
 class Saver {
  public:
+  /// Why a save failed, if one did. The state in memory and the earlier checkpoints are then unharmed, and no step may
+  /// be taken until finish() has succeeded.
+  using Failure = std::optional<std::string>;
+
   /// All three must outlive it. `resumed`: the learner stands at a checkpoint.
   Saver(const Job& job, Learner& learner, Reporter& reporter, bool resumed);
 
   /// `facts` holds what a checkpoint would say of the step just taken: its losses, and what it ends.
   void note_step(const Checkpoint& facts);
 
-  /// Whether the recipe wants a checkpoint here that is not yet written.
-  [[nodiscard]] bool due() const { return wanted_ && !saved_; }
+  /// Whether the recipe wants a checkpoint here that is not yet begun, or one that failed is still to be written.
+  [[nodiscard]] bool due() const { return (wanted_ && !begun_) || (unwritten_ && !writing_.valid()); }
 
-  /// Does nothing if this position is saved. Returns why it failed, if it did; the state in memory and the earlier
-  /// checkpoints are then unharmed.
-  std::optional<std::string> save();
+  /// Begins to save this position, unless that has been done. Waits for an earlier save, and for this one only where
+  /// there is no room for a snapshot.
+  Failure begin();
+  /// Waits for the save under way, or tries a failed one again. Throws FinalError if its weights are not finite.
+  Failure finish();
+  /// Calls finish() if that will not have to wait for the disk.
+  Failure collect();
+
+  /// The host's memory that snapshots have taken.
+  [[nodiscard]] std::int64_t snapshot_bytes() const { return snapshot_.bytes(); }
 
  private:
-  void write();
-  /// Runs `part` on every rank and returns their results. If it fails on any, all throw.
-  std::vector<Json> together(const std::function<Json()>& part) const;
+  struct Save {
+    Checkpoint checkpoint;
+    Pieces pieces;
+    CheckpointSettings settings;
+    double held_seconds = 0;
+  };
+
+  void start_writing();
 
   const Job& job_;
   const Mesh& mesh_;
   Learner& learner_;
   Reporter& reporter_;
-  Checkpoint facts_;
+  bool in_background_;
   double best_loss_;
+  Checkpoint facts_;
+  Recipe steps_recipe_;  ///< As it was for the last step, without the changes that came after.
   bool wanted_ = false;
-  bool saved_;
+  bool begun_;
+
+  Snapshot snapshot_;
+  std::optional<Save> unwritten_;
+  std::future<Json> writing_;  ///< Last, so that its thread ends before what it reads is destroyed.
 };
 
 /// For a setting of the form "every N steps", where 0 is never.

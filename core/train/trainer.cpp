@@ -4,11 +4,13 @@
 
 #include <chrono>
 #include <cmath>
-#include <stdexcept>
 #include <thread>
 #include <utility>
 
+#include "base/error.h"
 #include "plan/schedule.h"
+#include "recipe/step_ranges.h"
+#include "recipe/yaml.h"
 #include "train/learner.h"
 #include "train/reporter.h"
 #include "train/saver.h"
@@ -17,14 +19,14 @@ namespace trainyard {
 namespace {
 
 [[noreturn]] void fail_as_diverged(const char* quantity, std::int64_t step) {
-  throw std::runtime_error(
+  throw FinalError(
       fmt::format("The {} of step {} is not finite. Lower optimizer.lr, and resume from a checkpoint "
                   "from before the loss rose, or start a new run.",
                   quantity, step));
 }
 
 [[noreturn]] void fail_as_overflowing(const LossScale& scale, std::int64_t step) {
-  throw std::runtime_error(
+  throw FinalError(
       fmt::format("fp16 overflowed in {} steps in a row, up to step {}, at a loss scale of {} that cannot be lowered. "
                   "Use train.precision=bf16 or fp32, or lower train.loss_scale or optimizer.lr.",
                   scale.futile_steps, step, scale.value));
@@ -32,59 +34,83 @@ namespace {
 
 class Trainer {
  public:
-  Trainer(const Job& job, const Mesh& mesh, Reporter& reporter, const std::atomic<bool>& interrupted)
-      : job_(job),
-        recipe_(job.recipe),
+  Trainer(Job job, const Mesh& mesh, const std::atomic<bool>& interrupted)
+      : job_(std::move(job)),
         mesh_(mesh),
-        reporter_(reporter),
         interrupted_(interrupted),
-        start_(reporter.starting_point()),
-        order_(job.train.size(), recipe_),
-        last_step_(order_.last_step(start_position())),
+        reporter_(job_, mesh),
+        start_(reporter_.starting_point()),
+        latest_(job_.recipe),
+        changes_(start_.changes),
+        state_(start_.paused ? RunState::kPaused : RunState::kRunning),
         learner_(load()),
-        saver_(job, learner_, reporter, start_.has_value()) {}
+        saver_(job_, learner_, reporter_, start_.checkpoint.has_value()) {
+    if (start_.checkpoint) early_stopping_ = start_.checkpoint->early_stopping;
+  }
 
   void run() {
-    reporter_.record(start_ ? "resumed" : "started");
+    reporter_.record(start_.checkpoint ? "resumed" : "started");
     for (const std::string& notice : job_.notices) reporter_.record("notice", {{"message", notice}});
-    if (learner_.position().step == 0) answer_prompts();
+    if (position().step == 0) answer_prompts();
 
-    StepStream steps(job_.train, order_, learner_.position(), learner_.packing(), mesh_.data.rank());
-    bool goes_on = obey_commands();
-    while (const std::optional<Step> step = goes_on ? steps.next() : std::nullopt) {
-      take(*step);
-      goes_on = obey_commands();
+    std::optional<RunState> end;
+    while (!(end = obey_commands())) {
+      if (!steps_) steps_.emplace(job_.train, order(recipe()), position(), learner_.packing(), mesh_.data.rank());
+      take(steps_->next().value());
+      if (changes_.has_any_at(position().step)) follow_changes(position());
     }
-    reporter_.record("memory", {{"ranks", learner_.memory_report()}});
-    const RunState end = learner_.position().step < last_step_ ? RunState::kStopped : RunState::kFinished;
-    set_state(end, to_string(end));
+    if (stops_early()) {
+      reporter_.record("notice", {{"message", fmt::format("The run ends early: its validation loss has not improved in "
+                                                          "the last {} validations.",
+                                                          early_stopping_.validations_since)}});
+    }
+    reporter_.record("memory", {{"ranks", learner_.memory_report(saver_.snapshot_bytes())}});
+    set_state(*end, to_string(*end));
     reporter_.publish(state_);
     reporter_.acknowledge();
   }
 
  private:
-  [[nodiscard]] Position start_position() const { return start_ ? start_->position : Position(); }
+  /// The one in force, which the learner and the saver read too.
+  [[nodiscard]] const Recipe& recipe() const { return job_.recipe; }
+  [[nodiscard]] const Position& position() const { return learner_.position(); }
+  [[nodiscard]] SampleOrder order(const Recipe& settings) const { return {job_.train.size(), settings}; }
+  [[nodiscard]] bool stops_early() const { return early_stopping_.ends_run(recipe().train.early_stopping); }
+  [[nodiscard]] bool is_complete() const { return position().step >= last_step_ || stops_early(); }
 
   Learner load() {
-    reporter_.move_to(start_position(), last_step_);
-    reporter_.publish(RunState::kStarting, "Loading the model");
-    return {job_, mesh_, start_};
+    follow_changes(start_.checkpoint ? start_.checkpoint->position : Position());
+    reporter_.publish(start_.paused ? RunState::kPaused : RunState::kStarting, "Loading the model");
+    return {job_, mesh_, start_.checkpoint, start_.inputs};
+  }
+
+  void follow_changes(const Position& at) {
+    job_.recipe = changes_.recipe_after(at.step, latest_);
+    last_step_ = order(recipe()).last_step(at);
+    steps_.reset();
+    reporter_.move_to(at, last_step_);
   }
 
   void take(const Step& step) {
-    const MetricsRow row = learner_.train(step, learning_rate(recipe_, learner_.position().updates, last_step_));
-    reporter_.append(row);
+    const double rate = learning_rate(recipe(), position().updates, last_step_);
+    const bool is_left_out = StepRanges(recipe().data.skip_steps).contains(step.samples.after.step);
+    const MetricsRow row = is_left_out ? learner_.leave_out(step, rate) : learner_.train(step, rate);
+    reporter_.append(row, learner_.last_samples());
     const std::optional<LossScale>& scale = learner_.loss_scale();
-    if (row.skipped && !scale) fail_as_diverged("gradient", row.step);
-    if (scale && scale->is_hopeless()) fail_as_overflowing(*scale, row.step);
-    reporter_.move_to(learner_.position(), last_step_);
+    if (row.skipped && !is_left_out && !scale) fail_as_diverged("gradient", row.step);
+    if (scale && !is_left_out && scale->is_hopeless()) fail_as_overflowing(*scale, row.step);
+    reporter_.move_to(position(), last_step_);
 
-    Checkpoint facts{.ends_epoch = step.samples.ends_epoch, .ends_run = row.step == last_step_, .train_loss = row.loss};
-    const bool validates =
-        job_.validation && (facts.ends_epoch || facts.ends_run || is_due(row.step, recipe_.train.validate_every));
+    Checkpoint facts{.ends_epoch = step.samples.ends_epoch, .train_loss = row.loss};
+    const bool validates = job_.validation && (facts.ends_epoch || row.step == last_step_ ||
+                                               is_due(row.step, recipe().train.validate_every));
     if (validates) facts.validation_loss = validate();
+    facts.early_stopping = early_stopping_;
+    facts.ends_run = is_complete();
     if (validates || facts.ends_run) answer_prompts();
     saver_.note_step(facts);
+    // Before any change of this step, as it was the first time.
+    if (saver_.due()) save(/*waits=*/false);
   }
 
   double validate() {
@@ -92,11 +118,12 @@ class Trainer {
     const MetricsRow row = learner_.validate();
     reporter_.append(row);
     if (!std::isfinite(row.loss)) fail_as_diverged("validation loss", row.step);
+    early_stopping_.note(row.loss, recipe().train.early_stopping);
     return row.loss;
   }
 
   void answer_prompts() {
-    for (const std::string& prompt : recipe_.generate.prompts) {
+    for (const std::string& prompt : recipe().generate.prompts) {
       reporter_.publish(state_, "Answering prompts");
       reporter_.record("answered", {{"prompt", prompt}, {"answer", learner_.answer(prompt)}});
     }
@@ -106,63 +133,106 @@ class Trainer {
     if (std::exchange(state_, state) != state) reporter_.record(event);
   }
 
-  /// A failure pauses the run, whose state would otherwise be at risk or lost. Returns the error.
-  std::optional<std::string> save() {
-    reporter_.publish(state_, "Saving");
-    std::optional<std::string> error = saver_.save();
-    if (error) {
-      reporter_.record("notice",
-                       {{"message", *error + " The run is paused with nothing lost. Mend that, then continue."}});
+  /// What cannot be written pauses the run, whose state would otherwise be at risk or lost. Returns `failure`.
+  std::optional<std::string> pause_on(std::optional<std::string> failure) {
+    if (failure) {
+      const std::string message = *failure + " The run is paused with nothing lost. Mend that, then continue.";
+      reporter_.record("notice", {{"message", message}});
       set_state(RunState::kPaused, "paused");
+      reporter_.publish_hold(message);
     }
-    return error;
+    return failure;
   }
 
-  /// Between steps: saves if that is due, and carries out commands for as long as there are any or the run is paused.
-  /// Returns false if the run has saved and must stop.
-  bool obey_commands() {
-    constexpr std::chrono::milliseconds kPausedPoll{50};
-    bool status_is_current = false;
-    while (true) {
-      if (state_ == RunState::kRunning && saver_.due()) save();
-      if (!std::exchange(status_is_current, true)) reporter_.publish(state_);
+  Saver::Failure save(bool waits) {
+    reporter_.publish(state_, "Saving");
+    const Saver::Failure failure = saver_.begin();
+    return pause_on(failure || !waits ? failure : saver_.finish());
+  }
 
-      // Ranks decide together: one leaving alone would strand the rest in their next collective.
-      const auto [command, by_signal] = reporter_.next_order(interrupted_);
-      if (command == Command::kNone) {
-        if (state_ == RunState::kRunning) return true;
-        std::this_thread::sleep_for(kPausedPoll);
-        continue;
+  /// Returns why it refuses, if it does.
+  std::optional<std::string> change(const std::vector<std::string>& overrides) {
+    try {
+      require_live_change(latest_, overrides);
+      const Recipe wanted = with_overrides(recipe(), overrides);
+      const std::int64_t last = order(wanted).last_step(position());
+      if (last != last_step_ && last <= position().step) {
+        return fmt::format("The run is at step {}, and would have no step left. `trainyard stop` ends it.", last);
       }
-      if (command == Command::kPause) set_state(RunState::kPaused, "paused");
-      if (command == Command::kContinue) set_state(RunState::kRunning, "continued");
-      const auto error = command == Command::kSave || command == Command::kStop ? save() : std::nullopt;
-      if (command == Command::kStop && !error) return false;
-      if (by_signal) throw std::runtime_error(*error);
-      reporter_.publish(state_);
-      reporter_.acknowledge(error.value_or(""));
-      status_is_current = false;
+      ChangeList changes = changes_;
+      changes.add(position().step, latest_, overrides);
+      const Recipe latest = with_overrides(latest_, overrides);
+      if (std::optional<std::string> failure = reporter_.store(changes, latest)) return failure;
+
+      const Json settings = differences(recipe(), wanted);
+      if (!settings.empty()) reporter_.record("changed", {{"settings", settings}});
+      changes_ = std::move(changes);
+      latest_ = latest;
+      follow_changes(position());
+      return std::nullopt;
+    } catch (const InputError& error) {
+      return error.what();
     }
   }
 
-  const Job& job_;
-  const Recipe& recipe_;
+  /// Returns why it could not, if so.
+  std::optional<std::string> carry_out(const Reporter::Order& order) {
+    if (order.command == Command::kPause) set_state(RunState::kPaused, "paused");
+    if (order.command == Command::kContinue) set_state(RunState::kRunning, "continued");
+    if (order.command == Command::kSet) return change(order.overrides);
+    if (order.command == Command::kSave || ends_processes(order.command)) return save(/*waits=*/true);
+    return order.command == Command::kContinue && saver_.due() ? save(/*waits=*/true) : std::nullopt;
+  }
+
+  /// Between steps: carries out commands for as long as there are any or the run is paused. Returns the state in which
+  /// the run, with its position saved, must end; or nothing if it takes another step.
+  std::optional<RunState> obey_commands() {
+    constexpr std::chrono::milliseconds kPausedPoll{50};
+    reporter_.publish(state_);
+    while (true) {
+      pause_on(saver_.collect());
+      // Ranks decide together: one leaving alone would strand the rest in their next collective.
+      const Reporter::Order order = reporter_.next_order(interrupted_);
+      if (state_ == RunState::kRunning) pause_on(order.trouble);
+
+      if (order.command != Command::kNone) {
+        const std::optional<std::string> error = carry_out(order);
+        if (ends_processes(order.command) && !error) {
+          if (is_complete()) return RunState::kFinished;
+          return order.command == Command::kStop ? RunState::kStopped : RunState::kSuspended;
+        }
+        if (order.by_signal) throw FinalError(*error);
+        reporter_.publish(state_);
+        reporter_.acknowledge(error.value_or(""));
+      } else if (state_ == RunState::kPaused) {
+        std::this_thread::sleep_for(kPausedPoll);
+      } else if (!is_complete()) {
+        return std::nullopt;
+      } else if (!save(/*waits=*/true)) {
+        return RunState::kFinished;
+      }
+    }
+  }
+
+  Job job_;
   const Mesh& mesh_;
-  Reporter& reporter_;
   const std::atomic<bool>& interrupted_;
-  std::optional<Checkpoint> start_;
-  SampleOrder order_;
-  std::int64_t last_step_;
+  Reporter reporter_;
+  StartingPoint start_;
+  Recipe latest_;  ///< With the changes of steps that are still to be taken again.
+  ChangeList changes_;
+  RunState state_;
+  std::int64_t last_step_ = 0;
+  std::optional<StepStream> steps_;
+  EarlyStopping early_stopping_;
   Learner learner_;
   Saver saver_;
-  RunState state_ = RunState::kRunning;
 };
 
 }  // namespace
 
 void train(const Job& job, const Mesh& mesh, const std::atomic<bool>& interrupted) {
-  Reporter reporter(job, mesh);
-  Trainer(job, mesh, reporter, interrupted).run();
+  Trainer(job, mesh, interrupted).run();
 }
 
 }  // namespace trainyard

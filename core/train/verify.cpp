@@ -27,9 +27,9 @@ bool overflowed(const MetricsRow& row) { return row.skipped && row.loss_scale; }
 void record(const Job& job, const Mesh& mesh, Learner& learner, std::int64_t step) {
   const fs::path folder = step_folder(job, step);
   fs::create_directories(folder);
-  const CheckpointFile own = write_pieces(folder, learner.executor(),
-                                          {{std::string(kWeightKind), [](const Chunk& chunk) { return chunk.master; }},
-                                           {kGradientKind, [](const Chunk& chunk) { return chunk.gradient; }}});
+  const std::vector<PieceKind> kinds = {{std::string(kWeightKind), [](const Chunk& chunk) { return chunk.master; }},
+                                        {kGradientKind, [](const Chunk& chunk) { return chunk.gradient; }}};
+  const CheckpointFile own = write_pieces(folder, mesh.rank(), list_pieces(learner.executor(), kinds)).file;
   Checkpoint checkpoint{.position = learner.position(), .loss_scale = learner.loss_scale()};
   for (const Json& file : mesh.control.exchange(Json::array({own.name, own.bytes, own.checksum}))) {
     checkpoint.files.push_back({file[0], file[1], file[2]});

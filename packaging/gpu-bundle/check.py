@@ -149,6 +149,12 @@ class Checker:
         self.trainyard("resume", run, f"train.max_steps={STEPS}")
         return self.compare_runs(run, self.train_on_cpu(*model), "fp32")
 
+    def check_exact_resume(self, precision: str) -> str:
+        settings = (f"parallel.device={self.device}", f"train.precision={precision}", "train.deterministic=true")
+        run = self.train(*settings, "train.max_steps=2")
+        self.trainyard("resume", run, f"train.max_steps={STEPS}")
+        return compare("gradients", self.mean_gradients(run), self.mean_gradients(self.train(*settings)), 0)
+
     def check_verify(self, *layout: str) -> str:
         verdict = self.trainyard(
             "verify", self.folder / "recipe.yaml", f"parallel.device={self.device}", *layout, "--json"
@@ -177,6 +183,8 @@ class Checker:
         model = ("model.source=preset:tiny-llama",)
         yield "tiny-llama LoRA bf16", partial(self.check_training, model + LORA, "bf16")
         yield "tiny-llama resume", partial(self.check_resume, model)
+        for precision in ("fp32", "bf16"):
+            yield f"exact resume {precision}", partial(self.check_exact_resume, precision)
         offloaded = ("parallel.zero=3", "parallel.placement=cpu", "train.micro_batch_size=2", SMALL_CHUNKS)
         yield "fp16 offload", partial(self.check_training, model, "fp16", *offloaded)
         yield "verify", partial(self.check_verify, *offloaded)

@@ -5,9 +5,10 @@ import os
 import tempfile
 from pathlib import Path
 
+import saves
 import speed
 
-BENCHMARKS = {"fine-tune": speed.fine_tune, "precision": speed.precision}
+BENCHMARKS = {"fine-tune": speed.fine_tune, "precision": speed.precision, "save": saves.save}
 # What the engine sets for itself with mallopt: freed memory is kept, not handed back and faulted in again.
 ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
 

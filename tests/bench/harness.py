@@ -21,7 +21,7 @@ def ours(*overrides):
 
 
 def trainer(*options):
-    return lambda recipe: [sys.executable, HERE / "peer.py", *options, recipe]
+    return lambda recipe: [sys.executable, HERE / "peer.py", recipe, *options]
 
 
 def execute(*command):
@@ -58,14 +58,22 @@ def samples_by_round(arguments, folder):
     return [samples[first : first + size] for first in range(0, needed, size)]
 
 
+def json_lines(file):
+    return [json.loads(line) for line in file.read_text().splitlines()] if file.exists() else []
+
+
 def train(contender, arguments, samples):
     """The contender's training rows, from a process of its own."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "samples.jsonl").write_text("\n".join(samples) + "\n")
         execute(*contender(write_recipe(arguments, folder / "samples.jsonl", folder)))
-        rows = map(json.loads, (folder / "run" / "metrics.jsonl").read_text().splitlines())
-        return [row for row in rows if row["split"] == "train"]
+        rows = [row for row in json_lines(folder / "run" / "metrics.jsonl") if row["split"] == "train"]
+        for event in json_lines(folder / "run" / "events.jsonl"):
+            if event["event"] == "saved":
+                rows[event["step"] - 1]["held_seconds"] = event["held_seconds"]
+        rows[0]["save_bytes"] = max((file.stat().st_size for file in folder.rglob("rank_0.safetensors")), default=0)
+        return rows
 
 
 def loss_difference(results, tolerance):

@@ -1,4 +1,4 @@
-"""One timed run of the transformers Trainer: peer.py padded|padding-free RECIPE.
+"""One timed run of the transformers Trainer: peer.py RECIPE padded|padding-free [--save].
 
 It reads the recipe that Trainyard trains, and leaves OUTPUT/metrics.jsonl with the same fields.
 """
@@ -37,6 +37,10 @@ class Stopwatch(TrainerCallback):
         self.rows.append({"split": "train", "seconds": seconds, "peak_bytes": peak_kib * 1024})
         self.last = time.perf_counter()
 
+    def on_save(self, args, state, control, **_):
+        self.rows[-1]["held_seconds"] = time.perf_counter() - self.last
+        self.last = time.perf_counter()
+
 
 def load_model(source):
     model = AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32, attn_implementation="sdpa")
@@ -56,7 +60,7 @@ def make_collator(mode, source):
     return DataCollatorForSeq2Seq(tokenizer)
 
 
-def make_arguments(recipe):
+def make_arguments(recipe, saves):
     return TrainingArguments(
         output_dir=recipe["output"],
         use_cpu=True,
@@ -69,20 +73,22 @@ def make_arguments(recipe):
         weight_decay=recipe["optimizer"]["weight_decay"],
         lr_scheduler_type=recipe["schedule"]["type"],
         logging_steps=1,
-        save_strategy="no",
+        save_strategy="steps" if saves else "no",
+        save_steps=1,
+        save_total_limit=1,
         report_to="none",
         disable_tqdm=True,
     )
 
 
-def main(mode, recipe_file):
+def main(recipe_file, mode, *options):
     recipe = json.loads(Path(recipe_file).read_text())
     source, batch_size = recipe["model"]["source"], recipe["train"]["batch_size"]
     samples = [json.loads(line) for line in Path(recipe["data"]["train"]).read_text().splitlines()]
     stopwatch = Stopwatch()
     trainer = Trainer(
         model=load_model(source),
-        args=make_arguments(recipe),
+        args=make_arguments(recipe, "--save" in options),
         train_dataset=samples,
         data_collator=make_collator(mode, source),
         callbacks=[stopwatch],

@@ -10,6 +10,7 @@ import transformers
 
 pytest.register_assert_rewrite("product", "reference")
 
+from faults import Faults  # noqa: E402
 from product import Run, trainyard, write_recipe  # noqa: E402 (assertions are rewritten only if registered first)
 
 
@@ -30,6 +31,7 @@ class Lab:
     def __init__(self, folder):
         self.folder = folder
         self.runs = {}
+        self.detached = []
         self.numbers = itertools.count(1)
         # 21 rows at 5 a step make ten steps in two epochs, and each epoch ends on a step of a single sample.
         self.defaults = {
@@ -85,6 +87,13 @@ class Lab:
         trainyard("train", recipe)
         return run
 
+    def start(self, model, changes):
+        """The run trains in the background until the test ends, at the latest."""
+        recipe, run = self.prepare(model, changes)
+        self.detached.append(run)
+        trainyard("train", recipe, "--detach")
+        return run
+
     def train(self, model, changes):
         """The run is shared with other tests, so it must only be read."""
         key = json.dumps(self.settings(model, changes), sort_keys=True, default=str)
@@ -96,3 +105,15 @@ class Lab:
 @pytest.fixture(scope="session")
 def lab(tmp_path_factory):
     return Lab(tmp_path_factory.mktemp("lab"))
+
+
+@pytest.fixture(autouse=True)
+def _no_run_outlives_its_test(lab):
+    yield
+    while lab.detached:
+        lab.detached.pop().end_processes()
+
+
+@pytest.fixture
+def faults(tmp_path, monkeypatch):
+    return Faults.install(tmp_path / "faults", monkeypatch)

@@ -1,14 +1,17 @@
 """Trainyard as a user meets it: the command line and the run folder."""
 
+import contextlib
 import json
 import os
 import signal
 import subprocess
+import time
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
+import xxhash
 from safetensors.torch import load_file
 
 PROGRAMS = Path(__file__).resolve().parents[2] / "build" / "bin"
@@ -47,8 +50,20 @@ def trainyard_fails(status, *arguments):
     return result
 
 
+def wait_until(condition, pause=0.02):
+    deadline = time.monotonic() + TIMEOUT_SECONDS
+    while not condition():
+        assert time.monotonic() < deadline, "it never came to that"
+        time.sleep(pause)
+
+
 def json_lines(text):
     return [json.loads(line) for line in text.split("\n") if line]
+
+
+def whole_lines(file):
+    """Of a file that a live run may be writing, or may not have begun."""
+    return json_lines(file.read_text().rpartition("\n")[0]) if file.exists() else []
 
 
 def overrides(changes):
@@ -76,20 +91,63 @@ class Run:
     settings: dict
 
     def metrics(self, split="train"):
-        rows = json_lines((self.folder / "metrics.jsonl").read_text())
-        return [row for row in rows if row["split"] == split]
+        """Where a step was taken again, its last row."""
+        rows = whole_lines(self.folder / "metrics.jsonl")
+        return list({row["step"]: row for row in rows if row["split"] == split}.values())
 
     def events(self, name):
-        return [event for event in json_lines((self.folder / "events.jsonl").read_text()) if event["event"] == name]
+        return [event for event in whole_lines(self.folder / "events.jsonl") if event["event"] == name]
+
+    def status(self):
+        return json.loads(trainyard("status", self.folder, "--json"))
+
+    def wait_for(self, state):
+        wait_until(lambda: self.status()["state"] in (state, "failed", "finished"))
+        assert self.status()["state"] == state, self.status()
+
+    @contextlib.contextmanager
+    def sending(self, command):
+        """The command is waiting for the run when the block begins, and has taken effect when it ends."""
+        with subprocess.Popen([PROGRAMS / "trainyard", command, self.folder]) as sender:
+            wait_until(lambda: any(self.folder.glob("control/commands/*.request")))
+            yield
+            assert sender.wait(TIMEOUT_SECONDS) == 0
+
+    def signal_rank(self, rank, number):
+        os.kill(self.status()["pids"][rank], number)
+
+    def end_processes(self):
+        """Kills the supervisor, if there is one, which takes the ranks with it."""
+
+        def are_gone():
+            pids = json.loads(attempt(PROGRAMS / "trainyard", "status", self.folder, "--json").stdout or "{}").get(
+                "pids"
+            )
+            with contextlib.suppress(OSError):
+                if pids and Path(f"/proc/{(parent := parent_of(pids[0]))}/comm").read_text() == "trainyard\n":
+                    os.kill(parent, signal.SIGKILL)
+            return not pids
+
+        wait_until(are_gone)
 
     def memory(self):
         """What each rank measured."""
         return self.events("memory")[-1]["ranks"]
 
+    def checkpoint_steps(self):
+        return [checkpoint["step"] for checkpoint in json.loads(trainyard("checkpoints", self.folder, "--json"))]
+
     def checkpoint(self, step):
         listed = json.loads(trainyard("checkpoints", self.folder, "--json"))
         (path,) = (checkpoint["path"] for checkpoint in listed if checkpoint["step"] == step)
         return Path(path)
+
+    def assert_whole(self, step):
+        folder = self.checkpoint(step)
+        files = json.loads((folder / "manifest.json").read_text())["files"]
+        assert {file["name"]: file["checksum"] for file in files} == {
+            path.name: xxhash.xxh3_64_hexdigest(path.read_bytes()) for path in folder.glob("*.safetensors")
+        }
 
     def tensors(self, step, kind="weight"):
         """Each trained parameter's flat `weight`, `exp_avg` or `exp_avg_sq`, joined from the ranks' pieces."""
@@ -101,6 +159,19 @@ class Run:
                     pieces[name].append((int(first), piece))
         assert pieces, f"no {kind} in the checkpoint of step {step}"
         return {name: join_pieces(name, parts) for name, parts in pieces.items()}
+
+
+def parent_of(pid):
+    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
+
+
+def assert_same_run(actual, expected):
+    """Every step's numbers and the last checkpoint, bit for bit."""
+    keys = ("step", "epoch", "loss", "accuracy", "lr", "grad_norm", "samples", "tokens", "loss_scale", "skipped")
+    rows, expected_rows = ([[row.get(key) for key in keys] for row in run.metrics()] for run in (actual, expected))
+    assert rows and rows == expected_rows
+    for kind in ("weight", "exp_avg", "exp_avg_sq"):
+        torch.testing.assert_close(actual.tensors(len(rows), kind), expected.tensors(len(rows), kind), rtol=0, atol=0)
 
 
 def join_pieces(name, pieces):

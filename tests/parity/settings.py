@@ -7,6 +7,8 @@ RECOMPUTE = {"train.recompute": True}
 BF16 = {"train.precision": "bf16"}
 FP16 = {"train.precision": "fp16"}
 NO_VALIDATION = {"data.validation": []}
+# With a constant schedule, so that its steps do not depend on when it ends.
+ENDLESS = {"train.epochs": 100_000, "schedule.type": "constant", "checkpoint.every_steps": 0, **NO_VALIDATION}
 PLACEMENTS = ["device", "cpu", "auto", "const"]
 
 

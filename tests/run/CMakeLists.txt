@@ -1,5 +1,6 @@
 trainyard_tests(run
-  SOURCES cli_test.cpp nodes_test.cpp run_folder_test.cpp slurm_test.cpp verify_test.cpp workspace.cpp
+  SOURCES cli_test.cpp nodes_test.cpp queue_turns_test.cpp run_folder_test.cpp slurm_test.cpp verify_test.cpp
+          workspace.cpp
   LINK trainyard::run
   DEPENDS trainyard trainyard-engine
   PRECOMPILED tests)

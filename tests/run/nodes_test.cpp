@@ -109,6 +109,26 @@ class NodesTest : public QObject {
     QVERIFY(std::ranges::none_of(pids, is_running));
   }
 
+  void allNodesRestartWhenARankOfOneDies() {
+    const Cluster space;
+    const QString train = kEndless + "train.max_restarts=1";
+    const std::array nodes = {space.start(train + space.place(0)), space.start(train + space.place(1))};
+    QVERIFY(space.steps());
+    const RunStatus before = space.status();
+
+    QCOMPARE(::kill(static_cast<pid_t>(before.pids.at(1)), SIGKILL), 0);
+
+    QVERIFY(space.reaches([&](const RunStatus& now) {
+      return !is_live(now.state) || (now.state == RunState::kRunning && now.pids != before.pids);
+    }));
+    VERIFY_SUCCEEDS(space.run("stop runs/tiny"));
+    for (const auto& node : nodes) {
+      const Outcome outcome = Workspace::finish(*node);
+      VERIFY_SUCCEEDS(outcome);
+      VERIFY_CONTAINS(outcome.err, "Rank 1 was killed by signal 9");
+    }
+  }
+
   void aLostNodeEndsTheOther_data() {
     QTest::addColumn<int>("lost");
     QTest::newRow("node 0") << 0;
@@ -118,7 +138,8 @@ class NodesTest : public QObject {
   void aLostNodeEndsTheOther() {
     QFETCH(int, lost);
     const Cluster space;
-    const std::array nodes = {space.start(kEndless + space.place(0)), space.start(kEndless + space.place(1))};
+    const QString train = kEndless + "train.max_restarts=1";
+    const std::array nodes = {space.start(train + space.place(0)), space.start(train + space.place(1))};
     QVERIFY(space.steps());
     const std::vector<std::int64_t> pids = space.status().pids;
 

@@ -133,8 +133,8 @@ class RunFolderTest : public QObject {
     QCOMPARE(status.step, 5);
     QVERIFY(status.pids.empty());
 
-    write_rank_failure(run_, 1, "Out of memory.");
-    write_rank_failure(run_, 0, "Connection closed by peer.");
+    write_rank_failure(run_, {1, "Out of memory."});
+    write_rank_failure(run_, {0, "Connection closed by peer."});
     QCOMPARE(read_status(run_).state, RunState::kFailed);
     QCOMPARE(read_status(run_).error, "Out of memory.");
   }

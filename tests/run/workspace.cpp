@@ -22,7 +22,7 @@ Workspace::Workspace() {
   write("tiny.yaml", R"(
 model: {source: "preset:tiny-llama"}
 data: {train: rows.jsonl, validation: rows.jsonl}
-train: {epochs: 2, batch_size: 4}
+train: {epochs: 2, batch_size: 4, max_restarts: 0}
 optimizer: {lr: 1e-3}
 schedule: {type: constant, warmup_steps: 0}
 parallel: {device: cpu}

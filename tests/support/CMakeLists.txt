@@ -1,2 +1,5 @@
 trainyard_module(support SOURCES registry.cpp scratch.cpp PUBLIC trainyard::base Qt6::Test)
 target_compile_options(trainyard_support PRIVATE -O0)
+
+add_library(faults MODULE faults.cpp)
+set_target_properties(faults PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)

@@ -54,7 +54,7 @@ QString writeTinyRecipe(const QString& folder, int ranks) {
 output: run
 model: {source: "preset:tiny-llama", template: chatml}
 data: {train: train.jsonl, validation: validation.jsonl, max_length: 128}
-train: {epochs: 2, batch_size: 4}
+train: {epochs: 2, batch_size: 4, max_restarts: 0}
 checkpoint: {every_steps: 0}
 optimizer: {lr: 1e-3}
 schedule: {type: constant, warmup_steps: 2}

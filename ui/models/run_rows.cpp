@@ -82,8 +82,8 @@ QList<Row> checkpointRows(const QList<Checkpoint>& checkpoints) {
     const QString name =
         checkpoint.ends_epoch ? QObject::tr("End of epoch %1").arg(epoch) : QObject::tr("Step %1").arg(step);
     const bool isBest = &checkpoint == best;
-    const QString marks =
-        dotted({isBest ? QObject::tr("Best") : "", &checkpoint == &checkpoints.last() ? QObject::tr("Latest") : ""});
+    const QString marks = dotted({isBest ? QObject::tr("Best") : "", checkpoint.pinned ? QObject::tr("Pinned") : "",
+                                  &checkpoint == &checkpoints.last() ? QObject::tr("Latest") : ""});
     rows.prepend({step,
                   {name, marks, epoch, step, lossText(checkpoint.train_loss), lossText(checkpoint.validation_loss),
                    bytesText(checkpoint.bytes())},
@@ -105,7 +105,7 @@ QList<Row> eventRows(const QList<Event>& events) {
     const QString details = describe(event);
     std::optional<Ink> ink;
     if (type == "failed") ink = Ink::kDanger;
-    if (type == "notice") ink = Ink::kWarning;
+    if (type == "notice" || type == "restarted") ink = Ink::kWarning;
     rows.prepend({QString::number(rows.size()),
                   {time, QString::number(event.step), type.left(1).toUpper() + type.mid(1), details.simplified()},
                   ink,

@@ -51,6 +51,10 @@ QString stateText(RunState state) {
       return QObject::tr("Failed");
     case RunState::kInterrupted:
       return QObject::tr("Interrupted");
+    case RunState::kSuspended:
+      return QObject::tr("Suspended");
+    case RunState::kQueued:
+      return QObject::tr("Queued");
   }
   return {};
 }
@@ -61,8 +65,10 @@ Ink stateInk(RunState state) {
     case RunState::kRunning:
       return Ink::kAccent;
     case RunState::kPaused:
+    case RunState::kSuspended:
       return Ink::kWarning;
     case RunState::kStopped:
+    case RunState::kQueued:
       return Ink::kMuted;
     case RunState::kFinished:
       return Ink::kSuccess;

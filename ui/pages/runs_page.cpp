@@ -130,6 +130,8 @@ void RunsPage::showTrouble() {
   } else if (run_.status && run_.status->state == RunState::kInterrupted) {
     trouble = tr("The run was interrupted: its processes ended without a word, as in a restart of the machine.");
     offer = run_.checkpoints.isEmpty() ? showLog_ : header_->resumeAction();
+  } else if (run_.status && run_.status->state == RunState::kPaused && !run_.status->error.empty()) {
+    trouble = QString::fromStdString(run_.status->error);
   }
   // A banner that was dismissed stays away until there is something else to say.
   if (std::exchange(trouble_, trouble) == trouble) return;

@@ -13,7 +13,8 @@ namespace {
 
 constexpr int kBarSteps = 1000;
 
-bool isPaused(const RunSnapshot& run) { return run.status && run.status->state == RunState::kPaused; }
+bool isIn(const RunSnapshot& run, RunState state) { return run.status && run.status->state == state; }
+bool isPaused(const RunSnapshot& run) { return isIn(run, RunState::kPaused) || isIn(run, RunState::kSuspended); }
 
 }  // namespace
 
@@ -82,6 +83,10 @@ void RunHeader::send(const QStringList& arguments) {
 
 QString RunHeader::steeringObstacle(const QStringList& rivals) const {
   if (!run_.status) return tr("Choose a run first.");
+  if (isIn(run_, RunState::kQueued)) return tr("The run waits in the queue.");
+  if (isIn(run_, RunState::kSuspended)) {
+    return rivals.contains("continue") && !isPending("continue") ? QString() : tr("The run is suspended.");
+  }
   if (!run_.isLive()) return tr("The run has ended. Resume it to go on.");
   const bool waits = std::ranges::any_of(rivals, [this](const QString& verb) { return isPending(verb); });
   return waits ? tr("The run takes the last command once its step ends.") : QString();

@@ -1,0 +1,74 @@
+#include <fmt/format.h>
+
+#include <iostream>
+
+#include "commands.h"
+#include "run/queue.h"
+#include "run/queue_runner.h"
+#include "run/request.h"
+#include "run/run_reader.h"
+#include "terminal/progress_line.h"
+
+namespace trainyard::cli {
+namespace {
+
+std::string describe_share(const Share& share) {
+  if (!share.cards.empty()) return fmt::format("cards {}", fmt::join(share.cards, ","));
+  const std::int64_t count = share.any_cards > 0 ? share.any_cards : share.cores;
+  return fmt::format("{} {}{}", count, share.any_cards > 0 ? "card" : "core", count == 1 ? "" : "s");
+}
+
+}  // namespace
+
+void queue_add(const Arguments& arguments) {
+  RunRequest request{.resume = resume_request_in(arguments)};
+  if (!std::filesystem::is_directory(arguments.subject)) {
+    if (arguments.from != "latest" || !arguments.into.empty()) {
+      throw InputError("--from and --into go with a run, not with a recipe.");
+    }
+    request.recipe = arguments.subject;
+  }
+  // A queue that cannot be read must be found before a run folder is made.
+  edit_queue();
+  ProgressLine line;
+  PreparedRun run = prepare_run(request, {}, line.sink());
+  for (const std::string& notice : run.notices) line.say("note: " + notice);
+  line.clear();
+  const std::string folder = run.recipe.output;
+  add_to_queue(std::move(run));
+  wake_queue();
+  std::cout << folder << "\n";
+}
+
+void queue_list(const Arguments& arguments) {
+  wake_queue();
+  const Queue queue = edit_queue();
+  Json array = Json::array();
+  for (const QueueEntry& entry : queue) {
+    const RunStatus status = read_status(entry.run);
+    Json json = {{"place", array.size() + 1}, {"name", entry.run.filename().string()}, {"path", entry.run.string()}};
+    json.update(to_json(status));
+    array.push_back(json);
+    if (arguments.json) continue;
+    std::cout << fmt::format("{:>3}  {:<12}{:<12}{:>14}  {}\n", array.size(), to_string(status.state),
+                             describe_share(entry.share), fmt::format("{}/{}", status.step, status.steps),
+                             entry.run.string());
+  }
+  if (arguments.json) {
+    std::cout << json_line(array) << "\n";
+  } else if (queue.empty()) {
+    std::cerr << "The queue is empty. `trainyard queue add RECIPE` adds a run.\n";
+  }
+}
+
+void queue_move(const Arguments& arguments) {
+  move_in_queue(arguments.subject, arguments.place);
+  wake_queue();
+}
+
+void queue_remove(const Arguments& arguments) {
+  remove_from_queue(arguments.subject);
+  wake_queue();
+}
+
+}  // namespace trainyard::cli

@@ -1,0 +1,171 @@
+#include "run/queue_runner.h"
+
+#include <fmt/format.h>
+#include <sys/file.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+#include <numeric>
+#include <system_error>
+#include <thread>
+
+#include "base/network.h"
+#include "base/system.h"
+#include "plan/hardware.h"
+#include "run/causes.h"
+#include "run/detach.h"
+#include "run/journal.h"
+#include "run/known_runs.h"
+#include "run/queue.h"
+#include "run/run_reader.h"
+
+namespace trainyard {
+namespace {
+
+using Cards = std::vector<std::int64_t>;
+
+constexpr std::chrono::milliseconds kLookEvery{500};
+
+/// Empty if another process holds it.
+std::optional<File> take_runners_lock() {
+  File lock = File::append(state_folder() / "queue-runner.lock");
+  if (::flock(lock.descriptor(), LOCK_EX | LOCK_NB) != 0) return std::nullopt;
+  return lock;
+}
+
+/// Runs `trainyard` afresh, since the CUDA driver cannot be used on both sides of a fork.
+pid_t start_trainyard(std::vector<std::string> words, const fs::path& log, std::int64_t threads = 0) {
+  const pid_t pid = ::fork();
+  if (pid < 0) throw std::system_error(errno, std::generic_category(), "Cannot start a process");
+  if (pid > 0) return pid;
+  try {
+    leave_terminal(log);
+    if (threads > 0) ::setenv("OMP_NUM_THREADS", std::to_string(threads).c_str(), 1);
+    become_sibling("trainyard", std::move(words));
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "error: {}\n", error.what());
+  }
+  ::_exit(kExitFailed);
+}
+
+Cards first_cards(std::int64_t count) {
+  Cards cards(count);
+  std::iota(cards.begin(), cards.end(), 0);
+  return cards;
+}
+
+Share whole_machine() {
+  const Hardware hardware = Hardware::detect();
+  return {.cards = first_cards(std::ssize(hardware.cards)), .cores = usable_cores(), .host_bytes = hardware.host_bytes};
+}
+
+/// Of all the user's runs on this machine, wherever they were started.
+std::vector<Share> live_shares(const Queue& queue) {
+  std::vector<fs::path> runs = known_runs();
+  for (const QueueEntry& entry : queue) {
+    if (std::ranges::count(runs, entry.run) == 0) runs.push_back(entry.run);
+  }
+  std::vector<Share> shares;
+  for (const fs::path& run : runs) {
+    if (!is_locked(run)) continue;
+    try {
+      const std::vector<std::string> hosts = read_status(run).hosts;
+      if (!hosts.empty() && std::ranges::count(hosts, host_name()) == 0) continue;
+      Share& share = shares.emplace_back(share_of(read_run_recipe(run), std::nullopt));
+      if (share.any_cards > 0) share.cards = first_cards(std::exchange(share.any_cards, 0));
+      if (const auto entry = std::ranges::find(queue, run, &QueueEntry::run); entry != queue.end()) {
+        share.cores = entry->share.cores;
+        share.host_bytes = entry->share.host_bytes;
+      }
+    } catch (const InputError&) {
+      continue;
+    }
+  }
+  return shares;
+}
+
+void mark_failed(const fs::path& run, const std::string& message) {
+  const RunLock lock(run);
+  RunStatus status = written_status(run);
+  status.state = RunState::kFailed;
+  status.error = "The queue could not start the run. " + message;
+  record_event(run, "failed", status.step, {{"message", status.error}});
+  write_status(run, status);
+}
+
+/// By `trainyard resume`, which checks everything again: the data may have changed while the run waited.
+void start(const QueueEntry& entry, const Cards& cards) {
+  const std::int64_t ranks = read_run_recipe(entry.run).parallel.ranks.value_or(1);
+  std::vector<std::string> words = {"resume", entry.run, "--detach"};
+  if (entry.share.any_cards > 0 && std::ssize(cards) == ranks) {
+    words.push_back(fmt::format("parallel.devices={}", fmt::join(cards, ",")));
+    words.push_back(fmt::format("parallel.ranks={}", ranks));
+  }
+  const fs::path log = entry.run / run_files::kLogs / "queue.log";
+  const pid_t pid =
+      start_trainyard(words, log, std::max<std::int64_t>(entry.share.cores / ranks, entry.share.cores > 0));
+  int status = 0;
+  while (::waitpid(pid, &status, 0) < 0 && errno == EINTR) {
+  }
+  if (status != 0) throw std::runtime_error(last_line_of(log));
+}
+
+/// The first waiting run that may start, which uses up one of its starts.
+std::optional<std::pair<QueueEntry, Cards>> next_turn(Queue& queue, const Share& machine) {
+  std::vector<QueueEntry*> waiting;
+  std::vector<Share> wanted;
+  for (QueueEntry& entry : queue) {
+    if (is_locked(entry.run)) continue;
+    waiting.push_back(&entry);
+    wanted.push_back(entry.share);
+  }
+  if (waiting.empty()) return std::nullopt;
+  const auto turns = take_turns(machine, live_shares(queue), wanted);
+  for (std::size_t i = 0; i < turns.size(); ++i) {
+    // One that has ended since the queue was read is dropped at the next look.
+    const RunState state = read_status(waiting[i]->run).state;
+    if (!turns[i] || (state != RunState::kQueued && state != RunState::kInterrupted)) continue;
+    waiting[i]->starts_left = std::max<std::int64_t>(0, waiting[i]->starts_left - 1);
+    return std::pair(*waiting[i], *turns[i]);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+void run_queue() {
+  std::signal(SIGCHLD, SIG_DFL);
+  const Share machine = whole_machine();
+  std::optional<File> lock;
+  // It is taken and dropped under the queue's own lock, so that a run added meanwhile is never left without a runner.
+  edit_queue([&](Queue& /*queue*/) { lock = take_runners_lock(); });
+  while (lock) {
+    std::optional<std::pair<QueueEntry, Cards>> turn;
+    edit_queue([&](Queue& queue) {
+      if (queue.empty()) lock.reset();
+      turn = next_turn(queue, machine);
+    });
+    if (!turn) {
+      if (lock) std::this_thread::sleep_for(kLookEvery);
+      continue;
+    }
+    const fs::path& run = turn->first.run;
+    try {
+      start(turn->first, turn->second);
+    } catch (const std::exception& error) {
+      if (holds_run(run) && !is_locked(run)) mark_failed(run, error.what());
+    }
+  }
+}
+
+void wake_queue() {
+  bool needs_runner = false;
+  edit_queue([&](Queue& queue) { needs_runner = !queue.empty() && take_runners_lock(); });
+  if (needs_runner) start_trainyard({"queue", "run"}, state_folder() / "queue.log");
+}
+
+}  // namespace trainyard

@@ -1,0 +1,46 @@
+"""Steers tests/support/faults.cpp, which makes the system fail Trainyard at a chosen moment."""
+
+import ctypes
+import mmap
+
+from product import PROGRAMS
+
+LIBRARY = PROGRAMS.parent / "tests" / "bin" / "libfaults.so"
+
+
+class Faults(ctypes.Structure):
+    _fields_ = (
+        *(
+            (name, ctypes.c_int64)
+            for name in ("countdown", "lasting", "strikes", "signal", "microseconds", "largest_allocation")
+        ),
+        ("last_call", ctypes.c_char * 16),
+        ("path_part", ctypes.c_char * 256),
+    )
+
+    @classmethod
+    def install(cls, file, monkeypatch):
+        """For the processes that are started from now on."""
+        assert LIBRARY.exists()
+        file.write_bytes(bytes(ctypes.sizeof(cls)))
+        monkeypatch.setenv("TRAINYARD_FAULTS", str(file))
+        monkeypatch.setenv("LD_PRELOAD", str(LIBRARY))
+        with file.open("r+b") as stream:
+            return cls.from_buffer(mmap.mmap(stream.fileno(), 0))
+
+    def arm(self, path_part, call=0, signal=0, seconds=0):
+        """Fails the write, fsync or rename of that number on such a path, or with none every one.
+
+        With a `signal` or `seconds`, the call succeeds after raising that or waiting so long.
+        """
+        self.disarm()
+        self.path_part, self.signal, self.microseconds = str(path_part).encode(), signal, int(seconds * 1e6)
+        self.strikes = 0
+        self.countdown, self.lasting = call, call == 0
+
+    def disarm(self):
+        self.countdown = self.lasting = 0
+
+    def signal_after_steps(self, steps, signal):
+        """Rank 0 gets it as it writes down the step."""
+        self.arm("samples.jsonl", steps, signal)

@@ -1,0 +1,131 @@
+"""Kills a run's ranks and supervisor again and again, and holds its end to that of an undisturbed run."""
+
+import argparse
+import contextlib
+import json
+import os
+import random
+import signal
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+from product import Run, assert_same_run, parent_of, trainyard, wait_until, write_recipe
+
+# Far more than go by between two kills, so that the run cannot end before the last.
+STEPS_PER_KILL = 20
+MOMENTS = ["start", "step", "save"]
+SETTINGS = {
+    "model.source": "preset:tiny-gpt2",
+    "model.dropout": 0.1,
+    "data.train": "rows.jsonl",
+    "data.validation": "rows.jsonl",
+    "train.epochs": 1_000_000,
+    "train.batch_size": 4,
+    "train.precision": "fp16",
+    "train.loss_scale.window": 20,
+    "train.max_restarts": 1_000_000,
+    "optimizer.lr": 1e-3,
+    "parallel.device": "cpu",
+    "parallel.ranks": 2,
+    "parallel.zero": 3,
+    "checkpoint.every_steps": 3,
+    "checkpoint.keep": 2,
+    "checkpoint.keep_epoch_ends": False,
+}
+
+
+def processes_of(run):
+    """The live ones, which all name it."""
+    found = set()
+    for folder in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if str(run.folder).encode() in (folder / "cmdline").read_bytes():
+                found.add(int(folder.name))
+    return found
+
+
+def written_status(run):
+    """Quicker than the command, since steps take milliseconds."""
+    return json.loads((run.folder / "control/status.json").read_text())
+
+
+def is_saving(run):
+    return any((run.folder / "checkpoints").glob(".draft_*"))
+
+
+def await_moment(run, moment, generator):
+    def spin(condition):
+        wait_until(lambda: condition() or written_status(run)["state"] in ("finished", "failed"), pause=0.0002)
+
+    if moment == "start":
+        began, delay = time.monotonic(), generator.uniform(0, 1)
+        spin(lambda: time.monotonic() > began + delay or written_status(run)["state"] == "running")
+        return
+    spin(lambda: written_status(run)["state"] == "running")
+    step = written_status(run)["step"] + generator.randint(1, 6)
+    spin(lambda: written_status(run)["step"] >= step)
+    if moment == "save":
+        spin(lambda: is_saving(run))
+    time.sleep(generator.uniform(0, 0.002 if moment == "save" else 0.02))
+
+
+def kill_once(run, moment, victim, generator):
+    """Kills rank 0 or 1, or with 2 the supervisor. Returns, once the run has ranks again, whether a save was cut."""
+    ranks = written_status(run)["pids"]
+    supervisor = parent_of(ranks[0])
+    await_moment(run, moment, generator)
+    assert written_status(run)["pids"] == ranks, written_status(run)
+    os.kill([*ranks, supervisor][victim], signal.SIGKILL)
+    cut_a_save = moment != "start" and is_saving(run)
+
+    if victim == len(ranks):
+        wait_until(lambda: not processes_of(run) and run.status()["state"] == "interrupted")
+        trainyard("resume", run.folder, "--detach")
+    wait_until(lambda: written_status(run)["pids"] not in ([], ranks), pause=0.002)
+    assert not processes_of(run) & set(ranks)
+    return cut_a_save
+
+
+def soak(folder, kills, seed, report=lambda _: None):
+    """Returns the two finished runs, and the kills by kind."""
+    generator = random.Random(seed)
+    rows = [{"prompt": f"{a}+{b}?", "completion": str(a + b)} for a in range(10) for b in range(7)]
+    (folder / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    recipe = write_recipe(folder / "soak.yaml", {**SETTINGS, "train.max_steps": (kills + 5) * STEPS_PER_KILL})
+    run, undisturbed = Run(folder / "disturbed", SETTINGS), Run(folder / "undisturbed", SETTINGS)
+
+    counts = Counter()
+    trainyard("train", recipe, f"output={run.folder}", "--detach")
+    try:
+        blows = [(MOMENTS[index % 3], index // 3 % 3) for index in range(kills)]
+        generator.shuffle(blows)
+        for number, (moment, victim) in enumerate(blows, start=1):
+            counts["inside a save"] += kill_once(run, moment, victim, generator)
+            counts["the supervisor" if victim == 2 else "a rank"] += 1
+            report(f"Kill {number} of {kills}, at step {written_status(run)['step']}: {dict(counts)}")
+        run.wait_for("finished")
+        wait_until(lambda: not processes_of(run))
+    finally:
+        run.end_processes()
+    trainyard("train", recipe, f"output={undisturbed.folder}")
+    return run, undisturbed, counts
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="./dev soak", description=__doc__)
+    parser.add_argument("--kills", type=int, default=200, help="default: %(default)s")
+    parser.add_argument("--seed", type=int, default=0, help="default: %(default)s")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["XDG_STATE_HOME"] = folder
+        disturbed, undisturbed, kills = soak(Path(folder), arguments.kills, arguments.seed, print)
+        assert_same_run(disturbed, undisturbed)
+        assert kills["inside a save"] >= arguments.kills // 10, "too few kills fell inside a save"
+        steps = len(disturbed.metrics())
+    print(f"After {arguments.kills} kills, all {steps} steps and the last checkpoint equal the undisturbed run's.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,110 @@
+"""The queue starts runs as the machine has room, with no terminal or window left open."""
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+from product import assert_same_run, trainyard, trainyard_fails, wait_until
+from settings import ENDLESS, NO_VALIDATION
+
+SHORT = {**NO_VALIDATION, "train.max_steps": 3}
+
+
+def runners():
+    """Those of this test's queue."""
+    state = f"XDG_STATE_HOME={os.environ['XDG_STATE_HOME']}\0".encode()
+    found = []
+    for folder in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if (folder / "cmdline").read_bytes().endswith(b"queue\0run\0") and state in (
+                folder / "environ"
+            ).read_bytes():
+                found.append(int(folder.name))
+    return found
+
+
+@pytest.fixture(autouse=True)
+def _own_queue(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    yield
+    for pid in runners():
+        os.kill(pid, signal.SIGKILL)
+
+
+def add(lab, changes):
+    recipe, run = lab.prepare("llama-tied", changes)
+    lab.detached.append(run)
+    assert trainyard("queue", "add", recipe) == f"{run.folder}\n"
+    return run
+
+
+def listed():
+    return [(Path(entry["path"]), entry["state"]) for entry in json.loads(trainyard("queue", "list", "--json"))]
+
+
+def test_runs_wait_for_the_machine_take_turns_and_go_on_after_a_failure(lab, tmp_path):
+    in_the_way = lab.start("llama-tied", ENDLESS)
+    trainyard("pause", in_the_way.folder)
+    rows = shutil.copy(lab.defaults["data.train"], tmp_path)
+    first, removed, last = (add(lab, SHORT) for _ in range(3))
+    cannot_start = add(lab, {**SHORT, "data.train": rows})
+    diverges = add(lab, {**SHORT, "optimizer.lr": 1e300})
+    Path(rows).unlink()
+
+    trainyard("queue", "move", last.folder, 99)
+    trainyard("queue", "move", diverges.folder, 1)
+    trainyard("queue", "remove", removed.folder)
+    assert listed() == [(run.folder, "queued") for run in (diverges, first, cannot_start, last)]
+    assert "not in the queue" in trainyard_fails(2, "queue", "move", removed.folder, 1).stderr
+
+    trainyard("suspend", in_the_way.folder)
+    last.wait_for("finished")
+    wait_until(lambda: not runners())
+
+    states = [run.status()["state"] for run in (diverges, first, cannot_start, removed)]
+    assert (states, listed()) == (["failed", "finished", "failed", "stopped"], [])
+    assert "train.jsonl" in cannot_start.status()["error"]
+    assert diverges.events("failed")[0]["time"] < first.events("started")[0]["time"]
+    assert first.events("finished")[0]["time"] < last.events("started")[0]["time"]
+    assert_same_run(last, lab.train("llama-tied", SHORT))
+
+    trainyard("queue", "add", last.folder, "train.max_steps=4")
+    wait_until(lambda: (last.status()["state"], last.status()["step"]) == ("finished", 4))
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+def test_runs_that_fit_train_side_by_side(lab, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    runs = [add(lab, ENDLESS) for _ in range(2)]
+    wait_until(lambda: [state for _, state in listed()] == ["running", "running"])
+    for run in runs:
+        trainyard("stop", run.folder)
+
+
+def test_the_queue_outlasts_a_reboot(lab):
+    live, waiting = add(lab, ENDLESS), add(lab, SHORT)
+    live.wait_for("running")
+    trainyard("save", live.folder)
+
+    (runner,) = runners()
+    os.kill(runner, signal.SIGKILL)
+    live.end_processes()
+    assert (live.status()["state"], waiting.status()["state"], runners()) == ("interrupted", "queued", [])
+
+    assert [folder for folder, _ in listed()] == [live.folder, waiting.folder]
+    wait_until(lambda: live.events("resumed"))
+    trainyard("stop", live.folder)
+    waiting.wait_for("finished")
+
+
+def test_a_bad_recipe_or_a_newer_queue_is_refused_and_makes_nothing(lab, tmp_path):
+    recipe, run = lab.prepare("llama-tied", SHORT)
+    assert "absent.jsonl" in trainyard_fails(2, "queue", "add", recipe, "data.train=absent.jsonl").stderr
+    (tmp_path / "state/trainyard/queue.json").write_text('{"format": 2}')
+    assert "format 2" in trainyard_fails(2, "queue", "add", recipe).stderr
+    assert not run.folder.exists()

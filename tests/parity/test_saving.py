@@ -1,0 +1,138 @@
+"""Whatever goes wrong with a save, a whole checkpoint remains and the state in memory is not lost."""
+
+import json
+
+import materials
+import pytest
+import torch
+from product import PROGRAMS, assert_same_run, attempt, overrides, trainyard, trainyard_fails, wait_until
+from settings import ENDLESS, NO_VALIDATION, layout
+
+FOREGROUND = {"checkpoint.background": False}
+
+
+def take_a_step(run):
+    step = run.status()["step"]
+    trainyard("continue", run.folder)
+    wait_until(lambda: run.status()["step"] > step)
+    trainyard("pause", run.folder)
+
+
+def test_each_write_fsync_and_rename_of_a_save_fails_in_turn(lab, faults):
+    one_long_epoch = materials.write_rows(lab.folder / "long.jsonl", materials.token_rows([4] * 50_000, seed=1))
+    run = lab.start("llama-tied", {**ENDLESS, **layout(2, zero=3), "checkpoint.keep": 1, "data.train": one_long_epoch})
+    trainyard("pause", run.folder)
+    trainyard("save", run.folder)
+    failed_calls = []
+    while True:
+        saved = run.checkpoint_steps()[-1]
+        take_a_step(run)
+        faults.arm(run.folder / "checkpoints", len(failed_calls) + 1)
+        result = attempt(PROGRAMS / "trainyard", "save", run.folder)
+        faults.disarm()
+        if faults.strikes == 0:
+            break
+        failed_calls.append(faults.last_call.decode())
+
+        status = run.status()
+        assert (result.returncode, status["state"]) == (1, "paused"), failed_calls
+        assert "No space left on device" in result.stderr and "not saved" in status["error"]
+        assert run.checkpoint_steps()[-1] in (saved, status["step"])
+        for step in run.checkpoint_steps():
+            run.assert_whole(step)
+        assert not list(run.folder.glob("checkpoints/.draft*"))
+        trainyard("save", run.folder)
+        assert run.checkpoint_steps() == [status["step"]]
+
+    # Two ranks' files, the manifest, the folders, and the rotation.
+    assert failed_calls.count("fsync") >= 5 and failed_calls.count("rename") == 3 and failed_calls.count("write") >= 7
+    trainyard("stop", run.folder)
+    assert_same_run(run, lab.train("llama-tied", {**run.settings, "train.max_steps": run.status()["step"]}))
+
+
+@pytest.mark.parametrize("changes", [layout(2, zero=2), FOREGROUND], ids=["background", "foreground"])
+def test_an_epochs_end_that_could_not_be_saved_is_saved_on_continue(lab, faults, changes):
+    changes = {**changes, "checkpoint.every_steps": 0, **NO_VALIDATION}
+    faults.arm("checkpoints")
+    run = lab.start("llama-tied", changes)
+    run.wait_for("paused")
+    assert "The checkpoint was not saved" in trainyard_fails(1, "continue", run.folder).stderr
+
+    faults.disarm()
+    trainyard("continue", run.folder)
+    run.wait_for("finished")
+
+    unbroken = lab.train("llama-tied", changes)
+    assert_same_run(run, unbroken)
+    torch.testing.assert_close(run.tensors(5), unbroken.tensors(5), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("part", ["metrics.jsonl", "samples.jsonl", "status.json", "/"])
+def test_a_disk_that_fills_between_saves_pauses_the_run(lab, faults, part):
+    run = lab.start("llama-tied", ENDLESS)
+    run.wait_for("running")
+
+    faults.arm(run.folder if part == "/" else part)
+    # A paused run goes on trying.
+    wait_until(lambda: faults.strikes > 10)
+    faults.disarm()
+
+    run.wait_for("paused")
+    assert "No space left on device" in run.status()["error"]
+    take_a_step(run)
+    assert run.status()["error"] is None
+    trainyard("stop", run.folder)
+    assert len(run.events("notice")) == 1
+    assert_same_run(run, lab.train("llama-tied", {**ENDLESS, "train.max_steps": run.status()["step"]}))
+
+
+@pytest.mark.parametrize("changes", [{}, FOREGROUND], ids=["background", "foreground"])
+def test_training_goes_on_during_a_save_only_from_a_snapshot(lab, faults, changes):
+    changes = {**NO_VALIDATION, "checkpoint.every_steps": 0, **changes}
+    snapshot_bytes = lab.check("llama-tied", changes)["snapshot_bytes_per_rank"]
+    faults.arm("checkpoints", call=1, seconds=3)
+    run = lab.start("llama-tied", changes)
+    wait_until(lambda: faults.strikes > 0)
+
+    if snapshot_bytes > 0:
+        wait_until(lambda: len(run.metrics()) == 10)
+    else:
+        assert len(run.metrics()) == 5
+    assert run.checkpoint_steps() == []
+
+    run.wait_for("finished")
+    assert (snapshot_bytes > 0) == changes.get("checkpoint.background", True)
+    assert run.memory()[0]["snapshot_bytes"] == pytest.approx(snapshot_bytes, rel=0.02)
+    every_step = lab.train("llama-tied", NO_VALIDATION)
+    for kind in ("weight", "exp_avg", "exp_avg_sq"):
+        torch.testing.assert_close(run.tensors(5, kind), every_step.tensors(5, kind), rtol=0, atol=0)
+
+
+def test_weights_that_are_not_finite_never_replace_a_checkpoint(lab):
+    changes = {**NO_VALIDATION, **layout(2, zero=2), "train.max_steps": 2, "checkpoint.keep": 1}
+    run = lab.train_anew("llama-tied", {**changes, "schedule.type": "constant"})
+
+    result = trainyard_fails(1, "resume", run.folder, "train.max_steps=3", "optimizer.lr=1e300")
+
+    assert "The weights after step 3 are not finite" in result.stderr
+    assert (run.checkpoint_steps(), run.events("restarted")) == ([2], [])
+    run.assert_whole(2)
+
+
+def test_rotation_spares_pins_and_branch_points_and_epoch_ends_only_if_told(lab, tmp_path):
+    run = lab.train_anew("llama-tied", {**NO_VALIDATION, "train.max_steps": 7})
+    for command, step in (("pin", 2), ("pin", 4), ("unpin", 4)):
+        trainyard(command, run.folder, "--from", f"step:{step}")
+    trainyard("resume", run.folder, "--from", "step:3", "--into", tmp_path / "branch", "train.max_steps=4")
+
+    trainyard("resume", run.folder, "train.max_steps=9", "checkpoint.keep=1")
+    assert run.checkpoint_steps() == [2, 3, 5, 7, 9]
+    trainyard("resume", run.folder, *overrides({"train.max_steps": 0, "checkpoint.keep_epoch_ends": False}))
+
+    listed = json.loads(trainyard("checkpoints", run.folder, "--json"))
+    assert [(one["step"], one["pinned"], one["starts_branch"]) for one in listed[:2]] == [
+        (2, True, False),
+        (3, False, True),
+    ]
+    assert [one["step"] for one in listed[2:]] == [7, 9, 10]
+    assert "There is no checkpoint at step:4" in trainyard_fails(2, "pin", run.folder, "--from", "step:4").stderr
