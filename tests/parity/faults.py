@@ -15,6 +15,7 @@ class Faults(ctypes.Structure):
             for name in ("countdown", "lasting", "strikes", "signal", "microseconds", "largest_allocation")
         ),
         ("last_call", ctypes.c_char * 16),
+        ("only_call", ctypes.c_char * 16),
         ("path_part", ctypes.c_char * 256),
     )
 
@@ -28,14 +29,14 @@ class Faults(ctypes.Structure):
         with file.open("r+b") as stream:
             return cls.from_buffer(mmap.mmap(stream.fileno(), 0))
 
-    def arm(self, path_part, call=0, signal=0, seconds=0):
+    def arm(self, path_part, call=0, signal=0, seconds=0, only=""):
         """Fails the write, fsync or rename of that number on such a path, or with none every one.
 
         With a `signal` or `seconds`, the call succeeds after raising that or waiting so long.
         """
         self.disarm()
         self.path_part, self.signal, self.microseconds = str(path_part).encode(), signal, int(seconds * 1e6)
-        self.strikes = 0
+        self.only_call, self.strikes = only.encode(), 0
         self.countdown, self.lasting = call, call == 0
 
     def disarm(self):
@@ -43,4 +44,4 @@ class Faults(ctypes.Structure):
 
     def signal_after_steps(self, steps, signal):
         """Rank 0 gets it as it writes down the step."""
-        self.arm("samples.jsonl", steps, signal)
+        self.arm("samples.jsonl", steps, signal, only="write")

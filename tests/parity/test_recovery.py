@@ -108,7 +108,7 @@ def test_out_of_memory_leaves_a_chosen_micro_batch_alone(lab, tight):
 
 
 def test_out_of_memory_gives_up_at_one_sample(lab, faults, tight):
-    faults.largest_allocation = 1000
+    faults.largest_allocation = 90 * 331 * 4
     recipe, run = lab.prepare("llama-tied", {**tight.settings, "train.micro_batch_tokens": 200})
     assert "out of memory" in trainyard_fails(1, "train", recipe).stderr
     assert [event["settings"] for event in run.events("changed")] == [{"train.micro_batch_tokens": 100}]

@@ -16,7 +16,7 @@ CHANGES = {"optimizer.lr": 0.03, "train.clip_norm": 0.1, "train.epochs": 3}
 
 def change_at_step(lab, faults, step, settings, changes):
     """A run that is paused at `step`, with `changes` just made."""
-    faults.arm("samples.jsonl", call=step, signal=signal.SIGSTOP)
+    faults.signal_after_steps(step, signal.SIGSTOP)
     run = lab.start("llama-tied", settings)
     wait_until(lambda: faults.strikes > 0)
     with run.sending("pause"):

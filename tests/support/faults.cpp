@@ -27,6 +27,7 @@ struct Plan {
   std::int64_t microseconds;  ///< Waited in place of a failure.
   std::int64_t largest_allocation;
   std::array<char, 16> last_call;
+  std::array<char, 16> only_call;   ///< Empty for any.
   std::array<char, 256> path_part;  ///< Only calls on such paths count.
 };
 
@@ -48,6 +49,7 @@ bool is_armed() { return plan() != nullptr && (plan()->countdown > 0 || plan()->
 
 bool fails(std::string_view call, std::string_view path) {
   if (!is_armed() || path.find(plan()->path_part.data()) == std::string_view::npos) return false;
+  if (!call.starts_with(plan()->only_call.data())) return false;
   if (plan()->lasting == 0 && --plan()->countdown != 0) return false;
   plan()->last_call = {};
   call.copy(plan()->last_call.data(), call.size());
