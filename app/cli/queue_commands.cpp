@@ -45,14 +45,16 @@ void queue_list(const Arguments& arguments) {
   const Queue queue = edit_queue();
   Json array = Json::array();
   for (const QueueEntry& entry : queue) {
-    const RunStatus status = read_status(entry.run);
+    const RunStatus status = holds_run(entry.run)
+                                 ? read_status(entry.run)
+                                 : RunStatus{.state = RunState::kQueued, .error = "Its folder is missing."};
     Json json = {{"place", array.size() + 1}, {"name", entry.run.filename().string()}, {"path", entry.run.string()}};
     json.update(to_json(status));
     array.push_back(json);
     if (arguments.json) continue;
     std::cout << fmt::format("{:>3}  {:<12}{:<12}{:>14}  {}\n", array.size(), to_string(status.state),
                              describe_share(entry.share), fmt::format("{}/{}", status.step, status.steps),
-                             entry.run.string());
+                             entry.run.string() + (holds_run(entry.run) ? "" : " (missing)"));
   }
   if (arguments.json) {
     std::cout << json_line(array) << "\n";

@@ -32,6 +32,7 @@ Json checkpoint_json(const Checkpoint& checkpoint) {
           {"bytes", checkpoint.bytes()},
           {"ends_epoch", checkpoint.ends_epoch},
           {"ends_run", checkpoint.ends_run},
+          {"damaged", looks_damaged(checkpoint)},
           {"pinned", checkpoint.pinned},
           {"starts_branch", checkpoint.starts_branch},
           {"train_loss", nullable(checkpoint.train_loss)},
@@ -45,7 +46,15 @@ void print_json_array(const std::vector<Item>& items, Convert convert) {
   std::cout << json_line(array) << "\n";
 }
 
-std::string loss_text(const std::optional<double>& loss) { return loss ? fmt::format("{:.4f}", *loss) : "-"; }
+std::string loss_text(const std::optional<double>& loss) {
+  return loss && !std::isnan(*loss) ? fmt::format("{:.4f}", *loss) : "-";
+}
+
+const char* marks_of(const Checkpoint& checkpoint) {
+  if (looks_damaged(checkpoint)) return " (damaged)";
+  if (checkpoint.pinned) return " (pinned)";
+  return checkpoint.starts_branch ? " (starts a branch)" : "";
+}
 
 /// "412 413 gpu07:88 gpu07:89": a bare number is a process of this machine.
 std::string describe_processes(const RunStatus& status) {
@@ -71,6 +80,7 @@ void show_status(const Arguments& arguments) {
     std::cout << fmt::format("{:<12}{}\n", label, text);
   };
   const auto measure = [](const MetricsRow& last) {
+    if (last.skipped) return fmt::format("step {} was skipped", last.step);
     return fmt::format("loss {:.4f} at step {}", last.loss, last.step);
   };
   row("State", to_string(status.state) + (status.activity.empty() ? "" : " (" + status.activity + ")"));
@@ -112,9 +122,7 @@ void show_checkpoints(const Arguments& arguments) {
     std::cout << fmt::format(kColumns, one.position.step,
                              fmt::format("{}{}", one.position.epoch, one.ends_epoch ? " (end)" : ""),
                              loss_text(one.train_loss), loss_text(one.validation_loss), describe_bytes(one.bytes()),
-                             one.path.string() + (one.pinned          ? " (pinned)"
-                                                  : one.starts_branch ? " (starts a branch)"
-                                                                      : ""));
+                             one.path.string() + marks_of(one));
   }
 }
 
@@ -132,7 +140,7 @@ void show_samples(const Arguments& arguments) {
   constexpr std::string_view kColumns = "{:>10}{:>8}  {}\n";
   std::cout << fmt::format(kColumns, "Loss", "Tokens", "From");
   for (const auto& [origin, tokens, loss] : samples) {
-    std::cout << fmt::format(kColumns, loss_text(std::isnan(loss) ? std::nullopt : std::optional(loss)), tokens,
+    std::cout << fmt::format(kColumns, loss_text(loss), tokens,
                              origin.line > 0 ? fmt::format("{}:{}", origin.file, origin.line) : origin.file);
   }
 }

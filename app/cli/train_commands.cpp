@@ -29,7 +29,7 @@ class RunDisplay {
   }
 
   void update(bool stopping) {
-    if (stopping && !std::exchange(stopping_, true)) {
+    if (!std::exchange(stopping_, stopping) && stopping) {
       line_->say("Saving and stopping. Press Ctrl-C again to end at once, without saving.");
     }
     if (!holds_run(run_)) return;
@@ -70,7 +70,8 @@ class RunDisplay {
       tokens += static_cast<double>(row.tokens);
       ++steps;
     }
-    text += fmt::format("  loss {:.4f}", reader_.train().back().loss);
+    const MetricsRow& last = reader_.train().back();
+    text += last.skipped ? "  skipped" : fmt::format("  loss {:.4f}", last.loss);
     if (seconds <= 0) return text;
     return fmt::format("{}  {} {}/s  {} left", text, describe_count(tokens / seconds), unit_,
                        describe_duration(seconds / steps * static_cast<double>(status.steps - status.step)));
@@ -108,7 +109,9 @@ void print_ending(const fs::path& run, const RunStatus& status, const RunReader&
         fmt::format("Ended at step {} without saving. `trainyard resume {}` goes on from the latest checkpoint.",
                     status.step, shell_word(run)));
   }
-  const std::string loss = reader.train().empty() ? "" : fmt::format(" with loss {:.4f}", reader.train().back().loss);
+  const std::string loss = reader.train().empty() || reader.train().back().skipped
+                               ? ""
+                               : fmt::format(" with loss {:.4f}", reader.train().back().loss);
   const bool finished = status.state == RunState::kFinished;
   const bool suspended = status.state == RunState::kSuspended;
   std::cout << fmt::format("{} at step {}{}. The run is in {}\n",

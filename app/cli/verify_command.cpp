@@ -69,7 +69,7 @@ std::string failure(const Verdict& verdict, double tolerance) {
 }  // namespace
 
 void verify(const Arguments& arguments) {
-  if (arguments.tolerance && !(*arguments.tolerance >= 0 && std::isfinite(*arguments.tolerance))) {
+  if (arguments.tolerance && (*arguments.tolerance < 0 || !std::isfinite(*arguments.tolerance))) {
     throw InputError("--tolerance must be a finite number, 0 or more.");
   }
   ProgressLine line;

@@ -31,7 +31,7 @@ c10::intrusive_ptr<c10d::Store> open_store(const RankPlace& place) {
 /// and what is left there holds the addresses of dead processes.
 std::string agree_on_attempt(c10d::Store& store, const RankPlace& place) {
   const auto key = [](const char* kind, const auto& id) { return fmt::format("trainyard/{}/{}", kind, id); };
-  const std::string ticket = std::to_string(store.add(key("tickets", ""), 1));
+  std::string ticket = std::to_string(store.add(key("tickets", ""), 1));
   if (place.rank != 0) {
     store.set(key("ticket of rank", place.rank), ticket);
     std::string attempt = store.get_to_str(key("attempt of ticket", ticket));

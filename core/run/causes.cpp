@@ -6,6 +6,7 @@
 #include <csignal>
 #include <cstring>
 #include <fstream>
+#include <utility>
 
 #include "run/journal.h"
 #include "run/run_folder.h"
@@ -30,7 +31,29 @@ std::string describe(const fs::path& run, const RankExit& exit) {
                      last_line_of(log));
 }
 
+std::int64_t count_memory_kills() {
+  std::ifstream counters("/proc/vmstat");
+  std::int64_t count = 0;
+  for (std::string name; counters >> name >> count;) {
+    if (name == "oom_kill") return count;
+  }
+  return 0;
+}
+
 }  // namespace
+
+MemoryKills::MemoryKills() : older_(count_memory_kills()), newer_(older_) {}
+
+void MemoryKills::look() {
+  // Long enough for a large process to be gone after its kill.
+  constexpr std::chrono::seconds kRecent{10};
+  const auto now = std::chrono::steady_clock::now();
+  if (now < newer_at_ + kRecent) return;
+  older_ = std::exchange(newer_, count_memory_kills());
+  newer_at_ = now;
+}
+
+bool MemoryKills::are_recent() const { return count_memory_kills() > older_; }
 
 std::string last_line_of(const fs::path& log) {
   constexpr std::string_view kPrefix = "error: ";

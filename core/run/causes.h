@@ -27,6 +27,22 @@ struct Cause {
 Json to_json(const Cause& cause);
 Cause cause_from(const Json& json);
 
+/// Follows the kernel's count of the processes that it has killed for want of memory.
+class MemoryKills {
+ public:
+  MemoryKills();
+
+  /// Call it often.
+  void look();
+  /// Whether there has been one in the last seconds.
+  [[nodiscard]] bool are_recent() const;
+
+ private:
+  std::int64_t older_;
+  std::int64_t newer_;
+  std::chrono::steady_clock::time_point newer_at_ = std::chrono::steady_clock::now();
+};
+
 /// The last line that is not empty, without its "error: ".
 std::string last_line_of(const std::filesystem::path& log);
 

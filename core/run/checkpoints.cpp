@@ -169,6 +169,15 @@ std::int64_t Checkpoint::bytes() const {
   return total;
 }
 
+bool looks_damaged(const Checkpoint& checkpoint) {
+  try {
+    check_sizes(checkpoint);
+    return false;
+  } catch (const InputError&) {
+    return true;
+  }
+}
+
 std::vector<Checkpoint> list_checkpoints(const fs::path& run) {
   std::vector<Checkpoint> checkpoints = scan(run).readable;
   const auto repeats = std::ranges::unique(checkpoints, {}, [](const Checkpoint& one) { return one.position.step; });

@@ -90,6 +90,7 @@ void stop_at_rest(const fs::path& run) {
   const RunLock lock(run);
   RunStatus status = written_status(run);
   status.state = RunState::kStopped;
+  status.stopped_by_signal = false;
   record_event(run, "stopped", status.step);
   write_status(run, status);
 }

@@ -94,19 +94,34 @@ Recipe overridden(const Recipe& before, const std::vector<std::string>& override
   return with_overrides(moved, overrides);
 }
 
-void check_inputs(Job& job, const Checkpoint& checkpoint, bool allow_changes, const ProgressSink& progress) {
+/// `accepted` are those of an earlier launch, which had the user's consent if it needed any.
+void check_inputs(Job& job, const Checkpoint& checkpoint, const ResumeRequest& request,
+                  const std::optional<InputFingerprints>& accepted, const ProgressSink& progress) {
+  const InputFingerprints found{job.train.fingerprint(), frozen_fingerprint(job.recipe, job.model, progress)};
   const auto report = [&](const std::string& key, const std::string& what) {
     const std::string change =
         fmt::format("{} changed since the checkpoint at step {}.", what, checkpoint.position.step);
-    if (!allow_changes) throw SettingError(key, change + " Put it back, or go on with --allow-changed-inputs.");
+    if (!request.allow_changed_inputs && found != accepted) {
+      throw SettingError(key, change + " Put it back, or go on with `trainyard resume --allow-changed-inputs`.");
+    }
     job.notices.push_back(change);
   };
-  if (frozen_fingerprint(job.recipe, job.model, progress) != checkpoint.model_fingerprint) {
+  if (found.model != checkpoint.model_fingerprint) {
     report("model.source", fmt::format("The base model ({})", job.recipe.model.source));
   }
-  if (job.train.fingerprint() != checkpoint.data_fingerprint) {
+  if (found.data != checkpoint.data_fingerprint) {
     report("data.train",
            fmt::format("The training data ({}), or how it becomes samples,", get_setting(job.recipe, "data.train")));
+  }
+}
+
+void note_skips_too_late(Job& job, const Recipe& before, std::int64_t step) {
+  for (const std::string& range : job.recipe.data.skip_steps) {
+    if (std::ranges::count(before.data.skip_steps, range) > 0 || std::stoll(range) > step) continue;
+    job.notices.push_back(
+        fmt::format("data.skip_steps names {}, but the run goes on from step {}. To go round a step "
+                    "that is already taken, resume --from a checkpoint before it.",
+                    range, step));
   }
 }
 
@@ -216,6 +231,7 @@ PreparedRun prepare_new_run(Recipe recipe, const Spread& spread, const ProgressS
 }
 
 PreparedRun prepare_resume(const ResumeRequest& request, const Spread& spread, const ProgressSink& progress) {
+  const std::string last_start = start_id(request.run);
   const Origin origin = find_origin(request);
   const fs::path& parent = origin.recipe.output;
   Recipe recipe = overridden(origin.recipe, request.overrides);
@@ -232,7 +248,12 @@ PreparedRun prepare_resume(const ResumeRequest& request, const Spread& spread, c
   require_fit(job);
   if (!origin.checkpoint) fetch_weights(job.model, progress);
   job.notices.insert(job.notices.end(), origin.notices.begin(), origin.notices.end());
-  if (origin.checkpoint) check_inputs(job, *origin.checkpoint, request.allow_changed_inputs, progress);
+  if (origin.checkpoint) {
+    const bool knows_inputs = !origin.branch && fs::exists(parent / run_files::kInputs);
+    const auto accepted = knows_inputs ? std::optional(read_input_fingerprints(parent)) : std::nullopt;
+    check_inputs(job, *origin.checkpoint, request, accepted, progress);
+    note_skips_too_late(job, origin.recipe, origin.checkpoint->position.step);
+  }
   const Position position = origin.checkpoint ? origin.checkpoint->position : Position();
   const RunStatus status = starting_status(job, position);
   Json changes = differences(origin.recipe, job.recipe);
@@ -248,6 +269,9 @@ PreparedRun prepare_resume(const ResumeRequest& request, const Spread& spread, c
   check_disk(job, status.steps - position.step);
   engine_program();
 
+  if (!origin.branch && start_id(parent) != last_start) {
+    throw FileError(parent, "Another command stopped or started the run while this one was checking it.");
+  }
   RunLock lock = origin.branch ? lock_new_folder(*origin.branch) : RunLock(parent);
   if (origin.branch || !origin.checkpoint) job.model.keep(recipe.output / run_files::kModel);
   if (origin.branch && origin.checkpoint) fill_branch(*origin.branch, parent, *origin.checkpoint);

@@ -56,15 +56,18 @@ void write_queue(const Queue& queue) {
 }
 
 bool has_ended(const QueueEntry& entry) {
-  if (!holds_run(entry.run)) return true;
-  const RunState state = read_status(entry.run).state;
-  return !is_live(state) && state != RunState::kQueued && (state != RunState::kInterrupted || entry.starts_left == 0);
+  // One whose disk is not mounted yet may come back.
+  std::error_code unreadable;
+  if (!holds_run(entry.run)) return fs::exists(entry.run.parent_path(), unreadable);
+  const RunStatus status = read_status(entry.run);
+  return !is_live(status.state) && !waits_for_turn(entry, status);
 }
 
 Queue::iterator find_run(Queue& queue, const fs::path& run) {
   std::error_code missing;
-  const auto found =
-      std::ranges::find_if(queue, [&](const QueueEntry& entry) { return fs::equivalent(entry.run, run, missing); });
+  const auto found = std::ranges::find_if(queue, [&](const QueueEntry& entry) {
+    return entry.run == run_path(run) || fs::equivalent(entry.run, run, missing);
+  });
   if (found == queue.end()) throw FileError(run, "This run is not in the queue. `trainyard queue list` shows it.");
   return found;
 }
@@ -78,6 +81,11 @@ std::optional<std::int64_t> threads_asked_for() {
 }
 
 }  // namespace
+
+bool waits_for_turn(const QueueEntry& entry, const RunStatus& status) {
+  const bool was_cut_off = status.state == RunState::kInterrupted || status.stopped_by_signal;
+  return status.state == RunState::kQueued || (was_cut_off && entry.starts_left > 0);
+}
 
 Queue edit_queue(const std::function<void(Queue&)>& edit) {
   fs::create_directories(state_folder());
@@ -110,7 +118,7 @@ void add_to_queue(PreparedRun run) {
 void move_in_queue(const fs::path& run, std::int64_t place) {
   edit_queue([&](Queue& queue) {
     const auto found = find_run(queue, run);
-    const QueueEntry entry = *found;
+    const QueueEntry entry = std::move(*found);
     queue.erase(found);
     queue.insert(queue.begin() + std::clamp<std::int64_t>(place - 1, 0, std::ssize(queue)), entry);
   });
@@ -119,7 +127,7 @@ void move_in_queue(const fs::path& run, std::int64_t place) {
 void remove_from_queue(const fs::path& run) {
   edit_queue([&](Queue& queue) {
     queue.erase(find_run(queue, run));
-    if (read_status(run).state == RunState::kQueued) stop_at_rest(run);
+    if (holds_run(run) && read_status(run).state == RunState::kQueued) stop_at_rest(run);
   });
 }
 

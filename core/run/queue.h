@@ -23,6 +23,9 @@ struct QueueEntry {
 
 using Queue = std::vector<QueueEntry>;
 
+/// Whether the run is queued, or a reboot may have cut it off: with a warning, or without.
+bool waits_for_turn(const QueueEntry& entry, const RunStatus& status);
+
 /// Drops the runs that have ended, lets `edit` change the rest, and stores and returns them, all under a lock.
 Queue edit_queue(const std::function<void(Queue&)>& edit = {});
 

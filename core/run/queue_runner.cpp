@@ -10,6 +10,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <numeric>
+#include <set>
 #include <system_error>
 #include <thread>
 
@@ -88,13 +89,17 @@ std::vector<Share> live_shares(const Queue& queue) {
   return shares;
 }
 
-void mark_failed(const fs::path& run, const std::string& message) {
-  const RunLock lock(run);
-  RunStatus status = written_status(run);
+void mark_failed(const QueueEntry& entry, const std::string& message) {
+  // Someone may have stopped or started it meanwhile.
+  if (!holds_run(entry.run) || !waits_for_turn(entry, read_status(entry.run))) return;
+  edit_queue([&](Queue& queue) { std::erase_if(queue, [&](const QueueEntry& one) { return one.run == entry.run; }); });
+  const RunLock lock(entry.run);
+  RunStatus status = written_status(entry.run);
   status.state = RunState::kFailed;
+  status.stopped_by_signal = false;
   status.error = "The queue could not start the run. " + message;
-  record_event(run, "failed", status.step, {{"message", status.error}});
-  write_status(run, status);
+  record_event(entry.run, "failed", status.step, {{"message", status.error}});
+  write_status(entry.run, status);
 }
 
 /// By `trainyard resume`, which checks everything again: the data may have changed while the run waited.
@@ -114,52 +119,87 @@ void start(const QueueEntry& entry, const Cards& cards) {
   if (status != 0) throw std::runtime_error(last_line_of(log));
 }
 
-/// The first waiting run that may start, which uses up one of its starts.
-std::optional<std::pair<QueueEntry, Cards>> next_turn(Queue& queue, const Share& machine) {
-  std::vector<QueueEntry*> waiting;
-  std::vector<Share> wanted;
-  for (QueueEntry& entry : queue) {
-    if (is_locked(entry.run)) continue;
-    waiting.push_back(&entry);
-    wanted.push_back(entry.share);
+class Runner {
+ public:
+  void run() {
+    // It is taken and dropped under the queue's own lock, so that a run added meanwhile is never left without a runner.
+    edit_queue([&](Queue& /*queue*/) { lock_ = take_runners_lock(); });
+    while (lock_) {
+      try {
+        if (!start_next() && lock_) std::this_thread::sleep_for(kLookEvery);
+      } catch (const std::exception& error) {
+        // One run's trouble must not strand the others.
+        if (last_error_ != error.what()) fmt::print(stderr, "error: {}\n", error.what());
+        last_error_ = error.what();
+        if (!fs::exists(state_folder())) return;
+        std::this_thread::sleep_for(kLookEvery);
+      }
+    }
   }
-  if (waiting.empty()) return std::nullopt;
-  const auto turns = take_turns(machine, live_shares(queue), wanted);
-  for (std::size_t i = 0; i < turns.size(); ++i) {
-    // One that has ended since the queue was read is dropped at the next look.
-    const RunState state = read_status(waiting[i]->run).state;
-    if (!turns[i] || (state != RunState::kQueued && state != RunState::kInterrupted)) continue;
-    waiting[i]->starts_left = std::max<std::int64_t>(0, waiting[i]->starts_left - 1);
-    return std::pair(*waiting[i], *turns[i]);
+
+ private:
+  struct Turn {
+    QueueEntry entry;
+    Cards cards;
+  };
+
+  bool start_next() {
+    std::optional<Turn> turn;
+    edit_queue([&](Queue& queue) {
+      std::erase_if(queue, [&](const QueueEntry& entry) { return was_told_to_stop(entry.run); });
+      if (queue.empty()) lock_.reset();
+      turn = next_turn(queue);
+    });
+    if (!turn) return false;
+    try {
+      start(turn->entry, turn->cards);
+      seen_live_.insert(turn->entry.run);
+    } catch (const std::exception& error) {
+      mark_failed(turn->entry, error.what());
+    }
+    return true;
   }
-  return std::nullopt;
-}
+
+  /// A signal that spared this process was no shutdown, but meant for the run.
+  bool was_told_to_stop(const fs::path& run) {
+    if (is_locked(run)) seen_live_.insert(run);
+    return seen_live_.contains(run) && holds_run(run) && read_status(run).stopped_by_signal;
+  }
+
+  /// The first waiting run that may start, which uses up one of its starts.
+  std::optional<Turn> next_turn(Queue& queue) const {
+    std::vector<QueueEntry*> waiting;
+    std::vector<Share> wanted;
+    for (QueueEntry& entry : queue) {
+      if (!holds_run(entry.run) || !waits_for_turn(entry, read_status(entry.run))) continue;
+      waiting.push_back(&entry);
+      wanted.push_back(entry.share);
+    }
+    if (waiting.empty()) return std::nullopt;
+    const auto turns = take_turns(machine_, live_shares(queue), wanted);
+    for (std::size_t i = 0; i < turns.size(); ++i) {
+      if (!turns[i]) continue;
+      Turn turn{*waiting[i], *turns[i]};
+      waiting[i]->starts_left = std::max<std::int64_t>(0, waiting[i]->starts_left - 1);
+      return turn;
+    }
+    return std::nullopt;
+  }
+
+  Share machine_ = whole_machine();
+  std::optional<File> lock_;
+  std::set<fs::path> seen_live_;
+  std::string last_error_;
+};
 
 }  // namespace
 
 void run_queue() {
   std::signal(SIGCHLD, SIG_DFL);
-  const Share machine = whole_machine();
-  std::optional<File> lock;
-  // It is taken and dropped under the queue's own lock, so that a run added meanwhile is never left without a runner.
-  edit_queue([&](Queue& /*queue*/) { lock = take_runners_lock(); });
-  while (lock) {
-    std::optional<std::pair<QueueEntry, Cards>> turn;
-    edit_queue([&](Queue& queue) {
-      if (queue.empty()) lock.reset();
-      turn = next_turn(queue, machine);
-    });
-    if (!turn) {
-      if (lock) std::this_thread::sleep_for(kLookEvery);
-      continue;
-    }
-    const fs::path& run = turn->first.run;
-    try {
-      start(turn->first, turn->second);
-    } catch (const std::exception& error) {
-      if (holds_run(run) && !is_locked(run)) mark_failed(run, error.what());
-    }
-  }
+  // The folder that it was started in may not last as long.
+  ::setenv("XDG_STATE_HOME", state_folder().parent_path().c_str(), 1);
+  fs::current_path("/");
+  Runner().run();
 }
 
 void wake_queue() {

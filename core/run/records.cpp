@@ -93,7 +93,8 @@ Json to_json(const RunStatus& status) {
           {"epochs", status.epochs},
           {"pids", status.pids},
           {"hosts", status.hosts},
-          {"error", status.error.empty() ? Json() : Json(status.error)}};
+          {"error", status.error.empty() ? Json() : Json(status.error)},
+          {"stopped_by_signal", status.stopped_by_signal}};
 }
 
 RunStatus status_from(const Json& json) {
@@ -107,7 +108,8 @@ RunStatus status_from(const Json& json) {
       .epochs = json.value("epochs", std::int64_t{0}),
       .pids = json.value("pids", std::vector<std::int64_t>()),
       .hosts = json.value("hosts", std::vector<std::string>()),
-      .error = json.value("error", Json()).is_string() ? json.at("error").get<std::string>() : ""};
+      .error = json.value("error", Json()).is_string() ? json.at("error").get<std::string>() : "",
+      .stopped_by_signal = json.value("stopped_by_signal", false)};
 }
 
 }  // namespace trainyard

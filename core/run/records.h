@@ -59,6 +59,7 @@ struct RunStatus {
   std::vector<std::int64_t> pids;  ///< By rank. Empty unless the run is live.
   std::vector<std::string> hosts;  ///< The machine on which each of `pids` means something.
   std::string error;               ///< Why it failed, or why it paused by itself.
+  bool stopped_by_signal = false;
 };
 
 enum class Command : std::uint8_t { kNone, kPause, kContinue, kSave, kStop, kSuspend, kSet };

@@ -56,6 +56,7 @@ RunStatus read_status(const fs::path& run) {
   const bool was_locked = is_locked(run);
   RunStatus status = written_status(run);
   if (is_locked(run) || (was_locked && is_live(status.state))) {
+    status.stopped_by_signal = false;
     if (status.state == RunState::kQueued) {
       status.state = RunState::kStarting;
     } else if (!is_live(status.state)) {

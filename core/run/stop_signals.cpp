@@ -24,7 +24,7 @@ void handle(int signal, void (*handler)(int)) {
 
 }  // namespace
 
-const StopSignals& take_over_signals() {
+StopSignals& take_over_signals() {
   handle(SIGINT, on_stop_signal);
   handle(SIGTERM, on_stop_signal);
   // nohup asks for hang-ups to be ignored.

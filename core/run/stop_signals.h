@@ -10,6 +10,6 @@ struct StopSignals {
 };
 
 /// For a process that watches ranks. From now on SIGINT, SIGTERM and SIGHUP are only noted in what is returned.
-const StopSignals& take_over_signals();
+StopSignals& take_over_signals();
 
 }  // namespace trainyard

@@ -6,9 +6,10 @@
 
 #include <algorithm>
 #include <chrono>
-#include <fstream>
+#include <csignal>
 #include <iostream>
 #include <set>
+#include <system_error>
 #include <thread>
 
 #include "run/causes.h"
@@ -31,16 +32,6 @@ constexpr auto kExitGrace = 60s;
 /// For a node to end its ranks and say so.
 constexpr auto kAnswerGrace = 10s;
 
-/// How many processes the kernel has killed for want of memory since the machine started.
-std::int64_t kills_for_memory() {
-  std::ifstream counters("/proc/vmstat");
-  std::int64_t count = 0;
-  for (std::string name; counters >> name >> count;) {
-    if (name == "oom_kill") return count;
-  }
-  return 0;
-}
-
 // Ranks on several nodes end in three messages. Node 0 tells the others to end, each of them sends its Cause (at once,
 // if its ranks end first), and node 0 answers with the run's last status, or with the port at which to start again.
 class Supervisor {
@@ -62,7 +53,7 @@ class Supervisor {
   [[nodiscard]] bool must_end_at_once() const { return signals_.interrupts >= 2; }
 
   Cause run_ranks(const std::function<void(bool)>& on_tick) {
-    const std::int64_t kills_before = kills_for_memory();
+    memory_kills_ = {};
     Ranks ranks;
     try {
       ranks.start({"resume", run_.string()}, run_, node_.seats, node_.lock ? &*node_.lock : nullptr, [&] {
@@ -79,8 +70,10 @@ class Supervisor {
     ranks.kill();
     Cause cause = first_cause(run_, ranks);
     // The processor has no other way of running out of memory. Beside cards, micro-batches take little of the host's.
-    const bool starved = node_.recipe.parallel.device == DeviceType::kCpu && kills_for_memory() > kills_before;
-    if (cause.kind == Cause::Kind::kKilled && starved) cause.remedy = Remedy::kLessMemory;
+    if (node_.recipe.parallel.device == DeviceType::kCpu && memory_kills_.are_recent() &&
+        std::ranges::count(ranks.exits(), SIGKILL, &RankExit::signal) > 0) {
+      cause.remedy = Remedy::kLessMemory;
+    }
     return cause;
   }
 
@@ -104,13 +97,32 @@ class Supervisor {
       } else if (!exits.empty() || !heard.empty()) {
         deadline = std::min(deadline, Clock::now() + kExitGrace);
       }
-      // A command rather than a signal: it waits for ranks that are still loading and have no handler yet.
-      if (signals_.any && !stop) stop.emplace(run_, Command::kStop);
+      pass_on_signals(stop);
+      memory_kills_.look();
       turn_away_latecomers(node_);
-      if (on_tick) on_tick(stop.has_value());
+      if (on_tick) on_tick(signals_.any);
       std::this_thread::sleep_for(kTick);
     }
     return {};
+  }
+
+  /// As a command: it waits for ranks that are still loading and have no handler yet.
+  void pass_on_signals(std::optional<SentCommand>& stop) {
+    // A Ctrl-C whose save failed is forgotten once the run has been taken on.
+    if (signals_.interrupts > 0 && !signals_.any && written_status(run_).state == RunState::kRunning) {
+      signals_.interrupts = 0;
+    }
+    if (!signals_.any) return;
+    try {
+      if (!stop) stop.emplace(run_, Command::kStop);
+      stop->done();
+    } catch (const std::system_error&) {
+      // The disk is full, and the ranks hold the only copy of the run's state. The next tick tries again.
+      return;
+    } catch (const std::runtime_error&) {
+      stop.reset();
+      signals_.any = false;
+    }
   }
 
   static Cause cause_in(const Json& message, const Peer& sender) {
@@ -180,6 +192,7 @@ class Supervisor {
     status.pids.clear();
     status.hosts.clear();
     status.activity.clear();
+    status.stopped_by_signal = status.state == RunState::kStopped && signals_.any;
     if (!is_live(status.state)) {
       if (cause && status.state != RunState::kFailed) {
         record_event(run_, "notice", status.step, {{"message", "After the run's last save: " + cause.message}});
@@ -197,8 +210,9 @@ class Supervisor {
 
   Node node_;
   fs::path run_;
-  const StopSignals& signals_;
+  StopSignals& signals_;
   Restarts restarts_;
+  MemoryKills memory_kills_;
 };
 
 std::set<int> descriptors_of(const Node& node) {

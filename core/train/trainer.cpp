@@ -1,5 +1,6 @@
 #include "train/trainer.h"
 
+#include <ATen/Parallel.h>
 #include <fmt/format.h>
 
 #include <chrono>
@@ -51,6 +52,13 @@ class Trainer {
   void run() {
     reporter_.record(start_.checkpoint ? "resumed" : "started");
     for (const std::string& notice : job_.notices) reporter_.record("notice", {{"message", notice}});
+    if (const auto& saved = start_.checkpoint;
+        saved && saved->ranks == mesh_.control.size() && saved->threads != at::get_num_threads()) {
+      reporter_.record("notice",
+                       {{"message", fmt::format("Each rank has {} threads, and had {} before, so rounding may "
+                                                "differ from an unbroken run's. OMP_NUM_THREADS sets them.",
+                                                at::get_num_threads(), saved->threads)}});
+    }
     if (position().step == 0) answer_prompts();
 
     std::optional<RunState> end;

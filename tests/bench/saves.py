@@ -22,20 +22,29 @@ def copy_seconds(size):
 def save(arguments, folder):
     """how long a save holds training up, beside the Trainer's save and a plain copy"""
     every_step = ("checkpoint.every_steps=1", "checkpoint.keep=1")
-    contenders = {
+    savers = {
         "Trainyard": ours(*every_step),
         "Trainyard, in the foreground": ours(*every_step, "checkpoint.background=false"),
         "Trainer": trainer("padding-free", "--save"),
     }
-    rounds = run_rounds(contenders, arguments, folder, 1e-3)
+    unsaved = "Trainyard, without saves"
+    rounds = run_rounds({**savers, unsaved: ours()}, arguments, folder, 1e-3)
     size = rounds[0]["Trainyard"][0]["save_bytes"]
     copy = copy_seconds(size)
 
-    print("| | Held up by a save, median (range) | Over a plain copy | By the first save |\n| --- | --- | --- | --- |")
-    print(f"| A plain copy of {size / 1e9:.2f} GB | {copy:.3f} s | | |")
-    for name in contenders:
-        held = [row["held_seconds"] for results in rounds for row in results[name][WARM_UP_STEPS:]]
+    def timed(name):
+        return [row for results in rounds for row in results[name][WARM_UP_STEPS:]]
+
+    def mean_step(name):
+        """With what the writing thread takes from it."""
+        return statistics.mean(row["seconds"] for row in timed(name))
+
+    print("| | Held up by a save, median (range) | Over the copy | By the first save | A step, mean |")
+    print("| --- | --- | --- | --- | --- |")
+    print(f"| A plain copy of {size / 1e9:.2f} GB | {copy:.3f} s | | | |")
+    for name in savers:
+        held = [row["held_seconds"] for row in timed(name)]
         first = statistics.median(results[name][0]["held_seconds"] for results in rounds)
-        print(
-            f"| {name} | {median_and_range(held, '{:.3f} s')} | {statistics.median(held) / copy:.1f}x | {first:.3f} s |"
-        )
+        figures = (median_and_range(held, "{:.3f} s"), f"{statistics.median(held) / copy:.1f}x", f"{first:.3f} s")
+        print(f"| {name} | {' | '.join(figures)} | {mean_step(name):.2f} s |")
+    print(f"| {unsaved} | | | | {mean_step(unsaved):.2f} s |")

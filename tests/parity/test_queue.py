@@ -8,7 +8,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from product import assert_same_run, trainyard, trainyard_fails, wait_until
+from product import Run, assert_same_run, parent_of, trainyard, trainyard_fails, wait_until
 from settings import ENDLESS, NO_VALIDATION
 
 SHORT = {**NO_VALIDATION, "train.max_steps": 3}
@@ -86,20 +86,53 @@ def test_runs_that_fit_train_side_by_side(lab, monkeypatch):
         trainyard("stop", run.folder)
 
 
-def test_the_queue_outlasts_a_reboot(lab):
+@pytest.mark.parametrize(("blow", "state"), [(signal.SIGKILL, "interrupted"), (signal.SIGTERM, "stopped")])
+def test_the_queue_outlasts_a_reboot(lab, blow, state):
     live, waiting = add(lab, ENDLESS), add(lab, SHORT)
     live.wait_for("running")
     trainyard("save", live.folder)
 
-    (runner,) = runners()
-    os.kill(runner, signal.SIGKILL)
-    live.end_processes()
-    assert (live.status()["state"], waiting.status()["state"], runners()) == ("interrupted", "queued", [])
+    for pid in (*runners(), parent_of(live.status()["pids"][0])):
+        os.kill(pid, blow)
+    live.wait_for(state)
+    assert (waiting.status()["state"], runners()) == ("queued", [])
 
     assert [folder for folder, _ in listed()] == [live.folder, waiting.folder]
     wait_until(lambda: live.events("resumed"))
-    trainyard("stop", live.folder)
+    # A signal that spares the queue is meant for the run.
+    os.kill(parent_of(live.status()["pids"][0]), signal.SIGTERM)
     waiting.wait_for("finished")
+    assert live.status()["state"] == "stopped"
+
+
+def test_no_run_strands_those_behind_it(lab, faults, tmp_path, monkeypatch):
+    in_the_way = lab.start("llama-tied", ENDLESS)
+    trainyard("pause", in_the_way.folder)
+    (tmp_path / "passing").mkdir()
+    monkeypatch.chdir(tmp_path / "passing")
+    unmounted = tmp_path / "disk/run"
+    trainyard("queue", "add", lab.prepare("llama-tied", SHORT)[0], f"output={unmounted}")
+    monkeypatch.chdir(tmp_path)
+    on_a_full_disk, healthy = add(lab, SHORT), add(lab, SHORT)
+    (tmp_path / "passing").rmdir()
+    unmounted.parent.rename(tmp_path / "away")
+    faults.arm(on_a_full_disk.folder)
+
+    trainyard("stop", in_the_way.folder)
+    healthy.wait_for("finished")
+
+    assert listed() == [(unmounted, "queued")]
+    (tmp_path / "away").rename(unmounted.parent)
+    Run(unmounted, {}).wait_for("finished")
+
+
+def test_consent_to_changed_data_lasts_until_the_runs_turn(lab):
+    run = lab.train_anew("llama-tied", SHORT)
+    longer = (run.folder, "train.max_steps=4", f"data.train={lab.defaults['data.validation']}")
+    assert "--allow-changed-inputs" in trainyard_fails(2, "queue", "add", *longer).stderr
+    trainyard("queue", "add", *longer, "--allow-changed-inputs")
+    run.wait_for("finished")
+    assert run.status()["step"] == 4
 
 
 def test_a_bad_recipe_or_a_newer_queue_is_refused_and_makes_nothing(lab, tmp_path):

@@ -84,6 +84,18 @@ def test_a_branch_in_another_layout_agrees_to_rounding(lab, ranks, zero, start, 
     reference.assert_tensors_agree(branch.tensors(10), unbroken.tensors(10))
 
 
+def test_a_resume_seeks(lab):
+    """So late a step that replaying the ones before it would never end."""
+    run = lab.train_anew("llama-tied", {**SHUFFLED, "train.max_steps": 2})
+    file = run.checkpoint(2) / "manifest.json"
+    late = {"step": 5 * 10**8 + 2, "updates": 5 * 10**8 + 2, "epoch": 10**8 + 1}
+    file.write_text(json.dumps(json.loads(file.read_text()) | late))
+
+    trainyard("resume", run.folder, "train.max_steps=0", f"train.epochs={late['epoch']}")
+
+    assert [(row["step"] - late["step"], row["samples"]) for row in run.metrics()[2:]] == [(1, 5), (2, 5), (3, 1)]
+
+
 def test_a_lora_checkpoint_holds_the_adapter_alone(lab):
     run = lab.train("llama-tied", {**LORA, **NO_VALIDATION, "train.max_steps": 1})
     assert run.tensors(1).keys() == reference.trained_parameters(reference.model_for(run.settings)).keys()

@@ -1,11 +1,13 @@
 """Whatever goes wrong with a save, a whole checkpoint remains and the state in memory is not lost."""
 
 import json
+import os
+import signal
 
 import materials
 import pytest
 import torch
-from product import PROGRAMS, assert_same_run, attempt, overrides, trainyard, trainyard_fails, wait_until
+from product import PROGRAMS, assert_same_run, attempt, overrides, parent_of, trainyard, trainyard_fails, wait_until
 from settings import ENDLESS, NO_VALIDATION, layout
 
 FOREGROUND = {"checkpoint.background": False}
@@ -46,6 +48,13 @@ def test_each_write_fsync_and_rename_of_a_save_fails_in_turn(lab, faults):
 
     # Two ranks' files, the manifest, the folders, and the rotation.
     assert failed_calls.count("fsync") >= 5 and failed_calls.count("rename") == 3 and failed_calls.count("write") >= 7
+    for path, call in (("metrics.jsonl", 1), ("samples.jsonl", 1), (run.folder, failed_calls.count("fsync") + 3)):
+        take_a_step(run)
+        faults.arm(path, call, only="fsync")
+        assert f"{run.folder / path}: No space" in trainyard_fails(1, "save", run.folder).stderr
+        run.assert_whole(run.checkpoint_steps()[-1])
+        trainyard("save", run.folder)
+
     trainyard("stop", run.folder)
     assert_same_run(run, lab.train("llama-tied", {**run.settings, "train.max_steps": run.status()["step"]}))
 
@@ -84,6 +93,27 @@ def test_a_disk_that_fills_between_saves_pauses_the_run(lab, faults, part):
     trainyard("stop", run.folder)
     assert len(run.events("notice")) == 1
     assert_same_run(run, lab.train("llama-tied", {**ENDLESS, "train.max_steps": run.status()["step"]}))
+
+
+@pytest.mark.parametrize("part", ["checkpoints", "/"], ids=["the-save-fails", "all-fails"])
+def test_a_signal_on_a_full_disk_loses_nothing(lab, faults, part):
+    run = lab.start("llama-tied", ENDLESS)
+    wait_until(lambda: run.status()["step"] > 0)
+    supervisor = parent_of(run.status()["pids"][0])
+
+    faults.arm(run.folder if part == "/" else part)
+    os.kill(supervisor, signal.SIGINT)
+    if part == "/":
+        wait_until(lambda: faults.strikes > 100)
+        faults.disarm()
+    else:
+        run.wait_for("paused")
+        wait_until(lambda: not any(run.folder.glob("control/commands/*")))
+        faults.disarm()
+        os.kill(supervisor, signal.SIGTERM)
+
+    run.wait_for("stopped")
+    assert run.checkpoint_steps()[-1] == run.status()["step"] > 0
 
 
 @pytest.mark.parametrize("changes", [{}, FOREGROUND], ids=["background", "foreground"])

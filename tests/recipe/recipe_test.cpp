@@ -113,7 +113,8 @@ data: {train: train.jsonl, validation: test.jsonl, columns: {prompt: question, r
     for (const Setting& changed : settings()) {
       if (changed.type != SettingType::kInteger && changed.type != SettingType::kNumber) continue;
       if (changed.range.min == changed.range.max) continue;
-      const std::string text = changed.type == SettingType::kNumber ? "0.125" : changed.range.max == 3 ? "1" : "77";
+      const bool takes_fraction = changed.type == SettingType::kNumber && changed.range.min < 1;
+      const std::string text = takes_fraction ? "0.125" : changed.range.max == 3 ? "1" : "77";
       const Recipe after = with_overrides(before, {changed.key + "=" + text});
       for (const Setting& other : settings()) {
         QCOMPARE(get_setting(after, other.key), &other == &changed ? text : get_setting(before, other.key));

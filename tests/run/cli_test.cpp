@@ -140,6 +140,8 @@ class CliTest : public QObject {
     const Checkpoint last = list_checkpoints(space.folder()).back();
     fs::resize_file(last.path / last.files.front().name, 100);
 
+    QVERIFY(space.run("checkpoints runs/tiny --json").json().back().at("damaged").get<bool>());
+
     const Outcome resumed = space.run("resume runs/tiny");
 
     VERIFY_SUCCEEDS(resumed);

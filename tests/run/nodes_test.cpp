@@ -93,7 +93,7 @@ class NodesTest : public QObject {
     const Cluster space;
     const auto leader = space.start(kEndless + "--detach" + space.place(0));
     std::optional<Socket> stray;
-    QTRY_VERIFY_WITH_TIMEOUT(stray || (stray = Socket::connect(space.master)), 60000);
+    QVERIFY(QTest::qWaitFor([&] { return (stray = Socket::connect(space.master)).has_value(); }, 60000));
     stray->send("not a node\n");
     VERIFY_SUCCEEDS(space.run(kEndless + "--detach" + space.place(1)));
     VERIFY_SUCCEEDS(Workspace::finish(*leader));
