@@ -20,6 +20,8 @@ def _private_environment(tmp_path_factory):
     torch.set_num_threads(1)
     transformers.logging.disable_progress_bar()
     with pytest.MonkeyPatch.context() as patch:
+        # Test files run side by side, and an engine's idle threads would spin on the cores that the others need.
+        patch.setenv("OMP_WAIT_POLICY", "passive")
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
         yield

@@ -12,7 +12,7 @@ class Faults(ctypes.Structure):
     _fields_ = (
         *(
             (name, ctypes.c_int64)
-            for name in ("countdown", "lasting", "strikes", "signal", "microseconds", "largest_allocation")
+            for name in ("countdown", "lasting", "strikes", "signal", "milliseconds", "largest_allocation")
         ),
         ("last_call", ctypes.c_char * 16),
         ("only_call", ctypes.c_char * 16),
@@ -35,9 +35,12 @@ class Faults(ctypes.Structure):
         With a `signal` or `seconds`, the call succeeds after raising that or waiting so long.
         """
         self.disarm()
-        self.path_part, self.signal, self.microseconds = str(path_part).encode(), signal, int(seconds * 1e6)
+        self.path_part, self.signal, self.milliseconds = str(path_part).encode(), signal, seconds * 1000
         self.only_call, self.strikes = only.encode(), 0
         self.countdown, self.lasting = call, call == 0
+
+    def stop_waiting(self):
+        self.milliseconds = 1
 
     def disarm(self):
         self.countdown = self.lasting = 0

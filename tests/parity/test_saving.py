@@ -120,7 +120,7 @@ def test_a_signal_on_a_full_disk_loses_nothing(lab, faults, part):
 def test_training_goes_on_during_a_save_only_from_a_snapshot(lab, faults, changes):
     changes = {**NO_VALIDATION, "checkpoint.every_steps": 0, **changes}
     snapshot_bytes = lab.check("llama-tied", changes)["snapshot_bytes_per_rank"]
-    faults.arm("checkpoints", call=1, seconds=3)
+    faults.arm("checkpoints", call=1, seconds=600)
     run = lab.start("llama-tied", changes)
     wait_until(lambda: faults.strikes > 0)
 
@@ -130,6 +130,7 @@ def test_training_goes_on_during_a_save_only_from_a_snapshot(lab, faults, change
         assert len(run.metrics()) == 5
     assert run.checkpoint_steps() == []
 
+    faults.stop_waiting()
     run.wait_for("finished")
     assert (snapshot_bytes > 0) == changes.get("checkpoint.background", True)
     assert run.memory()[0]["snapshot_bytes"] == pytest.approx(snapshot_bytes, rel=0.02)

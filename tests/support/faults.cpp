@@ -23,8 +23,8 @@ struct Plan {
   std::atomic<std::int64_t> countdown;  ///< Strikes at the call that takes this to 0.
   std::atomic<std::int64_t> lasting;    ///< Strikes at every call.
   std::atomic<std::int64_t> strikes;
-  std::int64_t signal;        ///< Raised in place of a failure.
-  std::int64_t microseconds;  ///< Waited in place of a failure.
+  std::int64_t signal;                     ///< Raised in place of a failure.
+  std::atomic<std::int64_t> milliseconds;  ///< Waited in place of a failure. Lowering it ends the wait.
   std::int64_t largest_allocation;
   std::array<char, 16> last_call;
   std::array<char, 16> only_call;   ///< Empty for any.
@@ -55,9 +55,9 @@ bool fails(std::string_view call, std::string_view path) {
   call.copy(plan()->last_call.data(), call.size());
   ++plan()->strikes;
   if (plan()->signal != 0) std::raise(static_cast<int>(plan()->signal));
-  ::usleep(plan()->microseconds);
+  for (std::int64_t waited = 0; waited < plan()->milliseconds; ++waited) ::usleep(1000);
   errno = ENOSPC;
-  return plan()->signal == 0 && plan()->microseconds == 0;
+  return plan()->signal == 0 && plan()->milliseconds == 0;
 }
 
 bool fails(std::string_view call, int descriptor) {
