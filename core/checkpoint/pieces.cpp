@@ -21,8 +21,14 @@ std::vector<fs::path> files_of(const Checkpoint& checkpoint) {
 
 /// Without LibTorch's kernels, whose threads would take the cores from training.
 bool is_finite(const Tensor& flat) {
-  return std::ranges::all_of(std::span(flat.const_data_ptr<float>(), flat.numel()),
-                             [](float value) { return std::isfinite(value); });
+  // In blocks of a fixed size and with no early exit, so that the compiler makes vector code of it.
+  constexpr std::size_t kBlock = 64;
+  std::span values(flat.const_data_ptr<float>(), flat.numel());
+  int faults = 0;
+  for (; values.size() >= kBlock; values = values.subspan(kBlock)) {
+    for (const float value : values.first<kBlock>()) faults += static_cast<int>(!std::isfinite(value));
+  }
+  return faults == 0 && std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
 }
 
 }  // namespace
@@ -54,8 +60,8 @@ Pieces list_pieces(Executor& executor, const std::vector<PieceKind>& kinds) {
 }
 
 WrittenPieces write_pieces(const fs::path& folder, int rank, const Pieces& pieces) {
-  // Small enough to stay in the processor's cache between being checked, written and hashed.
-  constexpr std::int64_t kElementsAtOnce = 1 << 18;
+  // Bounds the host memory that a save without a snapshot takes.
+  constexpr std::int64_t kElementsAtOnce = 1 << 21;
   const std::string name = fmt::format("rank_{}.safetensors", rank);
   SafetensorsWriter file(folder / name, pieces.stored);
   bool are_finite = true;

@@ -3,6 +3,7 @@
 #include <ATen/ops/from_blob.h>
 #include <c10/core/CPUAllocator.h>
 #include <malloc.h>
+#include <sys/mman.h>
 
 #include <atomic>
 #include <cstdlib>
@@ -69,6 +70,8 @@ Tensor pinned_tensor(std::int64_t elements, at::ScalarType type, at::Device devi
   constexpr std::size_t kPage = 4096;
   const std::size_t bytes = (elements * c10::elementSize(type) + kPage - 1) / kPage * kPage;
   void* memory = allocate_aligned(bytes, kPage);
+  // Only a hint. Faulting small pages in takes several times as long as filling them.
+  madvise(memory, bytes, MADV_HUGEPAGE);
   if (device.is_cuda()) cuda::pin(memory, bytes);
   const auto release = [device](void* block) {
     if (device.is_cuda()) cuda::unpin(block);

@@ -1,14 +1,18 @@
 #include "hub/safetensors.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cerrno>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <set>
 #include <stdexcept>
+#include <system_error>
 
 #include "base/error.h"
 
@@ -138,6 +142,25 @@ Weights read_index(const fs::path& index) {
   throw FileError(folder, fmt::format("There is no {} or {} in this folder.", kWeightsFile, kWeightsIndexFile));
 }
 
+constexpr std::size_t kPageBytes = 4096;
+constexpr std::int64_t kLeastUncachedBytes = 1 << 20;
+
+/// Copying into the kernel's cache takes a core for seconds a gigabyte, which training on the processor would miss.
+/// So whole pages go straight to the disk, where the file system allows it. `offset` is where the file ends.
+void write_past_cache(File& file, std::int64_t offset, std::span<const std::byte> bytes) {
+  const bool is_aligned = offset % kPageBytes == 0 && std::bit_cast<std::uintptr_t>(bytes.data()) % kPageBytes == 0;
+  if (is_aligned && std::ssize(bytes) >= kLeastUncachedBytes && ::fcntl(file.descriptor(), F_SETFL, O_DIRECT) == 0) {
+    const ssize_t count = ::write(file.descriptor(), bytes.data(), bytes.size() / kPageBytes * kPageBytes);
+    const int error = errno;
+    ::fcntl(file.descriptor(), F_SETFL, 0);
+    if (count < 0 && error != EINVAL && error != EINTR) {
+      throw std::system_error(error, std::generic_category(), "Cannot write " + file.path().string());
+    }
+    bytes = bytes.subspan(std::max<ssize_t>(count, 0));
+  }
+  file.write(bytes);
+}
+
 }  // namespace
 
 std::int64_t StoredTensor::elements() const {
@@ -219,9 +242,10 @@ SafetensorsWriter::SafetensorsWriter(const fs::path& path, const std::vector<Sto
         {"dtype", tensor.dtype}, {"shape", tensor.shape}, {"data_offsets", {end, end + tensor.bytes()}}};
     end += tensor.bytes();
   }
-  // Readers that map the file want the tensors aligned.
+  // Readers that map the file want the tensors aligned, and writes that pass the cache by want whole pages.
+  const std::size_t alignment = end < kLeastUncachedBytes ? kLengthBytes : kPageBytes;
   std::string header = table.dump();
-  header.resize((header.size() + kLengthBytes - 1) / kLengthBytes * kLengthBytes, ' ');
+  header.resize((kLengthBytes + header.size() + alignment - 1) / alignment * alignment - kLengthBytes, ' ');
 
   const std::int64_t length = std::ssize(header);
   expected_bytes_ = kLengthBytes + length + end;
@@ -233,7 +257,7 @@ void SafetensorsWriter::write(std::span<const std::byte> bytes) {
   if (std::ssize(bytes) > expected_bytes_ - written_bytes_) {
     throw std::logic_error(fmt::format("More bytes came for {} than its tensors hold.", file_.path().string()));
   }
-  file_.write(bytes);
+  write_past_cache(file_, written_bytes_, bytes);
   hasher_.add(bytes);
   written_bytes_ += std::ssize(bytes);
 }

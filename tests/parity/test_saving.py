@@ -139,6 +139,19 @@ def test_training_goes_on_during_a_save_only_from_a_snapshot(lab, faults, change
         torch.testing.assert_close(run.tensors(5, kind), every_step.tensors(5, kind), rtol=0, atol=0)
 
 
+def test_a_large_checkpoint_written_past_the_cache_is_whole_and_its_failure_is_seen(lab, faults):
+    changes = {**NO_VALIDATION, "train.max_steps": 1}
+    faults.arm("rank_0.safetensors", call=3, only="write")
+    run = lab.start("preset:small-llama", changes)
+    run.wait_for("paused")
+    trainyard("continue", run.folder)
+    run.wait_for("finished")
+
+    assert (run.checkpoint(1) / "rank_0.safetensors").stat().st_size > 2**23
+    run.assert_whole(1)
+    assert_same_run(run, lab.train("preset:small-llama", {**changes, **FOREGROUND}))
+
+
 def test_weights_that_are_not_finite_never_replace_a_checkpoint(lab):
     changes = {**NO_VALIDATION, **layout(2, zero=2), "train.max_steps": 2, "checkpoint.keep": 1}
     run = lab.train_anew("llama-tied", {**changes, "schedule.type": "constant"})
