@@ -12,6 +12,7 @@
 #include "ops/cross_entropy.h"
 #include "ops/elementwise.h"
 #include "ops/linear.h"
+#include "ops/product.h"
 #include "optim/optimizer.h"
 #include "support/registry.h"
 
@@ -53,6 +54,14 @@ class OpsTest : public QObject {
     VERIFY_CLOSE(x.grad(), plain[0].grad(), 1e-6);
     VERIFY_CLOSE(a.gradient, plain[1].grad(), 1e-6);
     VERIFY_CLOSE(b.gradient, plain[2].grad(), 1e-6);
+  }
+
+  /// Large enough for the kernels that some processors use in place of LibTorch's own.
+  void largeProductsEqualThoseInDoublePrecision() {
+    const Tensor a = noise({70, 515});
+    for (const Tensor& b : {noise({515, 520}), noise({520, 515}).t()}) {
+      VERIFY_CLOSE(product(a, b), a.to(at::kDouble).mm(b.to(at::kDouble)), 2e-6);
+    }
   }
 
   void theChunkedLossEqualsTheWholeOne() {
