@@ -25,15 +25,17 @@ def test_each_write_fsync_and_rename_of_a_save_fails_in_turn(lab, faults):
     run = lab.start("llama-tied", {**ENDLESS, **layout(2, zero=3), "checkpoint.keep": 1, "data.train": one_long_epoch})
     trainyard("pause", run.folder)
     trainyard("save", run.folder)
-    failed_calls = []
-    while True:
+    # Kind by kind, since the two ranks' calls interleave differently each time.
+    failed_calls, kinds = [], ["write", "fsync", "rename"]
+    while kinds:
         saved = run.checkpoint_steps()[-1]
         take_a_step(run)
-        faults.arm(run.folder / "checkpoints", len(failed_calls) + 1)
+        faults.arm(run.folder / "checkpoints", failed_calls.count(kinds[0]) + 1, only=kinds[0])
         result = attempt(PROGRAMS / "trainyard", "save", run.folder)
         faults.disarm()
         if faults.strikes == 0:
-            break
+            kinds.pop(0)
+            continue
         failed_calls.append(faults.last_call.decode())
 
         status = run.status()
