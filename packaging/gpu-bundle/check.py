@@ -12,6 +12,7 @@ import sys
 import tempfile
 from array import array
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -91,6 +92,8 @@ class Checker:
             **os.environ,
             "LD_LIBRARY_PATH": ":".join(filter(None, libraries)),
             "XDG_STATE_HOME": str(folder),
+            "XDG_CACHE_HOME": str(folder),
+            "OMP_NUM_THREADS": "1",
         }
         self.train_on_cpu = cache(self.train)
         generator = random.Random(0)
@@ -163,7 +166,7 @@ class Checker:
 
     def check_generation(self, model: tuple[str, ...]) -> str:
         def generate(device: str) -> tuple[list[int], Tensors]:
-            file = self.folder / "logits.safetensors"
+            file = Path(tempfile.mkdtemp(dir=self.folder), "logits.safetensors")
             options = ["--device", device, "--max-new-tokens", "8", "--json", "--logits", str(file)]
             answer = self.trainyard("generate", self.train_on_cpu(*model), "Row 3?", *options)
             return json.loads(answer)["ids"], read_fp32_tensors(file)
@@ -226,7 +229,9 @@ def passes(name: str, check: Callable[[], str]) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rehearse", action="store_true", help="use the CPU in the GPU's place, to try the bundle")
-    rehearse = parser.parse_args().rehearse
+    parser.add_argument("words", nargs="*", help="run only the checks whose names hold one of these")
+    arguments = parser.parse_args()
+    rehearse, words = arguments.rehearse, arguments.words or [""]
     host = inspect_host()
     if not host.torch_version.startswith(TORCH_SERIES):
         sys.exit(f"The engine needs PyTorch {TORCH_SERIES}x, and {sys.executable} has {host.torch_version}.")
@@ -236,12 +241,15 @@ def main() -> int:
     two_cards = len(host.cards) > 1
     with tempfile.TemporaryDirectory() as folder:
         checker = Checker(host, "cpu" if rehearse else "cuda", Path(folder))
-        results = [passes(name, check) for name, check in checker.checks(two_cards)]
+        chosen = [check for check in checker.checks(two_cards) if any(word in check[0] for word in words)]
+        # Most of a check's time is the start of CUDA, which takes a core and little of the card.
+        with ThreadPoolExecutor(max(1, len(os.sched_getaffinity(0)) // 2)) as pool:
+            results = list(pool.map(lambda check: passes(*check), chosen))
     if not two_cards:
         print("NCCL between ranks was left out: it needs two cards.")
     where = "in a rehearsal on the CPU. No GPU was used" if rehearse else f"on {', '.join(host.cards)}"
     print(f"{sum(results)} of {len(results)} checks passed with PyTorch {host.torch_version} {where}.")
-    return 0 if all(results) else 1
+    return 0 if results and all(results) else 1
 
 
 if __name__ == "__main__":
