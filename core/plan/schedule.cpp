@@ -21,8 +21,7 @@ double learning_rate(const Recipe& recipe, std::int64_t updates, std::int64_t to
       return peak * (1 - progress);
     case ScheduleType::kCosine:
       return peak * (0.5 * (1 + std::cos(std::numbers::pi * progress)));
-    case ScheduleType::kConstant:
-    case ScheduleType::kPiecewise:
+    default:
       break;
   }
   return peak;

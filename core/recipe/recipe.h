@@ -15,9 +15,20 @@ namespace trainyard {
 
 enum class Task : std::uint8_t { kSft, kPretrain, kImage };
 enum class BadRowPolicy : std::uint8_t { kError, kSkip };
+enum class LongRowPolicy : std::uint8_t { kCut, kDrop };
 enum class Precision : std::uint8_t { kAuto, kFp32, kBf16, kFp16 };
 enum class OptimizerType : std::uint8_t { kAdamW, kAdam, kSgd };
-enum class ScheduleType : std::uint8_t { kConstant, kLinear, kCosine, kPiecewise };
+enum class ScheduleType : std::uint8_t {
+  kConstant,
+  kLinear,
+  kCosine,
+  kPiecewise,
+  // DeepSpeed's.
+  kWarmup,
+  kWarmupDecay,
+  kWarmupCosine,
+};
+enum class WarmupShape : std::uint8_t { kLog, kLinear };
 enum class DeviceType : std::uint8_t { kAuto, kCpu, kCuda };
 enum class Placement : std::uint8_t { kDevice, kCpu, kAuto, kConst };
 enum class Backend : std::uint8_t { kAuto, kNccl, kGloo };
@@ -27,6 +38,9 @@ struct LoraSettings {
   double alpha = 32;
   double dropout = 0;
   std::vector<std::string> targets = {"all-linear"};
+  bool rslora = false;
+  std::vector<std::string> train_modules;  ///< Trained in full beside the adapters.
+  std::string adapter;                     ///< A PEFT adapter to start from: a hub name or an absolute folder.
 };
 
 struct ModelSettings {
@@ -39,12 +53,17 @@ struct ModelSettings {
 
 struct DataSettings {
   std::vector<std::filesystem::path> train;  ///< Files, folders or globs.
+  std::vector<double> weights;               ///< One for each entry of `train`. Empty: every row once an epoch.
   std::vector<std::filesystem::path> validation;
+  double validation_fraction = 0;
+  std::string encoding = "auto";
+  std::string delimiter = "auto";
   std::map<std::string, std::string> columns;  ///< From a role (prompt, response, ...) to a field of the rows.
   std::int64_t max_length = 1024;
   bool shuffle = true;
   bool drop_last = false;
   BadRowPolicy on_bad_row = BadRowPolicy::kError;
+  LongRowPolicy on_long_row = LongRowPolicy::kCut;
   std::vector<std::string> skip_steps;  ///< See step_ranges.h.
 };
 
@@ -54,6 +73,7 @@ struct LossScaleSettings {
   double initial = 65536;
   std::int64_t window = 1000;
   std::int64_t hysteresis = 2;
+  bool consecutive_hysteresis = false;
   double min = 1;
 };
 
@@ -86,11 +106,18 @@ struct OptimizerSettings {
   double eps = 1e-8;
   double momentum = 0;
   double weight_decay = 0;
+  bool decay_all = false;  ///< Biases and norms too.
 };
 
 struct ScheduleSettings {
   ScheduleType type = ScheduleType::kCosine;
   std::int64_t warmup_steps = 20;
+  std::optional<double> warmup_ratio;  ///< Of the run's steps, in place of `warmup_steps`.
+  WarmupShape warmup_shape = WarmupShape::kLog;
+  double warmup_min_lr = 0;
+  double warmup_min_ratio = 0;
+  double final_ratio = 1e-4;
+  std::optional<std::int64_t> total_steps;
   std::vector<std::int64_t> boundaries;
   std::vector<double> values;
 };
@@ -133,6 +160,7 @@ struct Recipe {
   ParallelSettings parallel;
   CheckpointSettings checkpoint;
   GenerateSettings generate;
+  std::filesystem::path deepspeed;
 };
 
 }  // namespace trainyard
