@@ -11,6 +11,14 @@ add_link_options(-pthread)
 # Qt needs it, and programs must be compiled like libraries to share their precompiled headers.
 add_compile_options(-fPIC)
 
+option(TRAINYARD_FUZZ "Build for libFuzzer, with Clang and its sanitizers" OFF)
+if(TRAINYARD_FUZZ)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -gline-tables-only")
+  set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
+  add_compile_options(-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all -Wno-error)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
 find_program(CCACHE_PROGRAM ccache)
 if(CCACHE_PROGRAM)
   # Relative paths let another clone of the project hit the same cache.
