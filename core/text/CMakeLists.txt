@@ -10,7 +10,7 @@ configure_file(built_in_templates.cpp.in built_in_templates.cpp @ONLY)
 
 trainyard_module(text
   SOURCES added_tokens.cpp bpe.cpp chat_template.cpp decoder.cpp normalizer.cpp pattern.cpp pre_tokenizer.cpp
-          text_format.cpp tokenizer.cpp tokenizer_files.cpp unicode.cpp
+          sentencepiece_model.cpp text_format.cpp tokenizer.cpp tokenizer_files.cpp unicode.cpp
           jinja/evaluator.cpp jinja/expression_parser.cpp jinja/filters.cpp jinja/globals.cpp jinja/lexer.cpp
           jinja/methods.cpp jinja/operators.cpp jinja/parser.cpp jinja/printing.cpp jinja/tests.cpp jinja/value.cpp
           ${CMAKE_CURRENT_BINARY_DIR}/built_in_templates.cpp

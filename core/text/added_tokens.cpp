@@ -6,6 +6,12 @@
 
 namespace trainyard::text {
 
+Description describe(const AddedToken& token) {
+  return {{"id", token.id},          {"content", token.content}, {"single_word", token.single_word},
+          {"lstrip", token.lstrip},  {"rstrip", token.rstrip},   {"normalized", token.normalized},
+          {"special", token.special}};
+}
+
 void AddedTokenFinder::add(AddedToken token) {
   if (token.content.empty()) return;
   auto& tokens = by_first_byte_.at(static_cast<unsigned char>(token.content.front()));

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "text/description.h"
 #include "text/piece.h"
 #include "text/token.h"
 
@@ -20,7 +21,11 @@ struct AddedToken {
   bool rstrip = false;
   /// Looked for after normalization rather than before.
   bool normalized = false;
+  bool special = false;
 };
+
+/// As an entry of "added_tokens".
+Description describe(const AddedToken& token);
 
 /// Finds added tokens: the leftmost first, and there the longest.
 class AddedTokenFinder {

@@ -70,6 +70,7 @@ auto blaming_the_chat(const TemplateSource& source, const Work& work) {
 
 struct ChatTemplate::Chat {
   jinja::Values messages;
+  Value tools = nullptr;
   /// One clock reading for every rendering of a chat, so that they can be compared even at midnight.
   std::time_t now = std::time(nullptr);
   std::string text;
@@ -77,7 +78,7 @@ struct ChatTemplate::Chat {
 
 ChatTemplate::ChatTemplate(TemplateSource source, const std::map<std::string, std::string>& special_tokens,
                            const Tokenizer& tokenizer)
-    : source_(std::move(source)), tokenizer_(&tokenizer), variables_{{"tools", nullptr}, {"documents", nullptr}} {
+    : source_(std::move(source)), tokenizer_(&tokenizer), variables_{{"documents", nullptr}} {
   for (const auto& [name, token] : special_tokens) variables_.emplace_back(name, token);
   try {
     program_ = jinja::parse(source_.text);
@@ -100,11 +101,12 @@ void ChatTemplate::find_end_of_turn() {
   end_of_turn_gap_ = after.size() - rest.size() + marker.begin;
 }
 
-std::string ChatTemplate::render(const jinja::Values& messages, bool open_reply, std::time_t now) const {
+std::string ChatTemplate::render(const Chat& chat, const jinja::Values& messages, bool open_reply) const {
   jinja::Entries variables = variables_;
   variables.emplace_back("messages", Value::sequence(messages));
   variables.emplace_back("add_generation_prompt", open_reply);
-  return jinja::render(program_, variables, now);
+  variables.emplace_back("tools", chat.tools);
+  return jinja::render(program_, variables, chat.now);
 }
 
 std::string ChatTemplate::text_after_a_reply() const {
@@ -112,10 +114,10 @@ std::string ChatTemplate::text_after_a_reply() const {
   jinja::Values messages{message("user", "Hello"), message("assistant", reply)};
   std::string text;
   try {
-    text = render(messages, false, 0);
+    text = render({}, messages, false);
   } catch (const jinja::Refusal&) {
     messages.insert(messages.begin(), message("system", "Be brief."));
-    text = render(messages, false, 0);
+    text = render({}, messages, false);
   }
   const std::size_t at = text.rfind(reply);
   if (at == std::string::npos) {
@@ -141,7 +143,7 @@ Span ChatTemplate::find_reply(const Chat& chat, std::size_t index) const {
   const std::string stand_in = stand_in_for(chat.text);
   jinja::Values altered = chat.messages;
   altered[index] = with_content(altered[index], stand_in);
-  const std::string other = render(altered, false, chat.now);
+  const std::string other = render(chat, altered, false);
   const std::size_t at = other.find(stand_in);
   if (at == std::string::npos) return {};
   const std::string_view before = std::string_view(other).substr(0, at);
@@ -167,15 +169,15 @@ Span ChatTemplate::find_reply(const Chat& chat, std::size_t index) const {
 std::size_t ChatTemplate::end_of_header(const Chat& chat, std::size_t index, std::size_t otherwise) const {
   if (index == 0) return otherwise;
   const jinja::Values earlier(chat.messages.begin(), chat.messages.begin() + static_cast<std::ptrdiff_t>(index));
-  const std::string prompt = render(earlier, true, chat.now);
-  const bool has_header = prompt != render(earlier, false, chat.now);
+  const std::string prompt = render(chat, earlier, true);
+  const bool has_header = prompt != render(chat, earlier, false);
   return has_header && chat.text.starts_with(prompt) ? std::min(prompt.size(), otherwise) : otherwise;
 }
 
-RenderedChat ChatTemplate::render_chat(const Json& messages) const {
+RenderedChat ChatTemplate::render_chat(const Json& messages, const Json& tools) const {
   return blaming_the_chat(source_, [&] {
-    Chat chat{.messages = Value::from_json(messages).items()};
-    chat.text = render(chat.messages, false, chat.now);
+    Chat chat{.messages = Value::from_json(messages).items(), .tools = Value::from_json(tools)};
+    chat.text = render(chat, chat.messages, false);
     std::vector<Span> replies;
     for (std::size_t i = 0; i < chat.messages.size(); ++i) {
       if (jinja::item(chat.messages[i], "role") == Value("assistant")) replies.push_back(find_reply(chat, i));
@@ -184,9 +186,9 @@ RenderedChat ChatTemplate::render_chat(const Json& messages) const {
   });
 }
 
-std::string ChatTemplate::render_prompt(const Json& messages) const {
-  return blaming_the_chat(source_,
-                          [&] { return render(Value::from_json(messages).items(), true, std::time(nullptr)); });
+std::string ChatTemplate::render_prompt(const Json& messages, const Json& tools) const {
+  return blaming_the_chat(
+      source_, [&] { return render({.tools = Value::from_json(tools)}, Value::from_json(messages).items(), true); });
 }
 
 }  // namespace trainyard::text

@@ -38,13 +38,13 @@ class ChatTemplate {
   [[nodiscard]] const std::string& end_of_turn() const { return end_of_turn_; }
 
   /// These throw InputError.
-  [[nodiscard]] RenderedChat render_chat(const Json& messages) const;
-  [[nodiscard]] std::string render_prompt(const Json& messages) const;
+  [[nodiscard]] RenderedChat render_chat(const Json& messages, const Json& tools) const;
+  [[nodiscard]] std::string render_prompt(const Json& messages, const Json& tools) const;
 
  private:
   struct Chat;
 
-  [[nodiscard]] std::string render(const jinja::Values& messages, bool open_reply, std::time_t now) const;
+  [[nodiscard]] std::string render(const Chat& chat, const jinja::Values& messages, bool open_reply) const;
   [[nodiscard]] std::string text_after_a_reply() const;
   void find_end_of_turn();
   [[nodiscard]] std::size_t closing_size(std::string_view after, bool calls_tools) const;

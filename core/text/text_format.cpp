@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/hash.h"
 #include "text/built_in_templates.h"
 #include "text/tokenizer_files.h"
 
@@ -80,8 +81,10 @@ std::int64_t TextFormat::vocabulary_size() const { return parts_->files.tokenize
 
 bool TextFormat::has_chat_template() const { return parts_->chat_template.has_value(); }
 
-std::optional<Token> TextFormat::begin_token() const {
-  const auto named = parts_->files.special_tokens().find("bos_token");
+std::optional<Token> TextFormat::begin_token() const { return special_token("bos_token"); }
+
+std::optional<Token> TextFormat::special_token(const std::string& name) const {
+  const auto named = parts_->files.special_tokens().find(name);
   return named == parts_->files.special_tokens().end() ? std::nullopt : parts_->files.tokenizer().find(named->second);
 }
 
@@ -118,22 +121,37 @@ std::vector<Token> TextFormat::encode(std::string_view text, bool add_special_to
 
 std::string TextFormat::decode(std::span<const Token> tokens) const { return parts_->files.tokenizer().decode(tokens); }
 
-LabelledTokens TextFormat::encode_chat(const Json& messages) const {
+LabelledTokens TextFormat::encode_chat(const Json& messages, const Json& tools) const {
   check_chat(messages);
   const auto& chat_template = parts_->chat_template;
   if (!chat_template) return parts_->join_contents(messages);
-  const text::RenderedChat chat = chat_template->render_chat(messages);
+  const text::RenderedChat chat = chat_template->render_chat(messages, tools);
   LabelledTokens tokens;
   parts_->files.tokenizer().encode(chat.text, chat.replies, tokens);
   return tokens;
 }
 
-std::vector<Token> TextFormat::encode_prompt(const Json& messages) const {
+std::vector<Token> TextFormat::encode_prompt(const Json& messages, const Json& tools) const {
   check_chat(messages);
   const auto& chat_template = parts_->chat_template;
   if (!chat_template) return parts_->join_contents(messages).input_ids;
-  return encode(chat_template->render_prompt(messages), false);
+  return encode(chat_template->render_prompt(messages, tools), false);
 }
+
+std::string TextFormat::fingerprint() const {
+  Hasher hasher;
+  parts_->files.add_to(hasher);
+  hasher.add(chat_template_source());
+  return hasher.digest();
+}
+
+Json TextFormat::tokenizer_description() const { return parts_->files.description(); }
+
+std::string TextFormat::chat_template_source() const {
+  return parts_->chat_template ? parts_->chat_template->source() : std::string();
+}
+
+std::vector<SentencePiece> TextFormat::sentencepiece_pieces() const { return parts_->files.sentencepiece_pieces(); }
 
 void TextFormat::save(const fs::path& folder) const {
   const auto& chat_template = parts_->chat_template;

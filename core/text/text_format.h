@@ -14,6 +14,16 @@
 
 namespace trainyard {
 
+/// One entry of a sentencepiece model.
+struct SentencePiece {
+  /// With the numbers that sentencepiece and GGUF both give them.
+  enum class Kind : std::uint8_t { kNormal = 1, kUnknown, kControl, kUserDefined, kUnused, kByte };
+
+  std::string text;
+  float score = 0;
+  Kind kind = Kind::kNormal;
+};
+
 /// How one model reads and writes text: its tokenizer, special tokens and chat template. Cheap to copy, and safe to
 /// use from several threads.
 class TextFormat {
@@ -41,10 +51,24 @@ class TextFormat {
 
   /// `messages` is an array of {role, content}. The ids are those of transformers' apply_chat_template, and loss falls
   /// on each assistant reply and its end-of-turn token. With no template the contents are joined as they are, each
-  /// reply followed by the end token. Throws InputError where the template refuses the chat.
-  [[nodiscard]] LabelledTokens encode_chat(const Json& messages) const;
+  /// reply followed by the end token. `tools` is null, or the array of JSON schemas that the assistant may call.
+  /// Throws InputError where the template refuses the chat.
+  [[nodiscard]] LabelledTokens encode_chat(const Json& messages, const Json& tools = {}) const;
   /// The same, ending where the assistant's next reply begins.
-  [[nodiscard]] std::vector<Token> encode_prompt(const Json& messages) const;
+  [[nodiscard]] std::vector<Token> encode_prompt(const Json& messages, const Json& tools = {}) const;
+
+  /// A checksum that changes whenever the tokenizer, its special tokens or the template in use do.
+  [[nodiscard]] std::string fingerprint() const;
+  /// The tokenizer as tokenizer.json describes one, whatever file it came from. "added_tokens" has every added token
+  /// once, in the order of the ids, with "id", "content" and "special". Merges may be in either layout. Walk the
+  /// vocabulary: looking a key up in it is slow.
+  [[nodiscard]] Json tokenizer_description() const;
+  /// By variable name, such as "eos_token" or "pad_token".
+  [[nodiscard]] std::optional<Token> special_token(const std::string& name) const;
+  /// The Jinja source of the template in use for chats without tools; empty if there is none.
+  [[nodiscard]] std::string chat_template_source() const;
+  /// The pieces of the folder's tokenizer.model by id; empty if it has none.
+  [[nodiscard]] std::vector<SentencePiece> sentencepiece_pieces() const;
 
   /// Writes the tokenizer files and the template in use, such that both transformers and load() read them.
   void save(const std::filesystem::path& folder) const;

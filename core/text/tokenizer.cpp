@@ -30,7 +30,8 @@ void Tokenizer::read_added_tokens(const Description& list) {
                        .single_word = flag(entry, "single_word"),
                        .lstrip = flag(entry, "lstrip"),
                        .rstrip = flag(entry, "rstrip"),
-                       .normalized = flag(entry, "normalized", !flag(entry, "special"))};
+                       .normalized = flag(entry, "normalized", !flag(entry, "special")),
+                       .special = flag(entry, "special")};
   }
   for (const auto& entry : added_) {
     AddedToken token = entry.second;
@@ -72,6 +73,14 @@ void Tokenizer::read_post_processor(const std::string& type, const Description& 
 std::optional<Token> Tokenizer::find(std::string_view spelling) const {
   const auto added = added_.find(spelling);
   return added == added_.end() ? model_.find(spelling) : added->second.id;
+}
+
+Description Tokenizer::describe_added_tokens() const {
+  std::map<Token, const AddedToken*> by_id;
+  for (const auto& [content, token] : added_) by_id[token.id] = &token;
+  Description list = Description::array();
+  for (const auto& [id, token] : by_id) list.push_back(describe(*token));
+  return list;
 }
 
 std::optional<Span> Tokenizer::find_added_token(std::string_view text) const {

@@ -27,6 +27,8 @@ class Tokenizer {
   [[nodiscard]] std::optional<Token> find(std::string_view spelling) const;
   /// Throws std::out_of_range unless `content` is an added token.
   [[nodiscard]] Token id_of(const std::string& content) const { return added_.at(content).id; }
+  /// As "added_tokens", in the order of the ids.
+  [[nodiscard]] Description describe_added_tokens() const;
   /// The first added token in `text`, without the white space around it.
   [[nodiscard]] std::optional<Span> find_added_token(std::string_view text) const;
 

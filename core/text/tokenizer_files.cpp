@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "text/built_in_templates.h"
+#include "text/sentencepiece_model.h"
 #include "text/unicode.h"
 
 namespace trainyard::text {
@@ -200,6 +201,23 @@ std::optional<TemplateSource> TokenizerFiles::own_template() const {
                                                      origin));
   }
   return TemplateSource{.text = chosen.get<std::string>(), .origin = origin};
+}
+
+Json TokenizerFiles::description() const {
+  Description description = Description::parse(description_);
+  description["added_tokens"] = tokenizer_.describe_added_tokens();
+  return description;
+}
+
+std::vector<SentencePiece> TokenizerFiles::sentencepiece_pieces() const {
+  const fs::path path = folder_ / "tokenizer.model";
+  return folder_.empty() || !fs::exists(path) ? std::vector<SentencePiece>() : read_pieces(read_file(path));
+}
+
+void TokenizerFiles::add_to(Hasher& hasher) const {
+  hasher.add(description_);
+  hasher.add(tokenizer_.describe_added_tokens().dump());
+  hasher.add(json_line(special_tokens_));
 }
 
 void TokenizerFiles::write(const fs::path& folder, const std::optional<std::string>& chat_template) const {

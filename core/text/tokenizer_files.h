@@ -5,8 +5,10 @@
 #include <optional>
 #include <string>
 
+#include "base/hash.h"
 #include "base/json.h"
 #include "text/chat_template.h"
+#include "text/text_format.h"
 #include "text/tokenizer.h"
 
 namespace trainyard::text {
@@ -26,6 +28,12 @@ class TokenizerFiles {
   [[nodiscard]] const std::map<std::string, std::string>& special_tokens() const { return special_tokens_; }
   /// Throws SettingError where there are several and none is the default.
   [[nodiscard]] std::optional<TemplateSource> own_template() const;
+
+  /// tokenizer.json, with the tokens that the config adds.
+  [[nodiscard]] Json description() const;
+  [[nodiscard]] std::vector<SentencePiece> sentencepiece_pieces() const;
+  /// Adds all that decides a text's ids.
+  void add_to(Hasher& hasher) const;
 
   /// Replaces the folder's template with `chat_template`, or with none.
   void write(const std::filesystem::path& folder, const std::optional<std::string>& chat_template) const;
