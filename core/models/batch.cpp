@@ -25,9 +25,11 @@ void add_tokens(Batch& batch, const MicroBatch& tokens, const Plan& plan, std::o
   batch.samples = {tokens.lengths, to_device(offsets, device).to(at::kInt)};
   batch.ids = to_device(tokens.ids, device);
   batch.positions = to_device(tokens.positions, device);
-  if (const std::vector<float>& frequencies = plan.model.decoder().rotary_frequencies; !frequencies.empty()) {
-    batch.rotation =
-        make_rotation(batch.positions, at::tensor(frequencies, at::kFloat).to(device), scalar_type(plan.precision));
+  if (const Decoder& decoder = plan.model.decoder(); !decoder.rotary_frequencies.empty()) {
+    const Tensor frequencies = at::tensor(decoder.rotary_frequencies, at::kFloat).to(device);
+    const Rotation exact = make_rotation(batch.positions, frequencies, at::kFloat);
+    const auto scaled = [&](const Tensor& x) { return x.mul_(decoder.rotary.scale).to(scalar_type(plan.precision)); };
+    batch.rotation = {scaled(exact.cos), scaled(exact.sin)};
   }
   if (step_key) batch.dropout_keys = to_device(token_keys(tokens, *step_key), device).to(at::kInt);
 }

@@ -1,4 +1,5 @@
 #include <ATen/TensorOperators.h>
+#include <ATen/ops/cat.h>
 #include <ATen/ops/gelu.h>
 #include <ATen/ops/stack.h>
 #include <ATen/ops/zeros.h>
@@ -80,9 +81,19 @@ class Layer final : public Block {
 
   [[nodiscard]] Tensor attend(const Tensor& x, const Batch& batch) const {
     Tensor heads = parts_.project(x, layer_.attention_in, batch).view({x.size(0), -1, decoder().head_width});
+    if (layer_.query_norm) heads = normalize_queries_and_keys(heads);
     if (batch.rotation.cos.defined()) heads = rotate(heads, decoder().heads + decoder().kv_heads, batch.rotation);
-    if (batch.cache != nullptr) return cached_attention(heads, decoder().kv_heads, (*batch.cache)[index_]);
-    return packed_attention(heads, decoder().kv_heads, batch.samples);
+    const std::int64_t window = decoder().window(index_);
+    if (batch.cache != nullptr) return cached_attention(heads, decoder().kv_heads, (*batch.cache)[index_], window);
+    return packed_attention(heads, decoder().kv_heads, batch.samples, window);
+  }
+
+  [[nodiscard]] Tensor normalize_queries_and_keys(const Tensor& heads) const {
+    const Tensors kinds = heads.split_with_sizes({decoder().heads, decoder().kv_heads, decoder().kv_heads}, 1);
+    const auto each_head = [&](const Tensor& x, const NormSpec& norm) {
+      return parts_.normalize(x.contiguous().flatten(0, 1), norm).view_as(x);
+    };
+    return at::cat({each_head(kinds[0], *layer_.query_norm), each_head(kinds[1], *layer_.key_norm), kinds[2]}, 1);
   }
 
   [[nodiscard]] Tensor expand(const Tensor& x, const Batch& batch) const {

@@ -1,11 +1,15 @@
 #include "ops/attention.h"
 
+#include <ATen/ops/_efficient_attention_backward.h>
 #include <ATen/ops/_efficient_attention_forward.h>
 #include <ATen/ops/_flash_attention_forward.h>
 #include <ATen/ops/cat.h>
+#include <ATen/ops/full.h>
 #include <ATen/ops/scaled_dot_product_attention.h>
 
 #include <algorithm>
+#include <limits>
+#include <optional>
 
 #include "ops/autograd.h"
 
@@ -24,61 +28,113 @@ Projections split_heads(const Tensor& heads, std::int64_t kv_heads) {
   return {parts[0], parts[1], parts[2]};
 }
 
-Tensor attend_one_sequence(const Projections& in, bool causal) {
-  const at::ScalarType type = in.queries.scalar_type();
-  const at::ScalarType compute_type = multiplies_directly(in.queries) ? type : at::kFloat;
+/// Each is [1, heads, tokens, head width]. A few queries at a time meet only the keys in their reach, under one small
+/// mask, so time and memory grow with the window and not with the square of the length.
+Tensor attend_in_bands(const Projections& in, std::int64_t window) {
+  const std::int64_t tokens = in.queries.size(2);
+  const std::int64_t band = std::clamp<std::int64_t>(window, 32, 256);
+  const Tensor unseen =
+      at::full({band, window - 1 + band}, -std::numeric_limits<float>::infinity(), in.queries.options());
+  const Tensor mask = unseen.tril(-1).add_(unseen.triu(window));
+  Tensors outputs;
+  for (std::int64_t first = 0; first < tokens; first += band) {
+    const std::int64_t end = std::min(tokens, first + band);
+    const std::int64_t before = std::min(first, window - 1);
+    const auto in_reach = [&](const Tensor& x) { return x.slice(2, first - before, end); };
+    outputs.push_back(at::scaled_dot_product_attention(
+        in.queries.slice(2, first, end), in_reach(in.keys), in_reach(in.values),
+        mask.slice(0, 0, end - first).narrow(1, window - 1 - before, before + end - first), 0, false, {},
+        /*enable_gqa=*/true));
+  }
+  return at::cat(outputs, 2);
+}
+
+/// There are as many queries as keys, or one query that sees all the keys.
+Tensor attend_one_sequence(const Projections& given, std::int64_t window) {
+  const at::ScalarType type = given.queries.scalar_type();
+  const at::ScalarType compute_type = multiplies_directly(given.queries) ? type : at::kFloat;
   const auto heads_first = [&](const Tensor& x) { return x.to(compute_type).transpose(0, 1).unsqueeze(0); };
-  const Tensor out = at::scaled_dot_product_attention(heads_first(in.queries), heads_first(in.keys),
-                                                      heads_first(in.values), {}, 0, causal, {}, /*enable_gqa=*/true);
+  const Projections in{heads_first(given.queries), heads_first(given.keys), heads_first(given.values)};
+  const std::int64_t tokens = given.queries.size(0);
+  const bool causal = tokens == given.keys.size(0);
+  const Tensor out =
+      window > 0 && tokens > window
+          ? attend_in_bands(in, window)
+          : at::scaled_dot_product_attention(in.queries, in.keys, in.values, {}, 0, causal, {}, /*enable_gqa=*/true);
   return out.squeeze(0).transpose(0, 1).to(type);
 }
 
-Tensor attend_sample_by_sample(const Tensor& heads, std::int64_t kv_heads, const SampleBounds& samples) {
+Tensor attend_sample_by_sample(const Tensor& heads, std::int64_t kv_heads, const SampleBounds& samples,
+                               std::int64_t window) {
   Tensors outputs;
   for (const Tensor& sample : heads.split_with_sizes(samples.lengths)) {
-    outputs.push_back(attend_one_sequence(split_heads(sample, kv_heads), true));
+    outputs.push_back(attend_one_sequence(split_heads(sample, kv_heads), window));
   }
   return at::cat(outputs);
 }
 
-Tensor flash_attention(const Projections& in, const SampleBounds& samples) {
+Tensor flash_attention(const Projections& in, const SampleBounds& samples, std::int64_t window) {
   const std::int64_t longest = std::ranges::max(samples.lengths);
+  // This kernel counts the tokens to either side of the query.
+  const auto reach = [&](std::int64_t tokens) { return window > 0 ? std::optional(tokens) : std::nullopt; };
   return std::get<0>(at::_flash_attention_forward(in.queries, in.keys, in.values, samples.offsets, samples.offsets,
                                                   longest, longest, /*dropout_p=*/0, /*is_causal=*/true,
-                                                  /*return_debug_mask=*/false));
+                                                  /*return_debug_mask=*/false, /*scale=*/std::nullopt,
+                                                  reach(window - 1), reach(0)));
 }
 
-Tensor memory_efficient_attention(const Projections& in, const SampleBounds& samples) {
+/// With a backward pass of our own, since LibTorch's forgets the window.
+Tensor memory_efficient_attention(const Tensor& heads, std::int64_t kv_heads, const SampleBounds& samples,
+                                  std::int64_t window) {
   constexpr std::int64_t kCausalFromTopLeft = 1;
   const std::int64_t longest = std::ranges::max(samples.lengths);
+  const std::optional<std::int64_t> window_size = window > 0 ? std::optional(window) : std::nullopt;
+  const Projections given = split_heads(heads.detach(), kv_heads);
   // This kernel wants a batch dimension, and a key and a value for each query head.
-  const auto for_each_query = [&](const Tensor& x) {
-    return x.repeat_interleave(in.queries.size(1) / x.size(1), 1).unsqueeze(0);
-  };
+  const std::int64_t group = given.queries.size(1) / kv_heads;
+  const Projections in{given.queries.contiguous().unsqueeze(0), given.keys.repeat_interleave(group, 1).unsqueeze(0),
+                       given.values.repeat_interleave(group, 1).unsqueeze(0)};
   const auto result = at::_efficient_attention_forward(
-      in.queries.contiguous().unsqueeze(0), for_each_query(in.keys), for_each_query(in.values), {}, samples.offsets,
-      samples.offsets, longest, longest, /*dropout_p=*/0, kCausalFromTopLeft, in.queries.requires_grad());
-  return std::get<0>(result).squeeze(0);
+      in.queries, in.keys, in.values, {}, samples.offsets, samples.offsets, longest, longest, /*dropout_p=*/0,
+      kCausalFromTopLeft, heads.requires_grad(), /*scale=*/std::nullopt, /*seqlen_k=*/std::nullopt, window_size);
+
+  const auto backward = [=, offsets = samples.offsets](const Tensor& dy) {
+    const auto& [out, log_sums, seed, seed_offset, longest_query, longest_key] = result;
+    const auto [d_queries, d_keys, d_values, d_bias] = at::_efficient_attention_backward(
+        dy.contiguous().unsqueeze(0), in.queries, in.keys, in.values, {}, out, offsets, offsets, longest, longest,
+        log_sums, /*dropout_p=*/0, seed, seed_offset, kCausalFromTopLeft, /*bias_requires_grad=*/false,
+        /*scale=*/std::nullopt, /*num_splits_key=*/std::nullopt, window_size);
+    const auto sum_groups = [&](const Tensor& x) { return x.squeeze(0).unflatten(1, {kv_heads, group}).sum(2); };
+    return at::cat({d_queries.squeeze(0), sum_groups(d_keys), sum_groups(d_values)}, 1);
+  };
+  return with_backward(std::get<0>(result).squeeze(0), heads, false, backward);
 }
 
 }  // namespace
 
-Tensor packed_attention(const Tensor& heads, std::int64_t kv_heads, const SampleBounds& samples) {
+Tensor packed_attention(const Tensor& heads, std::int64_t kv_heads, const SampleBounds& samples, std::int64_t window) {
   const std::int64_t head_width = heads.size(2);
+  if (window >= std::ranges::max(samples.lengths)) window = 0;
   // CUDA's variable-length kernels load eight features at a time.
-  if (!heads.is_cuda() || head_width % 8 != 0) return attend_sample_by_sample(heads, kv_heads, samples).flatten(1);
-
-  const bool flash = heads.scalar_type() != at::kFloat && head_width <= 256 && has_flash_attention(heads.device());
-  const Projections in = split_heads(heads, kv_heads);
-  return (flash ? flash_attention(in, samples) : memory_efficient_attention(in, samples)).flatten(1);
+  if (!heads.is_cuda() || head_width % 8 != 0) {
+    return attend_sample_by_sample(heads, kv_heads, samples, window).flatten(1);
+  }
+  if (heads.scalar_type() != at::kFloat && head_width <= 256 && has_flash_attention(heads.device())) {
+    return flash_attention(split_heads(heads, kv_heads), samples, window).flatten(1);
+  }
+  return memory_efficient_attention(heads, kv_heads, samples, window).flatten(1);
 }
 
-Tensor cached_attention(const Tensor& heads, std::int64_t kv_heads, KeyValues& past) {
-  const Projections in = split_heads(heads, kv_heads);
-  const bool is_prompt = !past.keys.defined();
-  past = is_prompt ? KeyValues{in.keys, in.values}
-                   : KeyValues{at::cat({past.keys, in.keys}), at::cat({past.values, in.values})};
-  return attend_one_sequence({in.queries, past.keys, past.values}, is_prompt).flatten(1);
+Tensor cached_attention(const Tensor& heads, std::int64_t kv_heads, KeyValues& past, std::int64_t window) {
+  Projections in = split_heads(heads, kv_heads);
+  if (past.keys.defined()) {
+    in.keys = at::cat({past.keys, in.keys});
+    in.values = at::cat({past.values, in.values});
+  }
+  // The next token sees itself and the rest of the window.
+  const std::int64_t first_kept = window > 0 ? std::max<std::int64_t>(0, in.keys.size(0) - (window - 1)) : 0;
+  past = {in.keys.slice(0, first_kept), in.values.slice(0, first_kept)};
+  return attend_one_sequence(in, window).flatten(1);
 }
 
 }  // namespace trainyard

@@ -6,7 +6,7 @@
 #include "device/device.h"
 
 // Causal attention. `heads` is [tokens, query heads + 2·kv_heads, head width]: queries, then keys, then values. The
-// result is [tokens, query heads · head width].
+// result is [tokens, query heads · head width]. A token sees the last `window` tokens, itself included; with 0, all.
 
 namespace trainyard {
 
@@ -16,8 +16,9 @@ struct SampleBounds {
   Tensor offsets;  ///< int32, on the device: 0, then where each sample ends.
 };
 
-/// Each token attends within its own sample. No mask is ever built.
-Tensor packed_attention(const Tensor& heads, std::int64_t kv_heads, const SampleBounds& samples);
+/// Each token attends within its own sample. No mask over the whole sequence is ever built.
+Tensor packed_attention(const Tensor& heads, std::int64_t kv_heads, const SampleBounds& samples,
+                        std::int64_t window = 0);
 
 /// One layer's keys and values for the tokens of a sequence so far.
 struct KeyValues {
@@ -25,7 +26,8 @@ struct KeyValues {
   Tensor values;
 };
 
-/// For decoding one sequence: first its whole prompt, then a token at a time. Appends to `past`.
-Tensor cached_attention(const Tensor& heads, std::int64_t kv_heads, KeyValues& past);
+/// For decoding one sequence: first its whole prompt, then a token at a time. Appends to `past`, which keeps
+/// no more than the window.
+Tensor cached_attention(const Tensor& heads, std::int64_t kv_heads, KeyValues& past, std::int64_t window = 0);
 
 }  // namespace trainyard

@@ -27,6 +27,13 @@ trainyard_module(plan
     families/families.cpp
     families/gpt2.cpp
     families/llama.cpp
+    families/mistral.cpp
+    families/parts.cpp
+    families/presets.cpp
+    families/qwen.cpp
+    families/qwen2.cpp
+    families/qwen3.cpp
+    families/rotary.cpp
   PUBLIC trainyard::data trainyard::hub
   PRIVATE ${CMAKE_DL_LIBS}
   PRECOMPILED core)

@@ -36,6 +36,8 @@ class DecoderCosts {
     BlockCost cost{.output_shape = {d.width},
                    .kept_bytes = (d.width + expanded + masks) * bytes_ + attention_bytes(),
                    .scratch_bytes = (expanded + 2 * d.width) * bytes_ + (expanded + d.width) * widened_};
+    // The norms keep each query and key as it was projected, and its inverse length.
+    if (layer.query_norm) cost.kept_bytes += (d.heads + d.kv_heads) * (d.head_width * bytes_ + kFloatBytes);
     add_linear(cost, layer.attention_in, d.width);
     add_linear(cost, layer.attention_out, d.heads * d.head_width);
     add_linear(cost, layer.mlp_in, d.width);

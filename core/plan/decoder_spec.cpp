@@ -55,6 +55,11 @@ class SpecBuilder {
     return norm;
   }
 
+  std::optional<NormSpec> add_head_norm(const std::string& prefix, const std::string& module) {
+    if (module.empty()) return std::nullopt;
+    return NormSpec{use(declare(prefix + module + ".weight", {decoder_.head_width}, {.value = 1}))};
+  }
+
   [[nodiscard]] bool adapts(const std::string& module) const {
     return spec_.lora &&
            std::ranges::any_of(spec_.lora->targets, [&](const auto& target) { return names_module(target, module); });
@@ -76,7 +81,7 @@ class SpecBuilder {
         const Init like_peft{Init::Kind::kUniform, 1 / std::sqrt(static_cast<double>(inputs))};
         const TensorId a = use(declare(module + ".lora_A.weight", {spec_.lora->rank, inputs}, like_peft, true));
         const TensorId b = use(declare(module + ".lora_B.weight", {outputs, spec_.lora->rank}, {}, true));
-        linear.adapters.push_back({module, linear.weights.back(), a, b, first_output});
+        linear.adapters.push_back({module, linear.weights.back(), a, b, first_output, decoder_.transposed});
       }
       first_output += outputs;
     }
@@ -104,7 +109,9 @@ class SpecBuilder {
     net_.layers.push_back({
         add_norm(prefix + d.names.attention_norm),
         add_linear(prefix, d.names.attention_in, d.width, {queries, keys, keys}, d.attention_bias, d.init_std),
-        add_linear(prefix, {d.names.attention_out}, queries, {d.width}, d.attention_bias, d.residual_init_std),
+        add_head_norm(prefix, d.names.query_norm),
+        add_head_norm(prefix, d.names.key_norm),
+        add_linear(prefix, {d.names.attention_out}, queries, {d.width}, d.attention_out_bias, d.residual_init_std),
         add_norm(prefix + d.names.mlp_norm),
         add_linear(prefix, d.names.mlp_in, d.width, mlp_widths, d.mlp_bias, d.init_std),
         add_linear(prefix, {d.names.mlp_out}, d.mlp_width, {d.width}, d.mlp_bias, d.residual_init_std),

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 
 namespace trainyard {
@@ -12,12 +14,20 @@ ModelConfig::ModelConfig(std::filesystem::path file, Json values) : file_(std::m
 
 bool ModelConfig::has(const std::string& field) const { return values_.contains(field) && !values_[field].is_null(); }
 
-std::int64_t ModelConfig::size(const std::string& field, std::int64_t fallback) const {
+ModelConfig ModelConfig::with_defaults(const Json& defaults) const {
+  Json filled = defaults;
+  filled.update(values_);
+  return {file_, std::move(filled)};
+}
+
+std::int64_t ModelConfig::size(const std::string& field, std::int64_t fallback, std::int64_t least) const {
   // Beyond any real model, and small enough that a product of two cannot overflow.
   constexpr std::int64_t kLargest = 1 << 24;
   if (!has(field)) return fallback;
-  const std::int64_t value = values_[field].is_number_integer() ? values_[field].get<std::int64_t>() : 0;
-  if (value < 1 || value > kLargest) refuse(field, fmt::format("Expected a whole number from 1 to {}.", kLargest));
+  const std::int64_t value = values_[field].is_number_integer() ? values_[field].get<std::int64_t>() : -1;
+  if (value < least || value > kLargest) {
+    refuse(field, fmt::format("Expected a whole number from {} to {}.", least, kLargest));
+  }
   return value;
 }
 
@@ -43,6 +53,14 @@ std::string ModelConfig::text(const std::string& field, const std::string& fallb
   if (!has(field)) return fallback;
   if (!values_[field].is_string()) refuse(field, "Expected text.");
   return values_[field].get<std::string>();
+}
+
+std::vector<std::string> ModelConfig::texts(const std::string& field) const {
+  if (!has(field)) return {};
+  if (!values_[field].is_array() || !std::ranges::all_of(values_[field], &Json::is_string)) {
+    refuse(field, "Expected a list of names.");
+  }
+  return values_[field].get<std::vector<std::string>>();
 }
 
 ModelConfig ModelConfig::section(const std::string& field) const {

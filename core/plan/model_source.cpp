@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <optional>
 
 #include "base/error.h"
@@ -56,9 +57,9 @@ TextFormat load_text(const Description& from) {
 void complete(ModelSource& source, Decoder decoder, const Description& from) {
   source.format = load_text(from);
   if (!from.folder) {
-    // A preset is as wide as its tokenizer needs.
+    // A preset is as wide as its tokenizer needs, or as the real model whose shape it has.
     const TextFormat& text = source.text();
-    source.config["vocab_size"] = text.vocabulary_size();
+    source.config["vocab_size"] = std::max<std::int64_t>(text.vocabulary_size(), source.config.value("vocab_size", 0));
     source.config["bos_token_id"] = text.begin_token().value_or(text.end_token());
     source.config["eos_token_id"] = text.end_token();
     decoder = read_decoder(ModelConfig(source.name, source.config));

@@ -1,6 +1,7 @@
 #include "plan/model_spec.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <numeric>
 
@@ -10,10 +11,19 @@ std::int64_t TensorSpec::elements() const {
   return std::reduce(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies<>());
 }
 
+double ModelSpec::lora_scale() const {
+  const auto rank = static_cast<double>(lora->rank);
+  return lora->alpha / (lora->rslora ? std::sqrt(rank) : rank);
+}
+
 std::vector<AdapterSpec> ModelSpec::adapters() const {
   std::vector<AdapterSpec> all;
   if (!lora) return all;
-  for (const LayerSpec& layer : std::get<DecoderSpec>(net).layers) {
+  const auto& decoder_net = std::get<DecoderSpec>(net);
+  for (const auto& adapter : {decoder_net.tokens_adapter, decoder_net.positions_adapter, decoder_net.head_adapter}) {
+    if (adapter) all.push_back(*adapter);
+  }
+  for (const LayerSpec& layer : decoder_net.layers) {
     for (const LinearSpec* linear : {&layer.attention_in, &layer.attention_out, &layer.mlp_in, &layer.mlp_out}) {
       all.insert(all.end(), linear->adapters.begin(), linear->adapters.end());
     }

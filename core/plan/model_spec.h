@@ -25,13 +25,15 @@ struct Init {
 };
 
 struct TensorSpec {
-  std::string name;  ///< As Hugging Face has it; an adapter's is MODULE.lora_A.weight or MODULE.lora_B.weight.
+  std::string name;  ///< As Hugging Face has it; an adapter's as peft has it, such as MODULE.lora_A.weight.
   std::vector<std::int64_t> shape;
   Init init;
   bool trained = true;
   bool adapter = false;
   std::string bare_name;  ///< What a file saved without the head calls it, if that differs.
   std::string tied_name;  ///< The name of its second use, if it is tied.
+  /// For a head that LoRA unties: the embedding, whose values in the base model it starts from.
+  std::optional<TensorId> copy_of;
 
   [[nodiscard]] std::int64_t elements() const;
   /// Weight decay skips biases and norms.
@@ -48,6 +50,7 @@ struct AdapterSpec {
   TensorId a = 0;
   TensorId b = 0;
   std::int64_t first_output = 0;
+  bool transposed = false;  ///< The base is stored [inputs, outputs], as a table and GPT-2's matrices are.
 };
 
 struct LinearSpec {
@@ -64,6 +67,8 @@ struct NormSpec {
 struct LayerSpec {
   NormSpec attention_norm;
   LinearSpec attention_in;
+  std::optional<NormSpec> query_norm;  ///< Over each head, before it is rotated. A layer has both or neither.
+  std::optional<NormSpec> key_norm;
   LinearSpec attention_out;
   NormSpec mlp_norm;
   LinearSpec mlp_in;
@@ -78,6 +83,9 @@ struct DecoderSpec {
   std::vector<LayerSpec> layers;
   NormSpec final_norm;
   TensorId head = 0;  ///< Equal to `tokens` where they are tied.
+  std::optional<AdapterSpec> tokens_adapter;
+  std::optional<AdapterSpec> positions_adapter;
+  std::optional<AdapterSpec> head_adapter;
 };
 
 /// A ConvLayer on an input of known size, less the work that cannot change its result: outputs that the pool drops, and
@@ -117,13 +125,13 @@ struct ModelSpec {
 
   /// Only for a model that is one.
   [[nodiscard]] const Decoder& decoder() const { return std::get<DecoderSpec>(net).decoder; }
-  [[nodiscard]] double lora_scale() const { return lora->alpha / static_cast<double>(lora->rank); }
+  [[nodiscard]] double lora_scale() const;
   [[nodiscard]] std::vector<AdapterSpec> adapters() const;
   /// No backward pass runs below this block.
   [[nodiscard]] std::size_t first_trained_block() const;
 };
 
-/// Throws SettingError if a LoRA target names no module.
+/// Throws SettingError if LoRA names a module that the model lacks.
 ModelSpec describe_tensors(const Decoder& decoder, const std::optional<LoraSettings>& lora);
 ModelSpec describe_tensors(const ConvNet& net);
 

@@ -5,7 +5,15 @@ import random
 
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
-from transformers import AutoModelForCausalLM, GPT2Config, LlamaConfig, PreTrainedTokenizerFast
+from transformers import (
+    AutoModelForCausalLM,
+    GPT2Config,
+    LlamaConfig,
+    MistralConfig,
+    PreTrainedTokenizerFast,
+    Qwen2Config,
+    Qwen3Config,
+)
 
 WORDS = ["the", "slow", "train", "leaves", "yard", "at", "dawn", "with", "12", "wagons,", "café", "and", "signal."]
 SPECIAL_TOKENS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
@@ -17,6 +25,7 @@ CHAT_TEMPLATE = (
 # Odd and prime sizes, so that no number of ranks divides the tensors. The vocabulary has spare rows.
 SHARED = {"vocab_size": 331, "bos_token_id": 0, "eos_token_id": 2}
 LLAMA = {"num_hidden_layers": 2, "intermediate_size": 67, "max_position_embeddings": 1024, **SHARED}
+GROUPED = {"hidden_size": 36, "num_attention_heads": 6, "num_key_value_heads": 2, **LLAMA}
 CONFIGS = {
     "llama-tied": LlamaConfig(
         hidden_size=56,
@@ -46,6 +55,28 @@ CONFIGS = {
         **LLAMA,
     ),
     "gpt2": GPT2Config(n_embd=35, n_head=5, n_layer=2, n_inner=67, n_positions=1024, **SHARED),
+    # The windows are shorter than most samples and longer than some.
+    "mistral": MistralConfig(sliding_window=19, head_dim=8, **GROUPED),
+    "qwen2": Qwen2Config(
+        use_sliding_window=True,
+        sliding_window=5,
+        max_window_layers=1,
+        tie_word_embeddings=True,
+        rope_parameters={
+            "rope_type": "yarn",
+            "rope_theta": 1e4,
+            "factor": 4.0,
+            "original_max_position_embeddings": 256,
+        },
+        **GROUPED,
+    ),
+    "qwen3": Qwen3Config(
+        use_sliding_window=True,
+        sliding_window=40,
+        layer_types=["sliding_attention", "full_attention"],
+        head_dim=10,
+        **GROUPED,
+    ),
 }
 
 

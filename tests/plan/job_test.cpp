@@ -60,8 +60,10 @@ class JobTest : public QObject {
     QTest::newRow("other head") << llama(R"("architectures": ["LlamaForSequenceClassification"])") << "architectures";
     QTest::newRow("quantised") << llama(R"("quantization_config": {})") << "quantization_config";
     QTest::newRow("activation") << llama(R"("hidden_act": "relu")") << "hidden_act";
-    QTest::newRow("rotary type") << llama(R"("rope_scaling": {"type": "yarn"})") << "yarn";
-    QTest::newRow("rotary by layer") << llama(R"("rope_parameters": {"full_attention": {}})") << "rope_parameters";
+    QTest::newRow("rotary type") << llama(R"("rope_scaling": {"type": "longrope"})") << "longrope";
+    QTest::newRow("rotary by layer")
+        << llama(R"("rope_parameters": {"full_attention": {}, "sliding_attention": {"rope_theta": 9}})")
+        << "rope_parameters";
     QTest::newRow("part rotary") << llama(R"("partial_rotary_factor": 0.5)") << "partial_rotary_factor";
     QTest::newRow("size as text") << llama(R"("hidden_size": "64")") << "hidden_size";
     QTest::newRow("no heads") << llama(R"("num_attention_heads": 0)") << "num_attention_heads";

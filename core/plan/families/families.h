@@ -22,5 +22,12 @@ Json preset_config(const std::string& name);
 ConvNet read_alexnet(const ModelConfig& config);
 Decoder read_gpt2(const ModelConfig& config);
 Decoder read_llama(const ModelConfig& config);
+Decoder read_mistral(const ModelConfig& given);
+Decoder read_qwen(const ModelConfig& config);
+Decoder read_qwen2(const ModelConfig& given);
+Decoder read_qwen3(const ModelConfig& config);
+
+/// The Qwen 2 config of the same maths, for tools that lack first-generation Qwen.
+Json qwen_as_qwen2(const ModelConfig& config);
 
 }  // namespace trainyard

@@ -43,7 +43,7 @@ Decoder read_gpt2(const ModelConfig& config) {
   decoder.norm = NormKind::kLayer;
   decoder.norm_eps = config.number("layer_norm_epsilon", 1e-5);
   decoder.activation = read_activation(config);
-  decoder.attention_bias = decoder.mlp_bias = decoder.transposed = true;
+  decoder.attention_bias = decoder.attention_out_bias = decoder.mlp_bias = decoder.transposed = true;
   decoder.tied = config.flag("tie_word_embeddings", true);
 
   decoder.embedding_dropout = config.probability("embd_pdrop", 0.1);

@@ -1,0 +1,103 @@
+"""Mistral and the Qwens equal transformers', as do all rotary settings and the presets' shapes."""
+
+import json
+import shutil
+
+import materials
+import pytest
+import reference
+import torch
+from product import PROGRAMS, attempt, trainyard
+from safetensors.torch import load_file
+from settings import LORA, NO_VALIDATION, RECOMPUTE, layout
+from test_forward import PROMPT, check_generation
+from test_gradients import TWO_STEPS, check_gradients
+from transformers import PreTrainedTokenizerFast
+
+FAMILIES = ["mistral", "qwen2", "qwen3"]
+
+
+def on_token_rows(lab):
+    """Five samples in one micro-batch, on both sides of every window and of the bands that attention works in."""
+    rows = materials.token_rows([3, 70, 5, 41, 20, 6, 300, 19, 40, 65], seed=3)
+    file = materials.write_rows(lab.folder / "windows.jsonl", rows)
+    return {**TWO_STEPS, **NO_VALIDATION, "data.train": file, "train.micro_batch_size": 5}
+
+
+def tokenizer_of(folder):
+    """Exactly the folder's tokenizer.json, which AutoTokenizer would rebuild in the family's way."""
+    return PreTrainedTokenizerFast.from_pretrained(folder)
+
+
+def with_config(folder, copy, without=(), **changes):
+    shutil.copytree(folder, copy)
+    config = json.loads((folder / "config.json").read_text())
+    kept = {field: value for field, value in config.items() if field not in without}
+    (copy / "config.json").write_text(json.dumps({**kept, **changes}))
+    return copy
+
+
+def assert_logits_agree(folder, model, tmp_path):
+    file = tmp_path / "logits.safetensors"
+    options = ["--raw", "--device", "cpu", "--max-new-tokens", 1, "--json", "--logits", file]
+    ids = json.loads(trainyard("generate", folder, PROMPT, *options))["prompt_ids"]
+    with torch.no_grad():
+        reference.assert_tensors_agree(load_file(file), {"logits": model(input_ids=torch.tensor([ids])).logits[0]})
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_gradients_of_packed_samples_equal_transformers(lab, name):
+    check_gradients(lab.train(name, on_token_rows(lab)))
+
+
+def test_lora_gradients_equal_peft_when_sharded_and_recomputed(lab):
+    check_gradients(lab.train("qwen3", {**on_token_rows(lab), **LORA, **RECOMPUTE, **layout(2, zero=3)}))
+
+
+# The last prompt starts inside Mistral's window, and the reply leaves it.
+@pytest.mark.parametrize(
+    ("name", "prompt"), [*((name, PROMPT) for name in FAMILIES), ("mistral", PROMPT[:60])], ids=len
+)
+def test_decoding_past_the_window_equals_transformers(lab, name, prompt, tmp_path):
+    folder = lab.model(name)
+    tokenizer = tokenizer_of(folder)
+    ids = tokenizer(prompt)["input_ids"]
+    assert len(ids) + 10 > materials.CONFIGS[name].sliding_window
+    check_generation(folder, ["--raw"], ids, reference.load_model(folder), tokenizer, tmp_path, prompt)
+
+
+YARN = {"factor": 3.0, "original_max_position_embeddings": 64}
+ROTARY = {
+    "yarn-old": {"rope_theta": 900, "rope_scaling": {"type": "yarn", "beta_fast": 4, "truncate": False, **YARN}},
+    "yarn-scaled": {"rope_scaling": {"rope_type": "yarn", "mscale": 2.0, "mscale_all_dim": 0.5, **YARN}},
+    "yarn-given": {"rope_parameters": {"rope_type": "yarn", "attention_factor": 0.8, "rope_theta": 50.0, **YARN}},
+    "linear": {"rope_theta": 900, "rope_scaling": {"type": "linear", "factor": 2.5}},
+    "dynamic": {"rope_theta": 900, "rope_scaling": {"type": "dynamic", "factor": 2.0}},
+}
+
+
+@pytest.mark.parametrize("case", ROTARY)
+def test_rotary_settings_equal_transformers(lab, case, tmp_path):
+    folder = with_config(lab.model("llama-tied"), tmp_path / "model", ["rope_parameters"], **ROTARY[case])
+    assert_logits_agree(folder, reference.load_model(folder), tmp_path)
+
+
+# The published models' parameter counts.
+SHAPES = {
+    "qwen2.5-0.5b": 494_032_768,
+    "qwen2.5-1.5b": 1_543_714_304,
+    "llama2-7b": 6_738_415_616,
+    "llama2-13b": 13_015_864_320,
+    "qwen1.5-14b": 14_167_290_880,
+    "qwen1.5-32b": 32_512_218_112,
+    "llama-65b": 65_285_660_672,
+    "llama2-70b": 68_976_648_192,
+}
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_a_preset_has_the_real_models_parameters(lab, name):
+    recipe, _ = lab.prepare(f"preset:{name}", {})
+    # Whether it fits this machine is beside the point.
+    plan = json.loads(attempt(PROGRAMS / "trainyard", "check", recipe, "--json").stdout)
+    assert plan["parameters"] == SHAPES[name]
