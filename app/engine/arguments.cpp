@@ -37,14 +37,18 @@ void add_verify_halves(CLI::App& app, Arguments& values) {
 
 void add_export(CLI::App& app, Arguments& values) {
   CLI::App& command = *app.add_subcommand("export", "Write a checkpoint as a folder that other tools load");
-  command.add_option("RUN", values.subject)->required();
+  command.add_option("RUN_OR_MODEL", values.subject, "A run, a model folder or a hub name")->required();
   add_from(command, values);
   command.add_option("--format", values.format, "hf: a whole model, with LoRA folded in. peft: the adapter alone")
       ->required()
       ->check(CLI::IsMember({"hf", "peft"}));
   command.add_option("--out", values.out, "A new or empty folder")->required();
   command.add_option("--dtype", values.dtype, "By default, the type that was trained in")
-      ->check(CLI::IsMember({"fp32", "bf16", "fp16"}));
+      ->check(CLI::IsMember({"fp32", "f32", "bf16", "fp16", "f16"}));
+  command.add_option("--max-shard-size", values.max_shard_bytes, "Of each file of an hf export. By default 5GB")
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true))
+      ->check(CLI::Range(std::int64_t{1}, std::numeric_limits<std::int64_t>::max()).description(""));
+  command.add_flag("--json", values.json, "Print the files and their difference from the checkpoint as JSON");
 }
 
 void add_generate(CLI::App& app, Arguments& values) {

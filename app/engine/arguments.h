@@ -22,6 +22,7 @@ struct Arguments {
   std::string format;
   std::string out;
   std::string dtype;
+  std::int64_t max_shard_bytes = 5'000'000'000;
 
   std::vector<std::string> pictures;
   std::string prompt;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "checkpoint/saved_model.h"
 
@@ -15,13 +16,32 @@ enum class ExportFormat : std::uint8_t {
 
 struct ExportOptions {
   ExportFormat format = ExportFormat::kHf;
-  std::filesystem::path folder;
-  std::string dtype;  ///< fp32, bf16 or fp16. Empty: the type that the tensors were trained in.
+  std::filesystem::path target;
+  std::string dtype;  ///< As number_type() takes it. Empty: the type that the tensors were trained in.
   std::int64_t shard_bytes = 5'000'000'000;
 };
 
-/// Streams a tensor at a time into a folder that appears whole or not at all. Throws InputError rather than replace
-/// anything.
-void export_model(const SavedModel& model, const ExportOptions& options, const ProgressSink& progress);
+/// Between a checkpoint and its export as that was read back.
+struct ExportDifference {
+  std::int64_t tensors = 0;
+  double largest_in_weights = 0;
+  std::string worst_tensor;      ///< Empty if all are equal.
+  double largest_in_logits = 0;  ///< On a short sample, with the checkpoint's LoRA left unfolded.
+  std::int64_t positions = 0;    ///< Of that sample.
+  std::int64_t same_choices = 0;
+};
+
+struct ExportReport {
+  std::filesystem::path path;
+  std::vector<std::filesystem::path> files;
+  std::string dtype;
+  std::int64_t bytes = 0;
+  ExportDifference difference;
+  std::vector<std::string> notices;
+};
+
+/// Streams a tensor at a time into a draft, reads that back, and only then moves it to the target. Throws InputError
+/// rather than replace anything, and std::runtime_error if the draft differs by more than rounding explains.
+ExportReport export_model(const SavedModel& model, const ExportOptions& options, const ProgressSink& progress);
 
 }  // namespace trainyard

@@ -1,5 +1,7 @@
 #include "checkpoint/saved_model.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "plan/job.h"
 #include "run/run_folder.h"
@@ -29,6 +31,27 @@ SavedModel SavedModel::of_source(const std::string& source, const ProgressSink& 
     model.recipe.task = Task::kPretrain;
   }
   return model;
+}
+
+std::vector<Token> SavedModel::stop_tokens() const {
+  std::vector<Token> stops;
+  const auto add = [&](Token stop) {
+    if (stop >= 0 && std::ranges::count(stops, stop) == 0) stops.push_back(stop);
+  };
+  // One id or a list of them, and JSON iterates over either.
+  for (const Json& stop : source.generation_config.value("eos_token_id", Json())) {
+    if (stop.is_number_integer()) add(stop.get<Token>());
+  }
+  for (const Token stop : source.text().stop_tokens()) add(stop);
+  return stops;
+}
+
+std::optional<std::string> SavedModel::stop_text() const {
+  const TextFormat& text = source.text();
+  const std::string marker = text.end_of_turn();
+  const auto spells_it = [&](Token stop) { return text.decode({&stop, 1}) == marker; };
+  if (marker.empty() || std::ranges::any_of(text.stop_tokens(), spells_it)) return std::nullopt;
+  return marker;
 }
 
 }  // namespace trainyard

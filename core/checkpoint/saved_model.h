@@ -23,6 +23,12 @@ struct SavedModel {
 
   /// A folder, a hub name or a preset.
   static SavedModel of_source(const std::string& source, const ProgressSink& progress);
+
+  /// Of a language model: the tokens that its generation_config.json stops at, and those that end a reply in the
+  /// template that it was trained with.
+  [[nodiscard]] std::vector<Token> stop_tokens() const;
+  /// What that template ends a reply with, if no stop token stands for it.
+  [[nodiscard]] std::optional<std::string> stop_text() const;
 };
 
 }  // namespace trainyard

@@ -57,7 +57,7 @@ class ExecutorTest : public QObject {
     const testing::Scratch scratch;
     const fs::path folder = scratch.path() / "export";
     Loaded preset("preset:tiny-llama");
-    export_model(preset.model, {.folder = folder, .shard_bytes = 100'000}, {});
+    export_model(preset.model, {.target = folder, .shard_bytes = 100'000}, {});
     QVERIFY(fs::exists(folder / "model.safetensors.index.json"));
 
     Loaded exported(folder);
@@ -69,10 +69,10 @@ class ExecutorTest : public QObject {
     testing::Scratch scratch;
     const SavedModel model = SavedModel::of_source("preset:tiny-gpt2", {});
     const fs::path taken = scratch.write("taken/notes.txt", "mine").parent_path();
-    VERIFY_CONTAINS(testing::input_error_of([&] { export_model(model, {.folder = taken}, {}); }), "exists already");
+    VERIFY_CONTAINS(testing::input_error_of([&] { export_model(model, {.target = taken}, {}); }), "exists already");
 
     const auto fail_midway = [](const Progress& /*progress*/) { throw std::runtime_error("stopped"); };
-    QVERIFY_THROWS_EXCEPTION(std::runtime_error, export_model(model, {.folder = scratch.path() / "new"}, fail_midway));
+    QVERIFY_THROWS_EXCEPTION(std::runtime_error, export_model(model, {.target = scratch.path() / "new"}, fail_midway));
     QCOMPARE(std::distance(fs::recursive_directory_iterator(scratch.path()), {}), 2);
   }
 

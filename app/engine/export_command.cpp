@@ -1,0 +1,62 @@
+#include <fmt/format.h>
+
+#include <iostream>
+
+#include "checkpoint/export.h"
+#include "commands.h"
+#include "open_model.h"
+
+namespace trainyard::engine {
+namespace {
+
+std::string describe(const ExportReport& report) {
+  const ExportDifference& difference = report.difference;
+  const std::string weights =
+      difference.worst_tensor.empty()
+          ? fmt::format("all {} tensors equal the checkpoint's", difference.tensors)
+          : fmt::format("the weights differ from the checkpoint's by at most {:.2g}, which is {}'s rounding",
+                        difference.largest_in_weights, report.dtype);
+  return fmt::format(
+      "Read back, {}. On a sample, the logits differ by at most {:.2g}, and {} of {} likeliest choices are the same.",
+      weights, difference.largest_in_logits, difference.same_choices, difference.positions);
+}
+
+Json to_json(const ExportReport& report, const std::string& format) {
+  const ExportDifference& difference = report.difference;
+  return {{"path", report.path},
+          {"format", format},
+          {"dtype", report.dtype},
+          {"files", report.files},
+          {"bytes", report.bytes},
+          {"difference",
+           {{"tensors", difference.tensors},
+            {"weights", difference.largest_in_weights},
+            {"worst_tensor", difference.worst_tensor.empty() ? Json() : Json(difference.worst_tensor)},
+            {"logits", difference.largest_in_logits},
+            {"positions", difference.positions},
+            {"same_choices", difference.same_choices}}},
+          {"summary", describe(report)},
+          {"notices", report.notices}};
+}
+
+}  // namespace
+
+void export_run(const Arguments& arguments) {
+  const std::atomic<bool>& interrupted = catch_stop_signals();
+  prepare_host(RankPlace::from_environment().threads);
+  ProgressLine line;
+  const ProgressSink progress = [&, show = line.sink()](const Progress& done) {
+    if (interrupted) throw std::runtime_error("The export was interrupted, and nothing was written.");
+    show(done);
+  };
+  const ExportOptions options{.format = arguments.format == "hf" ? ExportFormat::kHf : ExportFormat::kPeft,
+                              .target = arguments.out,
+                              .dtype = arguments.dtype,
+                              .shard_bytes = arguments.max_shard_bytes};
+  const ExportReport report = export_model(open_model(arguments, line), options, progress);
+  for (const std::string& notice : report.notices) line.say(notice);
+  line.say(describe(report));
+  std::cout << (arguments.json ? json_line(to_json(report, arguments.format)) : report.path.string()) << "\n";
+}
+
+}  // namespace trainyard::engine

@@ -1,0 +1,62 @@
+#include "open_model.h"
+
+#include "base/error.h"
+#include "base/wording.h"
+#include "checkpoint/weight_source.h"
+#include "plan/hardware.h"
+#include "run/run_folder.h"
+
+namespace trainyard::engine {
+namespace {
+
+/// Paths that are taken for a run or a model, but are neither.
+void refuse_lookalikes(const fs::path& path) {
+  if (fs::exists(path / "adapter_config.json")) {
+    throw FileError(path, "This is an adapter alone. Name the run, or its export with --format hf.");
+  }
+  if (const fs::path run = run_path(path / "../..");
+      fs::exists(path) && !fs::exists(path / "config.json") && holds_run(run)) {
+    throw FileError(path, "This is part of a run. Name " + shell_word(run) + ", and a checkpoint with --from step:N.");
+  }
+  // runs/typo has the form of a hub name.
+  if (!fs::exists(path) && path.has_parent_path() && fs::is_directory(path.parent_path())) require_run(path);
+}
+
+/// The run's own layout and cards do not matter for trying it.
+void choose_device(Recipe& recipe, const std::string& device) {
+  recipe.parallel = {.ranks = 1};
+  if (device != "auto") recipe.parallel.device = device == "cpu" ? DeviceType::kCpu : DeviceType::kCuda;
+  if (recipe.train.precision != Precision::kFp32) recipe.train.precision = Precision::kAuto;
+  resolve_for_hardware(recipe, Hardware::detect());
+}
+
+}  // namespace
+
+SavedModel open_model(const Arguments& arguments, ProgressLine& line) {
+  if (!holds_run(arguments.subject)) {
+    if (arguments.from != "latest") require_run(arguments.subject);
+    refuse_lookalikes(arguments.subject);
+    return SavedModel::of_source(arguments.subject, line.sink());
+  }
+  const auto from = arguments.base ? std::nullopt : std::optional(arguments.from);
+  SavedModel model = SavedModel::of_run(arguments.subject, from, line.sink());
+  for (const std::string& notice : model.notices) line.say(notice);
+  return model;
+}
+
+void with_executor(SavedModel& model, const Arguments& arguments, ProgressLine& line,
+                   const std::function<void(Executor&)>& use) {
+  const RankPlace alone{.threads = RankPlace::from_environment().threads};
+  prepare_host(alone.threads);
+  const WeightSource weights(model.recipe, model.source, model.checkpoint, line.sink());
+  line.clear();
+
+  choose_device(model.recipe, arguments.device);
+  const Mesh mesh = Meeting(alone).form_mesh(model.recipe.parallel);
+  const Plan plan = make_inference_plan(model.source.spec, model.recipe.train.precision);
+  Executor executor(plan, mesh);
+  executor.chunks().load(std::cref(weights));
+  use(executor);
+}
+
+}  // namespace trainyard::engine

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "checkpoint/export.h"
+#include "checkpoint/export_formats.h"
+
+namespace trainyard {
+
+/// Reads the folder back. It compares each tensor with the checkpoint's, and then the two models' logits on a short
+/// sample, holding one block's weights at a time. Throws std::runtime_error if the folder does not load, or a weight is
+/// further off than its type's rounding explains.
+ExportDifference check_export(const ExportJob& job, const Exporter& exporter, const fs::path& folder);
+
+}  // namespace trainyard
