@@ -14,24 +14,21 @@ Description describe(const AddedToken& token) {
 
 void AddedTokenFinder::add(AddedToken token) {
   if (token.content.empty()) return;
-  auto& tokens = by_first_byte_.at(static_cast<unsigned char>(token.content.front()));
-  const auto place = std::ranges::partition_point(
-      tokens, [&](const AddedToken& other) { return other.content.size() >= token.content.size(); });
-  tokens.insert(place, std::move(token));
+  tree_.add(token.content, static_cast<std::int32_t>(tokens_.size()));
+  tokens_.push_back(std::move(token));
 }
 
 const AddedToken* AddedTokenFinder::opening(std::string_view text) const {
-  for (const AddedToken& token : by_first_byte_.at(static_cast<unsigned char>(text.front()))) {
-    if (text.starts_with(token.content)) return &token;
-  }
-  return nullptr;
+  const AddedToken* longest = nullptr;
+  tree_.for_each_prefix(text, [&](std::size_t, std::int32_t place) { longest = &tokens_[place]; });
+  return longest;
 }
 
 std::vector<AddedTokenFinder::Section> AddedTokenFinder::split(std::string_view text) const {
   std::vector<Section> sections;
   std::size_t done = 0;
   for (std::size_t position = 0; position < text.size();) {
-    const AddedToken* token = opening(text.substr(position));
+    const AddedToken* token = tree_.has_key_starting_with(text[position]) ? opening(text.substr(position)) : nullptr;
     if (token == nullptr) {
       ++position;
       continue;
@@ -44,8 +41,8 @@ std::vector<AddedTokenFinder::Section> AddedTokenFinder::split(std::string_view 
         (is_word_character(last_character(before).code) || is_word_character(first_character(after).code))) {
       continue;
     }
-    if (token->lstrip) span.begin = std::max(done, trim_right(before).size());
-    if (token->rstrip) span.end = text.size() - trim_left(after).size();
+    if (token->lstrip) span.begin = done + trim_right(before.substr(std::min(done, span.begin))).size();
+    if (token->rstrip) span.end = text.size() - trim_left(text.substr(std::max(done, span.end))).size();
     if (done < span.begin) sections.push_back({.span = {.begin = done, .end = span.begin}});
     if (span.begin < span.end) sections.push_back({.span = span, .id = token->id});
     done = span.end;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -8,6 +7,7 @@
 
 #include "text/description.h"
 #include "text/piece.h"
+#include "text/prefix_tree.h"
 #include "text/token.h"
 
 namespace trainyard::text {
@@ -42,8 +42,9 @@ class AddedTokenFinder {
  private:
   [[nodiscard]] const AddedToken* opening(std::string_view text) const;
 
-  /// Each list has its longest tokens first.
-  std::array<std::vector<AddedToken>, 256> by_first_byte_;
+  std::vector<AddedToken> tokens_;
+  /// Its values are places in `tokens_`.
+  PrefixTree tree_;
 };
 
 }  // namespace trainyard::text

@@ -9,12 +9,8 @@
 namespace trainyard::text {
 namespace {
 
-constexpr std::int64_t kLargestId = 1 << 24;
+constexpr std::int64_t kMostUnusedIds = 1 << 18;
 constexpr Token kMergedAway = -1;
-
-std::uint64_t pair_key(Token left, Token right) {
-  return (std::uint64_t{static_cast<std::uint32_t>(left)} << 32U) | static_cast<std::uint32_t>(right);
-}
 
 /// A merge that was possible when it was queued. The lowest rank goes first, and among equals the leftmost.
 struct Candidate {
@@ -30,9 +26,6 @@ struct Candidate {
 };
 
 void refuse_what_we_lack(const Description& model) {
-  // Early files name no type.
-  const std::string type = model.value("type", model.contains("merges") ? "BPE" : "WordPiece or Unigram");
-  if (type != "BPE") refuse_component("tokenizer model", type);
   for (const char* option : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
     const Description& value = member(model, option);
     const bool unused = value.is_null() || value == 0 || (value.is_string() && value.get<std::string>().empty());
@@ -49,6 +42,21 @@ std::pair<std::string_view, std::string_view> halves_of(const Description& merge
   return {both.substr(0, space), both.substr(space + 1)};
 }
 
+std::vector<std::string> read_spellings(const Description& vocabulary) {
+  std::vector<std::string> spellings;
+  spellings.reserve(vocabulary.size());
+  for (const auto& [spelling, value] : vocabulary.get_ref<const Description::object_t&>()) {
+    const std::int64_t id = value.is_number_integer() ? value.get<std::int64_t>() : -1;
+    if (id < 0 || id > static_cast<std::int64_t>(vocabulary.size()) + kMostUnusedIds) {
+      throw DescriptionError(fmt::format("The token '{}' has the id {}.", spelling, value.dump()));
+    }
+    if (id >= std::ssize(spellings)) spellings.resize(id + 1);
+    if (!spellings[id].empty()) throw DescriptionError(fmt::format("Two tokens have the id {}.", id));
+    spellings[id] = spelling;
+  }
+  return spellings;
+}
+
 }  // namespace
 
 /// A link in a word's list of tokens.
@@ -60,44 +68,41 @@ struct Bpe::Symbol {
 };
 
 Bpe::Bpe(const Description& description)
-    : fuse_unknown_(flag(description, "fuse_unk")),
-      byte_fallback_(flag(description, "byte_fallback")),
+    : Model(read_spellings(description.at("vocab")), flag(description, "byte_fallback")),
+      fuse_unknown_(flag(description, "fuse_unk")),
       ignore_merges_(flag(description, "ignore_merges")) {
   refuse_what_we_lack(description);
-  read_vocabulary(description.at("vocab"));
+  index_characters();
   read_merges(description.at("merges"));
   const Description& unknown = member(description, "unk_token");
   if (!unknown.is_null()) unknown_ = require(unknown.get<std::string>());
 }
 
-void Bpe::read_vocabulary(const Description& vocabulary) {
-  spellings_.reserve(vocabulary.size());
-  for (const auto& [spelling, value] : vocabulary.get_ref<const Description::object_t&>()) {
-    const auto id = value.get<std::int64_t>();
-    if (id < 0 || id > kLargestId) throw DescriptionError(fmt::format("The token '{}' has the id {}.", spelling, id));
-    if (id >= std::ssize(spellings_)) spellings_.resize(id + 1);
-    if (!spellings_[id].empty()) throw DescriptionError(fmt::format("Two tokens have the id {}.", id));
-    spellings_[id] = spelling;
+void Bpe::index_characters() {
+  for (Token id = 0; id < std::ssize(spellings()); ++id) {
+    const Character first = first_character(spellings()[id]);
+    if (first.size == 0 || first.size != spellings()[id].size()) continue;
+    if (first.code >= characters_.size()) characters_.resize(first.code + 1);
+    characters_[first.code] = id;
   }
-  ids_.reserve(spellings_.size());
-  for (Token id = 0; id < std::ssize(spellings_); ++id) ids_.emplace(spellings_[id], id);
 }
 
 void Bpe::read_merges(const Description& merges) {
-  merges_.reserve(merges.size());
   std::int32_t rank = 0;
   std::string joined;
   for (const Description& merge : merges) {
     const auto [left, right] = halves_of(merge);
     if (merge.is_string() && left.starts_with("#version")) continue;
     joined.assign(left).append(right);
-    merges_[pair_key(require(left), require(right))] = {.rank = rank++, .result = require(joined)};
+    merges_.set(require(left), require(right), {.rank = rank++, .result = require(joined)});
+    merges_across_words_ |= right.starts_with(kSpaceMark) && !left.ends_with(kSpaceMark);
   }
 }
 
-std::optional<Token> Bpe::find(std::string_view spelling) const {
-  const auto found = ids_.find(spelling);
-  return found == ids_.end() ? std::nullopt : std::optional(found->second);
+/// Dropping a character that cannot be spelled could bring two runs of spaces together.
+bool Bpe::never_joins_words() const {
+  return !merges_across_words_ && !ignore_merges_ && find(kSpaceMark) && unknown_ &&
+         !spellings()[*unknown_].ends_with(kSpaceMark);
 }
 
 Token Bpe::require(std::string_view spelling) const {
@@ -105,32 +110,22 @@ Token Bpe::require(std::string_view spelling) const {
   throw DescriptionError(fmt::format("The token '{}' is used but is not in the vocabulary.", spelling));
 }
 
-std::vector<Token> Bpe::byte_tokens(std::string_view character) const {
-  std::vector<Token> tokens;
-  if (!byte_fallback_) return tokens;
-  for (const char byte : character) {
-    const auto id = find(fmt::format("<0x{:02X}>", static_cast<unsigned char>(byte)));
-    if (!id) return {};
-    tokens.push_back(*id);
-  }
-  return tokens;
-}
-
 /// As in the tokenizers library, a character that cannot be spelled is dropped if there is no unknown token.
 void Bpe::spell_out(const Piece& word, std::vector<Symbol>& symbols) const {
   const std::string_view text = word.text;
   bool after_unknown = false;
   for (std::size_t begin = 0; begin < text.size();) {
-    const std::string_view character = text.substr(begin, first_character(text.substr(begin)).size);
+    const auto [code, size] = first_character(text.substr(begin));
+    const std::string_view character = text.substr(begin, size);
     const bool supervised = word.supervised({.begin = begin, .end = begin + character.size()});
     begin += character.size();
-    if (const auto id = find(character)) {
+    if (const auto id = code < characters_.size() ? characters_[code] : std::nullopt) {
       symbols.push_back({.id = *id, .supervised = supervised});
       after_unknown = false;
-    } else if (const std::vector<Token> bytes = byte_tokens(character); !bytes.empty()) {
+    } else if (falls_back_to_bytes(character)) {
       // The library also holds a waiting unknown token back until after these.
-      for (const Token byte : bytes) {
-        symbols.insert(symbols.end() - (after_unknown ? 1 : 0), {.id = byte, .supervised = supervised});
+      for (const char byte : character) {
+        symbols.insert(symbols.end() - (after_unknown ? 1 : 0), {.id = byte_token(byte), .supervised = supervised});
       }
     } else if (unknown_) {
       if (!after_unknown || !fuse_unknown_) symbols.push_back({.id = *unknown_});
@@ -148,13 +143,9 @@ void Bpe::merge(std::vector<Symbol>& symbols) const {
     if (position < 0 || symbols[position].next >= size) return;
     const Token left = symbols[position].id;
     const Token right = symbols[symbols[position].next].id;
-    const auto found = merges_.find(pair_key(left, right));
-    if (found == merges_.end()) return;
-    queue.push_back({.rank = found->second.rank,
-                     .position = position,
-                     .right = right,
-                     .left = left,
-                     .result = found->second.result});
+    const Merge* found = merges_.find(left, right);
+    if (found == nullptr) return;
+    queue.push_back({.rank = found->rank, .position = position, .right = right, .left = left, .result = found->result});
     std::ranges::push_heap(queue, std::greater<>());
   };
   for (std::int32_t i = 0; i < size; ++i) {
@@ -182,7 +173,7 @@ void Bpe::merge(std::vector<Symbol>& symbols) const {
 
 void Bpe::encode(const Piece& word, LabelledTokens& tokens) const {
   if (const auto whole = ignore_merges_ ? find(word.text) : std::nullopt) {
-    tokens.append(*whole, word.supervised({.end = word.text.size()}));
+    tokens.append(*whole, word.supervised());
     return;
   }
   thread_local std::vector<Symbol> symbols;

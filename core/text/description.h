@@ -19,6 +19,12 @@ class DescriptionError : public std::runtime_error {
   throw DescriptionError("The " + role + " '" + name + "' is not supported. Use a model with another tokenizer.");
 }
 
+/// nlohmann's message without the tag that opens it.
+inline std::string problem_of(const Description::exception& error) {
+  const std::string message = error.what();
+  return message.substr(message.find("] ") + 2);
+}
+
 /// Null where the key is absent.
 inline const Description& member(const Description& object, const char* key) {
   static const Description absent;

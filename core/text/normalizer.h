@@ -16,7 +16,8 @@ class Normalizer {
   explicit Normalizer(const Description& description);
 
   [[nodiscard]] std::string apply(std::string_view text) const;
-  [[nodiscard]] Piece apply(Piece piece) const;
+  /// The result views `piece` or `buffer`.
+  [[nodiscard]] Piece apply(const Piece& piece, PieceBuffer& buffer) const;
 
  private:
   std::vector<std::function<std::string(std::string_view)>> steps_;

@@ -58,20 +58,21 @@ pcre2_match_data* match_data() {
   return data.get();
 }
 
-std::optional<Span> find_from(const pcre2_code* code, std::string_view text, std::size_t from) {
-  const auto match = [&](unsigned options) {
-    return pcre2_match(code, reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), from, options | PCRE2_NO_UTF_CHECK,
-                       match_data(), nullptr);
-  };
-  int status = match(0);
-  if (status == PCRE2_ERROR_JIT_STACKLIMIT) status = match(PCRE2_NO_JIT);
+}  // namespace
+
+std::optional<Span> Pattern::find_from(std::string_view text, std::size_t from) const {
+  const auto* subject = reinterpret_cast<PCRE2_SPTR>(text.data());
+  pcre2_match_data* data = match_data();
+  int status = compiled_ ? pcre2_jit_match(code_.get(), subject, text.size(), from, 0, data, nullptr)
+                         : PCRE2_ERROR_JIT_STACKLIMIT;
+  if (status == PCRE2_ERROR_JIT_STACKLIMIT) {
+    status = pcre2_match(code_.get(), subject, text.size(), from, PCRE2_NO_JIT | PCRE2_NO_UTF_CHECK, data, nullptr);
+  }
   if (status == PCRE2_ERROR_NOMATCH) return std::nullopt;
   if (status < 0) throw InputError("The tokenizer cannot split this text: " + describe_status(status) + ".");
-  const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(match_data());
+  const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(data);
   return Span{.begin = bounds[0], .end = bounds[1]};
 }
-
-}  // namespace
 
 Pattern::Pattern(const std::string& source, unsigned options) {
   int status = 0;
@@ -84,7 +85,7 @@ Pattern::Pattern(const std::string& source, unsigned options) {
         fmt::format("Cannot read the regular expression '{}': {}.", source, describe_status(status)));
   }
   // Where this fails, matching is interpreted instead.
-  pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE);
+  compiled_ = pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE) == 0;
 }
 
 Pattern Pattern::regex(std::string_view expression) {
@@ -98,26 +99,25 @@ Pattern Pattern::from(const Description& description) {
   return literal(description.at("String").get<std::string>());
 }
 
-std::vector<Span> Pattern::find_all(std::string_view text) const {
-  std::vector<Span> found;
-  if (text.empty()) return found;
-  for (std::size_t from = 0; from <= text.size();) {
-    const auto match = find_from(code_.get(), text, from);
+void Pattern::for_each_match(std::string_view text, const std::function<void(Span)>& visit) const {
+  std::optional<std::size_t> last_end;
+  for (std::size_t from = 0; !text.empty() && from <= text.size();) {
+    const auto match = find_from(text, from);
     if (!match) break;
     const bool empty = match->size() == 0;
-    if (!empty || found.empty() || found.back().end != match->end) found.push_back(*match);
+    if (!empty || last_end != match->end) visit(*match);
+    last_end = match->end;
     from = match->end + (empty ? std::max<std::size_t>(1, first_character(text.substr(match->end)).size) : 0);
   }
-  return found;
 }
 
 std::string Pattern::replace_all(std::string_view text, std::string_view replacement) const {
   std::string replaced;
   std::size_t done = 0;
-  for (const Span match : find_all(text)) {
+  for_each_match(text, [&](Span match) {
     replaced.append(text.substr(done, match.begin - done)).append(replacement);
     done = match.end;
-  }
+  });
   return replaced.append(text.substr(done));
 }
 

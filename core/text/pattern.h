@@ -1,9 +1,10 @@
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "text/description.h"
 #include "text/piece.h"
@@ -22,13 +23,16 @@ class Pattern {
   static Pattern from(const Description& description);
 
   /// `text` must be UTF-8, unless the pattern is a literal.
-  [[nodiscard]] std::vector<Span> find_all(std::string_view text) const;
+  void for_each_match(std::string_view text, const std::function<void(Span)>& visit) const;
   [[nodiscard]] std::string replace_all(std::string_view text, std::string_view replacement) const;
 
  private:
   Pattern(const std::string& source, unsigned options);
 
+  [[nodiscard]] std::optional<Span> find_from(std::string_view text, std::size_t from) const;
+
   std::shared_ptr<pcre2_real_code_8> code_;
+  bool compiled_ = false;
 };
 
 }  // namespace trainyard::text

@@ -20,40 +20,46 @@ struct Piece {
   static constexpr char kPlain = '.';
   static constexpr char kSupervised = '*';
 
-  std::string text;
+  std::string_view text;
   /// One mark for each byte of `text`, or empty where none is supervised.
-  std::string marks;
+  std::string_view marks;
   bool opens_text = false;
 
   [[nodiscard]] bool supervised(Span span) const {
-    return !marks.empty() &&
-           std::string_view(marks).substr(span.begin, span.size()).find(kSupervised) != std::string::npos;
+    return !marks.empty() && marks.substr(span.begin, span.size()).find(kSupervised) != std::string::npos;
   }
+  [[nodiscard]] bool supervised() const { return supervised({.end = text.size()}); }
 
   [[nodiscard]] Piece slice(Span span) const {
     return {.text = text.substr(span.begin, span.size()),
-            .marks = supervised(span) ? marks.substr(span.begin, span.size()) : std::string(),
+            .marks = marks.empty() ? marks : marks.substr(span.begin, span.size()),
             .opens_text = opens_text && span.begin == 0};
   }
+};
 
-  /// Adds bytes that belong to whatever comes first.
-  void prepend(std::string_view prefix) {
-    text.insert(0, prefix);
-    if (!marks.empty()) marks.insert(0, prefix.size(), marks.front());
+/// Holds what a stage has rewritten.
+struct PieceBuffer {
+  std::string text;
+  std::string marks;
+
+  /// Adds bytes that stand for the byte at `position` of `source`.
+  void append(std::string_view bytes, const Piece& source, std::size_t position) {
+    text += bytes;
+    if (!source.marks.empty()) marks.resize(text.size(), source.marks[position]);
   }
 
-  /// Replaces each byte by `spell(byte)`.
+  /// Adds `spell(byte)` for each byte of `source`.
   template <typename Spell>
-  void respell(const Spell& spell) {
-    std::string new_text;
-    std::string new_marks;
-    for (std::size_t i = 0; i < text.size(); ++i) {
-      new_text += spell(text[i]);
-      if (!marks.empty()) new_marks.resize(new_text.size(), marks[i]);
-    }
-    text = std::move(new_text);
-    marks = std::move(new_marks);
+  void append_respelled(const Piece& source, const Spell& spell) {
+    for (std::size_t i = 0; i < source.text.size(); ++i) append(spell(source.text[i]), source, i);
   }
+
+  void clear() {
+    text.clear();
+    marks.clear();
+  }
+
+  [[nodiscard]] Piece view(bool opens_text) const { return {.text = text, .marks = marks, .opens_text = opens_text}; }
 };
 
 }  // namespace trainyard::text

@@ -2,13 +2,14 @@
 
 #include <cstdint>
 
+#include "text/model.h"
 #include "text/pattern.h"
 #include "text/unicode.h"
 
 namespace trainyard::text {
 namespace {
 
-using Step = std::function<void(Piece, std::vector<Piece>&)>;
+using Step = std::function<void(Words&)>;
 
 /// What becomes of a delimiter.
 enum class Behavior : std::uint8_t { kRemoved, kIsolated, kMergedWithPrevious, kMergedWithNext, kContiguous };
@@ -31,63 +32,81 @@ bool stays_with_previous(Behavior behavior, bool after_delimiter, bool delimiter
   return behavior == Behavior::kContiguous && delimiter == after_delimiter;
 }
 
-std::vector<Span> cut(const std::vector<Span>& matches, std::size_t size, Behavior behavior, bool invert) {
-  std::vector<Span> words;
-  words.reserve(matches.size() + 1);
-  bool after_delimiter = false;
-  const auto take = [&](Span span, bool delimiter) {
-    if (!words.empty() && stays_with_previous(behavior, after_delimiter, delimiter)) {
-      words.back().end = span.end;
-    } else if (!delimiter || behavior != Behavior::kRemoved) {
-      words.push_back(span);
-    }
-    after_delimiter = delimiter;
-  };
-  std::size_t done = 0;
-  for (const Span match : matches) {
-    if (match.begin > done) take({.begin = done, .end = match.begin}, invert);
-    take(match, !invert);
-    done = match.end;
+struct Split {
+  Pattern pattern;
+  Behavior behavior;
+  bool invert;
+
+  void cut(std::string_view text, Span whole, std::vector<Span>& words) const {
+    const std::size_t first = words.size();
+    bool after_delimiter = false;
+    const auto take = [&](Span span, bool delimiter) {
+      if (words.size() > first && stays_with_previous(behavior, after_delimiter, delimiter)) {
+        words.back().end = span.end;
+      } else if (!delimiter || behavior != Behavior::kRemoved) {
+        words.push_back(span);
+      }
+      after_delimiter = delimiter;
+    };
+    std::size_t done = whole.begin;
+    pattern.for_each_match(text.substr(whole.begin, whole.size()), [&](Span found) {
+      const Span match{.begin = whole.begin + found.begin, .end = whole.begin + found.end};
+      if (match.begin > done) take({.begin = done, .end = match.begin}, invert);
+      take(match, !invert);
+      done = match.end;
+    });
+    if (done < whole.end) take({.begin = done, .end = whole.end}, invert);
   }
-  if (done < size) take({.begin = done, .end = size}, invert);
-  return words;
-}
+
+  void operator()(Words& words) const {
+    words.finer.clear();
+    for (const Span whole : words.spans) cut(words.piece.text, whole, words.finer);
+    std::erase_if(words.finer, [](Span word) { return word.size() == 0; });
+    words.spans.swap(words.finer);
+  }
+};
 
 Step split_on(const Pattern& pattern, Behavior behavior, bool invert = false) {
-  return [=](const Piece& piece, std::vector<Piece>& words) {
-    for (const Span word : cut(pattern.find_all(piece.text), piece.text.size(), behavior, invert)) {
-      if (word.size() > 0) words.push_back(piece.slice(word));
+  return Split{.pattern = pattern, .behavior = behavior, .invert = invert};
+}
+
+/// `change` adds what becomes of a word to the buffer.
+Step rewrite(const std::function<void(const Piece&, PieceBuffer&)>& change) {
+  return [change](Words& words) {
+    const bool opens_text = !words.spans.empty() && words.piece.slice(words.spans.front()).opens_text;
+    PieceBuffer changed;
+    for (Span& word : words.spans) {
+      const std::size_t begin = changed.text.size();
+      change(words.piece.slice(word), changed);
+      word = {.begin = begin, .end = changed.text.size()};
     }
+    words.rewritten = std::move(changed);
+    words.piece = words.rewritten.view(opens_text);
   };
 }
 
-Step rewrite(const std::function<void(Piece&)>& change) {
-  return [change](Piece piece, std::vector<Piece>& words) {
-    change(piece);
-    words.push_back(std::move(piece));
-  };
-}
-
+/// All but the spelling of the bytes.
 std::vector<Step> byte_level(const Description& step) {
   std::vector<Step> steps;
   if (flag(step, "add_prefix_space", true)) {
-    steps.push_back(rewrite([](Piece& piece) {
-      if (!piece.text.starts_with(' ')) piece.prepend(" ");
+    steps.push_back(rewrite([](const Piece& word, PieceBuffer& changed) {
+      if (!word.text.starts_with(' ')) changed.append(" ", word, 0);
+      changed.text += word.text;
+      changed.marks += word.marks;
     }));
   }
   if (flag(step, "use_regex", true)) steps.push_back(split_on(Pattern::regex(kGpt2Words), Behavior::kIsolated));
-  steps.push_back(rewrite([](Piece& piece) {
-    piece.respell([](char byte) -> const std::string& { return byte_spelling(static_cast<unsigned char>(byte)); });
-  }));
   return steps;
 }
 
 std::vector<Step> metaspace(const Description& step) {
   const auto space = step.at("replacement").get<std::string>();
-  std::vector<Step> steps{rewrite([space, scheme = prepend_scheme(step)](Piece& piece) {
-    piece.respell([&](char byte) { return byte == ' ' ? space : std::string(1, byte); });
-    const bool wanted = scheme == "always" || (scheme == "first" && piece.opens_text);
-    if (wanted && !piece.text.starts_with(space)) piece.prepend(space);
+  if (characters(space).size() != 1) throw DescriptionError("Metaspace's replacement must be one character.");
+  std::vector<Step> steps{rewrite([space, scheme = prepend_scheme(step)](const Piece& word, PieceBuffer& changed) {
+    const bool wanted = scheme == "always" || (scheme == "first" && word.opens_text);
+    if (wanted && !word.text.starts_with(' ') && !word.text.starts_with(space)) changed.append(space, word, 0);
+    changed.append_respelled(
+        word, [&](const char& byte) { return byte == ' ' ? std::string_view(space) : std::string_view(&byte, 1); });
   })};
   if (flag(step, "split", true)) steps.push_back(split_on(Pattern::literal(space), Behavior::kMergedWithNext));
   return steps;
@@ -115,22 +134,25 @@ std::string prepend_scheme(const Description& metaspace) {
   return scheme;
 }
 
-PreTokenizer::PreTokenizer(const Description& description) {
-  for_each_component(description, "pretokenizers", [&](const std::string& type, const Description& component) {
-    for (Step& step : make_steps(type, component)) steps_.push_back(std::move(step));
-  });
+void spell_bytes(const Piece& word, PieceBuffer& spelled) {
+  spelled.append_respelled(word, [](unsigned char byte) { return std::string_view(byte_spelling(byte)); });
 }
 
-std::vector<Piece> PreTokenizer::split(Piece piece) const {
-  std::vector<Piece> words;
-  words.push_back(std::move(piece));
-  for (const Step& step : steps_) {
-    std::vector<Piece> finer;
-    finer.reserve(words.size());
-    for (Piece& word : words) step(std::move(word), finer);
-    words = std::move(finer);
+PreTokenizer::PreTokenizer(const Description& description, bool cut_at_spaces) {
+  for_each_component(description, "pretokenizers", [&](const std::string& type, const Description& component) {
+    if (leaves_bytes_to_spell_) steps_.push_back(rewrite(spell_bytes));
+    leaves_bytes_to_spell_ = type == "ByteLevel";
+    for (Step& step : make_steps(type, component)) steps_.push_back(std::move(step));
+  });
+  if (cut_at_spaces && !leaves_bytes_to_spell_) {
+    steps_.push_back(split_on(Pattern::regex(std::string(kSpaceMark) + "+"), Behavior::kMergedWithNext));
   }
-  return words;
+}
+
+void PreTokenizer::split(const Piece& piece, Words& words) const {
+  words.piece = piece;
+  words.spans.assign(piece.text.empty() ? 0 : 1, {.end = piece.text.size()});
+  for (const Step& step : steps_) step(words);
 }
 
 }  // namespace trainyard::text

@@ -2,35 +2,42 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/files.h"
 #include "base/hash.h"
 #include "text/built_in_templates.h"
+#include "text/chat_template.h"
 #include "text/tokenizer_files.h"
 
 namespace trainyard {
 namespace {
 
 using text::TemplateSource;
+using text::TemplateSources;
 using text::TokenizerFiles;
 
-std::optional<TemplateSource> choose_template(const std::string& setting, const TokenizerFiles& files) {
-  if (setting == "none") return std::nullopt;
-  if (setting == "auto") return files.own_template();
+TemplateSources choose_templates(const std::string& setting, const TokenizerFiles& files) {
+  if (setting == "none") return {};
+  if (setting == "auto") return files.templates();
   if (const auto found = text::built_in_templates().find(setting); found != text::built_in_templates().end()) {
-    return TemplateSource{.text = found->second, .origin = setting};
+    return {.plain = TemplateSource{.text = found->second, .origin = setting}};
   }
   std::error_code unreadable;
   if (!fs::is_regular_file(setting, unreadable)) {
     throw SettingError("model.template",
                        fmt::format("There is no template or file '{}'. Use auto, none, chatml, llama2, "
-                                   "alpaca or the path of a .jinja file.",
+                                   "alpaca, qwen or the path of a .jinja file.",
                                    setting));
   }
-  return TemplateSource{.text = read_file(setting), .origin = setting};
+  return {.plain = text::read_template(setting)};
 }
 
-void check_chat(const Json& messages) {
+void check_chat(const Json& messages, const Json& tools) {
+  if (!tools.is_null() && (!tools.is_array() || !std::ranges::all_of(tools, &Json::is_object))) {
+    throw InputError("A chat's \"tools\" must be a list of objects, each the JSON schema of a function.");
+  }
   if (!messages.is_array() || messages.empty()) throw InputError("A chat must be a list of at least one message.");
   for (const Json& message : messages) {
     if (!message.contains("role") || !message.at("role").is_string()) {
@@ -43,8 +50,27 @@ void check_chat(const Json& messages) {
 
 struct TextFormat::Parts {
   TokenizerFiles files;
+  TemplateSources sources;
   std::optional<text::ChatTemplate> chat_template;
+  std::optional<text::ChatTemplate> tool_template;
+  /// Why there is no `tool_template` for its source. Only a chat that needs it is refused.
+  std::string tool_template_problem;
   Token end_token = 0;
+
+  void compile_templates() {
+    if (sources.plain) chat_template.emplace(*sources.plain, files.special_tokens(), files.tokenizer(), false);
+    try {
+      if (sources.tool_use) tool_template.emplace(*sources.tool_use, files.special_tokens(), files.tokenizer(), true);
+    } catch (const SettingError& error) {
+      tool_template_problem = error.problem();
+    }
+  }
+
+  [[nodiscard]] const std::optional<text::ChatTemplate>& template_for(const Json& tools) const {
+    if (tools.is_null() || !sources.tool_use) return chat_template;
+    if (!tool_template) throw SettingError("model.template", tool_template_problem);
+    return tool_template;
+  }
 
   /// Each message is tokenized alone, so that a prompt's tokens do not depend on the reply that follows.
   [[nodiscard]] LabelledTokens join_contents(const Json& messages) const {
@@ -69,9 +95,8 @@ TextFormat TextFormat::load(const std::optional<fs::path>& folder, const std::st
       std::make_shared<Parts>(Parts{.files = folder ? TokenizerFiles::read(*folder) : TokenizerFiles::for_bytes()});
   const TokenizerFiles& files = parts->files;
   parts->end_token = files.tokenizer().id_of(files.special_tokens().at("eos_token"));
-  if (auto source = choose_template(chat_template, files)) {
-    parts->chat_template.emplace(std::move(*source), files.special_tokens(), files.tokenizer());
-  }
+  parts->sources = choose_templates(chat_template, files);
+  parts->compile_templates();
   TextFormat format;
   format.parts_ = std::move(parts);
   return format;
@@ -122,8 +147,8 @@ std::vector<Token> TextFormat::encode(std::string_view text, bool add_special_to
 std::string TextFormat::decode(std::span<const Token> tokens) const { return parts_->files.tokenizer().decode(tokens); }
 
 LabelledTokens TextFormat::encode_chat(const Json& messages, const Json& tools) const {
-  check_chat(messages);
-  const auto& chat_template = parts_->chat_template;
+  check_chat(messages, tools);
+  const auto& chat_template = parts_->template_for(tools);
   if (!chat_template) return parts_->join_contents(messages);
   const text::RenderedChat chat = chat_template->render_chat(messages, tools);
   LabelledTokens tokens;
@@ -132,8 +157,8 @@ LabelledTokens TextFormat::encode_chat(const Json& messages, const Json& tools) 
 }
 
 std::vector<Token> TextFormat::encode_prompt(const Json& messages, const Json& tools) const {
-  check_chat(messages);
-  const auto& chat_template = parts_->chat_template;
+  check_chat(messages, tools);
+  const auto& chat_template = parts_->template_for(tools);
   if (!chat_template) return parts_->join_contents(messages).input_ids;
   return encode(chat_template->render_prompt(messages, tools), false);
 }
@@ -141,21 +166,20 @@ std::vector<Token> TextFormat::encode_prompt(const Json& messages, const Json& t
 std::string TextFormat::fingerprint() const {
   Hasher hasher;
   parts_->files.add_to(hasher);
-  hasher.add(chat_template_source());
+  const TemplateSources& sources = parts_->sources;
+  for (const auto* source : {&sources.plain, &sources.tool_use})
+    hasher.add(json_line(*source ? Json((*source)->text) : Json()));
   return hasher.digest();
 }
 
 Json TextFormat::tokenizer_description() const { return parts_->files.description(); }
 
 std::string TextFormat::chat_template_source() const {
-  return parts_->chat_template ? parts_->chat_template->source() : std::string();
+  return parts_->sources.plain ? parts_->sources.plain->text : std::string();
 }
 
 std::vector<SentencePiece> TextFormat::sentencepiece_pieces() const { return parts_->files.sentencepiece_pieces(); }
 
-void TextFormat::save(const fs::path& folder) const {
-  const auto& chat_template = parts_->chat_template;
-  parts_->files.write(folder, chat_template ? std::optional(chat_template->source()) : std::nullopt);
-}
+void TextFormat::save(const fs::path& folder) const { parts_->files.write(folder, parts_->sources); }
 
 }  // namespace trainyard

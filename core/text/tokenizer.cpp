@@ -8,13 +8,17 @@
 namespace trainyard::text {
 
 Tokenizer::Tokenizer(const Description& description)
-    : model_(description.at("model")),
+    : model_(Model::read(description.at("model"))),
       normalizer_(member(description, "normalizer")),
-      pre_tokenizer_(member(description, "pre_tokenizer")),
+      pre_tokenizer_(member(description, "pre_tokenizer"), model_->never_joins_words()),
       decoder_(member(description, "decoder")),
-      size_(std::ssize(model_.spellings())) {
+      size_(std::ssize(model_->spellings())) {
   read_added_tokens(member(description, "added_tokens"));
-  for_each_component(member(description, "post_processor"), "processors",
+  wrap_as(member(description, "post_processor"));
+}
+
+void Tokenizer::wrap_as(const Description& post_processor) {
+  for_each_component(post_processor, "processors",
                      [&](const std::string& type, const Description& step) { read_post_processor(type, step); });
 }
 
@@ -72,7 +76,7 @@ void Tokenizer::read_post_processor(const std::string& type, const Description& 
 
 std::optional<Token> Tokenizer::find(std::string_view spelling) const {
   const auto added = added_.find(spelling);
-  return added == added_.end() ? model_.find(spelling) : added->second.id;
+  return added == added_.end() ? model_->find(spelling) : added->second.id;
 }
 
 Description Tokenizer::describe_added_tokens() const {
@@ -94,29 +98,61 @@ std::optional<Span> Tokenizer::find_added_token(std::string_view text) const {
   return first;
 }
 
+std::unique_ptr<Tokenizer::Workspace> Tokenizer::take_workspace() const {
+  const std::scoped_lock lock(workspaces_mutex_);
+  if (idle_workspaces_.empty()) return std::make_unique<Workspace>(Workspace{.cache = WordCache(size_)});
+  std::unique_ptr<Workspace> space = std::move(idle_workspaces_.back());
+  idle_workspaces_.pop_back();
+  return space;
+}
+
 void Tokenizer::encode(std::string_view text, std::span<const Span> supervised, LabelledTokens& tokens) const {
   if (!is_utf8(text)) throw InputError("The text is not valid UTF-8. Convert it to UTF-8.");
-  Piece whole{.text = std::string(text), .opens_text = true};
-  if (!supervised.empty()) whole.marks.assign(text.size(), Piece::kPlain);
-  for (const Span span : supervised) whole.marks.replace(span.begin, span.size(), span.size(), Piece::kSupervised);
+  std::string marks(supervised.empty() ? 0 : text.size(), Piece::kPlain);
+  for (const Span span : supervised) marks.replace(span.begin, span.size(), span.size(), Piece::kSupervised);
+  const Piece whole{.text = text, .marks = marks, .opens_text = true};
 
+  std::unique_ptr<Workspace> space = take_workspace();
   for (const auto& [span, id] : raw_finder_.split(text)) {
     if (id) {
       tokens.append(*id, whole.supervised(span));
     } else {
-      encode_normalized(normalizer_.apply(whole.slice(span)), tokens);
+      encode_normalized(normalizer_.apply(whole.slice(span), space->normalized), *space, tokens);
     }
   }
+  const std::scoped_lock lock(workspaces_mutex_);
+  idle_workspaces_.push_back(std::move(space));
 }
 
-void Tokenizer::encode_normalized(const Piece& piece, LabelledTokens& tokens) const {
+void Tokenizer::encode_normalized(const Piece& piece, Workspace& space, LabelledTokens& tokens) const {
   for (const auto& [span, id] : normalized_finder_.split(piece.text)) {
     if (id) {
       tokens.append(*id, piece.supervised(span));
-    } else {
-      for (const Piece& word : pre_tokenizer_.split(piece.slice(span))) model_.encode(word, tokens);
+      continue;
     }
+    pre_tokenizer_.split(piece.slice(span), space.words);
+    for (const Span word : space.words.spans) encode_word(space.words.piece.slice(word), space, tokens);
   }
+}
+
+void Tokenizer::encode_word(const Piece& word, Workspace& space, LabelledTokens& tokens) const {
+  WordCache::Slot& slot = space.cache.slot_of(word.text);
+  const bool supervised = word.supervised();
+  // The cache does not know which token holds which bytes.
+  const bool labelled_alike = !supervised || word.marks.find(Piece::kPlain) == std::string::npos;
+  if (labelled_alike && slot.holds(word.text)) {
+    for (const Token id : slot.tokens()) tokens.append(id, supervised);
+    return;
+  }
+  const std::size_t first = tokens.input_ids.size();
+  if (pre_tokenizer_.leaves_bytes_to_spell()) {
+    space.spelled.clear();
+    spell_bytes(word, space.spelled);
+    model_->encode(space.spelled.view(word.opens_text), tokens);
+  } else {
+    model_->encode(word, tokens);
+  }
+  slot.keep(word.text, std::span(tokens.input_ids).subspan(first));
 }
 
 std::string Tokenizer::decode(std::span<const Token> tokens) const {
@@ -124,8 +160,8 @@ std::string Tokenizer::decode(std::span<const Token> tokens) const {
   for (const Token id : tokens) {
     if (const auto added = added_spellings_.find(id); added != added_spellings_.end()) {
       spellings.push_back(added->second);
-    } else if (id >= 0 && id < std::ssize(model_.spellings())) {
-      spellings.push_back(model_.spellings()[id]);
+    } else if (id >= 0 && id < std::ssize(model_->spellings())) {
+      spellings.push_back(model_->spellings()[id]);
     }
   }
   return decoder_.apply(std::move(spellings));

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
@@ -9,18 +11,23 @@
 #include <vector>
 
 #include "text/added_tokens.h"
-#include "text/bpe.h"
 #include "text/decoder.h"
+#include "text/model.h"
 #include "text/normalizer.h"
 #include "text/pre_tokenizer.h"
+#include "text/word_cache.h"
 
 namespace trainyard::text {
 
 /// A tokenizer.json at work. Its truncation and padding are not applied, as transformers applies neither unasked.
+/// Its const members are safe to call from several threads.
 class Tokenizer {
  public:
   /// Throws DescriptionError, or nlohmann's exceptions where the description has the wrong shape.
   explicit Tokenizer(const Description& description);
+
+  /// Adds the tokens of a "post_processor" to prefix() and suffix().
+  void wrap_as(const Description& post_processor);
 
   /// One more than the largest id.
   [[nodiscard]] std::int64_t size() const { return size_; }
@@ -43,11 +50,21 @@ class Tokenizer {
   [[nodiscard]] std::string decode(std::span<const Token> tokens) const;
 
  private:
+  /// What one call of encode() needs to itself.
+  struct Workspace {
+    WordCache cache;
+    PieceBuffer normalized;
+    Words words;
+    PieceBuffer spelled;
+  };
+
   void read_added_tokens(const Description& list);
   void read_post_processor(const std::string& type, const Description& processor);
-  void encode_normalized(const Piece& piece, LabelledTokens& tokens) const;
+  [[nodiscard]] std::unique_ptr<Workspace> take_workspace() const;
+  void encode_normalized(const Piece& piece, Workspace& space, LabelledTokens& tokens) const;
+  void encode_word(const Piece& word, Workspace& space, LabelledTokens& tokens) const;
 
-  Bpe model_;
+  std::unique_ptr<const Model> model_;
   Normalizer normalizer_;
   PreTokenizer pre_tokenizer_;
   Decoder decoder_;
@@ -58,6 +75,9 @@ class Tokenizer {
   AddedTokenFinder normalized_finder_;
   std::vector<Token> prefix_;
   std::vector<Token> suffix_;
+  /// Kept here and not by thread, so that a new thread finds a warm cache.
+  mutable std::vector<std::unique_ptr<Workspace>> idle_workspaces_;
+  mutable std::mutex workspaces_mutex_;
 };
 
 }  // namespace trainyard::text

@@ -54,6 +54,10 @@ Character last_character(std::string_view text) {
 
 bool is_utf8(std::string_view text) {
   while (!text.empty()) {
+    if (static_cast<unsigned char>(text.front()) < 0x80) {
+      text.remove_prefix(1);
+      continue;
+    }
     const Character next = first_character(text);
     if (next.code == kReplacement && next.size == 1) return false;
     text.remove_prefix(next.size);

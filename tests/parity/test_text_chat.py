@@ -58,8 +58,8 @@ TEMPLATES = {
   {%- if turn.role != 'assistant' %}{{ turn.content + '<|eot|>\n' }}{% continue %}{% endif %}
   {%- set parts = turn.content.split('</think>') %}
   {%- set latest = loop.index0 > state.last_question %}
-  {{- '<think>\n\n</think>\n\n' if latest and parts | length == 1 }}
   {%- generation %}
+    {{- '<think>\n\n</think>\n\n' if latest and parts | length == 1 }}
     {%- if latest and parts | length > 1 %}
       {{- '<think>\n' + parts[0].split('<think>')[-1].strip('\n') + '\n</think>\n\n' }}
     {%- endif %}
@@ -153,7 +153,7 @@ def test_smollm2s_own_template(probe):
         assert_same_labels(probe, reference, messages, marked)
 
 
-@pytest.mark.parametrize("template", ["chatml", "llama2", "alpaca"])
+@pytest.mark.parametrize("template", ["chatml", "llama2", "alpaca", "qwen"])
 @pytest.mark.parametrize("name", [None, GPT2])
 def test_a_saved_folder_chats_as_training_did(probe, tmp_path, name, template):
     probe.load(name and hub_tokenizer(name), template)

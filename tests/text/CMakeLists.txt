@@ -4,6 +4,6 @@ set_target_properties(text_probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_B
 target_link_libraries(text_probe PRIVATE trainyard::text)
 
 trainyard_tests(text
-  SOURCES jinja_test.cpp text_format_test.cpp
+  SOURCES jinja_test.cpp property_test.cpp text_format_test.cpp
   LINK trainyard::text
   PRECOMPILED tests)

@@ -41,6 +41,12 @@ class JinjaTest : public QObject {
     QTest::newRow("endless loops")
         << "{% for a in range(99999) %}{% for b in range(99999) if false %}{% endfor %}{% endfor %}"
         << "too many steps";
+    const QString often =
+        "{% set all = range(99999) %}{% set long = 'a' * 9999999 %}{% for a in all %}{{ WORK }}{% endfor %}";
+    for (const char* work :
+         {"-1 in all", "all | unique | first", "long | upper | length", "'a' * 99999 + 'b' in long"}) {
+      QTest::newRow(work) << QString(often).replace("WORK", work) << "too many steps";
+    }
     QTest::newRow("huge text") << "{{ 'abc' * 10 ** 12 }}" << "too large";
     const QString grow = "{% set n = namespace(v=['a']) %}{% for i in range(999) %}{% set n.v = VALUE %}{% endfor %}";
     QTest::newRow("doubling list") << QString(grow).replace("VALUE", "[n.v, n.v]") << "too large";

@@ -1,5 +1,6 @@
 // Lets the parity tests question the text library: one JSON request on each input line, one JSON answer for each.
 
+#include <ctime>
 #include <iostream>
 
 #include "base/error.h"
@@ -27,10 +28,20 @@ Json load(const Json& request, TextFormat& format) {
   format = TextFormat::load(folder.is_null() ? std::nullopt : std::optional(folder.get<std::string>()),
                             request.at("template").get<std::string>());
   const std::optional<Token> begin = format.begin_token();
-  return {{"size", format.vocabulary_size()},
-          {"begin", begin ? Json(*begin) : Json()},
-          {"end", format.end_token()},
-          {"stops", format.stop_tokens()}};
+  return {{"size", format.vocabulary_size()},    {"begin", begin ? Json(*begin) : Json()},
+          {"end", format.end_token()},           {"stops", format.stop_tokens()},
+          {"fingerprint", format.fingerprint()}, {"pieces", format.sentencepiece_pieces().size()}};
+}
+
+/// In processor time, which other work on the machine does not add to.
+Json time_encoding(const Json& request, const TextFormat& format) {
+  const std::clock_t start = std::clock();
+  std::size_t tokens = 0;
+  for (const Json& row : request.at("rows")) {
+    tokens += row.is_string() ? format.encode(row.get_ref<const std::string&>(), false).size()
+                              : format.encode_chat(row).input_ids.size();
+  }
+  return {{"tokens", tokens}, {"seconds", static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC}};
 }
 
 Json answer(const Json& request, TextFormat& format) {
@@ -42,11 +53,13 @@ Json answer(const Json& request, TextFormat& format) {
         format.encode(request.at("text").get<std::string>(), request.value("special", false));
     return {{"ids", ids}, {"text", format.decode(ids)}};
   }
+  if (action == "time") return time_encoding(request, format);
+  const Json tools = request.value("tools", Json());
   if (action == "chat") {
-    const LabelledTokens tokens = format.encode_chat(request.at("messages"));
+    const LabelledTokens tokens = format.encode_chat(request.at("messages"), tools);
     return {{"ids", tokens.input_ids}, {"labels", tokens.labels}};
   }
-  if (action == "prompt") return {{"ids", format.encode_prompt(request.at("messages"))}};
+  if (action == "prompt") return {{"ids", format.encode_prompt(request.at("messages"), tools)}};
   format.save(request.at("folder").get<std::string>());
   return Json::object();
 }

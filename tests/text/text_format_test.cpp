@@ -176,10 +176,10 @@ class TextFormatTest : public QObject {
   void aBadTokenizerIsRefusedByName_data() {
     QTest::addColumn<QString>("patch");
     QTest::addColumn<QString>("message");
-    QTest::newRow("model") << R"({"model": {"type": "Unigram"}})" << "model 'Unigram' is not supported";
+    QTest::newRow("model") << R"({"model": {"type": "WordPiece"}})" << "model 'WordPiece' is not supported";
     QTest::newRow("dropout") << R"({"model": {"dropout": 0.1}})" << "option 'dropout' is not supported";
-    QTest::newRow("normalizer") << R"({"normalizer": {"type": "Sequence", "normalizers": [{"type": "Precompiled"}]}})"
-                                << "normalizer 'Precompiled' is not supported";
+    QTest::newRow("normalizer") << R"({"normalizer": {"type": "Sequence", "normalizers": [{"type": "Nmt"}]}})"
+                                << "normalizer 'Nmt' is not supported";
     QTest::newRow("splitter") << R"({"pre_tokenizer": {"type": "UnicodeScripts"}})" << "'UnicodeScripts' is not";
     QTest::newRow("processor") << R"({"post_processor": {"type": "New"}})" << "post-processor 'New' is not";
     QTest::newRow("decoder") << R"({"decoder": {"type": "CTC"}})" << "decoder 'CTC' is not supported";
@@ -207,6 +207,38 @@ class TextFormatTest : public QObject {
     VERIFY_CONTAINS(load_error(scratch), "tokenizer_config.json: No token is named to end a text");
     scratch.write("tokenizer.json", "{\n\"model\": ");
     VERIFY_CONTAINS(load_error(scratch), "tokenizer.json: This is not valid JSON");
+  }
+
+  void aFileThatIsNoVocabularyIsNamed() {
+    Scratch scratch;
+    scratch.write("merges.txt", "a b\nab\n");
+    scratch.write("vocab.json", "{}");
+    VERIFY_CONTAINS(load_error(scratch), "do not say how text is cut into words");
+    scratch.write("config.json", json_line({{"model_type", "gpt2"}}));
+    VERIFY_CONTAINS(load_error(scratch), "merges.txt: Line 2 is not two tokens");
+    scratch.write("tokenizer.model", "IQ== 0\n");
+    VERIFY_CONTAINS(load_error(scratch), "tokenizer.model: This is not a whole sentencepiece model");
+    scratch.write("tokenizer.json", "{\"model\": " + std::string(100'000, '[') + std::string(100'000, ']') + "}");
+    VERIFY_CONTAINS(load_error(scratch), "tokenizer.json: This JSON is nested more than 100 levels deep");
+  }
+
+  void aTemplateSavedOnWindowsIsTheSameTemplate() {
+    const TextFormat format = with_template("\uFEFF{% for m in messages %}\r\n{{ m.content }}#\r\n{% endfor %}\r\n");
+    QCOMPARE(marked(format, chat({"a", "b"})), "a#\n«b#»\n");
+    VERIFY_CONTAINS(input_error_of([] { with_template("caf\xE9"); }), "chat.jinja: This template is not in UTF-8");
+  }
+
+  void aBadTemplateForToolsRefusesOnlyChatsWithTools() {
+    Scratch scratch;
+    TextFormat::load(std::nullopt, "chatml").save(scratch.path());
+    scratch.write("additional_chat_templates/tool_use.jinja", "{% include 'other' %}");
+    const TextFormat format = TextFormat::load(scratch.path(), "auto");
+    const auto error_for = [&](const Json& tools) {
+      return input_error_of([&] { return format.encode_chat(chat({"a", "b"}), tools); });
+    };
+    QCOMPARE(error_for(nullptr), "");
+    VERIFY_CONTAINS(error_for(Json::array()), "tool_use.jinja, line 1 of the template: The tag 'include'");
+    VERIFY_CONTAINS(error_for("add"), "must be a list of objects");
   }
 
   void aBadTemplateIsRefusedWhenLoaded() {

@@ -13,10 +13,8 @@
 namespace trainyard::jinja {
 namespace {
 
-constexpr std::size_t kMostSteps = 10'000'000;
-constexpr std::size_t kStepsOfIteration = 10;
-// Building a large value costs time too.
-constexpr std::size_t kBytesOfStep = 1024;
+constexpr std::size_t kUnitsOfStep = 4;
+constexpr std::size_t kUnitsOfIteration = 20;
 constexpr int kDeepestEvaluation = 500;
 
 /// The template, each turn of a loop, each macro call and each captured block has its own variables.
@@ -118,16 +116,11 @@ class Evaluator {
  private:
   enum class Flow : std::uint8_t { kOnward, kBreak, kContinue };
 
-  void spend(std::size_t steps) {
-    steps_ += steps;
-    if (steps_ > kMostSteps) throw Error("The template takes too many steps.");
-  }
-
   /// Counts a step and a level of depth, and gives an error its line.
   template <typename Work>
   auto step(int line, const Work& work) {
     try {
-      spend(1);
+      spend(kUnitsOfStep);
       if (++depth_ > kDeepestEvaluation) throw Error("Macros call each other too deeply.");
       auto result = work();
       --depth_;
@@ -165,7 +158,6 @@ class Evaluator {
         break;
       case kPrint:
         const std::string text = to_text(result_of(statement, scope));
-        spend(text.size() / kBytesOfStep);
         output_ += text;
         check_size(output_.size());
     }
@@ -179,7 +171,7 @@ class Evaluator {
 
   Flow loop(const Statement& statement, const ScopePointer& scope) {
     const auto turn_for = [&](const Value& item) {
-      spend(kStepsOfIteration);
+      spend(kUnitsOfIteration);
       ScopePointer turn = inside(scope);
       assign(statement.target, item, turn);
       return turn;
@@ -240,14 +232,11 @@ class Evaluator {
     }
     Values operands(expression.operands.size());
     for (std::size_t i = 0; i < operands.size(); ++i) operands[i] = operand(i);
-    Value result = combine(expression, std::move(operands));
-    if (expression.kind != kAttribute && expression.kind != kItem) spend(result.weight() / kBytesOfStep);
-    return result;
+    return combine(expression, std::move(operands));
   }
 
   std::string output_;
   std::string captured_;
-  std::size_t steps_ = 0;
   int depth_ = 0;
 };
 
@@ -256,7 +245,12 @@ class Evaluator {
 std::string render(const Block& program, const Entries& variables, std::time_t now) {
   const ScopePointer scope = inside(nullptr);
   for (const auto& [name, value] : global_functions(now)) scope->variables[name.as_string()] = value;
-  for (const auto& [name, value] : variables) scope->variables[name.as_string()] = value;
+  std::size_t weight = 0;
+  for (const auto& [name, value] : variables) {
+    scope->variables[name.as_string()] = value;
+    weight += value.weight();
+  }
+  const Allowance allowance(weight, 1);
   return Evaluator().capture(program, scope);
 }
 

@@ -150,7 +150,9 @@ Value sum(const Value& subject, const Arguments& arguments) {
 Value length(const Value& subject, const Arguments& arguments) {
   arguments.expect_none();
   if (subject.is(SequenceKind::kGenerator)) subject.expected("something with a length");
-  return subject.is_string() ? std::ssize(text::characters(subject.as_string())) : std::ssize(subject.items());
+  if (subject.is_sequence()) return std::ssize(subject.as_sequence().items);
+  if (!subject.is_string()) return std::ssize(subject.items());
+  return std::ranges::count_if(subject.as_string(), [](unsigned char byte) { return (byte & 0xC0U) != 0x80; });
 }
 
 Value list(const Value& subject, const Arguments& arguments) { return Value::sequence(items_of(subject, arguments)); }

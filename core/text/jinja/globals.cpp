@@ -21,7 +21,7 @@ Value range(const Arguments& arguments) {
   if (step == 0) throw Error("A range's step cannot be zero.");
   Values numbers;
   for (std::int64_t next = given[0].as_integer(); step > 0 ? next < stop : next > stop;) {
-    if (numbers.size() == kLongestRange) throw Error("This range is too long.");
+    if (numbers.size() == kLongestRange) throw Error("This range is too long: the limit is 100,000 numbers.");
     numbers.emplace_back(next);
     next = calculate("+", next, step).as_integer();
   }

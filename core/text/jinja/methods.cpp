@@ -63,8 +63,8 @@ Values split_on_space(std::string_view rest, std::int64_t limit) {
 Values split_on(std::string_view rest, std::string_view separator, std::int64_t limit) {
   if (separator.empty()) throw Error("The text to look for cannot be empty.");
   Values parts;
-  for (auto at = rest.find(separator); at != std::string::npos && std::ssize(parts) != limit;
-       at = rest.find(separator)) {
+  for (auto at = find_text(rest, separator); at != std::string::npos && std::ssize(parts) != limit;
+       at = find_text(rest, separator)) {
     parts.emplace_back(rest.substr(0, at));
     rest.remove_prefix(at + separator.size());
   }
@@ -117,7 +117,8 @@ template <bool kFirst>
 Value find(const Value& self, const Arguments& arguments) {
   const std::string_view whole = self.as_string();
   const Value part = only_argument(arguments);
-  const std::size_t at = kFirst ? whole.find(part.as_string()) : whole.rfind(part.as_string());
+  if (!kFirst) spend(whole.size() * part.weight() / 1024);
+  const std::size_t at = kFirst ? find_text(whole, part.as_string()) : whole.rfind(part.as_string());
   return at == std::string::npos ? std::int64_t{-1} : std::ssize(text::characters(whole.substr(0, at)));
 }
 
@@ -126,6 +127,7 @@ bool is_cased(std::string_view character) { return text::lower_case(character) !
 /// Lower case, but upper case for each character that `raises(index, after_a_cased_one)`.
 template <typename Raises>
 Value recase(std::string_view whole, const Raises& raises) {
+  spend(4 * whole.size());
   const auto characters = text::characters(whole);
   std::string result;
   for (std::size_t i = 0; i < characters.size(); ++i) {

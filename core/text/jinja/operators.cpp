@@ -67,6 +67,7 @@ Value repeat(const Value& unit, std::int64_t times) {
   times = unit.truthy() ? std::max<std::int64_t>(times, 0) : 0;
   check_size(times);
   check_size(times * unit.weight());
+  spend(times);
   if (unit.is_string()) {
     std::string text;
     for (std::int64_t i = 0; i < times; ++i) text += unit.as_string();
@@ -93,7 +94,7 @@ Value add_strings(const Value& left, const Value& right) {
 }
 
 bool contains(const Value& whole, const Value& part) {
-  if (whole.is_string()) return whole.as_string().find(part.as_string()) != std::string::npos;
+  if (whole.is_string()) return find_text(whole.as_string(), part.as_string()) != std::string::npos;
   const Values items = whole.items();
   return std::ranges::find(items, part) != items.end();
 }
@@ -124,6 +125,7 @@ Value calculate(std::string_view symbol, const Value& left, const Value& right) 
 }
 
 bool less_than(const Value& left, const Value& right) {
+  spend(2);
   if (left.is_integer() && right.is_integer()) return left.as_integer() < right.as_integer();
   if (left.is_number() && right.is_number()) return left.as_number() < right.as_number();
   // UTF-8 sorts by code point.

@@ -31,6 +31,7 @@ std::string short_escape(char32_t code, std::string_view specials) {
 }
 
 std::string python_string(const std::string& content) {
+  spend(content.size());
   const bool double_quoted = content.find('\'') != std::string::npos && content.find('"') == std::string::npos;
   const std::string quote = double_quoted ? "\"" : "'";
   const std::string specials = quote + "\\\n\r\t";
@@ -51,6 +52,7 @@ std::string python_string(const std::string& content) {
 }
 
 std::string json_string(const std::string& content, bool ensure_ascii) {
+  spend(content.size());
   std::string written = "\"";
   for (const std::string_view character : text::characters(content)) {
     const std::uint32_t code = text::first_character(character).code;
@@ -83,6 +85,7 @@ std::string json_collection(std::string_view brackets, const std::vector<std::st
   std::string written =
       fmt::format("{}{}{}{}{}", brackets[0], inner, fmt::join(members, separator), outer, brackets[1]);
   check_size(written.size());
+  spend(written.size() / 8);
   return written;
 }
 
@@ -100,6 +103,7 @@ std::string json_object(const Value& value, const JsonStyle& style, int depth) {
 }  // namespace
 
 std::string to_text(const Value& value) {
+  spend(2);
   if (value.is_string()) return value.as_string();
   if (value.is_undefined()) return {};
   if (value.is_none()) return "None";

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <limits>
 
 #include "text/unicode.h"
 
@@ -14,18 +15,57 @@ constexpr std::size_t kWeightOfItem = sizeof(Value);
 // Comparing, printing and freeing a value all recurse.
 constexpr int kDeepestValue = 100;
 
+constexpr std::int64_t kUnitsOfRendering = 30'000'000;
+constexpr std::int64_t kUnitsForEachByte = 32;
+constexpr std::size_t kBytesOfUnit = 8;
+constexpr std::size_t kUnitsOfItem = 2;
+
+std::int64_t& units_left() {
+  thread_local std::int64_t units = std::numeric_limits<std::int64_t>::max();
+  return units;
+}
+
 int checked_depth(int depth) {
-  if (depth > kDeepestValue) throw Error("Lists and dictionaries are nested too deeply.");
+  if (depth > kDeepestValue)
+    throw Error(fmt::format("Lists and dictionaries are nested too deeply: the limit is {} levels.", kDeepestValue));
   return depth;
 }
 
 }  // namespace
 
 void check_size(std::size_t size) {
-  if (size > kLargestSize) throw Error("A text or a list grows too large.");
+  if (size > kLargestSize)
+    throw Error(fmt::format("A text or a list grows too large: the limit is {} MiB.", kLargestSize >> 20U));
 }
 
-Value::Value(std::string text) : data_(std::make_shared<const std::string>(std::move(text))) { check_size(weight()); }
+Allowance::Allowance(std::size_t weight, std::int64_t renderings) {
+  const std::int64_t granted =
+      renderings * (kUnitsOfRendering + (kUnitsForEachByte * static_cast<std::int64_t>(weight)));
+  withheld_ = std::max<std::int64_t>(units_left() - granted, 0);
+  units_left() -= withheld_;
+}
+
+Allowance::~Allowance() { units_left() += withheld_; }
+
+void spend(std::size_t units) {
+  units_left() -= static_cast<std::int64_t>(units);
+  if (units_left() < 0) throw Error("The template takes too many steps.");
+}
+
+std::size_t find_text(std::string_view whole, std::string_view part) {
+  constexpr std::size_t kStretch = 4096;
+  for (std::size_t from = 0; from <= whole.size(); from += kStretch) {
+    const std::size_t at = whole.substr(from, kStretch + part.size()).find(part);
+    spend(std::min({at, whole.size(), kStretch}) * part.size() / 1024);
+    if (at != std::string::npos) return from + at;
+  }
+  return std::string::npos;
+}
+
+Value::Value(std::string text) : data_(std::make_shared<const std::string>(std::move(text))) {
+  check_size(weight());
+  spend((2 * kUnitsOfItem) + (weight() / kBytesOfUnit));
+}
 
 Value Value::undefined(std::string name) {
   Value value;
@@ -41,6 +81,7 @@ Value Value::markup(std::string text) {
 
 Value Value::sequence(Values items, SequenceKind kind) {
   Sequence made{.items = std::move(items), .kind = kind};
+  spend(kUnitsOfItem * made.items.size());
   for (const Value& item : made.items) {
     made.depth = std::max(made.depth, item.holder_depth());
     made.weight += kWeightOfItem + item.weight();
@@ -74,6 +115,9 @@ Value Value::from_json(const Json& json, int depth) {
   checked_depth(depth);
   if (json.is_string()) return json.get<std::string>();
   if (json.is_boolean()) return json.get<bool>();
+  if (json.is_number_unsigned() && json.get<std::uint64_t>() > std::numeric_limits<std::int64_t>::max()) {
+    throw Error("Integers beyond 64 bits are not supported.");
+  }
   if (json.is_number_integer()) return json.get<std::int64_t>();
   if (json.is_number()) return json.get<double>();
   if (json.is_array()) {
@@ -113,6 +157,8 @@ double Value::as_number() const {
 
 const std::string& Value::as_string() const {
   if (!is_string()) expected("a string");
+  // Whoever asks is likely to read it.
+  spend(weight() / kBytesOfUnit);
   return *std::get<Text>(data_);
 }
 
@@ -133,19 +179,23 @@ const Function& Value::as_function() const {
 
 bool Value::truthy() const {
   if (is_number()) return as_number() != 0;
-  if (is_string()) return !as_string().empty();
+  if (is_string()) return weight() > 0;
   if (is_sequence()) return is(SequenceKind::kGenerator) || !as_sequence().items.empty();
   if (is(MappingKind::kDict)) return !as_mapping().entries.empty();
   return !is_undefined() && !is_none();
 }
 
 Values Value::items() const {
-  if (is_sequence()) return as_sequence().items;
+  if (is_sequence()) {
+    spend(as_sequence().items.size());
+    return as_sequence().items;
+  }
   Values all;
   if (is_string()) {
     check_size(weight() * kWeightOfItem);
     for (const std::string_view character : text::characters(as_string())) all.emplace_back(character);
   } else if (is(MappingKind::kDict)) {
+    spend(as_mapping().entries.size());
     for (const auto& entry : as_mapping().entries) all.push_back(entry.first);
   } else if (!is_undefined()) {
     expected("a list, a dictionary or a string");
@@ -154,7 +204,7 @@ Values Value::items() const {
 }
 
 std::size_t Value::weight() const {
-  if (is_string()) return as_string().size();
+  if (is_string()) return std::get<Text>(data_)->size();
   if (is_sequence()) return as_sequence().weight;
   return is_mapping() ? as_mapping().weight : 1;
 }
@@ -185,10 +235,11 @@ void Value::assign(const std::string& name, const Value& value) const {
 }
 
 bool Value::operator==(const Value& other) const {
+  spend(1);
   if (is_integer() && other.is_integer()) return as_integer() == other.as_integer();
   if (is_number() && other.is_number()) return as_number() == other.as_number();
   if (data_.index() != other.data_.index()) return false;
-  if (is_string()) return as_string() == other.as_string();
+  if (is_string()) return weight() == other.weight() && as_string() == other.as_string();
   if (is_sequence()) return other.is(as_sequence().kind) && as_sequence().items == other.as_sequence().items;
   if (is_function()) return &as_function() == &other.as_function();
   if (!is_mapping()) return true;

@@ -33,6 +33,28 @@ class Refusal : public std::runtime_error {
 /// Throws where a text or a collection grows beyond what any chat needs.
 void check_size(std::size_t size);
 
+/// Limits the work that this thread does on values while the object lives, within any allowance around it. Work is
+/// counted and not timed, so a template fails on every machine or on none. A unit takes some ten nanoseconds.
+class Allowance {
+ public:
+  /// For `renderings` of variables that weigh `weight`: far more than walking them a few times takes.
+  Allowance(std::size_t weight, std::int64_t renderings);
+  Allowance(const Allowance&) = delete;
+  Allowance& operator=(const Allowance&) = delete;
+  Allowance(Allowance&&) = delete;
+  Allowance& operator=(Allowance&&) = delete;
+  ~Allowance();
+
+ private:
+  /// What the allowance around this one has beyond it.
+  std::int64_t withheld_;
+};
+
+/// Throws once the allowance is used up.
+void spend(std::size_t units);
+/// As std::string_view::find(), paying for the worst case of what it has read.
+std::size_t find_text(std::string_view whole, std::string_view part);
+
 struct Sequence;
 struct Mapping;
 struct Arguments;

@@ -1,0 +1,48 @@
+// The input is a chat template, which is rendered and searched for replies.
+
+#include <cstdint>
+#include <cstdlib>
+#include <string>
+
+#include "base/error.h"
+#include "text/chat_template.h"
+#include "text/tokenizer_files.h"
+#include "text/unicode.h"
+
+namespace trainyard::text {
+namespace {
+
+constexpr const char* kChat = R"([
+  {"role": "user", "content": " Grüß dich\n"},
+  {"role": "assistant", "content": "<think>a</think> b ", "reasoning_content": "c"},
+  {"role": "user", "content": "d"},
+  {"role": "assistant", "content": "", "tool_calls": [{"function": {"name": "e", "arguments": {"f": [1, 2.5, null]}}}]},
+  {"role": "tool", "content": "g"},
+  {"role": "assistant", "content": ""}])";
+
+void try_template(const std::string& source) {
+  static const TokenizerFiles files = TokenizerFiles::for_bytes();
+  static const Json messages = Json::parse(kChat);
+  // One allowance for it all keeps an endless template short.
+  const jinja::Allowance allowance(0, 1);
+  const ChatTemplate chat_template({.text = source}, files.special_tokens(), files.tokenizer(), false);
+  const RenderedChat chat = chat_template.render_chat(messages, Json::parse(R"([{"name": "e"}])"));
+  for (const Span reply : chat.replies) {
+    if (reply.begin > reply.end || reply.end > chat.text.size()) std::abort();
+  }
+}
+
+}  // namespace
+}  // namespace trainyard::text
+
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  const std::string source(data, data + size);
+  try {
+    // No other reaches the parser.
+    if (trainyard::text::is_utf8(source)) trainyard::text::try_template(source);
+  } catch (const trainyard::InputError&) {
+    return 0;
+  }
+  return 0;
+}

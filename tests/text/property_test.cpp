@@ -1,0 +1,213 @@
+#include <QTest>
+#include <algorithm>
+#include <array>
+#include <ctime>
+#include <random>
+
+#include "base/files.h"
+#include "support/registry.h"
+#include "support/scratch.h"
+#include "text/base64.h"
+#include "text/chat_template.h"
+#include "text/text_format.h"
+#include "text/tokenizer_files.h"
+
+namespace trainyard::text {
+namespace {
+
+using testing::input_error_of;
+using testing::Scratch;
+
+class Chance {
+ public:
+  explicit Chance(unsigned seed) : generator_(seed) {}
+
+  std::size_t below(std::size_t count) { return generator_() % count; }
+
+  std::string text(std::size_t most_parts) {
+    constexpr std::array kParts = {"a",  "b", "ab", " ",  "  ", "\n",         "1",
+                                   "'s", "é", "中", "👍", "<|", "<|im_end|>", "x\n"};
+    std::string made;
+    for (std::size_t parts = below(most_parts + 1); parts > 0; --parts) made += kParts.at(below(kParts.size()));
+    return made;
+  }
+
+  /// Overwrites, removes or repeats a few bytes.
+  std::string damage(std::string bytes) {
+    const std::size_t at = below(bytes.size());
+    const std::size_t kind = below(3);
+    if (kind == 0) return bytes.replace(at, 1, 1, bytes[below(bytes.size())]);
+    return kind == 1 ? bytes.erase(at, 1 + below(8))
+                     : bytes.insert(at, bytes.substr(below(bytes.size()), 1 + below(8)));
+  }
+
+ private:
+  std::mt19937 generator_;
+};
+
+/// A qwen.tiktoken.
+std::string ranks() {
+  std::string lines;
+  int rank = 0;
+  const auto add = [&](const std::string& token) { lines += to_base64(token) + " " + std::to_string(rank++) + "\n"; };
+  for (int byte = 0; byte < 256; ++byte) add(std::string(1, static_cast<char>(byte)));
+  for (const char* token : {"ab", "  ", "aa", " a", "abab", "é", "\xE4\xB8", "中", "    ", "\n\n", "aaaa"}) add(token);
+  return lines;
+}
+
+TextFormat load_ranks(const std::string& content) {
+  Scratch scratch;
+  scratch.write("qwen.tiktoken", content);
+  return TextFormat::load(scratch.path(), "auto");
+}
+
+template <typename Work>
+double processor_seconds(const Work& work) {
+  const std::clock_t start = std::clock();
+  work();
+  return static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
+}
+
+Json message(const char* role, const std::string& content) { return {{"role", role}, {"content", content}}; }
+
+/// What must hold for any text, chat or damaged file. The seeds are fixed.
+class TextPropertyTest : public QObject {
+  Q_OBJECT
+ private slots:
+  void base64ComesBack() {
+    Chance chance(1);
+    for (std::string bytes; bytes.size() < 200; bytes += static_cast<char>(chance.below(256))) {
+      QCOMPARE(to_base64(bytes), QByteArray::fromStdString(bytes).toBase64().toStdString());
+      QCOMPARE(from_base64(to_base64(bytes)), bytes);
+    }
+  }
+
+  void aTextComesBackAndItsIdsDoNotDependOnEarlierTexts() {
+    const TextFormat used = load_ranks(ranks());
+    Chance chance(2);
+    for (int i = 0; i < 5000; ++i) {
+      const std::string text = chance.text(40);
+      const std::vector<Token> ids = used.encode(text, false);
+      QCOMPARE(used.decode(ids), text);
+      if (i % 100 == 0) QCOMPARE(load_ranks(ranks()).encode(text, false), ids);
+    }
+  }
+
+  /// The templates trim a reply, leave it or rewrite it, so that each way of finding one is taken.
+  void lossFallsOnExactlyTheReplies() {
+    Chance chance(3);
+    for (const std::string filter : {"string", "trim", "replace('a', 'AA')"}) {
+      Scratch scratch;
+      const TextFormat format = TextFormat::load(
+          std::nullopt, scratch.write("chat.jinja", "{% for m in messages %}<|im_start|>{{ m.role }}:{{ m.content | " +
+                                                        filter + " }}<|im_end|>|{% endfor %}"));
+      for (int i = 0; i < 300; ++i) {
+        Json messages = Json::array();
+        std::vector<Token> expected;
+        for (std::size_t turns = 1 + chance.below(6); turns > 0; --turns) {
+          const bool reply = chance.below(2) == 0;
+          const std::string content = chance.text(4);
+          messages.push_back(message(reply ? "assistant" : "user", content));
+          QString printed = QString::fromStdString(content);
+          if (filter != "string") printed = filter == "trim" ? printed.trimmed() : printed.replace("a", "AA");
+          expected.insert(expected.end(), reply ? 11 : 6, kNoLoss);
+          for (const Token id : format.encode(printed.toStdString() + "<|im_end|>", false)) {
+            expected.push_back(reply ? id : kNoLoss);
+          }
+          expected.push_back(kNoLoss);
+        }
+        QVERIFY2(format.encode_chat(messages).labels == expected, (filter + json_line(messages)).c_str());
+      }
+    }
+  }
+
+  void aDamagedVocabularyIsRefusedOrGivesKnownIds() {
+    Scratch saved;
+    load_ranks(ranks()).save(saved.path());
+    Chance chance(4);
+    for (const auto& [name, whole] : {std::pair("qwen.tiktoken", ranks()),
+                                      std::pair("tokenizer.json", read_file(saved.path() / "tokenizer.json"))}) {
+      Scratch scratch;
+      scratch.write("tokenizer_config.json", R"({"eos_token": "<|endoftext|>"})");
+      int refused = 0;
+      for (int i = 0; i < 300; ++i) {
+        scratch.write(name, chance.damage(whole));
+        const QString error = input_error_of([&] {
+          const TextFormat format = TextFormat::load(scratch.path(), "none");
+          for (const Token id : format.encode(chance.text(20), true)) QVERIFY(id >= 0 && id < format.vocabulary_size());
+        });
+        if (!error.isEmpty()) VERIFY_CONTAINS(error, scratch.path().c_str());
+        refused += error.isEmpty() ? 0 : 1;
+      }
+      QVERIFY(refused > 100 && refused < 300);
+    }
+  }
+
+  void aDamagedTemplateIsRefusedOrMarksItsOwnText() {
+    const TokenizerFiles files = TokenizerFiles::for_bytes();
+    const std::string whole = TextFormat::load(std::nullopt, "llama2").chat_template_source();
+    const Json messages{message("system", "s"), message("user", "a"), message("assistant", " b"), message("user", "c")};
+    Chance chance(5);
+    int rendered = 0;
+    for (int i = 0; i < 3000; ++i) {
+      input_error_of([&] {
+        const ChatTemplate damaged({.text = chance.damage(whole)}, files.special_tokens(), files.tokenizer(), false);
+        const RenderedChat chat = damaged.render_chat(messages, {});
+        for (const Span reply : chat.replies) QVERIFY(reply.begin <= reply.end && reply.end <= chat.text.size());
+        ++rendered;
+      });
+    }
+    QVERIFY(rendered > 300 && rendered < 2700);
+  }
+
+  /// Time that grew with the square would be minutes for any of these.
+  void longWordsAndLongChatsTakeLittleTime() {
+    const TextFormat format = load_ranks(ranks());
+    for (const char* unit : {"a", " ", "\n ", "\u0301\u0323", "<|"}) {
+      const std::string word = QString(unit).repeated(300'000).toStdString() + "x";
+      QVERIFY2(processor_seconds([&] { QVERIFY(!format.encode(word, false).empty()); }) < 5, unit);
+    }
+    Json messages = Json::array();
+    for (int i = 0; i < 20'000; ++i) messages.push_back(message(i % 2 == 0 ? "user" : "assistant", "b"));
+    std::vector<Token> labels;
+    QVERIFY(processor_seconds([&] { labels = format.encode_chat(messages).labels; }) < 5);
+    QCOMPARE(std::ranges::count(labels, 'b'), 10'000);
+  }
+
+  void aDamagedRankIsNamed() {
+    const auto error_for = [](const std::string& content) { return input_error_of([&] { load_ranks(content); }); };
+    VERIFY_CONTAINS(error_for(ranks() + "YW!j 267\n"), "qwen.tiktoken: Line 268 is not a token in base64 and its rank");
+    VERIFY_CONTAINS(error_for(ranks() + "YWJj 268\n"), "Exactly one token must have the rank 267");
+    VERIFY_CONTAINS(error_for(ranks() + "YWI= 267\n"), "'YWI=' has two ranks");
+    VERIFY_CONTAINS(error_for("AA== 0\n"), "The byte 1 has no token");
+  }
+
+  void theFingerprintFollowsAllThatDecidesIds() {
+    Scratch scratch;
+    const auto fingerprint = [&](const char* name = "auto") {
+      return TextFormat::load(scratch.path(), name).fingerprint();
+    };
+    scratch.write("qwen.tiktoken", ranks());
+    std::vector<std::string> seen{fingerprint(), fingerprint("chatml"), fingerprint("none")};
+    QCOMPARE(load_ranks(ranks()).fingerprint(), seen.front());
+    const std::string contents = "{% for m in messages %}{{ m.content }}{% endfor %}";
+    for (const auto& [name, content] :
+         std::vector<std::pair<const char*, std::string>>{{"qwen.tiktoken", ranks() + "YWJj 267\n"},
+                                                          {"tokenizer_config.json", R"({"eos_token": "<|im_end|>"})"},
+                                                          {"added_tokens.json", R"({"new": 476})"},
+                                                          {"chat_template.jinja", contents},
+                                                          {"additional_chat_templates/tool_use.jinja", contents}}) {
+      scratch.write(name, content);
+      seen.push_back(fingerprint());
+    }
+    std::ranges::sort(seen);
+    QVERIFY(std::ranges::adjacent_find(seen) == seen.end());
+  }
+};
+
+TRAINYARD_TEST(TextPropertyTest)
+
+}  // namespace
+}  // namespace trainyard::text
+
+#include "property_test.moc"
