@@ -1,5 +1,17 @@
 trainyard_module(hub
-  SOURCES cached_model.cpp environment.cpp http.cpp model_folder.cpp remote_model.cpp safetensors.cpp
+  SOURCES
+    cached_model.cpp
+    digest.cpp
+    environment.cpp
+    http.cpp
+    model_folder.cpp
+    pickle.cpp
+    remote_model.cpp
+    safetensors.cpp
+    stored_tensor.cpp
+    tensor_reader.cpp
+    torch_file.cpp
+    zip.cpp
   PUBLIC trainyard::base
-  PRIVATE CURL::libcurl
+  PRIVATE CURL::libcurl OpenSSL::Crypto
   PRECOMPILED core)

@@ -8,15 +8,21 @@
 
 #include "base/error.h"
 #include "hub/cached_model.h"
-#include "hub/safetensors.h"
+#include "hub/tensor_reader.h"
 
 namespace trainyard {
 namespace {
 
+using Names = std::span<const char* const>;
+
 // A model has the first, and a repository of only a tokenizer has the second.
 constexpr std::array kMainFiles = {"config.json", "tokenizer.json"};
 constexpr std::array kOptionalFiles = {"generation_config.json", "tokenizer_config.json", "special_tokens_map.json",
-                                       "chat_template.jinja"};
+                                       "chat_template.jinja", "tokenizer.model"};
+// What stands in for tokenizer.json, beside tokenizer.model.
+constexpr std::array kOlderVocabularyFiles = {"qwen.tiktoken", "vocab.json", "merges.txt", "added_tokens.json"};
+// One of these tells that a repository is of use, and at which commit.
+constexpr std::array kTellingFiles = {"config.json", "tokenizer.json", "tokenizer_config.json", "adapter_config.json"};
 
 bool is_name_part(std::string_view part) {
   const auto is_word = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; };
@@ -45,16 +51,12 @@ class Snapshot {
         commit_(choose_commit()) {}
 
   fs::path complete(ModelFiles files) {
-    // Optional files come first, so that main files in the cache vouch for them when the hub is out of reach.
-    try {
-      for (const char* file : kOptionalFiles) fetch(file);
-    } catch (const NetworkError&) {
-      if (!may_skip_optional_files()) throw;
-    } catch (const HubRefusal&) {
-      if (!may_skip_optional_files()) throw;
+    if (files == ModelFiles::kAdapter) {
+      if (fetch("adapter_config.json")) fetch_weights(kAdapterWeightFiles);
+    } else {
+      fetch_description();
+      if (files == ModelFiles::kAll) fetch_weights(kModelWeightFiles);
     }
-    for (const char* file : kMainFiles) fetch(file);
-    if (files == ModelFiles::kAll) fetch_weights();
     return cache_.snapshot(commit_);
   }
 
@@ -71,7 +73,7 @@ class Snapshot {
   [[nodiscard]] std::string choose_commit() const {
     if (const auto commit = cache_.commit()) return *commit;
     if (progress_) progress_({.task = "Looking up " + name_});
-    for (const char* file : kMainFiles) {
+    for (const char* file : kTellingFiles) {
       if (const auto found = look_up("main", file)) {
         cache_.set_commit(found->commit);
         return found->commit;
@@ -83,10 +85,6 @@ class Snapshot {
   [[nodiscard]] bool holds(const std::string& file) const { return fs::exists(cache_.snapshot(commit_) / file); }
   [[nodiscard]] bool is_settled(const std::string& file) const {
     return holds(file) || cache_.known_absent(commit_, file);
-  }
-
-  [[nodiscard]] bool may_skip_optional_files() const {
-    return std::ranges::all_of(kMainFiles, [&](const char* file) { return is_settled(file); });
   }
 
   /// Whether the model has the file.
@@ -105,15 +103,37 @@ class Snapshot {
     return true;
   }
 
-  void fetch_weights() {
-    if (holds(kWeightsFile) || (!holds(kWeightsIndexFile) && fetch(kWeightsFile))) return;
-    if (!fetch(kWeightsIndexFile)) {
-      throw HubRefusal(fmt::format(
-          "{} has no safetensors weights, and Trainyard does not read pytorch_model.bin or other formats. Load the "
-          "model in transformers, call save_pretrained, and use that folder.",
-          name_));
+  /// Other tools leave no mark of files that they never asked for, so with the hub out of reach those count as absent
+  /// if the cache is `usable` as it is.
+  void fetch_optional(Names files, bool usable) {
+    try {
+      for (const char* file : files) fetch(file);
+    } catch (const NetworkError&) {
+      if (!usable) throw;
+    } catch (const HubRefusal&) {
+      if (!usable) throw;
     }
-    for (const std::string& shard : shard_names(cache_.snapshot(commit_) / kWeightsIndexFile)) {
+  }
+
+  void fetch_description() {
+    // Optional files come first, so that main files in the cache vouch for them.
+    fetch_optional(kOptionalFiles, std::ranges::all_of(kMainFiles, [&](const char* file) { return is_settled(file); }));
+    for (const char* file : kMainFiles) fetch(file);
+    if (holds("tokenizer.json")) return;
+    const bool has_vocabulary = holds("tokenizer.model") || holds("qwen.tiktoken") || holds("merges.txt");
+    fetch_optional(kOlderVocabularyFiles, has_vocabulary);
+  }
+
+  /// The best of `choices` that the cache holds, or else the best that the hub has.
+  void fetch_weights(Names choices) {
+    auto chosen = std::ranges::find_if(choices, [&](const char* file) { return holds(file); });
+    if (chosen == choices.end()) chosen = std::ranges::find_if(choices, [&](const char* file) { return fetch(file); });
+    if (chosen == choices.end()) {
+      throw HubRefusal(
+          fmt::format("{} has no weights that Trainyard reads: no {}.", name_, fmt::join(choices, " or ")));
+    }
+    if (!std::string_view(*chosen).ends_with(".json")) return;
+    for (const std::string& shard : shard_names(cache_.snapshot(commit_) / *chosen)) {
       if (!fetch(shard)) throw HubRefusal(fmt::format("{} lacks {}, which its index lists.", name_, shard));
     }
   }

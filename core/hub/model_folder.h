@@ -10,7 +10,8 @@ namespace trainyard {
 
 enum class ModelFiles : std::uint8_t {
   kDescription,  ///< The configs, the tokenizer and the chat template: enough to check a recipe.
-  kAll,          ///< The safetensors weights too.
+  kAll,          ///< The weights too.
+  kAdapter,      ///< Instead, a PEFT adapter's config and weights.
 };
 
 /// The folder that holds `source`, a folder or a hub name, downloading into the Hugging Face cache what is missing.

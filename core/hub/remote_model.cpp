@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/files.h"
+#include "hub/digest.h"
 
 namespace trainyard {
 namespace {
@@ -128,6 +129,10 @@ void RemoteModel::download_rest(const RemoteFile& file, const fs::path& draft,
   if (held != file.bytes) {
     fs::resize_file(draft, 0);
     throw NetworkError(fmt::format("{} ended after {} of {} bytes", file.name, held, file.bytes));
+  }
+  if (!agrees_with_etag(draft, file.etag)) {
+    fs::resize_file(draft, 0);
+    throw NetworkError(fmt::format("{} arrived damaged: its hash is not {}", file.name, file.etag));
   }
   output.sync();
   output.close();

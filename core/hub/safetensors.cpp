@@ -5,12 +5,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cerrno>
 #include <nlohmann/json.hpp>
 #include <optional>
-#include <set>
 #include <stdexcept>
 #include <system_error>
 
@@ -19,20 +17,9 @@
 namespace trainyard {
 namespace {
 
-static_assert(std::endian::native == std::endian::little, "Safetensors files are little-endian.");
-
 constexpr std::int64_t kLengthBytes = 8;
 constexpr std::uint64_t kLargestHeaderBytes = 100'000'000;  // The format's own limit.
-
-using Weights = std::map<std::string, std::string>;  // From a tensor to its shard.
-
-std::optional<std::int64_t> element_bytes(const std::string& dtype) {
-  static const std::map<std::string, std::int64_t> kSizes = {
-      {"BOOL", 1}, {"U8", 1},   {"I8", 1},  {"F8_E4M3", 1}, {"F8_E5M2", 1}, {"F8_E8M0", 1}, {"I16", 2}, {"U16", 2},
-      {"F16", 2},  {"BF16", 2}, {"I32", 4}, {"U32", 4},     {"F32", 4},     {"I64", 8},     {"U64", 8}, {"F64", 8}};
-  const auto found = kSizes.find(dtype);
-  return found == kSizes.end() ? std::nullopt : std::optional(found->second);
-}
+constexpr int kDeepestHeader = 16;                          // A proper one has 3 levels.
 
 /// A tensor and its range of bytes after the header.
 struct Entry {
@@ -46,10 +33,11 @@ std::string read_header(const File& file) {
   if (size < kLengthBytes) throw FileError(file.path(), "The file is cut short. Download or copy it again.");
   std::uint64_t length = 0;
   file.read_at(0, std::as_writable_bytes(std::span(&length, 1)));
-  if (std::string_view(std::bit_cast<std::array<char, kLengthBytes>>(length).data(), kLengthBytes) == "version ") {
-    throw FileError(file.path(), "This is a Git LFS pointer, not the weights. Run `git lfs pull` in its folder.");
+  if (length > kLargestHeaderBytes) {
+    throw FileError(
+        file.path(),
+        fmt::format("This is not a safetensors file: its header would have more than {} bytes.", kLargestHeaderBytes));
   }
-  if (length > kLargestHeaderBytes) throw FileError(file.path(), "This is not a safetensors file.");
   if (static_cast<std::int64_t>(length) > size - kLengthBytes) {
     throw FileError(file.path(), "The file is cut short inside its header. Download or copy it again.");
   }
@@ -75,24 +63,42 @@ Entry read_entry(const fs::path& path, const std::string& name, const nlohmann::
     throw FileError(path, fmt::format("The header is damaged: {} needs a dtype, a shape and two data_offsets.", name));
   }
   Entry entry{{name, fields["dtype"].get<std::string>(), *shape}, offsets->front(), offsets->back()};
-  const auto width = element_bytes(entry.tensor.dtype);
-  if (!width) throw FileError(path, fmt::format("{} has the unsupported type {}.", name, entry.tensor.dtype));
-
-  std::int64_t bytes = *width;
-  for (const std::int64_t extent : *shape) {
-    if (__builtin_mul_overflow(bytes, extent, &bytes)) {
-      throw FileError(path, fmt::format("The header is damaged: the shape of {} is too large.", name));
-    }
+  if (!dtype_bytes(entry.tensor.dtype)) {
+    throw FileError(path, fmt::format("{} has the unsupported type {}.", name, entry.tensor.dtype));
   }
-  if (entry.end - entry.begin != bytes) {
+  const auto bytes = entry.tensor.checked_bytes();
+  if (!bytes) throw FileError(path, fmt::format("The header is damaged: the shape of {} is too large.", name));
+  if (entry.end - entry.begin != *bytes) {
     throw FileError(path, fmt::format("The header is damaged: the shape of {} takes {} bytes, but its offsets span {}.",
-                                      name, bytes, entry.end - entry.begin));
+                                      name, *bytes, entry.end - entry.begin));
   }
   return entry;
 }
 
+/// Known before parsing, which would take a hundred bytes of memory for each bracket.
+int nesting_of(std::string_view json) {
+  int depth = 0;
+  int deepest = 0;
+  bool in_text = false;
+  for (std::size_t i = 0; i < json.size(); ++i) {
+    if (json[i] == '\\') {
+      ++i;
+    } else if (json[i] == '"') {
+      in_text = !in_text;
+    } else if (!in_text && (json[i] == '[' || json[i] == '{')) {
+      deepest = std::max(deepest, ++depth);
+    } else if (!in_text && (json[i] == ']' || json[i] == '}')) {
+      --depth;
+    }
+  }
+  return deepest;
+}
+
 /// In file order. The tensors must fill the `data_bytes` after the header exactly.
 std::vector<Entry> read_entries(const fs::path& path, const std::string& header, std::int64_t data_bytes) {
+  if (nesting_of(header) > kDeepestHeader) {
+    throw FileError(path, fmt::format("The header is damaged: it is nested more than {} deep.", kDeepestHeader));
+  }
   const auto table = nlohmann::json::parse(header, nullptr, false);
   if (!table.is_object()) throw FileError(path, "This is not a safetensors file: its header is not a JSON object.");
   std::vector<Entry> entries;
@@ -117,31 +123,6 @@ std::vector<Entry> read_entries(const fs::path& path, const std::string& header,
   return entries;
 }
 
-Weights read_index(const fs::path& index) {
-  const auto document = nlohmann::json::parse(read_file(index), nullptr, false);
-  if (!document.contains("weight_map") || !document["weight_map"].is_object() || document["weight_map"].empty()) {
-    throw FileError(index, "This is not an index of shards: it needs to be JSON with a weight_map.");
-  }
-  Weights weights;
-  for (const auto& [tensor, shard] : document["weight_map"].items()) {
-    const fs::path name = shard.is_string() ? shard.get<std::string>() : "";
-    if (name.has_parent_path() || name.extension() != ".safetensors") {
-      throw FileError(index, fmt::format("The shard of {} is not a .safetensors file beside the index.", tensor));
-    }
-    weights[tensor] = name.string();
-  }
-  return weights;
-}
-
-[[noreturn]] void refuse_weights(const fs::path& folder) {
-  if (fs::exists(folder / "pytorch_model.bin") || fs::exists(folder / "pytorch_model.bin.index.json")) {
-    throw FileError(folder,
-                    "The weights are in pytorch_model.bin, and Trainyard reads only safetensors. Load the model in "
-                    "transformers and call save_pretrained to convert it.");
-  }
-  throw FileError(folder, fmt::format("There is no {} or {} in this folder.", kWeightsFile, kWeightsIndexFile));
-}
-
 constexpr std::size_t kPageBytes = 4096;
 constexpr std::int64_t kLeastUncachedBytes = 1 << 20;
 
@@ -163,73 +144,14 @@ void write_past_cache(File& file, std::int64_t offset, std::span<const std::byte
 
 }  // namespace
 
-std::int64_t StoredTensor::elements() const {
-  std::int64_t count = 1;
-  for (const std::int64_t extent : shape) count *= extent;
-  return count;
-}
-
-std::int64_t StoredTensor::bytes() const {
-  const auto width = element_bytes(dtype);
-  if (!width) throw std::invalid_argument(fmt::format("{} has the unknown type {}.", name, dtype));
-  return elements() * *width;
-}
-
-std::vector<std::string> shard_names(const fs::path& index) {
-  std::set<std::string> names;
-  for (const auto& [tensor, shard] : read_index(index)) names.insert(shard);
-  return {names.begin(), names.end()};
-}
-
-SafetensorsReader::SafetensorsReader(const std::vector<fs::path>& files) {
-  for (const fs::path& path : files) add_file(path);
-}
-
-void SafetensorsReader::add_file(const fs::path& path) {
-  File file = File::open(path);
+std::vector<PlacedTensor> list_safetensors(const File& file) {
   const std::string header = read_header(file);
   const std::int64_t data_start = kLengthBytes + std::ssize(header);
-  for (Entry& entry : read_entries(path, header, file.size() - data_start)) {
-    const auto [place, added] =
-        places_.emplace(entry.tensor.name, Place{tensors_.size(), files_.size(), data_start + entry.begin});
-    if (!added) {
-      throw FileError(path, fmt::format("{} is also in {}.", place->first, files_[place->second.file].path().string()));
-    }
-    tensors_.push_back(std::move(entry.tensor));
+  std::vector<PlacedTensor> tensors;
+  for (Entry& entry : read_entries(file.path(), header, file.size() - data_start)) {
+    tensors.push_back({std::move(entry.tensor), data_start + entry.begin});
   }
-  files_.push_back(std::move(file));
-}
-
-SafetensorsReader SafetensorsReader::open_model(const fs::path& folder) {
-  if (fs::exists(folder / kWeightsFile)) return SafetensorsReader({folder / kWeightsFile});
-  const fs::path index = folder / kWeightsIndexFile;
-  if (!fs::exists(index)) refuse_weights(folder);
-
-  std::vector<fs::path> shards;
-  for (const std::string& name : shard_names(index)) shards.push_back(folder / name);
-  SafetensorsReader reader(shards);
-  for (const auto& [tensor, shard] : read_index(index)) {
-    if (reader.find(tensor) == nullptr) {
-      throw FileError(folder / shard, fmt::format("The index lists {} in this file, but it is not there.", tensor));
-    }
-  }
-  return reader;
-}
-
-const StoredTensor* SafetensorsReader::find(const std::string& name) const {
-  const auto place = places_.find(name);
-  return place == places_.end() ? nullptr : &tensors_[place->second.tensor];
-}
-
-void SafetensorsReader::read(const std::string& name, std::int64_t offset, std::span<std::byte> bytes) const {
-  const StoredTensor* tensor = find(name);
-  if (tensor == nullptr) throw std::out_of_range(fmt::format("There is no stored tensor {}.", name));
-  if (offset < 0 || std::ssize(bytes) > tensor->bytes() - offset) {
-    throw std::out_of_range(
-        fmt::format("Cannot read {} bytes at {} of {}, which has {}.", bytes.size(), offset, name, tensor->bytes()));
-  }
-  const Place& place = places_.at(name);
-  files_[place.file].read_at(place.offset + offset, bytes);
+  return tensors;
 }
 
 SafetensorsWriter::SafetensorsWriter(const fs::path& path, const std::vector<StoredTensor>& tensors)

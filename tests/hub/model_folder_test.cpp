@@ -244,9 +244,50 @@ class ModelFolderTest : public QObject {
     QVERIFY(!fs::exists(repository()));
   }
 
-  void refusesAModelWithoutSafetensors() {
-    serve({{"config.json", "{}"}, {"pytorch_model.bin", "pickle"}});
-    VERIFY_CONTAINS(refusal(), "has no safetensors weights");
+  void fetchesOlderFilesWhereTheNewerAreMissing() {
+    const Files files = {{"config.json", "{}"},
+                         {"qwen.tiktoken", "ranks"},
+                         {"vocab.json", "{ }"},
+                         {"merges.txt", "merges"},
+                         {"tokenizer.model", "pieces"},
+                         {"pytorch_model.bin.index.json", R"({"weight_map": {"a": "1.bin"}})"},
+                         {"1.bin", "one"}};
+    serve(files);
+    const fs::path folder = fetch();
+    for (const auto& [name, content] : files) QCOMPARE(read_file(folder / name), content);
+    hub_->take_requests();
+    fetch();
+    QVERIFY(hub_->take_requests().empty());
+  }
+
+  void fetchesAnAdapter() {
+    serve({{"adapter_config.json", "{}"}, {"adapter_model.bin", "pickle"}});
+    QCOMPARE(read_file(fetch(ModelFiles::kAdapter) / "adapter_model.bin"), "pickle");
+  }
+
+  void refusesAModelWithoutWeightsThatItReads() {
+    serve({{"config.json", "{}"}, {"model.gguf", "GGUF"}});
+    VERIFY_CONTAINS(refusal(), "has no weights that Trainyard reads");
+  }
+
+  void aDownloadMustHaveTheHubsHash_data() {
+    QTest::addColumn<QString>("etag");
+    // Of "abc", by sha256sum and by git hash-object.
+    QTest::newRow("large") << "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
+    QTest::newRow("small") << "f2ba8f84ab5c1bce84a7b441cb1959cfc7093b7f";
+  }
+
+  void aDownloadMustHaveTheHubsHash() {
+    QFETCH(const QString, etag);
+    serve({{"config.json", "{}"}, {"model.safetensors", "abc"}});
+    int damaged = 0;
+    hub_->meddle([&](const Request& request, Reply& reply) {
+      if (request.path.ends_with(".safetensors")) reply.headers["ETag"] = etag.toStdString();
+      // More often than one call tries.
+      if (gets_weights(request) && ++damaged <= 5) reply.body = "abd";
+    });
+    VERIFY_CONTAINS(refusal(), "model.safetensors arrived damaged");
+    QCOMPARE(read_file(fetch() / "model.safetensors"), "abc");
   }
 
   void offlineUsesOnlyTheCache() {

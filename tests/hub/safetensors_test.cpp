@@ -20,14 +20,14 @@ std::string file_of_one(const std::string& name, const std::string& data) {
   return file_of(R"({")" + name + R"(": {"dtype": "U8", "shape": [2], "data_offsets": [0, 2]}})", data);
 }
 
-std::string bytes_of(const SafetensorsReader& reader, const std::string& name, std::int64_t offset, std::size_t count) {
+std::string bytes_of(const TensorReader& reader, const std::string& name, std::int64_t offset, std::size_t count) {
   std::string bytes(count, '\0');
   reader.read(name, offset, std::as_writable_bytes(std::span(bytes)));
   return bytes;
 }
 
 QString opening_error(const fs::path& folder) {
-  return input_error_of([&] { SafetensorsReader::open_model(folder); });
+  return input_error_of([&] { TensorReader::open_model(folder); });
 }
 
 }  // namespace
@@ -41,7 +41,7 @@ class SafetensorsTest : public QObject {
     const std::string header = R"({"a": {"dtype": "BF16", "shape": [1, 3], "data_offsets": [4, 10]},
         "empty": {"dtype": "F32", "shape": [0, 5], "data_offsets": [4, 4]}, "__metadata__": {"format": "pt"},
         "scalar": {"dtype": "F32", "shape": [], "data_offsets": [0, 4]}})";
-    const SafetensorsReader reader({scratch.write("file", file_of(header, "0123456789"))});
+    const TensorReader reader({scratch.write("file", file_of(header, "0123456789"))});
 
     QCOMPARE(reader.tensors().size(), 3);
     QCOMPARE(reader.find("a")->shape, (std::vector<std::int64_t>{1, 3}));
@@ -105,7 +105,7 @@ class SafetensorsTest : public QObject {
     Scratch scratch;
     VERIFY_CONTAINS(opening_error(scratch.path()), "There is no model.safetensors");
     scratch.write("pytorch_model.bin", "pickle");
-    VERIFY_CONTAINS(opening_error(scratch.path()), "in pytorch_model.bin");
+    VERIFY_CONTAINS(opening_error(scratch.path()), "pytorch_model.bin: This is not a file that torch.save wrote");
     scratch.write("model.safetensors", "version https://git-lfs.github.com/spec/v1\n");
     VERIFY_CONTAINS(opening_error(scratch.path()), "Git LFS pointer");
     scratch.write("model.safetensors", "<!DOCTYPE html>");
@@ -122,7 +122,7 @@ class SafetensorsTest : public QObject {
     scratch.write("2.safetensors", file_of_one("c", "cc"));
     VERIFY_CONTAINS(opening_error(scratch.path()), "The index lists b");
     scratch.write("2.safetensors", file_of_one("b", "bb"));
-    QCOMPARE(bytes_of(SafetensorsReader::open_model(scratch.path()), "b", 0, 2), "bb");
+    QCOMPARE(bytes_of(TensorReader::open_model(scratch.path()), "b", 0, 2), "bb");
 
     scratch.write(kWeightsIndexFile, R"({"weight_map": {"a": "../1.safetensors"}})");
     VERIFY_CONTAINS(opening_error(scratch.path()), "beside the index");
