@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "plan/families/families.h"
+
 namespace trainyard {
 namespace {
 
@@ -11,17 +13,57 @@ Tensor folded_values(const ModelWeights& trained, const std::string& name) {
   Tensor values = trained.values(tensor);
   for (const AdapterSpec& adapter : spec.adapters()) {
     if (adapter.base != tensor) continue;
-    (spec.decoder().transposed ? values.t() : values)
+    (adapter.transposed ? values.t() : values)
         .addmm_(trained.values(adapter.b), trained.values(adapter.a), 1, spec.lora_scale());
   }
   return values;
 }
 
+/// Rows of a tensor.
+struct Part {
+  TensorId tensor = 0;
+  std::int64_t first_row = 0;
+};
+
+/// Where each tensor of `split` lies in `fused`. They are one decoder under two sets of names, so their groups
+/// correspond, and a group is the same matrix however many tensors it is cut into.
+std::vector<Part> find_parts(const ModelSpec& split, const ModelSpec& fused) {
+  std::vector<Part> parts(split.tensors.size());
+  for (std::size_t block = 0; block < split.blocks.size(); ++block) {
+    for (std::size_t group = 0; group < split.blocks[block].size(); ++group) {
+      auto holder = fused.blocks[block][group].begin();
+      std::int64_t row = 0;
+      for (const TensorId tensor : split.blocks[block][group]) {
+        if (row == fused.tensors[*holder].shape.front()) {
+          ++holder;
+          row = 0;
+        }
+        parts[tensor] = {*holder, row};
+        row += split.tensors[tensor].shape.front();
+      }
+    }
+  }
+  return parts;
+}
+
 }  // namespace
+
+FoldedModel for_transformers(FoldedModel model) {
+  ModelSource& source = model.source;
+  if (source.config.value("model_type", "") != "qwen") return model;
+  source.config = qwen_as_qwen2(ModelConfig(source.name, source.config));
+  source.spec = describe_tensors(read_decoder(ModelConfig(source.name, source.config)), std::nullopt);
+  const auto values = [parts = find_parts(source.spec, model.weights.spec), tensors = source.spec.tensors,
+                       fused = model.weights.values](TensorId tensor) {
+    return fused(parts[tensor].tensor).narrow(0, parts[tensor].first_row, tensors[tensor].shape.front());
+  };
+  return {source, {source.spec, values}};
+}
 
 FoldedModel fold_adapters(const ExportJob& job) {
   ModelSource source = job.model.source;
   if (!source.spec.lora) return {source, job.trained};
+  if (source.spec.unties_head()) source.config["tie_word_embeddings"] = false;
   source.spec = describe_tensors(source.spec.decoder(), std::nullopt);
   const auto values = [&job, tensors = source.spec.tensors](TensorId tensor) {
     return folded_values(job.trained, tensors[tensor].name);

@@ -13,4 +13,7 @@ struct FoldedModel {
 /// `job` must outlive the result.
 FoldedModel fold_adapters(const ExportJob& job);
 
+/// transformers lacks first-generation Qwen, which becomes the Qwen 2 of the same maths. Other models stay as they are.
+FoldedModel for_transformers(FoldedModel model);
+
 }  // namespace trainyard

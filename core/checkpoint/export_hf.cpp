@@ -114,7 +114,7 @@ void write_safetensors(const fs::path& path, const ExportContents& contents, std
 }
 
 std::unique_ptr<Exporter> hf_exporter(const ExportJob& job) {
-  return std::make_unique<HfExporter>(job, fold_adapters(job));
+  return std::make_unique<HfExporter>(job, for_transformers(fold_adapters(job)));
 }
 
 }  // namespace trainyard

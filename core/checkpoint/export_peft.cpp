@@ -29,9 +29,17 @@ Json adapter_config(const ModelSpec& spec, const std::string& base) {
           {"lora_alpha", static_cast<double>(whole_alpha) == lora.alpha ? Json(whole_alpha) : Json(lora.alpha)},
           {"lora_dropout", lora.dropout},
           {"target_modules", targets},
+          {"use_rslora", lora.rslora},
+          {"modules_to_save", lora.train_modules.empty() ? Json() : Json(lora.train_modules)},
           {"fan_in_fan_out", spec.decoder().transposed},
           {"bias", "none"},
           {"inference_mode", true}};
+}
+
+Decoder base_decoder(const ModelSpec& spec) {
+  Decoder decoder = spec.decoder();
+  decoder.tied = decoder.tied || spec.unties_head();
+  return decoder;
 }
 
 class PeftExporter final : public Exporter {
@@ -47,7 +55,14 @@ class PeftExporter final : public Exporter {
   }
 
   [[nodiscard]] const ExportContents& contents() const override { return contents_; }
-  [[nodiscard]] std::vector<std::string> notices() const override { return {}; }
+  [[nodiscard]] std::vector<std::string> notices() const override {
+    const ModelSpec& spec = contents_.model.spec;
+    const auto& net = std::get<DecoderSpec>(spec.net);
+    if (!spec.unties_head() || !(net.tokens_adapter || net.head_adapter)) return {};
+    return {
+        "The base model ties its head to its embedding, so merging this adapter in another tool may change both. "
+        "--format hf merges it rightly."};
+  }
 
   void write(const fs::path& folder) const override {
     std::string base = job_.model.recipe.model.source;
@@ -61,15 +76,17 @@ class PeftExporter final : public Exporter {
   }
 
   [[nodiscard]] ModelWeights reload(const fs::path& folder) const override {
-    const auto file = std::make_shared<const SafetensorsReader>(std::vector{folder / kAdapterFile});
-    const auto values = [this, file](TensorId tensor) {
-      const auto exported = std::ranges::find(contents_.tensors, tensor, &ExportedTensor::tensor);
-      if (exported == contents_.tensors.end()) return contents_.model.values(tensor);
-      const StoredTensor* stored = file->find(exported->name);
-      if (stored == nullptr) throw FileError(kAdapterFile, "It lacks " + exported->name + ".");
-      return read_elements(*file, *stored, {0, stored->elements()}).to(at::kFloat).view(stored->shape);
+    // As a run that starts from it would read it, so that its config is checked too.
+    const auto adapter = std::make_shared<const PeftAdapter>(folder, ProgressSink());
+    const Decoder decoder = base_decoder(contents_.model.spec);
+    const auto values = [this, adapter](TensorId tensor) {
+      const TensorSpec& wanted = contents_.model.spec.tensors[tensor];
+      if (!wanted.trained) return contents_.model.values(tensor);
+      const StoredTensor* stored = adapter->find(wanted.name);
+      if (stored == nullptr) throw FileError(kAdapterFile, "It lacks " + wanted.name + ".");
+      return read_elements(adapter->files(), *stored, {0, stored->elements()}).to(at::kFloat).view(stored->shape);
     };
-    return {contents_.model.spec, values};
+    return {describe_tensors(decoder, adapter->settings({}, decoder)), values};
   }
 
  private:
@@ -77,7 +94,7 @@ class PeftExporter final : public Exporter {
   void write_base(const fs::path& folder) const {
     SavedModel base{.recipe = job_.model.recipe, .source = job_.model.source};
     base.recipe.model.lora.reset();
-    base.source.spec = describe_tensors(base.source.spec.decoder(), std::nullopt);
+    base.source.spec = describe_tensors(base_decoder(base.source.spec), std::nullopt);
     const WeightSource weights(base.recipe, base.source, std::nullopt);
     const ExportJob job{.model = base,
                         .trained = {base.source.spec, [&](TensorId tensor) { return weights.whole(tensor); }},

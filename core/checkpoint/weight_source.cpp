@@ -30,6 +30,7 @@ WeightSource::WeightSource(const Recipe& recipe, const ModelSource& model, const
                            const ProgressSink& progress)
     : spec_(model.spec), seed_(recipe.train.seed) {
   if (checkpoint) saved_.emplace(*checkpoint);
+  if (!checkpoint && spec_.lora && !spec_.lora->adapter.empty()) adapter_.emplace(spec_.lora->adapter, progress);
   const bool checkpoint_holds_all = checkpoint && !spec_.lora;
   if (!is_preset(model.weights) && !checkpoint_holds_all) base_.emplace(model.weights, spec_, progress);
 }
@@ -37,8 +38,11 @@ WeightSource::WeightSource(const Recipe& recipe, const ModelSource& model, const
 Tensor WeightSource::operator()(TensorId tensor, Range range) const {
   const TensorSpec& wanted = spec_.tensors[tensor];
   if (saved_ && wanted.trained) return saved_->read(kWeightKind, wanted, range);
+  if (const StoredTensor* stored = adapter_ && wanted.trained ? adapter_->find(wanted.name) : nullptr) {
+    return read_elements(adapter_->files(), *stored, range);
+  }
   if (base_ && !wanted.adapter) return read_elements(base_->files(), base_->stored(tensor), range);
-  return fresh_weights(wanted, seed_, range);
+  return fresh_weights(spec_.tensors[wanted.copy_of.value_or(tensor)], seed_, range);
 }
 
 Tensor WeightSource::whole(TensorId tensor) const {

@@ -3,13 +3,14 @@
 #include <optional>
 
 #include "checkpoint/pieces.h"
-#include "plan/base_weights.h"
 #include "plan/model_source.h"
+#include "plan/peft_adapter.h"
 
 namespace trainyard {
 
-/// Where each of a recipe's weights comes from: the checkpoint if it trains and there is one, else the base model's
-/// files, else the seed. Any range of any tensor can be had by itself. Usable as a TensorSource.
+/// Where each of a recipe's weights comes from: the checkpoint if it trains and there is one, else the adapter that
+/// LoRA starts from, else the base model's files, else the seed. Any range of any tensor can be had by itself. Usable
+/// as a TensorSource.
 class WeightSource {
  public:
   /// `model` must outlive it.
@@ -25,6 +26,7 @@ class WeightSource {
   const ModelSpec& spec_;
   std::int64_t seed_;
   std::optional<PieceReader> saved_;
+  std::optional<PeftAdapter> adapter_;
   std::optional<BaseWeights> base_;
 };
 

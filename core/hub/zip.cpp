@@ -32,11 +32,11 @@ FileRange find_long_directory(const File& file, std::string_view locator) {
 
 FileRange find_directory(const File& file) {
   constexpr std::size_t kLocatorBytes = 20;
-  // The last record has 22 bytes and a comment.
-  const std::int64_t searched = std::min<std::int64_t>(file.size(), kLocatorBytes + 22 + 0xffff);
+  constexpr std::size_t kEndBytes = 22;  // The last record's, which a comment may follow.
+  const std::int64_t searched = std::min<std::int64_t>(file.size(), kLocatorBytes + kEndBytes + 0xffff);
   const std::string tail = read_part(file, file.size() - searched, searched);
   const std::size_t found = tail.rfind(kEndMark);
-  if (found == std::string::npos) refuse_as_cut_short(file.path());
+  if (found == std::string::npos || tail.size() - found < kEndBytes) refuse_as_cut_short(file.path());
   if (found >= kLocatorBytes) {
     const std::string_view locator = std::string_view(tail).substr(found - kLocatorBytes, kLocatorBytes);
     if (locator.starts_with(kLocatorMark)) return find_long_directory(file, locator);

@@ -18,6 +18,7 @@ trainyard_module(plan
     model_config.cpp
     model_source.cpp
     model_spec.cpp
+    peft_adapter.cpp
     plan.cpp
     residence.cpp
     schedule.cpp

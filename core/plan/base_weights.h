@@ -4,10 +4,18 @@
 #include <vector>
 
 #include "base/progress.h"
-#include "hub/safetensors.h"
+#include "hub/tensor_reader.h"
 #include "plan/model_spec.h"
 
 namespace trainyard {
+
+/// Throws FileError unless `stored` has a type that weights may have, and the shape that `authority` gives it.
+void require_weights_of_shape(const fs::path& folder, const StoredTensor& stored,
+                              const std::vector<std::int64_t>& shape, const std::string& authority);
+
+/// Some elements of such a tensor.
+std::vector<float> read_floats(const TensorReader& files, const StoredTensor& tensor, std::int64_t first,
+                               std::int64_t count);
 
 /// A pretrained model's weight files, matched to the tensors of its spec.
 class BaseWeights {
@@ -16,7 +24,7 @@ class BaseWeights {
   BaseWeights(const std::string& source, const ModelSpec& spec, const ProgressSink& progress);
 
   [[nodiscard]] const fs::path& folder() const { return folder_; }
-  [[nodiscard]] const SafetensorsReader& files() const { return files_; }
+  [[nodiscard]] const TensorReader& files() const { return files_; }
   /// Not for adapters, which no base model holds.
   [[nodiscard]] const StoredTensor& stored(TensorId tensor) const { return stored_[tensor]; }
 
@@ -24,12 +32,13 @@ class BaseWeights {
   [[nodiscard]] std::string fingerprint() const;
 
  private:
-  [[nodiscard]] StoredTensor match(const TensorSpec& wanted) const;
+  [[nodiscard]] StoredTensor match(const TensorSpec& wanted, const std::string& tied_name) const;
   [[nodiscard]] std::vector<std::byte> first_bytes(const StoredTensor& tensor) const;
+  void check_biases() const;
   void check_tie(const StoredTensor& tokens, const std::string& head_name) const;
 
   fs::path folder_;
-  SafetensorsReader files_;
+  TensorReader files_;
   std::vector<StoredTensor> stored_;
 };
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/error.h"
 #include "base/wording.h"
@@ -10,6 +11,7 @@
 #include "plan/fit.h"
 #include "plan/hardware.h"
 #include "plan/job_data.h"
+#include "plan/peft_adapter.h"
 #include "recipe/settings.h"
 
 namespace trainyard {
@@ -48,10 +50,38 @@ ModelSpec model_for(const Recipe& changed, const Job& job) {
   return describe_tensors(job.model.spec.decoder(), changed.model.lora);
 }
 
+/// A base model may have rows for its chat tokens that it never trained, and adapters elsewhere cannot make up for
+/// them.
+std::vector<std::string> untrained_stop_tokens(const ModelSource& model, const BaseWeights& base) {
+  const auto& net = std::get<DecoderSpec>(model.spec.net);
+  const auto stays_blank = [&](TensorId table, const std::optional<AdapterSpec>& adapter, Token token) {
+    if (model.spec.tensors[table].trained || adapter || token >= net.decoder.vocabulary) return false;
+    const auto row = read_floats(base.files(), base.stored(table), token * net.decoder.width, net.decoder.width);
+    return std::ranges::all_of(row, [](float value) { return std::abs(value) < 1e-12F; });
+  };
+  std::vector<std::string> notices;
+  for (const Token token : model.text().stop_tokens()) {
+    if (!stays_blank(net.tokens, net.tokens_adapter, token) && !stays_blank(net.head, net.head_adapter, token))
+      continue;
+    notices.push_back(
+        fmt::format("The model never trained its token {}, so it may not learn to stop. Set "
+                    "model.lora.train_modules to [{}, {}].",
+                    model.text().decode({&token, 1}), net.decoder.names.tokens, net.decoder.names.head));
+  }
+  return notices;
+}
+
 }  // namespace
 
-void fetch_weights(ModelSource& model, const ProgressSink& progress) {
-  if (!is_preset(model.weights)) model.weights = BaseWeights(model.weights, model.spec, progress).folder();
+std::vector<std::string> fetch_weights(ModelSource& model, const ProgressSink& progress) {
+  if (is_preset(model.weights)) return {};
+  const BaseWeights base(model.weights, model.spec, progress);
+  model.weights = base.folder();
+  if (!model.spec.lora) return {};
+  if (const std::string& adapter = model.spec.lora->adapter; !adapter.empty()) {
+    PeftAdapter(adapter, progress).check_frozen_copies(model.spec, base);
+  }
+  return untrained_stop_tokens(model, base);
 }
 
 std::string frozen_fingerprint(const Recipe& recipe, const ModelSource& model, const ProgressSink& progress) {
@@ -80,7 +110,9 @@ std::optional<std::string> prompt_problem(const std::vector<Token>& prompt, cons
 Job prepare_job(Recipe recipe, ModelSource model, const ProgressSink& progress) {
   const Hardware hardware = Hardware::detect();
   resolve_for_hardware(recipe, hardware);
+  recipe.model.lora = model.spec.lora;  // With what an adapter supplied, for the run to keep.
   Job job{.recipe = recipe, .model = std::move(model)};
+  job.notices = job.model.notices;
   load_job_data(job, progress);
 
   const Workload workload = Workload::of(job.train, recipe, bytes_per_rank(recipe, hardware));

@@ -12,6 +12,8 @@ ModelConfig::ModelConfig(std::filesystem::path file, Json values) : file_(std::m
   if (!values_.is_object()) throw FileError(file_, "Expected a JSON object that describes the model.");
 }
 
+ModelConfig ModelConfig::read(const std::filesystem::path& file) { return {file, read_json(file)}; }
+
 bool ModelConfig::has(const std::string& field) const { return values_.contains(field) && !values_[field].is_null(); }
 
 ModelConfig ModelConfig::with_defaults(const Json& defaults) const {

@@ -15,6 +15,7 @@ namespace trainyard {
 class ModelConfig {
  public:
   ModelConfig(std::filesystem::path file, Json values);
+  static ModelConfig read(const std::filesystem::path& file);
 
   [[nodiscard]] const std::filesystem::path& file() const { return file_; }
   [[nodiscard]] const Json& values() const { return values_; }

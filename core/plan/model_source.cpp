@@ -9,6 +9,7 @@
 #include "base/files.h"
 #include "hub/model_folder.h"
 #include "plan/families/families.h"
+#include "plan/peft_adapter.h"
 
 namespace trainyard {
 namespace {
@@ -24,6 +25,7 @@ struct Description {
   ModelSettings settings;
   std::optional<fs::path> folder;
   ProgressSink progress;
+  bool reads_adapter = true;
 };
 
 Json preprocessor_config(const ImageFormat& images) {
@@ -54,6 +56,19 @@ TextFormat load_text(const Description& from) {
       settings.chat_template);
 }
 
+LoraSettings adopt_adapter(ModelSource& source, const LoraSettings& given, const Decoder& decoder,
+                           const ProgressSink& progress) {
+  const PeftAdapter adapter(given.adapter, progress);
+  LoraSettings lora = adapter.settings(given, decoder);
+  source.notices.push_back(fmt::format("The adapter has rank {} and alpha {}{}, on {}.", lora.rank, lora.alpha,
+                                       lora.rslora ? " with rsLoRA" : "", fmt::join(lora.targets, ", ")));
+  if (adapter.dropout() != lora.dropout) {
+    source.notices.push_back(fmt::format("The adapter was trained with dropout {}, and model.lora.dropout is {}.",
+                                         adapter.dropout(), lora.dropout));
+  }
+  return lora;
+}
+
 void complete(ModelSource& source, Decoder decoder, const Description& from) {
   source.format = load_text(from);
   if (!from.folder) {
@@ -64,13 +79,15 @@ void complete(ModelSource& source, Decoder decoder, const Description& from) {
     source.config["eos_token_id"] = text.end_token();
     decoder = read_decoder(ModelConfig(source.name, source.config));
   } else if (const fs::path file = *from.folder / kGenerationFile; fs::exists(file)) {
-    source.generation_config = ModelConfig(file, read_json(file)).values();
+    source.generation_config = ModelConfig::read(file).values();
   }
   if (from.settings.dropout) {
     decoder.embedding_dropout = decoder.residual_dropout = *from.settings.dropout;
     decoder.attention_dropout = 0;
   }
-  source.spec = describe_tensors(decoder, from.settings.lora);
+  std::optional<LoraSettings> lora = from.settings.lora;
+  if (lora && !lora->adapter.empty() && from.reads_adapter) lora = adopt_adapter(source, *lora, decoder, from.progress);
+  source.spec = describe_tensors(decoder, lora);
 }
 
 void complete(ModelSource& source, const ConvNet& net, const Description& from) {
@@ -83,7 +100,7 @@ void complete(ModelSource& source, const ConvNet& net, const Description& from) 
     throw SettingError("model.dropout", fmt::format("{} has no dropout. Leave this setting out.", source.name));
   }
   if (from.folder && fs::exists(*from.folder / kPreprocessorFile)) {
-    const ModelConfig found(*from.folder / kPreprocessorFile, read_json(*from.folder / kPreprocessorFile));
+    const ModelConfig found = ModelConfig::read(*from.folder / kPreprocessorFile);
     const Json supported = preprocessor_config(net.images);
     for (const auto& [field, value] : supported.items()) found.require(field, value);
   }
@@ -94,6 +111,11 @@ void complete(ModelSource& source, const ConvNet& net, const Description& from) 
 ModelSource read_source(const Description& from) {
   ModelSource source{.name = from.settings.source, .weights = from.settings.source};
   const fs::path origin = from.folder ? *from.folder / kConfigFile : fs::path(source.name);
+  if (from.folder && !fs::exists(origin) && fs::exists(*from.folder / "adapter_config.json")) {
+    throw SettingError("model.source", fmt::format("{} is an adapter. Name its base model here, and the adapter in "
+                                                   "model.lora.adapter.",
+                                                   source.name));
+  }
   source.config = from.folder ? read_json(origin) : preset_config(source.name.substr(kPresetPrefix.size()));
   // The config comes first, so that an unsupported model is refused as that and not for the tokenizer it brings.
   std::visit([&](const auto& architecture) { complete(source, architecture, from); },
@@ -130,12 +152,12 @@ void ModelSource::keep(const fs::path& folder) const {
 }
 
 ModelSource ModelSource::open_kept(const ModelSettings& settings, const fs::path& folder) {
-  Description kept{settings, folder};
+  Description kept{.settings = settings, .folder = folder, .reads_adapter = false};
   // The copy holds the tokenizer and the template that these chose.
   kept.settings.tokenizer = kept.settings.chat_template = "auto";
   ModelSource source = read_source(kept);
   // For a hub model this is the snapshot of one revision, which stays in the cache when the name moves on.
-  const ModelConfig origin(folder / kOriginFile, read_json(folder / kOriginFile));
+  const ModelConfig origin = ModelConfig::read(folder / kOriginFile);
   if (const std::string weights = origin.text("weights", "");
       origin.text("source", "") == source.name && fs::exists(weights)) {
     source.weights = weights;

@@ -20,12 +20,13 @@ struct ModelSource {
   Json generation_config = Json::object();
   ModelSpec spec;
   InputFormat format;
+  std::vector<std::string> notices;
 
   [[nodiscard]] bool reads_text() const { return std::holds_alternative<TextFormat>(format); }
   /// Only for a model that does.
   [[nodiscard]] const TextFormat& text() const { return std::get<TextFormat>(format); }
 
-  /// Throws InputError for a model that is missing or not supported.
+  /// Throws InputError for a model that is missing or not supported. An adapter to start from completes `spec.lora`.
   static ModelSource open(const ModelSettings& settings, const ProgressSink& progress);
 
   /// Gives an image model, whose preset comes with none, one output for each of these classes.
@@ -36,6 +37,7 @@ struct ModelSource {
 
   /// Replaces `folder` with a copy for open_kept(), which outlasts any change to the original and any newer revision.
   void keep(const std::filesystem::path& folder) const;
+  /// `settings` are the run's, which hold what its adapter supplied.
   static ModelSource open_kept(const ModelSettings& settings, const std::filesystem::path& folder);
 };
 

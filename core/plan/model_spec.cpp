@@ -31,6 +31,10 @@ std::vector<AdapterSpec> ModelSpec::adapters() const {
   return all;
 }
 
+bool ModelSpec::unties_head() const {
+  return std::ranges::any_of(tensors, [](const TensorSpec& tensor) { return tensor.copy_of.has_value(); });
+}
+
 std::size_t ModelSpec::first_trained_block() const {
   const auto trains = [&](const BlockTensors& block) {
     return std::ranges::any_of(block, [&](const TensorGroup& group) { return tensors[group.front()].trained; });

@@ -127,9 +127,14 @@ struct ModelSpec {
   [[nodiscard]] const Decoder& decoder() const { return std::get<DecoderSpec>(net).decoder; }
   [[nodiscard]] double lora_scale() const;
   [[nodiscard]] std::vector<AdapterSpec> adapters() const;
+  /// Whether LoRA has parted a head from the embedding that the base model ties it to.
+  [[nodiscard]] bool unties_head() const;
   /// No backward pass runs below this block.
   [[nodiscard]] std::size_t first_trained_block() const;
 };
+
+/// Whether `module`, the end of a module's name, stands for the module or tensor `name` or for one that holds it.
+bool lies_within(const std::string& module, const std::string& name);
 
 /// Throws SettingError if LoRA names a module that the model lacks.
 ModelSpec describe_tensors(const Decoder& decoder, const std::optional<LoraSettings>& lora);

@@ -144,8 +144,24 @@ void add_lora_rows(Rows& rows) {
       .type = kNumber, .range = kFraction, .condition = "with LoRA", .applies = uses_lora}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return lora(r).targets; }, {
       .key = "model.lora.targets", .label = "LoRA targets",
-      .help = "The layers that get adapters, such as q_proj and v_proj. all-linear is every linear layer but the head.",
+      .help = "The modules that get adapters, such as q_proj, lm_head or embed_tokens. all-linear is every linear "
+              "layer but the head.",
       .type = kTextList, .required = true, .items_are_words = true, .condition = "with LoRA", .applies = uses_lora}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return lora(r).rslora; }, {
+      .key = "model.lora.rslora", .label = "Rank-stabilised LoRA",
+      .help = "Scales an adapter's output by alpha over the square root of the rank instead.",
+      .type = kBool, .condition = "with LoRA", .applies = uses_lora}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return lora(r).train_modules; }, {
+      .key = "model.lora.train_modules", .label = "Fully trained modules",
+      .help = "Modules that train in full beside the adapters, such as embed_tokens and lm_head. peft calls them "
+              "modules_to_save.",
+      .type = kTextList, .items_are_words = true, .condition = "with LoRA", .applies = uses_lora}));
+  rows.push_back({
+      .key = "model.lora.adapter", .label = "Start from adapter",
+      .help = "A PEFT adapter to train further: a hub name or a folder. It supplies the rank, alpha and targets.",
+      .type = kSource, .choices = {"none"}, .condition = "with LoRA", .applies = uses_lora,
+      .read = [](const Recipe& r) { return Json(uses_lora(r) && !r.model.lora->adapter.empty() ? r.model.lora->adapter : "none"); },
+      .write = [](Recipe& r, const Json& source) { lora(r).adapter = source == "none" ? "" : source.get<std::string>(); }});
 }
 
 void add_data_rows(Rows& rows) {

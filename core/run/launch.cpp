@@ -223,7 +223,7 @@ PreparedRun prepare_new_run(Recipe recipe, const Spread& spread, const ProgressS
   Job job = prepare_job(recipe, ModelSource::open(recipe.model, progress), progress);
   require_fit(job);
   check_disk(job, job.plan.steps);
-  fetch_weights(job.model, progress);
+  std::ranges::move(fetch_weights(job.model, progress), std::back_inserter(job.notices));
   engine_program();
   RunLock lock = lock_new_folder(recipe.output);
   job.model.keep(recipe.output / run_files::kModel);

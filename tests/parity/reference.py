@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from peft import LoraConfig, get_peft_model
+from peft import LoraConfig, PeftModel, get_peft_model
 from product import json_lines
 from torch.nn.utils.rnn import pad_sequence
 from torch.optim.lr_scheduler import LambdaLR
@@ -65,11 +65,15 @@ def load_model(source):
 def model_for(settings, weights=None):
     """The recipe's model, with its trained parameters set to the flat `weights` if they are given."""
     model = load_model(settings["model.source"])
-    if "model.lora.rank" in settings:
+    if "model.lora.adapter" in settings:
+        model = PeftModel.from_pretrained(model, settings["model.lora.adapter"], is_trainable=True).eval()
+    elif "model.lora.rank" in settings:
         config = LoraConfig(
             r=settings["model.lora.rank"],
             lora_alpha=settings["model.lora.alpha"],
             target_modules=settings.get("model.lora.targets", "all-linear"),
+            use_rslora=settings.get("model.lora.rslora", False),
+            modules_to_save=settings.get("model.lora.train_modules"),
             fan_in_fan_out=model.config.model_type == "gpt2",
         )
         model = get_peft_model(model, config).eval()
@@ -83,7 +87,7 @@ def model_for(settings, weights=None):
 
 def trained_parameters(model):
     return {
-        name.removeprefix("base_model.model.").replace(".default.", "."): parameter
+        name.removeprefix("base_model.model.").replace(".modules_to_save", "").replace(".default", ""): parameter
         for name, parameter in model.named_parameters()
         if parameter.requires_grad
     }

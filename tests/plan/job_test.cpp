@@ -104,7 +104,8 @@ class JobTest : public QObject {
     QCOMPARE(adapters("c_proj"), 24U);
     QCOMPARE(adapters("mlp.c_proj"), 12U);
     VERIFY_CONTAINS(input_error_of([&] { adapters("proj"); }), "[model.lora.targets]");
-    VERIFY_CONTAINS(input_error_of([&] { adapters("lm_head"); }), "c_attn, c_fc, c_proj");
+    QCOMPARE(adapters("lm_head"), 1U);
+    VERIFY_CONTAINS(input_error_of([&] { adapters("ln_f"); }), "c_attn, c_fc, c_proj, lm_head, wpe, wte");
   }
 
   void weightsMustMatchTheConfig() {

@@ -1,0 +1,128 @@
+"""First-generation Qwen, which transformers lacks, held to the Qwen 2 whose tensors it renames."""
+
+import base64
+import json
+import shutil
+
+import materials
+import pytest
+import reference
+import torch
+from product import trainyard, trainyard_fails
+from safetensors.torch import save_file
+from settings import LORA
+from test_families import on_token_rows, tokenizer_of, with_config
+from test_forward import PROMPT, chat_prompt_ids, check_generation
+from transformers import AutoTokenizer, Qwen2Config
+
+TWIN = Qwen2Config(
+    hidden_size=40,
+    num_attention_heads=5,
+    num_key_value_heads=5,
+    rms_norm_eps=1e-4,
+    rope_parameters={"rope_type": "default", "rope_theta": 700.0},
+    **materials.LLAMA,
+)
+CONFIG = {
+    "model_type": "qwen",
+    "architectures": ["QWenLMHeadModel"],
+    "auto_map": {"AutoModelForCausalLM": "modeling_qwen.QWenLMHeadModel"},
+    "vocab_size": TWIN.vocab_size,
+    "hidden_size": 40,
+    "intermediate_size": 2 * TWIN.intermediate_size,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 5,
+    "kv_channels": 8,
+    "layer_norm_epsilon": 1e-4,
+    "rotary_emb_base": 700,
+    "rotary_pct": 1.0,
+    "no_bias": True,
+    "seq_length": 1024,
+    "max_position_embeddings": 8192,
+    "use_dynamic_ntk": True,
+    "use_logn_attn": True,
+    "use_flash_attn": "auto",
+    "tie_word_embeddings": False,
+}
+NAMES = {
+    "model.embed_tokens": "transformer.wte",
+    "model.layers": "transformer.h",
+    "model.norm": "transformer.ln_f",
+    "input_layernorm": "ln_1",
+    "post_attention_layernorm": "ln_2",
+    "self_attn.q_proj": "attn.c_attn",
+    "self_attn.o_proj": "attn.c_proj",
+    "gate_proj": "w2",
+    "up_proj": "w1",
+    "down_proj": "c_proj",
+}
+
+
+def renamed(tensors):
+    result = {}
+    for name, tensor in tensors.items():
+        if "k_proj" in name or "v_proj" in name:
+            continue
+        parts = [tensors[name.replace("q_proj", f"{kind}_proj")] for kind in "qkv"] if "q_proj" in name else [tensor]
+        new_name = name
+        for old, new in NAMES.items():
+            new_name = new_name.replace(old, new)
+        result[new_name] = torch.cat(parts).detach()
+    return result
+
+
+@pytest.fixture(scope="module")
+def twin(lab):
+    materials.write_model("twin", lab.folder / "twin", TWIN)
+    return lab.folder / "twin"
+
+
+@pytest.fixture(scope="module")
+def qwen(lab, twin):
+    folder = shutil.copytree(twin, lab.folder / "qwen")
+    save_file(renamed(reference.load_model(twin).state_dict()), folder / "model.safetensors")
+    (folder / "config.json").write_text(json.dumps(CONFIG))
+    return folder
+
+
+def test_logits_and_greedy_text_equal_the_twins(qwen, twin, tmp_path):
+    tokenizer = tokenizer_of(twin)
+    check_generation(qwen, ["--raw"], tokenizer(PROMPT)["input_ids"], reference.load_model(twin), tokenizer, tmp_path)
+
+
+def test_gradients_equal_the_twins_and_the_export_is_a_qwen_2(lab, qwen, tmp_path):
+    run = lab.train(qwen.name, on_token_rows(lab))
+    trainyard("export", run.folder, "--from", "step:1", "--format", "hf", "--out", tmp_path / "hf")
+    model = reference.load_model(tmp_path / "hf")
+    assert model.config.model_type == "qwen2"
+    reference.assert_tensors_agree(run.tensors(1), renamed(model.state_dict()), tolerance=0)
+
+    expected = reference.gradients(model, reference.batches(run.settings)[1])
+    reference.assert_tensors_agree(run.tensors(2, "exp_avg"), renamed(expected))
+
+
+def test_lora_goes_by_its_own_names_and_merges(lab, qwen, twin, tmp_path):
+    run = lab.train(qwen.name, {**on_token_rows(lab), **LORA, "model.lora.targets": ["c_attn", "w1"]})
+    trainyard("export", run.folder, "--format", "hf", "--out", tmp_path / "hf")
+
+    adapter, expected = run.tensors(2), renamed(reference.load_model(twin).state_dict())
+    modules = [name.removesuffix(".lora_A.weight") for name in adapter if "lora_A" in name]
+    assert len(modules) == 4
+    for module in modules:
+        update = adapter[f"{module}.lora_B.weight"].view(-1, 3) @ adapter[f"{module}.lora_A.weight"].view(3, -1)
+        expected[f"{module}.weight"] += 7 / 3 * update
+    reference.assert_tensors_agree(renamed(reference.load_model(tmp_path / "hf").state_dict()), expected, 1e-6)
+
+
+def test_a_folder_with_a_tiktoken_vocabulary_trains_and_exports_for_transformers(lab, qwen, tmp_path):
+    folder = shutil.copytree(qwen, tmp_path / "qwen", ignore=shutil.ignore_patterns("tokenizer*", "*.jinja", "gen*"))
+    tokens = [*(bytes([byte]) for byte in range(256)), b"th", b"the", b" the"]
+    lines = (f"{base64.b64encode(token).decode()} {rank}\n" for rank, token in enumerate(tokens))
+    (folder / "qwen.tiktoken").write_text("".join(lines))
+    run = lab.train(qwen.name, {"model.source": folder, "train.max_steps": 2, "data.max_length": 128})
+    trainyard("export", run.folder, "--format", "hf", "--out", tmp_path / "hf")
+
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path / "hf")
+    ids = chat_prompt_ids(tokenizer, "at the yard")
+    assert tokens.index(b" the") in ids
+    check_generation(run.folder, [], ids, reference.load_model(tmp_path / "hf"), tokenizer, tmp_path, "at the yard")

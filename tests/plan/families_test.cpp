@@ -1,0 +1,88 @@
+#include "plan/families/families.h"
+
+#include <QTest>
+
+#include "support/registry.h"
+#include "support/scratch.h"
+
+using namespace trainyard;
+using testing::input_error_of;
+
+namespace {
+
+using Windows = std::vector<std::int64_t>;
+
+Decoder decoder_of(const std::string& family, const std::string& fields) {
+  Json config = {{"model_type", family}, {"num_hidden_layers", 3}};
+  config.update(Json::parse("{" + fields + "}"));
+  return read_decoder(ModelConfig("config.json", config));
+}
+
+}  // namespace
+
+class FamiliesTest : public QObject {
+  Q_OBJECT
+
+ private slots:
+  void windowsAreThoseOfTransformers() {
+    const auto windows = [](const char* family, const char* fields) { return decoder_of(family, fields).windows; };
+    QCOMPARE(windows("mistral", ""), (Windows{4096, 4096, 4096}));
+    QCOMPARE(windows("mistral", R"("sliding_window": null)"), Windows());
+    QCOMPARE(windows("qwen2", R"("sliding_window": 8, "max_window_layers": 1)"), Windows());
+    QCOMPARE(windows("qwen2", R"("use_sliding_window": true, "sliding_window": 8)"), Windows());
+    QCOMPARE(windows("qwen2", R"("use_sliding_window": true, "max_window_layers": 2)"), (Windows{0, 0, 4096}));
+    QCOMPARE(windows("qwen3", R"("use_sliding_window": true, "sliding_window": 8, "max_window_layers": 0)"),
+             (Windows{8, 8, 8}));
+    QCOMPARE(windows("qwen3", R"("use_sliding_window": true, "sliding_window": 8, "max_window_layers": 0,
+                 "layer_types": ["full_attention", "sliding_attention", "full_attention"])"),
+             (Windows{0, 8, 0}));
+  }
+
+  void aNullFieldIsNotAnAbsentOne() {
+    QCOMPARE(decoder_of("mistral", "").kv_heads, 8);
+    QCOMPARE(decoder_of("mistral", R"("num_key_value_heads": null)").kv_heads, 32);
+  }
+
+  void rotarySettingsMayBeKeyedByTheTypeOfLayer() {
+    const Decoder keyed = decoder_of("qwen3", R"("rope_parameters": {
+        "full_attention": {"rope_type": "default", "rope_theta": 500000},
+        "sliding_attention": {"rope_theta": 500000.0, "rope_type": "default"}})");
+    QCOMPARE(keyed.rotary.theta, 500000);
+    QCOMPARE(keyed.rotary_frequencies, decoder_of("qwen3", R"("rope_theta": 5e5)").rotary_frequencies);
+  }
+
+  void dynamicScalingLimitsTheLength() {
+    QCOMPARE(decoder_of("llama", R"("rope_scaling": {"type": "dynamic", "factor": 2})").limiting_field, "rope_scaling");
+    QCOMPARE(decoder_of("llama", R"("rope_scaling": {"type": "linear", "factor": 2})").limiting_field, "");
+  }
+
+  void refusesByNameWhatItDoesNotHonour() {
+    const std::vector<std::array<const char*, 3>> cases = {
+        {"mixtral", "", "model_type is"},
+        {"qwen2_moe", "", "model_type is"},
+        {"qwen2", R"("architectures": ["Qwen2ForRewardModel"])", "architectures is"},
+        {"qwen2", R"("use_mrope": true)", "use_mrope is"},
+        {"qwen2", R"("rope_scaling": {"type": "default", "mrope_section": [16, 24, 24]})", "mrope_section is"},
+        {"qwen2", R"("rope_scaling": {"type": "yarn"}, "rope_parameters": {"rope_theta": 1e6})", "another rope_theta"},
+        {"qwen2", R"("layer_types": ["full_attention"])", "layer_types is"},
+        {"qwen3", R"("layer_types": ["full_attention", "linear_attention", "full_attention"])", "not linear_attention"},
+        {"qwen3", R"("layer_types": ["full_attention", "sliding_attention", "full_attention"])", "no sliding_window"},
+        {"qwen3", R"("is_causal": false)", "is_causal is"},
+        {"llama", R"("sliding_window": 64)", "sliding_window is"},
+        {"llama", R"("rope_interleaved": true)", "rope_interleaved is"},
+        {"llama", R"("rope_scaling": {"type": "linear"})", "needs a factor"},
+        {"llama", R"("rope_theta": 0)", "rope_theta is"},
+        {"mistral", R"("sliding_window": 0)", "sliding_window is"},
+        {"mistral", R"("attention_bias": true)", "attention_bias is"},
+        {"qwen", R"("rotary_pct": 0.5)", "rotary_pct is"},
+        {"qwen", R"("no_bias": false)", "no_bias is"},
+        {"qwen", R"("kv_channels": 64)", "kv_channels is"},
+        {"qwen", R"("visual": {"layers": 48})", "visual is"},
+    };
+    for (const auto& each : cases) VERIFY_CONTAINS(input_error_of([&] { decoder_of(each[0], each[1]); }), each[2]);
+  }
+};
+
+TRAINYARD_TEST(FamiliesTest)
+
+#include "families_test.moc"
