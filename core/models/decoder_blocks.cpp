@@ -4,13 +4,12 @@
 #include <ATen/ops/stack.h>
 #include <ATen/ops/zeros.h>
 
-#include <algorithm>
-
 #include "models/block.h"
 #include "ops/cross_entropy.h"
 #include "ops/linear.h"
 #include "ops/norm.h"
 #include "ops/product.h"
+#include "plan/memory.h"
 
 namespace trainyard {
 namespace {
@@ -120,7 +119,8 @@ class LanguageHead final : public Head {
   [[nodiscard]] Tensor score(const Tensors& inputs, const Batch& batch,
                              std::optional<double> gradient_scale) const override {
     const Tensor hidden = supervised_rows(inputs, batch);
-    const std::int64_t chunk_rows = std::max<std::int64_t>(1, kLogitsChunkElements / parts_.net.decoder.vocabulary);
+    const std::int64_t chunk_rows =
+        logits_chunk_rows(parts_.net.decoder.vocabulary, hidden.is_cuda() ? DeviceType::kCuda : DeviceType::kCpu);
     const CrossEntropy result = head_cross_entropy(hidden, weight(), batch.targets, gradient_scale, chunk_rows);
     if (gradient_scale) run_backward({hidden}, {result.hidden_gradient});
 

@@ -1,8 +1,10 @@
 #include "ops/attention.h"
 
+#include <ATen/Context.h>
 #include <ATen/ops/_efficient_attention_backward.h>
 #include <ATen/ops/_efficient_attention_forward.h>
 #include <ATen/ops/_flash_attention_forward.h>
+#include <ATen/ops/_scaled_dot_product_cudnn_attention.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/full.h>
 #include <ATen/ops/scaled_dot_product_attention.h>
@@ -11,6 +13,7 @@
 #include <limits>
 #include <optional>
 
+#include "device/cuda.h"
 #include "ops/autograd.h"
 
 namespace trainyard {
@@ -83,6 +86,23 @@ Tensor flash_attention(const Projections& in, const SampleBounds& samples, std::
                                                   reach(window - 1), reach(0)));
 }
 
+/// From Hopper on, cuDNN's kernels are the faster. It builds one for each shape, so it gets only those that recur, as
+/// the windows of pre-training do.
+bool suits_cudnn(const Tensor& heads, const SampleBounds& samples, std::int64_t window) {
+  constexpr int kHopper = 9;
+  const auto [shortest, longest] = std::ranges::minmax(samples.lengths);
+  return window == 0 && shortest == longest && longest % 128 == 0 && heads.size(2) <= 128 &&
+         cuda::major_version(heads.device().index()) >= kHopper && !at::globalContext().deterministicAlgorithms();
+}
+
+Tensor cudnn_attention(const Projections& in, std::int64_t samples) {
+  const auto heads_first = [&](const Tensor& x) { return x.unflatten(0, {samples, -1}).transpose(1, 2); };
+  const auto result = at::_scaled_dot_product_cudnn_attention(heads_first(in.queries), heads_first(in.keys),
+                                                              heads_first(in.values), {}, in.queries.requires_grad(),
+                                                              /*dropout_p=*/0, /*is_causal=*/true);
+  return std::get<0>(result).transpose(1, 2).flatten(0, 1);
+}
+
 /// With a backward pass of our own, since LibTorch's forgets the window.
 Tensor memory_efficient_attention(const Tensor& heads, std::int64_t kv_heads, const SampleBounds& samples,
                                   std::int64_t window) {
@@ -120,7 +140,9 @@ Tensor packed_attention(const Tensor& heads, std::int64_t kv_heads, const Sample
     return attend_sample_by_sample(heads, kv_heads, samples, window).flatten(1);
   }
   if (heads.scalar_type() != at::kFloat && head_width <= 256 && has_flash_attention(heads.device())) {
-    return flash_attention(split_heads(heads, kv_heads), samples, window).flatten(1);
+    const Projections in = split_heads(heads, kv_heads);
+    if (suits_cudnn(heads, samples, window)) return cudnn_attention(in, std::ssize(samples.lengths)).flatten(1);
+    return flash_attention(in, samples, window).flatten(1);
   }
   return memory_efficient_attention(heads, kv_heads, samples, window).flatten(1);
 }

@@ -1,5 +1,6 @@
 #include "ops/autograd.h"
 
+#include <c10/core/AutogradState.h>
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/autograd/function.h>
 
@@ -39,6 +40,10 @@ Tensor with_backward(const Tensor& output, const Tensor& input, bool trains, Bac
   return tracked;
 }
 
-void run_backward(const Tensors& outputs, const Tensors& gradients) { torch::autograd::backward(outputs, gradients); }
+void run_backward(const Tensors& outputs, const Tensors& gradients) {
+  // A block's graph is small, and handing it to the card's own thread and back would take longer than queueing it.
+  c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
+  torch::autograd::backward(outputs, gradients);
+}
 
 }  // namespace trainyard

@@ -1,28 +1,34 @@
 #include "ops/cross_entropy.h"
 
 #include <ATen/ops/cat.h>
-#include <ATen/ops/full_like.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/mm.h>
 
 #include "ops/autograd.h"
+#include "ops/kernels/kernels.h"
 #include "ops/product.h"
 
 namespace trainyard {
 namespace {
 
+/// On the processor they are fp32. On a card the time goes into moving them, so they have the operands' type, as in
+/// transformers, and each row starts on a cache line.
+Tensor chunk_logits(const Tensor& hidden, const Tensor& head) {
+  if (!hidden.is_cuda()) return product_fp32(hidden, head.t());
+  constexpr std::int64_t kLine = 64;
+  const std::int64_t columns = head.size(0);
+  Tensor logits = at::empty({hidden.size(0), (columns + kLine - 1) / kLine * kLine}, hidden.options());
+  logits = logits.narrow(1, 0, columns);
+  return at::mm_out(logits, hidden, head.t());
+}
+
 CrossEntropy chunk_cross_entropy(const Tensor& hidden, const Weight& head, const Tensor& targets,
                                  std::optional<double> gradient_scale) {
-  // One buffer holds in turn the logits, their exponentials and their gradient.
-  const Tensor buffer = product_fp32(hidden, head.value.t());
-  const Tensor target_columns = targets.unsqueeze(1);
-  const auto [largest, guesses] = buffer.max(1, true);
-  const Tensor target_logits = buffer.sub_(largest).gather(1, target_columns);
-  const Tensor sums = buffer.exp_().sum(1, true);
-  CrossEntropy result{sums.log().sub_(target_logits).squeeze(1), guesses.squeeze(1).eq(targets)};
+  const SoftmaxLoss loss = kernels_for(hidden).softmax_loss(chunk_logits(hidden, head.value), targets, gradient_scale);
+  CrossEntropy result{loss.losses, loss.hits};
   if (!gradient_scale) return result;
 
-  buffer.mul_(sums.reciprocal().mul_(*gradient_scale));
-  buffer.scatter_add_(1, target_columns, at::full_like(target_logits, -*gradient_scale));
-  const Tensor logits_gradient = buffer.to(hidden.scalar_type());
+  const Tensor logits_gradient = loss.gradient.to(hidden.scalar_type());
   result.hidden_gradient = product(logits_gradient, head.value);
   if (head.trained) add_product(head.gradient, logits_gradient.t(), hidden);
   return result;

@@ -2,10 +2,6 @@
 
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/arange.h>
-#include <ATen/ops/empty_like.h>
-#include <ATen/ops/mul.h>
-#include <ATen/ops/silu.h>
-#include <ATen/ops/silu_backward.h>
 
 #include <cmath>
 
@@ -13,16 +9,6 @@
 
 namespace trainyard {
 namespace {
-
-Tensor turn(const Tensor& x, std::int64_t turned_heads, const Rotation& rotation, int direction) {
-  Tensor y = at::empty_like(x, at::MemoryFormat::Contiguous);
-  const Tensors from = x.slice(1, 0, turned_heads).chunk(2, 2);
-  Tensors to = y.slice(1, 0, turned_heads).chunk(2, 2);
-  at::mul_out(to[0], from[0], rotation.cos).addcmul_(from[1], rotation.sin, -direction);
-  at::mul_out(to[1], from[1], rotation.cos).addcmul_(from[0], rotation.sin, direction);
-  y.slice(1, turned_heads).copy_(x.slice(1, turned_heads));
-  return y;
-}
 
 /// MurmurHash3's finaliser, in place on int32. The masks make the signed shifts logical ones.
 Tensor scramble(const Tensor& bits) {
@@ -41,15 +27,8 @@ Tensor scramble(const Tensor& bits) {
 
 Tensor swiglu(const Tensor& gate_and_values) {
   const Tensor x = gate_and_values.detach();
-  const Tensors halves = x.chunk(2, 1);
-  return with_backward(at::silu(halves[0]).mul_(halves[1]), gate_and_values, false, [x](const Tensor& dy) {
-    Tensor dx = at::empty_like(x);
-    const Tensors from = x.chunk(2, 1);
-    Tensors to = dx.chunk(2, 1);
-    at::silu_backward_out(to[0], dy, from[0]).mul_(from[1]);
-    at::silu_out(to[1], from[0]).mul_(dy);
-    return dx;
-  });
+  return with_backward(kernels_for(x).swiglu(x), gate_and_values, false,
+                       [x](const Tensor& dy) { return kernels_for(x).swiglu_backward(dy, x); });
 }
 
 Rotation make_rotation(const Tensor& positions, const Tensor& frequencies, at::ScalarType type) {
@@ -58,8 +37,10 @@ Rotation make_rotation(const Tensor& positions, const Tensor& frequencies, at::S
 }
 
 Tensor rotate(const Tensor& heads, std::int64_t turned_heads, const Rotation& rotation) {
-  return with_backward(turn(heads.detach(), turned_heads, rotation, 1), heads, false,
-                       [turned_heads, rotation](const Tensor& dy) { return turn(dy, turned_heads, rotation, -1); });
+  const auto turn = [turned_heads, rotation](const Tensor& x, int direction) {
+    return kernels_for(x).turn(x, turned_heads, rotation, direction);
+  };
+  return with_backward(turn(heads.detach(), 1), heads, false, [turn](const Tensor& dy) { return turn(dy, -1); });
 }
 
 Tensor dropout_mask(const Tensor& token_keys, std::uint64_t site, std::int64_t width, double probability,

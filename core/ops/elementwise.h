@@ -2,18 +2,12 @@
 
 #include <cstdint>
 
-#include "device/device.h"
+#include "ops/kernels/kernels.h"
 
 namespace trainyard {
 
 /// [tokens, 2·width], the gate and then the values, to silu(gate)·values.
 Tensor swiglu(const Tensor& gate_and_values);
-
-/// The cosines and sines of each token's rotary angles, [tokens, 1, head width / 2].
-struct Rotation {
-  Tensor cos;
-  Tensor sin;
-};
 
 /// The angles are taken in fp32: in bf16, neighbouring positions past 256 would merge.
 Rotation make_rotation(const Tensor& positions, const Tensor& frequencies, at::ScalarType type);

@@ -18,12 +18,12 @@ std::int64_t output_elements(const BlockCost& cost) {
 std::int64_t logits_bytes(const Plan& plan, std::int64_t loss_rows) {
   if (loss_rows == 0) return 0;
   const std::int64_t width = output_elements(plan.costs.back());
-  const std::int64_t most_rows = std::max<std::int64_t>(1, kLogitsChunkElements / width);
+  const std::int64_t most_rows = logits_chunk_rows(width, plan.device);
   const std::int64_t parts = (loss_rows + most_rows - 1) / most_rows;
-  // They are fp32. Their gradient is rounded into a copy, which a processor widens again.
-  std::int64_t bytes = element_bytes(Precision::kFp32);
-  if (plan.precision != Precision::kFp32) {
-    bytes += element_bytes(plan.precision) + (plan.device == DeviceType::kCuda ? 0 : bytes);
+  std::int64_t bytes = element_bytes(plan.precision);
+  // A processor's are fp32. Their gradient is rounded into a copy, which is widened again.
+  if (plan.device != DeviceType::kCuda && plan.precision != Precision::kFp32) {
+    bytes += 2 * element_bytes(Precision::kFp32);
   }
   return (loss_rows + parts - 1) / parts * width * bytes;
 }
@@ -65,6 +65,12 @@ Effect effect_of(const Action& action, const Plan& plan, Load load) {
 }
 
 }  // namespace
+
+std::int64_t logits_chunk_rows(std::int64_t vocabulary, DeviceType device) {
+  // Each chunk reads the whole head and adds to its whole gradient. A card needs thousands of rows to hide that.
+  const std::int64_t elements = std::int64_t{1} << (device == DeviceType::kCuda ? 30 : 25);
+  return std::max<std::int64_t>(1, elements / vocabulary);
+}
 
 MemoryForecast estimate_memory(const Plan& plan, const Residence& residence, const std::vector<Load>& loads) {
   const MemoryEstimate resident = resident_bytes(plan, residence);

@@ -15,4 +15,7 @@ struct MemoryForecast {
 /// Follows the action list of a step whose micro-batches have these sizes, and counts the tensors that are alive.
 MemoryForecast estimate_memory(const Plan& plan, const Residence& residence, const std::vector<Load>& loads);
 
+/// The most tokens whose logits the fused loss holds at a time.
+std::int64_t logits_chunk_rows(std::int64_t vocabulary, DeviceType device);
+
 }  // namespace trainyard

@@ -15,9 +15,6 @@
 
 namespace trainyard {
 
-/// The fused loss computes logits for as many tokens at a time as fit in this many elements.
-constexpr std::int64_t kLogitsChunkElements = std::int64_t{1} << 25;
-
 /// One rank's tensors at the moment when those on its device are at their peak, by part.
 struct MemoryEstimate {
   std::int64_t weights = 0;

@@ -116,6 +116,9 @@ class Checker:
     def train(self, *overrides: str) -> Path:
         run = Path(tempfile.mkdtemp(dir=self.folder), "run")
         self.trainyard("train", self.folder / "recipe.yaml", f"output={run}", *overrides)
+        for log in (run / "logs").iterdir():
+            if (start := (text := log.read_text()).find("The fused kernels are off")) >= 0:
+                raise CheckError(text[start:])
         return run
 
     def losses(self, run: Path) -> Tensors:
@@ -177,7 +180,7 @@ class Checker:
         return f"{compare('logits', logits, expected_logits, TOLERANCES['fp32'][0])}, {len(ids)} equal tokens"
 
     def checks(self, two_cards: bool) -> Iterator[tuple[str, Callable[[], str]]]:
-        for preset in ("tiny-llama", "tiny-gpt2"):
+        for preset in ("tiny-llama", "tiny-gpt2", "tiny-mistral", "tiny-qwen2", "tiny-qwen3"):
             model = (f"model.source=preset:{preset}",)
             for precision in TOLERANCES:
                 yield f"{preset} {precision}", partial(self.check_training, model, precision)
@@ -185,6 +188,9 @@ class Checker:
             yield f"{preset} generate", partial(self.check_generation, model)
         model = ("model.source=preset:tiny-llama",)
         yield "tiny-llama LoRA bf16", partial(self.check_training, model + LORA, "bf16")
+        windows = ("task=pretrain", "data.max_length=128")
+        for precision in ("bf16", "fp16"):
+            yield f"equal windows {precision}", partial(self.check_training, model + windows, precision)
         yield "tiny-llama resume", partial(self.check_resume, model)
         for precision in ("fp32", "bf16"):
             yield f"exact resume {precision}", partial(self.check_exact_resume, precision)

@@ -13,6 +13,7 @@ rm -rf "${bundle:?}"/{bin,lib}
 mkdir -p "$bundle"/{bin,lib}
 install --strip "$programs/trainyard" "$programs/trainyard-engine" "$bundle/bin"
 install "$(dirname "$0")/check.py" "$bundle"
+install "$(dirname "$0")/../../tests/bench/card.py" "$bundle/bench.py"
 
 # The host has LibTorch and all that it loads. glibc's parts work only with the host's own loader.
 mapfile -t needed < <(libraries_of "$bundle"/bin/*)

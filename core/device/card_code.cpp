@@ -1,0 +1,112 @@
+#include "device/card_code.h"
+
+#include <stdexcept>
+
+#ifdef TRAINYARD_WITH_CUDA
+
+#include <ATen/cuda/CUDAContextLight.h>
+#include <c10/cuda/CUDAStream.h>
+#include <cuda.h>
+#include <dlfcn.h>
+#include <nvrtc.h>
+
+#include <memory>
+
+namespace trainyard {
+namespace {
+
+/// Loaded on first use, since a machine with no card has no driver.
+template <typename Function>
+Function* find_in(const std::string& library, const char* name) {
+  void* const handle = dlopen(library.c_str(), RTLD_NOW);
+  void* const function = handle == nullptr ? nullptr : dlsym(handle, name);
+  if (function == nullptr) throw std::runtime_error(library + " cannot be loaded, or has no " + name + ".");
+  return reinterpret_cast<Function*>(function);
+}
+
+template <typename Function>
+Function* compiler(const char* name) {
+  return find_in<Function>("libnvrtc.so." + std::to_string(CUDA_VERSION / 1000), name);
+}
+
+template <typename Function>
+Function* driver(const char* name) {
+  return find_in<Function>("libcuda.so.1", name);
+}
+
+void check(CUresult result, const std::string& what) {
+  if (result == CUDA_SUCCESS) return;
+  const char* reason = nullptr;
+  driver<decltype(cuGetErrorString)>("cuGetErrorString")(result, &reason);
+  throw std::runtime_error("CUDA cannot " + what + ": " + (reason == nullptr ? "unknown error" : reason) + ".");
+}
+
+/// The log or the machine code, which NVRTC hands out alike.
+std::string output_of(nvrtcProgram program, const std::string& getter) {
+  std::size_t size = 0;
+  compiler<decltype(nvrtcGetCUBINSize)>((getter + "Size").c_str())(program, &size);
+  std::string output(size, '\0');
+  compiler<decltype(nvrtcGetCUBIN)>(getter.c_str())(program, output.data());
+  return output;
+}
+
+}  // namespace
+
+std::string compile_for_card(const std::string& source, const std::vector<std::string>& definitions, int capability) {
+  std::vector<std::string> options = {"--std=c++17", "--gpu-architecture=sm_" + std::to_string(capability)};
+  for (const std::string& definition : definitions) options.push_back("-D" + definition);
+  std::vector<const char*> words;
+  words.reserve(options.size());
+  for (const std::string& option : options) words.push_back(option.c_str());
+
+  nvrtcProgram program = nullptr;
+  compiler<decltype(nvrtcCreateProgram)>("nvrtcCreateProgram")(&program, source.c_str(), "kernels.cu", 0, {}, {});
+  const std::unique_ptr<nvrtcProgram, decltype(&nvrtcDestroyProgram)> owner(
+      &program, compiler<decltype(nvrtcDestroyProgram)>("nvrtcDestroyProgram"));
+  const auto compile = compiler<decltype(nvrtcCompileProgram)>("nvrtcCompileProgram");
+  if (compile(program, static_cast<int>(words.size()), words.data()) != NVRTC_SUCCESS) {
+    const std::string log = output_of(program, "nvrtcGetProgramLog");
+    throw std::runtime_error("NVRTC cannot compile the kernels: " + log.substr(0, log.find('\0')));
+  }
+  return output_of(program, "nvrtcGetCUBIN");
+}
+
+CardCode::CardCode(const std::string& source, const std::vector<std::string>& definitions) {
+  const cudaDeviceProp* card = at::cuda::getCurrentDeviceProperties();
+  const std::string code = compile_for_card(source, definitions, card->major * 10 + card->minor);
+  CUmodule module = nullptr;
+  check(driver<decltype(cuModuleLoadData)>("cuModuleLoadData")(&module, code.data()), "load the kernels");
+  module_ = module;
+}
+
+void CardCode::queue(const char* kernel, const Launch& launch, std::span<void*> arguments) const {
+  static const auto kFind = driver<decltype(cuModuleGetFunction)>("cuModuleGetFunction");
+  static const auto kLaunch = driver<decltype(cuLaunchKernel)>("cuLaunchKernel");
+  if (launch.blocks == 0) return;
+  CUfunction function = nullptr;
+  check(kFind(&function, static_cast<CUmodule>(module_), kernel), std::string("find ") + kernel);
+  check(kLaunch(function, launch.blocks, 1, 1, launch.threads, launch.rows, 1, 0, c10::cuda::getCurrentCUDAStream(),
+                arguments.data(), nullptr),
+        std::string("start ") + kernel);
+}
+
+}  // namespace trainyard
+
+#else
+
+namespace trainyard {
+
+std::string compile_for_card(const std::string& /*source*/, const std::vector<std::string>& /*definitions*/,
+                             int /*capability*/) {
+  throw std::runtime_error("This engine was built with a LibTorch that has no CUDA.");
+}
+
+CardCode::CardCode(const std::string& source, const std::vector<std::string>& definitions) {
+  compile_for_card(source, definitions, 0);
+}
+
+void CardCode::queue(const char* /*kernel*/, const Launch& /*launch*/, std::span<void*> /*arguments*/) const {}
+
+}  // namespace trainyard
+
+#endif

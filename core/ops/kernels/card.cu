@@ -1,0 +1,234 @@
+// The fused kernels, for elements of one type. NVRTC compiles this file by itself, so it includes nothing.
+// A thread moves packs of eight elements and computes in fp32. No sum uses atomics, so every result repeats exactly.
+
+using Index = long long;
+constexpr int kLanes = 8;
+constexpr int kWarp = 32;
+constexpr float kLowest = -3.402823466e38F;
+
+#if defined(ELEMENT_BF16)
+using Element = unsigned short;
+__device__ float widen(Element bits) { return __uint_as_float(static_cast<unsigned>(bits) << 16); }
+__device__ Element narrow(float value) {
+  Element bits;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+}
+#elif defined(ELEMENT_FP16)
+using Element = unsigned short;
+__device__ float widen(Element bits) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
+__device__ Element narrow(float value) {
+  Element bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+}
+#else
+using Element = float;
+__device__ float widen(Element value) { return value; }
+__device__ Element narrow(float value) { return value; }
+#endif
+
+struct alignas(16) Values {
+  float at[kLanes];
+};
+
+struct alignas(16) Pack {
+  Element at[kLanes];
+};
+
+__device__ Values load(const Pack* from) {
+  const Pack pack = *from;
+  Values values;
+  for (int i = 0; i < kLanes; ++i) values.at[i] = widen(pack.at[i]);
+  return values;
+}
+
+__device__ void store(Pack* to, const Values& values) {
+  Pack pack;
+  for (int i = 0; i < kLanes; ++i) pack.at[i] = narrow(values.at[i]);
+  *to = pack;
+}
+
+/// A weight lies anywhere in its chunk, so it may not be aligned as a pack.
+__device__ Values load_unaligned(const Element* from) {
+  Values values;
+  for (int i = 0; i < kLanes; ++i) values.at[i] = widen(from[i]);
+  return values;
+}
+
+/// Combines the values of the threads in one row of a block, which is whole warps wide, and gives all the result.
+template <typename Value, typename Combine>
+__device__ Value across_row(Value value, Combine combine) {
+  __shared__ Value of_warps[kWarp];
+  for (int step = kWarp / 2; step > 0; step /= 2) value = combine(value, __shfl_xor_sync(~0U, value, step));
+  const int warps = blockDim.x / kWarp;
+  if (warps == 1) return value;
+  Value* row = of_warps + threadIdx.y * warps;
+  __syncthreads();
+  if (threadIdx.x % kWarp == 0) row[threadIdx.x / kWarp] = value;
+  __syncthreads();
+  value = row[0];
+  for (int warp = 1; warp < warps; ++warp) value = combine(value, row[warp]);
+  return value;
+}
+
+__device__ float row_sum(float value) {
+  return across_row(value, [](float a, float b) { return a + b; });
+}
+
+__device__ Index thread_index() { return static_cast<Index>(blockIdx.x) * blockDim.x + threadIdx.x; }
+
+// In both passes of the norm a thread keeps to one pack's columns, and walks down the rows.
+
+extern "C" __global__ void __launch_bounds__(1024)
+    rms_norm(const Pack* x, const Element* gain, Pack* y, float* inverse_rms, Index rows, int packs, float eps) {
+  const bool has_columns = threadIdx.x < packs;
+  const Values gains = has_columns ? load_unaligned(gain + threadIdx.x * kLanes) : Values{};
+  for (Index first = blockIdx.x * blockDim.y; first < rows; first += gridDim.x * blockDim.y) {
+    const Index row = first + threadIdx.y;
+    const bool active = has_columns && row < rows;
+    Values values = active ? load(x + row * packs + threadIdx.x) : Values{};
+    float squares = 0;
+    for (const float value : values.at) squares += value * value;
+    const float inverse = rsqrtf(row_sum(squares) / (packs * kLanes) + eps);
+    if (!active) continue;
+    for (int i = 0; i < kLanes; ++i) values.at[i] = widen(narrow(values.at[i] * inverse)) * gains.at[i];
+    store(y + row * packs + threadIdx.x, values);
+    if (threadIdx.x == 0) inverse_rms[row] = inverse;
+  }
+}
+
+/// `gain_parts`, if given, takes one row of partial sums for each row of threads.
+extern "C" __global__ void __launch_bounds__(1024)
+    rms_norm_backward(const Pack* dy, const Pack* x, const float* inverse_rms, const Element* gain, Pack* dx,
+                      Values* gain_parts, Index rows, int packs) {
+  const bool has_columns = threadIdx.x < packs;
+  const Values gains = has_columns ? load_unaligned(gain + threadIdx.x * kLanes) : Values{};
+  Values gain_part{};
+  for (Index first = blockIdx.x * blockDim.y; first < rows; first += gridDim.x * blockDim.y) {
+    const Index row = first + threadIdx.y;
+    const bool active = has_columns && row < rows;
+    const Index place = row * packs + threadIdx.x;
+    Values gradient = active ? load(dy + place) : Values{};
+    Values normal = active ? load(x + place) : Values{};
+    const float inverse = active ? inverse_rms[row] : 0;
+    float along_input = 0;
+    for (int i = 0; i < kLanes; ++i) {
+      normal.at[i] *= inverse;
+      gain_part.at[i] += gradient.at[i] * normal.at[i];
+      gradient.at[i] *= gains.at[i];
+      along_input += gradient.at[i] * normal.at[i];
+    }
+    along_input = row_sum(along_input) / (packs * kLanes);
+    for (int i = 0; i < kLanes; ++i) gradient.at[i] = (gradient.at[i] - normal.at[i] * along_input) * inverse;
+    if (active) store(dx + place, gradient);
+  }
+  if (gain_parts && has_columns) gain_parts[(blockIdx.x * blockDim.y + threadIdx.y) * packs + threadIdx.x] = gain_part;
+}
+
+__device__ float sigmoid(float x) { return __fdividef(1, 1 + __expf(-x)); }
+
+/// A row of `x` has `packs` of gates and then as many of values.
+extern "C" __global__ void swiglu(const Pack* x, Pack* y, Index rows, int packs) {
+  const Index place = thread_index();
+  if (place >= rows * packs) return;
+  const Index gate_place = place + place / packs * packs;
+  const Values gates = load(x + gate_place);
+  Values values = load(x + gate_place + packs);
+  for (int i = 0; i < kLanes; ++i) values.at[i] *= gates.at[i] * sigmoid(gates.at[i]);
+  store(y + place, values);
+}
+
+extern "C" __global__ void swiglu_backward(const Pack* dy, const Pack* x, Pack* dx, Index rows, int packs) {
+  const Index place = thread_index();
+  if (place >= rows * packs) return;
+  const Index gate_place = place + place / packs * packs;
+  const Values gradient = load(dy + place);
+  Values gates = load(x + gate_place);
+  Values values = load(x + gate_place + packs);
+  for (int i = 0; i < kLanes; ++i) {
+    const float gate = gates.at[i];
+    const float open = sigmoid(gate);
+    gates.at[i] = gradient.at[i] * values.at[i] * open * (1 + gate * (1 - open));
+    values.at[i] = gradient.at[i] * gate * open;
+  }
+  store(dx + gate_place, gates);
+  store(dx + gate_place + packs, values);
+}
+
+/// Each half of a head has `packs`.
+extern "C" __global__ void turn(const Pack* x, const Pack* cos, const Pack* sin, Pack* y, Index tokens, int heads,
+                                int turned_heads, int packs, float direction) {
+  const Index pair = thread_index();
+  if (pair >= tokens * heads * packs) return;
+  const Index head = pair / packs;
+  const Index token = head / heads;
+  const Index place = pair + head * packs;
+  Values first = load(x + place);
+  Values second = load(x + place + packs);
+  if (head - token * heads < turned_heads) {
+    const Index angle = token * packs + (pair - head * packs);
+    const Values cosines = load(cos + angle);
+    const Values sines = load(sin + angle);
+    for (int i = 0; i < kLanes; ++i) {
+      const float a = first.at[i];
+      const float b = second.at[i];
+      first.at[i] = a * cosines.at[i] - direction * b * sines.at[i];
+      second.at[i] = b * cosines.at[i] + direction * a * sines.at[i];
+    }
+  }
+  store(y + place, first);
+  store(y + place + packs, second);
+}
+
+/// A block a row, whose last pack may reach into padding. With `differentiate`, the gradient replaces the logits.
+extern "C" __global__ void __launch_bounds__(1024)
+    softmax_loss(Pack* logits, const Index* targets, float* losses, bool* hits, int columns, Index packs_a_row,
+                 bool differentiate, float scale) {
+  Pack* row = logits + blockIdx.x * packs_a_row;
+  const int packs = (columns + kLanes - 1) / kLanes;
+  const int target = targets[blockIdx.x];
+  const float target_logit = widen(row[target / kLanes].at[target % kLanes]);
+
+  // `sum` is of the exponentials of the logits so far, less the largest so far.
+  float own_largest = kLowest;
+  int own_guess = columns;
+  float sum = 0;
+  int pack = threadIdx.x;
+  for (; pack < packs; pack += blockDim.x) {
+    Values values = load(row + pack);
+    if (pack == packs - 1) {
+      for (int i = 0; i < kLanes; ++i) values.at[i] = pack * kLanes + i < columns ? values.at[i] : kLowest;
+    }
+    float top = values.at[0];
+    for (const float value : values.at) top = fmaxf(top, value);
+    if (top > own_largest) {
+      sum *= __expf(own_largest - top);
+      own_largest = top;
+      for (int i = kLanes - 1; i >= 0; --i) own_guess = values.at[i] == top ? pack * kLanes + i : own_guess;
+    }
+    for (const float value : values.at) sum += __expf(value - own_largest);
+  }
+  const float largest = across_row(own_largest, [](float a, float b) { return fmaxf(a, b); });
+  const int guess = across_row(own_largest == largest ? own_guess : columns, [](int a, int b) { return min(a, b); });
+  sum = row_sum(sum * __expf(own_largest - largest));
+  if (threadIdx.x == 0) {
+    losses[blockIdx.x] = logf(sum) - (target_logit - largest);
+    hits[blockIdx.x] = guess == target;
+  }
+  if (!differentiate) return;
+
+  // Backwards, since what was read last is likeliest to be in the cache still.
+  const float factor = scale / sum;
+  for (pack -= blockDim.x; pack >= 0; pack -= blockDim.x) {
+    Values values = load(row + pack);
+    for (int i = 0; i < kLanes; ++i) {
+      values.at[i] = __expf(values.at[i] - largest) * factor - (pack * kLanes + i == target ? scale : 0);
+    }
+    store(row + pack, values);
+  }
+}

@@ -1,0 +1,78 @@
+#include "ops/kernels/trial.h"
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/arange.h>
+#include <ATen/ops/randn.h>
+#include <ATen/ops/where.h>
+#include <fmt/format.h>
+
+#include <stdexcept>
+#include <utility>
+
+namespace trainyard {
+namespace {
+
+using Results = std::vector<std::pair<const char*, Tensor>>;
+
+/// Every kernel's results on inputs that `type` holds exactly. The sizes fill no warp or block evenly.
+Results exercise(const Kernels& kernels, at::ScalarType type, const at::TensorOptions& options) {
+  constexpr std::int64_t kRows = 37;
+  const at::Generator generator = at::detail::createCPUGenerator(1);
+  const auto draw = [&](at::IntArrayRef shape) { return at::randn(shape, generator).to(type); };
+  const auto random = [&](at::IntArrayRef shape) { return draw(shape).to(options); };
+  Results results;
+
+  // One warp a row, several, and more rows than the threads take at once.
+  for (const auto& [rows, width] : {std::pair{kRows, 72}, {kRows, 840}, {4133, 16}}) {
+    const Tensor x = random({rows, width});
+    const Tensor gain = random({width});
+    const Tensor gain_gradient = draw({width}).to(at::kFloat).to(options.device());
+    const Normalized normalized = kernels.rms_norm(x, gain, 0.1);
+    results.emplace_back("rms_norm", normalized.output);
+    results.emplace_back("rms_norm_backward", kernels.rms_norm_backward(random({rows, width}), x,
+                                                                        normalized.inverse_rms, gain, gain_gradient));
+    results.emplace_back("rms_norm_backward", gain_gradient);
+  }
+
+  const Tensor gated = random({kRows, 176});
+  results.emplace_back("swiglu", kernels.swiglu(gated));
+  results.emplace_back("swiglu_backward", kernels.swiglu_backward(random({kRows, 88}), gated));
+
+  const Rotation rotation{random({kRows, 1, 24}), random({kRows, 1, 24})};
+  for (const int direction : {1, -1}) {
+    results.emplace_back("turn", kernels.turn(random({kRows, 7, 48}), 5, rotation, direction));
+  }
+
+  constexpr std::int64_t kColumns = 9003;
+  const Tensor logits = draw({kRows, kColumns + 5}).mul_(4);
+  const Tensor row_numbers = at::arange(kRows);
+  const Tensor targets = at::where(row_numbers % 2 == 0, logits.narrow(1, 0, kColumns).argmax(1), row_numbers * 250);
+  const SoftmaxLoss loss =
+      kernels.softmax_loss(logits.to(options).narrow(1, 0, kColumns), targets.to(options.device()), 3);
+  for (const Tensor& result : {loss.losses, loss.hits, loss.gradient}) results.emplace_back("softmax_loss", result);
+  return results;
+}
+
+/// Of the largest value: a few roundings.
+double tolerance(at::ScalarType type) {
+  if (type == at::kFloat) return 1e-5;
+  return type == at::kHalf ? 0x1p-9 : 0x1p-6;
+}
+
+}  // namespace
+
+void try_kernels(const Kernels& kernels, const at::TensorOptions& options) {
+  const at::ScalarType type = c10::typeMetaToScalarType(options.dtype());
+  const Results expected = exercise(Kernels(), type, at::kFloat);
+  const Results actual = exercise(kernels, type, options);
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    const Tensor right = expected[i].second.to(at::kFloat);
+    const Tensor gaps = actual[i].second.cpu().to(at::kFloat) - right;
+    const double difference = gaps.abs().max().item<double>() / right.abs().max().item<double>();
+    if (difference <= tolerance(type)) continue;
+    throw std::runtime_error(fmt::format("{} differs from its plain twin by {:.1e}.", expected[i].first, difference));
+  }
+}
+
+}  // namespace trainyard
