@@ -4,11 +4,16 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/json_nesting.h"
 
 namespace trainyard {
 
 Json read_json(const fs::path& path) {
+  constexpr int kDeepest = 100;
   const std::string text = read_file(path);
+  if (json_nesting(text) > kDeepest) {
+    throw FileError(path, "This is nested more than " + std::to_string(kDeepest) + " deep.");
+  }
   try {
     return Json::parse(text);
   } catch (const Json::parse_error& error) {

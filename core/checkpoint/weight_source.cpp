@@ -2,11 +2,13 @@
 
 #include <ATen/ops/empty.h>
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
 #include "base/random.h"
 #include "checkpoint/tensor_files.h"
+#include "data/in_parallel.h"
 
 namespace trainyard {
 namespace {
@@ -53,10 +55,14 @@ Tensor WeightSource::whole(TensorId tensor) const {
 Tensor fresh_weights(const TensorSpec& tensor, std::int64_t seed, Range range) {
   const RandomKey key = RandomKey(seed).with("weights").with(tensor.name);
   Tensor values = at::empty({range.size()}, at::kFloat);
-  std::int64_t element = range.begin;
-  for (float& value : std::span(values.data_ptr<float>(), range.size())) {
-    value = static_cast<float>(draw(tensor.init, key.with(element++)));
-  }
+  const std::span elements(values.data_ptr<float>(), range.size());
+  // A billion draws take one core most of a minute.
+  constexpr std::size_t kPart = 1 << 16;
+  in_parallel((elements.size() + kPart - 1) / kPart, [&](std::size_t part) {
+    for (std::size_t i = part * kPart; i < std::min(elements.size(), (part + 1) * kPart); ++i) {
+      elements[i] = static_cast<float>(draw(tensor.init, key.with(range.begin + static_cast<std::int64_t>(i))));
+    }
+  });
   return values;
 }
 

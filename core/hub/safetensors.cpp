@@ -13,6 +13,7 @@
 #include <system_error>
 
 #include "base/error.h"
+#include "base/json_nesting.h"
 
 namespace trainyard {
 namespace {
@@ -75,28 +76,9 @@ Entry read_entry(const fs::path& path, const std::string& name, const nlohmann::
   return entry;
 }
 
-/// Known before parsing, which would take a hundred bytes of memory for each bracket.
-int nesting_of(std::string_view json) {
-  int depth = 0;
-  int deepest = 0;
-  bool in_text = false;
-  for (std::size_t i = 0; i < json.size(); ++i) {
-    if (json[i] == '\\') {
-      ++i;
-    } else if (json[i] == '"') {
-      in_text = !in_text;
-    } else if (!in_text && (json[i] == '[' || json[i] == '{')) {
-      deepest = std::max(deepest, ++depth);
-    } else if (!in_text && (json[i] == ']' || json[i] == '}')) {
-      --depth;
-    }
-  }
-  return deepest;
-}
-
 /// In file order. The tensors must fill the `data_bytes` after the header exactly.
 std::vector<Entry> read_entries(const fs::path& path, const std::string& header, std::int64_t data_bytes) {
-  if (nesting_of(header) > kDeepestHeader) {
+  if (json_nesting(header) > kDeepestHeader) {
     throw FileError(path, fmt::format("The header is damaged: it is nested more than {} deep.", kDeepestHeader));
   }
   const auto table = nlohmann::json::parse(header, nullptr, false);

@@ -30,6 +30,12 @@ void check_tokens(Job& job, const Dataset& dataset, const std::string& key) {
     if (decoder.rotary_frequencies.empty()) {
       throw SettingError("data.max_length", fmt::format("{} Use {} or less.", problem, decoder.max_positions));
     }
+    if (!decoder.limiting_field.empty()) {
+      throw SettingError("data.max_length",
+                         fmt::format("{} Past those, {} in its config.json changes the maths in a way that Trainyard "
+                                     "lacks. Use {} or less, or turn that off.",
+                                     problem, decoder.limiting_field, decoder.max_positions));
+    }
     job.notices.push_back(problem);
   }
 }

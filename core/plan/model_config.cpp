@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/error.h"
 
@@ -26,11 +27,11 @@ std::int64_t ModelConfig::size(const std::string& field, std::int64_t fallback, 
   // Beyond any real model, and small enough that a product of two cannot overflow.
   constexpr std::int64_t kLargest = 1 << 24;
   if (!has(field)) return fallback;
-  const std::int64_t value = values_[field].is_number_integer() ? values_[field].get<std::int64_t>() : -1;
-  if (value < least || value > kLargest) {
+  const double value = values_[field].is_number() ? values_[field].get<double>() : -1;
+  if (value < static_cast<double>(least) || value > kLargest || value != std::floor(value)) {
     refuse(field, fmt::format("Expected a whole number from {} to {}.", least, kLargest));
   }
-  return value;
+  return static_cast<std::int64_t>(value);
 }
 
 double ModelConfig::number(const std::string& field, double fallback) const {

@@ -114,6 +114,16 @@ def test_lora_goes_by_its_own_names_and_merges(lab, qwen, twin, tmp_path):
     reference.assert_tensors_agree(renamed(reference.load_model(tmp_path / "hf").state_dict()), expected, 1e-6)
 
 
+def test_samples_end_where_the_maths_would_change(lab, qwen, tmp_path):
+    def recipe(name, **changes):
+        folder = with_config(qwen, tmp_path / name, seq_length=64, **changes)
+        return lab.prepare(qwen.name, {**on_token_rows(lab), "model.source": folder})[0]
+
+    assert "use_dynamic_ntk" in trainyard_fails(2, "check", recipe("both")).stderr
+    assert "use_logn_attn" in trainyard_fails(2, "check", recipe("one", use_dynamic_ntk=False)).stderr
+    trainyard("check", recipe("neither", use_dynamic_ntk=False, use_logn_attn=False))
+
+
 def test_a_folder_with_a_tiktoken_vocabulary_trains_and_exports_for_transformers(lab, qwen, tmp_path):
     folder = shutil.copytree(qwen, tmp_path / "qwen", ignore=shutil.ignore_patterns("tokenizer*", "*.jinja", "gen*"))
     tokens = [*(bytes([byte]) for byte in range(256)), b"th", b"the", b" the"]

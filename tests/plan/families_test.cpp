@@ -43,6 +43,11 @@ class FamiliesTest : public QObject {
     QCOMPARE(decoder_of("mistral", R"("num_key_value_heads": null)").kv_heads, 32);
   }
 
+  void aSizeMayBeWrittenWithAPoint() {
+    QCOMPARE(decoder_of("mistral", R"("sliding_window": 512.0)").window(0), 512);
+    VERIFY_CONTAINS(input_error_of([] { decoder_of("mistral", R"("sliding_window": 512.5)"); }), "a whole number");
+  }
+
   void rotarySettingsMayBeKeyedByTheTypeOfLayer() {
     const Decoder keyed = decoder_of("qwen3", R"("rope_parameters": {
         "full_attention": {"rope_type": "default", "rope_theta": 500000},
