@@ -1,9 +1,11 @@
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <iostream>
 
 #include "base/error.h"
+#include "base/system.h"
 #include "commands.h"
 #include "data/image_samples.h"
 #include "data/text_samples.h"
@@ -12,20 +14,38 @@
 namespace trainyard::cli {
 namespace {
 
+/// A terminal would obey the data's control characters, and so lose or fake the colours.
+std::string with_controls_shown(const std::string& text) {
+  std::string shown;
+  for (const unsigned char byte : text) {
+    const bool is_control = (byte < ' ' && byte != '\n' && byte != '\t') || byte == 0x7F;
+    shown += is_control ? fmt::format("\\x{:02x}", byte) : std::string(1, static_cast<char>(byte));
+  }
+  return shown;
+}
+
+/// The brackets stay beside the colour, since they also show where blanks carry loss.
+std::string marked(const std::string& text) {
+  static const bool kColours =
+      ::isatty(STDOUT_FILENO) == 1 && !environment("NO_COLOR") && environment("TERM") != "dumb";
+  return kColours ? "\x1b[32m⟦" + text + "⟧\x1b[0m" : "⟦" + text + "⟧";
+}
+
 std::string marked_text(const TextFormat& format, const LabelledTokens& sample) {
   const auto has_loss = [&](std::size_t index) { return index > 0 && sample.labels[index] != kNoLoss; };
   std::string text;
   for (std::size_t start = 0, end = 0; start < sample.input_ids.size(); start = end) {
     while (end < sample.input_ids.size() && has_loss(end) == has_loss(start)) ++end;
-    const std::string piece = format.decode(std::span(sample.input_ids).subspan(start, end - start));
-    text += has_loss(start) ? "⟦" + piece + "⟧" : piece;
+    const std::string piece =
+        with_controls_shown(format.decode(std::span(sample.input_ids).subspan(start, end - start)));
+    text += has_loss(start) ? marked(piece) : piece;
   }
   return text;
 }
 
 void show(const Dataset& dataset, const TextFormat& format, std::int64_t rows, bool json) {
   for (std::int64_t index = 0; index < rows; ++index) {
-    const LabelledTokens sample = dataset.as<TextSamples>().sample(index);
+    const LabelledTokens sample = dataset.as<TextSamples>().sample(dataset.stored_index(index));
     if (json) {
       std::cout << json_line({{"input_ids", sample.input_ids}, {"labels", sample.labels}}) << "\n";
     } else {
@@ -59,13 +79,14 @@ void show(const Dataset& dataset, const ImageFormat& format, std::int64_t rows, 
     }
   }
   for (std::int64_t index = 0; index < rows; ++index) {
-    const std::int64_t label = pictures.label(index);
+    const std::int64_t label = pictures.label(dataset.stored_index(index));
+    const std::span<const std::uint8_t> picture = pictures.picture(dataset.stored_index(index));
     const std::string& name = format.classes[label];
     if (json) {
-      std::cout << json_line({{"label", label}, {"class", name}, {"pixels", pictures.picture(index)}}) << "\n";
+      std::cout << json_line({{"label", label}, {"class", name}, {"pixels", picture}}) << "\n";
     } else {
       std::cout << fmt::format("--- Sample {} of {}: class {}\n{}", index + 1, dataset.size(), name,
-                               sketch(pictures.picture(index), format.side));
+                               sketch(picture, format.side));
     }
   }
 }

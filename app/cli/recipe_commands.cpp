@@ -9,6 +9,7 @@
 #include "describe_job.h"
 #include "hub/model_folder.h"
 #include "plan/job.h"
+#include "plan/job_data.h"
 #include "recipe/reference.h"
 #include "recipe/settings.h"
 #include "recipe/yaml.h"
@@ -58,6 +59,7 @@ Json plan_json(const Job& job) {
                                 "parallel.pipeline", "train.precision"}) {
     json[key.substr(key.find('.') + 1)] = find_setting(key).read(job.recipe);
   }
+  json.update(data_report(job));
   json["notices"] = job.notices;
   return json;
 }
@@ -72,6 +74,7 @@ void print_plan(const Job& job) {
   row("Model", fmt::format("{}: {} parameters, {} trained", value("model.source"), count(plan.parameters),
                            count(plan.trainable_parameters)));
   row("Data", job.train.summary());
+  for (const std::string& source : describe_sources(job)) row("", source);
   if (job.validation) row("Validation", fmt::format("{} samples", job.validation->size()));
   row("Steps", fmt::format("{}, of {} samples each", plan.steps, value("train.batch_size")));
   row("Layout", fmt::format("{} on {}, ZeRO {}, {}",

@@ -3,30 +3,106 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 #include "base/error.h"
+#include "base/files.h"
+#include "base/hash.h"
 #include "data/loaders.h"
 
 namespace trainyard {
+namespace {
+
+std::vector<Source> name_sources(const std::vector<fs::path>& paths, const std::vector<std::int64_t>& ends) {
+  fs::path shared = paths.front().parent_path();
+  for (const fs::path& path : paths) {
+    const fs::path parent = path.parent_path();
+    while (shared.has_relative_path() &&
+           std::mismatch(shared.begin(), shared.end(), parent.begin(), parent.end()).first != shared.end()) {
+      shared = shared.parent_path();
+    }
+  }
+  std::vector<Source> sources;
+  for (const fs::path& path : paths) {
+    const std::int64_t first = sources.empty() ? 0 : ends[sources.size() - 1];
+    std::string name = path.lexically_relative(shared).string();
+    if (std::ranges::count(sources, name, &Source::name) > 0) name += fmt::format(" ({})", sources.size() + 1);
+    sources.push_back({name, first, ends[sources.size()] - first});
+  }
+  return sources;
+}
+
+}  // namespace
 
 Dataset Dataset::load(const Recipe& recipe, Split split, const InputFormat& format, const ProgressSink& progress) {
   const std::string key = split == Split::kTrain ? "data.train" : "data.validation";
   const auto& sources = split == Split::kTrain ? recipe.data.train : recipe.data.validation;
+  if (sources.empty()) throw SettingError(key, "Name a data file, a folder or a glob.");
   Loaded loaded =
       std::visit([&](const auto& kind) { return load_samples(kind, recipe, key, sources, progress); }, format);
   if (loaded.samples->size() == 0) {
     throw SettingError(key, fmt::format("No sample is left. {}", fmt::join(loaded.notices, " ")));
   }
   Dataset dataset;
-  dataset.samples_ = std::move(loaded.samples);
-  dataset.origins_ = std::make_shared<SampleOrigins>(std::move(loaded.origins));
-  dataset.notices_ = std::move(loaded.notices);
+  dataset.sources_ = name_sources(sources, loaded.source_ends);
+  dataset.totals_ = {loaded.samples->size(), loaded.samples->total_tokens(), loaded.samples->longest()};
+  dataset.loaded_ = std::make_shared<const Loaded>(std::move(loaded));
   return dataset;
 }
 
+Dataset Dataset::part(Split split, double validation_fraction) const {
+  Dataset result = *this;
+  result.split_ = split;
+  result.totals_ = {};
+  std::int64_t held_tokens = 0;
+  for (Source& source : result.sources_) {
+    const HoldOut& hold_out = result.hold_outs_.emplace_back(source.size, validation_fraction);
+    for (std::int64_t i = 0; i < hold_out.held(); ++i) held_tokens += length(source.first + hold_out.held_sample(i));
+    source.first = result.totals_.samples;
+    source.size = split == Split::kTrain ? hold_out.kept() : hold_out.held();
+    result.totals_.samples += source.size;
+  }
+  result.totals_.tokens = split == Split::kTrain ? total_tokens() - held_tokens : held_tokens;
+  for (std::int64_t i = 0; i < result.size() && result.longest() < longest(); ++i) {
+    result.totals_.longest = std::max(result.longest(), result.length(i));
+  }
+  return result;
+}
+
+SampleOrigin Dataset::origin(std::int64_t index) const { return loaded_->origin(stored_index(index)); }
+
+std::size_t Dataset::source_of(std::int64_t index) const {
+  const auto ends_before = [&](const Source& source) { return source.first + source.size <= index; };
+  return std::ranges::partition_point(sources_, ends_before) - sources_.begin();
+}
+
+std::string Dataset::fingerprint() const {
+  if (!is_part()) return samples().fingerprint();
+  Hasher hasher;
+  hasher.add(json_line({samples().fingerprint(), split_}));
+  for (const HoldOut& hold_out : hold_outs_) hasher.add(json_line({hold_out.kept(), hold_out.held()}));
+  return hasher.digest();
+}
+
+std::vector<std::string> Dataset::notices() const { return loaded_->notices; }
+
+const RowReport& Dataset::report() const { return loaded_->report; }
+
 void Dataset::append_to(MicroBatch& batch, std::int64_t index) const {
-  samples_->append_to(batch, index);
+  samples().append_to(batch, stored_index(index));
   batch.samples.push_back(index);
   batch.lengths.push_back(length(index));
 }
+
+std::int64_t Dataset::stored_index(std::int64_t index) const {
+  if (!is_part()) return index;
+  const std::size_t source = source_of(index);
+  const HoldOut& hold_out = hold_outs_.at(source);
+  const std::int64_t own = index - sources_[source].first;
+  const std::int64_t first = source == 0 ? 0 : loaded_->source_ends[source - 1];
+  return first + (split_ == Split::kTrain ? hold_out.kept_sample(own) : hold_out.held_sample(own));
+}
+
+const Samples& Dataset::samples() const { return *loaded_->samples; }
 
 }  // namespace trainyard

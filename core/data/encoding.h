@@ -2,17 +2,33 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
 
+#include "data/byte_stream.h"
+
 namespace trainyard {
 
-/// A text file without its byte-order mark, converted from UTF-16 or UTF-32 where the mark says so, with every line
-/// ending in \n. It is not yet checked to be UTF-8, so that rows can be judged one by one. Throws FileError.
-std::string read_text_file(const std::filesystem::path& path);
+/// A sentence for the user about how one file was read, without the file's name.
+using NoticeSink = std::function<void(const std::string&)>;
+
+/// `bytes` as UTF-8 without a byte-order mark, with every line ending in \n. `encoding` is the data.encoding setting,
+/// and a guess is told to `notice`. A file that is mostly UTF-8 passes unchecked, so that its rows can be judged one by
+/// one. Reading throws FileError.
+Blocks decode_text(const std::filesystem::path& path, Blocks bytes, const std::string& encoding, NoticeSink notice);
+
+/// Throws SettingError unless this is auto or an encoding that the system knows.
+void check_encoding(const std::string& encoding);
 
 /// The offset of the first byte that is not UTF-8.
 std::optional<std::size_t> find_invalid_utf8(std::string_view text);
+
+/// `offset`, or the start of the next character if it lies inside one.
+std::size_t character_start(std::string_view text, std::size_t offset);
+
+/// The text around `offset` in quotes, on one line and in whole characters.
+std::string excerpt(std::string_view text, std::size_t offset);
 
 }  // namespace trainyard

@@ -62,16 +62,18 @@ class Loader {
     }
   }
 
+  void end_source() { source_ends_.push_back(std::ssize(labels_)); }
+
   Loaded finish() {
     std::vector<std::string> notices;
-    if (report_.skipped > 0) notices.push_back(report_.skip_sentence("picture"));
+    if (skipped_.count > 0) notices.push_back(skip_sentence(skipped_, "picture"));
     if (!ignored_.empty()) {
       const std::string others = ignored_.size() > 1 ? fmt::format(" and {} more", ignored_.size() - 1) : "";
       notices.push_back(fmt::format("Ignored what is no picture by its name, or holds none: {}{}.",
                                     ignored_.front().string(), others));
     }
     return {std::make_unique<ImageSamples>(std::move(format_), std::move(pixels_), std::move(labels_)), notices,
-            std::move(origins_)};
+            [origins = std::move(origins_)](std::int64_t index) { return origins.at(index); }, std::move(source_ends_)};
   }
 
  private:
@@ -98,7 +100,8 @@ class Loader {
     });
     for (std::size_t i = 0; i < files.size(); ++i) {
       if (failures[i]) {
-        report_.skip_or_throw(failures[i], on_bad_row_);
+        if (on_bad_row_ == BadRowPolicy::kError) std::rethrow_exception(failures[i]);
+        skipped_.add(note_of(failures[i], files[i].path));
       } else {
         labels_.push_back(label_of(files[i].class_name, root));
         pixels_.insert(pixels_.end(), pictures[i].begin(), pictures[i].end());
@@ -115,7 +118,8 @@ class Loader {
   Pixels pixels_;
   std::vector<std::int64_t> labels_;
   SampleOrigins origins_;
-  RowReport report_;
+  std::vector<std::int64_t> source_ends_;
+  RowTally skipped_;
   std::vector<fs::path> ignored_;
 };
 
@@ -124,12 +128,15 @@ class Loader {
 Loaded load_samples(const ImageFormat& format, const Recipe& recipe, const std::string& key,
                     const std::vector<fs::path>& sources, const ProgressSink& progress) {
   Loader loader(format, key, recipe.data.on_bad_row);
-  for (const fs::path& source : expand_sources(key, sources)) {
-    if (is_folder(source)) {
-      loader.add_folder(source, progress);
-    } else {
-      loader.add_idx(source);
+  for (const fs::path& source : sources) {
+    for (const fs::path& match : expand_sources(key, {source})) {
+      if (is_folder(match)) {
+        loader.add_folder(match, progress);
+      } else {
+        loader.add_idx(match);
+      }
     }
+    loader.end_source();
   }
   return loader.finish();
 }

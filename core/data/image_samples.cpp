@@ -32,8 +32,8 @@ std::string ImageSamples::fingerprint() const {
   return hasher.digest();
 }
 
-std::string ImageSamples::summary() const {
-  return fmt::format("{} pictures in {} classes", size(), format_.classes.size());
+std::string ImageSamples::summary(const SampleTotals& totals) const {
+  return fmt::format("{} pictures in {} classes", totals.samples, format_.classes.size());
 }
 
 void ImageSamples::append_to(MicroBatch& batch, std::int64_t index) const {

@@ -33,7 +33,7 @@ class ImageSamples final : public Samples {
   [[nodiscard]] std::int64_t total_tokens() const override { return size(); }
   [[nodiscard]] std::int64_t longest() const override { return 1; }
   [[nodiscard]] std::string fingerprint() const override;
-  [[nodiscard]] std::string summary() const override;
+  [[nodiscard]] std::string summary(const SampleTotals& totals) const override;
   void append_to(MicroBatch& batch, std::int64_t index) const override;
 
  private:

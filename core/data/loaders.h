@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -12,9 +13,11 @@
 namespace trainyard {
 
 struct Loaded {
-  std::unique_ptr<Samples> samples;
+  std::shared_ptr<const Samples> samples;
   std::vector<std::string> notices;
-  SampleOrigins origins;
+  std::function<SampleOrigin(std::int64_t)> origin;
+  std::vector<std::int64_t> source_ends;  ///< For each source, the number of samples up to its last.
+  RowReport report;
 };
 
 /// Each sample has at most data.max_length tokens and at least one supervised token after its first.

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <limits>
+#include <numeric>
 #include <utility>
 
 #include "base/random.h"
@@ -34,6 +36,26 @@ std::int64_t permute(std::int64_t place, std::int64_t count, RandomKey key) {
 
 }  // namespace
 
+std::vector<std::int64_t> epoch_shares(const std::vector<Source>& sources, const std::vector<double>& weights) {
+  std::int64_t samples = 0;
+  for (const Source& source : sources) samples += source.size;
+  const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
+  // Rounding the running sum keeps the total exact and each share within one sample.
+  std::vector<std::int64_t> shares;
+  double sum = 0;
+  std::int64_t given = 0;
+  for (const double weight : weights) {
+    sum += weight;
+    given += shares.emplace_back(std::llround(sum / total * static_cast<double>(samples)) - given);
+  }
+  return shares;
+}
+
+SampleOrder::SampleOrder(const Dataset& dataset, const Recipe& recipe) : SampleOrder(dataset.size(), recipe) {
+  sources_ = dataset.sources();
+  shares_ = epoch_shares(sources_, recipe.data.weights);
+}
+
 SampleOrder::SampleOrder(std::int64_t samples, const Recipe& recipe)
     : samples_(samples),
       batch_size_(recipe.train.batch_size),
@@ -48,6 +70,18 @@ std::int64_t SampleOrder::steps_left_in_epoch(std::int64_t samples_used) const {
   return (left / batch_size_) + (!drop_last_ && left % batch_size_ > 0 ? 1 : 0);
 }
 
+/// A source goes on where the last epoch left it, so that none of its samples repeats before all have been used.
+std::int64_t SampleOrder::sample_in(std::int64_t slot, std::int64_t epoch) const {
+  if (shares_.empty()) return slot;
+  std::size_t number = 0;
+  for (; slot >= shares_[number]; ++number) slot -= shares_[number];
+  const Source& source = sources_[number];
+  const std::int64_t drawn = ((epoch - 1) * shares_[number]) + slot;
+  const RandomKey key =
+      RandomKey(seed_).with("source").with(static_cast<std::int64_t>(number)).with(drawn / source.size);
+  return source.first + (shuffle_ ? permute(drawn % source.size, source.size, key) : drawn % source.size);
+}
+
 std::optional<StepSamples> SampleOrder::next(const Position& position) const {
   if (position.step >= last_step(position)) return std::nullopt;
   const bool begins_epoch = steps_left_in_epoch(position.samples_used) == 0;
@@ -58,7 +92,7 @@ std::optional<StepSamples> SampleOrder::next(const Position& position) const {
   StepSamples step{.ends_epoch = steps_left_in_epoch(end) == 0};
   const RandomKey key = RandomKey(seed_).with("order").with(epoch);
   for (std::int64_t place = begin; place < end; ++place) {
-    step.indices.push_back(shuffle_ ? permute(place, samples_, key) : place);
+    step.indices.push_back(sample_in(shuffle_ ? permute(place, samples_, key) : place, epoch));
   }
   // Dropped samples count as used, so that a resume with a smaller batch does not reopen an epoch that has ended.
   step.after = {.step = position.step + 1,

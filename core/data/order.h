@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "data/dataset.h"
 #include "data/position.h"
 #include "recipe/recipe.h"
 
@@ -15,10 +16,15 @@ struct StepSamples {
   bool ends_epoch = false;
 };
 
-/// Which samples each step takes. It depends on the sample count, the seed and the epoch, and on nothing else.
+/// How many of an epoch's samples each source gives under data.weights. Together they are as many as all sources have.
+std::vector<std::int64_t> epoch_shares(const std::vector<Source>& sources, const std::vector<double>& weights);
+
+/// Which samples each step takes. It depends on the sources' sizes and weights, the seed and the epoch, and on nothing
+/// else.
 class SampleOrder {
  public:
   SampleOrder(std::int64_t samples, const Recipe& recipe);
+  SampleOrder(const Dataset& dataset, const Recipe& recipe);
 
   /// The step after `position`, found without replaying earlier ones. Empty when the run is complete.
   [[nodiscard]] std::optional<StepSamples> next(const Position& position) const;
@@ -28,7 +34,11 @@ class SampleOrder {
 
  private:
   [[nodiscard]] std::int64_t steps_left_in_epoch(std::int64_t samples_used) const;
+  /// The sample in one of an epoch's slots, which the sources divide by their shares.
+  [[nodiscard]] std::int64_t sample_in(std::int64_t slot, std::int64_t epoch) const;
 
+  std::vector<Source> sources_;
+  std::vector<std::int64_t> shares_;  ///< Empty without weights.
   std::int64_t samples_;
   std::int64_t batch_size_;
   std::int64_t epochs_;

@@ -1,52 +1,109 @@
 #include "data/row_encoder.h"
 
+#include <algorithm>
+
 #include "base/error.h"
-#include "data/in_parallel.h"
+#include "data/arrow_rows.h"
+#include "data/csv.h"
 
 namespace trainyard {
+namespace {
+
+/// Whether giving a chat its `tools`, or else its reply's `tool_calls`, changes its tokens.
+bool template_shows(const TextFormat& format, const std::string& field) {
+  const Json chat = Json::parse(R"([{"role": "user", "content": "a"}, {"role": "assistant", "content": ""}])");
+  const Json functions = Json::parse(R"([{"type": "function", "id": "123456789", "function":
+      {"name": "a", "description": "a", "parameters": {"type": "object", "properties": {}}, "arguments": {}}}])");
+  Json calling = chat;
+  calling[1][field] = functions;
+  try {
+    const LabelledTokens shown = field == "tools" ? format.encode_chat(chat, functions) : format.encode_chat(calling);
+    return shown.input_ids != format.encode_chat(chat).input_ids;
+  } catch (const InputError&) {
+    return true;  // A template that is particular about its chats judges each row itself.
+  }
+}
+
+bool calls_tools(const Json& message) { return message.contains("tool_calls") && !message["tool_calls"].empty(); }
+
+[[noreturn]] void refuse_loss_of(const std::string& field) {
+  throw InputError("The field " + field +
+                   " would be lost, since the chat template leaves it out. Choose a template "
+                   "for tools with model.template, or put them into the messages' text.");
+}
+
+LabelledTokens all_supervised(std::vector<Token> ids) {
+  LabelledTokens tokens{.labels = ids};
+  tokens.input_ids = std::move(ids);
+  return tokens;
+}
+
+}  // namespace
 
 RowEncoder::RowEncoder(const Recipe& recipe, TextFormat format)
-    : shapes_(recipe), format_(std::move(format)), task_(recipe.task) {}
-
-std::vector<EncodedRow> RowEncoder::encode(const DataFile& file, std::span<const RawRow> rows) const {
-  std::vector<EncodedRow> results(rows.size());
-  in_parallel(rows.size(), [&](std::size_t i) {
-    try {
-      results[i].tokens = encode_row(file, rows[i]);
-    } catch (...) {
-      results[i].failure = std::current_exception();
-    }
-  });
-  return results;
+    : shapes_(recipe),
+      format_(std::move(format)),
+      parts_(format_),
+      task_(recipe.task),
+      encoding_(recipe.data.encoding),
+      delimiter_(parse_delimiter(recipe.data.delimiter)),
+      shows_tools_(template_shows(format_, "tools")),
+      shows_calls_(template_shows(format_, "tool_calls")) {
+  check_encoding(encoding_);
 }
 
-LabelledTokens RowEncoder::encode_row(const DataFile& file, const RawRow& row) const {
-  const Json fields = parse_row(file, row);
-  try {
-    return encode_example(shapes_.read(fields));
-  } catch (const InputError& error) {
-    throw FileError(file.path, row.line, error.what());
+void RowEncoder::read(const DataFile& file, const RowSink& sink, const NoticeSink& notice,
+                      const std::function<void(double)>& progress) const {
+  if (file.format == FileFormat::kArrow) {
+    read_arrow_rows(file.path, sink, progress);
+    return;
+  }
+  TextWindow window(file.path, decode_text(file.path, open_bytes(file.path, progress), encoding_, notice));
+  if (file.format == FileFormat::kCsv) {
+    read_csv_rows(window, {delimiter_, [&](const std::string& name) { return shapes_.is_field(name); }}, sink, notice);
+  } else if (file.format != FileFormat::kText) {
+    read_json_rows(window, file.format, sink);
+  } else if (task_ == Task::kPretrain) {
+    parts_.read(window, sink);
+  } else {
+    read_lines(window, sink);
   }
 }
 
-LabelledTokens RowEncoder::encode_example(const Example& example) const {
+LabelledTokens RowEncoder::encode(const std::filesystem::path& file, RawRow row) const {
+  const std::int64_t line = row.line;
+  if (row.is_part()) {
+    check_row_text(file, row);
+    LabelledTokens tokens = all_supervised(parts_.encode(row));
+    return row.continues ? std::move(tokens) : ended(std::move(tokens));
+  }
+  const bool is_plain = row.kind == RawRow::Kind::kText;
+  Json fields = parse_row(file, std::move(row));
+  try {
+    // data.columns is about the files that have columns.
+    return encode_example(is_plain ? Document{fields["text"]} : shapes_.read(std::move(fields)));
+  } catch (const InputError& error) {
+    throw FileError(file, line, error.what());
+  }
+}
+
+LabelledTokens RowEncoder::encode_example(Example example) const {
   if (const auto* document = std::get_if<Document>(&example)) {
-    if (document->text.empty()) return {};
-    const std::vector<Token> ids = format_.encode(document->text, true);
-    return ended({ids, ids});
+    return document->text.empty() ? LabelledTokens() : ended(all_supervised(format_.encode(document->text, true)));
   }
   if (const auto* chat = std::get_if<Chat>(&example)) {
-    LabelledTokens tokens = format_.encode_chat(chat->messages);
-    return task_ == Task::kPretrain ? ended({tokens.input_ids, tokens.input_ids}) : std::move(tokens);
+    if (!shows_tools_ && !chat->tools.is_null()) refuse_loss_of("tools");
+    if (!shows_calls_ && std::ranges::any_of(chat->messages, calls_tools)) refuse_loss_of("tool_calls");
+    LabelledTokens tokens = format_.encode_chat(chat->messages, chat->tools);
+    return task_ == Task::kPretrain ? ended(all_supervised(std::move(tokens.input_ids))) : std::move(tokens);
   }
-  const auto& ready = std::get<LabelledTokens>(example);
-  return task_ == Task::kPretrain ? ended(ready) : ready;
+  auto& ready = std::get<LabelledTokens>(example);
+  return task_ == Task::kPretrain ? ended(std::move(ready)) : std::move(ready);
 }
 
 LabelledTokens RowEncoder::ended(LabelledTokens tokens) const {
   if (!tokens.input_ids.empty() && tokens.input_ids.back() != format_.end_token()) {
-    tokens.input_ids.push_back(format_.end_token());
-    tokens.labels.push_back(format_.end_token());
+    tokens.append(format_.end_token(), true);
   }
   return tokens;
 }

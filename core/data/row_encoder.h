@@ -1,35 +1,41 @@
 #pragma once
 
 #include <exception>
-#include <span>
-#include <vector>
+#include <functional>
+#include <optional>
+#include <string>
 
+#include "data/document_parts.h"
 #include "data/row_shapes.h"
 #include "data/rows.h"
 
 namespace trainyard {
 
-struct EncodedRow {
-  LabelledTokens tokens;       ///< Whole, however long. None for an empty document.
-  std::exception_ptr failure;  ///< A FileError where the row is at fault.
-};
-
-/// Turns rows into tokens and labels, as the recipe's task wants them.
+/// Finds a file's rows and turns them into tokens and labels, as the recipe wants them.
 class RowEncoder {
  public:
+  /// Throws SettingError.
   RowEncoder(const Recipe& recipe, TextFormat format);
 
-  /// Uses every usable core. Each row's result stands at its own index, so nothing depends on the threads.
-  [[nodiscard]] std::vector<EncodedRow> encode(const DataFile& file, std::span<const RawRow> rows) const;
+  /// Streams the file. `progress` hears what fraction has been read. Throws FileError where rows cannot be told apart.
+  void read(const DataFile& file, const RowSink& sink, const NoticeSink& notice,
+            const std::function<void(double)>& progress) const;
+
+  /// The whole row, however long; nothing for an empty document. Throws FileError. Safe to call from several threads.
+  [[nodiscard]] LabelledTokens encode(const std::filesystem::path& file, RawRow row) const;
 
  private:
-  [[nodiscard]] LabelledTokens encode_row(const DataFile& file, const RawRow& row) const;
-  [[nodiscard]] LabelledTokens encode_example(const Example& example) const;
+  [[nodiscard]] LabelledTokens encode_example(Example example) const;
   [[nodiscard]] LabelledTokens ended(LabelledTokens tokens) const;
 
   RowShapes shapes_;
   TextFormat format_;
+  DocumentParts parts_;
   Task task_;
+  std::string encoding_;
+  std::optional<char> delimiter_;
+  bool shows_tools_;
+  bool shows_calls_;
 };
 
 }  // namespace trainyard

@@ -2,59 +2,114 @@
 
 #include <fmt/format.h>
 
+#include <array>
+#include <charconv>
+
 #include "base/error.h"
 
 namespace trainyard {
 namespace {
 
-constexpr std::int64_t kMostListed = 20;
+constexpr std::array kTallies = {std::pair("cut", &RowReport::cut), std::pair("dropped", &RowReport::dropped),
+                                 std::pair("label_free", &RowReport::label_free),
+                                 std::pair("malformed", &RowReport::malformed),
+                                 std::pair("guesses", &RowReport::guesses)};
 
-std::string rows(std::int64_t count) { return fmt::format("{} {}", count, count == 1 ? "row" : "rows"); }
+std::string counted(std::int64_t count, const std::string& noun = "row") {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::int64_t unlisted(const RowTally& tally) { return tally.count - std::ssize(tally.first); }
 
 }  // namespace
 
-void RowTally::add(const std::filesystem::path& file, std::int64_t line) {
-  if (++count_ > kMostListed) return;
-  places_ += fmt::format("{}{}{}", count_ > 1 ? ", " : "", file == last_file_ ? "" : file.string() + ":", line);
-  last_file_ = file;
+std::string RowNote::message() const {
+  return line > 0 ? fmt::format("{}:{}: {}", file, line, text) : fmt::format("{}: {}", file, text);
 }
 
-std::string RowTally::places() const {
-  return count_ > kMostListed ? fmt::format("{} and {} more", places_, count_ - kMostListed) : places_;
-}
-
-void RowReport::skip_or_throw(const std::exception_ptr& failure, BadRowPolicy policy) {
+RowNote note_of(const std::exception_ptr& failure, const std::filesystem::path& file) {
   try {
     std::rethrow_exception(failure);
   } catch (const FileError& error) {
-    if (policy == BadRowPolicy::kError) throw;
-    if (++skipped <= kMostListed) skip_reasons.emplace_back(error.what());
+    RowNote note{file.string()};
+    std::string_view rest = error.what();
+    if (!rest.starts_with(note.file + ":")) throw;
+    rest.remove_prefix(note.file.size() + 1);
+    std::from_chars(rest.data(), rest.data() + rest.size(), note.line);
+    note.text = rest.substr(rest.find(' ') + 1);
+    return note;
   }
 }
 
-std::string RowReport::skip_sentence(const std::string& noun) const {
-  std::string sentence = fmt::format("Skipped {} {}{} that could not be read:", skipped, noun, skipped == 1 ? "" : "s");
-  for (const std::string& reason : skip_reasons) sentence += "\n  " + reason;
-  if (skipped > kMostListed) sentence += fmt::format("\n  and {} more.", skipped - kMostListed);
+void RowTally::add(RowNote note) {
+  ++count;
+  if (first.size() < kMostListed) first.push_back(std::move(note));
+}
+
+std::string RowTally::places() const {
+  std::string text;
+  for (std::size_t i = 0; i < first.size(); ++i) {
+    const bool is_same_file = i > 0 && first[i].file == first[i - 1].file;
+    text += fmt::format("{}{}{}", i > 0 ? ", " : "", is_same_file ? "" : first[i].file + ":", first[i].line);
+  }
+  return unlisted(*this) > 0 ? fmt::format("{} and {} more", text, unlisted(*this)) : text;
+}
+
+std::string skip_sentence(const RowTally& skipped, const std::string& noun) {
+  std::string sentence = fmt::format("Skipped {} that could not be read:", counted(skipped.count, noun));
+  for (const RowNote& note : skipped.first) sentence += "\n  " + note.message();
+  if (unlisted(skipped) > 0) sentence += fmt::format("\n  and {} more.", unlisted(skipped));
   return sentence;
 }
 
-std::vector<std::string> RowReport::sentences(std::int64_t max_length) const {
+std::vector<std::string> RowReport::sentences(const DataSettings& settings) const {
   std::vector<std::string> result;
-  if (cut.count() > 0) {
-    result.push_back(
-        fmt::format("Cut {} to data.max_length, {} tokens: {}.", rows(cut.count()), max_length, cut.places()));
+  result.reserve(guesses.first.size());
+  for (const RowNote& guess : guesses.first) result.push_back(guess.message());
+  if (unlisted(guesses) > 0) result.push_back(fmt::format("There are {} more such notes.", unlisted(guesses)));
+  if (cut.count > 0) {
+    result.push_back(fmt::format("Cut {} to data.max_length, {} tokens: {}.", counted(cut.count), settings.max_length,
+                                 cut.places()));
   }
-  if (cut_before_labels.count() > 0) {
-    result.push_back(fmt::format("Dropped {} with no token to learn among the first {} (raise data.max_length): {}.",
-                                 rows(cut_before_labels.count()), max_length, cut_before_labels.places()));
+  if (dropped.count > 0) {
+    const char* reason =
+        settings.on_long_row == LongRowPolicy::kDrop ? "of more tokens than" : "with no token to learn among the first";
+    result.push_back(fmt::format("Dropped {} {} {} (raise data.max_length): {}.", counted(dropped.count), reason,
+                                 settings.max_length, dropped.places()));
   }
-  if (unlabelled.count() > 0) {
+  if (label_free.count > 0) {
     result.push_back(fmt::format("Dropped {} with no assistant reply, text or label to learn: {}.",
-                                 rows(unlabelled.count()), unlabelled.places()));
+                                 counted(label_free.count), label_free.places()));
   }
-  if (skipped > 0) result.push_back(skip_sentence("row"));
+  if (malformed.count > 0) result.push_back(skip_sentence(malformed, "row"));
   return result;
+}
+
+Json to_json(const RowTally& tally) {
+  Json first = Json::array();
+  for (const RowNote& note : tally.first) {
+    first.push_back({{"file", note.file}, {"line", note.line}});
+    if (!note.text.empty()) first.back()["message"] = note.text;
+  }
+  return {{"count", tally.count}, {"first", first}};
+}
+
+Json to_json(const RowReport& report) {
+  Json json = {{"read", report.read}};
+  for (const auto& [name, tally] : kTallies) json[name] = to_json(report.*tally);
+  return json;
+}
+
+RowReport row_report_from(const Json& json, const std::map<std::string, std::string>& files) {
+  RowReport report{.read = json.at("read")};
+  for (const auto& [name, member] : kTallies) {
+    RowTally& tally = report.*member;
+    tally.count = json.at(name).at("count");
+    for (const Json& note : json.at(name).at("first")) {
+      tally.first.push_back({files.at(note.at("file")), note.at("line"), note.value("message", "")});
+    }
+  }
+  return report;
 }
 
 }  // namespace trainyard

@@ -3,41 +3,57 @@
 #include <cstdint>
 #include <exception>
 #include <filesystem>
+#include <map>
 #include <string>
 #include <vector>
 
+#include "base/json.h"
 #include "recipe/recipe.h"
 
 namespace trainyard {
 
-/// Counts the rows that met one fate, and remembers where the first few are.
-class RowTally {
- public:
-  void add(const std::filesystem::path& file, std::int64_t line);
+struct RowNote {
+  std::string file;
+  std::int64_t line = 0;  ///< 0: the whole file.
+  std::string text;       ///< A sentence, where there is more to say.
 
-  [[nodiscard]] std::int64_t count() const { return count_; }
+  /// "a.jsonl:3: text"
+  [[nodiscard]] std::string message() const;
+};
+
+/// The parts of a FileError about `file`. Any other failure is thrown.
+RowNote note_of(const std::exception_ptr& failure, const std::filesystem::path& file);
+
+/// Counts the rows that met one fate, and remembers the first few.
+struct RowTally {
+  static constexpr std::size_t kMostListed = 20;
+
+  std::int64_t count = 0;
+  std::vector<RowNote> first;
+
+  void add(RowNote note);
   /// "a.jsonl:3, 7, b.jsonl:1 and 40 more"
   [[nodiscard]] std::string places() const;
-
- private:
-  std::int64_t count_ = 0;
-  std::string places_;
-  std::filesystem::path last_file_;
 };
+
+/// `noun` is what a row is here.
+std::string skip_sentence(const RowTally& skipped, const std::string& noun);
 
 /// The rows that did not become samples as they stood.
 struct RowReport {
+  std::int64_t read = 0;
   RowTally cut;
-  RowTally cut_before_labels;
-  RowTally unlabelled;
-  std::int64_t skipped = 0;
-  std::vector<std::string> skip_reasons;  ///< Of the first few, each with its file and line.
+  RowTally dropped;  ///< For their length.
+  RowTally label_free;
+  RowTally malformed;
+  RowTally guesses;  ///< Not rows, but what was assumed about whole files.
 
-  /// Counts a FileError if the policy is to skip, and throws anything else.
-  void skip_or_throw(const std::exception_ptr& failure, BadRowPolicy policy);
-  /// `noun` is what a row is here.
-  [[nodiscard]] std::string skip_sentence(const std::string& noun) const;
-  [[nodiscard]] std::vector<std::string> sentences(std::int64_t max_length) const;
+  [[nodiscard]] std::vector<std::string> sentences(const DataSettings& settings) const;
 };
+
+Json to_json(const RowTally& tally);
+Json to_json(const RowReport& report);
+/// `files` gives each file's present name.
+RowReport row_report_from(const Json& json, const std::map<std::string, std::string>& files);
 
 }  // namespace trainyard

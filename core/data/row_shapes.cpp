@@ -28,7 +28,7 @@ std::string describe_fields(const Json& row) {
   constexpr std::size_t kMostNamed = 12;
   std::vector<std::string> names;
   for (const auto& [name, value] : row.items()) {
-    if (names.size() < kMostNamed) names.push_back(value.is_null() ? name + " (null)" : name);
+    if (names.size() < kMostNamed) names.push_back(value.is_null() ? name + " (empty)" : name);
   }
   if (names.empty()) return "It has no fields";
   return fmt::format("It has: {}{}", fmt::join(names, ", "), row.size() > kMostNamed ? ", ..." : "");
@@ -48,7 +48,7 @@ void append_side(Json& messages, const Json& row, const std::string& name, const
 Json alpaca_prompt(const Json& row) {
   Json messages = Json::array();
   if (has_field(row, "history")) {
-    for (const Json& exchange : row["history"]) {
+    for (const Json& exchange : unquoted(row["history"], "history")) {
       if (!exchange.is_array() || exchange.size() != 2) {
         throw InputError("The field history must be a list of [prompt, response] pairs.");
       }
@@ -73,11 +73,12 @@ Json read_exchange(const Json& row, const std::string& prompt, const std::string
   return messages;
 }
 
-/// Some data sets store the list as a string of JSON.
-bool lists_tools(const Json& row) {
-  if (!has_field(row, "tools")) return false;
-  const auto* text = row["tools"].get_ptr<const std::string*>();
-  return text != nullptr ? !text->empty() && *text != "[]" : !row["tools"].empty();
+FieldNames field_names(const std::map<std::string, std::string>& columns) {
+  std::vector<std::string> names = {"input_ids",     "labels", "attention_mask", "text",   "messages",
+                                    "conversations", "tools",  "system",         "history"};
+  for (const FieldPair& pair : kPairs) names.insert(names.end(), {pair.prompt, pair.response});
+  for (const auto& [role, name] : columns) names.push_back(name);
+  return FieldNames(names);
 }
 
 [[noreturn]] void refuse_shape(const Json& row) {
@@ -116,11 +117,13 @@ void check_roles(const std::map<std::string, std::string>& columns) {
 
 }  // namespace
 
-RowShapes::RowShapes(const Recipe& recipe) : columns_(recipe.data.columns), task_(recipe.task) {
+RowShapes::RowShapes(const Recipe& recipe)
+    : columns_(recipe.data.columns), names_(field_names(columns_)), task_(recipe.task) {
   check_roles(columns_);
 }
 
-Example RowShapes::read(const Json& row) const {
+Example RowShapes::read(Json row) const {
+  names_.respell(row);
   const bool names_content = columns_.size() > columns_.count("system");
   return names_content ? read_by_columns(row) : read_by_shape(row);
 }
@@ -137,11 +140,16 @@ Example RowShapes::read_by_shape(const Json& row) const {
       return with_system(row, read_exchange(row, prompt, response));
   }
   if (has_field(row, "text")) return Document{read_text(row["text"], "text")};
+  const auto has_side = [&](const FieldPair& pair) {
+    return has_field(row, pair.prompt) || has_field(row, pair.response);
+  };
+  if (row.contains("text") && std::ranges::none_of(kPairs, has_side)) return Document{};
   refuse_shape(row);
 }
 
 Example RowShapes::read_by_columns(const Json& row) const {
   if (columns_.contains("text")) {
+    if (row.contains(columns_.at("text")) && !has_field(row, columns_.at("text"))) return Document{};
     const std::string name = column_or(row, "text", {});
     return Document{read_text(row[name], name)};
   }
@@ -168,9 +176,6 @@ std::string RowShapes::column_or(const Json& row, const std::string& role,
 }
 
 Chat RowShapes::with_system(const Json& row, Json messages) const {
-  if (lists_tools(row)) {
-    throw InputError("The field tools is not supported. Describe the tools in a system message instead.");
-  }
   // Null or empty means that this row has none, but a named field that is not there at all is a mistake.
   const auto column = columns_.find("system");
   const bool is_named = column != columns_.end();
@@ -178,7 +183,7 @@ Chat RowShapes::with_system(const Json& row, Json messages) const {
   const std::string name = is_named ? column->second : "system";
   const std::string system = has_field(row, name) ? read_text(row[name], name) : "";
   if (!system.empty() && messages[0]["role"] != "system") messages.insert(messages.begin(), message("system", system));
-  return {.messages = std::move(messages)};
+  return {.messages = std::move(messages), .tools = read_tools(row)};
 }
 
 }  // namespace trainyard

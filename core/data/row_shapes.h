@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "base/json.h"
+#include "data/field_names.h"
 #include "recipe/recipe.h"
 #include "text/text_format.h"
 
@@ -16,6 +17,7 @@ struct Document {
 
 struct Chat {
   Json messages;  ///< An array of {role, content}, as TextFormat takes it.
+  Json tools;
 };
 
 using Example = std::variant<Document, Chat, LabelledTokens>;
@@ -26,8 +28,11 @@ class RowShapes {
   /// Throws SettingError where data.columns has an unknown role, or roles that exclude each other.
   explicit RowShapes(const Recipe& recipe);
 
+  /// Whether rows may be read from a field of this name.
+  [[nodiscard]] bool is_field(const std::string& name) const { return names_.knows(name); }
+
   /// Throws InputError, which names the field but not the row.
-  [[nodiscard]] Example read(const Json& row) const;
+  [[nodiscard]] Example read(Json row) const;
 
  private:
   [[nodiscard]] Example read_by_shape(const Json& row) const;
@@ -37,6 +42,7 @@ class RowShapes {
   [[nodiscard]] Chat with_system(const Json& row, Json messages) const;
 
   std::map<std::string, std::string> columns_;
+  FieldNames names_;
   Task task_;
 };
 

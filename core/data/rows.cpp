@@ -5,167 +5,144 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "data/encoding.h"
+#include "base/files.h"
+#include "data/row_json.h"
 
 namespace trainyard {
 namespace {
 
-constexpr std::string_view kBlank = " \t\n";
-constexpr std::size_t kNowhere = std::string_view::npos;
-constexpr std::int64_t kDeepestNesting = 100;  // Copying a JSON value recurses.
-
 std::int64_t line_at(const RawRow& row, std::size_t offset) {
-  return row.line + std::ranges::count(row.text.substr(0, offset), '\n');
+  return row.line + std::ranges::count(std::string_view(row.text).substr(0, offset), '\n');
 }
 
-struct Extent {
-  std::size_t end = 0;  ///< At the comma or bracket that follows the value, or the end of the text.
-  std::int64_t depth = 0;
-};
+/// A string cannot span lines, so one lost quote does not swallow the rows after it.
+std::size_t closing_quote(TextWindow& window, std::size_t opening) {
+  for (std::size_t offset = opening + 1;; ++offset) {
+    const int letter = window.at(offset);
+    if (letter == '"' || letter == '\n' || letter == TextWindow::kEnd) return offset;
+    if (letter == '\\') ++offset;
+  }
+}
 
-/// Measures the JSON value that `text` begins with, by its quotes and brackets alone.
-Extent measure_value(std::string_view text) {
-  Extent extent;
+/// Measures the JSON value that the window begins with, by its quotes and brackets alone: up to the first of `ends`
+/// outside them. Empty if the text ends first.
+std::optional<std::size_t> measure_value(TextWindow& window, std::string_view ends) {
   std::int64_t depth = 0;
-  bool quoted = false;
-  for (; extent.end < text.size(); ++extent.end) {
-    const char letter = text[extent.end];
-    if (quoted) {
-      // A string cannot span lines, so one lost quote does not swallow the rows after it.
-      quoted = letter != '"' && letter != '\n';
-      if (letter == '\\' && extent.end + 1 < text.size()) ++extent.end;
-    } else if (letter == '"') {
-      quoted = true;
+  for (std::size_t offset = 0; window.reach(offset + 1); ++offset) {
+    const char letter = window.text()[offset];
+    if (letter == '"') {
+      offset = closing_quote(window, offset);
     } else if (letter == '[' || letter == '{') {
-      extent.depth = std::max(extent.depth, ++depth);
-    } else if (depth == 0 && (letter == ',' || letter == ']')) {
-      break;
+      ++depth;
+    } else if (depth == 0 && ends.find(letter) != std::string_view::npos) {
+      return offset;
     } else if (depth > 0 && (letter == ']' || letter == '}')) {
       --depth;
     }
   }
-  return extent;
+  return std::nullopt;
 }
 
-std::vector<RawRow> split_lines(std::string_view text) {
-  std::vector<RawRow> rows;
-  for (std::int64_t line = 1; !text.empty(); ++line) {
-    const std::string_view row = text.substr(0, text.find('\n'));
-    if (row.find_first_not_of(kBlank) != kNowhere) rows.push_back({row, line});
-    text.remove_prefix(std::min(row.size() + 1, text.size()));
+void take(TextWindow& window, std::size_t size, RawRow::Kind kind, const RowSink& sink) {
+  sink({kind, std::string(window.text().substr(0, size)), window.line()});
+  window.drop(size);
+}
+
+/// The first byte after any blanks, comment lines and Markdown's code fences, which are dropped.
+int next_letter(TextWindow& window) {
+  while (window.drop_blank_lines()) {
+    window.drop(window.skip(kBlank));
+    window.reach(kFence.size());
+    if (!window.text().starts_with(kFence) && !window.text().starts_with("//")) return window.at(0);
+    window.drop(window.find('\n'));
   }
-  return rows;
+  return TextWindow::kEnd;
 }
 
-std::string_view trimmed(const RawRow& row) {
-  return row.text.substr(0, row.text.find_last_not_of(kBlank) + 1).substr(row.text.find_first_not_of(kBlank));
-}
-
-/// From the first line that is not blank to the last.
-RawRow whole_document(std::string_view text) {
-  const std::size_t begin = text.rfind('\n', text.find_first_not_of(kBlank)) + 1;
-  const std::size_t end = text.find('\n', text.find_last_not_of(kBlank));
-  return {text.substr(0, end).substr(begin), line_at({text}, begin)};
-}
-
-std::vector<RawRow> split_array(const DataFile& file, std::string_view text) {
-  RawRow rest{text};
-  const auto skip = [&](std::size_t count) {
-    const std::size_t next = std::min(rest.text.find_first_not_of(kBlank, count), rest.text.size());
-    rest = {rest.text.substr(next), line_at(rest, next)};
-  };
-  std::vector<RawRow> rows;
-  skip(text.find('[') + 1);
-  while (!rest.text.starts_with(']')) {
-    const std::size_t end = measure_value(rest.text).end;
-    if (end == rest.text.size()) {
+void read_array(TextWindow& window, const RowSink& sink) {
+  window.drop(1);
+  while (next_letter(window) != ']') {
+    const std::optional<std::size_t> size = measure_value(window, ",]");
+    if (!size) {
       throw FileError(
-          file.path, rest.line,
+          window.path(), window.line(),
           "The JSON array never ends: the file is cut short, or a quote or bracket is missing from here on.");
     }
-    rows.push_back({rest.text.substr(0, end), rest.line});
-    skip(rest.text[end] == ',' ? end + 1 : end);
+    take(window, *size, RawRow::Kind::kJson, sink);
+    if (window.at(0) == ',') window.drop(1);
   }
-  skip(1);
-  if (!rest.text.empty()) {
-    throw FileError(file.path, rest.line,
+  window.drop(1);
+  if (next_letter(window) != TextWindow::kEnd) {
+    throw FileError(window.path(), window.line(),
                     "There is more after the end of the JSON array. Use one array of objects, or one object a line.");
   }
-  return rows;
 }
 
-/// nlohmann's reason, without its prefix and without the text that it quotes, which may be long.
-std::string syntax_reason(const Json::parse_error& error) {
-  std::string_view reason = error.what();
-  if (const std::size_t dash = reason.find(" - "); dash != kNowhere) reason.remove_prefix(dash + 3);
-  return std::string(reason.substr(0, reason.find("; last read")));
-}
-
-/// The text around `offset`, on one line and in whole characters.
-std::string excerpt(std::string_view text, std::size_t offset) {
-  constexpr std::size_t kReach = 20;
-  const auto continues = [&](std::size_t at) {
-    return at < text.size() && (static_cast<unsigned char>(text[at]) >> 6U) == 2;
-  };
-  std::size_t begin = offset - std::min(offset, kReach);
-  std::size_t end = offset + kReach;
-  while (continues(begin)) ++begin;
-  while (continues(end)) ++end;
-  std::string part(text.substr(begin, end - begin));
-  std::ranges::replace_if(part, [](unsigned char letter) { return letter < ' '; }, ' ');
-  return "'" + part + "'";
-}
-
-Json parse_json(const DataFile& file, const RawRow& row) {
-  if (measure_value(row.text).depth > kDeepestNesting) {
-    throw FileError(file.path, row.line, fmt::format("The row is nested more than {} deep.", kDeepestNesting));
+void read_indented_objects(TextWindow& window, const RowSink& sink) {
+  while (next_letter(window) != TextWindow::kEnd) {
+    const std::optional<std::size_t> size = measure_value(window, "\n");
+    take(window, size.value_or(window.text().size()), RawRow::Kind::kJson, sink);
   }
-  try {
-    return Json::parse(row.text);
-  } catch (const Json::parse_error& error) {
-    const std::size_t offset = std::max<std::size_t>(error.byte, 1) - 1;
-    throw FileError(
-        file.path, line_at(row, offset),
-        fmt::format("The row is not valid JSON near {}: {}.", excerpt(row.text, offset), syntax_reason(error)));
-  } catch (const Json::out_of_range&) {
-    throw FileError(file.path, row.line, "A number in this row is too large.");
-  }
+}
+
+/// Whether a line that ends in `]` comes first, with more after it: a bad row, and not an array of rows.
+bool begins_with_a_list_row(TextWindow& window) {
+  constexpr std::size_t kReach = 1U << 20U;
+  window.reach(kReach);
+  const std::string_view head = window.text().substr(0, kReach);
+  const std::size_t end = head.find('\n');
+  return head.find_first_not_of(kBlank, end) != std::string_view::npos &&
+         head[head.find_last_not_of(kBlank, end)] == ']';
+}
+
+bool begins_with_an_indented_object(TextWindow& window) {
+  if (window.at(0) != '{') return false;
+  const std::size_t end = window.skip(" \t", 1);
+  return window.at(end) == '\n' && window.at(window.skip(kBlank, end)) == '"';
 }
 
 }  // namespace
 
-std::vector<RawRow> split_rows(const DataFile& file, std::string_view text, Task task) {
-  const std::size_t first = text.find_first_not_of(kBlank);
-  if (first == kNowhere) return {};
-  if (file.format == FileFormat::kText)
-    return task == Task::kPretrain ? std::vector{whole_document(text)} : split_lines(text);
-
-  // People give both layouts both names, so the content decides.
-  const bool ends_as_array = text[text.find_last_not_of(kBlank)] == ']';
-  if (text[first] == '[' && (file.format == FileFormat::kJson || ends_as_array)) return split_array(file, text);
-  std::vector<RawRow> rows = split_lines(text);
-  if (rows.size() > 1 && trimmed(rows[0]) == "{" && trimmed(rows[1]).starts_with('"')) {
-    throw FileError(file.path, rows.front().line,
-                    "This JSON object spreads over several lines. Use one object a line, or one array of objects.");
-  }
-  return rows;
+void read_lines(TextWindow& window, const RowSink& sink) {
+  while (window.drop_blank_lines()) take(window, window.find('\n'), RawRow::Kind::kText, sink);
 }
 
-Json parse_row(const DataFile& file, const RawRow& row) {
+void read_json_rows(TextWindow& window, FileFormat format, const RowSink& sink) {
+  if (next_letter(window) == '[' && (format == FileFormat::kJson || !begins_with_a_list_row(window))) {
+    read_array(window, sink);
+  } else if (begins_with_an_indented_object(window)) {
+    read_indented_objects(window, sink);
+  } else {
+    while (next_letter(window) != TextWindow::kEnd) take(window, window.find('\n'), RawRow::Kind::kJson, sink);
+  }
+}
+
+void check_row_text(const fs::path& file, const RawRow& row) {
+  if (row.kind == RawRow::Kind::kMalformed) throw FileError(file, row.line, row.text);
   if (const auto offset = find_invalid_utf8(row.text)) {
-    throw FileError(file.path, line_at(row, *offset),
-                    fmt::format("The byte 0x{:02X} is not valid UTF-8. Save the file as UTF-8.",
+    throw FileError(file, line_at(row, *offset),
+                    fmt::format("The byte 0x{:02X} is not valid UTF-8, which the rest of the file is.",
                                 static_cast<unsigned char>(row.text[*offset])));
   }
   // The JSON parser would take it for the end of the row.
-  if (const std::size_t offset = row.text.find('\0'); offset != kNowhere) {
-    throw FileError(file.path, line_at(row, offset), "There is a zero byte here, so the file may be damaged.");
+  if (const std::size_t offset = row.text.find('\0'); offset != std::string::npos) {
+    throw FileError(file, line_at(row, offset), "There is a zero byte here, so the file may be damaged.");
   }
-  if (file.format == FileFormat::kText) return {{"text", row.text}};
-  Json value = parse_json(file, row);
+}
+
+Json parse_row(const fs::path& file, RawRow row) {
+  check_row_text(file, row);
+  if (row.kind == RawRow::Kind::kText) return {{"text", std::move(row.text)}};
+  if (row.kind == RawRow::Kind::kCells) return std::move(row.cells);
+  Json value;
+  try {
+    value = parse_row_json(row.text, Decimals::kAsWritten);
+  } catch (const JsonFault& fault) {
+    throw FileError(file, line_at(row, fault.offset()), fmt::format("The row {}", fault.what()));
+  }
   if (!value.is_object()) {
     throw FileError(
-        file.path, row.line,
+        file, row.line,
         fmt::format(R"(The row is a JSON {}. It must be an object, such as {{"text": "..."}}.)", value.type_name()));
   }
   return value;

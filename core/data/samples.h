@@ -24,6 +24,12 @@ struct MicroBatch {
   std::vector<std::int64_t> loss_samples;  ///< Its sample, as an index into `samples`.
 };
 
+struct SampleTotals {
+  std::int64_t samples = 0;
+  std::int64_t tokens = 0;
+  std::int64_t longest = 0;
+};
+
 /// What ordering, packing and planning need of any kind of data. To them a picture is one supervised token.
 class Samples {
  public:
@@ -35,7 +41,8 @@ class Samples {
   [[nodiscard]] virtual std::int64_t total_tokens() const = 0;
   [[nodiscard]] virtual std::int64_t longest() const = 0;
   [[nodiscard]] virtual std::string fingerprint() const = 0;
-  [[nodiscard]] virtual std::string summary() const = 0;
+  /// Of those among them that have these totals.
+  [[nodiscard]] virtual std::string summary(const SampleTotals& totals) const = 0;
 
   /// Adds a sample's inputs and targets. The caller then lists it in `samples` and `lengths`.
   virtual void append_to(MicroBatch& batch, std::int64_t index) const = 0;

@@ -2,24 +2,20 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
+#include <stdexcept>
 
-#include "base/hash.h"
 #include "base/wording.h"
 
 namespace trainyard {
 
-std::int64_t count_supervised(std::span<const Token> labels) {
-  if (labels.empty()) return 0;
-  return std::ranges::count_if(labels.subspan(1), [](Token label) { return label != kNoLoss; });
-}
-
-void TextSamples::add(std::span<const Token> ids, std::span<const Token> labels) {
-  ids_.insert(ids_.end(), ids.begin(), ids.end());
-  labels_.insert(labels_.end(), labels.begin(), labels.end());
-  starts_.push_back(std::ssize(ids_));
-  longest_ = std::max(longest_, std::ssize(ids));
-  for (std::size_t i = 0; i < ids.size(); ++i) largest_token_ = std::max({largest_token_, ids[i], labels[i]});
+TextSamples::TextSamples(CacheEntry entry, std::vector<std::string> files)
+    : entry_(std::move(entry)),
+      files_(std::move(files)),
+      ids_(entry_.array<Token>(token_files::kIds)),
+      labels_(entry_.array<Token>(token_files::kLabels)),
+      starts_(entry_.array<std::int64_t>(token_files::kStarts)),
+      records_(entry_.array<SampleRecord>(token_files::kSamples)) {
+  if (labels_.empty()) labels_ = ids_;
 }
 
 LabelledTokens TextSamples::sample(std::int64_t index) const {
@@ -28,19 +24,14 @@ LabelledTokens TextSamples::sample(std::int64_t index) const {
   return {.input_ids = {ids.begin(), ids.end()}, .labels = {labels.begin(), labels.end()}};
 }
 
-std::int64_t TextSamples::supervised_tokens(std::int64_t index) const { return count_supervised(part(labels_, index)); }
-
-std::string TextSamples::fingerprint() const {
-  Hasher hasher;
-  hasher.add(std::as_bytes(std::span(starts_)));
-  hasher.add(std::as_bytes(std::span(ids_)));
-  hasher.add(std::as_bytes(std::span(labels_)));
-  return hasher.digest();
+SampleOrigin TextSamples::largest_token_origin() const {
+  const Json& place = entry_.facts().at("largest_token_place");
+  return origin_of({place.at(0), place.at(1)});
 }
 
-std::string TextSamples::summary() const {
-  return fmt::format("{} samples, {} tokens, the longest {}", size(),
-                     describe_count(static_cast<double>(total_tokens())), longest_);
+std::string TextSamples::summary(const SampleTotals& totals) const {
+  return fmt::format("{} samples, {} tokens, the longest {}", totals.samples,
+                     describe_count(static_cast<double>(totals.tokens)), totals.longest);
 }
 
 void TextSamples::append_to(MicroBatch& batch, std::int64_t index) const {
@@ -57,9 +48,18 @@ void TextSamples::append_to(MicroBatch& batch, std::int64_t index) const {
   }
 }
 
+void TextSamples::check(std::int64_t index) const {
+  if (index < 0 || index >= size()) throw std::out_of_range(fmt::format("There is no sample {}.", index));
+}
+
+const SampleRecord& TextSamples::record(std::int64_t index) const {
+  check(index);
+  return records_[index];
+}
+
 std::span<const Token> TextSamples::part(std::span<const Token> all, std::int64_t index) const {
-  const std::int64_t start = starts_.at(index);
-  return all.subspan(start, starts_.at(index + 1) - start);
+  check(index);
+  return all.subspan(starts_[index], starts_[index + 1] - starts_[index]);
 }
 
 }  // namespace trainyard

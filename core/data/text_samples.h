@@ -5,40 +5,53 @@
 #include <string>
 #include <vector>
 
+#include "data/cache_entry.h"
+#include "data/origins.h"
 #include "data/samples.h"
-#include "text/text_format.h"
+#include "data/token_files.h"
 
 namespace trainyard {
 
-/// How many of `labels` carry loss. The first never does, since nothing comes before it to predict it.
-std::int64_t count_supervised(std::span<const Token> labels);
-
-/// Tokenised samples end to end in flat arrays. An index out of range throws std::out_of_range.
+/// Tokenised samples, mapped from the cache: nothing is held for each. An index out of range throws std::out_of_range.
 class TextSamples final : public Samples {
  public:
-  void add(std::span<const Token> ids, std::span<const Token> labels);
+  /// `files` are those that the entry's places count.
+  TextSamples(CacheEntry entry, std::vector<std::string> files);
 
+  [[nodiscard]] const CacheEntry& entry() const { return entry_; }
   [[nodiscard]] LabelledTokens sample(std::int64_t index) const;
-  /// The largest token id in any sample, to hold ready `input_ids` to the model's vocabulary.
-  [[nodiscard]] Token largest_token() const { return largest_token_; }
+  [[nodiscard]] Place place(std::int64_t index) const { return record(index).place; }
+  [[nodiscard]] SampleOrigin origin_of(Place place) const { return {files_.at(place.file), place.line}; }
+  /// With task: sft, one for each sample.
+  [[nodiscard]] std::span<const RowRecord> rows() const { return entry_.array<RowRecord>(token_files::kRows); }
 
-  [[nodiscard]] std::int64_t size() const override { return std::ssize(starts_) - 1; }
+  /// The largest token id in any sample, to hold ready `input_ids` to the model's vocabulary.
+  [[nodiscard]] Token largest_token() const { return entry_.facts().at("largest_token"); }
+  /// The first row that has it.
+  [[nodiscard]] SampleOrigin largest_token_origin() const;
+
+  [[nodiscard]] std::int64_t size() const override { return std::ssize(records_); }
   [[nodiscard]] std::int64_t length(std::int64_t index) const override { return std::ssize(part(ids_, index)); }
-  [[nodiscard]] std::int64_t supervised_tokens(std::int64_t index) const override;
-  [[nodiscard]] std::int64_t total_tokens() const override { return starts_.back(); }
-  [[nodiscard]] std::int64_t longest() const override { return longest_; }
-  [[nodiscard]] std::string fingerprint() const override;
-  [[nodiscard]] std::string summary() const override;
+  [[nodiscard]] std::int64_t supervised_tokens(std::int64_t index) const override {
+    return record(index).supervised_tokens;
+  }
+  [[nodiscard]] std::int64_t total_tokens() const override { return std::ssize(ids_); }
+  [[nodiscard]] std::int64_t longest() const override { return entry_.facts().at("longest"); }
+  [[nodiscard]] std::string fingerprint() const override { return entry_.facts().at("fingerprint"); }
+  [[nodiscard]] std::string summary(const SampleTotals& totals) const override;
   void append_to(MicroBatch& batch, std::int64_t index) const override;
 
  private:
+  void check(std::int64_t index) const;
+  [[nodiscard]] const SampleRecord& record(std::int64_t index) const;
   [[nodiscard]] std::span<const Token> part(std::span<const Token> all, std::int64_t index) const;
 
-  std::vector<Token> ids_;
-  std::vector<Token> labels_;
-  std::vector<std::int64_t> starts_ = {0};
-  std::int64_t longest_ = 0;
-  Token largest_token_ = 0;
+  CacheEntry entry_;
+  std::vector<std::string> files_;
+  std::span<const Token> ids_;
+  std::span<const Token> labels_;
+  std::span<const std::int64_t> starts_;
+  std::span<const SampleRecord> records_;
 };
 
 }  // namespace trainyard

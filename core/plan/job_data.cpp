@@ -4,6 +4,8 @@
 
 #include "base/error.h"
 #include "data/image_samples.h"
+#include "data/order.h"
+#include "data/shared_rows.h"
 #include "data/text_samples.h"
 
 namespace trainyard {
@@ -15,13 +17,55 @@ Dataset load_split(Job& job, Split split, const ProgressSink& progress) {
   return dataset;
 }
 
+void check_weights(const Job& job) {
+  const std::vector<Source>& sources = job.train.sources();
+  const std::vector<std::int64_t> shares = epoch_shares(sources, job.recipe.data.weights);
+  for (std::size_t i = 0; i < shares.size(); ++i) {
+    if (sources[i].size == 0) {
+      throw SettingError("data.weights", fmt::format("{} has a weight, but no sample is left of it.", sources[i].name));
+    }
+    if (shares[i] == 0) {
+      throw SettingError("data.weights", fmt::format("The share of {} is less than one of an epoch's {} samples. Raise "
+                                                     "its weight, or leave it out.",
+                                                     sources[i].name, job.train.size()));
+    }
+  }
+}
+
+void load_training_data(Job& job, const ProgressSink& progress) {
+  const DataSettings& data = job.recipe.data;
+  if (!data.weights.empty() && data.weights.size() != data.train.size()) {
+    throw SettingError("data.weights", fmt::format("Give one weight for each entry of data.train: {}, not {}.",
+                                                   data.train.size(), data.weights.size()));
+  }
+  if (data.validation_fraction > 0 && !data.validation.empty()) {
+    throw SettingError("data.validation_fraction", "Use this or data.validation, not both.");
+  }
+  job.train = load_split(job, Split::kTrain, progress);
+  if (data.validation_fraction > 0) {
+    job.validation = job.train.part(Split::kValidation, data.validation_fraction);
+    job.train = job.train.part(Split::kTrain, data.validation_fraction);
+    if (job.validation->size() == 0) {
+      throw SettingError("data.validation_fraction", "No source has two samples, so none can be held out.");
+    }
+  }
+  check_weights(job);
+}
+
+/// Empty where it cannot be told: windows that are held out from pretraining are not rows.
+std::optional<RowTally> shared_rows(const Job& job) {
+  if (!job.validation || (job.train.is_part() && job.recipe.task == Task::kPretrain)) return std::nullopt;
+  return find_shared_rows(job.train, *job.validation);
+}
+
 void check_tokens(Job& job, const Dataset& dataset, const std::string& key) {
   const auto& samples = dataset.as<TextSamples>();
   const Decoder& decoder = job.model.spec.decoder();
   if (samples.largest_token() >= decoder.vocabulary) {
-    throw SettingError(key, fmt::format("The data holds the token id {}, but the model knows only {} tokens. Use the "
+    const SampleOrigin row = samples.largest_token_origin();
+    throw SettingError(key, fmt::format("{}:{} holds the token id {}, but the model knows only {} tokens. Use the "
                                         "model's own tokenizer.",
-                                        samples.largest_token(), decoder.vocabulary));
+                                        row.file, row.line, samples.largest_token(), decoder.vocabulary));
   }
   if (samples.longest() > decoder.max_positions) {
     const std::string problem = fmt::format("{} has a sample of {} tokens, but the model has {} positions.", key,
@@ -55,11 +99,15 @@ void load_text(Job& job, const ProgressSink& progress) {
                                                    "or an export of an image run.",
                                                    job.model.name));
   }
-  job.train = load_split(job, Split::kTrain, progress);
+  load_training_data(job, progress);
   check_tokens(job, job.train, "data.train");
   if (!recipe.data.validation.empty()) {
     job.validation = load_split(job, Split::kValidation, progress);
     check_tokens(job, *job.validation, "data.validation");
+  }
+  if (const std::optional<RowTally> shared = shared_rows(job); shared && shared->count > 0) {
+    job.notices.push_back(fmt::format("{} validation {} also in the training data, which flatters the loss: {}.",
+                                      shared->count, shared->count == 1 ? "row is" : "rows are", shared->places()));
   }
   check_prompts(job);
 
@@ -94,7 +142,7 @@ void load_images(Job& job, const ProgressSink& progress) {
     throw SettingError("generate.prompts",
                        "An image model answers no prompts. Leave them out, and try it with `trainyard classify`.");
   }
-  job.train = load_split(job, Split::kTrain, progress);
+  load_training_data(job, progress);
   const std::vector<std::string>& classes = job.train.as<ImageSamples>().format().classes;
   if (classes.size() < 2) {
     throw SettingError(
@@ -111,6 +159,33 @@ void load_images(Job& job, const ProgressSink& progress) {
 void load_job_data(Job& job, const ProgressSink& progress) {
   const auto load = job.model.reads_text() ? load_text : load_images;
   load(job, progress);
+}
+
+Json data_report(const Job& job) {
+  Json json;
+  const std::vector<std::int64_t> shares = epoch_shares(job.train.sources(), job.recipe.data.weights);
+  for (std::size_t i = 0; const Source& source : job.train.sources()) {
+    json["sources"].push_back({{"name", source.name},
+                               {"samples", source.size},
+                               {"samples_per_epoch", shares.empty() ? source.size : shares[i++]}});
+  }
+  if (!job.model.reads_text()) return json;
+  json["rows"]["train"] = to_json(job.train.report());
+  if (!job.recipe.data.validation.empty()) json["rows"]["validation"] = to_json(job.validation->report());
+  if (const std::optional<RowTally> shared = shared_rows(job)) json["rows"]["shared"] = to_json(*shared);
+  return json;
+}
+
+std::vector<std::string> describe_sources(const Job& job) {
+  const std::vector<Source>& sources = job.train.sources();
+  if (sources.size() == 1) return {};
+  const std::vector<std::int64_t> shares = epoch_shares(sources, job.recipe.data.weights);
+  std::vector<std::string> lines;
+  for (std::size_t i = 0; i < sources.size(); ++i) {
+    lines.push_back(fmt::format("{}: {} samples", sources[i].name, sources[i].size));
+    if (!shares.empty()) lines.back() += fmt::format(", and {} drawn an epoch", shares[i]);
+  }
+  return lines;
 }
 
 }  // namespace trainyard

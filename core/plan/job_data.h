@@ -8,4 +8,10 @@ namespace trainyard {
 /// preset gets its classes here. Throws InputError.
 void load_job_data(Job& job, const ProgressSink& progress);
 
+/// For `check --json`: {"sources": [...], "rows": {...}}, as docs/data.md describes them.
+Json data_report(const Job& job);
+
+/// A line for each entry of data.train, where there are several.
+std::vector<std::string> describe_sources(const Job& job);
+
 }  // namespace trainyard

@@ -35,7 +35,7 @@ std::pair<std::int64_t, std::int64_t> weight_of(const std::vector<Load>& loads, 
 Workload Workload::of(const Dataset& samples, const Recipe& recipe, std::int64_t device_bytes) {
   // Enough to meet the heavy steps of a long run, and few enough to keep planning instant.
   constexpr std::int64_t kMostSamples = 20'000;
-  const SampleOrder order(samples.size(), recipe);
+  const SampleOrder order(samples, recipe);
   Workload workload{
       .steps = order.last_step(), .longest = {samples.longest(), samples.longest()}, .device_bytes = device_bytes};
   std::int64_t seen = 0;

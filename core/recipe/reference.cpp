@@ -79,6 +79,7 @@ Json value_schema(const Setting& setting) {
     case kChoice:
       return {{"enum", setting.choices}};
     case kSource:
+    case kText:
     case kPath:
       return typed("string");
     case kPathList:

@@ -20,6 +20,7 @@ enum class SettingType : std::uint8_t {
   kNumber,   ///< Within `range`, or `automatic`.
   kChoice,   ///< One of `choices`.
   kSource,   ///< One of `choices`, a hub name or a path: a model, a tokenizer or a chat template.
+  kText,
   kPath,
   kPathList,
   kTextList,

@@ -66,7 +66,8 @@ LoraSettings& lora(Recipe& recipe) { return recipe.model.lora ? *recipe.model.lo
 
 bool uses_lora(const Recipe& recipe) { return recipe.model.lora.has_value(); }
 bool uses_adam(const Recipe& recipe) { return recipe.optimizer.type != OptimizerType::kSgd; }
-bool validates(const Recipe& recipe) { return !recipe.data.validation.empty(); }
+bool validates(const Recipe& recipe) { return !recipe.data.validation.empty() || recipe.data.validation_fraction > 0; }
+bool tunes_on_rows(const Recipe& recipe) { return recipe.task == Task::kSft; }
 bool may_use_cards(const Recipe& recipe) { return recipe.parallel.device != DeviceType::kCpu; }
 bool has_prompts(const Recipe& recipe) { return !recipe.generate.prompts.empty(); }
 bool reads_text(const Recipe& recipe) { return recipe.task != Task::kImage; }
@@ -168,10 +169,26 @@ void add_data_rows(Rows& rows) {
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.data.train; }, {
       .key = "data.train", .label = "Training data", .help = "A file, a folder, a glob, or a list of them.",
       .type = kPathList, .basic = true, .required = true}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.data.weights; }, {
+      .key = "data.weights", .label = "Weights",
+      .help = "One for each entry of data.train: its share of the samples. Without them, an epoch has every sample once.",
+      .type = kNumberList, .range = {.min = 0, .max = 1e15, .excludes_min = true}, .items_are_words = true}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.data.validation; }, {
       .key = "data.validation", .label = "Validation data",
       .help = "Rows that are measured and never trained on. Their loss picks the best checkpoint.",
       .type = kPathList, .basic = true}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.data.validation_fraction; }, {
+      .key = "data.validation_fraction", .label = "Held-out fraction",
+      .help = "In place of data.validation, validates on this part of the training data and does not train on it.",
+      .type = kNumber, .range = kFraction}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.data.encoding; }, {
+      .key = "data.encoding", .label = "Encoding",
+      .help = "That of files which are not Unicode, such as windows-1252 or gb18030. auto guesses, and says so.",
+      .type = kText, .automatic = "auto", .condition = "with text", .applies = reads_text}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.data.delimiter; }, {
+      .key = "data.delimiter", .label = "Delimiter",
+      .help = "Between the cells of CSV and TSV files: comma, semicolon, tab, pipe or one sign. auto goes by the header.",
+      .type = kText, .automatic = "auto", .condition = "with text", .applies = reads_text}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.data.columns; }, {
       .key = "data.columns", .label = "Columns",
       .help = "Which field plays which role where the rows' shape is not recognised, as in "
@@ -179,7 +196,7 @@ void add_data_rows(Rows& rows) {
       .type = kTextMap, .condition = "with text", .applies = reads_text}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.data.max_length; }, {
       .key = "data.max_length", .label = "Longest sample",
-      .help = "In tokens. sft cuts longer samples, and pretrain makes windows of this length.",
+      .help = "In tokens. sft cuts or drops longer samples, and pretrain makes windows of this length.",
       .type = kInteger, .basic = true, .range = {.min = 2, .max = 1e9},
       .condition = "with text", .applies = reads_text}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.data.shuffle; }, {
@@ -192,6 +209,10 @@ void add_data_rows(Rows& rows) {
       .key = "data.on_bad_row", .label = "On a bad row",
       .help = "error refuses to start. skip leaves such rows out, and counts and lists them.",
       .type = kChoice, .choices = {"error", "skip"}}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.data.on_long_row; }, {
+      .key = "data.on_long_row", .label = "On a long row",
+      .help = "cut keeps a row's first data.max_length tokens. drop leaves the row out. Both count and list such rows.",
+      .type = kChoice, .choices = {"cut", "drop"}, .condition = "with task sft", .applies = tunes_on_rows}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.data.skip_steps; }, {
       .key = "data.skip_steps", .label = "Steps to skip",
       .help = "Steps or ranges, such as 120-130, whose samples are passed over. They keep their numbers.",

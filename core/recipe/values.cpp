@@ -186,6 +186,8 @@ Json checked_value(const Setting& setting, const Json& raw, const fs::path& base
       return checked_choice(setting, raw);
     case kSource:
       return checked_source(setting, raw, base);
+    case kText:
+      return text_of(setting, raw);
     case kPath:
       return resolve_path(text_of(setting, raw), base).string();
     case kTextMap:
@@ -236,6 +238,8 @@ std::string describe_values(const Setting& setting) {
     case kSource:
       return setting.choices.empty() ? "a name or a path"
                                      : fmt::format("{}, a name or a path", fmt::join(setting.choices, ", "));
+    case kText:
+      return "a text" + otherwise;
     case kPath:
       return "a path";
     case kPathList:
@@ -245,7 +249,7 @@ std::string describe_values(const Setting& setting) {
     case kIntegerList:
       return "a list of whole numbers" + range + otherwise;
     case kNumberList:
-      return fmt::format("a list of {} numbers{}", setting.length, range);
+      return fmt::format("a list of {}numbers{}", setting.length > 0 ? fmt::format("{} ", setting.length) : "", range);
     case kTextMap:
       return "pairs written {name: text}";
   }

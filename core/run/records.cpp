@@ -49,6 +49,10 @@ Json to_json(const MetricsRow& row) {
   json["seconds"] = row.seconds;
   if (row.peak_bytes) json["peak_bytes"] = *row.peak_bytes;
   if (row.skipped) json["skipped"] = true;
+  for (const SourceLoss& source : row.sources) {
+    json["sources"][source.name] = {
+        {"loss", source.loss}, {"samples", source.samples}, {"supervised_tokens", source.supervised_tokens}};
+  }
   return json;
 }
 
@@ -66,6 +70,10 @@ MetricsRow metrics_row_from(const Json& json) {
                  .loss_scale = optional_number(json, "loss_scale"),
                  .skipped = json.value("skipped", false)};
   if (json.contains("peak_bytes")) row.peak_bytes = json.at("peak_bytes").get<std::int64_t>();
+  const Json sources = json.value("sources", Json::object());
+  for (const auto& [name, source] : sources.items()) {
+    row.sources.push_back({name, number_from(source.at("loss")), source.at("samples"), source.at("supervised_tokens")});
+  }
   return row;
 }
 

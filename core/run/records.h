@@ -7,6 +7,7 @@
 
 #include "base/json.h"
 #include "data/dataset.h"
+#include "data/source_losses.h"
 
 // What a run says about itself: the rows of metrics.jsonl and events.jsonl, and its status.
 
@@ -27,6 +28,7 @@ struct MetricsRow {
   std::optional<std::int64_t> peak_bytes;  ///< Rank 0's peak so far: allocated on its card, or resident on the host.
   std::optional<double> loss_scale;        ///< The one that an fp16 step used.
   bool skipped = false;
+  std::vector<SourceLoss> sources;  ///< Where the split has several: those that had a sample.
 };
 
 /// A line of events.jsonl: {"event": type, "time": ..., "step": ..., then the details}.

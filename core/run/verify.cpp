@@ -32,6 +32,7 @@ Recipe shortened(Recipe recipe, std::int64_t steps) {
   recipe.train.max_steps = steps + (recipe.train.precision == Precision::kFp16 ? kSpareSteps : 0);
   recipe.train.epochs = recipe.train.max_steps;
   recipe.data.validation.clear();
+  recipe.data.validation_fraction = 0;
   recipe.train.validate_every = 0;
   recipe.train.early_stopping = {};
   recipe.generate = {};

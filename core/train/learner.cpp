@@ -83,7 +83,9 @@ MetricsRow Learner::measure(const Step& step) {
   const double scale = loss_scale_ ? loss_scale_->value : 1;
   const double per_token = scale / static_cast<double>(step.packed.supervised_tokens);
   const Score score = executor_.train(make_batches(step.packed, step_key), per_token);
-  MetricsRow row = make_row(score, step.packed);
+  SourceLosses by_source(job_.train);
+  by_source.add(step.packed, score.sample_losses);
+  MetricsRow row = make_row(score, by_source, step.packed);
   note_samples(step, score);
   row.step = after.step;
   row.epoch = after.epoch;
@@ -177,6 +179,7 @@ MetricsRow Learner::validate() {
   const std::int64_t samples = job_.validation->size();
   const std::int64_t stride = 8 * job_.recipe.train.batch_size;
   Score score;
+  SourceLosses by_source(*job_.validation);
   PackedStep totals;
   for (std::int64_t first = 0; first < samples; first += stride) {
     std::vector<std::int64_t> indices(std::min(stride, samples - first));
@@ -185,11 +188,12 @@ MetricsRow Learner::validate() {
     const Score part = executor_.score(make_batches(packed, std::nullopt));
     score.loss += part.loss;
     score.hits += part.hits;
+    by_source.add(packed, part.sample_losses);
     totals.samples += packed.samples;
     totals.tokens += packed.tokens;
     totals.supervised_tokens += packed.supervised_tokens;
   }
-  MetricsRow row = make_row(score, totals);
+  MetricsRow row = make_row(score, by_source, totals);
   row.split = Split::kValidation;
   row.seconds = seconds_since(start);
   return row;
@@ -220,11 +224,13 @@ std::vector<Batch> Learner::make_batches(const PackedStep& packed, std::optional
   return batches;
 }
 
-MetricsRow Learner::make_row(const Score& score, const PackedStep& totals) const {
+MetricsRow Learner::make_row(const Score& score, const SourceLosses& by_source, const PackedStep& totals) const {
   Score sum;
-  for (const Json& part : mesh_.control.exchange({score.loss, score.hits})) {
+  std::vector<Json> source_sums;
+  for (const Json& part : mesh_.control.exchange({score.loss, score.hits, by_source.sums()})) {
     sum.loss += part[0].get<double>();
     sum.hits += part[1].get<double>();
+    source_sums.push_back(part[2]);
   }
   const auto count = static_cast<double>(totals.supervised_tokens);
   return {.step = position_.step,
@@ -232,7 +238,8 @@ MetricsRow Learner::make_row(const Score& score, const PackedStep& totals) const
           .loss = sum.loss / count,
           .accuracy = sum.hits / count,
           .samples = totals.samples,
-          .tokens = totals.tokens};
+          .tokens = totals.tokens,
+          .sources = by_source.means(source_sums)};
 }
 
 }  // namespace trainyard

@@ -56,7 +56,7 @@ class Learner {
   /// Collects each sample's loss from the rank that computed it.
   void note_samples(const Step& step, const Score& score);
   /// Sums the score over the ranks.
-  [[nodiscard]] MetricsRow make_row(const Score& score, const PackedStep& totals) const;
+  [[nodiscard]] MetricsRow make_row(const Score& score, const SourceLosses& by_source, const PackedStep& totals) const;
 
   const Job& job_;
   const Mesh& mesh_;

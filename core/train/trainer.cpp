@@ -82,7 +82,7 @@ class Trainer {
   /// The one in force, which the learner and the saver read too.
   [[nodiscard]] const Recipe& recipe() const { return job_.recipe; }
   [[nodiscard]] const Position& position() const { return learner_.position(); }
-  [[nodiscard]] SampleOrder order(const Recipe& settings) const { return {job_.train.size(), settings}; }
+  [[nodiscard]] SampleOrder order(const Recipe& settings) const { return {job_.train, settings}; }
   [[nodiscard]] bool stops_early() const { return early_stopping_.ends_run(recipe().train.early_stopping); }
   [[nodiscard]] bool is_complete() const { return position().step >= last_step_ || stops_early(); }
 

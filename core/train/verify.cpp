@@ -44,7 +44,7 @@ void compare(const Job& job, const Mesh& mesh, const MetricsRow& recorded, Verdi
              std::map<TensorId, Difference>& tensors) {
   const Checkpoint checkpoint = read_manifest(step_folder(job, recorded.step));
   Learner learner(job, mesh, checkpoint);
-  StepStream stream(job.train, SampleOrder(job.train.size(), job.recipe), checkpoint.position, learner.packing(), 0);
+  StepStream stream(job.train, SampleOrder(job.train, job.recipe), checkpoint.position, learner.packing(), 0);
   const MetricsRow row = learner.measure(stream.next().value());
   verdict.loss.note(row.step, std::abs(recorded.loss - row.loss), std::abs(row.loss));
   verdict.grad_norm.note(row.step, std::abs(*recorded.grad_norm - *row.grad_norm), *row.grad_norm);
@@ -66,7 +66,7 @@ void compare(const Job& job, const Mesh& mesh, const MetricsRow& recorded, Verdi
 
 void record_steps(const Job& job, const Mesh& mesh, std::int64_t steps) {
   Learner learner(job, mesh, std::nullopt);
-  StepStream stream(job.train, SampleOrder(job.train.size(), job.recipe), {}, learner.packing(), mesh.data.rank());
+  StepStream stream(job.train, SampleOrder(job.train, job.recipe), {}, learner.packing(), mesh.data.rank());
   Json rows = Json::array();
   for (std::int64_t recorded = 0; recorded < steps;) {
     const std::optional<Step> step = stream.next();

@@ -1,14 +1,20 @@
-"""Times a fine-tune of every weight on the CPU, in several contenders side by side."""
+"""Times a fine-tune of every weight on the CPU, or preparing its data, in several contenders side by side."""
 
 import argparse
 import os
 import tempfile
 from pathlib import Path
 
+import prepare
 import saves
 import speed
 
-BENCHMARKS = {"fine-tune": speed.fine_tune, "precision": speed.precision, "save": saves.save}
+BENCHMARKS = {
+    "fine-tune": speed.fine_tune,
+    "precision": speed.precision,
+    "save": saves.save,
+    "prepare": prepare.prepare,
+}
 # What the engine sets for itself with mallopt: freed memory is kept, not handed back and faulted in again.
 ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
 
@@ -25,11 +31,15 @@ def parse_arguments():
     shown = " (default: %(default)s)"
     choices = "; ".join(f"{name}: {benchmark.__doc__}" for name, benchmark in BENCHMARKS.items())
     parser.add_argument("benchmark", nargs="?", choices=BENCHMARKS, default="fine-tune", help=choices + shown)
-    parser.add_argument("--data", type=Path, required=True, help="rows to train on, such as GSM8K's train.jsonl")
+    parser.add_argument(
+        "--data", type=Path, required=True, help="rows to train on, such as GSM8K's train.jsonl; for prepare, any text"
+    )
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a hub name or folder" + shown)
     parser.add_argument("--steps", type=positive, default=2, help="timed steps a round, after a warm-up step" + shown)
     parser.add_argument("--rounds", type=positive, default=3, help="each takes the next rows of the data" + shown)
     parser.add_argument("--batch-size", type=positive, default=8, help="samples a step" + shown)
+    parser.add_argument("--megabytes", type=positive, default=100, help="of text, for prepare" + shown)
+    parser.add_argument("--large-megabytes", type=positive, default=1000, help="its larger size" + shown)
     parser.add_argument("--cores", type=positive, default=cores, help="cores for every contender" + shown)
     arguments = parser.parse_args()
     if arguments.cores > cores:
@@ -43,6 +53,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         threads = str(arguments.cores)
         os.environ.update(ALLOCATOR, OMP_NUM_THREADS=threads, MKL_NUM_THREADS=threads, XDG_STATE_HOME=folder)
+        os.environ["TRAINYARD_DATA_CACHE"] = f"{folder}/data-cache"
         BENCHMARKS[arguments.benchmark](arguments, Path(folder))
 
 

@@ -93,6 +93,11 @@ def tokens_per_second(rows):
     return sum(row["tokens"] for row in timed) / sum(row["seconds"] for row in timed)
 
 
+def processor_name():
+    found = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return found[1] if found else os.uname().machine
+
+
 def run_rounds(contenders, arguments, folder, loss_tolerance):
     """Each round's rows by contender. Prints the report's heading."""
     rounds, differences = [], []
@@ -107,9 +112,8 @@ def run_rounds(contenders, arguments, folder, loss_tolerance):
         differences.append(loss_difference(results, loss_tolerance))
         rounds.append(results)
 
-    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     print(f"{arguments.model}, every weight, {arguments.batch_size} samples a step from {arguments.data.name}.")
-    print(f"Cores: {arguments.cores} of {processor[1] if processor else os.uname().machine}.", end=" ")
+    print(f"Cores: {arguments.cores} of {processor_name()}.", end=" ")
     print(f"torch {version('torch')}, transformers {version('transformers')}.")
     print(f"Rounds: {arguments.rounds}. Timed steps in each: {arguments.steps}.", end=" ")
     print(f"Losses agree within {max(differences):.1e}.\n")

@@ -165,6 +165,7 @@ void DatasetTest::filesAsPeopleSaveThemEqualTheCleanFile() {
       {"blank.jsonl", "\n \t\n" + first + "\n\n" + second},
       {"wide.jsonl", utf16(QString::fromStdString(clean))},
       {"lines.json", clean},
+      {"copied.json", "```json\n// Two rows\n" + array + "```"},
       {"array.json", "\xEF\xBB\xBF" + array},
       {"array.jsonl", array}};
   const Dataset expected = load_file("clean.jsonl", clean);
@@ -178,8 +179,8 @@ void DatasetTest::aBadRowIsNamedByFileLineAndField() {
   const std::vector<std::pair<std::string, const char*>> cases = {
       {R"({"text": "a" "b"})", "The row is not valid JSON"},
       {R"("text")", "The row is a JSON string"},
-      {"{\"text\": \"caf\xE9\"}", "The byte 0xE9 is not valid UTF-8"},
-      {R"({"text": 1e999})", "A number in this row is too large"},
+      {"{\"text\": \"é caf\xE9\"}", "The byte 0xE9 is not valid UTF-8"},
+      {R"({"text": 1e999})", "The row has a number that is too large"},
       {R"({"text": )" + std::string(100'000, '[') + std::string(100'000, ']') + "}", "The row is nested"},
       {R"({"text": true})", "The field text is true"},
       {R"({"title": "a"})", "The row has no messages"},
@@ -189,7 +190,7 @@ void DatasetTest::aBadRowIsNamedByFileLineAndField() {
       {R"({"conversations": [{"from": "gpt"}]})", "The field conversations[0].value is missing"},
       {R"({"messages": [{"role": "user", "content": [{"type": "image"}]}]})", "The field messages[0].content"},
       {R"({"messages": [{"role": "assistant", "content": "a", "weight": 0}]})", "The field messages[0].weight"},
-      {R"({"prompt": "a", "completion": "b", "tools": [{}]})", "The field tools"},
+      {R"({"prompt": "a", "completion": "b", "tools": [1]})", "The field tools is [1]"},
       {R"({"input_ids": [1, -100]})", "The field input_ids[1] is -100"},
       {R"({"input_ids": [1, 4294967297]})", "The field input_ids[1]"},
       {R"({"input_ids": [1, 2], "labels": [1, -1]})", "The field labels[1] is -1"},
@@ -204,17 +205,16 @@ void DatasetTest::aBadRowIsNamedByFileLineAndField() {
 }
 
 void DatasetTest::aBrokenFileIsRefused() {
-  VERIFY_CONTAINS(error_of("a.json", "```json\n[]"), "a.json:1: The row is not valid JSON near '```json'");
+  VERIFY_CONTAINS(error_of("a.json", "rows =\n[]"), "a.json:1: The row is not valid JSON near 'rows ='");
   VERIFY_CONTAINS(error_of("a.jsonl", "\n"), "[data.train] There are no rows in");
   VERIFY_CONTAINS(error_of("a.json", "[ ]"), "[data.train] There are no rows in");
   VERIFY_CONTAINS(error_of("a.json", "[{\"text\": \"a\"},\n{\"text\": "), "a.json:2: The JSON array never ends");
   VERIFY_CONTAINS(error_of("a.json", "[{\"text\": \"a\"}]\n[]"), "a.json:2: There is more after");
-  VERIFY_CONTAINS(error_of("a.json", "{\n\"text\": \"a\"\n}"), "spreads over several lines");
-  VERIFY_CONTAINS(error_of("a.txt", utf16("text").substr(2)), "UTF-16 without a byte-order mark");
+  VERIFY_CONTAINS(error_of("a.txt", std::string(100, '\0')), "This is not text");
   VERIFY_CONTAINS(error_of("a.txt", utf16("one\ntwo") + "x"), "a.txt:2: This is not valid UTF-16LE");
-  VERIFY_CONTAINS(error_of("a.txt", "\none\nt\xFF", {.task = Task::kPretrain}), "a.txt:3: The byte 0xFF");
-  VERIFY_CONTAINS(error_of("a.jsonl", "\x1F\x8B\x08"), "this is a gzip file");
-  VERIFY_CONTAINS(error_of("a.csv", "text\na"), "a.csv is in the CSV format");
+  VERIFY_CONTAINS(error_of("a.txt", "\noné\nt\xFF", {.task = Task::kPretrain}), "a.txt:3: The byte 0xFF");
+  VERIFY_CONTAINS(error_of("a.jsonl", "\x1F\x8B\x08"), "The packed data is cut short");
+  VERIFY_CONTAINS(error_of("a.xlsx", "text\na"), "a.xlsx is in the Excel format");
   VERIFY_CONTAINS(error_of("a", "text"), "Cannot tell the format");
 }
 
@@ -274,8 +274,8 @@ void DatasetTest::findsFilesInFoldersAndGlobs() {
   QCOMPARE(input_error_of([&] { load({folder / "x.txt"}); }).toStdString(),
            "[data.validation] There is no file or folder " + (folder / "x.txt").string() + ".");
   VERIFY_CONTAINS(input_error_of([&] { load({folder / "*.json"}); }), "No file matches");
-  scratch.write(folder / "more.parquet", "");
-  VERIFY_CONTAINS(input_error_of([&] { load({folder}); }), "Parquet");
+  scratch.write(folder / "more.jsonl.xz", "");
+  VERIFY_CONTAINS(input_error_of([&] { load({folder}); }), "the xz format");
 }
 
 void DatasetTest::theFingerprintFollowsIdsLabelsAndBoundaries() {

@@ -23,6 +23,7 @@ def _private_environment(tmp_path_factory):
         # Test files run side by side, and an engine's idle threads would spin on the cores that the others need.
         patch.setenv("OMP_WAIT_POLICY", "passive")
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        patch.setenv("TRAINYARD_DATA_CACHE", str(tmp_path_factory.mktemp("data-cache")))
         patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
         yield
 

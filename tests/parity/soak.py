@@ -120,6 +120,7 @@ def main():
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         os.environ["XDG_STATE_HOME"] = folder
+        os.environ["TRAINYARD_DATA_CACHE"] = f"{folder}/data-cache"
         disturbed, undisturbed, kills = soak(Path(folder), arguments.kills, arguments.seed, print)
         assert_same_run(disturbed, undisturbed)
         assert kills["inside a save"] >= arguments.kills // 10, "too few kills fell inside a save"

@@ -1,6 +1,7 @@
 #include "support/registry.h"
 
 #include <QCoreApplication>
+#include <QTemporaryDir>
 #include <QTest>
 #include <vector>
 
@@ -20,6 +21,8 @@ bool register_test(std::function<std::unique_ptr<QObject>()> make) {
 }
 
 int run_tests(int argc, char** argv) {
+  const QTemporaryDir data_cache;
+  qputenv("TRAINYARD_DATA_CACHE", data_cache.path().toUtf8());
   QStringList arguments(argv, argv + argc);
   const QString only = argc > 1 && !arguments[1].startsWith('-') ? arguments.takeAt(1) : QString();
   int classes = 0;

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+
+#include "data/rows.h"
+
+namespace trainyard {
+
+/// The rows of a Parquet or Arrow file, through a module that is loaded on first use. Throws FileError.
+void read_arrow_rows(const std::filesystem::path& path, const RowSink& sink,
+                     const std::function<void(double)>& progress);
+
+}  // namespace trainyard

@@ -1,0 +1,97 @@
+#include "data/sample_maker.h"
+
+#include <algorithm>
+
+#include "base/random.h"
+
+namespace trainyard {
+
+SampleMaker::SampleMaker(const Recipe& recipe, const std::vector<DataFile>& files, const fs::path& folder)
+    : files_(files),
+      task_(recipe.task),
+      settings_(recipe.data),
+      writer_(folder),
+      source_sizes_(files.back().source + 1) {}
+
+void SampleMaker::add(const EncodedRow& row) {
+  if (row.is_first_part) {
+    ++report_.read;
+    document_ = {row.place};
+  }
+  if (row.fault) {
+    report_.malformed.add(*row.fault);
+  } else if (row.is_first_part && row.is_last_part && count_supervised(row.tokens.labels) == 0) {
+    report_.label_free.add(note(row.place));
+  } else if (task_ == Task::kPretrain) {
+    add_to_windows(row);
+  } else {
+    add_sample(row);
+  }
+}
+
+Json SampleMaker::finish() {
+  close_window();
+  Json facts = writer_.finish();
+  facts["largest_token"] = largest_token_;
+  facts["largest_token_place"] = {largest_token_place_.file, largest_token_place_.line};
+  facts["source_sizes"] = source_sizes_;
+  facts["report"] = to_json(report_);
+  for (const DataFile& file : files_) facts["files"].push_back(file.path.string());
+  return facts;
+}
+
+void SampleMaker::add_sample(const EncodedRow& row) {
+  const std::int64_t length = std::min(settings_.max_length, std::ssize(row.tokens.labels));
+  const auto ids = std::span(row.tokens.input_ids).first(length);
+  const auto labels = std::span(row.tokens.labels).first(length);
+  if (length < std::ssize(row.tokens.labels)) {
+    const bool is_dropped = settings_.on_long_row == LongRowPolicy::kDrop || count_supervised(labels) == 0;
+    (is_dropped ? report_.dropped : report_.cut).add(note(row.place));
+    if (is_dropped) return;
+  }
+  note_largest(ids, row.place);
+  note_largest(labels, row.place);
+  write(ids, labels, row.place);
+  writer_.add_row({row.place, row.hash});
+}
+
+void SampleMaker::add_to_windows(const EncodedRow& row) {
+  // A weight is a share of the samples, so each must belong to one source.
+  if (!settings_.weights.empty() && files_[row.place.file].source != files_[window_place_.file].source) close_window();
+  std::span<const Token> ids = row.tokens.input_ids;
+  std::span<const Token> labels = row.tokens.labels;
+  note_largest(ids, row.place);
+  note_largest(labels, row.place);
+  while (!ids.empty()) {
+    if (window_.labels.empty()) window_place_ = row.place;
+    const std::int64_t count = std::min(std::ssize(ids), settings_.max_length - std::ssize(window_.labels));
+    window_.input_ids.insert(window_.input_ids.end(), ids.begin(), ids.begin() + count);
+    window_.labels.insert(window_.labels.end(), labels.begin(), labels.begin() + count);
+    ids = ids.subspan(count);
+    labels = labels.subspan(count);
+    if (std::ssize(window_.labels) == settings_.max_length) close_window();
+  }
+  document_.hash = RandomKey(document_.hash ^ row.hash).bits();
+  if (row.is_last_part) writer_.add_row(document_);
+}
+
+void SampleMaker::close_window() {
+  if (count_supervised(window_.labels) > 0) write(window_.input_ids, window_.labels, window_place_);
+  window_.input_ids.clear();
+  window_.labels.clear();
+}
+
+void SampleMaker::write(std::span<const Token> ids, std::span<const Token> labels, Place place) {
+  writer_.add_sample(ids, labels, place);
+  ++source_sizes_[files_[place.file].source];
+}
+
+void SampleMaker::note_largest(std::span<const Token> tokens, Place place) {
+  if (tokens.empty()) return;
+  const Token largest = std::ranges::max(tokens);
+  if (largest <= largest_token_) return;
+  largest_token_ = largest;
+  largest_token_place_ = place;
+}
+
+}  // namespace trainyard

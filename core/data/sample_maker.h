@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "data/data_files.h"
+#include "data/row_report.h"
+#include "data/token_files.h"
+#include "recipe/recipe.h"
+
+namespace trainyard {
+
+struct EncodedRow {
+  Place place;
+  LabelledTokens tokens;
+  std::uint64_t hash = 0;  ///< Of the ids.
+  bool is_first_part = true;
+  bool is_last_part = true;
+  std::optional<RowNote> fault;
+};
+
+/// Writes rows, in their order, as samples: cut or dropped for sft, joined and cut into windows for pretrain.
+class SampleMaker {
+ public:
+  /// `files` must outlive it.
+  SampleMaker(const Recipe& recipe, const std::vector<DataFile>& files, const fs::path& folder);
+
+  [[nodiscard]] RowReport& report() { return report_; }
+  void add(const EncodedRow& row);
+  /// Returns the cache entry's facts.
+  Json finish();
+
+ private:
+  [[nodiscard]] RowNote note(Place place) const { return {files_[place.file].path.string(), place.line}; }
+  void add_sample(const EncodedRow& row);
+  void add_to_windows(const EncodedRow& row);
+  void close_window();
+  void write(std::span<const Token> ids, std::span<const Token> labels, Place place);
+  void note_largest(std::span<const Token> tokens, Place place);
+
+  const std::vector<DataFile>& files_;
+  Task task_;
+  DataSettings settings_;
+  TokenWriter writer_;
+  RowReport report_;
+  std::vector<std::int64_t> source_sizes_;
+  LabelledTokens window_;
+  Place window_place_;
+  RowRecord document_;
+  Token largest_token_ = 0;
+  Place largest_token_place_;
+};
+
+}  // namespace trainyard

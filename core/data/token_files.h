@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "base/files.h"
+#include "base/json.h"
+#include "text/token.h"
+
+// The files of a cache entry that holds tokenised samples. Each is a plain array.
+
+namespace trainyard {
+
+namespace token_files {
+constexpr const char* kIds = "ids";          ///< Token: all samples end to end.
+constexpr const char* kLabels = "labels";    ///< Token. Absent where they equal the ids, as in most pretraining.
+constexpr const char* kStarts = "starts";    ///< std::int64_t: where each sample begins, and where the last ends.
+constexpr const char* kSamples = "samples";  ///< SampleRecord
+constexpr const char* kRows = "rows";        ///< RowRecord
+}  // namespace token_files
+
+struct Place {
+  std::int64_t file = 0;  ///< Among the split's files.
+  std::int64_t line = 0;
+};
+
+struct SampleRecord {
+  Place place;
+  std::int64_t supervised_tokens = 0;
+};
+
+/// A row that is trained on, in whole or in part.
+struct RowRecord {
+  Place place;
+  std::uint64_t hash = 0;  ///< Of its ids.
+};
+
+/// How many of `labels` carry loss. The first never does, since nothing comes before it to predict it.
+std::int64_t count_supervised(std::span<const Token> labels);
+
+/// Holds a few buffers, however much it writes. Throws std::system_error.
+class TokenWriter {
+ public:
+  explicit TokenWriter(const fs::path& folder);
+
+  void add_sample(std::span<const Token> ids, std::span<const Token> labels, Place place);
+  void add_row(const RowRecord& row);
+  /// Returns the facts: longest, fingerprint.
+  Json finish();
+
+ private:
+  class Output {
+   public:
+    explicit Output(const fs::path& path) : file_(File::append(path)) {}
+
+    void add(std::span<const std::byte> bytes);
+    void flush();
+    void finish();
+
+   private:
+    File file_;
+    std::string buffer_;
+  };
+
+  [[nodiscard]] std::string fingerprint() const;
+
+  fs::path folder_;
+  Output ids_;
+  std::optional<Output> labels_;
+  Output starts_;
+  Output samples_;
+  Output rows_;
+  std::int64_t tokens_ = 0;
+  std::int64_t longest_ = 0;
+};
+
+}  // namespace trainyard

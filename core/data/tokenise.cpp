@@ -1,0 +1,129 @@
+#include "data/tokenise.h"
+
+#include <fmt/format.h>
+#include <xxhash.h>
+
+#include <utility>
+
+#include "base/error.h"
+#include "data/in_order.h"
+#include "data/row_encoder.h"
+#include "data/sample_maker.h"
+
+namespace trainyard {
+namespace {
+
+class Tokeniser {
+ public:
+  Tokeniser(const std::vector<DataFile>& files, const Recipe& recipe, const TextFormat& format, const fs::path& folder)
+      : files_(files),
+        skips_(recipe.data.on_bad_row == BadRowPolicy::kSkip),
+        encoder_(recipe, format),
+        maker_(recipe, files, folder),
+        work_([this](const std::vector<EncodedRow>& rows) { take(rows); }) {}
+
+  Json run(const ProgressSink& progress) {
+    try {
+      for (std::size_t file = 0; file < files_.size(); ++file) read(file, progress);
+    } catch (const FileError&) {
+      finish_rows(/*is_all=*/false);  // A fault in an earlier row comes first.
+      throw;
+    }
+    finish_rows(/*is_all=*/true);
+    return maker_.finish();
+  }
+
+ private:
+  using Batch = std::vector<std::pair<std::int64_t, RawRow>>;
+
+  void read(std::size_t number, const ProgressSink& progress) {
+    constexpr std::size_t kBatchBytes = 1U << 17U;
+    constexpr std::size_t kBytesBesideText = 256;
+    const DataFile& file = files_[number];
+    const std::int64_t size = File::open(file.path).size();
+    double fraction = 0;
+    const auto add = [&](RawRow row) {
+      batch_bytes_ += row.text.size() + kBytesBesideText;
+      batch_.emplace_back(number, std::move(row));
+      if (batch_bytes_ < kBatchBytes) return;
+      send();
+      const auto done = static_cast<std::int64_t>(fraction * static_cast<double>(size));
+      if (progress) progress({"Tokenising " + file.path.filename().string(), done, size, true});
+    };
+    const auto notice = [&](const std::string& text) { maker_.report().guesses.add({file.path.string(), 0, text}); };
+    encoder_.read(file, add, notice, [&](double read) { fraction = read; });
+  }
+
+  void send() {
+    // Enough to count the bad rows of most files, without a long wait for a refusal that is already certain.
+    constexpr std::size_t kBytesAfterFault = 16U << 20U;
+    constexpr std::int64_t kMostFaults = 1000;
+    if (must_refuse()) bytes_after_fault_ += batch_bytes_;
+    if (must_refuse() && (bytes_after_fault_ > kBytesAfterFault || maker_.report().malformed.count > kMostFaults)) {
+      refuse(/*is_all=*/false);
+    }
+    batch_bytes_ = 0;
+    work_.add(std::packaged_task<std::vector<EncodedRow>()>(
+        [this, batch = std::exchange(batch_, {})]() mutable { return encode(std::move(batch)); }));
+  }
+
+  [[nodiscard]] std::vector<EncodedRow> encode(Batch batch) const {
+    std::vector<EncodedRow> rows;
+    rows.reserve(batch.size());
+    for (auto& [file, raw] : batch) {
+      EncodedRow& row = rows.emplace_back(EncodedRow{
+          .place = {file, raw.line}, .is_first_part = raw.context_bytes == 0, .is_last_part = !raw.continues});
+      try {
+        row.tokens = encoder_.encode(files_[file].path, std::move(raw));
+        row.hash = XXH3_64bits(row.tokens.input_ids.data(), row.tokens.input_ids.size() * sizeof(Token));
+      } catch (const FileError&) {
+        row.fault = note_of(std::current_exception(), files_[file].path);
+      }
+    }
+    return rows;
+  }
+
+  void take(const std::vector<EncodedRow>& rows) {
+    for (const EncodedRow& row : rows) maker_.add(row);
+  }
+
+  void finish_rows(bool is_all) {
+    send();
+    work_.finish();
+    if (must_refuse()) refuse(is_all);
+  }
+
+  bool must_refuse() { return !skips_ && maker_.report().malformed.count > 0; }
+
+  [[noreturn]] void refuse(bool is_all) {
+    const RowReport& report = maker_.report();
+    std::string message = report.malformed.first.front().message();
+    if (report.malformed.count > 1) {
+      message +=
+          fmt::format("\n{} of {}{} rows are malformed: {}. data.on_bad_row=skip leaves them out.",
+                      report.malformed.count, is_all ? "" : "the first ", report.read, report.malformed.places());
+    }
+    for (const RowNote& guess : report.guesses.first) {
+      if (guess.file == report.malformed.first.front().file) message += "\n" + guess.message();
+    }
+    throw InputError(message);
+  }
+
+  const std::vector<DataFile>& files_;
+  bool skips_;
+  RowEncoder encoder_;
+  SampleMaker maker_;
+  Batch batch_;
+  std::size_t batch_bytes_ = 0;
+  std::size_t bytes_after_fault_ = 0;
+  InOrder<std::vector<EncodedRow>> work_;  // Last, since its threads use the rest.
+};
+
+}  // namespace
+
+Json tokenise(const std::vector<DataFile>& files, const Recipe& recipe, const TextFormat& format,
+              const fs::path& folder, const ProgressSink& progress) {
+  return Tokeniser(files, recipe, format, folder).run(progress);
+}
+
+}  // namespace trainyard

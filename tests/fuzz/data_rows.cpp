@@ -1,0 +1,69 @@
+// The first byte picks a data file's format and how its bytes arrive. The rest goes from bytes to a row's example.
+
+#include <cstdint>
+#include <cstdlib>
+#include <string_view>
+
+#include "base/error.h"
+#include "data/csv.h"
+#include "data/document_parts.h"
+#include "data/row_shapes.h"
+
+namespace trainyard {
+namespace {
+
+void read(int choice, std::string_view bytes) {
+  static const RowShapes kShapes({});
+  static const DocumentParts kParts(TextFormat::load(std::nullopt, "auto"), 0);
+  const std::size_t block_bytes = choice / 5 % 2 == 0 ? bytes.size() : 3;
+  const Blocks blocks = [&](std::string& text) {
+    const std::string_view block = bytes.substr(0, block_bytes);
+    text += block;
+    bytes.remove_prefix(block.size());
+    return !block.empty();
+  };
+  const NoticeSink ignore = [](const std::string& /*notice*/) {};
+  TextWindow window("file", decode_text("file", blocks, "auto", ignore));
+
+  std::int64_t line = 1;
+  const RowSink sink = [&](RawRow row) {
+    if (row.line < line) std::abort();
+    line = row.line;
+    try {
+      check_row_text("file", row);
+      if (row.is_part()) std::ignore = kParts.encode(row);
+      std::ignore = kShapes.read(parse_row("file", std::move(row)));
+    } catch (const InputError&) {
+      return;
+    }
+  };
+  switch (choice % 5) {
+    case 0:
+      read_csv_rows(window, {.is_field = [](const std::string& name) { return kShapes.is_field(name); }}, sink, ignore);
+      break;
+    case 1:
+      read_json_rows(window, FileFormat::kJsonLines, sink);
+      break;
+    case 2:
+      read_json_rows(window, FileFormat::kJson, sink);
+      break;
+    case 3:
+      read_lines(window, sink);
+      break;
+    default:
+      kParts.read(window, sink);
+  }
+}
+
+}  // namespace
+}  // namespace trainyard
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  const std::string_view input(reinterpret_cast<const char*>(data), size);
+  try {
+    if (size > 0) trainyard::read(data[0], input.substr(1));
+  } catch (const trainyard::InputError&) {
+    return 0;
+  }
+  return 0;
+}
