@@ -24,6 +24,7 @@ constexpr const char* kReserve = "control/reserve";
 constexpr const char* kCommands = "control/commands";
 constexpr const char* kFailures = "control/failures";
 constexpr const char* kLogs = "logs";
+constexpr const char* kTensorBoard = "tensorboard";
 
 }  // namespace run_files
 

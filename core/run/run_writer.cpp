@@ -26,13 +26,15 @@ RunWriter::RunWriter(fs::path run)
       metrics_(run_ / run_files::kMetrics),
       samples_(run_ / run_files::kSamples),
       events_(run_ / run_files::kEvents),
-      inbox_(run_) {
+      inbox_(run_),
+      tensorboard_(run_) {
   remove_checkpoint_drafts(run_);
 }
 
 RunWriter::~RunWriter() {
   std::error_code missing;
   fs::remove(run_ / run_files::kReserve, missing);
+  tensorboard_.follow(/*is_last=*/true);
 }
 
 std::optional<Checkpoint> RunWriter::starting_point() {
@@ -58,6 +60,14 @@ void RunWriter::attempt(const std::function<void()>& write) {
 void RunWriter::append(const MetricsRow& row, const std::vector<SampleScore>& samples) {
   if (row.split == Split::kTrain) attempt([&] { samples_.append(sample_line(row.step, samples)); });
   attempt([&] { metrics_.append(to_json(row)); });
+  update_tensorboard();
+}
+
+void RunWriter::update_tensorboard() {
+  // On a full disk it would take the room that the reserve has freed.
+  if (!has_reserve_) return;
+  if (const std::optional<std::string> failure = tensorboard_.follow())
+    record("notice", step_, {{"message", *failure}});
 }
 
 void RunWriter::record(const std::string& type, std::int64_t step, const Json& details) {
@@ -66,6 +76,7 @@ void RunWriter::record(const std::string& type, std::int64_t step, const Json& d
 
 void RunWriter::publish(const RunStatus& status) {
   wants_reserve_ = status.state != RunState::kPaused;
+  step_ = status.step;
   unwritten_status_ = status;
   write_status_and_reply();
 }
@@ -94,6 +105,7 @@ std::optional<std::string> RunWriter::catch_up() {
       has_reserve_ = true;
     });
   }
+  update_tensorboard();
   return std::exchange(trouble_, std::nullopt);
 }
 

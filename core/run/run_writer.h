@@ -12,6 +12,7 @@
 #include "run/journal.h"
 #include "run/run_folder.h"
 #include "run/sample_log.h"
+#include "run/tensorboard.h"
 
 // The engine's side of a run folder.
 
@@ -56,12 +57,15 @@ class RunWriter {
  private:
   void attempt(const std::function<void()>& write);
   void write_status_and_reply();
+  void update_tensorboard();
 
   std::filesystem::path run_;
   JsonLinesWriter metrics_;
   JsonLinesWriter samples_;
   JsonLinesWriter events_;
   CommandInbox inbox_;
+  TensorBoardMirror tensorboard_;
+  std::int64_t step_ = 0;  ///< As last published.
   std::optional<RunStatus> unwritten_status_;
   std::optional<std::string> unwritten_reply_;
   bool has_reserve_ = false;
