@@ -63,6 +63,16 @@ install_wheels() {
   done
 }
 
+# Into a folder that Python does not search, where tests find them by path.
+install_wheels_apart() {
+  local stamp=.deps/venv/installed-${1##*/}
+  cmp -s "$1" "$stamp" && return
+  say "Installing with pip into .deps/venv/apart: $(entries_of "$1" | xargs)"
+  .deps/venv/bin/python -m pip install --disable-pip-version-check --no-cache-dir --quiet --use-pep517 --no-deps \
+    --upgrade --target .deps/venv/apart --requirement "$1"
+  cp "$1" "$stamp"
+}
+
 set_up_for_use() {
   install_debian_packages packaging/debian-packages.txt
   [[ -n ${TRAINYARD_LIBTORCH:-} ]] || install_wheels packaging/requirements.txt
@@ -71,6 +81,7 @@ set_up_for_use() {
 set_up_for_development() {
   install_debian_packages packaging/debian-packages.txt packaging/debian-packages-dev.txt
   install_wheels packaging/requirements.txt packaging/requirements-dev.txt
+  install_wheels_apart packaging/requirements-apart.txt
 }
 
 # One job a core, but no more than fit in memory: compiling a LibTorch source takes up to 2 GiB.

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/wording.h"
+#include "launcher_flags.h"
 
 namespace trainyard::cli {
 namespace {
@@ -24,6 +25,7 @@ class Parser {
     app_.require_subcommand(0, 1);
     app_.footer("`trainyard COMMAND --help` shows a command's options.");
     add_recipe_commands();
+    add_deepspeed_commands();
     add_run_commands();
     add_queue_commands();
     add_other_commands();
@@ -127,6 +129,25 @@ class Parser {
     CLI::App* verify = with_json(add_with_recipe("verify", "Compare the layout's gradients with one plain process's"));
     verify->add_option("--steps", arguments_.steps, "How many (default 3)")->check(CLI::Range(1, kMostVerifiedSteps));
     verify->add_option("--tolerance", arguments_.tolerance, "The relative difference to allow (default: by precision)");
+  }
+
+  void add_deepspeed_commands() {
+    CLI::App* import = add("import", "Print the recipe settings that equal a DeepSpeed config");
+    import->add_option("FILE", arguments_.subject, "A ds_config.json")->required();
+    with_overrides(import);
+
+    CLI::App* finetune = with_overrides(add("finetune", "Train with the flags of Pai-Megatron-Patch's launcher"));
+    for (const LauncherFlag& flag : kLauncherFlags) {
+      std::string& value = arguments_.launcher_flags[std::string(flag.name)] = flag.fallback;
+      finetune->add_option(std::string(flag.name), value, std::string(flag.help))
+          ->capture_default_str()
+          ->take_last()
+          ->required(flag.fallback.empty());
+    }
+    finetune->add_flag("--detach", arguments_.detach, "Print the run's folder and leave it training in the background");
+    finetune->add_flag("--resume-if-present", arguments_.resume_if_present, "Resume the run if it has been started");
+    finetune->add_option("--wait", arguments_.wait_seconds, "Seconds to wait for the other machines (default 600)")
+        ->check(CLI::Range(0, kMostSeconds));
   }
 
   void add_run_commands() {

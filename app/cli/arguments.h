@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,6 +13,7 @@ struct Arguments {
   std::string command;  ///< "train", "queue add"
   std::string subject;  ///< The recipe, run or model.
   std::vector<std::string> overrides;
+  std::map<std::string, std::string> launcher_flags;  ///< `finetune` has them all, by name.
   std::string from = "latest";
   std::string into;
   std::string master;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "arguments.h"
 #include "run/launch.h"
 
@@ -8,12 +10,16 @@
 namespace trainyard::cli {
 
 void train(const Arguments& arguments);
+/// Calls `on_start` once the run's folder is made.
+void train_then(const Arguments& arguments, const std::function<void()>& on_start);
+void finetune(const Arguments& arguments);
 void resume(const Arguments& arguments);
 void continue_run(const Arguments& arguments);
 void verify(const Arguments& arguments);
 
 void check(const Arguments& arguments);
 void preview(const Arguments& arguments);
+void import_config(const Arguments& arguments);
 void download(const Arguments& arguments);
 void list_settings(const Arguments& arguments);
 

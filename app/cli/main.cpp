@@ -23,6 +23,8 @@ void run(const std::vector<std::string>& words) {
 
   const std::map<std::string, std::function<void(const Arguments&)>> commands = {
       {"train", train},
+      {"finetune", finetune},
+      {"import", import_config},
       {"resume", resume},
       {"verify", verify},
       {"check", check},

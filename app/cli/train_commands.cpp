@@ -142,11 +142,13 @@ void carry_out(Node node, bool detach, ProgressLine& line) {
   print_ending(recipe.output, status, display.reader());
 }
 
-void start(const RunRequest& request, const Arguments& arguments) {
+void start(const RunRequest& request, const Arguments& arguments, const std::function<void()>& on_start = {}) {
   const NodeOptions options{arguments.nodes, arguments.node_rank, arguments.master, arguments.wait_seconds};
   ProgressLine line;
   try {
-    carry_out(join_run(request, options, line.sink()), arguments.detach, line);
+    Node node = join_run(request, options, line.sink());
+    if (on_start) on_start();
+    carry_out(std::move(node), arguments.detach, line);
   } catch (const AlreadyComplete& complete) {
     line.say(complete.what());
     if (arguments.detach) std::cout << complete.run().string() << "\n";
@@ -155,11 +157,13 @@ void start(const RunRequest& request, const Arguments& arguments) {
 
 }  // namespace
 
-void train(const Arguments& arguments) {
+void train(const Arguments& arguments) { train_then(arguments, {}); }
+
+void train_then(const Arguments& arguments, const std::function<void()>& on_start) {
   start({.recipe = arguments.subject,
          .resume_if_present = arguments.resume_if_present,
          .resume = {.overrides = arguments.overrides, .allow_changed_inputs = arguments.allow_changed_inputs}},
-        arguments);
+        arguments, on_start);
 }
 
 ResumeRequest resume_request_in(const Arguments& arguments) {

@@ -102,7 +102,7 @@ void Optimizer::step(double rate, std::int64_t update, double gradient_factor) {
     for (const bool decayed : {true, false}) {
       const Stretches stretches = find_stretches(executor_.chunks(), home, decayed);
       if (stretches.masters.empty()) continue;
-      const Update values{rate, update, gradient_factor, decayed ? settings_.weight_decay : 0};
+      const Update values{rate, update, gradient_factor, decayed || settings_.decay_all ? settings_.weight_decay : 0};
       if (settings_.type == OptimizerType::kSgd) {
         apply_sgd(stretches, values, settings_.momentum);
       } else {

@@ -12,6 +12,8 @@
 #include "plan/hardware.h"
 #include "plan/job_data.h"
 #include "plan/peft_adapter.h"
+#include "plan/schedule.h"
+#include "recipe/deepspeed.h"
 #include "recipe/settings.h"
 
 namespace trainyard {
@@ -36,11 +38,7 @@ void add_notices(Job& job) {
     job.notices.emplace_back(
         "The host has no room for a copy of a checkpoint, so training waits while one is written.");
   }
-  if (recipe.schedule.type != ScheduleType::kPiecewise && recipe.schedule.warmup_steps >= job.plan.steps) {
-    job.notices.push_back(
-        fmt::format("The warm-up of {} steps outlasts the run of {}, so the rate never reaches optimizer.lr.",
-                    recipe.schedule.warmup_steps, job.plan.steps));
-  }
+  std::ranges::move(schedule_notices(recipe.schedule, job.plan.steps), std::back_inserter(job.notices));
 }
 
 /// The job's model, with the LoRA of a recipe that advice has changed.
@@ -110,9 +108,12 @@ std::optional<std::string> prompt_problem(const std::vector<Token>& prompt, cons
 Job prepare_job(Recipe recipe, ModelSource model, const ProgressSink& progress) {
   const Hardware hardware = Hardware::detect();
   resolve_for_hardware(recipe, hardware);
+  std::vector<std::string> notices = model.notices;
+  if (!recipe.deepspeed.empty()) {
+    std::ranges::move(settle_deepspeed(recipe, read_deepspeed_config(recipe.deepspeed)), std::back_inserter(notices));
+  }
   recipe.model.lora = model.spec.lora;  // With what an adapter supplied, for the run to keep.
-  Job job{.recipe = recipe, .model = std::move(model)};
-  job.notices = job.model.notices;
+  Job job{.recipe = recipe, .model = std::move(model), .notices = std::move(notices)};
   load_job_data(job, progress);
 
   const Workload workload = Workload::of(job.train, recipe, bytes_per_rank(recipe, hardware));

@@ -9,7 +9,7 @@ LossScale LossScale::after_step(bool overflowed, const LossScaleSettings& settin
   constexpr double kHighest = 0x1p32;
   if (!overflowed) {
     if (settings.dynamic && clean_steps + 1 >= settings.window) return {value < kHighest ? 2 * value : value};
-    return {value, clean_steps + 1, overflows};
+    return {value, clean_steps + 1, settings.consecutive_hysteresis ? 0 : overflows};
   }
   if (!settings.dynamic || value <= settings.min) return {value, 0, overflows + 1, futile_steps + 1};
   const bool lowers = overflows + 1 >= settings.hysteresis;

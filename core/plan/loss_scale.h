@@ -10,7 +10,7 @@ namespace trainyard {
 struct LossScale {
   double value = 1;
   std::int64_t clean_steps = 0;   ///< In a row, since the last overflow or growth.
-  std::int64_t overflows = 0;     ///< Since the last growth.
+  std::int64_t overflows = 0;     ///< Since the last growth, or with consecutive hysteresis in a row.
   std::int64_t futile_steps = 0;  ///< Overflows in a row at a scale that could not be lowered.
 
   [[nodiscard]] LossScale after_step(bool overflowed, const LossScaleSettings& settings) const;

@@ -154,7 +154,9 @@ void ModelSource::keep(const fs::path& folder) const {
 ModelSource ModelSource::open_kept(const ModelSettings& settings, const fs::path& folder) {
   Description kept{.settings = settings, .folder = folder, .reads_adapter = false};
   // The copy holds the tokenizer and the template that these chose.
-  kept.settings.tokenizer = kept.settings.chat_template = "auto";
+  kept.settings.tokenizer = "auto";
+  // But pai, like none, leaves no template.
+  if (settings.chat_template != "pai") kept.settings.chat_template = "auto";
   ModelSource source = read_source(kept);
   // For a hub model this is the snapshot of one revision, which stays in the cache when the name moves on.
   const ModelConfig origin = ModelConfig::read(folder / kOriginFile);

@@ -1,5 +1,6 @@
 trainyard_module(recipe
-  SOURCES reference.cpp settings.cpp step_ranges.cpp table.cpp values.cpp yaml.cpp
+  SOURCES deepspeed.cpp deepspeed_config.cpp deepspeed_keys.cpp hjson.cpp reference.cpp settings.cpp step_ranges.cpp
+          table.cpp values.cpp yaml.cpp yaml_document.cpp
   PUBLIC trainyard::base
   PRIVATE yaml-cpp
   PRECOMPILED core)

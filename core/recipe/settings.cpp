@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/wording.h"
+#include "recipe/deepspeed.h"
 #include "recipe/step_ranges.h"
 #include "recipe/values.h"
 
@@ -19,8 +20,7 @@ using enum SettingType;
 constexpr double kRateWithoutLora = 2e-5;
 
 /// Keys that the recipe format has for features that this version lacks.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 2> kUnsupportedKeys = {{
-    {"deepspeed", "DeepSpeed configs"},
+constexpr std::array<std::pair<std::string_view, std::string_view>, 1> kUnsupportedKeys = {{
     {"model.encoder", "speech encoders"},
 }};
 
@@ -108,10 +108,7 @@ void validate_pieces(const ScheduleSettings& schedule) {
 
 }  // namespace
 
-std::string Setting::section() const {
-  const std::size_t dot = key.find('.');
-  return dot == std::string::npos ? "" : key.substr(0, dot);
-}
+std::string Setting::section() const { return key == "task" || key == "output" ? "" : key.substr(0, key.find('.')); }
 
 const Setting& find_setting(const std::string& key) {
   const Setting* setting = setting_named(key);
@@ -172,6 +169,10 @@ void validate_recipe(const Recipe& recipe) {
       throw SettingError(setting.key, "This setting is required. " + setting.help);
     }
     checked_value(setting, value, {});
+  }
+  if (recipe.train.batch_size == kBatchByRanks && recipe.deepspeed.empty()) {
+    throw SettingError("train.batch_size",
+                       "auto takes the size from a DeepSpeed config, but there is none. Give a number.");
   }
   std::ignore = StepRanges(recipe.data.skip_steps);
   if (recipe.schedule.type == ScheduleType::kPiecewise) validate_pieces(recipe.schedule);

@@ -1,6 +1,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "recipe/deepspeed.h"
 #include "recipe/settings.h"
 
 namespace trainyard {
@@ -77,6 +78,11 @@ bool uses_fp16(const Recipe& recipe) { return recipe.train.precision == Precisio
 bool scales_dynamically(const Recipe& recipe) { return uses_fp16(recipe) && recipe.train.loss_scale.dynamic; }
 bool is_piecewise(const Recipe& recipe) { return recipe.schedule.type == ScheduleType::kPiecewise; }
 bool has_peak_rate(const Recipe& recipe) { return !is_piecewise(recipe); }
+bool counts_warmup(const Recipe& recipe) { return has_peak_rate(recipe) && !recipe.schedule.warmup_ratio; }
+bool has_deepspeed_schedule(const Recipe& recipe) { return recipe.schedule.type >= ScheduleType::kWarmup; }
+bool is_warmup_cosine(const Recipe& recipe) { return recipe.schedule.type == ScheduleType::kWarmupCosine; }
+bool has_lowest_rate(const Recipe& recipe) { return has_deepspeed_schedule(recipe) && !is_warmup_cosine(recipe); }
+bool has_own_length(const Recipe& recipe) { return recipe.schedule.type >= ScheduleType::kWarmupDecay; }
 bool has_stages(const Recipe& recipe) { return recipe.parallel.pipeline > 1; }
 bool has_budget(const Recipe& recipe) {
   return recipe.parallel.placement == Placement::kAuto || recipe.parallel.placement == Placement::kConst;
@@ -84,6 +90,7 @@ bool has_budget(const Recipe& recipe) {
 
 constexpr SettingRange kPositive = {.min = 0, .excludes_min = true};
 constexpr SettingRange kFraction = {.min = 0, .max = 1, .excludes_max = true};
+constexpr SettingRange kShare = {.min = 0, .max = 1};
 constexpr SettingRange kFromZero = {.min = 0};
 // The upper ends keep products of two counts, such as epochs and samples, within 64 bits.
 constexpr SettingRange kCount = {.min = 0, .max = 1e9};
@@ -116,8 +123,9 @@ void add_model_rows(Rows& rows) {
       .type = kSource, .choices = {"auto"}, .condition = "with text", .applies = reads_text}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.model.chat_template; }, {
       .key = "model.template", .label = "Chat template",
-      .help = "How a chat becomes text. auto is the model's own, and none joins the messages as they are.",
-      .type = kSource, .choices = {"auto", "none", "chatml", "llama2", "alpaca"},
+      .help = "How a chat becomes text. auto is the model's own, and none joins the messages as they are. pai "
+              "tokenizes a prompt and its reply as one text.",
+      .type = kSource, .choices = {"auto", "none", "pai", "chatml", "llama2", "alpaca"},
       .condition = "with text", .applies = reads_text}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.model.dropout; }, {
       .key = "model.dropout", .label = "Dropout",
@@ -227,9 +235,12 @@ void add_train_rows(Rows& rows) {
       .key = "train.max_steps", .label = "Step limit",
       .help = "Ends the run at this step if the epochs have not ended it. 0 is no limit.",
       .type = kInteger, .live = true, .range = kCount}));
-  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.batch_size; }, {
-      .key = "train.batch_size", .label = "Batch size", .help = "Samples per optimizer step, over all ranks.",
-      .type = kInteger, .basic = true, .range = kCountFromOne}));
+  rows.push_back({
+      .key = "train.batch_size", .label = "Batch size",
+      .help = "Samples per optimizer step, over all ranks. auto is what a DeepSpeed config makes of the ranks.",
+      .type = kInteger, .basic = true, .range = kCountFromOne, .automatic = "auto",
+      .read = [](const Recipe& r) { return r.train.batch_size == kBatchByRanks ? Json("auto") : Json(r.train.batch_size); },
+      .write = [](Recipe& r, const Json& n) { r.train.batch_size = n.is_string() ? kBatchByRanks : n.get<std::int64_t>(); }});
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.micro_batch_size; }, {
       .key = "train.micro_batch_size", .label = "Micro-batch size",
       .help = "The most samples in one forward pass on one rank. It changes memory and speed, not the result. auto "
@@ -296,6 +307,10 @@ void add_loss_scale_rows(Rows& rows) {
       .key = "train.loss_scale.hysteresis", .label = "Loss scale hysteresis",
       .help = "Overflows before the scale halves.",
       .type = kInteger, .range = kCountFromOne, .condition = condition, .applies = scales_dynamically}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.loss_scale.consecutive_hysteresis; }, {
+      .key = "train.loss_scale.consecutive_hysteresis", .label = "Overflows in a row",
+      .help = "Only overflows in a row count towards the hysteresis.",
+      .type = kBool, .condition = condition, .applies = scales_dynamically}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.loss_scale.min; }, {
       .key = "train.loss_scale.min", .label = "Lowest loss scale", .help = "The scale never falls below this.",
       .type = kNumber, .range = kPositive, .condition = condition, .applies = scales_dynamically}));
@@ -322,18 +337,28 @@ void add_optimizer_rows(Rows& rows) {
       .type = kNumber, .range = kFraction, .condition = "with sgd", .applies = uses_sgd}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.optimizer.weight_decay; }, {
       .key = "optimizer.weight_decay", .label = "Weight decay",
-      .help = "Pulls the weights towards zero. It skips biases and norms.", .type = kNumber, .range = kFromZero}));
+      .help = "Pulls the weights towards zero.", .type = kNumber, .range = kFromZero}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.optimizer.decay_all; }, {
+      .key = "optimizer.decay_all", .label = "Decay every tensor",
+      .help = "Decays biases and norms too, as DeepSpeed's optimizers do.", .type = kBool}));
 }
 
 void add_schedule_rows(Rows& rows) {
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.schedule.type; }, {
       .key = "schedule.type", .label = "Schedule",
       .help = "The learning rate after the warm-up. linear and cosine fall to zero over the run. piecewise takes "
-              "its rates from a list, and has no warm-up.",
-      .type = kChoice, .choices = {"constant", "linear", "cosine", "piecewise"}}));
+              "its rates from a list, and has no warm-up. The last three are DeepSpeed's WarmupLR, WarmupDecayLR and "
+              "WarmupCosineLR.",
+      .type = kChoice,
+      .choices = {"constant", "linear", "cosine", "piecewise", "warmup", "warmup_decay", "warmup_cosine"}}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.schedule.warmup_steps; }, {
       .key = "schedule.warmup_steps", .label = "Warm-up steps",
       .help = "Updates over which the rate rises from zero to its peak.", .type = kInteger, .range = kCount,
+      .condition = "unless the schedule is piecewise or has a warm-up share", .applies = counts_warmup}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.schedule.warmup_ratio; }, {
+      .key = "schedule.warmup_ratio", .label = "Warm-up share",
+      .help = "The warm-up as a share of the run's steps, rounded up. auto takes the warm-up steps.",
+      .type = kNumber, .range = kShare, .automatic = "auto",
       .condition = "unless the schedule is piecewise", .applies = has_peak_rate}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.schedule.boundaries; }, {
       .key = "schedule.boundaries", .label = "Boundaries",
@@ -344,6 +369,31 @@ void add_schedule_rows(Rows& rows) {
       .key = "schedule.values", .label = "Rates", .help = "The learning rates: one more than there are boundaries.",
       .type = kNumberList, .range = kFromZero, .items_are_words = true,
       .condition = "with a piecewise schedule", .applies = is_piecewise}));
+}
+
+void add_deepspeed_schedule_rows(Rows& rows) {
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.schedule.warmup_shape; }, {
+      .key = "schedule.warmup_shape", .label = "Warm-up shape",
+      .help = "Whether the rate rises with the logarithm of the step, or with the step.",
+      .type = kChoice, .choices = {"log", "linear"},
+      .condition = "with DeepSpeed's schedules", .applies = has_deepspeed_schedule}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.schedule.warmup_min_lr; }, {
+      .key = "schedule.warmup_min_lr", .label = "Lowest rate",
+      .help = "Where the warm-up begins, and where warmup_decay ends.", .type = kNumber, .range = kFromZero,
+      .condition = "with warmup and warmup_decay", .applies = has_lowest_rate}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.schedule.warmup_min_ratio; }, {
+      .key = "schedule.warmup_min_ratio", .label = "First share of the rate",
+      .help = "Where the warm-up begins, as a share of the peak.", .type = kNumber, .range = kShare,
+      .condition = "with warmup_cosine", .applies = is_warmup_cosine}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.schedule.final_ratio; }, {
+      .key = "schedule.final_ratio", .label = "Last share of the rate",
+      .help = "Where the cosine ends, as a share of the peak.", .type = kNumber, .range = kShare,
+      .condition = "with warmup_cosine", .applies = is_warmup_cosine}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.schedule.total_steps; }, {
+      .key = "schedule.total_steps", .label = "Schedule length",
+      .help = "The update at which the rate has fallen to its lowest. It does not end the run. auto is the run's length.",
+      .type = kInteger, .range = {.min = 1, .max = 1e15}, .automatic = "auto",
+      .condition = "with warmup_decay and warmup_cosine", .applies = has_own_length}));
 }
 
 void add_parallel_rows(Rows& rows) {
@@ -428,6 +478,13 @@ void add_generate_rows(Rows& rows) {
       .key = "generate.max_new_tokens", .label = "Longest answer", .help = "In tokens.",
       .type = kInteger, .range = kCountFromOne, .condition = "with sample prompts", .applies = has_prompts}));
 }
+
+void add_deepspeed_row(Rows& rows) {
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.deepspeed; }, {
+      .key = "deepspeed", .label = "DeepSpeed config",
+      .help = "A ds_config.json, which fills the settings above. One that the recipe contradicts is an error.",
+      .type = kPath}));
+}
 // clang-format on
 
 }  // namespace
@@ -435,9 +492,10 @@ void add_generate_rows(Rows& rows) {
 const std::vector<Setting>& settings() {
   static const Rows kRows = [] {
     Rows rows;
-    for (const auto add : {add_run_rows, add_model_rows, add_lora_rows, add_data_rows, add_train_rows,
-                           add_early_stopping_rows, add_loss_scale_rows, add_optimizer_rows, add_schedule_rows,
-                           add_parallel_rows, add_checkpoint_rows, add_generate_rows}) {
+    for (const auto add :
+         {add_run_rows, add_model_rows, add_lora_rows, add_data_rows, add_train_rows, add_early_stopping_rows,
+          add_loss_scale_rows, add_optimizer_rows, add_schedule_rows, add_deepspeed_schedule_rows, add_parallel_rows,
+          add_checkpoint_rows, add_generate_rows, add_deepspeed_row}) {
       add(rows);
     }
     return rows;

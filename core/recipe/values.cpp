@@ -16,11 +16,6 @@ namespace {
 
 using enum SettingType;
 
-std::string lower_case(std::string text) {
-  for (char& letter : text) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-  return text;
-}
-
 std::string trimmed(const std::string& text) {
   const std::size_t first = text.find_first_not_of(" \t\r\n");
   return first == std::string::npos ? "" : text.substr(first, text.find_last_not_of(" \t\r\n") - first + 1);
@@ -171,6 +166,11 @@ std::string quoted_if_needed(const std::string& text) {
 
 }  // namespace
 
+std::string lower_case(std::string text) {
+  for (char& letter : text) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+  return text;
+}
+
 Json checked_value(const Setting& setting, const Json& raw, const fs::path& base) {
   if (!setting.automatic.empty() && raw.is_string() && lower_case(trimmed(scalar_text(raw))) == setting.automatic) {
     return setting.automatic;
@@ -189,6 +189,7 @@ Json checked_value(const Setting& setting, const Json& raw, const fs::path& base
     case kText:
       return text_of(setting, raw);
     case kPath:
+      if (is_blank(raw) && !setting.required) return "";
       return resolve_path(text_of(setting, raw), base).string();
     case kTextMap:
       return checked_map(setting, raw);

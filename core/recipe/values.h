@@ -24,6 +24,9 @@ std::string value_to_yaml(const Json& value);
 /// A typed scalar with no quotes: "true", "16", "2e-5", "some text".
 std::string scalar_text(const Json& value);
 
+/// Of ASCII letters, whatever the locale.
+std::string lower_case(std::string text);
+
 /// The values that a setting accepts: "a whole number from 1 to 64, or auto".
 std::string describe_values(const Setting& setting);
 

@@ -1,15 +1,17 @@
 #include "recipe/yaml.h"
 
 #include <fmt/format.h>
-#include <yaml-cpp/yaml.h>
 
 #include <algorithm>
 #include <set>
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/wording.h"
+#include "recipe/deepspeed.h"
 #include "recipe/settings.h"
 #include "recipe/values.h"
+#include "recipe/yaml_document.h"
 
 namespace trainyard {
 namespace {
@@ -21,8 +23,7 @@ bool is_section(const std::string& key) {
   return std::ranges::any_of(settings(), [&](const Setting& setting) { return setting.key.starts_with(key + "."); });
 }
 
-// No setting nests deeper than a list or a map, so what is cut off here is refused anyway; an alias could go on
-// forever.
+// No setting nests deeper than a list or a map, so what is cut off here is refused anyway.
 Json raw_value(const std::string& key, const YAML::Node& node, int depth = 0) {
   if (node.IsNull()) return nullptr;
   if (node.IsScalar()) return node.Scalar();
@@ -43,17 +44,10 @@ Json raw_value(const std::string& key, const YAML::Node& node, int depth = 0) {
 
 YAML::Node load_value(const std::string& key, const std::string& text) {
   try {
-    return YAML::Load(text);
-  } catch (const YAML::Exception& error) {
-    throw SettingError(key, fmt::format("Cannot read {} as YAML: {}.", text, error.msg));
+    return load_yaml_document(text);
+  } catch (const YamlError& error) {
+    throw SettingError(key, fmt::format("Cannot read {}. {}", text, error.what()));
   }
-}
-
-/// For the causes of a syntax error that an editor does not show.
-std::string_view hint_at_unseen(const std::string& text) {
-  if (text.find("\n\t") != std::string::npos) return " Indent with spaces, not tabs.";
-  if (text.find("\u00A0") != std::string::npos) return " The file has no-break spaces: replace them with plain ones.";
-  return "";
 }
 
 /// Lays one YAML document or one override over a recipe.
@@ -63,7 +57,7 @@ class Layer {
   Layer(Recipe& recipe, fs::path base, std::string source)
       : recipe_(&recipe), base_(std::move(base)), source_(std::move(source)) {}
 
-  [[nodiscard]] bool sets(const std::string& key) const { return keys_.contains(key); }
+  [[nodiscard]] const std::set<std::string>& keys() const { return keys_; }
 
   void apply_document(const std::string& text) {
     const YAML::Node root = load_document(text);
@@ -92,18 +86,11 @@ class Layer {
 
  private:
   [[nodiscard]] YAML::Node load_document(const std::string& text) const {
-    std::vector<YAML::Node> documents;
     try {
-      documents = YAML::LoadAll(text);
-    } catch (const YAML::Exception& error) {
-      throw FileError(source_, error.mark.line + 1,
-                      fmt::format("This is not valid YAML: {}.{}", error.msg, hint_at_unseen(text)));
+      return load_yaml_document(text);
+    } catch (const YamlError& error) {
+      throw FileError(source_, error.line(), error.what());
     }
-    for (std::size_t i = 1; i < documents.size(); ++i) {
-      if (documents[i].IsNull()) continue;
-      throw FileError(source_, documents[i].Mark().line + 1, "A second YAML document starts here. A recipe has one.");
-    }
-    return documents.empty() ? YAML::Node() : documents.front();
   }
 
   void check_format(const YAML::Node& node) const {
@@ -141,15 +128,15 @@ class Layer {
   std::set<std::string> keys_;
 };
 
-/// Returns whether one of them sets the learning rate.
-bool apply_overrides(Recipe& recipe, const std::vector<std::string>& overrides) {
-  bool sets_rate = false;
+/// Returns the keys that they set.
+std::set<std::string> apply_overrides(Recipe& recipe, const std::vector<std::string>& overrides) {
+  std::set<std::string> keys;
   for (const std::string& assignment : overrides) {
     Layer layer(recipe, fs::current_path(), "");
     layer.apply_override(assignment);
-    sets_rate = sets_rate || layer.sets("optimizer.lr");
+    keys.insert(layer.keys().begin(), layer.keys().end());
   }
-  return sets_rate;
+  return keys;
 }
 
 struct Document {
@@ -164,9 +151,15 @@ Recipe build_recipe(const Document& document, const std::vector<std::string>& ov
   recipe.output = fs::current_path() / "runs" / document.name;
   Layer layer(recipe, fs::absolute(document.base), document.source);
   layer.apply_document(document.text);
-  if (!apply_overrides(recipe, overrides) && !layer.sets("optimizer.lr")) {
+  std::set<std::string> stated = apply_overrides(recipe, overrides);
+  stated.insert(layer.keys().begin(), layer.keys().end());
+  if (!stated.contains("optimizer.lr"))
     set_setting(recipe, "optimizer.lr", default_setting(recipe, "optimizer.lr"), {});
-  }
+  if (!recipe.deepspeed.empty()) apply_deepspeed(recipe, read_deepspeed_config(recipe.deepspeed), stated);
+  return recipe;
+}
+
+Recipe validated(Recipe recipe) {
   validate_recipe(recipe);
   return recipe;
 }
@@ -175,28 +168,53 @@ Recipe build_recipe(const Document& document, const std::vector<std::string>& ov
 
 Json parse_yaml_value(const std::string& key, const std::string& text) { return raw_value(key, load_value(key, text)); }
 
+std::string read_settings_file(const fs::path& file) {
+  std::error_code unsized;
+  if (const auto bytes = static_cast<std::int64_t>(fs::file_size(file, unsized)); bytes > kMostSettingsBytes) {
+    throw FileError(file, fmt::format("This has {}, and a file of settings may have {}. Is it the right one?",
+                                      describe_bytes(bytes), describe_bytes(kMostSettingsBytes)));
+  }
+  return read_file(file);
+}
+
 Recipe read_recipe(const fs::path& file, const std::vector<std::string>& overrides) {
-  return build_recipe({.text = read_file(file),
-                       .base = fs::absolute(file).parent_path(),
-                       .source = file.string(),
-                       .name = file.stem().string()},
-                      overrides);
+  if (file.empty()) return validated(partial_recipe(overrides));
+  return validated(build_recipe({.text = read_settings_file(file),
+                                 .base = fs::absolute(file).parent_path(),
+                                 .source = file.string(),
+                                 .name = file.stem().string()},
+                                overrides));
 }
 
 Recipe parse_recipe(const std::string& text, const fs::path& base, const std::string& name) {
-  return build_recipe({.text = text, .base = base.empty() ? "." : base, .source = "recipe", .name = name}, {});
+  return validated(
+      build_recipe({.text = text, .base = base.empty() ? "." : base, .source = "recipe", .name = name}, {}));
+}
+
+Recipe partial_recipe(const std::vector<std::string>& overrides) {
+  return build_recipe({.base = ".", .name = "run"}, overrides);
 }
 
 Recipe with_overrides(Recipe recipe, const std::vector<std::string>& overrides) {
+  const fs::path config = recipe.deepspeed;
   apply_overrides(recipe, overrides);
-  validate_recipe(recipe);
-  return recipe;
+  if (recipe.deepspeed != config) {
+    throw SettingError("deepspeed",
+                       "A run takes this file's settings once, at its start. `trainyard import` lists them: give the "
+                       "ones to change.");
+  }
+  return validated(std::move(recipe));
 }
 
 std::string recipe_to_yaml(const Recipe& recipe) {
+  return recipe_to_yaml(recipe, [](const Setting&) { return true; });
+}
+
+std::string recipe_to_yaml(const Recipe& recipe, const std::function<bool(const Setting&)>& is_wanted) {
   std::string text;
   std::string previous;
   for (const Setting& setting : settings()) {
+    if (!is_wanted(setting)) continue;
     // With LoRA on, its settings stand in for the switch; with it off, any of them would turn it on.
     const bool is_lora = setting.key.starts_with(kLoraKey);
     if (is_lora && (setting.key == kLoraKey) == recipe.model.lora.has_value()) continue;

@@ -288,7 +288,9 @@ ResumeRequest resume_request_for(const Recipe& recipe) {
   // A job script that repeats the run's first values does not mean to undo `trainyard set`.
   const Json news = differences(ChangeList::read(recipe.output).recipe_after(-1, latest), recipe);
   for (const auto& [key, value] : changes.items()) {
-    if (key != "output" && news.contains(key) && value != "auto" && find_setting(key).applies(recipe)) {
+    // A DeepSpeed config has filled in its settings already.
+    if (key != "output" && key != "deepspeed" && news.contains(key) && value != "auto" &&
+        find_setting(key).applies(recipe)) {
       request.overrides.push_back(fmt::format("{}={}", key, get_setting(recipe, key)));
     }
   }

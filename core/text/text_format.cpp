@@ -19,7 +19,7 @@ using text::TemplateSources;
 using text::TokenizerFiles;
 
 TemplateSources choose_templates(const std::string& setting, const TokenizerFiles& files) {
-  if (setting == "none") return {};
+  if (setting == "none" || setting == "pai") return {};
   if (setting == "auto") return files.templates();
   if (const auto found = text::built_in_templates().find(setting); found != text::built_in_templates().end()) {
     return {.plain = TemplateSource{.text = found->second, .origin = setting}};
@@ -55,6 +55,7 @@ struct TextFormat::Parts {
   std::optional<text::ChatTemplate> tool_template;
   /// Why there is no `tool_template` for its source. Only a chat that needs it is refused.
   std::string tool_template_problem;
+  bool is_pai = false;
   Token end_token = 0;
 
   void compile_templates() {
@@ -70,6 +71,32 @@ struct TextFormat::Parts {
     if (tools.is_null() || !sources.tool_use) return chat_template;
     if (!tool_template) throw SettingError("model.template", tool_template_problem);
     return tool_template;
+  }
+
+  /// As Pai's script has it: prompt and reply are tokenized as one text, whose first tokens, as many as the prompt
+  /// alone has, carry no loss. It reads no system message.
+  [[nodiscard]] LabelledTokens join_as_pai(const Json& messages) const {
+    const std::size_t first = messages.front().at("role") == "system" ? 1 : 0;
+    const auto text_of = [&](std::size_t index, const char* role) {
+      const Json message = messages.size() == first + 2 ? messages[first + index] : Json::object();
+      if (message.value("role", "") != role || !message.value("content", Json()).is_string()) {
+        throw InputError("model.template pai takes one prompt and one reply, both as text.");
+      }
+      return message.at("content").get<std::string>();
+    };
+    const auto ids_of = [&](const std::string& text) {
+      LabelledTokens tokens;
+      for (const Token id : files.tokenizer().prefix()) tokens.append(id, false);
+      files.tokenizer().encode(text, {}, tokens);
+      return tokens.input_ids;
+    };
+    const std::string prompt = text_of(0, "user");
+    const std::size_t masked = ids_of(prompt).size();
+    LabelledTokens tokens;
+    for (const Token id : ids_of(prompt + text_of(1, "assistant")))
+      tokens.append(id, tokens.input_ids.size() >= masked);
+    tokens.append(end_token, true);
+    return tokens;
   }
 
   /// Each message is tokenized alone, so that a prompt's tokens do not depend on the reply that follows.
@@ -96,6 +123,7 @@ TextFormat TextFormat::load(const std::optional<fs::path>& folder, const std::st
   const TokenizerFiles& files = parts->files;
   parts->end_token = files.tokenizer().id_of(files.special_tokens().at("eos_token"));
   parts->sources = choose_templates(chat_template, files);
+  parts->is_pai = chat_template == "pai";
   parts->compile_templates();
   TextFormat format;
   format.parts_ = std::move(parts);
@@ -149,7 +177,7 @@ std::string TextFormat::decode(std::span<const Token> tokens) const { return par
 LabelledTokens TextFormat::encode_chat(const Json& messages, const Json& tools) const {
   check_chat(messages, tools);
   const auto& chat_template = parts_->template_for(tools);
-  if (!chat_template) return parts_->join_contents(messages);
+  if (!chat_template) return parts_->is_pai ? parts_->join_as_pai(messages) : parts_->join_contents(messages);
   const text::RenderedChat chat = chat_template->render_chat(messages, tools);
   LabelledTokens tokens;
   parts_->files.tokenizer().encode(chat.text, chat.replies, tokens);
@@ -166,6 +194,7 @@ std::vector<Token> TextFormat::encode_prompt(const Json& messages, const Json& t
 std::string TextFormat::fingerprint() const {
   Hasher hasher;
   parts_->files.add_to(hasher);
+  if (parts_->is_pai) hasher.add(std::string("pai"));
   const TemplateSources& sources = parts_->sources;
   for (const auto* source : {&sources.plain, &sources.tool_use})
     hasher.add(json_line(*source ? Json((*source)->text) : Json()));

@@ -223,9 +223,9 @@ data: {train: train.jsonl, validation: test.jsonl, columns: {prompt: question, r
     row("train: {seed: 99999999999999999999}", "[train.seed] Expected");
     row("train: {recompute: maybe}", "Expected true or false");
     row("generate:\n  prompts:\n    - Question: why", "Put it in quotes");
-    row("generate.prompts: &a [*a]", "[generate.prompts] Expected");
+    row("generate.prompts: &a [*a]", "recipe:3: This alias is inside");
     row("train: {epochs: 2", "This is not valid YAML");
-    row("train:\n\tepochs: 2", "Indent with spaces, not tabs");
+    row("train:\n  seed: 1\n\tepochs: 2", "Indent with spaces or with tabs");
     row("---\ntask: sft", "recipe:4: A second YAML document");
     row("future: 1\nformat: 2", "recipe:4: This has format 2, and this version reads up to format 1");
     row("task: speech", "[task] This version does not support speech");
@@ -233,7 +233,8 @@ data: {train: train.jsonl, validation: test.jsonl, columns: {prompt: question, r
     row("schedule: {type: piecewise, boundaries: [3, 3], values: [1, 2, 3]}", "[schedule.boundaries]");
     row("train: {loss_scale: {initial: 2, min: 4}}", "[train.loss_scale.initial]");
     row("parallel: {zero: 4}", "[parallel.zero] Expected");
-    row("deepspeed: ds.json", "[deepspeed] This version does not support");
+    row("train.batch_size: auto", "[train.batch_size] auto takes the size from a DeepSpeed config");
+    row("model.encoder: whisper", "[model.encoder] This version does not support");
   }
 
   void badRecipesAreRefusedByKeyAndLine() {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "recipe/deepspeed.h"
 #include "recipe/settings.h"
 
 namespace trainyard {
@@ -53,6 +54,10 @@ void RecipeDraft::apply(const QString& key, const std::function<void(Recipe&)>& 
     Recipe edited = recipe_;
     change(edited);
     followDefaults(recipe_, edited, key.toStdString());
+    // Every field shows its value, so here a config replaces them rather than contradicts them.
+    if (edited.deepspeed != recipe_.deepspeed && !edited.deepspeed.empty()) {
+      apply_deepspeed(edited, read_deepspeed_config(edited.deepspeed), {});
+    }
     recipe_ = std::move(edited);
     refused_.remove(key);
   } catch (const InputError& error) {

@@ -118,6 +118,8 @@ void SettingField::browse() {
   if (setting_.type == SettingType::kPathList) {
     const QStringList files = QFileDialog::getOpenFileNames(this, title, draft_->items(key_).value(0));
     if (!files.isEmpty()) draft_->editItems(key_, files);
+  } else if (key_ == "deepspeed") {
+    if (const QString file = QFileDialog::getOpenFileName(this, title); !file.isEmpty()) draft_->edit(key_, file);
   } else if (const QString folder = QFileDialog::getExistingDirectory(this, title); !folder.isEmpty()) {
     draft_->edit(key_, folder);
   }
