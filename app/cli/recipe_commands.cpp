@@ -103,8 +103,10 @@ void print_plan(const Job& job) {
 
 Job describe_job(const Arguments& arguments) {
   ProgressLine line;
-  const Recipe recipe = read_recipe(arguments.subject, arguments.overrides);
+  std::vector<std::string> notices;
+  const Recipe recipe = read_recipe(arguments.subject, arguments.overrides, &notices);
   Job job = prepare_job(recipe, ModelSource::open(recipe.model, line.sink()), line.sink());
+  job.notices.insert(job.notices.begin(), notices.begin(), notices.end());
   for (const std::string& notice : job.notices) line.say("note: " + notice);
   return job;
 }

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "base/encoding.h"
 #include "base/error.h"
 #include "base/files.h"
-#include "data/encoding.h"
 #include "data/idx.h"
 #include "data/paths.h"
 #include "data/pictures.h"

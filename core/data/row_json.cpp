@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "data/encoding.h"
+#include "base/encoding.h"
 
 namespace trainyard {
 namespace {

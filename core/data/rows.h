@@ -4,9 +4,9 @@
 #include <functional>
 #include <string>
 
+#include "base/encoding.h"
 #include "base/json.h"
 #include "data/data_files.h"
-#include "data/encoding.h"
 #include "data/text_window.h"
 
 // Finding a file's rows without judging them. Readers throw FileError where the rows cannot be told apart.

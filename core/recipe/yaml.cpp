@@ -168,18 +168,21 @@ Recipe validated(Recipe recipe) {
 
 Json parse_yaml_value(const std::string& key, const std::string& text) { return raw_value(key, load_value(key, text)); }
 
-std::string read_settings_file(const fs::path& file) {
+std::string read_settings_file(const fs::path& file, const NoticeSink& notice) {
   std::error_code unsized;
   if (const auto bytes = static_cast<std::int64_t>(fs::file_size(file, unsized)); bytes > kMostSettingsBytes) {
     throw FileError(file, fmt::format("This has {}, and a file of settings may have {}. Is it the right one?",
                                       describe_bytes(bytes), describe_bytes(kMostSettingsBytes)));
   }
-  return read_file(file);
+  return read_text_file(file, notice);
 }
 
-Recipe read_recipe(const fs::path& file, const std::vector<std::string>& overrides) {
+Recipe read_recipe(const fs::path& file, const std::vector<std::string>& overrides, std::vector<std::string>* notices) {
   if (file.empty()) return validated(partial_recipe(overrides));
-  return validated(build_recipe({.text = read_settings_file(file),
+  const auto note = [&](const std::string& sentence) {
+    if (notices != nullptr) notices->push_back(fmt::format("{}: {}", file.string(), sentence));
+  };
+  return validated(build_recipe({.text = read_settings_file(file, note),
                                  .base = fs::absolute(file).parent_path(),
                                  .source = file.string(),
                                  .name = file.stem().string()},

@@ -40,12 +40,17 @@ std::optional<std::string> disagreement(const std::string& they, const Json& the
 PreparedRun prepare_run(const RunRequest& request, const Spread& spread, const ProgressSink& progress) {
   if (!request.recipe) return prepare_resume(request.resume, spread, progress);
 
-  const Recipe recipe = read_recipe(*request.recipe, request.resume.overrides);
+  std::vector<std::string> notices;
+  const Recipe recipe = read_recipe(*request.recipe, request.resume.overrides, &notices);
   if (spread.ranks && recipe.parallel.ranks.value_or(*spread.ranks) != *spread.ranks) {
     throw SettingError("parallel.ranks", fmt::format("The recipe asks for {}, but the launcher started {}. Use auto.",
                                                      *recipe.parallel.ranks, *spread.ranks));
   }
-  if (!request.resume_if_present || !holds_run(recipe.output)) return prepare_new_run(recipe, spread, progress);
+  if (!request.resume_if_present || !holds_run(recipe.output)) {
+    PreparedRun run = prepare_new_run(recipe, spread, progress);
+    run.notices.insert(run.notices.begin(), notices.begin(), notices.end());
+    return run;
+  }
 
   ResumeRequest resume = resume_request_for(recipe);
   resume.allow_changed_inputs = request.resume.allow_changed_inputs;

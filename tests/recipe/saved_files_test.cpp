@@ -77,6 +77,14 @@ class SavedFilesTest : public QObject {
     }
   }
 
+  void aGuessAtTheEncodingIsTold() {
+    Scratch scratch;
+    std::vector<std::string> notices;
+    const auto file = scratch.write("recipe.yaml", "model.source: a\ndata.train: b\ngenerate.prompts: Un caf\xE9?\n");
+    QCOMPARE(read_recipe(file, {}, &notices).generate.prompts.at(0), "Un café?");
+    VERIFY_CONTAINS(QString::fromStdString(notices.at(0)), "recipe.yaml: This is not UTF-8, and was read as");
+  }
+
   void everySpellingOfANumberIsThatNumber() {
     for (const std::string rate : {"1e-5", "\"1e-5\"", "1.0e-5", "1E-05", "+0.000_01", ".1e-4"}) {
       QCOMPARE(parse_recipe("model.source: a\ndata.train: b\noptimizer.lr: " + rate, "/").optimizer.lr, 1e-5);

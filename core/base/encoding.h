@@ -7,9 +7,10 @@
 #include <string>
 #include <string_view>
 
-#include "data/byte_stream.h"
-
 namespace trainyard {
+
+/// Each call appends the next part of a stream, which may be empty. False, with nothing appended, at the end.
+using Blocks = std::function<bool(std::string&)>;
 
 /// A sentence for the user about how one file was read, without the file's name.
 using NoticeSink = std::function<void(const std::string&)>;
@@ -18,6 +19,9 @@ using NoticeSink = std::function<void(const std::string&)>;
 /// and a guess is told to `notice`. A file that is mostly UTF-8 passes unchecked, so that its rows can be judged one by
 /// one. Reading throws FileError.
 Blocks decode_text(const std::filesystem::path& path, Blocks bytes, const std::string& encoding, NoticeSink notice);
+
+/// The same for a whole file whose encoding no setting names. `notice` may be empty.
+std::string read_text_file(const std::filesystem::path& path, const NoticeSink& notice);
 
 /// Throws SettingError unless this is auto or an encoding that the system knows.
 void check_encoding(const std::string& encoding);

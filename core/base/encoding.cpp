@@ -1,4 +1,4 @@
-#include "data/encoding.h"
+#include "base/encoding.h"
 
 #include <fmt/format.h>
 #include <iconv.h>
@@ -93,7 +93,7 @@ const char* unmarked_utf16(std::string_view head) {
 
 class Decoder {
  public:
-  Decoder(fs::path path, Blocks bytes, std::string setting, NoticeSink notice)
+  Decoder(fs::path path, Blocks bytes, std::optional<std::string> setting, NoticeSink notice)
       : path_(std::move(path)), bytes_(std::move(bytes)), setting_(std::move(setting)), notice_(std::move(notice)) {}
 
   bool operator()(std::string& text) {
@@ -113,6 +113,12 @@ class Decoder {
   }
 
  private:
+  [[nodiscard]] bool is_named() const { return setting_.value_or("auto") != "auto"; }
+
+  [[nodiscard]] std::string remedy() const {
+    return setting_ ? "set data.encoding, or save the file as UTF-8" : "save the file as UTF-8";
+  }
+
   void read_ahead(std::size_t size) {
     while (pending_.size() < size && bytes_(pending_)) continue;
   }
@@ -130,8 +136,8 @@ class Decoder {
       use(mark->name);
     } else if (const char* wide = unmarked_utf16(head)) {
       use(wide);
-    } else if (setting_ != "auto" && head.find('\0') != std::string_view::npos) {
-      use(setting_);
+    } else if (is_named() && head.find('\0') != std::string_view::npos) {
+      use(*setting_);
     }
   }
 
@@ -142,7 +148,7 @@ class Decoder {
     }
     // A single one is damage, which its row reports.
     if (std::ranges::count(std::string_view(text).substr(0, kHeadBytes), '\0') > 1) {
-      throw FileError(path_, "This is not text: it has zero bytes. If it is, name its encoding in data.encoding.");
+      throw FileError(path_, fmt::format("This is not text: it has zero bytes. If it is, {}.", remedy()));
     }
   }
 
@@ -158,15 +164,14 @@ class Decoder {
     const std::size_t first = ascii_length(pending_);
     read_ahead(first + kSampleBytes);
     const bool is_utf8 = is_mostly_utf8(pending_);
-    if (is_utf8 || setting_ != "auto") {
-      use(is_utf8 ? "UTF-8" : setting_);
+    if (is_utf8 || is_named()) {
+      use(is_utf8 ? "UTF-8" : *setting_);
       return;
     }
     const std::string guess = guess_encoding(pending_);
     if (guess.empty()) {
       throw FileError(path_, line_after(std::string_view(pending_).substr(0, first)),
-                      "This is not UTF-8, and its encoding cannot be told. Name it, as in data.encoding=windows-1252, "
-                      "or save the file as UTF-8.");
+                      fmt::format("This is not UTF-8, and its encoding cannot be told: {}.", remedy()));
     }
     use(guess);
     is_guess_untold_ = true;
@@ -192,15 +197,12 @@ class Decoder {
     const bool is_invalid = input_left > 0 && (errno == EILSEQ || !has_more);
     text.resize(text.size() - output_left);
     if (is_invalid) {
-      throw FileError(path_, line_after(text),
-                      fmt::format("This is not valid {}. Name the right encoding in data.encoding, or save the file "
-                                  "as UTF-8.",
-                                  encoding_));
+      throw FileError(path_, line_after(text), fmt::format("This is not valid {}: {}.", encoding_, remedy()));
     }
     pending_.erase(0, pending_.size() - input_left);
-    if (std::exchange(is_guess_untold_, false)) {
-      notice_(fmt::format("This is not UTF-8, and was read as {}: {}. If that is wrong, set data.encoding.", encoding_,
-                          excerpt(text, ascii_length(text))));
+    if (std::exchange(is_guess_untold_, false) && notice_) {
+      notice_(fmt::format("This is not UTF-8, and was read as {}: {}. If that is wrong, {}.", encoding_,
+                          excerpt(text, ascii_length(text)), remedy()));
     }
     return text;
   }
@@ -217,7 +219,7 @@ class Decoder {
 
   fs::path path_;
   Blocks bytes_;
-  std::string setting_;
+  std::optional<std::string> setting_;  ///< data.encoding, for a file that it applies to.
   NoticeSink notice_;
   std::string pending_;
   std::string encoding_;  ///< Empty while all has been ASCII.
@@ -232,6 +234,19 @@ class Decoder {
 
 Blocks decode_text(const fs::path& path, Blocks bytes, const std::string& encoding, NoticeSink notice) {
   return Decoder(path, std::move(bytes), encoding, std::move(notice));
+}
+
+std::string read_text_file(const fs::path& path, const NoticeSink& notice) {
+  std::string bytes = read_file(path);
+  const auto all_at_once = [&](std::string& block) {
+    const bool has_any = !bytes.empty();
+    block += std::exchange(bytes, {});
+    return has_any;
+  };
+  Decoder decoder(path, all_at_once, std::nullopt, notice);
+  std::string text;
+  while (decoder(text)) continue;
+  return text;
 }
 
 void check_encoding(const std::string& encoding) {
