@@ -155,7 +155,7 @@ void pin(const Arguments& arguments) {
 void stop(const Arguments& arguments) {
   const RunState state = read_status(arguments.subject).state;
   if (state == RunState::kQueued || state == RunState::kSuspended) {
-    stop_at_rest(arguments.subject);
+    end_at_rest(arguments.subject, RunState::kStopped);
   } else {
     send_command(arguments.subject, Command::kStop);
   }

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/versioned.h"
 #include "base/wording.h"
 #include "recipe/deepspeed.h"
 #include "recipe/settings.h"
@@ -95,9 +96,7 @@ class Layer {
 
   void check_format(const YAML::Node& node) const {
     if (const int format = node.as<int>(0); format < 1 || format > kRunFormat) {
-      throw FileError(source_, node.Mark().line + 1,
-                      fmt::format("This has format {}, and this version reads up to format {}. Update Trainyard.",
-                                  node.Scalar(), kRunFormat));
+      throw FileError(source_, node.Mark().line + 1, newer_format_problem(node.Scalar(), kRunFormat));
     }
   }
 

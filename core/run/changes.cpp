@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/versioned.h"
 #include "recipe/settings.h"
 #include "recipe/yaml.h"
 #include "run/run_folder.h"
@@ -30,11 +31,7 @@ ChangeList::ChangeList(const Json& json) {
 
 ChangeList ChangeList::read(const fs::path& run) {
   const fs::path file = run / run_files::kChanges;
-  try {
-    return fs::exists(file) ? ChangeList(read_json(file)) : ChangeList();
-  } catch (const Json::exception&) {
-    throw FileError(file, "A field is missing or has the wrong type.");
-  }
+  return fs::exists(file) ? read_fields(file, [](const Json& json) { return ChangeList(json); }) : ChangeList();
 }
 
 void ChangeList::write(const fs::path& run) const {

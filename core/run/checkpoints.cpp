@@ -37,7 +37,7 @@ Shelf scan(const fs::path& run) {
       Checkpoint& checkpoint = shelf.readable.emplace_back(read_manifest(entry.path()));
       checkpoint.pinned = fs::exists(entry.path() / kPinMark, missing);
       checkpoint.starts_branch = fs::exists(entry.path() / kBranchMark, missing);
-    } catch (const NewerCheckpoint& error) {
+    } catch (const NewerFormat& error) {
       shelf.newer = error.what();
     } catch (const InputError& error) {
       shelf.damaged.emplace_back(error.what());

@@ -86,12 +86,13 @@ void send_command(const fs::path& run, Command command, const std::vector<std::s
   while (!sent.done()) std::this_thread::sleep_for(std::chrono::milliseconds(20));
 }
 
-void stop_at_rest(const fs::path& run) {
+void end_at_rest(const fs::path& run, RunState state, const std::string& error) {
   const RunLock lock(run);
   RunStatus status = written_status(run);
-  status.state = RunState::kStopped;
+  status.state = state;
   status.stopped_by_signal = false;
-  record_event(run, "stopped", status.step);
+  status.error = error;
+  record_event(run, to_string(state), status.step, error.empty() ? Json::object() : Json{{"message", error}});
   write_status(run, status);
 }
 

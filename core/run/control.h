@@ -34,8 +34,8 @@ class SentCommand {
 /// Sends the command and waits until it is done().
 void send_command(const std::filesystem::path& run, Command command, const std::vector<std::string>& overrides = {});
 
-/// Makes a queued or suspended run, which has no process to tell, a stopped one.
-void stop_at_rest(const std::filesystem::path& run);
+/// Makes a queued or suspended run, which has no process to tell, a stopped one, or with its `error` a failed one.
+void end_at_rest(const std::filesystem::path& run, RunState state, const std::string& error = {});
 
 /// The trainer's end.
 class CommandInbox {

@@ -63,18 +63,8 @@ Checkpoint checkpoint_from(const fs::path& folder, const Json& json) {
 }  // namespace
 
 Checkpoint read_manifest(const fs::path& folder) {
-  const fs::path file = folder / kManifestName;
-  const Json json = read_json(file);
-  try {
-    if (const int format = json.at("format").get<int>(); format > kManifestFormat) {
-      throw NewerCheckpoint(file, fmt::format("This has format {}, and this version reads up to format {}. Update "
-                                              "Trainyard.",
-                                              format, kManifestFormat));
-    }
-    return checkpoint_from(folder, json);
-  } catch (const Json::exception&) {
-    throw FileError(file, "A field is missing or has the wrong type.");
-  }
+  return read_versioned(folder / kManifestName, kManifestFormat,
+                        [&](const Json& json) { return checkpoint_from(folder, json); });
 }
 
 void write_manifest(const fs::path& folder, const Checkpoint& checkpoint) {

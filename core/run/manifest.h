@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "base/error.h"
+#include "base/versioned.h"
 #include "run/checkpoints.h"
 
 // A checkpoint's manifest.json.
@@ -10,12 +10,6 @@
 namespace trainyard {
 
 constexpr const char* kManifestName = "manifest.json";
-
-/// A checkpoint of a newer format. It is not damaged, so nothing may pass over it or replace it.
-class NewerCheckpoint : public FileError {
- public:
-  using FileError::FileError;
-};
 
 /// Throws FileError.
 Checkpoint read_manifest(const std::filesystem::path& folder);

@@ -9,6 +9,7 @@
 #include <system_error>
 
 #include "base/system.h"
+#include "base/versioned.h"
 #include "run/control.h"
 #include "run/journal.h"
 #include "run/known_runs.h"
@@ -23,13 +24,7 @@ fs::path queue_file() { return state_folder() / "queue.json"; }
 
 Queue read_queue() {
   if (!fs::exists(queue_file())) return {};
-  const Json json = read_json(queue_file());
-  try {
-    if (const int format = json.at("format"); format > kQueueFormat) {
-      throw FileError(queue_file(), fmt::format("This has format {}, and this version reads up to format {}. Update "
-                                                "Trainyard.",
-                                                format, kQueueFormat));
-    }
+  return read_versioned(queue_file(), kQueueFormat, [](const Json& json) {
     Queue queue;
     for (const Json& one : json.at("runs")) {
       queue.push_back({one.at("path").get<std::string>(),
@@ -37,9 +32,7 @@ Queue read_queue() {
                        one.at("starts_left")});
     }
     return queue;
-  } catch (const Json::exception&) {
-    throw FileError(queue_file(), "A field is missing or has the wrong type.");
-  }
+  });
 }
 
 void write_queue(const Queue& queue) {
@@ -127,7 +120,7 @@ void move_in_queue(const fs::path& run, std::int64_t place) {
 void remove_from_queue(const fs::path& run) {
   edit_queue([&](Queue& queue) {
     queue.erase(find_run(queue, run));
-    if (holds_run(run) && read_status(run).state == RunState::kQueued) stop_at_rest(run);
+    if (holds_run(run) && read_status(run).state == RunState::kQueued) end_at_rest(run, RunState::kStopped);
   });
 }
 

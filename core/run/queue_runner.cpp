@@ -18,6 +18,7 @@
 #include "base/system.h"
 #include "plan/hardware.h"
 #include "run/causes.h"
+#include "run/control.h"
 #include "run/detach.h"
 #include "run/journal.h"
 #include "run/known_runs.h"
@@ -89,17 +90,11 @@ std::vector<Share> live_shares(const Queue& queue) {
   return shares;
 }
 
-void mark_failed(const QueueEntry& entry, const std::string& message) {
+void give_up_on(const QueueEntry& entry, const std::string& message) {
   // Someone may have stopped or started it meanwhile.
   if (!holds_run(entry.run) || !waits_for_turn(entry, read_status(entry.run))) return;
   edit_queue([&](Queue& queue) { std::erase_if(queue, [&](const QueueEntry& one) { return one.run == entry.run; }); });
-  const RunLock lock(entry.run);
-  RunStatus status = written_status(entry.run);
-  status.state = RunState::kFailed;
-  status.stopped_by_signal = false;
-  status.error = "The queue could not start the run. " + message;
-  record_event(entry.run, "failed", status.step, {{"message", status.error}});
-  write_status(entry.run, status);
+  end_at_rest(entry.run, RunState::kFailed, "The queue could not start the run. " + message);
 }
 
 /// By `trainyard resume`, which checks everything again: the data may have changed while the run waited.
@@ -155,7 +150,7 @@ class Runner {
       start(turn->entry, turn->cards);
       seen_live_.insert(turn->entry.run);
     } catch (const std::exception& error) {
-      mark_failed(turn->entry, error.what());
+      give_up_on(turn->entry, error.what());
     }
     return true;
   }

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <limits>
 #include <map>
@@ -11,6 +10,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/stopwatch.h"
 #include "checkpoint/weight_source.h"
 #include "device/memory.h"
 #include "infer/generate.h"
@@ -18,10 +18,6 @@
 
 namespace trainyard {
 namespace {
-
-using Clock = std::chrono::steady_clock;
-
-double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
 
 /// Each rank reads the data and the model for itself, perhaps from its own machine's copy.
 void require_same_inputs(const Job& job, const InputFingerprints& inputs, const Mesh& mesh) {

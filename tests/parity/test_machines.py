@@ -1,23 +1,20 @@
 """A run whose ranks several launchers start is the local run. Every "machine" here is 127.0.0.1."""
 
-import json
 import os
 import signal
 import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
-from product import PROGRAMS, TIMEOUT_SECONDS, attempt, trainyard
-from settings import NO_VALIDATION, layout, pipeline
+from product import PROGRAMS, TIMEOUT_SECONDS, trainyard, wait_until
+from settings import ENDLESS, layout, pipeline
 
 LOOPBACK = "127.0.0.1"
 ENGINE = PROGRAMS / "trainyard-engine"
-# A constant schedule, so that the first steps do not depend on the run's length.
-LOCAL = {"schedule.type": "constant", "data.shuffle": True, "checkpoint.every_steps": 0, **NO_VALIDATION}
-ENDLESS = {**LOCAL, "train.epochs": 100_000}
+SHUFFLED = {**ENDLESS, "data.shuffle": True}
+LOCAL = {**SHUFFLED, "train.epochs": 2}
 AUTO_RANKS = {"parallel.ranks": "auto"}
 
 
@@ -42,10 +39,12 @@ class Machines:
         return "\n".join(log.read_text() for log in self.logs.values())
 
     def wait_until(self, condition):
-        deadline = time.monotonic() + TIMEOUT_SECONDS
-        while not condition():
-            assert time.monotonic() < deadline and not any(process.poll() for process in self.logs), self.output()
-            time.sleep(0.05)
+        """Fails at once if a command has."""
+        wait_until(lambda: any(process.poll() for process in self.logs) or condition(), pause=0.05)
+        assert not any(process.poll() for process in self.logs), self.output()
+
+    def wait_for_step(self, run, step):
+        self.wait_until(lambda: run.metrics() and run.status()["step"] >= step and run.status()["state"] == "running")
 
     def finish(self):
         self.wait_until(lambda: all(process.poll() == 0 for process in self.logs))
@@ -75,10 +74,6 @@ def bound_port(port=0):
         return probe.getsockname()[1]
 
 
-def status(run):
-    return json.loads(attempt(PROGRAMS / "trainyard", "status", run.folder, "--json").stdout or "{}")
-
-
 def listening_addresses(pids):
     """As the kernel lists them, in hexadecimal."""
     sockets = {str(link.readlink()) for pid in pids for link in Path(f"/proc/{pid}/fd").iterdir()}
@@ -88,21 +83,21 @@ def listening_addresses(pids):
 
 
 def steer_and_stop(machines, run, ranks, supervisors=()):
-    machines.wait_until(lambda: status(run).get("state") == "running" and status(run)["step"] >= 2)
+    machines.wait_for_step(run, 2)
     trainyard("pause", run.folder)
-    paused = status(run)
+    paused = run.status()
     assert (paused["state"], len(paused["pids"]), paused["hosts"]) == ("paused", ranks, [socket.gethostname()] * ranks)
     assert listening_addresses([*paused["pids"], *(process.pid for process in supervisors)]) == {"0100007F"}
 
     trainyard("save", run.folder)
     assert len(list(run.checkpoint(paused["step"]).glob("rank_*.safetensors"))) == ranks
-    assert status(run)["step"] == paused["step"]
+    assert run.status()["step"] == paused["step"]
 
     trainyard("continue", run.folder)
-    machines.wait_until(lambda: status(run)["step"] > max(paused["step"], 10))
+    machines.wait_for_step(run, max(paused["step"], 10) + 1)
     trainyard("stop", run.folder)
     machines.finish()
-    assert status(run)["state"] == "stopped"
+    assert run.status()["state"] == "stopped"
 
 
 def assert_losses_are_the_local_runs(lab, run):
@@ -112,7 +107,7 @@ def assert_losses_are_the_local_runs(lab, run):
 
 
 def test_two_torchrun_agents_train_one_run(lab, machines):
-    recipe, run = lab.prepare("llama-tied", {**ENDLESS, **layout(2, zero=3, micro_batch_size=2), **AUTO_RANKS})
+    recipe, run = lab.prepare("llama-tied", {**SHUFFLED, **layout(2, zero=3, micro_batch_size=2), **AUTO_RANKS})
     meeting = ["--nnodes=2", f"--master-addr={LOOPBACK}", f"--master-port={bound_port()}", f"--local-addr={LOOPBACK}"]
     for node in (1, 0):
         agent = [sys.executable, "-m", "torch.distributed.run", *meeting, f"--node-rank={node}", "--no-python"]
@@ -123,7 +118,7 @@ def test_two_torchrun_agents_train_one_run(lab, machines):
 
 
 def test_two_nodes_train_one_run_and_take_it_up_again(lab, machines):
-    recipe, run = lab.prepare("llama-tied", {**ENDLESS, **pipeline(2, replicas=2)})
+    recipe, run = lab.prepare("llama-tied", {**SHUFFLED, **pipeline(2, replicas=2)})
     nodes = ["--nodes", 2, "--master", f"{LOOPBACK}:{bound_port()}"]
 
     def on_both(*arguments):
@@ -160,19 +155,19 @@ def start_slurm_step(machines, tasks_per_node, places, arguments_of_task):
 
 
 def test_slurm_tasks_train_one_run_and_save_when_time_is_up(lab, machines):
-    recipe, run = lab.prepare("llama-tied", {**ENDLESS, **layout(3, zero=2), **AUTO_RANKS})
+    recipe, run = lab.prepare("llama-tied", {**SHUFFLED, **layout(3, zero=2), **AUTO_RANKS})
     tasks = start_slurm_step(machines, "2,1", [(0, 0), (0, 1), (1, 0)], lambda _: ["train", recipe])
-    machines.wait_until(lambda: status(run).get("step", 0) >= 10)
+    machines.wait_for_step(run, 10)
     trainyard("pause", run.folder)
-    assert status(run)["pids"] == [task.pid for task in tasks]
+    assert run.status()["pids"] == [task.pid for task in tasks]
     assert listening_addresses(task.pid for task in tasks) == {"0100007F"}
     trainyard("continue", run.folder)
 
     tasks[2].send_signal(signal.SIGTERM)
 
     machines.finish()
-    assert status(run)["state"] == "stopped"
-    assert run.checkpoint(status(run)["step"]).exists()
+    assert run.status()["state"] == "stopped"
+    assert run.checkpoint(run.status()["step"]).exists()
     assert_losses_are_the_local_runs(lab, run)
 
 
