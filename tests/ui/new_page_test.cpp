@@ -55,6 +55,14 @@ class NewPageTest : public QObject {
     }
   }
 
+  void aDeepSpeedConfigFillsTheFields() {
+    const auto config =
+        scratch_->write("ds.json", R"({"train_micro_batch_size_per_gpu": 2, "optimizer": {"type": "SGD"}})");
+    ui_->type("deepspeed", fromPath(config));
+    QCOMPARE(ui_->text("train.batch_size"), "auto");
+    QCOMPARE(ui_->text("optimizer.lr"), "0.001");
+  }
+
   void badSettingIsMarkedWhileTyping() {
     ui_->type("optimizer.lr", "1e-5x");
     VERIFY_CONTAINS(ui_->text("optimizer.lr note"), "1e-5x");

@@ -1,8 +1,8 @@
 #include "ui/models/recipe_files.h"
 
 #include <QDir>
-#include <QFile>
 
+#include "base/error.h"
 #include "base/files.h"
 #include "base/system.h"
 #include "recipe/yaml.h"
@@ -11,10 +11,12 @@
 namespace trainyard {
 
 QString recipeTitle(const QString& file) {
-  QFile recipe(file);
-  if (!recipe.open(QIODevice::ReadOnly)) return {};
-  const QString line = QString::fromUtf8(recipe.readLine());
-  return line.startsWith('#') ? line.mid(1).trimmed() : QString();
+  try {
+    const QString line = QString::fromStdString(read_settings_file(toPath(file))).section('\n', 0, 0);
+    return line.startsWith('#') ? line.mid(1).trimmed() : QString();
+  } catch (const InputError&) {
+    return {};
+  }
 }
 
 QList<Row> shippedRecipes() {
