@@ -63,8 +63,9 @@ bool CachedModel::known_absent(const std::string& commit, const std::string& fil
 void CachedModel::mark_absent(const std::string& commit, const std::string& file) const {
   // The mark only saves a request, so a read-only cache does without it.
   std::error_code ignored;
-  fs::create_directories(folder_ / ".no_exist" / commit, ignored);
-  const std::ofstream mark(folder_ / ".no_exist" / commit / file);
+  const fs::path path = folder_ / ".no_exist" / commit / file;
+  fs::create_directories(path.parent_path(), ignored);
+  const std::ofstream mark(path);
 }
 
 void CachedModel::add(const RemoteFile& file, const RemoteModel& remote, const ProgressSink& progress) const {

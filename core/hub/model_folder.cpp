@@ -17,8 +17,12 @@ using Names = std::span<const char* const>;
 
 // A model has the first, and a repository of only a tokenizer has the second.
 constexpr std::array kMainFiles = {"config.json", "tokenizer.json"};
-constexpr std::array kOptionalFiles = {"generation_config.json", "tokenizer_config.json", "special_tokens_map.json",
-                                       "chat_template.jinja", "tokenizer.model"};
+constexpr std::array kOptionalFiles = {"generation_config.json",
+                                       "tokenizer_config.json",
+                                       "special_tokens_map.json",
+                                       "chat_template.jinja",
+                                       "additional_chat_templates/tool_use.jinja",
+                                       "tokenizer.model"};
 // What stands in for tokenizer.json, beside tokenizer.model.
 constexpr std::array kOlderVocabularyFiles = {"qwen.tiktoken", "vocab.json", "merges.txt", "added_tokens.json"};
 // One of these tells that a repository is of use, and at which commit.

@@ -23,6 +23,7 @@ trainyard_module(plan
     residence.cpp
     schedule.cpp
     stages.cpp
+    untrained_tokens.cpp
     workload.cpp
     families/alexnet.cpp
     families/families.cpp

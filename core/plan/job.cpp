@@ -13,6 +13,7 @@
 #include "plan/job_data.h"
 #include "plan/peft_adapter.h"
 #include "plan/schedule.h"
+#include "plan/untrained_tokens.h"
 #include "recipe/deepspeed.h"
 #include "recipe/settings.h"
 
@@ -48,30 +49,10 @@ ModelSpec model_for(const Recipe& changed, const Job& job) {
   return describe_tensors(job.model.spec.decoder(), changed.model.lora);
 }
 
-/// A base model may have rows for its chat tokens that it never trained, and adapters elsewhere cannot make up for
-/// them.
-std::vector<std::string> untrained_stop_tokens(const ModelSource& model, const BaseWeights& base) {
-  const auto& net = std::get<DecoderSpec>(model.spec.net);
-  const auto stays_blank = [&](TensorId table, const std::optional<AdapterSpec>& adapter, Token token) {
-    if (model.spec.tensors[table].trained || adapter || token >= net.decoder.vocabulary) return false;
-    const auto row = read_floats(base.files(), base.stored(table), token * net.decoder.width, net.decoder.width);
-    return std::ranges::all_of(row, [](float value) { return std::abs(value) < 1e-12F; });
-  };
-  std::vector<std::string> notices;
-  for (const Token token : model.text().stop_tokens()) {
-    if (!stays_blank(net.tokens, net.tokens_adapter, token) && !stays_blank(net.head, net.head_adapter, token))
-      continue;
-    notices.push_back(
-        fmt::format("The model never trained its token {}, so it may not learn to stop. Set "
-                    "model.lora.train_modules to [{}, {}].",
-                    model.text().decode({&token, 1}), net.decoder.names.tokens, net.decoder.names.head));
-  }
-  return notices;
-}
-
 }  // namespace
 
-std::vector<std::string> fetch_weights(ModelSource& model, const ProgressSink& progress) {
+std::vector<std::string> fetch_weights(Job& job, const ProgressSink& progress) {
+  ModelSource& model = job.model;
   if (is_preset(model.weights)) return {};
   const BaseWeights base(model.weights, model.spec, progress);
   model.weights = base.folder();
@@ -79,7 +60,8 @@ std::vector<std::string> fetch_weights(ModelSource& model, const ProgressSink& p
   if (const std::string& adapter = model.spec.lora->adapter; !adapter.empty()) {
     PeftAdapter(adapter, progress).check_frozen_copies(model.spec, base);
   }
-  return untrained_stop_tokens(model, base);
+  const auto notice = untrained_tokens_notice(model, base, job.train.as<TextSamples>());
+  return notice ? std::vector{*notice} : std::vector<std::string>();
 }
 
 std::string frozen_fingerprint(const Recipe& recipe, const ModelSource& model, const ProgressSink& progress) {

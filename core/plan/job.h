@@ -30,9 +30,9 @@ Job prepare_job(Recipe recipe, ModelSource model, const ProgressSink& progress);
 /// Throws the misfit, if there is one.
 void require_fit(const Job& job);
 
-/// Downloads the weights if need be, checks their names and shapes, and points `model` at their folder. Returns
+/// Downloads the weights if need be, checks their names and shapes, and points the model at their folder. Returns
 /// notices on their values.
-std::vector<std::string> fetch_weights(ModelSource& model, const ProgressSink& progress);
+std::vector<std::string> fetch_weights(Job& job, const ProgressSink& progress);
 
 /// Changes when the weights do that a new run starts from.
 std::string base_fingerprint(const Recipe& recipe, const ModelSource& model, const ProgressSink& progress);

@@ -223,7 +223,7 @@ PreparedRun prepare_new_run(Recipe recipe, const Spread& spread, const ProgressS
   Job job = prepare_job(recipe, ModelSource::open(recipe.model, progress), progress);
   require_fit(job);
   check_disk(job, job.plan.steps);
-  std::ranges::move(fetch_weights(job.model, progress), std::back_inserter(job.notices));
+  std::ranges::move(fetch_weights(job, progress), std::back_inserter(job.notices));
   engine_program();
   RunLock lock = lock_new_folder(recipe.output);
   job.model.keep(recipe.output / run_files::kModel);
@@ -246,7 +246,7 @@ PreparedRun prepare_resume(const ResumeRequest& request, const Spread& spread, c
                                           : ModelSource::open(recipe.model, progress),
                         progress);
   require_fit(job);
-  if (!origin.checkpoint) fetch_weights(job.model, progress);
+  if (!origin.checkpoint) fetch_weights(job, progress);
   job.notices.insert(job.notices.end(), origin.notices.begin(), origin.notices.end());
   if (origin.checkpoint) {
     const bool knows_inputs = !origin.branch && fs::exists(parent / run_files::kInputs);

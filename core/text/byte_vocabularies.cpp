@@ -67,9 +67,10 @@ template <typename Visit>
 void for_each_pair(std::string_view text, const char* what, const Visit& visit) {
   if (text.starts_with("\uFEFF")) text.remove_prefix(3);
   for (std::int64_t number = 1; !text.empty(); ++number) {
-    const std::string_view whole = text.substr(0, text.find('\n'));
-    text.remove_prefix(std::min(text.size(), whole.size() + 1));
-    const std::string_view line = whole.substr(0, whole.find_last_not_of(" \t\r") + 1);
+    const std::string_view whole = text.substr(0, text.find_first_of("\r\n"));
+    text.remove_prefix(whole.size());
+    text.remove_prefix(std::min<std::size_t>(text.size(), text.starts_with("\r\n") ? 2 : 1));
+    const std::string_view line = whole.substr(0, whole.find_last_not_of(" \t") + 1);
     if (line.empty() || line.starts_with("#version")) continue;
     const std::size_t space = line.find(' ');
     if (space == std::string::npos || space != line.rfind(' ') || !is_utf8(line) ||
@@ -153,6 +154,7 @@ Description describe_merges(Description vocabulary, std::string_view merges, Wor
     pairs.push_back(fmt::format("{} {}", left, right));
     return true;
   });
+  if (merges.empty()) throw DescriptionError("This file is empty. Download it again.");
   Description description = with_model(std::move(vocabulary), std::move(pairs));
   cut_words(description, rule, add_prefix_space);
   return description;

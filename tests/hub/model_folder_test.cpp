@@ -90,6 +90,7 @@ class ModelFolderTest : public QObject {
     QCOMPARE(read_file(folder / "model.safetensors"), weights());
     QCOMPARE(read_file(folder / "chat_template.jinja"), "");
     QVERIFY(fs::exists(repository() / ".no_exist" / LocalHub::kCommit / "generation_config.json"));
+    QVERIFY(fs::exists(repository() / ".no_exist" / LocalHub::kCommit / "additional_chat_templates/tool_use.jinja"));
     QVERIFY(fs::exists(repository() / "../.locks/models--owner--model" / (etag + ".lock")));
     QVERIFY(!fs::exists(folder / "pytorch_model.bin"));
     QCOMPARE(last.task, "Downloading model.safetensors");

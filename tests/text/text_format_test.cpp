@@ -211,11 +211,13 @@ class TextFormatTest : public QObject {
 
   void aFileThatIsNoVocabularyIsNamed() {
     Scratch scratch;
-    scratch.write("merges.txt", "a b\nab\n");
+    scratch.write("merges.txt", "a b\rab\r\n");
     scratch.write("vocab.json", "{}");
     VERIFY_CONTAINS(load_error(scratch), "do not say how text is cut into words");
     scratch.write("config.json", json_line({{"model_type", "gpt2"}}));
     VERIFY_CONTAINS(load_error(scratch), "merges.txt: Line 2 is not two tokens");
+    scratch.write("merges.txt", "");
+    VERIFY_CONTAINS(load_error(scratch), "merges.txt: This file is empty");
     scratch.write("tokenizer.model", "IQ== 0\n");
     VERIFY_CONTAINS(load_error(scratch), "tokenizer.model: This is not a whole sentencepiece model");
     scratch.write("tokenizer.json", "{\"model\": " + std::string(100'000, '[') + std::string(100'000, ']') + "}");
