@@ -58,7 +58,7 @@ class PieceReader {
   };
 
   fs::path folder_;
-  SafetensorsReader files_;
+  TensorReader files_;
   std::map<std::string, std::vector<Piece>> pieces_;  ///< By KIND:PARAMETER, in order.
 };
 

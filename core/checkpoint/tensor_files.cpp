@@ -20,7 +20,7 @@ at::ScalarType stored_type(const std::string& dtype) {
   throw std::invalid_argument("Weights cannot have the type " + dtype + ".");
 }
 
-Tensor read_elements(const SafetensorsReader& files, const StoredTensor& tensor, Range range) {
+Tensor read_elements(const TensorReader& files, const StoredTensor& tensor, Range range) {
   Tensor values = at::empty({range.size()}, stored_type(tensor.dtype));
   files.read(tensor.name, range.begin * values.element_size(), bytes_of(values));
   return values;

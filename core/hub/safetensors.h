@@ -15,8 +15,6 @@ namespace trainyard {
 /// Checks the header against the file, and throws FileError.
 std::vector<PlacedTensor> list_safetensors(const File& file);
 
-using SafetensorsReader = TensorReader;
-
 struct WrittenFile {
   std::int64_t bytes = 0;
   std::string checksum;  ///< Equal to hash_file().

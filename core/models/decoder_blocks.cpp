@@ -7,8 +7,8 @@
 #include "models/block.h"
 #include "ops/cross_entropy.h"
 #include "ops/linear.h"
+#include "ops/low_rank.h"
 #include "ops/norm.h"
-#include "ops/product.h"
 #include "plan/memory.h"
 
 namespace trainyard {
@@ -55,12 +55,19 @@ class Embedding final : public Block {
 
   [[nodiscard]] Tensors forward(const Tensors& /*inputs*/, const Batch& batch) const override {
     const DecoderSpec& net = parts_.net;
-    Tensor x = embed(batch.ids, parts_.weights[net.tokens]);
-    if (net.positions) x = x + embed(batch.positions, parts_.weights[*net.positions]);
+    Tensor x = look_up(batch.ids, net.tokens, net.tokens_adapter);
+    if (net.positions) x = x + look_up(batch.positions, *net.positions, net.positions_adapter);
     return {parts_.drop(x, net.decoder.embedding_dropout, net.tokens, batch)};
   }
 
  private:
+  [[nodiscard]] Tensor look_up(const Tensor& ids, TensorId table, const std::optional<AdapterSpec>& adapter) const {
+    Tensor rows = embed(ids, parts_.weights[table]);
+    if (!adapter) return rows;
+    const Tensor low_rank = look_up_factor(ids, parts_.weights[adapter->a], rows.scalar_type());
+    return rows + apply_factor(low_rank, parts_.weights[adapter->b], parts_.spec.lora_scale());
+  }
+
   Parts parts_;
 };
 
@@ -121,7 +128,7 @@ class LanguageHead final : public Head {
     const Tensor hidden = supervised_rows(inputs, batch);
     const std::int64_t chunk_rows =
         logits_chunk_rows(parts_.net.decoder.vocabulary, hidden.is_cuda() ? DeviceType::kCuda : DeviceType::kCpu);
-    const CrossEntropy result = head_cross_entropy(hidden, weight(), batch.targets, gradient_scale, chunk_rows);
+    const CrossEntropy result = head_cross_entropy(hidden, matrix(), batch.targets, gradient_scale, chunk_rows);
     if (gradient_scale) run_backward({hidden}, {result.hidden_gradient});
 
     const Tensor by_token = at::stack({result.losses.to(at::kDouble), result.hits.to(at::kDouble)}, 1);
@@ -130,14 +137,23 @@ class LanguageHead final : public Head {
   }
 
   [[nodiscard]] Tensor logits(const Tensors& inputs, const Batch& batch) const override {
-    return product_fp32(supervised_rows(inputs, batch), weight().value.t());
+    return head_logits(supervised_rows(inputs, batch), matrix());
   }
 
  private:
-  [[nodiscard]] const Weight& weight() const { return parts_.weights[parts_.net.head]; }
+  [[nodiscard]] HeadMatrix matrix() const {
+    const std::optional<AdapterSpec>& adapter = parts_.net.head_adapter;
+    return {parts_.weights[parts_.net.head], adapter ? &parts_.weights[adapter->b] : nullptr};
+  }
 
+  /// Normalised, and followed by the adapter's low-rank values if the head has one.
   [[nodiscard]] Tensor supervised_rows(const Tensors& inputs, const Batch& batch) const {
-    return parts_.normalize(inputs.front().index_select(0, batch.loss_rows), parts_.net.final_norm);
+    Tensor x = parts_.normalize(inputs.front().index_select(0, batch.loss_rows), parts_.net.final_norm);
+    const std::optional<AdapterSpec>& adapter = parts_.net.head_adapter;
+    if (!adapter) return x;
+    const Tensor mask = parts_.mask(inputs.front(), parts_.spec.lora->dropout, adapter->a, batch);
+    const Tensor kept = mask.defined() ? x * mask.index_select(0, batch.loss_rows) : x;
+    return at::cat({x, apply_factor(kept, parts_.weights[adapter->a], parts_.spec.lora_scale())}, 1);
   }
 
   Parts parts_;

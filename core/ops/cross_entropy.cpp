@@ -11,6 +11,31 @@
 namespace trainyard {
 namespace {
 
+Tensor own_columns(const Tensor& hidden, const HeadMatrix& head) {
+  return hidden.slice(1, 0, head.weight.value.size(1));
+}
+
+Tensor added_columns(const Tensor& hidden, const HeadMatrix& head) {
+  return hidden.slice(1, head.weight.value.size(1));
+}
+
+Tensor add_low_rank(Tensor logits, const Tensor& hidden, const HeadMatrix& head) {
+  if (head.low_rank != nullptr) {
+    add_product(logits, added_columns(hidden, head), head.low_rank->value.to(hidden.scalar_type()).t());
+  }
+  return logits;
+}
+
+Tensor head_backward(const Tensor& logits_gradient, const Tensor& hidden, const HeadMatrix& head) {
+  const auto through = [&](const Weight& part, const Tensor& columns) {
+    if (part.trained) add_product(part.gradient, logits_gradient.t(), columns);
+    return product(logits_gradient, part.value.to(hidden.scalar_type()));
+  };
+  if (head.low_rank == nullptr) return through(head.weight, hidden);
+  return at::cat(
+      {through(head.weight, own_columns(hidden, head)), through(*head.low_rank, added_columns(hidden, head))}, 1);
+}
+
 /// On the processor they are fp32. On a card the time goes into moving them, so they have the operands' type, as in
 /// transformers, and each row starts on a cache line.
 Tensor chunk_logits(const Tensor& hidden, const Tensor& head) {
@@ -22,21 +47,25 @@ Tensor chunk_logits(const Tensor& hidden, const Tensor& head) {
   return at::mm_out(logits, hidden, head.t());
 }
 
-CrossEntropy chunk_cross_entropy(const Tensor& hidden, const Weight& head, const Tensor& targets,
+CrossEntropy chunk_cross_entropy(const Tensor& hidden, const HeadMatrix& head, const Tensor& targets,
                                  std::optional<double> gradient_scale) {
-  const SoftmaxLoss loss = kernels_for(hidden).softmax_loss(chunk_logits(hidden, head.value), targets, gradient_scale);
+  const SoftmaxLoss loss = kernels_for(hidden).softmax_loss(
+      add_low_rank(chunk_logits(own_columns(hidden, head), head.weight.value), hidden, head), targets, gradient_scale);
   CrossEntropy result{loss.losses, loss.hits};
   if (!gradient_scale) return result;
 
   const Tensor logits_gradient = loss.gradient.to(hidden.scalar_type());
-  result.hidden_gradient = product(logits_gradient, head.value);
-  if (head.trained) add_product(head.gradient, logits_gradient.t(), hidden);
+  result.hidden_gradient = head_backward(logits_gradient, hidden, head);
   return result;
 }
 
 }  // namespace
 
-CrossEntropy head_cross_entropy(const Tensor& hidden, const Weight& head, const Tensor& targets,
+Tensor head_logits(const Tensor& hidden, const HeadMatrix& head) {
+  return add_low_rank(product_fp32(own_columns(hidden, head), head.weight.value.t()), hidden, head);
+}
+
+CrossEntropy head_cross_entropy(const Tensor& hidden, const HeadMatrix& head, const Tensor& targets,
                                 std::optional<double> gradient_scale, std::int64_t chunk_rows) {
   // Equal chunks, so that the last is no sliver that reads the whole head for a few rows.
   const std::int64_t chunks = (hidden.size(0) + chunk_rows - 1) / chunk_rows;

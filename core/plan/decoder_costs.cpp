@@ -47,9 +47,12 @@ class DecoderCosts {
 
   [[nodiscard]] BlockCost head() const {
     const std::int64_t elements = decoder_.vocabulary * decoder_.width;
+    // An adapter keeps its input, and the rows are copied to stand beside its low-rank values.
+    const bool is_adapted = std::get<DecoderSpec>(model_.net).head_adapter.has_value();
+    const std::int64_t adapter = is_adapted ? 2 * (decoder_.width + model_.lora->rank) : 0;
     return {.output_shape = {decoder_.vocabulary},
             .multiply_adds = elements,
-            .kept_bytes = 2 * decoder_.width * bytes_,
+            .kept_bytes = (2 * decoder_.width + adapter) * bytes_,
             .scratch_bytes = decoder_.width * (bytes_ + widened_),
             .widened_bytes = elements * widened_};
   }
@@ -67,7 +70,7 @@ class DecoderCosts {
     for (const TensorId weight : linear.weights) elements += model_.tensors[weight].elements();
     cost.multiply_adds += elements;
     if (operand_bytes_ > bytes_) cost.widened_bytes = std::max(cost.widened_bytes, elements * operand_bytes_);
-    if (!model_.lora || !linear.adapters.empty()) cost.kept_bytes += inputs * bytes_;
+    if (model_.tensors[linear.weights.front()].trained || !linear.adapters.empty()) cost.kept_bytes += inputs * bytes_;
     if (model_.lora) {
       const std::int64_t mask = model_.lora->dropout > 0 ? inputs : 0;
       cost.kept_bytes += std::ssize(linear.adapters) * (model_.lora->rank + mask) * bytes_;

@@ -69,7 +69,7 @@ class OpsTest : public QObject {
     for (const std::int64_t chunk_rows : {1, 3, 4, 100}) {
       const Weight head = trained({4, 6});
       const Tensor hidden = leaf(noise({10, 6}));
-      const CrossEntropy result = head_cross_entropy(hidden, head, targets, 0.25, chunk_rows);
+      const CrossEntropy result = head_cross_entropy(hidden, {head}, targets, 0.25, chunk_rows);
 
       const Tensor plain_head = leaf(head.value);
       const Tensor logits = hidden.mm(plain_head.t());

@@ -6,13 +6,14 @@ import shutil
 import materials
 import pytest
 import reference
+import test_memory
 import torch
-from product import PROGRAMS, attempt, trainyard
+from product import PROGRAMS, attempt, trainyard, trainyard_fails
 from safetensors.torch import load_file
-from settings import LORA, NO_VALIDATION, RECOMPUTE, layout
+from settings import BF16, LORA, NO_VALIDATION, RECOMPUTE, layout
 from test_forward import PROMPT, check_generation
 from test_gradients import TWO_STEPS, check_gradients
-from transformers import PreTrainedTokenizerFast
+from transformers import MistralConfig, PreTrainedTokenizerFast, Qwen3Config
 
 FAMILIES = ["mistral", "qwen2", "qwen3"]
 
@@ -82,6 +83,12 @@ def test_rotary_settings_equal_transformers(lab, case, tmp_path):
     assert_logits_agree(folder, reference.load_model(folder), tmp_path)
 
 
+def test_a_config_that_is_nested_without_end_is_refused(lab, tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "llama", "x": ' + "[" * 200_000 + "]" * 200_000 + "}")
+    recipe, _ = lab.prepare("llama-tied", {"model.source": tmp_path})
+    assert "config.json: This is nested more than 100 deep" in trainyard_fails(2, "check", recipe).stderr
+
+
 # The published models' parameter counts.
 SHAPES = {
     "qwen2.5-0.5b": 494_032_768,
@@ -101,3 +108,29 @@ def test_a_preset_has_the_real_models_parameters(lab, name):
     # Whether it fits this machine is beside the point.
     plan = json.loads(attempt(PROGRAMS / "trainyard", "check", recipe, "--json").stdout)
     assert plan["parameters"] == SHAPES[name]
+
+
+DEEP = {
+    "num_hidden_layers": 8,
+    "hidden_size": 64,
+    "intermediate_size": 128,
+    "num_attention_heads": 4,
+    **materials.SHARED,
+}
+MEMORY = {
+    "head-norms": (Qwen3Config(num_key_value_heads=2, head_dim=32, **DEEP), {}),
+    "windows": (MistralConfig(num_key_value_heads=2, sliding_window=64, **DEEP), BF16),
+    "lora-and-whole-modules": (
+        Qwen3Config(num_key_value_heads=2, head_dim=16, tie_word_embeddings=True, **DEEP),
+        {**LORA, "model.lora.targets": ["o_proj", "embed_tokens", "lm_head"], "model.lora.train_modules": ["mlp"]},
+    ),
+}
+
+
+@pytest.mark.parametrize("case", MEMORY)
+def test_the_memory_estimate_holds_where_activations_dominate(lab, case):
+    config, changes = MEMORY[case]
+    materials.write_model(case, lab.folder / case, config)
+    run = test_memory.train(lab, changes, case, test_memory.LONG)
+    test_memory.assert_estimate_holds(lab, run)
+    assert run.memory()[0]["peak_bytes"] > 2 * run.memory()[0]["peak_state_bytes"]

@@ -1,0 +1,215 @@
+"""LoRA on any module, rsLoRA, fully trained modules and adapters to start from, all held to peft."""
+
+import json
+import shutil
+
+import pytest
+import reference
+import torch
+from peft import LoraConfig, PeftModel, get_peft_model
+from product import assert_same_run, trainyard, trainyard_fails
+from safetensors.torch import load_file, save_file
+from settings import BF16, LORA, RECOMPUTE, layout, pipeline, placed
+from test_gradients import TWO_STEPS, check_gradients
+
+# peft remarks on each of the ties and embeddings that these tests are about.
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:peft")
+
+ENDS = {**LORA, "model.lora.targets": ["embed_tokens", "q_proj", "lm_head"], "model.lora.rslora": True}
+WHOLE_ENDS = {**LORA, "model.lora.train_modules": ["embed_tokens", "lm_head", "norm", "layers.1.mlp"]}
+CASES = {
+    "ends": ("llama-tied", ENDS),
+    "ends-sharded": ("llama-tied", {**ENDS, **layout(2, zero=3), **placed("cpu"), **RECOMPUTE}),
+    "head-alone": ("llama-biased", {**LORA, "model.lora.targets": ["lm_head"], **pipeline(2)}),
+    "gpt2-tables": ("gpt2", {**LORA, "model.lora.targets": ["wte", "wpe", "h.1.attn.c_attn", "lm_head"]}),
+    "whole-ends": ("llama-tied", WHOLE_ENDS),
+    "whole-ends-sharded": ("llama-tied", {**WHOLE_ENDS, **layout(2, zero=3)}),
+    "whole-embedding": ("gpt2", {**LORA, "model.lora.train_modules": ["wte", "ln_2"], **pipeline(2)}),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_gradients_equal_pefts(lab, case):
+    name, changes = CASES[case]
+    check_gradients(lab.train(name, {**TWO_STEPS, **changes}))
+
+
+def test_bf16_gradients_are_near_pefts(lab):
+    changes = {**TWO_STEPS, **ENDS, **BF16, "model.lora.train_modules": ["norm"]}
+    check_gradients(lab.train("llama-tied", changes), tolerance=0.05)
+
+
+def write_adapter(lab, folder, name="llama-tied", **options):
+    """As if trained: B is not zero, and fully trained modules have moved."""
+    torch.manual_seed(1)
+    config = LoraConfig(**{"task_type": "CAUSAL_LM", "r": 4, "lora_alpha": 6, "target_modules": ["v_proj"], **options})
+    model = get_peft_model(reference.load_model(lab.model(name)), config)
+    with torch.no_grad():
+        for parameter in reference.trained_parameters(model).values():
+            parameter.add_(torch.randn_like(parameter), alpha=0.1)
+    model.save_pretrained(folder)
+    return folder
+
+
+def rewrite_weights(folder, change, as_bin=False):
+    file = folder / "adapter_model.safetensors"
+    weights = change({name: tensor.clone() for name, tensor in load_file(file).items()})
+    file.unlink()
+    if as_bin:
+        torch.save(weights, folder / "adapter_model.bin")
+    else:
+        save_file(weights, file)
+
+
+ADAPTERS = {
+    "rslora-bf16-bin": {"r": 16, "lora_alpha": 16, "use_rslora": True, "target_modules": "all-linear"},
+    "ends": {"target_modules": ["embed_tokens", "k_proj"], "modules_to_save": ["lm_head", "score"]},
+    "pattern": {"target_modules": r".*\.(1\.mlp\.up_proj|o_proj)", "exclude_modules": ["0.self_attn.o_proj"]},
+}
+
+
+@pytest.mark.parametrize("case", ADAPTERS)
+def test_training_goes_on_from_an_adapter_as_in_peft(lab, case, tmp_path):
+    folder = write_adapter(lab, tmp_path / "adapter", **ADAPTERS[case])
+    if case == "rslora-bf16-bin":
+        rewrite_weights(folder, lambda weights: {name: each.bfloat16() for name, each in weights.items()}, as_bin=True)
+    changes = {"model.lora.adapter": folder, "train.max_steps": 3, **(layout(2, zero=3) if case == "ends" else {})}
+    reference.assert_run_agrees(lab.train("llama-tied", changes))
+
+
+def test_a_run_resumes_exactly_without_its_adapter(lab, tmp_path):
+    options = {"target_modules": ["q_proj", "lm_head"], "modules_to_save": ["embed_tokens"], "use_rslora": True}
+    folder = write_adapter(lab, tmp_path / "adapter", **options)
+    changes = {"model.lora.adapter": folder, "model.lora.dropout": 0.2, "model.lora.train_modules": ["norm"]}
+    run = lab.train_anew("llama-tied", {**changes, "train.max_steps": 3})
+    assert {"model.norm.weight", "model.embed_tokens.weight", "lm_head.lora_B.weight"} < run.tensors(3).keys()
+
+    shutil.rmtree(folder)
+    branch = type(run)(tmp_path / "branch", run.settings)
+    trainyard("resume", run.folder, "--from", "step:1", "--into", branch.folder)
+    assert_same_run(branch, run)
+
+
+def refusal(lab, changes, name="llama-tied"):
+    return trainyard_fails(2, "check", lab.prepare(name, changes)[0]).stderr
+
+
+@pytest.fixture(scope="module")
+def adapter(lab, tmp_path_factory):
+    return write_adapter(lab, tmp_path_factory.mktemp("adapter"), target_modules=["v_proj", "embed_tokens"])
+
+
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [
+        ("use_dora", True),
+        ("rank_pattern", {"v_proj": 4}),
+        ("alpha_pattern", {"v_proj": 2}),
+        ("bias", "all"),
+        ("lora_bias", True),
+        ("init_lora_weights", "pissa_niter_4"),
+        ("layer_replication", [[0, 2], [1, 2]]),
+        ("trainable_token_indices", [3]),
+        ("ensure_weight_tying", True),
+        ("peft_type", "IA3"),
+        ("task_type", "SEQ_CLS"),
+        ("an_option_of_the_future", 2),
+    ],
+)
+def test_an_option_that_is_not_honoured_is_refused_by_name(lab, adapter, option, value, tmp_path):
+    file = shutil.copytree(adapter, tmp_path / "adapter") / "adapter_config.json"
+    file.write_text(json.dumps({**json.loads(file.read_text()), option: value}))
+    assert f"adapter_config.json: {option} is" in refusal(lab, {"model.lora.adapter": file.parent})
+
+
+def changing(part, change):
+    return lambda weights: {name: change(each) if part in name else each for name, each in weights.items()}
+
+
+DAMAGE = {
+    "has no LoRA weights": lambda weights: {},
+    "lacks the tensor": lambda weights: {name: each for name, each in weights.items() if "lora_B" not in name},
+    "has the shape [0]": changing("lora_A", lambda each: torch.empty(0)),
+    "has no place": lambda weights: {**weights, "base_model.model.score.weight": torch.ones(2, 56)},
+    "is not the base model's": changing("base_layer", lambda each: each.index_fill(0, torch.tensor(330), 0.5)),
+}
+
+
+@pytest.mark.parametrize("message", DAMAGE)
+def test_an_adapter_that_does_not_fit_is_refused(lab, adapter, message, tmp_path):
+    folder = shutil.copytree(adapter, tmp_path / "adapter")
+    rewrite_weights(folder, DAMAGE[message])
+    assert message in refusal(lab, {"model.lora.adapter": folder})
+
+
+def test_settings_may_repeat_the_adapters_but_not_contradict_them(lab, adapter, tmp_path):
+    folder = shutil.copytree(adapter, tmp_path / "adapter")
+    # Its copy of the embedding is then the base model's only to rounding.
+    rewrite_weights(folder, changing("", torch.Tensor.half))
+    start = {"model.lora.adapter": folder}
+    same = {"model.lora.rank": 4, "model.lora.targets": ["self_attn.v_proj", "embed_tokens"]}
+    assert lab.check("llama-tied", {**start, **same})["trainable_parameters"] == 4 * (2 * (56 + 28) + 331 + 56)
+    for key, value in {"rank": 5, "alpha": 1, "rslora": True, "targets": ["v_proj"]}.items():
+        assert f"[model.lora.{key}] The adapter" in refusal(lab, {**start, f"model.lora.{key}": value})
+    assert "is an adapter" in refusal(lab, {"model.source": adapter})
+    assert "no LoRA weights for any module of this model" in refusal(lab, start, "gpt2")
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"train_modules": ["head"]}, "no module 'head'"),
+        ({"train_modules": ["k_proj"]}, "multiplied as one matrix"),
+        ({"train_modules": ["lm_head"], "targets": ["q_proj", "lm_head"]}, "Name it in one of the two"),
+        ({"train_modules": ["layers"]}, "No module is left to adapt"),
+    ],
+)
+def test_modules_that_cannot_be_trained_so_are_refused(lab, changes, message):
+    assert message in refusal(lab, {f"model.lora.{key}": value for key, value in changes.items()})
+
+
+def test_a_stop_token_that_was_never_trained_gets_a_notice(lab, tmp_path):
+    folder = shutil.copytree(lab.model("llama-biased"), tmp_path / "model")
+    weights = {name: each.clone() for name, each in load_file(folder / "model.safetensors").items()}
+    weights["lm_head.weight"][2] = 0
+    save_file(weights, folder / "model.safetensors")
+
+    def notes(changes):
+        return trainyard_fails(0, "check", lab.prepare("llama-biased", {**LORA, **changes})[0]).stderr
+
+    assert "never trained its token <|im_end|>" in notes({"model.source": folder})
+    assert "never trained" not in notes({"model.source": folder, "model.lora.train_modules": ["lm_head"]})
+    assert "never trained" not in notes({})
+
+
+def logits(model):
+    with torch.no_grad():
+        return {"logits": model(input_ids=torch.arange(3, 250, 7)[None]).logits}
+
+
+@pytest.mark.parametrize("case", ["ends-sharded", "gpt2-tables", "whole-ends-sharded", "whole-embedding"])
+def test_both_exports_equal_peft_at_the_checkpoint(lab, case, tmp_path):
+    name, changes = CASES[case]
+    run = lab.train(name, {**TWO_STEPS, **changes})
+    expected = logits(reference.model_for(run.settings, run.tensors(2)))
+    for kind in ("hf", "peft"):
+        trainyard("export", run.folder, "--format", kind, "--out", tmp_path / kind)
+
+    merged = reference.load_model(tmp_path / "hf")
+    assert not merged.config.tie_word_embeddings
+    reference.assert_tensors_agree(logits(merged), expected)
+    adapted = PeftModel.from_pretrained(reference.load_model(lab.model(name)), tmp_path / "peft")
+    reference.assert_tensors_agree(logits(adapted), expected)
+
+
+def test_a_presets_adapter_brings_the_base_as_it_was(lab, tmp_path):
+    changes = {**TWO_STEPS, **LORA, "model.lora.train_modules": ["lm_head", "norm"]}
+    run = lab.train("preset:tiny-qwen3", changes)
+    for kind in ("hf", "peft"):
+        trainyard("export", run.folder, "--format", kind, "--out", tmp_path / kind)
+
+    base = reference.load_model(tmp_path / "peft" / "base")
+    assert base.config.tie_word_embeddings
+    assert torch.equal(base.model.norm.weight, torch.ones(64))
+    adapted = PeftModel.from_pretrained(base, tmp_path / "peft")
+    reference.assert_tensors_agree(logits(adapted), logits(reference.load_model(tmp_path / "hf")))
