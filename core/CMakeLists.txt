@@ -5,6 +5,7 @@ add_subdirectory(hub)
 add_subdirectory(text)
 add_subdirectory(data)
 add_subdirectory(plan)
+add_subdirectory(gguf)
 add_subdirectory(run)
 
 # With LibTorch: only the engine links these.

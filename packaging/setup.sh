@@ -73,6 +73,28 @@ install_wheels_apart() {
   cp "$1" "$stamp"
 }
 
+# Each gets a folder of its own in the cache, which .deps/NAME links to: their copies of ggml would clash in one.
+install_conda_packages() {
+  local client packages package prefix
+  client=$(type -P micromamba mamba conda | sed -n 1p || true)
+  mapfile -t packages < <(entries_of "$1")
+  mkdir -p .deps
+  for package in "${packages[@]}"; do
+    prefix=$TRAINYARD_CACHE/$(cut -d= -f1,2 --output-delimiter=- <<<"$package")
+    if [[ ! -f $prefix/installed ]]; then
+      if [[ -z $client ]]; then
+        say "The tests that need ${package%%=*} will be skipped. Install micromamba, mamba or conda to run them."
+        continue
+      fi
+      say "Installing with ${client##*/} into $prefix: $package"
+      rm -rf "$prefix"
+      "$client" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$package"
+      touch "$prefix/installed"
+    fi
+    ln -sfnT "$prefix" ".deps/${package%%=*}"
+  done
+}
+
 set_up_for_use() {
   install_debian_packages packaging/debian-packages.txt
   [[ -n ${TRAINYARD_LIBTORCH:-} ]] || install_wheels packaging/requirements.txt
@@ -82,6 +104,7 @@ set_up_for_development() {
   install_debian_packages packaging/debian-packages.txt packaging/debian-packages-dev.txt
   install_wheels packaging/requirements.txt packaging/requirements-dev.txt
   install_wheels_apart packaging/requirements-apart.txt
+  install_conda_packages packaging/conda-packages-dev.txt
 }
 
 # One job a core, but no more than fit in memory: compiling a LibTorch source takes up to 2 GiB.

@@ -189,8 +189,9 @@ class Parser {
 
   void add_other_commands() {
     // main() hands the first of these to other programs. They are here for the help.
-    add("export", "Write a checkpoint as a Hugging Face model or a PEFT adapter");
+    add("export", "Write a checkpoint as a Hugging Face model, a PEFT adapter or GGUF");
     add("generate", "Let a run's checkpoint or a model answer a prompt");
+    add("chat", "Talk with a run's checkpoint or a model");
     add("classify", "Let an image run's checkpoint or its export name the classes of pictures");
     add("gui", "Open the window");
     add("download", "Fetch a model into the Hugging Face cache")

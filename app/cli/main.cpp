@@ -18,7 +18,9 @@ auto sending(Command command) {
 
 void run(const std::vector<std::string>& words) {
   const std::string first = words.empty() ? "" : words.front();
-  if (first == "export" || first == "generate" || first == "classify") become_sibling("trainyard-engine", words);
+  if (first == "export" || first == "generate" || first == "chat" || first == "classify") {
+    become_sibling("trainyard-engine", words);
+  }
   if (first == "gui") become_sibling("trainyard-gui", {words.begin() + 1, words.end()});
 
   const std::map<std::string, std::function<void(const Arguments&)>> commands = {

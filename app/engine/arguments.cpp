@@ -1,6 +1,7 @@
 #include "arguments.h"
 
 #include <CLI/CLI.hpp>
+#include <cmath>
 #include <limits>
 
 #include "base/error.h"
@@ -36,33 +37,74 @@ void add_verify_halves(CLI::App& app, Arguments& values) {
 }
 
 void add_export(CLI::App& app, Arguments& values) {
-  CLI::App& command = *app.add_subcommand("export", "Write a checkpoint as a folder that other tools load");
+  CLI::App& command = *app.add_subcommand("export", "Write a checkpoint in a form that other tools load, and check it");
   command.add_option("RUN_OR_MODEL", values.subject, "A run, a model folder or a hub name")->required();
   add_from(command, values);
-  command.add_option("--format", values.format, "hf: a whole model, with LoRA folded in. peft: the adapter alone")
+  command
+      .add_option("--format", values.format,
+                  "hf: a whole model, with LoRA folded in. peft: the adapter alone. gguf: for llama.cpp and Ollama")
       ->required()
-      ->check(CLI::IsMember({"hf", "peft"}));
-  command.add_option("--out", values.out, "A new or empty folder")->required();
+      ->check(CLI::IsMember({"hf", "peft", "gguf"}));
+  command.add_option("--out", values.out, "A new or empty folder, or for gguf also a new NAME.gguf")->required();
   command.add_option("--dtype", values.dtype, "By default, the type that was trained in")
-      ->check(CLI::IsMember({"fp32", "f32", "bf16", "fp16", "f16"}));
+      ->check(CLI::IsMember({"fp32", "f32", "bf16", "fp16", "f16", "q8_0"}));
   command.add_option("--max-shard-size", values.max_shard_bytes, "Of each file of an hf export. By default 5GB")
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true))
       ->check(CLI::Range(std::int64_t{1}, std::numeric_limits<std::int64_t>::max()).description(""));
   command.add_flag("--json", values.json, "Print the files and their difference from the checkpoint as JSON");
 }
 
-void add_generate(CLI::App& app, Arguments& values) {
-  CLI::App& command = *app.add_subcommand("generate", "Answer a prompt, taking the most likely token each time");
-  command.add_option("RUN_OR_MODEL", values.subject, "A run, a model folder or a hub name")->required();
-  command.add_option("PROMPT,--prompt", values.prompt)->required();
+/// CLI11's own ranges let NaN through, and print their bounds at length.
+CLI::Validator number_that(const std::string& is, bool (*holds)(double)) {
+  const auto check = [=](const std::string& text) {
+    double value = 0;
+    return CLI::detail::lexical_cast(text, value) && std::isfinite(value) && holds(value) ? "" : text + " is not " + is;
+  };
+  return {check, ""};
+}
+
+/// Returns --system.
+CLI::Option* add_generation_options(CLI::App& command, Arguments& values) {
+  const CLI::Validator from_zero = number_that("a number from 0 on", [](double value) { return value >= 0; });
   command.add_flag("--base", values.base, "Use the model that the run started from")
       ->excludes(add_from(command, values));
+  command.add_option("--temperature", values.temperature, "0 takes the likeliest token; above that, tokens are drawn")
+      ->check(from_zero);
+  command.add_option("--top-k", values.top_k, "Draw from so many of the likeliest tokens; 0 for all")->check(from_zero);
+  command.add_option("--top-p", values.top_p, "Draw from the fewest tokens that have this probability together")
+      ->check(number_that("a number from 0 to 1", [](double value) { return value >= 0 && value <= 1; }));
+  command
+      .add_option("--repetition-penalty", values.repetition_penalty, "Above 1, tokens that occurred are less likely")
+      ->check(number_that("a number above 0", [](double value) { return value > 0; }));
+  command.add_option("--seed", values.seed, "Repeats a drawing. By default a new one each time")->check(from_zero);
+  command.add_option("--stop", values.stops, "End a reply before this text. May be given several times")
+      ->allow_extra_args(false);
+  command.add_option("--device", values.device)->check(CLI::IsMember({"auto", "cpu", "cuda"}));
+  return command.add_option("--system", values.system, "The system message");
+}
+
+void add_generate(CLI::App& app, Arguments& values) {
+  CLI::App& command = *app.add_subcommand("generate", "Answer a prompt, by default with the likeliest token each time");
+  command.add_option("RUN_OR_MODEL", values.subject, "A run, a model folder or a hub name")->required();
+  command.add_option("PROMPT,--prompt", values.prompt)->required();
   command.add_option("--max-new-tokens", values.max_new_tokens, "By default 256")
       ->check(CLI::Range(0, std::numeric_limits<int>::max()));
-  command.add_flag("--raw", values.raw, "Continue the text as it is, with no chat template");
-  command.add_option("--device", values.device)->check(CLI::IsMember({"auto", "cpu", "cuda"}));
-  command.add_flag("--json", values.json, "Print prompt_ids, ids and text as JSON");
+  command.add_flag("--raw", values.raw, "Continue the text as it is, with no chat template")
+      ->excludes(add_generation_options(command, values));
+  command.add_flag("--json", values.json, "Print prompt_ids, ids, text and ending as JSON");
   command.add_option("--logits", values.logits, "Also write the prompt's logits to this safetensors file");
+}
+
+void add_chat(CLI::App& app, Arguments& values) {
+  CLI::App& command = *app.add_subcommand("chat", "Talk with a model, a message a line of standard input");
+  command.preparse_callback([&values](std::size_t /*words*/) { values.max_new_tokens = 2048; });
+  command.add_option("RUN_OR_MODEL", values.subject, "A run, a model folder or a hub name")->required();
+  command.add_option("--max-new-tokens", values.max_new_tokens, "In each reply. By default 2048")
+      ->check(CLI::Range(0, std::numeric_limits<int>::max()));
+  command.add_option("--context", values.context, "The most tokens to keep. By default, all the model's positions")
+      ->check(CLI::Range(2, std::numeric_limits<int>::max()));
+  add_generation_options(command, values);
+  command.add_flag("--json", values.json, "Read requests and print events as JSON Lines");
 }
 
 void add_classify(CLI::App& app, Arguments& values) {
@@ -84,6 +126,7 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
   add_verify_halves(app, values);
   add_export(app, values);
   add_generate(app, values);
+  add_chat(app, values);
   add_classify(app, values);
   try {
     app.parse(argc, argv);

@@ -26,7 +26,15 @@ struct Arguments {
 
   std::vector<std::string> pictures;
   std::string prompt;
+  std::string system;
   std::int64_t max_new_tokens = 256;
+  std::optional<std::int64_t> context;
+  std::optional<double> temperature;
+  std::optional<std::int64_t> top_k;
+  std::optional<double> top_p;
+  std::optional<double> repetition_penalty;
+  std::optional<std::int64_t> seed;
+  std::vector<std::string> stops;
   std::string device = "auto";
   std::string logits;
   bool base = false;

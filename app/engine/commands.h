@@ -13,6 +13,7 @@ const std::atomic<bool>& catch_stop_signals();
 void be_rank(const Arguments& arguments);
 void export_run(const Arguments& arguments);
 void generate(const Arguments& arguments);
+void chat(const Arguments& arguments);
 void classify(const Arguments& arguments);
 
 /// Prints the error and ends the process at once, with the status that fits it. No destructor runs: a process group's

@@ -1,7 +1,9 @@
 #include <fmt/format.h>
 
 #include <iostream>
+#include <map>
 
+#include "base/wording.h"
 #include "checkpoint/export.h"
 #include "commands.h"
 #include "open_model.h"
@@ -19,6 +21,11 @@ std::string describe(const ExportReport& report) {
   return fmt::format(
       "Read back, {}. On a sample, the logits differ by at most {:.2g}, and {} of {} likeliest choices are the same.",
       weights, difference.largest_in_logits, difference.same_choices, difference.positions);
+}
+
+std::string ollama_hint(const ExportReport& report) {
+  const auto modelfile = std::ranges::find_if(report.files, [](const auto& file) { return !names_gguf_file(file); });
+  return "For Ollama: ollama create NAME -f " + shell_word(*modelfile);
 }
 
 Json to_json(const ExportReport& report, const std::string& format) {
@@ -49,12 +56,15 @@ void export_run(const Arguments& arguments) {
     if (interrupted) throw std::runtime_error("The export was interrupted, and nothing was written.");
     show(done);
   };
-  const ExportOptions options{.format = arguments.format == "hf" ? ExportFormat::kHf : ExportFormat::kPeft,
+  const std::map<std::string, ExportFormat> formats = {
+      {"hf", ExportFormat::kHf}, {"peft", ExportFormat::kPeft}, {"gguf", ExportFormat::kGguf}};
+  const ExportOptions options{.format = formats.at(arguments.format),
                               .target = arguments.out,
                               .dtype = arguments.dtype,
                               .shard_bytes = arguments.max_shard_bytes};
   const ExportReport report = export_model(open_model(arguments, line), options, progress);
   for (const std::string& notice : report.notices) line.say(notice);
+  if (options.format == ExportFormat::kGguf) line.say(ollama_hint(report));
   line.say(describe(report));
   std::cout << (arguments.json ? json_line(to_json(report, arguments.format)) : report.path.string()) << "\n";
 }

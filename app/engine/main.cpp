@@ -30,6 +30,8 @@ int main(int argc, char** argv) {
       engine::export_run(*arguments);
     } else if (arguments->command == "generate") {
       engine::generate(*arguments);
+    } else if (arguments->command == "chat") {
+      engine::chat(*arguments);
     } else if (arguments->command == "classify") {
       engine::classify(*arguments);
     } else {

@@ -27,11 +27,17 @@ fs::path whole_path(const fs::path& target) {
   return path.has_filename() ? path : path.parent_path();
 }
 
+std::unique_ptr<Exporter> make_exporter(ExportFormat format, const ExportJob& job) {
+  if (format == ExportFormat::kGguf) return gguf_exporter(job);
+  return format == ExportFormat::kHf ? hf_exporter(job) : peft_exporter(job);
+}
+
 }  // namespace
 
 ExportReport export_model(const SavedModel& model, const ExportOptions& options, const ProgressSink& progress) {
   const fs::path target = whole_path(options.target);
-  require_free_folder(target);
+  const bool is_file = options.format == ExportFormat::kGguf && names_gguf_file(target);
+  (is_file ? require_free_file : require_free_folder)(target);
 
   const WeightSource weights(model.recipe, model.source, model.checkpoint, progress);
   const ExportJob job{.model = model,
@@ -40,8 +46,7 @@ ExportReport export_model(const SavedModel& model, const ExportOptions& options,
                       .shard_bytes = options.shard_bytes,
                       .target = target,
                       .progress = progress};
-  const std::unique_ptr<Exporter> exporter =
-      options.format == ExportFormat::kHf ? hf_exporter(job) : peft_exporter(job);
+  const std::unique_ptr<Exporter> exporter = make_exporter(options.format, job);
 
   ExportDraft draft(target, exporter->contents().bytes());
   exporter->write(draft.folder());
@@ -49,7 +54,7 @@ ExportReport export_model(const SavedModel& model, const ExportOptions& options,
                       .dtype = std::string(job.type.name),
                       .difference = check_export(job, *exporter, draft.folder()),
                       .notices = exporter->notices()};
-  report.files = draft.publish_folder();
+  report.files = is_file ? draft.publish_file(kModelfile) : draft.publish_folder();
   for (const fs::path& file : report.files) report.bytes += static_cast<std::int64_t>(fs::file_size(file));
   return report;
 }

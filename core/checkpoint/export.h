@@ -12,12 +12,13 @@ namespace trainyard {
 enum class ExportFormat : std::uint8_t {
   kHf,    ///< A whole Hugging Face model folder, with LoRA folded in.
   kPeft,  ///< The adapter alone.
+  kGguf,  ///< A whole model for llama.cpp, and Ollama's Modelfile.
 };
 
 struct ExportOptions {
   ExportFormat format = ExportFormat::kHf;
-  std::filesystem::path target;
-  std::string dtype;  ///< As number_type() takes it. Empty: the type that the tensors were trained in.
+  std::filesystem::path target;  ///< A folder, or for GGUF also a file that names_gguf_file().
+  std::string dtype;             ///< As number_type() takes it. Empty: the type that the tensors were trained in.
   std::int64_t shard_bytes = 5'000'000'000;
 };
 
@@ -39,6 +40,8 @@ struct ExportReport {
   ExportDifference difference;
   std::vector<std::string> notices;
 };
+
+bool names_gguf_file(const std::filesystem::path& target);
 
 /// Streams a tensor at a time into a draft, reads that back, and only then moves it to the target. Throws InputError
 /// rather than replace anything, and std::runtime_error if the draft differs by more than rounding explains.

@@ -30,7 +30,22 @@ File take_lock(const fs::path& home, const fs::path& target) {
   return lock;
 }
 
+fs::path place_for_companion(const fs::path& draft, const fs::path& target) {
+  const std::string name = draft.filename();
+  fs::path place = target.parent_path() / name;
+  for (int number = 1; fs::exists(fs::symlink_status(place)); ++number) {
+    if (fs::is_regular_file(place) && read_file(place) == read_file(draft)) break;
+    place.replace_filename(
+        fmt::format("{}{}.{}", target.stem().string(), number == 1 ? "" : fmt::format("-{}", number), name));
+  }
+  return place;
+}
+
 }  // namespace
+
+void require_free_file(const fs::path& target) {
+  if (fs::exists(fs::symlink_status(target))) throw FileError(target, "This exists already. Name a new file.");
+}
 
 void require_free_folder(const fs::path& target) {
   if (!fs::exists(fs::symlink_status(target))) return;
@@ -72,6 +87,21 @@ std::vector<fs::path> ExportDraft::publish_folder() {
   fs::rename(folder_, target_);
   sync_folder(target_.parent_path());
   return files;
+}
+
+std::vector<fs::path> ExportDraft::publish_file(const std::string& companion) {
+  require_free_file(target_);
+  const fs::path place = place_for_companion(folder_ / companion, target_);
+  const bool is_new = !fs::exists(place);
+  if (is_new) fs::rename(folder_ / companion, place);
+  try {
+    fs::rename(folder_ / target_.filename(), target_);
+  } catch (...) {
+    if (std::error_code ignored; is_new) fs::remove(place, ignored);
+    throw;
+  }
+  sync_folder(target_.parent_path());
+  return {target_, place};
 }
 
 }  // namespace trainyard

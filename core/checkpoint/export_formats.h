@@ -64,5 +64,9 @@ class Exporter {
 // `job` must outlive them. They throw InputError for a model that the format cannot hold.
 std::unique_ptr<Exporter> hf_exporter(const ExportJob& job);
 std::unique_ptr<Exporter> peft_exporter(const ExportJob& job);
+std::unique_ptr<Exporter> gguf_exporter(const ExportJob& job);
+
+/// What a GGUF export has beside its GGUF file.
+inline constexpr const char* kModelfile = "Modelfile";
 
 }  // namespace trainyard

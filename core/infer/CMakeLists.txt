@@ -1,4 +1,4 @@
 trainyard_module(infer
-  SOURCES classify.cpp generate.cpp
+  SOURCES classify.cpp conversation.cpp generate.cpp reply_text.cpp sampling.cpp
   PUBLIC trainyard::parallel
   PRECOMPILED torch)

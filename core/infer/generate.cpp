@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "infer/reply_text.h"
+
 namespace trainyard {
 namespace {
 
@@ -19,50 +21,89 @@ Batch sequence_batch(const Executor& executor, std::span<const Token> tokens, st
   return make_batch(sequence, executor.plan(), executor.mesh().device, std::nullopt);
 }
 
-/// The last rank's choice, which all follow: earlier stages have no logits, and ranks that parted ways would hang.
-Token likeliest_token(Executor& executor, const Batch& batch, std::int64_t vocabulary) {
-  const Tensor logits = executor.logits(batch);
-  // A model may have spare rows that stand for no token.
-  const Token own = logits.defined() ? logits.slice(1, 0, vocabulary).argmax().item<Token>() : 0;
-  return executor.mesh().control.exchange(own).back();
-}
-
 }  // namespace
 
-std::string_view settled_text(std::string_view text, std::string_view end_of_turn) {
-  for (std::size_t start = 0; start < text.size() && !end_of_turn.empty(); ++start) {
-    if (end_of_turn.starts_with(text.substr(start, end_of_turn.size()))) return text.substr(0, start);
+Generator::Generator(Executor& executor, TextFormat format)
+    : executor_(executor), format_(std::move(format)), cache_(executor.plan().model.decoder().layers) {}
+
+void Generator::keep_shared_beginning(std::span<const Token> prompt) {
+  // The last token is computed in any case, for its logits.
+  std::int64_t shared = std::ranges::mismatch(cached_, prompt.first(prompt.size() - 1)).in1 - cached_.begin();
+  if (shared == std::ssize(cached_)) return;
+  // A sliding window has dropped the keys that an earlier token would need.
+  const auto has_slid = [&](const KeyValues& layer) {
+    return layer.keys.defined() && layer.keys.size(0) < std::ssize(cached_);
+  };
+  if (std::ranges::any_of(cache_, has_slid)) shared = 0;
+  cached_.resize(shared);
+  for (KeyValues& layer : cache_) {
+    layer = shared == 0 || !layer.keys.defined()
+                ? KeyValues{}
+                : KeyValues{layer.keys.slice(0, 0, shared), layer.values.slice(0, 0, shared)};
   }
-  return text;
+}
+
+std::optional<Choice> Generator::choose_next(std::span<const Token> sequence, const GenerateOptions& options) {
+  Tensor logits;
+  while (cached_.size() < sequence.size()) {
+    if (options.is_interrupted && options.is_interrupted()) return std::nullopt;
+    // Attention takes a whole prompt, or one token after cached ones.
+    const auto unseen = cached_.empty() ? sequence : sequence.subspan(cached_.size(), 1);
+    Batch batch = sequence_batch(executor_, unseen, std::ssize(cached_), 1);
+    batch.cache = &cache_;
+    logits = executor_.logits(batch);
+    cached_.insert(cached_.end(), unseen.begin(), unseen.end());
+  }
+  Choice choice;
+  if (logits.defined()) {
+    // A model may have spare rows that stand for no token.
+    logits = logits.detach().slice(1, 0, format_.vocabulary_size()).cpu().contiguous();
+    choice = choose_token(std::span(logits.const_data_ptr<float>(), logits.numel()), sequence, options.sampling);
+  }
+  // All follow the last rank's choice: earlier stages have no logits, and ranks that parted ways would hang.
+  choice.token = executor_.mesh().control.exchange(choice.token).back();
+  return choice;
+}
+
+Reply Generator::generate(std::span<const Token> prompt, const GenerateOptions& options) {
+  keep_shared_beginning(prompt);
+  Reply reply{.cached_tokens = std::ssize(cached_)};
+  const auto reaches_stop_string = [&](bool may_grow) {
+    SettledText settled = settle_text(format_.decode(reply.ids), options.stop_strings, may_grow);
+    if (options.on_text && settled.text.size() > reply.text.size()) {
+      options.on_text(std::string_view(settled.text).substr(reply.text.size()));
+    }
+    reply.text = std::move(settled.text);
+    return settled.stopped;
+  };
+  std::vector<Token> sequence(prompt.begin(), prompt.end());
+  const auto extend = [&]() -> std::optional<Ending> {
+    if (std::ssize(reply.ids) >= options.max_new_tokens) return Ending::kMaxNewTokens;
+    if (std::ssize(sequence) >= options.context) return Ending::kContext;
+    const std::optional<Choice> choice = choose_next(sequence, options);
+    if (!choice) return Ending::kInterrupted;
+    if (std::ranges::count(options.stop_tokens, choice->token) > 0) return Ending::kStop;
+    sequence.push_back(choice->token);
+    reply.ids.push_back(choice->token);
+    reply.probabilities.push_back(choice->probability);
+    return reaches_stop_string(/*may_grow=*/true) ? std::optional(Ending::kStop) : std::nullopt;
+  };
+
+  std::optional<Ending> ending;
+  while (!ending) ending = extend();
+  reply.ending = *ending;
+  reaches_stop_string(/*may_grow=*/false);
+  return reply;
 }
 
 Reply generate_greedy(Executor& executor, const TextFormat& format, std::span<const Token> prompt,
-                      std::int64_t max_new_tokens, const std::function<void(std::string_view)>& on_text) {
-  const Decoder& decoder = executor.plan().model.decoder();
-  const std::vector<Token> stops = format.stop_tokens();
+                      std::int64_t max_new_tokens) {
   // Where the tokenizer has no token for the end of a turn, only the text shows it.
-  const std::string end_of_turn = format.end_of_turn();
-  const std::int64_t limit = std::min(max_new_tokens, decoder.max_positions - std::ssize(prompt));
-  KeyValueCache cache(decoder.layers);
-  Reply reply;
-  const auto extend_text = [&](std::string_view whole) {
-    if (on_text && whole.size() > reply.text.size()) on_text(whole.substr(reply.text.size()));
-    reply.text = whole;
-  };
-
-  while (std::ssize(reply.ids) < limit) {
-    const auto unseen = reply.ids.empty() ? prompt : std::span<const Token>(reply.ids).last(1);
-    Batch batch = sequence_batch(executor, unseen, std::ssize(prompt) + std::ssize(reply.ids) - std::ssize(unseen), 1);
-    batch.cache = &cache;
-    const Token token = likeliest_token(executor, batch, format.vocabulary_size());
-    if (std::ranges::find(stops, token) != stops.end()) break;
-    reply.ids.push_back(token);
-    const std::string text = format.decode(reply.ids);
-    extend_text(settled_text(text, end_of_turn));
-    if (!end_of_turn.empty() && text.find(end_of_turn) != std::string::npos) return reply;
-  }
-  extend_text(format.decode(reply.ids));
-  return reply;
+  return Generator(executor, format)
+      .generate(prompt, {.max_new_tokens = max_new_tokens,
+                         .context = executor.plan().model.decoder().max_positions,
+                         .stop_tokens = format.stop_tokens(),
+                         .stop_strings = {format.end_of_turn()}});
 }
 
 Tensor prompt_logits(Executor& executor, std::span<const Token> prompt) {

@@ -132,6 +132,10 @@ TextFormat TextFormat::load(const std::optional<fs::path>& folder, const std::st
 
 std::int64_t TextFormat::vocabulary_size() const { return parts_->files.tokenizer().size(); }
 
+std::string TextFormat::render_prompt(const Json& messages) const {
+  return parts_->chat_template.value().render_prompt(messages, Json());
+}
+
 bool TextFormat::has_chat_template() const { return parts_->chat_template.has_value(); }
 
 std::optional<Token> TextFormat::begin_token() const { return special_token("bos_token"); }

@@ -56,6 +56,8 @@ class TextFormat {
   [[nodiscard]] LabelledTokens encode_chat(const Json& messages, const Json& tools = {}) const;
   /// The same, ending where the assistant's next reply begins.
   [[nodiscard]] std::vector<Token> encode_prompt(const Json& messages, const Json& tools = {}) const;
+  /// The text that those ids stand for. Only where there is a chat template.
+  [[nodiscard]] std::string render_prompt(const Json& messages) const;
 
   /// A checksum that changes whenever the tokenizer, its special tokens or the template in use do.
   [[nodiscard]] std::string fingerprint() const;

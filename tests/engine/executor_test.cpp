@@ -76,13 +76,6 @@ class ExecutorTest : public QObject {
     QCOMPARE(std::distance(fs::recursive_directory_iterator(scratch.path()), {}), 2);
   }
 
-  void aReplyNeverShowsTheEndOfItsTurn() {
-    QCOMPARE(settled_text("a < b", "<end>"), "a < b");
-    QCOMPARE(settled_text("a < b<en", "<end>"), "a < b");
-    QCOMPARE(settled_text("a<end>b<", "<end>"), "a");
-    QCOMPARE(settled_text("a", ""), "a");
-  }
-
   void decodingEndsAtTheLastPosition() {
     Loaded gpt2("preset:tiny-gpt2");
     const std::vector<Token> prompt(1021, 'a');

@@ -16,7 +16,7 @@ from settings import LORA
 from transformers import AutoTokenizer, GenerationConfig, LlamaConfig
 
 SAMPLE = "The 7:15 to Zürich leaves from platform 12. Does it stop at the old yard?\n"
-FORMATS = {"hf": ("export", "model.safetensors")}
+FORMATS = {"hf": ("export", "model.safetensors"), "gguf": ("tiny.gguf", "tiny.gguf")}
 
 
 def export(source, out, *options):

@@ -1,0 +1,56 @@
+#include "infer/conversation.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace trainyard {
+
+Conversation::Conversation(Executor& executor, const TextFormat& format, std::string system)
+    : generator_(executor, format),
+      vocabulary_(executor.plan().model.decoder().vocabulary),
+      system_(std::move(system)) {}
+
+std::vector<Token> Conversation::encode(std::span<const Exchange> earlier, const std::string& question) const {
+  Json messages = Json::array();
+  const auto add = [&](const char* role, const std::string& content) {
+    messages.push_back({{"role", role}, {"content", content}});
+  };
+  if (!system_.empty()) add("system", system_);
+  for (const Exchange& exchange : earlier) {
+    add("user", exchange.question);
+    add("assistant", exchange.reply);
+  }
+  add("user", question);
+  return generator_.format().encode_prompt(messages);
+}
+
+Answer Conversation::ask(const std::string& question, const GenerateOptions& options) {
+  const std::int64_t room_for_reply = std::max<std::int64_t>(1, std::min(options.max_new_tokens, options.context / 4));
+  Answer answer{.prompt = encode(exchanges_, question)};
+  while (std::ssize(answer.prompt) + room_for_reply > options.context && answer.forgotten < std::ssize(exchanges_)) {
+    answer.prompt = encode(std::span(exchanges_).subspan(++answer.forgotten), question);
+  }
+  if (answer.prompt.empty() || std::ssize(answer.prompt) >= options.context) {
+    throw InputError(fmt::format("This message makes a prompt of {} tokens by itself. The context takes 1 to {}.",
+                                 answer.prompt.size(), options.context - 1));
+  }
+  if (std::ranges::max(answer.prompt) >= vocabulary_) {
+    throw InputError("This message holds a token that the model does not know.");
+  }
+  answer.reply = generator_.generate(answer.prompt, options);
+  exchanges_.erase(exchanges_.begin(), exchanges_.begin() + answer.forgotten);
+  exchanges_.push_back({question, answer.reply.text});
+  return answer;
+}
+
+std::string Conversation::undo() {
+  if (exchanges_.empty()) throw InputError("Nothing has been asked yet.");
+  std::string question = std::move(exchanges_.back().question);
+  exchanges_.pop_back();
+  return question;
+}
+
+}  // namespace trainyard

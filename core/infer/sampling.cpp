@@ -1,0 +1,83 @@
+#include "infer/sampling.h"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <vector>
+
+#include "base/random.h"
+
+namespace trainyard {
+namespace {
+
+struct Candidate {
+  Token token = 0;
+  double weight = 0;
+};
+using Candidates = std::vector<Candidate>;
+
+/// A token is penalised once, however often it has occurred.
+std::vector<float> penalised(std::span<const float> logits, std::span<const Token> sequence, float penalty) {
+  std::vector<float> scores(logits.begin(), logits.end());
+  for (const Token token : sequence) {
+    if (token < std::ssize(logits))
+      scores[token] = logits[token] < 0 ? logits[token] * penalty : logits[token] / penalty;
+  }
+  return scores;
+}
+
+double total_weight(const Candidates& candidates) {
+  double total = 0;
+  for (const Candidate& each : candidates) total += each.weight;
+  return total;
+}
+
+/// Those that tie with the last stay too.
+void keep_top_k(Candidates& candidates, std::int64_t count) {
+  if (count == 0 || count >= std::ssize(candidates)) return;
+  std::ranges::nth_element(candidates, candidates.begin() + count - 1, std::greater(), &Candidate::weight);
+  std::erase_if(candidates, [least = candidates[count - 1].weight](const auto& each) { return each.weight < least; });
+}
+
+/// The fewest of the likeliest that have this share of the weight together.
+void keep_top_p(Candidates& candidates, double share) {
+  if (share >= 1) return;
+  const double total = total_weight(candidates);
+  // These cannot outweigh the share that goes even together, and leave few to sort.
+  const double negligible = (1 - share) * total / static_cast<double>(candidates.size() + 1);
+  std::erase_if(candidates, [&](const Candidate& each) { return each.weight < negligible; });
+  std::ranges::sort(candidates, std::greater(), &Candidate::weight);
+  std::size_t kept = 1;
+  for (double sum = candidates.front().weight; kept < candidates.size() && sum < share * total; ++kept) {
+    sum += candidates[kept].weight;
+  }
+  candidates.resize(kept);
+}
+
+}  // namespace
+
+Choice choose_token(std::span<const float> logits, std::span<const Token> sequence, const Sampling& sampling) {
+  const std::vector<float> scores = penalised(logits, sequence, static_cast<float>(sampling.repetition_penalty));
+  const auto best = std::ranges::max_element(scores);
+  const auto likeliest = static_cast<Token>(best - scores.begin());
+  // Scores that overflowed make no distribution.
+  if (sampling.temperature == 0 || !std::isfinite(*best)) return {likeliest};
+
+  Candidates candidates;
+  for (Token token = 0; token < std::ssize(scores); ++token) {
+    const double weight = std::exp((static_cast<double>(scores[token]) - *best) / sampling.temperature);
+    if (weight > 0) candidates.push_back({token, weight});
+  }
+  keep_top_k(candidates, sampling.top_k);
+  keep_top_p(candidates, sampling.top_p);
+
+  const double total = total_weight(candidates);
+  double rest = total * RandomKey(sampling.seed).with("sampling").with(std::ssize(sequence)).uniform();
+  for (const Candidate& each : candidates) {
+    rest -= each.weight;
+    if (rest <= 0) return {each.token, each.weight / total};
+  }
+  return {likeliest, 1 / total};
+}
+
+}  // namespace trainyard

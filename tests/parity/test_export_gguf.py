@@ -1,0 +1,217 @@
+"""llama.cpp and Ollama load GGUF exports and agree with the checkpoint."""
+
+import json
+import unicodedata
+
+import gguf
+import materials
+import numpy as np
+import pytest
+import reference
+import torch
+from gguf_materials import CASES, NUMBERS, ROWS, write_case
+from gguf_readers import llama_cpp, ollama
+from huggingface_hub import snapshot_download
+from product import trainyard, trainyard_fails
+from safetensors.torch import load_file, save_file
+from settings import LORA
+from test_text_tokenizer import SAMPLES
+from test_text_vocabularies import PROSE
+from text_probe import running_probe
+from transformers import AutoTokenizer, PreTrainedTokenizerFast
+
+probe = pytest.fixture(running_probe, name="probe")
+
+TEXTS = [NUMBERS, "Café, Zürich, naïve yard", "a<think>b <|im_start|>c<|im_end|>\n\n d</s>e", *SAMPLES, *PROSE[:9]]
+QUESTION = " ".join(PROSE[:4])[:300]
+SYSTEM = {"role": "system", "content": "Be brief."}
+TURNS = [
+    {"role": "assistant" if index % 2 else "user", "content": content}
+    for index, content in enumerate(["Which line?", "The 7:15.", 'To "Zürich"?', "Yes {1}.", "When?"])
+]
+CHATS = [TURNS[:1], [SYSTEM, *TURNS[:1]], TURNS[:3], TURNS, [SYSTEM, *TURNS]]
+
+
+def export(source, file, dtype="f32"):
+    return json.loads(trainyard("export", source, "--format", "gguf", "--dtype", dtype, "--out", file, "--json"))
+
+
+def field(file, key):
+    return gguf.GGUFReader(file).fields[key].contents()
+
+
+def assert_same_ids(server, encode, notices):
+    """But for what the export said that llama.cpp gets wrong."""
+    texts = [text for text in TEXTS if text]
+    if "NFC" in str(notices):
+        texts = [unicodedata.normalize("NFC", text) for text in texts]
+    if "combining marks" in str(notices):
+        texts = ["".join(c for c in text if unicodedata.category(c)[0] != "M") for text in texts]
+    for text in texts:
+        assert server.tokenize(text) == encode(text), ascii(text)
+
+
+def assert_same_reply(server, source, question=QUESTION, count=12):
+    """Returns Trainyard's answer."""
+    answer = json.loads(trainyard("generate", source, question, "--max-new-tokens", count, "--json"))
+    reply = server.continue_greedily(answer["prompt_ids"], count)
+    assert len(answer["ids"]) >= 5, "a short reply shows little"
+    # llama.cpp lists the token that it stopped at.
+    assert reply["tokens"][: len(answer["ids"])] == answer["ids"]
+    assert (reply["stop_type"] == "eos") == (answer["ending"] == "stop")
+    return answer
+
+
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    """Each case's model folder, its fp32 GGUF file and the export's report."""
+    done = {}
+
+    def export_once(case):
+        if case not in done:
+            folder = tmp_path_factory.mktemp(case)
+            source = write_case(case, folder / "model")
+            done[case] = source, folder / "my model.gguf", export(source, folder / "my model.gguf")
+        return done[case]
+
+    return export_once
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_llama_cpp_agrees_in_ids_probabilities_and_greedy_tokens(exported, probe, case):
+    source, file, report = exported(case)
+    probe.load(source)
+    assert report["difference"]["weights"] == report["difference"]["logits"] == 0
+    with llama_cpp(file) as server:
+        # Its file is made for chats: see the notice.
+        if case != "mistral":
+            assert_same_ids(server, lambda text: probe.ask("encode", text=text, special=True)["ids"], report["notices"])
+        for chat in CHATS:
+            assert server.chat_ids(chat) == probe.ask("prompt", messages=chat)["ids"]
+        ids = assert_same_reply(server, source)["prompt_ids"]
+        # Forcing a letter, since llama.cpp reports nothing for half a character.
+        reply = server.continue_greedily(ids, 1, n_probs=ROWS, logit_bias=[["e", 100]])
+    found = {entry["id"]: entry["logprob"] for entry in reply["completion_probabilities"][0]["top_logprobs"]}
+    with torch.no_grad():
+        expected = reference.load_model(source)(input_ids=torch.tensor([ids])).logits[0, -1].log_softmax(0)
+    # llama.cpp looks GELU up in a table of fp16.
+    tolerance = 5e-3 if case == "gpt2" else 2e-4
+    torch.testing.assert_close(torch.tensor([found[row] for row in range(ROWS)]), expected, rtol=0, atol=tolerance)
+
+
+def test_the_vocabulary_has_a_typed_token_for_each_row(exported):
+    kind = gguf.TokenType
+    for case, expected in {
+        "qwen2": {"<|im_end|>": kind.CONTROL, "<think>": kind.USER_DEFINED, "a": kind.NORMAL, "[PAD927]": kind.UNUSED},
+        "llama2": {"<s>": kind.CONTROL, "<unk>": kind.UNKNOWN, "<0x0A>": kind.BYTE, "▁the": kind.NORMAL},
+    }.items():
+        tokens, types = (field(exported(case)[1], f"tokenizer.ggml.{key}") for key in ("tokens", "token_type"))
+        assert len(set(tokens)) == len(types) == ROWS
+        assert {token: types[tokens.index(token)] for token in expected} == expected
+    # The tokenizer's end token is another than the template's.
+    assert [field(exported("qwen2")[1], f"tokenizer.ggml.{role}_token_id") for role in ("eos", "eot")] == [0, 2]
+
+
+def test_what_llama_cpp_would_ignore_is_said(exported):
+    notices = {case: " ".join(exported(case)[2]["notices"]) for case in CASES}
+    assert [case for case in CASES if notices[case]] == ["mistral", "qwen2", "qwen3"]
+    assert "combining marks" in notices["qwen3"]
+    assert "NFC" in notices["qwen2"]
+    assert "sliding window" in notices["mistral"] and "begin plain text with a space" in notices["mistral"]
+    assert field(exported("mistral")[1], "llama.context_length") == 512
+
+
+def test_a_splitter_that_llama_cpp_lacks_is_refused(tmp_path):
+    source = write_case("gpt2", tmp_path / "model", "unknown")
+    result = trainyard_fails(2, "export", source, "--format", "gguf", "--out", tmp_path / "out/model.gguf")
+    assert r"\p{L}{1,4}" in result.stderr
+    assert not (tmp_path / "out").exists()
+
+
+def test_narrow_types_equal_the_gguf_packages_bit_for_bit(tmp_path):
+    source = write_case("llama3", tmp_path / "model")
+    weights = load_file(source / "model.safetensors")
+    table = weights["model.embed_tokens.weight"]
+    # Halves between two steps, what lies just below them, a block of zeros, and scales too small for fp16.
+    table[0] = torch.arange(64) - 31.5
+    table[1] = torch.nextafter(table[0], torch.zeros(64))
+    table[:2, ::32], table[2], table[3] = 127, 0, table[3] * 1e-6
+    save_file(weights, source / "model.safetensors")
+
+    export(source, tmp_path / "f32.gguf")
+    exact = {tensor.name: tensor.data for tensor in gguf.GGUFReader(tmp_path / "f32.gguf").tensors}
+    kind = gguf.GGMLQuantizationType
+    for dtype in (kind.F16, kind.BF16, kind.Q8_0):
+        file = tmp_path / f"{dtype.name.lower()}.gguf"
+        report = export(source, file, file.stem)
+        assert report["files"] == [str(file), str(file.with_suffix(".Modelfile"))]
+        assert field(file, "general.file_type") == gguf.LlamaFileType[f"MOSTLY_{dtype.name}"]
+        largest = 0
+        for tensor in gguf.GGUFReader(file).tensors:
+            values = exact[tensor.name]
+            unfit = dtype == kind.Q8_0 and values.shape[-1] % 32
+            assert tensor.tensor_type == (kind.F32 if values.ndim == 1 else kind.F16 if unfit else dtype)
+            assert tensor.data.tobytes() == gguf.quantize(values, tensor.tensor_type).tobytes(), tensor.name
+            largest = max(largest, np.abs(gguf.dequantize(tensor.data, tensor.tensor_type) - values).max())
+        assert report["difference"]["weights"] == pytest.approx(largest)
+    assert "2 matrices are stored in fp16" in report["notices"][0]
+    assert (tmp_path / "Modelfile").read_text().startswith("FROM ./f32.gguf\n")
+
+
+def test_a_lora_run_on_a_preset_goes_into_a_folder(lab, tmp_path):
+    rows = [{"prompt": f"Row {row}?", "completion": "It leaves at dawn."} for row in range(10)]
+    data = materials.write_rows(tmp_path / "rows.jsonl", rows)
+    run = lab.train("preset:tiny-llama", {**LORA, "data.train": data, "data.validation": data, "train.epochs": 5})
+    report = export(run.folder, tmp_path / "export")
+    assert report["files"] == [str(tmp_path / "export" / name) for name in ("Modelfile", "model.gguf")]
+    with llama_cpp(tmp_path / "export/model.gguf") as server:
+        assert server.tokenize(NUMBERS + "é<|im_end|>") == [*(NUMBERS + "é").encode(), 258]
+        answer = assert_same_reply(server, run.folder, "Row 3?")
+        assert server.chat_ids([{"role": "user", "content": "Row 3?"}]) == answer["prompt_ids"]
+
+
+@pytest.fixture(scope="module")
+def ollama_server(tmp_path_factory):
+    with ollama(tmp_path_factory.mktemp("ollama")) as server:
+        yield server
+
+
+@pytest.mark.parametrize("case", ["llama2", "llama3", "qwen2"])
+def test_ollama_renders_chats_as_the_template_does(exported, ollama_server, case):
+    source, _, report = exported(case)
+    ollama_server.create(case, report["files"][1])
+    tokenizer = AutoTokenizer.from_pretrained(source)
+    for chat in CHATS:
+        expected = tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
+        # Ollama adds that token by itself.
+        assert ollama_server.render(case, chat) == expected.removeprefix(tokenizer.bos_token)
+    stop = "</s>" if case == "llama2" else "<|im_end|>"
+    assert f'"{stop}"' in ollama_server.ask("/api/show", model=case)["parameters"].replace(r"\u003c", "<")
+
+
+def download(name):
+    try:
+        wanted = ["*config.json", "tokenizer.json", "model.safetensors"]
+        return snapshot_download(name, allow_patterns=wanted, ignore_patterns="onnx/*")
+    except Exception as error:
+        pytest.skip(f"{name} could not be downloaded: {error}")
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"), [("HuggingFaceTB/SmolLM2-135M-Instruct", "bf16"), ("openai-community/gpt2", "f32")]
+)
+def test_real_models_agree_in_llama_cpp_and_ollama(ollama_server, name, dtype, tmp_path):
+    folder = download(name)
+    # AutoTokenizer would put GPT-2's splitter in the place of SmolLM2's own.
+    tokenizer = PreTrainedTokenizerFast.from_pretrained(folder)
+    question = "What is the capital of France?"
+    report = export(folder, tmp_path / "real.gguf", dtype)
+    assert report["notices"] == []
+    with llama_cpp(tmp_path / "real.gguf") as server:
+        assert_same_ids(server, lambda text: tokenizer(text).input_ids, [])
+        answer = assert_same_reply(server, folder, question)
+    ollama_server.create("real", tmp_path / "Modelfile")
+    reply = ollama_server.chat("real", [{"role": "user", "content": question}], 12, keep_alive=0)
+    assert reply["prompt_eval_count"] == len(answer["prompt_ids"])
+    assert reply["message"]["content"] == answer["text"]
+    (tmp_path / "real.gguf").unlink()
