@@ -20,7 +20,7 @@
 
 // The real window against the real engine. $TRAINYARD_UI_RECIPE gives wholeLifeOfARun() another recipe, of two epochs
 // with validation data and steps of a second or more. $TRAINYARD_UI_KEEP names a new folder that keeps its runs (run
-// and run-2), its exports (hf, peft) and screenshots.
+// and run-2), its exports (hf, peft, gguf) and screenshots.
 
 namespace trainyard {
 namespace {
@@ -237,12 +237,15 @@ class RunTest : public QObject {
     QCOMPARE(ui_->cell("checkpoints", 0, 0), "End of epoch 2");
     exportAs("hf", "Whole model", "model.safetensors");
     if (read_run_recipe(run_).model.lora) exportAs("peft", "Adapter", "adapter_model.safetensors");
+    exportAs("gguf", "GGUF", "model.gguf", "q8_0");
+    QVERIFY(ui_->waitForText("exportBanner", "which is q8_0's rounding"));
     ui_->photograph("checkpoints");
   }
 
-  void exportAs(const char* name, const QString& format, const char* weights) {
+  void exportAs(const char* name, const QString& format, const char* weights, const char* dtype = "fp32") {
     QVERIFY(ui_->click("export"));
     QVERIFY(ui_->choose("format", format));
+    QVERIFY(ui_->choose("dtype", dtype));
     ui_->type("destination", fromPath(folder_ / name));
     ui_->photograph(QString("export-") + name);
     QVERIFY(ui_->click("accept"));

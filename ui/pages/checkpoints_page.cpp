@@ -2,6 +2,8 @@
 
 #include <QAction>
 #include <QHeaderView>
+#include <QJsonDocument>
+#include <QJsonObject>
 #include <QTableView>
 
 #include "ui/models/invocation.h"
@@ -16,6 +18,14 @@ namespace trainyard {
 namespace {
 
 constexpr int kMarksColumn = 1;
+
+/// `report` is what `export --json` printed.
+QString exportOutcome(const QString& destination, const QString& report) {
+  const QJsonObject fields = QJsonDocument::fromJson(report.toUtf8()).object();
+  QStringList lines = {CheckpointsPage::tr("Exported to %1").arg(destination), fields["summary"].toString()};
+  lines += fields["notices"].toVariant().toStringList();
+  return lines.join('\n');
+}
 
 }  // namespace
 
@@ -82,7 +92,7 @@ void CheckpointsPage::runExport(const QStringList& arguments, const QString& des
   connect(invocation, &Invocation::progressed, banner_,
           [this](const QString& line, int percent) { banner_->showProgress(line, percent); });
   connect(invocation, &Invocation::succeeded, banner_,
-          [this, destination] { banner_->showSuccess(tr("Exported to %1").arg(destination)); });
+          [this, destination](const QString& report) { banner_->showSuccess(exportOutcome(destination, report)); });
   connect(invocation, &Invocation::failed, banner_,
           [this](const Refusal& refusal) { banner_->showFailure(tr("Could not export. %1").arg(refusal.text())); });
   connect(invocation, &QObject::destroyed, this, [this] {

@@ -4,6 +4,7 @@
 #include <QComboBox>
 #include <QEvent>
 #include <QFileDialog>
+#include <QLabel>
 #include <QLineEdit>
 #include <QPushButton>
 #include <array>
@@ -117,22 +118,41 @@ ExportDialog::ExportDialog(const RunSnapshot& run, std::int64_t step, QWidget* p
       step_(step),
       format_(comboBox()),
       dtype_(comboBox()),
-      destination_(new QLineEdit) {
+      aboutFormat_(paragraph({}, "caption")),
+      aboutDtype_(paragraph({}, "caption")),
+      destination_(new QLineEdit),
+      hasAdapter_(run.recipe.model.lora.has_value()) {
   format_->setObjectName("format");
   format_->addItem(tr("Whole model, for transformers (hf)"), "hf");
-  const bool hasAdapter = run.recipe.model.lora.has_value();
-  if (hasAdapter) format_->addItem(tr("Adapter alone, for peft (peft)"), "peft");
-  const QString aboutFormat = hasAdapter ? tr("The whole model has the adapter folded in.")
-                                         : tr("This run trains every weight, so it has no adapter to export.");
-  addRow(tr("Format"), column({format_, paragraph(aboutFormat, "caption")}, {}, 3));
+  if (hasAdapter_) format_->addItem(tr("Adapter alone, for peft (peft)"), "peft");
+  if (run.recipe.task != Task::kImage) format_->addItem(tr("GGUF, for llama.cpp and Ollama (gguf)"), "gguf");
+  addRow(tr("Format"), column({format_, aboutFormat_}, {}, 3));
 
   dtype_->setObjectName("dtype");
   dtype_->addItems({"fp32", "bf16", "fp16"});
-  addRow(tr("Number format"),
-         column({dtype_, paragraph(tr("fp32 is exact. The others take half the room."), "caption")}, {}, 3));
+  addRow(tr("Number format"), column({dtype_, aboutDtype_}, {}, 3));
   addRow(tr("Folder"), makeDestination());
 
-  connect(format_, &QComboBox::currentIndexChanged, this, &ExportDialog::proposeDestination);
+  connect(format_, &QComboBox::currentIndexChanged, this, &ExportDialog::followFormat);
+  followFormat();
+}
+
+void ExportDialog::followFormat() {
+  const bool isGguf = format_->currentData() == "gguf";
+  QStringList about;
+  if (isGguf) about << tr("The folder gets model.gguf and a Modelfile.");
+  if (format_->currentData() == "peft") {
+    about << tr("It is used together with the model that the run started from.");
+  } else {
+    about << (hasAdapter_ ? tr("The whole model has the adapter folded in.")
+                          : tr("This run trains every weight, so it has no adapter to export."));
+  }
+  aboutFormat_->setText(about.join(' '));
+
+  dtype_->removeItem(dtype_->findText("q8_0"));
+  if (isGguf) dtype_->addItem("q8_0");
+  aboutDtype_->setText(isGguf ? tr("fp32 is exact. bf16 and fp16 take half the room, and q8_0 about a quarter.")
+                              : tr("fp32 is exact. The others take half the room."));
   proposeDestination();
 }
 
@@ -165,7 +185,8 @@ QStringList ExportDialog::arguments() const {
           "--from",   QString("step:%1").arg(step_),
           "--format", format_->currentData().toString(),
           "--dtype",  dtype_->currentText(),
-          "--out",    destination()};
+          "--out",    destination(),
+          "--json"};
 }
 
 }  // namespace trainyard

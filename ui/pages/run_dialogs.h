@@ -63,13 +63,17 @@ class ExportDialog : public CommandDialog {
 
  private:
   QLayout* makeDestination();
+  void followFormat();
   void proposeDestination();
 
   QString run_;
   std::int64_t step_;
   QComboBox* format_;
   QComboBox* dtype_;
+  QLabel* aboutFormat_;
+  QLabel* aboutDtype_;
   QLineEdit* destination_;
+  bool hasAdapter_;
 };
 
 }  // namespace trainyard
