@@ -150,7 +150,7 @@ class GgufExporter final : public Exporter {
 bool names_gguf_file(const fs::path& target) { return target.extension() == ".gguf" || target.extension() == ".GGUF"; }
 
 std::unique_ptr<Exporter> gguf_exporter(const ExportJob& job) {
-  return std::make_unique<GgufExporter>(job, fold_adapters(job));
+  return std::make_unique<GgufExporter>(job, for_transformers(fold_adapters(job)));
 }
 
 }  // namespace trainyard

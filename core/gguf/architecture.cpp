@@ -46,11 +46,8 @@ std::vector<float> frequency_divisors(const Decoder& decoder) {
 /// Goes by what the model computes and not by its family's name. Only `llama` takes rope_freqs.weight.
 std::string choose_architecture(const Decoder& decoder, bool needs_divisors) {
   if (decoder.rotary_frequencies.empty()) return "gpt2";
-  const bool fused = decoder.names.attention_in.size() == 1;
-  const bool normalises_heads = !decoder.names.query_norm.empty();
-  if ((fused || normalises_heads) && needs_divisors) refuse("this family with these rotary settings");
-  if (fused) return "qwen";
-  if (normalises_heads) {
+  if (!decoder.names.query_norm.empty()) {
+    if (needs_divisors) refuse("Qwen 3 with these rotary settings");
     if (decoder.attention_bias) refuse("Qwen 3 with attention_bias");
     return "qwen3";
   }
@@ -95,8 +92,7 @@ void set_fields(const Decoder& decoder, const std::string& architecture, Header&
   header.set_size(prefix + "context_length", context_length(decoder, notices));
   header.set_size(prefix + "embedding_length", decoder.width);
   header.set_size(prefix + "block_count", decoder.layers);
-  // First-generation Qwen counts the gate and the values together.
-  header.set_size(prefix + "feed_forward_length", decoder.mlp_width * (architecture == "qwen" ? 2 : 1));
+  header.set_size(prefix + "feed_forward_length", decoder.mlp_width);
   header.set_size(prefix + "attention.head_count", decoder.heads);
   header.set_size(prefix + "attention.head_count_kv", decoder.kv_heads);
   header.set_size(prefix + "attention.key_length", decoder.head_width);
@@ -121,10 +117,8 @@ class Placer {
       placed_.push_back({.tensor = *net_.positions, .name = "position_embd.weight", .stays_fp32 = true});
     for (std::size_t i = 0; i < net_.layers.size(); ++i) place_layer(net_.layers[i], fmt::format("blk.{}.", i));
     place_norm(net_.final_norm, "output_norm");
-    // The other architectures take the embedding where there is no head.
-    if (net_.head != net_.tokens || architecture_ == "qwen") {
-      placed_.push_back({.tensor = net_.head, .name = "output.weight"});
-    }
+    // Without a head, llama.cpp takes the embedding.
+    if (net_.head != net_.tokens) placed_.push_back({.tensor = net_.head, .name = "output.weight"});
     return std::move(placed_);
   }
 

@@ -25,8 +25,8 @@ struct Layout {
   std::vector<float> frequency_divisors;
 };
 
-/// Chooses the architecture of llama.cpp that computes what `spec` does, which has no LoRA, and sets its fields. Throws
-/// InputError if there is none.
+/// Chooses the architecture of llama.cpp that computes what `spec` does, and sets its fields. `spec` has no LoRA,
+/// and is of a family that transformers has. Throws InputError if there is none.
 Layout describe_architecture(const ModelSpec& spec, Header& header, std::vector<std::string>& notices);
 
 }  // namespace trainyard::gguf

@@ -1,11 +1,13 @@
 """A tiny model and a tokenizer of each kind that GGUF has to tell apart."""
 
+import base64
 import json
 
 import materials
+import test_first_qwen
 from safetensors.torch import load_file, save_file
 from test_text_tokenizer import LLAMA3_WORDS, SAMPLES
-from test_text_vocabularies import LLAMA, LLAMA_CONFIG, PROSE, train_sentencepiece
+from test_text_vocabularies import LLAMA, LLAMA_CONFIG, PROSE, train_qwen, train_sentencepiece
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 from transformers import (
     AutoTokenizer,
@@ -16,6 +18,7 @@ from transformers import (
     Qwen2Config,
     Qwen3Config,
 )
+from transformers.convert_slow_tokenizer import bytes_to_unicode
 
 ROWS = 928
 SPECIAL = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
@@ -130,6 +133,25 @@ def silence_rows_that_are_no_text(folder):
         if len(table) == ROWS:
             table[rows] *= 0.01
     save_file(weights, folder / "model.safetensors", metadata={"format": "pt"})
+
+
+def write_first_qwen(folder):
+    """It has one token that no merges arrive at."""
+    twin = ROTARY | {"num_key_value_heads": 4, "rms_norm_eps": 1e-4}
+    materials.write_model("twin", folder, Qwen2Config(rope_parameters={"rope_theta": 700.0}, **twin))
+    weights = test_first_qwen.renamed(load_file(folder / "model.safetensors"))
+    for file in folder.iterdir():
+        file.unlink()
+    byte_of = {letter: byte for byte, letter in bytes_to_unicode().items()}
+    vocabulary = train_qwen().get_vocab()
+    tokens = [*(bytes(map(byte_of.get, token)) for token in sorted(vocabulary, key=vocabulary.get)[:600]), b" zqzq"]
+    lines = (f"{base64.b64encode(token).decode()} {rank}\n" for rank, token in enumerate(tokens))
+    (folder / "qwen.tiktoken").write_text("".join(lines))
+    weights["lm_head.weight"][[row for row in range(ROWS) if row >= len(tokens) or not tokens[row].isascii()]] = 0
+    save_file(weights, folder / "model.safetensors")
+    sizes = {"vocab_size": ROWS, "hidden_size": 64, "intermediate_size": 160, "num_attention_heads": 4}
+    (folder / "config.json").write_text(json.dumps(test_first_qwen.CONFIG | sizes | {"kv_channels": 16}))
+    return folder
 
 
 def write_case(name, folder, tokenizer=None):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import reference
 import torch
-from gguf_materials import CASES, NUMBERS, ROWS, write_case
+from gguf_materials import CASES, NUMBERS, ROWS, write_case, write_first_qwen
 from gguf_readers import llama_cpp, ollama
 from huggingface_hub import snapshot_download
 from product import trainyard, trainyard_fails
@@ -99,6 +99,17 @@ def test_llama_cpp_agrees_in_ids_probabilities_and_greedy_tokens(exported, probe
     torch.testing.assert_close(torch.tensor([found[row] for row in range(ROWS)]), expected, rtol=0, atol=tolerance)
 
 
+def test_first_generation_qwen_runs_as_qwen2(probe, tmp_path):
+    source = write_first_qwen(tmp_path / "model")
+    notices = export(source, tmp_path / "qwen.gguf")["notices"]
+    assert "ignore_merges, so up to 1 of its words" in notices[-1]
+    probe.load(source)
+    with llama_cpp(tmp_path / "qwen.gguf") as server:
+        assert_same_ids(server, lambda text: probe.ask("encode", text=text, special=True)["ids"], notices)
+        assert server.chat_ids(CHATS[-1]) == probe.ask("prompt", messages=CHATS[-1])["ids"]
+        assert_same_reply(server, source)
+
+
 def test_the_vocabulary_has_a_typed_token_for_each_row(exported):
     kind = gguf.TokenType
     for case, expected in {
@@ -158,7 +169,7 @@ def test_narrow_types_equal_the_gguf_packages_bit_for_bit(tmp_path):
     assert (tmp_path / "Modelfile").read_text().startswith("FROM ./f32.gguf\n")
 
 
-def test_a_lora_run_on_a_preset_goes_into_a_folder(lab, tmp_path):
+def test_a_lora_run_on_a_preset_goes_into_a_folder(lab, ollama_server, tmp_path):
     rows = [{"prompt": f"Row {row}?", "completion": "It leaves at dawn."} for row in range(10)]
     data = materials.write_rows(tmp_path / "rows.jsonl", rows)
     run = lab.train("preset:tiny-llama", {**LORA, "data.train": data, "data.validation": data, "train.epochs": 5})
@@ -168,6 +179,9 @@ def test_a_lora_run_on_a_preset_goes_into_a_folder(lab, tmp_path):
         assert server.tokenize(NUMBERS + "é<|im_end|>") == [*(NUMBERS + "é").encode(), 258]
         answer = assert_same_reply(server, run.folder, "Row 3?")
         assert server.chat_ids([{"role": "user", "content": "Row 3?"}]) == answer["prompt_ids"]
+    ollama_server.create("preset", tmp_path / "export/Modelfile")
+    reply = ollama_server.chat("preset", [{"role": "user", "content": "Row 3?"}], 12)
+    assert (reply["prompt_eval_count"], reply["message"]["content"]) == (len(answer["prompt_ids"]), answer["text"])
 
 
 @pytest.fixture(scope="module")
@@ -187,6 +201,21 @@ def test_ollama_renders_chats_as_the_template_does(exported, ollama_server, case
         assert ollama_server.render(case, chat) == expected.removeprefix(tokenizer.bos_token)
     stop = "</s>" if case == "llama2" else "<|im_end|>"
     assert f'"{stop}"' in ollama_server.ask("/api/show", model=case)["parameters"].replace(r"\u003c", "<")
+
+
+def test_ollama_gets_a_template_with_braces_and_quotes_or_none_for_an_uneven_one(ollama_server, tmp_path):
+    source = write_case("gpt2", tmp_path / "model")
+    quoted = r"""{% for m in messages %}{{ '{{"' + m.role + '": ' + '"' * 3 + m.content + '"}}\n' }}{% endfor %}"""
+    (source / "chat_template.jinja").write_text(quoted + "{% if add_generation_prompt %}{{ '{' }}{% endif %}")
+    ollama_server.create("quoted", export(source, tmp_path / "quoted.gguf")["files"][1])
+    expected = AutoTokenizer.from_pretrained(source).apply_chat_template(
+        CHATS[-1], add_generation_prompt=True, tokenize=False
+    )
+    assert ollama_server.render("quoted", CHATS[-1]) == expected
+
+    (source / "chat_template.jinja").write_text("{% for m in messages %}{{ loop.index }} {{ m.content }};{% endfor %}")
+    assert "no TEMPLATE" in export(source, tmp_path / "uneven.gguf")["notices"][0]
+    assert "TEMPLATE" not in (tmp_path / "uneven.Modelfile").read_text()
 
 
 def download(name):
