@@ -122,7 +122,7 @@ void check(const Arguments& arguments) {
   require_fit(job);
   // Last, so that a config alone gets its plan. Weights on the hub are not worth a download here.
   if (!std::filesystem::is_directory(job.model.weights)) return;
-  for (const std::string& notice : fetch_weights(job.model, {})) std::cerr << "note: " << notice << "\n";
+  for (const std::string& notice : fetch_weights(job, {})) std::cerr << "note: " << notice << "\n";
 }
 
 void download(const Arguments& arguments) {

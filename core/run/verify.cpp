@@ -108,7 +108,7 @@ Trial prepare_trial(const Recipe& recipe, std::int64_t steps, const ProgressSink
   require_fit(job);
   const auto misfit = [&](const Recipe& plain) { return prepare_job(plain, job.model, progress).misfit; };
   const Recipe plain = plain_process(job.recipe, misfit, job.notices);
-  fetch_weights(job.model, progress);
+  fetch_weights(job, progress);
   const std::int64_t step_bytes = 2 * job.plan.trainable_parameters * std::int64_t{sizeof(float)};
   return {job.recipe, plain, std::move(job.model), steps * step_bytes, job.notices};
 }
