@@ -9,6 +9,8 @@
 #include "base/random.h"
 #include "checkpoint/tensor_files.h"
 #include "data/in_parallel.h"
+#include "ops/kernels/kernels.h"
+#include "ops/nf4.h"
 
 namespace trainyard {
 namespace {
@@ -38,6 +40,13 @@ WeightSource::WeightSource(const Recipe& recipe, const ModelSource& model, const
 }
 
 Tensor WeightSource::operator()(TensorId tensor, Range range) const {
+  if (!spec_.tensors[tensor].quantized) return unquantized(tensor, range);
+  const Range blocks{range.begin / kNf4Words, (range.end + kNf4Words - 1) / kNf4Words};
+  const Tensor words = quantize_nf4(unquantized(tensor, {blocks.begin * kNf4Elements, blocks.end * kNf4Elements}));
+  return part_of(words.flatten(), range.relative_to(blocks.begin * kNf4Words));
+}
+
+Tensor WeightSource::unquantized(TensorId tensor, Range range) const {
   const TensorSpec& wanted = spec_.tensors[tensor];
   if (saved_ && wanted.trained) return saved_->read(kWeightKind, wanted, range);
   if (const StoredTensor* stored = adapter_ && wanted.trained ? adapter_->find(wanted.name) : nullptr) {
@@ -49,7 +58,9 @@ Tensor WeightSource::operator()(TensorId tensor, Range range) const {
 
 Tensor WeightSource::whole(TensorId tensor) const {
   const TensorSpec& wanted = spec_.tensors[tensor];
-  return (*this)(tensor, {0, wanted.elements()}).to(at::kFloat).view(wanted.shape);
+  Tensor values = unquantized(tensor, {0, wanted.elements()});
+  if (wanted.quantized) values = Kernels().dequantize(quantize_nf4(values), at::kFloat);
+  return values.to(at::kFloat).view(wanted.shape);
 }
 
 Tensor fresh_weights(const TensorSpec& tensor, std::int64_t seed, Range range) {

@@ -17,12 +17,15 @@ class WeightSource {
   WeightSource(const Recipe& recipe, const ModelSource& model, const std::optional<Checkpoint>& checkpoint,
                const ProgressSink& progress = {});
 
+  /// `range` counts the words of a quantized tensor.
   Tensor operator()(TensorId tensor, Range range) const;
 
-  /// In fp32 and in its shape.
+  /// In fp32 and in its shape, with the values that are computed with.
   [[nodiscard]] Tensor whole(TensorId tensor) const;
 
  private:
+  [[nodiscard]] Tensor unquantized(TensorId tensor, Range range) const;
+
   const ModelSpec& spec_;
   std::int64_t seed_;
   std::optional<PieceReader> saved_;

@@ -4,8 +4,10 @@ file(READ kernels/card.cu card_source)
 configure_file(kernels/card_source.cpp.in card_source.cpp @ONLY)
 
 trainyard_module(ops
-  SOURCES attention.cpp autograd.cpp convolution.cpp cross_entropy.cpp elementwise.cpp linear.cpp low_rank.cpp norm.cpp product.cpp
+  SOURCES attention.cpp autograd.cpp convolution.cpp cross_entropy.cpp elementwise.cpp linear.cpp
+          low_rank.cpp nf4.cpp norm.cpp product.cpp
           kernels/card.cpp kernels/choice.cpp kernels/plain.cpp kernels/trial.cpp
           ${CMAKE_CURRENT_BINARY_DIR}/card_source.cpp
   PUBLIC trainyard::device
+  PRIVATE trainyard::plan
   PRECOMPILED torch)

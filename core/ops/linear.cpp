@@ -3,6 +3,7 @@
 #include <ATen/TensorOperators.h>
 
 #include "ops/autograd.h"
+#include "ops/kernels/kernels.h"
 #include "ops/product.h"
 
 namespace trainyard {
@@ -38,10 +39,17 @@ void adapter_backward(const Tensor& dx, const Tensor& dy, const Tensor& x, const
   }
 }
 
-Tensor outputs_by_inputs(const Linear& map) { return map.transposed ? map.weight->value.t() : map.weight->value; }
+/// To be multiplied with `operand`. A quantized matrix is unpacked for each product, and never kept.
+Tensor outputs_by_inputs(const Linear& map, const Tensor& operand) {
+  Tensor matrix = map.weight->value;
+  if (const std::int64_t columns = map.weight->quantized_columns; columns > 0) {
+    matrix = kernels_for(operand).dequantize(matrix, operand.scalar_type()).view({-1, columns});
+  }
+  return map.transposed ? matrix.t() : matrix;
+}
 
 Tensor linear_backward(const Tensor& dy, const Tensor& x, const Tensors& low_ranks, const Linear& map) {
-  Tensor dx = product(dy, outputs_by_inputs(map));
+  Tensor dx = product(dy, outputs_by_inputs(map, dy));
   if (map.weight->trained) add_product(map.weight->gradient, (map.transposed ? x : dy).t(), map.transposed ? dy : x);
   if (map.bias != nullptr && map.bias->trained) map.bias->gradient.add_(dy.sum(0, false, at::kFloat));
   for (std::size_t i = 0; i < map.adapters.size(); ++i) adapter_backward(dx, dy, x, low_ranks[i], map.adapters[i]);
@@ -52,7 +60,7 @@ Tensor linear_backward(const Tensor& dy, const Tensor& x, const Tensors& low_ran
 
 Tensor linear(const Tensor& input, const Linear& map) {
   const Tensor x = input.detach();
-  const Tensor y = product(x, outputs_by_inputs(map).t());
+  const Tensor y = product(x, outputs_by_inputs(map, x).t());
   if (map.bias != nullptr) y.add_(map.bias->value);
   Tensors low_ranks;
   for (const Adapter& adapter : map.adapters) low_ranks.push_back(add_adapter(y, x, adapter));

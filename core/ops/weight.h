@@ -10,6 +10,7 @@ struct Weight {
   Tensor value;
   Tensor gradient;  ///< fp32. Undefined except while its chunk's gradient is open.
   bool trained = false;
+  std::int64_t quantized_columns = 0;  ///< If not 0, `value` is the NF4 blocks of a matrix this wide.
 };
 
 }  // namespace trainyard

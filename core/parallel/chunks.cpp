@@ -59,7 +59,7 @@ void Chunks::find_views() {
   for (const auto& [index, chunk] : chunks_) {
     std::vector<View>& views = views_[index];
     for (const ChunkSlot& slot : chunk.spec.contents) {
-      const std::vector<std::int64_t>& shape = plan_.model.tensors[slot.tensor].shape;
+      const std::vector<std::int64_t> shape = plan_.model.tensors[slot.tensor].stored_shape();
       if (first_tensors.contains(slot.tensor)) {
         views.push_back({slot.tensor, slot.range, shape});
       } else {
@@ -77,7 +77,9 @@ void Chunks::bind(std::size_t index) {
     const auto in = [&](const Tensor& flat) {
       return flat.defined() ? part_of(flat, view.range).view(view.shape) : flat;
     };
-    weights_[view.first_tensor] = {in(chunk.weights), in(chunk.whole_gradient), chunk.spec.trained};
+    const TensorSpec& tensor = plan_.model.tensors[view.first_tensor];
+    weights_[view.first_tensor] = {in(chunk.weights), in(chunk.whole_gradient), chunk.spec.trained,
+                                   tensor.quantized ? tensor.shape.back() : 0};
   }
 }
 

@@ -11,7 +11,7 @@
 
 namespace trainyard {
 
-/// Returns some elements of a tensor, flat, on the host and in any floating-point type.
+/// Returns some stored elements of a tensor, flat, on the host and in any floating-point type.
 using TensorSource = std::function<Tensor(TensorId, Range)>;
 
 /// The flat buffers of one ChunkSpec. A frozen chunk has weights only.

@@ -32,7 +32,7 @@ std::vector<GroupUse> groups_by_first_use(const ModelSpec& model) {
       const auto [entry, is_new] = seen.try_emplace(group.front(), uses.size());
       if (is_new) {
         std::int64_t elements = 0;
-        for (const TensorId tensor : group) elements += model.tensors[tensor].elements();
+        for (const TensorId tensor : group) elements += model.tensors[tensor].stored_elements();
         uses.push_back({group, round_up(elements, kAlignment), block});
       }
       uses[entry->second].last_block = block;
@@ -45,7 +45,7 @@ ChunkSpec place_groups(const ModelSpec& model, std::vector<const GroupUse*> grou
                        std::int64_t ranks) {
   const TensorSpec& any = model.tensors[groups.front()->tensors.front()];
   ChunkSpec chunk{.trained = any.trained,
-                  .precision = any.adapter ? Precision::kFp32 : precision,
+                  .precision = any.is_stored_wide() ? Precision::kFp32 : precision,
                   .first_block = groups.front()->first_block,
                   .last_block = groups.back()->last_block};
   const auto decays = [&](const GroupUse* group) { return model.tensors[group->tensors.front()].decays(); };
@@ -54,7 +54,7 @@ ChunkSpec place_groups(const ModelSpec& model, std::vector<const GroupUse*> grou
   for (const GroupUse* group : groups) {
     std::int64_t offset = chunk.elements;
     for (const TensorId tensor : group->tensors) {
-      chunk.contents.push_back({tensor, {offset, offset + model.tensors[tensor].elements()}});
+      chunk.contents.push_back({tensor, {offset, offset + model.tensors[tensor].stored_elements()}});
       offset = chunk.contents.back().range.end;
     }
     chunk.elements += group->elements;
@@ -72,7 +72,7 @@ struct Draft {
 std::vector<Draft> draft_chunks(const ModelSpec& model, const std::vector<GroupUse>& groups,
                                 const std::vector<Stage>& stages, std::int64_t chunk_elements) {
   std::vector<Draft> drafts;
-  // For each kind of tensor (trained, adapter), the draft that is being filled.
+  // For each kind of tensor (trained, stored wide), the draft that is being filled.
   std::map<std::pair<bool, bool>, std::optional<std::size_t>> filling;
   auto stage = stages.begin();
   for (const GroupUse& group : groups) {
@@ -82,7 +82,7 @@ std::vector<Draft> draft_chunks(const ModelSpec& model, const std::vector<GroupU
       continue;
     }
     const TensorSpec& tensor = model.tensors[group.tensors.front()];
-    auto& open = filling[{tensor.trained, tensor.adapter}];
+    auto& open = filling[{tensor.trained, tensor.is_stored_wide()}];
     if (!open || drafts[*open].elements + group.elements > chunk_elements) {
       open = drafts.size();
       drafts.emplace_back();

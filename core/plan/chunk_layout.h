@@ -63,7 +63,7 @@ struct ChunkSpec {
 };
 
 /// Fills chunks of up to `chunk_elements` in block order. A larger group, or a tied tensor, gets a chunk to itself.
-/// Adapters are kept in fp32.
+/// Adapters are kept in fp32, and the words of quantized tensors pass for fp32.
 std::vector<ChunkSpec> lay_out_chunks(const ModelSpec& model, const std::vector<Stage>& stages, Precision precision,
                                       std::int64_t chunk_elements, std::int64_t ranks);
 

@@ -69,7 +69,9 @@ class DecoderCosts {
     std::int64_t elements = 0;
     for (const TensorId weight : linear.weights) elements += model_.tensors[weight].elements();
     cost.multiply_adds += elements;
-    if (operand_bytes_ > bytes_) cost.widened_bytes = std::max(cost.widened_bytes, elements * operand_bytes_);
+    const std::int64_t unpacked = model_.tensors[linear.weights.front()].quantized ? bytes_ : 0;
+    const std::int64_t widened = operand_bytes_ > bytes_ ? operand_bytes_ : 0;
+    cost.widened_bytes = std::max(cost.widened_bytes, elements * (unpacked + widened));
     if (model_.tensors[linear.weights.front()].trained || !linear.adapters.empty()) cost.kept_bytes += inputs * bytes_;
     if (model_.lora) {
       const std::int64_t mask = model_.lora->dropout > 0 ? inputs : 0;

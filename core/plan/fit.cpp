@@ -32,6 +32,7 @@ constexpr std::array kChanges = {
     Change{"parallel.placement", "cpu"},
     Change{"train.precision", "bf16"},
     Change{"model.lora", "true"},
+    Change{"model.quantize", "nf4"},
 };
 
 std::optional<std::string> shortage(const Recipe& recipe, const Plan& plan, const Hardware& hardware) {

@@ -42,11 +42,14 @@ void add_notices(Job& job) {
   std::ranges::move(schedule_notices(recipe.schedule, job.plan.steps), std::back_inserter(job.notices));
 }
 
-/// The job's model, with the LoRA of a recipe that advice has changed.
+/// The job's model, with the LoRA and the quantization of a recipe that advice has changed.
 ModelSpec model_for(const Recipe& changed, const Job& job) {
-  if (changed.model.lora.has_value() == job.recipe.model.lora.has_value()) return job.model.spec;
+  const ModelSettings& wanted = changed.model;
+  if (!wanted.lora && wanted.quantize == Quantization::kNone) return job.model.spec;
+  if (!wanted.lora) throw SettingError("model.quantize", "It needs LoRA.");
   if (!job.model.reads_text()) throw SettingError("model.lora", "LoRA adapts text models only.");
-  return describe_tensors(job.model.spec.decoder(), changed.model.lora);
+  const ModelSpec& own = job.model.spec;
+  return with_quantization(own.lora ? own : describe_tensors(own.decoder(), wanted.lora), wanted.quantize);
 }
 
 }  // namespace
@@ -65,7 +68,8 @@ std::vector<std::string> fetch_weights(Job& job, const ProgressSink& progress) {
 }
 
 std::string frozen_fingerprint(const Recipe& recipe, const ModelSource& model, const ProgressSink& progress) {
-  return model.spec.lora ? base_fingerprint(recipe, model, progress) : "";
+  if (!model.spec.lora) return "";
+  return base_fingerprint(recipe, model, progress) + (recipe.model.quantize == Quantization::kNf4 ? " as nf4" : "");
 }
 
 std::string base_fingerprint(const Recipe& recipe, const ModelSource& model, const ProgressSink& progress) {

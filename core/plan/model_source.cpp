@@ -87,7 +87,7 @@ void complete(ModelSource& source, Decoder decoder, const Description& from) {
   }
   std::optional<LoraSettings> lora = from.settings.lora;
   if (lora && !lora->adapter.empty() && from.reads_adapter) lora = adopt_adapter(source, *lora, decoder, from.progress);
-  source.spec = describe_tensors(decoder, lora);
+  source.spec = with_quantization(describe_tensors(decoder, lora), from.settings.quantize);
 }
 
 void complete(ModelSource& source, const ConvNet& net, const Description& from) {

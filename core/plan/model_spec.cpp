@@ -11,6 +11,14 @@ std::int64_t TensorSpec::elements() const {
   return std::reduce(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies<>());
 }
 
+std::vector<std::int64_t> TensorSpec::stored_shape() const {
+  return quantized ? std::vector{elements() / kNf4Elements, kNf4Words} : shape;
+}
+
+std::int64_t TensorSpec::stored_elements() const {
+  return quantized ? elements() / kNf4Elements * kNf4Words : elements();
+}
+
 double ModelSpec::lora_scale() const {
   const auto rank = static_cast<double>(lora->rank);
   return lora->alpha / (lora->rslora ? std::sqrt(rank) : rank);
@@ -40,6 +48,19 @@ std::size_t ModelSpec::first_trained_block() const {
     return std::ranges::any_of(block, [&](const TensorGroup& group) { return tensors[group.front()].trained; });
   };
   return std::ranges::find_if(blocks, trains) - blocks.begin();
+}
+
+ModelSpec with_quantization(ModelSpec model, Quantization quantization) {
+  const auto suits = [&](TensorId id) {
+    return !model.tensors[id].trained && model.tensors[id].elements() % kNf4Elements == 0;
+  };
+  for (const LayerSpec& layer : std::get<DecoderSpec>(model.net).layers) {
+    for (const LinearSpec* linear : {&layer.attention_in, &layer.attention_out, &layer.mlp_in, &layer.mlp_out}) {
+      const bool quantized = quantization == Quantization::kNf4 && std::ranges::all_of(linear->weights, suits);
+      for (const TensorId id : linear->weights) model.tensors[id].quantized = quantized;
+    }
+  }
+  return model;
 }
 
 }  // namespace trainyard

@@ -24,6 +24,10 @@ struct Init {
   double value = 0;
 };
 
+/// An NF4 block is 32-bit words: eight of 4-bit codes, the lowest bits first, and then the fp32 scale of all 64.
+constexpr std::int64_t kNf4Elements = 64;
+constexpr std::int64_t kNf4Words = 9;
+
 struct TensorSpec {
   std::string name;  ///< As Hugging Face has it; an adapter's as peft has it, such as MODULE.lora_A.weight.
   std::vector<std::int64_t> shape;
@@ -34,8 +38,14 @@ struct TensorSpec {
   std::string tied_name;  ///< The name of its second use, if it is tied.
   /// For a head that LoRA unties: the embedding, whose values in the base model it starts from.
   std::optional<TensorId> copy_of;
+  bool quantized = false;  ///< Frozen, and kept as NF4 blocks.
 
   [[nodiscard]] std::int64_t elements() const;
+  /// As it lies in a chunk: [blocks, words] if it is quantized.
+  [[nodiscard]] std::vector<std::int64_t> stored_shape() const;
+  [[nodiscard]] std::int64_t stored_elements() const;
+  /// Whether its chunk has 32-bit elements in every precision.
+  [[nodiscard]] bool is_stored_wide() const { return adapter || quantized; }
   /// Weight decay skips biases and norms.
   [[nodiscard]] bool decays() const { return shape.size() > 1; }
 };
@@ -139,5 +149,8 @@ bool lies_within(const std::string& module, const std::string& name);
 /// Throws SettingError if LoRA names a module that the model lacks.
 ModelSpec describe_tensors(const Decoder& decoder, const std::optional<LoraSettings>& lora);
 ModelSpec describe_tensors(const ConvNet& net);
+
+/// Marks the frozen matrices of a decoder's layers, as far as they are whole blocks.
+ModelSpec with_quantization(ModelSpec model, Quantization quantization);
 
 }  // namespace trainyard

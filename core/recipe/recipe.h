@@ -17,6 +17,7 @@ enum class Task : std::uint8_t { kSft, kPretrain, kImage };
 enum class BadRowPolicy : std::uint8_t { kError, kSkip };
 enum class LongRowPolicy : std::uint8_t { kCut, kDrop };
 enum class Precision : std::uint8_t { kAuto, kFp32, kBf16, kFp16 };
+enum class Quantization : std::uint8_t { kNone, kNf4 };
 enum class OptimizerType : std::uint8_t { kAdamW, kAdam, kSgd };
 enum class ScheduleType : std::uint8_t {
   kConstant,
@@ -49,6 +50,7 @@ struct ModelSettings {
   std::string chat_template = "auto";  ///< Key `template`. Or none, a built-in's name, or an absolute .jinja file.
   std::optional<double> dropout;       ///< auto: the model's own.
   std::optional<LoraSettings> lora;    ///< Empty: every weight trains.
+  Quantization quantize = Quantization::kNone;
 };
 
 struct DataSettings {

@@ -174,6 +174,9 @@ void validate_recipe(const Recipe& recipe) {
     throw SettingError("train.batch_size",
                        "auto takes the size from a DeepSpeed config, but there is none. Give a number.");
   }
+  if (recipe.model.quantize != Quantization::kNone && !recipe.model.lora) {
+    throw SettingError("model.quantize", "Quantized weights cannot be trained. Add model.lora, or use none.");
+  }
   std::ignore = StepRanges(recipe.data.skip_steps);
   if (recipe.schedule.type == ScheduleType::kPiecewise) validate_pieces(recipe.schedule);
   if (const LossScaleSettings& scale = recipe.train.loss_scale; scale.dynamic && scale.initial < scale.min) {

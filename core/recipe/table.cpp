@@ -131,6 +131,10 @@ void add_model_rows(Rows& rows) {
       .key = "model.dropout", .label = "Dropout",
       .help = "The dropout rate of the model's layers. auto is the rate in the model's config.",
       .type = kNumber, .range = kFraction, .automatic = "auto"}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.model.quantize; }, {
+      .key = "model.quantize", .label = "Quantization",
+      .help = "nf4 is QLoRA: the layers' frozen matrices are kept in 4.5 bits a weight. It needs LoRA.",
+      .type = kChoice, .choices = {"none", "nf4"}, .condition = "with text", .applies = reads_text}));
 }
 
 void add_lora_rows(Rows& rows) {

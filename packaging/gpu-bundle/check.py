@@ -188,6 +188,8 @@ class Checker:
             yield f"{preset} generate", partial(self.check_generation, model)
         model = ("model.source=preset:tiny-llama",)
         yield "tiny-llama LoRA bf16", partial(self.check_training, model + LORA, "bf16")
+        for precision in TOLERANCES:
+            yield f"QLoRA {precision}", partial(self.check_training, (*model, *LORA, "model.quantize=nf4"), precision)
         windows = ("task=pretrain", "data.max_length=128")
         for precision in ("bf16", "fp16"):
             yield f"equal windows {precision}", partial(self.check_training, model + windows, precision)

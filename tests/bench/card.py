@@ -1,4 +1,7 @@
-"""Times pre-training in bf16 on one GPU, beside transformers under torch.compile. Run it from the GPU bundle."""
+"""Times pre-training in bf16 on one GPU, beside transformers under torch.compile, and measures QLoRA's memory.
+
+Run it from the GPU bundle.
+"""
 
 import argparse
 import json
@@ -42,13 +45,20 @@ def write_inputs(folder, shape, samples):
     (folder / "rows.jsonl").write_text("\n".join(rows))
 
 
-def train_ours(folder, arguments):
+def bytes_in_use():
+    """By all processes, as the driver counts them."""
+    free, total = torch.cuda.mem_get_info()
+    return total - free
+
+
+def train_ours(folder, steps, model, length, **train):
+    """The rows of a warm-up step and `steps` more, and the most that the run took of the card, CUDA's own included."""
     run = Path(tempfile.mkdtemp(dir=folder), "run")
     recipe = {
         "output": str(run),
-        "model": {"source": "./model"},
-        "data": {"train": "rows.jsonl", "shuffle": False, "max_length": LENGTH},
-        "train": {"batch_size": arguments.batch_size, "precision": "bf16"},
+        "model": model,
+        "data": {"train": "rows.jsonl", "shuffle": False, "max_length": length},
+        "train": {"precision": "bf16", **train},
         "optimizer": {"lr": RATE},
         "schedule": {"type": "constant", "warmup_steps": 0},
         "parallel": {"device": "cuda", "ranks": 1},
@@ -59,18 +69,20 @@ def train_ours(folder, arguments):
     environment = {**os.environ, "LD_LIBRARY_PATH": search_path, "XDG_STATE_HOME": folder, "XDG_CACHE_HOME": folder}
     command = [BUNDLE / "bin" / "trainyard", "train", folder / "recipe.yaml"]
     rows, metrics = [], run / "metrics.jsonl"
+    before = most = bytes_in_use()
     with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
-        while len(rows) <= arguments.steps:
+        while len(rows) <= steps:
             if process.poll() is not None:
                 sys.exit(process.stderr.read().decode())
             time.sleep(0.1)
+            most = max(most, bytes_in_use())
             rows = [json.loads(line) for line in metrics.read_text().split("\n")[:-1]] if metrics.exists() else []
         # The second one ends it without a checkpoint.
         for _ in range(2):
             process.send_signal(signal.SIGINT)
             time.sleep(0.3)
         process.communicate()
-    return rows[: arguments.steps + 1]
+    return rows[: steps + 1], most - before
 
 
 class Peer:
@@ -116,7 +128,7 @@ def measure(name, folder, arguments):
     speeds, difference = [], 0
     for _ in range(arguments.rounds):
         torch.cuda.empty_cache()
-        ours = train_ours(folder, arguments)
+        ours, _ = train_ours(folder, arguments.steps, {"source": "./model"}, LENGTH, batch_size=arguments.batch_size)
         theirs = peer.train(arguments)
         for own, other in zip(ours, theirs, strict=True):
             difference = max(difference, abs(own["loss"] / other["loss"] - 1))
@@ -133,9 +145,22 @@ def measure(name, folder, arguments):
     print(f"| {name} | {' | '.join(cells)} | {difference:.0e} |", flush=True)
 
 
+def measure_qlora(folder):
+    length, batch_size, steps = 2048, 4, 3
+    ids = torch.randint(32000, ((steps + 3) * batch_size, length), generator=torch.Generator().manual_seed(0))
+    (folder / "rows.jsonl").write_text("\n".join(json.dumps({"input_ids": row}) for row in ids.tolist()))
+    model = {"source": "preset:llama2-7b", "quantize": "nf4", "lora": {"rank": 16}}
+    rows, taken = train_ours(folder, steps, model, length, batch_size=batch_size, micro_batch_size=1, recompute=True)
+    speed = statistics.median(row["tokens"] / row["seconds"] for row in rows[1:])
+    print(
+        f"QLoRA of Llama 2 7B on {length} tokens: {taken / 1e9:.1f} GB of the card, "
+        f"{rows[-1]['peak_bytes'] / 1e9:.1f} GB of that in tensors, at {speed:,.0f} tokens/s.\n"
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
+    parser.add_argument("--shapes", nargs="+", choices=[*SHAPES, "QLoRA"], default=[*SHAPES, "QLoRA"])
     parser.add_argument("--batch-size", type=int, default=512, help=f"samples of {LENGTH} tokens a step")
     parser.add_argument("--steps", type=int, default=2, help="timed steps a round, after a warm-up step")
     parser.add_argument("--rounds", type=int, default=2)
@@ -143,9 +168,12 @@ def main():
     arguments = parser.parse_args()
     transformers.logging.disable_progress_bar()
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}, transformers {transformers.__version__}.\n")
+    if "QLoRA" in arguments.shapes:
+        with tempfile.TemporaryDirectory() as folder:
+            measure_qlora(Path(folder))
     print("| Shape | Trainyard, tokens/s | The peer | Ratio | Peak memory | The peer's | Losses within |")
     print("| --- | --- | --- | --- | --- | --- | --- |", flush=True)
-    for name in arguments.shapes:
+    for name in filter(SHAPES.__contains__, arguments.shapes):
         with tempfile.TemporaryDirectory() as folder:
             measure(name, Path(folder), arguments)
 

@@ -6,6 +6,8 @@
 #include <algorithm>
 
 #include "device/card_code.h"
+#include "ops/nf4.h"
+#include "plan/model_spec.h"
 
 namespace trainyard {
 namespace {
@@ -106,6 +108,14 @@ class CardKernels final : public Kernels {
               result.losses.data_ptr(), result.hits.data_ptr(), static_cast<int>(logits.size(1)),
               logits.stride(0) / kLanes, gradient_scale.has_value(), static_cast<float>(gradient_scale.value_or(0)));
     return result;
+  }
+
+  [[nodiscard]] Tensor dequantize(const Tensor& blocks, at::ScalarType type) const override {
+    Tensor values = at::empty({blocks.size(0), kNf4Elements}, blocks.options().dtype(type));
+    const std::int64_t packs = values.numel() / kLanes;
+    code_.run("dequantize", thread_for_each(packs), blocks.contiguous().data_ptr(), values.data_ptr(), packs,
+              kNf4Levels);
+    return values;
   }
 
  private:

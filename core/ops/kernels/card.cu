@@ -232,3 +232,23 @@ extern "C" __global__ void __launch_bounds__(1024)
     store(row + pack, values);
   }
 }
+
+struct Levels {
+  float at[16];
+};
+
+/// A word of codes makes a pack. Every ninth word is the scale of the eight before it.
+extern "C" __global__ void dequantize(const unsigned* words, Pack* y, Index packs, Levels given) {
+  // Threads that ask for different parameters are served one by one, and from shared memory all at once.
+  __shared__ Levels levels;
+  if (threadIdx.x == 0) levels = given;
+  __syncthreads();
+  const Index pack = thread_index();
+  if (pack >= packs) return;
+  const unsigned* block = words + pack / 8 * 9;
+  const unsigned codes = block[pack % 8];
+  const float scale = __uint_as_float(block[8]);
+  Values values;
+  for (int i = 0; i < kLanes; ++i) values.at[i] = levels.at[(codes >> (4 * i)) & 15] * scale;
+  store(y + pack, values);
+}

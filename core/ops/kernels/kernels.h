@@ -45,6 +45,9 @@ class Kernels {
   /// Uses up `logits`. The gradient is that of the summed loss times `gradient_scale`.
   [[nodiscard]] virtual SoftmaxLoss softmax_loss(const Tensor& logits, const Tensor& targets,
                                                  std::optional<double> gradient_scale) const;
+
+  /// [blocks, words] of NF4 to [blocks, elements].
+  [[nodiscard]] virtual Tensor dequantize(const Tensor& blocks, at::ScalarType type) const;
 };
 
 /// The fastest for this tensor's device and type that have passed their trial. The first call for a card compiles and

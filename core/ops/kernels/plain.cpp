@@ -5,9 +5,12 @@
 #include <ATen/ops/mul.h>
 #include <ATen/ops/silu.h>
 #include <ATen/ops/silu_backward.h>
+#include <ATen/ops/tensor.h>
 
 #include "ops/autograd.h"
 #include "ops/kernels/kernels.h"
+#include "ops/nf4.h"
+#include "plan/model_spec.h"
 
 namespace trainyard {
 
@@ -66,6 +69,17 @@ SoftmaxLoss Kernels::softmax_loss(const Tensor& logits, const Tensor& targets,
   buffer.mul_(sums.reciprocal().mul_(*gradient_scale));
   result.gradient = buffer.scatter_add_(1, target_columns, at::full_like(target_logits, -*gradient_scale));
   return result;
+}
+
+Tensor Kernels::dequantize(const Tensor& blocks, at::ScalarType type) const {
+  // A byte is two codes, so one look-up gives two neighbours.
+  std::vector<float> pairs;
+  for (const float second : kNf4Levels) {
+    for (const float first : kNf4Levels) pairs.insert(pairs.end(), {first, second});
+  }
+  const Tensor table = at::tensor(pairs, blocks.options()).view({-1, 2});
+  const Tensor bytes = blocks.slice(1, 0, kNf4Words - 1).view(at::kByte).to(at::kInt).flatten();
+  return table.index_select(0, bytes).view({-1, kNf4Elements}).mul_(blocks.slice(1, kNf4Words - 1)).to(type);
 }
 
 }  // namespace trainyard

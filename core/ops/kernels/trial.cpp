@@ -10,6 +10,8 @@
 #include <stdexcept>
 #include <utility>
 
+#include "ops/nf4.h"
+
 namespace trainyard {
 namespace {
 
@@ -51,6 +53,9 @@ Results exercise(const Kernels& kernels, at::ScalarType type, const at::TensorOp
   const SoftmaxLoss loss =
       kernels.softmax_loss(logits.to(options).narrow(1, 0, kColumns), targets.to(options.device()), 3);
   for (const Tensor& result : {loss.losses, loss.hits, loss.gradient}) results.emplace_back("softmax_loss", result);
+
+  const Tensor blocks = quantize_nf4(draw({kRows, 192})).to(options.device());
+  results.emplace_back("dequantize", kernels.dequantize(blocks, c10::typeMetaToScalarType(options.dtype())));
   return results;
 }
 

@@ -1,0 +1,85 @@
+"""LoRA over NF4 weights, held to peft on a model whose matrices bitsandbytes has rounded."""
+
+import json
+
+import pytest
+import reference
+import torch
+from bitsandbytes.functional import dequantize_4bit, quantize_4bit
+from product import Run, assert_same_run, trainyard, trainyard_fails
+from settings import BF16, LORA, RECOMPUTE, layout, pipeline, placed
+from test_gradients import TWO_STEPS, check_gradients
+from test_lora import logits
+
+QLORA = {**LORA, "model.quantize": "nf4"}
+
+
+def with_rounded_base(run, folder):
+    """The run, as the reference should see it."""
+    model = reference.load_model(run.settings["model.source"])
+    rounded = [each for name, each in model.named_parameters() if ".layers." in name and each.dim() == 2]
+    assert rounded and all(each.numel() % 64 == 0 for each in rounded)
+    for each in rounded:
+        each.data = dequantize_4bit(*quantize_4bit(each.data, blocksize=64, quant_type="nf4"))
+    model.save_pretrained(folder)
+    reference.AutoTokenizer.from_pretrained(run.settings["model.source"]).save_pretrained(folder)
+    return Run(run.folder, {**run.settings, "model.source": folder})
+
+
+@pytest.fixture(scope="module")
+def base(lab):
+    """Every matrix is whole blocks, though not every row."""
+    folder = lab.folder / "whole-blocks"
+    model = reference.load_model(lab.model("llama-biased"))
+    model.config.update({"hidden_size": 96, "head_dim": 24, "intermediate_size": 80})
+    torch.manual_seed(0)
+    model = type(model)(model.config)
+    model.model.layers[0].mlp.up_proj.weight.data[:2] = 0
+    model.save_pretrained(folder)
+    reference.AutoTokenizer.from_pretrained(lab.model("llama-biased")).save_pretrained(folder)
+    return folder.name
+
+
+@pytest.mark.parametrize(
+    ("changes", "tolerance"),
+    [
+        ({}, reference.TOLERANCE),
+        ({**layout(3, zero=3), **placed("cpu"), **RECOMPUTE}, reference.TOLERANCE),
+        (pipeline(2), reference.TOLERANCE),
+        (BF16, 0.05),
+    ],
+    ids=["plain", "sharded", "pipeline", "bf16"],
+)
+def test_gradients_equal_pefts_on_bitsandbytes_values(lab, base, changes, tolerance, tmp_path):
+    check_gradients(with_rounded_base(lab.train(base, {**TWO_STEPS, **QLORA, **changes}), tmp_path), tolerance)
+
+
+def test_an_export_holds_the_weights_that_were_trained_on(lab, base, tmp_path):
+    run = lab.train(base, {**TWO_STEPS, **QLORA})
+    expected = reference.model_for(with_rounded_base(run, tmp_path / "rounded").settings, run.tensors(2))
+    trainyard("export", run.folder, "--format", "hf", "--out", tmp_path / "hf")
+    reference.assert_tensors_agree(logits(reference.load_model(tmp_path / "hf")), logits(expected))
+    assert "NF4" in trainyard_fails(0, "export", run.folder, "--format", "peft", "--out", tmp_path / "peft").stderr
+
+
+def test_it_resumes_exactly_and_never_on_other_weights(lab, base, tmp_path):
+    run = lab.train(base, {**TWO_STEPS, **QLORA})
+    branch = Run(tmp_path / "branch", run.settings)
+    start = ("resume", run.folder, "--from", "step:1", "--into", branch.folder)
+    trainyard_fails(2, *start, "model.quantize=none")
+    trainyard(*start)
+    assert_same_run(branch, run)
+
+
+def test_the_plan_counts_four_and_a_half_bits_a_weight(lab):
+    def peak(changes):
+        recipe, _ = lab.prepare("preset:qwen2.5-0.5b", {**LORA, **BF16, **changes})
+        return json.loads(trainyard("check", recipe, "--json"))["peak_bytes_per_rank"]
+
+    matrices = 24 * 896 * (2 * 896 + 2 * 128 + 3 * 4864)
+    assert peak({}) - peak(QLORA) == pytest.approx(matrices * (16 - 4.5) / 8, rel=0.01)
+
+
+def test_it_needs_lora(lab):
+    recipe, _ = lab.prepare("llama-tied", {"model.quantize": "nf4"})
+    assert "Add model.lora" in trainyard_fails(2, "check", recipe).stderr
