@@ -14,8 +14,8 @@ using namespace trainyard;
 namespace {
 
 /// A model loaded into one process.
-struct Loaded {
-  explicit Loaded(const std::string& source) : model(SavedModel::of_source(source, {})) {
+struct LoadedModel {
+  explicit LoadedModel(const std::string& source) : model(SavedModel::of_source(source, {})) {
     const WeightSource weights(model.recipe, model.source, std::nullopt);
     executor.chunks().load(std::cref(weights));
   }
@@ -56,11 +56,11 @@ class ExecutorTest : public QObject {
   void aShardedExportLoadsAsTheSameModel() {
     const testing::Scratch scratch;
     const fs::path folder = scratch.path() / "export";
-    Loaded preset("preset:tiny-llama");
+    LoadedModel preset("preset:tiny-llama");
     export_model(preset.model, {.target = folder, .shard_bytes = 100'000}, {});
     QVERIFY(fs::exists(folder / "model.safetensors.index.json"));
 
-    Loaded exported(folder);
+    LoadedModel exported(folder);
     const std::vector<Token> prompt = {5, 80, 200};
     QVERIFY(prompt_logits(exported.executor, prompt).equal(prompt_logits(preset.executor, prompt)));
   }
@@ -77,7 +77,7 @@ class ExecutorTest : public QObject {
   }
 
   void decodingEndsAtTheLastPosition() {
-    Loaded gpt2("preset:tiny-gpt2");
+    LoadedModel gpt2("preset:tiny-gpt2");
     const std::vector<Token> prompt(1021, 'a');
     QCOMPARE(generate_greedy(gpt2.executor, gpt2.model.source.text(), prompt, 50).ids.size(), 3U);
   }

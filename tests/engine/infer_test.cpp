@@ -1,3 +1,4 @@
+#include <QTest>
 #include <array>
 #include <cmath>
 
