@@ -54,6 +54,12 @@ ExportReport export_model(const SavedModel& model, const ExportOptions& options,
                       .dtype = std::string(job.type.name),
                       .difference = check_export(job, *exporter, draft.folder()),
                       .notices = exporter->notices()};
+  if (model.recipe.model.quantize == Quantization::kNf4) {
+    report.notices.emplace_back(options.format == ExportFormat::kPeft
+                                    ? "This adapter was trained on NF4 weights, and answers a little differently on "
+                                      "others. --format hf folds it into those that it was trained on."
+                                    : "The base's matrices have the NF4 values that the adapter was trained on.");
+  }
   report.files = is_file ? draft.publish_file(kModelfile) : draft.publish_folder();
   for (const fs::path& file : report.files) report.bytes += static_cast<std::int64_t>(fs::file_size(file));
   return report;

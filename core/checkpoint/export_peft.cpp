@@ -58,18 +58,10 @@ class PeftExporter final : public Exporter {
   [[nodiscard]] std::vector<std::string> notices() const override {
     const ModelSpec& spec = contents_.model.spec;
     const auto& net = std::get<DecoderSpec>(spec.net);
-    std::vector<std::string> notices;
-    if (spec.unties_head() && (net.tokens_adapter || net.head_adapter)) {
-      notices.emplace_back(
-          "The base model ties its head to its embedding, so merging this adapter in another tool may change both. "
-          "--format hf merges it rightly.");
-    }
-    if (job_.model.recipe.model.quantize == Quantization::kNf4) {
-      notices.emplace_back(
-          "This adapter was trained on NF4 weights. For the same answers, load its base with bitsandbytes' nf4, "
-          "without double quantization, or use --format hf.");
-    }
-    return notices;
+    if (!spec.unties_head() || !(net.tokens_adapter || net.head_adapter)) return {};
+    return {
+        "The base model ties its head to its embedding, so merging this adapter in another tool may change both. "
+        "--format hf merges it rightly."};
   }
 
   void write(const fs::path& folder) const override {

@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 
 #include <map>
+#include <set>
 
 #include "base/error.h"
 #include "base/files.h"
+#include "data/field_names.h"
 #include "data/paths.h"
 
 namespace trainyard {
@@ -36,8 +38,11 @@ bool is_packed(const fs::path& path) {
 
 std::string format_ending(const fs::path& path) { return extension(is_packed(path) ? path.stem() : path); }
 
-/// What the datasets library keeps beside the rows: descriptions, and the results of its own transformations.
+/// What people and the datasets library keep beside the rows: descriptions, and the results of its transformations.
 bool is_bookkeeping(const fs::path& file) {
+  static const std::set<std::string> kPapers = {"readme.txt", "license.txt", "licence.txt", "copying.txt",
+                                                "notice.txt"};
+  if (kPapers.contains(plain_name(file.filename().string()))) return true;
   const std::string name = file.filename().string();
   if (name == "dataset_info.json" || name == "dataset_infos.json") return true;
   std::error_code unreadable;

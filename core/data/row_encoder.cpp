@@ -1,6 +1,9 @@
 #include "data/row_encoder.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "data/arrow_rows.h"
@@ -52,8 +55,24 @@ RowEncoder::RowEncoder(const Recipe& recipe, TextFormat format)
   check_encoding(encoding_);
 }
 
-void RowEncoder::read(const DataFile& file, const RowSink& sink, const NoticeSink& notice,
+void RowEncoder::note_unused_fields(const DataFile& file, const RawRow& row, const NoticeSink& notice) const {
+  try {
+    const std::vector<std::string> names = shapes_.unused_prose(parse_row(file.path, row));
+    if (names.empty()) return;
+    notice(
+        fmt::format("The text in {} is not used. If it should be, say how in data.columns.", fmt::join(names, ", ")));
+  } catch (const InputError&) {
+    return;  // The row's fault is reported when it is encoded.
+  }
+}
+
+void RowEncoder::read(const DataFile& file, const RowSink& take, const NoticeSink& notice,
                       const std::function<void(double)>& progress) const {
+  bool is_first = file.format != FileFormat::kText;
+  const RowSink sink = [&](RawRow row) {
+    if (std::exchange(is_first, false)) note_unused_fields(file, row, notice);
+    take(std::move(row));
+  };
   if (file.format == FileFormat::kArrow) {
     read_arrow_rows(file.path, sink, progress);
     return;

@@ -18,13 +18,14 @@ class RowEncoder {
   RowEncoder(const Recipe& recipe, TextFormat format);
 
   /// Streams the file. `progress` hears what fraction has been read. Throws FileError where rows cannot be told apart.
-  void read(const DataFile& file, const RowSink& sink, const NoticeSink& notice,
+  void read(const DataFile& file, const RowSink& take, const NoticeSink& notice,
             const std::function<void(double)>& progress) const;
 
   /// The whole row, however long; nothing for an empty document. Throws FileError. Safe to call from several threads.
   [[nodiscard]] LabelledTokens encode(const std::filesystem::path& file, RawRow row) const;
 
  private:
+  void note_unused_fields(const DataFile& file, const RawRow& row, const NoticeSink& notice) const;
   [[nodiscard]] LabelledTokens encode_example(Example example) const;
   [[nodiscard]] LabelledTokens ended(LabelledTokens tokens) const;
 

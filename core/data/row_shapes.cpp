@@ -18,9 +18,9 @@ struct FieldPair {
   const char* response;
 };
 
-constexpr std::array kPairs = {FieldPair{"instruction", "output"}, FieldPair{"prompt", "completion"},
-                               FieldPair{"prompt", "response"}, FieldPair{"input", "output"},
-                               FieldPair{"question", "answer"}};
+constexpr std::array kPairs = {FieldPair{"instruction", "output"}, FieldPair{"instruction", "response"},
+                               FieldPair{"prompt", "completion"},  FieldPair{"prompt", "response"},
+                               FieldPair{"input", "output"},       FieldPair{"question", "answer"}};
 
 Json message(const char* role, const std::string& content) { return {{"role", role}, {"content", content}}; }
 
@@ -44,28 +44,32 @@ void append_side(Json& messages, const Json& row, const std::string& name, const
   }
 }
 
-/// Alpaca's earlier exchanges, its instruction, and the input that the instruction is about.
-Json alpaca_prompt(const Json& row) {
+Json read_history(const Json& row) {
   Json messages = Json::array();
-  if (has_field(row, "history")) {
-    for (const Json& exchange : unquoted(row["history"], "history")) {
-      if (!exchange.is_array() || exchange.size() != 2) {
-        throw InputError("The field history must be a list of [prompt, response] pairs.");
-      }
-      messages.push_back(message("user", read_text(exchange[0], "history")));
-      messages.push_back(message("assistant", read_text(exchange[1], "history")));
+  if (!has_field(row, "history")) return messages;
+  for (const Json& exchange : unquoted(row["history"], "history")) {
+    if (!exchange.is_array() || exchange.size() != 2) {
+      throw InputError("The field history must be a list of [prompt, response] pairs.");
     }
+    messages.push_back(message("user", read_text(exchange[0], "history")));
+    messages.push_back(message("assistant", read_text(exchange[1], "history")));
   }
-  const std::string instruction = read_text(row["instruction"], "instruction");
-  const std::string input = has_field(row, "input") ? read_text(row["input"], "input") : "";
-  messages.push_back(message("user", instruction + (instruction.empty() || input.empty() ? "" : "\n\n") + input));
   return messages;
 }
 
-Json read_exchange(const Json& row, const std::string& prompt, const std::string& response) {
-  Json messages = Json::array();
-  if (prompt == "instruction" && response != "input") {
-    messages = alpaca_prompt(row);
+/// The field with what an instruction is about: Alpaca's input, or Dolly's context. Empty for other prompts.
+std::string usual_input(const Json& row, const std::string& prompt, const std::string& response) {
+  if (prompt != "instruction") return "";
+  const char* name = has_field(row, "input") ? "input" : "context";
+  return name == response ? "" : name;
+}
+
+Json read_exchange(const Json& row, const std::string& prompt, const std::string& input, const std::string& response) {
+  Json messages = read_history(row);
+  if (!input.empty() && has_field(row, input)) {
+    const std::string first = read_text(row[prompt], prompt);
+    const std::string second = read_text(row[input], input);
+    messages.push_back(message("user", first + (first.empty() || second.empty() ? "" : "\n\n") + second));
   } else {
     append_side(messages, row, prompt, "user");
   }
@@ -73,9 +77,15 @@ Json read_exchange(const Json& row, const std::string& prompt, const std::string
   return messages;
 }
 
+bool has_pair(const Json& row, const FieldPair& pair) {
+  // An empty input is all that is left of an Alpaca row without its instruction.
+  const bool lost_instruction = pair.prompt == std::string_view("input") && row.value("input", Json()) == "";
+  return has_field(row, pair.prompt) && has_field(row, pair.response) && !lost_instruction;
+}
+
 FieldNames field_names(const std::map<std::string, std::string>& columns) {
-  std::vector<std::string> names = {"input_ids",     "labels", "attention_mask", "text",   "messages",
-                                    "conversations", "tools",  "system",         "history"};
+  std::vector<std::string> names = {"input_ids",     "labels", "attention_mask", "text",    "messages",
+                                    "conversations", "tools",  "system",         "history", "context"};
   for (const FieldPair& pair : kPairs) names.insert(names.end(), {pair.prompt, pair.response});
   for (const auto& [role, name] : columns) names.push_back(name);
   return FieldNames(names);
@@ -101,7 +111,7 @@ FieldNames field_names(const std::map<std::string, std::string>& columns) {
 }
 
 void check_roles(const std::map<std::string, std::string>& columns) {
-  const std::vector<std::string> roles = {"prompt", "response", "system", "text", "messages"};
+  const std::vector<std::string> roles = {"prompt", "input", "response", "system", "text", "messages"};
   for (const auto& [role, name] : columns) {
     if (std::ranges::find(roles, role) != roles.end()) continue;
     const auto nearest = nearest_word(role, roles);
@@ -109,8 +119,8 @@ void check_roles(const std::map<std::string, std::string>& columns) {
                        fmt::format("{} is not a role.{} The roles are {}, each followed by your field.", role,
                                    nearest ? " Did you mean " + *nearest + "?" : "", fmt::join(roles, ", ")));
   }
-  const bool has_pair = columns.contains("prompt") || columns.contains("response");
-  if ((columns.contains("text") && columns.size() > 1) || (columns.contains("messages") && has_pair)) {
+  const bool names_pair = columns.contains("prompt") || columns.contains("input") || columns.contains("response");
+  if ((columns.contains("text") && columns.size() > 1) || (columns.contains("messages") && names_pair)) {
     throw SettingError("data.columns", "Name text alone, or messages, or prompt and response; not a mix of them.");
   }
 }
@@ -135,11 +145,19 @@ Example RowShapes::read_by_shape(const Json& row) const {
   for (const char* name : {"messages", "conversations"}) {
     if (has_field(row, name)) return with_system(row, read_messages(row[name], name));
   }
-  for (const auto& [prompt, response] : kPairs) {
-    if (has_field(row, prompt) && has_field(row, response))
-      return with_system(row, read_exchange(row, prompt, response));
+  for (const FieldPair& pair : kPairs) {
+    if (!has_pair(row, pair)) continue;
+    const auto& [prompt, response] = pair;
+    return with_system(row, read_exchange(row, prompt, usual_input(row, prompt, response), response));
   }
-  if (has_field(row, "text")) return Document{read_text(row["text"], "text")};
+  // Where the other rows are exchanges, one that lost a side must not pass for a document.
+  const auto has_both_columns = [&](const FieldPair& pair) {
+    return row.contains(pair.prompt) && row.contains(pair.response) &&
+           has_field(row, pair.prompt) != has_field(row, pair.response);
+  };
+  if (has_field(row, "text") && std::ranges::none_of(kPairs, has_both_columns)) {
+    return Document{read_text(row["text"], "text")};
+  }
   const auto has_side = [&](const FieldPair& pair) {
     return has_field(row, pair.prompt) || has_field(row, pair.response);
   };
@@ -159,7 +177,28 @@ Example RowShapes::read_by_columns(const Json& row) const {
   }
   const std::string prompt = column_or(row, "prompt", {"instruction", "prompt", "question", "input"});
   const std::string response = column_or(row, "response", {"completion", "response", "output", "answer"});
-  return with_system(row, read_exchange(row, prompt, response));
+  const auto input = columns_.find("input");
+  if (input != columns_.end() && !row.contains(input->second)) refuse_column(row, "input", input->second);
+  return with_system(
+      row, read_exchange(row, prompt, input != columns_.end() ? input->second : usual_input(row, prompt, response),
+                         response));
+}
+
+std::vector<std::string> RowShapes::unused_prose(const Json& row) const {
+  const Example example = read(row);
+  const auto* chat = std::get_if<Chat>(&example);
+  if (chat == nullptr || !columns_.empty()) return {};
+  const std::string used = json_line(chat->messages);
+  std::vector<std::string> names;
+  for (const auto& [name, value] : row.items()) {
+    // Ids and tags have no spaces, a list in a cell is read as one, and `text` beside a chat is its rendering.
+    if (!value.is_string() || plain_name(name) == "text") continue;
+    const std::string quoted = json_line(value);
+    const std::string_view text = std::string_view(quoted).substr(1, quoted.size() - 2);
+    const bool is_prose = text.find(' ') != std::string_view::npos && !text.starts_with('[');
+    if (is_prose && used.find(text) == std::string::npos) names.push_back(name);
+  }
+  return names;
 }
 
 /// The field that data.columns names for the role, or else the first of the `usual` ones that the row has.

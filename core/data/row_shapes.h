@@ -34,6 +34,10 @@ class RowShapes {
   /// Throws InputError, which names the field but not the row.
   [[nodiscard]] Example read(Json row) const;
 
+  /// The fields with words in them that the row's chat leaves out, where nobody has said which to use. Throws as
+  /// read().
+  [[nodiscard]] std::vector<std::string> unused_prose(const Json& row) const;
+
  private:
   [[nodiscard]] Example read_by_shape(const Json& row) const;
   [[nodiscard]] Example read_by_columns(const Json& row) const;

@@ -34,6 +34,9 @@ std::string last_part(const std::string& key) { return key.substr(key.rfind('.')
 /// Looks for the right name in the wrong section, a shortened name, a misspelt one, and the label used as a name.
 std::optional<std::string> nearest_key(const std::string& key) {
   const std::string name = last_part(key);
+  // peft's names. By its spelling, the first would lead to the second's setting, which trains far more.
+  if (name == "target_modules") return "model.lora.targets";
+  if (name == "modules_to_save") return "model.lora.train_modules";
   const std::string parent = key.substr(0, key.size() - name.size());
   std::vector<std::string> keys;
   std::vector<std::string> siblings;

@@ -36,6 +36,7 @@ std::string describe_range(const SettingRange& range) {
   if (!range.min) return "";
   if (!range.max && range.excludes_min) return fmt::format(" above {}", *range.min);
   if (!range.max) return fmt::format(" from {} up", *range.min);
+  if (range.excludes_min) return fmt::format(" above {} and up to {}", *range.min, *range.max);
   return fmt::format(" from {} to {}{}", *range.min, range.excludes_max ? "below " : "", *range.max);
 }
 

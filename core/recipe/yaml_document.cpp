@@ -119,8 +119,9 @@ std::string with_spaces_for_tabs(const std::string& text) {
   return spaced;
 }
 
-/// For the causes of a syntax error that an editor does not show.
+/// For the causes of a syntax error that are easily overlooked.
 std::string_view hint_at_unseen(const std::string& text) {
+  if (text.starts_with("```")) return " Remove the lines of ``` around it.";
   if (text.find("\n\t") != std::string::npos || text.find(" \t") != std::string::npos) {
     return " Indent with spaces or with tabs, not both.";
   }

@@ -53,6 +53,7 @@ class DatasetTest : public QObject {
  private slots:
   void everyShapeBecomesItsChat();
   void columnsNameTheFields();
+  void noPartOfAPromptIsLostInSilence();
   void readyTokensPassThrough();
   void textIsLearnedWholeWithItsEnd();
   void pretrainingCutsJoinedDocumentsIntoWindows();
@@ -76,6 +77,8 @@ void DatasetTest::everyShapeBecomesItsChat() {
        {"S", "Q", "A"}},
       {R"({"instruction": "Q", "input": "", "output": "A", "text": "a rendering"})", {"Q", "A"}},
       {R"({"instruction": "Q", "input": "I", "output": "A", "history": [["P", "R"]]})", {"P", "R", "Q\n\nI", "A"}},
+      {R"({"instruction": "Q", "context": "C", "response": "A"})", {"Q\n\nC", "A"}},
+      {R"({"prompt": "Q", "response": "A", "history": [["P", "R"]]})", {"P", "R", "Q", "A"}},
       {R"({"prompt": "Q", "completion": "A"})", {"Q", "A"}},
       {R"({"prompt": [{"role": "user", "content": "Q"}], "completion": [{"role": "assistant", "content": "A"}]})",
        {"Q", "A"}},
@@ -92,6 +95,20 @@ void DatasetTest::everyShapeBecomesItsChat() {
     QVERIFY2(dataset.as<TextSamples>().sample(i).labels == expected.labels, cases[i].first.c_str());
   }
   QCOMPARE(dataset.supervised_tokens(0), 2);  // The letter and the end of the turn.
+}
+
+void DatasetTest::noPartOfAPromptIsLostInSilence() {
+  const std::string asked = R"({"id": "a-1", "question": "Who?", "context": "It was \"Ann\".", "answer": "Ann did"})";
+  VERIFY_CONTAINS(notices(load_file("a.jsonl", asked)), "The text in context is not used");
+  VERIFY_CONTAINS(notices(load_file("a.csv", "Instructions,Input,Output\nAdd them,1 2,3")), "Instructions is not used");
+  QCOMPARE(notices(load_file("a.jsonl", R"({"instruction": "Add\nthem up", "input": "1 2", "output": "3"})")), "");
+
+  const Dataset named = load_file("a.jsonl", asked, {.data = {.columns = {{"input", "context"}}}});
+  QCOMPARE(named.as<TextSamples>().sample(0).input_ids, chat({"Who?\n\nIt was \"Ann\".", "Ann did"}).input_ids);
+  QCOMPARE(notices(named), "");
+
+  VERIFY_CONTAINS(error_of("a.jsonl", R"({"input": "", "output": "A"})"), "has output but no instruction");
+  VERIFY_CONTAINS(error_of("a.csv", "prompt,response,text\nQ,,T"), "The row has prompt but no");
 }
 
 void DatasetTest::columnsNameTheFields() {
@@ -262,7 +279,7 @@ void DatasetTest::rowsLeftWithoutLabelsAreDropped() {
 void DatasetTest::findsFilesInFoldersAndGlobs() {
   Scratch scratch;
   const std::filesystem::path folder = scratch.path() / "set [old]";
-  for (const char* name : {"b.txt", "a.txt", "deep/c.txt", ".hidden/d.txt", "README.md"})
+  for (const char* name : {"b.txt", "a.txt", "deep/c.txt", ".hidden/d.txt", "README.md", "LICENSE.txt"})
     scratch.write(folder / name, name);
   const auto load = [](std::vector<std::filesystem::path> sources) {
     return Dataset::load({.data = {.validation = std::move(sources)}}, Split::kValidation, byte_format(), {});

@@ -177,9 +177,9 @@ def test_a_stop_token_that_was_never_trained_gets_a_notice(lab, tmp_path):
     def notes(changes):
         return trainyard_fails(0, "check", lab.prepare("llama-biased", {**LORA, **changes})[0]).stderr
 
-    assert "never trained its token <|im_end|>" in notes({"model.source": folder})
-    assert "never trained" not in notes({"model.source": folder, "model.lora.train_modules": ["lm_head"]})
-    assert "never trained" not in notes({})
+    assert "never to have trained its rows for <|im_end|>" in notes({"model.source": folder})
+    assert "never to have trained" not in notes({"model.source": folder, "model.lora.train_modules": ["lm_head"]})
+    assert "never to have trained" not in notes({})
 
 
 def logits(model):

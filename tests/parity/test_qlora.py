@@ -31,7 +31,8 @@ def base(lab):
     """Every matrix is whole blocks, though not every row."""
     folder = lab.folder / "whole-blocks"
     model = reference.load_model(lab.model("llama-biased"))
-    model.config.update({"hidden_size": 96, "head_dim": 24, "intermediate_size": 80})
+    heads = {"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 24}
+    model.config.update({"hidden_size": 96, "intermediate_size": 80, **heads})
     torch.manual_seed(0)
     model = type(model)(model.config)
     model.model.layers[0].mlp.up_proj.weight.data[:2] = 0

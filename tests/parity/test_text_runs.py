@@ -28,7 +28,7 @@ def test_a_run_on_tool_calls_with_a_sentencepiece_model_has_transformers_loss(la
     # The run has kept all that it needs.
     pieces = (folder / "tokenizer.model").read_bytes()
     shutil.rmtree(folder)
-    trainyard("export", run.folder, "--out", tmp_path / "export")
+    trainyard("export", run.folder, "--format", "hf", "--out", tmp_path / "export")
     assert (tmp_path / "export/tokenizer.model").read_bytes() == pieces
     tokenizer = AutoTokenizer.from_pretrained(tmp_path / "export")
     model = AutoModelForCausalLM.from_pretrained(tmp_path / "export", dtype=torch.float32)

@@ -65,7 +65,7 @@ Recipe overridden(const Strings& overrides) { return with_overrides(parse(), ove
 
 std::string random_text(RandomKey key) {
   static const Strings kPieces = {"a", "no", "null", "1e5", ": ", " #", "\"", "'",  "\\", "\n", "\t", "[",   "]",
-                                  "{", ",",  "~",    "*",   "&",  "- ", "é",  "日", "😀", " ",  "%",  "\x01"};
+                                  "{", ",",  "~",    "*",   "&",  "- ", "é",  "日", "😀",  " ",  "%",  "\x01"};
   std::string text = kPieces[key.bits() % 4];
   for (std::uint64_t count = key.with("count").bits() % 5; count > 0; --count) {
     const std::string& piece = kPieces[key.with(static_cast<std::int64_t>(count)).bits() % kPieces.size()];
@@ -203,6 +203,7 @@ data: {train: train.jsonl, validation: test.jsonl, columns: {prompt: question, r
     QTest::addColumn<QString>("message");
     const auto row = [](const char* yaml, const char* message) { QTest::newRow(yaml) << yaml << message; };
     row("train:\n  epohcs: 2", "[train.epohcs] There is no such setting. Did you mean train.epochs? (recipe:4)");
+    row("target_modules: [q_proj]", "Did you mean model.lora.targets?");
     row("optimiser: {lr: 1}", "Did you mean optimizer?");
     row("optimizer: {learning_rate: 1}", "Did you mean optimizer.lr?");
     row("train: {lr: 1}", "Did you mean optimizer.lr?");

@@ -58,6 +58,7 @@ class NewPageTest : public QObject {
   void aDeepSpeedConfigFillsTheFields() {
     const auto config =
         scratch_->write("ds.json", R"({"train_micro_batch_size_per_gpu": 2, "optimizer": {"type": "SGD"}})");
+    QVERIFY(ui_->click("moreSettings"));
     ui_->type("deepspeed", fromPath(config));
     QCOMPARE(ui_->text("train.batch_size"), "auto");
     QCOMPARE(ui_->text("optimizer.lr"), "0.001");
