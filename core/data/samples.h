@@ -17,6 +17,8 @@ struct MicroBatch {
   std::vector<std::int64_t> ids;        ///< One a token.
   std::vector<std::int64_t> positions;  ///< One a token, from 0 in each sample.
   Pixels pixels;
+  std::vector<float> features;             ///< Each clip's rows, one clip after another.
+  std::vector<std::int64_t> feature_rows;  ///< One a clip. Its sample begins with its audio's tokens, whose ids are 0.
 
   // One entry for each thing to predict, in order.
   std::vector<std::int64_t> loss_rows;     ///< The row whose output predicts it.

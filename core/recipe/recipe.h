@@ -13,7 +13,7 @@
 
 namespace trainyard {
 
-enum class Task : std::uint8_t { kSft, kPretrain, kImage };
+enum class Task : std::uint8_t { kSft, kPretrain, kImage, kSpeech };
 enum class BadRowPolicy : std::uint8_t { kError, kSkip };
 enum class LongRowPolicy : std::uint8_t { kCut, kDrop };
 enum class Precision : std::uint8_t { kAuto, kFp32, kBf16, kFp16 };
@@ -44,6 +44,18 @@ struct LoraSettings {
   std::string adapter;                     ///< A PEFT adapter to start from: a hub name or an absolute folder.
 };
 
+/// How a speech model's encoder and language model are joined.
+struct AudioSettings {
+  std::string prompt = "asr";  ///< Or ast, or the user's own words.
+  std::int64_t stack = 2;
+  std::int64_t adapter_width = 2048;
+  std::filesystem::path adapter;  ///< Weights to start from.
+  std::filesystem::path cmvn;
+  bool real_length = false;
+  bool normalize = false;
+  std::vector<std::string> freeze = {"encoder"};  ///< Any of encoder, adapter and llm.
+};
+
 struct ModelSettings {
   std::string source;                  ///< A hub name, an absolute folder, or preset:NAME.
   std::string tokenizer = "auto";      ///< Or a hub name or an absolute folder.
@@ -51,6 +63,8 @@ struct ModelSettings {
   std::optional<double> dropout;       ///< auto: the model's own.
   std::optional<LoraSettings> lora;    ///< Empty: every weight trains.
   Quantization quantize = Quantization::kNone;
+  std::string encoder;  ///< A hub name, an absolute folder or file, or preset:NAME. Empty: the model hears nothing.
+  AudioSettings audio;
 };
 
 struct DataSettings {
@@ -67,6 +81,10 @@ struct DataSettings {
   BadRowPolicy on_bad_row = BadRowPolicy::kError;
   LongRowPolicy on_long_row = LongRowPolicy::kCut;
   std::vector<std::string> skip_steps;  ///< See step_ranges.h.
+  double min_seconds = 0.2;
+  double max_seconds = 20;
+  std::int64_t shuffle_window = 2000;
+  double max_bad_share = 0.05;
 };
 
 /// Has an effect under fp16 only.
@@ -149,6 +167,7 @@ struct CheckpointSettings {
 struct GenerateSettings {
   std::vector<std::string> prompts;
   std::int64_t max_new_tokens = 64;
+  std::int64_t clips = 64;  ///< Of the validation data, transcribed at each validation.
 };
 
 struct Recipe {

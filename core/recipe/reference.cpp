@@ -48,8 +48,6 @@ std::string full_help(const Setting& setting) {
   std::string help = setting.help;
   if (!setting.condition.empty()) help += fmt::format(" Applies {}.", setting.condition);
   if (setting.live) help += " Can change while the run is live.";
-  if (!setting.unsupported.empty())
-    help += fmt::format(" Not in this version: {}.", fmt::join(setting.unsupported, ", "));
   return help;
 }
 

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 
 #include "base/error.h"
 #include "base/files.h"
@@ -18,11 +17,6 @@ namespace {
 using enum SettingType;
 
 constexpr double kRateWithoutLora = 2e-5;
-
-/// Keys that the recipe format has for features that this version lacks.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 1> kUnsupportedKeys = {{
-    {"model.encoder", "speech encoders"},
-}};
 
 const Setting* setting_named(const std::string& key) {
   const auto found = std::ranges::find(settings(), key, &Setting::key);
@@ -63,9 +57,6 @@ std::optional<std::string> nearest_key(const std::string& key) {
 }
 
 [[noreturn]] void refuse_key(const std::string& key) {
-  for (const auto& [unsupported, feature] : kUnsupportedKeys) {
-    if (key == unsupported) throw SettingError(key, fmt::format("This version does not support {}.", feature));
-  }
   for (const Setting& setting : settings()) {
     if (setting.key.starts_with(key + ".")) {
       throw SettingError(
@@ -106,6 +97,19 @@ void validate_pieces(const ScheduleSettings& schedule) {
     throw SettingError("schedule.values",
                        fmt::format("A piecewise schedule needs one rate more than it has boundaries: {}, not {}.",
                                    schedule.boundaries.size() + 1, schedule.values.size()));
+  }
+}
+
+void validate_speech(const Recipe& recipe) {
+  if (recipe.model.encoder.empty()) {
+    throw SettingError("model.encoder", "The speech task needs an audio encoder, such as openai/whisper-tiny.");
+  }
+  for (const std::string& part : recipe.model.audio.freeze) {
+    if (part == "encoder" || part == "adapter" || part == "llm") continue;
+    throw SettingError("model.audio.freeze", fmt::format("There is no part '{}'. Use encoder, adapter or llm.", part));
+  }
+  if (recipe.data.min_seconds > recipe.data.max_seconds) {
+    throw SettingError("data.min_seconds", "This is above data.max_seconds, so no clip would be left.");
   }
 }
 
@@ -179,6 +183,11 @@ void validate_recipe(const Recipe& recipe) {
   }
   if (recipe.model.quantize != Quantization::kNone && !recipe.model.lora) {
     throw SettingError("model.quantize", "Quantized weights cannot be trained. Add model.lora, or use none.");
+  }
+  if (recipe.task == Task::kSpeech) {
+    validate_speech(recipe);
+  } else if (!recipe.model.encoder.empty()) {
+    throw SettingError("model.encoder", "Only the speech task has an encoder. Set task: speech, or leave this out.");
   }
   std::ignore = StepRanges(recipe.data.skip_steps);
   if (recipe.schedule.type == ScheduleType::kPiecewise) validate_pieces(recipe.schedule);

@@ -70,8 +70,11 @@ bool uses_adam(const Recipe& recipe) { return recipe.optimizer.type != Optimizer
 bool validates(const Recipe& recipe) { return !recipe.data.validation.empty() || recipe.data.validation_fraction > 0; }
 bool tunes_on_rows(const Recipe& recipe) { return recipe.task == Task::kSft; }
 bool may_use_cards(const Recipe& recipe) { return recipe.parallel.device != DeviceType::kCpu; }
-bool has_prompts(const Recipe& recipe) { return !recipe.generate.prompts.empty(); }
 bool reads_text(const Recipe& recipe) { return recipe.task != Task::kImage; }
+bool hears(const Recipe& recipe) { return recipe.task == Task::kSpeech; }
+bool reads_rows(const Recipe& recipe) { return reads_text(recipe) && !hears(recipe); }
+bool shuffles_clips(const Recipe& recipe) { return hears(recipe) && recipe.data.shuffle; }
+bool generates(const Recipe& recipe) { return !recipe.generate.prompts.empty() || hears(recipe); }
 bool packs_by_tokens(const Recipe& recipe) { return !recipe.train.micro_batch_size; }
 bool uses_sgd(const Recipe& recipe) { return !uses_adam(recipe); }
 bool uses_fp16(const Recipe& recipe) { return recipe.train.precision == Precision::kFp16; }
@@ -103,8 +106,8 @@ void add_run_rows(Rows& rows) {
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.task; }, {
       .key = "task", .label = "Task",
       .help = "sft learns the replies of chats and prompt/response pairs. pretrain learns every token of plain text. "
-              "image learns the classes of pictures.",
-      .type = kChoice, .basic = true, .choices = {"sft", "pretrain", "image"}, .unsupported = {"speech"}}));
+              "image learns the classes of pictures. speech learns to write what is said in recordings.",
+      .type = kChoice, .basic = true, .choices = {"sft", "pretrain", "image", "speech"}}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.output; }, {
       .key = "output", .label = "Run folder",
       .help = "Takes the metrics, logs and checkpoints. By default runs/ and the recipe's name, under the working "
@@ -177,6 +180,65 @@ void add_lora_rows(Rows& rows) {
       .write = [](Recipe& r, const Json& source) { lora(r).adapter = source == "none" ? "" : source.get<std::string>(); }});
 }
 
+void add_audio_rows(Rows& rows) {
+  const std::string condition = "with task speech";
+  rows.push_back({
+      .key = "model.encoder", .label = "Audio encoder",
+      .help = "A Whisper model's hub name or folder, a Paraformer encoder's weights file, or preset:NAME.",
+      .type = kSource, .basic = true, .choices = {"none"}, .condition = condition, .applies = hears,
+      .read = [](const Recipe& r) { return Json(r.model.encoder.empty() ? "none" : r.model.encoder); },
+      .write = [](Recipe& r, const Json& source) { r.model.encoder = source == "none" ? "" : source.get<std::string>(); }});
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.model.audio.prompt; }, {
+      .key = "model.audio.prompt", .label = "Prompt",
+      .help = "asr asks for a transcript, and ast for a translation into English. Other words are the prompt itself.",
+      .type = kText, .condition = condition, .applies = hears}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.model.audio.freeze; }, {
+      .key = "model.audio.freeze", .label = "Frozen parts",
+      .help = "Those of encoder, adapter and llm that do not train. With LoRA, only the LLM's LoRA weights would.",
+      .type = kTextList, .items_are_words = true, .condition = condition, .applies = hears}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.model.audio.stack; }, {
+      .key = "model.audio.stack", .label = "Frames a token",
+      .help = "How many of the encoder's frames the adapter turns into one of the LLM's tokens.",
+      .type = kInteger, .range = {.min = 1, .max = 64}, .condition = condition, .applies = hears}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.model.audio.adapter_width; }, {
+      .key = "model.audio.adapter_width", .label = "Adapter width", .help = "Between the adapter's two linear layers.",
+      .type = kInteger, .range = {.min = 1, .max = 65536}, .condition = condition, .applies = hears}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.model.audio.adapter; }, {
+      .key = "model.audio.adapter", .label = "Start from audio adapter",
+      .help = "An export's audio.safetensors, or MooER's adapter_project.pt, to train further.",
+      .type = kPath, .condition = condition, .applies = hears}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.model.audio.cmvn; }, {
+      .key = "model.audio.cmvn", .label = "CMVN file",
+      .help = "Paraformer's means and scales. By default, the am.mvn beside its weights.",
+      .type = kPath, .condition = condition, .applies = hears}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.model.audio.real_length; }, {
+      .key = "model.audio.real_length", .label = "Encode the real length",
+      .help = "Whisper encodes only as much as a clip lasts, not 30 s of it and silence. Short clips cost far less.",
+      .type = kBool, .condition = condition, .applies = hears}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.model.audio.normalize; }, {
+      .key = "model.audio.normalize", .label = "Normalise waveforms",
+      .help = "Gives each clip's samples mean 0 and variance 1 before its features are taken.",
+      .type = kBool, .condition = condition, .applies = hears}));
+}
+
+void add_clip_rows(Rows& rows) {
+  const std::string condition = "with task speech";
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.data.min_seconds; }, {
+      .key = "data.min_seconds", .label = "Shortest clip", .help = "In seconds. Shorter ones are counted and left out.",
+      .type = kNumber, .range = kFromZero, .condition = condition, .applies = hears}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.data.max_seconds; }, {
+      .key = "data.max_seconds", .label = "Longest clip", .help = "In seconds. Longer ones are counted and left out.",
+      .type = kNumber, .range = {.min = 0, .max = 3600, .excludes_min = true}, .condition = condition, .applies = hears}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.data.shuffle_window; }, {
+      .key = "data.shuffle_window", .label = "Shuffle window",
+      .help = "The shards are shuffled, and then each stretch of this many utterances, so that reading stays local.",
+      .type = kInteger, .range = kCountFromOne, .condition = "with task speech, shuffled", .applies = shuffles_clips}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.data.max_bad_share; }, {
+      .key = "data.max_bad_share", .label = "Most bad clips",
+      .help = "Bad utterances are counted, named and left out. Past this share of all, the run is refused or stops.",
+      .type = kNumber, .range = kShare, .condition = condition, .applies = hears}));
+}
+
 void add_data_rows(Rows& rows) {
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.data.train; }, {
       .key = "data.train", .label = "Training data", .help = "A file, a folder, a glob, or a list of them.",
@@ -200,7 +262,7 @@ void add_data_rows(Rows& rows) {
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.data.delimiter; }, {
       .key = "data.delimiter", .label = "Delimiter",
       .help = "Between the cells of CSV and TSV files: comma, semicolon, tab, pipe or one sign. auto goes by the header.",
-      .type = kText, .automatic = "auto", .condition = "with text", .applies = reads_text}));
+      .type = kText, .automatic = "auto", .condition = "with task sft or pretrain", .applies = reads_rows}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.data.columns; }, {
       .key = "data.columns", .label = "Columns",
       .help = "Which field plays which role where the rows' shape is not recognised, as in "
@@ -477,10 +539,14 @@ void add_generate_rows(Rows& rows) {
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.generate.prompts; }, {
       .key = "generate.prompts", .label = "Sample prompts",
       .help = "The model answers these before the first step, at each validation and after the last step.",
-      .type = kTextList, .condition = "with text", .applies = reads_text}));
+      .type = kTextList, .condition = "with task sft or pretrain", .applies = reads_rows}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.generate.max_new_tokens; }, {
       .key = "generate.max_new_tokens", .label = "Longest answer", .help = "In tokens.",
-      .type = kInteger, .range = kCountFromOne, .condition = "with sample prompts", .applies = has_prompts}));
+      .type = kInteger, .range = kCountFromOne, .condition = "with sample prompts or speech", .applies = generates}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.generate.clips; }, {
+      .key = "generate.clips", .label = "Clips to transcribe",
+      .help = "At each validation, this many of its clips are transcribed for the word and character error rates.",
+      .type = kInteger, .range = kCount, .condition = "with task speech", .applies = hears}));
 }
 
 void add_deepspeed_row(Rows& rows) {
@@ -497,7 +563,7 @@ const std::vector<Setting>& settings() {
   static const Rows kRows = [] {
     Rows rows;
     for (const auto add :
-         {add_run_rows, add_model_rows, add_lora_rows, add_data_rows, add_train_rows, add_early_stopping_rows,
+         {add_run_rows, add_model_rows, add_lora_rows, add_audio_rows, add_data_rows, add_clip_rows, add_train_rows, add_early_stopping_rows,
           add_loss_scale_rows, add_optimizer_rows, add_schedule_rows, add_deepspeed_schedule_rows, add_parallel_rows,
           add_checkpoint_rows, add_generate_rows, add_deepspeed_row}) {
       add(rows);

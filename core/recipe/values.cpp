@@ -45,11 +45,6 @@ std::string describe_range(const SettingRange& range) {
   throw SettingError(setting.key, fmt::format("Expected {}, but found {}.", describe_values(setting), found));
 }
 
-[[noreturn]] void refuse_unsupported(const Setting& setting, const std::string& text) {
-  throw SettingError(setting.key,
-                     fmt::format("This version does not support {}. Use {}.", text, describe_values(setting)));
-}
-
 std::string text_of(const Setting& setting, const Json& raw) {
   if (raw.is_null() || raw.is_structured() || trimmed(scalar_text(raw)).empty()) refuse(setting, raw);
   // It would not survive in the run's own recipe.
@@ -101,7 +96,6 @@ bool checked_bool(const Setting& setting, const Json& raw) {
 
 std::string checked_choice(const Setting& setting, const Json& raw) {
   std::string word = lower_case(trimmed(text_of(setting, raw)));
-  if (contains(setting.unsupported, word)) refuse_unsupported(setting, word);
   if (!contains(setting.choices, word)) refuse(setting, raw);
   return word;
 }

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/progress.h"
+
+namespace trainyard {
+
+/// One utterance.
+struct Clip {
+  std::string key;
+  std::string file;  ///< Its shard, its list, or the audio file itself.
+  std::optional<std::string> transcript;
+  std::int64_t samples = 0;  ///< At 16 kHz.
+};
+
+/// The utterances of some shards, lists or audio files, in their order. Cheap to copy, and safe to read from several
+/// threads.
+class Clips {
+ public:
+  /// `key` is the setting to blame. Throws InputError.
+  static Clips open(const std::string& key, const std::vector<std::filesystem::path>& sources,
+                    const ProgressSink& progress);
+
+  [[nodiscard]] std::int64_t size() const;
+  [[nodiscard]] Clip clip(std::int64_t index) const;
+  /// Mono, at 16 kHz, and exactly as long as its Clip says. Throws InputError, which names the shard and the key.
+  [[nodiscard]] std::vector<float> waveform(std::int64_t index) const;
+  /// Sentences on what could not be read, and is left out.
+  [[nodiscard]] std::vector<std::string> notices() const;
+};
+
+}  // namespace trainyard
