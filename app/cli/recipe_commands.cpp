@@ -121,7 +121,10 @@ void check(const Arguments& arguments) {
   }
   require_fit(job);
   // Last, so that a config alone gets its plan. Weights on the hub are not worth a download here.
-  if (!std::filesystem::is_directory(job.model.weights)) return;
+  const auto is_at_hand = [](const std::string& weights) {
+    return is_preset(weights) || std::filesystem::exists(weights);
+  };
+  if (!is_at_hand(job.model.weights) || (job.model.encoder && !is_at_hand(job.model.encoder->weights))) return;
   for (const std::string& notice : fetch_weights(job, {})) std::cerr << "note: " << notice << "\n";
 }
 

@@ -42,8 +42,10 @@ class RunDisplay {
   void tell_news() {
     const RunReader::Change change = reader_.poll();
     for (const MetricsRow& row : reader_.validation() | std::views::drop(change.validation_kept)) {
-      line_->say(
-          fmt::format("Step {}: validation loss {:.4f}, accuracy {:.1f}%", row.step, row.loss, row.accuracy * 100));
+      const std::string errors =
+          row.wer && row.cer ? fmt::format(", WER {:.1f}%, CER {:.1f}%", *row.wer * 100, *row.cer * 100) : "";
+      line_->say(fmt::format("Step {}: validation loss {:.4f}, accuracy {:.1f}%{}", row.step, row.loss,
+                             row.accuracy * 100, errors));
     }
     for (const Event& event : reader_.events() | std::views::drop(change.events_kept)) {
       if (event.type == "saved") line_->say(fmt::format("Step {}: saved", event.step));

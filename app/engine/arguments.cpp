@@ -42,9 +42,10 @@ void add_export(CLI::App& app, Arguments& values) {
   add_from(command, values);
   command
       .add_option("--format", values.format,
-                  "hf: a whole model, with LoRA folded in. peft: the adapter alone. gguf: for llama.cpp and Ollama")
+                  "hf: a whole model, with LoRA folded in. peft: the adapter alone. gguf: for llama.cpp and Ollama. "
+                  "mooer: a speech model's adapters, for MooER")
       ->required()
-      ->check(CLI::IsMember({"hf", "peft", "gguf"}));
+      ->check(CLI::IsMember({"hf", "peft", "gguf", "mooer"}));
   command.add_option("--out", values.out, "A new or empty folder, or for gguf also a new NAME.gguf")->required();
   command.add_option("--dtype", values.dtype, "By default, the type that was trained in")
       ->check(CLI::IsMember({"fp32", "f32", "bf16", "fp16", "f16", "q8_0"}));
@@ -110,10 +111,24 @@ void add_chat(CLI::App& app, Arguments& values) {
 void add_classify(CLI::App& app, Arguments& values) {
   CLI::App& command = *app.add_subcommand("classify", "Name the most likely class of each picture");
   command.add_option("RUN_OR_MODEL", values.subject, "An image run, or its export")->required();
-  command.add_option("PICTURES", values.pictures, "Pictures, folders of them, or IDX images files")->required();
+  command.add_option("PICTURES", values.inputs, "Pictures, folders of them, or IDX images files")->required();
   add_from(command, values);
   command.add_option("--device", values.device)->check(CLI::IsMember({"auto", "cpu", "cuda"}));
   command.add_flag("--json", values.json, "Print a line of JSON for each picture, with every class's probability");
+}
+
+void add_transcribe(CLI::App& app, Arguments& values) {
+  CLI::App& command =
+      *app.add_subcommand("transcribe", "Write what is said in recordings, and score it if it is known");
+  command.preparse_callback([&values](std::size_t /*words*/) { values.max_new_tokens = 200; });
+  command.add_option("RUN_OR_MODEL", values.subject, "A speech run, or its export")->required();
+  command.add_option("AUDIO", values.inputs, "Audio files, tar shards, a data.list or a JSONL list")->required();
+  add_from(command, values);
+  command.add_option("--beams", values.beams, "By default 1, which is greedy")->check(CLI::Range(1, 64));
+  command.add_option("--max-new-tokens", values.max_new_tokens, "For each clip. By default 200")
+      ->check(CLI::Range(1, std::numeric_limits<int>::max()));
+  command.add_option("--device", values.device)->check(CLI::IsMember({"auto", "cpu", "cuda"}));
+  command.add_flag("--json", values.json, "Print a line of JSON for each clip, and then one with the score");
 }
 
 }  // namespace
@@ -128,6 +143,7 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
   add_generate(app, values);
   add_chat(app, values);
   add_classify(app, values);
+  add_transcribe(app, values);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {

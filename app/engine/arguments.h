@@ -24,7 +24,8 @@ struct Arguments {
   std::string dtype;
   std::int64_t max_shard_bytes = 5'000'000'000;
 
-  std::vector<std::string> pictures;
+  std::vector<std::string> inputs;  ///< Pictures or recordings.
+  std::int64_t beams = 1;
   std::string prompt;
   std::string system;
   std::int64_t max_new_tokens = 256;

@@ -64,7 +64,7 @@ void classify(const Arguments& arguments) {
   }
   // All are read first, so that a bad one stops the command before it has printed anything.
   const std::vector<PictureInput> inputs =
-      read_picture_inputs({arguments.pictures.begin(), arguments.pictures.end()}, *format, line.sink());
+      read_picture_inputs({arguments.inputs.begin(), arguments.inputs.end()}, *format, line.sink());
   Pixels pixels;
   for (const PictureInput& input : inputs) pixels.insert(pixels.end(), input.pixels.begin(), input.pixels.end());
 

@@ -15,6 +15,7 @@ void export_run(const Arguments& arguments);
 void generate(const Arguments& arguments);
 void chat(const Arguments& arguments);
 void classify(const Arguments& arguments);
+void transcribe_clips(const Arguments& arguments);
 
 /// Prints the error and ends the process at once, with the status that fits it. No destructor runs: a process group's
 /// would wait for peers that may never answer.

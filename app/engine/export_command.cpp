@@ -56,8 +56,10 @@ void export_run(const Arguments& arguments) {
     if (interrupted) throw std::runtime_error("The export was interrupted, and nothing was written.");
     show(done);
   };
-  const std::map<std::string, ExportFormat> formats = {
-      {"hf", ExportFormat::kHf}, {"peft", ExportFormat::kPeft}, {"gguf", ExportFormat::kGguf}};
+  const std::map<std::string, ExportFormat> formats = {{"hf", ExportFormat::kHf},
+                                                       {"peft", ExportFormat::kPeft},
+                                                       {"gguf", ExportFormat::kGguf},
+                                                       {"mooer", ExportFormat::kMooer}};
   const ExportOptions options{.format = formats.at(arguments.format),
                               .target = arguments.out,
                               .dtype = arguments.dtype,

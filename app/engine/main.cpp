@@ -34,6 +34,8 @@ int main(int argc, char** argv) {
       engine::chat(*arguments);
     } else if (arguments->command == "classify") {
       engine::classify(*arguments);
+    } else if (arguments->command == "transcribe") {
+      engine::transcribe_clips(*arguments);
     } else {
       engine::be_rank(*arguments);
     }

@@ -11,11 +11,11 @@ namespace {
 
 /// Paths that are taken for a run or a model, but are neither.
 void refuse_lookalikes(const fs::path& path) {
-  if (fs::exists(path / "adapter_config.json")) {
+  if (fs::exists(path / "adapter_config.json") && !fs::exists(path / kSpeechFile)) {
     throw FileError(path, "This is an adapter alone. Name the run, or its export with --format hf.");
   }
   if (const fs::path run = run_path(path / "../..");
-      fs::exists(path) && !fs::exists(path / "config.json") && holds_run(run)) {
+      fs::exists(path) && !fs::exists(path / "config.json") && !fs::exists(path / kSpeechFile) && holds_run(run)) {
     throw FileError(path, "This is part of a run. Name " + shell_word(run) + ", and a checkpoint with --from step:N.");
   }
   // runs/typo has the form of a hub name.

@@ -114,7 +114,7 @@ void be_rank(const Arguments& arguments) {
     if (run) {
       const Job job = open_job(*run);
       if (job.recipe.train.deterministic) use_deterministic_kernels();
-      mesh = meeting->form_mesh(job.recipe.parallel);
+      mesh = meeting->form_mesh(job.recipe.parallel, job.plan.embedding_stage());
       if (arguments.command == "verify-record") {
         record_steps(job, mesh, arguments.steps);
       } else if (arguments.command == "verify-compare") {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "checkpoint/export_audio.h"
 #include "checkpoint/export_check.h"
 #include "checkpoint/export_draft.h"
 #include "checkpoint/export_formats.h"
@@ -13,10 +14,14 @@
 namespace trainyard {
 namespace {
 
+bool holds_adapter_alone(ExportFormat format) {
+  return format == ExportFormat::kPeft || format == ExportFormat::kMooer;
+}
+
 const NumberType& choose_type(const SavedModel& model, const ExportOptions& options) {
   if (!options.dtype.empty()) return number_type(options.dtype);
   // Adapters train in fp32 under any precision.
-  const Precision trained = options.format == ExportFormat::kPeft ? Precision::kFp32 : model.recipe.train.precision;
+  const Precision trained = holds_adapter_alone(options.format) ? Precision::kFp32 : model.recipe.train.precision;
   if (trained == Precision::kBf16) return number_type("bf16");
   return number_type(trained == Precision::kFp16 ? "fp16" : "fp32");
 }
@@ -40,22 +45,39 @@ ExportReport export_model(const SavedModel& model, const ExportOptions& options,
   (is_file ? require_free_file : require_free_folder)(target);
 
   const WeightSource weights(model.recipe, model.source, model.checkpoint, progress);
-  const ExportJob job{.model = model,
-                      .trained = {model.source.spec, [&](TensorId tensor) { return weights.whole(tensor); }},
+  const auto values = [&](TensorId tensor) { return weights.whole(tensor); };
+  SavedModel main = model;
+  std::optional<AudioExport> audio;
+  if (model.source.encoder) {
+    audio.emplace(model, ModelWeights{model.source.spec, values}, options.format);
+    main.source = model.source.language_model();
+  } else if (options.format == ExportFormat::kMooer) {
+    throw InputError("--format mooer is for speech models. Use hf, peft or gguf.");
+  }
+  const auto main_folder = [&](const fs::path& whole) {
+    return options.format == ExportFormat::kMooer ? whole / kMooerLoraFolder : whole;
+  };
+  const ExportJob job{.model = main,
+                      .trained = {main.source.spec, values},
                       .type = choose_type(model, options),
                       .shard_bytes = options.shard_bytes,
-                      .target = target,
+                      .target = main_folder(target),
                       .progress = progress};
   const std::unique_ptr<Exporter> exporter = make_exporter(options.format, job);
 
-  ExportDraft draft(target, exporter->contents().bytes());
-  exporter->write(draft.folder());
+  ExportDraft draft(target, exporter->contents().bytes() + (audio ? audio->bytes() : 0));
+  fs::create_directories(main_folder(draft.folder()));
+  exporter->write(main_folder(draft.folder()));
   ExportReport report{.path = target,
                       .dtype = std::string(job.type.name),
-                      .difference = check_export(job, *exporter, draft.folder()),
+                      .difference = check_export(job, *exporter, main_folder(draft.folder())),
                       .notices = exporter->notices()};
+  if (audio) {
+    report.difference.tensors += audio->write(draft.folder(), progress);
+    std::ranges::move(audio->notices(), std::back_inserter(report.notices));
+  }
   if (model.recipe.model.quantize == Quantization::kNf4) {
-    report.notices.emplace_back(options.format == ExportFormat::kPeft
+    report.notices.emplace_back(holds_adapter_alone(options.format)
                                     ? "This adapter was trained on NF4 weights, and answers a little differently on "
                                       "others. --format hf folds it into those that it was trained on."
                                     : "The base's matrices have the NF4 values that the adapter was trained on.");

@@ -10,9 +10,10 @@
 namespace trainyard {
 
 enum class ExportFormat : std::uint8_t {
-  kHf,    ///< A whole Hugging Face model folder, with LoRA folded in.
-  kPeft,  ///< The adapter alone.
-  kGguf,  ///< A whole model for llama.cpp, and Ollama's Modelfile.
+  kHf,     ///< A whole Hugging Face model folder, with LoRA folded in.
+  kPeft,   ///< The adapter alone.
+  kGguf,   ///< A whole model for llama.cpp, and Ollama's Modelfile.
+  kMooer,  ///< A speech model's adapter and LoRA, as MooER saves them.
 };
 
 struct ExportOptions {

@@ -4,9 +4,26 @@
 
 #include "base/error.h"
 #include "plan/job.h"
+#include "plan/model_config.h"
 #include "run/run_folder.h"
 
 namespace trainyard {
+namespace {
+
+ModelSettings settings_of_speech_export(const fs::path& folder) {
+  ModelSettings settings{.source = folder, .encoder = folder, .audio = EncoderSource::saved_settings(folder)};
+  const bool is_for_mooer = fs::exists(folder / kMooerAudioFile);
+  settings.audio.adapter = folder / (is_for_mooer ? kMooerAudioFile : kAudioFile);
+  const fs::path lora = is_for_mooer ? folder / kMooerLoraFolder : folder;
+  if (fs::exists(lora / "adapter_config.json")) {
+    settings.source = ModelConfig::read(lora / "adapter_config.json").text("base_model_name_or_path", "");
+    settings.tokenizer = lora;
+    settings.lora = LoraSettings{.adapter = lora};
+  }
+  return settings;
+}
+
+}  // namespace
 
 SavedModel SavedModel::of_run(const std::filesystem::path& run, const std::optional<std::string>& from,
                               const ProgressSink& progress) {
@@ -15,7 +32,9 @@ SavedModel SavedModel::of_run(const std::filesystem::path& run, const std::optio
   model.source = ModelSource::open_kept(model.recipe.model, model.recipe.output / run_files::kModel);
   if (model.checkpoint &&
       model.checkpoint->model_fingerprint != frozen_fingerprint(model.recipe, model.source, progress)) {
+    const std::string& encoder = model.recipe.model.encoder;
     throw SettingError("model.source", "The weights of " + model.recipe.model.source +
+                                           (encoder.empty() ? "" : " or " + encoder) +
                                            " are not those that this adapter was trained on. Restore them first.");
   }
   return model;
@@ -24,8 +43,13 @@ SavedModel SavedModel::of_run(const std::filesystem::path& run, const std::optio
 SavedModel SavedModel::of_source(const std::string& source, const ProgressSink& progress) {
   SavedModel model;
   model.recipe.model.source = std::filesystem::exists(source) ? std::filesystem::absolute(source).string() : source;
+  if (const fs::path folder = model.recipe.model.source; fs::exists(folder / kSpeechFile)) {
+    model.recipe.model = settings_of_speech_export(folder);
+  }
   model.source = ModelSource::open(model.recipe.model, progress);
-  if (!model.source.reads_text()) {
+  if (model.source.encoder) {
+    model.recipe.task = Task::kSpeech;
+  } else if (!model.source.reads_text()) {
     model.recipe.task = Task::kImage;
   } else if (!model.source.text().has_chat_template()) {
     model.recipe.task = Task::kPretrain;

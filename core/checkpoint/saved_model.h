@@ -9,6 +9,11 @@
 
 namespace trainyard {
 
+// In the export of a speech model, and in one for MooER.
+inline constexpr const char* kAudioFile = "audio.safetensors";
+inline constexpr const char* kMooerAudioFile = "adapter_project.pt";
+inline constexpr const char* kMooerLoraFolder = "new_llm";
+
 /// A model to export or to try: a run at one of its checkpoints, or a model as it comes.
 struct SavedModel {
   Recipe recipe;
@@ -21,7 +26,7 @@ struct SavedModel {
   static SavedModel of_run(const std::filesystem::path& run, const std::optional<std::string>& from,
                            const ProgressSink& progress);
 
-  /// A folder, a hub name or a preset.
+  /// A folder, a hub name or a preset; or any export of a speech model.
   static SavedModel of_source(const std::string& source, const ProgressSink& progress);
 
   /// Of a language model: the tokens that its generation_config.json stops at, and those that end a reply in the

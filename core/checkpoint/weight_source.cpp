@@ -35,8 +35,9 @@ WeightSource::WeightSource(const Recipe& recipe, const ModelSource& model, const
     : spec_(model.spec), seed_(recipe.train.seed) {
   if (checkpoint) saved_.emplace(*checkpoint);
   if (!checkpoint && spec_.lora && !spec_.lora->adapter.empty()) adapter_.emplace(spec_.lora->adapter, progress);
-  const bool checkpoint_holds_all = checkpoint && !spec_.lora;
+  const bool checkpoint_holds_all = checkpoint && !spec_.has_frozen(ModelPart::kMain);
   if (!is_preset(model.weights) && !checkpoint_holds_all) base_.emplace(model.weights, spec_, progress);
+  if (model.encoder) audio_.emplace(*model.encoder, spec_, progress);
 }
 
 Tensor WeightSource::operator()(TensorId tensor, Range range) const {
@@ -52,7 +53,12 @@ Tensor WeightSource::unquantized(TensorId tensor, Range range) const {
   if (const StoredTensor* stored = adapter_ && wanted.trained ? adapter_->find(wanted.name) : nullptr) {
     return read_elements(adapter_->files(), *stored, range);
   }
-  if (base_ && !wanted.adapter) return read_elements(base_->files(), base_->stored(tensor), range);
+  if (const AudioWeights::Place* place = audio_ ? audio_->find(tensor) : nullptr) {
+    return read_elements(*place->files, *place->tensor, range);
+  }
+  if (base_ && !wanted.adapter && wanted.part == ModelPart::kMain) {
+    return read_elements(base_->files(), base_->stored(tensor), range);
+  }
   return fresh_weights(spec_.tensors[wanted.copy_of.value_or(tensor)], seed_, range);
 }
 

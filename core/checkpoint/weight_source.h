@@ -3,14 +3,15 @@
 #include <optional>
 
 #include "checkpoint/pieces.h"
+#include "plan/audio_weights.h"
 #include "plan/model_source.h"
 #include "plan/peft_adapter.h"
 
 namespace trainyard {
 
 /// Where each of a recipe's weights comes from: the checkpoint if it trains and there is one, else the adapter that
-/// LoRA starts from, else the base model's files, else the seed. Any range of any tensor can be had by itself. Usable
-/// as a TensorSource.
+/// LoRA starts from, else the base model's or the audio side's files, else the seed. Any range of any tensor can be had
+/// by itself. Usable as a TensorSource.
 class WeightSource {
  public:
   /// `model` must outlive it.
@@ -31,6 +32,7 @@ class WeightSource {
   std::optional<PieceReader> saved_;
   std::optional<PeftAdapter> adapter_;
   std::optional<BaseWeights> base_;
+  std::optional<AudioWeights> audio_;
 };
 
 /// An element depends on the seed, the tensor's name and its index alone.

@@ -50,7 +50,8 @@ std::vector<PlacedTensor> list_tensors(const File& file) {
   if (read_part(file, 0, std::min<std::int64_t>(file.size(), 8)) == "version ") {
     throw FileError(file.path(), "This is a Git LFS pointer, not the weights. Run `git lfs pull` in its folder.");
   }
-  return file.path().extension() == ".bin" ? list_torch_file(file) : list_safetensors(file);
+  const fs::path ending = file.path().extension();
+  return ending == ".bin" || ending == ".pt" || ending == ".pth" ? list_torch_file(file) : list_safetensors(file);
 }
 
 }  // namespace

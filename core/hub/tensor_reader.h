@@ -22,8 +22,8 @@ inline constexpr std::array kAdapterWeightFiles = {"adapter_model.safetensors", 
 /// The names of the shards that an index lists, sorted and each once. Throws FileError.
 std::vector<std::string> shard_names(const fs::path& index);
 
-/// The tensors of one or more files: those of torch.save if they end in .bin, or else safetensors. Opening checks each
-/// description against its file and throws FileError.
+/// The tensors of one or more files: those of torch.save if they end in .bin, .pt or .pth, or else safetensors. Opening
+/// checks each description against its file and throws FileError.
 class TensorReader {
  public:
   explicit TensorReader(const std::vector<fs::path>& files);

@@ -50,7 +50,7 @@ std::optional<Choice> Generator::choose_next(std::span<const Token> sequence, co
     // Attention takes a whole prompt, or one token after cached ones.
     const auto unseen = cached_.empty() ? sequence : sequence.subspan(cached_.size(), 1);
     Batch batch = sequence_batch(executor_, unseen, std::ssize(cached_), 1);
-    batch.cache = &cache_;
+    batch.caches = {&cache_, 1};
     logits = executor_.logits(batch);
     cached_.insert(cached_.end(), unseen.begin(), unseen.end());
   }

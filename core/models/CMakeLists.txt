@@ -1,4 +1,4 @@
 trainyard_module(models
-  SOURCES batch.cpp block.cpp conv_net_blocks.cpp decoder_blocks.cpp
+  SOURCES audio_blocks.cpp batch.cpp block.cpp conv_net_blocks.cpp decoder_blocks.cpp
   PUBLIC trainyard::ops trainyard::plan
   PRECOMPILED torch)

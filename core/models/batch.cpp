@@ -1,7 +1,9 @@
 #include "models/batch.h"
 
+#include <ATen/ops/empty.h>
 #include <ATen/ops/tensor.h>
 
+#include <algorithm>
 #include <numeric>
 
 namespace trainyard {
@@ -20,9 +22,7 @@ std::vector<std::int64_t> token_keys(const MicroBatch& tokens, RandomKey step_ke
 
 void add_tokens(Batch& batch, const MicroBatch& tokens, const Plan& plan, std::optional<RandomKey> step_key) {
   const at::Device device = batch.loss_rows.device();
-  std::vector<std::int64_t> offsets(tokens.lengths.size() + 1);
-  std::partial_sum(tokens.lengths.begin(), tokens.lengths.end(), offsets.begin() + 1);
-  batch.samples = {tokens.lengths, to_device(offsets, device).to(at::kInt)};
+  batch.samples = SampleBounds::of(tokens.lengths, device);
   batch.ids = to_device(tokens.ids, device);
   batch.positions = to_device(tokens.positions, device);
   if (const Decoder& decoder = plan.model.decoder(); !decoder.rotary_frequencies.empty()) {
@@ -32,6 +32,19 @@ void add_tokens(Batch& batch, const MicroBatch& tokens, const Plan& plan, std::o
     batch.rotation = {scaled(exact.cos), scaled(exact.sin)};
   }
   if (step_key) batch.dropout_keys = to_device(token_keys(tokens, *step_key), device).to(at::kInt);
+}
+
+void add_audio(Batch& batch, const MicroBatch& clips, const Plan& plan) {
+  const at::Device device = batch.loss_rows.device();
+  const AudioEncoder& encoder = plan.model.audio()->encoder;
+  const Tensor host = at::empty({std::ssize(clips.features)}, at::TensorOptions().pinned_memory(device.is_cuda()));
+  std::ranges::copy(clips.features, host.data_ptr<float>());
+  batch.features =
+      host.to(device, at::kFloat, /*non_blocking=*/true).to(scalar_type(plan.precision)).view({-1, encoder.inputs});
+  batch.feature_rows = clips.feature_rows;
+  std::vector<std::int64_t> frames = clips.feature_rows;
+  for (std::int64_t& count : frames) count = FeatureSettings{.kind = encoder.kind}.frames(count);
+  batch.frames = SampleBounds::of(frames, device);
 }
 
 }  // namespace
@@ -49,6 +62,7 @@ Batch make_batch(const MicroBatch& packed, const Plan& plan, at::Device device, 
               .targets = to_device(packed.targets, device),
               .loss_samples = to_device(packed.loss_samples, device)};
   if (!packed.ids.empty()) add_tokens(batch, packed, plan, step_key);
+  if (!packed.features.empty()) add_audio(batch, packed, plan);
   if (!packed.pixels.empty()) batch.pixels = at::tensor(packed.pixels, at::kByte).view({batch.rows, -1}).to(device);
   return batch;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "base/random.h"
@@ -20,13 +21,16 @@ struct Batch {
   SampleBounds samples;
   Tensor ids;
   Tensor positions;
-  Tensor pixels;  ///< Bytes, a row for each picture.
+  Tensor pixels;    ///< Bytes, a row for each picture.
+  Tensor features;  ///< Of audio, clip after clip. Undefined where there is none to hear.
+  std::vector<std::int64_t> feature_rows;
+  SampleBounds frames;  ///< What the encoder makes of those rows.
   Tensor loss_rows;
   Tensor targets;
   Tensor loss_samples;
-  Rotation rotation;               ///< Where positions are rotary.
-  Tensor dropout_keys;             ///< One a token. Undefined where dropout is off.
-  KeyValueCache* cache = nullptr;  ///< While decoding.
+  Rotation rotation;                ///< Where positions are rotary.
+  Tensor dropout_keys;              ///< One a token. Undefined where dropout is off.
+  std::span<KeyValueCache> caches;  ///< While decoding, one a sample.
 
   [[nodiscard]] bool empty() const { return samples.lengths.empty(); }
 };

@@ -4,6 +4,7 @@
 #include <ATen/ops/stack.h>
 #include <ATen/ops/zeros.h>
 
+#include "models/audio_blocks.h"
 #include "models/block.h"
 #include "ops/cross_entropy.h"
 #include "ops/linear.h"
@@ -53,9 +54,10 @@ class Embedding final : public Block {
  public:
   explicit Embedding(Parts parts) : parts_(parts) {}
 
-  [[nodiscard]] Tensors forward(const Tensors& /*inputs*/, const Batch& batch) const override {
+  [[nodiscard]] Tensors forward(const Tensors& inputs, const Batch& batch) const override {
     const DecoderSpec& net = parts_.net;
     Tensor x = look_up(batch.ids, net.tokens, net.tokens_adapter);
+    if (batch.features.defined()) x = splice_audio(x, inputs.front(), *net.audio, parts_.weights, batch);
     if (net.positions) x = x + look_up(batch.positions, *net.positions, net.positions_adapter);
     return {parts_.drop(x, net.decoder.embedding_dropout, net.tokens, batch)};
   }
@@ -90,8 +92,12 @@ class Layer final : public Block {
     if (layer_.query_norm) heads = normalize_queries_and_keys(heads);
     if (batch.rotation.cos.defined()) heads = rotate(heads, decoder().heads + decoder().kv_heads, batch.rotation);
     const std::int64_t window = decoder().window(index_);
-    if (batch.cache != nullptr) return cached_attention(heads, decoder().kv_heads, (*batch.cache)[index_], window);
-    return packed_attention(heads, decoder().kv_heads, batch.samples, window);
+    if (batch.caches.empty()) return packed_attention(heads, decoder().kv_heads, batch.samples, window);
+    Tensors samples = heads.split_with_sizes(batch.samples.lengths);
+    for (std::size_t i = 0; i < samples.size(); ++i) {
+      samples[i] = cached_attention(samples[i], decoder().kv_heads, batch.caches[i][index_], window);
+    }
+    return at::cat(samples);
   }
 
   [[nodiscard]] Tensor normalize_queries_and_keys(const Tensor& heads) const {
@@ -164,6 +170,7 @@ class LanguageHead final : public Head {
 Model build_blocks(const DecoderSpec& net, const ModelSpec& spec, const Weights& weights) {
   const Parts parts{net, spec, weights};
   Model model{.head = std::make_unique<LanguageHead>(parts)};
+  if (net.audio) model.body = build_encoder(*net.audio, weights);
   model.body.push_back(std::make_unique<Embedding>(parts));
   for (std::size_t layer = 0; layer < net.layers.size(); ++layer) {
     model.body.push_back(std::make_unique<Layer>(parts, layer));

@@ -59,7 +59,7 @@ Tensor attend_one_sequence(const Projections& given, std::int64_t window) {
   const auto heads_first = [&](const Tensor& x) { return x.to(compute_type).transpose(0, 1).unsqueeze(0); };
   const Projections in{heads_first(given.queries), heads_first(given.keys), heads_first(given.values)};
   const std::int64_t tokens = given.queries.size(0);
-  const bool causal = tokens == given.keys.size(0);
+  const bool causal = window != kBothWays && tokens == given.keys.size(0);
   const Tensor out =
       window > 0 && tokens > window
           ? attend_in_bands(in, window)
@@ -81,7 +81,7 @@ Tensor flash_attention(const Projections& in, const SampleBounds& samples, std::
   // This kernel counts the tokens to either side of the query.
   const auto reach = [&](std::int64_t tokens) { return window > 0 ? std::optional(tokens) : std::nullopt; };
   return std::get<0>(at::_flash_attention_forward(in.queries, in.keys, in.values, samples.offsets, samples.offsets,
-                                                  longest, longest, /*dropout_p=*/0, /*is_causal=*/true,
+                                                  longest, longest, /*dropout_p=*/0, /*is_causal=*/window != kBothWays,
                                                   /*return_debug_mask=*/false, /*scale=*/std::nullopt,
                                                   reach(window - 1), reach(0)));
 }
@@ -107,6 +107,7 @@ Tensor cudnn_attention(const Projections& in, std::int64_t samples) {
 Tensor memory_efficient_attention(const Tensor& heads, std::int64_t kv_heads, const SampleBounds& samples,
                                   std::int64_t window) {
   constexpr std::int64_t kCausalFromTopLeft = 1;
+  const std::int64_t mask = window == kBothWays ? 0 : kCausalFromTopLeft;
   const std::int64_t longest = std::ranges::max(samples.lengths);
   const std::optional<std::int64_t> window_size = window > 0 ? std::optional(window) : std::nullopt;
   const Projections given = split_heads(heads.detach(), kv_heads);
@@ -115,14 +116,14 @@ Tensor memory_efficient_attention(const Tensor& heads, std::int64_t kv_heads, co
   const Projections in{given.queries.contiguous().unsqueeze(0), given.keys.repeat_interleave(group, 1).unsqueeze(0),
                        given.values.repeat_interleave(group, 1).unsqueeze(0)};
   const auto result = at::_efficient_attention_forward(
-      in.queries, in.keys, in.values, {}, samples.offsets, samples.offsets, longest, longest, /*dropout_p=*/0,
-      kCausalFromTopLeft, heads.requires_grad(), /*scale=*/std::nullopt, /*seqlen_k=*/std::nullopt, window_size);
+      in.queries, in.keys, in.values, {}, samples.offsets, samples.offsets, longest, longest, /*dropout_p=*/0, mask,
+      heads.requires_grad(), /*scale=*/std::nullopt, /*seqlen_k=*/std::nullopt, window_size);
 
   const auto backward = [=, offsets = samples.offsets](const Tensor& dy) {
     const auto& [out, log_sums, seed, seed_offset, longest_query, longest_key] = result;
     const auto [d_queries, d_keys, d_values, d_bias] = at::_efficient_attention_backward(
         dy.contiguous().unsqueeze(0), in.queries, in.keys, in.values, {}, out, offsets, offsets, longest, longest,
-        log_sums, /*dropout_p=*/0, seed, seed_offset, kCausalFromTopLeft, /*bias_requires_grad=*/false,
+        log_sums, /*dropout_p=*/0, seed, seed_offset, mask, /*bias_requires_grad=*/false,
         /*scale=*/std::nullopt, /*num_splits_key=*/std::nullopt, window_size);
     const auto sum_groups = [&](const Tensor& x) { return x.squeeze(0).unflatten(1, {kv_heads, group}).sum(2); };
     return at::cat({d_queries.squeeze(0), sum_groups(d_keys), sum_groups(d_values)}, 1);
@@ -131,6 +132,12 @@ Tensor memory_efficient_attention(const Tensor& heads, std::int64_t kv_heads, co
 }
 
 }  // namespace
+
+SampleBounds SampleBounds::of(std::vector<std::int64_t> lengths, at::Device device) {
+  std::vector<std::int64_t> offsets(lengths.size() + 1);
+  std::partial_sum(lengths.begin(), lengths.end(), offsets.begin() + 1);
+  return {std::move(lengths), to_device(offsets, device).to(at::kInt)};
+}
 
 Tensor packed_attention(const Tensor& heads, std::int64_t kv_heads, const SampleBounds& samples, std::int64_t window) {
   const std::int64_t head_width = heads.size(2);

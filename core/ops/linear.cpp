@@ -41,7 +41,7 @@ void adapter_backward(const Tensor& dx, const Tensor& dy, const Tensor& x, const
 
 /// To be multiplied with `operand`. A quantized matrix is unpacked for each product, and never kept.
 Tensor outputs_by_inputs(const Linear& map, const Tensor& operand) {
-  Tensor matrix = map.weight->value;
+  Tensor matrix = map.weight->value.flatten(1);
   if (const std::int64_t columns = map.weight->quantized_columns; columns > 0) {
     matrix = kernels_for(operand).dequantize(matrix, operand.scalar_type()).view({-1, columns});
   }
@@ -50,7 +50,9 @@ Tensor outputs_by_inputs(const Linear& map, const Tensor& operand) {
 
 Tensor linear_backward(const Tensor& dy, const Tensor& x, const Tensors& low_ranks, const Linear& map) {
   Tensor dx = product(dy, outputs_by_inputs(map, dy));
-  if (map.weight->trained) add_product(map.weight->gradient, (map.transposed ? x : dy).t(), map.transposed ? dy : x);
+  if (map.weight->trained) {
+    add_product(map.weight->gradient.flatten(1), (map.transposed ? x : dy).t(), map.transposed ? dy : x);
+  }
   if (map.bias != nullptr && map.bias->trained) map.bias->gradient.add_(dy.sum(0, false, at::kFloat));
   for (std::size_t i = 0; i < map.adapters.size(); ++i) adapter_backward(dx, dy, x, low_ranks[i], map.adapters[i]);
   return dx;

@@ -18,7 +18,7 @@ struct Adapter {
 
 /// The weights must outlive the backward pass.
 struct Linear {
-  const Weight* weight = nullptr;  ///< [outputs, inputs], or the reverse if `transposed`.
+  const Weight* weight = nullptr;  ///< [outputs, inputs...], or the reverse if `transposed`.
   const Weight* bias = nullptr;
   bool transposed = false;
   std::vector<Adapter> adapters;

@@ -59,6 +59,10 @@ std::vector<Executor::Pass> Executor::run(const Actions& actions, std::span<cons
 }
 
 void Executor::exchange(const Action& action, Pass& pass) const {
+  const BlockCost& cost = plan_.costs[action.target];
+  const std::int64_t rows = cost.by_frame ? pass.batch->frames.total() : pass.batch->rows;
+  // Decoding hears its audio once, with the prompt.
+  if (rows == 0) return;
   const bool with_later_stage = action.kind == ActionKind::kSendOutput || action.kind == ActionKind::kReceiveGradient;
   const int neighbour = mesh_.pipeline.rank() + (with_later_stage ? 1 : -1);
   if (action.kind == ActionKind::kSendOutput || action.kind == ActionKind::kSendGradient) {
@@ -66,8 +70,8 @@ void Executor::exchange(const Action& action, Pass& pass) const {
     return;
   }
   // Every stage has the batch, so each message's shape is known at both ends, however the lengths change.
-  std::vector<std::int64_t> shape = plan_.costs[action.target].output_shape;
-  shape.insert(shape.begin(), pass.batch->rows);
+  std::vector<std::int64_t> shape = cost.output_shape;
+  shape.insert(shape.begin(), rows);
   pass.flow = {at::empty(shape, at::TensorOptions(mesh_.device).dtype(scalar_type(plan_.precision)))};
   mesh_.pipeline.receive(pass.flow.front(), neighbour);
 }

@@ -70,7 +70,7 @@ Rendezvous Meeting::rendezvous(int rank, int size) const {
   return {rank, size, place_.local_ranks == place_.ranks ? kLoopback : place_.own_address, kTimeout};
 }
 
-Mesh Meeting::form_mesh(const ParallelSettings& parallel) const {
+Mesh Meeting::form_mesh(const ParallelSettings& parallel, std::size_t embedding_stage) const {
   std::optional<std::int64_t> card;
   if (parallel.device == DeviceType::kCuda) {
     card = parallel.devices.empty() ? place_.local_rank : parallel.devices.at(place_.local_rank);
@@ -92,8 +92,9 @@ Mesh Meeting::form_mesh(const ParallelSettings& parallel) const {
   if (width > 1 || parallel.backend == Backend::kNccl)
     mesh.data = connect(fmt::format("data {}", stage), column, width);
   if (stages > 1) mesh.pipeline = connect(fmt::format("pipeline {}", column), stage, stages);
-  if (stages > 1 && (stage == 0 || stage == stages - 1)) {
-    mesh.ends = connect(fmt::format("ends {}", column), stage == 0 ? 0 : 1, 2);
+  const bool has_embedding = std::cmp_equal(stage, embedding_stage);
+  if (has_embedding != (stage == stages - 1) && std::cmp_less(embedding_stage, stages - 1)) {
+    mesh.ends = connect(fmt::format("ends {}", column), has_embedding ? 0 : 1, 2);
   }
   return mesh;
 }

@@ -16,7 +16,7 @@ struct Mesh {
   // NCCL on cards, Gloo on the processor.
   Group data;      ///< This stage's ranks: gradients and weights.
   Group pipeline;  ///< The ranks that take the same samples, by stage.
-  Group ends;      ///< The first and last of those, which may share a tied weight.
+  Group ends;      ///< Those of them with the embedding and the head, which may share a tied weight.
 
   [[nodiscard]] int rank() const { return control.rank(); }
   [[nodiscard]] std::size_t stage() const { return pipeline.rank(); }
@@ -33,7 +33,7 @@ class Meeting {
   [[nodiscard]] const Group& control() const { return control_; }
 
   /// Takes this rank's device. `parallel` is resolved.
-  [[nodiscard]] Mesh form_mesh(const ParallelSettings& parallel) const;
+  [[nodiscard]] Mesh form_mesh(const ParallelSettings& parallel, std::size_t embedding_stage = 0) const;
 
  private:
   [[nodiscard]] Rendezvous rendezvous(int rank, int size) const;

@@ -1,6 +1,9 @@
 trainyard_module(plan
   SOURCES
     actions.cpp
+    audio_costs.cpp
+    audio_spec.cpp
+    audio_weights.cpp
     base_weights.cpp
     block_costs.cpp
     chunk_layout.cpp
@@ -8,6 +11,7 @@ trainyard_module(plan
     conv_net_spec.cpp
     decoder_spec.cpp
     decoder_costs.cpp
+    encoder_source.cpp
     fit.cpp
     gathers.cpp
     hardware.cpp

@@ -61,7 +61,7 @@ BaseWeights::BaseWeights(const std::string& source, const ModelSpec& spec, const
       stored_(spec.tensors.size()) {
   for (TensorId tensor = 0; tensor < spec.tensors.size(); ++tensor) {
     const TensorSpec& wanted = spec.tensors[tensor];
-    if (wanted.adapter) continue;
+    if (wanted.adapter || wanted.part != ModelPart::kMain) continue;
     const std::string tied_name = tied_name_of(spec, tensor);
     stored_[tensor] = wanted.copy_of ? stored_[*wanted.copy_of] : match(wanted, tied_name);
     if (!tied_name.empty()) check_tie(stored_[tensor], tied_name);
@@ -92,16 +92,16 @@ void BaseWeights::check_biases() const {
   }
 }
 
-std::vector<std::byte> BaseWeights::first_bytes(const StoredTensor& tensor) const {
+std::vector<std::byte> first_bytes(const TensorReader& files, const StoredTensor& tensor) {
   constexpr std::int64_t kSampledBytes = 1 << 14;
   std::vector<std::byte> bytes(std::min(kSampledBytes, tensor.bytes()));
-  files_.read(tensor.name, 0, bytes);
+  files.read(tensor.name, 0, bytes);
   return bytes;
 }
 
 void BaseWeights::check_tie(const StoredTensor& tokens, const std::string& head_name) const {
   const StoredTensor* head = files_.find(head_name);
-  if (head != nullptr && head->dtype == tokens.dtype && first_bytes(*head) != first_bytes(tokens)) {
+  if (head != nullptr && head->dtype == tokens.dtype && first_bytes(files_, *head) != first_bytes(files_, tokens)) {
     throw FileError(folder_ / "config.json",
                     fmt::format("The head is declared tied, but {} differs from {}. Set tie_word_embeddings to false.",
                                 head->name, tokens.name));
@@ -113,7 +113,7 @@ std::string BaseWeights::fingerprint() const {
   for (const StoredTensor& tensor : stored_) {
     if (tensor.name.empty()) continue;
     hasher.add(tensor.name);
-    hasher.add(first_bytes(tensor));
+    hasher.add(first_bytes(files_, tensor));
   }
   return hasher.digest();
 }

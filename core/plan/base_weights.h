@@ -17,6 +17,9 @@ void require_weights_of_shape(const fs::path& folder, const StoredTensor& stored
 std::vector<float> read_floats(const TensorReader& files, const StoredTensor& tensor, std::int64_t first,
                                std::int64_t count);
 
+/// Enough to tell two tensors apart without reading them whole.
+std::vector<std::byte> first_bytes(const TensorReader& files, const StoredTensor& tensor);
+
 /// A pretrained model's weight files, matched to the tensors of its spec.
 class BaseWeights {
  public:
@@ -25,15 +28,14 @@ class BaseWeights {
 
   [[nodiscard]] const fs::path& folder() const { return folder_; }
   [[nodiscard]] const TensorReader& files() const { return files_; }
-  /// Not for adapters, which no base model holds.
+  /// Not for adapters or a speech model's audio side, which no base model holds.
   [[nodiscard]] const StoredTensor& stored(TensorId tensor) const { return stored_[tensor]; }
 
-  /// Covers each tensor's name and its first bytes: enough to tell two models apart without reading them whole.
+  /// Covers each tensor's name and its first bytes.
   [[nodiscard]] std::string fingerprint() const;
 
  private:
   [[nodiscard]] StoredTensor match(const TensorSpec& wanted, const std::string& tied_name) const;
-  [[nodiscard]] std::vector<std::byte> first_bytes(const StoredTensor& tensor) const;
   void check_biases() const;
   void check_tie(const StoredTensor& tokens, const std::string& head_name) const;
 

@@ -16,12 +16,15 @@ struct BlockCost {
   std::int64_t kept_bytes = 0;     ///< From its forward pass to its backward pass, besides its input and output.
   std::int64_t scratch_bytes = 0;  ///< The most that either pass holds for a moment on top of that.
   std::int64_t widened_bytes = 0;  ///< Not by the row: fp32 copies of weights, for a moment.
+  bool by_frame = false;           ///< Its rows are an audio encoder's frames.
 };
 
 /// One for each of the model's blocks. `precision` and `device` are resolved.
 std::vector<BlockCost> block_costs(const ModelSpec& model, Precision precision, DeviceType device);
 
 std::vector<BlockCost> decoder_costs(const ModelSpec& model, Precision precision, DeviceType device);
+/// Puts the audio side's in front of a decoder's `costs`.
+void add_audio_costs(std::vector<BlockCost>& costs, const ModelSpec& model, Precision precision, DeviceType device);
 std::vector<BlockCost> conv_net_costs(const ModelSpec& model, Precision precision, DeviceType device);
 
 inline std::int64_t element_bytes(Precision precision) { return precision == Precision::kFp32 ? 4 : 2; }

@@ -94,6 +94,7 @@ std::vector<BlockCost> decoder_costs(const ModelSpec& model, Precision precision
   std::vector<BlockCost> costs = {of.embedding()};
   for (const LayerSpec& layer : std::get<DecoderSpec>(model.net).layers) costs.push_back(of.layer(layer));
   costs.push_back(of.head());
+  if (model.audio() != nullptr) add_audio_costs(costs, model, precision, device);
   return costs;
 }
 

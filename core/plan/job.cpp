@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/wording.h"
+#include "plan/audio_weights.h"
 #include "plan/base_weights.h"
 #include "plan/fit.h"
 #include "plan/hardware.h"
@@ -48,14 +49,32 @@ ModelSpec model_for(const Recipe& changed, const Job& job) {
   if (!wanted.lora && wanted.quantize == Quantization::kNone) return job.model.spec;
   if (!wanted.lora) throw SettingError("model.quantize", "It needs LoRA.");
   if (!job.model.reads_text()) throw SettingError("model.lora", "LoRA adapts text models only.");
-  const ModelSpec& own = job.model.spec;
-  return with_quantization(own.lora ? own : describe_tensors(own.decoder(), wanted.lora), wanted.quantize);
+  ModelSpec spec = job.model.spec;
+  if (!spec.lora) {
+    spec = describe_tensors(spec.decoder(), wanted.lora);
+    if (job.model.encoder) spec = with_audio(spec, job.model.encoder->encoder, wanted.audio);
+  }
+  return with_quantization(spec, wanted.quantize);
+}
+
+std::string main_fingerprint(const Recipe& recipe, const ModelSource& model, const ProgressSink& progress) {
+  // A preset's are drawn anew from the seed at every start.
+  if (is_preset(model.weights)) return fmt::format("{} seed {}", model.weights, recipe.train.seed);
+  return BaseWeights(model.weights, model.spec, progress).fingerprint();
+}
+
+std::string audio_fingerprint(const Recipe& recipe, const ModelSource& model, const ProgressSink& progress) {
+  if (!model.encoder) return "";
+  const bool draws_frozen = is_preset(model.encoder->weights) || model.spec.has_frozen(ModelPart::kProjector);
+  return fmt::format(" audio {} seed {}", AudioWeights(*model.encoder, model.spec, progress).fingerprint(),
+                     draws_frozen ? recipe.train.seed : 0);
 }
 
 }  // namespace
 
 std::vector<std::string> fetch_weights(Job& job, const ProgressSink& progress) {
   ModelSource& model = job.model;
+  if (model.encoder) model.encoder->weights = AudioWeights(*model.encoder, model.spec, progress).location();
   if (is_preset(model.weights)) return {};
   const BaseWeights base(model.weights, model.spec, progress);
   model.weights = base.folder();
@@ -63,19 +82,19 @@ std::vector<std::string> fetch_weights(Job& job, const ProgressSink& progress) {
   if (const std::string& adapter = model.spec.lora->adapter; !adapter.empty()) {
     PeftAdapter(adapter, progress).check_frozen_copies(model.spec, base);
   }
+  if (model.encoder) return {};
   const auto notice = untrained_tokens_notice(model, base, job.train.as<TextSamples>());
   return notice ? std::vector{*notice} : std::vector<std::string>();
 }
 
 std::string frozen_fingerprint(const Recipe& recipe, const ModelSource& model, const ProgressSink& progress) {
-  if (!model.spec.lora) return "";
-  return base_fingerprint(recipe, model, progress) + (recipe.model.quantize == Quantization::kNf4 ? " as nf4" : "");
+  const std::string main = model.spec.has_frozen(ModelPart::kMain) ? main_fingerprint(recipe, model, progress) : "";
+  return main + (recipe.model.quantize == Quantization::kNf4 ? " as nf4" : "") +
+         audio_fingerprint(recipe, model, progress);
 }
 
 std::string base_fingerprint(const Recipe& recipe, const ModelSource& model, const ProgressSink& progress) {
-  // A preset's are drawn anew from the seed at every start.
-  if (is_preset(model.weights)) return fmt::format("{} seed {}", model.weights, recipe.train.seed);
-  return BaseWeights(model.weights, model.spec, progress).fingerprint();
+  return main_fingerprint(recipe, model, progress) + audio_fingerprint(recipe, model, progress);
 }
 
 std::vector<Token> encode_question(const TextFormat& text, Task task, const std::string& prompt) {

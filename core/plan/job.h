@@ -37,7 +37,7 @@ std::vector<std::string> fetch_weights(Job& job, const ProgressSink& progress);
 /// Changes when the weights do that a new run starts from.
 std::string base_fingerprint(const Recipe& recipe, const ModelSource& model, const ProgressSink& progress);
 
-/// The same where LoRA leaves them frozen, and so out of its checkpoints. Empty without LoRA.
+/// The same for those that are frozen, and so not in its checkpoints. Empty if all train.
 std::string frozen_fingerprint(const Recipe& recipe, const ModelSource& model, const ProgressSink& progress);
 
 /// A prompt as the task trains on it: a user's turn for sft, the start of a document for pretrain.

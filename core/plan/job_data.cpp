@@ -6,6 +6,7 @@
 #include "data/image_samples.h"
 #include "data/order.h"
 #include "data/shared_rows.h"
+#include "data/speech_samples.h"
 #include "data/text_samples.h"
 
 namespace trainyard {
@@ -58,15 +59,8 @@ std::optional<RowTally> shared_rows(const Job& job) {
   return find_shared_rows(job.train, *job.validation);
 }
 
-void check_tokens(Job& job, const Dataset& dataset, const std::string& key) {
-  const auto& samples = dataset.as<TextSamples>();
+void check_positions(Job& job, const Dataset& samples, const std::string& key) {
   const Decoder& decoder = job.model.spec.decoder();
-  if (samples.largest_token() >= decoder.vocabulary) {
-    const SampleOrigin row = samples.largest_token_origin();
-    throw SettingError(key, fmt::format("{}:{} holds the token id {}, but the model knows only {} tokens. Use the "
-                                        "model's own tokenizer.",
-                                        row.file, row.line, samples.largest_token(), decoder.vocabulary));
-  }
   if (samples.longest() > decoder.max_positions) {
     const std::string problem = fmt::format("{} has a sample of {} tokens, but the model has {} positions.", key,
                                             samples.longest(), decoder.max_positions);
@@ -82,6 +76,18 @@ void check_tokens(Job& job, const Dataset& dataset, const std::string& key) {
     }
     job.notices.push_back(problem);
   }
+}
+
+void check_tokens(Job& job, const Dataset& dataset, const std::string& key) {
+  const auto& samples = dataset.as<TextSamples>();
+  const Decoder& decoder = job.model.spec.decoder();
+  if (samples.largest_token() >= decoder.vocabulary) {
+    const SampleOrigin row = samples.largest_token_origin();
+    throw SettingError(key, fmt::format("{}:{} holds the token id {}, but the model knows only {} tokens. Use the "
+                                        "model's own tokenizer.",
+                                        row.file, row.line, samples.largest_token(), decoder.vocabulary));
+  }
+  check_positions(job, dataset, key);
 }
 
 void check_prompts(const Job& job) {
@@ -101,6 +107,7 @@ void load_text(Job& job, const ProgressSink& progress) {
   }
   load_training_data(job, progress);
   check_tokens(job, job.train, "data.train");
+  if (job.train.is_part()) check_positions(job, *job.validation, "data.train");
   if (!recipe.data.validation.empty()) {
     job.validation = load_split(job, Split::kValidation, progress);
     check_tokens(job, *job.validation, "data.validation");
@@ -118,6 +125,26 @@ void load_text(Job& job, const ProgressSink& progress) {
   if (job.model.spec.decoder().attention_dropout > 0) {
     job.notices.emplace_back("The model's dropout inside attention is off, so that every layout gives one gradient.");
   }
+}
+
+void check_utterances(Job& job, const Dataset& dataset, const std::string& key) {
+  const Token largest = dataset.as<SpeechSamples>().largest_token();
+  if (largest >= job.model.spec.decoder().vocabulary) {
+    throw SettingError(key, fmt::format("A sample holds the token id {}, which the model does not know. Use the "
+                                        "model's own tokenizer.",
+                                        largest));
+  }
+  check_positions(job, dataset, key);
+}
+
+void load_speech(Job& job, const ProgressSink& progress) {
+  if (!job.recipe.generate.prompts.empty()) {
+    throw SettingError("generate.prompts", "A speech run transcribes validation clips instead. Leave them out.");
+  }
+  load_training_data(job, progress);
+  check_utterances(job, job.train, "data.train");
+  if (!job.recipe.data.validation.empty()) job.validation = load_split(job, Split::kValidation, progress);
+  if (job.validation) check_utterances(job, *job.validation, "data.validation");
 }
 
 /// IDX labels may skip a number, and a trained model may know more classes than the data has.
@@ -157,8 +184,8 @@ void load_images(Job& job, const ProgressSink& progress) {
 }  // namespace
 
 void load_job_data(Job& job, const ProgressSink& progress) {
-  const auto load = job.model.reads_text() ? load_text : load_images;
-  load(job, progress);
+  const auto load_with_tokens = job.model.encoder ? load_speech : load_text;
+  (job.model.reads_text() ? load_with_tokens : load_images)(job, progress);
 }
 
 Json data_report(const Job& job) {
@@ -169,7 +196,7 @@ Json data_report(const Job& job) {
                                {"samples", source.size},
                                {"samples_per_epoch", shares.empty() ? source.size : shares[i++]}});
   }
-  if (!job.model.reads_text()) return json;
+  if (!std::holds_alternative<TextFormat>(job.model.format)) return json;
   json["rows"]["train"] = to_json(job.train.report());
   if (!job.recipe.data.validation.empty()) json["rows"]["validation"] = to_json(job.validation->report());
   if (const std::optional<RowTally> shared = shared_rows(job)) json["rows"]["shared"] = to_json(*shared);

@@ -38,9 +38,10 @@ struct Effect {
 /// An output counts from the action that makes it until its gradient has been used.
 Effect effect_of(const Action& action, const Plan& plan, Load load) {
   const BlockCost& cost = plan.costs[action.target];
-  const std::int64_t output = load.rows * output_elements(cost) * element_bytes(plan.precision);
-  const std::int64_t kept = load.rows * cost.kept_bytes;
-  const std::int64_t scratch = load.rows * cost.scratch_bytes;
+  const std::int64_t rows = cost.by_frame ? load.frames : load.rows;
+  const std::int64_t output = rows * output_elements(cost) * element_bytes(plan.precision);
+  const std::int64_t kept = rows * cost.kept_bytes;
+  const std::int64_t scratch = rows * cost.scratch_bytes;
   switch (action.kind) {
     case kInfer:
       return {output, action.target + 1 == plan.model.first_trained_block() ? output : 0};

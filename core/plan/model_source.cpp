@@ -44,6 +44,11 @@ void save_format(const ModelSource& source, const TextFormat& text, const fs::pa
   text.save(folder);
 }
 
+void save_format(const ModelSource& source, const SpeechFormat& speech, const fs::path& folder) {
+  save_format(source, speech.text, folder);
+  source.encoder->save(folder);
+}
+
 void save_format(const ModelSource& /*source*/, const ImageFormat& images, const fs::path& folder) {
   replace_file(folder / kPreprocessorFile, json_document(preprocessor_config(images)));
 }
@@ -88,6 +93,10 @@ void complete(ModelSource& source, Decoder decoder, const Description& from) {
   std::optional<LoraSettings> lora = from.settings.lora;
   if (lora && !lora->adapter.empty() && from.reads_adapter) lora = adopt_adapter(source, *lora, decoder, from.progress);
   source.spec = with_quantization(describe_tensors(decoder, lora), from.settings.quantize);
+  if (from.settings.encoder.empty()) return;
+  const EncoderSource& encoder = source.encoder.emplace(EncoderSource::open(from.settings, from.progress));
+  source.spec = with_audio(source.spec, encoder.encoder, encoder.settings);
+  source.format = SpeechFormat{source.text(), encoder.features(), encoder.settings.stack, encoder.settings.prompt};
 }
 
 void complete(ModelSource& source, const ConvNet& net, const Description& from) {
@@ -133,6 +142,24 @@ ModelSource ModelSource::open(const ModelSettings& settings, const ProgressSink&
       {settings, find_model_folder("model.source", settings.source, ModelFiles::kDescription, progress), progress});
 }
 
+const TextFormat& ModelSource::text() const {
+  const auto* speech = std::get_if<SpeechFormat>(&format);
+  return speech != nullptr ? speech->text : std::get<TextFormat>(format);
+}
+
+ModelSource ModelSource::language_model() const {
+  ModelSource alone = *this;
+  alone.format = text();
+  alone.encoder.reset();
+  ModelSpec& own = alone.spec;
+  const auto hears = [](const TensorSpec& tensor) { return tensor.part != ModelPart::kMain; };
+  own.blocks.erase(own.blocks.begin(), own.blocks.begin() + static_cast<std::ptrdiff_t>(spec.audio()->blocks()));
+  std::erase_if(own.blocks.front(), [&](const TensorGroup& group) { return hears(own.tensors[group.front()]); });
+  std::erase_if(own.tensors, hears);
+  std::get<DecoderSpec>(own.net).audio.reset();
+  return alone;
+}
+
 void ModelSource::set_classes(const std::vector<std::string>& classes) {
   Json& names = config["id2label"] = Json::object();
   for (const std::string& each : classes) names[std::to_string(names.size())] = each;
@@ -157,6 +184,7 @@ ModelSource ModelSource::open_kept(const ModelSettings& settings, const fs::path
   kept.settings.tokenizer = "auto";
   // But pai, like none, leaves no template.
   if (settings.chat_template != "pai") kept.settings.chat_template = "auto";
+  if (!settings.encoder.empty()) kept.settings.encoder = folder;
   ModelSource source = read_source(kept);
   // For a hub model this is the snapshot of one revision, which stays in the cache when the name moves on.
   const ModelConfig origin = ModelConfig::read(folder / kOriginFile);

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "base/json.h"
 #include "base/progress.h"
 #include "data/dataset.h"
+#include "plan/encoder_source.h"
 #include "plan/model_spec.h"
 #include "recipe/recipe.h"
 
@@ -21,10 +23,13 @@ struct ModelSource {
   ModelSpec spec;
   InputFormat format;
   std::vector<std::string> notices;
+  std::optional<EncoderSource> encoder;  ///< Of a speech model.
 
-  [[nodiscard]] bool reads_text() const { return std::holds_alternative<TextFormat>(format); }
+  [[nodiscard]] bool reads_text() const { return !std::holds_alternative<ImageFormat>(format); }
   /// Only for a model that does.
-  [[nodiscard]] const TextFormat& text() const { return std::get<TextFormat>(format); }
+  [[nodiscard]] const TextFormat& text() const;
+  /// Of a speech model: its language model by itself, whose tensors have the same ids.
+  [[nodiscard]] ModelSource language_model() const;
 
   /// Throws InputError for a model that is missing or not supported. An adapter to start from completes `spec.lora`.
   static ModelSource open(const ModelSettings& settings, const ProgressSink& progress);

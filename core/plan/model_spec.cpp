@@ -19,6 +19,15 @@ std::int64_t TensorSpec::stored_elements() const {
   return quantized ? elements() / kNf4Elements * kNf4Words : elements();
 }
 
+const AudioSpec* ModelSpec::audio() const {
+  const auto* decoder_net = std::get_if<DecoderSpec>(&net);
+  return decoder_net != nullptr && decoder_net->audio ? &*decoder_net->audio : nullptr;
+}
+
+bool ModelSpec::has_frozen(ModelPart part) const {
+  return std::ranges::any_of(tensors, [&](const TensorSpec& tensor) { return tensor.part == part && !tensor.trained; });
+}
+
 double ModelSpec::lora_scale() const {
   const auto rank = static_cast<double>(lora->rank);
   return lora->alpha / (lora->rslora ? std::sqrt(rank) : rank);

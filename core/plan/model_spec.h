@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "plan/audio_encoder.h"
 #include "plan/conv_net.h"
 #include "plan/decoder.h"
 #include "recipe/recipe.h"
@@ -28,6 +29,9 @@ struct Init {
 constexpr std::int64_t kNf4Elements = 64;
 constexpr std::int64_t kNf4Words = 9;
 
+/// A speech model's parts have their weights in different files. Other models are all kMain.
+enum class ModelPart : std::uint8_t { kMain, kEncoder, kProjector };
+
 struct TensorSpec {
   std::string name;  ///< As Hugging Face has it; an adapter's as peft has it, such as MODULE.lora_A.weight.
   std::vector<std::int64_t> shape;
@@ -39,6 +43,7 @@ struct TensorSpec {
   /// For a head that LoRA unties: the embedding, whose values in the base model it starts from.
   std::optional<TensorId> copy_of;
   bool quantized = false;  ///< Frozen, and kept as NF4 blocks.
+  ModelPart part = ModelPart::kMain;
 
   [[nodiscard]] std::int64_t elements() const;
   /// As it lies in a chunk: [blocks, words] if it is quantized.
@@ -85,6 +90,31 @@ struct LayerSpec {
   LinearSpec mlp_out;
 };
 
+struct EncoderLayerSpec {
+  NormSpec attention_norm;
+  std::vector<LinearSpec> attention_in;  ///< Queries, keys and values, apart or as one.
+  LinearSpec attention_out;
+  std::optional<TensorId> memory;
+  NormSpec mlp_norm;
+  LinearSpec mlp_in;
+  LinearSpec mlp_out;
+};
+
+/// What lets a decoder hear. Its blocks, the stem and each layer, have a row for each frame and come before the
+/// decoder's. The final norm and the projector (MooER's adapter) belong to the embedding's block.
+struct AudioSpec {
+  AudioEncoder encoder;
+  std::int64_t stack = 1;  ///< Frames to a token.
+  std::vector<LinearSpec> convolutions;
+  std::optional<TensorId> positions;
+  std::vector<EncoderLayerSpec> layers;
+  NormSpec final_norm;
+  LinearSpec projector_in;
+  LinearSpec projector_out;
+
+  [[nodiscard]] std::size_t blocks() const { return 1 + layers.size(); }
+};
+
 /// Its blocks are the embedding, each layer, and the head.
 struct DecoderSpec {
   Decoder decoder;
@@ -96,6 +126,7 @@ struct DecoderSpec {
   std::optional<AdapterSpec> tokens_adapter;
   std::optional<AdapterSpec> positions_adapter;
   std::optional<AdapterSpec> head_adapter;
+  std::optional<AudioSpec> audio;
 };
 
 /// A ConvLayer on an input of known size, less the work that cannot change its result: outputs that the pool drops, and
@@ -135,6 +166,10 @@ struct ModelSpec {
 
   /// Only for a model that is one.
   [[nodiscard]] const Decoder& decoder() const { return std::get<DecoderSpec>(net).decoder; }
+  /// Null for a model that hears nothing.
+  [[nodiscard]] const AudioSpec* audio() const;
+  /// Whether a checkpoint leaves out any of this part's tensors.
+  [[nodiscard]] bool has_frozen(ModelPart part) const;
   [[nodiscard]] double lora_scale() const;
   [[nodiscard]] std::vector<AdapterSpec> adapters() const;
   /// Whether LoRA has parted a head from the embedding that the base model ties it to.
@@ -149,6 +184,10 @@ bool lies_within(const std::string& module, const std::string& name);
 /// Throws SettingError if LoRA names a module that the model lacks.
 ModelSpec describe_tensors(const Decoder& decoder, const std::optional<LoraSettings>& lora);
 ModelSpec describe_tensors(const ConvNet& net);
+
+/// Puts an encoder and a projector in front of a decoder, whose tensors keep their ids. Throws SettingError if nothing
+/// is left to train.
+ModelSpec with_audio(ModelSpec model, const AudioEncoder& encoder, const AudioSettings& settings);
 
 /// Marks the frozen matrices of a decoder's layers, as far as they are whole blocks.
 ModelSpec with_quantization(ModelSpec model, Quantization quantization);

@@ -40,7 +40,8 @@ void lay_out(Plan& plan, const ParallelSettings& parallel) {
 
 /// With placement keeping as little on the device as it can.
 bool has_room_for(const Plan& plan, std::int64_t rows) {
-  const std::vector<Load> loads(plan.stages.size() + 1, {rows, rows});
+  const AudioSpec* audio = plan.model.audio();
+  const std::vector<Load> loads(plan.stages.size() + 1, {rows, rows, audio != nullptr ? rows * audio->stack : 0});
   for (std::size_t stage = 0; stage < plan.stages.size(); ++stage) {
     const MemoryEstimate peak = estimate_memory(plan, choose_residence(plan, stage, 0), loads).peak;
     if (peak.total() > comfortable_bytes(plan)) return false;
@@ -90,6 +91,11 @@ std::int64_t Plan::host_bytes() const {
 }
 
 std::int64_t Plan::all_host_bytes() const { return host_bytes() + (device == DeviceType::kCuda ? 0 : peak().total()); }
+
+std::size_t Plan::embedding_stage() const {
+  const std::size_t block = model.audio() != nullptr ? model.audio()->blocks() : 0;
+  return std::ranges::find_if(stages, [&](const Stage& stage) { return stage.holds(block); }) - stages.begin();
+}
 
 std::int64_t Plan::least_budget() const {
   return std::ranges::max(memory, {}, &StageMemory::least_budget).least_budget;

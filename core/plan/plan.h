@@ -65,6 +65,8 @@ struct Plan {
   /// That, and on the processor the device's too.
   [[nodiscard]] std::int64_t all_host_bytes() const;
   [[nodiscard]] std::int64_t least_budget() const;
+  /// The one that may share a tied weight with the last. An audio encoder can fill those before it.
+  [[nodiscard]] std::size_t embedding_stage() const;
 };
 
 /// The fp32 values that an optimizer keeps for each trained element, as PyTorch names them.

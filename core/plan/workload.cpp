@@ -15,6 +15,7 @@ std::vector<Load> loads_of(const RankShare& share, const std::vector<Load>& samp
     for (const std::size_t place : places) {
       load.rows += samples[place].rows;
       load.loss_rows += samples[place].loss_rows;
+      load.frames += samples[place].frames;
     }
   }
   std::ranges::sort(loads, std::greater(), &Load::rows);
@@ -42,7 +43,8 @@ Workload Workload::of(const Dataset& samples, const Recipe& recipe, std::int64_t
   for (auto step = order.next({}); step && seen < kMostSamples; step = order.next(step->after)) {
     std::vector<Load>& loads = workload.first_steps.emplace_back();
     for (const std::int64_t index : step->indices) {
-      loads.push_back({samples.length(index), samples.supervised_tokens(index)});
+      loads.push_back({samples.length(index), samples.supervised_tokens(index), samples.frames(index)});
+      workload.longest.frames = std::max(workload.longest.frames, loads.back().frames);
     }
     seen += std::ssize(loads);
   }

@@ -12,6 +12,7 @@ namespace trainyard {
 struct Load {
   std::int64_t rows = 0;
   std::int64_t loss_rows = 0;
+  std::int64_t frames = 0;  ///< An audio encoder's.
 };
 
 /// What a plan needs to know of the data and the machine.

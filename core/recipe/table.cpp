@@ -194,7 +194,7 @@ void add_audio_rows(Rows& rows) {
       .type = kText, .condition = condition, .applies = hears}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.model.audio.freeze; }, {
       .key = "model.audio.freeze", .label = "Frozen parts",
-      .help = "Those of encoder, adapter and llm that do not train. With LoRA, only the LLM's LoRA weights would.",
+      .help = "Those of encoder, adapter and llm that do not train. LoRA's own weights always do.",
       .type = kTextList, .items_are_words = true, .condition = condition, .applies = hears}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.model.audio.stack; }, {
       .key = "model.audio.stack", .label = "Frames a token",
@@ -563,9 +563,9 @@ const std::vector<Setting>& settings() {
   static const Rows kRows = [] {
     Rows rows;
     for (const auto add :
-         {add_run_rows, add_model_rows, add_lora_rows, add_audio_rows, add_data_rows, add_clip_rows, add_train_rows, add_early_stopping_rows,
-          add_loss_scale_rows, add_optimizer_rows, add_schedule_rows, add_deepspeed_schedule_rows, add_parallel_rows,
-          add_checkpoint_rows, add_generate_rows, add_deepspeed_row}) {
+         {add_run_rows, add_model_rows, add_lora_rows, add_audio_rows, add_data_rows, add_clip_rows, add_train_rows,
+          add_early_stopping_rows, add_loss_scale_rows, add_optimizer_rows, add_schedule_rows,
+          add_deepspeed_schedule_rows, add_parallel_rows, add_checkpoint_rows, add_generate_rows, add_deepspeed_row}) {
       add(rows);
     }
     return rows;

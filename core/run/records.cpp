@@ -41,6 +41,8 @@ Json to_json(const MetricsRow& row) {
                {"split", row.split == Split::kTrain ? "train" : "validation"},
                {"loss", row.loss},
                {"accuracy", row.accuracy}};
+  if (row.wer) json["wer"] = *row.wer;
+  if (row.cer) json["cer"] = *row.cer;
   if (row.lr) json["lr"] = *row.lr;
   if (row.grad_norm) json["grad_norm"] = *row.grad_norm;
   if (row.loss_scale) json["loss_scale"] = *row.loss_scale;
@@ -68,7 +70,9 @@ MetricsRow metrics_row_from(const Json& json) {
                  .tokens = json.value("tokens", std::int64_t{0}),
                  .seconds = optional_number(json, "seconds").value_or(0),
                  .loss_scale = optional_number(json, "loss_scale"),
-                 .skipped = json.value("skipped", false)};
+                 .skipped = json.value("skipped", false),
+                 .wer = optional_number(json, "wer"),
+                 .cer = optional_number(json, "cer")};
   if (json.contains("peak_bytes")) row.peak_bytes = json.at("peak_bytes").get<std::int64_t>();
   const Json sources = json.value("sources", Json::object());
   for (const auto& [name, source] : sources.items()) {

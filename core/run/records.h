@@ -29,6 +29,8 @@ struct MetricsRow {
   std::optional<double> loss_scale;        ///< The one that an fp16 step used.
   bool skipped = false;
   std::vector<SourceLoss> sources;  ///< Where the split has several: those that had a sample.
+  std::optional<double> wer;        ///< Of a speech run's validation.
+  std::optional<double> cer;
 };
 
 /// A line of events.jsonl: {"event": type, "time": ..., "step": ..., then the details}.

@@ -9,11 +9,14 @@
 #include <numeric>
 #include <utility>
 
+#include "audio/error_rate.h"
 #include "base/error.h"
 #include "base/stopwatch.h"
 #include "checkpoint/weight_source.h"
+#include "data/speech_samples.h"
 #include "device/memory.h"
 #include "infer/generate.h"
+#include "infer/transcribe.h"
 #include "plan/memory.h"
 
 namespace trainyard {
@@ -65,12 +68,28 @@ Learner::Learner(const Job& job, const Mesh& mesh, const std::optional<Checkpoin
     throw InputError(fmt::format("The {} has changed since the run was started. `trainyard resume` says how to go on.",
                                  expected->data != inputs_.data ? "training data" : "base model"));
   }
+  if (job.model.encoder) {
+    bad_training_.emplace(job.train, mesh, job.recipe.data.max_bad_share);
+    if (job.validation) bad_validation_.emplace(*job.validation, mesh, job.recipe.data.max_bad_share);
+  }
   packing_.tokens = mesh.control.exchange(packing_.tokens).front();
   const WeightSource weights(job.recipe, job.model, checkpoint);
   executor_.chunks().load(std::cref(weights));
   if (!checkpoint) return;
   PieceReader(*checkpoint).load_moments(executor_, job.recipe.optimizer);
   position_ = checkpoint->position;
+}
+
+void Learner::leave_out_failures(Step& step) {
+  if (bad_training_) bad_training_->leave_out(step.packed, step.samples.indices, packing_);
+}
+
+std::vector<std::string> Learner::take_notices() {
+  std::vector<std::string> notices;
+  for (std::optional<BadSamples>* bad : {&bad_training_, &bad_validation_}) {
+    if (*bad) std::ranges::move((*bad)->take_notices(), std::back_inserter(notices));
+  }
+  return notices;
 }
 
 MetricsRow Learner::measure(const Step& step) {
@@ -158,6 +177,7 @@ void Learner::settle_after(const PackedStep& packed) {
   loads.reserve(packed.micro_batches.size());
   for (const MicroBatch& batch : packed.micro_batches) {
     loads.push_back({std::reduce(batch.lengths.begin(), batch.lengths.end()), std::ssize(batch.targets)});
+    for (const std::int64_t index : batch.samples) loads.back().frames += job_.train.frames(index);
   }
   // The first step is seldom the heaviest. The plan knows by how much that one is heavier.
   const std::int64_t heavier =
@@ -180,7 +200,7 @@ MetricsRow Learner::validate() {
   for (std::int64_t first = 0; first < samples; first += stride) {
     std::vector<std::int64_t> indices(std::min(stride, samples - first));
     std::iota(indices.begin(), indices.end(), first);
-    const PackedStep packed = pack_step(*job_.validation, indices, packing_, mesh_.data.rank());
+    const PackedStep packed = pack_validation(indices);
     const Score part = executor_.score(make_batches(packed, std::nullopt));
     score.loss += part.loss;
     score.hits += part.hits;
@@ -191,8 +211,39 @@ MetricsRow Learner::validate() {
   }
   MetricsRow row = make_row(score, by_source, totals);
   row.split = Split::kValidation;
+  if (job_.model.encoder && job_.recipe.generate.clips > 0) add_error_rates(row);
   row.seconds = seconds_since(start);
   return row;
+}
+
+PackedStep Learner::pack_validation(std::span<const std::int64_t> indices) {
+  PackedStep packed = pack_step(*job_.validation, indices, packing_, mesh_.data.rank());
+  if (bad_validation_) bad_validation_->leave_out(packed, indices, packing_);
+  return packed;
+}
+
+void Learner::add_error_rates(MetricsRow& row) {
+  const Dataset& clips = *job_.validation;
+  const GenerateSettings& settings = job_.recipe.generate;
+  std::vector<std::int64_t> indices(std::min(settings.clips, clips.size()));
+  for (std::int64_t i = 0; i < std::ssize(indices); ++i) indices[i] = i * clips.size() / std::ssize(indices);
+  ErrorRates own;
+  for (const MicroBatch& batch : pack_validation(indices).micro_batches) {
+    const auto texts = transcribe(executor_, job_.model.text(), prompts_of(batch), 1, settings.max_new_tokens);
+    for (std::size_t i = 0; i < texts.size() && mesh_.stage() == 0; ++i) {
+      own.add(clips.as<SpeechSamples>().clip(clips.stored_index(batch.samples[i])).transcript.value_or(""), texts[i]);
+    }
+  }
+  const auto over_ranks = [&](const ErrorCount& count) {
+    ErrorCount sum;
+    for (const Json& part : mesh_.control.exchange({count.edits, count.reference})) {
+      sum.edits += part[0].get<std::int64_t>();
+      sum.reference += part[1].get<std::int64_t>();
+    }
+    return sum.rate();
+  };
+  row.wer = over_ranks(own.words);
+  row.cer = over_ranks(own.characters);
 }
 
 std::string Learner::answer(const std::string& prompt) {

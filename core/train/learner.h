@@ -11,6 +11,7 @@
 #include "run/records.h"
 #include "run/run_folder.h"
 #include "run/sample_log.h"
+#include "train/bad_samples.h"
 
 namespace trainyard {
 
@@ -31,6 +32,11 @@ class Learner {
 
   /// Under fp16.
   [[nodiscard]] const std::optional<LossScale>& loss_scale() const { return loss_scale_; }
+
+  /// Takes out of the step the clips that any rank could not decode. Call it before all else with a step.
+  void leave_out_failures(Step& step);
+  /// Sentences on those, and on validation's, since the last call.
+  [[nodiscard]] std::vector<std::string> take_notices();
 
   /// Leaves the step's gradient in the chunks, times the row's loss scale. If it is not finite the row says `skipped`.
   MetricsRow measure(const Step& step);
@@ -53,6 +59,9 @@ class Learner {
   /// Placement auto's: spends on chunks what the step just taken shows to be free.
   void settle_after(const PackedStep& packed);
   [[nodiscard]] std::vector<Batch> make_batches(const PackedStep& packed, std::optional<RandomKey> step_key) const;
+  [[nodiscard]] PackedStep pack_validation(std::span<const std::int64_t> indices);
+  /// Of generate.clips validation clips, spread evenly.
+  void add_error_rates(MetricsRow& row);
   /// Collects each sample's loss from the rank that computed it.
   void note_samples(const Step& step, const Score& score);
   /// Sums the score over the ranks.
@@ -68,6 +77,8 @@ class Learner {
   std::optional<LossScale> loss_scale_;
   std::vector<SampleScore> last_samples_;
   bool is_settled_;
+  std::optional<BadSamples> bad_training_;  ///< Of speech: other samples are whole once they are loaded.
+  std::optional<BadSamples> bad_validation_;
 };
 
 }  // namespace trainyard

@@ -99,9 +99,11 @@ class Trainer {
     reporter_.move_to(at, last_step_);
   }
 
-  void take(const Step& step) {
+  void take(Step step) {
+    learner_.leave_out_failures(step);
     const double rate = learning_rate(recipe(), position().updates, last_step_);
-    const bool is_left_out = StepRanges(recipe().data.skip_steps).contains(step.samples.after.step);
+    const bool is_left_out =
+        step.packed.supervised_tokens == 0 || StepRanges(recipe().data.skip_steps).contains(step.samples.after.step);
     const MetricsRow row = is_left_out ? learner_.leave_out(step, rate) : learner_.train(step, rate);
     reporter_.append(row, learner_.last_samples());
     const std::optional<LossScale>& scale = learner_.loss_scale();
@@ -113,6 +115,7 @@ class Trainer {
     const bool validates = job_.validation && (facts.ends_epoch || row.step == last_step_ ||
                                                is_due(row.step, recipe().train.validate_every));
     if (validates) facts.validation_loss = validate();
+    for (const std::string& notice : learner_.take_notices()) reporter_.record("notice", {{"message", notice}});
     facts.early_stopping = early_stopping_;
     facts.ends_run = is_complete();
     if (validates || facts.ends_run) answer_prompts();

@@ -45,7 +45,9 @@ void compare(const Job& job, const Mesh& mesh, const MetricsRow& recorded, Verdi
   const Checkpoint checkpoint = read_manifest(step_folder(job, recorded.step));
   Learner learner(job, mesh, checkpoint);
   StepStream stream(job.train, SampleOrder(job.train, job.recipe), checkpoint.position, learner.packing(), 0);
-  const MetricsRow row = learner.measure(stream.next().value());
+  Step step = stream.next().value();
+  learner.leave_out_failures(step);
+  const MetricsRow row = learner.measure(step);
   verdict.loss.note(row.step, std::abs(recorded.loss - row.loss), std::abs(row.loss));
   verdict.grad_norm.note(row.step, std::abs(*recorded.grad_norm - *row.grad_norm), *row.grad_norm);
 
@@ -69,8 +71,9 @@ void record_steps(const Job& job, const Mesh& mesh, std::int64_t steps) {
   StepStream stream(job.train, SampleOrder(job.train, job.recipe), {}, learner.packing(), mesh.data.rank());
   Json rows = Json::array();
   for (std::int64_t recorded = 0; recorded < steps;) {
-    const std::optional<Step> step = stream.next();
+    std::optional<Step> step = stream.next();
     if (!step || (learner.loss_scale() && learner.loss_scale()->is_hopeless())) break;
+    learner.leave_out_failures(*step);
     const MetricsRow row = learner.measure(*step);
     rows.push_back(to_json(row));
     if (!overflowed(row)) {

@@ -125,7 +125,11 @@ ExportDialog::ExportDialog(const RunSnapshot& run, std::int64_t step, QWidget* p
   format_->setObjectName("format");
   format_->addItem(tr("Whole model, for transformers (hf)"), "hf");
   if (hasAdapter_) format_->addItem(tr("Adapter alone, for peft (peft)"), "peft");
-  if (run.recipe.task != Task::kImage) format_->addItem(tr("GGUF, for llama.cpp and Ollama (gguf)"), "gguf");
+  if (run.recipe.task == Task::kSpeech) {
+    if (hasAdapter_) format_->addItem(tr("Both adapters, for MooER (mooer)"), "mooer");
+  } else if (run.recipe.task != Task::kImage) {
+    format_->addItem(tr("GGUF, for llama.cpp and Ollama (gguf)"), "gguf");
+  }
   addRow(tr("Format"), column({format_, aboutFormat_}, {}, 3));
 
   dtype_->setObjectName("dtype");
@@ -141,11 +145,11 @@ void ExportDialog::followFormat() {
   const bool isGguf = format_->currentData() == "gguf";
   QStringList about;
   if (isGguf) about << tr("The folder gets model.gguf and a Modelfile.");
-  if (format_->currentData() == "peft") {
+  if (format_->currentData() == "peft" || format_->currentData() == "mooer") {
     about << tr("It is used together with the model that the run started from.");
   } else {
     about << (hasAdapter_ ? tr("The whole model has the adapter folded in.")
-                          : tr("This run trains every weight, so it has no adapter to export."));
+                          : tr("This run has no LoRA, so it has no adapter to export."));
   }
   aboutFormat_->setText(about.join(' '));
 

@@ -1,0 +1,116 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <iostream>
+
+#include "audio/error_rate.h"
+#include "base/error.h"
+#include "commands.h"
+#include "data/clips.h"
+#include "infer/transcribe.h"
+#include "open_model.h"
+
+namespace trainyard::engine {
+namespace {
+
+/// Prints each clip's text, and keeps the score.
+class Transcriber {
+ public:
+  Transcriber(Executor& executor, const SpeechFormat& format, const Arguments& arguments)
+      : executor_(executor), format_(format), arguments_(arguments) {}
+
+  /// Throws InputError for a clip that the model cannot take.
+  void add(const Clips& clips, std::int64_t index) {
+    const Clip clip = clips.clip(index);
+    require_fit(clip);
+    append_prompt(prompts_, format_, clips.waveform(index));
+    waiting_.push_back(clip);
+    // Enough to share each pass over the weights, and few enough for any memory.
+    constexpr std::int64_t kMostSequences = 32;
+    constexpr std::int64_t kMostTokens = 4096;
+    const std::int64_t beams = arguments_.beams;
+    if (std::ssize(waiting_) * beams >= kMostSequences || std::ssize(prompts_.ids) * beams >= kMostTokens) flush();
+  }
+
+  void flush() {
+    const auto texts = transcribe(executor_, format_.text, prompts_, arguments_.beams, arguments_.max_new_tokens);
+    for (std::size_t i = 0; i < texts.size(); ++i) print(waiting_[i], texts[i]);
+    prompts_ = {};
+    waiting_.clear();
+  }
+
+  void print_score() const {
+    if (scored_ == 0) return;
+    const double wer = errors_.words.rate();
+    const double cer = errors_.characters.rate();
+    if (arguments_.json) std::cout << json_line({{"clips", scored_}, {"wer", wer}, {"cer", cer}}) << "\n";
+    std::cerr << fmt::format("WER {:.2f}% ({} errors in {} words) and CER {:.2f}%, over {} clips.\n", 100 * wer,
+                             errors_.words.edits, errors_.words.reference, 100 * cer, scored_);
+  }
+
+ private:
+  void require_fit(const Clip& clip) const {
+    const auto refuse = [&](const char* problem) {
+      throw FileError(clip.file, fmt::format("{} is {}.", clip.key, problem));
+    };
+    const std::int64_t tokens = format_.audio_tokens(clip.samples);
+    if (tokens == 0) refuse("too short to hear");
+    if (format_.features.kind == FeatureSettings::Kind::kWhisper && clip.samples > 30 * kSampleRate) {
+      refuse("longer than the 30 s that Whisper hears. Cut it into segments");
+    }
+    if (tokens + std::ssize(format_.prompt_tokens()) >= executor_.plan().model.decoder().max_positions) {
+      refuse("too long for the model's positions. Cut it into segments");
+    }
+  }
+
+  void print(const Clip& clip, std::string text) {
+    Json line = {{"key", clip.key}, {"text", text}};
+    if (clip.transcript) {
+      line["reference"] = *clip.transcript;
+      errors_.add(*clip.transcript, text);
+      ++scored_;
+    }
+    std::ranges::replace_if(
+        text, [](unsigned char letter) { return letter < ' '; }, ' ');
+    std::cout << (arguments_.json ? json_line(line) : clip.key + "\t" + text) << "\n" << std::flush;
+  }
+
+  Executor& executor_;
+  const SpeechFormat& format_;
+  const Arguments& arguments_;
+  MicroBatch prompts_;
+  std::vector<Clip> waiting_;
+  ErrorRates errors_;
+  std::int64_t scored_ = 0;
+};
+
+}  // namespace
+
+void transcribe_clips(const Arguments& arguments) {
+  ProgressLine line;
+  SavedModel model = open_model(arguments, line);
+  const auto* format = std::get_if<SpeechFormat>(&model.source.format);
+  if (format == nullptr) throw InputError(arguments.subject + " hears no audio. Name a speech run, or its export.");
+  const Clips clips = Clips::open("AUDIO", {arguments.inputs.begin(), arguments.inputs.end()}, line.sink());
+  for (const std::string& notice : clips.notices()) line.say(notice);
+  if (clips.size() == 0) throw InputError("There is no clip to transcribe.");
+
+  std::int64_t failed = 0;
+  with_executor(model, arguments, line, [&](Executor& executor) {
+    Transcriber transcriber(executor, *format, arguments);
+    for (std::int64_t index = 0; index < clips.size(); ++index) {
+      try {
+        transcriber.add(clips, index);
+      } catch (const InputError& error) {
+        // One bad clip should not cost the hours that the others took.
+        line.say(error.what());
+        ++failed;
+      }
+    }
+    transcriber.flush();
+    transcriber.print_score();
+  });
+  if (failed > 0) throw InputError(fmt::format("{} of {} clips were left out.", failed, clips.size()));
+}
+
+}  // namespace trainyard::engine
