@@ -35,7 +35,7 @@ Tensor quantize_nf4(const Tensor& values) {
   const Tensor wide = values.to(at::kFloat).contiguous();
   const std::int64_t blocks = wide.numel() / kNf4Elements;
   Tensor words = at::empty({blocks, kNf4Words}, at::kFloat);
-  const float* from = wide.const_data_ptr<float>();
+  const auto* from = wide.const_data_ptr<float>();
   auto* to = static_cast<std::uint32_t*>(words.data_ptr());
   in_parallel((blocks + kBlocksATurn - 1) / kBlocksATurn, [&](std::size_t turn) {
     const auto first = static_cast<std::int64_t>(turn) * kBlocksATurn;

@@ -10,6 +10,7 @@ import struct
 import subprocess
 import sys
 import tempfile
+import wave
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -24,6 +25,7 @@ SMALL_CHUNKS = "parallel.chunk_size=8192"
 # Too little for tiny-llama's weights to stay gathered beside the gradients in flight.
 TIGHT_BUDGET = "parallel.device_budget=700000"
 LORA = ("model.lora.rank=4",)
+SPEECH = ("task=speech", "model.audio.real_length=true", "model.audio.freeze=[]", "generate.clips=2")
 # The largest difference over the largest value, for losses and for gradients. bf16 keeps 8 bits, and fp16 11.
 TOLERANCES = {"fp32": (1e-4, 1e-3), "bf16": (1e-2, 1e-1), "fp16": (2e-3, 2e-2)}
 RECIPE = f"""
@@ -105,6 +107,14 @@ class Checker:
         self.pictures = folder / "noise-images-idx3-ubyte"
         self.pictures.write_bytes(struct.pack(">4I", 0x803, 20, 28, 28) + generator.randbytes(20 * 28 * 28))
         (folder / "noise-labels-idx1-ubyte").write_bytes(struct.pack(">2I", 0x801, 20) + bytes(range(4)) * 5)
+
+        self.clips = folder / "clips.jsonl"
+        with self.clips.open("w") as clips:
+            for index in range(20):
+                with wave.open(path := str(folder / f"{index}.wav"), "wb") as sound:
+                    sound.setparams((1, 2, 16000, 0, "NONE", ""))
+                    sound.writeframes(generator.randbytes(2 * generator.randrange(6000, 16000)))
+                print(json.dumps({"key": str(index), "wav": path, "txt": "yard " * (1 + index % 3)}), file=clips)
 
     def trainyard(self, *arguments: str | Path) -> str:
         command = [BUNDLE / "bin" / "trainyard", *arguments]
@@ -202,6 +212,11 @@ class Checker:
         alexnet = ("task=image", "model.source=preset:alexnet", "optimizer.lr=1e-4")
         pictures = (f"data.train={self.pictures}", f"data.validation={self.pictures}")
         yield "alexnet fp32", partial(self.check_training, alexnet + pictures, "fp32")
+        for encoder in ("tiny-whisper", "tiny-paraformer"):
+            speech = (*SPEECH, f"model.encoder=preset:{encoder}", f"data.train={self.clips}")
+            for precision in ("fp32", "fp16"):
+                listening = (*speech, f"data.validation={self.clips}")
+                yield f"{encoder} {precision}", partial(self.check_training, listening, precision)
         for name, layout in self.layouts(two_cards):
             for precision in ("fp32", "bf16"):
                 yield f"{name} {precision}", partial(self.check_training, model, precision, *layout, SMALL_CHUNKS)

@@ -1,4 +1,4 @@
-"""Times a fine-tune of every weight on the CPU, or preparing its data, in several contenders side by side."""
+"""Times a fine-tune on the CPU, or preparing its data, in several contenders side by side."""
 
 import argparse
 import os
@@ -7,6 +7,7 @@ from pathlib import Path
 
 import prepare
 import saves
+import speech
 import speed
 
 BENCHMARKS = {
@@ -14,6 +15,7 @@ BENCHMARKS = {
     "precision": speed.precision,
     "save": saves.save,
     "prepare": prepare.prepare,
+    "speech": speech.speech,
 }
 # What the engine sets for itself with mallopt: freed memory is kept, not handed back and faulted in again.
 ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
@@ -32,7 +34,10 @@ def parse_arguments():
     choices = "; ".join(f"{name}: {benchmark.__doc__}" for name, benchmark in BENCHMARKS.items())
     parser.add_argument("benchmark", nargs="?", choices=BENCHMARKS, default="fine-tune", help=choices + shown)
     parser.add_argument(
-        "--data", type=Path, required=True, help="rows to train on, such as GSM8K's train.jsonl; for prepare, any text"
+        "--data",
+        type=Path,
+        required=True,
+        help="rows to train on, such as GSM8K's train.jsonl; for prepare, any text; for speech, a data.list",
     )
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a hub name or folder" + shown)
     parser.add_argument("--steps", type=positive, default=2, help="timed steps a round, after a warm-up step" + shown)

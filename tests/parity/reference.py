@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from huggingface_hub import snapshot_download
 from peft import LoraConfig, PeftModel, get_peft_model
 from product import json_lines
 from torch.nn.utils.rnn import pad_sequence
@@ -53,6 +54,15 @@ def batches(settings):
     """The samples of each step, in file order."""
     steps = split_every(samples(settings), settings["train.batch_size"]) * settings["train.epochs"]
     return steps[: settings["train.max_steps"] or None]
+
+
+def require_download(name):
+    """The model's folder. The test is skipped where it cannot be had."""
+    try:
+        wanted = ["*config.json", "tokenizer.json", "model.safetensors"]
+        return snapshot_download(name, allow_patterns=wanted, ignore_patterns="onnx/*")
+    except Exception as error:
+        pytest.skip(f"{name} could not be downloaded: {error}")
 
 
 def load_model(source):

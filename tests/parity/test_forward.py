@@ -5,7 +5,6 @@ import json
 import pytest
 import reference
 import torch
-from huggingface_hub import snapshot_download
 from product import json_lines, trainyard
 from safetensors.torch import load_file
 from settings import LORA, MODELS
@@ -78,11 +77,7 @@ def test_a_run_answers_as_its_base_model_on_request(lab, tmp_path):
     ("name", "is_chat"), [("HuggingFaceTB/SmolLM2-135M-Instruct", True), ("openai-community/gpt2", False)]
 )
 def test_real_models_equal_transformers(name, is_chat, tmp_path):
-    try:
-        wanted = ["*config.json", "tokenizer.json", "model.safetensors"]
-        folder = snapshot_download(name, allow_patterns=wanted, ignore_patterns="onnx/*")
-    except Exception as error:
-        pytest.skip(f"{name} could not be downloaded: {error}")
+    folder = reference.require_download(name)
     prompt = "Why do freight trains sort their 120 wagons in a yard?"
     tokenizer = AutoTokenizer.from_pretrained(folder)
     ids = chat_prompt_ids(tokenizer, prompt) if is_chat else tokenizer(prompt)["input_ids"]
