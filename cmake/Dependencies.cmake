@@ -11,8 +11,12 @@ find_package(Qt6 REQUIRED COMPONENTS Concurrent PrintSupport Svg Test Widgets)
 find_package(QCustomPlotQt6 REQUIRED)
 
 find_package(PkgConfig REQUIRED)
+pkg_check_modules(ARCHIVE REQUIRED IMPORTED_TARGET libarchive)
+pkg_check_modules(KISSFFT REQUIRED kissfft-float)  # Only its C++ header is used.
 pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8)
 pkg_check_modules(SENTENCEPIECE REQUIRED IMPORTED_TARGET sentencepiece)
+pkg_check_modules(SNDFILE REQUIRED IMPORTED_TARGET sndfile)
+pkg_check_modules(SOXR REQUIRED IMPORTED_TARGET soxr)
 pkg_check_modules(STB REQUIRED IMPORTED_TARGET stb)
 pkg_check_modules(UCHARDET REQUIRED IMPORTED_TARGET uchardet)
 pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)

@@ -8,6 +8,7 @@
 #include "base/system.h"
 #include "commands.h"
 #include "data/image_samples.h"
+#include "data/speech_samples.h"
 #include "data/text_samples.h"
 #include "describe_job.h"
 
@@ -52,6 +53,29 @@ void show(const Dataset& dataset, const TextFormat& format, std::int64_t rows, b
       std::cout << fmt::format("--- Sample {} of {}: {} tokens, loss on {} in ⟦ ⟧\n{}\n", index + 1, dataset.size(),
                                dataset.length(index), dataset.supervised_tokens(index), marked_text(format, sample));
     }
+  }
+}
+
+void show(const Dataset& dataset, const SpeechFormat& format, std::int64_t rows, bool json) {
+  const auto& samples = dataset.as<SpeechSamples>();
+  for (std::int64_t index = 0; index < rows; ++index) {
+    const Clip clip = samples.clip(dataset.stored_index(index));
+    LabelledTokens sample = samples.sample(dataset.stored_index(index));
+    const double seconds = static_cast<double>(clip.samples) / kSampleRate;
+    if (json) {
+      std::cout << json_line({{"input_ids", sample.input_ids},
+                              {"labels", sample.labels},
+                              {"key", clip.key},
+                              {"seconds", seconds}})
+                << "\n";
+      continue;
+    }
+    const std::int64_t audio = format.audio_tokens(clip.samples);
+    for (auto* tokens : {&sample.input_ids, &sample.labels}) tokens->erase(tokens->begin(), tokens->begin() + audio);
+    std::cout << fmt::format(
+        "--- Sample {} of {}: {}, {} tokens, loss on {} in ⟦ ⟧\n[{:.2f} s of audio as {} tokens]{}\n", index + 1,
+        dataset.size(), with_controls_shown(clip.key), dataset.length(index), dataset.supervised_tokens(index), seconds,
+        audio, marked_text(format.text, sample));
   }
 }
 

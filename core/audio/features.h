@@ -10,6 +10,7 @@
 namespace trainyard {
 
 constexpr std::int64_t kSampleRate = 16000;
+constexpr std::int64_t kWhisperSamples = 30 * kSampleRate;  ///< Whisper hears no more of a clip.
 
 /// Paraformer's normalisation of its features: (x + shift) * scale.
 struct Cmvn {
@@ -27,7 +28,7 @@ struct FeatureSettings {
   std::int64_t mel_bins = 80;
   bool real_length = false;  ///< Whisper's: only the first rows of the 3000, one for each 10 ms begun.
   bool normalize = false;
-  Cmvn cmvn;  ///< Paraformer's.
+  Cmvn cmvn;  ///< Paraformer's. Empty: none is applied.
 
   /// The values in a row: the mel bins, or for Paraformer seven frames of them.
   [[nodiscard]] std::int64_t width() const;

@@ -54,8 +54,8 @@ std::optional<File> try_lock(const fs::path& path) {
   File file = File::append(path);
   if (::flock(file.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) return std::nullopt;
   // Its last holder may have removed it in the meantime.
-  struct stat held{};
-  struct stat named{};
+  struct stat held {};
+  struct stat named {};
   if (::fstat(file.descriptor(), &held) != 0 || ::stat(path.c_str(), &named) != 0) return std::nullopt;
   return held.st_ino == named.st_ino ? std::optional(std::move(file)) : std::nullopt;
 }
@@ -131,7 +131,8 @@ void tidy(const std::function<void()>& work) {
 
 }  // namespace
 
-CacheEntry CacheEntry::open(const std::string& key, const Builder& build, const ProgressSink& progress) {
+CacheEntry CacheEntry::open(const std::string& key, const Builder& build, const ProgressSink& progress,
+                            Tidying tidying) {
   constexpr std::chrono::milliseconds kPoll{50};
   const fs::path cache = data_cache_folder();
   const fs::path folder = cache / (key + ".entry");
@@ -141,7 +142,7 @@ CacheEntry CacheEntry::open(const std::string& key, const Builder& build, const 
   std::error_code error;
   fs::create_directories(cache, error);
   if (error || ::access(cache.c_str(), W_OK) != 0) return build_in(fs::temp_directory_path(), key, build);
-  tidy([&] { remove_abandoned_drafts(cache); });
+  if (tidying == Tidying::kNow) tidy([&] { remove_abandoned_drafts(cache); });
 
   const fs::path lock_file = cache / (key + ".lock");
   std::optional<File> lock;
@@ -153,6 +154,7 @@ CacheEntry CacheEntry::open(const std::string& key, const Builder& build, const 
   if (std::optional<CacheEntry> found = load(key, folder)) return std::move(*found);
   fs::remove_all(folder, error);
   CacheEntry entry = build_in(cache, key, build);
+  if (tidying == Tidying::kLater) return entry;
   tidy([&] { evict_beyond(cache, limit); });
   tidy(forget_old_hashes);
   return entry;

@@ -21,8 +21,12 @@ class CacheEntry {
   /// Writes the files into an empty folder, and returns the facts.
   using Builder = std::function<Json(const fs::path&)>;
 
+  /// Tidying walks the whole cache, which is too slow to do for each of thousands of shards.
+  enum class Tidying : std::uint8_t { kNow, kLater };
+
   /// Builds the entry if it is absent or damaged. Of processes that ask together, one builds and the others wait.
-  static CacheEntry open(const std::string& key, const Builder& build, const ProgressSink& progress);
+  static CacheEntry open(const std::string& key, const Builder& build, const ProgressSink& progress,
+                         Tidying tidying = Tidying::kNow);
 
   [[nodiscard]] const std::string& key() const { return key_; }
   [[nodiscard]] const Json& facts() const { return facts_; }

@@ -2,13 +2,18 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "base/progress.h"
+#include "data/row_report.h"
 
 namespace trainyard {
+
+class ClipIndex;
+struct ClipFile;
 
 /// One utterance.
 struct Clip {
@@ -16,13 +21,17 @@ struct Clip {
   std::string file;  ///< Its shard, its list, or the audio file itself.
   std::optional<std::string> transcript;
   std::int64_t samples = 0;  ///< At 16 kHz.
+  std::int64_t line = 0;     ///< In its list, if it has one.
+
+  /// Reads "shard: key: problem".
+  [[nodiscard]] RowNote note(const std::string& problem) const { return {file, line, key + ": " + problem}; }
 };
 
 /// The utterances of some shards, lists or audio files, in their order. Cheap to copy, and safe to read from several
 /// threads.
 class Clips {
  public:
-  /// `key` is the setting to blame. Throws InputError.
+  /// `key` is the setting to blame. Throws InputError, also when no utterance can be read.
   static Clips open(const std::string& key, const std::vector<std::filesystem::path>& sources,
                     const ProgressSink& progress);
 
@@ -32,6 +41,13 @@ class Clips {
   [[nodiscard]] std::vector<float> waveform(std::int64_t index) const;
   /// Sentences on what could not be read, and is left out.
   [[nodiscard]] std::vector<std::string> notices() const;
+
+  [[nodiscard]] const std::vector<ClipFile>& files() const;
+  [[nodiscard]] const ClipIndex& index() const;
+
+ private:
+  struct Store;
+  std::shared_ptr<Store> store_;
 };
 
 }  // namespace trainyard

@@ -76,6 +76,24 @@ std::size_t Dataset::source_of(std::int64_t index) const {
   return std::ranges::partition_point(sources_, ends_before) - sources_.begin();
 }
 
+std::vector<std::int64_t> Dataset::shard_ends() const {
+  std::vector<std::int64_t> ends = samples().shard_ends();
+  for (std::int64_t& end : ends) {
+    // A part keeps the stored order, so bisection finds how many of its samples lie before the shard's end.
+    std::int64_t low = 0;
+    for (std::int64_t high = size(); low < high;) {
+      const std::int64_t middle = (low + high) / 2;
+      if (stored_index(middle) < end) {
+        low = middle + 1;
+      } else {
+        high = middle;
+      }
+    }
+    end = low;
+  }
+  return ends;
+}
+
 std::string Dataset::fingerprint() const {
   if (!is_part()) return samples().fingerprint();
   Hasher hasher;

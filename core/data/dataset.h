@@ -13,6 +13,7 @@
 #include "data/origins.h"
 #include "data/row_report.h"
 #include "data/samples.h"
+#include "data/speech_format.h"
 #include "recipe/recipe.h"
 #include "text/text_format.h"
 
@@ -21,7 +22,7 @@ namespace trainyard {
 enum class Split : std::uint8_t { kTrain, kValidation };
 
 /// How a model takes its data.
-using InputFormat = std::variant<TextFormat, ImageFormat>;
+using InputFormat = std::variant<TextFormat, ImageFormat, SpeechFormat>;
 
 /// The samples of one entry of data.train or data.validation.
 struct Source {
@@ -47,12 +48,15 @@ class Dataset {
   [[nodiscard]] std::int64_t supervised_tokens(std::int64_t index) const {
     return samples().supervised_tokens(stored_index(index));
   }
+  [[nodiscard]] std::int64_t frames(std::int64_t index) const { return samples().frames(stored_index(index)); }
   [[nodiscard]] std::int64_t total_tokens() const { return totals_.tokens; }
   [[nodiscard]] std::int64_t longest() const { return totals_.longest; }
 
   [[nodiscard]] SampleOrigin origin(std::int64_t index) const;
   [[nodiscard]] const std::vector<Source>& sources() const { return sources_; }
   [[nodiscard]] std::size_t source_of(std::int64_t index) const;
+  /// As Samples::shard_ends, for these samples.
+  [[nodiscard]] std::vector<std::int64_t> shard_ends() const;
 
   /// Changes when any sample's inputs or targets do.
   [[nodiscard]] std::string fingerprint() const;
@@ -63,11 +67,12 @@ class Dataset {
   /// The same in numbers, for text.
   [[nodiscard]] const RowReport& report() const;
 
+  [[nodiscard]] bool decodes() const { return samples().decodes(); }
   void append_to(MicroBatch& batch, std::int64_t index) const;
 
   /// Whether it is the result of part(), and so has only some of the stored samples.
   [[nodiscard]] bool is_part() const { return !hold_outs_.empty(); }
-  /// The stored samples: TextSamples or ImageSamples, by the format that it was loaded with.
+  /// The stored samples: TextSamples, ImageSamples or SpeechSamples, by the format that it was loaded with.
   template <typename Kind>
   [[nodiscard]] const Kind& as() const {
     return dynamic_cast<const Kind&>(samples());

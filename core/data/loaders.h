@@ -28,4 +28,8 @@ Loaded load_samples(const TextFormat& format, const Recipe& recipe, const std::s
 Loaded load_samples(const ImageFormat& format, const Recipe& recipe, const std::string& key,
                     const std::vector<std::filesystem::path>& sources, const ProgressSink& progress);
 
+/// Leaves out bad utterances, up to data.max_bad_share, and those of the wrong length.
+Loaded load_samples(const SpeechFormat& format, const Recipe& recipe, const std::string& key,
+                    const std::vector<std::filesystem::path>& sources, const ProgressSink& progress);
+
 }  // namespace trainyard

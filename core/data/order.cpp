@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <map>
 #include <numeric>
 #include <utility>
 
@@ -34,6 +35,43 @@ std::int64_t permute(std::int64_t place, std::int64_t count, RandomKey key) {
   }
 }
 
+/// The samples of a source with its shards shuffled, and each shard in its own order.
+class ShuffledShards {
+ public:
+  ShuffledShards(const std::vector<std::int64_t>& shard_ends, const Source& source, RandomKey key) {
+    const auto first = std::ranges::upper_bound(shard_ends, source.first);
+    const std::int64_t count = std::ranges::upper_bound(shard_ends, source.first + source.size) - first;
+    for (std::int64_t place = 0, total = 0; place < count; ++place) {
+      const auto shard = first + permute(place, count, key);
+      total += *shard - (shard == first ? source.first : *(shard - 1));
+      place_ends_.push_back(total);
+      sample_ends_.push_back(*shard);
+    }
+  }
+
+  [[nodiscard]] std::int64_t at(std::int64_t place) const {
+    const auto shard = std::ranges::upper_bound(place_ends_, place) - place_ends_.begin();
+    return sample_ends_.at(shard) - (place_ends_[shard] - place);
+  }
+
+ private:
+  std::vector<std::int64_t> place_ends_;
+  std::vector<std::int64_t> sample_ends_;
+};
+
+/// Deals `total` places to the shares in even turns. Returns the share that gets `place`, and how many it got before.
+std::pair<std::size_t, std::int64_t> deal(std::int64_t place, std::int64_t total,
+                                          const std::vector<std::int64_t>& shares) {
+  for (std::size_t number = 0;; ++number) {
+    const auto got = [&](std::int64_t places) {
+      return static_cast<std::int64_t>(__int128_t{places} * shares.at(number) / total);
+    };
+    if (got(place + 1) > got(place)) return {number, got(place)};
+    place -= got(place);
+    total -= shares[number];
+  }
+}
+
 }  // namespace
 
 std::vector<std::int64_t> epoch_shares(const std::vector<Source>& sources, const std::vector<double>& weights) {
@@ -54,10 +92,12 @@ std::vector<std::int64_t> epoch_shares(const std::vector<Source>& sources, const
 SampleOrder::SampleOrder(const Dataset& dataset, const Recipe& recipe) : SampleOrder(dataset.size(), recipe) {
   sources_ = dataset.sources();
   shares_ = epoch_shares(sources_, recipe.data.weights);
+  shard_ends_ = dataset.shard_ends();
 }
 
 SampleOrder::SampleOrder(std::int64_t samples, const Recipe& recipe)
-    : samples_(samples),
+    : window_(recipe.data.shuffle_window),
+      samples_(samples),
       batch_size_(recipe.train.batch_size),
       epochs_(recipe.train.epochs),
       max_steps_(recipe.train.max_steps),
@@ -82,6 +122,28 @@ std::int64_t SampleOrder::sample_in(std::int64_t slot, std::int64_t epoch) const
   return source.first + (shuffle_ ? permute(drawn % source.size, source.size, key) : drawn % source.size);
 }
 
+/// With weights the sources take turns, so that each is still read one shard after another.
+std::vector<std::int64_t> SampleOrder::samples_by_shard(std::int64_t begin, std::int64_t end,
+                                                        std::int64_t epoch) const {
+  const std::vector<Source> sources = shares_.empty() ? std::vector<Source>{{.size = samples_}} : sources_;
+  const std::vector<std::int64_t> shares = shares_.empty() ? std::vector{samples_} : shares_;
+  std::map<std::pair<std::size_t, std::int64_t>, ShuffledShards> passes;
+  std::vector<std::int64_t> indices;
+  for (std::int64_t place = begin; place < end; ++place) {
+    const std::int64_t start = place - (place % window_);
+    const RandomKey window_key = RandomKey(seed_).with("window").with(epoch).with(start);
+    const auto [number, turn] =
+        deal(start + permute(place - start, std::min(window_, samples_ - start), window_key), samples_, shares);
+    const Source& source = sources[number];
+    const std::int64_t drawn = ((epoch - 1) * shares[number]) + turn;
+    const std::int64_t pass = drawn / source.size;
+    const RandomKey key = RandomKey(seed_).with("shards").with(static_cast<std::int64_t>(number)).with(pass);
+    indices.push_back(
+        passes.try_emplace({number, pass}, shard_ends_, source, key).first->second.at(drawn % source.size));
+  }
+  return indices;
+}
+
 std::optional<StepSamples> SampleOrder::next(const Position& position) const {
   if (position.step >= last_step(position)) return std::nullopt;
   const bool begins_epoch = steps_left_in_epoch(position.samples_used) == 0;
@@ -90,9 +152,13 @@ std::optional<StepSamples> SampleOrder::next(const Position& position) const {
   const std::int64_t end = begin + std::min(batch_size_, samples_ - begin);
 
   StepSamples step{.ends_epoch = steps_left_in_epoch(end) == 0};
-  const RandomKey key = RandomKey(seed_).with("order").with(epoch);
-  for (std::int64_t place = begin; place < end; ++place) {
-    step.indices.push_back(sample_in(shuffle_ ? permute(place, samples_, key) : place, epoch));
+  if (shuffle_ && !shard_ends_.empty()) {
+    step.indices = samples_by_shard(begin, end, epoch);
+  } else {
+    const RandomKey key = RandomKey(seed_).with("order").with(epoch);
+    for (std::int64_t place = begin; place < end; ++place) {
+      step.indices.push_back(sample_in(shuffle_ ? permute(place, samples_, key) : place, epoch));
+    }
   }
   // Dropped samples count as used, so that a resume with a smaller batch does not reopen an epoch that has ended.
   step.after = {.step = position.step + 1,

@@ -20,7 +20,7 @@ struct StepSamples {
 std::vector<std::int64_t> epoch_shares(const std::vector<Source>& sources, const std::vector<double>& weights);
 
 /// Which samples each step takes. It depends on the sources' sizes and weights, the seed and the epoch, and on nothing
-/// else.
+/// else. Where the samples lie in shards, those are shuffled, and then each window of samples.
 class SampleOrder {
  public:
   SampleOrder(std::int64_t samples, const Recipe& recipe);
@@ -36,9 +36,14 @@ class SampleOrder {
   [[nodiscard]] std::int64_t steps_left_in_epoch(std::int64_t samples_used) const;
   /// The sample in one of an epoch's slots, which the sources divide by their shares.
   [[nodiscard]] std::int64_t sample_in(std::int64_t slot, std::int64_t epoch) const;
+  /// The samples at the places from `begin` to `end` of an epoch that is shuffled by shard.
+  [[nodiscard]] std::vector<std::int64_t> samples_by_shard(std::int64_t begin, std::int64_t end,
+                                                           std::int64_t epoch) const;
 
   std::vector<Source> sources_;
-  std::vector<std::int64_t> shares_;  ///< Empty without weights.
+  std::vector<std::int64_t> shares_;      ///< Empty without weights.
+  std::vector<std::int64_t> shard_ends_;  ///< Empty without shards.
+  std::int64_t window_;
   std::int64_t samples_;
   std::int64_t batch_size_;
   std::int64_t epochs_;

@@ -1,7 +1,12 @@
 #include "data/packing.h"
 
 #include <algorithm>
+#include <exception>
 #include <numeric>
+#include <utility>
+
+#include "base/error.h"
+#include "data/in_parallel.h"
 
 namespace trainyard {
 namespace {
@@ -50,6 +55,45 @@ std::vector<Bin> divide_share(const Bin& share, const std::vector<std::int64_t>&
   return bins;
 }
 
+struct Slot {
+  std::size_t batch = 0;
+  std::int64_t index = 0;
+};
+
+void append(MicroBatch& batch, const MicroBatch& more) {
+  for (const std::int64_t row : more.loss_rows) batch.loss_rows.push_back(std::ssize(batch.ids) + row);
+  for (const std::int64_t sample : more.loss_samples) batch.loss_samples.push_back(std::ssize(batch.samples) + sample);
+  for (const auto list : {&MicroBatch::samples, &MicroBatch::lengths, &MicroBatch::ids, &MicroBatch::positions,
+                          &MicroBatch::feature_rows, &MicroBatch::targets}) {
+    (batch.*list).insert((batch.*list).end(), (more.*list).begin(), (more.*list).end());
+  }
+  batch.features.insert(batch.features.end(), more.features.begin(), more.features.end());
+}
+
+void decode_into(PackedStep& step, const Dataset& dataset, const std::vector<Slot>& slots) {
+  constexpr int kMostThreads = 4;  // Every rank has its own, beside those that compute.
+  std::vector<MicroBatch> singles(slots.size());
+  std::vector<std::exception_ptr> failures(slots.size());
+  const auto decode = [&](std::size_t i) {
+    try {
+      dataset.append_to(singles[i], slots[i].index);
+    } catch (...) {
+      failures[i] = std::current_exception();
+    }
+  };
+  in_parallel(slots.size(), decode, kMostThreads);
+  for (std::size_t i = 0; i < slots.size(); ++i) {
+    try {
+      if (failures[i]) std::rethrow_exception(failures[i]);
+      append(step.micro_batches[slots[i].batch], std::exchange(singles[i], {}));
+    } catch (const SettingError&) {
+      throw;  // No fault of this sample.
+    } catch (const InputError& error) {
+      step.failed.push_back({slots[i].index, error.what()});
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<RankShare> divide_step(const std::vector<std::int64_t>& lengths, const PackingLimits& limits) {
@@ -65,23 +109,32 @@ std::vector<RankShare> divide_step(const std::vector<std::int64_t>& lengths, con
 }
 
 PackedStep pack_step(const Dataset& dataset, std::span<const std::int64_t> indices, const PackingLimits& limits,
-                     int rank) {
-  PackedStep step{.samples = std::ssize(indices)};
+                     int rank, const std::set<std::int64_t>& left_out) {
+  PackedStep step;
   std::vector<std::int64_t> lengths;
   for (const std::int64_t index : indices) {
     lengths.push_back(dataset.length(index));
+    if (left_out.contains(index)) continue;
+    ++step.samples;
     step.tokens += lengths.back();
     step.supervised_tokens += dataset.supervised_tokens(index);
   }
 
   const std::vector<RankShare> shares = divide_step(lengths, limits);
-  for (const std::vector<std::size_t>& places : shares.at(rank)) {
-    MicroBatch& batch = step.micro_batches.emplace_back();
-    for (const std::size_t place : places) dataset.append_to(batch, indices[place]);
-  }
   std::size_t count = 1;
   for (const RankShare& share : shares) count = std::max(count, share.size());
   step.micro_batches.resize(count);
+  std::vector<Slot> slots;
+  for (std::size_t batch = 0; batch < shares.at(rank).size(); ++batch) {
+    for (const std::size_t place : shares[rank][batch]) {
+      if (!left_out.contains(indices[place])) slots.push_back({batch, indices[place]});
+    }
+  }
+  if (dataset.decodes()) {
+    decode_into(step, dataset, slots);
+  } else {
+    for (const Slot& slot : slots) dataset.append_to(step.micro_batches[slot.batch], slot.index);
+  }
   return step;
 }
 

@@ -40,11 +40,17 @@ class Samples {
   [[nodiscard]] virtual std::int64_t size() const = 0;
   [[nodiscard]] virtual std::int64_t length(std::int64_t index) const = 0;
   [[nodiscard]] virtual std::int64_t supervised_tokens(std::int64_t index) const = 0;
+  /// How many frames an audio encoder makes of it.
+  [[nodiscard]] virtual std::int64_t frames(std::int64_t /*index*/) const { return 0; }
   [[nodiscard]] virtual std::int64_t total_tokens() const = 0;
   [[nodiscard]] virtual std::int64_t longest() const = 0;
   [[nodiscard]] virtual std::string fingerprint() const = 0;
   /// Of those among them that have these totals.
   [[nodiscard]] virtual std::string summary(const SampleTotals& totals) const = 0;
+  /// For each shard, the number of samples up to its last. Empty where any order is read as fast.
+  [[nodiscard]] virtual std::vector<std::int64_t> shard_ends() const { return {}; }
+  /// Whether append_to decodes a file, and so is slow and may throw InputError.
+  [[nodiscard]] virtual bool decodes() const { return false; }
 
   /// Adds a sample's inputs and targets. The caller then lists it in `samples` and `lengths`.
   virtual void append_to(MicroBatch& batch, std::int64_t index) const = 0;

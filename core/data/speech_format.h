@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "audio/features.h"
@@ -25,6 +26,8 @@ struct SpeechFormat {
   }
   /// What follows the audio, up to where the transcript begins.
   [[nodiscard]] std::vector<Token> prompt_tokens() const;
+  /// The transcript, and the token that ends a reply.
+  [[nodiscard]] std::vector<Token> reply_tokens(std::string_view transcript) const;
 };
 
 }  // namespace trainyard

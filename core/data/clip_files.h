@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace trainyard {
+
+/// A file that holds utterances, or names them.
+struct ClipFile {
+  enum class Kind : std::uint8_t { kShard, kList, kAudio };
+
+  std::filesystem::path path;
+  Kind kind = Kind::kShard;
+  std::size_t source = 0;  ///< The entry of the setting that named it.
+};
+
+/// What `sources` name, in their order, with each data.list replaced by its shards. Throws InputError.
+std::vector<ClipFile> find_clip_files(const std::string& key, const std::vector<std::filesystem::path>& sources);
+
+/// The file that a line of `list` means. A relative path counts from the list's folder, or else, as in Kaldi, from the
+/// working directory. Throws InputError for an address or a command.
+std::filesystem::path listed_path(const std::filesystem::path& list, std::string name);
+
+}  // namespace trainyard

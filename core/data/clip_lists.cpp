@@ -1,0 +1,98 @@
+#include "data/clip_lists.h"
+
+#include <fmt/format.h>
+
+#include "base/encoding.h"
+#include "base/error.h"
+#include "data/byte_stream.h"
+#include "data/clip_files.h"
+#include "data/text_window.h"
+
+namespace trainyard {
+namespace {
+
+std::optional<std::string> first_text(const Json& object, std::initializer_list<const char*> names) {
+  for (const char* name : names) {
+    const auto found = object.find(name);
+    if (found == object.end() || found->is_null()) continue;
+    if (found->is_number_integer()) return found->dump();
+    if (!found->is_string()) throw InputError(fmt::format("\"{}\" must be text.", name));
+    return found->get<std::string>();
+  }
+  return std::nullopt;
+}
+
+std::optional<double> seconds_in(const Json& object, const char* name) {
+  const auto found = object.find(name);
+  if (found == object.end() || found->is_null()) return std::nullopt;
+  if (!found->is_number()) throw InputError(fmt::format("\"{}\" must be a number of seconds.", name));
+  return found->get<double>();
+}
+
+}  // namespace
+
+std::string_view without_blanks_around(std::string_view text) {
+  constexpr std::string_view kBlanks = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
+  return text.substr(0, text.find_last_not_of(kBlanks) + 1);
+}
+
+void for_each_line(const std::filesystem::path& file, const std::function<bool(std::int64_t, std::string_view)>& take) {
+  TextWindow window(file, decode_text(file, open_bytes(file, [](double) {}), "auto", [](const std::string&) {}));
+  while (window.drop_blank_lines()) {
+    const std::size_t end = window.find('\n');
+    // Files that were joined with cat have a byte-order mark in the middle.
+    std::string_view text = window.text().substr(0, end);
+    if (text.starts_with("\uFEFF")) text.remove_prefix(3);
+    text = without_blanks_around(text);
+    if (!text.empty() && !take(window.line(), text)) return;
+    window.drop(end);
+  }
+}
+
+std::string clean_transcript(std::string_view text) {
+  constexpr std::string_view kWordMark = "\u2581";
+  if (find_invalid_utf8(text)) throw InputError("The transcript is not UTF-8.");
+  if (text.starts_with("\uFEFF")) text.remove_prefix(3);
+  std::string spaced;
+  for (std::size_t mark = text.find(kWordMark); mark != std::string_view::npos; mark = text.find(kWordMark)) {
+    spaced.append(text.substr(0, mark)).push_back(' ');
+    text.remove_prefix(mark + kWordMark.size());
+  }
+  return std::string(without_blanks_around(spaced.append(text)));
+}
+
+std::optional<std::string> transcript_in(const Json& object) {
+  const auto text = first_text(object, {"txt", "text", "transcript", "transcription", "sentence"});
+  return text ? std::optional(clean_transcript(*text)) : std::nullopt;
+}
+
+Json parse_object(std::string_view text) {
+  constexpr int kDeepest = 64;
+  const auto limit_depth = [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
+    if (depth > kDeepest) throw InputError("The JSON is nested too deeply.");
+    return true;
+  };
+  Json object = Json::parse(text, limit_depth, false);
+  if (!object.is_object()) throw InputError("This is not a JSON object.");
+  return object;
+}
+
+ListedClip ListedClip::parse(const std::filesystem::path& list, std::string_view row) {
+  const Json object = parse_object(row);
+  const auto audio = first_text(object, {"wav", "audio", "audio_filepath"});
+  if (!audio || audio->empty()) throw InputError("The row has no \"wav\", the path of its audio.");
+  ListedClip clip{.key = first_text(object, {"key", "id"}).value_or(std::filesystem::path(*audio).stem().string()),
+                  .audio = listed_path(list, *audio),
+                  .transcript = transcript_in(object),
+                  .start_seconds = seconds_in(object, "start"),
+                  .end_seconds = seconds_in(object, "end")};
+  // NeMo's manifests give a segment this way.
+  if (const auto offset = seconds_in(object, "offset"); offset && !clip.start_seconds) {
+    clip.start_seconds = offset;
+    if (const auto duration = seconds_in(object, "duration")) clip.end_seconds = *offset + *duration;
+  }
+  return clip;
+}
+
+}  // namespace trainyard

@@ -1,0 +1,92 @@
+#include "data/clips.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <list>
+#include <mutex>
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "data/clip_catalogue.h"
+#include "data/tar.h"
+
+namespace trainyard {
+
+struct Clips::Store {
+  Store(std::vector<ClipFile> found, const ProgressSink& progress)
+      : files(std::move(found)), index(index_clips(files, progress)) {}
+
+  /// Keeps the shards that were read last open.
+  ByteSource shard(std::int64_t number) {
+    constexpr std::size_t kMostOpen = 32;
+    const std::scoped_lock lock(mutex);
+    const auto found = std::ranges::find(open, number, &std::pair<std::int64_t, ByteSource>::first);
+    if (found != open.end()) {
+      open.splice(open.begin(), open, found);
+    } else {
+      open.emplace_front(number, Tar::open(files.at(number).path, {}).bytes);
+      if (open.size() > kMostOpen) open.pop_back();
+    }
+    return open.front().second;
+  }
+
+  ByteSource audio_of(const IndexedClip& clip) {
+    if (!clip.audio_file.empty()) return ByteSource::of_file(clip.audio_file);
+    const ByteSource tar = shard(clip.place.file);
+    if (clip.place.offset + clip.place.bytes <= tar.size) {
+      std::string bytes = tar.text(clip.place.offset, clip.place.bytes);
+      Hasher hasher;
+      hasher.add(bytes);
+      if (hash_number(hasher.digest()) == clip.place.hash) return ByteSource::of_memory(std::move(bytes));
+    }
+    throw InputError("The shard has changed since it was indexed.");
+  }
+
+  std::vector<ClipFile> files;
+  ClipIndex index;
+  std::mutex mutex;
+  std::list<std::pair<std::int64_t, ByteSource>> open;
+};
+
+Clips Clips::open(const std::string& key, const std::vector<fs::path>& sources, const ProgressSink& progress) {
+  Clips clips;
+  clips.store_ = std::make_shared<Store>(find_clip_files(key, sources), progress);
+  if (clips.size() == 0) {
+    throw SettingError(key, fmt::format("No utterance is left. {}", fmt::join(clips.notices(), " ")));
+  }
+  return clips;
+}
+
+std::int64_t Clips::size() const { return index().size(); }
+
+Clip Clips::clip(std::int64_t index) const {
+  IndexedClip clip = store_->index.at(index);
+  return {.key = std::move(clip.key),
+          .file = files().at(clip.place.file).path.string(),
+          .transcript = std::move(clip.transcript),
+          .samples = clip.place.span.samples(),
+          .line = clip.place.line};
+}
+
+std::vector<float> Clips::waveform(std::int64_t index) const {
+  const IndexedClip clip = store_->index.at(index);
+  try {
+    return decode_audio(store_->audio_of(clip), clip.place.span);
+  } catch (const InputError& error) {
+    throw InputError(this->clip(index).note(error.what()).message());
+  }
+}
+
+std::vector<std::string> Clips::notices() const {
+  const RowTally faults = index().faults();
+  if (faults.count == 0) return {};
+  return {skip_sentence(faults, "utterance")};
+}
+
+const std::vector<ClipFile>& Clips::files() const { return store_->files; }
+
+const ClipIndex& Clips::index() const { return store_->index; }
+
+}  // namespace trainyard

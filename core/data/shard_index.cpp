@@ -1,0 +1,107 @@
+#include "data/shard_index.h"
+
+#include <fmt/format.h>
+
+#include <unordered_map>
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "data/cache_folder.h"
+#include "data/clip_lists.h"
+#include "data/paths.h"
+#include "data/tar.h"
+
+namespace trainyard {
+namespace {
+
+struct Utterance {
+  std::string key;
+  const TarMember* audio = nullptr;
+  const TarMember* text = nullptr;
+  const TarMember* json = nullptr;
+};
+
+using Role = const TarMember* Utterance::*;
+
+/// Null for what is no part of an utterance, such as the "._" files that macOS adds.
+Role role_of(const fs::path& name) {
+  if (name.filename().string().starts_with('.')) return nullptr;
+  const std::string ending = extension(name);
+  if (is_audio_ending(ending)) return &Utterance::audio;
+  if (ending == ".txt") return &Utterance::text;
+  return ending == ".json" ? &Utterance::json : nullptr;
+}
+
+std::vector<Utterance> pair_members(const std::vector<TarMember>& members) {
+  std::vector<Utterance> utterances;
+  std::unordered_map<std::string, std::size_t> latest;
+  for (const TarMember& member : members) {
+    const Role role = role_of(member.name);
+    if (role == nullptr) continue;
+    std::string key = member.name.substr(0, member.name.rfind('.'));
+    if (key.starts_with("./")) key.erase(0, 2);
+    const auto [known, is_new] = latest.try_emplace(key, 0);
+    // A key that comes again is another utterance, as it is to readers that stream.
+    if (is_new || utterances[known->second].*role != nullptr) {
+      known->second = utterances.size();
+      utterances.push_back({.key = key});
+    }
+    utterances[known->second].*role = &member;
+  }
+  return utterances;
+}
+
+IndexedClip read_utterance(const Utterance& utterance, const ByteSource& tar) {
+  const auto content = [&](const TarMember* member) { return tar.text(member->offset, member->size); };
+  if (utterance.audio == nullptr) throw InputError("It has a transcript but no audio.");
+  check_audio_ending(extension(utterance.audio->name));
+  IndexedClip clip{.place = {.offset = utterance.audio->offset, .bytes = utterance.audio->size}, .key = utterance.key};
+  std::string audio = content(utterance.audio);
+  Hasher hasher;
+  hasher.add(audio);
+  clip.place.hash = hash_number(hasher.digest());
+  clip.place.span = measure_audio(ByteSource::of_memory(std::move(audio)));
+  if (utterance.text != nullptr) {
+    clip.transcript = clean_transcript(content(utterance.text));
+  } else if (utterance.json != nullptr) {
+    clip.transcript = transcript_in(parse_object(content(utterance.json)));
+  }
+  return clip;
+}
+
+Json write_index(const fs::path& shard, const fs::path& folder, const ProgressSink& progress) {
+  const Tar tar = Tar::open(shard, progress);
+  const TarListing listing = list_members(tar);
+  ClipIndexWriter writer(folder);
+  for (const std::string& fault : listing.faults) writer.faults().add({.text = fault});
+  const std::vector<Utterance> utterances = pair_members(listing.members);
+  if (utterances.empty() && listing.faults.empty()) writer.faults().add({.text = "The shard holds no utterance."});
+  for (const Utterance& utterance : utterances) {
+    try {
+      writer.add(read_utterance(utterance, tar.bytes));
+    } catch (const FileError&) {
+      throw;  // The shard could not be read, which says nothing of its content.
+    } catch (const InputError& error) {
+      writer.faults().add({.text = fmt::format("{}: {}", utterance.key, error.what())});
+    }
+  }
+  return writer.finish();
+}
+
+}  // namespace
+
+ClipIndex index_shard(const fs::path& shard, const ProgressSink& progress) {
+  const std::string content = content_hash(shard);
+  Hasher key;
+  key.add(json_line({"shard", kClipIndexVersion, content}));
+  const auto build = [&](const fs::path& folder) {
+    Json facts = write_index(shard, folder, progress);
+    if (content_hash(shard) != content) {
+      throw FileError(shard, "It changed while it was being read. Start again once it is complete.");
+    }
+    return facts;
+  };
+  return ClipIndex(CacheEntry::open(key.digest(), build, progress, CacheEntry::Tidying::kLater));
+}
+
+}  // namespace trainyard
