@@ -193,6 +193,7 @@ class Parser {
     add("generate", "Let a run's checkpoint or a model answer a prompt");
     add("chat", "Talk with a run's checkpoint or a model");
     add("classify", "Let an image run's checkpoint or its export name the classes of pictures");
+    add("transcribe", "Let a speech run's checkpoint or its export write what is said in recordings");
     add("gui", "Open the window");
     add("download", "Fetch a model into the Hugging Face cache")
         ->add_option("MODEL", arguments_.subject, "A hub name")

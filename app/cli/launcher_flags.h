@@ -10,7 +10,7 @@ struct LauncherFlag {
   std::string_view name;
   std::string_view fallback;  ///< Empty if the flag is required.
   std::string_view help;
-  std::string_view setting = {};  ///< The one that takes its value as it is, if any.
+  std::string_view setting;  ///< The one that takes its value as it is, if any.
 };
 
 constexpr std::array kLauncherFlags = {

@@ -18,7 +18,7 @@ auto sending(Command command) {
 
 void run(const std::vector<std::string>& words) {
   const std::string first = words.empty() ? "" : words.front();
-  if (first == "export" || first == "generate" || first == "chat" || first == "classify") {
+  if (first == "export" || first == "generate" || first == "chat" || first == "classify" || first == "transcribe") {
     become_sibling("trainyard-engine", words);
   }
   if (first == "gui") become_sibling("trainyard-gui", {words.begin() + 1, words.end()});

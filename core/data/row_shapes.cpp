@@ -79,7 +79,7 @@ Json read_exchange(const Json& row, const std::string& prompt, const std::string
 
 bool has_pair(const Json& row, const FieldPair& pair) {
   // An empty input is all that is left of an Alpaca row without its instruction.
-  const bool lost_instruction = pair.prompt == std::string_view("input") && row.value("input", Json()) == "";
+  const bool lost_instruction = pair.prompt == std::string_view("input") && row.value("input", Json()) == Json("");
   return has_field(row, pair.prompt) && has_field(row, pair.response) && !lost_instruction;
 }
 

@@ -21,7 +21,7 @@ class Dice {
   std::size_t below(std::size_t count) { return generator_() % count; }
 
   std::string text() {
-    static const std::vector<std::string> kPieces = {"a", "word", " ", ",", ";", "\t", "|",  "\"", "\n",  "\\",
+    static const std::vector<std::string> kPieces = {"a", "word", " ", ",", ";", "\t", "|", "\"", "\n",  "\\",
                                                      "[", "]",    "{", "}", "é", "今", "🚂", "=",  "NaN", "'"};
     std::string result = kPieces[below(kPieces.size())];
     for (std::size_t count = below(8); count > 0; --count) result += kPieces[below(kPieces.size())];
@@ -34,7 +34,8 @@ class Dice {
     const std::size_t encoding = below(3);
     if (encoding > 0) text.prepend(QChar::ByteOrderMark);
     std::string bytes = encoding < 2 ? text.toStdString() : "";
-    for (const QChar unit : encoding < 2 ? QString() : text) bytes += {char(unit.cell()), char(unit.row())};
+    for (const QChar unit : encoding < 2 ? QString() : text)
+      bytes += {static_cast<char>(unit.cell()), static_cast<char>(unit.row())};
     const Blocks blocks = [this, bytes](std::string& out) mutable {
       const std::string block = bytes.substr(0, 1 + below(40));
       out += block;
