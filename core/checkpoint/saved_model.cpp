@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "plan/job.h"
 #include "plan/model_config.h"
 #include "run/run_folder.h"
