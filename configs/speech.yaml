@@ -18,7 +18,7 @@ data:
   max_seconds: 5
 
 train:
-  epochs: 16
+  epochs: 12
   batch_size: 8
 
 optimizer: {lr: 1e-3}

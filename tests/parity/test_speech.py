@@ -1,6 +1,7 @@
 """The speech task from shards to exports, held to MooER's model in PyTorch."""
 
 import io
+import itertools
 import json
 import shutil
 
@@ -134,12 +135,13 @@ def transcribe(subject, files, *options):
 
 def test_transcripts_equal_transformers_and_their_score_jiwers(lab, files):
     run = lab.train("llama-tied", {**task(files), **LEARNS})
-    model = speech.SpeechModel(run.settings).take(run.tensors(16))
-    found = {}
-    for beams in (1, 4):
-        found[beams], score = transcribe(run.folder, files, "--beams", beams)
-        assert found[beams] == [model.transcribe(sound, beams, 8) for sound, _ in HELD_OUT.values()]
-        assert score["wer"] == pytest.approx(jiwer.wer([text for _, text in HELD_OUT.values()], found[beams]))
+    found = {1: [], 4: []}
+    for step, beams in itertools.product((4, 8, 12), found):
+        model = speech.SpeechModel(run.settings).take(run.tensors(step))
+        texts, score = transcribe(run.folder, files, "--from", f"step:{step}", "--beams", beams)
+        assert texts == [model.transcribe(sound, beams, 8) for sound, _ in HELD_OUT.values()]
+        assert score["wer"] == pytest.approx(jiwer.wer([text for _, text in HELD_OUT.values()], texts))
+        found[beams] += texts
     assert found[1] != found[4]
 
 
