@@ -26,6 +26,7 @@ class Parser {
     app_.footer("`trainyard COMMAND --help` shows a command's options.");
     add_recipe_commands();
     add_deepspeed_commands();
+    add_shard_command();
     add_run_commands();
     add_queue_commands();
     add_other_commands();
@@ -132,8 +133,8 @@ class Parser {
   }
 
   void add_deepspeed_commands() {
-    CLI::App* import = add("import", "Print the recipe settings that equal a DeepSpeed config");
-    import->add_option("FILE", arguments_.subject, "A ds_config.json")->required();
+    CLI::App* import = add("import", "Print the recipe settings that equal a DeepSpeed or MooER config");
+    import->add_option("FILE", arguments_.subject, "A ds_config.json, or a MooER training config (.py)")->required();
     with_overrides(import);
 
     CLI::App* finetune = with_overrides(add("finetune", "Train with the flags of Pai-Megatron-Patch's launcher"));
@@ -148,6 +149,20 @@ class Parser {
     finetune->add_flag("--resume-if-present", arguments_.resume_if_present, "Resume the run if it has been started");
     finetune->add_option("--wait", arguments_.wait_seconds, "Seconds to wait for the other machines (default 600)")
         ->check(CLI::Range(0, kMostSeconds));
+  }
+
+  void add_shard_command() {
+    constexpr int kMostPerShard = 100'000'000;
+    ShardArguments& given = arguments_.shard;
+    CLI::App* shard = add("shard", "Pack recordings and their transcripts into tar shards");
+    shard->add_option("--wav-scp", given.wav_scp, "Lines of a key and an audio file")->required();
+    shard->add_option("--text", given.text, "Lines of a key and its transcript")->required();
+    shard->add_option("--segments", given.segments, "Lines of a key, a recording's key, and start and end in seconds");
+    shard->add_option("--out", given.out, "A new or empty folder")->required();
+    shard->add_option("--per-shard", given.per_shard, "Utterances in each shard (default 1000)")
+        ->check(CLI::Range(1, kMostPerShard));
+    shard->add_option("--max-bad-share", given.max_bad_share, "The share of bad utterances to leave out (default 0.05)")
+        ->check(CLI::Range(0.0, 1.0));
   }
 
   void add_run_commands() {

@@ -8,12 +8,22 @@
 
 namespace trainyard::cli {
 
+struct ShardArguments {
+  std::string wav_scp;
+  std::string text;
+  std::string segments;
+  std::string out;
+  std::int64_t per_shard = 1000;
+  double max_bad_share = 0.05;
+};
+
 /// The command line as plain values. Each command reads the members that it has flags for.
 struct Arguments {
   std::string command;  ///< "train", "queue add"
   std::string subject;  ///< The recipe, run or model.
   std::vector<std::string> overrides;
   std::map<std::string, std::string> launcher_flags;  ///< `finetune` has them all, by name.
+  ShardArguments shard;
   std::string from = "latest";
   std::string into;
   std::string master;

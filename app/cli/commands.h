@@ -20,6 +20,7 @@ void verify(const Arguments& arguments);
 void check(const Arguments& arguments);
 void preview(const Arguments& arguments);
 void import_config(const Arguments& arguments);
+void shard(const Arguments& arguments);
 void download(const Arguments& arguments);
 void list_settings(const Arguments& arguments);
 

@@ -27,6 +27,7 @@ void run(const std::vector<std::string>& words) {
       {"train", train},
       {"finetune", finetune},
       {"import", import_config},
+      {"shard", shard},
       {"resume", resume},
       {"verify", verify},
       {"check", check},

@@ -50,10 +50,30 @@ class Decoder {
 
   [[nodiscard]] const SF_INFO& info() const { return info_; }
 
-  void skip_to(std::int64_t frame) {
-    if (frame > 0 && sf_seek(file_.get(), frame, SEEK_SET) != frame) {
-      throw InputError("The audio is damaged before the segment's start.");
+  /// libsndfile reads a WAV that is cut off as a shorter one, which its transcript would no longer fit.
+  void check_whole() const {
+    constexpr std::int64_t kUnknownFrom = 0x7FFF0000;  // What programs write to a pipe, for want of the length.
+    SF_CHUNK_INFO chunk{.id = "data", .id_size = 4};
+    const int format = info_.format & SF_FORMAT_TYPEMASK;
+    if (format != SF_FORMAT_WAV && format != SF_FORMAT_WAVEX) return;
+    const SF_CHUNK_ITERATOR* found = sf_get_chunk_iterator(file_.get(), &chunk);
+    if (found == nullptr || sf_get_chunk_size(found, &chunk) != SF_ERR_NO_ERROR) return;
+    if (chunk.datalen > bytes_->size && chunk.datalen < kUnknownFrom) {
+      throw InputError(fmt::format("The audio is cut off after {} of {} bytes.", bytes_->size, chunk.datalen));
     }
+  }
+
+  void skip_to(std::int64_t frame) {
+    // An MP3 frame borrows bits from those before it, so decoding begins a second early.
+    const bool is_mp3 = (info_.format & SF_FORMAT_TYPEMASK) == SF_FORMAT_MPEG;
+    std::int64_t place = is_mp3 ? std::max<std::int64_t>(frame - info_.samplerate, 0) : frame;
+    bool is_sound = place == 0 || sf_seek(file_.get(), place, SEEK_SET) == place;
+    while (is_sound && place < frame) {
+      const std::int64_t passed = std::ssize(next(frame - place)) / info_.channels;
+      place += passed;
+      is_sound = passed > 0;
+    }
+    if (!is_sound) throw InputError("The audio is damaged before the segment's start.");
   }
 
   /// Up to `frames` more, with their channels interleaved. Empty at the end.
@@ -153,6 +173,7 @@ void check_audio_ending(std::string_view ending) {
 AudioSpan measure_audio(const ByteSource& bytes) {
   constexpr std::int64_t kMostFrames = std::int64_t{1} << 40;
   Decoder decoder(bytes);
+  decoder.check_whole();
   const SF_INFO& info = decoder.info();
   AudioSpan span{.rate = info.samplerate, .frames = info.frames};
   // An MP3's length may be a guess from its size, and a file that was written to a pipe gives none.

@@ -25,7 +25,7 @@ using Role = const TarMember* Utterance::*;
 
 /// Null for what is no part of an utterance, such as the "._" files that macOS adds.
 Role role_of(const fs::path& name) {
-  if (name.filename().string().starts_with('.')) return nullptr;
+  if (name.filename().string().starts_with("._")) return nullptr;
   const std::string ending = extension(name);
   if (is_audio_ending(ending)) return &Utterance::audio;
   if (ending == ".txt") return &Utterance::text;

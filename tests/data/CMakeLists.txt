@@ -1,3 +1,4 @@
 trainyard_tests(data
-  SOURCES cache_test.cpp dataset_test.cpp image_test.cpp readers_test.cpp sources_test.cpp steps_test.cpp
+  SOURCES cache_test.cpp dataset_test.cpp image_test.cpp readers_test.cpp sources_test.cpp speech_test.cpp
+          steps_test.cpp
   LINK trainyard::data Qt6::Gui ZLIB::ZLIB)

@@ -229,7 +229,7 @@ data: {train: train.jsonl, validation: test.jsonl, columns: {prompt: question, r
     row("train:\n  seed: 1\n\tepochs: 2", "Indent with spaces or with tabs");
     row("---\ntask: sft", "recipe:4: A second YAML document");
     row("future: 1\nformat: 2", "recipe:4: This has format 2, and this version reads up to format 1");
-    row("task: speech", "[task] This version does not support speech");
+    row("task: speech", "[model.encoder] The speech task needs an audio encoder");
     row("schedule: {type: piecewise}", "[schedule.values] A piecewise schedule needs one rate more");
     row("schedule: {type: piecewise, boundaries: [3, 3], values: [1, 2, 3]}", "[schedule.boundaries]");
     row("train: {loss_scale: {initial: 2, min: 4}}", "[train.loss_scale.initial]");
