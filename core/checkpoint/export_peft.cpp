@@ -42,6 +42,9 @@ Decoder base_decoder(const ModelSpec& spec) {
   return decoder;
 }
 
+/// A speech run may leave its LoRA frozen.
+bool is_in_adapter(const TensorSpec& tensor) { return tensor.trained || tensor.adapter; }
+
 class PeftExporter final : public Exporter {
  public:
   explicit PeftExporter(const ExportJob& job) : job_(job), contents_{.model = job.trained} {
@@ -49,7 +52,7 @@ class PeftExporter final : public Exporter {
     if (!spec.lora) throw InputError("This was not trained with LoRA, so it has no adapter. Use --format hf.");
     require_safetensors_type(job.type);
     for (TensorId tensor = 0; tensor < spec.tensors.size(); ++tensor) {
-      if (!spec.tensors[tensor].trained) continue;
+      if (!is_in_adapter(spec.tensors[tensor])) continue;
       contents_.tensors.push_back({tensor, "base_model.model." + spec.tensors[tensor].name, &job.type});
     }
   }
@@ -81,7 +84,7 @@ class PeftExporter final : public Exporter {
     const Decoder decoder = base_decoder(contents_.model.spec);
     const auto values = [this, adapter](TensorId tensor) {
       const TensorSpec& wanted = contents_.model.spec.tensors[tensor];
-      if (!wanted.trained) return contents_.model.values(tensor);
+      if (!is_in_adapter(wanted)) return contents_.model.values(tensor);
       const StoredTensor* stored = adapter->find(wanted.name);
       if (stored == nullptr) throw FileError(kAdapterFile, "It lacks " + wanted.name + ".");
       return read_elements(adapter->files(), *stored, {0, stored->elements()}).to(at::kFloat).view(stored->shape);

@@ -34,7 +34,9 @@ WeightSource::WeightSource(const Recipe& recipe, const ModelSource& model, const
                            const ProgressSink& progress)
     : spec_(model.spec), seed_(recipe.train.seed) {
   if (checkpoint) saved_.emplace(*checkpoint);
-  if (!checkpoint && spec_.lora && !spec_.lora->adapter.empty()) adapter_.emplace(spec_.lora->adapter, progress);
+  const auto is_frozen_lora = [](const TensorSpec& tensor) { return tensor.adapter && !tensor.trained; };
+  const bool needs_lora = !checkpoint || std::ranges::any_of(spec_.tensors, is_frozen_lora);
+  if (needs_lora && spec_.lora && !spec_.lora->adapter.empty()) adapter_.emplace(spec_.lora->adapter, progress);
   const bool checkpoint_holds_all = checkpoint && !spec_.has_frozen(ModelPart::kMain);
   if (!is_preset(model.weights) && !checkpoint_holds_all) base_.emplace(model.weights, spec_, progress);
   if (model.encoder) audio_.emplace(*model.encoder, spec_, progress);
@@ -50,7 +52,8 @@ Tensor WeightSource::operator()(TensorId tensor, Range range) const {
 Tensor WeightSource::unquantized(TensorId tensor, Range range) const {
   const TensorSpec& wanted = spec_.tensors[tensor];
   if (saved_ && wanted.trained) return saved_->read(kWeightKind, wanted, range);
-  if (const StoredTensor* stored = adapter_ && wanted.trained ? adapter_->find(wanted.name) : nullptr) {
+  if (const StoredTensor* stored =
+          adapter_ && (wanted.trained || wanted.adapter) ? adapter_->find(wanted.name) : nullptr) {
     return read_elements(adapter_->files(), *stored, range);
   }
   if (const AudioWeights::Place* place = audio_ ? audio_->find(tensor) : nullptr) {

@@ -30,8 +30,8 @@ void adapter_backward(const Tensor& dx, const Tensor& dy, const Tensor& x, const
   const at::ScalarType type = x.scalar_type();
   const Tensor dy_part = columns_of(dy, adapter);
   const Tensor d_low_rank = product(dy_part, adapter.b->value.to(type)).mul_(adapter.scale);
-  add_product(adapter.b->gradient, dy_part.t(), low_rank, adapter.scale);
-  add_product(adapter.a->gradient, d_low_rank.t(), masked(x, adapter));
+  if (adapter.b->trained) add_product(adapter.b->gradient, dy_part.t(), low_rank, adapter.scale);
+  if (adapter.a->trained) add_product(adapter.a->gradient, d_low_rank.t(), masked(x, adapter));
   if (adapter.dropout_mask.defined()) {
     dx.addcmul_(product(d_low_rank, adapter.a->value.to(type)), adapter.dropout_mask);
   } else {

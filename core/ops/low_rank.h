@@ -2,8 +2,8 @@
 
 #include "ops/weight.h"
 
-// LoRA's halves by themselves, for the tables and the head, which `linear` does not apply. The weights are fp32 and
-// trained, and must outlive the backward pass.
+// LoRA's halves by themselves, for the tables and the head, which `linear` does not apply. The weights are fp32, and
+// must outlive the backward pass.
 
 namespace trainyard {
 

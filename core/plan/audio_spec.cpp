@@ -114,12 +114,17 @@ class AudioBuilder {
 }  // namespace
 
 ModelSpec with_audio(ModelSpec model, const AudioEncoder& encoder, const AudioSettings& settings) {
-  if (is_frozen(settings, "llm") && !model.lora) {
+  if (is_frozen(settings, "llm")) {
+    if (model.lora && model.lora->adapter.empty()) {
+      throw SettingError("model.audio.freeze",
+                         "This would freeze the new LoRA too. Take llm off the list: with LoRA, "
+                         "the model's own weights are frozen in any case.");
+    }
     for (TensorSpec& tensor : model.tensors) tensor.trained = false;
   }
   AudioBuilder(model, encoder, settings).build();
   if (std::ranges::none_of(model.tensors, &TensorSpec::trained)) {
-    throw SettingError("model.audio.freeze", "Nothing is left to train. Take a part off this list, or add model.lora.");
+    throw SettingError("model.audio.freeze", "Nothing is left to train. Take a part off this list.");
   }
   return model;
 }

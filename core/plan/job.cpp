@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/wording.h"
 #include "plan/audio_weights.h"
 #include "plan/base_weights.h"
@@ -70,6 +71,15 @@ std::string audio_fingerprint(const Recipe& recipe, const ModelSource& model, co
                      draws_frozen ? recipe.train.seed : 0);
 }
 
+/// Of a LoRA that a speech run starts from and does not train.
+std::string frozen_lora_fingerprint(const ModelSpec& spec, const ProgressSink& progress) {
+  if (!spec.lora || spec.tensors[spec.adapters().front().a].trained) return "";
+  const PeftAdapter adapter(spec.lora->adapter, progress);
+  Hasher hasher;
+  for (const StoredTensor& tensor : adapter.files().tensors()) hasher.add(first_bytes(adapter.files(), tensor));
+  return " lora " + hasher.digest();
+}
+
 }  // namespace
 
 std::vector<std::string> fetch_weights(Job& job, const ProgressSink& progress) {
@@ -90,7 +100,7 @@ std::vector<std::string> fetch_weights(Job& job, const ProgressSink& progress) {
 std::string frozen_fingerprint(const Recipe& recipe, const ModelSource& model, const ProgressSink& progress) {
   const std::string main = model.spec.has_frozen(ModelPart::kMain) ? main_fingerprint(recipe, model, progress) : "";
   return main + (recipe.model.quantize == Quantization::kNf4 ? " as nf4" : "") +
-         audio_fingerprint(recipe, model, progress);
+         frozen_lora_fingerprint(model.spec, progress) + audio_fingerprint(recipe, model, progress);
 }
 
 std::string base_fingerprint(const Recipe& recipe, const ModelSource& model, const ProgressSink& progress) {

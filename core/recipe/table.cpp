@@ -194,7 +194,7 @@ void add_audio_rows(Rows& rows) {
       .type = kText, .condition = condition, .applies = hears}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.model.audio.freeze; }, {
       .key = "model.audio.freeze", .label = "Frozen parts",
-      .help = "Those of encoder, adapter and llm that do not train. LoRA's own weights always do.",
+      .help = "Those of encoder, adapter and llm that do not train. The llm's LoRA counts as part of it.",
       .type = kTextList, .items_are_words = true, .condition = condition, .applies = hears}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.model.audio.stack; }, {
       .key = "model.audio.stack", .label = "Frames a token",

@@ -16,6 +16,7 @@ from product import Run, assert_same_run, json_lines, trainyard, trainyard_fails
 from safetensors.torch import load_file
 from settings import BF16, LORA, RECOMPUTE, layout, pipeline, placed
 from test_gradients import TWO_STEPS
+from test_lora import write_adapter
 
 TRAIN = speech.clips(20, seed=1)
 HELD_OUT = speech.clips(4, seed=2)
@@ -187,6 +188,22 @@ def test_mooers_files_load_in_pytorch_and_are_a_starting_point(lab, files, tmp_p
     start = {"model.audio.adapter": tmp_path / "saved.pt", "model.lora.adapter": out / "new_llm"}
     again = lab.train("llama-tied", {**task(files), **TWO_STEPS, **start, "optimizer.lr": 0})
     assert again.metrics()[1]["loss"] == run.metrics()[1]["loss"]
+
+
+def test_a_frozen_lora_is_applied_resumed_exported_and_never_trained(lab, files, tmp_path):
+    adapter = write_adapter(lab, tmp_path / "lora", target_modules=["v_proj", "embed_tokens", "lm_head"])
+    frozen = {**task(files), **TWO_STEPS, "model.audio.freeze": ["encoder", "llm"]}
+    run = lab.train("llama-tied", {**frozen, "model.lora.adapter": adapter})
+    check_second_step(run)
+    branch = Run(tmp_path / "branch", run.settings)
+    trainyard("resume", run.folder, "--from", "step:1", "--into", branch.folder)
+    assert_same_run(branch, run)
+    trainyard("export", run.folder, "--format", "mooer", "--out", tmp_path / "out")
+    assert transcribe(tmp_path / "out", files) == transcribe(run.folder, files)
+
+    write_adapter(lab, adapter, target_modules=["v_proj"])
+    trainyard_fails(2, "transcribe", run.folder, files["held-out"])
+    assert "freeze the new LoRA" in trainyard_fails(2, "check", lab.prepare("llama-tied", {**frozen, **LORA})[0]).stderr
 
 
 def test_a_changed_encoder_is_noticed(lab, files, tmp_path):

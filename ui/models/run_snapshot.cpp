@@ -99,6 +99,7 @@ void RunFollower::takeMetrics(const RunReader::Change& change) {
          [](const MetricsRow& row) { return static_cast<double>(row.tokens) / row.seconds; });
   follow(snapshot_.validationLoss, reader_.validation(), change.validation_kept, &MetricsRow::loss);
   follow(snapshot_.validationAccuracy, reader_.validation(), change.validation_kept, &MetricsRow::accuracy);
+  snapshot_.wordErrorRate = reader_.validation().empty() ? std::nullopt : reader_.validation().back().wer;
 
   snapshot_.tokens = 0;
   for (const MetricsRow& row : train) snapshot_.tokens += static_cast<double>(row.tokens);

@@ -29,6 +29,7 @@ struct RunSnapshot {
   Series throughput;
   Series validationLoss;
   Series validationAccuracy;
+  std::optional<double> wordErrorRate;  ///< Of a speech run's last validation.
   double tokens = 0;
   double seconds = 0;                    ///< Spent in training steps.
   std::optional<double> secondsPerStep;  ///< Of late.

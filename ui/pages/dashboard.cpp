@@ -74,7 +74,9 @@ void Dashboard::showFigures(const RunSnapshot& run) {
     return run.validationLoss.isEmpty() ? tr("training") : tr("validation %1").arg(figure);
   };
   loss_->setFigure(lossText(run.loss.last()), validation(lossText(run.validationLoss.last())));
-  accuracy_->setFigure(percentText(run.accuracy.last()), validation(percentText(run.validationAccuracy.last())));
+  accuracy_->setFigure(percentText(run.accuracy.last()),
+                       run.wordErrorRate ? tr("validation WER %1").arg(percentText(*run.wordErrorRate))
+                                         : validation(percentText(run.validationAccuracy.last())));
   rate_->setFigure(rateText(run.rate.last()), run.status ? tr("peak %1").arg(rateText(peakRate(run.recipe))) : "");
   throughput_->setTitle(run.throughputTitle());
   throughput_->setFigure(countText(run.throughput.last()), tr("%1 so far").arg(countText(run.tokens)));
