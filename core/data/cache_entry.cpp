@@ -54,8 +54,8 @@ std::optional<File> try_lock(const fs::path& path) {
   File file = File::append(path);
   if (::flock(file.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) return std::nullopt;
   // Its last holder may have removed it in the meantime.
-  struct stat held {};
-  struct stat named {};
+  struct stat held{};
+  struct stat named{};
   if (::fstat(file.descriptor(), &held) != 0 || ::stat(path.c_str(), &named) != 0) return std::nullopt;
   return held.st_ino == named.st_ino ? std::optional(std::move(file)) : std::nullopt;
 }
@@ -114,7 +114,8 @@ void evict_beyond(const fs::path& cache, std::int64_t limit) {
   std::ranges::sort(entries, std::greater());
   std::int64_t total = 0;
   for (const auto& [used, folder] : entries) {
-    for (const fs::directory_entry& file : fs::directory_iterator(folder)) total += std::int64_t(file.file_size());
+    for (const fs::directory_entry& file : fs::directory_iterator(folder))
+      total += static_cast<std::int64_t>(file.file_size());
     if (total <= limit) continue;
     if (const std::optional<File> unused = try_lock(folder / kManifest)) fs::remove_all(folder);
   }

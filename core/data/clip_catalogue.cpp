@@ -19,7 +19,7 @@ using enum ClipFile::Kind;
 std::string stamp_of_row(const fs::path& list, std::string_view row) {
   try {
     const fs::path audio = ListedClip::parse(list, row).audio;
-    struct stat facts {};
+    struct stat facts{};
     if (::stat(audio.c_str(), &facts) != 0) return "absent";
     return fmt::format("{}:{}:{}:{}.{}", audio.string(), facts.st_ino, facts.st_size, facts.st_ctim.tv_sec,
                        facts.st_ctim.tv_nsec);

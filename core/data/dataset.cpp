@@ -17,8 +17,7 @@ std::vector<Source> name_sources(const std::vector<fs::path>& paths, const std::
   fs::path shared = paths.front().parent_path();
   for (const fs::path& path : paths) {
     const fs::path parent = path.parent_path();
-    while (shared.has_relative_path() &&
-           std::mismatch(shared.begin(), shared.end(), parent.begin(), parent.end()).first != shared.end()) {
+    while (shared.has_relative_path() && std::ranges::mismatch(shared, parent).in1 != shared.end()) {
       shared = shared.parent_path();
     }
   }

@@ -18,7 +18,8 @@ void in_parallel(std::size_t count, const Work& work, int most_threads = INT_MAX
   const auto take_turns = [&] {
     for (std::size_t i = next++; i < count; i = next++) work(i);
   };
-  const std::size_t threads = std::min<std::size_t>(std::min(usable_cores(), most_threads), count);
+  const int cores = std::min(usable_cores(), most_threads);
+  const std::size_t threads = std::min<std::size_t>(cores, count);
   std::vector<std::jthread> others;
   while (others.size() + 1 < threads) others.emplace_back(take_turns);
   take_turns();

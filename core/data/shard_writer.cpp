@@ -130,7 +130,7 @@ void check_words(const KaldiUtterance& utterance) {
   if (utterance.transcript.empty()) throw InputError("The transcript is empty.");
   const fs::path name = utterance.key + ".txt";
   const auto is_hidden = [](const fs::path& part) { return part.string().starts_with('.'); };
-  if (name.is_absolute() || std::any_of(name.begin(), name.end(), is_hidden)) {
+  if (name.is_absolute() || std::ranges::any_of(name, is_hidden)) {
     throw InputError(
         "The key names a file in the shard, so it cannot begin with a slash, nor a part of it with a dot.");
   }

@@ -47,6 +47,7 @@ class Reader {
 
   int next_header(archive_entry*& entry) {
     const int status = is_open_ ? archive_read_next_header(get(), &entry) : ARCHIVE_FATAL;
+    is_open_ = status != ARCHIVE_FATAL;
     check();
     return status;
   }

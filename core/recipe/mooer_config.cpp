@@ -68,7 +68,7 @@ class Translator {
   }
 
   void set(const std::string& key, const Json& value) {
-    if (stated_.contains(key) || value == "") return;
+    if (stated_.contains(key) || (value.is_string() && value.get<std::string>().empty())) return;
     config_.overrides.push_back(key + "=" + (value.is_array() ? value_to_yaml(value) : scalar_text(value)));
   }
 
@@ -138,7 +138,7 @@ class Translator {
   bool read_lora() {
     const bool is_frozen = take("TrainConfig.freeze_llm", true);
     const bool uses_peft = take("TrainConfig.use_peft", true);
-    if (copy("ModelConfig.lora_dir", "model.lora.adapter", "") != "") {
+    if (!copy("ModelConfig.lora_dir", "model.lora.adapter", "").get<std::string>().empty()) {
       note("As in MooER, the LoRA in lora_dir is not trained further. Take llm out of model.audio.freeze to train it.");
       return false;
     }

@@ -65,7 +65,7 @@ Recipe overridden(const Strings& overrides) { return with_overrides(parse(), ove
 
 std::string random_text(RandomKey key) {
   static const Strings kPieces = {"a", "no", "null", "1e5", ": ", " #", "\"", "'",  "\\", "\n", "\t", "[",   "]",
-                                  "{", ",",  "~",    "*",   "&",  "- ", "é",  "日", "😀",  " ",  "%",  "\x01"};
+                                  "{", ",",  "~",    "*",   "&",  "- ", "é",  "日", "😀", " ",  "%",  "\x01"};
   std::string text = kPieces[key.bits() % 4];
   for (std::uint64_t count = key.with("count").bits() % 5; count > 0; --count) {
     const std::string& piece = kPieces[key.with(static_cast<std::int64_t>(count)).bits() % kPieces.size()];
