@@ -70,8 +70,7 @@ class Transcriber {
       errors_.add(*clip.transcript, text);
       ++scored_;
     }
-    std::ranges::replace_if(
-        text, [](unsigned char letter) { return letter < ' '; }, ' ');
+    std::ranges::replace_if(text, [](unsigned char letter) { return letter < ' '; }, ' ');
     std::cout << (arguments_.json ? json_line(line) : clip.key + "\t" + text) << "\n" << std::flush;
   }
 

@@ -49,7 +49,7 @@ struct Setting {
   std::size_t length = 0;        ///< Of a list that has a fixed one.
   bool items_are_words = false;  ///< Of a list that may be written "a,b".
   std::string automatic;  ///< The word that leaves the value to Trainyard ("auto", "all"); empty if there is none.
-  std::string condition;                 ///< When it applies, in words ("with LoRA"); empty if always.
+  std::string condition;  ///< When it applies, in words ("with LoRA"); empty if always.
   /// Whether the setting has any effect on this recipe.
   std::function<bool(const Recipe&)> applies = [](const Recipe&) { return true; };
 

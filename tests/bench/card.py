@@ -64,7 +64,8 @@ def train_ours(folder, steps, model, length, **train):
         "parallel": {"device": "cuda", "ranks": 1},
     }
     (folder / "recipe.yaml").write_text(json.dumps(recipe))
-    libraries = [BUNDLE / "lib", Path(torch.__path__[0], "lib"), Path(torch.__path__[0], "../nvidia/cu13/lib")]
+    subprocess.run(["tar", "xf", BUNDLE / "lib.tar.gz", "-C", folder], check=True)
+    libraries = [folder / "lib", Path(torch.__path__[0], "lib"), Path(torch.__path__[0], "../nvidia/cu13/lib")]
     search_path = ":".join([*map(str, libraries), os.environ.get("LD_LIBRARY_PATH", "")])
     environment = {**os.environ, "LD_LIBRARY_PATH": search_path, "XDG_STATE_HOME": folder, "XDG_CACHE_HOME": folder}
     command = [BUNDLE / "bin" / "trainyard", "train", folder / "recipe.yaml"]

@@ -21,7 +21,7 @@ class Dice {
   std::size_t below(std::size_t count) { return generator_() % count; }
 
   std::string text() {
-    static const std::vector<std::string> kPieces = {"a", "word", " ", ",", ";", "\t", "|", "\"", "\n",  "\\",
+    static const std::vector<std::string> kPieces = {"a", "word", " ", ",", ";", "\t", "|",  "\"", "\n",  "\\",
                                                      "[", "]",    "{", "}", "é", "今", "🚂", "=",  "NaN", "'"};
     std::string result = kPieces[below(kPieces.size())];
     for (std::size_t count = below(8); count > 0; --count) result += kPieces[below(kPieces.size())];
