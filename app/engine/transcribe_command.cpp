@@ -6,6 +6,7 @@
 #include "audio/error_rate.h"
 #include "base/error.h"
 #include "commands.h"
+#include "data/clip_index.h"
 #include "data/clips.h"
 #include "infer/transcribe.h"
 #include "open_model.h"
@@ -92,9 +93,9 @@ void transcribe_clips(const Arguments& arguments) {
   if (format == nullptr) throw InputError(arguments.subject + " hears no audio. Name a speech run, or its export.");
   const Clips clips = Clips::open("AUDIO", {arguments.inputs.begin(), arguments.inputs.end()}, line.sink());
   for (const std::string& notice : clips.notices()) line.say(notice);
-  if (clips.size() == 0) throw InputError("There is no clip to transcribe.");
 
-  std::int64_t failed = 0;
+  const std::int64_t unreadable = clips.index().faults().count;
+  std::int64_t failed = unreadable;
   with_executor(model, arguments, line, [&](Executor& executor) {
     Transcriber transcriber(executor, *format, arguments);
     for (std::int64_t index = 0; index < clips.size(); ++index) {
@@ -109,7 +110,7 @@ void transcribe_clips(const Arguments& arguments) {
     transcriber.flush();
     transcriber.print_score();
   });
-  if (failed > 0) throw InputError(fmt::format("{} of {} clips were left out.", failed, clips.size()));
+  if (failed > 0) throw InputError(fmt::format("{} of {} clips were left out.", failed, clips.size() + unreadable));
 }
 
 }  // namespace trainyard::engine

@@ -44,7 +44,7 @@ AudioExport::AudioExport(const SavedModel& model, ModelWeights weights, ExportFo
   const AudioWeights start(source, spec, {});
   for (TensorId id = 0; id < spec.tensors.size(); ++id) {
     const TensorSpec& tensor = spec.tensors[id];
-    const bool is_in_own_files = tensor.part == ModelPart::kEncoder && !tensor.trained && start.is_encoders_own(id);
+    const bool is_in_own_files = format != ExportFormat::kHf && !tensor.trained && start.is_encoders_own(id);
     if (tensor.part == ModelPart::kMain || is_in_own_files) continue;
     contents_.tensors.push_back({id, tensor.name, &number_type("fp32")});
   }
@@ -70,7 +70,9 @@ std::int64_t AudioExport::write(const fs::path& folder, const ProgressSink& prog
   } else {
     write_safetensors(file, contents_, contents_.tensors, progress);
   }
-  model_.source.encoder->save(folder);
+  EncoderSource described = *model_.source.encoder;
+  described.settings.adapter = file.filename();
+  described.save(folder);
 
   const TensorReader written({file});
   for (const ExportedTensor& each : contents_.tensors) {

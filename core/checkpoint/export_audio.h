@@ -5,8 +5,8 @@
 
 namespace trainyard {
 
-/// What a speech model's export has beside its language model, in fp32: the projector, and the encoder unless its own
-/// files still hold it.
+/// What a speech model's export has beside its language model, in fp32: the projector, and the encoder unless this is
+/// an export of adapters and its own files still hold it.
 class AudioExport {
  public:
   /// Throws InputError for a format that cannot hold the model. `model` must outlive it.

@@ -14,7 +14,6 @@ namespace {
 ModelSettings settings_of_speech_export(const fs::path& folder) {
   ModelSettings settings{.source = folder, .encoder = folder, .audio = EncoderSource::saved_settings(folder)};
   const bool is_for_mooer = fs::exists(folder / kMooerAudioFile);
-  settings.audio.adapter = folder / (is_for_mooer ? kMooerAudioFile : kAudioFile);
   const fs::path lora = is_for_mooer ? folder / kMooerLoraFolder : folder;
   if (fs::exists(lora / "adapter_config.json")) {
     settings.source = ModelConfig::read(lora / "adapter_config.json").text("base_model_name_or_path", "");

@@ -75,7 +75,15 @@ std::vector<float> Clips::waveform(std::int64_t index) const {
   try {
     return decode_audio(store_->audio_of(clip), clip.place.span);
   } catch (const InputError& error) {
-    throw InputError(this->clip(index).note(error.what()).message());
+    const std::string message = this->clip(index).note(error.what()).message();
+    // A disk that is away is no fault of a clip, and passing over clips meanwhile would use them up.
+    const bool in_shard = clip.audio_file.empty();
+    std::error_code unreadable;
+    if (in_shard ? dynamic_cast<const FileError*>(&error) != nullptr
+                 : !fs::exists(fs::absolute(clip.audio_file).parent_path(), unreadable)) {
+      throw SettingError("data", message + " Bring the data back, and resume.");
+    }
+    throw InputError(message);
   }
 }
 

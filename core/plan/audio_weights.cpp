@@ -15,7 +15,9 @@ namespace trainyard {
 AudioWeights::AudioWeights(const EncoderSource& source, const ModelSpec& spec, const ProgressSink& progress)
     : location_(source.weights) {
   if (!source.settings.adapter.empty()) take_adapter(source.settings.adapter, spec);
-  if (!is_preset(location_)) take_encoder(spec, progress);
+  const auto is_audio = [](const TensorSpec& tensor) { return tensor.part != ModelPart::kMain; };
+  const bool has_all = std::ssize(places_) == std::ranges::count_if(spec.tensors, is_audio);
+  if (!is_preset(location_) && !has_all) take_encoder(spec, progress);
 }
 
 void AudioWeights::take_adapter(const fs::path& file, const ModelSpec& spec) {
@@ -41,6 +43,11 @@ void AudioWeights::take_adapter(const fs::path& file, const ModelSpec& spec) {
 }
 
 void AudioWeights::take_encoder(const ModelSpec& spec, const ProgressSink& progress) {
+  if (fs::path(location_).is_absolute() && !fs::exists(location_)) {
+    throw SettingError("model.encoder", fmt::format("The encoder {} is gone. Put it back, or give its new place: to "
+                                                    "resume in this setting, or for an export in its {}.",
+                                                    location_, kSpeechFile));
+  }
   if (fs::is_regular_file(location_)) {
     encoder_.emplace(std::vector{fs::path(location_)});
   } else {

@@ -114,6 +114,9 @@ void read_saved(EncoderSource& source, const fs::path& file) {
   source.name = source.weights = saved.text("encoder", "");
   // For a hub model this is the snapshot of one revision, which stays in the cache when the name moves on.
   if (const std::string weights = saved.text("encoder_weights", ""); fs::exists(weights)) source.weights = weights;
+  if (const std::string adapter = saved.text("adapter", ""); source.settings.adapter.empty() && !adapter.empty()) {
+    source.settings.adapter = file.parent_path() / adapter;
+  }
   source.config = saved.section("config").values();
   source.encoder = read_encoder(ModelConfig(file, source.config));
   if (source.encoder.is_whisper()) return;
@@ -167,6 +170,7 @@ FeatureSettings EncoderSource::features() const {
 void EncoderSource::save(const fs::path& folder) const {
   Json saved = {{"encoder", name},
                 {"encoder_weights", weights},
+                {"adapter", settings.adapter},
                 {"prompt", settings.prompt},
                 {"stack", settings.stack},
                 {"adapter_width", settings.adapter_width},

@@ -141,6 +141,9 @@ void load_speech(Job& job, const ProgressSink& progress) {
   if (!job.recipe.generate.prompts.empty()) {
     throw SettingError("generate.prompts", "A speech run transcribes validation clips instead. Leave them out.");
   }
+  if (job.model.spec.has_frozen(ModelPart::kProjector) && job.model.encoder->settings.adapter.empty()) {
+    job.notices.emplace_back("The audio adapter is frozen at random weights. model.audio.adapter names trained ones.");
+  }
   load_training_data(job, progress);
   check_utterances(job, job.train, "data.train");
   if (!job.recipe.data.validation.empty()) job.validation = load_split(job, Split::kValidation, progress);

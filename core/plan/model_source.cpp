@@ -186,6 +186,10 @@ ModelSource ModelSource::open_kept(const ModelSettings& settings, const fs::path
   if (settings.chat_template != "pai") kept.settings.chat_template = "auto";
   if (!settings.encoder.empty()) kept.settings.encoder = folder;
   ModelSource source = read_source(kept);
+  const bool names_export = fs::exists(fs::path(settings.encoder) / kSpeechFile);
+  if (source.encoder && source.encoder->name != settings.encoder && !names_export) {
+    source.encoder->name = source.encoder->weights = settings.encoder;
+  }
   // For a hub model this is the snapshot of one revision, which stays in the cache when the name moves on.
   const ModelConfig origin = ModelConfig::read(folder / kOriginFile);
   if (const std::string weights = origin.text("weights", "");

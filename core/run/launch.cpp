@@ -70,8 +70,9 @@ PreparedRun finish_launch(const Job& job, RunLock lock, const RunStatus& status)
 void require_same_model(const Recipe& before, const Recipe& after) {
   const Json changes = differences(before, after);
   for (const auto& [key, value] : changes.items()) {
-    // LoRA's base model may have moved. Its fingerprint tells whether it is the same one.
+    // Frozen weights may have moved. Their fingerprint tells whether they are the same.
     if (key == "model.source" && before.model.lora) continue;
+    if (key == "model.encoder" || key == "model.audio.adapter") continue;
     if (key.starts_with("model.") || key == "task" || key == "optimizer.type") {
       throw SettingError(key, fmt::format("The checkpoint was trained with {}={} and would not fit another value. "
                                           "Start a new run to change it.",

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "run/run_writer.h"
-
 namespace trainyard {
 
 void BadSamples::leave_out(PackedStep& step, std::span<const std::int64_t> indices, const PackingLimits& limits) {
@@ -17,15 +15,18 @@ void BadSamples::leave_out(PackedStep& step, std::span<const std::int64_t> indic
         if (!seen_.insert(sample[0].get<std::int64_t>()).second) continue;
         const std::string reason = sample[1];
         notices_.push_back(fmt::format("{} It carries no loss. Clips that failed so far: {}.", reason, seen_.size()));
-        if (static_cast<double>(seen_.size()) <= most_share_ * static_cast<double>(dataset_.size())) continue;
-        throw FinalError(
-            fmt::format("{} of {} clips do not decode, which is more than data.max_bad_share allows. Mend "
-                        "the data or raise that, and resume. The last: {}",
-                        seen_.size(), dataset_.size(), reason));
       }
     }
     if (failed.size() == known) return;
   }
+}
+
+std::optional<std::string> BadSamples::excess(const std::string& split) const {
+  if (static_cast<double>(seen_.size()) <= most_share_ * static_cast<double>(dataset_.size())) return std::nullopt;
+  return fmt::format(
+      "{} of the {} {} clips do not decode, which is more than data.max_bad_share allows. The run is "
+      "saved. Resume with a higher share, or mend the data and resume with --allow-changed-inputs.",
+      seen_.size(), dataset_.size(), split);
 }
 
 }  // namespace trainyard

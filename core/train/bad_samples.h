@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -18,11 +19,13 @@ class BadSamples {
       : dataset_(dataset), mesh_(mesh), most_share_(most_share) {}
 
   /// Packs the step again without those that failed on any rank, so that all agree on its count of tokens, and the
-  /// stages of a pipeline on its shapes. Throws FinalError once more than the share have failed.
+  /// stages of a pipeline on its shapes.
   void leave_out(PackedStep& step, std::span<const std::int64_t> indices, const PackingLimits& limits);
 
   /// A sentence for each that has failed for the first time since the last call.
   [[nodiscard]] std::vector<std::string> take_notices() { return std::exchange(notices_, {}); }
+  /// Once more than the share have failed, a sentence that says so.
+  [[nodiscard]] std::optional<std::string> excess(const std::string& split) const;
 
  private:
   const Dataset& dataset_;

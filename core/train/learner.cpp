@@ -92,6 +92,11 @@ std::vector<std::string> Learner::take_notices() {
   return notices;
 }
 
+std::optional<std::string> Learner::excess_of_failures() const {
+  std::optional<std::string> excess = bad_training_ ? bad_training_->excess("training") : std::nullopt;
+  return excess || !bad_validation_ ? excess : bad_validation_->excess("validation");
+}
+
 MetricsRow Learner::measure(const Step& step) {
   const Position& after = step.samples.after;
   const RandomKey step_key = RandomKey(job_.recipe.train.seed).with("dropout").with(after.step);

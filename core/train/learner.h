@@ -37,6 +37,8 @@ class Learner {
   void leave_out_failures(Step& step);
   /// Sentences on those, and on validation's, since the last call.
   [[nodiscard]] std::vector<std::string> take_notices();
+  /// Why the run must not go on, if too many have failed.
+  [[nodiscard]] std::optional<std::string> excess_of_failures() const;
 
   /// Leaves the step's gradient in the chunks, times the row's loss scale. If it is not finite the row says `skipped`.
   MetricsRow measure(const Step& step);

@@ -120,6 +120,9 @@ class Trainer {
     facts.ends_run = is_complete();
     if (validates || facts.ends_run) answer_prompts();
     saver_.note_step(facts);
+    if (const std::optional<std::string> excess = learner_.excess_of_failures()) {
+      throw FinalError(save(/*waits=*/true).value_or(*excess));
+    }
     // Before any change of this step, as it was the first time.
     if (saver_.due()) save(/*waits=*/false);
   }

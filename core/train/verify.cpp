@@ -74,6 +74,10 @@ void record_steps(const Job& job, const Mesh& mesh, std::int64_t steps) {
     std::optional<Step> step = stream.next();
     if (!step || (learner.loss_scale() && learner.loss_scale()->is_hopeless())) break;
     learner.leave_out_failures(*step);
+    if (step->packed.supervised_tokens == 0) {
+      learner.leave_out(*step, 0);
+      continue;
+    }
     const MetricsRow row = learner.measure(*step);
     rows.push_back(to_json(row));
     if (!overflowed(row)) {

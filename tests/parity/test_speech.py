@@ -12,9 +12,9 @@ import soundfile
 import speech_reference as speech
 import torch
 from peft import PeftModel
-from product import Run, assert_same_run, json_lines, trainyard, trainyard_fails
+from product import Run, assert_same_run, json_lines, trainyard, trainyard_fails, wait_until
 from safetensors.torch import load_file
-from settings import BF16, LORA, RECOMPUTE, layout, pipeline, placed
+from settings import BF16, ENDLESS, LORA, RECOMPUTE, layout, pipeline, placed
 from test_gradients import TWO_STEPS
 from test_lora import write_adapter
 
@@ -124,9 +124,25 @@ def test_a_clip_that_fails_to_decode_keeps_its_slot_and_has_no_weight(lab, files
 
 def test_too_many_such_clips_stop_the_run_and_a_step_of_only_them_is_skipped(lab, files, tmp_path):
     changes = with_undecodable(files, list(TRAIN)[:5], tmp_path)
-    assert "data.max_bad_share" in trainyard_fails(1, "train", lab.prepare("llama-tied", changes)[0]).stderr
-    run = lab.train("llama-tied", {**changes, "data.max_bad_share": 0.25})
+    recipe, run = lab.prepare("llama-tied", {**changes, "checkpoint.every_steps": 0})
+    assert "5 of the 20 training clips" in trainyard_fails(1, "train", recipe).stderr
+    assert run.checkpoint_steps() == [1]
+    trainyard("resume", run.folder)
     assert [row.get("skipped", False) for row in run.metrics()] == [True, False]
+    trainyard("verify", lab.prepare("llama-tied", changes)[0], "--steps", 1)
+
+
+def test_no_clip_is_passed_over_while_its_disk_is_away(lab, files, tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    for key, (sound, text) in TRAIN.items():
+        (disk / f"{key}.wav").write_bytes(speech.wav_bytes(sound))
+        with (tmp_path / "list.jsonl").open("a") as rows:
+            print(json.dumps({"key": key, "wav": f"disk/{key}.wav", "txt": text}), file=rows)
+    run = lab.start("llama-tied", {**task(files), **ENDLESS, "data.train": tmp_path / "list.jsonl"})
+    wait_until(run.metrics)
+    disk.rename(tmp_path / "away")
+    run.wait_for("failed")
+    assert {row["samples"] for row in run.metrics()} == {5}
 
 
 def transcribe(subject, files, *options):
@@ -165,6 +181,8 @@ def test_transcribe_takes_files_and_goes_past_a_bad_one(lab, files, tmp_path):
     result = trainyard_fails(2, "transcribe", run.folder, *tmp_path.glob("*.wav"), "--max-new-tokens", 8)
     assert result.stdout.split("\t")[1] == transcribe(run.folder, files)[0][0] + "\n"
     assert "too short" in result.stderr and "30 s" in result.stderr
+    (tmp_path / "junk.wav").write_text("no audio")
+    trainyard_fails(2, "transcribe", run.folder, tmp_path / "good.wav", tmp_path / "junk.wav")
 
 
 @pytest.mark.parametrize("kind", ["hf", "peft", "mooer"])
@@ -206,11 +224,19 @@ def test_a_frozen_lora_is_applied_resumed_exported_and_never_trained(lab, files,
     assert "freeze the new LoRA" in trainyard_fails(2, "check", lab.prepare("llama-tied", {**frozen, **LORA})[0]).stderr
 
 
-def test_a_changed_encoder_is_noticed(lab, files, tmp_path):
+def test_an_encoder_may_move_but_not_change_and_a_whole_export_does_without_it(lab, files, tmp_path):
     folder = shutil.copytree(files["paraformer"].parent, tmp_path / "encoder")
     run = lab.train_anew("llama-tied", {**task(files), **TWO_STEPS, "model.encoder": folder / "encoder.pth"})
-    torch.save(speech.sanm().state_dict(), folder / "encoder.pth")
-    assert "changed since" in trainyard_fails(2, "resume", run.folder, "train.max_steps=3").stderr
+    trainyard("export", run.folder, "--from", "step:1", "--format", "hf", "--out", export := tmp_path / "hf")
+    moved = folder.rename(tmp_path / "moved") / "encoder.pth"
+    assert "is gone" in trainyard_fails(2, "resume", run.folder, "train.max_steps=3").stderr
+    trainyard("resume", run.folder, "train.max_steps=3", f"model.encoder={moved}")
+    torch.save(speech.sanm().state_dict(), moved)
+    assert "changed since" in trainyard_fails(2, "resume", run.folder, "train.max_steps=4").stderr
+
+    start = {"model.source": export, "model.encoder": export, "optimizer.lr": 0}
+    again = lab.train("llama-tied", {**task(files), **TWO_STEPS, **start})
+    assert again.metrics()[1]["loss"] == run.metrics()[1]["loss"]
 
 
 def test_the_planner_knows_an_encoders_activations(lab, files):
