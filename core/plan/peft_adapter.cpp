@@ -190,7 +190,7 @@ void PeftAdapter::check_frozen_copies(const ModelSpec& spec, const BaseWeights& 
   for (TensorId tensor = 0; tensor < spec.tensors.size(); ++tensor) {
     const TensorSpec& wanted = spec.tensors[tensor];
     const StoredTensor* copy = find(wanted.name);
-    if (wanted.trained || copy == nullptr) continue;
+    if (wanted.trained || wanted.adapter || copy == nullptr) continue;
     for (std::int64_t first = 0; first < wanted.elements(); first += kPieceElements) {
       const std::int64_t count = std::min(kPieceElements, wanted.elements() - first);
       if (std::ranges::equal(read_floats(files_, *copy, first, count),

@@ -129,7 +129,7 @@ def test_too_many_such_clips_stop_the_run_and_a_step_of_only_them_is_skipped(lab
     assert run.checkpoint_steps() == [1]
     trainyard("resume", run.folder)
     assert [row.get("skipped", False) for row in run.metrics()] == [True, False]
-    trainyard("verify", lab.prepare("llama-tied", changes)[0], "--steps", 1)
+    trainyard("verify", lab.prepare("llama-tied", changes)[0], "--steps", 2)
 
 
 def test_no_clip_is_passed_over_while_its_disk_is_away(lab, files, tmp_path):

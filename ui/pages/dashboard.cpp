@@ -75,7 +75,7 @@ void Dashboard::showFigures(const RunSnapshot& run) {
   };
   loss_->setFigure(lossText(run.loss.last()), validation(lossText(run.validationLoss.last())));
   accuracy_->setFigure(percentText(run.accuracy.last()),
-                       run.wordErrorRate ? tr("validation WER %1").arg(percentText(*run.wordErrorRate))
+                       run.wordErrorRate ? tr("validation WER %1").arg(percentText(run.wordErrorRate))
                                          : validation(percentText(run.validationAccuracy.last())));
   rate_->setFigure(rateText(run.rate.last()), run.status ? tr("peak %1").arg(rateText(peakRate(run.recipe))) : "");
   throughput_->setTitle(run.throughputTitle());
