@@ -50,7 +50,8 @@ def write_recipe(folder, model, data, batch_size):
         "model": model,
         "data": {"train": str(data), "shuffle": False},
         "train": {"epochs": 1, "batch_size": batch_size, "precision": "fp32"},
-        "optimizer": {"lr": 1e-4},
+        # At 1e-4 each step magnifies rounding forty times, between the two PyTorch contenders too.
+        "optimizer": {"lr": 2e-5},
         "schedule": {"type": "constant", "warmup_steps": 0},
         "parallel": {"device": "cpu", "ranks": 1},
     }
