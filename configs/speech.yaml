@@ -6,11 +6,12 @@ task: speech
 
 model:
   source: HuggingFaceTB/SmolLM2-135M-Instruct
-  lora: {rank: 16, alpha: 32}
+  lora: {rank: 16, alpha: 64}
   encoder: openai/whisper-tiny  # frozen; the adapter after it trains
   audio:
     real_length: true           # not 30 s for every clip
-    stack: 5                    # a token for each 100 ms
+    stack: 10                   # a token for each 200 ms
+    prompt: Transcribe.
 
 data:
   train: data/asterisk/train/data.list
@@ -18,10 +19,12 @@ data:
   max_seconds: 5
 
 train:
-  epochs: 12
+  epochs: 16
   batch_size: 8
+  validate_every: 112
 
-optimizer: {lr: 1e-3}
+# The adapter's first gradients are huge, and with the usual 0.999 Adam would hold it back long after.
+optimizer: {lr: 5e-4, betas: [0.9, 0.95]}
 schedule: {type: cosine, warmup_steps: 20}
 parallel: {ranks: 2}
-generate: {clips: 16, max_new_tokens: 24}  # for the error rates at each epoch's end
+generate: {clips: 16, max_new_tokens: 24}  # for the error rates at each validation
