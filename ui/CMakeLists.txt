@@ -9,6 +9,7 @@ trainyard_precompiled(ui
 
 trainyard_module(ui
   SOURCES
+    models/command_log.cpp
     charts/chart.cpp charts/chart_grid.cpp charts/series.cpp
     models/background.cpp models/invocation.cpp models/recipe_draft.cpp models/recipe_files.cpp models/run_rows.cpp
     models/run_snapshot.cpp models/run_watcher.cpp models/table_model.cpp models/wording.cpp

@@ -8,7 +8,7 @@
 #include <iostream>
 
 #include "base/system.h"
-#include "base/wording.h"
+#include "base/time_left.h"
 
 namespace trainyard {
 namespace {
@@ -34,7 +34,9 @@ ProgressLine::ProgressLine() : on_terminal_(::isatty(STDERR_FILENO) == 1 && envi
 
 void ProgressLine::show(const std::string& text, std::optional<double> fraction) {
   const auto now = std::chrono::steady_clock::now();
-  if (text == shown_ || now - shown_at_ < (on_terminal_ ? 100ms : 3000ms)) return;
+  // A log wants few lines, but a program that draws a bar from them wants as many as a terminal.
+  static const bool is_watched = environment("TRAINYARD_LIVE_PROGRESS").has_value();
+  if (text == shown_ || now - shown_at_ < (on_terminal_ || is_watched ? 100ms : 3000ms)) return;
   shown_ = text;
   shown_at_ = now;
   if (!on_terminal_) {
@@ -60,16 +62,10 @@ void ProgressLine::clear() {
 }
 
 ProgressSink ProgressLine::sink() {
-  return [this](const Progress& progress) {
-    const auto amount = [&](std::int64_t count) {
-      return progress.counts_bytes ? describe_bytes(count) : std::to_string(count);
-    };
-    if (progress.total > 0) {
-      show(fmt::format("{}: {} of {}", progress.task, amount(progress.done), amount(progress.total)),
-           static_cast<double>(progress.done) / static_cast<double>(progress.total));
-    } else {
-      show(progress.done > 0 ? fmt::format("{}: {}", progress.task, amount(progress.done)) : progress.task, {});
-    }
+  return [this, time_left = TimeLeft()](const Progress& progress) mutable {
+    std::optional<double> fraction;
+    if (progress.total > 0) fraction = static_cast<double>(progress.done) / static_cast<double>(progress.total);
+    show(time_left.describe(progress), fraction);
   };
 }
 

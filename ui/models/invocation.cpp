@@ -7,6 +7,7 @@
 
 #include "base/system.h"
 #include "ui/models/background.h"
+#include "ui/models/command_log.h"
 
 namespace trainyard {
 
@@ -17,7 +18,7 @@ Refusal Refusal::from(const QString& text) {
 }
 
 int percentIn(const QString& line) {
-  static const QRegularExpression share(R"(: ([\d.]+) ?([kMGT]?)B? of ([\d.]+) ?([kMGT]?)B?$)");
+  static const QRegularExpression share(R"(: ([\d.]+) ?([kMGT]?)B? of ([\d.]+) ?([kMGT]?)B?(, .+ left)?$)");
   const auto match = share.match(line);
   const auto amount = [&match](int group) {
     return match.captured(group).toDouble() * std::pow(1000, QString(" kMGT").indexOf(match.captured(group + 1)));
@@ -25,11 +26,19 @@ int percentIn(const QString& line) {
   return match.hasMatch() && amount(3) > 0 ? qRound(100 * amount(1) / amount(3)) : -1;
 }
 
-Invocation* Invocation::start(const QStringList& arguments) { return new Invocation(arguments); }
+Invocation* Invocation::start(const QStringList& arguments, const QStringList& shown) {
+  CommandLog::instance().note(shown.isEmpty() ? arguments : shown);
+  return startQuietly(arguments);
+}
+
+Invocation* Invocation::startQuietly(const QStringList& arguments) { return new Invocation(arguments); }
 
 Invocation::Invocation(const QStringList& arguments) : QObject(QCoreApplication::instance()) {
   process_.setProgram(fromPath(sibling_program("trainyard")));
   process_.setArguments(arguments);
+  QProcessEnvironment environment = QProcessEnvironment::systemEnvironment();
+  environment.insert("TRAINYARD_LIVE_PROGRESS", "1");
+  process_.setProcessEnvironment(environment);
   process_.setStandardInputFile(QProcess::nullDevice());
   connect(&process_, &QProcess::readyReadStandardError, this, &Invocation::readErrors);
   connect(&process_, &QProcess::finished, this, &Invocation::finish);

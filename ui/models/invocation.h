@@ -24,7 +24,10 @@ int percentIn(const QString& line);
 class Invocation : public QObject {
   Q_OBJECT
  public:
-  static Invocation* start(const QStringList& arguments);
+  /// The window shows the command, or `shown` where the arguments name a temporary file.
+  static Invocation* start(const QStringList& arguments, const QStringList& shown = {});
+  /// For a look-up that the user did not ask for.
+  static Invocation* startQuietly(const QStringList& arguments);
 
   /// Ends the program; only cancelled() follows, unless it had already succeeded.
   void cancel();

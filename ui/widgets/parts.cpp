@@ -2,8 +2,10 @@
 
 #include <QAction>
 #include <QComboBox>
+#include <QDialog>
 #include <QHeaderView>
 #include <QPainter>
+#include <QPushButton>
 #include <QScrollArea>
 #include <QStyle>
 #include <QStyledItemDelegate>
@@ -197,6 +199,28 @@ QToolButton* iconButton(QAction* action) {
   result->setToolButtonStyle(Qt::ToolButtonIconOnly);
   result->setIconSize({16, 16});
   return result;
+}
+
+void confirm(QWidget* parent, const QString& title, const QString& text, const QString& verb,
+             const std::function<void()>& proceed) {
+  constexpr int kWidth = 480;
+  auto* dialog = new QDialog(parent);
+  dialog->setAttribute(Qt::WA_DeleteOnClose);
+  dialog->setWindowTitle(title);
+  auto* cancel = new QPushButton(QObject::tr("Cancel"));
+  auto* accept = new QPushButton(verb);
+  cancel->setObjectName("cancel");
+  accept->setObjectName("accept");
+  setRole(accept, "destructive");
+  dialog->setLayout(column({paragraph(title, "title"), paragraph(text), row({kStretch, cancel, accept}, {0, 8, 0, 0})},
+                           {24, 20, 24, 20}, kGap));
+  cancel->setDefault(true);
+  dialog->ensurePolished();
+  dialog->setFixedSize(kWidth, dialog->heightForWidth(kWidth));
+  QObject::connect(cancel, &QPushButton::clicked, dialog, &QDialog::reject);
+  QObject::connect(accept, &QPushButton::clicked, dialog, &QDialog::accept);
+  QObject::connect(dialog, &QDialog::accepted, parent, proceed);
+  dialog->open();
 }
 
 }  // namespace trainyard

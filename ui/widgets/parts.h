@@ -3,6 +3,7 @@
 #include <QBoxLayout>
 #include <QLabel>
 #include <QToolButton>
+#include <functional>
 #include <variant>
 
 class QAbstractItemModel;
@@ -67,5 +68,9 @@ QAction* command(QWidget* owner, const QString& name, const QString& text, const
 void setAvailable(QAction* action, const QString& obstacle);
 QToolButton* button(QAction* action, const char* role = "");
 QToolButton* iconButton(QAction* action);
+
+/// Asks before something that cannot be undone. `verb` names the button, "accept", that calls `proceed`.
+void confirm(QWidget* parent, const QString& title, const QString& text, const QString& verb,
+             const std::function<void()>& proceed);
 
 }  // namespace trainyard
