@@ -27,6 +27,7 @@ trainyard_module(plan
     residence.cpp
     schedule.cpp
     stages.cpp
+    telemetry.cpp
     untrained_tokens.cpp
     workload.cpp
     families/alexnet.cpp

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
 
 namespace trainyard {
 namespace {
@@ -11,14 +10,6 @@ constexpr std::array<std::string_view, 9> kStateNames = {"starting", "running", 
                                                          "failed",   "interrupted", "suspended", "queued"};
 constexpr std::array<std::string_view, 7> kCommandNames = {"none", "pause",   "continue", "save",
                                                            "stop", "suspend", "set"};
-
-double number_from(const Json& json) {
-  return json.is_null() ? std::numeric_limits<double>::quiet_NaN() : json.get<double>();
-}
-
-std::optional<double> optional_number(const Json& json, const char* key) {
-  return json.contains(key) ? std::optional(number_from(json.at(key))) : std::nullopt;
-}
 
 }  // namespace
 
@@ -56,29 +47,6 @@ Json to_json(const MetricsRow& row) {
         {"loss", source.loss}, {"samples", source.samples}, {"supervised_tokens", source.supervised_tokens}};
   }
   return json;
-}
-
-MetricsRow metrics_row_from(const Json& json) {
-  MetricsRow row{.step = json.at("step").get<std::int64_t>(),
-                 .epoch = json.at("epoch").get<std::int64_t>(),
-                 .split = json.at("split") == "train" ? Split::kTrain : Split::kValidation,
-                 .loss = number_from(json.at("loss")),
-                 .accuracy = optional_number(json, "accuracy").value_or(0),
-                 .lr = optional_number(json, "lr"),
-                 .grad_norm = optional_number(json, "grad_norm"),
-                 .samples = json.value("samples", std::int64_t{0}),
-                 .tokens = json.value("tokens", std::int64_t{0}),
-                 .seconds = optional_number(json, "seconds").value_or(0),
-                 .loss_scale = optional_number(json, "loss_scale"),
-                 .skipped = json.value("skipped", false),
-                 .wer = optional_number(json, "wer"),
-                 .cer = optional_number(json, "cer")};
-  if (json.contains("peak_bytes")) row.peak_bytes = json.at("peak_bytes").get<std::int64_t>();
-  const Json sources = json.value("sources", Json::object());
-  for (const auto& [name, source] : sources.items()) {
-    row.sources.push_back({name, number_from(source.at("loss")), source.at("samples"), source.at("supervised_tokens")});
-  }
-  return row;
 }
 
 Json to_json(const Event& event) {

@@ -86,7 +86,6 @@ Json to_json(const RunStatus& status);
 Command command_named(const Json& name);
 
 /// These throw Json::exception when the value is not such a record.
-MetricsRow metrics_row_from(const Json& json);
 Event event_from(const Json& json);
 RunStatus status_from(const Json& json);
 

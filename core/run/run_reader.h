@@ -7,6 +7,7 @@
 
 #include "run/records.h"
 #include "run/run_folder.h"
+#include "run/tails.h"
 
 // Watching a run, live or ended. Nothing here writes to it or makes it wait.
 
@@ -19,29 +20,6 @@ RunStatus read_status(const std::filesystem::path& run);
 /// Gives `use` each whole line of metrics.jsonl or samples.jsonl with its step, without parsing the rest.
 void for_each_step_line(const std::filesystem::path& file,
                         const std::function<void(std::int64_t, const std::string&)>& use);
-
-/// Follows a file of JSON Lines as it grows.
-class JsonLinesTail {
- public:
-  struct Lines {
-    bool restarted = false;  ///< The file was replaced or cut, and `values` starts from its first line again.
-    std::vector<Json> values;
-  };
-
-  explicit JsonLinesTail(std::filesystem::path file) : file_(std::move(file)) {}
-
-  /// The whole lines since the last call, up to a few megabytes: call until it returns none. A half-written last line
-  /// waits for its end, a damaged one is passed over, and a missing file has no lines.
-  Lines read();
-
-  /// Passes over all that the file holds now.
-  void skip_to_end();
-
- private:
-  std::filesystem::path file_;
-  std::int64_t offset_ = 0;
-  std::uint64_t inode_ = 0;
-};
 
 /// A run's metrics and events so far. Use one from one thread at a time.
 class RunReader {
@@ -69,11 +47,9 @@ class RunReader {
   [[nodiscard]] const std::vector<Event>& events() const { return events_; }
 
  private:
-  void poll_metrics(Change& change);
-  void poll_events(Change& change);
   void add(const MetricsRow& row, Change& change);
 
-  JsonLinesTail metrics_tail_;
+  MetricsTail metrics_tail_;
   JsonLinesTail events_tail_;
   std::vector<MetricsRow> train_;
   std::vector<MetricsRow> validation_;

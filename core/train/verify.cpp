@@ -8,6 +8,7 @@
 
 #include "checkpoint/pieces.h"
 #include "run/manifest.h"
+#include "run/tails.h"
 #include "run/verdict.h"
 #include "train/learner.h"
 
@@ -93,7 +94,7 @@ void compare_steps(const Job& job, const Mesh& mesh) {
   Verdict verdict;
   std::map<TensorId, Difference> tensors;
   for (const Json& line : read_json(job.recipe.output / kRowsFile)) {
-    const MetricsRow recorded = metrics_row_from(line);
+    const MetricsRow recorded = parse_metrics_row(json_line(line));
     ++(overflowed(recorded) ? verdict.skipped_steps : verdict.compared_steps);
     if (!overflowed(recorded)) compare(job, mesh, recorded, verdict, tensors);
   }

@@ -66,7 +66,7 @@ class RunFolderTest : public QObject {
     const MetricsRow row{.step = 1, .epoch = 1, .loss = 0.1 + 0.2, .lr = 1e-300, .grad_norm = INFINITY};
     const Json json = Json::parse(json_line(to_json(row)));
     QVERIFY(json.at("grad_norm").is_null());
-    const MetricsRow back = metrics_row_from(json);
+    const MetricsRow back = parse_metrics_row(json_line(json));
     QVERIFY(back.loss == row.loss && back.lr == row.lr && std::isnan(*back.grad_norm));
   }
 

@@ -1,30 +1,66 @@
 #pragma once
 
 #include <QList>
+#include <QPolygonF>
+#include <limits>
 #include <optional>
 
 namespace trainyard {
 
-/// Values by rising step. A value may be non-finite.
-struct Series {
-  QList<double> steps;
-  QList<double> values;
+/// A measure's values, one a row, with summaries of ever longer stretches, so that drawing does not depend on its length.
+class Series {
+ public:
+  /// A row that does not have the measure. An infinite value is one that it has, and that is broken.
+  static constexpr float kMissing = std::numeric_limits<float>::quiet_NaN();
 
-  [[nodiscard]] qsizetype size() const { return steps.size(); }
-  [[nodiscard]] bool isEmpty() const { return steps.isEmpty(); }
+  /// Of a stretch of rows. The places are -1 where it has no such value.
+  struct Summary {
+    float low = 0;
+    float high = 0;
+    int lowAt = -1;
+    int highAt = -1;
+    int brokenAt = -1;
+    int count = 0;  ///< Of the finite values.
+    double sum = 0;
 
-  void append(double step, double value);
-  void keepFirst(qsizetype count);
+    void add(const Summary& later);
+  };
+
+  [[nodiscard]] qsizetype size() const { return values_.size(); }
+  [[nodiscard]] const QList<float>& values() const { return values_; }
   [[nodiscard]] std::optional<double> last() const;
-  /// The index of the sample that is closest to `step`.
-  [[nodiscard]] std::optional<qsizetype> nearest(double step) const;
+
+  void append(float value) { values_.append(value); }
+  void keepFirst(qsizetype count);
+  /// After appending. Without it, summary() is right but slow.
+  void summarise();
+
+  /// Of the 2^`level` rows from `index` * 2^`level` on.
+  [[nodiscard]] Summary summary(int level, qsizetype index) const;
+
+ private:
+  QList<float> values_;
+  QList<QList<Summary>> levels_;  ///< Of whole stretches, from kFinestLevel up.
 };
 
-/// A bias-corrected exponential average; `weight` 0 changes nothing. Non-finite values stay out of it, and in place.
-Series smoothed(const Series& series, double weight);
+/// What is drawn of a series.
+struct Trace {
+  QPolygonF raw;         ///< Each stretch's lowest and highest value, so that a spike of one step survives.
+  QPolygonF smooth;      ///< A bias-corrected exponential average of the stretches' means.
+  QList<double> broken;  ///< Where values are not finite. They stay out of both curves.
+};
 
-/// What it takes to draw the steps `from` to `to` on `columns` pixels: each column's lowest and highest value, so that
-/// a spike of one step survives, its first non-finite one, and a neighbour beyond either end.
-Series decimated(const Series& series, double from, double to, int columns);
+struct TraceView {
+  double from = 0;
+  double to = 0;
+  int mostStretches = 0;  ///< While no more rows than this are in view, a stretch is one row.
+  double smoothing = 0;   ///< The weight of the past. 0 changes nothing.
+};
+
+/// `xs` has the rising place of each row. The curves reach one stretch beyond either end of the view.
+Trace trace(const Series& series, const QList<double>& xs, const TraceView& view);
+
+/// The index of the closest of some rising `xs`.
+std::optional<qsizetype> nearest(const QList<double>& xs, double x);
 
 }  // namespace trainyard

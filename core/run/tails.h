@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "run/records.h"
+
+// Following a run's files as they grow. A half-written last line waits for its end, and a missing file has no lines.
+
+namespace trainyard {
+
+class LinesTail {
+ public:
+  struct Lines {
+    bool restarted = false;  ///< The file was replaced or cut, and `text` starts from its first line again.
+    std::string text;
+  };
+
+  explicit LinesTail(std::filesystem::path file) : file_(std::move(file)) {}
+
+  /// The whole lines since the last call, up to a block of them: call until it returns none.
+  Lines read();
+
+  /// Passes over all that the file holds now.
+  void skip_to_end();
+
+ private:
+  std::filesystem::path file_;
+  std::int64_t offset_ = 0;
+  std::uint64_t inode_ = 0;
+};
+
+/// Passes over damaged lines.
+class JsonLinesTail {
+ public:
+  struct Lines {
+    bool restarted = false;
+    std::vector<Json> values;
+  };
+
+  explicit JsonLinesTail(std::filesystem::path file) : tail_(std::move(file)) {}
+
+  /// As LinesTail::read().
+  Lines read();
+
+ private:
+  LinesTail tail_;
+};
+
+/// metrics.jsonl, which may have millions of rows, so none becomes a Json.
+class MetricsTail {
+ public:
+  explicit MetricsTail(const std::filesystem::path& run);
+
+  /// Gives `use` each new row, after calling `restart` if the earlier ones no longer hold. False if nothing is new.
+  bool read(const std::function<void()>& restart, const std::function<void(const MetricsRow&)>& use);
+  void skip_to_end() { tail_.skip_to_end(); }
+
+  /// The lines that were passed over because they are no rows.
+  [[nodiscard]] std::int64_t damaged_lines() const { return damaged_lines_; }
+
+ private:
+  LinesTail tail_;
+  std::int64_t damaged_lines_ = 0;
+};
+
+/// Throws InputError unless `line` is a row of metrics.jsonl.
+MetricsRow parse_metrics_row(std::string line);
+
+/// Adds the new lines of events.jsonl to `events`, or replaces them. Returns how many of the earlier ones still hold.
+std::size_t read_new_events(JsonLinesTail& tail, std::vector<Event>& events);
+
+}  // namespace trainyard
