@@ -20,6 +20,10 @@ trainyard_module(ui
   PUBLIC Qt6::Widgets trainyard::run
   PRIVATE ${ui_private_libraries}
   PRECOMPILED ui)
+# Checkpoints, Try and Queue.
+target_sources(trainyard_ui PRIVATE
+  models/checkpoint_rows.cpp
+  pages/export_dialog.cpp)
 target_compile_options(trainyard_ui PRIVATE -O1)
 set_target_properties(trainyard_ui PROPERTIES AUTOMOC ON AUTOGEN_ORIGIN_DEPENDS OFF)
 

@@ -10,6 +10,7 @@
 #include "support/scratch.h"
 #include "ui/models/background.h"
 #include "ui/models/invocation.h"
+#include "ui/models/checkpoint_rows.h"
 #include "ui/models/run_rows.h"
 
 namespace trainyard {

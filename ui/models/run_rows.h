@@ -10,10 +10,6 @@ namespace trainyard {
 /// Name and state, keyed by path.
 QList<Row> runRows(const QList<RunSummary>& runs);
 
-QList<Column> checkpointColumns();
-/// The newest first, keyed by step.
-QList<Row> checkpointRows(const QList<Checkpoint>& checkpoints);
-
 QList<Column> eventColumns();
 /// The newest first.
 QList<Row> eventRows(const QList<Event>& events);

@@ -7,9 +7,9 @@
 #include <QTableView>
 
 #include "ui/models/invocation.h"
-#include "ui/models/run_rows.h"
+#include "ui/models/checkpoint_rows.h"
 #include "ui/models/wording.h"
-#include "ui/pages/run_dialogs.h"
+#include "ui/pages/export_dialog.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/banner.h"
 #include "ui/widgets/parts.h"

@@ -8,7 +8,6 @@
 class QBoxLayout;
 class QComboBox;
 class QLabel;
-class QLineEdit;
 
 namespace trainyard {
 
@@ -51,29 +50,6 @@ class ResumeDialog : public CommandDialog {
   RecipeDraft draft_;
   QComboBox* from_;
   QLabel* outcome_;
-};
-
-class ExportDialog : public CommandDialog {
-  Q_OBJECT
- public:
-  ExportDialog(const RunSnapshot& run, std::int64_t step, QWidget* parent);
-
-  [[nodiscard]] QStringList arguments() const override;
-  [[nodiscard]] QString destination() const;
-
- private:
-  QLayout* makeDestination();
-  void followFormat();
-  void proposeDestination();
-
-  QString run_;
-  std::int64_t step_;
-  QComboBox* format_;
-  QComboBox* dtype_;
-  QLabel* aboutFormat_;
-  QLabel* aboutDtype_;
-  QLineEdit* destination_;
-  bool hasAdapter_;
 };
 
 }  // namespace trainyard

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "ui/models/run_snapshot.h"
+#include "ui/pages/run_dialogs.h"
+
+class QComboBox;
+class QLabel;
+class QLineEdit;
+
+namespace trainyard {
+
+/// Picks the format, the type and the folder of a checkpoint's export.
+class ExportDialog : public CommandDialog {
+  Q_OBJECT
+ public:
+  ExportDialog(const RunSnapshot& run, std::int64_t step, QWidget* parent);
+
+  [[nodiscard]] QStringList arguments() const override;
+  [[nodiscard]] QString destination() const;
+
+ private:
+  QLayout* makeDestination();
+  void followFormat();
+  void proposeDestination();
+
+  QString run_;
+  std::int64_t step_;
+  QComboBox* format_;
+  QComboBox* dtype_;
+  QLabel* aboutFormat_;
+  QLabel* aboutDtype_;
+  QLineEdit* destination_;
+  bool hasAdapter_;
+};
+
+}  // namespace trainyard
