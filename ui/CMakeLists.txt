@@ -10,6 +10,10 @@ trainyard_precompiled(ui
 trainyard_module(ui
   SOURCES
     models/command_log.cpp
+    charts/chart_bar.cpp charts/chart_files.cpp charts/curves.cpp charts/drawing.cpp charts/history.cpp
+    charts/readout.cpp charts/ticks.cpp models/dropped.cpp models/preferences.cpp models/run_selection.cpp
+    models/trouble.cpp pages/resume_dialog.cpp theme/desktop.cpp widgets/command_bar.cpp widgets/run_list.cpp
+    widgets/samples_view.cpp widgets/vitals_panel.cpp
     charts/chart.cpp charts/chart_grid.cpp charts/series.cpp
     models/background.cpp models/invocation.cpp models/recipe_draft.cpp models/recipe_files.cpp models/run_rows.cpp
     models/run_snapshot.cpp models/run_watcher.cpp models/table_model.cpp models/wording.cpp
@@ -19,7 +23,7 @@ trainyard_module(ui
     widgets/banner.cpp widgets/details_pane.cpp widgets/parts.cpp widgets/plan_card.cpp widgets/recipe_form.cpp
     widgets/run_header.cpp widgets/setting_field.cpp widgets/sidebar.cpp widgets/text_view.cpp widgets/tile.cpp
   PUBLIC Qt6::Widgets trainyard::run
-  PRIVATE ${ui_private_libraries}
+  PRIVATE ${ui_private_libraries} Qt6::DBus
   PRECOMPILED ui)
 # Checkpoints, Try and Queue.
 target_sources(trainyard_ui PRIVATE

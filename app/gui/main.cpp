@@ -1,10 +1,23 @@
 #include <QApplication>
 #include <QCommandLineParser>
+#include <QLibraryInfo>
+#include <QStandardPaths>
+#include <QTranslator>
 #include <clocale>
 #include <cstdio>
 
 #include "base/error.h"
 #include "ui/pages/main_window.h"
+
+namespace {
+
+/// Loads NAME_LANGUAGE.qm from `folder`, if it is there.
+void translate(const QString& name, const QString& folder) {
+  auto* translator = new QTranslator(qApp);
+  if (translator->load(QLocale(), name, "_", folder)) QApplication::installTranslator(translator);
+}
+
+}  // namespace
 
 int main(int argc, char** argv) {
   const QApplication application(argc, argv);
@@ -12,6 +25,9 @@ int main(int argc, char** argv) {
   std::setlocale(LC_NUMERIC, "C");
   QApplication::setOrganizationName("trainyard");
   QApplication::setApplicationName("trainyard-gui");
+  translate("qtbase", QLibraryInfo::path(QLibraryInfo::TranslationsPath));
+  translate("trainyard", QStandardPaths::locate(QStandardPaths::GenericDataLocation, "trainyard/translations",
+                                                QStandardPaths::LocateDirectory));
 
   QCommandLineParser parser;
   parser.setApplicationDescription(QObject::tr("Trainyard's window: starts, watches, steers and exports runs."));

@@ -6,6 +6,7 @@ trainyard_module(data
           row_shapes.cpp rows.cpp sample_maker.cpp shard_index.cpp shard_writer.cpp shared_rows.cpp source_losses.cpp
           speech_format.cpp speech_loader.cpp speech_samples.cpp step_stream.cpp tar.cpp text_loader.cpp
           text_samples.cpp text_window.cpp token_files.cpp tokenise.cpp
+          file_rows.cpp row_texts.cpp
   PUBLIC trainyard::audio trainyard::recipe trainyard::text
   PRIVATE PkgConfig::ARCHIVE PkgConfig::STB PkgConfig::UTF8PROC PkgConfig::XXHASH PkgConfig::ZSTD ZLIB::ZLIB
   PRECOMPILED core)

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/progress.h"
+#include "data/origins.h"
 #include "data/row_report.h"
 
 namespace trainyard {
@@ -23,6 +24,9 @@ struct Clip {
   std::int64_t samples = 0;  ///< At 16 kHz.
   std::int64_t line = 0;     ///< In its list, if it has one.
 
+  [[nodiscard]] SampleOrigin origin() const {
+    return line > 0 ? SampleOrigin{file, line} : SampleOrigin{file + ": " + key};
+  }
   /// Reads "shard: key: problem".
   [[nodiscard]] RowNote note(const std::string& problem) const { return {file, line, key + ": " + problem}; }
 };

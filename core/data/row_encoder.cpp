@@ -6,8 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "data/arrow_rows.h"
-#include "data/csv.h"
+#include "data/file_rows.h"
 
 namespace trainyard {
 namespace {
@@ -73,20 +72,11 @@ void RowEncoder::read(const DataFile& file, const RowSink& take, const NoticeSin
     if (std::exchange(is_first, false)) note_unused_fields(file, row, notice);
     take(std::move(row));
   };
-  if (file.format == FileFormat::kArrow) {
-    read_arrow_rows(file.path, sink, progress);
-    return;
+  RowReading reading{encoding_, {delimiter_, [&](const std::string& name) { return shapes_.is_field(name); }}};
+  if (task_ == Task::kPretrain) {
+    reading.read_plain_text = [&](TextWindow& window, const RowSink& parts) { parts_.read(window, parts); };
   }
-  TextWindow window(file.path, decode_text(file.path, open_bytes(file.path, progress), encoding_, notice));
-  if (file.format == FileFormat::kCsv) {
-    read_csv_rows(window, {delimiter_, [&](const std::string& name) { return shapes_.is_field(name); }}, sink, notice);
-  } else if (file.format != FileFormat::kText) {
-    read_json_rows(window, file.format, sink);
-  } else if (task_ == Task::kPretrain) {
-    parts_.read(window, sink);
-  } else {
-    read_lines(window, sink);
-  }
+  read_file_rows(file, reading, sink, notice, progress);
 }
 
 LabelledTokens RowEncoder::encode(const std::filesystem::path& file, RawRow row) const {

@@ -178,11 +178,7 @@ Loaded load_samples(const SpeechFormat& format, const Recipe& recipe, const std:
   }
   const auto samples = std::make_shared<const SpeechSamples>(std::move(clips), format, std::move(entry));
   loaded.samples = samples;
-  loaded.origin = [samples](std::int64_t index) {
-    const Clip clip = samples->clip(index);
-    return clip.line > 0 ? SampleOrigin{clip.file, clip.line}
-                         : SampleOrigin{fmt::format("{}: {}", clip.file, clip.key)};
-  };
+  loaded.origin = [samples](std::int64_t index) { return samples->clip(index).origin(); };
   return loaded;
 }
 

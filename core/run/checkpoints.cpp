@@ -236,6 +236,20 @@ fs::path checkpoint_draft(const fs::path& run, const Position& position) {
   return draft;
 }
 
+std::optional<std::int64_t> draft_bytes(const fs::path& run) {
+  std::error_code published;
+  for (const auto& entry : fs::directory_iterator(run / run_files::kCheckpoints, published)) {
+    if (!entry.path().filename().string().starts_with(kDraftPrefix)) continue;
+    std::int64_t bytes = 0;
+    for (const auto& file : fs::directory_iterator(entry, published)) {
+      const std::uintmax_t size = file.file_size(published);
+      if (!published) bytes += static_cast<std::int64_t>(size);
+    }
+    return bytes;
+  }
+  return std::nullopt;
+}
+
 Checkpoint publish_checkpoint(const fs::path& run, Checkpoint checkpoint, const CheckpointSettings& settings) {
   checkpoint.path = checkpoint_draft(run, checkpoint.position);
   check_sizes(checkpoint);

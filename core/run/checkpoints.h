@@ -65,6 +65,9 @@ std::optional<Checkpoint> latest_checkpoint(const std::filesystem::path& run, st
 /// Makes the hidden folder that the ranks write a save into. Every rank derives the same path.
 std::filesystem::path checkpoint_draft(const std::filesystem::path& run, const Position& position);
 
+/// How much of a save has been written, while there is such a folder.
+std::optional<std::int64_t> draft_bytes(const std::filesystem::path& run);
+
 /// Once every rank's file is synced: writes the manifest into the draft, renames it into place, and only then removes
 /// the checkpoints that `settings` no longer keeps. Returns `checkpoint` with its path.
 Checkpoint publish_checkpoint(const std::filesystem::path& run, Checkpoint checkpoint,

@@ -49,6 +49,11 @@ std::vector<fs::path> known_runs() {
   return runs;
 }
 
+fs::file_time_type known_runs_stamp() {
+  std::error_code missing;
+  return fs::last_write_time(list_folder(), missing);
+}
+
 void remember_run(const fs::path& run) {
   try {
     fs::create_directories(list_folder());

@@ -13,6 +13,9 @@ std::filesystem::path state_folder();
 /// Absolute paths, the most recently started or resumed first. Folders that no longer hold a run are left out.
 std::vector<std::filesystem::path> known_runs();
 
+/// Changes whenever a run joins the list, leaves it or is resumed, and is far cheaper to ask for.
+std::filesystem::file_time_type known_runs_stamp();
+
 /// Does nothing where the state folder cannot be written: the list is a convenience that no run depends on.
 void remember_run(const std::filesystem::path& run);
 

@@ -9,6 +9,7 @@ import prepare
 import saves
 import speech
 import speed
+import window
 
 BENCHMARKS = {
     "fine-tune": speed.fine_tune,
@@ -16,6 +17,7 @@ BENCHMARKS = {
     "save": saves.save,
     "prepare": prepare.prepare,
     "speech": speech.speech,
+    "window": window.window,
 }
 # What the engine sets for itself with mallopt: freed memory is kept, not handed back and faulted in again.
 ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
@@ -36,7 +38,6 @@ def parse_arguments():
     parser.add_argument(
         "--data",
         type=Path,
-        required=True,
         help="rows to train on, such as GSM8K's train.jsonl; for prepare, any text; for speech, a data.list",
     )
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a hub name or folder" + shown)
@@ -47,6 +48,8 @@ def parse_arguments():
     parser.add_argument("--large-megabytes", type=positive, default=1000, help="its larger size" + shown)
     parser.add_argument("--cores", type=positive, default=cores, help="cores for every contender" + shown)
     arguments = parser.parse_args()
+    if arguments.data is None and arguments.benchmark != "window":
+        parser.error(f"{arguments.benchmark} needs --data")
     if arguments.cores > cores:
         parser.error(f"--cores is {arguments.cores}, but only {cores} can be used")
     return arguments

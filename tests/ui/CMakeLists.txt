@@ -2,3 +2,6 @@ trainyard_tests(ui
   SOURCES driver.cpp main.cpp models_test.cpp new_page_test.cpp run_test.cpp
   LINK trainyard::ui
   DEPENDS trainyard trainyard-engine)
+
+target_sources(ui_tests PRIVATE dashboard_test.cpp desktop.cpp made_runs.cpp series_test.cpp)
+target_link_libraries(ui_tests PRIVATE Qt6::DBus)

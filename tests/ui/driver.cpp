@@ -1,15 +1,21 @@
 #include "driver.h"
 
+#include <QAbstractItemModelTester>
 #include <QAbstractItemView>
 #include <QAction>
+#include <QApplication>
 #include <QComboBox>
 #include <QDialog>
 #include <QDir>
+#include <QFileDialog>
 #include <QLabel>
 #include <QLineEdit>
+#include <QMenu>
+#include <QMimeData>
 #include <QPainter>
 #include <QPlainTextEdit>
 #include <QSettings>
+#include <QTabBar>
 #include <QTest>
 #include <QToolButton>
 
@@ -17,7 +23,10 @@
 #include "run/control.h"
 #include "run/known_runs.h"
 #include "run/run_reader.h"
+#include "ui/charts/chart.h"
 #include "ui/models/background.h"
+#include "ui/models/preferences.h"
+#include "ui/models/table_model.h"
 #include "ui/pages/main_window.h"
 #include "ui/theme/theme.h"
 #include "ui/widgets/banner.h"
@@ -69,6 +78,7 @@ void forgetEverything() {
     if (is_live(read_status(run).state)) send_command(run, Command::kStop);
     forget_run(run);
   }
+  flushPreferences();
   QSettings().clear();
 }
 
@@ -76,6 +86,89 @@ Driver::Driver(const QString& path) : window_(std::make_unique<MainWindow>(path)
   window_->show();
   window_->activateWindow();
   QVERIFY(QTest::qWaitForWindowExposed(window_.get()));
+  checkModels();
+}
+
+void Driver::checkModels() const {
+  for (const QAbstractItemView* view : window_->findChildren<QAbstractItemView*>()) {
+    QAbstractItemModel* model = view->model();
+    const bool isOurs = model != nullptr && QByteArray(model->metaObject()->className()).startsWith("trainyard");
+    if (isOurs && model->findChild<QAbstractItemModelTester*>() == nullptr) new QAbstractItemModelTester(model, model);
+  }
+}
+
+Drawing Driver::drawing(const QString& chart, int run) const { return find<Chart>(chart)->drawings().value(run); }
+
+QList<double> Driver::marks(Mark mark) const {
+  QList<double> places;
+  for (const Drawing::Placed& placed : drawing("lossChart").marks) {
+    if (placed.mark == mark) places.append(placed.x);
+  }
+  return places;
+}
+
+std::pair<QWidget*, QPoint> Driver::pointIn(const QString& chart, double x) const {
+  auto* plot = find(chart)->findChild<QWidget*>("plot");
+  return {plot, {qRound(find<Chart>(chart)->toPixels({x, 1}).x()), plot->height() / 2}};
+}
+
+void Driver::hoverChart(const QString& chart, double x) {
+  const auto [plot, at] = pointIn(chart, x);
+  QMouseEvent move(QEvent::MouseMove, at, plot->mapToGlobal(at), Qt::NoButton, {}, {});
+  QApplication::sendEvent(plot, &move);
+}
+
+void Driver::clickChart(const QString& chart, double x) {
+  const auto [plot, at] = pointIn(chart, x);
+  QTest::mouseClick(plot, Qt::LeftButton, {}, at);
+}
+
+void Driver::openChartMenu(const QString& chart, double x) {
+  const auto [plot, at] = pointIn(chart, x);
+  QContextMenuEvent request(QContextMenuEvent::Mouse, at, plot->mapToGlobal(at));
+  QApplication::sendEvent(plot, &request);
+}
+
+bool Driver::chooseFromMenu(const QString& name) {
+  for (QMenu* menu : window_->findChildren<QMenu*>()) {
+    for (QAction* action : menu->isVisible() ? menu->actions() : QList<QAction*>()) {
+      if (action->objectName() != name || !action->isEnabled()) continue;
+      QTest::mouseClick(menu, Qt::LeftButton, {}, menu->actionGeometry(action).center());
+      return true;
+    }
+  }
+  return fail("No menu offers " + name);
+}
+
+void Driver::acceptFile(const QString& path) {
+  QTRY_VERIFY(qobject_cast<QFileDialog*>(dialog()) != nullptr);
+  dialog()->findChild<QLineEdit*>("fileNameEdit")->setText(path);
+  dialog()->accept();
+}
+
+void Driver::clickTab(const QString& bar, const QString& title) {
+  auto* tabs = find<QTabBar>(bar);
+  int tab = 0;
+  while (tab < tabs->count() && tabs->tabText(tab) != title) ++tab;
+  QVERIFY2(tab < tabs->count(), qPrintable(title));
+  QTest::mouseClick(tabs, Qt::LeftButton, {}, tabs->tabRect(tab).center());
+}
+
+void Driver::tickRow(const QString& view, int row) {
+  const auto* list = find<QAbstractItemView>(view);
+  const QModelIndex index = list->model()->index(row, 0);
+  const int indent = 16 * qobject_cast<TableModel*>(list->model())->rowAt(index).depth;
+  QTest::mouseClick(list->viewport(), Qt::LeftButton, {}, list->visualRect(index).topLeft() + QPoint(16 + indent, 16));
+}
+
+void Driver::drop(const QString& path) {
+  QMimeData files;
+  files.setUrls({QUrl::fromLocalFile(path)});
+  QDragEnterEvent enter({40, 400}, Qt::CopyAction, &files, Qt::LeftButton, {});
+  QApplication::sendEvent(window(), &enter);
+  QVERIFY(enter.isAccepted());
+  QDropEvent drop({40, 400}, Qt::CopyAction, &files, Qt::LeftButton, {});
+  QApplication::sendEvent(window(), &drop);
 }
 
 QWidget* Driver::inView(const QString& name) const {
@@ -119,6 +212,7 @@ bool Driver::click(const QString& name) {
   if (!waitUntil(ready)) return false;
   QWidget* button = inView(name);
   QTest::mouseClick(button, Qt::LeftButton, {}, {10, button->height() / 2});
+  checkModels();  // Some pages are made only when they are first shown.
   return true;
 }
 

@@ -5,6 +5,8 @@
 #include <functional>
 #include <memory>
 
+#include "ui/charts/drawing.h"
+
 class QDialog;
 
 namespace trainyard::testing {
@@ -19,7 +21,7 @@ void forgetEverything();
 /// A function that cannot do its job fails the test and returns false.
 class Driver {
  public:
-  /// Opens a new window.
+  /// Opens a new window, and holds all its item models to Qt's rules.
   explicit Driver(const QString& path = {});
 
   [[nodiscard]] QWidget* window() const { return window_.get(); }
@@ -37,6 +39,21 @@ class Driver {
   /// The tool tip of a disabled button; empty if it is enabled.
   [[nodiscard]] QString obstacle(const QString& name) const;
 
+  /// What a chart last drew of one of its runs; nothing if it has no such run.
+  [[nodiscard]] Drawing drawing(const QString& chart, int run = 0) const;
+  /// Where the loss chart has marks of that kind.
+  [[nodiscard]] QList<double> marks(Mark mark) const;
+
+  void hoverChart(const QString& chart, double x);
+  void clickChart(const QString& chart, double x);
+  void openChartMenu(const QString& chart, double x);
+  /// In the menu that is open.
+  bool chooseFromMenu(const QString& name);
+  /// In the file dialog that is open.
+  void acceptFile(const QString& path);
+  void clickTab(const QString& bar, const QString& title);
+  void tickRow(const QString& view, int row);
+  void drop(const QString& path);
   /// Waits for the button to be in view and enabled.
   bool click(const QString& name);
   void clickRow(const QString& view, int row);
@@ -55,6 +72,8 @@ class Driver {
  private:
   [[nodiscard]] QWidget* inView(const QString& name) const;
   [[nodiscard]] QString failure() const;
+  [[nodiscard]] std::pair<QWidget*, QPoint> pointIn(const QString& chart, double x) const;
+  void checkModels() const;
 
   std::unique_ptr<QWidget> window_;
 };

@@ -2,6 +2,7 @@
 #include <QLocale>
 #include <QTemporaryDir>
 
+#include "desktop.h"
 #include "support/registry.h"
 
 int main(int argc, char** argv) {
@@ -14,6 +15,7 @@ int main(int argc, char** argv) {
   if (qEnvironmentVariableIsSet("TRAINYARD_UI_RECIPE")) qputenv("QTEST_FUNCTION_TIMEOUT", "14400000");
 
   const QApplication application(argc, argv);
+  const trainyard::testing::Desktop desktop(home.path());
   QApplication::setOrganizationName("trainyard");
   QApplication::setAttribute(Qt::AA_DontUseNativeDialogs);
   qputenv("TRAINYARD_BIN_DIR", (QApplication::applicationDirPath() + "/../../bin").toUtf8());

@@ -2,25 +2,19 @@
 #include <QItemSelectionModel>
 #include <QRandomGenerator>
 #include <QTest>
-#include <cmath>
 
 #include "base/files.h"
 #include "recipe/yaml.h"
 #include "support/registry.h"
 #include "support/scratch.h"
 #include "ui/models/background.h"
-#include "ui/models/invocation.h"
 #include "ui/models/checkpoint_rows.h"
+#include "ui/models/invocation.h"
 #include "ui/models/run_rows.h"
+#include "ui/models/trouble.h"
 
 namespace trainyard {
 namespace {
-
-Series seriesOf(const QList<double>& values) {
-  Series series;
-  for (const double value : values) series.append(static_cast<double>(series.size() + 1), value);
-  return series;
-}
 
 Event answer(std::int64_t step, const char* prompt, const char* text) {
   return {.type = "answered", .step = step, .details = {{"prompt", prompt}, {"answer", text}}};
@@ -92,27 +86,28 @@ class ModelsTest : public QObject {
     QCOMPARE(answers.latestStep, 9);
   }
 
-  void smoothingIsUnbiasedAndPassesOverNonFiniteValues() {
-    const Series smooth = smoothed(seriesOf({4, 1, qQNaN(), 2}), 0.5);
-    QCOMPARE(smooth.values[0], 4.0);
-    QCOMPARE(smooth.values[1], (0.5 * 4 + 1) / 1.5);
-    QVERIFY(std::isnan(smooth.values[2]));
-    QCOMPARE(smooth.values[3], (0.25 * 4 + 0.5 * 1 + 2) / 1.75);
+  void branchesHangUnderTheirParentsAndTheFilterKeepsTheRest() {
+    const QList<RunSummary> runs = {{"/r/deep", {}, "/r/half"},  {"/r/other", {.state = RunState::kFailed}},
+                                    {"/r/half", {}, "/r/first"}, {"/r/first"},
+                                    {"/r/hen", {}, "/r/egg"},    {"/r/egg", {}, "/r/hen"}};
+    const auto outline = [&](const QString& filter) {
+      QStringList names;
+      for (const Row& row : runRows(runs, filter)) names.append(QString(row.depth, '-') + row.cells[0]);
+      return names;
+    };
+    QCOMPARE(outline("").mid(0, 4), QStringList({"first", "-half", "--deep", "other"}));
+    QCOMPARE(outline("").size(), runs.size());
+    QCOMPARE(outline("DEEP"), QStringList("deep"));
+    QCOMPARE(outline("failed"), QStringList("other"));
   }
 
-  void decimationKeepsSpikesAndGaps() {
-    Series series = seriesOf(QList<double>(100'000, 1.0));
-    series.values[31'415] = 9;
-    series.values[31'416] = -9;
-    series.values[31'417] = qInf();
-    const Series kept = decimated(series, 20'000.5, 60'000.5, 200);
-    QVERIFY(kept.size() < 500);
-    QVERIFY(kept.values.contains(9.0) && kept.values.contains(-9.0) && kept.values.contains(qInf()));
-    QVERIFY(std::ranges::is_sorted(kept.steps));
-    QCOMPARE(kept.steps.first(), 20'000.0);
-    QCOMPARE(kept.steps.last(), 60'001.0);
-    QVERIFY(decimated({}, 0, 10, 200).isEmpty());
-    QCOMPARE(decimated(seriesOf({3, 2, 1}), 0, 10, 200).values, QList<double>({3, 2, 1}));
+  void divergenceIsMendedFromBeforeTheRise() {
+    RunSnapshot run{
+        .status = RunStatus{.state = RunState::kFailed, .error = "The loss of step 31 is not finite."},
+        .checkpoints = {{.position = {.step = 10}}, {.position = {.step = 20}}, {.position = {.step = 30}}}};
+    run.recipe.optimizer.lr = 3e-4;
+    for (int step = 1; step <= 30; ++step) run.history.add({.step = step, .loss = step < 25 ? 1.0 : 9.0});
+    QCOMPARE(Trouble::of(run).wish, ResumeWish({20, {"optimizer.lr=0.0001"}}));
   }
 
   void followerWaitsForAWholeLineAndGoesBackWithTheRun() {
@@ -125,13 +120,15 @@ class ModelsTest : public QObject {
 
     QVERIFY(follower.refresh());
     QCOMPARE(follower.snapshot().status->state, RunState::kInterrupted);
-    QCOMPARE(follower.snapshot().loss.values, QList<double>({3, 2, 1}));
+    const Columns& train = follower.snapshot().history.train;
+    QCOMPARE(train.of(Measure::kLoss).values(), QList<float>({3, 2, 1}));
     QVERIFY(!follower.refresh());
 
     metrics.write(metricsLine(2, 5).substr(20));
     QVERIFY(follower.refresh());
-    QCOMPARE(follower.snapshot().loss.values, QList<double>({3, 5}));
-    QCOMPARE(follower.snapshot().throughput.values, QList<double>({50, 50}));
+    QCOMPARE(train.of(Measure::kLoss).values(), QList<float>({3, 5}));
+    QCOMPARE(train.of(Measure::kThroughput).values(), QList<float>({50, 50}));
+    QCOMPARE(train.along(Axis::kTokens), QList<double>({100, 200}));
 
     fs::remove_all(scratch.path() / "run");
     QVERIFY(follower.refresh());
@@ -141,6 +138,12 @@ class ModelsTest : public QObject {
 
   void progressLinesGiveTheirShare() {
     QCOMPARE(percentIn("Downloading model.safetensors: 500 MB of 2.0 GB"), 25);
+    TimeLeft pace;
+    const auto start = TimeLeft::Clock::now();
+    QCOMPARE(pace.describe({"Writing", 10, 100}, start), "Writing: 10 of 100");
+    const std::string line = pace.describe({"Writing", 40, 100}, start + std::chrono::seconds(6));
+    QCOMPARE(line, "Writing: 40 of 100, 12 s left");
+    QCOMPARE(percentIn(QString::fromStdString(line)), 40);
     QCOMPARE(percentIn("Tokenising: 30 of 40"), 75);
     QCOMPARE(percentIn("Reading 1 of 2.jsonl"), -1);
   }

@@ -29,11 +29,11 @@ namespace {
 constexpr auto kEndlessEpochs = "1000000";
 
 /// Whether the curve has a point for each row, or for `enough` of them, and each point is its row's value.
-bool depicts(const Series& curve, const std::vector<MetricsRow>& rows, qsizetype enough,
+bool depicts(const QPolygonF& curve, const std::vector<MetricsRow>& rows, qsizetype enough,
              const std::function<double(const MetricsRow&)>& value) {
-  for (qsizetype i = 0; i < curve.size(); ++i) {
-    const auto row = std::ranges::find(rows, static_cast<std::int64_t>(curve.steps[i]), &MetricsRow::step);
-    if (row == rows.end() || value(*row) != curve.values[i]) return false;
+  for (const QPointF& point : curve) {
+    const auto row = std::ranges::find(rows, static_cast<std::int64_t>(point.x()), &MetricsRow::step);
+    if (row == rows.end() || static_cast<float>(value(*row)) != point.y()) return false;
   }
   return curve.size() >= std::min<qsizetype>(std::ssize(rows), enough);
 }
@@ -96,6 +96,7 @@ class RunTest : public QObject {
     const Position last = list_checkpoints(run_).back().position;
     QVERIFY(ui_->waitUntil([&] { return ui_->cell("checkpoints", 0, 3).toLongLong() == last.step; }));
     QVERIFY(ui_->click("resume"));
+    QTRY_VERIFY(ui_->dialog() != nullptr);
     ui_->type("train.epochs", QString::number(last.epoch));
     VERIFY_CONTAINS(ui_->obstacle("accept"), "Raise the epochs");
     ui_->type("train.epochs", QString::number(last.epoch + 1));
@@ -131,11 +132,10 @@ class RunTest : public QObject {
   }
 
  private:
-  Chart::Drawn drawn(const char* chart) { return ui_->find<Chart>(chart)->drawn(); }
+  QPolygonF raw(const char* chart) { return ui_->drawing(chart).train.raw; }
+  double viewEnd(const char* chart) { return ui_->find<Chart>(chart)->view().to; }
   bool waitToSeeStep(std::int64_t step) {
-    return ui_->waitUntil([&] {
-      return drawn("lossChart").raw.steps.value(drawn("lossChart").raw.size() - 1) >= static_cast<double>(step);
-    });
+    return ui_->waitUntil([&] { return raw("lossChart").boundingRect().right() >= static_cast<double>(step); });
   }
 
   void editAndStart() {
@@ -155,7 +155,7 @@ class RunTest : public QObject {
     QVERIFY(waitToSeeStep(3));
     QCOMPARE(read_file(toPath(recipe)), original);
     if (given.isEmpty()) QCOMPARE(read_run_recipe(run_).train.epochs, QString(kEndlessEpochs).toInt());
-    VERIFY_CONTAINS(ui_->obstacle("resume"), "Stop it first");
+    QCOMPARE(ui_->text("resume"), "Branch…");
   }
 
   void pauseSaveAndContinue() {
@@ -167,7 +167,7 @@ class RunTest : public QObject {
     QVERIFY(ui_->click("save"));
     QVERIFY(ui_->waitUntil([&] { return ui_->obstacle("save").isEmpty(); }));
     QCOMPARE(list_checkpoints(run_).back().position.step, paused.step);
-    QVERIFY(ui_->waitUntil([&] { return drawn("lossChart").saves.steps.contains(static_cast<double>(paused.step)); }));
+    QVERIFY(ui_->waitUntil([&] { return !ui_->marks(Mark::kCheckpoint).isEmpty(); }));
     QCOMPARE(recordOf(run_).train().back().step, paused.step);
     QCOMPARE(ui_->find<Tile>("lossTile")->figure(), QString::number(recordOf(run_).train().back().loss, 'f', 4));
     ui_->photograph("paused");
@@ -186,7 +186,7 @@ class RunTest : public QObject {
     ui_.emplace();
     QVERIFY(ui_->waitForText("runState", "Running"));
     QVERIFY(waitToSeeStep(closedAt + 1));
-    QVERIFY(drawn("lossChart").raw.steps.first() < static_cast<double>(closedAt));
+    QVERIFY(raw("lossChart").first().x() < static_cast<double>(closedAt));
     ui_->window()->resize(1280, 800);  // The remembered size is cut to fit a small screen.
   }
 
@@ -205,6 +205,7 @@ class RunTest : public QObject {
   void branchFromTheFirstEpoch() {
     const std::string metrics = read_file(run_ / "metrics.jsonl");
     QVERIFY(ui_->click("resume"));
+    QTRY_VERIFY(ui_->dialog() != nullptr);
     QVERIFY(ui_->choose("from", "End of epoch 1 "));
     VERIFY_CONTAINS(ui_->text("outcome"), "branch");
     ui_->type("train.epochs", "2");
@@ -258,23 +259,23 @@ class RunTest : public QObject {
     const RunReader record = recordOf(run_);
     QVERIFY(waitToSeeStep(record.train().back().step));
     // A long run is decimated.
-    QTRY_VERIFY(depicts(drawn("lossChart").raw, record.train(), 200, &MetricsRow::loss));
-    QTRY_VERIFY(depicts(drawn("accuracyChart").raw, record.train(), 200, &MetricsRow::accuracy));
-    QTRY_VERIFY(depicts(drawn("rateChart").raw, record.train(), 200, [](const MetricsRow& row) { return *row.lr; }));
-    QVERIFY(depicts(drawn("lossChart").validation, record.validation(), 15, &MetricsRow::loss));
-    const QList<double> validation = drawn("lossChart").validation.values;
-    QVERIFY(validation.size() > 1 && validation.last() < validation.first());
+    QTRY_VERIFY(depicts(raw("lossChart"), record.train(), 200, &MetricsRow::loss));
+    QTRY_VERIFY(depicts(raw("accuracyChart"), record.train(), 200, &MetricsRow::accuracy));
+    QTRY_VERIFY(depicts(raw("rateChart"), record.train(), 200, [](const MetricsRow& row) { return *row.lr; }));
+    QVERIFY(depicts(ui_->drawing("lossChart").validation, record.validation(), 15, &MetricsRow::loss));
+    const QPolygonF validation = ui_->drawing("lossChart").validation;
+    QVERIFY(validation.size() > 1 && validation.last().y() < validation.first().y());
 
-    const double whole = drawn("rateChart").to;
+    const double whole = viewEnd("rateChart");
     auto* plot = ui_->find("lossChart")->findChild<QWidget*>("plot");
     const QPointF middle = plot->rect().center();
     QWheelEvent zoom(middle, plot->mapToGlobal(middle), {}, {0, 240}, Qt::NoButton, Qt::NoModifier, Qt::NoScrollPhase,
                      false);
     QApplication::sendEvent(plot, &zoom);
-    QVERIFY(drawn("rateChart").to < whole);
-    QCOMPARE(drawn("rateChart").to, drawn("lossChart").to);
+    QVERIFY(viewEnd("rateChart") < whole);
+    QCOMPARE(viewEnd("rateChart"), viewEnd("lossChart"));
     QVERIFY(ui_->click("fit"));
-    QCOMPARE(drawn("rateChart").to, whole);
+    QCOMPARE(viewEnd("rateChart"), whole);
   }
 
   std::optional<testing::Scratch> scratch_;

@@ -4,57 +4,29 @@
 
 #include <cmath>
 
+#include "ui/charts/ticks.h"
 #include "ui/theme/theme.h"
 #include "ui/widgets/parts.h"
 
 namespace trainyard {
 namespace {
 
-constexpr int kRedrawMilliseconds = 40;
+/// Buffered, so hovering does not redraw the curves.
+constexpr auto kCursorLayer = "overlay";
 
-class WordedTicker : public QCPAxisTicker {
+class Painted : public QCPLayerable {
  public:
-  explicit WordedTicker(std::function<QString(double)> text) : text_(std::move(text)) { setTickCount(4); }
+  Painted(QCustomPlot* plot, const QString& layer, std::function<void(QPainter&)> paint)
+      : QCPLayerable(plot, layer), paint_(std::move(paint)) {}
 
  protected:
-  QString getTickLabel(double tick, const QLocale&, QChar, int) override { return text_(tick); }
+  [[nodiscard]] QRect clipRect() const override { return mParentPlot->axisRect()->rect().adjusted(0, -4, 0, 1); }
+  void applyDefaultAntialiasingHint(QCPPainter*) const override {}
+  void draw(QCPPainter* painter) override { paint_(*painter); }
 
  private:
-  std::function<QString(double)> text_;
+  std::function<void(QPainter&)> paint_;
 };
-
-QString stepText(double step) {
-  const qint64 whole = qRound64(step);
-  return whole >= 10'000 && whole % 1000 == 0 ? QString::number(whole / 1000) + "k" : QString::number(whole);
-}
-
-class StepTicker : public WordedTicker {
- public:
-  StepTicker() : WordedTicker(stepText) { setTickCount(6); }
-
- protected:
-  double getTickStep(const QCPRange& range) override {
-    return std::max(1.0, std::floor(QCPAxisTicker::getTickStep(range)));
-  }
-};
-
-void setPoints(QCPGraph* graph, Series series) {
-  // QCustomPlot leaves a gap at NaN, but would try to draw an infinity.
-  for (double& value : series.values) {
-    if (!std::isfinite(value)) value = qQNaN();
-  }
-  graph->setData(series.steps, series.values, true);
-}
-
-Series pointsOf(const QCPGraph* graph) {
-  Series series;
-  for (const QCPGraphData& point : *graph->data()) series.append(point.key, point.value);
-  return series;
-}
-
-QCPScatterStyle dots(Ink ink, double size) {
-  return {QCPScatterStyle::ssCircle, QPen(color(Ink::kSurface), 1), color(ink), size};
-}
 
 }  // namespace
 
@@ -62,42 +34,43 @@ Chart::Chart(ChartStyle style, QWidget* parent)
     : QFrame(parent),
       style_(std::move(style)),
       title_(label(style_.title, "heading")),
-      readout_(new ElidedLabel("caption")),
+      remark_(new ElidedLabel("caption")),
       plot_(new QCustomPlot) {
   setRole(this, "card");
   setAccessibleName(style_.title);
-  readout_->setAlignment(Qt::AlignRight | Qt::AlignVCenter);
-  auto* heading = row({title_, readout_}, {8, 0, 8, 0});
+  remark_->setObjectName("remark");
+  remark_->setAlignment(Qt::AlignRight | Qt::AlignVCenter);
+  auto* heading = row({title_, remark_}, {8, 0, 6, 0}, 4);
   heading->setStretch(1, 1);
-  auto* layout = column({heading, plot_}, {6, 10, 6, 4}, 2);
+  auto* layout = column({heading, plot_}, {4, 8, 4, 3}, 0);
   layout->setStretch(1, 1);
   setLayout(layout);
 
   plot_->setObjectName("plot");
-  plot_->setMinimumHeight(72);
+  plot_->setMinimumHeight(60);
   plot_->setFocusPolicy(Qt::NoFocus);
   plot_->installEventFilter(this);
   setUpAxes();
-  setUpGraphs();
-  applyTheme();
+  new Painted(plot_, "main", [this](QPainter& painter) {
+    paintDrawings(painter, drawings_, plot_->axisRect()->rect(), [this](QPointF point) { return toPixels(point); });
+  });
+  new Painted(plot_, kCursorLayer, [this](QPainter& painter) { paintCursor(painter); });
+  connect(plot_, &QCustomPlot::beforeReplot, this, &Chart::prepare);
   connect(&Theme::instance(), &Theme::changed, this, &Chart::applyTheme);
-
-  redrawTimer_.setSingleShot(true);
-  redrawTimer_.setInterval(kRedrawMilliseconds);
-  connect(&redrawTimer_, &QTimer::timeout, this, &Chart::redraw);
+  applyTheme();
 }
 
 void Chart::setUpAxes() {
   // Fixed margins line up the plots of neighbouring charts.
   plot_->axisRect()->setAutoMargins(QCP::msNone);
-  plot_->axisRect()->setMargins({50, 8, 16, 24});
+  plot_->axisRect()->setMargins({48, 10, 14, 22});
   plot_->axisRect()->setRangeDrag(Qt::Horizontal);
   plot_->axisRect()->setRangeZoom(Qt::Horizontal);
   plot_->setInteractions(QCP::iRangeDrag | QCP::iRangeZoom);
   // Cached labels are drawn at the wrong size on a scaled screen.
   plot_->setPlottingHint(QCP::phCacheLabels, false);
-  plot_->xAxis->setTicker(QSharedPointer<StepTicker>::create());
-  plot_->yAxis->setTicker(QSharedPointer<WordedTicker>::create(style_.tickText));
+  plot_->xAxis->setTicker(placeTicker(view_.axis));
+  plot_->yAxis->setTicker(valueTicker(style_.tickText, view_.logarithmic));
   plot_->xAxis->grid()->setVisible(false);
   plot_->yAxis->setBasePen(Qt::NoPen);
   plot_->yAxis->grid()->setZeroLinePen(Qt::NoPen);
@@ -106,23 +79,13 @@ void Chart::setUpAxes() {
     axis->setSubTicks(false);
     axis->setTickPen(Qt::NoPen);
     axis->setTickLabelFont(textFont(11));
-    axis->setTickLabelPadding(7);
+    axis->setTickLabelPadding(6);
   }
-  connect(plot_->xAxis, qOverload<const QCPRange&>(&QCPAxis::rangeChanged), this,
-          [this](const QCPRange& range) { emit stepsMoved(range.lower, range.upper); });
-}
-
-void Chart::setUpGraphs() {
-  for (QCPGraph** graph : {&rawGraph_, &smoothGraph_, &validationGraph_, &saveGraph_, &brokenGraph_}) {
-    *graph = plot_->addGraph();
-    (*graph)->setAdaptiveSampling(false);
-  }
-  saveGraph_->setLineStyle(QCPGraph::lsNone);
-  brokenGraph_->setLineStyle(QCPGraph::lsNone);
-
-  cursor_ = new QCPItemStraightLine(plot_);
-  cursor_->setLayer("overlay");  // Buffered, so hovering does not redraw the curves.
-  cursor_->setVisible(false);
+  connect(plot_->xAxis, qOverload<const QCPRange&>(&QCPAxis::rangeChanged), this, [this](const QCPRange& range) {
+    view_.from = range.lower;
+    view_.to = range.upper;
+    emit moved(range.lower, range.upper);
+  });
 }
 
 void Chart::applyTheme() {
@@ -130,131 +93,152 @@ void Chart::applyTheme() {
   plot_->xAxis->setBasePen(QPen(color(Ink::kOutline), 0));
   plot_->yAxis->grid()->setPen(QPen(color(Ink::kBorder), 0));
   for (QCPAxis* axis : {plot_->xAxis, plot_->yAxis}) axis->setTickLabelColor(color(Ink::kMuted));
-  rawGraph_->setPen(QPen(color(Ink::kAccent, 0.3), 0));
-  smoothGraph_->setPen(QPen(color(Ink::kAccent), 1.8, Qt::SolidLine, Qt::RoundCap, Qt::RoundJoin));
-  QLinearGradient wash(0, 0, 0, 1);
-  wash.setCoordinateMode(QGradient::StretchToDeviceMode);
-  wash.setStops({{0, color(Ink::kAccent, 0.16)}, {0.9, color(Ink::kAccent, 0)}});
-  smoothGraph_->setBrush(wash);
-  validationGraph_->setPen(QPen(color(Ink::kValidation), 1.5));
-  validationGraph_->setScatterStyle(dots(Ink::kValidation, 8));
-  saveGraph_->setScatterStyle({QCPScatterStyle::ssTriangle, QPen(Qt::transparent), color(Ink::kSuccess), 8});
-  brokenGraph_->setScatterStyle({QCPScatterStyle::ssCross, QPen(color(Ink::kDanger), 1.5), Qt::NoBrush, 7});
-  cursor_->setPen(QPen(color(Ink::kFaint), 0));
-  redraw();
+  replotSoon();
 }
 
 void Chart::setTitle(const QString& title) {
+  style_.title = title;
   title_->setText(title);
   setAccessibleName(title);
 }
 
-void Chart::setData(const Series& train, const Series& validation, const QList<double>& saves) {
-  train_ = train;
-  validation_ = validation;
-  saves_ = saves;
-  setSmoothing(smoothing_);
+void Chart::setRuns(const QList<Curves>& runs) {
+  runs_ = runs;
+  replotSoon();
 }
 
-void Chart::setSmoothing(double weight) {
-  smoothing_ = style_.smooths ? weight : 0;
-  smooth_ = {};
-  if (!redrawTimer_.isActive()) redrawTimer_.start();
-}
-
-void Chart::setSteps(double from, double to) {
+void Chart::setView(ChartView view) {
+  view.logarithmic &= style_.takesLogarithm;
+  if (!style_.smooths) view.smoothing = 0;
+  const ChartView before = std::exchange(view_, view);
+  if (before == view) return;
+  if (before.axis != view.axis) plot_->xAxis->setTicker(placeTicker(view.axis));
+  if (before.logarithmic != view.logarithmic) {
+    plot_->yAxis->setScaleType(view.logarithmic ? QCPAxis::stLogarithmic : QCPAxis::stLinear);
+    plot_->yAxis->setTicker(valueTicker(style_.tickText, view.logarithmic));
+  }
   const QSignalBlocker quiet(plot_->xAxis);
-  plot_->xAxis->setRange(from, to);
-  if (!redrawTimer_.isActive()) redrawTimer_.start();
+  plot_->xAxis->setRange(view.from, view.to);
+  replotSoon();
 }
 
-void Chart::redraw() {
-  if (!isVisible()) return;
-  if (smooth_.isEmpty()) smooth_ = smoothed(train_, smoothing_);
-  const QCPRange steps = plot_->xAxis->range();
-  const int columns = plot_->width();
-  const Series raw = decimated(train_, steps.lower, steps.upper, columns);
-  setPoints(rawGraph_, raw);
-  // A wide pen is some fifty times slower, so it gets fewer points.
-  setPoints(smoothGraph_, decimated(smooth_, steps.lower, steps.upper, columns / 3));
-  setPoints(validationGraph_, decimated(validation_, steps.lower, steps.upper, columns / 12));
-  smoothGraph_->setScatterStyle(train_.size() == 1 ? dots(Ink::kAccent, 7) : QCPScatterStyle());
+void Chart::replotSoon() {
+  if (isVisible()) plot_->replot(QCustomPlot::rpQueuedReplot);
+}
+
+void Chart::prepare() {
+  drawings_.clear();
+  for (const Curves& run : std::as_const(runs_)) {
+    const bool leads = view_.spotlit.isEmpty() ? drawings_.isEmpty() : view_.spotlit == run.path;
+    drawings_.append(
+        Drawing::of(run, style_.measure, view_, plot_->width(), leads && style_.measure == Measure::kLoss));
+  }
+  plot_->xAxis->ticker()->setTickCount(std::clamp(plot_->width() / 85, 2, 8));
+  plot_->yAxis->ticker()->setTickCount(std::clamp(plot_->height() / 42, 2, 5));
   fitValues();
-  drawMarks(raw);
-  plot_->replot();
+  if (!cursor_) remark_->setText(std::ranges::any_of(drawings_, &Drawing::hidesValues) ? tr("≤ 0 hidden") : "");
 }
 
 void Chart::fitValues() {
-  double low = style_.startsAtZero ? 0 : qInf();
+  double low = style_.startsAtZero && !view_.logarithmic ? 0 : qInf();
   double high = -qInf();
-  for (const QCPGraph* graph : {rawGraph_, smoothGraph_, validationGraph_}) {
-    for (const QCPGraphData& point : *graph->data()) {
-      low = std::fmin(low, point.value);
-      high = std::fmax(high, point.value);
+  for (const Drawing& drawing : std::as_const(drawings_)) {
+    for (const QPolygonF* curve : {&drawing.train.raw, &drawing.train.smooth, &drawing.validation}) {
+      for (const QPointF& point : *curve) {
+        low = std::min(low, point.y());
+        high = std::max(high, point.y());
+      }
     }
   }
   const bool any = low <= high;
   plot_->yAxis->setTickLabels(any);
-  plot_->yAxis->ticker()->setTickCount(std::clamp(plot_->height() / 42, 2, 5));
   if (!any) {
-    plot_->yAxis->setRange(0, 1);
-    return;
+    plot_->yAxis->setRange(1, 2);
+  } else if (view_.logarithmic) {
+    const double margin = std::pow(high > low ? high / low : 2, 0.09);
+    plot_->yAxis->setRange(low / margin, high * margin);
+  } else {
+    const double margin = 0.09 * (high > low ? high - low : std::max(std::abs(high), 1e-4));
+    plot_->yAxis->setRange(low >= 0 ? std::max(low - margin, 0.0) : low - margin, high + margin);
   }
-  const double span = high > low ? high - low : std::max(std::abs(high), 1e-4);
-  plot_->yAxis->setRange(low >= 0 ? std::max(low - 0.1 * span, 0.0) : low - 0.1 * span, high + 0.08 * span);
 }
 
-void Chart::drawMarks(const Series& raw) {
-  const QCPRange values = plot_->yAxis->range();
-  const double inset = values.size() * 3 / std::max(plot_->axisRect()->height(), 1);
-  saveGraph_->setData(saves_, QList<double>(saves_.size(), values.lower + inset));
-  Series broken;
-  for (qsizetype i = 0; i < raw.size(); ++i) {
-    if (!std::isfinite(raw.values[i])) broken.append(raw.steps[i], values.upper - 2 * inset);
-  }
-  setPoints(brokenGraph_, broken);
+QPointF Chart::toPixels(QPointF point) const {
+  return {plot_->xAxis->coordToPixel(point.x()), plot_->yAxis->coordToPixel(point.y())};
 }
 
-void Chart::setCursorStep(std::optional<double> step) {
-  const auto at = step ? train_.nearest(*step) : std::nullopt;
-  cursor_->setVisible(at.has_value());
-  QStringList parts;
-  if (at) {
-    const double sample = train_.steps.at(*at);
-    cursor_->point1->setCoords(sample, 0);
-    cursor_->point2->setCoords(sample, 1);
-    parts = {tr("Step %1").arg(sample, 0, 'f', 0), style_.valueText(train_.values.at(*at))};
-    if (smoothing_ > 0 && *at < smooth_.size())
-      parts += tr("smoothed %1").arg(style_.valueText(smooth_.values.at(*at)));
-    if (const auto near = validation_.nearest(sample); near && validation_.steps.at(*near) == sample) {
-      parts += tr("val. %1").arg(style_.valueText(validation_.values.at(*near)));
-    }
+void Chart::setCursorPlace(std::optional<double> x) {
+  if (std::exchange(cursor_, x) == x || !isVisible()) return;
+  QString remark = std::ranges::any_of(drawings_, &Drawing::hidesValues) ? tr("≤ 0 hidden") : "";
+  if (x && !runs_.isEmpty()) {
+    const Columns& train = runs_.constFirst().history.train;
+    const std::optional<qsizetype> row = nearest(train.along(view_.axis), *x);
+    if (row) remark = style_.valueText(train.of(style_.measure).values()[*row]);
   }
-  readout_->setText(parts.join(" · "));
-  cursor_->layer()->replot();
+  remark_->setText(remark);
+  plot_->layer(kCursorLayer)->replot();
 }
 
-Chart::Drawn Chart::drawn() const {
-  return {pointsOf(rawGraph_),  pointsOf(smoothGraph_),      pointsOf(validationGraph_),
-          pointsOf(saveGraph_), plot_->xAxis->range().lower, plot_->xAxis->range().upper};
+void Chart::paintCursor(QPainter& painter) const {
+  if (!cursor_) return;
+  const QRect area = plot_->axisRect()->rect();
+  const double x = plot_->xAxis->coordToPixel(*cursor_);
+  painter.setPen(QPen(color(Ink::kFaint), 0));
+  painter.drawLine(QLineF(x, area.top(), x, area.bottom()));
+  painter.setRenderHint(QPainter::Antialiasing);
+  painter.setPen(QPen(color(Ink::kSurface), 1));
+  for (const Curves& run : runs_) {
+    const QList<double>& places = run.history.train.along(view_.axis);
+    const std::optional<qsizetype> row = nearest(places, *cursor_);
+    const double value = row ? run.history.train.of(style_.measure).values()[*row] : qQNaN();
+    if (!std::isfinite(value) || *cursor_ > places.last()) continue;
+    painter.setBrush(runColor(run.colorSlot));
+    painter.drawEllipse(toPixels({places[*row], value}), 3.5, 3.5);
+  }
+}
+
+void Chart::paintInto(QPaintDevice& device, const QRect& area, const std::function<void(QPainter&)>& background) {
+  const QScopedValueRollback noCursor(cursor_, std::optional<double>());
+  prepare();
+  QCPPainter painter;
+  painter.begin(&device);
+  background(painter);
+  painter.translate(area.topLeft());
+  plot_->toPainter(&painter, area.width(), area.height());
+  replotSoon();
 }
 
 bool Chart::eventFilter(QObject* watched, QEvent* event) {
+  const auto* mouse = dynamic_cast<QMouseEvent*>(event);
+  const auto placeAt = [this](QPointF position) { return plot_->xAxis->pixelToCoord(position.x()); };
   switch (event->type()) {
     case QEvent::MouseMove:
-      emit hovered(plot_->xAxis->pixelToCoord(static_cast<QMouseEvent*>(event)->position().x()));
+      emit hovered(placeAt(mouse->position()), mouse->globalPosition().toPoint());
       break;
     case QEvent::Leave:
-      emit hovered(std::nullopt);
+      emit hovered(std::nullopt, {});
+      break;
+    case QEvent::MouseButtonPress:
+      pressedAt_ = mouse->pos();
+      break;
+    case QEvent::MouseButtonRelease:
+      if (mouse->button() == Qt::LeftButton && (mouse->pos() - pressedAt_).manhattanLength() < 4) {
+        emit picked(placeAt(mouse->position()));
+      }
       break;
     case QEvent::MouseButtonDblClick:
+      pressedAt_ = {};
       emit fitRequested();
       break;
+    case QEvent::ContextMenu:
+      emit menuRequested(placeAt(static_cast<QContextMenuEvent*>(event)->pos()),
+                         static_cast<QContextMenuEvent*>(event)->globalPos());
+      return true;
     case QEvent::Show:
     case QEvent::Resize:
       // The window may have moved to a screen of another scale.
       plot_->setBufferDevicePixelRatio(devicePixelRatioF());
-      redrawTimer_.start();
+      plot_->replot(QCustomPlot::rpQueuedReplot);
       break;
     default:
       break;

@@ -1,83 +1,78 @@
 #pragma once
 
 #include <QFrame>
-#include <QTimer>
 #include <functional>
 #include <optional>
 
-#include "ui/charts/series.h"
+#include "ui/charts/drawing.h"
 
-class QCPGraph;
-class QCPItemStraightLine;
 class QCustomPlot;
 class QLabel;
 
 namespace trainyard {
 
 struct ChartStyle {
+  Measure measure = Measure::kLoss;
   QString title;
   std::function<QString(double)> valueText;
   std::function<QString(double)> tickText;
   bool smooths = true;
   bool startsAtZero = false;
+  bool takesLogarithm = false;
 };
 
-/// One measure against steps: a smoothed curve over the faint raw one, validation as points, saves as marks on the
-/// axis. Its owner sets the steps in view and the cursor, which is how charts are linked.
+/// One measure of some runs: a smoothed curve over the faint raw one, validation as rings, and marks for what happened.
+/// Its owner sets the view and the cursor, which is how charts are linked.
 class Chart : public QFrame {
   Q_OBJECT
  public:
   explicit Chart(ChartStyle style, QWidget* parent = nullptr);
 
+  [[nodiscard]] const ChartStyle& looks() const { return style_; }
   void setTitle(const QString& title);
-  void setData(const Series& train, const Series& validation, const QList<double>& saves);
-  void setSmoothing(double weight);
-  void setSteps(double from, double to);
-  void setCursorStep(std::optional<double> step);
+  /// The first is the selected run.
+  void setRuns(const QList<Curves>& runs);
+  void setView(ChartView view);
+  void setCursorPlace(std::optional<double> x);
 
-  /// What the plot holds, after smoothing and decimation.
-  struct Drawn {
-    Series raw;
-    Series smooth;
-    Series validation;
-    Series saves;
-    double from = 0;
-    double to = 0;
-  };
-  [[nodiscard]] Drawn drawn() const;
+  [[nodiscard]] const QList<Curves>& runs() const { return runs_; }
+  [[nodiscard]] const ChartView& view() const { return view_; }
+  /// How far along the x axis a pointer may miss what it aims at.
+  [[nodiscard]] double reach() const { return 4 * (view_.to - view_.from) / width(); }
+  [[nodiscard]] QPointF toPixels(QPointF point) const;
+  /// As last drawn, one for each run.
+  [[nodiscard]] const QList<Drawing>& drawings() const { return drawings_; }
+
+  /// Draws `background`, then the plot without its title into `area`.
+  void paintInto(QPaintDevice& device, const QRect& area, const std::function<void(QPainter&)>& background);
 
  signals:
-  void stepsMoved(double from, double to);
+  void moved(double from, double to);
   void fitRequested();
-  void hovered(std::optional<double> step);
+  void hovered(std::optional<double> x, QPoint onScreen);
+  void picked(double x);
+  void menuRequested(double x, QPoint onScreen);
 
  protected:
   bool eventFilter(QObject* watched, QEvent* event) override;
 
  private:
   void setUpAxes();
-  void setUpGraphs();
   void applyTheme();
-  void redraw();
+  void replotSoon();
+  void prepare();
   void fitValues();
-  void drawMarks(const Series& raw);
+  void paintCursor(QPainter& painter) const;
 
   ChartStyle style_;
   QLabel* title_;
-  QLabel* readout_;
+  QLabel* remark_;
   QCustomPlot* plot_;
-  QCPGraph* rawGraph_ = nullptr;
-  QCPGraph* smoothGraph_ = nullptr;
-  QCPGraph* validationGraph_ = nullptr;
-  QCPGraph* saveGraph_ = nullptr;
-  QCPGraph* brokenGraph_ = nullptr;
-  QCPItemStraightLine* cursor_ = nullptr;
-  QTimer redrawTimer_;
-  Series train_;
-  Series smooth_;
-  Series validation_;
-  QList<double> saves_;
-  double smoothing_ = 0;
+  QList<Curves> runs_;
+  ChartView view_;
+  QList<Drawing> drawings_;
+  std::optional<double> cursor_;
+  QPoint pressedAt_;
 };
 
 }  // namespace trainyard

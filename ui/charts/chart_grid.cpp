@@ -1,147 +1,199 @@
 #include "ui/charts/chart_grid.h"
 
 #include <QAction>
-#include <QGridLayout>
-#include <QPainter>
-#include <QSettings>
-#include <QSlider>
+#include <QFileDialog>
+#include <QMenu>
 
+#include "base/files.h"
 #include "ui/charts/chart.h"
+#include "ui/charts/chart_bar.h"
+#include "ui/charts/readout.h"
+#include "ui/charts/ticks.h"
+#include "ui/models/background.h"
 #include "ui/models/wording.h"
+#include "ui/theme/icons.h"
 #include "ui/widgets/parts.h"
 
 namespace trainyard {
 namespace {
 
-constexpr auto kSmoothingKey = "charts/smoothing";
 constexpr double kFewestSteps = 5;
+constexpr int kHeightForTwoRows = 330;
 
-QString shortNumber(double value) { return QString::number(value, 'g', 5); }
+QString shortNumber(double value) { return QString::number(value, 'g', 5).replace("e-0", "e-"); }
 QString shortPercent(double fraction) { return shortNumber(fraction * 100) + "%"; }
-QString shortCount(double count) { return count < 1000 ? shortNumber(count) : countText(count).replace(".0", ""); }
 QString shortRate(double rate) { return rateText(rate).replace(".00e", "e").replace("0e", "e"); }
+QString memoryText(double bytes) { return std::isfinite(bytes) ? bytesText(qRound64(bytes)) : countText({}); }
+QString shortMemory(double bytes) { return bytes == 0 ? "0" : memoryText(bytes).replace(".0 ", " ").remove(' '); }
 
-/// A legend's entry: a sample of the mark, then its name.
-class LegendKey : public QLabel {
- public:
-  enum class Mark : std::uint8_t { kLine, kDot, kTriangle };
-
-  LegendKey(const QString& name, Mark mark, Ink ink) : QLabel(name), mark_(mark), ink_(ink) {
-    setTextFormat(Qt::PlainText);
-    setRole(this, "caption");
-    setIndent(24);
+QLayout* evenRow(std::initializer_list<Chart*> charts) {
+  auto* layout = row({}, {}, 10);
+  for (Chart* chart : charts) {
+    chart->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
+    layout->addWidget(chart, 1);
   }
-
- protected:
-  void paintEvent(QPaintEvent* event) override {
-    QLabel::paintEvent(event);
-    QPainter painter(this);
-    painter.setRenderHint(QPainter::Antialiasing);
-    painter.setPen(Qt::NoPen);
-    painter.setBrush(color(ink_));
-    painter.translate(13, height() / 2.0);
-    if (mark_ == Mark::kLine) painter.drawRoundedRect(QRectF(-6, -1, 12, 2.5), 1, 1);
-    if (mark_ == Mark::kDot) painter.drawEllipse(QPointF(2, 0), 3.5, 3.5);
-    if (mark_ == Mark::kTriangle) painter.drawPolygon(QPolygonF({QPointF(-2.5, 4), QPointF(6.5, 4), QPointF(2, -4)}));
-  }
-
- private:
-  Mark mark_;
-  Ink ink_;
-};
+  return layout;
+}
 
 }  // namespace
 
 ChartGrid::ChartGrid(QWidget* parent)
     : QWidget(parent),
-      loss_(new Chart({tr("Loss"), lossText, shortNumber})),
-      accuracy_(new Chart({tr("Accuracy"), percentText, shortPercent})),
-      rate_(new Chart({tr("Learning rate"), rateText, shortRate, /*smooths=*/false, /*startsAtZero=*/true})),
-      throughput_(new Chart({tr("Tokens per second"), countText, shortCount, /*smooths=*/true, /*startsAtZero=*/true})),
-      charts_{loss_, accuracy_, rate_, throughput_},
-      fit_(command(this, "fit", tr("Show all steps"), {}, QKeySequence("Ctrl+0"))) {
-  loss_->setObjectName("lossChart");
-  accuracy_->setObjectName("accuracyChart");
-  rate_->setObjectName("rateChart");
-  throughput_->setObjectName("throughputChart");
-
-  auto* grid = new QGridLayout;
-  grid->setSpacing(kGap);
-  for (int i = 0; Chart* chart : charts_) {
-    grid->addWidget(chart, i / 2, i % 2);
-    grid->setColumnStretch(i++ % 2, 1);
-    link(chart);
-  }
-  grid->setRowStretch(0, 3);
-  grid->setRowStretch(1, 2);
-  auto* layout = column({makeToolbar(), grid}, {}, 6);
-  layout->setStretch(1, 1);
+      fit_(command(this, "fit", tr("Show all"), {}, QKeySequence("Ctrl+0"))),
+      export_(command(this, "exportChart", tr("Export a chart"), icon("export"))),
+      bar_(new ChartBar(fit_, export_)),
+      readout_(new Readout(this)) {
+  using enum Measure;
+  auto* upper =
+      evenRow({addChart("lossChart", new Chart({kLoss, tr("Loss"), lossText, shortNumber, true, false, true})),
+               addChart("accuracyChart", new Chart({kAccuracy, tr("Accuracy"), percentText, shortPercent})),
+               wordErrors_ = addChart("wordErrorsChart", new Chart({kWordErrors, tr("Word error rate"), percentText,
+                                                                    shortPercent, false, true}))});
+  lowerRow_ = frame(
+      "",
+      evenRow(
+          {addChart("rateChart", new Chart({kRate, tr("Learning rate"), rateText, shortRate, false, true, true})),
+           addChart("normChart",
+                    new Chart({kGradientNorm, tr("Gradient norm"), lossText, shortNumber, true, true, true})),
+           throughput_ = addChart("throughputChart", new Chart({kThroughput, {}, countText, shortCount, true, true})),
+           addChart("memoryChart", new Chart({kMemory, tr("Peak memory"), memoryText, shortMemory, false, true}))}));
+  auto* layout = column({bar_, upper, lowerRow_}, {}, 10);
+  layout->setStretch(1, 5);
+  layout->setStretch(2, 3);
   setLayout(layout);
+  setMinimumHeight(170);
 
   connect(fit_, &QAction::triggered, this, &ChartGrid::fit);
+  connect(bar_, &ChartBar::changed, this, [this] {
+    const Axis before = view_.axis;
+    bar_->applyTo(view_);
+    view_.axis == before ? applyView() : fit();
+  });
+  connect(export_, &QAction::triggered, this, [this] {
+    QMenu* menu = popupMenu(this);
+    for (Chart* chart : std::as_const(charts_)) {
+      if (!chart->isHidden()) addExports(menu->addMenu(chart->looks().title), chart);
+    }
+    menu->popup(mapToGlobal(QPoint(width() - menu->sizeHint().width(), bar_->height())));
+  });
+  bar_->applyTo(view_);
   fit();
 }
 
-QLayout* ChartGrid::makeToolbar() {
-  auto* slider = new QSlider(Qt::Horizontal);
-  slider->setObjectName("smoothing");
-  slider->setAccessibleName(tr("Smoothing"));
-  slider->setRange(0, 99);
-  slider->setFixedWidth(110);
-  auto* weight = label({}, "caption");
-  weight->setFixedWidth(30);
-  const auto smooth = [this, weight](int percent) {
-    weight->setText(QString::number(percent / 100.0, 'f', 2));
-    for (Chart* chart : charts_) chart->setSmoothing(percent / 100.0);
-  };
-  slider->setValue(QSettings().value(kSmoothingKey, 60).toInt());
-  smooth(slider->value());
-  connect(slider, &QSlider::valueChanged, this, smooth);
-  connect(slider, &QSlider::valueChanged, this, [](int percent) { QSettings().setValue(kSmoothingKey, percent); });
-
-  QToolButton* fit = button(fit_, "quiet");
-  connect(fit_, &QAction::enabledChanged, fit, &QWidget::setVisible);
-  slider->setMinimumHeight(26);  // As high as that button, so that the charts stay put when it appears.
-
-  return row({new LegendKey(tr("Training"), LegendKey::Mark::kLine, Ink::kAccent),
-              new LegendKey(tr("Validation"), LegendKey::Mark::kDot, Ink::kValidation),
-              new LegendKey(tr("Checkpoint"), LegendKey::Mark::kTriangle, Ink::kSuccess), kStretch, fit,
-              label(tr("Smoothing"), "caption"), slider, weight});
-}
-
-void ChartGrid::link(Chart* chart) {
+Chart* ChartGrid::addChart(const char* name, Chart* chart) {
+  chart->setObjectName(name);
+  charts_.append(chart);
   connect(chart, &Chart::fitRequested, this, &ChartGrid::fit);
-  connect(chart, &Chart::stepsMoved, this, [this](double from, double to) {
+  connect(chart, &Chart::moved, this, [this](double from, double to) {
     fit_->setEnabled(true);
-    showSteps(from, to);
+    view_.from = from;
+    view_.to = to;
+    applyView();
   });
-  connect(chart, &Chart::hovered, this, [this](std::optional<double> step) {
-    for (Chart* linked : charts_) linked->setCursorStep(step);
+  connect(chart, &Chart::hovered, this,
+          [this, chart](std::optional<double> x, QPoint onScreen) { hover(*chart, x, onScreen); });
+  connect(chart, &Chart::picked, this, [this, chart](double x) {
+    if (const auto step = curves_.value(0).history.stepNear(x, view_.axis, chart->reach())) emit stepPicked(*step);
   });
+  connect(chart, &Chart::menuRequested, this,
+          [this, chart](double x, QPoint onScreen) { offerMenu(chart, x, onScreen); });
+  return chart;
 }
 
-void ChartGrid::showRun(const RunSnapshot& run) {
-  QList<double> saves;
-  for (const Checkpoint& checkpoint : run.checkpoints) saves.append(static_cast<double>(checkpoint.position.step));
-  loss_->setData(run.loss, run.validationLoss, saves);
-  accuracy_->setData(run.accuracy, run.validationAccuracy, {});
-  rate_->setData(run.rate, {}, {});
-  throughput_->setTitle(run.throughputTitle());
-  throughput_->setData(run.throughput, {}, {});
-
-  lastStep_ = run.loss.isEmpty() ? 0 : run.loss.steps.last();
-  if (std::exchange(path_, run.path) != run.path || !fit_->isEnabled()) fit();
+void ChartGrid::showRuns(const RunSnapshot& selected, const QList<Curves>& curves) {
+  const bool isAnother = curves_.value(0).path != selected.path;
+  curves_ = curves;
+  checkpoints_ = selected.checkpoints;
+  for (Chart* chart : std::as_const(charts_)) chart->setRuns(curves);
+  wordErrors_->setVisible(selected.recipe.task == Task::kSpeech);
+  throughput_->setTitle(selected.throughputTitle());
+  bar_->explain(curves.value(0), selected.countsImages());
+  spotlight(view_.spotlit);
+  if (!fit_->isEnabled() || (isAnother && curves.size() == 1)) fit();
 }
 
-void ChartGrid::showSteps(double from, double to) {
-  for (Chart* chart : charts_) chart->setSteps(from, to);
+void ChartGrid::spotlight(const QString& run) {
+  view_.spotlit = curves_.size() > 1 && std::ranges::count(curves_, run, &Curves::path) > 0 ? run : QString();
+  applyView();
+}
+
+void ChartGrid::resizeEvent(QResizeEvent*) { lowerRow_->setHidden(height() < kHeightForTwoRows); }
+
+void ChartGrid::hover(const Chart& chart, std::optional<double> x, QPoint onScreen) {
+  // The cursor snaps to a step of the first run that has come so far, or else to the last step of all.
+  std::optional<double> place;
+  for (const Curves& run : x ? curves_ : QList<Curves>()) {
+    const auto step = run.history.stepNear(*x, view_.axis, chart.reach());
+    if (!step) continue;
+    const double end = run.history.placeOf(static_cast<double>(*step), view_.axis);
+    const bool reaches = run.history.train.end(view_.axis) >= *x;
+    place = reaches ? end : std::max(place.value_or(end), end);
+    if (reaches) break;
+  }
+  for (Chart* linked : std::as_const(charts_)) linked->setCursorPlace(place);
+  place ? readout_->showAt(chart, *place, onScreen) : readout_->hide();
+}
+
+void ChartGrid::offerMenu(Chart* chart, double x, QPoint onScreen) {
+  QMenu* menu = popupMenu(this);
+  if (const auto step = curves_.value(0).history.stepNear(x, view_.axis, chart->reach())) {
+    connect(menu->addAction(tr("Show the samples of step %1").arg(*step)), &QAction::triggered, this,
+            [this, step] { emit stepPicked(*step); });
+    std::optional<std::int64_t> before;
+    for (const Checkpoint& checkpoint : std::as_const(checkpoints_)) {
+      if (checkpoint.position.step < *step) before = checkpoint.position.step;
+    }
+    QAction* branch = menu->addAction(before ? tr("Branch from the checkpoint of step %1…").arg(*before)
+                                             : tr("No checkpoint comes before this step"));
+    branch->setObjectName("branchHere");
+    branch->setEnabled(before.has_value());
+    connect(branch, &QAction::triggered, this, [this, before] { emit branchRequested(*before); });
+    menu->addSeparator();
+  }
+  addExports(menu, chart);
+  menu->popup(onScreen);
+}
+
+void ChartGrid::addExports(QMenu* menu, Chart* chart) {
+  for (const auto& [format, suffix] :
+       {std::pair(ChartFormat::kPng, QString("png")), std::pair(ChartFormat::kPdf, QString("pdf")),
+        std::pair(ChartFormat::kCsv, QString("csv"))}) {
+    QAction* action = menu->addAction(tr("Export as %1…").arg(suffix.toUpper()));
+    action->setObjectName(suffix);
+    connect(action, &QAction::triggered, this, [this, chart, format, suffix] { askToExport(chart, format, suffix); });
+  }
+}
+
+void ChartGrid::askToExport(Chart* chart, ChartFormat format, const QString& suffix) {
+  auto* dialog = new QFileDialog(this, tr("Export the chart"), QDir::currentPath(), "*." + suffix);
+  dialog->setAttribute(Qt::WA_DeleteOnClose);
+  dialog->setAcceptMode(QFileDialog::AcceptSave);
+  dialog->setDefaultSuffix(suffix);
+  dialog->selectFile(nameOf(curves_.value(0).path) + "-" + chart->looks().title.toLower().replace(' ', '-') + "." +
+                     suffix);
+  connect(dialog, &QFileDialog::fileSelected, this, [this, chart, format](const QString& file) {
+    const auto write = [file, bytes = captureChart(*chart, format)]() -> Continuation {
+      replace_file(toPath(file), bytes());
+      return [] {};
+    };
+    inBackground(this, write, [this](const QString& message) { emit failed(message); });
+  });
+  dialog->open();
 }
 
 void ChartGrid::fit() {
   fit_->setEnabled(false);
+  double end = 0;
+  for (const Curves& run : std::as_const(curves_)) end = std::max(end, run.history.train.end(view_.axis));
+  if (view_.axis == Axis::kStep || end == 0) end = std::max(end, kFewestSteps);
   // The margins keep a point at either end whole.
-  const double steps = std::max(lastStep_, kFewestSteps);
-  showSteps(-0.015 * steps, 1.015 * steps);
+  view_.from = -0.02 * end;
+  view_.to = 1.02 * end;
+  applyView();
+}
+
+void ChartGrid::applyView() {
+  for (Chart* chart : std::as_const(charts_)) chart->setView(view_);
 }
 
 }  // namespace trainyard

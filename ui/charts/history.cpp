@@ -88,7 +88,10 @@ double History::placeOf(double step, Axis axis) const {
   return done == 0 ? 0 : train.along(axis)[done - 1];
 }
 
-std::optional<std::int64_t> History::stepAt(double x, Axis axis) const {
+std::optional<std::int64_t> History::stepNear(double x, Axis axis, double reach) const {
+  const auto place = [&](double step) { return placeOf(step, axis); };
+  const auto spike = std::ranges::lower_bound(spikes, x - reach, {}, place);
+  if (spike != spikes.end() && place(*spike) <= x + reach) return static_cast<std::int64_t>(*spike);
   const std::optional<qsizetype> row = nearest(train.along(axis), x);
   return row ? std::optional(static_cast<std::int64_t>(train.along(Axis::kStep)[*row])) : std::nullopt;
 }

@@ -1,8 +1,11 @@
 #include "ui/models/run_rows.h"
 
 #include <QDateTime>
+#include <QHash>
+#include <QSet>
 #include <algorithm>
 
+#include "recipe/settings.h"
 #include "ui/models/wording.h"
 
 namespace trainyard {
@@ -44,13 +47,55 @@ QString describe(const Event& event) {
   return pairsOf(event.details.contains("settings") ? event.details["settings"] : event.details);
 }
 
+Row runRow(const RunSummary& run) {
+  const RunStatus& status = run.status;
+  const QString progress = status.steps > 0 ? QString("%1 / %2").arg(status.step).arg(status.steps) : "";
+  Row row{run.path, {nameOf(run.path), dotted({stateText(status.state), progress})}, stateInk(status.state), run.path};
+  if (is_live(status.state) && status.steps > 0) {
+    row.share = static_cast<double>(status.step) / static_cast<double>(status.steps);
+  }
+  return row;
+}
+
 }  // namespace
 
-QList<Row> runRows(const QList<RunSummary>& runs) {
+QList<Row> runRows(const QList<RunSummary>& runs, const QString& filter) {
+  QHash<QString, const RunSummary*> unplaced;
+  QHash<QString, QList<const RunSummary*>> branches;
+  for (const RunSummary& run : runs) {
+    const bool matches = (run.path + " " + stateText(run.status.state)).contains(filter, Qt::CaseInsensitive);
+    if (matches) unplaced.insert(run.path, &run);
+    if (matches) branches[run.parent].append(&run);
+  }
   QList<Row> rows;
-  for (const auto& [path, status] : runs) {
-    const QString progress = status.steps > 0 ? QObject::tr("step %1 of %2").arg(status.step).arg(status.steps) : "";
-    rows.append({path, {nameOf(path), dotted({stateText(status.state), progress})}, stateInk(status.state), path});
+  const std::function<void(const RunSummary&, int)> place = [&](const RunSummary& run, int depth) {
+    if (!unplaced.remove(run.path)) return;
+    rows.append(runRow(run));
+    rows.last().depth = depth;
+    for (const RunSummary* branch : branches.value(run.path)) place(*branch, depth + 1);
+  };
+  // A family stands where its newest member would. Folders that were renamed can make parents a circle.
+  for (const RunSummary& run : runs) {
+    const RunSummary* root = unplaced.value(run.path);
+    for (qsizetype left = unplaced.size(); root != nullptr && unplaced.contains(root->parent) && left > 0; --left) {
+      root = unplaced[root->parent];
+    }
+    if (root != nullptr) place(*root, 0);
+  }
+  return rows;
+}
+
+QList<Row> settingRows(const QList<Recipe>& recipes) {
+  QList<Row> rows;
+  for (const Setting& setting : settings()) {
+    if (std::ranges::none_of(recipes, setting.applies) || (setting.key == "output" && recipes.size() > 1)) continue;
+    QStringList values;
+    for (const Recipe& recipe : recipes) {
+      values.append(setting.applies(recipe) ? QString::fromStdString(get_setting(recipe, setting.key)) : "–");
+    }
+    if (values.size() > 1 && values.count(values.first()) == values.size()) continue;
+    const QString key = QString::fromStdString(setting.key);
+    rows.append({.key = key, .cells = QStringList(key) + values, .tip = values.join('\n')});
   }
   return rows;
 }

@@ -7,8 +7,11 @@
 
 namespace trainyard {
 
-/// Name and state, keyed by path.
-QList<Row> runRows(const QList<RunSummary>& runs);
+/// Name and state, keyed by path, with branches under their parents. Only runs whose path or state has `filter` in it.
+QList<Row> runRows(const QList<RunSummary>& runs, const QString& filter = {});
+
+/// A setting's key, then its value in each recipe. Of several recipes, only the settings that differ.
+QList<Row> settingRows(const QList<Recipe>& recipes);
 
 QList<Column> eventColumns();
 /// The newest first.

@@ -3,8 +3,6 @@
 #include <QDir>
 #include <QFile>
 #include <algorithm>
-#include <limits>
-#include <span>
 
 #include "ui/models/background.h"
 
@@ -12,24 +10,7 @@ namespace trainyard {
 namespace {
 
 constexpr qint64 kLogTailBytes = 32'000;
-constexpr std::size_t kRecentSteps = 50;
-/// Checkpoints change with an event, unless someone deletes one by hand.
-constexpr int kRefreshesPerListing = 10;
-constexpr double kNoValue = std::numeric_limits<double>::quiet_NaN();
-
-template <typename Value>
-void follow(Series& series, std::span<const MetricsRow> rows, std::size_t kept, Value value) {
-  series.keepFirst(static_cast<qsizetype>(kept));
-  for (const MetricsRow& row : rows.subspan(series.size())) {
-    series.append(static_cast<double>(row.step), std::invoke(value, row));
-  }
-}
-
-double sumOfSeconds(std::span<const MetricsRow> rows) {
-  double sum = 0;
-  for (const MetricsRow& row : rows) sum += row.seconds;
-  return sum;
-}
+constexpr qsizetype kRecentSteps = 50;
 
 QString readLogTails(const QString& run) {
   QStringList parts;
@@ -42,78 +23,130 @@ QString readLogTails(const QString& run) {
   return parts.join("\n\n");
 }
 
+bool sameCheckpoint(const Checkpoint& a, const Checkpoint& b) {
+  return a.path == b.path && a.pinned == b.pinned && a.starts_branch == b.starts_branch;
+}
+
 }  // namespace
 
 QString RunSnapshot::throughputTitle() const {
-  return recipe.task == Task::kImage ? QObject::tr("Images per second") : QObject::tr("Tokens per second");
+  return countsImages() ? QObject::tr("Images per second") : QObject::tr("Tokens per second");
 }
 
 std::optional<double> RunSnapshot::secondsLeft() const {
-  if (!isLive() || !secondsPerStep || status->steps == 0) return std::nullopt;
-  return static_cast<double>(std::max<std::int64_t>(status->steps - status->step, 0)) * *secondsPerStep;
+  const QList<double>& seconds = history.train.along(Axis::kTime);
+  if (!isLive() || seconds.isEmpty() || status->steps == 0) return std::nullopt;
+  const qsizetype recent = std::min(seconds.size(), kRecentSteps);
+  const double pace = (seconds.last() - seconds.value(seconds.size() - 1 - recent, 0)) / static_cast<double>(recent);
+  return static_cast<double>(std::max<std::int64_t>(status->steps - status->step, 0)) * pace;
 }
 
-RunFollower::RunFollower(const QString& path) : reader_(toPath(path)), snapshot_{.path = path} {}
+RunFollower::RunFollower(const QString& path)
+    : eventsTail_(toPath(path) / run_files::kEvents), metricsTail_(toPath(path)), snapshot_{.path = path} {}
 
-bool RunFollower::refresh() {
-  try {
-    return read();
-  } catch (const std::exception& error) {
-    const QString problem = QString::fromUtf8(error.what());
-    const bool changed = problem != snapshot_.problem;
+bool RunFollower::refresh(bool thoroughly) {
+  QStringList problems;
+  // One damaged file must not hide the others.
+  const auto attempt = [&](bool (RunFollower::*read)()) {
+    try {
+      return (this->*read)();
+    } catch (const std::exception& error) {
+      problems.append(QString::fromUtf8(error.what()));
+      return false;
+    }
+  };
+  const bool first = !snapshot_.status;
+  // The status comes first: once it says that the run has ended, all that is read after it is complete.
+  bool changed = attempt(&RunFollower::readStatus);
+  if (!problems.isEmpty()) {
+    changed = snapshot_.problem != problems.first();
     *this = RunFollower(snapshot_.path);
-    snapshot_.problem = problem;
+    snapshot_.problem = problems.first();
     return changed;
   }
-}
-
-bool RunFollower::read() {
-  // The status comes first: once it says that the run has ended, all that is read after it is complete.
-  const RunStatus status = read_status(toPath(snapshot_.path));
-  const bool first = !snapshot_.status;
-  bool changed = first || to_json(status) != to_json(*snapshot_.status);
-  snapshot_.status = status;
-  snapshot_.problem.clear();
-
-  const RunReader::Change change = reader_.poll();
-  if (change.any) takeMetrics(change);
-
-  const std::vector<Event>& events = reader_.events();
-  const bool happened =
-      std::ssize(events) != snapshot_.events.size() || (change.any && change.events_kept < events.size());
-  if (happened) snapshot_.events = QList<Event>(events.begin(), events.end());
-  if (first || happened) snapshot_.recipe = read_run_recipe(toPath(snapshot_.path));
-  if (first || happened || ++refreshes_ % kRefreshesPerListing == 0) changed |= readCheckpoints();
-
+  const bool happened = attempt(&RunFollower::readEvents);
+  changed |= attempt(&RunFollower::readMetrics) || happened;
+  if (first || happened || thoroughly) {
+    changed |= attempt(&RunFollower::readCheckpoints);
+    changed |= readRecipe();
+  }
+  changed |= attempt(&RunFollower::readSaving);
   const QString log = readLogTails(snapshot_.path);
   changed |= std::exchange(snapshot_.log, log) != log;
-  return changed || change.any;
+
+  if (!recipeProblem_.isEmpty()) problems.prepend(recipeProblem_);
+  if (const std::int64_t lines = metricsTail_.damaged_lines(); lines > 0) {
+    problems.append(
+        QObject::tr("Damaged lines of %1 that the charts leave out: %2.").arg(run_files::kMetrics).arg(lines));
+  }
+  return std::exchange(snapshot_.problem, problems.join('\n')) != problems.join('\n') || changed;
 }
 
-void RunFollower::takeMetrics(const RunReader::Change& change) {
-  const std::span train(reader_.train());
-  follow(snapshot_.loss, train, change.train_kept, &MetricsRow::loss);
-  follow(snapshot_.accuracy, train, change.train_kept, &MetricsRow::accuracy);
-  follow(snapshot_.rate, train, change.train_kept, [](const MetricsRow& row) { return row.lr.value_or(kNoValue); });
-  follow(snapshot_.throughput, train, change.train_kept,
-         [](const MetricsRow& row) { return static_cast<double>(row.tokens) / row.seconds; });
-  follow(snapshot_.validationLoss, reader_.validation(), change.validation_kept, &MetricsRow::loss);
-  follow(snapshot_.validationAccuracy, reader_.validation(), change.validation_kept, &MetricsRow::accuracy);
-  snapshot_.wordErrorRate = reader_.validation().empty() ? std::nullopt : reader_.validation().back().wer;
+bool RunFollower::readStatus() {
+  const RunStatus status = read_status(toPath(snapshot_.path));
+  const std::optional<RunStatus> before = std::exchange(snapshot_.status, status);
+  return !before || to_json(*before) != to_json(status);
+}
 
-  snapshot_.tokens = 0;
-  for (const MetricsRow& row : train) snapshot_.tokens += static_cast<double>(row.tokens);
-  snapshot_.seconds = sumOfSeconds(train);
-  const std::span recent = train.last(std::min(train.size(), kRecentSteps));
-  snapshot_.secondsPerStep.reset();
-  if (!recent.empty()) snapshot_.secondsPerStep = sumOfSeconds(recent) / static_cast<double>(recent.size());
+bool RunFollower::readEvents() {
+  const std::size_t before = events_.size();
+  const std::size_t kept = read_new_events(eventsTail_, events_);
+  if (kept == before && events_.size() == before) return false;
+  snapshot_.events = QList<Event>(events_.begin(), events_.end());
+  return true;
+}
+
+bool RunFollower::readMetrics() {
+  History& history = snapshot_.history;
+  if (!metricsTail_.read([&] { history = {}; }, [&](const MetricsRow& row) { history.add(row); })) return false;
+  history.summarise();
+  return true;
+}
+
+bool RunFollower::readRecipe() {
+  recipeProblem_.clear();
+  try {
+    const Recipe recipe = read_run_recipe(toPath(snapshot_.path));
+    return run_recipe_text(std::exchange(snapshot_.recipe, recipe)) != run_recipe_text(recipe);
+  } catch (const std::exception& error) {
+    recipeProblem_ = QString::fromUtf8(error.what());
+    return false;
+  }
 }
 
 bool RunFollower::readCheckpoints() {
   const std::vector<Checkpoint> found = list_checkpoints(toPath(snapshot_.path));
-  const bool changed = !std::ranges::equal(found, snapshot_.checkpoints, {}, &Checkpoint::path, &Checkpoint::path);
+  if (std::ranges::equal(found, snapshot_.checkpoints, sameCheckpoint)) return false;
   snapshot_.checkpoints = QList<Checkpoint>(found.begin(), found.end());
-  return changed;
+  return true;
+}
+
+bool RunFollower::readSaving() {
+  QString saving;
+  const std::optional<std::int64_t> written = snapshot_.isLive() ? draft_bytes(toPath(snapshot_.path)) : std::nullopt;
+  if (written) {
+    // A run's checkpoints are all of one size.
+    const std::int64_t total = snapshot_.checkpoints.isEmpty() ? 0 : snapshot_.checkpoints.constLast().bytes();
+    saving = QString::fromStdString(savingTime_.describe(
+        {QObject::tr("Saving").toStdString(), *written, total > 0 ? std::max(total, *written) : 0, true}));
+  } else {
+    savingTime_ = {};
+  }
+  return std::exchange(snapshot_.saving, saving) != saving;
+}
+
+QString readParent(const QString& run) {
+  JsonLinesTail tail(toPath(run) / run_files::kEvents);
+  // Only the answers and the changes that a branch inherits come before the event.
+  for (auto lines = tail.read(); !lines.values.empty(); lines = tail.read()) {
+    for (const Json& event : lines.values) {
+      const Json type = event.value("event", Json());
+      const Json parent = event.value("parent", Json());
+      if (type == "branched" && parent.is_string()) return QString::fromStdString(parent);
+      if (type != "answered" && type != "changed") return {};
+    }
+  }
+  return {};
 }
 
 }  // namespace trainyard

@@ -4,42 +4,39 @@
 #include <QString>
 #include <optional>
 
+#include "base/time_left.h"
 #include "recipe/recipe.h"
 #include "run/checkpoints.h"
 #include "run/records.h"
 #include "run/run_reader.h"
-#include "ui/charts/series.h"
+#include "ui/charts/history.h"
 
 namespace trainyard {
 
 struct RunSummary {
   QString path;
   RunStatus status;
+  QString parent;  ///< The run that it is a branch of.
 };
 
 /// A run folder at one moment, as plain values.
 struct RunSnapshot {
   QString path;
-  std::optional<RunStatus> status;  ///< Empty until the folder has been read, and if it cannot be.
-  QString problem;                  ///< Why it cannot be.
+  std::optional<RunStatus> status;  ///< Empty until the folder has been read, and if it holds no run.
+  QString problem;                  ///< What of it cannot be read. The rest is here all the same.
   Recipe recipe;
-  Series loss;
-  Series accuracy;
-  Series rate;
-  Series throughput;
-  Series validationLoss;
-  Series validationAccuracy;
-  std::optional<double> wordErrorRate;  ///< Of a speech run's last validation.
-  double tokens = 0;
-  double seconds = 0;                    ///< Spent in training steps.
-  std::optional<double> secondsPerStep;  ///< Of late.
+  History history;
   QList<Event> events;
   QList<Checkpoint> checkpoints;  ///< By rising step.
+  QString saving;                 ///< How far a save has come, while one is written.
   QString log;
 
   [[nodiscard]] bool isLive() const { return status && is_live(status->state); }
+  [[nodiscard]] bool isIn(RunState state) const { return status && status->state == state; }
+  /// At the pace of the last steps.
   [[nodiscard]] std::optional<double> secondsLeft() const;
-  /// What `throughput` counts.
+  /// Whether its metrics count pictures where others count tokens.
+  [[nodiscard]] bool countsImages() const { return recipe.task == Task::kImage; }
   [[nodiscard]] QString throughputTitle() const;
 };
 
@@ -48,18 +45,27 @@ class RunFollower {
  public:
   explicit RunFollower(const QString& path);
 
-  /// Whether the snapshot changed.
-  bool refresh();
+  /// Whether the snapshot changed. The recipe and the checkpoints are read after an event, or if `thoroughly`.
+  bool refresh(bool thoroughly = false);
   [[nodiscard]] const RunSnapshot& snapshot() const { return snapshot_; }
 
  private:
-  bool read();
-  void takeMetrics(const RunReader::Change& change);
+  bool readStatus();
+  bool readEvents();
+  bool readMetrics();
+  bool readRecipe();
   bool readCheckpoints();
+  bool readSaving();
 
-  RunReader reader_;
+  JsonLinesTail eventsTail_;
+  MetricsTail metricsTail_;
+  std::vector<Event> events_;
+  TimeLeft savingTime_;
+  QString recipeProblem_;
   RunSnapshot snapshot_;
-  int refreshes_ = 0;
 };
+
+/// The run that this one was branched from, if any. Reads the disk.
+QString readParent(const QString& run);
 
 }  // namespace trainyard

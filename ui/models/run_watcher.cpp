@@ -1,6 +1,9 @@
 #include "ui/models/run_watcher.h"
 
+#include <QDeadlineTimer>
+#include <QElapsedTimer>
 #include <algorithm>
+#include <map>
 
 #include "run/known_runs.h"
 #include "ui/models/background.h"
@@ -8,19 +11,35 @@
 namespace trainyard {
 namespace {
 
-constexpr int kTickMilliseconds = 200;
-constexpr int kTicksPerListing = 5;
+constexpr qint64 kTickMilliseconds = 200;
+constexpr qint64 kListingMilliseconds = 1000;
+/// A run that has ended changes only by a resume, which the list tells of, or by somebody's hand.
+constexpr qint64 kAtRestMilliseconds = 3000;
+constexpr qint64 kWholeListingMilliseconds = 30'000;
+/// Reading a live run takes at most about this share of a core, however long the run is.
+constexpr qint64 kRestPerWork = 50;
 
-RunStatus statusOrFailure(const std::filesystem::path& run) {
+RunStatus statusOrFailure(const QString& run) {
   try {
-    return read_status(run);
+    return read_status(toPath(run));
   } catch (const std::exception& error) {
     return {.state = RunState::kFailed, .error = error.what()};
   }
 }
 
+QString parentOrNone(const QString& run) {
+  try {
+    return readParent(run);
+  } catch (const std::exception&) {
+    return {};
+  }
+}
+
+bool mayMove(const RunStatus& status) { return is_live(status.state) || status.state == RunState::kQueued; }
+
 bool sameSummary(const RunSummary& a, const RunSummary& b) {
-  return a.path == b.path && to_json(a.status) == to_json(b.status);
+  return a.path == b.path && a.status.state == b.status.state && a.status.step == b.status.step &&
+         a.status.steps == b.status.steps;
 }
 
 }  // namespace
@@ -30,47 +49,106 @@ class RunWatcher::Reader : public QObject {
  public:
   explicit Reader(RunWatcher* watcher) : watcher_(watcher) {}
 
-  void follow(const QString& path) {
-    follower_.reset();
-    if (!path.isEmpty()) follower_.emplace(path);
-    read(true);
+  void follow(const QStringList& paths) {
+    paths_ = paths;
+    std::erase_if(followed_, [&](const auto& entry) { return !paths.contains(entry.first); });
+    // The window may have dropped a snapshot, and want it again.
+    for (const auto& [path, one] : followed_) publish(one.follower.snapshot());
+    readRuns();
   }
 
-  void read(bool withList) {
-    if (follower_ && follower_->refresh()) {
-      QMetaObject::invokeMethod(watcher_, [watcher = watcher_, run = follower_->snapshot()] {
-        if (run.path == watcher->followed_) emit watcher->updated(run);
-      });
-    }
-    if (withList) {
-      known_.clear();
-      for (const auto& run : known_runs()) known_.append({fromPath(run), statusOrFailure(run)});
-    }
-    list();
+  void refresh() {
+    wholeListingDue_ = listingDue_ = QDeadlineTimer(0);
+    if (const auto first = followed_.find(paths_.value(0)); first != followed_.end()) read(first->second, true);
+    tick();
   }
 
  protected:
-  void timerEvent(QTimerEvent*) override { read(++ticks_ % kTicksPerListing == 0); }
+  void timerEvent(QTimerEvent*) override { tick(); }
 
  private:
-  void list() {
-    QList<RunSummary> runs = known_;
-    if (follower_ && follower_->snapshot().status) {
-      const RunSnapshot& run = follower_->snapshot();
-      auto entry = std::ranges::find(runs, run.path, &RunSummary::path);
-      if (entry == runs.end()) entry = runs.insert(runs.begin(), {run.path});
-      entry->status = *run.status;
+  struct Followed {
+    RunFollower follower;
+    QDeadlineTimer due{0};
+    QDeadlineTimer thoroughDue{0};
+  };
+
+  void tick() {
+    if (listingDue_.hasExpired()) list();
+    readRuns();
+  }
+
+  void readRuns() {
+    for (const QString& path : std::as_const(paths_)) {
+      const bool isNew = !followed_.contains(path);
+      Followed& one = followed_.try_emplace(path, Followed{RunFollower(path)}).first->second;
+      if (one.due.hasExpired()) read(one, path == paths_.first() && one.thoroughDue.hasExpired());
+      if (!isNew) continue;
+      // A first reading may be long, so the window's wishes come in between.
+      QMetaObject::invokeMethod(this, [this] { readRuns(); }, Qt::QueuedConnection);
+      break;
     }
-    if (listed_ && std::ranges::equal(runs, *listed_, sameSummary)) return;
-    listed_ = runs;
-    QMetaObject::invokeMethod(watcher_, [watcher = watcher_, runs] { emit watcher->listed(runs); });
+    publishList();
+  }
+
+  void read(Followed& one, bool thoroughly) {
+    const RunSnapshot& run = one.follower.snapshot();
+    const bool isFirst = !run.status;
+    QElapsedTimer work;
+    work.start();
+    if (one.follower.refresh(thoroughly)) publish(run);
+    const qint64 rest = isFirst ? 0 : std::min(work.elapsed() * kRestPerWork, kAtRestMilliseconds);
+    one.due.setRemainingTime(run.status && mayMove(*run.status) ? rest : kAtRestMilliseconds);
+    if (thoroughly) one.thoroughDue.setRemainingTime(kAtRestMilliseconds - kTickMilliseconds);
+
+    const auto entry = std::ranges::find(known_, run.path, &RunSummary::path);
+    if (entry != known_.end() && run.status) entry->status = *run.status;
+  }
+
+  void list() {
+    listingDue_.setRemainingTime(kListingMilliseconds);
+    const auto stamp = known_runs_stamp();
+    const bool whole = std::exchange(stamp_, stamp) != stamp || wholeListingDue_.hasExpired();
+    if (whole) {
+      wholeListingDue_.setRemainingTime(kWholeListingMilliseconds);
+      known_.clear();
+      for (const auto& run : known_runs())
+        known_.append({.path = fromPath(run), .parent = parentOrNone(fromPath(run))});
+    }
+    for (RunSummary& run : known_) {
+      if (!whole && !mayMove(run.status)) continue;
+      run.status = statusOrFailure(run.path);
+      const auto one = followed_.find(run.path);
+      if (one != followed_.end() && !one->second.follower.snapshot().isIn(run.status.state)) one->second.due = {};
+    }
+  }
+
+  void publish(const RunSnapshot& snapshot) {
+    QMetaObject::invokeMethod(watcher_, [watcher = watcher_, run = snapshot] {
+      if (watcher->followed_.contains(run.path)) emit watcher->updated(run);
+    });
+  }
+
+  void publishList() {
+    QList<RunSummary> runs = known_;
+    if (const auto first = followed_.find(paths_.value(0)); first != followed_.end()) {
+      const RunSnapshot& run = first->second.follower.snapshot();
+      if (run.status && std::ranges::count(known_, run.path, &RunSummary::path) == 0)
+        runs.prepend({run.path, *run.status});
+    }
+    if (listed_ && std::ranges::equal(std::as_const(runs), std::as_const(*listed_), sameSummary)) return;
+    listed_ = QList<RunSummary>(runs.cbegin(), runs.cend());  // Unshared, or each change of a status would copy all.
+    QMetaObject::invokeMethod(watcher_, [watcher = watcher_, runs = *listed_] { emit watcher->listed(runs); });
   }
 
   RunWatcher* watcher_;
-  std::optional<RunFollower> follower_;
+  QStringList paths_;
+  std::map<QString, Followed> followed_;
   QList<RunSummary> known_;
   std::optional<QList<RunSummary>> listed_;
-  unsigned ticks_ = 0;
+  std::filesystem::file_time_type stamp_;
+  QDeadlineTimer listingDue_{0};
+  QDeadlineTimer wholeListingDue_{0};
 };
 
 RunWatcher::RunWatcher(QObject* parent) : QObject(parent), reader_(new Reader(this)) {
@@ -86,13 +164,13 @@ RunWatcher::~RunWatcher() {
   thread_.wait();
 }
 
-void RunWatcher::follow(const QString& path) {
-  followed_ = path;
-  QMetaObject::invokeMethod(reader_, [reader = reader_, path] { reader->follow(path); });
+void RunWatcher::follow(const QStringList& paths) {
+  followed_ = paths;
+  QMetaObject::invokeMethod(reader_, [reader = reader_, paths] { reader->follow(paths); });
 }
 
 void RunWatcher::refresh() {
-  QMetaObject::invokeMethod(reader_, [reader = reader_] { reader->read(true); });
+  QMetaObject::invokeMethod(reader_, [reader = reader_] { reader->refresh(); });
 }
 
 }  // namespace trainyard

@@ -7,7 +7,7 @@
 
 namespace trainyard {
 
-/// Reads the known runs, and one of them closely, on a thread of its own. Its signals come on the GUI thread, and only
+/// Reads the known runs, and some of them closely, on a thread of its own. Its signals come on the GUI thread, and only
 /// when something has changed.
 class RunWatcher : public QObject {
   Q_OBJECT
@@ -15,9 +15,9 @@ class RunWatcher : public QObject {
   explicit RunWatcher(QObject* parent = nullptr);
   ~RunWatcher() override;
 
-  /// From now on snapshots are of this run, and it is listed even if it is not known.
-  void follow(const QString& path);
-  /// Reads now instead of at the next tick.
+  /// From now on snapshots are of these runs. The first is read first, and is listed even if it is not known.
+  void follow(const QStringList& paths);
+  /// Reads the list and the first run now, instead of at a later tick.
   void refresh();
 
  signals:
@@ -29,7 +29,7 @@ class RunWatcher : public QObject {
 
   QThread thread_;
   Reader* reader_;
-  QString followed_;
+  QStringList followed_;
 };
 
 }  // namespace trainyard

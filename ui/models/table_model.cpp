@@ -58,6 +58,14 @@ void TableModel::moveUp(int from, int to) {
   endMoveRows();
 }
 
+void TableModel::setColumns(const QList<Column>& columns) {
+  if (std::ranges::equal(columns, columns_, {}, &Column::title, &Column::title)) return;
+  beginResetModel();
+  columns_ = columns;
+  rows_.clear();
+  endResetModel();
+}
+
 void TableModel::setTitle(int column, const QString& title) {
   columns_[column].title = title;
   emit headerDataChanged(Qt::Horizontal, column, column);
@@ -92,6 +100,8 @@ QVariant TableModel::data(const QModelIndex& index, int role) const {
       return headerData(index.column(), Qt::Horizontal, role);
     case Qt::ForegroundRole:
       return index.column() == markedColumn_ ? data(index, kMarkRole) : QVariant();
+    case Qt::CheckStateRole:
+      return row.ticked && index.column() == 0 ? QVariant(*row.ticked ? Qt::Checked : Qt::Unchecked) : QVariant();
     case kMarkRole:
       return row.ink ? color(*row.ink) : QVariant();
     default:

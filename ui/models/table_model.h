@@ -18,6 +18,10 @@ struct Row {
   QStringList cells;
   std::optional<Ink> ink;  ///< Marks the row.
   QString tip;
+  int depth = 0;                ///< How far it hangs under the rows before it.
+  std::optional<double> share;  ///< A fraction, for a bar.
+  std::optional<bool> ticked;
+  int colorSlot = -1;  ///< Of a run that the charts show.
 
   bool operator==(const Row&) const = default;
 };
@@ -34,8 +38,11 @@ class TableModel : public QAbstractTableModel {
 
   /// Inserts, moves and removes by key instead of resetting, so views keep their selection during a run.
   void setRows(const QList<Row>& rows);
+  /// Drops the rows, unless the columns have these titles already.
+  void setColumns(const QList<Column>& columns);
   void setTitle(int column, const QString& title);
 
+  [[nodiscard]] Row rowAt(const QModelIndex& index) const { return rows_.value(index.row()); }
   [[nodiscard]] QString keyAt(const QModelIndex& index) const;
   [[nodiscard]] QModelIndex indexOf(const QString& key) const;
 

@@ -1,9 +1,9 @@
 #include "ui/pages/dashboard.h"
 
-#include <QSettings>
 #include <QSplitter>
 
 #include "ui/charts/chart_grid.h"
+#include "ui/models/preferences.h"
 #include "ui/models/wording.h"
 #include "ui/widgets/details_pane.h"
 #include "ui/widgets/parts.h"
@@ -31,16 +31,17 @@ Dashboard::Dashboard()
       details_(new DetailsPane),
       splitter_(new QSplitter(Qt::Vertical)) {
   setUpSplitter();
-  auto* layout = column({makeTiles(), splitter_}, {}, 8);
+  connect(charts_, &ChartGrid::stepPicked, details_, &DetailsPane::showSamples);
+  auto* layout = column({makeTiles(), splitter_}, {}, 10);
   layout->setStretch(1, 1);
   setLayout(layout);
 }
 
 QLayout* Dashboard::makeTiles() {
-  auto* tiles = row({}, {}, kGap);
+  auto* tiles = row({}, {}, 10);
   for (Tile* tile : {loss_, accuracy_, rate_, throughput_, timeLeft_}) {
     setRole(tile, "card");
-    tile->layout()->setContentsMargins(14, 10, 14, 10);
+    tile->layout()->setContentsMargins(13, 8, 13, 8);
     tiles->addWidget(tile, 1);
   }
   return tiles;
@@ -50,39 +51,46 @@ void Dashboard::setUpSplitter() {
   splitter_->addWidget(charts_);
   splitter_->addWidget(details_);
   splitter_->setChildrenCollapsible(false);
-  splitter_->setHandleWidth(kGap);
+  splitter_->setHandleWidth(10);
   splitter_->setStretchFactor(0, 1);
-  connect(details_, &DetailsPane::toggled, this, [this](bool open) {
-    const int height = open ? QSettings().value(kDetailsHeightKey, 260).toInt() : details_->maximumHeight();
-    splitter_->setSizes({std::max(splitter_->height() - height - kGap, 1), height});
-  });
+  connect(details_, &DetailsPane::toggled, this, &Dashboard::placeSplitter);
   connect(splitter_, &QSplitter::splitterMoved, this, [this] {
-    if (details_->height() < details_->maximumHeight()) QSettings().setValue(kDetailsHeightKey, details_->height());
+    if (details_->isOpen()) setPreference(kDetailsHeightKey, details_->height());
   });
 }
 
-void Dashboard::showRun(const RunSnapshot& run) {
-  showFigures(run);
-  charts_->showRun(run);
-  details_->showRun(run);
+void Dashboard::placeSplitter() {
+  const int height = details_->isOpen() ? preference(kDetailsHeightKey, 210).toInt() : details_->maximumHeight();
+  splitter_->setSizes({std::max(splitter_->height() - height - splitter_->handleWidth(), 1), height});
+}
+
+void Dashboard::showRuns(const QList<RunSnapshot>& runs, const QList<Curves>& curves) {
+  showFigures(runs.first());
+  charts_->showRuns(runs.first(), curves);
+  details_->showRuns(runs);
 }
 
 void Dashboard::showLog() { details_->bringForward(DetailsPane::Tab::kLog); }
 
 void Dashboard::showFigures(const RunSnapshot& run) {
-  const auto validation = [&run](const QString& figure) {
-    return run.validationLoss.isEmpty() ? tr("training") : tr("validation %1").arg(figure);
+  using enum Measure;
+  const Columns& train = run.history.train;
+  const Columns& validation = run.history.validation;
+  const auto validated = [&](const QString& figure) {
+    return validation.size() == 0 ? tr("training") : tr("validation %1").arg(figure);
   };
-  loss_->setFigure(lossText(run.loss.last()), validation(lossText(run.validationLoss.last())));
-  accuracy_->setFigure(percentText(run.accuracy.last()),
-                       run.wordErrorRate ? tr("validation WER %1").arg(percentText(run.wordErrorRate))
-                                         : validation(percentText(run.validationAccuracy.last())));
-  rate_->setFigure(rateText(run.rate.last()), run.status ? tr("peak %1").arg(rateText(peakRate(run.recipe))) : "");
+  const std::optional<double> wordErrors = validation.of(kWordErrors).last();
+  loss_->setFigure(lossText(train.of(kLoss).last()), validated(lossText(validation.of(kLoss).last())));
+  accuracy_->setFigure(percentText(train.of(kAccuracy).last()),
+                       wordErrors ? tr("validation WER %1").arg(percentText(wordErrors))
+                                  : validated(percentText(validation.of(kAccuracy).last())));
+  rate_->setFigure(rateText(train.of(kRate).last()),
+                   run.recipe.output.empty() ? "" : tr("peak %1").arg(rateText(peakRate(run.recipe))));
   throughput_->setTitle(run.throughputTitle());
-  throughput_->setFigure(countText(run.throughput.last()), tr("%1 so far").arg(countText(run.tokens)));
-  const bool finished = run.status && run.status->state == RunState::kFinished;
-  timeLeft_->setFigure(finished ? tr("Done") : durationText(run.secondsLeft()),
-                       tr("trained for %1").arg(durationText(run.seconds)));
+  throughput_->setFigure(countText(train.of(kThroughput).last()),
+                         tr("%1 so far").arg(countText(train.end(Axis::kTokens))));
+  timeLeft_->setFigure(run.isIn(RunState::kFinished) ? tr("Done") : durationText(run.secondsLeft()),
+                       tr("trained for %1").arg(durationText(train.end(Axis::kTime))));
 }
 
 }  // namespace trainyard

@@ -2,6 +2,7 @@
 
 #include <QWidget>
 
+#include "ui/charts/curves.h"
 #include "ui/models/run_snapshot.h"
 
 class QSplitter;
@@ -18,12 +19,18 @@ class Dashboard : public QWidget {
  public:
   Dashboard();
 
-  void showRun(const RunSnapshot& run);
+  /// The selected run comes first in both.
+  void showRuns(const QList<RunSnapshot>& runs, const QList<Curves>& curves);
   void showLog();
+  [[nodiscard]] ChartGrid* charts() const { return charts_; }
+
+ protected:
+  void showEvent(QShowEvent*) override { placeSplitter(); }
 
  private:
   QLayout* makeTiles();
   void setUpSplitter();
+  void placeSplitter();
   void showFigures(const RunSnapshot& run);
 
   Tile* loss_;

@@ -1,15 +1,21 @@
 #include "ui/pages/main_window.h"
 
 #include <QActionGroup>
+#include <QApplication>
 #include <QCloseEvent>
 #include <QMenu>
-#include <QSettings>
+#include <QMimeData>
 #include <QStackedWidget>
 
 #include "ui/models/background.h"
+#include "ui/models/dropped.h"
+#include "ui/models/preferences.h"
+#include "ui/models/wording.h"
 #include "ui/pages/new_page.h"
 #include "ui/pages/runs_page.h"
+#include "ui/theme/desktop.h"
 #include "ui/theme/icons.h"
+#include "ui/widgets/command_bar.h"
 #include "ui/widgets/parts.h"
 
 namespace trainyard {
@@ -37,13 +43,13 @@ MainWindow::MainWindow(const QString& path) : modes_(new QActionGroup(this)) {
   pages_ = new QStackedWidget;
   pages_->addWidget(new_ = new NewPage);
   pages_->addWidget(runs_ = new RunsPage);
-  setCentralWidget(frame("", row({makeRail(), pages_}, {}, 0)));
+  setCentralWidget(frame("", row({makeRail(), column({pages_, new CommandBar}, {}, 0)}, {}, 0)));
   connectPages();
   setMode(Mode::kNew);
   setFocus();
 
   setMinimumWidth(1080);
-  if (!restoreGeometry(QSettings().value(kGeometryKey).toByteArray())) resize(1280, 800);
+  if (!restoreGeometry(preference(kGeometryKey).toByteArray())) resize(1280, 800);
   open(path);
 }
 
@@ -85,18 +91,26 @@ QWidget* MainWindow::makeThemeSwitch() {
 
 void MainWindow::connectPages() {
   connect(new_, &NewPage::started, this, [this](const QString& run) {
-    runs_->select(run);
+    runs_->selection().select(run);
     setMode(Mode::kRuns);
   });
   connect(runs_, &RunsPage::newRunRequested, this, [this] { setMode(Mode::kNew); });
-  connect(runs_, &RunsPage::dashboardRequested, this, [this] { setMode(Mode::kRuns); });
+  connect(runs_, &RunsPage::viewRequested, this, [this](RunsPage::View view) {
+    setMode(static_cast<Mode>(static_cast<int>(Mode::kRuns) + static_cast<int>(view)));
+  });
+  connect(&runs_->selection(), &RunSelection::ended, this, [this](const RunSummary& run) {
+    const QString error = QString::fromStdString(run.status.error);
+    notifyDesktop(dotted({nameOf(run.path), stateText(run.status.state)}),
+                  error.isEmpty() ? tr("After step %1 of %2.").arg(run.status.step).arg(run.status.steps) : error);
+    QApplication::alert(this);
+  });
   connect(command(this, "quit", tr("Quit"), {}, QKeySequence("Ctrl+Q")), &QAction::triggered, this, &QWidget::close);
 }
 
 void MainWindow::open(const QString& path) {
   if (path.isEmpty()) {
     new_->loadShipped();
-    connect(runs_, &RunsPage::firstListed, this, [this](bool anyLive) {
+    connect(&runs_->selection(), &RunSelection::firstListed, this, [this](bool, bool anyLive) {
       if (anyLive) setMode(Mode::kRuns);
     });
     return;
@@ -134,7 +148,7 @@ void MainWindow::closeEvent(QCloseEvent* event) {
     });
     return;
   }
-  QSettings().setValue(kGeometryKey, saveGeometry());
+  setPreference(kGeometryKey, saveGeometry());
   emit new_->abandoned();
 }
 

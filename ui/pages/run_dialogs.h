@@ -2,16 +2,12 @@
 
 #include <QDialog>
 
-#include "ui/models/recipe_draft.h"
-#include "ui/models/run_snapshot.h"
-
 class QBoxLayout;
-class QComboBox;
 class QLabel;
 
 namespace trainyard {
 
-/// A dialog that deletes itself when closed, and whose answer is a call of the `trainyard` program.
+/// A dialog that deletes itself when closed, and whose answer is a call of the `trainyard` program, which it shows.
 class CommandDialog : public QDialog {
   Q_OBJECT
  public:
@@ -28,28 +24,11 @@ class CommandDialog : public QDialog {
   void setObstacle(const QString& obstacle);
 
  private:
+  void followEdits();
+
   QBoxLayout* rows_;
+  QLabel* command_;
   QPushButton* accept_;
-};
-
-/// Picks the checkpoint to go on from, and what to change on the way.
-class ResumeDialog : public CommandDialog {
-  Q_OBJECT
- public:
-  /// `step` is the checkpoint that is chosen at first.
-  ResumeDialog(RunSnapshot run, std::int64_t step, QWidget* parent);
-
-  [[nodiscard]] QStringList arguments() const override;
-
- private:
-  [[nodiscard]] const Checkpoint& chosen() const;
-  [[nodiscard]] QString obstacle() const;
-  void refresh();
-
-  RunSnapshot run_;
-  RecipeDraft draft_;
-  QComboBox* from_;
-  QLabel* outcome_;
 };
 
 }  // namespace trainyard

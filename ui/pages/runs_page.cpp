@@ -1,33 +1,39 @@
 #include "ui/pages/runs_page.h"
 
 #include <QAction>
+#include <QClipboard>
+#include <QDesktopServices>
 #include <QFileDialog>
+#include <QGuiApplication>
 #include <QStackedWidget>
 
 #include "run/known_runs.h"
+#include "ui/charts/chart_grid.h"
 #include "ui/models/background.h"
-#include "ui/models/run_rows.h"
+#include "ui/models/wording.h"
 #include "ui/pages/checkpoints_page.h"
 #include "ui/pages/dashboard.h"
-#include "ui/pages/run_dialogs.h"
+#include "ui/pages/resume_dialog.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/banner.h"
 #include "ui/widgets/parts.h"
 #include "ui/widgets/run_header.h"
-#include "ui/widgets/sidebar.h"
+#include "ui/widgets/run_list.h"
 
 namespace trainyard {
 namespace {
 
-constexpr int kEmptyView = 2;
+constexpr auto kConsent = "--allow-changed-inputs";
 
 }  // namespace
 
 RunsPage::RunsPage()
-    : open_(command(this, "openRun", tr("Open…"), icon("open"), QKeySequence::Open)),
+    : open_(command(this, "openRun", tr("Open a run folder…"), icon("open"), QKeySequence::Open)),
       showLog_(command(this, "showLog", tr("Show the log"))),
+      mend_(command(this, "mend", {})),
+      insist_(command(this, "insist", tr("Go on regardless"))),
       header_(new RunHeader),
-      runs_(new Sidebar("runs", tr("Runs"), open_)),
+      runs_(new RunList(&selection_, open_)),
       runBanner_(new Banner("runBanner")),
       commandBanner_(new Banner("commandBanner")),
       dashboard_(new Dashboard),
@@ -37,7 +43,9 @@ RunsPage::RunsPage()
   layout->setStretch(1, 1);
   setLayout(layout);
   connectParts();
-  showRun({});
+  connectHeader();
+  addMenuCommands();
+  showRuns();
 }
 
 QWidget* RunsPage::makeBody() {
@@ -47,52 +55,70 @@ QWidget* RunsPage::makeBody() {
   views_->addWidget(checkpoints_);
   views_->addWidget(emptyView("runs", tr("No runs yet"),
                               tr("Runs appear here, whether you start them in the window or in a terminal."), newRun));
-  auto* layout = column({runBanner_, commandBanner_, views_}, kPageMargins, kGap);
+  auto* layout = column({runBanner_, commandBanner_, views_}, kPageMargins, 10);
   layout->setStretchFactor(views_, 1);
   return frame("", layout);
 }
 
 void RunsPage::connectParts() {
-  connect(&watcher_, &RunWatcher::listed, this, &RunsPage::showList);
-  connect(&watcher_, &RunWatcher::updated, this, &RunsPage::showRun);
-  connect(runs_, &Sidebar::chosen, this, &RunsPage::select);
+  connect(&selection_, &RunSelection::shownChanged, this, &RunsPage::showRuns);
+  connect(runs_, &RunList::hovered, dashboard_->charts(), &ChartGrid::spotlight);
+  connect(runs_, &RunList::menuRequested, header_, &RunHeader::offerMenu);
   connect(open_, &QAction::triggered, this, [this] {
     const QString folder = QFileDialog::getExistingDirectory(this, tr("Open a run folder"));
     if (!folder.isEmpty()) open(folder);
   });
   connect(showLog_, &QAction::triggered, this, [this] {
-    emit dashboardRequested();
+    emit viewRequested(View::kDashboard);
     dashboard_->showLog();
   });
-  connect(header_->resumeAction(), &QAction::triggered, this,
-          [this] { askToResume(run_.checkpoints.constLast().position.step); });
-  connect(checkpoints_, &CheckpointsPage::resumeRequested, this, &RunsPage::askToResume);
+  connect(mend_, &QAction::triggered, this, [this] { askToResume(trouble_.wish); });
+  connect(insist_, &QAction::triggered, this, [this] { header_->send(refusedCommand_ + QStringList(kConsent)); });
+  const auto resumeFrom = [this](std::int64_t step) { askToResume({.step = step}); };
+  connect(checkpoints_, &CheckpointsPage::resumeRequested, this, resumeFrom);
+  connect(dashboard_->charts(), &ChartGrid::branchRequested, this, resumeFrom);
+  connect(dashboard_->charts(), &ChartGrid::failed, this,
+          [this](const QString& message) { commandBanner_->showFailure(message); });
+}
+
+void RunsPage::connectHeader() {
+  connect(header_, &RunHeader::resumeRequested, this, [this] { askToResume({}); });
+  connect(header_, &RunHeader::changeRequested, this, [this] {
+    auto* dialog = new ChangeDialog(selection_.selected(), this);
+    connect(dialog, &QDialog::accepted, this, [this, dialog] { header_->send(dialog->arguments()); });
+    dialog->open();
+  });
   connect(header_, &RunHeader::sent, this, [this] {
     commandBanner_->hide();
-    showRun(run_);
+    showRuns();
   });
   connect(header_, &RunHeader::settled, this, [this] {
-    watcher_.refresh();
-    showRun(run_);
+    selection_.refresh();
+    showRuns();
   });
-  connect(header_, &RunHeader::refused, this, [this](const QString& message) { commandBanner_->showFailure(message); });
+  connect(header_, &RunHeader::refused, this, &RunsPage::showRefusal);
   connect(header_, &RunHeader::resumed, this, [this](const QString& run) {
-    select(run);
-    emit dashboardRequested();
+    selection_.select(run);
+    emit viewRequested(View::kDashboard);
   });
+}
+
+void RunsPage::addMenuCommands() {
+  const auto add = [this](const char* name, const QString& title, const std::function<void(const QString&)>& act) {
+    QAction* action = command(this, name, title);
+    connect(action, &QAction::triggered, this, [this, act] { act(selection_.selected().path); });
+    header_->addToMenu({action});
+  };
+  add("copyRun", tr("New run with these settings"), [this](const QString& run) { emit copyRequested(run); });
+  add("showFolder", tr("Open its folder"),
+      [](const QString& run) { QDesktopServices::openUrl(QUrl::fromLocalFile(run)); });
+  add("copyPath", tr("Copy its path"), [](const QString& run) { QGuiApplication::clipboard()->setText(run); });
+  add("forget", tr("Remove from the list…"), [this](const QString&) { askToForget(); });
 }
 
 void RunsPage::setView(View view) {
   view_ = view;
-  views_->setCurrentIndex(run_.path.isEmpty() ? kEmptyView : static_cast<int>(view));
-}
-
-void RunsPage::select(const QString& run) {
-  runs_->setCurrent(run);
-  if (run == run_.path) return;
-  commandBanner_->hide();
-  showRun({.path = run});
-  watcher_.follow(run);
+  views_->setCurrentIndex(shownRun_.isEmpty() ? views_->count() - 1 : static_cast<int>(view));
 }
 
 void RunsPage::open(const QString& folder) {
@@ -100,52 +126,70 @@ void RunsPage::open(const QString& folder) {
     require_run(toPath(folder));
     const auto run = run_path(toPath(folder));
     remember_run(run);
-    return [this, run] { select(fromPath(run)); };
+    return [this, run] { selection_.select(fromPath(run)); };
   };
   inBackground(this, remember, [this](const QString& message) { commandBanner_->showFailure(message); });
 }
 
-void RunsPage::showList(const QList<RunSummary>& runs) {
-  runs_->setRows(runRows(runs));
-  const auto live = std::ranges::find_if(runs, [](const RunSummary& run) { return is_live(run.status.state); });
-  if (run_.path.isEmpty() && !runs.isEmpty()) select(live == runs.end() ? runs.first().path : live->path);
-  if (!std::exchange(listed_, true)) emit firstListed(live != runs.end());
-}
-
-void RunsPage::showRun(const RunSnapshot& run) {
-  run_ = run;
-  header_->showRun(run_);
-  dashboard_->showRun(run_);
-  checkpoints_->showRun(run_, header_->resumeObstacle());
+void RunsPage::showRuns() {
+  const QList<RunSnapshot> runs = selection_.shown();
+  const RunSnapshot& run = runs.first();
+  if (std::exchange(shownRun_, run.path) != run.path) commandBanner_->hide();
+  header_->showRun(run);
+  dashboard_->showRuns(runs, selection_.curves());
+  checkpoints_->showRun(run, header_->resumeObstacle());
   setView(view_);
-  showTrouble();
+  showTrouble(run);
 }
 
-void RunsPage::showTrouble() {
-  QString trouble = run_.problem;
-  QAction* offer = nullptr;
-  if (run_.status && run_.status->state == RunState::kFailed) {
-    trouble = tr("The run failed. %1").arg(QString::fromStdString(run_.status->error));
-    offer = showLog_;
-  } else if (run_.status && run_.status->state == RunState::kInterrupted) {
-    trouble = tr("The run was interrupted: its processes ended without a word, as in a restart of the machine.");
-    offer = run_.checkpoints.isEmpty() ? showLog_ : header_->resumeAction();
-  } else if (run_.status && run_.status->state == RunState::kPaused && !run_.status->error.empty()) {
-    trouble = QString::fromStdString(run_.status->error);
-  }
+void RunsPage::showTrouble(const RunSnapshot& run) {
+  const Trouble trouble = Trouble::of(run);
+  setCommandText(mend_, trouble.remedy);
+  setAvailable(mend_, header_->resumeObstacle());
   // A banner that was dismissed stays away until there is something else to say.
   if (std::exchange(trouble_, trouble) == trouble) return;
-  if (trouble.isEmpty()) {
+  if (trouble.cause.isEmpty()) {
     runBanner_->hide();
+  } else if (trouble.remedy.isEmpty()) {
+    runBanner_->showFailure(trouble.cause);
   } else {
-    runBanner_->showFailure(trouble, offer);
+    runBanner_->showFailure(trouble.cause, mend_, showLog_);
   }
 }
 
-void RunsPage::askToResume(std::int64_t step) {
-  auto* dialog = new ResumeDialog(run_, step, this);
-  connect(dialog, &QDialog::accepted, this, [this, dialog] { header_->send(dialog->arguments()); });
-  dialog->open();
+void RunsPage::showRefusal(const QString& message, const QStringList& arguments) {
+  refusedCommand_ = arguments;
+  commandBanner_->showFailure(message, message.contains(kConsent) ? insist_ : nullptr);
+}
+
+void RunsPage::askToResume(const ResumeWish& wish) {
+  if (const QString obstacle = header_->resumeObstacle(); !obstacle.isEmpty()) {
+    commandBanner_->showFailure(obstacle);
+    return;
+  }
+  const auto findFolder = [this, wish, run = selection_.selected()]() -> Continuation {
+    return [this, wish, run, free = fromPath(free_run_path(toPath(run.path)))] {
+      auto* dialog = new ResumeDialog(run, wish, free, this);
+      connect(dialog, &QDialog::accepted, this, [this, dialog] { header_->send(dialog->arguments()); });
+      dialog->open();
+    };
+  };
+  inBackground(this, findFolder, [this](const QString& message) { commandBanner_->showFailure(message); });
+}
+
+void RunsPage::askToForget() {
+  const auto forget = [this, run = shownRun_]() -> Continuation {
+    forget_run(toPath(run));
+    return [this] {
+      selection_.select({});
+      selection_.refresh();
+    };
+  };
+  confirm(this, tr("Remove %1 from the list?").arg(nameOf(shownRun_)),
+          tr("Its folder stays as it is, and a live run trains on. Open the folder to bring it back."), tr("Remove"),
+          [this, forget] {
+            inBackground(this, forget, [this](const QString& message) { commandBanner_->showFailure(message); });
+          });
 }
 
 }  // namespace trainyard

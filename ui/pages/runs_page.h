@@ -2,7 +2,8 @@
 
 #include <QWidget>
 
-#include "ui/models/run_watcher.h"
+#include "ui/models/run_selection.h"
+#include "ui/models/trouble.h"
 
 class QStackedWidget;
 
@@ -12,44 +13,48 @@ class Banner;
 class CheckpointsPage;
 class Dashboard;
 class RunHeader;
-class Sidebar;
+class RunList;
 
-/// The known runs, and the selected one's header above either its dashboard or its checkpoints.
+/// The known runs, and the selected one's header above one view of it.
 class RunsPage : public QWidget {
   Q_OBJECT
  public:
-  enum class View : std::uint8_t { kDashboard, kCheckpoints };
+  enum class View : std::uint8_t { kDashboard, kCheckpoints, kTry };
 
   RunsPage();
 
+  [[nodiscard]] RunSelection& selection() { return selection_; }
   void setView(View view);
-  void select(const QString& run);
   /// Adds a folder to the known runs and selects it.
   void open(const QString& folder);
 
  signals:
   void newRunRequested();
-  void dashboardRequested();
-  /// Once, when the known runs have first been read.
-  void firstListed(bool anyLive);
+  void copyRequested(const QString& run);
+  void viewRequested(trainyard::RunsPage::View view);
 
  private:
   QWidget* makeBody();
   void connectParts();
-  void showList(const QList<RunSummary>& runs);
-  void showRun(const RunSnapshot& run);
-  void showTrouble();
-  void askToResume(std::int64_t step);
+  void connectHeader();
+  void addMenuCommands();
+  void showRuns();
+  void showTrouble(const RunSnapshot& run);
+  void showRefusal(const QString& message, const QStringList& arguments);
+  void askToResume(const ResumeWish& wish);
+  void askToForget();
 
-  RunWatcher watcher_;
-  RunSnapshot run_;
+  RunSelection selection_;
   View view_ = View::kDashboard;
-  bool listed_ = false;
-  QString trouble_;
+  QString shownRun_;
+  Trouble trouble_;
+  QStringList refusedCommand_;
   QAction* open_;
   QAction* showLog_;
+  QAction* mend_;
+  QAction* insist_;
   RunHeader* header_;
-  Sidebar* runs_;
+  RunList* runs_;
   Banner* runBanner_;
   Banner* commandBanner_;
   Dashboard* dashboard_;

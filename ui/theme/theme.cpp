@@ -3,10 +3,12 @@
 #include <QApplication>
 #include <QFile>
 #include <QPalette>
-#include <QSettings>
 #include <QStyleFactory>
 #include <algorithm>
 #include <array>
+
+#include "ui/models/preferences.h"
+#include "ui/theme/desktop.h"
 
 namespace trainyard {
 namespace {
@@ -44,6 +46,18 @@ constexpr auto kColors = std::to_array<NamedColor>({
     {Ink::kRailActive, "rail-active", 0x2c3245, 0x222634},
     {Ink::kRailText, "rail-text", 0x9ba3b8, 0x8d95a9},
 });
+
+// After Okabe and Ito's colours, which stay apart under colour blindness; light, then dark.
+constexpr auto kRunColors = std::to_array<std::pair<QRgb, QRgb>>({{0x3d5ce0, 0x7f9bff},
+                                                                  {0xd9730d, 0xf5a54a},
+                                                                  {0x009e73, 0x3fd1a5},
+                                                                  {0xc2579b, 0xec94c8},
+                                                                  {0x2aa3d8, 0x72d3f7},
+                                                                  {0x7a5230, 0xc9a583},
+                                                                  {0xa89b00, 0xf0e442},
+                                                                  {0x4a5163, 0xc4c9d6}});
+
+static_assert(kRunColors.size() == kRunColorSlots);
 
 constexpr auto kModeKey = "window/theme";
 
@@ -90,16 +104,19 @@ Theme& Theme::instance() {
 
 Theme::Theme(QObject* parent)
     : QObject(parent),
-      mode_(static_cast<Mode>(std::clamp(QSettings().value(kModeKey).toInt(), 0, static_cast<int>(Mode::kDark)))),
+      mode_(static_cast<Mode>(std::clamp(preference(kModeKey).toInt(), 0, static_cast<int>(Mode::kDark)))),
       systemIsDark_(desktopIsDark()) {
   QApplication::setStyle(QStyleFactory::create("Fusion"));
   QApplication::setFont(textFont(13));
   apply();
+  connect(new DesktopShade(this), &DesktopShade::preferred, this, [this](bool dark) {
+    if (std::exchange(systemIsDark_, dark) != dark && mode_ == Mode::kSystem) setMode(mode_);
+  });
 }
 
 void Theme::setMode(Mode mode) {
   mode_ = mode;
-  QSettings().setValue(kModeKey, static_cast<int>(mode));
+  setPreference(kModeKey, static_cast<int>(mode));
   apply();
   emit changed();
 }
@@ -113,6 +130,11 @@ QColor color(Ink ink, double opacity) {
   QColor result = shade(ink, Theme::instance().isDark());
   result.setAlphaF(static_cast<float>(opacity));
   return result;
+}
+
+QColor runColor(int slot) {
+  const auto [light, dark] = kRunColors.at(static_cast<std::size_t>(slot) % kRunColors.size());
+  return QColor::fromRgb(Theme::instance().isDark() ? dark : light);
 }
 
 QFont textFont(int pixels, QFont::Weight weight) {

@@ -60,6 +60,9 @@ class Theme : public QObject {
 
 QColor color(Ink ink, double opacity = 1);
 
+constexpr int kRunColorSlots = 8;
+QColor runColor(int slot);
+
 QFont textFont(int pixels, QFont::Weight weight = QFont::Normal);
 /// Fixed-width, for YAML, logs and columns of numbers.
 QFont codeFont(int pixels = 12);

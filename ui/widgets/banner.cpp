@@ -13,6 +13,14 @@ namespace {
 constexpr qsizetype kLongestMessage = 700;
 constexpr int kMostLines = 6;
 
+void setOffer(QToolButton* button, QAction* offer) {
+  if (button->defaultAction() != offer) {
+    button->removeAction(button->defaultAction());
+    button->setDefaultAction(offer);
+  }
+  button->setVisible(offer != nullptr);
+}
+
 }  // namespace
 
 Banner::Banner(const QString& name)
@@ -20,20 +28,23 @@ Banner::Banner(const QString& name)
       message_(paragraph({})),
       progress_(new QProgressBar),
       offer_(new QToolButton),
+      otherOffer_(new QToolButton),
       dismiss_(iconButton(command(this, "dismiss", tr("Dismiss"), icon("close")))) {
   setObjectName(name);
   setRole(offer_, "offer");
+  setRole(otherOffer_, "offer");
   progress_->setTextVisible(false);
   progress_->setFixedWidth(160);
   connect(dismiss_, &QToolButton::clicked, this, &QWidget::hide);
-  auto* layout = row({symbol_, message_, progress_, offer_, dismiss_}, {kGap, 8, 8, 8}, 10);
+  auto* layout = row({symbol_, message_, progress_, offer_, otherOffer_, dismiss_}, {kGap, 8, 8, 8}, 10);
   layout->setStretch(1, 1);
   setLayout(layout);
   hide();
 }
 
-void Banner::showFailure(const QString& message, QAction* offer) {
+void Banner::showFailure(const QString& message, QAction* offer, QAction* otherOffer) {
   present("failure", icon("alert", Ink::kDanger), message, offer);
+  setOffer(otherOffer_, otherOffer);
 }
 
 void Banner::showSuccess(const QString& message, QAction* offer) {
@@ -57,11 +68,8 @@ void Banner::present(const char* role, const QIcon& symbol, const QString& messa
   symbol_->setIcon(symbol);
   const QString start = message.section('\n', 0, kMostLines - 1).left(kLongestMessage);
   message_->setText(start == message ? message : start + "…");
-  if (offer_->defaultAction() != offer) {
-    offer_->removeAction(offer_->defaultAction());
-    offer_->setDefaultAction(offer);
-  }
-  offer_->setVisible(offer != nullptr);
+  setOffer(offer_, offer);
+  setOffer(otherOffer_, nullptr);
   progress_->hide();
   dismiss_->show();
   show();

@@ -14,8 +14,8 @@ class Banner : public QFrame {
  public:
   explicit Banner(const QString& name);
 
-  /// Each may `offer` one action, which the banner does not own.
-  void showFailure(const QString& message, QAction* offer = nullptr);
+  /// Each may `offer` an action, which the banner does not own.
+  void showFailure(const QString& message, QAction* offer = nullptr, QAction* otherOffer = nullptr);
   void showSuccess(const QString& message, QAction* offer = nullptr);
   void showNote(const QString& message);
   /// A `percent` of -1 is unknown.
@@ -30,6 +30,7 @@ class Banner : public QFrame {
   QLabel* message_;
   QProgressBar* progress_;
   QToolButton* offer_;
+  QToolButton* otherOffer_;
   QToolButton* dismiss_;
 };
 

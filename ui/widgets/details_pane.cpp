@@ -8,14 +8,19 @@
 #include <QTabBar>
 #include <QTableView>
 
+#include "ui/models/preferences.h"
 #include "ui/models/run_rows.h"
+#include "ui/models/wording.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/parts.h"
+#include "ui/widgets/samples_view.h"
 #include "ui/widgets/text_view.h"
 
 namespace trainyard {
 namespace {
 
+constexpr auto kOpenKey = "window/detailsOpen";
+constexpr auto kTabKey = "window/detailsTab";
 constexpr int kEventTypeColumn = 2;
 constexpr QMargins kCellMargins(13, 9, 13, 9);
 
@@ -51,31 +56,45 @@ DetailsPane::DetailsPane()
       fold_(command(this, "details", tr("Show or hide details"), icon("up"), QKeySequence("Ctrl+J"))),
       eventModel_(new TableModel(eventColumns(), this, kEventTypeColumn)),
       answerModel_(new TableModel({Column{tr("Prompt")}, Column{}, Column{}}, this)),
+      settingModel_(new TableModel({}, this)),
       log_(new TextView("log", TextView::Kind::kLog)),
+      samples_(new SamplesView),
       answers_(table(answerModel_, "answers")),
       noAnswers_(paragraph(
           tr("No answers yet. A recipe with prompts has the model answer them before, during and after training."),
           "muted")) {
   setRole(this, "card");
   tabs_->setObjectName("detailTabs");
+  tabs_->setAccessibleName(tr("Details"));
+  log_->setAccessibleName(tr("Log"));
+  answers_->setAccessibleName(tr("Answers"));
   tabs_->setDrawBase(false);
   tabs_->setExpanding(false);
-  for (const QString& name : {tr("Events"), tr("Log"), tr("Answers")}) tabs_->addTab(name);
+  for (const QString& name : {tr("Events"), tr("Log"), tr("Samples"), tr("Answers"), tr("Settings")})
+    tabs_->addTab(name);
   log_->setPlaceholderText(tr("The run has written nothing to its log."));
   pages_->addWidget(makeEvents());
   pages_->addWidget(frame("", column({log_}, {9, 4, 0, 0})));
+  pages_->addWidget(samples_);
   pages_->addWidget(makeAnswers());
+  pages_->addWidget(makeSettings());
   pages_->setMinimumHeight(110);
   setLayout(column({row({tabs_, kStretch, iconButton(fold_)}, {kGap, 0, 6, 0}), pages_}, {1, 0, 1, 4}, 0));
 
-  connect(tabs_, &QTabBar::currentChanged, pages_, &QStackedWidget::setCurrentIndex);
+  connect(tabs_, &QTabBar::currentChanged, this, [this](int tab) {
+    pages_->setCurrentIndex(tab);
+    setPreference(kTabKey, tab);
+    fillTab();
+  });
   connect(tabs_, &QTabBar::tabBarClicked, this, [this] { setOpen(true); });
   connect(fold_, &QAction::triggered, this, [this] { setOpen(pages_->isHidden()); });
-  setOpen(false);
+  tabs_->setCurrentIndex(preference(kTabKey).toInt());
+  setOpen(preference(kOpenKey).toBool());
 }
 
 QWidget* DetailsPane::makeEvents() {
   QTableView* events = table(eventModel_, "events");
+  events->setAccessibleName(tr("Events"));
   events->verticalHeader()->setDefaultSectionSize(28);
   events->horizontalHeader()->setStretchLastSection(true);
   events->setColumnWidth(0, 150);
@@ -96,20 +115,64 @@ QWidget* DetailsPane::makeAnswers() {
   return frame("", column({answers_, noAnswers_}));
 }
 
-void DetailsPane::showRun(const RunSnapshot& run) {
-  log_->showText(run.log);
-  if (!events_.isSharedWith(run.events) || events_.isEmpty()) {
-    events_ = run.events;
-    eventModel_->setRows(eventRows(events_));
-    showAnswers();
+QWidget* DetailsPane::makeSettings() {
+  QTableView* view = table(settingModel_, "settings");
+  view->setAccessibleName(tr("Settings"));
+  view->setTextElideMode(Qt::ElideLeft);
+  view->setHorizontalScrollMode(QAbstractItemView::ScrollPerPixel);
+  view->verticalHeader()->setDefaultSectionSize(28);
+  view->horizontalHeader()->setDefaultSectionSize(220);
+  view->horizontalHeader()->setStretchLastSection(true);
+  return view;
+}
+
+void DetailsPane::showRuns(const QList<RunSnapshot>& runs) {
+  runs_ = runs;
+  const RunSnapshot& run = runs.first();
+  samples_->showRun(run);
+  tabs_->setTabText(static_cast<int>(Tab::kSettings), runs.size() > 1 ? tr("Settings that differ") : tr("Settings"));
+  const bool finishes = run.isIn(RunState::kFinished) && liveRun_ == run.path;
+  liveRun_ = run.isLive() ? run.path : QString();
+  if (finishes && !run.recipe.generate.prompts.empty()) bringForward(Tab::kAnswers);
+  fillTab();
+}
+
+void DetailsPane::showSamples(std::int64_t step) {
+  samples_->showStep(step);
+  bringForward(Tab::kSamples);
+}
+
+bool DetailsPane::isOpen() const { return !pages_->isHidden(); }
+
+// Only the tab in view, since a long run has thousands of events.
+void DetailsPane::fillTab() {
+  if (!isOpen() || runs_.isEmpty()) return;
+  const RunSnapshot& run = runs_.constFirst();
+  const auto tab = static_cast<Tab>(tabs_->currentIndex());
+  if (tab == Tab::kLog) log_->showText(run.log);
+  if (tab == Tab::kAnswers) showAnswers();
+  if (tab == Tab::kSettings) showSettings();
+  if (tab == Tab::kEvents && !std::exchange(listedEvents_, run.events).isSharedWith(run.events)) {
+    eventModel_->setRows(eventRows(run.events));
   }
-  const bool finished = run.status && run.status->state == RunState::kFinished;
-  if (finished && finishedRun_ != run.path && answerModel_->rowCount() > 0) bringForward(Tab::kAnswers);
-  finishedRun_ = finished ? run.path : QString();
+}
+
+void DetailsPane::showSettings() {
+  QList<Column> columns = {{tr("Setting")}};
+  QList<Recipe> recipes;
+  for (const RunSnapshot& run : std::as_const(runs_)) {
+    if (run.recipe.output.empty()) continue;
+    columns.append({nameOf(run.path)});
+    recipes.append(run.recipe);
+  }
+  settingModel_->setColumns(columns);
+  const QList<Row> rows = settingRows(recipes);
+  settingModel_->setRows(rows.isEmpty() && recipes.size() > 1 ? QList<Row>{{"none", {tr("No setting differs.")}}}
+                                                              : rows);
 }
 
 void DetailsPane::showAnswers() {
-  const Answers answers = answersIn(events_);
+  const Answers answers = answersIn(runs_.constFirst().events);
   const auto when = [](std::int64_t step) { return step == 0 ? tr("Before training") : tr("After step %1").arg(step); };
   answerModel_->setRows(answers.rows);
   answerModel_->setTitle(1, when(answers.firstStep));
@@ -130,6 +193,8 @@ void DetailsPane::setOpen(bool open) {
   fold_->setIcon(icon(open ? "down" : "up"));
   setStyleProperty(tabs_, "folded", !open);
   setMaximumHeight(open ? QWIDGETSIZE_MAX : 42);
+  setPreference(kOpenKey, open);
+  fillTab();
   if (changes) emit toggled(open);
 }
 

@@ -11,19 +11,22 @@ class QTableView;
 
 namespace trainyard {
 
+class SamplesView;
 class TableModel;
 class TextView;
 
-/// A run's events, log and answers, in tabs that fold down to their bar.
+/// A run's events, log, samples, answers and settings, in tabs that fold down to their bar.
 class DetailsPane : public QFrame {
   Q_OBJECT
  public:
-  enum class Tab : std::uint8_t { kEvents, kLog, kAnswers };
+  enum class Tab : std::uint8_t { kEvents, kLog, kSamples, kAnswers, kSettings };
 
   DetailsPane();
 
-  /// Brings the answers forward when a run that has some is seen to be finished.
-  void showRun(const RunSnapshot& run);
+  /// The first is the selected run. Brings the answers forward when it has some, and is seen to finish.
+  void showRuns(const QList<RunSnapshot>& runs);
+  void showSamples(std::int64_t step);
+  [[nodiscard]] bool isOpen() const;
   void bringForward(Tab tab);
 
  signals:
@@ -32,7 +35,10 @@ class DetailsPane : public QFrame {
  private:
   QWidget* makeEvents();
   QWidget* makeAnswers();
+  QWidget* makeSettings();
+  void fillTab();
   void showAnswers();
+  void showSettings();
   void setOpen(bool open);
 
   QTabBar* tabs_;
@@ -40,11 +46,14 @@ class DetailsPane : public QFrame {
   QAction* fold_;
   TableModel* eventModel_;
   TableModel* answerModel_;
+  TableModel* settingModel_;
   TextView* log_;
+  SamplesView* samples_;
   QTableView* answers_;
   QLabel* noAnswers_;
-  QList<Event> events_;
-  QString finishedRun_;
+  QList<RunSnapshot> runs_;
+  QList<Event> listedEvents_;
+  QString liveRun_;
 };
 
 }  // namespace trainyard

@@ -4,6 +4,7 @@
 #include <QComboBox>
 #include <QDialog>
 #include <QHeaderView>
+#include <QMenu>
 #include <QPainter>
 #include <QPushButton>
 #include <QScrollArea>
@@ -83,6 +84,19 @@ void ElidedLabel::paintEvent(QPaintEvent*) {
   const bool fits = fontMetrics().horizontalAdvance(text()) <= width();
   painter.drawText(rect(), alignment().toInt(),
                    fits ? text() : fontMetrics().elidedText(text(), Qt::ElideMiddle, width()));
+}
+
+void paintShare(QPainter& painter, const QRectF& bar, double share, Ink ink) {
+  const double radius = bar.height() / 2;
+  painter.save();
+  painter.setRenderHint(QPainter::Antialiasing);
+  painter.setPen(Qt::NoPen);
+  painter.setBrush(color(Ink::kOutline, 0.6));
+  painter.drawRoundedRect(bar, radius, radius);
+  painter.setBrush(color(ink));
+  if (share > 0)
+    painter.drawRoundedRect(bar.adjusted(0, 0, -bar.width() * std::max(1 - share, 0.0), 0), radius, radius);
+  painter.restore();
 }
 
 QToolButton* glyph(const QIcon& icon, int size) {
@@ -185,6 +199,18 @@ void setAvailable(QAction* action, const QString& obstacle) {
   action->setToolTip(obstacle.isEmpty() ? dotted({action->text(), keys}) : plainTip(obstacle));
 }
 
+void setCommandText(QAction* action, const QString& text) {
+  action->setText(text);
+  action->setIconText(text);
+}
+
+QMenu* popupMenu(QWidget* parent) {
+  auto* menu = new QMenu(parent);
+  menu->setAttribute(Qt::WA_DeleteOnClose);
+  menu->setToolTipsVisible(true);
+  return menu;
+}
+
 QToolButton* button(QAction* action, const char* role) {
   auto* button = new QToolButton;
   button->setDefaultAction(action);
@@ -198,6 +224,7 @@ QToolButton* iconButton(QAction* action) {
   QToolButton* result = button(action, "quiet");
   result->setToolButtonStyle(Qt::ToolButtonIconOnly);
   result->setIconSize({16, 16});
+  result->setAccessibleName(action->text());
   return result;
 }
 

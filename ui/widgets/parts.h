@@ -6,8 +6,11 @@
 #include <functional>
 #include <variant>
 
+#include "ui/theme/theme.h"
+
 class QAbstractItemModel;
 class QComboBox;
+class QMenu;
 class QScrollArea;
 class QTableView;
 
@@ -45,6 +48,9 @@ class ElidedLabel : public QLabel {
   void paintEvent(QPaintEvent* event) override;
 };
 
+/// A rounded bar, filled as far as `share`.
+void paintShare(QPainter& painter, const QRectF& bar, double share, Ink ink = Ink::kAccent);
+
 /// An icon on its own. Unlike a label's pixmap, it follows the theme and the screen's scale.
 QToolButton* glyph(const QIcon& icon, int size);
 /// What a page shows while it has nothing else: what is missing, and what to do next.
@@ -66,6 +72,10 @@ QAction* command(QWidget* owner, const QString& name, const QString& text, const
                  const QKeySequence& shortcut = {});
 /// Disables the action with `obstacle` as its tool tip, or enables it if that is empty.
 void setAvailable(QAction* action, const QString& obstacle);
+/// Renames a command, and its buttons with it.
+void setCommandText(QAction* action, const QString& text);
+/// Deletes itself once it has been shown and hidden.
+QMenu* popupMenu(QWidget* parent);
 QToolButton* button(QAction* action, const char* role = "");
 QToolButton* iconButton(QAction* action);
 

@@ -1,6 +1,7 @@
 #include "ui/widgets/run_header.h"
 
 #include <QAction>
+#include <QMenu>
 #include <QProgressBar>
 
 #include "ui/models/invocation.h"
@@ -13,8 +14,7 @@ namespace {
 
 constexpr int kBarSteps = 1000;
 
-bool isIn(const RunSnapshot& run, RunState state) { return run.status && run.status->state == state; }
-bool isPaused(const RunSnapshot& run) { return isIn(run, RunState::kPaused) || isIn(run, RunState::kSuspended); }
+bool isPaused(const RunSnapshot& run) { return run.isIn(RunState::kPaused) || run.isIn(RunState::kSuspended); }
 
 }  // namespace
 
@@ -23,6 +23,10 @@ RunHeader::RunHeader()
       save_(command(this, "save", tr("Save now"), icon("save"), QKeySequence::Save)),
       stop_(command(this, "stop", tr("Stop"), icon("stop"), QKeySequence("Ctrl+."))),
       resume_(command(this, "resume", tr("Resume…"), icon("resume"), QKeySequence("Ctrl+R"))),
+      change_(command(this, "change", tr("Change…"), icon("adjust"), QKeySequence("Ctrl+T"))),
+      suspend_(command(this, "suspend", tr("Suspend and free the cards"), {}, QKeySequence("Ctrl+Shift+P"))),
+      more_(command(this, "more", tr("More"), icon("more"))),
+      menuActions_{suspend_},
       name_(new ElidedLabel("title")),
       state_(label({}, "state")),
       progress_(new ElidedLabel("muted")),
@@ -33,6 +37,7 @@ RunHeader::RunHeader()
   setRole(bar_, "edge");
   bar_->setRange(0, kBarSteps);
   bar_->setTextVisible(false);
+  bar_->setAccessibleName(tr("Progress"));
   QFrame* header = pageHeader(row({name_, state_, kStretch}, {}, 10), progress_, makeButtons());
   // The bar lies on the header's lower edge, so that it takes no room.
   auto* layout = new QGridLayout(this);
@@ -43,14 +48,28 @@ RunHeader::RunHeader()
   connect(pause_, &QAction::triggered, this, [this] { send({isPaused(run_) ? "continue" : "pause", run_.path}); });
   connect(save_, &QAction::triggered, this, [this] { send({"save", run_.path}); });
   connect(stop_, &QAction::triggered, this, [this] { send({"stop", run_.path}); });
+  connect(suspend_, &QAction::triggered, this, [this] { send({"suspend", run_.path}); });
+  connect(resume_, &QAction::triggered, this, &RunHeader::resumeRequested);
+  connect(change_, &QAction::triggered, this, &RunHeader::changeRequested);
+  connect(more_, &QAction::triggered, this, [this] { offerMenu(mapToGlobal(QPoint(width() - 300, height() - 12))); });
   refresh();
+}
+
+void RunHeader::offerMenu(QPoint onScreen) {
+  QMenu* menu = popupMenu(this);
+  menu->setMinimumWidth(284);
+  menu->addActions(menuActions_);
+  menu->popup(onScreen);
 }
 
 QLayout* RunHeader::makeButtons() {
   QToolButton* pause = button(pause_);
   pause->ensurePolished();
   pause->setFixedWidth(pause->sizeHint().width());  // That of its longer name, so that its neighbours never move.
-  return row({pause, button(save_), button(stop_), button(resume_)});
+  QToolButton* resume = button(resume_);
+  resume->ensurePolished();
+  resume->setFixedWidth(resume->sizeHint().width());
+  return row({pause, button(save_), button(change_), button(stop_), resume, iconButton(more_)});
 }
 
 void RunHeader::showRun(const RunSnapshot& run) {
@@ -59,8 +78,9 @@ void RunHeader::showRun(const RunSnapshot& run) {
 }
 
 void RunHeader::send(const QStringList& arguments) {
-  const QString& verb = arguments.at(0);
-  const QString& run = arguments.at(1);
+  const bool queues = arguments.at(0) == "queue";
+  const QString verb = queues ? "resume" : arguments.at(0);
+  const QString& run = arguments.at(queues ? 2 : 1);
   const auto settle = [this, verb, run] {
     pending_.remove(run, verb);
     refresh();
@@ -75,16 +95,16 @@ void RunHeader::send(const QStringList& arguments) {
     settle();
     if (verb == "resume") emit resumed(output);
   });
-  connect(invocation, &Invocation::failed, this, [this, verb, run, settle](const Refusal& refusal) {
+  connect(invocation, &Invocation::failed, this, [this, arguments, run, settle](const Refusal& refusal) {
     settle();
-    emit refused(tr("Could not %1 %2. %3").arg(verb, nameOf(run), refusal.text()));
+    emit refused(tr("“%1” failed for %2. %3").arg(arguments.at(0), nameOf(run), refusal.text()), arguments);
   });
 }
 
 QString RunHeader::steeringObstacle(const QStringList& rivals) const {
   if (!run_.status) return tr("Choose a run first.");
-  if (isIn(run_, RunState::kQueued)) return tr("The run waits in the queue.");
-  if (isIn(run_, RunState::kSuspended)) {
+  if (run_.isIn(RunState::kQueued)) return tr("The run waits in the queue.");
+  if (run_.isIn(RunState::kSuspended)) {
     return rivals.contains("continue") && !isPending("continue") ? QString() : tr("The run is suspended.");
   }
   if (!run_.isLive()) return tr("The run has ended. Resume it to go on.");
@@ -95,8 +115,8 @@ QString RunHeader::steeringObstacle(const QStringList& rivals) const {
 QString RunHeader::resumeObstacle() const {
   if (!run_.status) return tr("Choose a run first.");
   if (isPending("resume")) return tr("The run is being resumed.");
-  if (run_.isLive()) return tr("The run is still going. Stop it first.");
-  return run_.checkpoints.isEmpty() ? tr("The run has no checkpoint to resume from.") : QString();
+  if (run_.recipe.output.empty()) return tr("The run's recipe cannot be read.");
+  return run_.isLive() && run_.checkpoints.isEmpty() ? tr("The run has no checkpoint to branch from yet.") : QString();
 }
 
 QString RunHeader::progressText() const {
@@ -107,10 +127,11 @@ QString RunHeader::progressText() const {
     parts += tr("Epoch %1 of %2").arg(std::max<qint64>(status.epoch, 1)).arg(status.epochs);
     parts += tr("step %1 of %2").arg(status.step).arg(status.steps);
   }
-  if (run_.isLive()) parts += QString::fromStdString(status.activity);
+  if (run_.isLive()) parts += run_.saving.isEmpty() ? QString::fromStdString(status.activity) : run_.saving;
   for (const auto& [verb, doing] : {std::pair("pause", tr("Pausing…")), std::pair("save", tr("Saving…")),
-                                    std::pair("stop", tr("Stopping…")), std::pair("resume", tr("Resuming…"))}) {
-    if (isPending(verb)) parts += doing;
+                                    std::pair("stop", tr("Stopping…")), std::pair("suspend", tr("Suspending…")),
+                                    std::pair("set", tr("Changing…")), std::pair("resume", tr("Resuming…"))}) {
+    if (isPending(verb) && run_.saving.isEmpty()) parts += doing;
   }
   return dotted(parts);
 }
@@ -126,14 +147,17 @@ void RunHeader::refresh() {
   bar_->setValue(run_.isLive() && status.steps > 0 ? static_cast<int>(status.step * kBarSteps / status.steps) : 0);
 
   if (const QString text = isPaused(run_) ? tr("Continue") : tr("Pause"); pause_->text() != text) {
-    pause_->setText(text);
-    pause_->setIconText(text);
+    setCommandText(pause_, text);
     pause_->setIcon(icon(isPaused(run_) ? "play" : "pause"));
   }
   setAvailable(pause_, steeringObstacle({"pause", "continue", "stop"}));
   setAvailable(save_, steeringObstacle({"save", "stop"}));
   setAvailable(stop_, steeringObstacle({"stop"}));
+  setAvailable(suspend_, steeringObstacle({"suspend", "stop"}));
+  setAvailable(change_, steeringObstacle({"set", "stop"}));
+  setCommandText(resume_, run_.isLive() ? tr("Branch…") : tr("Resume…"));
   setAvailable(resume_, resumeObstacle());
+  setAvailable(more_, run_.path.isEmpty() ? tr("Choose a run first.") : QString());
 }
 
 }  // namespace trainyard

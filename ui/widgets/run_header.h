@@ -17,18 +17,23 @@ class RunHeader : public QWidget {
   RunHeader();
 
   void showRun(const RunSnapshot& run);
-  /// Why the run cannot be resumed now; empty if it can.
+  /// Why the run cannot be resumed or branched now; empty if it can.
   [[nodiscard]] QString resumeObstacle() const;
-  [[nodiscard]] QAction* resumeAction() const { return resume_; }
 
-  /// Calls `trainyard VERB RUN ...`, and holds that command back for that run until it has taken effect.
+  /// Calls `trainyard VERB RUN ...` or `trainyard queue add RUN ...`, and holds that command back for that run until it
+  /// has taken effect.
   void send(const QStringList& arguments);
+  /// The commands that have no button.
+  void offerMenu(QPoint onScreen);
+  void addToMenu(const QList<QAction*>& actions) { menuActions_ += actions; }
 
  signals:
+  void resumeRequested();
+  void changeRequested();
   void sent();
   /// A command has ended, for better or worse.
   void settled();
-  void refused(const QString& message);
+  void refused(const QString& message, const QStringList& arguments);
   void resumed(const QString& run);
 
  private:
@@ -44,6 +49,10 @@ class RunHeader : public QWidget {
   QAction* save_;
   QAction* stop_;
   QAction* resume_;
+  QAction* change_;
+  QAction* suspend_;
+  QAction* more_;
+  QList<QAction*> menuActions_;
   QLabel* name_;
   QLabel* state_;
   QLabel* progress_;

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "data/csv.h"
+
+namespace trainyard {
+
+struct RowReading {
+  std::string encoding;
+  CsvOptions csv;
+  std::function<void(TextWindow&, const RowSink&)> read_plain_text = read_lines;
+};
+
+/// A file's rows in their order, whatever its format, compression and encoding. Throws FileError.
+void read_file_rows(const DataFile& file, const RowReading& reading, const RowSink& sink, const NoticeSink& notice,
+                    const std::function<void(double)>& progress);
+
+}  // namespace trainyard

@@ -1,0 +1,204 @@
+// The window's side of `./dev bench window`. It prints its figures as JSON.
+
+#include <qcustomplot.h>
+
+#include <QApplication>
+#include <QElapsedTimer>
+#include <QLineEdit>
+#include <QRandomGenerator>
+#include <QTest>
+#include <ctime>
+#include <iostream>
+
+#include "../ui/made_runs.h"
+#include "base/files.h"
+#include "run/journal.h"
+#include "run/run_folder.h"
+#include "run/tensorboard.h"
+#include "ui/charts/chart.h"
+#include "ui/models/background.h"
+#include "ui/pages/main_window.h"
+#include "ui/pages/runs_page.h"
+
+namespace trainyard {
+namespace {
+
+constexpr int kSteps = 1'000'000;
+constexpr int kSpikeStep = 612'345;
+constexpr int kLongRuns = 20;
+constexpr int kListedRuns = 1000;
+constexpr int kPatience = 120'000;
+
+QString longRun(const QString& folder, int number) { return folder + "/long-" + QString::number(number); }
+
+MetricsRow noisyRow(std::int64_t step) {
+  static QRandomGenerator random(1);
+  const auto noise = [] { return 0.85 + 0.3 * random.generateDouble(); };
+  const double trend = 1.5 + 4 / (1 + static_cast<double>(step) / 20'000);
+  return {.loss = trend * noise() * (step == kSpikeStep ? 4 : 1),
+          .accuracy = noise() / trend,
+          .lr = 3e-4 * (1 - static_cast<double>(step) / kSteps),
+          .grad_norm = noise(),
+          .samples = 64,
+          .tokens = static_cast<std::int64_t>(60'000 * noise()),
+          .seconds = 0.4 * noise(),
+          .peak_bytes = 17'000'000'000};
+}
+
+Json makeRuns(const QString& folder) {
+  const fs::path first = toPath(longRun(folder, 0));
+  testing::makeRun(fromPath(first), kSteps, noisyRow);
+  if (const auto failure = TensorBoardMirror(first).follow(true)) throw std::runtime_error(*failure);
+  for (int number = 1; number < kListedRuns; ++number) {
+    const QString run = number < kLongRuns ? longRun(folder, number) : folder + "/short-" + QString::number(number);
+    testing::makeRun(run, 10, noisyRow);
+    if (number >= kLongRuns) continue;
+    fs::remove(toPath(run) / run_files::kMetrics);
+    fs::create_hard_link(first / run_files::kMetrics, toPath(run) / run_files::kMetrics);
+  }
+  return {{"steps", kSteps}, {"long_runs", kLongRuns}, {"listed_runs", kListedRuns}};
+}
+
+void waitUntil(const std::function<bool()>& condition) {
+  for (const QDeadlineTimer deadline(kPatience); !condition(); QTest::qWait(1)) {
+    if (deadline.hasExpired()) throw std::runtime_error("The window did not get there.");
+  }
+}
+
+double millisecondsOf(const std::function<void()>& work) {
+  QElapsedTimer timer;
+  timer.start();
+  work();
+  return static_cast<double>(timer.nsecsElapsed()) / 1e6;
+}
+
+/// The longest that the event loop is held up during `work`.
+double longestStall(const std::function<void()>& work) {
+  QElapsedTimer sinceTick;
+  QTimer ticks;
+  double longest = 0;
+  QObject::connect(&ticks, &QTimer::timeout,
+                   [&] { longest = std::max(longest, static_cast<double>(sinceTick.restart())); });
+  sinceTick.start();
+  ticks.start(1);
+  work();
+  QTest::qWait(50);
+  return longest;
+}
+
+class Session {
+ public:
+  Session() {
+    window_.resize(1280, 800);
+    window_.show();
+    if (!QTest::qWaitForWindowExposed(&window_)) throw std::runtime_error("The window did not appear.");
+    window_.repaint();
+  }
+
+  Json measure(const QString& folder) {
+    Json figures;
+    figures["list_stall_ms"] = longestStall([&] { listAndScroll(); });
+    figures["open_ms"] = millisecondsOf([&] {
+      selection().select(longRun(folder, 0));
+      waitForLongRuns(1);
+    });
+    figures["overlay_stall_ms"] = longestStall([&] {
+      for (int number = 1; number < kLongRuns; ++number) {
+        selection().setOverlaid(longRun(folder, number), true);
+        waitForLongRuns(number + 1);
+      }
+    });
+    figures["spike_pixels"] = spikePixels();
+    if (const QString picture = qEnvironmentVariable("TRAINYARD_UI_KEEP"); !picture.isEmpty()) {
+      window_.grab().save(picture + "/overlay.png");
+    }
+    figures["idle_share"] = idleShare();
+    figures["frame_ms"] = panAndZoom();
+    return figures;
+  }
+
+ private:
+  RunSelection& selection() { return window_.findChild<RunsPage*>()->selection(); }
+  Chart& chart() { return *window_.findChild<Chart*>("lossChart"); }
+
+  void listAndScroll() {
+    window_.findChild<QAction*>("runsMode")->trigger();
+    auto* list = window_.findChild<QAbstractItemView*>("runs");
+    waitUntil([&] { return list->model()->rowCount() == kListedRuns; });
+    for (int row = 0; row < kListedRuns; row += 20, QTest::qWait(1)) list->scrollTo(list->model()->index(row, 0));
+    for (const char* text : {"7", "77", "long", ""}) {
+      window_.findChild<QLineEdit*>("runFilter")->setText(text);
+      QTest::qWait(5);
+    }
+  }
+
+  void waitForLongRuns(int count) {
+    waitUntil([&] {
+      const QList<Drawing>& drawn = chart().drawings();
+      return drawn.size() == count && drawn.last().train.raw.boundingRect().right() > 0.99 * kSteps;
+    });
+  }
+
+  /// How many pixels of the spike's column are inked, between the top of the noise and the spike's own.
+  int spikePixels() {
+    const QImage picture = chart().findChild<QCustomPlot*>()->grab().toImage();
+    const double peak = chart().runs().first().history.train.of(Measure::kLoss).values()[kSpikeStep - 1];
+    const QPointF top = chart().toPixels({kSpikeStep, peak}) * picture.devicePixelRatio();
+    const double foot = chart().toPixels({kSpikeStep, 2}).y() * picture.devicePixelRatio();
+    int inked = 0;
+    for (int y = qRound(top.y()); y < foot; ++y) {
+      const auto differs = [&](int dx) {
+        return picture.pixel(qRound(top.x()) + dx, y) != picture.pixel(qRound(top.x()) + 20, y);
+      };
+      inked += differs(-1) || differs(0) || differs(1) ? 1 : 0;
+    }
+    return inked;
+  }
+
+  /// Over the longest period at which the window looks at anything.
+  static double idleShare() {
+    constexpr int kSeconds = 31;
+    QTest::qWait(1000);
+    const std::clock_t before = std::clock();
+    QEventLoop loop;
+    QTimer::singleShot(kSeconds * 1000, Qt::PreciseTimer, &loop, &QEventLoop::quit);
+    loop.exec();
+    return static_cast<double>(std::clock() - before) / CLOCKS_PER_SEC / kSeconds;
+  }
+
+  /// From all steps down to a hundred around the spike, with a pan at each scale.
+  std::vector<double> panAndZoom() {
+    std::vector<double> frames;
+    ChartView view = chart().view();
+    for (int scale = 0; scale <= 40; ++scale) {
+      const double span = kSteps * std::pow(1e-4, scale / 40.0);
+      for (const double left : {0.61, 0.6, 0.58, 0.55}) {
+        view.from = kSpikeStep - left * span;
+        view.to = view.from + span;
+        frames.push_back(millisecondsOf([&] {
+          chart().setView(view);
+          chart().findChild<QCustomPlot*>()->replot(QCustomPlot::rpImmediateRefresh);
+        }));
+      }
+    }
+    return frames;
+  }
+
+  MainWindow window_;
+};
+
+}  // namespace
+}  // namespace trainyard
+
+int main(int argc, char** argv) {
+  const QApplication application(argc, argv);
+  QApplication::setOrganizationName("trainyard");
+  const QString task = QApplication::arguments().value(1);
+  const QString folder = QApplication::arguments().value(2);
+  if (task == "make") {
+    std::cout << trainyard::makeRuns(folder);
+    return 0;
+  }
+  trainyard::Session session;
+  std::cout << (task == "up" ? trainyard::Json{{"up_at", trainyard::seconds_now()}} : session.measure(folder));
+}

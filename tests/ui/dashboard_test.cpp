@@ -1,0 +1,183 @@
+#include <QAbstractItemView>
+#include <QApplication>
+#include <QImage>
+#include <QTest>
+
+#include "base/files.h"
+#include "desktop.h"
+#include "driver.h"
+#include "made_runs.h"
+#include "run/journal.h"
+#include "run/known_runs.h"
+#include "support/registry.h"
+#include "support/scratch.h"
+#include "ui/charts/chart.h"
+#include "ui/charts/readout.h"
+#include "ui/models/background.h"
+#include "ui/theme/theme.h"
+#include "ui/widgets/vitals_panel.h"
+
+// The Runs page on run folders whose every number the test has chosen.
+
+namespace trainyard {
+namespace {
+
+constexpr auto kAwkwardName = "=<b>\"rate\", halved";
+
+MetricsRow falling(std::int64_t step) {
+  return {.loss = step == 60 ? 9 : 3 - static_cast<double>(step) / 50,
+          .lr = step == 1 ? 0 : 1e-3,
+          .tokens = 1000,
+          .seconds = 2};
+}
+
+}  // namespace
+
+class DashboardTest : public QObject {
+  Q_OBJECT
+ private slots:
+  void init() {
+    scratch_.emplace();
+    first_ = fromPath(scratch_->path() / "first");
+    second_ = fromPath(scratch_->path() / kAwkwardName);
+    testing::makeRun(second_, 40, [](std::int64_t) { return MetricsRow{.loss = 0.5, .tokens = 10, .seconds = 1}; },
+                     {"optimizer.lr=0.5"});
+    testing::makeRun(first_, 100, falling);
+    ui_.emplace(first_);
+    QVERIFY(
+        ui_->waitUntil([&] { return ui_->rows("runs") == 2 && ui_->drawing("lossChart").train.raw.size() == 100; }));
+  }
+
+  void cleanup() {
+    ui_.reset();
+    testing::forgetEverything();
+  }
+
+  void axesAreLinkedAndRemembered() {
+    QVERIFY(ui_->click("byTokens"));
+    QTRY_COMPARE(ui_->drawing("rateChart").train.raw.last().x(), 100'000);
+    QVERIFY(ui_->click("byTime"));
+    QVERIFY(ui_->click("logarithmic"));
+    QTRY_COMPARE(ui_->drawing("lossChart").train.raw.last().x(), 200);
+    QTRY_COMPARE(ui_->find("rateChart")->findChild<QWidget*>("remark")->property("text"), "≤ 0 hidden");
+
+    ui_.emplace(first_);
+    QTRY_COMPARE(ui_->drawing("lossChart").train.raw.value(99).x(), 200);
+    QVERIFY(ui_->find<Chart>("lossChart")->view().logarithmic);
+  }
+
+  void whatHappenedIsMarked() {
+    record_event(toPath(first_), "changed", 20, {{"settings", {{"optimizer.lr", 0.1}}}});
+    record_event(toPath(first_), "restarted", 30);
+    QTRY_COMPARE(ui_->marks(Mark::kRestart), QList<double>({30}));
+    QCOMPARE(ui_->marks(Mark::kChange), QList<double>({20}));
+    QCOMPARE(ui_->marks(Mark::kSpike), QList<double>({60}));
+  }
+
+  void overlaidRunsAreReadSideBySide() {
+    ui_->tickRow("runs", 1);
+    QTRY_COMPARE(ui_->drawing("lossChart", 1).train.raw.size(), 40);
+    QCOMPARE(ui_->text("runName"), "first");
+    const QColor color = ui_->drawing("lossChart", 1).color;
+    QVERIFY(color != ui_->drawing("lossChart").color);
+
+    ui_->hoverChart("lossChart", 25);
+    const QStringList lines = ui_->find<Readout>("readout")->lines();
+    VERIFY_CONTAINS(lines.value(0), "Step 25");
+    VERIFY_CONTAINS(lines.value(1), "first\t2.5000\t2.5300");
+    VERIFY_CONTAINS(lines.value(2), QString(kAwkwardName) + "\t0.5000\t0.5000");
+    QCOMPARE(ui_->find("rateChart")->findChild<QWidget*>("remark")->property("text"), "1.00e-3");
+
+    ui_->clickTab("detailTabs", "Settings that differ");
+    QCOMPARE(ui_->rows("settings"), 1);
+    QCOMPARE(ui_->cell("settings", 0, 0) + " " + ui_->cell("settings", 0, 2), "optimizer.lr 0.5");
+    ui_->photograph("overlaid");
+
+    ui_.emplace();
+    QVERIFY(ui_->click("runsMode"));
+    QTRY_COMPARE(ui_->drawing("lossChart", 1).color, color);
+    QVERIFY(ui_->click("untick"));
+    QTRY_COMPARE(ui_->find<Chart>("lossChart")->drawings().size(), 1);
+  }
+
+  void chartsExport() {
+    ui_->tickRow("runs", 1);
+    QTRY_COMPARE(ui_->drawing("lossChart", 1).train.raw.size(), 40);
+    for (const char* format : {"csv", "png", "pdf"}) {
+      const fs::path file = scratch_->path() / (std::string("loss.") + format);
+      ui_->openChartMenu("lossChart", 50);
+      QVERIFY(ui_->chooseFromMenu(format));
+      ui_->acceptFile(fromPath(file));
+      QTRY_VERIFY(fs::exists(file));
+    }
+    const QStringList rows = QString::fromStdString(read_file(scratch_->path() / "loss.csv")).split('\n');
+    QCOMPARE(rows.size(), 1 + 100 + 40 + 1);
+    QCOMPARE(rows[25], "\"first\",train,25,25000,50.000,2.5");
+    QCOMPARE(rows[101], "\"'=<b>\"\"rate\"\", halved\",train,1,10,1.000,0.5");
+    QVERIFY(read_file(scratch_->path() / "loss.pdf").starts_with("%PDF"));
+    const QImage picture(fromPath(scratch_->path() / "loss.png"));
+    int inked = 0;
+    for (int y = 100; y < 900; ++y) inked += picture.pixelColor(400, y) == ui_->drawing("lossChart").color ? 1 : 0;
+    QVERIFY2(inked > 0, "The picture lacks the curve.");
+  }
+
+  void aDamagedFolderShowsWhatIsLeft() {
+    File::append(toPath(first_) / "metrics.jsonl").write("\x01garbage\n{\"step\": 101}\n");
+    replace_file(toPath(first_) / "recipe.yaml", "model: [");
+    QVERIFY(ui_->waitForText("runBanner", "leave out: 2"));
+    QTRY_VERIFY(ui_->text("runBanner").contains("recipe.yaml"));
+    ui_.emplace(first_);
+    QVERIFY(ui_->waitForText("runBanner", "recipe.yaml"));
+    QTRY_COMPARE(ui_->drawing("lossChart").train.raw.size(), 100);
+    VERIFY_CONTAINS(ui_->obstacle("resume"), "cannot be read");
+    ui_->photograph("damaged");
+
+    fs::remove_all(toPath(first_));
+    QVERIFY(ui_->waitForText("runBanner", "no such run"));
+    ui_->clickRow("runs", ui_->rows("runs") - 1);
+    QTRY_COMPARE(ui_->drawing("lossChart").train.raw.size(), 40);
+    QCOMPARE(ui_->text("runBanner"), "");
+  }
+
+  void aRunLeavesTheListOnlyWhenConfirmed() {
+    for (const char* answer : {"cancel", "accept"}) {
+      QCOMPARE(known_runs().size(), 2);
+      QVERIFY(ui_->click("more"));
+      QVERIFY(ui_->chooseFromMenu("forget"));
+      QVERIFY(ui_->click(answer));
+    }
+    QVERIFY(ui_->waitUntil([&] { return ui_->rows("runs") == 1 && ui_->text("runName") == kAwkwardName; }));
+    QVERIFY(fs::exists(toPath(first_) / "metrics.jsonl"));
+  }
+
+  void theThemeFollowsTheDesktop() {
+    Theme::instance().setMode(Theme::Mode::kSystem);
+    for (const bool dark : {true, false}) {
+      // The window starts to listen in the background.
+      QVERIFY(QTest::qWaitFor([&] {
+        testing::Desktop::preferDark(dark);
+        return (ui_->find("lossChart")->grab().toImage().pixelColor(100, 4).lightness() < 128) == dark;
+      }));
+    }
+  }
+
+  void vitalsShowTheProcessorAndEachCard() {
+    auto* panel = ui_->find<VitalsPanel>("vitals");
+    QTRY_VERIFY(panel->accessibleDescription().contains(QRegularExpression(R"(Processor · \d+%.* [1-9][\d.]* GB)")));
+    panel->showVitals({{"A", 17'100'000'000, 24'000'000'000, 0.98, 71, 310}, {"B", 0, 24'000'000'000}}, {});
+    QCOMPARE(panel->accessibleDescription().section('\n', 0, 1),
+             "GPU 0 · 98% · 71 °C · 310 W · 17.1 / 24.0 GB\nGPU 1 · 0.0 / 24.0 GB");
+  }
+
+ private:
+  std::optional<testing::Scratch> scratch_;
+  QString first_;
+  QString second_;
+  std::optional<testing::Driver> ui_;
+};
+
+TRAINYARD_TEST(DashboardTest)
+
+}  // namespace trainyard
+
+#include "dashboard_test.moc"

@@ -1,0 +1,92 @@
+#include "ui/charts/chart_files.h"
+
+#include <fmt/format.h>
+
+#include <QBuffer>
+#include <QPainter>
+#include <QPdfWriter>
+#include <cmath>
+
+#include "ui/charts/chart.h"
+#include "ui/models/wording.h"
+
+namespace trainyard {
+namespace {
+
+constexpr QRect kPlot(12, 44, 876, 440);
+constexpr int kLegendColumns = 4;
+constexpr int kLegendLine = 22;
+
+/// A spreadsheet would take a name such as "=1+1" for a formula.
+std::string cellOf(QString text) {
+  if (!text.isEmpty() && QString("=+-@\t\r").contains(text.front())) text.prepend('\'');
+  return '"' + text.replace('"', "\"\"").toStdString() + '"';
+}
+
+std::string csvOf(const QList<Curves>& runs, Measure measure) {
+  std::string text = "run,split,step,tokens,seconds,value\n";
+  for (const Curves& run : runs) {
+    const std::string name = cellOf(nameOf(run.path));
+    for (const auto& [split, columns] :
+         {std::pair("train", &run.history.train), std::pair("validation", &run.history.validation)}) {
+      for (qsizetype row = 0; row < columns->size(); ++row) {
+        const float value = columns->of(measure).values()[row];
+        if (std::isnan(value)) continue;
+        fmt::format_to(std::back_inserter(text), "{},{},{:.0f},{:.0f},{:.3f},{}\n", name, split,
+                       columns->along(Axis::kStep)[row], columns->along(Axis::kTokens)[row],
+                       columns->along(Axis::kTime)[row], std::isinf(value) ? "" : fmt::to_string(value));
+      }
+    }
+  }
+  return text;
+}
+
+QSize pageFor(const Chart& chart) {
+  const auto lines = static_cast<int>((chart.runs().size() + kLegendColumns - 1) / kLegendColumns);
+  return {kPlot.width() + 2 * kPlot.left(), kPlot.bottom() + lines * kLegendLine + 20};
+}
+
+void paintPage(Chart& chart, QPaintDevice& device) {
+  chart.paintInto(device, kPlot, [&](QPainter& painter) {
+    painter.fillRect(QRect({}, pageFor(chart)), color(Ink::kSurface));
+    painter.setPen(color(Ink::kText));
+    painter.setFont(textFont(15, QFont::DemiBold));
+    painter.drawText(24, 30, chart.looks().title);
+    painter.setFont(textFont(12));
+    const int width = (kPlot.width() - 48) / kLegendColumns;
+    for (int i = 0; const Curves& run : chart.runs()) {
+      const QPoint at(60 + i % kLegendColumns * width, kPlot.bottom() + 20 + i / kLegendColumns * kLegendLine);
+      painter.fillRect(QRect(at - QPoint(0, 6), QSize(14, 3)), runColor(run.colorSlot));
+      painter.drawText(at + QPoint(20, 0),
+                       painter.fontMetrics().elidedText(nameOf(run.path), Qt::ElideMiddle, width - 30));
+      ++i;
+    }
+  });
+}
+
+}  // namespace
+
+std::function<std::string()> captureChart(Chart& chart, ChartFormat format) {
+  if (format == ChartFormat::kCsv) {
+    return [runs = chart.runs(), measure = chart.looks().measure] { return csvOf(runs, measure); };
+  }
+  if (format == ChartFormat::kPdf) {
+    QBuffer bytes;
+    bytes.open(QIODevice::WriteOnly);
+    QPdfWriter pdf(&bytes);
+    pdf.setResolution(72);
+    pdf.setPageLayout({QPageSize(pageFor(chart), {}, QPageSize::ExactMatch), QPageLayout::Portrait, {}});
+    paintPage(chart, pdf);
+    return [document = bytes.data().toStdString()] { return document; };
+  }
+  QImage picture(pageFor(chart) * 2, QImage::Format_RGB32);
+  picture.setDevicePixelRatio(2);
+  paintPage(chart, picture);
+  return [picture] {
+    QBuffer bytes;
+    picture.save(&bytes, "PNG");
+    return bytes.data().toStdString();
+  };
+}
+
+}  // namespace trainyard

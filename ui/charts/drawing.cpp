@@ -1,0 +1,138 @@
+#include "ui/charts/drawing.h"
+
+#include <QPainter>
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+
+#include "ui/theme/theme.h"
+
+namespace trainyard {
+namespace {
+
+/// The same in every chart, so that all are smoothed alike.
+constexpr int kMostStretches = 600;
+constexpr int kPixelsPerMark = 7;
+constexpr int kPixelsPerValidation = 14;
+/// Qt takes some fifty times longer over a wide pen than over a hairline.
+constexpr qsizetype kMostWideCurves = 3;
+
+QList<Drawing::Placed> placeMarks(const History& history, const Curves::Marked& marked, const ChartView& view,
+                                  int width) {
+  const auto place = [&](double step) { return history.placeOf(step, view.axis); };
+  const double apart = (view.to - view.from) * kPixelsPerMark / std::max(width, 1);
+  const QList<double>& steps = marked.steps;
+  QList<Drawing::Placed> placed;
+  auto step = std::ranges::lower_bound(steps, view.from, {}, place);
+  while (step != steps.end() && place(*step) <= view.to) {
+    const std::optional<qsizetype> row = nearest(history.train.along(Axis::kStep), *step);
+    placed.append({marked.mark, place(*step), row ? history.train.of(Measure::kLoss).values()[*row] : 0});
+    step = std::ranges::upper_bound(step + 1, steps.end(), placed.last().x + apart, {}, place);
+  }
+  return placed;
+}
+
+QPolygonF inPixels(QPolygonF curve, const ToPixels& toPixels) {
+  for (QPointF& point : curve) point = toPixels(point);
+  return curve;
+}
+
+QColor faded(QColor color, double opacity) {
+  color.setAlphaF(static_cast<float>(opacity));
+  return color;
+}
+
+void stroke(QPainter& painter, const QPolygonF& curve, const QColor& color, bool wide) {
+  painter.setRenderHint(QPainter::Antialiasing);
+  if (wide) {
+    painter.setPen(QPen(color, 1.7, Qt::SolidLine, Qt::RoundCap, Qt::BevelJoin));
+    // In pieces: the time to fill one outline grows faster than its length.
+    constexpr qsizetype kPiece = 16;
+    for (qsizetype i = 0; i + 1 < curve.size(); i += kPiece) {
+      painter.drawPolyline(&curve[i], static_cast<int>(std::min(kPiece + 1, curve.size() - i)));
+    }
+  } else {
+    painter.setPen(QPen(color, 0));
+    painter.drawPolyline(curve);
+    if (painter.device()->devicePixelRatioF() > 1) painter.drawPolyline(curve.translated(0.35, 0.35));
+  }
+  if (curve.size() != 1) return;
+  painter.setBrush(color);
+  painter.drawEllipse(curve.first(), 2, 2);
+}
+
+void wash(QPainter& painter, QPolygonF curve, const QColor& color, const QRectF& plot) {
+  if (curve.size() < 2) return;
+  QLinearGradient gradient(plot.topLeft(), plot.bottomLeft());
+  gradient.setStops({{0, faded(color, 0.15)}, {1, faded(color, 0)}});
+  curve << QPointF(curve.last().x(), plot.bottom()) << QPointF(curve.first().x(), plot.bottom());
+  painter.setRenderHint(QPainter::Antialiasing, false);
+  painter.setPen(Qt::NoPen);
+  painter.setBrush(gradient);
+  painter.drawPolygon(curve);
+}
+
+void paintMarks(QPainter& painter, const Drawing& drawing, const QRectF& plot, const ToPixels& toPixels) {
+  for (const auto& [mark, x, y] : drawing.marks) {
+    QPointF at = toPixels({x, y});
+    if (mark == Mark::kSpike) {
+      at.setY(std::max(at.y() - 7, plot.top() + 4));
+    } else if (mark == Mark::kBroken) {
+      at.setY(plot.top() + 5);
+    } else {
+      // Changes and resumes come with a save, so each has a row of its own.
+      at.setY(plot.bottom() - (mark == Mark::kChange ? 23 : mark == Mark::kRestart ? 14 : 4));
+    }
+    drawMark(painter, mark, at, drawing.color);
+  }
+}
+
+}  // namespace
+
+Drawing Drawing::of(const Curves& run, Measure measure, const ChartView& view, int width, bool withMarks) {
+  const Columns& train = run.history.train;
+  const Columns& validation = run.history.validation;
+  const Trace validated =
+      trace(validation.of(measure), validation.along(view.axis), {view.from, view.to, width / kPixelsPerValidation});
+  Drawing drawing{
+      .color = runColor(run.colorSlot),
+      .dimmed = !view.spotlit.isEmpty() && view.spotlit != run.path,
+      .train = trace(train.of(measure), train.along(view.axis), {view.from, view.to, kMostStretches, view.smoothing}),
+      .validation = validated.raw};
+  for (const double x : drawing.train.broken + validated.broken) drawing.marks.append({Mark::kBroken, x, 1});
+  for (const Curves::Marked& marked : run.marks) {
+    if (marked.mark == Mark::kSpike ? measure == Measure::kLoss : withMarks) {
+      drawing.marks += placeMarks(run.history, marked, view, width);
+    }
+  }
+  if (!view.logarithmic) return drawing;
+  for (QPolygonF* curve : {&drawing.train.raw, &drawing.train.smooth, &drawing.validation}) {
+    drawing.hidesValues |= curve->removeIf([](const QPointF& point) { return point.y() <= 0; }) > 0;
+  }
+  return drawing;
+}
+
+void paintDrawings(QPainter& painter, const QList<Drawing>& drawings, const QRectF& plot, const ToPixels& toPixels) {
+  const bool anyDimmed = std::ranges::any_of(drawings, &Drawing::dimmed);
+  const bool few = drawings.size() <= kMostWideCurves;
+  if (drawings.size() == 1) wash(painter, inPixels(drawings[0].train.smooth, toPixels), drawings[0].color, plot);
+  painter.setRenderHint(QPainter::Antialiasing, few);
+  for (const Drawing& drawing : std::views::reverse(drawings)) {
+    if (drawing.dimmed) continue;
+    painter.setPen(QPen(faded(drawing.color, few || anyDimmed ? 0.35 : 0.16), 0));
+    painter.drawPolyline(inPixels(drawing.train.raw, toPixels));
+  }
+  for (const Drawing& drawing : std::views::reverse(drawings)) {
+    const bool stands = anyDimmed ? !drawing.dimmed : few || &drawing == &drawings.first();
+    const QColor ink = faded(drawing.color, drawing.dimmed ? 0.25 : 1);
+    stroke(painter, inPixels(drawing.train.smooth, toPixels), ink, stands);
+    if (drawing.dimmed) continue;
+    const QPolygonF points = inPixels(drawing.validation, toPixels);
+    painter.setPen(QPen(ink, stands ? 1.2 : 0, Qt::DotLine));
+    painter.drawPolyline(points);
+    for (const QPointF& point : stands ? points : QPolygonF()) drawMark(painter, Mark::kValidation, point, ink);
+    paintMarks(painter, drawing, plot, toPixels);
+  }
+}
+
+}  // namespace trainyard

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <QStringList>
+#include <QWidget>
+
+namespace trainyard {
+
+class Chart;
+
+/// The box beside the cursor that lists each run's raw and smoothed value there.
+class Readout : public QWidget {
+  Q_OBJECT
+ public:
+  explicit Readout(QWidget* parent);
+
+  /// `x` is where a step ends.
+  void showAt(const Chart& chart, double x, QPoint onScreen);
+  /// Its rows, with tabs between their cells.
+  [[nodiscard]] QStringList lines() const;
+
+ protected:
+  void paintEvent(QPaintEvent* event) override;
+
+ private:
+  struct Line {
+    QColor color;  ///< Invalid in the heading.
+    QStringList cells;
+  };
+
+  void fitToLines();
+
+  QList<Line> lines_;
+  QList<int> widths_;
+};
+
+}  // namespace trainyard

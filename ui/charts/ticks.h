@@ -1,0 +1,19 @@
+#pragma once
+
+#include <QSharedPointer>
+#include <QString>
+#include <functional>
+
+#include "ui/charts/history.h"
+
+class QCPAxisTicker;
+
+namespace trainyard {
+
+QSharedPointer<QCPAxisTicker> placeTicker(Axis axis);
+QSharedPointer<QCPAxisTicker> valueTicker(std::function<QString(double)> text, bool logarithmic);
+
+/// "0.5", "1.2k", "40M".
+QString shortCount(double count);
+
+}  // namespace trainyard

@@ -1,0 +1,35 @@
+#include "ui/models/dropped.h"
+
+#include <QFile>
+#include <QFileInfo>
+#include <QRegularExpression>
+
+#include "run/run_folder.h"
+#include "ui/models/background.h"
+
+namespace trainyard {
+namespace {
+
+bool isDeepSpeedConfig(const QString& path) {
+  // A config is small, and may have comments or keys without quotes. A data file's own text has its quotes escaped.
+  constexpr qint64 kLargestConfig = 100'000;
+  static const QRegularExpression key(
+      R"re((^|[{,])\s*"?(zero_optimization|train_batch_size|train_micro_batch_size_per_gpu|)re"
+      R"re(gradient_accumulation_steps|gradient_clipping|optimizer|scheduler|fp16|bf16)"?\s*:)re",
+      QRegularExpression::MultilineOption);
+  QFile file(path);
+  return file.size() <= kLargestConfig && file.open(QIODevice::ReadOnly) && key.match(file.readAll()).hasMatch();
+}
+
+}  // namespace
+
+Dropped classifyDropped(const QString& path) {
+  static const QStringList kMedia = {"wav", "flac", "mp3", "ogg", "opus", "png", "jpg", "jpeg", "bmp", "gif"};
+  const QString suffix = QFileInfo(path).suffix().toLower();
+  if (holds_run(toPath(path))) return Dropped::kRun;
+  if (suffix == "yaml" || suffix == "yml") return Dropped::kRecipe;
+  if ((suffix == "json" || suffix == "hjson") && isDeepSpeedConfig(path)) return Dropped::kDeepSpeedConfig;
+  return kMedia.contains(suffix) ? Dropped::kClipOrPicture : Dropped::kData;
+}
+
+}  // namespace trainyard

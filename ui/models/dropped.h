@@ -1,0 +1,13 @@
+#pragma once
+
+#include <QString>
+#include <cstdint>
+
+namespace trainyard {
+
+enum class Dropped : std::uint8_t { kRun, kRecipe, kDeepSpeedConfig, kClipOrPicture, kData };
+
+/// What a path that was dropped on the window, or named at its start, is taken for. Reads the disk.
+Dropped classifyDropped(const QString& path);
+
+}  // namespace trainyard

@@ -1,0 +1,126 @@
+#include "ui/models/run_selection.h"
+
+#include <algorithm>
+#include <array>
+
+#include "ui/models/preferences.h"
+#include "ui/models/run_rows.h"
+
+namespace trainyard {
+namespace {
+
+constexpr auto kSelectedKey = "runs/selected";
+constexpr auto kOverlaidKey = "runs/overlaid";
+constexpr auto kColorsKey = "runs/colors";
+
+bool isGoing(RunState state) { return is_live(state) || state == RunState::kQueued; }
+
+bool endedUnasked(RunState state) {
+  return state == RunState::kFinished || state == RunState::kFailed || state == RunState::kInterrupted;
+}
+
+/// The colour that the fewest runs in view have, and of those the one that the fewest have at all.
+int rarestSlot(const QVariantMap& taken, const QStringList& inView) {
+  std::array<std::pair<int, int>, kRunColorSlots> uses{};
+  for (const auto [run, slot] : taken.asKeyValueRange()) {
+    auto& [here, anywhere] = uses.at(slot.toUInt() % kRunColorSlots);
+    ++(inView.contains(run) ? here : anywhere);
+  }
+  return static_cast<int>(std::ranges::min_element(uses) - uses.begin());
+}
+
+}  // namespace
+
+RunSelection::RunSelection() : colorSlots_(preference(kColorsKey).toMap()) {
+  connect(&watcher_, &RunWatcher::listed, this, &RunSelection::takeList);
+  connect(&watcher_, &RunWatcher::updated, this, [this](const RunSnapshot& run) {
+    snapshots_[run.path] = run;
+    emit shownChanged();
+  });
+}
+
+void RunSelection::select(const QString& run) {
+  if (std::exchange(selected_, run) != run) follow();
+}
+
+void RunSelection::setOverlaid(const QString& run, bool overlaid) {
+  overlaid_.removeAll(run);
+  if (overlaid) overlaid_.append(run);
+  follow();
+}
+
+void RunSelection::clearOverlays() {
+  overlaid_.clear();
+  follow();
+}
+
+QStringList RunSelection::wanted() const {
+  QStringList runs = QStringList(selected_) + overlaid_;
+  runs.removeAll(QString());
+  runs.removeDuplicates();
+  return runs;
+}
+
+void RunSelection::follow() {
+  const QStringList runs = wanted();
+  snapshots_.removeIf([&](auto entry) { return !runs.contains(entry.key()); });
+  for (const QString& run : runs) {
+    if (!colorSlots_.contains(run)) colorSlots_.insert(run, rarestSlot(colorSlots_, runs));
+  }
+  watcher_.follow(runs);
+  setPreference(kColorsKey, colorSlots_);
+  if (listed_) {
+    setPreference(kSelectedKey, selected_);
+    setPreference(kOverlaidKey, overlaid_);
+  }
+  emit rowsChanged();
+  emit shownChanged();
+}
+
+void RunSelection::takeList(const QList<RunSummary>& runs) {
+  const QList<RunSummary> before = std::exchange(known_, runs);
+  const auto isKnown = [&runs](const QString& path) { return std::ranges::count(runs, path, &RunSummary::path) > 0; };
+  for (const RunSummary& was : before) {
+    if (!isGoing(was.status.state)) continue;
+    const auto now = std::ranges::find(runs, was.path, &RunSummary::path);
+    if (now != runs.end() && endedUnasked(now->status.state)) emit ended(*now);
+  }
+
+  const bool isFirst = !std::exchange(listed_, true);
+  if (isFirst) overlaid_ = preference(kOverlaidKey).toStringList();
+  const bool lostOverlays = overlaid_.removeIf(std::not_fn(isKnown)) > 0;
+  const auto live = std::ranges::find_if(runs, [](const RunSummary& run) { return is_live(run.status.state); });
+  if (selected_.isEmpty() && !runs.isEmpty()) {
+    const QString last = preference(kSelectedKey).toString();
+    select(live != runs.end() ? live->path : isKnown(last) ? last : runs.first().path);
+  } else if (isFirst || lostOverlays) {
+    follow();
+  }
+  emit rowsChanged();
+  if (isFirst) emit firstListed(!runs.isEmpty(), live != runs.end());
+}
+
+QList<RunSnapshot> RunSelection::shown() const {
+  QList<RunSnapshot> runs = {selected()};
+  for (const QString& run : overlaid_) {
+    if (run != selected_ && snapshots_.contains(run)) runs.append(snapshots_[run]);
+  }
+  return runs;
+}
+
+QList<Curves> RunSelection::curves() const {
+  QList<Curves> curves;
+  for (const RunSnapshot& run : shown()) curves.append(Curves::of(run, colorSlots_.value(run.path).toInt()));
+  return curves;
+}
+
+QList<Row> RunSelection::rows(const QString& filter) const {
+  QList<Row> rows = runRows(known_, filter);
+  for (Row& row : rows) {
+    row.ticked = overlaid_.contains(row.key);
+    if (*row.ticked || row.key == selected_) row.colorSlot = colorSlots_.value(row.key).toInt();
+  }
+  return rows;
+}
+
+}  // namespace trainyard

@@ -1,0 +1,54 @@
+#include "ui/models/trouble.h"
+
+namespace trainyard {
+namespace {
+
+/// The last checkpoint before the loss rose, if it was seen to, or else the latest.
+std::optional<std::int64_t> lastSoundCheckpoint(const RunSnapshot& run) {
+  constexpr double kRecentSteps = 100;
+  const QList<double>& spikes = run.history.spikes;
+  const auto rise = std::ranges::lower_bound(spikes, run.history.train.end(Axis::kStep) - kRecentSteps);
+  std::optional<std::int64_t> step;
+  for (const Checkpoint& checkpoint : run.checkpoints) {
+    if (rise == spikes.end() || !step || static_cast<double>(checkpoint.position.step) < *rise) {
+      step = checkpoint.position.step;
+    }
+  }
+  return step;
+}
+
+Trouble ofFailure(const RunSnapshot& run) {
+  const QString error = QString::fromStdString(run.status->error);
+  const QString cause = QObject::tr("The run failed. %1").arg(error);
+  if (error.contains("is not finite")) {
+    return {cause,
+            QObject::tr("Go back at a lower rate…"),
+            {lastSoundCheckpoint(run), {"optimizer.lr=" + QString::number(run.recipe.optimizer.lr / 3, 'g', 2)}}};
+  }
+  if (error.contains("fp16 overflowed")) {
+    return {cause, QObject::tr("Resume in fp32…"), {{}, {"train.precision=fp32"}}};
+  }
+  if (error.contains("out of memory") && !run.recipe.train.recompute && !run.countsImages()) {
+    return {cause, QObject::tr("Resume with less memory…"), {{}, {"train.recompute=true"}}};
+  }
+  return {cause, QObject::tr("Resume…")};
+}
+
+}  // namespace
+
+Trouble Trouble::of(const RunSnapshot& run) {
+  Trouble trouble;
+  if (run.isIn(RunState::kFailed)) {
+    trouble = ofFailure(run);
+  } else if (run.isIn(RunState::kInterrupted)) {
+    trouble = {
+        QObject::tr("The run was interrupted: its processes ended without a word, as in a restart of the machine."),
+        QObject::tr("Resume…")};
+  } else if (run.isIn(RunState::kPaused)) {
+    trouble.cause = QString::fromStdString(run.status->error);
+  }
+  trouble.cause = (trouble.cause + "\n" + run.problem).trimmed();
+  return trouble;
+}
+
+}  // namespace trainyard

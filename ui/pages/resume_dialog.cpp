@@ -1,0 +1,169 @@
+#include "ui/pages/resume_dialog.h"
+
+#include <QCheckBox>
+#include <QComboBox>
+#include <QDir>
+#include <QLineEdit>
+#include <QProcess>
+#include <array>
+
+#include "recipe/settings.h"
+#include "ui/models/wording.h"
+#include "ui/widgets/parts.h"
+#include "ui/widgets/setting_field.h"
+
+namespace trainyard {
+namespace {
+
+constexpr std::array kChangeable = {"train.epochs",    "train.max_steps", "optimizer.lr",
+                                    "data.skip_steps", "parallel.ranks",  "parallel.devices"};
+
+QString describe(const Checkpoint& checkpoint) {
+  const Position& at = checkpoint.position;
+  return dotted(
+      {checkpoint.ends_epoch ? QObject::tr("End of epoch %1").arg(at.epoch) : QObject::tr("In epoch %1").arg(at.epoch),
+       QObject::tr("step %1").arg(at.step),
+       checkpoint.validation_loss ? QObject::tr("validation loss %1").arg(lossText(checkpoint.validation_loss)) : ""});
+}
+
+bool differs(const RecipeDraft& draft, const Recipe& recipe, const std::string& key) {
+  return get_setting(draft.recipe(), key) != get_setting(recipe, key);
+}
+
+QString overrideOf(const RecipeDraft& draft, const std::string& key) {
+  return QString::fromStdString(key + "=" + get_setting(draft.recipe(), key));
+}
+
+}  // namespace
+
+ResumeDialog::ResumeDialog(RunSnapshot run, const ResumeWish& wish, const QString& freeFolder, QWidget* parent)
+    : CommandDialog((run.isLive() ? tr("Branch from %1") : tr("Resume %1")).arg(nameOf(run.path)),
+                    run.isLive() ? tr("Branch") : tr("Resume"), parent),
+      run_(std::move(run)),
+      from_(comboBox()),
+      outcome_(paragraph({}, "caption")),
+      branch_(new QCheckBox),
+      into_(new QLineEdit(freeFolder)),
+      others_(new QLineEdit),
+      queue_(new QCheckBox(tr("Wait in the queue until its cards are free"))) {
+  for (const auto& [widget, name, title] :
+       std::initializer_list<std::tuple<QWidget*, const char*, QString>>{{from_, "from", tr("From")},
+                                                                         {branch_, "branch", tr("As a branch")},
+                                                                         {into_, "into", tr("The branch's folder")},
+                                                                         {others_, "others", tr("Other settings")},
+                                                                         {queue_, "inQueue", queue_->text()}}) {
+    widget->setObjectName(name);
+    widget->setAccessibleName(title);
+  }
+  outcome_->setObjectName("outcome");
+  others_->setPlaceholderText("parallel.zero=3 train.recompute=true");
+  for (const Checkpoint& checkpoint : std::as_const(run_.checkpoints)) {
+    from_->insertItem(0, describe(checkpoint), static_cast<qint64>(checkpoint.position.step));
+  }
+  if (run_.checkpoints.isEmpty()) from_->addItem(tr("The start, since the run never saved"));
+  from_->setCurrentIndex(std::max(from_->findData(static_cast<qint64>(wish.step.value_or(-1))), 0));
+
+  addRow(tr("From"), column({from_, outcome_}, {}, 3));
+  addRow(branch_->accessibleName(), row({branch_, into_}, {}, 0));
+  for (const char* key : kChangeable) addWidget(new SettingField(find_setting(key), &draft_));
+  addRow(others_->accessibleName(), row({others_}));
+  addRow({}, row({queue_}));
+
+  connect(from_, &QComboBox::currentIndexChanged, this, [this] {
+    branch_->setChecked(mustBranch());
+    refresh();
+  });
+  connect(branch_, &QCheckBox::toggled, this, &ResumeDialog::refresh);
+  connect(into_, &QLineEdit::textChanged, this, &ResumeDialog::refresh);
+  connect(&draft_, &RecipeDraft::changed, this, &ResumeDialog::refresh);
+  draft_.reset(run_.recipe, {});
+  branch_->setChecked(mustBranch());
+  take(wish.overrides);
+}
+
+void ResumeDialog::take(const QStringList& overrides) {
+  for (const QString& change : overrides) {
+    const QString key = change.section('=', 0, 0);
+    if (std::ranges::count(kChangeable, key) > 0) {
+      draft_.edit(key, change.section('=', 1));
+    } else {
+      others_->setText((others_->text() + " " + change).trimmed());
+    }
+  }
+}
+
+const Checkpoint* ResumeDialog::chosen() const {
+  if (run_.checkpoints.isEmpty()) return nullptr;
+  return &run_.checkpoints.at(run_.checkpoints.size() - 1 - from_->currentIndex());
+}
+
+bool ResumeDialog::mustBranch() const { return run_.isLive() || from_->currentIndex() > 0; }
+
+QString ResumeDialog::obstacle() const {
+  if (branch_->isChecked() && into_->text().trimmed().isEmpty()) return tr("Name a folder for the branch.");
+  if (chosen() == nullptr) return {};
+  const Position& at = chosen()->position;
+  const TrainSettings& train = draft_.recipe().train;
+  if (train.epochs < at.epoch + (chosen()->ends_epoch ? 1 : 0))
+    return tr("Nothing is left to train from here. Raise the epochs.");
+  if (train.max_steps > 0 && train.max_steps <= at.step)
+    return tr("Nothing is left to train from here. Raise the step limit.");
+  return {};
+}
+
+void ResumeDialog::refresh() {
+  const QString hindrance = obstacle();
+  const QString outcome = branch_->isChecked() ? tr("This makes a branch, and leaves the run itself whole.")
+                                               : tr("The run goes on in its own folder.");
+  branch_->setEnabled(!mustBranch() && chosen() != nullptr);
+  into_->setEnabled(branch_->isChecked());
+  outcome_->setText(hindrance.isEmpty() ? outcome : hindrance);
+  setRole(outcome_, hindrance.isEmpty() ? "caption" : "notice");
+  setObstacle(hindrance.isEmpty() ? draft_.obstacle() : hindrance);
+}
+
+QStringList ResumeDialog::arguments() const {
+  QStringList arguments =
+      queue_->isChecked() ? QStringList{"queue", "add", run_.path} : QStringList{"resume", run_.path, "--detach"};
+  if (const Checkpoint* from = chosen()) {
+    const Position& at = from->position;
+    arguments << "--from" << (from->ends_epoch ? QString("epoch:%1").arg(at.epoch) : QString("step:%1").arg(at.step));
+  }
+  if (branch_->isChecked()) arguments << "--into" << QDir::current().absoluteFilePath(into_->text().trimmed());
+  // An earlier checkpoint may have been trained with other values than the form shows. Other cards bring their own
+  // count.
+  const bool otherCards = differs(draft_, run_.recipe, "parallel.devices");
+  for (const std::string key : kChangeable) {
+    const bool isImplied = from_->currentIndex() == 0 || (key == "parallel.ranks" && otherCards) ||
+                           !find_setting(key).applies(run_.recipe) || key == "parallel.devices";
+    if (differs(draft_, run_.recipe, key) || !isImplied) arguments.append(overrideOf(draft_, key));
+  }
+  return arguments + QProcess::splitCommand(others_->text());
+}
+
+ChangeDialog::ChangeDialog(RunSnapshot run, QWidget* parent)
+    : CommandDialog(tr("Change %1 from its next step on").arg(nameOf(run.path)), tr("Change"), parent),
+      run_(std::move(run)) {
+  auto* fields = column({}, {}, 6);
+  for (const bool basic : {true, false}) {
+    for (const Setting& setting : settings()) {
+      if (setting.live && setting.basic == basic) fields->addWidget(new SettingField(setting, &draft_));
+    }
+  }
+  addWidget(frame("", fields));
+  connect(&draft_, &RecipeDraft::changed, this, [this] {
+    const bool isSame = ChangeDialog::arguments().size() == 2 && draft_.obstacle().isEmpty();
+    setObstacle(isSame ? tr("No setting is changed yet.") : draft_.obstacle());
+  });
+  draft_.reset(run_.recipe, {});
+}
+
+QStringList ChangeDialog::arguments() const {
+  QStringList arguments = {"set", run_.path};
+  for (const Setting& setting : settings()) {
+    if (setting.live && differs(draft_, run_.recipe, setting.key)) arguments.append(overrideOf(draft_, setting.key));
+  }
+  return arguments;
+}
+
+}  // namespace trainyard

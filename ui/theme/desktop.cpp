@@ -1,0 +1,58 @@
+#include "ui/theme/desktop.h"
+
+#include <QDBusConnection>
+#include <QDBusMessage>
+#include <QDBusPendingCallWatcher>
+#include <QDBusPendingReply>
+#include <QThreadPool>
+
+#include "ui/models/background.h"
+
+namespace trainyard {
+namespace {
+
+constexpr auto kPortal = "org.freedesktop.portal.Desktop";
+constexpr auto kPortalPath = "/org/freedesktop/portal/desktop";
+constexpr auto kSettings = "org.freedesktop.portal.Settings";
+constexpr auto kAppearance = "org.freedesktop.appearance";
+constexpr auto kScheme = "color-scheme";
+
+}  // namespace
+
+void notifyDesktop(const QString& title, const QString& text) {
+  // Connecting waits for the bus.
+  QThreadPool::globalInstance()->start([title, text] {
+    constexpr auto kService = "org.freedesktop.Notifications";
+    constexpr int kUsualTime = -1;
+    QDBusMessage call = QDBusMessage::createMethodCall(kService, "/org/freedesktop/Notifications", kService, "Notify");
+    // A server reads markup in the body, but not in the title.
+    call << "Trainyard" << 0U << "trainyard" << title << text.toHtmlEscaped() << QStringList() << QVariantMap()
+         << kUsualTime;
+    QDBusConnection::sessionBus().send(call);
+  });
+}
+
+DesktopShade::DesktopShade(QObject* parent) : QObject(parent) {
+  const auto listen = [this] {
+    QDBusConnection bus = QDBusConnection::sessionBus();
+    bus.connect({}, kPortalPath, kSettings, "SettingChanged", this, SLOT(takeSetting(QString, QString, QDBusVariant)));
+    QDBusMessage call = QDBusMessage::createMethodCall(kPortal, kPortalPath, kSettings, "Read");
+    auto* answer = new QDBusPendingCallWatcher(bus.asyncCall(call << kAppearance << kScheme), this);
+    connect(answer, &QDBusPendingCallWatcher::finished, this, [this, answer] {
+      const QDBusPendingReply<QDBusVariant> reply = *answer;
+      // This method wraps its answer twice.
+      if (reply.isValid()) takeSetting(kAppearance, kScheme, reply.value().variant().value<QDBusVariant>());
+    });
+  };
+  const auto reachBus = [listen]() -> Continuation {
+    return QDBusConnection::sessionBus().isConnected() ? Continuation(listen) : [] {};
+  };
+  inBackground(this, reachBus, [](const QString&) {});
+}
+
+void DesktopShade::takeSetting(const QString& group, const QString& key, const QDBusVariant& value) {
+  constexpr unsigned kPrefersDark = 1;
+  if (group == kAppearance && key == kScheme) emit preferred(value.variant().toUInt() == kPrefersDark);
+}
+
+}  // namespace trainyard

@@ -1,0 +1,137 @@
+#include "ui/widgets/samples_view.h"
+
+#include <QHeaderView>
+#include <QLineEdit>
+#include <QPainter>
+#include <QPlainTextEdit>
+#include <QStyledItemDelegate>
+#include <QTableView>
+#include <cmath>
+
+#include "data/row_texts.h"
+#include "run/sample_log.h"
+#include "ui/models/background.h"
+#include "ui/models/command_log.h"
+#include "ui/models/table_model.h"
+#include "ui/models/wording.h"
+#include "ui/widgets/parts.h"
+
+namespace trainyard {
+namespace {
+
+/// Draws a row's share as a bar before its figure.
+class ShareDelegate : public QStyledItemDelegate {
+ public:
+  explicit ShareDelegate(TableModel* model) : QStyledItemDelegate(model), model_(model) {}
+
+  void paint(QPainter* painter, const QStyleOptionViewItem& option, const QModelIndex& index) const override {
+    QStyledItemDelegate::paint(painter, option, index);
+    paintShare(*painter, QRectF(option.rect.left() + 13, option.rect.center().y() - 1, 44, 4),
+               model_->rowAt(index).share.value_or(0));
+  }
+
+ private:
+  TableModel* model_;
+};
+
+double rankOf(const SampleScore& sample) { return std::isnan(sample.loss) ? qInf() : sample.loss; }
+
+QList<Row> sampleRows(const std::vector<SampleScore>& samples) {
+  QList<Row> rows;
+  for (const auto& [origin, tokens, loss] : samples) {
+    const QString file = QString::fromStdString(origin.file);
+    // A picture's folder is its class.
+    const QString place = origin.line > 0 ? QString("%1:%2").arg(nameOf(file)).arg(origin.line) : file.section('/', -2);
+    rows.append({.key = QString::number(rows.size()),
+                 .cells = {lossText(loss), QString::number(tokens), place},
+                 .tip = file,
+                 .share = std::isnan(loss) ? 1 : loss / rankOf(samples.front())});
+  }
+  return rows;
+}
+
+}  // namespace
+
+SamplesView::SamplesView()
+    : step_(new QLineEdit),
+      model_(new TableModel({{tr("Loss"), true}, {tr("Tokens"), true}, {tr("From")}}, this)),
+      table_(table(model_, "samples")),
+      text_(new QPlainTextEdit),
+      found_(frame("", row({table_, text_}))),
+      message_(paragraph({}, "muted")) {
+  step_->setObjectName("sampleStep");
+  step_->setAccessibleName(tr("Step"));
+  step_->setFixedWidth(84);
+  text_->setObjectName("sampleText");
+  text_->setReadOnly(true);
+  text_->document()->setDocumentMargin(9);
+  text_->setAccessibleName(tr("The selected sample"));
+  table_->setAccessibleName(tr("Samples"));
+  table_->setItemDelegateForColumn(0, new ShareDelegate(model_));
+  table_->setTextElideMode(Qt::ElideMiddle);
+  table_->verticalHeader()->setDefaultSectionSize(28);
+  table_->horizontalHeader()->setStretchLastSection(true);
+  table_->setColumnWidth(0, 134);
+  table_->setColumnWidth(1, 72);
+  table_->setFixedWidth(410);
+  message_->setObjectName("samplesMessage");
+  message_->setAlignment(Qt::AlignCenter);
+  auto* layout = row({column({label(tr("Step"), "caption"), step_, kStretch}, {kGap, 9, 0, 0}, 4), found_, message_});
+  layout->setStretch(1, 1);
+  layout->setStretch(2, 1);
+  setLayout(layout);
+
+  connect(step_, &QLineEdit::returnPressed, this, [this] { showStep(step_->text().toLongLong()); });
+  connect(table_->selectionModel(), &QItemSelectionModel::currentRowChanged, this, &SamplesView::showSelected);
+}
+
+void SamplesView::showRun(const RunSnapshot& run) {
+  recipe_ = run.recipe;
+  if (std::exchange(run_, run.path) == run.path) return;
+  ++request_;
+  step_->clear();
+  say(tr("Click a point in a chart, or type a step, to read what that step trained on."));
+}
+
+void SamplesView::showStep(std::int64_t step) {
+  step_->setText(QString::number(step));
+  say(tr("Reading…"));
+  CommandLog::instance().note({"samples", run_, QString::number(step), "--text"});
+  const int request = ++request_;
+  const auto read = [this, request, step, run = run_, recipe = recipe_]() -> Continuation {
+    std::vector<SampleScore> samples = read_step_samples(toPath(run), step);
+    std::ranges::sort(samples, std::greater(), rankOf);
+    std::vector<SampleOrigin> origins(samples.size());
+    std::ranges::transform(samples, origins.begin(), &SampleScore::origin);
+    QStringList texts;
+    try {
+      for (const std::string& text : read_row_texts(recipe, origins)) texts.append(QString::fromStdString(text));
+    } catch (const std::exception& error) {
+      texts = QStringList(std::ssize(samples), QString::fromUtf8(error.what()));
+    }
+    return [this, request, texts, rows = sampleRows(samples)] {
+      if (request != request_) return;
+      texts_ = texts;
+      model_->setRows(rows);
+      say({});
+      table_->selectRow(0);
+      showSelected();
+    };
+  };
+  inBackground(this, read, [this, request](const QString& message) {
+    if (request == request_) say(message);
+  });
+}
+
+void SamplesView::say(const QString& message) {
+  message_->setText(message);
+  message_->setVisible(!message.isEmpty());
+  found_->setVisible(message.isEmpty());
+}
+
+void SamplesView::showSelected() {
+  const QString text = texts_.value(table_->currentIndex().row());
+  text_->setPlainText(text.isEmpty() ? model_->rowAt(table_->currentIndex()).tip : text);
+}
+
+}  // namespace trainyard
