@@ -177,7 +177,13 @@ class Parser {
         ->required();
     with_branch_flags(with_start_flags(with_overrides(add_with_run("resume", "Train on from a checkpoint"))));
     with_json(add("runs", "List your runs"));
-    with_json(add_with_run("checkpoints", "List a run's checkpoints"));
+    CLI::App* checkpoints = with_json(add_with_run("checkpoints", "List a run's checkpoints"));
+    checkpoints->add_option("--from", arguments_.only, "Only this one: latest, best, epoch:N or step:N");
+    checkpoints->add_flag("--checksums", arguments_.checksums, "Read every byte to find damage, not just the sizes");
+    with_json(with_from(add_with_run("tensors", "List a checkpoint's weights with their shapes and norms")));
+    add_with_run("delete", "Delete one of a run's checkpoints")
+        ->add_option("--from", arguments_.from, "latest, best, epoch:N or step:N")
+        ->required();
     with_from(add_with_run("pin", "Keep a checkpoint for good"));
     with_from(add_with_run("unpin", "Let a checkpoint make way for newer ones again"));
     with_json(add_with_run("samples", "List a step's samples with their files, lines and losses"))

@@ -25,6 +25,7 @@ struct Arguments {
   std::map<std::string, std::string> launcher_flags;  ///< `finetune` has them all, by name.
   ShardArguments shard;
   std::string from = "latest";
+  std::string only;  ///< The one checkpoint to list, if not all.
   std::string into;
   std::string master;
   int nodes = 1;
@@ -38,6 +39,7 @@ struct Arguments {
   bool detach = false;
   bool resume_if_present = false;
   bool allow_changed_inputs = false;
+  bool checksums = false;
   bool json = false;
   bool schema = false;
   bool markdown = false;

@@ -28,6 +28,8 @@ void show_status(const Arguments& arguments);
 void list_runs(const Arguments& arguments);
 void show_checkpoints(const Arguments& arguments);
 void show_samples(const Arguments& arguments);
+void show_tensors(const Arguments& arguments);
+void delete_named_checkpoint(const Arguments& arguments);
 void pin(const Arguments& arguments);
 void stop(const Arguments& arguments);
 void set(const Arguments& arguments);

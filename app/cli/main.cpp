@@ -46,6 +46,8 @@ void run(const std::vector<std::string>& words) {
       {"samples", show_samples},
       {"pin", pin},
       {"unpin", pin},
+      {"tensors", show_tensors},
+      {"delete", delete_named_checkpoint},
       {"queue add", queue_add},
       {"queue list", queue_list},
       {"queue move", queue_move},

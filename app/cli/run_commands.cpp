@@ -8,11 +8,12 @@
 #include "base/wording.h"
 #include "commands.h"
 #include "run/changes.h"
-#include "run/checkpoints.h"
+#include "run/checkpoint_care.h"
 #include "run/control.h"
 #include "run/known_runs.h"
 #include "run/run_reader.h"
 #include "run/sample_log.h"
+#include "terminal/progress_line.h"
 
 namespace trainyard::cli {
 namespace {
@@ -24,7 +25,26 @@ Json run_json(const fs::path& run) {
   return json;
 }
 
-Json checkpoint_json(const Checkpoint& checkpoint) {
+struct CheckedCheckpoint {
+  Checkpoint checkpoint;
+  std::optional<std::string> damage;
+};
+
+std::vector<CheckedCheckpoint> checked_checkpoints(const Arguments& arguments) {
+  const std::vector<Checkpoint> checkpoints = arguments.only.empty()
+                                                  ? list_checkpoints(arguments.subject)
+                                                  : std::vector{name_checkpoint(arguments.subject, arguments.only)};
+  const Scrutiny scrutiny = arguments.checksums ? Scrutiny::kChecksums : Scrutiny::kSizes;
+  ProgressLine line;
+  for (const std::string& problem : unreadable_checkpoints(arguments.subject)) line.say("note: " + problem);
+  std::vector<CheckedCheckpoint> checked;
+  checked.reserve(checkpoints.size());
+  for (const Checkpoint& one : checkpoints) checked.push_back({one, find_damage(one, scrutiny, line.sink())});
+  return checked;
+}
+
+Json checkpoint_json(const CheckedCheckpoint& checked) {
+  const auto& [checkpoint, damage] = checked;
   const auto nullable = [](const std::optional<double>& loss) { return loss ? Json(*loss) : Json(); };
   return {{"step", checkpoint.position.step},
           {"epoch", checkpoint.position.epoch},
@@ -32,7 +52,8 @@ Json checkpoint_json(const Checkpoint& checkpoint) {
           {"bytes", checkpoint.bytes()},
           {"ends_epoch", checkpoint.ends_epoch},
           {"ends_run", checkpoint.ends_run},
-          {"damaged", looks_damaged(checkpoint)},
+          {"damaged", damage.has_value()},
+          {"damage", damage ? Json(*damage) : Json()},
           {"pinned", checkpoint.pinned},
           {"starts_branch", checkpoint.starts_branch},
           {"train_loss", nullable(checkpoint.train_loss)},
@@ -50,8 +71,8 @@ std::string loss_text(const std::optional<double>& loss) {
   return loss && !std::isnan(*loss) ? fmt::format("{:.4f}", *loss) : "-";
 }
 
-const char* marks_of(const Checkpoint& checkpoint) {
-  if (looks_damaged(checkpoint)) return " (damaged)";
+const char* marks_of(const Checkpoint& checkpoint, bool is_damaged) {
+  if (is_damaged) return " (damaged)";
   if (checkpoint.pinned) return " (pinned)";
   return checkpoint.starts_branch ? " (starts a branch)" : "";
 }
@@ -107,7 +128,7 @@ void list_runs(const Arguments& arguments) {
 
 void show_checkpoints(const Arguments& arguments) {
   require_run(arguments.subject);
-  const std::vector<Checkpoint> checkpoints = list_checkpoints(arguments.subject);
+  const std::vector<CheckedCheckpoint> checkpoints = checked_checkpoints(arguments);
   if (arguments.json) {
     print_json_array(checkpoints, checkpoint_json);
     return;
@@ -118,11 +139,11 @@ void show_checkpoints(const Arguments& arguments) {
   }
   constexpr std::string_view kColumns = "{:>8}  {:<9}{:>8}{:>12}{:>10}  {}\n";
   std::cout << fmt::format(kColumns, "Step", "Epoch", "Loss", "Validation", "Size", "Folder");
-  for (const Checkpoint& one : checkpoints) {
+  for (const auto& [one, damage] : checkpoints) {
     std::cout << fmt::format(kColumns, one.position.step,
                              fmt::format("{}{}", one.position.epoch, one.ends_epoch ? " (end)" : ""),
                              loss_text(one.train_loss), loss_text(one.validation_loss), describe_bytes(one.bytes()),
-                             one.path.string() + marks_of(one));
+                             one.path.string() + marks_of(one, damage.has_value()));
   }
 }
 

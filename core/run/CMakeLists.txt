@@ -3,5 +3,6 @@ trainyard_module(run
           known_runs.cpp launch.cpp manifest.cpp node.cpp node_link.cpp queue.cpp queue_runner.cpp queue_turns.cpp ranks.cpp
           records.cpp request.cpp restarts.cpp run_folder.cpp run_lock.cpp run_reader.cpp run_writer.cpp sample_log.cpp
           spread.cpp stop_signals.cpp supervisor.cpp tensorboard.cpp verdict.cpp verify.cpp
+          checkpoint_tensors.cpp
   PUBLIC trainyard::plan
   PRECOMPILED core)

@@ -10,8 +10,10 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/hash.h"
+#include "base/wording.h"
+#include "run/checkpoint_care.h"
 #include "run/manifest.h"
-#include "run/run_folder.h"
+#include "run/run_reader.h"
 
 namespace trainyard {
 namespace {
@@ -58,11 +60,24 @@ void check_sizes(const Checkpoint& checkpoint) {
   }
 }
 
-void check_contents(const Checkpoint& checkpoint) {
+void check_contents(const Checkpoint& checkpoint, const ProgressSink& progress = {}) {
+  constexpr std::int64_t kBytesAtOnce = 1 << 20;
   check_sizes(checkpoint);
-  for (const CheckpointFile& file : checkpoint.files) {
-    const fs::path path = checkpoint.path / file.name;
-    if (hash_file(path) != file.checksum) throw FileError(path, "The file is damaged: its checksum has changed.");
+  Progress read{fmt::format("Checking step {}", checkpoint.position.step), 0, checkpoint.bytes(), true};
+  std::vector<std::byte> buffer(kBytesAtOnce);
+  for (const CheckpointFile& listed : checkpoint.files) {
+    const File file = File::open(checkpoint.path / listed.name);
+    Hasher hasher;
+    for (std::int64_t offset = 0; offset < listed.bytes; offset += kBytesAtOnce) {
+      const std::span bytes = std::span(buffer).first(std::min(kBytesAtOnce, listed.bytes - offset));
+      file.read_at(offset, bytes);
+      hasher.add(bytes);
+      read.done += std::ssize(bytes);
+      if (progress) progress(read);
+    }
+    if (hasher.digest() != listed.checksum) {
+      throw FileError(file.path(), "The file is damaged: its checksum has changed.");
+    }
   }
 }
 
@@ -109,10 +124,14 @@ Checkpoint select(const fs::path& run, const std::vector<Checkpoint>& checkpoint
 }
 
 // The rename makes it vanish whole: a crash in the middle leaves a draft, not a damaged checkpoint.
-void discard(const fs::path& folder) {
-  const fs::path hidden = folder.parent_path() / (kDraftPrefix + folder.filename().string());
+// A user may delete a checkpoint just as the run does, so each has a `suffix` of its own, and either may come second.
+void discard(const fs::path& folder, const char* suffix = "") {
+  const fs::path hidden = folder.parent_path() / (kDraftPrefix + folder.filename().string() + suffix);
   fs::remove_all(hidden);
-  fs::rename(folder, hidden);
+  std::error_code error;
+  fs::rename(folder, hidden, error);
+  if (error == std::errc::no_such_file_or_directory) return;
+  if (error) throw fs::filesystem_error("Cannot remove a checkpoint", folder, error);
   fs::remove_all(hidden);
 }
 
@@ -169,13 +188,25 @@ std::int64_t Checkpoint::bytes() const {
   return total;
 }
 
-bool looks_damaged(const Checkpoint& checkpoint) {
+bool looks_damaged(const Checkpoint& checkpoint) { return find_damage(checkpoint, Scrutiny::kSizes).has_value(); }
+
+std::optional<std::string> find_damage(const Checkpoint& checkpoint, Scrutiny scrutiny, const ProgressSink& progress) {
   try {
-    check_sizes(checkpoint);
-    return false;
-  } catch (const InputError&) {
-    return true;
+    if (scrutiny == Scrutiny::kChecksums) {
+      check_contents(checkpoint, progress);
+    } else {
+      check_sizes(checkpoint);
+    }
+    return std::nullopt;
+  } catch (const InputError& error) {
+    return error.what();
   }
+}
+
+std::vector<std::string> unreadable_checkpoints(const fs::path& run) {
+  Shelf shelf = scan(run);
+  if (shelf.newer) shelf.damaged.push_back(*shelf.newer);
+  return std::move(shelf.damaged);
 }
 
 std::vector<Checkpoint> list_checkpoints(const fs::path& run) {
@@ -228,6 +259,30 @@ void set_pinned(const Checkpoint& checkpoint, bool pinned) {
   } else {
     for (const char* mark : {kPinMark, kBranchMark}) fs::remove(checkpoint.path / mark);
   }
+}
+
+void delete_checkpoint(const fs::path& run, const Checkpoint& checkpoint) {
+  if (checkpoint.pinned || checkpoint.starts_branch) {
+    throw FileError(checkpoint.path, fmt::format("{}. `trainyard unpin {} --from {}` lets it go.",
+                                                 checkpoint.pinned ? "This checkpoint is pinned"
+                                                                   : "A branch starts from this checkpoint",
+                                                 shell_word(run), step_name(checkpoint)));
+  }
+  const auto is_successor = [&](const Checkpoint& other) {
+    return other.position.step > checkpoint.position.step && !looks_damaged(other);
+  };
+  const std::vector<Checkpoint> all = scan(run).readable;
+  if (const RunState state = read_status(run).state;
+      needs_latest_checkpoint(state) && !looks_damaged(checkpoint) && std::ranges::none_of(all, is_successor)) {
+    throw FileError(checkpoint.path, fmt::format("The run is {}, and this is the checkpoint that it would go on from. "
+                                                 "Stop the run first, or wait for its next save.",
+                                                 to_string(state)));
+  }
+  // With the twin that a crash may have left, which would take its place in the list.
+  for (const Checkpoint& one : all) {
+    if (one.position.step == checkpoint.position.step) discard(one.path, ".deleted");
+  }
+  sync_folder(checkpoint.path.parent_path());
 }
 
 fs::path checkpoint_draft(const fs::path& run, const Position& position) {
