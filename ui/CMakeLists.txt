@@ -23,8 +23,9 @@ trainyard_module(ui
   PRECOMPILED ui)
 # Checkpoints, Try and Queue.
 target_sources(trainyard_ui PRIVATE
-  models/checkpoint_rows.cpp
-  pages/export_dialog.cpp)
+  models/checkpoint_inspector.cpp models/checkpoint_rows.cpp models/queue_model.cpp models/speaker.cpp
+  pages/chat_view.cpp pages/export_dialog.cpp pages/file_view.cpp pages/queue_page.cpp pages/try_page.cpp
+  widgets/sampling_form.cpp widgets/tensor_card.cpp widgets/transcript.cpp widgets/verdict_view.cpp)
 target_compile_options(trainyard_ui PRIVATE -O1)
 set_target_properties(trainyard_ui PROPERTIES AUTOMOC ON AUTOGEN_ORIGIN_DEPENDS OFF)
 

@@ -2,3 +2,4 @@ trainyard_tests(ui
   SOURCES driver.cpp main.cpp models_test.cpp new_page_test.cpp run_test.cpp
   LINK trainyard::ui
   DEPENDS trainyard trainyard-engine)
+target_sources(ui_tests PRIVATE checkpoints_test.cpp queue_test.cpp results.cpp try_test.cpp)

@@ -9,8 +9,8 @@
 #include "support/registry.h"
 #include "support/scratch.h"
 #include "ui/models/background.h"
-#include "ui/models/invocation.h"
 #include "ui/models/checkpoint_rows.h"
+#include "ui/models/invocation.h"
 #include "ui/models/run_rows.h"
 
 namespace trainyard {

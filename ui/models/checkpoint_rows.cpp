@@ -1,5 +1,7 @@
 #include "ui/models/checkpoint_rows.h"
 
+#include <QDateTime>
+#include <algorithm>
 #include <cmath>
 
 #include "ui/models/background.h"
@@ -7,6 +9,35 @@
 
 namespace trainyard {
 namespace {
+
+QString ageText(std::optional<double> savedAt) {
+  if (!savedAt) return {};
+  const qint64 minutes = (QDateTime::currentSecsSinceEpoch() - static_cast<qint64>(*savedAt)) / 60;
+  if (minutes < 1) return QObject::tr("now");
+  if (minutes < 60) return QObject::tr("%1 min").arg(minutes);
+  return minutes < 48 * 60 ? QObject::tr("%1 h").arg(minutes / 60) : QObject::tr("%1 d").arg(minutes / (24 * 60));
+}
+
+}  // namespace
+
+QString integrityText(Integrity integrity) {
+  switch (integrity) {
+    case Integrity::kSizesMatch:
+      return QObject::tr("Sizes match");
+    case Integrity::kVerified:
+      return QObject::tr("Verified");
+    case Integrity::kDamaged:
+      return QObject::tr("Damaged");
+    case Integrity::kUnknown:
+      break;
+  }
+  return {};
+}
+
+QString checkpointName(const Checkpoint& checkpoint) {
+  return checkpoint.ends_epoch ? QObject::tr("End of epoch %1").arg(checkpoint.position.epoch)
+                               : QObject::tr("Step %1").arg(checkpoint.position.step);
+}
 
 const Checkpoint* bestOf(const QList<Checkpoint>& checkpoints) {
   const Checkpoint* best = nullptr;
@@ -17,31 +48,43 @@ const Checkpoint* bestOf(const QList<Checkpoint>& checkpoints) {
   return best;
 }
 
-}  // namespace
-
-QList<Column> checkpointColumns() {
-  return {{QObject::tr("Checkpoint")},          {},
-          {QObject::tr("Epoch"), true},         {QObject::tr("Step"), true},
-          {QObject::tr("Training loss"), true}, {QObject::tr("Validation loss"), true},
-          {QObject::tr("Size"), true}};
+const Checkpoint* checkpointAt(const QList<Checkpoint>& checkpoints, std::int64_t step) {
+  const auto found = std::ranges::find(checkpoints, step, [](const Checkpoint& one) { return one.position.step; });
+  return found == checkpoints.end() ? nullptr : &*found;
 }
 
-QList<Row> checkpointRows(const QList<Checkpoint>& checkpoints) {
+bool sameCheckpoints(const QList<Checkpoint>& a, const QList<Checkpoint>& b) {
+  return std::ranges::equal(a, b, [](const Checkpoint& one, const Checkpoint& other) {
+    return one.path.native() == other.path.native() && one.pinned == other.pinned &&
+           one.starts_branch == other.starts_branch &&
+           std::ranges::equal(one.files, other.files, {}, &CheckpointFile::checksum, &CheckpointFile::checksum);
+  });
+}
+
+QList<Column> checkpointColumns() {
+  return {{QObject::tr("Checkpoint")},  {},
+          {QObject::tr("Epoch"), true}, {QObject::tr("Step"), true},
+          {QObject::tr("Loss"), true},  {QObject::tr("Validation"), true},
+          {QObject::tr("Size"), true},  {QObject::tr("Age"), true},
+          {QObject::tr("Integrity")}};
+}
+
+QList<Row> checkpointRows(const QList<Checkpoint>& checkpoints, const FactsByStep& facts) {
   const Checkpoint* best = bestOf(checkpoints);
   QList<Row> rows;
   for (const Checkpoint& checkpoint : checkpoints) {
     const QString step = QString::number(checkpoint.position.step);
-    const QString epoch = QString::number(checkpoint.position.epoch);
-    const QString name =
-        checkpoint.ends_epoch ? QObject::tr("End of epoch %1").arg(epoch) : QObject::tr("Step %1").arg(step);
+    const CheckpointFacts known = facts.value(checkpoint.position.step);
     const bool isBest = &checkpoint == best;
     const QString marks = dotted({isBest ? QObject::tr("Best") : "", checkpoint.pinned ? QObject::tr("Pinned") : "",
+                                  checkpoint.starts_branch ? QObject::tr("Branched") : "",
                                   &checkpoint == &checkpoints.last() ? QObject::tr("Latest") : ""});
     rows.prepend({step,
-                  {name, marks, epoch, step, lossText(checkpoint.train_loss), lossText(checkpoint.validation_loss),
-                   bytesText(checkpoint.bytes())},
+                  {checkpointName(checkpoint), marks, QString::number(checkpoint.position.epoch), step,
+                   lossText(checkpoint.train_loss), lossText(checkpoint.validation_loss), bytesText(checkpoint.bytes()),
+                   ageText(known.savedAt), integrityText(known.integrity)},
                   isBest ? Ink::kSuccess : Ink::kMuted,
-                  fromPath(checkpoint.path)});
+                  known.damage.isEmpty() ? fromPath(checkpoint.path) : known.damage});
   }
   return rows;
 }

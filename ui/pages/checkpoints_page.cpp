@@ -4,20 +4,44 @@
 #include <QHeaderView>
 #include <QJsonDocument>
 #include <QJsonObject>
+#include <QPainter>
+#include <QSplitter>
+#include <QStyledItemDelegate>
 #include <QTableView>
 
-#include "ui/models/invocation.h"
-#include "ui/models/checkpoint_rows.h"
+#include "run/checkpoint_care.h"
 #include "ui/models/wording.h"
 #include "ui/pages/export_dialog.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/banner.h"
 #include "ui/widgets/parts.h"
+#include "ui/widgets/tensor_card.h"
 
 namespace trainyard {
 namespace {
 
 constexpr int kMarksColumn = 1;
+constexpr int kIntegrityColumn = 8;
+constexpr int kAgeMilliseconds = 30'000;
+
+/// Keeps its colour in a selected row, which the style sheet would take away.
+class IntegrityDelegate : public QStyledItemDelegate {
+ public:
+  using QStyledItemDelegate::QStyledItemDelegate;
+
+  [[nodiscard]] QString displayText(const QVariant&, const QLocale&) const override { return {}; }
+
+  void paint(QPainter* painter, const QStyleOptionViewItem& option, const QModelIndex& index) const override {
+    QStyledItemDelegate::paint(painter, option, index);
+    const QString text = index.data().toString();
+    Ink ink = text == integrityText(Integrity::kVerified) ? Ink::kSuccess : Ink::kMuted;
+    if (text == integrityText(Integrity::kDamaged)) ink = Ink::kDanger;
+    painter->save();
+    painter->setPen(color(ink));
+    painter->drawText(option.rect.adjusted(13, 0, 0, -1), Qt::AlignVCenter, text);
+    painter->restore();
+  }
+};
 
 /// `report` is what `export --json` printed.
 QString exportOutcome(const QString& destination, const QString& report) {
@@ -27,91 +51,237 @@ QString exportOutcome(const QString& destination, const QString& report) {
   return lines.join('\n');
 }
 
+bool isKept(const Checkpoint& checkpoint) { return checkpoint.pinned || checkpoint.starts_branch; }
+
 }  // namespace
 
 CheckpointsPage::CheckpointsPage()
     : resume_(command(this, "resumeHere", tr("Resume from here…"), icon("resume"))),
+      try_(command(this, "tryHere", tr("Try"), icon("try"), QKeySequence("Ctrl+T"))),
+      pin_(command(this, "pin", tr("Unpin"), icon("pin"))),
+      delete_(command(this, "deleteCheckpoint", tr("Delete…"), icon("delete"), QKeySequence::Delete)),
       export_(command(this, "export", tr("Export…"), icon("export", Ink::kOnAccent), QKeySequence("Ctrl+E"))),
-      banner_(new Banner("exportBanner")),
+      cancelExport_(command(this, "cancelExport", tr("Cancel"))),
+      again_(command(this, "checkAgain", tr("Check again"))),
+      exportBanner_(new Banner("exportBanner")),
+      banner_(new Banner("checkpointBanner")),
       model_(new TableModel(checkpointColumns(), this, kMarksColumn)),
       table_(table(model_, "checkpoints")),
-      summary_(label({}, "muted")),
+      summary_(new ElidedLabel("muted")),
+      unreadable_(paragraph({}, "error")),
       empty_(emptyView("checkpoints", tr("No checkpoints yet"),
-                       tr("A run saves at the end of each epoch, and when you press Save now or Stop."))) {
-  auto* layout = column({banner_, makeCard()}, {}, kGap);
-  layout->setStretch(1, 1);
+                       tr("A run saves at the end of each epoch, and when you press Save now or Stop."))),
+      tensors_(new TensorCard(again_)) {
+  auto* splitter = new QSplitter(Qt::Vertical);
+  splitter->setHandleWidth(kGap);
+  splitter->setChildrenCollapsible(false);
+  splitter->addWidget(makeCard());
+  splitter->addWidget(tensors_);
+  splitter->setSizes({1000, 1000});
+  auto* layout = column({exportBanner_, banner_, splitter}, {}, kGap);
+  layout->setStretchFactor(splitter, 1);
   setLayout(layout);
-
-  connect(table_->selectionModel(), &QItemSelectionModel::selectionChanged, this, &CheckpointsPage::refresh);
-  connect(resume_, &QAction::triggered, this, [this] { emit resumeRequested(*selectedStep()); });
-  connect(export_, &QAction::triggered, this, &CheckpointsPage::askToExport);
-  refresh();
+  connectParts();
+  updateCommands();
 }
 
 QWidget* CheckpointsPage::makeCard() {
-  table_->verticalHeader()->setDefaultSectionSize(40);
-  table_->horizontalHeader()->setSectionResizeMode(QHeaderView::Stretch);
-  table_->horizontalHeader()->setSectionResizeMode(0, QHeaderView::Fixed);
-  table_->setColumnWidth(0, 160);
-  auto* heading =
-      row({label(tr("Checkpoints"), "heading"), summary_, kStretch, button(resume_), button(export_, "primary")},
-          {13, kGap, kGap, 4});
-  auto* layout = column({heading, table_, empty_}, {1, 0, 1, 8}, 0);
+  makeTable();
+  unreadable_->setObjectName("unreadableCheckpoints");
+  unreadable_->setContentsMargins(13, 4, 13, 4);
+  auto* heading = row({label(tr("Checkpoints"), "heading"), summary_, button(delete_), button(pin_), button(try_),
+                       button(resume_), button(export_, "primary")},
+                      {13, kGap, kGap, 4});
+  heading->setStretch(1, 1);
+  auto* layout = column({heading, unreadable_, table_, empty_}, {1, 0, 1, 8}, 0);
   layout->setStretchFactor(table_, 1);
   layout->setStretchFactor(empty_, 1);
   return frame("card", layout);
 }
 
-void CheckpointsPage::showRun(const RunSnapshot& run, const QString& resumeObstacle) {
-  if (run.path != run_.path) model_->setRows({});
-  // The selection stays on the newest checkpoint until the user picks another.
-  const bool onNewest = table_->currentIndex().row() <= 0;
-  run_ = run;
-  resumeObstacle_ = resumeObstacle;
-  model_->setRows(checkpointRows(run.checkpoints));
-  if (onNewest || !selectedStep()) table_->selectRow(0);
-  refresh();
+void CheckpointsPage::makeTable() {
+  table_->setAccessibleName(tr("Checkpoints"));
+  table_->setItemDelegateForColumn(kIntegrityColumn, new IntegrityDelegate(table_));
+  table_->verticalHeader()->setDefaultSectionSize(36);
+  QHeaderView* header = table_->horizontalHeader();
+  header->setResizeContentsPrecision(0);
+  header->setSectionResizeMode(QHeaderView::ResizeToContents);
+  header->setSectionResizeMode(kMarksColumn, QHeaderView::Stretch);
+  header->setSectionResizeMode(kIntegrityColumn, QHeaderView::Fixed);
+  header->resizeSection(kIntegrityColumn, 108);
 }
 
-std::optional<std::int64_t> CheckpointsPage::selectedStep() const {
-  const QModelIndexList selected = table_->selectionModel()->selectedRows();
-  return selected.isEmpty() ? std::nullopt : std::optional<std::int64_t>(model_->keyAt(selected.first()).toLongLong());
+void CheckpointsPage::connectParts() {
+  ages_.setInterval(kAgeMilliseconds);
+  connect(&ages_, &QTimer::timeout, this, &CheckpointsPage::showFindings);
+  connect(&inspector_, &CheckpointInspector::found, this, &CheckpointsPage::showFindings);
+  connect(&inspector_, &CheckpointInspector::progressed, this,
+          [this] { tensors_->showProgress(inspector_.progress()); });
+  connect(table_->selectionModel(), &QItemSelectionModel::selectionChanged, this, &CheckpointsPage::showSelection);
+  connect(resume_, &QAction::triggered, this, [this] { emit resumeRequested(selected()->position.step); });
+  connect(try_, &QAction::triggered, this, [this] { emit tryRequested(selected()->position.step); });
+  connect(pin_, &QAction::triggered, this, &CheckpointsPage::togglePin);
+  connect(delete_, &QAction::triggered, this, &CheckpointsPage::askToDelete);
+  connect(export_, &QAction::triggered, this, &CheckpointsPage::askToExport);
+  connect(again_, &QAction::triggered, &inspector_, &CheckpointInspector::inspectAgain);
+  connect(cancelExport_, &QAction::triggered, this, [this] {
+    if (exporting_) exporting_->cancel();
+  });
+}
+
+void CheckpointsPage::showRun(const RunSnapshot& run, const QString& resumeObstacle) {
+  const bool isOther = run.path != run_.path;
+  const bool differs = isOther || !sameCheckpoints(run.checkpoints, run_.checkpoints);
+  // Not the whole snapshot: a share in its curves would make the reader copy them at each step.
+  run_.path = run.path;
+  run_.status = run.status;
+  run_.recipe = run.recipe;
+  run_.checkpoints = run.checkpoints;
+  resumeObstacle_ = resumeObstacle;
+  if (isOther) {
+    banner_->hide();
+    model_->setRows({});
+  }
+  if (differs) {
+    if (isVisible()) inspector_.survey(run_.path, run_.checkpoints);
+    showFindings();
+  }
+  updateCommands();
+}
+
+void CheckpointsPage::showEvent(QShowEvent*) {
+  ages_.start();
+  inspector_.survey(run_.path, run_.checkpoints);
+  showFindings();
+}
+
+void CheckpointsPage::hideEvent(QHideEvent*) {
+  ages_.stop();
+  inspector_.inspect(std::nullopt);
+}
+
+const Checkpoint* CheckpointsPage::selected() const {
+  const QModelIndexList rows = table_->selectionModel()->selectedRows();
+  return rows.isEmpty() ? nullptr : checkpointAt(run_.checkpoints, model_->keyAt(rows.first()).toLongLong());
+}
+
+void CheckpointsPage::togglePin() {
+  const Checkpoint& checkpoint = *selected();
+  change({isKept(checkpoint) ? "unpin" : "pin", run_.path, "--from", fromStep(checkpoint.position.step)},
+         isKept(checkpoint) ? tr("Could not unpin the checkpoint. %1") : tr("Could not pin the checkpoint. %1"));
+}
+
+void CheckpointsPage::askToDelete() {
+  const Checkpoint& checkpoint = *selected();
+  QStringList text = {tr("Its %1 are deleted from the disk for good.").arg(bytesText(checkpoint.bytes()))};
+  if (run_.checkpoints.size() == 1) {
+    text += tr("It is the run's only checkpoint, so all that was trained is lost.");
+  } else if (&checkpoint == &run_.checkpoints.constLast()) {
+    text += tr("It is the latest, so the steps since the one before it are lost.");
+  }
+  if (&checkpoint == bestOf(run_.checkpoints)) text += tr("It has the lowest validation loss.");
+  const QStringList arguments = {"delete", run_.path, "--from", fromStep(checkpoint.position.step)};
+  confirm(this, tr("Delete step %1 of %2?").arg(checkpoint.position.step).arg(nameOf(run_.path)), text.join(' '),
+          tr("Delete"), [this, arguments] { change(arguments, tr("Could not delete the checkpoint. %1")); });
+}
+
+void CheckpointsPage::change(const QStringList& arguments, const QString& failure) {
+  changing_ = true;
+  banner_->hide();
+  updateCommands();
+  const Invocation* invocation = Invocation::start(arguments);
+  connect(invocation, &Invocation::failed, this,
+          [this, failure](const Refusal& refusal) { banner_->showFailure(failure.arg(refusal.text())); });
+  connect(invocation, &QObject::destroyed, this, [this] {
+    changing_ = false;
+    updateCommands();
+    emit changed();
+  });
 }
 
 void CheckpointsPage::askToExport() {
-  auto* dialog = new ExportDialog(run_, *selectedStep(), this);
+  auto* dialog = new ExportDialog(run_, selected()->position.step, this);
   connect(dialog, &QDialog::accepted, this, [this, dialog] { runExport(dialog->arguments(), dialog->destination()); });
   dialog->open();
 }
 
 void CheckpointsPage::runExport(const QStringList& arguments, const QString& destination) {
-  exporting_ = true;
-  refresh();
-  banner_->showProgress(tr("Exporting to %1…").arg(destination));
-  const Invocation* invocation = Invocation::start(arguments);
-  connect(invocation, &Invocation::progressed, banner_,
-          [this](const QString& line, int percent) { banner_->showProgress(line, percent); });
-  connect(invocation, &Invocation::succeeded, banner_,
-          [this, destination](const QString& report) { banner_->showSuccess(exportOutcome(destination, report)); });
-  connect(invocation, &Invocation::failed, banner_,
-          [this](const Refusal& refusal) { banner_->showFailure(tr("Could not export. %1").arg(refusal.text())); });
-  connect(invocation, &QObject::destroyed, this, [this] {
-    exporting_ = false;
-    refresh();
+  exportBanner_->showProgress(tr("Exporting to %1…").arg(destination), -1, cancelExport_);
+  exporting_ = Invocation::start(arguments);
+  connect(exporting_, &Invocation::progressed, this,
+          [this](const QString& line, int percent) { exportBanner_->showProgress(line, percent, cancelExport_); });
+  connect(exporting_, &Invocation::succeeded, this, [this, destination](const QString& report) {
+    exportBanner_->showSuccess(exportOutcome(destination, report));
   });
+  connect(exporting_, &Invocation::failed, this, [this](const Refusal& refusal) {
+    exportBanner_->showFailure(tr("Could not export. %1").arg(refusal.text()));
+  });
+  connect(exporting_, &Invocation::cancelled, this,
+          [this] { exportBanner_->showNote(tr("The export was cancelled, and nothing was written.")); });
+  connect(exporting_, &QObject::destroyed, this, &CheckpointsPage::updateCommands);
+  updateCommands();
 }
 
-void CheckpointsPage::refresh() {
+void CheckpointsPage::showFindings() {
+  // The selection stays on the newest checkpoint until the user picks another.
+  const bool onNewest = table_->currentIndex().row() <= 0;
+  model_->setRows(checkpointRows(run_.checkpoints, inspector_.facts()));
+  if (onNewest || selected() == nullptr) table_->selectRow(0);
+
   const bool any = !run_.checkpoints.isEmpty();
   table_->setVisible(any);
+  tensors_->setVisible(any);
   empty_->setVisible(!any);
   std::int64_t bytes = 0;
   for (const Checkpoint& checkpoint : std::as_const(run_.checkpoints)) bytes += checkpoint.bytes();
   summary_->setText(any ? tr("%1 on disk").arg(bytesText(bytes)) : QString());
+  const QStringList unreadable = inspector_.unreadable();
+  unreadable_->setVisible(!unreadable.isEmpty());
+  unreadable_->setText(tr("Left out, since it cannot be read: %1").arg(unreadable.mid(0, 3).join('\n')));
+  showSelection();
+}
 
-  const QString unselected = selectedStep() ? QString() : tr("Choose a checkpoint first.");
-  setAvailable(resume_, resumeObstacle_.isEmpty() ? unselected : resumeObstacle_);
-  setAvailable(export_, exporting_ ? tr("Another export is under way.") : unselected);
+void CheckpointsPage::showSelection() {
+  updateCommands();
+  if (!isVisible()) return;
+  const Checkpoint* checkpoint = selected();
+  inspector_.inspect(checkpoint == nullptr ? std::nullopt : std::optional(checkpoint->position.step));
+  const CheckpointInspector::Tensors tensors = inspector_.tensors();
+  const QString damage = checkpoint == nullptr ? "" : inspector_.facts().value(checkpoint->position.step).damage;
+  tensors_->showTensors(tensors.list.value_or(QJsonArray()), damage.isEmpty() ? tensors.problem : damage);
+  tensors_->showProgress(inspector_.progress());
+}
+
+QString CheckpointsPage::deleteObstacle(const Checkpoint& checkpoint, bool damaged) const {
+  if (checkpoint.pinned) return tr("It is pinned. Unpin it first.");
+  if (checkpoint.starts_branch) return tr("A branch starts from it. Unpin it first.");
+  if (exporting_) return tr("An export is under way.");
+  const bool isNeeded = run_.status && needs_latest_checkpoint(run_.status->state) && !damaged;
+  return isNeeded && &checkpoint == &run_.checkpoints.constLast()
+             ? tr("The run would go on from this checkpoint. Stop the run first.")
+             : QString();
+}
+
+void CheckpointsPage::updateCommands() {
+  const Checkpoint* checkpoint = selected();
+  const QString pinText = checkpoint != nullptr && isKept(*checkpoint) ? tr("Unpin") : tr("Pin");
+  pin_->setText(pinText);
+  pin_->setIconText(pinText);
+  if (checkpoint == nullptr) {
+    for (QAction* action : {resume_, try_, pin_, delete_, export_, again_}) {
+      setAvailable(action, tr("Choose a checkpoint first."));
+    }
+    return;
+  }
+  const bool damaged = inspector_.facts().value(checkpoint->position.step).integrity == Integrity::kDamaged;
+  const QString unusable = damaged ? tr("This checkpoint is damaged.") : QString();
+  const QString busy = changing_ ? tr("The last change is under way.") : QString();
+  setAvailable(resume_, damaged ? unusable : resumeObstacle_);
+  setAvailable(try_, unusable);
+  setAvailable(export_, exporting_ ? tr("Another export is under way.") : unusable);
+  setAvailable(pin_, busy);
+  setAvailable(delete_, changing_ ? busy : deleteObstacle(*checkpoint, damaged));
+  setAvailable(again_, {});
 }
 
 }  // namespace trainyard

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <QPointer>
 #include <QWidget>
 
+#include "ui/models/checkpoint_inspector.h"
 #include "ui/models/run_snapshot.h"
 
 class QLabel;
@@ -10,9 +12,9 @@ class QTableView;
 namespace trainyard {
 
 class Banner;
-class TableModel;
+class TensorCard;
 
-/// A run's checkpoints, to resume from or to export.
+/// A run's checkpoints above the selected one's tensors. It reads nothing while it is hidden.
 class CheckpointsPage : public QWidget {
   Q_OBJECT
  public:
@@ -23,24 +25,51 @@ class CheckpointsPage : public QWidget {
 
  signals:
   void resumeRequested(std::int64_t step);
+  void tryRequested(std::int64_t step);
+  /// A checkpoint was pinned, unpinned or deleted, so the run should be read again.
+  void changed();
+
+ protected:
+  void showEvent(QShowEvent* event) override;
+  void hideEvent(QHideEvent* event) override;
 
  private:
   QWidget* makeCard();
-  [[nodiscard]] std::optional<std::int64_t> selectedStep() const;
+  void makeTable();
+  void connectParts();
+  /// Null if there is none.
+  [[nodiscard]] const Checkpoint* selected() const;
+  [[nodiscard]] QString deleteObstacle(const Checkpoint& checkpoint, bool damaged) const;
+  void togglePin();
+  void askToDelete();
+  void change(const QStringList& arguments, const QString& failure);
   void askToExport();
   void runExport(const QStringList& arguments, const QString& destination);
-  void refresh();
+  void showFindings();
+  void showSelection();
+  void updateCommands();
 
   RunSnapshot run_;
   QString resumeObstacle_;
-  bool exporting_ = false;
+  CheckpointInspector inspector_;
+  QTimer ages_;
+  QPointer<Invocation> exporting_;
+  bool changing_ = false;
   QAction* resume_;
+  QAction* try_;
+  QAction* pin_;
+  QAction* delete_;
   QAction* export_;
+  QAction* cancelExport_;
+  QAction* again_;
+  Banner* exportBanner_;
   Banner* banner_;
   TableModel* model_;
   QTableView* table_;
   QLabel* summary_;
+  QLabel* unreadable_;
   QWidget* empty_;
+  TensorCard* tensors_;
 };
 
 }  // namespace trainyard

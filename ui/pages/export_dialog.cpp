@@ -22,6 +22,7 @@ ExportDialog::ExportDialog(const RunSnapshot& run, std::int64_t step, QWidget* p
       destination_(new QLineEdit),
       hasAdapter_(run.recipe.model.lora.has_value()) {
   format_->setObjectName("format");
+  format_->setAccessibleName(tr("Format"));
   format_->addItem(tr("Whole model, for transformers (hf)"), "hf");
   if (hasAdapter_) format_->addItem(tr("Adapter alone, for peft (peft)"), "peft");
   if (run.recipe.task == Task::kSpeech) {
@@ -32,6 +33,7 @@ ExportDialog::ExportDialog(const RunSnapshot& run, std::int64_t step, QWidget* p
   addRow(tr("Format"), column({format_, aboutFormat_}, {}, 3));
 
   dtype_->setObjectName("dtype");
+  dtype_->setAccessibleName(tr("Number format"));
   dtype_->addItems({"fp32", "bf16", "fp16"});
   addRow(tr("Number format"), column({dtype_, aboutDtype_}, {}, 3));
   addRow(tr("Folder"), makeDestination());
@@ -61,6 +63,7 @@ void ExportDialog::followFormat() {
 
 QLayout* ExportDialog::makeDestination() {
   destination_->setObjectName("destination");
+  destination_->setAccessibleName(tr("Folder"));
   connect(destination_, &QLineEdit::textChanged, this, [this](const QString& text) {
     setObstacle(text.trimmed().isEmpty() ? tr("Name a folder to export into.") : QString());
   });

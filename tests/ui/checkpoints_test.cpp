@@ -1,0 +1,147 @@
+#include <QAbstractItemModelTester>
+#include <QAbstractItemView>
+#include <QDialog>
+#include <QJsonArray>
+#include <QJsonDocument>
+#include <QJsonObject>
+#include <QTest>
+
+#include "base/files.h"
+#include "driver.h"
+#include "results.h"
+#include "run/checkpoints.h"
+#include "support/registry.h"
+#include "support/scratch.h"
+#include "ui/models/background.h"
+
+namespace trainyard {
+namespace {
+
+constexpr int kMarks = 1;
+constexpr int kAge = 7;
+constexpr int kIntegrity = 8;
+
+}  // namespace
+
+class CheckpointsTest : public QObject {
+  Q_OBJECT
+ private slots:
+  void initTestCase() {
+    testing::outputOf({"train", testing::writeTinyRecipe(fromPath(trained_.path()), 1), "checkpoint.every_steps=3",
+                       "checkpoint.keep=0"});
+    testing::forgetEverything();
+  }
+
+  void init() {
+    scratch_.emplace();
+    run_ = scratch_->path() / "run";
+    fs::copy(trained_.path() / "run", run_, fs::copy_options::recursive);
+  }
+
+  void cleanup() {
+    ui_.reset();
+    testing::forgetEverything();
+  }
+
+  void showsTheTensorsOfTheSelectedCheckpoint() {
+    QVERIFY(open(4));
+    const QAbstractItemModelTester checkpoints(ui_->find<QAbstractItemView>("checkpoints")->model());
+    const QAbstractItemModelTester tensors(ui_->find<QAbstractItemView>("tensors")->model());
+    QVERIFY(waitForCell(0, kIntegrity, "Verified"));
+    QCOMPARE(ui_->cell("checkpoints", 2, kIntegrity), "Sizes match");
+    QCOMPARE(ui_->cell("checkpoints", 0, kAge), "now");
+
+    const QJsonArray expected =
+        QJsonDocument::fromJson(testing::outputOf({"tensors", fromPath(run_), "--from", "step:6", "--json"}).toUtf8())
+            .array();
+    const QString norm = QString::number(expected[0]["norm"].toDouble(), 'g', 5);
+    QVERIFY(ui_->waitUntil([&] { return ui_->rows("tensors") == expected.size(); }));
+    QVERIFY(ui_->cell("tensors", 0, 3) != norm);
+    ui_->clickRow("checkpoints", 2);
+    QVERIFY(ui_->waitUntil([&] { return ui_->cell("tensors", 0, 3) == norm; }));
+    QCOMPARE(ui_->cell("tensors", 0, 0), "model.embed_tokens.weight");
+    VERIFY_CONTAINS(ui_->cell("tensors", 0, 1), "×64");
+    ui_->photograph("tensors");
+
+    ui_->type("tensorFilter", "Q_PROJ");
+    QCOMPARE(ui_->rows("tensors"), 2);
+  }
+
+  void damageShowsAndKeepsTheCheckpointFromUse() {
+    const std::vector<Checkpoint> saved = list_checkpoints(run_);
+    replace_file(saved[0].path / "manifest.json", "{");
+    fs::resize_file(saved[1].path / "rank_0.safetensors", 100);
+    const std::string whole = read_file(saved[2].path / "rank_0.safetensors");
+    replace_file(saved[2].path / "rank_0.safetensors", whole.substr(0, whole.size() - 4) + "oops");
+
+    QVERIFY(open(3));
+    QVERIFY(waitForCell(2, kIntegrity, "Damaged"));
+    VERIFY_CONTAINS(ui_->text("unreadableCheckpoints"), "step_3/manifest.json");
+    QCOMPARE(ui_->cell("checkpoints", 1, kIntegrity), "Sizes match");
+    ui_->clickRow("checkpoints", 1);
+    QVERIFY(waitForCell(1, kIntegrity, "Damaged"));
+    VERIFY_CONTAINS(ui_->text("tensorProblem"), "checksum has changed");
+    for (const char* use : {"export", "tryHere", "resumeHere"}) VERIFY_CONTAINS(ui_->obstacle(use), "damaged");
+    QCOMPARE(ui_->obstacle("deleteCheckpoint"), "");
+    ui_->photograph("damaged");
+
+    replace_file(saved[2].path / "rank_0.safetensors", whole);
+    QVERIFY(ui_->click("checkAgain"));
+    QVERIFY(waitForCell(1, kIntegrity, "Verified"));
+    QCOMPARE(ui_->obstacle("export"), "");
+  }
+
+  void pinProtectsAndDeleteAsksFirst() {
+    QVERIFY(open(4));
+    ui_->clickRow("checkpoints", 3);
+    QVERIFY(ui_->click("pin"));
+    QVERIFY(waitForCell(3, kMarks, "Pinned"));
+    QVERIFY(list_checkpoints(run_).front().pinned);
+    VERIFY_CONTAINS(ui_->obstacle("deleteCheckpoint"), "pinned");
+    QCOMPARE(ui_->text("pin"), "Unpin");
+    QVERIFY(ui_->click("pin"));
+
+    QVERIFY(ui_->click("deleteCheckpoint"));
+    ui_->photograph("delete");
+    QVERIFY(ui_->click("cancel"));
+    QCOMPARE(ui_->obstacle("deleteCheckpoint"), "");
+    QCOMPARE(list_checkpoints(run_).size(), 4);
+
+    QVERIFY(ui_->click("deleteCheckpoint"));
+    QVERIFY(ui_->click("accept"));
+    QVERIFY(ui_->waitUntil([&] { return ui_->rows("checkpoints") == 3; }));
+    QCOMPARE(list_checkpoints(run_).front().position.step, 6);
+  }
+
+  void cancelledExportLeavesNothing() {
+    QVERIFY(open(4));
+    QVERIFY(ui_->click("export"));
+    QVERIFY(ui_->click("accept"));
+    VERIFY_CONTAINS(ui_->obstacle("deleteCheckpoint"), "export is under way");
+    QVERIFY(ui_->click("cancelExport"));
+    QVERIFY(ui_->waitForText("exportBanner", "cancelled"));
+    QCOMPARE(std::distance(fs::directory_iterator(scratch_->path()), {}), 1);
+  }
+
+ private:
+  bool open(int checkpoints) {
+    ui_.emplace(fromPath(run_));
+    return ui_->waitForText("runState", "Finished") && ui_->click("checkpointsMode") &&
+           ui_->waitUntil([&] { return ui_->rows("checkpoints") == checkpoints; });
+  }
+
+  bool waitForCell(int row, int column, const QString& text) {
+    return ui_->waitUntil([&] { return ui_->cell("checkpoints", row, column) == text; });
+  }
+
+  testing::Scratch trained_;
+  std::optional<testing::Scratch> scratch_;
+  fs::path run_;
+  std::optional<testing::Driver> ui_;
+};
+
+TRAINYARD_TEST(CheckpointsTest)
+
+}  // namespace trainyard
+
+#include "checkpoints_test.moc"

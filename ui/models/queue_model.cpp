@@ -1,0 +1,128 @@
+#include "ui/models/queue_model.h"
+
+#include <QMimeData>
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/system.h"
+#include "run/known_runs.h"
+#include "run/queue.h"
+#include "run/run_lock.h"
+#include "run/run_reader.h"
+#include "ui/models/background.h"
+#include "ui/models/wording.h"
+
+namespace trainyard {
+namespace {
+
+constexpr auto kMimeType = "application/x-trainyard-queued-run";
+constexpr int kStateColumn = 2;
+
+bool takesCards(const Share& share) { return share.any_cards > 0 || !share.cards.empty(); }
+
+bool compete(const Share& a, const Share& b) {
+  if (!takesCards(a) || !takesCards(b)) return a.cores > 0 && b.cores > 0;
+  return a.any_cards > 0 || b.any_cards > 0 || std::ranges::find_first_of(a.cards, b.cards) != a.cards.end();
+}
+
+QList<QueuedRun> liveRunsOutside(const QList<QueuedRun>& queue) {
+  QList<QueuedRun> runs;
+  for (const std::filesystem::path& run : known_runs()) {
+    if (!is_locked(run) || std::ranges::count(queue, fromPath(run), &QueuedRun::path) > 0) continue;
+    try {
+      runs.append({fromPath(run), share_of(read_run_recipe(run), std::nullopt)});
+    } catch (const InputError&) {
+      continue;  // The queue's runner passes over it too.
+    }
+  }
+  return runs;
+}
+
+QString needsText(const Share& share) {
+  QStringList cards;
+  for (const std::int64_t card : share.cards) cards += QString::number(card);
+  QString device = share.cores == 1 ? QueueModel::tr("1 core") : QueueModel::tr("%1 cores").arg(share.cores);
+  if (share.any_cards > 0) {
+    device = share.any_cards == 1 ? QueueModel::tr("Any card") : QueueModel::tr("Any %1 cards").arg(share.any_cards);
+  } else if (!cards.isEmpty()) {
+    device = (cards.size() == 1 ? QueueModel::tr("Card %1") : QueueModel::tr("Cards %1")).arg(cards.join(", "));
+  }
+  return dotted({device, share.host_bytes > 0 ? QueueModel::tr("%1 of RAM").arg(bytesText(share.host_bytes)) : ""});
+}
+
+QString waitText(const QueuedRun& run) {
+  if (run.isLive()) return {};
+  if (!run.status) return QueueModel::tr("Its folder, which is missing");
+  return run.rivals.isEmpty() ? QueueModel::tr("Nothing: it is about to start") : run.rivals.join(", ");
+}
+
+}  // namespace
+
+void findRivals(QList<QueuedRun>& queue, const QList<QueuedRun>& others, std::int64_t hostBytes) {
+  QList<QueuedRun> ahead = others;
+  std::ranges::copy_if(queue, std::back_inserter(ahead), &QueuedRun::isLive);
+  for (QueuedRun& run : queue) {
+    run.rivals.clear();
+    if (run.isLive() || !run.status) continue;
+    std::int64_t wanted = run.share.host_bytes;
+    for (const QueuedRun& other : std::as_const(ahead)) wanted += other.share.host_bytes;
+    for (const QueuedRun& other : std::as_const(ahead)) {
+      const bool forMemory = wanted > hostBytes && other.share.host_bytes > 0;
+      if (forMemory || compete(run.share, other.share)) run.rivals += nameOf(other.path);
+    }
+    ahead.append(run);
+  }
+}
+
+QList<QueuedRun> readQueue() {
+  QList<QueuedRun> queue;
+  for (const QueueEntry& entry : edit_queue()) {
+    queue.append({fromPath(entry.run), entry.share,
+                  holds_run(entry.run) ? std::optional(read_status(entry.run)) : std::nullopt});
+  }
+  if (!std::ranges::all_of(queue, &QueuedRun::isLive)) findRivals(queue, liveRunsOutside(queue), usable_memory_bytes());
+  return queue;
+}
+
+QueueModel::QueueModel(QObject* parent)
+    : TableModel(
+          {{tr("Place"), true}, {tr("Run")}, {tr("State")}, {tr("Steps"), true}, {tr("Needs")}, {tr("Waits for")}},
+          parent, kStateColumn) {}
+
+void QueueModel::showQueue(const QList<QueuedRun>& queue) {
+  QList<Row> rows;
+  for (const QueuedRun& run : queue) {
+    const RunStatus status = run.status.value_or(RunStatus{.state = RunState::kQueued});
+    const QString steps = status.steps > 0 ? QString("%1 / %2").arg(status.step).arg(status.steps) : QString();
+    rows.append({run.path,
+                 {QString::number(rows.size() + 1), nameOf(run.path), stateText(status.state), steps,
+                  needsText(run.share), waitText(run)},
+                 stateInk(status.state),
+                 run.path});
+  }
+  setRows(rows);
+}
+
+Qt::ItemFlags QueueModel::flags(const QModelIndex& index) const {
+  // Only the gaps between rows take a drop.
+  return index.isValid() ? TableModel::flags(index) | Qt::ItemIsDragEnabled : Qt::ItemFlags(Qt::ItemIsDropEnabled);
+}
+
+QStringList QueueModel::mimeTypes() const { return {kMimeType}; }
+
+QMimeData* QueueModel::mimeData(const QModelIndexList& indexes) const {
+  auto* data = new QMimeData;
+  // By path, since the rows may change during the drag.
+  data->setData(kMimeType, keyAt(indexes.value(0)).toUtf8());
+  return data;
+}
+
+bool QueueModel::dropMimeData(const QMimeData* data, Qt::DropAction, int row, int, const QModelIndex&) {
+  const int from = indexOf(QString::fromUtf8(data->data(kMimeType))).row();
+  const int gap = row < 0 ? rowCount() : row;
+  const int to = gap > from ? gap - 1 : gap;
+  if (from >= 0 && to != from) emit moveRequested(from, to);
+  return false;  // Or the view would remove the row that it takes to have been moved.
+}
+
+}  // namespace trainyard

@@ -1,0 +1,171 @@
+#include "ui/pages/queue_page.h"
+
+#include <QAction>
+#include <QHeaderView>
+#include <QTableView>
+
+#include "ui/models/background.h"
+#include "ui/models/invocation.h"
+#include "ui/models/wording.h"
+#include "ui/theme/icons.h"
+#include "ui/widgets/banner.h"
+#include "ui/widgets/parts.h"
+
+namespace trainyard {
+namespace {
+
+constexpr int kTickMilliseconds = 1000;
+
+}  // namespace
+
+QueuePage::QueuePage()
+    : up_(command(this, "queueUp", tr("Earlier"), icon("up"), QKeySequence("Alt+Up"))),
+      down_(command(this, "queueDown", tr("Later"), icon("down"), QKeySequence("Alt+Down"))),
+      remove_(command(this, "queueRemove", tr("Remove…"), icon("close"), QKeySequence::Delete)),
+      open_(command(this, "queueOpen", tr("Show the run"), icon("runs"))),
+      newRun_(command(this, "queueNew", tr("New run"), icon("new", Ink::kOnAccent))),
+      summary_(new ElidedLabel("muted")),
+      banner_(new Banner("queueBanner")),
+      model_(new QueueModel(this)),
+      table_(table(model_, "queue")),
+      hint_(paragraph(tr("Drag a run to give it another place. A later run goes ahead only on what no run before it "
+                         "could use. The queue goes on when the window is closed."),
+                      "caption")),
+      empty_(emptyView("queue", tr("Nothing is queued"),
+                       tr("Press Queue instead of Start, and a run waits here until its cards are free."), newRun_)) {
+  summary_->setObjectName("queueSummary");
+  QWidget* header = pageHeader(row({label(tr("Queue"), "title")}), summary_,
+                               row({button(up_), button(down_), button(remove_), button(open_)}));
+  auto* body = column({banner_, makeCard()}, kPageMargins, kGap);
+  body->setStretch(1, 1);
+  auto* layout = column({header, body}, {}, 0);
+  layout->setStretch(1, 1);
+  setLayout(layout);
+  connectParts();
+  showQueue();
+}
+
+QWidget* QueuePage::makeCard() {
+  table_->setAccessibleName(tr("Queued runs"));
+  table_->setDragDropMode(QAbstractItemView::DragDrop);
+  table_->setDragDropOverwriteMode(false);
+  table_->setDefaultDropAction(Qt::MoveAction);
+  table_->verticalHeader()->setDefaultSectionSize(44);
+  QHeaderView* header = table_->horizontalHeader();
+  header->setSectionResizeMode(QHeaderView::Fixed);
+  header->setStretchLastSection(true);
+  int section = 0;
+  for (const int width : {64, 230, 110, 150, 230}) header->resizeSection(section++, width);
+  hint_->setContentsMargins(13, 8, 13, 4);
+  auto* layout = column({table_, hint_, empty_}, {1, 4, 1, 8}, 0);
+  layout->setStretchFactor(table_, 1);
+  layout->setStretchFactor(empty_, 1);
+  return frame("card", layout);
+}
+
+void QueuePage::connectParts() {
+  tick_.setInterval(kTickMilliseconds);
+  connect(&tick_, &QTimer::timeout, this, &QueuePage::refresh);
+  connect(table_->selectionModel(), &QItemSelectionModel::selectionChanged, this, &QueuePage::updateCommands);
+  connect(table_, &QTableView::doubleClicked, open_, &QAction::trigger);
+  connect(model_, &QueueModel::moveRequested, this, &QueuePage::moveRun);
+  connect(up_, &QAction::triggered, this, [this] { moveRun(selectedRow(), selectedRow() - 1); });
+  connect(down_, &QAction::triggered, this, [this] { moveRun(selectedRow(), selectedRow() + 1); });
+  connect(remove_, &QAction::triggered, this, &QueuePage::askToRemove);
+  connect(open_, &QAction::triggered, this, [this] { emit runChosen(queue_.at(selectedRow()).path); });
+  connect(newRun_, &QAction::triggered, this, &QueuePage::newRunRequested);
+}
+
+void QueuePage::showEvent(QShowEvent*) {
+  // Any queue command sets the queue going again after a reboot.
+  Invocation::startQuietly({"queue", "list"});
+  tick_.start();
+  refresh();
+}
+
+void QueuePage::hideEvent(QHideEvent*) { tick_.stop(); }
+
+void QueuePage::refresh() {
+  if (!isVisible() || reading_ || !pending_.isEmpty()) return;
+  reading_ = true;
+  const auto work = [this, edits = edits_]() -> Continuation {
+    return [this, edits, queue = readQueue()] {
+      reading_ = false;
+      if (edits != edits_) return;
+      if (!std::exchange(problem_, {}).isEmpty()) banner_->hide();
+      queue_ = queue;
+      showQueue();
+    };
+  };
+  inBackground(this, work, [this](const QString& message) {
+    reading_ = false;
+    // A banner that was dismissed stays away until there is something else to say.
+    if (std::exchange(problem_, message) != message) banner_->showFailure(tr("Cannot read the queue. %1").arg(message));
+  });
+}
+
+int QueuePage::selectedRow() const {
+  const int row = table_->selectionModel()->selectedRows().value(0).row();
+  return row < queue_.size() ? row : -1;
+}
+
+void QueuePage::showQueue() {
+  model_->showQueue(queue_);
+  const bool any = !queue_.isEmpty();
+  table_->setVisible(any);
+  hint_->setVisible(any);
+  empty_->setVisible(!any);
+  const qsizetype live = std::ranges::count_if(queue_, &QueuedRun::isLive);
+  summary_->setText(any ? dotted({tr("%1 training").arg(live), tr("%1 waiting").arg(queue_.size() - live)})
+                        : tr("Each run starts when its cards are free"));
+  updateCommands();
+}
+
+void QueuePage::moveRun(int from, int to) {
+  const QString run = queue_.at(from).path;
+  // At once, so that a second key press counts from the new place.
+  queue_.move(from, to);
+  showQueue();
+  send({"queue", "move", run, QString::number(to + 1)});
+}
+
+void QueuePage::askToRemove() {
+  const QueuedRun& run = queue_.at(selectedRow());
+  confirm(this, tr("Take %1 out of the queue?").arg(nameOf(run.path)),
+          run.isLive() ? tr("It trains on, but the queue will not start it again after a reboot.")
+                       : tr("It loses its place and becomes a stopped run. Its folder stays."),
+          tr("Remove"), [this, path = run.path] { send({"queue", "remove", path}); });
+}
+
+void QueuePage::send(const QStringList& arguments) {
+  ++edits_;
+  banner_->hide();
+  pending_.append(arguments);
+  if (pending_.size() == 1) sendNext();
+}
+
+void QueuePage::sendNext() {
+  const Invocation* invocation = Invocation::start(pending_.first());
+  connect(invocation, &Invocation::failed, this, [this](const Refusal& refusal) {
+    banner_->showFailure(tr("Could not change the queue. %1").arg(refusal.text()));
+  });
+  connect(invocation, &QObject::destroyed, this, [this] {
+    pending_.removeFirst();
+    if (!pending_.isEmpty()) sendNext();
+    refresh();
+  });
+}
+
+void QueuePage::updateCommands() {
+  const int row = selectedRow();
+  if (row < 0) {
+    for (QAction* action : {up_, down_, remove_, open_}) setAvailable(action, tr("Choose a run first."));
+    return;
+  }
+  setAvailable(up_, row == 0 ? tr("It is the first already.") : QString());
+  setAvailable(down_, row == queue_.size() - 1 ? tr("It is the last already.") : QString());
+  setAvailable(remove_, {});
+  setAvailable(open_, queue_.at(row).status ? QString() : tr("Its folder is missing."));
+}
+
+}  // namespace trainyard

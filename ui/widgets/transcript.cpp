@@ -1,0 +1,94 @@
+#include "ui/widgets/transcript.h"
+
+#include <QAbstractTextDocumentLayout>
+#include <QScrollBar>
+#include <QtMath>
+
+#include "ui/widgets/parts.h"
+
+namespace trainyard {
+
+GrowingText::GrowingText() {
+  setRole(this, "growing");
+  setReadOnly(true);
+  setUndoRedoEnabled(false);
+  setFocusPolicy(Qt::ClickFocus);
+  setVerticalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
+  setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
+  setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Fixed);
+  setFixedHeight(fontMetrics().height());
+  document()->setDocumentMargin(0);
+  connect(document()->documentLayout(), &QAbstractTextDocumentLayout::documentSizeChanged, this,
+          [this](QSizeF size) { setFixedHeight(qCeil(size.height())); });
+}
+
+void GrowingText::add(const QString& more) {
+  QTextCursor end(document());
+  end.movePosition(QTextCursor::End);
+  end.insertText(more);
+}
+
+ReplyCard::ReplyCard(const QString& speaker, bool highlighted)
+    : text_(new GrowingText), remark_(paragraph({}, "caption")) {
+  setRole(this, "reply");
+  setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
+  text_->setAccessibleName(tr("Reply of %1").arg(speaker));
+  text_->hide();
+  setLayout(
+      column({label(speaker, highlighted ? "tuned" : "speaker"), text_, kStretch, remark_}, {kGap, 10, kGap, 10}, 6));
+}
+
+void ReplyCard::setNames(const QString& name) {
+  text_->setObjectName(name.isEmpty() ? name : name + "Reply");
+  remark_->setObjectName(name.isEmpty() ? name : name + "Remark");
+}
+
+void ReplyCard::add(const QString& more) {
+  text_->show();
+  text_->add(more);
+  setRemark({});
+}
+
+void ReplyCard::setRemark(const QString& remark) { remark_->setText(remark); }
+
+void ReplyCard::finish(const QString& remark) {
+  const bool isSilent = text_->document()->isEmpty() && remark.isEmpty();
+  setRemark(isSilent ? tr("It wrote nothing.") : remark);
+  remark_->setHidden(remark_->text().isEmpty());
+}
+
+void ReplyCard::fail(const QString& message) {
+  setRole(remark_, "error");
+  setRemark(message);
+  remark_->show();
+}
+
+Transcript::Transcript() : layout_(column({kStretch}, {kGap, 4, kGap, 4}, kMargin)) {
+  setWidget(frame("scrolled", layout_));
+  setWidgetResizable(true);
+  setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
+  viewport()->setAutoFillBackground(false);
+  QScrollBar* bar = verticalScrollBar();
+  connect(bar, &QScrollBar::valueChanged, this, [this, bar](int value) { follows_ = value == bar->maximum(); });
+  connect(bar, &QScrollBar::rangeChanged, this, [this, bar](int, int end) {
+    if (follows_) bar->setValue(end);
+  });
+}
+
+void Transcript::addTurn(const QString& message, const QList<ReplyCard*>& replies) {
+  if (!turns_.isEmpty()) {
+    for (ReplyCard* earlier : turns_.last()->findChildren<ReplyCard*>()) earlier->setNames({});
+  }
+  auto* text = new GrowingText;
+  text->setAccessibleName(tr("Your message"));
+  text->add(message);
+  auto* sides = row({});
+  for (ReplyCard* reply : replies) sides->addWidget(reply, 1);
+  turns_.append(frame("", column({frame("message", column({text}, {kGap, 10, kGap, 10})), sides})));
+  layout_->insertWidget(layout_->count() - 1, turns_.last());
+  follows_ = true;
+}
+
+void Transcript::clear() { qDeleteAll(std::exchange(turns_, {})); }
+
+}  // namespace trainyard
