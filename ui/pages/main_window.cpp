@@ -8,6 +8,7 @@
 
 #include "ui/models/background.h"
 #include "ui/pages/new_page.h"
+#include "ui/pages/queue_page.h"
 #include "ui/pages/runs_page.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/parts.h"
@@ -37,6 +38,7 @@ MainWindow::MainWindow(const QString& path) : modes_(new QActionGroup(this)) {
   pages_ = new QStackedWidget;
   pages_->addWidget(new_ = new NewPage);
   pages_->addWidget(runs_ = new RunsPage);
+  pages_->addWidget(queue_ = new QueuePage);
   setCentralWidget(frame("", row({makeRail(), pages_}, {}, 0)));
   connectPages();
   setMode(Mode::kNew);
@@ -52,7 +54,8 @@ QWidget* MainWindow::makeRail() {
   layout->addWidget(glyph(icon("trainyard"), 34), 0, Qt::AlignHCenter);
   layout->addSpacing(18);
   for (const auto& [name, title] :
-       {std::pair("new", tr("New")), std::pair("runs", tr("Runs")), std::pair("checkpoints", tr("Checkpoints"))}) {
+       {std::pair("new", tr("New")), std::pair("runs", tr("Runs")), std::pair("checkpoints", tr("Checkpoints")),
+        std::pair("try", tr("Try")), std::pair("queue", tr("Queue"))}) {
     const auto index = modes_->actions().size();
     QAction* action = command(this, QString(name) + "Mode", title, railIcon(name), QString("Ctrl+%1").arg(index + 1));
     action->setCheckable(true);
@@ -90,6 +93,12 @@ void MainWindow::connectPages() {
   });
   connect(runs_, &RunsPage::newRunRequested, this, [this] { setMode(Mode::kNew); });
   connect(runs_, &RunsPage::dashboardRequested, this, [this] { setMode(Mode::kRuns); });
+  connect(runs_, &RunsPage::tryRequested, this, [this] { setMode(Mode::kTry); });
+  connect(queue_, &QueuePage::newRunRequested, this, [this] { setMode(Mode::kNew); });
+  connect(queue_, &QueuePage::runChosen, this, [this](const QString& run) {
+    runs_->select(run);
+    setMode(Mode::kRuns);
+  });
   connect(command(this, "quit", tr("Quit"), {}, QKeySequence("Ctrl+Q")), &QAction::triggered, this, &QWidget::close);
 }
 
@@ -121,7 +130,8 @@ void MainWindow::setMode(Mode mode) {
   // Focus in a page that is about to be hidden would land on whichever button comes next.
   setFocus();
   runs_->setView(mode == Mode::kCheckpoints ? RunsPage::View::kCheckpoints : RunsPage::View::kDashboard);
-  pages_->setCurrentIndex(mode == Mode::kNew ? 0 : 1);
+  if (mode == Mode::kTry) runs_->setView(RunsPage::View::kTry);
+  pages_->setCurrentIndex(mode == Mode::kNew ? 0 : (mode == Mode::kQueue ? 2 : 1));
 }
 
 void MainWindow::closeEvent(QCloseEvent* event) {

@@ -8,6 +8,7 @@ class QStackedWidget;
 namespace trainyard {
 
 class NewPage;
+class QueuePage;
 class RunsPage;
 
 /// The frame: a rail of modes beside the current mode's page. It holds nothing that a run depends on.
@@ -21,7 +22,7 @@ class MainWindow : public QMainWindow {
   void closeEvent(QCloseEvent* event) override;
 
  private:
-  enum class Mode : std::uint8_t { kNew, kRuns, kCheckpoints };
+  enum class Mode : std::uint8_t { kNew, kRuns, kCheckpoints, kTry, kQueue };
 
   QWidget* makeRail();
   QWidget* makeThemeSwitch();
@@ -33,6 +34,7 @@ class MainWindow : public QMainWindow {
   QStackedWidget* pages_ = nullptr;
   NewPage* new_ = nullptr;
   RunsPage* runs_ = nullptr;
+  QueuePage* queue_ = nullptr;
   bool editsSettled_ = false;
 };
 

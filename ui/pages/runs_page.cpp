@@ -10,6 +10,7 @@
 #include "ui/pages/checkpoints_page.h"
 #include "ui/pages/dashboard.h"
 #include "ui/pages/run_dialogs.h"
+#include "ui/pages/try_page.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/banner.h"
 #include "ui/widgets/parts.h"
@@ -19,7 +20,7 @@
 namespace trainyard {
 namespace {
 
-constexpr int kEmptyView = 2;
+constexpr int kEmptyView = 3;
 
 }  // namespace
 
@@ -32,6 +33,7 @@ RunsPage::RunsPage()
       commandBanner_(new Banner("commandBanner")),
       dashboard_(new Dashboard),
       checkpoints_(new CheckpointsPage),
+      try_(new TryPage),
       views_(new QStackedWidget) {
   auto* layout = column({header_, row({runs_, makeBody()}, {}, 0)}, {}, 0);
   layout->setStretch(1, 1);
@@ -45,6 +47,7 @@ QWidget* RunsPage::makeBody() {
   connect(newRun, &QAction::triggered, this, &RunsPage::newRunRequested);
   views_->addWidget(dashboard_);
   views_->addWidget(checkpoints_);
+  views_->addWidget(try_);
   views_->addWidget(emptyView("runs", tr("No runs yet"),
                               tr("Runs appear here, whether you start them in the window or in a terminal."), newRun));
   auto* layout = column({runBanner_, commandBanner_, views_}, kPageMargins, kGap);
@@ -67,6 +70,11 @@ void RunsPage::connectParts() {
   connect(header_->resumeAction(), &QAction::triggered, this,
           [this] { askToResume(run_.checkpoints.constLast().position.step); });
   connect(checkpoints_, &CheckpointsPage::resumeRequested, this, &RunsPage::askToResume);
+  connect(checkpoints_, &CheckpointsPage::changed, this, [this] { watcher_.follow(run_.path); });
+  connect(checkpoints_, &CheckpointsPage::tryRequested, this, [this](std::int64_t step) {
+    try_->choose(step);
+    emit tryRequested();
+  });
   connect(header_, &RunHeader::sent, this, [this] {
     commandBanner_->hide();
     showRun(run_);
@@ -117,6 +125,7 @@ void RunsPage::showRun(const RunSnapshot& run) {
   header_->showRun(run_);
   dashboard_->showRun(run_);
   checkpoints_->showRun(run_, header_->resumeObstacle());
+  try_->showRun(run_);
   setView(view_);
   showTrouble();
 }

@@ -13,12 +13,13 @@ class CheckpointsPage;
 class Dashboard;
 class RunHeader;
 class Sidebar;
+class TryPage;
 
 /// The known runs, and the selected one's header above either its dashboard or its checkpoints.
 class RunsPage : public QWidget {
   Q_OBJECT
  public:
-  enum class View : std::uint8_t { kDashboard, kCheckpoints };
+  enum class View : std::uint8_t { kDashboard, kCheckpoints, kTry };
 
   RunsPage();
 
@@ -30,6 +31,7 @@ class RunsPage : public QWidget {
  signals:
   void newRunRequested();
   void dashboardRequested();
+  void tryRequested();
   /// Once, when the known runs have first been read.
   void firstListed(bool anyLive);
 
@@ -54,6 +56,7 @@ class RunsPage : public QWidget {
   Banner* commandBanner_;
   Dashboard* dashboard_;
   CheckpointsPage* checkpoints_;
+  TryPage* try_;
   QStackedWidget* views_;
 };
 
