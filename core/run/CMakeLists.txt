@@ -4,6 +4,7 @@ trainyard_module(run
           records.cpp request.cpp restarts.cpp run_folder.cpp run_lock.cpp run_reader.cpp run_writer.cpp sample_log.cpp
           spread.cpp stop_signals.cpp supervisor.cpp tensorboard.cpp verdict.cpp verify.cpp
           metrics_tail.cpp tails.cpp
+          checkpoint_tensors.cpp
   PUBLIC trainyard::plan
   PRIVATE simdjson::simdjson
   PRECOMPILED core)

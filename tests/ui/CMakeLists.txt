@@ -5,3 +5,4 @@ trainyard_tests(ui
 
 target_sources(ui_tests PRIVATE dashboard_test.cpp desktop.cpp made_runs.cpp series_test.cpp)
 target_link_libraries(ui_tests PRIVATE Qt6::DBus)
+target_sources(ui_tests PRIVATE checkpoints_test.cpp queue_test.cpp results.cpp try_test.cpp)
