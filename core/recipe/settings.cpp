@@ -8,6 +8,7 @@
 #include "base/files.h"
 #include "base/wording.h"
 #include "recipe/deepspeed.h"
+#include "recipe/draft.h"
 #include "recipe/step_ranges.h"
 #include "recipe/values.h"
 
@@ -175,7 +176,7 @@ void validate_recipe(const Recipe& recipe) {
     if (setting.required && (value.empty() || scalar_text(value).empty())) {
       throw SettingError(setting.key, "This setting is required. " + setting.help);
     }
-    checked_value(setting, value, {});
+    checked_value(setting, value, kPathsAsWritten);
   }
   if (recipe.train.batch_size == kBatchByRanks && recipe.deepspeed.empty()) {
     throw SettingError("train.batch_size",

@@ -10,6 +10,7 @@
 #include "base/files.h"
 #include "base/system.h"
 #include "base/wording.h"
+#include "recipe/draft.h"
 
 namespace trainyard {
 namespace {
@@ -103,7 +104,7 @@ std::string checked_choice(const Setting& setting, const Json& raw) {
 std::string checked_source(const Setting& setting, const Json& raw, const fs::path& base) {
   std::string text = trimmed(text_of(setting, raw));
   if (contains(setting.choices, lower_case(text))) return lower_case(text);
-  if (text.starts_with("preset:")) return text;
+  if (text.starts_with("preset:") || base == kPathsAsWritten) return text;
 
   // A hub name is NAME or OWNER/NAME.
   const bool looks_like_path = text.find_first_of("/.~") == 0 || text.ends_with('/') || text.ends_with(".jinja") ||
@@ -253,6 +254,7 @@ std::string describe_values(const Setting& setting) {
 }
 
 fs::path resolve_path(const std::string& text, const fs::path& base) {
+  if (base == kPathsAsWritten) return text;
   const std::optional<std::string> home = environment("HOME");
   const bool from_home = home && (text == "~" || text.starts_with("~/"));
   fs::path resolved;

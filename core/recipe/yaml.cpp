@@ -10,6 +10,7 @@
 #include "base/versioned.h"
 #include "base/wording.h"
 #include "recipe/deepspeed.h"
+#include "recipe/draft.h"
 #include "recipe/settings.h"
 #include "recipe/values.h"
 #include "recipe/yaml_document.h"
@@ -57,6 +58,9 @@ class Layer {
   /// `source` names the document in errors, and is empty for an override.
   Layer(Recipe& recipe, fs::path base, std::string source)
       : recipe_(&recipe), base_(std::move(base)), source_(std::move(source)) {}
+
+  /// Notes each key's line and each bad setting in `draft`, and reads on.
+  explicit Layer(Draft& draft) : recipe_(&draft.recipe), base_(kPathsAsWritten), draft_(&draft) {}
 
   [[nodiscard]] const std::set<std::string>& keys() const { return keys_; }
 
@@ -109,10 +113,15 @@ class Layer {
 
   void apply_entry(const std::string& key, const YAML::Node& node, int line) {
     const bool opens_section = is_section(key) && (node.IsMap() || (node.IsNull() && key != kLoraKey));
+    if (draft_ != nullptr) draft_->lines[key] = line;
     try {
       if (!keys_.insert(key).second) throw SettingError(key, "This key appears twice. Keep one.");
       if (!opens_section) assign_setting(*recipe_, key, raw_value(key, node), base_);
     } catch (const SettingError& error) {
+      if (draft_ != nullptr) {
+        draft_->problems.push_back({error.key(), line, error.problem()});
+        return;
+      }
       if (source_.empty()) throw;
       throw SettingError(error.key(), fmt::format("{} ({}:{})", error.problem(), source_, line));
     }
@@ -125,6 +134,7 @@ class Layer {
   fs::path base_;
   std::string source_;
   std::set<std::string> keys_;
+  Draft* draft_ = nullptr;
 };
 
 /// Returns the keys that they set.
@@ -191,6 +201,23 @@ Recipe read_recipe(const fs::path& file, const std::vector<std::string>& overrid
 Recipe parse_recipe(const std::string& text, const fs::path& base, const std::string& name) {
   return validated(
       build_recipe({.text = text, .base = base.empty() ? "." : base, .source = "recipe", .name = name}, {}));
+}
+
+Draft read_draft(const std::string& text, const fs::path& output) {
+  Draft draft{.recipe = {.output = output}};
+  try {
+    Layer(draft).apply_document(text);
+  } catch (const FileError& error) {
+    // With no file to name, it reads ":line: problem".
+    const std::string message = error.what();
+    return {.recipe = {.output = output},
+            .problems = {{"", std::stoi(message.substr(1)), message.substr(message.find(' ') + 1)}},
+            .is_readable = false};
+  }
+  if (!draft.lines.contains("optimizer.lr")) {
+    set_setting(draft.recipe, "optimizer.lr", default_setting(draft.recipe, "optimizer.lr"), {});
+  }
+  return draft;
 }
 
 Recipe partial_recipe(const std::vector<std::string>& overrides) {
