@@ -6,5 +6,6 @@ target_link_libraries(trainyard_arguments PRIVATE CLI11::CLI11 trainyard::base)
 
 add_executable(trainyard finetune_command.cpp import_command.cpp main.cpp preview.cpp queue_commands.cpp recipe_commands.cpp run_commands.cpp
                shard_command.cpp train_commands.cpp verify_command.cpp)
+target_sources(trainyard PRIVATE sample_details.cpp)
 target_link_libraries(trainyard PRIVATE trainyard_arguments trainyard::run trainyard::terminal)
 target_precompile_headers(trainyard REUSE_FROM precompiled_core)

@@ -121,12 +121,22 @@ class Parser {
     return command;
   }
 
+  void add_planning_flags(CLI::App* check, CLI::App* preview) {
+    check->add_flag("--fit", arguments_.fit, "Find the cheapest settings that make it fit the memory");
+    check->add_flag("--plan-only", arguments_.plan_only, "Refuse neither the memory nor the weights");
+    preview->add_option("--sample", arguments_.sample, "Show only this one, counting from 1")->excludes("--rows");
+    preview->add_flag("--details", arguments_.details, "Add what it takes to draw a sample, and figures on them all")
+        ->needs("--json");
+    for (CLI::App* command : {check, preview}) command->add_flag("--offline", arguments_.offline, "Download nothing");
+  }
+
   void add_recipe_commands() {
     with_start_flags(add_with_recipe("train", "Train a model"))
         ->add_flag("--resume-if-present", arguments_.resume_if_present, "Resume the run if `output` holds one");
     with_json(add_with_recipe("check", "Check a recipe, and plan its steps and memory"));
     with_json(add_with_recipe("preview", "Show samples as the model gets them"))
         ->add_option("--rows", arguments_.rows, "How many (default 5)");
+    add_planning_flags(app_.get_subcommand("check"), app_.get_subcommand("preview"));
     CLI::App* verify = with_json(add_with_recipe("verify", "Compare the layout's gradients with one plain process's"));
     verify->add_option("--steps", arguments_.steps, "How many (default 3)")->check(CLI::Range(1, kMostVerifiedSteps));
     verify->add_option("--tolerance", arguments_.tolerance, "The relative difference to allow (default: by precision)");

@@ -31,6 +31,11 @@ struct Arguments {
   int node_rank = 0;
   int wait_seconds = 600;
   std::int64_t rows = 5;
+  std::optional<std::int64_t> sample;
+  bool details = false;
+  bool fit = false;
+  bool plan_only = false;
+  bool offline = false;
   std::int64_t steps = 3;
   std::int64_t step = 0;
   std::int64_t place = 0;

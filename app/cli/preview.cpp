@@ -11,9 +11,24 @@
 #include "data/speech_samples.h"
 #include "data/text_samples.h"
 #include "describe_job.h"
+#include "sample_details.h"
 
 namespace trainyard::cli {
 namespace {
+
+/// Which samples to show, and how.
+struct Choice {
+  std::int64_t first = 0;
+  std::int64_t end = 0;
+  bool json = false;
+  bool details = false;
+};
+
+void print_json(Json sample, const Job& job, std::int64_t index, const Choice& choice) {
+  if (choice.details) sample.update(sample_details(job, index));
+  if (choice.details && index == choice.first) sample["data"] = data_overview(job);
+  std::cout << json_line(sample) << "\n";
+}
 
 /// A terminal would obey the data's control characters, and so lose or fake the colours.
 std::string with_controls_shown(const std::string& text) {
@@ -44,11 +59,12 @@ std::string marked_text(const TextFormat& format, const LabelledTokens& sample) 
   return text;
 }
 
-void show(const Dataset& dataset, const TextFormat& format, std::int64_t rows, bool json) {
-  for (std::int64_t index = 0; index < rows; ++index) {
+void show(const Job& job, const TextFormat& format, const Choice& choice) {
+  const Dataset& dataset = job.train;
+  for (std::int64_t index = choice.first; index < choice.end; ++index) {
     const LabelledTokens sample = dataset.as<TextSamples>().sample(dataset.stored_index(index));
-    if (json) {
-      std::cout << json_line({{"input_ids", sample.input_ids}, {"labels", sample.labels}}) << "\n";
+    if (choice.json) {
+      print_json({{"input_ids", sample.input_ids}, {"labels", sample.labels}}, job, index, choice);
     } else {
       std::cout << fmt::format("--- Sample {} of {}: {} tokens, loss on {} in ⟦ ⟧\n{}\n", index + 1, dataset.size(),
                                dataset.length(index), dataset.supervised_tokens(index), marked_text(format, sample));
@@ -56,18 +72,16 @@ void show(const Dataset& dataset, const TextFormat& format, std::int64_t rows, b
   }
 }
 
-void show(const Dataset& dataset, const SpeechFormat& format, std::int64_t rows, bool json) {
+void show(const Job& job, const SpeechFormat& format, const Choice& choice) {
+  const Dataset& dataset = job.train;
   const auto& samples = dataset.as<SpeechSamples>();
-  for (std::int64_t index = 0; index < rows; ++index) {
+  for (std::int64_t index = choice.first; index < choice.end; ++index) {
     const Clip clip = samples.clip(dataset.stored_index(index));
     LabelledTokens sample = samples.sample(dataset.stored_index(index));
     const double seconds = static_cast<double>(clip.samples) / kSampleRate;
-    if (json) {
-      std::cout << json_line({{"input_ids", sample.input_ids},
-                              {"labels", sample.labels},
-                              {"key", clip.key},
-                              {"seconds", seconds}})
-                << "\n";
+    if (choice.json) {
+      print_json({{"input_ids", sample.input_ids}, {"labels", sample.labels}, {"key", clip.key}, {"seconds", seconds}},
+                 job, index, choice);
       continue;
     }
     const std::int64_t audio = format.audio_tokens(clip.samples);
@@ -93,21 +107,22 @@ std::string sketch(std::span<const std::uint8_t> picture, std::int64_t side) {
   return text;
 }
 
-void show(const Dataset& dataset, const ImageFormat& format, std::int64_t rows, bool json) {
+void show(const Job& job, const ImageFormat& format, const Choice& choice) {
+  const Dataset& dataset = job.train;
   const auto& pictures = dataset.as<ImageSamples>();
-  if (!json) {
+  if (!choice.json) {
     std::cout << "Output  Pictures  Class\n";
     const std::vector<std::int64_t> sizes = pictures.class_sizes();
     for (std::size_t label = 0; label < sizes.size(); ++label) {
       std::cout << fmt::format("{:>6}  {:>8}  {}\n", label, sizes[label], format.classes[label]);
     }
   }
-  for (std::int64_t index = 0; index < rows; ++index) {
+  for (std::int64_t index = choice.first; index < choice.end; ++index) {
     const std::int64_t label = pictures.label(dataset.stored_index(index));
     const std::span<const std::uint8_t> picture = pictures.picture(dataset.stored_index(index));
     const std::string& name = format.classes[label];
-    if (json) {
-      std::cout << json_line({{"label", label}, {"class", name}, {"pixels", picture}}) << "\n";
+    if (choice.json) {
+      print_json({{"label", label}, {"class", name}, {"pixels", picture}}, job, index, choice);
     } else {
       std::cout << fmt::format("--- Sample {} of {}: class {}\n{}", index + 1, dataset.size(), name,
                                sketch(picture, format.side));
@@ -120,8 +135,15 @@ void show(const Dataset& dataset, const ImageFormat& format, std::int64_t rows, 
 void preview(const Arguments& arguments) {
   if (arguments.rows < 1) throw InputError("--rows takes a number from 1.");
   const Job job = describe_job(arguments);
-  const std::int64_t rows = std::min(arguments.rows, job.train.size());
-  std::visit([&](const auto& format) { show(job.train, format, rows, arguments.json); }, job.model.format);
+  Choice choice{0, std::min(arguments.rows, job.train.size()), arguments.json, arguments.details};
+  if (const auto sample = arguments.sample) {
+    if (*sample < 1 || *sample > job.train.size()) {
+      throw InputError(fmt::format("There is no sample {}. They go from 1 to {}.", *sample, job.train.size()));
+    }
+    choice.first = *sample - 1;
+    choice.end = *sample;
+  }
+  std::visit([&](const auto& format) { show(job, format, choice); }, job.model.format);
 }
 
 }  // namespace trainyard::cli

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <iostream>
 
 #include "base/error.h"
@@ -8,8 +9,10 @@
 #include "commands.h"
 #include "describe_job.h"
 #include "hub/model_folder.h"
+#include "plan/fit.h"
 #include "plan/job.h"
 #include "plan/job_data.h"
+#include "recipe/deepspeed.h"
 #include "recipe/reference.h"
 #include "recipe/settings.h"
 #include "recipe/yaml.h"
@@ -59,6 +62,7 @@ Json plan_json(const Job& job) {
                                 "parallel.pipeline", "train.precision"}) {
     json[key.substr(key.find('.') + 1)] = find_setting(key).read(job.recipe);
   }
+  json["misfit"] = job.misfit ? Json(*job.misfit) : Json();
   json.update(data_report(job));
   json["notices"] = job.notices;
   return json;
@@ -99,9 +103,41 @@ void print_plan(const Job& job) {
   row("Run folder", value("output") + (holds_run(job.recipe.output) ? " (already holds a run)" : ""));
 }
 
+/// An override of what a DeepSpeed config decides would contradict it.
+std::set<std::string> fixed_keys(const Arguments& arguments) {
+  const std::filesystem::path config = read_recipe(arguments.subject, arguments.overrides).deepspeed;
+  return config.empty() ? std::set<std::string>() : keys_decided_by(read_deepspeed_config(config));
+}
+
+Json fit_json(const std::optional<Fit>& fit) {
+  if (!fit) return nullptr;
+  Json changes = Json::array();
+  for (const FitChange& change : fit->changes) {
+    changes.push_back({{"key", change.key},
+                       {"value", change.value},
+                       {"effect", change.effect},
+                       {"keeps_gradient", change.keeps_gradient}});
+  }
+  return {{"changes", changes}, {"peak_bytes_per_rank", fit->peak_bytes}};
+}
+
+void print_fit(const Fit& fit) {
+  if (fit.changes.empty()) {
+    std::cout << "Fit         as it is\n";
+    return;
+  }
+  std::cout << fmt::format("Fit         about {} a rank, with {} gradient, by these overrides:\n",
+                           describe_bytes(fit.peak_bytes),
+                           std::ranges::all_of(fit.changes, &FitChange::keeps_gradient) ? "the same" : "another");
+  for (const FitChange& change : fit.changes) {
+    std::cout << fmt::format("{:<12}{:<31}{}\n", "", fmt::format("{}={}", change.key, change.value), change.effect);
+  }
+}
+
 }  // namespace
 
 Job describe_job(const Arguments& arguments) {
+  if (arguments.offline) ::setenv("HF_HUB_OFFLINE", "1", 1);
   ProgressLine line;
   std::vector<std::string> notices;
   const Recipe recipe = read_recipe(arguments.subject, arguments.overrides, &notices);
@@ -114,12 +150,19 @@ Job describe_job(const Arguments& arguments) {
 void check(const Arguments& arguments) {
   Job job = describe_job(arguments);
   if (!holds_run(job.recipe.output)) require_free_output(job.recipe.output);
+  const std::set<std::string> fixed = arguments.fit ? fixed_keys(arguments) : std::set<std::string>();
+  const std::optional<Fit> fit = arguments.fit ? find_fit(job, fixed) : std::nullopt;
+  if (!fit && !fixed.empty()) *job.misfit += " --fit leaves alone what the DeepSpeed config decides.";
   if (arguments.json) {
-    std::cout << json_line(plan_json(job)) << "\n";
+    Json json = plan_json(job);
+    if (arguments.fit) json["fit"] = fit_json(fit);
+    std::cout << json_line(json) << "\n";
   } else {
     print_plan(job);
+    if (fit) print_fit(*fit);
   }
-  require_fit(job);
+  if (arguments.plan_only) return;
+  if (!fit) require_fit(job);
   // Last, so that a config alone gets its plan. Weights on the hub are not worth a download here.
   const auto is_at_hand = [](const std::string& weights) {
     return is_preset(weights) || std::filesystem::exists(weights);

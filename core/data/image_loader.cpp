@@ -72,8 +72,10 @@ class Loader {
       notices.push_back(fmt::format("Ignored what is no picture by its name, or holds none: {}{}.",
                                     ignored_.front().string(), others));
     }
+    const RowReport report{.read = std::ssize(labels_) + skipped_.count, .malformed = skipped_};
     return {std::make_unique<ImageSamples>(std::move(format_), std::move(pixels_), std::move(labels_)), notices,
-            [origins = std::move(origins_)](std::int64_t index) { return origins.at(index); }, std::move(source_ends_)};
+            [origins = std::move(origins_)](std::int64_t index) { return origins.at(index); }, std::move(source_ends_),
+            report};
   }
 
  private:

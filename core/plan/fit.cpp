@@ -14,26 +14,19 @@
 namespace trainyard {
 namespace {
 
-struct Change {
-  std::string_view key;
-  std::string_view value;
-
-  bool operator==(const Change&) const = default;
-};
-
 // The cheapest first: those that cost a little time, those that cost much, and those that change the result.
-constexpr std::array kChanges = {
-    Change{"train.micro_batch_size", "auto"},
-    Change{"train.micro_batch_tokens", "auto"},
-    Change{"parallel.zero", "1"},
-    Change{"parallel.zero", "2"},
-    Change{"parallel.zero", "3"},
-    Change{"train.recompute", "true"},
-    Change{"parallel.placement", "cpu"},
-    Change{"train.precision", "bf16"},
-    Change{"model.lora", "true"},
-    Change{"model.quantize", "nf4"},
-};
+constexpr auto kChanges = std::to_array<FitChange>({
+    {"train.micro_batch_size", "auto", "Passes fewer samples through the model at a time."},
+    {"train.micro_batch_tokens", "auto", "Passes fewer tokens through the model at a time."},
+    {"parallel.zero", "1", "Shares the optimizer's state out among the ranks."},
+    {"parallel.zero", "2", "Shares the gradients and the optimizer's state out among the ranks."},
+    {"parallel.zero", "3", "Shares out the weights too, and gathers them for each pass."},
+    {"train.recompute", "true", "Runs each layer's forward pass twice instead of keeping its results."},
+    {"parallel.placement", "cpu", "Keeps the shards in the host's memory, which is slower."},
+    {"train.precision", "bf16", "Computes in 16 bits, which rounds the gradient.", false},
+    {"model.lora", "true", "Trains small adapters instead of every weight.", false},
+    {"model.quantize", "nf4", "Keeps the frozen weights in 4.5 bits (QLoRA).", false},
+});
 
 std::optional<std::string> shortage(const Recipe& recipe, const Plan& plan, const Hardware& hardware) {
   const auto sentence = [](std::int64_t needed, std::int64_t present, const char* where) {
@@ -54,50 +47,59 @@ class Adviser {
   Adviser(const Recipe& recipe, const Hardware& hardware, const Planner& planner)
       : recipe_(recipe), hardware_(hardware), planner_(planner) {}
 
-  [[nodiscard]] std::string advice() const {
-    std::vector<Change> chosen = fitting_changes("");
-    // Placement only moves the need to the host, which may be the shorter of the two.
-    if (chosen.empty()) chosen = fitting_changes("parallel.placement");
-    if (chosen.empty()) return "No setting makes it fit. It needs more memory, or a smaller model or data.max_length.";
-    std::string text = "It would fit with";
-    for (const Change& change : chosen) text += fmt::format(" {}={}", change.key, change.value);
-    return text + ".";
+  [[nodiscard]] std::optional<Fit> find(const std::set<std::string>& fixed_keys) const {
+    if (fits_with({}) == true) return Fit{{}, planner_(recipe_).peak().total()};
+    for (const bool keeps_gradient : {true, false}) {
+      // Placement only moves the need to the host, which may be the shorter of the two.
+      for (const std::string_view untouched : {"", "parallel.placement"}) {
+        const std::vector<FitChange> chosen = fitting_changes([&](const FitChange& change) {
+          return change.key != untouched && !fixed_keys.contains(std::string(change.key)) &&
+                 (change.keeps_gradient || !keeps_gradient);
+        });
+        if (!chosen.empty()) return Fit{chosen, planner_(changed_by(chosen)).peak().total()};
+      }
+    }
+    return std::nullopt;
   }
 
  private:
   /// Adds changes until they fit, then takes back each that is not needed, the dearest first. Empty if none fit.
-  [[nodiscard]] std::vector<Change> fitting_changes(std::string_view untouched_key) const {
-    std::vector<Change> chosen;
+  [[nodiscard]] std::vector<FitChange> fitting_changes(const std::function<bool(const FitChange&)>& is_allowed) const {
+    std::vector<FitChange> chosen;
     std::optional<bool> fitting;
-    for (const Change& change : kChanges) {
+    for (const FitChange& change : kChanges) {
       if (fitting == true) break;
-      if (change.key == untouched_key || !is_a_step_forward(change)) continue;
+      if (!is_allowed(change) || !is_a_step_forward(change)) continue;
       chosen.push_back(change);
       fitting = fits_with(chosen);
       if (!fitting) chosen.pop_back();
     }
     if (fitting != true) return {};
 
-    for (const Change& change : std::views::reverse(kChanges)) {
-      std::vector<Change> fewer = chosen;
+    for (const FitChange& change : std::views::reverse(kChanges)) {
+      std::vector<FitChange> fewer = chosen;
       if (std::erase(fewer, change) > 0 && fits_with(fewer) == true) chosen = fewer;
     }
     return chosen;
   }
 
-  [[nodiscard]] bool is_a_step_forward(const Change& change) const {
+  [[nodiscard]] bool is_a_step_forward(const FitChange& change) const {
     const std::string now = get_setting(recipe_, std::string(change.key));
     return change.key == "parallel.zero" ? now < change.value : now != change.value;
   }
 
+  [[nodiscard]] Recipe changed_by(const std::vector<FitChange>& changes) const {
+    Recipe changed = recipe_;
+    for (const FitChange& change : changes)
+      set_setting(changed, std::string(change.key), std::string(change.value), {});
+    resolve_for_hardware(changed, hardware_);
+    return changed;
+  }
+
   /// Empty if the changes cannot be honoured.
-  [[nodiscard]] std::optional<bool> fits_with(const std::vector<Change>& changes) const {
+  [[nodiscard]] std::optional<bool> fits_with(const std::vector<FitChange>& changes) const {
     try {
-      Recipe changed = recipe_;
-      for (const Change& change : changes) {
-        set_setting(changed, std::string(change.key), std::string(change.value), {});
-      }
-      resolve_for_hardware(changed, hardware_);
+      const Recipe changed = changed_by(changes);
       return !shortage(changed, planner_(changed), hardware_);
     } catch (const InputError&) {
       return std::nullopt;
@@ -111,11 +113,20 @@ class Adviser {
 
 }  // namespace
 
+std::optional<Fit> find_fit(const Recipe& recipe, const Hardware& hardware, const Planner& planner,
+                            const std::set<std::string>& fixed_keys) {
+  return Adviser(recipe, hardware, planner).find(fixed_keys);
+}
+
 std::optional<std::string> explain_misfit(const Recipe& recipe, const Plan& plan, const Hardware& hardware,
                                           const Planner& planner) {
   const std::optional<std::string> problem = shortage(recipe, plan, hardware);
   if (!problem) return std::nullopt;
-  return *problem + " " + Adviser(recipe, hardware, planner).advice();
+  const std::optional<Fit> fit = find_fit(recipe, hardware, planner);
+  if (!fit) return *problem + " No setting makes it fit. It needs more memory, or a smaller model or data.max_length.";
+  std::string text = *problem + " It would fit with";
+  for (const FitChange& change : fit->changes) text += fmt::format(" {}={}", change.key, change.value);
+  return text + ".";
 }
 
 std::int64_t affordable_snapshot_bytes(const Recipe& recipe, const Plan& plan, const Hardware& hardware) {

@@ -141,6 +141,14 @@ Job prepare_job(Recipe recipe, ModelSource model, const ProgressSink& progress) 
   return job;
 }
 
+std::optional<Fit> find_fit(const Job& job, const std::set<std::string>& fixed_keys) {
+  if (!job.misfit) return Fit{{}, job.plan.peak().total()};
+  const Hardware hardware = Hardware::detect();
+  const Workload workload = Workload::of(job.train, job.recipe, bytes_per_rank(job.recipe, hardware));
+  const Planner planner = [&](const Recipe& changed) { return make_plan(changed, model_for(changed, job), workload); };
+  return find_fit(job.recipe, hardware, planner, fixed_keys);
+}
+
 void require_fit(const Job& job) {
   if (job.misfit) throw InputError(*job.misfit);
 }

@@ -1,4 +1,5 @@
 trainyard_tests(plan
-  SOURCES actions_test.cpp families_test.cpp job_test.cpp layout_test.cpp pipeline_test.cpp planner_test.cpp plans.cpp
+  SOURCES actions_test.cpp families_test.cpp fit_test.cpp job_test.cpp layout_test.cpp pipeline_test.cpp planner_test.cpp
+          plans.cpp
   LINK trainyard::plan
   PRECOMPILED tests)

@@ -3,8 +3,10 @@
 #include <csignal>
 
 #include "base/files.h"
+#include "base/system.h"
 #include "run/checkpoints.h"
 #include "support/registry.h"
+#include "text/text_format.h"
 #include "workspace.h"
 
 namespace trainyard {
@@ -85,6 +87,49 @@ class CliTest : public QObject {
     QCOMPARE(sample.at("labels").front().get<int>(), -100);
     VERIFY_CONTAINS(space.run("preview tiny.yaml").out, "⟦8<|im_end|>⟧");
     QVERIFY(!fs::exists(space.path() / "runs"));
+  }
+
+  void checkFindsOverridesThatFitOrSaysThatNoneDo() {
+    Workspace space;
+    // A layer has 4.2 million weights. At 16 bytes each, they take twice a rank's share of the host.
+    const std::int64_t layers = usable_memory_bytes() / 64 / 8 / 4'200'000 + 1;
+    space.write("large/config.json", json_line({{"model_type", "llama"},
+                                                {"hidden_size", 512},
+                                                {"intermediate_size", 2048},
+                                                {"num_hidden_layers", layers},
+                                                {"num_attention_heads", 4},
+                                                {"vocab_size", 512}}));
+    TextFormat::load({}, "chatml").save(space.path() / "large");
+    const QString check = "check tiny.yaml model.source=./large parallel.ranks=64 parallel.zero=0 ";
+    const Json plan = space.run(check + "--fit --plan-only --json").json();
+    QVERIFY(!plan.at("fits").get<bool>());
+    QString overrides;
+    for (const Json& change : plan.at("fit").at("changes")) {
+      QVERIFY(change.at("keeps_gradient").get<bool>());
+      overrides += QString::fromStdString(change.value("key", "") + "=" + change.value("value", "") + " ");
+    }
+    const Json fitted = space.run(check + overrides + "--plan-only --json").json();
+    QVERIFY(fitted.at("fits").get<bool>());
+    QVERIFY(fitted.at("peak_bytes_per_rank") == plan.at("fit").at("peak_bytes_per_rank"));
+    VERIFY_CONTAINS(space.run(check + "--fit").out, overrides.section(' ', 0, 0));
+
+    space.write("ds.json", R"({"zero_optimization": {"stage": 0}, "train_batch_size": "auto"})");
+    QVERIFY(!space.run(check + "deepspeed=ds.json train.batch_size=64 --fit").out.contains("parallel.zero="));
+
+    const Outcome hopeless = space.run(check + "model.lora.rank=65536 --fit");
+    QCOMPARE(hopeless.status, 2);
+    VERIFY_CONTAINS(hopeless.err, "No setting makes it fit");
+  }
+
+  void previewPicksOneSampleAndAddsDetailsOnRequest() {
+    const Workspace space;
+    const Json sample = space.run("preview tiny.yaml --sample 12 --json --details").json();
+    QCOMPARE(sample.at("line").get<int>(), 12);
+    QCOMPARE(sample.at("pieces").size(), sample.at("input_ids").size());
+    int counted = 0;
+    for (const Json& count : sample.at("data").at("lengths").at("counts")) counted += count.get<int>();
+    QCOMPARE(counted, 12);
+    VERIFY_CONTAINS(space.run("preview tiny.yaml --sample 13").err, "They go from 1 to 12");
   }
 
   void aRunFinishesAndGoesOnOnlyWhenMadeLonger() {

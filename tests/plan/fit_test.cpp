@@ -1,0 +1,92 @@
+#include "plan/fit.h"
+
+#include <QTest>
+
+#include "base/error.h"
+#include "plans.h"
+#include "recipe/settings.h"
+#include "support/registry.h"
+
+using namespace trainyard;
+
+namespace {
+
+constexpr std::int64_t kGigabyte = 1'000'000'000;
+
+/// Llama 2 7B on a made-up machine.
+struct Machine {
+  Hardware hardware;
+
+  Machine(int cards, std::int64_t card_gigabytes, std::int64_t host_gigabytes)
+      : hardware{host_gigabytes * kGigabyte, std::vector<Card>(cards, {card_gigabytes * kGigabyte, true})} {}
+
+  [[nodiscard]] Recipe recipe_with(const std::vector<FitChange>& changes) const {
+    Recipe recipe;
+    for (const FitChange& change : changes) set_setting(recipe, std::string(change.key), std::string(change.value), {});
+    resolve_for_hardware(recipe, hardware);
+    return recipe;
+  }
+
+  [[nodiscard]] Plan plan(const Recipe& recipe) const {
+    if (recipe.model.quantize != Quantization::kNone && !recipe.model.lora) throw InputError("It needs LoRA.");
+    const ModelSpec model = describe_tensors(testing::llama2_7b().decoder(), recipe.model.lora);
+    return make_plan(recipe, with_quantization(model, recipe.model.quantize),
+                     testing::small_workload(bytes_per_rank(recipe, hardware)));
+  }
+
+  [[nodiscard]] bool holds(const std::vector<FitChange>& changes) const {
+    const Plan planned = plan(recipe_with(changes));
+    return planned.peak().total() <= hardware.cards.front().bytes &&
+           planned.all_host_bytes() * std::ssize(hardware.cards) <= hardware.host_bytes;
+  }
+
+  [[nodiscard]] std::optional<Fit> fit(const std::set<std::string>& fixed_keys = {}) const {
+    return find_fit(recipe_with({}), hardware, [this](const Recipe& recipe) { return plan(recipe); }, fixed_keys);
+  }
+};
+
+QString keys_of(const std::optional<Fit>& fit) {
+  QStringList keys;
+  for (const FitChange& change : fit.value().changes) keys.append(QString::fromUtf8(change.key));
+  return keys.join(' ');
+}
+
+}  // namespace
+
+class FitTest : public QObject {
+  Q_OBJECT
+
+ private slots:
+  void theAnswerFitsAndKeepsTheGradientIfAnythingDoes() {
+    const FitChange zero{"parallel.zero", "3"};
+    const FitChange recompute{"train.recompute", "true"};
+    const FitChange offload{"parallel.placement", "cpu"};
+    for (const int cards : {1, 4}) {
+      for (const std::int64_t card : {6, 16, 40}) {
+        for (const std::int64_t host : {16, 200}) {
+          const Machine machine(cards, card, host);
+          const std::optional<Fit> fit = machine.fit();
+          QVERIFY(fit);
+          QVERIFY2(machine.holds(fit->changes), qPrintable(keys_of(fit)));
+          QCOMPARE(fit->peak_bytes, machine.plan(machine.recipe_with(fit->changes)).peak().total());
+          QCOMPARE(std::ranges::all_of(fit->changes, &FitChange::keeps_gradient),
+                   machine.holds({zero, recompute}) || machine.holds({zero, recompute, offload}));
+        }
+      }
+    }
+  }
+
+  void itChangesNoMoreThanItMust() {
+    QCOMPARE(keys_of(Machine(4, 80, 500).fit()), "");
+    QCOMPARE(keys_of(Machine(8, 24, 500).fit()), "parallel.zero");
+    QCOMPARE(keys_of(Machine(1, 24, 12).fit()), "model.lora");
+    QVERIFY(keys_of(Machine(1, 8, 8).fit()).endsWith("model.lora model.quantize"));
+  }
+
+  void itLeavesFixedKeysAlone() { QCOMPARE(keys_of(Machine(8, 24, 500).fit({"parallel.zero"})), "parallel.placement"); }
+
+  void itSaysWhenNothingFits() { QVERIFY(!Machine(1, 2, 2).fit()); }
+};
+
+TRAINYARD_TEST(FitTest)
+#include "fit_test.moc"
