@@ -21,6 +21,10 @@ trainyard_module(ui
   PUBLIC Qt6::Widgets trainyard::run
   PRIVATE ${ui_private_libraries}
   PRECOMPILED ui)
+target_sources(trainyard_ui PRIVATE
+  editor/card_picker.cpp editor/data_tab.cpp editor/histogram.cpp editor/live_plan.cpp editor/memory_bar.cpp
+  editor/recipe_call.cpp editor/recipe_document.cpp editor/recipe_editor.cpp editor/sample_view.cpp
+  editor/start_view.cpp editor/yaml_pane.cpp)
 target_compile_options(trainyard_ui PRIVATE -O1)
 set_target_properties(trainyard_ui PROPERTIES AUTOMOC ON AUTOGEN_ORIGIN_DEPENDS OFF)
 

@@ -1,16 +1,25 @@
 #include <QAbstractButton>
+#include <QComboBox>
 #include <QFileDialog>
 #include <QLabel>
 #include <QMessageBox>
+#include <QPlainTextEdit>
+#include <QSignalSpy>
 #include <QTest>
 
 #include "base/files.h"
+#include "base/system.h"
 #include "driver.h"
 #include "recipe/settings.h"
 #include "recipe/yaml.h"
+#include "run/run_folder.h"
+#include "run/run_reader.h"
 #include "support/registry.h"
 #include "support/scratch.h"
+#include "text/text_format.h"
 #include "ui/models/background.h"
+#include "ui/models/command_log.h"
+#include "ui/pages/new_page.h"
 #include "ui/widgets/tile.h"
 
 namespace trainyard {
@@ -32,22 +41,59 @@ class NewPageTest : public QObject {
     testing::forgetEverything();
   }
 
-  void firstStartShowsAShippedRecipeAndNoRuns() {
+  void firstStartShowsTheShippedRecipesAndOneOpens() {
+    ui_.reset();
+    testing::forgetEverything();
     ui_.emplace();
-    QVERIFY(ui_->waitForText("recipeName", "quick-start.yaml"));
-    VERIFY_CONTAINS(ui_->cell("recipes", 0, 1), "Quick start");
+    QVERIFY(ui_->waitForText("title quick-start", "Quick start"));
+    VERIFY_CONTAINS(ui_->text("title speech"), "Speech: teach");
     ui_->photograph("first-start");
-    ui_->clickRow("recipes", 2);
+    QVERIFY(ui_->click("edit tiny-pretrain"));
     QVERIFY(ui_->waitForText("model.source", "preset:"));
+    QCOMPARE(ui_->text("data.train"), "data/branch-line.txt");
+    QVERIFY(ui_->waitForText("planVerdict", "Fits"));
+    ui_->photograph("shipped");
 
-    QVERIFY(ui_->click("runsMode"));
-    VERIFY_CONTAINS(ui_->obstacle("pause"), "Choose a run");
-    ui_->photograph("no-runs");
-    QVERIFY(ui_->click("newRun"));
-    VERIFY_CONTAINS(ui_->text("recipeName"), "tiny-pretrain.yaml");
+    // A shipped recipe is never written.
+    ui_->type("train.epochs", "1");
+    QVERIFY(ui_->click("saveRecipe"));
+    QVERIFY(qobject_cast<QFileDialog*>(ui_->dialog()) != nullptr);
+    ui_->dialog()->reject();
+    QVERIFY(ui_->click("allRecipes"));
+    QVERIFY(ui_->click("backToRecipe"));
+    QCOMPARE(ui_->text("train.epochs"), "1");
+  }
+
+  void oneClickTrainsAShippedRecipeAndItsRunStartsAnother() {
+    const QString before = QDir::currentPath();
+    const auto restore = qScopeGuard([&] { QDir::setCurrent(before); });
+    QDir::setCurrent(fromPath(scratch_->path()));
+    QSignalSpy started(page(), &NewPage::started);
+    QVERIFY(ui_->click("allRecipes"));
+    QVERIFY(ui_->click("train tiny-pretrain"));
+    QVERIFY(ui_->waitUntil([&] { return started.size() == 1; }));
+    const fs::path run = scratch_->path() / "runs/tiny-pretrain";
+    QCOMPARE(started.first().first().toString(), fromPath(run));
+
+    QVERIFY(ui_->click("newMode"));
+    QVERIFY(ui_->click("allRecipes"));
+    QVERIFY(ui_->waitUntil([&] { return ui_->find("earlier tiny-pretrain") != nullptr; }));
+    ui_->photograph("start-later");
+    QVERIFY(ui_->click("earlier tiny-pretrain"));
+    QVERIFY(ui_->waitForText("recipeName", "New recipe"));
+    QCOMPARE(ui_->text("output"), fromPath(run) + "-2");
+    QCOMPARE(recipe_to_yaml(parse_recipe(ui_->text("yaml").toStdString(), "/")), recipe_to_yaml(read_run_recipe(run)));
+
+    QVERIFY(ui_->click("allRecipes"));
+    QVERIFY(ui_->waitUntil([&] { return ui_->find("recent tiny.yaml") != nullptr; }));
+    QTRY_COMPARE(ui_->window()->findChildren<QWidget*>("recent tiny.yaml").size(), 1);
+    QVERIFY(ui_->click("recent tiny.yaml"));
+    QVERIFY(ui_->waitForText("recipeName", "tiny.yaml"));
   }
 
   void everySettingHasAFieldAndNoLabelReadsHtml() {
+    QVERIFY(ui_->find("train.seed") == nullptr);
+    QVERIFY(ui_->click("moreSettings"));
     for (const Setting& setting : settings())
       QVERIFY2(ui_->find(QString::fromStdString(setting.key)), setting.key.c_str());
     for (const QLabel* label : ui_->window()->findChildren<QLabel*>()) {
@@ -55,13 +101,98 @@ class NewPageTest : public QObject {
     }
   }
 
-  void aDeepSpeedConfigFillsTheFields() {
-    const auto config =
-        scratch_->write("ds.json", R"({"train_micro_batch_size_per_gpu": 2, "optimizer": {"type": "SGD"}})");
-    QVERIFY(ui_->click("moreSettings"));
-    ui_->type("deepspeed", fromPath(config));
-    QCOMPARE(ui_->text("train.batch_size"), "auto");
+  void searchFindsAFoldedSetting() {
+    ui_->type("settingSearch", "warm steps");
+    QCOMPARE(ui_->text("schedule.warmup_steps"), "2");
+    QCOMPARE(ui_->text("train.epochs"), "");
+    ui_->photograph("search");
+    ui_->type("settingSearch", "rslora");
+    QCOMPARE(ui_->text("searchRemark"), "model.lora.rslora applies with LoRA.");
+    ui_->type("settingSearch", "zzz");
+    VERIFY_CONTAINS(ui_->text("searchRemark"), "No setting matches");
+    ui_->type("settingSearch", "");
+    QCOMPARE(ui_->text("train.epochs"), "2");
+    QCOMPARE(ui_->text("schedule.warmup_steps"), "");
+  }
+
+  void aDeepSpeedConfigReplacesWhatItContradicts() {
+    const QString before = ui_->text("yaml");
+    const auto config = scratch_->write("ds.json", R"({"train_batch_size": 8, "optimizer": {"type": "SGD"}})");
+    page()->useDeepSpeedConfig(fromPath(config));
+    QVERIFY(ui_->waitForText("train.batch_size", "8"));
+    QCOMPARE(ui_->find<QComboBox>("optimizer.type")->currentText(), "sgd");
+    QCOMPARE(ui_->obstacle("start"), "");
+    ui_->type("train.batch_size", "6");
+    VERIFY_CONTAINS(ui_->text("train.batch_size note"), "contradicts");
+    QVERIFY(ui_->click("undo"));
+    QVERIFY(ui_->click("undo"));
+    QCOMPARE(ui_->text("yaml"), before);
+  }
+
+  void formAndYamlShareOneHistory() {
+    const QString before = ui_->text("yaml");
+    ui_->type("optimizer.lr", "3e-4");
+    QCOMPARE(ui_->text("yaml"), QString(before).replace("lr: 1e-3", "lr: 3e-4"));
+    typeInYaml("epochs: 2", "epochs: 11");
+    QCOMPARE(ui_->text("train.epochs"), "11");
+
+    QTest::keySequence(ui_->find("yaml"), QKeySequence::Undo);
+    QCOMPARE(ui_->text("train.epochs"), "2");
+    ui_->find("output")->setFocus();
+    QTest::keySequence(ui_->find("output"), QKeySequence::Undo);
+    QCOMPARE(ui_->text("yaml"), before);
     QCOMPARE(ui_->text("optimizer.lr"), "0.001");
+    QCOMPARE(ui_->text("recipeName"), "tiny.yaml");
+    QVERIFY(ui_->click("redo"));
+    QVERIFY(ui_->click("redo"));
+    QCOMPARE(ui_->text("train.epochs"), "11");
+    VERIFY_CONTAINS(ui_->obstacle("redo"), "nothing to redo");
+  }
+
+  void faultInTheYamlShowsAtItsLineAndItsField() {
+    typeInYaml("epochs: 2", "epochs: two");
+    VERIFY_CONTAINS(ui_->text("yaml note"), "Line 5: [train.epochs]");
+    VERIFY_CONTAINS(ui_->text("train.epochs note"), "two");
+    ui_->photograph("bad-yaml");
+    ui_->type("train.epochs", "3");
+    QCOMPARE(ui_->text("yaml note"), "");
+
+    typeInYaml("epochs: 3", "epochs: [3");
+    VERIFY_CONTAINS(ui_->obstacle("start"), "not valid YAML");
+    ui_->type("train.batch_size", "5");
+    VERIFY_CONTAINS(ui_->text("train.batch_size note"), "Mend line");
+  }
+
+  void saveKeepsCommentsAndLineEndsAndAsksBeforeUndoingAnothersChange() {
+    const std::string text =
+        "# Mine\r\nmodel:\r\n  source: preset:tiny-llama\r\n\r\ndata:\r\n"
+        "  train: train.jsonl  # ours\r\n  max_length: 128  # enough\r\n";
+    const fs::path file = scratch_->write("mine.yaml", text);
+    page()->open(fromPath(file));
+    QVERIFY(ui_->waitForText("recipeName", "mine.yaml"));
+    ui_->type("data.max_length", "64");
+    QVERIFY(ui_->click("saveRecipe"));
+    QVERIFY(ui_->waitUntil([&] { return !page()->hasUnsavedEdits(); }));
+    QCOMPARE(QString::fromStdString(read_file(file)), QString::fromStdString(text).replace("128", "64"));
+
+    scratch_->write("mine.yaml", text + "# Theirs\r\n");
+    ui_->type("data.max_length", "32");
+    QVERIFY(ui_->click("saveRecipe"));
+    QVERIFY(ui_->waitUntil([&] { return ui_->dialog() != nullptr; }));
+    QVERIFY(read_file(file).ends_with("# Theirs\r\n"));
+    QVERIFY(ui_->click("accept"));
+    QVERIFY(ui_->waitUntil([&] { return !page()->hasUnsavedEdits(); }));
+    QCOMPARE(read_recipe(file).data.max_length, 32);
+  }
+
+  void saveAsInAnotherFolderNamesTheSameFiles() {
+    const fs::path copy = scratch_->write("sub/other", "").parent_path() / "copy.yaml";
+    QVERIFY(ui_->click("saveAs"));
+    ui_->type("fileNameEdit", fromPath(copy));
+    QTest::keyClick(ui_->find("fileNameEdit"), Qt::Key_Return);
+    QVERIFY(ui_->waitForText("recipeName", "copy.yaml"));
+    QCOMPARE(ui_->text("data.train"), "../train.jsonl");
+    QCOMPARE(recipe_to_yaml(read_recipe(copy)), recipe_to_yaml(read_recipe(toPath(recipe_))));
   }
 
   void badSettingIsMarkedWhileTyping() {
@@ -79,27 +210,65 @@ class NewPageTest : public QObject {
     QCOMPARE(shown.train.epochs, 7);
   }
 
-  void defaultRateFollowsLora() {
-    ui_->type("optimizer.lr", "2e-5");
+  void fieldThatNoLongerAppliesTakesItsErrorAlong() {
     QVERIFY(ui_->click("model.lora"));
-    QCOMPARE(ui_->text("optimizer.lr").toDouble(), 2e-4);
     ui_->type("model.lora.rank", "0");
-    QVERIFY(!ui_->obstacle("start").isEmpty());
-    ui_->type("optimizer.lr", "0.5");
+    VERIFY_CONTAINS(ui_->obstacle("start"), "model.lora.rank");
     QVERIFY(ui_->click("model.lora"));
-    QCOMPARE(ui_->text("optimizer.lr"), "0.5");
     QCOMPARE(ui_->obstacle("start"), "");
   }
 
-  void checkShowsThePlanOfTheEditedRecipe() {
-    ui_->type("train.epochs", "5");
-    QVERIFY(ui_->click("check"));
+  void planFollowsEdits() {
+    QSignalSpy commands(&CommandLog::instance(), &CommandLog::ran);
     const auto* steps = ui_->find<Tile>("planSteps");
-    QVERIFY(ui_->waitUntil([&] { return steps->isVisible(); }));
+    QVERIFY(ui_->waitUntil([&] { return steps->figure() == "12"; }));
+    ui_->type("train.epochs", "5");
+    QCOMPARE(ui_->text("planVerdict"), "Out of date");
+    QVERIFY(ui_->waitForText("planVerdict", "Fits"));
     QCOMPARE(steps->figure(), "30");
-    QVERIFY(!ui_->text("planParts").contains(QString("Weights 0 B").replace(' ', QChar::Nbsp)));
-    ui_->type("train.epochs", "6");
-    QVERIFY(!steps->isVisible());
+    QVERIFY(!ui_->text("planParts").contains("Weights 0 B"));
+    QVERIFY(commands.isEmpty());
+
+    QVERIFY(ui_->click("check"));
+    QVERIFY(ui_->waitUntil([&] { return !commands.isEmpty(); }));
+    VERIFY_CONTAINS(commands.first().first().toString(), "trainyard check " + recipe_ + " train.epochs=5");
+  }
+
+  void planLeavesADownloadToCheck() {
+    ui_->type("model.source", "nobody/nothing");
+    QVERIFY(ui_->waitForText("planRemark", "Check downloads"));
+    QCOMPARE(ui_->text("model.source note"), "");
+  }
+
+  void makeItFitSaysWhatItChangedAndCanBeUndone() {
+    // At 16 bytes a weight it needs twice the memory, and at the 2 of frozen bf16 a quarter.
+    ui_->type("model.source", describeModel(usable_memory_bytes() / 8));
+    QVERIFY(ui_->waitForText("planVerdict", "Does not fit"));
+    ui_->photograph("misfit");
+    const QString before = ui_->text("yaml");
+    QVERIFY(ui_->click("fit"));
+    VERIFY_CONTAINS(ui_->text("newBanner"), "model.lora=true");
+    QVERIFY(ui_->waitForText("planVerdict", "Fits"));
+    ui_->photograph("fitted");
+    QVERIFY(ui_->click("undoFit"));
+    QCOMPARE(ui_->text("yaml"), before);
+    QCOMPARE(ui_->text("newBanner"), "");
+
+    ui_->type("model.source", describeModel(usable_memory_bytes() * 4));
+    QVERIFY(ui_->waitForText("planMisfit", "No setting makes it fit"));
+    VERIFY_CONTAINS(ui_->obstacle("fit"), "No setting");
+  }
+
+  void queueTakesTheEditedRecipe() {
+    QSignalSpy queued(page(), &NewPage::queued);
+    ui_->type("train.epochs", "1");
+    QVERIFY(ui_->click("enqueue"));
+    ui_->photograph("busy");
+    QVERIFY(ui_->waitUntil([&] { return queued.size() == 1; }));
+    const fs::path run = toPath(queued.first().first().toString());
+    QCOMPARE(read_run_recipe(run).train.epochs, 1);
+    QVERIFY(!page()->hasUnsavedEdits());  // The run has them.
+    QVERIFY(ui_->waitUntil([&] { return read_status(run).state == RunState::kFinished; }));
   }
 
   void refusalOfAFoldedSettingOpensItsField() {
@@ -135,17 +304,38 @@ class NewPageTest : public QObject {
 
     QVERIFY(!ui_->window()->close());
     answer(QMessageBox::Save);
-    QVERIFY(ui_->waitUntil([&] { return qobject_cast<QFileDialog*>(ui_->dialog()) != nullptr; }));
-    ui_->photograph("save-as");
-    const fs::path copy = scratch_->path() / "copy.yaml";
-    ui_->type("fileNameEdit", fromPath(copy));
-    QTest::keyClick(ui_->find("fileNameEdit"), Qt::Key_Return);
     QVERIFY(ui_->waitUntil([&] { return !ui_->window()->isVisible(); }));
-    QCOMPARE(read_recipe(copy).train.epochs, 9);
-    QCOMPARE(read_recipe(toPath(recipe_)).train.epochs, 2);
+    QCOMPARE(read_recipe(toPath(recipe_)).train.epochs, 9);
   }
 
  private:
+  NewPage* page() { return ui_->window()->findChild<NewPage*>(); }
+
+  void typeInYaml(const QString& old, const QString& fresh) {
+    auto* view = ui_->find<QPlainTextEdit>("yaml");
+    view->setFocus();
+    view->moveCursor(QTextCursor::Start);
+    QVERIFY(view->find(old));
+    QTest::keyClicks(view, fresh);
+  }
+
+  /// A model folder with no weights, for a Llama of about so many.
+  QString describeModel(std::int64_t parameters) {
+    constexpr std::int64_t kLayers = 32;
+    const auto width = static_cast<std::int64_t>(std::sqrt(parameters / kLayers / 16) / 128) * 128;
+    const fs::path folder = scratch_->path() / std::to_string(parameters);
+    fs::create_directory(folder);
+    TextFormat::load({}, "chatml").save(folder);
+    replace_file(folder / "config.json", json_document({{"model_type", "llama"},
+                                                        {"hidden_size", width},
+                                                        {"intermediate_size", 4 * width},
+                                                        {"num_hidden_layers", kLayers},
+                                                        {"num_attention_heads", width / 128},
+                                                        {"max_position_embeddings", 1024},
+                                                        {"vocab_size", 512}}));
+    return fromPath(folder);
+  }
+
   void answer(QMessageBox::StandardButton button) {
     const auto* question = qobject_cast<QMessageBox*>(ui_->dialog());
     QVERIFY(question != nullptr);

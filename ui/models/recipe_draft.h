@@ -4,58 +4,93 @@
 #include <QObject>
 #include <QStringList>
 #include <functional>
+#include <memory>
 
-#include "recipe/recipe.h"
+#include "recipe/draft.h"
 #include "ui/models/invocation.h"
 
 namespace trainyard {
 
-/// A recipe being edited. Text that a setting refuses leaves the recipe as it was and becomes that setting's error.
+struct DeepSpeedConfig;
+
+/// A recipe being edited, as YAML. An edit of one setting is an edit of that text, so a form and an editor share one
+/// history. Text that a setting refuses leaves the YAML as it was and becomes that setting's error. No call waits for
+/// a disk, so paths stay as they are written.
 class RecipeDraft : public QObject {
   Q_OBJECT
  public:
   using QObject::QObject;
 
-  /// Paths that are typed are relative to `base`.
-  void reset(Recipe recipe, std::filesystem::path base);
+  /// Paths are relative to `base`. `output` stands in where the YAML names none.
+  void reset(const QString& yaml, std::filesystem::path base, std::filesystem::path output);
+  void reset(const Recipe& recipe, std::filesystem::path base);
+  void setDefaultOutput(std::filesystem::path output);
 
   void edit(const QString& key, const QString& text);
   void editItems(const QString& key, const QStringList& items);
-  /// A change that the user did not make, and would not miss.
-  void proposeOutput(const std::filesystem::path& output);
-  /// Shows the program's refusal at its setting until the next edit. False if it names none.
-  bool blame(const Refusal& refusal);
+  /// Several keys and their texts, as one step of the history.
+  void editAll(const QList<std::pair<QString, QString>>& changes);
+  /// Edits in a row on one `line` are one step of the history.
+  void editYaml(const QString& yaml, int line);
+  void undo();
+  void redo();
+  [[nodiscard]] bool canUndo() const { return current_ > 0 || !refused_.isEmpty(); }
+  [[nodiscard]] bool canRedo() const { return current_ + 1 < history_.size(); }
 
+  /// A change that the user did not make, and would not miss. It stays out of the YAML, and holds while that names
+  /// the same output. An empty one takes it back.
+  void proposeOutput(const std::filesystem::path& output);
+  /// Shows the program's refusal at its setting until the next edit, and returns that setting. Empty if it names none,
+  /// which also takes an earlier refusal back.
+  QString blame(const Refusal& refusal);
+
+  [[nodiscard]] QString yaml() const { return history_.value(current_); }
+  [[nodiscard]] const std::filesystem::path& base() const { return base_; }
+  /// While the YAML cannot be read, as it last could be.
   [[nodiscard]] const Recipe& recipe() const { return recipe_; }
+  /// Without the proposal.
+  [[nodiscard]] const std::filesystem::path& wantedOutput() const { return draft_.recipe.output; }
   [[nodiscard]] QString text(const QString& key) const;
   [[nodiscard]] QStringList items(const QString& key) const;
   [[nodiscard]] QString error(const QString& key) const;
   /// Whether the setting's field holds text that is not in the recipe.
   [[nodiscard]] bool isRefused(const QString& key) const { return refused_.contains(key); }
+  [[nodiscard]] bool hasRefusedText() const { return !refused_.isEmpty(); }
+  /// Those of the YAML. The line is 0 for a setting that it leaves out.
+  [[nodiscard]] std::vector<DraftProblem> problems() const;
+  /// From 1, or 0 if the YAML leaves the setting out.
+  [[nodiscard]] int lineOf(const QString& key) const;
   /// Why the recipe cannot be used as the form shows it; empty if it can.
   [[nodiscard]] QString obstacle() const;
 
-  /// Counts edits, to tell whether there was one while something else went on.
-  [[nodiscard]] int revision() const { return revision_; }
-  [[nodiscard]] bool isModified() const { return revision_ != keptRevision_; }
-  /// The recipe as it was at `revision` is now in a file or a run.
-  void markKept(int revision);
-
  signals:
   void changed();
-  void blamed(const QString& key);
 
  private:
-  void apply(const QString& key, const std::function<void(Recipe&)>& change);
+  void apply(const QString& key, const std::function<std::string(const std::string&)>& change);
+  void record(const QString& yaml, const QString& subject);
+  void read();
   void validate();
+  void loadConfig();
+  void adoptConfig();
+  void addProblem(const Refusal& refusal);
 
-  Recipe recipe_;
+  QStringList history_;
+  qsizetype current_ = 0;
+  QString subject_;  ///< Of the last step, while the next edit may join it.
+
   std::filesystem::path base_;
+  std::filesystem::path defaultOutput_;
+  std::filesystem::path proposedOutput_;
+  Draft draft_;
+  Recipe recipe_;
+  std::vector<DraftProblem> problems_;
   QMap<QString, QString> refused_;
-  Refusal invalid_;
   Refusal blamed_;
-  int revision_ = 0;
-  int keptRevision_ = 0;
+
+  std::filesystem::path configFile_;
+  std::shared_ptr<const DeepSpeedConfig> config_;  ///< Null while it is being read, or if it cannot be.
+  QString configError_;
 };
 
 }  // namespace trainyard

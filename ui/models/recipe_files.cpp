@@ -1,38 +1,147 @@
 #include "ui/models/recipe_files.h"
 
 #include <QDir>
+#include <QSettings>
 
 #include "base/error.h"
 #include "base/files.h"
 #include "base/system.h"
+#include "recipe/draft.h"
+#include "recipe/settings.h"
+#include "recipe/values.h"
 #include "recipe/yaml.h"
+#include "recipe/yaml_edit.h"
+#include "run/known_runs.h"
+#include "run/run_folder.h"
 #include "ui/models/background.h"
+#include "ui/models/wording.h"
 
 namespace trainyard {
+namespace {
 
-QString recipeTitle(const QString& file) {
+constexpr auto kRecentKey = "recipes/recent";
+constexpr qsizetype kMostOffers = 6;
+
+QDir shippedFolder() { return QDir(fromPath(sibling_program("trainyard").parent_path() / "../../configs")); }
+
+QString textOf(const QString& path) {
+  return QString::fromStdString(read_settings_file(toPath(path))).replace("\r\n", "\n").replace('\r', '\n');
+}
+
+/// Empty if it cannot be read: opening it will say why.
+QString glanceAt(const QString& path) {
   try {
-    const QString line = QString::fromStdString(read_settings_file(toPath(file))).section('\n', 0, 0);
-    return line.startsWith('#') ? line.mid(1).trimmed() : QString();
+    return textOf(path);
   } catch (const InputError&) {
     return {};
   }
 }
 
-QList<Row> shippedRecipes() {
-  const QDir folder(fromPath(sibling_program("trainyard").parent_path() / "../../configs"));
-  QList<Row> rows;
-  for (const QFileInfo& file : folder.entryInfoList({"*.yaml"}, QDir::Files, QDir::Name)) {
-    const QString path = file.canonicalFilePath();
-    const qsizetype place = file.completeBaseName() == "quick-start" ? 0 : rows.size();  // The first opens at once.
-    rows.insert(place, {.key = path, .cells = {file.completeBaseName(), recipeTitle(path)}, .tip = path});
+/// The comment under the title.
+QString recipeAbout(const QString& yaml) {
+  QStringList lines;
+  for (const QString& line : yaml.split('\n').mid(1)) {
+    if (!line.startsWith('#')) break;
+    lines.append(line.mid(1));
   }
-  return rows;
+  return lines.join(' ').simplified();
 }
 
-void writeRecipe(const QString& file, const Recipe& recipe, const QString& title) {
-  const std::string heading = title.isEmpty() ? "" : "# " + title.toStdString() + "\n";
-  replace_file(toPath(file), heading + recipe_to_yaml(recipe));
+void remember(const QString& path) {
+  QSettings settings;
+  QStringList recent = settings.value(kRecentKey).toStringList();
+  recent.removeAll(path);
+  recent.prepend(path);
+  settings.setValue(kRecentKey, recent.mid(0, 2 * kMostOffers));
+}
+
+void settleAt(RecipeFile& file, const QString& path) {
+  const fs::path absolute = fs::absolute(toPath(path));
+  file.base = fs::weakly_canonical(absolute.parent_path());
+  file.path = fromPath(file.base / absolute.filename());
+  file.defaultOutput = fs::current_path() / "runs" / absolute.stem();
+  file.isUsers = fromPath(file.base) != shippedFolder().canonicalPath();
+  file.isFromRun = false;
+  if (file.isUsers) remember(file.path);
+}
+
+}  // namespace
+
+QString recipeTitle(const QString& yaml) {
+  const QString line = yaml.section('\n', 0, 0);
+  return line.startsWith('#') ? line.mid(1).trimmed() : QString();
+}
+
+RecipeFile readRecipeFile(const QString& path) {
+  const fs::path folder = fs::absolute(toPath(path)).parent_path();
+  if (nameOf(path) == run_files::kRecipe && holds_run(folder)) return recipeFromRun(fromPath(folder));
+  RecipeFile file{.yaml = textOf(path)};
+  file.hasCrLf = read_file(toPath(path)).find("\r\n") != std::string::npos;
+  settleAt(file, path);
+  return file;
+}
+
+RecipeFile recipeFromRun(const QString& run) {
+  const Recipe recipe = read_run_recipe(toPath(run));
+  const auto differs = [&](const Setting& setting) {
+    // With LoRA on, its settings are written in place of the switch, so one of them must be.
+    return get_setting(recipe, setting.key) != default_setting(recipe, setting.key) || setting.key == "model.lora.rank";
+  };
+  const QString title = QObject::tr("From the run %1").arg(fromPath(recipe.output.filename()).simplified());
+  return {.path = fromPath(recipe.output / run_files::kRecipe),
+          .yaml = "# " + title + "\n\n" + QString::fromStdString(recipe_to_yaml(recipe, differs)),
+          .isUsers = false,
+          .isFromRun = true,
+          .base = fs::current_path(),
+          .defaultOutput = recipe.output};
+}
+
+RecipeFile writeRecipeFile(RecipeFile file, const QString& path) {
+  const fs::path folder = fs::weakly_canonical(fs::absolute(toPath(path)).parent_path());
+  file.yaml = QString::fromStdString(moved_recipe(file.yaml.toStdString(), file.base, folder));
+  // Through a link, and not in its place.
+  replace_file(fs::weakly_canonical(toPath(path)),
+               QString(file.yaml).replace('\n', file.hasCrLf ? "\r\n" : "\n").toStdString());
+  settleAt(file, path);
+  return file;
+}
+
+fs::path freeOutput(const fs::path& wanted, const fs::path& base) {
+  const fs::path folder = resolve_path(wanted, base);
+  const fs::path free = free_run_path(folder);
+  return free == run_path(folder) ? fs::path() : free;
+}
+
+QList<Offer> shippedRecipes() {
+  QList<Offer> offers;
+  for (const QFileInfo& file : shippedFolder().entryInfoList({"*.yaml"}, QDir::Files, QDir::Name)) {
+    const QString path = file.canonicalFilePath();
+    const QString yaml = glanceAt(path);
+    const QString title = recipeTitle(yaml);
+    offers.insert(file.completeBaseName() == "quick-start" ? 0 : offers.size(),
+                  {path, title.isEmpty() ? file.fileName() : title, recipeAbout(yaml),
+                   QString::fromStdString(get_setting(read_draft(yaml.toStdString(), {}).recipe, "task"))});
+  }
+  return offers;
+}
+
+QList<Offer> recentRecipes() {
+  QList<Offer> offers;
+  for (const QString& path : QSettings().value(kRecentKey).toStringList()) {
+    if (offers.size() == kMostOffers || !QFileInfo::exists(path)) continue;
+    offers.append({path, nameOf(path), fromPath(toPath(path).parent_path()), {}});
+  }
+  return offers;
+}
+
+QList<Offer> earlierRuns() {
+  QList<Offer> offers;
+  for (const fs::path& run : known_runs()) {
+    if (offers.size() == kMostOffers) break;
+    const Draft draft = read_draft(glanceAt(fromPath(run / run_files::kRecipe)).toStdString(), {});
+    offers.append({fromPath(run), fromPath(run.filename()), QString::fromStdString(draft.recipe.model.source), {}});
+  }
+  return offers;
 }
 
 }  // namespace trainyard

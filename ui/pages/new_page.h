@@ -1,78 +1,59 @@
 #pragma once
 
-#include <QPointer>
 #include <QWidget>
 #include <functional>
 
-#include "ui/models/recipe_draft.h"
-
-class QLabel;
+class QStackedWidget;
 
 namespace trainyard {
 
-class Banner;
-class PlanCard;
-class Sidebar;
-class TextView;
+class RecipeEditor;
+class StartView;
+struct RecipeFile;
 
-/// Chooses a recipe, edits a copy of it, and starts that copy. Only Save as writes a recipe of the user's.
+/// Chooses a recipe, edits it, and starts or queues what was edited. Only Save and Save as write a recipe of the
+/// user's. Whatever would replace unsaved edits asks first.
 class NewPage : public QWidget {
   Q_OBJECT
  public:
   NewPage();
 
   void open(const QString& file);
-  /// Lists the shipped recipes, and opens the first unless another has been asked for.
+  /// A new recipe with the settings of this run.
+  void openFromRun(const QString& run);
+  /// These change the open recipe, or else the first of the shipped ones.
+  void useDataFile(const QString& path);
+  void useDeepSpeedConfig(const QString& path);
+  /// Lists what there is to start from.
   void loadShipped();
+  /// Shows that list. An open recipe stays as it is behind it.
+  void showStart();
 
-  [[nodiscard]] bool hasUnsavedEdits() const { return draft_.isModified(); }
+  [[nodiscard]] bool hasUnsavedEdits() const;
   /// Calls `proceed` once the edits, if there are any, are saved or given up.
   void afterSettlingEdits(const std::function<void()>& proceed);
 
  signals:
   void started(const QString& run);
+  void queued(const QString& run);
   /// Emitted by the owner when the window closes.
   void abandoned();
 
  private:
-  using Done = std::function<void(const QString& output)>;
+  using Then = std::function<void()>;
 
-  QWidget* makeHeader();
-  QWidget* makeEditor();
-  void connectCommands();
-  void load(const QString& file);
-  void saveAs(const std::function<void()>& then);
-  void check();
-  void start();
-  void invoke(const QString& verb, const QString& flag, const QString& activity, const Done& done);
-  void follow(Invocation* invocation, const Done& done);
-  void proposeFreeOutput();
-  void setBusy(const QString& activity);
-  void refuse(const Refusal& refusal);
-  void refresh();
-
-  RecipeDraft draft_;
-  QString file_;
-  QString title_;
-  QString wantedFile_;
-  /// What numbered names are proposed after, so that they do not pile up as run-2-2.
-  std::filesystem::path wantedOutput_;
-  std::filesystem::path proposedOutput_;
-  QString activity_;  ///< Empty unless a check or a start is under way.
-  int plannedRevision_ = -1;
-  QPointer<Invocation> invocation_;
+  /// `read` runs in the background, and `then` once its recipe shows.
+  void load(const QString& name, const std::function<RecipeFile()>& read, const Then& then = {});
+  void withRecipe(const Then& then);
+  void makeEditor();
 
   QAction* open_;
-  QAction* saveAs_;
-  QAction* check_;
-  QAction* start_;
-  QAction* cancel_;
-  Sidebar* recipes_;
-  QLabel* name_;
-  QLabel* about_;
-  Banner* banner_;
-  PlanCard* plan_;
-  TextView* yaml_;
+  QAction* toStart_;
+  QAction* toEditor_;
+  QStackedWidget* views_;
+  StartView* start_ = nullptr;
+  RecipeEditor* editor_ = nullptr;  ///< Made for the first recipe, so that the window is up sooner.
+  int loads_ = 0;
 };
 
 }  // namespace trainyard

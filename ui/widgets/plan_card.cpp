@@ -1,57 +1,98 @@
 #include "ui/widgets/plan_card.h"
 
-#include <QJsonDocument>
-#include <QJsonObject>
+#include <QAction>
 
+#include "ui/editor/live_plan.h"
+#include "ui/editor/memory_bar.h"
 #include "ui/models/wording.h"
 #include "ui/widgets/parts.h"
 #include "ui/widgets/tile.h"
 
 namespace trainyard {
+namespace {
 
-PlanCard::PlanCard()
-    : steps_(new Tile("planSteps", tr("Steps"))),
+/// The YAML below must keep its room. The tool tip has the rest.
+void showBriefly(QLabel* label, const QString& text) {
+  constexpr qsizetype kLongest = 260;
+  const QString start = text.section('\n', 0, 2).left(kLongest);
+  label->setText(start == text ? text : start + "…");
+  label->setToolTip(start == text ? QString() : plainTip(text));
+  label->setVisible(!text.isEmpty());
+}
+
+}  // namespace
+
+PlanCard::PlanCard(const LivePlan* plan, QAction* fit)
+    : plan_(plan),
+      fit_(fit),
+      verdict_(label({}, "state")),
+      fitButton_(button(fit, "offer")),
+      steps_(new Tile("planSteps", tr("Steps"))),
       parameters_(new Tile("planParameters", tr("Parameters"))),
       memory_(new Tile("planMemory", tr("Memory"))),
-      parts_(paragraph({}, "caption")),
+      bar_(new MemoryBar),
+      misfit_(paragraph({}, "error")),
       notices_(paragraph({}, "notice")),
-      plan_(frame("", column({row({steps_, parameters_, memory_}), frame("rule"), parts_, notices_}))),
-      advice_(paragraph(tr("Check reads the model and the data, and works out the steps and the memory."), "muted")) {
+      figures_(frame("", column({row({steps_, parameters_, memory_}), bar_, misfit_, notices_}))),
+      remark_(paragraph({}, "muted")) {
   setRole(this, "card");
-  parts_->setObjectName("planParts");
-  setLayout(column({label(tr("Plan"), "heading"), advice_, plan_}, {kMargin, 14, kMargin, 14}));
-  clear();
+  verdict_->setObjectName("planVerdict");
+  misfit_->setObjectName("planMisfit");
+  remark_->setObjectName("planRemark");
+  QLabel* heading = label(tr("Plan"), "heading");
+  heading->setMinimumHeight(28);
+  setLayout(column({row({heading, verdict_, kStretch, fitButton_}), remark_, figures_}, {kMargin, 8, kMargin, 14}, 6));
+  connect(plan, &LivePlan::changed, this, &PlanCard::refresh);
 }
 
-void PlanCard::showPlan(const QString& report) {
-  const QJsonObject plan = QJsonDocument::fromJson(report.toUtf8()).object();
-  steps_->setFigure(QString::number(plan["steps"].toInteger()), tr("in all"));
-  parameters_->setFigure(countText(plan["parameters"].toDouble()),
-                         tr("%1 trained").arg(countText(plan["trainable_parameters"].toDouble())));
-  memory_->setFigure(bytesText(plan["peak_bytes_per_rank"].toInteger()), tr("for each rank"));
-
-  const QJsonObject memory = plan["parts"].toObject();
-  QStringList parts;
-  for (const auto& [key, name] : {std::pair("weights", tr("Weights")), std::pair("gradients", tr("Gradients")),
-                                  std::pair("optimizer", tr("Optimizer")), std::pair("activations", tr("Activations")),
-                                  std::pair("buffers", tr("Buffers"))}) {
-    parts.append(QString(name + " " + bytesText(memory[key].toInteger())).replace(' ', QChar::Nbsp));
-  }
-  if (const qint64 host = plan["host_bytes_per_rank"].toInteger(); host > 0) {
-    parts.append(tr("On the host %1").arg(bytesText(host)).replace(' ', QChar::Nbsp));
-  }
-  parts_->setText(dotted(parts));
-
-  const QStringList notices = plan["notices"].toVariant().toStringList();
-  notices_->setText(notices.join('\n'));
-  notices_->setVisible(!notices.isEmpty());
-  advice_->hide();
-  plan_->show();
+void PlanCard::refresh() {
+  const QJsonObject& report = plan_->report();
+  const QString waiting =
+      plan_->signature().isEmpty() ? tr("Mend the recipe to see its steps and its memory.") : tr("Working it out…");
+  const QString remark = plan_->remark().isEmpty() ? waiting : plan_->remark();
+  showBriefly(remark_, report.isEmpty() ? remark : QString());
+  setRole(remark_, plan_->hasFailed() ? "error" : "muted");
+  // The old figures stay, faint, until the new ones come, so that nothing jumps while the user types.
+  figures_->setVisible(!report.isEmpty());
+  figures_->setEnabled(plan_->isCurrent());
+  if (!report.isEmpty()) showFigures(report);
+  showVerdict(report);
 }
 
-void PlanCard::clear() {
-  plan_->hide();
-  advice_->show();
+void PlanCard::showFigures(const QJsonObject& report) {
+  const qint64 ranks = report["ranks"].toInteger();
+  const qint64 capacity = report["available_bytes_per_rank"].toInteger();
+  steps_->setFigure(QString::number(report["steps"].toInteger()),
+                    dotted({ranks == 1 ? tr("1 rank") : tr("%1 ranks").arg(ranks),
+                            tr("ZeRO %1").arg(report["zero"].toInt()), report["precision"].toString()}));
+  parameters_->setFigure(countText(report["parameters"].toDouble()),
+                         tr("%1 trained").arg(countText(report["trainable_parameters"].toDouble())));
+  const qint64 host = report["host_bytes_per_rank"].toInteger();
+  memory_->setTitle(report["device"] == "cuda" ? tr("Memory per card") : tr("Memory per rank"));
+  memory_->setFigure(
+      bytesText(report["peak_bytes_per_rank"].toInteger()),
+      dotted({tr("of %1").arg(bytesText(capacity)), host > 0 ? tr("host %1").arg(bytesText(host)) : ""}));
+  bar_->showParts(report["parts"].toObject(), capacity);
+  showBriefly(misfit_, report["misfit"].toString());
+  showBriefly(notices_, report["notices"].toVariant().toStringList().join('\n'));
+}
+
+void PlanCard::showVerdict(const QJsonObject& report) {
+  const bool fits = report["fits"].toBool();
+  const bool isCurrent = plan_->isCurrent();
+  verdict_->setVisible(!report.isEmpty());
+  verdict_->setText(!isCurrent ? tr("Out of date") : fits ? tr("Fits") : tr("Does not fit"));
+  setStyleProperty(verdict_, "state", !isCurrent ? "stopped" : fits ? "finished" : "failed");
+  QString obstacle;
+  if (!isCurrent) {
+    obstacle = tr("The plan is not up to date yet.");
+  } else if (fits) {
+    obstacle = tr("It fits as it is.");
+  } else if (report["fit"].isNull()) {
+    obstacle = report["misfit"].toString();
+  }
+  setAvailable(fit_, obstacle);
+  fitButton_->setVisible(!report.isEmpty() && !fits);
 }
 
 }  // namespace trainyard

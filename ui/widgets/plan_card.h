@@ -3,29 +3,38 @@
 #include <QFrame>
 
 class QLabel;
+class QToolButton;
 
 namespace trainyard {
 
+class LivePlan;
+class MemoryBar;
 class Tile;
 
-/// What `trainyard check` found: steps, parameters, memory and notices.
+/// What `trainyard check` found: steps, parameters, memory against what there is, and notices.
 class PlanCard : public QFrame {
   Q_OBJECT
  public:
-  PlanCard();
-
-  /// `report` is the output of `trainyard check --json`.
-  void showPlan(const QString& report);
-  void clear();
+  /// It offers `fit` while the plan needs more memory than there is.
+  PlanCard(const LivePlan* plan, QAction* fit);
 
  private:
+  void refresh();
+  void showFigures(const QJsonObject& report);
+  void showVerdict(const QJsonObject& report);
+
+  const LivePlan* plan_;
+  QAction* fit_;
+  QLabel* verdict_;
+  QToolButton* fitButton_;
   Tile* steps_;
   Tile* parameters_;
   Tile* memory_;
-  QLabel* parts_;
+  MemoryBar* bar_;
+  QLabel* misfit_;
   QLabel* notices_;
-  QWidget* plan_;
-  QLabel* advice_;
+  QWidget* figures_;
+  QLabel* remark_;
 };
 
 }  // namespace trainyard

@@ -2,10 +2,12 @@
 
 #include <QAction>
 #include <QApplication>
+#include <QLineEdit>
 #include <QScrollArea>
 #include <QTimer>
 
 #include "recipe/settings.h"
+#include "ui/editor/card_picker.h"
 #include "ui/models/recipe_draft.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/parts.h"
@@ -14,60 +16,124 @@
 namespace trainyard {
 namespace {
 
-QLayout* addCard(QLayout* page, const QString& title) {
-  QLayout* card = column({label(title, "heading")}, {kMargin, 14, kMargin, 14}, 8);
-  page->addWidget(frame("card", card));
-  return card;
+bool matches(const Setting& setting, const QString& search) {
+  const QString text = QString::fromStdString(setting.key + " " + setting.label + " " + setting.help);
+  return std::ranges::all_of(search.split(' ', Qt::SkipEmptyParts),
+                             [&](const QString& word) { return text.contains(word, Qt::CaseInsensitive); });
 }
 
 }  // namespace
 
 RecipeForm::RecipeForm(RecipeDraft* draft)
-    : more_(command(this, "moreSettings", tr("More settings"), icon("right"))),
+    : draft_(draft),
+      search_(new QLineEdit),
+      more_(command(this, "moreSettings", tr("More settings"), icon("right"))),
+      moreButton_(button(more_, "quiet")),
       advanced_(frame("", column({}, {}, kGap))),
+      elsewhere_(paragraph({}, "muted")),
       help_(paragraph(tr("Choose a field to read what it does."), "caption")) {
   auto* page = column({}, {0, 0, 2, 0}, kGap);
-  addFields(draft, addCard(page, tr("Essentials")), advanced_->layout());
-  page->addLayout(row({button(more_, "quiet"), kStretch}));
+  QLayout* essentials = addCard(page, tr("Essentials"));
+  QLayout* machine = addCard(page, tr("Machine"));
+  auto* picker = new CardPicker(draft);
+  picker->detect();
+  machine->addWidget(picker_ = picker);
+  for (const Setting& setting : settings()) {
+    if (setting.basic) addField(setting, setting.section() == "parallel" ? machine : essentials);
+  }
+  page->addLayout(row({moreButton_, kStretch}));
   page->addWidget(advanced_);
+  page->addWidget(elsewhere_);
   page->addStretch(1);
   area_ = scrolled(page);
-  help_->setFixedHeight(46);
+  elsewhere_->setObjectName("searchRemark");
+  help_->setFixedHeight(40);
   help_->setAlignment(Qt::AlignBottom);
   setLayout(column({area_, row({help_}, {4, 0, kGap, 0})}, {}, 0));
 
-  advanced_->hide();
+  search_->setObjectName("settingSearch");
+  search_->setAccessibleName(tr("Find a setting"));
+  search_->setPlaceholderText(tr("Find a setting"));
+  search_->setFixedWidth(220);
   more_->setCheckable(true);
-  connect(more_, &QAction::toggled, this, [this](bool open) {
-    advanced_->setVisible(open);
-    more_->setIcon(icon(open ? "down" : "right"));
-  });
-  connect(draft, &RecipeDraft::blamed, this, &RecipeForm::reveal);
+  advanced_->hide();
+  connect(search_, &QLineEdit::textChanged, this, &RecipeForm::filter);
+  connect(more_, &QAction::toggled, this, &RecipeForm::filter);
+  connect(command(this, "findSetting", tr("Find a setting"), {}, QKeySequence::Find), &QAction::triggered, this,
+          [this] { search_->setFocus(Qt::ShortcutFocusReason); });
+  // Queued, so that it comes after every field's own refresh.
+  connect(draft, &RecipeDraft::changed, this, &RecipeForm::refresh, Qt::QueuedConnection);
   connect(qApp, &QApplication::focusChanged, help_, [help = help_](QWidget*, QWidget* now) {
     const auto* field = now == nullptr ? nullptr : qobject_cast<SettingField*>(now->parentWidget());
     if (field != nullptr) help->setText(field->help());
   });
 }
 
-void RecipeForm::addFields(RecipeDraft* draft, QLayout* basic, QLayout* advanced) {
+QLayout* RecipeForm::addCard(QLayout* page, const QString& title) {
+  QLayout* card = column({label(title, "heading")}, {kMargin, 14, kMargin, 14}, 6);
+  cards_.append(frame("card", card));
+  page->addWidget(cards_.last());
+  return card;
+}
+
+void RecipeForm::addField(const Setting& setting, QLayout* card) {
+  card->addWidget(fields_[QString::fromStdString(setting.key)] = new SettingField(setting, draft_));
+}
+
+void RecipeForm::addFoldedFields() {
+  if (fields_.size() == std::ssize(settings())) return;
   QMap<QString, QLayout*> sections;
   for (const Setting& setting : settings()) {
-    QLayout* card = basic;
-    if (!setting.basic) {
-      const QString section = QString::fromStdString(setting.section());
-      if (!sections.contains(section))
-        sections[section] = addCard(advanced, section.left(1).toUpper() + section.mid(1));
-      card = sections[section];
+    if (setting.basic) continue;
+    const QString section = QString::fromStdString(setting.section());
+    if (!sections.contains(section)) {
+      const QString title = section == "deepspeed" ? "DeepSpeed" : section.left(1).toUpper() + section.mid(1);
+      sections[section] = addCard(advanced_->layout(), title);
     }
-    auto* field = new SettingField(setting, draft);
-    fields_[QString::fromStdString(setting.key)] = field;
-    card->addWidget(field);
+    addField(setting, sections[section]);
   }
 }
 
+void RecipeForm::filter() {
+  const QString search = search_->text().trimmed();
+  const bool unfolds = more_->isChecked() || !search.isEmpty();
+  if (unfolds) addFoldedFields();
+  for (const Setting& setting : settings()) {
+    if (SettingField* field = fields_.value(QString::fromStdString(setting.key)))
+      field->setWanted(matches(setting, search));
+  }
+  picker_->setVisible(search.isEmpty());
+  moreButton_->setVisible(search.isEmpty());
+  more_->setIcon(icon(more_->isChecked() ? "down" : "right"));
+  refresh();
+  advanced_->setVisible(unfolds);
+}
+
+void RecipeForm::refresh() {
+  bool showsAny = false;
+  for (QWidget* card : cards_) {
+    const bool hasField = !std::ranges::all_of(card->findChildren<SettingField*>(), &QWidget::isHidden);
+    card->setVisible(hasField);
+    showsAny = showsAny || hasField;
+  }
+  // A setting that has no effect on this recipe has no field, but who looks for it should learn why.
+  QStringList lines;
+  if (const QString search = search_->text().trimmed(); !search.isEmpty()) {
+    for (const Setting& setting : settings()) {
+      if (setting.applies(draft_->recipe()) || !matches(setting, search)) continue;
+      lines.append(
+          tr("%1 applies %2.").arg(QString::fromStdString(setting.key), QString::fromStdString(setting.condition)));
+    }
+    if (lines.isEmpty() && !showsAny) lines.append(tr("No setting matches. Try one word, such as warm or memory."));
+  }
+  elsewhere_->setText(lines.join('\n'));
+  elsewhere_->setVisible(!lines.isEmpty());
+}
+
 void RecipeForm::reveal(const QString& key) {
+  search_->clear();
+  if (!find_setting(key.toStdString()).basic) more_->setChecked(true);
   SettingField* field = fields_.value(key);
-  if (advanced_->isAncestorOf(field)) more_->setChecked(true);
   field->editor()->setFocus();
   // Nested layouts take a few turns of the event loop to place what was folded away.
   QTimer::singleShot(50, this, [this, field] { area_->ensureWidgetVisible(field, 0, 80); });

@@ -10,6 +10,7 @@
 #include <QTextBlock>
 
 #include "recipe/settings.h"
+#include "ui/models/background.h"
 #include "ui/models/recipe_draft.h"
 #include "ui/models/wording.h"
 #include "ui/theme/icons.h"
@@ -52,6 +53,11 @@ SettingField::SettingField(const Setting& setting, RecipeDraft* draft)
   connect(draft_, &RecipeDraft::changed, this, &SettingField::refresh);
 }
 
+void SettingField::setWanted(bool wanted) {
+  isWanted_ = wanted;
+  refresh();
+}
+
 QString SettingField::help() const { return key_ + ": " + QString::fromStdString(setting_.help); }
 
 QWidget* SettingField::makeEditor() {
@@ -86,7 +92,6 @@ QWidget* SettingField::makeLine() {
     if (const QString text = draft_->text(key_); line->text() != text) line->setText(text);
   };
   connect(line, &QLineEdit::textEdited, this, [this](const QString& text) { edit([&] { draft_->edit(key_, text); }); });
-  connect(line, &QLineEdit::editingFinished, this, &SettingField::refresh);
   return line;
 }
 
@@ -116,7 +121,7 @@ QWidget* SettingField::makeBrowseButton() {
 void SettingField::browse() {
   const QString title = QString::fromStdString(setting_.label);
   if (setting_.type == SettingType::kPathList) {
-    const QStringList files = QFileDialog::getOpenFileNames(this, title, draft_->items(key_).value(0));
+    const QStringList files = QFileDialog::getOpenFileNames(this, title, fromPath(draft_->base()));
     if (!files.isEmpty()) draft_->editItems(key_, files);
   } else if (key_ == "deepspeed") {
     if (const QString file = QFileDialog::getOpenFileName(this, title); !file.isEmpty()) draft_->edit(key_, file);
@@ -132,9 +137,16 @@ void SettingField::edit(const std::function<void()>& change) {
 }
 
 void SettingField::refresh() {
-  setHidden(!setting_.applies(draft_->recipe()));
-  if (!draft_->isRefused(key_)) edit(showValue_);
   const QString error = draft_->error(key_);
+  setHidden(!isWanted_ || (!setting_.applies(draft_->recipe()) && error.isEmpty()));
+  // Only a value that has changed is shown anew, or 1e-3 would become 0.001 under the user's hands.
+  const bool isTyped = setting_.type != SettingType::kBool && setting_.type != SettingType::kChoice;
+  const auto value = isTyped && draft_->isRefused(key_) ? std::nullopt : std::optional(draft_->text(key_));
+  if (!isTyped || (value && value != shown_)) {
+    const QScopedValueRollback guard(exchanging_, exchanging_ && isTyped);
+    edit(showValue_);
+  }
+  shown_ = value;
   note_->setText(error);
   note_->setVisible(!error.isEmpty());
   setStyleProperty(editor_, "invalid", !error.isEmpty());

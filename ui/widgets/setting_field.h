@@ -2,6 +2,7 @@
 
 #include <QWidget>
 #include <functional>
+#include <optional>
 
 class QLabel;
 
@@ -16,6 +17,9 @@ class SettingField : public QWidget {
   Q_OBJECT
  public:
   SettingField(const Setting& setting, RecipeDraft* draft);
+
+  /// Shows the value, or hides the field whether or not its setting applies.
+  void setWanted(bool wanted);
 
   [[nodiscard]] QWidget* editor() const { return editor_; }
   [[nodiscard]] QString help() const;
@@ -39,6 +43,8 @@ class SettingField : public QWidget {
   QLabel* note_;
   /// While set, the editor and the draft are exchanging a value, and neither answers the other.
   bool exchanging_ = false;
+  bool isWanted_ = true;
+  std::optional<QString> shown_;  ///< The value that the editor stands for. Empty while its text is refused.
 };
 
 }  // namespace trainyard

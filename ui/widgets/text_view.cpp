@@ -17,9 +17,12 @@ class YamlKeys : public QSyntaxHighlighter {
 
  protected:
   void highlightBlock(const QString& text) override {
-    static const QRegularExpression key(R"(^ *\w+:)");
+    static const QRegularExpression key(R"(^\s*[\w.]+:)");
     const auto length = static_cast<int>(key.match(text).capturedLength());
-    setFormat(0, length, color(text.startsWith(' ') ? Ink::kMuted : Ink::kAccent));
+    setFormat(0, length, color(Ink::kAccent));
+    static const QRegularExpression code(R"(^(?:"(?:[^"\\]|\\.)*+"|\S#|[^#])*+)");
+    const auto comment = static_cast<int>(code.match(text).capturedLength());
+    setFormat(comment, static_cast<int>(text.size()) - comment, color(Ink::kMuted));
   }
 };
 

@@ -1,0 +1,77 @@
+#include "ui/models/recipe_draft.h"
+
+#include <QAction>
+#include <QTest>
+
+#include "support/registry.h"
+#include "support/scratch.h"
+#include "ui/editor/card_picker.h"
+
+namespace trainyard {
+
+class RecipeDraftTest : public QObject {
+  Q_OBJECT
+ private slots:
+  void init() { draft_.reset(QString(kYaml), "/recipes", "/runs/mine"); }
+
+  void rateThatIsLeftOutFollowsLora() {
+    QCOMPARE(draft_.recipe().optimizer.lr, 2e-5);
+    draft_.edit("model.lora", "true");
+    QCOMPARE(draft_.recipe().optimizer.lr, 2e-4);
+    draft_.edit("optimizer.lr", "0.5");
+    draft_.edit("model.lora", "false");
+    QCOMPARE(draft_.recipe().optimizer.lr, 0.5);
+  }
+
+  void undoTakesRefusedTextBackAndNoEarlierEdit() {
+    draft_.edit("train.epochs", "7");
+    draft_.edit("train.seed", "x");
+    draft_.undo();
+    QCOMPARE(draft_.obstacle(), "");
+    QCOMPARE(draft_.recipe().train.epochs, 7);
+    draft_.undo();
+    QCOMPARE(draft_.yaml(), kYaml);
+    QVERIFY(!draft_.canUndo());
+  }
+
+  void proposedOutputStaysOutOfTheYamlUntilTheUserNamesOne() {
+    draft_.proposeOutput("/runs/mine-2");
+    draft_.edit("train.epochs", "7");
+    QCOMPARE(draft_.text("output"), "/runs/mine-2");
+    QVERIFY(!draft_.yaml().contains("output"));
+    draft_.editYaml(draft_.yaml() + "output: there\n", 0);
+    QCOMPARE(draft_.text("output"), "there");
+  }
+
+  void pickedCardsBecomeTheDevices() {
+    draft_.edit("parallel.ranks", "2");
+    CardPicker picker(&draft_);
+    picker.showHardware({.cards = std::vector<Card>(3, {24'000'000'000, true})}, 8);
+    const auto card = [&](int number) { return picker.findChild<QAction*>("card " + QString::number(number)); };
+    QVERIFY(card(0)->isChecked() && card(1)->isChecked() && !card(2)->isChecked());
+
+    card(2)->trigger();
+    QCOMPARE(draft_.text("parallel.ranks"), "auto");
+    card(0)->trigger();
+    QCOMPARE(draft_.text("parallel.devices"), "[1, 2]");
+    card(1)->trigger();
+    card(2)->trigger();
+    QVERIFY2(card(2)->isChecked(), "The last card stays.");
+
+    picker.findChild<QAction*>("processor")->trigger();
+    QCOMPARE(draft_.text("parallel.device"), "cpu");
+    QVERIFY(!card(2)->isChecked());
+    card(0)->trigger();
+    QCOMPARE(draft_.text("parallel.device") + draft_.text("parallel.devices"), "cuda[0]");
+  }
+
+ private:
+  static constexpr auto kYaml = "model: {source: m}\ndata: {train: rows.jsonl}\n";
+  RecipeDraft draft_;
+};
+
+TRAINYARD_TEST(RecipeDraftTest)
+
+}  // namespace trainyard
+
+#include "recipe_draft_test.moc"

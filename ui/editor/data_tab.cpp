@@ -1,0 +1,266 @@
+#include "ui/editor/data_tab.h"
+
+#include <QAction>
+#include <QHeaderView>
+#include <QJsonArray>
+#include <QJsonDocument>
+#include <QLineEdit>
+#include <QRegularExpressionValidator>
+#include <QStackedWidget>
+#include <QTableView>
+
+#include "recipe/settings.h"
+#include "recipe/yaml.h"
+#include "ui/editor/histogram.h"
+#include "ui/editor/recipe_document.h"
+#include "ui/editor/sample_view.h"
+#include "ui/models/background.h"
+#include "ui/models/table_model.h"
+#include "ui/models/wording.h"
+#include "ui/theme/icons.h"
+#include "ui/widgets/banner.h"
+#include "ui/widgets/parts.h"
+#include "ui/widgets/tile.h"
+
+namespace trainyard {
+namespace {
+
+constexpr int kPauseInTypingMilliseconds = 350;
+constexpr int kRowHeight = 26;
+constexpr QMargins kCardMargins(kMargin, kGap, kMargin, kGap);
+
+QString placeText(const QJsonObject& note) {
+  const qint64 line = note["line"].toInteger();
+  return nameOf(note["file"].toString()) + (line > 0 ? ":" + QString::number(line) : "");
+}
+
+}  // namespace
+
+DataTab::DataTab(RecipeDocument* document)
+    : document_(document),
+      call_(document),
+      previous_(command(this, "previousSample", tr("Previous sample"), icon("left"), QKeySequence("Alt+Left"))),
+      next_(command(this, "nextSample", tr("Next sample"), icon("right"), QKeySequence("Alt+Right"))),
+      read_(command(this, "readData", tr("Read the data"))),
+      cancel_(command(this, "cancelReading", tr("Cancel"))),
+      banner_(new Banner("dataBanner")),
+      views_(new QStackedWidget),
+      numberField_(new QLineEdit("1")),
+      count_(label({}, "muted")),
+      origin_(new ElidedLabel("caption")),
+      sample_(new SampleView),
+      summary_(new ElidedLabel("heading")),
+      histogram_(new Histogram),
+      cut_(new Tile("cutRows", tr("Cut"))),
+      dropped_(new Tile("droppedRows", tr("Dropped"))),
+      malformed_(new Tile("malformedRows", tr("Malformed"))),
+      rows_(new TableModel({{tr("Row")}, {tr("Fate")}, {tr("Why")}}, this, 1)) {
+  auto* cards = column({makeSampleCard(), makeOverviewCard()}, {}, kGap);
+  cards->setStretch(0, 1);
+  views_->addWidget(frame(
+      "card", column({emptyView("runs", tr("No samples yet"), tr("See the data as the model gets it."), read_)})));
+  views_->addWidget(frame("", cards));
+  setLayout(column({banner_, views_}, {}, kGap));
+  connectCommands();
+}
+
+QWidget* DataTab::makeSampleCard() {
+  numberField_->setObjectName("sampleNumber");
+  numberField_->setAccessibleName(tr("Sample number"));
+  numberField_->setValidator(new QRegularExpressionValidator(QRegularExpression(R"(\d{0,15})"), this));
+  numberField_->setAlignment(Qt::AlignRight);
+  numberField_->setFixedWidth(84);
+  count_->setObjectName("sampleCount");
+  origin_->setObjectName("sampleOrigin");
+  origin_->setAlignment(Qt::AlignRight | Qt::AlignVCenter);
+  auto* bar =
+      row({label(tr("Sample"), "heading"), numberField_, count_, iconButton(previous_), iconButton(next_), origin_});
+  bar->setStretch(5, 1);
+  auto* layout = column({bar, sample_}, kCardMargins, kGap);
+  layout->setStretch(1, 1);
+  return frame("card", layout);
+}
+
+QWidget* DataTab::makeOverviewCard() {
+  summary_->setObjectName("dataSummary");
+  QTableView* view = table(rows_, "rowFates");
+  view->setAccessibleName(tr("Rows that were cut or left out"));
+  view->horizontalHeader()->hide();
+  view->horizontalHeader()->setSectionResizeMode(QHeaderView::ResizeToContents);
+  view->horizontalHeader()->setSectionResizeMode(2, QHeaderView::Stretch);
+  view->verticalHeader()->setDefaultSectionSize(kRowHeight);
+  rowsView_ = view;
+  auto* figures = row({histogram_, row({cut_, dropped_, malformed_})}, {}, 24);
+  figures->setStretch(0, 1);
+  figures->setStretch(1, 1);
+  return frame("card", column({summary_, figures, view}, kCardMargins));
+}
+
+void DataTab::connectCommands() {
+  pause_.setSingleShot(true);
+  pause_.setInterval(kPauseInTypingMilliseconds);
+  connect(&pause_, &QTimer::timeout, this, [this] { load(false); });
+  connect(document_, &RecipeDocument::changed, this, &DataTab::follow);
+  connect(previous_, &QAction::triggered, this, [this] { goTo(number_ - 1); });
+  connect(next_, &QAction::triggered, this, [this] { goTo(number_ + 1); });
+  connect(numberField_, &QLineEdit::textEdited, this, [this](const QString& text) {
+    if (!text.isEmpty()) goTo(text.toLongLong());
+  });
+  connect(read_, &QAction::triggered, this, [this] { load(true); });
+  connect(cancel_, &QAction::triggered, this, [this] {
+    call_.cancel();
+    banner_->hide();
+    views_->setCurrentIndex(0);
+    follow();
+  });
+  connect(&call_, &RecipeCall::progressed, this, [this](const QString& line, int percent) {
+    // Over a sample, the banner is for work that takes long enough to have a share done.
+    if (views_->currentIndex() == 0 || percent > 0) banner_->showProgress(line, percent, cancel_);
+  });
+  connect(&call_, &RecipeCall::failed, this, &DataTab::refuse);
+  connect(&call_, &RecipeCall::succeeded, this,
+          [this](const QString& output) { showReport(QJsonDocument::fromJson(output.toUtf8()).object()); });
+}
+
+void DataTab::showEvent(QShowEvent*) {
+  if (signature() != loaded_) load(true);
+}
+
+void DataTab::hideEvent(QHideEvent* event) {
+  if (event->spontaneous() || (!call_.isBusy() && !pause_.isActive())) return;
+  pause_.stop();
+  call_.cancel();
+  loaded_.clear();
+}
+
+QString DataTab::signature() const {
+  const auto shapesData = [](const Setting& setting) {
+    return setting.key == "task" || setting.section() == "model" || setting.section() == "data";
+  };
+  const RecipeDraft* draft = document_->draft();
+  return fromPath(draft->base()) + "\n" + QString::fromStdString(recipe_to_yaml(draft->recipe(), shapesData));
+}
+
+void DataTab::follow() {
+  const QString obstacle = document_->draft()->obstacle();
+  setAvailable(read_, call_.isBusy() ? tr("The data is being read.") : obstacle);
+  if (isVisible() && obstacle.isEmpty() && signature() != loaded_) pause_.start();
+}
+
+void DataTab::goTo(qint64 number) {
+  number_ = std::clamp<qint64>(number, 1, std::max<qint64>(samples_, 1));
+  numberField_->setText(QString::number(number_));
+  load(true);
+}
+
+void DataTab::load(bool isAskedFor) {
+  pause_.stop();
+  if (const QString obstacle = document_->draft()->obstacle(); !obstacle.isEmpty()) {
+    refuse({{}, obstacle});
+    loaded_.clear();
+    return;
+  }
+  loaded_ = signature();
+  // A bad row would otherwise hide all the others.
+  QStringList options = {"data.on_bad_row=skip", "--sample", QString::number(number_), "--json", "--details"};
+  // Half a model's name is not worth a download.
+  if (!isAskedFor) options.append("--offline");
+  call_.start({.command = {"preview"}, .options = options, .isQuiet = !isAskedFor});
+  if (views_->currentIndex() == 0) banner_->showProgress(tr("Reading the data…"), -1, cancel_);
+  follow();
+}
+
+void DataTab::refuse(const Refusal& refusal) {
+  if (number_ > 1 && refusal.message.startsWith("There is no sample")) {  // The data has shrunk.
+    goTo(1);
+    return;
+  }
+  views_->setCurrentIndex(0);
+  if (needsDownload(refusal)) {
+    banner_->showNote(tr("Reading the data downloads the model's tokenizer first."));
+  } else {
+    banner_->showFailure(refusal.text());
+  }
+  setAvailable(read_, document_->draft()->obstacle());
+}
+
+void DataTab::showReport(const QJsonObject& sample) {
+  const QJsonObject data = sample["data"].toObject();
+  samples_ = data["samples"].toInteger();
+  banner_->hide();
+  views_->setCurrentIndex(1);
+  count_->setText(tr("of %1").arg(samples_));
+  origin_->setText(placeText(sample));
+  origin_->setToolTip(plainTip(sample["file"].toString()));
+  setAvailable(previous_, number_ > 1 ? QString() : tr("This is the first sample."));
+  setAvailable(next_, number_ < samples_ ? QString() : tr("This is the last sample."));
+  sample_->showSample(sample);
+  summary_->setText(data["summary"].toString());
+  showHistogram(sample);
+  showRows(data["rows"].toObject());
+}
+
+void DataTab::showHistogram(const QJsonObject& sample) {
+  const QJsonObject data = sample["data"].toObject();
+  QList<Histogram::Bar> bars;
+  if (data.contains("classes")) {
+    const QJsonArray names = data["classes"]["names"].toArray();
+    for (const auto& count : data["classes"]["counts"].toArray()) {
+      bars.append({tr("Class %1").arg(names[bars.size()].toString()), count.toInteger()});
+    }
+    histogram_->showBars(bars, sample["label"].toInt(), names.first().toString(), names.last().toString());
+    return;
+  }
+  const qint64 width = std::max<qint64>(1, data["lengths"]["bin_width"].toInteger());
+  for (const auto& count : data["lengths"]["counts"].toArray()) {
+    const qint64 last = (bars.size() + 1) * width;
+    bars.append({width == 1 ? tr("%1 tokens").arg(last) : tr("%1 to %2 tokens").arg(last - width + 1).arg(last),
+                 count.toInteger()});
+  }
+  histogram_->showBars(bars, (sample["input_ids"].toArray().size() - 1) / width, "1",
+                       tr("%1 tokens").arg(bars.size() * width));
+}
+
+void DataTab::showRows(const QJsonObject& splits) {
+  struct Fate {
+    const char* key;
+    Tile* tile;
+    QString name;
+    QString why;
+    Ink ink;
+  };
+  const std::array fates = {Fate{"malformed", malformed_, tr("Malformed"), {}, Ink::kDanger},
+                            Fate{"dropped", dropped_, tr("Dropped"), tr("Its length is out of bounds."), Ink::kWarning},
+                            Fate{"label_free", dropped_, tr("Dropped"), tr("It has nothing to learn."), Ink::kWarning},
+                            Fate{"cut", cut_, tr("Cut"), tr("It is longer than data.max_length."), Ink::kMuted}};
+  QHash<Tile*, qint64> counts;
+  QList<Row> rows;
+  for (const Fate& fate : fates) {
+    for (const auto& split : splits) {
+      const QJsonObject tally = split.toObject()[fate.key].toObject();
+      const QJsonArray listed = tally["first"].toArray();
+      counts[fate.tile] += tally["count"].toInteger();
+      for (const auto& entry : listed) {
+        const QJsonObject note = entry.toObject();
+        const QString why = dotted({note["message"].toString(), fate.why});
+        rows.append({QString::number(rows.size()), {placeText(note), fate.name, why}, fate.ink, why});
+      }
+      if (const qint64 more = tally["count"].toInteger() - listed.size(); more > 0) {
+        rows.append({QString::number(rows.size()), {tr("and %1 more").arg(more), fate.name, {}}, fate.ink, {}});
+      }
+    }
+  }
+  const Recipe& recipe = document_->draft()->recipe();
+  const bool refuses = recipe.data.on_bad_row == BadRowPolicy::kError && recipe.task != Task::kSpeech;
+  for (Tile* tile : {cut_, dropped_, malformed_}) {
+    tile->setFigure(QString::number(counts[tile]), counts[tile] == 1 ? tr("row") : tr("rows"));
+  }
+  if (counts[malformed_] > 0 && refuses) {
+    banner_->showNote(tr("A run will not start on malformed rows. Mend them, or set data.on_bad_row to skip."));
+  }
+  rows_->setRows(rows);
+  rowsView_->setFixedHeight(kRowHeight * static_cast<int>(std::min<qsizetype>(rows.size(), 4)));
+  rowsView_->setVisible(!rows.isEmpty());
+}
+
+}  // namespace trainyard

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <QTimer>
+#include <QWidget>
+
+#include "ui/editor/recipe_call.h"
+
+class QLabel;
+class QLineEdit;
+class QStackedWidget;
+
+namespace trainyard {
+
+class Banner;
+class Histogram;
+class SampleView;
+class TableModel;
+class Tile;
+
+/// A recipe's training data as the model gets it: any one sample, the lengths or classes of all, and the rows that
+/// were cut or left out. It follows edits while it is in view.
+class DataTab : public QWidget {
+  Q_OBJECT
+ public:
+  explicit DataTab(RecipeDocument* document);
+
+ protected:
+  void showEvent(QShowEvent* event) override;
+  void hideEvent(QHideEvent* event) override;
+
+ private:
+  QWidget* makeSampleCard();
+  QWidget* makeOverviewCard();
+  void connectCommands();
+  [[nodiscard]] QString signature() const;
+  void follow();
+  void goTo(qint64 number);
+  void load(bool isAskedFor);
+  void refuse(const Refusal& refusal);
+  void showReport(const QJsonObject& sample);
+  void showHistogram(const QJsonObject& sample);
+  void showRows(const QJsonObject& splits);
+
+  RecipeDocument* document_;
+  RecipeCall call_;
+  QTimer pause_;
+  QString loaded_;  ///< The signature of what is shown, or on its way.
+  qint64 number_ = 1;
+  qint64 samples_ = 0;
+
+  QAction* previous_;
+  QAction* next_;
+  QAction* read_;
+  QAction* cancel_;
+  Banner* banner_;
+  QStackedWidget* views_;
+  QLineEdit* numberField_;
+  QLabel* count_;
+  QLabel* origin_;
+  SampleView* sample_;
+  QLabel* summary_;
+  Histogram* histogram_;
+  Tile* cut_;
+  Tile* dropped_;
+  Tile* malformed_;
+  TableModel* rows_;
+  QWidget* rowsView_ = nullptr;
+};
+
+}  // namespace trainyard

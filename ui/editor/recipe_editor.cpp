@@ -1,0 +1,277 @@
+#include "ui/editor/recipe_editor.h"
+
+#include <QAction>
+#include <QApplication>
+#include <QJsonArray>
+#include <QKeyEvent>
+#include <QLineEdit>
+#include <QStackedWidget>
+#include <QTabBar>
+
+#include "ui/editor/data_tab.h"
+#include "ui/editor/yaml_pane.h"
+#include "ui/models/background.h"
+#include "ui/models/wording.h"
+#include "ui/theme/icons.h"
+#include "ui/widgets/banner.h"
+#include "ui/widgets/parts.h"
+#include "ui/widgets/plan_card.h"
+#include "ui/widgets/recipe_form.h"
+#include "ui/widgets/setting_field.h"
+
+namespace trainyard {
+namespace {
+
+constexpr int kFormTab = 0;
+constexpr int kDataTab = 1;
+
+}  // namespace
+
+RecipeEditor::RecipeEditor(QAction* back)
+    : document_(this),
+      plan_(&document_),
+      call_(&document_),
+      undo_(command(this, "undo", tr("Undo"), icon("undo"), QKeySequence::Undo)),
+      redo_(command(this, "redo", tr("Redo"), icon("redo"), QKeySequence("Ctrl+Shift+Z"))),
+      save_(command(this, "saveRecipe", tr("Save"), icon("save"), QKeySequence::Save)),
+      saveAs_(command(this, "saveAs", tr("Save as…"), {}, QKeySequence("Ctrl+Shift+S"))),
+      check_(command(this, "check", tr("Check"), icon("check"), QKeySequence("Ctrl+K"))),
+      queue_(command(this, "enqueue", tr("Queue"), icon("clock"), QKeySequence("Ctrl+Shift+Return"))),
+      start_(command(this, "start", tr("Start"), icon("play", Ink::kOnAccent), QKeySequence("Ctrl+Return"))),
+      fit_(command(this, "fit", tr("Make it fit"))),
+      undoFit_(command(this, "undoFit", tr("Undo"))),
+      cancel_(command(this, "cancel", tr("Cancel"))),
+      name_(new ElidedLabel("title")),
+      about_(new ElidedLabel("muted")),
+      banner_(new Banner("newBanner")),
+      tabs_(new QTabBar),
+      views_(new QStackedWidget),
+      form_(new RecipeForm(document_.draft())),
+      yaml_(new YamlPane(document_.draft())) {
+  setLayout(column({makeHeader(back), makeBody()}, {}, 0));
+  connectCommands();
+}
+
+QWidget* RecipeEditor::makeHeader(QAction* back) {
+  name_->setObjectName("recipeName");
+  QFrame* header = pageHeader(row({name_}), about_,
+                              row({iconButton(undo_), iconButton(redo_), button(save_), button(saveAs_, "wordy"),
+                                   button(check_), button(queue_), button(start_, "primary")}));
+  auto* layout = qobject_cast<QBoxLayout*>(header->layout());
+  layout->insertWidget(0, iconButton(back));
+  layout->setContentsMargins(kGap, 0, kMargin, 0);
+  layout->setSpacing(8);
+  return header;
+}
+
+QWidget* RecipeEditor::makeBody() {
+  tabs_->setObjectName("recipeTabs");
+  tabs_->setAccessibleName(tr("Settings or data"));
+  tabs_->setDrawBase(false);
+  tabs_->addTab(tr("Settings"));
+  tabs_->addTab(tr("Data"));
+  views_->addWidget(form_);
+  auto* left = column({row({tabs_, kStretch, form_->searchField()}, {4, 0, 0, 0}), views_}, {}, 10);
+  auto* right = column({new PlanCard(&plan_, fit_), yaml_}, {}, kGap);
+  right->setStretch(1, 1);
+  // Each half keeps its share, whatever it holds.
+  auto* columns = row({frame("", left), frame("", right)}, {}, kGap);
+  for (const int half : {0, 1}) {
+    columns->itemAt(half)->widget()->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Ignored);
+    columns->setStretch(half, half == 0 ? 11 : 10);
+  }
+  auto* layout = column({banner_, columns}, kPageMargins, kGap);
+  layout->setStretch(1, 1);
+  return frame("", layout);
+}
+
+void RecipeEditor::connectCommands() {
+  RecipeDraft* draft = document_.draft();
+  connect(&document_, &RecipeDocument::changed, this, &RecipeEditor::refresh);
+  connect(&document_, &RecipeDocument::failed, this, [this](const QString& why) { banner_->showFailure(why); });
+  connect(tabs_, &QTabBar::currentChanged, this, &RecipeEditor::showTab);
+  connect(undo_, &QAction::triggered, draft, &RecipeDraft::undo);
+  connect(undoFit_, &QAction::triggered, draft, &RecipeDraft::undo);
+  connect(redo_, &QAction::triggered, draft, &RecipeDraft::redo);
+  connect(save_, &QAction::triggered, this, [this] { document_.save(); });
+  connect(saveAs_, &QAction::triggered, this, [this] { document_.saveAs(); });
+  connect(check_, &QAction::triggered, this, &RecipeEditor::check);
+  connect(queue_, &QAction::triggered, this, [this] { launch(true); });
+  connect(start_, &QAction::triggered, this, &RecipeEditor::start);
+  connect(fit_, &QAction::triggered, this, &RecipeEditor::makeItFit);
+  connect(cancel_, &QAction::triggered, this, [this] {
+    call_.cancel();
+    setBusy({});
+  });
+  connect(&call_, &RecipeCall::progressed, this,
+          [this](const QString& line, int percent) { banner_->showProgress(line, percent, cancel_); });
+  connect(&call_, &RecipeCall::failed, this, &RecipeEditor::refuse);
+  connect(&call_, &RecipeCall::succeeded, this, [this](const QString& output) {
+    setBusy({});
+    if (const Done done = std::exchange(done_, {})) done(output);
+  });
+  connect(qApp, &QApplication::focusChanged, yaml_, [this](QWidget*, QWidget* now) {
+    if (now == nullptr || !isAncestorOf(now) || now->window() != window()) return;
+    const bool isField = qobject_cast<SettingField*>(now->parentWidget()) != nullptr;
+    yaml_->pointAt(isField ? now->objectName() : QString());
+    if (isField || yaml_->isAncestorOf(now)) now->installEventFilter(this);
+  });
+}
+
+/// A field would keep Undo and Redo for a history of its own.
+bool RecipeEditor::eventFilter(QObject* watched, QEvent* event) {
+  if (event->type() != QEvent::ShortcutOverride && event->type() != QEvent::KeyPress) return false;
+  const auto* key = dynamic_cast<QKeyEvent*>(event);
+  const bool undoes = key->matches(QKeySequence::Undo);
+  if (!undoes && !key->matches(QKeySequence::Redo)) return QWidget::eventFilter(watched, event);
+  if (event->type() == QEvent::KeyPress) (undoes ? undo_ : redo_)->trigger();
+  event->accept();
+  return true;
+}
+
+void RecipeEditor::showEvent(QShowEvent*) { plan_.setActive(activity_.isEmpty()); }
+
+void RecipeEditor::hideEvent(QHideEvent*) { plan_.setActive(false); }
+
+void RecipeEditor::abandon() {
+  plan_.setActive(false);
+  call_.abandon();
+}
+
+void RecipeEditor::showTab(int index) {
+  if (index == views_->count()) views_->addWidget(new DataTab(&document_));
+  views_->setCurrentIndex(index);
+  form_->searchField()->setVisible(index == kFormTab);
+}
+
+void RecipeEditor::showFile(const RecipeFile& file, const std::filesystem::path& freeOutput) {
+  call_.abandon();
+  if (!call_.isBusy()) setBusy({});
+  tabs_->setCurrentIndex(kFormTab);
+  document_.show(file);
+  document_.draft()->proposeOutput(freeOutput);
+  plan_.forget();
+}
+
+void RecipeEditor::useDataFile(const QString& path) {
+  QList<std::pair<QString, QString>> changes = {{"data.train", path}};
+  // They were those of the sources that it replaces.
+  if (!document_.draft()->recipe().data.weights.empty()) changes.emplaceBack("data.weights", "");
+  document_.draft()->editAll(changes);
+  tabs_->setCurrentIndex(kDataTab);
+}
+
+void RecipeEditor::useDeepSpeedConfig(const QString& path) {
+  document_.draft()->edit("deepspeed", path);
+  tabs_->setCurrentIndex(kFormTab);
+  form_->reveal("deepspeed");
+}
+
+void RecipeEditor::check() {
+  const auto planned = [this, signature = plan_.signature()](const QString& report) {
+    plan_.accept(report, signature);
+    // The plan comes first, so that it shows even if the weights are then refused.
+    if (!plan_.isCurrent() || !plan_.report()["fits"].toBool()) return;
+    invoke({.command = {"check"}}, tr("Checking the weights…"), {});
+  };
+  invoke({.command = {"check"}, .options = LivePlan::options()}, tr("Checking the recipe…"), planned);
+}
+
+void RecipeEditor::launch(bool toQueue) {
+  if (!activity_.isEmpty()) return;
+  const QString activity = toQueue ? tr("Preparing the run for the queue…") : tr("Starting the run…");
+  const auto proceed = [this, toQueue, activity] {
+    const RecipeCall::Request request{.command = toQueue ? QStringList{"queue", "add"} : QStringList{"train"},
+                                      .options = toQueue ? QStringList() : QStringList{"--detach"},
+                                      .outlivesWindow = true};
+    invoke(request, activity, [this, toQueue, yaml = document_.draft()->yaml()](const QString& run) {
+      document_.markLaunched(yaml);
+      document_.proposeFreeOutput();
+      emit(this->*(toQueue ? &RecipeEditor::queued : &RecipeEditor::started))(run);
+    });
+  };
+  setBusy(activity);
+  const RecipeDraft* draft = document_.draft();
+  const auto look = [this, proceed, output = draft->recipe().output, base = draft->base()]() -> Continuation {
+    return [this, proceed, output, isFree = freeOutput(output, base).empty()] {
+      if (activity_.isEmpty()) return;  // Cancelled.
+      if (isFree) {
+        proceed();
+        return;
+      }
+      setBusy({});
+      document_.proposeFreeOutput();
+      banner_->showNote(tr("%1 is taken, so the form now has the next free name.").arg(fromPath(output)));
+    };
+  };
+  inBackground(this, look, [this](const QString& message) { refuse(Refusal::from(message)); });
+}
+
+void RecipeEditor::makeItFit() {
+  QList<std::pair<QString, QString>> changes;
+  QStringList lines;
+  bool keepsGradient = true;
+  for (const auto& entry : plan_.report()["fit"]["changes"].toArray()) {
+    const QJsonObject change = entry.toObject();
+    changes.append({change["key"].toString(), change["value"].toString()});
+    lines.append(QString("%1=%2 · %3").arg(changes.last().first, changes.last().second, change["effect"].toString()));
+    keepsGradient = keepsGradient && change["keeps_gradient"].toBool();
+  }
+  lines.prepend(keepsGradient ? tr("It fits now, with the same gradient.")
+                              : tr("It fits now. Nothing that keeps the gradient the same was enough."));
+  document_.draft()->editAll(changes);
+  fittedYaml_ = document_.draft()->yaml();
+  banner_->showSuccess(lines.join('\n'), undoFit_);
+}
+
+void RecipeEditor::invoke(const RecipeCall::Request& request, const QString& activity, const Done& done) {
+  setBusy(activity);
+  done_ = done;
+  call_.start(request);
+}
+
+void RecipeEditor::setBusy(const QString& activity) {
+  activity_ = activity;
+  fittedYaml_.clear();
+  if (activity.isEmpty()) {
+    banner_->hide();
+  } else {
+    banner_->showProgress(activity, -1, cancel_);
+    document_.draft()->blame({});
+  }
+  plan_.setActive(activity.isEmpty() && isVisible());
+  refresh();
+}
+
+void RecipeEditor::refuse(const Refusal& refusal) {
+  setBusy({});
+  const QString key = document_.draft()->blame(refusal);
+  if (key.isEmpty()) {
+    banner_->showFailure(refusal.text());
+    return;
+  }
+  tabs_->setCurrentIndex(kFormTab);
+  form_->reveal(key);
+}
+
+void RecipeEditor::refresh() {
+  const RecipeDraft* draft = document_.draft();
+  const QString title = recipeTitle(draft->yaml());
+  name_->setText(dotted({document_.name(), document_.isModified() ? tr("edited") : ""}));
+  name_->setToolTip(plainTip(document_.file().path));
+  about_->setText(title.isEmpty() ? document_.file().path : title);
+  if (!fittedYaml_.isEmpty() && fittedYaml_ != draft->yaml()) {
+    fittedYaml_.clear();
+    banner_->hide();
+  }
+
+  setAvailable(undo_, draft->canUndo() ? QString() : tr("There is nothing to undo."));
+  setAvailable(redo_, draft->canRedo() ? QString() : tr("There is nothing to redo."));
+  const bool isSaved = document_.file().isUsers && !document_.isModified();
+  setAvailable(save_, isSaved ? tr("The file has every edit.") : document_.obstacle());
+  setAvailable(saveAs_, document_.obstacle());
+  const QString obstacle = activity_.isEmpty() ? draft->obstacle() : activity_;
+  for (QAction* action : {check_, queue_, start_}) setAvailable(action, obstacle);
+}
+
+}  // namespace trainyard

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <QWidget>
+
+#include "ui/editor/live_plan.h"
+#include "ui/editor/recipe_document.h"
+
+class QLabel;
+class QStackedWidget;
+class QTabBar;
+
+namespace trainyard {
+
+class Banner;
+class RecipeForm;
+class YamlPane;
+
+/// One recipe: its form or its data beside its plan and its YAML, and the commands that check, start and queue it.
+class RecipeEditor : public QWidget {
+  Q_OBJECT
+ public:
+  /// `back` is the owner's command that leads to the other recipes.
+  explicit RecipeEditor(QAction* back);
+
+  /// `freeOutput` replaces the recipe's run folder, unless it is empty.
+  void showFile(const RecipeFile& file, const std::filesystem::path& freeOutput);
+  void start() { launch(false); }
+  void useDataFile(const QString& path);
+  void useDeepSpeedConfig(const QString& path);
+  /// Cancels what nobody would be left to see.
+  void abandon();
+
+  [[nodiscard]] RecipeDocument* document() { return &document_; }
+  [[nodiscard]] Banner* banner() const { return banner_; }
+
+ signals:
+  void started(const QString& run);
+  void queued(const QString& run);
+
+ protected:
+  void showEvent(QShowEvent* event) override;
+  void hideEvent(QHideEvent* event) override;
+  bool eventFilter(QObject* watched, QEvent* event) override;
+
+ private:
+  using Done = std::function<void(const QString& output)>;
+
+  QWidget* makeHeader(QAction* back);
+  QWidget* makeBody();
+  void connectCommands();
+  void showTab(int index);
+  void check();
+  void launch(bool toQueue);
+  void makeItFit();
+  void invoke(const RecipeCall::Request& request, const QString& activity, const Done& done);
+  void setBusy(const QString& activity);
+  void refuse(const Refusal& refusal);
+  void refresh();
+
+  RecipeDocument document_;
+  LivePlan plan_;
+  RecipeCall call_;
+  Done done_;
+  QString activity_;    ///< Empty unless a check or a start is under way.
+  QString fittedYaml_;  ///< While the banner tells what Make it fit changed.
+
+  QAction* undo_;
+  QAction* redo_;
+  QAction* save_;
+  QAction* saveAs_;
+  QAction* check_;
+  QAction* queue_;
+  QAction* start_;
+  QAction* fit_;
+  QAction* undoFit_;
+  QAction* cancel_;
+  QLabel* name_;
+  QLabel* about_;
+  Banner* banner_;
+  QTabBar* tabs_;
+  QStackedWidget* views_;
+  RecipeForm* form_;
+  YamlPane* yaml_;
+};
+
+}  // namespace trainyard

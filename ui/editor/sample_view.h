@@ -1,0 +1,32 @@
+#pragma once
+
+#include <QJsonObject>
+#include <QWidget>
+
+class QLabel;
+class QPlainTextEdit;
+
+namespace trainyard {
+
+class SampleCanvas;
+
+/// One sample as the model gets it: its tokens, its picture, or its clip and tokens.
+class SampleView : public QWidget {
+  Q_OBJECT
+ public:
+  SampleView();
+
+  /// `sample` is a line of `trainyard preview --json --details`.
+  void showSample(const QJsonObject& sample);
+
+ private:
+  void showTokens();
+
+  QJsonObject sample_;
+  SampleCanvas* canvas_;
+  QLabel* label_;
+  QPlainTextEdit* tokens_;
+  QLabel* legend_;
+};
+
+}  // namespace trainyard

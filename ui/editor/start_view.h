@@ -1,0 +1,44 @@
+#pragma once
+
+#include <QWidget>
+
+#include "ui/models/recipe_files.h"
+
+class QGridLayout;
+class QVBoxLayout;
+
+namespace trainyard {
+
+class Banner;
+
+/// What there is to start from: the shipped recipes as cards, recent files and earlier runs.
+class StartView : public QWidget {
+  Q_OBJECT
+ public:
+  /// `open` and `back` are the owner's commands.
+  StartView(QAction* open, QAction* back);
+
+  /// Lists them anew, in the background.
+  void reload();
+  [[nodiscard]] Banner* banner() const { return banner_; }
+
+ signals:
+  void editRequested(const QString& file);
+  void trainRequested(const QString& file);
+  void runChosen(const QString& run);
+
+ private:
+  using Signal = void (StartView::*)(const QString&);
+
+  void showShipped(const QList<Offer>& offers);
+  QWidget* makeCard(const Offer& offer);
+  void showList(QVBoxLayout* list, const QList<Offer>& offers, const QString& kind, Signal chosen,
+                const QString& advice);
+
+  Banner* banner_;
+  QGridLayout* cards_;
+  QVBoxLayout* recent_;
+  QVBoxLayout* runs_;
+};
+
+}  // namespace trainyard

@@ -1,0 +1,98 @@
+#include "ui/editor/yaml_pane.h"
+
+#include <QScopedValueRollback>
+#include <QScrollBar>
+#include <QTextBlock>
+
+#include "ui/models/recipe_draft.h"
+#include "ui/theme/theme.h"
+#include "ui/widgets/parts.h"
+#include "ui/widgets/text_view.h"
+
+namespace trainyard {
+namespace {
+
+/// toPlainText() would also turn no-break spaces into plain ones.
+QString textOf(const QPlainTextEdit* view) {
+  return view->document()->toRawText().replace(QChar::ParagraphSeparator, '\n').replace(QChar::LineSeparator, '\n');
+}
+
+}  // namespace
+
+YamlPane::YamlPane(RecipeDraft* draft)
+    : draft_(draft), text_(new TextView("yaml", TextView::Kind::kYaml)), note_(paragraph({}, "error")) {
+  setRole(this, "card");
+  note_->setObjectName("yaml note");
+  text_->setAccessibleName(tr("The recipe as YAML"));
+  text_->setReadOnly(false);
+  text_->setUndoRedoEnabled(false);  // The draft has the history.
+  text_->setTabChangesFocus(true);
+  text_->setAcceptDrops(false);
+  setLayout(column({row({label(tr("YAML"), "heading")}, {4, 0, 0, 0}), text_, row({note_}, {4, 0, 8, 2})},
+                   {kGap, 14, 6, 6}, 4));
+
+  connect(text_->document(), &QTextDocument::contentsChanged, this, [this] {
+    if (exchanging_) return;
+    const QScopedValueRollback guard(exchanging_, true);
+    draft_->editYaml(textOf(text_), text_->textCursor().blockNumber());
+  });
+  connect(draft, &RecipeDraft::changed, this, &YamlPane::refresh);
+  connect(&Theme::instance(), &Theme::changed, this, &YamlPane::markLines);
+}
+
+void YamlPane::pointAt(const QString& key) {
+  pointedKey_ = key;
+  if (const int line = draft_->lineOf(key); line > 0 && !text_->hasFocus()) {
+    text_->setTextCursor(QTextCursor(text_->document()->findBlockByNumber(line - 1)));
+  }
+  markLines();
+}
+
+void YamlPane::refresh() {
+  if (!exchanging_) showDraft();
+  const std::vector<DraftProblem> problems = draft_->problems();
+  note_->setVisible(!problems.empty());
+  if (!problems.empty()) {
+    const DraftProblem& first = problems.front();
+    const QString text = Refusal{QString::fromStdString(first.key), QString::fromStdString(first.message)}.text();
+    note_->setText(first.line > 0 ? tr("Line %1: %2").arg(first.line).arg(text) : text);
+  }
+  pointAt(pointedKey_);
+}
+
+/// Replaces only what differs, which keeps the reader's place, and after an undo puts the cursor at the change.
+void YamlPane::showDraft() {
+  const QScopedValueRollback guard(exchanging_, true);
+  const QString old = textOf(text_);
+  const QString fresh = draft_->yaml();
+  if (old == fresh) return;
+  if (!draft_->canUndo() && !draft_->canRedo()) {
+    text_->setPlainText(fresh);
+    return;
+  }
+  auto head = std::ranges::mismatch(old, fresh).in1 - old.begin();
+  if (head > 0 && old[head - 1].isHighSurrogate()) --head;
+  auto tail = std::mismatch(old.rbegin(), old.rend() - head, fresh.rbegin(), fresh.rend() - head).first - old.rbegin();
+  if (tail > 0 && old[old.size() - tail].isLowSurrogate()) --tail;
+  QTextCursor cursor(text_->document());
+  cursor.setPosition(static_cast<int>(head));
+  cursor.setPosition(static_cast<int>(old.size() - tail), QTextCursor::KeepAnchor);
+  cursor.insertText(fresh.mid(head, fresh.size() - tail - head));
+  if (text_->hasFocus()) text_->setTextCursor(cursor);
+}
+
+void YamlPane::markLines() {
+  QList<QTextEdit::ExtraSelection> marks;
+  const auto mark = [&](int line, Ink ink) {
+    if (line == 0) return;
+    const QTextBlock block = text_->document()->findBlockByNumber(std::min(line, text_->blockCount()) - 1);
+    marks.append({QTextCursor(block), {}});
+    marks.last().format.setBackground(color(ink));
+    marks.last().format.setProperty(QTextFormat::FullWidthSelection, true);
+  };
+  mark(draft_->lineOf(pointedKey_), Ink::kAccentWash);
+  for (const DraftProblem& problem : draft_->problems()) mark(problem.line, Ink::kDangerWash);
+  text_->setExtraSelections(marks);
+}
+
+}  // namespace trainyard

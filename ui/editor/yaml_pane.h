@@ -1,0 +1,33 @@
+#pragma once
+
+#include <QFrame>
+
+class QLabel;
+
+namespace trainyard {
+
+class RecipeDraft;
+class TextView;
+
+/// A draft's YAML, to edit. Its faulty lines are marked, and the first fault is spelt out below.
+class YamlPane : public QFrame {
+  Q_OBJECT
+ public:
+  explicit YamlPane(RecipeDraft* draft);
+
+  /// Scrolls to the setting's line, if it has one, and marks it.
+  void pointAt(const QString& key);
+
+ private:
+  void refresh();
+  void showDraft();
+  void markLines();
+
+  RecipeDraft* draft_;
+  TextView* text_;
+  QLabel* note_;
+  QString pointedKey_;
+  bool exchanging_ = false;
+};
+
+}  // namespace trainyard
