@@ -30,6 +30,10 @@ target_sources(trainyard_ui PRIVATE
   models/checkpoint_inspector.cpp models/checkpoint_rows.cpp models/queue_model.cpp models/speaker.cpp
   pages/chat_view.cpp pages/export_dialog.cpp pages/file_view.cpp pages/queue_page.cpp pages/try_page.cpp
   widgets/sampling_form.cpp widgets/tensor_card.cpp widgets/transcript.cpp widgets/verdict_view.cpp)
+target_sources(trainyard_ui PRIVATE
+  editor/card_picker.cpp editor/data_tab.cpp editor/histogram.cpp editor/live_plan.cpp editor/memory_bar.cpp
+  editor/recipe_call.cpp editor/recipe_document.cpp editor/recipe_editor.cpp editor/sample_view.cpp
+  editor/start_view.cpp editor/yaml_pane.cpp)
 target_compile_options(trainyard_ui PRIVATE -O1)
 set_target_properties(trainyard_ui PROPERTIES AUTOMOC ON AUTOGEN_ORIGIN_DEPENDS OFF)
 
