@@ -4,9 +4,8 @@ target_compile_options(trainyard_arguments PRIVATE -O0)
 target_compile_definitions(trainyard_arguments PRIVATE TRAINYARD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(trainyard_arguments PRIVATE CLI11::CLI11 trainyard::base)
 
-add_executable(trainyard finetune_command.cpp import_command.cpp main.cpp preview.cpp queue_commands.cpp recipe_commands.cpp run_commands.cpp
-               shard_command.cpp train_commands.cpp verify_command.cpp)
-target_sources(trainyard PRIVATE checkpoint_commands.cpp)
-target_sources(trainyard PRIVATE sample_details.cpp)
+add_executable(trainyard
+  checkpoint_commands.cpp finetune_command.cpp import_command.cpp main.cpp preview.cpp queue_commands.cpp
+  recipe_commands.cpp run_commands.cpp sample_details.cpp shard_command.cpp train_commands.cpp verify_command.cpp)
 target_link_libraries(trainyard PRIVATE trainyard_arguments trainyard::run trainyard::terminal)
 target_precompile_headers(trainyard REUSE_FROM precompiled_core)

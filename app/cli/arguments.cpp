@@ -196,9 +196,9 @@ class Parser {
         ->required();
     with_from(add_with_run("pin", "Keep a checkpoint for good"));
     with_from(add_with_run("unpin", "Let a checkpoint make way for newer ones again"));
-    with_json(add_with_run("samples", "List a step's samples with their files, lines and losses"))
-        ->add_option("STEP,--step", arguments_.step)
-        ->required();
+    CLI::App* samples = with_json(add_with_run("samples", "List a step's samples with their files, lines and losses"));
+    samples->add_option("STEP,--step", arguments_.step)->required();
+    samples->add_flag("--text", arguments_.details, "Also show what the files hold there now");
   }
 
   void add_queue_commands() {

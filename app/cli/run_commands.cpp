@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <iostream>
+#include <ranges>
 
 #include "base/files.h"
 #include "base/network.h"
@@ -149,20 +150,28 @@ void show_checkpoints(const Arguments& arguments) {
 
 void show_samples(const Arguments& arguments) {
   const std::vector<SampleScore> samples = read_step_samples(arguments.subject, arguments.step);
+  std::vector<std::string> texts;
+  if (arguments.details) texts = read_sample_texts(read_run_recipe(arguments.subject), samples);
   if (arguments.json) {
-    print_json_array(samples, [](const SampleScore& one) -> Json {
-      return {{"file", one.origin.file},
-              {"line", one.origin.line > 0 ? Json(one.origin.line) : Json()},
-              {"supervised_tokens", one.supervised_tokens},
-              {"loss", one.loss}};
+    print_json_array(std::views::iota(std::size_t{0}, samples.size()), [&](std::size_t i) {
+      const auto& [origin, tokens, loss] = samples[i];
+      Json json = {{"file", origin.file},
+                   {"line", origin.line > 0 ? Json(origin.line) : Json()},
+                   {"supervised_tokens", tokens},
+                   {"loss", loss}};
+      if (arguments.details) json["text"] = texts[i];
+      return json;
     });
     return;
   }
   constexpr std::string_view kColumns = "{:>10}{:>8}  {}\n";
   std::cout << fmt::format(kColumns, "Loss", "Tokens", "From");
-  for (const auto& [origin, tokens, loss] : samples) {
+  for (std::size_t i = 0; i < samples.size(); ++i) {
+    const auto& [origin, tokens, loss] = samples[i];
     std::cout << fmt::format(kColumns, loss_text(loss), tokens,
                              origin.line > 0 ? fmt::format("{}:{}", origin.file, origin.line) : origin.file);
+    // Quoted, so that a row's control characters do not reach the terminal.
+    if (arguments.details && !texts[i].empty()) std::cout << fmt::format(kColumns, "", "", json_line(texts[i]));
   }
 }
 

@@ -1,10 +1,9 @@
 trainyard_module(run
-  SOURCES causes.cpp changes.cpp checkpoints.cpp control.cpp detach.cpp event_file.cpp heartbeats.cpp journal.cpp
-          known_runs.cpp launch.cpp manifest.cpp node.cpp node_link.cpp queue.cpp queue_runner.cpp queue_turns.cpp ranks.cpp
-          records.cpp request.cpp restarts.cpp run_folder.cpp run_lock.cpp run_reader.cpp run_writer.cpp sample_log.cpp
-          spread.cpp stop_signals.cpp supervisor.cpp tensorboard.cpp verdict.cpp verify.cpp
-          metrics_tail.cpp tails.cpp
-          checkpoint_tensors.cpp
+  SOURCES causes.cpp changes.cpp checkpoint_tensors.cpp checkpoints.cpp control.cpp detach.cpp event_file.cpp
+          heartbeats.cpp journal.cpp known_runs.cpp launch.cpp manifest.cpp metrics_tail.cpp node.cpp node_link.cpp
+          queue.cpp queue_runner.cpp queue_turns.cpp ranks.cpp records.cpp request.cpp restarts.cpp run_folder.cpp
+          run_lock.cpp run_reader.cpp run_writer.cpp sample_log.cpp spread.cpp stop_signals.cpp supervisor.cpp tails.cpp
+          tensorboard.cpp verdict.cpp verify.cpp
   PUBLIC trainyard::plan
   PRIVATE simdjson::simdjson
   PRECOMPILED core)

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "data/row_texts.h"
 #include "run/run_reader.h"
 
 namespace trainyard {
@@ -48,6 +49,12 @@ std::vector<SampleScore> read_step_samples(const fs::path& run, std::int64_t ste
   } catch (const Json::exception&) {
     throw FileError(file, fmt::format("The line of step {} is damaged.", step));
   }
+}
+
+std::vector<std::string> read_sample_texts(const Recipe& recipe, const std::vector<SampleScore>& samples) {
+  std::vector<SampleOrigin> origins(samples.size());
+  std::ranges::transform(samples, origins.begin(), &SampleScore::origin);
+  return read_row_texts(recipe, origins);
 }
 
 }  // namespace trainyard

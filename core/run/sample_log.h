@@ -6,6 +6,7 @@
 
 #include "base/json.h"
 #include "data/origins.h"
+#include "recipe/recipe.h"
 
 // samples.jsonl: what each step trained on. It names files and lines, so it stays true when the data changes.
 
@@ -21,5 +22,8 @@ Json sample_line(std::int64_t step, const std::vector<SampleScore>& samples);
 
 /// In the step's own order. Throws InputError if the run did not train on that step.
 std::vector<SampleScore> read_step_samples(const std::filesystem::path& run, std::int64_t step);
+
+/// As read_row_texts().
+std::vector<std::string> read_sample_texts(const Recipe& recipe, const std::vector<SampleScore>& samples);
 
 }  // namespace trainyard

@@ -1,9 +1,10 @@
-trainyard_tests(ui
-  SOURCES driver.cpp main.cpp models_test.cpp new_page_test.cpp run_test.cpp
-  LINK trainyard::ui
-  DEPENDS trainyard trainyard-engine)
+add_library(ui_driver OBJECT desktop.cpp driver.cpp made_runs.cpp main.cpp results.cpp)
+set_target_properties(ui_driver PROPERTIES AUTOMOC ON)
+target_compile_options(ui_driver PRIVATE -O0)
+target_link_libraries(ui_driver PUBLIC trainyard::support trainyard::ui Qt6::DBus)
 
-target_sources(ui_tests PRIVATE dashboard_test.cpp desktop.cpp made_runs.cpp series_test.cpp)
-target_link_libraries(ui_tests PRIVATE Qt6::DBus)
-target_sources(ui_tests PRIVATE checkpoints_test.cpp queue_test.cpp results.cpp try_test.cpp)
-target_sources(ui_tests PRIVATE data_tab_test.cpp recipe_draft_test.cpp)
+trainyard_tests(ui
+  SOURCES checkpoints_test.cpp dashboard_test.cpp data_tab_test.cpp models_test.cpp new_page_test.cpp queue_test.cpp
+          recipe_draft_test.cpp run_test.cpp series_test.cpp try_test.cpp
+  LINK ui_driver
+  DEPENDS trainyard trainyard-engine)

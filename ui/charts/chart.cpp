@@ -158,7 +158,7 @@ void Chart::fitValues() {
     const double margin = std::pow(high > low ? high / low : 2, 0.09);
     plot_->yAxis->setRange(low / margin, high * margin);
   } else {
-    const double margin = 0.09 * (high > low ? high - low : std::max(std::abs(high), 1e-4));
+    const double margin = high > low ? 0.09 * (high - low) : high == 0 ? 1 : 0.2 * std::abs(high);
     plot_->yAxis->setRange(low >= 0 ? std::max(low - margin, 0.0) : low - margin, high + margin);
   }
 }

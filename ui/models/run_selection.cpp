@@ -97,7 +97,7 @@ void RunSelection::takeList(const QList<RunSummary>& runs) {
     follow();
   }
   emit rowsChanged();
-  if (isFirst) emit firstListed(!runs.isEmpty(), live != runs.end());
+  if (isFirst) emit firstListed(live != runs.end());
 }
 
 QList<RunSnapshot> RunSelection::shown() const {

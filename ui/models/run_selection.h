@@ -33,7 +33,7 @@ class RunSelection : public QObject {
   void rowsChanged();
   void shownChanged();
   /// Once, when the known runs have first been read.
-  void firstListed(bool any, bool anyLive);
+  void firstListed(bool anyLive);
   /// A run that was seen going has finished, failed or been interrupted.
   void ended(const trainyard::RunSummary& run);
 

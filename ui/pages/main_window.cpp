@@ -8,10 +8,10 @@
 #include <QStackedWidget>
 
 #include "ui/models/background.h"
-#include "ui/models/dropped.h"
 #include "ui/models/preferences.h"
 #include "ui/models/wording.h"
 #include "ui/pages/new_page.h"
+#include "ui/pages/queue_page.h"
 #include "ui/pages/runs_page.h"
 #include "ui/theme/desktop.h"
 #include "ui/theme/icons.h"
@@ -43,11 +43,13 @@ MainWindow::MainWindow(const QString& path) : modes_(new QActionGroup(this)) {
   pages_ = new QStackedWidget;
   pages_->addWidget(new_ = new NewPage);
   pages_->addWidget(runs_ = new RunsPage);
+  pages_->addWidget(queue_ = new QueuePage);
   setCentralWidget(frame("", row({makeRail(), column({pages_, new CommandBar}, {}, 0)}, {}, 0)));
   connectPages();
   setMode(Mode::kNew);
   setFocus();
 
+  setAcceptDrops(true);
   setMinimumWidth(1080);
   if (!restoreGeometry(preference(kGeometryKey).toByteArray())) resize(1280, 800);
   open(path);
@@ -58,7 +60,8 @@ QWidget* MainWindow::makeRail() {
   layout->addWidget(glyph(icon("trainyard"), 34), 0, Qt::AlignHCenter);
   layout->addSpacing(18);
   for (const auto& [name, title] :
-       {std::pair("new", tr("New")), std::pair("runs", tr("Runs")), std::pair("checkpoints", tr("Checkpoints"))}) {
+       {std::pair("new", tr("New")), std::pair("runs", tr("Runs")), std::pair("checkpoints", tr("Checkpoints")),
+        std::pair("try", tr("Try")), std::pair("queue", tr("Queue"))}) {
     const auto index = modes_->actions().size();
     QAction* action = command(this, QString(name) + "Mode", title, railIcon(name), QString("Ctrl+%1").arg(index + 1));
     action->setCheckable(true);
@@ -90,52 +93,101 @@ QWidget* MainWindow::makeThemeSwitch() {
 }
 
 void MainWindow::connectPages() {
-  connect(new_, &NewPage::started, this, [this](const QString& run) {
-    runs_->selection().select(run);
-    setMode(Mode::kRuns);
-  });
+  connect(new_, &NewPage::started, this, &MainWindow::showRun);
+  connect(new_, &NewPage::queued, this, [this] { setMode(Mode::kQueue); });
+  connect(queue_, &QueuePage::runChosen, this, &MainWindow::showRun);
+  connect(queue_, &QueuePage::newRunRequested, this, [this] { setMode(Mode::kNew); });
   connect(runs_, &RunsPage::newRunRequested, this, [this] { setMode(Mode::kNew); });
+  connect(runs_, &RunsPage::copyRequested, this, [this](const QString& run) {
+    setMode(Mode::kNew);
+    new_->openFromRun(run);
+  });
   connect(runs_, &RunsPage::viewRequested, this, [this](RunsPage::View view) {
     setMode(static_cast<Mode>(static_cast<int>(Mode::kRuns) + static_cast<int>(view)));
   });
-  connect(&runs_->selection(), &RunSelection::ended, this, [this](const RunSummary& run) {
-    const QString error = QString::fromStdString(run.status.error);
-    notifyDesktop(dotted({nameOf(run.path), stateText(run.status.state)}),
-                  error.isEmpty() ? tr("After step %1 of %2.").arg(run.status.step).arg(run.status.steps) : error);
-    QApplication::alert(this);
-  });
+  connect(&runs_->selection(), &RunSelection::ended, this, &MainWindow::announce);
   connect(command(this, "quit", tr("Quit"), {}, QKeySequence("Ctrl+Q")), &QAction::triggered, this, &QWidget::close);
 }
 
+void MainWindow::announce(const RunSummary& run) {
+  const QString error = QString::fromStdString(run.status.error);
+  notifyDesktop(dotted({nameOf(run.path), stateText(run.status.state)}),
+                error.isEmpty() ? tr("After step %1 of %2.").arg(run.status.step).arg(run.status.steps) : error);
+  QApplication::alert(this);
+}
+
 void MainWindow::open(const QString& path) {
+  new_->loadShipped();
   if (path.isEmpty()) {
-    new_->loadShipped();
-    connect(&runs_->selection(), &RunSelection::firstListed, this, [this](bool, bool anyLive) {
+    connect(&runs_->selection(), &RunSelection::firstListed, this, [this](bool anyLive) {
       if (anyLive) setMode(Mode::kRuns);
     });
     return;
   }
   const auto classify = [this, path]() -> Continuation {
     std::error_code unreadable;  // Opening it as a recipe will say why.
-    return [this, path, isRun = std::filesystem::is_directory(toPath(path), unreadable)] {
-      if (isRun) {
-        runs_->open(path);
-        setMode(Mode::kRuns);
-      } else {
-        new_->open(path);
-      }
-      new_->loadShipped();
-    };
+    const bool isFolder = std::filesystem::is_directory(toPath(path), unreadable);
+    return [this, path, isFolder] { use(path, isFolder ? Dropped::kRun : Dropped::kRecipe); };
   };
   inBackground(this, classify, [](const QString&) {});
+}
+
+void MainWindow::dragEnterEvent(QDragEnterEvent* event) {
+  const QList<QUrl> urls = event->mimeData()->urls();
+  if (urls.size() != 1 || !urls.first().isLocalFile()) return;
+  // Never as a move, after which a file manager would delete the original.
+  event->setDropAction(Qt::CopyAction);
+  event->accept();
+}
+
+void MainWindow::dropEvent(QDropEvent* event) {
+  event->setDropAction(Qt::CopyAction);
+  event->accept();
+  const QString path = event->mimeData()->urls().value(0).toLocalFile();
+  const auto classify = [this, path]() -> Continuation {
+    return [this, path, kind = classifyDropped(path)] { use(path, kind); };
+  };
+  inBackground(this, classify, [this, path](const QString&) { use(path, Dropped::kData); });
+}
+
+void MainWindow::use(const QString& path, Dropped kind) {
+  setMode(kind == Dropped::kRun ? Mode::kRuns : Mode::kNew);
+  switch (kind) {
+    case Dropped::kRun:
+      runs_->open(path);
+      break;
+    case Dropped::kRecipe:
+      new_->open(path);
+      break;
+    case Dropped::kDeepSpeedConfig:
+      new_->useDeepSpeedConfig(path);
+      break;
+    case Dropped::kClipOrPicture:
+      runs_->tryFile(path);
+      break;
+    case Dropped::kData:
+      new_->useDataFile(path);
+      break;
+  }
+}
+
+void MainWindow::showRun(const QString& run) {
+  runs_->selection().select(run);
+  setMode(Mode::kRuns);
 }
 
 void MainWindow::setMode(Mode mode) {
   modes_->actions().at(static_cast<int>(mode))->setChecked(true);
   // Focus in a page that is about to be hidden would land on whichever button comes next.
   setFocus();
-  runs_->setView(mode == Mode::kCheckpoints ? RunsPage::View::kCheckpoints : RunsPage::View::kDashboard);
-  pages_->setCurrentIndex(mode == Mode::kNew ? 0 : 1);
+  if (mode == Mode::kNew) {
+    pages_->setCurrentWidget(new_);
+  } else if (mode == Mode::kQueue) {
+    pages_->setCurrentWidget(queue_);
+  } else {
+    runs_->setView(static_cast<RunsPage::View>(static_cast<int>(mode) - static_cast<int>(Mode::kRuns)));
+    pages_->setCurrentWidget(runs_);
+  }
 }
 
 void MainWindow::closeEvent(QCloseEvent* event) {

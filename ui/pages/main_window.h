@@ -2,6 +2,8 @@
 
 #include <QMainWindow>
 
+#include "ui/models/dropped.h"
+
 class QActionGroup;
 class QStackedWidget;
 
@@ -10,6 +12,7 @@ namespace trainyard {
 class NewPage;
 class QueuePage;
 class RunsPage;
+struct RunSummary;
 
 /// The frame: a rail of modes beside the current mode's page. It holds nothing that a run depends on.
 class MainWindow : public QMainWindow {
@@ -20,6 +23,8 @@ class MainWindow : public QMainWindow {
 
  protected:
   void closeEvent(QCloseEvent* event) override;
+  void dragEnterEvent(QDragEnterEvent* event) override;
+  void dropEvent(QDropEvent* event) override;
 
  private:
   enum class Mode : std::uint8_t { kNew, kRuns, kCheckpoints, kTry, kQueue };
@@ -27,7 +32,10 @@ class MainWindow : public QMainWindow {
   QWidget* makeRail();
   QWidget* makeThemeSwitch();
   void connectPages();
+  void announce(const RunSummary& run);
   void open(const QString& path);
+  void use(const QString& path, Dropped kind);
+  void showRun(const QString& run);
   void setMode(Mode mode);
 
   QActionGroup* modes_;

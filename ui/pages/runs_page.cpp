@@ -14,6 +14,7 @@
 #include "ui/pages/checkpoints_page.h"
 #include "ui/pages/dashboard.h"
 #include "ui/pages/resume_dialog.h"
+#include "ui/pages/try_page.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/banner.h"
 #include "ui/widgets/parts.h"
@@ -38,6 +39,7 @@ RunsPage::RunsPage()
       commandBanner_(new Banner("commandBanner")),
       dashboard_(new Dashboard),
       checkpoints_(new CheckpointsPage),
+      try_(new TryPage),
       views_(new QStackedWidget) {
   auto* layout = column({header_, row({runs_, makeBody()}, {}, 0)}, {}, 0);
   layout->setStretch(1, 1);
@@ -53,6 +55,7 @@ QWidget* RunsPage::makeBody() {
   connect(newRun, &QAction::triggered, this, &RunsPage::newRunRequested);
   views_->addWidget(dashboard_);
   views_->addWidget(checkpoints_);
+  views_->addWidget(try_);
   views_->addWidget(emptyView("runs", tr("No runs yet"),
                               tr("Runs appear here, whether you start them in the window or in a terminal."), newRun));
   auto* layout = column({runBanner_, commandBanner_, views_}, kPageMargins, 10);
@@ -76,6 +79,11 @@ void RunsPage::connectParts() {
   connect(insist_, &QAction::triggered, this, [this] { header_->send(refusedCommand_ + QStringList(kConsent)); });
   const auto resumeFrom = [this](std::int64_t step) { askToResume({.step = step}); };
   connect(checkpoints_, &CheckpointsPage::resumeRequested, this, resumeFrom);
+  connect(checkpoints_, &CheckpointsPage::changed, &selection_, &RunSelection::refresh);
+  connect(checkpoints_, &CheckpointsPage::tryRequested, this, [this](std::int64_t step) {
+    try_->choose(step);
+    emit viewRequested(View::kTry);
+  });
   connect(dashboard_->charts(), &ChartGrid::branchRequested, this, resumeFrom);
   connect(dashboard_->charts(), &ChartGrid::failed, this,
           [this](const QString& message) { commandBanner_->showFailure(message); });
@@ -131,6 +139,11 @@ void RunsPage::open(const QString& folder) {
   inBackground(this, remember, [this](const QString& message) { commandBanner_->showFailure(message); });
 }
 
+void RunsPage::tryFile(const QString& path) {
+  emit viewRequested(View::kTry);
+  try_->tryFile(path);
+}
+
 void RunsPage::showRuns() {
   const QList<RunSnapshot> runs = selection_.shown();
   const RunSnapshot& run = runs.first();
@@ -138,6 +151,7 @@ void RunsPage::showRuns() {
   header_->showRun(run);
   dashboard_->showRuns(runs, selection_.curves());
   checkpoints_->showRun(run, header_->resumeObstacle());
+  try_->showRun(run);
   setView(view_);
   showTrouble(run);
 }

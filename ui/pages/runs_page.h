@@ -14,6 +14,7 @@ class CheckpointsPage;
 class Dashboard;
 class RunHeader;
 class RunList;
+class TryPage;
 
 /// The known runs, and the selected one's header above one view of it.
 class RunsPage : public QWidget {
@@ -27,6 +28,8 @@ class RunsPage : public QWidget {
   void setView(View view);
   /// Adds a folder to the known runs and selects it.
   void open(const QString& folder);
+  /// Gives a clip or a picture to the selected run.
+  void tryFile(const QString& path);
 
  signals:
   void newRunRequested();
@@ -59,6 +62,7 @@ class RunsPage : public QWidget {
   Banner* commandBanner_;
   Dashboard* dashboard_;
   CheckpointsPage* checkpoints_;
+  TryPage* try_;
   QStackedWidget* views_;
 };
 

@@ -8,7 +8,6 @@
 #include <QTableView>
 #include <cmath>
 
-#include "data/row_texts.h"
 #include "run/sample_log.h"
 #include "ui/models/background.h"
 #include "ui/models/command_log.h"
@@ -101,11 +100,9 @@ void SamplesView::showStep(std::int64_t step) {
   const auto read = [this, request, step, run = run_, recipe = recipe_]() -> Continuation {
     std::vector<SampleScore> samples = read_step_samples(toPath(run), step);
     std::ranges::sort(samples, std::greater(), rankOf);
-    std::vector<SampleOrigin> origins(samples.size());
-    std::ranges::transform(samples, origins.begin(), &SampleScore::origin);
     QStringList texts;
     try {
-      for (const std::string& text : read_row_texts(recipe, origins)) texts.append(QString::fromStdString(text));
+      for (const std::string& text : read_sample_texts(recipe, samples)) texts.append(QString::fromStdString(text));
     } catch (const std::exception& error) {
       texts = QStringList(std::ssize(samples), QString::fromUtf8(error.what()));
     }
