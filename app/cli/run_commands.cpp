@@ -61,10 +61,10 @@ Json checkpoint_json(const CheckedCheckpoint& checked) {
           {"validation_loss", nullable(checkpoint.validation_loss)}};
 }
 
-template <typename Item, typename Convert>
-void print_json_array(const std::vector<Item>& items, Convert convert) {
+template <typename Items, typename Convert>
+void print_json_array(const Items& items, Convert convert) {
   Json array = Json::array();
-  for (const Item& item : items) array.push_back(convert(item));
+  for (const auto& item : items) array.push_back(convert(item));
   std::cout << json_line(array) << "\n";
 }
 
