@@ -8,3 +8,10 @@ trainyard_tests(ui
           recipe_draft_test.cpp run_test.cpp series_test.cpp try_test.cpp
   LINK ui_driver
   DEPENDS trainyard trainyard-engine)
+
+# `./dev screenshots`
+add_executable(screenshots screenshots.cpp)
+set_target_properties(screenshots PROPERTIES AUTOMOC ON RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+target_compile_options(screenshots PRIVATE -O0)
+target_link_libraries(screenshots PRIVATE ui_driver)
+add_dependencies(screenshots trainyard trainyard-engine)

@@ -34,9 +34,6 @@
 namespace trainyard::testing {
 namespace {
 
-/// A real model may take minutes over an epoch.
-int patienceMilliseconds() { return qEnvironmentVariableIsSet("TRAINYARD_UI_RECIPE") ? 3'600'000 : 120'000; }
-
 std::string sums(int first, int count) {
   std::string rows;
   for (int i = first; i < first + count; ++i) {
@@ -222,8 +219,8 @@ void Driver::clickRow(const QString& view, int row) {
 }
 
 void Driver::type(const QString& name, const QString& text) {
+  QTRY_VERIFY2(inView(name) != nullptr, qPrintable(name));
   QWidget* field = inView(name);
-  QVERIFY2(field != nullptr, qPrintable(name));
   field->setFocus();
   QTest::keySequence(field, QKeySequence::SelectAll);
   QTest::keyClick(field, Qt::Key_Delete);
@@ -250,7 +247,7 @@ bool Driver::waitUntil(const std::function<bool()>& condition) {
   const QString known = failure();
   const auto newFailure = [&] { return !failure().isEmpty() && failure() != known; };
   bool met = false;
-  std::ignore = QTest::qWaitFor([&] { return (met = met || condition()) || newFailure(); }, patienceMilliseconds());
+  std::ignore = QTest::qWaitFor([&] { return (met = met || condition()) || newFailure(); }, patienceMilliseconds);
   if (!met) qWarning("Waited in vain. The window says: %s", qPrintable(text("runProgress") + " " + failure()));
   return met;
 }

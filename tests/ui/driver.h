@@ -14,6 +14,10 @@ namespace trainyard::testing {
 /// Writes a recipe for a tiny model, with its data, into `folder`. Six steps make an epoch.
 QString writeTinyRecipe(const QString& folder, int ranks);
 
+/// With this flag, a recipe and a state folder, the tests' program starts an endless run from a window. It then kills
+/// itself and its process group.
+constexpr auto kStartAndDie = "--start-and-die";
+
 /// Stops the runs that a test left going, and forgets all that the window remembers.
 void forgetEverything();
 
@@ -65,6 +69,9 @@ class Driver {
   /// Gives up early if a failure banner appears, unless that is what `condition` waits for.
   bool waitUntil(const std::function<bool()>& condition);
   bool waitForText(const QString& name, const QString& part);
+
+  /// How long that may take.
+  static inline int patienceMilliseconds = 120'000;
 
   /// Saves the window in both themes as NAME-light.png and NAME-dark.png, if $TRAINYARD_UI_KEEP names a folder.
   void photograph(const QString& name);

@@ -1,6 +1,9 @@
 #include <QAbstractItemView>
+#include <QAction>
 #include <QApplication>
+#include <QComboBox>
 #include <QDir>
+#include <QLineEdit>
 #include <QProcess>
 #include <QTest>
 #include <QWheelEvent>
@@ -8,8 +11,12 @@
 
 #include "base/files.h"
 #include "base/system.h"
+#include "desktop.h"
 #include "driver.h"
+#include "made_runs.h"
+#include "results.h"
 #include "run/checkpoints.h"
+#include "run/known_runs.h"
 #include "run/run_reader.h"
 #include "support/registry.h"
 #include "support/scratch.h"
@@ -18,15 +25,15 @@
 #include "ui/models/invocation.h"
 #include "ui/widgets/tile.h"
 
-// The real window against the real engine. $TRAINYARD_UI_RECIPE gives wholeLifeOfARun() another recipe, of two epochs
-// with validation data and steps of a second or more. $TRAINYARD_UI_KEEP names a new folder that keeps its runs (run
-// and run-2), its exports (hf, peft, gguf) and screenshots.
+// The real window against the real engine. $TRAINYARD_UI_KEEP names a new folder that keeps the week's runs, exports
+// and screenshots.
 
 namespace trainyard {
 namespace {
 
 /// So many that the tiny run cannot end before it is stopped.
 constexpr auto kEndlessEpochs = "1000000";
+constexpr int kEpochSteps = 6;
 
 /// Whether the curve has a point for each row, or for `enough` of them, and each point is its row's value.
 bool depicts(const QPolygonF& curve, const std::vector<MetricsRow>& rows, qsizetype enough,
@@ -60,15 +67,16 @@ class RunTest : public QObject {
     testing::forgetEverything();
   }
 
-  void wholeLifeOfARun() {
+  void aWeekOfWork() {
     if (const QString keep = qEnvironmentVariable("TRAINYARD_UI_KEEP"); !keep.isEmpty()) {
       folder_ = toPath(QDir(keep).absolutePath());
       run_ = folder_ / "run";
       QVERIFY2(!fs::exists(run_), "TRAINYARD_UI_KEEP holds a run already.");
     }
-    for (const auto stage : {&RunTest::editAndStart, &RunTest::pauseSaveAndContinue, &RunTest::closeAndReattach,
-                             &RunTest::stopInALaterEpoch, &RunTest::branchFromTheFirstEpoch, &RunTest::exportTheBranch,
-                             &RunTest::readTheCharts}) {
+    for (const auto stage : {&RunTest::editAndPreview, &RunTest::start, &RunTest::changeTheRate,
+                             &RunTest::pauseSaveAndContinue, &RunTest::lendTheCards, &RunTest::closeAndReattach,
+                             &RunTest::readAStep, &RunTest::branchOnFewerRanks, &RunTest::compare, &RunTest::chat,
+                             &RunTest::exportTheBranch, &RunTest::readTheCharts, &RunTest::queueTwoMore}) {
       (this->*stage)();
       if (QTest::currentTestFailed()) return;
     }
@@ -95,7 +103,8 @@ class RunTest : public QObject {
 
     const Position last = list_checkpoints(run_).back().position;
     QVERIFY(ui_->waitUntil([&] { return ui_->cell("checkpoints", 0, 3).toLongLong() == last.step; }));
-    QVERIFY(ui_->click("resume"));
+    QTRY_VERIFY(testing::Desktop::notifications.join('\n').contains("run · Failed\nRank 0 was killed"));
+    QVERIFY(ui_->click("mend"));
     QTRY_VERIFY(ui_->dialog() != nullptr);
     ui_->type("train.epochs", QString::number(last.epoch));
     VERIFY_CONTAINS(ui_->obstacle("accept"), "Raise the epochs");
@@ -107,6 +116,47 @@ class RunTest : public QObject {
     QCOMPARE(ui_->text("runBanner"), "");
     QCOMPARE(read_status(run_).step, last.step + 6);
     QCOMPARE(recordOf(run_).train().back().lr.value_or(0), 0.0005);
+    QVERIFY2(read_run_recipe(run_).train.recompute, "A kill is taken for want of memory.");
+  }
+
+  void aRunOutlivesAKilledWindow() {
+    QProcess window;
+    window.setProcessChannelMode(QProcess::ForwardedChannels);
+    window.start(QApplication::applicationFilePath(),
+                 {testing::kStartAndDie, testing::writeTinyRecipe(fromPath(folder_), 1),
+                  qEnvironmentVariable("XDG_STATE_HOME")});
+    QVERIFY(window.waitForFinished(120'000));
+    QCOMPARE(window.exitStatus(), QProcess::CrashExit);
+    QCOMPARE(window.exitCode(), SIGKILL);
+
+    const std::int64_t killedAt = read_status(run_).step;
+    ui_.emplace();
+    QVERIFY(ui_->waitForText("runState", "Running"));
+    QVERIFY(waitToSeeStep(killedAt + 20));
+    QVERIFY(ui_->click("stop"));
+    QVERIFY(ui_->waitForText("runState", "Stopped"));
+
+    // Other data is refused, until the user insists.
+    File::append(folder_ / "train.jsonl").write(R"({"prompt": "And then?", "completion": "More."})");
+    QVERIFY(ui_->click("resume"));
+    QVERIFY(ui_->click("accept"));
+    QVERIFY(ui_->waitForText("commandBanner", "--allow-changed-inputs"));
+    QVERIFY(ui_->click("insist"));
+    QVERIFY(ui_->waitForText("runState", "Running"));
+  }
+
+  void droppedFilesGoWhereTheyBelong() {
+    ui_.emplace(testing::writeTinyRecipe(fromPath(folder_), 1));
+    QVERIFY(ui_->waitForText("recipeName", "tiny.yaml"));
+    ui_->drop(fromPath(scratch_->write("ds.json", R"({"zero_optimization": {"stage": 1}})")));
+    QVERIFY(ui_->waitForText("yaml", "ds.json"));
+    ui_->drop(
+        fromPath(scratch_->write("rows.json", R"([{"prompt": "Is \"optimizer\": a key?", "completion": "No."}])")));
+    QVERIFY(ui_->waitForText("sampleTokens", "a key?"));
+    testing::makeRun(fromPath(folder_ / "old"), 3, [](std::int64_t) { return MetricsRow{}; });
+    forget_run(folder_ / "old");
+    ui_->drop(fromPath(folder_ / "old"));
+    QVERIFY(ui_->waitForText("runProgress", "step 3 of 3"));
   }
 
   void runFromATerminalAppearsAndItsExportOutlivesTheWindow() {
@@ -138,24 +188,45 @@ class RunTest : public QObject {
     return ui_->waitUntil([&] { return raw("lossChart").boundingRect().right() >= static_cast<double>(step); });
   }
 
-  void editAndStart() {
-    const QString given = qEnvironmentVariable("TRAINYARD_UI_RECIPE");
-    const QString recipe = given.isEmpty() ? testing::writeTinyRecipe(fromPath(scratch_->path()), 2) : given;
-    const std::string original = read_file(toPath(recipe));
-    ui_.emplace(recipe);
-    QVERIFY(ui_->waitForText("recipeName", QFileInfo(recipe).fileName()));
+  void editAndPreview() {
+    recipe_ = testing::writeTinyRecipe(fromPath(scratch_->path()), 2);
+    original_ = read_file(toPath(recipe_));
+    ui_.emplace();
+    ui_->photograph("start");
+    ui_->drop(recipe_);
+    QVERIFY(ui_->waitForText("recipeName", "tiny.yaml"));
     ui_->type("output", fromPath(run_));
-    if (given.isEmpty()) ui_->type("train.epochs", kEndlessEpochs);
+    ui_->type("train.epochs", kEndlessEpochs);
     QVERIFY(ui_->click("check"));
     QVERIFY(ui_->waitForText("planParts", "Weights"));
     ui_->photograph("new");
+    ui_->clickTab("recipeTabs", "Data");
+    QVERIFY(ui_->waitForText("sampleTokens", "What follows 10?"));
+  }
 
+  void start() {
     QVERIFY(ui_->click("start"));
     QVERIFY(ui_->waitForText("runName", "run"));
-    QVERIFY(waitToSeeStep(3));
-    QCOMPARE(read_file(toPath(recipe)), original);
-    if (given.isEmpty()) QCOMPARE(read_run_recipe(run_).train.epochs, QString(kEndlessEpochs).toInt());
-    QCOMPARE(ui_->text("resume"), "Branch…");
+    VERIFY_CONTAINS(ui_->text("lastCommand"), "trainyard train " + recipe_);
+    QVERIFY(waitToSeeStep(kEpochSteps + 1));
+    QCOMPARE(read_file(toPath(recipe_)), original_);
+    QCOMPARE(read_run_recipe(run_).train.epochs, QString(kEndlessEpochs).toInt());
+  }
+
+  void changeTheRate() {
+    QVERIFY(ui_->click("change"));
+    VERIFY_CONTAINS(ui_->obstacle("accept"), "No setting is changed");
+    ui_->type("optimizer.lr", "0.00025");
+    const QString command = "trainyard set " + fromPath(run_) + " optimizer.lr=0.00025";
+    QTRY_COMPARE(ui_->text("dialogCommand"), command);
+    ui_->photograph("change");
+    QVERIFY(ui_->click("accept"));
+    QCOMPARE(ui_->text("lastCommand"), command);
+    QVERIFY(ui_->waitUntil([&] { return ui_->find<Tile>("rateTile")->figure() == "2.50e-4"; }));
+    QVERIFY(ui_->waitUntil([&] { return ui_->marks(Mark::kChange).size() == 1; }));
+    const auto changedAt = static_cast<std::size_t>(ui_->marks(Mark::kChange).first());
+    QCOMPARE(recordOf(run_).train().at(changedAt - 1).lr.value_or(0), 1e-3);
+    QCOMPARE(recordOf(run_).train().at(changedAt).lr.value_or(0), 0.00025);
   }
 
   void pauseSaveAndContinue() {
@@ -177,6 +248,17 @@ class RunTest : public QObject {
     QVERIFY(waitToSeeStep(paused.step + 1));
   }
 
+  void lendTheCards() {
+    QVERIFY(ui_->click("more"));
+    QVERIFY(ui_->chooseFromMenu("suspend"));
+    QVERIFY(ui_->waitForText("runState", "Suspended"));
+    const RunStatus suspended = read_status(run_);
+    QVERIFY(suspended.pids.empty());
+    QVERIFY(ui_->click("pause"));
+    QVERIFY(waitToSeeStep(suspended.step + 1));
+    QCOMPARE(ui_->marks(Mark::kRestart), QList<double>({static_cast<double>(suspended.step)}));
+  }
+
   void closeAndReattach() {
     QVERIFY(ui_->window()->close());
     ui_.reset();
@@ -190,25 +272,42 @@ class RunTest : public QObject {
     ui_->window()->resize(1280, 800);  // The remembered size is cut to fit a small screen.
   }
 
-  void stopInALaterEpoch() {
-    QVERIFY(ui_->waitUntil([&] { return read_status(run_).epoch > 1; }));
-    std::vector<std::string> notices;
-    QVERIFY(waitToSeeStep(find_checkpoint(run_, "epoch:1", notices).position.step + 1));
+  /// Paused, the run holds still for the pointer, and is live all the same.
+  void readAStep() {
     ui_->photograph("running");
-    QVERIFY(ui_->click("stop"));
-    QVERIFY(ui_->waitForText("runState", "Stopped"));
-    const RunStatus stopped = read_status(run_);
-    QVERIFY(stopped.pids.empty());
-    QCOMPARE(list_checkpoints(run_).back().position.step, stopped.step);
+    QVERIFY(ui_->click("pause"));
+    QVERIFY(ui_->waitForText("runState", "Paused"));
+    QVERIFY(waitToSeeStep(read_status(run_).step));
+    ui_->clickChart("lossChart", viewEnd("lossChart") / 2);
+    QVERIFY(ui_->waitForText("sampleText", "prompt: What follows"));
+    const QString step = ui_->text("sampleStep");
+    QVERIFY(std::abs(step.toDouble() / viewEnd("lossChart") - 0.5) < 0.1);
+
+    Json samples = Json::parse(testing::outputOf({"samples", fromPath(run_), step, "--text", "--json"}).toStdString());
+    const Json worst =
+        *std::ranges::max_element(samples, {}, [](const Json& one) { return one["loss"].get<double>(); });
+    QCOMPARE(ui_->rows("samples"), 4);
+    QCOMPARE(ui_->cell("samples", 0, 2), QString("train.jsonl:%1").arg(worst["line"].get<int>()));
+    const int number = 9 + worst["line"].get<int>();
+    const QString text =
+        QString("prompt: What follows %1?\ncompletion: After it comes %2.").arg(number).arg(number + 1);
+    QCOMPARE(ui_->text("sampleText"), text);
+    QCOMPARE(worst["text"].get<std::string>(), text.toStdString());
+    ui_->photograph("samples");
   }
 
-  void branchFromTheFirstEpoch() {
+  void branchOnFewerRanks() {
     const std::string metrics = read_file(run_ / "metrics.jsonl");
-    QVERIFY(ui_->click("resume"));
+    ui_->openChartMenu("lossChart", viewEnd("lossChart") / 2);
+    QVERIFY(ui_->chooseFromMenu("branchHere"));
     QTRY_VERIFY(ui_->dialog() != nullptr);
+    const double offered = ui_->find<QComboBox>("from")->currentData().toDouble();
+    const double aimedAt = ui_->find<QLineEdit>("sampleStep")->text().toDouble();
+    QVERIFY(offered < aimedAt && offered >= aimedAt - kEpochSteps);
     QVERIFY(ui_->choose("from", "End of epoch 1 "));
     VERIFY_CONTAINS(ui_->text("outcome"), "branch");
     ui_->type("train.epochs", "2");
+    ui_->type("parallel.ranks", "1");
     ui_->photograph("resume");
     QVERIFY(ui_->click("accept"));
     QVERIFY(ui_->waitForText("runName", "run-2"));
@@ -219,16 +318,69 @@ class RunTest : public QObject {
     run_ = folder_ / "run-2";
     const RunReader branch = recordOf(run_);
     QCOMPARE(branch.train().back().epoch, 2);
+    QCOMPARE(list_checkpoints(run_).back().ranks, 1);
     // The branch's first step of its own repeats one of its parent's.
-    const std::size_t first = branch.train().size() / 2;
-    QCOMPARE(branch.train().at(first).loss, parent.train().at(first).loss);
+    QVERIFY(std::abs(branch.train().at(kEpochSteps).loss - parent.train().at(kEpochSteps).loss) < 1e-5);
 
-    const std::vector<std::string> prompts = read_run_recipe(run_).generate.prompts;
-    QCOMPARE(ui_->rows("answers"), std::ssize(prompts));
-    QCOMPARE(ui_->find("answers")->isVisible(), !prompts.empty());
-    QVERIFY(ui_->waitUntil([&] { return ui_->rows("runs") == 2 && ui_->cell("runs", 0, 1).startsWith("Finished"); }));
+    ui_->clickTab("detailTabs", "Answers");
+    QCOMPARE(ui_->cell("answers", 0, 0), "What follows <b>7</b>?");
+    QVERIFY(ui_->waitUntil([&] { return ui_->rows("runs") == 2 && ui_->cell("runs", 1, 1).startsWith("Finished"); }));
     QCOMPARE(ui_->find<QAbstractItemView>("runs")->currentIndex().data().toString(), "run-2");
     ui_->photograph("finished");
+  }
+
+  void compare() {
+    ui_->tickRow("runs", 0);
+    QTRY_VERIFY(!ui_->drawing("lossChart", 1).train.raw.isEmpty());
+    ui_->clickTab("detailTabs", "Settings that differ");
+    QStringList differences;
+    for (int row = 0; row < ui_->rows("settings"); ++row) {
+      differences +=
+          ui_->cell("settings", row, 0) + " " + ui_->cell("settings", row, 1) + " " + ui_->cell("settings", row, 2);
+    }
+    QCOMPARE(differences, QStringList({"train.epochs 2 1000000", "parallel.ranks 1 2"}));
+    ui_->photograph("compare");
+    QVERIFY(ui_->click("untick"));
+    QVERIFY(ui_->click("details"));
+
+    ui_->clickRow("runs", 0);
+    QVERIFY(ui_->click("stop"));
+    QVERIFY(ui_->waitForText("runState", "Stopped"));
+    QCOMPARE(list_checkpoints(folder_ / "run").back().position.step, read_status(folder_ / "run").step);
+    ui_->clickRow("runs", 1);
+    QVERIFY(ui_->waitForText("runState", "Finished"));
+  }
+
+  void chat() {
+    QVERIFY(ui_->click("tryMode"));
+    QVERIFY(ui_->click("sampling"));
+    ui_->type("max-new-tokens", "8");
+    ui_->type("message", "What follows 12?");
+    QVERIFY(ui_->click("send"));
+    const QString report =
+        testing::outputOf({"generate", fromPath(run_), "What follows 12?", "--max-new-tokens", "8", "--json"});
+    const QString expected = QString::fromStdString(Json::parse(report.toStdString())["text"]);
+    QVERIFY(!expected.isEmpty());
+    QVERIFY(ui_->waitUntil([&] { return ui_->text("tunedReply") == expected; }));
+  }
+
+  void queueTwoMore() {
+    QVERIFY(ui_->click("resume"));
+    QTRY_VERIFY(ui_->dialog() != nullptr);
+    ui_->type("train.epochs", "3");
+    QVERIFY(ui_->click("inQueue"));
+    QVERIFY(ui_->click("accept"));
+    QVERIFY(ui_->waitUntil([&] { return ui_->text("runProgress").contains("of 18"); }));
+
+    QVERIFY(ui_->click("more"));
+    QVERIFY(ui_->chooseFromMenu("copyRun"));
+    QVERIFY(ui_->waitForText("recipeName", "run-2"));
+    ui_->type("output", fromPath(folder_ / "again"));
+    QVERIFY(ui_->click("enqueue"));
+    QVERIFY(ui_->waitUntil([&] { return ui_->find<QAction>("queueMode")->isChecked(); }));
+    QVERIFY(ui_->waitUntil(
+        [&] { return testing::Desktop::notifications.contains("again · Finished\nAfter step 18 of 18."); }));
+    QCOMPARE(read_status(run_).step, 18);
   }
 
   void exportTheBranch() {
@@ -237,7 +389,6 @@ class RunTest : public QObject {
     QCOMPARE(ui_->find<QAbstractItemView>("checkpoints")->currentIndex().row(), 0);
     QCOMPARE(ui_->cell("checkpoints", 0, 0), "End of epoch 2");
     exportAs("hf", "Whole model", "model.safetensors");
-    if (read_run_recipe(run_).model.lora) exportAs("peft", "Adapter", "adapter_model.safetensors");
     exportAs("gguf", "GGUF", "model.gguf", "q8_0");
     QVERIFY(ui_->waitForText("exportBanner", "which is q8_0's rounding"));
     ui_->photograph("checkpoints");
@@ -279,6 +430,8 @@ class RunTest : public QObject {
   }
 
   std::optional<testing::Scratch> scratch_;
+  QString recipe_;
+  std::string original_;
   fs::path folder_;
   fs::path run_;
   std::optional<testing::Driver> ui_;

@@ -1,0 +1,115 @@
+#include <QDir>
+#include <QTest>
+
+#include "driver.h"
+#include "results.h"
+#include "support/registry.h"
+
+// `./dev screenshots`: the quick start, trained, branched, tried and exported from the window. $TRAINYARD_UI_KEEP takes
+// the runs and the pictures.
+
+namespace trainyard {
+
+class Screenshots : public QObject {
+  Q_OBJECT
+ private slots:
+  void initTestCase() {
+    testing::Driver::patienceMilliseconds = 1'800'000;
+    QVERIFY(QDir::setCurrent(qEnvironmentVariable("TRAINYARD_UI_KEEP")));
+    ui_.emplace();
+    ui_->window()->resize(1280, 800);
+  }
+
+  void cleanupTestCase() {
+    ui_.reset();
+    testing::forgetEverything();
+  }
+
+  void emptyPages() {
+    for (const QString page : {"runs", "queue", "new"}) {
+      QVERIFY(ui_->click(page + "Mode"));
+      ui_->photograph(page + "-empty");
+    }
+  }
+
+  void editing() {
+    QVERIFY(ui_->click("edit quick-start"));
+    ui_->type("output", QDir().absoluteFilePath("announcer"));
+    QVERIFY(ui_->click("check"));
+    QVERIFY(ui_->waitForText("planParts", "Weights"));
+    ui_->photograph("new");
+    ui_->clickTab("recipeTabs", "Data");
+    QVERIFY(ui_->waitForText("sampleTokens", "assistant"));
+    ui_->photograph("data");
+  }
+
+  void training() {
+    QVERIFY(ui_->click("start"));
+    QVERIFY(ui_->waitForText("runState", "Starting"));
+    ui_->photograph("starting");
+    QVERIFY(ui_->waitForText("runState", "Finished"));
+    ui_->photograph("answers");
+  }
+
+  void branching() {
+    QVERIFY(ui_->click("resume"));
+    QTRY_VERIFY(ui_->dialog() != nullptr);
+    QVERIFY(ui_->choose("from", "End of epoch 1 "));
+    ui_->type("into", QDir().absoluteFilePath("lower-rate"));
+    ui_->type("optimizer.lr", "0.0003");
+    ui_->photograph("resume");
+    QVERIFY(ui_->click("accept"));
+    QVERIFY(ui_->waitUntil([&] { return ui_->text("runName") == "lower-rate" && ui_->rows("runs") == 2; }));
+    ui_->tickRow("runs", 0);
+    QVERIFY(ui_->click("details"));
+    QVERIFY(ui_->waitForText("runProgress", "Epoch 3"));
+    QTest::qWait(8000);
+    ui_->photograph("runs");
+    QVERIFY(ui_->click("pause"));
+    QVERIFY(ui_->waitForText("runState", "Paused"));
+    ui_->clickChart("lossChart", 9);
+    QVERIFY(ui_->waitForText("sampleText", ": "));
+    ui_->hoverChart("lossChart", 22);
+    ui_->photograph("samples");
+  }
+
+  void queueing() {
+    for (const QString rank : {"8", "64"}) {
+      testing::outputOf({"queue", "add", QDir().absoluteFilePath("announcer/recipe.yaml"), "model.lora.rank=" + rank,
+                         "output=" + QDir().absoluteFilePath("rank-" + rank)});
+    }
+    QVERIFY(ui_->click("queueMode"));
+    QVERIFY(ui_->waitForText("queueSummary", "2 waiting"));
+    ui_->photograph("queue");
+    for (const char* run : {"rank-8", "rank-64"}) testing::outputOf({"queue", "remove", QDir().absoluteFilePath(run)});
+  }
+
+  void exporting() {
+    ui_->drop(QDir().absoluteFilePath("announcer"));
+    QVERIFY(ui_->waitForText("runState", "Finished"));
+    QVERIFY(ui_->click("checkpointsMode"));
+    QVERIFY(ui_->click("export"));
+    QVERIFY(ui_->choose("format", "Adapter"));
+    QVERIFY(ui_->click("accept"));
+    QVERIFY(ui_->waitForText("exportBanner", "Exported"));
+    ui_->photograph("checkpoints");
+  }
+
+  void chatting() {
+    QVERIFY(ui_->click("tryMode"));
+    ui_->type("message", "What is the capital of France?");
+    QVERIFY(ui_->click("send"));
+    QVERIFY(ui_->waitForText("tunedReply", "."));
+    QTest::qWait(8000);
+    ui_->photograph("try");
+  }
+
+ private:
+  std::optional<testing::Driver> ui_;
+};
+
+TRAINYARD_TEST(Screenshots)
+
+}  // namespace trainyard
+
+#include "screenshots.moc"
