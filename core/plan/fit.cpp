@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <ranges>
+#include <span>
 #include <vector>
 
 #include "base/error.h"
@@ -49,12 +50,14 @@ class Adviser {
 
   [[nodiscard]] std::optional<Fit> find(const std::set<std::string>& fixed_keys) const {
     if (fits_with({}) == true) return Fit{{}, planner_(recipe_).peak().total()};
-    for (const bool keeps_gradient : {true, false}) {
+    // All that keep the gradient, and then one more of the others at a time.
+    for (auto count = static_cast<std::size_t>(std::ranges::count(kChanges, true, &FitChange::keeps_gradient));
+         count <= kChanges.size(); ++count) {
       // Placement only moves the need to the host, which may be the shorter of the two.
       for (const std::string_view untouched : {"", "parallel.placement"}) {
         const std::vector<FitChange> chosen = fitting_changes([&](const FitChange& change) {
           return change.key != untouched && !fixed_keys.contains(std::string(change.key)) &&
-                 (change.keeps_gradient || !keeps_gradient);
+                 std::ranges::count(std::span(kChanges).first(count), change) > 0;
         });
         if (!chosen.empty()) return Fit{chosen, planner_(changed_by(chosen)).peak().total()};
       }

@@ -114,7 +114,7 @@ data: {train: train.jsonl, validation: test.jsonl, columns: {prompt: question, r
       if (changed.type != SettingType::kInteger && changed.type != SettingType::kNumber) continue;
       if (changed.range.min == changed.range.max) continue;
       const bool takes_fraction = changed.type == SettingType::kNumber && changed.range.min < 1;
-      const std::string text = takes_fraction ? "0.125" : changed.range.max == 3 ? "1" : "77";
+      const std::string text = takes_fraction ? "0.125" : changed.range.max == 3 ? "1" : "37";
       const Recipe after = with_overrides(before, {changed.key + "=" + text});
       for (const Setting& other : settings()) {
         QCOMPARE(get_setting(after, other.key), &other == &changed ? text : get_setting(before, other.key));

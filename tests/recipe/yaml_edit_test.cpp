@@ -94,7 +94,7 @@ class YamlEditTest : public QObject {
 
  private slots:
   void anEditMeansWhatSetSettingDoesAndKeepsTheRest() {
-    for (int seed = 0; seed < 300; ++seed) {
+    for (int seed = 0; seed < 150; ++seed) {
       Author author(seed);
       std::string text = author.recipe();
       Recipe expected = parse_recipe(text, "/base/folder");

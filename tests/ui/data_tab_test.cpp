@@ -64,7 +64,7 @@ class DataTabTest : public QObject {
 
   void droppedFileShowsItsCutDroppedAndMalformedRowsByLine() {
     const auto row = [](const std::string& prompt, const std::string& reply) {
-      return R"({"prompt": ")" + prompt + R"(", "completion": ")" + reply + "\"}\n";
+      return "{\"prompt\": \"" + prompt + "\", \"completion\": \"" + reply + "\"}\n";
     };
     const fs::path file = scratch_->write("mixed.jsonl", row("<b>Größe</b>?", "大") + row("a", std::string(200, 'b')) +
                                                              "{broken\n" + row(std::string(200, 'a'), "b"));
@@ -119,12 +119,12 @@ class DataTabTest : public QObject {
 
   void clipShowsItsWaveformSpectrogramAndTranscript() {
     scratch_->write("a.wav", halfSilentWav());
-    scratch_->write("clips.jsonl", R"({"key": "a", "wav": "a.wav", "txt": "a late beep"})"
-                                   "\n");
-    openData(fromPath(scratch_->write("speech.yaml", R"(task: speech
-model: {source: preset:tiny-llama, encoder: preset:tiny-whisper, audio: {real_length: true}}
-data: {train: clips.jsonl}
-)")));
+    scratch_->write("clips.jsonl",
+                    "{\"key\": \"a\", \"wav\": \"a.wav\", \"txt\": \"a late beep\"}"
+                    "\n");
+    openData(fromPath(scratch_->write("speech.yaml",
+                                      "task: speech\nmodel: {source: preset:tiny-llama, encoder: preset:tiny-whisper, "
+                                      "audio: {real_length: true}}\ndata: {train: clips.jsonl}\n")));
     QVERIFY(ui_->waitForText("sampleLabel", "a late beep"));
     VERIFY_CONTAINS(ui_->text("sampleTokens"), "[1.00 s of audio as 25 tokens]");
     QCOMPARE(textOnGreen(), "a late beep<|im_end|>");
