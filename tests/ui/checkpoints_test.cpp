@@ -54,7 +54,7 @@ class CheckpointsTest : public QObject {
     const QJsonArray expected =
         QJsonDocument::fromJson(testing::outputOf({"tensors", fromPath(run_), "--from", "step:6", "--json"}).toUtf8())
             .array();
-    const QString norm = QString::number(expected[0]["norm"].toDouble(), 'g', 5);
+    const QString norm = QString::number(expected[0]["norm"].toDouble(), 'f', 4);
     QVERIFY(ui_->waitUntil([&] { return ui_->rows("tensors") == expected.size(); }));
     QVERIFY(ui_->cell("tensors", 0, 3) != norm);
     ui_->clickRow("checkpoints", 2);
@@ -62,6 +62,9 @@ class CheckpointsTest : public QObject {
     QCOMPARE(ui_->cell("tensors", 0, 0), "model.embed_tokens.weight");
     VERIFY_CONTAINS(ui_->cell("tensors", 0, 1), "×64");
     ui_->photograph("tensors");
+
+    ui_->window()->resize(1080, 640);
+    ui_->photograph("tensors-narrow");
 
     ui_->type("tensorFilter", "Q_PROJ");
     QCOMPARE(ui_->rows("tensors"), 2);

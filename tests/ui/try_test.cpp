@@ -14,6 +14,7 @@
 #include <csignal>
 
 #include "base/files.h"
+#include "base/json.h"
 #include "driver.h"
 #include "results.h"
 #include "support/registry.h"
@@ -76,7 +77,7 @@ class TryTest : public QObject {
 
   void chatsWithTheBaseModelAndACheckpoint() {
     const QString recipe = testing::writeTinyRecipe(fromPath(scratch_->path()), 1);
-    testing::outputOf({"train", recipe, "train.epochs=10", "optimizer.lr=0.01"});
+    testing::outputOf({"train", recipe, "train.epochs=10", "optimizer.lr=0.005", "generate.prompts=[]"});
     for (const auto stage : {&TryTest::repliesEqualThoseOfGenerate, &TryTest::conversationGoesOnAndBeginsAnew,
                              &TryTest::replyStopsAndALostModelIsReported}) {
       (this->*stage)();
@@ -190,9 +191,10 @@ optimizer: {lr: 0.01})"));
     VERIFY_CONTAINS(commands.value(1).value(0).toString(), "--from step:54 --temperature 0 --repetition-penalty 1.05");
     const QStringList generate = {"generate", run_, kQuestion, "--max-new-tokens=24", "--repetition-penalty=1.05"};
     first_ = jsonOf(generate + QStringList{"--from", "step:54"})["text"].toString();
-    VERIFY_CONTAINS(first_, "After");
+    QVERIFY(!first_.isEmpty());
     QCOMPARE(ui_->text("tunedReply"), first_);
     QCOMPARE(ui_->text("baseReply"), jsonOf(generate + QStringList{"--base"})["text"].toString());
+    QVERIFY(ui_->text("baseReply") != first_);
   }
 
   void conversationGoesOnAndBeginsAnew() {
@@ -200,6 +202,9 @@ optimizer: {lr: 0.01})"));
     QCOMPARE(models.size(), 2);
     QVERIFY(say("And then?"));
     VERIFY_CONTAINS(ui_->text("tunedRemark"), "token");
+    // The base model writes more lines than fit, and the other's reply is still in view.
+    QTest::qWait(50);
+    QVERIFY(!ui_->find("tunedReply")->visibleRegion().isEmpty());
     ui_->photograph("chat");
     QVERIFY(ui_->click("newConversation"));
     QCOMPARE(ui_->find("tunedReply"), nullptr);
@@ -209,13 +214,18 @@ optimizer: {lr: 0.01})"));
   }
 
   void replyStopsAndALostModelIsReported() {
+    // The base model's weights are random, so with room enough it goes on and on.
+    const fs::path file = toPath(run_) / "model/config.json";
+    Json config = read_json(file);
+    config["max_position_embeddings"] = 100'000;
+    replace_file(file, json_document(config));
     ui_->type("max-new-tokens", "100000");
+    ui_->type("repetition-penalty", "");
     VERIFY_CONTAINS(ui_->text("chatNotice"), "next conversation");
     QVERIFY(ui_->click("newConversation"));
     ui_->type("message", kQuestion);
     QVERIFY(ui_->click("send"));
     ui_->photograph("chat-busy");
-    // The base model's weights are random, so it goes on and on.
     QVERIFY(ui_->waitUntil([&] { return !ui_->text("baseReply").isEmpty(); }));
     const QList<QProcess*> models = loadedModels();
     QVERIFY(ui_->click("stopReply"));

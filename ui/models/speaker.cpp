@@ -1,6 +1,7 @@
 #include "ui/models/speaker.h"
 
 #include <QCoreApplication>
+#include <QEventLoopLocker>
 #include <QJsonArray>
 #include <QJsonDocument>
 #include <QJsonObject>
@@ -35,6 +36,8 @@ void Speaker::ask(const QStringList& command, const QString& message) {
   if (process_ == nullptr) {
     isChat_ = command.first() == "chat";
     start(command + (isChat_ ? QStringList{"--json"} : QStringList{"--prompt", message}));
+  } else {
+    emit progressed(tr("Reading the message…"));
   }
   if (isChat_) write({{"content", message}});
 }
@@ -100,7 +103,10 @@ void Speaker::unload() {
     process->deleteLater();
     return;
   }
-  connect(process, &QProcess::finished, process, &QObject::deleteLater);
+  // The application stays for the moment that this takes, even if its window is gone.
+  connect(process, &QProcess::stateChanged, process, [process, stays = std::make_shared<QEventLoopLocker>()] {
+    if (process->state() == QProcess::NotRunning) process->deleteLater();
+  });
   process->kill();  // It only reads, so it has nothing to finish.
 }
 
@@ -114,20 +120,30 @@ void Speaker::readOutput() {
     emit spoke(owesNewline_ ? more.chopped(1) : more);
     return;
   }
+  // All that has come is told at once, so that a fast model cannot keep the window laying out text.
+  QString more;
+  const auto tell = [&] {
+    if (!more.isEmpty()) emit spoke(std::exchange(more, {}));
+  };
   while (process_ != nullptr && process_->canReadLine()) {
-    takeEvent(QJsonDocument::fromJson(process_->readLine()).object());
+    const QJsonObject event = QJsonDocument::fromJson(process_->readLine()).object();
+    if (event["event"] == "text") {
+      more += event["text"].toString();
+    } else {
+      tell();
+      takeEvent(event);
+    }
   }
+  tell();
+  // A signal that came before the chat had read its message did nothing.
+  if (busy_ && stopping_) interrupt();
 }
 
 void Speaker::takeEvent(const QJsonObject& event) {
   const QString kind = event["event"].toString();
   if (kind == "ready") {
     ready_ = true;
-    emit progressed({});
-  } else if (kind == "text") {
-    // A signal that came before the chat had read its message did nothing.
-    if (stopping_) interrupt();
-    emit spoke(event["text"].toString());
+    emit progressed(tr("Reading the message…"));
   } else if (kind == "reply") {
     busy_ = false;
     remembers_ = true;

@@ -5,6 +5,7 @@
 #include <QJsonDocument>
 #include <QJsonObject>
 #include <QPainter>
+#include <QSettings>
 #include <QSplitter>
 #include <QStyledItemDelegate>
 #include <QTableView>
@@ -21,8 +22,12 @@ namespace trainyard {
 namespace {
 
 constexpr int kMarksColumn = 1;
+constexpr int kEpochColumn = 2;
+constexpr int kAgeColumn = 7;
 constexpr int kIntegrityColumn = 8;
+constexpr int kRoomForAll = 800;
 constexpr int kAgeMilliseconds = 30'000;
+constexpr auto kSplitKey = "checkpoints/split";
 
 /// Keeps its colour in a selected row, which the style sheet would take away.
 class IntegrityDelegate : public QStyledItemDelegate {
@@ -77,7 +82,9 @@ CheckpointsPage::CheckpointsPage()
   splitter->setChildrenCollapsible(false);
   splitter->addWidget(makeCard());
   splitter->addWidget(tensors_);
-  splitter->setSizes({1000, 1000});
+  if (!splitter->restoreState(QSettings().value(kSplitKey).toByteArray())) splitter->setSizes({1000, 1000});
+  connect(splitter, &QSplitter::splitterMoved, this,
+          [splitter] { QSettings().setValue(kSplitKey, splitter->saveState()); });
   auto* layout = column({exportBanner_, banner_, splitter}, {}, kGap);
   layout->setStretchFactor(splitter, 1);
   setLayout(layout);
@@ -89,10 +96,11 @@ QWidget* CheckpointsPage::makeCard() {
   makeTable();
   unreadable_->setObjectName("unreadableCheckpoints");
   unreadable_->setContentsMargins(13, 4, 13, 4);
-  auto* heading = row({label(tr("Checkpoints"), "heading"), summary_, button(delete_), button(pin_), button(try_),
+  QToolButton* pin = button(pin_);
+  pin->setMinimumWidth(84);  // That of its longer name, so that its neighbours never move.
+  auto* heading = row({label(tr("Checkpoints"), "heading"), summary_, kStretch, button(delete_), pin, button(try_),
                        button(resume_), button(export_, "primary")},
                       {13, kGap, kGap, 4});
-  heading->setStretch(1, 1);
   auto* layout = column({heading, unreadable_, table_, empty_}, {1, 0, 1, 8}, 0);
   layout->setStretchFactor(table_, 1);
   layout->setStretchFactor(empty_, 1);
@@ -107,8 +115,10 @@ void CheckpointsPage::makeTable() {
   header->setResizeContentsPrecision(0);
   header->setSectionResizeMode(QHeaderView::ResizeToContents);
   header->setSectionResizeMode(kMarksColumn, QHeaderView::Stretch);
-  header->setSectionResizeMode(kIntegrityColumn, QHeaderView::Fixed);
-  header->resizeSection(kIntegrityColumn, 108);
+  for (const auto& [section, width] : {std::pair(0, 136), std::pair(kIntegrityColumn, 108)}) {
+    header->setSectionResizeMode(section, QHeaderView::Fixed);
+    header->resizeSection(section, width);
+  }
 }
 
 void CheckpointsPage::connectParts() {
@@ -160,6 +170,13 @@ void CheckpointsPage::hideEvent(QHideEvent*) {
   inspector_.inspect(std::nullopt);
 }
 
+void CheckpointsPage::resizeEvent(QResizeEvent*) {
+  // In a narrow window, the marks need the room more than these.
+  const bool isNarrow = width() < kRoomForAll;
+  for (const int minor : {kEpochColumn, kAgeColumn}) table_->setColumnHidden(minor, isNarrow);
+  summary_->setHidden(isNarrow);
+}
+
 const Checkpoint* CheckpointsPage::selected() const {
   const QModelIndexList rows = table_->selectionModel()->selectedRows();
   return rows.isEmpty() ? nullptr : checkpointAt(run_.checkpoints, model_->keyAt(rows.first()).toLongLong());
@@ -173,7 +190,7 @@ void CheckpointsPage::togglePin() {
 
 void CheckpointsPage::askToDelete() {
   const Checkpoint& checkpoint = *selected();
-  QStringList text = {tr("Its %1 are deleted from the disk for good.").arg(bytesText(checkpoint.bytes()))};
+  QStringList text = {tr("Its %1 are deleted from %2 for good.").arg(bytesText(checkpoint.bytes()), nameOf(run_.path))};
   if (run_.checkpoints.size() == 1) {
     text += tr("It is the run's only checkpoint, so all that was trained is lost.");
   } else if (&checkpoint == &run_.checkpoints.constLast()) {
@@ -181,8 +198,8 @@ void CheckpointsPage::askToDelete() {
   }
   if (&checkpoint == bestOf(run_.checkpoints)) text += tr("It has the lowest validation loss.");
   const QStringList arguments = {"delete", run_.path, "--from", fromStep(checkpoint.position.step)};
-  confirm(this, tr("Delete step %1 of %2?").arg(checkpoint.position.step).arg(nameOf(run_.path)), text.join(' '),
-          tr("Delete"), [this, arguments] { change(arguments, tr("Could not delete the checkpoint. %1")); });
+  confirm(this, tr("Delete the checkpoint at step %1?").arg(checkpoint.position.step), text.join(' '), tr("Delete"),
+          [this, arguments] { change(arguments, tr("Could not delete the checkpoint. %1")); });
 }
 
 void CheckpointsPage::change(const QStringList& arguments, const QString& failure) {

@@ -101,6 +101,7 @@ void QueuePage::refresh() {
     reading_ = false;
     // A banner that was dismissed stays away until there is something else to say.
     if (std::exchange(problem_, message) != message) banner_->showFailure(tr("Cannot read the queue. %1").arg(message));
+    showQueue();
   });
 }
 
@@ -114,7 +115,7 @@ void QueuePage::showQueue() {
   const bool any = !queue_.isEmpty();
   table_->setVisible(any);
   hint_->setVisible(any);
-  empty_->setVisible(!any);
+  empty_->setVisible(!any && problem_.isEmpty());
   const qsizetype live = std::ranges::count_if(queue_, &QueuedRun::isLive);
   summary_->setText(any ? dotted({tr("%1 training").arg(live), tr("%1 waiting").arg(queue_.size() - live)})
                         : tr("Each run starts when its cards are free"));

@@ -39,12 +39,12 @@ QLayout* TryPage::makeHeading() {
   checkpoint_->setObjectName("tryCheckpoint");
   checkpoint_->setAccessibleName(tr("Checkpoint"));
   checkpoint_->setPlaceholderText(tr("No checkpoint"));
-  checkpoint_->setFixedWidth(300);
+  checkpoint_->setFixedWidth(280);
   device_->setObjectName("tryDevice");
   device_->setAccessibleName(tr("Device"));
-  device_->addItems({tr("Automatic"), tr("On a card if any"), tr("On the processor")});
+  device_->addItems({tr("Automatic device"), tr("On a card, if any"), tr("On the processor")});
   device_->setToolTip(tr("Automatic stays off the cards while this run trains, which may need all their memory."));
-  device_->setFixedWidth(160);
+  device_->setFixedWidth(170);
   heading_ = row({label(tr("Try"), "heading"), kStretch, checkpoint_, device_}, {13, kGap, kGap, kGap});
   return heading_;
 }

@@ -51,7 +51,7 @@ class TryPage : public QWidget {
   QComboBox* device_;
   QStackedWidget* views_;
   QWidget* chooseFile_ = nullptr;
-  ChatView* chat_ = nullptr;  ///< Both are made when they are first needed.
+  ChatView* chat_ = nullptr;  ///< Made with `files_` when the page is first shown.
   FileView* files_ = nullptr;
   QBoxLayout* heading_ = nullptr;
 };

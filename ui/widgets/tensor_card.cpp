@@ -6,6 +6,7 @@
 #include <QPainter>
 #include <QStyledItemDelegate>
 #include <QTableView>
+#include <cmath>
 
 #include "ui/models/table_model.h"
 #include "ui/models/wording.h"
@@ -15,6 +16,7 @@ namespace trainyard {
 namespace {
 
 constexpr int kHistogramColumn = 5;
+constexpr int kRoomForAll = 860;
 
 class HistogramDelegate : public QStyledItemDelegate {
  public:
@@ -40,18 +42,21 @@ class HistogramDelegate : public QStyledItemDelegate {
   const QHash<QString, QJsonArray>* histograms_;
 };
 
+/// With the points of a column under each other, where that leaves digits to read.
+QString numberText(double value) {
+  const double size = std::abs(value);
+  return size == 0 || (size >= 1e-3 && size < 1e4) ? QString::number(value, 'f', 4) : rateText(value);
+}
+
 Row rowOf(const QJsonObject& tensor) {
   const QString name = tensor["name"].toString();
   QStringList sides;
   for (const QJsonValue side : tensor["shape"].toArray()) sides += QString::number(side.toInteger());
-  const auto number = [&](const char* field, int digits) {
-    return QString::number(tensor[field].toDouble(), 'g', digits);
-  };
-  Row row{
-      name,
-      {name, sides.join("×"), tensor["dtype"].toString(), number("norm", 5), number("min", 3), {}, number("max", 3)},
-      std::nullopt,
-      name};
+  const auto number = [&](const char* field) { return numberText(tensor[field].toDouble()); };
+  Row row{name,
+          {name, sides.join("×"), tensor["dtype"].toString(), number("norm"), number("min"), {}, number("max")},
+          std::nullopt,
+          name};
   if (const qint64 faults = tensor["non_finite"].toInteger(); faults > 0) {
     row.ink = Ink::kDanger;
     row.cells[3] = TensorCard::tr("not finite");
@@ -104,7 +109,13 @@ void TensorCard::makeTable() {
   header->setSectionResizeMode(QHeaderView::Fixed);
   header->setSectionResizeMode(0, QHeaderView::Stretch);
   int section = 0;
-  for (const int width : {128, 62, 102, 96, 128, 96}) header->resizeSection(++section, width);
+  for (const int width : {116, 58, 100, 90, 120, 90}) header->resizeSection(++section, width);
+}
+
+void TensorCard::resizeEvent(QResizeEvent*) {
+  // The names need the room more than the histogram's ends do.
+  for (const int end : {kHistogramColumn - 1, kHistogramColumn + 1})
+    table_->setColumnHidden(end, width() < kRoomForAll);
 }
 
 void TensorCard::showTensors(const QJsonArray& tensors, const QString& problem) {

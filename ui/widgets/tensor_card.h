@@ -23,6 +23,9 @@ class TensorCard : public QFrame {
   /// Takes the place of the count of tensors, unless it is empty.
   void showProgress(const QString& progress);
 
+ protected:
+  void resizeEvent(QResizeEvent* event) override;
+
  private:
   void makeTable();
   void showRows();

@@ -35,7 +35,7 @@ ReplyCard::ReplyCard(const QString& speaker, bool highlighted)
   text_->setAccessibleName(tr("Reply of %1").arg(speaker));
   text_->hide();
   setLayout(
-      column({label(speaker, highlighted ? "tuned" : "speaker"), text_, kStretch, remark_}, {kGap, 10, kGap, 10}, 6));
+      column({label(speaker, highlighted ? "tuned" : "speaker"), text_, remark_, kStretch}, {kGap, 10, kGap, 10}, 6));
 }
 
 void ReplyCard::setNames(const QString& name) {
@@ -46,7 +46,7 @@ void ReplyCard::setNames(const QString& name) {
 void ReplyCard::add(const QString& more) {
   text_->show();
   text_->add(more);
-  setRemark({});
+  setRemark(tr("Writing…"));
 }
 
 void ReplyCard::setRemark(const QString& remark) { remark_->setText(remark); }
@@ -69,9 +69,11 @@ Transcript::Transcript() : layout_(column({kStretch}, {kGap, 4, kGap, 4}, kMargi
   setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
   viewport()->setAutoFillBackground(false);
   QScrollBar* bar = verticalScrollBar();
-  connect(bar, &QScrollBar::valueChanged, this, [this, bar](int value) { follows_ = value == bar->maximum(); });
+  connect(bar, &QScrollBar::actionTriggered, this,
+          [this, bar] { follows_ = bar->sliderPosition() == bar->maximum() ? Follows::kEnd : Follows::kNothing; });
   connect(bar, &QScrollBar::rangeChanged, this, [this, bar](int, int end) {
-    if (follows_) bar->setValue(end);
+    if (follows_ == Follows::kEnd) bar->setValue(end);
+    if (follows_ == Follows::kLastTurn && !isEmpty()) bar->setValue(std::min(end, turns_.last()->y()));
   });
 }
 
@@ -86,7 +88,7 @@ void Transcript::addTurn(const QString& message, const QList<ReplyCard*>& replie
   for (ReplyCard* reply : replies) sides->addWidget(reply, 1);
   turns_.append(frame("", column({frame("message", column({text}, {kGap, 10, kGap, 10})), sides})));
   layout_->insertWidget(layout_->count() - 1, turns_.last());
-  follows_ = true;
+  follows_ = Follows::kLastTurn;
 }
 
 void Transcript::clear() { qDeleteAll(std::exchange(turns_, {})); }

@@ -29,7 +29,7 @@ class ReplyCard : public QFrame {
   /// Its text is NAME + "Reply" and its remark NAME + "Remark". An empty name takes those away.
   void setNames(const QString& name);
   void add(const QString& more);
-  /// A line under the text, until more of that comes.
+  /// What the model is busy with, in a line under the text.
   void setRemark(const QString& remark);
   void finish(const QString& remark);
   void fail(const QString& message);
@@ -39,7 +39,8 @@ class ReplyCard : public QFrame {
   QLabel* remark_;
 };
 
-/// Messages, each above its replies side by side. While it is scrolled to its end, it stays there.
+/// Messages, each above its replies side by side. It scrolls until the last message is at its top, so that a
+/// model that rambles does not carry the other's reply out of view. Scrolled to its end by hand, it stays there.
 class Transcript : public QScrollArea {
   Q_OBJECT
  public:
@@ -51,9 +52,11 @@ class Transcript : public QScrollArea {
   [[nodiscard]] bool isEmpty() const { return turns_.isEmpty(); }
 
  private:
+  enum class Follows : std::uint8_t { kNothing, kLastTurn, kEnd };
+
   QBoxLayout* layout_;
   QList<QWidget*> turns_;
-  bool follows_ = true;
+  Follows follows_ = Follows::kLastTurn;
 };
 
 }  // namespace trainyard
