@@ -34,8 +34,11 @@ ReplyCard::ReplyCard(const QString& speaker, bool highlighted)
   setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
   text_->setAccessibleName(tr("Reply of %1").arg(speaker));
   text_->hide();
-  setLayout(
-      column({label(speaker, highlighted ? "tuned" : "speaker"), text_, remark_, kStretch}, {kGap, 10, kGap, 10}, 6));
+  // The remark is beside the name, where a long reply cannot push it out of view.
+  auto* heading = row({label(speaker, highlighted ? "tuned" : "speaker"), remark_});
+  heading->itemAt(0)->setAlignment(Qt::AlignTop);
+  heading->setStretch(1, 1);
+  setLayout(column({heading, text_, kStretch}, {kGap, 10, kGap, 10}, 6));
 }
 
 void ReplyCard::setNames(const QString& name) {
@@ -54,13 +57,11 @@ void ReplyCard::setRemark(const QString& remark) { remark_->setText(remark); }
 void ReplyCard::finish(const QString& remark) {
   const bool isSilent = text_->document()->isEmpty() && remark.isEmpty();
   setRemark(isSilent ? tr("It wrote nothing.") : remark);
-  remark_->setHidden(remark_->text().isEmpty());
 }
 
 void ReplyCard::fail(const QString& message) {
   setRole(remark_, "error");
   setRemark(message);
-  remark_->show();
 }
 
 Transcript::Transcript() : layout_(column({kStretch}, {kGap, 4, kGap, 4}, kMargin)) {

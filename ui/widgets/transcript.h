@@ -29,7 +29,7 @@ class ReplyCard : public QFrame {
   /// Its text is NAME + "Reply" and its remark NAME + "Remark". An empty name takes those away.
   void setNames(const QString& name);
   void add(const QString& more);
-  /// What the model is busy with, in a line under the text.
+  /// What the model is busy with.
   void setRemark(const QString& remark);
   void finish(const QString& remark);
   void fail(const QString& message);

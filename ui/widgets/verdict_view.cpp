@@ -81,7 +81,7 @@ void VerdictView::showVerdict(const QImage& picture, const QString& caption, con
   }
   QList<int> order(probabilities.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](int output) { return probabilities[output]; });
+  std::ranges::sort(order, {}, [&](int output) { return std::pair(-probabilities[output], output); });
   QList<Row> rows;
   shares_.clear();
   for (const int output : std::as_const(order)) {
