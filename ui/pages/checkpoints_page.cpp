@@ -62,7 +62,7 @@ bool isKept(const Checkpoint& checkpoint) { return checkpoint.pinned || checkpoi
 
 CheckpointsPage::CheckpointsPage()
     : resume_(command(this, "resumeHere", tr("Resume from here…"), icon("resume"))),
-      try_(command(this, "tryHere", tr("Try"), icon("try"), QKeySequence("Ctrl+T"))),
+      try_(command(this, "tryHere", tr("Try"), icon("try"))),
       pin_(command(this, "pin", tr("Unpin"), icon("pin"))),
       delete_(command(this, "deleteCheckpoint", tr("Delete…"), icon("delete"), QKeySequence::Delete)),
       export_(command(this, "export", tr("Export…"), icon("export", Ink::kOnAccent), QKeySequence("Ctrl+E"))),
