@@ -34,8 +34,11 @@ ReplyCard::ReplyCard(const QString& speaker, bool highlighted)
   setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
   text_->setAccessibleName(tr("Reply of %1").arg(speaker));
   text_->hide();
-  setLayout(
-      column({label(speaker, highlighted ? "tuned" : "speaker"), text_, kStretch, remark_}, {kGap, 10, kGap, 10}, 6));
+  // The remark is beside the name, where a long reply cannot push it out of view.
+  auto* heading = row({label(speaker, highlighted ? "tuned" : "speaker"), remark_});
+  heading->itemAt(0)->setAlignment(Qt::AlignTop);
+  heading->setStretch(1, 1);
+  setLayout(column({heading, text_, kStretch}, {kGap, 10, kGap, 10}, 6));
 }
 
 void ReplyCard::setNames(const QString& name) {
@@ -46,7 +49,7 @@ void ReplyCard::setNames(const QString& name) {
 void ReplyCard::add(const QString& more) {
   text_->show();
   text_->add(more);
-  setRemark({});
+  setRemark(tr("Writing…"));
 }
 
 void ReplyCard::setRemark(const QString& remark) { remark_->setText(remark); }
@@ -54,13 +57,11 @@ void ReplyCard::setRemark(const QString& remark) { remark_->setText(remark); }
 void ReplyCard::finish(const QString& remark) {
   const bool isSilent = text_->document()->isEmpty() && remark.isEmpty();
   setRemark(isSilent ? tr("It wrote nothing.") : remark);
-  remark_->setHidden(remark_->text().isEmpty());
 }
 
 void ReplyCard::fail(const QString& message) {
   setRole(remark_, "error");
   setRemark(message);
-  remark_->show();
 }
 
 Transcript::Transcript() : layout_(column({kStretch}, {kGap, 4, kGap, 4}, kMargin)) {
@@ -69,9 +70,11 @@ Transcript::Transcript() : layout_(column({kStretch}, {kGap, 4, kGap, 4}, kMargi
   setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
   viewport()->setAutoFillBackground(false);
   QScrollBar* bar = verticalScrollBar();
-  connect(bar, &QScrollBar::valueChanged, this, [this, bar](int value) { follows_ = value == bar->maximum(); });
+  connect(bar, &QScrollBar::actionTriggered, this,
+          [this, bar] { follows_ = bar->sliderPosition() == bar->maximum() ? Follows::kEnd : Follows::kNothing; });
   connect(bar, &QScrollBar::rangeChanged, this, [this, bar](int, int end) {
-    if (follows_) bar->setValue(end);
+    if (follows_ == Follows::kEnd) bar->setValue(end);
+    if (follows_ == Follows::kLastTurn && !isEmpty()) bar->setValue(std::min(end, turns_.last()->y()));
   });
 }
 
@@ -86,7 +89,7 @@ void Transcript::addTurn(const QString& message, const QList<ReplyCard*>& replie
   for (ReplyCard* reply : replies) sides->addWidget(reply, 1);
   turns_.append(frame("", column({frame("message", column({text}, {kGap, 10, kGap, 10})), sides})));
   layout_->insertWidget(layout_->count() - 1, turns_.last());
-  follows_ = true;
+  follows_ = Follows::kLastTurn;
 }
 
 void Transcript::clear() { qDeleteAll(std::exchange(turns_, {})); }
