@@ -150,8 +150,8 @@ class RunTest : public QObject {
     QVERIFY(ui_->waitForText("recipeName", "tiny.yaml"));
     ui_->drop(fromPath(scratch_->write("ds.json", R"({"zero_optimization": {"stage": 1}})")));
     QVERIFY(ui_->waitForText("yaml", "ds.json"));
-    ui_->drop(
-        fromPath(scratch_->write("rows.json", R"([{"prompt": "Is \"optimizer\": a key?", "completion": "No."}])")));
+    ui_->drop(fromPath(scratch_->write(
+        "rows.json", json_line(Json::array({{{"prompt", "Is \"optimizer\": a key?"}, {"completion", "No."}}})))));
     QVERIFY(ui_->waitForText("sampleTokens", "a key?"));
     testing::makeRun(fromPath(folder_ / "old"), 3, [](std::int64_t) { return MetricsRow{}; });
     forget_run(folder_ / "old");
