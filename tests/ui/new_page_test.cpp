@@ -2,6 +2,7 @@
 #include <QComboBox>
 #include <QFileDialog>
 #include <QLabel>
+#include <QLineEdit>
 #include <QMessageBox>
 #include <QPlainTextEdit>
 #include <QSignalSpy>
@@ -188,8 +189,9 @@ class NewPageTest : public QObject {
   void saveAsInAnotherFolderNamesTheSameFiles() {
     const fs::path copy = scratch_->write("sub/other", "").parent_path() / "copy.yaml";
     QVERIFY(ui_->click("saveAs"));
-    ui_->type("fileNameEdit", fromPath(copy));
-    QTest::keyClick(ui_->find("fileNameEdit"), Qt::Key_Return);
+    QVERIFY(ui_->dialog() != nullptr);
+    ui_->find<QLineEdit>("fileNameEdit")->setText(fromPath(copy));
+    ui_->dialog()->accept();
     QVERIFY(ui_->waitForText("recipeName", "copy.yaml"));
     QCOMPARE(ui_->text("data.train"), "../train.jsonl");
     QCOMPARE(recipe_to_yaml(read_recipe(copy)), recipe_to_yaml(read_recipe(toPath(recipe_))));
@@ -230,6 +232,7 @@ class NewPageTest : public QObject {
     QVERIFY(commands.isEmpty());
 
     QVERIFY(ui_->click("check"));
+    VERIFY_CONTAINS(ui_->obstacle("start"), "Checking");
     QVERIFY(ui_->waitUntil([&] { return !commands.isEmpty(); }));
     VERIFY_CONTAINS(commands.first().first().toString(), "trainyard check " + recipe_ + " train.epochs=5");
   }
@@ -263,7 +266,6 @@ class NewPageTest : public QObject {
     QSignalSpy queued(page(), &NewPage::queued);
     ui_->type("train.epochs", "1");
     QVERIFY(ui_->click("enqueue"));
-    ui_->photograph("busy");
     QVERIFY(ui_->waitUntil([&] { return queued.size() == 1; }));
     const fs::path run = toPath(queued.first().first().toString());
     QCOMPARE(read_run_recipe(run).train.epochs, 1);

@@ -41,7 +41,7 @@ DataTab::DataTab(RecipeDocument* document)
       call_(document),
       previous_(command(this, "previousSample", tr("Previous sample"), icon("left"), QKeySequence("Alt+Left"))),
       next_(command(this, "nextSample", tr("Next sample"), icon("right"), QKeySequence("Alt+Right"))),
-      read_(command(this, "readData", tr("Read the data"))),
+      read_(command(this, "readData", tr("Read the data"), icon("resume", Ink::kOnAccent))),
       cancel_(command(this, "cancelReading", tr("Cancel"))),
       banner_(new Banner("dataBanner")),
       views_(new QStackedWidget),
@@ -256,7 +256,7 @@ void DataTab::showRows(const QJsonObject& splits) {
     tile->setFigure(QString::number(counts[tile]), counts[tile] == 1 ? tr("row") : tr("rows"));
   }
   if (counts[malformed_] > 0 && refuses) {
-    banner_->showNote(tr("A run will not start on malformed rows. Mend them, or set data.on_bad_row to skip."));
+    banner_->showNote(tr("It will not start on malformed rows, unless data.on_bad_row is skip."));
   }
   rows_->setRows(rows);
   rowsView_->setFixedHeight(kRowHeight * static_cast<int>(std::min<qsizetype>(rows.size(), 4)));

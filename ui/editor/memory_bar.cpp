@@ -49,6 +49,10 @@ QList<QRect> MemoryBar::places(int width) const {
   QList<QRect> places;
   QPoint next(0, kLegendTop);
   for (const Part& part : parts_) {
+    if (part.bytes == 0) {
+      places.append({next, QSize(0, kLineHeight)});
+      continue;
+    }
     const int needed = kSwatchRoom + metrics.horizontalAdvance(part.text) + 2;
     if (next.x() > 0 && next.x() + needed > width) next = {0, next.y() + kLineHeight};
     places.append({next, QSize(needed, kLineHeight)});
@@ -91,6 +95,7 @@ void MemoryBar::paintEvent(QPaintEvent*) {
   painter.setFont(textFont(12));
   const QList<QRect> legend = places(width());
   for (qsizetype i = 0; i < parts_.size(); ++i) {
+    if (legend[i].isEmpty()) continue;
     painter.setPen(Qt::NoPen);
     painter.setBrush(partColor(i));
     painter.drawRoundedRect(QRectF(legend[i].left(), legend[i].top() + 5, 8, 8), 2, 2);

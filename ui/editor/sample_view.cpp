@@ -111,7 +111,10 @@ SampleView::SampleView()
   tokens_->setAccessibleName(tr("The sample's tokens"));
   tokens_->setReadOnly(true);
   tokens_->setUndoRedoEnabled(false);
-  tokens_->setFont(codeFont(13));
+  QFont font = codeFont(13);
+  // A ligature would make a triangle of the <| in a special token.
+  font.setStyleStrategy(static_cast<QFont::StyleStrategy>(font.styleStrategy() | QFont::PreferNoShaping));
+  tokens_->setFont(font);
   tokens_->setMinimumHeight(48);
   tokens_->document()->setDocumentMargin(0);
   auto* layout = column({canvas_, label_, tokens_, legend_});

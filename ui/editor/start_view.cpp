@@ -63,7 +63,9 @@ StartView::StartView(QAction* open, QAction* back)
   connect(back, &QAction::enabledChanged, backButton, &QWidget::setVisible);
   QWidget* header = pageHeader(row({label(tr("New run"), "title")}),
                                label(tr("Train a recipe as it is, or edit it first."), "muted"), row({backButton}));
-  setLayout(column({header, scrolled(column({banner_, cards_, lists, kStretch}, kPageMargins, kGap))}, {}, 0));
+  auto* body = column({banner_, cards_, lists}, kPageMargins, kGap);
+  body->setStretch(2, 1);
+  setLayout(column({header, scrolled(body)}, {}, 0));
 }
 
 void StartView::reload() {
@@ -98,7 +100,7 @@ QWidget* StartView::makeCard(const Offer& offer) {
   QLabel* title = paragraph(offer.title, "cardTitle");
   title->setObjectName("title " + name);
   auto* buttons = row({trainButton, editButton, kStretch, label(taskText(offer.task), "state")}, {0, 4, 0, 0});
-  return frame("card", column({title, paragraph(offer.about, "muted"), kStretch, buttons}, kCardMargins, 6));
+  return frame("card", column({title, paragraph(offer.about, "muted"), kStretch, buttons}, kCardMargins, 8));
 }
 
 void StartView::showList(QVBoxLayout* list, const QList<Offer>& offers, const QString& kind, Signal chosen,

@@ -87,6 +87,11 @@ void YamlPane::markLines() {
     if (line == 0) return;
     const QTextBlock block = text_->document()->findBlockByNumber(std::min(line, text_->blockCount()) - 1);
     marks.append({QTextCursor(block), {}});
+    // With its line end, so that every row of a wrapped line is filled.
+    QTextCursor& cursor = marks.last().cursor;
+    if (!cursor.movePosition(QTextCursor::NextBlock, QTextCursor::KeepAnchor)) {
+      cursor.movePosition(QTextCursor::End, QTextCursor::KeepAnchor);
+    }
     marks.last().format.setBackground(color(ink));
     marks.last().format.setProperty(QTextFormat::FullWidthSelection, true);
   };

@@ -42,9 +42,16 @@ QString recipeAbout(const QString& yaml) {
   QStringList lines;
   for (const QString& line : yaml.split('\n').mid(1)) {
     if (!line.startsWith('#')) break;
-    lines.append(line.mid(1));
+    const QString words = line.mid(1).simplified();
+    if (words.isEmpty()) continue;
+    // A line that begins no sentence was only wrapped.
+    if (!lines.isEmpty() && words.front().isLower()) {
+      lines.last() += " " + words;
+    } else {
+      lines.append(words);
+    }
   }
-  return lines.join(' ').simplified();
+  return lines.join('\n').replace(" MB", "\u00A0MB");
 }
 
 void remember(const QString& path) {

@@ -32,10 +32,7 @@ TextView::TextView(const QString& name, Kind kind) : kind_(kind) {
   setObjectName(name);
   setReadOnly(true);
   setFont(codeFont());
-  if (kind == Kind::kYaml) {
-    setLineWrapMode(NoWrap);
-    new YamlKeys(document());
-  }
+  if (kind == Kind::kYaml) new YamlKeys(document());
 }
 
 void TextView::showText(const QString& text) {
