@@ -154,6 +154,7 @@ class NewPageTest : public QObject {
     typeInYaml("epochs: 2", "epochs: two");
     VERIFY_CONTAINS(ui_->text("yaml note"), "Line 5: [train.epochs]");
     VERIFY_CONTAINS(ui_->text("train.epochs note"), "two");
+    QCOMPARE(ui_->text("train.epochs"), "two");
     ui_->photograph("bad-yaml");
     ui_->type("train.epochs", "3");
     QCOMPARE(ui_->text("yaml note"), "");

@@ -43,6 +43,17 @@ class RecipeDraftTest : public QObject {
     QCOMPARE(draft_.text("output"), "there");
   }
 
+  void everyHalfTypedRecipeCanBeReadAndEdited() {
+    const QString whole =
+        "# a\nmodel: {source: 'm', lora: {rank: x}}\ndata:\n  train:\n  - \"a\"\n  columns: {a: b}\n"
+        "? [k]\n: v\ngenerate:\n  prompts: |\n    p\ntrain: &t {epochs}\noptimizer: *t\n";
+    for (int length = 0; length <= whole.size(); ++length) {
+      draft_.editYaml(whole.left(length), 0);
+      draft_.edit("train.epochs", "9");
+      QVERIFY2(draft_.isRefused("train.epochs") || draft_.recipe().train.epochs == 9, qPrintable(draft_.yaml()));
+    }
+  }
+
   void pickedCardsBecomeTheDevices() {
     draft_.edit("parallel.ranks", "2");
     CardPicker picker(&draft_);

@@ -2,6 +2,7 @@
 
 #include <QAction>
 #include <QHeaderView>
+#include <QHideEvent>
 #include <QJsonArray>
 #include <QJsonDocument>
 #include <QLineEdit>
@@ -123,7 +124,9 @@ void DataTab::connectCommands() {
 }
 
 void DataTab::showEvent(QShowEvent*) {
-  if (signature() != loaded_) load(true);
+  if (signature() == loaded_) return;
+  views_->setCurrentIndex(0);  // What it had may be another recipe's.
+  load(true);
 }
 
 void DataTab::hideEvent(QHideEvent* event) {

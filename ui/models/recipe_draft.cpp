@@ -8,6 +8,7 @@
 #include "recipe/values.h"
 #include "recipe/yaml.h"
 #include "recipe/yaml_edit.h"
+#include "recipe/yaml_outline.h"
 #include "ui/models/background.h"
 
 namespace trainyard {
@@ -38,6 +39,7 @@ void RecipeDraft::reset(const QString& yaml, std::filesystem::path base, std::fi
   configFile_.clear();
   draft_ = {.recipe = {.output = defaultOutput_}};
   refused_.clear();
+  badWords_.clear();
   read();
 }
 
@@ -88,6 +90,7 @@ void RecipeDraft::apply(const QString& key, const std::function<std::string(cons
     record(QString::fromStdString(change(yaml().toStdString())), isTyped ? key : QString());
     refused_.remove(key);
     if (key == "output") proposedOutput_.clear();
+    if (key == kConfigKey) configFile_.clear();  // Chosen again, it is read again.
   } catch (const InputError& error) {
     refused_[key] = refusalOf(error).message;
   }
@@ -133,6 +136,7 @@ void RecipeDraft::read() {
   if (draft.is_readable) {
     if (draft.recipe.output != wantedOutput()) proposedOutput_.clear();
     draft_ = std::move(draft);
+    findBadWords();
   }
   recipe_ = draft_.recipe;
   if (!proposedOutput_.empty()) recipe_.output = proposedOutput_;
@@ -141,6 +145,18 @@ void RecipeDraft::read() {
   // A field that no longer applies is hidden, so its error could not be mended.
   refused_.removeIf([this](auto entry) { return !find_setting(entry.key().toStdString()).applies(recipe_); });
   emit changed();
+}
+
+void RecipeDraft::findBadWords() {
+  badWords_.clear();
+  if (draft_.problems.empty()) return;
+  const YamlOutline outline(yaml().toStdString());
+  for (const DraftProblem& problem : draft_.problems) {
+    const auto found = outline.values.find(problem.key);
+    if (found == outline.values.end() || found->second.is_structured()) continue;
+    const std::string word = found->second.is_null() ? "" : scalar_text(found->second);
+    badWords_[QString::fromStdString(problem.key)] = QString::fromStdString(word);
+  }
 }
 
 void RecipeDraft::validate() {
@@ -208,7 +224,7 @@ QString RecipeDraft::blame(const Refusal& refusal) {
 }
 
 QString RecipeDraft::text(const QString& key) const {
-  return QString::fromStdString(get_setting(recipe_, key.toStdString()));
+  return badWords_.value(key, QString::fromStdString(get_setting(recipe_, key.toStdString())));
 }
 
 QStringList RecipeDraft::items(const QString& key) const {

@@ -50,6 +50,7 @@ class RecipeDraft : public QObject {
   [[nodiscard]] const Recipe& recipe() const { return recipe_; }
   /// Without the proposal.
   [[nodiscard]] const std::filesystem::path& wantedOutput() const { return draft_.recipe.output; }
+  /// Where the YAML has a word that the setting refuses, that word.
   [[nodiscard]] QString text(const QString& key) const;
   [[nodiscard]] QStringList items(const QString& key) const;
   [[nodiscard]] QString error(const QString& key) const;
@@ -70,6 +71,7 @@ class RecipeDraft : public QObject {
   void apply(const QString& key, const std::function<std::string(const std::string&)>& change);
   void record(const QString& yaml, const QString& subject);
   void read();
+  void findBadWords();
   void validate();
   void loadConfig();
   void adoptConfig();
@@ -86,6 +88,7 @@ class RecipeDraft : public QObject {
   Recipe recipe_;
   std::vector<DraftProblem> problems_;
   QMap<QString, QString> refused_;
+  QMap<QString, QString> badWords_;
   Refusal blamed_;
 
   std::filesystem::path configFile_;
