@@ -2,6 +2,7 @@
 
 #include <QAction>
 #include <QHeaderView>
+#include <QHideEvent>
 #include <QJsonArray>
 #include <QJsonDocument>
 #include <QLineEdit>
@@ -41,7 +42,7 @@ DataTab::DataTab(RecipeDocument* document)
       call_(document),
       previous_(command(this, "previousSample", tr("Previous sample"), icon("left"), QKeySequence("Alt+Left"))),
       next_(command(this, "nextSample", tr("Next sample"), icon("right"), QKeySequence("Alt+Right"))),
-      read_(command(this, "readData", tr("Read the data"))),
+      read_(command(this, "readData", tr("Read the data"), icon("resume", Ink::kOnAccent))),
       cancel_(command(this, "cancelReading", tr("Cancel"))),
       banner_(new Banner("dataBanner")),
       views_(new QStackedWidget),
@@ -123,7 +124,9 @@ void DataTab::connectCommands() {
 }
 
 void DataTab::showEvent(QShowEvent*) {
-  if (signature() != loaded_) load(true);
+  if (signature() == loaded_) return;
+  views_->setCurrentIndex(0);  // What it had may be another recipe's.
+  load(true);
 }
 
 void DataTab::hideEvent(QHideEvent* event) {
@@ -256,7 +259,7 @@ void DataTab::showRows(const QJsonObject& splits) {
     tile->setFigure(QString::number(counts[tile]), counts[tile] == 1 ? tr("row") : tr("rows"));
   }
   if (counts[malformed_] > 0 && refuses) {
-    banner_->showNote(tr("A run will not start on malformed rows. Mend them, or set data.on_bad_row to skip."));
+    banner_->showNote(tr("It will not start on malformed rows, unless data.on_bad_row is skip."));
   }
   rows_->setRows(rows);
   rowsView_->setFixedHeight(kRowHeight * static_cast<int>(std::min<qsizetype>(rows.size(), 4)));
