@@ -96,10 +96,9 @@ class RunTest : public QObject {
     QVERIFY(ui_->click("showLog"));
     QVERIFY(ui_->find("log")->isVisible());
     ui_->photograph("failed");
-    const QWidget* chart = ui_->find("lossChart");
-    const int squeezed = chart->height();
+    QTRY_VERIFY(!ui_->find("rateChart")->isVisible());
     QVERIFY(ui_->click("details"));
-    QTRY_VERIFY(chart->height() > squeezed + 50);
+    QTRY_VERIFY(ui_->find("rateChart")->isVisible());
 
     const Position last = list_checkpoints(run_).back().position;
     QVERIFY(ui_->waitUntil([&] { return ui_->cell("checkpoints", 0, 3).toLongLong() == last.step; }));
@@ -374,7 +373,7 @@ class RunTest : public QObject {
 
     QVERIFY(ui_->click("more"));
     QVERIFY(ui_->chooseFromMenu("copyRun"));
-    QVERIFY(ui_->waitForText("recipeName", "run-2"));
+    QVERIFY(ui_->waitForText("train.epochs", "3"));
     ui_->type("output", fromPath(folder_ / "again"));
     QVERIFY(ui_->click("enqueue"));
     QVERIFY(ui_->waitUntil([&] { return ui_->find<QAction>("queueMode")->isChecked(); }));

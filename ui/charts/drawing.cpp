@@ -13,7 +13,7 @@ namespace {
 /// The same in every chart, so that all are smoothed alike.
 constexpr int kMostStretches = 600;
 constexpr int kPixelsPerMark = 7;
-constexpr int kPixelsPerValidation = 14;
+constexpr int kPixelsPerValidation = 24;
 /// Qt takes some fifty times longer over a wide pen than over a hairline.
 constexpr qsizetype kMostWideCurves = 3;
 

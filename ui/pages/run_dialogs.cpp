@@ -16,7 +16,6 @@ namespace trainyard {
 CommandDialog::CommandDialog(const QString& title, const QString& verb, QWidget* parent)
     : QDialog(parent), rows_(column({}, {}, kGap)), command_(paragraph({}, "command")), accept_(new QPushButton(verb)) {
   command_->setObjectName("dialogCommand");
-  command_->setFont(codeFont(11));
   setAttribute(Qt::WA_DeleteOnClose);
   setWindowTitle(title);
   auto* cancel = new QPushButton(tr("Cancel"));

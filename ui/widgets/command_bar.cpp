@@ -23,7 +23,7 @@ CommandBar::CommandBar()
   setLayout(layout);
 
   connect(&CommandLog::instance(), &CommandLog::ran, this, [this](const QString& line) {
-    line_->setFont(codeFont());
+    setRole(line_, "code");
     line_->setText(line);
     line_->setToolTip(plainTip(line));
     setAvailable(copy_, {});

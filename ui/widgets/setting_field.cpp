@@ -63,7 +63,7 @@ QString SettingField::help() const { return key_ + ": " + QString::fromStdString
 QWidget* SettingField::makeEditor() {
   if (setting_.type == SettingType::kBool) return makeCheckBox();
   if (setting_.type == SettingType::kChoice) return makeChoice();
-  if (setting_.type == SettingType::kTextList) return makeLines();
+  if (setting_.type == SettingType::kTextList && !setting_.items_are_words) return makeLines();
   return makeLine();
 }
 
