@@ -105,9 +105,9 @@ class YamlEditTest : public QObject {
         const std::string before = std::exchange(text, with_setting(text, key, value));
         set_setting(expected, key, value, "/base/folder");
 
-        const QByteArray story =
-            qt("seed " + std::to_string(seed) + ", " + key + "=" + value + "\n" + before + "\nbecame\n" + text)
-                .toUtf8();
+        const QByteArray story = QString("seed %1, %2=%3\n%4\nbecame\n%5")
+                                     .arg(QString::number(seed), qt(key), qt(value), qt(before), qt(text))
+                                     .toUtf8();
         QVERIFY2(recipe_to_yaml(parse_recipe(text, "/base/folder")) == recipe_to_yaml(expected), story);
         QVERIFY2(comments_in(text) == comments_in(before), story);
         QVERIFY2(qt(text).count("\r\n") == (has_crlf ? qt(text).count('\n') : 0), story);
