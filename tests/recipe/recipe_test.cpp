@@ -235,7 +235,7 @@ data: {train: train.jsonl, validation: test.jsonl, columns: {prompt: question, r
     row("train: {loss_scale: {initial: 2, min: 4}}", "[train.loss_scale.initial]");
     row("parallel: {zero: 4}", "[parallel.zero] Expected");
     row("train.batch_size: auto", "[train.batch_size] auto takes the size from a DeepSpeed config");
-    row("model.encoder: whisper", "[model.encoder] This version does not support");
+    row("model.encoder: whisper", "[model.encoder] Only the speech task has an encoder");
   }
 
   void badRecipesAreRefusedByKeyAndLine() {
