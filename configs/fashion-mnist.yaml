@@ -1,6 +1,7 @@
 # Fashion-MNIST: AlexNet learns ten kinds of clothing
 #
 # Needs the data from Debian: apt-get install dataset-fashion-mnist
+#
 # Fashion-MNIST is by Han Xiao, Kashif Rasul and Roland Vollgraf (Zalando SE, 2017, MIT licence).
 
 task: image

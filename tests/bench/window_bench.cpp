@@ -53,6 +53,7 @@ Json makeRuns(const QString& folder) {
     const QString run = number < kLongRuns ? longRun(folder, number) : folder + "/short-" + QString::number(number);
     testing::makeRun(run, 10, noisyRow);
     if (number >= kLongRuns) continue;
+    write_status(toPath(run), written_status(first));
     fs::remove(toPath(run) / run_files::kMetrics);
     fs::create_hard_link(first / run_files::kMetrics, toPath(run) / run_files::kMetrics);
   }

@@ -72,10 +72,19 @@ void wash(QPainter& painter, QPolygonF curve, const QColor& color, const QRectF&
   painter.drawPolygon(curve);
 }
 
+/// Among many runs the raw curve is too faint to show whose spike it is.
+void paintStem(QPainter& painter, const Drawing& drawing, QPointF spike, const ToPixels& toPixels) {
+  const auto foot = std::ranges::lower_bound(drawing.train.smooth, spike.x(), {}, &QPointF::x);
+  if (foot == drawing.train.smooth.end()) return;
+  painter.setPen(QPen(faded(drawing.color, 0.7), 0));
+  painter.drawLine(toPixels(spike), toPixels({spike.x(), foot->y()}));
+}
+
 void paintMarks(QPainter& painter, const Drawing& drawing, const QRectF& plot, const ToPixels& toPixels) {
   for (const auto& [mark, x, y] : drawing.marks) {
     QPointF at = toPixels({x, y});
     if (mark == Mark::kSpike) {
+      paintStem(painter, drawing, {x, y}, toPixels);
       at.setY(std::max(at.y() - 7, plot.top() + 4));
     } else if (mark == Mark::kBroken) {
       at.setY(plot.top() + 5);
@@ -119,7 +128,7 @@ void paintDrawings(QPainter& painter, const QList<Drawing>& drawings, const QRec
   painter.setRenderHint(QPainter::Antialiasing, few);
   for (const Drawing& drawing : std::views::reverse(drawings)) {
     if (drawing.dimmed) continue;
-    painter.setPen(QPen(faded(drawing.color, few || anyDimmed ? 0.35 : 0.16), 0));
+    painter.setPen(QPen(faded(drawing.color, few || anyDimmed ? 0.35 : 0.06), 0));
     painter.drawPolyline(inPixels(drawing.train.raw, toPixels));
   }
   for (const Drawing& drawing : std::views::reverse(drawings)) {

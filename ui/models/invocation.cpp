@@ -28,7 +28,12 @@ int percentIn(const QString& line) {
 
 Invocation* Invocation::start(const QStringList& arguments, const QStringList& shown) {
   CommandLog::instance().note(shown.isEmpty() ? arguments : shown);
-  return startQuietly(arguments);
+  auto* invocation = new Invocation(arguments);
+  // The window that asked may be closed by then.
+  connect(invocation, &Invocation::failed, [verb = arguments.value(0)](const Refusal& refusal) {
+    qWarning("trainyard %s: %s", qUtf8Printable(verb), qUtf8Printable(refusal.text()));
+  });
+  return invocation;
 }
 
 Invocation* Invocation::startQuietly(const QStringList& arguments) { return new Invocation(arguments); }
@@ -91,10 +96,6 @@ void Invocation::finish(int code, QProcess::ExitStatus status) {
   deleteLater();
 }
 
-void Invocation::fail(const QString& text) {
-  // The window that asked may be closed by now.
-  qWarning("trainyard %s: %s", qUtf8Printable(process_.arguments().value(0)), qUtf8Printable(text));
-  emit failed(Refusal::from(text));
-}
+void Invocation::fail(const QString& text) { emit failed(Refusal::from(text)); }
 
 }  // namespace trainyard

@@ -49,7 +49,10 @@ QString describe(const Event& event) {
 
 Row runRow(const RunSummary& run) {
   const RunStatus& status = run.status;
-  const QString progress = status.steps > 0 ? QString("%1 / %2").arg(status.step).arg(status.steps) : "";
+  const auto brief = [](std::int64_t steps) {
+    return steps < 100'000 ? QString::number(steps) : countText(static_cast<double>(steps));
+  };
+  const QString progress = status.steps > 0 ? brief(status.step) + " / " + brief(status.steps) : "";
   Row row{run.path, {nameOf(run.path), dotted({stateText(status.state), progress})}, stateInk(status.state), run.path};
   if (is_live(status.state) && status.steps > 0) {
     row.share = static_cast<double>(status.step) / static_cast<double>(status.steps);

@@ -35,8 +35,10 @@ RunSelection::RunSelection() : colorSlots_(preference(kColorsKey).toMap()) {
   connect(&watcher_, &RunWatcher::listed, this, &RunSelection::takeList);
   connect(&watcher_, &RunWatcher::updated, this, [this](const RunSnapshot& run) {
     snapshots_[run.path] = run;
-    emit shownChanged();
+    news_.start();
   });
+  news_.setSingleShot(true);
+  connect(&news_, &QTimer::timeout, this, &RunSelection::shownChanged);
 }
 
 void RunSelection::select(const QString& run) {

@@ -2,6 +2,7 @@
 
 #include <QHash>
 #include <QObject>
+#include <QTimer>
 
 #include "ui/charts/curves.h"
 #include "ui/models/run_watcher.h"
@@ -43,6 +44,7 @@ class RunSelection : public QObject {
   void follow();
 
   RunWatcher watcher_;
+  QTimer news_;  ///< Makes one signal of the snapshots that come together.
   QList<RunSummary> known_;
   bool listed_ = false;
   QString selected_;
