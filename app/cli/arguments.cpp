@@ -121,12 +121,22 @@ class Parser {
     return command;
   }
 
+  void add_planning_flags(CLI::App* check, CLI::App* preview) {
+    check->add_flag("--fit", arguments_.fit, "Find the cheapest settings that make it fit the memory");
+    check->add_flag("--plan-only", arguments_.plan_only, "Refuse neither the memory nor the weights");
+    preview->add_option("--sample", arguments_.sample, "Show only this one, counting from 1")->excludes("--rows");
+    preview->add_flag("--details", arguments_.details, "Add what it takes to draw a sample, and figures on them all")
+        ->needs("--json");
+    for (CLI::App* command : {check, preview}) command->add_flag("--offline", arguments_.offline, "Download nothing");
+  }
+
   void add_recipe_commands() {
     with_start_flags(add_with_recipe("train", "Train a model"))
         ->add_flag("--resume-if-present", arguments_.resume_if_present, "Resume the run if `output` holds one");
     with_json(add_with_recipe("check", "Check a recipe, and plan its steps and memory"));
     with_json(add_with_recipe("preview", "Show samples as the model gets them"))
         ->add_option("--rows", arguments_.rows, "How many (default 5)");
+    add_planning_flags(app_.get_subcommand("check"), app_.get_subcommand("preview"));
     CLI::App* verify = with_json(add_with_recipe("verify", "Compare the layout's gradients with one plain process's"));
     verify->add_option("--steps", arguments_.steps, "How many (default 3)")->check(CLI::Range(1, kMostVerifiedSteps));
     verify->add_option("--tolerance", arguments_.tolerance, "The relative difference to allow (default: by precision)");
@@ -177,12 +187,18 @@ class Parser {
         ->required();
     with_branch_flags(with_start_flags(with_overrides(add_with_run("resume", "Train on from a checkpoint"))));
     with_json(add("runs", "List your runs"));
-    with_json(add_with_run("checkpoints", "List a run's checkpoints"));
+    CLI::App* checkpoints = with_json(add_with_run("checkpoints", "List a run's checkpoints"));
+    checkpoints->add_option("--from", arguments_.only, "Only this one: latest, best, epoch:N or step:N");
+    checkpoints->add_flag("--checksums", arguments_.checksums, "Read every byte to find damage, not just the sizes");
+    with_json(with_from(add_with_run("tensors", "List a checkpoint's weights with their shapes and norms")));
+    add_with_run("delete", "Delete one of a run's checkpoints")
+        ->add_option("--from", arguments_.from, "latest, best, epoch:N or step:N")
+        ->required();
     with_from(add_with_run("pin", "Keep a checkpoint for good"));
     with_from(add_with_run("unpin", "Let a checkpoint make way for newer ones again"));
-    with_json(add_with_run("samples", "List a step's samples with their files, lines and losses"))
-        ->add_option("STEP,--step", arguments_.step)
-        ->required();
+    CLI::App* samples = with_json(add_with_run("samples", "List a step's samples with their files, lines and losses"));
+    samples->add_option("STEP,--step", arguments_.step)->required();
+    samples->add_flag("--text", arguments_.details, "Also show what the files hold there now");
   }
 
   void add_queue_commands() {

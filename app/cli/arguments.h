@@ -25,12 +25,18 @@ struct Arguments {
   std::map<std::string, std::string> launcher_flags;  ///< `finetune` has them all, by name.
   ShardArguments shard;
   std::string from = "latest";
+  std::string only;  ///< The one checkpoint to list, if not all.
   std::string into;
   std::string master;
   int nodes = 1;
   int node_rank = 0;
   int wait_seconds = 600;
   std::int64_t rows = 5;
+  std::optional<std::int64_t> sample;
+  bool details = false;
+  bool fit = false;
+  bool plan_only = false;
+  bool offline = false;
   std::int64_t steps = 3;
   std::int64_t step = 0;
   std::int64_t place = 0;
@@ -38,6 +44,7 @@ struct Arguments {
   bool detach = false;
   bool resume_if_present = false;
   bool allow_changed_inputs = false;
+  bool checksums = false;
   bool json = false;
   bool schema = false;
   bool markdown = false;

@@ -2,17 +2,19 @@
 
 #include <cmath>
 #include <iostream>
+#include <ranges>
 
 #include "base/files.h"
 #include "base/network.h"
 #include "base/wording.h"
 #include "commands.h"
 #include "run/changes.h"
-#include "run/checkpoints.h"
+#include "run/checkpoint_care.h"
 #include "run/control.h"
 #include "run/known_runs.h"
 #include "run/run_reader.h"
 #include "run/sample_log.h"
+#include "terminal/progress_line.h"
 
 namespace trainyard::cli {
 namespace {
@@ -24,7 +26,26 @@ Json run_json(const fs::path& run) {
   return json;
 }
 
-Json checkpoint_json(const Checkpoint& checkpoint) {
+struct CheckedCheckpoint {
+  Checkpoint checkpoint;
+  std::optional<std::string> damage;
+};
+
+std::vector<CheckedCheckpoint> checked_checkpoints(const Arguments& arguments) {
+  const std::vector<Checkpoint> checkpoints = arguments.only.empty()
+                                                  ? list_checkpoints(arguments.subject)
+                                                  : std::vector{name_checkpoint(arguments.subject, arguments.only)};
+  const Scrutiny scrutiny = arguments.checksums ? Scrutiny::kChecksums : Scrutiny::kSizes;
+  ProgressLine line;
+  for (const std::string& problem : unreadable_checkpoints(arguments.subject)) line.say("note: " + problem);
+  std::vector<CheckedCheckpoint> checked;
+  checked.reserve(checkpoints.size());
+  for (const Checkpoint& one : checkpoints) checked.push_back({one, find_damage(one, scrutiny, line.sink())});
+  return checked;
+}
+
+Json checkpoint_json(const CheckedCheckpoint& checked) {
+  const auto& [checkpoint, damage] = checked;
   const auto nullable = [](const std::optional<double>& loss) { return loss ? Json(*loss) : Json(); };
   return {{"step", checkpoint.position.step},
           {"epoch", checkpoint.position.epoch},
@@ -32,17 +53,18 @@ Json checkpoint_json(const Checkpoint& checkpoint) {
           {"bytes", checkpoint.bytes()},
           {"ends_epoch", checkpoint.ends_epoch},
           {"ends_run", checkpoint.ends_run},
-          {"damaged", looks_damaged(checkpoint)},
+          {"damaged", damage.has_value()},
+          {"damage", damage ? Json(*damage) : Json()},
           {"pinned", checkpoint.pinned},
           {"starts_branch", checkpoint.starts_branch},
           {"train_loss", nullable(checkpoint.train_loss)},
           {"validation_loss", nullable(checkpoint.validation_loss)}};
 }
 
-template <typename Item, typename Convert>
-void print_json_array(const std::vector<Item>& items, Convert convert) {
+template <typename Items, typename Convert>
+void print_json_array(const Items& items, Convert convert) {
   Json array = Json::array();
-  for (const Item& item : items) array.push_back(convert(item));
+  for (const auto& item : items) array.push_back(convert(item));
   std::cout << json_line(array) << "\n";
 }
 
@@ -50,8 +72,8 @@ std::string loss_text(const std::optional<double>& loss) {
   return loss && !std::isnan(*loss) ? fmt::format("{:.4f}", *loss) : "-";
 }
 
-const char* marks_of(const Checkpoint& checkpoint) {
-  if (looks_damaged(checkpoint)) return " (damaged)";
+const char* marks_of(const Checkpoint& checkpoint, bool is_damaged) {
+  if (is_damaged) return " (damaged)";
   if (checkpoint.pinned) return " (pinned)";
   return checkpoint.starts_branch ? " (starts a branch)" : "";
 }
@@ -107,7 +129,7 @@ void list_runs(const Arguments& arguments) {
 
 void show_checkpoints(const Arguments& arguments) {
   require_run(arguments.subject);
-  const std::vector<Checkpoint> checkpoints = list_checkpoints(arguments.subject);
+  const std::vector<CheckedCheckpoint> checkpoints = checked_checkpoints(arguments);
   if (arguments.json) {
     print_json_array(checkpoints, checkpoint_json);
     return;
@@ -118,30 +140,38 @@ void show_checkpoints(const Arguments& arguments) {
   }
   constexpr std::string_view kColumns = "{:>8}  {:<9}{:>8}{:>12}{:>10}  {}\n";
   std::cout << fmt::format(kColumns, "Step", "Epoch", "Loss", "Validation", "Size", "Folder");
-  for (const Checkpoint& one : checkpoints) {
+  for (const auto& [one, damage] : checkpoints) {
     std::cout << fmt::format(kColumns, one.position.step,
                              fmt::format("{}{}", one.position.epoch, one.ends_epoch ? " (end)" : ""),
                              loss_text(one.train_loss), loss_text(one.validation_loss), describe_bytes(one.bytes()),
-                             one.path.string() + marks_of(one));
+                             one.path.string() + marks_of(one, damage.has_value()));
   }
 }
 
 void show_samples(const Arguments& arguments) {
   const std::vector<SampleScore> samples = read_step_samples(arguments.subject, arguments.step);
+  std::vector<std::string> texts;
+  if (arguments.details) texts = read_sample_texts(read_run_recipe(arguments.subject), samples);
   if (arguments.json) {
-    print_json_array(samples, [](const SampleScore& one) -> Json {
-      return {{"file", one.origin.file},
-              {"line", one.origin.line > 0 ? Json(one.origin.line) : Json()},
-              {"supervised_tokens", one.supervised_tokens},
-              {"loss", one.loss}};
+    print_json_array(std::views::iota(std::size_t{0}, samples.size()), [&](std::size_t i) {
+      const auto& [origin, tokens, loss] = samples[i];
+      Json json = {{"file", origin.file},
+                   {"line", origin.line > 0 ? Json(origin.line) : Json()},
+                   {"supervised_tokens", tokens},
+                   {"loss", loss}};
+      if (arguments.details) json["text"] = texts[i];
+      return json;
     });
     return;
   }
   constexpr std::string_view kColumns = "{:>10}{:>8}  {}\n";
   std::cout << fmt::format(kColumns, "Loss", "Tokens", "From");
-  for (const auto& [origin, tokens, loss] : samples) {
+  for (std::size_t i = 0; i < samples.size(); ++i) {
+    const auto& [origin, tokens, loss] = samples[i];
     std::cout << fmt::format(kColumns, loss_text(loss), tokens,
                              origin.line > 0 ? fmt::format("{}:{}", origin.file, origin.line) : origin.file);
+    // Quoted, so that a row's control characters do not reach the terminal.
+    if (arguments.details && !texts[i].empty()) std::cout << fmt::format(kColumns, "", "", json_line(texts[i]));
   }
 }
 

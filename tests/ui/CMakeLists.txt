@@ -1,4 +1,17 @@
+add_library(ui_driver OBJECT desktop.cpp driver.cpp made_runs.cpp main.cpp results.cpp)
+set_target_properties(ui_driver PROPERTIES AUTOMOC ON)
+target_compile_options(ui_driver PRIVATE -O0)
+target_link_libraries(ui_driver PUBLIC trainyard::support trainyard::ui Qt6::DBus)
+
 trainyard_tests(ui
-  SOURCES driver.cpp main.cpp models_test.cpp new_page_test.cpp run_test.cpp
-  LINK trainyard::ui
+  SOURCES checkpoints_test.cpp dashboard_test.cpp data_tab_test.cpp models_test.cpp new_page_test.cpp queue_test.cpp
+          recipe_draft_test.cpp run_test.cpp series_test.cpp try_test.cpp
+  LINK ui_driver
   DEPENDS trainyard trainyard-engine)
+
+# `./dev screenshots`
+add_executable(screenshots screenshots.cpp)
+set_target_properties(screenshots PROPERTIES AUTOMOC ON RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+target_compile_options(screenshots PRIVATE -O0)
+target_link_libraries(screenshots PRIVATE ui_driver)
+add_dependencies(screenshots trainyard trainyard-engine)

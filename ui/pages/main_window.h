@@ -2,13 +2,17 @@
 
 #include <QMainWindow>
 
+#include "ui/models/dropped.h"
+
 class QActionGroup;
 class QStackedWidget;
 
 namespace trainyard {
 
 class NewPage;
+class QueuePage;
 class RunsPage;
+struct RunSummary;
 
 /// The frame: a rail of modes beside the current mode's page. It holds nothing that a run depends on.
 class MainWindow : public QMainWindow {
@@ -19,20 +23,26 @@ class MainWindow : public QMainWindow {
 
  protected:
   void closeEvent(QCloseEvent* event) override;
+  void dragEnterEvent(QDragEnterEvent* event) override;
+  void dropEvent(QDropEvent* event) override;
 
  private:
-  enum class Mode : std::uint8_t { kNew, kRuns, kCheckpoints };
+  enum class Mode : std::uint8_t { kNew, kRuns, kCheckpoints, kTry, kQueue };
 
   QWidget* makeRail();
   QWidget* makeThemeSwitch();
   void connectPages();
+  void announce(const RunSummary& run);
   void open(const QString& path);
+  void use(const QString& path, Dropped kind);
+  void showRun(const QString& run);
   void setMode(Mode mode);
 
   QActionGroup* modes_;
   QStackedWidget* pages_ = nullptr;
   NewPage* new_ = nullptr;
   RunsPage* runs_ = nullptr;
+  QueuePage* queue_ = nullptr;
   bool editsSettled_ = false;
 };
 

@@ -2,8 +2,11 @@
 
 #include <QAction>
 #include <QComboBox>
+#include <QDialog>
 #include <QHeaderView>
+#include <QMenu>
 #include <QPainter>
+#include <QPushButton>
 #include <QScrollArea>
 #include <QStyle>
 #include <QStyledItemDelegate>
@@ -81,6 +84,19 @@ void ElidedLabel::paintEvent(QPaintEvent*) {
   const bool fits = fontMetrics().horizontalAdvance(text()) <= width();
   painter.drawText(rect(), alignment().toInt(),
                    fits ? text() : fontMetrics().elidedText(text(), Qt::ElideMiddle, width()));
+}
+
+void paintShare(QPainter& painter, const QRectF& bar, double share, Ink ink) {
+  const double radius = bar.height() / 2;
+  painter.save();
+  painter.setRenderHint(QPainter::Antialiasing);
+  painter.setPen(Qt::NoPen);
+  painter.setBrush(color(Ink::kOutline, 0.6));
+  painter.drawRoundedRect(bar, radius, radius);
+  painter.setBrush(color(ink));
+  if (share > 0)
+    painter.drawRoundedRect(bar.adjusted(0, 0, -bar.width() * std::max(1 - share, 0.0), 0), radius, radius);
+  painter.restore();
 }
 
 QToolButton* glyph(const QIcon& icon, int size) {
@@ -183,6 +199,18 @@ void setAvailable(QAction* action, const QString& obstacle) {
   action->setToolTip(obstacle.isEmpty() ? dotted({action->text(), keys}) : plainTip(obstacle));
 }
 
+void setCommandText(QAction* action, const QString& text) {
+  action->setText(text);
+  action->setIconText(text);
+}
+
+QMenu* popupMenu(QWidget* parent) {
+  auto* menu = new QMenu(parent);
+  menu->setAttribute(Qt::WA_DeleteOnClose);
+  menu->setToolTipsVisible(true);
+  return menu;
+}
+
 QToolButton* button(QAction* action, const char* role) {
   auto* button = new QToolButton;
   button->setDefaultAction(action);
@@ -196,7 +224,30 @@ QToolButton* iconButton(QAction* action) {
   QToolButton* result = button(action, "quiet");
   result->setToolButtonStyle(Qt::ToolButtonIconOnly);
   result->setIconSize({16, 16});
+  result->setAccessibleName(action->text());
   return result;
+}
+
+void confirm(QWidget* parent, const QString& title, const QString& text, const QString& verb,
+             const std::function<void()>& proceed) {
+  constexpr int kWidth = 480;
+  auto* dialog = new QDialog(parent);
+  dialog->setAttribute(Qt::WA_DeleteOnClose);
+  dialog->setWindowTitle(title);
+  auto* cancel = new QPushButton(QObject::tr("Cancel"));
+  auto* accept = new QPushButton(verb);
+  cancel->setObjectName("cancel");
+  accept->setObjectName("accept");
+  setRole(accept, "destructive");
+  dialog->setLayout(column({paragraph(title, "title"), paragraph(text), row({kStretch, cancel, accept}, {0, 8, 0, 0})},
+                           {24, 20, 24, 20}, kGap));
+  cancel->setDefault(true);
+  dialog->ensurePolished();
+  dialog->setFixedSize(kWidth, dialog->heightForWidth(kWidth));
+  QObject::connect(cancel, &QPushButton::clicked, dialog, &QDialog::reject);
+  QObject::connect(accept, &QPushButton::clicked, dialog, &QDialog::accept);
+  QObject::connect(dialog, &QDialog::accepted, parent, proceed);
+  dialog->open();
 }
 
 }  // namespace trainyard
