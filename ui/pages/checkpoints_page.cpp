@@ -5,12 +5,12 @@
 #include <QJsonDocument>
 #include <QJsonObject>
 #include <QPainter>
-#include <QSettings>
 #include <QSplitter>
 #include <QStyledItemDelegate>
 #include <QTableView>
 
 #include "run/checkpoint_care.h"
+#include "ui/models/preferences.h"
 #include "ui/models/wording.h"
 #include "ui/pages/export_dialog.h"
 #include "ui/theme/icons.h"
@@ -82,9 +82,9 @@ CheckpointsPage::CheckpointsPage()
   splitter->setChildrenCollapsible(false);
   splitter->addWidget(makeCard());
   splitter->addWidget(tensors_);
-  if (!splitter->restoreState(QSettings().value(kSplitKey).toByteArray())) splitter->setSizes({1000, 1000});
+  if (!splitter->restoreState(preference(kSplitKey).toByteArray())) splitter->setSizes({1000, 1000});
   connect(splitter, &QSplitter::splitterMoved, this,
-          [splitter] { QSettings().setValue(kSplitKey, splitter->saveState()); });
+          [splitter] { setPreference(kSplitKey, splitter->saveState()); });
   auto* layout = column({exportBanner_, banner_, splitter}, {}, kGap);
   layout->setStretchFactor(splitter, 1);
   setLayout(layout);
