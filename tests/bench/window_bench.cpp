@@ -26,6 +26,7 @@ namespace {
 constexpr int kSteps = 1'000'000;
 constexpr int kSpikeStep = 612'345;
 constexpr int kLongRuns = 20;
+constexpr int kRunWithSpike = 7;
 constexpr int kListedRuns = 1000;
 constexpr int kPatience = 120'000;
 
@@ -35,7 +36,7 @@ MetricsRow noisyRow(std::int64_t step) {
   static QRandomGenerator random(1);
   const auto noise = [] { return 0.85 + 0.3 * random.generateDouble(); };
   const double trend = 1.5 + 4 / (1 + static_cast<double>(step) / 20'000);
-  return {.loss = trend * noise() * (step == kSpikeStep ? 4 : 1),
+  return {.loss = trend * noise(),
           .accuracy = noise() / trend,
           .lr = 3e-4 * (1 - static_cast<double>(step) / kSteps),
           .grad_norm = noise(),
@@ -45,14 +46,20 @@ MetricsRow noisyRow(std::int64_t step) {
           .peak_bytes = 17'000'000'000};
 }
 
+MetricsRow rowWithSpike(std::int64_t step) {
+  MetricsRow row = noisyRow(step);
+  if (step == kSpikeStep) row.loss *= 4;
+  return row;
+}
+
 Json makeRuns(const QString& folder) {
   const fs::path first = toPath(longRun(folder, 0));
   testing::makeRun(fromPath(first), kSteps, noisyRow);
   if (const auto failure = TensorBoardMirror(first).follow(true)) throw std::runtime_error(*failure);
   for (int number = 1; number < kListedRuns; ++number) {
     const QString run = number < kLongRuns ? longRun(folder, number) : folder + "/short-" + QString::number(number);
-    testing::makeRun(run, 10, noisyRow);
-    if (number >= kLongRuns) continue;
+    testing::makeRun(run, number == kRunWithSpike ? kSteps : 10, rowWithSpike);
+    if (number >= kLongRuns || number == kRunWithSpike) continue;
     write_status(toPath(run), written_status(first));
     fs::remove(toPath(run) / run_files::kMetrics);
     fs::create_hard_link(first / run_files::kMetrics, toPath(run) / run_files::kMetrics);
@@ -143,7 +150,7 @@ class Session {
   /// How many pixels of the spike's column are inked, between the top of the noise and the spike's own.
   int spikePixels() {
     const QImage picture = chart().findChild<QCustomPlot*>()->grab().toImage();
-    const double peak = chart().runs().first().history.train.of(Measure::kLoss).values()[kSpikeStep - 1];
+    const double peak = chart().runs().at(kRunWithSpike).history.train.of(Measure::kLoss).values()[kSpikeStep - 1];
     const QPointF top = chart().toPixels({kSpikeStep, peak}) * picture.devicePixelRatio();
     const double foot = chart().toPixels({kSpikeStep, 2}).y() * picture.devicePixelRatio();
     int inked = 0;

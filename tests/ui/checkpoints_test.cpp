@@ -116,7 +116,8 @@ class CheckpointsTest : public QObject {
     QCOMPARE(list_checkpoints(run_).front().position.step, 6);
   }
 
-  void cancelledExportLeavesNothing() {
+  /// What an export that is ended half-way leaves is for the command's own tests.
+  void anExportCanBeCancelledAtOnce() {
     QVERIFY(open(4));
     QVERIFY(ui_->click("export"));
     QVERIFY(ui_->click("accept"));

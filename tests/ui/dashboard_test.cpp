@@ -1,6 +1,8 @@
 #include <QAbstractItemView>
+#include <QAccessible>
 #include <QApplication>
 #include <QImage>
+#include <QSignalSpy>
 #include <QTest>
 
 #include "base/files.h"
@@ -64,6 +66,39 @@ class DashboardTest : public QObject {
     ui_.emplace(first_);
     QTRY_COMPARE(ui_->drawing("lossChart").train.raw.value(99).x(), 200);
     QVERIFY(ui_->find<Chart>("lossChart")->view().logarithmic);
+  }
+
+  void keysAndADoubleClickSteerTheCharts() {
+    ui_->window()->activateWindow();
+    QVERIFY(QTest::qWaitForWindowActive(ui_->window()));
+    auto* chart = ui_->find<Chart>("lossChart");
+    QTest::keySequence(ui_->window(), QKeySequence("Ctrl+L"));
+    QTRY_VERIFY(chart->view().logarithmic);
+
+    const QSignalSpy picks(chart, &Chart::picked);
+    const QSignalSpy fits(chart, &Chart::fitRequested);
+    auto* plot = chart->findChild<QWidget*>("plot");
+    QTest::mouseDClick(ui_->window()->windowHandle(), Qt::LeftButton, {},
+                       plot->mapTo(ui_->window(), plot->rect().center()));
+    QTest::qWait(QApplication::doubleClickInterval() * 3 / 2);
+    QCOMPARE(fits.size(), 1);
+    QCOMPARE(picks.size(), 0);
+
+    QTest::keySequence(ui_->window(), QKeySequence("Ctrl+5"));
+    QVERIFY(ui_->find<QAction>("queueMode")->isChecked());
+  }
+
+  void everyControlHasANameForScreenReaders() {
+    ui_->drop(testing::writeTinyRecipe(fromPath(scratch_->path()), 1));
+    QVERIFY(ui_->waitForText("recipeName", "tiny.yaml"));
+    QStringList nameless;
+    for (QWidget* widget : ui_->window()->findChildren<QWidget*>()) {
+      const bool isControl = (widget->focusPolicy() & Qt::TabFocus) != 0 && !widget->inherits("QScrollArea");
+      if (!isControl || widget->window() != ui_->window()) continue;
+      if (!QAccessible::queryAccessibleInterface(widget)->text(QAccessible::Name).isEmpty()) continue;
+      nameless.append(widget->metaObject()->className() + (" " + widget->objectName()));
+    }
+    QVERIFY2(nameless.isEmpty(), qPrintable(nameless.join(", ")));
   }
 
   void whatHappenedIsMarked() {

@@ -158,14 +158,16 @@ void Driver::tickRow(const QString& view, int row) {
   QTest::mouseClick(list->viewport(), Qt::LeftButton, {}, list->visualRect(index).topLeft() + QPoint(16 + indent, 16));
 }
 
-void Driver::drop(const QString& path) {
+void Driver::drop(const QString& path, const QString& field) {
+  QWidget* target = field.isEmpty() ? window() : find(field);
   QMimeData files;
   files.setUrls({QUrl::fromLocalFile(path)});
-  QDragEnterEvent enter({40, 400}, Qt::CopyAction, &files, Qt::LeftButton, {});
-  QApplication::sendEvent(window(), &enter);
+  files.setText(QUrl::fromLocalFile(path).toString());
+  QDragEnterEvent enter({4, 4}, Qt::CopyAction, &files, Qt::LeftButton, {});
+  QApplication::sendEvent(target, &enter);
   QVERIFY(enter.isAccepted());
-  QDropEvent drop({40, 400}, Qt::CopyAction, &files, Qt::LeftButton, {});
-  QApplication::sendEvent(window(), &drop);
+  QDropEvent drop({4, 4}, Qt::CopyAction, &files, Qt::LeftButton, {});
+  QApplication::sendEvent(target, &drop);
 }
 
 QWidget* Driver::inView(const QString& name) const {
@@ -201,7 +203,8 @@ int Driver::rows(const QString& view) const { return find<QAbstractItemView>(vie
 
 QString Driver::obstacle(const QString& name) const {
   const QWidget* button = inView(name);
-  return button == nullptr || button->isEnabled() ? QString() : button->toolTip();
+  if (button == nullptr) return "There is no such button in view.";
+  return button->isEnabled() ? QString() : button->toolTip();
 }
 
 bool Driver::click(const QString& name) {

@@ -57,7 +57,8 @@ class Driver {
   void acceptFile(const QString& path);
   void clickTab(const QString& bar, const QString& title);
   void tickRow(const QString& view, int row);
-  void drop(const QString& path);
+  /// On the window, or on one of its fields.
+  void drop(const QString& path, const QString& field = {});
   /// Waits for the button to be in view and enabled.
   bool click(const QString& name);
   void clickRow(const QString& view, int row);

@@ -119,7 +119,7 @@ class NewPageTest : public QObject {
   void aDeepSpeedConfigReplacesWhatItContradicts() {
     const QString before = ui_->text("yaml");
     const auto config = scratch_->write("ds.json", R"({"train_batch_size": 8, "optimizer": {"type": "SGD"}})");
-    page()->useDeepSpeedConfig(fromPath(config));
+    page()->usePath("deepspeed", fromPath(config));
     QVERIFY(ui_->waitForText("train.batch_size", "8"));
     QCOMPARE(ui_->find<QComboBox>("optimizer.type")->currentText(), "sgd");
     QCOMPARE(ui_->obstacle("start"), "");

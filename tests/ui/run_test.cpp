@@ -142,6 +142,20 @@ class RunTest : public QObject {
     QVERIFY(ui_->waitForText("commandBanner", "--allow-changed-inputs"));
     QVERIFY(ui_->click("insist"));
     QVERIFY(ui_->waitForText("runState", "Running"));
+
+    // The same holds for a suspended run, which can also be stopped as it is.
+    QVERIFY(suspend());
+    File::append(folder_ / "train.jsonl")
+        .write(
+            "\n"
+            R"({"prompt": "And now?", "completion": "Less."})");
+    QVERIFY(ui_->click("pause"));
+    QVERIFY(ui_->waitForText("commandBanner", "--allow-changed-inputs"));
+    QVERIFY(ui_->click("insist"));
+    QVERIFY(ui_->waitForText("runState", "Running"));
+    QVERIFY(suspend());
+    QVERIFY(ui_->click("stop"));
+    QVERIFY(ui_->waitForText("runState", "Stopped"));
   }
 
   void droppedFilesGoWhereTheyBelong() {
@@ -149,6 +163,11 @@ class RunTest : public QObject {
     QVERIFY(ui_->waitForText("recipeName", "tiny.yaml"));
     ui_->drop(fromPath(scratch_->write("ds.json", R"({"zero_optimization": {"stage": 1}})")));
     QVERIFY(ui_->waitForText("yaml", "ds.json"));
+    const QString model = ui_->text("model.source");
+    ui_->drop(fromPath(scratch_->write("other/config.json", "{}").parent_path()), "data.train");
+    QVERIFY(ui_->waitForText("model.source", "other"));
+    QVERIFY(!ui_->text("yaml").contains("file:"));
+    ui_->type("model.source", model);
     ui_->drop(fromPath(scratch_->write(
         "rows.json", json_line(Json::array({{{"prompt", "Is \"optimizer\": a key?"}, {"completion", "No."}}})))));
     QVERIFY(ui_->waitForText("sampleTokens", "a key?"));
@@ -185,6 +204,10 @@ class RunTest : public QObject {
   double viewEnd(const char* chart) { return ui_->find<Chart>(chart)->view().to; }
   bool waitToSeeStep(std::int64_t step) {
     return ui_->waitUntil([&] { return raw("lossChart").boundingRect().right() >= static_cast<double>(step); });
+  }
+
+  bool suspend() {
+    return ui_->click("more") && ui_->chooseFromMenu("suspend") && ui_->waitForText("runState", "Suspended");
   }
 
   void editAndPreview() {
@@ -248,9 +271,7 @@ class RunTest : public QObject {
   }
 
   void lendTheCards() {
-    QVERIFY(ui_->click("more"));
-    QVERIFY(ui_->chooseFromMenu("suspend"));
-    QVERIFY(ui_->waitForText("runState", "Suspended"));
+    QVERIFY(suspend());
     const RunStatus suspended = read_status(run_);
     QVERIFY(suspended.pids.empty());
     QVERIFY(ui_->click("pause"));
@@ -307,6 +328,9 @@ class RunTest : public QObject {
     VERIFY_CONTAINS(ui_->text("outcome"), "branch");
     ui_->type("train.epochs", "2");
     ui_->type("parallel.ranks", "1");
+    ui_->type("into", "~/elsewhere");
+    QTRY_VERIFY(ui_->text("dialogCommand").contains("--into " + QDir::homePath() + "/elsewhere "));
+    ui_->type("into", fromPath(folder_ / "run-2"));
     ui_->photograph("resume");
     QVERIFY(ui_->click("accept"));
     QVERIFY(ui_->waitForText("runName", "run-2"));

@@ -55,6 +55,8 @@ Chart::Chart(ChartStyle style, QWidget* parent)
     paintDrawings(painter, drawings_, plot_->axisRect()->rect(), [this](QPointF point) { return toPixels(point); });
   });
   new Painted(plot_, kCursorLayer, [this](QPainter& painter) { paintCursor(painter); });
+  loneClick_.setSingleShot(true);
+  connect(&loneClick_, &QTimer::timeout, this, [this] { emit picked(clickedPlace_); });
   connect(plot_, &QCustomPlot::beforeReplot, this, &Chart::prepare);
   connect(&Theme::instance(), &Theme::changed, this, &Chart::applyTheme);
   applyTheme();
@@ -223,11 +225,13 @@ bool Chart::eventFilter(QObject* watched, QEvent* event) {
       break;
     case QEvent::MouseButtonRelease:
       if (mouse->button() == Qt::LeftButton && (mouse->pos() - pressedAt_).manhattanLength() < 4) {
-        emit picked(placeAt(mouse->position()));
+        clickedPlace_ = placeAt(mouse->position());
+        loneClick_.start(QApplication::doubleClickInterval());
       }
       break;
     case QEvent::MouseButtonDblClick:
       pressedAt_ = {};
+      loneClick_.stop();
       emit fitRequested();
       break;
     case QEvent::ContextMenu:

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <QFrame>
+#include <QTimer>
 #include <functional>
 #include <optional>
 
@@ -73,6 +74,8 @@ class Chart : public QFrame {
   QList<Drawing> drawings_;
   std::optional<double> cursor_;
   QPoint pressedAt_;
+  double clickedPlace_ = 0;
+  QTimer loneClick_;  ///< Runs for as long as a click may yet become a double one.
 };
 
 }  // namespace trainyard

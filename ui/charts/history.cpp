@@ -92,6 +92,9 @@ std::optional<std::int64_t> History::stepNear(double x, Axis axis, double reach)
   const auto place = [&](double step) { return placeOf(step, axis); };
   const auto spike = std::ranges::lower_bound(spikes, x - reach, {}, place);
   if (spike != spikes.end() && place(*spike) <= x + reach) return static_cast<std::int64_t>(*spike);
+  if (const auto row = nearest(validation.along(axis), x); row && std::abs(validation.along(axis)[*row] - x) <= reach) {
+    return static_cast<std::int64_t>(validation.along(Axis::kStep)[*row]);
+  }
   const std::optional<qsizetype> row = nearest(train.along(axis), x);
   return row ? std::optional(static_cast<std::int64_t>(train.along(Axis::kStep)[*row])) : std::nullopt;
 }

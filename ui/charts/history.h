@@ -44,7 +44,8 @@ struct History {
 
   /// Where the step ends.
   [[nodiscard]] double placeOf(double step, Axis axis) const;
-  /// The step that ends closest to `x`, unless there is a spike within `reach`: a pixel may hold thousands of steps.
+  /// The step that ends closest to `x`, unless a spike or a validation is within `reach`: a pixel may hold thousands of
+  /// steps.
   [[nodiscard]] std::optional<std::int64_t> stepNear(double x, Axis axis, double reach) const;
 };
 

@@ -30,6 +30,7 @@ class RecipeCall : public QObject {
   void cancel();
   void abandon();
   [[nodiscard]] bool isBusy() const { return isBusy_; }
+  [[nodiscard]] bool isLaunching() const { return isBusy_ && outlivesWindow_; }
 
  signals:
   void progressed(const QString& line, int percent);

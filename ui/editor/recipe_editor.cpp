@@ -99,10 +99,7 @@ void RecipeEditor::connectCommands() {
   connect(queue_, &QAction::triggered, this, [this] { launch(true); });
   connect(start_, &QAction::triggered, this, &RecipeEditor::start);
   connect(fit_, &QAction::triggered, this, &RecipeEditor::makeItFit);
-  connect(cancel_, &QAction::triggered, this, [this] {
-    call_.cancel();
-    setBusy({});
-  });
+  connect(cancel_, &QAction::triggered, this, &RecipeEditor::cancel);
   connect(&call_, &RecipeCall::progressed, this,
           [this](const QString& line, int percent) { banner_->showProgress(line, percent, cancel_); });
   connect(&call_, &RecipeCall::failed, this, &RecipeEditor::refuse);
@@ -161,10 +158,15 @@ void RecipeEditor::useDataFile(const QString& path) {
   tabs_->setCurrentIndex(kDataTab);
 }
 
-void RecipeEditor::useDeepSpeedConfig(const QString& path) {
-  document_.draft()->edit("deepspeed", path);
+void RecipeEditor::usePath(const QString& key, const QString& path) {
+  document_.draft()->edit(key, path);
   tabs_->setCurrentIndex(kFormTab);
-  form_->reveal("deepspeed");
+  form_->reveal(key);
+}
+
+void RecipeEditor::cancel() {
+  call_.cancel();
+  setBusy({});
 }
 
 void RecipeEditor::check() {

@@ -26,7 +26,9 @@ class RecipeEditor : public QWidget {
   void showFile(const RecipeFile& file, const std::filesystem::path& freeOutput);
   void start() { launch(false); }
   void useDataFile(const QString& path);
-  void useDeepSpeedConfig(const QString& path);
+  void usePath(const QString& key, const QString& path);
+  [[nodiscard]] bool isLaunching() const { return call_.isLaunching(); }
+  void cancel();
   /// Cancels what nobody would be left to see.
   void abandon();
 

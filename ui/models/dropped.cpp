@@ -27,6 +27,7 @@ Dropped classifyDropped(const QString& path) {
   static const QStringList kMedia = {"wav", "flac", "mp3", "ogg", "opus", "png", "jpg", "jpeg", "bmp", "gif"};
   const QString suffix = QFileInfo(path).suffix().toLower();
   if (holds_run(toPath(path))) return Dropped::kRun;
+  if (QFile::exists(path + "/config.json")) return Dropped::kModel;
   if (suffix == "yaml" || suffix == "yml") return Dropped::kRecipe;
   if ((suffix == "json" || suffix == "hjson") && isDeepSpeedConfig(path)) return Dropped::kDeepSpeedConfig;
   return kMedia.contains(suffix) ? Dropped::kClipOrPicture : Dropped::kData;

@@ -5,7 +5,7 @@
 
 namespace trainyard {
 
-enum class Dropped : std::uint8_t { kRun, kRecipe, kDeepSpeedConfig, kClipOrPicture, kData };
+enum class Dropped : std::uint8_t { kRun, kRecipe, kDeepSpeedConfig, kModel, kClipOrPicture, kData };
 
 /// What a path that was dropped on the window, or named at its start, is taken for. Reads the disk.
 Dropped classifyDropped(const QString& path);

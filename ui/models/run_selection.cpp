@@ -1,5 +1,6 @@
 #include "ui/models/run_selection.h"
 
+#include <QSet>
 #include <algorithm>
 #include <array>
 
@@ -66,8 +67,12 @@ QStringList RunSelection::wanted() const {
 void RunSelection::follow() {
   const QStringList runs = wanted();
   snapshots_.removeIf([&](auto entry) { return !runs.contains(entry.key()); });
+  // A run keeps its colour, unless one before it in view has the same and another is free.
+  QSet<int> slotsInView;
   for (const QString& run : runs) {
-    if (!colorSlots_.contains(run)) colorSlots_.insert(run, rarestSlot(colorSlots_, runs));
+    const bool clashes = runs.size() <= kRunColorSlots && slotsInView.contains(colorSlots_.value(run, -1).toInt());
+    if (clashes || !colorSlots_.contains(run)) colorSlots_.insert(run, rarestSlot(colorSlots_, runs));
+    slotsInView.insert(colorSlots_[run].toInt());
   }
   watcher_.follow(runs);
   setPreference(kColorsKey, colorSlots_);

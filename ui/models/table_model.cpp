@@ -92,6 +92,9 @@ QVariant TableModel::data(const QModelIndex& index, int role) const {
   switch (role) {
     case Qt::DisplayRole:
       return row.cells.value(index.column());
+    case Qt::AccessibleTextRole:
+      // A list shows the whole row, and offers only its first cell to a screen reader.
+      return index.column() == 0 ? row.cells.join(", ") : row.cells.value(index.column());
     case Qt::ToolTipRole:
       return row.tip.isEmpty() ? QVariant() : plainTip(row.tip);
     case Qt::FontRole:

@@ -17,13 +17,19 @@ std::optional<std::int64_t> lastSoundCheckpoint(const RunSnapshot& run) {
   return step;
 }
 
+QString lowerRate(const Recipe& recipe) {
+  const auto lowered = [](double rate) { return QString::number(rate / 3, 'g', 2); };
+  if (recipe.schedule.type != ScheduleType::kPiecewise) return "optimizer.lr=" + lowered(recipe.optimizer.lr);
+  QStringList rates;
+  for (const double rate : recipe.schedule.values) rates.append(lowered(rate));
+  return "schedule.values=[" + rates.join(',') + "]";
+}
+
 Trouble ofFailure(const RunSnapshot& run) {
   const QString error = QString::fromStdString(run.status->error);
   const QString cause = QObject::tr("The run failed. %1").arg(error);
-  if (error.contains("is not finite")) {
-    return {cause,
-            QObject::tr("Go back at a lower rate…"),
-            {lastSoundCheckpoint(run), {"optimizer.lr=" + QString::number(run.recipe.optimizer.lr / 3, 'g', 2)}}};
+  if (error.contains("not finite")) {
+    return {cause, QObject::tr("Go back at a lower rate…"), {lastSoundCheckpoint(run), {lowerRate(run.recipe)}}};
   }
   if (error.contains("fp16 overflowed")) {
     return {cause, QObject::tr("Resume in fp32…"), {{}, {"train.precision=fp32"}}};

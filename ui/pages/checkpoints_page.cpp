@@ -83,8 +83,7 @@ CheckpointsPage::CheckpointsPage()
   splitter->addWidget(makeCard());
   splitter->addWidget(tensors_);
   if (!splitter->restoreState(preference(kSplitKey).toByteArray())) splitter->setSizes({1000, 1000});
-  connect(splitter, &QSplitter::splitterMoved, this,
-          [splitter] { setPreference(kSplitKey, splitter->saveState()); });
+  connect(splitter, &QSplitter::splitterMoved, this, [splitter] { setPreference(kSplitKey, splitter->saveState()); });
   auto* layout = column({exportBanner_, banner_, splitter}, {}, kGap);
   layout->setStretchFactor(splitter, 1);
   setLayout(layout);
@@ -128,6 +127,7 @@ void CheckpointsPage::connectParts() {
   connect(&inspector_, &CheckpointInspector::progressed, this,
           [this] { tensors_->showProgress(inspector_.progress()); });
   connect(table_->selectionModel(), &QItemSelectionModel::selectionChanged, this, &CheckpointsPage::showSelection);
+  connect(table_, &QAbstractItemView::pressed, this, [this] { isPicked_ = true; });
   connect(resume_, &QAction::triggered, this, [this] { emit resumeRequested(selected()->position.step); });
   connect(try_, &QAction::triggered, this, [this] { emit tryRequested(selected()->position.step); });
   connect(pin_, &QAction::triggered, this, &CheckpointsPage::togglePin);
@@ -151,6 +151,7 @@ void CheckpointsPage::showRun(const RunSnapshot& run, const QString& resumeObsta
   if (isOther) {
     banner_->hide();
     model_->setRows({});
+    isPicked_ = false;
   }
   if (differs) {
     if (isVisible()) inspector_.survey(run_.path, run_.checkpoints);
@@ -240,8 +241,8 @@ void CheckpointsPage::runExport(const QStringList& arguments, const QString& des
 }
 
 void CheckpointsPage::showFindings() {
-  // The selection stays on the newest checkpoint until the user picks another.
-  const bool onNewest = table_->currentIndex().row() <= 0;
+  // The selection stays on the newest checkpoint until the user picks one.
+  const bool onNewest = table_->currentIndex().row() <= 0 && !isPicked_;
   model_->setRows(checkpointRows(run_.checkpoints, inspector_.facts()));
   if (onNewest || selected() == nullptr) table_->selectRow(0);
 

@@ -56,6 +56,7 @@ class CheckpointsPage : public QWidget {
   QTimer ages_;
   QPointer<Invocation> exporting_;
   bool changing_ = false;
+  bool isPicked_ = false;
   QAction* resume_;
   QAction* try_;
   QAction* pin_;

@@ -5,6 +5,8 @@
 #include <QFileDialog>
 #include <QLineEdit>
 
+#include "run/run_folder.h"
+#include "ui/models/background.h"
 #include "ui/models/wording.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/parts.h"
@@ -20,6 +22,7 @@ ExportDialog::ExportDialog(const RunSnapshot& run, std::int64_t step, QWidget* p
       aboutFormat_(paragraph({}, "caption")),
       aboutDtype_(paragraph({}, "caption")),
       destination_(new QLineEdit),
+      largestFile_(new QLineEdit),
       hasAdapter_(run.recipe.model.lora.has_value()) {
   format_->setObjectName("format");
   format_->setAccessibleName(tr("Format"));
@@ -36,6 +39,10 @@ ExportDialog::ExportDialog(const RunSnapshot& run, std::int64_t step, QWidget* p
   dtype_->setAccessibleName(tr("Number format"));
   dtype_->addItems({"fp32", "bf16", "fp16"});
   addRow(tr("Number format"), column({dtype_, aboutDtype_}, {}, 3));
+  largestFile_->setObjectName("largestFile");
+  largestFile_->setAccessibleName(tr("Largest file"));
+  largestFile_->setPlaceholderText("5GB");
+  addRow(tr("Largest file"), row({largestFile_}));
   addRow(tr("Folder"), makeDestination());
 
   connect(format_, &QComboBox::currentIndexChanged, this, &ExportDialog::followFormat);
@@ -44,6 +51,7 @@ ExportDialog::ExportDialog(const RunSnapshot& run, std::int64_t step, QWidget* p
 
 void ExportDialog::followFormat() {
   const bool isGguf = format_->currentData() == "gguf";
+  largestFile_->setEnabled(format_->currentData() == "hf");
   QStringList about;
   if (isGguf) about << tr("The folder gets model.gguf and a Modelfile.");
   if (format_->currentData() == "peft" || format_->currentData() == "mooer") {
@@ -82,17 +90,18 @@ void ExportDialog::proposeDestination() {
   destination_->setText(run_ + QString("-step-%1-%2").arg(step_).arg(format_->currentData().toString()));
 }
 
-QString ExportDialog::destination() const {
-  return QDir::cleanPath(QDir::current().absoluteFilePath(destination_->text().trimmed()));
-}
+QString ExportDialog::destination() const { return fromPath(run_path(toPath(destination_->text().trimmed()))); }
 
 QStringList ExportDialog::arguments() const {
-  return {"export",   run_,
-          "--from",   QString("step:%1").arg(step_),
-          "--format", format_->currentData().toString(),
-          "--dtype",  dtype_->currentText(),
-          "--out",    destination(),
-          "--json"};
+  QStringList arguments = {"export",   run_,
+                           "--from",   QString("step:%1").arg(step_),
+                           "--format", format_->currentData().toString(),
+                           "--dtype",  dtype_->currentText(),
+                           "--out",    destination(),
+                           "--json"};
+  const QString size = largestFile_->text().trimmed();
+  if (largestFile_->isEnabled() && !size.isEmpty()) arguments << "--max-shard-size" << size;
+  return arguments;
 }
 
 }  // namespace trainyard

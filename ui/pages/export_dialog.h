@@ -30,6 +30,7 @@ class ExportDialog : public CommandDialog {
   QLabel* aboutFormat_;
   QLabel* aboutDtype_;
   QLineEdit* destination_;
+  QLineEdit* largestFile_;
   bool hasAdapter_;
 };
 

@@ -23,6 +23,11 @@ namespace {
 
 constexpr auto kGeometryKey = "window/geometry";
 
+bool holdsOneFile(const QDropEvent& event) {
+  const QList<QUrl> urls = event.mimeData()->urls();
+  return urls.size() == 1 && urls.first().isLocalFile();
+}
+
 QIcon railIcon(const QString& name) { return icon(name, Ink::kRailText, Ink::kOnAccent); }
 
 QToolButton* railButton(QAction* action) {
@@ -50,6 +55,7 @@ MainWindow::MainWindow(const QString& path) : modes_(new QActionGroup(this)) {
   setFocus();
 
   setAcceptDrops(true);
+  qApp->installEventFilter(this);
   setMinimumWidth(1080);
   if (!restoreGeometry(preference(kGeometryKey).toByteArray())) resize(1280, 800);
   open(path);
@@ -132,9 +138,17 @@ void MainWindow::open(const QString& path) {
   inBackground(this, classify, [](const QString&) {});
 }
 
+// A text field would paste a dropped file's URL, so the drag passes it by.
+bool MainWindow::eventFilter(QObject* watched, QEvent* event) {
+  if (event->type() != QEvent::DragEnter || watched == this) return false;
+  const auto* widget = qobject_cast<QWidget*>(watched);
+  if (widget == nullptr || widget->window() != this || !holdsOneFile(*static_cast<QDropEvent*>(event))) return false;
+  event->ignore();
+  return true;
+}
+
 void MainWindow::dragEnterEvent(QDragEnterEvent* event) {
-  const QList<QUrl> urls = event->mimeData()->urls();
-  if (urls.size() != 1 || !urls.first().isLocalFile()) return;
+  if (!holdsOneFile(*event)) return;
   // Never as a move, after which a file manager would delete the original.
   event->setDropAction(Qt::CopyAction);
   event->accept();
@@ -160,7 +174,10 @@ void MainWindow::use(const QString& path, Dropped kind) {
       new_->open(path);
       break;
     case Dropped::kDeepSpeedConfig:
-      new_->useDeepSpeedConfig(path);
+      new_->usePath("deepspeed", path);
+      break;
+    case Dropped::kModel:
+      new_->usePath("model.source", path);
       break;
     case Dropped::kClipOrPicture:
       runs_->tryFile(path);

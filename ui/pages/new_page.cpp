@@ -65,8 +65,8 @@ void NewPage::useDataFile(const QString& path) {
   withRecipe([this, file = QFileInfo(path).absoluteFilePath()] { editor_->useDataFile(file); });
 }
 
-void NewPage::useDeepSpeedConfig(const QString& path) {
-  withRecipe([this, file = QFileInfo(path).absoluteFilePath()] { editor_->useDeepSpeedConfig(file); });
+void NewPage::usePath(const QString& key, const QString& path) {
+  withRecipe([this, key, file = QFileInfo(path).absoluteFilePath()] { editor_->usePath(key, file); });
 }
 
 void NewPage::withRecipe(const Then& then) {
@@ -88,6 +88,14 @@ void NewPage::load(const QString& name, const std::function<RecipeFile()>& read,
     Banner* banner = views_->currentWidget() == start_ ? start_->banner() : editor_->banner();
     banner->showFailure(tr("Cannot open %1. %2").arg(name, message));
   };
+  if (editor_ != nullptr && editor_->isLaunching()) {
+    confirm(this, tr("Cancel the start that is under way?"), tr("%1 can be opened once it has ended.").arg(name),
+            tr("Cancel the start"), [this, name, read, then] {
+              editor_->cancel();
+              load(name, read, then);
+            });
+    return;
+  }
   afterSettlingEdits([this, read, then, refuse] {
     const auto work = [this, read, then, load = ++loads_]() -> Continuation {
       const RecipeFile file = read();

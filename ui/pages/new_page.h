@@ -23,7 +23,7 @@ class NewPage : public QWidget {
   void openFromRun(const QString& run);
   /// These change the open recipe, or else the first of the shipped ones.
   void useDataFile(const QString& path);
-  void useDeepSpeedConfig(const QString& path);
+  void usePath(const QString& key, const QString& path);
   /// Lists what there is to start from.
   void loadShipped();
   /// Shows that list. An open recipe stays as it is behind it.

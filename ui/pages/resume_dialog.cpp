@@ -2,12 +2,13 @@
 
 #include <QCheckBox>
 #include <QComboBox>
-#include <QDir>
 #include <QLineEdit>
 #include <QProcess>
 #include <array>
 
 #include "recipe/settings.h"
+#include "run/run_folder.h"
+#include "ui/models/background.h"
 #include "ui/models/wording.h"
 #include "ui/widgets/parts.h"
 #include "ui/widgets/setting_field.h"
@@ -112,6 +113,11 @@ QString ResumeDialog::obstacle() const {
 }
 
 void ResumeDialog::refresh() {
+  // Other cards bring their own count.
+  const bool hadOtherCards = std::exchange(hasOtherCards_, differs(draft_, run_.recipe, "parallel.devices"));
+  if (hasOtherCards_ && !hadOtherCards && !differs(draft_, run_.recipe, "parallel.ranks")) {
+    draft_.edit("parallel.ranks", "auto");
+  }
   const QString hindrance = obstacle();
   const QString outcome = branch_->isChecked() ? tr("This makes a branch, and leaves the run itself whole.")
                                                : tr("The run goes on in its own folder.");
@@ -125,17 +131,16 @@ void ResumeDialog::refresh() {
 QStringList ResumeDialog::arguments() const {
   QStringList arguments =
       queue_->isChecked() ? QStringList{"queue", "add", run_.path} : QStringList{"resume", run_.path, "--detach"};
-  if (const Checkpoint* from = chosen()) {
+  // Unless told which, a resume passes over a damaged checkpoint to the one before.
+  if (const Checkpoint* from = chosen(); from != nullptr && branch_->isChecked()) {
     const Position& at = from->position;
     arguments << "--from" << (from->ends_epoch ? QString("epoch:%1").arg(at.epoch) : QString("step:%1").arg(at.step));
   }
-  if (branch_->isChecked()) arguments << "--into" << QDir::current().absoluteFilePath(into_->text().trimmed());
-  // An earlier checkpoint may have been trained with other values than the form shows. Other cards bring their own
-  // count.
-  const bool otherCards = differs(draft_, run_.recipe, "parallel.devices");
+  if (branch_->isChecked()) arguments << "--into" << fromPath(run_path(toPath(into_->text().trimmed())));
+  // An earlier checkpoint may have been trained with other values than the form shows.
   for (const std::string key : kChangeable) {
-    const bool isImplied = from_->currentIndex() == 0 || (key == "parallel.ranks" && otherCards) ||
-                           !find_setting(key).applies(run_.recipe) || key == "parallel.devices";
+    const bool isRecounted = key == "parallel.ranks" && hasOtherCards_;
+    const bool isImplied = (from_->currentIndex() == 0 && !isRecounted) || !find_setting(key).applies(run_.recipe);
     if (differs(draft_, run_.recipe, key) || !isImplied) arguments.append(overrideOf(draft_, key));
   }
   return arguments + QProcess::splitCommand(others_->text());

@@ -35,6 +35,7 @@ class ResumeDialog : public CommandDialog {
   QLineEdit* into_;
   QLineEdit* others_;
   QCheckBox* queue_;
+  bool hasOtherCards_ = false;
 };
 
 /// Changes the settings that a live run can take.

@@ -33,6 +33,7 @@ RunsPage::RunsPage()
       showLog_(command(this, "showLog", tr("Show the log"))),
       mend_(command(this, "mend", {})),
       insist_(command(this, "insist", tr("Go on regardless"))),
+      cancel_(command(this, "cancelCommand", tr("Cancel"))),
       header_(new RunHeader),
       runs_(new RunList(&selection_, open_)),
       runBanner_(new Banner("runBanner")),
@@ -100,7 +101,15 @@ void RunsPage::connectHeader() {
     commandBanner_->hide();
     showRuns();
   });
+  connect(header_, &RunHeader::progressed, this, [this](Invocation* command, const QString& line, int percent) {
+    slowCommand_ = command;
+    commandBanner_->showProgress(line, percent, cancel_);
+  });
+  connect(cancel_, &QAction::triggered, this, [this] {
+    if (slowCommand_) slowCommand_->cancel();
+  });
   connect(header_, &RunHeader::settled, this, [this] {
+    if (std::exchange(slowCommand_, nullptr)) commandBanner_->hide();
     selection_.refresh();
     showRuns();
   });

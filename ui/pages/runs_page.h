@@ -1,7 +1,9 @@
 #pragma once
 
+#include <QPointer>
 #include <QWidget>
 
+#include "ui/models/invocation.h"
 #include "ui/models/run_selection.h"
 #include "ui/models/trouble.h"
 
@@ -56,6 +58,8 @@ class RunsPage : public QWidget {
   QAction* showLog_;
   QAction* mend_;
   QAction* insist_;
+  QAction* cancel_;
+  QPointer<Invocation> slowCommand_;
   RunHeader* header_;
   RunList* runs_;
   Banner* runBanner_;

@@ -3,6 +3,7 @@
 #include <QAction>
 #include <QProgressBar>
 
+#include "ui/models/wording.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/parts.h"
 
@@ -11,7 +12,7 @@ namespace {
 
 /// A stack trace must not push the page out of the window.
 constexpr qsizetype kLongestMessage = 700;
-constexpr int kMostLines = 6;
+constexpr int kMostLines = 8;
 
 void setOffer(QToolButton* button, QAction* offer) {
   if (button->defaultAction() != offer) {
@@ -35,6 +36,7 @@ Banner::Banner(const QString& name)
   setRole(otherOffer_, "offer");
   progress_->setTextVisible(false);
   progress_->setFixedWidth(160);
+  progress_->setAccessibleName(tr("Progress"));
   connect(dismiss_, &QToolButton::clicked, this, &QWidget::hide);
   auto* layout = row({symbol_, message_, progress_, offer_, otherOffer_, dismiss_}, {kGap, 8, 8, 8}, 10);
   layout->setStretch(1, 1);
@@ -68,6 +70,7 @@ void Banner::present(const char* role, const QIcon& symbol, const QString& messa
   symbol_->setIcon(symbol);
   const QString start = message.section('\n', 0, kMostLines - 1).left(kLongestMessage);
   message_->setText(start == message ? message : start + "…");
+  message_->setToolTip(start == message ? QString() : plainTip(message));
   setOffer(offer_, offer);
   setOffer(otherOffer_, nullptr);
   progress_->hide();

@@ -4,7 +4,6 @@
 #include <QMenu>
 #include <QProgressBar>
 
-#include "ui/models/invocation.h"
 #include "ui/models/wording.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/parts.h"
@@ -90,7 +89,10 @@ void RunHeader::send(const QStringList& arguments) {
   refresh();
   emit sent();
 
-  const Invocation* invocation = Invocation::start(arguments);
+  Invocation* invocation = Invocation::start(arguments);
+  connect(invocation, &Invocation::progressed, this,
+          [this, invocation](const QString& line, int percent) { emit progressed(invocation, line, percent); });
+  connect(invocation, &Invocation::cancelled, this, settle);
   connect(invocation, &Invocation::succeeded, this, [this, verb, settle](const QString& output) {
     settle();
     if (verb == "resume") emit resumed(output);
@@ -128,9 +130,10 @@ QString RunHeader::progressText() const {
     parts += tr("step %1 of %2").arg(status.step).arg(status.steps);
   }
   if (run_.isLive()) parts += run_.saving.isEmpty() ? QString::fromStdString(status.activity) : run_.saving;
-  for (const auto& [verb, doing] : {std::pair("pause", tr("Pausing…")), std::pair("save", tr("Saving…")),
-                                    std::pair("stop", tr("Stopping…")), std::pair("suspend", tr("Suspending…")),
-                                    std::pair("set", tr("Changing…")), std::pair("resume", tr("Resuming…"))}) {
+  for (const auto& [verb, doing] :
+       {std::pair("pause", tr("Pausing…")), std::pair("save", tr("Saving…")), std::pair("stop", tr("Stopping…")),
+        std::pair("suspend", tr("Suspending…")), std::pair("set", tr("Changing…")),
+        std::pair("continue", tr("Continuing…")), std::pair("resume", tr("Resuming…"))}) {
     if (isPending(verb) && run_.saving.isEmpty()) parts += doing;
   }
   return dotted(parts);
@@ -152,7 +155,8 @@ void RunHeader::refresh() {
   }
   setAvailable(pause_, steeringObstacle({"pause", "continue", "stop"}));
   setAvailable(save_, steeringObstacle({"save", "stop"}));
-  setAvailable(stop_, steeringObstacle({"stop"}));
+  const bool rests = run_.isIn(RunState::kQueued) || run_.isIn(RunState::kSuspended);
+  setAvailable(stop_, rests && !isPending("stop") ? QString() : steeringObstacle({"stop"}));
   setAvailable(suspend_, steeringObstacle({"suspend", "stop"}));
   setAvailable(change_, steeringObstacle({"set", "stop"}));
   setCommandText(resume_, run_.isLive() ? tr("Branch…") : tr("Resume…"));

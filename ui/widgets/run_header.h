@@ -3,6 +3,7 @@
 #include <QMultiHash>
 #include <QWidget>
 
+#include "ui/models/invocation.h"
 #include "ui/models/run_snapshot.h"
 
 class QLabel;
@@ -31,6 +32,8 @@ class RunHeader : public QWidget {
   void resumeRequested();
   void changeRequested();
   void sent();
+  /// As when a resume tokenises its data again.
+  void progressed(trainyard::Invocation* command, const QString& line, int percent);
   /// A command has ended, for better or worse.
   void settled();
   void refused(const QString& message, const QStringList& arguments);

@@ -113,7 +113,7 @@ QWidget* SettingField::makeLines() {
 }
 
 QWidget* SettingField::makeBrowseButton() {
-  QAction* action = command(this, key_ + " browse", tr("Browse…"), icon("open"));
+  QAction* action = command(this, key_ + " browse", tr("Browse for %1…").arg(editor_->accessibleName()), icon("open"));
   connect(action, &QAction::triggered, this, &SettingField::browse);
   return iconButton(action);
 }
