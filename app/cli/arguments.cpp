@@ -178,7 +178,7 @@ class Parser {
   void add_run_commands() {
     with_json(add_with_run("status", "Show a run's state"));
     add_with_run("pause", "Hold a run in memory");
-    add_with_run("continue", "Take a paused or suspended run on");
+    with_consent(add_with_run("continue", "Take a paused or suspended run on"));
     add_with_run("save", "Save a checkpoint now");
     add_with_run("stop", "Save a checkpoint and end the run's processes");
     add_with_run("suspend", "Save a checkpoint and free the cards until `continue`");

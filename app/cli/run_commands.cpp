@@ -109,6 +109,10 @@ void show_status(const Arguments& arguments) {
   row("Step", fmt::format("{} of {}, in epoch {} of {}", status.step, status.steps, status.epoch, status.epochs));
   if (!reader.train().empty()) row("Training", measure(reader.train().back()));
   if (!reader.validation().empty()) row("Validation", measure(reader.validation().back()));
+  if (status.time.operations > 0) {
+    row("Time", describe_phases(status.time));
+    row("Products", describe_matrix_share(status.time));
+  }
   if (!status.pids.empty()) row("Processes", describe_processes(status));
   if (!status.error.empty()) row("Error", status.error);
 }

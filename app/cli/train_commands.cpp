@@ -48,6 +48,10 @@ class RunDisplay {
                              row.accuracy * 100, errors));
     }
     for (const Event& event : reader_.events() | std::views::drop(change.events_kept)) {
+      if (event.type == "time") {
+        const TimeUse time = time_use_from(event.details);
+        line_->say(fmt::format("Time: {}. The steps ran at {}.", describe_phases(time), describe_matrix_share(time)));
+      }
       if (event.type == "saved") line_->say(fmt::format("Step {}: saved", event.step));
       const std::string message = event.details.value("message", "");
       if (event.type == "restarted") line_->say(fmt::format("Step {}: {}", event.step, message));

@@ -19,8 +19,9 @@ constexpr std::size_t kTensorsShown = 10;
 
 std::string describe_layout(const Recipe& recipe) {
   std::vector<std::string> words;
-  for (const char* key : {"parallel.device", "parallel.ranks", "parallel.zero", "parallel.placement",
-                          "parallel.pipeline", "train.micro_batch_size", "train.recompute", "train.precision"}) {
+  for (const char* key :
+       {"parallel.device", "parallel.ranks", "parallel.zero", "parallel.placement", "parallel.pipeline",
+        "train.micro_batch_size", "train.recompute", "train.recompute_layers", "train.precision"}) {
     words.push_back(fmt::format("{}={}", std::string_view(key).substr(find_setting(key).section().size() + 1),
                                 get_setting(recipe, key)));
   }

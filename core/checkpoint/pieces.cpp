@@ -67,7 +67,8 @@ WrittenPieces write_pieces(const fs::path& folder, int rank, const Pieces& piece
   bool are_finite = true;
   for (const Tensor& value : pieces.values) {
     for (const Tensor& part : value.split(kElementsAtOnce)) {
-      const Tensor host = part.cpu();
+      // Moments are stored in fp32 however they are kept, so a resume may change that.
+      const Tensor host = part.cpu().to(at::kFloat);
       are_finite = are_finite && is_finite(host);
       write_elements(file, host);
     }

@@ -39,6 +39,11 @@ std::int64_t cuda::peak_bytes(c10::DeviceIndex card) {
   return c10::cuda::CUDACachingAllocator::getDeviceStats(card).allocated_bytes[kAllPools].peak;
 }
 
+void cuda::forget_peak(c10::DeviceIndex card) {
+  c10::cuda::CUDACachingAllocator::emptyCache();
+  c10::cuda::CUDACachingAllocator::resetPeakStats(card);
+}
+
 void cuda::pin(void* memory, std::size_t bytes) {
   C10_CUDA_CHECK(cudaHostRegister(memory, bytes, cudaHostRegisterDefault));
 }
@@ -91,6 +96,7 @@ void cuda::open(c10::DeviceIndex /*card*/) { refuse(); }
 int cuda::major_version(c10::DeviceIndex /*card*/) { refuse(); }
 void cuda::synchronize() { refuse(); }
 std::int64_t cuda::peak_bytes(c10::DeviceIndex /*card*/) { refuse(); }
+void cuda::forget_peak(c10::DeviceIndex /*card*/) { refuse(); }
 void cuda::pin(void* /*memory*/, std::size_t /*bytes*/) { refuse(); }
 void cuda::unpin(void* /*memory*/) { refuse(); }
 

@@ -14,6 +14,7 @@ void open(c10::DeviceIndex card);
 int major_version(c10::DeviceIndex card);
 void synchronize();
 std::int64_t peak_bytes(c10::DeviceIndex card);
+void forget_peak(c10::DeviceIndex card);
 void pin(void* memory, std::size_t bytes);
 void unpin(void* memory);
 /// Calls `work` with the side stream current.

@@ -35,6 +35,7 @@ class CountingAllocator final : public c10::Allocator {
   }
 
   [[nodiscard]] std::int64_t peak() const { return peak_; }
+  void forget_peak() { peak_ = live_.load(); }
 
   c10::DataPtr allocate(std::size_t bytes) override {
     constexpr std::size_t kVectorAlignment = 64;
@@ -89,6 +90,11 @@ void return_freed_host_memory() { malloc_trim(0); }
 
 std::int64_t peak_tensor_bytes(at::Device device) {
   return device.is_cuda() ? cuda::peak_bytes(device.index()) : CountingAllocator::instance().peak();
+}
+
+void forget_peak(at::Device device) {
+  if (device.is_cuda()) cuda::forget_peak(device.index());
+  CountingAllocator::instance().forget_peak();
 }
 
 std::int64_t peak_bytes(at::Device device) {

@@ -23,6 +23,9 @@ void return_freed_host_memory();
 /// The most bytes of tensors that were alive on the device at one time.
 std::int64_t peak_tensor_bytes(at::Device device);
 
+/// Starts that count again from what is alive now.
+void forget_peak(at::Device device);
+
 /// The most memory that this process has held: allocated on a card, or resident on the host.
 std::int64_t peak_bytes(at::Device device);
 

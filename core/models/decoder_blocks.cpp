@@ -21,30 +21,30 @@ struct Parts {
   const ModelSpec& spec;
   const Weights& weights;
 
-  /// Undefined where dropout is off. A site goes by the name of the tensor beside it.
-  [[nodiscard]] Tensor mask(const Tensor& x, double probability, TensorId site, const Batch& batch) const {
-    if (probability == 0 || !batch.dropout_keys.defined()) return {};
+  /// A site goes by the name of the tensor beside it.
+  [[nodiscard]] Dropout dropout(double probability, TensorId site, const Batch& batch) const {
+    if (probability == 0) return {};
     const std::uint64_t key = RandomKey(0).with(spec.tensors[site].name).bits();
-    return dropout_mask(batch.dropout_keys, key, x.size(1), probability, x.scalar_type());
+    return {batch.dropout_keys, static_cast<std::uint32_t>(key), probability};
   }
 
-  [[nodiscard]] Tensor drop(const Tensor& x, double probability, TensorId site, const Batch& batch) const {
-    const Tensor kept = mask(x, probability, site, batch);
-    return kept.defined() ? x * kept : x;
+  /// `update` may be undefined.
+  [[nodiscard]] Fork fork(const Tensor& stream, const Tensor& update, const NormSpec& norm) const {
+    const Weight& gain = weights[norm.weight];
+    if (net.decoder.norm == NormKind::kRms) return rms_norm(stream, update, gain, net.decoder.norm_eps);
+    const Tensor sum = update.defined() ? stream + update : stream;
+    return {sum, {layer_norm(sum, gain, weights[*norm.bias], net.decoder.norm_eps)}};
   }
 
-  [[nodiscard]] Tensor normalize(const Tensor& x, const NormSpec& norm) const {
-    if (net.decoder.norm == NormKind::kRms) return rms_norm(x, weights[norm.weight], net.decoder.norm_eps);
-    return layer_norm(x, weights[norm.weight], weights[*norm.bias], net.decoder.norm_eps);
-  }
+  [[nodiscard]] Tensor normalize(const Tensor& x, const NormSpec& norm) const { return fork(x, {}, norm).normal.value; }
 
-  [[nodiscard]] Tensor project(const Tensor& x, const LinearSpec& part, const Batch& batch) const {
+  [[nodiscard]] Tensor project(const Remakable& x, const LinearSpec& part, const Batch& batch) const {
     Linear map{.weight = &weights[part.weights.front()],
                .bias = part.biases.empty() ? nullptr : &weights[part.biases.front()],
                .transposed = net.decoder.transposed};
     for (const AdapterSpec& adapter : part.adapters) {
       map.adapters.push_back({&weights[adapter.a], &weights[adapter.b], adapter.first_output, spec.lora_scale(),
-                              mask(x, spec.lora->dropout, adapter.a, batch)});
+                              dropout(spec.lora->dropout, adapter.a, batch)});
     }
     return linear(x, map);
   }
@@ -59,7 +59,7 @@ class Embedding final : public Block {
     Tensor x = look_up(batch.ids, net.tokens, net.tokens_adapter);
     if (batch.features.defined()) x = splice_audio(x, inputs.front(), *net.audio, parts_.weights, batch);
     if (net.positions) x = x + look_up(batch.positions, *net.positions, net.positions_adapter);
-    return {parts_.drop(x, net.decoder.embedding_dropout, net.tokens, batch)};
+    return {drop(x, parts_.dropout(net.decoder.embedding_dropout, net.tokens, batch))};
   }
 
  private:
@@ -78,17 +78,16 @@ class Layer final : public Block {
   Layer(Parts parts, std::size_t index) : parts_(parts), index_(index), layer_(parts.net.layers[index]) {}
 
   [[nodiscard]] Tensors forward(const Tensors& inputs, const Batch& batch) const override {
-    Tensor x = inputs.front();
-    x = add_back(x, attend(parts_.normalize(x, layer_.attention_norm), batch), layer_.attention_out, batch);
-    x = add_back(x, expand(parts_.normalize(x, layer_.mlp_norm), batch), layer_.mlp_out, batch);
-    return {x};
+    Fork x = parts_.fork(inputs.front(), {}, layer_.attention_norm);
+    x = parts_.fork(x.stream, narrow({attend(x.normal, batch)}, layer_.attention_out, batch), layer_.mlp_norm);
+    return {narrow(expand(x.normal, batch), layer_.mlp_out, batch).add_(x.stream)};
   }
 
  private:
   [[nodiscard]] const Decoder& decoder() const { return parts_.net.decoder; }
 
-  [[nodiscard]] Tensor attend(const Tensor& x, const Batch& batch) const {
-    Tensor heads = parts_.project(x, layer_.attention_in, batch).view({x.size(0), -1, decoder().head_width});
+  [[nodiscard]] Tensor attend(const Remakable& x, const Batch& batch) const {
+    Tensor heads = parts_.project(x, layer_.attention_in, batch).view({x.value.size(0), -1, decoder().head_width});
     if (layer_.query_norm) heads = normalize_queries_and_keys(heads);
     if (batch.rotation.cos.defined()) heads = rotate(heads, decoder().heads + decoder().kv_heads, batch.rotation);
     const std::int64_t window = decoder().window(index_);
@@ -108,16 +107,16 @@ class Layer final : public Block {
     return at::cat({each_head(kinds[0], *layer_.query_norm), each_head(kinds[1], *layer_.key_norm), kinds[2]}, 1);
   }
 
-  [[nodiscard]] Tensor expand(const Tensor& x, const Batch& batch) const {
+  [[nodiscard]] Remakable expand(const Remakable& x, const Batch& batch) const {
     const Tensor wide = parts_.project(x, layer_.mlp_in, batch);
     if (decoder().activation == Activation::kSwiglu) return swiglu(wide);
-    return at::gelu(wide, decoder().activation == Activation::kGeluTanh ? "tanh" : "none");
+    return {at::gelu(wide, decoder().activation == Activation::kGeluTanh ? "tanh" : "none")};
   }
 
-  [[nodiscard]] Tensor add_back(const Tensor& stream, const Tensor& branch, const LinearSpec& out,
-                                const Batch& batch) const {
-    const Tensor update = parts_.project(branch, out, batch);
-    return stream + parts_.drop(update, decoder().residual_dropout, out.weights.front(), batch);
+  /// What a branch adds to the stream.
+  [[nodiscard]] Tensor narrow(const Remakable& branch, const LinearSpec& out, const Batch& batch) const {
+    return drop(parts_.project(branch, out, batch),
+                parts_.dropout(decoder().residual_dropout, out.weights.front(), batch));
   }
 
   Parts parts_;
@@ -157,8 +156,9 @@ class LanguageHead final : public Head {
     Tensor x = parts_.normalize(inputs.front().index_select(0, batch.loss_rows), parts_.net.final_norm);
     const std::optional<AdapterSpec>& adapter = parts_.net.head_adapter;
     if (!adapter) return x;
-    const Tensor mask = parts_.mask(inputs.front(), parts_.spec.lora->dropout, adapter->a, batch);
-    const Tensor kept = mask.defined() ? x * mask.index_select(0, batch.loss_rows) : x;
+    Dropout dropout = parts_.dropout(parts_.spec.lora->dropout, adapter->a, batch);
+    if (dropout.is_on()) dropout.token_keys = dropout.token_keys.index_select(0, batch.loss_rows);
+    const Tensor kept = drop(x, dropout);
     return at::cat({x, apply_factor(kept, parts_.weights[adapter->a], parts_.spec.lora_scale())}, 1);
   }
 

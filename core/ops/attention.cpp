@@ -15,6 +15,7 @@
 
 #include "device/cuda.h"
 #include "ops/autograd.h"
+#include "ops/product.h"
 
 namespace trainyard {
 namespace {
@@ -131,6 +132,17 @@ Tensor memory_efficient_attention(const Tensor& heads, std::int64_t kv_heads, co
   return with_backward(std::get<0>(result).squeeze(0), heads, false, backward);
 }
 
+/// Two products over the pairs of tokens that meet, and four more in a backward pass.
+double operations_of(const Tensor& heads, std::int64_t kv_heads, const SampleBounds& samples, std::int64_t window) {
+  std::int64_t pairs = 0;
+  for (const std::int64_t length : samples.lengths) {
+    const std::int64_t reach = window > 0 ? std::min(window, length) : length;
+    pairs += window == kBothWays ? length * length : reach * length - reach * (reach - 1) / 2;
+  }
+  const std::int64_t query_width = (heads.size(1) - 2 * kv_heads) * heads.size(2);
+  return 2 * static_cast<double>(pairs * query_width) * (heads.requires_grad() ? 6 : 2);
+}
+
 }  // namespace
 
 SampleBounds SampleBounds::of(std::vector<std::int64_t> lengths, at::Device device) {
@@ -142,6 +154,7 @@ SampleBounds SampleBounds::of(std::vector<std::int64_t> lengths, at::Device devi
 Tensor packed_attention(const Tensor& heads, std::int64_t kv_heads, const SampleBounds& samples, std::int64_t window) {
   const std::int64_t head_width = heads.size(2);
   if (window >= std::ranges::max(samples.lengths)) window = 0;
+  operation_count() += operations_of(heads, kv_heads, samples, window);
   // CUDA's variable-length kernels load eight features at a time.
   if (!heads.is_cuda() || head_width % 8 != 0) {
     return attend_sample_by_sample(heads, kv_heads, samples, window).flatten(1);

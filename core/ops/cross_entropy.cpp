@@ -2,7 +2,6 @@
 
 #include <ATen/ops/cat.h>
 #include <ATen/ops/empty.h>
-#include <ATen/ops/mm.h>
 
 #include "ops/autograd.h"
 #include "ops/kernels/kernels.h"
@@ -44,7 +43,8 @@ Tensor chunk_logits(const Tensor& hidden, const Tensor& head) {
   const std::int64_t columns = head.size(0);
   Tensor logits = at::empty({hidden.size(0), (columns + kLine - 1) / kLine * kLine}, hidden.options());
   logits = logits.narrow(1, 0, columns);
-  return at::mm_out(logits, hidden, head.t());
+  product_into(logits, hidden, head.t());
+  return logits;
 }
 
 CrossEntropy chunk_cross_entropy(const Tensor& hidden, const HeadMatrix& head, const Tensor& targets,

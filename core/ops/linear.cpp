@@ -9,10 +9,6 @@
 namespace trainyard {
 namespace {
 
-Tensor masked(const Tensor& x, const Adapter& adapter) {
-  return adapter.dropout_mask.defined() ? x * adapter.dropout_mask : x;
-}
-
 Tensor columns_of(const Tensor& y, const Adapter& adapter) {
   return y.narrow(1, adapter.first_output, adapter.b->value.size(0));
 }
@@ -20,7 +16,7 @@ Tensor columns_of(const Tensor& y, const Adapter& adapter) {
 /// Returns the low-rank values between A and B, which the backward pass needs.
 Tensor add_adapter(const Tensor& y, const Tensor& x, const Adapter& adapter) {
   const at::ScalarType type = x.scalar_type();
-  Tensor low_rank = product(masked(x, adapter), adapter.a->value.to(type).t());
+  Tensor low_rank = product(drop(x, adapter.dropout), adapter.a->value.to(type).t());
   add_product(columns_of(y, adapter), low_rank, adapter.b->value.to(type).t(), adapter.scale);
   return low_rank;
 }
@@ -31,9 +27,10 @@ void adapter_backward(const Tensor& dx, const Tensor& dy, const Tensor& x, const
   const Tensor dy_part = columns_of(dy, adapter);
   const Tensor d_low_rank = product(dy_part, adapter.b->value.to(type)).mul_(adapter.scale);
   if (adapter.b->trained) add_product(adapter.b->gradient, dy_part.t(), low_rank, adapter.scale);
-  if (adapter.a->trained) add_product(adapter.a->gradient, d_low_rank.t(), masked(x, adapter));
-  if (adapter.dropout_mask.defined()) {
-    dx.addcmul_(product(d_low_rank, adapter.a->value.to(type)), adapter.dropout_mask);
+  if (adapter.a->trained) add_product(adapter.a->gradient, d_low_rank.t(), drop(x, adapter.dropout));
+  if (!dx.defined()) return;
+  if (adapter.dropout.is_on()) {
+    dx.add_(drop(product(d_low_rank, adapter.a->value.to(type)), adapter.dropout));
   } else {
     add_product(dx, d_low_rank, adapter.a->value.to(type));
   }
@@ -48,8 +45,9 @@ Tensor outputs_by_inputs(const Linear& map, const Tensor& operand) {
   return map.transposed ? matrix.t() : matrix;
 }
 
-Tensor linear_backward(const Tensor& dy, const Tensor& x, const Tensors& low_ranks, const Linear& map) {
-  Tensor dx = product(dy, outputs_by_inputs(map, dy));
+Tensor linear_backward(const Tensor& dy, const Tensor& x, const Tensors& low_ranks, const Linear& map,
+                       bool hands_down) {
+  Tensor dx = hands_down ? product(dy, outputs_by_inputs(map, dy)) : Tensor();
   if (map.weight->trained) {
     add_product(map.weight->gradient.flatten(1), (map.transposed ? x : dy).t(), map.transposed ? dy : x);
   }
@@ -60,8 +58,8 @@ Tensor linear_backward(const Tensor& dy, const Tensor& x, const Tensors& low_ran
 
 }  // namespace
 
-Tensor linear(const Tensor& input, const Linear& map) {
-  const Tensor x = input.detach();
+Tensor linear(const Remakable& input, const Linear& map) {
+  const Tensor x = input.value.detach();
   const Tensor y = product(x, outputs_by_inputs(map, x).t());
   if (map.bias != nullptr) y.add_(map.bias->value);
   Tensors low_ranks;
@@ -69,9 +67,12 @@ Tensor linear(const Tensor& input, const Linear& map) {
 
   const bool trains = map.weight->trained || !map.adapters.empty();
   // Only weights' gradients need the input, so a frozen map lets it go.
-  return with_backward(y, input, trains, [kept = trains ? x : Tensor(), low_ranks, map](const Tensor& dy) {
-    return linear_backward(dy, kept, low_ranks, map);
-  });
+  std::function<Tensor()> recall = input.remake;
+  if (!trains || !recall) recall = [kept = trains ? x : Tensor()] { return kept; };
+  const auto backward = [recall, low_ranks, map, hands_down = input.value.requires_grad()](const Tensor& dy) {
+    return linear_backward(dy, recall(), low_ranks, map, hands_down);
+  };
+  return with_backward(y, input.value, trains, backward);
 }
 
 Tensor embed(const Tensor& ids, const Weight& table) {

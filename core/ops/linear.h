@@ -3,17 +3,18 @@
 #include <cstdint>
 #include <vector>
 
+#include "ops/elementwise.h"
 #include "ops/weight.h"
 
 namespace trainyard {
 
-/// Adds scale·B·A·(x∘mask) to the outputs from `first_output` on.
+/// Adds scale·B·A·drop(x) to the outputs from `first_output` on.
 struct Adapter {
   const Weight* a = nullptr;  ///< [rank, inputs]
   const Weight* b = nullptr;  ///< [outputs, rank]
   std::int64_t first_output = 0;
   double scale = 1;
-  Tensor dropout_mask;  ///< Undefined for none.
+  Dropout dropout;
 };
 
 /// The weights must outlive the backward pass.
@@ -25,7 +26,8 @@ struct Linear {
 };
 
 /// [tokens, inputs] to [tokens, outputs].
-Tensor linear(const Tensor& input, const Linear& map);
+Tensor linear(const Remakable& input, const Linear& map);
+inline Tensor linear(const Tensor& input, const Linear& map) { return linear(Remakable{input}, map); }
 
 /// The rows of `table` at `ids`.
 Tensor embed(const Tensor& ids, const Weight& table);

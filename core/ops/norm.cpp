@@ -3,18 +3,25 @@
 #include <ATen/ops/native_layer_norm.h>
 #include <ATen/ops/native_layer_norm_backward.h>
 
-#include "ops/autograd.h"
+#include <utility>
+
 #include "ops/kernels/kernels.h"
 
 namespace trainyard {
 
-Tensor rms_norm(const Tensor& input, const Weight& weight, double eps) {
-  const Tensor x = input.detach();
-  const auto [y, inverse_rms] = kernels_for(x).rms_norm(x, weight.value, eps);
-  return with_backward(y, input, weight.trained, [x, inverse_rms, &weight](const Tensor& dy) {
+Fork rms_norm(const Tensor& stream, const Tensor& update, const Weight& weight, double eps) {
+  const Kernels& kernels = kernels_for(stream);
+  Normalized kept = kernels.rms_norm(stream.detach(), update.defined() ? update.detach() : update, weight.value, eps);
+  const Tensor normal = std::exchange(kept.output, {});
+
+  const auto backward = [kept, &kernels, &weight](const Tensors& gradients) {
     const Tensor gain_gradient = weight.trained ? weight.gradient : Tensor();
-    return kernels_for(x).rms_norm_backward(dy, x, inverse_rms, weight.value, gain_gradient);
-  });
+    return Tensors(2, kernels.rms_norm_backward(gradients[1], gradients[0], kept, weight.value, gain_gradient));
+  };
+  const Tensors tracked = with_joint_backward({kept.input, normal}, {stream, update}, weight.trained, backward);
+  return {tracked[0], {tracked[1], [x = kept.input, &kernels, &weight, eps] {
+                         return kernels.rms_norm(x, {}, weight.value, eps).output;
+                       }}};
 }
 
 Tensor layer_norm(const Tensor& input, const Weight& weight, const Weight& bias, double eps) {

@@ -1,11 +1,16 @@
 #include "ops/product.h"
 
 #include <ATen/Context.h>
+#include <ATen/Parallel.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/addmm.h>
+#include <ATen/ops/empty.h>
 #include <ATen/ops/mm.h>
 
+#include <algorithm>
+
 #include "base/processor.h"
+#include "base/stopwatch.h"
 
 namespace trainyard {
 namespace {
@@ -27,20 +32,34 @@ Tensor onednn_product(const Tensor& a, const Tensor& b) {
   return stack.front().toTensor();
 }
 
-}  // namespace
+void count(const Tensor& a, const Tensor& b) { operation_count() += 2 * static_cast<double>(a.numel() * b.size(1)); }
 
-Tensor product(const Tensor& a, const Tensor& b) {
-  return a.scalar_type() != at::kFloat && multiplies_directly(a) ? at::mm(a, b)
-                                                                 : product_fp32(a, b).to(a.scalar_type());
-}
-
-Tensor product_fp32(const Tensor& a, const Tensor& b) {
+Tensor wide_product(const Tensor& a, const Tensor& b) {
   if (a.is_cuda() && a.scalar_type() != at::kFloat) return at::mm(a, b, at::kFloat);
   return suits_onednn(a, b) ? onednn_product(a.to(at::kFloat), b.to(at::kFloat))
                             : at::mm(a.to(at::kFloat), b.to(at::kFloat));
 }
 
+}  // namespace
+
+Tensor product(const Tensor& a, const Tensor& b) {
+  count(a, b);
+  return a.scalar_type() != at::kFloat && multiplies_directly(a) ? at::mm(a, b)
+                                                                 : wide_product(a, b).to(a.scalar_type());
+}
+
+Tensor product_fp32(const Tensor& a, const Tensor& b) {
+  count(a, b);
+  return wide_product(a, b);
+}
+
+void product_into(Tensor& result, const Tensor& a, const Tensor& b) {
+  count(a, b);
+  at::mm_out(result, a, b);
+}
+
 void add_product(const Tensor& sum, const Tensor& a, const Tensor& b, double scale) {
+  count(a, b);
   if (sum.scalar_type() == a.scalar_type() && multiplies_directly(a)) {
     sum.addmm_(a, b, 1, scale);
   } else if (sum.is_cuda()) {
@@ -49,8 +68,36 @@ void add_product(const Tensor& sum, const Tensor& a, const Tensor& b, double sca
   } else if (sum.scalar_type() == at::kFloat) {
     sum.addmm_(a.to(at::kFloat), b.to(at::kFloat), 1, scale);
   } else {
-    sum.add_(product_fp32(a, b), scale);
+    sum.add_(wide_product(a, b), scale);
   }
+}
+
+double& operation_count() {
+  static double count = 0;
+  return count;
+}
+
+double measure_matrix_rate(const at::TensorOptions& operands) {
+  const at::Device device = operands.device();
+  const std::int64_t side = device.is_cuda() ? 4096 : 1024;
+  const std::int64_t rows = device.is_cuda() ? side : std::int64_t{512} * at::get_num_threads();
+  // A card multiplies equal numbers faster, since they take less power.
+  const auto operand = [&](std::int64_t height) {
+    const Tensor values = at::empty({height, side}, operands);
+    return device.is_cuda() ? values.normal_() : values.fill_(1);
+  };
+  const Tensor a = operand(rows);
+  const Tensor b = operand(side);
+  double best = 0;
+  for (int round = 0; round < 4; ++round) {
+    synchronize(device);
+    const double before = operation_count();
+    const auto start = Clock::now();
+    for (int i = 0; i < (device.is_cuda() ? 8 : 1); ++i) product(a, b);
+    synchronize(device);
+    best = std::max(best, (operation_count() - before) / seconds_since(start));
+  }
+  return best;
 }
 
 }  // namespace trainyard

@@ -13,7 +13,16 @@ Tensor product(const Tensor& a, const Tensor& b);
 /// a·b, not rounded to the operands' type.
 Tensor product_fp32(const Tensor& a, const Tensor& b);
 
+/// a·b, in a card's tensor of their type whose rows may lie apart.
+void product_into(Tensor& result, const Tensor& a, const Tensor& b);
+
 /// sum += scale·a·b. `sum` is fp32 or of the operands' type.
 void add_product(const Tensor& sum, const Tensor& a, const Tensor& b, double scale = 1);
+
+/// The multiplications and additions of this process's products so far. Attention adds its own.
+double& operation_count();
+
+/// Those that a large product does in a second, at best. It takes a tenth of a second.
+double measure_matrix_rate(const at::TensorOptions& operands);
 
 }  // namespace trainyard

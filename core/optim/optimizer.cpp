@@ -1,39 +1,15 @@
 #include "optim/optimizer.h"
 
-#include <ATen/ops/_fused_adam.h>
-#include <ATen/ops/_fused_adamw.h>
-#include <ATen/ops/full.h>
 #include <ATen/ops/linalg_vector_norm.h>
 #include <ATen/ops/zeros.h>
 
 #include <algorithm>
 #include <cmath>
 
+#include "ops/kernels/kernels.h"
+
 namespace trainyard {
 namespace {
-
-/// Matching stretches of the chunks' buffers that share one home and one weight decay.
-struct Stretches {
-  Tensors masters;
-  Tensors gradients;
-  std::array<Tensors, 2> moments;
-};
-
-Stretches find_stretches(Chunks& chunks, Tier home, bool decayed) {
-  Stretches found;
-  for (const Chunk* chunk : chunks.trained()) {
-    const ChunkSpec& spec = chunk->spec;
-    const Range kind = decayed ? Range{0, spec.decayed_elements} : Range{spec.decayed_elements, spec.elements};
-    const Range range = kind.overlap(chunk->owned).relative_to(chunk->owned.begin);
-    if (chunk->home != home || range.size() == 0) continue;
-    found.masters.push_back(part_of(chunk->master, range));
-    found.gradients.push_back(part_of(chunk->gradient, range));
-    for (std::size_t i = 0; i < chunk->moments.size(); ++i) {
-      found.moments.at(i).push_back(part_of(chunk->moments[i], range));
-    }
-  }
-  return found;
-}
 
 struct Update {
   double rate = 0;
@@ -42,44 +18,51 @@ struct Update {
   double weight_decay = 0;
 };
 
-void apply_sgd(const Stretches& in, const Update& update, double momentum) {
-  for (std::size_t i = 0; i < in.masters.size(); ++i) {
-    const Tensor& master = in.masters[i];
-    if (momentum == 0) {
-      if (update.weight_decay != 0) master.mul_(1 - update.rate * update.weight_decay);
-      master.add_(in.gradients[i], -update.rate * update.gradient_factor);
-    } else {
-      const Tensor& velocity = in.moments[0][i].mul_(momentum).add_(in.gradients[i], update.gradient_factor);
-      if (update.weight_decay != 0) velocity.add_(master, update.weight_decay);
-      master.add_(velocity, -update.rate);
-    }
+/// `range` lies within the chunk's shard.
+void apply_sgd(const Chunk& chunk, Range range, const Update& update, double momentum) {
+  const Tensor master = part_of(chunk.master, range);
+  const Tensor gradient = part_of(chunk.gradient, range);
+  if (momentum == 0) {
+    if (update.weight_decay != 0) master.mul_(1 - update.rate * update.weight_decay);
+    master.add_(gradient, -update.rate * update.gradient_factor);
+  } else {
+    const Tensor velocity = part_of(chunk.moments[0], range).mul_(momentum).add_(gradient, update.gradient_factor);
+    if (update.weight_decay != 0) velocity.add_(master, update.weight_decay);
+    master.add_(velocity, -update.rate);
   }
+  if (chunk.has_rounded_shard()) part_of(chunk.shard, range).copy_(master);
 }
 
-void apply_adam(const Stretches& in, const Update& update, const OptimizerSettings& settings) {
-  const at::TensorOptions options = in.masters.front().options();
-  const Tensors numbers(in.masters.size(), at::full({}, update.number, options));
-  // The kernels divide each gradient by this on their way, which makes unscaling and clipping free.
-  std::optional<Tensor> divisor;
-  if (update.gradient_factor != 1) divisor = at::full({}, 1 / update.gradient_factor, options);
-
+void apply_adam(const Chunk& chunk, Range range, const Update& update, const OptimizerSettings& settings,
+                std::uint64_t noise_key) {
   const auto [beta1, beta2] = settings.betas;
-  if (settings.type == OptimizerType::kAdamW) {
-    at::_fused_adamw_(in.masters, in.gradients, in.moments[0], in.moments[1], {}, numbers, update.rate, beta1, beta2,
-                      update.weight_decay, settings.eps, false, false, divisor);
-  } else {
-    at::_fused_adam_(in.masters, in.gradients, in.moments[0], in.moments[1], {}, numbers, update.rate, beta1, beta2,
-                     update.weight_decay, settings.eps, false, false, divisor);
-  }
+  const bool decays_directly = settings.type == OptimizerType::kAdamW;
+  const auto number = static_cast<double>(update.number);
+  const element::AdamFactors factors{
+      .of_gradient = static_cast<float>(update.gradient_factor),
+      .added_decay = static_cast<float>(decays_directly ? 0 : update.weight_decay),
+      .of_weight = static_cast<float>(decays_directly ? 1 - update.rate * update.weight_decay : 1),
+      .mean_rate = static_cast<float>(1 - beta1),
+      .square_rate = static_cast<float>(1 - beta2),
+      .of_square = static_cast<float>(beta2),
+      .of_root = static_cast<float>(1 / std::sqrt(1 - std::pow(beta2, number))),
+      .step = static_cast<float>(update.rate / (1 - std::pow(beta1, number))),
+      .eps = static_cast<float>(settings.eps),
+      .noise_key = static_cast<unsigned>(noise_key)};
+  kernels_for(chunk.shard)
+      .adam({part_of(chunk.master, range), part_of(chunk.gradient, range), part_of(chunk.moments[0], range),
+             part_of(chunk.moments[1], range), chunk.has_rounded_shard() ? part_of(chunk.shard, range) : Tensor()},
+            factors);
 }
 
 }  // namespace
 
-Optimizer::Optimizer(const OptimizerSettings& settings, Executor& executor)
-    : settings_(settings), executor_(executor) {}
+Optimizer::Optimizer(const OptimizerSettings& settings, std::int64_t seed, Executor& executor)
+    : settings_(settings), noise_key_(RandomKey(seed).with("moments")), executor_(executor) {}
 
 double Optimizer::gradient_norm() const {
   const Mesh& mesh = executor_.mesh();
+  executor_.timeline().enter(Phase::kOptimizer);
   // Gradients may still be on their way to the host.
   synchronize(mesh.device);
   const Tensor on_device = at::zeros({}, at::TensorOptions(mesh.device).dtype(at::kDouble));
@@ -88,29 +71,41 @@ double Optimizer::gradient_norm() const {
     (chunk->home == Tier::kHost ? on_host : on_device)
         .add_(sum_of_squares(part_of(chunk->gradient, chunk->counted.relative_to(chunk->owned.begin))));
   }
+  const double own = on_device.item<double>() + on_host.item<double>();
+  executor_.timeline().enter(Phase::kWaiting);
   // A sum, unlike a maximum, keeps one rank's NaN, so all ranks see an overflow together.
   double sum = 0;
-  for (const Json& part : mesh.control.exchange(on_device.item<double>() + on_host.item<double>())) {
-    sum += part.get<double>();
-  }
+  for (const Json& part : mesh.control.exchange(own)) sum += part.get<double>();
   return std::sqrt(sum);
 }
 
 void Optimizer::step(double rate, std::int64_t update, double gradient_factor) {
+  executor_.timeline().enter(Phase::kOptimizer);
   // The device first, so that it works while the host does.
   for (const Tier home : {Tier::kDevice, Tier::kHost}) {
-    for (const bool decayed : {true, false}) {
-      const Stretches stretches = find_stretches(executor_.chunks(), home, decayed);
-      if (stretches.masters.empty()) continue;
-      const Update values{rate, update, gradient_factor, decayed || settings_.decay_all ? settings_.weight_decay : 0};
-      if (settings_.type == OptimizerType::kSgd) {
-        apply_sgd(stretches, values, settings_.momentum);
-      } else {
-        apply_adam(stretches, values, settings_);
-      }
+    for (const Chunk* chunk : executor_.chunks().trained()) {
+      if (chunk->home == home) update_chunk(*chunk, rate, update, gradient_factor);
     }
   }
-  executor_.chunks().spread_masters();
+  executor_.timeline().enter(Phase::kWaiting);
+  executor_.chunks().spread_shards();
+}
+
+void Optimizer::update_chunk(const Chunk& chunk, double rate, std::int64_t update, double gradient_factor) const {
+  for (const ChunkSlot& slot : chunk.spec.contents) {
+    const Range own = slot.range.overlap(chunk.owned);
+    if (own.size() == 0) continue;
+    const bool decays = settings_.decay_all || slot.range.begin < chunk.spec.decayed_elements;
+    const Update values{rate, update, gradient_factor, decays ? settings_.weight_decay : 0};
+    const Range range = own.relative_to(chunk.owned.begin);
+    if (settings_.type == OptimizerType::kSgd) {
+      apply_sgd(chunk, range, values, settings_.momentum);
+    } else {
+      // By the tensor's name and element, so that every layout rounds alike.
+      const RandomKey key = noise_key_.with(executor_.plan().model.tensors[slot.tensor].name).with(update);
+      apply_adam(chunk, range, values, settings_, key.bits() + (own.begin - slot.range.begin));
+    }
+  }
 }
 
 double clipping_factor(double norm, double limit) { return limit == 0 ? 1 : std::min(1.0, limit / (norm + 1e-6)); }

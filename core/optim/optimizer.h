@@ -11,7 +11,7 @@ namespace trainyard {
 class Optimizer {
  public:
   /// `executor` must outlive it.
-  Optimizer(const OptimizerSettings& settings, Executor& executor);
+  Optimizer(const OptimizerSettings& settings, std::int64_t seed, Executor& executor);
 
   /// Of the whole model's gradient; the same on every rank.
   [[nodiscard]] double gradient_norm() const;
@@ -20,7 +20,10 @@ class Optimizer {
   void step(double rate, std::int64_t update, double gradient_factor);
 
  private:
+  void update_chunk(const Chunk& chunk, double rate, std::int64_t update, double gradient_factor) const;
+
   OptimizerSettings settings_;
+  RandomKey noise_key_;
   Executor& executor_;
 };
 

@@ -117,7 +117,7 @@ void Chunks::settle(std::size_t index) {
       place(chunk.master, at::kFloat, {});
     }
     chunk.moments.resize(plan_.moments);
-    for (Tensor& moment : chunk.moments) place(moment, at::kFloat, {});
+    for (Tensor& moment : chunk.moments) place(moment, scalar_type(plan_.moment_precision), {});
   }
   bind(index);
 }
@@ -136,7 +136,10 @@ ChunkUsage Chunks::usage() const {
 
 void Chunks::load(const TensorSource& source) {
   for (const auto& [index, chunk] : chunks_) chunk.fill(chunk.spec.trained ? chunk.master : chunk.shard, source);
-  spread_masters();
+  for (const Chunk* chunk : trained()) {
+    if (chunk->has_rounded_shard()) chunk->shard.copy_(chunk->master);
+  }
+  spread_shards();
 }
 
 void Chunks::move_to(Residence residence) {
@@ -216,10 +219,9 @@ Completion Chunks::start_reducing(const Chunk& chunk) const {
   return mesh_.data.waits_on_host() ? sum_and_copy : on_side_stream(mesh_.device, sum_and_copy);
 }
 
-void Chunks::spread_masters() {
+void Chunks::spread_shards() {
   std::vector<Completion> fillings;
   for (const Chunk* chunk : trained()) {
-    if (!chunk->master.is_alias_of(chunk->shard)) chunk->shard.copy_(chunk->master);
     if (!is_gathered(plan_, chunk->home)) fillings.push_back(start_filling(*chunk));
   }
   for (const Completion& wait : fillings) wait();

@@ -25,7 +25,7 @@ struct Chunk {
   Tensor weights;         ///< In the type that is computed with.
   Tensor whole_gradient;  ///< What the backward pass adds to.
 
-  // At home, covering `owned`. All but the first are fp32.
+  // At home, covering `owned`. The master and the gradient are fp32.
   Tensor shard;     ///< Of the weights. A view of them where both stay on the device.
   Tensor master;    ///< The shard itself where that is fp32.
   Tensor gradient;  ///< A view of `whole_gradient` where both stay on the device.
@@ -33,6 +33,8 @@ struct Chunk {
 
   Completion gathering;
   Completion reduction;
+
+  [[nodiscard]] bool has_rounded_shard() const { return !master.is_alias_of(shard); }
 
   /// Copies into `buffer`, which covers `owned`, the parts of this chunk's tensors that lie there.
   void fill(const Tensor& buffer, const TensorSource& source) const;
@@ -66,8 +68,8 @@ class Chunks {
   /// Carries out an action on a chunk.
   void perform(const Action& action);
 
-  /// After an update, brings every rank's weights level with the masters.
-  void spread_masters();
+  /// After an update, brings every rank's weights level with the shards.
+  void spread_shards();
 
  private:
   /// Where a TensorGroup lies in its chunk.

@@ -14,6 +14,13 @@ bool records_graph(ActionKind kind) {
   return kind == ActionKind::kForward || kind == ActionKind::kRecompute || kind == ActionKind::kLoss;
 }
 
+Phase phase_of(ActionKind kind) {
+  using enum ActionKind;
+  if (kind == kInfer || kind == kStash || kind == kForward) return Phase::kForward;
+  if (kind == kOpenGradient || kind == kRecompute || kind == kBackward) return Phase::kBackward;
+  return kind == kLoss ? Phase::kLoss : Phase::kWaiting;
+}
+
 }  // namespace
 
 Executor::Executor(const Plan& plan, const Mesh& mesh, std::int64_t budget)
@@ -21,6 +28,7 @@ Executor::Executor(const Plan& plan, const Mesh& mesh, std::int64_t budget)
       mesh_(mesh),
       chunks_(plan, mesh, choose_residence(plan, mesh.stage(), budget)),
       model_(build_model(plan.model, chunks_.weights())),
+      timeline_(mesh.device),
       first_trained_block_(plan.model.first_trained_block()) {}
 
 Score Executor::train(std::span<const Batch> batches, double gradient_scale) {
@@ -29,19 +37,22 @@ Score Executor::train(std::span<const Batch> batches, double gradient_scale) {
 
 Score Executor::score(std::span<const Batch> batches) {
   const Actions actions = inference_actions(plan_, chunks_.residence(), batches.size(), ActionKind::kScore);
-  return total_score(run(actions, batches, 0));
+  return total_score(run(actions, batches, std::nullopt));
 }
 
 Tensor Executor::logits(const Batch& batch) {
-  return run(inference_actions(plan_, chunks_.residence(), 1, ActionKind::kLogits), {&batch, 1}, 0).front().result;
+  return run(inference_actions(plan_, chunks_.residence(), 1, ActionKind::kLogits), {&batch, 1}, std::nullopt)
+      .front()
+      .result;
 }
 
 std::vector<Executor::Pass> Executor::run(const Actions& actions, std::span<const Batch> batches,
-                                          double gradient_scale) {
+                                          std::optional<double> gradient_scale) {
   std::vector<Pass> passes;
   for (const Batch& batch : batches) passes.push_back({&batch, {}, std::vector<Frame>(plan_.model.blocks.size())});
   std::set<std::size_t> gathered;
   for (const Action& action : actions) {
+    if (gradient_scale) timeline_.enter(phase_of(action.kind));
     if (is_on_chunk(action.kind)) {
       if (action.kind == ActionKind::kStartGather && !gathered.insert(action.target).second) ++evictions_;
       chunks_.perform(action);
@@ -76,7 +87,7 @@ void Executor::exchange(const Action& action, Pass& pass) const {
   mesh_.pipeline.receive(pass.flow.front(), neighbour);
 }
 
-void Executor::compute(const Action& action, Pass& pass, double gradient_scale) const {
+void Executor::compute(const Action& action, Pass& pass, std::optional<double> gradient_scale) const {
   const at::AutoGradMode graph(records_graph(action.kind));
   const std::size_t block = action.target;
   const Batch& batch = *pass.batch;

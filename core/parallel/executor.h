@@ -5,6 +5,7 @@
 
 #include "models/block.h"
 #include "parallel/chunks.h"
+#include "parallel/timeline.h"
 #include "plan/actions.h"
 
 namespace trainyard {
@@ -26,6 +27,8 @@ class Executor {
   [[nodiscard]] const Plan& plan() const { return plan_; }
   [[nodiscard]] const Mesh& mesh() const { return mesh_; }
   [[nodiscard]] Chunks& chunks() { return chunks_; }
+  /// train() enters the phases of its work. Other calls stay in the caller's.
+  [[nodiscard]] Timeline& timeline() { return timeline_; }
   /// How often a chunk was gathered again within one list.
   [[nodiscard]] std::int64_t evictions() const { return evictions_; }
 
@@ -50,8 +53,9 @@ class Executor {
     Tensor result;  ///< The head's.
   };
 
-  std::vector<Pass> run(const Actions& actions, std::span<const Batch> batches, double gradient_scale);
-  void compute(const Action& action, Pass& pass, double gradient_scale) const;
+  /// It trains if there is a `gradient_scale`.
+  std::vector<Pass> run(const Actions& actions, std::span<const Batch> batches, std::optional<double> gradient_scale);
+  void compute(const Action& action, Pass& pass, std::optional<double> gradient_scale) const;
   void exchange(const Action& action, Pass& pass) const;
   /// Gives the block inputs of its own, cut off from the block below.
   void enter(std::size_t block, Pass& pass) const;
@@ -63,6 +67,7 @@ class Executor {
   const Mesh& mesh_;
   Chunks chunks_;
   Model model_;
+  Timeline timeline_;
   std::size_t first_trained_block_;
   std::int64_t evictions_ = 0;
 };

@@ -28,6 +28,7 @@ trainyard_module(plan
     schedule.cpp
     stages.cpp
     telemetry.cpp
+    time_use.cpp
     untrained_tokens.cpp
     workload.cpp
     families/alexnet.cpp

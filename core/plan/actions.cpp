@@ -70,8 +70,8 @@ class StageList {
   }
 
   void forward(std::size_t micro_batch) {
-    const ActionKind kept = plan_.recompute ? kStash : kForward;
     for (std::size_t block = stage_.first; block < std::min(stage_.end, head_); ++block) {
+      const ActionKind kept = plan_.recomputed[block] ? kStash : kForward;
       add(block < first_trained_ ? kInfer : kept, block, micro_batch);
     }
     send_output(micro_batch);
@@ -85,7 +85,7 @@ class StageList {
       for (const std::size_t chunk : plan_.block_chunks[block]) {
         if (plan_.chunks[chunk].trained && open_.insert(chunk).second) add(kOpenGradient, chunk, micro_batch);
       }
-      if (plan_.recompute && block != head_) add(kRecompute, block, micro_batch);
+      if (plan_.recomputed[block]) add(kRecompute, block, micro_batch);
       add(block == head_ ? kLoss : kBackward, block, micro_batch);
       if (reduces) reduce_chunks_done_at(block);
     }

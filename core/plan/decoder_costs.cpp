@@ -24,24 +24,26 @@ class DecoderCosts {
   [[nodiscard]] BlockCost embedding() const {
     return {.output_shape = {decoder_.width},
             .multiply_adds = decoder_.width,
-            .kept_bytes = decoder_.embedding_dropout > 0 ? decoder_.width * bytes_ : 0,
             .scratch_bytes = decoder_.width * kFloatBytes};
   }
 
   [[nodiscard]] BlockCost layer(const LayerSpec& layer) const {
     const Decoder& d = decoder_;
-    const std::int64_t expanded = (d.activation == Activation::kSwiglu ? 2 : 1) * d.mlp_width;
-    const std::int64_t masks = d.residual_dropout > 0 ? 2 * d.width : 0;
+    // What RMSNorm and SwiGLU give to the next product is made again for its backward pass.
+    const bool remakes_normal = d.norm == NormKind::kRms;
+    const bool is_gated = d.activation == Activation::kSwiglu;
+    const std::int64_t expanded = (is_gated ? 2 : 1) * d.mlp_width;
+    const std::int64_t remade = is_gated ? d.mlp_width : 0;
     // The residual stream between the two halves, and the activation's input.
     BlockCost cost{.output_shape = {d.width},
-                   .kept_bytes = (d.width + expanded + masks) * bytes_ + attention_bytes(),
-                   .scratch_bytes = (expanded + 2 * d.width) * bytes_ + (expanded + d.width) * widened_};
+                   .kept_bytes = (d.width + expanded) * bytes_ + attention_bytes(),
+                   .scratch_bytes = (expanded + remade + 2 * d.width) * bytes_ + (expanded + d.width) * widened_};
     // The norms keep each query and key as it was projected, and its inverse length.
     if (layer.query_norm) cost.kept_bytes += (d.heads + d.kv_heads) * (d.head_width * bytes_ + kFloatBytes);
-    add_linear(cost, layer.attention_in, d.width);
+    add_linear(cost, layer.attention_in, remakes_normal ? 0 : d.width);
     add_linear(cost, layer.attention_out, d.heads * d.head_width);
-    add_linear(cost, layer.mlp_in, d.width);
-    add_linear(cost, layer.mlp_out, d.mlp_width);
+    add_linear(cost, layer.mlp_in, remakes_normal ? 0 : d.width);
+    add_linear(cost, layer.mlp_out, d.mlp_width - remade);
     return cost;
   }
 
@@ -65,18 +67,17 @@ class DecoderCosts {
     return (d.heads + 2 * (bytes_ == kFloatBytes ? d.heads : d.kv_heads)) * d.head_width * bytes_;
   }
 
-  void add_linear(BlockCost& cost, const LinearSpec& linear, std::int64_t inputs) const {
+  void add_linear(BlockCost& cost, const LinearSpec& linear, std::int64_t kept_inputs) const {
     std::int64_t elements = 0;
     for (const TensorId weight : linear.weights) elements += model_.tensors[weight].elements();
     cost.multiply_adds += elements;
     const std::int64_t unpacked = model_.tensors[linear.weights.front()].quantized ? bytes_ : 0;
     const std::int64_t widened = operand_bytes_ > bytes_ ? operand_bytes_ : 0;
     cost.widened_bytes = std::max(cost.widened_bytes, elements * (unpacked + widened));
-    if (model_.tensors[linear.weights.front()].trained || !linear.adapters.empty()) cost.kept_bytes += inputs * bytes_;
-    if (model_.lora) {
-      const std::int64_t mask = model_.lora->dropout > 0 ? inputs : 0;
-      cost.kept_bytes += std::ssize(linear.adapters) * (model_.lora->rank + mask) * bytes_;
+    if (model_.tensors[linear.weights.front()].trained || !linear.adapters.empty()) {
+      cost.kept_bytes += kept_inputs * bytes_;
     }
+    if (model_.lora) cost.kept_bytes += std::ssize(linear.adapters) * model_.lora->rank * bytes_;
   }
 
   const ModelSpec& model_;

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <ranges>
 #include <span>
 #include <vector>
@@ -15,19 +14,26 @@
 namespace trainyard {
 namespace {
 
-// The cheapest first: those that cost a little time, those that cost much, and those that change the result.
-constexpr auto kChanges = std::to_array<FitChange>({
-    {"train.micro_batch_size", "auto", "Passes fewer samples through the model at a time."},
-    {"train.micro_batch_tokens", "auto", "Passes fewer tokens through the model at a time."},
-    {"parallel.zero", "1", "Shares the optimizer's state out among the ranks."},
-    {"parallel.zero", "2", "Shares the gradients and the optimizer's state out among the ranks."},
-    {"parallel.zero", "3", "Shares out the weights too, and gathers them for each pass."},
-    {"train.recompute", "true", "Runs each layer's forward pass twice instead of keeping its results."},
-    {"parallel.placement", "cpu", "Keeps the shards in the host's memory, which is slower."},
-    {"train.precision", "bf16", "Computes in 16 bits, which rounds the gradient.", false},
-    {"model.lora", "true", "Trains small adapters instead of every weight.", false},
-    {"model.quantize", "nf4", "Keeps the frozen weights in 4.5 bits (QLoRA).", false},
-});
+constexpr std::string_view kRecompute = "train.recompute";
+constexpr std::string_view kRecomputeLayers = "train.recompute_layers";
+
+/// The cheapest first: those that cost a little time, those that cost much, and those that change the result.
+const std::vector<FitChange>& all_changes() {
+  static const std::vector<FitChange> kChanges = {
+      {"train.micro_batch_size", "auto", "Passes fewer samples through the model at a time."},
+      {"train.micro_batch_tokens", "auto", "Passes fewer tokens through the model at a time."},
+      {"parallel.zero", "1", "Shares the optimizer's state out among the ranks."},
+      {"parallel.zero", "2", "Shares the gradients and the optimizer's state out among the ranks."},
+      {"parallel.zero", "3", "Shares out the weights too, and gathers them for each pass."},
+      {kRecompute, "true", "Runs each layer's forward pass twice instead of keeping its results."},
+      {"parallel.placement", "cpu", "Keeps the shards in the host's memory, which is slower."},
+      {"train.precision", "bf16", "Computes in 16 bits, which rounds the gradient.", false},
+      {"optimizer.moments", "bf16", "Keeps Adam's moments in 16 bits, which adds noise to the updates.", false},
+      {"model.lora", "true", "Trains small adapters instead of every weight.", false},
+      {"model.quantize", "nf4", "Keeps the frozen weights in 4.5 bits (QLoRA).", false},
+  };
+  return kChanges;
+}
 
 std::optional<std::string> shortage(const Recipe& recipe, const Plan& plan, const Hardware& hardware) {
   const auto sentence = [](std::int64_t needed, std::int64_t present, const char* where) {
@@ -51,14 +57,15 @@ class Adviser {
   [[nodiscard]] std::optional<Fit> find(const std::set<std::string>& fixed_keys) const {
     if (fits_with({}) == true) return Fit{{}, planner_(recipe_).peak().total()};
     // All that keep the gradient, and then one more of the others at a time.
-    for (auto count = static_cast<std::size_t>(std::ranges::count(kChanges, true, &FitChange::keeps_gradient));
-         count <= kChanges.size(); ++count) {
+    for (auto count = static_cast<std::size_t>(std::ranges::count(all_changes(), true, &FitChange::keeps_gradient));
+         count <= all_changes().size(); ++count) {
       // Placement only moves the need to the host, which may be the shorter of the two.
       for (const std::string_view untouched : {"", "parallel.placement"}) {
-        const std::vector<FitChange> chosen = fitting_changes([&](const FitChange& change) {
+        std::vector<FitChange> chosen = fitting_changes([&](const FitChange& change) {
           return change.key != untouched && !fixed_keys.contains(std::string(change.key)) &&
-                 std::ranges::count(std::span(kChanges).first(count), change) > 0;
+                 std::ranges::count(std::span(all_changes()).first(count), change) > 0;
         });
+        if (!fixed_keys.contains(std::string(kRecomputeLayers))) recompute_fewest(chosen);
         if (!chosen.empty()) return Fit{chosen, planner_(changed_by(chosen)).peak().total()};
       }
     }
@@ -70,7 +77,7 @@ class Adviser {
   [[nodiscard]] std::vector<FitChange> fitting_changes(const std::function<bool(const FitChange&)>& is_allowed) const {
     std::vector<FitChange> chosen;
     std::optional<bool> fitting;
-    for (const FitChange& change : kChanges) {
+    for (const FitChange& change : all_changes()) {
       if (fitting == true) break;
       if (!is_allowed(change) || !is_a_step_forward(change)) continue;
       chosen.push_back(change);
@@ -79,11 +86,30 @@ class Adviser {
     }
     if (fitting != true) return {};
 
-    for (const FitChange& change : std::views::reverse(kChanges)) {
+    for (const FitChange& change : std::views::reverse(all_changes())) {
       std::vector<FitChange> fewer = chosen;
       if (std::erase(fewer, change) > 0 && fits_with(fewer) == true) chosen = fewer;
     }
     return chosen;
+  }
+
+  /// Where the changes recompute every layer, has them recompute only as many as they must.
+  void recompute_fewest(std::vector<FitChange>& chosen) const {
+    const auto change = std::ranges::find(chosen, kRecompute, &FitChange::key);
+    if (change == chosen.end()) return;
+    const FitChange all = *change;
+    const auto is_too_few = [&](std::int64_t layers) {
+      *change = {kRecomputeLayers, std::to_string(layers), "Runs the forward pass of that many layers twice."};
+      return fits_with(chosen) != true;
+    };
+    std::int64_t too_few = 0;
+    std::int64_t enough = std::ranges::count(planner_(changed_by(chosen)).recomputed, true);
+    const std::int64_t every_layer = enough;
+    while (enough - too_few > 1) {
+      const std::int64_t middle = (too_few + enough) / 2;
+      (is_too_few(middle) ? too_few : enough) = middle;
+    }
+    if (enough == every_layer || is_too_few(enough)) *change = all;
   }
 
   [[nodiscard]] bool is_a_step_forward(const FitChange& change) const {
@@ -93,8 +119,7 @@ class Adviser {
 
   [[nodiscard]] Recipe changed_by(const std::vector<FitChange>& changes) const {
     Recipe changed = recipe_;
-    for (const FitChange& change : changes)
-      set_setting(changed, std::string(change.key), std::string(change.value), {});
+    for (const FitChange& change : changes) set_setting(changed, std::string(change.key), change.value, {});
     resolve_for_hardware(changed, hardware_);
     return changed;
   }

@@ -18,7 +18,7 @@ struct Job;
 
 struct FitChange {
   std::string_view key;
-  std::string_view value;
+  std::string value;
   std::string_view effect;  ///< A sentence on what it does and costs.
   bool keeps_gradient = true;
 

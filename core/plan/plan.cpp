@@ -38,6 +38,24 @@ void lay_out(Plan& plan, const ParallelSettings& parallel) {
   }
 }
 
+bool rounds_moments(const OptimizerSettings& optimizer) {
+  return optimizer.moments == MomentType::kBf16 && optimizer.type != OptimizerType::kSgd;
+}
+
+/// A stage's first layers, since by their backward pass the later ones have let go of theirs.
+std::vector<bool> choose_recomputed(const Plan& plan, const TrainSettings& train) {
+  const std::size_t head = plan.costs.size() - 1;
+  std::vector<bool> recomputed(plan.costs.size());
+  for (const Stage& stage : plan.stages) {
+    std::int64_t left = train.recompute_layers;
+    const std::size_t end = std::min(stage.end, head);
+    for (std::size_t block = std::max(stage.first, plan.model.first_trained_block()); block < end; ++block) {
+      recomputed[block] = train.recompute || (plan.costs[block].kept_bytes > 0 && left-- > 0);
+    }
+  }
+  return recomputed;
+}
+
 /// With placement keeping as little on the device as it can.
 bool has_room_for(const Plan& plan, std::int64_t rows) {
   const AudioSpec* audio = plan.model.audio();
@@ -115,10 +133,11 @@ Plan make_plan(const Recipe& recipe, const ModelSpec& model, const Workload& wor
             .sharding = Sharding::for_stage(*parallel.zero, *parallel.ranks / parallel.pipeline, parallel.placement),
             .placement = parallel.placement,
             .moments = std::ssize(moment_names(recipe.optimizer)),
-            .recompute = recipe.train.recompute,
+            .moment_precision = rounds_moments(recipe.optimizer) ? Precision::kBf16 : Precision::kFp32,
             .steps = workload.steps,
             .device_bytes = workload.device_bytes};
   lay_out(plan, parallel);
+  plan.recomputed = choose_recomputed(plan, recipe.train);
   for (const TensorSpec& tensor : model.tensors) {
     plan.parameters += tensor.elements();
     if (tensor.trained) plan.trainable_parameters += tensor.elements();

@@ -48,7 +48,8 @@ struct Plan {
   std::vector<ChunkSpec> chunks;
   std::vector<std::vector<std::size_t>> block_chunks;  ///< The chunks that each block uses.
   std::int64_t moments = 0;                            ///< For each trained element.
-  bool recompute = false;
+  Precision moment_precision = Precision::kFp32;
+  std::vector<bool> recomputed;  ///< By block.
   PackingLimits packing;
   std::int64_t heaviest_micro_batch = 0;  ///< In rows.
 
@@ -69,7 +70,7 @@ struct Plan {
   [[nodiscard]] std::size_t embedding_stage() const;
 };
 
-/// The fp32 values that an optimizer keeps for each trained element, as PyTorch names them.
+/// The values that an optimizer keeps for each trained element, as PyTorch names them.
 std::vector<std::string> moment_names(const OptimizerSettings& optimizer);
 
 /// `recipe` is resolved (plan/hardware.h). Throws SettingError for stages or a budget that do not suit the model.

@@ -20,7 +20,8 @@ void add_chunk(MemoryEstimate& bytes, const Plan& plan, const ChunkSpec& chunk, 
   if (!plan.sharding.gradients) bytes.gradients += chunk.gradient_bytes();
   if (plan.sharding.gradients || on_host) (on_host ? bytes.host : bytes.gradients) += owned;
   const std::int64_t masters = chunk.precision == Precision::kFp32 ? 0 : 1;
-  (on_host ? bytes.host : bytes.optimizer) += (masters + plan.moments) * owned;
+  const std::int64_t moment = chunk.elements / parts * element_bytes(plan.moment_precision);
+  (on_host ? bytes.host : bytes.optimizer) += masters * owned + plan.moments * moment;
 }
 
 /// On the device, with its weights gathered.

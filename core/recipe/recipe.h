@@ -19,6 +19,7 @@ enum class LongRowPolicy : std::uint8_t { kCut, kDrop };
 enum class Precision : std::uint8_t { kAuto, kFp32, kBf16, kFp16 };
 enum class Quantization : std::uint8_t { kNone, kNf4 };
 enum class OptimizerType : std::uint8_t { kAdamW, kAdam, kSgd };
+enum class MomentType : std::uint8_t { kFp32, kBf16 };
 enum class ScheduleType : std::uint8_t {
   kConstant,
   kLinear,
@@ -112,6 +113,7 @@ struct TrainSettings {
   LossScaleSettings loss_scale;
   double clip_norm = 1;
   bool recompute = false;
+  std::int64_t recompute_layers = 0;  ///< Of each stage, where `recompute` is off.
   std::int64_t validate_every = 0;
   EarlyStoppingSettings early_stopping;
   std::int64_t seed = 42;
@@ -127,6 +129,7 @@ struct OptimizerSettings {
   double momentum = 0;
   double weight_decay = 0;
   bool decay_all = false;  ///< Biases and norms too.
+  MomentType moments = MomentType::kFp32;
 };
 
 struct ScheduleSettings {

@@ -66,6 +66,7 @@ Setting bound(Value& (*locate)(Recipe&), const Setting& row) {
 LoraSettings& lora(Recipe& recipe) { return recipe.model.lora ? *recipe.model.lora : recipe.model.lora.emplace(); }
 
 bool uses_lora(const Recipe& recipe) { return recipe.model.lora.has_value(); }
+bool keeps_activations(const Recipe& r) { return !r.train.recompute; }
 bool uses_adam(const Recipe& recipe) { return recipe.optimizer.type != OptimizerType::kSgd; }
 bool validates(const Recipe& recipe) { return !recipe.data.validation.empty() || recipe.data.validation_fraction > 0; }
 bool tunes_on_rows(const Recipe& recipe) { return recipe.task == Task::kSft; }
@@ -328,6 +329,10 @@ void add_train_rows(Rows& rows) {
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.recompute; }, {
       .key = "train.recompute", .label = "Recompute activations",
       .help = "Gradient checkpointing: saves memory by running each layer's forward pass twice.", .type = kBool}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.recompute_layers; }, {
+      .key = "train.recompute_layers", .label = "Recomputed layers",
+      .help = "Recomputes only this many layers of each stage, which saves less memory and takes less time.",
+      .type = kInteger, .range = kCount, .condition = "without train.recompute", .applies = keeps_activations}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.validate_every; }, {
       .key = "train.validate_every", .label = "Validate every", .help = "In steps. 0 is at each epoch's end only.",
       .type = kInteger, .live = true, .range = kCount, .condition = "with validation data", .applies = validates}));
@@ -398,6 +403,10 @@ void add_optimizer_rows(Rows& rows) {
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.optimizer.eps; }, {
       .key = "optimizer.eps", .label = "Epsilon", .help = "Added to the denominator of Adam's update.",
       .type = kNumber, .range = kPositive, .condition = "with adamw and adam", .applies = uses_adam}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.optimizer.moments; }, {
+      .key = "optimizer.moments", .label = "Moments' precision",
+      .help = "bf16 halves the memory of Adam's moments. They are rounded at random, so small changes still add up.",
+      .type = kChoice, .choices = {"fp32", "bf16"}, .condition = "with adamw and adam", .applies = uses_adam}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.optimizer.momentum; }, {
       .key = "optimizer.momentum", .label = "Momentum", .help = "The share of the last update that the next repeats.",
       .type = kNumber, .range = kFraction, .condition = "with sgd", .applies = uses_sgd}));

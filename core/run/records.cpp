@@ -74,7 +74,8 @@ Json to_json(const RunStatus& status) {
           {"pids", status.pids},
           {"hosts", status.hosts},
           {"error", status.error.empty() ? Json() : Json(status.error)},
-          {"stopped_by_signal", status.stopped_by_signal}};
+          {"stopped_by_signal", status.stopped_by_signal},
+          {"time", to_json(status.time)}};
 }
 
 RunStatus status_from(const Json& json) {
@@ -89,7 +90,8 @@ RunStatus status_from(const Json& json) {
       .pids = json.value("pids", std::vector<std::int64_t>()),
       .hosts = json.value("hosts", std::vector<std::string>()),
       .error = json.value("error", Json()).is_string() ? json.at("error").get<std::string>() : "",
-      .stopped_by_signal = json.value("stopped_by_signal", false)};
+      .stopped_by_signal = json.value("stopped_by_signal", false),
+      .time = time_use_from(json.value("time", Json()))};
 }
 
 }  // namespace trainyard

@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "data/dataset.h"
 #include "data/source_losses.h"
+#include "plan/time_use.h"
 
 // What a run says about itself: the rows of metrics.jsonl and events.jsonl, and its status.
 
@@ -64,6 +65,7 @@ struct RunStatus {
   std::vector<std::string> hosts;  ///< The machine on which each of `pids` means something.
   std::string error;               ///< Why it failed, or why it paused by itself.
   bool stopped_by_signal = false;
+  TimeUse time;  ///< Rank 0's, since the run last started.
 };
 
 enum class Command : std::uint8_t { kNone, kPause, kContinue, kSave, kStop, kSuspend, kSet };

@@ -122,6 +122,7 @@ Recipe plain_process(const Recipe& layout, const std::function<std::optional<std
   if (!layout.parallel.devices.empty()) plain.parallel.devices = {layout.parallel.devices.front()};
   plain.train.micro_batch_size.reset();
   plain.train.micro_batch_tokens.reset();
+  plain.train.recompute_layers = 0;
   // It never updates, and this one has no state to find room for.
   plain.optimizer = {.type = OptimizerType::kSgd};
 

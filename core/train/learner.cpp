@@ -17,6 +17,7 @@
 #include "device/memory.h"
 #include "infer/generate.h"
 #include "infer/transcribe.h"
+#include "ops/product.h"
 #include "plan/memory.h"
 
 namespace trainyard {
@@ -57,7 +58,7 @@ Learner::Learner(const Job& job, const Mesh& mesh, const std::optional<Checkpoin
     : job_(job),
       mesh_(mesh),
       executor_(job.plan, mesh, first_budget(job.plan, mesh)),
-      optimizer_(job.recipe.optimizer, executor_),
+      optimizer_(job.recipe.optimizer, job.recipe.train.seed, executor_),
       inputs_{job.train.fingerprint(), frozen_fingerprint(job.recipe, job.model, {})},
       packing_(job.plan.packing),
       loss_scale_(first_loss_scale(job.recipe.train, checkpoint)),
@@ -102,7 +103,10 @@ MetricsRow Learner::measure(const Step& step) {
   const RandomKey step_key = RandomKey(job_.recipe.train.seed).with("dropout").with(after.step);
   const double scale = loss_scale_ ? loss_scale_->value : 1;
   const double per_token = scale / static_cast<double>(step.packed.supervised_tokens);
+  const double operations_before = operation_count();
   const Score score = executor_.train(make_batches(step.packed, step_key), per_token);
+  operations_ += operation_count() - operations_before;
+  executor_.timeline().enter(Phase::kWaiting);
   SourceLosses by_source(job_.train);
   by_source.add(step.packed, score.sample_losses);
   MetricsRow row = make_row(score, by_source, step.packed);
@@ -122,8 +126,7 @@ void Learner::apply(const Step& step, const MetricsRow& row, double rate) {
     optimizer_.step(rate, updates, clipping / row.loss_scale.value_or(1));
   }
   if (loss_scale_) loss_scale_ = loss_scale_->after_step(row.skipped, job_.recipe.train.loss_scale);
-  position_ = step.samples.after;
-  position_.updates = updates;
+  move_past(step, updates);
   if (!std::exchange(is_settled_, true)) settle_after(step.packed);
 }
 
@@ -140,9 +143,7 @@ MetricsRow Learner::train(const Step& step, double rate) {
 
 MetricsRow Learner::leave_out(const Step& step, double rate) {
   constexpr double kNone = std::numeric_limits<double>::quiet_NaN();
-  const std::int64_t updates = position_.updates;
-  position_ = step.samples.after;
-  position_.updates = updates;
+  move_past(step, position_.updates);
   note_samples(step, {});
   return {.step = position_.step,
           .epoch = position_.epoch,
@@ -151,6 +152,11 @@ MetricsRow Learner::leave_out(const Step& step, double rate) {
           .lr = rate,
           .grad_norm = kNone,
           .skipped = true};
+}
+
+void Learner::move_past(const Step& step, std::int64_t updates) {
+  position_ = step.samples.after;
+  position_.updates = updates;
 }
 
 void Learner::note_samples(const Step& step, const Score& score) {

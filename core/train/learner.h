@@ -30,6 +30,9 @@ class Learner {
   /// Rank 0's, since ranks on unlike machines could plan differently.
   [[nodiscard]] const PackingLimits& packing() const { return packing_; }
 
+  /// In this rank's steps so far, as TimeUse counts them.
+  [[nodiscard]] double operations() const { return operations_; }
+
   /// Under fp16.
   [[nodiscard]] const std::optional<LossScale>& loss_scale() const { return loss_scale_; }
 
@@ -58,6 +61,7 @@ class Learner {
   [[nodiscard]] Json memory_report(std::int64_t snapshot_bytes);
 
  private:
+  void move_past(const Step& step, std::int64_t updates);
   /// Placement auto's: spends on chunks what the step just taken shows to be free.
   void settle_after(const PackedStep& packed);
   [[nodiscard]] std::vector<Batch> make_batches(const PackedStep& packed, std::optional<RandomKey> step_key) const;
@@ -78,6 +82,7 @@ class Learner {
   Position position_;
   std::optional<LossScale> loss_scale_;
   std::vector<SampleScore> last_samples_;
+  double operations_ = 0;
   bool is_settled_;
   std::optional<BadSamples> bad_training_;  ///< Of speech: other samples are whole once they are loaded.
   std::optional<BadSamples> bad_validation_;

@@ -9,6 +9,8 @@
 #include <utility>
 
 #include "base/error.h"
+#include "device/memory.h"
+#include "ops/product.h"
 #include "plan/schedule.h"
 #include "recipe/step_ranges.h"
 #include "recipe/yaml.h"
@@ -63,6 +65,7 @@ class Trainer {
 
     std::optional<RunState> end;
     while (!(end = obey_commands())) {
+      enter(Phase::kData);
       if (!steps_) steps_.emplace(job_.train, order(recipe()), position(), learner_.packing(), mesh_.data.rank());
       take(steps_->next().value());
       if (changes_.has_any_at(position().step)) follow_changes(position());
@@ -72,6 +75,7 @@ class Trainer {
                                                           "the last {} validations.",
                                                           early_stopping_.validations_since)}});
     }
+    if (learner_.operations() > 0) reporter_.record("time", to_json(note_time()));
     reporter_.record("memory", {{"ranks", learner_.memory_report(saver_.snapshot_bytes())}});
     set_state(*end, to_string(*end));
     reporter_.publish(state_);
@@ -89,7 +93,17 @@ class Trainer {
   Learner load() {
     follow_changes(start_.checkpoint ? start_.checkpoint->position : Position());
     reporter_.publish(start_.paused ? RunState::kPaused : RunState::kStarting, "Loading the model");
+    matrix_rate_ = measure_matrix_rate(at::TensorOptions(mesh_.device).dtype(scalar_type(job_.plan.precision)));
+    forget_peak(mesh_.device);
     return {job_, mesh_, start_.checkpoint, start_.inputs};
+  }
+
+  void enter(Phase phase) { learner_.executor().timeline().enter(phase); }
+
+  TimeUse note_time() {
+    const TimeUse time{learner_.executor().timeline().seconds(), learner_.operations(), matrix_rate_};
+    reporter_.note(time);
+    return time;
   }
 
   void follow_changes(const Position& at) {
@@ -105,6 +119,8 @@ class Trainer {
     const bool is_left_out =
         step.packed.supervised_tokens == 0 || StepRanges(recipe().data.skip_steps).contains(step.samples.after.step);
     const MetricsRow row = is_left_out ? learner_.leave_out(step, rate) : learner_.train(step, rate);
+    enter(Phase::kSaving);
+    note_time();
     reporter_.append(row, learner_.last_samples());
     const std::optional<LossScale>& scale = learner_.loss_scale();
     if (row.skipped && !is_left_out && !scale) fail_as_diverged("gradient", row.step);
@@ -128,6 +144,7 @@ class Trainer {
   }
 
   double validate() {
+    enter(Phase::kValidation);
     reporter_.publish(state_, "Validating");
     const MetricsRow row = learner_.validate();
     reporter_.append(row);
@@ -138,6 +155,7 @@ class Trainer {
 
   void answer_prompts() {
     for (const std::string& prompt : recipe().generate.prompts) {
+      enter(Phase::kValidation);
       reporter_.publish(state_, "Answering prompts");
       reporter_.record("answered", {{"prompt", prompt}, {"answer", learner_.answer(prompt)}});
     }
@@ -159,6 +177,7 @@ class Trainer {
   }
 
   Saver::Failure save(bool waits) {
+    enter(Phase::kSaving);
     reporter_.publish(state_, "Saving");
     const Saver::Failure failure = saver_.begin();
     return pause_on(failure || !waits ? failure : saver_.finish());
@@ -219,6 +238,7 @@ class Trainer {
         reporter_.publish(state_);
         reporter_.acknowledge(error.value_or(""));
       } else if (state_ == RunState::kPaused) {
+        enter(Phase::kIdle);
         std::this_thread::sleep_for(kPausedPoll);
       } else if (!is_complete()) {
         return std::nullopt;
@@ -239,6 +259,7 @@ class Trainer {
   std::int64_t last_step_ = 0;
   std::optional<StepStream> steps_;
   EarlyStopping early_stopping_;
+  double matrix_rate_ = 0;
   Learner learner_;
   Saver saver_;
 };

@@ -199,6 +199,7 @@ class Checker:
             yield f"{preset} generate", partial(self.check_generation, model)
         model = ("model.source=preset:tiny-llama",)
         yield "tiny-llama LoRA bf16", partial(self.check_training, model + LORA, "bf16")
+        yield "bf16 moments", partial(self.check_training, (*model, "optimizer.moments=bf16"), "bf16")
         for precision in TOLERANCES:
             yield f"QLoRA {precision}", partial(self.check_training, (*model, *LORA, "model.quantize=nf4"), precision)
         windows = ("task=pretrain", "data.max_length=128")

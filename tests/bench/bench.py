@@ -5,6 +5,8 @@ import os
 import tempfile
 from pathlib import Path
 
+import growth
+import pictures
 import prepare
 import saves
 import speech
@@ -13,6 +15,10 @@ import window
 
 BENCHMARKS = {
     "fine-tune": speed.fine_tune,
+    "lora": speed.lora,
+    "sharded": speed.sharded,
+    "pictures": pictures.pictures,
+    "growth": growth.growth,
     "precision": speed.precision,
     "save": saves.save,
     "prepare": prepare.prepare,
@@ -38,7 +44,7 @@ def parse_arguments():
     parser.add_argument(
         "--data",
         type=Path,
-        help="rows to train on, such as GSM8K's train.jsonl; for prepare, any text; for speech, a data.list",
+        help="GSM8K's train.jsonl or other rows, or a .txt for full windows; for speech, a data.list",
     )
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a hub name or folder" + shown)
     parser.add_argument("--steps", type=positive, default=2, help="timed steps a round, after a warm-up step" + shown)
@@ -48,7 +54,7 @@ def parse_arguments():
     parser.add_argument("--large-megabytes", type=positive, default=1000, help="its larger size" + shown)
     parser.add_argument("--cores", type=positive, default=cores, help="cores for every contender" + shown)
     arguments = parser.parse_args()
-    if arguments.data is None and arguments.benchmark != "window":
+    if arguments.data is None and arguments.benchmark not in ("window", "pictures", "growth"):
         parser.error(f"{arguments.benchmark} needs --data")
     if arguments.cores > cores:
         parser.error(f"--cores is {arguments.cores}, but only {cores} can be used")

@@ -7,12 +7,14 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from importlib.metadata import version
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 TRAINYARD = HERE.parents[1] / "build" / "bin" / "trainyard"
 WARM_UP_STEPS = 1
+TIMEOUT_SECONDS = 3600
 
 
 def ours(*overrides):
@@ -24,14 +26,20 @@ def trainer(*options):
     return lambda recipe: [sys.executable, HERE / "peer.py", recipe, *options]
 
 
+def under_torchrun(ranks, script, *options):
+    launcher = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
+    loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    return lambda recipe: [*launcher, *loopback, HERE / script, recipe, *options]
+
+
 def execute(*command):
-    result = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    result = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=TIMEOUT_SECONDS)
     if result.returncode != 0:
         sys.exit(f"{result.stderr}{' '.join(map(str, command))} ended with status {result.returncode}.")
     return result.stdout
 
 
-def write_recipe(arguments, data, folder):
+def write_recipe(arguments, data, folder, lora=None):
     model = Path(arguments.model)
     recipe = {
         "output": str(folder / "run"),
@@ -42,6 +50,8 @@ def write_recipe(arguments, data, folder):
         "schedule": {"type": "constant", "warmup_steps": 0},
         "parallel": {"device": "cpu", "ranks": 1},
     }
+    if lora:
+        recipe["model"]["lora"] = lora
     file = folder / "recipe.yaml"
     file.write_text(json.dumps(recipe))
     return file
@@ -52,7 +62,8 @@ def samples_by_round(arguments, folder):
     size = (WARM_UP_STEPS + arguments.steps) * arguments.batch_size
     needed = size * arguments.rounds
     recipe = write_recipe(arguments, arguments.data, folder)
-    samples = execute(TRAINYARD, "preview", recipe, "--rows", str(needed), "--json").splitlines()
+    task = "task=pretrain" if arguments.data.suffix == ".txt" else "task=sft"
+    samples = execute(TRAINYARD, "preview", recipe, task, "--rows", str(needed), "--json").splitlines()
     if len(samples) < needed:
         sys.exit(f"{arguments.data} has {len(samples)} samples, and these steps and rounds need {needed}.")
     return [samples[first : first + size] for first in range(0, needed, size)]
@@ -62,16 +73,21 @@ def json_lines(file):
     return [json.loads(line) for line in file.read_text().splitlines()] if file.exists() else []
 
 
-def train(contender, arguments, samples):
+def train(contender, arguments, samples, lora):
     """The contender's training rows, from a process of its own."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "samples.jsonl").write_text("\n".join(samples) + "\n")
-        execute(*contender(write_recipe(arguments, folder / "samples.jsonl", folder)))
+        launched = time.time()
+        execute(*contender(write_recipe(arguments, folder / "samples.jsonl", folder, lora)))
         rows = [row for row in json_lines(folder / "run" / "metrics.jsonl") if row["split"] == "train"]
         for event in json_lines(folder / "run" / "events.jsonl"):
             if event["event"] == "saved":
                 rows[event["step"] - 1]["held_seconds"] = event["held_seconds"]
+            if event["event"] == "started":
+                rows[0]["start_seconds"] = event["time"] - launched
+            if event["event"] == "time":
+                rows[0]["time"] = event
         rows[0]["save_bytes"] = max((file.stat().st_size for file in folder.rglob("rank_0.safetensors")), default=0)
         return rows
 
@@ -98,7 +114,7 @@ def processor_name():
     return found[1] if found else os.uname().machine
 
 
-def run_rounds(contenders, arguments, folder, loss_tolerance):
+def run_rounds(contenders, arguments, folder, loss_tolerance, lora=None):
     """Each round's rows by contender. Prints the report's heading."""
     rounds, differences = [], []
     for index, samples in enumerate(samples_by_round(arguments, folder)):
@@ -107,12 +123,13 @@ def run_rounds(contenders, arguments, folder, loss_tolerance):
         first = index % len(names)
         results = dict.fromkeys(names)
         for name in names[first:] + names[:first]:
-            results[name] = train(contenders[name], arguments, samples)
+            results[name] = train(contenders[name], arguments, samples, lora)
             print(f"Round {index + 1}: {name}: {tokens_per_second(results[name]):.0f} tokens/s", file=sys.stderr)
         differences.append(loss_difference(results, loss_tolerance))
         rounds.append(results)
 
-    print(f"{arguments.model}, every weight, {arguments.batch_size} samples a step from {arguments.data.name}.")
+    trained = f"LoRA of rank {lora['rank']}" if lora else "every weight"
+    print(f"{arguments.model}, {trained}, {arguments.batch_size} samples a step from {arguments.data.name}.")
     print(f"Cores: {arguments.cores} of {processor_name()}.", end=" ")
     print(f"torch {version('torch')}, transformers {version('transformers')}.")
     print(f"Rounds: {arguments.rounds}. Timed steps in each: {arguments.steps}.", end=" ")

@@ -1,4 +1,4 @@
-"""One timed run of the transformers Trainer: peer.py RECIPE padded|padding-free [--save].
+"""One timed run of the transformers Trainer: peer.py RECIPE padded|padding-free [--save] [--compile].
 
 It reads the recipe that Trainyard trains, and leaves OUTPUT/metrics.jsonl with the same fields.
 """
@@ -21,20 +21,23 @@ from transformers import (
 )
 
 
+def peak_bytes():
+    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+
 class Stopwatch(TrainerCallback):
     """A step lasts from the end of the one before it, so that fetching and collating its batch count."""
 
     def __init__(self):
         self.rows = []
-        self.last = None
+        self.last = self.started = None
 
     def on_train_begin(self, args, state, control, **_):
-        self.last = time.perf_counter()
+        self.last, self.started = time.perf_counter(), time.time()
 
     def on_step_end(self, args, state, control, **_):
         seconds = time.perf_counter() - self.last
-        peak_kib = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
-        self.rows.append({"split": "train", "seconds": seconds, "peak_bytes": peak_kib * 1024})
+        self.rows.append({"split": "train", "seconds": seconds, "peak_bytes": peak_bytes()})
         self.last = time.perf_counter()
 
     def on_save(self, args, state, control, **_):
@@ -86,8 +89,18 @@ def main(recipe_file, mode, *options):
     source, batch_size = recipe["model"]["source"], recipe["train"]["batch_size"]
     samples = [json.loads(line) for line in Path(recipe["data"]["train"]).read_text().splitlines()]
     stopwatch = Stopwatch()
+    model = load_model(source)
+    if "--compile" in options:
+        # Layer by layer and for any length, so that no timed step compiles.
+        for layer in model.model.layers:
+            layer.compile(dynamic=True)
+        model.loss_function = torch.compile(model.loss_function, dynamic=True)
+    if lora := recipe["model"].get("lora"):
+        from peft import PeftModel  # Here, since it would slow the start of other runs.
+
+        model = PeftModel.from_pretrained(model, lora["adapter"], is_trainable=True)
     trainer = Trainer(
-        model=load_model(source),
+        model=model,
         args=make_arguments(recipe, "--save" in options),
         train_dataset=samples,
         data_collator=make_collator(mode, source),
@@ -95,6 +108,7 @@ def main(recipe_file, mode, *options):
     )
     trainer.train()
 
+    Path(recipe["output"], "events.jsonl").write_text(json.dumps({"event": "started", "time": stopwatch.started}))
     losses = [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
     with Path(recipe["output"], "metrics.jsonl").open("w") as file:
         for index, (row, loss) in enumerate(zip(stopwatch.rows, losses, strict=True)):

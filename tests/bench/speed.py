@@ -1,25 +1,96 @@
 """Benchmarks of training speed."""
 
-from harness import median_and_range, ours, run_rounds, tokens_per_second, trainer
+import statistics
+import time
+
+import torch
+from harness import median_and_range, ours, run_rounds, tokens_per_second, trainer, under_torchrun
+
+# Wider than the parity tests' bound: the Trainer's fp32 gradient norm is inexact on tensors of a real model's size.
+LOSS_TOLERANCE = 1e-3
+OVER_IT = "Trainyard's speed over it"
 
 
 def print_speeds(rounds, ratio_title):
     """The ratio is the first contender's speed over each other's."""
-    print(f"| | Useful tokens/s, median (range) | Peak memory | {ratio_title} |\n| --- | --- | --- | --- |")
+    print(f"| | Useful tokens/s, median (range) | Peak memory | To the first step | {ratio_title} |")
+    print("| --- | --- | --- | --- | --- |")
     first = next(iter(rounds[0]))
     for name in rounds[0]:
         speeds = [tokens_per_second(results[name]) for results in rounds]
         peak = max(results[name][-1]["peak_bytes"] for results in rounds)
+        starts = [rows[0]["start_seconds"] for results in rounds if "start_seconds" in (rows := results[name])[0]]
+        start = f"{statistics.median(starts):.1f} s" if starts else ""
         ratios = [tokens_per_second(results[first]) / tokens_per_second(results[name]) for results in rounds]
         ratio = "" if name == first else median_and_range(ratios, "{:.2f}x")
-        print(f"| {name} | {median_and_range(speeds, '{:.0f}')} | {peak / 2**30:.2f} GiB | {ratio} |")
+        print(f"| {name} | {median_and_range(speeds, '{:.0f}')} | {peak / 2**30:.2f} GiB | {start} | {ratio} |")
+
+
+def matrix_rate():
+    """The best of some large fp32 products in PyTorch."""
+    side, seconds = 3072, []
+    a, b = torch.randn(side, side), torch.randn(side, side)
+    for _ in range(5):
+        start = time.perf_counter()
+        torch.mm(a, b)
+        seconds.append(time.perf_counter() - start)
+    return 2 * side**3 / min(seconds)
+
+
+def print_time_use(rounds):
+    runs = [results["Trainyard"] for results in rounds]
+    uses = [rows[0]["time"] for rows in runs]
+    best = max(matrix_rate(), *(use["matrix_rate"] for use in uses))
+    shares = [
+        100 * use["operations"] / sum(row["tokens"] for row in rows) * tokens_per_second(rows) / best
+        for use, rows in zip(uses, runs, strict=True)
+    ]
+    phases = {name: sum(use["seconds"][name] for use in uses) for name in ("forward", "loss", "backward", "optimizer")}
+    total = sum(row["seconds"] for rows in runs for row in rows)
+    print(f"\nTrainyard's steps reach {median_and_range(shares, '{:.0f}%')} of {best / 1e9:.0f} GFLOP/s:", end=" ")
+    print(", ".join(f"{name} {seconds / total:.0%}" for name, seconds in phases.items()) + ".")
+
+
+def beside_the_trainer(arguments, folder, lora=None):
+    peers = {"Trainer, padded": trainer("padded")}
+    # Windows of plain text are equally long, and are best left as the rows of a batch.
+    if arguments.data.suffix == ".txt":
+        peers["Trainer, compiled"] = trainer("padded", "--compile")
+    else:
+        peers["Trainer, padding-free"] = trainer("padding-free")
+        peers["Trainer, padding-free, compiled"] = trainer("padding-free", "--compile")
+    rounds = run_rounds({"Trainyard": ours(), **peers}, arguments, folder, LOSS_TOLERANCE, lora)
+    print_speeds(rounds, OVER_IT)
+    print_time_use(rounds)
 
 
 def fine_tune(arguments, folder):
-    """fp32, beside the transformers Trainer, padded and padding-free"""
-    peers = {f"Trainer, {batching}": trainer(batching) for batching in ("padded", "padding-free")}
-    # Wider than the parity tests' bound: the Trainer's fp32 gradient norm is inexact on tensors of a real model's size.
-    print_speeds(run_rounds({"Trainyard": ours(), **peers}, arguments, folder, 1e-3), "Trainyard's speed over it")
+    """every weight in fp32, beside the transformers Trainer: padded, padding-free and compiled"""
+    beside_the_trainer(arguments, folder)
+
+
+def lora(arguments, folder):
+    """the same with LoRA on every linear map, beside peft"""
+    from peer import load_model  # Here, since these take seconds.
+    from peft import LoraConfig, get_peft_model
+
+    torch.manual_seed(0)
+    config = LoraConfig(r=16, lora_alpha=32, target_modules="all-linear", task_type="CAUSAL_LM")
+    get_peft_model(load_model(arguments.model), config).save_pretrained(folder / "adapter")
+    beside_the_trainer(arguments, folder, {"rank": 16, "alpha": 32, "adapter": str(folder / "adapter")})
+
+
+def sharded(arguments, folder):
+    """two ranks on Gloo: ZeRO 2 beside PyTorch's DDP, and ZeRO 3 beside its FSDP2"""
+    for zero, peer in ((2, "DDP"), (3, "FSDP2")):
+        threads = ["env", f"OMP_NUM_THREADS={max(1, arguments.cores // 2)}"]
+        own = ours("parallel.ranks=2", f"parallel.zero={zero}")
+        contenders = {
+            f"Trainyard, ZeRO {zero}": lambda recipe, own=own, threads=threads: [*threads, *own(recipe)],
+            peer: under_torchrun(2, "sharded_peer.py", peer.lower()),
+        }
+        print_speeds(run_rounds(contenders, arguments, folder, LOSS_TOLERANCE), OVER_IT)
+        print()
 
 
 def precision(arguments, folder):

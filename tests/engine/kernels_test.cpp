@@ -1,4 +1,6 @@
+#include <ATen/ops/full.h>
 #include <ATen/ops/full_like.h>
+#include <ATen/ops/zeros.h>
 
 #include <QTest>
 #include <limits>
@@ -6,6 +8,7 @@
 
 #include "device/card_code.h"
 #include "ops/kernels/card.h"
+#include "ops/kernels/processor.h"
 #include "ops/kernels/trial.h"
 #include "support/registry.h"
 
@@ -49,6 +52,50 @@ class KernelsTest : public QObject {
       QVERIFY(code.find("softmax_loss") != std::string::npos);
     }
     QVERIFY_THROWS_EXCEPTION(std::runtime_error, compile_for_card("no CUDA at all", {}, 90));
+  }
+
+  void processorKernelsEqualThePlainOnes() {
+    for (const VectorUnit unit : {VectorUnit::kBaseline, VectorUnit::kAvx2, VectorUnit::kAvx512}) {
+      if (unit > widest_vector_unit()) continue;
+      for (const at::ScalarType type : {at::kFloat, at::kBFloat16, at::kHalf}) {
+        QCOMPARE(verdict(*make_processor_kernels(unit), type), QString());
+      }
+    }
+  }
+
+  void theExponentialIsAccurateAndKeepsNan() {
+    for (int i = -60'000; i <= 60'000; ++i) {
+      const float x = static_cast<float>(i) / 1000;
+      QVERIFY(std::abs(element::exponential(x) / std::exp(static_cast<double>(x)) - 1) < 0x1p-22);
+    }
+    QCOMPARE(element::exponential(-std::numeric_limits<float>::infinity()), 0);
+    QVERIFY(std::isnan(element::exponential(std::numeric_limits<float>::quiet_NaN())));
+  }
+
+  /// fp16's loss scale depends on that.
+  void anOverflowIsNeverLost() {
+    const Tensor x = at::zeros({1, 32}, at::kHalf);
+    x[0][3] = std::numeric_limits<float>::infinity();
+    const Kernels& kernels = kernels_for(x);
+    const Tensor ones = at::full_like(x, 1);
+    for (const Tensor& result : {kernels.swiglu(x), kernels.rms_norm(x, {}, ones[0], 1e-5).output,
+                                 kernels.swiglu_backward(x.slice(1, 0, 16), ones),
+                                 kernels.softmax_loss(x.clone(), at::zeros({1}, at::kLong), 1).gradient}) {
+      QVERIFY(!result.isfinite().all().item<bool>());
+    }
+  }
+
+  /// Rounded to the nearest, a decay of a thousandth would never move a bf16.
+  void bf16MomentsDecayAsFp32OnesDo() {
+    constexpr std::int64_t kElements = 4000;
+    const auto moment = [] { return at::full({kElements}, 1, at::kBFloat16); };
+    const AdamBuffers buffers{at::zeros({kElements}), at::zeros({kElements}), moment(), moment()};
+    for (unsigned step = 0; step < 500; ++step) {
+      kernels_for(buffers.master).adam(buffers, {1, 0, 1, 0.001F, 0.001F, 0.999F, 1, 0, 1, element::scramble(step)});
+    }
+    for (const Tensor& kept : {buffers.mean, buffers.square}) {
+      QVERIFY(std::abs(kept.to(at::kDouble).mean().item<double>() - std::pow(0.999, 500)) < 3e-3);
+    }
   }
 
   void trialAllowsRoundingAndNamesWhatIsWrong() {

@@ -29,6 +29,10 @@ Weight trained(at::IntArrayRef shape) { return {noise(shape), at::zeros(shape), 
 
 Tensor leaf(const Tensor& values) { return values.detach().clone().requires_grad_(); }
 
+Tensor mask_of(const Dropout& dropout, std::int64_t width) {
+  return drop(at::zeros({dropout.token_keys.size(0), width}) + 1, dropout);
+}
+
 }  // namespace
 
 // Whole models are held to transformers in tests/parity. These are the cases that it cannot reach.
@@ -40,14 +44,14 @@ class OpsTest : public QObject {
     const Weight base{noise({7, 5})};
     const Weight a = trained({2, 5});
     const Weight b = trained({3, 2});
-    const Tensor mask = dropout_mask(at::arange(6, at::kInt), 1, 5, 0.4, at::kFloat);
+    const Dropout dropout{at::arange(6, at::kInt), 1, 0.4};
     const Tensor x = leaf(noise({6, 5}));
     const Tensor dy = noise({6, 7});
-    const Tensor y = linear(x, {.weight = &base, .adapters = {{&a, &b, 4, 1.5, mask}}});
+    const Tensor y = linear(x, {.weight = &base, .adapters = {{&a, &b, 4, 1.5, dropout}}});
     run_backward({y}, {dy});
 
     const Tensors plain = {leaf(x), leaf(a.value), leaf(b.value)};
-    const Tensor update = 1.5 * (plain[0] * mask).mm(plain[1].t()).mm(plain[2].t());
+    const Tensor update = 1.5 * (plain[0] * mask_of(dropout, 5)).mm(plain[1].t()).mm(plain[2].t());
     const Tensor expected = plain[0].mm(base.value.t()) + at::cat({at::zeros({6, 4}), update}, 1);
     run_backward({expected}, {dy});
     VERIFY_CLOSE(y, expected, 1e-6);
@@ -97,15 +101,15 @@ class OpsTest : public QObject {
 
   void dropoutIsFairAndIndependent() {
     const Tensor keys = at::arange(1000, at::kInt);
-    const Tensor mask = dropout_mask(keys, 1, 500, 0.25, at::kFloat);
+    const Tensor mask = mask_of({keys, 1, 0.25}, 500);
     // Five standard deviations of a mean over half a million elements.
     const auto near_one = [](const Tensor& values) { return std::abs(values.mean().item<double>() - 1) < 7e-3; };
     QVERIFY(std::abs(mask.eq(0).to(at::kFloat).mean().item<double>() - 0.25) < 3e-3);
     QVERIFY(near_one(mask));
-    QVERIFY(near_one(mask * dropout_mask(keys, 2, 500, 0.25, at::kFloat)));
+    QVERIFY(near_one(mask * mask_of({keys, 2, 0.25}, 500)));
     QVERIFY(near_one(mask * mask.roll(1, 0)));
     QVERIFY(near_one(mask * mask.roll(1, 1)));
-    QVERIFY(mask.slice(0, 10, 20).equal(dropout_mask(keys.slice(0, 10, 20), 1, 500, 0.25, at::kFloat)));
+    QVERIFY(mask.slice(0, 10, 20).equal(mask_of({keys.slice(0, 10, 20), 1, 0.25}, 500)));
   }
 
   void sumsOfSquaresStayAccurateWhenLarge() {

@@ -145,6 +145,7 @@ LONG_ROWS = {
     "one-micro-batch": ("deep-llama", layout(1, zero=0, micro_batch_size=6)),
     "lora-bf16": ("deep-llama", {**LORA, **BF16}),
     "lora-recompute": ("deep-llama", {**LORA, **RECOMPUTE, **layout(1, zero=3), **placed("cpu")}),
+    "some-layers-recomputed": ("deep-llama", {"train.recompute_layers": 20, "optimizer.moments": "bf16"}),
     "gpt2": ("deep-gpt2", layout(1, zero=0, micro_batch_size=2)),
     "gpt2-dropout": ("deep-gpt2", DROPOUT),
     "gpt2-pipeline": ("deep-gpt2", pipeline(2)),

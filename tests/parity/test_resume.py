@@ -15,6 +15,7 @@ from settings import BF16, DROPOUT, LORA, NO_VALIDATION, layout, loss_scale, pip
 SHUFFLED = {"data.shuffle": True, "schedule.warmup_steps": 4}
 CASES = {
     "fp32-two-ranks": ("llama-tied", {**SHUFFLED, **layout(2, zero=2, micro_batch_size=2)}),
+    "bf16-moments": ("llama-tied", {**SHUFFLED, **BF16, "optimizer.moments": "bf16"}),
     "bf16-lora-dropout": ("gpt2", {**SHUFFLED, **BF16, **DROPOUT, "train.deterministic": True}),
 }
 SAVES_ON_STOP = {"checkpoint.every_steps": 0}

@@ -5,6 +5,7 @@ import sys
 import materials
 import pytest
 import reference
+import torch
 from product import PROGRAMS, execute, trainyard_fails
 from settings import LORA, MODELS, layout, pipeline, placed
 
@@ -15,6 +16,7 @@ VARIANTS = {
     "sgd-constant": ("gpt2", {"optimizer.type": "sgd", "optimizer.lr": 0.3, "schedule.type": "constant"}),
     "three-ranks": ("llama-tied", layout(3, zero=1, micro_batch_size=1)),
     "unclipped": ("llama-tied", {"train.clip_norm": 0, "schedule.warmup_steps": 0, "train.validate_every": 3}),
+    "one-layer-recomputed": ("llama-tied", {"train.recompute_layers": 1, **layout(2, zero=3)}),
     "lora": ("llama-tied", LORA),
     "lora-two-ranks": ("gpt2", {**LORA, **layout(2, zero=2), "train.clip_norm": 0.2}),
     "momentum-on-the-host": ("llama-biased", {**MOMENTUM, **layout(2, zero=3), **placed("cpu")}),
@@ -37,6 +39,22 @@ def test_ten_steps_follow_the_reference(lab, name, changes):
 @pytest.mark.parametrize("case", VARIANTS)
 def test_other_settings_follow_the_reference(lab, case):
     reference.assert_run_agrees(lab.train(*VARIANTS[case]))
+
+
+def test_bf16_moments_follow_fp32_ones_and_round_alike_in_every_layout(lab):
+    rounded = {"optimizer.moments": "bf16", "optimizer.eps": 1e-2}
+    exact = lab.train("llama-tied", {"optimizer.eps": 1e-2})
+    alone, shared = (lab.train("llama-tied", {**rounded, **changes}) for changes in ({}, layout(3, zero=3)))
+    for row, expected in zip(alone.metrics(), exact.metrics(), strict=True):
+        assert row["loss"] == pytest.approx(expected["loss"], rel=1e-3)
+    for kind in ("exp_avg", "exp_avg_sq"):
+        wide, own, other = (
+            torch.cat([values for _, values in sorted(run.tensors(10, kind).items())]) for run in (exact, alone, shared)
+        )
+        assert own.equal(own.bfloat16().float())
+        assert 0 < (own - wide).norm() / wide.norm() < 0.02
+        # With noise of their own, most elements would differ.
+        assert (own == other).float().mean() > 0.9
 
 
 @pytest.fixture

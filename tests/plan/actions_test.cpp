@@ -71,7 +71,8 @@ class DryRun {
     if (is_backward) ++backward_passes_[action.target];
     const std::pair key(action.target, action.micro_batch);
     if (action.kind == kForward || action.kind == kRecompute) graphs_.insert(key);
-    if (plan_.recompute && graphs_.size() > 1) return "recomputation keeps two graphs";
+    const auto is_recomputed = [&](const auto& graph) { return static_cast<bool>(plan_.recomputed[graph.first]); };
+    if (std::ranges::count_if(graphs_, is_recomputed) > 1) return "recomputation keeps two graphs";
     return action.kind == kBackward && graphs_.erase(key) == 0 ? "a backward pass has no graph" : nullptr;
   }
 

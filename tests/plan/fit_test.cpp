@@ -22,7 +22,7 @@ struct Machine {
 
   [[nodiscard]] Recipe recipe_with(const std::vector<FitChange>& changes) const {
     Recipe recipe;
-    for (const FitChange& change : changes) set_setting(recipe, std::string(change.key), std::string(change.value), {});
+    for (const FitChange& change : changes) set_setting(recipe, std::string(change.key), change.value, {});
     resolve_for_hardware(recipe, hardware);
     return recipe;
   }
@@ -81,6 +81,21 @@ class FitTest : public QObject {
     QCOMPARE(keys_of(Machine(8, 24, 500).fit()), "parallel.zero");
     QCOMPARE(keys_of(Machine(1, 24, 12).fit()), "model.lora");
     QVERIFY(keys_of(Machine(1, 8, 8).fit()).endsWith("model.lora model.quantize"));
+  }
+
+  void itRecomputesNoMoreLayersThanItMust() {
+    Machine machine(8, 80, 500);
+    const FitChange zero{"parallel.zero", "3"};
+    const auto with_layers = [&](int layers) {
+      return std::vector<FitChange>{zero, {"train.recompute_layers", std::to_string(layers)}};
+    };
+    machine.hardware.cards.assign(8, {1, true});
+    const std::int64_t needed = machine.plan(machine.recipe_with(with_layers(11))).peak().total();
+    machine.hardware.cards.assign(8, {needed, true});
+    const std::optional<Fit> fit = machine.fit();
+    QCOMPARE(keys_of(fit), "parallel.zero train.recompute_layers");
+    QCOMPARE(fit->changes.back().value, "11");
+    QVERIFY(!machine.holds(with_layers(10)));
   }
 
   void itLeavesFixedKeysAlone() { QCOMPARE(keys_of(Machine(8, 24, 500).fit({"parallel.zero"})), "parallel.placement"); }

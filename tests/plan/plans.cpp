@@ -28,6 +28,7 @@ Plan random_plan(int seed) {
                      .placement = static_cast<Placement>(pick(0, 3)),
                      .chunk_size = pick(1, 60'000),
                      .pipeline = stages};
+  recipe.train.recompute_layers = pick(0, 3);
   const ModelSpec model = describe_tensors(read_decoder(ModelConfig("config.json", config)), recipe.model.lora);
   return make_plan(recipe, model, small_workload(1'000'000'000));
 }

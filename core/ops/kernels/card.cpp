@@ -26,6 +26,10 @@ Tensor packed(const Tensor& x) {
   return x.is_contiguous() && is_aligned(x) ? x : x.clone(at::MemoryFormat::Contiguous);
 }
 
+Tensor packed_if_any(const Tensor& x) { return x.defined() ? packed(x) : x; }
+
+void* address_if_any(const Tensor& x) { return x.defined() ? x.data_ptr() : nullptr; }
+
 int packs_in(std::int64_t elements) { return static_cast<int>(elements / kLanes); }
 
 Launch thread_for_each(std::int64_t items) { return {parts_of(items, kUsualThreads), kUsualThreads}; }
@@ -44,26 +48,30 @@ class CardKernels final : public Kernels {
  public:
   explicit CardKernels(at::ScalarType type) : code_(card_source(), card_definitions(type)) {}
 
-  [[nodiscard]] Normalized rms_norm(const Tensor& x, const Tensor& gain, double eps) const override {
-    if (!suits_norm(x)) return Kernels::rms_norm(x, gain, eps);
+  [[nodiscard]] Normalized rms_norm(const Tensor& x, const Tensor& update, const Tensor& gain,
+                                    double eps) const override {
+    if (!suits_norm(x)) return Kernels::rms_norm(x, update, gain, eps);
     const Tensor input = packed(x);
-    Normalized result{at::empty_like(input), at::empty({x.size(0), 1}, x.options().dtype(at::kFloat))};
-    code_.run("rms_norm", norm_launch(x), input.data_ptr(), gain.data_ptr(), result.output.data_ptr(),
-              result.inverse_rms.data_ptr(), x.size(0), packs_in(x.size(1)), static_cast<float>(eps));
+    Normalized result{at::empty_like(input), at::empty({x.size(0), 1}, x.options().dtype(at::kFloat)),
+                      update.defined() ? at::empty_like(input) : input};
+    code_.run("rms_norm", norm_launch(x), input.data_ptr(), address_if_any(packed_if_any(update)), gain.data_ptr(),
+              result.input.data_ptr(), result.output.data_ptr(), result.inverse_rms.data_ptr(), x.size(0),
+              packs_in(x.size(1)), static_cast<float>(eps));
     return result;
   }
 
-  [[nodiscard]] Tensor rms_norm_backward(const Tensor& dy, const Tensor& x, const Tensor& inverse_rms,
+  [[nodiscard]] Tensor rms_norm_backward(const Tensor& dy, const Tensor& bypass, const Normalized& forward,
                                          const Tensor& gain, const Tensor& gain_gradient) const override {
-    if (!suits_norm(x)) return Kernels::rms_norm_backward(dy, x, inverse_rms, gain, gain_gradient);
+    const Tensor& x = forward.input;
+    if (!suits_norm(x)) return Kernels::rms_norm_backward(dy, bypass, forward, gain, gain_gradient);
     const Launch launch = norm_launch(x);
-    const Tensor input = packed(x);
-    Tensor dx = at::empty_like(input);
+    Tensor dx = at::empty_like(x);
     const bool trained = gain_gradient.defined();
     const Tensor parts =
-        trained ? at::empty({launch.blocks * launch.rows, x.size(1)}, inverse_rms.options()) : Tensor();
-    code_.run("rms_norm_backward", launch, packed(dy).data_ptr(), input.data_ptr(), inverse_rms.data_ptr(),
-              gain.data_ptr(), dx.data_ptr(), trained ? parts.data_ptr() : nullptr, x.size(0), packs_in(x.size(1)));
+        trained ? at::empty({launch.blocks * launch.rows, x.size(1)}, gain_gradient.options()) : Tensor();
+    code_.run("rms_norm_backward", launch, packed(dy).data_ptr(), address_if_any(packed_if_any(bypass)), x.data_ptr(),
+              forward.inverse_rms.data_ptr(), gain.data_ptr(), dx.data_ptr(), address_if_any(parts), x.size(0),
+              packs_in(x.size(1)));
     if (trained) gain_gradient.add_(parts.sum(0));
     return dx;
   }
@@ -116,6 +124,22 @@ class CardKernels final : public Kernels {
     code_.run("dequantize", thread_for_each(packs), blocks.contiguous().data_ptr(), values.data_ptr(), packs,
               kNf4Levels);
     return values;
+  }
+
+  [[nodiscard]] Tensor drop(const Tensor& x, const Dropout& dropout) const override {
+    if (x.size(1) % kLanes != 0) return Kernels::drop(x, dropout);
+    Tensor y = at::empty(x.sizes(), x.options());
+    code_.run("dropout", thread_for_each(x.numel() / kLanes), packed(x).data_ptr(),
+              dropout.token_keys.contiguous().data_ptr(), y.data_ptr(), x.size(0), packs_in(x.size(1)),
+              dropout.factors());
+    return y;
+  }
+
+  void adam(const AdamBuffers& buffers, const element::AdamFactors& factors) const override {
+    const std::int64_t elements = buffers.master.numel();
+    code_.run(buffers.mean.scalar_type() == at::kFloat ? "adam_fp32" : "adam_bf16", thread_for_each(elements),
+              buffers.master.data_ptr(), buffers.gradient.data_ptr(), buffers.mean.data_ptr(),
+              buffers.square.data_ptr(), address_if_any(buffers.rounded), elements, factors);
   }
 
  private:

@@ -1,5 +1,7 @@
-// The fused kernels, for elements of one type. NVRTC compiles this file by itself, so it includes nothing.
+// The fused kernels, for elements of one type. NVRTC compiles element_maths.h and this, and includes nothing.
 // A thread moves packs of eight elements and computes in fp32. No sum uses atomics, so every result repeats exactly.
+
+using namespace trainyard::element;
 
 using Index = long long;
 constexpr int kLanes = 8;
@@ -84,28 +86,36 @@ __device__ Index thread_index() { return static_cast<Index>(blockIdx.x) * blockD
 
 // In both passes of the norm a thread keeps to one pack's columns, and walks down the rows.
 
+/// With an `update`, it normalises that plus `x`, which it leaves in `sum`.
 extern "C" __global__ void __launch_bounds__(1024)
-    rms_norm(const Pack* x, const Element* gain, Pack* y, float* inverse_rms, Index rows, int packs, float eps) {
+    rms_norm(const Pack* x, const Pack* update, const Element* gain, Pack* sum, Pack* y, float* inverse_rms, Index rows,
+             int packs, float eps) {
   const bool has_columns = threadIdx.x < packs;
   const Values gains = has_columns ? load_unaligned(gain + threadIdx.x * kLanes) : Values{};
   for (Index first = blockIdx.x * blockDim.y; first < rows; first += gridDim.x * blockDim.y) {
     const Index row = first + threadIdx.y;
     const bool active = has_columns && row < rows;
-    Values values = active ? load(x + row * packs + threadIdx.x) : Values{};
+    const Index place = row * packs + threadIdx.x;
+    Values values = active ? load(x + place) : Values{};
+    if (active && update) {
+      const Values added = load(update + place);
+      for (int i = 0; i < kLanes; ++i) values.at[i] = widen(narrow(values.at[i] + added.at[i]));
+      store(sum + place, values);
+    }
     float squares = 0;
     for (const float value : values.at) squares += value * value;
     const float inverse = rsqrtf(row_sum(squares) / (packs * kLanes) + eps);
     if (!active) continue;
     for (int i = 0; i < kLanes; ++i) values.at[i] = widen(narrow(values.at[i] * inverse)) * gains.at[i];
-    store(y + row * packs + threadIdx.x, values);
+    store(y + place, values);
     if (threadIdx.x == 0) inverse_rms[row] = inverse;
   }
 }
 
 /// `gain_parts`, if given, takes one row of partial sums for each row of threads.
 extern "C" __global__ void __launch_bounds__(1024)
-    rms_norm_backward(const Pack* dy, const Pack* x, const float* inverse_rms, const Element* gain, Pack* dx,
-                      Values* gain_parts, Index rows, int packs) {
+    rms_norm_backward(const Pack* dy, const Pack* bypass, const Pack* x, const float* inverse_rms, const Element* gain,
+                      Pack* dx, Values* gain_parts, Index rows, int packs) {
   const bool has_columns = threadIdx.x < packs;
   const Values gains = has_columns ? load_unaligned(gain + threadIdx.x * kLanes) : Values{};
   Values gain_part{};
@@ -124,13 +134,13 @@ extern "C" __global__ void __launch_bounds__(1024)
       along_input += gradient.at[i] * normal.at[i];
     }
     along_input = row_sum(along_input) / (packs * kLanes);
-    for (int i = 0; i < kLanes; ++i) gradient.at[i] = (gradient.at[i] - normal.at[i] * along_input) * inverse;
-    if (active) store(dx + place, gradient);
+    if (!active) continue;
+    Values sum = bypass ? load(bypass + place) : Values{};
+    for (int i = 0; i < kLanes; ++i) sum.at[i] += norm_backward(gradient.at[i], normal.at[i], along_input, inverse);
+    store(dx + place, sum);
   }
   if (gain_parts && has_columns) gain_parts[(blockIdx.x * blockDim.y + threadIdx.y) * packs + threadIdx.x] = gain_part;
 }
-
-__device__ float sigmoid(float x) { return __fdividef(1, 1 + __expf(-x)); }
 
 /// A row of `x` has `packs` of gates and then as many of values.
 extern "C" __global__ void swiglu(const Pack* x, Pack* y, Index rows, int packs) {
@@ -139,7 +149,7 @@ extern "C" __global__ void swiglu(const Pack* x, Pack* y, Index rows, int packs)
   const Index gate_place = place + place / packs * packs;
   const Values gates = load(x + gate_place);
   Values values = load(x + gate_place + packs);
-  for (int i = 0; i < kLanes; ++i) values.at[i] *= gates.at[i] * sigmoid(gates.at[i]);
+  for (int i = 0; i < kLanes; ++i) values.at[i] = gated(gates.at[i], values.at[i]);
   store(y + place, values);
 }
 
@@ -150,12 +160,7 @@ extern "C" __global__ void swiglu_backward(const Pack* dy, const Pack* x, Pack* 
   const Values gradient = load(dy + place);
   Values gates = load(x + gate_place);
   Values values = load(x + gate_place + packs);
-  for (int i = 0; i < kLanes; ++i) {
-    const float gate = gates.at[i];
-    const float open = sigmoid(gate);
-    gates.at[i] = gradient.at[i] * values.at[i] * open * (1 + gate * (1 - open));
-    values.at[i] = gradient.at[i] * gate * open;
-  }
+  for (int i = 0; i < kLanes; ++i) gated_backward(gradient.at[i], gates.at[i], values.at[i]);
   store(dx + gate_place, gates);
   store(dx + gate_place + packs, values);
 }
@@ -174,12 +179,7 @@ extern "C" __global__ void turn(const Pack* x, const Pack* cos, const Pack* sin,
     const Index angle = token * packs + (pair - head * packs);
     const Values cosines = load(cos + angle);
     const Values sines = load(sin + angle);
-    for (int i = 0; i < kLanes; ++i) {
-      const float a = first.at[i];
-      const float b = second.at[i];
-      first.at[i] = a * cosines.at[i] - direction * b * sines.at[i];
-      second.at[i] = b * cosines.at[i] + direction * a * sines.at[i];
-    }
+    for (int i = 0; i < kLanes; ++i) rotate(first.at[i], second.at[i], cosines.at[i], direction * sines.at[i]);
   }
   store(y + place, first);
   store(y + place + packs, second);
@@ -207,15 +207,15 @@ extern "C" __global__ void __launch_bounds__(1024)
     float top = values.at[0];
     for (const float value : values.at) top = fmaxf(top, value);
     if (top > own_largest) {
-      sum *= __expf(own_largest - top);
+      sum *= exponential(own_largest - top);
       own_largest = top;
       for (int i = kLanes - 1; i >= 0; --i) own_guess = values.at[i] == top ? pack * kLanes + i : own_guess;
     }
-    for (const float value : values.at) sum += __expf(value - own_largest);
+    for (const float value : values.at) sum += exponential(value - own_largest);
   }
   const float largest = across_row(own_largest, [](float a, float b) { return fmaxf(a, b); });
   const int guess = across_row(own_largest == largest ? own_guess : columns, [](int a, int b) { return min(a, b); });
-  sum = row_sum(sum * __expf(own_largest - largest));
+  sum = row_sum(sum * exponential(own_largest - largest));
   if (threadIdx.x == 0) {
     losses[blockIdx.x] = logf(sum) - (target_logit - largest);
     hits[blockIdx.x] = guess == target;
@@ -227,7 +227,7 @@ extern "C" __global__ void __launch_bounds__(1024)
   for (pack -= blockDim.x; pack >= 0; pack -= blockDim.x) {
     Values values = load(row + pack);
     for (int i = 0; i < kLanes; ++i) {
-      values.at[i] = __expf(values.at[i] - largest) * factor - (pack * kLanes + i == target ? scale : 0);
+      values.at[i] = exponential(values.at[i] - largest) * factor - (pack * kLanes + i == target ? scale : 0);
     }
     store(row + pack, values);
   }
@@ -251,4 +251,40 @@ extern "C" __global__ void dequantize(const unsigned* words, Pack* y, Index pack
   Values values;
   for (int i = 0; i < kLanes; ++i) values.at[i] = levels.at[(codes >> (4 * i)) & 15] * scale;
   store(y + pack, values);
+}
+
+extern "C" __global__ void dropout(const Pack* x, const unsigned* token_keys, Pack* y, Index rows, int packs,
+                                   DropoutFactors with) {
+  const Index place = thread_index();
+  if (place >= rows * packs) return;
+  const Index row = place / packs;
+  const unsigned first_column = (place - row * packs) * kLanes;
+  Values values = load(x + place);
+  for (int i = 0; i < kLanes; ++i) values.at[i] = drop(values.at[i], token_keys[row], first_column + i, with);
+  store(y + place, values);
+}
+
+/// A thread an element, since a tensor's part of a shard begins anywhere.
+template <typename Moment>
+__device__ void update(float* master, const float* gradient, Moment* mean, Moment* square, Element* rounded,
+                       Index elements, const AdamFactors& with) {
+  const Index i = thread_index();
+  if (i >= elements) return;
+  Moment own_mean = mean[i];
+  Moment own_square = square[i];
+  const float weight = adam(master[i], gradient[i], own_mean, own_square, static_cast<unsigned>(i), with);
+  master[i] = weight;
+  mean[i] = own_mean;
+  square[i] = own_square;
+  if (rounded) rounded[i] = narrow(weight);
+}
+
+extern "C" __global__ void adam_fp32(float* master, const float* gradient, float* mean, float* square, Element* rounded,
+                                     Index elements, AdamFactors with) {
+  update(master, gradient, mean, square, rounded, elements, with);
+}
+
+extern "C" __global__ void adam_bf16(float* master, const float* gradient, unsigned short* mean, unsigned short* square,
+                                     Element* rounded, Index elements, AdamFactors with) {
+  update(master, gradient, mean, square, rounded, elements, with);
 }

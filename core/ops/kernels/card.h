@@ -8,7 +8,7 @@
 
 namespace trainyard {
 
-/// The text of card.cu, and what makes it one for elements of `type`.
+/// The text of element_maths.h and card.cu, and what makes it one for elements of `type`.
 const char* card_source();
 std::vector<std::string> card_definitions(at::ScalarType type);
 

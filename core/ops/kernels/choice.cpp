@@ -3,6 +3,7 @@
 #include <stdexcept>
 
 #include "ops/kernels/card.h"
+#include "ops/kernels/processor.h"
 #include "ops/kernels/trial.h"
 
 namespace trainyard {
@@ -24,8 +25,8 @@ std::unique_ptr<Kernels> choose_for_card(const Tensor& operand) {
 }  // namespace
 
 const Kernels& kernels_for(const Tensor& operand) {
-  static const Kernels kPlain;
-  if (!operand.is_cuda()) return kPlain;
+  static const std::unique_ptr<Kernels> kForProcessor = make_processor_kernels(widest_vector_unit());
+  if (!operand.is_cuda()) return *kForProcessor;
   // A process has one card, and computes on one thread.
   static std::map<at::ScalarType, std::unique_ptr<Kernels>> chosen;
   std::unique_ptr<Kernels>& kernels = chosen[operand.scalar_type()];

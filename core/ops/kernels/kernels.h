@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "device/device.h"
+#include "ops/kernels/element_maths.h"
 
 namespace trainyard {
 
@@ -16,6 +17,27 @@ struct Rotation {
 struct Normalized {
   Tensor output;
   Tensor inverse_rms;  ///< fp32, [rows, 1].
+  Tensor input;        ///< With the update added.
+};
+
+/// Whether an element stays depends only on its token's key, the site and its column. So it is the same in any packing,
+/// on any device, and in the backward pass, and no mask is ever kept.
+struct Dropout {
+  Tensor token_keys;  ///< int32. Undefined for no dropout.
+  std::uint32_t site = 0;
+  double probability = 0;
+
+  [[nodiscard]] bool is_on() const { return probability > 0 && token_keys.defined(); }
+  [[nodiscard]] element::DropoutFactors factors() const;
+};
+
+/// Flat, and equally long.
+struct AdamBuffers {
+  Tensor master;    ///< fp32.
+  Tensor gradient;  ///< fp32.
+  Tensor mean;      ///< fp32 or bf16.
+  Tensor square;    ///< Of the mean's type.
+  Tensor rounded;   ///< Takes the new master in 16 bits. Undefined where the master is computed with.
 };
 
 struct SoftmaxLoss {
@@ -30,9 +52,12 @@ class Kernels {
  public:
   virtual ~Kernels() = default;
 
-  [[nodiscard]] virtual Normalized rms_norm(const Tensor& x, const Tensor& gain, double eps) const;
-  /// Returns the gradient of `x`, and adds the gain's to `gain_gradient` (fp32) if that is defined.
-  [[nodiscard]] virtual Tensor rms_norm_backward(const Tensor& dy, const Tensor& x, const Tensor& inverse_rms,
+  /// Of `x`, plus `update` if that is defined.
+  [[nodiscard]] virtual Normalized rms_norm(const Tensor& x, const Tensor& update, const Tensor& gain,
+                                            double eps) const;
+  /// Returns the gradient of the norm's input, plus `bypass` if that is defined. Adds the gain's to `gain_gradient`
+  /// (fp32) if that is defined.
+  [[nodiscard]] virtual Tensor rms_norm_backward(const Tensor& dy, const Tensor& bypass, const Normalized& forward,
                                                  const Tensor& gain, const Tensor& gain_gradient) const;
 
   [[nodiscard]] virtual Tensor swiglu(const Tensor& x) const;
@@ -48,9 +73,15 @@ class Kernels {
 
   /// [blocks, words] of NF4 to [blocks, elements].
   [[nodiscard]] virtual Tensor dequantize(const Tensor& blocks, at::ScalarType type) const;
+
+  /// Of [tokens, width]. It is its own backward pass.
+  [[nodiscard]] virtual Tensor drop(const Tensor& x, const Dropout& dropout) const;
+
+  /// Unscales, clips, updates and rounds.
+  virtual void adam(const AdamBuffers& buffers, const element::AdamFactors& factors) const;
 };
 
-/// The fastest for this tensor's device and type that have passed their trial. The first call for a card compiles and
+/// The fastest for this tensor's device and type. The first call for a card compiles and
 /// tries them, and warns if it has to settle for the plain ones.
 const Kernels& kernels_for(const Tensor& operand);
 

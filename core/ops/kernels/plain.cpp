@@ -1,4 +1,5 @@
 #include <ATen/TensorOperators.h>
+#include <ATen/ops/arange.h>
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/full_like.h>
 #include <ATen/ops/linalg_vector_norm.h>
@@ -7,28 +8,57 @@
 #include <ATen/ops/silu_backward.h>
 #include <ATen/ops/tensor.h>
 
+#include <cmath>
+
 #include "ops/autograd.h"
 #include "ops/kernels/kernels.h"
 #include "ops/nf4.h"
 #include "plan/model_spec.h"
 
 namespace trainyard {
+namespace {
 
-Normalized Kernels::rms_norm(const Tensor& x, const Tensor& gain, double eps) const {
-  const Tensor inverse_rms =
-      at::linalg_vector_norm(x, 2, 1, true, at::kFloat).square_().div_(x.size(1)).add_(eps).rsqrt_();
-  return {(x * inverse_rms).to(x.scalar_type()).mul_(gain), inverse_rms};
+/// element::scramble, in place on int32. The masks make the signed shifts logical ones.
+Tensor scramble(const Tensor& bits) {
+  const auto fold = [&](int shift) {
+    bits.bitwise_xor_(bits.bitwise_right_shift(shift).bitwise_and_((1 << (32 - shift)) - 1));
+  };
+  fold(16);
+  bits.mul_(static_cast<std::int32_t>(0x85ebca6bU));
+  fold(13);
+  bits.mul_(static_cast<std::int32_t>(0xc2b2ae35U));
+  fold(16);
+  return bits;
 }
 
-Tensor Kernels::rms_norm_backward(const Tensor& dy, const Tensor& x, const Tensor& inverse_rms, const Tensor& gain,
+/// The lowest 16 bits of `noise` decide the rounding.
+void round_at_random(const Tensor& rounded, const Tensor& values, const Tensor& noise) {
+  rounded.view(at::kShort).copy_(values.view(at::kInt).add(noise.bitwise_and(0xffff)).bitwise_right_shift_(16));
+}
+
+}  // namespace
+
+element::DropoutFactors Dropout::factors() const {
+  return {site, static_cast<int>(std::floor((probability - 0.5) * 0x1p32)), 1 / static_cast<float>(1 - probability)};
+}
+
+Normalized Kernels::rms_norm(const Tensor& x, const Tensor& update, const Tensor& gain, double eps) const {
+  const Tensor input = update.defined() ? x + update : x;
+  const Tensor inverse_rms =
+      at::linalg_vector_norm(input, 2, 1, true, at::kFloat).square_().div_(x.size(1)).add_(eps).rsqrt_();
+  return {(input * inverse_rms).to(x.scalar_type()).mul_(gain), inverse_rms, input};
+}
+
+Tensor Kernels::rms_norm_backward(const Tensor& dy, const Tensor& bypass, const Normalized& forward, const Tensor& gain,
                                   const Tensor& gain_gradient) const {
-  const Tensor normal = x * inverse_rms;
+  const Tensor& x = forward.input;
+  const Tensor normal = x * forward.inverse_rms;
   const Tensor wide_gain = gain.to(at::kFloat);
   const Tensor dy_normal = dy * normal;
   if (gain_gradient.defined()) gain_gradient.add_(dy_normal.sum(0));
-  // Normalising discards the part of the gradient that lies along the input.
   const Tensor along_input = dy_normal.mv(wide_gain).div_(x.size(1)).unsqueeze(1);
-  return (dy * wide_gain).addcmul_(normal, along_input, -1).mul_(inverse_rms).to(x.scalar_type());
+  const Tensor dx = (dy * wide_gain).addcmul_(normal, along_input, -1).mul_(forward.inverse_rms);
+  return (bypass.defined() ? dx.add_(bypass) : dx).to(x.scalar_type());
 }
 
 Tensor Kernels::swiglu(const Tensor& x) const {
@@ -80,6 +110,29 @@ Tensor Kernels::dequantize(const Tensor& blocks, at::ScalarType type) const {
   const Tensor table = at::tensor(pairs, blocks.options()).view({-1, 2});
   const Tensor bytes = blocks.slice(1, 0, kNf4Words - 1).view(at::kByte).to(at::kInt).flatten();
   return table.index_select(0, bytes).view({-1, kNf4Elements}).mul_(blocks.slice(1, kNf4Words - 1)).to(type);
+}
+
+Tensor Kernels::drop(const Tensor& x, const Dropout& dropout) const {
+  const element::DropoutFactors with = dropout.factors();
+  const Tensor& keys = dropout.token_keys;
+  const Tensor columns = scramble(at::arange(x.size(1), keys.options()).bitwise_xor_(static_cast<int>(with.site)));
+  return (x * scramble(keys.unsqueeze(1).bitwise_xor(columns)).ge(with.threshold)).mul_(with.gain);
+}
+
+void Kernels::adam(const AdamBuffers& buffers, const element::AdamFactors& factors) const {
+  const Tensor& master = buffers.master;
+  const Tensor gradient = (buffers.gradient * factors.of_gradient).add_(master, factors.added_decay);
+  const Tensor mean = buffers.mean.to(at::kFloat).lerp_(gradient, factors.mean_rate);
+  const Tensor square =
+      buffers.square.to(at::kFloat).mul_(factors.of_square).addcmul_(gradient, gradient, factors.square_rate);
+  master.mul_(factors.of_weight).addcdiv_(mean, square.sqrt().mul_(factors.of_root).add_(factors.eps), -factors.step);
+  if (buffers.rounded.defined()) buffers.rounded.copy_(master);
+  if (buffers.mean.scalar_type() == at::kFloat) return;
+
+  const Tensor noise =
+      scramble(at::arange(master.numel(), master.options().dtype(at::kInt)).add_(static_cast<int>(factors.noise_key)));
+  round_at_random(buffers.mean, mean, noise);
+  round_at_random(buffers.square, square, noise.bitwise_right_shift(16));
 }
 
 }  // namespace trainyard

@@ -3,10 +3,12 @@
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/arange.h>
+#include <ATen/ops/empty.h>
 #include <ATen/ops/randn.h>
 #include <ATen/ops/where.h>
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <stdexcept>
 #include <utility>
 
@@ -30,10 +32,12 @@ Results exercise(const Kernels& kernels, at::ScalarType type, const at::TensorOp
     const Tensor x = random({rows, width});
     const Tensor gain = random({width});
     const Tensor gain_gradient = draw({width}).to(at::kFloat).to(options.device());
-    const Normalized normalized = kernels.rms_norm(x, gain, 0.1);
-    results.emplace_back("rms_norm", normalized.output);
-    results.emplace_back("rms_norm_backward", kernels.rms_norm_backward(random({rows, width}), x,
-                                                                        normalized.inverse_rms, gain, gain_gradient));
+    for (const Tensor& added : {Tensor(), random({rows, width})}) {
+      const Normalized forward = kernels.rms_norm(x, added, gain, 0.1);
+      for (const Tensor& result : {forward.output, forward.input}) results.emplace_back("rms_norm", result);
+      results.emplace_back("rms_norm_backward",
+                           kernels.rms_norm_backward(random({rows, width}), added, forward, gain, gain_gradient));
+    }
     results.emplace_back("rms_norm_backward", gain_gradient);
   }
 
@@ -56,6 +60,20 @@ Results exercise(const Kernels& kernels, at::ScalarType type, const at::TensorOp
 
   const Tensor blocks = quantize_nf4(draw({kRows, 192})).to(options.device());
   results.emplace_back("dequantize", kernels.dequantize(blocks, c10::typeMetaToScalarType(options.dtype())));
+
+  const Tensor token_keys = at::arange(kRows, at::kInt).mul_(-7919).to(options.device());
+  results.emplace_back("drop", kernels.drop(random({kRows, 88}), {token_keys, 0x87654321, 0.3}));
+
+  for (const at::ScalarType moments : {at::kFloat, at::kBFloat16}) {
+    // A tensor's part of a shard begins anywhere.
+    const auto flat = [&](at::ScalarType element) { return draw({5004}).to(options.device(), element).slice(0, 1); };
+    AdamBuffers buffers{flat(at::kFloat), flat(at::kFloat), flat(moments), flat(moments).abs_()};
+    if (options.dtype() != at::kFloat) buffers.rounded = at::empty({5003}, options);
+    kernels.adam(buffers, {0.5F, 0.1F, 0.9F, 0.2F, 0.3F, 0.7F, 1.5F, 0.25F, 0.05F, 0xfffff000});
+    const Tensor weights = buffers.rounded.defined() ? buffers.rounded : buffers.master;
+    for (const Tensor& result : {weights, buffers.master, buffers.mean, buffers.square})
+      results.emplace_back("adam", result);
+  }
   return results;
 }
 
@@ -64,6 +82,9 @@ double tolerance(at::ScalarType type) {
   if (type == at::kFloat) return 1e-5;
   return type == at::kHalf ? 0x1p-9 : 0x1p-6;
 }
+
+/// One rounding may go the other way in a result that even the plain kernels keep in bf16.
+double stored_tolerance(const Tensor& result) { return result.scalar_type() == at::kBFloat16 ? 0x1p-7 : 0; }
 
 }  // namespace
 
@@ -75,7 +96,7 @@ void try_kernels(const Kernels& kernels, const at::TensorOptions& options) {
     const Tensor right = expected[i].second.to(at::kFloat);
     const Tensor gaps = actual[i].second.cpu().to(at::kFloat) - right;
     const double difference = gaps.abs().max().item<double>() / right.abs().max().item<double>();
-    if (difference <= tolerance(type)) continue;
+    if (difference <= std::max(tolerance(type), stored_tolerance(expected[i].second))) continue;
     throw std::runtime_error(fmt::format("{} differs from its plain twin by {:.1e}.", expected[i].first, difference));
   }
 }

@@ -1,0 +1,48 @@
+"""How time and memory grow with the job, on a tiny model whose own cost hides nothing."""
+
+import json
+import random
+import shutil
+import time
+
+from harness import TRAINYARD, execute, json_lines, processor_name
+
+# Rows, steps and tokens in a row.
+JOBS = {
+    "Rows": ((20_000, 100, 64), (200_000, 100, 64)),
+    "Steps": ((20_000, 1000, 64), (20_000, 10_000, 64)),
+    "Length": ((200, 100, 200), (200, 100, 2000)),
+}
+
+
+def measure(folder, rows, steps, length):
+    """The whole command, tokenising included."""
+    draw = random.Random(0)
+    lines = (json.dumps({"input_ids": draw.choices(range(3, 250), k=length)}) for _ in range(rows))
+    (folder / "rows.jsonl").write_text("\n".join(lines))
+    recipe = {
+        "output": "run",
+        "model": {"source": "preset:tiny-llama"},
+        "data": {"train": "rows.jsonl", "max_length": length},
+        "train": {"epochs": 1, "max_steps": steps, "batch_size": 2, "precision": "fp32"},
+        "parallel": {"device": "cpu", "ranks": 1},
+    }
+    (folder / "recipe.yaml").write_text(json.dumps(recipe))
+    for leftover in ("run", "data-cache"):
+        shutil.rmtree(folder / leftover, ignore_errors=True)
+    start = time.perf_counter()
+    execute(TRAINYARD, "train", folder / "recipe.yaml")
+    seconds = time.perf_counter() - start
+    (use,) = (event for event in json_lines(folder / "run" / "events.jsonl") if event["event"] == "time")
+    return seconds, use["operations"], json_lines(folder / "run" / "metrics.jsonl")[-1]["peak_bytes"]
+
+
+def growth(arguments, folder):
+    """ten times the rows, the steps or the length"""
+    print(f"Cores: {arguments.cores} of {processor_name()}.\n")
+    print("| Ten times the | Rows | Steps | Length | GFLOP | Seconds | Peak memory, MB |\n" + "| --- " * 7 + "|")
+    for name, sizes in JOBS.items():
+        for rows, steps, length in sizes:
+            seconds, operations, peak = measure(folder, rows, steps, length)
+            figures = f"{operations / 1e9:,.0f} | {seconds:.1f} | {peak / 1e6:.0f}"
+            print(f"| {name} | {rows:,} | {steps:,} | {length:,} | {figures} |", flush=True)

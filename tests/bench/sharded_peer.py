@@ -1,0 +1,62 @@
+"""One rank of a timed run in PyTorch on Gloo, under torchrun: sharded_peer.py RECIPE ddp|fsdp2."""
+
+import json
+import os
+import sys
+import time
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+from peer import load_model, peak_bytes
+from torch.distributed.fsdp import fully_shard
+from transformers import DataCollatorWithFlattening
+
+
+def distribute(model, kind):
+    if kind == "ddp":
+        return torch.nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True, broadcast_buffers=False)
+    mesh = dist.init_device_mesh("cpu", (dist.get_world_size(),))
+    for part in (*model.model.layers, model):
+        fully_shard(part, mesh=mesh)
+    return model
+
+
+def own_part(batch):
+    """Balanced by tokens, as Trainyard's are."""
+    parts = [[] for _ in range(dist.get_world_size())]
+    for sample in sorted(batch, key=lambda sample: -len(sample["input_ids"])):
+        min(parts, key=lambda part: sum(len(one["input_ids"]) for one in part)).append(sample)
+    return parts[dist.get_rank()]
+
+
+def main(recipe_file, kind):
+    recipe = json.loads(Path(recipe_file).read_text())
+    samples = [json.loads(line) for line in Path(recipe["data"]["train"]).read_text().splitlines()]
+    dist.init_process_group("gloo")
+    ranks, size = dist.get_world_size(), recipe["train"]["batch_size"]
+    torch.set_num_threads(max(1, len(os.sched_getaffinity(0)) // ranks))
+    model = distribute(load_model(recipe["model"]["source"]).train(), kind)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=recipe["optimizer"]["lr"], weight_decay=0, fused=True)
+    rows = []
+    for first in range(0, len(samples), size):
+        start, batch = time.perf_counter(), samples[first : first + size]
+        supervised = sum(label != -100 for sample in batch for label in sample["labels"][1:])
+        # Both average the ranks' gradients.
+        loss = model(**DataCollatorWithFlattening()(own_part(batch)), num_items_in_batch=supervised / ranks).loss
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), recipe["train"]["clip_norm"])
+        optimizer.step()
+        optimizer.zero_grad()
+        dist.all_reduce(total := loss.detach() / ranks)
+        tokens = sum(len(sample["input_ids"]) for sample in batch)
+        row = {"split": "train", "loss": total.item(), "tokens": tokens, "seconds": time.perf_counter() - start}
+        rows.append(json.dumps({**row, "peak_bytes": peak_bytes()}))
+    if dist.get_rank() == 0:
+        Path(recipe["output"]).mkdir()
+        Path(recipe["output"], "metrics.jsonl").write_text("\n".join(rows))
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
