@@ -18,6 +18,7 @@
 #include <QTabBar>
 #include <QTest>
 #include <QToolButton>
+#include <csignal>
 
 #include "base/files.h"
 #include "run/control.h"
@@ -80,6 +81,8 @@ void forgetEverything() {
 }
 
 Driver::Driver(const QString& path) : window_(std::make_unique<MainWindow>(path)) {
+  // QProcess ignores this signal once for the whole program, and Qt Test makes it fatal again for each class.
+  static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
   window_->show();
   window_->activateWindow();
   QVERIFY(QTest::qWaitForWindowExposed(window_.get()));
