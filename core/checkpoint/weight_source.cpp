@@ -6,9 +6,9 @@
 #include <cmath>
 #include <numbers>
 
+#include "base/in_parallel.h"
 #include "base/random.h"
 #include "checkpoint/tensor_files.h"
-#include "data/in_parallel.h"
 #include "ops/kernels/kernels.h"
 #include "ops/nf4.h"
 

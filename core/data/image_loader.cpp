@@ -7,10 +7,10 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/in_parallel.h"
 #include "data/class_folders.h"
 #include "data/idx.h"
 #include "data/image_samples.h"
-#include "data/in_parallel.h"
 #include "data/loaders.h"
 #include "data/paths.h"
 #include "data/pictures.h"

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "data/in_parallel.h"
+#include "base/in_parallel.h"
 
 namespace trainyard {
 namespace {

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "data/in_order.h"
+#include "base/in_order.h"
 #include "data/row_encoder.h"
 #include "data/sample_maker.h"
 

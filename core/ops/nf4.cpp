@@ -7,7 +7,7 @@
 #include <cmath>
 #include <span>
 
-#include "data/in_parallel.h"
+#include "base/in_parallel.h"
 #include "plan/model_spec.h"
 
 namespace trainyard {

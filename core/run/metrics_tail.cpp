@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "base/error.h"
+#include "base/in_order.h"
 #include "run/run_folder.h"
 #include "run/tails.h"
 
@@ -54,28 +55,46 @@ std::string_view padded(std::string& text) {
   return {text.data(), size};
 }
 
+struct Block {
+  std::vector<MetricsRow> rows;
+  std::int64_t damaged_lines = 0;
+};
+
+Block parse_block(std::string& whole_lines) {
+  constexpr std::size_t kUsualLineBytes = 150;
+  dom::parser parser;
+  Block block;
+  block.rows.reserve(whole_lines.size() / kUsualLineBytes);
+  for (std::string_view rest = padded(whole_lines); !rest.empty();) {
+    const std::string_view line = rest.substr(0, rest.find('\n'));
+    rest.remove_prefix(line.size() + 1);
+    try {
+      block.rows.push_back(row_from(parser, line));
+    } catch (const simdjson::simdjson_error&) {
+      ++block.damaged_lines;
+    }
+  }
+  return block;
+}
+
 }  // namespace
 
 MetricsTail::MetricsTail(const std::filesystem::path& run) : tail_(run / run_files::kMetrics) {}
 
 bool MetricsTail::read(const std::function<void()>& restart, const std::function<void(const MetricsRow&)>& use) {
-  dom::parser parser;
+  InOrder<Block> blocks([&](const Block& block) {
+    damaged_lines_ += block.damaged_lines;
+    for (const MetricsRow& row : block.rows) use(row);
+  });
   for (bool any = false;; any = true) {
-    auto [restarted, text] = tail_.read();
-    if (restarted) {
+    LinesTail::Lines lines = tail_.read();
+    if (lines.restarted || lines.text.empty()) blocks.finish();
+    if (lines.restarted) {
       damaged_lines_ = 0;
       restart();
     }
-    if (text.empty()) return any || restarted;
-    for (std::string_view rest = padded(text); !rest.empty();) {
-      const std::string_view line = rest.substr(0, rest.find('\n'));
-      rest.remove_prefix(line.size() + 1);
-      try {
-        use(row_from(parser, line));
-      } catch (const simdjson::simdjson_error&) {
-        ++damaged_lines_;
-      }
-    }
+    if (lines.text.empty()) return any || lines.restarted;
+    blocks.add(std::packaged_task<Block()>([text = std::move(lines.text)]() mutable { return parse_block(text); }));
   }
 }
 

@@ -50,7 +50,7 @@ class JsonLinesTail {
   LinesTail tail_;
 };
 
-/// metrics.jsonl, which may have millions of rows, so none becomes a Json.
+/// metrics.jsonl, which may have millions of rows, so none becomes a Json, and every core parses.
 class MetricsTail {
  public:
   explicit MetricsTail(const std::filesystem::path& run);
