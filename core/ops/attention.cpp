@@ -15,6 +15,7 @@
 
 #include "device/cuda.h"
 #include "ops/autograd.h"
+#include "ops/kernels/processor_attention.h"
 #include "ops/product.h"
 
 namespace trainyard {
@@ -155,10 +156,9 @@ Tensor packed_attention(const Tensor& heads, std::int64_t kv_heads, const Sample
   const std::int64_t head_width = heads.size(2);
   if (window >= std::ranges::max(samples.lengths)) window = 0;
   operation_count() += operations_of(heads, kv_heads, samples, window);
+  if (!heads.is_cuda()) return attend_in_tiles(heads, kv_heads, samples, window, widest_vector_unit()).flatten(1);
   // CUDA's variable-length kernels load eight features at a time.
-  if (!heads.is_cuda() || head_width % 8 != 0) {
-    return attend_sample_by_sample(heads, kv_heads, samples, window).flatten(1);
-  }
+  if (head_width % 8 != 0) return attend_sample_by_sample(heads, kv_heads, samples, window).flatten(1);
   if (heads.scalar_type() != at::kFloat && head_width <= 256 && has_flash_attention(heads.device())) {
     const Projections in = split_heads(heads, kv_heads);
     if (suits_cudnn(heads, samples, window)) return cudnn_attention(in, std::ssize(samples.lengths)).flatten(1);

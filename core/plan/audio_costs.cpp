@@ -29,7 +29,7 @@ void add_audio_costs(std::vector<BlockCost>& costs, const ModelSpec& model, Prec
   const std::int64_t memory = encoder.memory_taps > 0 ? width * wide : 0;
   const BlockCost layer{.output_shape = {width},
                         .multiply_adds = audio.stack * width * (4 * width + 2 * encoder.mlp_width),
-                        .kept_bytes = (4 * width + 2 * encoder.mlp_width) * bytes + 4 * width * operand + memory,
+                        .kept_bytes = (7 * width + 2 * encoder.mlp_width) * bytes + memory,
                         .scratch_bytes = 2 * encoder.mlp_width * operand,
                         .by_frame = true};
   costs.insert(costs.begin(), audio.layers.size(), layer);

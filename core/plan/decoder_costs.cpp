@@ -41,7 +41,7 @@ class DecoderCosts {
     // The norms keep each query and key as it was projected, and its inverse length.
     if (layer.query_norm) cost.kept_bytes += (d.heads + d.kv_heads) * (d.head_width * bytes_ + kFloatBytes);
     add_linear(cost, layer.attention_in, remakes_normal ? 0 : d.width);
-    add_linear(cost, layer.attention_out, d.heads * d.head_width);
+    add_linear(cost, layer.attention_out, 0);
     add_linear(cost, layer.mlp_in, remakes_normal ? 0 : d.width);
     add_linear(cost, layer.mlp_out, d.mlp_width - remade);
     return cost;
@@ -60,11 +60,11 @@ class DecoderCosts {
   }
 
  private:
-  /// Queries, keys and values as the kernel takes them, and on the processor each sample's own output.
+  /// Queries, keys and values as the kernel takes them, and the output. A card's fp32 kernel wants a key for each
+  /// query.
   [[nodiscard]] std::int64_t attention_bytes() const {
     const Decoder& d = decoder_;
-    if (!on_card_) return 2 * (d.heads + d.kv_heads) * d.head_width * operand_bytes_;
-    return (d.heads + 2 * (bytes_ == kFloatBytes ? d.heads : d.kv_heads)) * d.head_width * bytes_;
+    return 2 * (d.heads + (on_card_ && bytes_ == kFloatBytes ? d.heads : d.kv_heads)) * d.head_width * bytes_;
   }
 
   void add_linear(BlockCost& cost, const LinearSpec& linear, std::int64_t kept_inputs) const {
@@ -85,7 +85,7 @@ class DecoderCosts {
   std::int64_t bytes_;
   bool on_card_;
   std::int64_t widened_;        ///< The bytes of an operand's element when it is copied for a product in fp32, or 0.
-  std::int64_t operand_bytes_;  ///< Of an element, as attention and the other products take it.
+  std::int64_t operand_bytes_;  ///< Of an element, as products take it.
 };
 
 }  // namespace

@@ -4,6 +4,8 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/cross_entropy_loss.h>
 #include <ATen/ops/randn.h>
+#include <ATen/ops/repeat_interleave.h>
+#include <ATen/ops/tensor.h>
 #include <ATen/ops/zeros.h>
 
 #include "closeness.h"
@@ -11,6 +13,7 @@
 #include "ops/autograd.h"
 #include "ops/cross_entropy.h"
 #include "ops/elementwise.h"
+#include "ops/kernels/processor_attention.h"
 #include "ops/linear.h"
 #include "ops/product.h"
 #include "optim/optimizer.h"
@@ -31,6 +34,20 @@ Tensor leaf(const Tensor& values) { return values.detach().clone().requires_grad
 
 Tensor mask_of(const Dropout& dropout, std::int64_t width) {
   return drop(at::zeros({dropout.token_keys.size(0), width}) + 1, dropout);
+}
+
+/// In fp64, under a mask over the whole sequence.
+Tensor masked_attention(const Tensor& heads, std::int64_t kv_heads, const SampleBounds& samples, std::int64_t window) {
+  const std::int64_t query_heads = heads.size(1) - 2 * kv_heads;
+  const Tensors parts = heads.to(at::kDouble).transpose(0, 1).split_with_sizes({query_heads, kv_heads, kv_heads});
+  const auto for_each_query = [&](const Tensor& x) { return x.repeat_interleave(query_heads / kv_heads, 0); };
+  const Tensor sample = at::repeat_interleave(at::tensor(samples.lengths));
+  const Tensor distance = at::arange(heads.size(0)).unsqueeze(1) - at::arange(heads.size(0));
+  Tensor seen = sample.unsqueeze(1).eq(sample);
+  if (window != kBothWays) seen = seen & distance.ge(0);
+  if (window > 0) seen = seen & distance.lt(window);
+  const Tensor scores = parts[0].matmul(for_each_query(parts[1]).mT()) / std::sqrt(heads.size(2));
+  return scores.masked_fill(~seen, -1e300).softmax(2).matmul(for_each_query(parts[2])).transpose(0, 1);
 }
 
 }  // namespace
@@ -83,6 +100,32 @@ class OpsTest : public QObject {
       QVERIFY(result.hits.equal(logits.argmax(1).eq(targets)));
       VERIFY_CLOSE(result.hidden_gradient, hidden.grad(), 1e-6);
       VERIFY_CLOSE(head.gradient, plain_head.grad(), 1e-6);
+    }
+  }
+
+  void tiledAttentionEqualsMaskedAttention_data() {
+    QTest::addColumn<int>("width");
+    QTest::addColumn<int>("window");
+    for (const int width : {6, 64, 80}) {
+      for (const int window : {-1, 0, 1, 17, 70}) QTest::addRow("%d wide, window %d", width, window) << width << window;
+    }
+  }
+
+  void tiledAttentionEqualsMaskedAttention() {
+    QFETCH(const int, width);
+    QFETCH(const int, window);
+    const SampleBounds samples{{1, 64, 171, 17, 65}};
+    const Tensor plain = leaf(2 * noise({samples.total(), 6 + 2 * 2, width}));
+    const Tensor dy = noise({samples.total(), 6, width});
+    const Tensor expected = masked_attention(plain, 2, samples, window);
+    run_backward({expected}, {dy.to(at::kDouble)});
+    for (const VectorUnit unit : {VectorUnit::kBaseline, VectorUnit::kAvx2, VectorUnit::kAvx512}) {
+      if (unit > widest_vector_unit()) continue;
+      const Tensor heads = leaf(plain);
+      const Tensor output = attend_in_tiles(heads, 2, samples, window, unit);
+      run_backward({output}, {dy});
+      VERIFY_CLOSE(output, expected, 1e-5);
+      VERIFY_CLOSE(heads.grad(), plain.grad(), 1e-5);
     }
   }
 

@@ -2,42 +2,14 @@
 
 #include <ATen/ops/empty.h>
 #include <ATen/ops/zeros.h>
-#include <torch/csrc/stable/c/shim.h>
 
 #include "ops/kernels/processor_rows.h"
+#include "ops/kernels/processor_threads.h"
 
 namespace trainyard {
 namespace {
 
 using rows::Index;
-
-/// Calls `work` for each item in a range, compiled for one kind of processor: flattening draws all that it calls in.
-template <typename Work>
-struct Ranges {
-  static void walk(Index begin, Index end, void* work) {
-    for (Index item = begin; item < end; ++item) (*static_cast<Work*>(work))(item);
-  }
-
-  [[gnu::flatten]] static void baseline(Index begin, Index end, void* work) { walk(begin, end, work); }
-
-#ifdef __x86_64__
-  [[gnu::flatten, gnu::target("avx2,fma")]] static void avx2(Index begin, Index end, void* work) {
-    walk(begin, end, work);
-  }
-
-  [[gnu::flatten, gnu::target("avx512f,avx512bw,avx512dq,avx512vl,fma")]] static void avx512(Index begin, Index end,
-                                                                                             void* work) {
-    walk(begin, end, work);
-  }
-#endif
-
-  static ParallelFunc on([[maybe_unused]] VectorUnit unit) {
-#ifdef __x86_64__
-    if (unit != VectorUnit::kBaseline) return unit == VectorUnit::kAvx512 ? avx512 : avx2;
-#endif
-    return baseline;
-  }
-};
 
 /// Calls `use` with the row kernels for this type of element.
 template <typename Use>
@@ -217,12 +189,9 @@ class ProcessorKernels final : public Kernels {
   }
 
  private:
-  /// On LibTorch's threads, where there are enough elements to be worth waking them.
   template <typename Work>
   void for_each(Index items, Index elements_each, Work work) const {
-    constexpr Index kFewestElements = 1 << 14;
-    const Index grain = std::max<Index>(1, kFewestElements / elements_each);
-    TORCH_CHECK(torch_parallel_for(0, items, grain, Ranges<Work>::on(unit_), &work) == AOTI_TORCH_SUCCESS);
+    for_each_on(unit_, items, elements_each, std::move(work));
   }
 
   template <typename Moment>
