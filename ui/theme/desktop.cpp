@@ -34,6 +34,8 @@ void notifyDesktop(const QString& title, const QString& text) {
 
 DesktopShade::DesktopShade(QObject* parent) : QObject(parent) {
   const auto listen = [this] {
+    // The slot's types are looked up by name, and Qt registers this one only on first use.
+    qRegisterMetaType<QDBusVariant>();
     QDBusConnection bus = QDBusConnection::sessionBus();
     bus.connect({}, kPortalPath, kSettings, "SettingChanged", this, SLOT(takeSetting(QString, QString, QDBusVariant)));
     QDBusMessage call = QDBusMessage::createMethodCall(kPortal, kPortalPath, kSettings, "Read");

@@ -32,8 +32,10 @@ Banner::Banner(const QString& name)
       otherOffer_(new QToolButton),
       dismiss_(iconButton(command(this, "dismiss", tr("Dismiss"), icon("close")))) {
   setObjectName(name);
-  setRole(offer_, "offer");
-  setRole(otherOffer_, "offer");
+  for (QToolButton* offer : {offer_, otherOffer_}) {
+    setRole(offer, "offer");
+    offer->hide();
+  }
   progress_->setTextVisible(false);
   progress_->setFixedWidth(160);
   progress_->setAccessibleName(tr("Progress"));
