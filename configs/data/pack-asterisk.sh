@@ -18,7 +18,8 @@ trap 'rm -r "$lists"' EXIT
 
 # "KEY words" for each spoken prompt under 5 s. No two say the same, so that what is held out is new.
 zcat "$transcripts" | grep -E '^[a-z0-9_-]+: [^][(<]+$' | while IFS=: read -r key words; do
-  [[ -f $sounds/$key.wav ]] && (($(stat --format=%s "$sounds/$key.wav") < five_seconds)) || continue
+  [[ -f $sounds/$key.wav ]] || continue
+  (($(stat --format=%s "$sounds/$key.wav") < five_seconds)) || continue
   echo "$key $(tr -c "[:alnum:]'" ' ' <<<"${words,,}")"
 done | awk '{ key = $1; $1 = "" } NF > 1 && !seen[$0]++ { print key $0 }' >"$lists/all"
 

@@ -77,7 +77,7 @@ double& operation_count() {
   return count;
 }
 
-double measure_matrix_rate(const at::TensorOptions& operands) {
+double measure_matrix_rate(const at::TensorOptions& operands) try {
   const at::Device device = operands.device();
   const std::int64_t side = device.is_cuda() ? 4096 : 1024;
   const std::int64_t rows = device.is_cuda() ? side : std::int64_t{512} * at::get_num_threads();
@@ -98,6 +98,8 @@ double measure_matrix_rate(const at::TensorOptions& operands) {
     best = std::max(best, (operation_count() - before) / seconds_since(start));
   }
   return best;
+} catch (const c10::OutOfMemoryError&) {
+  return 0;
 }
 
 }  // namespace trainyard

@@ -83,7 +83,8 @@ def listening_addresses(pids):
 
 
 def steer_and_stop(machines, run, ranks, supervisors=()):
-    machines.wait_for_step(run, 2)
+    # Past any checkpoint that the run came from, so that the save below is a new one.
+    machines.wait_for_step(run, 4)
     trainyard("pause", run.folder)
     paused = run.status()
     assert (paused["state"], len(paused["pids"]), paused["hosts"]) == ("paused", ranks, [socket.gethostname()] * ranks)

@@ -20,7 +20,9 @@ def with_rounded_base(run, folder):
     rounded = [each for name, each in model.named_parameters() if ".layers." in name and each.dim() == 2]
     assert rounded and all(each.numel() % 64 == 0 for each in rounded)
     for each in rounded:
-        each.data = dequantize_4bit(*quantize_4bit(each.data, blocksize=64, quant_type="nf4"))
+        # A block a row, since bitsandbytes' AVX-512 kernel takes the wrong scale for a block that spans two.
+        blocks = quantize_4bit(each.data.view(-1, 64), blocksize=64, quant_type="nf4")
+        each.data = dequantize_4bit(*blocks).view_as(each)
     model.save_pretrained(folder)
     reference.AutoTokenizer.from_pretrained(run.settings["model.source"]).save_pretrained(folder)
     return Run(run.folder, {**run.settings, "model.source": folder})

@@ -39,7 +39,7 @@ std::optional<double> Series::last() const {
 void Series::keepFirst(qsizetype count) {
   if (count >= size()) return;
   values_.resize(count);
-  for (int level = kFinestLevel; QList<Summary> & summaries : levels_) {
+  for (int level = kFinestLevel; QList<Summary>& summaries : levels_) {
     summaries.resize(std::min(summaries.size(), count >> level++));
   }
 }

@@ -7,7 +7,7 @@
 
 namespace trainyard {
 
-/// A measure's values, one a row, with summaries of ever longer stretches, so that drawing does not depend on its length.
+/// A measure's values, one a row, with summaries of ever longer stretches, so that any length draws as fast.
 class Series {
  public:
   /// A row that does not have the measure. An infinite value is one that it has, and that is broken.
