@@ -97,7 +97,7 @@ class Adviser {
   void recompute_fewest(std::vector<FitChange>& chosen) const {
     const auto change = std::ranges::find(chosen, kRecompute, &FitChange::key);
     if (change == chosen.end()) return;
-    const FitChange all = *change;
+    FitChange all = *change;
     const auto is_too_few = [&](std::int64_t layers) {
       *change = {kRecomputeLayers, std::to_string(layers), "Runs the forward pass of that many layers twice."};
       return fits_with(chosen) != true;
@@ -109,7 +109,7 @@ class Adviser {
       const std::int64_t middle = (too_few + enough) / 2;
       (is_too_few(middle) ? too_few : enough) = middle;
     }
-    if (enough == every_layer || is_too_few(enough)) *change = all;
+    if (enough == every_layer || is_too_few(enough)) *change = std::move(all);
   }
 
   [[nodiscard]] bool is_a_step_forward(const FitChange& change) const {

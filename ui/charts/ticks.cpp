@@ -77,7 +77,7 @@ class LogTicker : public WordedTicker {
 
 QString shortCount(double count) {
   constexpr std::array kUnits = {std::pair(1e12, "T"), std::pair(1e9, "B"), std::pair(1e6, "M"), std::pair(1e3, "k")};
-  const QString plain = QString::number(count, 'g', 12);
+  QString plain = QString::number(count, 'g', 12);
   for (const auto& [unit, letter] : kUnits) {
     const QString scaled = QString::number(count / unit, 'g', 12) + letter;
     if (std::abs(count) >= unit && scaled.size() <= plain.size()) return scaled;

@@ -1,5 +1,7 @@
 #include "ui/models/trouble.h"
 
+#include <QObject>
+
 namespace trainyard {
 namespace {
 

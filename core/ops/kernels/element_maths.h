@@ -8,6 +8,7 @@
 #else
 #include <bit>
 #include <cmath>
+#include <numbers>
 #define PER_ELEMENT inline
 #endif
 
@@ -32,10 +33,10 @@ PER_ELEMENT float exponential(float x) {
   // Adding this leaves the nearest whole number in the lowest bits.
   constexpr float kRounder = 0x1.8p23F;
   const float bounded = x > kLimit ? kLimit : x;
-  const float shifted = bounded * 0x1.715476p0F + kRounder;
+  const float shifted = bounded * std::numbers::log2e_v<float> + kRounder;
   const float doublings = shifted - kRounder;
   // ln 2 in two parts, the first of which multiplies exactly.
-  const float r = (bounded - doublings * 0x1.62e4p-1F) - doublings * 0x1.7f7d1cp-20F;
+  const float r = (bounded - doublings * (0xb172 / 65536.F)) - doublings * 0x1.7f7d1cp-20F;
   const float tail = 1.F / 24 + r * (1.F / 120 + r * (1.F / 720 + r * (1.F / 5040)));
   const float series = 1 + r * (1 + r * (0.5F + r * (1.F / 6 + r * tail)));
   return x < -kLimit ? 0 : series * float_of((bits_of(shifted) + 127U) << 23U);

@@ -184,8 +184,11 @@ class ProcessorKernels final : public Kernels {
   }
 
   void adam(const AdamBuffers& buffers, const element::AdamFactors& factors) const override {
-    if (buffers.mean.scalar_type() == at::kFloat) return adam_with<float>(buffers, factors);
-    adam_with<std::uint16_t>(buffers, factors);
+    if (buffers.mean.scalar_type() == at::kFloat) {
+      adam_with<float>(buffers, factors);
+    } else {
+      adam_with<std::uint16_t>(buffers, factors);
+    }
   }
 
  private:

@@ -41,7 +41,7 @@ struct Fp16 {
 /// Those on elements of one of the three types above.
 template <typename Type>
 struct Of : Type {
-  using Bits = typename Type::Bits;
+  using Bits = Type::Bits;
   using Type::narrow;
   using Type::widen;
 
