@@ -1,5 +1,6 @@
 #include <simdjson.h>
 
+#include <algorithm>
 #include <limits>
 
 #include "base/error.h"
@@ -10,20 +11,38 @@
 namespace trainyard {
 namespace {
 
-namespace dom = simdjson::dom;
+namespace ondemand = simdjson::ondemand;
 
-double number_from(dom::element value) {
-  return value.is_null() ? std::numeric_limits<double>::quiet_NaN() : static_cast<double>(value);
+double number_from(ondemand::value value) {
+  return value.is_null() ? std::numeric_limits<double>::quiet_NaN() : value.get_double().value();
 }
 
-void take_sources(dom::object sources, MetricsRow& row) {
-  for (const auto [name, source] : sources) {
-    row.sources.push_back({std::string(name), number_from(source["loss"]), source["samples"].get_int64(),
+void take_sources(ondemand::object sources, MetricsRow& row) {
+  for (ondemand::field field : sources) {
+    std::string name(field.unescaped_key().value());
+    ondemand::object source = field.value();
+    row.sources.push_back({std::move(name), number_from(source["loss"]), source["samples"].get_int64(),
                            source["supervised_tokens"].get_int64()});
   }
 }
 
-void take_optional(std::string_view key, dom::element value, MetricsRow& row) {
+/// Returns whether it is one of the four that every row has.
+bool take_required(std::string_view key, ondemand::value& value, MetricsRow& row) {
+  if (key == "step") {
+    row.step = value.get_int64();
+  } else if (key == "epoch") {
+    row.epoch = value.get_int64();
+  } else if (key == "split") {
+    row.split = value.get_string().value() == "train" ? Split::kTrain : Split::kValidation;
+  } else if (key == "loss") {
+    row.loss = number_from(value);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+void take_optional(std::string_view key, ondemand::value& value, MetricsRow& row) {
   if (key == "accuracy") row.accuracy = number_from(value);
   if (key == "lr") row.lr = number_from(value);
   if (key == "grad_norm") row.grad_norm = number_from(value);
@@ -39,13 +58,23 @@ void take_optional(std::string_view key, dom::element value, MetricsRow& row) {
 }
 
 /// `line` must be followed by SIMDJSON_PADDING bytes that may be read. Throws simdjson_error.
-MetricsRow row_from(dom::parser& parser, std::string_view line) {
-  const dom::object fields = parser.parse(line.data(), line.size(), false);
-  MetricsRow row{.step = fields["step"].get_int64(),
-                 .epoch = fields["epoch"].get_int64(),
-                 .split = fields["split"].get_string().value() == "train" ? Split::kTrain : Split::kValidation,
-                 .loss = number_from(fields["loss"])};
-  for (const auto [key, value] : fields) take_optional(key, value, row);
+MetricsRow row_from(ondemand::parser& parser, std::string_view line) {
+  constexpr int kRequired = 4;
+  ondemand::document document = parser.iterate(line.data(), line.size(), line.size() + simdjson::SIMDJSON_PADDING);
+  MetricsRow row;
+  int required = 0;
+  for (ondemand::field field : document.get_object()) {
+    // None of our keys has an escape, so it is read where it lies.
+    const char* const name = field.key().raw();
+    const std::string_view key(name, std::find(name, line.end(), '"'));
+    if (take_required(key, field.value(), row)) {
+      ++required;
+    } else {
+      take_optional(key, field.value(), row);
+    }
+  }
+  if (required < kRequired) throw simdjson::simdjson_error(simdjson::NO_SUCH_FIELD);
+  if (document.current_location().error() == simdjson::SUCCESS) throw simdjson::simdjson_error(simdjson::TAPE_ERROR);
   return row;
 }
 
@@ -62,7 +91,7 @@ struct Block {
 
 Block parse_block(std::string& whole_lines) {
   constexpr std::size_t kUsualLineBytes = 150;
-  dom::parser parser;
+  ondemand::parser parser;
   Block block;
   block.rows.reserve(whole_lines.size() / kUsualLineBytes);
   for (std::string_view rest = padded(whole_lines); !rest.empty();) {
@@ -100,7 +129,7 @@ bool MetricsTail::read(const std::function<void()>& restart, const std::function
 
 MetricsRow parse_metrics_row(std::string line) {
   try {
-    dom::parser parser;
+    ondemand::parser parser;
     return row_from(parser, padded(line));
   } catch (const simdjson::simdjson_error& error) {
     throw InputError(std::string("This is no row of metrics. ") + error.what());

@@ -141,8 +141,8 @@ class Session {
   }
 
   void waitForLongRuns(int count) {
-    waitUntil([&] {
-      const QList<Drawing>& drawn = chart().drawings();
+    waitUntil([&, &losses = chart()] {
+      const QList<Drawing>& drawn = losses.drawings();
       return drawn.size() == count && drawn.last().train.raw.boundingRect().right() > 0.99 * kSteps;
     });
   }

@@ -51,6 +51,7 @@ class RunWatcher::Reader : public QObject {
 
   void follow(const QStringList& paths) {
     paths_ = paths;
+    listMayDiffer_ = true;
     std::erase_if(followed_, [&](const auto& entry) { return !paths.contains(entry.first); });
     // The window may have dropped a snapshot, and want it again.
     for (const auto& [path, one] : followed_) publish(one.follower.snapshot());
@@ -96,7 +97,9 @@ class RunWatcher::Reader : public QObject {
     const bool isFirst = !run.status;
     QElapsedTimer work;
     work.start();
-    if (one.follower.refresh(thoroughly)) publish(run);
+    const bool changed = one.follower.refresh(thoroughly);
+    if (changed) publish(run);
+    listMayDiffer_ |= changed;
     const qint64 rest = isFirst ? 0 : std::min(work.elapsed() * kRestPerWork, kAtRestMilliseconds);
     one.due.setRemainingTime(run.status && mayMove(*run.status) ? rest : kAtRestMilliseconds);
     if (thoroughly) one.thoroughDue.setRemainingTime(kAtRestMilliseconds - kTickMilliseconds);
@@ -111,6 +114,7 @@ class RunWatcher::Reader : public QObject {
     const bool whole = std::exchange(stamp_, stamp) != stamp || wholeListingDue_.hasExpired();
     if (whole) {
       wholeListingDue_.setRemainingTime(kWholeListingMilliseconds);
+      listMayDiffer_ = true;
       known_.clear();
       for (const auto& run : known_runs())
         known_.append({.path = fromPath(run), .parent = parentOrNone(fromPath(run))});
@@ -118,6 +122,7 @@ class RunWatcher::Reader : public QObject {
     for (RunSummary& run : known_) {
       if (!whole && !mayMove(run.status)) continue;
       run.status = statusOrFailure(run.path);
+      listMayDiffer_ = true;
       const auto one = followed_.find(run.path);
       if (one != followed_.end() && !one->second.follower.snapshot().isIn(run.status.state)) one->second.due = {};
     }
@@ -130,10 +135,11 @@ class RunWatcher::Reader : public QObject {
   }
 
   void publishList() {
+    if (!std::exchange(listMayDiffer_, false)) return;
     QList<RunSummary> runs = known_;
     if (const auto first = followed_.find(paths_.value(0)); first != followed_.end()) {
       const RunSnapshot& run = first->second.follower.snapshot();
-      if (run.status && std::ranges::count(known_, run.path, &RunSummary::path) == 0)
+      if (run.status && std::ranges::count(std::as_const(known_), run.path, &RunSummary::path) == 0)
         runs.prepend({run.path, *run.status});
     }
     if (listed_ && std::ranges::equal(std::as_const(runs), std::as_const(*listed_), sameSummary)) return;
@@ -146,6 +152,8 @@ class RunWatcher::Reader : public QObject {
   std::map<QString, Followed> followed_;
   QList<RunSummary> known_;
   std::optional<QList<RunSummary>> listed_;
+  bool listMayDiffer_ =
+      true;  ///< From `listed_`. Comparing a long list at every tick would keep the window from idling.
   std::filesystem::file_time_type stamp_;
   QDeadlineTimer listingDue_{0};
   QDeadlineTimer wholeListingDue_{0};
