@@ -72,7 +72,7 @@ std::vector<Token> SavedModel::stop_tokens() const {
 
 std::optional<std::string> SavedModel::stop_text() const {
   const TextFormat& text = source.text();
-  const std::string marker = text.end_of_turn();
+  std::string marker = text.end_of_turn();
   const auto spells_it = [&](Token stop) { return text.decode({&stop, 1}) == marker; };
   if (marker.empty() || std::ranges::any_of(text.stop_tokens(), spells_it)) return std::nullopt;
   return marker;
