@@ -37,17 +37,17 @@ struct StepStream::Worker {
 
 StepStream::StepStream(Dataset dataset, SampleOrder order, Position start, PackingLimits limits, int rank)
     : worker_(std::make_unique<Worker>()) {
-  worker_->thread = std::jthread(
-      [worker = worker_.get(), dataset = std::move(dataset), order, start, limits, rank](const std::stop_token& stop) {
-        try {
-          for (auto samples = order.next(start); samples; samples = order.next(samples->after)) {
-            if (!worker->offer({*samples, pack_step(dataset, samples->indices, limits, rank)}, stop)) break;
-          }
-          worker->end(nullptr);
-        } catch (...) {
-          worker->end(std::current_exception());
-        }
-      });
+  worker_->thread = std::jthread([worker = worker_.get(), dataset = std::move(dataset), order = std::move(order), start,
+                                  limits, rank](const std::stop_token& stop) {
+    try {
+      for (auto samples = order.next(start); samples; samples = order.next(samples->after)) {
+        if (!worker->offer({*samples, pack_step(dataset, samples->indices, limits, rank)}, stop)) break;
+      }
+      worker->end(nullptr);
+    } catch (...) {
+      worker->end(std::current_exception());
+    }
+  });
 }
 
 StepStream::~StepStream() = default;

@@ -65,7 +65,7 @@ class WeightFilesTest : public QObject {
 
   void aDamagedFileIsRefusedOrWhollyReadable() {
     Scratch scratch;
-    std::mt19937 random(5);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+    std::mt19937 random(5);  // NOLINT(bugprone-random-generator-seed)
     for (const char* name : kSamples) {
       const std::string whole = sample(name);
       int opened = 0;
@@ -89,7 +89,7 @@ class WeightFilesTest : public QObject {
 
   void randomSafetensorsReadBackAsWritten() {
     Scratch scratch;
-    std::mt19937 random(7);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+    std::mt19937 random(7);  // NOLINT(bugprone-random-generator-seed)
     for (int trial = 0; trial < 40; ++trial) {
       std::vector<StoredTensor> tensors;
       std::vector<std::vector<std::byte>> contents;
