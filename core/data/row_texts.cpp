@@ -18,15 +18,30 @@ using Texts = std::map<std::string, std::map<std::int64_t, std::string>>;
 /// Ends the reading of a file early.
 struct AllFound : std::exception {};
 
+std::string plain(const Json& value) { return value.is_string() ? value.get<std::string>() : json_line(value); }
+
+/// "user: Hello" for a turn that holds no more than that, in OpenAI's or ShareGPT's words.
+std::string turn_text(const Json& turn) {
+  for (const auto& [who, what] : {std::pair("role", "content"), std::pair("from", "value")}) {
+    if (turn.size() == 2 && turn.contains(who) && turn.contains(what))
+      return plain(turn[who]) + ": " + plain(turn[what]);
+  }
+  return plain(turn);
+}
+
+std::string field_text(const std::string& name, const Json& value) {
+  if (!value.is_array() || value.empty() || !value.front().is_object()) return name + ": " + plain(value);
+  std::string text = name + ":";
+  for (const Json& turn : value) text += "\n  " + turn_text(turn);
+  return text;
+}
+
 std::string readable(const std::filesystem::path& file, const RawRow& row) {
   if (row.kind == RawRow::Kind::kText) return row.text;
   std::string text;
   try {
     const Json fields = parse_row(file, row);
-    for (const auto& [name, value] : fields.items()) {
-      text +=
-          (text.empty() ? "" : "\n") + name + ": " + (value.is_string() ? value.get<std::string>() : json_line(value));
-    }
+    for (const auto& [name, value] : fields.items()) text += (text.empty() ? "" : "\n") + field_text(name, value);
   } catch (const InputError&) {
     return row.text;
   }

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "data/order.h"
+#include "data/row_texts.h"
 #include "data/shared_rows.h"
 #include "data/text_samples.h"
 #include "samples.h"
@@ -55,6 +56,20 @@ class SourcesTest : public QObject {
     Numbers expected(35, 2);
     expected.resize(40, 42);
     QCOMPARE(uses, expected);
+  }
+
+  void aChatIsShownTurnByTurn() {
+    Scratch scratch;
+    const std::filesystem::path file = scratch.write(
+        "rows.jsonl",
+        R"({"messages": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Ho", "weight": 0}]}
+{"conversations": [{"from": "human", "value": "Hi"}], "id": 7}
+)");
+    const Recipe recipe{.data = {.train = {file}}};
+    const std::vector<std::string> texts = read_row_texts(recipe, {{file.string(), 2}, {file.string(), 1}});
+    QCOMPARE(texts.at(0), "conversations:\n  human: Hi\nid: 7");
+    QCOMPARE(texts.at(1),
+             "messages:\n  user: Hi\n  " + json_line({{"role", "assistant"}, {"content", "Ho"}, {"weight", 0}}));
   }
 
   void underWeightsNoWindowSpansTwoSources() {
