@@ -26,20 +26,25 @@ void take_sources(ondemand::object sources, MetricsRow& row) {
   }
 }
 
-/// Returns whether it is one of the four that every row has.
-bool take_required(std::string_view key, ondemand::value& value, MetricsRow& row) {
+/// Every row has these four. Returns the key's own bit of four, or 0 for another key.
+unsigned take_required(std::string_view key, ondemand::value& value, MetricsRow& row) {
   if (key == "step") {
     row.step = value.get_int64();
-  } else if (key == "epoch") {
-    row.epoch = value.get_int64();
-  } else if (key == "split") {
-    row.split = value.get_string().value() == "train" ? Split::kTrain : Split::kValidation;
-  } else if (key == "loss") {
-    row.loss = number_from(value);
-  } else {
-    return false;
+    return 0b0001;
   }
-  return true;
+  if (key == "epoch") {
+    row.epoch = value.get_int64();
+    return 0b0010;
+  }
+  if (key == "split") {
+    row.split = value.get_string().value() == "train" ? Split::kTrain : Split::kValidation;
+    return 0b0100;
+  }
+  if (key == "loss") {
+    row.loss = number_from(value);
+    return 0b1000;
+  }
+  return 0;
 }
 
 void take_optional(std::string_view key, ondemand::value& value, MetricsRow& row) {
@@ -59,21 +64,18 @@ void take_optional(std::string_view key, ondemand::value& value, MetricsRow& row
 
 /// `line` must be followed by SIMDJSON_PADDING bytes that may be read. Throws simdjson_error.
 MetricsRow row_from(ondemand::parser& parser, std::string_view line) {
-  constexpr int kRequired = 4;
   ondemand::document document = parser.iterate(line.data(), line.size(), line.size() + simdjson::SIMDJSON_PADDING);
   MetricsRow row;
-  int required = 0;
+  unsigned required = 0;
   for (ondemand::field field : document.get_object()) {
     // None of our keys has an escape, so it is read where it lies.
     const char* const name = field.key().raw();
     const std::string_view key(name, std::find(name, line.end(), '"'));
-    if (take_required(key, field.value(), row)) {
-      ++required;
-    } else {
-      take_optional(key, field.value(), row);
-    }
+    const unsigned bit = take_required(key, field.value(), row);
+    if (bit == 0) take_optional(key, field.value(), row);
+    required |= bit;
   }
-  if (required < kRequired) throw simdjson::simdjson_error(simdjson::NO_SUCH_FIELD);
+  if (required != 0b1111) throw simdjson::simdjson_error(simdjson::NO_SUCH_FIELD);
   if (document.current_location().error() == simdjson::SUCCESS) throw simdjson::simdjson_error(simdjson::TAPE_ERROR);
   return row;
 }

@@ -70,6 +70,15 @@ class RunFolderTest : public QObject {
     QVERIFY(back.loss == row.loss && back.lr == row.lr && std::isnan(*back.grad_norm));
   }
 
+  void aRepeatedKeyDoesNotStandInForAMissingOne() {
+    for (const char* key : {"step", "epoch", "split", "loss"}) {
+      Json row = to_json(MetricsRow{.step = 1, .epoch = 1, .loss = 2.5});
+      row.erase(key);
+      const std::string repeated = row.contains("step") ? "{\"step\":1," : "{\"epoch\":1,";
+      VERIFY_CONTAINS(input_error_of([&] { parse_metrics_row(repeated + json_line(row).substr(1)); }), "no row");
+    }
+  }
+
   void aHalfWrittenLineWaitsForItsEnd() {
     RunReader reader(run_);
     QVERIFY(!reader.poll().any);
