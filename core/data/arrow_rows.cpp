@@ -3,8 +3,6 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
-#include <bit>
-
 #include "base/error.h"
 #include "base/files.h"
 #include "base/system.h"
@@ -31,7 +29,7 @@ void read_arrow_rows(const fs::path& path, const RowSink& sink, const std::funct
     sink({RawRow::Kind::kJson, std::move(row), ++number});
   };
   std::string failure;
-  std::bit_cast<decltype(&trainyard_read_arrow)>(entry)(path.string(), take, failure);
+  reinterpret_cast<decltype(&trainyard_read_arrow)>(entry)(path.string(), take, failure);
   if (failure.empty()) return;
   failure = failure.substr(0, failure.find('\n'));
   throw FileError(

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 #include <map>
+#include <ranges>
 #include <utility>
 #include <vector>
 
@@ -166,7 +167,7 @@ std::vector<std::size_t> kept_columns(const TextWindow& window, const Header& he
 /// A cell too many shifts those after it, so the row cannot be trusted.
 std::string find_excess(const Record& record, const Header& header) {
   const auto filled = [](const std::vector<std::string>& cells) {
-    return cells.rend() - std::find_if_not(cells.rbegin(), cells.rend(), is_blank);
+    return std::ranges::distance(cells | std::views::reverse | std::views::drop_while(is_blank));
   };
   if (record.cells.size() <= header.names.size() || filled(record.cells) <= filled(header.names)) return {};
   const char delimiter = header.dialect.delimiter;

@@ -150,7 +150,7 @@ Json read_messages(const Json& value, const std::string& where) {
 
 Json read_tools(const Json& row) {
   Json tools = unquoted(field(row, "tools"), "tools");
-  if (tools.empty() || tools == "") return {};
+  if (tools.empty() || (tools.is_string() && tools.get_ref<const std::string&>().empty())) return {};
   if (!tools.is_array() || !std::ranges::all_of(tools, [](const Json& tool) { return tool.is_object(); }))
     refuse("tools", tools, "a list of JSON schemas");
   // ShareGPT leaves out the wrapper that templates expect.

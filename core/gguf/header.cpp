@@ -1,8 +1,8 @@
 #include "gguf/header.h"
 
-#include <algorithm>
 #include <array>
 #include <bit>
+#include <ranges>
 
 namespace trainyard::gguf {
 namespace {
@@ -87,7 +87,7 @@ std::int64_t Header::add_tensor(std::string_view name, std::span<const std::int6
   ++tensor_count_;
   put(tensors_, name);
   put(tensors_, static_cast<std::uint32_t>(shape.size()));
-  std::for_each(shape.rbegin(), shape.rend(), [&](std::int64_t size) { put(tensors_, size); });
+  for (const std::int64_t size : std::views::reverse(shape)) put(tensors_, size);
   put(tensors_, type);
   const std::int64_t offset = data_bytes_;
   put(tensors_, offset);

@@ -63,7 +63,7 @@ std::optional<Frames> learn_frames(const TextFormat& format, bool with_system) {
   const std::vector<std::string> one = frames_of(format, 1, with_system);
   const std::vector<std::string> five = frames_of(format, 5, with_system);
   if (one.empty() || five.empty()) return std::nullopt;
-  const Frames frames{one[0], five[0], five[1], five[2], five[4], five[5]};
+  Frames frames{one[0], five[0], five[1], five[2], five[4], five[5]};
   for (const std::size_t messages : {1, 3, 5, 7}) {
     if (frames.for_chat(messages) != frames_of(format, messages, with_system)) return std::nullopt;
   }

@@ -232,6 +232,7 @@ std::string describe_vocabulary(const TextUse& use, Header& header, std::vector<
   header.set_list("tokenizer.ggml.token_type", tokens.types);
   if (pipeline.is_byte_level) {
     std::vector<std::string> lines;
+    lines.reserve(merges.size());
     for (const Merge& merge : merges) lines.push_back(merge.left + " " + merge.right);
     header.set_list("tokenizer.ggml.merges", lines);
     if (pipeline.ignores_merges != flag(description.at("model"), "ignore_merges")) {

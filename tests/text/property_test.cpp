@@ -70,6 +70,12 @@ double processor_seconds(const Work& work) {
 
 Json message(const char* role, const std::string& content) { return {{"role", role}, {"content", content}}; }
 
+std::string filtered(const std::string& content, const std::string& filter) {
+  if (filter == "string") return content;
+  QString text = QString::fromStdString(content);
+  return (filter == "trim" ? text.trimmed() : text.replace("a", "AA")).toStdString();
+}
+
 /// What must hold for any text, chat or damaged file. The seeds are fixed.
 class TextPropertyTest : public QObject {
   Q_OBJECT
@@ -108,10 +114,8 @@ class TextPropertyTest : public QObject {
           const bool reply = chance.below(2) == 0;
           const std::string content = chance.text(4);
           messages.push_back(message(reply ? "assistant" : "user", content));
-          QString printed = QString::fromStdString(content);
-          if (filter != "string") printed = filter == "trim" ? printed.trimmed() : printed.replace("a", "AA");
           expected.insert(expected.end(), reply ? 11 : 6, kNoLoss);
-          for (const Token id : format.encode(printed.toStdString() + "<|im_end|>", false)) {
+          for (const Token id : format.encode(filtered(content, filter) + "<|im_end|>", false)) {
             expected.push_back(reply ? id : kNoLoss);
           }
           expected.push_back(kNoLoss);

@@ -64,14 +64,8 @@ Series::Summary Series::summary(int level, qsizetype index) const {
   }
   for (auto row = static_cast<int>(index << level); row < end; ++row) {
     const float value = values_[row];
-    if (!std::isfinite(value)) {
-      if (std::isinf(value) && result.brokenAt < 0) result.brokenAt = row;
-      continue;
-    }
-    if (result.count == 0 || value < result.low) std::tie(result.low, result.lowAt) = std::pair(value, row);
-    if (result.count == 0 || value > result.high) std::tie(result.high, result.highAt) = std::pair(value, row);
-    ++result.count;
-    result.sum += value;
+    if (std::isfinite(value)) result.add({value, value, row, row, -1, 1, value});
+    if (std::isinf(value)) result.add({.brokenAt = row});
   }
   return result;
 }

@@ -152,8 +152,8 @@ class RunWatcher::Reader : public QObject {
   std::map<QString, Followed> followed_;
   QList<RunSummary> known_;
   std::optional<QList<RunSummary>> listed_;
-  bool listMayDiffer_ =
-      true;  ///< From `listed_`. Comparing a long list at every tick would keep the window from idling.
+  /// From `listed_`. Comparing a long list at every tick would keep the window from idling.
+  bool listMayDiffer_ = true;
   std::filesystem::file_time_type stamp_;
   QDeadlineTimer listingDue_{0};
   QDeadlineTimer wholeListingDue_{0};

@@ -19,7 +19,7 @@ constexpr auto kKnownFields = std::to_array<std::string_view>(
 /// Over time `type` became `rope_type`, `rope_theta` moved with `rope_scaling` into `rope_parameters`, and that came to
 /// be keyed by the type of layer.
 ModelConfig find_settings(const ModelConfig& config, const std::string& field) {
-  const ModelConfig rope = config.section(field);
+  ModelConfig rope = config.section(field);
   const Json& values = rope.values();
   if (std::ranges::none_of(values, &Json::is_object)) return rope;
   if (std::ranges::any_of(values,
