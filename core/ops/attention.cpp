@@ -6,77 +6,20 @@
 #include <ATen/ops/_flash_attention_forward.h>
 #include <ATen/ops/_scaled_dot_product_cudnn_attention.h>
 #include <ATen/ops/cat.h>
-#include <ATen/ops/full.h>
-#include <ATen/ops/scaled_dot_product_attention.h>
 
 #include <algorithm>
-#include <limits>
 #include <optional>
 
 #include "device/cuda.h"
 #include "ops/autograd.h"
+#include "ops/kernels/fallback.h"
+#include "ops/kernels/plain_attention.h"
 #include "ops/kernels/processor_attention.h"
+#include "ops/kernels/trial.h"
 #include "ops/product.h"
 
 namespace trainyard {
 namespace {
-
-/// Each is [tokens, heads, head width].
-struct Projections {
-  Tensor queries;
-  Tensor keys;
-  Tensor values;
-};
-
-Projections split_heads(const Tensor& heads, std::int64_t kv_heads) {
-  const Tensors parts = heads.split_with_sizes({heads.size(1) - 2 * kv_heads, kv_heads, kv_heads}, 1);
-  return {parts[0], parts[1], parts[2]};
-}
-
-/// Each is [1, heads, tokens, head width]. A few queries at a time meet only the keys in their reach, under one small
-/// mask, so time and memory grow with the window and not with the square of the length.
-Tensor attend_in_bands(const Projections& in, std::int64_t window) {
-  const std::int64_t tokens = in.queries.size(2);
-  const std::int64_t band = std::clamp<std::int64_t>(window, 32, 256);
-  const Tensor unseen =
-      at::full({band, window - 1 + band}, -std::numeric_limits<float>::infinity(), in.queries.options());
-  const Tensor mask = unseen.tril(-1).add_(unseen.triu(window));
-  Tensors outputs;
-  for (std::int64_t first = 0; first < tokens; first += band) {
-    const std::int64_t end = std::min(tokens, first + band);
-    const std::int64_t before = std::min(first, window - 1);
-    const auto in_reach = [&](const Tensor& x) { return x.slice(2, first - before, end); };
-    outputs.push_back(at::scaled_dot_product_attention(
-        in.queries.slice(2, first, end), in_reach(in.keys), in_reach(in.values),
-        mask.slice(0, 0, end - first).narrow(1, window - 1 - before, before + end - first), 0, false, {},
-        /*enable_gqa=*/true));
-  }
-  return at::cat(outputs, 2);
-}
-
-/// There are as many queries as keys, or one query that sees all the keys.
-Tensor attend_one_sequence(const Projections& given, std::int64_t window) {
-  const at::ScalarType type = given.queries.scalar_type();
-  const at::ScalarType compute_type = multiplies_directly(given.queries) ? type : at::kFloat;
-  const auto heads_first = [&](const Tensor& x) { return x.to(compute_type).transpose(0, 1).unsqueeze(0); };
-  const Projections in{heads_first(given.queries), heads_first(given.keys), heads_first(given.values)};
-  const std::int64_t tokens = given.queries.size(0);
-  const bool causal = window != kBothWays && tokens == given.keys.size(0);
-  const Tensor out =
-      window > 0 && tokens > window
-          ? attend_in_bands(in, window)
-          : at::scaled_dot_product_attention(in.queries, in.keys, in.values, {}, 0, causal, {}, /*enable_gqa=*/true);
-  return out.squeeze(0).transpose(0, 1).to(type);
-}
-
-Tensor attend_sample_by_sample(const Tensor& heads, std::int64_t kv_heads, const SampleBounds& samples,
-                               std::int64_t window) {
-  Tensors outputs;
-  for (const Tensor& sample : heads.split_with_sizes(samples.lengths)) {
-    outputs.push_back(attend_one_sequence(split_heads(sample, kv_heads), window));
-  }
-  return at::cat(outputs);
-}
 
 Tensor flash_attention(const Projections& in, const SampleBounds& samples, std::int64_t window) {
   const std::int64_t longest = std::ranges::max(samples.lengths);
@@ -103,6 +46,17 @@ Tensor cudnn_attention(const Projections& in, std::int64_t samples) {
                                                               heads_first(in.values), {}, in.queries.requires_grad(),
                                                               /*dropout_p=*/0, /*is_causal=*/true);
   return std::get<0>(result).transpose(1, 2).flatten(0, 1);
+}
+
+/// cuDNN may refuse a card, a driver or a model's heads, which are the same for the whole process.
+bool cudnn_works(const Tensor& heads, std::int64_t kv_heads) {
+  static const bool kWorks = passes_trial("cuDNN's attention is off, so this is a little slower.", [&] {
+    const auto attend = [&](const Tensor& x, const SampleBounds& samples) {
+      return cudnn_attention(split_heads(x, kv_heads), std::ssize(samples.lengths));
+    };
+    try_attention(attend, heads, kv_heads);
+  });
+  return kWorks;
 }
 
 /// With a backward pass of our own, since LibTorch's forgets the window.
@@ -161,7 +115,9 @@ Tensor packed_attention(const Tensor& heads, std::int64_t kv_heads, const Sample
   if (head_width % 8 != 0) return attend_sample_by_sample(heads, kv_heads, samples, window).flatten(1);
   if (heads.scalar_type() != at::kFloat && head_width <= 256 && has_flash_attention(heads.device())) {
     const Projections in = split_heads(heads, kv_heads);
-    if (suits_cudnn(heads, samples, window)) return cudnn_attention(in, std::ssize(samples.lengths)).flatten(1);
+    if (suits_cudnn(heads, samples, window) && cudnn_works(heads, kv_heads)) {
+      return cudnn_attention(in, std::ssize(samples.lengths)).flatten(1);
+    }
     return flash_attention(in, samples, window).flatten(1);
   }
   return memory_efficient_attention(heads, kv_heads, samples, window).flatten(1);

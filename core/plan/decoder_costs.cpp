@@ -18,8 +18,7 @@ class DecoderCosts {
         bytes_(element_bytes(precision)),
         on_card_(device == DeviceType::kCuda),
         widened_(on_card_ || precision == Precision::kFp32 ? 0 : kFloatBytes),
-        operand_bytes_(on_card_ || (precision == Precision::kBf16 && processor_multiplies_bf16()) ? bytes_
-                                                                                                  : kFloatBytes) {}
+        widened_weight_(precision == Precision::kBf16 && processor_multiplies_bf16() ? 0 : widened_) {}
 
   [[nodiscard]] BlockCost embedding() const {
     return {.output_shape = {decoder_.width},
@@ -72,8 +71,7 @@ class DecoderCosts {
     for (const TensorId weight : linear.weights) elements += model_.tensors[weight].elements();
     cost.multiply_adds += elements;
     const std::int64_t unpacked = model_.tensors[linear.weights.front()].quantized ? bytes_ : 0;
-    const std::int64_t widened = operand_bytes_ > bytes_ ? operand_bytes_ : 0;
-    cost.widened_bytes = std::max(cost.widened_bytes, elements * (unpacked + widened));
+    cost.widened_bytes = std::max(cost.widened_bytes, elements * (unpacked + widened_weight_));
     if (model_.tensors[linear.weights.front()].trained || !linear.adapters.empty()) {
       cost.kept_bytes += kept_inputs * bytes_;
     }
@@ -84,8 +82,8 @@ class DecoderCosts {
   const Decoder& decoder_;
   std::int64_t bytes_;
   bool on_card_;
-  std::int64_t widened_;        ///< The bytes of an operand's element when it is copied for a product in fp32, or 0.
-  std::int64_t operand_bytes_;  ///< Of an element, as products take it.
+  std::int64_t widened_;         ///< The bytes of an operand's element when it is copied for a product in fp32, or 0.
+  std::int64_t widened_weight_;  ///< The same for a linear map, which some processors multiply in bf16.
 };
 
 }  // namespace

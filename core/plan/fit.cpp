@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/wording.h"
+#include "plan/memory.h"
 #include "recipe/settings.h"
 
 namespace trainyard {
@@ -93,14 +94,16 @@ class Adviser {
     return chosen;
   }
 
-  /// Where the changes recompute every layer, has them recompute only as many as they must.
+  /// Where the changes recompute every layer, has them recompute only as many as leave the device room to spare.
   void recompute_fewest(std::vector<FitChange>& chosen) const {
     const auto change = std::ranges::find(chosen, kRecompute, &FitChange::key);
     if (change == chosen.end()) return;
     FitChange all = *change;
     const auto is_too_few = [&](std::int64_t layers) {
       *change = {kRecomputeLayers, std::to_string(layers), "Runs the forward pass of that many layers twice."};
-      return fits_with(chosen) != true;
+      if (fits_with(chosen) != true) return true;
+      const Plan plan = planner_(changed_by(chosen));
+      return plan.peak().total() > comfortable_bytes(plan);
     };
     std::int64_t too_few = 0;
     std::int64_t enough = std::ranges::count(planner_(changed_by(chosen)).recomputed, true);

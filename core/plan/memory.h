@@ -18,4 +18,7 @@ MemoryForecast estimate_memory(const Plan& plan, const Residence& residence, con
 /// The most tokens whose logits the fused loss holds at a time.
 std::int64_t logits_chunk_rows(std::int64_t vocabulary, DeviceType device);
 
+/// A fifth is left for the allocator's waste and the libraries' own memory.
+inline std::int64_t comfortable_bytes(const Plan& plan) { return plan.device_bytes / 5 * 4; }
+
 }  // namespace trainyard

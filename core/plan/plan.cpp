@@ -17,9 +17,6 @@ namespace {
 constexpr std::int64_t kMostRowsOnCpu = 1024;
 constexpr std::int64_t kMostRowsOnCard = 16384;
 
-/// A fifth is left for the allocator's waste and the libraries' own memory.
-std::int64_t comfortable_bytes(const Plan& plan) { return plan.device_bytes / 5 * 4; }
-
 void lay_out(Plan& plan, const ParallelSettings& parallel) {
   plan.costs = block_costs(plan.model, plan.precision, plan.device);
   plan.stages = cut_into_stages(plan.costs, parallel);

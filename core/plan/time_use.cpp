@@ -59,7 +59,8 @@ std::string describe_phases(const TimeUse& use) {
 }
 
 std::string describe_matrix_share(const TimeUse& use) {
-  if (use.matrix_rate == 0) return "an unknown share of the device's rate";
+  // Steps outrun the device only if other work slowed its measurement down.
+  if (use.matrix_rate == 0 || use.matrix_share() > 1) return "an unknown share of the device's rate";
   const bool is_large = use.matrix_rate >= 1e13;
   return fmt::format("{:.0f}% of the device's {:.0f} {}FLOP/s", 100 * use.matrix_share(),
                      use.matrix_rate / (is_large ? 1e12 : 1e9), is_large ? "T" : "G");

@@ -62,6 +62,8 @@ Environment shared_environment(const Seats& seats) {
   const std::string threads = environment("OMP_NUM_THREADS").value_or(environment("MKL_NUM_THREADS").value_or(share));
   variables["OMP_NUM_THREADS"] = threads;
   variables["MKL_NUM_THREADS"] = environment("MKL_NUM_THREADS").value_or(threads);
+  // By default a thread that waits spins for milliseconds, so a run is many times slower beside any other work.
+  if (!environment("OMP_WAIT_POLICY")) variables.try_emplace("GOMP_SPINCOUNT", "10000");
   return variables;
 }
 

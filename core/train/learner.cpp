@@ -17,6 +17,7 @@
 #include "device/memory.h"
 #include "infer/generate.h"
 #include "infer/transcribe.h"
+#include "ops/kernels/fallback.h"
 #include "ops/product.h"
 #include "plan/memory.h"
 
@@ -86,7 +87,7 @@ void Learner::leave_out_failures(Step& step) {
 }
 
 std::vector<std::string> Learner::take_notices() {
-  std::vector<std::string> notices;
+  std::vector<std::string> notices = take_trial_warnings();
   for (std::optional<BadSamples>* bad : {&bad_training_, &bad_validation_}) {
     if (*bad) std::ranges::move((*bad)->take_notices(), std::back_inserter(notices));
   }

@@ -128,8 +128,8 @@ class Checker:
         run = Path(tempfile.mkdtemp(dir=self.folder), "run")
         self.trainyard("train", self.folder / "recipe.yaml", f"output={run}", *overrides)
         for log in (run / "logs").iterdir():
-            if (start := (text := log.read_text()).find("The fused kernels are off")) >= 0:
-                raise CheckError(text[start:])
+            if " off, so this is " in (text := log.read_text()):
+                raise CheckError(text)
         return run
 
     def losses(self, run: Path) -> Tensors:

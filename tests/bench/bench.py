@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import sys
 import tempfile
 from pathlib import Path
 
@@ -64,10 +65,12 @@ def parse_arguments():
 def main():
     arguments = parse_arguments()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: arguments.cores])
+    wanted = {**ALLOCATOR, "OMP_NUM_THREADS": str(arguments.cores), "MKL_NUM_THREADS": str(arguments.cores)}
+    # Some peers run in this process, and these are read only when one starts.
+    if not wanted.items() <= os.environ.items():
+        os.execve(sys.executable, [sys.executable, *sys.argv], {**os.environ, **wanted})
     with tempfile.TemporaryDirectory() as folder:
-        threads = str(arguments.cores)
-        os.environ.update(ALLOCATOR, OMP_NUM_THREADS=threads, MKL_NUM_THREADS=threads, XDG_STATE_HOME=folder)
-        os.environ["TRAINYARD_DATA_CACHE"] = f"{folder}/data-cache"
+        os.environ.update(XDG_STATE_HOME=folder, TRAINYARD_DATA_CACHE=f"{folder}/data-cache")
         BENCHMARKS[arguments.benchmark](arguments, Path(folder))
 
 

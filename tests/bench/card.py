@@ -83,6 +83,8 @@ def train_ours(folder, steps, model, length, **train):
             process.send_signal(signal.SIGINT)
             time.sleep(0.3)
         process.communicate()
+    if " off, so this is " in (log := (run / "logs" / "rank_0.log").read_text()):
+        sys.exit(log)
     return rows[: steps + 1], most - before
 
 

@@ -3,6 +3,7 @@
 import json
 import random
 import shutil
+import sys
 import time
 
 from harness import TRAINYARD, execute, json_lines, processor_name
@@ -13,6 +14,10 @@ JOBS = {
     "Steps": ((20_000, 1000, 64), (20_000, 10_000, 64)),
     "Length": ((200, 100, 200), (200, 100, 2000)),
 }
+# The largest process of a command, in KiB. Started from here, it would inherit this one's peak.
+PEAK_OF = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
 
 def measure(folder, rows, steps, length):
@@ -31,10 +36,10 @@ def measure(folder, rows, steps, length):
     for leftover in ("run", "data-cache"):
         shutil.rmtree(folder / leftover, ignore_errors=True)
     start = time.perf_counter()
-    execute(TRAINYARD, "train", folder / "recipe.yaml")
+    peak = int(execute(sys.executable, "-c", PEAK_OF, TRAINYARD, "train", folder / "recipe.yaml"))
     seconds = time.perf_counter() - start
     (use,) = (event for event in json_lines(folder / "run" / "events.jsonl") if event["event"] == "time")
-    return seconds, use["operations"], json_lines(folder / "run" / "metrics.jsonl")[-1]["peak_bytes"]
+    return seconds, use["operations"], 1024 * peak
 
 
 def growth(arguments, folder):

@@ -1,4 +1,4 @@
-"""One timed run of the transformers Trainer: peer.py RECIPE padded|padding-free [--save] [--compile].
+"""One timed run of the transformers Trainer: peer.py RECIPE padded|padding-free|by-sample [--save] [--compile].
 
 It reads the recipe that Trainyard trains, and leaves OUTPUT/metrics.jsonl with the same fields.
 """
@@ -38,6 +38,8 @@ class Stopwatch(TrainerCallback):
     def on_step_end(self, args, state, control, **_):
         seconds = time.perf_counter() - self.last
         self.rows.append({"split": "train", "seconds": seconds, "peak_bytes": peak_bytes()})
+        if "--compile" in sys.argv:
+            torch.compiler.set_stance("fail_on_recompile")
         self.last = time.perf_counter()
 
     def on_save(self, args, state, control, **_):
@@ -63,12 +65,14 @@ def make_collator(mode, source):
     return DataCollatorForSeq2Seq(tokenizer)
 
 
-def make_arguments(recipe, saves):
+def make_arguments(recipe, mode, saves):
+    passes = recipe["train"]["batch_size"] if mode == "by-sample" else 1
     return TrainingArguments(
         output_dir=recipe["output"],
         use_cpu=True,
         num_train_epochs=recipe["train"]["epochs"],
-        per_device_train_batch_size=recipe["train"]["batch_size"],
+        per_device_train_batch_size=recipe["train"]["batch_size"] // passes,
+        gradient_accumulation_steps=passes,
         max_grad_norm=recipe["train"]["clip_norm"],
         train_sampling_strategy="sequential",
         optim="adamw_torch_fused",
@@ -101,7 +105,7 @@ def main(recipe_file, mode, *options):
         model = PeftModel.from_pretrained(model, lora["adapter"], is_trainable=True)
     trainer = Trainer(
         model=model,
-        args=make_arguments(recipe, "--save" in options),
+        args=make_arguments(recipe, mode, "--save" in options),
         train_dataset=samples,
         data_collator=make_collator(mode, source),
         callbacks=[stopwatch],

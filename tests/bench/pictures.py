@@ -18,7 +18,10 @@ BATCH, WARM_UP, STEPS, RATE = 256, 2, 20, 1e-5
 def train_ours(folder, *overrides):
     shutil.rmtree(folder / "run", ignore_errors=True)
     execute(TRAINYARD, "train", folder / "recipe.yaml", *overrides)
-    return json_lines(folder / "run" / "metrics.jsonl")
+    rows = json_lines(folder / "run" / "metrics.jsonl")
+    # A step's own clock leaves out the wait for its pictures, which the peer's counts.
+    (use,) = (event for event in json_lines(folder / "run" / "events.jsonl") if event["event"] == "time")
+    return [{**row, "seconds": row["seconds"] + use["seconds"]["data"] / len(rows)} for row in rows]
 
 
 def first_weights(folder):

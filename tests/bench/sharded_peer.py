@@ -1,4 +1,4 @@
-"""One rank of a timed run in PyTorch on Gloo, under torchrun: sharded_peer.py RECIPE ddp|fsdp2."""
+"""One rank of a timed run on Gloo, under torchrun: sharded_peer.py RECIPE ddp|fsdp2|zero2|zero3."""
 
 import json
 import os
@@ -13,13 +13,47 @@ from torch.distributed.fsdp import fully_shard
 from transformers import DataCollatorWithFlattening
 
 
-def distribute(model, kind):
+def make_optimizer(model, recipe):
+    return torch.optim.AdamW(model.parameters(), lr=recipe["optimizer"]["lr"], weight_decay=0, fused=True)
+
+
+def in_pytorch(model, recipe, kind):
+    """The model to call, and a function that updates it from a loss."""
     if kind == "ddp":
-        return torch.nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True, broadcast_buffers=False)
-    mesh = dist.init_device_mesh("cpu", (dist.get_world_size(),))
-    for part in (*model.model.layers, model):
-        fully_shard(part, mesh=mesh)
-    return model
+        model = torch.nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True, broadcast_buffers=False)
+    else:
+        mesh = dist.init_device_mesh("cpu", (dist.get_world_size(),))
+        for part in (*model.model.layers, model):
+            fully_shard(part, mesh=mesh)
+    optimizer = make_optimizer(model, recipe)
+
+    def update(loss):
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), recipe["train"]["clip_norm"])
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return model, update
+
+
+def in_deepspeed(model, recipe, kind):
+    os.environ["DS_ACCELERATOR"] = "cpu"
+    sys.path.append(str(Path(sys.prefix, "apart")))
+    import deepspeed  # Here, since it is installed apart and changes PyTorch as it loads.
+
+    config = {
+        "train_micro_batch_size_per_gpu": recipe["train"]["batch_size"] // dist.get_world_size(),
+        "gradient_clipping": recipe["train"]["clip_norm"],
+        "zero_optimization": {"stage": int(kind[-1])},
+    }
+    deepspeed.init_distributed("gloo")
+    engine, *_ = deepspeed.initialize(model=model, optimizer=make_optimizer(model, recipe), config=config)
+
+    def update(loss):
+        engine.backward(loss)
+        engine.step()
+
+    return engine, update
 
 
 def own_part(batch):
@@ -36,18 +70,15 @@ def main(recipe_file, kind):
     dist.init_process_group("gloo")
     ranks, size = dist.get_world_size(), recipe["train"]["batch_size"]
     torch.set_num_threads(max(1, len(os.sched_getaffinity(0)) // ranks))
-    model = distribute(load_model(recipe["model"]["source"]).train(), kind)
-    optimizer = torch.optim.AdamW(model.parameters(), lr=recipe["optimizer"]["lr"], weight_decay=0, fused=True)
+    distribute = in_deepspeed if kind.startswith("zero") else in_pytorch
+    model, update = distribute(load_model(recipe["model"]["source"]).train(), recipe, kind)
     rows = []
     for first in range(0, len(samples), size):
         start, batch = time.perf_counter(), samples[first : first + size]
         supervised = sum(label != -100 for sample in batch for label in sample["labels"][1:])
-        # Both average the ranks' gradients.
+        # All average the ranks' gradients.
         loss = model(**DataCollatorWithFlattening()(own_part(batch)), num_items_in_batch=supervised / ranks).loss
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), recipe["train"]["clip_norm"])
-        optimizer.step()
-        optimizer.zero_grad()
+        update(loss)
         dist.all_reduce(total := loss.detach() / ranks)
         tokens = sum(len(sample["input_ids"]) for sample in batch)
         row = {"split": "train", "loss": total.item(), "tokens": tokens, "seconds": time.perf_counter() - start}

@@ -52,20 +52,20 @@ def print_time_use(rounds):
 
 
 def beside_the_trainer(arguments, folder, lora=None):
-    peers = {"Trainer, padded": trainer("padded")}
-    # Windows of plain text are equally long, and are best left as the rows of a batch.
-    if arguments.data.suffix == ".txt":
-        peers["Trainer, compiled"] = trainer("padded", "--compile")
-    else:
-        peers["Trainer, padding-free"] = trainer("padding-free")
+    # Windows of plain text are equally long, so there is no padding to save, and a whole step of them may not fit.
+    modes = () if arguments.data.suffix == ".txt" else ("padded", "padding-free")
+    peers = {f"Trainer, {mode}": trainer(mode) for mode in modes}
+    if modes:
         peers["Trainer, padding-free, compiled"] = trainer("padding-free", "--compile")
+    peers["Trainer, by sample"] = trainer("by-sample")
+    peers["Trainer, by sample, compiled"] = trainer("by-sample", "--compile")
     rounds = run_rounds({"Trainyard": ours(), **peers}, arguments, folder, LOSS_TOLERANCE, lora)
     print_speeds(rounds, OVER_IT)
     print_time_use(rounds)
 
 
 def fine_tune(arguments, folder):
-    """every weight in fp32, beside the transformers Trainer: padded, padding-free and compiled"""
+    """every weight in fp32, beside the transformers Trainer: padded, padding-free, by sample and compiled"""
     beside_the_trainer(arguments, folder)
 
 
@@ -81,13 +81,14 @@ def lora(arguments, folder):
 
 
 def sharded(arguments, folder):
-    """two ranks on Gloo: ZeRO 2 beside PyTorch's DDP, and ZeRO 3 beside its FSDP2"""
+    """two ranks on Gloo: ZeRO 2 beside PyTorch's DDP, ZeRO 3 beside its FSDP2, and both beside DeepSpeed"""
     for zero, peer in ((2, "DDP"), (3, "FSDP2")):
         threads = ["env", f"OMP_NUM_THREADS={max(1, arguments.cores // 2)}"]
         own = ours("parallel.ranks=2", f"parallel.zero={zero}")
         contenders = {
             f"Trainyard, ZeRO {zero}": lambda recipe, own=own, threads=threads: [*threads, *own(recipe)],
             peer: under_torchrun(2, "sharded_peer.py", peer.lower()),
+            f"DeepSpeed, ZeRO {zero}": under_torchrun(2, "sharded_peer.py", f"zero{zero}"),
         }
         print_speeds(run_rounds(contenders, arguments, folder, LOSS_TOLERANCE), OVER_IT)
         print()

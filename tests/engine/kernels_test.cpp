@@ -8,7 +8,9 @@
 
 #include "device/card_code.h"
 #include "ops/kernels/card.h"
+#include "ops/kernels/fallback.h"
 #include "ops/kernels/processor.h"
+#include "ops/kernels/processor_attention.h"
 #include "ops/kernels/trial.h"
 #include "support/registry.h"
 
@@ -45,6 +47,25 @@ class KernelsTest : public QObject {
   Q_OBJECT
 
  private Q_SLOTS:
+  void aKernelThatFailsItsTrialLeavesAWarning() {
+    const auto passes_with = [](std::int64_t window, std::int64_t kv_heads) {
+      const auto attend = [&](const Tensor& heads, const SampleBounds& samples) {
+        return attend_in_tiles(heads, 2, samples, window, widest_vector_unit()).view({-1, 10 - 2 * kv_heads, 8});
+      };
+      return passes_trial("It is off.", [&] { try_attention(attend, at::zeros({1, 10, 8}, at::kBFloat16), 2); });
+    };
+    QVERIFY(passes_with(0, 2));
+    QVERIFY(take_trial_warnings().empty());
+    QVERIFY(!passes_with(100, 2));
+    QVERIFY(!passes_with(0, 0));
+    const std::vector<std::string> warnings = take_trial_warnings();
+    QVERIFY(warnings.at(0).starts_with("It is off. attention differs"));
+    QVERIFY(warnings.at(1).starts_with("It is off. shape"));
+    QVERIFY(take_trial_warnings().empty());
+    const auto fills_the_card = [] { C10_THROW_ERROR(OutOfMemoryError, "Full."); };
+    QVERIFY_THROWS_EXCEPTION(c10::OutOfMemoryError, passes_trial("", fills_the_card));
+  }
+
   void cardKernelsCompileForOldAndNewCards() {
     for (const auto& [type, capability] : {std::pair{at::kHalf, 75}, {at::kBFloat16, 90}, {at::kFloat, 120}}) {
       const std::string code = compile_for_card(card_source(), card_definitions(type), capability);

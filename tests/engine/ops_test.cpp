@@ -13,6 +13,7 @@
 #include "ops/autograd.h"
 #include "ops/cross_entropy.h"
 #include "ops/elementwise.h"
+#include "ops/kernels/plain_attention.h"
 #include "ops/kernels/processor_attention.h"
 #include "ops/linear.h"
 #include "ops/product.h"
@@ -103,7 +104,7 @@ class OpsTest : public QObject {
     }
   }
 
-  void tiledAttentionEqualsMaskedAttention_data() {
+  void tiledAndPlainAttentionEqualMaskedAttention_data() {
     QTest::addColumn<int>("width");
     QTest::addColumn<int>("window");
     for (const int width : {6, 64, 80}) {
@@ -111,7 +112,7 @@ class OpsTest : public QObject {
     }
   }
 
-  void tiledAttentionEqualsMaskedAttention() {
+  void tiledAndPlainAttentionEqualMaskedAttention() {
     QFETCH(const int, width);
     QFETCH(const int, window);
     const SampleBounds samples{{1, 64, 171, 17, 65}};
@@ -119,13 +120,16 @@ class OpsTest : public QObject {
     const Tensor dy = noise({samples.total(), 6, width});
     const Tensor expected = masked_attention(plain, 2, samples, window);
     run_backward({expected}, {dy.to(at::kDouble)});
-    for (const VectorUnit unit : {VectorUnit::kBaseline, VectorUnit::kAvx2, VectorUnit::kAvx512}) {
-      if (unit > widest_vector_unit()) continue;
+    const auto verify = [&](const auto& attend, auto... unit) {
       const Tensor heads = leaf(plain);
-      const Tensor output = attend_in_tiles(heads, 2, samples, window, unit);
+      const Tensor output = attend(heads, 2, samples, window, unit...);
       run_backward({output}, {dy});
       VERIFY_CLOSE(output, expected, 1e-5);
       VERIFY_CLOSE(heads.grad(), plain.grad(), 1e-5);
+    };
+    verify(attend_sample_by_sample);
+    for (const VectorUnit unit : {VectorUnit::kBaseline, VectorUnit::kAvx2, VectorUnit::kAvx512}) {
+      if (unit <= widest_vector_unit()) verify(attend_in_tiles, unit);
     }
   }
 

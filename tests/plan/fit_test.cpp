@@ -16,6 +16,7 @@ constexpr std::int64_t kGigabyte = 1'000'000'000;
 /// Llama 2 7B on a made-up machine.
 struct Machine {
   Hardware hardware;
+  Load sample{512, 256};
 
   Machine(int cards, std::int64_t card_gigabytes, std::int64_t host_gigabytes)
       : hardware{host_gigabytes * kGigabyte, std::vector<Card>(cards, {card_gigabytes * kGigabyte, true})} {}
@@ -30,8 +31,8 @@ struct Machine {
   [[nodiscard]] Plan plan(const Recipe& recipe) const {
     if (recipe.model.quantize != Quantization::kNone && !recipe.model.lora) throw InputError("It needs LoRA.");
     const ModelSpec model = describe_tensors(testing::llama2_7b().decoder(), recipe.model.lora);
-    return make_plan(recipe, with_quantization(model, recipe.model.quantize),
-                     testing::small_workload(bytes_per_rank(recipe, hardware)));
+    const Workload workload{1, {std::vector(8, sample)}, sample, bytes_per_rank(recipe, hardware)};
+    return make_plan(recipe, with_quantization(model, recipe.model.quantize), workload);
   }
 
   [[nodiscard]] bool holds(const std::vector<FitChange>& changes) const {
@@ -83,19 +84,15 @@ class FitTest : public QObject {
     QVERIFY(keys_of(Machine(1, 8, 8).fit()).endsWith("model.lora model.quantize"));
   }
 
-  void itRecomputesNoMoreLayersThanItMust() {
+  void itRecomputesNoMoreLayersThanLeaveAFifthOfTheCardFree() {
     Machine machine(8, 80, 500);
-    const FitChange zero{"parallel.zero", "3"};
-    const auto with_layers = [&](int layers) {
-      return std::vector<FitChange>{zero, {"train.recompute_layers", std::to_string(layers)}};
-    };
+    machine.sample = {32768, 4096};
     machine.hardware.cards.assign(8, {1, true});
-    const std::int64_t needed = machine.plan(machine.recipe_with(with_layers(11))).peak().total();
-    machine.hardware.cards.assign(8, {needed, true});
-    const std::optional<Fit> fit = machine.fit();
-    QCOMPARE(keys_of(fit), "parallel.zero train.recompute_layers");
-    QCOMPARE(fit->changes.back().value, "11");
-    QVERIFY(!machine.holds(with_layers(10)));
+    const std::int64_t needed = machine.plan(machine.recipe_with({{"train.recompute_layers", "20"}})).peak().total();
+    machine.hardware.cards.assign(8, {needed / 4 * 5 + 10, true});
+    const std::optional<Fit> fit = machine.fit({"parallel.zero"});
+    QCOMPARE(keys_of(fit), "train.recompute_layers");
+    QCOMPARE(fit->changes.back().value, "20");
   }
 
   void itLeavesFixedKeysAlone() { QCOMPARE(keys_of(Machine(8, 24, 500).fit({"parallel.zero"})), "parallel.placement"); }

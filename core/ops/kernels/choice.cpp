@@ -1,8 +1,7 @@
-#include <iostream>
 #include <map>
-#include <stdexcept>
 
 #include "ops/kernels/card.h"
+#include "ops/kernels/fallback.h"
 #include "ops/kernels/processor.h"
 #include "ops/kernels/trial.h"
 
@@ -10,16 +9,12 @@ namespace trainyard {
 namespace {
 
 std::unique_ptr<Kernels> choose_for_card(const Tensor& operand) {
-  try {
-    std::unique_ptr<Kernels> fused = compile_card_kernels(operand.scalar_type());
+  std::unique_ptr<Kernels> fused;
+  const bool works = passes_trial("The fused kernels are off, so this is slower and takes more memory.", [&] {
+    fused = compile_card_kernels(operand.scalar_type());
     try_kernels(*fused, operand.options());
-    return fused;
-  } catch (const std::runtime_error& error) {
-    // LibTorch's own errors, such as a full card, are not of this type, and end the step as any other would.
-    std::cerr << "warning: The fused kernels are off, so this is slower and takes more memory. " << error.what()
-              << "\n";
-    return std::make_unique<Kernels>();
-  }
+  });
+  return works ? std::move(fused) : std::make_unique<Kernels>();
 }
 
 }  // namespace

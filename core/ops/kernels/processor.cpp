@@ -53,7 +53,7 @@ class ProcessorKernels final : public Kernels {
       const Rows gains(gain);
       const Rows outputs(result.output);
       const RowsOf<float> inverses(result.inverse_rms);
-      for_each(x.size(0), width, [&](Index row) {
+      for_each_on(unit_, x.size(0), width, [&](Index row) {
         if (adds) Of::add(inputs[row], updates[row], sums[row], width);
         *inverses[row] = Of::rms_norm(sums[row], gains[0], outputs[row], width, static_cast<float>(eps));
       });
@@ -79,7 +79,7 @@ class ProcessorKernels final : public Kernels {
       const Rows outputs(dx);
       const RowsOf<float> inverses(forward.inverse_rms);
       const RowsOf<float> bands(parts);
-      for_each(parts.size(0), kBand * width, [&](Index band) {
+      for_each_on(unit_, parts.size(0), kBand * width, [&](Index band) {
         for (Index row = band * kBand; row < std::min(height, (band + 1) * kBand); ++row) {
           Of::rms_norm_backward(gradients[row], bypasses[adds ? row : 0], inputs[row], gains[0], *inverses[row],
                                 outputs[row], bands[band], width);
@@ -96,7 +96,7 @@ class ProcessorKernels final : public Kernels {
     with_rows_of(x.scalar_type(), [&]<typename Of>(Of) {
       const RowsOf<typename Of::Bits> inputs(x);
       const RowsOf<typename Of::Bits> outputs(y);
-      for_each(x.size(0), 2 * width, [&](Index row) { Of::swiglu(inputs[row], outputs[row], width); });
+      for_each_on(unit_, x.size(0), 2 * width, [&](Index row) { Of::swiglu(inputs[row], outputs[row], width); });
     });
     return y;
   }
@@ -109,8 +109,8 @@ class ProcessorKernels final : public Kernels {
       const Rows gradients(dy);
       const Rows inputs(x);
       const Rows outputs(dx);
-      for_each(x.size(0), 2 * width,
-               [&](Index row) { Of::swiglu_backward(gradients[row], inputs[row], outputs[row], width); });
+      for_each_on(unit_, x.size(0), 2 * width,
+                  [&](Index row) { Of::swiglu_backward(gradients[row], inputs[row], outputs[row], width); });
     });
     return dx;
   }
@@ -126,7 +126,7 @@ class ProcessorKernels final : public Kernels {
       const Rows cosines(rotation.cos);
       const Rows sines(rotation.sin);
       const Rows outputs(y);
-      for_each(x.size(0), heads * width, [&](Index token) {
+      for_each_on(unit_, x.size(0), heads * width, [&](Index token) {
         Index head = token * heads;
         for (; head < token * heads + turned_heads; ++head) {
           Of::turn(inputs[head], cosines[token], sines[token], outputs[head], width / 2, static_cast<float>(direction));
@@ -151,7 +151,7 @@ class ProcessorKernels final : public Kernels {
     auto* const losses = result.losses.data_ptr<float>();
     auto* const hits = result.hits.data_ptr<bool>();
     const auto scale = static_cast<float>(gradient_scale.value_or(0));
-    for_each(height, width, [&](Index row) {
+    for_each_on(unit_, height, width, [&](Index row) {
       const rows::RowLoss one =
           rows::softmax_loss(values[row], width, wanted[0][row], gradient_scale ? &scale : nullptr);
       losses[row] = one.loss;
@@ -165,7 +165,8 @@ class ProcessorKernels final : public Kernels {
     with_rows_of(type, [&]<typename Of>(Of) {
       const RowsOf<std::uint32_t> words(blocks);
       const RowsOf<typename Of::Bits> outputs(values);
-      for_each(blocks.size(0), kNf4Elements, [&](Index block) { Of::dequantize(words[block], outputs[block]); });
+      for_each_on(unit_, blocks.size(0), kNf4Elements,
+                  [&](Index block) { Of::dequantize(words[block], outputs[block]); });
     });
     return values;
   }
@@ -178,7 +179,8 @@ class ProcessorKernels final : public Kernels {
       const RowsOf<typename Of::Bits> inputs(x);
       const RowsOf<typename Of::Bits> outputs(y);
       const RowsOf<std::uint32_t> keys(dropout.token_keys);
-      for_each(x.size(0), width, [&](Index row) { Of::drop(inputs[row], outputs[row], width, keys[0][row], with); });
+      for_each_on(unit_, x.size(0), width,
+                  [&](Index row) { Of::drop(inputs[row], outputs[row], width, keys[0][row], with); });
     });
     return y;
   }
@@ -192,11 +194,6 @@ class ProcessorKernels final : public Kernels {
   }
 
  private:
-  template <typename Work>
-  void for_each(Index items, Index elements_each, Work work) const {
-    for_each_on(unit_, items, elements_each, std::move(work));
-  }
-
   template <typename Moment>
   void adam_with(const AdamBuffers& buffers, const element::AdamFactors& factors) const {
     // New weights are rounded while they are still in the cache.
@@ -208,7 +205,7 @@ class ProcessorKernels final : public Kernels {
     auto* const square = static_cast<Moment*>(buffers.square.data_ptr());
     const at::ScalarType type = buffers.rounded.defined() ? buffers.rounded.scalar_type() : at::kFloat;
     auto* const rounded = type == at::kFloat ? nullptr : static_cast<std::uint16_t*>(buffers.rounded.data_ptr());
-    for_each((elements + kStretch - 1) / kStretch, kStretch, [&](Index stretch) {
+    for_each_on(unit_, (elements + kStretch - 1) / kStretch, kStretch, [&](Index stretch) {
       const Index first = stretch * kStretch;
       const auto count = static_cast<int>(std::min(elements - first, Index{kStretch}));
       element::AdamFactors with = factors;

@@ -6,12 +6,15 @@
 #include <ATen/ops/empty.h>
 #include <ATen/ops/randn.h>
 #include <ATen/ops/where.h>
+#include <c10/core/GradMode.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <stdexcept>
 #include <utility>
 
+#include "ops/autograd.h"
+#include "ops/kernels/plain_attention.h"
 #include "ops/nf4.h"
 
 namespace trainyard {
@@ -86,12 +89,7 @@ double tolerance(at::ScalarType type) {
 /// One rounding may go the other way in a result that even the plain kernels keep in bf16.
 double stored_tolerance(const Tensor& result) { return result.scalar_type() == at::kBFloat16 ? 0x1p-7 : 0; }
 
-}  // namespace
-
-void try_kernels(const Kernels& kernels, const at::TensorOptions& options) {
-  const at::ScalarType type = c10::typeMetaToScalarType(options.dtype());
-  const Results expected = exercise(Kernels(), type, at::kFloat);
-  const Results actual = exercise(kernels, type, options);
+void compare(const Results& actual, const Results& expected, at::ScalarType type) {
   for (std::size_t i = 0; i < expected.size(); ++i) {
     const Tensor right = expected[i].second.to(at::kFloat);
     const Tensor gaps = actual[i].second.cpu().to(at::kFloat) - right;
@@ -99,6 +97,32 @@ void try_kernels(const Kernels& kernels, const at::TensorOptions& options) {
     if (difference <= std::max(tolerance(type), stored_tolerance(expected[i].second))) continue;
     throw std::runtime_error(fmt::format("{} differs from its plain twin by {:.1e}.", expected[i].first, difference));
   }
+}
+
+}  // namespace
+
+void try_kernels(const Kernels& kernels, const at::TensorOptions& options) {
+  const at::ScalarType type = c10::typeMetaToScalarType(options.dtype());
+  compare(exercise(kernels, type, options), exercise(Kernels(), type, at::kFloat), type);
+}
+
+void try_attention(const std::function<Tensor(const Tensor& heads, const SampleBounds&)>& attend, const Tensor& like,
+                   std::int64_t kv_heads) {
+  constexpr std::int64_t kLength = 128;
+  const c10::AutoGradMode with_gradients(true);
+  const at::Generator generator = at::detail::createCPUGenerator(1);
+  const Tensor x = at::randn({2 * kLength, like.size(1), like.size(2)}, generator).to(like.scalar_type());
+  const Tensor dy = at::randn({2 * kLength, like.size(1) - 2 * kv_heads, like.size(2)}, generator).to(x.options());
+  const auto results_of = [&](const auto& contender, const at::TensorOptions& options) {
+    const Tensor heads = x.to(options).detach().requires_grad_();
+    const Tensor output = contender(heads, SampleBounds::of({kLength, kLength}, heads.device()));
+    run_backward({output}, {dy.to(options)});
+    return Results{{"attention", output.detach()}, {"attention_backward", heads.grad()}};
+  };
+  const auto plain = [&](const Tensor& heads, const SampleBounds& samples) {
+    return attend_sample_by_sample(heads, kv_heads, samples, 0);
+  };
+  compare(results_of(attend, like.options()), results_of(plain, at::kFloat), like.scalar_type());
 }
 
 }  // namespace trainyard

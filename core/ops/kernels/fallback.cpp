@@ -1,0 +1,36 @@
+#include "ops/kernels/fallback.h"
+
+#include <c10/util/Exception.h>
+
+#include <iostream>
+#include <utility>
+
+namespace trainyard {
+namespace {
+
+std::vector<std::string>& warnings() {
+  static std::vector<std::string> kept;
+  return kept;
+}
+
+}  // namespace
+
+bool passes_trial(const std::string& consequence, const std::function<void()>& trial) {
+  std::string reason;
+  try {
+    trial();
+    return true;
+  } catch (const c10::OutOfMemoryError&) {
+    throw;
+  } catch (const c10::Error& error) {
+    reason = error.what_without_backtrace();
+  } catch (const std::runtime_error& error) {
+    reason = error.what();
+  }
+  std::cerr << "warning: " << warnings().emplace_back(consequence + " " + reason) << "\n";
+  return false;
+}
+
+std::vector<std::string> take_trial_warnings() { return std::exchange(warnings(), {}); }
+
+}  // namespace trainyard
