@@ -14,6 +14,11 @@ if(NOT EXISTS "${torch_root}/lib/libtorch_cpu.so")
 endif()
 file(REAL_PATH ${torch_root} torch_root)
 
+file(STRINGS ${torch_root}/include/torch/headeronly/version.h torch_version REGEX "define TORCH_VERSION_(MAJOR|MINOR|PATCH)")
+string(REGEX MATCHALL "[0-9]+" torch_version "${torch_version}")
+list(JOIN torch_version . torch_version)
+set(torch_cuda_major 0)
+
 add_library(LibTorch::torch INTERFACE IMPORTED)
 # Searched last, so that the distribution's fmt wins over the other version that LibTorch bundles.
 target_compile_options(LibTorch::torch INTERFACE
@@ -27,6 +32,8 @@ if(EXISTS ${torch_root}/lib/libtorch_cuda.so)
   find_path(CUDA_HEADERS crt/host_defines.h REQUIRED NO_CACHE
             HINTS ${wheels}/cu13/include PATHS $ENV{CUDA_HOME}/include /usr/local/cuda/include)
   find_path(NCCL_HEADERS nccl.h REQUIRED NO_CACHE HINTS ${wheels}/nccl/include)
+  file(STRINGS ${CUDA_HEADERS}/cuda_runtime_api.h cuda_version REGEX "^#define CUDART_VERSION ")
+  string(REGEX MATCH "[0-9][0-9]" torch_cuda_major "${cuda_version}")
   target_include_directories(LibTorch::cuda SYSTEM INTERFACE ${CUDA_HEADERS} ${NCCL_HEADERS})
   target_compile_definitions(LibTorch::cuda INTERFACE TRAINYARD_WITH_CUDA USE_C10D_NCCL)
   # The runtime that LibTorch itself loads. Wheels have no unversioned name for it.

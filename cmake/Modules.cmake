@@ -39,6 +39,12 @@ function(trainyard_module name)
   endif()
 endfunction()
 
+# Lets the programs in the build folder find something where installed ones look for it: beside themselves.
+function(trainyard_link_beside_programs name target)
+  file(MAKE_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+  file(CREATE_LINK ${target} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${name} SYMBOLIC)
+endfunction()
+
 # The Qt Test program build/tests/bin/NAME_tests, holding every test class that SOURCES register (support/registry.h).
 function(trainyard_tests name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "PRECOMPILED" "SOURCES;LINK;DEPENDS")

@@ -1,5 +1,6 @@
 # Without LibTorch: the window and the command line link these.
 add_subdirectory(base)
+add_subdirectory(libraries)
 add_subdirectory(recipe)
 add_subdirectory(hub)
 add_subdirectory(text)

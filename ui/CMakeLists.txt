@@ -24,7 +24,7 @@ trainyard_module(ui
     theme/desktop.cpp theme/icons.cpp theme/theme.cpp
     widgets/banner.cpp widgets/command_bar.cpp widgets/details_pane.cpp widgets/parts.cpp widgets/plan_card.cpp
     widgets/recipe_form.cpp widgets/run_header.cpp widgets/run_list.cpp widgets/samples_view.cpp
-    widgets/sampling_form.cpp widgets/setting_field.cpp widgets/tensor_card.cpp
+    widgets/sampling_form.cpp widgets/setting_field.cpp widgets/setup_banner.cpp widgets/tensor_card.cpp
     widgets/text_view.cpp widgets/tile.cpp widgets/transcript.cpp widgets/verdict_view.cpp widgets/vitals_panel.cpp
   PUBLIC Qt6::Widgets trainyard::run
   PRIVATE ${ui_private_libraries} Qt6::DBus

@@ -9,7 +9,9 @@
 
 #include "base/error.h"
 #include "base/wording.h"
+#include "built_with.h"
 #include "launcher_flags.h"
+#include "terminal/examples.h"
 
 namespace trainyard::cli {
 namespace {
@@ -21,15 +23,22 @@ constexpr int kMostVerifiedSteps = 1000;
 class Parser {
  public:
   Parser() {
-    app_.set_version_flag("--version", "trainyard " TRAINYARD_VERSION);
+    app_.set_version_flag("--version", std::string("trainyard ") + built_with::kTrainyard);
     app_.require_subcommand(0, 1);
-    app_.footer("`trainyard COMMAND --help` shows a command's options.");
     add_recipe_commands();
     add_deepspeed_commands();
     add_shard_command();
     add_run_commands();
     add_queue_commands();
     add_other_commands();
+    add_machine_commands();
+    app_.footer("`trainyard COMMAND --help` shows a command's options.\n\n" + examples_of(""));
+    for (CLI::App* command : app_.get_subcommands({})) {
+      command->footer(examples_of(command->get_name()));
+      for (CLI::App* inner : command->get_subcommands({})) {
+        inner->footer(examples_of(command->get_name() + " " + inner->get_name()));
+      }
+    }
   }
 
   std::optional<Arguments> parse(const std::vector<std::string>& words) {
@@ -234,7 +243,23 @@ class Parser {
         ->excludes(settings->add_flag("--markdown", arguments_.markdown, "As a reference page"));
   }
 
-  CLI::App app_{"Trains and fine-tunes language and image models.", "trainyard"};
+  void add_machine_commands() {
+    constexpr int kMostRanks = 64;
+    constexpr int kPatienceSeconds = 120;
+    CLI::App* setup = add("setup", "Find the PyTorch that Trainyard computes with, or offer to fetch it");
+    setup->add_option("--use", arguments_.subject, "From now on: a PyTorch or LibTorch folder, or a Python environment")
+        ->excludes(setup->add_flag("--fetch", arguments_.fetch, "Fetch what is missing without asking"));
+    CLI::App* doctor = with_json(add("doctor", "Check this machine, and that data arrives whole between its cards"));
+    doctor->preparse_callback([this](std::size_t /*words*/) { arguments_.wait_seconds = kPatienceSeconds; });
+    doctor->add_option("--device", arguments_.device, "Where the ranks run")
+        ->check(CLI::IsMember({"auto", "cpu", "cuda"}));
+    doctor->add_option("--ranks", arguments_.ranks, "How many (default: one a card, or 2 on the processor)")
+        ->check(CLI::Range(1, kMostRanks));
+    doctor->add_option("--wait", arguments_.wait_seconds, "Seconds after which ranks count as hung (default 120)")
+        ->check(CLI::Range(0, kMostSeconds));
+  }
+
+  CLI::App app_{"Trains and fine-tunes language, speech and image models.", "trainyard"};
   Arguments arguments_;
   std::vector<std::string> names_;
 };

@@ -28,6 +28,8 @@ struct Arguments {
   std::string only;  ///< The one checkpoint to list, if not all.
   std::string into;
   std::string master;
+  std::string device = "auto";
+  int ranks = 0;  ///< 0: as suits the machine.
   int nodes = 1;
   int node_rank = 0;
   int wait_seconds = 600;
@@ -35,6 +37,7 @@ struct Arguments {
   std::optional<std::int64_t> sample;
   bool details = false;
   bool fit = false;
+  bool fetch = false;
   bool plan_only = false;
   bool offline = false;
   std::int64_t steps = 3;

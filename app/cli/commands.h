@@ -24,6 +24,9 @@ void shard(const Arguments& arguments);
 void download(const Arguments& arguments);
 void list_settings(const Arguments& arguments);
 
+void setup(const Arguments& arguments);
+void doctor(const Arguments& arguments);
+
 void show_status(const Arguments& arguments);
 void list_runs(const Arguments& arguments);
 void show_checkpoints(const Arguments& arguments);

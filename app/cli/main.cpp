@@ -3,11 +3,11 @@
 #include <map>
 #include <span>
 
-#include "base/error.h"
 #include "base/system.h"
 #include "commands.h"
 #include "run/control.h"
 #include "run/queue_runner.h"
+#include "terminal/report.h"
 
 namespace trainyard::cli {
 namespace {
@@ -34,6 +34,8 @@ void run(const std::vector<std::string>& words) {
       {"preview", preview},
       {"download", download},
       {"settings", list_settings},
+      {"setup", setup},
+      {"doctor", doctor},
       {"status", show_status},
       {"runs", list_runs},
       {"checkpoints", show_checkpoints},
@@ -66,11 +68,7 @@ int main(int argc, char** argv) {
     const auto words = std::span(argv, argc).subspan(1);
     trainyard::cli::run({words.begin(), words.end()});
     return 0;
-  } catch (const trainyard::InputError& error) {
-    std::cerr << "error: " << error.what() << "\n";
-    return trainyard::kExitBadInput;
   } catch (const std::exception& error) {
-    std::cerr << "error: " << error.what() << "\n";
-    return trainyard::kExitFailed;
+    return trainyard::report_error(error);
   }
 }

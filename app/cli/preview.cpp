@@ -5,13 +5,13 @@
 #include <iostream>
 
 #include "base/error.h"
-#include "base/system.h"
 #include "commands.h"
 #include "data/image_samples.h"
 #include "data/speech_samples.h"
 #include "data/text_samples.h"
 #include "describe_job.h"
 #include "sample_details.h"
+#include "terminal/report.h"
 
 namespace trainyard::cli {
 namespace {
@@ -42,9 +42,7 @@ std::string with_controls_shown(const std::string& text) {
 
 /// The brackets stay beside the colour, since they also show where blanks carry loss.
 std::string marked(const std::string& text) {
-  static const bool kColours =
-      ::isatty(STDOUT_FILENO) == 1 && !environment("NO_COLOR") && environment("TERM") != "dumb";
-  return kColours ? "\x1b[32m⟦" + text + "⟧\x1b[0m" : "⟦" + text + "⟧";
+  return coloured("⟦" + text + "⟧", Colour::kGreen, STDOUT_FILENO);
 }
 
 std::string marked_text(const TextFormat& format, const LabelledTokens& sample) {

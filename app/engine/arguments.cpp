@@ -5,6 +5,8 @@
 #include <limits>
 
 #include "base/error.h"
+#include "built_with.h"
+#include "terminal/examples.h"
 
 namespace trainyard::engine {
 namespace {
@@ -28,12 +30,15 @@ void add_rank_commands(CLI::App& app, Arguments& values) {
   resume.add_flag("--allow-changed-inputs", values.allow_changed_inputs, "Go on although the data or model changed");
 }
 
-/// `trainyard verify` starts these. An empty group keeps them out of the help.
-void add_verify_halves(CLI::App& app, Arguments& values) {
+/// `trainyard verify` and `trainyard doctor` start these. An empty group keeps them out of the help.
+void add_errands(CLI::App& app, Arguments& values) {
   CLI::App& record = *app.add_subcommand("verify-record")->group("");
   record.add_option("FOLDER", values.subject)->required();
   record.add_option("STEPS", values.steps)->required();
   app.add_subcommand("verify-compare")->group("")->add_option("FOLDER", values.subject)->required();
+  CLI::App& exchange = *app.add_subcommand("doctor-exchange")->group("");
+  exchange.add_option("FOLDER", values.subject)->required();
+  exchange.add_option("DEVICE", values.device)->required();
 }
 
 void add_export(CLI::App& app, Arguments& values) {
@@ -135,15 +140,20 @@ void add_transcribe(CLI::App& app, Arguments& values) {
 
 std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
   Arguments values;
-  CLI::App app("The part of Trainyard that computes. `trainyard` starts it for you.");
+  CLI::App app("The part of Trainyard that computes. `trainyard` starts it for you.", "trainyard-engine");
+  app.set_version_flag("--version", std::string("trainyard-engine ") + built_with::kTrainyard);
   app.require_subcommand(1);
   add_rank_commands(app, values);
-  add_verify_halves(app, values);
+  add_errands(app, values);
   add_export(app, values);
   add_generate(app, values);
   add_chat(app, values);
   add_classify(app, values);
   add_transcribe(app, values);
+  for (CLI::App* command : app.get_subcommands({})) {
+    const std::string& name = command->get_name();
+    command->footer(examples_of(name == "train" || name == "resume" ? "engine " + name : name));
+  }
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {

@@ -78,13 +78,6 @@ Job open_job(const fs::path& run) {
   return prepare_job(recipe, ModelSource::open_kept(recipe.model, run / run_files::kModel), {});
 }
 
-/// LibTorch's errors end in a stack trace, which belongs in the log and not in the run's status.
-std::string brief_message(const std::exception& error, const RankPlace& place) {
-  const auto* torch_error = dynamic_cast<const c10::Error*>(&error);
-  const char* message = torch_error != nullptr ? torch_error->what_without_backtrace() : error.what();
-  return place.ranks == 1 ? message : fmt::format("Rank {}: {}", place.rank, message);
-}
-
 template <typename... Kinds>
 bool is_one_of(const std::exception& error) {
   return ((dynamic_cast<const Kinds*>(&error) != nullptr) || ...);
@@ -96,6 +89,12 @@ Remedy remedy_for(const std::exception& error) {
 }
 
 }  // namespace
+
+std::string brief_message(const std::exception& error, const RankPlace& place) {
+  const auto* torch_error = dynamic_cast<const c10::Error*>(&error);
+  const char* message = torch_error != nullptr ? torch_error->what_without_backtrace() : error.what();
+  return place.ranks == 1 ? message : fmt::format("Rank {}: {}", place.rank, message);
+}
 
 void be_rank(const Arguments& arguments) {
   start_heartbeat();

@@ -7,6 +7,8 @@
 #include <cstdio>
 
 #include "base/error.h"
+#include "base/system.h"
+#include "built_with.h"
 #include "ui/pages/main_window.h"
 
 namespace {
@@ -17,27 +19,42 @@ void translate(const QString& name, const QString& folder) {
   if (translator->load(QLocale(), name, "_", folder)) QApplication::installTranslator(translator);
 }
 
+bool hasDisplay() {
+  using trainyard::environment;
+  return environment("DISPLAY") || environment("WAYLAND_DISPLAY") || environment("QT_QPA_PLATFORM");
+}
+
+int refuse(const char* message) {
+  std::fprintf(stderr, "error: %s\n", message);
+  return trainyard::kExitBadInput;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
+  // With none, Qt would abort before it could even print the help.
+  const bool canShow = hasDisplay();
+  if (!canShow) qputenv("QT_QPA_PLATFORM", "offscreen");
   const QApplication application(argc, argv);
   // QApplication adopts the user's locale, under which C routines would read and write 0.5 as 0,5.
   std::setlocale(LC_NUMERIC, "C");
   QApplication::setOrganizationName("trainyard");
   QApplication::setApplicationName("trainyard-gui");
+  QApplication::setApplicationVersion(trainyard::built_with::kTrainyard);
+  QApplication::setDesktopFileName("org.trainyard.Trainyard");
   translate("qtbase", QLibraryInfo::path(QLibraryInfo::TranslationsPath));
   translate("trainyard", QStandardPaths::locate(QStandardPaths::GenericDataLocation, "trainyard/translations",
                                                 QStandardPaths::LocateDirectory));
 
   QCommandLineParser parser;
-  parser.setApplicationDescription(QObject::tr("Trainyard's window: starts, watches, steers and exports runs."));
+  parser.setApplicationDescription(QObject::tr(
+      "Trainyard's window: starts, watches, steers and exports runs.\n\nExamples:\n  trainyard gui\n  trainyard gui recipe.yaml"));
   parser.addHelpOption();
+  parser.addVersionOption();
   parser.addPositionalArgument("path", QObject::tr("A recipe or a run folder to open."), "[RECIPE_OR_RUN]");
   parser.process(application);
-  if (parser.positionalArguments().size() > 1) {
-    std::fputs("error: trainyard-gui takes one recipe or run folder at most.\n", stderr);
-    return trainyard::kExitBadInput;
-  }
+  if (parser.positionalArguments().size() > 1) return refuse("trainyard-gui takes one recipe or run folder at most.");
+  if (!canShow) return refuse("There is no display. Over SSH, use `ssh -X`, or the commands of `trainyard --help`.");
 
   trainyard::MainWindow window(parser.positionalArguments().value(0));
   window.show();

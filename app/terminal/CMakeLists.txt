@@ -1,1 +1,1 @@
-trainyard_module(terminal SOURCES progress_line.cpp PUBLIC trainyard::base PRECOMPILED core)
+trainyard_module(terminal SOURCES examples.cpp progress_line.cpp report.cpp PUBLIC trainyard::base PRECOMPILED core)

@@ -51,17 +51,23 @@ std::int64_t peak_resident_bytes() {
   return usage.ru_maxrss * 1024;
 }
 
-std::filesystem::path sibling_program(const std::string& name) {
+std::filesystem::path sibling_path(const std::string& name) {
   if (const auto folder = environment("TRAINYARD_BIN_DIR")) return std::filesystem::path(*folder) / name;
   return std::filesystem::read_symlink("/proc/self/exe").parent_path() / name;
 }
 
+std::vector<char*> pointers_to(std::vector<std::string>& words) {
+  std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
+  for (std::string& word : words) pointers.push_back(word.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
 void become_sibling(const std::string& name, std::vector<std::string> words) {
-  std::string program = sibling_program(name).string();
-  std::vector<char*> arguments = {program.data()};
-  for (std::string& word : words) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-  ::execv(program.c_str(), arguments.data());
+  const std::string program = sibling_path(name).string();
+  words.insert(words.begin(), program);
+  ::execv(program.c_str(), pointers_to(words).data());
   throw std::system_error(errno, std::generic_category(), "Cannot start " + program);
 }
 

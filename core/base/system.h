@@ -20,8 +20,11 @@ std::int64_t usable_memory_bytes();
 /// The most memory that this process has held, as resident size.
 std::int64_t peak_resident_bytes();
 
-/// Another of Trainyard's programs: beside this one, or in $TRAINYARD_BIN_DIR where that is set.
-std::filesystem::path sibling_program(const std::string& name);
+/// Another part of Trainyard: beside this program, or in $TRAINYARD_BIN_DIR where that is set.
+std::filesystem::path sibling_path(const std::string& name);
+
+/// The words as exec takes them. They must outlive the result.
+std::vector<char*> pointers_to(std::vector<std::string>& words);
 
 /// Replaces this process by that program. Throws std::system_error.
 [[noreturn]] void become_sibling(const std::string& name, std::vector<std::string> words);

@@ -8,6 +8,7 @@ trainyard_module(data
           tar.cpp text_loader.cpp text_samples.cpp text_window.cpp token_files.cpp tokenise.cpp
   PUBLIC trainyard::audio trainyard::recipe trainyard::text
   PRIVATE PkgConfig::ARCHIVE PkgConfig::STB PkgConfig::UTF8PROC PkgConfig::XXHASH PkgConfig::ZSTD ZLIB::ZLIB
+          trainyard::libraries
   PRECOMPILED core)
 
 add_subdirectory(arrow)

@@ -1,24 +1,23 @@
 #include "data/arrow_rows.h"
 
-#include <dlfcn.h>
 #include <fmt/format.h>
 
 #include "base/error.h"
 #include "base/files.h"
-#include "base/system.h"
 #include "base/wording.h"
 #include "data/arrow/module.h"
+#include "libraries/arrow.h"
 
 namespace trainyard {
 
 void read_arrow_rows(const fs::path& path, const RowSink& sink, const std::function<void(double)>& progress) {
-  void* module = ::dlopen(sibling_program("trainyard-arrow.so").c_str(), RTLD_NOW | RTLD_LOCAL);
-  void* entry = module == nullptr ? nullptr : ::dlsym(module, "trainyard_read_arrow");
-  if (entry == nullptr) {
+  void* entry = nullptr;
+  try {
+    entry = load_arrow();
+  } catch (const std::runtime_error& error) {
     throw FileError(path, fmt::format("Parquet and Arrow files need Arrow's library, which cannot be loaded ({}). "
-                                      "Install the pyarrow of packaging/requirements.txt into .deps/venv and build "
-                                      "again, or convert the file to JSON Lines.",
-                                      ::dlerror()));
+                                      "Without it, convert the file to JSON Lines.",
+                                      error.what()));
   }
   std::int64_t number = 0;
   const ArrowRowSink take = [&](std::string row, double fraction) {

@@ -11,6 +11,7 @@
 #include "base/files.h"
 #include "base/hash.h"
 #include "base/system.h"
+#include "base/user_folders.h"
 
 namespace trainyard {
 namespace {
@@ -36,9 +37,7 @@ bool has_settled(const struct stat& facts) {
 
 fs::path data_cache_folder() {
   if (const auto folder = environment("TRAINYARD_DATA_CACHE")) return *folder;
-  if (const auto folder = environment("TRAINYARD_CACHE")) return fs::path(*folder) / "data";
-  const fs::path caches = environment("XDG_CACHE_HOME").value_or(environment("HOME").value_or("/") + "/.cache");
-  return caches / "trainyard" / "data";
+  return cache_folder() / "data";
 }
 
 std::string content_hash(const fs::path& file) {

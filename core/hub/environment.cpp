@@ -1,8 +1,5 @@
 #include "hub/environment.h"
 
-#include <pwd.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <charconv>
 #include <fstream>
@@ -10,6 +7,7 @@
 
 #include "base/files.h"
 #include "base/system.h"
+#include "base/user_folders.h"
 
 namespace trainyard {
 namespace {
@@ -19,12 +17,6 @@ std::optional<std::string> first_set(std::initializer_list<const char*> names) {
     if (auto value = environment(name)) return value;
   }
   return std::nullopt;
-}
-
-fs::path home_folder() {
-  if (const auto home = environment("HOME")) return *home;
-  const passwd* user = ::getpwuid(::getuid());
-  return user != nullptr ? user->pw_dir : "/";
 }
 
 fs::path path_or(std::initializer_list<const char*> names, const fs::path& fallback) {

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 
 #include "base/error.h"
 #include "base/system.h"
@@ -21,12 +22,14 @@ bool call_driver(void* driver, const char* name, Arguments... arguments) {
 
 void find_cards(Hardware& hardware) {
   constexpr int kComputeCapabilityMajor = 75;
+  constexpr int kComputeCapabilityMinor = 76;
   constexpr int kFirstMajorWithBf16 = 8;
   void* driver = dlopen("libcuda.so.1", RTLD_NOW);
   if (driver == nullptr) {
     hardware.why_no_cards = "No NVIDIA driver is installed.";
     return;
   }
+  call_driver(driver, "cuDriverGetVersion", &hardware.driver_cuda);
   int count = 0;
   if (!call_driver(driver, "cuInit", 0U) || !call_driver(driver, "cuDeviceGetCount", &count) || count == 0) {
     hardware.why_no_cards = "The NVIDIA driver finds no GPU.";
@@ -35,11 +38,15 @@ void find_cards(Hardware& hardware) {
   for (int index = 0; index < count; ++index) {
     int device = 0;
     int major = 0;
+    int minor = 0;
     std::size_t bytes = 0;
+    std::array<char, 256> name{};
     call_driver(driver, "cuDeviceGet", &device, index);
     call_driver(driver, "cuDeviceGetAttribute", &major, kComputeCapabilityMajor, device);
+    call_driver(driver, "cuDeviceGetAttribute", &minor, kComputeCapabilityMinor, device);
+    call_driver(driver, "cuDeviceGetName", name.data(), static_cast<int>(name.size() - 1), device);
     call_driver(driver, "cuDeviceTotalMem_v2", &bytes, device);
-    hardware.cards.push_back({static_cast<std::int64_t>(bytes), major >= kFirstMajorWithBf16});
+    hardware.cards.push_back({static_cast<std::int64_t>(bytes), major >= kFirstMajorWithBf16, 10 * major + minor, name.data()});
   }
 }
 

@@ -1,9 +1,10 @@
 trainyard_module(run
-  SOURCES causes.cpp changes.cpp checkpoint_tensors.cpp checkpoints.cpp control.cpp detach.cpp event_file.cpp
+  SOURCES causes.cpp changes.cpp checkpoint_tensors.cpp checkpoints.cpp control.cpp detach.cpp doctor_machine.cpp
+          doctor_ranks.cpp errand.cpp event_file.cpp
           heartbeats.cpp journal.cpp known_runs.cpp launch.cpp manifest.cpp metrics_tail.cpp node.cpp node_link.cpp
           queue.cpp queue_runner.cpp queue_turns.cpp ranks.cpp records.cpp request.cpp restarts.cpp run_folder.cpp
           run_lock.cpp run_reader.cpp run_writer.cpp sample_log.cpp spread.cpp stop_signals.cpp supervisor.cpp tails.cpp
           tensorboard.cpp verdict.cpp verify.cpp
-  PUBLIC trainyard::plan
+  PUBLIC trainyard::libraries trainyard::plan
   PRIVATE simdjson::simdjson
   PRECOMPILED core)

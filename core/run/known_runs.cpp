@@ -5,7 +5,7 @@
 #include "base/files.h"
 #include "base/hash.h"
 #include "base/json.h"
-#include "base/system.h"
+#include "base/user_folders.h"
 #include "run/journal.h"
 #include "run/run_folder.h"
 
@@ -23,11 +23,6 @@ fs::path entry_for(const fs::path& run) {
 }
 
 }  // namespace
-
-fs::path state_folder() {
-  const std::string fallback = environment("HOME").value_or(".") + "/.local/state";
-  return fs::absolute(environment("XDG_STATE_HOME").value_or(fallback)) / "trainyard";
-}
 
 std::vector<fs::path> known_runs() {
   std::vector<std::pair<double, fs::path>> entries;

@@ -7,9 +7,6 @@
 
 namespace trainyard {
 
-/// Where Trainyard keeps what belongs to the user and to no one run.
-std::filesystem::path state_folder();
-
 /// Absolute paths, the most recently started or resumed first. Folders that no longer hold a run are left out.
 std::vector<std::filesystem::path> known_runs();
 

@@ -10,6 +10,7 @@
 
 #include "base/system.h"
 #include "base/versioned.h"
+#include "base/user_folders.h"
 #include "run/control.h"
 #include "run/journal.h"
 #include "run/known_runs.h"

@@ -15,6 +15,7 @@
 
 #include "base/files.h"
 #include "base/system.h"
+#include "libraries/libtorch.h"
 #include "run/run_folder.h"
 
 namespace trainyard {
@@ -67,14 +68,6 @@ Environment shared_environment(const Seats& seats) {
   return variables;
 }
 
-std::vector<char*> pointers_to(std::vector<std::string>& words) {
-  std::vector<char*> pointers;
-  pointers.reserve(words.size() + 1);
-  for (std::string& word : words) pointers.push_back(word.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
 struct Child {
   std::vector<std::string> arguments;
   Environment variables;
@@ -113,10 +106,11 @@ pid_t spawn(Child child) {
 }  // namespace
 
 fs::path engine_program() {
-  fs::path program = sibling_program("trainyard-engine");
+  fs::path program = sibling_path("trainyard-engine");
   if (::access(program.c_str(), X_OK) != 0) {
     throw std::runtime_error(fmt::format("{} is missing. Build or install Trainyard again.", program.string()));
   }
+  find_libtorch();
   return program;
 }
 

@@ -19,7 +19,7 @@ constexpr std::chrono::milliseconds kTick{25};
 /// After one rank has failed, for the true cause to show: a killed rank's peers may be gone before it is.
 constexpr std::chrono::seconds kFailureGrace{1};
 
-/// The path of trainyard-engine. Throws std::runtime_error if it is not there.
+/// The path of trainyard-engine. Throws if it is not there, or has no LibTorch to run with.
 std::filesystem::path engine_program();
 
 /// Which of a run's ranks are on this machine, and where all of them meet.

@@ -4,15 +4,11 @@
 #include <malloc.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <cstdlib>
-#include <system_error>
-#include <thread>
 
 #include "base/error.h"
 #include "base/wording.h"
 #include "plan/job.h"
-#include "run/causes.h"
+#include "run/errand.h"
 #include "run/run_folder.h"
 #include "run/stop_signals.h"
 
@@ -40,58 +36,13 @@ Recipe shortened(Recipe recipe, std::int64_t steps) {
   return recipe;
 }
 
-fs::path scratch_parent(std::int64_t bytes) {
-  std::error_code error;
-  fs::path parent = fs::temp_directory_path(error);
-  if (error) throw InputError("There is no folder for temporary files. Name one in TMPDIR.");
+void require_scratch_room(std::int64_t bytes) {
+  const fs::path parent = temporary_folder();
   if (const auto available = static_cast<std::int64_t>(fs::space(parent).available); available < bytes) {
     throw FileError(parent, fmt::format("The steps' weights and gradients take {}, but this disk has {} free. Name "
                                         "another folder in TMPDIR, or use fewer --steps.",
                                         describe_bytes(bytes), describe_bytes(available)));
   }
-  return fs::absolute(parent);
-}
-
-class ScratchFolder {
- public:
-  explicit ScratchFolder(const fs::path& parent) {
-    std::string name = parent / "trainyard-verify-XXXXXX";
-    if (::mkdtemp(name.data()) == nullptr) throw FileError(parent, std::generic_category().message(errno) + ".");
-    path_ = name;
-  }
-  ScratchFolder(const ScratchFolder&) = delete;
-  ScratchFolder& operator=(const ScratchFolder&) = delete;
-  ~ScratchFolder() {
-    std::error_code ignored;
-    fs::remove_all(path_, ignored);
-  }
-
-  [[nodiscard]] const fs::path& path() const { return path_; }
-
- private:
-  fs::path path_;
-};
-
-/// Runs the engine on as many ranks as the recipe has, with `folder` as their run.
-void run_engines(const std::vector<std::string>& arguments, Recipe recipe, const fs::path& folder,
-                 const std::function<void()>& on_tick) {
-  using Clock = std::chrono::steady_clock;
-  const RunLock lock(folder);
-  recipe.output = folder;
-  write_run_recipe(recipe);
-  const auto count = static_cast<int>(*recipe.parallel.ranks);
-  Ranks ranks;
-  Seats seats = Seats::open(count, count, kLoopbackAddress);
-  ranks.start(arguments, folder, seats, &lock);
-  for (auto deadline = Clock::time_point::max(); std::ssize(ranks.exits()) < count && Clock::now() < deadline;) {
-    if (std::ranges::any_of(ranks.exits(), &RankExit::failed)) {
-      deadline = std::min(deadline, Clock::now() + kFailureGrace);
-    }
-    on_tick();
-    std::this_thread::sleep_for(kTick);
-  }
-  ranks.kill();
-  if (const Cause cause = first_cause(folder, ranks)) throw std::runtime_error(cause.message);
 }
 
 /// All that is needed of the jobs, so that their data is freed before the engines read it again.
@@ -148,14 +99,16 @@ Recipe plain_process(const Recipe& layout, const std::function<std::optional<std
 
 Verification verify_layout(const Recipe& recipe, std::int64_t steps, const ProgressSink& progress) {
   const Trial trial = prepare_trial(recipe, steps, progress);
-  const fs::path parent = scratch_parent(trial.scratch_bytes);
+  require_scratch_room(trial.scratch_bytes);
   ::malloc_trim(0);
 
   const StopSignals& signals = take_over_signals();
-  const ScratchFolder scratch(parent);
+  const Errand scratch;
   trial.model.keep(scratch.path() / run_files::kModel);
-  const auto run = [&](const std::vector<std::string>& arguments, const Recipe& settings, const char* task) {
-    run_engines(arguments, settings, scratch.path(), [&] {
+  const auto run = [&](const std::vector<std::string>& arguments, Recipe settings, const char* task) {
+    settings.output = scratch.path();
+    write_run_recipe(settings);
+    scratch.run(arguments, static_cast<int>(*settings.parallel.ranks), [&] {
       if (signals.any) throw std::runtime_error("Interrupted before anything was verified.");
       if (progress) progress({task});
     });

@@ -88,12 +88,12 @@ class Checker:
     def __init__(self, host: Host, device: str, folder: Path) -> None:
         self.device = device
         self.folder = folder
-        cuda_runtime = f"{host.torch_folder}/../nvidia/cu13/lib"
         subprocess.run(["tar", "xf", BUNDLE / "lib.tar.gz", "-C", folder], check=True)
-        libraries = [f"{folder}/lib", f"{host.torch_folder}/lib", cuda_runtime, os.environ.get("LD_LIBRARY_PATH")]
+        libraries = [f"{folder}/lib", os.environ.get("LD_LIBRARY_PATH")]
         self.environment = {
             **os.environ,
             "LD_LIBRARY_PATH": ":".join(filter(None, libraries)),
+            "TRAINYARD_LIBTORCH": host.torch_folder,
             "XDG_STATE_HOME": str(folder),
             "XDG_CACHE_HOME": str(folder),
             "OMP_NUM_THREADS": "1",

@@ -11,7 +11,7 @@ libraries_of() { ldd "$@" | awk '$2 == "=>" && $3 ~ /^\// { print $3 }' | sort -
 
 rm -rf "${bundle:?}"/{bin,lib}
 mkdir -p "$bundle"/{bin,lib}
-install --strip "$programs/trainyard" "$programs/trainyard-engine" "$bundle/bin"
+install --strip "$programs/trainyard" "$programs/trainyard-engine"{,.so} "$bundle/bin"
 install "$(dirname "$0")/check.py" "$bundle"
 install "$(dirname "$0")/../../tests/bench/card.py" "$bundle/bench.py"
 

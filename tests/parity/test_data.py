@@ -123,7 +123,8 @@ def test_a_parquet_row_is_named_by_its_number(recipe, tmp_path):
 def test_without_arrow_parquet_is_refused_with_the_way_out(recipe, tmp_path, monkeypatch):
     pq.write_table(pa.table({"text": ["read nowhere else"]}), tmp_path / "a.parquet")
     monkeypatch.setenv("TRAINYARD_BIN_DIR", str(tmp_path))
-    assert "Install the pyarrow" in trainyard_fails(2, "check", recipe, f"data.train={tmp_path / 'a.parquet'}").stderr
+    errors = trainyard_fails(2, "check", recipe, f"data.train={tmp_path / 'a.parquet'}").stderr
+    assert "convert the file to JSON Lines" in errors
 
 
 def test_tools_calls_and_reasoning_reach_the_template_from_every_shape(recipe, tmp_path):

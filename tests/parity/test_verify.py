@@ -44,6 +44,8 @@ def plant(error, folder, monkeypatch):
         TAMPERING_ENGINE.format(python=sys.executable, engine=PROGRAMS / engine.name, victim=VICTIM, error=error)
     )
     engine.chmod(0o755)
+    for part in ("trainyard-engine.so", "torch"):
+        (folder / part).symlink_to(PROGRAMS / part)
     monkeypatch.setenv("TRAINYARD_BIN_DIR", str(folder))
 
 

@@ -10,7 +10,7 @@ namespace trainyard::testing {
 
 QString outputOf(const QStringList& arguments) {
   QProcess process;
-  process.start(fromPath(sibling_program("trainyard")), arguments);
+  process.start(fromPath(sibling_path("trainyard")), arguments);
   process.closeWriteChannel();
   const bool succeeded = process.waitForFinished(120'000) && process.exitCode() == 0;
   QTest::qVerify(succeeded, qPrintable(arguments.join(' ')), process.readAllStandardError(), __FILE__, __LINE__);

@@ -181,7 +181,7 @@ class RunTest : public QObject {
     ui_.emplace();
     QVERIFY(ui_->click("checkpointsMode"));
     const QString recipe = testing::writeTinyRecipe(fromPath(folder_), 1);
-    QCOMPARE(QProcess::execute(fromPath(sibling_program("trainyard")), {"train", recipe, "--detach"}), 0);
+    QCOMPARE(QProcess::execute(fromPath(sibling_path("trainyard")), {"train", recipe, "--detach"}), 0);
     QVERIFY(ui_->waitForText("runState", "Finished"));
 
     QVERIFY(ui_->click("export"));

@@ -9,8 +9,8 @@
 #include "ui/models/background.h"
 #include "ui/models/wording.h"
 #include "ui/theme/icons.h"
-#include "ui/widgets/banner.h"
 #include "ui/widgets/parts.h"
+#include "ui/widgets/setup_banner.h"
 
 namespace trainyard {
 namespace {
@@ -63,8 +63,8 @@ StartView::StartView(QAction* open, QAction* back)
   connect(back, &QAction::enabledChanged, backButton, &QWidget::setVisible);
   QWidget* header = pageHeader(row({label(tr("New run"), "title")}),
                                label(tr("Train a recipe as it is, or edit it first."), "muted"), row({backButton}));
-  auto* body = column({banner_, cards_, lists}, kPageMargins, kGap);
-  body->setStretch(2, 1);
+  auto* body = column({new SetupBanner, banner_, cards_, lists}, kPageMargins, kGap);
+  body->setStretch(3, 1);
   setLayout(column({header, scrolled(body)}, {}, 0));
 }
 

@@ -39,7 +39,7 @@ Invocation* Invocation::start(const QStringList& arguments, const QStringList& s
 Invocation* Invocation::startQuietly(const QStringList& arguments) { return new Invocation(arguments); }
 
 Invocation::Invocation(const QStringList& arguments) : QObject(QCoreApplication::instance()) {
-  process_.setProgram(fromPath(sibling_program("trainyard")));
+  process_.setProgram(fromPath(sibling_path("trainyard")));
   process_.setArguments(arguments);
   QProcessEnvironment environment = QProcessEnvironment::systemEnvironment();
   environment.insert("TRAINYARD_LIVE_PROGRESS", "1");

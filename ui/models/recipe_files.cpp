@@ -22,7 +22,7 @@ namespace {
 constexpr auto kRecentKey = "recipes/recent";
 constexpr qsizetype kMostOffers = 6;
 
-QDir shippedFolder() { return QDir(fromPath(sibling_program("trainyard").parent_path() / "../../configs")); }
+QDir shippedFolder() { return QDir(fromPath(sibling_path("configs"))); }
 
 QString textOf(const QString& path) {
   return QString::fromStdString(read_settings_file(toPath(path))).replace("\r\n", "\n").replace('\r', '\n');

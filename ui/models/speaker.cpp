@@ -66,7 +66,7 @@ void Speaker::start(const QStringList& arguments) {
   };
   connect(process_, &QProcess::errorOccurred, this, onError, Qt::QueuedConnection);
   CommandLog::instance().note(arguments);
-  process_->start(fromPath(sibling_program("trainyard")), arguments);
+  process_->start(fromPath(sibling_path("trainyard")), arguments);
   emit progressed(tr("Loading the model…"));
 }
 

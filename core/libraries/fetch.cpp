@@ -1,0 +1,87 @@
+#include "libraries/fetch.h"
+
+#include <fmt/format.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/system.h"
+#include "base/wording.h"
+#include "built_with.h"
+#include "libraries/libtorch.h"
+#include "libraries/search.h"
+
+namespace trainyard {
+namespace {
+
+/// The program ends when this process does, and its output goes to standard error.
+bool succeeds(std::vector<std::string> words) {
+  const std::vector<char*> arguments = pointers_to(words);
+  const pid_t child = ::fork();
+  if (child == 0) {
+    ::prctl(PR_SET_PDEATHSIG, SIGINT);
+    ::dup2(STDERR_FILENO, STDOUT_FILENO);
+    ::execvp(arguments.front(), arguments.data());
+    ::_exit(kExitFailed);
+  }
+  int status = -1;
+  while (child > 0 && ::waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  return status == 0;
+}
+
+void remember(const std::string& package, const fs::path& folder) {
+  const fs::path link = remembered_link(package);
+  fs::create_directories(link.parent_path());
+  fs::remove(link);
+  fs::create_directory_symlink(folder, link);
+}
+
+void require_room(const fs::path& folder) {
+  // pip holds the downloads until it has unpacked them all.
+  constexpr std::int64_t kNeeded = kFetchedBytes * 3 / 2;
+  const auto available = static_cast<std::int64_t>(fs::space(folder).available);
+  if (available >= kNeeded) return;
+  throw FileError(folder, fmt::format("Fetching PyTorch takes {}, but this disk has {} free. Name another folder in "
+                                      "TRAINYARD_CACHE.",
+                                      describe_bytes(kNeeded), describe_bytes(available)));
+}
+
+}  // namespace
+
+void remember_libtorch(const fs::path& folder) {
+  const LibTorch torch = named_libtorch(folder);
+  remember("torch", torch.folder);
+  if (const fs::path arrow = torch.folder.parent_path() / "pyarrow"; fs::exists(arrow)) remember("pyarrow", arrow);
+}
+
+void fetch_libraries(bool torch, bool arrow) {
+  const fs::path prefix = fetched_environment();
+  // /tmp may be small, or in memory.
+  const fs::path downloads = prefix / "downloads";
+  fs::create_directories(downloads);
+  if (torch && !LibTorch::in(prefix)) require_room(prefix);
+  if (!fs::exists(prefix / "bin/pip") && !succeeds({"python3", "-m", "venv", prefix})) {
+    throw std::runtime_error("Fetching needs Python 3 with its venv module. On Debian: apt install python3-venv");
+  }
+  ::setenv("TMPDIR", downloads.c_str(), 1);
+  std::vector<std::string> pip = {prefix / "bin/python", "-m",  "pip", "install", "--disable-pip-version-check",
+                                  "--no-cache-dir",      "--only-binary=:all:"};
+  if (torch) pip.push_back(fmt::format("torch=={}", built_with::kTorch));
+  if (arrow) pip.push_back(fmt::format("pyarrow=={}", built_with::kPyarrow));
+  const bool fetched = succeeds(pip);
+  fs::remove_all(downloads);
+  if (!fetched) {
+    throw std::runtime_error(
+        "pip could not fetch it. Check the network, or name a mirror in PIP_INDEX_URL, and run `trainyard setup` again.");
+  }
+  // An earlier choice that does not work would otherwise still come first.
+  if (torch) fs::remove(remembered_link("torch"));
+}
+
+}  // namespace trainyard

@@ -1,0 +1,75 @@
+#include "libraries/search.h"
+
+#include <algorithm>
+#include <fstream>
+#include <sstream>
+
+#include "base/files.h"
+#include "base/system.h"
+#include "base/user_folders.h"
+#include "built_with.h"
+
+namespace trainyard {
+namespace {
+
+std::vector<fs::path> entries_of(const fs::path& folder) {
+  std::error_code unreadable;
+  std::vector<fs::path> entries(fs::directory_iterator(folder, unreadable), {});
+  std::ranges::sort(entries);
+  return entries;
+}
+
+std::vector<fs::path> prefixes() {
+  std::vector<fs::path> found = {fetched_environment()};
+  for (const char* variable : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
+    if (const auto prefix = environment(variable)) found.emplace_back(*prefix);
+  }
+  std::istringstream path(environment("PATH").value_or(""));
+  for (std::string folder; std::getline(path, folder, ':');) {
+    // A relative entry would load code from wherever the user happens to be.
+    if (folder.starts_with('/')) found.push_back((fs::path(folder) / "..").lexically_normal());
+  }
+  std::ifstream conda(home_folder() / ".conda/environments.txt");
+  for (std::string prefix; std::getline(conda, prefix);) {
+    if (prefix.starts_with('/')) found.emplace_back(prefix);
+  }
+  for (const char* shelf : {".pyenv/versions", ".virtualenvs"}) {
+    std::ranges::move(entries_of(home_folder() / shelf), std::back_inserter(found));
+  }
+  found.insert(found.end(), {home_folder() / ".venv", home_folder() / ".local", "/usr/local", "/usr"});
+  return found;
+}
+
+}  // namespace
+
+fs::path fetched_environment() { return cache_folder() / (std::string("venv-torch-") + built_with::kTorch); }
+
+fs::path remembered_link(const std::string& package) { return config_folder() / package; }
+
+std::vector<fs::path> package_in(const fs::path& prefix, const std::string& package) {
+  std::vector<fs::path> found;
+  for (const fs::path& python : entries_of(prefix / "lib")) {
+    if (!python.filename().string().starts_with("python3")) continue;
+    for (const char* site : {"site-packages", "dist-packages"}) {
+      if (std::error_code unreadable; fs::is_directory(python / site / package, unreadable)) {
+        found.push_back(python / site / package);
+      }
+    }
+  }
+  return found;
+}
+
+std::vector<fs::path> find_package(const std::string& package) {
+  std::vector<fs::path> found;
+  const auto add = [&](const fs::path& folder) {
+    std::error_code absent;
+    const fs::path real = fs::canonical(folder, absent);
+    if (!absent && std::ranges::find(found, real) == found.end()) found.push_back(real);
+  };
+  add(sibling_path(package));
+  add(remembered_link(package));
+  for (const fs::path& prefix : prefixes()) std::ranges::for_each(package_in(prefix, package), add);
+  return found;
+}
+
+}  // namespace trainyard

@@ -1,0 +1,141 @@
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/processor.h"
+#include "base/user_folders.h"
+#include "base/wording.h"
+#include "built_with.h"
+#include "data/cache_folder.h"
+#include "hub/environment.h"
+#include "libraries/arrow.h"
+#include "libraries/libtorch.h"
+#include "plan/telemetry.h"
+#include "run/doctor.h"
+
+namespace trainyard {
+namespace {
+
+using enum Finding::Level;
+
+constexpr std::int64_t kGigabyte = 1'000'000'000;
+
+Finding examine_libtorch() {
+  try {
+    const LibTorch torch = find_libtorch();
+    return {"LibTorch", fmt::format("{}, in {}", torch.name(), torch.folder.string())};
+  } catch (const InputError& error) {
+    return {"LibTorch", "Nothing can be trained.", kProblem, error.what()};
+  }
+}
+
+Finding examine_arrow() {
+  if (const auto folder = find_arrow()) {
+    return {"Arrow", fmt::format("pyarrow {}, in {}", built_with::kPyarrow, folder->string())};
+  }
+  return {"Arrow", "Parquet and Arrow files cannot be read.", kNote, "Run `trainyard setup --fetch`."};
+}
+
+Finding examine_card(const Card& card, std::size_t number) {
+  // What PyTorch's wheels for CUDA 13 are compiled for.
+  constexpr int kTuring = 75;
+  Finding finding = {fmt::format("Card {}", number),
+                     fmt::format("{}, {}, compute capability {}.{}{}", card.name, describe_bytes(card.bytes),
+                                 card.capability / 10, card.capability % 10, card.has_bf16 ? "" : ", no bf16")};
+  if (built_with::kCudaMajor >= 13 && card.capability < kTuring) {
+    finding.level = kProblem;
+    finding.remedy =
+        "CUDA 13 needs a Turing or later card. Hide this one with CUDA_VISIBLE_DEVICES, or build Trainyard with "
+        "TRAINYARD_LIBTORCH naming a PyTorch for CUDA 12.";
+  }
+  return finding;
+}
+
+Finding examine_processor() {
+  const VectorUnit unit = widest_vector_unit();
+  const char* vectors = unit == VectorUnit::kAvx512 ? "AVX-512" : "AVX2";
+  return {"Processor", fmt::format("{}, {} usable cores, {}", Telemetry().host().name, usable_cores(),
+                                   unit == VectorUnit::kBaseline ? "no AVX2" : vectors)};
+}
+
+Finding examine_memory(const Hardware& hardware) {
+  const Vitals host = Telemetry().host();
+  const std::int64_t unused = std::min(hardware.host_bytes, host.total_bytes - host.used_bytes);
+  Finding finding = {"Memory", fmt::format("{} free of {}", describe_bytes(unused), describe_bytes(hardware.host_bytes))};
+  if (unused < 2 * kGigabyte) {
+    finding.level = kNote;
+    finding.remedy = "Even the quick start needs about 2 GB. End other programs.";
+  }
+  return finding;
+}
+
+/// `folder` need not exist yet.
+Finding examine_folder(const char* purpose, const fs::path& folder, std::int64_t wanted, const std::string& way_out) {
+  std::error_code error;
+  fs::path nearest = fs::absolute(folder);
+  while (!fs::exists(nearest, error) && nearest.has_relative_path()) nearest = nearest.parent_path();
+  const std::string place = fmt::format("{} ({})", folder.string(), purpose);
+  if (!fs::is_directory(nearest, error) || ::access(nearest.c_str(), W_OK) != 0) {
+    return {"Disk", place + " cannot be written.", kProblem, way_out};
+  }
+  const auto available = static_cast<std::int64_t>(fs::space(nearest, error).available);
+  const std::string text = fmt::format("{} free in {}", describe_bytes(available), place);
+  return available < wanted ? Finding{"Disk", text, kNote, "That is little. " + way_out} : Finding{"Disk", text};
+}
+
+}  // namespace
+
+std::optional<Finding> why_no_cuda(const Hardware& hardware) {
+  if (built_with::kCudaMajor == 0) {
+    return Finding{"CUDA", "This Trainyard was built without CUDA, so it trains on the processor.", kNote,
+                   "For cards, install a packaged one, or build with a PyTorch that has CUDA."};
+  }
+  if (hardware.driver_cuda == 0) {
+    return Finding{"CUDA", hardware.why_no_cards + " Runs use the processor.", kNote,
+                   fmt::format("If this machine has an NVIDIA card, install a driver for CUDA {}. A container needs to "
+                               "be given the cards.",
+                               built_with::kCudaMajor)};
+  }
+  if (hardware.cards.empty()) {
+    const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+    return Finding{"CUDA", hardware.why_no_cards + " Runs use the processor.", kNote,
+                   visible != nullptr ? fmt::format("CUDA_VISIBLE_DEVICES is \"{}\". Unset it to see every card.", visible)
+                                      : "See what nvidia-smi says. After a driver update, restart the machine."};
+  }
+  if (hardware.driver_cuda / 1000 < built_with::kCudaMajor) {
+    return Finding{"CUDA",
+                   fmt::format("The NVIDIA driver is for CUDA {}.{}, which is too old for CUDA {}.",
+                               hardware.driver_cuda / 1000, hardware.driver_cuda % 1000 / 10, built_with::kCudaMajor),
+                   kProblem, "Update the driver, or build Trainyard with TRAINYARD_LIBTORCH naming a PyTorch that suits it."};
+  }
+  return std::nullopt;
+}
+
+std::vector<Finding> examine_machine(const Hardware& hardware) {
+  const Finding driver = {"CUDA", fmt::format("The NVIDIA driver is for CUDA {}.{}", hardware.driver_cuda / 1000,
+                                              hardware.driver_cuda % 1000 / 10)};
+  std::vector<Finding> findings = {
+      {"Trainyard", fmt::format("{}, in {}", built_with::kTrainyard, sibling_path("trainyard").parent_path().string())},
+      examine_libtorch(),
+      examine_arrow(),
+      why_no_cuda(hardware).value_or(driver)};
+  for (std::size_t number = 0; number < hardware.cards.size(); ++number) {
+    findings.push_back(examine_card(hardware.cards[number], number));
+  }
+  findings.insert(
+      findings.end(),
+      {examine_processor(), examine_memory(hardware),
+       examine_folder("new runs", fs::current_path() / "runs", 10 * kGigabyte, "Give recipes an `output` elsewhere."),
+       examine_folder("models", HubEnvironment::read().cache, 10 * kGigabyte, "Name another folder in HF_HOME."),
+       examine_folder("tokenised data", data_cache_folder(), kGigabyte, "Name another folder in TRAINYARD_DATA_CACHE."),
+       examine_folder("the list of runs", state_folder(), 0, "Name another folder in XDG_STATE_HOME.")});
+  if (hardware.cards.size() > 1) {
+    findings.push_back(examine_folder("NCCL's buffers", "/dev/shm", kGigabyte, "Give a container --shm-size=1g or more."));
+  }
+  return findings;
+}
+
+}  // namespace trainyard

@@ -1,0 +1,86 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/json.h"
+#include "base/stopwatch.h"
+#include "base/wording.h"
+#include "run/doctor.h"
+#include "run/errand.h"
+#include "run/ranks.h"
+#include "run/stop_signals.h"
+
+namespace trainyard {
+namespace {
+
+using enum Finding::Level;
+
+constexpr const char* kCardRemedy =
+    "Try again with NCCL_P2P_DISABLE=1. If that helps, the cards cannot write to each other: keep the variable, or "
+    "turn off the IOMMU and PCIe ACS. NCCL_DEBUG=WARN makes NCCL say more.";
+constexpr const char* kProcessorRemedy =
+    "Ranks talk over 127.0.0.1: see that loopback is up, that no firewall filters it, and that GLOO_SOCKET_IFNAME is "
+    "not set.";
+
+std::vector<Json> reports_of_ranks(const ExchangeRequest& request, int count, const ProgressSink& progress) {
+  const StopSignals& signals = take_over_signals();
+  const Errand errand;
+  const auto deadline = Clock::now() + request.patience;
+  errand.run({"doctor-exchange", errand.path(), request.on_cards ? "cuda" : "cpu"}, count, [&] {
+    if (signals.any) throw InputError("The check was interrupted.");
+    if (Clock::now() > deadline) {
+      throw std::runtime_error(fmt::format("The ranks were not done after {} s.", request.patience.count()));
+    }
+    if (progress) progress({"Sending data between the ranks"});
+  });
+  std::vector<Json> reports;
+  reports.reserve(count);
+  for (int rank = 0; rank < count; ++rank) reports.push_back(read_json(exchange_report(errand.path(), rank)));
+  return reports;
+}
+
+std::vector<Finding> judge(const std::vector<Json>& reports, bool on_cards) {
+  const char* remedy = on_cards ? kCardRemedy : "Test the machine's memory, and see what LD_PRELOAD holds.";
+  std::vector<Finding> findings;
+  for (const Json& report : reports) {
+    for (const Json& link : report.at("links")) {
+      const std::string pair = fmt::format("Rank {} to {}", link.at("from").get<int>(), link.at("to").get<int>());
+      const std::string rate = describe_bytes(link.at("bytes_per_second").get<std::int64_t>());
+      findings.push_back(link.at("intact").get<bool>()
+                             ? Finding{"Link", fmt::format("{}: arrived whole, at {}/s", pair, rate)}
+                             : Finding{"Link", pair + ": the data arrived changed.", kProblem, remedy});
+    }
+  }
+  std::ranges::sort(findings, {}, &Finding::text);
+  const std::string ranks = fmt::format("{} on {}", reports.size(), on_cards ? "cards, over NCCL" : "the processor, over Gloo");
+  const bool is_right = std::ranges::all_of(reports, [](const Json& report) { return report.at("sum").get<bool>(); });
+  findings.push_back(is_right ? Finding{"Ranks", ranks + ": their sum is right"}
+                              : Finding{"Ranks", ranks + ": their sum is wrong.", kProblem, remedy});
+  return findings;
+}
+
+}  // namespace
+
+fs::path exchange_report(const fs::path& folder, int rank) { return folder / fmt::format("exchange_{}.json", rank); }
+
+std::vector<Finding> examine_ranks(const Hardware& hardware, const ExchangeRequest& request,
+                                   const ProgressSink& progress) {
+  const auto untried = [](const std::string& reason) { return std::vector<Finding>{{"Ranks", "Not tried.", kProblem, reason}}; };
+  const int cards = static_cast<int>(hardware.cards.size());
+  const int suiting = request.on_cards ? cards : 2;
+  const int count = request.ranks > 0 ? request.ranks : suiting;
+  if (const auto obstacle = why_no_cuda(hardware); obstacle && request.on_cards) return untried(obstacle->text);
+  if (request.on_cards && count > cards) return untried(fmt::format("Each needs a card, and there are {}.", cards));
+  try {
+    engine_program();
+    return judge(reports_of_ranks(request, count, progress), request.on_cards);
+  } catch (const InputError& error) {
+    return untried(error.what());
+  } catch (const std::runtime_error& error) {
+    return {{"Ranks", error.what(), kProblem, request.on_cards ? kCardRemedy : kProcessorRemedy}};
+  }
+}
+
+}  // namespace trainyard

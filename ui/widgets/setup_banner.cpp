@@ -1,0 +1,61 @@
+#include "ui/widgets/setup_banner.h"
+
+#include <QAction>
+#include <QFileDialog>
+
+#include "base/wording.h"
+#include "libraries/fetch.h"
+#include "libraries/libtorch.h"
+#include "ui/models/background.h"
+#include "ui/models/invocation.h"
+#include "ui/theme/icons.h"
+#include "ui/widgets/parts.h"
+
+namespace trainyard {
+namespace {
+
+QString needText() {
+  return SetupBanner::tr("Training needs %1, which was not found on this machine.")
+      .arg(QString::fromStdString(LibTorch::needed().name()));
+}
+
+}  // namespace
+
+SetupBanner::SetupBanner()
+    : Banner("setupBanner"),
+      fetch_(command(this, "fetchTorch", tr("Fetch it (%1)").arg(QString::fromStdString(describe_bytes(kFetchedBytes))),
+                     icon("down"))),
+      choose_(command(this, "chooseTorch", tr("Choose its folder…"), icon("open"))),
+      cancel_(command(this, "cancelSetup", tr("Cancel"), icon("close"))) {
+  connect(fetch_, &QAction::triggered, this, [this] { runSetup({"--fetch"}, tr("Fetching PyTorch")); });
+  connect(choose_, &QAction::triggered, this, [this] {
+    const QString folder = QFileDialog::getExistingDirectory(this, tr("Choose PyTorch, LibTorch or a Python environment"));
+    if (!folder.isEmpty()) useFolder(folder);
+  });
+  connect(cancel_, &QAction::triggered, this, [this] {
+    if (setup_) setup_->cancel();
+  });
+  const auto look = []() -> Continuation {
+    find_libtorch();
+    return [] {};
+  };
+  inBackground(this, look, [this](const QString&) { offerWays(needText()); });
+}
+
+void SetupBanner::useFolder(const QString& folder) { runSetup({"--use", folder}, tr("Trying that PyTorch")); }
+
+void SetupBanner::offerWays(const QString& message) { showFailure(message, fetch_, choose_); }
+
+void SetupBanner::runSetup(const QStringList& options, const QString& task) {
+  showProgress(task, -1, cancel_);
+  setup_ = Invocation::start(QStringList("setup") + options);
+  connect(setup_, &Invocation::progressed, this, [this, task](const QString& line) {
+    constexpr qsizetype kLongestLine = 90;
+    showProgress(task + ": " + line.left(kLongestLine), -1, cancel_);
+  });
+  connect(setup_, &Invocation::succeeded, this, [this](const QString& output) { showSuccess(output.trimmed()); });
+  connect(setup_, &Invocation::failed, this, [this](const Refusal& refusal) { offerWays(refusal.text()); });
+  connect(setup_, &Invocation::cancelled, this, [this] { offerWays(needText()); });
+}
+
+}  // namespace trainyard
