@@ -20,6 +20,4 @@ train:
 optimizer: {lr: 2e-3, weight_decay: 0.05}
 schedule: {type: cosine, warmup_steps: 40}
 
-# parallel: {ranks: 2, pipeline: 2}   # the same run in two pipeline stages
-
 checkpoint: {every_steps: 0}   # at each epoch's end only

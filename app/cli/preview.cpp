@@ -41,9 +41,7 @@ std::string with_controls_shown(const std::string& text) {
 }
 
 /// The brackets stay beside the colour, since they also show where blanks carry loss.
-std::string marked(const std::string& text) {
-  return coloured("⟦" + text + "⟧", Colour::kGreen, STDOUT_FILENO);
-}
+std::string marked(const std::string& text) { return coloured("⟦" + text + "⟧", Colour::kGreen, STDOUT_FILENO); }
 
 std::string marked_text(const TextFormat& format, const LabelledTokens& sample) {
   const auto has_loss = [&](std::size_t index) { return index > 0 && sample.labels[index] != kNoLoss; };

@@ -19,7 +19,7 @@ namespace {
 /// Why the engine cannot start, if it cannot.
 std::optional<std::string> engine_problem() {
   try {
-    load_engine();
+    load_engine(find_libtorch());
     return std::nullopt;
   } catch (const InputError& error) {
     return error.what();
@@ -33,22 +33,31 @@ bool user_agrees(const std::string& question) {
   return std::getline(std::cin, answer) && (answer.empty() || answer.starts_with('y') || answer.starts_with('Y'));
 }
 
+void fetch_what_is_missing(bool is_asked_for) {
+  const std::optional<std::string> problem = engine_problem();
+  if (!problem) {
+    if (is_asked_for && !find_arrow()) fetch_libraries(/*torch=*/false, /*arrow=*/true);
+    return;
+  }
+  // Fetching would not change what that folder holds.
+  if (environment("TRAINYARD_LIBTORCH")) throw InputError(*problem);
+  const std::string offer = fmt::format("{} from PyPI into {}, where it takes {}", LibTorch::needed().name(),
+                                        fetched_environment().string(), describe_bytes(kFetchedBytes));
+  if (!is_asked_for && !user_agrees(fmt::format("Trainyard has no PyTorch to run with. Fetch {}?", offer))) {
+    throw InputError(fmt::format("Nothing was fetched. `trainyard setup --fetch` gets {}.", offer));
+  }
+  fetch_libraries(/*torch=*/true, /*arrow=*/!find_arrow());
+  // A fresh process tries it, since this one may have loaded a part of the PyTorch that did not work.
+  become_sibling("trainyard", {"setup", "--use", fetched_environment()});
+}
+
 }  // namespace
 
 void setup(const Arguments& arguments) {
-  if (!arguments.subject.empty()) remember_libtorch(arguments.subject);
-  const std::optional<std::string> problem = engine_problem();
-  // Fetching would not change what a named folder holds.
-  if (problem && (!arguments.subject.empty() || environment("TRAINYARD_LIBTORCH"))) throw InputError(*problem);
-  const std::string offer = fmt::format("{} from PyPI into {}, where it takes {}", LibTorch::needed().name(),
-                                        fetched_environment().string(), describe_bytes(kFetchedBytes));
-  if (problem && !arguments.fetch && !user_agrees(fmt::format("Trainyard has no PyTorch to run with. Fetch {}?", offer))) {
-    throw InputError(fmt::format("Nothing was fetched. `trainyard setup --fetch` gets {}.", offer));
-  }
-  if (problem || (arguments.fetch && !find_arrow())) {
-    fetch_libraries(problem.has_value(), !find_arrow());
-    // A fresh process, since this one may have loaded a part of the PyTorch that did not work.
-    if (problem) become_sibling("trainyard", {"setup", "--use", fetched_environment()});
+  if (!arguments.subject.empty()) {
+    remember_libtorch(arguments.subject);
+  } else {
+    fetch_what_is_missing(arguments.fetch);
   }
   const LibTorch torch = find_libtorch();
   std::cout << fmt::format("Trainyard runs with {} in {}.\n", torch.name(), torch.folder.string());

@@ -72,8 +72,8 @@ void exchange_with_every_rank(const Arguments& arguments) {
   Mesh mesh;
   try {
     const bool on_cards = arguments.device == "cuda";
-    mesh = meeting.emplace(place).form_mesh(
-        {.device = on_cards ? DeviceType::kCuda : DeviceType::kCpu, .backend = on_cards ? Backend::kNccl : Backend::kGloo});
+    mesh = meeting.emplace(place).form_mesh({.device = on_cards ? DeviceType::kCuda : DeviceType::kCpu,
+                                             .backend = on_cards ? Backend::kNccl : Backend::kGloo});
     // Through a file, since the links are what is in doubt.
     replace_file(exchange_report(arguments.subject, place.rank), json_line(exchange(mesh)), Durability::kCached);
   } catch (const std::exception& error) {

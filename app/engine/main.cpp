@@ -6,7 +6,8 @@ int main(int argc, char** argv) {
   namespace engine = trainyard::engine;
   try {
     if (const std::optional<engine::Arguments> arguments = engine::parse_arguments(argc, argv)) {
-      reinterpret_cast<decltype(&engine::trainyard_run_engine)>(trainyard::load_engine())(*arguments);
+      void* entry = trainyard::load_engine(trainyard::find_libtorch());
+      reinterpret_cast<decltype(&engine::trainyard_run_engine)>(entry)(*arguments);
     }
     return 0;
   } catch (const std::exception& error) {

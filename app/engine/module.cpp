@@ -22,10 +22,16 @@ void exit_with(const std::exception& error) {
 }
 
 void trainyard_run_engine(const Arguments& arguments) {
-  const std::map<std::string, void (*)(const Arguments&)> commands = {
-      {"train", be_rank},      {"resume", be_rank},    {"verify-record", be_rank}, {"verify-compare", be_rank},
-      {"export", export_run},  {"generate", generate}, {"chat", chat},             {"classify", classify},
-      {"transcribe", transcribe_clips}, {"doctor-exchange", exchange_with_every_rank}};
+  const std::map<std::string, void (*)(const Arguments&)> commands = {{"train", be_rank},
+                                                                      {"resume", be_rank},
+                                                                      {"verify-record", be_rank},
+                                                                      {"verify-compare", be_rank},
+                                                                      {"export", export_run},
+                                                                      {"generate", generate},
+                                                                      {"chat", chat},
+                                                                      {"classify", classify},
+                                                                      {"transcribe", transcribe_clips},
+                                                                      {"doctor-exchange", exchange_with_every_rank}};
   try {
     commands.at(arguments.command)(arguments);
   } catch (const std::exception& error) {

@@ -47,8 +47,9 @@ int main(int argc, char** argv) {
                                                 QStandardPaths::LocateDirectory));
 
   QCommandLineParser parser;
-  parser.setApplicationDescription(QObject::tr(
-      "Trainyard's window: starts, watches, steers and exports runs.\n\nExamples:\n  trainyard gui\n  trainyard gui recipe.yaml"));
+  parser.setApplicationDescription(
+      QObject::tr("Trainyard's window: starts, watches, steers and exports runs.\n\nExamples:\n  trainyard gui\n  "
+                  "trainyard gui recipe.yaml"));
   parser.addHelpOption();
   parser.addVersionOption();
   parser.addPositionalArgument("path", QObject::tr("A recipe or a run folder to open."), "[RECIPE_OR_RUN]");

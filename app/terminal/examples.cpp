@@ -17,8 +17,9 @@ std::string examples_of(const std::string& command) {
       {"preview", "trainyard preview recipe.yaml --rows 2"},
       {"verify", "trainyard verify recipe.yaml parallel.ranks=2 parallel.zero=3"},
       {"import", "trainyard import ds_config.json parallel.ranks=8"},
-      {"finetune", "trainyard finetune --model-name qwen-7b --model-size 7B --pretrain-model-path Qwen-7B \\\n"
-"      --train-dataset train.json --validation-dataset valid.json --finetune-output-path out"},
+      {"finetune",
+       "trainyard finetune --model-name qwen-7b --model-size 7B --pretrain-model-path Qwen-7B \\\n"
+       "      --train-dataset train.json --validation-dataset valid.json --finetune-output-path out"},
       {"shard", "trainyard shard --wav-scp wav.scp --text text --out shards"},
       {"status", "trainyard status runs/recipe --json"},
       {"pause", "trainyard pause runs/recipe"},

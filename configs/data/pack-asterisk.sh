@@ -4,13 +4,18 @@ set -euo pipefail
 export LC_ALL=C
 
 here=$(dirname "$(readlink -f "$0")")
-trainyard=${TRAINYARD:-$here/../../build/bin/trainyard}
+PATH=$here/../../build/bin:$PATH
+trainyard=${TRAINYARD:-trainyard}
 sounds=/usr/share/asterisk/sounds/en_US_f_Allison
 transcripts=/usr/share/doc/asterisk-core-sounds-en/core-sounds-en.txt.gz
 five_seconds=80000 # bytes, at 8 kHz and 16 bits
 
 if [[ ! -d $sounds || ! -f $transcripts ]]; then
   echo "First run: apt-get install asterisk-core-sounds-en asterisk-core-sounds-en-wav" >&2
+  exit 2
+fi
+if [[ ! -w $here ]]; then
+  echo "This writes beside itself. First copy the recipes to a folder of yours: cp -r ${here%/*} ." >&2
   exit 2
 fi
 lists=$(mktemp -d)

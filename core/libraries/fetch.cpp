@@ -56,6 +56,7 @@ void require_room(const fs::path& folder) {
 
 void remember_libtorch(const fs::path& folder) {
   const LibTorch torch = named_libtorch(folder);
+  load_engine(torch);
   remember("torch", torch.folder);
   if (const fs::path arrow = torch.folder.parent_path() / "pyarrow"; fs::exists(arrow)) remember("pyarrow", arrow);
 }
@@ -70,18 +71,18 @@ void fetch_libraries(bool torch, bool arrow) {
     throw std::runtime_error("Fetching needs Python 3 with its venv module. On Debian: apt install python3-venv");
   }
   ::setenv("TMPDIR", downloads.c_str(), 1);
-  std::vector<std::string> pip = {prefix / "bin/python", "-m",  "pip", "install", "--disable-pip-version-check",
-                                  "--no-cache-dir",      "--only-binary=:all:"};
+  std::vector<std::string> pip = {
+      prefix / "bin/python", "-m", "pip", "install", "--disable-pip-version-check", "--no-cache-dir",
+      "--only-binary=:all:"};
   if (torch) pip.push_back(fmt::format("torch=={}", built_with::kTorch));
   if (arrow) pip.push_back(fmt::format("pyarrow=={}", built_with::kPyarrow));
   const bool fetched = succeeds(pip);
   fs::remove_all(downloads);
   if (!fetched) {
     throw std::runtime_error(
-        "pip could not fetch it. Check the network, or name a mirror in PIP_INDEX_URL, and run `trainyard setup` again.");
+        "pip could not fetch it. Check the network, or name a mirror in PIP_INDEX_URL, and run `trainyard setup` "
+        "again.");
   }
-  // An earlier choice that does not work would otherwise still come first.
-  if (torch) fs::remove(remembered_link("torch"));
 }
 
 }  // namespace trainyard

@@ -53,7 +53,8 @@ std::optional<LibTorch> LibTorch::in(const fs::path& folder) {
 LibTorch LibTorch::needed() { return {.version = built_with::kTorch, .cuda_major = built_with::kCudaMajor}; }
 
 std::string LibTorch::name() const {
-  return fmt::format("PyTorch {} {}", version, cuda_major == 0 ? "without CUDA" : fmt::format("for CUDA {}", cuda_major));
+  return fmt::format("PyTorch {} {}", version,
+                     cuda_major == 0 ? "without CUDA" : fmt::format("for CUDA {}", cuda_major));
 }
 
 bool LibTorch::suits_engine() const {
@@ -88,8 +89,7 @@ LibTorch find_libtorch() {
       fmt::format("Trainyard needs {}, and finds none.{} {}", LibTorch::needed().name(), others, kWaysToGetOne));
 }
 
-void* load_engine() {
-  const LibTorch torch = find_libtorch();
+void* load_engine(const LibTorch& torch) {
   std::vector<fs::path> libraries = {torch.folder / "lib/libtorch_cpu.so"};
   if (built_with::kCudaMajor != 0) libraries.push_back(torch.folder / "lib/libtorch_cuda.so");
   try {

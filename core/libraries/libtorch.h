@@ -29,6 +29,6 @@ LibTorch named_libtorch(const std::filesystem::path& folder);
 LibTorch find_libtorch();
 
 /// Loads it and the engine, and returns the engine's entry. Throws InputError.
-void* load_engine();
+void* load_engine(const LibTorch& torch);
 
 }  // namespace trainyard

@@ -46,7 +46,8 @@ void find_cards(Hardware& hardware) {
     call_driver(driver, "cuDeviceGetAttribute", &minor, kComputeCapabilityMinor, device);
     call_driver(driver, "cuDeviceGetName", name.data(), static_cast<int>(name.size() - 1), device);
     call_driver(driver, "cuDeviceTotalMem_v2", &bytes, device);
-    hardware.cards.push_back({static_cast<std::int64_t>(bytes), major >= kFirstMajorWithBf16, 10 * major + minor, name.data()});
+    hardware.cards.push_back(
+        {static_cast<std::int64_t>(bytes), major >= kFirstMajorWithBf16, 10 * major + minor, name.data()});
   }
 }
 

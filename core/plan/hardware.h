@@ -19,7 +19,7 @@ struct Hardware {
   std::int64_t host_bytes = 0;
   std::vector<Card> cards;   ///< Numbered as CUDA numbers them, so CUDA_VISIBLE_DEVICES applies.
   std::string why_no_cards;  ///< A sentence, where there are none.
-  int driver_cuda = 0;  ///< The latest CUDA that the driver runs: 12040 for 12.4, and 0 with no driver.
+  int driver_cuda = 0;       ///< The latest CUDA that the driver runs: 12040 for 12.4, and 0 with no driver.
 
   /// Asks the NVIDIA driver, if there is one, without taking memory on any card.
   static Hardware detect();

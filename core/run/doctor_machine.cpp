@@ -64,7 +64,8 @@ Finding examine_processor() {
 Finding examine_memory(const Hardware& hardware) {
   const Vitals host = Telemetry().host();
   const std::int64_t unused = std::min(hardware.host_bytes, host.total_bytes - host.used_bytes);
-  Finding finding = {"Memory", fmt::format("{} free of {}", describe_bytes(unused), describe_bytes(hardware.host_bytes))};
+  Finding finding = {"Memory",
+                     fmt::format("{} free of {}", describe_bytes(unused), describe_bytes(hardware.host_bytes))};
   if (unused < 2 * kGigabyte) {
     finding.level = kNote;
     finding.remedy = "Even the quick start needs about 2 GB. End other programs.";
@@ -102,14 +103,16 @@ std::optional<Finding> why_no_cuda(const Hardware& hardware) {
   if (hardware.cards.empty()) {
     const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
     return Finding{"CUDA", hardware.why_no_cards + " Runs use the processor.", kNote,
-                   visible != nullptr ? fmt::format("CUDA_VISIBLE_DEVICES is \"{}\". Unset it to see every card.", visible)
-                                      : "See what nvidia-smi says. After a driver update, restart the machine."};
+                   visible != nullptr
+                       ? fmt::format("CUDA_VISIBLE_DEVICES is \"{}\". Unset it to see every card.", visible)
+                       : "See what nvidia-smi says. After a driver update, restart the machine."};
   }
   if (hardware.driver_cuda / 1000 < built_with::kCudaMajor) {
     return Finding{"CUDA",
                    fmt::format("The NVIDIA driver is for CUDA {}.{}, which is too old for CUDA {}.",
                                hardware.driver_cuda / 1000, hardware.driver_cuda % 1000 / 10, built_with::kCudaMajor),
-                   kProblem, "Update the driver, or build Trainyard with TRAINYARD_LIBTORCH naming a PyTorch that suits it."};
+                   kProblem,
+                   "Update the driver, or build Trainyard with TRAINYARD_LIBTORCH naming a PyTorch that suits it."};
   }
   return std::nullopt;
 }
@@ -133,7 +136,8 @@ std::vector<Finding> examine_machine(const Hardware& hardware) {
        examine_folder("tokenised data", data_cache_folder(), kGigabyte, "Name another folder in TRAINYARD_DATA_CACHE."),
        examine_folder("the list of runs", state_folder(), 0, "Name another folder in XDG_STATE_HOME.")});
   if (hardware.cards.size() > 1) {
-    findings.push_back(examine_folder("NCCL's buffers", "/dev/shm", kGigabyte, "Give a container --shm-size=1g or more."));
+    findings.push_back(
+        examine_folder("NCCL's buffers", "/dev/shm", kGigabyte, "Give a container --shm-size=1g or more."));
   }
   return findings;
 }

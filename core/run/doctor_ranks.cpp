@@ -54,7 +54,8 @@ std::vector<Finding> judge(const std::vector<Json>& reports, bool on_cards) {
     }
   }
   std::ranges::sort(findings, {}, &Finding::text);
-  const std::string ranks = fmt::format("{} on {}", reports.size(), on_cards ? "cards, over NCCL" : "the processor, over Gloo");
+  const std::string ranks =
+      fmt::format("{} on {}", reports.size(), on_cards ? "cards, over NCCL" : "the processor, over Gloo");
   const bool is_right = std::ranges::all_of(reports, [](const Json& report) { return report.at("sum").get<bool>(); });
   findings.push_back(is_right ? Finding{"Ranks", ranks + ": their sum is right"}
                               : Finding{"Ranks", ranks + ": their sum is wrong.", kProblem, remedy});
@@ -67,7 +68,9 @@ fs::path exchange_report(const fs::path& folder, int rank) { return folder / fmt
 
 std::vector<Finding> examine_ranks(const Hardware& hardware, const ExchangeRequest& request,
                                    const ProgressSink& progress) {
-  const auto untried = [](const std::string& reason) { return std::vector<Finding>{{"Ranks", "Not tried.", kProblem, reason}}; };
+  const auto untried = [](const std::string& reason) {
+    return std::vector<Finding>{{"Ranks", "Not tried.", kProblem, reason}};
+  };
   const int cards = static_cast<int>(hardware.cards.size());
   const int suiting = request.on_cards ? cards : 2;
   const int count = request.ranks > 0 ? request.ranks : suiting;

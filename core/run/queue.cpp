@@ -9,8 +9,8 @@
 #include <system_error>
 
 #include "base/system.h"
-#include "base/versioned.h"
 #include "base/user_folders.h"
+#include "base/versioned.h"
 #include "run/control.h"
 #include "run/journal.h"
 #include "run/known_runs.h"

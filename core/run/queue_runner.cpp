@@ -16,8 +16,8 @@
 
 #include "base/network.h"
 #include "base/system.h"
-#include "plan/hardware.h"
 #include "base/user_folders.h"
+#include "plan/hardware.h"
 #include "run/causes.h"
 #include "run/control.h"
 #include "run/detach.h"

@@ -65,9 +65,9 @@ def train_ours(folder, steps, model, length, **train):
     }
     (folder / "recipe.yaml").write_text(json.dumps(recipe))
     subprocess.run(["tar", "xf", BUNDLE / "lib.tar.gz", "-C", folder], check=True)
-    libraries = [folder / "lib", Path(torch.__path__[0], "lib"), Path(torch.__path__[0], "../nvidia/cu13/lib")]
-    search_path = ":".join([*map(str, libraries), os.environ.get("LD_LIBRARY_PATH", "")])
+    search_path = ":".join(filter(None, [str(folder / "lib"), os.environ.get("LD_LIBRARY_PATH")]))
     environment = {**os.environ, "LD_LIBRARY_PATH": search_path, "XDG_STATE_HOME": folder, "XDG_CACHE_HOME": folder}
+    environment["TRAINYARD_LIBTORCH"] = torch.__path__[0]
     command = [BUNDLE / "bin" / "trainyard", "train", folder / "recipe.yaml"]
     rows, metrics = [], run / "metrics.jsonl"
     before = most = bytes_in_use()

@@ -2,4 +2,5 @@ trainyard_module(support SOURCES registry.cpp scratch.cpp PUBLIC trainyard::base
 target_compile_options(trainyard_support PRIVATE -O0)
 
 add_library(faults MODULE faults.cpp)
-set_target_properties(faults PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+add_library(broken_machine MODULE broken_machine.cpp)
+set_target_properties(faults broken_machine PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)

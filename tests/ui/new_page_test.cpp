@@ -65,6 +65,34 @@ class NewPageTest : public QObject {
     QCOMPARE(ui_->text("train.epochs"), "1");
   }
 
+  void anExampleOpensAndIsNeverWritten() {
+    QVERIFY(ui_->click("allRecipes"));
+    QVERIFY(ui_->click("example AlexNet on two pipeline stages"));
+    QVERIFY(ui_->waitForText("model.source", "preset:alexnet"));
+    ui_->type("train.epochs", "1");
+    QVERIFY(ui_->click("saveRecipe"));
+    QVERIFY(qobject_cast<QFileDialog*>(ui_->dialog()) != nullptr);
+    ui_->dialog()->reject();
+  }
+
+  void withoutPyTorchTheWindowOffersToFetchOrChooseOne() {
+    QCOMPARE(ui_->text("setupBanner"), "");
+    ui_.reset();
+    testing::forgetEverything();
+    qputenv("TRAINYARD_LIBTORCH", scratch_->path().c_str());
+    ui_.emplace();
+    QTRY_VERIFY(ui_->text("setupBanner").startsWith("Training needs PyTorch"));
+    qunsetenv("TRAINYARD_LIBTORCH");
+    ui_->photograph("no-pytorch");
+
+    ui_->find<QAction>("chooseTorch")->trigger();
+    ui_->acceptFile(fromPath(scratch_->path()));
+    QTRY_VERIFY_WITH_TIMEOUT(ui_->text("setupBanner").contains("This is no PyTorch"), 60'000);
+    // There is one now, so nothing is downloaded.
+    ui_->find<QAction>("fetchTorch")->trigger();
+    QVERIFY(ui_->waitForText("setupBanner", "Trainyard runs with PyTorch"));
+  }
+
   void oneClickTrainsAShippedRecipeAndItsRunStartsAnother() {
     const QString before = QDir::currentPath();
     const auto restore = qScopeGuard([&] { QDir::setCurrent(before); });

@@ -33,9 +33,9 @@ void clearOut(QLayout* layout) {
 }
 
 QWidget* listCard(const QString& title, QAction* browse, QLayout* list) {
-  return frame("card",
-               column({row({label(title, "heading"), kStretch, button(browse, "quiet")}, {8, 0, 0, 0}), list, kStretch},
-                      {8, 10, 8, 10}, 4));
+  auto* heading = row({label(title, "heading"), kStretch}, {8, 0, 0, 0});
+  if (browse != nullptr) heading->addWidget(button(browse, "quiet"));
+  return frame("card", column({heading, list, kStretch}, {8, 10, 8, 10}, 4));
 }
 
 }  // namespace
@@ -44,7 +44,8 @@ StartView::StartView(QAction* open, QAction* back)
     : banner_(new Banner("startBanner")),
       cards_(new QGridLayout),
       recent_(column({}, {}, 0)),
-      runs_(column({}, {}, 0)) {
+      runs_(column({}, {}, 0)),
+      examples_(column({}, {}, 0)) {
   QAction* fromRun = command(this, "openRunAsRecipe", tr("Another run…"), icon("open"));
   connect(fromRun, &QAction::triggered, this, [this] {
     const QString run = QFileDialog::getExistingDirectory(this, tr("Start from a run's settings"));
@@ -63,19 +64,22 @@ StartView::StartView(QAction* open, QAction* back)
   connect(back, &QAction::enabledChanged, backButton, &QWidget::setVisible);
   QWidget* header = pageHeader(row({label(tr("New run"), "title")}),
                                label(tr("Train a recipe as it is, or edit it first."), "muted"), row({backButton}));
-  auto* body = column({new SetupBanner, banner_, cards_, lists}, kPageMargins, kGap);
-  body->setStretch(3, 1);
+  auto* body = column({new SetupBanner, banner_, cards_, lists, listCard(tr("Examples to adapt"), nullptr, examples_)},
+                      kPageMargins, kGap);
+  body->setStretch(4, 1);
   setLayout(column({header, scrolled(body)}, {}, 0));
 }
 
 void StartView::reload() {
   const auto list = [this]() -> Continuation {
-    return [this, shipped = shippedRecipes(), recent = recentRecipes(), runs = earlierRuns()] {
+    return [this, shipped = shippedRecipes(), recent = recentRecipes(), runs = earlierRuns(),
+            examples = exampleRecipes()] {
       if (cards_->isEmpty()) showShipped(shipped);
       showList(recent_, recent, "recent", &StartView::editRequested,
                tr("Those that you open or save appear here. You can also drop one on the window."));
       showList(runs_, runs, "earlier", &StartView::runChosen,
                tr("Once you have trained, a run's settings can be the start of the next."));
+      showList(examples_, examples, "example", &StartView::editRequested, tr("None is installed."));
     };
   };
   inBackground(this, list, [this](const QString& message) { banner_->showFailure(message); });

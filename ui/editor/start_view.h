@@ -39,6 +39,7 @@ class StartView : public QWidget {
   QGridLayout* cards_;
   QVBoxLayout* recent_;
   QVBoxLayout* runs_;
+  QVBoxLayout* examples_;
 };
 
 }  // namespace trainyard

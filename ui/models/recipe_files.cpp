@@ -67,7 +67,8 @@ void settleAt(RecipeFile& file, const QString& path) {
   file.base = fs::weakly_canonical(absolute.parent_path());
   file.path = fromPath(file.base / absolute.filename());
   file.defaultOutput = fs::current_path() / "runs" / absolute.stem();
-  file.isUsers = fromPath(file.base) != shippedFolder().canonicalPath();
+  const QString shipped = shippedFolder().canonicalPath();
+  file.isUsers = shipped.isEmpty() || !(fromPath(file.base) + "/").startsWith(shipped + "/");
   file.isFromRun = false;
   if (file.isUsers) remember(file.path);
 }
@@ -128,6 +129,15 @@ QList<Offer> shippedRecipes() {
     offers.insert(file.completeBaseName() == "quick-start" ? 0 : offers.size(),
                   {path, title.isEmpty() ? file.fileName() : title, recipeAbout(yaml),
                    QString::fromStdString(get_setting(read_draft(yaml.toStdString(), {}).recipe, "task"))});
+  }
+  return offers;
+}
+
+QList<Offer> exampleRecipes() {
+  QList<Offer> offers;
+  for (const QFileInfo& file : QDir(shippedFolder().filePath("examples")).entryInfoList({"*.yaml"}, QDir::Files)) {
+    const QString path = file.canonicalFilePath();
+    offers.append({path, recipeTitle(glanceAt(path)), file.fileName(), {}});
   }
   return offers;
 }

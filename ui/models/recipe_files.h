@@ -41,6 +41,8 @@ struct Offer {
 
 /// Those in the project's configs folder, the quick start first.
 QList<Offer> shippedRecipes();
+/// Those in its examples folder, which are to be adapted rather than trained as they are.
+QList<Offer> exampleRecipes();
 /// The user's own, the last opened or saved first.
 QList<Offer> recentRecipes();
 QList<Offer> earlierRuns();

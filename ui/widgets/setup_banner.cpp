@@ -29,8 +29,12 @@ SetupBanner::SetupBanner()
       cancel_(command(this, "cancelSetup", tr("Cancel"), icon("close"))) {
   connect(fetch_, &QAction::triggered, this, [this] { runSetup({"--fetch"}, tr("Fetching PyTorch")); });
   connect(choose_, &QAction::triggered, this, [this] {
-    const QString folder = QFileDialog::getExistingDirectory(this, tr("Choose PyTorch, LibTorch or a Python environment"));
-    if (!folder.isEmpty()) useFolder(folder);
+    auto* dialog = new QFileDialog(this, tr("Choose PyTorch, LibTorch or a Python environment"));
+    dialog->setAttribute(Qt::WA_DeleteOnClose);
+    dialog->setFileMode(QFileDialog::Directory);
+    connect(dialog, &QFileDialog::fileSelected, this,
+            [this](const QString& folder) { runSetup({"--use", folder}, tr("Trying that PyTorch")); });
+    dialog->open();
   });
   connect(cancel_, &QAction::triggered, this, [this] {
     if (setup_) setup_->cancel();
@@ -41,8 +45,6 @@ SetupBanner::SetupBanner()
   };
   inBackground(this, look, [this](const QString&) { offerWays(needText()); });
 }
-
-void SetupBanner::useFolder(const QString& folder) { runSetup({"--use", folder}, tr("Trying that PyTorch")); }
 
 void SetupBanner::offerWays(const QString& message) { showFailure(message, fetch_, choose_); }
 

@@ -14,9 +14,6 @@ class SetupBanner : public Banner {
  public:
   SetupBanner();
 
-  /// As the Choose action does with the folder that was picked.
-  void useFolder(const QString& folder);
-
  private:
   void offerWays(const QString& message);
   void runSetup(const QStringList& options, const QString& task);

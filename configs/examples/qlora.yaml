@@ -1,0 +1,22 @@
+# A 7B model on one card, with QLoRA
+#
+# The frozen matrices take four bits a weight.
+
+model:
+  source: Qwen/Qwen2.5-7B-Instruct
+  quantize: nf4
+  lora: {rank: 16, alpha: 32}
+
+data:
+  train: ../data/announcer-train.jsonl            # put your own here
+  validation: ../data/announcer-validation.jsonl
+  max_length: 2048
+
+train:
+  epochs: 3
+  batch_size: 16
+  recompute: true  # keeps only each layer's input; try without if the card has room
+
+optimizer: {lr: 2e-4}
+schedule: {type: cosine, warmup_ratio: 0.05}
+parallel: {ranks: 1}

@@ -1,0 +1,110 @@
+"""Every shipped recipe trains, with a tiny model in the place of its own, and plans at its own model's shape."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from product import PROGRAMS, TIMEOUT_SECONDS, Run, execute, trainyard
+
+CONFIGS = (PROGRAMS / "configs").resolve()
+SHORT = ("train.max_steps=2", "parallel.device=cpu", "generate.max_new_tokens=2")
+LLAMA = ("model.source=preset:tiny-llama",)
+QWEN = ("model.source=preset:tiny-qwen2",)
+PICTURES = ("data.train=/usr/share/datasets/fashion-mnist/t10k-images-idx3-ubyte.gz",)
+STAND_INS = {
+    "quick-start": LLAMA,
+    "tiny-pretrain": (),
+    "fashion-mnist": PICTURES,
+    "speech": (*LLAMA, "model.encoder=preset:tiny-whisper", "generate.clips=1"),
+    "qwen-lora": QWEN,
+    "qlora": QWEN,
+    "llama2-13b-zero3": (*LLAMA, "parallel.ranks=2"),
+    "gpt2-auto-placement": ("model.source=preset:tiny-gpt2",),
+    "pretrain": (*QWEN, "model.tokenizer=auto", "train.epochs=2"),
+    "alexnet-pipeline": PICTURES,
+    "deepspeed": LLAMA,
+    "two-machines": QWEN,
+}
+
+
+def recipe_named(name):
+    (recipe,) = CONFIGS.rglob(f"{name}.yaml")
+    return recipe
+
+
+def assert_two_steps(folder, ranks=None):
+    run = Run(folder, {})
+    assert run.status()["state"] == "finished"
+    assert [row["loss"] > 0 for row in run.metrics()] == [True, True]
+    assert ranks in (None, len(run.memory()))
+
+
+def test_no_recipe_is_left_out():
+    shipped = [path for pattern in ("*.yaml", "examples/*.yaml") for path in CONFIGS.glob(pattern)]
+    assert sorted(path.stem for path in shipped) == sorted(STAND_INS)
+
+
+@pytest.mark.parametrize("name", STAND_INS)
+def test_a_recipe_trains(name, tmp_path, monkeypatch):
+    recipe = recipe_named(name)
+    if name == "speech":
+        if not Path("/usr/share/doc/asterisk-core-sounds-en/core-sounds-en.txt.gz").exists():
+            pytest.skip("Asterisk's transcripts are not installed")
+        (tmp_path / "data").mkdir()
+        execute("cp", recipe, tmp_path)
+        execute("cp", CONFIGS / "data/pack-asterisk.sh", tmp_path / "data")
+        monkeypatch.setenv("TRAINYARD", str(PROGRAMS / "trainyard"))
+        execute(tmp_path / "data/pack-asterisk.sh")
+        recipe = tmp_path / recipe.name
+    trainyard("train", recipe, *SHORT, *STAND_INS[name], f"output={tmp_path / 'run'}")
+    assert_two_steps(tmp_path / "run", yaml.safe_load(recipe.read_text()).get("parallel", {}).get("ranks"))
+
+
+def test_the_13b_recipe_needs_what_its_comments_say():
+    shape = ("model.source=preset:llama2-13b", "parallel.device=cpu", "parallel.ranks=8")
+    plan = json.loads(trainyard("check", recipe_named("llama2-13b-zero3"), *shape, "--plan-only", "--json"))
+
+    assert 8 * plan["host_bytes_per_rank"] == pytest.approx(235e9, rel=0.02)
+    assert plan["checkpoint_bytes"] == pytest.approx(156e9, rel=0.01)
+
+
+@pytest.fixture
+def launch(tmp_path, monkeypatch):
+    """Runs commands side by side, each with a port and the settings of a short run."""
+    monkeypatch.setenv("PATH", f"{tmp_path}:{PROGRAMS}:{Path(sys.executable).parent}:{os.environ['PATH']}")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+
+    def run_all(commands):
+        settings = [*SHORT, *QWEN, f"output={tmp_path / 'run'}"]
+        started = [subprocess.Popen(["timeout", str(TIMEOUT_SECONDS), *words, *settings]) for words in commands(port)]
+        assert [process.wait() for process in started] == [0] * len(started)
+        assert_two_steps(tmp_path / "run", ranks=2)
+
+    return run_all
+
+
+def test_the_torchrun_script_joins_two_agents(launch, monkeypatch):
+    monkeypatch.setenv("RANKS_PER_MACHINE", "1")
+    monkeypatch.setenv("PET_LOCAL_ADDR", "127.0.0.1")
+    launch(lambda port: [[CONFIGS / "examples/two-machines-torchrun.sh", node, f"127.0.0.1:{port}"] for node in "01"])
+
+
+def test_the_slurm_script_joins_two_tasks(launch, tmp_path):
+    # In srun's place: one task, with the variables that the test gives it.
+    (tmp_path / "srun").write_text('#!/bin/sh\nshift\nexec "$@"\n')
+    (tmp_path / "srun").chmod(0o755)
+    step = "SLURM_JOB_ID=1 SLURM_STEP_ID=0 SLURM_NTASKS=2 SLURM_LOCALID=0 SLURM_STEP_TASKS_PER_NODE=1(x2)".split()
+    script = [CONFIGS / "examples/two-machines-slurm.sh", recipe_named("two-machines")]
+    master = ["SLURM_STEP_NODELIST=localhost,other"]
+    launch(
+        lambda port: [
+            ["env", *step, *master, f"MASTER_PORT={port}", f"SLURM_PROCID={task}", f"SLURM_NODEID={task}", *script]
+            for task in "01"
+        ]
+    )
