@@ -19,6 +19,14 @@ if(TRAINYARD_FUZZ)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
+set(TRAINYARD_SANITIZE "" CACHE STRING "Sanitizers for all but the engine, which is then taken from build/bin")
+if(TRAINYARD_SANITIZE)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O0 -g1")
+  # Instrumented code draws false warnings from GCC.
+  add_compile_options(-fsanitize=${TRAINYARD_SANITIZE} -fno-sanitize-recover=all -Wno-error)
+  add_link_options(-fsanitize=${TRAINYARD_SANITIZE})
+endif()
+
 find_program(CCACHE_PROGRAM ccache)
 if(CCACHE_PROGRAM)
   # Relative paths let another clone of the project hit the same cache.

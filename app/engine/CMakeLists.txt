@@ -1,10 +1,18 @@
+trainyard_link_beside_programs(torch ${torch_root})
+if(TRAINYARD_SANITIZE)
+  add_custom_target(trainyard-engine)
+  foreach(part trainyard-engine trainyard-engine.so)
+    trainyard_link_beside_programs(${part} ${PROJECT_SOURCE_DIR}/build/bin/${part})
+  endforeach()
+  return()
+endif()
+
 # The program only reads its arguments and finds LibTorch, so that it can say in words what is wrong with either.
 add_executable(trainyard-engine arguments.cpp main.cpp)
 # CLI11 is slow to optimise and runs once.
 target_compile_options(trainyard-engine PRIVATE -O0)
 target_link_libraries(trainyard-engine PRIVATE CLI11::CLI11 trainyard::libraries trainyard::terminal)
 add_dependencies(trainyard-engine trainyard_engine_module)
-trainyard_link_beside_programs(torch ${torch_root})
 
 add_library(trainyard_engine_module MODULE
   chat_command.cpp chat_requests.cpp classify_command.cpp exchange_command.cpp export_command.cpp generate_command.cpp
