@@ -34,8 +34,6 @@ class SpeechSamples final : public Samples {
   /// Its ids and labels, without decoding its audio.
   [[nodiscard]] LabelledTokens sample(std::int64_t index) const;
   [[nodiscard]] Token largest_token() const { return entry_.facts().at("largest_token"); }
-  /// How many utterances were left out as bad when the data was loaded.
-  [[nodiscard]] std::int64_t bad_clips() const { return entry_.facts().at("bad").at("count"); }
 
   [[nodiscard]] std::int64_t size() const override { return std::ssize(records_); }
   [[nodiscard]] std::int64_t length(std::int64_t index) const override;

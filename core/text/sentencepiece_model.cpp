@@ -18,6 +18,15 @@
 namespace trainyard::text {
 namespace {
 
+struct SentencePiece {
+  /// With the numbers that sentencepiece gives them.
+  enum class Kind : std::uint8_t { kNormal = 1, kUnknown, kControl, kUserDefined, kUnused, kByte };
+
+  std::string text;
+  float score = 0;
+  Kind kind = Kind::kNormal;
+};
+
 using Kind = SentencePiece::Kind;
 using Pieces = std::vector<SentencePiece>;
 using protozero::pbf_reader;
@@ -282,8 +291,6 @@ void complete_config(const sentencepiece::SentencePieceProcessor& processor, con
 
 }  // namespace
 
-Pieces read_pieces(std::string_view model) { return read_model_file(model).pieces; }
-
 Description describe_sentencepiece(std::string_view model, Json& config) {
   ModelFile file = read_model_file(model);
   sentencepiece::SentencePieceProcessor processor;
@@ -291,8 +298,7 @@ Description describe_sentencepiece(std::string_view model, Json& config) {
       processor.GetPieceSize() != std::ssize(file.pieces)) {
     throw DescriptionError(
         "This is not a whole sentencepiece model. Download it again; for Llama 3, whose file of this name is of "
-        "another "
-        "kind, use the folder that has tokenizer.json.");
+        "another kind, use the folder that has tokenizer.json.");
   }
   refuse_what_we_lack(file);
   rename_pieces(config, file.pieces);

@@ -211,8 +211,6 @@ std::string TextFormat::chat_template_source() const {
   return parts_->sources.plain ? parts_->sources.plain->text : std::string();
 }
 
-std::vector<SentencePiece> TextFormat::sentencepiece_pieces() const { return parts_->files.sentencepiece_pieces(); }
-
 void TextFormat::save(const fs::path& folder) const { parts_->files.write(folder, parts_->sources); }
 
 }  // namespace trainyard

@@ -14,16 +14,6 @@
 
 namespace trainyard {
 
-/// One entry of a sentencepiece model.
-struct SentencePiece {
-  /// With the numbers that sentencepiece and GGUF both give them.
-  enum class Kind : std::uint8_t { kNormal = 1, kUnknown, kControl, kUserDefined, kUnused, kByte };
-
-  std::string text;
-  float score = 0;
-  Kind kind = Kind::kNormal;
-};
-
 /// How one model reads and writes text: its tokenizer, special tokens and chat template. Cheap to copy, and safe to
 /// use from several threads.
 class TextFormat {
@@ -69,8 +59,6 @@ class TextFormat {
   [[nodiscard]] std::optional<Token> special_token(const std::string& name) const;
   /// The Jinja source of the template in use for chats without tools; empty if there is none.
   [[nodiscard]] std::string chat_template_source() const;
-  /// The pieces of the folder's tokenizer.model by id; empty if it has none.
-  [[nodiscard]] std::vector<SentencePiece> sentencepiece_pieces() const;
 
   /// Writes the tokenizer files and the template in use, such that both transformers and load() read them.
   void save(const std::filesystem::path& folder) const;

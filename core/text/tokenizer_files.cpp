@@ -147,8 +147,6 @@ Json TokenizerFiles::description() const {
   return description;
 }
 
-std::vector<SentencePiece> TokenizerFiles::sentencepiece_pieces() const { return read_pieces(sentencepiece_); }
-
 void TokenizerFiles::add_to(Hasher& hasher) const {
   hasher.add(description_);
   hasher.add(tokenizer_->describe_added_tokens().dump());
@@ -166,7 +164,7 @@ void TokenizerFiles::write(const fs::path& folder, const TemplateSources& templa
   replace_file(folder / kDescriptionFile, description_);
   replace_file(folder / kConfigFile, json_document(config));
   fs::remove(folder / kSpecialTokensFile);
-  // Only this file has the pieces' scores, which GGUF needs.
+  // Only this file has the pieces' scores, which other tools' converters read.
   if (sentencepiece_.empty()) {
     fs::remove(folder / kSentencePieceFile);
   } else {

@@ -4,12 +4,10 @@
 #include <map>
 #include <memory>
 #include <string>
-#include <vector>
 
 #include "base/hash.h"
 #include "base/json.h"
 #include "text/own_templates.h"
-#include "text/text_format.h"
 #include "text/tokenizer.h"
 
 namespace trainyard::text {
@@ -33,7 +31,6 @@ class TokenizerFiles {
 
   /// tokenizer.json, with the tokens that the config adds.
   [[nodiscard]] Json description() const;
-  [[nodiscard]] std::vector<SentencePiece> sentencepiece_pieces() const;
   /// Adds all that decides a text's ids.
   void add_to(Hasher& hasher) const;
 

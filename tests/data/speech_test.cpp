@@ -220,7 +220,7 @@ class SpeechTest : public QObject {
     recipe.data.max_bad_share = 0.4;
     const Dataset dataset = load(recipe);
     QCOMPARE(dataset.size(), 6);
-    QCOMPARE(dataset.as<SpeechSamples>().bad_clips(), 4);
+    QCOMPARE(dataset.report().malformed.count, 4);
     for (const char* part :
          {"a.tar: noise: The audio is damaged", "a.tar: mute: The transcript is empty",
           "a.tar: bare: It has audio but no transcript", "a.tar: aac: Trainyard does not read m4a"}) {

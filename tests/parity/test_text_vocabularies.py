@@ -95,7 +95,7 @@ def is_plain(text, options):
 def test_sentencepiece_ids_are_the_librarys(probe, tmp_path, kind):
     library = train_sentencepiece(tmp_path, **SENTENCEPIECES[kind])
     facts = probe.load(tmp_path)
-    assert (facts["size"], facts["pieces"]) == (len(library), len(library))
+    assert facts["size"] == len(library)
     texts = [text for text in TEXTS + PROSE if is_plain(text, SENTENCEPIECES[kind])]
     assert len(texts) > 100
     # Unigram pieces in another order, as in "\n", "\n\n", have the same score: only rounding chooses between them.

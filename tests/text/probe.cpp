@@ -28,9 +28,11 @@ Json load(const Json& request, TextFormat& format) {
   format = TextFormat::load(folder.is_null() ? std::nullopt : std::optional(folder.get<std::string>()),
                             request.at("template").get<std::string>());
   const std::optional<Token> begin = format.begin_token();
-  return {{"size", format.vocabulary_size()},    {"begin", begin ? Json(*begin) : Json()},
-          {"end", format.end_token()},           {"stops", format.stop_tokens()},
-          {"fingerprint", format.fingerprint()}, {"pieces", format.sentencepiece_pieces().size()}};
+  return {{"size", format.vocabulary_size()},
+          {"begin", begin ? Json(*begin) : Json()},
+          {"end", format.end_token()},
+          {"stops", format.stop_tokens()},
+          {"fingerprint", format.fingerprint()}};
 }
 
 /// In processor time, which other work on the machine does not add to.
