@@ -10,12 +10,11 @@
 #include "text/added_tokens.h"
 #include "text/base64.h"
 #include "text/unicode.h"
+#include "text/word_patterns.h"
 
 namespace trainyard::text {
 namespace {
 
-constexpr const char* kQwenWords = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}|)"
-                                   R"( ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
 constexpr int kQwenExtraTokens = 205;
 // Qwen's longest has 128 bytes. Finding a token's merges takes the square of its size.
 constexpr std::size_t kLongestToken = 2048;

@@ -5,6 +5,7 @@
 #include "text/model.h"
 #include "text/pattern.h"
 #include "text/unicode.h"
+#include "text/word_patterns.h"
 
 namespace trainyard::text {
 namespace {
@@ -13,8 +14,6 @@ using Step = std::function<void(Words&)>;
 
 /// What becomes of a delimiter.
 enum class Behavior : std::uint8_t { kRemoved, kIsolated, kMergedWithPrevious, kMergedWithNext, kContiguous };
-
-constexpr std::string_view kGpt2Words = R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
 Behavior behavior_of(const Description& step) {
   const std::string name = step.value("behavior", "Isolated");

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/encoding.h"
+
 namespace trainyard::text {
 namespace {
 
@@ -52,18 +54,7 @@ Character last_character(std::string_view text) {
   return first_character(text.substr(begin));
 }
 
-bool is_utf8(std::string_view text) {
-  while (!text.empty()) {
-    if (static_cast<unsigned char>(text.front()) < 0x80) {
-      text.remove_prefix(1);
-      continue;
-    }
-    const Character next = first_character(text);
-    if (next.code == kReplacement && next.size == 1) return false;
-    text.remove_prefix(next.size);
-  }
-  return true;
-}
+bool is_utf8(std::string_view text) { return !find_invalid_utf8(text); }
 
 std::vector<std::string_view> characters(std::string_view text) {
   std::vector<std::string_view> all;
