@@ -18,6 +18,8 @@ class Hasher {
 
   void add(std::span<const std::byte> bytes);
   void add(std::string_view text) { add(std::as_bytes(std::span(text))); }
+  /// Throws FileError.
+  void add_file(const std::filesystem::path& path);
 
   /// 16 hexadecimal digits.
   [[nodiscard]] std::string digest() const;
@@ -26,6 +28,7 @@ class Hasher {
   std::shared_ptr<XXH3_state_s> state_;
 };
 
+std::string hash_text(std::string_view text);
 std::string hash_file(const std::filesystem::path& path);
 
 }  // namespace trainyard

@@ -26,15 +26,9 @@ namespace {
 constexpr const char* kManifest = "manifest";
 constexpr std::size_t kHashDigits = 16;
 
-std::string checksum(std::string_view text) {
-  Hasher hasher;
-  hasher.add(text);
-  return hasher.digest();
-}
-
 void write_checked(const fs::path& file, const Json& value) {
   const std::string text = json_line(value);
-  replace_file(file, checksum(text) + text, Durability::kCached);
+  replace_file(file, hash_text(text) + text, Durability::kCached);
 }
 
 /// Empty if the file is absent or damaged.
@@ -42,7 +36,7 @@ std::optional<Json> read_checked(const fs::path& file) {
   try {
     const std::string content = read_file(file);
     const std::string_view text = std::string_view(content).substr(std::min(kHashDigits, content.size()));
-    if (content.starts_with(checksum(text))) return Json::parse(text);
+    if (content.starts_with(hash_text(text))) return Json::parse(text);
   } catch (const FileError&) {
     return std::nullopt;
   }

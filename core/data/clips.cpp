@@ -37,9 +37,7 @@ struct Clips::Store {
     const ByteSource tar = shard(clip.place.file);
     if (clip.place.offset + clip.place.bytes <= tar.size) {
       std::string bytes = tar.text(clip.place.offset, clip.place.bytes);
-      Hasher hasher;
-      hasher.add(bytes);
-      if (hash_number(hasher.digest()) == clip.place.hash) return ByteSource::of_memory(std::move(bytes));
+      if (hash_number(hash_text(bytes)) == clip.place.hash) return ByteSource::of_memory(std::move(bytes));
     }
     throw InputError("The shard has changed since it was indexed.");
   }

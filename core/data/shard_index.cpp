@@ -57,9 +57,7 @@ IndexedClip read_utterance(const Utterance& utterance, const ByteSource& tar) {
   check_audio_ending(extension(utterance.audio->name));
   IndexedClip clip{.place = {.offset = utterance.audio->offset, .bytes = utterance.audio->size}, .key = utterance.key};
   std::string audio = content(utterance.audio);
-  Hasher hasher;
-  hasher.add(audio);
-  clip.place.hash = hash_number(hasher.digest());
+  clip.place.hash = hash_number(hash_text(audio));
   clip.place.span = measure_audio(ByteSource::of_memory(std::move(audio)));
   if (utterance.text != nullptr) {
     clip.transcript = clean_transcript(content(utterance.text));
@@ -92,8 +90,7 @@ Json write_index(const fs::path& shard, const fs::path& folder, const ProgressSi
 
 ClipIndex index_shard(const fs::path& shard, const ProgressSink& progress) {
   const std::string content = content_hash(shard);
-  Hasher key;
-  key.add(json_line({"shard", kClipIndexVersion, content}));
+  const std::string key = hash_text(json_line({"shard", kClipIndexVersion, content}));
   const auto build = [&](const fs::path& folder) {
     Json facts = write_index(shard, folder, progress);
     if (content_hash(shard) != content) {
@@ -101,7 +98,7 @@ ClipIndex index_shard(const fs::path& shard, const ProgressSink& progress) {
     }
     return facts;
   };
-  return ClipIndex(CacheEntry::open(key.digest(), build, progress, CacheEntry::Tidying::kLater));
+  return ClipIndex(CacheEntry::open(key, build, progress, CacheEntry::Tidying::kLater));
 }
 
 }  // namespace trainyard

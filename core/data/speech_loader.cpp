@@ -125,9 +125,9 @@ class Selection {
 
 CacheEntry select_samples(const Clips& clips, const SpeechFormat& format, const DataSettings& data,
                           const ProgressSink& progress) {
-  Hasher key;
-  key.add(json_line({"speech", kCacheVersion, clips.index().key(), format.text.fingerprint(), describe_features(format),
-                     data.min_seconds, data.max_seconds, data.max_length}));
+  const std::string key =
+      hash_text(json_line({"speech", kCacheVersion, clips.index().key(), format.text.fingerprint(),
+                           describe_features(format), data.min_seconds, data.max_seconds, data.max_length}));
   const auto build = [&](const fs::path& folder) {
     constexpr std::int64_t kClipsAReport = 1000;
     Selection selection(clips, format, data, folder);
@@ -137,7 +137,7 @@ CacheEntry select_samples(const Clips& clips, const SpeechFormat& format, const 
     }
     return selection.finish();
   };
-  return CacheEntry::open(key.digest(), build, progress);
+  return CacheEntry::open(key, build, progress);
 }
 
 std::string left_out_sentence(const std::string& reason, const RowTally& tally) {

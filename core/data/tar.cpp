@@ -148,10 +148,9 @@ void add_member(archive_entry* entry, TarMember member, TarListing& listing) {
 Tar Tar::open(const fs::path& path, const ProgressSink& progress) {
   const ByteSource stored = ByteSource::of_file(path);
   if (!is_compressed(stored)) return {stored};
-  Hasher key;
-  key.add("unpacked " + content_hash(path));
+  const std::string key = hash_text("unpacked " + content_hash(path));
   const auto build = [&](const fs::path& folder) { return unpack(stored, folder / kUnpacked); };
-  const auto entry = std::make_shared<const CacheEntry>(CacheEntry::open(key.digest(), build, progress));
+  const auto entry = std::make_shared<const CacheEntry>(CacheEntry::open(key, build, progress));
   return {bytes_of(entry), entry->facts().at("fault")};
 }
 

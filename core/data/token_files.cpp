@@ -1,7 +1,6 @@
 #include "data/token_files.h"
 
 #include <algorithm>
-#include <vector>
 
 #include "base/hash.h"
 
@@ -73,15 +72,9 @@ Json TokenWriter::finish() {
 /// Stored runs depend on this exact value.
 std::string TokenWriter::fingerprint() const {
   Hasher hasher;
-  std::vector<std::byte> buffer(kBufferBytes);
   for (const char* name :
        {token_files::kStarts, token_files::kIds, labels_ ? token_files::kLabels : token_files::kIds}) {
-    const File file = File::open(folder_ / name);
-    for (std::int64_t offset = 0, size = file.size(); offset < size; offset += kBufferBytes) {
-      const auto part = std::span(buffer).first(std::min(kBufferBytes, size - offset));
-      file.read_at(offset, part);
-      hasher.add(part);
-    }
+    hasher.add_file(folder_ / name);
   }
   return hasher.digest();
 }
