@@ -14,14 +14,6 @@ constexpr const char* kTexts = "texts";
 
 std::uint64_t hash_number(const std::string& digest) { return std::stoull(digest, nullptr, 16); }
 
-RowTally tally_from(const Json& json) {
-  RowTally tally{.count = json.at("count")};
-  for (const Json& note : json.at("first")) {
-    tally.first.push_back({note.at("file"), note.at("line"), note.value("message", "")});
-  }
-  return tally;
-}
-
 ClipIndex::ClipIndex(CacheEntry entry)
     : entry_(std::move(entry)), records_(entry_.array<Record>(kRecords)), texts_(entry_.array<char>(kTexts)) {}
 

@@ -36,9 +36,6 @@ struct IndexedClip {
 /// A Hasher's digest as a number.
 std::uint64_t hash_number(const std::string& digest);
 
-/// The inverse of to_json.
-RowTally tally_from(const Json& json);
-
 class ClipIndex {
  public:
   struct Record {

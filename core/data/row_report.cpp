@@ -94,6 +94,14 @@ Json to_json(const RowTally& tally) {
   return {{"count", tally.count}, {"first", first}};
 }
 
+RowTally tally_from(const Json& json) {
+  RowTally tally{.count = json.at("count")};
+  for (const Json& note : json.at("first")) {
+    tally.first.push_back({note.at("file"), note.at("line"), note.value("message", "")});
+  }
+  return tally;
+}
+
 Json to_json(const RowReport& report) {
   Json json = {{"read", report.read}};
   for (const auto& [name, tally] : kTallies) json[name] = to_json(report.*tally);
@@ -104,10 +112,8 @@ RowReport row_report_from(const Json& json, const std::map<std::string, std::str
   RowReport report{.read = json.at("read")};
   for (const auto& [name, member] : kTallies) {
     RowTally& tally = report.*member;
-    tally.count = json.at(name).at("count");
-    for (const Json& note : json.at(name).at("first")) {
-      tally.first.push_back({files.at(note.at("file")), note.at("line"), note.value("message", "")});
-    }
+    tally = tally_from(json.at(name));
+    for (RowNote& note : tally.first) note.file = files.at(note.file);
   }
   return report;
 }

@@ -52,6 +52,7 @@ struct RowReport {
 };
 
 Json to_json(const RowTally& tally);
+RowTally tally_from(const Json& json);
 Json to_json(const RowReport& report);
 /// `files` gives each file's present name.
 RowReport row_report_from(const Json& json, const std::map<std::string, std::string>& files);
