@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/wording.h"
+#include "recipe/keys.h"
 
 namespace trainyard {
 namespace {
@@ -117,8 +118,6 @@ std::vector<std::string> words_of(const char* text) {
   std::istringstream stream(text);
   return {std::istream_iterator<std::string>(stream), {}};
 }
-
-std::string last_part(const std::string& path) { return path.substr(path.rfind('.') + 1); }
 
 bool is_off(const Json& value, const Json& off) {
   return value.is_null() || (value.is_object() && off.is_boolean() ? value.value("enabled", off) : value) == off;

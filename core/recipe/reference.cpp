@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "recipe/keys.h"
 #include "recipe/settings.h"
 #include "recipe/values.h"
 #include "recipe/yaml.h"
@@ -130,7 +131,7 @@ Json recipe_schema() {
                {"additionalProperties", false}};
   root["properties"]["format"] = number_schema("integer", {.min = 1, .max = kRunFormat});
   for (const Setting& setting : settings()) {
-    properties_holding(root, setting.key)[setting.key.substr(setting.key.rfind('.') + 1)] = setting_schema(setting);
+    properties_holding(root, setting.key)[last_part(setting.key)] = setting_schema(setting);
   }
   return root;
 }

@@ -9,6 +9,7 @@
 #include "base/wording.h"
 #include "recipe/deepspeed.h"
 #include "recipe/draft.h"
+#include "recipe/keys.h"
 #include "recipe/step_ranges.h"
 #include "recipe/values.h"
 
@@ -23,8 +24,6 @@ const Setting* setting_named(const std::string& key) {
   const auto found = std::ranges::find(settings(), key, &Setting::key);
   return found == settings().end() ? nullptr : &*found;
 }
-
-std::string last_part(const std::string& key) { return key.substr(key.rfind('.') + 1); }
 
 /// Looks for the right name in the wrong section, a shortened name, a misspelt one, and the label used as a name.
 std::optional<std::string> nearest_key(const std::string& key) {
@@ -133,7 +132,7 @@ void assign_setting(Recipe& recipe, const std::string& key, const Json& raw, con
     return;
   }
   const Setting& setting = find_setting(key);
-  const bool removes_lora = key == "model.lora" && raw.is_null();
+  const bool removes_lora = key == kLoraKey && raw.is_null();
   setting.write(recipe, removes_lora ? Json(false) : checked_value(setting, raw, base));
 }
 

@@ -11,6 +11,7 @@
 #include "base/wording.h"
 #include "recipe/deepspeed.h"
 #include "recipe/draft.h"
+#include "recipe/keys.h"
 #include "recipe/settings.h"
 #include "recipe/values.h"
 #include "recipe/yaml_document.h"
@@ -19,11 +20,6 @@ namespace trainyard {
 namespace {
 
 constexpr const char* kFormatKey = "format";
-constexpr const char* kLoraKey = "model.lora";
-
-bool is_section(const std::string& key) {
-  return std::ranges::any_of(settings(), [&](const Setting& setting) { return setting.key.starts_with(key + "."); });
-}
 
 // No setting nests deeper than a list or a map, so what is cut off here is refused anyway.
 Json raw_value(const std::string& key, const YAML::Node& node, int depth = 0) {

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "recipe/draft.h"
+#include "recipe/keys.h"
 #include "recipe/settings.h"
 #include "recipe/values.h"
 #include "recipe/yaml_outline.h"
@@ -17,8 +18,6 @@ namespace {
 using Entry = YamlOutline::Entry;
 using Shape = YamlOutline::Shape;
 using Values = std::map<std::string, Json>;
-
-constexpr const char* kLoraKey = "model.lora";
 
 /// A value as YAML on one line, and for a list each of its items so.
 struct Literal {

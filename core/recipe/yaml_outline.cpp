@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "recipe/keys.h"
 #include "recipe/settings.h"
 #include "recipe/yaml_document.h"
 
@@ -15,10 +16,6 @@ using Span = YamlOutline::Span;
 using Shape = YamlOutline::Shape;
 
 constexpr const char* kBlanks = " \t\n";
-
-bool is_section(const std::string& key) {
-  return std::ranges::any_of(settings(), [&](const Setting& setting) { return setting.key.starts_with(key + "."); });
-}
 
 Json plain_value(const YAML::Node& node) {
   if (node.IsNull()) return nullptr;
@@ -185,8 +182,8 @@ class Surveyor {
       } else if (item.second.IsMap()) {
         add_entries(key + ".", item.second);
       }
-      if (key.starts_with("model.lora.") || (key == "model.lora" && item.second.IsMap())) {
-        outline_->values["model.lora"] = "true";
+      if (key.starts_with("model.lora.") || (key == kLoraKey && item.second.IsMap())) {
+        outline_->values[kLoraKey] = "true";
       }
     }
   }

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <algorithm>
+#include <string>
+
+#include "recipe/settings.h"
+
+// Dotted keys, such as "model.lora.rank".
+
+namespace trainyard {
+
+/// The one key that is both a setting and a section.
+constexpr const char* kLoraKey = "model.lora";
+
+/// Whether settings lie below it.
+inline bool is_section(const std::string& key) {
+  return std::ranges::any_of(settings(), [&](const Setting& setting) { return setting.key.starts_with(key + "."); });
+}
+
+inline std::string last_part(const std::string& key) { return key.substr(key.rfind('.') + 1); }
+
+}  // namespace trainyard
