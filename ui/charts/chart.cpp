@@ -14,6 +14,10 @@ namespace {
 /// Buffered, so hovering does not redraw the curves.
 constexpr auto kCursorLayer = "overlay";
 
+QString hiddenRemark(const QList<Drawing>& drawings) {
+  return std::ranges::any_of(drawings, &Drawing::hidesValues) ? Chart::tr("≤ 0 hidden") : "";
+}
+
 class Painted : public QCPLayerable {
  public:
   Painted(QCustomPlot* plot, const QString& layer, std::function<void(QPainter&)> paint)
@@ -138,7 +142,7 @@ void Chart::prepare() {
   plot_->xAxis->ticker()->setTickCount(std::clamp(plot_->width() / 85, 2, 8));
   plot_->yAxis->ticker()->setTickCount(std::clamp(plot_->height() / 42, 2, 5));
   fitValues();
-  if (!cursor_) remark_->setText(std::ranges::any_of(drawings_, &Drawing::hidesValues) ? tr("≤ 0 hidden") : "");
+  if (!cursor_) remark_->setText(hiddenRemark(drawings_));
 }
 
 void Chart::fitValues() {
@@ -171,7 +175,7 @@ QPointF Chart::toPixels(QPointF point) const {
 
 void Chart::setCursorPlace(std::optional<double> x) {
   if (std::exchange(cursor_, x) == x || !isVisible()) return;
-  QString remark = std::ranges::any_of(drawings_, &Drawing::hidesValues) ? tr("≤ 0 hidden") : "";
+  QString remark = hiddenRemark(drawings_);
   if (x && !runs_.isEmpty()) {
     const Columns& train = runs_.constFirst().history.train;
     const std::optional<qsizetype> row = nearest(train.along(view_.axis), *x);

@@ -14,8 +14,6 @@ constexpr auto kSelectedKey = "runs/selected";
 constexpr auto kOverlaidKey = "runs/overlaid";
 constexpr auto kColorsKey = "runs/colors";
 
-bool isGoing(RunState state) { return is_live(state) || state == RunState::kQueued; }
-
 bool endedUnasked(RunState state) {
   return state == RunState::kFinished || state == RunState::kFailed || state == RunState::kInterrupted;
 }

@@ -13,6 +13,9 @@
 
 namespace trainyard {
 
+/// Whether a run in this state changes without being resumed.
+inline bool isGoing(RunState state) { return is_live(state) || state == RunState::kQueued; }
+
 struct RunSummary {
   QString path;
   RunStatus status;

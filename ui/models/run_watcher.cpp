@@ -35,8 +35,6 @@ QString parentOrNone(const QString& run) {
   }
 }
 
-bool mayMove(const RunStatus& status) { return is_live(status.state) || status.state == RunState::kQueued; }
-
 bool sameSummary(const RunSummary& a, const RunSummary& b) {
   return a.path == b.path && a.status.state == b.status.state && a.status.step == b.status.step &&
          a.status.steps == b.status.steps;
@@ -101,7 +99,7 @@ class RunWatcher::Reader : public QObject {
     if (changed) publish(run);
     listMayDiffer_ |= changed;
     const qint64 rest = isFirst ? 0 : std::min(work.elapsed() * kRestPerWork, kAtRestMilliseconds);
-    one.due.setRemainingTime(run.status && mayMove(*run.status) ? rest : kAtRestMilliseconds);
+    one.due.setRemainingTime(run.status && isGoing(run.status->state) ? rest : kAtRestMilliseconds);
     if (thoroughly) one.thoroughDue.setRemainingTime(kAtRestMilliseconds - kTickMilliseconds);
 
     const auto entry = std::ranges::find(known_, run.path, &RunSummary::path);
@@ -120,7 +118,7 @@ class RunWatcher::Reader : public QObject {
         known_.append({.path = fromPath(run), .parent = parentOrNone(fromPath(run))});
     }
     for (RunSummary& run : known_) {
-      if (!whole && !mayMove(run.status)) continue;
+      if (!whole && !isGoing(run.status.state)) continue;
       run.status = statusOrFailure(run.path);
       listMayDiffer_ = true;
       const auto one = followed_.find(run.path);

@@ -282,9 +282,7 @@ QString CheckpointsPage::deleteObstacle(const Checkpoint& checkpoint, bool damag
 
 void CheckpointsPage::updateCommands() {
   const Checkpoint* checkpoint = selected();
-  const QString pinText = checkpoint != nullptr && isKept(*checkpoint) ? tr("Unpin") : tr("Pin");
-  pin_->setText(pinText);
-  pin_->setIconText(pinText);
+  setCommandText(pin_, checkpoint != nullptr && isKept(*checkpoint) ? tr("Unpin") : tr("Pin"));
   if (checkpoint == nullptr) {
     for (QAction* action : {resume_, try_, pin_, delete_, export_, again_}) {
       setAvailable(action, tr("Choose a checkpoint first."));

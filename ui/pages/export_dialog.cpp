@@ -7,6 +7,7 @@
 
 #include "run/run_folder.h"
 #include "ui/models/background.h"
+#include "ui/models/checkpoint_rows.h"
 #include "ui/models/wording.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/parts.h"
@@ -94,7 +95,7 @@ QString ExportDialog::destination() const { return fromPath(run_path(toPath(dest
 
 QStringList ExportDialog::arguments() const {
   QStringList arguments = {"export",   run_,
-                           "--from",   QString("step:%1").arg(step_),
+                           "--from",   fromStep(step_),
                            "--format", format_->currentData().toString(),
                            "--dtype",  dtype_->currentText(),
                            "--out",    destination(),

@@ -9,6 +9,7 @@
 #include "recipe/settings.h"
 #include "run/run_folder.h"
 #include "ui/models/background.h"
+#include "ui/models/checkpoint_rows.h"
 #include "ui/models/wording.h"
 #include "ui/widgets/parts.h"
 #include "ui/widgets/setting_field.h"
@@ -134,7 +135,7 @@ QStringList ResumeDialog::arguments() const {
   // Unless told which, a resume passes over a damaged checkpoint to the one before.
   if (const Checkpoint* from = chosen(); from != nullptr && branch_->isChecked()) {
     const Position& at = from->position;
-    arguments << "--from" << (from->ends_epoch ? QString("epoch:%1").arg(at.epoch) : QString("step:%1").arg(at.step));
+    arguments << "--from" << (from->ends_epoch ? QString("epoch:%1").arg(at.epoch) : fromStep(at.step));
   }
   if (branch_->isChecked()) arguments << "--into" << fromPath(run_path(toPath(into_->text().trimmed())));
   // An earlier checkpoint may have been trained with other values than the form shows.

@@ -77,8 +77,7 @@ bool TryPage::eventFilter(QObject* watched, QEvent* event) {
 }
 
 void TryPage::showRun(const RunSnapshot& run) {
-  const bool isLive = run.status && is_live(run.status->state);
-  if (std::exchange(isLive_, isLive) != isLive) showDevice();
+  if (std::exchange(isLive_, run.isLive()) != run.isLive()) showDevice();
   const bool isOther = run.path != run_;
   if (!isOther && run.recipe.task == task_ && sameCheckpoints(run.checkpoints, checkpoints_)) return;
   if (isOther) {

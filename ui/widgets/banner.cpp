@@ -3,7 +3,6 @@
 #include <QAction>
 #include <QProgressBar>
 
-#include "ui/models/wording.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/parts.h"
 
@@ -70,9 +69,7 @@ QString Banner::message() const { return message_->text(); }
 void Banner::present(const char* role, const QIcon& symbol, const QString& message, QAction* offer) {
   setRole(this, role);
   symbol_->setIcon(symbol);
-  const QString start = message.section('\n', 0, kMostLines - 1).left(kLongestMessage);
-  message_->setText(start == message ? message : start + "…");
-  message_->setToolTip(start == message ? QString() : plainTip(message));
+  setBriefText(message_, message, kMostLines, kLongestMessage);
   setOffer(offer_, offer);
   setOffer(otherOffer_, nullptr);
   progress_->hide();

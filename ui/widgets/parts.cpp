@@ -74,6 +74,12 @@ QLabel* paragraph(const QString& text, const char* role) {
   return paragraph;
 }
 
+void setBriefText(QLabel* label, const QString& text, int mostLines, qsizetype mostLetters) {
+  const QString start = text.section('\n', 0, mostLines - 1).left(mostLetters);
+  label->setText(start == text ? text : start + "…");
+  label->setToolTip(start == text ? QString() : plainTip(text));
+}
+
 ElidedLabel::ElidedLabel(const char* role) {
   setTextFormat(Qt::PlainText);
   setRole(this, role);

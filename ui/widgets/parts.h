@@ -37,6 +37,8 @@ inline void setRole(QWidget* widget, const char* role) { setStyleProperty(widget
 QLabel* label(const QString& text, const char* role = "");
 /// Wraps, and can be selected and copied.
 QLabel* paragraph(const QString& text, const char* role = "");
+/// Cuts `text` at these limits. The tool tip then has all of it.
+void setBriefText(QLabel* label, const QString& text, int mostLines, qsizetype mostLetters);
 
 /// One line that gives way where there is too little room.
 class ElidedLabel : public QLabel {

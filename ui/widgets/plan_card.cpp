@@ -14,9 +14,8 @@ namespace {
 /// The YAML below must keep its room. The tool tip has the rest.
 void showBriefly(QLabel* label, const QString& text) {
   constexpr qsizetype kLongest = 260;
-  const QString start = text.section('\n', 0, 2).left(kLongest);
-  label->setText(start == text ? text : start + "…");
-  label->setToolTip(start == text ? QString() : plainTip(text));
+  constexpr int kMostLines = 3;
+  setBriefText(label, text, kMostLines, kLongest);
   label->setVisible(!text.isEmpty());
 }
 

@@ -19,7 +19,7 @@ constexpr int kBarColumn = 1;
 
 class BarDelegate : public QStyledItemDelegate {
  public:
-  BarDelegate(const QList<double>* shares, QObject* parent) : QStyledItemDelegate(parent), shares_(shares) {}
+  explicit BarDelegate(TableModel* model) : QStyledItemDelegate(model), model_(model) {}
 
   void paint(QPainter* painter, const QStyleOptionViewItem& option, const QModelIndex& index) const override {
     QStyledItemDelegate::paint(painter, option, index);
@@ -29,14 +29,14 @@ class BarDelegate : public QStyledItemDelegate {
     painter->setPen(Qt::NoPen);
     painter->setBrush(color(Ink::kHover));
     painter->drawRoundedRect(bar, 4, 4);
-    bar.setWidth(bar.width() * shares_->value(index.row()));
+    bar.setWidth(bar.width() * model_->rowAt(index).share.value_or(0));
     painter->setBrush(color(Ink::kAccent, index.row() == 0 ? 1 : 0.5));
     painter->drawRoundedRect(bar, 4, 4);
     painter->restore();
   }
 
  private:
-  const QList<double>* shares_;
+  TableModel* model_;
 };
 
 }  // namespace
@@ -65,7 +65,7 @@ VerdictView::VerdictView()
   for (QLabel* line : {verdict_, caption_}) line->setFixedWidth(kPictureSide);
   QTableView* classes = table(model_, "classes");
   classes->setAccessibleName(tr("The classes' probabilities"));
-  classes->setItemDelegateForColumn(kBarColumn, new BarDelegate(&shares_, classes));
+  classes->setItemDelegateForColumn(kBarColumn, new BarDelegate(model_));
   classes->verticalHeader()->setDefaultSectionSize(36);
   classes->horizontalHeader()->setSectionResizeMode(kBarColumn, QHeaderView::Stretch);
   classes->setColumnWidth(0, 140);
@@ -83,11 +83,10 @@ void VerdictView::showVerdict(const QImage& picture, const QString& caption, con
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](int output) { return std::pair(-probabilities[output], output); });
   QList<Row> rows;
-  shares_.clear();
   for (const int output : std::as_const(order)) {
     const QString key = QString::number(output);
     rows.append({key, {classes.value(output, key), {}, percentText(probabilities[output])}});
-    shares_.append(probabilities[output]);
+    rows.last().share = probabilities[output];
   }
   model_->setRows(rows);
   verdict_->setText(rows.value(0).cells.value(0));

@@ -24,7 +24,6 @@ class VerdictView : public QWidget {
   QLabel* verdict_;
   QLabel* caption_;
   TableModel* model_;
-  QList<double> shares_;  ///< By row.
 };
 
 /// The picture as VerdictView wants it; null if Qt cannot read it. Not for the GUI thread.
