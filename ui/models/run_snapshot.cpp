@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "ui/models/background.h"
+#include "ui/models/checkpoint_rows.h"
 
 namespace trainyard {
 namespace {
@@ -21,10 +22,6 @@ QString readLogTails(const QString& run) {
     parts.append("── " + log.fileName() + "\n" + QString::fromUtf8(file.readAll()).trimmed());
   }
   return parts.join("\n\n");
-}
-
-bool sameCheckpoint(const Checkpoint& a, const Checkpoint& b) {
-  return a.path == b.path && a.pinned == b.pinned && a.starts_branch == b.starts_branch;
 }
 
 }  // namespace
@@ -116,8 +113,9 @@ bool RunFollower::readRecipe() {
 
 bool RunFollower::readCheckpoints() {
   const std::vector<Checkpoint> found = list_checkpoints(toPath(snapshot_.path));
-  if (std::ranges::equal(found, snapshot_.checkpoints, sameCheckpoint)) return false;
-  snapshot_.checkpoints = QList<Checkpoint>(found.begin(), found.end());
+  QList<Checkpoint> checkpoints(found.begin(), found.end());
+  if (sameCheckpoints(checkpoints, snapshot_.checkpoints)) return false;
+  snapshot_.checkpoints = std::move(checkpoints);
   return true;
 }
 
