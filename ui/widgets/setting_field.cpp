@@ -123,7 +123,7 @@ void SettingField::browse() {
   if (setting_.type == SettingType::kPathList) {
     const QStringList files = QFileDialog::getOpenFileNames(this, title, fromPath(draft_->base()));
     if (!files.isEmpty()) draft_->editItems(key_, files);
-  } else if (key_ == "deepspeed") {
+  } else if (setting_.type == SettingType::kPath && key_ != "output") {
     if (const QString file = QFileDialog::getOpenFileName(this, title); !file.isEmpty()) draft_->edit(key_, file);
   } else if (const QString folder = QFileDialog::getExistingDirectory(this, title); !folder.isEmpty()) {
     draft_->edit(key_, folder);
