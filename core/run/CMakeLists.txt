@@ -1,5 +1,6 @@
 trainyard_module(run
-  SOURCES causes.cpp changes.cpp checkpoint_tensors.cpp checkpoints.cpp control.cpp detach.cpp doctor_machine.cpp
+  SOURCES causes.cpp changes.cpp checkpoint_care.cpp checkpoint_shelf.cpp
+          checkpoint_tensors.cpp checkpoints.cpp control.cpp detach.cpp doctor_machine.cpp
           doctor_ranks.cpp errand.cpp event_file.cpp
           heartbeats.cpp journal.cpp known_runs.cpp launch.cpp manifest.cpp metrics_tail.cpp node.cpp node_link.cpp
           queue.cpp queue_runner.cpp queue_turns.cpp ranks.cpp records.cpp request.cpp restarts.cpp run_folder.cpp

@@ -9,77 +9,12 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "base/hash.h"
-#include "base/wording.h"
-#include "run/checkpoint_care.h"
+#include "run/checkpoint_shelf.h"
 #include "run/manifest.h"
-#include "run/run_reader.h"
+#include "run/run_folder.h"
 
 namespace trainyard {
 namespace {
-
-constexpr const char* kDraftPrefix = ".draft_";
-constexpr const char* kPinMark = "pinned";
-constexpr const char* kBranchMark = "branches";
-
-struct Shelf {
-  std::vector<Checkpoint> readable;  ///< By rising step. A crash while one is being replaced leaves its step twice.
-  std::vector<std::string> damaged;  ///< Why the other folders' manifests cannot be read.
-  std::optional<std::string> newer;
-};
-
-Shelf scan(const fs::path& run) {
-  Shelf shelf;
-  std::error_code missing;
-  for (const auto& entry : fs::directory_iterator(run_path(run) / run_files::kCheckpoints, missing)) {
-    const std::string name = entry.path().filename().string();
-    if (name.starts_with(kDraftPrefix) || name.find("_step_") == std::string::npos) continue;
-    try {
-      if (!entry.is_directory(missing)) continue;
-      Checkpoint& checkpoint = shelf.readable.emplace_back(read_manifest(entry.path()));
-      checkpoint.pinned = fs::exists(entry.path() / kPinMark, missing);
-      checkpoint.starts_branch = fs::exists(entry.path() / kBranchMark, missing);
-    } catch (const NewerFormat& error) {
-      shelf.newer = error.what();
-    } catch (const InputError& error) {
-      shelf.damaged.emplace_back(error.what());
-    }
-  }
-  std::ranges::sort(shelf.readable, [](const Checkpoint& a, const Checkpoint& b) {
-    return std::tie(a.position.step, a.path) < std::tie(b.position.step, b.path);
-  });
-  return shelf;
-}
-
-void check_sizes(const Checkpoint& checkpoint) {
-  for (const CheckpointFile& file : checkpoint.files) {
-    const fs::path path = checkpoint.path / file.name;
-    if (const std::int64_t bytes = File::open(path).size(); bytes != file.bytes) {
-      throw FileError(path, fmt::format("The file is damaged: it has {} bytes instead of {}.", bytes, file.bytes));
-    }
-  }
-}
-
-void check_contents(const Checkpoint& checkpoint, const ProgressSink& progress = {}) {
-  constexpr std::int64_t kBytesAtOnce = 1 << 20;
-  check_sizes(checkpoint);
-  Progress read{fmt::format("Checking step {}", checkpoint.position.step), 0, checkpoint.bytes(), true};
-  std::vector<std::byte> buffer(kBytesAtOnce);
-  for (const CheckpointFile& listed : checkpoint.files) {
-    const File file = File::open(checkpoint.path / listed.name);
-    Hasher hasher;
-    for (std::int64_t offset = 0; offset < listed.bytes; offset += kBytesAtOnce) {
-      const std::span bytes = std::span(buffer).first(std::min(kBytesAtOnce, listed.bytes - offset));
-      file.read_at(offset, bytes);
-      hasher.add(bytes);
-      read.done += std::ssize(bytes);
-      if (progress) progress(read);
-    }
-    if (hasher.digest() != listed.checksum) {
-      throw FileError(file.path(), "The file is damaged: its checksum has changed.");
-    }
-  }
-}
 
 /// The earliest of those with the lowest validation loss.
 const Checkpoint* best_of(const std::vector<Checkpoint>& checkpoints) {
@@ -93,8 +28,6 @@ const Checkpoint* best_of(const std::vector<Checkpoint>& checkpoints) {
   }
   return best;
 }
-
-std::string step_name(const Checkpoint& checkpoint) { return fmt::format("step:{}", checkpoint.position.step); }
 
 std::string epoch_name(const Checkpoint& checkpoint) {
   return checkpoint.ends_epoch ? fmt::format("epoch:{}", checkpoint.position.epoch) : "";
@@ -123,18 +56,6 @@ Checkpoint select(const fs::path& run, const std::vector<Checkpoint>& checkpoint
   throw FileError(run, fmt::format("There is no checkpoint at {}. {}", from, describe_all(checkpoints)));
 }
 
-// The rename makes it vanish whole: a crash in the middle leaves a draft, not a damaged checkpoint.
-// A user may delete a checkpoint just as the run does, so each has a `suffix` of its own, and either may come second.
-void discard(const fs::path& folder, const char* suffix = "") {
-  const fs::path hidden = folder.parent_path() / (kDraftPrefix + folder.filename().string() + suffix);
-  fs::remove_all(hidden);
-  std::error_code error;
-  fs::rename(folder, hidden, error);
-  if (error == std::errc::no_such_file_or_directory) return;
-  if (error) throw fs::filesystem_error("Cannot remove a checkpoint", folder, error);
-  fs::remove_all(hidden);
-}
-
 /// Renames the finished draft at checkpoint.path into place. One that it replaces stays listed until then.
 fs::path move_into_place(const fs::path& run, const Checkpoint& checkpoint) {
   const fs::path shelf = checkpoint.path.parent_path();
@@ -142,22 +63,22 @@ fs::path move_into_place(const fs::path& run, const Checkpoint& checkpoint) {
                                         checkpoint.position.epoch, checkpoint.position.step);
   const fs::path replaced = target.string() + ".replaced";
   if (fs::exists(target)) {
-    if (fs::exists(replaced)) discard(replaced);
+    if (fs::exists(replaced)) discard_checkpoint(replaced);
     fs::rename(target, replaced);
   }
   fs::rename(checkpoint.path, target);
   sync_folder(shelf);
   sync_folder(run);
-  if (fs::exists(replaced)) discard(replaced);
+  if (fs::exists(replaced)) discard_checkpoint(replaced);
   return target;
 }
 
 void rotate(const fs::path& run, const Checkpoint& saved, const CheckpointSettings& settings) {
   // Later steps exist only if the run went back past them, and must not push out the ones that it is making now.
   std::vector<Checkpoint> lineage;
-  for (Checkpoint& checkpoint : scan(run).readable) {
+  for (Checkpoint& checkpoint : scan_shelf(run).readable) {
     if (checkpoint.position.step == saved.position.step && checkpoint.path != saved.path) {
-      discard(checkpoint.path);
+      discard_checkpoint(checkpoint.path);
     } else if (checkpoint.position.step <= saved.position.step) {
       lineage.push_back(std::move(checkpoint));
     }
@@ -167,7 +88,7 @@ void rotate(const fs::path& run, const Checkpoint& saved, const CheckpointSettin
   for (const Checkpoint& checkpoint : lineage | std::views::reverse | std::views::drop(settings.keep)) {
     const bool is_milestone = checkpoint.ends_run || (checkpoint.ends_epoch && settings.keep_epoch_ends);
     if (!is_milestone && !checkpoint.pinned && !checkpoint.starts_branch && &checkpoint != best) {
-      discard(checkpoint.path);
+      discard_checkpoint(checkpoint.path);
     }
   }
 }
@@ -188,36 +109,15 @@ std::int64_t Checkpoint::bytes() const {
   return total;
 }
 
-bool looks_damaged(const Checkpoint& checkpoint) { return find_damage(checkpoint, Scrutiny::kSizes).has_value(); }
-
-std::optional<std::string> find_damage(const Checkpoint& checkpoint, Scrutiny scrutiny, const ProgressSink& progress) {
-  try {
-    if (scrutiny == Scrutiny::kChecksums) {
-      check_contents(checkpoint, progress);
-    } else {
-      check_sizes(checkpoint);
-    }
-    return std::nullopt;
-  } catch (const InputError& error) {
-    return error.what();
-  }
-}
-
-std::vector<std::string> unreadable_checkpoints(const fs::path& run) {
-  Shelf shelf = scan(run);
-  if (shelf.newer) shelf.damaged.push_back(*shelf.newer);
-  return std::move(shelf.damaged);
-}
-
 std::vector<Checkpoint> list_checkpoints(const fs::path& run) {
-  std::vector<Checkpoint> checkpoints = scan(run).readable;
+  std::vector<Checkpoint> checkpoints = scan_shelf(run).readable;
   const auto repeats = std::ranges::unique(checkpoints, {}, [](const Checkpoint& one) { return one.position.step; });
   checkpoints.erase(repeats.begin(), repeats.end());
   return checkpoints;
 }
 
 std::optional<Checkpoint> latest_checkpoint(const fs::path& run, std::vector<std::string>& notices) {
-  Shelf shelf = scan(run);
+  Shelf shelf = scan_shelf(run);
   if (shelf.newer) throw InputError(*shelf.newer);
   for (const Checkpoint& checkpoint : std::views::reverse(shelf.readable)) {
     try {
@@ -259,30 +159,6 @@ void set_pinned(const Checkpoint& checkpoint, bool pinned) {
   } else {
     for (const char* mark : {kPinMark, kBranchMark}) fs::remove(checkpoint.path / mark);
   }
-}
-
-void delete_checkpoint(const fs::path& run, const Checkpoint& checkpoint) {
-  if (checkpoint.pinned || checkpoint.starts_branch) {
-    throw FileError(checkpoint.path, fmt::format("{}. `trainyard unpin {} --from {}` lets it go.",
-                                                 checkpoint.pinned ? "This checkpoint is pinned"
-                                                                   : "A branch starts from this checkpoint",
-                                                 shell_word(run), step_name(checkpoint)));
-  }
-  const auto is_successor = [&](const Checkpoint& other) {
-    return other.position.step > checkpoint.position.step && !looks_damaged(other);
-  };
-  const std::vector<Checkpoint> all = scan(run).readable;
-  if (const RunState state = read_status(run).state;
-      needs_latest_checkpoint(state) && !looks_damaged(checkpoint) && std::ranges::none_of(all, is_successor)) {
-    throw FileError(checkpoint.path, fmt::format("The run is {}, and this is the checkpoint that it would go on from. "
-                                                 "Stop the run first, or wait for its next save.",
-                                                 to_string(state)));
-  }
-  // With the twin that a crash may have left, which would take its place in the list.
-  for (const Checkpoint& one : all) {
-    if (one.position.step == checkpoint.position.step) discard(one.path, ".deleted");
-  }
-  sync_folder(checkpoint.path.parent_path());
 }
 
 fs::path checkpoint_draft(const fs::path& run, const Position& position) {

@@ -45,9 +45,6 @@ struct Checkpoint {
   [[nodiscard]] std::int64_t bytes() const;
 };
 
-/// Whether a file is missing or has another size. Only using a checkpoint checks its contents.
-bool looks_damaged(const Checkpoint& checkpoint);
-
 /// The run's published checkpoints by rising step. Reads manifests only.
 std::vector<Checkpoint> list_checkpoints(const std::filesystem::path& run);
 
