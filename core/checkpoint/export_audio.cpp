@@ -3,9 +3,8 @@
 #include <torch/csrc/jit/serialization/export.h>
 #include <torch/csrc/jit/serialization/pickler.h>
 
-#include <stdexcept>
-
 #include "base/error.h"
+#include "checkpoint/export_check.h"
 #include "checkpoint/export_hf.h"
 #include "checkpoint/tensor_files.h"
 #include "plan/audio_weights.h"
@@ -79,8 +78,7 @@ std::int64_t AudioExport::write(const fs::path& folder, const ProgressSink& prog
     const Tensor expected = contents_.model.values(each.tensor).flatten();
     const StoredTensor* stored = written.find(each.name);
     if (stored == nullptr || !read_elements(written, *stored, {0, stored->elements()}).equal(expected)) {
-      throw std::runtime_error("The export failed its check, so nothing was written. " + each.name +
-                               " differs from the checkpoint.");
+      reject_export(each.name + " differs from the checkpoint.");
     }
   }
   return std::ssize(contents_.tensors);

@@ -14,13 +14,9 @@ namespace {
 
 constexpr std::string_view kSampleText = "The 7:15 to Zürich leaves from platform 12. Does it stop at the old yard?\n";
 
-[[noreturn]] void reject(const std::string& problem) {
-  throw std::runtime_error("The export failed its check, so nothing was written. " + problem);
-}
-
 /// Returns the largest difference.
 double compare_tensor(const ExportedTensor& exported, const Tensor& expected, const Tensor& actual) {
-  if (actual.sizes() != expected.sizes()) reject(exported.name + " has another shape than in the checkpoint.");
+  if (actual.sizes() != expected.sizes()) reject_export(exported.name + " has another shape than in the checkpoint.");
   const NumberType& type = *exported.type;
   // Blocks run along the file's rows, which may be the columns here. No block's peak is above the tensor's.
   const double peak = std::max(expected.max().item<double>(), -expected.min().item<double>());
@@ -34,8 +30,8 @@ double compare_tensor(const ExportedTensor& exported, const Tensor& expected, co
     allowed.mul_(type.relative_error).add_(type.absolute_error);
     const auto worst = difference.max().item<double>();
     if (!difference.le(allowed).all().item<bool>()) {
-      reject(fmt::format("{} differs from the checkpoint by {:.3g}, which rounding to {} does not explain.",
-                         exported.name, worst, type.name));
+      reject_export(fmt::format("{} differs from the checkpoint by {:.3g}, which rounding to {} does not explain.",
+                                exported.name, worst, type.name));
     }
     largest = std::max(largest, worst);
   }
@@ -46,7 +42,7 @@ ExportDifference compare_weights(const ExportContents& contents, const ModelWeig
                                  const ProgressSink& progress) {
   if (!std::ranges::equal(reloaded.spec.tensors, contents.model.spec.tensors, {}, &TensorSpec::name,
                           &TensorSpec::name)) {
-    reject("Its config describes other tensors than it holds.");
+    reject_export("Its config describes other tensors than it holds.");
   }
   ExportDifference difference{.tensors = std::ssize(contents.tensors)};
   Progress done{.task = "Reading it back", .total = contents.bytes(), .counts_bytes = true};
@@ -109,6 +105,10 @@ Tensor logits_block_by_block(const ModelWeights& model, const MicroBatch& sample
 
 }  // namespace
 
+void reject_export(const std::string& problem) {
+  throw std::runtime_error("The export failed its check, so nothing was written. " + problem);
+}
+
 ExportDifference check_export(const ExportJob& job, const Exporter& exporter, const fs::path& folder) {
   try {
     const ModelWeights reloaded = exporter.reload(folder);
@@ -123,7 +123,7 @@ ExportDifference check_export(const ExportJob& job, const Exporter& exporter, co
     return difference;
   } catch (const InputError& error) {
     // The user's input was sound, or nothing would have been written.
-    reject(error.what());
+    reject_export(error.what());
   }
 }
 

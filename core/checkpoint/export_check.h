@@ -5,6 +5,9 @@
 
 namespace trainyard {
 
+/// Throws std::runtime_error, for a draft that is not what the checkpoint holds.
+[[noreturn]] void reject_export(const std::string& problem);
+
 /// Reads the folder back. It compares each tensor with the checkpoint's, and then the two models' logits on a short
 /// sample, holding one block's weights at a time. Throws std::runtime_error if the folder does not load, or a weight is
 /// further off than its type's rounding explains.

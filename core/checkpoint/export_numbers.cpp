@@ -9,6 +9,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "checkpoint/tensor_files.h"
 
 namespace trainyard {
 namespace {
@@ -26,10 +27,6 @@ constexpr std::array kTypes = {
     NumberType{"q8_0", "", "", 8, 7, at::kChar, kBlockElements, kScaleBytes + kBlockElements,
                0.5 / kLargestStep + 0x1p-10, kLargestStep * 0x1p-24},
 };
-
-std::span<std::byte> bytes_of(const Tensor& tensor) {
-  return {static_cast<std::byte*>(tensor.data_ptr()), tensor.nbytes()};
-}
 
 Tensor rounded(const Tensor& values, at::ScalarType scalar, const std::string& name, const NumberType& type) {
   Tensor result = values.to(scalar);

@@ -12,13 +12,6 @@
 namespace trainyard {
 namespace {
 
-std::vector<fs::path> files_of(const Checkpoint& checkpoint) {
-  std::vector<fs::path> paths;
-  paths.reserve(checkpoint.files.size());
-  for (const CheckpointFile& file : checkpoint.files) paths.push_back(checkpoint.path / file.name);
-  return paths;
-}
-
 /// Without LibTorch's kernels, whose threads would take the cores from training.
 bool is_finite(const Tensor& flat) {
   // In blocks of a fixed size and with no early exit, so that the compiler makes vector code of it.
@@ -77,7 +70,7 @@ WrittenPieces write_pieces(const fs::path& folder, int rank, const Pieces& piece
   return {{name, written.bytes, written.checksum}, are_finite};
 }
 
-PieceReader::PieceReader(const Checkpoint& checkpoint) : folder_(checkpoint.path), files_(files_of(checkpoint)) {
+PieceReader::PieceReader(const Checkpoint& checkpoint) : folder_(checkpoint.path), files_(checkpoint.file_paths()) {
   for (const StoredTensor& stored : files_.tensors()) {
     const std::size_t colon = stored.name.rfind(':');
     const std::int64_t begin = std::stoll(stored.name.substr(colon + 1));

@@ -3,21 +3,22 @@
 #include <ATen/ops/empty.h>
 
 #include <stdexcept>
+#include <string>
 
 namespace trainyard {
 namespace {
-
-std::span<std::byte> bytes_of(const Tensor& tensor) {
-  return {static_cast<std::byte*>(tensor.data_ptr()), tensor.nbytes()};
-}
-
-}  // namespace
 
 at::ScalarType stored_type(const std::string& dtype) {
   if (dtype == "F32") return at::kFloat;
   if (dtype == "BF16") return at::kBFloat16;
   if (dtype == "F16") return at::kHalf;
   throw std::invalid_argument("Weights cannot have the type " + dtype + ".");
+}
+
+}  // namespace
+
+std::span<std::byte> bytes_of(const Tensor& tensor) {
+  return {static_cast<std::byte*>(tensor.data_ptr()), tensor.nbytes()};
 }
 
 Tensor read_elements(const TensorReader& files, const StoredTensor& tensor, Range range) {

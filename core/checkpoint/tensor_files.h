@@ -1,6 +1,6 @@
 #pragma once
 
-#include <string>
+#include <span>
 
 #include "device/device.h"
 #include "hub/safetensors.h"
@@ -10,8 +10,8 @@
 
 namespace trainyard {
 
-/// F32, BF16 or F16.
-at::ScalarType stored_type(const std::string& dtype);
+/// Of a contiguous tensor on the host.
+std::span<std::byte> bytes_of(const Tensor& tensor);
 
 /// Some elements of a stored tensor, flat and in its own type.
 Tensor read_elements(const TensorReader& files, const StoredTensor& tensor, Range range);

@@ -17,17 +17,10 @@ namespace {
 constexpr std::string_view kWeightPrefix = "weight:";
 constexpr std::int64_t kElementsAtOnce = 1 << 18;
 
-std::vector<fs::path> files_of(const Checkpoint& checkpoint) {
-  std::vector<fs::path> paths;
-  paths.reserve(checkpoint.files.size());
-  for (const CheckpointFile& file : checkpoint.files) paths.push_back(checkpoint.path / file.name);
-  return paths;
-}
-
 class Summariser {
  public:
   Summariser(const Checkpoint& checkpoint, ProgressSink progress)
-      : folder_(checkpoint.path), files_(files_of(checkpoint)), progress_(std::move(progress)) {
+      : folder_(checkpoint.path), files_(checkpoint.file_paths()), progress_(std::move(progress)) {
     for (const StoredTensor& piece : files_.tensors()) {
       if (!piece.name.starts_with(kWeightPrefix) || piece.dtype != "F32") continue;
       const std::size_t length = piece.name.rfind(':') - kWeightPrefix.size();

@@ -109,6 +109,13 @@ std::int64_t Checkpoint::bytes() const {
   return total;
 }
 
+std::vector<fs::path> Checkpoint::file_paths() const {
+  std::vector<fs::path> paths;
+  paths.reserve(files.size());
+  for (const CheckpointFile& file : files) paths.push_back(path / file.name);
+  return paths;
+}
+
 std::vector<Checkpoint> list_checkpoints(const fs::path& run) {
   std::vector<Checkpoint> checkpoints = scan_shelf(run).readable;
   const auto repeats = std::ranges::unique(checkpoints, {}, [](const Checkpoint& one) { return one.position.step; });

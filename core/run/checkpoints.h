@@ -43,6 +43,7 @@ struct Checkpoint {
   bool starts_branch = false;
 
   [[nodiscard]] std::int64_t bytes() const;
+  [[nodiscard]] std::vector<std::filesystem::path> file_paths() const;
 };
 
 /// The run's published checkpoints by rising step. Reads manifests only.
