@@ -56,9 +56,13 @@ RunLock lock_new_folder(const fs::path& run) {
   return lock;
 }
 
-PreparedRun finish_launch(const Job& job, RunLock lock, const RunStatus& status) {
+InputFingerprints fingerprints_of(const Job& job, const ProgressSink& progress) {
+  return {job.train.fingerprint(), frozen_fingerprint(job.recipe, job.model, progress)};
+}
+
+PreparedRun finish_launch(const Job& job, const InputFingerprints& inputs, RunLock lock, const RunStatus& status) {
   const Recipe& recipe = job.recipe;
-  write_input_fingerprints(recipe.output, {job.train.fingerprint(), frozen_fingerprint(recipe, job.model, {})});
+  write_input_fingerprints(recipe.output, inputs);
   write_status(recipe.output, status);
   write_run_recipe(recipe);
   remember_run(recipe.output);
@@ -96,9 +100,8 @@ Recipe overridden(const Recipe& before, const std::vector<std::string>& override
 }
 
 /// `accepted` are those of an earlier launch, which had the user's consent if it needed any.
-void check_inputs(Job& job, const Checkpoint& checkpoint, const ResumeRequest& request,
-                  const std::optional<InputFingerprints>& accepted, const ProgressSink& progress) {
-  const InputFingerprints found{job.train.fingerprint(), frozen_fingerprint(job.recipe, job.model, progress)};
+void check_inputs(Job& job, const Checkpoint& checkpoint, const ResumeRequest& request, const InputFingerprints& found,
+                  const std::optional<InputFingerprints>& accepted) {
   const auto report = [&](const std::string& key, const std::string& what) {
     const std::string change =
         fmt::format("{} changed since the checkpoint at step {}.", what, checkpoint.position.step);
@@ -228,7 +231,7 @@ PreparedRun prepare_new_run(Recipe recipe, const Spread& spread, const ProgressS
   engine_program();
   RunLock lock = lock_new_folder(recipe.output);
   job.model.keep(recipe.output / run_files::kModel);
-  return finish_launch(job, std::move(lock), starting_status(job, {}));
+  return finish_launch(job, fingerprints_of(job, {}), std::move(lock), starting_status(job, {}));
 }
 
 PreparedRun prepare_resume(const ResumeRequest& request, const Spread& spread, const ProgressSink& progress) {
@@ -249,10 +252,11 @@ PreparedRun prepare_resume(const ResumeRequest& request, const Spread& spread, c
   require_fit(job);
   if (!origin.checkpoint) fetch_weights(job, progress);
   job.notices.insert(job.notices.end(), origin.notices.begin(), origin.notices.end());
+  const InputFingerprints inputs = fingerprints_of(job, progress);
   if (origin.checkpoint) {
     const bool knows_inputs = !origin.branch && fs::exists(parent / run_files::kInputs);
     const auto accepted = knows_inputs ? std::optional(read_input_fingerprints(parent)) : std::nullopt;
-    check_inputs(job, *origin.checkpoint, request, accepted, progress);
+    check_inputs(job, *origin.checkpoint, request, inputs, accepted);
     note_skips_too_late(job, origin.recipe, origin.checkpoint->position.step);
   }
   const Position position = origin.checkpoint ? origin.checkpoint->position : Position();
@@ -277,7 +281,7 @@ PreparedRun prepare_resume(const ResumeRequest& request, const Spread& spread, c
   if (origin.branch || !origin.checkpoint) job.model.keep(recipe.output / run_files::kModel);
   if (origin.branch && origin.checkpoint) fill_branch(*origin.branch, parent, *origin.checkpoint);
   history.write(recipe.output);
-  PreparedRun launch = finish_launch(job, std::move(lock), status);
+  PreparedRun launch = finish_launch(job, inputs, std::move(lock), status);
   if (!changes.empty()) record_event(recipe.output, "changed", position.step, {{"settings", changes}});
   return launch;
 }
