@@ -56,7 +56,7 @@ class Transcriber {
     };
     const std::int64_t tokens = format_.audio_tokens(clip.samples);
     if (tokens == 0) refuse("too short to hear");
-    if (format_.features.kind == FeatureSettings::Kind::kWhisper && clip.samples > 30 * kSampleRate) {
+    if (format_.features.kind == FeatureSettings::Kind::kWhisper && clip.samples > kWhisperSamples) {
       refuse("longer than the 30 s that Whisper hears. Cut it into segments");
     }
     if (tokens + std::ssize(format_.prompt_tokens()) >= executor_.plan().model.decoder().max_positions) {

@@ -58,6 +58,11 @@ ModelSpec model_for(const Recipe& changed, const Job& job) {
   return with_quantization(spec, wanted.quantize);
 }
 
+/// Both must outlive it.
+Planner planner_for(const Job& job, const Workload& workload) {
+  return [&job, &workload](const Recipe& changed) { return make_plan(changed, model_for(changed, job), workload); };
+}
+
 std::string main_fingerprint(const Recipe& recipe, const ModelSource& model, const ProgressSink& progress) {
   // A preset's are drawn anew from the seed at every start.
   if (is_preset(model.weights)) return fmt::format("{} seed {}", model.weights, recipe.train.seed);
@@ -133,7 +138,7 @@ Job prepare_job(Recipe recipe, ModelSource model, const ProgressSink& progress) 
 
   const Workload workload = Workload::of(job.train, recipe, bytes_per_rank(recipe, hardware));
   require_steps(job, workload.steps);
-  const Planner planner = [&](const Recipe& changed) { return make_plan(changed, model_for(changed, job), workload); };
+  const Planner planner = planner_for(job, workload);
   job.plan = planner(recipe);
   job.misfit = explain_misfit(recipe, job.plan, hardware, planner);
   job.snapshot_bytes = affordable_snapshot_bytes(recipe, job.plan, hardware);
@@ -145,8 +150,7 @@ std::optional<Fit> find_fit(const Job& job, const std::set<std::string>& fixed_k
   if (!job.misfit) return Fit{{}, job.plan.peak().total()};
   const Hardware hardware = Hardware::detect();
   const Workload workload = Workload::of(job.train, job.recipe, bytes_per_rank(job.recipe, hardware));
-  const Planner planner = [&](const Recipe& changed) { return make_plan(changed, model_for(changed, job), workload); };
-  return find_fit(job.recipe, hardware, planner, fixed_keys);
+  return find_fit(job.recipe, hardware, planner_for(job, workload), fixed_keys);
 }
 
 void require_fit(const Job& job) {

@@ -11,12 +11,11 @@
 #include <thread>
 #include <utility>
 
+#include "base/stopwatch.h"
 #include "base/system.h"
 
 namespace trainyard {
 namespace {
-
-using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::milliseconds kBeat{250};
 

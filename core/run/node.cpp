@@ -7,6 +7,7 @@
 #include <system_error>
 #include <thread>
 
+#include "base/stopwatch.h"
 #include "base/wording.h"
 #include "run/causes.h"
 #include "run/known_runs.h"
@@ -16,7 +17,6 @@ namespace trainyard {
 namespace {
 
 using namespace std::chrono_literals;
-using Clock = std::chrono::steady_clock;
 
 /// How long a node that knows the run cannot start stays to tell those that have not come yet.
 constexpr auto kTimeToTell = 20s;

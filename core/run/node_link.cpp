@@ -4,12 +4,11 @@
 
 #include <thread>
 
+#include "base/stopwatch.h"
 #include "run/ranks.h"
 
 namespace trainyard {
 namespace {
-
-using Clock = std::chrono::steady_clock;
 
 constexpr std::size_t kLongestMessage = 1U << 22U;
 constexpr std::chrono::seconds kTimeToGreet{30};

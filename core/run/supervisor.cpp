@@ -12,6 +12,7 @@
 #include <system_error>
 #include <thread>
 
+#include "base/stopwatch.h"
 #include "run/causes.h"
 #include "run/checkpoints.h"
 #include "run/control.h"
@@ -25,7 +26,6 @@ namespace trainyard {
 namespace {
 
 using namespace std::chrono_literals;
-using Clock = std::chrono::steady_clock;
 
 /// After one rank has ended well, for the others to leave too.
 constexpr auto kExitGrace = 60s;
