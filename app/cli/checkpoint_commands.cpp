@@ -2,7 +2,9 @@
 
 #include <iostream>
 
+#include "base/wording.h"
 #include "commands.h"
+#include "printing.h"
 #include "run/checkpoint_care.h"
 #include "run/checkpoint_tensors.h"
 #include "run/run_folder.h"
@@ -10,6 +12,52 @@
 
 namespace trainyard::cli {
 namespace {
+
+struct CheckedCheckpoint {
+  Checkpoint checkpoint;
+  std::optional<std::string> damage;
+};
+
+std::vector<CheckedCheckpoint> checked_checkpoints(const Arguments& arguments) {
+  const std::vector<Checkpoint> checkpoints = arguments.only.empty()
+                                                  ? list_checkpoints(arguments.subject)
+                                                  : std::vector{name_checkpoint(arguments.subject, arguments.only)};
+  const Scrutiny scrutiny = arguments.checksums ? Scrutiny::kChecksums : Scrutiny::kSizes;
+  ProgressLine line;
+  for (const std::string& problem : unreadable_checkpoints(arguments.subject)) line.say("note: " + problem);
+  std::vector<CheckedCheckpoint> checked;
+  checked.reserve(checkpoints.size());
+  for (const Checkpoint& one : checkpoints) checked.push_back({one, find_damage(one, scrutiny, line.sink())});
+  return checked;
+}
+
+Json checkpoint_json(const CheckedCheckpoint& checked) {
+  const auto& [checkpoint, damage] = checked;
+  const auto nullable = [](const std::optional<double>& loss) { return loss ? Json(*loss) : Json(); };
+  return {{"step", checkpoint.position.step},
+          {"epoch", checkpoint.position.epoch},
+          {"path", checkpoint.path.string()},
+          {"bytes", checkpoint.bytes()},
+          {"ends_epoch", checkpoint.ends_epoch},
+          {"ends_run", checkpoint.ends_run},
+          {"damaged", damage.has_value()},
+          {"damage", damage ? Json(*damage) : Json()},
+          {"pinned", checkpoint.pinned},
+          {"starts_branch", checkpoint.starts_branch},
+          {"train_loss", nullable(checkpoint.train_loss)},
+          {"validation_loss", nullable(checkpoint.validation_loss)}};
+}
+
+const char* marks_of(const Checkpoint& checkpoint, bool is_damaged) {
+  if (is_damaged) return " (damaged)";
+  if (checkpoint.pinned) return " (pinned)";
+  return checkpoint.starts_branch ? " (starts a branch)" : "";
+}
+
+Checkpoint named_checkpoint(const Arguments& arguments) {
+  require_run(arguments.subject);
+  return name_checkpoint(arguments.subject, arguments.from);
+}
 
 Json tensor_json(const TensorSummary& tensor) {
   return {{"name", tensor.name},
@@ -24,16 +72,34 @@ Json tensor_json(const TensorSummary& tensor) {
 
 }  // namespace
 
-void show_tensors(const Arguments& arguments) {
+void show_checkpoints(const Arguments& arguments) {
   require_run(arguments.subject);
-  const Checkpoint checkpoint = name_checkpoint(arguments.subject, arguments.from);
+  const std::vector<CheckedCheckpoint> checkpoints = checked_checkpoints(arguments);
+  if (arguments.json) {
+    print_json_array(checkpoints, checkpoint_json);
+    return;
+  }
+  if (checkpoints.empty()) {
+    std::cerr << "The run has no checkpoint yet.\n";
+    return;
+  }
+  constexpr std::string_view kColumns = "{:>8}  {:<9}{:>8}{:>12}{:>10}  {}\n";
+  std::cout << fmt::format(kColumns, "Step", "Epoch", "Loss", "Validation", "Size", "Folder");
+  for (const auto& [one, damage] : checkpoints) {
+    std::cout << fmt::format(kColumns, one.position.step,
+                             fmt::format("{}{}", one.position.epoch, one.ends_epoch ? " (end)" : ""),
+                             loss_text(one.train_loss), loss_text(one.validation_loss), describe_bytes(one.bytes()),
+                             one.path.string() + marks_of(one, damage.has_value()));
+  }
+}
+
+void show_tensors(const Arguments& arguments) {
+  const Checkpoint checkpoint = named_checkpoint(arguments);
   ProgressLine line;
   const std::vector<TensorSummary> tensors = summarise_tensors(arguments.subject, checkpoint, line.sink());
   line.clear();
   if (arguments.json) {
-    Json array = Json::array();
-    for (const TensorSummary& tensor : tensors) array.push_back(tensor_json(tensor));
-    std::cout << json_line(array) << "\n";
+    print_json_array(tensors, tensor_json);
     return;
   }
   std::cout << fmt::format("{:>18}{:>6}{:>12}{:>12}{:>12}  {}\n", "Shape", "Type", "Norm", "Min", "Max", "Tensor");
@@ -45,9 +111,14 @@ void show_tensors(const Arguments& arguments) {
   }
 }
 
+void pin(const Arguments& arguments) {
+  const Checkpoint checkpoint = named_checkpoint(arguments);
+  set_pinned(checkpoint, arguments.command == "pin");
+  std::cout << checkpoint.path.string() << "\n";
+}
+
 void delete_named_checkpoint(const Arguments& arguments) {
-  require_run(arguments.subject);
-  const Checkpoint checkpoint = name_checkpoint(arguments.subject, arguments.from);
+  const Checkpoint checkpoint = named_checkpoint(arguments);
   delete_checkpoint(arguments.subject, checkpoint);
   std::cout << checkpoint.path.string() << "\n";
 }

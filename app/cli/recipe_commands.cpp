@@ -12,6 +12,7 @@
 #include "plan/fit.h"
 #include "plan/job.h"
 #include "plan/job_data.h"
+#include "printing.h"
 #include "recipe/deepspeed.h"
 #include "recipe/reference.h"
 #include "recipe/settings.h"
@@ -69,38 +70,36 @@ Json plan_json(const Job& job) {
 }
 
 void print_plan(const Job& job) {
-  const auto row = [](const char* label, const std::string& text) {
-    std::cout << fmt::format("{:<12}{}\n", label, text);
-  };
   const auto count = [](std::int64_t number) { return describe_count(static_cast<double>(number)); };
   const auto value = [&](const char* key) { return get_setting(job.recipe, key); };
   const Plan& plan = job.plan;
-  row("Model", fmt::format("{}: {} parameters, {} trained", value("model.source"), count(plan.parameters),
-                           count(plan.trainable_parameters)));
-  row("Data", job.train.summary());
-  for (const std::string& source : describe_sources(job)) row("", source);
-  if (job.validation) row("Validation", fmt::format("{} samples", job.validation->size()));
-  row("Steps", fmt::format("{}, of {} samples each", plan.steps, value("train.batch_size")));
-  row("Layout", fmt::format("{} on {}, ZeRO {}, {}",
-                            job.recipe.parallel.ranks == 1 ? "1 rank" : value("parallel.ranks") + " ranks",
-                            value("parallel.device"), value("parallel.zero"), value("train.precision")));
+  print_row("Model", fmt::format("{}: {} parameters, {} trained", value("model.source"), count(plan.parameters),
+                                 count(plan.trainable_parameters)));
+  print_row("Data", job.train.summary());
+  for (const std::string& source : describe_sources(job)) print_row("", source);
+  if (job.validation) print_row("Validation", fmt::format("{} samples", job.validation->size()));
+  print_row("Steps", fmt::format("{}, of {} samples each", plan.steps, value("train.batch_size")));
+  print_row("Layout", fmt::format("{} on {}, ZeRO {}, {}",
+                                  job.recipe.parallel.ranks == 1 ? "1 rank" : value("parallel.ranks") + " ranks",
+                                  value("parallel.device"), value("parallel.zero"), value("train.precision")));
   if (plan.stages.size() > 1) {
-    row("Pipeline", fmt::format("{} stages, of {} blocks", plan.stages.size(), fmt::join(stage_blocks(plan), " + ")));
+    print_row("Pipeline",
+              fmt::format("{} stages, of {} blocks", plan.stages.size(), fmt::join(stage_blocks(plan), " + ")));
   }
   const MemoryEstimate memory = plan.peak();
-  row("Memory", fmt::format("about {} a rank: weights {}, gradients {}, optimizer {}, activations {}, buffers {}",
-                            describe_bytes(memory.total()), describe_bytes(memory.weights),
-                            describe_bytes(memory.gradients), describe_bytes(memory.optimizer),
-                            describe_bytes(memory.activations), describe_bytes(memory.buffers)));
+  print_row("Memory", fmt::format("about {} a rank: weights {}, gradients {}, optimizer {}, activations {}, buffers {}",
+                                  describe_bytes(memory.total()), describe_bytes(memory.weights),
+                                  describe_bytes(memory.gradients), describe_bytes(memory.optimizer),
+                                  describe_bytes(memory.activations), describe_bytes(memory.buffers)));
   if (plan.placement != Placement::kDevice) {
-    row("Host", fmt::format("{} a rank besides, with placement {}", describe_bytes(plan.host_bytes()),
-                            value("parallel.placement")));
+    print_row("Host", fmt::format("{} a rank besides, with placement {}", describe_bytes(plan.host_bytes()),
+                                  value("parallel.placement")));
   }
-  row("Chunks", fmt::format("{}, the largest of {} elements", plan.chunks.size(), count(largest_chunk(plan))));
+  print_row("Chunks", fmt::format("{}, the largest of {} elements", plan.chunks.size(), count(largest_chunk(plan))));
   const std::string snapshot = fmt::format("from a copy of {} a rank on the host", describe_bytes(job.snapshot_bytes));
-  row("Checkpoint", fmt::format("{}, written {}", describe_bytes(plan.checkpoint_bytes),
-                                job.snapshot_bytes > 0 ? snapshot : "while training waits"));
-  row("Run folder", value("output") + (holds_run(job.recipe.output) ? " (already holds a run)" : ""));
+  print_row("Checkpoint", fmt::format("{}, written {}", describe_bytes(plan.checkpoint_bytes),
+                                      job.snapshot_bytes > 0 ? snapshot : "while training waits"));
+  print_row("Run folder", value("output") + (holds_run(job.recipe.output) ? " (already holds a run)" : ""));
 }
 
 /// An override of what a DeepSpeed config decides would contradict it.
