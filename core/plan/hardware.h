@@ -25,7 +25,7 @@ struct Hardware {
   static Hardware detect();
 };
 
-/// Replaces `auto` in parallel.device, devices, ranks and zero and in train.precision. Throws SettingError for a choice
+/// Replaces `auto` in parallel.device, ranks and zero and in train.precision. Throws SettingError for a choice
 /// that this hardware cannot honour.
 void resolve_for_hardware(Recipe& recipe, const Hardware& hardware);
 
