@@ -86,7 +86,12 @@ class ChatSession {
       case Kind::kRetry: {
         const std::string question = conversation_.undo();
         ++options_.sampling.seed;
-        ask(question);
+        try {
+          ask(question);
+        } catch (const InputError&) {
+          conversation_.redo();
+          throw;
+        }
         break;
       }
       case Kind::kClear:

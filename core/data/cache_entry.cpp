@@ -202,6 +202,8 @@ CacheEntry CacheEntry::build_in(const fs::path& parent, const std::string& key, 
     const RemovedAtEnd unless_renamed(draft);
     Json manifest = {{"facts", build(draft)}, {"files", Json::object()}};
     for (const fs::directory_entry& file : fs::directory_iterator(draft)) {
+      // Such a file's checksum is not taken again, so a power cut must not be able to spoil it.
+      if (File made = File::open(file); made.size() >= kRememberedBytes) made.sync();
       manifest["files"][file.path().filename().string()] = content_hash(file);
     }
     write_checked(fs::path(draft) / kManifest, manifest);

@@ -41,9 +41,8 @@ fs::path data_cache_folder() {
 }
 
 std::string content_hash(const fs::path& file) {
-  constexpr std::int64_t kSmallBytes = 1 << 20;
   struct stat facts{};
-  if (::stat(file.c_str(), &facts) != 0 || facts.st_size < kSmallBytes) return hash_file(file);
+  if (::stat(file.c_str(), &facts) != 0 || facts.st_size < kRememberedBytes) return hash_file(file);
 
   const fs::path note = hashes_folder() / fmt::format("{:x}-{:x}", facts.st_dev, facts.st_ino);
   std::string stamp;

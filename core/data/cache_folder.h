@@ -1,9 +1,13 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <string>
 
 namespace trainyard {
+
+/// From this size on, content_hash() remembers its answer for a file.
+constexpr std::int64_t kRememberedBytes = 1 << 20;
 
 /// Where tokenised data is kept: $TRAINYARD_DATA_CACHE, or else data/ in Trainyard's cache. It may not exist.
 std::filesystem::path data_cache_folder();

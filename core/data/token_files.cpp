@@ -33,8 +33,6 @@ void TokenWriter::Output::flush() {
 
 void TokenWriter::Output::finish() {
   flush();
-  // A large file's checksum is remembered and not taken again, so a power cut must not be able to spoil it.
-  if (file_.size() >= kBufferBytes) file_.sync();
   file_.close();
 }
 

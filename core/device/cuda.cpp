@@ -45,7 +45,10 @@ void cuda::forget_peak(c10::DeviceIndex card) {
 }
 
 void cuda::pin(void* memory, std::size_t bytes) {
-  C10_CUDA_CHECK(cudaHostRegister(memory, bytes, cudaHostRegisterDefault));
+  const cudaError_t outcome = cudaHostRegister(memory, bytes, cudaHostRegisterDefault);
+  TORCH_CHECK_WITH(OutOfMemoryError, outcome != cudaErrorMemoryAllocation, "The host has no room to pin ", bytes,
+                   " bytes.");
+  C10_CUDA_CHECK(outcome);
 }
 
 void cuda::unpin(void* memory) { C10_CUDA_CHECK_WARN(cudaHostUnregister(memory)); }

@@ -48,9 +48,9 @@ Answer Conversation::ask(const std::string& question, const GenerateOptions& opt
 
 std::string Conversation::undo() {
   if (exchanges_.empty()) throw InputError("Nothing has been asked yet.");
-  std::string question = std::move(exchanges_.back().question);
+  undone_ = std::move(exchanges_.back());
   exchanges_.pop_back();
-  return question;
+  return undone_.question;
 }
 
 }  // namespace trainyard

@@ -24,6 +24,8 @@ class Conversation {
   Answer ask(const std::string& question, const GenerateOptions& options);
   /// Takes the last exchange back and returns its question. Throws InputError if there is none.
   std::string undo();
+  /// Puts back what undo() has just taken.
+  void redo() { exchanges_.push_back(undone_); }
   void clear() { exchanges_.clear(); }
   /// Empty for none.
   void set_system(std::string system) { system_ = std::move(system); }
@@ -40,6 +42,7 @@ class Conversation {
   std::int64_t vocabulary_;
   std::string system_;
   std::vector<Exchange> exchanges_;
+  Exchange undone_;
 };
 
 }  // namespace trainyard

@@ -31,8 +31,8 @@ Tensor flash_attention(const Projections& in, const SampleBounds& samples, std::
                                                   reach(window - 1), reach(0)));
 }
 
-/// From Hopper on, cuDNN's kernels are the faster. It builds one for each shape, so it gets only those that recur, as
-/// the windows of pre-training do.
+/// From Hopper on, cuDNN's kernels are the faster. It builds one for each shape, so it gets only a few: samples of one
+/// round length, as the windows of pre-training are.
 bool suits_cudnn(const Tensor& heads, const SampleBounds& samples, std::int64_t window) {
   constexpr int kHopper = 9;
   const auto [shortest, longest] = std::ranges::minmax(samples.lengths);

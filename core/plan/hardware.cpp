@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 
 #include "base/error.h"
 #include "base/system.h"
@@ -77,7 +78,11 @@ std::vector<Card> chosen_cards(const ParallelSettings& parallel, const Hardware&
 /// A launcher may spread the ranks over several machines.
 std::int64_t ranks_on_this_machine(const Recipe& recipe) {
   const auto local = environment("LOCAL_WORLD_SIZE");
-  return local ? std::clamp<std::int64_t>(std::stoll(*local), 1, *recipe.parallel.ranks) : *recipe.parallel.ranks;
+  std::int64_t count = *recipe.parallel.ranks;
+  if (local && std::from_chars(local->data(), std::to_address(local->end()), count).ec != std::errc()) {
+    throw InputError(fmt::format("LOCAL_WORLD_SIZE is \"{}\", which is not a number of ranks.", *local));
+  }
+  return std::clamp<std::int64_t>(count, 1, *recipe.parallel.ranks);
 }
 
 void resolve_for_cards(Recipe& recipe, const Hardware& hardware) {

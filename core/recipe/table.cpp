@@ -129,7 +129,7 @@ void add_model_rows(Rows& rows) {
       .key = "model.template", .label = "Chat template",
       .help = "How a chat becomes text. auto is the model's own, and none joins the messages as they are. pai "
               "tokenizes a prompt and its reply as one text.",
-      .type = kSource, .choices = {"auto", "none", "pai", "chatml", "llama2", "alpaca"},
+      .type = kSource, .choices = {"auto", "none", "pai", "chatml", "llama2", "alpaca", "qwen"},
       .condition = "with text", .applies = reads_text}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.model.dropout; }, {
       .key = "model.dropout", .label = "Dropout",

@@ -27,7 +27,7 @@ TemplateSources choose_templates(const std::string& setting, const TokenizerFile
   std::error_code unreadable;
   if (!fs::is_regular_file(setting, unreadable)) {
     throw SettingError("model.template",
-                       fmt::format("There is no template or file '{}'. Use auto, none, chatml, llama2, "
+                       fmt::format("There is no template or file '{}'. Use auto, none, pai, chatml, llama2, "
                                    "alpaca, qwen or the path of a .jinja file.",
                                    setting));
   }

@@ -153,6 +153,16 @@ def test_a_chat_reuses_its_cache_and_answers_as_without_one(lab, model):
     assert again["cached_tokens"] == len(third["prompt_ids"]) - 1
 
 
+def test_a_retry_that_is_refused_keeps_the_exchange(lab):
+    source = lab.model("llama-biased")
+    system = [{"command": "system", "content": text} for text in ("12 " * 200, "dawn")]
+    requests = [{"content": "the"}, system[0], {"command": "retry"}, system[1], {"content": "yard"}]
+    events = chat_events(source, requests, "--max-new-tokens", 6, "--context", 200)
+    first, second = named(events, "reply")
+    assert len(named(events, "error")) == 1
+    assert second["prompt_ids"] == Transformers(source).prompt_ids("the", first["text"], "yard", system="dawn")
+
+
 def test_a_full_context_forgets_the_oldest_and_bad_requests_lose_nothing(lab):
     source = lab.model("llama-biased")
     bad = ["{", "[]", {"content": 1}, {"prompt": "a"}, {"command": "fly"}, {"content": "12 " * 200}]

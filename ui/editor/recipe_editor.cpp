@@ -9,14 +9,14 @@
 #include <QTabBar>
 
 #include "ui/editor/data_tab.h"
+#include "ui/editor/plan_card.h"
+#include "ui/editor/recipe_form.h"
 #include "ui/editor/yaml_pane.h"
 #include "ui/models/background.h"
 #include "ui/models/wording.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/banner.h"
 #include "ui/widgets/parts.h"
-#include "ui/widgets/plan_card.h"
-#include "ui/widgets/recipe_form.h"
 #include "ui/widgets/setting_field.h"
 
 namespace trainyard {

@@ -24,7 +24,7 @@ bool isDeepSpeedConfig(const QString& path) {
 }  // namespace
 
 Dropped classifyDropped(const QString& path) {
-  static const QStringList kMedia = {"wav", "flac", "mp3", "ogg", "opus", "png", "jpg", "jpeg", "bmp", "gif"};
+  static const QStringList kMedia = {"wav", "flac", "mp3", "ogg", "oga", "opus", "png", "jpg", "jpeg", "bmp", "gif"};
   const QString suffix = QFileInfo(path).suffix().toLower();
   if (holds_run(toPath(path))) return Dropped::kRun;
   if (QFile::exists(path + "/config.json")) return Dropped::kModel;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ui/models/run_snapshot.h"
-#include "ui/pages/run_dialogs.h"
+#include "ui/pages/command_dialog.h"
 
 class QComboBox;
 class QLabel;

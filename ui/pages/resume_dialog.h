@@ -2,7 +2,7 @@
 
 #include "ui/models/recipe_draft.h"
 #include "ui/models/trouble.h"
-#include "ui/pages/run_dialogs.h"
+#include "ui/pages/command_dialog.h"
 
 class QCheckBox;
 class QComboBox;

@@ -1,4 +1,4 @@
-#include "ui/widgets/recipe_form.h"
+#include "ui/editor/recipe_form.h"
 
 #include <QAction>
 #include <QApplication>

@@ -1,4 +1,4 @@
-#include "ui/pages/run_dialogs.h"
+#include "ui/pages/command_dialog.h"
 
 #include <QCheckBox>
 #include <QComboBox>

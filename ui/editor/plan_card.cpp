@@ -1,4 +1,4 @@
-#include "ui/widgets/plan_card.h"
+#include "ui/editor/plan_card.h"
 
 #include <QAction>
 
