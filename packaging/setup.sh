@@ -34,7 +34,8 @@ install_debian_packages() {
   fi
   say "Installing with apt: ${missing[*]}"
   as_root apt-get update -qq
-  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" ||
+    fail "apt failed. If it knows no such package, add the suite bookworm-security to its sources."
 }
 
 # The environment is several gigabytes, so it lives in the cache, where every clone finds it.

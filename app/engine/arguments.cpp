@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <cmath>
 #include <limits>
+#include <span>
 
 #include "base/error.h"
 #include "built_with.h"
@@ -140,7 +141,11 @@ void add_transcribe(CLI::App& app, Arguments& values) {
 
 std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
   Arguments values;
-  CLI::App app("The part of Trainyard that computes. `trainyard` starts it for you.", "trainyard-engine");
+  // `trainyard` hands the other commands over, and their usage should read as it was typed.
+  const std::string first = argc > 1 ? std::span(argv, argc)[1] : "";
+  const bool is_own = first == "train" || first == "resume" || first.starts_with('-');
+  CLI::App app("The part of Trainyard that computes. `trainyard` starts it for you.",
+               is_own ? "trainyard-engine" : "trainyard");
   app.set_version_flag("--version", std::string("trainyard-engine ") + built_with::kTrainyard);
   app.require_subcommand(1);
   add_rank_commands(app, values);

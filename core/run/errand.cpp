@@ -10,6 +10,7 @@
 #include "base/files.h"
 #include "base/stopwatch.h"
 #include "run/causes.h"
+#include "run/run_folder.h"
 
 namespace trainyard {
 
@@ -34,6 +35,7 @@ Errand::~Errand() {
 
 void Errand::run(const std::vector<std::string>& arguments, int count, const std::function<void()>& on_tick) const {
   const RunLock lock(path_);
+  fs::create_directories(rank_log(path_, 0).parent_path());
   Ranks ranks;
   Seats seats = Seats::open(count, count, kLoopbackAddress);
   ranks.start(arguments, path_, seats, &lock);

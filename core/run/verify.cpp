@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/wording.h"
 #include "plan/job.h"
 #include "run/errand.h"

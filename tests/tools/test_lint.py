@@ -9,6 +9,8 @@ import pytest
 from tidy import run_tidy
 from units import read_units, units_covering
 
+pytestmark = pytest.mark.skipif(not shutil.which("clang-tidy-22"), reason="./dev lint installs clang-tidy")
+
 CLEAN_HEADER = "#pragma once\ninline int* nothing() { return nullptr; }\n"
 FAULTY_HEADER = CLEAN_HEADER.replace("nullptr", "0")
 

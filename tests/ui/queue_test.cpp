@@ -6,6 +6,7 @@
 #include <QTest>
 
 #include "base/files.h"
+#include "base/user_folders.h"
 #include "driver.h"
 #include "results.h"
 #include "run/known_runs.h"
