@@ -19,4 +19,4 @@ optimizer: {lr: 2e-4}
 schedule: {type: cosine, warmup_ratio: 0.05}
 
 generate:
-  prompts: [How can I sleep better?]
+  prompts: ["How can I sleep better?"]

@@ -41,6 +41,8 @@ def in_deepspeed(model, recipe, kind):
     sys.path.append(str(Path(sys.prefix, "apart")))
     import deepspeed  # Here, since it is installed apart and changes PyTorch as it loads.
 
+    # It would compile this at every start, and only inference uses it.
+    deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
     config = {
         "train_micro_batch_size_per_gpu": recipe["train"]["batch_size"] // dist.get_world_size(),
         "gradient_clipping": recipe["train"]["clip_norm"],

@@ -1,6 +1,7 @@
 """`trainyard doctor`, on this machine and on ones that tests/support/broken_machine.cpp breaks."""
 
-import ctypes.util
+import contextlib
+import ctypes
 import json
 
 import pytest
@@ -57,8 +58,10 @@ def test_ranks_that_never_finish_are_ended_and_leave_nothing(tmp_path, monkeypat
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.skipif(ctypes.util.find_library("cuda") is not None, reason="this machine has a driver")
 def test_no_driver_is_said():
+    with contextlib.suppress(OSError):
+        ctypes.CDLL("libcuda.so.1")
+        pytest.skip("this machine has a driver")
     findings = doctor("--device", "cuda")
     assert findings["CUDA"][0]["text"].startswith("No NVIDIA driver")
     assert findings["Ranks"][0]["level"] == "problem"
