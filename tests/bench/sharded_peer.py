@@ -88,7 +88,9 @@ def main(recipe_file, kind):
     if dist.get_rank() == 0:
         Path(recipe["output"]).mkdir()
         Path(recipe["output"], "metrics.jsonl").write_text("\n".join(rows))
-    dist.destroy_process_group()
+    dist.barrier()
+    # Tearing Gloo down under a live model can hang.
+    os._exit(0)
 
 
 if __name__ == "__main__":
