@@ -57,6 +57,13 @@ def load_model(source):
     return model
 
 
+def compile_layers(model):
+    """One by one and for any length, so that no timed step compiles."""
+    for layer in model.model.layers:
+        layer.compile(dynamic=True)
+    model.loss_function = torch.compile(model.loss_function, dynamic=True)
+
+
 def make_collator(mode, source):
     if mode == "padding-free":
         return DataCollatorWithFlattening()
@@ -95,10 +102,7 @@ def main(recipe_file, mode, *options):
     stopwatch = Stopwatch()
     model = load_model(source)
     if "--compile" in options:
-        # Layer by layer and for any length, so that no timed step compiles.
-        for layer in model.model.layers:
-            layer.compile(dynamic=True)
-        model.loss_function = torch.compile(model.loss_function, dynamic=True)
+        compile_layers(model)
     if lora := recipe["model"].get("lora"):
         from peft import PeftModel  # Here, since it would slow the start of other runs.
 

@@ -1,14 +1,15 @@
-"""One rank of a timed run on Gloo, under torchrun: sharded_peer.py RECIPE ddp|fsdp2|zero2|zero3."""
+"""One rank of a timed run on Gloo, under torchrun: sharded_peer.py RECIPE ddp|fsdp2|zero2|zero3 [--by-sample]."""
 
 import json
 import os
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import torch
 import torch.distributed as dist
-from peer import load_model, peak_bytes
+from peer import compile_layers, load_model, peak_bytes
 from torch.distributed.fsdp import fully_shard
 from transformers import DataCollatorWithFlattening
 
@@ -66,22 +67,33 @@ def own_part(batch):
     return parts[dist.get_rank()]
 
 
-def main(recipe_file, kind):
+def main(recipe_file, kind, *options):
     recipe = json.loads(Path(recipe_file).read_text())
     samples = [json.loads(line) for line in Path(recipe["data"]["train"]).read_text().splitlines()]
     dist.init_process_group("gloo")
     ranks, size = dist.get_world_size(), recipe["train"]["batch_size"]
     torch.set_num_threads(max(1, len(os.sched_getaffinity(0)) // ranks))
     distribute = in_deepspeed if kind.startswith("zero") else in_pytorch
-    model, update = distribute(load_model(recipe["model"]["source"]).train(), recipe, kind)
+    model = load_model(recipe["model"]["source"]).train()
+    if options:
+        compile_layers(model)
+    model, update = distribute(model, recipe, kind)
     rows = []
     for first in range(0, len(samples), size):
         start, batch = time.perf_counter(), samples[first : first + size]
         supervised = sum(label != -100 for sample in batch for label in sample["labels"][1:])
         # All average the ranks' gradients.
-        loss = model(**DataCollatorWithFlattening()(own_part(batch)), num_items_in_batch=supervised / ranks).loss
+        forward = partial(model, num_items_in_batch=supervised / ranks)
+        *earlier, last = [[sample] for sample in own_part(batch)] if options else [own_part(batch)]
+        total = torch.zeros(())
+        for part in earlier:
+            with model.no_sync():
+                loss = forward(**DataCollatorWithFlattening()(part)).loss
+                loss.backward()
+            total += loss.detach() / ranks
+        loss = forward(**DataCollatorWithFlattening()(last)).loss
         update(loss)
-        dist.all_reduce(total := loss.detach() / ranks)
+        dist.all_reduce(total.add_(loss.detach() / ranks))
         tokens = sum(len(sample["input_ids"]) for sample in batch)
         row = {"split": "train", "loss": total.item(), "tokens": tokens, "seconds": time.perf_counter() - start}
         rows.append(json.dumps({**row, "peak_bytes": peak_bytes()}))

@@ -90,8 +90,11 @@ def sharded(arguments, folder):
             peer: under_torchrun(2, "sharded_peer.py", peer.lower()),
             f"DeepSpeed, ZeRO {zero}": under_torchrun(2, "sharded_peer.py", f"zero{zero}"),
         }
+        # The others would reduce, or gather, once for every sample.
+        if peer == "DDP":
+            contenders["DDP, by sample, compiled"] = under_torchrun(2, "sharded_peer.py", "ddp", "--by-sample")
         print_speeds(run_rounds(contenders, arguments, folder, LOSS_TOLERANCE), OVER_IT)
-        print()
+        print(flush=True)
 
 
 def precision(arguments, folder):

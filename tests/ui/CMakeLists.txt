@@ -9,6 +9,15 @@ trainyard_tests(ui
   LINK ui_driver
   DEPENDS trainyard trainyard-engine)
 
+# Compiled always, so that it keeps compiling.
+add_library(ui_hand_overs OBJECT hand_overs.cpp)
+target_link_libraries(ui_hand_overs PRIVATE Qt6::Core)
+target_link_options(ui_hand_overs INTERFACE LINKER:--wrap=_ZN11QThreadPool5startESt8functionIFvvEEi
+  LINKER:--wrap=_ZN11QMetaObject16invokeMethodImplEP7QObjectPN9QtPrivate15QSlotObjectBaseEN2Qt14ConnectionTypeEPv)
+if(TRAINYARD_SANITIZE STREQUAL thread)
+  target_link_libraries(ui_tests PRIVATE ui_hand_overs)
+endif()
+
 # `./dev screenshots`
 add_executable(screenshots screenshots.cpp)
 set_target_properties(screenshots PROPERTIES AUTOMOC ON RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
