@@ -8,7 +8,8 @@ if(TARGET trainyard-arrow)
 endif()
 install(TARGETS ${binaries} DESTINATION ${private})
 # The tarball has its libraries there. Unlike a RUNPATH, an RPATH also serves those libraries' own needs.
-set_target_properties(${binaries} PROPERTIES INSTALL_RPATH "$ORIGIN/libraries")
+# In the build too, or CMake would leave room for it with empty entries, which mean the working directory.
+set_target_properties(${binaries} PROPERTIES INSTALL_RPATH "$ORIGIN/libraries" BUILD_WITH_INSTALL_RPATH ON)
 foreach(program ${programs})
   target_link_options(${program} PRIVATE LINKER:--disable-new-dtags)
 endforeach()

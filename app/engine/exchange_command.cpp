@@ -50,15 +50,21 @@ bool sums_rightly(const Mesh& mesh) {
   return at::equal(sum.cpu(), expected);
 }
 
-Json exchange(const Mesh& mesh) {
-  Json own = {{"sum", sums_rightly(mesh)}, {"links", Json::array()}};
+Json exchange(const Mesh& mesh, const fs::path& folder) {
+  const auto begin = [&](const std::string& stage) {
+    mesh.control.barrier();
+    if (mesh.rank() == 0) replace_file(folder / kExchangeStageFile, stage, Durability::kCached);
+  };
+  Json own = {{"links", Json::array()}};
   for (int from = 0; from < mesh.control.size(); ++from) {
     for (int to = 0; to < mesh.control.size(); ++to) {
       if (from == to) continue;
-      mesh.control.barrier();
+      begin("sending from rank " + std::to_string(from) + " to " + std::to_string(to));
       if (const Json link = send_between(mesh, from, to); !link.is_null()) own["links"].push_back(link);
     }
   }
+  begin("summing");
+  own["sum"] = sums_rightly(mesh);
   return own;
 }
 
@@ -75,7 +81,8 @@ void exchange_with_every_rank(const Arguments& arguments) {
     mesh = meeting.emplace(place).form_mesh({.device = on_cards ? DeviceType::kCuda : DeviceType::kCpu,
                                              .backend = on_cards ? Backend::kNccl : Backend::kGloo});
     // Through a file, since the links are what is in doubt.
-    replace_file(exchange_report(arguments.subject, place.rank), json_line(exchange(mesh)), Durability::kCached);
+    replace_file(exchange_report(arguments.subject, place.rank), json_line(exchange(mesh, arguments.subject)),
+                 Durability::kCached);
   } catch (const std::exception& error) {
     report_rank_failure(arguments.subject, {place.rank, brief_message(error, place), Remedy::kNone});
     exit_with(error);

@@ -22,7 +22,8 @@ void cuda::open(c10::DeviceIndex card) {
   if (card >= c10::cuda::device_count()) {
     throw SettingError("parallel.device", "LibTorch cannot use card " + std::to_string(card) +
                                               ". CUDA 13 needs driver 580 or later, and a Turing or later card. For "
-                                              "older ones, build with TRAINYARD_LIBTORCH naming another LibTorch.");
+                                              "older ones, build with TRAINYARD_LIBTORCH naming another LibTorch, or "
+                                              "use cpu. `trainyard doctor` says more.");
   }
   at::globalContext().lazyInitDevice(c10::kCUDA);
   c10::cuda::set_device(card);

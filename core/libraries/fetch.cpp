@@ -66,7 +66,7 @@ void fetch_libraries(bool torch, bool arrow) {
   // /tmp may be small, or in memory.
   const fs::path downloads = prefix / "downloads";
   fs::create_directories(downloads);
-  if (torch && !LibTorch::in(prefix)) require_room(prefix);
+  if (torch) require_room(prefix);
   if (!fs::exists(prefix / "bin/pip") && !succeeds({"python3", "-m", "venv", prefix})) {
     throw std::runtime_error("Fetching needs Python 3 with its venv module. On Debian: apt install python3-venv");
   }
@@ -74,6 +74,8 @@ void fetch_libraries(bool torch, bool arrow) {
   std::vector<std::string> pip = {
       prefix / "bin/python", "-m", "pip", "install", "--disable-pip-version-check", "--no-cache-dir",
       "--only-binary=:all:"};
+  // One that is there already does not load.
+  if (torch && LibTorch::in(prefix)) pip.emplace_back("--force-reinstall");
   if (torch) pip.push_back(fmt::format("torch=={}", built_with::kTorch));
   if (arrow) pip.push_back(fmt::format("pyarrow=={}", built_with::kPyarrow));
   const bool fetched = succeeds(pip);

@@ -37,6 +37,9 @@ struct ExchangeRequest {
 std::vector<Finding> examine_ranks(const Hardware& hardware, const ExchangeRequest& request,
                                    const ProgressSink& progress);
 
+/// In which rank 0 says what all are at, so that a hang can be laid to a pair.
+constexpr const char* kExchangeStageFile = "stage";
+
 /// Where a rank writes what it saw: `sum`, and `links` with `from`, `to`, `intact` and `bytes_per_second`.
 std::filesystem::path exchange_report(const std::filesystem::path& folder, int rank);
 

@@ -26,6 +26,7 @@ constexpr std::int64_t kGigabyte = 1'000'000'000;
 Finding examine_libtorch() {
   try {
     const LibTorch torch = find_libtorch();
+    load_engine(torch);
     return {"LibTorch", fmt::format("{}, in {}", torch.name(), torch.folder.string())};
   } catch (const InputError& error) {
     return {"LibTorch", "Nothing can be trained.", kProblem, error.what()};
@@ -91,8 +92,9 @@ Finding examine_folder(const char* purpose, const fs::path& folder, std::int64_t
 
 std::optional<Finding> why_no_cuda(const Hardware& hardware) {
   if (built_with::kCudaMajor == 0) {
-    return Finding{"CUDA", "This Trainyard was built without CUDA, so it trains on the processor.", kNote,
-                   "For cards, install a packaged one, or build with a PyTorch that has CUDA."};
+    return Finding{
+        "CUDA", "This Trainyard was built without CUDA, so it cannot use cards.", kNote,
+        "Install a packaged one, or build with a PyTorch that has CUDA. Until then, use parallel.device=cpu."};
   }
   if (hardware.driver_cuda == 0) {
     return Finding{"CUDA", hardware.why_no_cards + " Runs use the processor.", kNote,
@@ -112,7 +114,8 @@ std::optional<Finding> why_no_cuda(const Hardware& hardware) {
                    fmt::format("The NVIDIA driver is for CUDA {}.{}, which is too old for CUDA {}.",
                                hardware.driver_cuda / 1000, hardware.driver_cuda % 1000 / 10, built_with::kCudaMajor),
                    kProblem,
-                   "Update the driver, or build Trainyard with TRAINYARD_LIBTORCH naming a PyTorch that suits it."};
+                   "Update the driver, or build Trainyard with TRAINYARD_LIBTORCH naming a PyTorch that suits it. "
+                   "Until then, use parallel.device=cpu."};
   }
   return std::nullopt;
 }

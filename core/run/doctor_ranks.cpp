@@ -1,6 +1,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <fstream>
+#include <regex>
 
 #include "base/error.h"
 #include "base/files.h"
@@ -24,6 +26,10 @@ constexpr const char* kProcessorRemedy =
     "Ranks talk over 127.0.0.1: see that loopback is up, that no firewall filters it, and that GLOO_SOCKET_IFNAME is "
     "not set.";
 
+struct Hang : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 std::vector<Json> reports_of_ranks(const ExchangeRequest& request, int count, const ProgressSink& progress) {
   const StopSignals& signals = take_over_signals();
   const Errand errand;
@@ -31,7 +37,9 @@ std::vector<Json> reports_of_ranks(const ExchangeRequest& request, int count, co
   errand.run({"doctor-exchange", errand.path(), request.on_cards ? "cuda" : "cpu"}, count, [&] {
     if (signals.any) throw InputError("The check was interrupted.");
     if (Clock::now() > deadline) {
-      throw std::runtime_error(fmt::format("The ranks were not done after {} s.", request.patience.count()));
+      std::string stage = "meeting";
+      std::getline(std::ifstream(errand.path() / kExchangeStageFile), stage);
+      throw Hang(fmt::format("The ranks were not done after {} s, and were {}.", request.patience.count(), stage));
     }
     if (progress) progress({"Sending data between the ranks"});
   });
@@ -82,7 +90,13 @@ std::vector<Finding> examine_ranks(const Hardware& hardware, const ExchangeReque
   } catch (const InputError& error) {
     return untried(error.what());
   } catch (const std::runtime_error& error) {
-    return {{"Ranks", error.what(), kProblem, request.on_cards ? kCardRemedy : kProcessorRemedy}};
+    const std::string message = error.what();
+    const bool is_of_links = dynamic_cast<const Hang*>(&error) != nullptr ||
+                             std::regex_search(message, std::regex("nccl|gloo|connect", std::regex::icase));
+    if (count == 1 || !is_of_links) {
+      return {{"Ranks", message, kProblem, "Mend the problems above, and end other programs that fill the memory."}};
+    }
+    return {{"Ranks", message, kProblem, request.on_cards ? kCardRemedy : kProcessorRemedy}};
   }
 }
 

@@ -17,7 +17,7 @@ install "$(dirname "$0")/../../tests/bench/card.py" "$bundle/bench.py"
 
 # The host has LibTorch and all that it loads. glibc's parts work only with the host's own loader.
 mapfile -t needed < <(libraries_of "$bundle"/bin/*)
-mapfile -t torch < <(printf '%s\n' "${needed[@]}" | grep -E '/lib(torch|c10)[^/]*$')
+torch=("$programs"/torch/lib/libtorch_{cpu,cuda}.so)
 on_host=$({ printf '%s\n' "${torch[@]}" libresolv.so.2 && libraries_of "${torch[@]}"; } | sed 's|.*/||')
 for library in "${needed[@]}"; do
   grep -qxF "${library##*/}" <<<"$on_host" || cp --dereference "$library" "$bundle/lib"

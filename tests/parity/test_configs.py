@@ -99,7 +99,7 @@ def test_the_slurm_script_joins_two_tasks(launch, tmp_path):
     # In srun's place: one task, with the variables that the test gives it.
     (tmp_path / "srun").write_text('#!/bin/sh\nshift\nexec "$@"\n')
     (tmp_path / "srun").chmod(0o755)
-    step = "SLURM_JOB_ID=1 SLURM_STEP_ID=0 SLURM_NTASKS=2 SLURM_LOCALID=0 SLURM_STEP_TASKS_PER_NODE=1(x2)".split()
+    step = ["SLURM_JOB_ID=1", "SLURM_STEP_ID=0", "SLURM_NTASKS=2", "SLURM_LOCALID=0", "SLURM_STEP_TASKS_PER_NODE=1(x2)"]
     script = [CONFIGS / "examples/two-machines-slurm.sh", recipe_named("two-machines")]
     master = ["SLURM_STEP_NODELIST=localhost,other"]
     launch(

@@ -54,7 +54,7 @@ def test_data_that_arrives_changed_is_found(monkeypatch):
 
 def test_ranks_that_never_finish_are_ended_and_leave_nothing(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
-    assert "not done after 0 s" in doctor("--device", "cpu", "--wait", 0)["Ranks"][0]["text"]
+    assert "not done after 0 s, and were meeting" in doctor("--device", "cpu", "--wait", 0)["Ranks"][0]["text"]
     assert not list(tmp_path.iterdir())
 
 

@@ -38,8 +38,8 @@ const bool kTakesEvents = QInternal::registerCallback(QInternal::EventNotifyCall
 
 bool realInvoke(QObject* object, void* slot, Qt::ConnectionType type, void* result) asm("__real_" INVOKE);
 bool invoke(QObject* object, void* slot, Qt::ConnectionType type, void* result) asm("__wrap_" INVOKE);
-void start(QThreadPool* pool, std::function<void()> work, int priority) asm(
-    "__wrap__ZN11QThreadPool5startESt8functionIFvvEEi");
+void start(QThreadPool* pool, std::function<void()> work,
+           int priority) asm("__wrap__ZN11QThreadPool5startESt8functionIFvvEEi");
 
 bool invoke(QObject* object, void* slot, Qt::ConnectionType type, void* result) {
   handOver();
