@@ -50,7 +50,7 @@ bool sums_rightly(const Mesh& mesh) {
   return at::equal(sum.cpu(), expected);
 }
 
-Json exchange(const Mesh& mesh, const fs::path& folder) {
+Json try_links(const Mesh& mesh, const fs::path& folder) {
   const auto begin = [&](const std::string& stage) {
     mesh.control.barrier();
     if (mesh.rank() == 0) replace_file(folder / kExchangeStageFile, stage, Durability::kCached);
@@ -81,7 +81,7 @@ void exchange_with_every_rank(const Arguments& arguments) {
     mesh = meeting.emplace(place).form_mesh({.device = on_cards ? DeviceType::kCuda : DeviceType::kCpu,
                                              .backend = on_cards ? Backend::kNccl : Backend::kGloo});
     // Through a file, since the links are what is in doubt.
-    replace_file(exchange_report(arguments.subject, place.rank), json_line(exchange(mesh, arguments.subject)),
+    replace_file(exchange_report(arguments.subject, place.rank), json_line(try_links(mesh, arguments.subject)),
                  Durability::kCached);
   } catch (const std::exception& error) {
     report_rank_failure(arguments.subject, {place.rank, brief_message(error, place), Remedy::kNone});
