@@ -2,6 +2,7 @@
 # man-page.sh PROGRAM FILE: writes the compressed man page from the program's own help, so that the two never differ.
 set -euo pipefail
 trainyard=$1
+export QT_LOGGING_RULES='*=false'
 
 help_of() {
   printf '.nf\n'

@@ -16,7 +16,8 @@ printf '[Paths]\nPlugins = plugins\n' >"$private/qt.conf"
 
 # glibc works only with the host's loader, and the host's graphics driver may need a newer C++ library than ours.
 hosts_own='/(ld-linux.*|libc|libm|libdl|librt|libpthread|libresolv|libstdc\+\+|libgcc_s)\.so'
-mapfile -t libraries < <(ldd "$private"/trainyard* "$private"/plugins/*/*.so |
+# Our two modules need only what the programs do, and what PyTorch and pyarrow bring.
+mapfile -t libraries < <(ldd "$private"/trainyard{,-engine,-gui} "$private"/plugins/*/*.so |
   awk '$2 == "=>" && $3 ~ /^\// { print $3 }' | grep -vE "$hosts_own" | sort -u)
 install -D -m 644 -t "$private/libraries" "${libraries[@]}"
 
