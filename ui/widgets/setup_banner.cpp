@@ -8,7 +8,6 @@
 #include "libraries/libtorch.h"
 #include "ui/models/background.h"
 #include "ui/models/invocation.h"
-#include "ui/theme/icons.h"
 #include "ui/widgets/parts.h"
 
 namespace trainyard {
@@ -24,9 +23,9 @@ QString needText() {
 SetupBanner::SetupBanner()
     : Banner("setupBanner"),
       fetch_(command(this, "fetchTorch", tr("Fetch it (%1)").arg(QString::fromStdString(describe_bytes(kFetchedBytes))),
-                     icon("down"))),
-      choose_(command(this, "chooseTorch", tr("Choose its folder…"), icon("open"))),
-      cancel_(command(this, "cancelSetup", tr("Cancel"), icon("close"))) {
+                     {})),
+      choose_(command(this, "chooseTorch", tr("Choose its folder…"), {})),
+      cancel_(command(this, "cancelSetup", tr("Cancel"), {})) {
   connect(fetch_, &QAction::triggered, this, [this] { runSetup({"--fetch"}, tr("Fetching PyTorch")); });
   connect(choose_, &QAction::triggered, this, [this] {
     auto* dialog = new QFileDialog(this, tr("Choose PyTorch, LibTorch or a Python environment"));
