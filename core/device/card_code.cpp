@@ -10,7 +10,9 @@
 #include <dlfcn.h>
 #include <nvrtc.h>
 
+#include <filesystem>
 #include <memory>
+#include <mutex>
 
 namespace trainyard {
 namespace {
@@ -24,8 +26,27 @@ Function* find_in(const std::string& library, const char* name) {
   return reinterpret_cast<Function*>(function);
 }
 
+/// NVRTC and its built-ins are opened by their bare names, which finds a wheel's copies only once they are loaded.
+/// They lie beside the runtime that LibTorch loads, or before CUDA 13 in a folder of their own.
+void load_compiler_beside_runtime() {
+  Dl_info runtime{};
+  if (dladdr(reinterpret_cast<void*>(&cudaGetDeviceCount), &runtime) == 0) return;
+  const std::filesystem::path beside = std::filesystem::path(runtime.dli_fname).parent_path();
+  for (const std::filesystem::path& folder : {beside, beside / "../../cuda_nvrtc/lib"}) {
+    std::error_code absent;
+    for (const auto& file : std::filesystem::directory_iterator(folder, absent)) {
+      const std::string name = file.path().filename();
+      if (name.starts_with("libnvrtc.so.") || name.starts_with("libnvrtc-builtins.so.")) {
+        dlopen(file.path().c_str(), RTLD_LAZY);
+      }
+    }
+  }
+}
+
 template <typename Function>
 Function* compiler(const char* name) {
+  static std::once_flag loaded;
+  std::call_once(loaded, load_compiler_beside_runtime);
   return find_in<Function>("libnvrtc.so." + std::to_string(CUDA_VERSION / 1000), name);
 }
 

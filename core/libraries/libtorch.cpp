@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <fstream>
 #include <regex>
 
@@ -38,21 +37,6 @@ std::optional<LibTorch> read_folder(const fs::path& folder) {
         found.cuda_major = std::stoi(match[1]);
       }
     }
-  }
-  return found;
-}
-
-/// NVRTC and its built-ins are later opened by their bare names, which finds a wheel's copies only if they are loaded.
-std::vector<fs::path> run_time_compiler_of(const LibTorch& torch) {
-  static const std::regex kName(R"(libnvrtc(-builtins)?\.so\.[\d.]+)");
-  std::vector<fs::path> found;
-  for (const std::string& folder : {std::string("lib"), fmt::format("../nvidia/cu{}/lib", torch.cuda_major),
-                                    std::string("../nvidia/cuda_nvrtc/lib")}) {
-    std::error_code absent;
-    for (const fs::directory_entry& file : fs::directory_iterator(torch.folder / folder, absent)) {
-      if (std::regex_match(file.path().filename().string(), kName)) found.push_back(file.path());
-    }
-    if (!found.empty()) break;
   }
   return found;
 }
@@ -107,10 +91,7 @@ LibTorch find_libtorch() {
 
 void* load_engine(const LibTorch& torch) {
   std::vector<fs::path> libraries = {torch.folder / "lib/libtorch_cpu.so"};
-  if (built_with::kCudaMajor != 0) {
-    libraries.push_back(torch.folder / "lib/libtorch_cuda.so");
-    std::ranges::move(run_time_compiler_of(torch), std::back_inserter(libraries));
-  }
+  if (built_with::kCudaMajor != 0) libraries.push_back(torch.folder / "lib/libtorch_cuda.so");
   try {
     return load_entry(libraries, "trainyard-engine.so", "trainyard_run_engine");
   } catch (const std::runtime_error& error) {

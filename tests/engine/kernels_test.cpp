@@ -3,7 +3,10 @@
 #include <ATen/ops/zeros.h>
 
 #include <QTest>
+#include <filesystem>
+#include <fstream>
 #include <limits>
+#include <set>
 #include <stdexcept>
 
 #include "device/card_code.h"
@@ -73,6 +76,15 @@ class KernelsTest : public QObject {
       QVERIFY(code.find("softmax_loss") != std::string::npos);
     }
     QVERIFY_THROWS_EXCEPTION(std::runtime_error, compile_for_card("no CUDA at all", {}, 90));
+
+    // With no help from a CUDA toolkit that this machine may have.
+    std::set<std::filesystem::path> folders;
+    std::ifstream maps("/proc/self/maps");
+    for (std::string line; std::getline(maps, line);) {
+      if (line.find("/libnvrtc") == std::string::npos && line.find("/libcudart") == std::string::npos) continue;
+      folders.insert(std::filesystem::path(line.substr(line.find('/'))).parent_path());
+    }
+    QCOMPARE(folders.size(), 1U);
   }
 
   void processorKernelsEqualThePlainOnes() {

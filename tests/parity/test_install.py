@@ -98,15 +98,6 @@ def test_with_an_active_environment_it_trains_on_parquet_and_exports(home, prefi
         assert re.findall(r"PATH\).*\[(.*)\]", execute("readelf", "-d", binary)) == ["$ORIGIN/libraries"]
 
 
-def test_the_compiler_for_the_cards_kernels_comes_from_pytorchs_wheels(monkeypatch):
-    monkeypatch.setenv("VIRTUAL_ENV", sys.prefix)
-    monkeypatch.setenv("LD_DEBUG", "files")
-    loaded = re.findall(r"calling init: (.*nvrtc.*)", attempt("trainyard", "setup").stderr)
-    assert {(Path(path).resolve().parent, Path(path).name.partition(".")[0]) for path in loaded} == {
-        (TORCH.parent / "nvidia/cu13/lib", name) for name in ("libnvrtc", "libnvrtc-builtins")
-    }
-
-
 def test_without_pytorch_nothing_starts_and_the_way_out_is_named(home, train, no_pytorch):
     for command in (train, ("trainyard", "generate", "x", "Hello"), ("trainyard-engine", "train", train[2])):
         assert re.search(

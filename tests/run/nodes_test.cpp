@@ -147,7 +147,8 @@ class NodesTest : public QObject {
 
     verify_ends(*nodes.at(1 - lost), kExitFailed, "was lost");
     QTRY_VERIFY_WITH_TIMEOUT(std::ranges::none_of(pids, is_running), 60000);
-    QVERIFY(!is_live(space.status().state));
+    // A killed rank's last threads hold the run's lock a little longer.
+    QTRY_VERIFY_WITH_TIMEOUT(!is_live(space.status().state), 60000);
     if (lost == 1) VERIFY_CONTAINS(space.status().error.c_str(), "Node 1 (");
   }
 

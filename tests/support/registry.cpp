@@ -31,7 +31,13 @@ int run_tests(int argc, char** argv) {
     const auto test = make();
     if (!only.isEmpty() && QString(test->metaObject()->className()).section("::", -1) != only) continue;
     ++classes;
-    failures += QTest::qExec(test.get(), arguments);
+    try {
+      failures += QTest::qExec(test.get(), arguments);
+    } catch (const std::exception& error) {
+      // Left to abort, it would call Qt's crash handler for ever.
+      qCritical("%s", error.what());
+      return 1;
+    }
   }
   if (classes == 0) qCritical("No test class matches.");
   return classes > 0 && failures == 0 ? 0 : 1;

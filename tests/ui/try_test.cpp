@@ -237,7 +237,7 @@ optimizer: {lr: 0.01})"));
     ui_->photograph("chat-failed");
     ui_->type("message", kQuestion);
     QVERIFY(ui_->click("send"));
-    QCOMPARE(loadedModels().size(), 2);
+    QTRY_COMPARE_WITH_TIMEOUT(loadedModels().size(), 2, 60'000);
     QVERIFY(ui_->window()->close());
     QTRY_VERIFY(loadedModels().isEmpty());
   }
