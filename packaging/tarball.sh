@@ -15,9 +15,9 @@ install -D -m 644 -t "$private/plugins/iconengines" "$plugins"/iconengines/libqs
 printf '[Paths]\nPlugins = plugins\n' >"$private/qt.conf"
 
 # glibc works only with the host's loader, and the host's graphics driver may need a newer C++ library than ours.
-hosts_own='/(ld-linux.*|libc|libm|libdl|librt|libpthread|libresolv|libstdc\+\+|libgcc_s)\.so'
-# Our two modules need only what the programs do, and what PyTorch and pyarrow bring.
-mapfile -t libraries < <(ldd "$private"/trainyard{,-engine,-gui} "$private"/plugins/*/*.so |
+# CUDA's runtime comes with PyTorch.
+hosts_own='/(ld-linux.*|libc|libm|libdl|librt|libpthread|libresolv|libstdc\+\+|libgcc_s|libcudart)\.so'
+mapfile -t libraries < <(ldd "$private"/trainyard* "$private"/plugins/*/*.so |
   awk '$2 == "=>" && $3 ~ /^\// { print $3 }' | grep -vE "$hosts_own" | sort -u)
 install -D -m 644 -t "$private/libraries" "${libraries[@]}"
 
