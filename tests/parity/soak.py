@@ -13,8 +13,6 @@ from pathlib import Path
 
 from product import Run, assert_same_run, parent_of, trainyard, wait_until, write_recipe
 
-# Far more than go by between two kills, so that the run cannot end before the last.
-STEPS_PER_KILL = 20
 MOMENTS = ["start", "step", "save"]
 SETTINGS = {
     "model.source": "preset:tiny-gpt2",
@@ -27,6 +25,8 @@ SETTINGS = {
     "train.loss_scale.window": 20,
     "train.max_restarts": 1_000_000,
     "optimizer.lr": 1e-3,
+    "schedule.type": "constant",
+    "schedule.warmup_steps": 1000,
     "parallel.device": "cpu",
     "parallel.ranks": 2,
     "parallel.zero": 3,
@@ -88,28 +88,46 @@ def kill_once(run, moment, victim, generator):
     return cut_a_save
 
 
+def blows(kills, counts, generator):
+    """Each moment and victim equally often. A kill may miss a save, so more follow until a tenth have hit one."""
+    planned = [(MOMENTS[index % 3], index // 3 % 3) for index in range(kills)]
+    generator.shuffle(planned)
+    yield from planned
+    for _ in range(kills):
+        if counts["inside a save"] < kills // 10:
+            yield "save", 0
+
+
+def finish_soon(run):
+    """The run is endless until now, since any number of steps may go by between two kills."""
+    trainyard("pause", run.folder)
+    steps = run.status()["step"] + 20
+    trainyard("set", run.folder, f"train.max_steps={steps}")
+    trainyard("continue", run.folder)
+    run.wait_for("finished")
+    return steps
+
+
 def soak(folder, kills, seed, report=lambda _: None):
     """Returns the two finished runs, and the kills by kind."""
     generator = random.Random(seed)
     rows = [{"prompt": f"{a}+{b}?", "completion": str(a + b)} for a in range(10) for b in range(7)]
     (folder / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    recipe = write_recipe(folder / "soak.yaml", {**SETTINGS, "train.max_steps": (kills + 5) * STEPS_PER_KILL})
+    recipe = write_recipe(folder / "soak.yaml", SETTINGS)
     run, undisturbed = Run(folder / "disturbed", SETTINGS), Run(folder / "undisturbed", SETTINGS)
 
     counts = Counter()
     trainyard("train", recipe, f"output={run.folder}", "--detach")
     try:
-        blows = [(MOMENTS[index % 3], index // 3 % 3) for index in range(kills)]
-        generator.shuffle(blows)
-        for number, (moment, victim) in enumerate(blows, start=1):
+        for number, (moment, victim) in enumerate(blows(kills, counts, generator), start=1):
             counts["inside a save"] += kill_once(run, moment, victim, generator)
             counts["the supervisor" if victim == 2 else "a rank"] += 1
             report(f"Kill {number} of {kills}, at step {written_status(run)['step']}: {dict(counts)}")
-        run.wait_for("finished")
+        steps = finish_soon(run)
         wait_until(lambda: not processes_of(run))
     finally:
         run.end_processes()
-    trainyard("train", recipe, f"output={undisturbed.folder}")
+    trainyard("train", recipe, f"output={undisturbed.folder}", f"train.max_steps={steps}")
     return run, undisturbed, counts
 
 
@@ -125,7 +143,8 @@ def main():
         assert_same_run(disturbed, undisturbed)
         assert kills["inside a save"] >= arguments.kills // 10, "too few kills fell inside a save"
         steps = len(disturbed.metrics())
-    print(f"After {arguments.kills} kills, all {steps} steps and the last checkpoint equal the undisturbed run's.")
+    count = kills["a rank"] + kills["the supervisor"]
+    print(f"After {count} kills, all {steps} steps and the last checkpoint equal the undisturbed run's.")
 
 
 if __name__ == "__main__":

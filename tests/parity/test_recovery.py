@@ -78,8 +78,11 @@ def test_a_run_whose_folder_is_deleted_ends(lab):
     run = lab.start("llama-tied", ENDLESS)
     trainyard("pause", run.folder)
     (pid,) = run.status()["pids"]
-    shutil.rmtree(run.folder)
+    while run.folder.exists():
+        # Until the run notices, it may write its status into the folder that is being emptied.
+        shutil.rmtree(run.folder, ignore_errors=True)
     wait_until(lambda: not Path(f"/proc/{pid}").exists())
+    assert not run.folder.exists()
 
 
 @pytest.fixture
