@@ -102,7 +102,7 @@ set_up_for_use() {
 }
 
 set_up_for_development() {
-  install_debian_packages packaging/debian-packages.txt packaging/debian-packages-dev.txt
+  install_debian_packages packaging/debian-packages{,-dev,-package}.txt
   install_wheels packaging/requirements.txt packaging/requirements-dev.txt
   install_wheels_apart packaging/requirements-apart.txt
   install_conda_packages packaging/conda-packages-dev.txt
