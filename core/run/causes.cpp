@@ -8,6 +8,7 @@
 #include <fstream>
 #include <utility>
 
+#include "base/error.h"
 #include "run/journal.h"
 #include "run/run_folder.h"
 
@@ -83,7 +84,9 @@ Cause first_cause(const fs::path& run, Ranks& ranks) {
   if (first == exits.end()) return {};
   const std::vector<RankFailure> reports = read_rank_failures(run);
   if (std::ranges::find(reports, first->rank, &RankFailure::rank) == reports.end()) {
-    return {Cause::Kind::kUnreported, describe(run, *first), Remedy::kRestart};
+    // What a rank refuses before it can report, such as a PyTorch that does not load, it would refuse again.
+    const Remedy remedy = first->code == kExitBadInput ? Remedy::kNone : Remedy::kRestart;
+    return {Cause::Kind::kUnreported, describe(run, *first), remedy};
   }
   const RankFailure& report = reports.front();
   return {report.is_first ? Cause::Kind::kFirstReport : Cause::Kind::kLaterReport, report.message, report.remedy};

@@ -138,6 +138,15 @@ def test_a_damaged_pytorch_gets_a_plain_message_and_does_not_replace_a_good_choi
     execute(*train)
 
 
+def test_a_run_that_meets_a_damaged_pytorch_fails_at_once_and_resumes_with_a_good_one(home, train, monkeypatch):
+    monkeypatch.setenv("TRAINYARD_LIBTORCH", str(write_torch(home / "damaged", "build-version", f"{VERSION}+cu130")))
+    message = attempt(*train).stderr
+    assert "is incomplete" in message and "restart" not in message
+
+    monkeypatch.setenv("TRAINYARD_LIBTORCH", str(TORCH))
+    execute("trainyard", "resume", "runs/tiny-pretrain")
+
+
 def write_wheel(folder, name, version, files):
     info = f"{name}-{version}.dist-info"
     with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
