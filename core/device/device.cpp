@@ -43,10 +43,12 @@ bool multiplies_directly(const Tensor& operand) {
 
 bool has_flash_attention(at::Device device) { return device.is_cuda() && cuda::major_version(device.index()) >= 8; }
 
-Tensor to_device(std::span<const std::int64_t> values, at::Device device) {
-  const Tensor host = at::empty({std::ssize(values)}, at::TensorOptions(at::kLong).pinned_memory(device.is_cuda()));
-  std::ranges::copy(values, host.data_ptr<std::int64_t>());
-  return host.to(device, at::kLong, /*non_blocking=*/true);
+Tensor to_device(std::span<const std::byte> values, at::ScalarType type, at::Device device) {
+  const auto count = static_cast<std::int64_t>(values.size() / at::elementSize(type));
+  // A copy from ordinary memory would wait for all that the card has queued.
+  const Tensor host = at::empty({count}, at::TensorOptions(type).pinned_memory(device.is_cuda()));
+  std::ranges::copy(values, static_cast<std::byte*>(host.data_ptr()));
+  return host.to(device, type, /*non_blocking=*/true);
 }
 
 Completion on_side_stream(at::Device device, const std::function<void()>& work) {

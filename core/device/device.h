@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <ranges>
 #include <span>
 
 namespace trainyard {
@@ -30,7 +31,13 @@ bool multiplies_directly(const Tensor& operand);
 bool has_flash_attention(at::Device device);
 
 /// A copy on the device, made without waiting for it.
-Tensor to_device(std::span<const std::int64_t> values, at::Device device);
+Tensor to_device(std::span<const std::byte> values, at::ScalarType type, at::Device device);
+
+template <std::ranges::contiguous_range Values>
+Tensor to_device(const Values& values, at::Device device) {
+  return to_device(std::as_bytes(std::span(values)),
+                   c10::CppTypeToScalarType<std::ranges::range_value_t<Values>>::value, device);
+}
 
 /// Queues `work` on a second stream, behind all that the first has queued, so that it overlaps with what the first
 /// gets next. The completion makes the first wait for it. On the processor it is simply done.

@@ -1,21 +1,10 @@
 #include "models/batch.h"
 
-#include <ATen/ops/empty.h>
-
 #include <algorithm>
 #include <numeric>
 
 namespace trainyard {
 namespace {
-
-/// A copy from ordinary memory would wait for all that the card has queued.
-template <typename Element>
-Tensor upload(const std::vector<Element>& values, at::Device device) {
-  const at::ScalarType type = c10::CppTypeToScalarType<Element>::value;
-  const Tensor host = at::empty({std::ssize(values)}, at::TensorOptions(type).pinned_memory(device.is_cuda()));
-  std::ranges::copy(values, host.data_ptr<Element>());
-  return host.to(device, type, /*non_blocking=*/true);
-}
 
 std::vector<std::int64_t> token_keys(const MicroBatch& tokens, RandomKey step_key) {
   std::vector<std::int64_t> keys;
@@ -34,7 +23,7 @@ void add_tokens(Batch& batch, const MicroBatch& tokens, const Plan& plan, std::o
   batch.ids = to_device(tokens.ids, device);
   batch.positions = to_device(tokens.positions, device);
   if (const Decoder& decoder = plan.model.decoder(); !decoder.rotary_frequencies.empty()) {
-    const Tensor frequencies = upload(decoder.rotary_frequencies, device).to(at::kFloat);
+    const Tensor frequencies = to_device(decoder.rotary_frequencies, device).to(at::kFloat);
     const Rotation exact = make_rotation(batch.positions, frequencies, at::kFloat);
     const auto scaled = [&](const Tensor& x) { return x.mul_(decoder.rotary.scale).to(scalar_type(plan.precision)); };
     batch.rotation = {scaled(exact.cos), scaled(exact.sin)};
@@ -45,7 +34,7 @@ void add_tokens(Batch& batch, const MicroBatch& tokens, const Plan& plan, std::o
 void add_audio(Batch& batch, const MicroBatch& clips, const Plan& plan) {
   const at::Device device = batch.loss_rows.device();
   const AudioEncoder& encoder = plan.model.audio()->encoder;
-  batch.features = upload(clips.features, device).to(scalar_type(plan.precision)).view({-1, encoder.inputs});
+  batch.features = to_device(clips.features, device).to(scalar_type(plan.precision)).view({-1, encoder.inputs});
   batch.feature_rows = clips.feature_rows;
   std::vector<std::int64_t> frames = clips.feature_rows;
   for (std::int64_t& count : frames) count = FeatureSettings{.kind = encoder.kind}.frames(count);
@@ -68,7 +57,7 @@ Batch make_batch(const MicroBatch& packed, const Plan& plan, at::Device device, 
               .loss_samples = to_device(packed.loss_samples, device)};
   if (!packed.ids.empty()) add_tokens(batch, packed, plan, step_key);
   if (!packed.features.empty()) add_audio(batch, packed, plan);
-  if (!packed.pixels.empty()) batch.pixels = upload(packed.pixels, device).view({batch.rows, -1});
+  if (!packed.pixels.empty()) batch.pixels = to_device(packed.pixels, device).view({batch.rows, -1});
   return batch;
 }
 
