@@ -19,10 +19,10 @@ std::string parquet_library() {
 }  // namespace
 
 std::optional<fs::path> find_arrow() {
-  for (const fs::path& folder : find_package("pyarrow")) {
-    if (std::error_code unreadable; fs::exists(folder / parquet_library(), unreadable)) return folder;
-  }
-  return std::nullopt;
+  return find_package("pyarrow", [](const fs::path& folder) {
+    std::error_code unreadable;
+    return fs::exists(folder / parquet_library(), unreadable);
+  });
 }
 
 void* load_arrow() {

@@ -77,13 +77,16 @@ LibTorch find_libtorch() {
       throw InputError(fmt::format("{} Correct TRAINYARD_LIBTORCH, or unset it.", error.what()));
     }
   }
-  std::vector<fs::path> folders = find_package("torch");
-  folders.insert(folders.end(), {home_folder() / "libtorch", "/opt/libtorch", "/usr/local/libtorch"});
   std::string others;
-  for (const fs::path& folder : folders) {
+  const auto suits = [&](const fs::path& folder) {
     const std::optional<LibTorch> found = read_folder(folder);
-    if (found && found->suits_engine()) return *found;
-    if (found) others += fmt::format(" {} is {}.", found->folder.string(), found->name());
+    if (found && !found->suits_engine()) others += fmt::format(" {} is {}.", found->folder.string(), found->name());
+    return found && found->suits_engine();
+  };
+  if (const std::optional<fs::path> package = find_package("torch", suits)) return named_libtorch(*package);
+  for (const fs::path& folder :
+       {home_folder() / "libtorch", fs::path("/opt/libtorch"), fs::path("/usr/local/libtorch")}) {
+    if (suits(folder)) return named_libtorch(folder);
   }
   throw InputError(
       fmt::format("Trainyard needs {}, and finds none.{} {}", LibTorch::needed().name(), others, kWaysToGetOne));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <set>
 #include <sstream>
 
 #include "base/files.h"
@@ -59,17 +60,21 @@ std::vector<fs::path> package_in(const fs::path& prefix, const std::string& pack
   return found;
 }
 
-std::vector<fs::path> find_package(const std::string& package) {
-  std::vector<fs::path> found;
-  const auto add = [&](const fs::path& folder) {
-    std::error_code absent;
-    const fs::path real = fs::canonical(folder, absent);
-    if (!absent && std::ranges::find(found, real) == found.end()) found.push_back(real);
+std::optional<fs::path> find_package(const std::string& package, const std::function<bool(const fs::path&)>& suits) {
+  std::set<fs::path> seen;
+  const auto first_of = [&](const std::vector<fs::path>& folders) -> std::optional<fs::path> {
+    for (const fs::path& folder : folders) {
+      std::error_code absent;
+      fs::path real = fs::canonical(folder, absent);
+      if (!absent && seen.insert(real).second && suits(real)) return real;
+    }
+    return std::nullopt;
   };
-  add(sibling_path(package));
-  add(remembered_link(package));
-  for (const fs::path& prefix : prefixes()) std::ranges::for_each(package_in(prefix, package), add);
-  return found;
+  if (auto found = first_of({sibling_path(package), remembered_link(package)})) return found;
+  for (const fs::path& prefix : prefixes()) {
+    if (auto found = first_of(package_in(prefix, package))) return found;
+  }
+  return std::nullopt;
 }
 
 }  // namespace trainyard

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,8 +20,9 @@ std::filesystem::path remembered_link(const std::string& package);
 /// The package's folders in a Python environment or another prefix.
 std::vector<std::filesystem::path> package_in(const std::filesystem::path& prefix, const std::string& package);
 
-/// Its copies on this machine, of any version, each once and the preferred first: beside the programs, remembered,
-/// fetched, in an active environment, and in the usual places.
-std::vector<std::filesystem::path> find_package(const std::string& package);
+/// The first of its copies that `suits`, which is asked about each once: beside the programs, remembered, fetched, in
+/// an active environment, and in the usual places. It looks no further, since those may lie on a slow network disk.
+std::optional<std::filesystem::path> find_package(const std::string& package,
+                                                  const std::function<bool(const std::filesystem::path&)>& suits);
 
 }  // namespace trainyard
