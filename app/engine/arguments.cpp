@@ -16,6 +16,9 @@ CLI::Option* add_from(CLI::App& command, Arguments& values) {
   return command.add_option("--from", values.from, "The checkpoint: latest (the default), best, epoch:N or step:N");
 }
 
+/// The others are handed over by `trainyard`, and their usage should read as it was typed.
+bool is_own_command(const std::string& name) { return name == "train" || name == "resume"; }
+
 void add_rank_commands(CLI::App& app, Arguments& values) {
   CLI::App& train = *app.add_subcommand("train", "Be one rank of a new run, under a launcher such as torchrun or srun");
   train.add_option("RECIPE", values.subject)->required();
@@ -141,9 +144,8 @@ void add_transcribe(CLI::App& app, Arguments& values) {
 
 std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
   Arguments values;
-  // `trainyard` hands the other commands over, and their usage should read as it was typed.
   const std::string first = argc > 1 ? std::span(argv, argc)[1] : "";
-  const bool is_own = first == "train" || first == "resume" || first.starts_with('-');
+  const bool is_own = is_own_command(first) || first.starts_with('-');
   CLI::App app("The part of Trainyard that computes. `trainyard` starts it for you.",
                is_own ? "trainyard-engine" : "trainyard");
   app.set_version_flag("--version", std::string("trainyard-engine ") + built_with::kTrainyard);
@@ -157,7 +159,7 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
   add_transcribe(app, values);
   for (CLI::App* command : app.get_subcommands({})) {
     const std::string& name = command->get_name();
-    command->footer(examples_of(name == "train" || name == "resume" ? "engine " + name : name));
+    command->footer(examples_of(is_own_command(name) ? "engine " + name : name));
   }
   try {
     app.parse(argc, argv);

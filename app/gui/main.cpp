@@ -4,11 +4,11 @@
 #include <QStandardPaths>
 #include <QTranslator>
 #include <clocale>
-#include <cstdio>
 
 #include "base/error.h"
 #include "base/system.h"
 #include "built_with.h"
+#include "terminal/report.h"
 #include "ui/pages/main_window.h"
 
 namespace {
@@ -24,10 +24,7 @@ bool hasDisplay() {
   return environment("DISPLAY") || environment("WAYLAND_DISPLAY") || environment("QT_QPA_PLATFORM");
 }
 
-int refuse(const char* message) {
-  std::fprintf(stderr, "error: %s\n", message);
-  return trainyard::kExitBadInput;
-}
+int refuse(const char* message) { return trainyard::report_error(trainyard::InputError(message)); }
 
 }  // namespace
 

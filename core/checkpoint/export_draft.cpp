@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "base/disk.h"
 #include "base/error.h"
-#include "base/wording.h"
 
 namespace trainyard {
 namespace {
@@ -63,10 +63,9 @@ ExportDraft::ExportDraft(const fs::path& target, std::int64_t bytes)
       folder_(home_ / "files"),
       lock_(take_lock(home_, target)) {
   fs::remove_all(folder_);
-  if (const auto available = static_cast<std::int64_t>(fs::space(home_).available); available < bytes) {
+  if (const auto lack = lack_of_room(home_, "The export", bytes)) {
     fs::remove_all(home_);
-    throw FileError(target, fmt::format("The export takes {}, but this disk has {} free.", describe_bytes(bytes),
-                                        describe_bytes(available)));
+    throw FileError(target, *lack);
   }
   fs::create_directory(folder_);
 }

@@ -8,10 +8,10 @@
 #include <cerrno>
 #include <csignal>
 
+#include "base/disk.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/system.h"
-#include "base/wording.h"
 #include "built_with.h"
 #include "libraries/libtorch.h"
 #include "libraries/search.h"
@@ -42,16 +42,6 @@ void remember(const std::string& package, const fs::path& folder) {
   fs::create_directory_symlink(folder, link);
 }
 
-void require_room(const fs::path& folder) {
-  // pip holds the downloads until it has unpacked them all.
-  constexpr std::int64_t kNeeded = kFetchedBytes * 3 / 2;
-  const auto available = static_cast<std::int64_t>(fs::space(folder).available);
-  if (available >= kNeeded) return;
-  throw FileError(folder, fmt::format("Fetching PyTorch takes {}, but this disk has {} free. Name another folder in "
-                                      "TRAINYARD_CACHE.",
-                                      describe_bytes(kNeeded), describe_bytes(available)));
-}
-
 }  // namespace
 
 void remember_libtorch(const fs::path& folder) {
@@ -66,7 +56,10 @@ void fetch_libraries(bool torch, bool arrow) {
   // /tmp may be small, or in memory.
   const fs::path downloads = prefix / "downloads";
   fs::create_directories(downloads);
-  if (torch) require_room(prefix);
+  // pip holds the downloads until it has unpacked them all.
+  if (const auto lack = lack_of_room(prefix, "Fetching PyTorch", torch ? kFetchedBytes * 3 / 2 : 0)) {
+    throw FileError(prefix, *lack + " Name another folder in TRAINYARD_CACHE.");
+  }
   if (!fs::exists(prefix / "bin/pip") && !succeeds({"python3", "-m", "venv", prefix})) {
     throw std::runtime_error("Fetching needs Python 3 with its venv module. On Debian: apt install python3-venv");
   }

@@ -24,7 +24,6 @@ bool call_driver(void* driver, const char* name, Arguments... arguments) {
 void find_cards(Hardware& hardware) {
   constexpr int kComputeCapabilityMajor = 75;
   constexpr int kComputeCapabilityMinor = 76;
-  constexpr int kFirstMajorWithBf16 = 8;
   void* driver = dlopen("libcuda.so.1", RTLD_NOW);
   if (driver == nullptr) {
     hardware.why_no_cards = "No NVIDIA driver is installed.";
@@ -47,8 +46,7 @@ void find_cards(Hardware& hardware) {
     call_driver(driver, "cuDeviceGetAttribute", &minor, kComputeCapabilityMinor, device);
     call_driver(driver, "cuDeviceGetName", name.data(), static_cast<int>(name.size() - 1), device);
     call_driver(driver, "cuDeviceTotalMem_v2", &bytes, device);
-    hardware.cards.push_back(
-        {static_cast<std::int64_t>(bytes), major >= kFirstMajorWithBf16, 10 * major + minor, name.data()});
+    hardware.cards.push_back({static_cast<std::int64_t>(bytes), 10 * major + minor, name.data()});
   }
 }
 

@@ -10,9 +10,10 @@ namespace trainyard {
 
 struct Card {
   std::int64_t bytes = 0;
-  bool has_bf16 = false;
   int capability = 0;  ///< 86 for 8.6.
   std::string name;
+
+  [[nodiscard]] bool has_bf16() const { return capability >= 80; }
 };
 
 struct Hardware {

@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "base/system.h"
+#include "base/user_folders.h"
 #include "base/wording.h"
 #include "recipe/draft.h"
 
@@ -255,10 +255,10 @@ std::string describe_values(const Setting& setting) {
 
 fs::path resolve_path(const std::string& text, const fs::path& base) {
   if (base == kPathsAsWritten) return text;
-  const std::optional<std::string> home = environment("HOME");
-  const bool from_home = home && (text == "~" || text.starts_with("~/"));
+  const bool from_home = text == "~" || text.starts_with("~/");
   fs::path resolved;
-  for (const fs::path& part : fs::absolute(from_home ? fs::path(*home + text.substr(1)) : base / text)) {
+  for (const fs::path& part :
+       fs::absolute(from_home ? fs::path(home_folder().string() + text.substr(1)) : base / text)) {
     if (part == "..") {
       // Above a link is the parent of its target, as for every other program.
       std::error_code missing;

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "base/disk.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/processor.h"
@@ -45,7 +46,7 @@ Finding examine_card(const Card& card, std::size_t number) {
   constexpr int kTuring = 75;
   Finding finding = {fmt::format("Card {}", number),
                      fmt::format("{}, {}, compute capability {}.{}{}", card.name, describe_bytes(card.bytes),
-                                 card.capability / 10, card.capability % 10, card.has_bf16 ? "" : ", no bf16")};
+                                 card.capability / 10, card.capability % 10, card.has_bf16() ? "" : ", no bf16")};
   if (built_with::kCudaMajor >= 13 && card.capability < kTuring) {
     finding.level = kProblem;
     finding.remedy =
@@ -53,6 +54,11 @@ Finding examine_card(const Card& card, std::size_t number) {
         "TRAINYARD_LIBTORCH naming a PyTorch for CUDA 12.";
   }
   return finding;
+}
+
+std::string describe_driver(const Hardware& hardware) {
+  return fmt::format("The NVIDIA driver is for CUDA {}.{}", hardware.driver_cuda / 1000,
+                     hardware.driver_cuda % 1000 / 10);
 }
 
 Finding examine_processor() {
@@ -76,14 +82,12 @@ Finding examine_memory(const Hardware& hardware) {
 
 /// `folder` need not exist yet.
 Finding examine_folder(const char* purpose, const fs::path& folder, std::int64_t wanted, const std::string& way_out) {
-  std::error_code error;
-  fs::path nearest = fs::absolute(folder);
-  while (!fs::exists(nearest, error) && nearest.has_relative_path()) nearest = nearest.parent_path();
+  const fs::path nearest = nearest_existing(folder);
   const std::string place = fmt::format("{} ({})", folder.string(), purpose);
-  if (!fs::is_directory(nearest, error) || ::access(nearest.c_str(), W_OK) != 0) {
+  if (std::error_code unreadable; !fs::is_directory(nearest, unreadable) || ::access(nearest.c_str(), W_OK) != 0) {
     return {"Disk", place + " cannot be written.", kProblem, way_out};
   }
-  const auto available = static_cast<std::int64_t>(fs::space(nearest, error).available);
+  const std::int64_t available = free_bytes(nearest);
   const std::string text = fmt::format("{} free in {}", describe_bytes(available), place);
   return available < wanted ? Finding{"Disk", text, kNote, "That is little. " + way_out} : Finding{"Disk", text};
 }
@@ -111,8 +115,7 @@ std::optional<Finding> why_no_cuda(const Hardware& hardware) {
   }
   if (hardware.driver_cuda / 1000 < built_with::kCudaMajor) {
     return Finding{"CUDA",
-                   fmt::format("The NVIDIA driver is for CUDA {}.{}, which is too old for CUDA {}.",
-                               hardware.driver_cuda / 1000, hardware.driver_cuda % 1000 / 10, built_with::kCudaMajor),
+                   fmt::format("{}, which is too old for CUDA {}.", describe_driver(hardware), built_with::kCudaMajor),
                    kProblem,
                    "Update the driver, or build Trainyard with TRAINYARD_LIBTORCH naming a PyTorch that suits it. "
                    "Until then, use parallel.device=cpu."};
@@ -121,13 +124,11 @@ std::optional<Finding> why_no_cuda(const Hardware& hardware) {
 }
 
 std::vector<Finding> examine_machine(const Hardware& hardware) {
-  const Finding driver = {"CUDA", fmt::format("The NVIDIA driver is for CUDA {}.{}", hardware.driver_cuda / 1000,
-                                              hardware.driver_cuda % 1000 / 10)};
   std::vector<Finding> findings = {
       {"Trainyard", fmt::format("{}, in {}", built_with::kTrainyard, sibling_path("trainyard").parent_path().string())},
       examine_libtorch(),
       examine_arrow(),
-      why_no_cuda(hardware).value_or(driver)};
+      why_no_cuda(hardware).value_or(Finding{"CUDA", describe_driver(hardware)})};
   for (std::size_t number = 0; number < hardware.cards.size(); ++number) {
     findings.push_back(examine_card(hardware.cards[number], number));
   }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/disk.h"
 #include "base/wording.h"
 #include "data/order.h"
 #include "plan/job.h"
@@ -22,9 +23,8 @@ namespace {
 
 /// Refuses a disk that cannot take one checkpoint, and warns of one that cannot take all that the run will keep.
 void check_disk(Job& job, std::int64_t steps) {
-  fs::path existing = job.recipe.output;
-  while (!fs::exists(existing)) existing = existing.parent_path();
-  const auto available = static_cast<std::int64_t>(fs::space(existing).available);
+  const fs::path existing = nearest_existing(job.recipe.output);
+  const std::int64_t available = free_bytes(existing);
   const std::int64_t each = job.plan.checkpoint_bytes;
   if (available < each) {
     throw SettingError("output", fmt::format("A checkpoint takes {}, but the disk of {} has {} free.",

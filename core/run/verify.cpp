@@ -1,13 +1,12 @@
 #include "run/verify.h"
 
-#include <fmt/format.h>
 #include <malloc.h>
 
 #include <algorithm>
 
+#include "base/disk.h"
 #include "base/error.h"
 #include "base/files.h"
-#include "base/wording.h"
 #include "plan/job.h"
 #include "run/errand.h"
 #include "run/run_folder.h"
@@ -35,15 +34,6 @@ Recipe shortened(Recipe recipe, std::int64_t steps) {
   recipe.generate = {};
   recipe.checkpoint.background = false;
   return recipe;
-}
-
-void require_scratch_room(std::int64_t bytes) {
-  const fs::path parent = temporary_folder();
-  if (const auto available = static_cast<std::int64_t>(fs::space(parent).available); available < bytes) {
-    throw FileError(parent, fmt::format("The steps' weights and gradients take {}, but this disk has {} free. Name "
-                                        "another folder in TMPDIR, or use fewer --steps.",
-                                        describe_bytes(bytes), describe_bytes(available)));
-  }
 }
 
 /// All that is needed of the jobs, so that their data is freed before the engines read it again.
@@ -100,7 +90,10 @@ Recipe plain_process(const Recipe& layout, const std::function<std::optional<std
 
 Verification verify_layout(const Recipe& recipe, std::int64_t steps, const ProgressSink& progress) {
   const Trial trial = prepare_trial(recipe, steps, progress);
-  require_scratch_room(trial.scratch_bytes);
+  if (const auto lack =
+          lack_of_room(temporary_folder(), "Keeping the steps' weights and gradients", trial.scratch_bytes)) {
+    throw FileError(temporary_folder(), *lack + " Name another folder in TMPDIR, or use fewer --steps.");
+  }
   ::malloc_trim(0);
 
   const StopSignals& signals = take_over_signals();

@@ -1,8 +1,12 @@
 #include "text/chat_template.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <ranges>
 
 #include "base/error.h"
+#include "text/built_in_templates.h"
 #include "text/jinja/evaluator.h"
 #include "text/jinja/parser.h"
 
@@ -43,8 +47,8 @@ std::string locate(const TemplateSource& source, const jinja::Error& error) {
 }
 
 [[noreturn]] void refuse_template(const std::string& problem) {
-  throw SettingError("model.template",
-                     problem + " Correct it, or choose chatml, llama2, alpaca, qwen, none or another file.");
+  throw SettingError("model.template", fmt::format("{} Correct it, or choose {}, none or another file.", problem,
+                                                   fmt::join(std::views::keys(built_in_templates()), ", ")));
 }
 
 /// The template has rendered a plain chat, so what fails now is most likely the fault of this one.

@@ -1,8 +1,10 @@
 #include "text/text_format.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/error.h"
 #include "base/files.h"
@@ -26,10 +28,10 @@ TemplateSources choose_templates(const std::string& setting, const TokenizerFile
   }
   std::error_code unreadable;
   if (!fs::is_regular_file(setting, unreadable)) {
-    throw SettingError("model.template",
-                       fmt::format("There is no template or file '{}'. Use auto, none, pai, chatml, llama2, "
-                                   "alpaca, qwen or the path of a .jinja file.",
-                                   setting));
+    throw SettingError(
+        "model.template",
+        fmt::format("There is no template or file '{}'. Use auto, none, pai, {} or the path of a .jinja file.", setting,
+                    fmt::join(std::views::keys(text::built_in_templates()), ", ")));
   }
   return {.plain = text::read_template(setting)};
 }

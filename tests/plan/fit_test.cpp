@@ -19,7 +19,7 @@ struct Machine {
   Load sample{512, 256};
 
   Machine(int cards, std::int64_t card_gigabytes, std::int64_t host_gigabytes)
-      : hardware{host_gigabytes * kGigabyte, std::vector<Card>(cards, {card_gigabytes * kGigabyte, true})} {}
+      : hardware{host_gigabytes * kGigabyte, std::vector<Card>(cards, {card_gigabytes * kGigabyte, 86})} {}
 
   [[nodiscard]] Recipe recipe_with(const std::vector<FitChange>& changes) const {
     Recipe recipe;

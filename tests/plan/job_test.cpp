@@ -41,7 +41,7 @@ void write_weights(Scratch& scratch, const std::vector<StoredTensor>& tensors) {
 }
 
 Hardware with_cards(int count, bool has_bf16) {
-  return {.cards = std::vector<Card>(count, {24'000'000'000, has_bf16}), .why_no_cards = "No driver."};
+  return {.cards = std::vector<Card>(count, {24'000'000'000, has_bf16 ? 80 : 75}), .why_no_cards = "No driver."};
 }
 
 }  // namespace

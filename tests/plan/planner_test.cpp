@@ -15,7 +15,7 @@ constexpr std::int64_t kGigabyte = 1'000'000'000;
 
 /// What is said of fine-tuning Llama 2 7B on such a machine.
 QString misfit_on(int cards, std::int64_t card_gigabytes, std::int64_t host_gigabytes) {
-  const Hardware hardware{host_gigabytes * kGigabyte, std::vector<Card>(cards, {card_gigabytes * kGigabyte, true})};
+  const Hardware hardware{host_gigabytes * kGigabyte, std::vector<Card>(cards, {card_gigabytes * kGigabyte, 86})};
   Recipe recipe;
   resolve_for_hardware(recipe, hardware);
   const Planner planner = [&](const Recipe& changed) {
