@@ -2,6 +2,7 @@
 
 #include <QDir>
 #include <QSettings>
+#include <mutex>
 
 #include "base/error.h"
 #include "base/files.h"
@@ -21,6 +22,9 @@ namespace {
 
 constexpr auto kRecentKey = "recipes/recent";
 constexpr qsizetype kMostOffers = 6;
+
+/// Recipes are opened, saved and listed on several threads at once.
+std::mutex recentMutex;
 
 QDir shippedFolder() { return QDir(fromPath(sibling_path("configs"))); }
 
@@ -55,6 +59,7 @@ QString recipeAbout(const QString& yaml) {
 }
 
 void remember(const QString& path) {
+  const std::scoped_lock lock(recentMutex);
   QSettings settings;
   QStringList recent = settings.value(kRecentKey).toStringList();
   recent.removeAll(path);
@@ -143,8 +148,12 @@ QList<Offer> exampleRecipes() {
 }
 
 QList<Offer> recentRecipes() {
+  const QStringList recent = [] {
+    const std::scoped_lock lock(recentMutex);
+    return QSettings().value(kRecentKey).toStringList();
+  }();
   QList<Offer> offers;
-  for (const QString& path : QSettings().value(kRecentKey).toStringList()) {
+  for (const QString& path : recent) {
     if (offers.size() == kMostOffers || !QFileInfo::exists(path)) continue;
     offers.append({path, nameOf(path), fromPath(toPath(path).parent_path()), {}});
   }
