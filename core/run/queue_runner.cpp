@@ -167,7 +167,10 @@ class Runner {
     std::vector<QueueEntry*> waiting;
     std::vector<Share> wanted;
     for (QueueEntry& entry : queue) {
-      if (!holds_run(entry.run) || !waits_for_turn(entry, read_status(entry.run))) continue;
+      if (!holds_run(entry.run)) continue;
+      // A run may have been told to stop since the queue was swept.
+      const RunStatus status = read_status(entry.run);
+      if (!waits_for_turn(entry, status) || (status.stopped_by_signal && seen_live_.contains(entry.run))) continue;
       waiting.push_back(&entry);
       wanted.push_back(entry.share);
     }
