@@ -33,7 +33,9 @@ std::string describe(const fs::path& run, const RankExit& exit) {
 }
 
 std::int64_t count_memory_kills() {
-  std::ifstream counters("/proc/vmstat");
+  // Only a container has the first. The second would count its neighbours' kills too.
+  std::ifstream counters("/sys/fs/cgroup/memory.events");
+  if (!counters) counters.open("/proc/vmstat");
   std::int64_t count = 0;
   for (std::string name; counters >> name >> count;) {
     if (name == "oom_kill") return count;
