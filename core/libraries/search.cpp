@@ -32,7 +32,7 @@ std::vector<fs::path> prefixes() {
   }
   std::ifstream conda(home_folder() / ".conda/environments.txt");
   for (std::string prefix; std::getline(conda, prefix);) {
-    if (prefix.starts_with('/')) found.emplace_back(prefix);
+    if (prefix.starts_with('/')) found.emplace_back(prefix.substr(0, prefix.find_last_not_of(" \t\r") + 1));
   }
   for (const char* shelf : {".pyenv/versions", ".virtualenvs"}) {
     std::ranges::move(entries_of(home_folder() / shelf), std::back_inserter(found));
