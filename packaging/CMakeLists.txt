@@ -34,8 +34,9 @@ add_custom_command(OUTPUT ${schema} ${man_page}
 add_custom_target(installable ALL DEPENDS ${schema} ${man_page})
 
 install(FILES ${schema} DESTINATION share/trainyard)
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/configs DESTINATION share/trainyard USE_SOURCE_PERMISSIONS
-        REGEX "/configs/(runs|data/asterisk)$" EXCLUDE)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/configs DESTINATION share/trainyard
+        REGEX "/configs/(runs|data/asterisk)$" EXCLUDE
+        PATTERN *.sh PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
 install(FILES ${man_page} DESTINATION share/man/man1)
 install_link(share/man/man1 trainyard-engine.1.gz trainyard.1.gz)
 install_link(share/man/man1 trainyard-gui.1.gz trainyard.1.gz)
