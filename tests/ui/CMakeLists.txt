@@ -6,7 +6,7 @@ target_link_libraries(ui_driver PUBLIC trainyard::support trainyard::ui Qt6::DBu
 trainyard_tests(ui
   SOURCES checkpoints_test.cpp dashboard_test.cpp data_tab_test.cpp models_test.cpp new_page_test.cpp queue_test.cpp
           recipe_draft_test.cpp run_test.cpp series_test.cpp try_test.cpp
-  LINK ui_driver
+  LINK ui_driver trainyard::audio
   DEPENDS trainyard trainyard-engine)
 
 # Compiled always, so that it keeps compiling.

@@ -44,12 +44,14 @@ class CheckpointsTest : public QObject {
   }
 
   void showsTheTensorsOfTheSelectedCheckpoint() {
+    fs::last_write_time(list_checkpoints(run_).back().path / "manifest.json",
+                        fs::file_time_type::clock::now() - std::chrono::minutes(190));
     QVERIFY(open(4));
     const QAbstractItemModelTester checkpoints(ui_->find<QAbstractItemView>("checkpoints")->model());
     const QAbstractItemModelTester tensors(ui_->find<QAbstractItemView>("tensors")->model());
     QVERIFY(waitForCell(0, kIntegrity, "Verified"));
     QCOMPARE(ui_->cell("checkpoints", 2, kIntegrity), "Sizes match");
-    QCOMPARE(ui_->cell("checkpoints", 0, kAge), "now");
+    QCOMPARE(ui_->cell("checkpoints", 0, kAge), "3 h");
 
     const QJsonArray expected =
         QJsonDocument::fromJson(testing::outputOf({"tensors", fromPath(run_), "--from", "step:6", "--json"}).toUtf8())
@@ -100,7 +102,7 @@ class CheckpointsTest : public QObject {
     QVERIFY(ui_->click("pin"));
     QVERIFY(waitForCell(3, kMarks, "Pinned"));
     QVERIFY(list_checkpoints(run_).front().pinned);
-    VERIFY_CONTAINS(ui_->obstacle("deleteCheckpoint"), "pinned");
+    WAIT_VERIFY(ui_->obstacle("deleteCheckpoint").contains("pinned"));
     QCOMPARE(ui_->text("pin"), "Unpin");
     QVERIFY(ui_->click("pin"));
 

@@ -57,14 +57,14 @@ class DashboardTest : public QObject {
 
   void axesAreLinkedAndRemembered() {
     QVERIFY(ui_->click("byTokens"));
-    QTRY_COMPARE(ui_->drawing("rateChart").train.raw.last().x(), 100'000);
+    WAIT_COMPARE(ui_->drawing("rateChart").train.raw.last().x(), 100'000);
     QVERIFY(ui_->click("byTime"));
     QVERIFY(ui_->click("logarithmic"));
-    QTRY_COMPARE(ui_->drawing("lossChart").train.raw.last().x(), 200);
-    QTRY_COMPARE(ui_->find("rateChart")->findChild<QWidget*>("remark")->property("text"), "≤ 0 hidden");
+    WAIT_COMPARE(ui_->drawing("lossChart").train.raw.last().x(), 200);
+    WAIT_COMPARE(ui_->find("rateChart")->findChild<QWidget*>("remark")->property("text"), "≤ 0 hidden");
 
     ui_.emplace(first_);
-    QTRY_COMPARE(ui_->drawing("lossChart").train.raw.value(99).x(), 200);
+    WAIT_COMPARE(ui_->drawing("lossChart").train.raw.value(99).x(), 200);
     QVERIFY(ui_->find<Chart>("lossChart")->view().logarithmic);
   }
 
@@ -73,7 +73,7 @@ class DashboardTest : public QObject {
     QVERIFY(QTest::qWaitForWindowActive(ui_->window()));
     auto* chart = ui_->find<Chart>("lossChart");
     QTest::keySequence(ui_->window(), QKeySequence("Ctrl+L"));
-    QTRY_VERIFY(chart->view().logarithmic);
+    WAIT_VERIFY(chart->view().logarithmic);
 
     const QSignalSpy picks(chart, &Chart::picked);
     const QSignalSpy fits(chart, &Chart::fitRequested);
@@ -107,14 +107,14 @@ class DashboardTest : public QObject {
   void whatHappenedIsMarked() {
     record_event(toPath(first_), "changed", 20, {{"settings", {{"optimizer.lr", 0.1}}}});
     record_event(toPath(first_), "restarted", 30);
-    QTRY_COMPARE(ui_->marks(Mark::kRestart), QList<double>({30}));
+    WAIT_COMPARE(ui_->marks(Mark::kRestart), QList<double>({30}));
     QCOMPARE(ui_->marks(Mark::kChange), QList<double>({20}));
     QCOMPARE(ui_->marks(Mark::kSpike), QList<double>({60}));
   }
 
   void overlaidRunsAreReadSideBySide() {
     ui_->tickRow("runs", 1);
-    QTRY_COMPARE(ui_->drawing("lossChart", 1).train.raw.size(), 40);
+    WAIT_COMPARE(ui_->drawing("lossChart", 1).train.raw.size(), 40);
     QCOMPARE(ui_->text("runName"), "first");
     const QColor color = ui_->drawing("lossChart", 1).color;
     QVERIFY(color != ui_->drawing("lossChart").color);
@@ -133,20 +133,20 @@ class DashboardTest : public QObject {
 
     ui_.emplace();
     QVERIFY(ui_->click("runsMode"));
-    QTRY_COMPARE(ui_->drawing("lossChart", 1).color, color);
+    WAIT_COMPARE(ui_->drawing("lossChart", 1).color, color);
     QVERIFY(ui_->click("untick"));
-    QTRY_COMPARE(ui_->find<Chart>("lossChart")->drawings().size(), 1);
+    WAIT_COMPARE(ui_->find<Chart>("lossChart")->drawings().size(), 1);
   }
 
   void chartsExport() {
     ui_->tickRow("runs", 1);
-    QTRY_COMPARE(ui_->drawing("lossChart", 1).train.raw.size(), 40);
+    WAIT_COMPARE(ui_->drawing("lossChart", 1).train.raw.size(), 40);
     for (const char* format : {"csv", "png", "pdf"}) {
       const fs::path file = scratch_->path() / (std::string("loss.") + format);
       ui_->openChartMenu("lossChart", 50);
       QVERIFY(ui_->chooseFromMenu(format));
       ui_->acceptFile(fromPath(file));
-      QTRY_VERIFY(fs::exists(file));
+      WAIT_VERIFY(fs::exists(file));
     }
     const QStringList rows = QString::fromStdString(read_file(scratch_->path() / "loss.csv")).split('\n');
     QCOMPARE(rows.size(), 1 + 100 + 40 + 1);
@@ -163,17 +163,17 @@ class DashboardTest : public QObject {
     File::append(toPath(first_) / "metrics.jsonl").write("\x01garbage\n{\"step\": 101}\n");
     replace_file(toPath(first_) / "recipe.yaml", "model: [");
     QVERIFY(ui_->waitForText("runBanner", "leave out: 2"));
-    QTRY_VERIFY(ui_->text("runBanner").contains("recipe.yaml"));
+    WAIT_VERIFY(ui_->text("runBanner").contains("recipe.yaml"));
     ui_.emplace(first_);
     QVERIFY(ui_->waitForText("runBanner", "recipe.yaml"));
-    QTRY_COMPARE(ui_->drawing("lossChart").train.raw.size(), 100);
+    WAIT_COMPARE(ui_->drawing("lossChart").train.raw.size(), 100);
     VERIFY_CONTAINS(ui_->obstacle("resume"), "cannot be read");
     ui_->photograph("damaged");
 
     fs::remove_all(toPath(first_));
     QVERIFY(ui_->waitForText("runBanner", "no such run"));
     ui_->clickRow("runs", ui_->rows("runs") - 1);
-    QTRY_COMPARE(ui_->drawing("lossChart").train.raw.size(), 40);
+    WAIT_COMPARE(ui_->drawing("lossChart").train.raw.size(), 40);
     QCOMPARE(ui_->text("runBanner"), "");
   }
 
@@ -192,7 +192,7 @@ class DashboardTest : public QObject {
     Theme::instance().setMode(Theme::Mode::kSystem);
     for (const bool dark : {true, false}) {
       // The window starts to listen in the background.
-      QVERIFY(QTest::qWaitFor([&] {
+      QVERIFY(ui_->waitUntil([&] {
         testing::Desktop::preferDark(dark);
         return (ui_->find("lossChart")->grab().toImage().pixelColor(100, 4).lightness() < 128) == dark;
       }));
@@ -201,7 +201,7 @@ class DashboardTest : public QObject {
 
   void vitalsShowTheProcessorAndEachCard() {
     auto* panel = ui_->find<VitalsPanel>("vitals");
-    QTRY_VERIFY(panel->accessibleDescription().contains(QRegularExpression(R"(Processor · \d+%.* [1-9][\d.]* GB)")));
+    WAIT_VERIFY(panel->accessibleDescription().contains(QRegularExpression(R"(Processor · \d+%.* [1-9][\d.]* GB)")));
     panel->showVitals({{"A", 17'100'000'000, 24'000'000'000, 0.98, 71, 310}, {"B", 0, 24'000'000'000}}, {});
     QCOMPARE(panel->accessibleDescription().section('\n', 0, 1),
              "GPU 0 · 98% · 71 °C · 310 W · 17.1 / 24.0 GB\nGPU 1 · 0.0 / 24.0 GB");

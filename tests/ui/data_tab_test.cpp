@@ -1,10 +1,10 @@
-#include <QDataStream>
 #include <QPlainTextEdit>
 #include <QTabBar>
 #include <QTest>
 #include <QTextBlock>
 #include <numbers>
 
+#include "audio/decode.h"
 #include "base/files.h"
 #include "driver.h"
 #include "support/registry.h"
@@ -19,19 +19,10 @@ namespace {
 
 /// A second at 16 kHz: silence, and then a tone of 500 Hz.
 std::string halfSilentWav() {
-  constexpr qint32 kRate = 16000;
-  QByteArray bytes;
-  QDataStream out(&bytes, QIODevice::WriteOnly);
-  out.setByteOrder(QDataStream::LittleEndian);
-  out.writeRawData("RIFF", 4);
-  out << qint32{36 + 2 * kRate};
-  out.writeRawData("WAVEfmt ", 8);
-  out << qint32{16} << qint16{1} << qint16{1} << kRate << qint32{2 * kRate} << qint16{2} << qint16{16};
-  out.writeRawData("data", 4);
-  out << qint32{2 * kRate};
-  for (int i = 0; i < kRate; ++i)
-    out << static_cast<qint16>(i < kRate / 2 ? 0 : 9000 * std::sin(i * std::numbers::pi / 16));
-  return bytes.toStdString();
+  constexpr int kRate = 16000;
+  std::vector<float> waveform(kRate);
+  for (int i = kRate / 2; i < kRate; ++i) waveform[i] = static_cast<float>(0.275 * std::sin(i * std::numbers::pi / 16));
+  return encode_wav(waveform);
 }
 
 }  // namespace

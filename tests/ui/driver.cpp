@@ -141,7 +141,7 @@ bool Driver::chooseFromMenu(const QString& name) {
 }
 
 void Driver::acceptFile(const QString& path) {
-  QTRY_VERIFY(qobject_cast<QFileDialog*>(dialog()) != nullptr);
+  WAIT_VERIFY(qobject_cast<QFileDialog*>(dialog()) != nullptr);
   dialog()->findChild<QLineEdit*>("fileNameEdit")->setText(path);
   dialog()->accept();
 }
@@ -225,7 +225,7 @@ void Driver::clickRow(const QString& view, int row) {
 }
 
 void Driver::type(const QString& name, const QString& text) {
-  QTRY_VERIFY2(inView(name) != nullptr, qPrintable(name));
+  QTRY_VERIFY2_WITH_TIMEOUT(inView(name) != nullptr, qPrintable(name), patienceMilliseconds);
   QWidget* field = inView(name);
   field->setFocus();
   QTest::keySequence(field, QKeySequence::SelectAll);

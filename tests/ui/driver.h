@@ -87,3 +87,8 @@ class Driver {
 };
 
 }  // namespace trainyard::testing
+
+// Qt's own give up after five seconds, which a busy machine may need.
+#define WAIT_VERIFY(condition) QTRY_VERIFY_WITH_TIMEOUT(condition, trainyard::testing::Driver::patienceMilliseconds)
+#define WAIT_COMPARE(actual, expected) \
+  QTRY_COMPARE_WITH_TIMEOUT(actual, expected, trainyard::testing::Driver::patienceMilliseconds)

@@ -111,7 +111,7 @@ class QueueTest : public QObject {
     QVERIFY(ui_->waitForText("queueBanner", "queue.json"));
     ui_->photograph("queue-failed");
     fs::remove(state_folder() / "queue.json");
-    QTRY_COMPARE(ui_->text("queueBanner"), "");
+    WAIT_COMPARE(ui_->text("queueBanner"), "");
   }
 
  private:

@@ -96,15 +96,15 @@ class RunTest : public QObject {
     QVERIFY(ui_->click("showLog"));
     QVERIFY(ui_->find("log")->isVisible());
     ui_->photograph("failed");
-    QTRY_VERIFY(!ui_->find("rateChart")->isVisible());
+    WAIT_VERIFY(!ui_->find("rateChart")->isVisible());
     QVERIFY(ui_->click("details"));
-    QTRY_VERIFY(ui_->find("rateChart")->isVisible());
+    WAIT_VERIFY(ui_->find("rateChart")->isVisible());
 
     const Position last = list_checkpoints(run_).back().position;
     QVERIFY(ui_->waitUntil([&] { return ui_->cell("checkpoints", 0, 3).toLongLong() == last.step; }));
-    QTRY_VERIFY(testing::Desktop::notifications.join('\n').contains("run · Failed\nRank 0 was killed"));
+    WAIT_VERIFY(testing::Desktop::notifications.join('\n').contains("run · Failed\nRank 0 was killed"));
     QVERIFY(ui_->click("mend"));
-    QTRY_VERIFY(ui_->dialog() != nullptr);
+    WAIT_VERIFY(ui_->dialog() != nullptr);
     ui_->type("train.epochs", QString::number(last.epoch));
     VERIFY_CONTAINS(ui_->obstacle("accept"), "Raise the epochs");
     ui_->type("train.epochs", QString::number(last.epoch + 1));
@@ -240,7 +240,7 @@ class RunTest : public QObject {
     VERIFY_CONTAINS(ui_->obstacle("accept"), "No setting is changed");
     ui_->type("optimizer.lr", "0.00025");
     const QString command = "trainyard set " + fromPath(run_) + " optimizer.lr=0.00025";
-    QTRY_COMPARE(ui_->text("dialogCommand"), command);
+    WAIT_COMPARE(ui_->text("dialogCommand"), command);
     ui_->photograph("change");
     QVERIFY(ui_->click("accept"));
     QCOMPARE(ui_->text("lastCommand"), command);
@@ -276,14 +276,14 @@ class RunTest : public QObject {
     QVERIFY(suspended.pids.empty());
     QVERIFY(ui_->click("pause"));
     QVERIFY(waitToSeeStep(suspended.step + 1));
-    QCOMPARE(ui_->marks(Mark::kRestart), QList<double>({static_cast<double>(suspended.step)}));
+    WAIT_COMPARE(ui_->marks(Mark::kRestart), QList<double>({static_cast<double>(suspended.step)}));
   }
 
   void closeAndReattach() {
     QVERIFY(ui_->window()->close());
     ui_.reset();
     const std::int64_t closedAt = read_status(run_).step;
-    QTRY_VERIFY_WITH_TIMEOUT(read_status(run_).step > closedAt, 300'000);
+    WAIT_VERIFY(read_status(run_).step > closedAt);
 
     ui_.emplace();
     QVERIFY(ui_->waitForText("runState", "Running"));
@@ -320,7 +320,7 @@ class RunTest : public QObject {
     const std::string metrics = read_file(run_ / "metrics.jsonl");
     ui_->openChartMenu("lossChart", viewEnd("lossChart") / 2);
     QVERIFY(ui_->chooseFromMenu("branchHere"));
-    QTRY_VERIFY(ui_->dialog() != nullptr);
+    WAIT_VERIFY(ui_->dialog() != nullptr);
     const double offered = ui_->find<QComboBox>("from")->currentData().toDouble();
     const double aimedAt = ui_->find<QLineEdit>("sampleStep")->text().toDouble();
     QVERIFY(offered < aimedAt && offered >= aimedAt - kEpochSteps);
@@ -329,7 +329,7 @@ class RunTest : public QObject {
     ui_->type("train.epochs", "2");
     ui_->type("parallel.ranks", "1");
     ui_->type("into", "~/elsewhere");
-    QTRY_VERIFY(ui_->text("dialogCommand").contains("--into " + QDir::homePath() + "/elsewhere "));
+    WAIT_VERIFY(ui_->text("dialogCommand").contains("--into " + QDir::homePath() + "/elsewhere "));
     ui_->type("into", fromPath(folder_ / "run-2"));
     ui_->photograph("resume");
     QVERIFY(ui_->click("accept"));
@@ -354,7 +354,7 @@ class RunTest : public QObject {
 
   void compare() {
     ui_->tickRow("runs", 0);
-    QTRY_VERIFY(!ui_->drawing("lossChart", 1).train.raw.isEmpty());
+    WAIT_VERIFY(!ui_->drawing("lossChart", 1).train.raw.isEmpty());
     ui_->clickTab("detailTabs", "Settings that differ");
     QStringList differences;
     for (int row = 0; row < ui_->rows("settings"); ++row) {
@@ -389,11 +389,12 @@ class RunTest : public QObject {
 
   void queueTwoMore() {
     QVERIFY(ui_->click("resume"));
-    QTRY_VERIFY(ui_->dialog() != nullptr);
+    WAIT_VERIFY(ui_->dialog() != nullptr);
     ui_->type("train.epochs", "3");
     QVERIFY(ui_->click("inQueue"));
     QVERIFY(ui_->click("accept"));
-    QVERIFY(ui_->waitUntil([&] { return ui_->text("runProgress").contains("of 18"); }));
+    QVERIFY(ui_->waitUntil(
+        [&] { return ui_->text("runProgress").contains("of 18") && ui_->obstacle("resume").isEmpty(); }));
 
     QVERIFY(ui_->click("more"));
     QVERIFY(ui_->chooseFromMenu("copyRun"));
@@ -403,7 +404,7 @@ class RunTest : public QObject {
     QVERIFY(ui_->waitUntil([&] { return ui_->find<QAction>("queueMode")->isChecked(); }));
     QVERIFY(ui_->waitUntil(
         [&] { return testing::Desktop::notifications.contains("again · Finished\nAfter step 18 of 18."); }));
-    QCOMPARE(read_status(run_).step, 18);
+    WAIT_COMPARE(read_status(run_).step, 18);
   }
 
   void exportTheBranch() {
@@ -433,9 +434,9 @@ class RunTest : public QObject {
     const RunReader record = recordOf(run_);
     QVERIFY(waitToSeeStep(record.train().back().step));
     // A long run is decimated.
-    QTRY_VERIFY(depicts(raw("lossChart"), record.train(), 200, &MetricsRow::loss));
-    QTRY_VERIFY(depicts(raw("accuracyChart"), record.train(), 200, &MetricsRow::accuracy));
-    QTRY_VERIFY(depicts(raw("rateChart"), record.train(), 200, [](const MetricsRow& row) { return *row.lr; }));
+    WAIT_VERIFY(depicts(raw("lossChart"), record.train(), 200, &MetricsRow::loss));
+    WAIT_VERIFY(depicts(raw("accuracyChart"), record.train(), 200, &MetricsRow::accuracy));
+    WAIT_VERIFY(depicts(raw("rateChart"), record.train(), 200, [](const MetricsRow& row) { return *row.lr; }));
     QVERIFY(depicts(ui_->drawing("lossChart").validation, record.validation(), 15, &MetricsRow::loss));
     const QPolygonF validation = ui_->drawing("lossChart").validation;
     QVERIFY(validation.size() > 1 && validation.last().y() < validation.first().y());

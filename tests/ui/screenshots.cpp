@@ -53,7 +53,7 @@ class Screenshots : public QObject {
 
   void branching() {
     QVERIFY(ui_->click("resume"));
-    QTRY_VERIFY(ui_->dialog() != nullptr);
+    WAIT_VERIFY(ui_->dialog() != nullptr);
     QVERIFY(ui_->choose("from", "End of epoch 1 "));
     ui_->type("into", QDir().absoluteFilePath("lower-rate"));
     ui_->type("optimizer.lr", "0.0003");

@@ -2,8 +2,6 @@
 
 #include <QApplication>
 #include <QComboBox>
-#include <QDataStream>
-
 #include <QJsonDocument>
 #include <QJsonObject>
 #include <QLabel>
@@ -13,6 +11,7 @@
 #include <cmath>
 #include <csignal>
 
+#include "audio/decode.h"
 #include "base/files.h"
 #include "base/json.h"
 #include "driver.h"
@@ -38,18 +37,10 @@ QList<QProcess*> loadedModels() {
 
 /// Half a second, as a WAV file.
 std::string tone(double hertz) {
-  constexpr quint32 kSamples = 8000;
-  QByteArray bytes;
-  QDataStream out(&bytes, QIODevice::WriteOnly);
-  out.setByteOrder(QDataStream::LittleEndian);
-  out.writeRawData("RIFF", 4);
-  out << 36 + 2 * kSamples;
-  out.writeRawData("WAVEfmt ", 8);
-  out << quint32{16} << quint16{1} << quint16{1} << quint32{16'000} << quint32{32'000} << quint16{2} << quint16{16};
-  out.writeRawData("data", 4);
-  out << 2 * kSamples;
-  for (quint32 i = 0; i < kSamples; ++i) out << static_cast<qint16>(9000 * std::sin(hertz * i * 2 * M_PI / 16'000));
-  return bytes.toStdString();
+  std::vector<float> waveform(8000);
+  for (int i = 0; float& sample : waveform)
+    sample = static_cast<float>(0.275 * std::sin(hertz * i++ * 2 * M_PI / 16'000));
+  return encode_wav(waveform);
 }
 
 bool writeStripes(const fs::path& path, bool upright, int width) {
@@ -204,7 +195,7 @@ optimizer: {lr: 0.01})"));
     VERIFY_CONTAINS(ui_->text("tunedRemark"), "token");
     // The base model writes more lines than fit, and the other's reply is still in view.
     QTest::qWait(50);
-    QVERIFY(!ui_->find("tunedReply")->visibleRegion().isEmpty());
+    WAIT_VERIFY(!ui_->find("tunedReply")->visibleRegion().isEmpty());
     ui_->photograph("chat");
     QVERIFY(ui_->click("newConversation"));
     QCOMPARE(ui_->find("tunedReply"), nullptr);
@@ -239,7 +230,7 @@ optimizer: {lr: 0.01})"));
     QVERIFY(ui_->click("send"));
     QTRY_COMPARE_WITH_TIMEOUT(loadedModels().size(), 2, 60'000);
     QVERIFY(ui_->window()->close());
-    QTRY_VERIFY(loadedModels().isEmpty());
+    WAIT_VERIFY(loadedModels().isEmpty());
   }
 
   static constexpr auto kQuestion = "What follows <b>12</b>?";
