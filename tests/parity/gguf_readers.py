@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from product import TIMEOUT_SECONDS, wait_until
+from product import LOOPBACK, TIMEOUT_SECONDS, free_port, wait_until
 
 DEPENDENCIES = Path(__file__).resolve().parents[2] / ".deps"
 PROGRAMS = {"llama-server": DEPENDENCIES / "llama.cpp/bin/llama-server", "ollama": DEPENDENCIES / "ollama/bin/ollama"}
@@ -88,8 +88,7 @@ def llama_cpp(file):
 
 class Ollama(Server):
     def __init__(self, home):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            super().__init__(socket.AF_INET, free.getsockname())
+        super().__init__(socket.AF_INET, (LOOPBACK, free_port()))
         self.environment = {"HOME": str(home), "OLLAMA_HOST": "{}:{}".format(*self.address), "OLLAMA_NO_CLOUD": "1"}
 
     def create(self, name, modelfile):

@@ -1,7 +1,9 @@
 """Tiny models written by transformers, and generated rows to train them on."""
 
+import io
 import json
 import random
+import tarfile
 
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
@@ -146,3 +148,17 @@ def write_model(name, folder, config=None):
             parameter.normal_(mean=1.0 if is_norm_weight else 0.0, std=0.15)
     model.save_pretrained(folder)
     make_tokenizer().save_pretrained(folder)
+
+
+def write_tar(path, members, mode="w", **options):
+    with tarfile.open(path, mode, **options) as tar:
+        for name, content in members.items():
+            info = tarfile.TarInfo(name)
+            info.size = len(content)
+            tar.addfile(info, io.BytesIO(content))
+    return path
+
+
+def tokenizer_of(folder):
+    """Exactly the folder's tokenizer.json, which AutoTokenizer would rebuild in the family's way."""
+    return PreTrainedTokenizerFast.from_pretrained(folder)

@@ -3,7 +3,10 @@
 import contextlib
 import json
 import os
+import pty
+import random
 import signal
+import socket
 import subprocess
 import time
 from collections import defaultdict
@@ -16,6 +19,7 @@ from safetensors.torch import load_file
 
 PROGRAMS = Path(__file__).resolve().parents[2] / "build" / "bin"
 TIMEOUT_SECONDS = 240
+LOOPBACK = "127.0.0.1"
 
 
 def attempt(*command):
@@ -48,6 +52,35 @@ def trainyard_fails(status, *arguments):
     result = attempt(PROGRAMS / "trainyard", *arguments)
     assert result.returncode == status, f"{' '.join(result.args)}: status {result.returncode}\n{result.stderr}"
     return result
+
+
+def on_terminal(*command, typed=""):
+    """All that the command shows."""
+    ours, theirs = pty.openpty()
+    os.write(ours, typed.encode())
+    with subprocess.Popen(["timeout", str(TIMEOUT_SECONDS), *command], stdin=theirs, stdout=theirs, stderr=theirs):
+        os.close(theirs)
+        shown = b""
+        # Reading fails once the other end is closed and all is read.
+        with contextlib.suppress(OSError):
+            while more := os.read(ours, 4096):
+                shown += more
+    os.close(ours)
+    return shown.decode()
+
+
+def is_free(port):
+    with socket.socket() as probe:
+        try:
+            probe.bind((LOOPBACK, port))
+        except OSError:
+            return False
+        return True
+
+
+def free_port():
+    """Below those that the kernel and Slurm's rule hand out, so that it stays free."""
+    return next(port for port in random.SystemRandom().sample(range(10000, 20000), 100) if is_free(port))
 
 
 def wait_until(condition, pause=0.02):

@@ -3,7 +3,6 @@
 import importlib
 import io
 import sys
-import tarfile
 import wave
 from pathlib import Path
 from types import ModuleType
@@ -43,15 +42,6 @@ def wav_bytes(sound):
         file.setparams((1, 2, RATE, 0, "NONE", ""))
         file.writeframes(sound.tobytes())
     return buffer.getvalue()
-
-
-def write_shard(path, members):
-    with tarfile.open(path, "w") as shard:
-        for name, content in members.items():
-            entry = tarfile.TarInfo(name)
-            entry.size = len(content)
-            shard.addfile(entry, io.BytesIO(content))
-    return path
 
 
 def members_of(utterances):

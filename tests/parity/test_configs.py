@@ -2,14 +2,13 @@
 
 import json
 import os
-import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 import yaml
-from product import PROGRAMS, TIMEOUT_SECONDS, Run, execute, trainyard
+from product import PROGRAMS, TIMEOUT_SECONDS, Run, execute, free_port, trainyard
 
 CONFIGS = (PROGRAMS / "configs").resolve()
 SHORT = ("train.max_steps=2", "parallel.device=cpu", "generate.max_new_tokens=2")
@@ -77,8 +76,7 @@ def test_the_13b_recipe_needs_what_its_comments_say():
 def launch(tmp_path, monkeypatch):
     """Runs commands side by side, each with a port and the settings of a short run."""
     monkeypatch.setenv("PATH", f"{tmp_path}:{PROGRAMS}:{Path(sys.executable).parent}:{os.environ['PATH']}")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
 
     def run_all(commands):
         settings = [*SHORT, *QWEN, f"output={tmp_path / 'run'}"]

@@ -3,10 +3,7 @@
 import csv
 import gzip
 import json
-import os
-import pty
 import random
-import subprocess
 from pathlib import Path
 
 import materials
@@ -14,7 +11,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import reference
-from product import PROGRAMS, Run, assert_same_run, json_lines, overrides, trainyard, trainyard_fails, write_recipe
+from product import (
+    PROGRAMS,
+    Run,
+    assert_same_run,
+    json_lines,
+    on_terminal,
+    overrides,
+    trainyard,
+    trainyard_fails,
+    write_recipe,
+)
 from settings import NO_VALIDATION, pipeline
 from text_probe import GPT2, SMOLLM2, hub_tokenizer
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
@@ -209,11 +216,14 @@ def test_a_long_document_has_the_ids_of_the_whole(recipe, tmp_path, kind):
 
 
 def bytes_read_by(*arguments):
-    with subprocess.Popen([PROGRAMS / "trainyard", *arguments], stdout=subprocess.DEVNULL) as process:
-        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
-        read = int(Path(f"/proc/{process.pid}/io").read_text().split()[1])
-    assert process.returncode == 0
-    return read
+    """What an ended child has read is added to its parent's count."""
+
+    def count():
+        return int(Path("/proc/self/io").read_text().split()[1])
+
+    before = count()
+    trainyard(*arguments)
+    return count() - before
 
 
 def test_a_second_start_reads_neither_the_data_nor_the_tokens(recipe, tmp_path):
@@ -262,16 +272,11 @@ def test_shares_that_cannot_be_honoured_are_refused(recipe, tmp_path, setting, m
 @pytest.mark.parametrize(
     ("no_color", "expected"), [("", "\x1b[32m⟦A\\x1b<|im_end|>⟧\x1b[0m"), ("1", "\n⟦A\\x1b<|im_end|>⟧\r")]
 )
-def test_preview_colours_the_supervised_tokens_in_a_terminal(recipe, tmp_path, no_color, expected):
+def test_preview_colours_the_supervised_tokens_in_a_terminal(recipe, tmp_path, monkeypatch, no_color, expected):
     file = materials.write_rows(tmp_path / "a.jsonl", [{"prompt": "Q", "completion": "A\x1b"}])
-    screen, terminal = pty.openpty()
-    variables = {**os.environ, "NO_COLOR": no_color, "TERM": "xterm"}
-    subprocess.run(
-        [PROGRAMS / "trainyard", "preview", recipe, f"data.train={file}"], stdout=terminal, env=variables, check=True
-    )
-    os.close(terminal)
-    with os.fdopen(screen, "rb", buffering=0) as shown:
-        assert expected in shown.read(4096).decode()
+    monkeypatch.setenv("NO_COLOR", no_color)
+    monkeypatch.setenv("TERM", "xterm")
+    assert expected in on_terminal(PROGRAMS / "trainyard", "preview", recipe, f"data.train={file}")
     assert "\x1b" not in trainyard("preview", recipe, f"data.train={file}")
 
 

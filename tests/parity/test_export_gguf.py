@@ -11,7 +11,6 @@ import reference
 import torch
 from gguf_materials import CASES, NUMBERS, ROWS, write_case, write_first_qwen
 from gguf_readers import llama_cpp, ollama
-from huggingface_hub import snapshot_download
 from product import trainyard, trainyard_fails
 from safetensors.torch import load_file, save_file
 from settings import LORA
@@ -218,19 +217,11 @@ def test_ollama_gets_a_template_with_braces_and_quotes_or_none_for_an_uneven_one
     assert "TEMPLATE" not in (tmp_path / "uneven.Modelfile").read_text()
 
 
-def download(name):
-    try:
-        wanted = ["*config.json", "tokenizer.json", "model.safetensors"]
-        return snapshot_download(name, allow_patterns=wanted, ignore_patterns="onnx/*")
-    except Exception as error:
-        pytest.skip(f"{name} could not be downloaded: {error}")
-
-
 @pytest.mark.parametrize(
     ("name", "dtype"), [("HuggingFaceTB/SmolLM2-135M-Instruct", "bf16"), ("openai-community/gpt2", "f32")]
 )
 def test_real_models_agree_in_llama_cpp_and_ollama(ollama_server, name, dtype, tmp_path):
-    folder = download(name)
+    folder = reference.require_download(name)
     # AutoTokenizer would put GPT-2's splitter in the place of SmolLM2's own.
     tokenizer = PreTrainedTokenizerFast.from_pretrained(folder)
     question = "What is the capital of France?"

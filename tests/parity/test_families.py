@@ -8,12 +8,13 @@ import pytest
 import reference
 import test_memory
 import torch
+from materials import tokenizer_of
 from product import PROGRAMS, attempt, trainyard, trainyard_fails
 from safetensors.torch import load_file
 from settings import BF16, LORA, NO_VALIDATION, RECOMPUTE, layout
 from test_forward import PROMPT, check_generation
 from test_gradients import TWO_STEPS, check_gradients
-from transformers import MistralConfig, PreTrainedTokenizerFast, Qwen3Config
+from transformers import MistralConfig, Qwen3Config
 
 FAMILIES = ["mistral", "qwen2", "qwen3"]
 
@@ -23,11 +24,6 @@ def on_token_rows(lab):
     rows = materials.token_rows([3, 70, 5, 41, 20, 6, 300, 19, 40, 65], seed=3)
     file = materials.write_rows(lab.folder / "windows.jsonl", rows)
     return {**TWO_STEPS, **NO_VALIDATION, "data.train": file, "train.micro_batch_size": 5}
-
-
-def tokenizer_of(folder):
-    """Exactly the folder's tokenizer.json, which AutoTokenizer would rebuild in the family's way."""
-    return PreTrainedTokenizerFast.from_pretrained(folder)
 
 
 def with_config(folder, copy, without=(), **changes):

@@ -9,9 +9,9 @@ import pytest
 import reference
 import torch
 import yaml
-from product import PROGRAMS, Run, json_lines, trainyard, trainyard_fails
+from product import LOOPBACK, PROGRAMS, Run, free_port, json_lines, trainyard, trainyard_fails
 from tensorboard.backend.event_processing.event_multiplexer import EventMultiplexer
-from test_machines import LOOPBACK, bound_port, machines  # noqa: F401 (a fixture)
+from test_machines import machines  # noqa: F401 (a fixture)
 from transformers import AutoTokenizer
 
 LENGTH = 24
@@ -79,7 +79,7 @@ def test_under_dlc_the_variables_count_machines(lab, tmp_path, flags, machines):
     job = {
         "WORLD_SIZE": 2,
         "MASTER_ADDR": LOOPBACK,
-        "MASTER_PORT": bound_port(),
+        "MASTER_PORT": free_port(),
         "KUBERNETES_CONTAINER_RESOURCE_GPU": 1,
     }
     for node in (1, 0):

@@ -8,10 +8,11 @@ import materials
 import pytest
 import reference
 import torch
+from materials import tokenizer_of
 from product import trainyard, trainyard_fails
 from safetensors.torch import save_file
 from settings import LORA
-from test_families import on_token_rows, tokenizer_of, with_config
+from test_families import on_token_rows, with_config
 from test_forward import PROMPT, chat_prompt_ids, check_generation
 from transformers import AutoTokenizer, Qwen2Config
 

@@ -12,9 +12,9 @@ import subprocess
 import pytest
 import reference
 import torch
+from materials import tokenizer_of
 from product import PROGRAMS, TIMEOUT_SECONDS, json_lines, trainyard, trainyard_fails
 from transformers import (
-    AutoTokenizer,
     LogitsProcessorList,
     RepetitionPenaltyLogitsProcessor,
     TemperatureLogitsWarper,
@@ -47,7 +47,7 @@ def named(events, name):
 
 class Transformers:
     def __init__(self, source):
-        self.model, self.tokenizer = reference.load_model(source), AutoTokenizer.from_pretrained(source)
+        self.model, self.tokenizer = reference.load_model(source), tokenizer_of(source)
 
     def prompt_ids(self, *contents, system=None):
         messages = [{"role": "assistant" if i % 2 else "user", "content": text} for i, text in enumerate(contents)]
@@ -122,7 +122,7 @@ def test_a_senseless_setting_is_refused(flags):
     assert flags.split()[0] in trainyard_fails(2, "generate", "preset:tiny-gpt2", PROMPT, *flags.split()).stderr
 
 
-@pytest.mark.parametrize("model", ["gpt2"])
+@pytest.mark.parametrize("model", ["gpt2", "qwen2"])
 def test_a_chat_reuses_its_cache_and_answers_as_without_one(lab, model):
     """The long question goes through in parts, and outruns Qwen's sliding window."""
     source, long = lab.model(model), "signal. café 12 " * 130
@@ -149,8 +149,13 @@ def test_a_chat_reuses_its_cache_and_answers_as_without_one(lab, model):
         peer.assert_greedy(reply)
     assert "".join(event["text"] for event in named(events, "text")) == "".join(reply["text"] for reply in replies)
     assert len(second["prompt_ids"]) - second["cached_tokens"] > 512
-    assert first["cached_tokens"] == 0 < fresh["cached_tokens"] < len(first["prompt_ids"]) <= second["cached_tokens"]
-    assert again["cached_tokens"] == len(third["prompt_ids"]) - 1
+    assert first["cached_tokens"] == 0 < len(first["prompt_ids"]) <= second["cached_tokens"]
+    if model == "qwen2":
+        # Its window has dropped the keys that going back would need.
+        assert again["cached_tokens"] == fresh["cached_tokens"] == 0
+    else:
+        assert 0 < fresh["cached_tokens"] < len(first["prompt_ids"])
+        assert again["cached_tokens"] == len(third["prompt_ids"]) - 1
 
 
 def test_a_retry_that_is_refused_keeps_the_exchange(lab):

@@ -3,11 +3,9 @@
 import gzip
 import json
 import os
-import pty
 import re
 import shlex
 import shutil
-import subprocess
 import sys
 import zipfile
 from pathlib import Path
@@ -18,7 +16,7 @@ import pyarrow.parquet as pq
 import pytest
 import torch
 import yaml
-from product import PROGRAMS, attempt, execute
+from product import PROGRAMS, attempt, execute, on_terminal
 
 TORCH = (PROGRAMS / "torch").resolve()
 VERSION = torch.__version__.partition("+")[0]
@@ -65,16 +63,6 @@ def write_torch(folder, version_file, text):
     (folder / "lib" / "libtorch_cpu.so").write_text("cut short")
     (folder / version_file).write_text(text)
     return folder
-
-
-def on_terminal(*command, typed=""):
-    ours, theirs = pty.openpty()
-    os.write(ours, typed.encode())
-    subprocess.run(command, stdin=theirs, stdout=theirs, stderr=theirs, timeout=120)
-    shown = os.read(ours, 1 << 16).decode()
-    os.close(ours)
-    os.close(theirs)
-    return shown
 
 
 def commands(*words):
@@ -127,6 +115,12 @@ def test_a_pytorch_that_does_not_suit_is_named_and_passed_over(home, train, monk
     assert str(TORCH) in execute("trainyard", "setup")
     monkeypatch.setenv("TRAINYARD_LIBTORCH", str(other))
     assert "Correct TRAINYARD_LIBTORCH" in refusal(*train)
+
+
+def test_the_pytorch_of_a_conda_environment_that_is_not_active_is_found(home, no_pytorch):
+    (home / ".conda").mkdir()
+    (home / ".conda/environments.txt").write_text(f"{home}/removed\r\n{sys.prefix} \r\n")
+    assert str(TORCH) in execute("trainyard", "setup")
 
 
 def test_a_damaged_pytorch_gets_a_plain_message_and_does_not_replace_a_good_choice(home, train):
@@ -188,7 +182,9 @@ def test_every_command_has_examples_that_it_understands_and_a_place_in_the_man_p
         assert " ".join(("trainyard", *words)) in page
         for example in examples:
             if example.split()[1] != "doctor":
-                assert not re.search(r"See .*--help|Unknown option", attempt(*shlex.split(example)).stderr), example
+                result = attempt(*shlex.split(example))
+                assert result.returncode in (0, 1, 2), example
+                assert not re.search(r"See .*--help|Unknown option", result.stderr), example
 
 
 def test_every_program_says_its_version_and_the_window_that_it_has_no_display():

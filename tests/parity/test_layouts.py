@@ -11,7 +11,7 @@ import materials
 import pytest
 import reference
 import torch
-from product import Run, trainyard, trainyard_fails
+from product import Run, overrides, trainyard, trainyard_fails
 from settings import DROPOUT, LORA, MODELS, PLACEMENTS, RECOMPUTE, layout, pipeline, placed
 
 TOLERANCE = 1e-5
@@ -213,8 +213,7 @@ def test_recomputed_dropout_draws_the_masks_of_one_plain_process(lab, base, chan
 def test_a_checkpoint_with_tied_weights_resumes_in_another_layout(lab, base, before, after, tmp_path):
     source = lab.train("llama-tied", {**base, **before})
     branch = Run(tmp_path / "branch", {**source.settings, **after})
-    overrides = [f"{key}={value}" for key, value in after.items()]
-    trainyard("resume", source.folder, "--from", "step:2", "--into", branch.folder, *overrides)
+    trainyard("resume", source.folder, "--from", "step:2", "--into", branch.folder, *overrides(after))
 
     assert len(branch.memory()) == after["parallel.ranks"]
     assert_equals_plain(branch, train_plain(lab, base, "llama-tied", {}), first_step=3)

@@ -1,5 +1,6 @@
 """A run whose ranks several launchers start is the local run. Every "machine" here is 127.0.0.1."""
 
+import contextlib
 import os
 import signal
 import socket
@@ -8,10 +9,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from product import PROGRAMS, TIMEOUT_SECONDS, trainyard, wait_until
+from product import LOOPBACK, PROGRAMS, TIMEOUT_SECONDS, free_port, is_free, trainyard, wait_until
 from settings import ENDLESS, layout, pipeline
 
-LOOPBACK = "127.0.0.1"
 ENGINE = PROGRAMS / "trainyard-engine"
 SHUFFLED = {**ENDLESS, "data.shuffle": True}
 LOCAL = {**SHUFFLED, "train.epochs": 2}
@@ -64,19 +64,12 @@ def machines(tmp_path):
             process.kill()
 
 
-def bound_port(port=0):
-    """The port, or with 0 any, if it is free."""
-    with socket.socket() as probe:
-        try:
-            probe.bind((LOOPBACK, port))
-        except OSError:
-            return None
-        return probe.getsockname()[1]
-
-
 def listening_addresses(pids):
     """As the kernel lists them, in hexadecimal."""
-    sockets = {str(link.readlink()) for pid in pids for link in Path(f"/proc/{pid}/fd").iterdir()}
+    sockets = set()
+    for link in (link for pid in pids for link in Path(f"/proc/{pid}/fd").iterdir()):
+        with contextlib.suppress(FileNotFoundError):
+            sockets.add(str(link.readlink()))
     tables = [table for table in (Path("/proc/net/tcp"), Path("/proc/net/tcp6")) if table.exists()]
     rows = [line.split() for table in tables for line in table.read_text().splitlines()[1:]]
     return {row[1].split(":")[0] for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in sockets}
@@ -109,7 +102,7 @@ def assert_losses_are_the_local_runs(lab, run):
 
 def test_two_torchrun_agents_train_one_run(lab, machines):
     recipe, run = lab.prepare("llama-tied", {**SHUFFLED, **layout(2, zero=3, micro_batch_size=2), **AUTO_RANKS})
-    meeting = ["--nnodes=2", f"--master-addr={LOOPBACK}", f"--master-port={bound_port()}", f"--local-addr={LOOPBACK}"]
+    meeting = ["--nnodes=2", f"--master-addr={LOOPBACK}", f"--master-port={free_port()}", f"--local-addr={LOOPBACK}"]
     for node in (1, 0):
         agent = [sys.executable, "-m", "torch.distributed.run", *meeting, f"--node-rank={node}", "--no-python"]
         machines.start(*agent, ENGINE, "train", recipe)
@@ -120,7 +113,7 @@ def test_two_torchrun_agents_train_one_run(lab, machines):
 
 def test_two_nodes_train_one_run_and_take_it_up_again(lab, machines):
     recipe, run = lab.prepare("llama-tied", {**SHUFFLED, **pipeline(2, replicas=2)})
-    nodes = ["--nodes", 2, "--master", f"{LOOPBACK}:{bound_port()}"]
+    nodes = ["--nodes", 2, "--master", f"{LOOPBACK}:{free_port()}"]
 
     def on_both(*arguments):
         return [machines.start(PROGRAMS / "trainyard", *arguments, *nodes, "--node-rank", node) for node in (1, 0)]
@@ -141,7 +134,7 @@ def test_two_nodes_train_one_run_and_take_it_up_again(lab, machines):
 
 def start_slurm_step(machines, tasks_per_node, places, arguments_of_task):
     """With no MASTER_ADDR or MASTER_PORT. The job's number is one whose documented port is free."""
-    job = next(job for job in range(os.getpid(), os.getpid() + 1000) if bound_port(20000 + (17 * job + 3) % 10000))
+    job = next(job for job in range(os.getpid(), os.getpid() + 1000) if is_free(20000 + (17 * job + 3) % 10000))
     step = {
         "SLURM_JOB_ID": job,
         "SLURM_STEP_ID": 3,

@@ -69,7 +69,7 @@ def test_it_resumes_exactly_and_never_on_other_weights(lab, base, tmp_path):
     run = lab.train(base, {**TWO_STEPS, **QLORA})
     branch = Run(tmp_path / "branch", run.settings)
     start = ("resume", run.folder, "--from", "step:1", "--into", branch.folder)
-    trainyard_fails(2, *start, "model.quantize=none")
+    assert "model.quantize" in trainyard_fails(2, *start, "model.quantize=none").stderr
     trainyard(*start)
     assert_same_run(branch, run)
 

@@ -35,9 +35,9 @@ def test_a_lost_rank_is_named_and_the_run_restarts_as_often_as_allowed(lab, blow
 
 
 def test_a_rank_frozen_before_its_first_heartbeat_is_found(lab):
-    run = lab.start("llama-tied", IMPATIENT)
+    run = lab.start("llama-tied", {**ENDLESS, **IMPATIENT})
     run.signal_rank(0, signal.SIGSTOP)
-    run.wait_for("finished")
+    wait_until(lambda: run.events("restarted") and run.metrics())
     assert "Rank 0 is frozen" in run.events("restarted")[0]["message"]
 
 

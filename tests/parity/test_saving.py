@@ -1,5 +1,6 @@
 """Whatever goes wrong with a save, a whole checkpoint remains and the state in memory is not lost."""
 
+import contextlib
 import json
 import os
 import signal
@@ -20,8 +21,13 @@ def take_a_step(run):
     trainyard("pause", run.folder)
 
 
-def test_each_write_fsync_and_rename_of_a_save_fails_in_turn(lab, faults):
-    one_long_epoch = materials.write_rows(lab.folder / "long.jsonl", materials.token_rows([4] * 50_000, seed=1))
+@pytest.fixture
+def one_long_epoch(lab):
+    """So that the run saves only when it is told to."""
+    return materials.write_rows(lab.folder / "long.jsonl", materials.token_rows([4] * 50_000, seed=1))
+
+
+def test_each_write_fsync_and_rename_of_a_save_fails_in_turn(lab, faults, one_long_epoch):
     run = lab.start("llama-tied", {**ENDLESS, **layout(2, zero=3), "checkpoint.keep": 1, "data.train": one_long_epoch})
     trainyard("pause", run.folder)
     trainyard("save", run.folder)
@@ -79,8 +85,8 @@ def test_an_epochs_end_that_could_not_be_saved_is_saved_on_continue(lab, faults,
 
 
 @pytest.mark.parametrize("part", ["metrics.jsonl", "samples.jsonl", "status.json", "/"])
-def test_a_disk_that_fills_between_saves_pauses_the_run(lab, faults, part):
-    run = lab.start("llama-tied", ENDLESS)
+def test_a_disk_that_fills_between_saves_pauses_the_run(lab, faults, one_long_epoch, part):
+    run = lab.start("llama-tied", {**ENDLESS, "data.train": one_long_epoch})
     run.wait_for("running")
 
     faults.arm(run.folder if part == "/" else part)
@@ -93,8 +99,8 @@ def test_a_disk_that_fills_between_saves_pauses_the_run(lab, faults, part):
     take_a_step(run)
     assert run.status()["error"] is None
     trainyard("stop", run.folder)
-    assert len(run.events("notice")) == 1
-    assert_same_run(run, lab.train("llama-tied", {**ENDLESS, "train.max_steps": run.status()["step"]}))
+    assert len([event for event in run.events("notice") if "TensorBoard" not in event["message"]]) == 1
+    assert_same_run(run, lab.train("llama-tied", {**run.settings, "train.max_steps": run.status()["step"]}))
 
 
 @pytest.mark.parametrize("part", ["checkpoints", "/"], ids=["the-save-fails", "all-fails"])
@@ -112,7 +118,9 @@ def test_a_signal_on_a_full_disk_loses_nothing(lab, faults, part):
         run.wait_for("paused")
         wait_until(lambda: not any(run.folder.glob("control/commands/*")))
         faults.disarm()
-        os.kill(supervisor, signal.SIGTERM)
+        # Again and again, since the supervisor may still be taking in that the first stop failed.
+        with contextlib.suppress(ProcessLookupError):
+            wait_until(lambda: os.kill(supervisor, signal.SIGTERM) or run.status()["state"] != "paused")
 
     run.wait_for("stopped")
     assert run.checkpoint_steps()[-1] == run.status()["step"] > 0

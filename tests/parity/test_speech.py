@@ -6,6 +6,7 @@ import json
 import shutil
 
 import jiwer
+import materials
 import pytest
 import reference
 import soundfile
@@ -33,8 +34,8 @@ def files(tmp_path_factory):
         "whisper": speech.write_whisper(folder / "whisper", 80),
         "whisper-128": speech.write_whisper(folder / "whisper-128", 128),
         "paraformer": speech.write_paraformer(folder / "paraformer"),
-        "train": speech.write_shard(folder / "train.tar", speech.members_of(TRAIN.items())),
-        "held-out": speech.write_shard(folder / "held-out.tar", speech.members_of(HELD_OUT.items())),
+        "train": materials.write_tar(folder / "train.tar", speech.members_of(TRAIN.items())),
+        "held-out": materials.write_tar(folder / "held-out.tar", speech.members_of(HELD_OUT.items())),
     }
 
 
@@ -51,16 +52,16 @@ def task(files, encoder="whisper"):
     }
 
 
-def check_second_step(run, utterances=SECOND_STEP, tolerance=reference.TOLERANCE):
+def check_second_step(run, utterances=SECOND_STEP):
     model = speech.SpeechModel(run.settings).take(run.tensors(1))
     if "model.audio.adapter" in run.settings:
         model.load_state_dict(load_file(run.settings["model.audio.adapter"]), strict=False)
     loss, accuracy = model.score(utterances)
     loss.backward()
-    assert run.metrics()[1]["loss"] == pytest.approx(loss.item(), rel=tolerance)
-    assert tolerance > reference.TOLERANCE or run.metrics()[1]["accuracy"] == pytest.approx(accuracy)
+    assert run.metrics()[1]["loss"] == pytest.approx(loss.item(), rel=reference.TOLERANCE)
+    assert run.metrics()[1]["accuracy"] == pytest.approx(accuracy)
     expected = {name: each.grad for name, each in model.trained().items()}
-    reference.assert_tensors_agree(run.tensors(2, "exp_avg"), expected, tolerance)
+    reference.assert_tensors_agree(run.tensors(2, "exp_avg"), expected)
 
 
 CASES = {
@@ -112,7 +113,7 @@ def with_undecodable(files, keys, folder):
         soundfile.write(flac := io.BytesIO(), TRAIN[key][0], speech.RATE, format="FLAC")
         members[f"{key}.flac"] = flac.getvalue()[:-3000] + bytes(3000)
         del members[f"{key}.wav"]
-    return {**task(files), **TWO_STEPS, "data.train": speech.write_shard(folder / "damaged.tar", members)}
+    return {**task(files), **TWO_STEPS, "data.train": materials.write_tar(folder / "damaged.tar", members)}
 
 
 @pytest.mark.parametrize("ranks", [layout(2, zero=3), pipeline(2)], ids=["zero-3", "pipeline"])
@@ -182,7 +183,9 @@ def test_transcribe_takes_files_and_goes_past_a_bad_one(lab, files, tmp_path):
     assert result.stdout.split("\t")[1] == transcribe(run.folder, files)[0][0] + "\n"
     assert "too short" in result.stderr and "30 s" in result.stderr
     (tmp_path / "junk.wav").write_text("no audio")
-    trainyard_fails(2, "transcribe", run.folder, tmp_path / "good.wav", tmp_path / "junk.wav")
+    assert (
+        "junk.wav" in trainyard_fails(2, "transcribe", run.folder, tmp_path / "good.wav", tmp_path / "junk.wav").stderr
+    )
 
 
 @pytest.mark.parametrize("kind", ["hf", "peft", "mooer"])
@@ -220,7 +223,7 @@ def test_a_frozen_lora_is_applied_resumed_exported_and_never_trained(lab, files,
     assert transcribe(tmp_path / "out", files) == transcribe(run.folder, files)
 
     write_adapter(lab, adapter, target_modules=["v_proj"])
-    trainyard_fails(2, "transcribe", run.folder, files["held-out"])
+    assert "are not those" in trainyard_fails(2, "transcribe", run.folder, files["held-out"]).stderr
     assert "freeze the new LoRA" in trainyard_fails(2, "check", lab.prepare("llama-tied", {**frozen, **LORA})[0]).stderr
 
 

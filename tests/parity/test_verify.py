@@ -4,10 +4,9 @@ import json
 import signal
 import subprocess
 import sys
-import time
 
 import pytest
-from product import PROGRAMS, TIMEOUT_SECONDS, trainyard, trainyard_fails
+from product import PROGRAMS, TIMEOUT_SECONDS, trainyard, trainyard_fails, wait_until
 from settings import BF16, DROPOUT, RECOMPUTE, layout, loss_scale, pipeline, placed
 
 VICTIM = "model.layers.1.mlp.down_proj.weight"
@@ -114,9 +113,7 @@ def test_bad_input_is_refused(lab, argument):
 def test_ctrl_c_leaves_nothing(lab, scratch):
     command = [PROGRAMS / "trainyard", "verify", lab.prepare("gpt2", {})[0], "--steps=1000"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        deadline = time.monotonic() + TIMEOUT_SECONDS
-        while not list(scratch.glob("*/step_1")) and process.poll() is None and time.monotonic() < deadline:
-            time.sleep(0.02)
+        wait_until(lambda: any(scratch.glob("*/step_1")) or process.poll() is not None)
         process.send_signal(signal.SIGINT)
         _, errors = process.communicate(timeout=TIMEOUT_SECONDS)
     assert process.returncode == 1

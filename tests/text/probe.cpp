@@ -35,17 +35,6 @@ Json load(const Json& request, TextFormat& format) {
           {"fingerprint", format.fingerprint()}};
 }
 
-/// In processor time, which other work on the machine does not add to.
-Json time_encoding(const Json& request, const TextFormat& format) {
-  const std::clock_t start = std::clock();
-  std::size_t tokens = 0;
-  for (const Json& row : request.at("rows")) {
-    tokens += row.is_string() ? format.encode(row.get_ref<const std::string&>(), false).size()
-                              : format.encode_chat(row).input_ids.size();
-  }
-  return {{"tokens", tokens}, {"seconds", static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC}};
-}
-
 Json answer(const Json& request, TextFormat& format) {
   const auto action = request.at("action").get<std::string>();
   if (action == "render") return render(request);
@@ -55,7 +44,6 @@ Json answer(const Json& request, TextFormat& format) {
         format.encode(request.at("text").get<std::string>(), request.value("special", false));
     return {{"ids", ids}, {"text", format.decode(ids)}};
   }
-  if (action == "time") return time_encoding(request, format);
   const Json tools = request.value("tools", Json());
   if (action == "chat") {
     const LabelledTokens tokens = format.encode_chat(request.at("messages"), tools);
