@@ -12,6 +12,8 @@ namespace trainyard {
 constexpr const char* kLoopbackAddress = "127.0.0.1";
 constexpr const char* kEveryAddress = "0.0.0.0";
 constexpr int kHighestPort = 65535;
+/// Gives rank 0 the descriptor of the socket, already listening, at which the ranks meet.
+constexpr const char* kStoreVariable = "TRAINYARD_STORE_FD";
 
 /// What this machine calls itself.
 std::string host_name();

@@ -6,6 +6,8 @@
 #include <chrono>
 #include <string>
 
+#include "base/network.h"
+
 namespace c10d {
 class Backend;
 class Store;
@@ -13,12 +15,10 @@ class Store;
 
 namespace trainyard {
 
-constexpr const char* kLoopback = "127.0.0.1";
-
 struct Rendezvous {
   int rank = 0;
   int size = 1;
-  std::string address = kLoopback;  ///< To listen on. Empty: the backend chooses.
+  std::string address = kLoopbackAddress;  ///< To listen on. Empty: the backend chooses.
   std::chrono::milliseconds timeout{};
 };
 

@@ -72,7 +72,7 @@ std::function<void()> cuda::on_side_stream(c10::DeviceIndex card, const std::fun
 
 c10::intrusive_ptr<c10d::Backend> connect_nccl(const c10::intrusive_ptr<c10d::Store>& store, const Rendezvous& place,
                                                c10::Device device, const std::string& name) {
-  if (place.address == kLoopback) setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0);
+  if (place.address == kLoopbackAddress) setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0);
   auto options = c10d::ProcessGroupNCCL::Options::create();
   options->timeout = place.timeout;
   options->group_name = name;

@@ -67,7 +67,7 @@ Meeting::Meeting(RankPlace place) : place_(std::move(place)) {
 }
 
 Rendezvous Meeting::rendezvous(int rank, int size) const {
-  return {rank, size, place_.local_ranks == place_.ranks ? kLoopback : place_.own_address, kTimeout};
+  return {rank, size, place_.local_ranks == place_.ranks ? kLoopbackAddress : place_.own_address, kTimeout};
 }
 
 Mesh Meeting::form_mesh(const ParallelSettings& parallel, std::size_t embedding_stage) const {

@@ -69,7 +69,7 @@ RankPlace launcher_place() {
   place.local_rank = number_in("LOCAL_RANK").value_or(place.rank);
   place.local_ranks = std::max(1, number_in(kLocalRanks).value_or(place.ranks));
   place.threads = usable_cores() / place.local_ranks;
-  place.store_socket = number_in("TRAINYARD_STORE_FD");
+  place.store_socket = number_in(kStoreVariable);
   // torchrun also exports this as "False".
   place.launcher_serves_store = environment("TORCHELASTIC_USE_AGENT_STORE") == "True";
   return place;

@@ -14,6 +14,7 @@
 #include <system_error>
 
 #include "base/files.h"
+#include "base/network.h"
 #include "base/system.h"
 #include "libraries/libtorch.h"
 #include "run/run_folder.h"
@@ -22,7 +23,6 @@ namespace trainyard {
 namespace {
 
 constexpr int kCannotExecute = 127;
-constexpr const char* kStoreVariable = "TRAINYARD_STORE_FD";
 
 int checked(int result, const char* task) {
   if (result < 0) throw std::system_error(errno, std::generic_category(), task);
