@@ -4,6 +4,7 @@
 
 #include <stdexcept>
 
+#include "base/failure_words.h"
 #include "base/wording.h"
 
 namespace trainyard {
@@ -57,7 +58,7 @@ void SpeechSamples::append_to(MicroBatch& batch, std::int64_t index) const {
 }
 
 const SpeechSamples::Record& SpeechSamples::record(std::int64_t index) const {
-  if (index < 0 || index >= size()) throw std::out_of_range(fmt::format("There is no sample {}.", index));
+  if (index < 0 || index >= size()) throw std::out_of_range(fmt::format("{} {}.", failure_words::kNoSample, index));
   return records_[index];
 }
 

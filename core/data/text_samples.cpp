@@ -4,6 +4,7 @@
 
 #include <stdexcept>
 
+#include "base/failure_words.h"
 #include "base/wording.h"
 
 namespace trainyard {
@@ -49,7 +50,7 @@ void TextSamples::append_to(MicroBatch& batch, std::int64_t index) const {
 }
 
 void TextSamples::check(std::int64_t index) const {
-  if (index < 0 || index >= size()) throw std::out_of_range(fmt::format("There is no sample {}.", index));
+  if (index < 0 || index >= size()) throw std::out_of_range(fmt::format("{} {}.", failure_words::kNoSample, index));
 }
 
 const SampleRecord& TextSamples::record(std::int64_t index) const {

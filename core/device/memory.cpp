@@ -8,6 +8,7 @@
 #include <atomic>
 #include <cstdlib>
 
+#include "base/failure_words.h"
 #include "base/system.h"
 #include "base/wording.h"
 #include "device/cuda.h"
@@ -17,8 +18,9 @@ namespace {
 
 void* allocate_aligned(std::size_t bytes, std::size_t alignment) {
   void* memory = nullptr;
-  TORCH_CHECK_WITH(OutOfMemoryError, posix_memalign(&memory, alignment, bytes) == 0,
-                   "The host is out of memory for a tensor of ", describe_bytes(static_cast<std::int64_t>(bytes)), ".");
+  TORCH_CHECK_WITH(OutOfMemoryError, posix_memalign(&memory, alignment, bytes) == 0, "The host is ",
+                   failure_words::kOutOfMemory, " for a tensor of ", describe_bytes(static_cast<std::int64_t>(bytes)),
+                   ".");
   return memory;
 }
 

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/failure_words.h"
 #include "run/journal.h"
 #include "run/run_folder.h"
 
@@ -18,10 +19,8 @@ namespace {
 std::string describe(const fs::path& run, const RankExit& exit) {
   const fs::path log = rank_log(run, exit.rank);
   if (exit.signal == SIGKILL) {
-    return fmt::format(
-        "Rank {} was killed by signal 9 (SIGKILL). If nobody killed it, the machine probably ran out of "
-        "memory.",
-        exit.rank);
+    return fmt::format("Rank {} was killed by signal 9 (SIGKILL). If nobody killed it, the machine probably ran {}.",
+                       exit.rank, failure_words::kOutOfMemory);
   }
   if (exit.signal != 0) {
     const char* name = ::sigabbrev_np(exit.signal);

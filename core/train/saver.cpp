@@ -7,6 +7,7 @@
 #include <limits>
 #include <stdexcept>
 
+#include "base/failure_words.h"
 #include "base/stopwatch.h"
 
 namespace trainyard {
@@ -57,9 +58,9 @@ Json write_together(const fs::path& run, Checkpoint checkpoint, const Pieces& pi
     checkpoint.files.push_back({file[0], file[1], file[2]});
     if (file[3] == true) continue;
     throw FinalError(
-        fmt::format("The weights after step {} are not finite, so they were not saved. Lower "
+        fmt::format("The weights after step {} are {}, so they were not saved. Lower "
                     "optimizer.lr, and resume from an earlier checkpoint.",
-                    checkpoint.position.step));
+                    checkpoint.position.step, failure_words::kNotFinite));
   }
   const auto publish = [&] {
     return group.rank() == 0 ? publish_checkpoint(run, checkpoint, settings).path.string() : "";

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/failure_words.h"
 #include "device/memory.h"
 #include "ops/product.h"
 #include "plan/schedule.h"
@@ -23,16 +24,16 @@ namespace {
 
 [[noreturn]] void fail_as_diverged(const char* quantity, std::int64_t step) {
   throw FinalError(
-      fmt::format("The {} of step {} is not finite. Lower optimizer.lr, and resume from a checkpoint "
+      fmt::format("The {} of step {} is {}. Lower optimizer.lr, and resume from a checkpoint "
                   "from before the loss rose, or start a new run.",
-                  quantity, step));
+                  quantity, step, failure_words::kNotFinite));
 }
 
 [[noreturn]] void fail_as_overflowing(const LossScale& scale, std::int64_t step) {
   throw FinalError(
-      fmt::format("fp16 overflowed in {} steps in a row, up to step {}, at a loss scale of {} that cannot be lowered. "
+      fmt::format("{} in {} steps in a row, up to step {}, at a loss scale of {} that cannot be lowered. "
                   "Use train.precision=bf16 or fp32, or lower train.loss_scale or optimizer.lr.",
-                  scale.futile_steps, step, scale.value));
+                  failure_words::kOverflow, scale.futile_steps, step, scale.value));
 }
 
 class Trainer {

@@ -10,6 +10,7 @@
 #include <QStackedWidget>
 #include <QTableView>
 
+#include "base/failure_words.h"
 #include "recipe/settings.h"
 #include "recipe/yaml.h"
 #include "ui/editor/histogram.h"
@@ -174,7 +175,7 @@ void DataTab::load(bool isAskedFor) {
 }
 
 void DataTab::refuse(const Refusal& refusal) {
-  if (number_ > 1 && refusal.message.startsWith("There is no sample")) {  // The data has shrunk.
+  if (number_ > 1 && refusal.message.startsWith(failure_words::kNoSample)) {  // The data has shrunk.
     goTo(1);
     return;
   }

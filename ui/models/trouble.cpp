@@ -2,6 +2,8 @@
 
 #include <QObject>
 
+#include "base/failure_words.h"
+
 namespace trainyard {
 namespace {
 
@@ -30,13 +32,13 @@ QString lowerRate(const Recipe& recipe) {
 Trouble ofFailure(const RunSnapshot& run) {
   const QString error = QString::fromStdString(run.status->error);
   const QString cause = QObject::tr("The run failed. %1").arg(error);
-  if (error.contains("not finite")) {
+  if (error.contains(failure_words::kNotFinite)) {
     return {cause, QObject::tr("Go back at a lower rate…"), {lastSoundCheckpoint(run), {lowerRate(run.recipe)}}};
   }
-  if (error.contains("fp16 overflowed")) {
+  if (error.contains(failure_words::kOverflow)) {
     return {cause, QObject::tr("Resume in fp32…"), {{}, {"train.precision=fp32"}}};
   }
-  if (error.contains("out of memory") && !run.recipe.train.recompute && !run.countsImages()) {
+  if (error.contains(failure_words::kOutOfMemory) && !run.recipe.train.recompute && !run.countsImages()) {
     return {cause, QObject::tr("Resume with less memory…"), {{}, {"train.recompute=true"}}};
   }
   return {cause, QObject::tr("Resume…")};
