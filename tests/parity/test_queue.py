@@ -14,6 +14,12 @@ from settings import ENDLESS, NO_VALIDATION
 SHORT = {**NO_VALIDATION, "train.max_steps": 3}
 
 
+def has_two_cores():
+    limit = Path("/sys/fs/cgroup/cpu.max")
+    quota, period = limit.read_text().split() if limit.exists() else ("max", "")
+    return len(os.sched_getaffinity(0)) > 1 and (quota == "max" or int(quota) > int(period))
+
+
 def runners():
     """Those of this test's queue."""
     state = f"XDG_STATE_HOME={os.environ['XDG_STATE_HOME']}\0".encode()
@@ -78,7 +84,7 @@ def test_runs_wait_for_the_machine_take_turns_and_go_on_after_a_failure(lab, tmp
     wait_until(lambda: (last.status()["state"], last.status()["step"]) == ("finished", 4))
 
 
-@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+@pytest.mark.skipif(not has_two_cores(), reason="needs two cores")
 def test_runs_that_fit_train_side_by_side(lab, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     runs = [add(lab, ENDLESS) for _ in range(2)]
