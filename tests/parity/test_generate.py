@@ -124,7 +124,7 @@ def test_a_senseless_setting_is_refused(flags):
 
 @pytest.mark.parametrize("model", ["gpt2", "qwen2"])
 def test_a_chat_reuses_its_cache_and_answers_as_without_one(lab, model):
-    """The long question goes through in parts, and outruns Qwen's sliding window."""
+    """The long question outruns Qwen's sliding window."""
     source, long = lab.model(model), "signal. café 12 " * 130
     requests = [
         {"content": PROMPT},
@@ -149,13 +149,25 @@ def test_a_chat_reuses_its_cache_and_answers_as_without_one(lab, model):
         peer.assert_greedy(reply)
     assert "".join(event["text"] for event in named(events, "text")) == "".join(reply["text"] for reply in replies)
     assert len(second["prompt_ids"]) - second["cached_tokens"] > 512
-    assert first["cached_tokens"] == 0 < len(first["prompt_ids"]) <= second["cached_tokens"]
+    assert first["cached_tokens"] == 0
     if model == "qwen2":
-        # Its window has dropped the keys that going back would need.
-        assert again["cached_tokens"] == fresh["cached_tokens"] == 0
+        # Each of these goes back, the second since a random reply reads back as other ids. The window has dropped
+        # the keys that this would need.
+        answered = first["prompt_ids"] + first["ids"][:-1]
+        assert second["prompt_ids"][: len(answered)] != answered
+        assert second["cached_tokens"] == again["cached_tokens"] == fresh["cached_tokens"] == 0
     else:
-        assert 0 < fresh["cached_tokens"] < len(first["prompt_ids"])
+        assert 0 < fresh["cached_tokens"] < len(first["prompt_ids"]) <= second["cached_tokens"]
         assert again["cached_tokens"] == len(third["prompt_ids"]) - 1
+
+
+def test_a_chat_that_only_goes_on_keeps_the_cache_of_a_sliding_window(lab):
+    source = lab.model("qwen2")
+    # A reply's last token is never cached, so one of one token cannot read back as other ids.
+    events = chat_events(source, [{"content": PROMPT}, {"content": "yard"}], "--max-new-tokens", 1)
+    first, second = named(events, "reply")
+    assert second["cached_tokens"] == len(first["prompt_ids"])
+    Transformers(source).assert_greedy(second)
 
 
 def test_a_retry_that_is_refused_keeps_the_exchange(lab):
