@@ -50,8 +50,9 @@ def write_recipe(folder, model, data, batch_size):
         "model": model,
         "data": {"train": str(data), "shuffle": False},
         "train": {"epochs": 1, "batch_size": batch_size, "precision": "fp32"},
-        # At 1e-4 each step magnifies rounding forty times, between the two PyTorch contenders too.
-        "optimizer": {"lr": 2e-5},
+        # At 2e-5 a step magnifies rounding twenty times or more, between the two PyTorch contenders too.
+        # At this rate an update still moves the loss by a hundred times the tolerance.
+        "optimizer": {"lr": 2e-6},
         "schedule": {"type": "constant", "warmup_steps": 0},
         "parallel": {"device": "cpu", "ranks": 1},
     }
@@ -90,7 +91,7 @@ def compare(arguments, clips, folder):
             results[name] = rows_of(folder, *commands[name], recipe)
             timed = results[name][WARM_UP_STEPS:]
             speeds[name].append(len(timed) * arguments.batch_size / sum(row["seconds"] for row in timed))
-        difference = max(difference, loss_difference(results, 1e-3))
+        difference = max(difference, loss_difference(results, 1e-4))
 
     print(f"{ENCODER}, an adapter and {arguments.model} with LoRA, {arguments.batch_size} clips a step.")
     print(f"Cores: {arguments.cores} of {processor_name()}. torch {version('torch')}.", end=" ")
