@@ -79,7 +79,7 @@ void exchange_with_every_rank(const Arguments& arguments) {
   try {
     const bool on_cards = arguments.device == "cuda";
     mesh = meeting.emplace(place).form_mesh({.device = on_cards ? DeviceType::kCuda : DeviceType::kCpu,
-                                             .backend = on_cards ? Backend::kNccl : Backend::kGloo});
+                                             .backend = on_cards ? Collectives::kNccl : Collectives::kGloo});
     // Through a file, since the links are what is in doubt.
     replace_file(exchange_report(arguments.subject, place.rank), json_line(try_links(mesh, arguments.subject)),
                  Durability::kCached);

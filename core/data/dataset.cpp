@@ -9,6 +9,7 @@
 #include "base/files.h"
 #include "base/hash.h"
 #include "data/loaders.h"
+#include "recipe/recipe.h"
 
 namespace trainyard {
 namespace {

@@ -14,7 +14,7 @@
 #include "data/row_report.h"
 #include "data/samples.h"
 #include "data/speech_format.h"
-#include "recipe/recipe.h"
+#include "recipe/choices.h"
 #include "text/text_format.h"
 
 namespace trainyard {

@@ -15,6 +15,7 @@
 #include "data/paths.h"
 #include "data/pictures.h"
 #include "data/row_report.h"
+#include "recipe/recipe.h"
 
 namespace trainyard {
 namespace {

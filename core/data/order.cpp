@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/random.h"
+#include "recipe/recipe.h"
 
 namespace trainyard {
 namespace {

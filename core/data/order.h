@@ -6,7 +6,7 @@
 
 #include "data/dataset.h"
 #include "data/position.h"
-#include "recipe/recipe.h"
+#include "recipe/choices.h"
 
 namespace trainyard {
 

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "data/file_rows.h"
+#include "recipe/recipe.h"
 
 namespace trainyard {
 namespace {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/json.h"
-#include "recipe/recipe.h"
+#include "recipe/data_settings.h"
 
 namespace trainyard {
 

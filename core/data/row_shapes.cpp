@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/wording.h"
 #include "data/fields.h"
+#include "recipe/recipe.h"
 
 namespace trainyard {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "base/json.h"
 #include "data/field_names.h"
-#include "recipe/recipe.h"
+#include "recipe/choices.h"
 #include "text/text_format.h"
 
 namespace trainyard {

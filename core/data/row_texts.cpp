@@ -6,6 +6,7 @@
 #include "data/clips.h"
 #include "data/file_rows.h"
 #include "data/row_shapes.h"
+#include "recipe/recipe.h"
 
 namespace trainyard {
 namespace {

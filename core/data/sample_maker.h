@@ -6,7 +6,8 @@
 #include "data/data_files.h"
 #include "data/row_report.h"
 #include "data/token_files.h"
-#include "recipe/recipe.h"
+#include "recipe/choices.h"
+#include "recipe/data_settings.h"
 
 namespace trainyard {
 

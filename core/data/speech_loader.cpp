@@ -11,6 +11,7 @@
 #include "data/clip_index.h"
 #include "data/loaders.h"
 #include "data/speech_samples.h"
+#include "recipe/recipe.h"
 
 namespace trainyard {
 namespace {

@@ -8,6 +8,7 @@
 #include "data/loaders.h"
 #include "data/text_samples.h"
 #include "data/tokenise.h"
+#include "recipe/recipe.h"
 
 namespace trainyard {
 namespace {

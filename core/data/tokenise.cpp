@@ -9,6 +9,7 @@
 #include "base/in_order.h"
 #include "data/row_encoder.h"
 #include "data/sample_maker.h"
+#include "recipe/recipe.h"
 
 namespace trainyard {
 namespace {

@@ -5,7 +5,7 @@
 #include "base/json.h"
 #include "base/progress.h"
 #include "data/data_files.h"
-#include "recipe/recipe.h"
+#include "recipe/choices.h"
 #include "text/text_format.h"
 
 namespace trainyard {

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "parallel/executor.h"
-#include "recipe/recipe.h"
+#include "recipe/optimizer_settings.h"
 
 namespace trainyard {
 

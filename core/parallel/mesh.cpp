@@ -78,7 +78,7 @@ Mesh Meeting::form_mesh(const ParallelSettings& parallel, std::size_t embedding_
   Mesh mesh{.device = open_device(card), .control = control_};
   if (place_.ranks > 1) mesh.saving = Group(connect_gloo(store_for_("saving"), rendezvous(place_.rank, place_.ranks)));
   const auto connect = [&](const std::string& name, int rank, int size) {
-    if (card && parallel.backend != Backend::kGloo) {
+    if (card && parallel.backend != Collectives::kGloo) {
       return Group(connect_nccl(store_for_(name), rendezvous(rank, size), mesh.device, name));
     }
     return size == control_.size() ? control_ : Group(connect_gloo(store_for_(name), rendezvous(rank, size)));
@@ -89,7 +89,7 @@ Mesh Meeting::form_mesh(const ParallelSettings& parallel, std::size_t embedding_
   const int stage = place_.rank / width;
   const int column = place_.rank % width;
   // A single rank that asks for NCCL gets it, which is all of NCCL that a machine with one card can try.
-  if (width > 1 || parallel.backend == Backend::kNccl)
+  if (width > 1 || parallel.backend == Collectives::kNccl)
     mesh.data = connect(fmt::format("data {}", stage), column, width);
   if (stages > 1) mesh.pipeline = connect(fmt::format("pipeline {}", column), stage, stages);
   const bool has_embedding = std::cmp_equal(stage, embedding_stage);

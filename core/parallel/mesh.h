@@ -2,7 +2,7 @@
 
 #include "parallel/group.h"
 #include "parallel/rank_place.h"
-#include "recipe/recipe.h"
+#include "recipe/parallel_settings.h"
 
 namespace trainyard {
 

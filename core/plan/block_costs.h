@@ -4,7 +4,8 @@
 #include <vector>
 
 #include "plan/model_spec.h"
-#include "recipe/recipe.h"
+#include "recipe/choices.h"
+#include "recipe/parallel_settings.h"
 
 namespace trainyard {
 

@@ -6,7 +6,7 @@
 #include "base/json.h"
 #include "base/progress.h"
 #include "plan/audio_encoder.h"
-#include "recipe/recipe.h"
+#include "recipe/model_settings.h"
 
 namespace trainyard {
 

@@ -11,6 +11,7 @@
 #include "base/wording.h"
 #include "plan/memory.h"
 #include "recipe/settings.h"
+#include "recipe/recipe.h"
 
 namespace trainyard {
 namespace {

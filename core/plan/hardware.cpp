@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/system.h"
 #include "plan/residence.h"
+#include "recipe/recipe.h"
 
 namespace trainyard {
 namespace {
@@ -59,7 +60,7 @@ std::int64_t most_ranks_on_a_card(const ParallelSettings& parallel) {
 /// The cards that the recipe may use, in the order that ranks take them.
 std::vector<Card> chosen_cards(const ParallelSettings& parallel, const Hardware& hardware) {
   if (parallel.devices.empty()) return hardware.cards;
-  if (parallel.backend != Backend::kGloo && most_ranks_on_a_card(parallel) > 1) {
+  if (parallel.backend != Collectives::kGloo && most_ranks_on_a_card(parallel) > 1) {
     throw SettingError("parallel.devices", "A card is listed twice. Ranks can share one with parallel.backend=gloo.");
   }
   std::vector<Card> cards;
@@ -134,7 +135,7 @@ void resolve_for_hardware(Recipe& recipe, const Hardware& hardware) {
     parallel.device = hardware.cards.empty() && parallel.devices.empty() ? DeviceType::kCpu : DeviceType::kCuda;
   }
   if (parallel.device == DeviceType::kCuda) resolve_for_cards(recipe, hardware);
-  if (parallel.device == DeviceType::kCpu && parallel.backend == Backend::kNccl) {
+  if (parallel.device == DeviceType::kCpu && parallel.backend == Collectives::kNccl) {
     throw SettingError("parallel.backend", "NCCL works between cards only. On the processor, use auto.");
   }
   resolve_layout(parallel);

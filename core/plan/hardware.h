@@ -4,7 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "recipe/recipe.h"
+#include "recipe/choices.h"
+#include "recipe/parallel_settings.h"
 
 namespace trainyard {
 

@@ -10,7 +10,7 @@
 #include "data/dataset.h"
 #include "plan/encoder_source.h"
 #include "plan/model_spec.h"
-#include "recipe/recipe.h"
+#include "recipe/model_settings.h"
 
 namespace trainyard {
 

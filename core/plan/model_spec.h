@@ -9,7 +9,7 @@
 #include "plan/audio_encoder.h"
 #include "plan/conv_net.h"
 #include "plan/decoder.h"
-#include "recipe/recipe.h"
+#include "recipe/model_settings.h"
 
 // A model as names and shapes: what the planner counts and the engine builds.
 

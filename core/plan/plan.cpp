@@ -9,6 +9,7 @@
 #include "base/wording.h"
 #include "plan/memory.h"
 #include "plan/residence.h"
+#include "recipe/recipe.h"
 
 namespace trainyard {
 namespace {
@@ -47,7 +48,7 @@ std::vector<bool> choose_recomputed(const Plan& plan, const TrainSettings& train
     std::int64_t left = train.recompute_layers;
     const std::size_t end = std::min(stage.end, head);
     for (std::size_t block = std::max(stage.first, plan.model.first_trained_block()); block < end; ++block) {
-      recomputed[block] = train.recompute || (plan.costs[block].kept_bytes > 0 && left-- > 0);
+      recomputed[block] = train.recompute == true || (plan.costs[block].kept_bytes > 0 && left-- > 0);
     }
   }
   return recomputed;

@@ -11,7 +11,9 @@
 #include "plan/model_spec.h"
 #include "plan/stages.h"
 #include "plan/workload.h"
-#include "recipe/recipe.h"
+#include "recipe/choices.h"
+#include "recipe/optimizer_settings.h"
+#include "recipe/parallel_settings.h"
 
 namespace trainyard {
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "plan/block_costs.h"
-#include "recipe/recipe.h"
+#include "recipe/parallel_settings.h"
 
 namespace trainyard {
 

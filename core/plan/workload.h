@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "data/packing.h"
-#include "recipe/recipe.h"
+#include "recipe/choices.h"
 
 namespace trainyard {
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/json.h"
-#include "recipe/recipe.h"
+#include "recipe/choices.h"
 
 // The table of settings. YAML, overrides, validation, the form, the JSON schema and the reference page all read it.
 

@@ -66,7 +66,7 @@ Setting bound(Value& (*locate)(Recipe&), const Setting& row) {
 LoraSettings& lora(Recipe& recipe) { return recipe.model.lora ? *recipe.model.lora : recipe.model.lora.emplace(); }
 
 bool uses_lora(const Recipe& recipe) { return recipe.model.lora.has_value(); }
-bool keeps_activations(const Recipe& r) { return !r.train.recompute; }
+bool keeps_activations(const Recipe& r) { return r.train.recompute != true; }
 bool uses_adam(const Recipe& recipe) { return recipe.optimizer.type != OptimizerType::kSgd; }
 bool validates(const Recipe& recipe) { return !recipe.data.validation.empty() || recipe.data.validation_fraction > 0; }
 bool tunes_on_rows(const Recipe& recipe) { return recipe.task == Task::kSft; }
@@ -320,7 +320,8 @@ void add_train_rows(Rows& rows) {
       .condition = "with an automatic micro-batch size", .applies = packs_by_tokens}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.precision; }, {
       .key = "train.precision", .label = "Precision",
-      .help = "The number format of the forward and backward passes. Updates are always in fp32.",
+      .help = "The dtype of the forward and backward passes. Updates are always in fp32. auto is bf16 on GPUs that "
+              "have it, fp16 on older ones, and fp32 on the CPU.",
       .type = kChoice, .choices = {"auto", "fp32", "bf16", "fp16"}}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.clip_norm; }, {
       .key = "train.clip_norm", .label = "Gradient clipping",
@@ -328,7 +329,9 @@ void add_train_rows(Rows& rows) {
       .type = kNumber, .live = true, .range = kFromZero}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.recompute; }, {
       .key = "train.recompute", .label = "Recompute activations",
-      .help = "Gradient checkpointing: saves memory by running each layer's forward pass twice.", .type = kBool}));
+      .help = "Gradient checkpointing: saves memory by running each layer's forward pass twice. auto recomputes "
+              "as many layers as give the fastest step that fits on the GPUs, and none on the CPU.",
+      .type = kBool, .automatic = "auto"}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.recompute_layers; }, {
       .key = "train.recompute_layers", .label = "Recomputed layers",
       .help = "Recomputes only this many layers of each stage, which saves less memory and takes less time.",
@@ -473,10 +476,11 @@ void add_deepspeed_schedule_rows(Rows& rows) {
 
 void add_parallel_rows(Rows& rows) {
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.parallel.device; }, {
-      .key = "parallel.device", .label = "Device", .help = "auto is cuda where there is an NVIDIA card, and else cpu.",
+      .key = "parallel.device", .label = "Device", .help = "auto is cuda where there is a usable GPU, and else cpu.",
       .type = kChoice, .basic = true, .choices = {"auto", "cpu", "cuda"}}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.parallel.devices; }, {
-      .key = "parallel.devices", .label = "Cards", .help = "The numbers of the cards to use.",
+      .key = "parallel.devices", .label = "GPUs",
+      .help = "The numbers of the GPUs to use. all leaves out those that are too old, or much weaker than the best.",
       .type = kIntegerList, .range = {.min = 0, .max = 1023}, .items_are_words = true, .automatic = "all",
       .condition = "on cuda", .applies = may_use_cards}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.parallel.ranks; }, {
@@ -486,7 +490,8 @@ void add_parallel_rows(Rows& rows) {
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.parallel.zero; }, {
       .key = "parallel.zero", .label = "ZeRO stage",
       .help = "What the ranks share out: 0 nothing, 1 the optimizer's state, 2 the gradients too, 3 the weights too. "
-              "auto is 1 with a pipeline, else 3 with placement auto or const, else 2.",
+              "auto is 1 with a pipeline and 3 with placement auto or const. Otherwise it is the fastest that fits on "
+              "GPUs, and 2 on the CPU.",
       .type = kInteger, .basic = true, .range = {.min = 0, .max = 3}, .automatic = "auto"}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.parallel.placement; }, {
       .key = "parallel.placement", .label = "Placement",
@@ -519,9 +524,18 @@ void add_parallel_rows(Rows& rows) {
       .help = "auto is nccl between cards, and else gloo. gloo goes through the host's memory, and lets ranks share a "
               "card.",
       .type = kChoice, .choices = {"auto", "nccl", "gloo"}, .condition = "on cuda", .applies = may_use_cards}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.parallel.reduce_dtype; }, {
+      .key = "parallel.reduce_dtype", .label = "Reduction dtype",
+      .help = "The dtype in which gradients cross the link between ranks. bf16 halves the bytes, and rounds each sum.",
+      .type = kChoice, .choices = {"fp32", "bf16"}}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.parallel.link_speed; }, {
+      .key = "parallel.link_speed", .label = "Link speed",
+      .help = "The GB/s between GPUs that step times are estimated with. auto goes by their NVLinks or PCIe slots.",
+      .type = kNumber, .range = kPositive, .automatic = "auto", .condition = "on cuda", .applies = may_use_cards}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.parallel.heartbeat_timeout; }, {
       .key = "parallel.heartbeat_timeout", .label = "Heartbeat time-out",
-      .help = "Seconds without a heartbeat after which a rank counts as frozen. A slow step does not silence one.",
+      .help = "Seconds without a heartbeat after which a rank counts as frozen. A slow step does not silence one. "
+              "GPUs get 1.5 times as long to connect, and count as hung after 10 times as long without progress.",
       .type = kNumber, .range = {.min = 1, .max = 1e6}}));
 }
 

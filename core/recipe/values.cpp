@@ -224,7 +224,7 @@ std::string describe_values(const Setting& setting) {
   const std::string otherwise = setting.automatic.empty() ? "" : ", or " + setting.automatic;
   switch (setting.type) {
     case kBool:
-      return "true or false";
+      return "true or false" + otherwise;
     case kInteger:
       if (setting.range.min && setting.range.min == setting.range.max) return scalar_text(*setting.range.min);
       return "a whole number" + range + otherwise;

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "recipe/recipe.h"
+#include "recipe/choices.h"
 #include "run/causes.h"
 #include "run/launch.h"
 

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <string>
 
-#include "recipe/recipe.h"
+#include "recipe/choices.h"
 
 namespace trainyard {
 

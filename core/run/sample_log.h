@@ -6,7 +6,7 @@
 
 #include "base/json.h"
 #include "data/origins.h"
-#include "recipe/recipe.h"
+#include "recipe/choices.h"
 
 // samples.jsonl: what each step trained on. It names files and lines, so it stays true when the data changes.
 

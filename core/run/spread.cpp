@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "plan/hardware.h"
+#include "recipe/recipe.h"
 
 namespace trainyard {
 namespace {

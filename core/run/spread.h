@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "recipe/recipe.h"
+#include "recipe/choices.h"
 
 namespace trainyard {
 

@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "data/speech_samples.h"
 #include "data/step_stream.h"
+#include "recipe/recipe.h"
 
 namespace trainyard {
 namespace {

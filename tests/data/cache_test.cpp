@@ -144,3 +144,4 @@ TRAINYARD_TEST(CacheTest)
 }  // namespace trainyard::testing
 
 #include "cache_test.moc"
+#include "recipe/recipe.h"

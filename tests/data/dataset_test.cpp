@@ -309,3 +309,4 @@ TRAINYARD_TEST(DatasetTest)
 }  // namespace trainyard::testing
 
 #include "dataset_test.moc"
+#include "recipe/recipe.h"

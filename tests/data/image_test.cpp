@@ -251,3 +251,4 @@ TRAINYARD_TEST(ImageTest)
 }  // namespace trainyard::testing
 
 #include "image_test.moc"
+#include "recipe/recipe.h"

@@ -202,3 +202,4 @@ TRAINYARD_TEST(ReadersTest)
 }  // namespace trainyard::testing
 
 #include "readers_test.moc"
+#include "recipe/recipe.h"

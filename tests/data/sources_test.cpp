@@ -137,3 +137,4 @@ TRAINYARD_TEST(SourcesTest)
 }  // namespace trainyard::testing
 
 #include "sources_test.moc"
+#include "recipe/recipe.h"

@@ -391,3 +391,4 @@ TRAINYARD_TEST(SpeechTest)
 }  // namespace trainyard::testing
 
 #include "speech_test.moc"
+#include "recipe/recipe.h"

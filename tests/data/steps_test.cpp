@@ -228,3 +228,4 @@ TRAINYARD_TEST(StepsTest)
 }  // namespace trainyard::testing
 
 #include "steps_test.moc"
+#include "recipe/recipe.h"

@@ -102,3 +102,4 @@ class FitTest : public QObject {
 
 TRAINYARD_TEST(FitTest)
 #include "fit_test.moc"
+#include "recipe/recipe.h"

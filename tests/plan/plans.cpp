@@ -3,6 +3,7 @@
 #include <random>
 
 #include "plan/families/families.h"
+#include "recipe/recipe.h"
 
 namespace trainyard::testing {
 

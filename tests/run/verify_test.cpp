@@ -29,7 +29,8 @@ class VerifyTest : public QObject {
     std::vector<std::string> notices;
     const Recipe plain = plain_process(layout_on_cards(), [](const Recipe&) { return Misfit(); }, notices);
     QVERIFY(plain.parallel.ranks == 1 && plain.parallel.zero == 0 && plain.parallel.pipeline == 1);
-    QVERIFY(plain.parallel.placement == Placement::kDevice && !plain.train.recompute && !plain.train.micro_batch_size);
+    QVERIFY(plain.parallel.placement == Placement::kDevice && !plain.train.micro_batch_size);
+    QCOMPARE(plain.train.recompute, false);
     QVERIFY(plain.parallel.device == DeviceType::kCuda && plain.train.precision == Precision::kBf16);
     QCOMPARE(plain.parallel.devices, std::vector<std::int64_t>{2});
     QVERIFY(notices.empty());
@@ -37,13 +38,13 @@ class VerifyTest : public QObject {
 
   void aPlainProcessThatDoesNotFitSaysWhatItDoesInstead() {
     std::vector<std::string> notices;
-    const auto unless_recomputed = [](const Recipe& one) { return one.train.recompute ? Misfit() : "No."; };
+    const auto unless_recomputed = [](const Recipe& one) { return *one.train.recompute ? Misfit() : "No."; };
     QVERIFY(plain_process(layout_on_cards(), unless_recomputed, notices).parallel.device == DeviceType::kCuda);
     QCOMPARE(notices.size(), 1U);
     VERIFY_CONTAINS(notices.back().c_str(), "recomputes");
 
     const auto on_cards = [](const Recipe& one) { return one.parallel.device == DeviceType::kCpu ? Misfit() : "No."; };
-    QVERIFY(!plain_process(layout_on_cards(), on_cards, notices).train.recompute);
+    QCOMPARE(plain_process(layout_on_cards(), on_cards, notices).train.recompute, false);
     QCOMPARE(notices.size(), 2U);
     VERIFY_CONTAINS(notices.back().c_str(), "on the processor");
 

@@ -1,13 +1,18 @@
+trainyard_precompiled(ui_tests HEADERS ${standard_headers} <QtCore> <QtWidgets> <QTest> OPTIONS -O0
+                      LINK fmt::fmt nlohmann_json::nlohmann_json Qt6::DBus Qt6::Test Qt6::Widgets)
+
 add_library(ui_driver OBJECT desktop.cpp driver.cpp made_runs.cpp main.cpp results.cpp)
 set_target_properties(ui_driver PROPERTIES AUTOMOC ON)
 target_compile_options(ui_driver PRIVATE -O0)
 target_link_libraries(ui_driver PUBLIC trainyard::support trainyard::ui Qt6::DBus)
+target_precompile_headers(ui_driver REUSE_FROM precompiled_ui_tests)
 
 trainyard_tests(ui
   SOURCES checkpoints_test.cpp dashboard_test.cpp data_tab_test.cpp models_test.cpp new_page_test.cpp queue_test.cpp
           recipe_draft_test.cpp run_test.cpp series_test.cpp try_test.cpp
   LINK ui_driver trainyard::audio
-  DEPENDS trainyard trainyard-engine)
+  DEPENDS trainyard trainyard-engine
+  PRECOMPILED ui_tests)
 
 # Compiled always, so that it keeps compiling.
 add_library(ui_hand_overs OBJECT hand_overs.cpp)
@@ -23,4 +28,5 @@ add_executable(screenshots screenshots.cpp)
 set_target_properties(screenshots PROPERTIES AUTOMOC ON RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 target_compile_options(screenshots PRIVATE -O0)
 target_link_libraries(screenshots PRIVATE ui_driver)
+target_precompile_headers(screenshots REUSE_FROM precompiled_ui_tests)
 add_dependencies(screenshots trainyard trainyard-engine)

@@ -115,7 +115,7 @@ class RunTest : public QObject {
     QCOMPARE(ui_->text("runBanner"), "");
     QCOMPARE(read_status(run_).step, last.step + 6);
     QCOMPARE(recordOf(run_).train().back().lr.value_or(0), 0.0005);
-    QVERIFY2(read_run_recipe(run_).train.recompute, "A kill is taken for want of memory.");
+    QVERIFY2(read_run_recipe(run_).train.recompute == true, "A kill is taken for want of memory.");
   }
 
   void aRunOutlivesAKilledWindow() {

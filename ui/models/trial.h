@@ -2,7 +2,7 @@
 
 #include <QStringList>
 
-#include "recipe/recipe.h"
+#include "recipe/choices.h"
 
 namespace trainyard {
 

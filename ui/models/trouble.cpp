@@ -38,7 +38,7 @@ Trouble ofFailure(const RunSnapshot& run) {
   if (error.contains(failure_words::kOverflow)) {
     return {cause, QObject::tr("Resume in fp32…"), {{}, {"train.precision=fp32"}}};
   }
-  if (error.contains(failure_words::kOutOfMemory) && !run.recipe.train.recompute && !run.countsImages()) {
+  if (error.contains(failure_words::kOutOfMemory) && run.recipe.train.recompute != true && !run.countsImages()) {
     return {cause, QObject::tr("Resume with less memory…"), {{}, {"train.recompute=true"}}};
   }
   return {cause, QObject::tr("Resume…")};

@@ -21,8 +21,12 @@ namespace {
 
 constexpr int kShortEditorWidth = 150;
 
-bool isShort(SettingType type) {
-  return type == SettingType::kInteger || type == SettingType::kNumber || type == SettingType::kChoice;
+bool isCheckBox(const Setting& setting) { return setting.type == SettingType::kBool && setting.automatic.empty(); }
+
+bool isShort(const Setting& setting) {
+  using enum SettingType;
+  const SettingType type = setting.type;
+  return type == kInteger || type == kNumber || type == kChoice || (type == kBool && !isCheckBox(setting));
 }
 
 bool namesFiles(const Setting& setting) {
@@ -45,8 +49,8 @@ SettingField::SettingField(const Setting& setting, RecipeDraft* draft)
 
   auto* editing = row({editor_}, {}, 4);
   if (namesFiles(setting)) editing->addWidget(makeBrowseButton());
-  if (isShort(setting.type)) editor_->setFixedWidth(kShortEditorWidth);
-  if (isShort(setting.type) || setting.type == SettingType::kBool) editing->addStretch(1);
+  if (isShort(setting)) editor_->setFixedWidth(kShortEditorWidth);
+  if (isShort(setting) || isCheckBox(setting)) editing->addStretch(1);
   setLayout(formRow(name, column({editing, note_}, {}, 3)));
   setToolTip(plainTip(help()));
 
@@ -61,8 +65,9 @@ void SettingField::setWanted(bool wanted) {
 QString SettingField::help() const { return key_ + ": " + QString::fromStdString(setting_.help); }
 
 QWidget* SettingField::makeEditor() {
-  if (setting_.type == SettingType::kBool) return makeCheckBox();
-  if (setting_.type == SettingType::kChoice) return makeChoice();
+  if (isCheckBox(setting_)) return makeCheckBox();
+  if (setting_.type == SettingType::kBool) return makeChoice({setting_.automatic, "false", "true"});
+  if (setting_.type == SettingType::kChoice) return makeChoice(setting_.choices);
   if (setting_.type == SettingType::kTextList && !setting_.items_are_words) return makeLines();
   return makeLine();
 }
@@ -75,9 +80,9 @@ QWidget* SettingField::makeCheckBox() {
   return box;
 }
 
-QWidget* SettingField::makeChoice() {
+QWidget* SettingField::makeChoice(const std::vector<std::string>& choices) {
   QComboBox* box = comboBox();
-  for (const std::string& choice : setting_.choices) box->addItem(QString::fromStdString(choice));
+  for (const std::string& choice : choices) box->addItem(QString::fromStdString(choice));
   showValue_ = [this, box] { box->setCurrentText(draft_->text(key_)); };
   connect(box, &QComboBox::currentTextChanged, this,
           [this](const QString& text) { edit([&] { draft_->edit(key_, text); }); });

@@ -27,7 +27,7 @@ class SettingField : public QWidget {
  private:
   QWidget* makeEditor();
   QWidget* makeCheckBox();
-  QWidget* makeChoice();
+  QWidget* makeChoice(const std::vector<std::string>& choices);
   QWidget* makeLine();
   QWidget* makeLines();
   QWidget* makeBrowseButton();

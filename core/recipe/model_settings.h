@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace trainyard {
+
+enum class Quantization : std::uint8_t { kNone, kNf4 };
+
+struct LoraSettings {
+  std::int64_t rank = 16;
+  double alpha = 32;
+  double dropout = 0;
+  std::vector<std::string> targets = {"all-linear"};
+  bool rslora = false;
+  std::vector<std::string> train_modules;  ///< Trained in full beside the adapters.
+  std::string adapter;                     ///< A PEFT adapter to start from: a hub name or an absolute folder.
+};
+
+/// How a speech model's encoder and language model are joined.
+struct AudioSettings {
+  std::string prompt = "asr";  ///< Or ast, or the user's own words.
+  std::int64_t stack = 2;
+  std::int64_t adapter_width = 2048;
+  std::filesystem::path adapter;  ///< Weights to start from.
+  std::filesystem::path cmvn;
+  bool real_length = false;
+  bool normalize = false;
+  std::vector<std::string> freeze = {"encoder"};  ///< Any of encoder, adapter and llm.
+};
+
+struct ModelSettings {
+  std::string source;                  ///< A hub name, an absolute folder, or preset:NAME.
+  std::string tokenizer = "auto";      ///< Or a hub name or an absolute folder.
+  std::string chat_template = "auto";  ///< Key `template`. Or none, a built-in's name, or an absolute .jinja file.
+  std::optional<double> dropout;       ///< auto: the model's own.
+  std::optional<LoraSettings> lora;    ///< Empty: every weight trains.
+  Quantization quantize = Quantization::kNone;
+  std::string encoder;  ///< A hub name, an absolute folder or file, or preset:NAME. Empty: the model hears nothing.
+  AudioSettings audio;
+};
+
+}  // namespace trainyard
