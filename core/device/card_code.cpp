@@ -30,7 +30,7 @@ Function* find_in(const std::string& library, const char* name) {
 /// They lie beside the runtime that LibTorch loads, or before CUDA 13 in a folder of their own.
 void load_compiler_beside_runtime() {
   Dl_info runtime{};
-  if (dladdr(reinterpret_cast<void*>(&cudaGetDeviceCount), &runtime) == 0) return;
+  if (dladdr(reinterpret_cast<void*>(&cudaGetErrorString), &runtime) == 0) return;
   const std::filesystem::path beside = std::filesystem::path(runtime.dli_fname).parent_path();
   for (const std::filesystem::path& folder : {beside, beside / "../../cuda_nvrtc/lib"}) {
     std::error_code absent;

@@ -11,6 +11,7 @@
 
 #include "base/processor.h"
 #include "base/stopwatch.h"
+#include "device/simulation.h"
 
 namespace trainyard {
 namespace {
@@ -79,6 +80,8 @@ double& operation_count() {
 
 double measure_matrix_rate(const at::TensorOptions& operands) try {
   const at::Device device = operands.device();
+  // A simulated GPU would multiply these for minutes.
+  if (is_simulated(device) && holds_values(device)) return 0;
   const std::int64_t side = device.is_cuda() ? 4096 : 1024;
   const std::int64_t rows = device.is_cuda() ? side : std::int64_t{512} * at::get_num_threads();
   // A card multiplies equal numbers faster, since they take less power.

@@ -3,6 +3,7 @@
 #include <set>
 #include <stdexcept>
 #include <utility>
+#include "device/simulation.h"
 
 namespace trainyard {
 namespace {
@@ -135,6 +136,7 @@ ChunkUsage Chunks::usage() const {
 }
 
 void Chunks::load(const TensorSource& source) {
+  if (!holds_values(mesh_.device)) return;
   for (const auto& [index, chunk] : chunks_) chunk.fill(chunk.spec.trained ? chunk.master : chunk.shard, source);
   for (const Chunk* chunk : trained()) {
     if (chunk->has_rounded_shard()) chunk->shard.copy_(chunk->master);

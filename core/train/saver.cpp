@@ -9,6 +9,7 @@
 
 #include "base/failure_words.h"
 #include "base/stopwatch.h"
+#include "device/simulation.h"
 
 namespace trainyard {
 namespace {
@@ -93,6 +94,8 @@ void Saver::note_step(const Checkpoint& facts) {
 Saver::Failure Saver::begin() {
   const auto start = Clock::now();
   if (Failure earlier = finish(); earlier || begun_) return earlier;
+  begun_ = true;
+  if (!holds_values(mesh_.device)) return std::nullopt;
 
   Save& save = unwritten_.emplace(Save{.checkpoint = facts_,
                                        .pieces = list_pieces(learner_.executor(), state_kinds(job_.recipe.optimizer)),
@@ -105,7 +108,6 @@ Saver::Failure Saver::begin() {
   checkpoint.ranks = mesh_.control.size();
   checkpoint.threads = at::get_num_threads();
   if (mesh_.rank() == 0) checkpoint.recipe_yaml = run_recipe_text(steps_recipe_);
-  begun_ = true;
 
   if (in_background_) snapshot_.take(save.pieces, mesh_.device);
   start_writing();

@@ -144,4 +144,3 @@ TRAINYARD_TEST(CacheTest)
 }  // namespace trainyard::testing
 
 #include "cache_test.moc"
-#include "recipe/recipe.h"

@@ -309,4 +309,3 @@ TRAINYARD_TEST(DatasetTest)
 }  // namespace trainyard::testing
 
 #include "dataset_test.moc"
-#include "recipe/recipe.h"

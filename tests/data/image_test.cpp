@@ -251,4 +251,3 @@ TRAINYARD_TEST(ImageTest)
 }  // namespace trainyard::testing
 
 #include "image_test.moc"
-#include "recipe/recipe.h"

@@ -202,4 +202,3 @@ TRAINYARD_TEST(ReadersTest)
 }  // namespace trainyard::testing
 
 #include "readers_test.moc"
-#include "recipe/recipe.h"

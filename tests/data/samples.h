@@ -4,6 +4,7 @@
 
 #include "data/dataset.h"
 #include "support/scratch.h"
+#include "recipe/recipe.h"
 
 namespace trainyard::testing {
 

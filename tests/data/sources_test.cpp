@@ -137,4 +137,3 @@ TRAINYARD_TEST(SourcesTest)
 }  // namespace trainyard::testing
 
 #include "sources_test.moc"
-#include "recipe/recipe.h"

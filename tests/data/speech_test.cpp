@@ -391,4 +391,3 @@ TRAINYARD_TEST(SpeechTest)
 }  // namespace trainyard::testing
 
 #include "speech_test.moc"
-#include "recipe/recipe.h"

@@ -228,4 +228,3 @@ TRAINYARD_TEST(StepsTest)
 }  // namespace trainyard::testing
 
 #include "steps_test.moc"
-#include "recipe/recipe.h"

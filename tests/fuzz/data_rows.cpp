@@ -8,6 +8,7 @@
 #include "data/csv.h"
 #include "data/document_parts.h"
 #include "data/row_shapes.h"
+#include "recipe/recipe.h"
 
 namespace trainyard {
 namespace {

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "plans.h"
+#include "recipe/recipe.h"
 #include "recipe/settings.h"
 #include "support/registry.h"
 
@@ -102,4 +103,3 @@ class FitTest : public QObject {
 
 TRAINYARD_TEST(FitTest)
 #include "fit_test.moc"
-#include "recipe/recipe.h"

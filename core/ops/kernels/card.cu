@@ -8,27 +8,40 @@ constexpr int kLanes = 8;
 constexpr int kWarp = 32;
 constexpr float kLowest = -3.402823466e38F;
 
-#if defined(ELEMENT_BF16)
-using Element = unsigned short;
-__device__ float widen(Element bits) { return __uint_as_float(static_cast<unsigned>(bits) << 16); }
-__device__ Element narrow(float value) {
-  Element bits;
-  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+// The simulator compiles this file for the host too, and has its own of these.
+#ifdef __CUDA_ARCH__
+__device__ unsigned short round_to_fp16(float value) {
+  unsigned short bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
   return bits;
 }
-#elif defined(ELEMENT_FP16)
-using Element = unsigned short;
-__device__ float widen(Element bits) {
+__device__ float widen_fp16(unsigned short bits) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
   return value;
 }
-__device__ Element narrow(float value) {
-  Element bits;
-  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+#if __CUDA_ARCH__ >= 800
+__device__ unsigned short round_to_bf16(float value) {
+  unsigned short bits;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
   return bits;
 }
+#endif
+#endif
+
+// The empty kernel names the element type in the machine code, where the simulator looks for it.
+#if defined(ELEMENT_BF16)
+extern "C" __global__ void elements_are_bf16() {}
+using Element = unsigned short;
+__device__ float widen(Element bits) { return __uint_as_float(static_cast<unsigned>(bits) << 16); }
+__device__ Element narrow(float value) { return round_to_bf16(value); }
+#elif defined(ELEMENT_FP16)
+extern "C" __global__ void elements_are_fp16() {}
+using Element = unsigned short;
+__device__ float widen(Element bits) { return widen_fp16(bits); }
+__device__ Element narrow(float value) { return round_to_fp16(value); }
 #else
+extern "C" __global__ void elements_are_fp32() {}
 using Element = float;
 __device__ float widen(Element value) { return value; }
 __device__ Element narrow(float value) { return value; }

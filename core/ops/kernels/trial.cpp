@@ -16,6 +16,7 @@
 #include "ops/autograd.h"
 #include "ops/kernels/plain_attention.h"
 #include "ops/nf4.h"
+#include "device/simulation.h"
 
 namespace trainyard {
 namespace {
@@ -102,12 +103,14 @@ void compare(const Results& actual, const Results& expected, at::ScalarType type
 }  // namespace
 
 void try_kernels(const Kernels& kernels, const at::TensorOptions& options) {
+  if (!holds_values(options.device())) return;
   const at::ScalarType type = c10::typeMetaToScalarType(options.dtype());
   compare(exercise(kernels, type, options), exercise(Kernels(), type, at::kFloat), type);
 }
 
 void try_attention(const std::function<Tensor(const Tensor& heads, const SampleBounds&)>& attend, const Tensor& like,
                    std::int64_t kv_heads) {
+  if (!holds_values(like.device())) return;
   constexpr std::int64_t kLength = 128;
   const c10::AutoGradMode with_gradients(true);
   const at::Generator generator = at::detail::createCPUGenerator(1);

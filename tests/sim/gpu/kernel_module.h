@@ -1,0 +1,21 @@
+#pragma once
+
+#include <functional>
+#include <string_view>
+#include <vector>
+
+#include "streams.h"
+
+namespace sim {
+
+/// One of the engine's own CUDA kernels, compiled for the host. It takes arguments as cuLaunchKernel() does.
+struct Kernel {
+  std::string_view name;
+  std::function<std::vector<Access>(Extent grid, Extent block, void** arguments)> accesses;
+  std::function<void(Extent grid, Extent block, void** arguments)> run;
+};
+
+}  // namespace sim
+
+/// Each element type has a module that defines this.
+extern "C" [[gnu::visibility("default")]] const std::vector<sim::Kernel>* simulated_kernels();
