@@ -10,7 +10,7 @@
 #include "base/system.h"
 #include "commands.h"
 #include "launcher_flags.h"
-#include "plan/hardware.h"
+#include "plan/device_choice.h"
 #include "recipe/values.h"
 #include "recipe/yaml.h"
 #include "run/run_reader.h"

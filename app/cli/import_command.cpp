@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "commands.h"
 #include "data/paths.h"
-#include "plan/hardware.h"
+#include "plan/device_choice.h"
 #include "recipe/deepspeed.h"
 #include "recipe/mooer_config.h"
 #include "recipe/settings.h"

@@ -31,7 +31,7 @@ void queue_add(const Arguments& arguments) {
   // A queue that cannot be read must be found before a run folder is made.
   edit_queue();
   ProgressLine line;
-  PreparedRun run = prepare_run(request, {}, line.sink());
+  PreparedRun run = prepare_run(request, {.waits_for_gpus = true}, line.sink());
   for (const std::string& notice : run.notices) line.say("note: " + notice);
   line.clear();
   const std::string folder = run.recipe.output;

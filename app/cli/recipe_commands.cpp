@@ -41,7 +41,12 @@ Json plan_json(const Job& job) {
                {"parameters", plan.parameters},
                {"trainable_parameters", plan.trainable_parameters},
                {"peak_bytes_per_rank", memory.total()},
-               {"available_bytes_per_rank", plan.device_bytes},
+               {"available_bytes_per_rank", plan.device.bytes},
+               {"reserved_bytes_per_rank", plan.device.reserved_bytes},
+               {"micro_batch_tokens", plan.heaviest_micro_batch},
+               {"recomputed_layers", plan.recomputed_layers()},
+               {"link_bytes_per_step", plan.step.link_bytes},
+               {"estimated_step_seconds", plan.device.backend.is_gpu ? Json(plan.step.seconds) : Json()},
                {"parts",
                 {{"weights", memory.weights},
                  {"gradients", memory.gradients},
@@ -69,6 +74,19 @@ Json plan_json(const Job& job) {
   return json;
 }
 
+void print_step(const Plan& plan) {
+  const bool on_gpu = plan.device.backend.is_gpu;
+  if (plan.step.link_bytes > 0) {
+    const std::string speed = describe_bytes(static_cast<std::int64_t>(plan.device.speeds.link));
+    print_row("Link", fmt::format("{} a step from each rank{}", describe_bytes(plan.step.link_bytes),
+                                  on_gpu ? ", at an assumed " + speed + "/s" : ""));
+  }
+  if (!on_gpu) return;
+  print_row("Step time", fmt::format("about {:.{}f} s, and {} in all; estimated from the GPU's specifications",
+                                     plan.step.seconds, plan.step.seconds < 1 ? 2 : 1,
+                                     describe_duration(plan.step.seconds * static_cast<double>(plan.steps))));
+}
+
 void print_plan(const Job& job) {
   const auto count = [](std::int64_t number) { return describe_count(static_cast<double>(number)); };
   const auto value = [&](const char* key) { return get_setting(job.recipe, key); };
@@ -86,11 +104,22 @@ void print_plan(const Job& job) {
     print_row("Pipeline",
               fmt::format("{} stages, of {} blocks", plan.stages.size(), fmt::join(stage_blocks(plan), " + ")));
   }
+  if (plan.device.backend.is_gpu) {
+    const std::int64_t layers = plan.recomputed_layers();
+    print_row("", fmt::format("micro-batches of up to {} {}, {} layer{} recomputed", plan.heaviest_micro_batch,
+                              std::holds_alternative<DecoderSpec>(plan.model.net) ? "tokens" : "images",
+                              layers == 0 ? "no" : std::to_string(layers), layers > 1 ? "s" : ""));
+  }
+  print_step(plan);
   const MemoryEstimate memory = plan.peak();
   print_row("Memory", fmt::format("about {} a rank: weights {}, gradients {}, optimizer {}, activations {}, buffers {}",
                                   describe_bytes(memory.total()), describe_bytes(memory.weights),
                                   describe_bytes(memory.gradients), describe_bytes(memory.optimizer),
                                   describe_bytes(memory.activations), describe_bytes(memory.buffers)));
+  if (plan.device.backend.is_gpu) {
+    print_row("", fmt::format("of {} free for tensors, beside {} for CUDA, NCCL and the allocator",
+                              describe_bytes(plan.device.bytes), describe_bytes(plan.device.reserved_bytes)));
+  }
   if (plan.placement != Placement::kDevice) {
     print_row("Host", fmt::format("{} a rank besides, with placement {}", describe_bytes(plan.host_bytes()),
                                   value("parallel.placement")));

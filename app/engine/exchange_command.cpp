@@ -5,6 +5,7 @@
 #include "base/stopwatch.h"
 #include "commands.h"
 #include "parallel/mesh.h"
+#include "plan/device_choice.h"
 #include "run/doctor.h"
 #include "run/run_writer.h"
 
@@ -30,7 +31,7 @@ Json send_between(const Mesh& mesh, int from, int to) {
   for (int message = 0; message < 2; ++message) {
     synchronize(mesh.device);
     const auto start = Clock::now();
-    mesh.rank() == from ? mesh.data.send(carried, to) : mesh.data.receive(carried.zero_(), from);
+    mesh.rank() == from ? mesh.data.send(carried, to)() : mesh.data.receive(carried.zero_(), from);
     synchronize(mesh.device);
     seconds = seconds_since(start);
     intact = intact && at::equal(carried.cpu(), expected);
@@ -77,9 +78,13 @@ void exchange_with_every_rank(const Arguments& arguments) {
   std::optional<Meeting> meeting;
   Mesh mesh;
   try {
-    const bool on_cards = arguments.device == "cuda";
-    mesh = meeting.emplace(place).form_mesh({.device = on_cards ? DeviceType::kCuda : DeviceType::kCpu,
-                                             .backend = on_cards ? Collectives::kNccl : Collectives::kGloo});
+    ParallelSettings parallel{.device = DeviceType::kCpu, .backend = Collectives::kGloo};
+    if (arguments.device == "cuda") {
+      parallel = {.device = DeviceType::kCuda,
+                  .devices = default_gpus(Hardware::detect(), place.ranks),
+                  .backend = Collectives::kNccl};
+    }
+    mesh = meeting.emplace(place).form_mesh(parallel);
     // Through a file, since the links are what is in doubt.
     replace_file(exchange_report(arguments.subject, place.rank), json_line(try_links(mesh, arguments.subject)),
                  Durability::kCached);

@@ -1,9 +1,11 @@
 #include "open_model.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/wording.h"
 #include "checkpoint/weight_source.h"
-#include "plan/hardware.h"
+#include "plan/device_choice.h"
 #include "run/run_folder.h"
 
 namespace trainyard::engine {
@@ -22,12 +24,19 @@ void refuse_lookalikes(const fs::path& path) {
   if (!fs::exists(path) && path.has_parent_path() && fs::is_directory(path.parent_path())) require_run(path);
 }
 
-/// The run's own layout and cards do not matter for trying it.
+/// The run's own layout and GPUs do not matter for trying it.
 void choose_device(Recipe& recipe, const std::string& device) {
-  recipe.parallel = {.ranks = 1};
-  if (device != "auto") recipe.parallel.device = device == "cpu" ? DeviceType::kCpu : DeviceType::kCuda;
+  const Hardware hardware = Hardware::detect();
+  const std::vector<std::int64_t> gpus = default_gpus(hardware);
+  const bool on_gpu = device == "auto" ? !gpus.empty() : device != "cpu";
+  recipe.parallel = {.device = on_gpu ? DeviceType::kCuda : DeviceType::kCpu, .ranks = 1};
+  if (on_gpu && !gpus.empty()) {
+    // A run may be training on the others.
+    recipe.parallel.devices = {
+        std::ranges::min(gpus, {}, [&](std::int64_t gpu) { return hardware.gpus[gpu].busy_bytes; })};
+  }
   if (recipe.train.precision != Precision::kFp32) recipe.train.precision = Precision::kAuto;
-  resolve_for_hardware(recipe, Hardware::detect());
+  resolve_for_hardware(recipe, hardware);
 }
 
 }  // namespace
@@ -53,7 +62,7 @@ void with_executor(SavedModel& model, const Arguments& arguments, ProgressLine& 
 
   choose_device(model.recipe, arguments.device);
   const Mesh mesh = Meeting(alone).form_mesh(model.recipe.parallel);
-  const Plan plan = make_inference_plan(model.source.spec, model.recipe.train.precision);
+  const Plan plan = make_inference_plan(model.source.spec, model.recipe.train.precision, backend_of(mesh.device));
   Executor executor(plan, mesh);
   executor.chunks().load(std::cref(weights));
   use(executor);

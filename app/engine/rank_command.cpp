@@ -2,11 +2,15 @@
 
 #include <iostream>
 
+#include "base/failure_words.h"
 #include "base/network.h"
 #include "commands.h"
+#include "device/memory.h"
+#include "parallel/link_check.h"
 #include "run/heartbeats.h"
 #include "run/request.h"
 #include "run/run_writer.h"
+#include "train/start_checks.h"
 #include "train/trainer.h"
 #include "train/verify.h"
 
@@ -84,7 +88,7 @@ bool is_one_of(const std::exception& error) {
 }
 
 Remedy remedy_for(const std::exception& error) {
-  if (is_one_of<c10::OutOfMemoryError, std::bad_alloc>(error)) return Remedy::kLessMemory;
+  if (is_out_of_memory(error)) return Remedy::kLessMemory;
   return is_one_of<FinalError, InputError>(error) ? Remedy::kNone : Remedy::kRestart;
 }
 
@@ -92,7 +96,10 @@ Remedy remedy_for(const std::exception& error) {
 
 std::string brief_message(const std::exception& error, const RankPlace& place) {
   const auto* torch_error = dynamic_cast<const c10::Error*>(&error);
-  const char* message = torch_error != nullptr ? torch_error->what_without_backtrace() : error.what();
+  std::string message = torch_error != nullptr ? torch_error->what_without_backtrace() : error.what();
+  if (is_out_of_memory(error) && message.find(failure_words::kOutOfMemory) == std::string::npos) {
+    message = fmt::format("It ran {}: {}", failure_words::kOutOfMemory, message);
+  }
   return place.ranks == 1 ? message : fmt::format("Rank {}: {}", place.rank, message);
 }
 
@@ -111,9 +118,10 @@ void be_rank(const Arguments& arguments) {
     meeting.emplace(place);
     run = agree_on_run(arguments, meeting->control(), prepared);
     if (run) {
-      const Job job = open_job(*run);
+      Job job = open_job(*run);
+      agree_on_plan(job.plan, meeting->control());
       if (job.recipe.train.deterministic) use_deterministic_kernels();
-      mesh = meeting->form_mesh(job.recipe.parallel, job.plan.embedding_stage());
+      mesh = form_checked_mesh(*meeting, job.recipe.parallel, job.plan.embedding_stage());
       if (arguments.command == "verify-record") {
         record_steps(job, mesh, arguments.steps);
       } else if (arguments.command == "verify-compare") {

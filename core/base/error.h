@@ -39,4 +39,10 @@ class FileError : public InputError {
       : InputError(file.string() + ":" + std::to_string(line) + ": " + problem) {}
 };
 
+/// A failure that would only come again if the run were restarted.
+class FinalError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
 }  // namespace trainyard

@@ -88,7 +88,8 @@ void load_block(const ModelWeights& model, std::size_t block, Weights& weights) 
 
 Tensor logits_block_by_block(const ModelWeights& model, const MicroBatch& sample, const std::string& task,
                              const ProgressSink& progress) {
-  const Batch batch = make_batch(sample, make_inference_plan(model.spec, Precision::kFp32), at::kCPU, std::nullopt);
+  const Batch batch =
+      make_batch(sample, make_inference_plan(model.spec, Precision::kFp32, Backend::cpu()), at::kCPU, std::nullopt);
   Weights weights(model.spec.tensors.size());
   const Model blocks = build_model(model.spec, weights);
   Progress done{.task = task, .total = std::ssize(blocks.body)};

@@ -9,6 +9,8 @@ namespace trainyard {
 /// A copy of a rank's pieces in the host's memory, from which they are written while training goes on.
 class Snapshot {
  public:
+  /// Whether the host has room for the values. Call it before take().
+  [[nodiscard]] bool reserve(const Pieces& pieces, at::Device device);
   /// Copies the values over the last ones taken, and points `pieces` at the copies.
   void take(Pieces& pieces, at::Device device);
 

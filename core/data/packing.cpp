@@ -42,7 +42,8 @@ std::vector<Bin> divide_among_ranks(const std::vector<std::int64_t>& lengths, co
   return shares;
 }
 
-/// Longest first, each to the first micro-batch with room.
+/// Longest first, each to the first micro-batch with room. The largest then runs last, since its backward pass has to
+/// hide the gradient's reduction.
 std::vector<Bin> divide_share(const Bin& share, const std::vector<std::int64_t>& lengths, const PackingLimits& limits) {
   std::vector<Bin> bins;
   for (const std::size_t place : share.places) {
@@ -52,6 +53,7 @@ std::vector<Bin> divide_share(const Bin& share, const std::vector<std::int64_t>&
     });
     (roomy == bins.end() ? bins.emplace_back() : *roomy).add(place, lengths[place]);
   }
+  std::ranges::sort(bins, {}, [](const Bin& bin) { return std::pair(bin.tokens, bin.places.front()); });
   return bins;
 }
 
@@ -125,9 +127,10 @@ PackedStep pack_step(const Dataset& dataset, std::span<const std::int64_t> indic
   for (const RankShare& share : shares) count = std::max(count, share.size());
   step.micro_batches.resize(count);
   std::vector<Slot> slots;
-  for (std::size_t batch = 0; batch < shares.at(rank).size(); ++batch) {
+  const std::size_t empty = count - shares.at(rank).size();
+  for (std::size_t batch = 0; batch < shares[rank].size(); ++batch) {
     for (const std::size_t place : shares[rank][batch]) {
-      if (!left_out.contains(indices[place])) slots.push_back({batch, indices[place]});
+      if (!left_out.contains(indices[place])) slots.push_back({empty + batch, indices[place]});
     }
   }
   if (dataset.decodes()) {

@@ -24,7 +24,7 @@ struct FailedSample {
 
 /// One rank's part of a step, and the step's totals over all ranks.
 struct PackedStep {
-  std::vector<MicroBatch> micro_batches;  ///< Equally many on every rank, and at least one.
+  std::vector<MicroBatch> micro_batches;  ///< Equally many on every rank, and at least one. Empty ones come first.
   std::int64_t samples = 0;
   std::int64_t tokens = 0;
   std::int64_t supervised_tokens = 0;

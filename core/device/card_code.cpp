@@ -45,8 +45,7 @@ void load_compiler_beside_runtime() {
 
 template <typename Function>
 Function* compiler(const char* name) {
-  static std::once_flag loaded;
-  std::call_once(loaded, load_compiler_beside_runtime);
+  preload_nvrtc();
   return find_in<Function>("libnvrtc.so." + std::to_string(CUDA_VERSION / 1000), name);
 }
 
@@ -72,6 +71,11 @@ std::string output_of(nvrtcProgram program, const std::string& getter) {
 }
 
 }  // namespace
+
+void preload_nvrtc() {
+  static std::once_flag loaded;
+  std::call_once(loaded, load_compiler_beside_runtime);
+}
 
 std::string compile_for_card(const std::string& source, const std::vector<std::string>& definitions, int capability) {
   std::vector<std::string> options = {"--std=c++17", "--gpu-architecture=sm_" + std::to_string(capability)};
@@ -116,6 +120,8 @@ void CardCode::queue(const char* kernel, const Launch& launch, std::span<void*> 
 #else
 
 namespace trainyard {
+
+void preload_nvrtc() {}
 
 std::string compile_for_card(const std::string& /*source*/, const std::vector<std::string>& /*definitions*/,
                              int /*capability*/) {

@@ -11,6 +11,9 @@
 
 namespace trainyard {
 
+/// Loads the NVRTC that came with LibTorch, so that other libraries find it by name.
+void preload_nvrtc();
+
 /// Machine code for a compute capability such as 90. It needs no card. `definitions` are "NAME=VALUE".
 std::string compile_for_card(const std::string& source, const std::vector<std::string>& definitions, int capability);
 

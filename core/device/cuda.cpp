@@ -1,39 +1,64 @@
 #include "device/cuda.h"
 
 #include "base/error.h"
+#include "base/system.h"
 #include "device/backends.h"
+#include "device/card_code.h"
 
 #ifdef TRAINYARD_WITH_CUDA
 
 #include <ATen/Context.h>
 #include <ATen/cuda/CUDAContextLight.h>
 #include <ATen/cuda/CUDAEvent.h>
+#include <c10/core/AllocatorConfig.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAFunctions.h>
 #include <c10/cuda/CUDAGuard.h>
 
+#include <array>
 #include <cstdlib>
 #include <memory>
 #include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
 
 namespace trainyard {
+namespace {
+
+/// Micro-batches differ in size, so with fixed segments the allocator's cache would grow until the GPU is full.
+void prefer_expandable_segments(c10::DeviceIndex card) {
+  // CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, which the runtime passes on and has no name for.
+  constexpr int kHasVirtualMemory = 102;
+  int is_supported = 0;
+  if (cudaDeviceGetAttribute(&is_supported, static_cast<cudaDeviceAttr>(kHasVirtualMemory), card) != cudaSuccess) {
+    cudaGetLastError();
+  }
+  if (is_supported == 0 || environment("PYTORCH_ALLOC_CONF") || environment("PYTORCH_CUDA_ALLOC_CONF")) return;
+  c10::CachingAllocator::setAllocatorSettings("expandable_segments:True");
+}
+
+}  // namespace
 
 void cuda::open(c10::DeviceIndex card) {
   if (card >= c10::cuda::device_count()) {
-    throw SettingError("parallel.device", "LibTorch cannot use card " + std::to_string(card) +
-                                              ". CUDA 13 needs driver 580 or later, and a Turing or later card. For "
-                                              "older ones, build with TRAINYARD_LIBTORCH naming another LibTorch, or "
-                                              "use cpu. `trainyard doctor` says more.");
+    throw SettingError("parallel.device", "LibTorch cannot use GPU " + std::to_string(card) +
+                                              ". `trainyard doctor` says why. parallel.device=cpu trains on the CPU.");
   }
+  // cuDNN needs it too, and looks for it only by name.
+  preload_nvrtc();
+  prefer_expandable_segments(card);
   at::globalContext().lazyInitDevice(c10::kCUDA);
   c10::cuda::set_device(card);
   // cuDNN's attention builds a graph for each shape, and decoding has a new shape at every token.
   at::globalContext().setSDPUseCuDNN(false);
 }
 
-int cuda::major_version(c10::DeviceIndex card) { return at::cuda::getDeviceProperties(card)->major; }
+int cuda::capability(c10::DeviceIndex card) {
+  const cudaDeviceProp* properties = at::cuda::getDeviceProperties(card);
+  return 10 * properties->major + properties->minor;
+}
 
 void cuda::synchronize() { c10::cuda::device_synchronize(); }
+
+void cuda::synchronize_current_stream() { c10::cuda::getCurrentCUDAStream().synchronize(); }
 
 std::int64_t cuda::peak_bytes(c10::DeviceIndex card) {
   constexpr auto kAllPools = static_cast<std::size_t>(c10::CachingAllocator::StatType::AGGREGATE);
@@ -45,37 +70,43 @@ void cuda::forget_peak(c10::DeviceIndex card) {
   c10::cuda::CUDACachingAllocator::resetPeakStats(card);
 }
 
-void cuda::pin(void* memory, std::size_t bytes) {
-  const cudaError_t outcome = cudaHostRegister(memory, bytes, cudaHostRegisterDefault);
-  TORCH_CHECK_WITH(OutOfMemoryError, outcome != cudaErrorMemoryAllocation, "The host has no room to pin ", bytes,
-                   " bytes.");
-  C10_CUDA_CHECK(outcome);
+bool cuda::pin(void* memory, std::size_t bytes) {
+  if (cudaHostRegister(memory, bytes, cudaHostRegisterDefault) == cudaSuccess) return true;
+  // Otherwise the next launch would report it.
+  cudaGetLastError();
+  return false;
 }
 
 void cuda::unpin(void* memory) { C10_CUDA_CHECK_WARN(cudaHostUnregister(memory)); }
 
-std::function<void()> cuda::on_side_stream(c10::DeviceIndex card, const std::function<void()>& work) {
-  // A process has one card. One stream keeps its copies in the order that they were asked for.
-  static const c10::cuda::CUDAStream kSide = c10::cuda::getStreamFromPool(/*isHighPriority=*/false, card);
+std::function<void()> cuda::on_side_stream(c10::DeviceIndex card, int stream, const std::function<void()>& work) {
+  // A process has one GPU.
+  static const std::array kStreams = {c10::cuda::getStreamFromPool(/*isHighPriority=*/false, card),
+                                      c10::cuda::getStreamFromPool(/*isHighPriority=*/false, card)};
+  const c10::cuda::CUDAStream side = kStreams.at(stream);
   const c10::cuda::CUDAStream main = c10::cuda::getCurrentCUDAStream(card);
   at::cuda::CUDAEvent queued;
   queued.record(main);
-  queued.block(kSide);
+  queued.block(side);
   {
-    const c10::cuda::CUDAStreamGuard guard(kSide);
+    const c10::cuda::CUDAStreamGuard guard(side);
     work();
   }
   auto done = std::make_shared<at::cuda::CUDAEvent>();
-  done->record(kSide);
+  done->record(side);
   return [done, main] { done->block(main); };
 }
 
 c10::intrusive_ptr<c10d::Backend> connect_nccl(const c10::intrusive_ptr<c10d::Store>& store, const Rendezvous& place,
                                                c10::Device device, const std::string& name) {
   if (place.address == kLoopbackAddress) setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0);
+  // It warns that sends and receives share one stream, which a pipeline's order of messages relies on.
+  setenv("TORCH_NCCL_SHOW_EAGER_INIT_P2P_SERIALIZATION_WARNING", "0", /*replace=*/0);
   auto options = c10d::ProcessGroupNCCL::Options::create();
   options->timeout = place.timeout;
   options->group_name = name;
+  // Its kernels are queued behind matmuls that fill the GPU, and every rank waits for the last to start.
+  options->is_high_priority_stream = true;
   auto backend = c10::make_intrusive<c10d::ProcessGroupNCCL>(store, place.rank, place.size, options);
   backend->eagerConnectSingleDevice(device);
   return backend;
@@ -97,14 +128,16 @@ namespace {
 }  // namespace
 
 void cuda::open(c10::DeviceIndex /*card*/) { refuse(); }
-int cuda::major_version(c10::DeviceIndex /*card*/) { refuse(); }
+int cuda::capability(c10::DeviceIndex /*card*/) { refuse(); }
+void cuda::synchronize_current_stream() { refuse(); }
 void cuda::synchronize() { refuse(); }
 std::int64_t cuda::peak_bytes(c10::DeviceIndex /*card*/) { refuse(); }
 void cuda::forget_peak(c10::DeviceIndex /*card*/) { refuse(); }
-void cuda::pin(void* /*memory*/, std::size_t /*bytes*/) { refuse(); }
+bool cuda::pin(void* /*memory*/, std::size_t /*bytes*/) { refuse(); }
 void cuda::unpin(void* /*memory*/) { refuse(); }
 
-std::function<void()> cuda::on_side_stream(c10::DeviceIndex /*card*/, const std::function<void()>& /*work*/) {
+std::function<void()> cuda::on_side_stream(c10::DeviceIndex /*card*/, int /*stream*/,
+                                           const std::function<void()>& /*work*/) {
   refuse();
 }
 

@@ -11,13 +11,15 @@
 namespace trainyard::cuda {
 
 void open(c10::DeviceIndex card);
-int major_version(c10::DeviceIndex card);
+int capability(c10::DeviceIndex card);
 void synchronize();
+void synchronize_current_stream();
 std::int64_t peak_bytes(c10::DeviceIndex card);
 void forget_peak(c10::DeviceIndex card);
-void pin(void* memory, std::size_t bytes);
+/// False if the driver refuses.
+[[nodiscard]] bool pin(void* memory, std::size_t bytes);
 void unpin(void* memory);
-/// Calls `work` with the side stream current.
-std::function<void()> on_side_stream(c10::DeviceIndex card, const std::function<void()>& work);
+/// Calls `work` with side stream 0 or 1 current.
+std::function<void()> on_side_stream(c10::DeviceIndex card, int stream, const std::function<void()>& work);
 
 }  // namespace trainyard::cuda

@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "base/processor.h"
+#include "base/activity.h"
 #include "device/cuda.h"
 #include "device/memory.h"
 
@@ -29,36 +29,48 @@ void use_deterministic_kernels() {
   at::globalContext().setDeterministicFillUninitializedMemory(false);
 }
 
-at::Device open_device(std::optional<std::int64_t> card) {
-  if (!card) return at::kCPU;
-  const at::Device device(at::kCUDA, static_cast<at::DeviceIndex>(*card));
+at::Device open_device(std::optional<std::int64_t> gpu) {
+  if (!gpu) return at::kCPU;
+  const at::Device device(at::kCUDA, static_cast<at::DeviceIndex>(*gpu));
   cuda::open(device.index());
   return device;
 }
 
-bool multiplies_directly(const Tensor& operand) {
-  if (operand.is_cuda() || operand.scalar_type() == at::kFloat) return true;
-  return operand.scalar_type() == at::kBFloat16 && processor_multiplies_bf16();
+const Backend& backend_of(at::Device device) {
+  static const Backend kCpu = Backend::cpu();
+  if (device.is_cpu()) return kCpu;
+  // A process has one GPU.
+  static const Backend kGpu = Backend::cuda(cuda::capability(device.index()));
+  return kGpu;
 }
 
-bool has_flash_attention(at::Device device) { return device.is_cuda() && cuda::major_version(device.index()) >= 8; }
+bool multiplies_directly(const Tensor& operand) {
+  if (operand.scalar_type() == at::kBFloat16) return backend_of(operand).has_bf16_matmul;
+  return operand.scalar_type() != at::kHalf || backend_of(operand).has_fp16_matmul;
+}
 
 Tensor to_device(std::span<const std::byte> values, at::ScalarType type, at::Device device) {
   const auto count = static_cast<std::int64_t>(values.size() / at::elementSize(type));
-  // A copy from ordinary memory would wait for all that the card has queued.
-  const Tensor host = at::empty({count}, at::TensorOptions(type).pinned_memory(device.is_cuda()));
+  // A copy from ordinary memory would wait for all that the GPU has queued.
+  const Tensor host = at::empty({count}, at::TensorOptions(type).pinned_memory(backend_of(device).is_gpu));
   std::ranges::copy(values, static_cast<std::byte*>(host.data_ptr()));
   return host.to(device, type, /*non_blocking=*/true);
 }
 
-Completion on_side_stream(at::Device device, const std::function<void()>& work) {
-  if (device.is_cuda()) return cuda::on_side_stream(device.index(), work);
+Completion on_side_stream(at::Device device, Direction direction, const std::function<void()>& work) {
+  if (backend_of(device).is_gpu) return cuda::on_side_stream(device.index(), static_cast<int>(direction), work);
   work();
   return [] {};
 }
 
 void synchronize(at::Device device) {
-  if (device.is_cuda()) cuda::synchronize();
+  if (!backend_of(device).is_gpu) return;
+  const GpuSection section(true);
+  cuda::synchronize();
+}
+
+void synchronize_compute(at::Device device) {
+  if (backend_of(device).is_gpu) cuda::synchronize_current_stream();
 }
 
 }  // namespace trainyard

@@ -5,8 +5,12 @@
 #include <malloc.h>
 #include <sys/mman.h>
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstdlib>
+#include <iostream>
+#include <mutex>
 
 #include "base/failure_words.h"
 #include "base/system.h"
@@ -75,9 +79,13 @@ Tensor pinned_tensor(std::int64_t elements, at::ScalarType type, at::Device devi
   void* memory = allocate_aligned(bytes, kPage);
   // Only a hint. Faulting small pages in takes several times as long as filling them.
   madvise(memory, bytes, MADV_HUGEPAGE);
-  if (device.is_cuda()) cuda::pin(memory, bytes);
-  const auto release = [device](void* block) {
-    if (device.is_cuda()) cuda::unpin(block);
+  const bool is_pinned = backend_of(device).is_gpu && cuda::pin(memory, bytes);
+  if (backend_of(device).is_gpu && !is_pinned) {
+    static std::once_flag warned;
+    std::call_once(warned, [] { std::cerr << "warning: Host memory cannot be pinned, so copies are slower.\n"; });
+  }
+  const auto release = [is_pinned](void* block) {
+    if (is_pinned) cuda::unpin(block);
     free_aligned(block);
   };
   return at::from_blob(memory, {elements}, release, type, at::kCPU);
@@ -88,19 +96,29 @@ void free_storage(const Tensor& tensor) {
   tensor.storage().set_nbytes(std::size_t{0});
 }
 
+bool is_out_of_memory(const std::exception& error) {
+  if (dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr) return true;
+  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) return true;
+  // The libraries' own errors have no type to tell them by.
+  const auto* torch_error = dynamic_cast<const c10::Error*>(&error);
+  const std::string_view message = torch_error != nullptr ? torch_error->what_without_backtrace() : "";
+  constexpr std::array kWords = {"out of memory", "_ALLOC_FAILED", "_ALLOCATION_FAILED", "Failed to CUDA calloc"};
+  return std::ranges::any_of(kWords, [&](const char* words) { return message.find(words) != std::string_view::npos; });
+}
+
 void return_freed_host_memory() { malloc_trim(0); }
 
 std::int64_t peak_tensor_bytes(at::Device device) {
-  return device.is_cuda() ? cuda::peak_bytes(device.index()) : CountingAllocator::instance().peak();
+  return backend_of(device).is_gpu ? cuda::peak_bytes(device.index()) : CountingAllocator::instance().peak();
 }
 
 void forget_peak(at::Device device) {
-  if (device.is_cuda()) cuda::forget_peak(device.index());
+  if (backend_of(device).is_gpu) cuda::forget_peak(device.index());
   CountingAllocator::instance().forget_peak();
 }
 
 std::int64_t peak_bytes(at::Device device) {
-  return device.is_cuda() ? peak_tensor_bytes(device) : peak_resident_bytes();
+  return backend_of(device).is_gpu ? peak_tensor_bytes(device) : peak_resident_bytes();
 }
 
 }  // namespace trainyard

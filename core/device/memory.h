@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 
 #include "device/device.h"
 
@@ -11,11 +12,15 @@ namespace trainyard {
 /// Makes the processor's tensors countable. prepare_host() calls it.
 void count_host_tensors();
 
-/// A flat tensor in the host's memory, which `device` can copy to and from while it computes.
+/// A flat tensor in the host's memory, which `device` can copy to and from while it computes. Where the driver
+/// refuses to pin it, those copies are slower and wait, but are as right.
 Tensor pinned_tensor(std::int64_t elements, at::ScalarType type, at::Device device);
 
 /// Frees the memory under `tensor` at once, although a collective's bookkeeping may still refer to it.
 void free_storage(const Tensor& tensor);
+
+/// Whether it says that the allocator, CUDA, cuBLAS, cuDNN or NCCL found no memory.
+bool is_out_of_memory(const std::exception& error);
 
 /// The process otherwise keeps what it has freed, to use it again.
 void return_freed_host_memory();

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <numeric>
+#include <stdexcept>
 
+#include "base/activity.h"
+#include "base/failure_words.h"
 #include "infer/reply_text.h"
 
 namespace trainyard {
@@ -19,6 +22,14 @@ Batch sequence_batch(const Executor& executor, std::span<const Token> tokens, st
   std::iota(sequence.positions.begin(), sequence.positions.end(), first_position);
   std::iota(sequence.loss_rows.begin(), sequence.loss_rows.end(), std::ssize(tokens) - rows);
   return make_batch(sequence, executor.plan(), executor.mesh().device, std::nullopt);
+}
+
+/// A model that was trained in bf16 may have activations beyond fp16's range, and would answer with noise. In training,
+/// the loss scale reports that.
+void refuse_overflow(const Tensor& logits, const Plan& plan) {
+  if (plan.precision != Precision::kFp16 || plan.trainable_parameters > 0 || !plan.device.backend.holds_values) return;
+  if (logits.isfinite().all().item<bool>()) return;
+  throw std::runtime_error(std::string(failure_words::kOverflow) + ", and this GPU has no bf16. Use --device cpu.");
 }
 
 }  // namespace
@@ -44,20 +55,18 @@ void Generator::keep_shared_beginning(std::span<const Token> prompt) {
 }
 
 std::optional<Choice> Generator::choose_next(std::span<const Token> sequence, const GenerateOptions& options) {
-  Tensor logits;
-  while (cached_.size() < sequence.size()) {
-    if (options.is_interrupted && options.is_interrupted()) return std::nullopt;
-    // Attention takes a whole prompt, or one token after cached ones.
-    const auto unseen = cached_.empty() ? sequence : sequence.subspan(cached_.size(), 1);
-    Batch batch = sequence_batch(executor_, unseen, std::ssize(cached_), 1);
-    batch.caches = {&cache_, 1};
-    logits = executor_.logits(batch);
-    cached_.insert(cached_.end(), unseen.begin(), unseen.end());
-  }
+  if (options.is_interrupted && options.is_interrupted()) return std::nullopt;
+  const GpuSection section(executor_.plan().device.backend.is_gpu);
+  const std::span<const Token> unseen = sequence.subspan(cached_.size());
+  Batch batch = sequence_batch(executor_, unseen, std::ssize(cached_), 1);
+  batch.caches = {&cache_, 1};
+  Tensor logits = executor_.logits(batch);
+  cached_.insert(cached_.end(), unseen.begin(), unseen.end());
   Choice choice;
   if (logits.defined()) {
     // A model may have spare rows that stand for no token.
     logits = logits.detach().slice(1, 0, format_.vocabulary_size()).cpu().contiguous();
+    refuse_overflow(logits, executor_.plan());
     choice = choose_token(std::span(logits.const_data_ptr<float>(), logits.numel()), sequence, options.sampling);
   }
   // All follow the last rank's choice: earlier stages have no logits, and ranks that parted ways would hang.

@@ -10,7 +10,6 @@
 #include "ops/linear.h"
 #include "ops/low_rank.h"
 #include "ops/norm.h"
-#include "plan/memory.h"
 
 namespace trainyard {
 namespace {
@@ -131,8 +130,7 @@ class LanguageHead final : public Head {
   [[nodiscard]] Tensor score(const Tensors& inputs, const Batch& batch,
                              std::optional<double> gradient_scale) const override {
     const Tensor hidden = supervised_rows(inputs, batch);
-    const std::int64_t chunk_rows =
-        logits_chunk_rows(parts_.net.decoder.vocabulary, hidden.is_cuda() ? DeviceType::kCuda : DeviceType::kCpu);
+    const std::int64_t chunk_rows = backend_of(hidden).logits_rows(parts_.net.decoder.vocabulary);
     const CrossEntropy result = head_cross_entropy(hidden, matrix(), batch.targets, gradient_scale, chunk_rows);
     if (gradient_scale) run_backward({hidden}, {result.hidden_gradient});
 

@@ -8,8 +8,8 @@ configure_file(kernels/card_source.cpp.in card_source.cpp @ONLY)
 trainyard_module(ops
   SOURCES attention.cpp autograd.cpp convolution.cpp cross_entropy.cpp elementwise.cpp linear.cpp
           low_rank.cpp nf4.cpp norm.cpp over_time.cpp product.cpp
-          kernels/card.cpp kernels/choice.cpp kernels/fallback.cpp kernels/plain.cpp kernels/plain_attention.cpp
-          kernels/processor.cpp kernels/processor_attention.cpp kernels/trial.cpp
+          kernels/card.cpp kernels/choice.cpp kernels/fallback.cpp kernels/gpu_attention.cpp kernels/plain.cpp
+          kernels/plain_attention.cpp kernels/processor.cpp kernels/processor_attention.cpp kernels/trial.cpp
           ${CMAKE_CURRENT_BINARY_DIR}/card_source.cpp
   PUBLIC trainyard::device
   PRIVATE trainyard::plan

@@ -33,8 +33,7 @@ struct KeyValues {
   Tensor values;
 };
 
-/// For decoding one sequence: first its whole prompt, then a token at a time. Appends to `past`, which keeps
-/// no more than the window.
+/// For decoding one sequence, any number of tokens at a time. Appends to `past`, which keeps no more than the window.
 Tensor cached_attention(const Tensor& heads, std::int64_t kv_heads, KeyValues& past, std::int64_t window = 0);
 
 }  // namespace trainyard

@@ -10,7 +10,7 @@ namespace trainyard {
 namespace {
 
 /// A processor's product would widen its operands anyway, and they are smaller before they are spread into patches.
-at::ScalarType operand_type(const Tensor& x) { return x.is_cuda() ? x.scalar_type() : at::kFloat; }
+at::ScalarType operand_type(const Tensor& x) { return backend_of(x).has_mixed_matmul ? x.scalar_type() : at::kFloat; }
 
 /// The side of the padded input that the taps read.
 std::int64_t reach(const Convolution& map) { return (map.side - 1) * map.stride + map.taps; }

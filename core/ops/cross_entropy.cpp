@@ -38,7 +38,7 @@ Tensor head_backward(const Tensor& logits_gradient, const Tensor& hidden, const 
 /// On the processor they are fp32. On a card the time goes into moving them, so they have the operands' type, as in
 /// transformers, and each row starts on a cache line.
 Tensor chunk_logits(const Tensor& hidden, const Tensor& head) {
-  if (!hidden.is_cuda()) return product_fp32(hidden, head.t());
+  if (!backend_of(hidden).has_mixed_matmul) return product_fp32(hidden, head.t());
   constexpr std::int64_t kLine = 64;
   const std::int64_t columns = head.size(0);
   Tensor logits = at::empty({hidden.size(0), (columns + kLine - 1) / kLine * kLine}, hidden.options());

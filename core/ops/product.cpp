@@ -11,7 +11,6 @@
 
 #include "base/processor.h"
 #include "base/stopwatch.h"
-#include "device/simulation.h"
 
 namespace trainyard {
 namespace {
@@ -36,7 +35,7 @@ Tensor onednn_product(const Tensor& a, const Tensor& b) {
 void count(const Tensor& a, const Tensor& b) { operation_count() += 2 * static_cast<double>(a.numel() * b.size(1)); }
 
 Tensor wide_product(const Tensor& a, const Tensor& b) {
-  if (a.is_cuda() && a.scalar_type() != at::kFloat) return at::mm(a, b, at::kFloat);
+  if (backend_of(a).has_mixed_matmul && a.scalar_type() != at::kFloat) return at::mm(a, b, at::kFloat);
   return suits_onednn(a, b) ? onednn_product(a.to(at::kFloat), b.to(at::kFloat))
                             : at::mm(a.to(at::kFloat), b.to(at::kFloat));
 }
@@ -63,7 +62,7 @@ void add_product(const Tensor& sum, const Tensor& a, const Tensor& b, double sca
   count(a, b);
   if (sum.scalar_type() == a.scalar_type() && multiplies_directly(a)) {
     sum.addmm_(a, b, 1, scale);
-  } else if (sum.is_cuda()) {
+  } else if (backend_of(sum).has_mixed_matmul) {
     Tensor out = sum;
     at::addmm_out(out, sum, a, b, at::kFloat, 1, scale);
   } else if (sum.scalar_type() == at::kFloat) {
@@ -80,14 +79,14 @@ double& operation_count() {
 
 double measure_matrix_rate(const at::TensorOptions& operands) try {
   const at::Device device = operands.device();
-  // A simulated GPU would multiply these for minutes.
-  if (is_simulated(device) && holds_values(device)) return 0;
-  const std::int64_t side = device.is_cuda() ? 4096 : 1024;
-  const std::int64_t rows = device.is_cuda() ? side : std::int64_t{512} * at::get_num_threads();
+  if (backend_of(device).is_simulated) return 0;
+  const bool on_gpu = backend_of(device).is_gpu;
+  const std::int64_t side = on_gpu ? 4096 : 1024;
+  const std::int64_t rows = on_gpu ? side : std::int64_t{512} * at::get_num_threads();
   // A card multiplies equal numbers faster, since they take less power.
   const auto operand = [&](std::int64_t height) {
     const Tensor values = at::empty({height, side}, operands);
-    return device.is_cuda() ? values.normal_() : values.fill_(1);
+    return on_gpu ? values.normal_() : values.fill_(1);
   };
   const Tensor a = operand(rows);
   const Tensor b = operand(side);
@@ -96,7 +95,7 @@ double measure_matrix_rate(const at::TensorOptions& operands) try {
     synchronize(device);
     const double before = operation_count();
     const auto start = Clock::now();
-    for (int i = 0; i < (device.is_cuda() ? 8 : 1); ++i) product(a, b);
+    for (int i = 0; i < (on_gpu ? 8 : 1); ++i) product(a, b);
     synchronize(device);
     best = std::max(best, (operation_count() - before) / seconds_since(start));
   }

@@ -22,7 +22,8 @@ void add_product(const Tensor& sum, const Tensor& a, const Tensor& b, double sca
 /// The multiplications and additions of this process's products so far. Attention adds its own.
 double& operation_count();
 
-/// Those that a large product does in a second, at best. It takes a tenth of a second. 0 if there is no room for one.
+/// Those that a large product does in a second, at best. It takes a tenth of a second. 0 if there is no room for one,
+/// or the device is simulated.
 double measure_matrix_rate(const at::TensorOptions& operands);
 
 }  // namespace trainyard

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/activity.h"
 #include "ops/kernels/kernels.h"
 
 namespace trainyard {
@@ -60,35 +61,33 @@ void apply_adam(const Chunk& chunk, Range range, const Update& update, const Opt
 Optimizer::Optimizer(const OptimizerSettings& settings, std::int64_t seed, Executor& executor)
     : settings_(settings), noise_key_(RandomKey(seed).with("moments")), executor_(executor) {}
 
-double Optimizer::gradient_norm() const {
-  const Mesh& mesh = executor_.mesh();
+double Optimizer::squared_gradient() const {
+  const at::Device device = executor_.mesh().device;
   executor_.timeline().enter(Phase::kOptimizer);
   // Gradients may still be on their way to the host.
-  synchronize(mesh.device);
-  const Tensor on_device = at::zeros({}, at::TensorOptions(mesh.device).dtype(at::kDouble));
+  synchronize(device);
+  const Tensor on_device = at::zeros({}, at::TensorOptions(device).dtype(at::kDouble));
   const Tensor on_host = at::zeros({}, at::kDouble);
   for (const Chunk* chunk : executor_.chunks().trained()) {
     (chunk->home == Tier::kHost ? on_host : on_device)
         .add_(sum_of_squares(part_of(chunk->gradient, chunk->counted.relative_to(chunk->owned.begin))));
   }
-  const double own = on_device.item<double>() + on_host.item<double>();
-  executor_.timeline().enter(Phase::kWaiting);
-  // A sum, unlike a maximum, keeps one rank's NaN, so all ranks see an overflow together.
-  double sum = 0;
-  for (const Json& part : mesh.control.exchange(own)) sum += part.get<double>();
-  return std::sqrt(sum);
+  return on_device.item<double>() + on_host.item<double>();
 }
 
 void Optimizer::step(double rate, std::int64_t update, double gradient_factor) {
   executor_.timeline().enter(Phase::kOptimizer);
   // The device first, so that it works while the host does.
   for (const Tier home : {Tier::kDevice, Tier::kHost}) {
-    for (const Chunk* chunk : executor_.chunks().trained()) {
-      if (chunk->home == home) update_chunk(*chunk, rate, update, gradient_factor);
+    for (Chunk* chunk : executor_.chunks().trained()) {
+      if (chunk->home != home) continue;
+      update_chunk(*chunk, rate, update, gradient_factor);
+      executor_.chunks().spread_shard(*chunk);
+      note_progress();
     }
   }
   executor_.timeline().enter(Phase::kWaiting);
-  executor_.chunks().spread_shards();
+  executor_.chunks().finish_spreading();
 }
 
 void Optimizer::update_chunk(const Chunk& chunk, double rate, std::int64_t update, double gradient_factor) const {

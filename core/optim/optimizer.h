@@ -13,8 +13,8 @@ class Optimizer {
   /// `executor` must outlive it.
   Optimizer(const OptimizerSettings& settings, std::int64_t seed, Executor& executor);
 
-  /// Of the whole model's gradient; the same on every rank.
-  [[nodiscard]] double gradient_norm() const;
+  /// This rank's part of the square of the gradient's norm.
+  [[nodiscard]] double squared_gradient() const;
 
   /// Applies update number `update`, counted from 1, with the gradient multiplied by `gradient_factor`.
   void step(double rate, std::int64_t update, double gradient_factor);

@@ -1,4 +1,4 @@
 trainyard_module(parallel
-  SOURCES chunks.cpp executor.cpp group.cpp mesh.cpp pool.cpp rank_place.cpp timeline.cpp
+  SOURCES chunks.cpp executor.cpp group.cpp link_check.cpp mesh.cpp pool.cpp rank_place.cpp timeline.cpp
   PUBLIC trainyard::models
   PRECOMPILED torch)

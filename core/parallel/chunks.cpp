@@ -3,7 +3,8 @@
 #include <set>
 #include <stdexcept>
 #include <utility>
-#include "device/simulation.h"
+
+#include "base/activity.h"
 
 namespace trainyard {
 namespace {
@@ -17,6 +18,10 @@ void take_gradient_home(const Chunk& chunk) {
   copy_between(chunk.gradient, part_of(chunk.whole_gradient, chunk.owned));
 }
 
+void await_spreading(Chunk& chunk) {
+  if (chunk.spreading) std::exchange(chunk.spreading, nullptr)();
+}
+
 }  // namespace
 
 void Chunk::fill(const Tensor& buffer, const TensorSource& source) const {
@@ -27,6 +32,7 @@ void Chunk::fill(const Tensor& buffer, const TensorSource& source) const {
     for (std::int64_t begin = wanted.begin; begin < wanted.end; begin += kPieceElements) {
       const Range piece = wanted.overlap({begin, begin + kPieceElements});
       part_of(buffer, piece.relative_to(owned.begin)).copy_(source(slot.tensor, piece.relative_to(slot.range.begin)));
+      note_progress();
     }
   }
 }
@@ -136,15 +142,17 @@ ChunkUsage Chunks::usage() const {
 }
 
 void Chunks::load(const TensorSource& source) {
-  if (!holds_values(mesh_.device)) return;
+  if (!backend_of(mesh_.device).holds_values) return;
   for (const auto& [index, chunk] : chunks_) chunk.fill(chunk.spec.trained ? chunk.master : chunk.shard, source);
-  for (const Chunk* chunk : trained()) {
+  for (Chunk* chunk : trained()) {
     if (chunk->has_rounded_shard()) chunk->shard.copy_(chunk->master);
+    spread_shard(*chunk);
   }
-  spread_shards();
+  finish_spreading();
 }
 
 void Chunks::move_to(Residence residence) {
+  for (Chunk* chunk : trained()) await_spreading(*chunk);
   synchronize(mesh_.device);
   residence_ = std::move(residence);
   device_pool_.set_budget(residence_.budget);
@@ -178,6 +186,7 @@ void Chunks::perform(const Action& action) {
     case ActionKind::kFinishReduce:
       std::exchange(chunk.reduction, nullptr)();
       if (plan_.sharding.gradients) device_pool_.give_back(chunk.whole_gradient);
+      if (plan_.reduces_in_bf16) device_pool_.give_back(chunk.sent_gradient);
       break;
     case ActionKind::kSumTied:
       mesh_.ends.all_reduce(part_of(chunk.whole_gradient, chunk.owned))();
@@ -191,7 +200,7 @@ void Chunks::perform(const Action& action) {
 
 Completion Chunks::start_filling(const Chunk& chunk) const {
   Completion gathered = [] {};
-  Completion copied = on_side_stream(mesh_.device, [&] {
+  Completion copied = on_side_stream(mesh_.device, Direction::kToDevice, [&] {
     copy_between(part_of(chunk.weights, chunk.owned), chunk.shard);
     if (is_sharded(plan_, chunk.spec)) gathered = mesh_.data.all_gather(chunk.weights);
   });
@@ -208,9 +217,28 @@ void Chunks::open_gradient(Chunk& chunk, bool carries_on) {
   if (carries_on) copy_between(part_of(chunk.whole_gradient, chunk.owned), chunk.gradient);
 }
 
-Completion Chunks::start_reducing(const Chunk& chunk) const {
-  Completion summed = plan_.sharding.optimizer ? mesh_.data.reduce_scatter(chunk.whole_gradient)
-                                               : mesh_.data.all_reduce(chunk.whole_gradient);
+Completion Chunks::start_summing(Chunk& chunk) {
+  const Group& group = mesh_.data;
+  const Tensor& whole = chunk.whole_gradient;
+  if (!plan_.reduces_in_bf16) return plan_.sharding.optimizer ? group.reduce_scatter(whole) : group.all_reduce(whole);
+
+  chunk.sent_gradient = device_pool_.take(chunk.spec.elements, at::kBFloat16).copy_(whole);
+  if (!plan_.sharding.optimizer) {
+    return [summed = group.all_reduce(chunk.sent_gradient), &chunk] {
+      summed();
+      chunk.whole_gradient.copy_(chunk.sent_gradient);
+    };
+  }
+  // The owner's part holds the earlier micro-batches too, and never travels, so it stays in fp32.
+  part_of(chunk.sent_gradient, chunk.owned).zero_();
+  return [summed = group.reduce_scatter(chunk.sent_gradient), &chunk] {
+    summed();
+    part_of(chunk.whole_gradient, chunk.owned).add_(part_of(chunk.sent_gradient, chunk.owned));
+  };
+}
+
+Completion Chunks::start_reducing(Chunk& chunk) {
+  Completion summed = start_summing(chunk);
   // A tied weight's gradient goes home once its two stages have added theirs.
   if (chunk.spec.is_shared_by(plan_.stages[residence_.stage])) return summed;
   Completion sum_and_copy = [summed = std::move(summed), &chunk] {
@@ -218,15 +246,20 @@ Completion Chunks::start_reducing(const Chunk& chunk) const {
     take_gradient_home(chunk);
   };
   // Where only a stream has to wait for the sum, the copy too hides behind the blocks that compute meanwhile.
-  return mesh_.data.waits_on_host() ? sum_and_copy : on_side_stream(mesh_.device, sum_and_copy);
+  return mesh_.data.waits_on_host() ? sum_and_copy : on_side_stream(mesh_.device, Direction::kToHost, sum_and_copy);
 }
 
-void Chunks::spread_shards() {
-  std::vector<Completion> fillings;
-  for (const Chunk* chunk : trained()) {
-    if (!is_gathered(plan_, chunk->home)) fillings.push_back(start_filling(*chunk));
-  }
-  for (const Completion& wait : fillings) wait();
+void Chunks::spread_shard(Chunk& chunk) const {
+  if (!is_gathered(plan_, chunk.home)) chunk.spreading = start_filling(chunk);
+}
+
+void Chunks::finish_spreading() {
+  if (!mesh_.data.waits_on_host()) return;
+  for (Chunk* chunk : trained()) await_spreading(*chunk);
+}
+
+void Chunks::await_weights(std::size_t block) {
+  for (const std::size_t index : plan_.block_chunks[block]) await_spreading(chunks_.at(index));
 }
 
 }  // namespace trainyard

@@ -24,6 +24,7 @@ struct Chunk {
   // On the device, and whole. Undefined between their uses where they are sharded.
   Tensor weights;         ///< In the type that is computed with.
   Tensor whole_gradient;  ///< What the backward pass adds to.
+  Tensor sent_gradient;   ///< Its copy in bf16, during a reduction in that.
 
   // At home, covering `owned`. The master and the gradient are fp32.
   Tensor shard;     ///< Of the weights. A view of them where both stay on the device.
@@ -33,6 +34,7 @@ struct Chunk {
 
   Completion gathering;
   Completion reduction;
+  Completion spreading;
 
   [[nodiscard]] bool has_rounded_shard() const { return !master.is_alias_of(shard); }
 
@@ -68,8 +70,12 @@ class Chunks {
   /// Carries out an action on a chunk.
   void perform(const Action& action);
 
-  /// After an update, brings every rank's weights level with the shards.
-  void spread_shards();
+  /// After the chunk's update, starts bringing every rank's weights level with the shards.
+  void spread_shard(Chunk& chunk) const;
+  /// After the last of those. Where it costs the host nothing, the wait is left to await_weights().
+  void finish_spreading();
+  /// Before a block computes.
+  void await_weights(std::size_t block);
 
  private:
   /// Where a TensorGroup lies in its chunk.
@@ -89,7 +95,8 @@ class Chunks {
   [[nodiscard]] Completion start_filling(const Chunk& chunk) const;
   void open_gradient(Chunk& chunk, bool carries_on);
   /// Sums the whole gradient over the ranks, and brings the owned part home.
-  [[nodiscard]] Completion start_reducing(const Chunk& chunk) const;
+  [[nodiscard]] Completion start_reducing(Chunk& chunk);
+  [[nodiscard]] Completion start_summing(Chunk& chunk);
 
   const Plan& plan_;
   const Mesh& mesh_;

@@ -7,6 +7,8 @@
 #include <stdexcept>
 #include <utility>
 
+#include "base/activity.h"
+
 namespace trainyard {
 namespace {
 
@@ -52,6 +54,8 @@ std::vector<Executor::Pass> Executor::run(const Actions& actions, std::span<cons
   for (const Batch& batch : batches) passes.push_back({&batch, {}, std::vector<Frame>(plan_.model.blocks.size())});
   std::set<std::size_t> gathered;
   for (const Action& action : actions) {
+    note_progress();
+    if (is_on_block(action.kind)) chunks_.await_weights(action.target);
     if (gradient_scale) timeline_.enter(phase_of(action.kind));
     if (is_on_chunk(action.kind)) {
       if (action.kind == ActionKind::kStartGather && !gathered.insert(action.target).second) ++evictions_;
@@ -66,10 +70,15 @@ std::vector<Executor::Pass> Executor::run(const Actions& actions, std::span<cons
       exchange(action, passes[action.micro_batch]);
     }
   }
+  finish_sending();
   return passes;
 }
 
-void Executor::exchange(const Action& action, Pass& pass) const {
+void Executor::finish_sending() {
+  if (sending_) std::exchange(sending_, nullptr)();
+}
+
+void Executor::exchange(const Action& action, Pass& pass) {
   const BlockCost& cost = plan_.costs[action.target];
   const std::int64_t rows = cost.by_frame ? pass.batch->frames.total() : pass.batch->rows;
   // Decoding hears its audio once, with the prompt.
@@ -77,7 +86,9 @@ void Executor::exchange(const Action& action, Pass& pass) const {
   const bool with_later_stage = action.kind == ActionKind::kSendOutput || action.kind == ActionKind::kReceiveGradient;
   const int neighbour = mesh_.pipeline.rank() + (with_later_stage ? 1 : -1);
   if (action.kind == ActionKind::kSendOutput || action.kind == ActionKind::kSendGradient) {
-    mesh_.pipeline.send(std::exchange(pass.flow, {}).at(0).detach().contiguous(), neighbour);
+    finish_sending();
+    sending_ = mesh_.pipeline.send(std::exchange(pass.flow, {}).at(0).detach().contiguous(), neighbour);
+    if (mesh_.pipeline.waits_on_host()) finish_sending();
     return;
   }
   // Every stage has the batch, so each message's shape is known at both ends, however the lengths change.

@@ -56,7 +56,8 @@ class Executor {
   /// It trains if there is a `gradient_scale`.
   std::vector<Pass> run(const Actions& actions, std::span<const Batch> batches, std::optional<double> gradient_scale);
   void compute(const Action& action, Pass& pass, std::optional<double> gradient_scale) const;
-  void exchange(const Action& action, Pass& pass) const;
+  void exchange(const Action& action, Pass& pass);
+  void finish_sending();
   /// Gives the block inputs of its own, cut off from the block below.
   void enter(std::size_t block, Pass& pass) const;
   /// Hands the inputs' gradients down, and forgets the block's frame.
@@ -70,6 +71,7 @@ class Executor {
   Timeline timeline_;
   std::size_t first_trained_block_;
   std::int64_t evictions_ = 0;
+  Completion sending_;  ///< Of the last message, which travels while the stage computes.
 };
 
 }  // namespace trainyard

@@ -2,6 +2,7 @@
 
 #include <ATen/ops/zeros.h>
 
+#include <algorithm>
 #include <cstring>
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 
@@ -75,8 +76,9 @@ Completion Group::all_gather(const Tensor& whole) const {
   return tensor.completion(std::move(works));
 }
 
-void Group::send(const Tensor& tensor, int to) const {
-  backend_->send(Reachable(tensor, is_gloo_).list(), to, kNoTag)->wait();
+Completion Group::send(const Tensor& tensor, int to) const {
+  Reachable sent(tensor, is_gloo_);
+  return [work = backend_->send(sent.list(), to, kNoTag), sent] { work->wait(); };
 }
 
 void Group::receive(const Tensor& into, int from) const {
@@ -85,19 +87,28 @@ void Group::receive(const Tensor& into, int from) const {
 }
 
 std::vector<Json> Group::exchange(const Json& value) const {
+  constexpr std::int64_t kUsualBytes = 4096;
+  constexpr std::int64_t kHeader = sizeof(std::int64_t);
   // CBOR, because JSON text would lose NaN and infinity.
   const std::vector<std::uint8_t> bytes = Json::to_cbor(value);
-  const Tensor sizes = at::zeros({size_}, at::kLong);
-  sizes[rank_] = std::ssize(bytes);
-  all_gather(sizes)();
-
-  const Tensor rows = at::zeros({size_, sizes.max().item<std::int64_t>()}, at::kByte);
-  std::memcpy(rows[rank_].data_ptr(), bytes.data(), bytes.size());
-  all_gather(rows.flatten())();
+  // Each rank's row holds its value's size, and as much of the value as fits.
+  const auto gather = [&](std::int64_t room) {
+    Tensor own = at::zeros({kHeader + room}, at::kByte);
+    const std::int64_t size = std::ssize(bytes);
+    std::memcpy(own.data_ptr(), &size, kHeader);
+    std::memcpy(own.slice(0, kHeader).data_ptr(), bytes.data(), std::min(size, room));
+    if (!backend_) return own.unsqueeze(0);
+    Tensor all = at::zeros({size_ * own.numel()}, at::kByte);
+    backend_->_allgather_base(all, own)->wait();
+    return all.view({size_, -1});
+  };
+  Tensor rows = gather(kUsualBytes);
+  const Tensor sizes = rows.slice(1, 0, kHeader).contiguous().view(at::kLong);
+  if (const auto largest = sizes.max().item<std::int64_t>(); largest > kUsualBytes) rows = gather(largest);
 
   std::vector<Json> values;
   for (int rank = 0; rank < size_; ++rank) {
-    const std::uint8_t* row = rows[rank].data_ptr<std::uint8_t>();
+    const std::uint8_t* row = rows[rank].slice(0, kHeader).data_ptr<std::uint8_t>();
     values.push_back(Json::from_cbor(row, row + sizes[rank].item<std::int64_t>()));
   }
   return values;

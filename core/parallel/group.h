@@ -28,10 +28,10 @@ class Group {
   [[nodiscard]] Completion all_gather(const Tensor& whole) const;
 
   /// Between two ranks, matched by their order. Either may wait for the other.
-  void send(const Tensor& tensor, int to) const;
+  [[nodiscard]] Completion send(const Tensor& tensor, int to) const;
   void receive(const Tensor& into, int from) const;
 
-  /// Each rank's value, by rank. For a group on the host.
+  /// Each rank's value, by rank. For a group on the host. Values of a few kilobytes take one all-gather.
   [[nodiscard]] std::vector<Json> exchange(const Json& value) const;
 
   void barrier() const;

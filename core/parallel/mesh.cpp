@@ -70,15 +70,16 @@ Rendezvous Meeting::rendezvous(int rank, int size) const {
   return {rank, size, place_.local_ranks == place_.ranks ? kLoopbackAddress : place_.own_address, kTimeout};
 }
 
+at::Device Meeting::take_device(const ParallelSettings& parallel) const {
+  if (parallel.device == DeviceType::kCpu) return open_device(std::nullopt);
+  return open_device(parallel.devices.empty() ? place_.local_rank : parallel.devices.at(place_.local_rank));
+}
+
 Mesh Meeting::form_mesh(const ParallelSettings& parallel, std::size_t embedding_stage) const {
-  std::optional<std::int64_t> card;
-  if (parallel.device == DeviceType::kCuda) {
-    card = parallel.devices.empty() ? place_.local_rank : parallel.devices.at(place_.local_rank);
-  }
-  Mesh mesh{.device = open_device(card), .control = control_};
+  Mesh mesh{.device = take_device(parallel), .control = control_};
   if (place_.ranks > 1) mesh.saving = Group(connect_gloo(store_for_("saving"), rendezvous(place_.rank, place_.ranks)));
   const auto connect = [&](const std::string& name, int rank, int size) {
-    if (card && parallel.backend != Collectives::kGloo) {
+    if (backend_of(mesh.device).is_gpu && parallel.backend != Collectives::kGloo) {
       return Group(connect_nccl(store_for_(name), rendezvous(rank, size), mesh.device, name));
     }
     return size == control_.size() ? control_ : Group(connect_gloo(store_for_(name), rendezvous(rank, size)));

@@ -32,7 +32,9 @@ class Meeting {
 
   [[nodiscard]] const Group& control() const { return control_; }
 
-  /// Takes this rank's device. `parallel` is resolved.
+  /// Opens this rank's device. `parallel` is resolved.
+  [[nodiscard]] at::Device take_device(const ParallelSettings& parallel) const;
+  /// That, and connects it to the other ranks'.
   [[nodiscard]] Mesh form_mesh(const ParallelSettings& parallel, std::size_t embedding_stage = 0) const;
 
  private:

@@ -20,7 +20,7 @@ decltype(TimeUse::seconds) Timeline::seconds() {
 
 void Timeline::mark(Phase phase) {
   const Phase ended = std::exchange(phase_, phase);
-  if (device_.is_cpu()) {
+  if (!backend_of(device_).is_gpu) {
     add(ended, seconds_since(std::exchange(since_, Clock::now())));
     return;
   }

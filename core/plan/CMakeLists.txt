@@ -11,12 +11,14 @@ trainyard_module(plan
     conv_net_spec.cpp
     decoder_spec.cpp
     decoder_costs.cpp
+    device_choice.cpp
     encoder_source.cpp
     fit.cpp
     gathers.cpp
     hardware.cpp
     job.cpp
     job_data.cpp
+    layout_search.cpp
     loss_scale.cpp
     memory.cpp
     model_config.cpp
@@ -27,6 +29,7 @@ trainyard_module(plan
     residence.cpp
     schedule.cpp
     stages.cpp
+    step_time.cpp
     telemetry.cpp
     time_use.cpp
     untrained_tokens.cpp
@@ -43,5 +46,5 @@ trainyard_module(plan
     families/qwen3.cpp
     families/rotary.cpp
   PUBLIC trainyard::data trainyard::hub
-  PRIVATE ${CMAKE_DL_LIBS}
+  PRIVATE trainyard::libraries ${CMAKE_DL_LIBS}
   PRECOMPILED core)

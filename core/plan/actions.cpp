@@ -11,6 +11,11 @@ namespace {
 
 using enum ActionKind;
 
+/// Whether no block of the stage adds to the chunk's gradient after this one.
+bool completes_gradient(std::size_t block, const ChunkSpec& chunk, Stage stage) {
+  return chunk.trained && (chunk.first_block == block || !stage.holds(chunk.first_block));
+}
+
 /// Writes one stage's work on blocks and gradients, and its messages.
 class StageList {
  public:
@@ -37,8 +42,8 @@ class StageList {
       backward(oldest);
       receive_input(oldest + ahead + 1);
       if (stage_.first > first_trained_) add(kSendGradient, stage_.first - 1, oldest);
-      finish_reductions(0);
     }
+    finish_reductions();
     for (std::size_t chunk = 0; chunk < plan_.chunks.size(); ++chunk) {
       if (plan_.chunks[chunk].trained && plan_.chunks[chunk].is_shared_by(stage_)) add(kSumTied, chunk);
     }
@@ -78,6 +83,8 @@ class StageList {
   }
 
   void backward(std::size_t micro_batch) {
+    // The last reductions of the micro-batch before have had this one's forward pass to hide behind.
+    finish_reductions();
     // A sharded gradient is whole for one backward pass only; an unsharded one accumulates through the step.
     const bool sharded = plan_.sharding.gradients;
     const bool reduces = sharded || micro_batch + 1 == micro_batches_;
@@ -94,17 +101,25 @@ class StageList {
   void reduce_chunks_done_at(std::size_t block) {
     for (const std::size_t chunk : plan_.block_chunks[block]) {
       const ChunkSpec& spec = plan_.chunks[chunk];
-      if (!spec.trained || (spec.first_block != block && stage_.holds(spec.first_block))) continue;
+      if (!completes_gradient(block, spec, stage_)) continue;
       add(kStartReduce, chunk);
       open_.erase(chunk);
       reducing_.push_back(chunk);
-      // One reduction stays in flight while the blocks below compute, which hides it and bounds the memory it holds.
-      if (plan_.sharding.gradients) finish_reductions(1);
+      reducing_bytes_ += spec.gradient_bytes();
+      // Reductions stay in flight while the blocks below compute. Those that hold memory of their own are limited.
+      if (!plan_.sharding.gradients && !plan_.reduces_in_bf16) continue;
+      while (reducing_.size() > 1 && reducing_bytes_ > plan_.reducing_bytes) finish_oldest_reduction();
     }
   }
 
-  void finish_reductions(std::size_t all_but) {
-    for (; reducing_.size() > all_but; reducing_.pop_front()) add(kFinishReduce, reducing_.front());
+  void finish_oldest_reduction() {
+    add(kFinishReduce, reducing_.front());
+    reducing_bytes_ -= plan_.chunks[reducing_.front()].gradient_bytes();
+    reducing_.pop_front();
+  }
+
+  void finish_reductions() {
+    while (!reducing_.empty()) finish_oldest_reduction();
   }
 
   const Plan& plan_;
@@ -116,6 +131,7 @@ class StageList {
   Actions actions_;
   std::set<std::size_t> open_;
   std::deque<std::size_t> reducing_;
+  std::int64_t reducing_bytes_ = 0;
 };
 
 }  // namespace
@@ -128,11 +144,27 @@ Actions inference_actions(const Plan& plan, const Residence& residence, std::siz
   return with_gathers(StageList(plan, residence.stage, micro_batches).inference(head), plan, residence);
 }
 
+std::int64_t largest_reduction(const Plan& plan) {
+  std::int64_t most = 0;
+  for (const Stage& stage : plan.stages) {
+    for (std::size_t block = stage.first; block < stage.end; ++block) {
+      std::int64_t bytes = 0;
+      for (const std::size_t chunk : plan.block_chunks[block]) {
+        if (completes_gradient(block, plan.chunks[chunk], stage)) bytes += plan.chunks[chunk].gradient_bytes();
+      }
+      most = std::max(most, bytes);
+    }
+  }
+  return most;
+}
+
 void InFlight::follow(const Action& action, const Plan& plan) {
   if (!is_on_chunk(action.kind)) return;
   const ChunkSpec& chunk = plan.chunks[action.target];
   if (action.kind == kStartGather) weights += chunk.weight_bytes();
   if (action.kind == kRelease) weights -= chunk.weight_bytes();
+  if (plan.reduces_in_bf16 && action.kind == kStartReduce) gradients += chunk.gradient_bytes() / 2;
+  if (plan.reduces_in_bf16 && action.kind == kFinishReduce) gradients -= chunk.gradient_bytes() / 2;
   if (!plan.sharding.gradients) return;
   if (action.kind == kOpenGradient) gradients += chunk.gradient_bytes();
   if (action.kind == kFinishReduce) gradients -= chunk.gradient_bytes();

@@ -59,7 +59,11 @@ Actions training_actions(const Plan& plan, const Residence& residence, std::size
 /// Forward only, ending each micro-batch with `head`: kScore or kLogits.
 Actions inference_actions(const Plan& plan, const Residence& residence, std::size_t micro_batches, ActionKind head);
 
-/// The bytes that actions have taken for a while: gathered weights, and whole gradients where those are sharded.
+/// The most bytes of gradients whose reductions one block's backward pass starts.
+std::int64_t largest_reduction(const Plan& plan);
+
+/// The bytes that actions have taken for a while: gathered weights, whole gradients where those are sharded, and
+/// gradients' copies in bf16.
 struct InFlight {
   std::int64_t weights = 0;
   std::int64_t gradients = 0;

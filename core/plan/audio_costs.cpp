@@ -4,12 +4,13 @@
 
 namespace trainyard {
 
-void add_audio_costs(std::vector<BlockCost>& costs, const ModelSpec& model, Precision precision, DeviceType device) {
+void add_audio_costs(std::vector<BlockCost>& costs, const ModelSpec& model, Precision precision,
+                     const Backend& backend) {
   const AudioSpec& audio = *model.audio();
   const AudioEncoder& encoder = audio.encoder;
   const std::int64_t bytes = element_bytes(precision);
   const std::int64_t wide = element_bytes(Precision::kFp32);
-  const std::int64_t operand = device == DeviceType::kCuda ? bytes : wide;
+  const std::int64_t operand = backend.has_mixed_matmul ? bytes : wide;
   const std::int64_t width = encoder.width;
 
   // At most, every token is one of audio.
@@ -31,7 +32,8 @@ void add_audio_costs(std::vector<BlockCost>& costs, const ModelSpec& model, Prec
                         .multiply_adds = audio.stack * width * (4 * width + 2 * encoder.mlp_width),
                         .kept_bytes = (7 * width + 2 * encoder.mlp_width) * bytes + memory,
                         .scratch_bytes = 2 * encoder.mlp_width * operand,
-                        .by_frame = true};
+                        .by_frame = true,
+                        .query_width = width};
   costs.insert(costs.begin(), audio.layers.size(), layer);
   costs.insert(costs.begin(), stem);
 }

@@ -2,9 +2,9 @@
 
 namespace trainyard {
 
-std::vector<BlockCost> block_costs(const ModelSpec& model, Precision precision, DeviceType device) {
+std::vector<BlockCost> block_costs(const ModelSpec& model, Precision precision, const Backend& backend) {
   const auto costs = std::holds_alternative<DecoderSpec>(model.net) ? decoder_costs : conv_net_costs;
-  return costs(model, precision, device);
+  return costs(model, precision, backend);
 }
 
 }  // namespace trainyard

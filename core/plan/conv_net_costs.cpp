@@ -34,10 +34,10 @@ BlockCost convolution_cost(const ConvSpec& layer, bool is_first, std::int64_t st
 
 }  // namespace
 
-std::vector<BlockCost> conv_net_costs(const ModelSpec& model, Precision precision, DeviceType device) {
+std::vector<BlockCost> conv_net_costs(const ModelSpec& model, Precision precision, const Backend& backend) {
   const auto& net = std::get<ConvNetSpec>(model.net);
   const std::int64_t stored = element_bytes(precision);
-  const std::int64_t operand = device == DeviceType::kCuda ? stored : kFloatBytes;
+  const std::int64_t operand = backend.has_mixed_matmul ? stored : kFloatBytes;
   std::vector<BlockCost> costs;
   costs.reserve(net.layers.size() + 1);
   for (const ConvSpec& layer : net.layers) costs.push_back(convolution_cost(layer, costs.empty(), stored, operand));

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "base/processor.h"
 #include "plan/block_costs.h"
 
 // Mirrors what the operators behind models/decoder_blocks.cpp keep. The memory tests hold the two together.
@@ -12,13 +11,13 @@ constexpr std::int64_t kFloatBytes = 4;
 
 class DecoderCosts {
  public:
-  DecoderCosts(const ModelSpec& model, Precision precision, DeviceType device)
+  DecoderCosts(const ModelSpec& model, Precision precision, const Backend& backend)
       : model_(model),
         decoder_(model.decoder()),
         bytes_(element_bytes(precision)),
-        on_card_(device == DeviceType::kCuda),
-        widened_(on_card_ || precision == Precision::kFp32 ? 0 : kFloatBytes),
-        widened_weight_(precision == Precision::kBf16 && processor_multiplies_bf16() ? 0 : widened_) {}
+        attention_(backend.attention_kernel(precision != Precision::kFp32, decoder_.head_width)),
+        widened_(backend.has_mixed_matmul || precision == Precision::kFp32 ? 0 : kFloatBytes),
+        widened_weight_(precision == Precision::kBf16 && backend.has_bf16_matmul ? 0 : widened_) {}
 
   [[nodiscard]] BlockCost embedding() const {
     return {.output_shape = {decoder_.width},
@@ -26,7 +25,7 @@ class DecoderCosts {
             .scratch_bytes = decoder_.width * kFloatBytes};
   }
 
-  [[nodiscard]] BlockCost layer(const LayerSpec& layer) const {
+  [[nodiscard]] BlockCost layer(const LayerSpec& layer, std::size_t index) const {
     const Decoder& d = decoder_;
     // What RMSNorm and SwiGLU give to the next product is made again for its backward pass.
     const bool remakes_normal = d.norm == NormKind::kRms;
@@ -36,7 +35,11 @@ class DecoderCosts {
     // The residual stream between the two halves, and the activation's input.
     BlockCost cost{.output_shape = {d.width},
                    .kept_bytes = (d.width + expanded) * bytes_ + attention_bytes(),
-                   .scratch_bytes = (expanded + remade + 2 * d.width) * bytes_ + (expanded + d.width) * widened_};
+                   .scratch_bytes = (expanded + remade + 2 * d.width) * bytes_ + (expanded + d.width) * widened_,
+                   .query_width = d.heads * d.head_width,
+                   .attention_window = d.window(index)};
+    // Attention's backward pass runs once the MLP has let go of what it kept.
+    add_attention_scratch(cost, expanded * bytes_);
     // The norms keep each query and key as it was projected, and its inverse length.
     if (layer.query_norm) cost.kept_bytes += (d.heads + d.kv_heads) * (d.head_width * bytes_ + kFloatBytes);
     add_linear(cost, layer.attention_in, remakes_normal ? 0 : d.width);
@@ -59,11 +62,24 @@ class DecoderCosts {
   }
 
  private:
-  /// Queries, keys and values as the kernel takes them, and the output. A card's fp32 kernel wants a key for each
-  /// query.
+  /// Queries, keys, values and the output.
   [[nodiscard]] std::int64_t attention_bytes() const {
-    const Decoder& d = decoder_;
-    return 2 * (d.heads + (on_card_ && bytes_ == kFloatBytes ? d.heads : d.kv_heads)) * d.head_width * bytes_;
+    return 2 * (decoder_.heads + decoder_.kv_heads) * decoder_.head_width * bytes_;
+  }
+
+  void add_attention_scratch(BlockCost& cost, std::int64_t freed_bytes) const {
+    // Both kernels sum gradients in fp32, in tiles that they fill up for each sample.
+    const std::int64_t sums = cost.query_width * kFloatBytes;
+    // The output's gradient, and those of the queries and of a key and a value for each.
+    const std::int64_t gradients = (4 * cost.query_width + decoder_.width) * bytes_;
+    if (attention_ == AttentionKernel::kFlash) {
+      cost.attention_row_bytes = gradients + sums - freed_bytes;
+      cost.attention_sample_bytes = 128 * sums;
+    } else if (attention_ == AttentionKernel::kMemoryEfficient) {
+      const std::int64_t repeated_inputs = 3 * cost.query_width * bytes_;
+      const bool sums_keys_apart = bytes_ < kFloatBytes && decoder_.head_width > 64;
+      cost.attention_row_bytes = gradients + repeated_inputs + (sums_keys_apart ? 3 : 1) * sums - freed_bytes;
+    }
   }
 
   void add_linear(BlockCost& cost, const LinearSpec& linear, std::int64_t kept_inputs) const {
@@ -81,19 +97,20 @@ class DecoderCosts {
   const ModelSpec& model_;
   const Decoder& decoder_;
   std::int64_t bytes_;
-  bool on_card_;
+  AttentionKernel attention_;
   std::int64_t widened_;         ///< The bytes of an operand's element when it is copied for a product in fp32, or 0.
   std::int64_t widened_weight_;  ///< The same for a linear map, which some processors multiply in bf16.
 };
 
 }  // namespace
 
-std::vector<BlockCost> decoder_costs(const ModelSpec& model, Precision precision, DeviceType device) {
-  const DecoderCosts of(model, precision, device);
+std::vector<BlockCost> decoder_costs(const ModelSpec& model, Precision precision, const Backend& backend) {
+  const DecoderCosts of(model, precision, backend);
   std::vector<BlockCost> costs = {of.embedding()};
-  for (const LayerSpec& layer : std::get<DecoderSpec>(model.net).layers) costs.push_back(of.layer(layer));
+  const std::vector<LayerSpec>& layers = std::get<DecoderSpec>(model.net).layers;
+  for (std::size_t index = 0; index < layers.size(); ++index) costs.push_back(of.layer(layers[index], index));
   costs.push_back(of.head());
-  if (model.audio() != nullptr) add_audio_costs(costs, model, precision, device);
+  if (model.audio() != nullptr) add_audio_costs(costs, model, precision, backend);
   return costs;
 }
 

@@ -9,9 +9,9 @@
 
 #include "base/error.h"
 #include "base/wording.h"
-#include "plan/memory.h"
-#include "recipe/settings.h"
+#include "plan/device_choice.h"
 #include "recipe/recipe.h"
+#include "recipe/settings.h"
 
 namespace trainyard {
 namespace {
@@ -37,18 +37,24 @@ const std::vector<FitChange>& all_changes() {
   return kChanges;
 }
 
+std::string describe_gpu_shortage(const Recipe& recipe, const Plan& plan, const Hardware& hardware) {
+  const std::int64_t number = fullest_gpu(recipe, hardware);
+  const Gpu& gpu = hardware.gpus[number];
+  std::string taken = "CUDA, NCCL and the allocator need " + describe_bytes(plan.device.reserved_bytes);
+  if (gpu.busy_bytes > gpu.bytes / 100) taken += ", and running programs hold " + describe_bytes(gpu.busy_bytes);
+  return fmt::format("Each rank needs about {} of GPU memory, but has {}: of the {} on {}, {}.",
+                     describe_bytes(plan.peak().total()), describe_bytes(plan.device.bytes), describe_bytes(gpu.bytes),
+                     hardware.describe_gpu(number), taken);
+}
+
 std::optional<std::string> shortage(const Recipe& recipe, const Plan& plan, const Hardware& hardware) {
-  const auto sentence = [](std::int64_t needed, std::int64_t present, const char* where) {
-    return fmt::format("Each rank needs about {} of {} memory, but has {}.", describe_bytes(needed), where,
-                       describe_bytes(present));
-  };
-  const bool on_card = plan.device == DeviceType::kCuda;
-  const std::int64_t device = plan.peak().total();
-  if (on_card && device > plan.device_bytes) return sentence(device, plan.device_bytes, "its card's");
-  const std::int64_t host = plan.all_host_bytes();
+  if (plan.device.backend.is_gpu && plan.peak().total() > plan.device.bytes) {
+    return describe_gpu_shortage(recipe, plan, hardware);
+  }
   const std::int64_t host_share = host_bytes_per_rank(recipe, hardware);
-  if (host > host_share) return sentence(host, host_share, "the host's");
-  return std::nullopt;
+  if (plan.all_host_bytes() <= host_share) return std::nullopt;
+  return fmt::format("Each rank needs about {} of the host's memory, but has {}.",
+                     describe_bytes(plan.all_host_bytes()), describe_bytes(host_share));
 }
 
 class Adviser {
@@ -104,10 +110,10 @@ class Adviser {
       *change = {kRecomputeLayers, std::to_string(layers), "Runs the forward pass of that many layers twice."};
       if (fits_with(chosen) != true) return true;
       const Plan plan = planner_(changed_by(chosen));
-      return plan.peak().total() > comfortable_bytes(plan);
+      return plan.peak().total() > plan.device.comfortable_bytes();
     };
     std::int64_t too_few = 0;
-    std::int64_t enough = std::ranges::count(planner_(changed_by(chosen)).recomputed, true);
+    std::int64_t enough = planner_(changed_by(chosen)).recomputed_layers();
     const std::int64_t every_layer = enough;
     while (enough - too_few > 1) {
       const std::int64_t middle = (too_few + enough) / 2;
@@ -118,7 +124,9 @@ class Adviser {
 
   [[nodiscard]] bool is_a_step_forward(const FitChange& change) const {
     const std::string now = get_setting(recipe_, std::string(change.key));
-    return change.key == "parallel.zero" ? now < change.value : now != change.value;
+    // Under auto, the planner has tried every stage.
+    if (change.key == "parallel.zero") return now != "auto" && now < change.value;
+    return now != change.value;
   }
 
   [[nodiscard]] Recipe changed_by(const std::vector<FitChange>& changes) const {

@@ -1,155 +1,146 @@
 #include "plan/hardware.h"
 
-#include <dlfcn.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
-#include <charconv>
+#include <cmath>
+#include <span>
 
-#include "base/error.h"
 #include "base/system.h"
-#include "plan/residence.h"
-#include "recipe/recipe.h"
+#include "built_with.h"
+#include "plan/nvidia.h"
 
 namespace trainyard {
 namespace {
 
-/// Calls the CUDA driver, which is loaded at run time so that nothing here needs it. True on success.
-template <typename... Arguments>
-bool call_driver(void* driver, const char* name, Arguments... arguments) {
-  const auto function = reinterpret_cast<int (*)(Arguments...)>(dlsym(driver, name));
-  return function != nullptr && function(arguments...) == 0;
+using nvidia::call;
+using nvidia::driver;
+using nvidia::nvml;
+
+/// CUdevice_attribute's values.
+enum class Attribute : int {
+  kClockKilohertz = 13,
+  kMultiprocessors = 16,
+  kMemoryClockKilohertz = 36,
+  kMemoryBusBits = 37,
+  kMajor = 75,
+  kMinor = 76
+};
+
+int attribute_of(int device, Attribute attribute) {
+  int value = 0;
+  call(driver(), "cuDeviceGetAttribute", &value, static_cast<int>(attribute), device);
+  return value;
 }
 
-void find_cards(Hardware& hardware) {
-  constexpr int kComputeCapabilityMajor = 75;
-  constexpr int kComputeCapabilityMinor = 76;
-  void* driver = dlopen("libcuda.so.1", RTLD_NOW);
-  if (driver == nullptr) {
-    hardware.why_no_cards = "No NVIDIA driver is installed.";
-    return;
-  }
-  call_driver(driver, "cuDriverGetVersion", &hardware.driver_cuda);
-  int count = 0;
-  if (!call_driver(driver, "cuInit", 0U) || !call_driver(driver, "cuDeviceGetCount", &count) || count == 0) {
-    hardware.why_no_cards = "The NVIDIA driver finds no GPU.";
-    return;
-  }
-  for (int index = 0; index < count; ++index) {
-    int device = 0;
-    int major = 0;
-    int minor = 0;
-    std::size_t bytes = 0;
-    std::array<char, 256> name{};
-    call_driver(driver, "cuDeviceGet", &device, index);
-    call_driver(driver, "cuDeviceGetAttribute", &major, kComputeCapabilityMajor, device);
-    call_driver(driver, "cuDeviceGetAttribute", &minor, kComputeCapabilityMinor, device);
-    call_driver(driver, "cuDeviceGetName", name.data(), static_cast<int>(name.size() - 1), device);
-    call_driver(driver, "cuDeviceTotalMem_v2", &bytes, device);
-    hardware.cards.push_back({static_cast<std::int64_t>(bytes), 10 * major + minor, name.data()});
-  }
+std::string uuid_of(int device) {
+  std::array<std::uint8_t, 16> bytes{};
+  call(driver(), "cuDeviceGetUuid_v2", bytes.data(), device);
+  const auto hex = [&](std::size_t first, std::size_t count) {
+    return fmt::format("{:02x}", fmt::join(std::span(bytes).subspan(first, count), ""));
+  };
+  return fmt::format("GPU-{}-{}-{}-{}-{}", hex(0, 4), hex(4, 2), hex(6, 2), hex(8, 2), hex(10, 6));
 }
 
-std::int64_t most_ranks_on_a_card(const ParallelSettings& parallel) {
-  std::int64_t most = 1;
-  for (const std::int64_t card : parallel.devices) most = std::max(most, std::ranges::count(parallel.devices, card));
-  return most;
+/// The FLOP of one multiprocessor in a cycle, with fp32 sums, times the share of that which large matmuls sustain.
+double sustained_tensor_flop(const Gpu& gpu) {
+  if (gpu.name.find("GeForce") != std::string::npos) return 512 * 0.9;
+  const int major = gpu.capability / 10;
+  if (major == 9 || major == 10) return (major == 9 ? 4096 : 8192) * 0.62;
+  return (gpu.capability == 80 ? 2048 : 1024) * 0.65;
 }
 
-/// The cards that the recipe may use, in the order that ranks take them.
-std::vector<Card> chosen_cards(const ParallelSettings& parallel, const Hardware& hardware) {
-  if (parallel.devices.empty()) return hardware.cards;
-  if (parallel.backend != Collectives::kGloo && most_ranks_on_a_card(parallel) > 1) {
-    throw SettingError("parallel.devices", "A card is listed twice. Ranks can share one with parallel.backend=gloo.");
-  }
-  std::vector<Card> cards;
-  for (const std::int64_t number : parallel.devices) {
-    if (number < 0 || number >= std::ssize(hardware.cards)) {
-      throw SettingError("parallel.devices", fmt::format("There is no card {}. This machine has {}, numbered from 0.",
-                                                         number, hardware.cards.size()));
+void add_link_speeds(GpuSpeeds& speeds, void* handle) {
+  constexpr int kMostNvlinks = 18;
+  unsigned generation = 3;
+  unsigned lanes = 16;
+  if (handle != nullptr) {
+    // The current generation drops while a GPU is idle.
+    call(nvml(), "nvmlDeviceGetMaxPcieLinkGeneration", handle, &generation);
+    call(nvml(), "nvmlDeviceGetCurrPcieLinkWidth", handle, &lanes);
+    for (int link = 0; link < kMostNvlinks; ++link) {
+      if (int is_active = 0; call(nvml(), "nvmlDeviceGetNvLinkState", handle, link, &is_active) && is_active != 0) {
+        speeds.nvlink += 17e9;
+      }
     }
-    cards.push_back(hardware.cards[number]);
   }
-  return cards;
+  // A lane of PCIe 3 carries 1 GB/s, and a copy gets about 70% of that.
+  speeds.pcie = 0.7e9 * std::max(lanes, 1U) * std::exp2(static_cast<double>(generation) - 3);
 }
 
-/// A launcher may spread the ranks over several machines.
-std::int64_t ranks_on_this_machine(const Recipe& recipe) {
-  const auto local = environment("LOCAL_WORLD_SIZE");
-  std::int64_t count = *recipe.parallel.ranks;
-  if (local && std::from_chars(local->data(), std::to_address(local->end()), count).ec != std::errc()) {
-    throw InputError(fmt::format("LOCAL_WORLD_SIZE is \"{}\", which is not a number of ranks.", *local));
-  }
-  return std::clamp<std::int64_t>(count, 1, *recipe.parallel.ranks);
-}
+Gpu describe(int number) {
+  int device = 0;
+  std::size_t bytes = 0;
+  std::array<char, 256> name{};
+  call(driver(), "cuDeviceGet", &device, number);
+  call(driver(), "cuDeviceGetName", name.data(), static_cast<int>(name.size() - 1), device);
+  call(driver(), "cuDeviceTotalMem_v2", &bytes, device);
+  const auto figure = [&](Attribute attribute) { return std::max(1.0, 1.0 * attribute_of(device, attribute)); };
+  Gpu gpu{.bytes = static_cast<std::int64_t>(bytes),
+          .capability = 10 * attribute_of(device, Attribute::kMajor) + attribute_of(device, Attribute::kMinor),
+          .name = name.data(),
+          .uuid = uuid_of(device)};
 
-void resolve_for_cards(Recipe& recipe, const Hardware& hardware) {
-  if (hardware.cards.empty()) {
-    throw SettingError(recipe.parallel.devices.empty() ? "parallel.device" : "parallel.devices",
-                       hardware.why_no_cards + " Set parallel.device to cpu to train on the processor.");
+  const double cycles = figure(Attribute::kMultiprocessors) * figure(Attribute::kClockKilohertz) * 1e3;
+  gpu.speeds = {
+      .matmul_16_bit = cycles * sustained_tensor_flop(gpu),
+      .matmul_fp32 = cycles * (gpu.capability > 80 ? 256 : 128) * 0.65,
+      .memory = 2 * figure(Attribute::kMemoryClockKilohertz) * 1e3 * figure(Attribute::kMemoryBusBits) / 8 * 0.85};
+  void* handle = nvidia::nvml_handle(gpu.uuid);
+  add_link_speeds(gpu.speeds, handle);
+  if (nvidia::Memory memory; handle != nullptr && call(nvml(), "nvmlDeviceGetMemoryInfo", handle, &memory)) {
+    gpu.busy_bytes = std::max<std::int64_t>(0, gpu.bytes - memory.free);
   }
-  const std::vector<Card> cards = chosen_cards(recipe.parallel, hardware);
-  if (!recipe.parallel.ranks) recipe.parallel.ranks = std::ssize(cards);
-  if (ranks_on_this_machine(recipe) > std::ssize(cards)) {
-    throw SettingError("parallel.ranks", fmt::format("{} ranks need a card each, but there are {}. Use {} or fewer.",
-                                                     ranks_on_this_machine(recipe), cards.size(), cards.size()));
-  }
-  const bool has_bf16 = std::ranges::all_of(cards, &Card::has_bf16);
-  if (recipe.train.precision == Precision::kBf16 && !has_bf16) {
-    throw SettingError("train.precision", "bf16 needs Ampere or later cards. Use fp16 or fp32.");
-  }
-  if (recipe.train.precision == Precision::kAuto && has_bf16) recipe.train.precision = Precision::kBf16;
-}
-
-void resolve_layout(ParallelSettings& parallel) {
-  if (!parallel.ranks) parallel.ranks = parallel.pipeline;
-  if (*parallel.ranks % parallel.pipeline != 0) {
-    throw SettingError("parallel.pipeline",
-                       fmt::format("Each of the {0} stages needs equally many ranks, but there are {1} in all. Make "
-                                   "parallel.ranks a multiple of {0}.",
-                                   parallel.pipeline, *parallel.ranks));
-  }
-  if (parallel.pipeline == 1) {
-    if (!parallel.zero) parallel.zero = has_budget(parallel.placement) ? 3 : 2;
-  } else if (!parallel.zero) {
-    parallel.zero = 1;
-  } else if (*parallel.zero > 1) {
-    throw SettingError("parallel.zero",
-                       "A pipeline needs ZeRO 0 or 1. The higher stages would reduce every gradient "
-                       "after each of its many micro-batches. Use 1.");
-  }
+  return gpu;
 }
 
 }  // namespace
 
 Hardware Hardware::detect() {
   Hardware hardware{.host_bytes = usable_memory_bytes()};
-  find_cards(hardware);
+  call(driver(), "cuDriverGetVersion", &hardware.driver_cuda);
+  int count = 0;
+  if (!call(driver(), "cuInit", 0U) || !call(driver(), "cuDeviceGetCount", &count) || count == 0) {
+    hardware.why_no_gpus = driver() == nullptr ? "No NVIDIA driver is installed." : "The NVIDIA driver finds no GPU.";
+    return hardware;
+  }
+  for (int number = 0; number < count; ++number) hardware.gpus.push_back(describe(number));
   return hardware;
 }
 
-void resolve_for_hardware(Recipe& recipe, const Hardware& hardware) {
-  ParallelSettings& parallel = recipe.parallel;
-  if (parallel.device == DeviceType::kAuto) {
-    parallel.device = hardware.cards.empty() && parallel.devices.empty() ? DeviceType::kCpu : DeviceType::kCuda;
-  }
-  if (parallel.device == DeviceType::kCuda) resolve_for_cards(recipe, hardware);
-  if (parallel.device == DeviceType::kCpu && parallel.backend == Collectives::kNccl) {
-    throw SettingError("parallel.backend", "NCCL works between cards only. On the processor, use auto.");
-  }
-  resolve_layout(parallel);
-  if (recipe.train.precision == Precision::kAuto) recipe.train.precision = Precision::kFp32;
+Hardware Hardware::when_idle() const {
+  Hardware idle = *this;
+  for (Gpu& gpu : idle.gpus) gpu.busy_bytes = 0;
+  return idle;
 }
 
-std::int64_t host_bytes_per_rank(const Recipe& recipe, const Hardware& hardware) {
-  return hardware.host_bytes / ranks_on_this_machine(recipe);
+std::string Hardware::describe_gpu(std::int64_t number) const {
+  return fmt::format("GPU {} ({})", number, gpus.at(number).name);
 }
 
-std::int64_t bytes_per_rank(const Recipe& recipe, const Hardware& hardware) {
-  if (recipe.parallel.device == DeviceType::kCpu) return host_bytes_per_rank(recipe, hardware);
-  return std::ranges::min(chosen_cards(recipe.parallel, hardware), {}, &Card::bytes).bytes /
-         most_ranks_on_a_card(recipe.parallel);
+std::string Hardware::describe_driver() const {
+  return fmt::format("The NVIDIA driver is for CUDA {}.{}", driver_cuda / 1000, driver_cuda % 1000 / 10);
+}
+
+std::optional<Obstacle> driver_obstacle(const Hardware& hardware) {
+  if (built_with::kCudaMajor == 0) {
+    return Obstacle{"This Trainyard was built without CUDA, so it cannot use GPUs.",
+                    "Install a packaged one, or build with a PyTorch that has CUDA."};
+  }
+  if (hardware.driver_cuda == 0 || hardware.driver_cuda / 1000 >= built_with::kCudaMajor) return std::nullopt;
+  return Obstacle{fmt::format("{}, which is too old for CUDA {}.", hardware.describe_driver(), built_with::kCudaMajor),
+                  "Update the driver, or build Trainyard with TRAINYARD_LIBTORCH naming a PyTorch that suits it."};
+}
+
+std::optional<Obstacle> gpu_obstacle(const Hardware& hardware, std::int64_t number) {
+  // The oldest that PyTorch's wheels for CUDA 13 are compiled for.
+  constexpr int kTuring = 75;
+  const int capability = hardware.gpus.at(number).capability;
+  if (built_with::kCudaMajor < 13 || capability >= kTuring) return std::nullopt;
+  return Obstacle{fmt::format("{} has compute capability {}.{}, and CUDA 13 needs 7.5 (Turing) or later.",
+                              hardware.describe_gpu(number), capability / 10, capability % 10),
+                  "To use it, build Trainyard with TRAINYARD_LIBTORCH naming a PyTorch for CUDA 12."};
 }
 
 }  // namespace trainyard

@@ -10,8 +10,8 @@
 #include "base/wording.h"
 #include "plan/audio_weights.h"
 #include "plan/base_weights.h"
+#include "plan/device_choice.h"
 #include "plan/fit.h"
-#include "plan/hardware.h"
 #include "plan/job_data.h"
 #include "plan/peft_adapter.h"
 #include "plan/schedule.h"
@@ -41,6 +41,12 @@ void add_notices(Job& job) {
     job.notices.emplace_back(
         "The host has no room for a copy of a checkpoint, so training waits while one is written.");
   }
+  if (job.plan.device.backend.is_simulated) {
+    job.notices.emplace_back(job.plan.device.backend.holds_values
+                                 ? "The GPUs are simulated, so no time or speed is a measurement."
+                                 : "The GPUs are simulated and hold no values. No loss, time or speed means anything, "
+                                   "and no checkpoint is saved.");
+  }
   std::ranges::move(schedule_notices(recipe.schedule, job.plan.steps), std::back_inserter(job.notices));
 }
 
@@ -60,7 +66,9 @@ ModelSpec model_for(const Recipe& changed, const Job& job) {
 
 /// Both must outlive it.
 Planner planner_for(const Job& job, const Workload& workload) {
-  return [&job, &workload](const Recipe& changed) { return make_plan(changed, model_for(changed, job), workload); };
+  return [&job, &workload](const Recipe& changed) {
+    return make_plan(changed, model_for(changed, job), workload, device_of_ranks(changed, job.hardware));
+  };
 }
 
 std::string main_fingerprint(const Recipe& recipe, const ModelSource& model, const ProgressSink& progress) {
@@ -125,32 +133,35 @@ std::optional<std::string> prompt_problem(const std::vector<Token>& prompt, cons
   return std::nullopt;
 }
 
-Job prepare_job(Recipe recipe, ModelSource model, const ProgressSink& progress) {
-  const Hardware hardware = Hardware::detect();
-  resolve_for_hardware(recipe, hardware);
+Job prepare_job(Recipe recipe, ModelSource model, const ProgressSink& progress, const Hardware& hardware) {
   std::vector<std::string> notices = model.notices;
+  std::ranges::move(resolve_for_hardware(recipe, hardware), std::back_inserter(notices));
   if (!recipe.deepspeed.empty()) {
     std::ranges::move(settle_deepspeed(recipe, read_deepspeed_config(recipe.deepspeed)), std::back_inserter(notices));
   }
   recipe.model.lora = model.spec.lora;  // With what an adapter supplied, for the run to keep.
-  Job job{.recipe = recipe, .model = std::move(model), .notices = std::move(notices)};
+  Job job{.recipe = recipe, .hardware = hardware, .model = std::move(model), .notices = std::move(notices)};
   load_job_data(job, progress);
 
-  const Workload workload = Workload::of(job.train, recipe, bytes_per_rank(recipe, hardware));
+  const Workload workload = Workload::of(job.train, recipe);
   require_steps(job, workload.steps);
   const Planner planner = planner_for(job, workload);
   job.plan = planner(recipe);
+  job.recipe.parallel.zero = job.plan.zero;
   job.misfit = explain_misfit(recipe, job.plan, hardware, planner);
   job.snapshot_bytes = affordable_snapshot_bytes(recipe, job.plan, hardware);
   add_notices(job);
+  // The budget follows the memory that is free, and another one at a resume would round differently.
+  if (recipe.train.deterministic && job.plan.device.backend.is_gpu && !recipe.train.micro_batch_size && !job.misfit) {
+    job.recipe.train.micro_batch_tokens = job.plan.packing.tokens;
+  }
   return job;
 }
 
 std::optional<Fit> find_fit(const Job& job, const std::set<std::string>& fixed_keys) {
   if (!job.misfit) return Fit{{}, job.plan.peak().total()};
-  const Hardware hardware = Hardware::detect();
-  const Workload workload = Workload::of(job.train, job.recipe, bytes_per_rank(job.recipe, hardware));
-  return find_fit(job.recipe, hardware, planner_for(job, workload), fixed_keys);
+  const Workload workload = Workload::of(job.train, job.recipe);
+  return find_fit(job.recipe, job.hardware, planner_for(job, workload), fixed_keys);
 }
 
 void require_fit(const Job& job) {

@@ -6,6 +6,7 @@
 
 #include "base/progress.h"
 #include "data/dataset.h"
+#include "plan/hardware.h"
 #include "plan/model_source.h"
 #include "plan/plan.h"
 #include "recipe/recipe.h"
@@ -15,6 +16,7 @@ namespace trainyard {
 /// A recipe that has passed every check, with all that it names loaded except the weights.
 struct Job {
   Recipe recipe;  ///< With device, ranks, zero and precision resolved for this machine.
+  Hardware hardware;
   ModelSource model;
   Dataset train;
   std::optional<Dataset> validation;
@@ -25,7 +27,8 @@ struct Job {
 };
 
 /// Throws InputError for anything but the weights and memory that would keep the recipe from running.
-Job prepare_job(Recipe recipe, ModelSource model, const ProgressSink& progress);
+Job prepare_job(Recipe recipe, ModelSource model, const ProgressSink& progress,
+                const Hardware& hardware = Hardware::detect());
 
 /// Throws the misfit, if there is one.
 void require_fit(const Job& job);

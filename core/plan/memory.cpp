@@ -1,7 +1,7 @@
 #include "plan/memory.h"
 
 #include <algorithm>
-#include <functional>
+#include <limits>
 #include <numeric>
 
 #include "plan/actions.h"
@@ -11,18 +11,14 @@ namespace {
 
 using enum ActionKind;
 
-std::int64_t output_elements(const BlockCost& cost) {
-  return std::reduce(cost.output_shape.begin(), cost.output_shape.end(), std::int64_t{1}, std::multiplies());
-}
-
 std::int64_t logits_bytes(const Plan& plan, std::int64_t loss_rows) {
   if (loss_rows == 0) return 0;
-  const std::int64_t width = output_elements(plan.costs.back());
-  const std::int64_t most_rows = logits_chunk_rows(width, plan.device);
+  const std::int64_t width = plan.costs.back().output_elements();
+  const std::int64_t most_rows = plan.device.backend.logits_rows(width);
   const std::int64_t parts = (loss_rows + most_rows - 1) / most_rows;
   std::int64_t bytes = element_bytes(plan.precision);
-  // A processor's are fp32. Their gradient is rounded into a copy, which is widened again.
-  if (plan.device != DeviceType::kCuda && plan.precision != Precision::kFp32) {
+  // The CPU's are fp32. Their gradient is rounded into a copy, which is widened again.
+  if (!plan.device.backend.has_mixed_matmul && plan.precision != Precision::kFp32) {
     bytes += 2 * element_bytes(Precision::kFp32);
   }
   return (loss_rows + parts - 1) / parts * width * bytes;
@@ -39,9 +35,10 @@ struct Effect {
 Effect effect_of(const Action& action, const Plan& plan, Load load) {
   const BlockCost& cost = plan.costs[action.target];
   const std::int64_t rows = cost.by_frame ? load.frames : load.rows;
-  const std::int64_t output = rows * output_elements(cost) * element_bytes(plan.precision);
+  const std::int64_t output = rows * cost.output_elements() * element_bytes(plan.precision);
   const std::int64_t kept = rows * cost.kept_bytes;
-  const std::int64_t scratch = rows * cost.scratch_bytes;
+  const std::int64_t scratch =
+      std::max(rows * cost.scratch_bytes, rows * cost.attention_row_bytes + load.samples * cost.attention_sample_bytes);
   switch (action.kind) {
     case kInfer:
       return {output, action.target + 1 == plan.model.first_trained_block() ? output : 0};
@@ -67,12 +64,6 @@ Effect effect_of(const Action& action, const Plan& plan, Load load) {
 
 }  // namespace
 
-std::int64_t logits_chunk_rows(std::int64_t vocabulary, DeviceType device) {
-  // Each chunk reads the whole head and adds to its whole gradient. A card needs thousands of rows to hide that.
-  const std::int64_t elements = std::int64_t{1} << (device == DeviceType::kCuda ? 30 : 25);
-  return std::max<std::int64_t>(1, elements / vocabulary);
-}
-
 MemoryForecast estimate_memory(const Plan& plan, const Residence& residence, const std::vector<Load>& loads) {
   const MemoryEstimate resident = resident_bytes(plan, residence);
   MemoryForecast forecast{resident};
@@ -89,6 +80,29 @@ MemoryForecast estimate_memory(const Plan& plan, const Residence& residence, con
     held[action.micro_batch] += effect.afterwards;
   }
   return forecast;
+}
+
+std::vector<StageMemory> plan_memory(const Plan& plan, const ParallelSettings& parallel,
+                                     const std::vector<Load>& loads) {
+  std::vector<StageMemory> stages;
+  for (std::size_t stage = 0; stage < plan.stages.size(); ++stage) {
+    const MemoryForecast lean = estimate_memory(plan, choose_residence(plan, stage, 0), loads);
+    StageMemory& memory = stages.emplace_back(
+        StageMemory{.least_budget = least_budget(plan, stage), .working_bytes = lean.working_bytes, .peak = lean.peak});
+    if (!has_budget(plan.placement)) continue;
+    memory.budget = budget_beside(memory.working_bytes, plan, stage, parallel);
+    memory.peak = estimate_memory(plan, choose_residence(plan, stage, memory.budget), loads).peak;
+    // Its first step is taken with everything on the host.
+    if (plan.placement == Placement::kAuto) memory.peak.host = lean.peak.host;
+  }
+  return stages;
+}
+
+std::int64_t budget_beside(std::int64_t working_bytes, const Plan& plan, std::size_t stage,
+                           const ParallelSettings& parallel) {
+  if (plan.placement == Placement::kConst && parallel.device_budget) return *parallel.device_budget;
+  const std::int64_t ceiling = parallel.device_budget.value_or(std::numeric_limits<std::int64_t>::max());
+  return std::max(least_budget(plan, stage), std::min(plan.device.comfortable_bytes() - working_bytes, ceiling));
 }
 
 }  // namespace trainyard

@@ -15,10 +15,12 @@ struct MemoryForecast {
 /// Follows the action list of a step whose micro-batches have these sizes, and counts the tensors that are alive.
 MemoryForecast estimate_memory(const Plan& plan, const Residence& residence, const std::vector<Load>& loads);
 
-/// The most tokens whose logits the fused loss holds at a time.
-std::int64_t logits_chunk_rows(std::int64_t vocabulary, DeviceType device);
+/// By stage, for a step whose heaviest micro-batches have these sizes.
+std::vector<StageMemory> plan_memory(const Plan& plan, const ParallelSettings& parallel,
+                                     const std::vector<Load>& loads);
 
-/// A fifth is left for the allocator's waste and the libraries' own memory.
-inline std::int64_t comfortable_bytes(const Plan& plan) { return plan.device_bytes / 5 * 4; }
+/// The bytes that chunks may take on a stage's device, beside `working_bytes` of other tensors.
+std::int64_t budget_beside(std::int64_t working_bytes, const Plan& plan, std::size_t stage,
+                           const ParallelSettings& parallel);
 
 }  // namespace trainyard

@@ -9,6 +9,7 @@
 #include "plan/block_costs.h"
 #include "plan/chunk_layout.h"
 #include "plan/model_spec.h"
+#include "plan/rank_device.h"
 #include "plan/stages.h"
 #include "plan/workload.h"
 #include "recipe/choices.h"
@@ -38,14 +39,24 @@ struct StageMemory {
   MemoryEstimate peak;
 };
 
+/// Of a typical step, on the rank that has the most to do.
+struct StepEstimate {
+  std::int64_t link_bytes = 0;  ///< Sent to other ranks.
+  double seconds = 0;           ///< From assumed speeds. 0 on the CPU.
+};
+
 /// How a recipe is laid out. The engine executes this and `trainyard check` reports it, so the two cannot disagree.
 struct Plan {
   ModelSpec model;
   Precision precision = Precision::kFp32;
-  DeviceType device = DeviceType::kCpu;
+  RankDevice device;
   std::vector<BlockCost> costs;
   std::vector<Stage> stages;
+  std::int64_t zero = 0;
   Sharding sharding;
+  bool reduces_in_bf16 = false;
+  /// Of whole gradients that may be in reductions while blocks compute. One chunk's always may.
+  std::int64_t reducing_bytes = 0;
   Placement placement = Placement::kDevice;
   std::vector<ChunkSpec> chunks;
   std::vector<std::vector<std::size_t>> block_chunks;  ///< The chunks that each block uses.
@@ -59,8 +70,8 @@ struct Plan {
   std::int64_t parameters = 0;
   std::int64_t trainable_parameters = 0;
   std::int64_t checkpoint_bytes = 0;
-  std::int64_t device_bytes = 0;    ///< What a rank's device holds.
   std::vector<StageMemory> memory;  ///< By stage.
+  StepEstimate step;
 
   /// Of the stage that needs the most.
   [[nodiscard]] MemoryEstimate peak() const;
@@ -68,6 +79,8 @@ struct Plan {
   /// That, and on the processor the device's too.
   [[nodiscard]] std::int64_t all_host_bytes() const;
   [[nodiscard]] std::int64_t least_budget() const;
+  /// On the stage that has the most.
+  [[nodiscard]] std::int64_t recomputed_layers() const;
   /// The one that may share a tied weight with the last. An audio encoder can fill those before it.
   [[nodiscard]] std::size_t embedding_stage() const;
 };
@@ -75,14 +88,10 @@ struct Plan {
 /// The values that an optimizer keeps for each trained element, as PyTorch names them.
 std::vector<std::string> moment_names(const OptimizerSettings& optimizer);
 
-/// `recipe` is resolved (plan/hardware.h). Throws SettingError for stages or a budget that do not suit the model.
-Plan make_plan(const Recipe& recipe, const ModelSpec& model, const Workload& workload);
+/// `recipe` is resolved (plan/device_choice.h). Throws SettingError for stages or a budget that do not suit the model.
+Plan make_plan(const Recipe& recipe, const ModelSpec& model, const Workload& workload, const RankDevice& device);
 
 /// For one process that only computes with the model: every tensor is frozen.
-Plan make_inference_plan(ModelSpec model, Precision precision);
-
-/// The bytes that chunks may take on a stage's device, beside `working_bytes` of other tensors.
-std::int64_t budget_beside(std::int64_t working_bytes, const Plan& plan, std::size_t stage,
-                           const ParallelSettings& parallel);
+Plan make_inference_plan(ModelSpec model, Precision precision, const Backend& backend);
 
 }  // namespace trainyard

@@ -1,42 +1,36 @@
 #include "plan/telemetry.h"
 
-#include <dlfcn.h>
-
+#include <algorithm>
 #include <array>
 #include <filesystem>
 #include <fstream>
 #include <numeric>
 #include <sstream>
 
+#include "plan/hardware.h"
+#include "plan/nvidia.h"
+
 namespace trainyard {
 namespace {
 
-/// Calls NVML, which comes with the driver and so is loaded at run time. True on success.
-template <typename... Arguments>
-bool call_nvml(const char* name, Arguments... arguments) {
-  static void* const library = dlopen("libnvidia-ml.so.1", RTLD_NOW);
-  if (library == nullptr) return false;
-  const auto function = reinterpret_cast<int (*)(Arguments...)>(dlsym(library, name));
-  return function != nullptr && function(arguments...) == 0;
-}
-
-Vitals vitals_of(void* card) {
-  struct {
-    std::uint64_t total, free, used;
-  } memory{};
+Vitals vitals_of(const Gpu& gpu) {
+  Vitals vitals{.name = gpu.name, .total_bytes = gpu.bytes};
+  void* handle = nvidia::nvml_handle(gpu.uuid);
+  const auto ask = [&](const char* name, auto... arguments) {
+    return handle != nullptr && nvidia::call(nvidia::nvml(), name, handle, arguments...);
+  };
   struct {
     unsigned cores, memory;
   } percent{};
   constexpr int kDieSensor = 0;
-  std::array<char, 96> name{};
   unsigned figure = 0;
-
-  call_nvml("nvmlDeviceGetName", card, name.data(), unsigned{name.size()});
-  call_nvml("nvmlDeviceGetMemoryInfo", card, &memory);
-  Vitals vitals{name.data(), static_cast<std::int64_t>(memory.used), static_cast<std::int64_t>(memory.total)};
-  if (call_nvml("nvmlDeviceGetUtilizationRates", card, &percent)) vitals.busy = percent.cores / 100.0;
-  if (call_nvml("nvmlDeviceGetTemperature", card, kDieSensor, &figure)) vitals.celsius = figure;
-  if (call_nvml("nvmlDeviceGetPowerUsage", card, &figure)) vitals.watts = figure / 1000.0;
+  if (nvidia::Memory memory; ask("nvmlDeviceGetMemoryInfo", &memory)) {
+    vitals.used_bytes = memory.used;
+    vitals.total_bytes = memory.total;
+  }
+  if (ask("nvmlDeviceGetUtilizationRates", &percent)) vitals.busy = percent.cores / 100.0;
+  if (ask("nvmlDeviceGetTemperature", kDieSensor, &figure)) vitals.celsius = figure;
+  if (ask("nvmlDeviceGetPowerUsage", &figure)) vitals.watts = figure / 1000.0;
   return vitals;
 }
 
@@ -68,15 +62,11 @@ std::filesystem::path processor_thermometer() {
 
 }  // namespace
 
-std::vector<Vitals> Telemetry::cards() {
-  static const bool has_driver = call_nvml("nvmlInit_v2");
-  unsigned count = 0;
-  if (!has_driver || !call_nvml("nvmlDeviceGetCount_v2", &count)) return {};
-  std::vector<Vitals> cards(count);
-  for (unsigned index = 0; index < count; ++index) {
-    if (void* card = nullptr; call_nvml("nvmlDeviceGetHandleByIndex_v2", index, &card)) cards[index] = vitals_of(card);
-  }
-  return cards;
+std::vector<Vitals> Telemetry::gpus() {
+  static const std::vector<Gpu> kGpus = Hardware::detect().gpus;
+  std::vector<Vitals> all(kGpus.size());
+  std::ranges::transform(kGpus, all.begin(), vitals_of);
+  return all;
 }
 
 Vitals Telemetry::host() {

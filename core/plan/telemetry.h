@@ -19,8 +19,8 @@ struct Vitals {
 
 class Telemetry {
  public:
-  /// In the order of nvidia-smi. None without an NVIDIA driver.
-  static std::vector<Vitals> cards();
+  /// Numbered as in a recipe, which may not be the order of nvidia-smi. None without an NVIDIA driver.
+  static std::vector<Vitals> gpus();
 
   /// `busy` is since the last call.
   Vitals host();

@@ -7,19 +7,25 @@
 namespace trainyard {
 namespace {
 
-/// One rank's micro-batches, the largest first.
-std::vector<Load> loads_of(const RankShare& share, const std::vector<Load>& samples) {
-  std::vector<Load> loads;
-  for (const std::vector<std::size_t>& places : share) {
-    Load& load = loads.emplace_back();
-    for (const std::size_t place : places) {
-      load.rows += samples[place].rows;
-      load.loss_rows += samples[place].loss_rows;
-      load.frames += samples[place].frames;
+/// Each rank's micro-batches, the largest first.
+std::vector<std::vector<Load>> loads_by_rank(const std::vector<Load>& samples, const PackingLimits& limits) {
+  std::vector<std::int64_t> lengths(samples.size());
+  std::ranges::transform(samples, lengths.begin(), &Load::rows);
+  std::vector<std::vector<Load>> by_rank;
+  for (const RankShare& share : divide_step(lengths, limits)) {
+    std::vector<Load>& loads = by_rank.emplace_back();
+    for (const std::vector<std::size_t>& places : share) {
+      Load& load = loads.emplace_back(Load{.samples = std::ssize(places)});
+      for (const std::size_t place : places) {
+        load.rows += samples[place].rows;
+        load.loss_rows += samples[place].loss_rows;
+        load.frames += samples[place].frames;
+        load.squared_lengths += static_cast<double>(samples[place].rows * samples[place].rows);
+      }
     }
+    std::ranges::sort(loads, std::greater(), &Load::rows);
   }
-  std::ranges::sort(loads, std::greater(), &Load::rows);
-  return loads;
+  return by_rank;
 }
 
 /// Loss rows only break ties.
@@ -33,12 +39,11 @@ std::pair<std::int64_t, std::int64_t> weight_of(const std::vector<Load>& loads, 
 
 }  // namespace
 
-Workload Workload::of(const Dataset& samples, const Recipe& recipe, std::int64_t device_bytes) {
+Workload Workload::of(const Dataset& samples, const Recipe& recipe) {
   // Enough to meet the heavy steps of a long run, and few enough to keep planning instant.
   constexpr std::int64_t kMostSamples = 20'000;
   const SampleOrder order(samples, recipe);
-  Workload workload{
-      .steps = order.last_step(), .longest = {samples.longest(), samples.longest()}, .device_bytes = device_bytes};
+  Workload workload{.steps = order.last_step(), .longest = {samples.longest(), samples.longest()}};
   std::int64_t seen = 0;
   for (auto step = order.next({}); step && seen < kMostSamples; step = order.next(step->after)) {
     std::vector<Load>& loads = workload.first_steps.emplace_back();
@@ -64,16 +69,23 @@ std::int64_t Workload::mean_sample() const {
 std::vector<Load> Workload::heaviest_loads(const PackingLimits& limits, std::size_t in_flight) const {
   std::vector<Load> heaviest;
   for (const std::vector<Load>& samples : first_steps) {
-    std::vector<std::int64_t> lengths(samples.size());
-    std::ranges::transform(samples, lengths.begin(), &Load::rows);
-    for (const RankShare& share : divide_step(lengths, limits)) {
-      std::vector<Load> loads = loads_of(share, samples);
+    for (std::vector<Load>& loads : loads_by_rank(samples, limits)) {
       if (weight_of(loads, in_flight) > weight_of(heaviest, in_flight)) heaviest = std::move(loads);
     }
   }
   if (std::ssize(first_steps) < steps && heaviest.front().rows < longest.rows) heaviest.front() = longest;
   heaviest.resize(std::min(heaviest.size(), in_flight + 1));
   return heaviest;
+}
+
+std::vector<Load> Workload::loads_of_step(std::size_t step, const PackingLimits& limits) const {
+  std::vector<Load> largest;
+  for (const std::vector<Load>& loads : loads_by_rank(first_steps.at(step), limits)) {
+    largest.resize(std::max(largest.size(), loads.size()));
+    for (std::size_t i = 0; i < loads.size(); ++i) largest[i] = std::ranges::max(largest[i], loads[i], {}, &Load::rows);
+  }
+  std::ranges::reverse(largest);
+  return largest;
 }
 
 }  // namespace trainyard

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "base/backend.h"
 #include "base/disk.h"
 #include "base/error.h"
 #include "base/files.h"
@@ -14,6 +15,7 @@
 #include "hub/environment.h"
 #include "libraries/arrow.h"
 #include "libraries/libtorch.h"
+#include "plan/device_choice.h"
 #include "plan/telemetry.h"
 #include "run/doctor.h"
 
@@ -41,24 +43,19 @@ Finding examine_arrow() {
   return {"Arrow", "Parquet and Arrow files cannot be read.", kNote, "Run `trainyard setup --fetch`."};
 }
 
-Finding examine_card(const Card& card, std::size_t number) {
-  // What PyTorch's wheels for CUDA 13 are compiled for.
-  constexpr int kTuring = 75;
-  Finding finding = {fmt::format("Card {}", number),
-                     fmt::format("{}, {}, compute capability {}.{}{}", card.name, describe_bytes(card.bytes),
-                                 card.capability / 10, card.capability % 10, card.has_bf16() ? "" : ", no bf16")};
-  if (built_with::kCudaMajor >= 13 && card.capability < kTuring) {
-    finding.level = kProblem;
-    finding.remedy =
-        "CUDA 13 needs a Turing or later card. Hide this one with CUDA_VISIBLE_DEVICES, or build Trainyard with "
-        "TRAINYARD_LIBTORCH naming a PyTorch for CUDA 12.";
+Finding examine_gpu(const Hardware& hardware, std::int64_t number) {
+  const Gpu& gpu = hardware.gpus[number];
+  Finding finding = {
+      fmt::format("Card {}", number),
+      fmt::format("{}, {} free of {}, compute capability {}.{}{}", gpu.name, describe_bytes(gpu.bytes - gpu.busy_bytes),
+                  describe_bytes(gpu.bytes), gpu.capability / 10, gpu.capability % 10,
+                  Backend::cuda(gpu.capability).has_bf16_matmul ? "" : ", no bf16")};
+  if (const std::optional<Obstacle> obstacle = gpu_obstacle(hardware, number)) {
+    // Runs leave it out, if there is another.
+    finding.level = default_gpus(hardware).empty() ? kProblem : kNote;
+    finding.remedy = obstacle->cause + " " + obstacle->remedy;
   }
   return finding;
-}
-
-std::string describe_driver(const Hardware& hardware) {
-  return fmt::format("The NVIDIA driver is for CUDA {}.{}", hardware.driver_cuda / 1000,
-                     hardware.driver_cuda % 1000 / 10);
 }
 
 Finding examine_processor() {
@@ -95,30 +92,22 @@ Finding examine_folder(const char* purpose, const fs::path& folder, std::int64_t
 }  // namespace
 
 std::optional<Finding> why_no_cuda(const Hardware& hardware) {
-  if (built_with::kCudaMajor == 0) {
-    return Finding{
-        "CUDA", "This Trainyard was built without CUDA, so it cannot use cards.", kNote,
-        "Install a packaged one, or build with a PyTorch that has CUDA. Until then, use parallel.device=cpu."};
+  if (const std::optional<Obstacle> obstacle = driver_obstacle(hardware)) {
+    return Finding{"CUDA", obstacle->cause, hardware.gpus.empty() ? kNote : kProblem,
+                   obstacle->remedy + " Until then, use parallel.device=cpu."};
   }
   if (hardware.driver_cuda == 0) {
-    return Finding{"CUDA", hardware.why_no_cards + " Runs use the processor.", kNote,
+    return Finding{"CUDA", hardware.why_no_gpus + " Runs use the processor.", kNote,
                    fmt::format("If this machine has an NVIDIA card, install a driver for CUDA {}. A container needs to "
                                "be given the cards.",
                                built_with::kCudaMajor)};
   }
-  if (hardware.cards.empty()) {
+  if (hardware.gpus.empty()) {
     const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
-    return Finding{"CUDA", hardware.why_no_cards + " Runs use the processor.", kNote,
+    return Finding{"CUDA", hardware.why_no_gpus + " Runs use the processor.", kNote,
                    visible != nullptr
                        ? fmt::format("CUDA_VISIBLE_DEVICES is \"{}\". Unset it to see every card.", visible)
                        : "See what nvidia-smi says. After a driver update, restart the machine."};
-  }
-  if (hardware.driver_cuda / 1000 < built_with::kCudaMajor) {
-    return Finding{"CUDA",
-                   fmt::format("{}, which is too old for CUDA {}.", describe_driver(hardware), built_with::kCudaMajor),
-                   kProblem,
-                   "Update the driver, or build Trainyard with TRAINYARD_LIBTORCH naming a PyTorch that suits it. "
-                   "Until then, use parallel.device=cpu."};
   }
   return std::nullopt;
 }
@@ -128,9 +117,9 @@ std::vector<Finding> examine_machine(const Hardware& hardware) {
       {"Trainyard", fmt::format("{}, in {}", built_with::kTrainyard, sibling_path("trainyard").parent_path().string())},
       examine_libtorch(),
       examine_arrow(),
-      why_no_cuda(hardware).value_or(Finding{"CUDA", describe_driver(hardware)})};
-  for (std::size_t number = 0; number < hardware.cards.size(); ++number) {
-    findings.push_back(examine_card(hardware.cards[number], number));
+      why_no_cuda(hardware).value_or(Finding{"CUDA", hardware.describe_driver()})};
+  for (std::int64_t number = 0; number < std::ssize(hardware.gpus); ++number) {
+    findings.push_back(examine_gpu(hardware, number));
   }
   findings.insert(
       findings.end(),
@@ -139,7 +128,7 @@ std::vector<Finding> examine_machine(const Hardware& hardware) {
        examine_folder("models", HubEnvironment::read().cache, 10 * kGigabyte, "Name another folder in HF_HOME."),
        examine_folder("tokenised data", data_cache_folder(), kGigabyte, "Name another folder in TRAINYARD_DATA_CACHE."),
        examine_folder("the list of runs", state_folder(), 0, "Name another folder in XDG_STATE_HOME.")});
-  if (hardware.cards.size() > 1) {
+  if (hardware.gpus.size() > 1) {
     findings.push_back(
         examine_folder("NCCL's buffers", "/dev/shm", kGigabyte, "Give a container --shm-size=1g or more."));
   }

@@ -9,6 +9,7 @@
 #include "base/json.h"
 #include "base/stopwatch.h"
 #include "base/wording.h"
+#include "plan/device_choice.h"
 #include "run/doctor.h"
 #include "run/errand.h"
 #include "run/ranks.h"
@@ -19,9 +20,6 @@ namespace {
 
 using enum Finding::Level;
 
-constexpr const char* kCardRemedy =
-    "Try again with NCCL_P2P_DISABLE=1. If that helps, the cards cannot write to each other: keep the variable, or "
-    "turn off the IOMMU and PCIe ACS. NCCL_DEBUG=WARN makes NCCL say more.";
 constexpr const char* kProcessorRemedy =
     "Ranks talk over 127.0.0.1: see that loopback is up, that no firewall filters it, and that GLOO_SOCKET_IFNAME is "
     "not set.";
@@ -50,7 +48,7 @@ std::vector<Json> reports_of_ranks(const ExchangeRequest& request, int count, co
 }
 
 std::vector<Finding> judge(const std::vector<Json>& reports, bool on_cards) {
-  const char* remedy = on_cards ? kCardRemedy : "Test the machine's memory, and see what LD_PRELOAD holds.";
+  const char* remedy = on_cards ? kGpuLinkRemedy : "Test the machine's memory, and see what LD_PRELOAD holds.";
   std::vector<Finding> findings;
   for (const Json& report : reports) {
     for (const Json& link : report.at("links")) {
@@ -79,11 +77,13 @@ std::vector<Finding> examine_ranks(const Hardware& hardware, const ExchangeReque
   const auto untried = [](const std::string& reason) {
     return std::vector<Finding>{{"Ranks", "Not tried.", kProblem, reason}};
   };
-  const int cards = static_cast<int>(hardware.cards.size());
+  const int cards = static_cast<int>(default_gpus(hardware, request.ranks).size());
   const int suiting = request.on_cards ? cards : 2;
   const int count = request.ranks > 0 ? request.ranks : suiting;
   if (const auto obstacle = why_no_cuda(hardware); obstacle && request.on_cards) return untried(obstacle->text);
-  if (request.on_cards && count > cards) return untried(fmt::format("Each needs a card, and there are {}.", cards));
+  if (request.on_cards && (count > cards || cards == 0)) {
+    return untried(fmt::format("Each needs a GPU, and {} can be used.", cards));
+  }
   try {
     engine_program();
     return judge(reports_of_ranks(request, count, progress), request.on_cards);
@@ -96,7 +96,7 @@ std::vector<Finding> examine_ranks(const Hardware& hardware, const ExchangeReque
     if (count == 1 || !is_of_links) {
       return {{"Ranks", message, kProblem, "Mend the problems above, and end other programs that fill the memory."}};
     }
-    return {{"Ranks", message, kProblem, request.on_cards ? kCardRemedy : kProcessorRemedy}};
+    return {{"Ranks", message, kProblem, request.on_cards ? kGpuLinkRemedy : kProcessorRemedy}};
   }
 }
 

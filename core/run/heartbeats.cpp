@@ -11,6 +11,7 @@
 #include <thread>
 #include <utility>
 
+#include "base/activity.h"
 #include "base/stopwatch.h"
 #include "base/system.h"
 
@@ -18,6 +19,13 @@ namespace trainyard {
 namespace {
 
 constexpr std::chrono::milliseconds kBeat{250};
+
+/// Small enough that a pipe never splits one.
+struct Beat {
+  std::int64_t pid = 0;
+  std::int64_t progress = 0;
+  std::int64_t gpu_sections = 0;
+};
 
 bool is_stopped(std::int64_t pid) {
   std::string line;
@@ -31,9 +39,13 @@ void start_heartbeat() {
   const std::optional<std::string> variable = environment(kHeartbeatVariable);
   if (!variable) return;
   std::thread([descriptor = std::stoi(*variable)] {
-    const std::int64_t pid = ::getpid();
-    // A full pipe only means that the supervisor is not looking just now.
-    while (::write(descriptor, &pid, sizeof pid) >= 0 || errno == EAGAIN) std::this_thread::sleep_for(kBeat);
+    const Activity& activity = Activity::of_process();
+    while (true) {
+      const Beat beat{::getpid(), activity.progress, activity.gpu_sections};
+      // A full pipe only means that the supervisor is not looking just now.
+      if (::write(descriptor, &beat, sizeof beat) < 0 && errno != EAGAIN) return;
+      std::this_thread::sleep_for(kBeat);
+    }
   }).detach();
 }
 
@@ -56,7 +68,12 @@ std::optional<std::int64_t> Heartbeats::find_frozen(const std::vector<std::int64
     // Loading LibTorch comes before the first beat, and takes long from a cold disk.
     if (Pulse& pulse = pulses_[pid]; pulse.has_begun || is_stopped(pid)) pulse.silence += passed;
   }
-  for (std::int64_t pid = 0; ::read(pipe_[0], &pid, sizeof pid) == sizeof pid;) pulses_[pid] = {.has_begun = true};
+  const bool any_depends = std::ranges::any_of(pids, [&](std::int64_t pid) { return pulses_[pid].depends_on_gpu; });
+  standstill_ = any_depends ? standstill_ + passed : Clock::duration();
+  for (Beat beat; ::read(pipe_[0], &beat, sizeof beat) == sizeof beat;) {
+    if (beat.progress != pulses_[beat.pid].progress) standstill_ = {};
+    pulses_[beat.pid] = {.has_begun = true, .progress = beat.progress, .depends_on_gpu = beat.gpu_sections > 0};
+  }
 
   const auto frozen = std::ranges::find_if(pids, [&](std::int64_t pid) { return pulses_[pid].silence > limit; });
   return frozen == pids.end() ? std::nullopt : std::optional(*frozen);

@@ -23,6 +23,7 @@ namespace {
 
 /// Refuses a disk that cannot take one checkpoint, and warns of one that cannot take all that the run will keep.
 void check_disk(Job& job, std::int64_t steps) {
+  if (!job.plan.device.backend.holds_values) return;
   const fs::path existing = nearest_existing(job.recipe.output);
   const std::int64_t available = free_bytes(existing);
   const std::int64_t each = job.plan.checkpoint_bytes;
@@ -38,6 +39,10 @@ void check_disk(Job& job, std::int64_t steps) {
     job.notices.push_back(fmt::format("The run may hold {} checkpoints of {} each, but its disk has {} free.", count,
                                       describe_bytes(each), describe_bytes(available)));
   }
+}
+
+Hardware hardware_for(const Spread& spread) {
+  return spread.waits_for_gpus ? Hardware::detect().when_idle() : Hardware::detect();
 }
 
 RunStatus starting_status(const Job& job, const Position& position) {
@@ -67,7 +72,8 @@ PreparedRun finish_launch(const Job& job, const InputFingerprints& inputs, RunLo
   write_run_recipe(recipe);
   remember_run(recipe.output);
   const RunNeeds needs{job.plan.heaviest_micro_batch, job.train.longest(),
-                       (job.plan.all_host_bytes() + job.snapshot_bytes) * *recipe.parallel.ranks};
+                       (job.plan.all_host_bytes() + job.snapshot_bytes) * *recipe.parallel.ranks,
+                       job.plan.recomputed_layers()};
   return {.recipe = recipe, .lock = std::move(lock), .status = status, .notices = job.notices, .needs = needs};
 }
 
@@ -224,7 +230,7 @@ Origin find_origin(const ResumeRequest& request) {
 PreparedRun prepare_new_run(Recipe recipe, const Spread& spread, const ProgressSink& progress) {
   require_free_output(recipe.output);
   apply_spread(recipe, spread);
-  Job job = prepare_job(recipe, ModelSource::open(recipe.model, progress), progress);
+  Job job = prepare_job(recipe, ModelSource::open(recipe.model, progress), progress, hardware_for(spread));
   require_fit(job);
   check_disk(job, job.plan.steps);
   std::ranges::move(fetch_weights(job, progress), std::back_inserter(job.notices));
@@ -248,7 +254,7 @@ PreparedRun prepare_resume(const ResumeRequest& request, const Spread& spread, c
   Job job = prepare_job(recipe,
                         origin.checkpoint ? ModelSource::open_kept(recipe.model, parent / run_files::kModel)
                                           : ModelSource::open(recipe.model, progress),
-                        progress);
+                        progress, hardware_for(spread));
   require_fit(job);
   if (!origin.checkpoint) fetch_weights(job, progress);
   job.notices.insert(job.notices.end(), origin.notices.begin(), origin.notices.end());

@@ -22,6 +22,7 @@ struct RunNeeds {
   std::int64_t micro_batch_tokens = 0;  ///< In the heaviest.
   std::int64_t longest_sample = 0;
   std::int64_t host_bytes = 0;  ///< Of all ranks.
+  std::int64_t recomputed_layers = 0;
 };
 
 /// A run that is `starting` and has no rank yet.

@@ -63,7 +63,7 @@ Cards first_cards(std::int64_t count) {
 
 Share whole_machine() {
   const Hardware hardware = Hardware::detect();
-  return {.cards = first_cards(std::ssize(hardware.cards)), .cores = usable_cores(), .host_bytes = hardware.host_bytes};
+  return {.cards = first_cards(std::ssize(hardware.gpus)), .cores = usable_cores(), .host_bytes = hardware.host_bytes};
 }
 
 /// Of all the user's runs on this machine, wherever they were started.

@@ -63,6 +63,8 @@ class Ranks {
 
   /// A rank that has had no heartbeat for longer than `limit`. Call it often. Never waits.
   std::optional<int> find_frozen(std::chrono::duration<double> limit);
+  /// As Heartbeats has it.
+  [[nodiscard]] std::chrono::duration<double> standstill() const { return heartbeats_.standstill(); }
 
   /// Ends the rest at once and waits until they are gone. They do not appear in exits().
   void kill();

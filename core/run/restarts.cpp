@@ -18,7 +18,7 @@ bool Restarts::attempt(Cause& cause) {
   std::string how;
   if (cause.remedy == Remedy::kLessMemory) {
     // These do not count, since halving soon ends by itself.
-    const std::optional<std::string> shrunk = shrink_micro_batch(status.step);
+    const std::optional<std::string> shrunk = lower_memory(status.step);
     if (!shrunk) {
       cause.message +=
           " To need less, resume with train.micro_batch_size=auto, train.recompute=true, a higher parallel.zero or "
@@ -45,14 +45,30 @@ bool Restarts::attempt(Cause& cause) {
   return true;
 }
 
-std::optional<std::string> Restarts::shrink_micro_batch(std::int64_t step) {
+std::optional<std::string> Restarts::lower_memory(std::int64_t step) {
   Recipe recipe = read_run_recipe(run_);
-  if (recipe.train.micro_batch_size || needs_.micro_batch_tokens <= needs_.longest_sample) return std::nullopt;
-  const std::int64_t tokens = std::max(needs_.longest_sample, needs_.micro_batch_tokens / 2);
-  recipe.train.micro_batch_tokens = needs_.micro_batch_tokens = tokens;
-  write_run_recipe(recipe);
-  record_event(run_, "changed", step, {{"settings", {{"train.micro_batch_tokens", tokens}}}});
-  return fmt::format("Its micro-batches now hold up to {} tokens, which changes only rounding.", tokens);
+  TrainSettings& train = recipe.train;
+  const auto change = [&](const Json& settings) {
+    write_run_recipe(recipe);
+    record_event(run_, "changed", step, {{"settings", settings}});
+  };
+  const bool may_recompute = recipe.parallel.device != DeviceType::kCpu && !train.recompute;
+  if (!train.micro_batch_size && needs_.micro_batch_tokens > needs_.longest_sample) {
+    const std::int64_t tokens = std::max(needs_.longest_sample, needs_.micro_batch_tokens / 2);
+    train.micro_batch_tokens = needs_.micro_batch_tokens = tokens;
+    Json settings = {{"train.micro_batch_tokens", tokens}};
+    // Otherwise the planner would spend the memory again, on recomputing less.
+    if (may_recompute && train.recompute_layers < needs_.recomputed_layers) {
+      settings["train.recompute_layers"] = train.recompute_layers = needs_.recomputed_layers;
+    }
+    change(settings);
+    return fmt::format("Its micro-batches now hold up to {} tokens, which changes only rounding.", tokens);
+  }
+  if (!may_recompute) return std::nullopt;
+  train.recompute = true;
+  train.recompute_layers = 0;
+  change({{"train.recompute", true}});
+  return "It now recomputes every layer, which changes no result.";
 }
 
 }  // namespace trainyard

@@ -22,7 +22,7 @@ class Restarts {
 
  private:
   /// Says what it did. Empty if the micro-batch cannot be smaller.
-  std::optional<std::string> shrink_micro_batch(std::int64_t step);
+  std::optional<std::string> lower_memory(std::int64_t step);
 
   std::filesystem::path run_;
   std::int64_t limit_;

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "run/checkpoints.h"
 #include "run/control.h"
 #include "run/journal.h"
@@ -17,12 +18,6 @@
 // The engine's side of a run folder.
 
 namespace trainyard {
-
-/// A failure that would only come again if the run were restarted.
-class FinalError : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
 
 /// For a rank that is about to exit on an error: leaves it for the supervisor, which reports the first cause.
 void report_rank_failure(const std::filesystem::path& run, const RankFailure& failure) noexcept;

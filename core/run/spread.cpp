@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "base/error.h"
-#include "plan/hardware.h"
+#include "plan/device_choice.h"
 #include "recipe/recipe.h"
 
 namespace trainyard {
@@ -16,7 +16,7 @@ namespace {
 std::int64_t automatic_ranks(const ParallelSettings& parallel, std::int64_t nodes) {
   if (parallel.device != DeviceType::kCpu) {
     const std::int64_t cards =
-        parallel.devices.empty() ? std::ssize(Hardware::detect().cards) : std::ssize(parallel.devices);
+        parallel.devices.empty() ? std::ssize(default_gpus(Hardware::detect())) : std::ssize(parallel.devices);
     if (cards > 0) return nodes * cards;
   }
   return std::lcm(nodes, parallel.pipeline);

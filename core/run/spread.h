@@ -11,6 +11,7 @@ namespace trainyard {
 struct Spread {
   int nodes = 1;                      ///< Machines that each run `trainyard`, with equally many ranks.
   std::optional<std::int64_t> ranks;  ///< Under another launcher: how many it started.
+  bool waits_for_gpus = false;        ///< It is queued, so what holds their memory now will have ended.
 };
 
 /// Settles parallel.ranks where the launch does, and tells the planner through LOCAL_WORLD_SIZE how many of them are on

@@ -13,6 +13,7 @@
 #include <thread>
 
 #include "base/stopwatch.h"
+#include "plan/hardware.h"
 #include "run/causes.h"
 #include "run/checkpoints.h"
 #include "run/control.h"
@@ -31,6 +32,8 @@ using namespace std::chrono_literals;
 constexpr auto kExitGrace = 60s;
 /// For a node to end its ranks and say so.
 constexpr auto kAnswerGrace = 10s;
+/// A GPU may have a thousand kernels queued, so it gets this many times the heartbeat's time-out.
+constexpr int kTimeoutsUntilHung = 10;
 
 // Ranks on several nodes end in three messages. Node 0 tells the others to end, each of them sends its Cause (at once,
 // if its ranks end first), and node 0 answers with the run's last status, or with the port at which to start again.
@@ -94,6 +97,12 @@ class Supervisor {
         return {Cause::Kind::kKilled,
                 fmt::format("Rank {} is frozen: it has had no heartbeat for {:g} s.", *rank, silence.count()),
                 Remedy::kRestart};
+      } else if (ranks.standstill() > kTimeoutsUntilHung * silence) {
+        return {
+            Cause::Kind::kKilled,
+            fmt::format("The GPUs hang: no rank has made progress for {:g} s. {}", kTimeoutsUntilHung * silence.count(),
+                        node_.seats.total > 1 ? kGpuLinkRemedy : "See what nvidia-smi and dmesg say."),
+            Remedy::kRestart};
       } else if (!exits.empty() || !heard.empty()) {
         deadline = std::min(deadline, Clock::now() + kExitGrace);
       }

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "audio/error_rate.h"
+#include "base/activity.h"
 #include "base/error.h"
 #include "base/stopwatch.h"
 #include "checkpoint/weight_source.h"
@@ -52,6 +53,28 @@ std::optional<LossScale> first_loss_scale(const TrainSettings& train, const std:
   return LossScale{train.loss_scale.initial};
 }
 
+Json share_of(const Score& score, const SourceLosses& by_source) {
+  return {{"loss", score.loss}, {"hits", score.hits}, {"sources", by_source.sums()}};
+}
+
+/// Pairs of a sample's index and its summed loss.
+Json sample_losses(const PackedStep& packed, const Score& score) {
+  Json pairs = Json::array();
+  for (const MicroBatch& batch : packed.micro_batches) {
+    for (const std::int64_t index : batch.samples) {
+      if (pairs.size() < score.sample_losses.size()) pairs.push_back({index, score.sample_losses[pairs.size()]});
+    }
+  }
+  return pairs;
+}
+
+/// A sum, unlike a maximum, keeps one rank's NaN, so all ranks see an overflow together.
+double sum_of(const std::vector<Json>& shares, const char* key) {
+  double sum = 0;
+  for (const Json& share : shares) sum += share[key].get<double>();
+  return sum;
+}
+
 }  // namespace
 
 Learner::Learner(const Job& job, const Mesh& mesh, const std::optional<Checkpoint>& checkpoint,
@@ -61,7 +84,6 @@ Learner::Learner(const Job& job, const Mesh& mesh, const std::optional<Checkpoin
       executor_(job.plan, mesh, first_budget(job.plan, mesh)),
       optimizer_(job.recipe.optimizer, job.recipe.train.seed, executor_),
       inputs_{job.train.fingerprint(), frozen_fingerprint(job.recipe, job.model, {})},
-      packing_(job.plan.packing),
       loss_scale_(first_loss_scale(job.recipe.train, checkpoint)),
       is_settled_(job.plan.placement != Placement::kAuto) {
   require_same_inputs(job, {inputs_.data, checkpoint ? inputs_.model : base_fingerprint(job.recipe, job.model, {})},
@@ -74,7 +96,6 @@ Learner::Learner(const Job& job, const Mesh& mesh, const std::optional<Checkpoin
     bad_training_.emplace(job.train, mesh, job.recipe.data.max_bad_share);
     if (job.validation) bad_validation_.emplace(*job.validation, mesh, job.recipe.data.max_bad_share);
   }
-  packing_.tokens = mesh.control.exchange(packing_.tokens).front();
   const WeightSource weights(job.recipe, job.model, checkpoint);
   executor_.chunks().load(std::cref(weights));
   if (!checkpoint) return;
@@ -83,7 +104,7 @@ Learner::Learner(const Job& job, const Mesh& mesh, const std::optional<Checkpoin
 }
 
 void Learner::leave_out_failures(Step& step) {
-  if (bad_training_) bad_training_->leave_out(step.packed, step.samples.indices, packing_);
+  if (bad_training_) bad_training_->leave_out(step.packed, step.samples.indices, packing());
 }
 
 std::vector<std::string> Learner::take_notices() {
@@ -107,14 +128,19 @@ MetricsRow Learner::measure(const Step& step) {
   const double operations_before = operation_count();
   const Score score = executor_.train(make_batches(step.packed, step_key), per_token);
   operations_ += operation_count() - operations_before;
-  executor_.timeline().enter(Phase::kWaiting);
   SourceLosses by_source(job_.train);
   by_source.add(step.packed, score.sample_losses);
-  MetricsRow row = make_row(score, by_source, step.packed);
-  note_samples(step, score);
+  Json own = share_of(score, by_source);
+  own["samples"] = sample_losses(step.packed, score);
+  own["squared_gradient"] = optimizer_.squared_gradient();
+  executor_.timeline().enter(Phase::kWaiting);
+  // The device idles meanwhile, so all that the ranks must tell each other goes at once.
+  const std::vector<Json> shares = mesh_.control.exchange(own);
+  MetricsRow row = make_row(shares, by_source, step.packed);
+  note_samples(step, shares);
   row.step = after.step;
   row.epoch = after.epoch;
-  row.grad_norm = optimizer_.gradient_norm() / scale;
+  row.grad_norm = std::sqrt(sum_of(shares, "squared_gradient")) / scale;
   if (loss_scale_) row.loss_scale = scale;
   row.skipped = !std::isfinite(*row.grad_norm);
   return row;
@@ -133,9 +159,11 @@ void Learner::apply(const Step& step, const MetricsRow& row, double rate) {
 
 MetricsRow Learner::train(const Step& step, double rate) {
   const auto start = Clock::now();
+  const GpuSection section(backend_of(mesh_.device).is_gpu);
   MetricsRow row = measure(step);
   apply(step, row, rate);
-  synchronize(mesh_.device);
+  // The updated weights go on travelling, behind the next step's first blocks.
+  synchronize_compute(mesh_.device);
   row.lr = rate;
   row.seconds = seconds_since(start);
   row.peak_bytes = peak_bytes(mesh_.device);
@@ -160,19 +188,11 @@ void Learner::move_past(const Step& step, std::int64_t updates) {
   position_.updates = updates;
 }
 
-void Learner::note_samples(const Step& step, const Score& score) {
-  Json own = Json::array();
-  for (const MicroBatch& batch : step.packed.micro_batches) {
-    for (const std::int64_t index : batch.samples) {
-      if (own.size() < score.sample_losses.size()) own.push_back({index, score.sample_losses[own.size()]});
-    }
-  }
-  const std::vector<Json> parts = mesh_.control.exchange(own);
+void Learner::note_samples(const Step& step, const std::vector<Json>& shares) {
   if (mesh_.rank() != 0) return;
-
   std::map<std::int64_t, double> losses;
-  for (const Json& part : parts) {
-    for (const Json& pair : part) losses.emplace(pair[0], pair[1]);
+  for (const Json& share : shares) {
+    for (const Json& pair : share["samples"]) losses.emplace(pair[0], pair[1]);
   }
   last_samples_.clear();
   for (const std::int64_t index : step.samples.indices) {
@@ -188,7 +208,8 @@ void Learner::settle_after(const PackedStep& packed) {
   std::vector<Load> loads;
   loads.reserve(packed.micro_batches.size());
   for (const MicroBatch& batch : packed.micro_batches) {
-    loads.push_back({std::reduce(batch.lengths.begin(), batch.lengths.end()), std::ssize(batch.targets)});
+    loads.push_back({std::reduce(batch.lengths.begin(), batch.lengths.end()), std::ssize(batch.targets), 0,
+                     std::ssize(batch.samples)});
     for (const std::int64_t index : batch.samples) loads.back().frames += job_.train.frames(index);
   }
   // The first step is seldom the heaviest. The plan knows by how much that one is heavier.
@@ -203,6 +224,7 @@ void Learner::settle_after(const PackedStep& packed) {
 
 MetricsRow Learner::validate() {
   const auto start = Clock::now();
+  const GpuSection section(backend_of(mesh_.device).is_gpu);
   // A few steps' worth at a time: enough to fill micro-batches, without putting the whole set on the device.
   const std::int64_t samples = job_.validation->size();
   const std::int64_t stride = 8 * job_.recipe.train.batch_size;
@@ -221,7 +243,7 @@ MetricsRow Learner::validate() {
     totals.tokens += packed.tokens;
     totals.supervised_tokens += packed.supervised_tokens;
   }
-  MetricsRow row = make_row(score, by_source, totals);
+  MetricsRow row = make_row(mesh_.control.exchange(share_of(score, by_source)), by_source, totals);
   row.split = Split::kValidation;
   if (job_.model.encoder && job_.recipe.generate.clips > 0) add_error_rates(row);
   row.seconds = seconds_since(start);
@@ -229,8 +251,8 @@ MetricsRow Learner::validate() {
 }
 
 PackedStep Learner::pack_validation(std::span<const std::int64_t> indices) {
-  PackedStep packed = pack_step(*job_.validation, indices, packing_, mesh_.data.rank());
-  if (bad_validation_) bad_validation_->leave_out(packed, indices, packing_);
+  PackedStep packed = pack_step(*job_.validation, indices, packing(), mesh_.data.rank());
+  if (bad_validation_) bad_validation_->leave_out(packed, indices, packing());
   return packed;
 }
 
@@ -283,19 +305,16 @@ std::vector<Batch> Learner::make_batches(const PackedStep& packed, std::optional
   return batches;
 }
 
-MetricsRow Learner::make_row(const Score& score, const SourceLosses& by_source, const PackedStep& totals) const {
-  Score sum;
+MetricsRow Learner::make_row(const std::vector<Json>& shares, const SourceLosses& by_source,
+                             const PackedStep& totals) const {
   std::vector<Json> source_sums;
-  for (const Json& part : mesh_.control.exchange({score.loss, score.hits, by_source.sums()})) {
-    sum.loss += part[0].get<double>();
-    sum.hits += part[1].get<double>();
-    source_sums.push_back(part[2]);
-  }
+  source_sums.reserve(shares.size());
+  for (const Json& share : shares) source_sums.push_back(share["sources"]);
   const auto count = static_cast<double>(totals.supervised_tokens);
   return {.step = position_.step,
           .epoch = position_.epoch,
-          .loss = sum.loss / count,
-          .accuracy = sum.hits / count,
+          .loss = sum_of(shares, "loss") / count,
+          .accuracy = sum_of(shares, "hits") / count,
           .samples = totals.samples,
           .tokens = totals.tokens,
           .sources = by_source.means(source_sums)};

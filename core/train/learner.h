@@ -27,8 +27,7 @@ class Learner {
   [[nodiscard]] const Position& position() const { return position_; }
   [[nodiscard]] Executor& executor() { return executor_; }
   [[nodiscard]] const InputFingerprints& inputs() const { return inputs_; }
-  /// Rank 0's, since ranks on unlike machines could plan differently.
-  [[nodiscard]] const PackingLimits& packing() const { return packing_; }
+  [[nodiscard]] const PackingLimits& packing() const { return job_.plan.packing; }
 
   /// In this rank's steps so far, as TimeUse counts them.
   [[nodiscard]] double operations() const { return operations_; }
@@ -68,17 +67,17 @@ class Learner {
   [[nodiscard]] PackedStep pack_validation(std::span<const std::int64_t> indices);
   /// Of generate.clips validation clips, spread evenly.
   void add_error_rates(MetricsRow& row);
-  /// Collects each sample's loss from the rank that computed it.
-  void note_samples(const Step& step, const Score& score);
-  /// Sums the score over the ranks.
-  [[nodiscard]] MetricsRow make_row(const Score& score, const SourceLosses& by_source, const PackedStep& totals) const;
+  /// `shares` are the ranks' reports on the step.
+  void note_samples(const Step& step, const std::vector<Json>& shares);
+  /// Sums their scores.
+  [[nodiscard]] MetricsRow make_row(const std::vector<Json>& shares, const SourceLosses& by_source,
+                                    const PackedStep& totals) const;
 
   const Job& job_;
   const Mesh& mesh_;
   Executor executor_;
   Optimizer optimizer_;
   InputFingerprints inputs_;
-  PackingLimits packing_;
   Position position_;
   std::optional<LossScale> loss_scale_;
   std::vector<SampleScore> last_samples_;

@@ -9,7 +9,6 @@
 
 #include "base/failure_words.h"
 #include "base/stopwatch.h"
-#include "device/simulation.h"
 
 namespace trainyard {
 namespace {
@@ -95,7 +94,7 @@ Saver::Failure Saver::begin() {
   const auto start = Clock::now();
   if (Failure earlier = finish(); earlier || begun_) return earlier;
   begun_ = true;
-  if (!holds_values(mesh_.device)) return std::nullopt;
+  if (!backend_of(mesh_.device).holds_values) return std::nullopt;
 
   Save& save = unwritten_.emplace(Save{.checkpoint = facts_,
                                        .pieces = list_pieces(learner_.executor(), state_kinds(job_.recipe.optimizer)),
@@ -109,6 +108,7 @@ Saver::Failure Saver::begin() {
   checkpoint.threads = at::get_num_threads();
   if (mesh_.rank() == 0) checkpoint.recipe_yaml = run_recipe_text(steps_recipe_);
 
+  in_background_ = in_background_ && ranks_where(!snapshot_.reserve(save.pieces, mesh_.device), mesh_.control) == 0;
   if (in_background_) snapshot_.take(save.pieces, mesh_.device);
   start_writing();
   if (!in_background_) writing_.wait();

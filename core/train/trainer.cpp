@@ -3,6 +3,7 @@
 #include <ATen/Parallel.h>
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cmath>
 #include <thread>
@@ -18,6 +19,7 @@
 #include "train/learner.h"
 #include "train/reporter.h"
 #include "train/saver.h"
+#include "train/start_checks.h"
 
 namespace trainyard {
 namespace {
@@ -71,6 +73,8 @@ class Trainer {
       take(steps_->next().value());
       if (changes_.has_any_at(position().step)) follow_changes(position());
     }
+    // The last update's weights may still be on their way.
+    synchronize(mesh_.device);
     if (stops_early()) {
       reporter_.record("notice", {{"message", fmt::format("The run ends early: its validation loss has not improved in "
                                                           "the last {} validations.",
@@ -94,6 +98,7 @@ class Trainer {
   Learner load() {
     follow_changes(start_.checkpoint ? start_.checkpoint->position : Position());
     reporter_.publish(start_.paused ? RunState::kPaused : RunState::kStarting, "Loading the model");
+    std::ranges::move(check_kernels(job_.plan, mesh_), std::back_inserter(job_.notices));
     matrix_rate_ = measure_matrix_rate(at::TensorOptions(mesh_.device).dtype(scalar_type(job_.plan.precision)));
     forget_peak(mesh_.device);
     return {job_, mesh_, start_.checkpoint, start_.inputs};

@@ -87,6 +87,7 @@ void record_steps(const Job& job, const Mesh& mesh, std::int64_t steps) {
     }
     learner.apply(*step, row, job.recipe.optimizer.lr);
   }
+  synchronize(mesh.device);
   if (mesh.rank() == 0) replace_file(job.recipe.output / kRowsFile, json_document(rows), Durability::kCached);
 }
 

@@ -21,7 +21,7 @@ struct LoadedModel {
   }
 
   SavedModel model;
-  Plan plan = make_inference_plan(model.source.spec, Precision::kFp32);
+  Plan plan = make_inference_plan(model.source.spec, Precision::kFp32, Backend::cpu());
   Mesh mesh;
   Executor executor{plan, mesh};
 };

@@ -45,17 +45,18 @@ QString verdict(const Kernels& kernels, at::ScalarType type) {
 
 }  // namespace
 
-// Running the CUDA kernels takes a card: see packaging/gpu-bundle.
+// tests/sim runs the CUDA kernels on simulated GPUs, and packaging/gpu-bundle on real ones.
 class KernelsTest : public QObject {
   Q_OBJECT
 
  private Q_SLOTS:
   void aKernelThatFailsItsTrialLeavesAWarning() {
     const auto passes_with = [](std::int64_t window, std::int64_t kv_heads) {
-      const auto attend = [&](const Tensor& heads, const SampleBounds& samples) {
+      const auto attend = [&](const Tensor& heads, std::int64_t, const SampleBounds& samples, std::int64_t) {
         return attend_in_tiles(heads, 2, samples, window, widest_vector_unit()).view({-1, 10 - 2 * kv_heads, 8});
       };
-      return passes_trial("It is off.", [&] { try_attention(attend, at::zeros({1, 10, 8}, at::kBFloat16), 2); });
+      return passes_trial("It is off.",
+                          [&] { try_attention(attend, at::zeros({1, 10, 8}, at::kBFloat16), 2, {{{128, 40}}}); });
     };
     QVERIFY(passes_with(0, 2));
     QVERIFY(take_trial_warnings().empty());

@@ -137,18 +137,20 @@ class ActionsTest : public QObject {
   }
 
   void gathersAndReductionsOverlapWithCompute() {
-    const Plan plan = llama2_7b_plan({.ranks = 2, .zero = 3, .chunk_size = 210'000'000});
+    const Plan plan = llama2_7b_plan({.ranks = 4, .zero = 3});
     std::map<std::pair<bool, std::size_t>, int> started_at;
     int computed = 0;
-    int exposed = 0;
-    for (const Action& action : training_actions(plan, choose_residence(plan, 0, 0), 1)) {
+    std::set<std::size_t> exposed;
+    for (const Action& action : training_actions(plan, choose_residence(plan, 0, 0), 2)) {
       const std::pair key(action.kind == kStartGather || action.kind == kFinishGather, action.target);
       if (is_on_block(action.kind)) ++computed;
       if (action.kind == kStartGather || action.kind == kStartReduce) started_at[key] = computed;
-      if ((action.kind == kFinishGather || action.kind == kFinishReduce) && started_at[key] == computed) ++exposed;
+      if ((action.kind == kFinishGather || action.kind == kFinishReduce) && started_at[key] == computed) {
+        exposed.insert(plan.chunks[action.target].first_block);
+      }
     }
     // The first gather and the last reduction have nothing to hide behind.
-    QCOMPARE(exposed, 2);
+    QCOMPARE(exposed, std::set<std::size_t>{0});
   }
 
   void aLargerBudgetGathersLessAndThenHousesState() {

@@ -12,18 +12,16 @@ using namespace trainyard;
 
 namespace {
 
-constexpr std::int64_t kGigabyte = 1'000'000'000;
-
-/// Llama 2 7B on a made-up machine.
+/// Llama 2 7B on a made-up machine, from a recipe that leaves the planner no choice of layout.
 struct Machine {
   Hardware hardware;
   Load sample{512, 256};
 
   Machine(int cards, std::int64_t card_gigabytes, std::int64_t host_gigabytes)
-      : hardware{host_gigabytes * kGigabyte, std::vector<Card>(cards, {card_gigabytes * kGigabyte, 86})} {}
+      : hardware(testing::machine_of(cards, card_gigabytes, host_gigabytes)) {}
 
   [[nodiscard]] Recipe recipe_with(const std::vector<FitChange>& changes) const {
-    Recipe recipe;
+    Recipe recipe{.train = {.recompute = false}, .parallel = {.zero = 2}};
     for (const FitChange& change : changes) set_setting(recipe, std::string(change.key), change.value, {});
     resolve_for_hardware(recipe, hardware);
     return recipe;
@@ -32,14 +30,15 @@ struct Machine {
   [[nodiscard]] Plan plan(const Recipe& recipe) const {
     if (recipe.model.quantize != Quantization::kNone && !recipe.model.lora) throw InputError("It needs LoRA.");
     const ModelSpec model = describe_tensors(testing::llama2_7b().decoder(), recipe.model.lora);
-    const Workload workload{1, {std::vector(8, sample)}, sample, bytes_per_rank(recipe, hardware)};
-    return make_plan(recipe, with_quantization(model, recipe.model.quantize), workload);
+    const Workload workload{1, {std::vector(8, sample)}, sample};
+    return make_plan(recipe, with_quantization(model, recipe.model.quantize), workload,
+                     device_of_ranks(recipe, hardware));
   }
 
   [[nodiscard]] bool holds(const std::vector<FitChange>& changes) const {
     const Plan planned = plan(recipe_with(changes));
-    return planned.peak().total() <= hardware.cards.front().bytes &&
-           planned.all_host_bytes() * std::ssize(hardware.cards) <= hardware.host_bytes;
+    return planned.peak().total() <= planned.device.bytes &&
+           planned.all_host_bytes() * std::ssize(hardware.gpus) <= hardware.host_bytes;
   }
 
   [[nodiscard]] std::optional<Fit> fit(const std::set<std::string>& fixed_keys = {}) const {
@@ -85,15 +84,17 @@ class FitTest : public QObject {
     QVERIFY(keys_of(Machine(1, 8, 8).fit()).endsWith("model.lora model.quantize"));
   }
 
-  void itRecomputesNoMoreLayersThanLeaveAFifthOfTheCardFree() {
+  void itRecomputesNoMoreLayersThanLeaveRoomToSpare() {
     Machine machine(8, 80, 500);
     machine.sample = {32768, 4096};
-    machine.hardware.cards.assign(8, {1, true});
-    const std::int64_t needed = machine.plan(machine.recipe_with({{"train.recompute_layers", "20"}})).peak().total();
-    machine.hardware.cards.assign(8, {needed / 4 * 5 + 10, true});
     const std::optional<Fit> fit = machine.fit({"parallel.zero"});
     QCOMPARE(keys_of(fit), "train.recompute_layers");
-    QCOMPARE(fit->changes.back().value, "20");
+    const auto has_room = [&](int layers) {
+      const Plan plan = machine.plan(machine.recipe_with({{"train.recompute_layers", std::to_string(layers)}}));
+      return plan.peak().total() <= plan.device.comfortable_bytes();
+    };
+    const int layers = std::stoi(fit->changes.back().value);
+    QVERIFY(has_room(layers) && !has_room(layers - 1));
   }
 
   void itLeavesFixedKeysAlone() { QCOMPARE(keys_of(Machine(8, 24, 500).fit({"parallel.zero"})), "parallel.placement"); }
@@ -103,3 +104,4 @@ class FitTest : public QObject {
 
 TRAINYARD_TEST(FitTest)
 #include "fit_test.moc"
+#include "plan/device_choice.h"

@@ -40,10 +40,6 @@ void write_weights(Scratch& scratch, const std::vector<StoredTensor>& tensors) {
   file.finish();
 }
 
-Hardware with_cards(int count, bool has_bf16) {
-  return {.cards = std::vector<Card>(count, {24'000'000'000, has_bf16 ? 80 : 75}), .why_no_cards = "No driver."};
-}
-
 }  // namespace
 
 class JobTest : public QObject {
@@ -164,22 +160,6 @@ class JobTest : public QObject {
       fingerprints.insert(kept.train.fingerprint());
     }
     QCOMPARE(fingerprints.size(), 4U);
-  }
-
-  void autoFollowsTheCards() {
-    const auto resolved = [](const Hardware& hardware, ParallelSettings parallel = {}) {
-      Recipe recipe{.parallel = std::move(parallel)};
-      resolve_for_hardware(recipe, hardware);
-      return std::tuple(recipe.parallel.device, *recipe.parallel.ranks, recipe.train.precision);
-    };
-    QCOMPARE(resolved(with_cards(0, false)), std::tuple(DeviceType::kCpu, 1, Precision::kFp32));
-    QCOMPARE(resolved(with_cards(4, true)), std::tuple(DeviceType::kCuda, 4, Precision::kBf16));
-    QCOMPARE(resolved(with_cards(4, false), {.devices = {3, 1}}), std::tuple(DeviceType::kCuda, 2, Precision::kFp32));
-    VERIFY_CONTAINS(input_error_of([&] { resolved(with_cards(0, false), {.device = DeviceType::kCuda}); }),
-                    "No driver");
-    VERIFY_CONTAINS(input_error_of([&] { resolved(with_cards(2, true), {.ranks = 3}); }), "[parallel.ranks]");
-    VERIFY_CONTAINS(input_error_of([&] { resolved(with_cards(2, true), {.devices = {2}}); }), "no card 2");
-    VERIFY_CONTAINS(input_error_of([&] { resolved(with_cards(2, true), {.devices = {1, 1}}); }), "twice");
   }
 };
 

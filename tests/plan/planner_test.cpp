@@ -11,16 +11,14 @@ using testing::llama2_7b_plan;
 
 namespace {
 
-constexpr std::int64_t kGigabyte = 1'000'000'000;
-
 /// What is said of fine-tuning Llama 2 7B on such a machine.
 QString misfit_on(int cards, std::int64_t card_gigabytes, std::int64_t host_gigabytes) {
-  const Hardware hardware{host_gigabytes * kGigabyte, std::vector<Card>(cards, {card_gigabytes * kGigabyte, 86})};
-  Recipe recipe;
+  const Hardware hardware = testing::machine_of(cards, card_gigabytes, host_gigabytes);
+  Recipe recipe{.train = {.recompute = false}, .parallel = {.zero = 2}};
   resolve_for_hardware(recipe, hardware);
   const Planner planner = [&](const Recipe& changed) {
     return make_plan(changed, describe_tensors(testing::llama2_7b().decoder(), changed.model.lora),
-                     testing::small_workload(bytes_per_rank(changed, hardware)));
+                     testing::small_workload(), device_of_ranks(changed, hardware));
   };
   return QString::fromStdString(explain_misfit(recipe, planner(recipe), hardware, planner).value_or(""));
 }
@@ -90,4 +88,6 @@ class PlannerTest : public QObject {
 };
 
 TRAINYARD_TEST(PlannerTest)
+#include "plan/device_choice.h"
 #include "planner_test.moc"
+#include "recipe/recipe.h"

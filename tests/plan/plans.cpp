@@ -30,8 +30,10 @@ Plan random_plan(int seed) {
                      .chunk_size = pick(1, 60'000),
                      .pipeline = stages};
   recipe.train.recompute_layers = pick(0, 3);
+  recipe.parallel.reduce_dtype = pick(0, 3) == 0 ? ReduceType::kBf16 : ReduceType::kFp32;
+  const Backend backend = pick(0, 1) == 0 ? Backend::cpu() : Backend::cuda(89);
   const ModelSpec model = describe_tensors(read_decoder(ModelConfig("config.json", config)), recipe.model.lora);
-  return make_plan(recipe, model, small_workload(1'000'000'000));
+  return make_plan(recipe, model, small_workload(), {backend, kGigabyte});
 }
 
 Residence random_residence(const Plan& plan, std::size_t stage, int seed) {
@@ -43,15 +45,25 @@ ModelSpec llama2_7b() {
   return describe_tensors(read_decoder(ModelConfig("config.json", {{"model_type", "llama"}})), {});
 }
 
-Workload small_workload(std::int64_t device_bytes) {
+Workload small_workload() {
   const Load sample{512, 256};
-  return {.steps = 1, .first_steps = {std::vector(8, sample)}, .longest = sample, .device_bytes = device_bytes};
+  return {.steps = 1, .first_steps = {std::vector(8, sample)}, .longest = sample};
+}
+
+Gpu gpu_of(std::int64_t gigabytes, int capability) {
+  return {
+      .bytes = gigabytes * kGigabyte, .capability = capability, .name = "Test", .speeds = {150e12, 50e12, 900e9, 22e9}};
+}
+
+Hardware machine_of(int gpus, std::int64_t gpu_gigabytes, std::int64_t host_gigabytes) {
+  return {host_gigabytes * kGigabyte, std::vector(gpus, gpu_of(gpu_gigabytes)), "No driver."};
 }
 
 Plan llama2_7b_plan(const ParallelSettings& parallel) {
   Recipe recipe{.train = {.precision = Precision::kBf16}, .parallel = parallel};
   recipe.parallel.device = DeviceType::kCuda;
-  return make_plan(recipe, llama2_7b(), small_workload(80'000'000'000));
+  recipe.train.recompute = false;
+  return make_plan(recipe, llama2_7b(), small_workload(), {Backend::cuda(89), 80 * kGigabyte});
 }
 
 std::map<TensorId, std::pair<std::size_t, Range>> places_in(const Plan& plan) {

@@ -3,6 +3,7 @@
 #include <map>
 #include <utility>
 
+#include "plan/hardware.h"
 #include "plan/plan.h"
 #include "plan/residence.h"
 
@@ -17,9 +18,15 @@ Residence random_residence(const Plan& plan, std::size_t stage, int seed);
 ModelSpec llama2_7b();
 
 /// One step of eight samples of 512 tokens.
-Workload small_workload(std::int64_t device_bytes);
+Workload small_workload();
 
-/// In bf16, on cards.
+constexpr std::int64_t kGigabyte = 1'000'000'000;
+
+/// With the speeds of an RTX 4090.
+Gpu gpu_of(std::int64_t gigabytes, int capability = 89);
+Hardware machine_of(int gpus, std::int64_t gpu_gigabytes, std::int64_t host_gigabytes = 500);
+
+/// In bf16, on GPUs of 80 GB, with no recomputation.
 Plan llama2_7b_plan(const ParallelSettings& parallel);
 
 /// Each tensor's chunk and its range there.

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import os
 import signal
 import subprocess
@@ -52,6 +53,9 @@ FAULTS = {
 def describe_gpu(profile, slot, link, busy_mebibytes):
     make = dict(zip(MAKE, MAKES[profile], strict=True))
     context, half, fp32, memory, host, own_link = RATES[profile]
+    if link is not None and link < 50:
+        # The PCIe slot through which a collective would go about that fast.
+        make["pcie_generation"] = max(1, 3 + round(math.log2(link / 5.6)))
     link = link or own_link
     return {
         **make,
@@ -184,7 +188,9 @@ def main():
         simulation = Simulation(Path(folder), arguments.gpus, not arguments.no_values, *options)
         programs = f"{LIBRARIES.parents[1] / 'bin'}:{os.environ['PATH']}"
         try:
-            process = subprocess.Popen(arguments.command, env={**os.environ, **simulation.variables(), "PATH": programs})
+            process = subprocess.Popen(
+                arguments.command, env={**os.environ, **simulation.variables(), "PATH": programs}
+            )
         except (ValueError, OSError) as error:
             parser.error(str(error))
         # The terminal sends Ctrl-C to the command too.

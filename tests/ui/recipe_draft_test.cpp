@@ -57,7 +57,7 @@ class RecipeDraftTest : public QObject {
   void pickedCardsBecomeTheDevices() {
     draft_.edit("parallel.ranks", "2");
     CardPicker picker(&draft_);
-    picker.showHardware({.cards = std::vector<Card>(3, {24'000'000'000, 86})}, 8);
+    picker.showHardware({.gpus = std::vector<Gpu>(3, {24'000'000'000, 86})}, 8);
     const auto card = [&](int number) { return picker.findChild<QAction*>("card " + QString::number(number)); };
     QVERIFY(card(0)->isChecked() && card(1)->isChecked() && !card(2)->isChecked());
 

@@ -4,6 +4,7 @@
 #include <QGridLayout>
 
 #include "base/system.h"
+#include "plan/device_choice.h"
 #include "ui/models/background.h"
 #include "ui/models/recipe_draft.h"
 #include "ui/models/wording.h"
@@ -33,9 +34,12 @@ void CardPicker::detect() {
 }
 
 void CardPicker::showHardware(const Hardware& hardware, int cores) {
-  for (const Card& card : hardware.cards) {
+  defaultCards_ = default_gpus(hardware);
+  for (const Gpu& card : hardware.gpus) {
     const QString number = QString::number(cards_.size());
     cards_.append(addSwitch("card " + number, dotted({tr("GPU %1").arg(number), bytesText(card.bytes)})));
+    const std::optional<Obstacle> obstacle = gpu_obstacle(hardware, cards_.size() - 1);
+    cards_.last()->setToolTip(plainTip(QString::fromStdString(obstacle ? obstacle->cause : card.name)));
     connect(cards_.last(), &QAction::triggered, this, &CardPicker::pickCards);
   }
   const QString size = dotted({cores == 1 ? tr("1 core") : tr("%1 cores").arg(cores), bytesText(hardware.host_bytes)});
@@ -49,7 +53,7 @@ void CardPicker::showHardware(const Hardware& hardware, int cores) {
     }
     refresh();
   });
-  remark_->setText(tr("%1 The ranks share the cores.").arg(QString::fromStdString(hardware.why_no_cards)));
+  remark_->setText(tr("%1 The ranks share the cores.").arg(QString::fromStdString(hardware.why_no_gpus)));
   remark_->setVisible(cards_.isEmpty());
   refresh();
 }
@@ -66,13 +70,16 @@ QAction* CardPicker::addSwitch(const QString& name, const QString& text) {
 
 void CardPicker::pickCards() {
   QStringList numbers;
+  std::vector<std::int64_t> picked;
   for (qsizetype i = 0; i < cards_.size(); ++i) {
-    if (cards_[i]->isChecked()) numbers.append(QString::number(i));
+    if (!cards_[i]->isChecked()) continue;
+    numbers.append(QString::number(i));
+    picked.push_back(i);
   }
   if (!numbers.isEmpty()) {
     const ParallelSettings& parallel = draft_->recipe().parallel;
     QList<std::pair<QString, QString>> changes = {
-        {"parallel.devices", numbers.size() == cards_.size() ? "all" : numbers.join(',')}};
+        {"parallel.devices", picked == defaultCards_ ? "all" : numbers.join(',')}};
     if (parallel.device == DeviceType::kCpu) changes.emplaceBack("parallel.device", "cuda");
     if (parallel.ranks) changes.emplaceBack("parallel.ranks", "auto");
     draft_->editAll(changes);
@@ -86,10 +93,11 @@ void CardPicker::refresh() {
   const bool onCards = parallel.device == DeviceType::kCuda ||
                        (parallel.device == DeviceType::kAuto && !(cards_.isEmpty() && parallel.devices.empty()));
   processor_->setChecked(!onCards);
+  const std::vector<std::int64_t>& listed = parallel.devices.empty() ? defaultCards_ : parallel.devices;
   for (qsizetype i = 0; i < cards_.size(); ++i) {
     // Ranks take the cards in order, so fewer ranks leave the last ones idle.
-    const auto place = parallel.devices.empty() ? i : std::ranges::find(parallel.devices, i) - parallel.devices.begin();
-    const bool isListed = parallel.devices.empty() || place < std::ssize(parallel.devices);
+    const auto place = std::ranges::find(listed, i) - listed.begin();
+    const bool isListed = place < std::ssize(listed);
     cards_[i]->setChecked(onCards && isListed && place < parallel.ranks.value_or(place + 1));
   }
 }

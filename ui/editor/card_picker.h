@@ -30,6 +30,7 @@ class CardPicker : public QWidget {
   QGridLayout* grid_;
   QLabel* remark_;
   QList<QAction*> cards_;
+  std::vector<std::int64_t> defaultCards_;  ///< What "all" stands for.
   QAction* processor_ = nullptr;
 };
 

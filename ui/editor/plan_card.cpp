@@ -2,6 +2,7 @@
 
 #include <QAction>
 
+#include "base/wording.h"
 #include "ui/editor/live_plan.h"
 #include "ui/editor/memory_bar.h"
 #include "ui/models/wording.h"
@@ -30,12 +31,14 @@ PlanCard::PlanCard(const LivePlan* plan, QAction* fit)
       parameters_(new Tile("planParameters", tr("Parameters"))),
       memory_(new Tile("planMemory", tr("Memory"))),
       bar_(new MemoryBar),
+      stepTime_(paragraph({}, "caption")),
       misfit_(paragraph({}, "error")),
       notices_(paragraph({}, "notice")),
-      figures_(frame("", column({row({steps_, parameters_, memory_}), bar_, misfit_, notices_}))),
+      figures_(frame("", column({row({steps_, parameters_, memory_}), bar_, stepTime_, misfit_, notices_}))),
       remark_(paragraph({}, "muted")) {
   setRole(this, "card");
   verdict_->setObjectName("planVerdict");
+  stepTime_->setObjectName("planStepTime");
   misfit_->setObjectName("planMisfit");
   remark_->setObjectName("planRemark");
   QLabel* heading = label(tr("Plan"), "heading");
@@ -64,6 +67,7 @@ void PlanCard::showFigures(const QJsonObject& report) {
   steps_->setFigure(QString::number(report["steps"].toInteger()),
                     dotted({ranks == 1 ? tr("1 rank") : tr("%1 ranks").arg(ranks),
                             tr("ZeRO %1").arg(report["zero"].toInt()), report["precision"].toString()}));
+  showStepTime(report);
   parameters_->setFigure(countText(report["parameters"].toDouble()),
                          tr("%1 trained").arg(countText(report["trainable_parameters"].toDouble())));
   const qint64 host = report["host_bytes_per_rank"].toInteger();
@@ -74,6 +78,18 @@ void PlanCard::showFigures(const QJsonObject& report) {
   bar_->showParts(report["parts"].toObject(), capacity);
   showBriefly(misfit_, report["misfit"].toString());
   showBriefly(notices_, report["notices"].toVariant().toStringList().join('\n'));
+}
+
+void PlanCard::showStepTime(const QJsonObject& report) {
+  const double seconds = report["estimated_step_seconds"].toDouble();
+  const qint64 link = report["link_bytes_per_step"].toInteger();
+  const int layers = report["recomputed_layers"].toInt();
+  const QString whole = QString::fromStdString(describe_duration(seconds * report["steps"].toDouble()));
+  stepTime_->setText(
+      dotted({tr("Estimated %1 s a step, %2 in all").arg(seconds, 0, 'f', seconds < 1 ? 2 : 1).arg(whole),
+              link > 0 ? tr("%1 a step between GPUs").arg(bytesText(link)) : "",
+              layers > 0 ? tr("recomputed layers: %1").arg(layers) : ""}));
+  stepTime_->setVisible(seconds > 0);
 }
 
 void PlanCard::showVerdict(const QJsonObject& report) {

@@ -21,6 +21,7 @@ class PlanCard : public QFrame {
  private:
   void refresh();
   void showFigures(const QJsonObject& report);
+  void showStepTime(const QJsonObject& report);
   void showVerdict(const QJsonObject& report);
 
   const LivePlan* plan_;
@@ -31,6 +32,7 @@ class PlanCard : public QFrame {
   Tile* parameters_;
   Tile* memory_;
   MemoryBar* bar_;
+  QLabel* stepTime_;
   QLabel* misfit_;
   QLabel* notices_;
   QWidget* figures_;

@@ -42,7 +42,7 @@ void VitalsPanel::hideEvent(QHideEvent*) { timer_.stop(); }
 void VitalsPanel::ask() {
   if (std::exchange(asking_, true)) return;
   const auto read = [this, telemetry = telemetry_]() -> Continuation {
-    return [this, cards = Telemetry::cards(), host = telemetry->host()] {
+    return [this, cards = Telemetry::gpus(), host = telemetry->host()] {
       asking_ = false;
       showVitals(cards, host);
     };

@@ -21,7 +21,7 @@ std::unique_ptr<Kernels> choose_for_card(const Tensor& operand) {
 
 const Kernels& kernels_for(const Tensor& operand) {
   static const std::unique_ptr<Kernels> kForProcessor = make_processor_kernels(widest_vector_unit());
-  if (!operand.is_cuda()) return *kForProcessor;
+  if (!backend_of(operand).is_gpu) return *kForProcessor;
   // A process has one card, and computes on one thread.
   static std::map<at::ScalarType, std::unique_ptr<Kernels>> chosen;
   std::unique_ptr<Kernels>& kernels = chosen[operand.scalar_type()];

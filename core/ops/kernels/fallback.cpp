@@ -5,6 +5,8 @@
 #include <iostream>
 #include <utility>
 
+#include "device/memory.h"
+
 namespace trainyard {
 namespace {
 
@@ -20,14 +22,13 @@ bool passes_trial(const std::string& consequence, const std::function<void()>& t
   try {
     trial();
     return true;
-  } catch (const c10::OutOfMemoryError&) {
-    throw;
   } catch (const c10::Error& error) {
+    if (is_out_of_memory(error)) throw;
     reason = error.what_without_backtrace();
   } catch (const std::runtime_error& error) {
     reason = error.what();
   }
-  std::cerr << "warning: " << warnings().emplace_back(consequence + " " + reason) << "\n";
+  std::cerr << "warning: " << warnings().emplace_back(consequence + " " + reason + " " + kKernelRemedy) << "\n";
   return false;
 }
 

@@ -15,7 +15,7 @@ struct Projections {
 
 Projections split_heads(const Tensor& heads, std::int64_t kv_heads);
 
-/// There are as many queries as keys, or one query that sees all the keys.
+/// The queries are those of the last tokens that have keys.
 Tensor attend_one_sequence(const Projections& given, std::int64_t window);
 
 Tensor attend_sample_by_sample(const Tensor& heads, std::int64_t kv_heads, const SampleBounds& samples,

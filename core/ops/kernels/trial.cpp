@@ -16,7 +16,7 @@
 #include "ops/autograd.h"
 #include "ops/kernels/plain_attention.h"
 #include "ops/nf4.h"
-#include "device/simulation.h"
+#include "ops/product.h"
 
 namespace trainyard {
 namespace {
@@ -90,42 +90,63 @@ double tolerance(at::ScalarType type) {
 /// One rounding may go the other way in a result that even the plain kernels keep in bf16.
 double stored_tolerance(const Tensor& result) { return result.scalar_type() == at::kBFloat16 ? 0x1p-7 : 0; }
 
-void compare(const Results& actual, const Results& expected, at::ScalarType type) {
+void compare(const Results& actual, const Results& expected, double allowed) {
   for (std::size_t i = 0; i < expected.size(); ++i) {
     const Tensor right = expected[i].second.to(at::kFloat);
     const Tensor gaps = actual[i].second.cpu().to(at::kFloat) - right;
     const double difference = gaps.abs().max().item<double>() / right.abs().max().item<double>();
-    if (difference <= std::max(tolerance(type), stored_tolerance(expected[i].second))) continue;
-    throw std::runtime_error(fmt::format("{} differs from its plain twin by {:.1e}.", expected[i].first, difference));
+    if (difference <= std::max(allowed, stored_tolerance(expected[i].second))) continue;
+    throw std::runtime_error(
+        fmt::format("{} differs from the reference on the CPU by {:.1e}.", expected[i].first, difference));
   }
 }
 
 }  // namespace
 
 void try_kernels(const Kernels& kernels, const at::TensorOptions& options) {
-  if (!holds_values(options.device())) return;
+  if (!backend_of(options.device()).holds_values) return;
   const at::ScalarType type = c10::typeMetaToScalarType(options.dtype());
-  compare(exercise(kernels, type, options), exercise(Kernels(), type, at::kFloat), type);
+  compare(exercise(kernels, type, options), exercise(Kernels(), type, at::kFloat), tolerance(type));
 }
 
-void try_attention(const std::function<Tensor(const Tensor& heads, const SampleBounds&)>& attend, const Tensor& like,
-                   std::int64_t kv_heads) {
-  if (!holds_values(like.device())) return;
-  constexpr std::int64_t kLength = 128;
+void try_matmuls(const at::TensorOptions& options) {
+  if (!backend_of(options.device()).holds_values) return;
+  const at::ScalarType type = c10::typeMetaToScalarType(options.dtype());
+  const at::Generator generator = at::detail::createCPUGenerator(1);
+  const Tensor a = at::randn({200, 264}, generator).to(type);
+  const Tensor b = at::randn({264, 136}, generator).to(type);
+  const Tensor expected = a.to(at::kFloat).mm(b.to(at::kFloat));
+  const Tensor sum = expected.to(options.device(), at::kFloat, /*non_blocking=*/false, /*copy=*/true);
+  add_product(sum, a.to(options), b.to(options));
+  compare({{"A matmul", product(a.to(options), b.to(options))}, {"A matmul", sum}},
+          {{"A matmul", expected}, {"A matmul", expected * 2}}, tolerance(type));
+}
+
+void try_attention(const Attend& attend, const Tensor& like, std::int64_t kv_heads,
+                   const std::vector<AttentionCase>& cases) {
+  if (!backend_of(like).holds_values) return;
+  // Two groups of heads show all that more would.
+  const std::int64_t groups = std::min<std::int64_t>(kv_heads, 2);
+  const std::int64_t query_heads = (like.size(1) / kv_heads - 2) * groups;
   const c10::AutoGradMode with_gradients(true);
   const at::Generator generator = at::detail::createCPUGenerator(1);
-  const Tensor x = at::randn({2 * kLength, like.size(1), like.size(2)}, generator).to(like.scalar_type());
-  const Tensor dy = at::randn({2 * kLength, like.size(1) - 2 * kv_heads, like.size(2)}, generator).to(x.options());
-  const auto results_of = [&](const auto& contender, const at::TensorOptions& options) {
-    const Tensor heads = x.to(options).detach().requires_grad_();
-    const Tensor output = contender(heads, SampleBounds::of({kLength, kLength}, heads.device()));
-    run_backward({output}, {dy.to(options)});
-    return Results{{"attention", output.detach()}, {"attention_backward", heads.grad()}};
-  };
-  const auto plain = [&](const Tensor& heads, const SampleBounds& samples) {
-    return attend_sample_by_sample(heads, kv_heads, samples, 0);
-  };
-  compare(results_of(attend, like.options()), results_of(plain, at::kFloat), like.scalar_type());
+  for (const AttentionCase& one : cases) {
+    const std::int64_t tokens = std::reduce(one.lengths.begin(), one.lengths.end());
+    const auto draw = [&](std::int64_t heads) {
+      return at::randn({tokens, heads, like.size(2)}, generator).to(like.scalar_type());
+    };
+    const Tensor x = draw(query_heads + 2 * groups);
+    const Tensor dy = draw(query_heads);
+    const auto results_of = [&](const Attend& contender, const at::TensorOptions& options) {
+      const Tensor heads = x.to(options).detach().requires_grad_();
+      const Tensor output = contender(heads, groups, SampleBounds::of(one.lengths, heads.device()), one.window);
+      run_backward({output}, {dy.to(options)});
+      return Results{{"attention", output.detach()}, {"attention_backward", heads.grad()}};
+    };
+    // In fp32 the GPU's kernel makes each product of three in TF32.
+    compare(results_of(attend, like.options()), results_of(attend_sample_by_sample, at::kFloat),
+            std::max(tolerance(like.scalar_type()), 1e-4));
+  }
 }
 
 }  // namespace trainyard

@@ -11,8 +11,19 @@ namespace trainyard {
 /// Throws std::runtime_error, naming the first that differs by more than rounding.
 void try_kernels(const Kernels& kernels, const at::TensorOptions& options);
 
-/// The same for causal attention, forward and backward, over two samples of 128 tokens with the heads of `like`.
-void try_attention(const std::function<Tensor(const Tensor& heads, const SampleBounds&)>& attend, const Tensor& like,
-                   std::int64_t kv_heads);
+/// The same for matmuls: with a result of the operands' type, and added to one in fp32.
+void try_matmuls(const at::TensorOptions& options);
+
+struct AttentionCase {
+  std::vector<std::int64_t> lengths;
+  std::int64_t window = 0;
+};
+
+using Attend =
+    std::function<Tensor(const Tensor& heads, std::int64_t kv_heads, const SampleBounds&, std::int64_t window)>;
+
+/// The same for attention, forward and backward, with the head width and the queries to a key that `like` has.
+void try_attention(const Attend& attend, const Tensor& like, std::int64_t kv_heads,
+                   const std::vector<AttentionCase>& cases);
 
 }  // namespace trainyard

@@ -29,7 +29,8 @@ struct Problem {
     const std::int64_t mask = is_flash ? 2 * given["is_causal"].toBool() : given["custom_mask_type"].toInt();
     is_causal = mask != 0;
     aligns_ends = mask == 2;
-    const std::int64_t window = given[is_flash ? "window_size_left" : "window_size"].toOptional<std::int64_t>().value_or(-1);
+    const std::int64_t window =
+        given[is_flash ? "window_size_left" : "window_size"].toOptional<std::int64_t>().value_or(-1);
     // Flash attention counts the keys before the query's own, and the other kernel that one too.
     earlier_keys = is_flash ? window : window - 1;
   }

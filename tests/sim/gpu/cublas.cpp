@@ -107,6 +107,14 @@ cublasStatus_t cublasSgemm(cublasHandle_t handle, cublasOperation_t on_a, cublas
   return cublasSgemmStridedBatched(handle, on_a, on_b, m, n, k, alpha, a, lda, 0, b, ldb, 0, beta, c, ldc, 0, 1);
 }
 
+cublasStatus_t cublasSgemv(cublasHandle_t handle, cublasOperation_t on_a, int m, int n, const float*, const float*,
+                           int lda, const float*, int, const float*, float*, int) {
+  const int inputs = on_a == CUBLAS_OP_N ? n : m;
+  const int outputs = m + n - inputs;
+  return multiply(handle->stream, {CUDA_R_32F, m, n, lda}, {CUDA_R_32F, inputs, 1, inputs},
+                  {CUDA_R_32F, outputs, 1, outputs});
+}
+
 // cuBLASLt, which LibTorch takes for a matmul with a bias.
 
 cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout, cudaDataType type, std::uint64_t rows,
@@ -144,10 +152,10 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, cublasLtMatmulDe
   return kSuccess;
 }
 
-cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t, const void*, const void*, cublasLtMatrixLayout_t a,
-                              const void*, cublasLtMatrixLayout_t b, const void*, const void*, cublasLtMatrixLayout_t,
-                              void*, cublasLtMatrixLayout_t result, const cublasLtMatmulAlgo_t*, void*, std::size_t,
-                              cudaStream_t stream) {
+cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t, const void*, const void*,
+                              cublasLtMatrixLayout_t a, const void*, cublasLtMatrixLayout_t b, const void*, const void*,
+                              cublasLtMatrixLayout_t, void*, cublasLtMatrixLayout_t result, const cublasLtMatmulAlgo_t*,
+                              void*, std::size_t, cudaStream_t stream) {
   return multiply(stream, matrix_of(a), matrix_of(b), matrix_of(result));
 }
 

@@ -54,7 +54,9 @@ CUresult cuInit(unsigned /*flags*/) { return machine().visible.empty() ? CUDA_ER
 CUresult cuDriverGetVersion(int* version) { return give(version, machine().driver); }
 CUresult cuDeviceGetCount(int* count) { return give(count, static_cast<int>(machine().visible.size())); }
 CUresult cuDeviceGet(CUdevice* device, int number) { return give(device, number); }
-CUresult cuDeviceTotalMem(std::size_t* bytes, CUdevice device) { return give(bytes, machine().visible.at(device).bytes); }
+CUresult cuDeviceTotalMem(std::size_t* bytes, CUdevice device) {
+  return give(bytes, machine().visible.at(device).bytes);
+}
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
   cudaDeviceGetAttribute(value, static_cast<cudaDeviceAttr>(attribute), device);

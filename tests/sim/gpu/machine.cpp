@@ -97,7 +97,8 @@ const Machine& machine() {
     const nlohmann::json& json = description();
     if (json.is_null()) return new Machine();
     const auto all = json.at("gpus").get<std::vector<Gpu>>();
-    return new Machine{all, visible_of(all), json.at("driver"), json.at("values"), json.at("folder").get<std::string>()};
+    return new Machine{all, visible_of(all), json.at("driver"), json.at("values"),
+                       json.at("folder").get<std::string>()};
   }();
   return *kMachine;
 }

@@ -91,7 +91,8 @@ ncclResult_t perform(ncclComm& comm, cudaStream_t handle, Call call, const std::
                      std::initializer_list<Access> accesses, double link_bytes, const std::function<void()>& move) try {
   Stream& stream = stream_of(handle);
   if (stream.device != comm.device) {
-    fail(fmt::format("wrong device: a communicator of GPU {} is used on a stream of GPU {}", comm.device, stream.device));
+    fail(fmt::format("wrong device: a communicator of GPU {} is used on a stream of GPU {}", comm.device,
+                     stream.device));
   }
   if (comm.buffer_bytes == 0 && comm.size > 1) {
     if (has_fault("nccl-memory") || !take_memory(stream.gpu(), kBufferBytes)) return ncclUnhandledCudaError;

@@ -78,7 +78,9 @@ int nvmlDeviceGetUtilizationRates(const Gpu* gpu, Utilization* percent) {
   return give(percent, {used_bytes(*gpu) > gpu->busy_bytes ? 100U : 0U, 0});
 }
 
-int nvmlDeviceGetTemperature(const Gpu* gpu, int /*sensor*/, unsigned* celsius) { return give(celsius, 40 + gpu->slot); }
+int nvmlDeviceGetTemperature(const Gpu* gpu, int /*sensor*/, unsigned* celsius) {
+  return give(celsius, 40 + gpu->slot);
+}
 int nvmlDeviceGetPowerUsage(const Gpu* /*gpu*/, unsigned* /*milliwatts*/) { return kNotSupported; }
 int nvmlDeviceGetMaxPcieLinkGeneration(const Gpu* gpu, unsigned* number) { return give(number, gpu->pcie_generation); }
 int nvmlDeviceGetCurrPcieLinkWidth(const Gpu* /*gpu*/, unsigned* lanes) { return give(lanes, 16); }

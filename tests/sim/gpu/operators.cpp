@@ -8,9 +8,10 @@
 
 #include <algorithm>
 
+#include <utility>
+
 #include "attention.h"
 #include "streams.h"
-#include <utility>
 
 namespace sim {
 namespace {
@@ -84,7 +85,8 @@ Stack compute(const c10::OperatorHandle& op, const Stack& on_cpu) {
   if (!given["out_dtype"].isNone()) {
     const Tensor self = given.tensor("self");
     if (given["mat1"].isNone()) return {self.matmul(given.tensor("mat2"))};
-    return {self.addmm(given.tensor("mat1"), given.tensor("mat2"), given["beta"].toScalar(), given["alpha"].toScalar())};
+    return {
+        self.addmm(given.tensor("mat1"), given.tensor("mat2"), given["beta"].toScalar(), given["alpha"].toScalar())};
   }
   Stack stack = on_cpu;
   if (const auto place = op.schema().argumentIndexWithName("half_to_float")) stack[*place] = false;
@@ -106,7 +108,8 @@ void give_values(const c10::OperatorHandle& op, const Stack& arguments, std::spa
   for (std::size_t i = 0; i < computed.size(); ++i) {
     if (!results[i].isTensor() && !results[i].isList()) results[i] = computed[i];
     // What an operator returns of its arguments is stored already, unless the operator was computed by hand.
-    if (!is_written(op.schema().returns()[i]) || op.schema().overload_name() == "dtype_out") store(results[i], computed[i]);
+    if (!is_written(op.schema().returns()[i]) || op.schema().overload_name() == "dtype_out")
+      store(results[i], computed[i]);
   }
 }
 

@@ -6,11 +6,12 @@
 #include <algorithm>
 #include <array>
 #include <fstream>
+#include <limits>
 #include <nlohmann/json.hpp>
+#include <utility>
 #include <vector>
 
 #include "machine.h"
-#include <utility>
 
 namespace sim {
 namespace {
@@ -61,14 +62,18 @@ nlohmann::json describe(Span step) {
   double bytes = 0;
   for (const auto& [start, count] : record.link_bytes) bytes += start >= step.start && start < step.end ? count : 0;
   const double compute = busy_seconds({kCompute}, step);
-  const double to_device = busy_seconds({kToDevice}, step);
-  const double to_host = busy_seconds({kToHost}, step);
   return {{"seconds", step.end - step.start},
           {"compute", compute},
           {"link", busy_seconds({kLink}, step)},
           {"exposed_link", busy_seconds({kCompute, kLink}, step) - compute},
-          {"link_bytes", bytes},
-          {"copies_both_ways", to_device + to_host - busy_seconds({kToDevice, kToHost}, step)}};
+          {"link_bytes", bytes}};
+}
+
+/// For how long copies to the GPU and to the host were under way at once.
+double copies_both_ways() {
+  using enum Resource;
+  const Span ever{0, std::numeric_limits<double>::max()};
+  return busy_seconds({kToDevice}, ever) + busy_seconds({kToHost}, ever) - busy_seconds({kToDevice, kToHost}, ever);
 }
 
 void write_report() {
@@ -77,6 +82,7 @@ void write_report() {
   nlohmann::json report = {{"rank", rank != nullptr ? std::stoi(rank) : 0},
                            {"peak_bytes", peak_bytes()},
                            {"launches", record.launches},
+                           {"copies_both_ways", copies_both_ways()},
                            {"gpus", nlohmann::json::array()},
                            {"steps", nlohmann::json::array()}};
   for (int device = 0; device < std::ssize(machine().visible); ++device) {

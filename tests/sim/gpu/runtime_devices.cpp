@@ -1,14 +1,16 @@
 // The CUDA runtime: devices, errors and LibTorch's own kernels.
 
+#include <cuda.h>
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
 
 #include <cstring>
 #include <unordered_map>
 
+#include <utility>
+
 #include "runtime.h"
 #include "streams.h"
-#include <utility>
 
 namespace sim {
 namespace {
@@ -92,7 +94,8 @@ cudaError_t __cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void**
 }
 
 cudaError_t cudaFuncSetAttribute(const void* /*kernel*/, cudaFuncAttribute attribute, int value) {
-  const bool is_too_much = attribute == cudaFuncAttributeMaxDynamicSharedMemorySize && value > current_gpu().shared_bytes;
+  const bool is_too_much =
+      attribute == cudaFuncAttributeMaxDynamicSharedMemorySize && value > current_gpu().shared_bytes;
   return is_too_much ? refuse(cudaErrorInvalidValue) : cudaSuccess;
 }
 
@@ -170,7 +173,8 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int dev
       {cudaDevAttrWarpSize, 32},
       {cudaDevAttrClockRate, gpu.clock_mhz * 1000},
       {cudaDevAttrMemoryClockRate, gpu.memory_clock_mhz * 1000},
-      {cudaDevAttrGlobalMemoryBusWidth, gpu.memory_bus_bits}};
+      {cudaDevAttrGlobalMemoryBusWidth, gpu.memory_bus_bits},
+      {static_cast<cudaDeviceAttr>(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED), 1}};
   // The others are features that these GPUs do without.
   return answer(value, known.contains(attribute) ? known.at(attribute) : 0);
 }
@@ -178,7 +182,10 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int dev
 cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function, unsigned /*version*/,
                                              unsigned long long /*flags*/, cudaDriverEntryPointQueryResult* result) {
   *function = ::dlsym(RTLD_DEFAULT, name);
-  return answer(result, *function != nullptr ? cudaDriverEntryPointSuccess : cudaDriverEntryPointSymbolNotFound);
+  // LibTorch wants many to exist that it never calls.
+  void (*const unsimulated)() = [] { fail("a function of the driver is called that is not simulated"); };
+  if (*function == nullptr) *function = reinterpret_cast<void*>(unsimulated);
+  return answer(result, cudaDriverEntryPointSuccess);
 }
 
 }  // extern "C"

@@ -28,9 +28,9 @@ void copy_with_host(void* to, const void* from, std::size_t bytes, Stream& strea
   const bool pinned = is_pinned(address_of(on_host));
   const std::array<Access, 2> accesses = {{{to_host ? from : to, bytes, !to_host}, {on_host, bytes, to_host}}};
   if (const auto guard = lock()) {
-    enqueue(stream, {to_host ? "a copy to the host" : "a copy to the device", std::span(accesses).first(pinned ? 2 : 1),
-                     static_cast<double>(bytes) / stream.gpu().host_speed,
-                     to_host ? Resource::kToHost : Resource::kToDevice});
+    enqueue(stream,
+            {to_host ? "a copy to the host" : "a copy to the device", std::span(accesses).first(pinned ? 2 : 1),
+             static_cast<double>(bytes) / stream.gpu().host_speed, to_host ? Resource::kToHost : Resource::kToDevice});
     const auto move = [&] { move_values(to, from, bytes); };
     pinned ? with_pinned_access(on_host, bytes, move) : move();
   }
@@ -43,7 +43,8 @@ extern "C" {
 
 cudaError_t cudaMalloc(void** memory, std::size_t bytes) {
   use_device(current_device());
-  if (has_fault("allocation") || !take_memory(machine().visible.at(current_device()), static_cast<std::int64_t>(bytes))) {
+  if (has_fault("allocation") ||
+      !take_memory(machine().visible.at(current_device()), static_cast<std::int64_t>(bytes))) {
     return refuse(cudaErrorMemoryAllocation);
   }
   const Address begin = reserve_addresses(bytes);

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "plan/plan.h"
+
+namespace trainyard {
+
+/// Gives a plan whose chunks are laid out its ZeRO stage, micro-batches, recomputed layers and overlap of reductions.
+/// What the recipe leaves to `auto` is chosen for the shortest estimated step that fits with room to spare. If none
+/// does, it is chosen for the least memory.
+void choose_layout(Plan& plan, const Recipe& recipe, const Workload& workload);
+
+}  // namespace trainyard

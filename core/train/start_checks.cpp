@@ -1,0 +1,65 @@
+#include "train/start_checks.h"
+
+#include <ATen/ops/empty.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "models/batch.h"
+#include "ops/kernels/fallback.h"
+#include "ops/kernels/gpu_attention.h"
+#include "ops/kernels/trial.h"
+
+namespace trainyard {
+namespace {
+
+void check_own_kernels(const Plan& plan, at::Device device) {
+  const auto options = at::TensorOptions(device).dtype(scalar_type(plan.precision));
+  try {
+    try_matmuls(options);
+  } catch (const std::runtime_error& error) {
+    throw FinalError(fmt::format("GPU {} computes wrong results. {} {}", +device.index(), error.what(), kKernelRemedy));
+  }
+  // A chunk that is stored in fp32 is updated by that type's kernels.
+  for (const ChunkSpec& chunk : plan.chunks) {
+    if (chunk.trained) kernels_for(at::empty({0}, options.dtype(scalar_type(chunk.precision))));
+  }
+  kernels_for(at::empty({0}, options));
+
+  const auto check_attention = [&](std::int64_t heads, std::int64_t kv_heads, std::int64_t head_width) {
+    check_gpu_attention(at::empty({0, heads + 2 * kv_heads, head_width}, options), kv_heads);
+  };
+  if (const auto* net = std::get_if<DecoderSpec>(&plan.model.net)) {
+    check_attention(net->decoder.heads, net->decoder.kv_heads, net->decoder.head_width);
+  }
+  if (const AudioSpec* audio = plan.model.audio()) {
+    check_attention(audio->encoder.heads, audio->encoder.heads, audio->encoder.width / audio->encoder.heads);
+  }
+}
+
+}  // namespace
+
+void agree_on_plan(Plan& plan, const Group& control) {
+  for (const Json& theirs : control.exchange({plan.packing.tokens, plan.reducing_bytes, plan.recomputed})) {
+    plan.packing.tokens = std::min<std::int64_t>(plan.packing.tokens, theirs[0]);
+    plan.reducing_bytes = std::min<std::int64_t>(plan.reducing_bytes, theirs[1]);
+    for (std::size_t block = 0; block < std::min(plan.recomputed.size(), theirs[2].size()); ++block) {
+      if (theirs[2][block] == true) plan.recomputed[block] = true;
+    }
+  }
+}
+
+std::vector<std::string> check_kernels(const Plan& plan, const Mesh& mesh) {
+  if (!backend_of(mesh.device).is_gpu) return {};
+  check_own_kernels(plan, mesh.device);
+  std::vector<std::string> notices;
+  for (const Json& of_rank : mesh.control.exchange(take_trial_warnings())) {
+    for (const Json& notice : of_rank) {
+      if (std::ranges::count(notices, notice.get<std::string>()) == 0) notices.push_back(notice);
+    }
+  }
+  return notices;
+}
+
+}  // namespace trainyard
