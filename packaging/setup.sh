@@ -12,6 +12,14 @@ fail() {
   exit 1
 }
 
+# timed PHASE COMMAND...: runs the command, and says how long it took. If that fails, `set -e` ends the script first.
+timed() {
+  local phase=$1 began=$SECONDS
+  shift
+  "$@"
+  say "$(printf '%s took %d min %02d s' "$phase" $(((SECONDS - began) / 60)) $(((SECONDS - began) % 60)))"
+}
+
 # The entries of package lists, without comments and blank lines.
 entries_of() { sed -e 's/[[:space:]]*#.*//' -e '/^$/d' "$@"; }
 

@@ -6,6 +6,7 @@ DROPOUT = {"model.dropout": 0.2, "model.lora.dropout": 0.3, **LORA}
 RECOMPUTE = {"train.recompute": True}
 BF16 = {"train.precision": "bf16"}
 FP16 = {"train.precision": "fp16"}
+ON_GPUS = {"parallel.device": "cuda", "parallel.ranks": "auto"}
 NO_VALIDATION = {"data.validation": []}
 # With a constant schedule, so that its steps do not depend on when it ends.
 ENDLESS = {"train.epochs": 100_000, "schedule.type": "constant", "checkpoint.every_steps": 0, **NO_VALIDATION}

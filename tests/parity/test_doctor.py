@@ -58,6 +58,7 @@ def test_ranks_that_never_finish_are_ended_and_leave_nothing(tmp_path, monkeypat
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.machine_dependent
 def test_no_driver_is_said():
     with contextlib.suppress(OSError):
         ctypes.CDLL("libcuda.so.1")

@@ -176,6 +176,7 @@ def host_bytes(lab):
     return available
 
 
+@pytest.mark.machine_dependent
 def test_a_70b_model_is_planned_from_its_config_and_refused(lab, host_bytes, tmp_path):
     if host_bytes > 2**40:
         pytest.skip("this machine might hold it")

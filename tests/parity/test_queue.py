@@ -84,6 +84,7 @@ def test_runs_wait_for_the_machine_take_turns_and_go_on_after_a_failure(lab, tmp
     wait_until(lambda: (last.status()["state"], last.status()["step"]) == ("finished", 4))
 
 
+@pytest.mark.machine_dependent
 @pytest.mark.skipif(not has_two_cores(), reason="needs two cores")
 def test_runs_that_fit_train_side_by_side(lab, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")

@@ -117,6 +117,7 @@ def test_out_of_memory_gives_up_at_one_sample(lab, faults, tight):
     assert [event["settings"] for event in run.events("changed")] == [{"train.micro_batch_tokens": 100}]
 
 
+@pytest.mark.slow
 def test_a_short_soak(tmp_path):
     disturbed, undisturbed, kills = soak.soak(tmp_path, kills=10, seed=1)
     assert_same_run(disturbed, undisturbed)

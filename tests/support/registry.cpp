@@ -1,8 +1,10 @@
 #include "support/registry.h"
 
 #include <QCoreApplication>
+#include <QElapsedTimer>
 #include <QTemporaryDir>
 #include <QTest>
+#include <fstream>
 #include <vector>
 
 namespace trainyard::testing {
@@ -11,6 +13,14 @@ namespace {
 std::vector<std::function<std::unique_ptr<QObject>()>>& factories() {
   static std::vector<std::function<std::unique_ptr<QObject>()>> all;
   return all;
+}
+
+/// For `./dev test`, which lists the slowest.
+void note_time(const QObject& test, const QElapsedTimer& timer) {
+  const QString folder = qEnvironmentVariable("TRAINYARD_TEST_TIMES");
+  if (folder.isEmpty()) return;
+  std::ofstream(folder.toStdString() + "/" + QCoreApplication::applicationName().toStdString(), std::ios::app)
+      << timer.elapsed() / 1000 << " " << test.metaObject()->className() << "\n";
 }
 
 }  // namespace
@@ -32,7 +42,10 @@ int run_tests(int argc, char** argv) {
     if (!only.isEmpty() && QString(test->metaObject()->className()).section("::", -1) != only) continue;
     ++classes;
     try {
+      QElapsedTimer timer;
+      timer.start();
       failures += QTest::qExec(test.get(), arguments);
+      note_time(*test, timer);
     } catch (const std::exception& error) {
       // Left to abort, it would call Qt's crash handler for ever.
       qCritical("%s", error.what());

@@ -3,9 +3,11 @@
 import json
 import math
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
+from changes import changed_files, default_base
 from tidy import run_tidy
 from units import read_units, units_covering
 
@@ -74,3 +76,26 @@ def test_files_that_nothing_compiles_are_reported(tmp_path):
     units, unreached = units_covering([root / "part/inner.h", *strays], read_units(root))
     assert [unit.source for unit in units] == [root / "part/user.cpp"]
     assert unreached == strays
+
+
+def test_what_changed_is_found_on_a_branch_and_in_a_fresh_clone(tmp_path, monkeypatch):
+    def commit(root, name, day):
+        (root / name).write_text(str(day))
+        monkeypatch.setenv("GIT_COMMITTER_DATE", f"2024-01-{day:02}T12:00:00Z")
+        for command in (["add", name], ["-c", "user.name=CI", "-c", "user.email=ci@localhost", "commit", "-m", name]):
+            subprocess.run(["git", *command], cwd=root, check=True, capture_output=True)
+
+    def changed(root):
+        return [file.name for file in changed_files(sorted(root.glob("*.cpp")), root, default_base(root))]
+
+    origin, clone = tmp_path / "origin", tmp_path / "clone"
+    subprocess.run(["git", "init", "--quiet", origin], check=True)
+    commit(origin, "old.cpp", 1)
+    assert changed(origin) == ["old.cpp"]
+    commit(origin, "one.cpp", 5)
+    commit(origin, "two.cpp", 5)
+    subprocess.run(["git", "clone", "--quiet", origin, clone], check=True)
+    assert changed(clone) == ["one.cpp", "two.cpp"]
+    commit(clone, "old.cpp", 5)
+    (clone / "untracked.cpp").touch()
+    assert changed(clone) == ["old.cpp", "untracked.cpp"]

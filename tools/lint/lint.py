@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from changes import changed_files, default_base
 from tidy import run_tidy
 from units import read_units, units_covering
 
@@ -16,8 +17,9 @@ PYTHON_TOOLS = Path(sys.executable).parent
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev lint", description=__doc__)
     parser.add_argument("files", nargs="*", type=Path, help="files or folders")
-    parser.add_argument("--all", action="store_true", help="give clang-tidy all the time that it needs")
+    parser.add_argument("--all", action="store_true", help="run clang-tidy on unchanged files too, with no time limit")
     parser.add_argument("--cache", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--base", required=True, help=argparse.SUPPRESS)
     parser.add_argument("--jobs", type=int, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--seconds", type=float, required=True, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
@@ -49,10 +51,17 @@ def run_tool(command: list[str | Path], files: list[Path]) -> bool:
 def tidy(files: list[Path], arguments: argparse.Namespace) -> bool:
     if not files:
         return True
-    units, unreached = units_covering(files, read_units(ROOT))
+    all_units = read_units(ROOT)
+    units, unreached = units_covering(files, all_units)
     for file in unreached:
         print(f"{file.relative_to(ROOT)}: no target compiles this file. Add it to one and build, or delete it.")
-    seconds = math.inf if arguments.all or arguments.files else arguments.seconds
+    seconds = math.inf
+    if not arguments.all and not arguments.files:
+        seconds, base = arguments.seconds, arguments.base or default_base(ROOT)
+        units = units_covering(changed_files(files, ROOT, base), all_units)[0]
+        print(
+            f"clang-tidy: {len(units)} of {len(all_units)} sources cover what changed since {base[:7] or 'the start'}"
+        )
     return run_tidy(units, ROOT, arguments.cache, arguments.jobs, seconds) and not unreached
 
 

@@ -8,30 +8,13 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from changes import change_times
 from units import QUOTED_INCLUDE, Unit
 
 CLANG_TIDY = "clang-tidy-22"
 # With moc's output left empty, a Q_OBJECT class in an anonymous namespace has members that are never defined.
 EXTRA_FLAGS = ["-Wno-undefined-internal"]
 LINKED_HEADER = re.compile(r"^/\S*/build/include/[^:\s]+", re.MULTILINE)
-
-
-def change_times(root: Path) -> dict[Path, float]:
-    """When each unchanged file was last committed. A fresh clone's file times say nothing."""
-
-    def git(*arguments: str) -> list[str]:
-        return subprocess.run(["git", *arguments], cwd=root, capture_output=True, text=True).stdout.splitlines()
-
-    times: dict[Path, float] = {}
-    committed = 0.0
-    for line in filter(None, git("log", "--format=/%ct", "--name-only")):
-        if line.startswith("/"):
-            committed = float(line[1:])
-        else:
-            times.setdefault(root / line, committed)
-    for line in git("diff", "--name-only", "HEAD"):
-        times.pop(root / line, None)
-    return times
 
 
 def newest_first(units: list[Unit], root: Path) -> list[Unit]:

@@ -1,7 +1,8 @@
-"""Fixtures for the tests that hold Trainyard to transformers and peft."""
+"""The tiers of the tests, and the fixtures that make models, recipes and runs."""
 
 import itertools
 import json
+import os
 
 import materials
 import pytest
@@ -12,6 +13,26 @@ pytest.register_assert_rewrite("product", "reference")
 
 from faults import Faults  # noqa: E402
 from product import Run, trainyard, write_recipe  # noqa: E402 (assertions are rewritten only if registered first)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="also run the tests that are marked slow")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--all"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """In CI, a reference that is missing must not pass for one that agrees."""
+    report = yield
+    if report.skipped and os.environ.get("CI") and not item.get_closest_marker("machine_dependent"):
+        report.outcome = "failed"
+        report.longrepr = f"A skip is a failure in CI. {report.longrepr[2]}"
+    return report
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,0 +1,42 @@
+"""What git knows of recent changes."""
+
+import math
+import subprocess
+from pathlib import Path
+
+DAY = 24 * 3600
+
+
+def git(root: Path, *arguments: str) -> list[str]:
+    """The lines that it prints; none if it fails."""
+    result = subprocess.run(["git", *arguments], cwd=root, capture_output=True, text=True)
+    return result.stdout.splitlines() if result.returncode == 0 else []
+
+
+def default_base(root: Path) -> str:
+    """Where this branch left its upstream. A fresh clone has not, so there it is a day before the last commit."""
+    fork = git(root, "merge-base", "HEAD", "@{upstream}")
+    if fork and fork != git(root, "rev-parse", "HEAD"):
+        return fork[0]
+    committed = git(root, "log", "-1", "--format=%ct")
+    older = git(root, "rev-list", "-1", f"--min-age={int(committed[0]) - DAY}", "HEAD") if committed else []
+    return older[0] if older else ""
+
+
+def changed_files(files: list[Path], root: Path, base: str) -> list[Path]:
+    """Those that are new or changed since `base`. All of them if there is no such commit."""
+    known = set(git(root, "ls-tree", "-r", "--name-only", base)) if base else set()
+    unchanged = {root / name for name in known - set(git(root, "diff", "--name-only", base, "--"))}
+    return [file for file in files if file not in unchanged]
+
+
+def change_times(root: Path) -> dict[Path, float]:
+    """When each file was last committed, or infinity if it has changed since. A clone's file times say nothing."""
+    times: dict[Path, float] = {}
+    committed = 0.0
+    for line in filter(None, git(root, "log", "--format=/%ct", "--name-only")):
+        if line.startswith("/"):
+            committed = float(line[1:])
+        else:
+            times.setdefault(root / line, committed)
+    return times | {root / line: math.inf for line in git(root, "diff", "--name-only", "HEAD")}
