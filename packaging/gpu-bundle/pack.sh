@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# pack.sh PROGRAMS BUNDLE: packs the command line, the engine and the GPU checks for a machine with its own PyTorch.
+# pack.sh PROGRAMS BUNDLE: packs the command line, the engine and the GPU checks and benchmarks for a machine with its own PyTorch.
 set -euo pipefail
 
 programs=$1
@@ -12,8 +12,8 @@ libraries_of() { ldd "$@" | awk '$2 == "=>" && $3 ~ /^\// { print $3 }' | sort -
 rm -rf "${bundle:?}"/{bin,lib}
 mkdir -p "$bundle"/{bin,lib}
 install --strip "$programs/trainyard" "$programs/trainyard-engine"{,.so} "$bundle/bin"
-install "$(dirname "$0")/check.py" "$bundle"
-install "$(dirname "$0")/../../tests/bench/card.py" "$bundle/bench.py"
+rm -f "$bundle"/*.py
+install "$(dirname "$0")"/*.py "$(dirname "$0")/../../tests/bench/gpu_peer.py" "$bundle"
 
 # The host has LibTorch and all that it loads. glibc's parts work only with the host's own loader.
 mapfile -t needed < <(libraries_of "$bundle"/bin/*)
@@ -30,5 +30,5 @@ if ((size_mib >= limit_mib)); then
   echo "$bundle takes $size_mib MiB, and should stay under $limit_mib." >&2
   exit 1
 fi
-echo "Packed $bundle ($size_mib MiB). On a machine with a GPU and PyTorch, run: python3 $bundle/check.py"
-echo "To rehearse here without a GPU: .deps/venv/bin/python $bundle/check.py --rehearse"
+echo "Packed $bundle ($size_mib MiB). On a machine with a GPU and PyTorch, run: python3 $bundle/run.py"
+echo "To rehearse here: ./dev sim h100:2 .deps/venv/bin/python $bundle/run.py"

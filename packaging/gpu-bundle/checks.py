@@ -1,29 +1,22 @@
-#!/usr/bin/env python3
-"""Holds the bundled engine on a GPU to the same engine on the CPU, using the PyTorch of the Python that runs it."""
+"""Holds the engine on a GPU to the same engine on the CPU."""
 
-import argparse
 import json
 import math
-import os
 import random
 import struct
-import subprocess
-import sys
-import tempfile
 import wave
 from array import array
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
-BUNDLE = Path(__file__).resolve().parent
-TORCH_SERIES = "2.11."
+from machine import FailedError, Programs, SkippedError, json_lines, require_fast_kernels
+
 STEPS = 4
 SMALL_CHUNKS = "parallel.chunk_size=8192"
 # Too little for tiny-llama's weights to stay gathered beside the gradients in flight.
 TIGHT_BUDGET = "parallel.device_budget=700000"
+ON_GPU = "parallel.device=cuda"
 LORA = ("model.lora.rank=4",)
 SPEECH = ("task=speech", "model.audio.real_length=true", "model.audio.freeze=[]", "generate.clips=2")
 # The largest difference over the largest value, for losses and for gradients. bf16 keeps 8 bits, and fp16 11.
@@ -31,7 +24,7 @@ TOLERANCES = {"fp32": (1e-4, 1e-3), "bf16": (1e-2, 1e-1), "fp16": (2e-3, 2e-2)}
 RECIPE = f"""
 model: {{source: "preset:tiny-llama"}}
 data: {{train: rows.jsonl, validation: rows.jsonl, max_length: 256}}
-train: {{max_steps: {STEPS}, batch_size: 5, precision: fp32, loss_scale: {{initial: 256}}}}
+train: {{max_steps: {STEPS}, batch_size: 5, precision: fp32, loss_scale: {{initial: 256}}, max_restarts: 0}}
 # With a small eps, Adam turns rounding in a near-zero gradient into a full step, and the runs' weights drift apart.
 optimizer: {{lr: 1e-2, eps: 1e-2}}
 schedule: {{type: constant, warmup_steps: 0}}
@@ -39,28 +32,6 @@ parallel: {{device: cpu, ranks: 1}}
 """
 
 Tensors = dict[str, Sequence[float]]
-
-
-class CheckError(Exception):
-    pass
-
-
-@dataclass(frozen=True)
-class Host:
-    torch_version: str
-    torch_folder: str
-    cards: list[str]
-
-
-def inspect_host() -> Host:
-    # In a process of its own, so that this one holds no CUDA context.
-    probe = """import json, torch
-cards = [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
-print(json.dumps([torch.__version__, torch.__path__[0], cards]))"""
-    result = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True)
-    if result.returncode != 0:
-        sys.exit(f"{result.stderr}Run this with a Python that has PyTorch {TORCH_SERIES}x.")
-    return Host(*json.loads(result.stdout))
 
 
 def read_fp32_tensors(file: Path) -> Tensors:
@@ -73,31 +44,22 @@ def read_fp32_tensors(file: Path) -> Tensors:
 
 def compare(what: str, actual: Tensors, expected: Tensors, tolerance: float) -> str:
     if not expected or {k: len(v) for k, v in actual.items()} != {k: len(v) for k, v in expected.items()}:
-        raise CheckError(f"{what}: names or sizes differ")
+        raise FailedError(f"{what}: names or sizes differ")
     differences = {}
     for name, values in expected.items():
         gaps = [abs(a - b) for a, b in zip(actual[name], values, strict=True)]
         differences[name] = max(gaps) / max(map(abs, values)) if all(map(math.isfinite, gaps)) else math.inf
     worst = max(differences, key=lambda name: differences[name])
     if differences[worst] > tolerance:
-        raise CheckError(f"{what}: {worst} differs by {differences[worst]:.1e}, above {tolerance:.0e}")
+        raise FailedError(f"{what}: {worst} differs by {differences[worst]:.1e}, above {tolerance:.0e}")
     return f"{what} within {differences[worst]:.1e}"
 
 
 class Checker:
-    def __init__(self, host: Host, device: str, folder: Path) -> None:
-        self.device = device
-        self.folder = folder
-        subprocess.run(["tar", "xf", BUNDLE / "lib.tar.gz", "-C", folder], check=True)
-        libraries = [f"{folder}/lib", os.environ.get("LD_LIBRARY_PATH")]
-        self.environment = {
-            **os.environ,
-            "LD_LIBRARY_PATH": ":".join(filter(None, libraries)),
-            "TRAINYARD_LIBTORCH": host.torch_folder,
-            "XDG_STATE_HOME": str(folder),
-            "XDG_CACHE_HOME": str(folder),
-            "OMP_NUM_THREADS": "1",
-        }
+    def __init__(self, programs: Programs) -> None:
+        self.programs = programs
+        self.folder = folder = programs.new_folder()
+        self.trainyard = partial(programs.run, threads=1)
         self.train_on_cpu = cache(self.train)
         generator = random.Random(0)
         with (folder / "rows.jsonl").open("w") as rows:
@@ -117,23 +79,16 @@ class Checker:
                     sound.writeframes(generator.randbytes(2 * generator.randrange(6000, 16000)))
                 print(json.dumps({"key": str(index), "wav": path, "txt": "yard " * (1 + index % 3)}), file=clips)
 
-    def trainyard(self, *arguments: str | Path) -> str:
-        command = [BUNDLE / "bin" / "trainyard", *arguments]
-        result = subprocess.run(command, env=self.environment, capture_output=True, text=True, timeout=300)
-        if result.returncode != 0:
-            raise CheckError(f"trainyard {arguments[0]} ended with status {result.returncode}\n{result.stderr}")
-        return result.stdout
-
     def train(self, *overrides: str) -> Path:
-        run = Path(tempfile.mkdtemp(dir=self.folder), "run")
+        if "train.precision=bf16" in overrides and not self.programs.host.has_bf16:
+            raise SkippedError("this GPU has no bf16")
+        run = self.programs.new_folder() / "run"
         self.trainyard("train", self.folder / "recipe.yaml", f"output={run}", *overrides)
-        for log in (run / "logs").iterdir():
-            if " off, so this is " in (text := log.read_text()):
-                raise CheckError(text)
+        require_fast_kernels(run)
         return run
 
     def losses(self, run: Path) -> Tensors:
-        rows = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+        rows = json_lines(run / "metrics.jsonl")
         by_step = {f"{row['split']} step {row['step']}": row["loss"] for row in rows}
         kept = [f"train step {step + 1}" for step in range(STEPS)] + [f"validation step {STEPS}"]
         return {name: [math.nan if by_step.get(name) is None else by_step[name]] for name in kept}
@@ -158,53 +113,67 @@ class Checker:
         return f"{losses}, {gradients}"
 
     def check_training(self, model: tuple[str, ...], precision: str, *layout: str) -> str:
-        placed = [f"parallel.device={self.device}", f"train.precision={precision}", "train.micro_batch_size=2"]
+        placed = [ON_GPU, f"train.precision={precision}", "train.micro_batch_size=2"]
         return self.compare_runs(self.train(*model, *placed, *layout), self.train_on_cpu(*model), precision)
 
     def check_resume(self, model: tuple[str, ...]) -> str:
-        run = self.train(*model, f"parallel.device={self.device}", "train.max_steps=2")
+        run = self.train(*model, ON_GPU, "train.max_steps=2")
         self.trainyard("resume", run, f"train.max_steps={STEPS}")
         return self.compare_runs(run, self.train_on_cpu(*model), "fp32")
 
     def check_exact_resume(self, precision: str) -> str:
-        settings = (f"parallel.device={self.device}", f"train.precision={precision}", "train.deterministic=true")
+        settings = (ON_GPU, f"train.precision={precision}", "train.deterministic=true")
         run = self.train(*settings, "train.max_steps=2")
         self.trainyard("resume", run, f"train.max_steps={STEPS}")
         return compare("gradients", self.mean_gradients(run), self.mean_gradients(self.train(*settings)), 0)
 
     def check_verify(self, *layout: str) -> str:
-        verdict = self.trainyard(
-            "verify", self.folder / "recipe.yaml", f"parallel.device={self.device}", *layout, "--json"
-        )
+        verdict = self.trainyard("verify", self.folder / "recipe.yaml", ON_GPU, *layout, "--json")
         return f"gradients within {json.loads(verdict)['tensors'][0]['difference']:.1e}"
 
     def check_generation(self, model: tuple[str, ...]) -> str:
         def generate(device: str) -> tuple[list[int], Tensors]:
-            file = Path(tempfile.mkdtemp(dir=self.folder), "logits.safetensors")
+            file = self.programs.new_folder() / "logits.safetensors"
             options = ["--device", device, "--max-new-tokens", "8", "--json", "--logits", str(file)]
             answer = self.trainyard("generate", self.train_on_cpu(*model), "Row 3?", *options)
             return json.loads(answer)["ids"], read_fp32_tensors(file)
 
-        (ids, logits), (expected_ids, expected_logits) = generate(self.device), generate("cpu")
+        (ids, logits), (expected_ids, expected_logits) = generate("cuda"), generate("cpu")
         if ids != expected_ids:
-            raise CheckError(f"generated {ids}, and {expected_ids} on the CPU")
+            raise FailedError(f"generated {ids}, and {expected_ids} on the CPU")
         return f"{compare('logits', logits, expected_logits, TOLERANCES['fp32'][0])}, {len(ids)} equal tokens"
 
-    def checks(self, two_cards: bool) -> Iterator[tuple[str, Callable[[], str]]]:
-        for preset in ("tiny-llama", "tiny-gpt2", "tiny-mistral", "tiny-qwen2", "tiny-qwen3"):
+    def check_chat(self, model: tuple[str, ...]) -> str:
+        """The second message is read against the KV cache, and is longer than any window."""
+
+        def replies(device: str) -> list[str]:
+            typed = "".join(json.dumps({"content": text}) + "\n" for text in ("Row 3?", "yard " * 70))
+            options = ["--device", device, "--max-new-tokens", "6", "--json"]
+            events = self.trainyard("chat", self.train_on_cpu(*model), *options, typed=typed).splitlines()
+            return [event["text"] for event in map(json.loads, events) if event["event"] == "reply"]
+
+        if (found := replies("cuda")) != (expected := replies("cpu")) or len(found) != 2:
+            raise FailedError(f"replied {found}, and {expected} on the CPU")
+        return "equal replies"
+
+    def checks(self) -> Iterator[tuple[str, Callable[[], str]]]:
+        # The last two have the head widths of real models.
+        for preset in ("tiny-llama", "tiny-gpt2", "tiny-mistral", "tiny-qwen2", "tiny-heads-64", "tiny-heads-128"):
             model = (f"model.source=preset:{preset}",)
             for precision in TOLERANCES:
                 yield f"{preset} {precision}", partial(self.check_training, model, precision)
             yield f"{preset} LoRA recompute", partial(self.check_training, model + LORA, "fp32", "train.recompute=true")
             yield f"{preset} generate", partial(self.check_generation, model)
+            yield f"{preset} chat", partial(self.check_chat, model)
         model = ("model.source=preset:tiny-llama",)
         yield "tiny-llama LoRA bf16", partial(self.check_training, model + LORA, "bf16")
         yield "bf16 moments", partial(self.check_training, (*model, "optimizer.moments=bf16"), "bf16")
         for precision in TOLERANCES:
             yield f"QLoRA {precision}", partial(self.check_training, (*model, *LORA, "model.quantize=nf4"), precision)
         windows = ("task=pretrain", "data.max_length=128")
-        for precision in ("bf16", "fp16"):
-            yield f"equal windows {precision}", partial(self.check_training, model + windows, precision)
+        for preset, precision in (("tiny-heads-64", "bf16"), ("tiny-heads-128", "bf16"), ("tiny-heads-128", "fp16")):
+            source = f"model.source=preset:{preset}"
+            yield f"{preset} equal rows {precision}", partial(self.check_training, (source, *windows), precision)
         yield "tiny-llama resume", partial(self.check_resume, model)
         for precision in ("fp32", "bf16"):
             yield f"exact resume {precision}", partial(self.check_exact_resume, precision)
@@ -220,63 +189,23 @@ class Checker:
         yield "Paraformer fp32", partial(self.check_training, paraformer, "fp32")
         # Rounding switches some of the adapter's ReLUs, which moves its own gradient by more than rounding.
         yield "Whisper fp16", partial(self.check_training, (*whisper, "model.audio.freeze=adapter"), "fp16")
-        for name, layout in self.layouts(two_cards):
+        for name, layout in self.layouts():
             for precision in ("fp32", "bf16"):
                 yield f"{name} {precision}", partial(self.check_training, model, precision, *layout, SMALL_CHUNKS)
 
-    def layouts(self, two_cards: bool) -> Iterator[tuple[str, tuple[str, ...]]]:
+    def layouts(self) -> Iterator[tuple[str, tuple[str, ...]]]:
         for placement in ("cpu", "auto", "const"):
             yield f"placement {placement}", ("parallel.zero=3", f"parallel.placement={placement}", TIGHT_BUDGET)
         yield "placement auto with room", ("parallel.zero=3", "parallel.placement=auto")
         for zero in (1, 2):
             yield f"ZeRO-{zero} offload", (f"parallel.zero={zero}", "parallel.placement=cpu")
         pairs: dict[str, tuple[str, ...]] = {"Gloo": ("parallel.backend=gloo", "parallel.devices=0,0")}
-        if self.device == "cuda":
-            yield "NCCL with one rank", ("parallel.backend=nccl", "parallel.zero=3", "parallel.placement=cpu")
-            if two_cards:
-                pairs["NCCL"] = ()
+        yield "NCCL with one rank", ("parallel.backend=nccl", "parallel.zero=3", "parallel.placement=cpu")
+        if len(self.programs.host.gpus) > 1:
+            pairs["NCCL"] = ()
         for backend, settings in pairs.items():
             pair = ("parallel.ranks=2", *settings)
             for zero in range(4):
                 yield f"{backend} ZeRO-{zero}", (*pair, f"parallel.zero={zero}")
             yield f"{backend} ZeRO-3 offload", (*pair, "parallel.zero=3", "parallel.placement=cpu")
             yield f"{backend} pipeline", (*pair, "parallel.pipeline=2")
-
-
-def passes(name: str, check: Callable[[], str]) -> bool:
-    try:
-        print(f"ok      {name}: {check()}", flush=True)
-    except (CheckError, subprocess.TimeoutExpired) as error:
-        print(f"FAILED  {name}: {error}", flush=True)
-        return False
-    return True
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rehearse", action="store_true", help="use the CPU in the GPU's place, to try the bundle")
-    parser.add_argument("words", nargs="*", help="run only the checks whose names hold one of these")
-    arguments = parser.parse_args()
-    rehearse, words = arguments.rehearse, arguments.words or [""]
-    host = inspect_host()
-    if not host.torch_version.startswith(TORCH_SERIES):
-        sys.exit(f"The engine needs PyTorch {TORCH_SERIES}x, and {sys.executable} has {host.torch_version}.")
-    if not host.cards and not rehearse:
-        sys.exit("PyTorch finds no GPU. --rehearse runs the same checks on the CPU.")
-
-    two_cards = len(host.cards) > 1
-    with tempfile.TemporaryDirectory() as folder:
-        checker = Checker(host, "cpu" if rehearse else "cuda", Path(folder))
-        chosen = [check for check in checker.checks(two_cards) if any(word in check[0] for word in words)]
-        # Most of a check's time is the start of CUDA, which takes a core and little of the card.
-        with ThreadPoolExecutor(max(1, len(os.sched_getaffinity(0)) // 2)) as pool:
-            results = list(pool.map(lambda check: passes(*check), chosen))
-    if not two_cards:
-        print("NCCL between ranks was left out: it needs two cards.")
-    where = "in a rehearsal on the CPU. No GPU was used" if rehearse else f"on {', '.join(host.cards)}"
-    print(f"{sum(results)} of {len(results)} checks passed with PyTorch {host.torch_version} {where}.")
-    return 0 if results and all(results) else 1
-
-
-if __name__ == "__main__":
-    sys.exit(main())
