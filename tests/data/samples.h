@@ -3,8 +3,8 @@
 #include <string>
 
 #include "data/dataset.h"
-#include "support/scratch.h"
 #include "recipe/recipe.h"
+#include "support/scratch.h"
 
 namespace trainyard::testing {
 
