@@ -12,6 +12,12 @@
 namespace trainyard::engine {
 namespace {
 
+void add_device_options(CLI::App& command, Arguments& values) {
+  command.add_option("--device", values.device)->check(CLI::IsMember({"auto", "cpu", "cuda"}));
+  command.add_option("--precision", values.precision, "The dtype to compute in")
+      ->check(CLI::IsMember({"auto", "fp32", "bf16", "fp16"}));
+}
+
 CLI::Option* add_from(CLI::App& command, Arguments& values) {
   return command.add_option("--from", values.from, "The checkpoint: latest (the default), best, epoch:N or step:N");
 }
@@ -89,7 +95,7 @@ CLI::Option* add_generation_options(CLI::App& command, Arguments& values) {
   command.add_option("--seed", values.seed, "Repeats a drawing. By default a new one each time")->check(from_zero);
   command.add_option("--stop", values.stops, "End a reply before this text. May be given several times")
       ->allow_extra_args(false);
-  command.add_option("--device", values.device)->check(CLI::IsMember({"auto", "cpu", "cuda"}));
+  add_device_options(command, values);
   return command.add_option("--system", values.system, "The system message");
 }
 
@@ -122,7 +128,7 @@ void add_classify(CLI::App& app, Arguments& values) {
   command.add_option("RUN_OR_MODEL", values.subject, "An image run, or its export")->required();
   command.add_option("PICTURES", values.inputs, "Pictures, folders of them, or IDX images files")->required();
   add_from(command, values);
-  command.add_option("--device", values.device)->check(CLI::IsMember({"auto", "cpu", "cuda"}));
+  add_device_options(command, values);
   command.add_flag("--json", values.json, "Print a line of JSON for each picture, with every class's probability");
 }
 
@@ -136,7 +142,7 @@ void add_transcribe(CLI::App& app, Arguments& values) {
   command.add_option("--beams", values.beams, "By default 1, which is greedy")->check(CLI::Range(1, 64));
   command.add_option("--max-new-tokens", values.max_new_tokens, "For each clip. By default 200")
       ->check(CLI::Range(1, std::numeric_limits<int>::max()));
-  command.add_option("--device", values.device)->check(CLI::IsMember({"auto", "cpu", "cuda"}));
+  add_device_options(command, values);
   command.add_flag("--json", values.json, "Print a line of JSON for each clip, and then one with the score");
 }
 

@@ -37,6 +37,7 @@ struct Arguments {
   std::optional<std::int64_t> seed;
   std::vector<std::string> stops;
   std::string device = "auto";
+  std::string precision = "auto";
   std::string logits;
   bool base = false;
   bool raw = false;

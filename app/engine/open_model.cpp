@@ -6,6 +6,7 @@
 #include "base/wording.h"
 #include "checkpoint/weight_source.h"
 #include "plan/device_choice.h"
+#include "recipe/settings.h"
 #include "run/run_folder.h"
 
 namespace trainyard::engine {
@@ -25,7 +26,8 @@ void refuse_lookalikes(const fs::path& path) {
 }
 
 /// The run's own layout and GPUs do not matter for trying it.
-void choose_device(Recipe& recipe, const std::string& device) {
+void choose_device(Recipe& recipe, const Arguments& arguments) {
+  const std::string& device = arguments.device;
   const Hardware hardware = Hardware::detect();
   const std::vector<std::int64_t> gpus = default_gpus(hardware);
   const bool on_gpu = device == "auto" ? !gpus.empty() : device != "cpu";
@@ -35,7 +37,9 @@ void choose_device(Recipe& recipe, const std::string& device) {
     recipe.parallel.devices = {
         std::ranges::min(gpus, {}, [&](std::int64_t gpu) { return hardware.gpus[gpu].busy_bytes; })};
   }
-  if (recipe.train.precision != Precision::kFp32) recipe.train.precision = Precision::kAuto;
+  if (recipe.train.precision != Precision::kFp32 || arguments.precision != "auto") {
+    set_setting(recipe, "train.precision", arguments.precision, {});
+  }
   resolve_for_hardware(recipe, hardware);
 }
 
@@ -60,7 +64,7 @@ void with_executor(SavedModel& model, const Arguments& arguments, ProgressLine& 
   const WeightSource weights(model.recipe, model.source, model.checkpoint, line.sink());
   line.clear();
 
-  choose_device(model.recipe, arguments.device);
+  choose_device(model.recipe, arguments);
   const Mesh mesh = Meeting(alone).form_mesh(model.recipe.parallel);
   const Plan plan = make_inference_plan(model.source.spec, model.recipe.train.precision, backend_of(mesh.device));
   Executor executor(plan, mesh);

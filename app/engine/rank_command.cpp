@@ -6,7 +6,6 @@
 #include "base/network.h"
 #include "commands.h"
 #include "device/memory.h"
-#include "parallel/link_check.h"
 #include "run/heartbeats.h"
 #include "run/request.h"
 #include "run/run_writer.h"
@@ -121,7 +120,7 @@ void be_rank(const Arguments& arguments) {
       Job job = open_job(*run);
       agree_on_plan(job.plan, meeting->control());
       if (job.recipe.train.deterministic) use_deterministic_kernels();
-      mesh = form_checked_mesh(*meeting, job.recipe.parallel, job.plan.embedding_stage());
+      mesh = connect_ranks(*meeting, job.recipe.parallel, job.plan);
       if (arguments.command == "verify-record") {
         record_steps(job, mesh, arguments.steps);
       } else if (arguments.command == "verify-compare") {

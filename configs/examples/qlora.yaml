@@ -15,7 +15,6 @@ data:
 train:
   epochs: 3
   batch_size: 16
-  recompute: true  # keeps only each layer's input; try without if the card has room
 
 optimizer: {lr: 2e-4}
 schedule: {type: cosine, warmup_ratio: 0.05}

@@ -72,6 +72,15 @@ std::string output_of(nvrtcProgram program, const std::string& getter) {
 
 }  // namespace
 
+bool has_virtual_memory(int gpu) {
+  CUdevice device = 0;
+  int is_supported = 0;
+  check(driver<decltype(cuDeviceGet)>("cuDeviceGet")(&device, gpu), "find the GPU");
+  driver<decltype(cuDeviceGetAttribute)>("cuDeviceGetAttribute")(
+      &is_supported, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, device);
+  return is_supported != 0;
+}
+
 void preload_nvrtc() {
   static std::once_flag loaded;
   std::call_once(loaded, load_compiler_beside_runtime);
@@ -122,6 +131,7 @@ void CardCode::queue(const char* kernel, const Launch& launch, std::span<void*> 
 namespace trainyard {
 
 void preload_nvrtc() {}
+bool has_virtual_memory(int /*gpu*/) { return false; }
 
 std::string compile_for_card(const std::string& /*source*/, const std::vector<std::string>& /*definitions*/,
                              int /*capability*/) {

@@ -14,6 +14,9 @@ namespace trainyard {
 /// Loads the NVRTC that came with LibTorch, so that other libraries find it by name.
 void preload_nvrtc();
 
+/// Whether the driver can map memory piece by piece on this GPU, as some virtual ones cannot.
+bool has_virtual_memory(int gpu);
+
 /// Machine code for a compute capability such as 90. It needs no card. `definitions` are "NAME=VALUE".
 std::string compile_for_card(const std::string& source, const std::vector<std::string>& definitions, int capability);
 

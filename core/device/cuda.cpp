@@ -25,13 +25,7 @@ namespace {
 
 /// Micro-batches differ in size, so with fixed segments the allocator's cache would grow until the GPU is full.
 void prefer_expandable_segments(c10::DeviceIndex card) {
-  // CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, which the runtime passes on and has no name for.
-  constexpr int kHasVirtualMemory = 102;
-  int is_supported = 0;
-  if (cudaDeviceGetAttribute(&is_supported, static_cast<cudaDeviceAttr>(kHasVirtualMemory), card) != cudaSuccess) {
-    cudaGetLastError();
-  }
-  if (is_supported == 0 || environment("PYTORCH_ALLOC_CONF") || environment("PYTORCH_CUDA_ALLOC_CONF")) return;
+  if (!has_virtual_memory(card) || environment("PYTORCH_ALLOC_CONF") || environment("PYTORCH_CUDA_ALLOC_CONF")) return;
   c10::CachingAllocator::setAllocatorSettings("expandable_segments:True");
 }
 
@@ -47,6 +41,9 @@ void cuda::open(c10::DeviceIndex card) {
   prefer_expandable_segments(card);
   at::globalContext().lazyInitDevice(c10::kCUDA);
   c10::cuda::set_device(card);
+  // Some containers switch TF32 on, and fp32 would then keep only ten bits of each operand.
+  at::globalContext().setFloat32MatmulPrecision("highest");
+  setenv("NVIDIA_TF32_OVERRIDE", "0", /*replace=*/1);
   // cuDNN's attention builds a graph for each shape, and decoding has a new shape at every token.
   at::globalContext().setSDPUseCuDNN(false);
 }

@@ -2,10 +2,8 @@
 
 #include <algorithm>
 #include <numeric>
-#include <stdexcept>
 
 #include "base/activity.h"
-#include "base/failure_words.h"
 #include "infer/reply_text.h"
 
 namespace trainyard {
@@ -22,14 +20,6 @@ Batch sequence_batch(const Executor& executor, std::span<const Token> tokens, st
   std::iota(sequence.positions.begin(), sequence.positions.end(), first_position);
   std::iota(sequence.loss_rows.begin(), sequence.loss_rows.end(), std::ssize(tokens) - rows);
   return make_batch(sequence, executor.plan(), executor.mesh().device, std::nullopt);
-}
-
-/// A model that was trained in bf16 may have activations beyond fp16's range, and would answer with noise. In training,
-/// the loss scale reports that.
-void refuse_overflow(const Tensor& logits, const Plan& plan) {
-  if (plan.precision != Precision::kFp16 || plan.trainable_parameters > 0 || !plan.device.backend.holds_values) return;
-  if (logits.isfinite().all().item<bool>()) return;
-  throw std::runtime_error(std::string(failure_words::kOverflow) + ", and this GPU has no bf16. Use --device cpu.");
 }
 
 }  // namespace
@@ -66,7 +56,6 @@ std::optional<Choice> Generator::choose_next(std::span<const Token> sequence, co
   if (logits.defined()) {
     // A model may have spare rows that stand for no token.
     logits = logits.detach().slice(1, 0, format_.vocabulary_size()).cpu().contiguous();
-    refuse_overflow(logits, executor_.plan());
     choice = choose_token(std::span(logits.const_data_ptr<float>(), logits.numel()), sequence, options.sampling);
   }
   // All follow the last rank's choice: earlier stages have no logits, and ranks that parted ways would hang.

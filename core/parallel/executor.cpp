@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/activity.h"
+#include "base/failure_words.h"
 
 namespace trainyard {
 namespace {
@@ -43,9 +44,15 @@ Score Executor::score(std::span<const Batch> batches) {
 }
 
 Tensor Executor::logits(const Batch& batch) {
-  return run(inference_actions(plan_, chunks_.residence(), 1, ActionKind::kLogits), {&batch, 1}, std::nullopt)
-      .front()
-      .result;
+  const Actions actions = inference_actions(plan_, chunks_.residence(), 1, ActionKind::kLogits);
+  Tensor logits = run(actions, {&batch, 1}, std::nullopt).front().result;
+  // A model that was trained in bf16 may have activations beyond fp16's range, and would answer with noise. In
+  // training, the loss scale reports that.
+  if (plan_.precision == Precision::kFp16 && plan_.trainable_parameters == 0 && plan_.device.backend.holds_values &&
+      !logits.isfinite().all().item<bool>()) {
+    throw std::runtime_error(std::string(failure_words::kOverflow) + " in this model. Use --precision fp32.");
+  }
+  return logits;
 }
 
 std::vector<Executor::Pass> Executor::run(const Actions& actions, std::span<const Batch> batches,

@@ -5,10 +5,12 @@
 #include <fmt/format.h>
 
 #include <chrono>
+#include <cstdlib>
 #include <future>
 #include <thread>
 
 #include "base/error.h"
+#include "base/system.h"
 #include "plan/hardware.h"
 
 namespace trainyard {
@@ -20,6 +22,13 @@ Tensor pattern(int rank, int parts = 1) {
   constexpr std::int64_t kPartElements = 1 << 18;
   constexpr std::int64_t kPrime = 1021;
   return at::arange(kPartElements * parts, at::kLong).mul_(rank + 1).add_(rank).remainder_(kPrime).to(at::kFloat);
+}
+
+double seconds_to_connect() {
+  constexpr double kUsual = 45;
+  constexpr double kDay = 86400;
+  const double given = std::strtod(environment("TRAINYARD_CONNECT_SECONDS").value_or("").c_str(), nullptr);
+  return given > 0 ? std::min(given, kDay) : kUsual;
 }
 
 void require_equal(const Tensor& arrived, const Tensor& expected, const char* kind) {
@@ -81,11 +90,11 @@ Mesh form_checked_mesh(const Meeting& meeting, const ParallelSettings& parallel,
   });
   std::future<Mesh> connected = connect.get_future();
   std::thread(std::move(connect)).detach();
-  const std::chrono::duration<double> limit(1.5 * parallel.heartbeat_timeout);
+  const std::chrono::duration<double> limit(seconds_to_connect());
   if (connected.wait_for(limit) == std::future_status::ready) return connected.get();
   throw FinalError(
       fmt::format("The GPUs' link does not work: no data came within {:g} s. {} If it is only slow to "
-                  "connect, raise parallel.heartbeat_timeout.",
+                  "connect, give it more in TRAINYARD_CONNECT_SECONDS.",
                   limit.count(), kGpuLinkRemedy));
 }
 

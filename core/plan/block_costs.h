@@ -25,6 +25,7 @@ struct BlockCost {
   /// In place of `scratch_bytes` where that is more: what attention's backward pass holds for each row and sample.
   std::int64_t attention_row_bytes = 0;
   std::int64_t attention_sample_bytes = 0;
+  std::int64_t attention_fixed_bytes = 0;  ///< On top of those.
 
   [[nodiscard]] std::int64_t output_elements() const {
     return std::reduce(output_shape.begin(), output_shape.end(), std::int64_t{1}, std::multiplies());

@@ -135,16 +135,15 @@ std::int64_t communicators(const ParallelSettings& parallel) {
   return (*parallel.ranks > parallel.pipeline ? 1 : 0) + (parallel.pipeline > 1 ? 2 : 0);
 }
 
-double link_speed(const Recipe& recipe, const GpuSpeeds& gpu) {
-  // Four NVLinks or fewer are a bridge, which joins one pair.
-  constexpr double kFastestBridge = 70e9;
+double link_speed(const Recipe& recipe, const Gpu& gpu, const Numbers& in_use) {
   constexpr double kNetwork = 10e9;
   const ParallelSettings& parallel = recipe.parallel;
   if (parallel.link_speed) return *parallel.link_speed * 1e9;
-  const bool uses_nvlink =
-      parallel.backend != Collectives::kGloo && gpu.nvlink > (*parallel.ranks > 2 ? kFastestBridge : 0);
+  const auto is_peer = [&](std::int64_t number) { return std::ranges::count(gpu.nvlink_peers, number) > 0; };
+  const bool uses_nvlink = parallel.backend != Collectives::kGloo && in_use.size() > 1 &&
+                           std::ranges::count_if(in_use, is_peer) + 1 == std::ssize(in_use);
   // Over PCIe a collective goes through the host, in and out again.
-  const double local = uses_nvlink ? gpu.nvlink : gpu.pcie / 2;
+  const double local = uses_nvlink ? gpu.speeds.nvlink : gpu.speeds.pcie / 2;
   return ranks_on_this_machine(recipe) < *parallel.ranks ? std::min(local, kNetwork) : local;
 }
 
@@ -194,7 +193,8 @@ std::vector<std::string> resolve_for_hardware(Recipe& recipe, const Hardware& ha
 }
 
 RankDevice device_of_ranks(const Recipe& recipe, const Hardware& hardware) {
-  if (recipe.parallel.device == DeviceType::kCpu) return {.bytes = host_bytes_per_rank(recipe, hardware)};
+  const std::int64_t host_bytes = hardware.host_bytes / ranks_on_this_machine(recipe);
+  if (recipe.parallel.device == DeviceType::kCpu) return {.bytes = host_bytes, .host_bytes = host_bytes};
   const Numbers numbers = gpus_in_use(recipe);
   const auto least = [&](const auto& figure) {
     auto value = figure(hardware.gpus[numbers.front()]);
@@ -203,10 +203,12 @@ RankDevice device_of_ranks(const Recipe& recipe, const Hardware& hardware) {
   };
   const auto matmul = recipe.train.precision == Precision::kFp32 ? &GpuSpeeds::matmul_fp32 : &GpuSpeeds::matmul_16_bit;
   RankDevice device{.backend = Backend::cuda(least([](const Gpu& gpu) { return gpu.capability; })),
+                    .host_bytes = host_bytes,
+                    .multiprocessors = least([](const Gpu& gpu) { return gpu.multiprocessors; }),
                     .speeds = {least([&](const Gpu& gpu) { return gpu.speeds.*matmul; }),
                                least([](const Gpu& gpu) { return gpu.speeds.memory; }),
                                least([](const Gpu& gpu) { return gpu.speeds.pcie; }),
-                               least([&](const Gpu& gpu) { return link_speed(recipe, gpu.speeds); })}};
+                               least([&](const Gpu& gpu) { return link_speed(recipe, gpu, numbers); })}};
   const std::int64_t free =
       least([](const Gpu& gpu) { return gpu.bytes - gpu.busy_bytes; }) / most_ranks_on_a_gpu(recipe.parallel);
   const std::int64_t libraries =
@@ -216,10 +218,6 @@ RankDevice device_of_ranks(const Recipe& recipe, const Hardware& hardware) {
   device.reserved_bytes = std::min(free, libraries + waste);
   device.bytes = free - device.reserved_bytes;
   return device;
-}
-
-std::int64_t host_bytes_per_rank(const Recipe& recipe, const Hardware& hardware) {
-  return hardware.host_bytes / ranks_on_this_machine(recipe);
 }
 
 std::int64_t fullest_gpu(const Recipe& recipe, const Hardware& hardware) {

@@ -24,7 +24,6 @@ std::vector<std::string> resolve_for_hardware(Recipe& recipe, const Hardware& ha
 // These take a resolved recipe.
 
 RankDevice device_of_ranks(const Recipe& recipe, const Hardware& hardware);
-std::int64_t host_bytes_per_rank(const Recipe& recipe, const Hardware& hardware);
 /// The number of the one with the least memory free.
 std::int64_t fullest_gpu(const Recipe& recipe, const Hardware& hardware);
 

@@ -51,7 +51,7 @@ std::optional<std::string> shortage(const Recipe& recipe, const Plan& plan, cons
   if (plan.device.backend.is_gpu && plan.peak().total() > plan.device.bytes) {
     return describe_gpu_shortage(recipe, plan, hardware);
   }
-  const std::int64_t host_share = host_bytes_per_rank(recipe, hardware);
+  const std::int64_t host_share = plan.device.host_bytes;
   if (plan.all_host_bytes() <= host_share) return std::nullopt;
   return fmt::format("Each rank needs about {} of the host's memory, but has {}.",
                      describe_bytes(plan.all_host_bytes()), describe_bytes(host_share));
@@ -162,14 +162,19 @@ std::optional<std::string> explain_misfit(const Recipe& recipe, const Plan& plan
                                           const Planner& planner) {
   const std::optional<std::string> problem = shortage(recipe, plan, hardware);
   if (!problem) return std::nullopt;
+  std::string text = *problem;
+  const RankDevice idle = device_of_ranks(recipe, hardware.when_idle());
+  const bool fits_when_idle = plan.peak().total() > plan.device.bytes && plan.peak().total() <= idle.bytes;
+  if (fits_when_idle) text += " End those programs, queue the run behind them, or name other GPUs in parallel.devices.";
   const std::optional<Fit> fit = find_fit(recipe, hardware, planner);
-  if (!fit) return *problem + " No setting makes it fit. It needs more memory, or a smaller model or data.max_length.";
-  std::string text = *problem + " It would fit with";
+  if (!fit && fits_when_idle) return text;
+  if (!fit) return text + " No setting makes it fit. It needs more memory, or a smaller model or data.max_length.";
+  text += " It would fit with";
   for (const FitChange& change : fit->changes) text += fmt::format(" {}={}", change.key, change.value);
   return text + ".";
 }
 
-std::int64_t affordable_snapshot_bytes(const Recipe& recipe, const Plan& plan, const Hardware& hardware) {
+std::int64_t affordable_snapshot_bytes(const Recipe& recipe, const Plan& plan) {
   std::int64_t most = 0;
   for (const Stage& stage : plan.stages) {
     std::int64_t bytes = 0;
@@ -179,7 +184,7 @@ std::int64_t affordable_snapshot_bytes(const Recipe& recipe, const Plan& plan, c
     most = std::max(most, bytes / plan.sharding.ranks);
   }
   // It only saves time, so it leaves a fifth of the memory to the libraries and the rest of the machine.
-  const bool fits = plan.all_host_bytes() + most <= host_bytes_per_rank(recipe, hardware) / 5 * 4;
+  const bool fits = plan.all_host_bytes() + most <= plan.device.host_bytes / 5 * 4;
   return recipe.checkpoint.background && fits ? most : 0;
 }
 

@@ -80,7 +80,8 @@ Gpu describe(int number) {
   Gpu gpu{.bytes = static_cast<std::int64_t>(bytes),
           .capability = 10 * attribute_of(device, Attribute::kMajor) + attribute_of(device, Attribute::kMinor),
           .name = name.data(),
-          .uuid = uuid_of(device)};
+          .uuid = uuid_of(device),
+          .multiprocessors = attribute_of(device, Attribute::kMultiprocessors)};
 
   const double cycles = figure(Attribute::kMultiprocessors) * figure(Attribute::kClockKilohertz) * 1e3;
   gpu.speeds = {
@@ -95,6 +96,22 @@ Gpu describe(int number) {
   return gpu;
 }
 
+/// A bridge joins only one pair, however many links it has.
+void find_nvlink_peers(std::vector<Gpu>& gpus) {
+  constexpr int kOverNvlink = 2;
+  for (Gpu& gpu : gpus) {
+    for (std::int64_t other = 0; other < std::ssize(gpus) && gpu.speeds.nvlink > 0; ++other) {
+      int obstacle = 0;
+      if (gpus[other].uuid != gpu.uuid && gpus[other].speeds.nvlink > 0 &&
+          call(nvml(), "nvmlDeviceGetP2PStatus", nvidia::nvml_handle(gpu.uuid), nvidia::nvml_handle(gpus[other].uuid),
+               kOverNvlink, &obstacle) &&
+          obstacle == 0) {
+        gpu.nvlink_peers.push_back(other);
+      }
+    }
+  }
+}
+
 }  // namespace
 
 Hardware Hardware::detect() {
@@ -106,6 +123,7 @@ Hardware Hardware::detect() {
     return hardware;
   }
   for (int number = 0; number < count; ++number) hardware.gpus.push_back(describe(number));
+  find_nvlink_peers(hardware.gpus);
   return hardware;
 }
 

@@ -23,6 +23,8 @@ struct Gpu {
   std::int64_t busy_bytes = 0;  ///< What running programs hold.
   GpuSpeeds speeds;
   std::string uuid;
+  std::int64_t multiprocessors = 0;
+  std::vector<std::int64_t> nvlink_peers;  ///< The numbers of the GPUs that its NVLinks reach.
 };
 
 struct Hardware {

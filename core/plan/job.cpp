@@ -140,7 +140,11 @@ Job prepare_job(Recipe recipe, ModelSource model, const ProgressSink& progress, 
     std::ranges::move(settle_deepspeed(recipe, read_deepspeed_config(recipe.deepspeed)), std::back_inserter(notices));
   }
   recipe.model.lora = model.spec.lora;  // With what an adapter supplied, for the run to keep.
-  Job job{.recipe = recipe, .hardware = hardware, .model = std::move(model), .notices = std::move(notices)};
+  Job job{.recipe = recipe,
+          .chose_zero = !recipe.parallel.zero,
+          .hardware = hardware,
+          .model = std::move(model),
+          .notices = std::move(notices)};
   load_job_data(job, progress);
 
   const Workload workload = Workload::of(job.train, recipe);
@@ -149,7 +153,7 @@ Job prepare_job(Recipe recipe, ModelSource model, const ProgressSink& progress, 
   job.plan = planner(recipe);
   job.recipe.parallel.zero = job.plan.zero;
   job.misfit = explain_misfit(recipe, job.plan, hardware, planner);
-  job.snapshot_bytes = affordable_snapshot_bytes(recipe, job.plan, hardware);
+  job.snapshot_bytes = affordable_snapshot_bytes(recipe, job.plan);
   add_notices(job);
   // The budget follows the memory that is free, and another one at a resume would round differently.
   if (recipe.train.deterministic && job.plan.device.backend.is_gpu && !recipe.train.micro_batch_size && !job.misfit) {
@@ -161,7 +165,9 @@ Job prepare_job(Recipe recipe, ModelSource model, const ProgressSink& progress, 
 std::optional<Fit> find_fit(const Job& job, const std::set<std::string>& fixed_keys) {
   if (!job.misfit) return Fit{{}, job.plan.peak().total()};
   const Workload workload = Workload::of(job.train, job.recipe);
-  return find_fit(job.recipe, job.hardware, planner_for(job, workload), fixed_keys);
+  Recipe asked = job.recipe;
+  if (job.chose_zero) asked.parallel.zero.reset();
+  return find_fit(asked, job.hardware, planner_for(job, workload), fixed_keys);
 }
 
 void require_fit(const Job& job) {

@@ -15,7 +15,8 @@ namespace trainyard {
 
 /// A recipe that has passed every check, with all that it names loaded except the weights.
 struct Job {
-  Recipe recipe;  ///< With device, ranks, zero and precision resolved for this machine.
+  Recipe recipe;            ///< With device, ranks, zero and precision resolved for this machine.
+  bool chose_zero = false;  ///< The planner did, and not the recipe.
   Hardware hardware;
   ModelSource model;
   Dataset train;

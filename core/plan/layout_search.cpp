@@ -83,12 +83,23 @@ class LayoutSearch {
   void run() {
     // The CPU's collectives take the cores that compute, so overlap would only cost memory there.
     plan_.reducing_bytes = plan_.device.backend.is_gpu ? largest_reduction(plan_) : 0;
+    keep_stages_that_the_host_can_hold();
     const Candidate leanest = find_leanest();
     if (peak_of(leanest) > plan_.device.bytes || exceeds_given_budget()) plan_.reducing_bytes = 0;
-    apply(peak_of(leanest) > plan_.device.comfortable_bytes() ? leanest : find_fastest());
+    apply(peak_of(leanest) > plan_.device.comfortable_bytes() ? leanest : find_fastest(leanest));
   }
 
  private:
+  /// Under offload, ZeRO 3 moves frozen weights to the host too.
+  void keep_stages_that_the_host_can_hold() {
+    std::vector<std::int64_t> held = zero_stages_;
+    std::erase_if(held, [&](std::int64_t zero) {
+      apply({zero, &micro_batches_.front()});
+      return resident_bytes(plan_, choose_residence(plan_, 0, 0)).host > plan_.device.host_bytes;
+    });
+    if (!held.empty()) zero_stages_ = held;
+  }
+
   [[nodiscard]] Candidate find_leanest() {
     const MicroBatches& smallest =
         *std::ranges::min_element(micro_batches_, {}, [](const MicroBatches& one) { return one.limits.tokens; });
@@ -96,9 +107,8 @@ class LayoutSearch {
     return with_zero(std::ranges::min(zero_stages_, {}, [&](std::int64_t zero) { return peak_of(with_zero(zero)); }));
   }
 
-  /// At least one candidate must have room.
-  [[nodiscard]] Candidate find_fastest() {
-    Candidate fastest;
+  /// `fastest` is one that has room.
+  [[nodiscard]] Candidate find_fastest(Candidate fastest) {
     double shortest = std::numeric_limits<double>::infinity();
     for (const std::int64_t zero : zero_stages_) {
       for (const MicroBatches& micro_batches : micro_batches_) {
@@ -130,12 +140,13 @@ class LayoutSearch {
     return candidate;
   }
 
-  /// With placement keeping as little on the device as it can.
+  /// With placement keeping as little on the device as the recipe allows.
   [[nodiscard]] std::int64_t peak_of(const Candidate& candidate) {
     apply(candidate);
+    const std::int64_t budget = plan_.placement == Placement::kConst ? recipe_.parallel.device_budget.value_or(0) : 0;
     std::int64_t peak = 0;
     for (std::size_t stage = 0; stage < plan_.stages.size(); ++stage) {
-      const Residence residence = choose_residence(plan_, stage, 0);
+      const Residence residence = choose_residence(plan_, stage, budget);
       peak = std::max(peak, estimate_memory(plan_, residence, candidate.micro_batches->heaviest).peak.total());
     }
     return peak;

@@ -38,7 +38,8 @@ Effect effect_of(const Action& action, const Plan& plan, Load load) {
   const std::int64_t output = rows * cost.output_elements() * element_bytes(plan.precision);
   const std::int64_t kept = rows * cost.kept_bytes;
   const std::int64_t scratch =
-      std::max(rows * cost.scratch_bytes, rows * cost.attention_row_bytes + load.samples * cost.attention_sample_bytes);
+      std::max(rows * cost.scratch_bytes, rows * cost.attention_row_bytes + load.samples * cost.attention_sample_bytes +
+                                              cost.attention_fixed_bytes);
   switch (action.kind) {
     case kInfer:
       return {output, action.target + 1 == plan.model.first_trained_block() ? output : 0};

@@ -37,6 +37,15 @@ bool rounds_moments(const OptimizerSettings& optimizer) {
   return optimizer.moments == MomentType::kBf16 && optimizer.type != OptimizerType::kSgd;
 }
 
+/// To repeat bit for bit, flash attention's backward pass sums a head's gradient apart on each multiprocessor.
+void add_deterministic_scratch(Plan& plan, const Workload& workload) {
+  for (BlockCost& cost : plan.costs) {
+    if (cost.attention_sample_bytes == 0) continue;
+    const std::int64_t elements = workload.longest_sample() * plan.model.decoder().head_width;
+    cost.attention_fixed_bytes = plan.device.multiprocessors * elements * element_bytes(Precision::kFp32);
+  }
+}
+
 void check_budget(const Plan& plan, const ParallelSettings& parallel) {
   if (has_budget(plan.placement) && parallel.device_budget && *parallel.device_budget < plan.least_budget()) {
     throw SettingError(
@@ -101,6 +110,7 @@ Plan make_plan(const Recipe& recipe, const ModelSpec& model, const Workload& wor
   }
   plan.checkpoint_bytes = plan.trainable_parameters * element_bytes(Precision::kFp32) * (1 + plan.moments);
 
+  if (recipe.train.deterministic) add_deterministic_scratch(plan, workload);
   choose_layout(plan, recipe, workload);
   const std::vector<Load> loads = workload.heaviest_loads(plan.packing, plan.stages.size());
   plan.heaviest_micro_batch = loads.front().rows;

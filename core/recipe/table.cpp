@@ -476,7 +476,7 @@ void add_deepspeed_schedule_rows(Rows& rows) {
 
 void add_parallel_rows(Rows& rows) {
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.parallel.device; }, {
-      .key = "parallel.device", .label = "Device", .help = "auto is cuda where there is a usable GPU, and else cpu.",
+      .key = "parallel.device", .label = "Device", .help = "auto is cuda where there is a GPU, and else cpu.",
       .type = kChoice, .basic = true, .choices = {"auto", "cpu", "cuda"}}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.parallel.devices; }, {
       .key = "parallel.devices", .label = "GPUs",
@@ -531,11 +531,11 @@ void add_parallel_rows(Rows& rows) {
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.parallel.link_speed; }, {
       .key = "parallel.link_speed", .label = "Link speed",
       .help = "The GB/s between GPUs that step times are estimated with. auto goes by their NVLinks or PCIe slots.",
-      .type = kNumber, .range = kPositive, .automatic = "auto", .condition = "on cuda", .applies = may_use_cards}));
+      .type = kNumber, .range = {.min = 0.001, .max = 1e6}, .automatic = "auto", .condition = "on cuda", .applies = may_use_cards}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.parallel.heartbeat_timeout; }, {
       .key = "parallel.heartbeat_timeout", .label = "Heartbeat time-out",
       .help = "Seconds without a heartbeat after which a rank counts as frozen. A slow step does not silence one. "
-              "GPUs get 1.5 times as long to connect, and count as hung after 10 times as long without progress.",
+              "GPUs count as hung after 10 times as long without progress.",
       .type = kNumber, .range = {.min = 1, .max = 1e6}}));
 }
 

@@ -41,8 +41,12 @@ void check_disk(Job& job, std::int64_t steps) {
   }
 }
 
-Hardware hardware_for(const Spread& spread) {
-  return spread.waits_for_gpus ? Hardware::detect().when_idle() : Hardware::detect();
+Job prepare_job_for(const Spread& spread, const Recipe& recipe, ModelSource model, const ProgressSink& progress) {
+  if (!spread.waits_for_gpus) return prepare_job(recipe, std::move(model), progress);
+  Job job = prepare_job(recipe, std::move(model), progress, Hardware::detect().when_idle());
+  // Unless the recipe names its GPUs, the queue chooses among those that are free.
+  job.recipe.parallel.devices = recipe.parallel.devices;
+  return job;
 }
 
 RunStatus starting_status(const Job& job, const Position& position) {
@@ -230,7 +234,7 @@ Origin find_origin(const ResumeRequest& request) {
 PreparedRun prepare_new_run(Recipe recipe, const Spread& spread, const ProgressSink& progress) {
   require_free_output(recipe.output);
   apply_spread(recipe, spread);
-  Job job = prepare_job(recipe, ModelSource::open(recipe.model, progress), progress, hardware_for(spread));
+  Job job = prepare_job_for(spread, recipe, ModelSource::open(recipe.model, progress), progress);
   require_fit(job);
   check_disk(job, job.plan.steps);
   std::ranges::move(fetch_weights(job, progress), std::back_inserter(job.notices));
@@ -251,10 +255,10 @@ PreparedRun prepare_resume(const ResumeRequest& request, const Spread& spread, c
   apply_spread(recipe, spread);
 
   // Until a checkpoint depends on it, the model may still change.
-  Job job = prepare_job(recipe,
-                        origin.checkpoint ? ModelSource::open_kept(recipe.model, parent / run_files::kModel)
-                                          : ModelSource::open(recipe.model, progress),
-                        progress, hardware_for(spread));
+  Job job = prepare_job_for(spread, recipe,
+                            origin.checkpoint ? ModelSource::open_kept(recipe.model, parent / run_files::kModel)
+                                              : ModelSource::open(recipe.model, progress),
+                            progress);
   require_fit(job);
   if (!origin.checkpoint) fetch_weights(job, progress);
   job.notices.insert(job.notices.end(), origin.notices.begin(), origin.notices.end());

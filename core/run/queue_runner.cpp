@@ -17,7 +17,7 @@
 #include "base/network.h"
 #include "base/system.h"
 #include "base/user_folders.h"
-#include "plan/hardware.h"
+#include "plan/device_choice.h"
 #include "run/causes.h"
 #include "run/control.h"
 #include "run/detach.h"
@@ -63,7 +63,7 @@ Cards first_cards(std::int64_t count) {
 
 Share whole_machine() {
   const Hardware hardware = Hardware::detect();
-  return {.cards = first_cards(std::ssize(hardware.gpus)), .cores = usable_cores(), .host_bytes = hardware.host_bytes};
+  return {.cards = default_gpus(hardware), .cores = usable_cores(), .host_bytes = hardware.host_bytes};
 }
 
 /// Of all the user's runs on this machine, wherever they were started.

@@ -6,13 +6,27 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "device/memory.h"
 #include "models/batch.h"
 #include "ops/kernels/fallback.h"
 #include "ops/kernels/gpu_attention.h"
 #include "ops/kernels/trial.h"
+#include "parallel/link_check.h"
 
 namespace trainyard {
 namespace {
+
+/// No setting of the recipe can make these need less, so a restart with other settings would not help.
+template <typename Work>
+auto before_loading(const Work& work) try {
+  return work();
+} catch (const c10::Error& error) {
+  if (!is_out_of_memory(error)) throw;
+  throw FinalError(fmt::format(
+      "The GPU is full before the model is loaded. End the programs that hold its memory, which nvidia-smi lists, and "
+      "resume. {}",
+      error.what_without_backtrace()));
+}
 
 void check_own_kernels(const Plan& plan, at::Device device) {
   const auto options = at::TensorOptions(device).dtype(scalar_type(plan.precision));
@@ -50,9 +64,13 @@ void agree_on_plan(Plan& plan, const Group& control) {
   }
 }
 
+Mesh connect_ranks(const Meeting& meeting, const ParallelSettings& parallel, const Plan& plan) {
+  return before_loading([&] { return form_checked_mesh(meeting, parallel, plan.embedding_stage()); });
+}
+
 std::vector<std::string> check_kernels(const Plan& plan, const Mesh& mesh) {
   if (!backend_of(mesh.device).is_gpu) return {};
-  check_own_kernels(plan, mesh.device);
+  before_loading([&] { check_own_kernels(plan, mesh.device); });
   std::vector<std::string> notices;
   for (const Json& of_rank : mesh.control.exchange(take_trial_warnings())) {
     for (const Json& notice : of_rank) {

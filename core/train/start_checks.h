@@ -14,6 +14,9 @@ namespace trainyard {
 /// open its GPU before this, or the others would plan around that rank's context.
 void agree_on_plan(Plan& plan, const Group& control);
 
+/// As form_checked_mesh(), and like check_kernels() it throws FinalError if the GPU has no room for this much.
+Mesh connect_ranks(const Meeting& meeting, const ParallelSettings& parallel, const Plan& plan);
+
 /// On a GPU, holds the matmuls, the fused kernels and the model's attention to the CPU's results. Returns a notice for
 /// each kernel that any rank has to do without. Throws FinalError where nothing can take a kernel's place.
 std::vector<std::string> check_kernels(const Plan& plan, const Mesh& mesh);

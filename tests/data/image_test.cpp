@@ -8,6 +8,7 @@
 #include "data/image_samples.h"
 #include "data/packing.h"
 #include "data/pictures.h"
+#include "recipe/recipe.h"
 #include "support/registry.h"
 #include "support/scratch.h"
 

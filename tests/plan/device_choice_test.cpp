@@ -72,6 +72,20 @@ class DeviceChoiceTest : public QObject {
     QCOMPARE(resolved({.gpus = {slowed(good, 0.7), good}}, {.ranks = 1}).parallel.devices, Numbers{1});
   }
 
+  void nvlinkCountsOnlyWhereItJoinsAllTheRanks() {
+    Hardware bridged = machine_of(4, 80);
+    for (std::int64_t number = 0; number < 4; ++number) {
+      bridged.gpus[number].speeds.nvlink = 200e9;
+      bridged.gpus[number].nvlink_peers = {number ^ 1};
+    }
+    const auto link = [&](const Numbers& devices) {
+      return device_of_ranks(resolved(bridged, {.devices = devices}), bridged).speeds.link;
+    };
+    QCOMPARE(link({2, 3}), 200e9);
+    QCOMPARE(link({1, 2}), 11e9);
+    QCOMPARE(link({0, 1, 2, 3}), 11e9);
+  }
+
   void ranksGetWhatIsFreeOnTheFullestOfTheirGpus() {
     Hardware hardware = machine_of(3, 24);
     hardware.gpus[2].busy_bytes = 10 * kGigabyte;

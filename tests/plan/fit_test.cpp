@@ -3,6 +3,7 @@
 #include <QTest>
 
 #include "base/error.h"
+#include "plan/device_choice.h"
 #include "plans.h"
 #include "recipe/recipe.h"
 #include "recipe/settings.h"
@@ -104,4 +105,3 @@ class FitTest : public QObject {
 
 TRAINYARD_TEST(FitTest)
 #include "fit_test.moc"
-#include "plan/device_choice.h"

@@ -11,11 +11,12 @@ using testing::machine_of;
 
 namespace {
 
-/// Full fine-tuning on a step of 64 samples.
+/// Of a step of 64 samples.
 Plan plan_of(const char* preset, const Hardware& hardware, Recipe recipe = {}, std::int64_t length = 2048) {
   const Load sample{length, length};
   resolve_for_hardware(recipe, hardware);
-  const ModelSpec model = describe_tensors(read_decoder(ModelConfig("config.json", preset_config(preset))), {});
+  const ModelSpec model =
+      describe_tensors(read_decoder(ModelConfig("config.json", preset_config(preset))), recipe.model.lora);
   return make_plan(recipe, model, {1, {std::vector(64, sample)}, sample}, device_of_ranks(recipe, hardware));
 }
 
@@ -57,6 +58,17 @@ class LayoutSearchTest : public QObject {
     QCOMPARE(layers(40, {.train = {.recompute_layers = 3}}), 3);
     QCOMPARE(layers(80, {.train = {.recompute = true}}), 28);
     QCOMPARE(plan_of("qwen2.5-1.5b", machine_of(0, 0, 40), {}, 16384).recomputed_layers(), 0);
+  }
+
+  void theChoiceLeavesRoomForAGivenBudgetAndFitsTheHost() {
+    Recipe recipe{.parallel = {.placement = Placement::kConst, .device_budget = 15 * testing::kGigabyte}};
+    recipe.model.lora.emplace();
+    const Plan budgeted = plan_of("llama2-7b", machine_of(1, 24), recipe);
+    QVERIFY(budgeted.peak().total() <= budgeted.device.bytes);
+
+    recipe.parallel = {.placement = Placement::kCpu};
+    const Plan offloaded = plan_of("llama2-13b", machine_of(1, 33, 20), recipe);
+    QVERIFY(offloaded.peak().total() <= offloaded.device.bytes && offloaded.host_bytes() < 20 * testing::kGigabyte);
   }
 
   void linkBytesFollowTheZeroFormulas() {

@@ -1,8 +1,10 @@
 #include <QTest>
 
+#include "plan/device_choice.h"
 #include "plan/fit.h"
 #include "plan/loss_scale.h"
 #include "plans.h"
+#include "recipe/recipe.h"
 #include "support/registry.h"
 #include "support/scratch.h"
 
@@ -88,6 +90,4 @@ class PlannerTest : public QObject {
 };
 
 TRAINYARD_TEST(PlannerTest)
-#include "plan/device_choice.h"
 #include "planner_test.moc"
-#include "recipe/recipe.h"

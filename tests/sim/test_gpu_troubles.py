@@ -1,10 +1,13 @@
 """What a run does on GPUs that are old, busy, full or broken."""
 
 import json
+import shutil
 
 import pytest
+import yaml
 from product import PROGRAMS, attempt, overrides, trainyard, trainyard_fails
-from settings import BF16, NO_VALIDATION, ON_GPUS, layout, placed
+from safetensors.torch import load_file, save_file
+from settings import BF16, ENDLESS, NO_VALIDATION, ON_GPUS, layout, placed
 from test_generate import chat_events, named
 
 LLAMA = "preset:tiny-heads-64"
@@ -62,7 +65,7 @@ def test_the_plan_is_for_the_memory_that_is_free_on_the_gpu_that_cuda_means(lab,
         # What holds the GPU may have ended by the time that a queued run has its turn.
         trainyard("queue", "add", recipe, "parallel.devices=0")
         run.wait_for("failed")
-    assert "running programs hold 14.7 GB" in refusal and "It would fit with" in refusal
+    assert "running programs hold 14.7 GB" in refusal and "queue the run" in refusal
     assert "The queue could not start" in run.status()["error"]
 
 
@@ -74,26 +77,37 @@ def test_the_plan_is_for_the_memory_that_is_free_on_the_gpu_that_cuda_means(lab,
         ("corruption", {}, "an all-reduce delivered wrong data"),
     ],
 )
-def test_a_link_that_fails_ends_the_run_before_its_first_step(lab, simulated, fault, changes, words):
+def test_a_link_that_fails_ends_the_run_before_its_first_step(lab, simulated, monkeypatch, fault, changes, words):
+    monkeypatch.setenv("TRAINYARD_CONNECT_SECONDS", "3")
     with simulated("rtx4090:2", fault=fault):
-        error = failure(lab, {**changes, "parallel.heartbeat_timeout": 2})
+        error = failure(lab, changes)
     assert words in error and "NCCL_P2P_DISABLE=1" in error
 
 
 def test_a_hang_in_a_later_step_restarts_the_run(lab, simulated):
-    changes = {**SHORT, **ON_GPUS, "parallel.heartbeat_timeout": 1.5, "parallel.chunk_size": 10**6}
+    changes = {**SHORT, **ON_GPUS, "parallel.heartbeat_timeout": 1, "parallel.chunk_size": 10**6}
     with simulated("rtx4090:2", fault="hang@12"):
         run = lab.train_anew(LLAMA, changes)
-    assert "The GPUs hang: no rank has made progress for 15 s" in messages(run, "restarted")
+    assert "The GPUs hang: no rank has made progress for 10 s" in messages(run, "restarted")
     assert losses(run) == pytest.approx(losses(lab.train(LLAMA, SHORT)), rel=1e-5)
 
 
-@pytest.mark.parametrize(("gpus", "fault"), [(1, "allocation@2"), (1, "cublas-memory"), (2, "nccl-memory")])
-def test_any_librarys_want_of_memory_restarts_with_smaller_micro_batches(lab, simulated, gpus, fault):
+@pytest.mark.parametrize(("gpus", "fault"), [(1, "cublas-memory"), (2, "nccl-memory")])
+def test_a_gpu_that_is_full_from_the_start_changes_no_setting(lab, simulated, gpus, fault):
     with simulated(f"rtx4090:{gpus}", fault=fault):
-        run = lab.train_anew(LLAMA, {**SHORT, **ON_GPUS})
-    assert "out of memory" in messages(run, "restarted") and "micro-batches now hold" in messages(run, "restarted")
-    assert losses(run) == pytest.approx(losses(lab.train(LLAMA, SHORT)), rel=1e-5)
+        assert "The GPU is full before the model is loaded" in failure(lab, {})
+
+
+# With no values there is no self-test, so cuBLAS first looks for memory in a step.
+@pytest.mark.parametrize(
+    ("fault", "changes", "remedy"),
+    [("allocation@8", {}, "micro-batches now hold"), ("cublas-memory", layout(1, 2, 1), "recomputes every layer")],
+)
+def test_any_librarys_want_of_memory_in_a_step_restarts_with_less(lab, simulated, fault, changes, remedy):
+    with simulated("rtx4090", values=False, fault=fault):
+        run = lab.train_anew(LLAMA, {**SHORT, **ON_GPUS, **changes})
+    assert "out of memory" in messages(run, "restarted") and remedy in messages(run, "restarted")
+    assert len(run.metrics()) == 3
 
 
 def test_a_run_that_can_pin_nothing_trains_and_saves_all_the_same(lab, simulated):
@@ -152,6 +166,34 @@ def test_a_7b_model_answers_a_long_prompt_on_a_t4(simulated):
         trainyard("generate", "preset:llama2-7b", "yard " * 100, "--max-new-tokens", 2)
         trainyard("generate", "preset:qwen2.5-1.5b", "yard " * 1600, "--max-new-tokens", 2)
     assert machine.reports()[1]["peak_bytes"] < 5e9
+
+
+def test_a_model_that_overflows_fp16_says_so_and_answers_in_fp32(lab, simulated, tmp_path):
+    shutil.copytree(lab.model("llama-biased"), tmp_path / "model")
+    weights = load_file(tmp_path / "model/model.safetensors")
+    weights["model.layers.0.mlp.down_proj.bias"][0] = 1e5
+    save_file(weights, tmp_path / "model/model.safetensors")
+    command = ("generate", tmp_path / "model", "the yard", "--max-new-tokens", 3)
+    expected = trainyard(*command)
+    with simulated("t4"):
+        assert "--precision fp32" in trainyard_fails(1, *command).stderr
+        assert trainyard(*command, "--precision", "fp32") == expected
+
+
+def test_queued_runs_spread_over_the_gpus_that_are_not_left_out(lab, simulated):
+    with simulated("t4,rtx4090:2", values=False):
+        runs = [lab.prepare(LLAMA, {**ENDLESS, **ON_GPUS, "parallel.ranks": 1}) for _ in range(2)]
+        for recipe, run in runs:
+            lab.detached.append(run)
+            trainyard("queue", "add", recipe)
+        for _, run in runs:
+            run.wait_for("running")
+        for _, run in runs:
+            trainyard("stop", run.folder)
+    assert [yaml.safe_load((run.folder / "recipe.yaml").read_text())["parallel"]["devices"] for _, run in runs] == [
+        [1],
+        [2],
+    ]
 
 
 def test_ranks_may_share_a_gpu_over_gloo(lab, simulated):

@@ -60,6 +60,7 @@ def clocks(machine, ranks):
         case("qwen2.5-0.5b", "lora", 24, "rtx4090", 1, {"train.batch_size": 512}),
         case("qwen3-0.6b", "lora", "ragged", "t4", 1, {}),
         case("qwen3-0.6b", "full", 32768, "rtx5090", 1, {}),
+        case("qwen3-0.6b", "lora", 16384, "h100", 1, {"train.deterministic": True, "train.recompute": True}),
         case("qwen3-0.6b", "qlora", "ragged", "rtx4090", 2, {}),
         case("qwen2.5-1.5b", "full", "ragged", "rtx4090", 2, {}, quick=True),
         case("qwen2.5-1.5b", "full", 8192, "t4", 4, {}),
@@ -189,8 +190,7 @@ def test_the_default_layout_is_near_the_best(
             trial.train(changes)
             seconds[overrides(changes)] = clocks(machine, count)["seconds"]
     record_property("seconds", seconds)
-    best = min(time for changes, time in seconds.items() if "pipeline" not in str(changes))
-    assert seconds[()] <= 1.1 * best, seconds
+    assert seconds[()] <= 1.1 * min(seconds.values()), seconds
 
 
 def test_offload_copies_both_ways_at_once(simulated, tmp_path):

@@ -1,6 +1,7 @@
 #include <QAction>
 #include <QTest>
 
+#include "base/files.h"
 #include "driver.h"
 #include "run/checkpoints.h"
 #include "run/run_reader.h"

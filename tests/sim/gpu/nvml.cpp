@@ -89,6 +89,10 @@ int nvmlDeviceGetNvLinkState(const Gpu* gpu, int link, int* is_active) {
   return link < gpu->nvlinks ? give(is_active, 1) : kNotSupported;
 }
 
+int nvmlDeviceGetP2PStatus(const Gpu* gpu, const Gpu* other, int /*over NVLink*/, int* obstacle) {
+  return give(obstacle, gpu->nvlinks > 0 && other->nvlinks > 0 ? 0 : 1);
+}
+
 // LibTorch wants these to exist.
 int nvmlDeviceGetComputeRunningProcesses(const Gpu* /*gpu*/, unsigned* count, void* /*list*/) { return give(count, 0); }
 int nvmlDeviceGetNvLinkRemoteDeviceType() { return kNotSupported; }
