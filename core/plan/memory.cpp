@@ -88,8 +88,7 @@ std::vector<StageMemory> plan_memory(const Plan& plan, const ParallelSettings& p
   std::vector<StageMemory> stages;
   for (std::size_t stage = 0; stage < plan.stages.size(); ++stage) {
     const MemoryForecast lean = estimate_memory(plan, choose_residence(plan, stage, 0), loads);
-    StageMemory& memory = stages.emplace_back(
-        StageMemory{.least_budget = least_budget(plan, stage), .working_bytes = lean.working_bytes, .peak = lean.peak});
+    StageMemory& memory = stages.emplace_back(StageMemory{.working_bytes = lean.working_bytes, .peak = lean.peak});
     if (!has_budget(plan.placement)) continue;
     memory.budget = budget_beside(memory.working_bytes, plan, stage, parallel);
     memory.peak = estimate_memory(plan, choose_residence(plan, stage, memory.budget), loads).peak;

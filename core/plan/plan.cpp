@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "base/wording.h"
@@ -44,6 +45,15 @@ void add_deterministic_scratch(Plan& plan, const Workload& workload) {
     const std::int64_t elements = workload.longest_sample() * plan.model.decoder().head_width;
     cost.attention_fixed_bytes = plan.device.multiprocessors * elements * element_bytes(Precision::kFp32);
   }
+}
+
+/// A tight budget goes without the overlap of reductions.
+void find_least_budgets(Plan& plan) {
+  const std::int64_t chosen = std::exchange(plan.reducing_bytes, 0);
+  for (std::size_t stage = 0; stage < plan.stages.size(); ++stage) {
+    plan.memory[stage].least_budget = least_budget(plan, stage);
+  }
+  plan.reducing_bytes = chosen;
 }
 
 void check_budget(const Plan& plan, const ParallelSettings& parallel) {
@@ -115,6 +125,7 @@ Plan make_plan(const Recipe& recipe, const ModelSpec& model, const Workload& wor
   const std::vector<Load> loads = workload.heaviest_loads(plan.packing, plan.stages.size());
   plan.heaviest_micro_batch = loads.front().rows;
   plan.memory = plan_memory(plan, parallel, loads);
+  find_least_budgets(plan);
   check_budget(plan, parallel);
   plan.step = estimate_step(plan, workload);
   return plan;

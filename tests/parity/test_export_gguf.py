@@ -220,6 +220,7 @@ def test_ollama_gets_a_template_with_braces_and_quotes_or_none_for_an_uneven_one
 @pytest.mark.parametrize(
     ("name", "dtype"), [("HuggingFaceTB/SmolLM2-135M-Instruct", "bf16"), ("openai-community/gpt2", "f32")]
 )
+@pytest.mark.slow
 def test_real_models_agree_in_llama_cpp_and_ollama(ollama_server, name, dtype, tmp_path):
     folder = reference.require_download(name)
     # AutoTokenizer would put GPT-2's splitter in the place of SmolLM2's own.

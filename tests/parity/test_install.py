@@ -18,6 +18,8 @@ import torch
 import yaml
 from product import PROGRAMS, attempt, execute, on_terminal
 
+pytestmark = pytest.mark.slow
+
 TORCH = (PROGRAMS / "torch").resolve()
 VERSION = torch.__version__.partition("+")[0]
 

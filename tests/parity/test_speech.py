@@ -77,7 +77,9 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    "case", [pytest.param(case, marks=[pytest.mark.slow] * (case == "real-whisper-30-seconds")) for case in CASES]
+)
 def test_loss_accuracy_and_gradients_equal_the_reference(lab, files, case):
     encoder, changes = CASES[case]
     if encoder not in files:

@@ -42,7 +42,7 @@ train:
   precision: auto
   loss_scale: {dynamic: true, initial: 65536, window: 1000, hysteresis: 2, min: 1}
   clip_norm: 1.0
-  recompute: false
+  recompute: auto
   validate_every: 0
   seed: 42
 optimizer: {type: adamw, lr: 2e-4, betas: [0.9, 0.999], eps: 1e-8, weight_decay: 0.0}

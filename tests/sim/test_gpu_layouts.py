@@ -8,9 +8,10 @@ import wave
 
 import pytest
 import reference
+import test_layouts
 from product import assert_same_run, overrides, trainyard
 from settings import LORA, ON_GPUS, PLACEMENTS, RECOMPUTE, layout, pipeline, placed
-from test_layouts import SMALL_CHUNKS, STEPS, TOLERANCE, assert_equals_plain, base, train_plain  # noqa: F401
+from test_layouts import SMALL_CHUNKS, STEPS, TOLERANCE, assert_equals_plain, train_plain
 
 # The presets' widths suit the fused kernels. The others' do not, and gpt2's heads suit no packed attention either.
 LLAMA, QWEN3, MISTRAL, GPT2 = "preset:tiny-llama", "preset:tiny-heads-128", "mistral", "gpt2"
@@ -37,6 +38,15 @@ CASES = [
 ]
 
 
+long_rows = test_layouts.base
+
+
+@pytest.fixture(scope="module")
+def base(long_rows):
+    """Our kernels run a thread at a time, so the rows are cut. They stay unequal, and longer than any window."""
+    return {**long_rows, "data.max_length": 150}
+
+
 def test_the_cases_cover_every_stage_and_placement_and_each_placement_in_a_pipeline():
     assert {case[1:3] for case in CASES} == set(itertools.product(range(4), PLACEMENTS))
     assert {case[2] for case in CASES if case[3] > 1} == set(PLACEMENTS)
@@ -44,7 +54,7 @@ def test_the_cases_cover_every_stage_and_placement_and_each_placement_in_a_pipel
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: "{}gpus-zero{}-{}-{}stages-{}".format(*case))
-def test_a_layout_equals_one_plain_process_on_the_cpu(lab, base, simulated, case):  # noqa: F811
+def test_a_layout_equals_one_plain_process_on_the_cpu(lab, base, simulated, case):
     gpus, zero, placement, stages, model, method = case
     plain = train_plain(lab, base, model, method)
     changes = {**base, **method, **ON_GPUS, **layout(gpus, zero, 1), **placed(placement), **SMALL_CHUNKS}
@@ -68,7 +78,7 @@ def assert_near(run, plain, losses, gradients):
 @pytest.mark.parametrize(
     ("gpus", "precision", "losses", "gradients"), [("t4:2", "fp16", 2e-3, 2e-2), ("rtx5090:2", "bf16", 1e-2, 1e-1)]
 )
-def test_the_default_precision_has_16_bits(lab, base, simulated, gpus, precision, losses, gradients):  # noqa: F811
+def test_the_default_precision_has_16_bits(lab, base, simulated, gpus, precision, losses, gradients):
     plain = train_plain(lab, base, QWEN3, {})
     with simulated(gpus):
         run = lab.train_anew(QWEN3, {**base, **ON_GPUS, "train.precision": "auto", "train.loss_scale.initial": 256})
@@ -77,7 +87,7 @@ def test_the_default_precision_has_16_bits(lab, base, simulated, gpus, precision
 
 
 @pytest.mark.parametrize("zero", [0, 2])
-def test_a_reduction_in_bf16_halves_the_bytes_and_only_rounds(lab, base, simulated, zero):  # noqa: F811
+def test_a_reduction_in_bf16_halves_the_bytes_and_only_rounds(lab, base, simulated, zero):
     plain = train_plain(lab, base, LLAMA, {})
     changes = {**base, **ON_GPUS, **layout(2, zero, 1), "parallel.reduce_dtype": "bf16"}
     with simulated("rtx4090:2"):
@@ -87,7 +97,7 @@ def test_a_reduction_in_bf16_halves_the_bytes_and_only_rounds(lab, base, simulat
     assert sent["link_bytes_per_step"] < 0.7 * in_fp32["link_bytes_per_step"]
 
 
-def test_a_deterministic_run_resumes_exactly_though_less_memory_is_free(lab, base, simulated):  # noqa: F811
+def test_a_deterministic_run_resumes_exactly_though_less_memory_is_free(lab, base, simulated):
     changes = {**base, **ON_GPUS, "train.precision": "bf16", "train.deterministic": True, "generate.prompts": []}
     with simulated("h100:2"):
         unbroken = lab.train_anew(LLAMA, changes)
