@@ -83,7 +83,7 @@ void print_step(const Plan& plan) {
   }
   if (!on_gpu) return;
   print_row("Step time", fmt::format("about {:.{}f} s, and {} in all; estimated from the GPU's specifications",
-                                     plan.step.seconds, plan.step.seconds < 1 ? 2 : 1,
+                                     std::max(plan.step.seconds, 0.01), plan.step.seconds < 1 ? 2 : 1,
                                      describe_duration(plan.step.seconds * static_cast<double>(plan.steps))));
 }
 

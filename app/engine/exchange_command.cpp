@@ -4,6 +4,7 @@
 
 #include "base/stopwatch.h"
 #include "commands.h"
+#include "ops/kernels/trial.h"
 #include "parallel/mesh.h"
 #include "plan/device_choice.h"
 #include "run/doctor.h"
@@ -85,6 +86,7 @@ void exchange_with_every_rank(const Arguments& arguments) {
                   .backend = Collectives::kNccl};
     }
     mesh = meeting.emplace(place).form_mesh(parallel);
+    if (backend_of(mesh.device).is_gpu) try_matmuls(mesh.device);
     // Through a file, since the links are what is in doubt.
     replace_file(exchange_report(arguments.subject, place.rank), json_line(try_links(mesh, arguments.subject)),
                  Durability::kCached);

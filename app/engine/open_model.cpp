@@ -5,6 +5,8 @@
 #include "base/error.h"
 #include "base/wording.h"
 #include "checkpoint/weight_source.h"
+#include "commands.h"
+#include "device/memory.h"
 #include "plan/device_choice.h"
 #include "recipe/settings.h"
 #include "run/run_folder.h"
@@ -26,13 +28,19 @@ void refuse_lookalikes(const fs::path& path) {
 }
 
 /// The run's own layout and GPUs do not matter for trying it.
-void choose_device(Recipe& recipe, const Arguments& arguments) {
+void choose_device(Recipe& recipe, const Arguments& arguments, ProgressLine& line) {
   const std::string& device = arguments.device;
   const Hardware hardware = Hardware::detect();
   const std::vector<std::int64_t> gpus = default_gpus(hardware);
   const bool on_gpu = device == "auto" ? !gpus.empty() : device != "cpu";
   recipe.parallel = {.device = on_gpu ? DeviceType::kCuda : DeviceType::kCpu, .ranks = 1};
-  if (on_gpu && !gpus.empty()) {
+  if (gpus.empty() && device != "cpu" && !hardware.gpus.empty()) {
+    const Obstacle obstacle = driver_obstacle(hardware) ? *driver_obstacle(hardware) : *gpu_obstacle(hardware, 0);
+    if (on_gpu) throw SettingError("--device", obstacle.cause + " " + obstacle.remedy);
+    line.say("note: " + obstacle.cause + " The CPU is used.");
+  }
+  if (on_gpu && gpus.empty()) throw SettingError("--device", hardware.why_no_gpus + " Use cpu.");
+  if (on_gpu) {
     // A run may be training on the others.
     recipe.parallel.devices = {
         std::ranges::min(gpus, {}, [&](std::int64_t gpu) { return hardware.gpus[gpu].busy_bytes; })};
@@ -40,7 +48,11 @@ void choose_device(Recipe& recipe, const Arguments& arguments) {
   if (recipe.train.precision != Precision::kFp32 || arguments.precision != "auto") {
     set_setting(recipe, "train.precision", arguments.precision, {});
   }
-  resolve_for_hardware(recipe, hardware);
+  try {
+    resolve_for_hardware(recipe, hardware);
+  } catch (const SettingError& error) {
+    throw SettingError("--precision", error.problem());
+  }
 }
 
 }  // namespace
@@ -58,18 +70,21 @@ SavedModel open_model(const Arguments& arguments, ProgressLine& line) {
 }
 
 void with_executor(SavedModel& model, const Arguments& arguments, ProgressLine& line,
-                   const std::function<void(Executor&)>& use) {
+                   const std::function<void(Executor&)>& use) try {
   const RankPlace alone{.threads = RankPlace::from_environment().threads};
   prepare_host(alone.threads);
   const WeightSource weights(model.recipe, model.source, model.checkpoint, line.sink());
   line.clear();
 
-  choose_device(model.recipe, arguments);
+  choose_device(model.recipe, arguments, line);
   const Mesh mesh = Meeting(alone).form_mesh(model.recipe.parallel);
   const Plan plan = make_inference_plan(model.source.spec, model.recipe.train.precision, backend_of(mesh.device));
   Executor executor(plan, mesh);
   executor.chunks().load(std::cref(weights));
   use(executor);
+} catch (const c10::Error& error) {
+  if (!is_out_of_memory(error) || model.recipe.parallel.device != DeviceType::kCuda) throw;
+  throw std::runtime_error(brief_message(error, {}) + " End the programs that hold the GPU, or use --device cpu.");
 }
 
 }  // namespace trainyard::engine

@@ -96,6 +96,9 @@ Remedy remedy_for(const std::exception& error) {
 std::string brief_message(const std::exception& error, const RankPlace& place) {
   const auto* torch_error = dynamic_cast<const c10::Error*>(&error);
   std::string message = torch_error != nullptr ? torch_error->what_without_backtrace() : error.what();
+  // What follows is about the allocator's settings, which are already as it advises.
+  if (const std::size_t end = message.find(" is free."); end != std::string::npos)
+    message.replace(end, std::string::npos, " is free.");
   if (is_out_of_memory(error) && message.find(failure_words::kOutOfMemory) == std::string::npos) {
     message = fmt::format("It ran {}: {}", failure_words::kOutOfMemory, message);
   }

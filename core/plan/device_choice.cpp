@@ -52,16 +52,18 @@ void check_listed_gpus(const ParallelSettings& parallel, const Hardware& hardwar
   }
   for (const std::int64_t number : parallel.devices) {
     if (number < 0 || number >= std::ssize(hardware.gpus)) {
-      throw SettingError("parallel.devices", fmt::format("There is no GPU {}. This machine has {}, numbered from 0.",
-                                                         number, hardware.gpus.size()));
+      throw SettingError(
+          "parallel.devices",
+          fmt::format("There is no GPU {}. This machine has {}, numbered from 0. parallel.devices=all takes those.",
+                      number, hardware.gpus.size()));
     }
     refuse_on(gpu_obstacle(hardware, number), "parallel.devices");
   }
 }
 
-/// Lists the GPUs in the recipe if they are not all, and returns why each of the others is left out.
+/// Lists the GPUs in the recipe unless they are all in order, and returns why each of the others is left out.
 std::vector<std::string> choose_gpus(Recipe& recipe, const Hardware& hardware) {
-  const Numbers chosen = default_gpus(hardware, recipe.parallel.ranks ? ranks_on_this_machine(recipe) : 0);
+  Numbers chosen = default_gpus(hardware, recipe.parallel.ranks ? ranks_on_this_machine(recipe) : 0);
   if (chosen.empty()) refuse_on(gpu_obstacle(hardware, 0), "parallel.device");
   std::vector<std::string> notices;
   for (std::int64_t number = 0; number < std::ssize(hardware.gpus); ++number) {
@@ -71,7 +73,14 @@ std::vector<std::string> choose_gpus(Recipe& recipe, const Hardware& hardware) {
                                : hardware.describe_gpu(number) +
                                      " would hold the others back, so it is left out. parallel.devices can name it.");
   }
-  if (!notices.empty()) recipe.parallel.devices = chosen;
+  // With GPUs to spare, the ranks go past those that other programs are using.
+  const auto is_busy = [&](std::int64_t number) {
+    return hardware.gpus[number].busy_bytes > hardware.gpus[number].bytes / 10;
+  };
+  if (recipe.parallel.ranks && ranks_on_this_machine(recipe) < std::ssize(chosen)) {
+    std::ranges::sort(chosen, {}, [&](std::int64_t number) { return std::pair(is_busy(number), number); });
+  }
+  if (!notices.empty() || !std::ranges::is_sorted(chosen)) recipe.parallel.devices = chosen;
   return notices;
 }
 
@@ -89,7 +98,7 @@ std::vector<std::string> resolve_for_gpus(Recipe& recipe, const Hardware& hardwa
   if (!parallel.ranks) parallel.ranks = count;
   if (ranks_on_this_machine(recipe) > count) {
     throw SettingError("parallel.ranks",
-                       fmt::format("{0} ranks need a GPU each, but {1} can be used. Use {1} or fewer.",
+                       fmt::format("{0} ranks need a GPU each, but {1} can be used. Use parallel.ranks={1}.",
                                    ranks_on_this_machine(recipe), count));
   }
   for (const std::int64_t number : gpus_in_use(recipe)) {
@@ -215,8 +224,8 @@ RankDevice device_of_ranks(const Recipe& recipe, const Hardware& hardware) {
       device.backend.context_bytes + communicators(recipe.parallel) * device.backend.communicator_bytes;
   // The allocator's partly used pages, and the small tensors that the plan does not count.
   const std::int64_t waste = free / 25;
-  device.reserved_bytes = std::min(free, libraries + waste);
-  device.bytes = free - device.reserved_bytes;
+  device.reserved_bytes = libraries + waste;
+  device.bytes = std::max<std::int64_t>(0, free - device.reserved_bytes);
   return device;
 }
 

@@ -165,7 +165,10 @@ std::optional<std::string> explain_misfit(const Recipe& recipe, const Plan& plan
   std::string text = *problem;
   const RankDevice idle = device_of_ranks(recipe, hardware.when_idle());
   const bool fits_when_idle = plan.peak().total() > plan.device.bytes && plan.peak().total() <= idle.bytes;
-  if (fits_when_idle) text += " End those programs, queue the run behind them, or name other GPUs in parallel.devices.";
+  if (fits_when_idle)
+    text +=
+        " End those programs, or name other GPUs in parallel.devices. If they are your own runs, `trainyard queue add` "
+        "waits for them.";
   const std::optional<Fit> fit = find_fit(recipe, hardware, planner);
   if (!fit && fits_when_idle) return text;
   if (!fit) return text + " No setting makes it fit. It needs more memory, or a smaller model or data.max_length.";

@@ -91,7 +91,7 @@ Gpu describe(int number) {
   void* handle = nvidia::nvml_handle(gpu.uuid);
   add_link_speeds(gpu.speeds, handle);
   if (nvidia::Memory memory; handle != nullptr && call(nvml(), "nvmlDeviceGetMemoryInfo", handle, &memory)) {
-    gpu.busy_bytes = std::max<std::int64_t>(0, gpu.bytes - memory.free);
+    gpu.busy_bytes = std::clamp<std::int64_t>(gpu.bytes - memory.free, 0, gpu.bytes);
   }
   return gpu;
 }

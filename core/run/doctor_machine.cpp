@@ -54,6 +54,9 @@ Finding examine_gpu(const Hardware& hardware, std::int64_t number) {
     // Runs leave it out, if there is another.
     finding.level = default_gpus(hardware).empty() ? kProblem : kNote;
     finding.remedy = obstacle->cause + " " + obstacle->remedy;
+  } else if (gpu.busy_bytes > gpu.bytes / 2) {
+    finding.level = kNote;
+    finding.remedy = "Running programs hold most of its memory. nvidia-smi lists them.";
   }
   return finding;
 }
@@ -97,14 +100,14 @@ std::optional<Finding> why_no_cuda(const Hardware& hardware) {
                    obstacle->remedy + " Until then, use parallel.device=cpu."};
   }
   if (hardware.driver_cuda == 0) {
-    return Finding{"CUDA", hardware.why_no_gpus + " Runs use the processor.", kNote,
+    return Finding{"CUDA", hardware.why_no_gpus + " Runs use the CPU.", kNote,
                    fmt::format("If this machine has an NVIDIA card, install a driver for CUDA {}. A container needs to "
                                "be given the cards.",
                                built_with::kCudaMajor)};
   }
   if (hardware.gpus.empty()) {
     const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
-    return Finding{"CUDA", hardware.why_no_gpus + " Runs use the processor.", kNote,
+    return Finding{"CUDA", hardware.why_no_gpus + " Runs use the CPU.", kNote,
                    visible != nullptr
                        ? fmt::format("CUDA_VISIBLE_DEVICES is \"{}\". Unset it to see every card.", visible)
                        : "See what nvidia-smi says. After a driver update, restart the machine."};

@@ -98,8 +98,10 @@ void require_same_model(const Recipe& before, const Recipe& after) {
 Recipe overridden(const Recipe& before, const std::vector<std::string>& overrides) {
   Recipe after = with_overrides(before, overrides);
   if (after.output != before.output) throw SettingError("output", "To resume into another folder, use --into.");
-  if (after.parallel.device == before.parallel.device && after.parallel.devices == before.parallel.devices)
-    return after;
+  const auto names_devices = [](const std::string& change) {
+    return change.starts_with("parallel.device=") || change.starts_with("parallel.devices=");
+  };
+  if (std::ranges::none_of(overrides, names_devices)) return after;
 
   // The ranks were counted for the old devices. Overrides that name them still win.
   Recipe moved = before;

@@ -72,6 +72,15 @@ class DeviceChoiceTest : public QObject {
     QCOMPARE(resolved({.gpus = {slowed(good, 0.7), good}}, {.ranks = 1}).parallel.devices, Numbers{1});
   }
 
+  void fewerRanksThanGpusGoPastTheBusyOnes() {
+    Hardware hardware = machine_of(3, 24);
+    hardware.gpus[0].busy_bytes = kGigabyte;
+    QCOMPARE(resolved(hardware, {.ranks = 2}).parallel.devices, Numbers());
+    hardware.gpus[0].busy_bytes = 10 * kGigabyte;
+    QCOMPARE(resolved(hardware, {.ranks = 2}).parallel.devices, (Numbers{1, 2, 0}));
+    QCOMPARE(resolved(hardware).parallel.devices, Numbers());
+  }
+
   void nvlinkCountsOnlyWhereItJoinsAllTheRanks() {
     Hardware bridged = machine_of(4, 80);
     for (std::int64_t number = 0; number < 4; ++number) {
@@ -97,7 +106,7 @@ class DeviceChoiceTest : public QObject {
     QCOMPARE(device(hardware.when_idle(), 3).bytes, device(hardware, 2).bytes);
     QCOMPARE(device(hardware, 1).bytes - device(hardware, 2).bytes, Backend::cuda(89).communicator_bytes);
     hardware.gpus[0].busy_bytes = 24 * kGigabyte;
-    QCOMPARE(device(hardware, 1).bytes, 0);
+    QCOMPARE(device(hardware, 3).bytes, 0);
   }
 };
 

@@ -112,6 +112,10 @@ class Simulation:
     def variables(self):
         profiles = profiles_in(self.gpus)
         major, _, minor = self.driver.partition(".")
+        if not (major + minor).isdecimal():
+            raise ValueError("the driver's version is a number, as in 12.4")
+        if not 0 <= self.busy <= MAKES[profiles[0]][MAKE.index("mebibytes")]:
+            raise ValueError("other programs can hold from none to all of GPU 0's memory")
         # NVML lists them backwards, so what is busy in its last slot is CUDA's GPU 0.
         gpus = [
             describe_gpu(profile, slot, self.link, self.busy if slot == len(profiles) - 1 else 0)
@@ -137,6 +141,9 @@ class Simulation:
     def violations(self):
         file = self.folder / "violations"
         return file.read_text().splitlines() if file.exists() else []
+
+    def has_struck(self):
+        return (self.folder / "fault-has-begun").exists()
 
     def reports(self):
         """Of the processes that used a GPU and ended well, the oldest first."""
@@ -180,8 +187,8 @@ def main():
     arguments = parser.parse_args(["--gpus", *words])
     if not arguments.command:
         parser.error("name a command to run")
-    if (arguments.link is not None and not 0 < arguments.link < 1e4) or arguments.busy < 0:
-        parser.error("--link is between 0 and 10000, and --busy is 0 or more")
+    if arguments.link is not None and not 0 < arguments.link < 1e4:
+        parser.error("--link is between 0 and 10000")
 
     with tempfile.TemporaryDirectory(prefix="trainyard-sim-", ignore_cleanup_errors=True) as folder:
         options = (arguments.link, arguments.busy, arguments.driver, arguments.fault)
@@ -200,6 +207,8 @@ def main():
         last_by_rank = {report["rank"]: report for report in simulation.reports()}
         for line in [*(describe_report(last_by_rank[rank]) for rank in sorted(last_by_rank)), *simulation.violations()]:
             print(f"sim: {line}.", file=sys.stderr)
+        if arguments.fault and not simulation.has_struck():
+            print(f"sim: the fault {arguments.fault} never had its occasion.", file=sys.stderr)
         return (128 - status if status < 0 else status) or int(bool(simulation.violations()))
 
 

@@ -52,7 +52,9 @@ def test_an_old_or_weak_gpu_is_left_out(lab, simulated):
         assert sorted(report["gpus"] for report in machine.reports()) == [[1], [3]]
         findings = json.loads(trainyard("doctor", "--json"))
     assert "GPU 0 (Simulated Tesla V100)" in notes and "GPU 2 (Simulated Tesla T4)" in notes
-    assert losses(run) == pytest.approx(losses(lab.train(LLAMA, SHORT)), rel=1e-5)
+    with simulated("h100"):
+        trainyard("resume", run.folder, "parallel.devices=all", "train.max_steps=4")
+    assert losses(run)[:3] == pytest.approx(losses(lab.train(LLAMA, SHORT)), rel=1e-5) and len(losses(run)) == 4
     assert [finding["level"] for finding in findings if finding["topic"] in ("Card 0", "Ranks")] == ["note", "ok"]
 
 
@@ -65,7 +67,7 @@ def test_the_plan_is_for_the_memory_that_is_free_on_the_gpu_that_cuda_means(lab,
         # What holds the GPU may have ended by the time that a queued run has its turn.
         trainyard("queue", "add", recipe, "parallel.devices=0")
         run.wait_for("failed")
-    assert "running programs hold 14.7 GB" in refusal and "queue the run" in refusal
+    assert "running programs hold 14.7 GB" in refusal and "End those programs" in refusal
     assert "The queue could not start" in run.status()["error"]
 
 
@@ -122,6 +124,20 @@ def test_wrong_matmuls_end_the_run_before_its_first_step(lab, simulated):
     with simulated("rtx4090", fault="skipped:aten::mm"):
         error = failure(lab, {})
     assert "GPU 0 computes wrong results" in error and "driver" in error
+    with simulated("rtx4090", fault="skipped:aten::mm"):
+        assert "A matmul differs" in trainyard_fails(1, "doctor").stdout
+
+
+def test_generation_says_why_it_has_no_gpu(simulated):
+    command = ("generate", "preset:llama2-7b", "the yard")
+    with simulated("rtx4090", values=False, busy=20_000):
+        (line,) = trainyard_fails(1, *command).stderr.splitlines()
+    assert "out of memory" in line and line.endswith("--device cpu.")
+    with simulated("v100"):
+        assert "[--device] GPU 0 (Simulated Tesla V100)" in trainyard_fails(2, *command, "--device", "cuda").stderr
+        assert (
+            "The CPU is used" in attempt(PROGRAMS / "trainyard", "generate", LLAMA, "a", "--max-new-tokens", 1).stderr
+        )
 
 
 @pytest.mark.parametrize(

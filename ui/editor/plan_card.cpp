@@ -85,10 +85,10 @@ void PlanCard::showStepTime(const QJsonObject& report) {
   const qint64 link = report["link_bytes_per_step"].toInteger();
   const int layers = report["recomputed_layers"].toInt();
   const QString whole = QString::fromStdString(describe_duration(seconds * report["steps"].toDouble()));
-  stepTime_->setText(
-      dotted({tr("Estimated %1 s a step, %2 in all").arg(seconds, 0, 'f', seconds < 1 ? 2 : 1).arg(whole),
-              link > 0 ? tr("%1 a step between GPUs").arg(bytesText(link)) : "",
-              layers > 0 ? tr("recomputed layers: %1").arg(layers) : ""}));
+  stepTime_->setText(dotted(
+      {tr("Estimated %1 s a step, %2 in all").arg(std::max(seconds, 0.01), 0, 'f', seconds < 1 ? 2 : 1).arg(whole),
+       link > 0 ? tr("%1 a step between GPUs").arg(bytesText(link)) : "",
+       layers > 0 ? tr("recomputed layers: %1").arg(layers) : ""}));
   stepTime_->setVisible(seconds > 0);
 }
 

@@ -26,9 +26,9 @@ bool passes_trial(const std::string& consequence, const std::function<void()>& t
     if (is_out_of_memory(error)) throw;
     reason = error.what_without_backtrace();
   } catch (const std::runtime_error& error) {
-    reason = error.what();
+    reason = error.what() + std::string(" ") + kKernelRemedy;
   }
-  std::cerr << "warning: " << warnings().emplace_back(consequence + " " + reason + " " + kKernelRemedy) << "\n";
+  std::cerr << "warning: " << warnings().emplace_back(consequence + " " + reason) << "\n";
   return false;
 }
 

@@ -10,6 +10,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <stdexcept>
 #include <utility>
 
@@ -96,6 +97,8 @@ void compare(const Results& actual, const Results& expected, double allowed) {
     const Tensor gaps = actual[i].second.cpu().to(at::kFloat) - right;
     const double difference = gaps.abs().max().item<double>() / right.abs().max().item<double>();
     if (difference <= std::max(allowed, stored_tolerance(expected[i].second))) continue;
+    if (!std::isfinite(difference))
+      throw std::runtime_error(fmt::format("{} differs: it gives NaN or infinity.", expected[i].first));
     throw std::runtime_error(
         fmt::format("{} differs from the reference on the CPU by {:.1e}.", expected[i].first, difference));
   }

@@ -31,9 +31,9 @@ CUresult give(Value* into, const std::type_identity_t<Value>& value) {
 
 /// The host's build of the kernels that NVRTC compiled into `image`, which names their element type.
 const std::vector<Kernel>* kernels_in(const void* image) {
-  const std::string_view start(static_cast<const char*>(image), SELFMAG);
-  if (start != ELFMAG) return &kForeign;
-  const std::string_view bytes(start.data(), static_cast<const Elf64_Ehdr*>(image)->e_shoff);
+  const auto* start = static_cast<const char*>(image);
+  if (std::string_view(start, SELFMAG) != ELFMAG) return &kForeign;
+  const std::string_view bytes(start, static_cast<const Elf64_Ehdr*>(image)->e_shoff);
   for (const std::string type : {"fp32", "fp16", "bf16"}) {
     if (bytes.find("elements_are_" + type) == std::string_view::npos) continue;
     void* module = ::dlopen(part_of_simulator("kernels_" + type + ".so").c_str(), RTLD_NOW);

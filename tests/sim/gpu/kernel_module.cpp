@@ -28,7 +28,7 @@ sim::Extent blockIdx;
 sim::Extent blockDim;
 sim::Extent gridDim;
 
-using std::min;
+using std::min;  // NOLINT(misc-unused-using-decls): the kernels use it.
 float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits); }
 unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }
 float __fdividef(float a, float b) { return a / b; }

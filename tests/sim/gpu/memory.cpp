@@ -79,7 +79,8 @@ std::optional<int> owner_of(Address begin, std::size_t bytes) {
   auto piece = piece_at(mapped, begin);
   if (piece == mapped.end()) return std::nullopt;
   for (Address end = piece->first + piece->second.bytes; end < begin + bytes; end += piece->second.bytes) {
-    if (++piece == mapped.end() || piece->first != end) return std::nullopt;
+    ++piece;
+    if (piece == mapped.end() || piece->first != end) return std::nullopt;
   }
   return piece->second.device;
 }

@@ -40,7 +40,8 @@ class Block {
         }
         return std::move(scheduler_);
       });
-      if ((lane = std::move(lane).resume())) waiting.push_back(std::move(lane));
+      lane = std::move(lane).resume();
+      if (lane) waiting.push_back(std::move(lane));
     }
     while (!waiting.empty()) {
       has_moved_ = false;
