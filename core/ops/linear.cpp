@@ -13,12 +13,30 @@ Tensor columns_of(const Tensor& y, const Adapter& adapter) {
   return y.narrow(1, adapter.first_output, adapter.b->value.size(0));
 }
 
-/// Returns the low-rank values between A and B, which the backward pass needs.
-Tensor add_adapter(const Tensor& y, const Tensor& x, const Adapter& adapter) {
+/// `low_ranks` are each adapter's values between A and B.
+Tensor outputs_of(const Tensor& x, const Tensor& matrix, const Tensors& low_ranks, const Linear& map) {
   const at::ScalarType type = x.scalar_type();
-  Tensor low_rank = product(drop(x, adapter.dropout), adapter.a->value.to(type).t());
-  add_product(columns_of(y, adapter), low_rank, adapter.b->value.to(type).t(), adapter.scale);
-  return low_rank;
+  if (map.adapters.empty() || type == at::kFloat) {
+    Tensor y = product(x, matrix.t());
+    if (map.bias != nullptr) y.add_(map.bias->value);
+    for (std::size_t i = 0; i < low_ranks.size(); ++i) {
+      const Adapter& adapter = map.adapters[i];
+      add_product(columns_of(y, adapter), low_ranks[i], adapter.b->value.t(), adapter.scale);
+    }
+    return y;
+  }
+  // Added to an output that is already rounded to 16 bits, a young adapter's small values would be lost. So they come
+  // first, and the matmul adds to them before it rounds.
+  Tensor y = x.new_empty({x.size(0), matrix.size(0)});
+  std::int64_t adapted = 0;
+  for (const Adapter& adapter : map.adapters) adapted += adapter.b->value.size(0);
+  if (adapted < y.size(1)) y.zero_();
+  for (std::size_t i = 0; i < low_ranks.size(); ++i) {
+    Tensor columns = columns_of(y, map.adapters[i]);
+    product_into(columns, low_ranks[i], (map.adapters[i].b->value * map.adapters[i].scale).to(type).t());
+  }
+  add_product(y, x, matrix.t());
+  return map.bias != nullptr ? y.add_(map.bias->value) : y;
 }
 
 void adapter_backward(const Tensor& dx, const Tensor& dy, const Tensor& x, const Tensor& low_rank,
@@ -60,10 +78,11 @@ Tensor linear_backward(const Tensor& dy, const Tensor& x, const Tensors& low_ran
 
 Tensor linear(const Remakable& input, const Linear& map) {
   const Tensor x = input.value.detach();
-  const Tensor y = product(x, outputs_by_inputs(map, x).t());
-  if (map.bias != nullptr) y.add_(map.bias->value);
   Tensors low_ranks;
-  for (const Adapter& adapter : map.adapters) low_ranks.push_back(add_adapter(y, x, adapter));
+  for (const Adapter& adapter : map.adapters) {
+    low_ranks.push_back(product(drop(x, adapter.dropout), adapter.a->value.to(x.scalar_type()).t()));
+  }
+  const Tensor y = outputs_of(x, outputs_by_inputs(map, x), low_ranks, map);
 
   const bool trains = map.weight->trained || !map.adapters.empty();
   // Only weights' gradients need the input, so a frozen map lets it go.

@@ -55,7 +55,11 @@ Tensor product_fp32(const Tensor& a, const Tensor& b) {
 
 void product_into(Tensor& result, const Tensor& a, const Tensor& b) {
   count(a, b);
-  at::mm_out(result, a, b);
+  if (multiplies_directly(a)) {
+    at::mm_out(result, a, b);
+  } else {
+    result.copy_(wide_product(a, b));
+  }
 }
 
 void add_product(const Tensor& sum, const Tensor& a, const Tensor& b, double scale) {

@@ -13,7 +13,7 @@ Tensor product(const Tensor& a, const Tensor& b);
 /// a·b, not rounded to the operands' type.
 Tensor product_fp32(const Tensor& a, const Tensor& b);
 
-/// a·b, in a card's tensor of their type whose rows may lie apart.
+/// a·b, in a tensor of their type whose rows may lie apart.
 void product_into(Tensor& result, const Tensor& a, const Tensor& b);
 
 /// sum += scale·a·b. `sum` is fp32 or of the operands' type.

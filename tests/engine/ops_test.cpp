@@ -58,6 +58,20 @@ class OpsTest : public QObject {
   Q_OBJECT
 
  private Q_SLOTS:
+  /// It adds a tenth of the outputs' rounding step, so it shows only in which way they round.
+  void aSmallAdapterIsNotLostInSixteenBits() {
+    const Tensor x = noise({512, 64}).to(at::kBFloat16);
+    x.select(1, 0).fill_(1);
+    const Weight base{noise({96, 64}).to(at::kBFloat16)};
+    const Weight a{at::zeros({1, 64})};
+    a.value[0][0] = 1;
+    const Weight b{at::zeros({64, 1}) + 0.002};
+    const Tensor without = linear(x, {.weight = &base}).to(at::kFloat);
+    const Tensor added = linear(x, {.weight = &base, .adapters = {{&a, &b, 32}}}).to(at::kFloat) - without;
+    QVERIFY(std::abs(added.slice(1, 32).mean().item<double>() - 0.002) < 2e-4);
+    QVERIFY(std::abs(added.slice(1, 0, 32).mean().item<double>()) < 2e-5);
+  }
+
   void adapterDropoutHasAutogradsGradients() {
     const Weight base{noise({7, 5})};
     const Weight a = trained({2, 5});
