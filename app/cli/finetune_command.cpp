@@ -66,7 +66,7 @@ void place_among_machines(Arguments& start) {
 std::int64_t data_parallel_ranks(Recipe recipe, int nodes) {
   apply_spread(recipe, {.nodes = nodes});
   if (!recipe.parallel.ranks) resolve_for_hardware(recipe, Hardware::detect());
-  return std::max<std::int64_t>(1, *recipe.parallel.ranks / recipe.parallel.pipeline);
+  return std::max<std::int64_t>(1, *recipe.parallel.ranks / recipe.parallel.stages());
 }
 
 fs::path run_folder(const std::map<std::string, std::string>& flags) {

@@ -85,7 +85,7 @@ Mesh Meeting::form_mesh(const ParallelSettings& parallel, std::size_t embedding_
     return size == control_.size() ? control_ : Group(connect_gloo(store_for_(name), rendezvous(rank, size)));
   };
 
-  const int stages = static_cast<int>(parallel.pipeline);
+  const int stages = static_cast<int>(parallel.stages());
   const int width = place_.ranks / stages;
   const int stage = place_.rank / width;
   const int column = place_.rank % width;

@@ -115,20 +115,23 @@ std::vector<std::string> resolve_for_gpus(Recipe& recipe, const Hardware& hardwa
 }
 
 void resolve_layout(ParallelSettings& parallel) {
-  if (!parallel.ranks) parallel.ranks = parallel.pipeline;
-  if (*parallel.ranks % parallel.pipeline != 0) {
+  if (!parallel.ranks) parallel.ranks = parallel.stages();
+  if (*parallel.ranks % parallel.stages() != 0) {
     throw SettingError("parallel.pipeline",
                        fmt::format("Each of the {0} stages needs equally many ranks, but there are {1} in all. Make "
                                    "parallel.ranks a multiple of {0}.",
-                                   parallel.pipeline, *parallel.ranks));
+                                   parallel.stages(), *parallel.ranks));
   }
-  if (parallel.pipeline > 1 && parallel.zero > 1) {
+  if (parallel.stages() > 1 && parallel.zero > 1) {
     throw SettingError("parallel.zero",
                        "A pipeline needs ZeRO 0 or 1. The higher stages would reduce every gradient "
                        "after each of its many micro-batches. Use 1.");
   }
+  const bool planner_may_cut = parallel.device == DeviceType::kCuda && !parallel.zero &&
+                               parallel.placement == Placement::kDevice && parallel.stage_blocks.empty();
+  if (!planner_may_cut) parallel.pipeline = parallel.stages();
   if (parallel.zero) return;
-  if (parallel.pipeline > 1) {
+  if (parallel.stages() > 1) {
     parallel.zero = 1;
   } else if (has_budget(parallel.placement)) {
     parallel.zero = 3;
@@ -141,7 +144,7 @@ void resolve_layout(ParallelSettings& parallel) {
 std::int64_t communicators(const ParallelSettings& parallel) {
   if (parallel.backend == Collectives::kGloo) return 0;
   // A pipeline's ends have one more, for a tied weight.
-  return (*parallel.ranks > parallel.pipeline ? 1 : 0) + (parallel.pipeline > 1 ? 2 : 0);
+  return (*parallel.ranks > parallel.stages() ? 1 : 0) + (parallel.stages() > 1 ? 2 : 0);
 }
 
 double link_speed(const Recipe& recipe, const Gpu& gpu, const Numbers& in_use) {

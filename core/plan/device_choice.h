@@ -16,9 +16,9 @@ namespace trainyard {
 /// others back. It takes such ones too if there would otherwise be fewer than `wanted`.
 std::vector<std::int64_t> default_gpus(const Hardware& hardware, std::int64_t wanted = 0);
 
-/// Replaces `auto` in parallel.device and ranks and in train.precision, and in parallel.zero unless the planner is to
-/// choose that. Returns a notice for each GPU that it leaves out. Throws SettingError for a choice that this hardware
-/// cannot honour.
+/// Replaces `auto` in parallel.device and ranks and in train.precision, and in parallel.zero and pipeline unless
+/// the planner is to choose those. Returns a notice for each GPU that it leaves out. Throws SettingError for a choice
+/// that this hardware cannot honour.
 std::vector<std::string> resolve_for_hardware(Recipe& recipe, const Hardware& hardware);
 
 // These take a resolved recipe.

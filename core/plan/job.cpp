@@ -13,6 +13,7 @@
 #include "plan/device_choice.h"
 #include "plan/fit.h"
 #include "plan/job_data.h"
+#include "plan/layout_search.h"
 #include "plan/peft_adapter.h"
 #include "plan/schedule.h"
 #include "plan/untrained_tokens.h"
@@ -67,7 +68,7 @@ ModelSpec model_for(const Recipe& changed, const Job& job) {
 /// Both must outlive it.
 Planner planner_for(const Job& job, const Workload& workload) {
   return [&job, &workload](const Recipe& changed) {
-    return make_plan(changed, model_for(changed, job), workload, device_of_ranks(changed, job.hardware));
+    return make_fastest_plan(changed, model_for(changed, job), workload, job.hardware);
   };
 }
 
@@ -140,18 +141,17 @@ Job prepare_job(Recipe recipe, ModelSource model, const ProgressSink& progress, 
     std::ranges::move(settle_deepspeed(recipe, read_deepspeed_config(recipe.deepspeed)), std::back_inserter(notices));
   }
   recipe.model.lora = model.spec.lora;  // With what an adapter supplied, for the run to keep.
-  Job job{.recipe = recipe,
-          .chose_zero = !recipe.parallel.zero,
-          .hardware = hardware,
-          .model = std::move(model),
-          .notices = std::move(notices)};
+  Job job{.recipe = recipe, .hardware = hardware, .model = std::move(model), .notices = std::move(notices)};
   load_job_data(job, progress);
 
   const Workload workload = Workload::of(job.train, recipe);
   require_steps(job, workload.steps);
   const Planner planner = planner_for(job, workload);
   job.plan = planner(recipe);
+  if (!recipe.parallel.zero) job.chosen_keys.emplace_back("parallel.zero");
+  if (!recipe.parallel.pipeline) job.chosen_keys.emplace_back("parallel.pipeline");
   job.recipe.parallel.zero = job.plan.zero;
+  job.recipe.parallel.pipeline = std::ssize(job.plan.stages);
   job.misfit = explain_misfit(recipe, job.plan, hardware, planner);
   job.snapshot_bytes = affordable_snapshot_bytes(recipe, job.plan);
   add_notices(job);
@@ -166,7 +166,7 @@ std::optional<Fit> find_fit(const Job& job, const std::set<std::string>& fixed_k
   if (!job.misfit) return Fit{{}, job.plan.peak().total()};
   const Workload workload = Workload::of(job.train, job.recipe);
   Recipe asked = job.recipe;
-  if (job.chose_zero) asked.parallel.zero.reset();
+  for (const std::string& key : job.chosen_keys) set_setting(asked, key, "auto", {});
   return find_fit(asked, job.hardware, planner_for(job, workload), fixed_keys);
 }
 

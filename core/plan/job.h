@@ -15,8 +15,8 @@ namespace trainyard {
 
 /// A recipe that has passed every check, with all that it names loaded except the weights.
 struct Job {
-  Recipe recipe;            ///< With device, ranks, zero and precision resolved for this machine.
-  bool chose_zero = false;  ///< The planner did, and not the recipe.
+  Recipe recipe;                         ///< With device, ranks, zero and precision resolved for this machine.
+  std::vector<std::string> chosen_keys;  ///< Those of its settings that the planner chose.
   Hardware hardware;
   ModelSource model;
   Dataset train;

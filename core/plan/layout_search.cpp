@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "plan/actions.h"
+#include "plan/device_choice.h"
 #include "plan/memory.h"
 #include "plan/step_time.h"
 #include "recipe/recipe.h"
@@ -189,6 +190,27 @@ class LayoutSearch {
 
 void choose_layout(Plan& plan, const Recipe& recipe, const Workload& workload) {
   LayoutSearch(plan, recipe, workload).run();
+}
+
+Plan make_fastest_plan(const Recipe& recipe, const ModelSpec& model, const Workload& workload,
+                       const Hardware& hardware) {
+  // A pipeline's waits are estimated more roughly than the rest.
+  constexpr double kWorthAPipeline = 0.95;
+  const auto seconds = [](const Plan& plan) {
+    return plan.peak().total() <= plan.device.bytes ? plan.step.seconds : std::numeric_limits<double>::infinity();
+  };
+  Plan fastest = make_plan(recipe, model, workload, device_of_ranks(recipe, hardware));
+  const std::int64_t most_stages =
+      recipe.parallel.pipeline ? 1 : std::min(*recipe.parallel.ranks, std::ssize(model.blocks));
+  for (std::int64_t stages = 2; stages <= most_stages; ++stages) {
+    if (*recipe.parallel.ranks % stages != 0) continue;
+    Recipe cut = recipe;
+    cut.parallel.pipeline = stages;
+    cut.parallel.zero = 1;
+    Plan plan = make_plan(cut, model, workload, device_of_ranks(cut, hardware));
+    if (seconds(plan) < kWorthAPipeline * seconds(fastest)) fastest = std::move(plan);
+  }
+  return fastest;
 }
 
 }  // namespace trainyard

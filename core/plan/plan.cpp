@@ -103,7 +103,7 @@ std::vector<std::string> moment_names(const OptimizerSettings& optimizer) {
 
 Plan make_plan(const Recipe& recipe, const ModelSpec& model, const Workload& workload, const RankDevice& device) {
   const ParallelSettings& parallel = recipe.parallel;
-  const std::int64_t data_ranks = *parallel.ranks / parallel.pipeline;
+  const std::int64_t data_ranks = *parallel.ranks / parallel.stages();
   Plan plan{.model = model,
             .precision = recipe.train.precision,
             .device = device,

@@ -52,17 +52,17 @@ std::vector<Stage> balance(const std::vector<BlockCost>& costs, std::size_t coun
 
 std::vector<Stage> cut_into_stages(const std::vector<BlockCost>& costs, const ParallelSettings& parallel) {
   const std::int64_t blocks = std::ssize(costs);
-  if (parallel.pipeline > blocks) {
+  if (parallel.stages() > blocks) {
     throw SettingError("parallel.pipeline",
                        fmt::format("Each stage needs a block, and this model has {0}. Use {0} or fewer.", blocks));
   }
   const std::vector<std::int64_t>& sizes = parallel.stage_blocks;
-  if (sizes.empty() || parallel.pipeline == 1) return balance(costs, parallel.pipeline);
+  if (sizes.empty() || parallel.stages() == 1) return balance(costs, parallel.stages());
 
-  if (std::ssize(sizes) != parallel.pipeline || std::reduce(sizes.begin(), sizes.end()) != blocks) {
+  if (std::ssize(sizes) != parallel.stages() || std::reduce(sizes.begin(), sizes.end()) != blocks) {
     throw SettingError("parallel.stage_blocks",
                        fmt::format("Give {} numbers, one for each stage, that add up to the model's {} blocks.",
-                                   parallel.pipeline, blocks));
+                                   parallel.stages(), blocks));
   }
   std::vector<Stage> stages;
   for (const std::int64_t size : sizes) {

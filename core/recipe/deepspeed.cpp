@@ -84,7 +84,7 @@ void apply_deepspeed(Recipe& recipe, const DeepSpeedConfig& config, const std::s
 }
 
 std::vector<std::string> settle_deepspeed(Recipe& recipe, const DeepSpeedConfig& config) {
-  apply_batch_rule(recipe.train, config, recipe.parallel.ranks.value() / recipe.parallel.pipeline);
+  apply_batch_rule(recipe.train, config, recipe.parallel.ranks.value() / recipe.parallel.stages());
   recipe.deepspeed.clear();
   std::vector<std::string> notices = config.notices;
   for (const DeepSpeedConfig::Value& theirs : config.values) {

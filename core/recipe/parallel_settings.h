@@ -19,12 +19,14 @@ struct ParallelSettings {
   Placement placement = Placement::kDevice;
   std::optional<std::int64_t> device_budget;
   std::optional<std::int64_t> chunk_size;
-  std::int64_t pipeline = 1;
+  std::optional<std::int64_t> pipeline;
   std::vector<std::int64_t> stage_blocks;  ///< Empty: balanced by cost.
   Collectives backend = Collectives::kAuto;
   ReduceType reduce_dtype = ReduceType::kFp32;
   std::optional<double> link_speed;  ///< In GB/s.
   double heartbeat_timeout = 30;
+
+  [[nodiscard]] std::int64_t stages() const { return pipeline.value_or(1); }
 };
 
 }  // namespace trainyard

@@ -511,8 +511,9 @@ void add_parallel_rows(Rows& rows) {
       .type = kInteger, .range = {.min = 1, .max = 1e12}, .automatic = "auto"}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.parallel.pipeline; }, {
       .key = "parallel.pipeline", .label = "Pipeline stages",
-      .help = "How many parts the model is cut into, each on ranks of its own. It must divide the ranks.",
-      .type = kInteger, .range = {.min = 1, .max = 4096}}));
+      .help = "How many parts the model is cut into, each on ranks of its own. It must divide the ranks. auto is "
+              "1, unless a pipeline is clearly faster on the GPUs, parallel.zero is auto and placement is device.",
+      .type = kInteger, .range = {.min = 1, .max = 4096}, .automatic = "auto"}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.parallel.stage_blocks; }, {
       .key = "parallel.stage_blocks", .label = "Blocks by stage",
       .help = "How many blocks each stage takes. The embedding, each layer and the head are a block each. auto "

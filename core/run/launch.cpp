@@ -72,6 +72,7 @@ InputFingerprints fingerprints_of(const Job& job, const ProgressSink& progress) 
 PreparedRun finish_launch(const Job& job, const InputFingerprints& inputs, RunLock lock, const RunStatus& status) {
   const Recipe& recipe = job.recipe;
   write_input_fingerprints(recipe.output, inputs);
+  replace_file(recipe.output / run_files::kChosen, json_document(job.chosen_keys));
   write_status(recipe.output, status);
   write_run_recipe(recipe);
   remember_run(recipe.output);
@@ -109,6 +110,16 @@ Recipe overridden(const Recipe& before, const std::vector<std::string>& override
   moved.parallel.device = DeviceType::kAuto;
   if (after.parallel.device == DeviceType::kCpu) moved.parallel.devices.clear();
   return with_overrides(moved, overrides);
+}
+
+/// Of the settings that the planner chose for the run, those that the overrides leave alone.
+std::vector<std::string> still_chosen(const fs::path& run, const std::vector<std::string>& overrides) {
+  std::vector<std::string> keys;
+  if (fs::exists(run / run_files::kChosen)) read_json(run / run_files::kChosen).get_to(keys);
+  std::erase_if(keys, [&](const std::string& key) {
+    return std::ranges::any_of(overrides, [&](const std::string& change) { return change.starts_with(key + "="); });
+  });
+  return keys;
 }
 
 /// `accepted` are those of an earlier launch, which had the user's consent if it needed any.
@@ -251,6 +262,13 @@ PreparedRun prepare_resume(const ResumeRequest& request, const Spread& spread, c
   const Origin origin = find_origin(request);
   const fs::path& parent = origin.recipe.output;
   Recipe recipe = overridden(origin.recipe, request.overrides);
+  // The planner's choices stay, so that a resume is exact, until the user changes the layout that they were made for.
+  const std::vector<std::string> chosen = still_chosen(parent, request.overrides);
+  const bool chooses_anew =
+      std::ranges::any_of(request.overrides, [](const std::string& change) { return change.starts_with("parallel."); });
+  if (chooses_anew) {
+    for (const std::string& key : chosen) set_setting(recipe, key, "auto", {});
+  }
   if (origin.checkpoint) require_same_model(origin.recipe, recipe);
   if (origin.branch) require_free_output(*origin.branch);
   recipe.output = origin.branch.value_or(parent);
@@ -261,6 +279,7 @@ PreparedRun prepare_resume(const ResumeRequest& request, const Spread& spread, c
                             origin.checkpoint ? ModelSource::open_kept(recipe.model, parent / run_files::kModel)
                                               : ModelSource::open(recipe.model, progress),
                             progress);
+  if (!chooses_anew) job.chosen_keys = chosen;
   require_fit(job);
   if (!origin.checkpoint) fetch_weights(job, progress);
   job.notices.insert(job.notices.end(), origin.notices.begin(), origin.notices.end());

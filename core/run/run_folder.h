@@ -20,6 +20,7 @@ constexpr const char* kCheckpoints = "checkpoints";
 constexpr const char* kControl = "control";
 constexpr const char* kStatus = "control/status.json";
 constexpr const char* kInputs = "control/inputs.json";
+constexpr const char* kChosen = "control/chosen.json";  ///< The keys whose values in the recipe the planner chose.
 constexpr const char* kReserve = "control/reserve";
 constexpr const char* kCommands = "control/commands";
 constexpr const char* kFailures = "control/failures";

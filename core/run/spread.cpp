@@ -19,7 +19,7 @@ std::int64_t automatic_ranks(const ParallelSettings& parallel, std::int64_t node
         parallel.devices.empty() ? std::ssize(default_gpus(Hardware::detect())) : std::ssize(parallel.devices);
     if (cards > 0) return nodes * cards;
   }
-  return std::lcm(nodes, parallel.pipeline);
+  return std::lcm(nodes, parallel.stages());
 }
 
 }  // namespace

@@ -60,7 +60,7 @@ Trial prepare_trial(const Recipe& recipe, std::int64_t steps, const ProgressSink
 Recipe plain_process(const Recipe& layout, const std::function<std::optional<std::string>(const Recipe&)>& misfit,
                      std::vector<std::string>& notices) {
   Recipe plain = layout;
-  plain.parallel = {.device = layout.parallel.device, .ranks = 1, .zero = 0};
+  plain.parallel = {.device = layout.parallel.device, .ranks = 1, .zero = 0, .pipeline = 1};
   if (!layout.parallel.devices.empty()) plain.parallel.devices = {layout.parallel.devices.front()};
   plain.train.micro_batch_size.reset();
   plain.train.micro_batch_tokens.reset();

@@ -19,7 +19,7 @@ except ImportError as error:
 SIZES = ("vocab_size", "num_hidden_layers", "hidden_size", "intermediate_size", "num_attention_heads")
 SIZES += ("num_key_value_heads", "head_dim", "tie_word_embeddings")
 SHAPES = {
-    "tiny-heads-64": ("llama", 320, 2, 64, 176, 6, 2, 64, True),
+    "tiny-heads-64": ("llama", 320, 2, 64, 176, 4, 2, 64, True),
     "qwen2.5-0.5b": ("qwen2", 151936, 24, 896, 4864, 14, 2, 64, True),
     "qwen2.5-7b": ("qwen2", 152064, 28, 3584, 18944, 28, 4, 128, False),
     "qwen3-0.6b": ("qwen3", 151936, 28, 1024, 3072, 16, 8, 128, True),

@@ -55,7 +55,7 @@ parallel:
   placement: device
   device_budget: auto
   chunk_size: auto
-  pipeline: 1
+  pipeline: auto
 checkpoint: {every_steps: 200, keep: 3}
 )";
 

@@ -28,7 +28,7 @@ class VerifyTest : public QObject {
   void thePlainProcessKeepsOnlyTheDeviceAndThePrecision() {
     std::vector<std::string> notices;
     const Recipe plain = plain_process(layout_on_cards(), [](const Recipe&) { return Misfit(); }, notices);
-    QVERIFY(plain.parallel.ranks == 1 && plain.parallel.zero == 0 && plain.parallel.pipeline == 1);
+    QVERIFY(plain.parallel.ranks == 1 && plain.parallel.zero == 0 && plain.parallel.stages() == 1);
     QVERIFY(plain.parallel.placement == Placement::kDevice && !plain.train.micro_batch_size);
     QCOMPARE(plain.train.recompute, false);
     QVERIFY(plain.parallel.device == DeviceType::kCuda && plain.train.precision == Precision::kBf16);

@@ -5,6 +5,7 @@ import random
 import statistics
 
 import pytest
+import yaml
 from product import PROGRAMS, Run, attempt, overrides, trainyard, write_recipe
 
 METHODS = {"full": {}, "lora": {"model.lora.rank": 16}, "qlora": {"model.lora.rank": 16, "model.quantize": "nf4"}}
@@ -123,6 +124,25 @@ def test_the_longest_rows_that_check_admits_run(simulated, tmp_path, gpu, change
         assert len(trial_of(fitting).train().metrics()) == 3
 
 
+def test_a_slow_link_gets_a_pipeline_until_a_resume_changes_the_layout(simulated, tmp_path):
+    def layout_of(run):
+        parallel = yaml.safe_load((run.folder / "recipe.yaml").read_text())["parallel"]
+        return parallel["ranks"], parallel["pipeline"]
+
+    trial = Trial(tmp_path, "qwen2.5-0.5b", 512, 8, 4, {"train.max_steps": 1})
+    with simulated("rtx4090:2", values=False, link=2):
+        assert (
+            trial.check({"parallel.link_speed": 300})["pipeline"] == trial.check({"parallel.zero": 1})["pipeline"] == 1
+        )
+        run = trial.train()
+        assert layout_of(run) == (2, 2)
+    with simulated("rtx4090:2", values=False, link=300):
+        trainyard("resume", run.folder, "train.max_steps=2")
+        assert layout_of(run) == (2, 2)
+        trainyard("resume", run.folder, "train.max_steps=3", "parallel.ranks=1")
+        assert layout_of(run) == (1, 1)
+
+
 def test_the_allocators_cache_does_not_fill_the_gpu(simulated, tmp_path):
     with simulated("h100", values=False) as machine:
         run = Trial(tmp_path, "qwen2.5-0.5b", "ragged", 16, STEPS, {}).train()
@@ -178,7 +198,7 @@ def test_the_default_layout_is_near_the_best(
         for on in (False, True)
         for size in sizes
     ]
-    rivals += [{"parallel.pipeline": stages} for stages in {2, count}]
+    rivals += [{"parallel.pipeline": stages} for stages in {1, 2, count}]
     seconds = {}
     with simulated(f"{gpu}:{count}", values=False, link=link) as machine:
         # Of those that differ only in the size of their micro-batches, the two largest that fit.

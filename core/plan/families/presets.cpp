@@ -35,7 +35,7 @@ constexpr std::array kPresets = {
         "num_key_value_heads": 2, "max_position_embeddings": 1024, "tie_word_embeddings": true,
         "head_dim": 32, "use_sliding_window": true, "sliding_window": 16, "max_window_layers": 1})"},
     Preset{"tiny-heads-64", R"({"model_type": "llama", "architectures": ["LlamaForCausalLM"], "hidden_size": 64,
-        "intermediate_size": 176, "num_hidden_layers": 2, "num_attention_heads": 6, "num_key_value_heads": 2,
+        "intermediate_size": 176, "num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2,
         "head_dim": 64, "max_position_embeddings": 8192, "tie_word_embeddings": true})"},
     Preset{"tiny-heads-128", R"({"model_type": "qwen3", "architectures": ["Qwen3ForCausalLM"],
         "hidden_size": 64, "intermediate_size": 176, "num_hidden_layers": 2, "num_attention_heads": 4,
