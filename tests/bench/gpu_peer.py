@@ -43,7 +43,11 @@ def write_model(folder, shape):
 
 
 def load_model(arguments):
-    model = transformers.AutoModelForCausalLM.from_pretrained(arguments.folder / "model", dtype=torch.bfloat16).cuda()
+    # Compiled, "sdpa" builds a mask, which keeps it from flash attention. Under a name of its own it gets none.
+    transformers.AttentionInterface.register("unmasked", transformers.AttentionInterface()["sdpa"])
+    # Kernels from the hub need a network, and torch.compile fuses the same passes.
+    options = {"dtype": torch.bfloat16, "attn_implementation": "unmasked", "use_kernels": False}
+    model = transformers.AutoModelForCausalLM.from_pretrained(arguments.folder / "model", **options).cuda()
     if arguments.lora:
         import peft
 

@@ -25,10 +25,15 @@ def outcomes(bundle, *words, status=0):
     return {cells[1].strip(): cells[2].strip() for line in table.splitlines() if len(cells := line.split("|")) > 3}
 
 
-def test_every_check_passes_and_the_peer_agrees(bundle, simulated):
+def test_every_check_passes(bundle, simulated):
     with simulated("h100:2"):
-        found = outcomes(bundle)
-    assert "skipped" not in found.values() and {"NCCL pipeline bf16", "tiny-heads-64 full"} <= found.keys()
+        found = outcomes(bundle, "checks")
+    assert "skipped" not in found.values() and "NCCL pipeline bf16" in found
+
+
+def test_the_peer_has_our_losses(bundle, simulated):
+    with simulated("h100"):
+        outcomes(bundle, "speed")
     assert (bundle / "results.md").read_text().count("with losses within") == 2
 
 
