@@ -58,6 +58,9 @@ link_venv() {
   [[ .deps/venv -ef $venv ]] || ln -sfnT "$venv" .deps/venv
 }
 
+# By the environment's own path. pip writes that into each script, and a clone's link may not last as long.
+pip_install() { "$(readlink -f .deps/venv)/bin/python" -m pip install "$@"; }
+
 install_wheels() {
   link_venv
   local list stamp
@@ -66,7 +69,7 @@ install_wheels() {
     cmp -s "$list" "$stamp" && continue
     say "Installing with pip into .deps/venv: $(entries_of "$list" | xargs)"
     # The main list is a constraint, so that no test library replaces the LibTorch that the build links.
-    .deps/venv/bin/python -m pip install --disable-pip-version-check --no-cache-dir \
+    pip_install --disable-pip-version-check --no-cache-dir \
       --requirement "$list" --constraint packaging/requirements.txt | sed '/^Requirement already satisfied/d'
     cp "$list" "$stamp"
   done
@@ -77,7 +80,7 @@ install_wheels_apart() {
   local stamp=.deps/venv/installed-${1##*/}
   cmp -s "$1" "$stamp" && return
   say "Installing with pip into .deps/venv/apart: $(entries_of "$1" | xargs)"
-  .deps/venv/bin/python -m pip install --disable-pip-version-check --no-cache-dir --quiet --use-pep517 --no-deps \
+  pip_install --disable-pip-version-check --no-cache-dir --quiet --use-pep517 --no-deps \
     --upgrade --target .deps/venv/apart --requirement "$1"
   cp "$1" "$stamp"
 }
