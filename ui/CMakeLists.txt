@@ -15,7 +15,8 @@ trainyard_module(ui
     editor/plan_card.cpp editor/recipe_call.cpp editor/recipe_document.cpp editor/recipe_editor.cpp
     editor/recipe_form.cpp editor/sample_view.cpp editor/start_view.cpp editor/yaml_pane.cpp
     models/background.cpp models/checkpoint_inspector.cpp models/checkpoint_rows.cpp models/command_log.cpp
-    models/dropped.cpp models/invocation.cpp models/preferences.cpp models/queue_model.cpp models/recipe_draft.cpp
+    models/dropped.cpp models/invocation.cpp models/other_data.cpp models/preferences.cpp models/queue_model.cpp
+    models/recipe_draft.cpp
     models/recipe_files.cpp models/run_rows.cpp models/run_selection.cpp models/run_snapshot.cpp models/run_watcher.cpp
     models/speaker.cpp models/table_model.cpp models/trouble.cpp models/wording.cpp
     pages/chat_view.cpp pages/checkpoints_page.cpp pages/command_dialog.cpp pages/dashboard.cpp pages/export_dialog.cpp

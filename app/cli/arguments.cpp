@@ -104,7 +104,7 @@ class Parser {
 
   CLI::App* with_consent(CLI::App* command) {
     command->add_flag("--allow-changed-inputs", arguments_.allow_changed_inputs,
-                      "Resume although the training data or the base model has changed");
+                      "Resume although the training samples or the base model have changed");
     return command;
   }
 
@@ -188,7 +188,7 @@ class Parser {
     with_json(add_with_run("status", "Show a run's state"));
     add_with_run("pause", "Hold a run in memory");
     with_consent(add_with_run("continue", "Take a paused or suspended run on"));
-    add_with_run("save", "Save a checkpoint now");
+    add_with_run("save", "Save a checkpoint now, which newer ones never push out");
     add_with_run("stop", "Save a checkpoint and end the run's processes");
     add_with_run("suspend", "Save a checkpoint and free the cards until `continue`");
     with_overrides(add_with_run("set", "Change a live run's rate, clipping, intervals or length"))
@@ -207,7 +207,7 @@ class Parser {
     with_from(add_with_run("unpin", "Let a checkpoint make way for newer ones again"));
     CLI::App* samples = with_json(add_with_run("samples", "List a step's samples with their files, lines and losses"));
     samples->add_option("STEP,--step", arguments_.step)->required();
-    samples->add_flag("--text", arguments_.details, "Also show what the files hold there now");
+    samples->add_flag("--text", arguments_.details, "Also show the rows, unless their files have changed since");
   }
 
   void add_queue_commands() {

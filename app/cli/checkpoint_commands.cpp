@@ -19,15 +19,20 @@ struct CheckedCheckpoint {
 };
 
 std::vector<CheckedCheckpoint> checked_checkpoints(const Arguments& arguments) {
-  const std::vector<Checkpoint> checkpoints = arguments.only.empty()
-                                                  ? list_checkpoints(arguments.subject)
-                                                  : std::vector{name_checkpoint(arguments.subject, arguments.only)};
+  std::vector<Checkpoint> checkpoints = arguments.only.empty()
+                                            ? list_checkpoints(arguments.subject)
+                                            : std::vector{name_checkpoint(arguments.subject, arguments.only)};
   const Scrutiny scrutiny = arguments.checksums ? Scrutiny::kChecksums : Scrutiny::kSizes;
   ProgressLine line;
   for (const std::string& problem : unreadable_checkpoints(arguments.subject)) line.say("note: " + problem);
   std::vector<CheckedCheckpoint> checked;
   checked.reserve(checkpoints.size());
-  for (const Checkpoint& one : checkpoints) checked.push_back({one, find_damage(one, scrutiny, line.sink())});
+  for (Checkpoint& one : checkpoints) {
+    if (!one.claim && !claim_checkpoint(one)) continue;
+    const std::optional<std::string> damage = find_damage(one, scrutiny, line.sink());
+    one.claim.reset();
+    checked.push_back({one, damage});
+  }
   return checked;
 }
 
@@ -44,6 +49,8 @@ Json checkpoint_json(const CheckedCheckpoint& checked) {
           {"damage", damage ? Json(*damage) : Json()},
           {"pinned", checkpoint.pinned},
           {"starts_branch", checkpoint.starts_branch},
+          {"manual", checkpoint.manual},
+          {"diverged", checkpoint.loss_watch.has_diverged()},
           {"train_loss", nullable(checkpoint.train_loss)},
           {"validation_loss", nullable(checkpoint.validation_loss)}};
 }
@@ -51,7 +58,9 @@ Json checkpoint_json(const CheckedCheckpoint& checked) {
 const char* marks_of(const Checkpoint& checkpoint, bool is_damaged) {
   if (is_damaged) return " (damaged)";
   if (checkpoint.pinned) return " (pinned)";
-  return checkpoint.starts_branch ? " (starts a branch)" : "";
+  if (checkpoint.starts_branch) return " (starts a branch)";
+  if (checkpoint.manual) return " (saved by hand)";
+  return checkpoint.loss_watch.has_diverged() ? " (diverged)" : "";
 }
 
 Checkpoint named_checkpoint(const Arguments& arguments) {

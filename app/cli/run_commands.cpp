@@ -56,6 +56,7 @@ void show_status(const Arguments& arguments) {
     print_row("Products", describe_matrix_share(status.time));
   }
   if (!status.pids.empty()) print_row("Processes", describe_processes(status));
+  if (status.error.find(status.divergence) == std::string::npos) print_row("Warning", status.divergence);
   if (!status.error.empty()) print_row("Error", status.error);
 }
 
@@ -75,8 +76,14 @@ void list_runs(const Arguments& arguments) {
 
 void show_samples(const Arguments& arguments) {
   const std::vector<SampleScore> samples = read_step_samples(arguments.subject, arguments.step);
-  std::vector<std::string> texts;
-  if (arguments.details) texts = read_sample_texts(read_run_recipe(arguments.subject), samples);
+  std::vector<std::string> texts(samples.size());
+  bool has_changed = false;
+  try {
+    if (arguments.details) texts = read_sample_texts(read_run_recipe(arguments.subject), arguments.step, samples);
+  } catch (const DataChanged& change) {
+    has_changed = true;
+    std::cerr << "note: " << change.what() << "\n";
+  }
   if (arguments.json) {
     print_json_array(std::views::iota(std::size_t{0}, samples.size()), [&](std::size_t i) {
       const auto& [origin, tokens, loss] = samples[i];
@@ -84,7 +91,7 @@ void show_samples(const Arguments& arguments) {
                    {"line", origin.line > 0 ? Json(origin.line) : Json()},
                    {"supervised_tokens", tokens},
                    {"loss", loss}};
-      if (arguments.details) json["text"] = texts[i];
+      if (arguments.details) json.update({{"text", texts[i]}, {"data_changed", has_changed}});
       return json;
     });
     return;

@@ -23,7 +23,8 @@ class RunDisplay {
         line_(&line),
         reader_(run_),
         said_(node.notices),
-        unit_(node.recipe.task == Task::kImage ? "images" : "tokens") {
+        unit_(node.recipe.task == Task::kImage ? "images" : "tokens"),
+        accuracy_(node.recipe.task == Task::kImage ? "accuracy" : "token accuracy") {
     reader_.skip_past_metrics();
     reader_.poll();
   }
@@ -44,7 +45,7 @@ class RunDisplay {
     for (const MetricsRow& row : reader_.validation() | std::views::drop(change.validation_kept)) {
       const std::string errors =
           row.wer && row.cer ? fmt::format(", WER {:.1f}%, CER {:.1f}%", *row.wer * 100, *row.cer * 100) : "";
-      line_->say(fmt::format("Step {}: validation loss {:.4f}, accuracy {:.1f}%{}", row.step, row.loss,
+      line_->say(fmt::format("Step {}: validation loss {:.4f}, {} {:.1f}%{}", row.step, row.loss, accuracy_,
                              row.accuracy * 100, errors));
     }
     for (const Event& event : reader_.events() | std::views::drop(change.events_kept)) {
@@ -54,7 +55,9 @@ class RunDisplay {
       }
       if (event.type == "saved") line_->say(fmt::format("Step {}: saved", event.step));
       const std::string message = event.details.value("message", "");
-      if (event.type == "restarted") line_->say(fmt::format("Step {}: {}", event.step, message));
+      if (event.type == "restarted" || event.type == "diverged" || event.type == "recovered") {
+        line_->say(fmt::format("Step {}: {}", event.step, message));
+      }
       if (event.type == "notice" && std::ranges::find(said_, message) == said_.end()) line_->say("note: " + message);
     }
   }
@@ -88,6 +91,7 @@ class RunDisplay {
   RunReader reader_;
   std::vector<std::string> said_;
   const char* unit_;
+  const char* accuracy_;
   bool stopping_ = false;
 };
 
@@ -125,6 +129,7 @@ void print_ending(const fs::path& run, const RunStatus& status, const RunReader&
                            : suspended ? "Suspended"
                                        : "Stopped",
                            status.step, loss, run.string());
+  if (!status.divergence.empty()) std::cout << status.divergence << "\n";
   if (!finished)
     std::cout << fmt::format("To go on: trainyard {} {}\n", suspended ? "continue" : "resume", shell_word(run));
 }

@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <thread>
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/stopwatch.h"
 #include "base/wording.h"
 #include "run/checkpoint_shelf.h"
 #include "run/run_reader.h"
@@ -14,6 +16,30 @@ namespace trainyard {
 namespace {
 
 bool looks_damaged(const Checkpoint& checkpoint) { return find_damage(checkpoint, Scrutiny::kSizes).has_value(); }
+
+void require_unpinned(const fs::path& run, const Checkpoint& checkpoint) {
+  if (!checkpoint.pinned && !checkpoint.starts_branch) return;
+  throw FileError(checkpoint.path,
+                  fmt::format("{}. `trainyard unpin {} --from {}` lets it go.",
+                              checkpoint.pinned ? "This checkpoint is pinned" : "A branch starts from this checkpoint",
+                              shell_word(run), step_name(checkpoint)));
+}
+
+void remove_once_unclaimed(const fs::path& run, const Checkpoint& checkpoint) {
+  using namespace std::chrono_literals;
+  const auto is_wanted = [&](const Checkpoint& marked) {
+    require_unpinned(run, marked);
+    return false;
+  };
+  for (const auto deadline = Clock::now() + 5s; !remove_unclaimed(run, checkpoint, "delete", is_wanted);) {
+    if (Clock::now() > deadline) {
+      throw FileError(checkpoint.path,
+                      "Another command is reading this checkpoint, or its manifest is write-protected. "
+                      "Try again when that has ended.");
+    }
+    std::this_thread::sleep_for(20ms);
+  }
+}
 
 }  // namespace
 
@@ -37,14 +63,12 @@ std::vector<std::string> unreadable_checkpoints(const fs::path& run) {
 }
 
 void delete_checkpoint(const fs::path& run, const Checkpoint& checkpoint) {
-  if (checkpoint.pinned || checkpoint.starts_branch) {
-    throw FileError(checkpoint.path, fmt::format("{}. `trainyard unpin {} --from {}` lets it go.",
-                                                 checkpoint.pinned ? "This checkpoint is pinned"
-                                                                   : "A branch starts from this checkpoint",
-                                                 shell_word(run), step_name(checkpoint)));
-  }
+  require_unpinned(run, checkpoint);
   const auto is_successor = [&](const Checkpoint& other) {
-    return other.position.step > checkpoint.position.step && !looks_damaged(other);
+    if (other.position.step <= checkpoint.position.step) return false;
+    // Rotation removes one only for a later one.
+    Checkpoint later = other;
+    return !claim_checkpoint(later) || !looks_damaged(later);
   };
   const std::vector<Checkpoint> all = scan_shelf(run).readable;
   if (const RunState state = read_status(run).state;
@@ -53,9 +77,10 @@ void delete_checkpoint(const fs::path& run, const Checkpoint& checkpoint) {
                                                  "Stop the run first, or wait for its next save.",
                                                  to_string(state)));
   }
-  // With the twin that a crash may have left, which would take its place in the list.
+  release_checkpoint(checkpoint);
+  // With the duplicate that a crash may have left, which would take its place in the list.
   for (const Checkpoint& one : all) {
-    if (one.position.step == checkpoint.position.step) discard_checkpoint(one.path, ".deleted");
+    if (one.position.step == checkpoint.position.step) remove_once_unclaimed(run, one);
   }
   sync_folder(checkpoint.path.parent_path());
 }

@@ -27,8 +27,8 @@ inline bool needs_latest_checkpoint(RunState state) {
   return is_live(state) || state == RunState::kSuspended || state == RunState::kQueued;
 }
 
-/// It vanishes whole, even in a crash. Throws InputError for one that is pinned, starts a branch, or is the last good
-/// one of a run that needs it.
+/// It vanishes whole, even in a crash. Throws InputError for one that is pinned, starts a branch, is the last good
+/// one of a run that needs it, or stays claimed by another process for some seconds.
 void delete_checkpoint(const std::filesystem::path& run, const Checkpoint& checkpoint);
 
 }  // namespace trainyard

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,6 +17,8 @@ namespace trainyard {
 constexpr const char* kDraftPrefix = ".draft_";
 constexpr const char* kPinMark = "pinned";
 constexpr const char* kBranchMark = "branches";
+constexpr const char* kManualMark = "manual";
+inline constexpr std::array kMarks = {kPinMark, kBranchMark, kManualMark};
 
 struct Shelf {
   std::vector<Checkpoint> readable;  ///< By rising step. A crash while one is being replaced leaves its step twice.
@@ -32,8 +36,13 @@ void check_contents(const Checkpoint& checkpoint, const ProgressSink& progress =
 /// "step:200"
 std::string step_name(const Checkpoint& checkpoint);
 
-/// It vanishes whole: a crash in the middle leaves a draft, not a damaged checkpoint. A user may delete a checkpoint
-/// just as the run does, so each has a `suffix` of its own, and either may come second.
-void discard_checkpoint(const std::filesystem::path& folder, const char* suffix = "");
+/// Removes the checkpoint and records a `removed` event with the `reason`, unless it is claimed: then returns false.
+/// `is_wanted` sees its marks when none can be added any more, and may still spare it. It vanishes whole: a crash in
+/// the middle leaves a draft, not a damaged checkpoint.
+bool remove_unclaimed(const std::filesystem::path& run, const Checkpoint& checkpoint, const char* reason,
+                      const std::function<bool(const Checkpoint&)>& is_wanted);
+
+/// Removes a folder whose step was saved again, at `successor`, which takes over its marks.
+void discard_replaced(const std::filesystem::path& folder, const std::filesystem::path& successor);
 
 }  // namespace trainyard

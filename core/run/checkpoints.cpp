@@ -63,34 +63,28 @@ fs::path move_into_place(const fs::path& run, const Checkpoint& checkpoint) {
                                         checkpoint.position.epoch, checkpoint.position.step);
   const fs::path replaced = target.string() + ".replaced";
   if (fs::exists(target)) {
-    if (fs::exists(replaced)) discard_checkpoint(replaced);
+    if (fs::exists(replaced)) discard_replaced(replaced, target);
     fs::rename(target, replaced);
   }
   fs::rename(checkpoint.path, target);
   sync_folder(shelf);
   sync_folder(run);
-  if (fs::exists(replaced)) discard_checkpoint(replaced);
+  if (fs::exists(replaced)) discard_replaced(replaced, target);
+  // The same step under the name that the run had before.
+  for (const Checkpoint& other : scan_shelf(run).readable) {
+    if (other.position.step == checkpoint.position.step && other.path != target) discard_replaced(other.path, target);
+  }
   return target;
 }
 
-void rotate(const fs::path& run, const Checkpoint& saved, const CheckpointSettings& settings) {
-  // Later steps exist only if the run went back past them, and must not push out the ones that it is making now.
-  std::vector<Checkpoint> lineage;
-  for (Checkpoint& checkpoint : scan_shelf(run).readable) {
-    if (checkpoint.position.step == saved.position.step && checkpoint.path != saved.path) {
-      discard_checkpoint(checkpoint.path);
-    } else if (checkpoint.position.step <= saved.position.step) {
-      lineage.push_back(std::move(checkpoint));
-    }
-  }
-  if (settings.keep == 0) return;
-  const Checkpoint* best = best_of(lineage);
-  for (const Checkpoint& checkpoint : lineage | std::views::reverse | std::views::drop(settings.keep)) {
-    const bool is_milestone = checkpoint.ends_run || (checkpoint.ends_epoch && settings.keep_epoch_ends);
-    if (!is_milestone && !checkpoint.pinned && !checkpoint.starts_branch && &checkpoint != best) {
-      discard_checkpoint(checkpoint.path);
-    }
-  }
+bool is_marked(const Checkpoint& checkpoint) {
+  return checkpoint.pinned || checkpoint.starts_branch || checkpoint.manual;
+}
+
+/// An empty file, for which even a full disk has room.
+void add_mark(const Checkpoint& checkpoint, const char* mark) {
+  File::append(checkpoint.path / mark).close();
+  sync_folder(checkpoint.path);
 }
 
 void link_or_copy(const fs::path& from, const fs::path& to) {
@@ -126,7 +120,8 @@ std::vector<Checkpoint> list_checkpoints(const fs::path& run) {
 std::optional<Checkpoint> latest_checkpoint(const fs::path& run, std::vector<std::string>& notices) {
   Shelf shelf = scan_shelf(run);
   if (shelf.newer) throw InputError(*shelf.newer);
-  for (const Checkpoint& checkpoint : std::views::reverse(shelf.readable)) {
+  for (Checkpoint& checkpoint : std::views::reverse(shelf.readable)) {
+    if (!claim_checkpoint(checkpoint)) return latest_checkpoint(run, notices);
     try {
       check_contents(checkpoint);
     } catch (const InputError& error) {
@@ -139,8 +134,8 @@ std::optional<Checkpoint> latest_checkpoint(const fs::path& run, std::vector<std
     return checkpoint;
   }
   if (shelf.damaged.empty()) return std::nullopt;
-  throw InputError(fmt::format("{} The run has no whole checkpoint. To train it again from the start, move {} away.",
-                               shelf.damaged.front(), (run / run_files::kCheckpoints).string()));
+  throw InputError(
+      fmt::format("{} The run has no whole checkpoint. {}", shelf.damaged.front(), way_to_start_again(run)));
 }
 
 Checkpoint find_checkpoint(const fs::path& run, const std::string& from, std::vector<std::string>& notices) {
@@ -154,18 +149,55 @@ Checkpoint find_checkpoint(const fs::path& run, const std::string& from, std::ve
 }
 
 Checkpoint name_checkpoint(const fs::path& run, const std::string& from) {
-  const std::vector<Checkpoint> checkpoints = list_checkpoints(run);
-  if (from != "latest") return select(run, checkpoints, from);
-  if (checkpoints.empty()) throw FileError(run, describe_all({}));
-  return checkpoints.back();
+  while (true) {
+    const std::vector<Checkpoint> checkpoints = list_checkpoints(run);
+    if (from == "latest" && checkpoints.empty()) throw FileError(run, describe_all({}));
+    Checkpoint checkpoint = from == "latest" ? checkpoints.back() : select(run, checkpoints, from);
+    if (claim_checkpoint(checkpoint)) return checkpoint;
+  }
+}
+
+std::vector<Checkpoint> surplus_checkpoints(const fs::path& run, std::int64_t step,
+                                            const CheckpointSettings& settings) {
+  if (settings.keep == 0) return {};
+  // Later steps exist only if the run went back past them, and must not push out the ones that it is making now.
+  std::vector<Checkpoint> lineage = list_checkpoints(run);
+  std::erase_if(lineage, [&](const Checkpoint& one) { return one.position.step > step; });
+  const Checkpoint* best = best_of(lineage);
+  // A run that has diverged needs one to go back to.
+  const Checkpoint* last_sound = nullptr;
+  for (const Checkpoint& checkpoint : lineage) {
+    if (!checkpoint.loss_watch.has_diverged()) last_sound = &checkpoint;
+  }
+  std::vector<Checkpoint> surplus;
+  for (const Checkpoint& checkpoint : lineage | std::views::reverse | std::views::drop(settings.keep)) {
+    const bool is_milestone = checkpoint.ends_run || (checkpoint.ends_epoch && settings.keep_epoch_ends);
+    if (!is_milestone && !is_marked(checkpoint) && &checkpoint != best && &checkpoint != last_sound) {
+      surplus.push_back(checkpoint);
+    }
+  }
+  return surplus;
+}
+
+void rotate_checkpoints(const fs::path& run, std::int64_t step, const CheckpointSettings& settings) {
+  for (const Checkpoint& checkpoint : surplus_checkpoints(run, step, settings)) {
+    remove_unclaimed(run, checkpoint, "rotation", is_marked);
+  }
 }
 
 void set_pinned(const Checkpoint& checkpoint, bool pinned) {
   if (pinned) {
-    replace_file(checkpoint.path / kPinMark, "");
+    add_mark(checkpoint, kPinMark);
   } else {
-    for (const char* mark : {kPinMark, kBranchMark}) fs::remove(checkpoint.path / mark);
+    for (const char* mark : kMarks) fs::remove(checkpoint.path / mark);
   }
+}
+
+void mark_as_manual(const Checkpoint& checkpoint) { add_mark(checkpoint, kManualMark); }
+
+void mark_as_start_of(const fs::path& branch, const Checkpoint& checkpoint) {
+  // Not checked: the other run may be someone else's, and the branch no longer depends on it.
+  std::ofstream(checkpoint.path / kBranchMark, std::ios::app) << branch.string() << "\n";
 }
 
 fs::path checkpoint_draft(const fs::path& run, const Position& position) {
@@ -197,7 +229,7 @@ Checkpoint publish_checkpoint(const fs::path& run, Checkpoint checkpoint, const 
   }
   write_manifest(checkpoint.path, checkpoint);
   checkpoint.path = move_into_place(run, checkpoint);
-  rotate(run, checkpoint, settings);
+  rotate_checkpoints(run, checkpoint.position.step, settings);
   return checkpoint;
 }
 
@@ -209,8 +241,6 @@ void adopt_checkpoint(const fs::path& run, const Checkpoint& checkpoint) {
   }
   write_manifest(adopted.path, adopted);
   move_into_place(run, adopted);
-  // Not checked: the other run may be someone else's, and the branch no longer depends on it.
-  std::ofstream(checkpoint.path / kBranchMark, std::ios::app) << run.string() << "\n";
 }
 
 void remove_checkpoint_drafts(const fs::path& run) {

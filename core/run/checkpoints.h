@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,10 +11,17 @@
 #include "plan/early_stopping.h"
 #include "plan/loss_scale.h"
 #include "recipe/recipe.h"
+#include "run/loss_watch.h"
 
 // A run's checkpoints as folders and manifests. The tensors inside are the engine's business (checkpoint/).
+// Whatever finds a checkpoint here claims it, and nothing removes a checkpoint while it is claimed.
 
 namespace trainyard {
+
+class File;
+
+/// Raise it in a release that makes other samples than the last did from the same files and settings.
+constexpr int kSampleRules = 2;
 
 struct CheckpointFile {
   std::string name;
@@ -27,11 +35,13 @@ struct Checkpoint {
   Position position;
   std::optional<LossScale> loss_scale;  ///< Under fp16.
   EarlyStopping early_stopping;
+  LossWatch loss_watch;
   bool ends_epoch = false;
   bool ends_run = false;
   std::optional<double> train_loss;
   std::optional<double> validation_loss;  ///< Where validation ran at this very step.
   std::string data_fingerprint;
+  int sample_rules = kSampleRules;
   std::string model_fingerprint;  ///< Of the frozen weights. Empty where there are none.
   std::int64_t ranks = 1;
   std::int64_t threads = 1;
@@ -41,13 +51,22 @@ struct Checkpoint {
   // From files beside the manifest, which never changes.
   bool pinned = false;
   bool starts_branch = false;
+  bool manual = false;  ///< Saved by the `save` command.
+
+  std::shared_ptr<const File> claim;  ///< Lasts as long as any copy does.
 
   [[nodiscard]] std::int64_t bytes() const;
   [[nodiscard]] std::vector<std::filesystem::path> file_paths() const;
 };
 
-/// The run's published checkpoints by rising step. Reads manifests only.
+/// The run's published checkpoints by rising step. Reads manifests only, and claims none.
 std::vector<Checkpoint> list_checkpoints(const std::filesystem::path& run);
+
+/// Claims one that was listed, and reads it anew. False if it has been removed since.
+[[nodiscard]] bool claim_checkpoint(Checkpoint& checkpoint);
+
+/// For a process that lives on after it has read the files. Ends the claim of every copy.
+void release_checkpoint(const Checkpoint& checkpoint);
 
 /// `from` is latest, best, epoch:N or step:N. Checks sizes and checksums; `latest` passes over damaged checkpoints and
 /// names them in `notices`. Throws InputError, listing what there is, when none fits.
@@ -57,7 +76,7 @@ Checkpoint find_checkpoint(const std::filesystem::path& run, const std::string& 
 /// The same from the manifests alone.
 Checkpoint name_checkpoint(const std::filesystem::path& run, const std::string& from);
 
-/// As find_checkpoint() with `latest`, but empty if the run never saved.
+/// As find_checkpoint() with `latest`, but empty if the run has none.
 std::optional<Checkpoint> latest_checkpoint(const std::filesystem::path& run, std::vector<std::string>& notices);
 
 /// Makes the hidden folder that the ranks write a save into. Every rank derives the same path.
@@ -71,11 +90,25 @@ std::optional<std::int64_t> draft_bytes(const std::filesystem::path& run);
 Checkpoint publish_checkpoint(const std::filesystem::path& run, Checkpoint checkpoint,
                               const CheckpointSettings& settings);
 
-/// Keeps the checkpoint from being removed, or lets it go again, even if a branch starts from it.
-void set_pinned(const Checkpoint& checkpoint, bool pinned);
+inline bool keeps_fewer(const CheckpointSettings& now, const CheckpointSettings& before) {
+  return now.keep > 0 &&
+         (before.keep == 0 || now.keep < before.keep || (before.keep_epoch_ends && !now.keep_epoch_ends));
+}
 
-/// Gives `run` another run's checkpoint, by hard links where the file system allows and by copies otherwise. The other
-/// run then keeps it.
+/// Those that `settings` does not keep in a run that would go on from its checkpoint at `step`.
+std::vector<Checkpoint> surplus_checkpoints(const std::filesystem::path& run, std::int64_t step,
+                                            const CheckpointSettings& settings);
+/// Removes them. One that is claimed stays until the next time.
+void rotate_checkpoints(const std::filesystem::path& run, std::int64_t step, const CheckpointSettings& settings);
+
+// Marks keep a checkpoint from rotation. These take one that is claimed.
+
+/// Unpinning takes every mark away.
+void set_pinned(const Checkpoint& checkpoint, bool pinned);
+void mark_as_manual(const Checkpoint& checkpoint);
+void mark_as_start_of(const std::filesystem::path& branch, const Checkpoint& checkpoint);
+
+/// Gives `run` another run's checkpoint, by hard links where the file system allows and by copies otherwise.
 void adopt_checkpoint(const std::filesystem::path& run, const Checkpoint& checkpoint);
 
 /// Removes what unfinished saves left behind. No rank may be saving.

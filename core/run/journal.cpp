@@ -1,8 +1,11 @@
 #include "run/journal.h"
 
 #include <fmt/format.h>
+#include <sys/file.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <chrono>
 #include <system_error>
 
@@ -10,6 +13,34 @@
 #include "run/run_folder.h"
 
 namespace trainyard {
+namespace {
+
+class Turn {
+ public:
+  Turn(const File& file, JsonLinesWriter::Writers writers)
+      : descriptor_(writers == JsonLinesWriter::Writers::kSeveral ? file.descriptor() : -1) {
+    while (descriptor_ >= 0 && ::flock(descriptor_, LOCK_EX) != 0) {
+      if (errno != EINTR)
+        throw std::system_error(errno, std::generic_category(), "Cannot lock " + file.path().string());
+    }
+  }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+  ~Turn() {
+    if (descriptor_ >= 0) ::flock(descriptor_, LOCK_UN);
+  }
+
+ private:
+  int descriptor_;
+};
+
+void cut_to(const File& file, std::int64_t bytes) {
+  if (bytes < file.size() && ::ftruncate(file.descriptor(), bytes) != 0) {
+    throw std::system_error(errno, std::generic_category(), "Cannot write " + file.path().string());
+  }
+}
+
+}  // namespace
 
 std::int64_t whole_lines_bytes(const File& file) {
   std::int64_t end = file.size();
@@ -20,8 +51,9 @@ std::int64_t whole_lines_bytes(const File& file) {
   return end;
 }
 
-JsonLinesWriter::JsonLinesWriter(const fs::path& file) : file_(File::append(file)) {
-  if (const std::int64_t end = whole_lines_bytes(File::open(file)); end < file_.size()) fs::resize_file(file, end);
+JsonLinesWriter::JsonLinesWriter(const fs::path& file, Writers writers) : file_(File::append(file)), writers_(writers) {
+  const Turn turn(file_, writers_);
+  cut_to(file_, whole_lines_bytes(File::open(file)));
 }
 
 void JsonLinesWriter::append(const Json& value) {
@@ -31,14 +63,22 @@ void JsonLinesWriter::append(const Json& value) {
 
 void JsonLinesWriter::flush() {
   if (unwritten_.empty()) return;
+  const Turn turn(file_, writers_);
   const std::int64_t size = file_.size();
   try {
     file_.write(unwritten_);
     unwritten_.clear();
   } catch (const std::system_error&) {
-    unwritten_.erase(0, file_.size() - size);
+    // Half a line would spoil the next, which may be another writer's.
+    const std::size_t whole = std::string_view(unwritten_).substr(0, file_.size() - size).rfind('\n') + 1;
+    unwritten_.erase(0, whole);
+    cut_to(file_, size + static_cast<std::int64_t>(whole));
     throw;
   }
+}
+
+JsonLinesWriter event_writer(const fs::path& run) {
+  return JsonLinesWriter(run / run_files::kEvents, JsonLinesWriter::Writers::kSeveral);
 }
 
 double seconds_now() {
@@ -46,7 +86,7 @@ double seconds_now() {
 }
 
 void record_event(const fs::path& run, const std::string& type, std::int64_t step, const Json& details) {
-  JsonLinesWriter(run / run_files::kEvents).append(to_json(Event{type, seconds_now(), step, details}));
+  event_writer(run).append(to_json(Event{type, seconds_now(), step, details}));
 }
 
 void write_status(const fs::path& run, const RunStatus& status) {

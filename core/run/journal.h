@@ -8,7 +8,8 @@
 #include "base/files.h"
 #include "run/records.h"
 
-// The files in which a run tells of itself. Only the holder of the run's lock writes them.
+// The files in which a run tells of itself. Only the holder of the run's lock writes them, except that any process
+// may add an event.
 
 namespace trainyard {
 
@@ -18,7 +19,10 @@ std::int64_t whole_lines_bytes(const File& file);
 /// Appends whole lines, first cutting off the half line that a crash may have left.
 class JsonLinesWriter {
  public:
-  explicit JsonLinesWriter(const std::filesystem::path& file);
+  /// Several writers of one file take turns under a lock.
+  enum class Writers : std::uint8_t { kOne, kSeveral };
+
+  explicit JsonLinesWriter(const std::filesystem::path& file, Writers writers = Writers::kOne);
 
   /// What a failed call could not write is kept for the next.
   void append(const Json& value);
@@ -27,8 +31,11 @@ class JsonLinesWriter {
 
  private:
   File file_;
+  Writers writers_;
   std::string unwritten_;
 };
+
+JsonLinesWriter event_writer(const std::filesystem::path& run);
 
 /// Seconds since 1970.
 double seconds_now();

@@ -6,30 +6,35 @@
 #include <utility>
 
 #include "base/disk.h"
+#include "base/failure_words.h"
 #include "base/wording.h"
 #include "data/order.h"
 #include "plan/job.h"
 #include "recipe/settings.h"
 #include "recipe/yaml.h"
+#include "run/changed_inputs.h"
 #include "run/changes.h"
 #include "run/checkpoints.h"
+#include "run/data_record.h"
 #include "run/journal.h"
 #include "run/known_runs.h"
+#include "run/new_folder.h"
 #include "run/ranks.h"
+#include "run/resume_point.h"
 #include "run/run_reader.h"
 
 namespace trainyard {
 namespace {
 
 /// Refuses a disk that cannot take one checkpoint, and warns of one that cannot take all that the run will keep.
-void check_disk(Job& job, std::int64_t steps) {
+void check_disk(Job& job, std::int64_t steps, std::int64_t bytes_to_be_freed = 0) {
   if (!job.plan.device.backend.holds_values) return;
   const fs::path existing = nearest_existing(job.recipe.output);
-  const std::int64_t available = free_bytes(existing);
+  const std::int64_t available = free_bytes(existing) + bytes_to_be_freed;
   const std::int64_t each = job.plan.checkpoint_bytes;
   if (available < each) {
-    throw SettingError("output", fmt::format("A checkpoint takes {}, but the disk of {} has {} free.",
-                                             describe_bytes(each), existing.string(), describe_bytes(available)));
+    throw SettingError("output", fmt::format("A checkpoint takes {}, {} {} has {} free.", describe_bytes(each),
+                                             failure_words::kNoRoom, existing.string(), describe_bytes(available)));
   }
   const CheckpointSettings& settings = job.recipe.checkpoint;
   std::int64_t periodic = settings.every_steps == 0 ? 0 : steps / settings.every_steps;
@@ -58,28 +63,36 @@ RunStatus starting_status(const Job& job, const Position& position) {
           .epochs = job.recipe.train.epochs};
 }
 
-RunLock lock_new_folder(const fs::path& run) {
-  RunLock lock(run);
-  // Again, now that no other process can be making a run here.
-  require_free_output(run);
-  return lock;
-}
-
 InputFingerprints fingerprints_of(const Job& job, const ProgressSink& progress) {
   return {job.train.fingerprint(), frozen_fingerprint(job.recipe, job.model, progress)};
 }
 
-PreparedRun finish_launch(const Job& job, const InputFingerprints& inputs, RunLock lock, const RunStatus& status) {
+DataRecord data_record_of(const Job& job) {
+  return {DataStamps::take(job.recipe, text_files_of(job.train, job.recipe.task)),
+          job.validation ? job.validation->fingerprint() : ""};
+}
+
+/// The recipe comes last, since it makes a new folder a run.
+void write_launch(const Job& job, const InputFingerprints& inputs, const DataRecord& data, const RunStatus& status) {
+  const fs::path& run = job.recipe.output;
+  write_input_fingerprints(run, inputs);
+  data.write(run);
+  replace_file(run / run_files::kChosen, json_document(job.chosen_keys));
+  write_status(run, status);
+  write_run_recipe(job.recipe);
+  remember_run(run);
+}
+
+PreparedRun prepared(const Job& job, RunLock lock, const RunStatus& status) {
   const Recipe& recipe = job.recipe;
-  write_input_fingerprints(recipe.output, inputs);
-  replace_file(recipe.output / run_files::kChosen, json_document(job.chosen_keys));
-  write_status(recipe.output, status);
-  write_run_recipe(recipe);
-  remember_run(recipe.output);
   const RunNeeds needs{job.plan.heaviest_micro_batch, job.train.longest(),
                        (job.plan.all_host_bytes() + job.snapshot_bytes) * *recipe.parallel.ranks,
                        job.plan.recomputed_layers()};
   return {.recipe = recipe, .lock = std::move(lock), .status = status, .notices = job.notices, .needs = needs};
+}
+
+bool shapes_checkpoints(const std::string& key) {
+  return key.starts_with("model.") || key == "task" || key == "optimizer.type";
 }
 
 void require_same_model(const Recipe& before, const Recipe& after) {
@@ -88,7 +101,7 @@ void require_same_model(const Recipe& before, const Recipe& after) {
     // Frozen weights may have moved. Their fingerprint tells whether they are the same.
     if (key == "model.source" && before.model.lora) continue;
     if (key == "model.encoder" || key == "model.audio.adapter") continue;
-    if (key.starts_with("model.") || key == "task" || key == "optimizer.type") {
+    if (shapes_checkpoints(key)) {
       throw SettingError(key, fmt::format("The checkpoint was trained with {}={} and would not fit another value. "
                                           "Start a new run to change it.",
                                           key, get_setting(before, key)));
@@ -120,26 +133,6 @@ std::vector<std::string> still_chosen(const fs::path& run, const std::vector<std
     return std::ranges::any_of(overrides, [&](const std::string& change) { return change.starts_with(key + "="); });
   });
   return keys;
-}
-
-/// `accepted` are those of an earlier launch, which had the user's consent if it needed any.
-void check_inputs(Job& job, const Checkpoint& checkpoint, const ResumeRequest& request, const InputFingerprints& found,
-                  const std::optional<InputFingerprints>& accepted) {
-  const auto report = [&](const std::string& key, const std::string& what) {
-    const std::string change =
-        fmt::format("{} changed since the checkpoint at step {}.", what, checkpoint.position.step);
-    if (!request.allow_changed_inputs && found != accepted) {
-      throw SettingError(key, change + " Put it back, or go on with `trainyard resume --allow-changed-inputs`.");
-    }
-    job.notices.push_back(change);
-  };
-  if (found.model != checkpoint.model_fingerprint) {
-    report("model.source", fmt::format("The base model ({})", job.recipe.model.source));
-  }
-  if (found.data != checkpoint.data_fingerprint) {
-    report("data.train",
-           fmt::format("The training data ({}), or how it becomes samples,", get_setting(job.recipe, "data.train")));
-  }
 }
 
 void note_skips_too_late(Job& job, const Recipe& before, std::int64_t step) {
@@ -216,30 +209,99 @@ void fill_branch(const fs::path& branch, const fs::path& parent, const Checkpoin
 struct Origin {
   Recipe recipe;
   std::optional<Checkpoint> checkpoint;
-  std::optional<fs::path> branch;
+  bool branches = false;
   std::vector<std::string> notices;
 };
 
 Origin find_origin(const ResumeRequest& request) {
   Origin origin{.recipe = read_run_recipe(request.run)};
   const fs::path run = origin.recipe.output;
+  const bool is_live = is_locked(run);
   if (request.from == "latest" && !request.into) {
-    if (is_locked(run)) throw FileError(run, "The run is live. `trainyard continue` takes a paused run on.");
-    origin.checkpoint = latest_checkpoint(run, origin.notices);
+    if (is_live) throw FileError(run, "The run is live. `trainyard continue` takes a paused run on.");
+    origin.checkpoint = find_resume_point(run, origin.notices);
+    if (origin.checkpoint) require_settings_of(*origin.checkpoint, run);
     return origin;
   }
   const Checkpoint checkpoint = find_checkpoint(run, request.from, origin.notices);
   const bool is_earlier = request.from != "latest" && checkpoint.position != list_checkpoints(run).back().position;
+  origin.branches = is_earlier || is_live || request.into;
   if (is_earlier && !checkpoint.recipe_yaml.empty()) {
     origin.recipe = parse_recipe(checkpoint.recipe_yaml, run);
     origin.recipe.output = run;
+  } else {
+    require_settings_of(checkpoint, run);
+    if (origin.branches) origin.recipe = ChangeList::read(run).recipe_after(checkpoint.position.step, origin.recipe);
   }
-  if (!is_earlier && request.into) {
-    origin.recipe = ChangeList::read(run).recipe_after(checkpoint.position.step, origin.recipe);
-  }
-  if (is_earlier || request.into) origin.branch = request.into ? run_path(*request.into) : free_run_path(run);
   origin.checkpoint = checkpoint;
   return origin;
+}
+
+/// Refuses changed inputs without the user's consent, which lasts from one launch of a run to the next. Returns the
+/// changes that are new to the run.
+std::vector<InputChange> accept_inputs(Job& job, const Origin& origin, const ResumeRequest& request,
+                                       const InputFingerprints& found, const DataRecord& data) {
+  const fs::path& parent = origin.recipe.output;
+  const bool were_accepted =
+      !origin.branches && fs::exists(parent / run_files::kInputs) && read_input_fingerprints(parent) == found;
+  std::vector<InputChange> changes = find_input_changes(parent, *origin.checkpoint, job, found);
+  for (const InputChange& change : changes) {
+    if (!request.allow_changed_inputs && !were_accepted) {
+      throw SettingError(change.key,
+                         fmt::format("{} {} with `trainyard resume --allow-changed-inputs`.", change.message,
+                                     change.cause == "release" ? "Go on with these" : "Put it back, or go on"));
+    }
+    job.notices.push_back(change.message);
+  }
+  if (were_accepted) changes.clear();
+  if (const std::string before = DataRecord::read(parent).validation;
+      !before.empty() && !data.validation.empty() && before != data.validation) {
+    changes.push_back(
+        {"data.validation", "data",
+         "The validation samples have changed, so later validation losses do not compare with earlier ones."});
+    job.notices.push_back(changes.back().message);
+  }
+  return changes;
+}
+
+/// What a resume in place frees at once by keeping fewer checkpoints, which may be all the room that there is.
+std::int64_t bytes_to_rotate(const Origin& origin, const CheckpointSettings& settings) {
+  if (origin.branches || !origin.checkpoint || !keeps_fewer(settings, origin.recipe.checkpoint)) return 0;
+  std::int64_t bytes = 0;
+  for (const Checkpoint& one : surplus_checkpoints(origin.recipe.output, origin.checkpoint->position.step, settings)) {
+    bytes += one.bytes();
+  }
+  return bytes;
+}
+
+/// Lets `write` make the new folder a run.
+template <typename Write>
+RunLock make_branch(Job& job, const Origin& origin, const ResumeRequest& request, Write write) {
+  const fs::path& parent = origin.recipe.output;
+  NewFolder folder = request.into ? NewFolder(job.recipe.output) : NewFolder::beside(parent);
+  job.recipe.output = folder.path();
+  job.model.keep(folder.path() / run_files::kModel);
+  fill_branch(folder.path(), parent, *origin.checkpoint);
+  write();
+  mark_as_start_of(folder.path(), *origin.checkpoint);
+  return folder.finish();
+}
+
+/// Lets `write` replace the launch of the run, which must still be at `last_start`.
+template <typename Write>
+RunLock take_over(const Job& job, const Origin& origin, const std::string& last_start, Write write) {
+  const fs::path& run = origin.recipe.output;
+  if (start_id(run) != last_start) {
+    throw FileError(run, "Another command stopped or started the run while this one was checking it.");
+  }
+  if (bytes_to_rotate(origin, job.recipe.checkpoint) > 0) {
+    rotate_checkpoints(run, origin.checkpoint->position.step, job.recipe.checkpoint);
+  }
+  RunLock lock(run);
+  fs::remove(run / run_files::kUnfinished);
+  if (!origin.checkpoint) job.model.keep(run / run_files::kModel);
+  write();
+  return lock;
 }
 
 }  // namespace
@@ -252,9 +314,13 @@ PreparedRun prepare_new_run(Recipe recipe, const Spread& spread, const ProgressS
   check_disk(job, job.plan.steps);
   std::ranges::move(fetch_weights(job, progress), std::back_inserter(job.notices));
   engine_program();
-  RunLock lock = lock_new_folder(recipe.output);
+  const InputFingerprints inputs = fingerprints_of(job, {});
+  const DataRecord data = data_record_of(job);
+  const RunStatus status = starting_status(job, {});
+  NewFolder folder(recipe.output);
   job.model.keep(recipe.output / run_files::kModel);
-  return finish_launch(job, fingerprints_of(job, {}), std::move(lock), starting_status(job, {}));
+  write_launch(job, inputs, data, status);
+  return prepared(job, folder.finish(), status);
 }
 
 PreparedRun prepare_resume(const ResumeRequest& request, const Spread& spread, const ProgressSink& progress) {
@@ -270,8 +336,8 @@ PreparedRun prepare_resume(const ResumeRequest& request, const Spread& spread, c
     for (const std::string& key : chosen) set_setting(recipe, key, "auto", {});
   }
   if (origin.checkpoint) require_same_model(origin.recipe, recipe);
-  if (origin.branch) require_free_output(*origin.branch);
-  recipe.output = origin.branch.value_or(parent);
+  if (request.into) require_free_output(run_path(*request.into));
+  recipe.output = request.into ? run_path(*request.into) : origin.branches ? free_run_path(parent) : parent;
   apply_spread(recipe, spread);
 
   // Until a checkpoint depends on it, the model may still change.
@@ -284,46 +350,50 @@ PreparedRun prepare_resume(const ResumeRequest& request, const Spread& spread, c
   if (!origin.checkpoint) fetch_weights(job, progress);
   job.notices.insert(job.notices.end(), origin.notices.begin(), origin.notices.end());
   const InputFingerprints inputs = fingerprints_of(job, progress);
+  const DataRecord data = data_record_of(job);
+  std::vector<InputChange> new_inputs;
   if (origin.checkpoint) {
-    const bool knows_inputs = !origin.branch && fs::exists(parent / run_files::kInputs);
-    const auto accepted = knows_inputs ? std::optional(read_input_fingerprints(parent)) : std::nullopt;
-    check_inputs(job, *origin.checkpoint, request, inputs, accepted);
+    new_inputs = accept_inputs(job, origin, request, inputs, data);
     note_skips_too_late(job, origin.recipe, origin.checkpoint->position.step);
   }
   const Position position = origin.checkpoint ? origin.checkpoint->position : Position();
   const RunStatus status = starting_status(job, position);
   Json changes = differences(origin.recipe, job.recipe);
   changes.erase("output");
-  ChangeList history = origin.branch ? ChangeList() : ChangeList::read(parent);
+  ChangeList history = origin.branches ? ChangeList() : ChangeList::read(parent);
   history.add(position.step, origin.recipe, request.overrides);
   // A run that died between its last save and its last word has only that word left to say.
-  const bool only_unfinished = !origin.branch && changes.empty() && read_status(parent).state != RunState::kFinished;
+  const bool only_unfinished = !origin.branches && changes.empty() && read_status(parent).state != RunState::kFinished;
   if (origin.checkpoint && !only_unfinished) {
     const std::optional<std::string> more = way_past_the_end(job.recipe, *origin.checkpoint, status.steps);
     if (more) refuse_complete(request, position.step, *more);
   }
-  check_disk(job, status.steps - position.step);
+  check_disk(job, status.steps - position.step, bytes_to_rotate(origin, job.recipe.checkpoint));
   engine_program();
 
-  if (!origin.branch && start_id(parent) != last_start) {
-    throw FileError(parent, "Another command stopped or started the run while this one was checking it.");
-  }
-  RunLock lock = origin.branch ? lock_new_folder(*origin.branch) : RunLock(parent);
-  if (origin.branch || !origin.checkpoint) job.model.keep(recipe.output / run_files::kModel);
-  if (origin.branch && origin.checkpoint) fill_branch(*origin.branch, parent, *origin.checkpoint);
-  history.write(recipe.output);
-  PreparedRun launch = finish_launch(job, inputs, std::move(lock), status);
-  if (!changes.empty()) record_event(recipe.output, "changed", position.step, {{"settings", changes}});
-  return launch;
+  const auto write = [&] {
+    const fs::path& run = job.recipe.output;
+    history.write(run);
+    // Before the new fingerprints, after which the change is no longer new.
+    for (const auto& [key, cause, message] : new_inputs) {
+      record_event(run, "inputs_changed", position.step, {{"key", key}, {"cause", cause}, {"message", message}});
+    }
+    write_launch(job, inputs, data, status);
+    if (!changes.empty()) record_event(run, "changed", position.step, {{"settings", changes}});
+  };
+  RunLock lock = origin.branches ? make_branch(job, origin, request, write) : take_over(job, origin, last_start, write);
+  return prepared(job, std::move(lock), status);
 }
 
-ResumeRequest resume_request_for(const Recipe& recipe) {
+ResumeRequest resume_request_for(const Recipe& recipe, const std::function<bool(const std::string&)>& states) {
   ResumeRequest request{.run = recipe.output};
   const Recipe latest = read_run_recipe(recipe.output);
   const Json changes = differences(latest, recipe);
   // A job script that repeats the run's first values does not mean to undo `trainyard set`.
   const Json news = differences(ChangeList::read(recipe.output).recipe_after(-1, latest), recipe);
   for (const auto& [key, value] : changes.items()) {
+    // The run keeps what the recipe leaves out, whatever the default is by now.
+    if (!states(key) && !shapes_checkpoints(key) && get_setting(recipe, key) == default_setting(recipe, key)) continue;
     // A DeepSpeed config has filled in its settings already.
     if (key != "output" && key != "deepspeed" && news.contains(key) && value != "auto" &&
         find_setting(key).applies(recipe)) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -50,10 +51,12 @@ class NothingLeft : public InputError {
   using InputError::InputError;
 };
 
-/// Goes on in place from the latest checkpoint. From an earlier one, or `into` another folder, it makes a branch.
+/// Goes on in place from the latest checkpoint. From an earlier one, one of a live run, or `into` another folder,
+/// it makes a branch.
 PreparedRun prepare_resume(const ResumeRequest& request, const Spread& spread, const ProgressSink& progress);
 
 /// The request that takes the run at recipe.output on under `recipe`, whose `auto` values accept what the run has.
-ResumeRequest resume_request_for(const Recipe& recipe);
+/// So do the defaults of the keys that it leaves out, for which `states` is false.
+ResumeRequest resume_request_for(const Recipe& recipe, const std::function<bool(const std::string&)>& states);
 
 }  // namespace trainyard

@@ -28,6 +28,15 @@ Json to_json(const EarlyStopping& state) {
   return {{"best_loss", nullable(state.best_loss)}, {"validations_since", state.validations_since}};
 }
 
+Json to_json(const LossWatch& watch) {
+  return {{"first", watch.first}, {"recent", watch.recent}, {"divergence", watch.divergence}};
+}
+
+LossWatch loss_watch_from(const Json& json) {
+  if (json.is_null()) return {};
+  return {json.at("first"), json.at("recent"), json.at("divergence")};
+}
+
 std::optional<LossScale> loss_scale_from(const Json& json) {
   if (json.is_null()) return std::nullopt;
   return LossScale{json.at("value"), json.at("clean_steps"), json.at("overflows"), json.at("futile_steps")};
@@ -40,11 +49,13 @@ Checkpoint checkpoint_from(const fs::path& folder, const Json& json) {
                         .loss_scale = loss_scale_from(json.value("loss_scale", Json())),
                         .early_stopping = {optional_from(json.at("early_stopping").at("best_loss")),
                                            json.at("early_stopping").at("validations_since")},
+                        .loss_watch = loss_watch_from(json.value("loss_watch", Json())),
                         .ends_epoch = json.at("ends_epoch").get<bool>(),
                         .ends_run = json.at("ends_run").get<bool>(),
                         .train_loss = optional_from(json.at("train_loss")),
                         .validation_loss = optional_from(json.at("validation_loss")),
                         .data_fingerprint = json.at("data_fingerprint").get<std::string>(),
+                        .sample_rules = json.value("sample_rules", 1),
                         .model_fingerprint = json.at("model_fingerprint").get<std::string>(),
                         .ranks = integer("ranks"),
                         .threads = integer("threads"),
@@ -79,11 +90,13 @@ void write_manifest(const fs::path& folder, const Checkpoint& checkpoint) {
                                                       {"samples_used", checkpoint.position.samples_used},
                                                       {"loss_scale", to_json(checkpoint.loss_scale)},
                                                       {"early_stopping", to_json(checkpoint.early_stopping)},
+                                                      {"loss_watch", to_json(checkpoint.loss_watch)},
                                                       {"ends_epoch", checkpoint.ends_epoch},
                                                       {"ends_run", checkpoint.ends_run},
                                                       {"train_loss", nullable(checkpoint.train_loss)},
                                                       {"validation_loss", nullable(checkpoint.validation_loss)},
                                                       {"data_fingerprint", checkpoint.data_fingerprint},
+                                                      {"sample_rules", checkpoint.sample_rules},
                                                       {"model_fingerprint", checkpoint.model_fingerprint},
                                                       {"ranks", checkpoint.ranks},
                                                       {"threads", checkpoint.threads},

@@ -9,16 +9,22 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
+#include <iostream>
+#include <map>
 #include <numeric>
 #include <set>
 #include <system_error>
 #include <thread>
 
+#include "base/disk.h"
+#include "base/failure_words.h"
 #include "base/network.h"
+#include "base/stopwatch.h"
 #include "base/system.h"
 #include "base/user_folders.h"
 #include "plan/device_choice.h"
 #include "run/causes.h"
+#include "run/checkpoints.h"
 #include "run/control.h"
 #include "run/detach.h"
 #include "run/journal.h"
@@ -32,6 +38,32 @@ namespace {
 using Cards = std::vector<std::int64_t>;
 
 constexpr std::chrono::milliseconds kLookEvery{500};
+
+/// A start that failed for a full disk, and may succeed once that has room.
+class NoRoom : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// Spaces out the tries of something that needs room on a disk.
+class Patience {
+ public:
+  [[nodiscard]] bool is_due() const { return Clock::now() >= next_; }
+  void wait_longer() {
+    next_ = Clock::now() + pause_;
+    pause_ = std::min(2 * pause_, std::chrono::seconds(60));
+  }
+
+ private:
+  Clock::time_point next_;
+  std::chrono::seconds pause_{1};
+};
+
+/// Never throws, though the log's own disk be full.
+void log_error(const std::string& message) {
+  std::cerr.clear();
+  std::cerr << "error: " + message + "\n";
+}
 
 /// Empty if another process holds it.
 std::optional<File> take_runners_lock() {
@@ -50,7 +82,7 @@ pid_t start_trainyard(std::vector<std::string> words, const fs::path& log, std::
     if (threads > 0) ::setenv("OMP_NUM_THREADS", std::to_string(threads).c_str(), 1);
     become_sibling("trainyard", std::move(words));
   } catch (const std::exception& error) {
-    fmt::print(stderr, "error: {}\n", error.what());
+    log_error(error.what());
   }
   ::_exit(kExitFailed);
 }
@@ -94,8 +126,21 @@ std::vector<Share> live_shares(const Queue& queue) {
 void give_up_on(const QueueEntry& entry, const std::string& message) {
   // Someone may have stopped or started it meanwhile.
   if (!holds_run(entry.run) || !waits_for_turn(entry, read_status(entry.run))) return;
-  edit_queue([&](Queue& queue) { std::erase_if(queue, [&](const QueueEntry& one) { return one.run == entry.run; }); });
   end_at_rest(entry.run, RunState::kFailed, "The queue could not start the run. " + message);
+}
+
+bool tells_of_a_full_disk(const std::string& message) {
+  const auto has = [&](const std::string& words) { return message.find(words) != std::string::npos; };
+  return has(failure_words::kNoRoom) || has(std::generic_category().message(ENOSPC)) ||
+         has(std::generic_category().message(EDQUOT));
+}
+
+std::uintmax_t size_of(const fs::path& log) { return fs::exists(log) ? fs::file_size(log) : 0; }
+
+/// A try that cannot succeed would only fill the disk again.
+bool has_room_for_a_save(const fs::path& run) {
+  const std::vector<Checkpoint> saved = list_checkpoints(run);
+  return free_bytes(run / run_files::kCheckpoints) > (saved.empty() ? 0 : saved.back().bytes());
 }
 
 /// By `trainyard resume`, which checks everything again: the data may have changed while the run waited.
@@ -107,12 +152,18 @@ void start(const QueueEntry& entry, const Cards& cards) {
     words.push_back(fmt::format("parallel.ranks={}", ranks));
   }
   const fs::path log = entry.run / run_files::kLogs / "queue.log";
+  const std::uintmax_t logged = size_of(log);
   const pid_t pid =
       start_trainyard(words, log, std::max<std::int64_t>(entry.share.cores / ranks, entry.share.cores > 0));
   int status = 0;
   while (::waitpid(pid, &status, 0) < 0 && errno == EINTR) {
   }
-  if (status != 0) throw std::runtime_error(last_line_of(log));
+  if (status == 0) return;
+  // It says why it fails, unless it cannot even write that.
+  const bool was_silent = WIFEXITED(status) && size_of(log) == logged;
+  const std::string message = last_line_of(log);
+  if (was_silent || tells_of_a_full_disk(message)) throw NoRoom(message);
+  throw std::runtime_error(message);
 }
 
 class Runner {
@@ -125,7 +176,7 @@ class Runner {
         if (!start_next() && lock_) std::this_thread::sleep_for(kLookEvery);
       } catch (const std::exception& error) {
         // One run's trouble must not strand the others.
-        if (last_error_ != error.what()) fmt::print(stderr, "error: {}\n", error.what());
+        if (last_error_ != error.what()) log_error(error.what());
         last_error_ = error.what();
         if (!fs::exists(state_folder())) return;
         std::this_thread::sleep_for(kLookEvery);
@@ -141,19 +192,43 @@ class Runner {
 
   bool start_next() {
     std::optional<Turn> turn;
-    edit_queue([&](Queue& queue) {
+    const Queue now = edit_queue([&](Queue& queue) {
       std::erase_if(queue, [&](const QueueEntry& entry) { return was_told_to_stop(entry.run); });
       if (queue.empty()) lock_.reset();
       turn = next_turn(queue);
     });
-    if (!turn) return false;
+    if (turn) take(*turn);
+    for (const QueueEntry& entry : now) continue_if_held(entry.run);
+    return turn.has_value();
+  }
+
+  void take(const Turn& turn) {
+    const QueueEntry& entry = turn.entry;
+    // First, so that a failure which cannot be recorded does not come again at once.
+    patience_[entry.run].wait_longer();
     try {
-      start(turn->entry, turn->cards);
-      seen_live_.insert(turn->entry.run);
+      start(entry, turn.cards);
+      seen_live_.insert(entry.run);
+      patience_.erase(entry.run);
+    } catch (const NoRoom&) {
+      edit_queue([&](Queue& queue) {
+        const auto same = std::ranges::find(queue, entry.run, &QueueEntry::run);
+        if (same != queue.end()) same->starts_left = entry.starts_left;
+      });
     } catch (const std::exception& error) {
-      give_up_on(turn->entry, error.what());
+      give_up_on(entry, error.what());
     }
-    return true;
+  }
+
+  /// A run that has paused by itself could not write, and nobody is there to take it on.
+  void continue_if_held(const fs::path& run) {
+    if (!is_locked(run)) return;
+    const RunStatus status = read_status(run);
+    if (status.state != RunState::kPaused || status.error.empty()) return;
+    Patience& patience = patience_[run];
+    if (!patience.is_due() || !has_room_for_a_save(run)) return;
+    patience.wait_longer();
+    const SentCommand sent(run, Command::kContinue);
   }
 
   /// A signal that spared this process was no shutdown, but meant for the run.
@@ -168,6 +243,7 @@ class Runner {
     std::vector<Share> wanted;
     for (QueueEntry& entry : queue) {
       if (!holds_run(entry.run)) continue;
+      if (const auto tried = patience_.find(entry.run); tried != patience_.end() && !tried->second.is_due()) continue;
       // A run may have been told to stop since the queue was swept.
       const RunStatus status = read_status(entry.run);
       if (!waits_for_turn(entry, status) || (status.stopped_by_signal && seen_live_.contains(entry.run))) continue;
@@ -188,6 +264,7 @@ class Runner {
   Share machine_ = whole_machine();
   std::optional<File> lock_;
   std::set<fs::path> seen_live_;
+  std::map<fs::path, Patience> patience_;
   std::string last_error_;
 };
 

@@ -74,12 +74,14 @@ Json to_json(const RunStatus& status) {
           {"pids", status.pids},
           {"hosts", status.hosts},
           {"error", status.error.empty() ? Json() : Json(status.error)},
+          {"divergence", status.divergence.empty() ? Json() : Json(status.divergence)},
           {"stopped_by_signal", status.stopped_by_signal},
           {"time", to_json(status.time)}};
 }
 
 RunStatus status_from(const Json& json) {
   const auto* const name = std::ranges::find(kStateNames, json.at("state").get<std::string>());
+  const auto text = [&](const char* key) { return json.value(key, Json()).is_string() ? json.value(key, "") : ""; };
   return {
       .state = name == kStateNames.end() ? RunState::kInterrupted : static_cast<RunState>(name - kStateNames.begin()),
       .activity = json.value("activity", ""),
@@ -89,7 +91,8 @@ RunStatus status_from(const Json& json) {
       .epochs = json.value("epochs", std::int64_t{0}),
       .pids = json.value("pids", std::vector<std::int64_t>()),
       .hosts = json.value("hosts", std::vector<std::string>()),
-      .error = json.value("error", Json()).is_string() ? json.at("error").get<std::string>() : "",
+      .error = text("error"),
+      .divergence = text("divergence"),
       .stopped_by_signal = json.value("stopped_by_signal", false),
       .time = time_use_from(json.value("time", Json()))};
 }

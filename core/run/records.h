@@ -64,6 +64,7 @@ struct RunStatus {
   std::vector<std::int64_t> pids;  ///< By rank. Empty unless the run is live.
   std::vector<std::string> hosts;  ///< The machine on which each of `pids` means something.
   std::string error;               ///< Why it failed, or why it paused by itself.
+  std::string divergence;          ///< As LossWatch has it.
   bool stopped_by_signal = false;
   TimeUse time;  ///< Rank 0's, since the run last started.
 };

@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
+#include "recipe/draft.h"
 #include "recipe/settings.h"
 #include "recipe/yaml.h"
 #include "run/run_folder.h"
@@ -52,7 +55,14 @@ PreparedRun prepare_run(const RunRequest& request, const Spread& spread, const P
     return run;
   }
 
-  ResumeRequest resume = resume_request_for(recipe);
+  const Draft draft = read_draft(request.recipe->empty() ? "" : read_settings_file(*request.recipe), {});
+  const auto states = [&](const std::string& key) {
+    return draft.lines.contains(key) || std::ranges::any_of(request.resume.overrides, [&](const std::string& change) {
+             // An override may set a whole section.
+             return (key + ".").starts_with(change.substr(0, change.find('=')) + ".");
+           });
+  };
+  ResumeRequest resume = resume_request_for(recipe, states);
   resume.allow_changed_inputs = request.resume.allow_changed_inputs;
   try {
     return prepare_resume(resume, spread, progress);

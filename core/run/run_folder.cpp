@@ -3,18 +3,45 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <array>
+
 #include "base/error.h"
 #include "base/files.h"
 #include "base/wording.h"
+#include "recipe/draft.h"
 #include "recipe/values.h"
 #include "recipe/yaml.h"
+#include "run/run_lock.h"
 
 namespace trainyard {
 namespace {
 
+/// What a run puts beside its control folder, and a user's own folder may have too.
+constexpr std::array kOwnNames = {run_files::kRecipe,  run_files::kModel,  run_files::kMetrics,    run_files::kSamples,
+                                  run_files::kChanges, run_files::kEvents, run_files::kCheckpoints};
+
 bool is_there(const fs::path& path) {
   std::error_code unreadable;
   return fs::exists(path, unreadable);
+}
+
+bool is_unfinished(const fs::path& folder) {
+  return is_there(folder / run_files::kUnfinished) && !is_there(folder / run_files::kRecipe);
+}
+
+bool is_free(const fs::path& folder) {
+  std::error_code unreadable;
+  return !is_there(folder) || (fs::is_directory(folder) && fs::is_empty(folder, unreadable)) ||
+         (is_unfinished(folder) && !is_locked(folder));
+}
+
+/// What is missing would take its default. Every release has written this key, in the recipe's last section.
+void require_whole_recipe(const fs::path& file) {
+  const std::string text = read_settings_file(file);
+  const Draft draft = read_draft(text, {});
+  if (text.ends_with('\n') && (!draft.is_readable || draft.lines.contains("generate.max_new_tokens"))) return;
+  throw FileError(file,
+                  "The file is cut short. Restore it: each checkpoint's manifest.json has a copy, as \"recipe\".");
 }
 
 void require_writable(const fs::path& folder) {
@@ -52,9 +79,8 @@ void require_free_output(const fs::path& folder) {
                                              "another folder, as in output={1}.",
                                              folder.string(), shell_word(free_run_path(folder)), shell_word(folder)));
   }
-  for (const char* name : {run_files::kRecipe, run_files::kModel, run_files::kMetrics, run_files::kSamples,
-                           run_files::kChanges, run_files::kEvents, run_files::kCheckpoints}) {
-    if (!is_there(folder / name)) continue;
+  for (const char* name : kOwnNames) {
+    if (!is_there(folder / name) || is_unfinished(folder)) continue;
     throw SettingError("output", fmt::format("{} has a {} of its own, which a run would replace. Name another folder.",
                                              folder.string(), name));
   }
@@ -64,16 +90,23 @@ void require_free_output(const fs::path& folder) {
 fs::path free_run_path(const fs::path& folder) {
   const fs::path first = run_path(folder);
   fs::path candidate = first;
-  std::error_code unreadable;
-  for (int number = 2; is_there(candidate) && !(fs::is_directory(candidate) && fs::is_empty(candidate, unreadable));
-       ++number) {
-    candidate = fmt::format("{}-{}", first.string(), number);
-  }
+  for (int number = 2; !is_free(candidate); ++number) candidate = fmt::format("{}-{}", first.string(), number);
   return candidate;
+}
+
+void clear_unfinished_run(const fs::path& folder) {
+  if (!is_unfinished(folder)) return;
+  for (const char* name : kOwnNames) fs::remove_all(folder / name);
+}
+
+std::string way_to_start_again(const fs::path& run) {
+  return fmt::format("To train from the start in a new folder, use `trainyard train {} output={}`.",
+                     shell_word(run / run_files::kRecipe), shell_word(free_run_path(run)));
 }
 
 Recipe read_run_recipe(const fs::path& run) {
   require_run(run);
+  require_whole_recipe(run / run_files::kRecipe);
   Recipe recipe = read_recipe(run / run_files::kRecipe);
   recipe.output = run_path(run);
   return recipe;

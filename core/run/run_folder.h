@@ -21,6 +21,8 @@ constexpr const char* kControl = "control";
 constexpr const char* kStatus = "control/status.json";
 constexpr const char* kInputs = "control/inputs.json";
 constexpr const char* kChosen = "control/chosen.json";  ///< The keys whose values in the recipe the planner chose.
+constexpr const char* kData = "control/data.json";
+constexpr const char* kUnfinished = "control/unfinished";  ///< There while a launch fills a new folder.
 constexpr const char* kReserve = "control/reserve";
 constexpr const char* kCommands = "control/commands";
 constexpr const char* kFailures = "control/failures";
@@ -44,11 +46,18 @@ void require_run(const std::filesystem::path& folder);
 /// Throws SettingError under `output` unless a new run can be made in `folder`. Changes nothing.
 void require_free_output(const std::filesystem::path& folder);
 
-/// `folder` if it is missing or empty, or else the first of `folder`-2, `folder`-3, ... that is.
+/// `folder` if it is missing, empty or left by a launch that failed, or else the first of `folder`-2, `folder`-3, ...
+/// that is.
 std::filesystem::path free_run_path(const std::filesystem::path& folder);
 
+/// Removes what a launch that failed has put into the folder, whose lock the caller holds.
+void clear_unfinished_run(const std::filesystem::path& folder);
+
+/// A sentence for a run that cannot go on.
+std::string way_to_start_again(const std::filesystem::path& run);
+
 /// The run's resolved recipe, with `output` set to where the folder is now. Throws InputError if `run` holds no run, or
-/// one of a newer format.
+/// one of a newer format, or if the recipe is cut short.
 Recipe read_run_recipe(const std::filesystem::path& run);
 
 /// Makes recipe.output a run, or replaces its recipe. The caller holds the folder's lock.

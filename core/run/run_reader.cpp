@@ -55,6 +55,13 @@ void for_each_step_line(const fs::path& file, const std::function<void(std::int6
   }
 }
 
+std::vector<Event> read_events(const fs::path& run) {
+  JsonLinesTail tail(run / run_files::kEvents);
+  std::vector<Event> events;
+  read_new_events(tail, events);
+  return events;
+}
+
 RunReader::RunReader(const fs::path& run) : metrics_tail_(run), events_tail_(run / run_files::kEvents) {}
 
 RunReader::Change RunReader::poll() {

@@ -21,6 +21,8 @@ RunStatus read_status(const std::filesystem::path& run);
 void for_each_step_line(const std::filesystem::path& file,
                         const std::function<void(std::int64_t, const std::string&)>& use);
 
+std::vector<Event> read_events(const std::filesystem::path& run);
+
 /// A run's metrics and events so far. Use one from one thread at a time.
 class RunReader {
  public:

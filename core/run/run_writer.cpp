@@ -3,6 +3,7 @@
 #include <iostream>
 #include <system_error>
 #include <utility>
+#include "run/resume_point.h"
 
 namespace trainyard {
 namespace {
@@ -25,7 +26,8 @@ RunWriter::RunWriter(fs::path run)
     : run_(std::move(run)),
       metrics_(run_ / run_files::kMetrics),
       samples_(run_ / run_files::kSamples),
-      events_(run_ / run_files::kEvents),
+      events_(event_writer(run_)),
+      stamps_(DataRecord::read(run_).stamps),
       inbox_(run_),
       tensorboard_(run_) {
   remove_checkpoint_drafts(run_);
@@ -39,7 +41,7 @@ RunWriter::~RunWriter() {
 
 std::optional<Checkpoint> RunWriter::starting_point() {
   std::vector<std::string> notices;
-  std::optional<Checkpoint> checkpoint = latest_checkpoint(run_, notices);
+  std::optional<Checkpoint> checkpoint = find_resume_point(run_, notices);
   for (const std::string& notice : notices) {
     record("notice", checkpoint ? checkpoint->position.step : 0, {{"message", notice}});
   }
@@ -58,7 +60,7 @@ void RunWriter::attempt(const std::function<void()>& write) {
 }
 
 void RunWriter::append(const MetricsRow& row, const std::vector<SampleScore>& samples) {
-  if (row.split == Split::kTrain) attempt([&] { samples_.append(sample_line(row.step, samples)); });
+  if (row.split == Split::kTrain) attempt([&] { samples_.append(sample_line(row.step, samples, stamps_)); });
   attempt([&] { metrics_.append(to_json(row)); });
   update_tensorboard();
 }

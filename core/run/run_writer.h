@@ -31,7 +31,7 @@ class RunWriter {
   RunWriter& operator=(const RunWriter&) = delete;
   ~RunWriter();
 
-  /// The latest whole checkpoint; empty if the run never saved. Damaged ones become notice events.
+  /// As find_resume_point(), whose notices become events.
   std::optional<Checkpoint> starting_point();
 
   /// `samples` are those of a training row.
@@ -58,6 +58,7 @@ class RunWriter {
   JsonLinesWriter metrics_;
   JsonLinesWriter samples_;
   JsonLinesWriter events_;
+  DataStamps stamps_;
   CommandInbox inbox_;
   TensorBoardMirror tensorboard_;
   std::int64_t step_ = 0;  ///< As last published.

@@ -37,6 +37,7 @@ class Reporter {
   /// Sets what the next status and events say.
   void move_to(const Position& position, std::int64_t last_step);
   void note(const TimeUse& time) { status_.time = time; }
+  void note_divergence(const std::string& divergence) { status_.divergence = divergence; }
   void publish(RunState state, const std::string& activity = {});
   /// Paused, with the reason as the status's error for as long as that lasts.
   void publish_hold(const std::string& reason);

@@ -70,7 +70,7 @@ Json write_together(const fs::path& run, Checkpoint checkpoint, const Pieces& pi
 
 }  // namespace
 
-Saver::Saver(const Job& job, Learner& learner, Reporter& reporter, bool resumed)
+Saver::Saver(const Job& job, Learner& learner, Reporter& reporter, const std::optional<Checkpoint>& start)
     : job_(job),
       mesh_(learner.executor().mesh()),
       learner_(learner),
@@ -78,7 +78,32 @@ Saver::Saver(const Job& job, Learner& learner, Reporter& reporter, bool resumed)
       in_background_(ranks_where(job.snapshot_bytes == 0, mesh_.control) == 0),
       best_loss_(mesh_.control.exchange(best_saved_loss(job.recipe.output, learner.position().step)).front()),
       steps_recipe_(job.recipe),
-      begun_(resumed) {}
+      begun_(start.has_value()) {
+  if (!start) return;
+  saved_step_ = start->position.step;
+  facts_ = {.early_stopping = start->early_stopping,
+            .loss_watch = start->loss_watch,
+            .ends_epoch = start->ends_epoch,
+            .ends_run = start->ends_run,
+            .train_loss = start->train_loss,
+            .validation_loss = start->validation_loss};
+}
+
+bool Saver::is_on_disk() const {
+  const auto is_here = [&](const Checkpoint& one) { return one.position.step == learner_.position().step; };
+  const bool is_missing = mesh_.rank() == 0 && std::ranges::none_of(list_checkpoints(job_.recipe.output), is_here);
+  return ranks_where(is_missing, mesh_.control) == 0;
+}
+
+std::optional<std::string> Saver::on_first_rank(const std::function<void()>& work) const try {
+  together(mesh_.control, [&] {
+    if (mesh_.rank() == 0) work();
+    return Json();
+  });
+  return std::nullopt;
+} catch (const SaveError& error) {
+  return error.what();
+}
 
 void Saver::note_step(const Checkpoint& facts) {
   const bool is_best = facts.validation_loss && *facts.validation_loss < best_loss_;
@@ -92,13 +117,14 @@ void Saver::note_step(const Checkpoint& facts) {
 
 Saver::Failure Saver::begin() {
   const auto start = Clock::now();
-  if (Failure earlier = finish(); earlier || begun_) return earlier;
+  if (Failure earlier = finish_writing()) return earlier;
+  // Someone may have removed it, or its disk, while the run was paused.
+  if (begun_ && is_on_disk()) return std::nullopt;
   begun_ = true;
   if (!backend_of(mesh_.device).holds_values) return std::nullopt;
 
-  Save& save = unwritten_.emplace(Save{.checkpoint = facts_,
-                                       .pieces = list_pieces(learner_.executor(), state_kinds(job_.recipe.optimizer)),
-                                       .settings = job_.recipe.checkpoint});
+  Save& save = unwritten_.emplace(
+      Save{.checkpoint = facts_, .pieces = list_pieces(learner_.executor(), state_kinds(job_.recipe.optimizer))});
   Checkpoint& checkpoint = save.checkpoint;
   checkpoint.position = learner_.position();
   checkpoint.loss_scale = learner_.loss_scale();
@@ -117,10 +143,11 @@ Saver::Failure Saver::begin() {
 }
 
 void Saver::start_writing() {
-  writing_ = std::async(std::launch::async, [&save = *unwritten_, run = job_.recipe.output, &group = mesh_.saving] {
+  writing_ = std::async(std::launch::async, [&save = *unwritten_, run = job_.recipe.output,
+                                             settings = job_.recipe.checkpoint, &group = mesh_.saving] {
     const auto start = Clock::now();
     try {
-      const Json path = write_together(run, save.checkpoint, save.pieces, save.settings, group);
+      const Json path = write_together(run, save.checkpoint, save.pieces, settings, group);
       return Json{{"path", path}, {"epoch", save.checkpoint.position.epoch}, {"seconds", seconds_since(start)}};
     } catch (const SaveError&) {
       // At once, since on a full disk nothing else can be written meanwhile.
@@ -133,12 +160,32 @@ void Saver::start_writing() {
 }
 
 Saver::Failure Saver::finish() {
+  if (Failure failure = finish_writing(); failure || !by_hand_ || !begun_) return failure;
+  const auto mark = [&] {
+    if (saved_step_) mark_as_manual(name_checkpoint(job_.recipe.output, fmt::format("step:{}", *saved_step_)));
+  };
+  if (const auto error = on_first_rank(mark)) return fmt::format("The checkpoint was not saved for good: {}.", *error);
+  by_hand_ = false;
+  return std::nullopt;
+}
+
+Saver::Failure Saver::rotate() {
+  // One that failed is not tried again here, since it may need the room.
+  Failure failure = writing_.valid() ? finish_writing() : std::nullopt;
+  const auto error = on_first_rank([&] {
+    if (saved_step_) rotate_checkpoints(job_.recipe.output, *saved_step_, job_.recipe.checkpoint);
+  });
+  return error ? fmt::format("An old checkpoint was not removed: {}.", *error) : failure;
+}
+
+Saver::Failure Saver::finish_writing() {
   if (!unwritten_) return std::nullopt;
   if (!writing_.valid()) start_writing();
   try {
     Json details = writing_.get();
     details["held_seconds"] = unwritten_->held_seconds;
-    reporter_.record_at(unwritten_->checkpoint.position.step, "saved", details);
+    saved_step_ = unwritten_->checkpoint.position.step;
+    reporter_.record_at(*saved_step_, "saved", details);
     unwritten_.reset();
     return std::nullopt;
   } catch (const SaveError& error) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <future>
 #include <optional>
 #include <string>
@@ -18,14 +19,17 @@ class Saver {
   /// be taken until finish() has succeeded.
   using Failure = std::optional<std::string>;
 
-  /// All three must outlive it. `resumed`: the learner stands at a checkpoint.
-  Saver(const Job& job, Learner& learner, Reporter& reporter, bool resumed);
+  /// The first three must outlive it. `start` is the checkpoint that the learner stands at, if any.
+  Saver(const Job& job, Learner& learner, Reporter& reporter, const std::optional<Checkpoint>& start);
 
   /// `facts` holds what a checkpoint would say of the step just taken: its losses, and what it ends.
   void note_step(const Checkpoint& facts);
 
   /// Whether the recipe wants a checkpoint here that is not yet begun, or one that failed is still to be written.
-  [[nodiscard]] bool due() const { return (wanted_ && !begun_) || (unwritten_ && !writing_.valid()); }
+  [[nodiscard]] bool due() const { return (wanted_ && !begun_) || by_hand_ || (unwritten_ && !writing_.valid()); }
+
+  /// The user wants this position saved, and kept from rotation.
+  void note_manual_save() { by_hand_ = true; }
 
   /// Begins to save this position, unless that has been done. Waits for an earlier save, and for this one only where
   /// there is no room for a snapshot.
@@ -35,6 +39,9 @@ class Saver {
   /// Calls finish() if that will not have to wait for the disk.
   Failure collect();
 
+  /// Removes the checkpoints that the recipe no longer keeps, without waiting for the next save.
+  Failure rotate();
+
   /// The host's memory that snapshots have taken.
   [[nodiscard]] std::int64_t snapshot_bytes() const { return snapshot_.bytes(); }
 
@@ -42,11 +49,14 @@ class Saver {
   struct Save {
     Checkpoint checkpoint;
     Pieces pieces;
-    CheckpointSettings settings;
     double held_seconds = 0;
   };
 
   void start_writing();
+  Failure finish_writing();
+  [[nodiscard]] bool is_on_disk() const;
+  /// Returns why it failed, if it did.
+  std::optional<std::string> on_first_rank(const std::function<void()>& work) const;
 
   const Job& job_;
   const Mesh& mesh_;
@@ -58,6 +68,8 @@ class Saver {
   Recipe steps_recipe_;  ///< As it was for the last step, without the changes that came after.
   bool wanted_ = false;
   bool begun_;
+  bool by_hand_ = false;
+  std::optional<std::int64_t> saved_step_;  ///< Of the checkpoint that the run would go on from.
 
   Snapshot snapshot_;
   std::optional<Save> unwritten_;

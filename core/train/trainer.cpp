@@ -24,11 +24,12 @@
 namespace trainyard {
 namespace {
 
+constexpr const char* kWayBack =
+    "Lower optimizer.lr, and resume from a checkpoint from before the loss rose, or start a new run.";
+
 [[noreturn]] void fail_as_diverged(const char* quantity, std::int64_t step) {
-  throw FinalError(
-      fmt::format("The {} of step {} is {}. Lower optimizer.lr, and resume from a checkpoint "
-                  "from before the loss rose, or start a new run.",
-                  quantity, step, failure_words::kNotFinite));
+  throw FinalError(fmt::format("The run {}. The {} of step {} is {}. {}", failure_words::kDiverged, quantity, step,
+                               failure_words::kNotFinite, kWayBack));
 }
 
 [[noreturn]] void fail_as_overflowing(const LossScale& scale, std::int64_t step) {
@@ -50,8 +51,12 @@ class Trainer {
         changes_(start_.changes),
         state_(start_.paused ? RunState::kPaused : RunState::kRunning),
         learner_(load()),
-        saver_(job_, learner_, reporter_, start_.checkpoint.has_value()) {
-    if (start_.checkpoint) early_stopping_ = start_.checkpoint->early_stopping;
+        saver_(job_, learner_, reporter_, start_.checkpoint) {
+    if (!start_.checkpoint) return;
+    release_checkpoint(*start_.checkpoint);
+    early_stopping_ = start_.checkpoint->early_stopping;
+    loss_watch_ = start_.checkpoint->loss_watch;
+    reporter_.note_divergence(loss_watch_.divergence);
   }
 
   void run() {
@@ -82,6 +87,10 @@ class Trainer {
     }
     if (learner_.operations() > 0) reporter_.record("time", to_json(note_time()));
     reporter_.record("memory", {{"ranks", learner_.memory_report(saver_.snapshot_bytes())}});
+    if (end == RunState::kFinished && loss_watch_.has_diverged()) {
+      reporter_.acknowledge();
+      throw FinalError(fmt::format("{} {}", loss_watch_.divergence, kWayBack));
+    }
     set_state(*end, to_string(*end));
     reporter_.publish(state_);
     reporter_.acknowledge();
@@ -137,8 +146,10 @@ class Trainer {
     const bool validates = job_.validation && (facts.ends_epoch || row.step == last_step_ ||
                                                is_due(row.step, recipe().train.validate_every));
     if (validates) facts.validation_loss = validate();
+    if (!is_left_out) watch_loss(row, facts.validation_loss);
     for (const std::string& notice : learner_.take_notices()) reporter_.record("notice", {{"message", notice}});
     facts.early_stopping = early_stopping_;
+    facts.loss_watch = loss_watch_;
     facts.ends_run = is_complete();
     if (validates || facts.ends_run) answer_prompts();
     saver_.note_step(facts);
@@ -147,6 +158,20 @@ class Trainer {
     }
     // Before any change of this step, as it was the first time.
     if (saver_.due()) save(/*waits=*/false);
+  }
+
+  /// The run trains on, since a spike may pass.
+  void watch_loss(const MetricsRow& row, std::optional<double> validation_loss) {
+    const bool had_diverged = loss_watch_.has_diverged();
+    loss_watch_.note_step(row.step, row.loss);
+    if (validation_loss) loss_watch_.note_validation(row.step, *validation_loss);
+    reporter_.note_divergence(loss_watch_.divergence);
+    if (loss_watch_.has_diverged() == had_diverged) return;
+    if (had_diverged) {
+      reporter_.record("recovered", {{"message", "The loss is no longer far above where it began."}});
+    } else {
+      reporter_.record("diverged", {{"message", loss_watch_.divergence}});
+    }
   }
 
   double validate() {
@@ -205,9 +230,11 @@ class Trainer {
 
       const Json settings = differences(recipe(), wanted);
       if (!settings.empty()) reporter_.record("changed", {{"settings", settings}});
+      const bool frees_room = keeps_fewer(wanted.checkpoint, recipe().checkpoint);
       changes_ = std::move(changes);
       latest_ = latest;
       follow_changes(position());
+      if (frees_room) pause_on(saver_.rotate());
       return std::nullopt;
     } catch (const InputError& error) {
       return error.what();
@@ -219,6 +246,7 @@ class Trainer {
     if (order.command == Command::kPause) set_state(RunState::kPaused, "paused");
     if (order.command == Command::kContinue) set_state(RunState::kRunning, "continued");
     if (order.command == Command::kSet) return change(order.overrides);
+    if (order.command == Command::kSave) saver_.note_manual_save();
     if (order.command == Command::kSave || ends_processes(order.command)) return save(/*waits=*/true);
     return order.command == Command::kContinue && saver_.due() ? save(/*waits=*/true) : std::nullopt;
   }
@@ -265,6 +293,7 @@ class Trainer {
   std::int64_t last_step_ = 0;
   std::optional<StepStream> steps_;
   EarlyStopping early_stopping_;
+  LossWatch loss_watch_;
   double matrix_rate_ = 0;
   Learner learner_;
   Saver saver_;

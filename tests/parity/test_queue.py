@@ -129,9 +129,28 @@ def test_no_run_strands_those_behind_it(lab, faults, tmp_path, monkeypatch):
     trainyard("stop", in_the_way.folder)
     healthy.wait_for("finished")
 
-    assert listed() == [(unmounted, "queued")]
+    assert listed() == [(unmounted, "queued"), (on_a_full_disk.folder, "queued")]
+    faults.disarm()
+    on_a_full_disk.wait_for("finished")
     (tmp_path / "away").rename(unmounted.parent)
     Run(unmounted, {}).wait_for("finished")
+
+
+def test_the_queue_goes_on_once_its_full_disk_has_room(lab, faults, tmp_path):
+    in_the_way = lab.start("llama-tied", ENDLESS)
+    trainyard("pause", in_the_way.folder)
+    first, second = add(lab, SHORT), add(lab, SHORT)
+
+    # The queue's own file and its log.
+    faults.arm(tmp_path / "state")
+    trainyard("stop", in_the_way.folder)
+    wait_until(lambda: faults.strikes > 3)
+    faults.arm(first.folder / "checkpoints")
+    first.wait_for("paused")
+    faults.disarm()
+
+    second.wait_for("finished")
+    assert_same_run(first, second)
 
 
 def test_consent_to_changed_data_lasts_until_the_runs_turn(lab):

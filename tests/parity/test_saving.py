@@ -35,6 +35,7 @@ def test_each_write_fsync_and_rename_of_a_save_fails_in_turn(lab, faults, one_lo
     failed_calls, kinds = [], ["write", "fsync", "rename"]
     while kinds:
         saved = run.checkpoint_steps()[-1]
+        trainyard("unpin", run.folder)
         take_a_step(run)
         faults.arm(run.folder / "checkpoints", failed_calls.count(kinds[0]) + 1, only=kinds[0])
         result = attempt(PROGRAMS / "trainyard", "save", run.folder)
@@ -56,7 +57,7 @@ def test_each_write_fsync_and_rename_of_a_save_fails_in_turn(lab, faults, one_lo
 
     # Two ranks' files, the manifest, the folders, and the rotation.
     assert failed_calls.count("fsync") >= 5 and failed_calls.count("rename") == 3 and failed_calls.count("write") >= 7
-    for path, call in (("metrics.jsonl", 1), ("samples.jsonl", 1), (run.folder, failed_calls.count("fsync") + 3)):
+    for path, call in (("metrics.jsonl", 1), ("samples.jsonl", 1), (run.folder, failed_calls.count("fsync") + 2)):
         take_a_step(run)
         faults.arm(path, call, only="fsync")
         assert f"{run.folder / path}: No space" in trainyard_fails(1, "save", run.folder).stderr

@@ -330,7 +330,9 @@ class CliTest : public QObject {
     QCOMPARE(space.status().state, RunState::kInterrupted);
     QTRY_VERIFY_WITH_TIMEOUT(std::ranges::none_of(pids, is_running), 60000);
     // It never saved, so it starts again.
-    VERIFY_SUCCEEDS(space.run("resume runs/tiny train.max_steps=1 parallel.ranks=1"));
+    const Outcome again = space.run("resume runs/tiny train.max_steps=1 parallel.ranks=1");
+    VERIFY_SUCCEEDS(again);
+    VERIFY_CONTAINS(again.err, "starts again from step 0");
     QCOMPARE(space.losses().size(), 1U);
   }
 

@@ -224,6 +224,60 @@ class RunFolderTest : public QObject {
     VERIFY_CONTAINS(input_error_of([&] { find_checkpoint(run_, "3", notices_); }), "latest, best, epoch:N");
   }
 
+  void aClaimedCheckpointOutlastsRotationAndADelete() {
+    save(1);
+    std::optional<Checkpoint> claimed = name_checkpoint(run_, "latest");
+    for (const int step : {2, 3, 4}) save(step);
+    QCOMPARE(steps(), (Steps{1, 3, 4}));
+
+    auto deletion = std::async(std::launch::async, [&] {
+      return input_error_of([&] { delete_checkpoint(run_, name_checkpoint(run_, "step:1")); });
+    });
+    QCOMPARE(deletion.wait_for(std::chrono::milliseconds(200)), std::future_status::timeout);
+    set_pinned(*claimed, true);
+    claimed.reset();
+    VERIFY_CONTAINS(deletion.get(), "is pinned");
+
+    set_pinned(name_checkpoint(run_, "step:1"), false);
+    Checkpoint listed = list_checkpoints(run_).front();
+    save(5);
+    QCOMPARE(steps(), (Steps{4, 5}));
+    QVERIFY(!claim_checkpoint(listed));
+  }
+
+  void aStepSavedAgainKeepsItsPin() {
+    set_pinned(save(1), true);
+    for (const int step : {1, 2, 3}) save(step);
+    QCOMPARE(steps(), (Steps{1, 2, 3}));
+  }
+
+  void onlyALossFarAboveItsStartIsDivergence_data() {
+    QTest::addColumn<std::vector<double>>("losses");
+    QTest::addColumn<bool>("diverged");
+    using Losses = std::vector<double>;
+    QTest::newRow("at once") << Losses{5.5, 7e6} << true;
+    QTest::newRow("late") << Losses{2, 1.5, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 7e6} << true;
+    QTest::newRow("collapsed") << Losses{1.2, 1.1, 9, 8, 7.5, 7, 7, 7} << true;
+    QTest::newRow("creeping") << Losses{2, 3, 4.5, 7, 10, 15, 22} << true;
+    QTest::newRow("not finite") << Losses{2, NAN, NAN, NAN} << true;
+    QTest::newRow("one overflow") << Losses{2, 2, 2, 2, NAN} << false;
+    QTest::newRow("a spike that passed") << Losses{2, 2, 500, 40, 3, 2, 2, 2, 2} << false;
+    QTest::newRow("a hard last batch") << Losses{1, 0.5, 0.4, 0.3, 0.3, 9} << false;
+    QTest::newRow("an easy first batch") << Losses{0.02, 2.5, 1.9, 2.8, 2.2, 2.6} << false;
+  }
+
+  void onlyALossFarAboveItsStartIsDivergence() {
+    QFETCH(std::vector<double>, losses);
+    QFETCH(bool, diverged);
+    LossWatch watch;
+    for (std::int64_t step = 0; const double loss : losses) watch.note_step(++step, loss);
+    QCOMPARE(watch.has_diverged(), diverged);
+    watch.note_validation(std::ssize(losses), 12);
+    QCOMPARE(watch.has_diverged(), diverged);
+    watch.note_validation(std::ssize(losses), 7e6);
+    QVERIFY(watch.has_diverged());
+  }
+
   void laterStepsNeverPushOutANewSave() {
     for (const int step : {600, 700, 100}) save(step);
     QCOMPARE(steps(), (Steps{100, 600, 700}));
@@ -301,4 +355,6 @@ TRAINYARD_TEST(RunFolderTest)
 
 }  // namespace trainyard
 
+#include <future>
+#include "run/checkpoint_care.h"
 #include "run_folder_test.moc"

@@ -55,6 +55,38 @@ class DashboardTest : public QObject {
     testing::forgetEverything();
   }
 
+  void aDivergedRunSaysSoAndTokenAccuracyIsCalledThat() {
+    QCOMPARE(ui_->find<Chart>("accuracyChart")->looks().title, "Token accuracy");
+    const std::string divergence = "The run diverged: its loss was 7e+06 at step 100, and its loss began at 3.";
+    for (const RunState state : {RunState::kStopped, RunState::kFailed}) {
+      const bool failed = state == RunState::kFailed;
+      write_status(toPath(first_),
+                   {.state = state, .step = 100, .error = failed ? divergence : "", .divergence = divergence});
+      WAIT_COMPARE(ui_->text("runState"), failed ? "Failed" : "Stopped");
+      VERIFY_CONTAINS(ui_->text("runBanner"), "The run diverged");
+      QCOMPARE(ui_->find<QAction>("mend")->text(), "Go back at a lower rate…");
+    }
+    ui_->photograph("diverged");
+  }
+
+  void anEditedFileIsNotShownAsAStepsSamples() {
+    const std::string file = scratch_->write("rows.jsonl", "{\"text\": \"then\"}\n").string();
+    Recipe recipe = read_run_recipe(toPath(first_));
+    recipe.data.train = {file};
+    write_run_recipe(recipe);
+    JsonLinesWriter(recipe.output / run_files::kSamples)
+        .append(sample_line(50, {{{file, 1}, 3, 2.0}}, DataStamps::take(recipe, {file})));
+    ui_.emplace(first_);
+    WAIT_COMPARE(ui_->drawing("lossChart").train.raw.size(), 100);
+    ui_->clickChart("lossChart", 50);
+    QVERIFY(ui_->waitForText("sampleText", "text: then"));
+
+    replace_file(file, "{\"text\": \"now\"}\n");
+    ui_->type("sampleStep", "50");
+    QTest::keyClick(ui_->find("sampleStep"), Qt::Key_Return);
+    QVERIFY(ui_->waitForText("sampleText", "The data has changed"));
+  }
+
   void axesAreLinkedAndRemembered() {
     QVERIFY(ui_->click("byTokens"));
     WAIT_COMPARE(ui_->drawing("rateChart").train.raw.last().x(), 100'000);
@@ -218,4 +250,7 @@ TRAINYARD_TEST(DashboardTest)
 
 }  // namespace trainyard
 
+#include <QAction>
 #include "dashboard_test.moc"
+#include "run/run_folder.h"
+#include "run/sample_log.h"

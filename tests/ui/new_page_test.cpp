@@ -42,6 +42,47 @@ class NewPageTest : public QObject {
     testing::forgetEverything();
   }
 
+  void aDataFileIsTrainedOnAloneAndNeverWrittenOver() {
+    const std::string rows = "prompt,completion\nWhat is a kiwi?,A bird.\n";
+    const QString data = fromPath(scratch_->write("data.csv", rows));
+    ui_.emplace(data);
+    QVERIFY(ui_->waitForText("yaml", "data.csv"));
+    const Recipe recipe = parse_recipe(ui_->text("yaml").toStdString(), "/");
+    Recipe plain = parse_recipe("data.train: " + data.toStdString() + "\nmodel: {source: a/b, lora: true}", "/");
+    plain.model = recipe.model;
+    plain.output = recipe.output;
+    QCOMPARE(recipe_to_yaml(recipe), recipe_to_yaml(plain));
+    QVERIFY(recipe.model.lora && !ui_->text("yaml").contains("announce"));
+    ui_->photograph("dropped-data");
+
+    fs::create_symlink(toPath(data), scratch_->path() / "link.yaml");
+    for (const QString& path : {data, fromPath(scratch_->path() / "link.yaml")}) {
+      QVERIFY_THROWS_EXCEPTION(InputError, readRecipeFile(path));
+      QVERIFY_THROWS_EXCEPTION(InputError, writeRecipeFile(readRecipeFile(recipe_), path));
+      QVERIFY_THROWS_EXCEPTION(InputError, writeChartFile(path, "run,split\n"));
+    }
+    QCOMPARE(read_file(toPath(data)), rows);
+  }
+
+  void otherDataKeepsWhatTheUserChoseAndNothingOfTheQuickStarts() {
+    const auto withData = [](const RecipeFile& file, const QString& yaml) {
+      return parse_recipe(withOtherData(file, yaml, "/a, b.csv").toStdString(), file.base);
+    };
+    const RecipeFile shipped = readRecipeFile(shippedRecipes().first().path);
+    const Recipe edited =
+        withData(shipped, QString::fromStdString(with_setting(shipped.yaml.toStdString(), "train.epochs", "7")));
+    QCOMPARE(edited.train.epochs, 7);
+    QCOMPARE(edited.data.train, std::vector<fs::path>{"/a, b.csv"});
+
+    const RecipeFile copy = writeRecipeFile(shipped, fromPath(scratch_->path() / "copy.yaml"));
+    QVERIFY(withData(copy, copy.yaml).data.validation.empty());
+    QVERIFY(withData(copy, copy.yaml).generate.prompts.empty());
+
+    const RecipeFile own = readRecipeFile(fromPath(
+        scratch_->write("own.json", R"({"model": {"source": "a/b"}, "data": {"train": "x", "validation": "y"}})")));
+    QCOMPARE(withData(own, own.yaml).data.validation.size(), 1U);
+  }
+
   void firstStartShowsTheShippedRecipesAndOneOpens() {
     ui_.reset();
     testing::forgetEverything();
@@ -384,4 +425,8 @@ TRAINYARD_TEST(NewPageTest)
 
 }  // namespace trainyard
 
+#include "base/error.h"
 #include "new_page_test.moc"
+#include "recipe/yaml_edit.h"
+#include "ui/charts/chart_files.h"
+#include "ui/models/other_data.h"

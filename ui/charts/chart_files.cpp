@@ -3,11 +3,15 @@
 #include <fmt/format.h>
 
 #include <QBuffer>
+#include <QFile>
 #include <QPainter>
 #include <QPdfWriter>
 #include <cmath>
 
+#include "base/error.h"
+#include "base/files.h"
 #include "ui/charts/chart.h"
+#include "ui/models/background.h"
 #include "ui/models/wording.h"
 
 namespace trainyard {
@@ -87,6 +91,16 @@ std::function<std::string()> captureChart(Chart& chart, ChartFormat format) {
     picture.save(&bytes, "PNG");
     return bytes.data().toStdString();
   };
+}
+
+void writeChartFile(const QString& path, const std::string& bytes) {
+  // The first line is a table's header, or the signature of a PNG or a PDF.
+  const QByteArray opening = QByteArray::fromStdString(bytes.substr(0, bytes.find('\n')));
+  if (QFile file(path); file.size() > 0 && !(file.open(QIODevice::ReadOnly) && file.read(opening.size()) == opening)) {
+    throw FileError(toPath(path),
+                    QObject::tr("This file is not an exported chart. Choose another name.").toStdString());
+  }
+  replace_file(toPath(path), bytes);
 }
 
 }  // namespace trainyard

@@ -46,7 +46,7 @@ ChartGrid::ChartGrid(QWidget* parent)
   using enum Measure;
   auto* upper =
       evenRow({addChart("lossChart", new Chart({kLoss, tr("Loss"), lossText, shortNumber, true, false, true})),
-               addChart("accuracyChart", new Chart({kAccuracy, tr("Accuracy"), percentText, shortPercent})),
+               accuracy_ = addChart("accuracyChart", new Chart({kAccuracy, {}, percentText, shortPercent})),
                wordErrors_ = addChart("wordErrorsChart", new Chart({kWordErrors, tr("Word error rate"), percentText,
                                                                     shortPercent, false, true}))});
   lowerRow_ = frame(
@@ -106,6 +106,7 @@ void ChartGrid::showRuns(const RunSnapshot& selected, const QList<Curves>& curve
   checkpoints_ = selected.checkpoints;
   for (Chart* chart : std::as_const(charts_)) chart->setRuns(curves);
   wordErrors_->setVisible(selected.recipe.task == Task::kSpeech);
+  accuracy_->setTitle(selected.accuracyTitle());
   throughput_->setTitle(selected.throughputTitle());
   bar_->explain(curves.value(0), selected.countsImages());
   spotlight(view_.spotlit);
@@ -173,7 +174,7 @@ void ChartGrid::askToExport(Chart* chart, ChartFormat format, const QString& suf
                      suffix);
   connect(dialog, &QFileDialog::fileSelected, this, [this, chart, format](const QString& file) {
     const auto write = [file, bytes = captureChart(*chart, format)]() -> Continuation {
-      replace_file(toPath(file), bytes());
+      writeChartFile(file, bytes());
       return [] {};
     };
     inBackground(this, write, [this](const QString& message) { emit failed(message); });

@@ -47,6 +47,7 @@ class ChartGrid : public QWidget {
   ChartBar* bar_;
   Readout* readout_;
   QWidget* lowerRow_ = nullptr;
+  Chart* accuracy_ = nullptr;
   Chart* wordErrors_ = nullptr;
   Chart* throughput_ = nullptr;
   QList<Chart*> charts_;

@@ -8,11 +8,13 @@
 #include <QStackedWidget>
 #include <QTabBar>
 
+#include "base/error.h"
 #include "ui/editor/data_tab.h"
 #include "ui/editor/plan_card.h"
 #include "ui/editor/recipe_form.h"
 #include "ui/editor/yaml_pane.h"
 #include "ui/models/background.h"
+#include "ui/models/other_data.h"
 #include "ui/models/wording.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/banner.h"
@@ -151,10 +153,13 @@ void RecipeEditor::showFile(const RecipeFile& file, const std::filesystem::path&
 }
 
 void RecipeEditor::useDataFile(const QString& path) {
-  QList<std::pair<QString, QString>> changes = {{"data.train", path}};
-  // They were those of the sources that it replaces.
-  if (!document_.draft()->recipe().data.weights.empty()) changes.emplaceBack("data.weights", "");
-  document_.draft()->editAll(changes);
+  RecipeDraft* draft = document_.draft();
+  try {
+    draft->editYaml(withOtherData(document_.file(), draft->yaml(), path), std::nullopt);
+  } catch (const InputError& error) {
+    banner_->showFailure(QString::fromUtf8(error.what()));
+    return;
+  }
   tabs_->setCurrentIndex(kDataTab);
 }
 

@@ -56,7 +56,7 @@ const Checkpoint* checkpointAt(const QList<Checkpoint>& checkpoints, std::int64_
 bool sameCheckpoints(const QList<Checkpoint>& a, const QList<Checkpoint>& b) {
   return std::ranges::equal(a, b, [](const Checkpoint& one, const Checkpoint& other) {
     return one.path.native() == other.path.native() && one.pinned == other.pinned &&
-           one.starts_branch == other.starts_branch &&
+           one.starts_branch == other.starts_branch && one.manual == other.manual &&
            std::ranges::equal(one.files, other.files, {}, &CheckpointFile::checksum, &CheckpointFile::checksum);
   });
 }
@@ -78,6 +78,8 @@ QList<Row> checkpointRows(const QList<Checkpoint>& checkpoints, const FactsBySte
     const bool isBest = &checkpoint == best;
     const QString marks = dotted({isBest ? QObject::tr("Best") : "", checkpoint.pinned ? QObject::tr("Pinned") : "",
                                   checkpoint.starts_branch ? QObject::tr("Branched") : "",
+                                  checkpoint.manual ? QObject::tr("By hand") : "",
+                                  checkpoint.loss_watch.has_diverged() ? QObject::tr("Diverged") : "",
                                   &checkpoint == &checkpoints.last() ? QObject::tr("Latest") : ""});
     rows.prepend({step,
                   {checkpointName(checkpoint), marks, QString::number(checkpoint.position.epoch), step,

@@ -4,6 +4,9 @@
 #include <QFileInfo>
 #include <QRegularExpression>
 
+#include "base/error.h"
+#include "recipe/draft.h"
+#include "recipe/yaml.h"
 #include "run/run_folder.h"
 #include "ui/models/background.h"
 
@@ -23,12 +26,26 @@ bool isDeepSpeedConfig(const QString& path) {
 
 }  // namespace
 
+bool isRecipeFile(const QString& path) {
+  const QFileInfo file(path);
+  // A link's own name says nothing of what it leads to.
+  const QString suffix = QFileInfo(file.exists() ? file.canonicalFilePath() : path).suffix().toLower();
+  if (suffix == "yaml" || suffix == "yml") return true;
+  if (!file.isFile()) return false;
+  try {
+    const Draft draft = read_draft(read_settings_file(toPath(path)), {});
+    return draft.lines.contains("model.source") || draft.lines.contains("data.train");
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
 Dropped classifyDropped(const QString& path) {
   static const QStringList kMedia = {"wav", "flac", "mp3", "ogg", "oga", "opus", "png", "jpg", "jpeg", "bmp", "gif"};
   const QString suffix = QFileInfo(path).suffix().toLower();
   if (holds_run(toPath(path))) return Dropped::kRun;
   if (QFile::exists(path + "/config.json")) return Dropped::kModel;
-  if (suffix == "yaml" || suffix == "yml") return Dropped::kRecipe;
+  if (isRecipeFile(path)) return Dropped::kRecipe;
   if ((suffix == "json" || suffix == "hjson") && isDeepSpeedConfig(path)) return Dropped::kDeepSpeedConfig;
   return kMedia.contains(suffix) ? Dropped::kClipOrPicture : Dropped::kData;
 }

@@ -75,10 +75,10 @@ void RecipeDraft::editAll(const QList<std::pair<QString, QString>>& changes) {
   subject_.clear();
 }
 
-void RecipeDraft::editYaml(const QString& yaml, int line) {
+void RecipeDraft::editYaml(const QString& yaml, std::optional<int> line) {
   if (yaml == this->yaml()) return;
   refused_.clear();
-  record(yaml, QString::number(line));
+  record(yaml, line ? QString::number(*line) : QString());
   read();
 }
 

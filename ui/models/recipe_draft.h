@@ -5,6 +5,7 @@
 #include <QStringList>
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include "recipe/draft.h"
 #include "ui/models/invocation.h"
@@ -31,7 +32,7 @@ class RecipeDraft : public QObject {
   /// Several keys and their texts, as one step of the history.
   void editAll(const QList<std::pair<QString, QString>>& changes);
   /// Edits in a row on one `line` are one step of the history.
-  void editYaml(const QString& yaml, int line);
+  void editYaml(const QString& yaml, std::optional<int> line);
   void undo();
   void redo();
   [[nodiscard]] bool canUndo() const { return current_ > 0 || !refused_.isEmpty(); }

@@ -15,6 +15,7 @@
 #include "run/known_runs.h"
 #include "run/run_folder.h"
 #include "ui/models/background.h"
+#include "ui/models/dropped.h"
 #include "ui/models/wording.h"
 
 namespace trainyard {
@@ -67,6 +68,11 @@ void remember(const QString& path) {
   settings.setValue(kRecentKey, recent.mid(0, 2 * kMostOffers));
 }
 
+void requireRecipe(const QString& path) {
+  if (QFileInfo(path).size() == 0 || isRecipeFile(path)) return;
+  throw FileError(toPath(path), QObject::tr("This file is not a recipe.").toStdString());
+}
+
 void settleAt(RecipeFile& file, const QString& path) {
   const fs::path absolute = fs::absolute(toPath(path));
   file.base = fs::weakly_canonical(absolute.parent_path());
@@ -89,6 +95,7 @@ RecipeFile readRecipeFile(const QString& path) {
   const fs::path folder = fs::absolute(toPath(path)).parent_path();
   if (nameOf(path) == run_files::kRecipe && holds_run(folder)) return recipeFromRun(fromPath(folder));
   RecipeFile file{.yaml = textOf(path)};
+  requireRecipe(path);
   file.hasCrLf = read_file(toPath(path)).find("\r\n") != std::string::npos;
   settleAt(file, path);
   return file;
@@ -111,6 +118,10 @@ RecipeFile recipeFromRun(const QString& run) {
 
 RecipeFile writeRecipeFile(RecipeFile file, const QString& path) {
   const fs::path folder = fs::weakly_canonical(fs::absolute(toPath(path)).parent_path());
+  requireRecipe(path);
+  if (nameOf(path) == run_files::kRecipe && holds_run(folder)) {
+    throw FileError(toPath(path), QObject::tr("This is a run's record of its settings.").toStdString());
+  }
   file.yaml = QString::fromStdString(moved_recipe(file.yaml.toStdString(), file.base, folder));
   // Through a link, and not in its place.
   replace_file(fs::weakly_canonical(toPath(path)),

@@ -46,6 +46,7 @@ QString describe(const Event& event) {
   if (event.type == "memory" && event.details.contains("ranks")) return describeMemory(event.details["ranks"]);
   if (event.details.contains("message")) return detail(event, "message");
   if (event.type == "saved") return nameOf(detail(event, "path"));
+  if (event.type == "removed") return dotted({nameOf(detail(event, "path")), detail(event, "reason")});
   if (event.type == "answered") return detail(event, "prompt");
   if (event.type == "branched") return QObject::tr("From %1").arg(detail(event, "parent"));
   return pairsOf(event.details.contains("settings") ? event.details["settings"] : event.details);
@@ -118,10 +119,11 @@ QList<Row> eventRows(const QList<Event>& events) {
     const QString type = QString::fromStdString(event.type);
     const QString details = describe(event);
     std::optional<Ink> ink;
-    if (type == "failed") ink = Ink::kDanger;
-    if (type == "notice" || type == "restarted") ink = Ink::kWarning;
+    if (type == "failed" || type == "diverged") ink = Ink::kDanger;
+    if (type == "notice" || type == "restarted" || type == "inputs_changed") ink = Ink::kWarning;
     rows.prepend({QString::number(rows.size()),
-                  {time, QString::number(event.step), type.left(1).toUpper() + type.mid(1), details.simplified()},
+                  {time, QString::number(event.step), type.left(1).toUpper() + type.mid(1).replace('_', ' '),
+                   details.simplified()},
                   ink,
                   details});
   }

@@ -30,6 +30,10 @@ QString RunSnapshot::throughputTitle() const {
   return countsImages() ? QObject::tr("Images per second") : QObject::tr("Tokens per second");
 }
 
+QString RunSnapshot::accuracyTitle() const {
+  return countsImages() ? QObject::tr("Accuracy") : QObject::tr("Token accuracy");
+}
+
 std::optional<double> RunSnapshot::secondsLeft() const {
   const QList<double>& seconds = history.train.along(Axis::kTime);
   if (!isLive() || seconds.isEmpty() || status->steps == 0) return std::nullopt;

@@ -41,6 +41,7 @@ struct RunSnapshot {
   /// Whether its metrics count pictures where others count tokens.
   [[nodiscard]] bool countsImages() const { return recipe.task == Task::kImage; }
   [[nodiscard]] QString throughputTitle() const;
+  [[nodiscard]] QString accuracyTitle() const;
 };
 
 /// Keeps a snapshot up to date. It reads the disk, so it does not belong on the GUI thread.

@@ -14,6 +14,7 @@ std::optional<std::int64_t> lastSoundCheckpoint(const RunSnapshot& run) {
   const auto rise = std::ranges::lower_bound(spikes, run.history.train.end(Axis::kStep) - kRecentSteps);
   std::optional<std::int64_t> step;
   for (const Checkpoint& checkpoint : run.checkpoints) {
+    if (step && checkpoint.loss_watch.has_diverged()) continue;
     if (rise == spikes.end() || !step || static_cast<double>(checkpoint.position.step) < *rise) {
       step = checkpoint.position.step;
     }
@@ -29,11 +30,15 @@ QString lowerRate(const Recipe& recipe) {
   return "schedule.values=[" + rates.join(',') + "]";
 }
 
+Trouble ofDivergence(const RunSnapshot& run, const QString& cause) {
+  return {cause, QObject::tr("Go back at a lower rate…"), {lastSoundCheckpoint(run), {lowerRate(run.recipe)}}};
+}
+
 Trouble ofFailure(const RunSnapshot& run) {
   const QString error = QString::fromStdString(run.status->error);
   const QString cause = QObject::tr("The run failed. %1").arg(error);
-  if (error.contains(failure_words::kNotFinite)) {
-    return {cause, QObject::tr("Go back at a lower rate…"), {lastSoundCheckpoint(run), {lowerRate(run.recipe)}}};
+  if (error.contains(failure_words::kNotFinite) || error.contains(failure_words::kDiverged)) {
+    return ofDivergence(run, cause);
   }
   if (error.contains(failure_words::kOverflow)) {
     return {cause, QObject::tr("Resume in fp32…"), {{}, {"train.precision=fp32"}}};
@@ -54,8 +59,10 @@ Trouble Trouble::of(const RunSnapshot& run) {
     trouble = {
         QObject::tr("The run was interrupted: its processes ended without a word, as in a restart of the machine."),
         QObject::tr("Resume…")};
-  } else if (run.isIn(RunState::kPaused)) {
+  } else if (run.isIn(RunState::kPaused) && !run.status->error.empty()) {
     trouble.cause = QString::fromStdString(run.status->error);
+  } else if (run.status && !run.status->divergence.empty()) {
+    trouble = ofDivergence(run, QString::fromStdString(run.status->divergence));
   }
   trouble.cause = (trouble.cause + "\n" + run.problem).trimmed();
   return trouble;

@@ -23,7 +23,7 @@ double peakRate(const Recipe& recipe) {
 
 Dashboard::Dashboard()
     : loss_(new Tile("lossTile", tr("Loss"))),
-      accuracy_(new Tile("accuracyTile", tr("Accuracy"))),
+      accuracy_(new Tile("accuracyTile", tr("Token accuracy"))),
       rate_(new Tile("rateTile", tr("Learning rate"))),
       throughput_(new Tile("throughputTile", tr("Tokens per second"))),
       timeLeft_(new Tile("timeLeftTile", tr("Time left"))),
@@ -81,6 +81,7 @@ void Dashboard::showFigures(const RunSnapshot& run) {
   };
   const std::optional<double> wordErrors = validation.of(kWordErrors).last();
   loss_->setFigure(lossText(train.of(kLoss).last()), validated(lossText(validation.of(kLoss).last())));
+  accuracy_->setTitle(run.accuracyTitle());
   accuracy_->setFigure(percentText(train.of(kAccuracy).last()),
                        wordErrors ? tr("validation WER %1").arg(percentText(wordErrors))
                                   : validated(percentText(validation.of(kAccuracy).last())));

@@ -3,6 +3,7 @@
 #include <QActionGroup>
 #include <QApplication>
 #include <QCloseEvent>
+#include <QFileInfo>
 #include <QMenu>
 #include <QMimeData>
 #include <QStackedWidget>
@@ -131,9 +132,9 @@ void MainWindow::open(const QString& path) {
     return;
   }
   const auto classify = [this, path]() -> Continuation {
-    std::error_code unreadable;  // Opening it as a recipe will say why.
-    const bool isFolder = std::filesystem::is_directory(toPath(path), unreadable);
-    return [this, path, isFolder] { use(path, isFolder ? Dropped::kRun : Dropped::kRecipe); };
+    // Opening it as a recipe will say why it cannot be seen.
+    const Dropped kind = QFileInfo::exists(path) ? classifyDropped(path) : Dropped::kRecipe;
+    return [this, path, kind] { use(path, kind); };
   };
   inBackground(this, classify, [](const QString&) {});
 }

@@ -62,7 +62,10 @@ ResumeDialog::ResumeDialog(RunSnapshot run, const ResumeWish& wish, const QStrin
   for (const Checkpoint& checkpoint : std::as_const(run_.checkpoints)) {
     from_->insertItem(0, describe(checkpoint), static_cast<qint64>(checkpoint.position.step));
   }
-  if (run_.checkpoints.isEmpty()) from_->addItem(tr("The start, since the run never saved"));
+  if (run_.checkpoints.isEmpty()) {
+    const bool hasSaved = std::ranges::count(std::as_const(run_.events), "saved", &Event::type) > 0;
+    from_->addItem(hasSaved ? tr("Its checkpoints are missing") : tr("The start, since the run never saved"));
+  }
   from_->setCurrentIndex(std::max(from_->findData(static_cast<qint64>(wish.step.value_or(-1))), 0));
 
   addRow(tr("From"), column({from_, outcome_}, {}, 3));
