@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <array>
 #include <iostream>
@@ -17,7 +16,7 @@ constexpr std::array kLevelColours = {Colour::kGreen, Colour::kYellow, Colour::k
 
 void print(const Finding& finding) {
   const auto level = static_cast<std::size_t>(finding.level);
-  std::cout << coloured(fmt::format("{:<9}", kLevelWords.at(level)), kLevelColours.at(level), STDOUT_FILENO)
+  std::cout << Coloured{fmt::format("{:<9}", kLevelWords.at(level)), kLevelColours.at(level)}
             << fmt::format("{:<12}{}\n", finding.topic, finding.text);
   if (!finding.remedy.empty()) std::cout << fmt::format("{:<21}{}\n", "", finding.remedy);
 }

@@ -1,5 +1,5 @@
+#include <cstdlib>
 #include <functional>
-#include <iostream>
 #include <map>
 #include <span>
 
@@ -8,12 +8,20 @@
 #include "run/control.h"
 #include "run/queue_runner.h"
 #include "terminal/report.h"
+#include "terminal/streams.h"
 
 namespace trainyard::cli {
 namespace {
 
 auto sending(Command command) {
   return [command](const Arguments& arguments) { send_command(arguments.subject, command); };
+}
+
+/// A path or a recipe for a script to use. All else is a report, which may reach a terminal through a pipe too.
+bool prints_data(const Arguments& arguments) {
+  const std::string& command = arguments.command;
+  return arguments.detach || command == "download" || command == "import" || command == "shard" ||
+         command == "queue add";
 }
 
 void run(const std::vector<std::string>& words) {
@@ -56,17 +64,23 @@ void run(const std::vector<std::string>& words) {
       {"queue remove", queue_remove},
       {"queue run", [](const Arguments& /*arguments*/) { run_queue(); }},
   };
-  if (const std::optional<Arguments> arguments = parse_arguments(words)) commands.at(arguments->command)(*arguments);
-  if (!std::cout.flush()) throw std::runtime_error("Cannot write to standard output.");
+  const std::optional<Arguments> arguments = parse_arguments(words);
+  if (!arguments) return;
+  if (prints_data(*arguments)) keep_redirected_output_exact();
+  // This program is never a rank, and the planner would take a launcher's leftover count for its own.
+  ::unsetenv("LOCAL_WORLD_SIZE");
+  commands.at(arguments->command)(*arguments);
 }
 
 }  // namespace
 }  // namespace trainyard::cli
 
 int main(int argc, char** argv) {
+  trainyard::escape_standard_streams();
   try {
     const auto words = std::span(argv, argc).subspan(1);
     trainyard::cli::run({words.begin(), words.end()});
+    trainyard::finish_output();
     return 0;
   } catch (const std::exception& error) {
     return trainyard::report_error(error);

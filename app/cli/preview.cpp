@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <iostream>
@@ -30,29 +29,19 @@ void print_json(Json sample, const Job& job, std::int64_t index, const Choice& c
   std::cout << json_line(sample) << "\n";
 }
 
-/// A terminal would obey the data's control characters, and so lose or fake the colours.
-std::string with_controls_shown(const std::string& text) {
-  std::string shown;
-  for (const unsigned char byte : text) {
-    const bool is_control = (byte < ' ' && byte != '\n' && byte != '\t') || byte == 0x7F;
-    shown += is_control ? fmt::format("\\x{:02x}", byte) : std::string(1, static_cast<char>(byte));
-  }
-  return shown;
-}
-
 /// The brackets stay beside the colour, since they also show where blanks carry loss.
-std::string marked(const std::string& text) { return coloured("⟦" + text + "⟧", Colour::kGreen, STDOUT_FILENO); }
-
-std::string marked_text(const TextFormat& format, const LabelledTokens& sample) {
+void print_marked(const TextFormat& format, const LabelledTokens& sample) {
   const auto has_loss = [&](std::size_t index) { return index > 0 && sample.labels[index] != kNoLoss; };
-  std::string text;
   for (std::size_t start = 0, end = 0; start < sample.input_ids.size(); start = end) {
     while (end < sample.input_ids.size() && has_loss(end) == has_loss(start)) ++end;
-    const std::string piece =
-        with_controls_shown(format.decode(std::span(sample.input_ids).subspan(start, end - start)));
-    text += has_loss(start) ? marked(piece) : piece;
+    const std::string piece = format.decode(std::span(sample.input_ids).subspan(start, end - start));
+    if (has_loss(start)) {
+      std::cout << Coloured{"⟦" + piece + "⟧", Colour::kGreen};
+    } else {
+      std::cout << piece;
+    }
   }
-  return text;
+  std::cout << "\n";
 }
 
 void show(const Job& job, const TextFormat& format, const Choice& choice) {
@@ -62,8 +51,9 @@ void show(const Job& job, const TextFormat& format, const Choice& choice) {
     if (choice.json) {
       print_json({{"input_ids", sample.input_ids}, {"labels", sample.labels}}, job, index, choice);
     } else {
-      std::cout << fmt::format("--- Sample {} of {}: {} tokens, loss on {} in ⟦ ⟧\n{}\n", index + 1, dataset.size(),
-                               dataset.length(index), dataset.supervised_tokens(index), marked_text(format, sample));
+      std::cout << fmt::format("--- Sample {} of {}: {} tokens, loss on {} in ⟦ ⟧\n", index + 1, dataset.size(),
+                               dataset.length(index), dataset.supervised_tokens(index));
+      print_marked(format, sample);
     }
   }
 }
@@ -82,10 +72,10 @@ void show(const Job& job, const SpeechFormat& format, const Choice& choice) {
     }
     const std::int64_t audio = format.audio_tokens(clip.samples);
     for (auto* tokens : {&sample.input_ids, &sample.labels}) tokens->erase(tokens->begin(), tokens->begin() + audio);
-    std::cout << fmt::format(
-        "--- Sample {} of {}: {}, {} tokens, loss on {} in ⟦ ⟧\n[{:.2f} s of audio as {} tokens]{}\n", index + 1,
-        dataset.size(), with_controls_shown(clip.key), dataset.length(index), dataset.supervised_tokens(index), seconds,
-        audio, marked_text(format.text, sample));
+    std::cout << fmt::format("--- Sample {} of {}: {}, {} tokens, loss on {} in ⟦ ⟧\n[{:.2f} s of audio as {} tokens]",
+                             index + 1, dataset.size(), clip.key, dataset.length(index),
+                             dataset.supervised_tokens(index), seconds, audio);
+    print_marked(format.text, sample);
   }
 }
 

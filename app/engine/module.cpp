@@ -5,10 +5,22 @@
 #include <iostream>
 #include <map>
 
+#include "base/network.h"
 #include "commands.h"
 #include "terminal/report.h"
 
 namespace trainyard::engine {
+namespace {
+
+/// A shell under salloc, or one that a launcher's script has run in, keeps these though it starts no rank.
+void forget_launcher() {
+  for (const char* name : {"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT",
+                           "SLURM_STEP_TASKS_PER_NODE", kStoreVariable}) {
+    ::unsetenv(name);
+  }
+}
+
+}  // namespace
 
 const std::atomic<bool>& catch_stop_signals() {
   static constinit std::atomic<bool> caught = false;
@@ -33,7 +45,9 @@ void trainyard_run_engine(const Arguments& arguments) {
                                                                       {"transcribe", transcribe_clips},
                                                                       {"doctor-exchange", exchange_with_every_rank}};
   try {
-    commands.at(arguments.command)(arguments);
+    const auto command = commands.at(arguments.command);
+    if (command != be_rank && command != exchange_with_every_rank) forget_launcher();
+    command(arguments);
   } catch (const std::exception& error) {
     exit_with(error);
   }

@@ -1,1 +1,4 @@
-trainyard_module(terminal SOURCES examples.cpp progress_line.cpp report.cpp PUBLIC trainyard::base PRECOMPILED core)
+trainyard_module(terminal
+  SOURCES escaping.cpp examples.cpp progress_line.cpp report.cpp streams.cpp
+  PUBLIC trainyard::base
+  PRECOMPILED core)

@@ -9,6 +9,8 @@
 
 #include "base/system.h"
 #include "base/time_left.h"
+#include "terminal/escaping.h"
+#include "terminal/streams.h"
 
 namespace trainyard {
 namespace {
@@ -23,6 +25,14 @@ std::size_t terminal_width() {
   return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
+/// A line that wraps could not be erased. No character is wider than its bytes.
+std::string within_one_line(const std::string& text) {
+  std::string line = escaped(text);
+  std::ranges::replace_if(line, [](char letter) { return letter == '\n' || letter == '\t'; }, ' ');
+  // The escaper holds back a character that is cut.
+  return Escaper().take(line.substr(0, terminal_width() - 1));
+}
+
 std::string bar(double fraction) {
   const auto filled = static_cast<std::size_t>(std::clamp(fraction, 0.0, 1.0) * kBarWidth);
   return fmt::format("[{:-<{}}] ", std::string(filled, '#'), kBarWidth);
@@ -30,7 +40,7 @@ std::string bar(double fraction) {
 
 }  // namespace
 
-ProgressLine::ProgressLine() : on_terminal_(::isatty(STDERR_FILENO) == 1 && environment("TERM") != "dumb") {}
+ProgressLine::ProgressLine() : on_terminal_(obeys_controls(std::cerr)) {}
 
 void ProgressLine::show(const std::string& text, std::optional<double> fraction) {
   const auto now = std::chrono::steady_clock::now();
@@ -43,9 +53,9 @@ void ProgressLine::show(const std::string& text, std::optional<double> fraction)
     std::cerr << text + "\n";
     return;
   }
-  // A line that wraps could not be erased.
-  const std::string line = ((fraction ? bar(*fraction) : "") + text).substr(0, terminal_width() - 1);
-  std::cerr << std::string(kEraseLine) + line;
+  const std::string line = within_one_line((fraction ? bar(*fraction) : "") + text);
+  write_control(std::cerr, kEraseLine);
+  std::cerr << line;
   drawn_ = true;
 }
 
@@ -56,7 +66,7 @@ void ProgressLine::say(const std::string& text) {
 
 void ProgressLine::clear() {
   if (!drawn_) return;
-  std::cerr << kEraseLine;
+  write_control(std::cerr, kEraseLine);
   drawn_ = false;
   shown_.clear();
 }

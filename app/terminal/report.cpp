@@ -1,22 +1,25 @@
 #include "terminal/report.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <iostream>
 
 #include "base/error.h"
 #include "base/system.h"
+#include "terminal/streams.h"
 
 namespace trainyard {
 
-std::string coloured(const std::string& text, Colour colour, int descriptor) {
-  if (::isatty(descriptor) != 1 || environment("NO_COLOR") || environment("TERM") == "dumb") return text;
-  return fmt::format("\x1b[{}m{}\x1b[0m", static_cast<int>(colour), text);
+std::ostream& operator<<(std::ostream& stream, const Coloured& coloured) {
+  if (!obeys_controls(stream) || environment("NO_COLOR")) return stream << coloured.text;
+  write_control(stream, fmt::format("\x1b[{}m", static_cast<int>(coloured.colour)));
+  stream << coloured.text;
+  write_control(stream, "\x1b[0m");
+  return stream;
 }
 
 int report_error(const std::exception& error) {
-  std::cerr << coloured("error:", Colour::kRed, STDERR_FILENO) << " " << error.what() << "\n";
+  std::cerr << Coloured{"error:", Colour::kRed} << " " << error.what() << "\n";
   return dynamic_cast<const InputError*>(&error) != nullptr ? kExitBadInput : kExitFailed;
 }
 

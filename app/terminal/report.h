@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <exception>
+#include <iosfwd>
 #include <string>
 
 namespace trainyard {
@@ -9,9 +10,12 @@ namespace trainyard {
 /// The values are the terminal's.
 enum class Colour : std::uint8_t { kRed = 31, kGreen = 32, kYellow = 33 };
 
-/// `text` in that colour if `descriptor` is a terminal that has colours and NO_COLOR is not set, and otherwise as it
-/// is.
-std::string coloured(const std::string& text, Colour colour, int descriptor);
+/// Prints in its colour on a terminal that has colours, unless NO_COLOR is set.
+struct Coloured {
+  std::string text;
+  Colour colour;
+};
+std::ostream& operator<<(std::ostream& stream, const Coloured& coloured);
 
 /// Prints the error, and returns the exit status that fits it.
 int report_error(const std::exception& error);

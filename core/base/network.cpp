@@ -13,7 +13,11 @@
 #include <array>
 #include <cerrno>
 #include <climits>
+#include <sstream>
 #include <system_error>
+
+#include "base/error.h"
+#include "base/system.h"
 
 namespace trainyard {
 namespace {
@@ -53,13 +57,16 @@ bool becomes_writable(int descriptor) {
   return ::poll(&wish, 1, kPatienceMilliseconds) == 1 && wish.revents == POLLOUT;
 }
 
-std::optional<std::string> first_outward_address() {
+std::optional<std::string> outward_address() {
+  std::string named;
+  std::getline(std::istringstream(environment("GLOO_SOCKET_IFNAME").value_or("")), named, ',');
   ifaddrs* interfaces = nullptr;
   if (::getifaddrs(&interfaces) != 0) return std::nullopt;
   std::optional<std::string> found;
   for (const ifaddrs* one = interfaces; one != nullptr && !found; one = one->ifa_next) {
     const bool leads_out = (one->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) == IFF_RUNNING;
-    if (leads_out && one->ifa_addr != nullptr && one->ifa_addr->sa_family == AF_INET) {
+    const bool is_wanted = named.empty() ? leads_out : named == one->ifa_name;
+    if (is_wanted && one->ifa_addr != nullptr && one->ifa_addr->sa_family == AF_INET) {
       found = endpoint_of(one->ifa_addr).address;
     }
   }
@@ -87,6 +94,11 @@ std::optional<std::string> address_of(const std::string& host) {
   if (::getaddrinfo(host.c_str(), nullptr, &wanted, &found) != 0) return std::nullopt;
   std::string address = endpoint_of(found->ai_addr).address;
   ::freeaddrinfo(found);
+  if (address == "0.0.0.0") {
+    throw InputError(
+        fmt::format("The master {} stands for every address. Name the one that the other machines reach.", host));
+  }
+  if (is_loopback(address) && !is_loopback(host)) return outward_address().value_or(address);
   return address;
 }
 
@@ -94,8 +106,6 @@ std::optional<std::string> own_address_towards(const std::string& host) {
   if (is_loopback(host)) return kLoopbackAddress;
   const std::optional<std::string> address = address_of(host);
   if (!address) return std::nullopt;
-  // This is that host, and its /etc/hosts hides the address that the others know it by.
-  if (is_loopback(*address)) return first_outward_address();
 
   // Connecting a datagram socket only chooses the route, so any port will do.
   sockaddr_in target = native({*address, 1});

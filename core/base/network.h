@@ -10,7 +10,6 @@
 namespace trainyard {
 
 constexpr const char* kLoopbackAddress = "127.0.0.1";
-constexpr const char* kEveryAddress = "0.0.0.0";
 constexpr int kHighestPort = 65535;
 /// Gives rank 0 the descriptor of the socket, already listening, at which the ranks meet.
 constexpr const char* kStoreVariable = "TRAINYARD_STORE_FD";
@@ -21,7 +20,9 @@ std::string host_name();
 /// Whether `host` means loopback on every machine. A machine's own name does not, though it may map to 127.0.1.1 there.
 bool is_loopback(const std::string& host);
 
-/// Empty if it has none.
+/// The one address at which other machines reach `host`. Where this machine is that host and maps its own name to
+/// loopback, it is that of GLOO_SOCKET_IFNAME, or of the first interface that leads out. Empty if there is none.
+/// Throws InputError for 0.0.0.0, which stands for all.
 std::optional<std::string> address_of(const std::string& host);
 
 /// The address at which `host`, and so presumably its neighbours, reach this machine. Sends nothing. Empty if unknown.

@@ -96,7 +96,7 @@ std::function<void()> cuda::on_side_stream(c10::DeviceIndex card, int stream, co
 
 c10::intrusive_ptr<c10d::Backend> connect_nccl(const c10::intrusive_ptr<c10d::Store>& store, const Rendezvous& place,
                                                c10::Device device, const std::string& name) {
-  if (place.address == kLoopbackAddress) setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0);
+  if (is_loopback(place.address)) setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0);
   // It warns that sends and receives share one stream, which a pipeline's order of messages relies on.
   setenv("TORCH_NCCL_SHOW_EAGER_INIT_P2P_SERIALIZATION_WARNING", "0", /*replace=*/0);
   auto options = c10d::ProcessGroupNCCL::Options::create();

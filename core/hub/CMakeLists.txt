@@ -4,9 +4,11 @@ trainyard_module(hub
     digest.cpp
     environment.cpp
     http.cpp
+    hub_name.cpp
     model_folder.cpp
     pickle.cpp
     remote_model.cpp
+    retries.cpp
     safetensors.cpp
     stored_tensor.cpp
     tensor_reader.cpp

@@ -13,17 +13,14 @@
 namespace trainyard {
 namespace {
 
-std::string folder_name(std::string name) {
-  if (const std::size_t slash = name.find('/'); slash != std::string::npos) name.replace(slash, 1, "--");
-  return "models--" + name;
-}
-
 /// The lock lasts until the file is closed, also by a crash.
 File lock(const fs::path& path, const std::function<void()>& while_waiting) {
   constexpr std::chrono::milliseconds kPause{100};
   fs::create_directories(path.parent_path());
   while (true) {
     File file = File::append(path);
+    // So that a group can share the cache whatever the umask. Only the file's owner can do this, or needs to.
+    ::fchmod(file.descriptor(), 0664);
     if (::flock(file.descriptor(), LOCK_EX | LOCK_NB) == 0) {
       // Python's filelock may delete the file as it lets go, and a lock on a deleted file keeps nobody out.
       struct stat facts{};
@@ -38,20 +35,23 @@ File lock(const fs::path& path, const std::function<void()>& while_waiting) {
 
 }  // namespace
 
-CachedModel::CachedModel(const fs::path& cache, const std::string& name)
-    : folder_(cache / folder_name(name)), locks_(cache / ".locks" / folder_name(name)) {}
+CachedModel::CachedModel(const fs::path& cache, const HubName& name)
+    : name_(name), folder_(cache / name.cache_folder()), locks_(cache / ".locks" / name.cache_folder()) {}
 
 std::optional<std::string> CachedModel::commit() const {
+  if (name_.names_commit()) return fs::exists(snapshot(name_.revision)) ? std::optional(name_.revision) : std::nullopt;
   std::string commit;
-  if (std::ifstream(folder_ / "refs" / "main") >> commit) return commit;
+  if (std::ifstream(folder_ / "refs" / name_.revision) >> commit) return commit;
   return std::nullopt;
 }
 
 void CachedModel::set_commit(const std::string& commit) const {
   // huggingface_hub calls a cache corrupt where a reference has no snapshot.
   fs::create_directories(snapshot(commit));
-  fs::create_directories(folder_ / "refs");
-  replace_file(folder_ / "refs" / "main", commit);
+  if (name_.names_commit()) return;
+  const fs::path reference = folder_ / "refs" / name_.revision;
+  fs::create_directories(reference.parent_path());
+  replace_file(reference, commit);
 }
 
 fs::path CachedModel::snapshot(const std::string& commit) const { return folder_ / "snapshots" / commit; }
@@ -78,7 +78,7 @@ void CachedModel::add(const RemoteFile& file, const RemoteModel& remote, const P
   if (!fs::exists(blob)) {
     const fs::path draft = folder_ / "blobs" / (file.etag + ".incomplete");
     fs::create_directories(blob.parent_path());
-    remote.download(file, draft, [&](std::int64_t done) { report("Downloading ", done, file.bytes); });
+    remote.download(file, draft, [&](std::int64_t done) { report("Downloading ", done, file.bytes.value_or(0)); });
     fs::rename(draft, blob);
   }
 

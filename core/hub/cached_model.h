@@ -11,16 +11,16 @@ namespace trainyard {
 
 /// One model's place in the Hugging Face cache, laid out and locked as huggingface_hub does it:
 ///
-///     models--ORG--NAME/refs/main                 the commit
+///     models--ORG--NAME/refs/REVISION             its commit
 ///     models--ORG--NAME/blobs/ETAG                a file's bytes (ETAG.incomplete until they are whole)
 ///     models--ORG--NAME/snapshots/COMMIT/FILE     a relative link to its blob
 ///     models--ORG--NAME/.no_exist/COMMIT/FILE     marks a file that the commit lacks
 ///     .locks/models--ORG--NAME/ETAG.lock
 class CachedModel {
  public:
-  CachedModel(const std::filesystem::path& cache, const std::string& name);
+  CachedModel(const std::filesystem::path& cache, const HubName& name);
 
-  /// The commit that `main` was when it was last looked up.
+  /// The commit that the revision was when it was last looked up.
   [[nodiscard]] std::optional<std::string> commit() const;
   void set_commit(const std::string& commit) const;
 
@@ -33,6 +33,7 @@ class CachedModel {
   void add(const RemoteFile& file, const RemoteModel& remote, const ProgressSink& progress) const;
 
  private:
+  HubName name_;
   std::filesystem::path folder_;
   std::filesystem::path locks_;
 };

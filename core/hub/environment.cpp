@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cstdlib>
 #include <fstream>
 #include <sstream>
 
 #include "base/files.h"
 #include "base/system.h"
 #include "base/user_folders.h"
+#include "hub/http.h"
 
 namespace trainyard {
 namespace {
@@ -19,10 +21,29 @@ std::optional<std::string> first_set(std::initializer_list<const char*> names) {
   return std::nullopt;
 }
 
+constexpr const char* kHub = "https://huggingface.co";
+
+/// As Python's expandvars: $NAME and ${NAME} give way to their values, and stay where there is none.
+std::string with_variables(std::string text) {
+  const auto ends_name = [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != '_'; };
+  for (std::size_t at = text.find('$'); at != std::string::npos; at = text.find('$', at)) {
+    const auto begin = text.begin() + static_cast<std::ptrdiff_t>(at) + 1;
+    const auto brace = std::find(begin, text.end(), '}');
+    const bool is_braced = brace != text.end() && *begin == '{';
+    const std::string name(is_braced ? begin + 1 : begin,
+                           is_braced ? brace : std::find_if(begin, text.end(), ends_name));
+    const char* value = std::getenv(name.c_str());
+    if (value != nullptr) text.replace(at, name.size() + (is_braced ? 3 : 1), value);
+    at += value != nullptr ? std::string_view(value).size() : 1;
+  }
+  return text;
+}
+
 fs::path path_or(std::initializer_list<const char*> names, const fs::path& fallback) {
   const auto value = first_set(names);
   if (!value) return fallback;
-  return value->starts_with("~/") ? home_folder() / value->substr(2) : fs::absolute(*value);
+  const bool is_at_home = *value == "~" || value->starts_with("~/");
+  return fs::absolute(with_variables(is_at_home ? home_folder().string() + value->substr(1) : *value));
 }
 
 bool is_on(std::initializer_list<const char*> names) {
@@ -53,7 +74,7 @@ std::optional<std::string> read_token(const fs::path& hub_home) {
 
 HubEnvironment HubEnvironment::read() {
   const fs::path hub_home = path_or({"HF_HOME"}, path_or({"XDG_CACHE_HOME"}, home_folder() / ".cache") / "huggingface");
-  std::string endpoint = environment("HF_ENDPOINT").value_or("https://huggingface.co");
+  std::string endpoint = environment("HF_ENDPOINT").value_or(kHub);
   while (endpoint.ends_with('/')) endpoint.pop_back();
   return {.cache = path_or({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, hub_home / "hub"),
           .endpoint = endpoint,
@@ -61,6 +82,22 @@ HubEnvironment HubEnvironment::read() {
           .offline = is_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}),
           .lookup_timeout = timeout("HF_HUB_ETAG_TIMEOUT"),
           .download_timeout = timeout("HF_HUB_DOWNLOAD_TIMEOUT")};
+}
+
+std::string HubEnvironment::shown_endpoint() const {
+  // By hand, because the password of a malformed address is no less secret.
+  const std::size_t login_end = endpoint.rfind('@');
+  if (login_end == std::string::npos) return endpoint;
+  const std::size_t scheme_end = endpoint.find("://");
+  return endpoint.substr(0, scheme_end < login_end ? scheme_end + 3 : 0) + endpoint.substr(login_end + 1);
+}
+
+bool HubEnvironment::trusts(const std::string& url) const {
+  const Origin target = Origin::of(url);
+  const Origin own = Origin::of(endpoint);
+  const bool is_upgrade = own.port == "80" && target == Origin{"https", own.host, "443"};
+  return !target.host.empty() &&
+         (target == own || is_upgrade || target == Origin::of(kHub) || target == Origin::of("https://hf.co"));
 }
 
 }  // namespace trainyard

@@ -32,14 +32,24 @@ class Exchange {
     const CURLcode result = curl_easy_perform(handle_.get());
     set(CURLOPT_ERRORBUFFER, nullptr);
     if (failure_) std::rethrow_exception(failure_);
-    if (result != CURLE_OK) throw NetworkError(reason[0] != '\0' ? reason.data() : curl_easy_strerror(result));
-    return response();
+    if (result == CURLE_OK) return response();
+    const std::string problem = reason[0] != '\0' ? reason.data() : curl_easy_strerror(result);
+    long bytes_sent = 0;
+    curl_easy_getinfo(handle_.get(), CURLINFO_REQUEST_SIZE, &bytes_sent);
+    if (bytes_sent == 0 || proxy_refused()) throw Unreachable(problem);
+    throw NetworkError(problem);
   }
 
  private:
   template <typename Value>
   void set(CURLoption option, Value value) {
     curl_easy_setopt(handle_.get(), option, value);
+  }
+
+  [[nodiscard]] bool proxy_refused() const {
+    long status = 0;
+    curl_easy_getinfo(handle_.get(), CURLINFO_HTTP_CONNECTCODE, &status);
+    return status >= 300;
   }
 
   void set_request() {
@@ -80,6 +90,12 @@ class Exchange {
       std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
       response.headers[name] = header->value;
     }
+    if (response.headers.contains("retry-after")) {
+      // The header holds seconds or a date.
+      curl_off_t seconds = 0;
+      curl_easy_getinfo(handle_.get(), CURLINFO_RETRY_AFTER, &seconds);
+      response.retry_after = std::chrono::seconds(std::max<curl_off_t>(seconds, 0));
+    }
     return response;
   }
 
@@ -102,7 +118,25 @@ class Exchange {
   std::exception_ptr failure_;
 };
 
+std::string part_of(const std::string& url, CURLUPart which) {
+  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed(curl_url(), curl_url_cleanup);
+  char* part = nullptr;
+  if (curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), CURLU_GUESS_SCHEME) != CURLUE_OK ||
+      curl_url_get(parsed.get(), which, &part, CURLU_DEFAULT_PORT) != CURLUE_OK) {
+    return "";
+  }
+  return std::unique_ptr<char, decltype(&curl_free)>(part, curl_free).get();
+}
+
 }  // namespace
+
+Origin Origin::of(const std::string& url) {
+  std::string host = part_of(url, CURLUPART_HOST);
+  std::ranges::transform(host, host.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  return {part_of(url, CURLUPART_SCHEME), host, part_of(url, CURLUPART_PORT)};
+}
+
+bool has_login(const std::string& url) { return !part_of(url, CURLUPART_USER).empty(); }
 
 std::string HttpResponse::header(const std::string& name) const {
   const auto found = headers.find(name);

@@ -17,39 +17,23 @@ using Names = std::span<const char* const>;
 
 // A model has the first, and a repository of only a tokenizer has the second.
 constexpr std::array kMainFiles = {"config.json", "tokenizer.json"};
-constexpr std::array kOptionalFiles = {"generation_config.json",
-                                       "tokenizer_config.json",
-                                       "special_tokens_map.json",
-                                       "chat_template.jinja",
-                                       "additional_chat_templates/tool_use.jinja",
-                                       "tokenizer.model"};
+constexpr std::array kOptionalFiles = {"generation_config.json", "tokenizer_config.json", "special_tokens_map.json",
+                                       "chat_template.jinja", "additional_chat_templates/tool_use.jinja"};
 // What stands in for tokenizer.json, beside tokenizer.model.
-constexpr std::array kOlderVocabularyFiles = {"qwen.tiktoken", "vocab.json", "merges.txt", "added_tokens.json"};
+constexpr std::array kOlderVocabularyFiles = {"added_tokens.json", "qwen.tiktoken", "vocab.json", "merges.txt"};
 // One of these tells that a repository is of use, and at which commit.
 constexpr std::array kTellingFiles = {"config.json", "tokenizer.json", "tokenizer_config.json", "adapter_config.json"};
 
-bool is_name_part(std::string_view part) {
-  const auto is_word = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; };
-  return !part.empty() && is_word(part.front()) && is_word(part.back()) &&
-         std::ranges::all_of(part, [&](char letter) { return is_word(letter) || letter == '-' || letter == '.'; }) &&
-         part.find("--") == std::string_view::npos && part.find("..") == std::string_view::npos;
-}
-
-/// NAME or OWNER/NAME, by the hub's rules.
-bool is_hub_name(std::string_view source) {
-  const std::size_t slash = source.find('/');
-  if (slash == std::string_view::npos) return is_name_part(source);
-  return is_name_part(source.substr(0, slash)) && is_name_part(source.substr(slash + 1));
-}
+constexpr std::array kVocabularyFiles = {"tokenizer.json", "tokenizer.model", "qwen.tiktoken", "merges.txt"};
 
 /// Completes a model's snapshot. It stays at the cached commit, and asks the hub only about files that the cache does
 /// not know, so every rank and every resume gets the same model.
 class Snapshot {
  public:
-  Snapshot(const HubEnvironment& hub, const std::string& name, ProgressSink progress)
+  Snapshot(const HubEnvironment& hub, const HubName& name, ProgressSink progress)
       : name_(name),
         offline_(hub.offline),
-        remote_(hub, name),
+        remote_(hub, name, progress),
         cache_(hub.cache, name),
         progress_(std::move(progress)),
         commit_(choose_commit()) {}
@@ -65,23 +49,25 @@ class Snapshot {
   }
 
  private:
-  [[nodiscard]] std::optional<RemoteFile> look_up(const std::string& revision, const std::string& file) const {
-    if (offline_) {
-      throw HubRefusal(fmt::format(
-          "{} is not wholly in the cache, and HF_HUB_OFFLINE forbids downloads. Unset it, or use a model folder.",
-          name_));
-    }
-    return remote_.look_up(revision, file);
+  [[nodiscard]] Lookup look_up(const std::string& revision, const std::string& file, bool can_do_without) const {
+    if (!offline_) return remote_.look_up(revision, file, can_do_without);
+    if (can_do_without) return {};
+    throw HubRefusal(fmt::format(
+        "{} is not wholly in the cache, and HF_HUB_OFFLINE forbids downloads. Unset it, or use a model folder.",
+        name_.text()));
   }
 
   [[nodiscard]] std::string choose_commit() const {
     if (const auto commit = cache_.commit()) return *commit;
-    if (progress_) progress_({.task = "Looking up " + name_});
+    if (progress_) progress_({.task = "Looking up " + name_.text()});
     for (const char* file : kTellingFiles) {
-      if (const auto found = look_up("main", file)) {
-        cache_.set_commit(found->commit);
-        return found->commit;
+      const auto found = look_up(name_.revision, file, false).file;
+      if (!found) continue;
+      if (name_.names_commit() && found->commit != name_.revision) {
+        throw HubRefusal(fmt::format("For {} the hub offers another commit, {}.", name_.text(), found->commit));
       }
+      cache_.set_commit(found->commit);
+      return found->commit;
     }
     throw remote_.not_found();
   }
@@ -92,40 +78,37 @@ class Snapshot {
   }
 
   /// Whether the model has the file.
-  bool fetch(const std::string& file) {
+  bool fetch(const std::string& file, bool can_do_without = false) {
     if (is_settled(file)) return holds(file);
-    const auto found = look_up(commit_, file);
-    if (!found) {
-      cache_.mark_absent(commit_, file);
-      return false;
-    }
+    const auto [found, lacking_commit] = look_up(commit_, file, can_do_without);
+    has_heard_ = true;
+    // The mark is for good, and transformers believes it too.
+    if (lacking_commit == commit_) cache_.mark_absent(commit_, file);
+    if (!found) return false;
     if (found->commit != commit_) {
       throw HubRefusal(fmt::format("The hub offers {} of {} only at another revision. Delete {} to get that one.", file,
-                                   name_, cache_.snapshot(commit_).parent_path().parent_path().string()));
+                                   name_.text(), cache_.snapshot(commit_).parent_path().parent_path().string()));
     }
     cache_.add(*found, remote_, progress_);
     return true;
   }
 
-  /// Other tools leave no mark of files that they never asked for, so with the hub out of reach those count as absent
-  /// if the cache is `usable` as it is.
-  void fetch_optional(Names files, bool usable) {
-    try {
-      for (const char* file : files) fetch(file);
-    } catch (const NetworkError&) {
-      if (!usable) throw;
-    } catch (const HubRefusal&) {
-      if (!usable) throw;
-    }
-  }
-
+  /// The cache has no mark of a file that another tool never asked for, or that got a bare 404. If it holds a
+  /// tokenizer, such a file counts as absent while there is no hub to ask. A hub that answers with an error may well
+  /// have it.
   void fetch_description() {
-    // Optional files come first, so that main files in the cache vouch for them.
-    fetch_optional(kOptionalFiles, std::ranges::all_of(kMainFiles, [&](const char* file) { return is_settled(file); }));
-    for (const char* file : kMainFiles) fetch(file);
-    if (holds("tokenizer.json")) return;
-    const bool has_vocabulary = holds("tokenizer.model") || holds("qwen.tiktoken") || holds("merges.txt");
-    fetch_optional(kOlderVocabularyFiles, has_vocabulary);
+    const bool is_usable = std::ranges::any_of(kVocabularyFiles, [&](const char* file) { return holds(file); }) ||
+                           std::ranges::all_of(kMainFiles, [&](const char* file) { return is_settled(file); });
+    try {
+      // Optional files come first, so that a tokenizer in the cache vouches for them.
+      for (const char* file : kOptionalFiles) fetch(file, is_usable);
+      for (const char* file : kMainFiles) fetch(file, is_usable);
+      fetch("tokenizer.model", is_usable);
+      if (holds("tokenizer.json")) return;
+      for (const char* file : kOlderVocabularyFiles) fetch(file, is_usable);
+    } catch (const Unreachable&) {
+      if (!is_usable || has_heard_) throw;
+    }
   }
 
   /// The best of `choices` that the cache holds, or else the best that the hub has.
@@ -134,20 +117,21 @@ class Snapshot {
     if (chosen == choices.end()) chosen = std::ranges::find_if(choices, [&](const char* file) { return fetch(file); });
     if (chosen == choices.end()) {
       throw HubRefusal(
-          fmt::format("{} has no weights that Trainyard reads: no {}.", name_, fmt::join(choices, " or ")));
+          fmt::format("{} has no weights that Trainyard reads: no {}.", name_.text(), fmt::join(choices, " or ")));
     }
     if (!std::string_view(*chosen).ends_with(".json")) return;
     for (const std::string& shard : shard_names(cache_.snapshot(commit_) / *chosen)) {
-      if (!fetch(shard)) throw HubRefusal(fmt::format("{} lacks {}, which its index lists.", name_, shard));
+      if (!fetch(shard)) throw HubRefusal(fmt::format("{} lacks {}, which its index lists.", name_.text(), shard));
     }
   }
 
-  std::string name_;
+  HubName name_;
   bool offline_;
   RemoteModel remote_;
   CachedModel cache_;
   ProgressSink progress_;
   std::string commit_;
+  bool has_heard_ = false;
 };
 
 }  // namespace
@@ -158,21 +142,25 @@ fs::path find_model_folder(const std::string& key, const std::string& source, Mo
   const fs::file_status status = fs::status(source, unreadable);
   if (fs::is_directory(status)) return fs::absolute(source);
   if (fs::exists(status)) throw SettingError(key, fmt::format("{} is a file. Name the model's folder.", source));
-  if (!is_hub_name(source)) {
+  std::optional<HubName> name = HubName::parse(source);
+  // A run names the snapshot that it began with, and the cache may since have been emptied or moved.
+  if (!name) name = HubName::of_snapshot(source);
+  if (!name) {
     throw SettingError(key, fmt::format("There is no folder {}. Give a model's folder, or a hub name such as "
-                                        "openai-community/gpt2.",
+                                        "openai-community/gpt2 or openai-community/gpt2@REVISION.",
                                         source));
   }
 
   const HubEnvironment hub = HubEnvironment::read();
   try {
-    return Snapshot(hub, source, progress).complete(files);
+    return Snapshot(hub, *name, progress).complete(files);
   } catch (const HubRefusal& refusal) {
     throw SettingError(key, refusal.what());
   } catch (const NetworkError& error) {
-    throw SettingError(key, fmt::format("Cannot download {} from {}: {}. Check the connection and try again (what "
-                                        "arrived is kept), or use a model folder.",
-                                        source, hub.endpoint, error.what()));
+    throw SettingError(
+        key, fmt::format("Cannot download {} from {}: {}. Check the connection and try again (what "
+                         "arrived is kept), use a model folder, or set HF_HUB_OFFLINE=1 to take the cache as it is.",
+                         source, hub.shown_endpoint(), error.what()));
   } catch (const std::system_error& error) {
     throw SettingError(key, fmt::format("Cannot keep {} in the cache {}: {}. Make room there, or set HF_HUB_CACHE to "
                                         "another folder.",

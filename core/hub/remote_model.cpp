@@ -4,62 +4,44 @@
 
 #include <algorithm>
 #include <charconv>
-#include <thread>
 #include <utility>
 
 #include "base/files.h"
 #include "hub/digest.h"
+#include "hub/retries.h"
 
 namespace trainyard {
 namespace {
 
-constexpr int kAttempts = 4;
-constexpr std::chrono::milliseconds kFirstPause{250};
-constexpr int kMostRedirects = 10;
-
-/// Calls `attempt` until it succeeds, or has failed kAttempts times in a row without raising `gained()`.
-void with_retries(const std::function<void()>& attempt, const std::function<std::int64_t()>& gained) {
-  std::int64_t best = gained();
-  for (int failures = 0;; ++failures) {
-    try {
-      attempt();
-      return;
-    } catch (const NetworkError&) {
-      if (const std::int64_t now = gained(); now > best) {
-        best = now;
-        failures = 0;
-      }
-      if (failures + 1 == kAttempts) throw;
-    }
-    std::this_thread::sleep_for(kFirstPause * (1U << static_cast<unsigned>(failures)));
-  }
-}
-
-/// The scheme, host and port.
-std::string_view origin(std::string_view url) {
-  const std::size_t scheme_end = url.find("://");
-  return url.substr(0, url.find('/', scheme_end == std::string_view::npos ? 0 : scheme_end + 3));
-}
+constexpr int kMostRedirects = 20;
 
 bool is_plain_name(std::string_view name) {
   return !name.empty() && std::ranges::all_of(name, [](unsigned char c) { return std::isalnum(c) != 0 || c == '-'; });
 }
 
-/// Large files are kept on another host, and the hub describes them in its redirect.
-bool describes_linked_file(const HttpResponse& response) {
-  return response.headers.contains("x-linked-etag") && response.headers.contains("x-linked-size");
+/// Files may be kept on another host, and the hub then describes them in its redirect.
+bool describes_file(const HttpResponse& redirect, const HubEnvironment& hub) {
+  return redirect.headers.contains("x-repo-commit") &&
+         (redirect.headers.contains("x-linked-etag") ||
+          (redirect.headers.contains("etag") && !hub.trusts(redirect.redirect)));
+}
+
+std::optional<std::int64_t> announced_size(const HttpResponse& response) {
+  const std::string encoding = response.header("content-encoding");
+  const bool body_is_file = response.succeeded() && (encoding.empty() || encoding == "identity");
+  std::string digits = response.header("x-linked-size");
+  if (digits.empty() && body_is_file) digits = response.header("content-length");
+  std::int64_t bytes = -1;
+  std::from_chars(digits.data(), std::to_address(digits.end()), bytes);
+  return bytes < 0 ? std::nullopt : std::optional(bytes);
 }
 
 RemoteFile describe(const std::string& name, const HttpResponse& response) {
-  const auto either = [&](const std::string& linked, const std::string& own) {
-    return response.header(response.headers.contains(linked) ? linked : own);
-  };
-  RemoteFile file{name, response.header("x-repo-commit"), either("x-linked-etag", "etag"), -1};
+  const std::string etag = response.header(response.headers.contains("x-linked-etag") ? "x-linked-etag" : "etag");
+  RemoteFile file{name, response.header("x-repo-commit"), etag, announced_size(response)};
   if (file.etag.starts_with("W/")) file.etag.erase(0, 2);
   std::erase(file.etag, '"');
-  const std::string size = either("x-linked-size", "content-length");
-  std::from_chars(size.data(), std::to_address(size.end()), file.bytes);
-  if (!is_plain_name(file.commit) || !is_plain_name(file.etag) || file.bytes < 0) {
+  if (!is_plain_name(file.commit) || !is_plain_name(file.etag)) {
     throw NetworkError("the answer lacks a model hub's headers, so a proxy or a sign-in page may be in the way");
   }
   return file;
@@ -78,24 +60,37 @@ std::int64_t size_or_zero(const fs::path& path) {
 
 }  // namespace
 
-std::optional<RemoteFile> RemoteModel::look_up(const std::string& revision, const std::string& file) const {
-  std::optional<RemoteFile> found;
+Lookup RemoteModel::look_up(const std::string& revision, const std::string& file, bool can_do_without) const {
+  Lookup answer;
+  std::exception_ptr unreachable;
   const auto ask = [&] {
-    const HttpResponse response = follow({.url = url(revision, file), .longest_silence = hub_.lookup_timeout});
-    // Mirrors answer with a bare 404.
+    HttpResponse response;
+    try {
+      response = follow({.url = url(revision, file), .longest_silence = hub_.lookup_timeout});
+    } catch (const Unreachable&) {
+      if (!can_do_without) throw;
+      unreachable = std::current_exception();
+      return;
+    }
     const std::string code = response.header("x-error-code");
-    if (response.status == 404 && (code.empty() || code == "EntryNotFound")) return;
-    if (!response.succeeded() && response.redirect.empty()) fail(response);
-    found = describe(file, response);
+    if (code == "EntryNotFound") {
+      answer.lacking_commit = response.header("x-repo-commit");
+    } else if (response.succeeded() || !response.redirect.empty()) {
+      answer.file = describe(file, response);
+    } else if (response.status != 404 || !code.empty()) {
+      fail(response);
+    }
   };
-  with_retries(ask, [] { return 0; });
-  return found;
+  with_retries(ask, [] { return 0; }, progress_);
+  if (unreachable) std::rethrow_exception(unreachable);
+  return answer;
 }
 
 void RemoteModel::download(const RemoteFile& file, const fs::path& draft,
                            const std::function<void(std::int64_t)>& report) const {
-  if (size_or_zero(draft) > file.bytes) fs::remove(draft);
-  with_retries([&] { download_rest(file, draft, report); }, [&] { return size_or_zero(draft); });
+  // Without a size, a whole draft cannot be told from a part.
+  if (size_or_zero(draft) > file.bytes.value_or(0)) fs::remove(draft);
+  with_retries([&] { download_rest(file, draft, report); }, [&] { return size_or_zero(draft); }, progress_);
 }
 
 void RemoteModel::download_rest(const RemoteFile& file, const fs::path& draft,
@@ -108,9 +103,9 @@ void RemoteModel::download_rest(const RemoteFile& file, const fs::path& draft,
       fs::resize_file(draft, 0);
       held = 0;
     }
-    if (held + std::ssize(piece) > file.bytes) {
+    if (file.bytes && held + std::ssize(piece) > *file.bytes) {
       fs::resize_file(draft, 0);
-      throw NetworkError(fmt::format("{} is longer than the {} bytes announced", file.name, file.bytes));
+      throw NetworkError(fmt::format("{} is longer than the {} bytes announced", file.name, *file.bytes));
     }
     output.write(piece);
     held += std::ssize(piece);
@@ -118,17 +113,21 @@ void RemoteModel::download_rest(const RemoteFile& file, const fs::path& draft,
   };
 
   report(held);
-  if (held < file.bytes) {
+  if (held != file.bytes) {
     const HttpResponse response = follow({.url = url(file.commit, file.name),
                                           .longest_silence = hub_.download_timeout,
                                           .first_byte = held,
                                           .receive = receive});
+    if (response.status == 416) {
+      fs::resize_file(draft, 0);
+      throw NetworkError(fmt::format("the server cannot go on with {} where it broke off", file.name));
+    }
     if (!response.succeeded()) fail(response);
   }
   // A cut connection is an error of its own. An answer that is whole and yet short was some other document.
-  if (held != file.bytes) {
+  if (file.bytes && held != *file.bytes) {
     fs::resize_file(draft, 0);
-    throw NetworkError(fmt::format("{} ended after {} of {} bytes", file.name, held, file.bytes));
+    throw NetworkError(fmt::format("{} ended after {} of {} bytes", file.name, held, *file.bytes));
   }
   if (!agrees_with_etag(draft, file.etag)) {
     fs::resize_file(draft, 0);
@@ -140,22 +139,35 @@ void RemoteModel::download_rest(const RemoteFile& file, const fs::path& draft,
 
 HubRefusal RemoteModel::not_found() const {
   return HubRefusal{fmt::format(
-      "{} is neither a folder here nor a model at {}. Check the spelling; for a private model, set HF_TOKEN.", name_,
-      hub_.endpoint)};
+      "{} is neither a folder here nor a model at {}. Check the spelling; for a private model, set HF_TOKEN.",
+      name_.text(), hub_.shown_endpoint())};
 }
 
 std::string RemoteModel::url(const std::string& revision, const std::string& file) const {
-  return fmt::format("{}/{}/resolve/{}/{}", hub_.endpoint, name_, revision, escape_for_url(file));
+  std::string address = fmt::format("{}/{}/resolve/{}", hub_.endpoint, name_.repository, escape_for_url(revision));
+  for (const fs::path& part : fs::path(file)) address += "/" + escape_for_url(part);
+  return address;
+}
+
+HttpResponse RemoteModel::send(HttpRequest request) const {
+  // A login in the address takes the same header.
+  if (hub_.trusts(request.url) && !has_login(request.url)) request.bearer_token = hub_.token;
+  HttpResponse response = send_request(request);
+  if (response.status != 401 || !request.bearer_token) return response;
+  // A token that has expired is refused even for a model that needs none.
+  request.bearer_token.reset();
+  HttpResponse anonymous = send_request(request);
+  if (anonymous.status == 401 || anonymous.status == 403) return response;
+  return anonymous;
 }
 
 HttpResponse RemoteModel::follow(HttpRequest request) const {
   for (int redirects = 0; redirects <= kMostRedirects; ++redirects) {
-    request.bearer_token = origin(request.url) == origin(hub_.endpoint) ? hub_.token : std::nullopt;
-    HttpResponse response = send_request(request);
-    if (response.redirect.empty() || (!request.receive && describes_linked_file(response))) return response;
+    HttpResponse response = send(request);
+    if (response.redirect.empty() || (!request.receive && describes_file(response, hub_))) return response;
     request.url = response.redirect;
   }
-  throw NetworkError("too many redirects");
+  throw HubRefusal(fmt::format("{} redirects without end. Check HF_ENDPOINT.", hub_.shown_endpoint()));
 }
 
 void RemoteModel::fail(const HttpResponse& response) const {
@@ -163,26 +175,31 @@ void RemoteModel::fail(const HttpResponse& response) const {
   const std::string code = response.header("x-error-code");
   const std::string detail = response.header("x-error-message");
   const std::string answer = fmt::format("HTTP {}{}{}", status, detail.empty() ? "" : ": ", detail);
-  if (status >= 500 || status == 408 || status == 429) throw NetworkError(answer);
+  const std::string endpoint = hub_.shown_endpoint();
+  const std::string& name = name_.repository;
+  if (status >= 500 || status == 408 || status == 429) throw ServerBusy(answer, response);
   if (code == "GatedRepo") {
-    throw HubRefusal(
-        fmt::format("{0} is gated. Accept its terms at {1}/{0}, and set HF_TOKEN to a token of that account.", name_,
-                    hub_.endpoint));
+    throw HubRefusal(fmt::format(
+        "{0} is gated. Accept its terms at {1}/{0}, and set HF_TOKEN to a token of that account.", name, endpoint));
+  }
+  if (code == "RevisionNotFound" && name_.revision != "main") {
+    throw HubRefusal(fmt::format("{} has no revision {} at {}. After the @ goes a branch, a tag or a commit.", name,
+                                 name_.revision, endpoint));
   }
   if (code == "RevisionNotFound") {
     throw HubRefusal(
         fmt::format("The revision of {} that was asked for is not at {}. Delete the model's folder in {} "
                     "to get the current one.",
-                    name_, hub_.endpoint, hub_.cache.string()));
+                    name, endpoint, hub_.cache.string()));
   }
   if (status == 401 && hub_.token && code != "RepoNotFound") {
     throw HubRefusal(fmt::format("{} did not accept the access token for {} ({}). Check the name and HF_TOKEN.",
-                                 hub_.endpoint, name_, answer));
+                                 endpoint, name, answer));
   }
   // Without a token the hub says 401 for a model that does not exist, so as not to reveal private ones.
   if (status == 401 || code == "RepoNotFound") throw not_found();
   throw HubRefusal(fmt::format("{} refused {} ({}). Check the name and your access to it, or use a model folder.",
-                               hub_.endpoint, name_, answer));
+                               endpoint, name, answer));
 }
 
 }  // namespace trainyard

@@ -6,8 +6,10 @@
 #include <optional>
 #include <string>
 
+#include "base/progress.h"
 #include "hub/environment.h"
 #include "hub/http.h"
+#include "hub/hub_name.h"
 
 namespace trainyard {
 
@@ -21,16 +23,25 @@ struct RemoteFile {
   std::string name;
   std::string commit;  ///< This and `etag` are safe to use as file names.
   std::string etag;
-  std::int64_t bytes = 0;
+  std::optional<std::int64_t> bytes;  ///< Not every server says.
+};
+
+/// What the hub says about a file.
+struct Lookup {
+  std::optional<RemoteFile> file;
+  /// Where there is none: the commit that is sure to lack it. Empty after a bare 404, which a mirror or a proxy may
+  /// also give in passing.
+  std::string lacking_commit;
 };
 
 /// One model's files on the hub. Passing faults are retried; what remains is a NetworkError or a HubRefusal.
 class RemoteModel {
  public:
-  RemoteModel(HubEnvironment hub, std::string name) : hub_(std::move(hub)), name_(std::move(name)) {}
+  RemoteModel(HubEnvironment hub, HubName name, ProgressSink progress)
+      : hub_(std::move(hub)), name_(std::move(name)), progress_(std::move(progress)) {}
 
-  /// Empty if that revision has no such file.
-  [[nodiscard]] std::optional<RemoteFile> look_up(const std::string& revision, const std::string& file) const;
+  /// If the caller `can_do_without` the hub, Unreachable is thrown at once.
+  [[nodiscard]] Lookup look_up(const std::string& revision, const std::string& file, bool can_do_without = false) const;
 
   /// Completes `draft`, keeping the bytes that it already holds. `report` gets the draft's size as it grows.
   void download(const RemoteFile& file, const std::filesystem::path& draft,
@@ -40,13 +51,15 @@ class RemoteModel {
 
  private:
   [[nodiscard]] std::string url(const std::string& revision, const std::string& file) const;
+  [[nodiscard]] HttpResponse send(HttpRequest request) const;
   [[nodiscard]] HttpResponse follow(HttpRequest request) const;
   [[noreturn]] void fail(const HttpResponse& response) const;
   void download_rest(const RemoteFile& file, const std::filesystem::path& draft,
                      const std::function<void(std::int64_t)>& report) const;
 
   HubEnvironment hub_;
-  std::string name_;
+  HubName name_;
+  ProgressSink progress_;
 };
 
 }  // namespace trainyard

@@ -76,13 +76,21 @@ RankPlace launcher_place() {
 }
 
 void keep_to_loopback(RankPlace& place) {
-  place.own_address = kLoopbackAddress;
-  if (place.launcher_serves_store) return;
-  if (!place.master_address.starts_with("127.")) place.master_address = kLoopbackAddress;
-  // Left to itself, LibTorch's store listens on every address.
-  if (place.rank == 0 && !place.store_socket) {
-    place.store_socket = Socket::listen({place.master_address, place.master_port}).release();
+  place.own_address = place.master_address.starts_with("127.") ? place.master_address : kLoopbackAddress;
+  if (!place.launcher_serves_store) place.master_address = place.own_address;
+}
+
+/// Left to itself, LibTorch's store listens on every address.
+void open_store_socket(RankPlace& place) {
+  // Behind NAT or a cluster's service name, the master's address is not one of this machine's.
+  const std::optional<std::string> address =
+      is_loopback(place.master_address) ? place.master_address : own_address_towards(place.master_address);
+  if (!address) {
+    throw InputError(fmt::format("The master {} has no IPv4 address that this machine reaches. Set MASTER_ADDR to one.",
+                                 place.master_address));
   }
+  place.master_address = *address;
+  place.store_socket = Socket::listen({*address, place.master_port}).release();
 }
 
 }  // namespace
@@ -111,10 +119,15 @@ RankPlace RankPlace::take() {
   const bool all_are_here = number_in(kLocalRanks) == place.ranks;
   if (all_are_here || is_loopback(place.master_address)) {
     keep_to_loopback(place);
-  } else if (!environment("GLOO_SOCKET_IFNAME")) {
+  } else {
     // Gloo would take what the host's name maps to, and on Debian that is 127.0.1.1.
-    place.own_address = own_address_towards(place.master_address).value_or("");
+    if (!environment("GLOO_SOCKET_IFNAME")) place.own_address = own_address_towards(place.master_address).value_or("");
+    // So would the store's clients on rank 0's machine.
+    if (!place.launcher_serves_store) {
+      place.master_address = address_of(place.master_address).value_or(place.master_address);
+    }
   }
+  if (place.rank == 0 && !place.launcher_serves_store && !place.store_socket) open_store_socket(place);
   return place;
 }
 

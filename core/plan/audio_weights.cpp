@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "hub/hub_name.h"
 #include "hub/model_folder.h"
 #include "plan/base_weights.h"
 #include "plan/model_source.h"
@@ -43,7 +44,7 @@ void AudioWeights::take_adapter(const fs::path& file, const ModelSpec& spec) {
 }
 
 void AudioWeights::take_encoder(const ModelSpec& spec, const ProgressSink& progress) {
-  if (fs::path(location_).is_absolute() && !fs::exists(location_)) {
+  if (fs::path(location_).is_absolute() && !fs::exists(location_) && !HubName::of_snapshot(location_)) {
     throw SettingError("model.encoder", fmt::format("The encoder {} is gone. Put it back, or give its new place: to "
                                                     "resume in this setting, or for an export in its {}.",
                                                     location_, kSpeechFile));

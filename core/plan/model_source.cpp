@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "hub/hub_name.h"
 #include "hub/model_folder.h"
 #include "plan/families/families.h"
 #include "plan/peft_adapter.h"
@@ -193,7 +194,7 @@ ModelSource ModelSource::open_kept(const ModelSettings& settings, const fs::path
   // For a hub model this is the snapshot of one revision, which stays in the cache when the name moves on.
   const ModelConfig origin = ModelConfig::read(folder / kOriginFile);
   if (const std::string weights = origin.text("weights", "");
-      origin.text("source", "") == source.name && fs::exists(weights)) {
+      origin.text("source", "") == source.name && (fs::exists(weights) || HubName::of_snapshot(weights))) {
     source.weights = weights;
   }
   return source;

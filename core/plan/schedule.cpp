@@ -44,7 +44,7 @@ double deepspeed_rate(const Recipe& recipe, std::int64_t updates, std::int64_t t
   } else if (schedule.type == kWarmupDecay) {
     share = std::max(0.0, (end - counter) / std::max(1.0, end - warmup));
   } else if (schedule.type == kWarmupCosine) {
-    share = (1 + std::cos(std::numbers::pi * (counter - warmup + 1) / std::max(1.0, std::abs(end - warmup)))) / 2;
+    share = (1 + std::cos(std::numbers::pi * std::min(1.0, (counter - warmup + 1) / std::max(1.0, end - warmup)))) / 2;
   }
   if (schedule.type != kWarmupCosine) return schedule.warmup_min_lr + ((peak - schedule.warmup_min_lr) * share);
   const double lowest = counter < warmup ? schedule.warmup_min_ratio : schedule.final_ratio;
@@ -75,9 +75,9 @@ std::vector<std::string> schedule_notices(const ScheduleSettings& schedule, std:
   }
   const bool falls = schedule.type == kWarmupDecay || schedule.type == kWarmupCosine;
   if (falls && schedule.total_steps.value_or(total) < total) {
-    notices.push_back(fmt::format("The run of {} steps outlasts schedule.total_steps of {}, after which the rate {}.",
-                                  total, *schedule.total_steps,
-                                  schedule.type == kWarmupDecay ? "stays at its lowest" : "rises again"));
+    notices.push_back(fmt::format(
+        "The run of {} steps outlasts schedule.total_steps of {}, after which the learning rate stays at its lowest.",
+        total, *schedule.total_steps));
   }
   return notices;
 }

@@ -28,14 +28,19 @@ struct Entry {
   [[nodiscard]] std::string statement() const { return is_given() ? path + ": " + json_line(value) : ""; }
 };
 
+bool holds_auto(const Json& value) {
+  return value.is_structured() ? std::ranges::any_of(value, holds_auto) : value == "auto";
+}
+
 class Reader {
  public:
-  Reader(Json root, const std::filesystem::path& file) : keys_(std::move(root), file), config_{.file = file} {}
+  Reader(Json root, const std::filesystem::path& file)
+      : is_for_trainer_(holds_auto(root)), keys_(std::move(root), file), config_{.file = file} {}
 
   DeepSpeedConfig read() && {
     read_batch();
     read_precision();
-    read_clipping();
+    copy(take("gradient_clipping"), "train.clip_norm", 1);
     read_optimizer_and_schedule();
     read_zero();
     copy(take("dataloader_drop_last"), "data.drop_last", Json());
@@ -135,14 +140,6 @@ class Reader {
     copy(take("fp16.min_loss_scale"), "train.loss_scale.min", 1);
   }
 
-  void read_clipping() {
-    const Entry limit = take("gradient_clipping");
-    copy(limit, "train.clip_norm", Json());
-    if (!limit.is_absent()) return;
-    set(limit, "train.clip_norm", 0,
-        "There is no gradient_clipping, so gradients are not clipped, as in DeepSpeed 0.16.");
-  }
-
   /// Absent only if the whole section is.
   Entry type_of(const std::string& section) {
     const bool has_section = !keys_.peek(section).empty();
@@ -154,11 +151,11 @@ class Reader {
   void read_optimizer_and_schedule() {
     const Entry optimizer = type_of("optimizer");
     const Entry scheduler = type_of("scheduler");
-    set(optimizer, "optimizer.decay_all", true);
     if (!optimizer.is_absent()) read_optimizer(optimizer);
     if (!scheduler.is_absent()) {
       read_schedule(scheduler);
-    } else if (!optimizer.is_absent()) {
+    } else if (!optimizer.is_absent() && !is_for_trainer_) {
+      // DeepSpeed alone has no schedule then. The Trainer brings its own, which is the recipe's.
       set({}, "schedule.type", "constant");
       set({}, "schedule.warmup_steps", 0);
     }
@@ -169,6 +166,8 @@ class Reader {
     if (!keys_.peek("optimizer.params.max_grad_norm").is_null()) {
       keys_.refuse("optimizer.params.max_grad_norm", "DeepSpeed refuses this too. Use gradient_clipping.");
     }
+    // DeepSpeed's optimizer gets one group of parameters. The Trainer's own spares norms and biases.
+    set(type, "optimizer.decay_all", true);
     const std::string name = lower_case(type.value);
     double default_decay = 0;
     if (name == "sgd") {
@@ -227,16 +226,14 @@ class Reader {
     copy(total, "schedule.total_steps", Json());
   }
 
-  /// These schedules replace the optimizer's rate, which "auto" makes their peak.
+  /// Where there is none, these schedules rise to the optimizer's rate.
   void read_peak(const Entry& peak) {
-    if (peak.is_auto()) return;
+    if (!peak.is_given()) return;
     has_peak_ = true;
-    const Json value = peak.is_given() ? peak.value : Json(kDefaultRate);
     const Json own = keys_.peek("optimizer.params.lr");
-    if (own != value && own != "auto") keys_.ignore("optimizer.params.lr", "the schedule sets every rate");
+    if (own != peak.value && own != "auto") keys_.ignore("optimizer.params.lr", "the schedule sets every rate");
     keys_.take("optimizer.params.lr");
-    set(peak, "optimizer.lr", value,
-        peak.is_given() ? "" : "There is no warmup_max_lr, so the rate rises to 0.001, as in DeepSpeed 0.16.");
+    set(peak, "optimizer.lr", peak.value);
   }
 
   /// The entry, of the new spelling or the old, that says whether a kind of state goes to the host.
@@ -284,6 +281,7 @@ class Reader {
 
   void note(const std::string& text) { config_.notices.push_back(config_.file.filename().string() + ": " + text); }
 
+  bool is_for_trainer_;  ///< Only Hugging Face's Trainer and Accelerate read "auto".
   DeepSpeedKeys keys_;
   DeepSpeedConfig config_;
   bool has_peak_ = false;

@@ -9,7 +9,7 @@
 
 #include "base/json.h"
 
-// What a ds_config.json means in Trainyard's settings, apart from any recipe. It follows DeepSpeed 0.16.
+// What a ds_config.json means in Trainyard's settings, apart from any recipe. It follows DeepSpeed 0.20.
 
 namespace trainyard {
 

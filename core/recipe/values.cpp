@@ -106,9 +106,9 @@ std::string checked_source(const Setting& setting, const Json& raw, const fs::pa
   if (contains(setting.choices, lower_case(text))) return lower_case(text);
   if (text.starts_with("preset:") || base == kPathsAsWritten) return text;
 
-  // A hub name is NAME or OWNER/NAME.
+  // A hub name is NAME or OWNER/NAME, and the revision after an @ may have slashes of its own.
   const bool looks_like_path = text.find_first_of("/.~") == 0 || text.ends_with('/') || text.ends_with(".jinja") ||
-                               std::ranges::count(text, '/') > 1;
+                               std::ranges::count(text.substr(0, text.find('@')), '/') > 1;
   std::error_code unreadable;
   const bool is_path = looks_like_path || (!base.empty() && fs::exists(base / text, unreadable));
   return is_path ? resolve_path(text, base).string() : text;

@@ -42,7 +42,7 @@ Json raw_value(const std::string& key, const YAML::Node& node, int depth = 0) {
 
 YAML::Node load_value(const std::string& key, const std::string& text) {
   try {
-    return load_yaml_document(text);
+    return load_yaml_value(text);
   } catch (const YamlError& error) {
     throw SettingError(key, fmt::format("Cannot read {}. {}", text, error.what()));
   }
@@ -103,7 +103,7 @@ class Layer {
   void apply_section(const std::string& prefix, const YAML::Node& section) {
     for (const auto& entry : section) {
       const std::string key = prefix + entry.first.Scalar();
-      if (key != kFormatKey) apply_entry(key, entry.second, entry.first.Mark().line + 1);
+      if (key != kFormatKey && !is_extension_key(key)) apply_entry(key, entry.second, entry.first.Mark().line + 1);
     }
   }
 

@@ -60,6 +60,9 @@ std::string replace_value(const std::string& text, const YamlOutline& outline, c
     fresh = fmt::format("- {}", fmt::join(literal.items, "\n" + indent + "- "));
   } else if (begin == end || begin > line_end(text, entry.start)) {
     begin = text.find(':', entry.start) + 1;
+    if (const std::size_t anchor = text.find_first_not_of(" \t", begin); anchor < end && text[anchor] == '&') {
+      begin = std::min(text.find_first_of(" \t\n", anchor), end);
+    }
     fresh.insert(0, " ");
   }
 
@@ -117,7 +120,8 @@ std::string add_entry(std::string text, const YamlOutline& outline, const std::s
     const std::string indent = begin == end ? indent_of(text, section->start) + step : indent_of(text, begin);
     return text.insert(line_end(text, end), "\n" + block_entry(rest, value, indent, step));
   }
-  return replace_value(text, outline, *section, {"{" + flow_entry(rest, value) + "}"});
+  const std::string merge = section->shape == Shape::kAliasOfMap ? "<<: " + text.substr(begin, end - begin) + ", " : "";
+  return replace_value(text, outline, *section, {"{" + merge + flow_entry(rest, value) + "}"});
 }
 
 std::string edit_in_place(const std::string& text, const std::string& key, const Literal& literal) {
@@ -134,6 +138,16 @@ std::string written_anew(const std::string& old, const Values& values) {
   return text;
 }
 
+/// An edit also changes the aliases of its value, and a new section hides the whole of a merged one. This gives such
+/// settings their values back.
+std::string with_others_restored(std::string text, const Values& wanted) {
+  const Values found = YamlOutline(text).values;
+  for (const auto& [key, value] : wanted) {
+    if (!found.contains(key) || found.at(key) != value) text = edit_in_place(text, key, {value_to_yaml(value)});
+  }
+  return text;
+}
+
 std::string with_literal(const std::string& original, const std::string& key, const Literal& literal) {
   const std::string text = replace_all(original, "\r\n", "\n");
   Values wanted = YamlOutline(text).values;
@@ -145,6 +159,7 @@ std::string with_literal(const std::string& original, const std::string& key, co
 
   std::string edited = edit_in_place(text, key, literal);
   try {
+    edited = with_others_restored(edited, wanted);
     if (YamlOutline(edited).values != wanted) edited = written_anew(text, wanted);
   } catch (const InputError&) {
     edited = written_anew(text, wanted);

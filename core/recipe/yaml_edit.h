@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-// Changes a recipe's text and leaves the rest of it as its author laid it out. Where that cannot be done, as when
-// other keys are aliases of the one that changes, the settings are written anew below the comments.
+// Changes a recipe's text and leaves the rest of it as its author laid it out. No other setting changes, not even
+// an alias of this one. Where that cannot be done in place, the settings are written anew below the comments.
 
 namespace trainyard {
 

@@ -31,6 +31,18 @@ Json plain_value(const YAML::Node& node) {
   return value;
 }
 
+void add_values(const std::string& prefix, const YAML::Node& section, std::map<std::string, Json>& values) {
+  for (const auto& item : section) {
+    const std::string key = prefix + item.first.Scalar();
+    if (!is_section(key) || item.second.IsScalar() || item.second.IsSequence()) {
+      values[key] = plain_value(item.second);
+    } else if (item.second.IsMap()) {
+      add_values(key + ".", item.second, values);
+    }
+    if (key.starts_with("model.lora.") || (key == kLoraKey && item.second.IsMap())) values[kLoraKey] = "true";
+  }
+}
+
 /// yaml-cpp marks where a node begins and not where it ends. The ends are found in a copy of the text whose strings
 /// are crossed out and whose comments are blank, so that every sign left in it is YAML's own.
 class Surveyor {
@@ -153,7 +165,8 @@ class Surveyor {
   }
 
   [[nodiscard]] Span value_after(std::size_t key, bool in_flow) const {
-    const std::size_t from = std::min(find(":", key) + 1, code_.size());
+    std::size_t from = std::min(find(":", key) + 1, code_.size());
+    if (const std::size_t anchor = skip(" \t", from); code_[anchor] == '&') from = find(" \t\n,]}", anchor);
     const bool opens = code_[skip(kBlanks, from)] == '[' || code_[skip(kBlanks, from)] == '{';
     if (in_flow) return trimmed({from, flow_end(from)});
     // Its closing bracket may be indented less than its key.
@@ -176,15 +189,11 @@ class Surveyor {
     for (const auto& item : section) {
       const std::string key = prefix + item.first.Scalar();
       const std::size_t start = place(item.first.Mark());
-      outline_->entries.push_back({key, start, value_after(start, in_flow), shape_of(item.second), in_flow});
-      if (!is_section(key) || item.second.IsScalar() || item.second.IsSequence()) {
-        outline_->values[key] = plain_value(item.second);
-      } else if (item.second.IsMap()) {
-        add_entries(key + ".", item.second);
-      }
-      if (key.starts_with("model.lora.") || (key == kLoraKey && item.second.IsMap())) {
-        outline_->values[kLoraKey] = "true";
-      }
+      const Span value = value_after(start, in_flow);
+      const bool is_alias = code_[value.begin] == '*';
+      const Shape alias_shape = item.second.IsMap() ? Shape::kAliasOfMap : Shape::kOther;
+      outline_->entries.push_back({key, start, value, is_alias ? alias_shape : shape_of(item.second), in_flow});
+      if (is_section(key) && item.second.IsMap() && !is_alias) add_entries(key + ".", item.second);
     }
   }
 
@@ -197,9 +206,10 @@ class Surveyor {
 
 YamlOutline::YamlOutline(const std::string& text) {
   try {
-    const YAML::Node root = load_yaml_document(text);
+    const YAML::Node root = load_yaml_as_written(text);
     if (!root.IsNull() && !root.IsMap()) throw YamlError(root.Mark(), "A recipe is made of `key: value` lines.");
     Surveyor(text, *this).survey(root);
+    add_values("", load_yaml_document(text), values);
   } catch (const YamlError& error) {
     throw InputError(fmt::format("Mend line {} of the YAML first. {}", error.line(), error.what()));
   }

@@ -16,12 +16,12 @@ struct YamlOutline {
     std::size_t end = 0;
   };
 
-  enum class Shape : std::uint8_t { kOther, kBlockMap, kFlowMap, kBlockList };
+  enum class Shape : std::uint8_t { kOther, kBlockMap, kFlowMap, kBlockList, kAliasOfMap };
 
   struct Entry {
     std::string key;        ///< In full: "optimizer.lr". Empty for the document itself.
     std::size_t start = 0;  ///< Of its key.
-    Span value;             ///< Empty, and just after the colon, where none is written.
+    Span value;             ///< Without its anchor. Empty, and just after the colon, where none is written.
     Shape shape = Shape::kOther;
     bool in_flow = false;
   };
@@ -31,7 +31,7 @@ struct YamlOutline {
 
   [[nodiscard]] const Entry* find(const std::string& key) const;
 
-  std::vector<Entry> entries;  ///< The document first.
+  std::vector<Entry> entries;  ///< Those written out, not those that aliases bring. The document first.
   std::vector<Span> comments;
   std::map<std::string, Json> values;  ///< As read, by full key. Of the sections, only model.lora has one.
 };

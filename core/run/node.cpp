@@ -58,11 +58,8 @@ Greeting own_greeting(const RunRequest& request, const NodeOptions& options) {
 }
 
 Door open_door(const Master& master) {
-  Endpoint at = master.endpoint;
-  // This machine's name maps to loopback here, but to its true address on the others.
-  if (is_loopback(at.address) && !is_loopback(master.host)) at.address = kEveryAddress;
   try {
-    return Door(Socket::listen(at));
+    return Door(Socket::listen(master.endpoint));
   } catch (const std::system_error& error) {
     throw InputError(fmt::format(
         "{}. Only one node may have --node-rank 0, and --master must name its machine and a free port.", error.what()));
@@ -155,18 +152,11 @@ PreparedRun prepare_for_all(const RunRequest& request, const std::vector<Peer>& 
   }
 }
 
-/// Where the other nodes have reached this one, whatever its name maps to here.
-std::string reached_address(const std::vector<Peer>& peers) {
-  for (const Peer& peer : peers) {
-    if (std::string address = peer.link.socket().own_end().address; !is_loopback(address)) return address;
-  }
-  return kLoopbackAddress;
-}
-
 Node lead(const RunRequest& request, std::optional<Door> door, std::vector<Peer> peers, const ProgressSink& progress) {
   PreparedRun run = prepare_for_all(request, peers, progress);
   const auto ranks = static_cast<int>(*run.recipe.parallel.ranks);
-  Seats seats = Seats::open(ranks / (static_cast<int>(peers.size()) + 1), ranks, reached_address(peers));
+  const std::string address = peers.empty() ? kLoopbackAddress : peers.front().link.socket().own_end().address;
+  Seats seats = Seats::open(ranks / (static_cast<int>(peers.size()) + 1), ranks, address);
   for (const Peer& peer : peers) {
     peer.link.send({{"run", run.recipe.output.string()},
                     {"start", start_id(run.recipe.output)},

@@ -8,6 +8,7 @@
 #include "text/byte_vocabularies.h"
 #include "text/sentencepiece_model.h"
 #include "text/tokenizer_config.h"
+#include "text/tokenizer_version.h"
 
 namespace trainyard::text {
 namespace {
@@ -96,14 +97,22 @@ void TokenizerFiles::adopt(Description converted) {
 void TokenizerFiles::read_vocabulary(const fs::path& file) {
   std::string content = read_file(file);
   const std::string family = file.filename() == kQwenFile ? "qwen" : family_of(folder_, config_);
-  // A sentencepiece model names its own.
-  if (file.filename() != kSentencePieceFile) imply_special_tokens(family, config_);
   if (file.filename() == kDescriptionFile) {
     Description description = parse_description(file, content);
+    if (is_version_2(description)) {
+      for (const auto& [role, token] : member(description, "role_to_token").items()) {
+        if (role.ends_with("_token")) config_.emplace(role, token.get<std::string>());
+      }
+      description = as_version_1(std::move(description));
+      content = description.dump();
+    }
+    imply_special_tokens(family, config_);
     description_ = std::move(content);
     build(description);
     return;
   }
+  // A sentencepiece model names its own.
+  if (file.filename() != kSentencePieceFile) imply_special_tokens(family, config_);
   read_older_added_tokens(folder_, config_);
   if (file.filename() == kSentencePieceFile) {
     adopt(describe_sentencepiece(content, config_));

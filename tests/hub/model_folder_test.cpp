@@ -137,7 +137,7 @@ class ModelFolderTest : public QObject {
   void aFailedDownloadIsResumedByTheNextCall() {
     hub_->meddle([](const Request& request, Reply& reply) {
       if (gets_weights(request)) reply.cut_after = 500;
-      if (request.headers.contains("range")) reply = {.status = 503, .body = "Busy"};
+      if (request.headers.contains("range")) reply = {503, {{"Retry-After", "3600"}}, "Busy"};
     });
     VERIFY_CONTAINS(refusal(), "[model.source] Cannot download owner/model");
     QCOMPARE(read_file(draft()), weights().substr(0, 500));
@@ -185,6 +185,20 @@ class ModelFolderTest : public QObject {
     const auto stored = storage.take_requests();
     QCOMPARE(stored.size(), 1);
     QVERIFY(!stored[0].headers.contains("authorization"));
+  }
+
+  void onlyTheEndpointAndTheHubAreTrusted() {
+    const HubEnvironment mirror{.endpoint = "http://me:secret@Mirror.example/hf"};
+    for (const char* url : {"http://mirror.example:80/a", "https://mirror.example/a", "https://huggingface.co/a",
+                            "https://HF.co:443/a"}) {
+      QVERIFY2(mirror.trusts(url), url);
+    }
+    for (const char* url : {"http://mirror.example:81/a", "http://huggingface.co/a", "https://cdn.huggingface.co/a",
+                            "https://huggingface.co.example/a", "https://huggingface.co@example.org/a", ""}) {
+      QVERIFY2(!mirror.trusts(url), url);
+    }
+    QVERIFY(!HubEnvironment{.endpoint = "https://mirror.example"}.trusts("http://mirror.example/a"));
+    QCOMPARE(mirror.shown_endpoint(), "http://Mirror.example/hf");
   }
 
   void followsARenamedModel() {
@@ -285,7 +299,7 @@ class ModelFolderTest : public QObject {
     hub_->meddle([&](const Request& request, Reply& reply) {
       if (request.path.ends_with(".safetensors")) reply.headers["ETag"] = etag.toStdString();
       // More often than one call tries.
-      if (gets_weights(request) && ++damaged <= 5) reply.body = "abd";
+      if (gets_weights(request) && ++damaged <= 7) reply.body = "abd";
     });
     VERIFY_CONTAINS(refusal(), "model.safetensors arrived damaged");
     QCOMPARE(read_file(fetch() / "model.safetensors"), "abc");
@@ -308,7 +322,8 @@ class ModelFolderTest : public QObject {
   void pathsAreNeverLookedUp() {
     QCOMPARE(find_model_folder("key", home_->path(), ModelFiles::kAll, {}), home_->path());
     VERIFY_CONTAINS(refusal(home_->write("config.json", "{}")), "is a file");
-    for (const char* source : {"/no/such/model", "./model", "../model", "~/model", "a/b/c", "my model", ""}) {
+    for (const char* source : {"/no/such/model", "./model", "../model", "~/model", "a/b/c", "my model", "", "a/b@",
+                               "a/b@../../c", "a/b@/c", "a/b@c d"}) {
       VERIFY_CONTAINS(refusal(source), "[model.source] There is no folder");
     }
     QVERIFY(hub_->take_requests().empty());

@@ -28,7 +28,11 @@ def load(file):
 
 
 def scheduler(config, optimizer):
-    return getattr(load("lr_schedules.py"), config["scheduler"]["type"])(optimizer, **config["scheduler"]["params"])
+    name, params = config["scheduler"]["type"], config["scheduler"]["params"]
+    if name != "WarmupCosineLR":
+        # The default of DeepSpeed 0.20, which this release lacks.
+        params = {"warmup_max_lr": optimizer.param_groups[0]["lr"], **params}
+    return getattr(load("lr_schedules.py"), name)(optimizer, **params)
 
 
 def loss_scaler(fp16):
@@ -47,7 +51,7 @@ def assert_run_agrees(run, model, batches, optimizer, config):
         optimizer.zero_grad()
         score = reference.score(model, batch)
         score.loss.backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), config.get("gradient_clipping", torch.inf))
+        torch.nn.utils.clip_grad_norm_(model.parameters(), config.get("gradient_clipping", 1.0) or torch.inf)
         reference.assert_row_agrees(row, score)
         assert row["lr"] == pytest.approx(optimizer.param_groups[0]["lr"], rel=1e-12, abs=0), row
         optimizer.step()

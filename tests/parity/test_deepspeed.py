@@ -26,6 +26,7 @@ DECAYING = {
 }
 COSINE = {
     "train_batch_size": 6,
+    "gradient_clipping": 0,
     "optimizer": {"type": "Adam", "params": {**ADAM, "adam_w_mode": False}},
     "scheduler": {"type": "WarmupCosineLR", "params": {"warmup_num_steps": 2, "total_num_steps": 8}},
 }
@@ -62,6 +63,10 @@ def expected_rates(config, steps, lr):
     for _ in range(steps):
         rates.append(optimizer.param_groups[0]["lr"])
         schedule.step()
+    if config["scheduler"]["type"] == "WarmupCosineLR":
+        # In DeepSpeed 0.20 it stays at its floor, where this release's rises again.
+        end = config["scheduler"]["params"]["total_num_steps"]
+        rates = [rates[min(update, end)] for update in range(steps)]
     return pytest.approx(rates, rel=1e-12, abs=0)
 
 
@@ -101,6 +106,11 @@ def test_auto_comes_from_the_recipe_and_the_length_of_the_run(lab, tmp_path):
     config = {"scheduler": {"type": "WarmupDecayLR", "params": dict.fromkeys(resolved, "auto")}}
     rates = rates_of(lab, tmp_path, config, 21, {"optimizer.lr": 0.004, "schedule.warmup_ratio": 0.1})
     assert rates == expected_rates({"scheduler": {"type": "WarmupDecayLR", "params": resolved}}, 21, lr=1)
+
+
+def test_a_trainers_config_with_no_optimizer_or_scheduler_leaves_the_run_as_it_is(lab, tmp_path):
+    (tmp_path / "ds.json").write_text(json.dumps({"train_batch_size": "auto", "zero_optimization": {"stage": 0}}))
+    assert_same_run(lab.train_anew("llama-biased", {"deepspeed": tmp_path / "ds.json"}), lab.train("llama-biased", {}))
 
 
 @pytest.fixture(scope="module")

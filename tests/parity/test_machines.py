@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from product import LOOPBACK, PROGRAMS, TIMEOUT_SECONDS, free_port, is_free, trainyard, wait_until
+from product import LOOPBACK, PROGRAMS, TIMEOUT_SECONDS, attempt, free_port, is_free, trainyard, wait_until
 from settings import ENDLESS, layout, pipeline
 
 ENGINE = PROGRAMS / "trainyard-engine"
@@ -173,3 +173,40 @@ def test_slurm_tasks_that_disagree_are_all_refused(lab, machines):
         assert task.wait(timeout=TIMEOUT_SECONDS) == 2, machines.output()
         assert "has 1 for train.seed, but rank 0 has 0" in machines.logs[task].read_text()
     assert not run.folder.exists()
+
+
+# Like a Debian machine's own name, 127.1 is not spelt as loopback and maps to it. The interface keeps the test there.
+MASTERS = [("127.1", {"GLOO_SOCKET_IFNAME": "lo"}, "0100007F"), ("127.0.0.2", {}, "0200007F")]
+
+
+@pytest.mark.parametrize("launcher", ["nodes", "variables"])
+@pytest.mark.parametrize(("master", "variables", "expected"), MASTERS)
+def test_every_listener_is_on_the_masters_one_address(lab, machines, launcher, master, variables, expected):
+    recipe, run = lab.prepare("llama-tied", {**SHUFFLED, **AUTO_RANKS})
+    port = free_port()
+    for rank in (0, 1):
+        if launcher == "nodes":
+            options = ["--nodes", 2, "--node-rank", rank, "--master", f"{master}:{port}"]
+            machines.start(PROGRAMS / "trainyard", "train", recipe, *options, **variables)
+        else:
+            place = {"RANK": rank, "WORLD_SIZE": 2, "LOCAL_RANK": 0, "LOCAL_WORLD_SIZE": 1}
+            machines.start(ENGINE, "train", recipe, **place, MASTER_ADDR=master, MASTER_PORT=port, **variables)
+    machines.wait_for_step(run, 1)
+    assert listening_addresses({*run.status()["pids"], *(process.pid for process in machines.logs)}) == {expected}
+    trainyard("stop", run.folder)
+    machines.finish()
+
+
+def test_commands_of_one_process_ignore_a_launchers_leftovers(lab, tmp_path):
+    run = lab.train("llama-tied", {})
+    salloc = ["SLURM_STEP_TASKS_PER_NODE=1", "SLURM_NTASKS=4", "SLURM_PROCID=0", "SLURM_LOCALID=0", "SLURM_NODEID=0"]
+    leftovers = ["RANK=3", "LOCAL_WORLD_SIZE=many", "MASTER_PORT=none"]
+    generate = ["generate", run.folder, "Hi", "--max-new-tokens", 4]
+    for variables, command in [
+        (salloc, generate),
+        (leftovers, generate),
+        (leftovers, ["check", lab.prepare("llama-tied", layout(2, zero=2))[0], "--plan-only"]),
+        (leftovers, ["export", run.folder, "--format", "hf", "--out", tmp_path / "export"]),
+    ]:
+        result = attempt("env", *variables, PROGRAMS / "trainyard", *command)
+        assert result.returncode == 0, result.stderr

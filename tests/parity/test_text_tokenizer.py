@@ -156,6 +156,75 @@ def test_each_style_of_tokenizer(probe, tmp_path, style):
     assert_same_as_library(probe, tmp_path, TEXTS + (LONG_WORDS if style in ["llama2", "llama3"] else []))
 
 
+def split(pattern, syntax=None, **options):
+    given = {"Regex": {"pattern": pattern, "syntax": syntax}} if syntax else {"String": pattern}
+    return {"type": "Split", "pattern": given, **options}
+
+
+def spaces(prepend, match="only_space"):
+    return {"type": "Metaspace", "replacement": "▁", "prepend": prepend, "whitespace_match": match}
+
+
+GPT2_WORDS = split(r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+", "fancy_regex")
+AT_MARKS = split("▁", behavior="MergedWithNext", invert=False)
+T5 = {
+    **STYLES["metaspace"],
+    "normalizer": None,
+    "pre_tokenizer": pre.Sequence([pre.WhitespaceSplit(), pre.Metaspace()]),
+}
+# A style, and the piece normalizer and pre-tokenizer that tokenizers 1.0.1 saves it with.
+VERSION_2 = {
+    "gpt2": (byte_level(pre.ByteLevel(add_prefix_space=False)), None, GPT2_WORDS),
+    "prefix-space": (byte_level(pre.ByteLevel(add_prefix_space=True)), {"type": "PrefixSpace"}, GPT2_WORDS),
+    "llama3": (STYLES["llama3"], None, split(LLAMA3_WORDS, "oniguruma", behavior="Isolated", invert=False)),
+    "mistral": (STYLES["mistral"], spaces("first"), None),
+    "t5": (T5, spaces("always", "any_unicode"), AT_MARKS),
+}
+
+
+def write_version_2(folder, name, **changes):
+    """Returns the same tokenizer as the library reads it in version 1.0."""
+    style, piece_normalizer, pre_tokenizer = VERSION_2[name]
+    train(folder, style)
+    file = folder / "tokenizer.json"
+    original, description = Tokenizer.from_file(str(file)), json.loads(file.read_text())
+    description["model"]["byte_level"] = style.get("bytes", False)
+    description["post_processor"] = {
+        "type": "TemplateProcessing",
+        "single": [{"ids": [1], "type_id": 0}, {"seq": "A", "type_id": 0}, {"ids": [2], "type_id": 0}],
+        "pair": [{"seq": "A", "type_id": 0}, {"seq": "B", "type_id": 1}],
+    }
+    parts = {"version": "2.0", "piece_normalizer": piece_normalizer, "pre_tokenizer": pre_tokenizer}
+    file.write_text(json.dumps(description | parts | changes))
+    return original
+
+
+@pytest.mark.parametrize("name", VERSION_2)
+def test_version_2_gives_the_same_ids_and_is_saved_for_any_release(probe, tmp_path, name):
+    original = write_version_2(tmp_path, name)
+    probe.load(tmp_path)
+    probe.ask("save", folder=tmp_path / "saved")
+    saved = Tokenizer.from_file(str(tmp_path / "saved/tokenizer.json"))
+    for text in TEXTS:
+        ids = probe.ask("encode", text=text, special=True)["ids"]
+        assert ids == original.encode(text).ids == saved.encode(text).ids, ascii(text)
+
+
+@pytest.mark.parametrize(
+    ("changes", "named"),
+    [
+        ({"version": "3.0"}, 'version "3.0"'),
+        ({"version": 2}, "version 2,"),
+        ({"piece_normalizer": {"type": "Other"}}, "piece normalizer 'Other'"),
+        ({"pre_tokenizer": split(r"\s+$", "fancy_regex")}, "fancy_regex expression"),
+        ({"new_stage": {}}, "'new_stage'"),
+    ],
+)
+def test_an_unknown_version_or_part_is_refused_by_name(probe, tmp_path, changes, named):
+    write_version_2(tmp_path, "gpt2", **changes)
+    assert named in probe.ask("load", folder=tmp_path, template="auto")["error"]
+
+
 GENERIC = {"tokenizer_class": "PreTrainedTokenizerFast"}
 NEW_TOKEN = {"content": "<ab>", "lstrip": True, "rstrip": False, "normalized": False, "single_word": False}
 FOLDERS = {

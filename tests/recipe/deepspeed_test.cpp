@@ -114,7 +114,7 @@ class DeepSpeedTest : public QObject {
     row("train_micro_batch_size_per_gpu: 2", "train.batch_size=10", "train.batch_size=10");
     row("gradient_accumulation_steps: 2", "train.batch_size=10", "train.micro_batch_size=5");
     batched_row("", "parallel.ranks=2",
-                "train.micro_batch_size=4 train.precision=fp32 train.clip_norm=0 parallel.zero=0 schedule.type=cosine");
+                "train.micro_batch_size=4 train.precision=fp32 train.clip_norm=1 parallel.zero=0 schedule.type=cosine");
     batched_row("gradient_accumulation_steps: 2", "parallel.ranks=2", "train.micro_batch_size=2");
     batched_row("", "train.clip_norm=2 parallel.zero=3 parallel.placement=auto train.precision=bf16",
                 "train.clip_norm=2 parallel.zero=3 parallel.placement=auto train.precision=bf16");
@@ -138,7 +138,11 @@ class DeepSpeedTest : public QObject {
     batched_row(R"(optimizer: {type: "SGD", params: {lr: 0.1, momentum: 0.9, nesterov: false}})", "",
                 "optimizer.type=sgd optimizer.momentum=0.9 optimizer.lr=0.1");
     batched_row(R"(optimizer: {type: "Adam", params: {lr: 0.5}}, scheduler: {type: "WarmupLR"})", "",
-                "optimizer.lr=0.001 schedule.warmup_steps=1000 schedule.warmup_shape=log");
+                "optimizer.lr=0.5 schedule.warmup_steps=1000 schedule.warmup_shape=log");
+    batched_row(R"(scheduler: {type: "WarmupLR"})", "optimizer.lr=0.25", "optimizer.lr=0.25");
+    batched_row("gradient_clipping: 0", "optimizer.weight_decay=0.1", "optimizer.decay_all=false train.clip_norm=0");
+    batched_row(R"(optimizer: {type: "AdamW", params: {lr: "auto"}})", "schedule.warmup_steps=7",
+                "schedule.type=cosine schedule.warmup_steps=7 optimizer.decay_all=true");
     batched_row(R"(optimizer: {type: "Adam", params: {lr: 0.5}},
                    scheduler: {type: "WarmupLR", params: {warmup_max_lr: "auto"}})",
                 "", "optimizer.lr=0.5");
@@ -231,10 +235,10 @@ class DeepSpeedTest : public QObject {
     batched_row("gradient_cliping: 1", "", "gradient_cliping (gradient_clipping?) has no effect");
     batched_row("fp16: {enabled: false, hysteresis: 2}", "", "fp16.hysteresis has no effect here, since fp16 is off");
     batched_row("activation_checkpointing: {cpu_checkpointing: true}", "", "train.recompute");
-    batched_row(R"(optimizer: {type: "Adam", params: {lr: 0.5}}, scheduler: {type: "WarmupLR"})", "",
-                "optimizer.params.lr has no effect");
+    batched_row(
+        R"(optimizer: {type: "Adam", params: {lr: 0.5}}, scheduler: {type: "WarmupLR", params: {warmup_max_lr: 1}})",
+        "", "optimizer.params.lr has no effect");
     batched_row(R"(zero_optimization: {stage: 2, offload_param: {device: "cpu"}})", "", "applies under ZeRO 3");
-    batched_row("", "", "gradients are not clipped");
   }
 
   void whatHasNoEffectIsNamed() {

@@ -38,6 +38,27 @@ const std::vector<std::pair<std::string, std::vector<std::string>>> kEdits = {
     {"generate.prompts", {"[\"a # b\", \"two\\nlines\", 'it''s']", "one", ""}},
 };
 
+constexpr const char* kMerging = R"(x-spare: &spare {seed: 9}  # unused
+lengths:
+  short: &short {epochs: 1, seed: 2}
+  long: &long
+    <<: {batch_size: 3}
+    seed: 7
+    loss_scale: {window: 5, min: 2}
+common: &common
+  model: {source: owner/name@refs/pr/1, lora: {rank: 2, alpha: 5}}
+  data: {train: a.jsonl, max_length: 9, columns: {<<: {prompt: q}, response: r}}
+  train: {clip_norm: 8}
+<<: *common
+train:
+  epochs: 4
+  <<: [*short, *long]
+adam: &adam
+  lr: 0.125
+  eps: 0.5
+optimizer: *adam
+)";
+
 /// Writes a recipe in a random mix of YAML's styles, with numbered comments.
 class Author {
  public:
@@ -136,7 +157,12 @@ class YamlEditTest : public QObject {
         "model:\n  lora: false  # a\n  # b\n");
     row("LoRA is on", "model: {lora: {rank: 2}}", "model.lora=true", "model: {lora: {rank: 2}}");
     row("alias", "train: {epochs: &n 2, seed: *n}  # a\n", "train.epochs=3",
-        "# a\ntrain:\n  epochs: \"3\"\n  seed: \"2\"\n");
+        "train: {epochs: &n 3, seed: \"2\"}  # a\n");
+    row("merged", "base: &b {seed: 1, epochs: 2}\ntrain:\n  <<: *b  # a\n", "train.epochs=3",
+        "base: &b {seed: 1, epochs: 2}\ntrain:\n  <<: *b  # a\n  epochs: 3\n");
+    row("alias of a section", "base: &b {seed: 1}\ntrain: *b\n", "train.epochs=3",
+        "base: &b {seed: 1}\ntrain: {<<: *b, epochs: 3}\n");
+    row("anchored section", "train: &t\n  seed: 1\n", "train.epochs=3", "train: &t\n  seed: 1\n  epochs: 3\n");
   }
 
   void theLayoutStays() {
@@ -145,6 +171,47 @@ class YamlEditTest : public QObject {
     QTEST(qt(with_setting(before.toStdString(), edit.section('=', 0, 0).toStdString(),
                           edit.section('=', 1).toStdString())),
           "after");
+  }
+
+  void mergesMeanWhatTheyDoInPyYaml() {
+    const std::string written_out =
+        "model: {source: owner/name@refs/pr/1, lora: {rank: 2, alpha: 5}}\n"
+        "data: {train: a.jsonl, max_length: 9, columns: {prompt: q, response: r}}\n"
+        "train: {epochs: 4, seed: 2, batch_size: 3, loss_scale: {window: 5, min: 2}}\n"
+        "optimizer: {lr: 0.125, eps: 0.5}\n";
+    QCOMPARE(qt(recipe_to_yaml(parse_recipe(kMerging, "/base"))),
+             qt(recipe_to_yaml(parse_recipe(written_out, "/base"))));
+    QCOMPARE(parse_recipe(kMerging, "/base").model.source, "owner/name@refs/pr/1");
+    QCOMPARE(partial_recipe({"train={<<: {seed: &n 3}, epochs: *n}"}).train.seed, 3);
+  }
+
+  void anEditOfMergedSettingsChangesNothingElse() {
+    for (const auto& [key, values] : kEdits) {
+      for (const std::string& value : values) {
+        Recipe expected = parse_recipe(kMerging, "/base");
+        set_setting(expected, key, value, "/base");
+        const std::string text = with_setting(kMerging, key, value);
+        QVERIFY2(recipe_to_yaml(parse_recipe(text, "/base")) == recipe_to_yaml(expected), text.c_str());
+        for (const char* part : {"x-spare: &spare {seed: 9}  # unused", "<<: [*short, *long]", "<<: *common"}) {
+          VERIFY_CONTAINS(qt(text), part);
+        }
+      }
+    }
+  }
+
+  void badMergesAreRefusedWithTheirLine() {
+    const auto problem = [](const char* text) {
+      const DraftProblem first = read_draft(text, "/run").problems.at(0);
+      return qt(std::to_string(first.line) + " " + first.key + " " + first.message);
+    };
+    VERIFY_CONTAINS(problem("train:\n  <<: 3\n"), "2  << takes a section");
+    VERIFY_CONTAINS(problem("train:\n  <<: {seed: 1}\n  <<: {epochs: 1}\n"), "3  << appears twice");
+    VERIFY_CONTAINS(problem("base: &b\n  epochs: x\ntrain:\n  <<: *b\n"), "2 train.epochs");
+    VERIFY_CONTAINS(problem("train:\n  \"<<\": {seed: 1}\n"), "2 train.<<");
+    // A misspelt section is not taken for a place for anchors.
+    VERIFY_CONTAINS(problem("trian: &t {seed: 1}\n"), "1 trian");
+    VERIFY_CONTAINS(problem("trian: {seed: &n 1, epochs: 2}\ncheckpoint: {keep: *n}\n"), "1 trian");
+    VERIFY_CONTAINS(problem("base: &b {seed: 1}\ntrian: *b\n"), "2 trian");
   }
 
   void badValuesAndBadYamlAreRefused() {

@@ -44,6 +44,12 @@ void verify_ends(QProcess& process, int status, const QString& message) {
 class NodesTest : public QObject {
   Q_OBJECT
  private slots:
+  void theWildcardIsNoMastersAddress() {
+    for (const char* host : {"0.0.0.0", "0"}) {
+      VERIFY_CONTAINS(testing::input_error_of([&] { address_of(host); }), "stands for every address");
+    }
+  }
+
   void whatStopsOneNodeIsToldToBoth_data() {
     QTest::addColumn<QString>("first");
     QTest::addColumn<QString>("second");
@@ -170,3 +176,4 @@ TRAINYARD_TEST(NodesTest)
 }  // namespace trainyard
 
 #include "nodes_test.moc"
+#include "support/scratch.h"
