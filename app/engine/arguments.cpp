@@ -19,7 +19,13 @@ void add_device_options(CLI::App& command, Arguments& values) {
 }
 
 CLI::Option* add_from(CLI::App& command, Arguments& values) {
-  return command.add_option("--from", values.from, "The checkpoint: latest (the default), best, epoch:N or step:N");
+  return command.add_option("--from", values.from,
+                            "The checkpoint: latest, best, epoch:N or step:N. By default the latest, or the best if "
+                            "the run stopped early");
+}
+
+void add_base_model(CLI::App& command, Arguments& values) {
+  command.add_option("--base-model", values.base_model, "Where a LoRA run's base model is now, if it has moved");
 }
 
 /// The others are handed over by `trainyard`, and their usage should read as it was typed.
@@ -27,6 +33,7 @@ bool is_own_command(const std::string& name) { return name == "train" || name ==
 
 void add_rank_commands(CLI::App& app, Arguments& values) {
   CLI::App& train = *app.add_subcommand("train", "Be one rank of a new run, under a launcher such as torchrun or srun");
+  train.preparse_callback([&values](std::size_t /*words*/) { values.from = "latest"; });
   train.add_option("RECIPE", values.subject)->required();
   train.add_option("SETTINGS", values.overrides, "key=value");
   train.add_flag("--resume-if-present", values.resume_if_present, "Go on if the output holds a run already");
@@ -35,7 +42,8 @@ void add_rank_commands(CLI::App& app, Arguments& values) {
   CLI::App& resume = *app.add_subcommand("resume", "Be one rank of a run that goes on");
   resume.add_option("RUN", values.subject)->required();
   resume.add_option("SETTINGS", values.overrides, "key=value");
-  add_from(resume, values);
+  resume.preparse_callback([&values](std::size_t /*words*/) { values.from = "latest"; });
+  resume.add_option("--from", values.from, "The checkpoint: latest (the default), best, epoch:N or step:N");
   resume.add_option("--into", values.into, "Make a branch in this folder");
   resume.add_flag("--allow-changed-inputs", values.allow_changed_inputs, "Go on although the data or model changed");
 }
@@ -55,6 +63,7 @@ void add_export(CLI::App& app, Arguments& values) {
   CLI::App& command = *app.add_subcommand("export", "Write a checkpoint in a form that other tools load, and check it");
   command.add_option("RUN_OR_MODEL", values.subject, "A run, a model folder or a hub name")->required();
   add_from(command, values);
+  add_base_model(command, values);
   command
       .add_option("--format", values.format,
                   "hf: a whole model, with LoRA folded in. peft: the adapter alone. gguf: for llama.cpp and Ollama. "
@@ -64,6 +73,8 @@ void add_export(CLI::App& app, Arguments& values) {
   command.add_option("--out", values.out, "A new or empty folder, or for gguf also a new NAME.gguf")->required();
   command.add_option("--dtype", values.dtype, "By default, the type that was trained in")
       ->check(CLI::IsMember({"fp32", "f32", "bf16", "fp16", "f16", "q8_0"}));
+  command.add_option("--base-name", values.base_name,
+                     "What an adapter's config calls its base model. By default its hub name, or its folder's name");
   command.add_option("--max-shard-size", values.max_shard_bytes, "Of each file of an hf export. By default 5GB")
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true))
       ->check(CLI::Range(std::int64_t{1}, std::numeric_limits<std::int64_t>::max()).description(""));
@@ -84,6 +95,7 @@ CLI::Option* add_generation_options(CLI::App& command, Arguments& values) {
   const CLI::Validator from_zero = number_that("a number from 0 on", [](double value) { return value >= 0; });
   command.add_flag("--base", values.base, "Use the model that the run started from")
       ->excludes(add_from(command, values));
+  add_base_model(command, values);
   command.add_option("--temperature", values.temperature, "0 takes the likeliest token; above that, tokens are drawn")
       ->check(from_zero);
   command.add_option("--top-k", values.top_k, "Draw from so many of the likeliest tokens; 0 for all")->check(from_zero);
@@ -139,6 +151,7 @@ void add_transcribe(CLI::App& app, Arguments& values) {
   command.add_option("RUN_OR_MODEL", values.subject, "A speech run, or its export")->required();
   command.add_option("AUDIO", values.inputs, "Audio files, tar shards, a data.list or a JSONL list")->required();
   add_from(command, values);
+  add_base_model(command, values);
   command.add_option("--beams", values.beams, "By default 1, which is greedy")->check(CLI::Range(1, 64));
   command.add_option("--max-new-tokens", values.max_new_tokens, "For each clip. By default 200")
       ->check(CLI::Range(1, std::numeric_limits<int>::max()));

@@ -11,7 +11,8 @@ namespace trainyard::engine {
 struct Arguments {
   std::string command;
   std::string subject;  ///< The recipe, run or model.
-  std::string from = "latest";
+  std::string from;     ///< Empty: the command's default.
+  std::string base_model;
 
   std::vector<std::string> overrides;
   std::string into;
@@ -22,6 +23,7 @@ struct Arguments {
   std::string format;
   std::string out;
   std::string dtype;
+  std::string base_name;
   std::int64_t max_shard_bytes = 5'000'000'000;
 
   std::vector<std::string> inputs;  ///< Pictures or recordings.

@@ -18,9 +18,14 @@ std::string describe(const ExportReport& report) {
           ? fmt::format("all {} tensors equal the checkpoint's", difference.tensors)
           : fmt::format("the weights differ from the checkpoint's by at most {:.2g}, which is {}'s rounding",
                         difference.largest_in_weights, report.dtype);
-  return fmt::format(
-      "Read back, {}. On a sample, the logits differ by at most {:.2g}, and {} of {} likeliest choices are the same.",
-      weights, difference.largest_in_logits, difference.same_choices, difference.positions);
+  const std::string logits =
+      difference.positions == 0
+          ? "The base model is not at hand, so no logits were compared."
+          : fmt::format(
+                "On a sample, the logits differ by at most {:.2g}, and {} of {} likeliest choices are the same.",
+                difference.largest_in_logits, difference.same_choices, difference.positions);
+  const std::string step = report.step ? fmt::format("This is step {}. ", *report.step) : "";
+  return fmt::format("{}Read back, {}. {}", step, weights, logits);
 }
 
 std::string ollama_hint(const ExportReport& report) {
@@ -33,13 +38,14 @@ Json to_json(const ExportReport& report, const std::string& format) {
   return {{"path", report.path},
           {"format", format},
           {"dtype", report.dtype},
+          {"step", report.step ? Json(*report.step) : Json()},
           {"files", report.files},
           {"bytes", report.bytes},
           {"difference",
            {{"tensors", difference.tensors},
             {"weights", difference.largest_in_weights},
             {"worst_tensor", difference.worst_tensor.empty() ? Json() : Json(difference.worst_tensor)},
-            {"logits", difference.largest_in_logits},
+            {"logits", difference.positions > 0 ? Json(difference.largest_in_logits) : Json()},
             {"positions", difference.positions},
             {"same_choices", difference.same_choices}}},
           {"summary", describe(report)},
@@ -63,7 +69,8 @@ void export_run(const Arguments& arguments) {
   const ExportOptions options{.format = formats.at(arguments.format),
                               .target = arguments.out,
                               .dtype = arguments.dtype,
-                              .shard_bytes = arguments.max_shard_bytes};
+                              .shard_bytes = arguments.max_shard_bytes,
+                              .base_name = arguments.base_name};
   const ExportReport report = export_model(open_model(arguments, line), options, progress);
   for (const std::string& notice : report.notices) line.say(notice);
   if (options.format == ExportFormat::kGguf) line.say(ollama_hint(report));

@@ -59,12 +59,16 @@ void choose_device(Recipe& recipe, const Arguments& arguments, ProgressLine& lin
 
 SavedModel open_model(const Arguments& arguments, ProgressLine& line) {
   if (!holds_run(arguments.subject)) {
-    if (arguments.from != "latest") require_run(arguments.subject);
+    if ((!arguments.from.empty() && arguments.from != "latest") || !arguments.base_model.empty())
+      require_run(arguments.subject);
     refuse_lookalikes(arguments.subject);
     return SavedModel::of_source(arguments.subject, line.sink());
   }
-  const auto from = arguments.base ? std::nullopt : std::optional(arguments.from);
-  SavedModel model = SavedModel::of_run(arguments.subject, from, line.sink());
+  const RunChoice choice{.from = arguments.from,
+                         .untrained = arguments.base,
+                         .base_model = arguments.base_model,
+                         .adapter_alone = arguments.format == "peft"};
+  SavedModel model = SavedModel::of_run(arguments.subject, choice, line.sink());
   for (const std::string& notice : model.notices) line.say(notice);
   return model;
 }

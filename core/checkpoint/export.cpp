@@ -39,13 +39,25 @@ std::unique_ptr<Exporter> make_exporter(ExportFormat format, const ExportJob& jo
 
 }  // namespace
 
+std::vector<Range> ModelWeights::pieces(TensorId tensor) const {
+  const std::vector<std::int64_t>& shape = spec.tensors[tensor].shape;
+  const auto* net = std::get_if<DecoderSpec>(&spec.net);
+  if (net == nullptr || (tensor != net->tokens && tensor != net->head)) return {{0, shape.front()}};
+  const std::int64_t at_once = std::max<std::int64_t>(1, kSliceElements / shape.back());
+  std::vector<Range> slices;
+  for (std::int64_t first = 0; first < shape.front(); first += at_once) {
+    slices.push_back({first, std::min(first + at_once, shape.front())});
+  }
+  return slices;
+}
+
 ExportReport export_model(const SavedModel& model, const ExportOptions& options, const ProgressSink& progress) {
   const fs::path target = whole_path(options.target);
   const bool is_file = options.format == ExportFormat::kGguf && names_gguf_file(target);
   (is_file ? require_free_file : require_free_folder)(target);
 
   const WeightSource weights(model.recipe, model.source, model.checkpoint, progress);
-  const auto values = [&](TensorId tensor) { return weights.whole(tensor); };
+  const auto values = [&](TensorId tensor, Range rows) { return weights.rows(tensor, rows); };
   SavedModel main = model;
   std::optional<AudioExport> audio;
   if (model.source.encoder) {
@@ -62,7 +74,8 @@ ExportReport export_model(const SavedModel& model, const ExportOptions& options,
                       .type = choose_type(model, options),
                       .shard_bytes = options.shard_bytes,
                       .target = main_folder(target),
-                      .progress = progress};
+                      .progress = progress,
+                      .base_name = options.base_name};
   const std::unique_ptr<Exporter> exporter = make_exporter(options.format, job);
 
   ExportDraft draft(target, exporter->contents().bytes() + (audio ? audio->bytes() : 0));
@@ -72,8 +85,9 @@ ExportReport export_model(const SavedModel& model, const ExportOptions& options,
                       .dtype = std::string(job.type.name),
                       .difference = check_export(job, *exporter, main_folder(draft.folder())),
                       .notices = exporter->notices()};
+  if (model.checkpoint) report.step = model.checkpoint->position.step;
   if (audio) {
-    report.difference.tensors += audio->write(draft.folder(), progress);
+    report.difference.tensors += audio->write(draft.folder(), target, progress);
     std::ranges::move(audio->notices(), std::back_inserter(report.notices));
   }
   if (model.recipe.model.quantize == Quantization::kNf4) {

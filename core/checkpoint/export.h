@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <optional>
 #include "checkpoint/saved_model.h"
 
 namespace trainyard {
@@ -21,6 +22,7 @@ struct ExportOptions {
   std::filesystem::path target;  ///< A folder, or for GGUF also a file that names_gguf_file().
   std::string dtype;             ///< As number_type() takes it. Empty: the type that the tensors were trained in.
   std::int64_t shard_bytes = 5'000'000'000;
+  std::string base_name;  ///< What an adapter's config calls its base model. Empty: its hub name, or its folder's.
 };
 
 /// Between a checkpoint and its export as that was read back.
@@ -29,7 +31,7 @@ struct ExportDifference {
   double largest_in_weights = 0;
   std::string worst_tensor;      ///< Empty if all are equal.
   double largest_in_logits = 0;  ///< On a short sample, with the checkpoint's LoRA left unfolded.
-  std::int64_t positions = 0;    ///< Of that sample.
+  std::int64_t positions = 0;    ///< Of that sample. 0 for an adapter whose base model is not at hand.
   std::int64_t same_choices = 0;
 };
 
@@ -37,6 +39,7 @@ struct ExportReport {
   std::filesystem::path path;
   std::vector<std::filesystem::path> files;
   std::string dtype;
+  std::optional<std::int64_t> step;  ///< Of a run's checkpoint.
   std::int64_t bytes = 0;
   ExportDifference difference;
   std::vector<std::string> notices;
@@ -44,7 +47,7 @@ struct ExportReport {
 
 bool names_gguf_file(const std::filesystem::path& target);
 
-/// Streams a tensor at a time into a draft, reads that back, and only then moves it to the target. Throws InputError
+/// Streams a piece at a time into a draft, reads that back, and only then moves it to the target. Throws InputError
 /// rather than replace anything, and std::runtime_error if the draft differs by more than rounding explains.
 ExportReport export_model(const SavedModel& model, const ExportOptions& options, const ProgressSink& progress);
 

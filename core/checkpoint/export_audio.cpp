@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "checkpoint/export_check.h"
+#include "checkpoint/export_description.h"
 #include "checkpoint/export_hf.h"
 #include "checkpoint/tensor_files.h"
 #include "plan/audio_weights.h"
@@ -15,7 +16,7 @@ namespace {
 /// A dictionary as torch.save writes one, which loads with weights_only.
 void write_torch_file(const fs::path& path, const ExportContents& contents) {
   c10::Dict<std::string, Tensor> tensors;
-  for (const ExportedTensor& each : contents.tensors) tensors.insert(each.name, contents.model.values(each.tensor));
+  for (const ExportedTensor& each : contents.tensors) tensors.insert(each.name, contents.model.whole(each.tensor));
   std::string pickle;
   torch::jit::Pickler pickler([&](const char* bytes, std::size_t size) { pickle.append(bytes, size); }, nullptr,
                               nullptr, nullptr, nullptr, /*tag_aggregates=*/false);
@@ -62,7 +63,7 @@ std::vector<std::string> AudioExport::notices() const {
   return notices;
 }
 
-std::int64_t AudioExport::write(const fs::path& folder, const ProgressSink& progress) const {
+std::int64_t AudioExport::write(const fs::path& folder, const fs::path& target, const ProgressSink& progress) const {
   const fs::path file = folder / (for_mooer_ ? kMooerAudioFile : kAudioFile);
   if (for_mooer_) {
     write_torch_file(file, contents_);
@@ -71,11 +72,14 @@ std::int64_t AudioExport::write(const fs::path& folder, const ProgressSink& prog
   }
   EncoderSource described = *model_.source.encoder;
   described.settings.adapter = file.filename();
+  described.name = path_from_export(described.name, target);
+  described.weights.clear();
+  scrub_local_paths(described.config);
   described.save(folder);
 
   const TensorReader written({file});
   for (const ExportedTensor& each : contents_.tensors) {
-    const Tensor expected = contents_.model.values(each.tensor).flatten();
+    const Tensor expected = contents_.model.whole(each.tensor).flatten();
     const StoredTensor* stored = written.find(each.name);
     if (stored == nullptr || !read_elements(written, *stored, {0, stored->elements()}).equal(expected)) {
       reject_export(each.name + " differs from the checkpoint.");

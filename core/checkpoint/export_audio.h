@@ -16,7 +16,7 @@ class AudioExport {
   [[nodiscard]] std::vector<std::string> notices() const;
 
   /// Reads them back too, as a run would start from them. Returns how many tensors there are.
-  [[nodiscard]] std::int64_t write(const fs::path& folder, const ProgressSink& progress) const;
+  [[nodiscard]] std::int64_t write(const fs::path& folder, const fs::path& target, const ProgressSink& progress) const;
 
  private:
   const SavedModel& model_;

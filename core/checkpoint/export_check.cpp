@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include <ATen/ops/arange.h>
+#include <ATen/ops/empty.h>
 #include "base/error.h"
 #include "models/block.h"
 
@@ -15,10 +17,9 @@ namespace {
 constexpr std::string_view kSampleText = "The 7:15 to Zürich leaves from platform 12. Does it stop at the old yard?\n";
 
 /// Returns the largest difference.
-double compare_tensor(const ExportedTensor& exported, const Tensor& expected, const Tensor& actual) {
-  if (actual.sizes() != expected.sizes()) reject_export(exported.name + " has another shape than in the checkpoint.");
+double compare_rows(const ExportedTensor& exported, const Tensor& expected, const Tensor& actual) {
   const NumberType& type = *exported.type;
-  // Blocks run along the file's rows, which may be the columns here. No block's peak is above the tensor's.
+  // Blocks run along the file's rows, which may be the columns here. No block's peak is above the piece's.
   const double peak = std::max(expected.max().item<double>(), -expected.min().item<double>());
   const Tensors wanted = expected.flatten().split(kSliceElements);
   const Tensors found = actual.flatten().split(kSliceElements);
@@ -47,8 +48,13 @@ ExportDifference compare_weights(const ExportContents& contents, const ModelWeig
   ExportDifference difference{.tensors = std::ssize(contents.tensors)};
   Progress done{.task = "Reading it back", .total = contents.bytes(), .counts_bytes = true};
   for (const ExportedTensor& each : contents.tensors) {
-    const double largest = compare_tensor(each, contents.model.values(each.tensor), reloaded.values(each.tensor));
-    if (largest > difference.largest_in_weights) {
+    if (reloaded.spec.tensors[each.tensor].shape != contents.model.spec.tensors[each.tensor].shape) {
+      reject_export(each.name + " has another shape than in the checkpoint.");
+    }
+    for (const Range rows : contents.model.pieces(each.tensor)) {
+      const double largest =
+          compare_rows(each, contents.model.rows(each.tensor, rows), reloaded.rows(each.tensor, rows));
+      if (largest <= difference.largest_in_weights) continue;
       difference.largest_in_weights = largest;
       difference.worst_tensor = each.name;
     }
@@ -77,31 +83,62 @@ MicroBatch sample_for(const ModelSource& source) {
   return sample;
 }
 
+/// Leaves out the embedding and the head, which are never held whole.
 void load_block(const ModelWeights& model, std::size_t block, Weights& weights) {
   std::ranges::fill(weights, Weight{});
+  const auto* net = std::get_if<DecoderSpec>(&model.spec.net);
   for (const TensorGroup& group : model.spec.blocks[block]) {
+    if (net != nullptr && (group.front() == net->tokens || group.front() == net->head)) continue;
     Tensors parts;
-    for (const TensorId tensor : group) parts.push_back(model.values(tensor));
+    for (const TensorId tensor : group) parts.push_back(model.whole(tensor));
     weights[group.front()].value = parts.size() == 1 ? parts.front() : at::cat(parts);
   }
 }
 
+/// Gives the embedding a row for each of the batch's positions, and makes the batch look those up.
+void load_used_rows(const ModelWeights& model, const DecoderSpec& net, const MicroBatch& sample, Batch& batch,
+                    Weights& weights) {
+  Tensors rows;
+  for (const Token id : sample.ids) rows.push_back(model.rows(net.tokens, {id, id + 1}));
+  weights[net.tokens].value = at::cat(rows);
+  if (net.tokens_adapter) {
+    Tensor& columns = weights[net.tokens_adapter->a].value;
+    columns = columns.index_select(1, batch.ids);
+  }
+  batch.ids = at::arange(batch.ids.numel(), batch.ids.options());
+}
+
+Tensor logits_slice_by_slice(const ModelWeights& model, const DecoderSpec& net, const Head& head, const Tensors& flow,
+                             const Batch& batch, Weights& weights) {
+  Tensor logits = at::empty({batch.loss_rows.numel(), net.decoder.vocabulary}, at::kFloat);
+  for (const Range rows : model.pieces(net.head)) {
+    weights[net.head].value = model.rows(net.head, rows);
+    if (net.head_adapter) weights[net.head_adapter->b].value = model.rows(net.head_adapter->b, rows);
+    logits.slice(1, rows.begin, rows.end).copy_(head.logits(flow, batch).detach());
+  }
+  return logits;
+}
+
 Tensor logits_block_by_block(const ModelWeights& model, const MicroBatch& sample, const std::string& task,
                              const ProgressSink& progress) {
-  const Batch batch =
+  Batch batch =
       make_batch(sample, make_inference_plan(model.spec, Precision::kFp32, Backend::cpu()), at::kCPU, std::nullopt);
+  const auto* net = std::get_if<DecoderSpec>(&model.spec.net);
   Weights weights(model.spec.tensors.size());
   const Model blocks = build_model(model.spec, weights);
   Progress done{.task = task, .total = std::ssize(blocks.body)};
   Tensors flow;
   for (const std::unique_ptr<Block>& block : blocks.body) {
-    load_block(model, done.done++, weights);
+    load_block(model, done.done, weights);
+    if (net != nullptr && done.done == 0) load_used_rows(model, *net, sample, batch, weights);
     flow = block->forward(flow, batch);
     for (Tensor& activation : flow) activation = activation.detach();
+    ++done.done;
     if (progress) progress(done);
   }
   load_block(model, blocks.body.size(), weights);
-  return blocks.head->logits(flow, batch).detach();
+  if (net == nullptr) return blocks.head->logits(flow, batch).detach();
+  return logits_slice_by_slice(model, *net, *blocks.head, flow, batch, weights);
 }
 
 }  // namespace
@@ -114,13 +151,14 @@ ExportDifference check_export(const ExportJob& job, const Exporter& exporter, co
   try {
     const ModelWeights reloaded = exporter.reload(folder);
     ExportDifference difference = compare_weights(exporter.contents(), reloaded, job.progress);
+    if (job.model.source.weights.empty()) return difference;
 
     const MicroBatch sample = sample_for(job.model.source);
     const Tensor expected = logits_block_by_block(job.trained, sample, "Trying the checkpoint", job.progress);
     const Tensor actual = logits_block_by_block(reloaded, sample, "Trying the export", job.progress);
-    difference.largest_in_logits = actual.sub(expected).abs_().max().item<double>();
     difference.positions = expected.size(0);
     difference.same_choices = actual.argmax(1).eq(expected.argmax(1)).sum().item<std::int64_t>();
+    difference.largest_in_logits = actual.sub_(expected).abs_().max().item<double>();
     return difference;
   } catch (const InputError& error) {
     // The user's input was sound, or nothing would have been written.

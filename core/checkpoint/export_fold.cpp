@@ -7,14 +7,18 @@
 namespace trainyard {
 namespace {
 
-Tensor folded_values(const ModelWeights& trained, const std::string& name) {
+Tensor folded_rows(const ModelWeights& trained, const std::string& name, Range rows) {
   const ModelSpec& spec = trained.spec;
   const TensorId tensor = std::ranges::find(spec.tensors, name, &TensorSpec::name) - spec.tensors.begin();
-  Tensor values = trained.values(tensor);
+  Tensor values = trained.rows(tensor, rows);
   for (const AdapterSpec& adapter : spec.adapters()) {
     if (adapter.base != tensor) continue;
-    (adapter.transposed ? values.t() : values)
-        .addmm_(trained.values(adapter.b), trained.values(adapter.a), 1, spec.lora_scale());
+    if (adapter.transposed) {
+      values.t().addmm_(trained.whole(adapter.b), trained.whole(adapter.a).slice(1, rows.begin, rows.end), 1,
+                        spec.lora_scale());
+    } else {
+      values.addmm_(trained.rows(adapter.b, rows), trained.whole(adapter.a), 1, spec.lora_scale());
+    }
   }
   return values;
 }
@@ -53,9 +57,9 @@ FoldedModel for_transformers(FoldedModel model) {
   if (source.config.value("model_type", "") != "qwen") return model;
   source.config = qwen_as_qwen2(ModelConfig(source.name, source.config));
   source.spec = describe_tensors(read_decoder(ModelConfig(source.name, source.config)), std::nullopt);
-  const auto values = [parts = find_parts(source.spec, model.weights.spec), tensors = source.spec.tensors,
-                       fused = model.weights.values](TensorId tensor) {
-    return fused(parts[tensor].tensor).narrow(0, parts[tensor].first_row, tensors[tensor].shape.front());
+  const auto values = [parts = find_parts(source.spec, model.weights.spec), fused = model.weights.rows](TensorId tensor,
+                                                                                                        Range rows) {
+    return fused(parts[tensor].tensor, rows.relative_to(-parts[tensor].first_row));
   };
   return {source, {source.spec, values}};
 }
@@ -65,8 +69,8 @@ FoldedModel fold_adapters(const ExportJob& job) {
   if (!source.spec.lora) return {source, job.trained};
   if (source.spec.unties_head()) source.config["tie_word_embeddings"] = false;
   source.spec = describe_tensors(source.spec.decoder(), std::nullopt);
-  const auto values = [&job, tensors = source.spec.tensors](TensorId tensor) {
-    return folded_values(job.trained, tensors[tensor].name);
+  const auto values = [&job, tensors = source.spec.tensors](TensorId tensor, Range rows) {
+    return folded_rows(job.trained, tensors[tensor].name, rows);
   };
   return {source, {source.spec, values}};
 }

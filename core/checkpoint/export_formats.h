@@ -8,15 +8,21 @@
 #include "base/files.h"
 #include "checkpoint/export_numbers.h"
 #include "checkpoint/saved_model.h"
+#include "plan/chunk_layout.h"
 
 // What the formats of an export have in common. Each has a file of its own.
 
 namespace trainyard {
 
-/// A model whose tensors are fetched one at a time.
+/// A model whose tensors are fetched a piece at a time.
 struct ModelWeights {
   ModelSpec spec;
-  std::function<Tensor(TensorId)> values;  ///< In fp32 and in its shape. The caller may change it.
+  std::function<Tensor(TensorId, Range)> rows;  ///< Of its first dimension, in fp32. The caller may change them.
+
+  [[nodiscard]] Tensor whole(TensorId tensor) const { return rows(tensor, {0, spec.tensors[tensor].shape.front()}); }
+  /// The rows to fetch together. The embedding and the head, which outweigh many layers, come in slices, and other
+  /// tensors whole.
+  [[nodiscard]] std::vector<Range> pieces(TensorId tensor) const;
 };
 
 struct ExportJob {
@@ -26,6 +32,7 @@ struct ExportJob {
   std::int64_t shard_bytes = 0;
   fs::path target;  ///< Where the export will be once it is whole.
   const ProgressSink& progress;
+  std::string base_name;  ///< What an adapter's config calls its base model. Empty: a name is derived.
 };
 
 struct ExportedTensor {

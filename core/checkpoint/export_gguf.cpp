@@ -46,9 +46,14 @@ class GgufExporter final : public Exporter {
     const TextFormat& text = job.model.source.text();
     const gguf::TextUse use{.format = text,
                             .rows = contents_.model.spec.decoder().vocabulary,
-                            .chats = text.has_chat_template() && job.model.recipe.task != Task::kPretrain,
+                            .chats = job.model.chats(),
                             .stop_tokens = job.model.stop_tokens()};
-    modelfile_ = gguf::ollama_modelfile(file_name_, use, gguf::describe_vocabulary(use, header, notices_), notices_);
+    const std::string added_first = gguf::describe_vocabulary(use, header, notices_);
+    modelfile_ = gguf::ollama_modelfile(file_name_, use, added_first, job.model.source.generation_config, notices_);
+    if (const std::optional<Checkpoint>& checkpoint = job.model.checkpoint) {
+      header.set_size("trainyard.step", checkpoint->position.step);
+      modelfile_ += fmt::format("# Trained to step {}.\n", checkpoint->position.step);
+    }
     declare_tensors(header);
     header_ = header.bytes();
   }
@@ -62,12 +67,14 @@ class GgufExporter final : public Exporter {
     Progress done{.task = "Writing " + file_name_, .total = contents_.bytes(), .counts_bytes = true};
     for (std::size_t i = 0; i < contents_.tensors.size(); ++i) {
       const ExportedTensor& each = contents_.tensors[i];
-      const Tensor values = to_file_order(contents_.model.values(each.tensor), layout_.tensors[i]);
-      encode_numbers(each.name, values, *each.type, [&](std::span<const std::byte> bytes) {
-        file.write(bytes);
-        done.done += std::ssize(bytes);
-        if (job_.progress) job_.progress(done);
-      });
+      for (const Range rows : contents_.model.pieces(each.tensor)) {
+        const Tensor values = to_file_order(contents_.model.rows(each.tensor, rows), layout_.tensors[i]);
+        encode_numbers(each.name, values, *each.type, [&](std::span<const std::byte> bytes) {
+          file.write(bytes);
+          done.done += std::ssize(bytes);
+          if (job_.progress) job_.progress(done);
+        });
+      }
       file.write(gguf::padding_after(contents_.bytes(each)));
     }
     file.sync();
@@ -81,7 +88,7 @@ class GgufExporter final : public Exporter {
     std::string found(expected.size(), '\0');
     file->read_at(0, std::as_writable_bytes(std::span(found)));
     if (found != expected) throw FileError(file_name_, "Its header is not what was written.");
-    return {contents_.model.spec, [this, file](TensorId tensor) { return read_tensor(*file, tensor); }};
+    return {contents_.model.spec, [this, file](TensorId tensor, Range rows) { return read_rows(*file, tensor, rows); }};
   }
 
  private:
@@ -126,13 +133,21 @@ class GgufExporter final : public Exporter {
     }
   }
 
-  [[nodiscard]] Tensor read_tensor(const File& file, TensorId tensor) const {
+  [[nodiscard]] Tensor read_rows(const File& file, TensorId tensor, Range rows) const {
     const auto i = std::ranges::find(contents_.tensors, tensor, &ExportedTensor::tensor) - contents_.tensors.begin();
-    const Tensor flat = decode_numbers(contents_.model.spec.tensors[tensor].elements(), *contents_.tensors.at(i).type,
-                                       [&](std::int64_t offset, std::span<std::byte> bytes) {
-                                         file.read_at(std::ssize(header_) + offsets_[i] + offset, bytes);
-                                       });
-    return to_model_order(flat.view(shape_in_file(layout_.tensors[i])), layout_.tensors[i]);
+    const NumberType& type = *contents_.tensors.at(i).type;
+    const gguf::Placement& place = layout_.tensors[i];
+    std::vector<std::int64_t> shape = shape_in_file(place);
+    const std::int64_t width = contents_.model.spec.tensors[tensor].elements() / shape.front();
+    // Where the file has another order, these rows are spread over all of the tensor.
+    const bool is_reordered = place.transposed || place.interleaved_heads > 0;
+    const Range stored = is_reordered ? Range{0, shape.front()} : rows;
+    shape.front() = stored.size();
+    const std::int64_t start = std::ssize(header_) + offsets_[i] + type.bytes(stored.begin * width);
+    const Tensor flat =
+        decode_numbers(stored.size() * width, type,
+                       [&](std::int64_t offset, std::span<std::byte> bytes) { file.read_at(start + offset, bytes); });
+    return to_model_order(flat.view(shape), place).narrow(0, rows.begin - stored.begin, rows.size());
   }
 
   const ExportJob& job_;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/error.h"
+#include "checkpoint/export_description.h"
 #include "checkpoint/export_fold.h"
 #include "checkpoint/weight_source.h"
 
@@ -27,23 +28,12 @@ class HfExporter final : public Exporter {
     }
     // transformers 5 reads the first, and earlier versions the second.
     source_.config["dtype"] = source_.config["torch_dtype"] = job.type.in_config;
-    if (source_.reads_text()) {
-      source_.generation_config["eos_token_id"] = job.model.stop_tokens();
-      // Or transformers would rebuild these settings from config.json.
-      source_.generation_config.erase("_from_model_config");
-    }
+    scrub_local_paths(source_.config);
   }
 
   [[nodiscard]] const ExportContents& contents() const override { return contents_; }
 
-  [[nodiscard]] std::vector<std::string> notices() const override {
-    const std::optional<std::string> text = source_.reads_text() ? job_.model.stop_text() : std::nullopt;
-    if (!text) return {};
-    return {
-        fmt::format("The tokenizer has no token for {0}, which ends a reply. Give transformers' generate() "
-                    "stop_strings=[{0}].",
-                    json_line(*text))};
-  }
+  [[nodiscard]] std::vector<std::string> notices() const override { return stop_notices(job_.model); }
 
   void write(const fs::path& folder) const override {
     const std::vector<std::vector<ExportedTensor>> shards = divide_into_shards();
@@ -56,11 +46,14 @@ class HfExporter final : public Exporter {
     }
     if (shards.size() > 1) replace_file(folder / kWeightsIndexFile, json_document(index));
     source_.save(folder);
+    if (source_.reads_text()) complete_text_files(job_.model, folder);
+    write_record(job_.model, folder);
   }
 
   [[nodiscard]] ModelWeights reload(const fs::path& folder) const override {
     const auto reopened = std::make_shared<const Reopened>(folder);
-    return {reopened->model.source.spec, [reopened](TensorId tensor) { return reopened->weights.whole(tensor); }};
+    return {reopened->model.source.spec,
+            [reopened](TensorId tensor, Range rows) { return reopened->weights.rows(tensor, rows); }};
   }
 
  private:
@@ -104,11 +97,14 @@ void write_safetensors(const fs::path& path, const ExportContents& contents, std
 
   SafetensorsWriter file(path, declared);
   for (const ExportedTensor& each : tensors) {
-    encode_numbers(each.name, contents.model.values(each.tensor), *each.type, [&](std::span<const std::byte> bytes) {
-      file.write(bytes);
-      done.done += std::ssize(bytes);
-      if (progress) progress(done);
-    });
+    for (const Range rows : contents.model.pieces(each.tensor)) {
+      encode_numbers(each.name, contents.model.rows(each.tensor, rows), *each.type,
+                     [&](std::span<const std::byte> bytes) {
+                       file.write(bytes);
+                       done.done += std::ssize(bytes);
+                       if (progress) progress(done);
+                     });
+    }
   }
   file.finish();
 }

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
+#include <fmt/format.h>
 #include "base/error.h"
 #include "base/files.h"
+#include "plan/base_weights.h"
 #include "plan/job.h"
 #include "plan/model_config.h"
+#include "recipe/settings.h"
 #include "run/run_folder.h"
 
 namespace trainyard {
@@ -16,27 +19,74 @@ ModelSettings settings_of_speech_export(const fs::path& folder) {
   const bool is_for_mooer = fs::exists(folder / kMooerAudioFile);
   const fs::path lora = is_for_mooer ? folder / kMooerLoraFolder : folder;
   if (fs::exists(lora / "adapter_config.json")) {
-    settings.source = ModelConfig::read(lora / "adapter_config.json").text("base_model_name_or_path", "");
+    settings.source =
+        model_named_in(lora, ModelConfig::read(lora / "adapter_config.json").text("base_model_name_or_path", ""));
     settings.tokenizer = lora;
     settings.lora = LoraSettings{.adapter = lora};
   }
   return settings;
 }
 
+/// A run that stopped early has judged its last checkpoints worse than an earlier one.
+Checkpoint final_checkpoint(const Recipe& recipe, std::vector<std::string>& notices) {
+  const std::vector<Checkpoint> all = list_checkpoints(recipe.output);
+  if (all.empty() || !all.back().early_stopping.ends_run(recipe.train.early_stopping)) {
+    return find_checkpoint(recipe.output, "latest", notices);
+  }
+  Checkpoint best = find_checkpoint(recipe.output, "best", notices);
+  notices.push_back(
+      fmt::format("The run stopped early at step {}, so this is its best checkpoint, of step {}. "
+                  "--from latest takes the last.",
+                  all.back().position.step, best.position.step));
+  return best;
+}
+
+[[noreturn]] void refuse_base(const SavedModel& model, const std::string& problem) {
+  throw SettingError("model.source", fmt::format("{} Name the base model's folder with --base-model, or for good as "
+                                                 "model.source in {}.",
+                                                 problem, (model.recipe.output / run_files::kRecipe).string()));
+}
+
+void settle_base(SavedModel& model, const RunChoice& choice, const ProgressSink& progress) {
+  ModelSource& source = model.source;
+  const bool uses_base = !is_preset(source.weights) && (!model.checkpoint || source.spec.has_frozen(ModelPart::kMain));
+  const bool can_do_without = uses_base && choice.adapter_alone && choice.base_model.empty() && !source.encoder;
+  if (can_do_without && !holds_weights(source.weights)) {
+    source.weights.clear();
+    return;
+  }
+  if (uses_base && fs::path(source.weights).is_absolute() && !fs::exists(source.weights)) {
+    refuse_base(model, fmt::format("The base model is no longer in {}.", source.weights));
+  }
+  if (!model.checkpoint && choice.base_model.empty()) return;
+
+  const std::string expected =
+      model.checkpoint ? model.checkpoint->model_fingerprint : read_input_fingerprints(model.recipe.output).model;
+  try {
+    if (expected == frozen_fingerprint(model.recipe, source, progress)) return;
+  } catch (const FileError&) {
+    // Weights of another shape have taken its place.
+    if (!can_do_without) throw;
+  }
+  if (!can_do_without) {
+    const std::string& encoder = model.recipe.model.encoder;
+    refuse_base(model, fmt::format("The weights of {}{} are not those that this adapter was trained on.", source.name,
+                                   encoder.empty() ? "" : " or " + encoder));
+  }
+  source.weights.clear();
+}
+
 }  // namespace
 
-SavedModel SavedModel::of_run(const std::filesystem::path& run, const std::optional<std::string>& from,
-                              const ProgressSink& progress) {
+SavedModel SavedModel::of_run(const std::filesystem::path& run, const RunChoice& choice, const ProgressSink& progress) {
   SavedModel model{.recipe = read_run_recipe(run)};
-  if (from) model.checkpoint = find_checkpoint(run, *from, model.notices);
-  model.source = ModelSource::open_kept(model.recipe.model, model.recipe.output / run_files::kModel);
-  if (model.checkpoint &&
-      model.checkpoint->model_fingerprint != frozen_fingerprint(model.recipe, model.source, progress)) {
-    const std::string& encoder = model.recipe.model.encoder;
-    throw SettingError("model.source", "The weights of " + model.recipe.model.source +
-                                           (encoder.empty() ? "" : " or " + encoder) +
-                                           " are not those that this adapter was trained on. Restore them first.");
+  if (!choice.untrained) {
+    model.checkpoint = choice.from.empty() ? final_checkpoint(model.recipe, model.notices)
+                                           : find_checkpoint(run, choice.from, model.notices);
   }
+  if (!choice.base_model.empty()) set_setting(model.recipe, "model.source", choice.base_model, fs::current_path());
+  model.source = ModelSource::open_kept(model.recipe.model, model.recipe.output / run_files::kModel);
+  settle_base(model, choice, progress);
   return model;
 }
 

@@ -6,11 +6,13 @@
 #include <cmath>
 #include <numbers>
 
+#include <utility>
 #include "base/in_parallel.h"
 #include "base/random.h"
 #include "checkpoint/tensor_files.h"
 #include "ops/kernels/kernels.h"
 #include "ops/nf4.h"
+#include "plan/resized_tables.h"
 
 namespace trainyard {
 namespace {
@@ -32,13 +34,13 @@ double draw(const Init& init, RandomKey key) {
 
 WeightSource::WeightSource(const Recipe& recipe, const ModelSource& model, const std::optional<Checkpoint>& checkpoint,
                            const ProgressSink& progress)
-    : spec_(model.spec), seed_(recipe.train.seed) {
+    : spec_(model.spec), seed_(recipe.train.seed), tables_(model.tables), is_preset_(is_preset(model.weights)) {
   if (checkpoint) saved_.emplace(*checkpoint);
   const auto is_frozen_lora = [](const TensorSpec& tensor) { return tensor.adapter && !tensor.trained; };
   const bool needs_lora = !checkpoint || std::ranges::any_of(spec_.tensors, is_frozen_lora);
   if (needs_lora && spec_.lora && !spec_.lora->adapter.empty()) adapter_.emplace(spec_.lora->adapter, progress);
   const bool checkpoint_holds_all = checkpoint && !spec_.has_frozen(ModelPart::kMain);
-  if (!is_preset(model.weights) && !checkpoint_holds_all) base_.emplace(model.weights, spec_, progress);
+  if (!is_preset_ && !model.weights.empty() && !checkpoint_holds_all) base_.emplace(model, progress);
   if (model.encoder) audio_.emplace(*model.encoder, spec_, progress);
 }
 
@@ -59,17 +61,25 @@ Tensor WeightSource::unquantized(TensorId tensor, Range range) const {
   if (const AudioWeights::Place* place = audio_ ? audio_->find(tensor) : nullptr) {
     return read_elements(*place->files, *place->tensor, range);
   }
-  if (base_ && !wanted.adapter && wanted.part == ModelPart::kMain) {
-    return read_elements(base_->files(), base_->stored(tensor), range);
+  if (const StoredTensor* table = tables_ ? tables_->find(wanted.name) : nullptr) {
+    return read_elements(tables_->files(), *table, range);
+  }
+  if (!is_preset_ && !wanted.adapter && wanted.part == ModelPart::kMain) {
+    const BaseWeights& base = base_.value();
+    return read_elements(base.files(), base.stored(tensor), range);
   }
   return fresh_weights(spec_.tensors[wanted.copy_of.value_or(tensor)], seed_, range);
 }
 
-Tensor WeightSource::whole(TensorId tensor) const {
+Tensor WeightSource::rows(TensorId tensor, Range rows) const {
   const TensorSpec& wanted = spec_.tensors[tensor];
-  Tensor values = unquantized(tensor, {0, wanted.elements()});
-  if (wanted.quantized) values = Kernels().dequantize(quantize_nf4(values), at::kFloat);
-  return values.to(at::kFloat).view(wanted.shape);
+  if (wanted.quantized) {
+    const Tensor whole = Kernels().dequantize(quantize_nf4(unquantized(tensor, {0, wanted.elements()})), at::kFloat);
+    return whole.view(wanted.shape).slice(0, rows.begin, rows.end);
+  }
+  std::vector<std::int64_t> shape = wanted.shape;
+  const std::int64_t width = wanted.elements() / std::exchange(shape.front(), rows.size());
+  return unquantized(tensor, {rows.begin * width, rows.end * width}).to(at::kFloat).view(shape);
 }
 
 Tensor fresh_weights(const TensorSpec& tensor, std::int64_t seed, Range range) {

@@ -10,19 +10,19 @@
 namespace trainyard {
 
 /// Where each of a recipe's weights comes from: the checkpoint if it trains and there is one, else the adapter that
-/// LoRA starts from, else the base model's or the audio side's files, else the seed. Any range of any tensor can be had
-/// by itself. Usable as a TensorSource.
+/// LoRA starts from, else the tables that it resized, else the base model's or the audio side's files, else the seed.
+/// Any range of any tensor can be had by itself. Usable as a TensorSource.
 class WeightSource {
  public:
-  /// `model` must outlive it.
+  /// `model` must outlive it. If it names no weights, those of the base model must not be asked for.
   WeightSource(const Recipe& recipe, const ModelSource& model, const std::optional<Checkpoint>& checkpoint,
                const ProgressSink& progress = {});
 
   /// `range` counts the words of a quantized tensor.
   Tensor operator()(TensorId tensor, Range range) const;
 
-  /// In fp32 and in its shape, with the values that are computed with.
-  [[nodiscard]] Tensor whole(TensorId tensor) const;
+  /// A range of its first dimension, in fp32 and with the values that are computed with.
+  [[nodiscard]] Tensor rows(TensorId tensor, Range rows) const;
 
  private:
   [[nodiscard]] Tensor unquantized(TensorId tensor, Range range) const;
@@ -31,6 +31,8 @@ class WeightSource {
   std::int64_t seed_;
   std::optional<PieceReader> saved_;
   std::optional<PeftAdapter> adapter_;
+  std::shared_ptr<const ResizedTables> tables_;
+  bool is_preset_;
   std::optional<BaseWeights> base_;
   std::optional<AudioWeights> audio_;
 };

@@ -1,4 +1,4 @@
 trainyard_module(gguf
-  SOURCES architecture.cpp header.cpp modelfile.cpp pipeline.cpp vocabulary.cpp
+  SOURCES architecture.cpp chat_frames.cpp go_template.cpp header.cpp modelfile.cpp pipeline.cpp vocabulary.cpp
   PUBLIC trainyard::plan
   PRECOMPILED core)

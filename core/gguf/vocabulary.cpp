@@ -245,7 +245,8 @@ std::string describe_vocabulary(const TextUse& use, Header& header, std::vector<
                     adds_space_prefix(pipeline.space_prefix, opens_with_added_token, notices));
   }
   const std::optional<Token> first = set_special_tokens(use, tokens, chat_opening, header, notices);
-  if (use.format.has_chat_template()) header.set_text("tokenizer.chat_template", use.format.chat_template_source());
+  // Readers take a template to mean that every prompt is a chat.
+  if (use.chats) header.set_text("tokenizer.chat_template", use.format.chat_template_source());
   return first && tokens.has(*first) ? tokens.texts[*first] : "";
 }
 

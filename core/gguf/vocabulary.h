@@ -17,8 +17,8 @@ struct TextUse {
   std::vector<Token> stop_tokens;
 };
 
-/// Sets the tokenizer's fields, with a token for each row, and the chat template. Returns the text of the token that
-/// llama.cpp will put before each prompt, if any. Throws InputError for a tokenizer that it cannot follow.
+/// Sets the tokenizer's fields, with a token for each row, and the chat template if it is used. Returns the text of the
+/// token that llama.cpp will put before each prompt, if any. Throws InputError for a tokenizer that it cannot follow.
 std::string describe_vocabulary(const TextUse& use, Header& header, std::vector<std::string>& notices);
 
 }  // namespace trainyard::gguf

@@ -1,6 +1,7 @@
 trainyard_module(plan
   SOURCES
     actions.cpp
+    adapter_base.cpp
     audio_costs.cpp
     audio_spec.cpp
     audio_weights.cpp
@@ -27,6 +28,7 @@ trainyard_module(plan
     peft_adapter.cpp
     plan.cpp
     residence.cpp
+    resized_tables.cpp
     schedule.cpp
     stages.cpp
     step_time.cpp

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "hub/model_folder.h"
+#include "plan/resized_tables.h"
 
 namespace trainyard {
 namespace {
@@ -55,28 +56,42 @@ std::vector<float> read_floats(const TensorReader& files, const StoredTensor& te
   return values;
 }
 
-BaseWeights::BaseWeights(const std::string& source, const ModelSpec& spec, const ProgressSink& progress)
-    : folder_(find_model_folder("model.source", source, ModelFiles::kAll, progress)),
+bool holds_weights(const fs::path& folder) {
+  const auto holds = [&](const std::string& file) {
+    std::error_code unreadable;
+    return fs::exists(folder / file, unreadable);
+  };
+  const auto* chosen = std::ranges::find_if(kModelWeightFiles, holds);
+  if (chosen == kModelWeightFiles.end()) return false;
+  return !std::string_view(*chosen).ends_with(".json") || std::ranges::all_of(shard_names(folder / *chosen), holds);
+}
+
+BaseWeights::BaseWeights(const ModelSource& model, const ProgressSink& progress)
+    : folder_(find_model_folder("model.source", model.weights, ModelFiles::kAll, progress)),
       files_(TensorReader::open_model(folder_)),
-      stored_(spec.tensors.size()) {
+      stored_(model.spec.tensors.size()) {
+  const ModelSpec& spec = model.spec;
   for (TensorId tensor = 0; tensor < spec.tensors.size(); ++tensor) {
     const TensorSpec& wanted = spec.tensors[tensor];
     if (wanted.adapter || wanted.part != ModelPart::kMain) continue;
     const std::string tied_name = tied_name_of(spec, tensor);
-    stored_[tensor] = wanted.copy_of ? stored_[*wanted.copy_of] : match(wanted, tied_name);
+    const bool is_resized = model.tables && model.tables->find(wanted.name) != nullptr;
+    stored_[tensor] = wanted.copy_of ? stored_[*wanted.copy_of] : match(wanted, tied_name, is_resized);
     if (!tied_name.empty()) check_tie(stored_[tensor], tied_name);
   }
   check_biases();
 }
 
-StoredTensor BaseWeights::match(const TensorSpec& wanted, const std::string& tied_name) const {
+StoredTensor BaseWeights::match(const TensorSpec& wanted, const std::string& tied_name, bool is_resized) const {
   const StoredTensor* found = files_.find(wanted.name);
   // Of two tied tensors, a file may keep either.
   for (const std::string& name : {wanted.bare_name, tied_name}) {
     if (found == nullptr && !name.empty()) found = files_.find(name);
   }
   if (found == nullptr) throw FileError(folder_, fmt::format("The weights lack the tensor {}.", wanted.name));
-  require_weights_of_shape(folder_, *found, wanted.shape, "config.json implies");
+  std::vector<std::int64_t> shape = wanted.shape;
+  if (is_resized && !found->shape.empty()) shape.front() = found->shape.front();
+  require_weights_of_shape(folder_, *found, shape, "config.json implies");
   return *found;
 }
 

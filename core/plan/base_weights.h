@@ -5,7 +5,7 @@
 
 #include "base/progress.h"
 #include "hub/tensor_reader.h"
-#include "plan/model_spec.h"
+#include "plan/model_source.h"
 
 namespace trainyard {
 
@@ -20,11 +20,15 @@ std::vector<float> read_floats(const TensorReader& files, const StoredTensor& te
 /// Enough to tell two tensors apart without reading them whole.
 std::vector<std::byte> first_bytes(const TensorReader& files, const StoredTensor& tensor);
 
+/// Whether `folder` has a model's weight files, with every shard.
+bool holds_weights(const fs::path& folder);
+
 /// A pretrained model's weight files, matched to the tensors of its spec.
 class BaseWeights {
  public:
   /// Downloads them if need be. Throws InputError if one is missing, or has the wrong shape or no floating-point type.
-  BaseWeights(const std::string& source, const ModelSpec& spec, const ProgressSink& progress);
+  /// Where an adapter has resized the vocabulary, the tables here keep their own number of rows.
+  BaseWeights(const ModelSource& model, const ProgressSink& progress);
 
   [[nodiscard]] const fs::path& folder() const { return folder_; }
   [[nodiscard]] const TensorReader& files() const { return files_; }
@@ -35,7 +39,7 @@ class BaseWeights {
   [[nodiscard]] std::string fingerprint() const;
 
  private:
-  [[nodiscard]] StoredTensor match(const TensorSpec& wanted, const std::string& tied_name) const;
+  [[nodiscard]] StoredTensor match(const TensorSpec& wanted, const std::string& tied_name, bool is_resized) const;
   void check_biases() const;
   void check_tie(const StoredTensor& tokens, const std::string& head_name) const;
 

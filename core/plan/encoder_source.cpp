@@ -111,7 +111,7 @@ Cmvn read_cmvn(const EncoderSource& source) {
 
 void read_saved(EncoderSource& source, const fs::path& file) {
   const ModelConfig saved = ModelConfig::read(file);
-  source.name = source.weights = saved.text("encoder", "");
+  source.name = source.weights = model_named_in(file.parent_path(), saved.text("encoder", ""));
   // For a hub model this is the snapshot of one revision, which stays in the cache when the name moves on.
   if (const std::string weights = saved.text("encoder_weights", ""); fs::exists(weights)) source.weights = weights;
   if (const std::string adapter = saved.text("adapter", ""); source.settings.adapter.empty() && !adapter.empty()) {

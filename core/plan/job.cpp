@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/wording.h"
+#include "plan/adapter_base.h"
 #include "plan/audio_weights.h"
 #include "plan/base_weights.h"
 #include "plan/device_choice.h"
@@ -72,10 +73,25 @@ Planner planner_for(const Job& job, const Workload& workload) {
   };
 }
 
+/// Chooses the layout where the recipe leaves it open.
+void plan_job(Job& job) {
+  const Recipe recipe = job.recipe;
+  const Workload workload = Workload::of(job.train, recipe);
+  require_steps(job, workload.steps);
+  const Planner planner = planner_for(job, workload);
+  job.plan = planner(recipe);
+  if (!recipe.parallel.zero) job.chosen_keys.emplace_back("parallel.zero");
+  if (!recipe.parallel.pipeline) job.chosen_keys.emplace_back("parallel.pipeline");
+  job.recipe.parallel.zero = job.plan.zero;
+  job.recipe.parallel.pipeline = std::ssize(job.plan.stages);
+  job.misfit = explain_misfit(recipe, job.plan, job.hardware, planner);
+  job.snapshot_bytes = affordable_snapshot_bytes(recipe, job.plan);
+}
+
 std::string main_fingerprint(const Recipe& recipe, const ModelSource& model, const ProgressSink& progress) {
   // A preset's are drawn anew from the seed at every start.
   if (is_preset(model.weights)) return fmt::format("{} seed {}", model.weights, recipe.train.seed);
-  return BaseWeights(model.weights, model.spec, progress).fingerprint();
+  return BaseWeights(model, progress).fingerprint();
 }
 
 std::string audio_fingerprint(const Recipe& recipe, const ModelSource& model, const ProgressSink& progress) {
@@ -99,16 +115,18 @@ std::string frozen_lora_fingerprint(const ModelSpec& spec, const ProgressSink& p
 std::vector<std::string> fetch_weights(Job& job, const ProgressSink& progress) {
   ModelSource& model = job.model;
   if (model.encoder) model.encoder->weights = AudioWeights(*model.encoder, model.spec, progress).location();
-  if (is_preset(model.weights)) return {};
-  const BaseWeights base(model.weights, model.spec, progress);
-  model.weights = base.folder();
-  if (!model.spec.lora) return {};
-  if (const std::string& adapter = model.spec.lora->adapter; !adapter.empty()) {
-    PeftAdapter(adapter, progress).check_frozen_copies(model.spec, base);
+  if (!is_preset(model.weights)) {
+    const bool arrives_now = !holds_weights(model.weights);
+    const BaseWeights base(model, progress);
+    model.weights = base.folder();
+    if (model.spec.lora) model.base_samples = sample_weights(base.files(), model.spec);
+    // The plan was made without a look at the weights.
+    if (arrives_now && adapt_untrained_tokens(job)) {
+      plan_job(job);
+      require_fit(job);
+    }
   }
-  if (model.encoder) return {};
-  const auto notice = untrained_tokens_notice(model, base, job.train.as<TextSamples>());
-  return notice ? std::vector{*notice} : std::vector<std::string>();
+  return check_adapter_base(job.recipe, model, progress);
 }
 
 std::string frozen_fingerprint(const Recipe& recipe, const ModelSource& model, const ProgressSink& progress) {
@@ -144,16 +162,8 @@ Job prepare_job(Recipe recipe, ModelSource model, const ProgressSink& progress, 
   Job job{.recipe = recipe, .hardware = hardware, .model = std::move(model), .notices = std::move(notices)};
   load_job_data(job, progress);
 
-  const Workload workload = Workload::of(job.train, recipe);
-  require_steps(job, workload.steps);
-  const Planner planner = planner_for(job, workload);
-  job.plan = planner(recipe);
-  if (!recipe.parallel.zero) job.chosen_keys.emplace_back("parallel.zero");
-  if (!recipe.parallel.pipeline) job.chosen_keys.emplace_back("parallel.pipeline");
-  job.recipe.parallel.zero = job.plan.zero;
-  job.recipe.parallel.pipeline = std::ssize(job.plan.stages);
-  job.misfit = explain_misfit(recipe, job.plan, hardware, planner);
-  job.snapshot_bytes = affordable_snapshot_bytes(recipe, job.plan);
+  adapt_untrained_tokens(job);
+  plan_job(job);
   add_notices(job);
   // The budget follows the memory that is free, and another one at a resume would round differently.
   if (recipe.train.deterministic && job.plan.device.backend.is_gpu && !recipe.train.micro_batch_size && !job.misfit) {

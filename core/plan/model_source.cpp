@@ -5,12 +5,14 @@
 #include <algorithm>
 #include <optional>
 
+#include <array>
 #include "base/error.h"
 #include "base/files.h"
 #include "hub/hub_name.h"
 #include "hub/model_folder.h"
 #include "plan/families/families.h"
 #include "plan/peft_adapter.h"
+#include "plan/resized_tables.h"
 
 namespace trainyard {
 namespace {
@@ -20,13 +22,16 @@ constexpr const char* kConfigFile = "config.json";
 constexpr const char* kGenerationFile = "generation_config.json";
 constexpr const char* kPreprocessorFile = "preprocessor_config.json";
 constexpr const char* kOriginFile = "origin.json";
+constexpr const char* kTemplateFile = "chat_template.jinja";
+
+bool leaves_no_template(const std::string& setting) { return setting == "none" || setting == "pai"; }
 
 /// Where a model is described: in a folder, or with none by its preset.
 struct Description {
   ModelSettings settings;
   std::optional<fs::path> folder;
   ProgressSink progress;
-  bool reads_adapter = true;
+  bool is_kept = false;
 };
 
 Json preprocessor_config(const ImageFormat& images) {
@@ -54,29 +59,63 @@ void save_format(const ModelSource& /*source*/, const ImageFormat& images, const
   replace_file(folder / kPreprocessorFile, json_document(preprocessor_config(images)));
 }
 
-TextFormat load_text(const Description& from) {
-  const ModelSettings& settings = from.settings;
-  if (settings.tokenizer == "auto") return TextFormat::load(from.folder, settings.chat_template);
-  return TextFormat::load(
-      find_model_folder("model.tokenizer", settings.tokenizer, ModelFiles::kDescription, from.progress),
-      settings.chat_template);
+bool holds_tokenizer(const fs::path& folder) {
+  constexpr std::array kVocabularies = {"tokenizer.json", "tokenizer.model", "qwen.tiktoken", "merges.txt"};
+  return std::ranges::any_of(kVocabularies, [&](const char* file) { return fs::exists(folder / file); });
 }
 
-LoraSettings adopt_adapter(ModelSource& source, const LoraSettings& given, const Decoder& decoder,
-                           const ProgressSink& progress) {
-  const PeftAdapter adapter(given.adapter, progress);
-  LoraSettings lora = adapter.settings(given, decoder);
+/// An adapter goes on with the tokenizer and the template that it brings, unless the recipe names others.
+ModelSettings with_adapters_text(ModelSettings settings, const PeftAdapter& adapter, const ProgressSink& progress) {
+  const fs::path folder =
+      find_model_folder("model.lora.adapter", settings.lora->adapter, ModelFiles::kDescription, progress);
+  if (settings.tokenizer == "auto" && holds_tokenizer(folder)) settings.tokenizer = folder;
+  if (settings.chat_template != "auto") return settings;
+  const fs::path own_template = folder / kTemplateFile;
+  if (const std::string instead = adapter.record().text("template", ""); leaves_no_template(instead)) {
+    settings.chat_template = instead;
+  } else if (settings.tokenizer != folder && fs::exists(own_template)) {
+    settings.chat_template = own_template;
+  }
+  return settings;
+}
+
+TextFormat load_text(const ModelSettings& settings, const Description& from) {
+  const std::optional<fs::path> folder =
+      settings.tokenizer == "auto"
+          ? from.folder
+          : find_model_folder("model.tokenizer", settings.tokenizer, ModelFiles::kDescription, from.progress);
+  return TextFormat::load(folder, settings.chat_template);
+}
+
+/// Gives `decoder` the adapter's vocabulary.
+LoraSettings adopt_adapter(ModelSource& source, const std::shared_ptr<const PeftAdapter>& adapter,
+                           const LoraSettings& given, Decoder& decoder) {
+  source.tables = ResizedTables::of_adapter(adapter, decoder);
+  if (source.tables) {
+    source.notices.push_back(fmt::format("The embedding and the head have the adapter's {} rows, not the model's {}.",
+                                         source.tables->rows(), decoder.vocabulary));
+    source.config["vocab_size"] = decoder.vocabulary = source.tables->rows();
+  }
+  if (const fs::path file = adapter->folder() / kGenerationFile; fs::exists(file)) {
+    source.generation_config.update(ModelConfig::read(file).values());
+  }
+  LoraSettings lora = adapter->settings(given, decoder);
   source.notices.push_back(fmt::format("The adapter has rank {} and alpha {}{}, on {}.", lora.rank, lora.alpha,
                                        lora.rslora ? " with rsLoRA" : "", fmt::join(lora.targets, ", ")));
-  if (adapter.dropout() != lora.dropout) {
+  if (adapter->dropout() != lora.dropout) {
     source.notices.push_back(fmt::format("The adapter was trained with dropout {}, and model.lora.dropout is {}.",
-                                         adapter.dropout(), lora.dropout));
+                                         adapter->dropout(), lora.dropout));
   }
   return lora;
 }
 
 void complete(ModelSource& source, Decoder decoder, const Description& from) {
-  source.format = load_text(from);
+  std::optional<LoraSettings> lora = from.settings.lora;
+  const bool reads_adapter = lora && !lora->adapter.empty() && !from.is_kept;
+  const auto adapter = reads_adapter ? std::make_shared<const PeftAdapter>(lora->adapter, from.progress) : nullptr;
+  const ModelSettings for_text = adapter ? with_adapters_text(from.settings, *adapter, from.progress) : from.settings;
+  source.format = load_text(for_text, from);
+  if (leaves_no_template(for_text.chat_template)) source.instead_of_template = for_text.chat_template;
   if (!from.folder) {
     // A preset is as wide as its tokenizer needs, or as the real model whose shape it has.
     const TextFormat& text = source.text();
@@ -91,8 +130,7 @@ void complete(ModelSource& source, Decoder decoder, const Description& from) {
     decoder.embedding_dropout = decoder.residual_dropout = *from.settings.dropout;
     decoder.attention_dropout = 0;
   }
-  std::optional<LoraSettings> lora = from.settings.lora;
-  if (lora && !lora->adapter.empty() && from.reads_adapter) lora = adopt_adapter(source, *lora, decoder, from.progress);
+  if (adapter) lora = adopt_adapter(source, adapter, *lora, decoder);
   source.spec = with_quantization(describe_tensors(decoder, lora), from.settings.quantize);
   if (from.settings.encoder.empty()) return;
   const EncoderSource& encoder = source.encoder.emplace(EncoderSource::open(from.settings, from.progress));
@@ -119,7 +157,7 @@ void complete(ModelSource& source, const ConvNet& net, const Description& from) 
 }
 
 ModelSource read_source(const Description& from) {
-  ModelSource source{.name = from.settings.source, .weights = from.settings.source};
+  ModelSource source{.name = from.settings.source, .weights = from.settings.source, .is_kept = from.is_kept};
   const fs::path origin = from.folder ? *from.folder / kConfigFile : fs::path(source.name);
   if (from.folder && !fs::exists(origin) && fs::exists(*from.folder / "adapter_config.json")) {
     throw SettingError("model.source", fmt::format("{} is an adapter. Name its base model here, and the adapter in "
@@ -137,10 +175,16 @@ ModelSource read_source(const Description& from) {
 
 bool is_preset(const std::string& source) { return source.starts_with(kPresetPrefix); }
 
+std::string model_named_in(const fs::path& folder, const std::string& name) {
+  return name.starts_with('.') ? (fs::weakly_canonical(folder) / name).lexically_normal().string() : name;
+}
+
 ModelSource ModelSource::open(const ModelSettings& settings, const ProgressSink& progress) {
   if (is_preset(settings.source)) return read_source({settings, std::nullopt, progress});
-  return read_source(
-      {settings, find_model_folder("model.source", settings.source, ModelFiles::kDescription, progress), progress});
+  const fs::path folder = find_model_folder("model.source", settings.source, ModelFiles::kDescription, progress);
+  ModelSource source = read_source({settings, folder, progress});
+  if (holds_weights(folder)) source.weights = folder;
+  return source;
 }
 
 const TextFormat& ModelSource::text() const {
@@ -176,23 +220,29 @@ void ModelSource::keep(const fs::path& folder) const {
   fs::remove_all(folder);
   fs::create_directories(folder);
   save(folder);
-  replace_file(folder / kOriginFile, json_document({{"source", name}, {"weights", weights}}));
+  if (tables) tables->keep(folder, spec);
+  replace_file(
+      folder / kOriginFile,
+      json_document(
+          {{"source", name}, {"weights", weights}, {"template", instead_of_template}, {"base_samples", base_samples}}));
 }
 
 ModelSource ModelSource::open_kept(const ModelSettings& settings, const fs::path& folder) {
-  Description kept{.settings = settings, .folder = folder, .reads_adapter = false};
+  Description kept{.settings = settings, .folder = folder, .is_kept = true};
+  const ModelConfig origin = ModelConfig::read(folder / kOriginFile);
   // The copy holds the tokenizer and the template that these chose.
   kept.settings.tokenizer = "auto";
-  // But pai, like none, leaves no template.
-  if (settings.chat_template != "pai") kept.settings.chat_template = "auto";
+  const bool is_pai = settings.chat_template == "pai" || origin.text("template", "") == "pai";
+  kept.settings.chat_template = fs::exists(folder / kTemplateFile) ? "auto" : is_pai ? "pai" : "none";
   if (!settings.encoder.empty()) kept.settings.encoder = folder;
   ModelSource source = read_source(kept);
+  source.tables = ResizedTables::of_kept(folder);
+  source.base_samples = origin.values().value("base_samples", Json());
   const bool names_export = fs::exists(fs::path(settings.encoder) / kSpeechFile);
   if (source.encoder && source.encoder->name != settings.encoder && !names_export) {
     source.encoder->name = source.encoder->weights = settings.encoder;
   }
   // For a hub model this is the snapshot of one revision, which stays in the cache when the name moves on.
-  const ModelConfig origin = ModelConfig::read(folder / kOriginFile);
   if (const std::string weights = origin.text("weights", "");
       origin.text("source", "") == source.name && (fs::exists(weights) || HubName::of_snapshot(weights))) {
     source.weights = weights;

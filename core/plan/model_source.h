@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <memory>
 #include "base/json.h"
 #include "base/progress.h"
 #include "data/dataset.h"
@@ -13,6 +14,8 @@
 #include "recipe/model_settings.h"
 
 namespace trainyard {
+
+class ResizedTables;
 
 /// All that the `model` settings name, short of the weights' values.
 struct ModelSource {
@@ -24,6 +27,13 @@ struct ModelSource {
   InputFormat format;
   std::vector<std::string> notices;
   std::optional<EncoderSource> encoder;  ///< Of a speech model.
+  /// Null unless the adapter that LoRA starts from has resized the vocabulary.
+  std::shared_ptr<const ResizedTables> tables;
+  /// Of LoRA's base model, as sample_weights() gives them, once its weights have been fetched.
+  Json base_samples;
+  /// `none` or `pai`, if that setting, the recipe's or the adapter's, is why there is no chat template to save.
+  std::string instead_of_template;
+  bool is_kept = false;  ///< It is a run's own copy, and so all that was chosen for it is settled.
 
   [[nodiscard]] bool reads_text() const { return !std::holds_alternative<ImageFormat>(format); }
   /// Only for a model that does.
@@ -47,5 +57,8 @@ struct ModelSource {
 };
 
 bool is_preset(const std::string& source);
+
+/// A speech export names its models by hub names, or by paths that start with a dot and are relative to `folder`.
+std::string model_named_in(const std::filesystem::path& folder, const std::string& name);
 
 }  // namespace trainyard

@@ -102,6 +102,11 @@ PeftAdapter::PeftAdapter(const std::string& source, const ProgressSink& progress
   }
 }
 
+ModelConfig PeftAdapter::record() const {
+  const fs::path file = folder_ / kExportRecordFile;
+  return fs::exists(file) ? ModelConfig::read(file) : ModelConfig(file, Json::object());
+}
+
 const StoredTensor* PeftAdapter::find(const std::string& name) const {
   const auto stored = stored_names_.find(name);
   return stored == stored_names_.end() ? nullptr : files_.find(stored->second);
@@ -150,9 +155,14 @@ LoraSettings PeftAdapter::settings(const LoraSettings& given, const Decoder& dec
   }
 
   const ModelSpec spec = describe_tensors(decoder, lora);
-  if (given.targets != defaults.targets) {
-    LoraSettings asked = lora;
-    asked.targets = given.targets;
+  // New adapters may be added on the embedding and the head, which untrained tokens need.
+  LoraSettings asked = lora;
+  asked.targets = given.targets;
+  std::vector<std::string> added;
+  for (const std::string& table : {decoder.names.tokens, decoder.names.head}) {
+    if (std::ranges::count(lora.targets, table) == 0 && std::erase(asked.targets, table) > 0) added.push_back(table);
+  }
+  if (asked.targets != defaults.targets) {
     if (adapted_modules(describe_tensors(decoder, asked)) != adapted_modules(spec)) {
       throw SettingError("model.lora.targets",
                          fmt::format("The adapter is on {}. Leave this setting out.", fmt::join(lora.targets, ", ")));
@@ -160,6 +170,7 @@ LoraSettings PeftAdapter::settings(const LoraSettings& given, const Decoder& dec
   }
   if (spec.unties_head()) config_.require("ensure_weight_tying", false);
   check_fit(spec);
+  lora.targets.insert(lora.targets.end(), added.begin(), added.end());
   return lora;
 }
 
@@ -191,8 +202,9 @@ void PeftAdapter::check_frozen_copies(const ModelSpec& spec, const BaseWeights& 
     const TensorSpec& wanted = spec.tensors[tensor];
     const StoredTensor* copy = find(wanted.name);
     if (wanted.trained || wanted.adapter || copy == nullptr) continue;
-    for (std::int64_t first = 0; first < wanted.elements(); first += kPieceElements) {
-      const std::int64_t count = std::min(kPieceElements, wanted.elements() - first);
+    const std::int64_t shared = std::min(wanted.elements(), base.stored(tensor).elements());
+    for (std::int64_t first = 0; first < shared; first += kPieceElements) {
+      const std::int64_t count = std::min(kPieceElements, shared - first);
       if (std::ranges::equal(read_floats(files_, *copy, first, count),
                              read_floats(base.files(), base.stored(tensor), first, count), alike)) {
         continue;
@@ -203,6 +215,19 @@ void PeftAdapter::check_frozen_copies(const ModelSpec& spec, const BaseWeights& 
                                            wanted.name));
     }
   }
+}
+
+void adopt_settled_lora(LoraSettings& asked, const LoraSettings& settled) {
+  const auto extend = [](std::vector<std::string>& names, const std::vector<std::string>& more) {
+    if (std::ranges::mismatch(names, more).in1 == names.end()) names = more;
+  };
+  extend(asked.targets, settled.targets);
+  if (asked.adapter.empty() || asked.adapter != settled.adapter) return;
+  extend(asked.train_modules, settled.train_modules);
+  asked.rank = settled.rank;
+  asked.alpha = settled.alpha;
+  asked.rslora = settled.rslora;
+  asked.targets = settled.targets;
 }
 
 }  // namespace trainyard

@@ -9,6 +9,9 @@
 
 namespace trainyard {
 
+/// In an export: the step that it holds, and for an adapter what tells its base model from others.
+inline constexpr const char* kExportRecordFile = "trainyard.json";
+
 /// A LoRA adapter as peft saves one, to start from. Every fault is an InputError.
 class PeftAdapter {
  public:
@@ -20,7 +23,14 @@ class PeftAdapter {
   [[nodiscard]] LoraSettings settings(const LoraSettings& given, const Decoder& decoder) const;
   [[nodiscard]] double dropout() const { return config_.probability("lora_dropout", 0); }
 
-  /// peft may save an embedding that it did not train, and would load it over the base model's. So they must be equal.
+  [[nodiscard]] const fs::path& folder() const { return folder_; }
+  /// What its config calls the base model. May be empty.
+  [[nodiscard]] std::string base_name() const { return config_.text("base_model_name_or_path", ""); }
+  /// Its kExportRecordFile, which is empty unless Trainyard exported it.
+  [[nodiscard]] ModelConfig record() const;
+
+  /// peft may save an embedding that it did not train, and would load it over the base model's. So they must be equal
+  /// in the rows that both have.
   void check_frozen_copies(const ModelSpec& spec, const BaseWeights& base) const;
 
   [[nodiscard]] const TensorReader& files() const { return files_; }
@@ -36,5 +46,8 @@ class PeftAdapter {
   TensorReader files_;
   std::map<std::string, std::string> stored_names_;
 };
+
+/// Gives `asked`, a recipe's settings, what a run of that recipe took from its adapter or added for untrained tokens.
+void adopt_settled_lora(LoraSettings& asked, const LoraSettings& settled);
 
 }  // namespace trainyard

@@ -8,6 +8,11 @@
 #include <map>
 #include <numeric>
 #include <set>
+#include <span>
+
+#include "data/text_samples.h"
+#include "plan/base_weights.h"
+#include "plan/resized_tables.h"
 
 namespace trainyard {
 namespace {
@@ -17,17 +22,27 @@ using Names = std::map<Token, std::string>;
 
 // A template's tokens are in every sample, so a few of a large corpus tell.
 constexpr std::int64_t kMostSamples = 2000;
-constexpr std::size_t kMostAddedTokens = 1024;
+constexpr std::size_t kMostUsedTokens = 256;
 constexpr std::size_t kMostNamed = 5;
 // Llama 3's unused rows are all but zero.
 constexpr double kBlankLength = 1e-9;
 // Other models' unused rows drift together. Relative to its length, <|im_end|> lies 0.015 from another added token in
 // SmolLM2-135M, and 0.14 once that is tuned for chat.
-constexpr double kTwinDistance = 0.05;
+constexpr double kAlikeDistance = 0.05;
+// Rows are first compared by so many columns, and more loosely, so that the table is not read whole.
+constexpr std::int64_t kFirstColumns = 32;
+constexpr double kLooseDistance = 0.25;
 
-double distance(const Row& first, const Row& second) {
-  const auto squared_gap = [](double one, double other) { return (one - other) * (one - other); };
-  return std::sqrt(std::transform_reduce(first.begin(), first.end(), second.begin(), 0.0, std::plus<>(), squared_gap));
+double length_of(std::span<const float> row) {
+  return std::sqrt(std::transform_reduce(row.begin(), row.end(), row.begin(), 0.0));
+}
+
+/// Over as many columns as `other` has, and relative to the length of `row` in those.
+bool lies_near(std::span<const float> row, const Row& other, double distance) {
+  const auto squared_gap = [](double one, double two) { return (one - two) * (one - two); };
+  const double gap =
+      std::sqrt(std::transform_reduce(other.begin(), other.end(), row.begin(), 0.0, std::plus<>(), squared_gap));
+  return gap <= distance * length_of(row.first(other.size()));
 }
 
 Names added_tokens(const ModelSource& model) {
@@ -35,28 +50,36 @@ Names added_tokens(const ModelSource& model) {
   const Json description = model.text().tokenizer_description();
   for (const Json& token : description.at("added_tokens")) {
     const auto id = token.at("id").get<Token>();
-    if (id < model.spec.decoder().vocabulary && names.size() < kMostAddedTokens) {
-      names[id] = token.at("content").get<std::string>();
-    }
+    if (id < model.spec.decoder().vocabulary) names[id] = token.at("content").get<std::string>();
   }
   return names;
 }
 
-/// Those of `used` whose row in the table is blank, or the twin of another added token's.
-std::set<Token> untrained_rows(const BaseWeights& base, TensorId table, const Names& added,
-                               const std::set<Token>& used) {
-  const StoredTensor& stored = base.stored(table);
-  const std::int64_t width = stored.shape.back();
-  std::map<Token, Row> rows;
-  for (const auto& entry : added) rows[entry.first] = read_floats(base.files(), stored, entry.first * width, width);
+/// Those of `used` whose row in the table is blank, or all but equal to any other.
+std::set<Token> untrained_rows(const TensorReader& files, const StoredTensor& table, const std::set<Token>& used) {
+  const std::int64_t width = table.shape.back();
+  const auto read = [&](std::int64_t row, std::int64_t columns) {
+    return read_floats(files, table, row * width, std::min(columns, width));
+  };
   std::set<Token> untrained;
+  std::map<Token, Row> unsettled;
   for (const Token token : used) {
-    const Row& row = rows.at(token);
-    const double length = distance(row, Row(width));
-    const auto is_twin = [&](const auto& other) {
-      return other.first != token && distance(row, other.second) < kTwinDistance * length;
-    };
-    if (length < kBlankLength || std::ranges::any_of(rows, is_twin)) untrained.insert(token);
+    Row row = read(token, width);
+    if (length_of(row) < kBlankLength) {
+      untrained.insert(token);
+    } else {
+      unsettled[token] = std::move(row);
+    }
+  }
+  for (std::int64_t other = 0; other < table.shape.front() && !unsettled.empty(); ++other) {
+    const Row start = read(other, kFirstColumns);
+    std::erase_if(unsettled, [&](const auto& entry) {
+      const auto& [token, row] = entry;
+      const bool is_alike =
+          token != other && lies_near(row, start, kLooseDistance) && lies_near(row, read(other, width), kAlikeDistance);
+      if (is_alike) untrained.insert(token);
+      return is_alike;
+    });
   }
   return untrained;
 }
@@ -68,42 +91,64 @@ struct Uses {
 
 Uses uses_of(const Names& added, const TextSamples& samples) {
   Uses uses;
+  const auto note = [&](std::set<Token>& tokens, Token token) {
+    if (tokens.size() < kMostUsedTokens && added.contains(token)) tokens.insert(token);
+  };
   const std::int64_t count = std::min(samples.size(), kMostSamples);
   for (std::int64_t i = 0; i < count; ++i) {
     const LabelledTokens sample = samples.sample(i * samples.size() / count);
     for (std::size_t at = 0; at < sample.input_ids.size(); ++at) {
-      if (added.contains(sample.input_ids[at])) uses.read.insert(sample.input_ids[at]);
-      if (added.contains(sample.labels[at])) uses.written.insert(sample.labels[at]);
+      note(uses.read, sample.input_ids[at]);
+      note(uses.written, sample.labels[at]);
     }
   }
   return uses;
 }
 
-}  // namespace
-
-std::optional<std::string> untrained_tokens_notice(const ModelSource& model, const BaseWeights& base,
-                                                   const TextSamples& samples) {
-  const auto& net = std::get<DecoderSpec>(model.spec.net);
-  const Names added = added_tokens(model);
-  const Uses uses = uses_of(added, samples);
-  std::set<Token> untrained;
-  if (!model.spec.tensors[net.tokens].trained && !net.tokens_adapter) {
-    untrained.merge(untrained_rows(base, net.tokens, added, uses.read));
-  }
-  if (!model.spec.tensors[net.head].trained && !net.head_adapter) {
-    untrained.merge(untrained_rows(base, net.head, added, uses.written));
-  }
-  if (untrained.empty()) return std::nullopt;
-
+std::string list_tokens(const std::set<Token>& tokens, const Names& added) {
   std::vector<std::string> names;
-  for (const Token token : untrained) {
+  for (const Token token : tokens) {
     if (names.size() < kMostNamed) names.push_back(added.at(token));
   }
-  if (untrained.size() > names.size()) names.push_back(fmt::format("and {} more", untrained.size() - names.size()));
-  return fmt::format(
-      "The model seems never to have trained its rows for {}, which the data uses. LoRA leaves them frozen, so it may "
-      "not learn to read or write them, or to stop. Set model.lora.train_modules to [{}, {}].",
-      fmt::join(names, ", "), net.decoder.names.tokens, net.decoder.names.head);
+  if (tokens.size() > names.size()) names.push_back(fmt::format("and {} more", tokens.size() - names.size()));
+  return fmt::format("{}", fmt::join(names, ", "));
+}
+
+}  // namespace
+
+bool adapt_untrained_tokens(Job& job) {
+  ModelSource& model = job.model;
+  if (!model.spec.lora || model.is_kept || model.encoder || !holds_weights(model.weights)) return false;
+  const auto& net = std::get<DecoderSpec>(model.spec.net);
+  const Names added = added_tokens(model);
+  const Uses uses = uses_of(added, job.train.as<TextSamples>());
+  const BaseWeights base(model, {});
+
+  std::set<Token> untrained;
+  std::vector<std::string> modules;
+  const auto examine = [&](const std::string& module, TensorId table, const std::set<Token>& used) {
+    const TensorSpec& tensor = model.spec.tensors[table];
+    if (tensor.trained) return;
+    std::set<Token> found = model.tables ? untrained_rows(model.tables->files(), *model.tables->find(tensor.name), used)
+                                         : untrained_rows(base.files(), base.stored(table), used);
+    if (!found.empty()) modules.push_back(module);
+    untrained.merge(found);
+  };
+  if (!net.tokens_adapter) examine(net.decoder.names.tokens, net.tokens, uses.read);
+  if (!net.head_adapter) examine(net.decoder.names.head, net.head, uses.written);
+  if (modules.empty()) return false;
+
+  job.notices.push_back(
+      fmt::format("model.lora.targets also gets {}. The model never trained its rows for {}, which the data uses, "
+                  "and could not learn to read or write them, or to stop, while those are frozen.",
+                  fmt::join(modules, " and "), list_tokens(untrained, added)));
+  LoraSettings lora = *model.spec.lora;
+  lora.targets.insert(lora.targets.end(), modules.begin(), modules.end());
+  Decoder decoder = net.decoder;
+  decoder.tied = decoder.tied || model.spec.unties_head();
+  model.spec = with_quantization(describe_tensors(decoder, lora), job.recipe.model.quantize);
+  job.recipe.model.lora = lora;
+  return true;
 }
 
 }  // namespace trainyard

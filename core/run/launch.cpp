@@ -10,6 +10,8 @@
 #include "base/wording.h"
 #include "data/order.h"
 #include "plan/job.h"
+#include "plan/peft_adapter.h"
+#include "recipe/moved_run.h"
 #include "recipe/settings.h"
 #include "recipe/yaml.h"
 #include "run/changed_inputs.h"
@@ -228,7 +230,7 @@ Origin find_origin(const ResumeRequest& request) {
   origin.branches = is_earlier || is_live || request.into;
   if (is_earlier && !checkpoint.recipe_yaml.empty()) {
     origin.recipe = parse_recipe(checkpoint.recipe_yaml, run);
-    origin.recipe.output = run;
+    follow_moved_run(origin.recipe, run);
   } else {
     require_settings_of(checkpoint, run);
     if (origin.branches) origin.recipe = ChangeList::read(run).recipe_after(checkpoint.position.step, origin.recipe);
@@ -385,9 +387,11 @@ PreparedRun prepare_resume(const ResumeRequest& request, const Spread& spread, c
   return prepared(job, std::move(lock), status);
 }
 
-ResumeRequest resume_request_for(const Recipe& recipe, const std::function<bool(const std::string&)>& states) {
-  ResumeRequest request{.run = recipe.output};
-  const Recipe latest = read_run_recipe(recipe.output);
+ResumeRequest resume_request_for(const Recipe& asked, const std::function<bool(const std::string&)>& states) {
+  ResumeRequest request{.run = asked.output};
+  const Recipe latest = read_run_recipe(asked.output);
+  Recipe recipe = asked;
+  if (recipe.model.lora && latest.model.lora) adopt_settled_lora(*recipe.model.lora, *latest.model.lora);
   const Json changes = differences(latest, recipe);
   // A job script that repeats the run's first values does not mean to undo `trainyard set`.
   const Json news = differences(ChangeList::read(recipe.output).recipe_after(-1, latest), recipe);

@@ -9,6 +9,7 @@
 #include "base/files.h"
 #include "base/wording.h"
 #include "recipe/draft.h"
+#include "recipe/moved_run.h"
 #include "recipe/values.h"
 #include "recipe/yaml.h"
 #include "run/run_lock.h"
@@ -108,7 +109,7 @@ Recipe read_run_recipe(const fs::path& run) {
   require_run(run);
   require_whole_recipe(run / run_files::kRecipe);
   Recipe recipe = read_recipe(run / run_files::kRecipe);
-  recipe.output = run_path(run);
+  follow_moved_run(recipe, run_path(run));
   return recipe;
 }
 

@@ -100,8 +100,8 @@ class Ollama(Server):
         options = {"temperature": 0, "repeat_penalty": 1, "num_predict": count, "num_thread": 1, "num_ctx": 512}
         return self.ask("/api/chat", model=name, messages=messages, stream=False, options=options, **more)
 
-    def render(self, name, messages):
-        return self.chat(name, messages, 1, _debug_render_only=True)["_debug_info"]["rendered_template"]
+    def render(self, name, messages, **more):
+        return self.chat(name, messages, 1, _debug_render_only=True, **more)["_debug_info"]["rendered_template"]
 
 
 @contextlib.contextmanager

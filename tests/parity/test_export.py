@@ -1,5 +1,6 @@
 """transformers and peft load the exports and reproduce the checkpoint's validation loss."""
 
+import contextlib
 import json
 
 import materials
@@ -30,8 +31,10 @@ def short_chats(tmp_path_factory):
     return {"data.train": file, "data.validation": file}
 
 
-def load_adapter(folder):
-    return AutoPeftModelForCausalLM.from_pretrained(folder, dtype=torch.float32).eval()
+def load_adapter(folder, beside_base):
+    """The adapter names its base model by the folder's name alone."""
+    with contextlib.chdir(beside_base):
+        return AutoPeftModelForCausalLM.from_pretrained(folder, dtype=torch.float32).eval()
 
 
 def export(run, folder, *options):
@@ -58,7 +61,7 @@ def test_transformers_loads_the_hf_export(lab, case, tmp_path):
 def test_peft_loads_the_adapter_of_a_chosen_epoch(lab, case, tmp_path):
     run = lab.train(*LORA_RUNS[case])
     exported = export(run, tmp_path, "--format", "peft", "--from", "epoch:1")
-    check_validation_loss(load_adapter(exported), exported, run, step=5)
+    check_validation_loss(load_adapter(exported, lab.folder), exported, run, step=5)
 
 
 @pytest.mark.parametrize("preset", ["preset:tiny-llama", "preset:tiny-gpt2"])
@@ -71,7 +74,7 @@ def test_transformers_loads_an_exported_preset(lab, preset, short_chats, tmp_pat
 def test_peft_finds_the_base_of_an_adapter_on_a_preset(lab, short_chats, tmp_path):
     run = lab.train("preset:tiny-llama", {**short_chats, **LORA})
     exported = export(run, tmp_path, "--format", "peft")
-    check_validation_loss(load_adapter(exported), exported, run, step=10)
+    check_validation_loss(load_adapter(exported, exported), exported, run, step=10)
 
 
 @pytest.mark.parametrize(("name", "dtype"), [("bf16", torch.bfloat16), ("fp16", torch.float16)])

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 
+import gguf
 import materials
 import pytest
 import reference
@@ -125,15 +126,30 @@ def test_a_weight_that_the_disk_changed_fails_the_export(lab, faults, kind, tmp_
     assert list(out.iterdir()) == []
 
 
-def test_memory_does_not_grow_with_the_layers(tmp_path):
+@pytest.mark.filterwarnings("ignore::UserWarning:peft")
+def test_tables_of_several_slices_are_folded_and_checked_as_wholes(lab, tmp_path):
+    config = LlamaConfig(hidden_size=64, num_attention_heads=2, **materials.LLAMA | {"vocab_size": 40_000})
+    materials.write_model("wide", tmp_path / "model", config)
+    rows = materials.write_rows(tmp_path / "rows.jsonl", materials.token_rows([50] * 5, seed=1, vocabulary=40_000))
+    ends = {**LORA, "model.lora.targets": ["embed_tokens", "lm_head"], "model.source": tmp_path / "model"}
+    run = lab.train("llama-tied", {**ends, "data.train": rows, "data.validation": rows, "schedule.warmup_steps": 0})
+    assert export(run.folder, tmp_path / "hf", "--format", "hf")["difference"]["logits"] < 1e-4
+    expected = reference.model_for(run.settings, run.tensors(2)).merge_and_unload().state_dict()
+    torch.testing.assert_close(load_file(tmp_path / "hf/model.safetensors"), dict(expected))
+    export(run.folder, tmp_path / "wide.gguf", "--format", "gguf", "--dtype", "q8_0")
+    (head,) = (each for each in gguf.GGUFReader(tmp_path / "wide.gguf").tensors if each.name == "output.weight")
+    merged = load_file(tmp_path / "hf/model.safetensors")["lm_head.weight"].numpy()
+    assert head.data.tobytes() == gguf.quantize(merged, head.tensor_type).tobytes()
+
+
+def test_memory_grows_with_neither_the_layers_nor_the_vocabulary(tmp_path):
     peaks = {}
-    for layers in (1, 12):
-        config = LlamaConfig(
-            hidden_size=512, intermediate_size=1536, num_attention_heads=8, num_hidden_layers=layers, **materials.SHARED
-        )
+    for layers, rows in ((1, 331), (12, 40_000)):
+        sizes = {"hidden_size": 512, "intermediate_size": 1536, "num_attention_heads": 8, "num_hidden_layers": layers}
+        config = LlamaConfig(**sizes, **materials.SHARED | {"vocab_size": rows})
         materials.write_model("deep", tmp_path / f"{layers}", config)
         peaks[layers] = peak_bytes(
             "export", tmp_path / f"{layers}", "--format", "hf", "--out", tmp_path / f"out-{layers}"
         )
     deep_bytes = (tmp_path / "12/model.safetensors").stat().st_size
-    assert 0 < peaks[12] < peaks[1] + deep_bytes / 4
+    assert 0 < peaks[12] < peaks[1] + deep_bytes / 5

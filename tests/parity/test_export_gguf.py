@@ -217,6 +217,74 @@ def test_ollama_gets_a_template_with_braces_and_quotes_or_none_for_an_uneven_one
     assert "TEMPLATE" not in (tmp_path / "uneven.Modelfile").read_text()
 
 
+TOOL_TEMPLATE = """\
+{% if tools %}<|im_start|>tools{% for tool in tools %}{{ '\n' ~ tool | tojson }}{% endfor %}<|im_end|>{% endif %}
+{% for m in messages %}
+{% if m.role != 'tool' or messages[loop.index0 - 1].role != 'tool' %}<|im_start|>{{ m.role }}{% endif %}
+{{ '\n' ~ m.content if m.content }}
+{%- for call in m.tool_calls or [] %}
+{{ '\n<call>{"name": "' ~ call.function.name ~ '", "arguments": ' ~ call.function.arguments | tojson ~ '}</call>' }}
+{%- endfor %}
+{% if m.role != 'tool' or loop.last or messages[loop.index0 + 1].role != 'tool' %}<|im_end|>{% endif %}
+{% endfor %}
+{% if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% endif %}"""
+
+
+def tool(name):
+    """With its keys in the order that Ollama prints them in."""
+    parameters = {"type": "object", "required": ["to"], "properties": {"to": {"type": "string"}}}
+    return {"type": "function", "function": {"name": name, "description": "Asks.", "parameters": parameters}}
+
+
+def calling(*names, content=""):
+    calls = [{"type": "function", "function": {"name": name, "arguments": {"to": "Bern"}}} for name in names]
+    return {"role": "assistant", "content": content, "tool_calls": calls}
+
+
+RESULT = {"role": "tool", "content": "7:15"}
+TOOL_CHATS = [
+    TURNS[:1],
+    [SYSTEM, TURNS[0], calling("times"), RESULT],
+    [TURNS[0], calling("times", "fares", "times", content="Wait."), RESULT, RESULT, RESULT, *TURNS[1:]],
+]
+
+
+def test_the_modelfile_has_the_templates_tools_and_the_models_sampling(ollama_server, tmp_path):
+    source = write_case("qwen2", tmp_path / "model")
+    (source / "chat_template.jinja").write_text(TOOL_TEMPLATE)
+    sampling = {"temperature": 0.7, "top_k": 20, "top_p": 0.8}
+    (source / "generation_config.json").write_text(
+        json.dumps({**sampling, "do_sample": True, "repetition_penalty": 1.05})
+    )
+    ollama_server.create("tools", export(source, tmp_path / "tools.gguf")["files"][1])
+    shown = ollama_server.ask("/api/show", model="tools")
+    assert "tools" in shown["capabilities"]
+    parameters = dict(line.split(maxsplit=1) for line in shown["parameters"].splitlines())
+    assert {key: float(value) for key, value in parameters.items() if key != "stop"} == sampling | {
+        "repeat_penalty": 1.05
+    }
+
+    def compact(text):
+        """Ollama's JSON has no spaces."""
+        return text.replace('": ', '":').replace(', "', ',"')
+
+    tokenizer = AutoTokenizer.from_pretrained(source)
+    for chat in TOOL_CHATS:
+        for tools in (None, [tool("times"), tool("fares")]):
+            expected = tokenizer.apply_chat_template(chat, tools=tools, add_generation_prompt=True, tokenize=False)
+            assert compact(ollama_server.render("tools", chat, tools=tools)) == compact(expected)
+
+
+def test_a_pretraining_run_has_no_chat_template(lab, ollama_server, tmp_path):
+    data = materials.write_rows(tmp_path / "texts.jsonl", materials.documents(9, seed=1))
+    changes = {"task": "pretrain", "data.train": data, "data.validation": data, "data.max_length": 64}
+    run = lab.train("preset:tiny-llama", {**changes, "train.max_steps": 3})
+    file, modelfile = export(run.folder, tmp_path / "base.gguf")["files"]
+    assert "tokenizer.chat_template" not in gguf.GGUFReader(file).fields
+    ollama_server.create("base", modelfile)
+    assert ollama_server.render("base", TURNS[:1]) == TURNS[0]["content"]
+
+
 @pytest.mark.parametrize(
     ("name", "dtype"), [("HuggingFaceTB/SmolLM2-135M-Instruct", "bf16"), ("openai-community/gpt2", "f32")]
 )

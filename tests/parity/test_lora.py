@@ -168,20 +168,6 @@ def test_modules_that_cannot_be_trained_so_are_refused(lab, changes, message):
     assert message in refusal(lab, {f"model.lora.{key}": value for key, value in changes.items()})
 
 
-def test_a_stop_token_that_was_never_trained_gets_a_notice(lab, tmp_path):
-    folder = shutil.copytree(lab.model("llama-biased"), tmp_path / "model")
-    weights = {name: each.clone() for name, each in load_file(folder / "model.safetensors").items()}
-    weights["lm_head.weight"][2] = 0
-    save_file(weights, folder / "model.safetensors")
-
-    def notes(changes):
-        return trainyard_fails(0, "check", lab.prepare("llama-biased", {**LORA, **changes})[0]).stderr
-
-    assert "never to have trained its rows for <|im_end|>" in notes({"model.source": folder})
-    assert "never to have trained" not in notes({"model.source": folder, "model.lora.train_modules": ["lm_head"]})
-    assert "never to have trained" not in notes({})
-
-
 def logits(model):
     with torch.no_grad():
         return {"logits": model(input_ids=torch.arange(3, 250, 7)[None]).logits}

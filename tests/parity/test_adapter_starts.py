@@ -1,0 +1,207 @@
+"""Training on from an adapter keeps its template, tokens and base model, and untrained tokens get trained."""
+
+import json
+import shutil
+
+import gguf
+import materials
+import pytest
+import reference
+import torch
+from peft import AutoPeftModelForCausalLM, LoraConfig, PeftModel, get_peft_model
+from product import Run, assert_same_run, trainyard, trainyard_fails
+from safetensors.torch import load_file, save_file
+from settings import LORA, layout
+from test_lora import logits, refusal, rewrite_weights, write_adapter
+from transformers import AutoTokenizer
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:peft")
+
+CHAT = [{"role": "user", "content": "dawn"}, {"role": "assistant", "content": "yard"}]
+
+
+def change_weights(source, folder, change):
+    file = shutil.copytree(source, folder) / "model.safetensors"
+    weights = {name: each.clone() for name, each in load_file(file).items()}
+    change(weights)
+    save_file(weights, file, metadata={"format": "pt"})
+    return folder
+
+
+@pytest.fixture(scope="module")
+def bases(lab, tmp_path_factory):
+    """The same model in another place and type, and another that is one bf16 step away in one matrix."""
+    folder = tmp_path_factory.mktemp("bases")
+
+    def narrow(weights):
+        weights.update({name: each.bfloat16() for name, each in weights.items()})
+
+    def tune(weights):
+        weights["model.layers.1.mlp.up_proj.weight"].view(torch.int16).add_(2)
+
+    same = change_weights(lab.model("llama-tied"), folder / "same", narrow)
+    return same, change_weights(same, folder / "llama-tied", tune)
+
+
+@pytest.fixture(scope="module")
+def exported(lab, tmp_path_factory):
+    run = lab.train("llama-tied", {**LORA, "model.template": "llama2", "train.max_steps": 3})
+    trainyard("export", run.folder, "--format", "peft", "--out", folder := tmp_path_factory.mktemp("exported"))
+    return folder
+
+
+def test_the_adapters_template_is_used_unless_the_recipe_names_one(lab, exported, tmp_path):
+    rows = materials.write_rows(tmp_path / "rows.jsonl", [{"messages": CHAT}])
+
+    def tokens(changes):
+        data = {"data.train": rows, "data.validation": rows, "train.batch_size": 1, "schedule.warmup_steps": 0}
+        return lab.check("llama-tied", {"model.lora.adapter": exported, **data, **changes})["tokens"]
+
+    adapters, models = (
+        len(AutoTokenizer.from_pretrained(folder).apply_chat_template(CHAT)["input_ids"])
+        for folder in (exported, lab.model("llama-tied"))
+    )
+    assert adapters != models
+    assert tokens({}) == tokens({"model.tokenizer": lab.model("llama-tied")}) == adapters
+    assert tokens({"model.template": "chatml"}) == models
+
+
+@pytest.mark.parametrize("maker", ["trainyard", "peft"])
+def test_another_base_is_refused_and_the_same_one_elsewhere_is_not(lab, bases, exported, maker, tmp_path):
+    start = {"model.lora.adapter": exported if maker == "trainyard" else write_adapter(lab, tmp_path / "adapter")}
+    same, other = bases
+    accepted = trainyard_fails(0, "check", lab.prepare("llama-tied", {**start, "model.source": same})[0])
+    assert "not here to be compared" not in accepted.stderr
+    assert "has other weights" in refusal(lab, {**start, "model.source": other})
+
+
+ROWS = 340
+GROWN = {
+    "trained": ("llama-biased", ROWS, {"modules_to_save": ["embed_tokens", "lm_head"]}),
+    "adapted": ("llama-tied", ROWS, {"target_modules": ["v_proj", "embed_tokens", "lm_head"]}),
+    "frozen": ("llama-tied", ROWS, {}),
+    "shrunk": ("llama-biased", 325, {"modules_to_save": ["lm_head"]}),
+}
+
+
+def resized_base(lab, name, rows):
+    model = reference.load_model(lab.model(name))
+    model.resize_token_embeddings(rows, mean_resizing=False)
+    return model
+
+
+def write_resized_adapter(lab, folder, name, rows, options):
+    """Its tokenizer has a token for each row, and the returned settings' data uses the last."""
+    torch.manual_seed(2)
+    config = LoraConfig(**{"task_type": "CAUSAL_LM", "r": 4, "target_modules": ["v_proj"], **options})
+    model = get_peft_model(resized_base(lab, name, rows), config)
+    with torch.no_grad():
+        for parameter in reference.trained_parameters(model).values():
+            parameter.add_(torch.randn_like(parameter), alpha=0.1)
+    model.save_pretrained(folder)
+    tokenizer = materials.make_tokenizer()
+    tokenizer.add_tokens([f"<{row}>" for row in range(len(tokenizer), rows)])
+    tokenizer.save_pretrained(folder)
+    chats = [{"messages": [{**turn, "content": f"<{rows - 1}> {turn['content']}"} for turn in CHAT]}] * 5
+    data = materials.write_rows(folder.parent / "rows.jsonl", chats)
+    return {"model.lora.adapter": folder, "data.train": data, "data.validation": data, "schedule.warmup_steps": 0}
+
+
+@pytest.mark.parametrize(
+    "case", ["trained", *(pytest.param(case, marks=pytest.mark.slow) for case in ("adapted", "frozen", "shrunk"))]
+)
+def test_the_tables_take_the_adapters_rows_through_training_resume_and_export(lab, case, tmp_path):
+    name, rows, options = GROWN[case]
+    changes = write_resized_adapter(lab, adapter := tmp_path / "adapter", name, rows, options)
+    run = lab.train_anew(name, {**changes, "train.epochs": 3, **(layout(2, zero=3) if case == "adapted" else {})})
+
+    model = PeftModel.from_pretrained(resized_base(lab, name, rows), adapter, is_trainable=True).eval()
+    batch = reference.samples(run.settings, "train", adapter)
+    assert rows - 1 in batch[0]["labels"]
+    assert run.metrics()[0]["loss"] == pytest.approx(reference.score(model, batch).loss.item(), rel=1e-4)
+    assert run.tensors(3).keys() == reference.trained_parameters(model).keys()
+    with torch.no_grad():
+        for key, parameter in reference.trained_parameters(model).items():
+            parameter.copy_(run.tensors(3)[key].view_as(parameter))
+
+    shutil.rmtree(adapter)
+    branch = Run(tmp_path / "branch", run.settings)
+    trainyard("resume", run.folder, "--from", "step:1", "--into", branch.folder)
+    assert_same_run(branch, run)
+
+    for kind in ("hf", "peft", "gguf"):
+        trainyard("export", branch.folder, "--format", kind, "--out", tmp_path / kind)
+    reference.assert_tensors_agree(logits(merged := reference.load_model(tmp_path / "hf")), logits(model))
+    again = PeftModel.from_pretrained(resized_base(lab, name, rows), tmp_path / "peft")
+    reference.assert_tensors_agree(logits(again), logits(model))
+    tensors = {tensor.name: tensor.data for tensor in gguf.GGUFReader(tmp_path / "gguf/model.gguf").tensors}
+    assert (tensors["token_embd.weight"] == merged.get_input_embeddings().weight.detach().numpy()).all()
+
+    options = ("--json", "--max-new-tokens", 1, "--logits", tmp_path / "logits.safetensors")
+    prompt = json.loads(trainyard("generate", branch.folder, f"<{rows - 1}>", *options))["prompt_ids"]
+    assert rows - 1 in prompt
+    with torch.no_grad():
+        expected = model(input_ids=torch.tensor([prompt])).logits[0]
+    reference.assert_tensors_agree(load_file(tmp_path / "logits.safetensors"), {"logits": expected})
+
+
+def test_an_adapter_that_resized_one_table_alone_is_refused(lab, tmp_path):
+    changes = write_resized_adapter(lab, tmp_path / "adapter", *GROWN["trained"])
+    rewrite_weights(tmp_path / "adapter", lambda weights: {k: v for k, v in weights.items() if "lm_head" not in k})
+    assert "has 340 tokens where the model has 331, but lacks lm_head.weight" in refusal(lab, changes, "llama-biased")
+
+
+def blank_the_stop(weights):
+    """As in Llama 3, other rows are blank too, and ties go to one of those."""
+    weights["lm_head.weight"][:3] = 0
+
+
+def copy_an_ordinary_row(weights):
+    weights["model.embed_tokens.weight"][1] = weights["model.embed_tokens.weight"][200]
+
+
+def test_the_plan_adapts_just_the_tables_with_untrained_rows_and_says_why(lab, tmp_path):
+    def check(source, changes=LORA):
+        result = trainyard_fails(
+            0, "check", lab.prepare("llama-biased", {**changes, "model.source": source})[0], "--json"
+        )
+        return json.loads(result.stdout)["trainable_parameters"], result.stderr
+
+    def counted_by_peft(*tables):
+        settings = {**LORA, "model.source": sound, "model.lora.targets": [*matrices, *tables]}
+        return sum(each.numel() for each in reference.trained_parameters(reference.model_for(settings)).values())
+
+    sound = lab.model("llama-biased")
+    matrices = [f"{part}_proj" for part in ("q", "k", "v", "o", "gate", "up", "down")]
+    count, notes = check(sound)
+    assert count == counted_by_peft() and "never trained" not in notes
+    count, notes = check(blank := change_weights(sound, tmp_path / "blank", blank_the_stop))
+    assert count == counted_by_peft("lm_head")
+    assert "also gets lm_head. The model never trained its rows for <|im_end|>," in notes
+    count, notes = check(change_weights(sound, tmp_path / "copied", copy_an_ordinary_row))
+    assert count == counted_by_peft("embed_tokens") and "its rows for <|im_start|>," in notes
+    assert "never trained" not in check(blank, {**LORA, "model.lora.train_modules": ["lm_head"]})[1]
+    start = {"model.lora.adapter": write_adapter(lab, tmp_path / "adapter", "llama-biased")}
+    (config := tmp_path / "adapter/adapter_config.json").write_text(config.read_text().replace(str(sound), str(blank)))
+    assert check(blank, start)[0] == check(blank, {**start, "model.lora.targets": ["v_proj", "lm_head"]})[0]
+
+
+def test_a_base_whose_stop_row_is_blank_learns_to_stop_in_peft_too(lab, tmp_path, monkeypatch):
+    source = change_weights(lab.model("llama-biased"), tmp_path / "base", blank_the_stop)
+    tokenizer = AutoTokenizer.from_pretrained(source, eos_token="<|endoftext|>")
+    tokenizer.save_pretrained(source)
+    (source / "generation_config.json").write_text('{"eos_token_id": 0}')
+    rows = materials.write_rows(tmp_path / "rows.jsonl", [{"messages": CHAT}] * 5)
+    changes = {**LORA, "model.source": source, "data.train": rows, "data.validation": rows, "train.epochs": 40}
+    recipe, run = lab.prepare("llama-biased", {**changes, "checkpoint.keep": 1, "checkpoint.keep_epoch_ends": False})
+    trainyard("train", recipe)
+    assert "No step is left" in trainyard_fails(0, "train", recipe, "--resume-if-present").stderr
+    trainyard("export", run.folder, "--format", "peft", "--out", out := tmp_path / "peft")
+
+    assert json.loads((out / "generation_config.json").read_text())["eos_token_id"] == [0, 2]
+    tokenizer = AutoTokenizer.from_pretrained(out)
+    monkeypatch.chdir(tmp_path)
+    model = AutoPeftModelForCausalLM.from_pretrained(out)
+    prompt = tokenizer.apply_chat_template(CHAT[:1], add_generation_prompt=True, return_tensors="pt")
+    ids = model.generate(**prompt, max_new_tokens=20, eos_token_id=tokenizer.eos_token_id, do_sample=False)
+    assert tokenizer.decode(ids[0, prompt["input_ids"].shape[1] :]) == "yard<|im_end|>"
