@@ -52,7 +52,9 @@ Json plan_json(const Job& job) {
                  {"gradients", memory.gradients},
                  {"optimizer", memory.optimizer},
                  {"activations", memory.activations},
-                 {"buffers", memory.buffers}}},
+                 {"buffers", memory.buffers},
+                 {"snapshot", memory.snapshot},
+                 {"overhead", memory.overhead()}}},
                {"host_bytes_per_rank", plan.host_bytes()},
                {"snapshot_bytes_per_rank", job.snapshot_bytes},
                {"least_device_budget", plan.least_budget()},
@@ -116,7 +118,10 @@ void print_plan(const Job& job) {
                                   describe_bytes(memory.total()), describe_bytes(memory.weights),
                                   describe_bytes(memory.gradients), describe_bytes(memory.optimizer),
                                   describe_bytes(memory.activations), describe_bytes(memory.buffers)));
-  if (plan.device.backend.is_gpu) {
+  if (!plan.device.backend.is_gpu) {
+    print_row("", fmt::format("checkpoint copy {}, overhead {}; of {} for each rank", describe_bytes(memory.snapshot),
+                              describe_bytes(memory.overhead()), describe_bytes(plan.device.bytes)));
+  } else {
     print_row("", fmt::format("of {} free for tensors, beside {} for CUDA, NCCL and the allocator",
                               describe_bytes(plan.device.bytes), describe_bytes(plan.device.reserved_bytes)));
   }

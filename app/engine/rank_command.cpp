@@ -2,6 +2,7 @@
 
 #include <iostream>
 
+#include <cstdlib>
 #include "base/failure_words.h"
 #include "base/network.h"
 #include "commands.h"
@@ -86,6 +87,16 @@ bool is_one_of(const std::exception& error) {
   return ((dynamic_cast<const Kinds*>(&error) != nullptr) || ...);
 }
 
+/// CUDA's libraries touch over 100 MB as they unload, even if unused. That would be the process's peak, after it has
+/// reported its own.
+void skip_unloading_libraries() {
+  const auto leave = [](int status, void* /*unused*/) {
+    std::cout.flush();
+    std::_Exit(status);
+  };
+  ::on_exit(leave, nullptr);
+}
+
 Remedy remedy_for(const std::exception& error) {
   if (is_out_of_memory(error)) return Remedy::kLessMemory;
   return is_one_of<FinalError, InputError>(error) ? Remedy::kNone : Remedy::kRestart;
@@ -139,6 +150,7 @@ void be_rank(const Arguments& arguments) {
   // No rank may close its connections while another still reads from them.
   meeting->control().barrier();
   mesh.shut_down();
+  if (mesh.device.is_cpu()) skip_unloading_libraries();
 }
 
 }  // namespace trainyard::engine

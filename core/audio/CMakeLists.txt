@@ -1,5 +1,5 @@
 trainyard_module(audio
-  SOURCES cmvn.cpp decode.cpp error_rate.cpp features.cpp
+  SOURCES cmvn.cpp completeness.cpp decode.cpp error_rate.cpp features.cpp
   PUBLIC trainyard::base
   PRIVATE PkgConfig::SNDFILE PkgConfig::SOXR PkgConfig::UTF8PROC)
 

@@ -12,6 +12,7 @@
 #include <memory>
 #include <numeric>
 
+#include "audio/completeness.h"
 #include "audio/features.h"
 #include "base/error.h"
 #include "base/files.h"
@@ -50,11 +51,13 @@ class Decoder {
 
   [[nodiscard]] const SF_INFO& info() const { return info_; }
 
-  /// libsndfile reads a WAV that is cut off as a shorter one, which its transcript would no longer fit.
+  /// libsndfile reads a file that is cut off as a shorter one, which its transcript would no longer fit.
   void check_whole() const {
     constexpr std::int64_t kUnknownFrom = 0x7FFF0000;  // What programs write to a pipe, for want of the length.
     SF_CHUNK_INFO chunk{.id = "data", .id_size = 4};
     const int format = info_.format & SF_FORMAT_TYPEMASK;
+    if (format == SF_FORMAT_OGG) check_ogg_pages(*bytes_);
+    if (format == SF_FORMAT_MPEG) check_mp3_frames(*bytes_);
     if (format != SF_FORMAT_WAV && format != SF_FORMAT_WAVEX) return;
     const SF_CHUNK_ITERATOR* found = sf_get_chunk_iterator(file_.get(), &chunk);
     if (found == nullptr || sf_get_chunk_size(found, &chunk) != SF_ERR_NO_ERROR) return;

@@ -1,7 +1,6 @@
 #include "base/system.h"
 
 #include <sched.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,6 +8,8 @@
 #include <cstdlib>
 #include <fstream>
 #include <system_error>
+
+#include "base/memory_limits.h"
 
 namespace trainyard {
 
@@ -32,23 +33,18 @@ int usable_cores() {
 }
 
 std::int64_t usable_memory_bytes() {
-  std::int64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE);
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    if (!line.starts_with("0::/")) continue;
-    std::filesystem::path group = "/sys/fs";
-    for (const auto& part : std::filesystem::path("cgroup" + line.substr(line.find('/')))) {
-      group /= part;
-      if (std::int64_t limit = 0; std::ifstream(group / "memory.max") >> limit) bytes = std::min(bytes, limit);
-    }
-  }
-  return bytes;
+  const std::int64_t installed = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE);
+  return std::min(installed, cgroup_memory_limit().value_or(installed));
 }
 
 std::int64_t peak_resident_bytes() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return usage.ru_maxrss * 1024;
+  // Not getrusage(), whose figure a process inherits from the one that started it.
+  std::ifstream status("/proc/self/status");
+  std::int64_t kibibytes = 0;
+  for (std::string word; status >> word;) {
+    if (word == "VmHWM:" && status >> kibibytes) break;
+  }
+  return kibibytes * 1024;
 }
 
 std::filesystem::path sibling_path(const std::string& name) {

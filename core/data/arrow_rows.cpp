@@ -5,12 +5,11 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/wording.h"
-#include "data/arrow/module.h"
 #include "libraries/arrow.h"
 
 namespace trainyard {
 
-void read_arrow_rows(const fs::path& path, const RowSink& sink, const std::function<void(double)>& progress) {
+void read_arrow(const fs::path& path, const ArrowRowSink& sink) {
   void* entry = nullptr;
   try {
     entry = load_arrow();
@@ -19,20 +18,23 @@ void read_arrow_rows(const fs::path& path, const RowSink& sink, const std::funct
                                       "Without it, convert the file to JSON Lines.",
                                       error.what()));
   }
-  std::int64_t number = 0;
-  const ArrowRowSink take = [&](std::string row, double fraction) {
-    if (row.size() > kLongestRowBytes) {
-      throw FileError(path, number + 1, fmt::format("The row is longer than {}.", describe_bytes(kLongestRowBytes)));
-    }
-    progress(fraction);
-    sink({RawRow::Kind::kJson, std::move(row), ++number});
-  };
   std::string failure;
-  reinterpret_cast<decltype(&trainyard_read_arrow)>(entry)(path.string(), take, failure);
+  reinterpret_cast<decltype(&trainyard_read_arrow)>(entry)(path.string(), sink, failure);
   if (failure.empty()) return;
   failure = failure.substr(0, failure.find('\n'));
   throw FileError(
       path, fmt::format("This cannot be read as Parquet or Arrow: {}{}", failure, failure.ends_with('.') ? "" : "."));
+}
+
+void read_arrow_rows(const fs::path& path, const RowSink& sink, const std::function<void(double)>& progress) {
+  std::int64_t number = 0;
+  read_arrow(path, [&](ArrowRow row) {
+    if (row.json.size() > kLongestRowBytes) {
+      throw FileError(path, number + 1, fmt::format("The row is longer than {}.", describe_bytes(kLongestRowBytes)));
+    }
+    progress(row.fraction);
+    sink({RawRow::Kind::kJson, std::move(row.json), ++number});
+  });
 }
 
 }  // namespace trainyard

@@ -3,11 +3,15 @@
 #include <filesystem>
 #include <functional>
 
+#include "data/arrow/module.h"
 #include "data/rows.h"
 
 namespace trainyard {
 
 /// The rows of a Parquet or Arrow file, through a module that is loaded on first use. Throws FileError.
+void read_arrow(const std::filesystem::path& path, const ArrowRowSink& sink);
+
+/// The same, as text is read.
 void read_arrow_rows(const std::filesystem::path& path, const RowSink& sink,
                      const std::function<void(double)>& progress);
 

@@ -10,25 +10,30 @@
 #include "data/idx.h"
 #include "data/paths.h"
 #include "data/pictures.h"
+#include "data/splits.h"
 
 namespace trainyard {
 namespace {
 
-/// A data set's top folder would otherwise pass for the classes "test" and "train".
-void refuse_split_folder(const fs::path& folder) {
-  if (folder.filename() != "train" && folder.filename() != "training") return;
+/// A class may be called "train" or "test_tube", but has images of its own.
+bool holds_only_folders(const fs::path& folder) {
+  if (!is_folder(folder)) return false;
   const std::vector<fs::path> entries = entries_of(folder);
-  if (std::ranges::none_of(entries, names_picture) && std::ranges::count_if(entries, is_folder) > 1) {
-    throw FileError(folder.parent_path(),
-                    fmt::format("This holds splits, not classes. Name one of them, such as {}.", folder.string()));
-  }
+  return std::ranges::none_of(entries, names_picture) && std::ranges::any_of(entries, is_folder);
 }
 
-void add_class(ClassFolders& found, const fs::path& folder) {
+bool is_held_out_folder(const fs::path& entry) {
+  return is_folder(entry) && names_only_held_out_split(entry.filename());
+}
+
+void add_class(ClassFolders& found, const fs::path& folder, SplitChoice& splits) {
   const std::string name = folder.filename();
   if (find_invalid_utf8(name)) throw FileError(folder, "A class's name must be UTF-8. Rename this folder.");
-  refuse_split_folder(folder);
-  const std::vector<fs::path> files = files_below(folder);
+  const std::vector<fs::path> files = splits.among(files_below(folder), [&](const fs::path& file) {
+    const fs::path folders = file.parent_path().lexically_relative(folder);
+    const auto split = std::ranges::find_if(folders, names_only_held_out_split);
+    return split == folders.end() ? fs::path() : *split;
+  });
   if (std::ranges::none_of(files, names_picture)) {
     found.ignored.push_back(folder);
     return;
@@ -44,13 +49,43 @@ void add_class(ClassFolders& found, const fs::path& folder) {
 
 }  // namespace
 
-ClassFolders list_class_folders(const fs::path& root) {
+std::vector<fs::path> split_folders(const fs::path& root, SplitChoice& splits) {
+  std::vector<fs::path> folders = entries_of(root);
+  const auto is_training = [](const fs::path& entry) {
+    return is_training_split(entry.filename()) && holds_only_folders(entry);
+  };
+  const auto is_held_out = [](const fs::path& entry) {
+    return is_folder(entry) && is_held_out_split(entry.filename());
+  };
+  const auto holds_classes = [&](const fs::path& entry) {
+    return is_training(entry) && (std::ranges::count_if(entries_of(entry), is_folder) > 1 ||
+                                  std::ranges::any_of(entries_of(root), is_held_out));
+  };
+  if (std::ranges::none_of(folders, holds_classes)) return {root};
+  for (const fs::path& entry : folders) {
+    if (is_folder(entry) && !is_training(entry) && !is_held_out(entry) &&
+        std::ranges::any_of(files_below(entry), names_picture)) {
+      throw FileError(root, fmt::format("This holds splits, and also {}, which is none. Name the folder of one split.",
+                                        entry.filename().string()));
+    }
+  }
+  std::erase_if(folders, [&](const fs::path& entry) { return !is_training(entry) && !is_held_out(entry); });
+  return splits.among(folders, [](const fs::path& folder) { return folder.filename(); });
+}
+
+ClassFolders list_class_folders(const fs::path& root, SplitChoice& splits) {
   constexpr const char* kLayout = "Expected a folder for each class with its pictures inside, as in cat/1.png.";
   const std::vector<fs::path> entries = entries_of(root);
   ClassFolders found;
   for (const fs::path& entry : entries) {
-    if (is_folder(entry)) {
-      add_class(found, entry);
+    if (is_held_out_folder(entry) && holds_only_folders(entry)) {
+      splits.note_left_out(entry.string());
+    } else if (is_held_out_folder(entry) && std::ranges::any_of(files_below(entry), names_picture)) {
+      throw FileError(entry,
+                      "This could be a class or a held-out split. Move a split out of the folder of classes, "
+                      "or give a class another name.");
+    } else if (is_folder(entry)) {
+      add_class(found, entry, splits);
     } else if (names_picture(entry)) {
       throw FileError(entry, fmt::format("This picture has no class. {}", kLayout));
     }

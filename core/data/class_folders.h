@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "data/media_splits.h"
+
 namespace trainyard {
 
 struct PictureFile {
@@ -17,7 +19,11 @@ struct ClassFolders {
   std::vector<std::filesystem::path> ignored;  ///< Other files in the classes' folders, and folders with no picture.
 };
 
+/// The folders below `root` that hold the wanted split's classes, or `root` itself if it is not divided into splits.
+/// Throws FileError.
+std::vector<std::filesystem::path> split_folders(const std::filesystem::path& root, SplitChoice& splits);
+
 /// Throws FileError if `root` has no pictures, or is not laid out so.
-ClassFolders list_class_folders(const std::filesystem::path& root);
+ClassFolders list_class_folders(const std::filesystem::path& root, SplitChoice& splits);
 
 }  // namespace trainyard

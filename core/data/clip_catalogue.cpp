@@ -7,6 +7,7 @@
 #include "base/hash.h"
 #include "data/cache_folder.h"
 #include "data/clip_lists.h"
+#include "data/clip_table.h"
 #include "data/paths.h"
 #include "data/shard_index.h"
 
@@ -15,10 +16,30 @@ namespace {
 
 using enum ClipFile::Kind;
 
+/// A JSONL list's rows, as a table gives them.
+void for_each_row(const ClipFile& file, const ProgressSink& progress,
+                  const std::function<void(const ClipTable::Row&)>& take) {
+  if (file.kind == kTable) {
+    ClipTable(file.path, progress).for_each_row(take);
+    return;
+  }
+  for_each_line(file.path, [&](std::int64_t line, std::string_view text) {
+    ClipTable::Row row{.line = line};
+    try {
+      row.fields = parse_object(text);
+    } catch (const InputError& error) {
+      row.fault = error.what();
+    }
+    take(row);
+    return true;
+  });
+}
+
 /// Stands for the content of a listed file: there may be millions, too many to read at every start.
-std::string stamp_of_row(const fs::path& list, std::string_view row) {
+std::string stamp_of_row(const fs::path& list, const ClipTable::Row& row) {
+  if (row.holds_audio || !row.fault.empty()) return "";
   try {
-    const fs::path audio = ListedClip::parse(list, row).audio;
+    const fs::path audio = ListedClip::of_fields(list, row.fields).audio;
     struct stat facts{};
     if (::stat(audio.c_str(), &facts) != 0) return "absent";
     return fmt::format("{}:{}:{}:{}.{}", audio.string(), facts.st_ino, facts.st_size, facts.st_ctim.tv_sec,
@@ -33,12 +54,10 @@ std::string cache_key(const std::vector<ClipFile>& files, const ProgressSink& pr
   hasher.add(json_line({"clips", kClipIndexVersion}));
   for (std::int64_t done = 0; const ClipFile& file : files) {
     if (progress) progress({"Looking the audio up in the cache", done++, std::ssize(files)});
-    hasher.add(json_line({fs::absolute(file.path).string(), file.kind, file.source, content_hash(file.path)}));
-    if (file.kind != kList) continue;
-    for_each_line(file.path, [&](std::int64_t /*line*/, std::string_view row) {
-      hasher.add(stamp_of_row(file.path, row));
-      return true;
-    });
+    hasher.add(json_line(
+        {fs::absolute(file.path).string(), file.kind, file.source, file.rows.key(), content_hash(file.path)}));
+    if (file.kind != kList && file.kind != kTable) continue;
+    for_each_row(file, progress, [&](const ClipTable::Row& row) { hasher.add(stamp_of_row(file.path, row)); });
   }
   return hasher.digest();
 }
@@ -59,17 +78,28 @@ class Catalogue {
     writer_.faults().count += faults.count - std::ssize(faults.first);
   }
 
-  void add_list(std::int64_t number, const fs::path& list) {
-    for_each_line(list, [&](std::int64_t line, std::string_view row) {
+  void add_rows(std::int64_t number, const ClipFile& file, const ProgressSink& progress) {
+    const ByteSource held = file.kind == kTable ? ClipTable(file.path, progress).audio() : ByteSource();
+    for_each_row(file, progress, [&](const ClipTable::Row& row) {
+      const ClipPlace place{.file = number, .line = row.line, .offset = row.offset, .bytes = row.bytes};
       std::string key;
       try {
-        const ListedClip listed = ListedClip::parse(list, row);
+        if (!row.fault.empty()) throw InputError(row.fault);
+        if (file.rows.leaves_out_row(row.fields, file_named_in(row.fields, clip_columns().files))) {
+          other_splits_.add({file.path.string(), row.line});
+          return;
+        }
+        const ListedClip listed = row.holds_audio ? ListedClip::of_held_audio(row.fields, row.line)
+                                                  : ListedClip::of_fields(file.path, row.fields);
         key = listed.key + ": ";
-        add(listed, {.file = number, .line = line});
+        if (row.holds_audio) {
+          add_held(listed, place, held.text(row.offset, row.bytes));
+        } else {
+          add(listed, place);
+        }
       } catch (const InputError& error) {
-        writer_.faults().add({list.string(), line, key + error.what()});
+        writer_.faults().add({file.path.string(), row.line, key + error.what()});
       }
-      return true;
     });
   }
 
@@ -81,9 +111,19 @@ class Catalogue {
     }
   }
 
-  Json finish() { return writer_.finish(); }
+  Json finish() {
+    Json facts = writer_.finish();
+    facts["other_splits"] = to_json(other_splits_);
+    return facts;
+  }
 
  private:
+  void add_held(const ListedClip& listed, ClipPlace place, std::string audio) {
+    place.hash = hash_number(hash_text(audio));
+    place.span = measure_audio(ByteSource::of_memory(std::move(audio)));
+    writer_.add({place, listed.key, "", listed.transcript});
+  }
+
   void add(const ListedClip& listed, ClipPlace place) {
     if (listed.audio != recording_) {
       check_audio_ending(extension(listed.audio));
@@ -100,6 +140,7 @@ class Catalogue {
   }
 
   ClipIndexWriter writer_;
+  RowTally other_splits_;
   // The last recording, whose segments mostly follow one another.
   fs::path recording_;
   AudioSpan whole_;
@@ -119,7 +160,8 @@ ClipIndex index_clips(const std::vector<ClipFile>& files, const ProgressSink& pr
           catalogue.add_shard(number, file.path, progress);
           break;
         case kList:
-          catalogue.add_list(number, file.path);
+        case kTable:
+          catalogue.add_rows(number, file, progress);
           break;
         case kAudio:
           catalogue.add_audio(number, file.path);

@@ -4,11 +4,14 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
+#include <span>
 
 #include "audio/decode.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "data/clip_lists.h"
+#include "data/media_tables.h"
 #include "data/paths.h"
 
 namespace trainyard {
@@ -25,6 +28,11 @@ bool is_shard(const fs::path& path) {
 
 bool is_audio(const fs::path& path) { return is_audio_ending(extension(path)); }
 bool is_json_lines(const fs::path& path) { return extension(path) == ".jsonl"; }
+
+/// Not the results of transformations, which the datasets library keeps beside the rows.
+bool is_table_of_rows(const fs::path& path) {
+  return is_arrow_table(path) && !(path.filename().string().starts_with("cache-") && extension(path) == ".arrow");
+}
 
 /// WeNet calls both kinds of list data.list, so the first line decides.
 void add_list(const fs::path& list, std::vector<ClipFile>& files) {
@@ -59,6 +67,8 @@ void add_file(const fs::path& path, std::vector<ClipFile>& files) {
   }
   if (is_shard(path) || is_audio(path)) {
     files.push_back({path, is_shard(path) ? kShard : kAudio});
+  } else if (is_media_table(path)) {
+    files.push_back({path, kTable});
   } else if (extension(path) == ".scp") {
     throw FileError(path, "Pack it first: trainyard shard --wav-scp FILE --text FILE --out FOLDER.");
   } else {
@@ -67,30 +77,61 @@ void add_file(const fs::path& path, std::vector<ClipFile>& files) {
 }
 
 /// Only one kind is taken, since a folder often holds both shards and what they were made of.
-std::vector<fs::path> chosen_below(const std::string& key, const fs::path& folder) {
+std::vector<fs::path> chosen_below(SplitChoice& splits, const fs::path& folder) {
   if (fs::exists(folder / "data.list")) return {folder / "data.list"};
   const std::vector<fs::path> all = files_below(folder);
-  for (const auto is_wanted : {is_shard, is_json_lines, is_audio}) {
+  for (const auto is_wanted : {is_shard, is_metadata, is_json_lines, is_table_of_rows, is_audio}) {
     std::vector<fs::path> chosen;
     std::ranges::copy_if(all, std::back_inserter(chosen), is_wanted);
-    if (!chosen.empty()) return chosen;
+    if (chosen.empty()) continue;
+    if (is_wanted == is_metadata) chosen = metadata_among(chosen);
+    return splits.among(chosen, [&](const fs::path& file) { return file.lexically_relative(folder); });
   }
-  throw SettingError(
-      key, fmt::format("The folder {} holds no data.list, tar shard, JSONL list or audio file.", folder.string()));
+  throw SettingError(splits.key(),
+                     fmt::format("The folder {} holds no data.list, tar shard, metadata file, JSONL list, "
+                                 "Parquet file or audio file.",
+                                 folder.string()));
+}
+
+void add_folder(SplitChoice& splits, const fs::path& folder, std::vector<ClipFile>& files) {
+  for (const fs::path& path : chosen_below(splits, folder)) {
+    std::vector<ClipFile> found;
+    add_file(path, found);
+    // A data.list may name every shard in its folder.
+    const auto inside_folder = [&](const fs::path& file) {
+      const fs::path relative = file.lexically_normal().lexically_relative(fs::absolute(folder).lexically_normal());
+      return file == path || relative.empty() || *relative.begin() == ".." ? fs::path() : relative;
+    };
+    std::vector<fs::path> listed(found.size());
+    std::ranges::transform(found, listed.begin(), &ClipFile::path);
+    listed = splits.among(std::move(listed), inside_folder);
+    const std::set<fs::path> taken(listed.begin(), listed.end());
+    std::ranges::copy_if(found, std::back_inserter(files),
+                         [&](const ClipFile& file) { return taken.contains(file.path); });
+  }
 }
 
 }  // namespace
 
-std::vector<ClipFile> find_clip_files(const std::string& key, const std::vector<fs::path>& sources) {
-  if (sources.empty()) throw SettingError(key, "Name a data.list, shards, a JSONL list or audio files.");
+std::vector<ClipFile> find_clip_files(SplitChoice& splits, const std::vector<fs::path>& sources) {
+  if (sources.empty()) throw SettingError(splits.key(), "Name a folder, a data.list, shards, a table or audio files.");
   std::vector<ClipFile> files;
   for (std::size_t source = 0; source < sources.size(); ++source) {
     const std::size_t first = files.size();
-    for (const fs::path& match : expand_sources(key, {sources[source]})) {
-      for (const fs::path& path : is_folder(match) ? chosen_below(key, match) : std::vector{match})
-        add_file(path, files);
+    for (const fs::path& match : splits.expand(sources[source])) {
+      if (is_folder(match)) {
+        add_folder(splits, match, files);
+      } else {
+        add_file(match, files);
+      }
     }
-    for (std::size_t i = first; i < files.size(); ++i) files[i].source = source;
+    if (files.size() == first) {
+      throw SettingError(splits.key(), fmt::format("Nothing is left to train on. {}", splits.notices().front()));
+    }
+    for (ClipFile& file : std::span(files).subspan(first)) {
+      file.source = source;
+      file.rows = splits.for_rows_of(file.path, sources[source]);
+    }
   }
   return files;
 }

@@ -14,14 +14,14 @@
 namespace trainyard {
 
 /// Raise it with any change to the index's files, or to what is read from shards and lists.
-constexpr int kClipIndexVersion = 1;
+constexpr int kClipIndexVersion = 2;
 
 /// Where an utterance's audio is. Stored as it is.
 struct ClipPlace {
   std::int64_t file = 0;    ///< Among the ClipFiles.
   std::int64_t line = 0;    ///< In a list, from 1.
-  std::int64_t offset = 0;  ///< In a shard, once that is unpacked.
-  std::int64_t bytes = 0;   ///< In a shard.
+  std::int64_t offset = 0;  ///< In a shard, once that is unpacked, or in the audio that a table holds.
+  std::int64_t bytes = 0;   ///< Likewise.
   AudioSpan span;
   std::uint64_t hash = 0;  ///< Of the audio file's bytes.
 };
@@ -29,7 +29,7 @@ struct ClipPlace {
 struct IndexedClip {
   ClipPlace place;
   std::string key;
-  std::string audio_file;  ///< Empty in a shard.
+  std::string audio_file;  ///< Empty if its shard or table holds the audio.
   std::optional<std::string> transcript;
 };
 
@@ -54,6 +54,7 @@ class ClipIndex {
   [[nodiscard]] IndexedClip at(std::int64_t index) const;
   /// What could not be read.
   [[nodiscard]] RowTally faults() const { return tally_from(entry_.facts().at("faults")); }
+  [[nodiscard]] const Json& facts() const { return entry_.facts(); }
 
  private:
   CacheEntry entry_;

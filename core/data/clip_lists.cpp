@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <array>
+#include <span>
+
 #include "base/encoding.h"
 #include "base/error.h"
 #include "data/byte_stream.h"
@@ -11,7 +14,10 @@
 namespace trainyard {
 namespace {
 
-std::optional<std::string> first_text(const Json& object, std::initializer_list<const char*> names) {
+constexpr std::array kKeys = {"key", "id"};
+constexpr std::array kTranscripts = {"txt", "text", "transcript", "transcription", "sentence", "normalized_text"};
+
+std::optional<std::string> first_text(const Json& object, std::span<const char* const> names) {
   for (const char* name : names) {
     const auto found = object.find(name);
     if (found == object.end() || found->is_null()) continue;
@@ -25,8 +31,10 @@ std::optional<std::string> first_text(const Json& object, std::initializer_list<
 std::optional<double> seconds_in(const Json& object, const char* name) {
   const auto found = object.find(name);
   if (found == object.end() || found->is_null()) return std::nullopt;
-  if (!found->is_number()) throw InputError(fmt::format("\"{}\" must be a number of seconds.", name));
-  return found->get<double>();
+  // A CSV file's cells are all text.
+  const Json value = found->is_string() ? Json::parse(found->get<std::string>(), nullptr, false) : *found;
+  if (!value.is_number()) throw InputError(fmt::format("\"{}\" must be a number of seconds.", name));
+  return value.get<double>();
 }
 
 }  // namespace
@@ -63,7 +71,7 @@ std::string clean_transcript(std::string_view text) {
 }
 
 std::optional<std::string> transcript_in(const Json& object) {
-  const auto text = first_text(object, {"txt", "text", "transcript", "transcription", "sentence"});
+  const auto text = first_text(object, kTranscripts);
   return text ? std::optional(clean_transcript(*text)) : std::nullopt;
 }
 
@@ -78,19 +86,40 @@ Json parse_object(std::string_view text) {
   return object;
 }
 
+const MediaColumns& clip_columns() {
+  static const MediaColumns kColumns = [] {
+    MediaColumns columns{.files = {"wav", "audio", "audio_filepath", "file_name", "audio_file_name", "path", "file"},
+                         .others = {"start", "end", "offset", "duration", "split"}};
+    columns.others.insert(columns.others.end(), kKeys.begin(), kKeys.end());
+    columns.others.insert(columns.others.end(), kTranscripts.begin(), kTranscripts.end());
+    return columns;
+  }();
+  return kColumns;
+}
+
 ListedClip ListedClip::parse(const std::filesystem::path& list, std::string_view row) {
-  const Json object = parse_object(row);
-  const auto audio = first_text(object, {"wav", "audio", "audio_filepath"});
-  if (!audio || audio->empty()) throw InputError("The row has no \"wav\", the path of its audio.");
-  ListedClip clip{.key = first_text(object, {"key", "id"}).value_or(std::filesystem::path(*audio).stem().string()),
-                  .audio = listed_path(list, *audio),
-                  .transcript = transcript_in(object),
-                  .start_seconds = seconds_in(object, "start"),
-                  .end_seconds = seconds_in(object, "end")};
+  return of_fields(list, parse_object(row));
+}
+
+ListedClip ListedClip::of_held_audio(const Json& fields, std::int64_t line) {
+  const std::string stem = std::filesystem::path(file_named_in(fields, clip_columns().files)).stem().string();
+  return {.key = first_text(fields, kKeys).value_or(stem.empty() ? std::to_string(line) : stem),
+          .transcript = transcript_in(fields)};
+}
+
+ListedClip ListedClip::of_fields(const std::filesystem::path& list, const Json& fields) {
+  const std::string audio = file_named_in(fields, clip_columns().files);
+  if (audio.empty())
+    throw InputError(R"(The row has no "wav", "audio" or "file_name" with its audio or the path to it.)");
+  ListedClip clip{.key = first_text(fields, kKeys).value_or(std::filesystem::path(audio).stem().string()),
+                  .audio = listed_path(list, audio),
+                  .transcript = transcript_in(fields),
+                  .start_seconds = seconds_in(fields, "start"),
+                  .end_seconds = seconds_in(fields, "end")};
   // NeMo's manifests give a segment this way.
-  if (const auto offset = seconds_in(object, "offset"); offset && !clip.start_seconds) {
+  if (const auto offset = seconds_in(fields, "offset"); offset && !clip.start_seconds) {
     clip.start_seconds = offset;
-    if (const auto duration = seconds_in(object, "duration")) clip.end_seconds = *offset + *duration;
+    if (const auto duration = seconds_in(fields, "duration")) clip.end_seconds = *offset + *duration;
   }
   return clip;
 }

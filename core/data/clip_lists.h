@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "base/json.h"
+#include "data/media_tables.h"
 
 // The text files that describe utterances.
 
@@ -27,7 +28,10 @@ std::optional<std::string> transcript_in(const Json& object);
 /// Throws InputError unless the text is one JSON object.
 Json parse_object(std::string_view text);
 
-/// A row of a JSONL list.
+/// What is read from a row of a list or a table.
+const MediaColumns& clip_columns();
+
+/// A row of a list or a table.
 struct ListedClip {
   std::string key;
   std::filesystem::path audio;
@@ -37,6 +41,9 @@ struct ListedClip {
 
   /// Throws InputError.
   static ListedClip parse(const std::filesystem::path& list, std::string_view row);
+  static ListedClip of_fields(const std::filesystem::path& list, const Json& fields);
+  /// Of a row that holds its audio, which is already cut to the utterance. `audio` stays empty.
+  static ListedClip of_held_audio(const Json& fields, std::int64_t line);
 };
 
 }  // namespace trainyard

@@ -10,15 +10,19 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "data/clip_catalogue.h"
+#include "data/clip_table.h"
 #include "data/tar.h"
 
 namespace trainyard {
 
 struct Clips::Store {
-  Store(std::vector<ClipFile> found, const ProgressSink& progress)
-      : files(std::move(found)), index(index_clips(files, progress)) {}
+  Store(const std::string& key, const std::vector<fs::path>& sources, const ProgressSink& progress)
+      : splits(key), files(find_clip_files(splits, sources)), index(index_clips(files, progress)) {
+    const RowTally rows = tally_from(index.facts().at("other_splits"));
+    if (rows.count > 0) splits.note_left_out(fmt::format("{}:{}", rows.first[0].file, rows.first[0].line), rows.count);
+  }
 
-  /// Keeps the shards that were read last open.
+  /// Keeps the shards and tables that were read last open.
   ByteSource shard(std::int64_t number) {
     constexpr std::size_t kMostOpen = 32;
     const std::scoped_lock lock(mutex);
@@ -26,7 +30,9 @@ struct Clips::Store {
     if (found != open.end()) {
       open.splice(open.begin(), open, found);
     } else {
-      open.emplace_front(number, Tar::open(files.at(number).path, {}).bytes);
+      const ClipFile& file = files.at(number);
+      open.emplace_front(number, file.kind == ClipFile::Kind::kTable ? ClipTable(file.path, {}).audio()
+                                                                     : Tar::open(file.path, {}).bytes);
       if (open.size() > kMostOpen) open.pop_back();
     }
     return open.front().second;
@@ -42,6 +48,7 @@ struct Clips::Store {
     throw InputError("The shard has changed since it was indexed.");
   }
 
+  SplitChoice splits;
   std::vector<ClipFile> files;
   ClipIndex index;
   std::mutex mutex;
@@ -50,7 +57,7 @@ struct Clips::Store {
 
 Clips Clips::open(const std::string& key, const std::vector<fs::path>& sources, const ProgressSink& progress) {
   Clips clips;
-  clips.store_ = std::make_shared<Store>(find_clip_files(key, sources), progress);
+  clips.store_ = std::make_shared<Store>(key, sources, progress);
   if (clips.size() == 0) {
     throw SettingError(key, fmt::format("No utterance is left. {}", fmt::join(clips.notices(), " ")));
   }
@@ -86,10 +93,13 @@ std::vector<float> Clips::waveform(std::int64_t index) const {
 }
 
 std::vector<std::string> Clips::notices() const {
-  const RowTally faults = index().faults();
-  if (faults.count == 0) return {};
-  return {skip_sentence(faults, "utterance")};
+  std::vector<std::string> sentences = store_->splits.notices();
+  if (const RowTally faults = index().faults(); faults.count > 0)
+    sentences.push_back(skip_sentence(faults, "utterance"));
+  return sentences;
 }
+
+std::vector<std::string> Clips::split_notices() const { return store_->splits.notices(); }
 
 const std::vector<ClipFile>& Clips::files() const { return store_->files; }
 

@@ -43,8 +43,10 @@ class Clips {
   [[nodiscard]] Clip clip(std::int64_t index) const;
   /// Mono, at 16 kHz, and exactly as long as its Clip says. Throws InputError, which names the shard and the key.
   [[nodiscard]] std::vector<float> waveform(std::int64_t index) const;
-  /// Sentences on what could not be read, and is left out.
+  /// Sentences on what is left out: other splits, and what could not be read.
   [[nodiscard]] std::vector<std::string> notices() const;
+  /// Those on other splits alone.
+  [[nodiscard]] std::vector<std::string> split_notices() const;
 
   [[nodiscard]] const std::vector<ClipFile>& files() const;
   [[nodiscard]] const ClipIndex& index() const;

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <exception>
 #include <map>
-#include <span>
+#include <set>
+#include <utility>
 
 #include "base/error.h"
 #include "base/files.h"
@@ -11,7 +12,9 @@
 #include "data/class_folders.h"
 #include "data/idx.h"
 #include "data/image_samples.h"
+#include "data/image_tables.h"
 #include "data/loaders.h"
+#include "data/media_tables.h"
 #include "data/paths.h"
 #include "data/pictures.h"
 #include "data/row_report.h"
@@ -25,15 +28,45 @@ class Loader {
  public:
   Loader(ImageFormat format, std::string key, BadRowPolicy on_bad_row)
       : format_(std::move(format)),
-        key_(std::move(key)),
+        splits_(std::move(key)),
         on_bad_row_(on_bad_row),
         takes_new_classes_(format_.classes.empty()) {
     for (const std::string& name : format_.classes) labels_by_name_.emplace(name, std::ssize(labels_by_name_));
   }
 
+  void add_source(const fs::path& source, const ProgressSink& progress) {
+    for (const fs::path& match : splits_.expand(source)) {
+      if (is_folder(match)) {
+        add_folder(match, progress);
+      } else if (is_media_table(match) || extension(match) == ".jsonl") {
+        add_table(match, match, progress);
+      } else {
+        add_idx(match);
+      }
+      label_waiting(match);
+    }
+    source_ends_.push_back(std::ssize(labels_));
+  }
+
+  Loaded finish() {
+    std::vector<std::string> notices = splits_.notices();
+    if (skipped_.count > 0) notices.push_back(skip_sentence(skipped_, "picture"));
+    if (!ignored_.empty()) {
+      const std::string others = ignored_.size() > 1 ? fmt::format(" and {} more", ignored_.size() - 1) : "";
+      notices.push_back(fmt::format("Ignored what is no picture by its name, or holds none: {}{}.",
+                                    ignored_.front().string(), others));
+    }
+    const RowReport report{.read = std::ssize(labels_) + skipped_.count, .malformed = skipped_};
+    return {std::make_unique<ImageSamples>(std::move(format_), std::move(pixels_), std::move(labels_)), notices,
+            [origins = std::move(origins_)](std::int64_t index) { return origins.at(index); }, std::move(source_ends_),
+            report};
+  }
+
+ private:
   void add_idx(const fs::path& path) {
     if (!looks_like_idx(path)) {
-      throw FileError(path, "Expected an IDX images file, or a folder with a folder of pictures for each class.");
+      throw FileError(path,
+                      "Expected an IDX images file, a table of images, or a folder with a folder for each class.");
     }
     const Pixels pixels = read_idx_images(path, format_.side);
     const auto numbers = read_idx_labels(path, std::ssize(pixels) / format_.picture_bytes());
@@ -53,71 +86,106 @@ class Loader {
   }
 
   void add_folder(const fs::path& root, const ProgressSink& progress) {
-    constexpr std::size_t kPicturesAtOnce = 256;
-    const ClassFolders found = list_class_folders(root);
-    ignored_.insert(ignored_.end(), found.ignored.begin(), found.ignored.end());
-    const std::span<const PictureFile> files = found.pictures;
-    for (std::size_t done = 0; done < files.size(); done += kPicturesAtOnce) {
-      if (progress) progress({"Reading pictures", static_cast<std::int64_t>(done), std::ssize(files)});
-      add_pictures(files.subspan(done, std::min(kPicturesAtOnce, files.size() - done)), root);
+    const std::vector<fs::path> tables = image_tables_below(root, splits_);
+    for (const fs::path& table : tables) add_table(table, root, progress);
+    if (!tables.empty()) return;
+    for (const fs::path& folder : split_folders(root, splits_)) {
+      const ClassFolders found = list_class_folders(folder, splits_);
+      ignored_.insert(ignored_.end(), found.ignored.begin(), found.ignored.end());
+      for (std::int64_t done = 0; const PictureFile& file : found.pictures) {
+        if (progress && undecoded_.empty()) progress({"Reading pictures", done, std::ssize(found.pictures)});
+        add({.file = file.path, .class_name = file.class_name});
+        ++done;
+      }
     }
   }
 
-  void end_source() { source_ends_.push_back(std::ssize(labels_)); }
-
-  Loaded finish() {
-    std::vector<std::string> notices;
-    if (skipped_.count > 0) notices.push_back(skip_sentence(skipped_, "picture"));
-    if (!ignored_.empty()) {
-      const std::string others = ignored_.size() > 1 ? fmt::format(" and {} more", ignored_.size() - 1) : "";
-      notices.push_back(fmt::format("Ignored what is no picture by its name, or holds none: {}{}.",
-                                    ignored_.front().string(), others));
+  void add_table(const fs::path& table, const fs::path& source, const ProgressSink& progress) {
+    const auto take = [&](LabelledImage image) {
+      if (progress && undecoded_.empty()) progress({"Reading " + table.filename().string(), image.line, 0});
+      add(std::move(image));
+    };
+    // Each label is then the model's output of that number.
+    for (const std::string& name : read_image_table(table, splits_.for_rows_of(table, source), splits_, take)) {
+      if (takes_new_classes_) label_of(name, table);
     }
-    const RowReport report{.read = std::ssize(labels_) + skipped_.count, .malformed = skipped_};
-    return {std::make_unique<ImageSamples>(std::move(format_), std::move(pixels_), std::move(labels_)), notices,
-            [origins = std::move(origins_)](std::int64_t index) { return origins.at(index); }, std::move(source_ends_),
-            report};
   }
 
- private:
+  void add(LabelledImage image) {
+    constexpr std::size_t kImagesAtOnce = 256;
+    undecoded_.push_back(std::move(image));
+    if (undecoded_.size() == kImagesAtOnce) decode_waiting();
+  }
+
+  /// New classes come in byte order, as folders do, so that the layout does not matter. Numbers come in their own.
+  void label_waiting(const fs::path& source) {
+    decode_waiting();
+    const std::set<std::string> distinct(unlabelled_.begin(), unlabelled_.end());
+    std::vector<std::string> names(distinct.begin(), distinct.end());
+    const auto is_number = [](const std::string& name) {
+      return name.find_first_not_of("0123456789") == std::string::npos;
+    };
+    if (from_table_ && std::ranges::all_of(names, is_number)) std::ranges::stable_sort(names, {}, &std::string::size);
+    for (const std::string& name : names) label_of(name, source);
+    for (const std::string& name : std::exchange(unlabelled_, {})) labels_.push_back(label_of(name, source));
+  }
+
   std::int64_t label_of(const std::string& name, const fs::path& source) {
     if (const auto known = labels_by_name_.find(name); known != labels_by_name_.end()) return known->second;
     if (!takes_new_classes_) {
-      throw SettingError(key_, fmt::format("{} has the class '{}', but the model has only the classes of its first "
-                                           "training data: {}.",
-                                           source.string(), name, list_classes(format_.classes)));
+      throw SettingError(splits_.key(),
+                         fmt::format("{} has the class '{}', but the model has only the classes of its first "
+                                     "training data: {}.",
+                                     source.string(), name, list_classes(format_.classes)));
     }
     format_.classes.push_back(name);
     return labels_by_name_[name] = std::ssize(format_.classes) - 1;
   }
 
-  void add_pictures(std::span<const PictureFile> files, const fs::path& root) {
-    std::vector<Pixels> pictures(files.size());
-    std::vector<std::exception_ptr> failures(files.size());
-    in_parallel(files.size(), [&](std::size_t i) {
+  [[nodiscard]] Pixels decoded(const LabelledImage& image) const {
+    if (image.table.empty()) return read_picture(image.file, format_.side);
+    if (!image.fault.empty()) throw FileError(image.table, image.line, image.fault);
+    try {
+      return image.file.empty() ? decode_image("Its image", image.bytes, format_.side)
+                                : read_picture(image.file, format_.side);
+    } catch (const FileError& error) {
+      throw FileError(image.table, image.line, error.what());
+    }
+  }
+
+  void decode_waiting() {
+    const std::vector<LabelledImage> images = std::exchange(undecoded_, {});
+    std::vector<Pixels> pixels(images.size());
+    std::vector<std::exception_ptr> failures(images.size());
+    in_parallel(images.size(), [&](std::size_t i) {
       try {
-        pictures[i] = read_picture(files[i].path, format_.side);
+        pixels[i] = decoded(images[i]);
       } catch (...) {
         failures[i] = std::current_exception();
       }
     });
-    for (std::size_t i = 0; i < files.size(); ++i) {
+    for (std::size_t i = 0; i < images.size(); ++i) {
+      from_table_ = !images[i].table.empty();
+      const fs::path& origin = from_table_ ? images[i].table : images[i].file;
       if (failures[i]) {
         if (on_bad_row_ == BadRowPolicy::kError) std::rethrow_exception(failures[i]);
-        skipped_.add(note_of(failures[i], files[i].path));
+        skipped_.add(note_of(failures[i], origin));
       } else {
-        labels_.push_back(label_of(files[i].class_name, root));
-        pixels_.insert(pixels_.end(), pictures[i].begin(), pictures[i].end());
-        origins_.add(files[i].path, 0);
+        unlabelled_.push_back(images[i].class_name);
+        pixels_.insert(pixels_.end(), pixels[i].begin(), pixels[i].end());
+        origins_.add(origin, images[i].line);
       }
     }
   }
 
   ImageFormat format_;
-  std::string key_;
+  SplitChoice splits_;
   BadRowPolicy on_bad_row_;
   bool takes_new_classes_;
   std::map<std::string, std::int64_t> labels_by_name_;
+  std::vector<LabelledImage> undecoded_;
+  std::vector<std::string> unlabelled_;  ///< The classes of the last images in `pixels_`.
+  bool from_table_ = false;              ///< Of those.
   Pixels pixels_;
   std::vector<std::int64_t> labels_;
   SampleOrigins origins_;
@@ -131,16 +199,7 @@ class Loader {
 Loaded load_samples(const ImageFormat& format, const Recipe& recipe, const std::string& key,
                     const std::vector<fs::path>& sources, const ProgressSink& progress) {
   Loader loader(format, key, recipe.data.on_bad_row);
-  for (const fs::path& source : sources) {
-    for (const fs::path& match : expand_sources(key, {source})) {
-      if (is_folder(match)) {
-        loader.add_folder(match, progress);
-      } else {
-        loader.add_idx(match);
-      }
-    }
-    loader.end_source();
-  }
+  for (const fs::path& source : sources) loader.add_source(source, progress);
   return loader.finish();
 }
 

@@ -12,6 +12,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "data/orientation.h"
 #include "data/paths.h"
 
 namespace trainyard {
@@ -66,8 +67,9 @@ bool names_picture(const fs::path& path) {
   return std::ranges::find(kEndings, extension(path)) != kEndings.end();
 }
 
-Pixels read_picture(const fs::path& path, std::int64_t side) {
-  const std::string bytes = read_file(path);
+Pixels read_picture(const fs::path& path, std::int64_t side) { return decode_image(path, read_file(path), side); }
+
+Pixels decode_image(const fs::path& path, std::string_view bytes, std::int64_t side) {
   if (bytes.empty()) throw FileError(path, "The file is empty.");
   if (!has_readable_signature(bytes)) throw FileError(path, "This is not a PNG, JPEG, BMP or GIF picture.");
   check_size(path, bytes);
@@ -89,7 +91,8 @@ Pixels read_picture(const fs::path& path, std::int64_t side) {
   Pixels grey(std::int64_t{width} * height);
   const std::span pairs(decoded.get(), 2 * grey.size());
   for (std::size_t i = 0; i < grey.size(); ++i) grey[i] = 255 - ((255 - pairs[2 * i]) * pairs[2 * i + 1] + 127) / 255;
-  return resized(grey, width, side);
+  const std::int64_t upright_width = turn_upright(grey, width, stored_orientation(bytes));
+  return resized(grey, upright_width, side);
 }
 
 Pixels resized(std::span<const std::uint8_t> grey, std::int64_t width, std::int64_t side) {

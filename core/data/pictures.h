@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <span>
+#include <string_view>
 
 #include "data/image_format.h"
 
@@ -11,8 +12,11 @@ namespace trainyard {
 /// By its name. This includes formats that read_picture() refuses, so that none is passed over in silence.
 bool names_picture(const std::filesystem::path& path);
 
-/// A PNG, JPEG, BMP or GIF as grey, over white where it is transparent, and stretched to `side`. Throws FileError.
+/// A PNG, JPEG, BMP or GIF as grey and upright, over white where it is transparent, and stretched to `side`. Throws
+/// FileError.
 Pixels read_picture(const std::filesystem::path& path, std::int64_t side);
+/// The same from its bytes. Errors name `path`.
+Pixels decode_image(const std::filesystem::path& path, std::string_view bytes, std::int64_t side);
 
 /// One grey picture, stretched to `side`.
 Pixels resized(std::span<const std::uint8_t> grey, std::int64_t width, std::int64_t side);

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <cctype>
 #include <unordered_map>
 
 #include "base/error.h"
@@ -51,6 +53,50 @@ std::vector<Utterance> pair_members(const std::vector<TarMember>& members) {
   return utterances;
 }
 
+/// Without the words that WebDataset lets stand before an ending: "u1" for u1.audio.wav. Numbers are part of the key.
+std::string base_of(std::string key) {
+  const auto is_word = [](std::string_view part) {
+    const auto is_plain = [](unsigned char letter) {
+      return std::isalnum(letter) != 0 || letter == '_' || letter == '-';
+    };
+    return !part.empty() && std::isalpha(static_cast<unsigned char>(part[0])) != 0 &&
+           std::ranges::all_of(part, is_plain);
+  };
+  for (std::size_t dot = key.rfind('.'); dot != std::string::npos && is_word(key.substr(dot + 1));
+       dot = key.rfind('.')) {
+    key.resize(dot);
+  }
+  return key;
+}
+
+/// The member in `role` that has the bare key, or else the only one.
+const TarMember* sole_member(const std::vector<Utterance*>& parts, const std::string& base, Role role) {
+  std::vector<const TarMember*> found;
+  for (const Utterance* part : parts) {
+    if (part->*role != nullptr && part->key == base) return part->*role;
+    if (part->*role != nullptr) found.push_back(part->*role);
+  }
+  return found.size() == 1 ? found.front() : nullptr;
+}
+
+/// Gives audio that has no transcript under its own name that of its base, where no other audio could be meant.
+void join_by_base(std::vector<Utterance>& utterances) {
+  std::unordered_map<std::string, std::vector<Utterance*>> by_base;
+  for (Utterance& utterance : utterances) by_base[base_of(utterance.key)].push_back(&utterance);
+  const auto has_audio = [](const Utterance* part) { return part->audio != nullptr; };
+  for (const auto& [base, parts] : by_base) {
+    if (parts.size() == 1 || std::ranges::count_if(parts, has_audio) != 1) continue;
+    Utterance& heard = **std::ranges::find_if(parts, has_audio);
+    if (heard.text != nullptr) continue;
+    const Utterance joined{base, heard.audio, sole_member(parts, base, &Utterance::text),
+                           sole_member(parts, base, &Utterance::json)};
+    if (joined.text == nullptr && joined.json == nullptr) continue;
+    for (Utterance* part : parts) *part = {};
+    heard = joined;
+  }
+  std::erase_if(utterances, [](const Utterance& one) { return !one.audio && !one.text && !one.json; });
+}
+
 IndexedClip read_utterance(const Utterance& utterance, const ByteSource& tar) {
   const auto content = [&](const TarMember* member) { return tar.text(member->offset, member->size); };
   if (utterance.audio == nullptr) throw InputError("It has a transcript but no audio.");
@@ -72,7 +118,8 @@ Json write_index(const fs::path& shard, const fs::path& folder, const ProgressSi
   const TarListing listing = list_members(tar);
   ClipIndexWriter writer(folder);
   for (const std::string& fault : listing.faults) writer.faults().add({.text = fault});
-  const std::vector<Utterance> utterances = pair_members(listing.members);
+  std::vector<Utterance> utterances = pair_members(listing.members);
+  join_by_base(utterances);
   if (utterances.empty() && listing.faults.empty()) writer.faults().add({.text = "The shard holds no utterance."});
   for (const Utterance& utterance : utterances) {
     try {

@@ -177,6 +177,7 @@ Loaded load_samples(const SpeechFormat& format, const Recipe& recipe, const std:
     for (const RowNote& note : tally.first) report.dropped.add(note);
     report.dropped.count += tally.count - std::ssize(tally.first);
   }
+  std::ranges::move(clips.split_notices(), std::back_inserter(loaded.notices));
   const auto samples = std::make_shared<const SpeechSamples>(std::move(clips), format, std::move(entry));
   loaded.samples = samples;
   loaded.origin = [samples](std::int64_t index) { return samples->clip(index).origin(); };

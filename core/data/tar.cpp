@@ -3,7 +3,6 @@
 #include <archive.h>
 #include <archive_entry.h>
 #include <fmt/format.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <exception>
@@ -13,6 +12,7 @@
 #include "base/hash.h"
 #include "data/cache_entry.h"
 #include "data/cache_folder.h"
+#include "data/cached_bytes.h"
 
 namespace trainyard {
 namespace {
@@ -111,16 +111,6 @@ Json unpack(const ByteSource& packed, const fs::path& to) {
   return {{"fault", size < 0 ? reader.reason() : ""}};
 }
 
-ByteSource bytes_of(const std::shared_ptr<const CacheEntry>& entry) {
-  const std::span<const std::byte> all = entry->array<std::byte>(kUnpacked);
-  return {std::ssize(all), [entry, all](std::int64_t offset, std::span<std::byte> to) {
-            if (to.empty()) return;
-            std::ranges::copy(all.subspan(offset, to.size()), to.begin());
-            // Or else all the audio that was ever read would count as this process's memory.
-            ::madvise(const_cast<std::byte*>(all.data()), all.size(), MADV_DONTNEED);  // NOLINT(*-const-cast)
-          }};
-}
-
 /// In the C locale, libarchive hands a UTF-8 name over as it is.
 std::string name_of(archive_entry* entry) {
   const char* name = archive_entry_pathname(entry);
@@ -151,7 +141,7 @@ Tar Tar::open(const fs::path& path, const ProgressSink& progress) {
   const std::string key = hash_text("unpacked " + content_hash(path));
   const auto build = [&](const fs::path& folder) { return unpack(stored, folder / kUnpacked); };
   const auto entry = std::make_shared<const CacheEntry>(CacheEntry::open(key, build, progress));
-  return {bytes_of(entry), entry->facts().at("fault")};
+  return {cached_bytes(entry, kUnpacked), entry->facts().at("fault")};
 }
 
 TarListing list_members(const Tar& tar) {

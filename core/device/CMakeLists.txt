@@ -1,5 +1,5 @@
 trainyard_module(device
-  SOURCES device.cpp gloo.cpp memory.cpp
+  SOURCES device.cpp gloo.cpp memory.cpp tensor_heap.cpp
   PUBLIC trainyard::base LibTorch::torch
   PRIVATE trainyard_cuda
   PRECOMPILED torch)

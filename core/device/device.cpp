@@ -3,7 +3,6 @@
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
 #include <ATen/ops/empty.h>
-#include <malloc.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -15,9 +14,10 @@
 namespace trainyard {
 
 void prepare_host(int threads) {
-  // By default every large tensor is mapped afresh and faults in page by page, which costs more than filling it.
-  mallopt(M_MMAP_MAX, 0);
-  mallopt(M_TRIM_THRESHOLD, -1);
+  // oneDNN compiles a kernel of a megabyte or more for each shape of a matmul, and it and LibTorch each keep 1,024.
+  // Packed batches have ever new shapes, so only those of the current pass are worth keeping.
+  for (const char* cache : {"ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"})
+    setenv(cache, "32", /*replace=*/0);
   count_host_tensors();
   at::set_num_threads(threads);
 }

@@ -16,20 +16,38 @@
 #include "base/system.h"
 #include "base/wording.h"
 #include "device/cuda.h"
+#include "device/tensor_heap.h"
 
 namespace trainyard {
 namespace {
 
-void* allocate_aligned(std::size_t bytes, std::size_t alignment) {
-  void* memory = nullptr;
-  TORCH_CHECK_WITH(OutOfMemoryError, posix_memalign(&memory, alignment, bytes) == 0, "The host is ",
-                   failure_words::kOutOfMemory, " for a tensor of ", describe_bytes(static_cast<std::int64_t>(bytes)),
-                   ".");
+/// Smaller tensors are malloc's, so that they do not part the heap's free blocks.
+constexpr std::size_t kLargeBytes = 16 << 10;
+constexpr std::size_t kVectorAlignment = 64;
+
+/// Never destroyed, since LibTorch's own statics may outlive ours.
+TensorHeap& heap() {
+  static auto* const kHeap = new TensorHeap();
+  return *kHeap;
+}
+
+void* checked(void* memory, std::size_t bytes) {
+  TORCH_CHECK_WITH(OutOfMemoryError, memory != nullptr, "The host is ", failure_words::kOutOfMemory,
+                   " for a tensor of ", describe_bytes(static_cast<std::int64_t>(bytes)), ".");
   return memory;
 }
 
-void free_aligned(void* memory) {
+void* allocate_aligned(std::size_t bytes, std::size_t alignment) {
+  void* memory = nullptr;
+  return checked(posix_memalign(&memory, alignment, bytes) == 0 ? memory : nullptr, bytes);
+}
+
+/// Of a block from the heap or from allocate_aligned(). Returns its size.
+std::size_t release(void* memory) {
+  if (const std::size_t bytes = heap().give_back(memory); bytes > 0) return bytes;
+  const std::size_t bytes = malloc_usable_size(memory);
   std::free(memory);  // NOLINT(cppcoreguidelines-no-malloc): posix_memalign's counterpart.
+  return bytes;
 }
 
 class CountingAllocator final : public c10::Allocator {
@@ -44,9 +62,16 @@ class CountingAllocator final : public c10::Allocator {
   void forget_peak() { peak_ = live_.load(); }
 
   c10::DataPtr allocate(std::size_t bytes) override {
-    constexpr std::size_t kVectorAlignment = 64;
-    void* memory = bytes == 0 ? nullptr : allocate_aligned(bytes, kVectorAlignment);
-    const std::int64_t live = live_ += size_of(memory);
+    void* memory = nullptr;
+    std::size_t size = 0;
+    if (bytes >= kLargeBytes) {
+      memory = checked(heap().take(bytes), bytes);
+      size = TensorHeap::block_size(bytes);
+    } else if (bytes > 0) {
+      memory = allocate_aligned(bytes, kVectorAlignment);
+      size = malloc_usable_size(memory);
+    }
+    const std::int64_t live = live_ += static_cast<std::int64_t>(size);
     for (std::int64_t peak = peak_; live > peak && !peak_.compare_exchange_weak(peak, live);) {
     }
     return {memory, memory, &deallocate, at::kCPU};
@@ -57,12 +82,7 @@ class CountingAllocator final : public c10::Allocator {
   void copy_data(void* to, const void* from, std::size_t bytes) const override { default_copy_data(to, from, bytes); }
 
  private:
-  static std::int64_t size_of(void* memory) { return static_cast<std::int64_t>(malloc_usable_size(memory)); }
-
-  static void deallocate(void* memory) {
-    instance().live_ -= size_of(memory);
-    free_aligned(memory);
-  }
+  static void deallocate(void* memory) { instance().live_ -= static_cast<std::int64_t>(release(memory)); }
 
   std::atomic<std::int64_t> live_ = 0;
   std::atomic<std::int64_t> peak_ = 0;
@@ -76,6 +96,9 @@ Tensor pinned_tensor(std::int64_t elements, at::ScalarType type, at::Device devi
   // LibTorch's pinned blocks round up to a power of two, which could nearly double what is offloaded.
   constexpr std::size_t kPage = 4096;
   const std::size_t bytes = (elements * c10::elementSize(type) + kPage - 1) / kPage * kPage;
+  if (!backend_of(device).is_gpu && bytes > 0) {
+    return at::from_blob(checked(heap().take(bytes), bytes), {elements}, release, type, at::kCPU);
+  }
   void* memory = allocate_aligned(bytes, kPage);
   // Only a hint. Faulting small pages in takes several times as long as filling them.
   madvise(memory, bytes, MADV_HUGEPAGE);
@@ -84,11 +107,19 @@ Tensor pinned_tensor(std::int64_t elements, at::ScalarType type, at::Device devi
     static std::once_flag warned;
     std::call_once(warned, [] { std::cerr << "warning: Host memory cannot be pinned, so copies are slower.\n"; });
   }
-  const auto release = [is_pinned](void* block) {
+  const auto unpin = [is_pinned](void* block) {
     if (is_pinned) cuda::unpin(block);
-    free_aligned(block);
+    release(block);
   };
-  return at::from_blob(memory, {elements}, release, type, at::kCPU);
+  return at::from_blob(memory, {elements}, unpin, type, at::kCPU);
+}
+
+void claim_host_memory(std::int64_t bytes) try {
+  const std::int64_t missing = bytes - static_cast<std::int64_t>(heap().taken_bytes());
+  if (missing > 0) pinned_tensor(missing, at::kByte, at::kCPU).zero_();
+} catch (const c10::OutOfMemoryError&) {
+  // The plan is an estimate, and the steps may need less.
+  return;
 }
 
 void free_storage(const Tensor& tensor) {

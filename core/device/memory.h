@@ -16,13 +16,17 @@ void count_host_tensors();
 /// refuses to pin it, those copies are slower and wait, but are as right.
 Tensor pinned_tensor(std::int64_t elements, at::ScalarType type, at::Device device);
 
+/// Makes `bytes` resident for the CPU's tensors, with those that exist. A run then has its peak from its first step on,
+/// and cannot lose that memory to another program before its heaviest step comes.
+void claim_host_memory(std::int64_t bytes);
+
 /// Frees the memory under `tensor` at once, although a collective's bookkeeping may still refer to it.
 void free_storage(const Tensor& tensor);
 
 /// Whether it says that the allocator, CUDA, cuBLAS, cuDNN or NCCL found no memory.
 bool is_out_of_memory(const std::exception& error);
 
-/// The process otherwise keeps what it has freed, to use it again.
+/// Of what malloc keeps to use again, such as a GPU's pinned tensors.
 void return_freed_host_memory();
 
 /// The most bytes of tensors that were alive on the device at one time.

@@ -205,7 +205,8 @@ std::vector<std::string> resolve_for_hardware(Recipe& recipe, const Hardware& ha
 }
 
 RankDevice device_of_ranks(const Recipe& recipe, const Hardware& hardware) {
-  const std::int64_t host_bytes = hardware.host_bytes / ranks_on_this_machine(recipe);
+  std::int64_t host_bytes = hardware.host_bytes / ranks_on_this_machine(recipe);
+  if (hardware.process_limit) host_bytes = std::min(host_bytes, hardware.process_limit->bytes);
   if (recipe.parallel.device == DeviceType::kCpu) return {.bytes = host_bytes, .host_bytes = host_bytes};
   const Numbers numbers = gpus_in_use(recipe);
   const auto least = [&](const auto& figure) {

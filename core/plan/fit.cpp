@@ -53,8 +53,10 @@ std::optional<std::string> shortage(const Recipe& recipe, const Plan& plan, cons
   }
   const std::int64_t host_share = plan.device.host_bytes;
   if (plan.all_host_bytes() <= host_share) return std::nullopt;
-  return fmt::format("Each rank needs about {} of the host's memory, but has {}.",
-                     describe_bytes(plan.all_host_bytes()), describe_bytes(host_share));
+  const std::optional<ProcessLimit>& limit = hardware.process_limit;
+  return fmt::format("Each rank needs about {} of the host's memory, but has {}{}.",
+                     describe_bytes(plan.all_host_bytes()), describe_bytes(host_share),
+                     limit && limit->bytes == host_share ? ": " + limit->cause : "");
 }
 
 class Adviser {
@@ -177,18 +179,6 @@ std::optional<std::string> explain_misfit(const Recipe& recipe, const Plan& plan
   return text + ".";
 }
 
-std::int64_t affordable_snapshot_bytes(const Recipe& recipe, const Plan& plan) {
-  std::int64_t most = 0;
-  for (const Stage& stage : plan.stages) {
-    std::int64_t bytes = 0;
-    for (const ChunkSpec& chunk : plan.chunks) {
-      if (chunk.trained && stage.holds(chunk.first_block)) bytes += chunk.gradient_bytes() * (1 + plan.moments);
-    }
-    most = std::max(most, bytes / plan.sharding.ranks);
-  }
-  // It only saves time, so it leaves a fifth of the memory to the libraries and the rest of the machine.
-  const bool fits = plan.all_host_bytes() + most <= plan.device.host_bytes / 5 * 4;
-  return recipe.checkpoint.background && fits ? most : 0;
-}
+std::int64_t affordable_snapshot_bytes(const Recipe& /*recipe*/, const Plan& plan) { return plan.snapshot_bytes; }
 
 }  // namespace trainyard

@@ -7,7 +7,9 @@
 #include <cmath>
 #include <span>
 
+#include "base/memory_limits.h"
 #include "base/system.h"
+#include "base/wording.h"
 #include "built_with.h"
 #include "plan/nvidia.h"
 
@@ -112,10 +114,32 @@ void find_nvlink_peers(std::vector<Gpu>& gpus) {
   }
 }
 
+/// Both limits also count what a rank maps and never touches. These are measured, on Debian 12.
+std::optional<ProcessLimit> tightest_process_limit() {
+  constexpr std::int64_t kMegabyte = 1'000'000;
+  constexpr std::int64_t kLibraries = (built_with::kCudaMajor > 0 ? 2400 : 500) * kMegabyte;
+  constexpr std::int64_t kLibraryData = 250 * kMegabyte;
+  // Each core has a thread that computes and one that prepares data. malloc reserves an arena for each.
+  constexpr std::int64_t kStack = 9 * kMegabyte;
+  constexpr std::int64_t kArena = 68 * kMegabyte;
+  const std::int64_t threads = 2 * std::int64_t{usable_cores()};
+  std::optional<ProcessLimit> tightest;
+  const auto consider = [&](const char* flag, std::optional<std::int64_t> limit, std::int64_t untouched) {
+    if (!limit) return;
+    const std::int64_t bytes = std::max<std::int64_t>(0, *limit - untouched);
+    if (tightest && tightest->bytes <= bytes) return;
+    tightest = {bytes, fmt::format("`ulimit {}` is {}, of which libraries and threads reserve {}", flag,
+                                   describe_bytes(*limit), describe_bytes(untouched))};
+  };
+  consider("-v", address_space_limit(), kLibraries + threads * (kStack + kArena));
+  consider("-d", data_limit(), kLibraryData + threads * kStack);
+  return tightest;
+}
+
 }  // namespace
 
 Hardware Hardware::detect() {
-  Hardware hardware{.host_bytes = usable_memory_bytes()};
+  Hardware hardware{.host_bytes = usable_memory_bytes(), .process_limit = tightest_process_limit()};
   call(driver(), "cuDriverGetVersion", &hardware.driver_cuda);
   int count = 0;
   if (!call(driver(), "cuInit", 0U) || !call(driver(), "cuDeviceGetCount", &count) || count == 0) {

@@ -27,11 +27,18 @@ struct Gpu {
   std::vector<std::int64_t> nvlink_peers;  ///< The numbers of the GPUs that its NVLinks reach.
 };
 
+/// What `ulimit` leaves each process, however many there are.
+struct ProcessLimit {
+  std::int64_t bytes = 0;  ///< As resident size.
+  std::string cause;       ///< "`ulimit -v` is 4 GB, of which libraries and threads take 2.5 GB"
+};
+
 struct Hardware {
   std::int64_t host_bytes = 0;
   std::vector<Gpu> gpus;    ///< Numbered as CUDA numbers them, so CUDA_VISIBLE_DEVICES applies.
   std::string why_no_gpus;  ///< A sentence, where there are none.
   int driver_cuda = 0;      ///< The latest CUDA that the driver runs: 12040 for 12.4, and 0 with no driver.
+  std::optional<ProcessLimit> process_limit;
 
   /// Asks the NVIDIA driver, if there is one, without taking memory on any GPU.
   static Hardware detect();

@@ -63,7 +63,18 @@ Effect effect_of(const Action& action, const Plan& plan, Load load) {
   }
 }
 
+/// Only blocks that come and go leave gaps.
+std::int64_t waste_among(std::int64_t passing_bytes) { return passing_bytes / 16; }
+
 }  // namespace
+
+std::int64_t runtime_bytes(const Plan& plan) {
+  // Measured on the CPU: LibTorch's code and tables as far as a run touches them, and the matmuls' kernels and buffers.
+  constexpr std::int64_t kLibraries = 420'000'000;
+  constexpr std::int64_t kTokenizerEntry = 400;
+  const bool reads_text = std::holds_alternative<DecoderSpec>(plan.model.net);
+  return kLibraries + (reads_text ? kTokenizerEntry * plan.model.decoder().vocabulary : 0);
+}
 
 MemoryForecast estimate_memory(const Plan& plan, const Residence& residence, const std::vector<Load>& loads) {
   const MemoryEstimate resident = resident_bytes(plan, residence);
@@ -79,6 +90,10 @@ MemoryForecast estimate_memory(const Plan& plan, const Residence& residence, con
     if (now.total() > forecast.peak.total()) forecast.peak = now;
     forecast.working_bytes = std::max(forecast.working_bytes, now.activations + effect.buffers);
     held[action.micro_batch] += effect.afterwards;
+  }
+  if (!plan.device.backend.is_gpu) {
+    forecast.peak.waste = waste_among(forecast.peak.activations + forecast.peak.buffers);
+    forecast.peak.runtime = runtime_bytes(plan);
   }
   return forecast;
 }
@@ -98,11 +113,29 @@ std::vector<StageMemory> plan_memory(const Plan& plan, const ParallelSettings& p
   return stages;
 }
 
+void plan_snapshots(Plan& plan, bool saves_before_end) {
+  std::vector<std::int64_t> by_stage;
+  for (const Stage& stage : plan.stages) {
+    std::int64_t bytes = 0;
+    for (const ChunkSpec& chunk : plan.chunks) {
+      if (chunk.trained && stage.holds(chunk.first_block)) bytes += chunk.gradient_bytes() * (1 + plan.moments);
+    }
+    by_stage.push_back(bytes / plan.sharding.ranks);
+  }
+  // It only saves time, so it leaves a fifth of the memory to the rest of the machine.
+  if (plan.all_host_bytes() + std::ranges::max(by_stage) > plan.device.host_bytes / 5 * 4) return;
+  plan.snapshot_bytes = std::ranges::max(by_stage);
+  if (plan.device.backend.is_gpu || !saves_before_end) return;
+  for (std::size_t stage = 0; stage < by_stage.size(); ++stage) plan.memory[stage].peak.snapshot = by_stage[stage];
+}
+
 std::int64_t budget_beside(std::int64_t working_bytes, const Plan& plan, std::size_t stage,
                            const ParallelSettings& parallel) {
   if (plan.placement == Placement::kConst && parallel.device_budget) return *parallel.device_budget;
   const std::int64_t ceiling = parallel.device_budget.value_or(std::numeric_limits<std::int64_t>::max());
-  return std::max(least_budget(plan, stage), std::min(plan.device.comfortable_bytes() - working_bytes, ceiling));
+  const std::int64_t overhead = plan.device.backend.is_gpu ? 0 : runtime_bytes(plan) + waste_among(working_bytes);
+  const std::int64_t room = plan.device.comfortable_bytes() - working_bytes - overhead;
+  return std::max(least_budget(plan, stage), std::min(room, ceiling));
 }
 
 }  // namespace trainyard

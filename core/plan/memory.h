@@ -23,4 +23,11 @@ std::vector<StageMemory> plan_memory(const Plan& plan, const ParallelSettings& p
 std::int64_t budget_beside(std::int64_t working_bytes, const Plan& plan, std::size_t stage,
                            const ParallelSettings& parallel);
 
+/// What a rank holds on the host besides its tensors.
+std::int64_t runtime_bytes(const Plan& plan);
+
+/// Gives each rank a copy to write checkpoints from, if the host has room beside the plan's memory. The last save
+/// needs none, since no step waits for it.
+void plan_snapshots(Plan& plan, bool saves_before_end);
+
 }  // namespace trainyard

@@ -56,6 +56,12 @@ void find_least_budgets(Plan& plan) {
   plan.reducing_bytes = chosen;
 }
 
+/// The end of an epoch saves, and so does a validation that is the best so far.
+bool saves_before_end(const Recipe& recipe, std::int64_t steps) {
+  const auto comes = [&](std::int64_t every) { return every > 0 && every < steps; };
+  return recipe.train.epochs > 1 || comes(recipe.checkpoint.every_steps) || comes(recipe.train.validate_every);
+}
+
 void check_budget(const Plan& plan, const ParallelSettings& parallel) {
   if (has_budget(plan.placement) && parallel.device_budget && *parallel.device_budget < plan.least_budget()) {
     throw SettingError(
@@ -76,7 +82,9 @@ std::int64_t Plan::host_bytes() const {
   return std::ranges::max(memory, {}, [](const StageMemory& stage) { return stage.peak.host; }).peak.host;
 }
 
-std::int64_t Plan::all_host_bytes() const { return host_bytes() + (device.backend.is_gpu ? 0 : peak().total()); }
+std::int64_t Plan::all_host_bytes() const {
+  return host_bytes() + (device.backend.is_gpu ? runtime_bytes(*this) : peak().tensors() + peak().overhead());
+}
 
 std::size_t Plan::embedding_stage() const {
   const std::size_t block = model.audio() != nullptr ? model.audio()->blocks() : 0;
@@ -125,6 +133,7 @@ Plan make_plan(const Recipe& recipe, const ModelSpec& model, const Workload& wor
   const std::vector<Load> loads = workload.heaviest_loads(plan.packing, plan.stages.size());
   plan.heaviest_micro_batch = loads.front().rows;
   plan.memory = plan_memory(plan, parallel, loads);
+  if (recipe.checkpoint.background) plan_snapshots(plan, saves_before_end(recipe, plan.steps));
   find_least_budgets(plan);
   check_budget(plan, parallel);
   plan.step = estimate_step(plan, workload);

@@ -18,17 +18,23 @@
 
 namespace trainyard {
 
-/// One rank's tensors at the moment when those on its device are at their peak, by part.
+/// One rank's memory at the moment when that on its device is at its peak, by part. On the CPU the total is the
+/// process's resident size. On a GPU it is the tensors, and RankDevice reserves the rest.
 struct MemoryEstimate {
   std::int64_t weights = 0;
   std::int64_t gradients = 0;
   std::int64_t optimizer = 0;
   std::int64_t activations = 0;
-  std::int64_t buffers = 0;  ///< Chunks in flight, logits, and copies made for a product.
-  std::int64_t host = 0;     ///< What placement keeps off the device. Not part of the total.
+  std::int64_t buffers = 0;   ///< Chunks in flight, logits, and copies made for a product.
+  std::int64_t host = 0;      ///< What placement keeps off the device. Not part of the total.
+  std::int64_t snapshot = 0;  ///< On the CPU: the copy that a checkpoint is written from.
+  std::int64_t waste = 0;     ///< On the CPU: the gaps between tensors.
+  std::int64_t runtime = 0;   ///< On the CPU: all that is no tensor.
 
   [[nodiscard]] std::int64_t states() const { return weights + gradients + optimizer; }
-  [[nodiscard]] std::int64_t total() const { return states() + activations + buffers; }
+  [[nodiscard]] std::int64_t tensors() const { return states() + activations + buffers; }
+  [[nodiscard]] std::int64_t overhead() const { return waste + runtime; }
+  [[nodiscard]] std::int64_t total() const { return tensors() + snapshot + overhead(); }
 };
 
 /// What the ranks of one stage need.
@@ -70,13 +76,14 @@ struct Plan {
   std::int64_t parameters = 0;
   std::int64_t trainable_parameters = 0;
   std::int64_t checkpoint_bytes = 0;
+  std::int64_t snapshot_bytes = 0;  ///< Of a rank's copy of its part of one. 0 if saves must do without.
   std::vector<StageMemory> memory;  ///< By stage.
   StepEstimate step;
 
   /// Of the stage that needs the most.
   [[nodiscard]] MemoryEstimate peak() const;
   [[nodiscard]] std::int64_t host_bytes() const;
-  /// That, and on the processor the device's too.
+  /// That, the process itself, and on the CPU its tensors. A snapshot is left out, since a run can do without.
   [[nodiscard]] std::int64_t all_host_bytes() const;
   [[nodiscard]] std::int64_t least_budget() const;
   /// On the stage that has the most.

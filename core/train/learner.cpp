@@ -98,6 +98,10 @@ Learner::Learner(const Job& job, const Mesh& mesh, const std::optional<Checkpoin
   }
   const WeightSource weights(job.recipe, job.model, checkpoint);
   executor_.chunks().load(std::cref(weights));
+  if (!backend_of(mesh.device).is_gpu) {
+    const MemoryEstimate& planned = job.plan.memory[mesh.stage()].peak;
+    claim_host_memory(planned.total() + planned.host - planned.runtime);
+  }
   if (!checkpoint) return;
   PieceReader(*checkpoint).load_moments(executor_, job.recipe.optimizer);
   position_ = checkpoint->position;
@@ -287,8 +291,13 @@ std::string Learner::answer(const std::string& prompt) {
 
 Json Learner::memory_report(std::int64_t snapshot_bytes) {
   const ChunkUsage usage = executor_.chunks().usage();
-  return mesh_.control.exchange({{"estimated_bytes", job_.plan.memory[mesh_.stage()].peak.total()},
-                                 {"peak_bytes", peak_tensor_bytes(mesh_.device)},
+  const MemoryEstimate& planned = job_.plan.memory[mesh_.stage()].peak;
+  // On the CPU, what placement keeps off the device is in the same memory.
+  const std::int64_t estimated = planned.total() + (backend_of(mesh_.device).is_gpu ? 0 : planned.host);
+  return mesh_.control.exchange({{"estimated_bytes", estimated},
+                                 {"peak_bytes", peak_bytes(mesh_.device)},
+                                 {"estimated_tensor_bytes", planned.tensors()},
+                                 {"peak_tensor_bytes", peak_tensor_bytes(mesh_.device)},
                                  {"peak_state_bytes", usage.peak_device_bytes},
                                  {"peak_host_bytes", usage.peak_host_bytes},
                                  {"snapshot_bytes", snapshot_bytes},

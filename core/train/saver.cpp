@@ -134,12 +134,14 @@ Saver::Failure Saver::begin() {
   checkpoint.threads = at::get_num_threads();
   if (mesh_.rank() == 0) checkpoint.recipe_yaml = run_recipe_text(steps_recipe_);
 
-  in_background_ = in_background_ && ranks_where(!snapshot_.reserve(save.pieces, mesh_.device), mesh_.control) == 0;
-  if (in_background_) snapshot_.take(save.pieces, mesh_.device);
+  // No step waits for the last save, so it needs no copy.
+  const bool copies = in_background_ && !facts_.ends_run &&
+                      ranks_where(!snapshot_.reserve(save.pieces, mesh_.device), mesh_.control) == 0;
+  if (copies) snapshot_.take(save.pieces, mesh_.device);
   start_writing();
-  if (!in_background_) writing_.wait();
+  if (!copies) writing_.wait();
   save.held_seconds = seconds_since(start);
-  return in_background_ ? std::nullopt : finish();
+  return copies ? std::nullopt : finish();
 }
 
 void Saver::start_writing() {

@@ -26,6 +26,34 @@ class BaseTest : public QObject {
     QCOMPARE(read_file(scratch.write("large", content)), content);
   }
 
+  void theLeastLimitOfAnyGroupAboveCountsInCgroupV2() {
+    Scratch root;
+    root.write("proc/self/cgroup", "0::/slurm/job_7/step_0\n");
+    root.write("proc/self/mountinfo", "30 24 0:26 / /sys/fs/cgroup rw,nosuid shared:4 - cgroup2 cgroup2 rw\n");
+    root.write("sys/fs/cgroup/slurm/job_7/step_0/memory.max", "max\n");
+    root.write("sys/fs/cgroup/slurm/job_8/memory.max", "1000\n");
+    QVERIFY(!cgroup_memory_limit(root.path()));
+    root.write("sys/fs/cgroup/slurm/memory.max", "9000\n");
+    root.write("sys/fs/cgroup/slurm/job_7/memory.max", "5000\n");
+    QCOMPARE(cgroup_memory_limit(root.path()), 5000);
+    root.write("sys/fs/cgroup/slurm/memory.high", "4000\n");
+    QCOMPARE(cgroup_memory_limit(root.path()), 4000);
+  }
+
+  void aContainersLimitCountsInCgroupV1() {
+    Scratch root;
+    root.write("proc/self/cgroup", "5:cpu,cpuacct:/other\n4:memory:/docker/abc/task\n0::/\n");
+    root.write("proc/self/mountinfo",
+               "37 36 0:33 /other /cgroup/cpu rw - cgroup cgroup rw,cpu,cpuacct\n"
+               "40 36 0:36 /docker/abc /cgroup/memory rw - cgroup cgroup rw,memory\n"
+               "46 36 0:42 / /cgroup/unified rw - cgroup2 cgroup2 rw\n");
+    root.write("cgroup/memory/task/memory.limit_in_bytes", "9223372036854771712\n");
+    root.write("cgroup/memory/memory.limit_in_bytes", "7000\n");
+    QCOMPARE(cgroup_memory_limit(root.path()), 7000);
+    root.write("cgroup/memory/task/memory.stat", "cache 10\nhierarchical_memory_limit 6000\ntotal_rss 5\n");
+    QCOMPARE(cgroup_memory_limit(root.path()), 6000);
+  }
+
   void namesWhatCannotBeRead() {
     Scratch scratch;
     VERIFY_CONTAINS(input_error_of([&] { read_file(scratch.path() / "absent"); }), "absent: No such file");
@@ -98,4 +126,5 @@ class BaseTest : public QObject {
 };
 
 TRAINYARD_TEST(BaseTest)
+#include "base/memory_limits.h"
 #include "base_test.moc"

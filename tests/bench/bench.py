@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 import growth
+import memory
 import pictures
 import prepare
 import saves
@@ -20,13 +21,14 @@ BENCHMARKS = {
     "sharded": speed.sharded,
     "pictures": pictures.pictures,
     "growth": growth.growth,
+    "memory": memory.memory,
     "precision": speed.precision,
     "save": saves.save,
     "prepare": prepare.prepare,
     "speech": speech.speech,
     "window": window.window,
 }
-# What the engine sets for itself with mallopt: freed memory is kept, not handed back and faulted in again.
+# For the peers, as the engine does for its tensors: freed memory is kept, not handed back and faulted in again.
 ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
 
 

@@ -216,7 +216,7 @@ class ImageTest : public QObject {
     Scratch scratch;
     VERIFY_CONTAINS(error_of(scratch.path()), "There are no pictures here");
     for (const char* file : {"train/cat/1.png", "train/dog/1.png", "test/cat/1.png"}) scratch.write(file, grey_png(1));
-    VERIFY_CONTAINS(error_of(scratch.path()), "This holds splits, not classes");
+    QCOMPARE(load(scratch.path()).size(), 1);
     VERIFY_CONTAINS(error_of(scratch.path() / "train/cat"), "1.png: This picture has no class");
     scratch.write("test/caf\xE9/1.png", grey_png(1));
     VERIFY_CONTAINS(error_of(scratch.path() / "test"), "must be UTF-8");

@@ -12,7 +12,7 @@ class Faults(ctypes.Structure):
     _fields_ = (
         *(
             (name, ctypes.c_int64)
-            for name in ("countdown", "lasting", "strikes", "signal", "milliseconds", "largest_allocation")
+            for name in ("countdown", "lasting", "strikes", "signal", "milliseconds", "tensor_heap_bytes")
         ),
         ("last_call", ctypes.c_char * 16),
         ("only_call", ctypes.c_char * 16),

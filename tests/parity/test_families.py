@@ -129,4 +129,4 @@ def test_the_memory_estimate_holds_where_activations_dominate(lab, case):
     materials.write_model(case, lab.folder / case, config)
     run = test_memory.train(lab, changes, case, test_memory.LONG)
     test_memory.assert_estimate_holds(lab, run)
-    assert run.memory()[0]["peak_bytes"] > 2 * run.memory()[0]["peak_state_bytes"]
+    assert run.memory()[0]["peak_tensor_bytes"] > 2 * run.memory()[0]["peak_state_bytes"]

@@ -127,9 +127,9 @@ def test_fp16_follows_pytorchs_and_exports_as_fp16(studio, tmp_path):
 def test_the_planner_is_within_a_tenth_where_activations_count(studio, changes):
     data = alexnet.write_idx(studio.folder / "many", *alexnet.read_fashion("train", 1024))
     ranks = studio.train({**changes, "data.train": data, "train.batch_size": 1024}).memory()
-    assert ranks[0]["peak_bytes"] > 1.5 * ranks[0]["peak_state_bytes"]
+    assert ranks[0]["peak_tensor_bytes"] > 1.5 * ranks[0]["peak_state_bytes"]
     for rank in ranks:
-        assert rank["estimated_bytes"] == pytest.approx(rank["peak_bytes"], rel=0.1)
+        assert rank["estimated_tensor_bytes"] == pytest.approx(rank["peak_tensor_bytes"], rel=0.1)
 
 
 def test_pytorch_loads_the_export_and_agrees_with_classify(studio, shop, tmp_path):

@@ -85,13 +85,18 @@ def test_a_run_whose_folder_is_deleted_ends(lab):
     assert not run.folder.exists()
 
 
+def room_for(tokens, roomy):
+    (rank,) = roomy.memory()
+    return rank["peak_state_bytes"] + (rank["peak_tensor_bytes"] - rank["peak_state_bytes"]) * tokens // 1000
+
+
 @pytest.fixture
 def tight(lab, faults):
-    """Steps of 1,000 tokens. No tensor may be larger than the logits of 700, which the weights are not."""
+    """Steps of 1,000 tokens. There is room for the tensors of 700."""
     rows = materials.write_rows(lab.folder / "even.jsonl", materials.token_rows([100] * 30, seed=1))
     changes = {"data.train": rows, "train.batch_size": 10, "train.epochs": 1, "optimizer.eps": 1e-2, **NO_VALIDATION}
     roomy = lab.train("llama-tied", changes)
-    faults.largest_allocation = 700 * 331 * 4
+    faults.tensor_heap_bytes = room_for(700, roomy)
     return roomy
 
 
@@ -111,7 +116,7 @@ def test_out_of_memory_leaves_a_chosen_micro_batch_alone(lab, tight):
 
 
 def test_out_of_memory_gives_up_at_one_sample(lab, faults, tight):
-    faults.largest_allocation = 90 * 331 * 4
+    faults.tensor_heap_bytes = room_for(30, tight)
     recipe, run = lab.prepare("llama-tied", {**tight.settings, "train.micro_batch_tokens": 200})
     assert "out of memory" in trainyard_fails(1, "train", recipe).stderr
     assert [event["settings"] for event in run.events("changed")] == [{"train.micro_batch_tokens": 100}]

@@ -247,7 +247,7 @@ def test_an_encoder_may_move_but_not_change_and_a_whole_export_does_without_it(l
 def test_the_planner_knows_an_encoders_activations(lab, files):
     changes = {**ALL_TRAIN, "model.audio.real_length": False, "model.audio.stack": 10}
     (rank,) = lab.train("llama-tied", {**task(files), **TWO_STEPS, **changes}).memory()
-    assert rank["estimated_bytes"] == pytest.approx(rank["peak_bytes"], rel=0.25)
+    assert rank["estimated_tensor_bytes"] == pytest.approx(rank["peak_tensor_bytes"], rel=0.25)
 
 
 def test_what_cannot_be_trained_is_refused_by_name(lab, files, tmp_path):

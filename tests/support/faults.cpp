@@ -2,7 +2,6 @@
 // file named in TRAINYARD_FAULTS, which all of them map (tests/parity/faults.py).
 
 #include <fcntl.h>
-#include <malloc.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -25,7 +24,7 @@ struct Plan {
   std::atomic<std::int64_t> strikes;
   std::int64_t signal;                     ///< Raised in place of a failure.
   std::atomic<std::int64_t> milliseconds;  ///< Waited in place of a failure. Lowering it ends the wait.
-  std::int64_t largest_allocation;
+  std::int64_t tensor_heap_bytes;          ///< The most that it may grow to. 0 for no limit.
   std::array<char, 16> last_call;
   std::array<char, 16> only_call;   ///< Empty for any.
   std::array<char, 256> path_part;  ///< Only calls on such paths count.
@@ -73,7 +72,8 @@ bool fails(std::string_view call, int descriptor) {
 ssize_t faulty_write(int descriptor, const void* bytes, std::size_t count) __asm__("write");
 int faulty_fsync(int descriptor) __asm__("fsync");
 int faulty_rename(const char* from, const char* to) __asm__("rename");
-int faulty_memalign(void** memory, std::size_t alignment, std::size_t bytes) __asm__("posix_memalign");
+void* faulty_mmap(void* place, std::size_t bytes, int protection, int flags, int descriptor,
+                  off_t offset) __asm__("mmap");
 
 ssize_t faulty_write(int descriptor, const void* bytes, std::size_t count) {
   return fails("write", descriptor) ? -1 : ::syscall(SYS_write, descriptor, bytes, count);
@@ -87,9 +87,16 @@ int faulty_rename(const char* from, const char* to) {
   return fails("rename", from) ? -1 : ::renameat(AT_FDCWD, from, AT_FDCWD, to);
 }
 
-int faulty_memalign(void** memory, std::size_t alignment, std::size_t bytes) {
-  const std::int64_t largest = plan() == nullptr ? 0 : plan()->largest_allocation;
-  if (largest > 0 && static_cast<std::int64_t>(bytes) > largest) return ENOMEM;
-  *memory = ::memalign(alignment, bytes);
-  return *memory == nullptr ? ENOMEM : 0;
+void* faulty_mmap(void* place, std::size_t bytes, int protection, int flags, int descriptor, off_t offset) {
+  // Only the tensors' heap asks for a place and leaves the choice to the system.
+  if (place != nullptr && flags == (MAP_PRIVATE | MAP_ANONYMOUS) && plan() != nullptr &&
+      plan()->tensor_heap_bytes > 0) {
+    static std::int64_t mapped = 0;
+    if (mapped + static_cast<std::int64_t>(bytes) > plan()->tensor_heap_bytes) {
+      errno = ENOMEM;
+      return MAP_FAILED;
+    }
+    mapped += static_cast<std::int64_t>(bytes);
+  }
+  return ::mmap64(place, bytes, protection, flags, descriptor, offset);
 }

@@ -16,8 +16,9 @@ constexpr int kLineHeight = 18;
 constexpr int kSwatchRoom = 13;
 
 QColor partColor(qsizetype part) {
-  const std::array colors = {color(Ink::kAccent), color(Ink::kAccent, 0.45), color(Ink::kValidation),
-                             color(Ink::kSuccess), color(Ink::kFaint)};
+  const std::array colors = {color(Ink::kAccent),     color(Ink::kAccent, 0.45), color(Ink::kValidation),
+                             color(Ink::kSuccess),    color(Ink::kFaint),        color(Ink::kValidation, 0.45),
+                             color(Ink::kFaint, 0.45)};
   return colors.at(part);
 }
 
@@ -34,7 +35,8 @@ void MemoryBar::showParts(const QJsonObject& parts, qint64 capacity) {
   QStringList texts;
   for (const auto& [key, name] : {std::pair("weights", tr("Weights")), std::pair("gradients", tr("Gradients")),
                                   std::pair("optimizer", tr("Optimizer")), std::pair("activations", tr("Activations")),
-                                  std::pair("buffers", tr("Buffers"))}) {
+                                  std::pair("buffers", tr("Buffers")), std::pair("snapshot", tr("Checkpoint copy")),
+                                  std::pair("overhead", tr("Overhead"))}) {
     const qint64 bytes = parts[key].toInteger();
     texts.append(name + " " + bytesText(bytes));
     parts_.append({texts.last(), bytes});

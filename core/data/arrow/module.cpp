@@ -6,13 +6,16 @@
 #include <arrow/ipc/reader.h>
 #include <arrow/record_batch.h>
 #include <arrow/scalar.h>
+#include <arrow/util/key_value_metadata.h>
 #include <arrow/util/utf8.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/exception.h>
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <optional>
 
 namespace trainyard {
 namespace {
@@ -151,17 +154,35 @@ void write_value(std::string& json, const arrow::Array& array, std::int64_t inde
 }
 // NOLINTEND(readability-avoid-return-with-void-value)
 
+std::optional<std::string_view> file_in(const arrow::Array& array, std::int64_t index) {
+  switch (array.IsNull(index) ? arrow::Type::NA : array.type_id()) {
+    case arrow::Type::BINARY:
+      return as<arrow::BinaryArray>(array).GetView(index);
+    case arrow::Type::LARGE_BINARY:
+      return as<arrow::LargeBinaryArray>(array).GetView(index);
+    case arrow::Type::STRUCT: {
+      const auto bytes = as<arrow::StructArray>(array).GetFieldByName("bytes");
+      return bytes ? file_in(*bytes, index) : std::nullopt;
+    }
+    default:
+      return std::nullopt;
+  }
+}
+
 arrow::Status give_rows(const arrow::RecordBatch& batch, double fraction, const ArrowRowSink& sink) {
   // Arrow trusts a file's offsets unless it is asked to check them.
   ARROW_RETURN_NOT_OK(batch.ValidateFull());
   const arrow::ArrayVector& columns = batch.columns();
-  for (std::int64_t row = 0; row < batch.num_rows(); ++row) {
-    std::string json = "{";
+  const auto& metadata = batch.schema()->metadata();
+  const std::string features = metadata ? metadata->Get("huggingface").ValueOr("") : "";
+  for (std::int64_t index = 0; index < batch.num_rows(); ++index) {
+    ArrowRow row{.json = "{", .features = features, .fraction = fraction};
     for (int column = 0; column < batch.num_columns(); ++column) {
-      write_member(json, batch.column_name(column), *columns[column], row);
+      write_member(row.json, batch.column_name(column), *columns[column], index);
+      if (const auto bytes = file_in(*columns[column], index)) row.files.emplace(batch.column_name(column), *bytes);
     }
-    json += '}';
-    sink(std::move(json), fraction);
+    row.json += '}';
+    sink(std::move(row));
   }
   return arrow::Status::OK();
 }
@@ -173,18 +194,21 @@ double fraction(std::int64_t done, std::int64_t total) {
 arrow::Status read_parquet(const File& file, const ArrowRowSink& sink) {
   // Page by page and a few rows at a time, since a row group may be the whole file.
   constexpr std::int64_t kRowsAtOnce = 256;
+  constexpr std::int64_t kBytesAtOnce = 16 << 20;
   parquet::ReaderProperties pages;
   pages.enable_buffered_stream();
   pages.set_page_checksum_verification(true);
   parquet::ArrowReaderProperties rows(/*use_threads=*/false);
   rows.set_pre_buffer(false);
-  rows.set_batch_size(kRowsAtOnce);
 
   parquet::arrow::FileReaderBuilder builder;
   ARROW_RETURN_NOT_OK(builder.Open(file, pages));
+  ARROW_ASSIGN_OR_RAISE(const std::int64_t size, file->GetSize());
+  const std::int64_t total = builder.raw_reader()->metadata()->num_rows();
+  const std::int64_t row_bytes = 1 + size / std::max<std::int64_t>(total, 1);
+  rows.set_batch_size(std::clamp<std::int64_t>(kBytesAtOnce / row_bytes, 1, kRowsAtOnce));
   ARROW_ASSIGN_OR_RAISE(const auto reader, builder.properties(rows)->Build());
   ARROW_ASSIGN_OR_RAISE(const auto batches, reader->GetRecordBatchReader());
-  const std::int64_t total = reader->parquet_reader()->metadata()->num_rows();
   for (std::int64_t done = 0;;) {
     ARROW_ASSIGN_OR_RAISE(const auto batch, batches->Next());
     if (!batch) return arrow::Status::OK();

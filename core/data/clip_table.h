@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "audio/decode.h"
+#include "data/cache_entry.h"
+
+namespace trainyard {
+
+/// A CSV, Parquet or Arrow file of utterances. It is read once into the data cache, where the audio that it holds can
+/// be read at any place.
+class ClipTable {
+ public:
+  struct Row {
+    std::int64_t line = 0;
+    std::string fault;  ///< Why it cannot be read, if it cannot.
+    Json fields;
+    bool holds_audio = false;
+    std::int64_t offset = 0;  ///< In audio().
+    std::int64_t bytes = 0;
+  };
+
+  /// Throws InputError.
+  ClipTable(const std::filesystem::path& path, const ProgressSink& progress);
+
+  void for_each_row(const std::function<void(const Row&)>& take) const;
+  [[nodiscard]] ByteSource audio() const;
+
+ private:
+  std::shared_ptr<const CacheEntry> entry_;
+};
+
+}  // namespace trainyard

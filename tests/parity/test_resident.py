@@ -1,0 +1,70 @@
+"""The whole process's memory, as the system counts it: flat, near the plan, and inside `ulimit`."""
+
+import json
+import os
+import random
+import sys
+
+import materials
+import pytest
+from product import PROGRAMS, attempt, execute
+from settings import NO_VALIDATION
+from transformers import LlamaConfig
+
+# Wide enough for the matmuls that get a kernel for each shape.
+WIDE = LlamaConfig(
+    num_hidden_layers=1, hidden_size=512, intermediate_size=1024, num_attention_heads=8, **materials.SHARED
+)
+# The largest process of a command, in KiB. Started from here, it would inherit this one's peak.
+PEAK_OF = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
+
+
+def mixed_lengths(lab, steps, changes):
+    if not (lab.folder / "wide").exists():
+        materials.write_model("wide", lab.folder / "wide", WIDE)
+    # The heaviest step comes last.
+    lengths = [*random.Random(0).sample(range(64, 260), steps - 1), 1000]
+    rows = materials.write_rows(lab.folder / f"mixed-{steps}.jsonl", materials.token_rows(lengths, seed=1))
+    data = {"data.train": rows, "data.shuffle": False, "data.max_length": 1000, **NO_VALIDATION}
+    steps = {"train.batch_size": 1, "train.epochs": 1, "checkpoint.every_steps": 0}
+    return lab.prepare("wide", {**data, **steps, **changes})
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{"checkpoint.every_steps": 40}, {"train.precision": "bf16", "model.lora.rank": 8}, {}],
+    ids=["saves", "lora-bf16", "saves-last"],
+)
+def test_it_is_flat_near_the_plan_and_one_figure(lab, changes):
+    recipe, run = mixed_lengths(lab, 60, changes)
+    planned = json.loads(execute(PROGRAMS / "trainyard", "check", recipe, "--json"))["peak_bytes_per_rank"]
+    counted = 1024 * int(execute(sys.executable, "-c", PEAK_OF, PROGRAMS / "trainyard", "train", recipe))
+    peaks = [row["peak_bytes"] for row in run.metrics()]
+    (rank,) = run.memory()
+
+    assert counted < 1.05 * peaks[9]
+    assert counted == pytest.approx(planned, rel=0.15)
+    assert rank["estimated_bytes"] == planned
+    assert [peaks[-1], rank["peak_bytes"]] == pytest.approx([counted, counted], rel=0.02)
+
+
+@pytest.mark.parametrize("flag", ["-v", "-d"])
+def test_ulimit_refuses_what_cannot_fit_and_admits_what_does(lab, flag):
+    recipe, run = mixed_lengths(lab, 3, {"train.micro_batch_size": 1})
+
+    def under(limit, *arguments):
+        script = f'ulimit {flag} {limit // 1024} && exec "$@"'
+        return attempt("bash", "-c", script, "bash", PROGRAMS / "trainyard", *arguments)
+
+    ample = {"-v": 5 * 10**9 + 2 * 10**8 * os.cpu_count(), "-d": 2 * 10**9 + 2 * 10**7 * os.cpu_count()}[flag]
+    plan = json.loads(under(ample, "check", recipe, "--json").stdout)
+    least = ample - plan["available_bytes_per_rank"] + plan["peak_bytes_per_rank"]
+
+    refused = under(least - 10**7, "train", recipe)
+    assert refused.returncode == 2 and f"`ulimit {flag}` is" in refused.stderr, refused.stderr
+    assert not run.folder.exists()
+    admitted = under(least + 10**7, "train", recipe)
+    assert admitted.returncode == 0, admitted.stderr
+    assert len(run.metrics()) == 3 and run.events("restarted") == []
