@@ -9,37 +9,24 @@
 #include "text/built_in_templates.h"
 #include "text/jinja/evaluator.h"
 #include "text/jinja/parser.h"
+#include "text/guards.h"
+#include "text/jinja/printing.h"
+#include <algorithm>
+#include <cctype>
 
 namespace trainyard::text {
 namespace {
 
 using jinja::Value;
 
-// Finding the replies renders a chat again, at worst a few times for each.
-constexpr std::int64_t kRenderingsOfChat = 10;
-
-constexpr const char* kSampleTools = R"([{"type": "function", "function": {"name": "greet", "description": "Greets.",
-    "parameters": {"type": "object", "properties": {"name": {"type": "string", "description": "Whom."}},
-                   "required": ["name"]}}}])";
-
-/// As in transformers, a null is left out, and reasoning is given under both the names that templates read.
-Value as_templates_expect(const Value& message) {
-  jinja::Entries entries = message.as_mapping().entries;
-  std::erase_if(entries, [](const auto& entry) { return entry.second.is_none(); });
-  for (const char* name : {"reasoning_content", "thinking", "reasoning"}) {
-    const Value* reasoning = message.as_mapping().find(name);
-    if (reasoning == nullptr || reasoning->is_none()) continue;
-    entries.emplace(entries.begin(), "thinking", *reasoning);
-    entries.emplace_back("reasoning_content", *reasoning);
-    break;
+/// Why a template cannot be given a variable of this name; empty if it can.
+std::string variable_problem(const std::string& name) {
+  const auto is_letter = [](unsigned char one) { return std::isalnum(one) != 0 || one == '_'; };
+  if (name.empty() || !std::ranges::all_of(name, is_letter)) return fmt::format("'{}' is no variable's name.", name);
+  if (name == "messages" || name == "tools" || name == "add_generation_prompt") {
+    return fmt::format("The template's variable {} comes from the chat, and cannot be set.", name);
   }
-  return Value::mapping(entries);
-}
-
-jinja::Values read_messages(const Json& messages) {
-  jinja::Values values = Value::from_json(messages).items();
-  for (Value& message : values) message = as_templates_expect(message);
-  return values;
+  return "";
 }
 
 std::string locate(const TemplateSource& source, const jinja::Error& error) {
@@ -67,15 +54,22 @@ auto blaming_the_chat(const TemplateSource& source, const Work& work) {
 }  // namespace
 
 ChatTemplate::ChatTemplate(TemplateSource source, const std::map<std::string, std::string>& special_tokens,
-                           const Tokenizer& tokenizer, bool for_tools)
-    : source_(std::move(source)), tokenizer_(&tokenizer), variables_{{"documents", nullptr}} {
+                           const Tokenizer& tokenizer, bool for_tools, std::time_t now)
+    : source_(std::move(source)), tokenizer_(&tokenizer), variables_{{"documents", nullptr}}, now_(now) {
   for (const auto& [name, token] : special_tokens) variables_.emplace_back(name, token);
+  const RenderJson render = [this](const Json& messages, const Json& tools, bool as_prompt) {
+    return renderer(tools, {})(Value::from_json(messages).items(), as_prompt);
+  };
   try {
     program_ = jinja::parse(source_.text);
-    const Value tools = Value::from_json(for_tools ? Json::parse(kSampleTools) : Json());
-    const auto shape = learn_reply_shape(with_tools(tools), source_.text, tokenizer);
-    if (!shape) refuse_template(source_.origin + " does not print the assistant's reply from `messages`.");
-    shape_ = *shape;
+    const auto traits = learn_traits(render, source_.text, for_tools, tokenizer, special_tokens);
+    if (!traits) refuse_template(source_.origin + " does not print the assistant's reply from `messages`.");
+    traits_ = *traits;
+    if (traits_.missing_header.empty()) return;
+    // Jinja drops a template's last line feed.
+    if (source_.text.ends_with('\n')) source_.text.resize(source_.text.size() - (source_.text.ends_with("\r\n") ? 2 : 1));
+    source_.text += fmt::format("{{{{ {} if add_generation_prompt else '' }}}}", json_line(traits_.missing_header));
+    program_ = jinja::parse(source_.text);
   } catch (const jinja::Error& error) {
     refuse_template(locate(source_, error));
   } catch (const jinja::Refusal& refusal) {
@@ -84,29 +78,49 @@ ChatTemplate::ChatTemplate(TemplateSource source, const std::map<std::string, st
   }
 }
 
-Render ChatTemplate::with_tools(const Value& tools) const {
-  return [this, tools](const jinja::Values& messages, bool open_reply) {
-    jinja::Entries variables = variables_;
-    variables.emplace_back("messages", Value::sequence(messages));
-    variables.emplace_back("tools", tools);
-    variables.emplace_back("add_generation_prompt", open_reply);
-    return jinja::render(program_, variables, now_);
+Render ChatTemplate::renderer(const Json& tools, const Json& variables) const {
+  jinja::Entries fixed = variables_;
+  fixed.emplace_back("tools", Value::from_json(tools));
+  for (const auto& [name, value] : variables.items()) {
+    if (const std::string problem = variable_problem(name); !problem.empty()) throw InputError(problem);
+    std::erase_if(fixed, [own = Value(name)](const auto& entry) { return entry.first == own; });
+    fixed.emplace_back(name, Value::from_json(value));
+  }
+  return [this, fixed = std::move(fixed)](const jinja::Values& messages, bool as_prompt) {
+    jinja::Entries all = fixed;
+    all.emplace_back("messages", Value::sequence(messages));
+    all.emplace_back("add_generation_prompt", as_prompt);
+    return without_tag_guards(jinja::render(program_, all, now_));
   };
 }
 
-RenderedChat ChatTemplate::render_chat(const Json& messages, const Json& tools) const {
+std::vector<ChatSample> ChatTemplate::render_chat(const Json& messages, const Json& tools,
+                                                  const Json& variables) const {
   return blaming_the_chat(source_, [&] {
-    const jinja::Values values = read_messages(messages);
-    const Render render = with_tools(Value::from_json(tools));
-    RenderedChat chat{.text = render(values, false)};
-    const jinja::Allowance allowance(chat.text.size(), kRenderingsOfChat);
-    chat.replies = find_replies(render, values, chat.text, shape_, *tokenizer_);
-    return chat;
+    const Render render = renderer(convert_tools(tools, traits_), variables);
+    return chat_samples(render, read_turns(messages, traits_), traits_, *tokenizer_);
   });
 }
 
-std::string ChatTemplate::render_prompt(const Json& messages, const Json& tools) const {
-  return blaming_the_chat(source_, [&] { return with_tools(Value::from_json(tools))(read_messages(messages), true); });
+std::string ChatTemplate::render_prompt(const Json& messages, const Json& tools, const Json& variables) const {
+  return blaming_the_chat(source_, [&] {
+    jinja::Values values;
+    for (const Turn& turn : read_turns(messages, traits_)) values.push_back(Value::from_json(turn.message(traits_)));
+    return renderer(convert_tools(tools, traits_), variables)(values, true);
+  });
+}
+
+TemplateSource with_defaults(TemplateSource source, const Json& variables) {
+  for (const auto& [name, value] : variables.items()) {
+    if (const std::string problem = variable_problem(name); !problem.empty()) {
+      throw SettingError("model.template_kwargs", problem);
+    }
+    const std::string line = fmt::format("{{% if {0} is not defined %}}{{% set {0} = {1} %}}{{% endif %}}\n", name,
+                                         jinja::to_repr(Value::from_json(value)));
+    // A run's own copy has it already.
+    if (source.text.find(line) == std::string::npos) source.text.insert(0, line);
+  }
+  return source;
 }
 
 }  // namespace trainyard::text

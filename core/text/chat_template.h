@@ -6,45 +6,43 @@
 #include <vector>
 
 #include "base/json.h"
+#include "text/chat_samples.h"
 #include "text/jinja/syntax.h"
 #include "text/own_templates.h"
-#include "text/reply_finder.h"
 
 namespace trainyard::text {
 
-class Tokenizer;
-
-struct RenderedChat {
-  std::string text;
-  /// Each assistant reply, with its reasoning, its tool calls and its end-of-turn marker.
-  std::vector<Span> replies;
-};
-
-/// Renders chats as transformers' apply_chat_template does, and finds the replies in the result.
+/// Renders chats as transformers' apply_chat_template does, once they are converted to what the template needs.
 class ChatTemplate {
  public:
   /// `special_tokens` become variables, such as bos_token. `tokenizer` must outlive this. A template `for_tools` is
-  /// never used without them. Throws SettingError if the template cannot render a chat.
+  /// never used without them. `now` is the time that it prints. Throws SettingError if it cannot render a chat.
   ChatTemplate(TemplateSource source, const std::map<std::string, std::string>& special_tokens,
-               const Tokenizer& tokenizer, bool for_tools);
+               const Tokenizer& tokenizer, bool for_tools, std::time_t now = std::time(nullptr));
 
-  /// What the template closes a reply with, such as "<|im_end|>"; empty if nothing.
-  [[nodiscard]] const std::string& end_of_turn() const { return shape_.end_of_turn; }
+  /// The given one, with a generation prompt added if it had none.
+  [[nodiscard]] const TemplateSource& source() const { return source_; }
+  /// What closes a reply, such as "<|im_end|>".
+  [[nodiscard]] const std::string& end_of_turn() const { return traits_.end_of_turn; }
 
-  /// These throw InputError.
-  [[nodiscard]] RenderedChat render_chat(const Json& messages, const Json& tools) const;
-  [[nodiscard]] std::string render_prompt(const Json& messages, const Json& tools) const;
+  /// `variables` is null or an object. The texts have guards. These throw InputError.
+  [[nodiscard]] std::vector<ChatSample> render_chat(const Json& messages, const Json& tools,
+                                                    const Json& variables = {}) const;
+  [[nodiscard]] std::string render_prompt(const Json& messages, const Json& tools, const Json& variables = {}) const;
 
  private:
-  [[nodiscard]] Render with_tools(const jinja::Value& tools) const;
+  [[nodiscard]] Render renderer(const Json& tools, const Json& variables) const;
 
   TemplateSource source_;
   const Tokenizer* tokenizer_;
   jinja::Block program_;
   jinja::Entries variables_;
-  /// Read once, so that renderings can be compared, and a data set has one date, even across midnight.
-  std::time_t now_ = std::time(nullptr);
-  ReplyShape shape_;
+  std::time_t now_;
+  TemplateTraits traits_;
 };
+
+/// `source` with these variables set wherever its caller leaves them out. An export then needs no arguments to give
+/// the prompts of training. Throws SettingError.
+TemplateSource with_defaults(TemplateSource source, const Json& variables);
 
 }  // namespace trainyard::text

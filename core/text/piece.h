@@ -24,6 +24,8 @@ struct Piece {
   /// One mark for each byte of `text`, or empty where none is supervised.
   std::string_view marks;
   bool opens_text = false;
+  /// It goes on from the piece before it, so no space is put between them.
+  bool continues = false;
 
   [[nodiscard]] bool supervised(Span span) const {
     return !marks.empty() && marks.substr(span.begin, span.size()).find(kSupervised) != std::string::npos;
@@ -33,7 +35,8 @@ struct Piece {
   [[nodiscard]] Piece slice(Span span) const {
     return {.text = text.substr(span.begin, span.size()),
             .marks = marks.empty() ? marks : marks.substr(span.begin, span.size()),
-            .opens_text = opens_text && span.begin == 0};
+            .opens_text = opens_text && span.begin == 0,
+ .continues = continues && span.begin == 0};
   }
 };
 
@@ -59,7 +62,10 @@ struct PieceBuffer {
     marks.clear();
   }
 
-  [[nodiscard]] Piece view(bool opens_text) const { return {.text = text, .marks = marks, .opens_text = opens_text}; }
+  /// As the piece that takes the place of `source`.
+  [[nodiscard]] Piece view(const Piece& source) const {
+    return {.text = text, .marks = marks, .opens_text = source.opens_text, .continues = source.continues};
+  }
 };
 
 }  // namespace trainyard::text

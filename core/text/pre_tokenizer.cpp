@@ -72,7 +72,7 @@ Step split_on(const Pattern& pattern, Behavior behavior, bool invert = false) {
 /// `change` adds what becomes of a word to the buffer.
 Step rewrite(const std::function<void(const Piece&, PieceBuffer&)>& change) {
   return [change](Words& words) {
-    const bool opens_text = !words.spans.empty() && words.piece.slice(words.spans.front()).opens_text;
+    const Piece first = words.spans.empty() ? Piece() : words.piece.slice(words.spans.front());
     PieceBuffer changed;
     for (Span& word : words.spans) {
       const std::size_t begin = changed.text.size();
@@ -80,7 +80,7 @@ Step rewrite(const std::function<void(const Piece&, PieceBuffer&)>& change) {
       word = {.begin = begin, .end = changed.text.size()};
     }
     words.rewritten = std::move(changed);
-    words.piece = words.rewritten.view(opens_text);
+    words.piece = words.rewritten.view(first);
   };
 }
 
@@ -89,7 +89,7 @@ std::vector<Step> byte_level(const Description& step) {
   std::vector<Step> steps;
   if (flag(step, "add_prefix_space", true)) {
     steps.push_back(rewrite([](const Piece& word, PieceBuffer& changed) {
-      if (!word.text.starts_with(' ')) changed.append(" ", word, 0);
+      if (!word.continues && !word.text.starts_with(' ')) changed.append(" ", word, 0);
       changed.text += word.text;
       changed.marks += word.marks;
     }));
@@ -102,7 +102,7 @@ std::vector<Step> metaspace(const Description& step) {
   const auto space = step.at("replacement").get<std::string>();
   if (characters(space).size() != 1) throw DescriptionError("Metaspace's replacement must be one character.");
   std::vector<Step> steps{rewrite([space, scheme = prepend_scheme(step)](const Piece& word, PieceBuffer& changed) {
-    const bool wanted = scheme == "always" || (scheme == "first" && word.opens_text);
+    const bool wanted = (scheme == "always" && !word.continues) || (scheme == "first" && word.opens_text);
     if (wanted && !word.text.starts_with(' ') && !word.text.starts_with(space)) changed.append(space, word, 0);
     changed.append_respelled(
         word, [&](const char& byte) { return byte == ' ' ? std::string_view(space) : std::string_view(&byte, 1); });

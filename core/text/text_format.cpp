@@ -12,6 +12,9 @@
 #include "text/built_in_templates.h"
 #include "text/chat_template.h"
 #include "text/tokenizer_files.h"
+#include "text/guards.h"
+#include <fmt/chrono.h>
+#include <ctime>
 
 namespace trainyard {
 namespace {
@@ -36,6 +39,17 @@ TemplateSources choose_templates(const std::string& setting, const TokenizerFile
   return {.plain = text::read_template(setting)};
 }
 
+/// Noon, so that no change of the clocks moves it to another day.
+std::time_t time_of(const std::string& date) {
+  std::tm day{};
+  const char* end = ::strptime(date.c_str(), "%Y-%m-%d", &day);
+  if (end == nullptr || *end != '\0') {
+    throw SettingError("model.template_date", fmt::format("'{}' is no date. Write it as in 2025-03-31.", date));
+  }
+  day.tm_hour = 12;
+  return std::mktime(&day);
+}
+
 void check_chat(const Json& messages, const Json& tools) {
   if (!tools.is_null() && (!tools.is_array() || !std::ranges::all_of(tools, &Json::is_object))) {
     throw InputError("A chat's \"tools\" must be a list of objects, each the JSON schema of a function.");
@@ -51,7 +65,8 @@ void check_chat(const Json& messages, const Json& tools) {
 }  // namespace
 
 struct TextFormat::Parts {
-  TokenizerFiles files;
+  std::shared_ptr<const TokenizerFiles> files;
+  TemplateOptions options;
   TemplateSources sources;
   std::optional<text::ChatTemplate> chat_template;
   std::optional<text::ChatTemplate> tool_template;
@@ -60,13 +75,52 @@ struct TextFormat::Parts {
   bool is_pai = false;
   Token end_token = 0;
 
-  void compile_templates() {
-    if (sources.plain) chat_template.emplace(*sources.plain, files.special_tokens(), files.tokenizer(), false);
+  static std::shared_ptr<const Parts> make(std::shared_ptr<const TokenizerFiles> files, const std::string& setting,
+                                           TemplateOptions options) {
+    if (options.date.empty()) options.date = fmt::format("{:%Y-%m-%d}", fmt::localtime(std::time(nullptr)));
+    auto parts = std::make_shared<Parts>(Parts{.files = std::move(files), .options = std::move(options)});
+    parts->end_token = parts->files->tokenizer().id_of(parts->files->special_tokens().at("eos_token"));
+    parts->sources = choose_templates(setting, *parts->files);
+    parts->is_pai = setting == "pai";
+    parts->compile(parts->sources.plain, parts->chat_template, false);
     try {
-      if (sources.tool_use) tool_template.emplace(*sources.tool_use, files.special_tokens(), files.tokenizer(), true);
+      parts->compile(parts->sources.tool_use, parts->tool_template, true);
     } catch (const SettingError& error) {
-      tool_template_problem = error.problem();
+      parts->tool_template_problem = error.problem();
     }
+    return parts;
+  }
+
+  void compile(std::optional<TemplateSource>& source, std::optional<text::ChatTemplate>& compiled, bool for_tools) const {
+    if (!source) return;
+    compiled.emplace(text::with_defaults(*source, options.variables), files->special_tokens(), files->tokenizer(),
+                     for_tools, time_of(options.date));
+    source = compiled->source();
+  }
+
+  /// With no template, only text has a place.
+  static void require_text_alone(const Json& messages, const Json& tools) {
+    if (!tools.empty()) text::refuse_loss_of("tools");
+    for (const Json& message : messages) {
+      if (!message.value("tool_calls", Json()).empty()) text::refuse_loss_of("tool_calls");
+      if (!message.contains("content") || !message.at("content").is_string()) {
+        throw InputError("Without a chat template, each message's \"content\" must be a string.");
+      }
+    }
+  }
+
+  /// The content, after any reasoning that has a field of its own.
+  static std::string text_of(const Json& message) {
+    for (const char* field : text::kReasoningFields) {
+      const Json reasoning = message.value(field, Json());
+      if (!reasoning.is_string() || reasoning == Json("")) continue;
+      return text::think_block_of(reasoning.get<std::string>()) + message.at("content").get<std::string>();
+    }
+    return message.at("content");
+  }
+
+  static bool is_trained(const Json& message) {
+    return message.at("role") == "assistant" && message.value(text::kTrainField, Json()) != Json(false);
   }
 
   [[nodiscard]] const std::optional<text::ChatTemplate>& template_for(const Json& tools) const {
@@ -79,63 +133,70 @@ struct TextFormat::Parts {
   /// alone has, carry no loss. It reads no system message.
   [[nodiscard]] LabelledTokens join_as_pai(const Json& messages) const {
     const std::size_t first = messages.front().at("role") == "system" ? 1 : 0;
-    const auto text_of = [&](std::size_t index, const char* role) {
-      const Json message = messages.size() == first + 2 ? messages[first + index] : Json::object();
-      if (message.value("role", "") != role || !message.value("content", Json()).is_string()) {
-        throw InputError("model.template pai takes one prompt and one reply, both as text.");
-      }
-      return message.at("content").get<std::string>();
-    };
+    if (messages.size() != first + 2 || messages[first].at("role") != "user" || messages.back().at("role") != "assistant") {
+      throw InputError("model.template pai takes one prompt and one reply, both as text.");
+    }
     const auto ids_of = [&](const std::string& text) {
       LabelledTokens tokens;
-      for (const Token id : files.tokenizer().prefix()) tokens.append(id, false);
-      files.tokenizer().encode(text, {}, tokens);
+      for (const Token id : files->tokenizer().prefix()) tokens.append(id, false);
+      files->tokenizer().encode(text, {}, tokens);
       return tokens.input_ids;
     };
-    const std::string prompt = text_of(0, "user");
+    const std::string prompt = text_of(messages[first]);
     const std::size_t masked = ids_of(prompt).size();
     LabelledTokens tokens;
-    for (const Token id : ids_of(prompt + text_of(1, "assistant")))
-      tokens.append(id, tokens.input_ids.size() >= masked);
-    tokens.append(end_token, true);
+    for (const Token id : ids_of(prompt + text_of(messages.back()))) {
+      tokens.append(id, is_trained(messages.back()) && tokens.input_ids.size() >= masked);
+    }
+    if (tokens.input_ids.empty() || tokens.input_ids.back() != end_token) {
+      tokens.append(end_token, is_trained(messages.back()));
+    }
     return tokens;
   }
 
   /// Each message is tokenized alone, so that a prompt's tokens do not depend on the reply that follows.
   [[nodiscard]] LabelledTokens join_contents(const Json& messages) const {
     LabelledTokens tokens;
-    for (const Token id : files.tokenizer().prefix()) tokens.append(id, false);
     for (const Json& message : messages) {
-      if (!message.contains("content") || !message.at("content").is_string()) {
-        throw InputError("Without a chat template, each message's \"content\" must be a string.");
-      }
-      const auto& content = message.at("content").get_ref<const std::string&>();
-      const bool reply = message.at("role") == "assistant";
-      const text::Span supervised{.end = reply ? content.size() : 0};
-      files.tokenizer().encode(content, {&supervised, 1}, tokens);
-      if (reply) tokens.append(end_token, true);
+      const std::string content = text_of(message);
+      const text::Span supervised{.end = is_trained(message) ? content.size() : 0};
+      const std::size_t before = tokens.input_ids.size();
+      files->tokenizer().encode(content, {&supervised, 1}, tokens);
+      const bool is_ended = tokens.input_ids.size() > before && tokens.input_ids.back() == end_token;
+      if (message.at("role") == "assistant" && !is_ended) tokens.append(end_token, is_trained(message));
+    }
+    const std::vector<Token>& prefix = files->tokenizer().prefix();
+    if (std::ranges::mismatch(prefix, tokens.input_ids).in1 != prefix.end()) {
+      tokens.input_ids.insert(tokens.input_ids.begin(), prefix.begin(), prefix.end());
+      tokens.labels.insert(tokens.labels.begin(), prefix.size(), kNoLoss);
     }
     return tokens;
   }
 };
 
-TextFormat TextFormat::load(const std::optional<fs::path>& folder, const std::string& chat_template) {
-  auto parts =
-      std::make_shared<Parts>(Parts{.files = folder ? TokenizerFiles::read(*folder) : TokenizerFiles::for_bytes()});
-  const TokenizerFiles& files = parts->files;
-  parts->end_token = files.tokenizer().id_of(files.special_tokens().at("eos_token"));
-  parts->sources = choose_templates(chat_template, files);
-  parts->is_pai = chat_template == "pai";
-  parts->compile_templates();
-  TextFormat format;
-  format.parts_ = std::move(parts);
-  return format;
+TextFormat TextFormat::load(const std::optional<fs::path>& folder, const std::string& chat_template,
+                            const TemplateOptions& options) {
+  auto files = std::make_shared<const TokenizerFiles>(folder ? TokenizerFiles::read(*folder) : TokenizerFiles::for_bytes());
+  return TextFormat(Parts::make(std::move(files), chat_template, options));
 }
 
-std::int64_t TextFormat::vocabulary_size() const { return parts_->files.tokenizer().size(); }
+TextFormat TextFormat::with_template(const std::string& chat_template) const {
+  return TextFormat(Parts::make(parts_->files, chat_template, parts_->options));
+}
 
-std::string TextFormat::render_prompt(const Json& messages) const {
-  return parts_->chat_template.value().render_prompt(messages, Json());
+std::int64_t TextFormat::vocabulary_size() const { return parts_->files->tokenizer().size(); }
+
+std::string TextFormat::render_prompt(const Json& messages, const Json& tools) const {
+  const std::string prompt = parts_->template_for(tools).value().render_prompt(messages, tools);
+  text::PieceBuffer buffer;
+  return std::string(text::unguarded({.text = prompt}, buffer).text);
+}
+
+std::string TextFormat::printed_date() const {
+  const auto prints_date = [](const std::optional<TemplateSource>& source) {
+    return source && source->text.find("strftime_now") != std::string::npos;
+  };
+  return prints_date(parts_->sources.plain) || prints_date(parts_->sources.tool_use) ? parts_->options.date : "";
 }
 
 bool TextFormat::has_chat_template() const { return parts_->chat_template.has_value(); }
@@ -143,31 +204,31 @@ bool TextFormat::has_chat_template() const { return parts_->chat_template.has_va
 std::optional<Token> TextFormat::begin_token() const { return special_token("bos_token"); }
 
 std::optional<Token> TextFormat::special_token(const std::string& name) const {
-  const auto named = parts_->files.special_tokens().find(name);
-  return named == parts_->files.special_tokens().end() ? std::nullopt : parts_->files.tokenizer().find(named->second);
+  const auto named = parts_->files->special_tokens().find(name);
+  return named == parts_->files->special_tokens().end() ? std::nullopt : parts_->files->tokenizer().find(named->second);
 }
 
 Token TextFormat::end_token() const { return parts_->end_token; }
 
 std::string TextFormat::end_of_turn() const {
   const auto& chat_template = parts_->chat_template;
-  return chat_template ? chat_template->end_of_turn() : parts_->files.special_tokens().at("eos_token");
+  return chat_template ? chat_template->end_of_turn() : parts_->files->special_tokens().at("eos_token");
 }
 
 std::vector<Token> TextFormat::stop_tokens() const {
   std::vector<Token> stops{end_token()};
   const std::string marker = end_of_turn();
   // A marker that is ordinary text could also occur inside a reply.
-  const auto added = parts_->files.tokenizer().find_added_token(marker);
+  const auto added = parts_->files->tokenizer().find_added_token(marker);
   if (added && added->size() == marker.size()) {
-    const Token id = parts_->files.tokenizer().id_of(marker);
+    const Token id = parts_->files->tokenizer().id_of(marker);
     if (id != end_token()) stops.push_back(id);
   }
   return stops;
 }
 
 std::vector<Token> TextFormat::encode(std::string_view text, bool add_special_tokens) const {
-  const text::Tokenizer& tokenizer = parts_->files.tokenizer();
+  const text::Tokenizer& tokenizer = parts_->files->tokenizer();
   LabelledTokens tokens;
   tokenizer.encode(text, {}, tokens);
   std::vector<Token> ids = std::move(tokens.input_ids);
@@ -178,41 +239,51 @@ std::vector<Token> TextFormat::encode(std::string_view text, bool add_special_to
   return ids;
 }
 
-std::string TextFormat::decode(std::span<const Token> tokens) const { return parts_->files.tokenizer().decode(tokens); }
+std::string TextFormat::decode(std::span<const Token> tokens) const { return parts_->files->tokenizer().decode(tokens); }
 
-LabelledTokens TextFormat::encode_chat(const Json& messages, const Json& tools) const {
+std::vector<LabelledTokens> TextFormat::encode_chat(const Json& messages, const Json& tools, const Json& variables) const {
   check_chat(messages, tools);
   const auto& chat_template = parts_->template_for(tools);
-  if (!chat_template) return parts_->is_pai ? parts_->join_as_pai(messages) : parts_->join_contents(messages);
-  const text::RenderedChat chat = chat_template->render_chat(messages, tools);
-  LabelledTokens tokens;
-  parts_->files.tokenizer().encode(chat.text, chat.replies, tokens);
-  return tokens;
+  if (!chat_template) {
+    Parts::require_text_alone(messages, tools);
+    return {parts_->is_pai ? parts_->join_as_pai(messages) : parts_->join_contents(messages)};
+  }
+  std::vector<LabelledTokens> samples;
+  for (const text::ChatSample& sample : chat_template->render_chat(messages, tools, variables)) {
+    parts_->files->tokenizer().encode(sample.text, sample.replies, samples.emplace_back(), /*has_guards=*/true);
+  }
+  return samples;
 }
 
-std::vector<Token> TextFormat::encode_prompt(const Json& messages, const Json& tools) const {
+std::vector<Token> TextFormat::encode_prompt(const Json& messages, const Json& tools, const Json& variables) const {
   check_chat(messages, tools);
   const auto& chat_template = parts_->template_for(tools);
-  if (!chat_template) return parts_->join_contents(messages).input_ids;
-  return encode(chat_template->render_prompt(messages, tools), false);
+  if (!chat_template) {
+    Parts::require_text_alone(messages, tools);
+    return parts_->join_contents(messages).input_ids;
+  }
+  LabelledTokens tokens;
+  parts_->files->tokenizer().encode(chat_template->render_prompt(messages, tools, variables), {}, tokens, /*has_guards=*/true);
+  return std::move(tokens.input_ids);
 }
 
 std::string TextFormat::fingerprint() const {
   Hasher hasher;
-  parts_->files.add_to(hasher);
+  parts_->files->add_to(hasher);
   if (parts_->is_pai) hasher.add(std::string("pai"));
+  if (const std::string date = printed_date(); !date.empty()) hasher.add(date);
   const TemplateSources& sources = parts_->sources;
   for (const auto* source : {&sources.plain, &sources.tool_use})
     hasher.add(json_line(*source ? Json((*source)->text) : Json()));
   return hasher.digest();
 }
 
-Json TextFormat::tokenizer_description() const { return parts_->files.description(); }
+Json TextFormat::tokenizer_description() const { return parts_->files->description(); }
 
 std::string TextFormat::chat_template_source() const {
   return parts_->sources.plain ? parts_->sources.plain->text : std::string();
 }
 
-void TextFormat::save(const fs::path& folder) const { parts_->files.write(folder, parts_->sources); }
+void TextFormat::save(const fs::path& folder) const { parts_->files->write(folder, parts_->sources); }
 
 }  // namespace trainyard

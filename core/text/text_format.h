@@ -14,13 +14,24 @@
 
 namespace trainyard {
 
+/// What a chat template is given beside each chat.
+struct TemplateOptions {
+  Json variables;    ///< Null, or an object such as {"enable_thinking": false}. A chat's own win.
+  std::string date;  ///< What it prints as today's, as YYYY-MM-DD. Empty: today.
+};
+
 /// How one model reads and writes text: its tokenizer, special tokens and chat template. Cheap to copy, and safe to
 /// use from several threads.
 class TextFormat {
  public:
+  TextFormat() = default;
+
   /// From a Hugging Face folder's tokenizer files; with no folder, the presets' tokenizer of 256 bytes and a few
   /// special tokens, whose own template is ChatML. `chat_template` is the model.template setting. Throws InputError.
-  static TextFormat load(const std::optional<std::filesystem::path>& folder, const std::string& chat_template);
+  static TextFormat load(const std::optional<std::filesystem::path>& folder, const std::string& chat_template,
+ const TemplateOptions& options = {});
+  /// The same tokenizer with another model.template.
+  [[nodiscard]] TextFormat with_template(const std::string& chat_template) const;
 
   /// One more than the largest id.
   [[nodiscard]] std::int64_t vocabulary_size() const;
@@ -39,15 +50,21 @@ class TextFormat {
   /// The tokens' bytes, which may end in the middle of a UTF-8 character.
   [[nodiscard]] std::string decode(std::span<const Token> tokens) const;
 
-  /// `messages` is an array of {role, content}. The ids are those of transformers' apply_chat_template, and loss falls
-  /// on each assistant reply and its end-of-turn token. With no template the contents are joined as they are, each
-  /// reply followed by the end token. `tools` is null, or the array of JSON schemas that the assistant may call.
-  /// Throws InputError where the template refuses the chat.
-  [[nodiscard]] LabelledTokens encode_chat(const Json& messages, const Json& tools = {}) const;
-  /// The same, ending where the assistant's next reply begins.
-  [[nodiscard]] std::vector<Token> encode_prompt(const Json& messages, const Json& tools = {}) const;
+  /// `messages` is an array of {role, content} in OpenAI's format, with the arguments of tool calls as objects. Loss
+  /// falls on each assistant reply and its end-of-turn token, unless its "train" is false. Each reply follows the tokens
+  /// that encode_prompt() gives for the messages before it, which takes several samples where the template prints
+  /// earlier turns differently as a chat goes on. With no template the contents are joined as they are, each reply
+  /// followed by the end token. `tools` is null, or the array of JSON schemas that the assistant may call. `variables`
+  /// is null, or an object for the template. Throws InputError where the template refuses the chat or would lose a part.
+  [[nodiscard]] std::vector<LabelledTokens> encode_chat(const Json& messages, const Json& tools = {},
+                                                        const Json& variables = {}) const;
+  /// The chat up to where the assistant's next reply begins.
+  [[nodiscard]] std::vector<Token> encode_prompt(const Json& messages, const Json& tools = {},
+                                                 const Json& variables = {}) const;
   /// The text that those ids stand for. Only where there is a chat template.
-  [[nodiscard]] std::string render_prompt(const Json& messages) const;
+  [[nodiscard]] std::string render_prompt(const Json& messages, const Json& tools = {}) const;
+  /// The date that the template prints, as YYYY-MM-DD; empty if it prints none.
+  [[nodiscard]] std::string printed_date() const;
 
   /// A checksum that changes whenever the tokenizer, its special tokens or the template in use do.
   [[nodiscard]] std::string fingerprint() const;
@@ -65,6 +82,8 @@ class TextFormat {
 
  private:
   struct Parts;
+  explicit TextFormat(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
+
   std::shared_ptr<const Parts> parts_;
 };
 

@@ -4,8 +4,18 @@
 
 #include "base/error.h"
 #include "text/unicode.h"
+#include "text/guards.h"
 
 namespace trainyard::text {
+namespace {
+
+/// The white space that an added token swallows does not decide.
+bool is_supervised_token(const Piece& token) {
+  const std::size_t blank = token.text.size() - trim_left(token.text).size();
+  return blank == token.text.size() ? token.supervised() : token.supervised({.begin = blank, .end = blank + 1});
+}
+
+}  // namespace
 
 Tokenizer::Tokenizer(const Description& description)
     : model_(Model::read(description.at("model"))),
@@ -106,16 +116,17 @@ std::unique_ptr<Tokenizer::Workspace> Tokenizer::take_workspace() const {
   return space;
 }
 
-void Tokenizer::encode(std::string_view text, std::span<const Span> supervised, LabelledTokens& tokens) const {
+void Tokenizer::encode(std::string_view text, std::span<const Span> supervised, LabelledTokens& tokens, bool has_guards) const {
   if (!is_utf8(text)) throw InputError("The text is not valid UTF-8. Convert it to UTF-8.");
   std::string marks(supervised.empty() ? 0 : text.size(), Piece::kPlain);
   for (const Span span : supervised) marks.replace(span.begin, span.size(), span.size(), Piece::kSupervised);
   const Piece whole{.text = text, .marks = marks, .opens_text = true};
 
   std::unique_ptr<Workspace> space = take_workspace();
+  space->has_guards = has_guards;
   for (const auto& [span, id] : raw_finder_.split(text)) {
     if (id) {
-      tokens.append(*id, whole.supervised(span));
+      tokens.append(*id, is_supervised_token(whole.slice(span)));
     } else {
       encode_normalized(normalizer_.apply(whole.slice(span), space->normalized), *space, tokens);
     }
@@ -127,11 +138,21 @@ void Tokenizer::encode(std::string_view text, std::span<const Span> supervised, 
 void Tokenizer::encode_normalized(const Piece& piece, Workspace& space, LabelledTokens& tokens) const {
   for (const auto& [span, id] : normalized_finder_.split(piece.text)) {
     if (id) {
-      tokens.append(*id, piece.supervised(span));
+      tokens.append(*id, is_supervised_token(piece.slice(span)));
       continue;
     }
-    pre_tokenizer_.split(piece.slice(span), space.words);
+    encode_words(space.has_guards ? unguarded(piece.slice(span), space.unguarded) : piece.slice(span), space, tokens);
+  }
+}
+
+void Tokenizer::encode_words(Piece piece, Workspace& space, LabelledTokens& tokens) const {
+  while (!piece.text.empty()) {
+    const std::size_t cut =
+        std::min(piece.marks.find(Piece::kSupervised, piece.marks.find(Piece::kPlain)), piece.text.size());
+    pre_tokenizer_.split(piece.slice({.end = cut}), space.words);
     for (const Span word : space.words.spans) encode_word(space.words.piece.slice(word), space, tokens);
+    piece = piece.slice({.begin = cut, .end = piece.text.size()});
+    piece.continues = true;
   }
 }
 
@@ -148,7 +169,7 @@ void Tokenizer::encode_word(const Piece& word, Workspace& space, LabelledTokens&
   if (pre_tokenizer_.leaves_bytes_to_spell()) {
     space.spelled.clear();
     spell_bytes(word, space.spelled);
-    model_->encode(space.spelled.view(word.opens_text), tokens);
+    model_->encode(space.spelled.view(word), tokens);
   } else {
     model_->encode(word, tokens);
   }

@@ -43,9 +43,11 @@ class Tokenizer {
   [[nodiscard]] const std::vector<Token>& prefix() const { return prefix_; }
   [[nodiscard]] const std::vector<Token>& suffix() const { return suffix_; }
 
-  /// Appends the tokens of `text`, with a label on each that holds a byte of a supervised span. Throws InputError
-  /// where the text is not UTF-8.
-  void encode(std::string_view text, std::span<const Span> supervised, LabelledTokens& tokens) const;
+  /// Appends the tokens of `text`, with a label on each that holds a byte of a supervised span. No token reaches from
+  /// before such a span into it, so a prompt has the tokens that it has alone. Throws InputError where the text is not
+  /// UTF-8. `has_guards`: see guards.h.
+  void encode(std::string_view text, std::span<const Span> supervised, LabelledTokens& tokens,
+              bool has_guards = false) const;
   /// Skips ids that have no token, such as a model's spare rows.
   [[nodiscard]] std::string decode(std::span<const Token> tokens) const;
 
@@ -54,6 +56,8 @@ class Tokenizer {
   struct Workspace {
     WordCache cache;
     PieceBuffer normalized;
+    PieceBuffer unguarded;
+    bool has_guards = false;
     Words words;
     PieceBuffer spelled;
   };
@@ -62,6 +66,7 @@ class Tokenizer {
   void read_post_processor(const std::string& type, const Description& processor);
   [[nodiscard]] std::unique_ptr<Workspace> take_workspace() const;
   void encode_normalized(const Piece& piece, Workspace& space, LabelledTokens& tokens) const;
+  void encode_words(Piece piece, Workspace& space, LabelledTokens& tokens) const;
   void encode_word(const Piece& word, Workspace& space, LabelledTokens& tokens) const;
 
   std::unique_ptr<const Model> model_;
