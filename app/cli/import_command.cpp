@@ -32,7 +32,7 @@ void settle(Recipe& recipe, const DeepSpeedConfig& config) {
     resolve_for_hardware(here, Hardware::detect());
     recipe.parallel.ranks = here.parallel.ranks;
   }
-  if (recipe.train.batch_size == kBatchByRanks) {
+  if (is_batch_by_ranks(recipe.train, config)) {
     std::cout << fmt::format("# The batch size is that of parallel.ranks={}. Add that setting to count others.\n",
                              *recipe.parallel.ranks);
   }

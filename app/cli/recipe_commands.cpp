@@ -172,10 +172,8 @@ void print_fit(const Fit& fit) {
 Job describe_job(const Arguments& arguments) {
   if (arguments.offline) ::setenv("HF_HUB_OFFLINE", "1", 1);
   ProgressLine line;
-  std::vector<std::string> notices;
-  const Recipe recipe = read_recipe(arguments.subject, arguments.overrides, &notices);
+  const Recipe recipe = read_recipe(arguments.subject, arguments.overrides);
   Job job = prepare_job(recipe, ModelSource::open(recipe.model, line.sink()), line.sink());
-  job.notices.insert(job.notices.begin(), notices.begin(), notices.end());
   for (const std::string& notice : job.notices) line.say("note: " + notice);
   return job;
 }

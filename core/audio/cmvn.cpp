@@ -34,7 +34,7 @@ std::vector<float> numbers_after(const std::string& text, std::string_view tag, 
 }  // namespace
 
 Cmvn Cmvn::read(const std::filesystem::path& file) {
-  const std::string text = read_text_file(file, {});
+  const std::string text = read_text_file(file);
   Cmvn cmvn{numbers_after(text, "<AddShift>", file), numbers_after(text, "<Rescale>", file)};
   if (cmvn.shift.empty() || cmvn.shift.size() != cmvn.scale.size()) {
     throw FileError(file, fmt::format("It has {} shifts and {} scales. Each feature needs one of both.",

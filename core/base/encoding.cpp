@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <iconv.h>
-#include <uchardet.h>
 #include <utf8proc.h>
 
 #include <algorithm>
@@ -10,7 +9,6 @@
 #include <bit>
 #include <cerrno>
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <utility>
 
@@ -28,7 +26,6 @@ struct Signature {
   const char* name;
 };
 
-constexpr std::size_t kSampleBytes = 1U << 20U;
 constexpr std::size_t kHeadBytes = 256;
 constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
 // UTF-32LE comes first because its mark begins with UTF-16LE's.
@@ -49,62 +46,24 @@ utf8proc_ssize_t character_width(std::string_view text) {
   return utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &character);
 }
 
-bool is_mostly_utf8(std::string_view text) {
-  std::int64_t balance = 0;
-  for (text.remove_prefix(ascii_length(text)); !text.empty(); text.remove_prefix(ascii_length(text))) {
-    const utf8proc_ssize_t width = character_width(text);
-    balance += width > 0 ? 1 : -1;
-    text.remove_prefix(std::max<utf8proc_ssize_t>(width, 1));
-  }
-  return balance >= 0;
-}
-
 /// Empty if the system does not know the encoding.
 Converter open_converter(const std::string& encoding) {
   iconv_t converter = ::iconv_open("UTF-8", encoding.c_str());
   return std::bit_cast<std::intptr_t>(converter) == -1 ? nullptr : Converter(converter, ::iconv_close);
 }
 
-/// Empty if uchardet cannot tell.
-std::string guess_encoding(std::string_view sample) {
-  // Windows' forms of these hold more characters, which the rest of the file may use.
-  static const std::map<std::string, std::string> kWider = {
-      {"ISO-8859-1", "WINDOWS-1252"}, {"ISO-8859-9", "WINDOWS-1254"}, {"SHIFT_JIS", "CP932"}, {"EUC-KR", "CP949"}};
-  const std::unique_ptr<uchardet, decltype(&uchardet_delete)> detector(uchardet_new(), uchardet_delete);
-  uchardet_handle_data(detector.get(), sample.data(), sample.size());
-  uchardet_data_end(detector.get());
-  const std::string name = uchardet_get_charset(detector.get());
-  // Only Windows has characters at 0x80 to 0x9F.
-  if (std::ranges::any_of(sample, [](unsigned char byte) { return byte >= 0x80 && byte < 0xA0; })) {
-    if (name == "ISO-8859-2") return "WINDOWS-1250";
-    if (name == "ISO-8859-15") return "WINDOWS-1252";
-  }
-  return kWider.contains(name) ? kWider.at(name) : name;
-}
-
-/// Without a mark, UTF-16 shows by the zero byte in each Latin letter, digit and sign.
-const char* unmarked_utf16(std::string_view head) {
-  std::array<std::size_t, 2> zeros{};
-  for (std::size_t at = 0; at < head.size(); ++at) zeros.at(at % 2) += head[at] == '\0' ? 1 : 0;
-  const auto [fewer, more] = std::minmax(zeros[0], zeros[1]);
-  if (more * 8 < head.size() || more < 2 || fewer * 8 > more) return nullptr;
-  return zeros[1] > zeros[0] ? "UTF-16LE" : "UTF-16BE";
-}
-
 class Decoder {
  public:
-  Decoder(fs::path path, Blocks bytes, std::optional<std::string> setting, NoticeSink notice)
-      : path_(std::move(path)), bytes_(std::move(bytes)), setting_(std::move(setting)), notice_(std::move(notice)) {}
+  Decoder(fs::path path, Blocks bytes, std::optional<std::string> setting)
+      : path_(std::move(path)), bytes_(std::move(bytes)), setting_(std::move(setting)) {}
 
   bool operator()(std::string& text) {
-    const bool is_first = !std::exchange(has_begun_, true);
+    const bool is_first = !converter_;
     if (is_first) read_head();
     const bool has_more = bytes_(pending_);
     if (!has_more && pending_.empty()) return false;
 
-    // ASCII reads alike in all that is still possible, so the choice waits for the first other byte.
-    if (encoding_.empty() && ascii_length(pending_) < pending_.size()) choose_by_content();
-    std::string part = converter_ ? convert(has_more) : std::exchange(pending_, {});
+    std::string part = convert(has_more);
     if (is_first) check_head(part);
     unify_line_endings(part);
     line_ += std::ranges::count(part, '\n');
@@ -113,31 +72,24 @@ class Decoder {
   }
 
  private:
-  [[nodiscard]] bool is_named() const { return setting_.value_or("auto") != "auto"; }
-
   [[nodiscard]] std::string remedy() const {
-    return setting_ ? "set data.encoding, or save the file as UTF-8" : "save the file as UTF-8";
-  }
-
-  void read_ahead(std::size_t size) {
-    while (pending_.size() < size && bytes_(pending_)) continue;
+    return setting_ ? "save the file as UTF-8, or name its encoding in data.encoding, such as windows-1252 or gb18030"
+                    : "save the file as UTF-8";
   }
 
   void read_head() {
-    read_ahead(kHeadBytes);
+    while (pending_.size() < kHeadBytes && bytes_(pending_)) continue;
     for (const Signature& format : kBinaryFormats) {
       if (!pending_.starts_with(format.bytes)) continue;
       throw FileError(path_, fmt::format("Despite its name, this is {} file. Rename or convert it.", format.name));
     }
     const auto* mark =
         std::ranges::find_if(kMarks, [&](const Signature& one) { return pending_.starts_with(one.bytes); });
-    const std::string_view head = std::string_view(pending_).substr(0, kHeadBytes);
-    if (mark != kMarks.end()) {
-      use(mark->name);
-    } else if (const char* wide = unmarked_utf16(head)) {
-      use(wide);
-    } else if (is_named() && head.find('\0') != std::string_view::npos) {
-      use(*setting_);
+    encoding_ = setting_.value_or("auto") == "auto" ? "UTF-8" : *setting_;
+    if (mark != kMarks.end()) encoding_ = mark->name;
+    converter_ = open_converter(encoding_);
+    if (!converter_) {
+      throw FileError(path_, fmt::format("This system cannot read {}. Save the file as UTF-8.", encoding_));
     }
   }
 
@@ -148,33 +100,12 @@ class Decoder {
     }
     // A single one is damage, which its row reports.
     if (std::ranges::count(std::string_view(text).substr(0, kHeadBytes), '\0') > 1) {
-      throw FileError(path_, fmt::format("This is not text: it has zero bytes. If it is, {}.", remedy()));
+      throw FileError(
+          path_, 1,
+          fmt::format(
+              "This has zero bytes, so it is not text, or is UTF-16 with no byte-order mark. If it is text, {}.",
+              remedy()));
     }
-  }
-
-  void use(const std::string& encoding) {
-    encoding_ = encoding;
-    if (encoding == "UTF-8") return;
-    converter_ = open_converter(encoding);
-    if (!converter_)
-      throw FileError(path_, fmt::format("This system cannot read {}. Save the file as UTF-8.", encoding));
-  }
-
-  void choose_by_content() {
-    const std::size_t first = ascii_length(pending_);
-    read_ahead(first + kSampleBytes);
-    const bool is_utf8 = is_mostly_utf8(pending_);
-    if (is_utf8 || is_named()) {
-      use(is_utf8 ? "UTF-8" : *setting_);
-      return;
-    }
-    const std::string guess = guess_encoding(pending_);
-    if (guess.empty()) {
-      throw FileError(path_, line_after(std::string_view(pending_).substr(0, first)),
-                      fmt::format("This is not UTF-8, and its encoding cannot be told: {}.", remedy()));
-    }
-    use(guess);
-    is_guess_untold_ = true;
   }
 
   [[nodiscard]] std::int64_t line_after(std::string_view text) const {
@@ -200,10 +131,6 @@ class Decoder {
       throw FileError(path_, line_after(text), fmt::format("This is not valid {}: {}.", encoding_, remedy()));
     }
     pending_.erase(0, pending_.size() - input_left);
-    if (std::exchange(is_guess_untold_, false) && notice_) {
-      notice_(fmt::format("This is not UTF-8, and was read as {}: {}. If that is wrong, {}.", encoding_,
-                          excerpt(text, ascii_length(text)), remedy()));
-    }
     return text;
   }
 
@@ -220,30 +147,27 @@ class Decoder {
   fs::path path_;
   Blocks bytes_;
   std::optional<std::string> setting_;  ///< data.encoding, for a file that it applies to.
-  NoticeSink notice_;
   std::string pending_;
-  std::string encoding_;  ///< Empty while all has been ASCII.
+  std::string encoding_;
   Converter converter_;
   std::int64_t line_ = 1;
-  bool has_begun_ = false;
   bool after_return_ = false;
-  bool is_guess_untold_ = false;
 };
 
 }  // namespace
 
-Blocks decode_text(const fs::path& path, Blocks bytes, const std::string& encoding, NoticeSink notice) {
-  return Decoder(path, std::move(bytes), encoding, std::move(notice));
+Blocks decode_text(const fs::path& path, Blocks bytes, const std::string& encoding) {
+  return Decoder(path, std::move(bytes), encoding);
 }
 
-std::string read_text_file(const fs::path& path, const NoticeSink& notice) {
+std::string read_text_file(const fs::path& path) {
   std::string bytes = read_file(path);
   const auto all_at_once = [&](std::string& block) {
     const bool has_any = !bytes.empty();
     block += std::exchange(bytes, {});
     return has_any;
   };
-  Decoder decoder(path, all_at_once, std::nullopt, notice);
+  Decoder decoder(path, all_at_once, std::nullopt);
   std::string text;
   while (decoder(text)) continue;
   return text;

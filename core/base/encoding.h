@@ -15,13 +15,12 @@ using Blocks = std::function<bool(std::string&)>;
 /// A sentence for the user about how one file was read, without the file's name.
 using NoticeSink = std::function<void(const std::string&)>;
 
-/// `bytes` as UTF-8 without a byte-order mark, with every line ending in \n. `encoding` is the data.encoding setting,
-/// and a guess is told to `notice`. A file that is mostly UTF-8 passes unchecked, so that its rows can be judged one by
-/// one. Reading throws FileError.
-Blocks decode_text(const std::filesystem::path& path, Blocks bytes, const std::string& encoding, NoticeSink notice);
+/// `bytes` as UTF-8 without a byte-order mark, with every line ending in \n. They are read as their mark says, or else
+/// as `encoding` does, which is the data.encoding setting. Reading throws FileError.
+Blocks decode_text(const std::filesystem::path& path, Blocks bytes, const std::string& encoding);
 
-/// The same for a whole file whose encoding no setting names. `notice` may be empty.
-std::string read_text_file(const std::filesystem::path& path, const NoticeSink& notice);
+/// The same for a whole file whose encoding no setting names.
+std::string read_text_file(const std::filesystem::path& path);
 
 /// Throws SettingError unless this is auto or an encoding that the system knows.
 void check_encoding(const std::string& encoding);

@@ -46,7 +46,7 @@ std::string_view without_blanks_around(std::string_view text) {
 }
 
 void for_each_line(const std::filesystem::path& file, const std::function<bool(std::int64_t, std::string_view)>& take) {
-  TextWindow window(file, decode_text(file, open_bytes(file, [](double) {}), "auto", [](const std::string&) {}));
+  TextWindow window(file, decode_text(file, open_bytes(file, [](double) {}), "auto"));
   while (window.drop_blank_lines()) {
     const std::size_t end = window.find('\n');
     // Files that were joined with cat have a byte-order mark in the middle.

@@ -40,7 +40,8 @@ class Dataset {
   /// Reads and checks every sample. Each has at least one supervised token. Throws InputError, also when none is left.
   static Dataset load(const Recipe& recipe, Split split, const InputFormat& format, const ProgressSink& progress);
 
-  /// What a loaded dataset gives `split` when that fraction of each source is held out. It may be empty.
+  /// What a loaded dataset gives `split` when that fraction of each source is held out. It may be empty. A row's
+  /// samples stay together.
   [[nodiscard]] Dataset part(Split split, double validation_fraction) const;
 
   [[nodiscard]] std::int64_t size() const { return totals_.samples; }
@@ -82,12 +83,15 @@ class Dataset {
 
  private:
   [[nodiscard]] const Samples& samples() const;
+  [[nodiscard]] Dataset part_by_rows(Split split, double validation_fraction) const;
 
   std::shared_ptr<const Loaded> loaded_;
   std::vector<Source> sources_;
   SampleTotals totals_;
   std::vector<HoldOut> hold_outs_;  ///< Of a part, one for each source.
-  Split split_ = Split::kTrain;     ///< Of a part.
+  /// Of a part, where rows give several samples and `hold_outs_` count rows: the stored index of each sample.
+  std::shared_ptr<const std::vector<std::int64_t>> stored_;
+  Split split_ = Split::kTrain;  ///< Of a part.
 };
 
 }  // namespace trainyard

@@ -10,7 +10,7 @@ void read_file_rows(const DataFile& file, const RowReading& reading, const RowSi
     read_arrow_rows(file.path, sink, progress);
     return;
   }
-  TextWindow window(file.path, decode_text(file.path, open_bytes(file.path, progress), reading.encoding, notice));
+  TextWindow window(file.path, decode_text(file.path, open_bytes(file.path, progress), reading.encoding));
   if (file.format == FileFormat::kCsv) {
     read_csv_rows(window, reading.csv, sink, notice);
   } else if (file.format == FileFormat::kText) {

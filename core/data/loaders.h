@@ -18,6 +18,8 @@ struct Loaded {
   std::function<SampleOrigin(std::int64_t)> origin;
   std::vector<std::int64_t> source_ends;  ///< For each source, the number of samples up to its last.
   RowReport report;
+  /// Each row's first sample, and then the number of samples. Empty where no row gives several.
+  std::vector<std::int64_t> row_starts;
 };
 
 /// Each sample has at most data.max_length tokens and at least one supervised token after its first.

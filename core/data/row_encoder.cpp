@@ -20,8 +20,9 @@ bool template_shows(const TextFormat& format, const std::string& field) {
   Json calling = chat;
   calling[1][field] = functions;
   try {
-    const LabelledTokens shown = field == "tools" ? format.encode_chat(chat, functions) : format.encode_chat(calling);
-    return shown.input_ids != format.encode_chat(chat).input_ids;
+    const LabelledTokens shown =
+        field == "tools" ? format.encode_chat(chat, functions)[0] : format.encode_chat(calling)[0];
+    return shown.input_ids != format.encode_chat(chat)[0].input_ids;
   } catch (const InputError&) {
     return true;  // A template that is particular about its chats judges each row itself.
   }
@@ -104,7 +105,7 @@ LabelledTokens RowEncoder::encode_example(Example example) const {
   if (const auto* chat = std::get_if<Chat>(&example)) {
     if (!shows_tools_ && !chat->tools.is_null()) refuse_loss_of("tools");
     if (!shows_calls_ && std::ranges::any_of(chat->messages, calls_tools)) refuse_loss_of("tool_calls");
-    LabelledTokens tokens = format_.encode_chat(chat->messages, chat->tools);
+    LabelledTokens tokens = format_.encode_chat(chat->messages, chat->tools)[0];
     return task_ == Task::kPretrain ? ended(all_supervised(std::move(tokens.input_ids))) : std::move(tokens);
   }
   auto& ready = std::get<LabelledTokens>(example);

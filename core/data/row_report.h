@@ -42,11 +42,13 @@ std::string skip_sentence(const RowTally& skipped, const std::string& noun);
 /// The rows that did not become samples as they stood.
 struct RowReport {
   std::int64_t read = 0;
+  std::int64_t chats = 0;  ///< How many of those are chats, and so go through the template.
   RowTally cut;
   RowTally dropped;  ///< For their length.
   RowTally label_free;
   RowTally malformed;
-  RowTally guesses;  ///< Not rows, but what was assumed about whole files.
+  RowTally held_out;  ///< Of the training data, since their field `split` says so.
+  RowTally guesses;   ///< Not rows, but what was assumed about whole files.
 
   [[nodiscard]] std::vector<std::string> sentences(const DataSettings& settings) const;
 };

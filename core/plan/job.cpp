@@ -36,7 +36,7 @@ void require_steps(const Job& job, std::int64_t steps) {
 void add_notices(Job& job) {
   const Recipe& recipe = job.recipe;
   for (const Setting& setting : settings()) {
-    if (setting.applies(recipe) || get_setting(recipe, setting.key) == default_setting(recipe, setting.key)) continue;
+    if (setting.applies(recipe) || get_setting(recipe, setting.key) == default_setting(setting.key)) continue;
     job.notices.push_back(fmt::format("{} has no effect here. It applies {}.", setting.key, setting.condition));
   }
   if (recipe.checkpoint.background && job.snapshot_bytes == 0 && !job.misfit) {
@@ -158,6 +158,11 @@ Job prepare_job(Recipe recipe, ModelSource model, const ProgressSink& progress, 
   if (!recipe.deepspeed.empty()) {
     std::ranges::move(settle_deepspeed(recipe, read_deepspeed_config(recipe.deepspeed)), std::back_inserter(notices));
   }
+  if (recipe.train.batch_size == kAutomatic) recipe.train.batch_size = 32;
+  if (recipe.schedule.warmup_steps == kAutomatic) recipe.schedule.warmup_steps = 20;
+  if (recipe.data.max_length == kAutomatic && recipe.task != Task::kImage) recipe.data.max_length = 1024;
+  if (recipe.data.max_seconds == kAutomatic && recipe.task == Task::kSpeech) recipe.data.max_seconds = 20;
+  if (recipe.optimizer.lr == kAutomatic) recipe.optimizer.lr = recipe.model.lora ? 2e-4 : 2e-5;
   recipe.model.lora = model.spec.lora;  // With what an adapter supplied, for the run to keep.
   Job job{.recipe = recipe, .hardware = hardware, .model = std::move(model), .notices = std::move(notices)};
   load_job_data(job, progress);

@@ -13,10 +13,17 @@
 
 namespace trainyard {
 
+/// A setting that the recipe left open.
+struct ChosenDefault {
+  std::string key;
+  std::string reason;  ///< A sentence.
+};
+
 /// A recipe that has passed every check, with all that it names loaded except the weights.
 struct Job {
   Recipe recipe;                         ///< With device, ranks, zero and precision resolved for this machine.
   std::vector<std::string> chosen_keys;  ///< Those of its settings that the planner chose.
+  std::vector<ChosenDefault> defaults;   ///< Those that follow from the data and the model.
   Hardware hardware;
   ModelSource model;
   Dataset train;

@@ -13,6 +13,7 @@
 #include "plan/families/families.h"
 #include "plan/peft_adapter.h"
 #include "plan/resized_tables.h"
+#include "recipe/values.h"
 
 namespace trainyard {
 namespace {
@@ -79,12 +80,21 @@ ModelSettings with_adapters_text(ModelSettings settings, const PeftAdapter& adap
   return settings;
 }
 
+/// A recipe's values are all read as text, and to a template "false" would be true.
+Json template_argument(const std::string& text) {
+  const std::string word = lower_case(text);
+  if (word == "true" || word == "false") return word == "true";
+  return Json::accept(text) ? Json::parse(text) : Json(text);
+}
+
 TextFormat load_text(const ModelSettings& settings, const Description& from) {
   const std::optional<fs::path> folder =
       settings.tokenizer == "auto"
           ? from.folder
           : find_model_folder("model.tokenizer", settings.tokenizer, ModelFiles::kDescription, from.progress);
-  return TextFormat::load(folder, settings.chat_template);
+  TemplateOptions options{.date = settings.template_date == "auto" ? "" : settings.template_date};
+  for (const auto& [name, text] : settings.template_kwargs) options.variables[name] = template_argument(text);
+  return TextFormat::load(folder, settings.chat_template, options);
 }
 
 /// Gives `decoder` the adapter's vocabulary.

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "recipe/automatic.h"
+
 namespace trainyard {
 
 enum class BadRowPolicy : std::uint8_t { kError, kSkip };
@@ -19,14 +21,14 @@ struct DataSettings {
   std::string encoding = "auto";
   std::string delimiter = "auto";
   std::map<std::string, std::string> columns;  ///< From a role (prompt, response, ...) to a field of the rows.
-  std::int64_t max_length = 1024;
+  std::int64_t max_length = kAutomatic;
   bool shuffle = true;
   bool drop_last = false;
   BadRowPolicy on_bad_row = BadRowPolicy::kError;
   LongRowPolicy on_long_row = LongRowPolicy::kCut;
   std::vector<std::string> skip_steps;  ///< See step_ranges.h.
   double min_seconds = 0.2;
-  double max_seconds = 20;
+  double max_seconds = kAutomatic;
   std::int64_t shuffle_window = 2000;
   double max_bad_share = 0.05;
 };

@@ -15,7 +15,7 @@ constexpr const char* kMicroKey = "train.micro_batch_size";
 bool decides(const Recipe& recipe, const std::set<std::string>& stated, const std::string& key) {
   const Setting& setting = find_setting(key);
   // That of parallel.placement is a choice like its others.
-  const bool has_open_value = !setting.automatic.empty() || default_setting(recipe, key) == "auto";
+  const bool has_open_value = !setting.automatic.empty() || default_setting(key) == "auto";
   return stated.contains(key) && !(has_open_value && setting.read(recipe) == "auto");
 }
 
@@ -27,7 +27,7 @@ bool decides(const Recipe& recipe, const std::set<std::string>& stated, const st
 
 void apply_batch_rule(TrainSettings& train, const DeepSpeedConfig& config, std::int64_t ranks) {
   std::optional<std::int64_t> steps = config.accumulation.number;
-  if (train.batch_size == kBatchByRanks) {
+  if (is_batch_by_ranks(train, config)) {
     const std::int64_t each = train.micro_batch_size.value_or(1) * steps.value_or(1);
     if (const double most = *find_setting(kTotalKey).range.max;
         static_cast<double>(each) > most / static_cast<double>(ranks)) {
@@ -36,6 +36,7 @@ void apply_batch_rule(TrainSettings& train, const DeepSpeedConfig& config, std::
     train.batch_size = each * ranks;
     return;
   }
+  if (train.batch_size == kAutomatic) return;
   const std::optional<std::int64_t> micro = train.micro_batch_size;
   if (!micro && !steps) {
     if (config.micro.is_auto || config.accumulation.is_auto || !config.total.number) return;
@@ -58,6 +59,10 @@ void apply_batch_rule(TrainSettings& train, const DeepSpeedConfig& config, std::
 
 }  // namespace
 
+bool is_batch_by_ranks(const TrainSettings& train, const DeepSpeedConfig& config) {
+  return train.batch_size == kAutomatic && (train.micro_batch_size || config.accumulation.number);
+}
+
 void apply_deepspeed(Recipe& recipe, const DeepSpeedConfig& config, const std::set<std::string>& stated) {
   for (const DeepSpeedConfig::Value& theirs : config.values) {
     const Setting& setting = find_setting(theirs.key);
@@ -70,13 +75,11 @@ void apply_deepspeed(Recipe& recipe, const DeepSpeedConfig& config, const std::s
   for (const DeepSpeedConfig::Value& theirs : config.excluded) {
     if (find_setting(theirs.key).read(recipe) != theirs.value) continue;
     if (stated.contains(theirs.key)) refuse_contradiction(recipe, config, theirs);
-    set_setting(recipe, theirs.key, default_setting(recipe, theirs.key), {});
+    set_setting(recipe, theirs.key, default_setting(theirs.key), {});
   }
 
   if (config.total.number || decides(recipe, stated, kTotalKey)) return;
-  if (recipe.train.micro_batch_size) {
-    recipe.train.batch_size = kBatchByRanks;
-  } else if (!config.total.is_auto && !config.micro.is_auto) {
+  if (!recipe.train.micro_batch_size && !config.total.is_auto && !config.micro.is_auto) {
     throw FileError(config.file,
                     "This needs train_batch_size or train_micro_batch_size_per_gpu, unless the recipe sets "
                     "train.batch_size.");

@@ -12,8 +12,8 @@
 
 namespace trainyard {
 
-/// train.batch_size between the two steps, written `auto`.
-constexpr std::int64_t kBatchByRanks = 0;
+/// Whether train.batch_size is left open, and so follows from the micro-batch size, the accumulation and the ranks.
+bool is_batch_by_ranks(const TrainSettings& train, const DeepSpeedConfig& config);
 
 /// Fills in the config's settings. Throws SettingError if it contradicts one of the `stated` keys, which are those that
 /// the user has set.

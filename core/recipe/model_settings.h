@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -36,8 +37,10 @@ struct ModelSettings {
   std::string source;                  ///< A hub name, an absolute folder, or preset:NAME.
   std::string tokenizer = "auto";      ///< Or a hub name or an absolute folder.
   std::string chat_template = "auto";  ///< Key `template`. Or none, a built-in's name, or an absolute .jinja file.
-  std::optional<double> dropout;       ///< auto: the model's own.
-  std::optional<LoraSettings> lora;    ///< Empty: every weight trains.
+  std::map<std::string, std::string> template_kwargs;  ///< Each value is JSON, or else text.
+  std::string template_date = "auto";                  ///< Or YYYY-MM-DD.
+  std::optional<double> dropout;                       ///< auto: the model's own.
+  std::optional<LoraSettings> lora;                    ///< Empty: every weight trains.
   Quantization quantize = Quantization::kNone;
   std::string encoder;  ///< A hub name, an absolute folder or file, or preset:NAME. Empty: the model hears nothing.
   AudioSettings audio;

@@ -3,6 +3,8 @@
 #include <array>
 #include <cstdint>
 
+#include "recipe/automatic.h"
+
 namespace trainyard {
 
 enum class OptimizerType : std::uint8_t { kAdamW, kAdam, kSgd };
@@ -10,7 +12,7 @@ enum class MomentType : std::uint8_t { kFp32, kBf16 };
 
 struct OptimizerSettings {
   OptimizerType type = OptimizerType::kAdamW;
-  double lr = 2e-4;  ///< Read as 2e-5 when a recipe without LoRA leaves it out.
+  double lr = kAutomatic;
   std::array<double, 2> betas = {0.9, 0.999};
   double eps = 1e-8;
   double momentum = 0;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "recipe/automatic.h"
 #include "recipe/choices.h"
 #include "recipe/data_settings.h"
 #include "recipe/model_settings.h"
@@ -47,7 +48,7 @@ struct EarlyStoppingSettings {
 struct TrainSettings {
   std::int64_t epochs = 3;
   std::int64_t max_steps = 0;
-  std::int64_t batch_size = 32;
+  std::int64_t batch_size = kAutomatic;
   std::optional<std::int64_t> micro_batch_size;
   std::optional<std::int64_t> micro_batch_tokens;
   Precision precision = Precision::kAuto;
@@ -64,7 +65,7 @@ struct TrainSettings {
 
 struct ScheduleSettings {
   ScheduleType type = ScheduleType::kCosine;
-  std::int64_t warmup_steps = 20;
+  std::int64_t warmup_steps = kAutomatic;
   std::optional<double> warmup_ratio;  ///< Of the run's steps, in place of `warmup_steps`.
   WarmupShape warmup_shape = WarmupShape::kLog;
   double warmup_min_lr = 0;

@@ -39,7 +39,7 @@ data:
 )";
 
 std::string shown_default(const Setting& setting) {
-  std::string text = default_setting(Recipe(), setting.key);
+  std::string text = default_setting(setting.key);
   if (!text.empty()) return text;
   if (setting.key == "output") return "runs/NAME";
   return setting.required ? "(required)" : "(none)";
@@ -101,7 +101,7 @@ Json setting_schema(const Setting& setting) {
   if (!setting.automatic.empty()) schema = any_of(schema, {{"const", setting.automatic}});
   schema["title"] = setting.label;
   schema["description"] = full_help(setting);
-  if (const std::string text = default_setting(Recipe(), setting.key); !text.empty()) {
+  if (const std::string text = default_setting(setting.key); !text.empty()) {
     Recipe defaults;
     set_setting(defaults, setting.key, text, {});
     schema["default"] = setting.read(defaults);

@@ -7,7 +7,6 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/wording.h"
-#include "recipe/deepspeed.h"
 #include "recipe/draft.h"
 #include "recipe/keys.h"
 #include "recipe/step_ranges.h"
@@ -17,8 +16,6 @@ namespace trainyard {
 namespace {
 
 using enum SettingType;
-
-constexpr double kRateWithoutLora = 2e-5;
 
 const Setting* setting_named(const std::string& key) {
   const auto found = std::ranges::find(settings(), key, &Setting::key);
@@ -108,7 +105,7 @@ void validate_speech(const Recipe& recipe) {
     if (part == "encoder" || part == "adapter" || part == "llm") continue;
     throw SettingError("model.audio.freeze", fmt::format("There is no part '{}'. Use encoder, adapter or llm.", part));
   }
-  if (recipe.data.min_seconds > recipe.data.max_seconds) {
+  if (recipe.data.max_seconds != kAutomatic && recipe.data.min_seconds > recipe.data.max_seconds) {
     throw SettingError("data.min_seconds", "This is above data.max_seconds, so no clip would be left.");
   }
 }
@@ -163,11 +160,7 @@ void set_setting_items(Recipe& recipe, const std::string& key, const std::vector
   assign_setting(recipe, key, items, base);
 }
 
-std::string default_setting(const Recipe& recipe, const std::string& key) {
-  Recipe defaults;
-  if (!recipe.model.lora) defaults.optimizer.lr = kRateWithoutLora;
-  return get_setting(defaults, key);
-}
+std::string default_setting(const std::string& key) { return get_setting(Recipe(), key); }
 
 void validate_recipe(const Recipe& recipe) {
   for (const Setting& setting : settings()) {
@@ -176,10 +169,6 @@ void validate_recipe(const Recipe& recipe) {
       throw SettingError(setting.key, "This setting is required. " + setting.help);
     }
     checked_value(setting, value, kPathsAsWritten);
-  }
-  if (recipe.train.batch_size == kBatchByRanks && recipe.deepspeed.empty()) {
-    throw SettingError("train.batch_size",
-                       "auto takes the size from a DeepSpeed config, but there is none. Give a number.");
   }
   if (recipe.model.quantize != Quantization::kNone && !recipe.model.lora) {
     throw SettingError("model.quantize", "Quantized weights cannot be trained. Add model.lora, or use none.");

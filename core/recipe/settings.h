@@ -80,9 +80,9 @@ std::vector<std::string> get_setting_items(const Recipe& recipe, const std::stri
 void set_setting_items(Recipe& recipe, const std::string& key, const std::vector<std::string>& items,
                        const std::filesystem::path& base);
 
-/// What get_setting() would give had `recipe` left the key out. That of optimizer.lr depends on model.lora. That of
-/// `output`, which depends on the recipe's file name, is "".
-std::string default_setting(const Recipe& recipe, const std::string& key);
+/// What get_setting() gives where a recipe leaves the key out. That of `output`, which depends on the recipe's file
+/// name, is "".
+std::string default_setting(const std::string& key);
 
 /// Throws SettingError if a required setting is missing, or one is out of its range. Opens no file: prepare_job() does.
 void validate_recipe(const Recipe& recipe);

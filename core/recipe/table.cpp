@@ -1,7 +1,6 @@
 #include <type_traits>
 #include <utility>
 
-#include "recipe/deepspeed.h"
 #include "recipe/settings.h"
 
 namespace trainyard {
@@ -16,6 +15,8 @@ template <typename Value>
 Json to_value(const Value& member, const Setting& setting) {
   if constexpr (std::is_enum_v<Value>) {
     return setting.choices.at(static_cast<std::size_t>(member));
+  } else if constexpr (std::is_signed_v<Value>) {
+    return member == kAutomatic && !setting.automatic.empty() ? Json(setting.automatic) : Json(member);
   } else {
     return member;
   }
@@ -35,6 +36,8 @@ template <typename Value>
 void from_value(Value& member, const Json& value, const Setting& setting) {
   if constexpr (std::is_enum_v<Value>) {
     member = static_cast<Value>(std::ranges::find(setting.choices, value.get<std::string>()) - setting.choices.begin());
+  } else if constexpr (std::is_signed_v<Value>) {
+    member = value.is_string() ? kAutomatic : value.get<Value>();
   } else {
     member = value.get<Value>();
   }
@@ -127,10 +130,19 @@ void add_model_rows(Rows& rows) {
       .type = kSource, .choices = {"auto"}, .condition = "with text", .applies = reads_text}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.model.chat_template; }, {
       .key = "model.template", .label = "Chat template",
-      .help = "How a chat becomes text. auto is the model's own, and none joins the messages as they are. pai "
-              "tokenizes a prompt and its reply as one text.",
+      .help = "How a chat becomes text. auto is the model's own, or alpaca if it has none. none joins the messages "
+              "as they are. pai tokenizes a prompt and its reply as one text.",
       .type = kSource, .choices = {"auto", "none", "pai", "chatml", "llama2", "alpaca", "qwen"},
       .condition = "with text", .applies = reads_text}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.model.template_kwargs; }, {
+      .key = "model.template_kwargs", .label = "Template arguments",
+      .help = "Variables for the chat template, as in {enable_thinking: false}. A row's chat_template_kwargs win. "
+              "Generation and exports use them too.",
+      .type = kTextMap, .condition = "with text", .applies = reads_text}));
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.model.template_date; }, {
+      .key = "model.template_date", .label = "Template date",
+      .help = "The date that a template such as Llama 3.2's prints, as in 2025-03-31. auto is the day of the start.",
+      .type = kText, .automatic = "auto", .condition = "with text", .applies = reads_text}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.model.dropout; }, {
       .key = "model.dropout", .label = "Dropout",
       .help = "The dropout rate of the model's layers. auto is the rate in the model's config.",
@@ -228,8 +240,10 @@ void add_clip_rows(Rows& rows) {
       .key = "data.min_seconds", .label = "Shortest clip", .help = "In seconds. Shorter ones are counted and left out.",
       .type = kNumber, .range = kFromZero, .condition = condition, .applies = hears}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.data.max_seconds; }, {
-      .key = "data.max_seconds", .label = "Longest clip", .help = "In seconds. Longer ones are counted and left out.",
-      .type = kNumber, .range = {.min = 0, .max = 3600, .excludes_min = true}, .condition = condition, .applies = hears}));
+      .key = "data.max_seconds", .label = "Longest clip",
+      .help = "In seconds. Longer ones are counted and left out. auto is 30, if at most 5% of the clips are longer.",
+      .type = kNumber, .range = {.min = 0, .max = 3600, .excludes_min = true}, .automatic = "auto",
+      .condition = condition, .applies = hears}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.data.shuffle_window; }, {
       .key = "data.shuffle_window", .label = "Shuffle window",
       .help = "The shards are shuffled, and then each stretch of this many utterances, so that reading stays local.",
@@ -258,7 +272,7 @@ void add_data_rows(Rows& rows) {
       .type = kNumber, .range = kFraction}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.data.encoding; }, {
       .key = "data.encoding", .label = "Encoding",
-      .help = "That of files which are not Unicode, such as windows-1252 or gb18030. auto guesses, and says so.",
+      .help = "That of files with no byte-order mark, such as windows-1252 or gb18030. auto is UTF-8.",
       .type = kText, .automatic = "auto", .condition = "with text", .applies = reads_text}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.data.delimiter; }, {
       .key = "data.delimiter", .label = "Delimiter",
@@ -271,8 +285,9 @@ void add_data_rows(Rows& rows) {
       .type = kTextMap, .condition = "with text", .applies = reads_text}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.data.max_length; }, {
       .key = "data.max_length", .label = "Longest sample",
-      .help = "In tokens. sft cuts or drops longer samples, and pretrain makes windows of this length.",
-      .type = kInteger, .basic = true, .range = {.min = 2, .max = 1e9},
+      .help = "In tokens. sft cuts or drops longer samples, and pretrain makes windows of this length. auto "
+              "keeps samples whole up to the model's context length, and makes windows of up to 1024.",
+      .type = kInteger, .basic = true, .range = {.min = 2, .max = 1e9}, .automatic = "auto",
       .condition = "with text", .applies = reads_text}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.data.shuffle; }, {
       .key = "data.shuffle", .label = "Shuffle", .help = "A new order each epoch. Otherwise file order.",
@@ -302,12 +317,10 @@ void add_train_rows(Rows& rows) {
       .key = "train.max_steps", .label = "Step limit",
       .help = "Ends the run at this step if the epochs have not ended it. 0 is no limit.",
       .type = kInteger, .live = true, .range = kCount}));
-  rows.push_back({
+  rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.batch_size; }, {
       .key = "train.batch_size", .label = "Batch size",
-      .help = "Samples per optimizer step, over all ranks. auto is what a DeepSpeed config makes of the ranks.",
-      .type = kInteger, .basic = true, .range = kCountFromOne, .automatic = "auto",
-      .read = [](const Recipe& r) { return r.train.batch_size == kBatchByRanks ? Json("auto") : Json(r.train.batch_size); },
-      .write = [](Recipe& r, const Json& n) { r.train.batch_size = n.is_string() ? kBatchByRanks : n.get<std::int64_t>(); }});
+      .help = "Samples per optimizer step, over all ranks. auto follows the number of samples, or a DeepSpeed config.",
+      .type = kInteger, .basic = true, .range = kCountFromOne, .automatic = "auto"}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.micro_batch_size; }, {
       .key = "train.micro_batch_size", .label = "Micro-batch size",
       .help = "The most samples in one forward pass on one rank. It changes memory and speed, not the result. auto "
@@ -396,8 +409,9 @@ void add_optimizer_rows(Rows& rows) {
       .help = "adamw decays the weights directly. adam and sgd add the decay to the gradient.",
       .type = kChoice, .choices = {"adamw", "adam", "sgd"}}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.optimizer.lr; }, {
-      .key = "optimizer.lr", .label = "Learning rate", .help = "The schedule's peak. The default is 2e-4 with LoRA.",
-      .type = kNumber, .basic = true, .live = true, .range = kFromZero,
+      .key = "optimizer.lr", .label = "Learning rate",
+      .help = "The schedule's peak. auto follows what is trained, the model's width and the number of steps.",
+      .type = kNumber, .basic = true, .live = true, .range = kFromZero, .automatic = "auto",
       .condition = "unless the schedule is piecewise", .applies = has_peak_rate}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.optimizer.betas; }, {
       .key = "optimizer.betas", .label = "Betas", .help = "The decay rates of Adam's two moments.",
@@ -431,7 +445,8 @@ void add_schedule_rows(Rows& rows) {
       .choices = {"constant", "linear", "cosine", "piecewise", "warmup", "warmup_decay", "warmup_cosine"}}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.schedule.warmup_steps; }, {
       .key = "schedule.warmup_steps", .label = "Warm-up steps",
-      .help = "Updates over which the rate rises from zero to its peak.", .type = kInteger, .range = kCount,
+      .help = "Updates over which the rate rises from zero to its peak. auto is 5% of the run.",
+      .type = kInteger, .range = kCount, .automatic = "auto",
       .condition = "unless the schedule is piecewise or has a warm-up share", .applies = counts_warmup}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.schedule.warmup_ratio; }, {
       .key = "schedule.warmup_ratio", .label = "Warm-up share",

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/encoding.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/versioned.h"
@@ -158,8 +159,6 @@ Recipe build_recipe(const Document& document, const std::vector<std::string>& ov
   layer.apply_document(document.text);
   std::set<std::string> stated = apply_overrides(recipe, overrides);
   stated.insert(layer.keys().begin(), layer.keys().end());
-  if (!stated.contains("optimizer.lr"))
-    set_setting(recipe, "optimizer.lr", default_setting(recipe, "optimizer.lr"), {});
   if (!recipe.deepspeed.empty()) apply_deepspeed(recipe, read_deepspeed_config(recipe.deepspeed), stated);
   return recipe;
 }
@@ -173,21 +172,18 @@ Recipe validated(Recipe recipe) {
 
 Json parse_yaml_value(const std::string& key, const std::string& text) { return raw_value(key, load_value(key, text)); }
 
-std::string read_settings_file(const fs::path& file, const NoticeSink& notice) {
+std::string read_settings_file(const fs::path& file) {
   std::error_code unsized;
   if (const auto bytes = static_cast<std::int64_t>(fs::file_size(file, unsized)); bytes > kMostSettingsBytes) {
     throw FileError(file, fmt::format("This has {}, and a file of settings may have {}. Is it the right one?",
                                       describe_bytes(bytes), describe_bytes(kMostSettingsBytes)));
   }
-  return read_text_file(file, notice);
+  return read_text_file(file);
 }
 
-Recipe read_recipe(const fs::path& file, const std::vector<std::string>& overrides, std::vector<std::string>* notices) {
+Recipe read_recipe(const fs::path& file, const std::vector<std::string>& overrides) {
   if (file.empty()) return validated(partial_recipe(overrides));
-  const auto note = [&](const std::string& sentence) {
-    if (notices != nullptr) notices->push_back(fmt::format("{}: {}", file.string(), sentence));
-  };
-  return validated(build_recipe({.text = read_settings_file(file, note),
+  return validated(build_recipe({.text = read_settings_file(file),
                                  .base = fs::absolute(file).parent_path(),
                                  .source = file.string(),
                                  .name = file.stem().string()},
@@ -209,9 +205,6 @@ Draft read_draft(const std::string& text, const fs::path& output) {
     return {.recipe = {.output = output},
             .problems = {{"", std::stoi(message.substr(1)), message.substr(message.find(' ') + 1)}},
             .is_readable = false};
-  }
-  if (!draft.lines.contains("optimizer.lr")) {
-    set_setting(draft.recipe, "optimizer.lr", default_setting(draft.recipe, "optimizer.lr"), {});
   }
   return draft;
 }

@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "base/encoding.h"
 #include "recipe/recipe.h"
 
 namespace trainyard {
@@ -15,14 +14,12 @@ struct Setting;
 
 constexpr std::int64_t kMostSettingsBytes = 4'000'000;
 
-/// The text of a recipe or a config, however it was saved. Throws FileError, also beyond kMostSettingsBytes.
-std::string read_settings_file(const std::filesystem::path& file, const NoticeSink& notice = {});
+/// The text of a recipe or a config. Throws FileError, also beyond kMostSettingsBytes.
+std::string read_settings_file(const std::filesystem::path& file);
 
 /// Reads and validates a recipe. Paths in the file are relative to it; those in `overrides` ("key=value"), to the
-/// working directory. With an empty `file`, the overrides are the whole recipe. A guess at the file's encoding is
-/// added to `notices`. Throws InputError.
-Recipe read_recipe(const std::filesystem::path& file, const std::vector<std::string>& overrides = {},
-                   std::vector<std::string>* notices = nullptr);
+/// working directory. With an empty `file`, the overrides are the whole recipe. Throws InputError.
+Recipe read_recipe(const std::filesystem::path& file, const std::vector<std::string>& overrides = {});
 
 /// The same for a recipe that is in no file. Paths in `text` are relative to `base`, and `output` defaults to
 /// runs/`name` under the working directory.

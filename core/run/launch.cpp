@@ -397,7 +397,7 @@ ResumeRequest resume_request_for(const Recipe& asked, const std::function<bool(c
   const Json news = differences(ChangeList::read(recipe.output).recipe_after(-1, latest), recipe);
   for (const auto& [key, value] : changes.items()) {
     // The run keeps what the recipe leaves out, whatever the default is by now.
-    if (!states(key) && !shapes_checkpoints(key) && get_setting(recipe, key) == default_setting(recipe, key)) continue;
+    if (!states(key) && !shapes_checkpoints(key) && get_setting(recipe, key) == default_setting(key)) continue;
     // A DeepSpeed config has filled in its settings already.
     if (key != "output" && key != "deepspeed" && news.contains(key) && value != "auto" &&
         find_setting(key).applies(recipe)) {

@@ -43,17 +43,12 @@ std::optional<std::string> disagreement(const std::string& they, const Json& the
 PreparedRun prepare_run(const RunRequest& request, const Spread& spread, const ProgressSink& progress) {
   if (!request.recipe) return prepare_resume(request.resume, spread, progress);
 
-  std::vector<std::string> notices;
-  const Recipe recipe = read_recipe(*request.recipe, request.resume.overrides, &notices);
+  const Recipe recipe = read_recipe(*request.recipe, request.resume.overrides);
   if (spread.ranks && recipe.parallel.ranks.value_or(*spread.ranks) != *spread.ranks) {
     throw SettingError("parallel.ranks", fmt::format("The recipe asks for {}, but the launcher started {}. Use auto.",
                                                      *recipe.parallel.ranks, *spread.ranks));
   }
-  if (!request.resume_if_present || !holds_run(recipe.output)) {
-    PreparedRun run = prepare_new_run(recipe, spread, progress);
-    run.notices.insert(run.notices.begin(), notices.begin(), notices.end());
-    return run;
-  }
+  if (!request.resume_if_present || !holds_run(recipe.output)) return prepare_new_run(recipe, spread, progress);
 
   const Draft draft = read_draft(request.recipe->empty() ? "" : read_settings_file(*request.recipe), {});
   const auto states = [&](const std::string& key) {

@@ -23,7 +23,6 @@ constexpr std::int64_t kSpareSteps = 40;
 Recipe shortened(Recipe recipe, std::int64_t steps) {
   const ScheduleSettings& schedule = recipe.schedule;
   if (schedule.type == ScheduleType::kPiecewise) recipe.optimizer.lr = std::ranges::max(schedule.values);
-  if (recipe.optimizer.lr == 0) recipe.optimizer.lr = OptimizerSettings().lr;
   recipe.schedule = {.type = ScheduleType::kConstant, .warmup_steps = 0};
   recipe.train.max_steps = steps + (recipe.train.precision == Precision::kFp16 ? kSpareSteps : 0);
   recipe.train.epochs = recipe.train.max_steps;

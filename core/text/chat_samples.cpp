@@ -7,12 +7,12 @@
 #include <map>
 #include <ranges>
 
+#include <utility>
 #include "base/encoding.h"
 #include "base/error.h"
 #include "text/guards.h"
 #include "text/tokenizer.h"
 #include "text/unicode.h"
-#include <utility>
 
 namespace trainyard::text {
 namespace {
@@ -215,7 +215,8 @@ class Sampler {
 
   /// `whole` is the rendering of the chat that ends with this reply.
   void begin_sample(std::size_t index, std::string_view prompt, std::string whole, Marks& marks) {
-    const std::string_view reply = whole.starts_with(prompt) ? up_to_end(std::string_view(whole).substr(prompt.size())) : "";
+    const std::string_view reply =
+        whole.starts_with(prompt) ? up_to_end(std::string_view(whole).substr(prompt.size())) : "";
     if (!reply.empty() && has_reasoning(reply, index)) {
       const Span span{.begin = prompt.size(), .end = prompt.size() + reply.size()};
       samples_.push_back({.text = std::move(whole), .replies = {span}});
@@ -267,8 +268,8 @@ class Sampler {
     if (marker != kNowhere) return rest.substr(0, marker + traits_->end_of_turn.size());
     // Some templates close a tool call with a special token of its own.
     const auto closes = [&](const std::string& token) { return trim_right(rest).ends_with(token); };
-    const bool is_closed = std::ranges::any_of(traits_->all_delimiters, closes) &&
-                           std::ranges::none_of(traits_->turn_delimiters, closes);
+    const bool is_closed =
+        std::ranges::any_of(traits_->all_delimiters, closes) && std::ranges::none_of(traits_->turn_delimiters, closes);
     return is_closed ? trim_right(rest) : "";
   }
 
@@ -277,7 +278,8 @@ class Sampler {
     const std::string_view reasoning = trimmed(turn.reasoning);
     // The answer alone may repeat a short reasoning.
     return reasoning.empty() ||
-           (reply.find(reasoning) != kNowhere && reply.size() >= reasoning.size() + trimmed(turn.content).size() + traits_->end_of_turn.size());
+           (reply.find(reasoning) != kNowhere &&
+            reply.size() >= reasoning.size() + trimmed(turn.content).size() + traits_->end_of_turn.size());
   }
 
   /// Whether the text has the same tokens when it is cut at `offset`. Later prompts are tokenized with no such cut.

@@ -5,14 +5,13 @@
 
 #include <ranges>
 
-#include "base/error.h"
-#include "text/built_in_templates.h"
-#include "text/jinja/evaluator.h"
-#include "text/jinja/parser.h"
-#include "text/guards.h"
-#include "text/jinja/printing.h"
 #include <algorithm>
 #include <cctype>
+#include "base/error.h"
+#include "text/built_in_templates.h"
+#include "text/guards.h"
+#include "text/jinja/evaluator.h"
+#include "text/jinja/parser.h"
 
 namespace trainyard::text {
 namespace {
@@ -28,6 +27,9 @@ std::string variable_problem(const std::string& name) {
   }
   return "";
 }
+
+/// Jinja reads JSON, but for null.
+std::string literal(const Json& value) { return value.is_null() ? "none" : json_line(value); }
 
 std::string locate(const TemplateSource& source, const jinja::Error& error) {
   return fmt::format("{}, line {} of the template: {}", source.origin, error.line(), error.what());
@@ -67,7 +69,8 @@ ChatTemplate::ChatTemplate(TemplateSource source, const std::map<std::string, st
     traits_ = *traits;
     if (traits_.missing_header.empty()) return;
     // Jinja drops a template's last line feed.
-    if (source_.text.ends_with('\n')) source_.text.resize(source_.text.size() - (source_.text.ends_with("\r\n") ? 2 : 1));
+    if (source_.text.ends_with('\n'))
+      source_.text.resize(source_.text.size() - (source_.text.ends_with("\r\n") ? 2 : 1));
     source_.text += fmt::format("{{{{ {} if add_generation_prompt else '' }}}}", json_line(traits_.missing_header));
     program_ = jinja::parse(source_.text);
   } catch (const jinja::Error& error) {
@@ -115,8 +118,8 @@ TemplateSource with_defaults(TemplateSource source, const Json& variables) {
     if (const std::string problem = variable_problem(name); !problem.empty()) {
       throw SettingError("model.template_kwargs", problem);
     }
-    const std::string line = fmt::format("{{% if {0} is not defined %}}{{% set {0} = {1} %}}{{% endif %}}\n", name,
-                                         jinja::to_repr(Value::from_json(value)));
+    const std::string line =
+        fmt::format("{{% if {0} is not defined %}}{{% set {0} = {1} %}}{{% endif %}}\n", name, literal(value));
     // A run's own copy has it already.
     if (source.text.find(line) == std::string::npos) source.text.insert(0, line);
   }

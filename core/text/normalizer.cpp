@@ -125,7 +125,7 @@ Piece Normalizer::apply(const Piece& piece, PieceBuffer& buffer) const {
     buffer.marks.resize(size, piece.marks[begin]);
     begin = end;
   }
-  return buffer.view(piece.opens_text);
+  return buffer.view(piece);
 }
 
 }  // namespace trainyard::text

@@ -36,7 +36,7 @@ struct Piece {
     return {.text = text.substr(span.begin, span.size()),
             .marks = marks.empty() ? marks : marks.substr(span.begin, span.size()),
             .opens_text = opens_text && span.begin == 0,
- .continues = continues && span.begin == 0};
+            .continues = continues && span.begin == 0};
   }
 };
 

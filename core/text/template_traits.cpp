@@ -58,7 +58,8 @@ class Prober {
     const std::string prompt = (*render_)(after_question({}), tools_, true);
     if (prompt == (*render_)(after_question({}), tools_, false) && text.substr(0, at).starts_with(prompt)) {
       const std::string header = text.substr(prompt.size(), at - prompt.size());
-      if (!trim_left(header).empty()) traits.missing_header = trim_right(header, [](char32_t one) { return one == ' '; });
+      if (!trim_left(header).empty())
+        traits.missing_header = trim_right(header, [](char32_t one) { return one == ' '; });
     }
     return true;
   }
@@ -105,8 +106,8 @@ class Prober {
       const bool is_special = token.at("special").get<bool>();
       if (content == kThinkOpen || content == kThinkClose || trim_left(content).empty()) continue;
       // DeepSeek does not mark its role tokens as special.
-      if (holds(plain, content) && (is_special || content.starts_with("<|") || content.starts_with("<｜") ||
-                                    content.starts_with('['))) {
+      if (holds(plain, content) &&
+          (is_special || content.starts_with("<|") || content.starts_with("<｜") || content.starts_with('['))) {
         delimiters.push_back(content);
       } else if (is_special && holds(source, content)) {
         others.push_back(content);
@@ -156,8 +157,9 @@ class Prober {
 }  // namespace
 
 Json CallForm::call(const std::string& id, const std::string& name, const Json& arguments) const {
-  const Json function = {{"name", name},
-                         {"arguments", has_text_arguments && !arguments.is_string() ? Json(json_text(arguments)) : arguments}};
+  const Json function = {
+      {"name", name},
+      {"arguments", has_text_arguments && !arguments.is_string() ? Json(json_text(arguments)) : arguments}};
   Json result = {{"id", id}, {"type", "function"}};
   result.update(is_flat ? function : Json{{"function", function}});
   return result;
@@ -166,7 +168,8 @@ Json CallForm::call(const std::string& id, const std::string& name, const Json& 
 std::string json_text(const Json& value) { return jinja::to_json(jinja::Value::from_json(value), {}); }
 
 std::optional<TemplateTraits> learn_traits(const RenderJson& render, std::string_view source, bool for_tools,
-                                           const Tokenizer& tokenizer, const std::map<std::string, std::string>& named_tokens) {
+                                           const Tokenizer& tokenizer,
+                                           const std::map<std::string, std::string>& named_tokens) {
   Prober prober(render, for_tools);
   std::vector<std::string> delimiters;
   for (const auto& [name, token] : named_tokens) {

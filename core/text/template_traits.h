@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "base/json.h"
 #include <map>
+#include "base/json.h"
 
 namespace trainyard::text {
 
@@ -21,10 +21,10 @@ constexpr std::string_view kStandIn = "9027182818284";
 
 /// The form in which a template takes a tool call.
 struct CallForm {
-  bool is_flat = false;           ///< {name, arguments}, and not {function: {name, arguments}}.
+  bool is_flat = false;             ///< {name, arguments}, and not {function: {name, arguments}}.
   bool has_text_arguments = false;  ///< JSON in a string, and not an object.
-  bool has_null_content = false;  ///< Where no text is beside the call.
-  bool has_short_id = false;      ///< Nine letters and digits.
+  bool has_null_content = false;    ///< Where no text is beside the call.
+  bool has_short_id = false;        ///< Nine letters and digits.
 
   [[nodiscard]] Json call(const std::string& id, const std::string& name, const Json& arguments) const;
 };
@@ -58,7 +58,8 @@ using RenderJson = std::function<std::string(const Json& messages, const Json& t
 /// Nothing if the template, whose text is `source`, prints no reply. A template `for_tools` is never rendered without
 /// them. `named_tokens` has eos_token and its kin. Throws what `render` throws for one question and answer.
 std::optional<TemplateTraits> learn_traits(const RenderJson& render, std::string_view source, bool for_tools,
-                                           const Tokenizer& tokenizer, const std::map<std::string, std::string>& named_tokens);
+                                           const Tokenizer& tokenizer,
+                                           const std::map<std::string, std::string>& named_tokens);
 
 /// As the template's `tojson` prints it.
 std::string json_text(const Json& value);

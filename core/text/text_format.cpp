@@ -6,15 +6,15 @@
 #include <algorithm>
 #include <ranges>
 
+#include <fmt/chrono.h>
+#include <ctime>
 #include "base/error.h"
 #include "base/files.h"
 #include "base/hash.h"
 #include "text/built_in_templates.h"
 #include "text/chat_template.h"
-#include "text/tokenizer_files.h"
 #include "text/guards.h"
-#include <fmt/chrono.h>
-#include <ctime>
+#include "text/tokenizer_files.h"
 
 namespace trainyard {
 namespace {
@@ -91,7 +91,8 @@ struct TextFormat::Parts {
     return parts;
   }
 
-  void compile(std::optional<TemplateSource>& source, std::optional<text::ChatTemplate>& compiled, bool for_tools) const {
+  void compile(std::optional<TemplateSource>& source, std::optional<text::ChatTemplate>& compiled,
+               bool for_tools) const {
     if (!source) return;
     compiled.emplace(text::with_defaults(*source, options.variables), files->special_tokens(), files->tokenizer(),
                      for_tools, time_of(options.date));
@@ -133,7 +134,8 @@ struct TextFormat::Parts {
   /// alone has, carry no loss. It reads no system message.
   [[nodiscard]] LabelledTokens join_as_pai(const Json& messages) const {
     const std::size_t first = messages.front().at("role") == "system" ? 1 : 0;
-    if (messages.size() != first + 2 || messages[first].at("role") != "user" || messages.back().at("role") != "assistant") {
+    if (messages.size() != first + 2 || messages[first].at("role") != "user" ||
+        messages.back().at("role") != "assistant") {
       throw InputError("model.template pai takes one prompt and one reply, both as text.");
     }
     const auto ids_of = [&](const std::string& text) {
@@ -176,7 +178,8 @@ struct TextFormat::Parts {
 
 TextFormat TextFormat::load(const std::optional<fs::path>& folder, const std::string& chat_template,
                             const TemplateOptions& options) {
-  auto files = std::make_shared<const TokenizerFiles>(folder ? TokenizerFiles::read(*folder) : TokenizerFiles::for_bytes());
+  auto files =
+      std::make_shared<const TokenizerFiles>(folder ? TokenizerFiles::read(*folder) : TokenizerFiles::for_bytes());
   return TextFormat(Parts::make(std::move(files), chat_template, options));
 }
 
@@ -239,9 +242,12 @@ std::vector<Token> TextFormat::encode(std::string_view text, bool add_special_to
   return ids;
 }
 
-std::string TextFormat::decode(std::span<const Token> tokens) const { return parts_->files->tokenizer().decode(tokens); }
+std::string TextFormat::decode(std::span<const Token> tokens) const {
+  return parts_->files->tokenizer().decode(tokens);
+}
 
-std::vector<LabelledTokens> TextFormat::encode_chat(const Json& messages, const Json& tools, const Json& variables) const {
+std::vector<LabelledTokens> TextFormat::encode_chat(const Json& messages, const Json& tools,
+                                                    const Json& variables) const {
   check_chat(messages, tools);
   const auto& chat_template = parts_->template_for(tools);
   if (!chat_template) {
@@ -263,7 +269,8 @@ std::vector<Token> TextFormat::encode_prompt(const Json& messages, const Json& t
     return parts_->join_contents(messages).input_ids;
   }
   LabelledTokens tokens;
-  parts_->files->tokenizer().encode(chat_template->render_prompt(messages, tools, variables), {}, tokens, /*has_guards=*/true);
+  parts_->files->tokenizer().encode(chat_template->render_prompt(messages, tools, variables), {}, tokens,
+                                    /*has_guards=*/true);
   return std::move(tokens.input_ids);
 }
 

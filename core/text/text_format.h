@@ -29,7 +29,7 @@ class TextFormat {
   /// From a Hugging Face folder's tokenizer files; with no folder, the presets' tokenizer of 256 bytes and a few
   /// special tokens, whose own template is ChatML. `chat_template` is the model.template setting. Throws InputError.
   static TextFormat load(const std::optional<std::filesystem::path>& folder, const std::string& chat_template,
- const TemplateOptions& options = {});
+                         const TemplateOptions& options = {});
   /// The same tokenizer with another model.template.
   [[nodiscard]] TextFormat with_template(const std::string& chat_template) const;
 
@@ -51,11 +51,12 @@ class TextFormat {
   [[nodiscard]] std::string decode(std::span<const Token> tokens) const;
 
   /// `messages` is an array of {role, content} in OpenAI's format, with the arguments of tool calls as objects. Loss
-  /// falls on each assistant reply and its end-of-turn token, unless its "train" is false. Each reply follows the tokens
-  /// that encode_prompt() gives for the messages before it, which takes several samples where the template prints
-  /// earlier turns differently as a chat goes on. With no template the contents are joined as they are, each reply
-  /// followed by the end token. `tools` is null, or the array of JSON schemas that the assistant may call. `variables`
-  /// is null, or an object for the template. Throws InputError where the template refuses the chat or would lose a part.
+  /// falls on each assistant reply and its end-of-turn token, unless its "train" is false. Each reply follows the
+  /// tokens that encode_prompt() gives for the messages before it, which takes several samples where the template
+  /// prints earlier turns differently as a chat goes on. With no template the contents are joined as they are, each
+  /// reply followed by the end token. `tools` is null, or the array of JSON schemas that the assistant may call.
+  /// `variables` is null, or an object for the template. Throws InputError where the template refuses the chat or would
+  /// lose a part.
   [[nodiscard]] std::vector<LabelledTokens> encode_chat(const Json& messages, const Json& tools = {},
                                                         const Json& variables = {}) const;
   /// The chat up to where the assistant's next reply begins.

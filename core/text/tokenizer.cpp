@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "text/unicode.h"
 #include "text/guards.h"
+#include "text/unicode.h"
 
 namespace trainyard::text {
 namespace {
@@ -116,7 +116,8 @@ std::unique_ptr<Tokenizer::Workspace> Tokenizer::take_workspace() const {
   return space;
 }
 
-void Tokenizer::encode(std::string_view text, std::span<const Span> supervised, LabelledTokens& tokens, bool has_guards) const {
+void Tokenizer::encode(std::string_view text, std::span<const Span> supervised, LabelledTokens& tokens,
+                       bool has_guards) const {
   if (!is_utf8(text)) throw InputError("The text is not valid UTF-8. Convert it to UTF-8.");
   std::string marks(supervised.empty() ? 0 : text.size(), Piece::kPlain);
   for (const Span span : supervised) marks.replace(span.begin, span.size(), span.size(), Piece::kSupervised);

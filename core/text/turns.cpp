@@ -143,7 +143,8 @@ void match_results_to_calls(std::vector<Turn>& turns, const TemplateTraits& trai
     for (Call& call : turn.calls) {
       if (call.id.empty() || (traits.calls->has_short_id && !is_short_id(call.id))) {
         // From the call, so that the model does not learn one id for all.
-        const std::string made = hash_text(json_line({call.id, call.name, call.arguments, turn.number, waiting.size()}));
+        const std::string made =
+            hash_text(json_line({call.id, call.name, call.arguments, turn.number, waiting.size()}));
         call.id = new_ids[call.id] = made.substr(0, kShortIdSize);
       }
       waiting.push_back(call);
@@ -164,9 +165,10 @@ void match_results_to_calls(std::vector<Turn>& turns, const TemplateTraits& trai
 }  // namespace
 
 void refuse_loss_of(std::string_view field) {
-  throw InputError(fmt::format("The field {} would be lost, since the chat template leaves it out. Choose a template "
-                               "for tools with model.template, or put them into the messages' text.",
-                               field));
+  throw InputError(
+      fmt::format("The field {} would be lost, since the chat template leaves it out. Choose a template "
+                  "for tools with model.template, or put them into the messages' text.",
+                  field));
 }
 
 std::string think_block_of(const std::string& reasoning) {

@@ -3,9 +3,9 @@
 #include <string>
 #include <vector>
 
+#include <array>
 #include "base/json.h"
 #include "text/template_traits.h"
-#include <array>
 
 // From messages in OpenAI's format to those that one template needs.
 

@@ -42,7 +42,7 @@ class Dice {
       bytes.erase(0, block.size());
       return !block.empty();
     };
-    return {"file", decode_text("file", blocks, "auto", {})};
+    return {"file", decode_text("file", blocks, "auto")};
   }
 
  private:

@@ -24,7 +24,7 @@ void read(int choice, std::string_view bytes) {
     return !block.empty();
   };
   const NoticeSink ignore = [](const std::string& /*notice*/) {};
-  TextWindow window("file", decode_text("file", blocks, "auto", ignore));
+  TextWindow window("file", decode_text("file", blocks, "auto"));
 
   std::int64_t line = 1;
   const RowSink sink = [&](RawRow row) {

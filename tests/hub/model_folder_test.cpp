@@ -238,12 +238,18 @@ class ModelFolderTest : public QObject {
     QTest::addColumn<int>("status");
     QTest::addColumn<QString>("code");
     QTest::addColumn<QString>("expected");
-    QTest::newRow("anonymous") << 401 << "" << "neither a folder here nor a model";
-    QTest::newRow("unknown") << 404 << "RepoNotFound" << "neither a folder here nor a model";
-    QTest::newRow("mirror") << 404 << "" << "neither a folder here nor a model";
-    QTest::newRow("gated") << 401 << "GatedRepo" << "is gated";
-    QTest::newRow("forbidden") << 403 << "" << "refused owner/model (HTTP 403)";
-    QTest::newRow("not a hub") << 200 << "" << "sign-in page";
+    QTest::newRow("anonymous") << 401 << ""
+                               << "neither a folder here nor a model";
+    QTest::newRow("unknown") << 404 << "RepoNotFound"
+                             << "neither a folder here nor a model";
+    QTest::newRow("mirror") << 404 << ""
+                            << "neither a folder here nor a model";
+    QTest::newRow("gated") << 401 << "GatedRepo"
+                           << "is gated";
+    QTest::newRow("forbidden") << 403 << ""
+                               << "refused owner/model (HTTP 403)";
+    QTest::newRow("not a hub") << 200 << ""
+                               << "sign-in page";
   }
 
   void eachRefusalHasItsOwnMessage() {

@@ -52,17 +52,28 @@ class CliTest : public QObject {
   void badInputGetsOneMessageAndMakesNothing_data() {
     QTest::addColumn<QString>("line");
     QTest::addColumn<QString>("message");
-    QTest::newRow("key") << "train tiny.yaml train.epoch=1" << "[train.epoch]";
-    QTest::newRow("recipe") << "train absent.yaml" << "absent.yaml: No such file";
-    QTest::newRow("file") << "train tiny.yaml data.train=absent.jsonl --detach" << "absent.jsonl";
-    QTest::newRow("row") << "train tiny.yaml data.train=broken.jsonl" << "broken.jsonl:2";
-    QTest::newRow("model") << "train tiny.yaml model.source=mamba" << "mamba";
-    QTest::newRow("own model folder") << "train tiny.yaml output=mine" << "has a model of its own";
-    QTest::newRow("checked output") << "check tiny.yaml output=broken.jsonl" << "[output]";
-    QTest::newRow("download") << "download owner/absent" << "owner/absent";
-    QTest::newRow("flag") << "train tiny.yaml --fast" << "--fast";
-    QTest::newRow("command") << "trian" << "Did you mean train?";
-    QTest::newRow("run") << "stop runs/tiny" << "There is no such run";
+    QTest::newRow("key") << "train tiny.yaml train.epoch=1"
+                         << "[train.epoch]";
+    QTest::newRow("recipe") << "train absent.yaml"
+                            << "absent.yaml: No such file";
+    QTest::newRow("file") << "train tiny.yaml data.train=absent.jsonl --detach"
+                          << "absent.jsonl";
+    QTest::newRow("row") << "train tiny.yaml data.train=broken.jsonl"
+                         << "broken.jsonl:2";
+    QTest::newRow("model") << "train tiny.yaml model.source=mamba"
+                           << "mamba";
+    QTest::newRow("own model folder") << "train tiny.yaml output=mine"
+                                      << "has a model of its own";
+    QTest::newRow("checked output") << "check tiny.yaml output=broken.jsonl"
+                                    << "[output]";
+    QTest::newRow("download") << "download owner/absent"
+                              << "owner/absent";
+    QTest::newRow("flag") << "train tiny.yaml --fast"
+                          << "--fast";
+    QTest::newRow("command") << "trian"
+                             << "Did you mean train?";
+    QTest::newRow("run") << "stop runs/tiny"
+                         << "There is no such run";
   }
 
   void badInputGetsOneMessageAndMakesNothing() {

@@ -59,7 +59,7 @@ QString withOtherData(const RecipeFile& file, const QString& yaml, const QString
     const std::string& key = setting.key;
     const bool goes = key == "data.weights" || key == "data.skip_steps" || (hasShippedData && describesData(key));
     if (!goes || key == "data.train" || !edited.lines.contains(key)) continue;
-    const std::string usual = default_setting(edited.recipe, key);
+    const std::string usual = default_setting(key);
     if (get_setting(edited.recipe, key) != usual) text = with_setting(text, key, usual);
   }
   return QString::fromStdString(with_setting_items(text, "data.train", {path.toStdString()}));

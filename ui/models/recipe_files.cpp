@@ -105,7 +105,7 @@ RecipeFile recipeFromRun(const QString& run) {
   const Recipe recipe = read_run_recipe(toPath(run));
   const auto differs = [&](const Setting& setting) {
     // With LoRA on, its settings are written in place of the switch, so one of them must be.
-    return get_setting(recipe, setting.key) != default_setting(recipe, setting.key) || setting.key == "model.lora.rank";
+    return get_setting(recipe, setting.key) != default_setting(setting.key) || setting.key == "model.lora.rank";
   };
   const QString title = QObject::tr("From the run %1").arg(fromPath(recipe.output.filename()).simplified());
   return {.path = fromPath(recipe.output / run_files::kRecipe),
