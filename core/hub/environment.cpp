@@ -6,6 +6,7 @@
 #include <fstream>
 #include <sstream>
 
+#include <regex>
 #include "base/files.h"
 #include "base/system.h"
 #include "base/user_folders.h"
@@ -24,19 +25,15 @@ std::optional<std::string> first_set(std::initializer_list<const char*> names) {
 constexpr const char* kHub = "https://huggingface.co";
 
 /// As Python's expandvars: $NAME and ${NAME} give way to their values, and stay where there is none.
-std::string with_variables(std::string text) {
-  const auto ends_name = [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != '_'; };
-  for (std::size_t at = text.find('$'); at != std::string::npos; at = text.find('$', at)) {
-    const auto begin = text.begin() + static_cast<std::ptrdiff_t>(at) + 1;
-    const auto brace = std::find(begin, text.end(), '}');
-    const bool is_braced = brace != text.end() && *begin == '{';
-    const std::string name(is_braced ? begin + 1 : begin,
-                           is_braced ? brace : std::find_if(begin, text.end(), ends_name));
-    const char* value = std::getenv(name.c_str());
-    if (value != nullptr) text.replace(at, name.size() + (is_braced ? 3 : 1), value);
-    at += value != nullptr ? std::string_view(value).size() : 1;
+std::string with_variables(const std::string& text) {
+  static const std::regex kVariable(R"(\$(?:(\w+)|\{([^}]*)\}))");
+  std::string result;
+  auto rest = text.begin();
+  for (std::smatch found; std::regex_search(rest, text.end(), found, kVariable); rest = found[0].second) {
+    const char* value = std::getenv((found.str(1) + found.str(2)).c_str());
+    result += found.prefix().str() + (value != nullptr ? std::string(value) : found.str());
   }
-  return text;
+  return result.append(rest, text.end());
 }
 
 fs::path path_or(std::initializer_list<const char*> names, const fs::path& fallback) {

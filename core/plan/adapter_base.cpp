@@ -42,7 +42,9 @@ bool looks_like_hub_name(const std::string& name) {
 /// Where the model may be that peft knew by this name, which is relative to a working directory of its day.
 std::vector<fs::path> places_of(const std::string& name, const fs::path& adapter) {
   std::vector<fs::path> places = {name, adapter.parent_path() / name};
-  const CachedModel cached(HubEnvironment::read().cache, name);
+  const std::optional<HubName> hub_name = HubName::parse(name);
+  if (!hub_name) return places;
+  const CachedModel cached(HubEnvironment::read().cache, *hub_name);
   if (const std::optional<std::string> commit = cached.commit()) places.push_back(cached.snapshot(*commit));
   return places;
 }

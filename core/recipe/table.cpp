@@ -1,6 +1,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "recipe/recipe.h"
 #include "recipe/settings.h"
 
 namespace trainyard {

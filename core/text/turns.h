@@ -15,7 +15,7 @@ namespace trainyard::text {
 constexpr const char* kTrainField = "train";
 
 /// Where a message may have its reasoning.
-constexpr std::array kReasoningFields = {"reasoning_content", "thinking", "reasoning"};
+inline constexpr std::array<const char*, 3> kReasoningFields = {"reasoning_content", "thinking", "reasoning"};
 
 struct Call {
   std::string id;

@@ -14,7 +14,7 @@
 namespace trainyard {
 namespace {
 
-enum Device : std::uint8_t { kAutomatic, kCard, kProcessor };
+enum Device : std::uint8_t { kAutomaticChoice, kCard, kProcessor };
 
 }  // namespace
 
@@ -144,7 +144,8 @@ void TryPage::showTrial() {
 
 void TryPage::showDevice() {
   if (chat_ == nullptr) return;
-  const bool onProcessor = device_->currentIndex() == kProcessor || (device_->currentIndex() == kAutomatic && isLive_);
+  const bool onProcessor =
+      device_->currentIndex() == kProcessor || (device_->currentIndex() == kAutomaticChoice && isLive_);
   chat_->setOnProcessor(onProcessor);
   files_->setOnProcessor(onProcessor);
 }
