@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <iostream>
 
+#include <utility>
 #include "base/error.h"
 #include "base/wording.h"
 #include "commands.h"
@@ -70,6 +71,10 @@ Json plan_json(const Job& job) {
                                 "parallel.pipeline", "train.precision"}) {
     json[key.substr(key.find('.') + 1)] = find_setting(key).read(job.recipe);
   }
+  json["defaults"] = Json::object();
+  for (const auto& [key, reason] : job.defaults) {
+    json["defaults"][key] = {{"value", find_setting(key).read(job.recipe)}, {"reason", reason}};
+  }
   json["misfit"] = job.misfit ? Json(*job.misfit) : Json();
   json.update(data_report(job));
   json["notices"] = job.notices;
@@ -99,6 +104,9 @@ void print_plan(const Job& job) {
   for (const std::string& source : describe_sources(job)) print_row("", source);
   if (job.validation) print_row("Validation", fmt::format("{} samples", job.validation->size()));
   print_row("Steps", fmt::format("{}, of {} samples each", plan.steps, value("train.batch_size")));
+  for (const char* label = "Defaults"; const auto& [key, reason] : job.defaults) {
+    print_row(std::exchange(label, ""), fmt::format("{}={}. {}", key, get_setting(job.recipe, key), reason));
+  }
   print_row("Layout", fmt::format("{} on {}, ZeRO {}, {}",
                                   job.recipe.parallel.ranks == 1 ? "1 rank" : value("parallel.ranks") + " ranks",
                                   value("parallel.device"), value("parallel.zero"), value("train.precision")));

@@ -5,10 +5,15 @@
 #include <map>
 #include <set>
 
+#include <fmt/ranges.h>
+#include <algorithm>
 #include "base/error.h"
 #include "base/files.h"
 #include "data/field_names.h"
+#include "data/media_splits.h"
 #include "data/paths.h"
+#include "data/splits.h"
+#include "recipe/recipe.h"
 
 namespace trainyard {
 namespace {
@@ -40,11 +45,18 @@ std::string format_ending(const fs::path& path) { return extension(is_packed(pat
 
 /// What people and the datasets library keep beside the rows: descriptions, and the results of its transformations.
 bool is_bookkeeping(const fs::path& file) {
-  static const std::set<std::string> kPapers = {"readme.txt", "license.txt", "licence.txt", "copying.txt",
-                                                "notice.txt"};
-  if (kPapers.contains(plain_name(file.filename().string()))) return true;
+  static const std::set<std::string> kPapers = {"readme",    "license",      "licence",     "copying",
+                                                "notice",    "requirements", "constraints", "cmakelists",
+                                                "changelog", "authors",      "robots"};
+  static const std::set<std::string> kSettings = {"dataset_info.json", "dataset_infos.json", "dataset_metadata.json",
+                                                  "config.json",       "ds_config.json",     "package.json",
+                                                  "package_lock.json"};
   const std::string name = file.filename().string();
-  if (name == "dataset_info.json" || name == "dataset_infos.json") return true;
+  const std::string plain = plain_name(name);
+  if (kSettings.contains(plain)) return true;
+  if (extension(file) == ".txt" &&
+      (kPapers.contains(plain_name(file.stem().string())) || plain.starts_with("requirements_")))
+    return true;
   std::error_code unreadable;
   return (name == "state.json" || (name.starts_with("cache-") && name.ends_with(".arrow"))) &&
          fs::exists(file.parent_path() / "dataset_info.json", unreadable);
@@ -71,8 +83,19 @@ DataFile identify(const std::string& key, const fs::path& path) {
                                       path.string(), kReadable));
 }
 
-std::vector<fs::path> data_files_below(const std::string& key, const fs::path& folder) {
-  std::vector<fs::path> files = files_below(folder);
+/// Runs, models and Python environments are full of .json and .txt files.
+bool is_program_folder(const fs::path& folder) {
+  const auto has = [&](const char* name) {
+    std::error_code unreadable;
+    return fs::exists(folder / name, unreadable);
+  };
+  return has("control/status.json") || has("control/unfinished") || (has("recipe.yaml") && has("events.jsonl")) ||
+         has("tokenizer_config.json") || has("adapter_config.json") || has("pyvenv.cfg") ||
+         folder.filename() == "node_modules";
+}
+
+std::vector<fs::path> data_files_below(const std::string& key, const fs::path& folder, SplitChoice& splits) {
+  std::vector<fs::path> files = files_below(folder, is_program_folder);
   std::erase_if(files, [](const fs::path& file) {
     const std::string ending = format_ending(file);
     return is_bookkeeping(file) ||
@@ -82,20 +105,61 @@ std::vector<fs::path> data_files_below(const std::string& key, const fs::path& f
     throw SettingError(
         key, fmt::format("The folder {} holds no data. Trainyard reads {} files.", folder.string(), kReadable));
   }
+  if (is_held_out_split(folder.filename())) return files;
+  return splits.among(std::move(files), [&](const fs::path& file) { return file.lexically_relative(folder); });
+}
+
+std::vector<fs::path> files_of(const fs::path& source, SplitChoice& splits) {
+  std::vector<fs::path> files;
+  for (const fs::path& match : splits.expand(source)) {
+    if (match != source && (is_bookkeeping(match) || is_program_folder(match))) continue;
+    std::ranges::copy(is_folder(match) ? data_files_below(splits.key(), match, splits) : std::vector{match},
+                      std::back_inserter(files));
+  }
   return files;
+}
+
+/// With their links resolved. Those of an entry that data.train has too are kept apart by their splits.
+std::set<fs::path> validation_files(const DataSettings& data) {
+  std::set<fs::path> files;
+  SplitChoice splits("data.validation");
+  for (const fs::path& source : data.validation) {
+    if (std::ranges::count(data.train, source) > 0) continue;
+    for (const fs::path& file : files_of(source, splits)) files.insert(fs::weakly_canonical(file));
+  }
+  return files;
+}
+
+WantedRows wanted_rows(const DataSettings& data, bool is_training, const fs::path& source, const fs::path& file) {
+  if (is_held_out_split(source.filename()) || is_held_out_split(file.filename())) return WantedRows::kAll;
+  if (is_training) return WantedRows::kTraining;
+  return std::ranges::count(data.train, source) > 0 ? WantedRows::kHeldOut : WantedRows::kAll;
 }
 
 }  // namespace
 
-std::vector<DataFile> find_data_files(const std::string& key, const std::vector<fs::path>& sources) {
+std::vector<DataFile> find_data_files(const Recipe& recipe, const std::string& key, std::vector<std::string>& notices) {
+  const bool is_training = key == "data.train";
+  const std::vector<fs::path>& sources = is_training ? recipe.data.train : recipe.data.validation;
+  const std::set<fs::path> held_out = is_training ? validation_files(recipe.data) : std::set<fs::path>();
+  SplitChoice splits(key);
   std::vector<DataFile> files;
   for (std::size_t source = 0; source < sources.size(); ++source) {
-    for (const fs::path& match : expand_sources(key, {sources[source]})) {
-      for (const fs::path& path : is_folder(match) ? data_files_below(key, match) : std::vector{match}) {
-        files.emplace_back(identify(key, path)).source = source;
+    const std::size_t before = files.size();
+    for (const fs::path& path : files_of(sources[source], splits)) {
+      if (path != sources[source] && !held_out.empty() && held_out.contains(fs::weakly_canonical(path))) {
+        splits.note_left_out(path.string());
+        continue;
       }
+      DataFile& file = files.emplace_back(identify(key, path));
+      file.source = source;
+      file.rows = wanted_rows(recipe.data, is_training, sources[source], path);
     }
+    if (files.size() > before) continue;
+    throw SettingError(
+        key, fmt::format("No data file is left of {}. {}", sources[source].string(), fmt::join(splits.notices(), " ")));
   }
+  std::ranges::copy(splits.notices(), std::back_inserter(notices));
   return files;
 }
 

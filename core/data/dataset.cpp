@@ -51,6 +51,7 @@ Dataset Dataset::load(const Recipe& recipe, Split split, const InputFormat& form
 }
 
 Dataset Dataset::part(Split split, double validation_fraction) const {
+  if (!loaded_->row_starts.empty()) return part_by_rows(split, validation_fraction);
   Dataset result = *this;
   result.split_ = split;
   result.totals_ = {};
@@ -66,6 +67,32 @@ Dataset Dataset::part(Split split, double validation_fraction) const {
   for (std::int64_t i = 0; i < result.size() && result.longest() < longest(); ++i) {
     result.totals_.longest = std::max(result.longest(), result.length(i));
   }
+  return result;
+}
+
+Dataset Dataset::part_by_rows(Split split, double validation_fraction) const {
+  const std::vector<std::int64_t>& starts = loaded_->row_starts;
+  const auto row_at = [&](std::int64_t sample) { return std::ranges::lower_bound(starts, sample) - starts.begin(); };
+  Dataset result = *this;
+  result.split_ = split;
+  result.totals_ = {};
+  std::vector<std::int64_t> stored;
+  for (Source& source : result.sources_) {
+    const std::int64_t first = row_at(source.first);
+    const HoldOut& hold_out =
+        result.hold_outs_.emplace_back(row_at(source.first + source.size) - first, validation_fraction);
+    source.first = std::ssize(stored);
+    for (std::int64_t i = 0; i < (split == Split::kTrain ? hold_out.kept() : hold_out.held()); ++i) {
+      const std::int64_t row = first + (split == Split::kTrain ? hold_out.kept_sample(i) : hold_out.held_sample(i));
+      for (std::int64_t sample = starts[row]; sample < starts[row + 1]; ++sample) stored.push_back(sample);
+    }
+    source.size = std::ssize(stored) - source.first;
+  }
+  for (const std::int64_t sample : stored) {
+    result.totals_ = {result.size() + 1, result.total_tokens() + length(sample),
+                      std::max(result.longest(), length(sample))};
+  }
+  result.stored_ = std::make_shared<const std::vector<std::int64_t>>(std::move(stored));
   return result;
 }
 
@@ -114,6 +141,7 @@ void Dataset::append_to(MicroBatch& batch, std::int64_t index) const {
 
 std::int64_t Dataset::stored_index(std::int64_t index) const {
   if (!is_part()) return index;
+  if (stored_) return stored_->at(index);
   const std::size_t source = source_of(index);
   const HoldOut& hold_out = hold_outs_.at(source);
   const std::int64_t own = index - sources_[source].first;

@@ -21,6 +21,14 @@ bool ends_word(std::string_view text, std::size_t offset) {
   return before < 0x80 && after < 0x80 && std::isalnum(before) != 0 && std::ispunct(after) != 0;
 }
 
+RawRow part_of(const TextWindow& window, std::size_t size, std::size_t context, bool continues) {
+  return {.kind = RawRow::Kind::kText,
+          .text = std::string(window.text().substr(0, size)),
+          .line = window.line(),
+          .context_bytes = context,
+          .continues = continues};
+}
+
 }  // namespace
 
 DocumentParts::DocumentParts(TextFormat format, std::size_t part_bytes)
@@ -31,29 +39,48 @@ DocumentParts::DocumentParts(TextFormat format, std::size_t part_bytes)
   suffix_.assign(plain.end(), wrapped.end());
 }
 
-void DocumentParts::read(TextWindow& window, const RowSink& sink) const {
-  if (!window.drop_blank_lines()) return;
+std::size_t DocumentParts::give_parts(TextWindow& window, const std::function<bool(RawRow)>& sink) const {
   std::size_t context = 0;
-  const auto give = [&](std::size_t size, bool continues) {
-    sink({.kind = RawRow::Kind::kText,
-          .text = std::string(window.text().substr(0, size)),
-          .line = window.line(),
-          .context_bytes = context,
-          .continues = continues});
-  };
   while (const std::optional<std::size_t> cut = find_cut(window, context + part_bytes_)) {
-    give(*cut, true);
+    if (!sink(part_of(window, *cut, context, true))) break;
     const std::size_t start = context_start(window.text(), *cut);
     window.drop(start);
     context = *cut - start;
   }
-  give(window.text().find('\n', window.text().find_last_not_of(kBlank)), false);
+  return context;
+}
+
+void DocumentParts::read(TextWindow& window, const RowSink& sink) const {
+  if (!window.drop_blank_lines()) return;
+  const std::size_t context = give_parts(window, [&](RawRow part) {
+    sink(std::move(part));
+    return true;
+  });
+  sink(part_of(window, window.text().find('\n', window.text().find_last_not_of(kBlank)), context, false));
+}
+
+std::vector<Token> DocumentParts::encode_whole(std::string_view text, std::size_t enough) const {
+  TextWindow window({}, [&](std::string& block) {
+    const std::string_view next = text.substr(0, part_bytes_);
+    block += next;
+    text.remove_prefix(next.size());
+    return !next.empty();
+  });
+  std::vector<Token> ids;
+  const auto add = [&](const RawRow& part) {
+    std::ranges::copy(encode(part), std::back_inserter(ids));
+    return ids.size() < enough;
+  };
+  const std::size_t context = give_parts(window, add);
+  if (ids.size() < enough) add(part_of(window, std::string::npos, context, false));
+  return ids;
 }
 
 std::vector<Token> DocumentParts::encode(const RawRow& part) const {
   std::vector<Token> ids = format_.encode(part.text, false);
   if (part.context_bytes == 0) {
-    ids.insert(ids.begin(), prefix_.begin(), prefix_.end());
+    if (std::ranges::mismatch(prefix_, ids).in1 != prefix_.end())
+      ids.insert(ids.begin(), prefix_.begin(), prefix_.end());
   } else {
     const std::vector<Token> context = format_.encode(std::string_view(part.text).substr(0, part.context_bytes), false);
     if (std::ranges::mismatch(context, ids).in1 != context.end()) {
@@ -61,7 +88,9 @@ std::vector<Token> DocumentParts::encode(const RawRow& part) const {
     }
     ids.erase(ids.begin(), ids.begin() + std::ssize(context));
   }
-  if (!part.continues) ids.insert(ids.end(), suffix_.begin(), suffix_.end());
+  const bool is_closed =
+      std::mismatch(suffix_.rbegin(), suffix_.rend(), ids.rbegin(), ids.rend()).first == suffix_.rend();
+  if (!part.continues && !is_closed) ids.insert(ids.end(), suffix_.begin(), suffix_.end());
   return ids;
 }
 

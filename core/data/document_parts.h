@@ -20,10 +20,15 @@ class DocumentParts {
   /// The window's text from its first line that is not blank to its last. A short one is a single, ordinary row.
   void read(TextWindow& window, const RowSink& sink) const;
 
-  /// The special tokens around a text go to the first part and the last.
+  /// The special tokens around a text go to the first part and the last, unless the text has them already.
   [[nodiscard]] std::vector<Token> encode(const RawRow& part) const;
 
+  /// A row's text, part by part, until that has given `enough` tokens.
+  [[nodiscard]] std::vector<Token> encode_whole(std::string_view text, std::size_t enough) const;
+
  private:
+  /// Gives every part but the last, and stops early once `sink` returns false. Returns the context that is left.
+  std::size_t give_parts(TextWindow& window, const std::function<bool(RawRow)>& sink) const;
   [[nodiscard]] bool is_safe_cut(std::string_view text, std::size_t cut) const;
   [[nodiscard]] std::optional<std::size_t> find_cut(TextWindow& window, std::size_t from) const;
 

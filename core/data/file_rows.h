@@ -8,6 +8,7 @@ struct RowReading {
   std::string encoding;
   CsvOptions csv;
   std::function<void(TextWindow&, const RowSink&)> read_plain_text = read_lines;
+  bool is_row_by_row = true;  ///< False where a text file is one document, which may well begin with a table.
 };
 
 /// A file's rows in their order, whatever its format, compression and encoding. Throws FileError.

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <span>
 
+#include <deque>
+#include <set>
 #include "base/error.h"
 #include "base/files.h"
 
@@ -80,13 +82,22 @@ std::vector<fs::path> entries_of(const fs::path& folder) {
   });
 }
 
-std::vector<fs::path> files_below(const fs::path& folder) {
+std::vector<fs::path> files_below(const fs::path& folder, const std::function<bool(const fs::path&)>& is_skipped) {
   return sorted_listing(folder, [&](std::vector<fs::path>& paths) {
-    for (auto entry = fs::recursive_directory_iterator(folder); entry != fs::recursive_directory_iterator(); ++entry) {
-      if (is_hidden(entry->path())) {
-        entry.disable_recursion_pending();
-      } else if (!entry->is_directory()) {
-        paths.push_back(entry->path());
+    const fs::path root = fs::canonical(folder);
+    std::set<fs::path> seen;
+    // Links wait their turn, so that a folder goes by its own name where it has one here.
+    for (std::deque<fs::path> waiting{folder}; !waiting.empty(); waiting.pop_back()) {
+      const fs::path next = waiting.back();
+      const fs::path real = fs::canonical(next);
+      const bool leads_up = real != root && std::ranges::mismatch(real, root).in1 == real.end();
+      if (leads_up || !seen.insert(real).second) continue;
+      for (const fs::path& entry : entries_of(next)) {
+        if (!is_folder(entry)) {
+          paths.push_back(entry);
+        } else if (!is_skipped || !is_skipped(entry)) {
+          waiting.insert(fs::is_symlink(entry) ? waiting.begin() : waiting.end() - 1, entry);
+        }
       }
     }
   });

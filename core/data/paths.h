@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -17,8 +18,10 @@ bool is_folder(const std::filesystem::path& path);
 /// The folder's own files and folders, less hidden ones. Throws FileError.
 std::vector<std::filesystem::path> entries_of(const std::filesystem::path& folder);
 
-/// The files at any depth, less hidden ones and those in hidden folders. Throws FileError.
-std::vector<std::filesystem::path> files_below(const std::filesystem::path& folder);
+/// The files at any depth, less hidden ones and those in folders that are hidden or that `is_skipped` holds for. Links
+/// are followed, but no folder is listed twice. Throws FileError.
+std::vector<std::filesystem::path> files_below(
+    const std::filesystem::path& folder, const std::function<bool(const std::filesystem::path&)>& is_skipped = {});
 
 /// The files and folders that `sources` name or match as globs. Throws SettingError under `key` if one finds nothing.
 std::vector<std::filesystem::path> expand_sources(const std::string& key,

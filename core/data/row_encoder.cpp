@@ -1,39 +1,30 @@
 #include "data/row_encoder.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <utility>
 
 #include "base/error.h"
 #include "data/file_rows.h"
 #include "recipe/recipe.h"
+#include "text/turns.h"
 
 namespace trainyard {
 namespace {
 
-/// Whether giving a chat its `tools`, or else its reply's `tool_calls`, changes its tokens.
-bool template_shows(const TextFormat& format, const std::string& field) {
-  const Json chat = Json::parse(R"([{"role": "user", "content": "a"}, {"role": "assistant", "content": ""}])");
-  const Json functions = Json::parse(R"([{"type": "function", "id": "123456789", "function":
-      {"name": "a", "description": "a", "parameters": {"type": "object", "properties": {}}, "arguments": {}}}])");
-  Json calling = chat;
-  calling[1][field] = functions;
-  try {
-    const LabelledTokens shown =
-        field == "tools" ? format.encode_chat(chat, functions)[0] : format.encode_chat(calling)[0];
-    return shown.input_ids != format.encode_chat(chat)[0].input_ids;
-  } catch (const InputError&) {
-    return true;  // A template that is particular about its chats judges each row itself.
+/// Cuts the texts of which only the start can be in a sample, since tokenising takes many times a text's size. Returns
+/// whether there was one.
+bool shorten(Json& value, std::int64_t max_length) {
+  constexpr std::int64_t kLongestToken = 128;
+  const auto most = static_cast<std::size_t>(kLongestToken * std::max<std::int64_t>(max_length, 8192));
+  if (auto* text = value.get_ptr<std::string*>(); text != nullptr && text->size() > most) {
+    *text = text->substr(0, character_start(*text, most));
+    return true;
   }
-}
-
-bool calls_tools(const Json& message) { return message.contains("tool_calls") && !message["tool_calls"].empty(); }
-
-[[noreturn]] void refuse_loss_of(const std::string& field) {
-  throw InputError("The field " + field +
-                   " would be lost, since the chat template leaves it out. Choose a template "
-                   "for tools with model.template, or put them into the messages' text.");
+  bool is_shortened = false;
+  if (value.is_structured()) {
+    for (Json& item : value) is_shortened = shorten(item, max_length) || is_shortened;
+  }
+  return is_shortened;
 }
 
 LabelledTokens all_supervised(std::vector<Token> ids) {
@@ -51,65 +42,70 @@ RowEncoder::RowEncoder(const Recipe& recipe, TextFormat format)
       task_(recipe.task),
       encoding_(recipe.data.encoding),
       delimiter_(parse_delimiter(recipe.data.delimiter)),
-      shows_tools_(template_shows(format_, "tools")),
-      shows_calls_(template_shows(format_, "tool_calls")) {
+      max_length_(recipe.data.max_length) {
   check_encoding(encoding_);
-}
-
-void RowEncoder::note_unused_fields(const DataFile& file, const RawRow& row, const NoticeSink& notice) const {
-  try {
-    const std::vector<std::string> names = shapes_.unused_prose(parse_row(file.path, row));
-    if (names.empty()) return;
-    notice(
-        fmt::format("The text in {} is not used. If it should be, say how in data.columns.", fmt::join(names, ", ")));
-  } catch (const InputError&) {
-    return;  // The row's fault is reported when it is encoded.
-  }
 }
 
 void RowEncoder::read(const DataFile& file, const RowSink& take, const NoticeSink& notice,
                       const std::function<void(double)>& progress) const {
-  bool is_first = file.format != FileFormat::kText;
-  const RowSink sink = [&](RawRow row) {
-    if (std::exchange(is_first, false)) note_unused_fields(file, row, notice);
-    take(std::move(row));
-  };
   RowReading reading{encoding_, {delimiter_, [&](const std::string& name) { return shapes_.is_field(name); }}};
   if (task_ == Task::kPretrain) {
+    reading.is_row_by_row = false;
     reading.read_plain_text = [&](TextWindow& window, const RowSink& parts) { parts_.read(window, parts); };
   }
-  read_file_rows(file, reading, sink, notice, progress);
+  read_file_rows(file, reading, take, notice, progress);
 }
 
-LabelledTokens RowEncoder::encode(const std::filesystem::path& file, RawRow row) const {
-  const std::int64_t line = row.line;
-  if (row.is_part()) {
-    check_row_text(file, row);
-    LabelledTokens tokens = all_supervised(parts_.encode(row));
-    return row.continues ? std::move(tokens) : ended(std::move(tokens));
+void RowEncoder::encode(const DataFile& file, RawRow raw, EncodedRow& row) const {
+  const std::int64_t line = raw.line;
+  if (raw.is_part()) {
+    check_row_text(file.path, raw);
+    LabelledTokens tokens = all_supervised(parts_.encode(raw));
+    row.samples.push_back(raw.continues ? std::move(tokens) : ended(std::move(tokens)));
+    return;
   }
-  const bool is_plain = row.kind == RawRow::Kind::kText;
-  Json fields = parse_row(file, std::move(row));
+  const bool is_plain = raw.kind == RawRow::Kind::kText;
+  Json fields = parse_row(file.path, std::move(raw));
   try {
     // data.columns is about the files that have columns.
-    return encode_example(is_plain ? Document{fields["text"]} : shapes_.read(std::move(fields)));
+    Example example =
+        is_plain ? Document{fields["text"]} : shapes_.read(std::move(fields), file.rows, &row.unused_fields);
+    row.is_chat = std::holds_alternative<Chat>(example);
+    row.is_set_aside = std::holds_alternative<SetAside>(example);
+    if (!row.is_set_aside) row.samples = encode_example(std::move(example));
   } catch (const InputError& error) {
-    throw FileError(file, line, error.what());
+    throw FileError(file.path, line, error.what());
   }
 }
 
-LabelledTokens RowEncoder::encode_example(Example example) const {
-  if (const auto* document = std::get_if<Document>(&example)) {
-    return document->text.empty() ? LabelledTokens() : ended(all_supervised(format_.encode(document->text, true)));
+std::vector<LabelledTokens> RowEncoder::encode_example(Example example) const {
+  if (auto* chat = std::get_if<Chat>(&example)) return encode_chat(std::move(*chat));
+  std::vector<LabelledTokens> samples;
+  if (auto* ready = std::get_if<LabelledTokens>(&example)) {
+    samples.push_back(task_ == Task::kPretrain ? ended(std::move(*ready)) : std::move(*ready));
+  } else if (const std::string& text = std::get<Document>(example).text; !text.empty()) {
+    // One token more than fits shows that the row is cut.
+    const std::size_t enough = task_ == Task::kSft ? max_length_ + 1 : std::string::npos;
+    samples.push_back(ended(all_supervised(parts_.encode_whole(text, enough))));
   }
-  if (const auto* chat = std::get_if<Chat>(&example)) {
-    if (!shows_tools_ && !chat->tools.is_null()) refuse_loss_of("tools");
-    if (!shows_calls_ && std::ranges::any_of(chat->messages, calls_tools)) refuse_loss_of("tool_calls");
-    LabelledTokens tokens = format_.encode_chat(chat->messages, chat->tools)[0];
-    return task_ == Task::kPretrain ? ended(all_supervised(std::move(tokens.input_ids))) : std::move(tokens);
+  return samples;
+}
+
+std::vector<LabelledTokens> RowEncoder::encode_chat(Chat chat) const {
+  const bool is_shortened = task_ == Task::kSft && shorten(chat.messages, max_length_);
+  std::vector<LabelledTokens> samples = format_.encode_chat(chat.messages, chat.tools, chat.variables);
+  if (is_shortened && std::ssize(samples.front().input_ids) <= max_length_) {
+    throw InputError(
+        "A message of more than a megabyte gives hardly any tokens, so it is not text that this model reads.");
   }
-  auto& ready = std::get<LabelledTokens>(example);
-  return task_ == Task::kPretrain ? ended(std::move(ready)) : std::move(ready);
+  if (task_ == Task::kSft) return samples;
+  // As a document it has loss on every token, unless that would train a masked reply.
+  const bool has_mask =
+      std::ranges::any_of(chat.messages, [](const Json& turn) { return turn.contains(text::kTrainField); });
+  for (LabelledTokens& tokens : samples) {
+    tokens = ended(has_mask ? std::move(tokens) : all_supervised(std::move(tokens.input_ids)));
+  }
+  return samples;
 }
 
 LabelledTokens RowEncoder::ended(LabelledTokens tokens) const {

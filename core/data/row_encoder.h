@@ -1,11 +1,11 @@
 #pragma once
 
-#include <exception>
 #include <functional>
 #include <optional>
 #include <string>
 
 #include "data/document_parts.h"
+#include "data/encoded_row.h"
 #include "data/row_shapes.h"
 #include "data/rows.h"
 
@@ -21,12 +21,12 @@ class RowEncoder {
   void read(const DataFile& file, const RowSink& take, const NoticeSink& notice,
             const std::function<void(double)>& progress) const;
 
-  /// The whole row, however long; nothing for an empty document. Throws FileError. Safe to call from several threads.
-  [[nodiscard]] LabelledTokens encode(const std::filesystem::path& file, RawRow row) const;
+  /// Fills in what the row gives. Throws FileError. Safe to call from several threads.
+  void encode(const DataFile& file, RawRow raw, EncodedRow& row) const;
 
  private:
-  void note_unused_fields(const DataFile& file, const RawRow& row, const NoticeSink& notice) const;
-  [[nodiscard]] LabelledTokens encode_example(Example example) const;
+  [[nodiscard]] std::vector<LabelledTokens> encode_example(Example example) const;
+  [[nodiscard]] std::vector<LabelledTokens> encode_chat(Chat chat) const;
   [[nodiscard]] LabelledTokens ended(LabelledTokens tokens) const;
 
   RowShapes shapes_;
@@ -35,8 +35,7 @@ class RowEncoder {
   Task task_;
   std::string encoding_;
   std::optional<char> delimiter_;
-  bool shows_tools_;
-  bool shows_calls_;
+  std::int64_t max_length_;
 };
 
 }  // namespace trainyard

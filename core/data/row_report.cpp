@@ -10,9 +10,11 @@
 namespace trainyard {
 namespace {
 
-constexpr std::array kTallies = {std::pair("cut", &RowReport::cut), std::pair("dropped", &RowReport::dropped),
+constexpr std::array kTallies = {std::pair("cut", &RowReport::cut),
+                                 std::pair("dropped", &RowReport::dropped),
                                  std::pair("label_free", &RowReport::label_free),
                                  std::pair("malformed", &RowReport::malformed),
+                                 std::pair("held_out", &RowReport::held_out),
                                  std::pair("guesses", &RowReport::guesses)};
 
 std::string counted(std::int64_t count, const std::string& noun = "row") {
@@ -81,6 +83,10 @@ std::vector<std::string> RowReport::sentences(const DataSettings& settings) cons
     result.push_back(fmt::format("Dropped {} with no assistant reply, text or label to learn: {}.",
                                  counted(label_free.count), label_free.places()));
   }
+  if (held_out.count > 0) {
+    result.push_back(fmt::format("Left out {} marked as not for training, or as of another split: {}.",
+                                 counted(held_out.count), held_out.places()));
+  }
   if (malformed.count > 0) result.push_back(skip_sentence(malformed, "row"));
   return result;
 }
@@ -103,13 +109,13 @@ RowTally tally_from(const Json& json) {
 }
 
 Json to_json(const RowReport& report) {
-  Json json = {{"read", report.read}};
+  Json json = {{"read", report.read}, {"chats", report.chats}};
   for (const auto& [name, tally] : kTallies) json[name] = to_json(report.*tally);
   return json;
 }
 
 RowReport row_report_from(const Json& json, const std::map<std::string, std::string>& files) {
-  RowReport report{.read = json.at("read")};
+  RowReport report{.read = json.at("read"), .chats = json.at("chats")};
   for (const auto& [name, member] : kTallies) {
     RowTally& tally = report.*member;
     tally = tally_from(json.at(name));

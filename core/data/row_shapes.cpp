@@ -1,15 +1,16 @@
 #include "data/row_shapes.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
 
 #include "base/error.h"
-#include "base/wording.h"
 #include "data/fields.h"
+#include "data/known_fields.h"
+#include "data/messages.h"
 #include "recipe/recipe.h"
+#include "text/turns.h"
 
 namespace trainyard {
 namespace {
@@ -21,74 +22,20 @@ struct FieldPair {
 
 constexpr std::array kPairs = {FieldPair{"instruction", "output"}, FieldPair{"instruction", "response"},
                                FieldPair{"prompt", "completion"},  FieldPair{"prompt", "response"},
-                               FieldPair{"input", "output"},       FieldPair{"question", "answer"}};
+                               FieldPair{"input", "output"},       FieldPair{"question", "answer"},
+                               FieldPair{"query", "response"},     FieldPair{"question", "response"}};
+constexpr std::array kChats = {"messages", "conversations", "conversation"};
 
 Json message(const char* role, const std::string& content) { return {{"role", role}, {"content", content}}; }
 
-std::string describe_fields(const Json& row) {
-  constexpr std::size_t kMostNamed = 12;
-  std::vector<std::string> names;
-  for (const auto& [name, value] : row.items()) {
-    if (names.size() < kMostNamed) names.push_back(value.is_null() ? name + " (empty)" : name);
-  }
-  if (names.empty()) return "It has no fields";
-  return fmt::format("It has: {}{}", fmt::join(names, ", "), row.size() > kMostNamed ? ", ..." : "");
-}
+bool is_reply(const Json& turn) { return turn["role"] == "assistant"; }
 
-/// One side of an exchange is a text, or already a list of messages.
-void append_side(Json& messages, const Json& row, const std::string& name, const char* role) {
-  const Json& value = row[name];
-  if (value.is_array() && !value.empty() && (has_field(value[0], "role") || has_field(value[0], "from"))) {
-    for (Json& turn : read_messages(value, name)) messages.push_back(std::move(turn));
-  } else {
-    messages.push_back(message(role, read_text(value, name)));
-  }
-}
-
-Json read_history(const Json& row) {
-  Json messages = Json::array();
-  if (!has_field(row, "history")) return messages;
-  for (const Json& exchange : unquoted(row["history"], "history")) {
-    if (!exchange.is_array() || exchange.size() != 2) {
-      throw InputError("The field history must be a list of [prompt, response] pairs.");
-    }
-    messages.push_back(message("user", read_text(exchange[0], "history")));
-    messages.push_back(message("assistant", read_text(exchange[1], "history")));
-  }
-  return messages;
-}
-
-/// The field with what an instruction is about: Alpaca's input, or Dolly's context. Empty for other prompts.
-std::string usual_input(const Json& row, const std::string& prompt, const std::string& response) {
-  if (prompt != "instruction") return "";
-  const char* name = has_field(row, "input") ? "input" : "context";
-  return name == response ? "" : name;
-}
-
-Json read_exchange(const Json& row, const std::string& prompt, const std::string& input, const std::string& response) {
-  Json messages = read_history(row);
-  if (!input.empty() && has_field(row, input)) {
-    const std::string first = read_text(row[prompt], prompt);
-    const std::string second = read_text(row[input], input);
-    messages.push_back(message("user", first + (first.empty() || second.empty() ? "" : "\n\n") + second));
-  } else {
-    append_side(messages, row, prompt, "user");
-  }
-  append_side(messages, row, response, "assistant");
-  return messages;
-}
-
-bool has_pair(const Json& row, const FieldPair& pair) {
-  // An empty input is all that is left of an Alpaca row without its instruction.
-  const bool lost_instruction = pair.prompt == std::string_view("input") && row.value("input", Json()) == Json("");
-  return has_field(row, pair.prompt) && has_field(row, pair.response) && !lost_instruction;
-}
-
-FieldNames field_names(const std::map<std::string, std::string>& columns) {
-  std::vector<std::string> names = {"input_ids",     "labels", "attention_mask", "text",    "messages",
-                                    "conversations", "tools",  "system",         "history", "context"};
-  for (const FieldPair& pair : kPairs) names.insert(names.end(), {pair.prompt, pair.response});
-  for (const auto& [role, name] : columns) names.push_back(name);
+FieldNames field_names(const Columns& columns) {
+  std::vector<std::string> names = known_field_names();
+  names.insert(names.end(), kChats.begin(), kChats.end());
+  names.insert(names.end(), {"input_ids", "attention_mask", "completion_mask", "assistant_masks", "assistant_mask",
+                             "text", "tools", "functions", "chat_template_kwargs"});
+  names.insert(names.end(), columns.fields().begin(), columns.fields().end());
   return FieldNames(names);
 }
 
@@ -106,124 +53,217 @@ FieldNames field_names(const std::map<std::string, std::string>& columns) {
       describe_fields(row)));
 }
 
-[[noreturn]] void refuse_column(const Json& row, const std::string& role, const std::string& name) {
-  throw InputError(fmt::format("The row lacks the field {}, which data.columns names as the {}. {}.", name, role,
-                               describe_fields(row)));
+/// Ids and tags have no spaces. Nor have Chinese and Thai, which show by their many bytes beyond ASCII.
+bool is_prose(const std::string& text) {
+  constexpr std::int64_t kFewLetters = 12;
+  const auto wide = std::ranges::count_if(text, [](unsigned char byte) { return byte >= 0x80; });
+  return (text.find(' ') != std::string::npos || wide > kFewLetters) && !text.starts_with('[');
 }
 
-void check_roles(const std::map<std::string, std::string>& columns) {
-  const std::vector<std::string> roles = {"prompt", "input", "response", "system", "text", "messages"};
-  for (const auto& [role, name] : columns) {
-    if (std::ranges::find(roles, role) != roles.end()) continue;
-    const auto nearest = nearest_word(role, roles);
-    throw SettingError("data.columns",
-                       fmt::format("{} is not a role.{} The roles are {}, each followed by your field.", role,
-                                   nearest ? " Did you mean " + *nearest + "?" : "", fmt::join(roles, ", ")));
+/// Reads one row, and notes which fields that takes.
+class Reading {
+ public:
+  Reading(const Json& row, const Columns& columns, Task task)
+      : row_(row), columns_(columns), task_(task), used_(columns.fields()) {}
+
+  Example example() {
+    if (!columns_.names_content()) {
+      if (has_field(row_, "input_ids")) return read_ready_tokens(row_);
+      return by_shape();
+    }
+    if (columns_.has("text")) {
+      const Json text = columns_.value(row_, "text");
+      used_.insert("text");
+      refuse_other_kinds(row_, used_, true);
+      return text.is_null() ? Document{} : Document{read_text(text, columns_.at("text"))};
+    }
+    refuse_other_kinds(row_, used_, true);
+    if (columns_.has("messages")) return chat_in(columns_.at("messages"), mapped("messages"));
+    return exchange(name_for("prompt", {"instruction", "prompt", "question", "query", "input"}),
+                    name_for("response", {"completion", "response", "output", "answer"}));
   }
-  const bool names_pair = columns.contains("prompt") || columns.contains("input") || columns.contains("response");
-  if ((columns.contains("text") && columns.size() > 1) || (columns.contains("messages") && names_pair)) {
-    throw SettingError("data.columns", "Name text alone, or messages, or prompt and response; not a mix of them.");
+
+  [[nodiscard]] const std::set<std::string>& used() const { return used_; }
+
+ private:
+  Example by_shape() {
+    // Corpora often keep other columns beside their text, and chat sets a rendering of the chat.
+    if (task_ == Task::kPretrain && has_field(row_, "text")) return document();
+    const auto* list = std::ranges::find_if(kChats, [&](const char* name) { return has_field(row_, name); });
+    const auto* pair = std::ranges::find_if(
+        kPairs, [&](const FieldPair& one) { return has_field(row_, one.prompt) && has_field(row_, one.response); });
+    // Where the other rows are exchanges, one that lost a side must not pass for a document.
+    const auto lost_side = [&](const FieldPair& one) {
+      return row_.contains(one.prompt) && row_.contains(one.response) &&
+             has_field(row_, one.prompt) != has_field(row_, one.response);
+    };
+    const bool is_chat = list != kChats.end() || pair != kPairs.end();
+    if (!is_chat && row_.contains("text") && std::ranges::none_of(kPairs, lost_side)) return document();
+    refuse_other_kinds(row_, used_, false);
+    if (!is_chat) refuse_shape(row_);
+    return list != kChats.end() ? chat_in(*list, take(*list)) : exchange(pair->prompt, pair->response);
+  }
+
+  Document document() {
+    const Json& text = take("text");
+    refuse_other_kinds(row_, used_, false);
+    require_only_text(row_, task_);
+    return text.is_null() ? Document{} : Document{read_text(text, "text")};
+  }
+
+  const Json& take(const std::string& name) {
+    used_.insert(name);
+    return field(row_, name);
+  }
+
+  [[nodiscard]] Json mapped(const std::string& role) const {
+    Json value = columns_.value(row_, role);
+    if (value.is_null()) columns_.refuse_lack(row_, role, columns_.at(role));
+    return value;
+  }
+
+  /// What data.columns has for the role, or else the first of the `usual` fields that the row has.
+  [[nodiscard]] std::string name_for(const std::string& role, std::initializer_list<const char*> usual) const {
+    if (columns_.has(role)) return columns_.at(role);
+    for (const char* name : usual) {
+      if (has_field(row_, name) && !used_.contains(name)) return name;
+    }
+    throw InputError(fmt::format("The row has no {}. {}. Name it in data.columns.", role, describe_fields(row_)));
+  }
+
+  Chat chat_in(const std::string& name, const Json& list) {
+    Chat chat{.tools = read_tools(row_)};
+    chat.messages = read_messages(list, name, chat.tools);
+    mask_by_list(chat.messages);
+    complete(chat);
+    if (!columns_.names_content()) require_all_in_chat(row_, used_, chat.messages, name, "");
+    return chat;
+  }
+
+  Chat exchange(const std::string& prompt, const std::string& response) {
+    Chat chat{.messages = history(), .tools = read_tools(row_)};
+    const Json reply = columns_.has("response") ? mapped("response") : take(response);
+    Json question = side(columns_.has("prompt") ? mapped("prompt") : take(prompt), prompt, "user", chat.tools);
+    add_input(question, prompt);
+    Json answer = side(reply, response, "assistant", chat.tools);
+    // A preference set may repeat the prompt at the start of its chosen chat.
+    if (answer.size() > question.size() && std::equal(question.begin(), question.end(), answer.begin())) {
+      answer.erase(answer.begin(), answer.begin() + std::ssize(question));
+    }
+    for (Json& turn : question) {
+      if (is_reply(turn)) turn[text::kTrainField] = false;
+      chat.messages.push_back(std::move(turn));
+    }
+    for (Json& turn : answer) chat.messages.push_back(std::move(turn));
+    complete(chat);
+    if (!columns_.has("prompt")) require_all_in_chat(row_, used_, chat.messages, prompt, response);
+    return chat;
+  }
+
+  /// One side of an exchange is a text, or already messages.
+  static Json side(const Json& value, const std::string& name, const char* role, const Json& tools) {
+    if (!holds_messages(value)) return Json::array({message(role, read_text(value, name))});
+    return read_messages(value.is_object() ? Json::array({value}) : value, name, tools);
+  }
+
+  /// What the question is about, such as Alpaca's input or Dolly's context, follows it after a blank line.
+  void add_input(Json& question, const std::string& prompt) {
+    std::string name = has_field(row_, "input") && !used_.contains("input") ? "input" : "context";
+    Json input;
+    if (columns_.has("input")) {
+      name = columns_.at("input");
+      input = columns_.value(row_, "input");
+    } else if (!used_.contains(name) && (prompt == "instruction" || !columns_.has("prompt"))) {
+      if (prompt != "instruction" && is_in_chat(field(row_, name), question)) return;
+      input = take(name);
+    }
+    const std::string text = input.is_null() ? "" : read_lines_of(input, name);
+    if (!text.empty()) question.back()["content"].get_ref<std::string&>() += "\n\n" + text;
+  }
+
+  Json history() {
+    Json messages = Json::array();
+    for (const Json& exchange : unquoted(take("history"), "history")) {
+      if (!exchange.is_array() || exchange.size() != 2) {
+        throw InputError("The field history must be a list of [prompt, response] pairs.");
+      }
+      messages.push_back(message("user", read_text(exchange[0], "history")));
+      messages.push_back(message("assistant", read_text(exchange[1], "history")));
+    }
+    return messages;
+  }
+
+  /// A row's loss_mask may have a flag for each message.
+  void mask_by_list(Json& messages) const {
+    const Json mask = unquoted(field(row_, "loss_mask"), "loss_mask");
+    if (!mask.is_array()) return;
+    const auto is_flag = [](const Json& value) { return read_flag(value).has_value(); };
+    if (mask.size() != messages.size() || !std::ranges::all_of(mask, is_flag)) {
+      refuse_field("loss_mask", mask, "a 0 or a 1 for each message");
+    }
+    for (std::size_t at = 0; at < mask.size(); ++at) {
+      if (is_reply(messages[at]) && read_flag(mask[at]) == false) messages[at][text::kTrainField] = false;
+    }
+  }
+
+  /// Adds the row's system message and template arguments.
+  void complete(Chat& chat) {
+    const std::string name = has_field(row_, "system") ? "system" : "system_prompt";
+    const bool has_own = chat.messages[0]["role"] == "system";
+    const Json system = columns_.has("system") ? columns_.value(row_, "system") : has_own ? Json() : take(name);
+    if (!system.is_null() && !has_own)
+      chat.messages.insert(chat.messages.begin(), message("system", read_text(system, name)));
+    chat.variables = without_nulls(unquoted(field(row_, "chat_template_kwargs"), "chat_template_kwargs"));
+    if (!chat.variables.is_null() && !chat.variables.is_object()) {
+      refuse_field("chat_template_kwargs", chat.variables, R"(an object, such as {"enable_thinking": false})");
+    }
+    used_.insert({"tools", "functions", "chat_template_kwargs"});
+  }
+
+  const Json& row_;
+  const Columns& columns_;
+  Task task_;
+  std::set<std::string> used_;
+};
+
+/// A table cannot tell an empty text from none.
+void empty_as_null(Json& row) {
+  for (Json& value : row) {
+    if (value.is_string() && value.get_ref<const std::string&>().empty()) value = nullptr;
   }
 }
 
 }  // namespace
 
 RowShapes::RowShapes(const Recipe& recipe)
-    : columns_(recipe.data.columns), names_(field_names(columns_)), task_(recipe.task) {
-  check_roles(columns_);
-}
+    : columns_(recipe.data.columns), names_(field_names(columns_)), task_(recipe.task) {}
 
-Example RowShapes::read(Json row) const {
+Example RowShapes::read(Json row, WantedRows wanted, std::vector<std::string>* unused) const {
   names_.respell(row);
-  const bool names_content = columns_.size() > columns_.count("system");
-  return names_content ? read_by_columns(row) : read_by_shape(row);
-}
+  for (const std::string& ignored : columns_.ignored()) {
+    for (const auto& [name, value] : row.items()) {
+      if (plain_name(name) == plain_name(ignored)) value = nullptr;
+    }
+  }
+  empty_as_null(row);
+  if (wanted != WantedRows::kAll && is_held_out_row(row) != (wanted == WantedRows::kHeldOut)) return SetAside{};
+  if (is_masked_row(row, columns_.fields())) return SetAside{};
 
-Example RowShapes::read_by_shape(const Json& row) const {
-  if (has_field(row, "input_ids")) return read_ready_tokens(row);
-  // Corpora often keep other columns beside their text, and chat sets a rendering of the chat.
-  if (task_ == Task::kPretrain && has_field(row, "text")) return Document{read_text(row["text"], "text")};
-  for (const char* name : {"messages", "conversations"}) {
-    if (has_field(row, name)) return with_system(row, read_messages(row[name], name));
-  }
-  for (const FieldPair& pair : kPairs) {
-    if (!has_pair(row, pair)) continue;
-    const auto& [prompt, response] = pair;
-    return with_system(row, read_exchange(row, prompt, usual_input(row, prompt, response), response));
-  }
-  // Where the other rows are exchanges, one that lost a side must not pass for a document.
-  const auto has_both_columns = [&](const FieldPair& pair) {
-    return row.contains(pair.prompt) && row.contains(pair.response) &&
-           has_field(row, pair.prompt) != has_field(row, pair.response);
-  };
-  if (has_field(row, "text") && std::ranges::none_of(kPairs, has_both_columns)) {
-    return Document{read_text(row["text"], "text")};
-  }
-  const auto has_side = [&](const FieldPair& pair) {
-    return has_field(row, pair.prompt) || has_field(row, pair.response);
-  };
-  if (row.contains("text") && std::ranges::none_of(kPairs, has_side)) return Document{};
-  refuse_shape(row);
-}
-
-Example RowShapes::read_by_columns(const Json& row) const {
-  if (columns_.contains("text")) {
-    if (row.contains(columns_.at("text")) && !has_field(row, columns_.at("text"))) return Document{};
-    const std::string name = column_or(row, "text", {});
-    return Document{read_text(row[name], name)};
-  }
-  if (columns_.contains("messages")) {
-    const std::string name = column_or(row, "messages", {});
-    return with_system(row, read_messages(row[name], name));
-  }
-  const std::string prompt = column_or(row, "prompt", {"instruction", "prompt", "question", "input"});
-  const std::string response = column_or(row, "response", {"completion", "response", "output", "answer"});
-  const auto input = columns_.find("input");
-  if (input != columns_.end() && !row.contains(input->second)) refuse_column(row, "input", input->second);
-  return with_system(
-      row, read_exchange(row, prompt, input != columns_.end() ? input->second : usual_input(row, prompt, response),
-                         response));
-}
-
-std::vector<std::string> RowShapes::unused_prose(const Json& row) const {
-  const Example example = read(row);
+  Reading reading(row, columns_, task_);
+  Example example = reading.example();
   const auto* chat = std::get_if<Chat>(&example);
-  if (chat == nullptr || !columns_.empty()) return {};
-  const std::string used = json_line(chat->messages);
-  std::vector<std::string> names;
+  if (chat == nullptr) return example;
+  const auto is_masked = [](const Json& turn) { return turn.contains(text::kTrainField); };
+  const auto masked = std::ranges::count_if(chat->messages, is_masked);
+  if (masked > 0 && masked == std::ranges::count_if(chat->messages, is_reply)) return SetAside{};
+  if (unused == nullptr) return example;
   for (const auto& [name, value] : row.items()) {
-    // Ids and tags have no spaces, a list in a cell is read as one, and `text` beside a chat is its rendering.
-    if (!value.is_string() || plain_name(name) == "text") continue;
-    const std::string quoted = json_line(value);
-    const std::string_view text = std::string_view(quoted).substr(1, quoted.size() - 2);
-    const bool is_prose = text.find(' ') != std::string_view::npos && !text.starts_with('[');
-    if (is_prose && used.find(text) == std::string::npos) names.push_back(name);
+    if (columns_.names_content() && name != "context" && name != "passage") continue;
+    // `text` beside a chat is its rendering.
+    if (name == "text" || reading.used().contains(name) || !value.is_string()) continue;
+    if (is_prose(value.get_ref<const std::string&>()) && !is_in_chat(value, chat->messages)) unused->push_back(name);
   }
-  return names;
-}
-
-/// The field that data.columns names for the role, or else the first of the `usual` ones that the row has.
-std::string RowShapes::column_or(const Json& row, const std::string& role,
-                                 std::initializer_list<const char*> usual) const {
-  if (const auto column = columns_.find(role); column != columns_.end()) {
-    if (has_field(row, column->second)) return column->second;
-    refuse_column(row, role, column->second);
-  }
-  for (const char* name : usual) {
-    if (has_field(row, name)) return name;
-  }
-  throw InputError(fmt::format("The row has no {}. {}. Name it in data.columns.", role, describe_fields(row)));
-}
-
-Chat RowShapes::with_system(const Json& row, Json messages) const {
-  // Null or empty means that this row has none, but a named field that is not there at all is a mistake.
-  const auto column = columns_.find("system");
-  const bool is_named = column != columns_.end();
-  if (is_named && !row.contains(column->second)) refuse_column(row, "system", column->second);
-  const std::string name = is_named ? column->second : "system";
-  const std::string system = has_field(row, name) ? read_text(row[name], name) : "";
-  if (!system.empty() && messages[0]["role"] != "system") messages.insert(messages.begin(), message("system", system));
-  return {.messages = std::move(messages), .tools = read_tools(row)};
+  return example;
 }
 
 }  // namespace trainyard

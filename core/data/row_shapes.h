@@ -1,13 +1,16 @@
 #pragma once
 
-#include <map>
+#include <set>
 #include <string>
 #include <variant>
+#include <vector>
 
 #include "base/json.h"
+#include "data/columns.h"
+#include "data/data_files.h"
 #include "data/field_names.h"
 #include "recipe/choices.h"
-#include "text/text_format.h"
+#include "text/token.h"
 
 namespace trainyard {
 
@@ -15,37 +18,34 @@ struct Document {
   std::string text;
 };
 
+/// As TextFormat takes it.
 struct Chat {
-  Json messages;  ///< An array of {role, content}, as TextFormat takes it.
+  Json messages;
   Json tools;
+  Json variables;
 };
 
-using Example = std::variant<Document, Chat, LabelledTokens>;
+/// A row that is marked as not for training, or that belongs to another split.
+struct SetAside {};
+
+using Example = std::variant<Document, Chat, LabelledTokens, SetAside>;
 
 /// Recognises what a row holds by its fields, or by data.columns.
 class RowShapes {
  public:
-  /// Throws SettingError where data.columns has an unknown role, or roles that exclude each other.
+  /// Throws SettingError.
   explicit RowShapes(const Recipe& recipe);
 
-  /// Whether rows may be read from a field of this name.
+  /// Whether a field of this name has a meaning.
   [[nodiscard]] bool is_field(const std::string& name) const { return names_.knows(name); }
 
+  /// `unused` gets the other fields with words in them that a chat leaves out, where nobody has said which to use.
   /// Throws InputError, which names the field but not the row.
-  [[nodiscard]] Example read(Json row) const;
-
-  /// The fields with words in them that the row's chat leaves out, where nobody has said which to use. Throws as
-  /// read().
-  [[nodiscard]] std::vector<std::string> unused_prose(const Json& row) const;
+  [[nodiscard]] Example read(Json row, WantedRows wanted = WantedRows::kAll,
+                             std::vector<std::string>* unused = nullptr) const;
 
  private:
-  [[nodiscard]] Example read_by_shape(const Json& row) const;
-  [[nodiscard]] Example read_by_columns(const Json& row) const;
-  [[nodiscard]] std::string column_or(const Json& row, const std::string& role,
-                                      std::initializer_list<const char*> usual) const;
-  [[nodiscard]] Chat with_system(const Json& row, Json messages) const;
-
-  std::map<std::string, std::string> columns_;
+  Columns columns_;
   FieldNames names_;
   Task task_;
 };

@@ -54,7 +54,8 @@ void find_rows(const Recipe& recipe, Texts& texts) {
   const RowReading reading{
       .encoding = recipe.data.encoding,
       .csv = {parse_delimiter(recipe.data.delimiter), [&](const std::string& name) { return shapes.is_field(name); }}};
-  for (const DataFile& file : find_data_files("data.train", recipe.data.train)) {
+  std::vector<std::string> notices;
+  for (const DataFile& file : find_data_files(recipe, "data.train", notices)) {
     const auto wanted = texts.find(file.path.string());
     if (wanted == texts.end()) continue;
     std::map<std::int64_t, std::string>& lines = wanted->second;

@@ -120,9 +120,9 @@ void read_json_rows(TextWindow& window, FileFormat format, const RowSink& sink) 
 void check_row_text(const fs::path& file, const RawRow& row) {
   if (row.kind == RawRow::Kind::kMalformed) throw FileError(file, row.line, row.text);
   if (const auto offset = find_invalid_utf8(row.text)) {
-    throw FileError(file, line_at(row, *offset),
-                    fmt::format("The byte 0x{:02X} is not valid UTF-8, which the rest of the file is.",
-                                static_cast<unsigned char>(row.text[*offset])));
+    throw FileError(
+        file, line_at(row, *offset),
+        fmt::format("The byte 0x{:02X} is not valid UTF-8.", static_cast<unsigned char>(row.text[*offset])));
   }
   // The JSON parser would take it for the end of the row.
   if (const std::size_t offset = row.text.find('\0'); offset != std::string::npos) {

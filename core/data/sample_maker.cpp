@@ -2,10 +2,17 @@
 
 #include <algorithm>
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include "base/random.h"
 #include "recipe/recipe.h"
 
 namespace trainyard {
+namespace {
+
+constexpr std::size_t kMostNotedFields = 1000;
+
+}  // namespace
 
 SampleMaker::SampleMaker(const Recipe& recipe, const std::vector<DataFile>& files, const fs::path& folder)
     : files_(files),
@@ -19,15 +26,34 @@ void SampleMaker::add(const EncodedRow& row) {
     ++report_.read;
     document_ = {row.place};
   }
+  report_.chats += row.is_chat ? 1 : 0;
+  note_unused_fields(row);
+  const auto has_no_loss = [](const LabelledTokens& tokens) { return count_supervised(tokens.labels) == 0; };
   if (row.fault) {
     report_.malformed.add(*row.fault);
-  } else if (row.is_first_part && row.is_last_part && count_supervised(row.tokens.labels) == 0) {
+  } else if (row.is_set_aside) {
+    report_.held_out.add(note(row.place));
+  } else if (row.is_first_part && row.is_last_part && std::ranges::all_of(row.samples, has_no_loss)) {
     report_.label_free.add(note(row.place));
   } else if (task_ == Task::kPretrain) {
-    add_to_windows(row);
+    for (const LabelledTokens& tokens : row.samples) add_to_windows(row, tokens);
+    document_.hash = RandomKey(document_.hash ^ row.hash).bits();
+    if (row.is_last_part) writer_.add_row(document_);
   } else {
-    add_sample(row);
+    add_samples(row);
   }
+}
+
+void SampleMaker::note_unused_fields(const EncodedRow& row) {
+  std::vector<std::string> names;
+  for (const std::string& name : row.unused_fields) {
+    if (noted_fields_.size() < kMostNotedFields && noted_fields_.emplace(row.place.file, name).second)
+      names.push_back(name);
+  }
+  if (names.empty()) return;
+  report_.guesses.add(
+      {files_[row.place.file].path.string(), 0,
+       fmt::format("The text in {} is not used. If it should be, say how in data.columns.", fmt::join(names, ", "))});
 }
 
 Json SampleMaker::finish() {
@@ -35,32 +61,36 @@ Json SampleMaker::finish() {
   Json facts = writer_.finish();
   facts["largest_token"] = largest_token_;
   facts["largest_token_place"] = {largest_token_place_.file, largest_token_place_.line};
+  facts["splits_rows"] = splits_rows_;
   facts["source_sizes"] = source_sizes_;
   facts["report"] = to_json(report_);
   for (const DataFile& file : files_) facts["files"].push_back(file.path.string());
   return facts;
 }
 
-void SampleMaker::add_sample(const EncodedRow& row) {
-  const std::int64_t length = std::min(settings_.max_length, std::ssize(row.tokens.labels));
-  const auto ids = std::span(row.tokens.input_ids).first(length);
-  const auto labels = std::span(row.tokens.labels).first(length);
-  if (length < std::ssize(row.tokens.labels)) {
-    const bool is_dropped = settings_.on_long_row == LongRowPolicy::kDrop || count_supervised(labels) == 0;
-    (is_dropped ? report_.dropped : report_.cut).add(note(row.place));
-    if (is_dropped) return;
+void SampleMaker::add_samples(const EncodedRow& row) {
+  const bool is_long = std::ranges::any_of(
+      row.samples, [&](const LabelledTokens& tokens) { return std::ssize(tokens.labels) > settings_.max_length; });
+  std::int64_t written = 0;
+  for (const LabelledTokens& tokens : row.samples) {
+    const std::int64_t length = std::min(settings_.max_length, std::ssize(tokens.labels));
+    const auto ids = std::span(tokens.input_ids).first(length);
+    const auto labels = std::span(tokens.labels).first(length);
+    if ((is_long && settings_.on_long_row == LongRowPolicy::kDrop) || count_supervised(labels) == 0) continue;
+    note_largest(ids, row.place);
+    note_largest(labels, row.place);
+    write(ids, labels, row.place);
+    writer_.add_row({row.place, row.hash, written++ > 0 ? 1 : 0});
   }
-  note_largest(ids, row.place);
-  note_largest(labels, row.place);
-  write(ids, labels, row.place);
-  writer_.add_row({row.place, row.hash});
+  splits_rows_ = splits_rows_ || written > 1;
+  if (is_long) (written == 0 ? report_.dropped : report_.cut).add(note(row.place));
 }
 
-void SampleMaker::add_to_windows(const EncodedRow& row) {
+void SampleMaker::add_to_windows(const EncodedRow& row, const LabelledTokens& tokens) {
   // A weight is a share of the samples, so each must belong to one source.
   if (!settings_.weights.empty() && files_[row.place.file].source != files_[window_place_.file].source) close_window();
-  std::span<const Token> ids = row.tokens.input_ids;
-  std::span<const Token> labels = row.tokens.labels;
+  std::span<const Token> ids = tokens.input_ids;
+  std::span<const Token> labels = tokens.labels;
   note_largest(ids, row.place);
   note_largest(labels, row.place);
   while (!ids.empty()) {
@@ -72,8 +102,6 @@ void SampleMaker::add_to_windows(const EncodedRow& row) {
     labels = labels.subspan(count);
     if (std::ssize(window_.labels) == settings_.max_length) close_window();
   }
-  document_.hash = RandomKey(document_.hash ^ row.hash).bits();
-  if (row.is_last_part) writer_.add_row(document_);
 }
 
 void SampleMaker::close_window() {

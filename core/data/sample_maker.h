@@ -1,24 +1,16 @@
 #pragma once
 
-#include <optional>
 #include <vector>
 
+#include <set>
 #include "data/data_files.h"
+#include "data/encoded_row.h"
 #include "data/row_report.h"
 #include "data/token_files.h"
 #include "recipe/choices.h"
 #include "recipe/data_settings.h"
 
 namespace trainyard {
-
-struct EncodedRow {
-  Place place;
-  LabelledTokens tokens;
-  std::uint64_t hash = 0;  ///< Of the ids.
-  bool is_first_part = true;
-  bool is_last_part = true;
-  std::optional<RowNote> fault;
-};
 
 /// Writes rows, in their order, as samples: cut or dropped for sft, joined and cut into windows for pretrain.
 class SampleMaker {
@@ -33,8 +25,9 @@ class SampleMaker {
 
  private:
   [[nodiscard]] RowNote note(Place place) const { return {files_[place.file].path.string(), place.line}; }
-  void add_sample(const EncodedRow& row);
-  void add_to_windows(const EncodedRow& row);
+  void add_samples(const EncodedRow& row);
+  void add_to_windows(const EncodedRow& row, const LabelledTokens& tokens);
+  void note_unused_fields(const EncodedRow& row);
   void close_window();
   void write(std::span<const Token> ids, std::span<const Token> labels, Place place);
   void note_largest(std::span<const Token> tokens, Place place);
@@ -48,6 +41,8 @@ class SampleMaker {
   LabelledTokens window_;
   Place window_place_;
   RowRecord document_;
+  bool splits_rows_ = false;
+  std::set<std::pair<std::int64_t, std::string>> noted_fields_;  ///< By file.
   Token largest_token_ = 0;
   Place largest_token_place_;
 };

@@ -34,7 +34,8 @@ struct SampleRecord {
 /// A row that is trained on, in whole or in part.
 struct RowRecord {
   Place place;
-  std::uint64_t hash = 0;  ///< Of its ids.
+  std::uint64_t hash = 0;      ///< Of its ids.
+  std::int64_t continues = 0;  ///< 1 for each sample after the first that a row gives.
 };
 
 /// How many of `labels` carry loss. The first never does, since nothing comes before it to predict it.

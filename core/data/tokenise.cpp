@@ -75,8 +75,10 @@ class Tokeniser {
       EncodedRow& row = rows.emplace_back(EncodedRow{
           .place = {file, raw.line}, .is_first_part = raw.context_bytes == 0, .is_last_part = !raw.continues});
       try {
-        row.tokens = encoder_.encode(files_[file].path, std::move(raw));
-        row.hash = XXH3_64bits(row.tokens.input_ids.data(), row.tokens.input_ids.size() * sizeof(Token));
+        encoder_.encode(files_[file], std::move(raw), row);
+        if (row.samples.empty()) continue;
+        const std::vector<Token>& ids = row.samples.front().input_ids;
+        row.hash = XXH3_64bits(ids.data(), ids.size() * sizeof(Token));
       } catch (const FileError&) {
         row.fault = note_of(std::current_exception(), files_[file].path);
       }

@@ -12,6 +12,7 @@ trainyard_module(plan
     conv_net_spec.cpp
     decoder_spec.cpp
     decoder_costs.cpp
+    defaults.cpp
     device_choice.cpp
     encoder_source.cpp
     fit.cpp
@@ -27,6 +28,7 @@ trainyard_module(plan
     model_spec.cpp
     peft_adapter.cpp
     plan.cpp
+    refusals.cpp
     residence.cpp
     resized_tables.cpp
     schedule.cpp

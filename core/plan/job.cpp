@@ -5,17 +5,20 @@
 #include <algorithm>
 #include <cmath>
 
+#include <ranges>
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/wording.h"
 #include "plan/adapter_base.h"
 #include "plan/audio_weights.h"
 #include "plan/base_weights.h"
+#include "plan/defaults.h"
 #include "plan/device_choice.h"
 #include "plan/fit.h"
 #include "plan/job_data.h"
 #include "plan/layout_search.h"
 #include "plan/peft_adapter.h"
+#include "plan/refusals.h"
 #include "plan/schedule.h"
 #include "plan/untrained_tokens.h"
 #include "recipe/deepspeed.h"
@@ -36,8 +39,18 @@ void require_steps(const Job& job, std::int64_t steps) {
 void add_notices(Job& job) {
   const Recipe& recipe = job.recipe;
   for (const Setting& setting : settings()) {
-    if (setting.applies(recipe) || get_setting(recipe, setting.key) == default_setting(setting.key)) continue;
+    // A run stores every setting, with the defaults of its day.
+    if (job.model.is_kept || setting.applies(recipe) ||
+        get_setting(recipe, setting.key) == default_setting(setting.key))
+      continue;
     job.notices.push_back(fmt::format("{} has no effect here. It applies {}.", setting.key, setting.condition));
+  }
+  for (const auto& [name, value] : recipe.model.template_kwargs) {
+    if (!job.model.reads_text()) break;
+    // The line that sets it names it twice.
+    const std::string source = job.model.text().chat_template_source();
+    if (std::ranges::distance(std::views::split(source, name)) > 3) continue;
+    job.notices.push_back(fmt::format("model.template_kwargs has {}, which the chat template never reads.", name));
   }
   if (recipe.checkpoint.background && job.snapshot_bytes == 0 && !job.misfit) {
     job.notices.emplace_back(
@@ -158,17 +171,16 @@ Job prepare_job(Recipe recipe, ModelSource model, const ProgressSink& progress, 
   if (!recipe.deepspeed.empty()) {
     std::ranges::move(settle_deepspeed(recipe, read_deepspeed_config(recipe.deepspeed)), std::back_inserter(notices));
   }
-  if (recipe.train.batch_size == kAutomatic) recipe.train.batch_size = 32;
-  if (recipe.schedule.warmup_steps == kAutomatic) recipe.schedule.warmup_steps = 20;
-  if (recipe.data.max_length == kAutomatic && recipe.task != Task::kImage) recipe.data.max_length = 1024;
-  if (recipe.data.max_seconds == kAutomatic && recipe.task == Task::kSpeech) recipe.data.max_seconds = 20;
-  if (recipe.optimizer.lr == kAutomatic) recipe.optimizer.lr = recipe.model.lora ? 2e-4 : 2e-5;
   recipe.model.lora = model.spec.lora;  // With what an adapter supplied, for the run to keep.
   Job job{.recipe = recipe, .hardware = hardware, .model = std::move(model), .notices = std::move(notices)};
+  choose_data_defaults(job, progress);
   load_job_data(job, progress);
+  require_most_rows(job, recipe.data);
+  choose_training_defaults(job);
 
   adapt_untrained_tokens(job);
   plan_job(job);
+  require_update(job);
   add_notices(job);
   // The budget follows the memory that is free, and another one at a resume would round differently.
   if (recipe.train.deterministic && job.plan.device.backend.is_gpu && !recipe.train.micro_batch_size && !job.misfit) {

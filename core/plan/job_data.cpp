@@ -118,10 +118,6 @@ void load_text(Job& job, const ProgressSink& progress) {
   }
   check_prompts(job);
 
-  if (recipe.task == Task::kSft && recipe.model.chat_template == "auto" && !job.model.text().has_chat_template()) {
-    job.notices.emplace_back(
-        "The model has no chat template, so prompts and replies are joined as they are. model.template chooses one.");
-  }
   if (job.model.spec.decoder().attention_dropout > 0) {
     job.notices.emplace_back("The model's dropout inside attention is off, so that every layout gives one gradient.");
   }

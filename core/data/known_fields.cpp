@@ -1,0 +1,156 @@
+#include "data/known_fields.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <span>
+
+#include "base/error.h"
+#include "data/fields.h"
+#include "data/splits.h"
+
+namespace trainyard {
+namespace {
+
+using Names = std::span<const char* const>;
+
+constexpr std::array kMedia = {"image",  "images",    "image_url", "image_path", "pixel_values",
+                               "audio",  "audios",    "audio_url", "audio_path", "video",
+                               "videos", "video_url", "video_path"};
+constexpr std::array kPreferences = {"chosen",          "rejected",          "chosen_response",   "rejected_response",
+                                     "response_chosen", "response_rejected", "rejected_messages", "kto_tag"};
+constexpr std::array kPrompts = {"instruction", "prompt", "question", "query", "input"};
+constexpr std::array kContexts = {"context", "contexts", "passage", "documents", "choices", "options"};
+constexpr std::array kOpenings = {"system", "system_prompt", "history"};
+constexpr std::array kReasonings = {"reasoning", "reasoning_content", "thinking", "chain_of_thought",
+                                    "cot",       "complex_cot"};
+constexpr std::array kResponses = {"response", "completion", "output", "answer", "answers", "reply", "target"};
+constexpr std::array kLabels = {"label",       "labels",    "label_text", "summary",
+                                "translation", "sentiment", "intent",     "class"};
+constexpr std::array kRowMarks = {"weight", "sample_weight", "loss_weight", "loss_scale",
+                                  "loss",   "loss_mask",     "train",       "trainable"};
+constexpr std::array kSplits = {"split", "data_split", "partition"};
+
+bool is_filled(const Json& value) { return !value.empty() && value != Json("") && value != Json("[]"); }
+
+/// The first of `names` that the row fills and that `is_lost` holds for; otherwise null.
+template <typename Test>
+const char* find_field(const Json& row, Names names, const Test& is_lost) {
+  const auto found =
+      std::ranges::find_if(names, [&](const char* name) { return is_filled(field(row, name)) && is_lost(name); });
+  return found == names.end() ? nullptr : *found;
+}
+
+[[noreturn]] void refuse_unused(const std::string& name, const std::string& mapping) {
+  throw InputError(
+      fmt::format("The field {0} would not be used. Say what is meant in data.columns: likely {{{1}}}, or "
+                  "{{ignore: {0}}} to train without it.",
+                  name, mapping));
+}
+
+bool holds_text(const Json& value, std::string_view text) {
+  if (value.is_string()) return value.get_ref<const std::string&>().find(text) != std::string::npos;
+  return value.is_structured() && std::ranges::any_of(value, [&](const Json& item) { return holds_text(item, text); });
+}
+
+}  // namespace
+
+std::vector<std::string> known_field_names() {
+  std::vector<std::string> all;
+  for (const Names names : std::initializer_list<Names>{kMedia, kPreferences, kPrompts, kContexts, kOpenings,
+                                                        kReasonings, kResponses, kLabels, kRowMarks, kSplits}) {
+    all.insert(all.end(), names.begin(), names.end());
+  }
+  return all;
+}
+
+void refuse_other_kinds(const Json& row, const std::set<std::string>& used, bool is_mapped) {
+  const auto is_unused = [&](const char* name) { return !used.contains(name); };
+  if (const char* name = find_field(row, kMedia, is_unused)) {
+    throw InputError(
+        fmt::format("The row has the field {0}, but a text model gets no images, audio or video. Use task "
+                    "image or speech, or data.columns: {{ignore: {0}}} to train on the text alone.",
+                    name));
+  }
+  if (const char* name = find_field(row, kPreferences, is_unused);
+      name != nullptr && std::ranges::all_of(kPreferences, is_unused)) {
+    throw InputError(
+        fmt::format("The field {} marks this as preference data, which sft and pretrain cannot learn from. To "
+                    "train on the chosen replies alone, use data.columns: {{prompt: FIELD, response: chosen}}.",
+                    name));
+  }
+  // Beside a mapped response, 0 and 1 are more likely the number of its class.
+  const Json& label = field(row, "label");
+  const bool is_number =
+      label.is_number() || (label.is_string() && label.get_ref<const std::string&>().find_first_of("01") == 0);
+  if (is_unused("label") && is_unused("text") && read_flag(label) && (!is_mapped || !is_number)) {
+    throw InputError(
+        "The field label marks the reply as good or bad, as in KTO's preference data, which sft and pretrain "
+        "cannot learn from. Remove the bad rows, and set data.columns: {ignore: label}.");
+  }
+}
+
+void require_only_text(const Json& row, Task task) {
+  // A corpus may keep the parts that its text was made of.
+  const auto is_lost = [&](const char* name) { return task == Task::kSft || !is_in_chat(row[name], row["text"]); };
+  const char* name = find_field(row, kResponses, is_lost);
+  if (name == nullptr && task == Task::kSft) name = find_field(row, kLabels, is_lost);
+  if (name != nullptr) refuse_unused(name, fmt::format("prompt: text, response: {}", name));
+  if (task == Task::kPretrain) return;
+  const auto is_outside = [&](const char* one) { return !is_in_chat(row[one], row["text"]); };
+  for (const Names names : std::initializer_list<Names>{kPrompts, kContexts}) {
+    name = find_field(row, names, is_outside);
+    if (name != nullptr) refuse_unused(name, fmt::format("prompt: {}, response: text", name));
+  }
+}
+
+void require_all_in_chat(const Json& row, const std::set<std::string>& used, const Json& messages,
+                         const std::string& prompt, const std::string& response) {
+  const bool is_pair = !response.empty();
+  const auto is_lost = [&](const char* name) { return !used.contains(name) && !is_in_chat(row[name], messages); };
+  const auto refuse = [&](const char* name, const std::string& mapping) {
+    if (is_pair) refuse_unused(name, mapping);
+    throw InputError(
+        fmt::format("The field {0} would not be used. Put it into {1}, or set data.columns: {{ignore: {0}}} to "
+                    "train without it.",
+                    name, prompt));
+  };
+  // A choice that is also the answer is still missing from the question.
+  const Json questions(messages.begin(), messages.end() - (is_pair ? 1 : 0));
+  const auto is_unasked = [&](const char* name) { return !used.contains(name) && !is_in_chat(row[name], questions); };
+  const char* name = find_field(row, kContexts, is_unasked);
+  // Sets of chats often keep a copy of the first question, which has since been edited.
+  if (name == nullptr && is_pair) name = find_field(row, kPrompts, is_unasked);
+  if (name != nullptr) refuse(name, fmt::format("prompt: {}, input: {}, response: {}", prompt, name, response));
+  if (name = find_field(row, kOpenings, is_lost); name != nullptr) refuse(name, fmt::format("system: {}", name));
+  if (name = find_field(row, kReasonings, is_lost); name != nullptr) {
+    refuse(name, fmt::format(R"(prompt: {}, response: "<think>\n{{{}}}\n</think>\n\n{{{}}}")", prompt, name, response));
+  }
+  if (name = find_field(row, kResponses, is_lost); name != nullptr && messages.back()["role"] != "assistant") {
+    refuse_unused(name, fmt::format("prompt: {}, response: {}", prompt, name));
+  }
+}
+
+bool is_in_chat(const Json& value, const Json& messages) {
+  if (value.is_structured())
+    return std::ranges::all_of(value, [&](const Json& item) { return is_in_chat(item, messages); });
+  if (value.is_null()) return true;
+  const std::string text = read_text(value, "");
+  const std::size_t first = text.find_first_not_of(" \t\n");
+  return first == std::string::npos ||
+         holds_text(messages, text.substr(first, text.find_last_not_of(" \t\n") + 1 - first));
+}
+
+bool is_masked_row(const Json& row, const std::set<std::string>& used) {
+  return find_field(row, kRowMarks,
+                    [&](const char* name) { return !used.contains(name) && read_flag(row[name]) == false; }) != nullptr;
+}
+
+bool is_held_out_row(const Json& row) {
+  return find_field(row, kSplits, [&](const char* name) {
+           return row[name].is_string() && is_held_out_split(row[name].get<std::string>());
+         }) != nullptr;
+}
+
+}  // namespace trainyard

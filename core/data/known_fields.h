@@ -1,0 +1,38 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/json.h"
+#include "recipe/choices.h"
+
+// A field whose name tells its meaning is used or refused, and never passed over. `used` are the fields that the row's
+// example was read from. The checks throw InputError, with the data.columns that is likely meant.
+
+namespace trainyard {
+
+/// All the names that this file looks for.
+std::vector<std::string> known_field_names();
+
+/// Refuses images, audio, video and preference data. `is_mapped`: data.columns says what the row's text is.
+void refuse_other_kinds(const Json& row, const std::set<std::string>& used, bool is_mapped);
+
+/// For a row that was read as a document by its field `text`.
+void require_only_text(const Json& row, Task task);
+
+/// For a row that was read as a chat: from the fields `prompt` and `response`, or with no response from the list of
+/// messages in `prompt`.
+void require_all_in_chat(const Json& row, const std::set<std::string>& used, const Json& messages,
+                         const std::string& prompt, const std::string& response);
+
+/// Whether the chat holds the text of `value`, or each text of a list.
+bool is_in_chat(const Json& value, const Json& messages);
+
+/// Whether the row says that it is not to be trained on, as by a weight of 0.
+bool is_masked_row(const Json& row, const std::set<std::string>& used);
+
+/// Whether the row says that it belongs to a validation or test split.
+bool is_held_out_row(const Json& row);
+
+}  // namespace trainyard

@@ -1,0 +1,77 @@
+#include "plan/refusals.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "plan/schedule.h"
+#include "recipe/step_ranges.h"
+
+namespace trainyard {
+
+void require_most_rows(const Job& job, const DataSettings& asked) {
+  if (job.model.is_kept) return;
+  const RowReport& rows = job.train.report();
+  const DataSettings& data = job.recipe.data;
+  const std::int64_t wanted = rows.read - rows.held_out.count;
+  const auto is_many = [&](std::int64_t count) { return count * 20 > wanted; };
+  const auto places = [&](const RowTally& tally) {
+    return fmt::format("{} of {} rows ({})", tally.count, wanted, tally.places());
+  };
+
+  if (job.recipe.task == Task::kSpeech) {
+    if (asked.max_seconds != kAutomatic || asked.max_length != kAutomatic || !is_many(rows.dropped.count)) return;
+    throw SettingError("data.max_seconds",
+                       fmt::format("{} of {} clips are longer than {} s or {} tokens, and would be left out. "
+                                   "Split them, or set this: higher to keep them, or to {} to leave them out.",
+                                   rows.dropped.count, wanted, data.max_seconds, data.max_length, data.max_seconds));
+  }
+  // A length of the user's own asks for cuts, but not for the loss of whole rows.
+  const std::int64_t cut = asked.max_length == kAutomatic ? rows.cut.count : 0;
+  if (data.on_long_row == LongRowPolicy::kCut && is_many(cut + rows.dropped.count)) {
+    throw SettingError(
+        "data.max_length",
+        cut > rows.dropped.count
+            ? fmt::format("{} are longer than the model's {} tokens, and would lose their end. Shorten them, or set "
+                          "data.on_long_row=drop to leave them out, or data.max_length={} to cut them.",
+                          places(rows.cut), data.max_length, data.max_length)
+            : fmt::format("{} have nothing to learn in their first {} tokens, and would be left out. Raise this, "
+                          "shorten them, or set "
+                          "data.on_long_row=drop.",
+                          places(rows.dropped), data.max_length));
+  }
+  // Without chats these are empty texts, of which nothing is lost.
+  if (rows.chats > 0 && data.on_bad_row == BadRowPolicy::kError && is_many(rows.label_free.count)) {
+    throw SettingError(
+        "data.train",
+        fmt::format("{} have no assistant reply to learn. Correct them, or set data.on_bad_row=skip to leave them out.",
+                    places(rows.label_free)));
+  }
+}
+
+void require_update(const Job& job) {
+  if (job.model.is_kept) return;
+  const Recipe& recipe = job.recipe;
+  const std::int64_t steps = job.plan.steps;
+  const bool is_piecewise = recipe.schedule.type == ScheduleType::kPiecewise;
+  // Past the first two updates, a learning rate can leave 0 only at a boundary.
+  const std::int64_t enough = std::min(
+      steps, 3 + (is_piecewise && !recipe.schedule.boundaries.empty() ? recipe.schedule.boundaries.back() : 0));
+  const StepRanges skipped(recipe.data.skip_steps);
+  std::int64_t updates = 0;
+  for (std::int64_t step = 1; step <= steps && updates < enough; ++step) {
+    if (!skipped.contains(step) && learning_rate(recipe, updates++, steps) > 0) return;
+  }
+  if (updates == 0)
+    throw SettingError("data.skip_steps", fmt::format("This skips all {} steps, so nothing would be learnt.", steps));
+  if (is_piecewise || recipe.optimizer.lr == 0) {
+    throw SettingError(is_piecewise ? "schedule.values" : "optimizer.lr",
+                       "At a learning rate of 0, nothing would be learnt.");
+  }
+  throw SettingError("schedule.warmup_steps",
+                     "The warm-up begins at a learning rate of 0, and the run ends there, so nothing "
+                     "would be learnt. Leave the warm-up out, or train for more steps.");
+}
+
+}  // namespace trainyard
