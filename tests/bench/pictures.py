@@ -25,7 +25,7 @@ def train_ours(folder, *overrides):
 
 
 def first_weights(folder):
-    train_ours(folder, "optimizer.lr=0", "train.max_steps=1")
+    train_ours(folder, "optimizer.lr=1e-30", "train.max_steps=1")
     pieces = load_file(next(folder.rglob("rank_0.safetensors")))
     return {
         name: pieces[f"weight:{name}:0"].view_as(like).clone() for name, like in alexnet.make_net().named_parameters()

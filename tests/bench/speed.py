@@ -101,6 +101,6 @@ def precision(arguments, folder):
     """bf16 and fp16 beside fp32"""
     # The first updates are too small to show in 16-bit weights, so the losses stay comparable only at a rate of 0.
     # A skipped step would do less work, so the loss scale is one that does not overflow.
-    settings = ("optimizer.lr=0", "train.loss_scale.initial=128")
+    settings = ("optimizer.lr=1e-30", "train.loss_scale.initial=128")
     contenders = {name: ours(f"train.precision={name}", *settings) for name in ("fp32", "bf16", "fp16")}
     print_speeds(run_rounds(contenders, arguments, folder, 5e-2), "Its time over fp32's")

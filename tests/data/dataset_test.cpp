@@ -26,7 +26,7 @@ LabelledTokens chat(const std::vector<std::string>& turns) {
     const char* first = i == 0 ? "system" : "assistant";
     messages.push_back({{"role", (turns.size() - i) % 2 == 0 ? "user" : first}, {"content", turns[i]}});
   }
-  return byte_format().encode_chat(messages);
+  return byte_format().encode_chat(messages).at(0);
 }
 
 QString error_of(const std::string& name, const std::string& content, const Recipe& recipe = {}) {

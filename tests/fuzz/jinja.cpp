@@ -26,10 +26,16 @@ void try_template(const std::string& source) {
   // One allowance for it all keeps an endless template short.
   const jinja::Allowance allowance(0, 1);
   const ChatTemplate chat_template({.text = source}, files.special_tokens(), files.tokenizer(), false);
-  const RenderedChat chat = chat_template.render_chat(messages, Json::parse(R"([{"name": "e"}])"));
-  for (const Span reply : chat.replies) {
-    if (reply.begin > reply.end || reply.end > chat.text.size()) std::abort();
-  }
+  const auto check = [&](const Json& chat, const Json& tools) {
+    for (const ChatSample& sample : chat_template.render_chat(chat, tools)) {
+      for (const Span reply : sample.replies) {
+        if (reply.begin > reply.end || reply.end > sample.text.size()) std::abort();
+      }
+    }
+  };
+  // A template with no place for tools refuses the whole chat.
+  check(Json::array({messages[0], messages[1], messages[2], messages.back()}), {});
+  check(messages, Json::parse(R"([{"name": "e"}])"));
 }
 
 }  // namespace

@@ -209,7 +209,7 @@ def test_mooers_files_load_in_pytorch_and_are_a_starting_point(lab, files, tmp_p
 
     torch.save(projector, tmp_path / "saved.pt")
     start = {"model.audio.adapter": tmp_path / "saved.pt", "model.lora.adapter": out / "new_llm"}
-    again = lab.train("llama-tied", {**task(files), **TWO_STEPS, **start, "optimizer.lr": 0})
+    again = lab.train("llama-tied", {**task(files), **TWO_STEPS, **start, "optimizer.lr": 1e-30})
     assert again.metrics()[1]["loss"] == run.metrics()[1]["loss"]
 
 
@@ -239,7 +239,7 @@ def test_an_encoder_may_move_but_not_change_and_a_whole_export_does_without_it(l
     torch.save(speech.sanm().state_dict(), moved)
     assert "changed since" in trainyard_fails(2, "resume", run.folder, "train.max_steps=4").stderr
 
-    start = {"model.source": export, "model.encoder": export, "optimizer.lr": 0}
+    start = {"model.source": export, "model.encoder": export, "optimizer.lr": 1e-30}
     again = lab.train("llama-tied", {**task(files), **TWO_STEPS, **start})
     assert again.metrics()[1]["loss"] == run.metrics()[1]["loss"]
 

@@ -53,7 +53,7 @@ def test_set_equals_a_resume_with_those_settings_and_applies_again_after_a_crash
 
 def test_set_changes_the_intervals_and_outlasts_a_job_script(lab, faults):
     changes = {"checkpoint.every_steps": 3, "train.validate_every": 4, "train.max_steps": 9}
-    run = change_at_step(lab, faults, 2, {"checkpoint.every_steps": 0, "optimizer.lr": 0}, changes)
+    run = change_at_step(lab, faults, 2, {"checkpoint.every_steps": 0, "optimizer.lr": 1e-30}, changes)
     trainyard("stop", run.folder)
 
     trainyard("train", run.folder.with_suffix(".yaml"), "--resume-if-present")

@@ -46,8 +46,11 @@ Json answer(const Json& request, TextFormat& format) {
   }
   const Json tools = request.value("tools", Json());
   if (action == "chat") {
-    const LabelledTokens tokens = format.encode_chat(request.at("messages"), tools);
-    return {{"ids", tokens.input_ids}, {"labels", tokens.labels}};
+    Json samples = Json::array();
+    for (const LabelledTokens& tokens : format.encode_chat(request.at("messages"), tools)) {
+      samples.push_back({{"ids", tokens.input_ids}, {"labels", tokens.labels}});
+    }
+    return samples.size() == 1 ? samples[0] : Json{{"samples", samples}};
   }
   if (action == "prompt") return {{"ids", format.encode_prompt(request.at("messages"), tools)}};
   format.save(request.at("folder").get<std::string>());

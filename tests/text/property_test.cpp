@@ -112,7 +112,7 @@ class TextPropertyTest : public QObject {
           }
           expected.push_back(kNoLoss);
         }
-        QVERIFY2(format.encode_chat(messages).labels == expected, (filter + json_line(messages)).c_str());
+        QVERIFY2(format.encode_chat(messages).at(0).labels == expected, (filter + json_line(messages)).c_str());
       }
     }
   }
@@ -148,8 +148,9 @@ class TextPropertyTest : public QObject {
     for (int i = 0; i < 3000; ++i) {
       input_error_of([&] {
         const ChatTemplate damaged({.text = chance.damage(whole)}, files.special_tokens(), files.tokenizer(), false);
-        const RenderedChat chat = damaged.render_chat(messages, {});
-        for (const Span reply : chat.replies) QVERIFY(reply.begin <= reply.end && reply.end <= chat.text.size());
+        for (const ChatSample& sample : damaged.render_chat(messages, {})) {
+          for (const Span reply : sample.replies) QVERIFY(reply.begin <= reply.end && reply.end <= sample.text.size());
+        }
         ++rendered;
       });
     }
@@ -165,7 +166,7 @@ class TextPropertyTest : public QObject {
     }
     Json messages = Json::array();
     for (int i = 0; i < 20'000; ++i) messages.push_back(message(i % 2 == 0 ? "user" : "assistant", "b"));
-    QCOMPARE(std::ranges::count(format.encode_chat(messages).labels, 'b'), 10'000);
+    QCOMPARE(std::ranges::count(format.encode_chat(messages).at(0).labels, 'b'), 10'000);
   }
 
   void aDamagedRankIsNamed() {

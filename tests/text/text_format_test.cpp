@@ -23,7 +23,7 @@ Json chat(std::initializer_list<std::string> contents) {
 
 /// The chat's text, with what carries loss between « and ».
 QString marked(const TextFormat& format, const Json& messages) {
-  const LabelledTokens tokens = format.encode_chat(messages);
+  const LabelledTokens tokens = format.encode_chat(messages).at(0);
   std::string text;
   bool supervised = false;
   for (std::size_t i = 0; i < tokens.input_ids.size(); ++i) {
@@ -271,7 +271,7 @@ class TextFormatTest : public QObject {
       std::vector<std::vector<Token>> labels;
       for (int i = 0; i < 100; ++i) {
         for (int word = 0; word < words; ++word) reply += "ab cab ";
-        labels.push_back(format.encode_chat(chat({"abab", reply})).labels);
+        labels.push_back(format.encode_chat(chat({"abab", reply})).at(0).labels);
       }
       return labels;
     };
