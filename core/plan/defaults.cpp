@@ -49,9 +49,9 @@ void choose_batch_size(Job& job) {
   const std::int64_t most = std::clamp<std::int64_t>(std::llround(std::sqrt(samples)) / 4, 32, 128);
   const std::int64_t for_steps = samples * std::min<std::int64_t>(job.recipe.train.epochs, 3) / kEnoughSteps;
   const std::int64_t size = std::min(samples, power_of_two_in(std::clamp<std::int64_t>(for_steps, 2, most)));
-  choose(
-      job, "train.batch_size", job.recipe.train.batch_size, size,
-      fmt::format(for_steps < most ? "Small, so that {} samples give enough steps." : "It suits {} samples.", samples));
+  choose(job, "train.batch_size", job.recipe.train.batch_size, size,
+         for_steps < most ? fmt::format("Small, so that {} samples give enough steps.", samples)
+                          : fmt::format("It suits {} samples.", samples));
 }
 
 struct Rate {

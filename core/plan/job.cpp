@@ -5,7 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include <ranges>
+#include <regex>
+#include <utility>
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/wording.h"
@@ -49,7 +50,8 @@ void add_notices(Job& job) {
     if (!job.model.reads_text()) break;
     // The line that sets it names it twice.
     const std::string source = job.model.text().chat_template_source();
-    if (std::ranges::distance(std::views::split(source, name)) > 3) continue;
+    const std::regex word(fmt::format(R"(\b{}\b)", name));
+    if (source.empty() || std::distance(std::sregex_iterator(source.begin(), source.end(), word), {}) > 2) continue;
     job.notices.push_back(fmt::format("model.template_kwargs has {}, which the chat template never reads.", name));
   }
   if (recipe.checkpoint.background && job.snapshot_bytes == 0 && !job.misfit) {
@@ -135,6 +137,7 @@ std::vector<std::string> fetch_weights(Job& job, const ProgressSink& progress) {
     if (model.spec.lora) model.base_samples = sample_weights(base.files(), model.spec);
     // The plan was made without a look at the weights.
     if (arrives_now && adapt_untrained_tokens(job)) {
+      for (const std::string& key : std::exchange(job.chosen_keys, {})) set_setting(job.recipe, key, "auto", {});
       plan_job(job);
       require_fit(job);
     }

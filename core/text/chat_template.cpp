@@ -118,10 +118,14 @@ TemplateSource with_defaults(TemplateSource source, const Json& variables) {
     if (const std::string problem = variable_problem(name); !problem.empty()) {
       throw SettingError("model.template_kwargs", problem);
     }
-    const std::string line =
-        fmt::format("{{% if {0} is not defined %}}{{% set {0} = {1} %}}{{% endif %}}\n", name, literal(value));
-    // A run's own copy has it already.
-    if (source.text.find(line) == std::string::npos) source.text.insert(0, line);
+    const std::string opening = fmt::format("{{% if {0} is not defined %}}{{% set {0} = ", name);
+    constexpr std::string_view kClosing = " %}{% endif %}\n";
+    // The template of a run or an export has such a line already.
+    const std::size_t begin = source.text.find(opening);
+    const std::size_t end = source.text.find('\n', begin) + 1;
+    const bool has_line = end > 0 && std::string_view(source.text).substr(0, end).ends_with(kClosing);
+    source.text.replace(has_line ? begin : 0, has_line ? end - begin : 0,
+                        fmt::format("{}{}{}", opening, literal(value), kClosing));
   }
   return source;
 }

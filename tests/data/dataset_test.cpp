@@ -282,7 +282,7 @@ void DatasetTest::findsFilesInFoldersAndGlobs() {
   for (const char* name : {"b.txt", "a.txt", "deep/c.txt", ".hidden/d.txt", "README.md", "LICENSE.txt"})
     scratch.write(folder / name, name);
   const auto load = [](std::vector<std::filesystem::path> sources) {
-    return Dataset::load({.data = {.validation = std::move(sources)}}, Split::kValidation, byte_format(), {});
+    return testing::load_text({.data = {.validation = std::move(sources)}}, Split::kValidation);
   };
 
   QCOMPARE(load({folder}).fingerprint(), load_file("a.txt", "a.txt\nb.txt\ndeep/c.txt").fingerprint());

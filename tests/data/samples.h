@@ -14,10 +14,16 @@ inline const TextFormat& byte_format() {
   return kFormat;
 }
 
+/// With the maximum length that prepare_job() would choose for a preset.
+inline Dataset load_text(Recipe recipe, Split split = Split::kTrain) {
+  if (recipe.data.max_length == kAutomatic) recipe.data.max_length = 1024;
+  return Dataset::load(recipe, split, byte_format(), {});
+}
+
 inline Dataset load_file(const std::string& name, const std::string& content, Recipe recipe = {}) {
   Scratch scratch;
   recipe.data.train = {scratch.write(name, content)};
-  return Dataset::load(recipe, Split::kTrain, byte_format(), {});
+  return load_text(recipe);
 }
 
 }  // namespace trainyard::testing

@@ -24,7 +24,7 @@ Dataset load_sources(const Numbers& sizes, Recipe& recipe) {
     for (std::int64_t i = 0; i < size; ++i) rows += fmt::format("{{\"input_ids\": [{0}, {0}]}}\n", number++);
     recipe.data.train.push_back(scratch.write(fmt::format("{}/rows.jsonl", recipe.data.train.size()), rows));
   }
-  return Dataset::load(recipe, Split::kTrain, byte_format(), {});
+  return testing::load_text(recipe);
 }
 
 Numbers numbers_in(const Dataset& dataset) {

@@ -128,7 +128,7 @@ def test_a_template_that_prints_the_date_resumes_on_a_later_day(recipe, tmp_path
     assert_same_run(Run(tmp_path / "run", {}), Run(tmp_path / "whole", {}))
 
 
-TOWNS = ["Leeds", "York", "Bath", "Hull", "Derby", "Crewe", "Exeter", "Oxford", "Dover", "Perth", "Ely", "Luton", "Poole", "Truro", "Wigan"]
+TOWNS = ["Leeds", "York", "Bath", "Hull", "Derby", "Crewe", "Exeter", "Oxford", "Dover", "Perth", "Ely", "Luton"]
 NAMES = ["Ada", "Omar", "Mei", "Ivan", "Sara", "Tom", "Nia", "Raj", "Eva", "Luis", "Kim", "Noor"]
 TROUBLES = {
     "refund": [

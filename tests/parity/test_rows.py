@@ -14,7 +14,8 @@ from product import PROGRAMS, json_lines, trainyard, trainyard_fails, write_reci
 TEMPLATE = """{% if tools %}Tools: {{ tools | tojson }} {% endif %}{% for m in messages %}[{{ m.role }}]{{ m.content }}
 {%- for c in m.tool_calls %}CALL {{ c.function.name }} {{ c.function.arguments | tojson }}{% endfor %}<|im_end|>
 {%- endfor %}{{ '[assistant]' if add_generation_prompt }}"""
-THINKING = """{% for m in messages %}[{{ m.role }}]{{ '<think></think>' if m.role == 'assistant' }}{{ m.content }}<|im_end|>
+THINKING = """{% for m in messages %}[{{ m.role }}]{{ '<think></think>' if m.role == 'assistant' }}
+{{- m.content }}<|im_end|>
 {%- endfor %}{% if add_generation_prompt %}[assistant]{{ '<think></think>' if enable_thinking is false }}{% endif %}"""
 FORGETFUL = """{% for m in messages %}[{{ m.role }}]{{ m.content.split('</think>')[-1] }}<|im_end|>{% endfor %}
 {{- '[assistant]<think>\n' if add_generation_prompt }}"""
@@ -41,7 +42,8 @@ class Project:
         """As `preview` shows them, with $ for the end token."""
         if rows is not None:
             self.write(rows)
-        shown = trainyard("preview", self.recipe, *changes, "--rows=999").replace("<|im_end|>", "$")
+        shown = trainyard("preview", self.recipe, *changes, "--rows=999")
+        shown = shown.replace("<|im_end|>", "$").replace("<|endoftext|>", "$")
         return [sample.split("\n", 1)[1].removesuffix("\n") for sample in shown.split("--- Sample ")[1:]]
 
     def refusal(self, rows=None, *changes):

@@ -116,7 +116,7 @@ class JobTest : public QObject {
       std::vector<StoredTensor> tensors = whole;
       change(tensors);
       write_weights(scratch, tensors);
-      return input_error_of([&] { return BaseWeights(scratch.path(), spec, {}); });
+      return input_error_of([&] { return BaseWeights({.weights = scratch.path(), .spec = spec}, {}); });
     };
     QCOMPARE(refusal([](auto& tensors) { tensors[0].name = "wte.weight"; }), "");
     QCOMPARE(refusal([](auto& tensors) { tensors[0].name = "lm_head.weight"; }), "");

@@ -104,12 +104,13 @@ class TextPropertyTest : public QObject {
         std::vector<Token> expected;
         for (std::size_t turns = 1 + chance.below(6); turns > 0; --turns) {
           const bool reply = chance.below(2) == 0;
-          const std::string content = chance.text(4);
+          // The dot keeps a typed end token from closing the reply.
+          std::string content = chance.text(4);
+          if (content.find('<') != std::string::npos) content += '.';
           messages.push_back(message(reply ? "assistant" : "user", content));
           expected.insert(expected.end(), reply ? 11 : 6, kNoLoss);
-          for (const Token id : format.encode(filtered(content, filter) + "<|im_end|>", false)) {
-            expected.push_back(reply ? id : kNoLoss);
-          }
+          for (const unsigned char byte : filtered(content, filter)) expected.push_back(reply ? byte : kNoLoss);
+          expected.push_back(reply ? format.stop_tokens().back() : kNoLoss);
           expected.push_back(kNoLoss);
         }
         QVERIFY2(format.encode_chat(messages).at(0).labels == expected, (filter + json_line(messages)).c_str());

@@ -21,17 +21,20 @@ Json chat(std::initializer_list<std::string> contents) {
   return messages;
 }
 
-/// The chat's text, with what carries loss between « and ».
+/// The chat's samples, with what carries loss between « and », and ¶ between them.
 QString marked(const TextFormat& format, const Json& messages) {
-  const LabelledTokens tokens = format.encode_chat(messages).at(0);
-  std::string text;
-  bool supervised = false;
-  for (std::size_t i = 0; i < tokens.input_ids.size(); ++i) {
-    if (supervised != (tokens.labels.at(i) == tokens.input_ids[i])) text += supervised ? "»" : "«";
-    supervised = tokens.labels.at(i) == tokens.input_ids[i];
-    text += format.decode({&tokens.input_ids[i], 1});
+  QStringList samples;
+  for (const LabelledTokens& tokens : format.encode_chat(messages)) {
+    std::string text;
+    bool supervised = false;
+    for (std::size_t i = 0; i < tokens.input_ids.size(); ++i) {
+      if (supervised != (tokens.labels.at(i) == tokens.input_ids[i])) text += supervised ? "»" : "«";
+      supervised = tokens.labels.at(i) == tokens.input_ids[i];
+      text += format.decode({&tokens.input_ids[i], 1});
+    }
+    samples << QString::fromStdString(supervised ? text + "»" : text);
   }
-  return QString::fromStdString(supervised ? text + "»" : text);
+  return samples.join("¶");
 }
 
 TextFormat with_template(std::string_view source) {
@@ -86,7 +89,7 @@ class TextFormatTest : public QObject {
                                "<|im_start|>user\nhush<|im_end|>\n<|im_start|>assistant\n«<|im_end|>»\n"
                             << "<|im_start|>user\nyes<|im_end|>\n<|im_start|>assistant\n";
     QTest::newRow("llama2") << "llama2"
-                            << "[INST] yes [/INST] «yes <|endoftext|>»[INST] hush [/INST] « <|endoftext|>»"
+                            << "[INST] yes [/INST]« yes <|endoftext|>»[INST] hush [/INST]«  <|endoftext|>»"
                             << "[INST] yes [/INST]";
     const QString opening =
         "Below is an instruction that describes a task. Write a response that appropriately completes the request.\n\n"
@@ -111,17 +114,17 @@ class TextFormatTest : public QObject {
     QCOMPARE(marked(format, chat({"a", " a\nb "})), "user:\"A\"<|im_end|>\nassistant:\"«A\\nB\"<|im_end|>»\n");
   }
 
-  void aReplyThatTheTemplateLeavesOutHasNoLoss() {
+  void anEmptyReplyThatTheTemplateLeavesOutIsItsEndAlone() {
     const TextFormat format =
         with_template("{% for m in messages if m.content %}<{{ m.role }}>{{ m.content }}<|im_end|>{% endfor %}");
-    QCOMPARE(marked(format, chat({"a", "", "b", "c", "d", ""})),
-             "<user>a<|im_end|><user>b<|im_end|><assistant>«c<|im_end|>»<user>d<|im_end|>");
+    QCOMPARE(marked(format, chat({"a", ""})), "<user>a<|im_end|><assistant>«<|im_end|>»");
   }
 
-  void aLastReplyThatEndsDifferentlyKeepsEveryEnd() {
+  void promptsThatAreNoPrefixOfTheChatGetSamplesOfTheirOwn() {
     const TextFormat format = with_template(
         "{% for m in messages %}{{ m.content }}{{ eos_token if loop.last else '<|im_end|>' }}|{% endfor %}");
-    QCOMPARE(marked(format, chat({"a", "b", "c", "d"})), "a<|im_end|>|«b<|im_end|>»|c<|im_end|>|«d<|endoftext|>»|");
+    QCOMPARE(marked(format, chat({"a", "b", "c", "d"})),
+             "a<|im_end|>|b<|im_end|>|c<|endoftext|>|«d<|endoftext|>»¶a<|endoftext|>|«b<|endoftext|>»");
   }
 
   void aMarkerWithNoTokenIsLearntAsTextAndStopsNothing() {
@@ -149,9 +152,9 @@ class TextFormatTest : public QObject {
                  {{"chat_template",
                    {{{"name", "tool_use"}, {"template", "tools:" + contents}},
                     {{"name", "default"}, {"template", "config:" + contents}}}}});
-    QCOMPARE(marked(TextFormat::load(scratch.path(), "auto"), chat({"a", "b"})), "config:a«b»");
+    QCOMPARE(marked(TextFormat::load(scratch.path(), "auto"), chat({"a", "b"})), "config:a«b<|endoftext|>»");
     scratch.write("chat_template.jinja", "file:" + contents);
-    QCOMPARE(marked(TextFormat::load(scratch.path(), "auto"), chat({"a", "b"})), "file:a«b»");
+    QCOMPARE(marked(TextFormat::load(scratch.path(), "auto"), chat({"a", "b"})), "file:a«b<|endoftext|>»");
   }
 
   void templatesWithNoDefaultNeedAChoice() {
@@ -256,7 +259,7 @@ class TextFormatTest : public QObject {
       return input_error_of([&] { return format.encode_chat(Json::parse(messages)); });
     };
     VERIFY_CONTAINS(error_for(R"([{"role": "assistant", "content": "a"}])"), "refuses this chat: After an optional");
-    VERIFY_CONTAINS(error_for(R"([{"role": "user", "content": null}])"), "cannot render this chat");
+    VERIFY_CONTAINS(error_for(R"([{"role": "user", "content": "a", "tool_calls": [{}]}])"), "would be lost");
     VERIFY_CONTAINS(error_for("[]"), "at least one message");
     VERIFY_CONTAINS(error_for("[1]"), "must be an object");
   }
