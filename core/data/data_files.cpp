@@ -131,7 +131,8 @@ std::set<fs::path> validation_files(const DataSettings& data) {
 }
 
 WantedRows wanted_rows(const DataSettings& data, bool is_training, const fs::path& source, const fs::path& file) {
-  if (is_held_out_split(source.filename()) || is_held_out_split(file.filename())) return WantedRows::kAll;
+  if (is_held_out_split(file.lexically_relative(source.parent_path())) || is_held_out_split(file.filename()))
+    return WantedRows::kAll;
   if (is_training) return WantedRows::kTraining;
   return std::ranges::count(data.train, source) > 0 ? WantedRows::kHeldOut : WantedRows::kAll;
 }

@@ -20,7 +20,7 @@ constexpr std::array kMedia = {"image",  "images",    "image_url", "image_path",
                                "videos", "video_url", "video_path"};
 constexpr std::array kPreferences = {"chosen",          "rejected",          "chosen_response",   "rejected_response",
                                      "response_chosen", "response_rejected", "rejected_messages", "kto_tag"};
-constexpr std::array kPrompts = {"instruction", "prompt", "question", "query", "input"};
+constexpr std::array kPrompts = {"instruction", "instructions", "prompt", "question", "query", "input"};
 constexpr std::array kContexts = {"context", "contexts", "passage", "documents", "choices", "options"};
 constexpr std::array kOpenings = {"system", "system_prompt", "history"};
 constexpr std::array kReasonings = {"reasoning", "reasoning_content", "thinking", "chain_of_thought",

@@ -156,7 +156,7 @@ class Reading {
     }
     for (Json& turn : answer) chat.messages.push_back(std::move(turn));
     complete(chat);
-    if (!columns_.has("prompt")) require_all_in_chat(row_, used_, chat.messages, prompt, response);
+    if (!columns_.names_content()) require_all_in_chat(row_, used_, chat.messages, prompt, response);
     return chat;
   }
 

@@ -99,8 +99,9 @@ void DatasetTest::everyShapeBecomesItsChat() {
 
 void DatasetTest::noPartOfAPromptIsLostInSilence() {
   const std::string asked = R"({"id": "a-1", "question": "Who?", "context": "It was \"Ann\".", "answer": "Ann did"})";
-  VERIFY_CONTAINS(notices(load_file("a.jsonl", asked)), "The text in context is not used");
-  VERIFY_CONTAINS(notices(load_file("a.csv", "Instructions,Input,Output\nAdd them,1 2,3")), "Instructions is not used");
+  VERIFY_CONTAINS(notices(load_file("a.jsonl", asked, {.data = {.columns = {{"prompt", "question"}}}})),
+                  "The text in context is not used");
+  VERIFY_CONTAINS(error_of("a.csv", "Instructions,Input,Output\nAdd them,1 2,3"), "instructions would not be used");
   QCOMPARE(notices(load_file("a.jsonl", R"({"instruction": "Add\nthem up", "input": "1 2", "output": "3"})")), "");
 
   const Dataset named = load_file("a.jsonl", asked, {.data = {.columns = {{"input", "context"}}}});
@@ -196,17 +197,17 @@ void DatasetTest::aBadRowIsNamedByFileLineAndField() {
   const std::vector<std::pair<std::string, const char*>> cases = {
       {R"({"text": "a" "b"})", "The row is not valid JSON"},
       {R"("text")", "The row is a JSON string"},
-      {"{\"text\": \"é caf\xE9\"}", "The byte 0xE9 is not valid UTF-8"},
+      {"{\"text\": \"é caf\xE9\"}", "This is not valid UTF-8"},
       {R"({"text": 1e999})", "The row has a number that is too large"},
       {R"({"text": )" + std::string(100'000, '[') + std::string(100'000, ']') + "}", "The row is nested"},
-      {R"({"text": true})", "The field text is true"},
+      {R"({"text": {}})", "The field text is {}"},
       {R"({"title": "a"})", "The row has no messages"},
       {R"({"question": "a", "answer": null})", "The row has question but no answer"},
       {R"({"messages": "a"})", "The field messages is \"a\""},
-      {R"({"messages": [{"role": "bot", "content": "a"}]})", "The field messages[0].role is \"bot\""},
+      {R"({"messages": [{"role": "cat", "content": "a"}]})", "The field messages[0].role is \"cat\""},
       {R"({"conversations": [{"from": "gpt"}]})", "The field conversations[0].value is missing"},
       {R"({"messages": [{"role": "user", "content": [{"type": "image"}]}]})", "The field messages[0].content"},
-      {R"({"messages": [{"role": "assistant", "content": "a", "weight": 0}]})", "The field messages[0].weight"},
+      {R"({"messages": [{"role": "assistant", "content": "a", "weight": 2}]})", "The field messages[0].weight"},
       {R"({"prompt": "a", "completion": "b", "tools": [1]})", "The field tools is [1]"},
       {R"({"input_ids": [1, -100]})", "The field input_ids[1] is -100"},
       {R"({"input_ids": [1, 4294967297]})", "The field input_ids[1]"},
@@ -227,9 +228,9 @@ void DatasetTest::aBrokenFileIsRefused() {
   VERIFY_CONTAINS(error_of("a.json", "[ ]"), "[data.train] There are no rows in");
   VERIFY_CONTAINS(error_of("a.json", "[{\"text\": \"a\"},\n{\"text\": "), "a.json:2: The JSON array never ends");
   VERIFY_CONTAINS(error_of("a.json", "[{\"text\": \"a\"}]\n[]"), "a.json:2: There is more after");
-  VERIFY_CONTAINS(error_of("a.txt", std::string(100, '\0')), "This is not text");
+  VERIFY_CONTAINS(error_of("a.txt", std::string(100, '\0')), "so it is not text");
   VERIFY_CONTAINS(error_of("a.txt", utf16("one\ntwo") + "x"), "a.txt:2: This is not valid UTF-16LE");
-  VERIFY_CONTAINS(error_of("a.txt", "\noné\nt\xFF", {.task = Task::kPretrain}), "a.txt:3: The byte 0xFF");
+  VERIFY_CONTAINS(error_of("a.txt", "\noné\nt\xFF", {.task = Task::kPretrain}), "a.txt:3: This is not valid UTF-8");
   VERIFY_CONTAINS(error_of("a.jsonl", "\x1F\x8B\x08"), "The packed data is cut short");
   VERIFY_CONTAINS(error_of("a.xlsx", "text\na"), "a.xlsx is in the Excel format");
   VERIFY_CONTAINS(error_of("a", "text"), "Cannot tell the format");

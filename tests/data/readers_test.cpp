@@ -78,7 +78,7 @@ class ReadersTest : public QObject {
   void randomJsonReadsBackInEveryLayout();
   void tablesAsPeopleSaveThemEqualTheCleanFile();
   void whatIsAmbiguousInATableIsNamed();
-  void aGuessedEncodingIsToldAndANamedOneIsUsed();
+  void anEncodingIsNamedOrMarkedAndNeverGuessed();
   void whatIsBeyondTheLimitsIsRefused();
   void allMalformedRowsAreCountedInTheRefusal();
 };
@@ -137,7 +137,7 @@ void ReadersTest::tablesAsPeopleSaveThemEqualTheCleanFile() {
         "In,,Out\nprompt,id,completion,\n\"Café, please\",1,2.50,\n  \nb,2,c,\n",
         "id, prompt, completion\n1, \"Café, please\", 2.50\n2, b, c\n",
         ",completion,prompt\n0,2.50,\"Café, please\"\n,completion,prompt\n1,c,b\n",
-        "prompt\tcompletion\r\nCaf\xE9, please\t2.50\r\nb\tc\r\n"}) {
+        "prompt\tcompletion\r\nCafé, please\t2.50\r\nb\tc\r\n"}) {
     QVERIFY2(equals("a.csv", table, clean), table);
   }
   QVERIFY(equals("a.jsonl", R"({" Prompt": "Café, please", "Completion": 2.50, "score": NaN}
@@ -164,19 +164,16 @@ void ReadersTest::whatIsAmbiguousInATableIsNamed() {
   VERIFY_CONTAINS(error_of("a.csv", "text\na", {.data = {.delimiter = "ab"}}), "[data.delimiter]");
 }
 
-void ReadersTest::aGuessedEncodingIsToldAndANamedOneIsUsed() {
+void ReadersTest::anEncodingIsNamedOrMarkedAndNeverGuessed() {
   // The first byte beyond ASCII comes long after the first block.
   const std::string padding(600'000, '\n');
-  const Dataset guessed = load_file("a.txt", padding +
-                                                 "Gr\xF6\xDF"
-                                                 "e f\xFCr 5 \x80");
-  QCOMPARE(guessed.fingerprint(), load_file("a.txt", "Größe für 5 €").fingerprint());
-  VERIFY_CONTAINS(guessed.notices().at(0).c_str(), "Größe für 5 €'. If that is wrong, set data.encoding");
+  VERIFY_CONTAINS(error_of("a.txt", padding + "f\xFCr 5"), "a.txt:600001: This is not valid UTF-8");
+  VERIFY_CONTAINS(error_of("a.txt", std::string("t\0w\0o\0", 6)), "data.encoding");
 
   const Recipe greek{.data = {.encoding = "windows-1253"}};
   QVERIFY(equals("a.txt", "\xE1\xE2", R"({"text": "αβ"})", greek));
-  QVERIFY(equals("a.txt", "é", R"({"text": "é"})", greek));
-  QVERIFY(equals("a.txt", std::string("t\0w\0o\0", 6), R"({"text": "two"})"));
+  QVERIFY(equals("a.txt", "\xEF\xBB\xBFé", R"({"text": "é"})", greek));
+  QVERIFY(equals("a.txt", std::string("t\0w\0o\0", 6), R"({"text": "two"})", {.data = {.encoding = "utf-16le"}}));
   VERIFY_CONTAINS(error_of("a.txt", "a\r\nb\r\n\xFF", greek), "a.txt:3: This is not valid windows-1253");
   VERIFY_CONTAINS(error_of("a.txt", "a", {.data = {.encoding = "klingon"}}), "[data.encoding]");
 }

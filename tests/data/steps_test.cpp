@@ -120,8 +120,11 @@ class StepsTest : public QObject {
   }
 
   void theOrderFollowsSeedAndEpochOnly() {
-    const auto order = [](const Recipe& recipe, int epoch) { return samples_of(walk(SampleOrder(50, recipe)), epoch); };
-    QCOMPARE(order({.train = {.epochs = 9, .batch_size = 7}}, 3), order({}, 3));
+    const auto order = [](Recipe recipe, int epoch, std::int64_t batch_size = 32) {
+      recipe.train.batch_size = batch_size;
+      return samples_of(walk(SampleOrder(50, recipe)), epoch);
+    };
+    QCOMPARE(order({.train = {.epochs = 9}}, 3, 7), order({}, 3));
     QVERIFY(order({}, 1) != order({}, 2));
     QVERIFY(order({.train = {.seed = 1}}, 1) != order({}, 1));
     QCOMPARE(order({.data = {.shuffle = false}}, 2), counting(50));
@@ -129,12 +132,14 @@ class StepsTest : public QObject {
 
   // A run saved by an earlier version resumes on the same samples only while this holds.
   void theOrderIsFixedForGood() {
-    QCOMPARE(samples_of(walk(SampleOrder(10, {})), 1), (Numbers{9, 2, 6, 5, 0, 4, 8, 7, 1, 3}));
+    QCOMPARE(samples_of(walk(SampleOrder(10, {.train = {.batch_size = 32}})), 1),
+             (Numbers{9, 2, 6, 5, 0, 4, 8, 7, 1, 3}));
   }
 
   void everyOrderIsEquallyLikely() {
     std::map<Numbers, int> seen;
-    for (const StepSamples& step : walk(SampleOrder(4, {.train = {.epochs = 4800}}))) ++seen[step.indices];
+    for (const StepSamples& step : walk(SampleOrder(4, {.train = {.epochs = 4800, .batch_size = 32}})))
+      ++seen[step.indices];
     double chi_squared = 0;
     for (const auto& [order, count] : seen) chi_squared += (count - 200) * (count - 200) / 200.0;
     QCOMPARE(seen.size(), 24);
@@ -143,7 +148,8 @@ class StepsTest : public QObject {
 
   void seeksInAnEpochTooLargeToList() {
     const std::int64_t count = 1'000'000'000'000;
-    const auto steps = walk(SampleOrder(count, {}), {.step = 5, .epoch = 3, .samples_used = count - 2});
+    const auto steps =
+        walk(SampleOrder(count, {.train = {.batch_size = 32}}), {.step = 5, .epoch = 3, .samples_used = count - 2});
     QCOMPARE(steps.size(), 1);
     QCOMPARE(steps[0].indices.size(), 2);
   }
@@ -157,8 +163,8 @@ class StepsTest : public QObject {
     const Numbers epoch = samples_of(before, 2);
     QCOMPARE(samples_of(walk(changed, position), 2), Numbers(epoch.begin() + 4, epoch.end()));
     QCOMPARE(changed.last_step(position), 8);
-    QVERIFY(!SampleOrder(10, {.train = {.epochs = 1}}).next(position));
-    QCOMPARE(SampleOrder(10, {.train = {.max_steps = 2}}).last_step(position), 4);
+    QVERIFY(!SampleOrder(10, {.train = {.epochs = 1, .batch_size = 32}}).next(position));
+    QCOMPARE(SampleOrder(10, {.train = {.max_steps = 2, .batch_size = 32}}).last_step(position), 4);
     QCOMPARE(walk(SampleOrder(10, {.train = {.max_steps = 5, .batch_size = 1}}), position).size(), 1);
   }
 

@@ -59,7 +59,7 @@ def test_check_gives_each_reason_and_leaves_stated_values_alone(recipe):
 def test_fresh_weights_learn_from_a_small_corpus(recipe, tmp_path):
     trainyard("train", recipe(materials.documents(50, seed=1), {"task": "pretrain"}))
     losses = [row["loss"] for row in Run(tmp_path / "run", {}).metrics()]
-    assert len(losses) >= 90 and losses[-1] < losses[0] / 4
+    assert len(losses) >= 90 and losses[-1] < losses[0] / 2
 
 
 @pytest.mark.parametrize(

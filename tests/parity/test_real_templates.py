@@ -1,7 +1,6 @@
 """Generated chats under real models' templates: each reply is trained whole, after the prompt that transformers would
 give it at inference, and nothing else is trained."""
 
-import itertools
 import json
 import random
 import re
@@ -14,6 +13,7 @@ import materials
 import pytest
 from generated_chats import SCRIPTS, TOOLS, Chat
 from product import json_lines, trainyard, write_recipe
+from text_probe import trained_stretches
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import PreTrainedTokenizerFast
 
@@ -77,16 +77,6 @@ def without_ids(text):
     return re.sub(r'id": "\w{9}"', 'id": ""', text)
 
 
-def trained_stretches(sample):
-    """Each as the ids before it and its own."""
-    start = 0
-    for has_loss, group in itertools.groupby(sample["labels"], lambda label: label != -100):
-        end = start + len(list(group))
-        if has_loss:
-            yield sample["input_ids"][:start], sample["input_ids"][start:end]
-        start = end
-
-
 def assert_reply(inference, chat, index, variables, stretch):
     tokenizer, message = inference.tokenizer, chat.messages[index]
     prompt, reply = (tokenizer.decode(ids) for ids in stretch)
@@ -128,7 +118,11 @@ def test_each_reply_is_trained_after_the_prompt_of_inference(name, tmp_path):
         samples[sample["line"] - 1].append(sample)
 
     for number, chat in enumerate(chats):
-        stretches = [stretch for sample in samples[number] for stretch in trained_stretches(sample)]
+        stretches = [
+            stretch
+            for sample in samples[number]
+            for stretch in trained_stretches(sample["input_ids"], sample["labels"])
+        ]
         stretches.sort(key=lambda stretch: int(WORD.search(tokenizer.decode(stretch[1]))[0][2:-2]))
         trained = [index for index in chat.replies() if index not in chat.masked]
         for index, stretch in zip(trained, stretches, strict=True):

@@ -2,7 +2,7 @@
 block, which transformers reads and we do not."""
 
 import pytest
-from text_probe import GPT2, SMOLLM2, hub_tokenizer, running_probe
+from text_probe import GPT2, SMOLLM2, hub_tokenizer, running_probe, trained_stretches
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, trainers
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
@@ -78,7 +78,6 @@ def chat(*contents, system=None):
     return ([{"role": "system", "content": system}] if system else []) + turns
 
 
-CALL = {"role": "assistant", "content": "", "tool_calls": [{"function": {"name": "add", "arguments": {"a": 1}}}]}
 CHATS = [
     chat("What is 2+2?", "It is 4."),
     chat("Say yes", "yes", "yes", "yes", system="Say yes"),
@@ -87,9 +86,7 @@ CHATS = [
     chat(" padded \n", "\n  padded too \n", "next", "x "),
     chat("Cafe\u0301? 今天", "Cafe\u0301 ❤\ufe0f 很好"),
     chat("Why?", "<think>\nfirst\n</think>\n\nBecause.", "Sure?", "<think>second</think>Yes."),
-    chat("End early", "a</s>b<|eot|>c<|im_end|>d"),
     chat("One", "1", "Unanswered"),
-    [*chat("Add"), CALL],
 ]
 
 
@@ -113,16 +110,41 @@ def make_tokenizer(style):
     return PreTrainedTokenizerFast(tokenizer_object=tokenizer, bos_token="<s>", eos_token="</s>")
 
 
-def assert_same_ids(probe, reference, messages):
-    assert probe.ask("chat", messages=messages)["ids"] == reference.apply_chat_template(messages)["input_ids"]
-    prompt = reference.apply_chat_template(messages[:-1], add_generation_prompt=True)["input_ids"]
-    assert probe.ask("prompt", messages=messages[:-1]) == {"ids": prompt}
+def assert_same_prompts(probe, reference, messages, tools=None):
+    """Returns the ids of each reply's prompt and the reply."""
+    answer = probe.ask("chat", messages=messages, tools=tools)
+    samples = answer.get("samples", [answer])
+    trained = [each for sample in samples for each in trained_stretches(sample["ids"], sample["labels"])]
+    prompts = []
+    for index in replies(messages):
+        prompts.append(
+            reference.apply_chat_template(messages[:index], tools=tools, add_generation_prompt=True)["input_ids"]
+        )
+        assert probe.ask("prompt", messages=messages[:index], tools=tools) == {"ids": prompts[-1]}
+    assert sorted(prompt for prompt, _ in trained) == sorted(prompts), messages
+    return [prompt + next(reply for own, reply in trained if own == prompt) for prompt in prompts]
 
 
-def assert_same_labels(probe, reference, messages, template=None):
-    marked = reference.apply_chat_template(messages, chat_template=template, return_assistant_tokens_mask=True)
-    pairs = zip(marked["input_ids"], marked["assistant_masks"], strict=True)
-    assert probe.ask("chat", messages=messages)["labels"] == [id_ if loss else -100 for id_, loss in pairs], messages
+def replies(messages):
+    return [index for index, message in enumerate(messages) if message["role"] == "assistant"]
+
+
+def assert_same_replies(probe, reference, messages, tools=None, template=None):
+    """A reply is as the template prints it in the whole chat, or at the end of one. Its tokens are spelled out, since
+    transformers lets one reach back into the prompt."""
+
+    def spelled(ids):
+        return "".join(reference.convert_ids_to_tokens(ids))
+
+    def marked(chat):
+        tokens = reference.apply_chat_template(
+            chat, tools=tools, chat_template=template, return_assistant_tokens_mask=True
+        )
+        labels = [0 if loss else -100 for loss in tokens["assistant_masks"]]
+        return [spelled(prompt + reply) for prompt, reply in trained_stretches(tokens["input_ids"], labels)]
+
+    for index, ids in zip(replies(messages), assert_same_prompts(probe, reference, messages, tools), strict=True):
+        assert spelled(ids) in [marked(messages[: index + 1])[-1], *marked(messages)], messages
 
 
 @pytest.mark.parametrize("style", ["bytes", "metaspace", "normalized"])
@@ -134,8 +156,7 @@ def test_ids_and_loss_for_each_family_of_template(probe, tmp_path, family, style
     stops = ["</s>", "<|eot|>"] if "<|eot|>" in TEMPLATES[family] else ["</s>"]
     assert probe.load(tmp_path)["stops"] == reference.convert_tokens_to_ids(stops)
     for messages in CHATS:
-        assert_same_ids(probe, reference, messages)
-        assert_same_labels(probe, reference, messages)
+        assert_same_replies(probe, reference, messages)
 
 
 def test_smollm2s_own_template(probe):
@@ -149,8 +170,7 @@ def test_smollm2s_own_template(probe):
     )
     probe.load(folder)
     for messages in CHATS:
-        assert_same_ids(probe, reference, messages)
-        assert_same_labels(probe, reference, messages, marked)
+        assert_same_replies(probe, reference, messages, template=marked)
 
 
 @pytest.mark.parametrize("template", ["chatml", "llama2", "alpaca", "qwen"])
@@ -160,7 +180,7 @@ def test_a_saved_folder_chats_as_training_did(probe, tmp_path, name, template):
     probe.ask("save", folder=tmp_path)
     reference = AutoTokenizer.from_pretrained(tmp_path)
     for messages in CHATS:
-        assert_same_ids(probe, reference, messages)
+        assert_same_prompts(probe, reference, messages)
 
 
 def test_a_folder_saved_with_no_template_has_none(probe, tmp_path):

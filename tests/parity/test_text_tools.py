@@ -4,7 +4,7 @@
 import json
 
 import pytest
-from test_text_chat import make_tokenizer
+from test_text_chat import assert_same_replies, make_tokenizer
 from text_probe import running_probe
 from transformers import AutoTokenizer
 
@@ -103,32 +103,35 @@ def reply(content, **more):
 
 
 def calls(*arguments):
-    return [{"id": f"call{i}", "function": {"name": "route", "arguments": each}} for i, each in enumerate(arguments)]
+    return [
+        {"id": f"call0000{i}", "type": "function", "function": {"name": "route", "arguments": each}}
+        for i, each in enumerate(arguments)
+    ]
 
 
-def result(content):
-    return {"role": "tool", "tool_call_id": "call0", "content": content}
+def result(content, number=0):
+    return {"role": "tool", "tool_call_id": f"call0000{number}", "content": content}
 
 
 CALL = reply("", tool_calls=calls({"to": "Kyōto", "via": [1.5, None, True]}))
 CHATS = [
     [user("route?"), CALL],
     [user("Go"), CALL, result("9:15"), reply("At 9:15.")],
-    [user("Go"), CALL, result({"at": 915}), CALL, result("none"), reply("No."), user("Later?"), CALL],
-    [user("Go"), reply(None, tool_calls=calls({}, '{"to": "x"}')), result("a"), result("b"), reply("a"), user("?")],
-    [user("Go"), reply("Looking.", tool_calls=calls({"to": "</s><|eot|>"})), result("route"), reply("route")],
-    [user("Go"), {"role": "assistant", "tool_calls": calls({})}, result(""), reply("", tool_calls=None)],
-    [user("Why?"), reply("So.", reasoning_content="\nFirst.\n"), user("Sure?"), reply("Yes.", reasoning="Second.")],
-    [user("A"), reply("a", thinking="t"), user("B"), CALL | {"reasoning_content": "Ask."}, result("r"), reply("b")],
+    [user("Go"), CALL, result("at 915"), CALL, result("none"), reply("No."), user("Later?"), CALL],
+    [user("Go"), reply(None, tool_calls=calls({}, {"to": "x"})), result("a"), result("b", 1), reply("a"), user("?")],
+    [user("Go"), {"role": "assistant", "tool_calls": calls({})}, result(""), reply("")],
 ]
-
-
-def assert_same_chat(probe, reference, messages, tools):
-    marked = reference.apply_chat_template(messages, tools=tools, return_assistant_tokens_mask=True)
-    labels = [id_ if loss else -100 for id_, loss in zip(marked["input_ids"], marked["assistant_masks"], strict=True)]
-    assert probe.ask("chat", messages=messages, tools=tools) == {"ids": marked["input_ids"], "labels": labels}, messages
-    prompt = reference.apply_chat_template(messages[:-1], tools=tools, add_generation_prompt=True)["input_ids"]
-    assert probe.ask("prompt", messages=messages[:-1], tools=tools) == {"ids": prompt}
+# The other two templates would lose a part of these.
+QWEN_CHATS = [
+    [user("Go"), reply("Looking.", tool_calls=calls({"to": "x"})), result("route"), reply("route")],
+    [
+        user("Why?"),
+        reply("So.", reasoning_content="\nFirst.\n"),
+        user("Sure?"),
+        reply("Yes.", reasoning_content="Second."),
+    ],
+    [user("A"), reply("a"), user("B"), CALL | {"reasoning_content": "Ask."}, result("r"), reply("b")],
+]
 
 
 @pytest.mark.parametrize("family", TEMPLATES)
@@ -137,9 +140,9 @@ def test_calls_and_reasoning_carry_loss_and_results_do_not(probe, tmp_path, fami
     reference.chat_template = TEMPLATES[family]
     reference.save_pretrained(tmp_path)
     probe.load(tmp_path)
-    for messages in CHATS:
+    for messages in CHATS + (QWEN_CHATS if family == "qwen3" else []):
         for tools in [TOOLS, None]:
-            assert_same_chat(probe, reference, messages, tools)
+            assert_same_replies(probe, reference, messages, tools)
 
 
 @pytest.mark.parametrize("place", ["files", "config"])
@@ -158,5 +161,5 @@ def test_a_chat_with_tools_takes_the_template_for_them(probe, tmp_path, place):
     probe.ask("save", folder=tmp_path / "saved")
     assert probe.load(tmp_path / "saved") == facts
     for tools in [TOOLS, [], None]:
-        assert_same_chat(probe, reference, CHATS[1], tools)
-        assert_same_chat(probe, AutoTokenizer.from_pretrained(tmp_path / "saved"), CHATS[1], tools)
+        assert_same_replies(probe, reference, CHATS[1], tools)
+        assert_same_replies(probe, AutoTokenizer.from_pretrained(tmp_path / "saved"), CHATS[1], tools)

@@ -178,9 +178,9 @@ def test_loss_with_sentencepiece_falls_on_the_reply(probe, tmp_path):
         library.encode("[INST] Grüß dich [/INST]", add_bos=True),
         library.encode("今天 is fine ", add_eos=True),
     )
-    # The space before a character that is spelled in bytes is a token of its own, and belongs to the template.
+    # The space before a character that is spelled in bytes is a token of its own. The prompt ends before it.
     assert library.id_to_piece(reply[0]) == "▁"
-    expected = {"ids": question + reply, "labels": [-100] * (len(question) + 1) + reply[1:]}
+    expected = {"ids": question + reply, "labels": [-100] * len(question) + reply}
     assert probe.ask("chat", messages=CHAT) == expected
 
 

@@ -1,5 +1,6 @@
 """Talks to tests/text/probe.cpp, which answers questions about core/text."""
 
+import itertools
 import json
 import subprocess
 from collections.abc import Iterator
@@ -31,6 +32,16 @@ class Probe:
 def running_probe() -> Iterator[Probe]:
     with subprocess.Popen([PROGRAM], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         yield Probe(process)
+
+
+def trained_stretches(ids, labels):
+    """Each stretch that carries loss, as the ids before it and its own."""
+    start = 0
+    for has_loss, group in itertools.groupby(labels, lambda label: label != -100):
+        end = start + len(list(group))
+        if has_loss:
+            yield ids[:start], ids[start:end]
+        start = end
 
 
 def hub_tokenizer(name):

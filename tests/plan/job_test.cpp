@@ -133,6 +133,7 @@ class JobTest : public QObject {
     VERIFY_CONTAINS(refusal_of(tiny_recipe(scratch, R"({"input_ids": [1, 259]})")), "[data.train]");
 
     Recipe recipe = tiny_recipe(scratch, Json({{"text", std::string(1100, 'a')}}).dump(), "tiny-gpt2");
+    recipe.data.max_length = 1024;
     QCOMPARE(refusal_of(recipe), "");
     recipe.data.max_length = 2048;
     VERIFY_CONTAINS(refusal_of(recipe), "[data.max_length]");
@@ -143,6 +144,7 @@ class JobTest : public QObject {
     Recipe recipe = tiny_recipe(scratch, R"({"text": "One row."})");
     QCOMPARE(job_of(recipe).plan.steps, recipe.train.epochs);
     recipe.data.drop_last = true;
+    recipe.train.batch_size = 2;
     VERIFY_CONTAINS(refusal_of(recipe), "[data.drop_last]");
   }
 
