@@ -265,7 +265,12 @@ class Sampler {
   /// The text of a chat's last reply through its end-of-turn marker. Empty if it has none.
   [[nodiscard]] std::string_view up_to_end(std::string_view rest) const {
     const std::size_t marker = find_last_unguarded(rest, traits_->end_of_turn);
-    if (marker != kNowhere) return rest.substr(0, marker + traits_->end_of_turn.size());
+    if (marker != kNowhere) {
+      // Phi's closes a chat with the end token, which may be the marker once more.
+      const std::string_view before = trim_right(rest.substr(0, marker));
+      const bool is_doubled = before.ends_with(traits_->end_of_turn) && traits_->end_of_turn == traits_->end_token;
+      return is_doubled ? before : rest.substr(0, marker + traits_->end_of_turn.size());
+    }
     // Some templates close a tool call with a special token of its own.
     const auto closes = [&](const std::string& token) { return trim_right(rest).ends_with(token); };
     const bool is_closed =

@@ -25,6 +25,7 @@ FAMILIES = {
     ("<|endoftext|>", "<|im_end|>"): "qwen2 qwen2_base qwen2_5 qwen2_5_v2 qwen2_5_base qwen3 qwen3_v2 smollm2 "
     "qwen3_instruct_2507 qwen3_instruct_2507_v2 qwen3_thinking_2507",
     ("<\uff5cbegin▁of▁sentence\uff5c>", "<\uff5cend▁of▁sentence\uff5c>"): "deepseek_r1_distill deepseek_r1_distill_v2",
+    ("<s>", "<|end|>"): "phi3 phi3_5",
 }
 CASES = {name: tokens for tokens, names in FAMILIES.items() for name in names.split()}
 SPECIAL = re.compile(r"<[|\uff5c][\w▁]+[|\uff5c]>|\[/?(?:INST|SYSTEM_PROMPT|TOOL_\w+|AVAILABLE_TOOLS)\]")
