@@ -32,7 +32,7 @@ void settle(Recipe& recipe, const DeepSpeedConfig& config) {
     resolve_for_hardware(here, Hardware::detect());
     recipe.parallel.ranks = here.parallel.ranks;
   }
-  if (is_batch_by_ranks(recipe.train, config)) {
+  if (is_batch_by_ranks(recipe.train)) {
     std::cout << fmt::format("# The batch size is that of parallel.ranks={}. Add that setting to count others.\n",
                              *recipe.parallel.ranks);
   }
@@ -49,8 +49,10 @@ void import_deepspeed(const Arguments& arguments) {
   overrides.push_back("deepspeed=" + arguments.subject);
   Recipe recipe = partial_recipe(overrides);
   const DeepSpeedConfig config = read_deepspeed_config(recipe.deepspeed);
+  std::set<std::string> keys = keys_decided_by(config);
+  if (is_batch_by_ranks(recipe.train)) keys.insert({"train.batch_size", "train.micro_batch_size"});
   settle(recipe, config);
-  print(recipe, keys_decided_by(config));
+  print(recipe, keys);
 }
 
 /// MooER's loader forms batches of batch_size_training, whatever the DeepSpeed config believes.

@@ -15,15 +15,16 @@ namespace {
 
 using Names = std::span<const char* const>;
 
+constexpr const char* kTemplateFile = "chat_template.jinja";
 // A model has the first, and a repository of only a tokenizer has the second.
 constexpr std::array kMainFiles = {"config.json", "tokenizer.json"};
 constexpr std::array kOptionalFiles = {"generation_config.json", "tokenizer_config.json", "special_tokens_map.json",
-                                       "chat_template.jinja", "additional_chat_templates/tool_use.jinja"};
+                                       kTemplateFile, "additional_chat_templates/tool_use.jinja"};
 // What stands in for tokenizer.json, beside tokenizer.model.
 constexpr std::array kOlderVocabularyFiles = {"added_tokens.json", "qwen.tiktoken", "vocab.json", "merges.txt"};
 // One of these tells that a repository is of use, and at which commit.
 constexpr std::array kTellingFiles = {"config.json", "tokenizer.json", "tokenizer_config.json", "adapter_config.json"};
-
+// Any one of these holds a vocabulary.
 constexpr std::array kVocabularyFiles = {"tokenizer.json", "tokenizer.model", "qwen.tiktoken", "merges.txt"};
 
 /// Completes a model's snapshot. It stays at the cached commit, and asks the hub only about files that the cache does
@@ -108,6 +109,9 @@ class Snapshot {
       for (const char* file : kOlderVocabularyFiles) fetch(file, is_usable);
     } catch (const Unreachable&) {
       if (!is_usable || has_heard_) throw;
+    } catch (const HubRefusal&) {
+      // A gated or private model that came earlier stays usable without the token, as it does in transformers.
+      if (!is_usable || has_heard_ || !is_settled(kTemplateFile)) throw;
     }
   }
 

@@ -27,8 +27,8 @@ bool decides(const Recipe& recipe, const std::set<std::string>& stated, const st
 
 void apply_batch_rule(TrainSettings& train, const DeepSpeedConfig& config, std::int64_t ranks) {
   std::optional<std::int64_t> steps = config.accumulation.number;
-  if (is_batch_by_ranks(train, config)) {
-    const std::int64_t each = train.micro_batch_size.value_or(1) * steps.value_or(1);
+  if (is_batch_by_ranks(train)) {
+    const std::int64_t each = *train.micro_batch_size * steps.value_or(1);
     if (const double most = *find_setting(kTotalKey).range.max;
         static_cast<double>(each) > most / static_cast<double>(ranks)) {
       throw FileError(config.file, fmt::format("The batch would have more than {} samples.", most));
@@ -59,9 +59,7 @@ void apply_batch_rule(TrainSettings& train, const DeepSpeedConfig& config, std::
 
 }  // namespace
 
-bool is_batch_by_ranks(const TrainSettings& train, const DeepSpeedConfig& config) {
-  return train.batch_size == kAutomatic && (train.micro_batch_size || config.accumulation.number);
-}
+bool is_batch_by_ranks(const TrainSettings& train) { return train.batch_size == kAutomatic && train.micro_batch_size; }
 
 void apply_deepspeed(Recipe& recipe, const DeepSpeedConfig& config, const std::set<std::string>& stated) {
   for (const DeepSpeedConfig::Value& theirs : config.values) {
@@ -90,6 +88,11 @@ std::vector<std::string> settle_deepspeed(Recipe& recipe, const DeepSpeedConfig&
   apply_batch_rule(recipe.train, config, recipe.parallel.ranks.value() / recipe.parallel.stages());
   recipe.deepspeed.clear();
   std::vector<std::string> notices = config.notices;
+  if (recipe.train.batch_size == kAutomatic && config.accumulation.number > 1) {
+    notices.push_back(config.file.filename().string() +
+                      ": gradient_accumulation_steps has no effect here, since both batch sizes are auto. To choose "
+                      "the batch, set train.batch_size or train.micro_batch_size.");
+  }
   for (const DeepSpeedConfig::Value& theirs : config.values) {
     if (theirs.remark.empty() || find_setting(theirs.key).read(recipe) != theirs.value) continue;
     notices.push_back(fmt::format("{}: {}", config.file.filename().string(), theirs.remark));

@@ -12,8 +12,9 @@
 
 namespace trainyard {
 
-/// Whether train.batch_size is left open, and so follows from the micro-batch size, the accumulation and the ranks.
-bool is_batch_by_ranks(const TrainSettings& train, const DeepSpeedConfig& config);
+/// Whether train.batch_size follows from the micro-batch size, the accumulation and the ranks. With the micro-batch
+/// size open too it stays automatic, and follows the data.
+bool is_batch_by_ranks(const TrainSettings& train);
 
 /// Fills in the config's settings. Throws SettingError if it contradicts one of the `stated` keys, which are those that
 /// the user has set.

@@ -33,8 +33,10 @@ data:
 - `key=value` after a command overrides the recipe, with paths relative to the working directory:
   `optimizer.lr=1e-4`, `'data.train=[a.jsonl, b.jsonl]'`, `data.columns.prompt=question`, `model.lora=false`.
 - An unknown or repeated key is an error. So is a value that this version cannot honour.
-- A recipe may have a byte-order mark, UTF-16 or a Windows encoding, any line endings, and tabs for all of its
-  indentation. It may have 4 MB and 100,000 values with its aliases written out, 32 levels, and 1000 keys a section.
+- A recipe is UTF-8, or what its byte-order mark says. It may have any line endings, tabs for all of its indentation,
+  4 MB and 100,000 values with its aliases written out, 32 levels, and 1000 keys a section.
+- Anchors, aliases and the merge key `<<` work as in YAML 1.1. A top-level key is no setting if it begins with `x-`, or
+  is unknown and holds only what aliases use.
 - `trainyard settings --schema` prints a JSON Schema for your editor.
 )";
 

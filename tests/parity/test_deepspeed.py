@@ -170,6 +170,16 @@ def test_import_prints_the_settings_of_the_run(decaying, tmp_path):
     assert stored[0] == stored[1]
 
 
+def test_import_leaves_open_what_the_file_leaves_open(tmp_path):
+    file = tmp_path / "ds.json"
+    config = {"train_batch_size": "auto", "gradient_clipping": "auto", "zero_optimization": {"stage": 2}}
+    file.write_text(json.dumps(config | {"gradient_accumulation_steps": 4}))
+    fixed = {"train": {"precision": "fp32"}, "parallel": {"zero": 2, "placement": "device"}}
+    assert yaml.safe_load(trainyard("import", file)) == fixed
+    sized = yaml.safe_load(trainyard("import", file, "train.micro_batch_size=3", "parallel.ranks=2"))
+    assert sized["train"] == {"precision": "fp32", "batch_size": 24, "micro_batch_size": 3}
+
+
 def test_a_config_in_hjsons_own_style_reads_the_same(tmp_path):
     (tmp_path / "strict.json").write_text(json.dumps(DECAYING))
     (tmp_path / "loose.json").write_text("# A comment\n" + hjson.dumps(DECAYING))

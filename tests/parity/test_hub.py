@@ -125,6 +125,13 @@ def test_a_stale_token_blocks_only_what_needs_one(hub, monkeypatch):
     assert download() == FILES
 
 
+def test_a_gated_model_that_huggingface_hub_cached_needs_no_token(hub, tmp_path):
+    for file in FILES:
+        hf_hub_download(NAME, file, endpoint=hub.url, cache_dir=tmp_path / "ours/hub", token=False)
+    hub.meddle = lambda *_: Reply(401, {"X-Error-Code": "GatedRepo"})
+    assert download() == FILES
+
+
 def test_the_token_follows_redirects_only_within_the_endpoint(hub, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", "hf_good")
     with serving() as other:

@@ -2,7 +2,10 @@
 
 import json
 import random
+import subprocess
+import sys
 import unicodedata
+from pathlib import Path
 
 import pytest
 from text_probe import GPT2, SMOLLM2, hub_tokenizer, running_probe
@@ -156,58 +159,49 @@ def test_each_style_of_tokenizer(probe, tmp_path, style):
     assert_same_as_library(probe, tmp_path, TEXTS + (LONG_WORDS if style in ["llama2", "llama3"] else []))
 
 
-def split(pattern, syntax=None, **options):
-    given = {"Regex": {"pattern": pattern, "syntax": syntax}} if syntax else {"String": pattern}
-    return {"type": "Split", "pattern": given, **options}
-
-
-def spaces(prepend, match="only_space"):
-    return {"type": "Metaspace", "replacement": "▁", "prepend": prepend, "whitespace_match": match}
-
-
-GPT2_WORDS = split(r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+", "fancy_regex")
-AT_MARKS = split("▁", behavior="MergedWithNext", invert=False)
-T5 = {
-    **STYLES["metaspace"],
-    "normalizer": None,
-    "pre_tokenizer": pre.Sequence([pre.WhitespaceSplit(), pre.Metaspace()]),
-}
-# A style, and the piece normalizer and pre-tokenizer that tokenizers 1.0.1 saves it with.
-VERSION_2 = {
-    "gpt2": (byte_level(pre.ByteLevel(add_prefix_space=False)), None, GPT2_WORDS),
-    "prefix-space": (byte_level(pre.ByteLevel(add_prefix_space=True)), {"type": "PrefixSpace"}, GPT2_WORDS),
-    "llama3": (STYLES["llama3"], None, split(LLAMA3_WORDS, "oniguruma", behavior="Isolated", invert=False)),
-    "mistral": (STYLES["mistral"], spaces("first"), None),
-    "t5": (T5, spaces("always", "any_unicode"), AT_MARKS),
+SAVE_ANEW = """
+import json, sys
+sys.path.insert(0, sys.argv[1])
+from tokenizers import Tokenizer
+tokenizer = Tokenizer.from_file(sys.argv[2])
+tokenizer.save(sys.argv[2])
+compiled = tokenizer.compile()
+encoded = [compiled.encode(text).ids for text in json.load(sys.stdin)]
+print(json.dumps([{"ids": ids, "text": compiled.decode(ids, skip_special_tokens=False)} for ids in encoded]))
+"""
+# tokenizers 1.0 takes a prefix space only where no other pre-tokenizer is beside it.
+VERSION_2 = {name: STYLES[name] for name in ["llama3", "qwen", "llama2", "mistral", "metaspace", "uncased"]} | {
+    "gpt2": byte_level(pre.ByteLevel(add_prefix_space=False)),
+    "prefix-space": byte_level(pre.ByteLevel(add_prefix_space=True)),
+    "smollm2": byte_level(pre.Digits(individual_digits=True), pre.ByteLevel(add_prefix_space=False)),
+    "t5": STYLES["metaspace"] | {"pre_tokenizer": pre.Sequence([pre.WhitespaceSplit(), pre.Metaspace()])},
 }
 
 
 def write_version_2(folder, name, **changes):
-    """Returns the same tokenizer as the library reads it in version 1.0."""
-    style, piece_normalizer, pre_tokenizer = VERSION_2[name]
-    train(folder, style)
+    """Has tokenizers 1.0 save the style (see packaging/requirements-apart.txt), and returns what it makes of TEXTS."""
+    train(folder, VERSION_2[name])
     file = folder / "tokenizer.json"
-    original, description = Tokenizer.from_file(str(file)), json.loads(file.read_text())
-    description["model"]["byte_level"] = style.get("bytes", False)
-    description["post_processor"] = {
-        "type": "TemplateProcessing",
-        "single": [{"ids": [1], "type_id": 0}, {"seq": "A", "type_id": 0}, {"ids": [2], "type_id": 0}],
-        "pair": [{"seq": "A", "type_id": 0}, {"seq": "B", "type_id": 1}],
-    }
-    parts = {"version": "2.0", "piece_normalizer": piece_normalizer, "pre_tokenizer": pre_tokenizer}
-    file.write_text(json.dumps(description | parts | changes))
-    return original
+    command = [sys.executable, "-c", SAVE_ANEW, Path(sys.prefix) / "apart", file]
+    answers = subprocess.check_output(command, input=json.dumps(TEXTS), text=True)
+    description = json.loads(file.read_text())
+    assert description["version"] == "2.0"
+    file.write_text(json.dumps(description | changes))
+    return json.loads(answers)
 
 
 @pytest.mark.parametrize("name", VERSION_2)
-def test_version_2_gives_the_same_ids_and_is_saved_for_any_release(probe, tmp_path, name):
-    original = write_version_2(tmp_path, name)
+def test_version_2_gives_its_librarys_ids_and_is_saved_for_any_release(probe, tmp_path, name):
+    answers = write_version_2(tmp_path, name)
     probe.load(tmp_path)
     probe.ask("save", folder=tmp_path / "saved")
     saved = Tokenizer.from_file(str(tmp_path / "saved/tokenizer.json"))
-    for text in TEXTS:
-        ids = probe.ask("encode", text=text, special=True)["ids"]
-        assert ids == original.encode(text).ids == saved.encode(text).ids, ascii(text)
+    for text, expected in zip(TEXTS, answers, strict=True):
+        assert probe.ask("encode", text=text, special=True) == expected, ascii(text)
+        assert saved.encode(text).ids == expected["ids"], ascii(text)
+
+
+LINE_ENDS = {"type": "Split", "pattern": {"Regex": {"pattern": r"\s+$", "syntax": "fancy_regex"}}}
 
 
 @pytest.mark.parametrize(
@@ -216,7 +210,7 @@ def test_version_2_gives_the_same_ids_and_is_saved_for_any_release(probe, tmp_pa
         ({"version": "3.0"}, 'version "3.0"'),
         ({"version": 2}, "version 2,"),
         ({"piece_normalizer": {"type": "Other"}}, "piece normalizer 'Other'"),
-        ({"pre_tokenizer": split(r"\s+$", "fancy_regex")}, "fancy_regex expression"),
+        ({"pre_tokenizer": LINE_ENDS}, "fancy_regex expression"),
         ({"new_stage": {}}, "'new_stage'"),
     ],
 )

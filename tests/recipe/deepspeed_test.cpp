@@ -20,6 +20,7 @@ using testing::Scratch;
 using Strings = std::vector<std::string>;
 
 constexpr const char* kBatch = "train_batch_size: 8\n";
+constexpr const char* kOnlyAccumulation = R"(train_batch_size: "auto", gradient_accumulation_steps: 4)";
 
 constexpr const char* kTrainerStyle = R"({
   "train_batch_size": "auto", "train_micro_batch_size_per_gpu": "auto", "gradient_accumulation_steps": "auto",
@@ -118,10 +119,16 @@ class DeepSpeedTest : public QObject {
     batched_row("gradient_accumulation_steps: 2", "parallel.ranks=2", "train.micro_batch_size=2");
     batched_row("", "train.clip_norm=2 parallel.zero=3 parallel.placement=auto train.precision=bf16",
                 "train.clip_norm=2 parallel.zero=3 parallel.placement=auto train.precision=bf16");
+    row(kOnlyAccumulation, "parallel.ranks=3", "train.batch_size=auto train.micro_batch_size=auto");
+    row(kOnlyAccumulation, "parallel.ranks=3 train.micro_batch_size=2", "train.batch_size=24");
+    batched_row(R"(optimizer: {type: "Adam", params: {lr: 0.5}}, scheduler: {type: "WarmupLR"})",
+                "train.batch_size=auto optimizer.lr=auto schedule.warmup_steps=auto",
+                "train.batch_size=8 optimizer.lr=0.5 schedule.warmup_steps=1000");
     row("train_batch_size: 1.6e1", "", "train.batch_size=16");
 
     row(kTrainerStyle, "",
-        "train.batch_size=32 train.micro_batch_size=auto train.precision=auto train.clip_norm=1 optimizer.lr=2e-5 "
+        "train.batch_size=auto train.micro_batch_size=auto train.precision=auto train.clip_norm=1 optimizer.lr=auto "
+        "schedule.warmup_steps=auto "
         "schedule.type=warmup_decay schedule.total_steps=auto parallel.zero=3 parallel.placement=cpu deepspeed=");
     row(kTrainerStyle,
         "optimizer.lr=0.5 train.precision=fp16 train.micro_batch_size=3 parallel.ranks=2 model.lora=true",
@@ -232,6 +239,7 @@ class DeepSpeedTest : public QObject {
     add_columns();
     row(kTrainerStyle, "", "steps_per_print, wall_clock_breakdown have no effect");
     row(kTrainerStyle, "parallel.zero=3", "zero_optimization.offload_optimizer.pin_memory");
+    row(kOnlyAccumulation, "", "gradient_accumulation_steps has no effect");
     batched_row("gradient_cliping: 1", "", "gradient_cliping (gradient_clipping?) has no effect");
     batched_row("fp16: {enabled: false, hysteresis: 2}", "", "fp16.hysteresis has no effect here, since fp16 is off");
     batched_row("activation_checkpointing: {cpu_checkpointing: true}", "", "train.recompute");

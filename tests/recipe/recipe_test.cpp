@@ -30,14 +30,14 @@ data:
   train: train.jsonl
   validation: test.jsonl
   columns: {prompt: question, response: answer}
-  max_length: 1024
+  max_length: auto
   shuffle: true
   drop_last: false
   on_bad_row: error
 train:
   epochs: 3
   max_steps: 0
-  batch_size: 32
+  batch_size: auto
   micro_batch_size: auto
   precision: auto
   loss_scale: {dynamic: true, initial: 65536, window: 1000, hysteresis: 2, min: 1}
@@ -45,8 +45,8 @@ train:
   recompute: auto
   validate_every: 0
   seed: 42
-optimizer: {type: adamw, lr: 2e-4, betas: [0.9, 0.999], eps: 1e-8, weight_decay: 0.0}
-schedule: {type: cosine, warmup_steps: 20}
+optimizer: {type: adamw, lr: auto, betas: [0.9, 0.999], eps: 1e-8, weight_decay: 0.0}
+schedule: {type: cosine, warmup_steps: auto}
 parallel:
   device: auto
   devices: all
@@ -122,13 +122,15 @@ data: {train: train.jsonl, validation: test.jsonl, columns: {prompt: question, r
     }
   }
 
-  void theRateFollowsLoraUnlessGiven() {
-    Scratch scratch;
-    const fs::path plain = scratch.write("plain.yaml", kSmallest);
-    QCOMPARE(read_recipe(plain).optimizer.lr, 2e-5);
-    QCOMPARE(read_recipe(plain, {"model.lora.rank=8"}).optimizer.lr, 2e-4);
-    QCOMPARE(read_recipe(plain, {"optimizer={lr: 0.5}", "model.lora=true"}).optimizer.lr, 0.5);
-    QCOMPARE(parse("optimizer: {lr: 2e-4}").optimizer.lr, 2e-4);
+  void whatFollowsTheDataStaysOpenUnlessGiven() {
+    for (const std::string key :
+         {"train.batch_size", "optimizer.lr", "schedule.warmup_steps", "data.max_length", "data.max_seconds"}) {
+      QCOMPARE(get_setting(parse("model.lora: {}"), key), "auto");
+      QCOMPARE(get_setting(parse(key + ": 7"), key), "7");
+      QCOMPARE(get_setting(with_overrides(parse(key + ": 7"), {key + "=auto"}), key), "auto");
+      // The number that stands for auto cannot be typed.
+      VERIFY_CONTAINS(input_error_of([&] { overridden({key + "=" + std::to_string(kAutomatic)}); }), "] Expected");
+    }
   }
 
   void loraTurnsOnAndOff() {
@@ -212,7 +214,8 @@ data: {train: train.jsonl, validation: test.jsonl, columns: {prompt: question, r
     row("train:\n  seed: 1\n  seed: 2", "[train.seed] This key appears twice. Keep one. (recipe:5)");
     row("data: {shuffle: no}", "[data] This key appears twice");
     row("data.columns: {a: b, a: c}", "[data.columns.a] This key appears twice");
-    row("optimizer: {lr: 1e-5x}", "[optimizer.lr] Expected a number from 0 up, but found \"1e-5x\". (recipe:3)");
+    row("optimizer: {lr: 1e-5x}",
+        "[optimizer.lr] Expected a number from 0 up, or auto, but found \"1e-5x\". (recipe:3)");
     row("optimizer: {lr: nan}", "[optimizer.lr] Expected");
     row("optimizer.lr: 0,5", "[optimizer.lr] Expected");
     row("optimizer.lr:", "found nothing");
@@ -234,7 +237,6 @@ data: {train: train.jsonl, validation: test.jsonl, columns: {prompt: question, r
     row("schedule: {type: piecewise, boundaries: [3, 3], values: [1, 2, 3]}", "[schedule.boundaries]");
     row("train: {loss_scale: {initial: 2, min: 4}}", "[train.loss_scale.initial]");
     row("parallel: {zero: 4}", "[parallel.zero] Expected");
-    row("train.batch_size: auto", "[train.batch_size] auto takes the size from a DeepSpeed config");
     row("model.encoder: whisper", "[model.encoder] Only the speech task has an encoder");
   }
 

@@ -69,19 +69,23 @@ class SavedFilesTest : public QObject {
     QCOMPARE(clean.generate.prompts.at(1), "Première ligne, très brève.\nDeuxième ligne.\n");
     for (const Saver& save :
          {encoded(QStringConverter::Utf8, true), encoded(QStringConverter::Utf16LE, true),
-          encoded(QStringConverter::Utf16BE, true), encoded(QStringConverter::Utf16LE, false),
-          encoded(QStringConverter::Utf32LE, true), encoded(QStringConverter::Latin1, false), replacing("\n", "\r\n"),
+          encoded(QStringConverter::Utf16BE, true), encoded(QStringConverter::Utf32LE, true), replacing("\n", "\r\n"),
           replacing("\n", "\r"), replacing("  ", "\t"), replacing(": ", ":\t"), replacing("  ", "    ")}) {
       QCOMPARE(recipe_to_yaml(read(save)), recipe_to_yaml(clean));
     }
   }
 
-  void aGuessAtTheEncodingIsTold() {
+  void anEncodingThatNoMarkNamesIsRefusedWithTheLine() {
     Scratch scratch;
-    std::vector<std::string> notices;
-    const auto file = scratch.write("recipe.yaml", "model.source: a\ndata.train: b\ngenerate.prompts: Un caf\xE9?\n");
-    QCOMPARE(read_recipe(file, {}, &notices).generate.prompts.at(0), "Un café?");
-    VERIFY_CONTAINS(QString::fromStdString(notices.at(0)), "recipe.yaml: This is not UTF-8, and was read as");
+    const Saver utf8 = encoded(QStringConverter::Utf8, false);
+    const Saver latin1 = encoded(QStringConverter::Latin1, false);
+    const auto refusal = [&](const Saver& save_recipe, const Saver& save_config) {
+      scratch.write("ds.json", save_config(kConfig).toStdString());
+      return input_error_of([&] { read_recipe(scratch.write("recipe.yaml", save_recipe(kRecipe).toStdString())); });
+    };
+    VERIFY_CONTAINS(refusal(latin1, utf8), "recipe.yaml:1: This is not valid UTF-8: save the file as UTF-8.");
+    VERIFY_CONTAINS(refusal(utf8, latin1), "ds.json:2: This is not valid UTF-8: save the file as UTF-8.");
+    VERIFY_CONTAINS(refusal(encoded(QStringConverter::Utf16LE, false), utf8), "recipe.yaml:1: ");
   }
 
   void everySpellingOfANumberIsThatNumber() {

@@ -5,6 +5,7 @@
 #include "base/network.h"
 #include "run/checkpoints.h"
 #include "support/registry.h"
+#include "support/scratch.h"
 #include "workspace.h"
 
 // `trainyard train --nodes`, with every node on loopback.
@@ -176,4 +177,3 @@ TRAINYARD_TEST(NodesTest)
 }  // namespace trainyard
 
 #include "nodes_test.moc"
-#include "support/scratch.h"
