@@ -208,7 +208,9 @@ class Reader {
     } else if (type.value == "WarmupLR" || type.value == "WarmupDecayLR") {
       set(type, "schedule.type", type.value == "WarmupLR" ? "warmup" : "warmup_decay");
       copy(take_rate(params + "warmup_min_lr"), "schedule.warmup_min_lr", 0);
-      read_peak(take_rate(params + "warmup_max_lr"));
+      const Entry peak = take_rate(params + "warmup_max_lr");
+      // With none, WarmupLR rises to the optimizer's rate. WarmupDecayLR has a default of its own.
+      if (peak.is_given() || (peak.is_absent() && type.value == "WarmupDecayLR")) read_peak(peak);
     } else {
       keys_.refuse(type.path, fmt::format("Trainyard has WarmupLR, WarmupDecayLR and WarmupCosineLR, but not {}.",
                                           json_line(type.value)));
@@ -226,14 +228,15 @@ class Reader {
     copy(total, "schedule.total_steps", Json());
   }
 
-  /// Where there is none, these schedules rise to the optimizer's rate.
+  /// It replaces the optimizer's rate.
   void read_peak(const Entry& peak) {
-    if (!peak.is_given()) return;
     has_peak_ = true;
+    const Json value = peak.is_given() ? peak.value : Json(kDefaultRate);
     const Json own = keys_.peek("optimizer.params.lr");
-    if (own != peak.value && own != "auto") keys_.ignore("optimizer.params.lr", "the schedule sets every rate");
+    if (own != value && own != "auto") keys_.ignore("optimizer.params.lr", "the schedule sets every rate");
     keys_.take("optimizer.params.lr");
-    set(peak, "optimizer.lr", peak.value);
+    set(peak, "optimizer.lr", value,
+        peak.is_given() ? "" : "There is no warmup_max_lr, so WarmupDecayLR rises to 0.001, as in DeepSpeed.");
   }
 
   /// The entry, of the new spelling or the old, that says whether a kind of state goes to the host.

@@ -29,7 +29,7 @@ def load(file):
 
 def scheduler(config, optimizer):
     name, params = config["scheduler"]["type"], config["scheduler"]["params"]
-    if name != "WarmupCosineLR":
+    if name == "WarmupLR":
         # The default of DeepSpeed 0.20, which this release lacks.
         params = {"warmup_max_lr": optimizer.param_groups[0]["lr"], **params}
     return getattr(load("lr_schedules.py"), name)(optimizer, **params)

@@ -146,6 +146,9 @@ class DeepSpeedTest : public QObject {
                 "optimizer.type=sgd optimizer.momentum=0.9 optimizer.lr=0.1");
     batched_row(R"(optimizer: {type: "Adam", params: {lr: 0.5}}, scheduler: {type: "WarmupLR"})", "",
                 "optimizer.lr=0.5 schedule.warmup_steps=1000 schedule.warmup_shape=log");
+    batched_row(R"(optimizer: {type: "Adam", params: {lr: 0.5}},
+                   scheduler: {type: "WarmupDecayLR", params: {total_num_steps: 9}})",
+                "", "optimizer.lr=0.001");
     batched_row(R"(scheduler: {type: "WarmupLR"})", "optimizer.lr=0.25", "optimizer.lr=0.25");
     batched_row("gradient_clipping: 0", "optimizer.weight_decay=0.1", "optimizer.decay_all=false train.clip_norm=0");
     batched_row(R"(optimizer: {type: "AdamW", params: {lr: "auto"}})", "schedule.warmup_steps=7",
