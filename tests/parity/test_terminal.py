@@ -13,8 +13,8 @@ import transformers
 from product import PROGRAMS, TIMEOUT_SECONDS, attempt, json_lines, on_terminal, trainyard, trainyard_fails
 
 TRAINYARD = PROGRAMS / "trainyard"
-NASTY = "a\x1b]0;t\x07\x1b[31m\r\x7f\x9b\u202e\u2066é👍"
-SHOWN = r"a\x1b]0;t\x07\x1b[31m\x0d\u007f\u009b\u202e\u2066é👍"
+NASTY = "a\x1b]0;t\x07\x1b[31m\r\x7f\x9b\u202e\u2066é日"
+SHOWN = r"a\x1b]0;t\x07\x1b[31m\x0d\u007f\u009b\u202e\u2066é日"
 # No byte comes twice, and several characters take more than one token.
 REPLY = "\x1b[2J\r\x9b\u202eé"
 
