@@ -9,6 +9,7 @@
 #include "checkpoint/export_hf.h"
 #include "checkpoint/tensor_files.h"
 #include "checkpoint/weight_source.h"
+#include "hub/hub_name.h"
 #include "plan/adapter_base.h"
 #include "plan/resized_tables.h"
 
@@ -33,13 +34,8 @@ BaseName name_base(const ExportJob& job) {
   if (is_preset(source.name)) {
     return {.name = is_speech ? fmt::format("./{}", kBaseFolder) : kBaseFolder, .is_folders = !is_speech};
   }
-  // The hub's cache has a model in models--OWNER--NAME/snapshots/COMMIT.
-  const fs::path folder = source.weights.empty() ? source.name : source.weights;
-  constexpr std::string_view kCachePrefix = "models--";
-  if (std::string name = folder.parent_path().parent_path().filename(); name.starts_with(kCachePrefix)) {
-    name.erase(0, kCachePrefix.size());
-    if (const std::size_t dashes = name.find("--"); dashes != std::string::npos) name.replace(dashes, 2, "/");
-    return {name, folder.filename().string()};
+  for (const std::string& folder : {source.weights, source.name}) {
+    if (const auto cached = HubName::of_snapshot(folder)) return {cached->repository, cached->revision};
   }
   if (!fs::path(source.name).is_absolute()) return {source.name.substr(0, source.name.find('@'))};
   if (is_speech) return {path_from_export(source.name, job.target)};

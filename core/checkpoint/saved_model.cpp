@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include "base/error.h"
 #include "base/files.h"
+#include "hub/hub_name.h"
 #include "plan/base_weights.h"
 #include "plan/job.h"
 #include "plan/model_config.h"
@@ -55,7 +56,9 @@ void settle_base(SavedModel& model, const RunChoice& choice, const ProgressSink&
     source.weights.clear();
     return;
   }
-  if (uses_base && fs::path(source.weights).is_absolute() && !fs::exists(source.weights)) {
+  // A snapshot that the hub's cache has lost is fetched again.
+  const bool is_local = fs::path(source.weights).is_absolute() && !HubName::of_snapshot(source.weights);
+  if (uses_base && is_local && !fs::exists(source.weights)) {
     refuse_base(model, fmt::format("The base model is no longer in {}.", source.weights));
   }
   if (!model.checkpoint && choice.base_model.empty()) return;

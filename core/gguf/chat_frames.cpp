@@ -90,7 +90,7 @@ std::optional<std::string> render(const TextFormat& format, const Probe& probe) 
   for (int i = 0; i < probe.tools; ++i) tools.push_back(tool_schema());
   std::string text;
   try {
-    text = tools.is_null() ? format.render_prompt(chat) : format.decode(format.encode_prompt(chat, tools));
+    text = format.render_prompt(chat, tools);
   } catch (const InputError&) {
     return std::nullopt;
   }

@@ -5,9 +5,8 @@
 #include <algorithm>
 #include <optional>
 
-#include <array>
-#include <utility>
 #include "gguf/go_template.h"
+#include "plan/model_config.h"
 
 namespace trainyard::gguf {
 namespace {
@@ -30,20 +29,15 @@ std::string template_line(const TextUse& use, const std::string& added_first, st
   return line(go_template(*frames, added_first));
 }
 
+/// What the model leaves out is as in transformers, since Ollama would sample and penalise repeats by its own defaults.
 std::string sampling_lines(const Json& generation_config) {
-  constexpr std::array<std::pair<const char*, const char*>, 5> kNames = {{{"temperature", "temperature"},
-                                                                          {"top_k", "top_k"},
-                                                                          {"top_p", "top_p"},
-                                                                          {"min_p", "min_p"},
-                                                                          {"repetition_penalty", "repeat_penalty"}}};
-  Json values = generation_config;
-  if (values.value("do_sample", Json()) == false) values["temperature"] = 0;
-  std::string lines;
-  for (const auto& [field, parameter] : kNames) {
-    const Json value = values.value(field, Json());
-    if (value.is_number()) lines += fmt::format("PARAMETER {} {}\n", parameter, value.get<double>());
-  }
-  return lines;
+  const ModelConfig config("generation_config.json", generation_config);
+  const bool samples = config.flag("do_sample", config.has("temperature"));
+  return fmt::format(
+      "PARAMETER temperature {}\nPARAMETER top_k {:.0f}\nPARAMETER top_p {}\nPARAMETER min_p {}\n"
+      "PARAMETER repeat_penalty {}\n",
+      samples ? config.number("temperature", 1) : 0, config.number("top_k", 50), config.number("top_p", 1),
+      config.number("min_p", 0), config.number("repetition_penalty", 1));
 }
 
 std::vector<std::string> stop_strings(const TextUse& use) {

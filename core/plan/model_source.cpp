@@ -246,6 +246,7 @@ ModelSource ModelSource::open_kept(const ModelSettings& settings, const fs::path
   kept.settings.chat_template = fs::exists(folder / kTemplateFile) ? "auto" : is_pai ? "pai" : "none";
   if (!settings.encoder.empty()) kept.settings.encoder = folder;
   ModelSource source = read_source(kept);
+  source.instead_of_template = origin.text("template", source.instead_of_template);
   source.tables = ResizedTables::of_kept(folder);
   source.base_samples = origin.values().value("base_samples", Json());
   const bool names_export = fs::exists(fs::path(settings.encoder) / kSpeechFile);

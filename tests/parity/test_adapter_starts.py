@@ -9,7 +9,7 @@ import pytest
 import reference
 import torch
 from peft import AutoPeftModelForCausalLM, LoraConfig, PeftModel, get_peft_model
-from product import Run, assert_same_run, trainyard, trainyard_fails
+from product import Run, assert_same_run, trainyard, trainyard_fails, write_recipe
 from safetensors.torch import load_file, save_file
 from settings import LORA, layout
 from test_lora import logits, refusal, rewrite_weights, write_adapter
@@ -205,3 +205,31 @@ def test_a_base_whose_stop_row_is_blank_learns_to_stop_in_peft_too(lab, tmp_path
     prompt = tokenizer.apply_chat_template(CHAT[:1], add_generation_prompt=True, return_tensors="pt")
     ids = model.generate(**prompt, max_new_tokens=20, eos_token_id=tokenizer.eos_token_id, do_sample=False)
     assert tokenizer.decode(ids[0, prompt["input_ids"].shape[1] :]) == "yard<|im_end|>"
+
+    trainyard("export", run.folder, "--format", "hf", "--out", tmp_path / "hf")
+    ids = reference.load_model(tmp_path / "hf").generate(**prompt, max_new_tokens=20)
+    assert tokenizer.decode(ids[0, prompt["input_ids"].shape[1] :]) == "yard<|im_end|>"
+    trainyard("export", run.folder, "--format", "gguf", "--out", tmp_path / "model.gguf")
+    assert gguf.GGUFReader(tmp_path / "model.gguf").fields["tokenizer.ggml.eot_token_id"].contents() == 2
+
+
+@pytest.mark.slow
+def test_a_real_base_model_learns_to_stop(tmp_path):
+    """SmolLM2-135M has rows for ChatML's tokens, and never trained them."""
+    reference.require_download(name := "HuggingFaceTB/SmolLM2-135M")
+    chats = [
+        [{"role": "user", "content": f"Where is train {n}?"}, {"role": "assistant", "content": f"Train {n} is late."}]
+        for n in range(11, 67)
+    ]
+    rows = materials.write_rows(tmp_path / "rows.jsonl", [{"messages": chat} for chat in chats[:48]])
+    settings = {"model.source": name, "model.template": "chatml", "model.lora": True, "data.train": rows}
+    settings |= {"train.batch_size": 4, "train.epochs": 2, "optimizer.lr": 5e-4, "schedule.warmup_steps": 2}
+    trainyard("train", write_recipe(tmp_path / "recipe.yaml", {**settings, "output": tmp_path / "run"}))
+    trainyard("export", tmp_path / "run", "--format", "peft", "--out", out := tmp_path / "peft")
+
+    model = AutoPeftModelForCausalLM.from_pretrained(out, dtype=torch.float32)
+    tokenizer = AutoTokenizer.from_pretrained(out)
+    for question, reply in chats[48:]:
+        prompt = tokenizer.apply_chat_template([question], add_generation_prompt=True, return_tensors="pt")
+        ids = model.generate(**prompt, max_new_tokens=12, eos_token_id=tokenizer.eos_token_id)
+        assert tokenizer.decode(ids[0, prompt["input_ids"].shape[1] :]) == reply["content"] + "<|im_end|>"

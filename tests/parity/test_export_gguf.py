@@ -249,6 +249,11 @@ TOOL_CHATS = [
 ]
 
 
+def sampling_of(server, name):
+    lines = (line.split(maxsplit=1) for line in server.ask("/api/show", model=name)["parameters"].splitlines())
+    return {key: float(value) for key, value in lines if key != "stop"}
+
+
 def test_the_modelfile_has_the_templates_tools_and_the_models_sampling(ollama_server, tmp_path):
     source = write_case("qwen2", tmp_path / "model")
     (source / "chat_template.jinja").write_text(TOOL_TEMPLATE)
@@ -257,12 +262,8 @@ def test_the_modelfile_has_the_templates_tools_and_the_models_sampling(ollama_se
         json.dumps({**sampling, "do_sample": True, "repetition_penalty": 1.05})
     )
     ollama_server.create("tools", export(source, tmp_path / "tools.gguf")["files"][1])
-    shown = ollama_server.ask("/api/show", model="tools")
-    assert "tools" in shown["capabilities"]
-    parameters = dict(line.split(maxsplit=1) for line in shown["parameters"].splitlines())
-    assert {key: float(value) for key, value in parameters.items() if key != "stop"} == sampling | {
-        "repeat_penalty": 1.05
-    }
+    assert "tools" in ollama_server.ask("/api/show", model="tools")["capabilities"]
+    assert sampling_of(ollama_server, "tools") == {**sampling, "min_p": 0, "repeat_penalty": 1.05}
 
     def compact(text):
         """Ollama's JSON has no spaces."""
@@ -283,6 +284,20 @@ def test_a_pretraining_run_has_no_chat_template(lab, ollama_server, tmp_path):
     assert "tokenizer.chat_template" not in gguf.GGUFReader(file).fields
     ollama_server.create("base", modelfile)
     assert ollama_server.render("base", TURNS[:1]) == TURNS[0]["content"]
+    greedy = {"temperature": 0, "top_k": 50, "top_p": 1, "min_p": 0, "repeat_penalty": 1}
+    assert sampling_of(ollama_server, "base") == greedy
+
+
+def test_exports_prompt_with_the_template_arguments_of_training(lab, ollama_server, tmp_path):
+    (template := tmp_path / "template.jinja").write_text("{% if brief %}Be brief.{% endif %}" + TOOL_TEMPLATE)
+    changes = {**LORA, "model.template": template, "model.template_kwargs": {"brief": True}, "train.max_steps": 3}
+    run = lab.train("llama-tied", changes)
+    trainyard("export", run.folder, "--format", "peft", "--out", tmp_path / "peft")
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path / "peft")
+    expected = tokenizer.apply_chat_template(TURNS, add_generation_prompt=True, tokenize=False)
+    assert expected.startswith("Be brief.<|im_start|>")
+    ollama_server.create("brief", export(run.folder, tmp_path / "brief.gguf")["files"][1])
+    assert ollama_server.render("brief", TURNS) == expected
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from peft import PeftModel
 from product import Run, assert_same_run, trainyard, trainyard_fails, write_recipe
 from settings import LORA
 from test_adapter_starts import change_weights
+from test_hub import NAME, hub  # noqa: F401 (a fixture)
 from test_lora import logits
 
 
@@ -38,7 +39,7 @@ def test_after_early_stopping_the_best_step_is_taken_and_named(lab, tmp_path):
 
 @pytest.fixture(scope="module")
 def moved(lab, tmp_path_factory):
-    """A run whose project, with its model and data, has been renamed; and a copy from before that."""
+    """A run whose project, with its model and data, has been renamed."""
     project = tmp_path_factory.mktemp("moves") / "private-project"
     base = shutil.copytree(lab.model("llama-tied"), project / "models/tiny")
     for name, field in [("config", "_name_or_path"), ("tokenizer_config", "tokenizer_file")]:
@@ -79,3 +80,17 @@ def test_an_adapter_needs_no_base_and_a_merge_takes_only_the_right_one(moved, tm
     assert "are not those" in trainyard_fails(2, *command, "--base-model", other).stderr
     trainyard(*command, "--base-model", base)
     reference.assert_tensors_agree(logits(reference.load_model(tmp_path / "hf")), expected)
+
+
+def test_a_base_from_the_hub_is_named_with_its_commit_and_fetched_again(hub, lab, tmp_path):  # noqa: F811
+    hub.push("main", {file.name: file.read_bytes() for file in lab.model("llama-tied").iterdir()})
+    run = lab.train_anew("llama-tied", {**LORA, "model.source": NAME, "train.max_steps": 3})
+    (snapshot,) = (tmp_path / "ours").glob("hub/models--*/snapshots/*")
+    shutil.rmtree(tmp_path / "ours")
+
+    export(run.folder, tmp_path / "peft", "peft")
+    config = json.loads((tmp_path / "peft/adapter_config.json").read_text())
+    assert (config["base_model_name_or_path"], config["revision"]) == (NAME, snapshot.name)
+    export(run.folder, tmp_path / "hf", "hf")
+    expected = reference.model_for({**run.settings, "model.source": lab.model("llama-tied")}, run.tensors(3))
+    reference.assert_tensors_agree(logits(reference.load_model(tmp_path / "hf")), logits(expected))

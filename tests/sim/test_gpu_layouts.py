@@ -11,6 +11,7 @@ import reference
 import test_layouts
 from product import assert_same_run, overrides, trainyard
 from settings import LORA, ON_GPUS, PLACEMENTS, RECOMPUTE, layout, pipeline, placed
+from test_adapter_starts import GROWN, write_resized_adapter
 from test_layouts import SMALL_CHUNKS, STEPS, TOLERANCE, assert_equals_plain, train_plain
 
 # The presets' widths suit the fused kernels. The others' do not, and gpt2's heads suit no packed attention either.
@@ -65,6 +66,16 @@ def test_a_layout_equals_one_plain_process_on_the_cpu(lab, base, simulated, case
     assert_equals_plain(run, plain)
     assert sorted(report["gpus"] for report in machine.reports()) == [[gpu] for gpu in range(gpus)]
     assert not any(log.read_text() for log in (run.folder / "logs").glob("rank_*"))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:peft")
+def test_an_adapter_with_added_tokens_trains_on_as_on_the_cpu(lab, simulated, tmp_path):
+    model, rows, options = GROWN["adapted"]
+    changes = write_resized_adapter(lab, tmp_path / "adapter", model, rows, options)
+    plain = lab.train_anew(model, changes)
+    with simulated("rtx4090:2"):
+        run = lab.train_anew(model, {**changes, **ON_GPUS, **layout(2, 3, 1)})
+    assert_near(run, plain, TOLERANCE, TOLERANCE)
 
 
 def assert_near(run, plain, losses, gradients):

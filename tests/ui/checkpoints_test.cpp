@@ -118,6 +118,18 @@ class CheckpointsTest : public QObject {
     QCOMPARE(list_checkpoints(run_).front().position.step, 6);
   }
 
+  void afterEarlyStoppingTheBestIsSelected() {
+    fs::remove_all(run_);
+    testing::outputOf({"train", testing::writeTinyRecipe(fromPath(scratch_->path()), 1), "optimizer.lr=1",
+                       "train.validate_every=1", "train.early_stopping.patience=2", "checkpoint.every_steps=1",
+                       "checkpoint.keep=0"});
+    const std::vector<Checkpoint> saved = list_checkpoints(run_);
+    QVERIFY(name_checkpoint(run_, "best").position.step < saved.back().position.step);
+    QVERIFY(open(static_cast<int>(saved.size())));
+    VERIFY_CONTAINS(ui_->cell("checkpoints", ui_->find<QAbstractItemView>("checkpoints")->currentIndex().row(), kMarks),
+                    "Best");
+  }
+
   /// What an export that is ended half-way leaves is for the command's own tests.
   void anExportCanBeCancelledAtOnce() {
     QVERIFY(open(4));

@@ -48,6 +48,12 @@ const Checkpoint* bestOf(const QList<Checkpoint>& checkpoints) {
   return best;
 }
 
+const Checkpoint* resultOf(const QList<Checkpoint>& checkpoints, const EarlyStoppingSettings& settings) {
+  if (checkpoints.isEmpty()) return nullptr;
+  const Checkpoint* best = checkpoints.last().early_stopping.ends_run(settings) ? bestOf(checkpoints) : nullptr;
+  return best != nullptr ? best : &checkpoints.last();
+}
+
 const Checkpoint* checkpointAt(const QList<Checkpoint>& checkpoints, std::int64_t step) {
   const auto found = std::ranges::find(checkpoints, step, [](const Checkpoint& one) { return one.position.step; });
   return found == checkpoints.end() ? nullptr : &*found;

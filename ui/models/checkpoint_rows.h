@@ -24,6 +24,8 @@ QString integrityText(Integrity integrity);
 QString checkpointName(const Checkpoint& checkpoint);
 /// The one with the lowest validation loss; null if none has one.
 const Checkpoint* bestOf(const QList<Checkpoint>& checkpoints);
+/// The one that `export` takes by default: the best if the run stopped early, and otherwise the latest.
+const Checkpoint* resultOf(const QList<Checkpoint>& checkpoints, const EarlyStoppingSettings& settings);
 /// Null if there is none at that step.
 const Checkpoint* checkpointAt(const QList<Checkpoint>& checkpoints, std::int64_t step);
 /// Whether they are the same saves with the same marks.

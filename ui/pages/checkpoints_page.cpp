@@ -241,10 +241,13 @@ void CheckpointsPage::runExport(const QStringList& arguments, const QString& des
 }
 
 void CheckpointsPage::showFindings() {
-  // The selection stays on the newest checkpoint until the user picks one.
-  const bool onNewest = table_->currentIndex().row() <= 0 && !isPicked_;
+  // The selection stays on the run's result until the user picks a checkpoint.
+  const int row = table_->currentIndex().row();
+  const bool follows = (row < 0 || row == resultRow_) && !isPicked_;
   model_->setRows(checkpointRows(run_.checkpoints, inspector_.facts()));
-  if (onNewest || selected() == nullptr) table_->selectRow(0);
+  const Checkpoint* result = resultOf(run_.checkpoints, run_.recipe.train.early_stopping);
+  resultRow_ = result == nullptr ? 0 : static_cast<int>(&run_.checkpoints.constLast() - result);
+  if (follows || selected() == nullptr) table_->selectRow(resultRow_);
 
   const bool any = !run_.checkpoints.isEmpty();
   table_->setVisible(any);

@@ -57,6 +57,7 @@ class CheckpointsPage : public QWidget {
   QPointer<Invocation> exporting_;
   bool changing_ = false;
   bool isPicked_ = false;
+  int resultRow_ = 0;
   QAction* resume_;
   QAction* try_;
   QAction* pin_;

@@ -87,6 +87,8 @@ void TryPage::showRun(const RunSnapshot& run) {
   run_ = run.path;
   task_ = run.recipe.task;
   checkpoints_ = run.checkpoints;
+  const Checkpoint* result = resultOf(checkpoints_, run.recipe.train.early_stopping);
+  resultStep_ = result == nullptr ? -1 : result->position.step;
   showCheckpoints();
 }
 
@@ -121,7 +123,7 @@ void TryPage::showCheckpoints() {
   if (chosen_ == trial_.step && trial_.run == run_ && checkpointAt(checkpoints_, trial_.step) == nullptr) {
     checkpoint_->addItem(dotted({trial_.name, tr("no longer on the disk")}), static_cast<qint64>(trial_.step));
   }
-  checkpoint_->setCurrentIndex(std::max(checkpoint_->findData(static_cast<qint64>(chosen_.value_or(-1))), 0));
+  checkpoint_->setCurrentIndex(std::max(checkpoint_->findData(static_cast<qint64>(chosen_.value_or(resultStep_))), 0));
   showTrial();
 }
 

@@ -23,7 +23,7 @@ class TryPage : public QWidget {
   TryPage();
 
   void showRun(const RunSnapshot& run);
-  /// Until this is called or something is tried, the page follows the latest checkpoint.
+  /// Until this is called or something is tried, the page follows the run's resultOf().
   void choose(std::int64_t step);
   /// Transcribes a clip or classifies a picture, or says why this run cannot.
   void tryFile(const QString& path);
@@ -44,6 +44,7 @@ class TryPage : public QWidget {
   Task task_ = Task::kSft;
   bool isLive_ = false;
   QList<Checkpoint> checkpoints_;
+  std::int64_t resultStep_ = -1;
   std::optional<std::int64_t> chosen_;
   Trial trial_;
   Banner* banner_;
