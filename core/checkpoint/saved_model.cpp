@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <fmt/format.h>
+#include <utility>
 #include "base/error.h"
 #include "base/files.h"
 #include "hub/hub_name.h"
@@ -52,8 +53,10 @@ void settle_base(SavedModel& model, const RunChoice& choice, const ProgressSink&
   ModelSource& source = model.source;
   const bool uses_base = !is_preset(source.weights) && (!model.checkpoint || source.spec.has_frozen(ModelPart::kMain));
   const bool can_do_without = uses_base && choice.adapter_alone && choice.base_model.empty() && !source.encoder;
+  // The place that it had still tells a hub model's commit.
+  const auto do_without = [&] { source.name = std::exchange(source.weights, ""); };
   if (can_do_without && !holds_weights(source.weights)) {
-    source.weights.clear();
+    do_without();
     return;
   }
   // A snapshot that the hub's cache has lost is fetched again.
@@ -76,7 +79,7 @@ void settle_base(SavedModel& model, const RunChoice& choice, const ProgressSink&
     refuse_base(model, fmt::format("The weights of {}{} are not those that this adapter was trained on.", source.name,
                                    encoder.empty() ? "" : " or " + encoder));
   }
-  source.weights.clear();
+  do_without();
 }
 
 }  // namespace

@@ -36,13 +36,15 @@ std::optional<bool> same_weights(const Json& ours, const Json& theirs) {
 
 /// OWNER/NAME.
 bool looks_like_hub_name(const std::string& name) {
-  return std::ranges::count(name, '/') == 1 && name.find_first_of("/.~") != 0;
+  const std::optional<HubName> parsed = HubName::parse(name);
+  return parsed && parsed->repository.find('/') != std::string::npos;
 }
 
 /// Where the model may be that peft knew by this name, which is relative to a working directory of its day.
-std::vector<fs::path> places_of(const std::string& name, const fs::path& adapter) {
-  std::vector<fs::path> places = {name, adapter.parent_path() / name};
-  const std::optional<HubName> hub_name = HubName::parse(name);
+std::vector<fs::path> places_of(const PeftAdapter& adapter) {
+  const std::string name = adapter.base_name();
+  std::vector<fs::path> places = {name, adapter.folder().parent_path() / name};
+  const std::optional<HubName> hub_name = HubName::parse(name + "@" + adapter.base_revision());
   if (!hub_name) return places;
   const CachedModel cached(HubEnvironment::read().cache, *hub_name);
   if (const std::optional<std::string> commit = cached.commit()) places.push_back(cached.snapshot(*commit));
@@ -51,7 +53,7 @@ std::vector<fs::path> places_of(const std::string& name, const fs::path& adapter
 
 std::optional<bool> is_named_base(const PeftAdapter& adapter, const ModelSource& model) {
   std::optional<bool> same;
-  for (const fs::path& place : places_of(adapter.base_name(), adapter.folder())) {
+  for (const fs::path& place : places_of(adapter)) {
     if (!holds_weights(place)) continue;
     const auto verdict = same_weights(model.base_samples, sample_weights(TensorReader::open_model(place), model.spec));
     if (verdict && same != true) same = verdict;

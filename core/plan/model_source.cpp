@@ -125,6 +125,14 @@ void complete(ModelSource& source, Decoder decoder, const Description& from) {
   const auto adapter = reads_adapter ? std::make_shared<const PeftAdapter>(lora->adapter, from.progress) : nullptr;
   const ModelSettings for_text = adapter ? with_adapters_text(from.settings, *adapter, from.progress) : from.settings;
   source.format = load_text(for_text, from);
+  const bool has_two_tokenizers =
+      for_text.tokenizer != from.settings.tokenizer && from.folder && holds_tokenizer(*from.folder);
+  if (has_two_tokenizers && for_text.chat_template == "auto" && !source.text().has_chat_template()) {
+    // Adapters are often shared without the template's file, which must not cost the model its own.
+    TextFormat own = load_text(from.settings, from);
+    if (own.has_chat_template() && own.vocabulary_size() == source.text().vocabulary_size())
+      source.format = std::move(own);
+  }
   if (leaves_no_template(for_text.chat_template)) source.instead_of_template = for_text.chat_template;
   if (!from.folder) {
     // A preset is as wide as its tokenizer needs, or as the real model whose shape it has.

@@ -26,6 +26,7 @@ class PeftAdapter {
   [[nodiscard]] const fs::path& folder() const { return folder_; }
   /// What its config calls the base model. May be empty.
   [[nodiscard]] std::string base_name() const { return config_.text("base_model_name_or_path", ""); }
+  [[nodiscard]] std::string base_revision() const { return config_.text("revision", "main"); }
   /// Its kExportRecordFile, which is empty unless Trainyard exported it.
   [[nodiscard]] ModelConfig record() const;
 

@@ -12,12 +12,17 @@ from peft import AutoPeftModelForCausalLM, LoraConfig, PeftModel, get_peft_model
 from product import Run, assert_same_run, trainyard, trainyard_fails, write_recipe
 from safetensors.torch import load_file, save_file
 from settings import LORA, layout
+from test_hub import NAME, hub  # noqa: F401 (a fixture)
 from test_lora import logits, refusal, rewrite_weights, write_adapter
 from transformers import AutoTokenizer
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:peft")
 
 CHAT = [{"role": "user", "content": "dawn"}, {"role": "assistant", "content": "yard"}]
+
+
+def files_of(folder):
+    return {file.name: file.read_bytes() for file in folder.iterdir()}
 
 
 def change_weights(source, folder, change):
@@ -64,6 +69,8 @@ def test_the_adapters_template_is_used_unless_the_recipe_names_one(lab, exported
     assert adapters != models
     assert tokens({}) == tokens({"model.tokenizer": lab.model("llama-tied")}) == adapters
     assert tokens({"model.template": "chatml"}) == models
+    bare = shutil.copytree(exported, tmp_path / "bare", ignore=shutil.ignore_patterns("*.jinja"))
+    assert tokens({"model.lora.adapter": bare}) == models
 
 
 @pytest.mark.parametrize("maker", ["trainyard", "peft"])
@@ -73,6 +80,23 @@ def test_another_base_is_refused_and_the_same_one_elsewhere_is_not(lab, bases, e
     accepted = trainyard_fails(0, "check", lab.prepare("llama-tied", {**start, "model.source": same})[0])
     assert "not here to be compared" not in accepted.stderr
     assert "has other weights" in refusal(lab, {**start, "model.source": other})
+
+
+def test_a_base_on_the_hub_is_told_by_its_name_or_its_revisions_weights(hub, lab, bases, tmp_path):  # noqa: F811
+    adapter = write_adapter(lab, tmp_path / "adapter")
+    for revision, folder in zip(("v1", "main"), bases, strict=True):
+        hub.push(revision, files_of(folder))
+        trainyard("download", f"{NAME}@{revision}")
+
+    def trained_on(name, revision=None):
+        file = adapter / "adapter_config.json"
+        named = {"base_model_name_or_path": name, "revision": revision}
+        file.write_text(json.dumps(json.loads(file.read_text()) | named))
+        return {"model.lora.adapter": adapter, "model.source": NAME}
+
+    assert f"trained on owner/other, not {NAME}" in refusal(lab, trained_on("owner/other"))
+    assert "has other weights" in refusal(lab, trained_on(NAME, "v1"))
+    lab.check("llama-tied", trained_on(NAME, "v1") | {"model.source": f"{NAME}@v1"})
 
 
 ROWS = 340
@@ -184,6 +208,12 @@ def test_the_plan_adapts_just_the_tables_with_untrained_rows_and_says_why(lab, t
     start = {"model.lora.adapter": write_adapter(lab, tmp_path / "adapter", "llama-biased")}
     (config := tmp_path / "adapter/adapter_config.json").write_text(config.read_text().replace(str(sound), str(blank)))
     assert check(blank, start)[0] == check(blank, {**start, "model.lora.targets": ["v_proj", "lm_head"]})[0]
+
+
+def test_untrained_rows_are_found_in_weights_that_the_run_downloads(hub, lab, tmp_path):  # noqa: F811
+    hub.push("main", files_of(change_weights(lab.model("llama-biased"), tmp_path / "base", blank_the_stop)))
+    run = lab.train_anew("llama-biased", {**LORA, "model.source": NAME, "train.max_steps": 3})
+    assert run.tensors(3)["lm_head.lora_B.weight"].abs().max() > 0
 
 
 def test_a_base_whose_stop_row_is_blank_learns_to_stop_in_peft_too(lab, tmp_path, monkeypatch):

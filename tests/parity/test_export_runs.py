@@ -10,7 +10,7 @@ import reference
 from peft import PeftModel
 from product import Run, assert_same_run, trainyard, trainyard_fails, write_recipe
 from settings import LORA
-from test_adapter_starts import change_weights
+from test_adapter_starts import change_weights, files_of
 from test_hub import NAME, hub  # noqa: F401 (a fixture)
 from test_lora import logits
 
@@ -83,7 +83,7 @@ def test_an_adapter_needs_no_base_and_a_merge_takes_only_the_right_one(moved, tm
 
 
 def test_a_base_from_the_hub_is_named_with_its_commit_and_fetched_again(hub, lab, tmp_path):  # noqa: F811
-    hub.push("main", {file.name: file.read_bytes() for file in lab.model("llama-tied").iterdir()})
+    hub.push("main", files_of(lab.model("llama-tied")))
     run = lab.train_anew("llama-tied", {**LORA, "model.source": NAME, "train.max_steps": 3})
     (snapshot,) = (tmp_path / "ours").glob("hub/models--*/snapshots/*")
     shutil.rmtree(tmp_path / "ours")
