@@ -256,6 +256,7 @@ def test_a_real_base_model_learns_to_stop(tmp_path):
     settings |= {"train.batch_size": 4, "train.epochs": 2, "optimizer.lr": 5e-4, "schedule.warmup_steps": 2}
     trainyard("train", write_recipe(tmp_path / "recipe.yaml", {**settings, "output": tmp_path / "run"}))
     trainyard("export", tmp_path / "run", "--format", "peft", "--out", out := tmp_path / "peft")
+    assert {"embed_tokens", "lm_head"} < set(LoraConfig.from_pretrained(out).target_modules)
 
     model = AutoPeftModelForCausalLM.from_pretrained(out, dtype=torch.float32)
     tokenizer = AutoTokenizer.from_pretrained(out)

@@ -68,6 +68,7 @@ def test_a_layout_equals_one_plain_process_on_the_cpu(lab, base, simulated, case
     assert not any(log.read_text() for log in (run.folder / "logs").glob("rank_*"))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning:peft")
 def test_an_adapter_with_added_tokens_trains_on_as_on_the_cpu(lab, simulated, tmp_path):
     model, rows, options = GROWN["adapted"]
