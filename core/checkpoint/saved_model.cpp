@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include <fmt/format.h>
+#include <utility>
 #include "base/error.h"
 #include "base/files.h"
+#include "hub/hub_name.h"
 #include "plan/base_weights.h"
 #include "plan/job.h"
 #include "plan/model_config.h"
@@ -51,11 +53,15 @@ void settle_base(SavedModel& model, const RunChoice& choice, const ProgressSink&
   ModelSource& source = model.source;
   const bool uses_base = !is_preset(source.weights) && (!model.checkpoint || source.spec.has_frozen(ModelPart::kMain));
   const bool can_do_without = uses_base && choice.adapter_alone && choice.base_model.empty() && !source.encoder;
+  // The place that it had still tells a hub model's commit.
+  const auto do_without = [&] { source.name = std::exchange(source.weights, ""); };
   if (can_do_without && !holds_weights(source.weights)) {
-    source.weights.clear();
+    do_without();
     return;
   }
-  if (uses_base && fs::path(source.weights).is_absolute() && !fs::exists(source.weights)) {
+  // A snapshot that the hub's cache has lost is fetched again.
+  const bool is_local = fs::path(source.weights).is_absolute() && !HubName::of_snapshot(source.weights);
+  if (uses_base && is_local && !fs::exists(source.weights)) {
     refuse_base(model, fmt::format("The base model is no longer in {}.", source.weights));
   }
   if (!model.checkpoint && choice.base_model.empty()) return;
@@ -73,7 +79,7 @@ void settle_base(SavedModel& model, const RunChoice& choice, const ProgressSink&
     refuse_base(model, fmt::format("The weights of {}{} are not those that this adapter was trained on.", source.name,
                                    encoder.empty() ? "" : " or " + encoder));
   }
-  source.weights.clear();
+  do_without();
 }
 
 }  // namespace
