@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 
+#include <cstdlib>
 #include <iostream>
 
-#include <cstdlib>
 #include "base/failure_words.h"
 #include "base/network.h"
 #include "commands.h"

@@ -157,7 +157,7 @@ class Decoder {
 }  // namespace
 
 Blocks decode_text(const fs::path& path, Blocks bytes, const std::string& encoding) {
-  return Decoder(path, std::move(bytes), encoding);
+  return Decoder(path, std::move(bytes), encoding.empty() ? std::nullopt : std::optional(encoding));
 }
 
 std::string read_text_file(const fs::path& path) {

@@ -20,10 +20,10 @@ using enum ClipFile::Kind;
 void for_each_row(const ClipFile& file, const ProgressSink& progress,
                   const std::function<void(const ClipTable::Row&)>& take) {
   if (file.kind == kTable) {
-    ClipTable(file.path, progress).for_each_row(take);
+    ClipTable(file, progress).for_each_row(take);
     return;
   }
-  for_each_line(file.path, [&](std::int64_t line, std::string_view text) {
+  for_each_line(file.path, file.encoding, [&](std::int64_t line, std::string_view text) {
     ClipTable::Row row{.line = line};
     try {
       row.fields = parse_object(text);
@@ -54,8 +54,8 @@ std::string cache_key(const std::vector<ClipFile>& files, const ProgressSink& pr
   hasher.add(json_line({"clips", kClipIndexVersion}));
   for (std::int64_t done = 0; const ClipFile& file : files) {
     if (progress) progress({"Looking the audio up in the cache", done++, std::ssize(files)});
-    hasher.add(json_line(
-        {fs::absolute(file.path).string(), file.kind, file.source, file.rows.key(), content_hash(file.path)}));
+    hasher.add(json_line({fs::absolute(file.path).string(), file.kind, file.source, file.encoding, file.rows.key(),
+                          content_hash(file.path)}));
     if (file.kind != kList && file.kind != kTable) continue;
     for_each_row(file, progress, [&](const ClipTable::Row& row) { hasher.add(stamp_of_row(file.path, row)); });
   }
@@ -79,13 +79,13 @@ class Catalogue {
   }
 
   void add_rows(std::int64_t number, const ClipFile& file, const ProgressSink& progress) {
-    const ByteSource held = file.kind == kTable ? ClipTable(file.path, progress).audio() : ByteSource();
+    const ByteSource held = file.kind == kTable ? ClipTable(file, progress).audio() : ByteSource();
     for_each_row(file, progress, [&](const ClipTable::Row& row) {
       const ClipPlace place{.file = number, .line = row.line, .offset = row.offset, .bytes = row.bytes};
       std::string key;
       try {
         if (!row.fault.empty()) throw InputError(row.fault);
-        if (file.rows.leaves_out_row(row.fields, file_named_in(row.fields, clip_columns().files))) {
+        if (file.rows.leaves_out_row(file.path, row.fields, file_named_in(row.fields, clip_columns().files))) {
           other_splits_.add({file.path.string(), row.line});
           return;
         }

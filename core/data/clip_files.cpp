@@ -35,9 +35,9 @@ bool is_table_of_rows(const fs::path& path) {
 }
 
 /// WeNet calls both kinds of list data.list, so the first line decides.
-void add_list(const fs::path& list, std::vector<ClipFile>& files) {
+void add_list(const fs::path& list, const std::string& encoding, std::vector<ClipFile>& files) {
   const std::size_t before = files.size();
-  for_each_line(list, [&](std::int64_t line, std::string_view text) {
+  for_each_line(list, encoding, [&](std::int64_t line, std::string_view text) {
     if (files.size() == before && text.starts_with('{')) {
       files.push_back({list, kList});
       return false;
@@ -60,7 +60,7 @@ void add_list(const fs::path& list, std::vector<ClipFile>& files) {
   if (files.size() == before) throw FileError(list, "The list is empty.");
 }
 
-void add_file(const fs::path& path, std::vector<ClipFile>& files) {
+void add_file(const fs::path& path, const std::string& encoding, std::vector<ClipFile>& files) {
   std::error_code unreadable;
   if (fs::is_other(path, unreadable)) {
     throw FileError(path, "This is a pipe or a device, which cannot be read twice. Save the data in a file.");
@@ -72,7 +72,7 @@ void add_file(const fs::path& path, std::vector<ClipFile>& files) {
   } else if (extension(path) == ".scp") {
     throw FileError(path, "Pack it first: trainyard shard --wav-scp FILE --text FILE --out FOLDER.");
   } else {
-    add_list(path, files);
+    add_list(path, encoding, files);
   }
 }
 
@@ -93,10 +93,11 @@ std::vector<fs::path> chosen_below(SplitChoice& splits, const fs::path& folder) 
                                  folder.string()));
 }
 
-void add_folder(SplitChoice& splits, const fs::path& folder, std::vector<ClipFile>& files) {
+void add_folder(SplitChoice& splits, const fs::path& folder, const std::string& encoding,
+                std::vector<ClipFile>& files) {
   for (const fs::path& path : chosen_below(splits, folder)) {
     std::vector<ClipFile> found;
-    add_file(path, found);
+    add_file(path, encoding, found);
     // A data.list may name every shard in its folder.
     const auto inside_folder = [&](const fs::path& file) {
       const fs::path relative = file.lexically_normal().lexically_relative(fs::absolute(folder).lexically_normal());
@@ -113,16 +114,17 @@ void add_folder(SplitChoice& splits, const fs::path& folder, std::vector<ClipFil
 
 }  // namespace
 
-std::vector<ClipFile> find_clip_files(SplitChoice& splits, const std::vector<fs::path>& sources) {
+std::vector<ClipFile> find_clip_files(SplitChoice& splits, const std::vector<fs::path>& sources,
+                                      const std::string& encoding) {
   if (sources.empty()) throw SettingError(splits.key(), "Name a folder, a data.list, shards, a table or audio files.");
   std::vector<ClipFile> files;
   for (std::size_t source = 0; source < sources.size(); ++source) {
     const std::size_t first = files.size();
     for (const fs::path& match : splits.expand(sources[source])) {
       if (is_folder(match)) {
-        add_folder(splits, match, files);
+        add_folder(splits, match, encoding, files);
       } else {
-        add_file(match, files);
+        add_file(match, encoding, files);
       }
     }
     if (files.size() == first) {
@@ -130,6 +132,7 @@ std::vector<ClipFile> find_clip_files(SplitChoice& splits, const std::vector<fs:
     }
     for (ClipFile& file : std::span(files).subspan(first)) {
       file.source = source;
+      file.encoding = encoding;
       file.rows = splits.for_rows_of(file.path, sources[source]);
     }
   }

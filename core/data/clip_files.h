@@ -16,11 +16,13 @@ struct ClipFile {
   std::filesystem::path path;
   Kind kind = Kind::kShard;
   std::size_t source = 0;  ///< The entry of the setting that named it.
+  std::string encoding;    ///< Of a list or a CSV file.
   SplitChoice rows{""};    ///< Which of its rows are taken.
 };
 
 /// What `sources` name, in their order, with each data.list replaced by its shards. Throws InputError.
-std::vector<ClipFile> find_clip_files(SplitChoice& splits, const std::vector<std::filesystem::path>& sources);
+std::vector<ClipFile> find_clip_files(SplitChoice& splits, const std::vector<std::filesystem::path>& sources,
+                                      const std::string& encoding);
 
 /// The file that a line of `list` means. A relative path counts from the list's folder, or else, as in Kaldi, from the
 /// working directory. Throws InputError for an address or a command.

@@ -45,8 +45,9 @@ std::string_view without_blanks_around(std::string_view text) {
   return text.substr(0, text.find_last_not_of(kBlanks) + 1);
 }
 
-void for_each_line(const std::filesystem::path& file, const std::function<bool(std::int64_t, std::string_view)>& take) {
-  TextWindow window(file, decode_text(file, open_bytes(file, [](double) {}), "auto"));
+void for_each_line(const std::filesystem::path& file, const std::string& encoding,
+                   const std::function<bool(std::int64_t, std::string_view)>& take) {
+  TextWindow window(file, decode_text(file, open_bytes(file, [](double) {}), encoding));
   while (window.drop_blank_lines()) {
     const std::size_t end = window.find('\n');
     // Files that were joined with cat have a byte-order mark in the middle.
@@ -95,10 +96,6 @@ const MediaColumns& clip_columns() {
     return columns;
   }();
   return kColumns;
-}
-
-ListedClip ListedClip::parse(const std::filesystem::path& list, std::string_view row) {
-  return of_fields(list, parse_object(row));
 }
 
 ListedClip ListedClip::of_held_audio(const Json& fields, std::int64_t line) {

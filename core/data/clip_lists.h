@@ -16,8 +16,10 @@ namespace trainyard {
 
 std::string_view without_blanks_around(std::string_view text);
 
-/// Gives each line that is not blank, trimmed and with its number, until `take` returns false. Throws FileError.
-void for_each_line(const std::filesystem::path& file, const std::function<bool(std::int64_t, std::string_view)>& take);
+/// Gives each line that is not blank, trimmed and with its number, until `take` returns false. `encoding` is as for
+/// decode_text(). Throws FileError.
+void for_each_line(const std::filesystem::path& file, const std::string& encoding,
+                   const std::function<bool(std::int64_t, std::string_view)>& take);
 
 /// Trimmed, and with a space for each U+2581, which MooER's packer puts between words. Throws InputError.
 std::string clean_transcript(std::string_view text);
@@ -40,7 +42,6 @@ struct ListedClip {
   std::optional<double> end_seconds;
 
   /// Throws InputError.
-  static ListedClip parse(const std::filesystem::path& list, std::string_view row);
   static ListedClip of_fields(const std::filesystem::path& list, const Json& fields);
   /// Of a row that holds its audio, which is already cut to the utterance. `audio` stays empty.
   static ListedClip of_held_audio(const Json& fields, std::int64_t line);

@@ -16,11 +16,11 @@ namespace {
 constexpr const char* kRows = "rows";  ///< A JSON array a line.
 constexpr const char* kAudio = "audio";
 
-void write_table(const fs::path& path, const fs::path& folder) {
+void write_table(const ClipFile& file, const fs::path& folder) {
   ArrayFile<char> rows(folder / kRows);
   ArrayFile<char> audio(folder / kAudio);
   const MediaColumns& columns = clip_columns();
-  read_media_rows(path, columns, [&](const MediaRow& row) {
+  read_media_rows(file.path, file.encoding, columns, [&](const MediaRow& row) {
     Json fields = {{columns.files.front(), row.name}};
     for (const std::string& name : columns.others) {
       if (row.fields.contains(name) && row.fields[name].is_primitive()) fields[name] = row.fields[name];
@@ -31,23 +31,25 @@ void write_table(const fs::path& path, const fs::path& folder) {
     rows.add('\n');
     audio.add_all(bytes);
   });
-  if (rows.size() == 0) throw FileError(path, "The table has no rows.");
+  if (rows.size() == 0) throw FileError(file.path, "The table has no rows.");
   rows.finish();
   audio.finish();
 }
 
 }  // namespace
 
-ClipTable::ClipTable(const fs::path& path, const ProgressSink& progress) {
+ClipTable::ClipTable(const ClipFile& file, const ProgressSink& progress) {
+  const fs::path& path = file.path;
   const std::string content = content_hash(path);
   const auto build = [&](const fs::path& folder) {
-    write_table(path, folder);
+    write_table(file, folder);
     if (content_hash(path) != content) {
       throw FileError(path, "It changed while it was being read. Start again once it is complete.");
     }
     return Json::object();
   };
-  const std::string key = hash_text(json_line({"clip table", kClipIndexVersion, extension(path), content}));
+  const std::string key =
+      hash_text(json_line({"clip table", kClipIndexVersion, extension(path), file.encoding, content}));
   entry_ = std::make_shared<const CacheEntry>(CacheEntry::open(key, build, progress, CacheEntry::Tidying::kLater));
 }
 

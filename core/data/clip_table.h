@@ -1,13 +1,13 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <functional>
 #include <memory>
 #include <string>
 
 #include "audio/decode.h"
 #include "data/cache_entry.h"
+#include "data/clip_files.h"
 
 namespace trainyard {
 
@@ -25,7 +25,7 @@ class ClipTable {
   };
 
   /// Throws InputError.
-  ClipTable(const std::filesystem::path& path, const ProgressSink& progress);
+  ClipTable(const ClipFile& file, const ProgressSink& progress);
 
   void for_each_row(const std::function<void(const Row&)>& take) const;
   [[nodiscard]] ByteSource audio() const;

@@ -16,8 +16,9 @@
 namespace trainyard {
 
 struct Clips::Store {
-  Store(const std::string& key, const std::vector<fs::path>& sources, const ProgressSink& progress)
-      : splits(key), files(find_clip_files(splits, sources)), index(index_clips(files, progress)) {
+  Store(const std::string& key, const std::vector<fs::path>& sources, const ProgressSink& progress,
+        const std::string& encoding)
+      : splits(key), files(find_clip_files(splits, sources, encoding)), index(index_clips(files, progress)) {
     const RowTally rows = tally_from(index.facts().at("other_splits"));
     if (rows.count > 0) splits.note_left_out(fmt::format("{}:{}", rows.first[0].file, rows.first[0].line), rows.count);
   }
@@ -31,8 +32,8 @@ struct Clips::Store {
       open.splice(open.begin(), open, found);
     } else {
       const ClipFile& file = files.at(number);
-      open.emplace_front(number, file.kind == ClipFile::Kind::kTable ? ClipTable(file.path, {}).audio()
-                                                                     : Tar::open(file.path, {}).bytes);
+      open.emplace_front(
+          number, file.kind == ClipFile::Kind::kTable ? ClipTable(file, {}).audio() : Tar::open(file.path, {}).bytes);
       if (open.size() > kMostOpen) open.pop_back();
     }
     return open.front().second;
@@ -55,9 +56,10 @@ struct Clips::Store {
   std::list<std::pair<std::int64_t, ByteSource>> open;
 };
 
-Clips Clips::open(const std::string& key, const std::vector<fs::path>& sources, const ProgressSink& progress) {
+Clips Clips::open(const std::string& key, const std::vector<fs::path>& sources, const ProgressSink& progress,
+                  const std::string& encoding) {
   Clips clips;
-  clips.store_ = std::make_shared<Store>(key, sources, progress);
+  clips.store_ = std::make_shared<Store>(key, sources, progress, encoding);
   if (clips.size() == 0) {
     throw SettingError(key, fmt::format("No utterance is left. {}", fmt::join(clips.notices(), " ")));
   }

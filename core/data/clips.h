@@ -35,9 +35,10 @@ struct Clip {
 /// threads.
 class Clips {
  public:
-  /// `key` is the setting to blame. Throws InputError, also when no utterance can be read.
+  /// `key` is the setting to blame, and `encoding` a recipe's data.encoding. Throws InputError, also when no utterance
+  /// can be read.
   static Clips open(const std::string& key, const std::vector<std::filesystem::path>& sources,
-                    const ProgressSink& progress);
+                    const ProgressSink& progress, const std::string& encoding = "");
 
   [[nodiscard]] std::int64_t size() const;
   [[nodiscard]] Clip clip(std::int64_t index) const;

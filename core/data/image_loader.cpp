@@ -26,10 +26,11 @@ namespace {
 /// Makes samples of one source after another.
 class Loader {
  public:
-  Loader(ImageFormat format, std::string key, BadRowPolicy on_bad_row)
+  Loader(ImageFormat format, std::string key, const DataSettings& data)
       : format_(std::move(format)),
         splits_(std::move(key)),
-        on_bad_row_(on_bad_row),
+        on_bad_row_(data.on_bad_row),
+        encoding_(data.encoding),
         takes_new_classes_(format_.classes.empty()) {
     for (const std::string& name : format_.classes) labels_by_name_.emplace(name, std::ssize(labels_by_name_));
   }
@@ -106,7 +107,8 @@ class Loader {
       add(std::move(image));
     };
     // Each label is then the model's output of that number.
-    for (const std::string& name : read_image_table(table, splits_.for_rows_of(table, source), splits_, take)) {
+    for (const std::string& name :
+         read_image_table(table, encoding_, splits_.for_rows_of(table, source), splits_, take)) {
       if (takes_new_classes_) label_of(name, table);
     }
   }
@@ -181,6 +183,7 @@ class Loader {
   ImageFormat format_;
   SplitChoice splits_;
   BadRowPolicy on_bad_row_;
+  std::string encoding_;
   bool takes_new_classes_;
   std::map<std::string, std::int64_t> labels_by_name_;
   std::vector<LabelledImage> undecoded_;
@@ -198,7 +201,7 @@ class Loader {
 
 Loaded load_samples(const ImageFormat& format, const Recipe& recipe, const std::string& key,
                     const std::vector<fs::path>& sources, const ProgressSink& progress) {
-  Loader loader(format, key, recipe.data.on_bad_row);
+  Loader loader(format, key, recipe.data);
   for (const fs::path& source : sources) loader.add_source(source, progress);
   return loader.finish();
 }

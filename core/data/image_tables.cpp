@@ -72,10 +72,10 @@ std::vector<fs::path> image_tables_below(const fs::path& folder, SplitChoice& sp
   return tables;
 }
 
-std::vector<std::string> read_image_table(const fs::path& table, const SplitChoice& rows, SplitChoice& splits,
-                                          const std::function<void(LabelledImage)>& sink) {
-  const ClassNames names = read_media_rows(table, image_columns(), [&](const MediaRow& row) {
-    if (rows.leaves_out_row(row.fields, row.name)) {
+std::vector<std::string> read_image_table(const fs::path& table, const std::string& encoding, const SplitChoice& rows,
+                                          SplitChoice& splits, const std::function<void(LabelledImage)>& sink) {
+  const ClassNames names = read_media_rows(table, encoding, image_columns(), [&](const MediaRow& row) {
+    if (rows.leaves_out_row(table, row.fields, row.name)) {
       splits.note_left_out(fmt::format("{}:{}", table.string(), row.line));
     } else {
       sink(image_of(table, row));

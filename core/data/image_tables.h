@@ -27,7 +27,8 @@ std::vector<std::filesystem::path> image_tables_below(const std::filesystem::pat
 
 /// Gives the rows that `rows` takes, and tells `splits` of the others. Returns the classes of a ClassLabel column, by
 /// their numbers. Throws FileError.
-std::vector<std::string> read_image_table(const std::filesystem::path& table, const SplitChoice& rows,
-                                          SplitChoice& splits, const std::function<void(LabelledImage)>& sink);
+std::vector<std::string> read_image_table(const std::filesystem::path& table, const std::string& encoding,
+                                          const SplitChoice& rows, SplitChoice& splits,
+                                          const std::function<void(LabelledImage)>& sink);
 
 }  // namespace trainyard

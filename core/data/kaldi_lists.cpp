@@ -26,8 +26,8 @@ using Table = std::map<std::string, Entry>;
 
 Table read_table(const fs::path& file) {
   Table table;
-  for_each_line(file, [&](std::int64_t line, std::string_view text) {
-    if (find_invalid_utf8(text) || text.find('\0') != std::string_view::npos) {
+  for_each_line(file, "", [&](std::int64_t line, std::string_view text) {
+    if (text.find('\0') != std::string_view::npos) {
       throw FileError(file, line, "This line is not UTF-8 text.");
     }
     // The other two come with text that was typed in Chinese or pasted from a page.

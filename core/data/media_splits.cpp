@@ -52,7 +52,7 @@ std::vector<fs::path> SplitChoice::among(std::vector<fs::path> paths,
   return paths;
 }
 
-bool SplitChoice::leaves_out_row(const Json& fields, const std::string& file_name) const {
+bool SplitChoice::leaves_out_row(const fs::path& table, const Json& fields, const std::string& file_name) const {
   const auto is_other = [&](const fs::path& name) {
     if (key_ == kValidationKey) return name == "train" || name == "training";
     return key_ == kTrainKey && names_only_held_out_split(name);
@@ -60,13 +60,14 @@ bool SplitChoice::leaves_out_row(const Json& fields, const std::string& file_nam
   if (fields.contains("split") && fields["split"].is_string()) return is_other(fields["split"].get<std::string>());
   const fs::path folders = fs::path(file_name).parent_path().lexically_normal();
   // Only the outermost folder counts, as inner ones may be classes.
-  return !folders.empty() && is_other(*folders.begin());
+  return is_metadata(table) && !folders.empty() && is_other(*folders.begin());
 }
 
 SplitChoice SplitChoice::for_rows_of(const fs::path& table, const fs::path& source) const {
   const fs::path folder = is_folder(source) ? (source / "").parent_path() : source.parent_path();
-  const bool is_named = is_held_out_split(folder.filename());
-  return SplitChoice(is_metadata(table) && !is_named ? key_ : "");
+  const bool is_named = names_only_held_out_split(folder.filename()) || is_held_out_split(table.filename());
+  // Rows that were set aside for validation often still say "train".
+  return SplitChoice(!is_named && (key_ == kTrainKey || is_metadata(table)) ? key_ : "");
 }
 
 void SplitChoice::note_left_out(const std::string& place, std::int64_t count) {

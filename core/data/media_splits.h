@@ -25,9 +25,10 @@ class SplitChoice {
       std::vector<std::filesystem::path> paths,
       const std::function<std::filesystem::path(const std::filesystem::path&)>& telling);
 
-  /// Whether a row of a metadata file belongs to another split, by its split column or its file's folders.
-  [[nodiscard]] bool leaves_out_row(const Json& fields, const std::string& file_name) const;
-  /// For a metadata file of `source`. All rows are taken from a split that is named itself.
+  /// Whether a row belongs to another split: by its split column, or in a metadata file by its file's folders.
+  [[nodiscard]] bool leaves_out_row(const std::filesystem::path& table, const Json& fields,
+                                    const std::string& file_name) const;
+  /// For a list or a table of `source`. All rows are taken from a split that is named itself.
   [[nodiscard]] SplitChoice for_rows_of(const std::filesystem::path& table, const std::filesystem::path& source) const;
 
   void note_left_out(const std::string& place, std::int64_t count = 1);

@@ -92,7 +92,7 @@ std::vector<fs::path> metadata_among(const std::vector<fs::path>& files) {
   return found;
 }
 
-ClassNames read_media_rows(const fs::path& table, const MediaColumns& columns,
+ClassNames read_media_rows(const fs::path& table, const std::string& encoding, const MediaColumns& columns,
                            const std::function<void(const MediaRow&)>& sink) {
   if (!is_arrow_table(table)) {
     const auto is_field = [&](const std::string& name) {
@@ -100,7 +100,7 @@ ClassNames read_media_rows(const fs::path& table, const MediaColumns& columns,
     };
     read_file_rows(
         {table, is_media_table(table) ? FileFormat::kCsv : FileFormat::kJsonLines},
-        {.encoding = "auto", .csv = {.is_field = is_field}},
+        {.encoding = encoding, .csv = {.is_field = is_field}},
         [&](RawRow raw) { sink(parsed(table, std::move(raw), columns)); }, [](const std::string&) {}, [](double) {});
     return Json::object();
   }

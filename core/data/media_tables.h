@@ -43,7 +43,7 @@ bool is_metadata(const std::filesystem::path& path);
 std::vector<std::filesystem::path> metadata_among(const std::vector<std::filesystem::path>& files);
 
 /// Of a table, or of JSON Lines. Throws FileError.
-ClassNames read_media_rows(const std::filesystem::path& table, const MediaColumns& columns,
+ClassNames read_media_rows(const std::filesystem::path& table, const std::string& encoding, const MediaColumns& columns,
                            const std::function<void(const MediaRow&)>& sink);
 
 /// The file that `fields` name: in the first of `columns`, or else in file_name or a column that ends so. Empty if

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <span>
 
+#include <deque>
 #include "base/error.h"
 #include "base/files.h"
 
@@ -82,11 +83,25 @@ std::vector<fs::path> entries_of(const fs::path& folder) {
 
 std::vector<fs::path> files_below(const fs::path& folder) {
   return sorted_listing(folder, [&](std::vector<fs::path>& paths) {
-    for (auto entry = fs::recursive_directory_iterator(folder); entry != fs::recursive_directory_iterator(); ++entry) {
-      if (is_hidden(entry->path())) {
-        entry.disable_recursion_pending();
-      } else if (!entry->is_directory()) {
-        paths.push_back(entry->path());
+    // A link into a tree that is read anyway would give its files twice, and one to a folder above would never end.
+    std::vector trees = {fs::canonical(folder)};
+    const auto is_new_tree = [&](const fs::path& link) {
+      const fs::path target = fs::canonical(link);
+      const auto overlaps = [&](const fs::path& tree) {
+        const auto [ours, theirs] = std::ranges::mismatch(tree, target);
+        return ours == tree.end() || theirs == target.end();
+      };
+      if (std::ranges::any_of(trees, overlaps)) return false;
+      trees.push_back(target);
+      return true;
+    };
+    for (std::deque waiting = {folder}; !waiting.empty(); waiting.pop_front()) {
+      for (fs::path& entry : entries_of(waiting.front())) {
+        if (!is_folder(entry)) {
+          paths.push_back(std::move(entry));
+        } else if (!fs::is_symlink(entry) || is_new_tree(entry)) {
+          waiting.push_back(std::move(entry));
+        }
       }
     }
   });

@@ -5,6 +5,7 @@
 #include <map>
 #include <numeric>
 
+#include <optional>
 #include "base/error.h"
 #include "base/hash.h"
 #include "data/clip_files.h"
@@ -17,12 +18,30 @@ namespace trainyard {
 namespace {
 
 /// Raise it with any change to the samples' files, or to how a clip becomes a sample.
-constexpr int kCacheVersion = 1;
+constexpr int kCacheVersion = 2;
 
 std::string describe_features(const SpeechFormat& format) {
   const FeatureSettings& features = format.features;
   return json_line({features.kind, features.mel_bins, features.real_length, features.normalize, features.cmvn.shift,
                     features.cmvn.scale, format.stack, format.prompt_tokens()});
+}
+
+/// Why a good clip is left out.
+enum class Misfit : std::uint8_t { kMinSeconds, kMaxSeconds, kWhisperWindow, kNoAudioToken, kMaxLength };
+
+std::string describe(Misfit misfit, const DataSettings& data) {
+  switch (misfit) {
+    case Misfit::kMinSeconds:
+      return fmt::format("shorter than data.min_seconds, {} s", data.min_seconds);
+    case Misfit::kMaxSeconds:
+      return fmt::format("longer than data.max_seconds, {} s", data.max_seconds);
+    case Misfit::kWhisperWindow:
+      return "longer than the 30 s that Whisper hears";
+    case Misfit::kNoAudioToken:
+      return "too short for one audio token";
+    default:
+      return fmt::format("of more tokens than data.max_length, {}", data.max_length);
+  }
 }
 
 /// Sorts the clips into samples, bad ones, and those of the wrong length.
@@ -50,8 +69,8 @@ class Selection {
     }
     const std::vector<Token> reply = format_->reply_tokens(*clip.transcript);
     const std::int64_t length = format_->audio_tokens(clip.samples) + prompt_tokens_ + std::ssize(reply);
-    if (const std::string reason = reason_to_leave_out(clip.samples, length); !reason.empty()) {
-      left_out_[reason].add({clip.file, clip.line, clip.key});
+    if (const std::optional<Misfit> misfit = misfit_of(clip.samples, length)) {
+      left_out_[*misfit].add({clip.file, clip.line, clip.key});
       return;
     }
     const ClipPlace place = clips_->index().at(index).place;
@@ -74,24 +93,24 @@ class Selection {
     // Single files are read as fast in any order, so they are shuffled as text is.
     if (!has_shards_) shard_ends_.clear();
     fingerprint_.add(json_line(shard_ends_));
-    Json left_out = Json::object();
-    for (const auto& [reason, tally] : left_out_) left_out[reason] = to_json(tally);
+    Json left_out = Json::array();
+    for (const auto& [misfit, tally] : left_out_) left_out.push_back(Json::array({misfit, to_json(tally)}));
     return {{"tokens", tokens_},         {"longest", longest_},           {"largest_token", largest_token_},
             {"shard_ends", shard_ends_}, {"source_sizes", source_sizes_}, {"fingerprint", fingerprint_.digest()},
             {"bad", to_json(bad_)},      {"left_out", left_out}};
   }
 
  private:
-  [[nodiscard]] std::string reason_to_leave_out(std::int64_t samples, std::int64_t length) const {
+  [[nodiscard]] std::optional<Misfit> misfit_of(std::int64_t samples, std::int64_t length) const {
     const double seconds = static_cast<double>(samples) / kSampleRate;
-    if (seconds < data_->min_seconds) return fmt::format("shorter than data.min_seconds, {} s", data_->min_seconds);
-    if (seconds > data_->max_seconds) return fmt::format("longer than data.max_seconds, {} s", data_->max_seconds);
+    if (seconds < data_->min_seconds) return Misfit::kMinSeconds;
+    if (data_->max_seconds != kAutomatic && seconds > data_->max_seconds) return Misfit::kMaxSeconds;
     if (format_->features.kind == FeatureSettings::Kind::kWhisper && samples > kWhisperSamples) {
-      return "longer than the 30 s that Whisper hears";
+      return Misfit::kWhisperWindow;
     }
-    if (format_->audio_tokens(samples) == 0) return "too short for one audio token";
-    if (length > data_->max_length) return fmt::format("of more tokens than data.max_length, {}", data_->max_length);
-    return "";
+    if (format_->audio_tokens(samples) == 0) return Misfit::kNoAudioToken;
+    if (data_->max_length != kAutomatic && length > data_->max_length) return Misfit::kMaxLength;
+    return std::nullopt;
   }
 
   /// Of the next sample. Among shards, a list counts as several, so that its clips are spread over the epoch.
@@ -112,7 +131,7 @@ class Selection {
   ArrayFile<SpeechSamples::Record> records_;
   ArrayFile<Token> replies_;
   RowTally bad_;
-  std::map<std::string, RowTally> left_out_;
+  std::map<Misfit, RowTally> left_out_;
   std::vector<std::int64_t> source_sizes_;
   std::vector<std::int64_t> shard_ends_;
   Hasher fingerprint_;
@@ -152,11 +171,29 @@ std::string left_out_sentence(const std::string& reason, const RowTally& tally) 
                      tally.count > kNamed ? fmt::format(" and {} more", tally.count - kNamed) : "");
 }
 
+/// Throws if too many are left out by a limit that the recipe does not state. prepare_job() judges the automatic ones.
+void refuse_unasked(Misfit misfit, const RowTally& tally, std::int64_t read, const DataSettings& data) {
+  constexpr double kMostShare = 0.05;
+  if (static_cast<double>(tally.count) <= kMostShare * static_cast<double>(read)) return;
+  const auto refuse = [&](const char* key, const char* remedy) {
+    throw SettingError(
+        key, fmt::format("{} of {} utterances would be left out as {}, such as {} in {}. {}", tally.count, read,
+                         describe(misfit, data), tally.first.front().text, tally.first.front().file, remedy));
+  };
+  if (misfit == Misfit::kMinSeconds && data.min_seconds == DataSettings().min_seconds) {
+    refuse("data.min_seconds", "Lower this to keep them, or raise it to leave them out.");
+  }
+  if (misfit == Misfit::kNoAudioToken) refuse("data.min_seconds", "Raise this to leave them out.");
+  if (misfit == Misfit::kWhisperWindow) {
+    refuse("data.max_seconds", "Cut them into segments, or set this to 30 to leave them out.");
+  }
+}
+
 }  // namespace
 
 Loaded load_samples(const SpeechFormat& format, const Recipe& recipe, const std::string& key,
                     const std::vector<fs::path>& sources, const ProgressSink& progress) {
-  Clips clips = Clips::open(key, sources, progress);
+  Clips clips = Clips::open(key, sources, progress, recipe.data.encoding);
   CacheEntry entry = select_samples(clips, format, recipe.data, progress);
 
   Loaded loaded{.source_ends = entry.facts().at("source_sizes")};
@@ -171,9 +208,12 @@ Loaded load_samples(const SpeechFormat& format, const Recipe& recipe, const std:
                                         "them, or raise that. {}",
                                         bad, report.read, recipe.data.max_bad_share, loaded.notices.front()));
   }
-  for (const auto& [reason, json] : entry.facts().at("left_out").items()) {
-    const RowTally tally = tally_from(json);
-    loaded.notices.push_back(left_out_sentence(reason, tally));
+  for (const Json& left_out : entry.facts().at("left_out")) {
+    const auto misfit = left_out.at(0).get<Misfit>();
+    const RowTally tally = tally_from(left_out.at(1));
+    if (key == "data.train") refuse_unasked(misfit, tally, report.read, recipe.data);
+    loaded.notices.push_back(left_out_sentence(describe(misfit, recipe.data), tally));
+    if (misfit != Misfit::kMaxSeconds && misfit != Misfit::kMaxLength) continue;
     for (const RowNote& note : tally.first) report.dropped.add(note);
     report.dropped.count += tally.count - std::ssize(tally.first);
   }

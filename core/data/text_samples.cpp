@@ -6,6 +6,7 @@
 
 #include "base/failure_words.h"
 #include "base/wording.h"
+#include "data/cached_bytes.h"
 
 namespace trainyard {
 
@@ -51,6 +52,16 @@ void TextSamples::append_to(MicroBatch& batch, std::int64_t index) const {
 
 void TextSamples::check(std::int64_t index) const {
   if (index < 0 || index >= size()) throw std::out_of_range(fmt::format("{} {}.", failure_words::kNoSample, index));
+  // Each read maps 64 KiB around it, so a shuffled epoch would soon have the whole corpus resident.
+  constexpr std::size_t kSmallBytes = 4 << 20;
+  constexpr int kReadsBetweenDrops = 256;
+  thread_local int reads = 0;
+  if (ids_.size_bytes() < kSmallBytes || ++reads < kReadsBetweenDrops) return;
+  reads = 0;
+  for (const auto file :
+       {std::as_bytes(ids_), std::as_bytes(labels_), std::as_bytes(starts_), std::as_bytes(records_)}) {
+    drop_resident_pages(file);
+  }
 }
 
 const SampleRecord& TextSamples::record(std::int64_t index) const {

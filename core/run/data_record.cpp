@@ -33,7 +33,7 @@ void add_files(const Dataset& dataset, std::int64_t first, std::int64_t last, st
 DataStamps DataStamps::take(const Recipe& recipe, const std::vector<std::string>& files) {
   ByFile stamps;
   if (recipe.task == Task::kSpeech) {
-    stamps[kAllClips] = Clips::open("data.train", recipe.data.train, {}).index().key();
+    stamps[kAllClips] = Clips::open("data.train", recipe.data.train, {}, recipe.data.encoding).index().key();
   } else if (recipe.task != Task::kImage) {
     for (const std::string& file : files) stamps[file] = content_hash(file);
   }

@@ -6,6 +6,7 @@
 #include "base/files.h"
 #include "base/hash.h"
 #include "base/json.h"
+#include "base/memory_limits.h"
 #include "base/random.h"
 #include "base/wording.h"
 #include "support/registry.h"
@@ -126,5 +127,4 @@ class BaseTest : public QObject {
 };
 
 TRAINYARD_TEST(BaseTest)
-#include "base/memory_limits.h"
 #include "base_test.moc"

@@ -231,11 +231,14 @@ class SpeechTest : public QObject {
   void clipsOfTheWrongLengthAreCountedButNotBad() {
     Scratch scratch;
     const std::string tar = utterance("blip", 200) + utterance("short", 3199) + utterance("least", 3200) +
-                            utterance("wordy", 400000) + utterance("long", kWhisperSamples + 1) + tar_end();
-    Recipe recipe = recipe_for({scratch.write("a.tar", tar)});
+                            utterance("wordy", 400000) + utterance("long", kWhisperSamples + 1);
+    Recipe recipe = recipe_for({scratch.write("a.tar", tar + shard_of("more", 35))});
     recipe.data.max_bad_share = 0;
+    recipe.data.max_seconds = 20;
     const Dataset usual = load(recipe);
-    QCOMPARE(usual.size(), 1);
+    QCOMPARE(usual.size(), 36);
+    QCOMPARE(usual.report().read, 40);
+    QCOMPARE(usual.report().dropped.count, 2);
     VERIFY_CONTAINS(joined(usual.notices()), "2 utterances shorter than data.min_seconds, 0.2 s: blip in");
     VERIFY_CONTAINS(joined(usual.notices()), "2 utterances longer than data.max_seconds");
 
@@ -243,10 +246,26 @@ class SpeechTest : public QObject {
     recipe.data.max_seconds = 60;
     recipe.data.max_length = 500;
     const Dataset wide = load(recipe);
-    QCOMPARE(wide.size(), 2);
+    QCOMPARE(wide.size(), 37);
+    QCOMPARE(wide.report().dropped.count, 1);
     for (const char* part : {"one audio token: blip", "Whisper hears: long", "data.max_length, 500: wordy"}) {
       VERIFY_CONTAINS(joined(wide.notices()), part);
     }
+  }
+
+  void manyClipsAreLeftOutOnlyWhenAsked() {
+    Scratch scratch;
+    const std::string tar = utterance("blip", 200) + utterance("long", kWhisperSamples + 1) + shard_of("more", 17);
+    Recipe recipe = recipe_for({scratch.write("a.tar", tar)});
+    const auto error = [&] { return input_error_of([&] { load(recipe); }); };
+    VERIFY_CONTAINS(error(), "1 of 19 utterances would be left out as shorter than data.min_seconds, 0.2 s");
+    recipe.data.min_seconds = 0;
+    recipe.data.max_seconds = 30;
+    VERIFY_CONTAINS(error(), "too short for one audio token, such as blip");
+    recipe.data.min_seconds = 0.1;
+    QCOMPARE(load(recipe).size(), 17);
+    recipe.data.max_seconds = 60;
+    VERIFY_CONTAINS(error(), "that Whisper hears, such as long");
   }
 
   void theFingerprintCoversAudioWordsAndFeatures() {

@@ -38,7 +38,7 @@ void read_mooer(const std::string& text) {
 
 void read_row(const std::string& text) {
   constexpr AudioSpan kWhole{.rate = 8000, .frames = 80000};
-  const ListedClip clip = ListedClip::parse("/nonexistent/list.jsonl", text);
+  const ListedClip clip = ListedClip::of_fields("/nonexistent/list.jsonl", parse_object(text));
   const AudioSpan span = kWhole.between(clip.start_seconds.value_or(0), clip.end_seconds);
   if (span.first < 0 || span.frames <= 0 || span.first + span.frames > kWhole.frames) std::abort();
 }

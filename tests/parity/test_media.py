@@ -183,10 +183,40 @@ def test_a_split_is_taken_where_it_is_named(probe, tmp_path):
     assert (plan["samples"], plan["validation_samples"]) == (1, 1)
 
 
+@pytest.mark.parametrize("ending", ["csv", "jsonl", "parquet"])
+def test_a_split_column_counts_in_any_table_that_is_not_named_for_its_split(probe, tmp_path, ending):
+    put(tmp_path / "a.wav", encoded(chord(0.5)))
+    rows = [{"id": split, "wav": "a.wav", "text": "x", "split": split} for split in ("train", "dev", "test")]
+    assert list(probe.clips(write_table(tmp_path / f"all.{ending}", rows))[0]) == ["train"]
+    assert list(probe.clips(write_table(tmp_path / f"test.{ending}", rows[2:]))[0]) == ["test"]
+
+
+@pytest.mark.parametrize("ending", ["csv", "jsonl"])
+def test_lists_are_read_as_data_encoding_says(tmp_path, ending):
+    put(tmp_path / "é.wav", encoded(chord(0.5)))
+    text = {"csv": "wav,text\né.wav,That's €5\n", "jsonl": '\n{"wav": "é.wav", "text": "That\'s €5"}\n'}[ending]
+    listed = put(tmp_path / f"list.{ending}", text.encode("cp1252"))
+    message = trainyard_fails(2, "check", recipe_of(tmp_path, SPEECH, listed)).stderr
+    assert f"{listed}:2: " in message and "data.encoding" in message
+    plain = preview(tmp_path, SPEECH, put(tmp_path / f"plain.{ending}", text.encode()))
+    (sample,) = preview(tmp_path, {**SPEECH, "data.encoding": "windows-1252"}, listed)
+    assert [sample["input_ids"]] == [one["input_ids"] for one in plain]
+
+
+def test_an_imagefolders_metadata_is_read_as_data_encoding_says(tmp_path):
+    put(tmp_path / "set/1.png", png(1))
+    put(tmp_path / "set/metadata.csv", "file_name,label\n1.png,猫\n1.png,狗\n".encode("gb18030"))
+    assert "metadata.csv:2: " in trainyard_fails(2, "check", recipe_of(tmp_path, IMAGE, tmp_path / "set")).stderr
+    samples = preview(tmp_path, {**IMAGE, "data.encoding": "gb18030"}, tmp_path / "set")
+    assert [sample["class"] for sample in samples] == ["猫", "狗"]
+
+
 def test_linked_subfolders_are_followed(probe, tmp_path):
     (tmp_path / "set").mkdir()
     (tmp_path / "set/more").symlink_to(speech_splits(tmp_path / "elsewhere", "shards"))
-    assert list(probe.clips(tmp_path / "set")[0]) == ["train"]
+    for name, target in (("again", "elsewhere"), ("loop", "set"), ("up", ".")):
+        (tmp_path / "set" / name).symlink_to(tmp_path / target)
+    assert [key for key, *_ in probe.answer("clips", source=tmp_path / "set")["clips"]] == ["train"]
     put(tmp_path / "far/1.png", png(1))
     for name in ("cat", "dog"):
         put(tmp_path / f"images/{name}/0.png", png(0))

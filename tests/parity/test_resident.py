@@ -50,6 +50,16 @@ def test_it_is_flat_near_the_plan_and_one_figure(lab, changes):
     assert [peaks[-1], rank["peak_bytes"]] == pytest.approx([counted, counted], rel=0.02)
 
 
+def test_a_corpus_does_not_become_resident_as_it_is_read(lab):
+    rows = lab.folder / "corpus.jsonl"
+    rows.write_text((json.dumps({"input_ids": [7] * 250}) + "\n") * 60_000)
+    steps = {"train.batch_size": 16, "train.max_steps": 80, "checkpoint.every_steps": 0, **NO_VALIDATION}
+    run = lab.train("llama-tied", {"data.train": rows, "data.max_length": 250, "data.shuffle": True, **steps})
+    peaks = [row["peak_bytes"] for row in run.metrics()]
+    # Its tokens are 60 MB.
+    assert peaks[-1] - peaks[3] < 10e6
+
+
 @pytest.mark.parametrize("flag", ["-v", "-d"])
 def test_ulimit_refuses_what_cannot_fit_and_admits_what_does(lab, flag):
     recipe, run = mixed_lengths(lab, 3, {"train.micro_batch_size": 1})
