@@ -73,7 +73,7 @@ std::int64_t runtime_bytes(const Plan& plan) {
   constexpr std::int64_t kLibraries = 420'000'000;
   constexpr std::int64_t kTokenizerEntry = 400;
   const bool reads_text = std::holds_alternative<DecoderSpec>(plan.model.net);
-  return kLibraries + (reads_text ? kTokenizerEntry * plan.model.decoder().vocabulary : 0);
+  return kLibraries + plan.held_data_bytes + (reads_text ? kTokenizerEntry * plan.model.decoder().vocabulary : 0);
 }
 
 MemoryForecast estimate_memory(const Plan& plan, const Residence& residence, const std::vector<Load>& loads) {

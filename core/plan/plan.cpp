@@ -57,9 +57,9 @@ void find_least_budgets(Plan& plan) {
 }
 
 /// The end of an epoch saves, and so does a validation that is the best so far.
-bool saves_before_end(const Recipe& recipe, std::int64_t steps) {
-  const auto comes = [&](std::int64_t every) { return every > 0 && every < steps; };
-  return recipe.train.epochs > 1 || comes(recipe.checkpoint.every_steps) || comes(recipe.train.validate_every);
+bool saves_before_end(const Recipe& recipe, const Workload& workload) {
+  const auto comes = [&](std::int64_t every) { return every > 0 && every < workload.steps; };
+  return workload.has_second_epoch || comes(recipe.checkpoint.every_steps) || comes(recipe.train.validate_every);
 }
 
 void check_budget(const Plan& plan, const ParallelSettings& parallel) {
@@ -120,7 +120,8 @@ Plan make_plan(const Recipe& recipe, const ModelSpec& model, const Workload& wor
             .placement = parallel.placement,
             .moments = std::ssize(moment_names(recipe.optimizer)),
             .moment_precision = rounds_moments(recipe.optimizer) ? Precision::kBf16 : Precision::kFp32,
-            .steps = workload.steps};
+            .steps = workload.steps,
+            .held_data_bytes = workload.held_bytes};
   lay_out(plan, parallel);
   for (const TensorSpec& tensor : model.tensors) {
     plan.parameters += tensor.elements();
@@ -133,7 +134,7 @@ Plan make_plan(const Recipe& recipe, const ModelSpec& model, const Workload& wor
   const std::vector<Load> loads = workload.heaviest_loads(plan.packing, plan.stages.size());
   plan.heaviest_micro_batch = loads.front().rows;
   plan.memory = plan_memory(plan, parallel, loads);
-  if (recipe.checkpoint.background) plan_snapshots(plan, saves_before_end(recipe, plan.steps));
+  if (recipe.checkpoint.background) plan_snapshots(plan, saves_before_end(recipe, workload));
   find_least_budgets(plan);
   check_budget(plan, parallel);
   plan.step = estimate_step(plan, workload);

@@ -73,6 +73,7 @@ struct Plan {
   std::int64_t heaviest_micro_batch = 0;  ///< In rows.
 
   std::int64_t steps = 0;
+  std::int64_t held_data_bytes = 0;
   std::int64_t parameters = 0;
   std::int64_t trainable_parameters = 0;
   std::int64_t checkpoint_bytes = 0;

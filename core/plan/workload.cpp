@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "data/image_samples.h"
 #include "data/order.h"
+#include "recipe/recipe.h"
 
 namespace trainyard {
 namespace {
@@ -44,6 +46,14 @@ Workload Workload::of(const Dataset& samples, const Recipe& recipe) {
   constexpr std::int64_t kMostSamples = 20'000;
   const SampleOrder order(samples, recipe);
   Workload workload{.steps = order.last_step(), .longest = {samples.longest(), samples.longest()}};
+  Recipe one_epoch = recipe;
+  one_epoch.train.epochs = 1;
+  workload.has_second_epoch = SampleOrder(samples, one_epoch).last_step() < workload.steps;
+  if (recipe.task == Task::kImage) {
+    constexpr std::int64_t kLabelAndOrigin = 24;
+    const auto& images = samples.as<ImageSamples>();
+    workload.held_bytes = images.size() * (images.format().picture_bytes() + kLabelAndOrigin);
+  }
   std::int64_t seen = 0;
   for (auto step = order.next({}); step && seen < kMostSamples; step = order.next(step->after)) {
     std::vector<Load>& loads = workload.first_steps.emplace_back();

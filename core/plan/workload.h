@@ -22,6 +22,8 @@ struct Workload {
   std::int64_t steps = 0;
   std::vector<std::vector<Load>> first_steps;  ///< Their samples: of every step, unless the run is long.
   Load longest;                                ///< Of all samples.
+  bool has_second_epoch = false;
+  std::int64_t held_bytes = 0;  ///< Of the data that each rank keeps in memory.
 
   static Workload of(const Dataset& samples, const Recipe& recipe);
 

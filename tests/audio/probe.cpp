@@ -51,7 +51,7 @@ Json clips(const Json& request) {
 
 /// Reads a whole epoch as a run would.
 Json epoch(const Json& request) {
-  Recipe recipe{.task = Task::kSpeech, .train = {.epochs = 1}};
+  Recipe recipe{.task = Task::kSpeech, .train = {.epochs = 1, .batch_size = 32}};
   recipe.data.train = {request.at("source").get<std::string>()};
   std::optional<fs::path> tokenizer;
   if (request.contains("tokenizer")) tokenizer = request.at("tokenizer").get<std::string>();

@@ -205,10 +205,10 @@ def test_lists_are_read_as_data_encoding_says(tmp_path, ending):
 
 def test_an_imagefolders_metadata_is_read_as_data_encoding_says(tmp_path):
     put(tmp_path / "set/1.png", png(1))
-    put(tmp_path / "set/metadata.csv", "file_name,label\n1.png,猫\n1.png,狗\n".encode("gb18030"))
+    put(tmp_path / "set/metadata.csv", "file_name,label\n1.png,狗\n1.png,猫\n".encode("gb18030"))
     assert "metadata.csv:2: " in trainyard_fails(2, "check", recipe_of(tmp_path, IMAGE, tmp_path / "set")).stderr
     samples = preview(tmp_path, {**IMAGE, "data.encoding": "gb18030"}, tmp_path / "set")
-    assert [sample["class"] for sample in samples] == ["猫", "狗"]
+    assert [sample["class"] for sample in samples] == ["狗", "猫"]
 
 
 def test_linked_subfolders_are_followed(probe, tmp_path):

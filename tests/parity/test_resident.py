@@ -7,7 +7,7 @@ import sys
 
 import materials
 import pytest
-from product import PROGRAMS, attempt, execute
+from product import PROGRAMS, attempt, execute, write_recipe
 from settings import NO_VALIDATION
 from transformers import LlamaConfig
 
@@ -34,7 +34,11 @@ def mixed_lengths(lab, steps, changes):
 
 @pytest.mark.parametrize(
     "changes",
-    [{"checkpoint.every_steps": 40}, {"train.precision": "bf16", "model.lora.rank": 8}, {}],
+    [
+        {"checkpoint.every_steps": 40},
+        {"train.precision": "bf16", "model.lora.rank": 8},
+        pytest.param({}, marks=pytest.mark.slow),
+    ],
     ids=["saves", "lora-bf16", "saves-last"],
 )
 def test_it_is_flat_near_the_plan_and_one_figure(lab, changes):
@@ -50,6 +54,7 @@ def test_it_is_flat_near_the_plan_and_one_figure(lab, changes):
     assert [peaks[-1], rank["peak_bytes"]] == pytest.approx([counted, counted], rel=0.02)
 
 
+@pytest.mark.slow
 def test_a_corpus_does_not_become_resident_as_it_is_read(lab):
     rows = lab.folder / "corpus.jsonl"
     rows.write_text((json.dumps({"input_ids": [7] * 250}) + "\n") * 60_000)
@@ -58,6 +63,26 @@ def test_a_corpus_does_not_become_resident_as_it_is_read(lab):
     peaks = [row["peak_bytes"] for row in run.metrics()]
     # Its tokens are 60 MB.
     assert peaks[-1] - peaks[3] < 10e6
+
+
+def test_the_plan_has_a_checkpoint_copy_only_for_a_save_before_the_end(lab):
+    def copy_bytes(steps):
+        recipe, _ = mixed_lengths(lab, 3, {"train.epochs": 3, "train.max_steps": steps})
+        return json.loads(execute(PROGRAMS / "trainyard", "check", recipe, "--json"))["parts"]["snapshot"]
+
+    assert copy_bytes(3) == 0 < copy_bytes(4)
+
+
+def test_the_plan_counts_the_images_that_a_rank_holds(tmp_path):
+    def overhead(count):
+        size = count.to_bytes(4)
+        (tmp_path / "images-idx3").write_bytes(b"\0\0\x08\3" + size + (28).to_bytes(4) * 2 + bytes(784 * count))
+        (tmp_path / "labels-idx1").write_bytes(b"\0\0\x08\1" + size + b"\0\1" * (count // 2))
+        settings = {"task": "image", "model.source": "preset:alexnet", "data.train": tmp_path / "images-idx3"}
+        recipe = write_recipe(tmp_path / "recipe.yaml", {**settings, "train.batch_size": 8, "parallel.device": "cpu"})
+        return json.loads(execute(PROGRAMS / "trainyard", "check", recipe, "--json"))["parts"]["overhead"]
+
+    assert overhead(10_100) - overhead(100) == pytest.approx(10_000 * 28 * 28, rel=0.05)
 
 
 @pytest.mark.parametrize("flag", ["-v", "-d"])
