@@ -102,8 +102,11 @@ class CliTest : public QObject {
 
   void checkFindsOverridesThatFitOrSaysThatNoneDo() {
     Workspace space;
+    // Each rank's share must hold its libraries too.
+    const std::int64_t memory = usable_memory_bytes();
+    const std::int64_t ranks = memory > 100'000'000'000 ? 64 : (memory > 12'000'000'000 ? 8 : 4);
     // A layer has 4.2 million weights. At 16 bytes each, they take twice a rank's share of the host.
-    const std::int64_t layers = usable_memory_bytes() / 64 / 8 / 4'200'000 + 1;
+    const std::int64_t layers = memory / ranks / 8 / 4'200'000 + 1;
     space.write("large/config.json", json_line({{"model_type", "llama"},
                                                 {"hidden_size", 512},
                                                 {"intermediate_size", 2048},
@@ -111,7 +114,7 @@ class CliTest : public QObject {
                                                 {"num_attention_heads", 4},
                                                 {"vocab_size", 512}}));
     TextFormat::load({}, "chatml").save(space.path() / "large");
-    const QString check = "check tiny.yaml model.source=./large parallel.ranks=64 parallel.zero=0 ";
+    const QString check = QString("check tiny.yaml model.source=./large parallel.ranks=%1 parallel.zero=0 ").arg(ranks);
     const Json plan = space.run(check + "--fit --plan-only --json").json();
     QVERIFY(!plan.at("fits").get<bool>());
     QString overrides;
