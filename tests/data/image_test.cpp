@@ -134,7 +134,7 @@ class ImageTest : public QObject {
         {packed.substr(0, packed.size() - 3), three_labels(), "cut short"},
         {flipped, three_labels(), "gzip data is damaged"},
         {gzipped("{\"text\": 1}"), three_labels(), "not an IDX file"},
-        {"{\"text\": 1}", three_labels(), "Expected an IDX images file, or a folder"},
+        {"{\"text\": 1}", three_labels(), "Expected an IDX images file, a table of images, or a folder"},
         {three_labels(), three_labels(), "holds labels"},
         {idx({3, 4, 4}, "", 0x0D), three_labels(), "unsigned bytes"},
         {idx({3, 4, 4, 3}, ""), three_labels(), "[3, 4, 4, 3]"},
