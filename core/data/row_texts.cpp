@@ -75,7 +75,7 @@ void find_rows(const Recipe& recipe, Texts& texts) {
 }
 
 void find_transcripts(const Recipe& recipe, Texts& texts) {
-  const Clips clips = Clips::open("data.train", recipe.data.train, {});
+  const Clips clips = Clips::open("data.train", recipe.data.train, {}, recipe.data.encoding);
   for (std::int64_t index = 0; index < clips.size(); ++index) {
     const Clip clip = clips.clip(index);
     const SampleOrigin origin = clip.origin();

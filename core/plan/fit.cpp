@@ -179,6 +179,4 @@ std::optional<std::string> explain_misfit(const Recipe& recipe, const Plan& plan
   return text + ".";
 }
 
-std::int64_t affordable_snapshot_bytes(const Recipe& /*recipe*/, const Plan& plan) { return plan.snapshot_bytes; }
-
 }  // namespace trainyard

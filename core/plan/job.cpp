@@ -100,7 +100,7 @@ void plan_job(Job& job) {
   job.recipe.parallel.zero = job.plan.zero;
   job.recipe.parallel.pipeline = std::ssize(job.plan.stages);
   job.misfit = explain_misfit(recipe, job.plan, job.hardware, planner);
-  job.snapshot_bytes = affordable_snapshot_bytes(recipe, job.plan);
+  job.snapshot_bytes = job.plan.snapshot_bytes;
 }
 
 std::string main_fingerprint(const Recipe& recipe, const ModelSource& model, const ProgressSink& progress) {

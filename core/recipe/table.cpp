@@ -274,7 +274,7 @@ void add_data_rows(Rows& rows) {
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.data.encoding; }, {
       .key = "data.encoding", .label = "Encoding",
       .help = "That of files with no byte-order mark, such as windows-1252 or gb18030. auto is UTF-8.",
-      .type = kText, .automatic = "auto", .condition = "with text", .applies = reads_text}));
+      .type = kText, .automatic = "auto"}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.data.delimiter; }, {
       .key = "data.delimiter", .label = "Delimiter",
       .help = "Between the cells of CSV and TSV files: comma, semicolon, tab, pipe or one sign. auto goes by the header.",

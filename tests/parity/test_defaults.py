@@ -6,6 +6,7 @@ import random
 
 import materials
 import pytest
+import soundfile
 from product import Run, assert_same_run, overrides, trainyard, trainyard_fails, write_recipe
 from text_probe import SMOLLM2
 
@@ -91,6 +92,19 @@ def test_more_than_a_few_rows_are_cut_or_dropped_only_when_asked(recipe, row, as
     message = trainyard_fails(2, "check", file).stderr
     assert "6 of 100 rows" in message and "rows.jsonl:95" in message and overrides(asking)[0] in message
     trainyard("check", file, *overrides(asking))
+
+
+@pytest.mark.parametrize(("seconds", "asking"), [(0.1, "data.on_bad_row=skip"), (31, "data.max_seconds=30")])
+def test_more_than_a_few_clips_are_left_out_only_when_asked(recipe, tmp_path, seconds, asking):
+    (tmp_path / "clips").mkdir()
+    for index, length in enumerate([seconds, 25, 1, 1]):
+        soundfile.write(tmp_path / f"clips/{index}.wav", [0.1, -0.1] * int(8000 * length), 16000)
+    names = [{"file_name": f"{index}.wav", "text": "one"} for index in range(4)]
+    materials.write_rows(tmp_path / "clips/metadata.jsonl", names)
+    speech = {"task": "speech", "model.encoder": "preset:tiny-paraformer", "data.train": tmp_path / "clips"}
+    file = recipe([], speech)
+    assert "1 of 4 clips" in trainyard_fails(2, "check", file).stderr
+    assert json.loads(trainyard("check", file, asking, "--json"))["samples"] == 3
 
 
 def test_samples_stay_whole_up_to_the_models_context(recipe, tmp_path):
