@@ -41,7 +41,4 @@ std::optional<Fit> find_fit(const Job& job, const std::set<std::string>& fixed_k
 std::optional<std::string> explain_misfit(const Recipe& recipe, const Plan& plan, const Hardware& hardware,
                                           const Planner& planner);
 
-/// The host's memory for a rank's copy of its part of a checkpoint. 0 if saves must do without one.
-std::int64_t affordable_snapshot_bytes(const Recipe& recipe, const Plan& plan);
-
 }  // namespace trainyard
