@@ -69,8 +69,9 @@ void list_runs(const Arguments& arguments) {
   if (runs.empty()) std::cerr << "There are no runs yet. `trainyard train RECIPE` starts one.\n";
   for (const fs::path& run : runs) {
     const RunStatus status = read_status(run);
-    std::cout << fmt::format("{:<12}{:>14}  {}\n", to_string(status.state),
-                             fmt::format("{}/{}", status.step, status.steps), run.string());
+    std::cout << fmt::format("{:<12}{:>14}  {}{}\n", to_string(status.state),
+                             fmt::format("{}/{}", status.step, status.steps), run.string(),
+                             status.divergence.empty() ? "" : " (diverged)");
   }
 }
 

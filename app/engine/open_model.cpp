@@ -85,6 +85,8 @@ void with_executor(SavedModel& model, const Arguments& arguments, ProgressLine& 
   const Plan plan = make_inference_plan(model.source.spec, model.recipe.train.precision, backend_of(mesh.device));
   Executor executor(plan, mesh);
   executor.chunks().load(std::cref(weights));
+  // A chat may last for hours.
+  if (model.checkpoint) release_checkpoint(*model.checkpoint);
   use(executor);
 } catch (const c10::Error& error) {
   if (!is_out_of_memory(error) || model.recipe.parallel.device != DeviceType::kCuda) throw;

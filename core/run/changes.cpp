@@ -88,6 +88,7 @@ void require_live_change(const Recipe& recipe, const std::vector<std::string>& o
     if (!setting.applies(recipe)) {
       throw SettingError(key, fmt::format("This has no effect on this run. It applies {}.", setting.condition));
     }
+    if (value == "auto") throw SettingError(key, "auto is chosen when a run starts or resumes. Give a number.");
   }
 }
 

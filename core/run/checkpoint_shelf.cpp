@@ -106,8 +106,9 @@ Shelf scan_shelf(const fs::path& run) {
 bool claim_checkpoint(Checkpoint& checkpoint) try {
   const auto manifest = std::make_shared<const File>(File::open(checkpoint.path / kManifestName));
   while (::flock(manifest->descriptor(), LOCK_SH) != 0) {
-    if (errno != EINTR)
+    if (errno != EINTR) {
       throw std::system_error(errno, std::generic_category(), "Cannot lock " + manifest->path().string());
+    }
   }
   if (!is_still_at(manifest->path(), manifest->descriptor())) return false;
   checkpoint = read_manifest(checkpoint.path);

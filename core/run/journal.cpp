@@ -20,8 +20,9 @@ class Turn {
   Turn(const File& file, JsonLinesWriter::Writers writers)
       : descriptor_(writers == JsonLinesWriter::Writers::kSeveral ? file.descriptor() : -1) {
     while (descriptor_ >= 0 && ::flock(descriptor_, LOCK_EX) != 0) {
-      if (errno != EINTR)
+      if (errno != EINTR) {
         throw std::system_error(errno, std::generic_category(), "Cannot lock " + file.path().string());
+      }
     }
   }
   Turn(const Turn&) = delete;

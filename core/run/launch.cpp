@@ -14,6 +14,7 @@
 #include "recipe/moved_run.h"
 #include "recipe/settings.h"
 #include "recipe/yaml.h"
+#include "run/automatic_values.h"
 #include "run/changed_inputs.h"
 #include "run/changes.h"
 #include "run/checkpoints.h"
@@ -127,6 +128,16 @@ Recipe overridden(const Recipe& before, const std::vector<std::string>& override
   return with_overrides(moved, overrides);
 }
 
+/// With the number that was chosen wherever they leave a live setting to `auto`.
+std::vector<std::string> settled_overrides(std::vector<std::string> overrides, const Recipe& asked,
+                                           const Recipe& settled) {
+  const Json chosen = differences(asked, settled);
+  for (const auto& [key, value] : chosen.items()) {
+    if (find_setting(key).live) overrides.push_back(fmt::format("{}={}", key, get_setting(settled, key)));
+  }
+  return overrides;
+}
+
 /// Of the settings that the planner chose for the run, those that the overrides leave alone.
 std::vector<std::string> still_chosen(const fs::path& run, const std::vector<std::string>& overrides) {
   std::vector<std::string> keys;
@@ -197,6 +208,7 @@ void copy_lines(const fs::path& from, const fs::path& to, Keep keep) {
 void fill_branch(const fs::path& branch, const fs::path& parent, const Checkpoint& checkpoint) {
   const std::int64_t step = checkpoint.position.step;
   adopt_checkpoint(branch, checkpoint);
+  copy_automatic_values(parent, branch);
   for (const char* log : {run_files::kMetrics, run_files::kSamples}) copy_steps(parent / log, branch / log, step);
   // A change at the checkpoint's own step came after it.
   copy_lines(parent / run_files::kEvents, branch / run_files::kEvents, [&](const Json& event) {
@@ -321,6 +333,7 @@ PreparedRun prepare_new_run(Recipe recipe, const Spread& spread, const ProgressS
   const RunStatus status = starting_status(job, {});
   NewFolder folder(recipe.output);
   job.model.keep(recipe.output / run_files::kModel);
+  write_automatic_values(recipe, job.recipe);
   write_launch(job, inputs, data, status);
   return prepared(job, folder.finish(), status);
 }
@@ -363,7 +376,7 @@ PreparedRun prepare_resume(const ResumeRequest& request, const Spread& spread, c
   Json changes = differences(origin.recipe, job.recipe);
   changes.erase("output");
   ChangeList history = origin.branches ? ChangeList() : ChangeList::read(parent);
-  history.add(position.step, origin.recipe, request.overrides);
+  history.add(position.step, origin.recipe, settled_overrides(request.overrides, recipe, job.recipe));
   // A run that died between its last save and its last word has only that word left to say.
   const bool only_unfinished = !origin.branches && changes.empty() && read_status(parent).state != RunState::kFinished;
   if (origin.checkpoint && !only_unfinished) {

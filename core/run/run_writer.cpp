@@ -3,6 +3,7 @@
 #include <iostream>
 #include <system_error>
 #include <utility>
+
 #include "run/resume_point.h"
 
 namespace trainyard {

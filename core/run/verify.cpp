@@ -18,6 +18,15 @@ namespace {
 /// Under fp16 the first steps may go to finding a loss scale. These bring 2^32 down to 1.
 constexpr std::int64_t kSpareSteps = 40;
 
+/// These follow the run's length and its samples, so they are chosen before it is shortened.
+Recipe with_batch_and_rate(Recipe recipe, const ModelSource& model, const ProgressSink& progress) {
+  if (recipe.train.batch_size != kAutomatic && recipe.optimizer.lr != kAutomatic) return recipe;
+  const Recipe settled = prepare_job(recipe, model, progress).recipe;
+  recipe.train.batch_size = settled.train.batch_size;
+  recipe.optimizer.lr = settled.optimizer.lr;
+  return recipe;
+}
+
 /// The recipe's first steps, at its highest rate: a warm-up's would leave the weights as good as unchanged, and then
 /// stale ones would pass, and LoRA's A would have no gradient.
 Recipe shortened(Recipe recipe, std::int64_t steps) {
@@ -45,7 +54,8 @@ struct Trial {
 };
 
 Trial prepare_trial(const Recipe& recipe, std::int64_t steps, const ProgressSink& progress) {
-  Job job = prepare_job(shortened(recipe, steps), ModelSource::open(recipe.model, progress), progress);
+  const ModelSource model = ModelSource::open(recipe.model, progress);
+  Job job = prepare_job(shortened(with_batch_and_rate(recipe, model, progress), steps), model, progress);
   require_fit(job);
   const auto misfit = [&](const Recipe& plain) { return prepare_job(plain, job.model, progress).misfit; };
   const Recipe plain = plain_process(job.recipe, misfit, job.notices);
@@ -65,7 +75,7 @@ Recipe plain_process(const Recipe& layout, const std::function<std::optional<std
   plain.train.micro_batch_tokens.reset();
   plain.train.recompute_layers = 0;
   // It never updates, and this one has no state to find room for.
-  plain.optimizer = {.type = OptimizerType::kSgd};
+  plain.optimizer = {.type = OptimizerType::kSgd, .lr = layout.optimizer.lr};
 
   while (true) {
     for (const bool recompute : {false, true}) {

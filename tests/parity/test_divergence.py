@@ -33,6 +33,7 @@ def test_a_live_or_stopped_run_says_so_too(lab):
     assert run.status()["state"] == "running"
     trainyard("stop", run.folder)
     assert "The run diverged" in trainyard("status", run.folder)
+    assert f"{run.folder} (diverged)" in trainyard("runs")
 
 
 def test_a_sound_run_says_nothing_of_it_and_names_its_token_accuracy(lab):

@@ -11,10 +11,12 @@ from pathlib import Path
 
 import materials
 import pytest
-from product import PROGRAMS, Run, assert_same_run, attempt, trainyard, trainyard_fails, wait_until
+import yaml
+from product import PROGRAMS, Run, assert_same_run, attempt, trainyard, trainyard_fails, wait_until, write_recipe
 from settings import ENDLESS, NO_VALIDATION
 
 ROTATING = {**ENDLESS, "checkpoint.every_steps": 2, "checkpoint.keep": 1, "checkpoint.keep_epoch_ends": False}
+AUTOMATIC = ["train.batch_size", "optimizer.lr", "schedule.warmup_steps", "data.max_length"]
 STORED = Path(__file__).parents[1] / "formats" / "1"
 
 
@@ -131,6 +133,9 @@ class Race:
             assert [one["damaged"] for one in json.loads(listed)] == [False]
         return self.send("tensors")
 
+    def generate(self):
+        return self.send("generate", "Hello", "--max-new-tokens", "1") is not None
+
     def delete(self):
         """Against a pin of the same checkpoint, and its rotation. At most one of the commands may have its way."""
         name = f"step:{newest_step(self.run)}"
@@ -150,7 +155,7 @@ class Race:
 @pytest.mark.parametrize("tries", [10, pytest.param(500, marks=pytest.mark.slow)])
 def test_commands_that_race_with_rotation_lose_nothing(lab, tmp_path, tries):
     race = Race(lab, tmp_path, seed=tries)
-    kinds = ["pin"] * 3 + ["delete"] * 2 + ["branch"] * 2 + ["export"] * 2 + ["read"]
+    kinds = ["pin", "delete", "branch", "export"] * 2 + ["read", "generate"]
     order = race.random.sample(kinds * (tries // len(kinds)), tries)
     done = dict.fromkeys(kinds, 0)
     for kind in order:
@@ -182,6 +187,14 @@ def test_an_export_holds_its_checkpoint_while_the_run_rotates(lab, faults, tmp_p
     assert held not in steps_of(run, "removed")
     trainyard("continue", run.folder)
     wait_until(lambda: held in steps_of(run, "removed"))
+
+
+def test_a_chat_lets_its_checkpoint_go_once_it_has_loaded_it(run):
+    words = [PROGRAMS / "trainyard", "chat", run.folder, "--from", "step:3", "--json"]
+    with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as chat:
+        assert json.loads(chat.stdout.readline())["event"] == "ready"
+        trainyard("delete", run.folder, "--from", "step:3")
+    assert (chat.returncode, steps_of(run, "removed")) == (0, [3])
 
 
 def test_branches_started_together_get_a_folder_each(lab, run):
@@ -231,6 +244,38 @@ def test_a_job_script_does_not_reset_what_its_recipe_leaves_out(lab):
     trainyard("train", recipe, "train.seed=7")
     trainyard("train", recipe, "--resume-if-present", "train.max_steps=2")
     assert [event["settings"] for event in run.events("changed")] == [{"train.max_steps": 2}]
+
+
+def test_a_run_keeps_the_numbers_that_were_chosen_for_it(lab, tmp_path):
+    def chosen():
+        stored = yaml.safe_load((run.folder / "recipe.yaml").read_text())
+        return [float(stored[section][name]) for section, name in (key.split(".") for key in AUTOMATIC)]
+
+    recipe, run = lab.prepare("llama-tied", {**ENDLESS, **dict.fromkeys(AUTOMATIC, "auto")})
+    lab.detached.append(run)
+    trainyard("queue", "add", recipe)
+    first = chosen()
+    run.wait_for("running")
+    assert "[optimizer.lr] auto is chosen" in trainyard_fails(2, "set", run.folder, "optimizer.lr=auto").stderr
+    trainyard("stop", run.folder)
+
+    # Another length would give other numbers.
+    steps = run.status()["step"] + 1
+    trainyard("train", recipe, "--resume-if-present", f"train.max_steps={steps}")
+    bare = {key: value for key, value in run.settings.items() if key not in AUTOMATIC}
+    bare = write_recipe(tmp_path / "bare.yaml", {**bare, "output": run.folder, "train.max_steps": steps})
+    trainyard("train", bare, "--resume-if-present")
+    assert chosen() == first
+    assert [event["settings"] for event in run.events("changed")] == [{"train.max_steps": steps}]
+
+
+def test_a_resume_records_the_rate_that_it_was_asked_to_choose(run):
+    trainyard("resume", run.folder, "train.epochs=3", "schedule.type=constant", "optimizer.lr=auto")
+    rate = run.metrics()[-1]["lr"]
+    assert 0 < rate != run.settings["optimizer.lr"]
+    assert run.events("changed")[0]["settings"]["optimizer.lr"] == rate
+    changes = json.loads((run.folder / "changes.json").read_text())
+    assert [float(one["to"]) for one in changes if one["key"] == "optimizer.lr"] == [rate]
 
 
 @pytest.mark.parametrize("blow", [signal.SIGKILL, 0], ids=["killed", "disk-full"])

@@ -1,9 +1,11 @@
 #include <QTest>
 #include <cmath>
+#include <future>
 
 #include "base/files.h"
 #include "base/hash.h"
 #include "recipe/yaml.h"
+#include "run/checkpoint_care.h"
 #include "run/checkpoints.h"
 #include "run/control.h"
 #include "run/journal.h"
@@ -355,6 +357,4 @@ TRAINYARD_TEST(RunFolderTest)
 
 }  // namespace trainyard
 
-#include <future>
-#include "run/checkpoint_care.h"
 #include "run_folder_test.moc"

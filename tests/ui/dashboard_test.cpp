@@ -1,5 +1,6 @@
 #include <QAbstractItemView>
 #include <QAccessible>
+#include <QAction>
 #include <QApplication>
 #include <QImage>
 #include <QSignalSpy>
@@ -11,6 +12,8 @@
 #include "made_runs.h"
 #include "run/journal.h"
 #include "run/known_runs.h"
+#include "run/run_folder.h"
+#include "run/sample_log.h"
 #include "support/registry.h"
 #include "support/scratch.h"
 #include "ui/charts/chart.h"
@@ -250,7 +253,4 @@ TRAINYARD_TEST(DashboardTest)
 
 }  // namespace trainyard
 
-#include <QAction>
 #include "dashboard_test.moc"
-#include "run/run_folder.h"
-#include "run/sample_log.h"

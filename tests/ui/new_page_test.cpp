@@ -8,18 +8,23 @@
 #include <QSignalSpy>
 #include <QTest>
 
+#include "base/error.h"
 #include "base/files.h"
 #include "base/system.h"
 #include "driver.h"
 #include "recipe/settings.h"
 #include "recipe/yaml.h"
+#include "recipe/yaml_edit.h"
+#include "run/known_runs.h"
 #include "run/run_folder.h"
 #include "run/run_reader.h"
 #include "support/registry.h"
 #include "support/scratch.h"
 #include "text/text_format.h"
+#include "ui/charts/chart_files.h"
 #include "ui/models/background.h"
 #include "ui/models/command_log.h"
+#include "ui/models/other_data.h"
 #include "ui/pages/new_page.h"
 #include "ui/widgets/tile.h"
 
@@ -81,6 +86,22 @@ class NewPageTest : public QObject {
     const RecipeFile own = readRecipeFile(fromPath(
         scratch_->write("own.json", R"({"model": {"source": "a/b"}, "data": {"train": "x", "validation": "y"}})")));
     QCOMPARE(withData(own, own.yaml).data.validation.size(), 1U);
+  }
+
+  void aRecipeFromARunLeavesOpenWhatTheRunLeftOpen() {
+    ui_->type("train.batch_size", "auto");
+    ui_->type("optimizer.lr", "auto");
+    QVERIFY(ui_->click("start"));
+    QVERIFY(ui_->waitForText("runState", "Finished"));
+    const fs::path run = known_runs().at(0);
+    Recipe stored = read_run_recipe(run);
+    QVERIFY(stored.train.batch_size > 0 && stored.optimizer.lr > 0);
+    stored.optimizer.lr = 0.125;
+    write_run_recipe(stored);
+
+    const Recipe again = parse_recipe(recipeFromRun(fromPath(run)).yaml.toStdString(), "/");
+    QCOMPARE(again.train.batch_size, kAutomatic);
+    QCOMPARE(again.optimizer.lr, 0.125);
   }
 
   void firstStartShowsTheShippedRecipesAndOneOpens() {
@@ -425,8 +446,4 @@ TRAINYARD_TEST(NewPageTest)
 
 }  // namespace trainyard
 
-#include "base/error.h"
 #include "new_page_test.moc"
-#include "recipe/yaml_edit.h"
-#include "ui/charts/chart_files.h"
-#include "ui/models/other_data.h"

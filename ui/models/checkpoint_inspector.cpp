@@ -59,7 +59,12 @@ void CheckpointInspector::readSizes() {
   surveying_ = true;
   const auto work = [this, run = run_, checkpoints = checkpoints_]() -> Continuation {
     FactsByStep sizes;
-    for (const Checkpoint& checkpoint : checkpoints) sizes.insert(checkpoint.position.step, factsOf(checkpoint));
+    for (const Checkpoint& checkpoint : checkpoints) {
+      // One that rotation takes meanwhile is not damaged.
+      if (Checkpoint claimed = checkpoint; claim_checkpoint(claimed)) {
+        sizes.insert(checkpoint.position.step, factsOf(claimed));
+      }
+    }
     QStringList unreadable;
     for (const std::string& problem : unreadable_checkpoints(toPath(run)))
       unreadable += QString::fromStdString(problem);

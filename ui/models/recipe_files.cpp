@@ -12,6 +12,7 @@
 #include "recipe/values.h"
 #include "recipe/yaml.h"
 #include "recipe/yaml_edit.h"
+#include "run/automatic_values.h"
 #include "run/known_runs.h"
 #include "run/run_folder.h"
 #include "ui/models/background.h"
@@ -102,7 +103,7 @@ RecipeFile readRecipeFile(const QString& path) {
 }
 
 RecipeFile recipeFromRun(const QString& run) {
-  const Recipe recipe = read_run_recipe(toPath(run));
+  const Recipe recipe = with_automatic_values_open(read_run_recipe(toPath(run)));
   const auto differs = [&](const Setting& setting) {
     // With LoRA on, its settings are written in place of the switch, so one of them must be.
     return get_setting(recipe, setting.key) != default_setting(setting.key) || setting.key == "model.lora.rank";

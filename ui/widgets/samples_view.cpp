@@ -102,8 +102,9 @@ void SamplesView::showStep(std::int64_t step) {
     std::ranges::sort(samples, std::greater(), rankOf);
     QStringList texts;
     try {
-      for (const std::string& text : read_sample_texts(recipe, step, samples))
+      for (const std::string& text : read_sample_texts(recipe, step, samples)) {
         texts.append(QString::fromStdString(text));
+      }
     } catch (const std::exception& error) {
       texts = QStringList(std::ssize(samples), QString::fromUtf8(error.what()));
     }
