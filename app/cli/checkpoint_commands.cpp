@@ -22,6 +22,10 @@ std::vector<CheckedCheckpoint> checked_checkpoints(const Arguments& arguments) {
   std::vector<Checkpoint> checkpoints = arguments.only.empty()
                                             ? list_checkpoints(arguments.subject)
                                             : std::vector{name_checkpoint(arguments.subject, arguments.only)};
+  // A live run may have replaced the latest since it was listed.
+  while (arguments.only.empty() && !checkpoints.empty() && !claim_checkpoint(checkpoints.back())) {
+    checkpoints = list_checkpoints(arguments.subject);
+  }
   const Scrutiny scrutiny = arguments.checksums ? Scrutiny::kChecksums : Scrutiny::kSizes;
   ProgressLine line;
   for (const std::string& problem : unreadable_checkpoints(arguments.subject)) line.say("note: " + problem);

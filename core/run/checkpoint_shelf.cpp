@@ -87,7 +87,7 @@ Shelf scan_shelf(const fs::path& run) {
     const std::string name = entry.path().filename().string();
     if (name.starts_with(kDraftPrefix) || name.find("_step_") == std::string::npos) continue;
     try {
-      if (!entry.is_directory(missing)) continue;
+      if (!entry.is_directory(missing) && !is_gone(entry.path())) continue;
       read_marks(shelf.readable.emplace_back(read_manifest(entry.path())));
     } catch (const NewerFormat& error) {
       shelf.newer = error.what();

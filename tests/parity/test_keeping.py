@@ -169,6 +169,12 @@ def test_commands_that_race_with_rotation_lose_nothing(lab, tmp_path, tries):
     assert_every_removal_is_an_event(race.run)
 
 
+def test_a_run_that_rotates_is_never_listed_without_a_checkpoint(lab):
+    run = lab.start("llama-tied", {**ROTATING, "checkpoint.every_steps": 1})
+    wait_for_rotation(run)
+    assert all(run.checkpoint_steps() for _ in range(50))
+
+
 def test_an_export_holds_its_checkpoint_while_the_run_rotates(lab, faults, tmp_path):
     run = lab.start("llama-tied", ROTATING)
     wait_for_rotation(run)

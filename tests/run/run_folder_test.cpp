@@ -238,7 +238,8 @@ class RunFolderTest : public QObject {
     QCOMPARE(deletion.wait_for(std::chrono::milliseconds(200)), std::future_status::timeout);
     set_pinned(*claimed, true);
     claimed.reset();
-    VERIFY_CONTAINS(deletion.get(), "is pinned");
+    const auto refusal = deletion.get();
+    VERIFY_CONTAINS(refusal, "is pinned");
 
     set_pinned(name_checkpoint(run_, "step:1"), false);
     Checkpoint listed = list_checkpoints(run_).front();

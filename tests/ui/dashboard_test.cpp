@@ -10,6 +10,7 @@
 #include "desktop.h"
 #include "driver.h"
 #include "made_runs.h"
+#include "recipe/recipe.h"
 #include "run/journal.h"
 #include "run/known_runs.h"
 #include "run/run_folder.h"
