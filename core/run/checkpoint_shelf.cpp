@@ -87,7 +87,7 @@ Shelf scan_shelf(const fs::path& run) {
     const std::string name = entry.path().filename().string();
     if (name.starts_with(kDraftPrefix) || name.find("_step_") == std::string::npos) continue;
     try {
-      if (!entry.is_directory(missing)) continue;
+      if (!entry.is_directory(missing) && !is_gone(entry.path())) continue;
       read_marks(shelf.readable.emplace_back(read_manifest(entry.path())));
     } catch (const NewerFormat& error) {
       shelf.newer = error.what();
@@ -106,8 +106,9 @@ Shelf scan_shelf(const fs::path& run) {
 bool claim_checkpoint(Checkpoint& checkpoint) try {
   const auto manifest = std::make_shared<const File>(File::open(checkpoint.path / kManifestName));
   while (::flock(manifest->descriptor(), LOCK_SH) != 0) {
-    if (errno != EINTR)
+    if (errno != EINTR) {
       throw std::system_error(errno, std::generic_category(), "Cannot lock " + manifest->path().string());
+    }
   }
   if (!is_still_at(manifest->path(), manifest->descriptor())) return false;
   checkpoint = read_manifest(checkpoint.path);

@@ -1,9 +1,11 @@
 #include <QTest>
 #include <cmath>
+#include <future>
 
 #include "base/files.h"
 #include "base/hash.h"
 #include "recipe/yaml.h"
+#include "run/checkpoint_care.h"
 #include "run/checkpoints.h"
 #include "run/control.h"
 #include "run/journal.h"
@@ -236,7 +238,8 @@ class RunFolderTest : public QObject {
     QCOMPARE(deletion.wait_for(std::chrono::milliseconds(200)), std::future_status::timeout);
     set_pinned(*claimed, true);
     claimed.reset();
-    VERIFY_CONTAINS(deletion.get(), "is pinned");
+    const auto refusal = deletion.get();
+    VERIFY_CONTAINS(refusal, "is pinned");
 
     set_pinned(name_checkpoint(run_, "step:1"), false);
     Checkpoint listed = list_checkpoints(run_).front();
@@ -355,6 +358,4 @@ TRAINYARD_TEST(RunFolderTest)
 
 }  // namespace trainyard
 
-#include <future>
-#include "run/checkpoint_care.h"
 #include "run_folder_test.moc"

@@ -1,5 +1,6 @@
 #include <QAbstractItemView>
 #include <QAccessible>
+#include <QAction>
 #include <QApplication>
 #include <QImage>
 #include <QSignalSpy>
@@ -9,8 +10,11 @@
 #include "desktop.h"
 #include "driver.h"
 #include "made_runs.h"
+#include "recipe/recipe.h"
 #include "run/journal.h"
 #include "run/known_runs.h"
+#include "run/run_folder.h"
+#include "run/sample_log.h"
 #include "support/registry.h"
 #include "support/scratch.h"
 #include "ui/charts/chart.h"
@@ -250,7 +254,4 @@ TRAINYARD_TEST(DashboardTest)
 
 }  // namespace trainyard
 
-#include <QAction>
 #include "dashboard_test.moc"
-#include "run/run_folder.h"
-#include "run/sample_log.h"
