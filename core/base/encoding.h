@@ -16,7 +16,8 @@ using Blocks = std::function<bool(std::string&)>;
 using NoticeSink = std::function<void(const std::string&)>;
 
 /// `bytes` as UTF-8 without a byte-order mark, with every line ending in \n. They are read as their mark says, or else
-/// as `encoding` does, which is the data.encoding setting, or empty where that does not apply. Reading throws FileError.
+/// as `encoding` does, which is the data.encoding setting, or empty where that does not apply. Reading throws
+/// FileError.
 Blocks decode_text(const std::filesystem::path& path, Blocks bytes, const std::string& encoding);
 
 /// The same for a whole file whose encoding no setting names.

@@ -90,6 +90,9 @@ SavedModel SavedModel::of_run(const std::filesystem::path& run, const RunChoice&
     model.checkpoint = choice.from.empty() ? final_checkpoint(model.recipe, model.notices)
                                            : find_checkpoint(run, choice.from, model.notices);
   }
+  if (model.checkpoint && model.checkpoint->loss_watch.has_diverged()) {
+    model.notices.push_back(model.checkpoint->loss_watch.divergence + " --from step:N takes an earlier checkpoint.");
+  }
   if (!choice.base_model.empty()) set_setting(model.recipe, "model.source", choice.base_model, fs::current_path());
   model.source = ModelSource::open_kept(model.recipe.model, model.recipe.output / run_files::kModel);
   settle_base(model, choice, progress);

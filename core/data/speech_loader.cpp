@@ -202,7 +202,8 @@ Loaded load_samples(const SpeechFormat& format, const Recipe& recipe, const std:
     loaded.notices.push_back(left_out_sentence(describe(misfit, recipe.data), tally));
     RowTally* all = tally_for(misfit, recipe.data, report);
     if (all == nullptr) continue;
-    for (const RowNote& note : tally.first) all->add({note.file, note.line, note.text + " is " + describe(misfit, recipe.data)});
+    for (const RowNote& note : tally.first)
+      all->add({note.file, note.line, note.text + " is " + describe(misfit, recipe.data)});
     all->count += tally.count - std::ssize(tally.first);
   }
   std::ranges::move(clips.split_notices(), std::back_inserter(loaded.notices));

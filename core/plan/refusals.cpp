@@ -22,8 +22,11 @@ void require_most_rows(const Job& job, const DataSettings& asked) {
 
   if (job.recipe.task == Task::kSpeech) {
     if (data.on_bad_row == BadRowPolicy::kError && is_many(rows.label_free.count)) {
-      throw SettingError("data.train", fmt::format("{} of {} clips would be left out for their length. {}. Change the clips or that limit, or set "
-          "data.on_bad_row=skip to leave them out.", rows.label_free.count, wanted, rows.label_free.first.front().message()));
+      throw SettingError(
+          "data.train",
+          fmt::format("{} of {} clips would be left out for their length. {}. Change the clips or that limit, or set "
+                      "data.on_bad_row=skip to leave them out.",
+                      rows.label_free.count, wanted, rows.label_free.first.front().message()));
     }
     if (asked.max_seconds != kAutomatic || asked.max_length != kAutomatic || !is_many(rows.dropped.count)) return;
     throw SettingError("data.max_seconds",

@@ -23,6 +23,8 @@ def test_a_run_that_diverged_fails_with_its_last_sound_checkpoint_kept(lab):
     assert (len(run.events("finished")), run.events("restarted")) == (1, [])
     listed = json.loads(trainyard("checkpoints", run.folder, "--json"))
     assert [(one["step"], one["diverged"]) for one in listed] == [(2, False), (diverged["step"] - 1, False), (10, True)]
+    generated = attempt(PROGRAMS / "trainyard", "generate", run.folder, "Hello", "--max-new-tokens", "1")
+    assert status["divergence"] in generated.stderr
     # Asking again does not turn it green.
     assert "The run diverged" in trainyard_fails(1, "resume", run.folder).stderr
 

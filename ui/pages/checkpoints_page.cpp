@@ -205,14 +205,15 @@ void CheckpointsPage::askToDelete() {
 
 void CheckpointsPage::change(const QStringList& arguments, const QString& failure) {
   changing_ = true;
+  deleting_ = arguments.first() == "delete";
   banner_->hide();
-  updateCommands();
+  showSelection();
   const Invocation* invocation = Invocation::start(arguments);
   connect(invocation, &Invocation::failed, this,
           [this, failure](const Refusal& refusal) { banner_->showFailure(failure.arg(refusal.text())); });
   connect(invocation, &QObject::destroyed, this, [this] {
-    changing_ = false;
-    updateCommands();
+    changing_ = deleting_ = false;
+    showSelection();
     emit changed();
   });
 }
@@ -266,7 +267,8 @@ void CheckpointsPage::showSelection() {
   updateCommands();
   if (!isVisible()) return;
   const Checkpoint* checkpoint = selected();
-  inspector_.inspect(checkpoint == nullptr ? std::nullopt : std::optional(checkpoint->position.step));
+  // Reading it claims it, which would keep it from being deleted.
+  inspector_.inspect(checkpoint == nullptr || deleting_ ? std::nullopt : std::optional(checkpoint->position.step));
   const CheckpointInspector::Tensors tensors = inspector_.tensors();
   const QString damage = checkpoint == nullptr ? "" : inspector_.facts().value(checkpoint->position.step).damage;
   tensors_->showTensors(tensors.list.value_or(QJsonArray()), damage.isEmpty() ? tensors.problem : damage);

@@ -56,6 +56,7 @@ class CheckpointsPage : public QWidget {
   QTimer ages_;
   QPointer<Invocation> exporting_;
   bool changing_ = false;
+  bool deleting_ = false;
   bool isPicked_ = false;
   int resultRow_ = 0;
   QAction* resume_;
