@@ -1,6 +1,8 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
+#include <string>
 
 #include "recipe/recipe.h"
 
@@ -12,7 +14,7 @@ namespace trainyard {
 void write_automatic_values(const Recipe& asked, const Recipe& settled);
 void copy_automatic_values(const std::filesystem::path& run, const std::filesystem::path& branch);
 
-/// A run's recipe as the start of another, which may have other data: `auto` again, unless changed since.
-Recipe with_automatic_values_open(Recipe recipe);
+/// By key, as get_setting() gave them at the start. Empty for a run that has no record.
+std::map<std::string, std::string> read_automatic_values(const std::filesystem::path& run);
 
 }  // namespace trainyard

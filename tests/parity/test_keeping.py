@@ -275,6 +275,11 @@ def test_a_run_keeps_the_numbers_that_were_chosen_for_it(lab, tmp_path):
     assert [event["settings"] for event in run.events("changed")] == [{"train.max_steps": steps}]
 
 
+def test_verify_takes_a_recipe_that_leaves_its_numbers_open(lab):
+    recipe, _ = lab.prepare("llama-tied", {**dict.fromkeys(AUTOMATIC, "auto"), "train.micro_batch_size": 1})
+    assert json.loads(trainyard("verify", recipe, "--json"))["agrees"]
+
+
 def test_a_resume_records_the_rate_that_it_was_asked_to_choose(run):
     trainyard("resume", run.folder, "train.epochs=3", "schedule.type=constant", "optimizer.lr=auto")
     rate = run.metrics()[-1]["lr"]

@@ -15,6 +15,7 @@ void makeRun(const QString& folder, std::int64_t steps, const std::function<Metr
   Recipe recipe =
       parse_recipe("{output: run, model: {source: 'preset:tiny-llama'}, data: {train: x}}", run.parent_path());
   recipe.output = run;
+  recipe.optimizer.lr = 1e-3;
   for (const std::string& change : overrides) {
     set_setting(recipe, change.substr(0, change.find('=')), change.substr(change.find('=') + 1), run);
   }

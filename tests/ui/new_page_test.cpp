@@ -88,7 +88,7 @@ class NewPageTest : public QObject {
     QCOMPARE(withData(own, own.yaml).data.validation.size(), 1U);
   }
 
-  void aRecipeFromARunLeavesOpenWhatTheRunLeftOpen() {
+  void otherDataOpensAgainWhatARunChoseForItsOwn() {
     ui_->type("train.batch_size", "auto");
     ui_->type("optimizer.lr", "auto");
     QVERIFY(ui_->click("start"));
@@ -99,7 +99,8 @@ class NewPageTest : public QObject {
     stored.optimizer.lr = 0.125;
     write_run_recipe(stored);
 
-    const Recipe again = parse_recipe(recipeFromRun(fromPath(run)).yaml.toStdString(), "/");
+    const RecipeFile file = recipeFromRun(fromPath(run));
+    const Recipe again = parse_recipe(withOtherData(file, file.yaml, "/other.csv").toStdString(), "/");
     QCOMPARE(again.train.batch_size, kAutomatic);
     QCOMPARE(again.optimizer.lr, 0.125);
   }

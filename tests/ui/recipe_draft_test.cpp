@@ -14,13 +14,15 @@ class RecipeDraftTest : public QObject {
  private slots:
   void init() { draft_.reset(QString(kYaml), "/recipes", "/runs/mine"); }
 
-  void rateThatIsLeftOutFollowsLora() {
-    QCOMPARE(draft_.recipe().optimizer.lr, 2e-5);
-    draft_.edit("model.lora", "true");
-    QCOMPARE(draft_.recipe().optimizer.lr, 2e-4);
+  void rateThatIsLeftOutShowsAsAutoAndCanBeLeftOpenAgain() {
+    QCOMPARE(draft_.text("optimizer.lr"), "auto");
     draft_.edit("optimizer.lr", "0.5");
-    draft_.edit("model.lora", "false");
     QCOMPARE(draft_.recipe().optimizer.lr, 0.5);
+    draft_.edit("optimizer.lr", "-1");
+    QVERIFY(!draft_.error("optimizer.lr").isEmpty());
+    draft_.edit("optimizer.lr", "auto");
+    QCOMPARE(draft_.obstacle(), "");
+    QCOMPARE(draft_.text("optimizer.lr"), "auto");
   }
 
   void undoTakesRefusedTextBackAndNoEarlierEdit() {

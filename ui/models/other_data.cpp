@@ -57,7 +57,11 @@ QString withOtherData(const RecipeFile& file, const QString& yaml, const QString
   const bool hasShippedData = !isShipped && namesShippedData(edited.recipe, file.base);
   for (const Setting& setting : settings()) {
     const std::string& key = setting.key;
-    const bool goes = key == "data.weights" || key == "data.skip_steps" || (hasShippedData && describesData(key));
+    const auto chosen = file.chosen.find(key);
+    const bool wasChosenForData = (describesData(key) || isTunedToData(key)) && chosen != file.chosen.end() &&
+                                  chosen->second == get_setting(edited.recipe, key);
+    const bool goes =
+        key == "data.weights" || key == "data.skip_steps" || wasChosenForData || (hasShippedData && describesData(key));
     if (!goes || key == "data.train" || !edited.lines.contains(key)) continue;
     const std::string usual = default_setting(key);
     if (get_setting(edited.recipe, key) != usual) text = with_setting(text, key, usual);

@@ -103,7 +103,7 @@ RecipeFile readRecipeFile(const QString& path) {
 }
 
 RecipeFile recipeFromRun(const QString& run) {
-  const Recipe recipe = with_automatic_values_open(read_run_recipe(toPath(run)));
+  const Recipe recipe = read_run_recipe(toPath(run));
   const auto differs = [&](const Setting& setting) {
     // With LoRA on, its settings are written in place of the switch, so one of them must be.
     return get_setting(recipe, setting.key) != default_setting(setting.key) || setting.key == "model.lora.rank";
@@ -114,7 +114,8 @@ RecipeFile recipeFromRun(const QString& run) {
           .isUsers = false,
           .isFromRun = true,
           .base = fs::current_path(),
-          .defaultOutput = recipe.output};
+          .defaultOutput = recipe.output,
+          .chosen = read_automatic_values(recipe.output)};
 }
 
 RecipeFile writeRecipeFile(RecipeFile file, const QString& path) {

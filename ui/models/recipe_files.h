@@ -3,6 +3,8 @@
 #include <QList>
 #include <QString>
 #include <filesystem>
+#include <map>
+#include <string>
 
 // The functions read or write the disk: call them in the background.
 
@@ -17,6 +19,7 @@ struct RecipeFile {
   bool isFromRun = false;
   std::filesystem::path base;
   std::filesystem::path defaultOutput;
+  std::map<std::string, std::string> chosen;  ///< What the run that it is from chose for `auto`, by key.
 };
 
 /// A recipe's first line, if that is a comment.
