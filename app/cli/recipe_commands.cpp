@@ -13,6 +13,7 @@
 #include "plan/fit.h"
 #include "plan/job.h"
 #include "plan/job_data.h"
+#include "plan/refusals.h"
 #include "printing.h"
 #include "recipe/deepspeed.h"
 #include "recipe/reference.h"
@@ -188,6 +189,7 @@ Job describe_job(const Arguments& arguments) {
 
 void check(const Arguments& arguments) {
   Job job = describe_job(arguments);
+  require_meaningful(job);
   if (!holds_run(job.recipe.output)) require_free_output(job.recipe.output);
   const std::set<std::string> fixed = arguments.fit ? fixed_keys(arguments) : std::set<std::string>();
   const std::optional<Fit> fit = arguments.fit ? find_fit(job, fixed) : std::nullopt;

@@ -12,6 +12,7 @@
 #include <memory>
 #include <utility>
 
+#include <strings.h>
 #include "base/error.h"
 #include "base/files.h"
 
@@ -48,7 +49,11 @@ utf8proc_ssize_t character_width(std::string_view text) {
 
 /// Empty if the system does not know the encoding.
 Converter open_converter(const std::string& encoding) {
-  iconv_t converter = ::iconv_open("UTF-8", encoding.c_str());
+  // In the strict Shift JIS of iconv, a backslash is a yen sign. Files are saved in Windows' form.
+  const bool is_shift_jis = std::ranges::any_of(std::array{"shift_jis", "shift-jis", "sjis"}, [&](const char* name) {
+    return ::strcasecmp(name, encoding.c_str()) == 0;
+  });
+  iconv_t converter = ::iconv_open("UTF-8", is_shift_jis ? "CP932" : encoding.c_str());
   return std::bit_cast<std::intptr_t>(converter) == -1 ? nullptr : Converter(converter, ::iconv_close);
 }
 

@@ -6,7 +6,7 @@ trainyard_module(data
           row_report.cpp row_shapes.cpp row_texts.cpp rows.cpp sample_maker.cpp shard_index.cpp shard_writer.cpp
           shared_rows.cpp source_losses.cpp speech_format.cpp speech_loader.cpp speech_samples.cpp step_stream.cpp
           tar.cpp text_loader.cpp text_samples.cpp text_window.cpp token_files.cpp tokenise.cpp
-          columns.cpp known_fields.cpp messages.cpp
+          columns.cpp known_fields.cpp messages.cpp splits.cpp
           clip_table.cpp image_tables.cpp media_splits.cpp media_tables.cpp orientation.cpp
   PUBLIC trainyard::audio trainyard::recipe trainyard::text
   PRIVATE PkgConfig::ARCHIVE PkgConfig::STB PkgConfig::UTF8PROC PkgConfig::XXHASH PkgConfig::ZSTD ZLIB::ZLIB

@@ -78,6 +78,14 @@ void Columns::refuse_lack(const Json& row, const std::string& role, const std::s
 }
 
 std::string read_lines_of(const Json& value, const std::string& where) {
+  // ARC and CommonsenseQA keep their choices as two lists.
+  if (const Json &labels = field(value, "label"), &texts = field(value, "text");
+      texts.is_array() && labels.is_array() && labels.size() == texts.size()) {
+    Json choices = Json::array();
+    for (std::size_t i = 0; i < texts.size(); ++i)
+      choices.push_back(read_text(labels[i], where) + ". " + read_text(texts[i], where));
+    return read_lines_of(choices, where);
+  }
   const auto* text = value.get_ptr<const std::string*>();
   const bool spells_list = text != nullptr && text->starts_with("[\"") && Json::accept(*text);
   const Json list = spells_list ? unquoted(value, where) : value;

@@ -7,6 +7,7 @@
 
 #include <fmt/ranges.h>
 #include <algorithm>
+#include <span>
 #include "base/error.h"
 #include "base/files.h"
 #include "data/field_names.h"
@@ -94,7 +95,7 @@ bool is_program_folder(const fs::path& folder) {
          folder.filename() == "node_modules";
 }
 
-std::vector<fs::path> data_files_below(const std::string& key, const fs::path& folder, SplitChoice& splits) {
+std::vector<fs::path> data_files_below(const std::string& key, const fs::path& folder) {
   std::vector<fs::path> files = files_below(folder, is_program_folder);
   std::erase_if(files, [](const fs::path& file) {
     const std::string ending = format_ending(file);
@@ -105,18 +106,59 @@ std::vector<fs::path> data_files_below(const std::string& key, const fs::path& f
     throw SettingError(
         key, fmt::format("The folder {} holds no data. Trainyard reads {} files.", folder.string(), kReadable));
   }
-  if (is_held_out_split(folder.filename())) return files;
-  return splits.among(std::move(files), [&](const fs::path& file) { return file.lexically_relative(folder); });
+  return files;
+}
+
+/// A file's own name wins over its folder's, as in training_data/test.jsonl.
+fs::path telling_part(const fs::path& file, const fs::path& root) {
+  const fs::path name = file.filename();
+  return is_held_out_split(name) || is_training_split(name) ? name : file.lexically_relative(root);
+}
+
+/// The folder above the first part of `source` that is a pattern, or else `source`.
+fs::path fixed_part(fs::path source) {
+  for (std::error_code absent; source.has_relative_path() && !fs::exists(source, absent);)
+    source = source.parent_path();
+  return source;
 }
 
 std::vector<fs::path> files_of(const fs::path& source, SplitChoice& splits) {
   std::vector<fs::path> files;
-  for (const fs::path& match : splits.expand(source)) {
+  for (const fs::path& match : expand_sources(splits.key(), {source})) {
+    if (match == source && !is_folder(match)) return {match};
     if (match != source && (is_bookkeeping(match) || is_program_folder(match))) continue;
-    std::ranges::copy(is_folder(match) ? data_files_below(splits.key(), match, splits) : std::vector{match},
+    std::ranges::copy(is_folder(match) ? data_files_below(splits.key(), match) : std::vector{match},
                       std::back_inserter(files));
   }
-  return files;
+  const fs::path root = fixed_part(source);
+  const auto telling = [&](const fs::path& file) { return telling_part(file, root); };
+  // A split that is named itself is taken, unless the name only looks like one, as dev-data/ with train.jsonl in it.
+  const bool is_named = is_held_out_split(root == source ? source.filename() : source.lexically_relative(root));
+  const bool has_training = std::ranges::any_of(files, is_training_split, telling);
+  if (is_named && !has_training) return files;
+  for (const fs::path& file : files) {
+    if (has_training || splits.key() != "data.train" || !is_held_out_split(telling(file))) continue;
+    const fs::path relative = file.lexically_relative(root);
+    const auto is_plain = [](const fs::path& name) { return names_only_held_out_split(name.stem().stem()); };
+    if (std::ranges::any_of(relative, is_plain)) continue;
+    throw SettingError("data.train",
+                       fmt::format("By its name, {} may be a validation or test split. List the files to train "
+                                   "on, or put \"train\" into their names.",
+                                   file.string()));
+  }
+  return splits.among(std::move(files), telling);
+}
+
+/// Notes and lists of labels lie beside many datasets, and would be learnt line by line.
+void refuse_stray_text(const std::string& key, const fs::path& folder, std::span<const DataFile> files) {
+  const auto text = std::ranges::find(files, FileFormat::kText, &DataFile::format);
+  if (text == files.end() || std::ranges::count(files, FileFormat::kText, &DataFile::format) == std::ssize(files))
+    return;
+  throw SettingError(
+      key,
+      fmt::format(
+          "{} holds plain text, such as {}, beside files of rows. Name the files to train on, or a glob such as {}.",
+          folder.string(), text->path.filename().string(), (folder / "*.jsonl").string()));
 }
 
 /// With their links resolved. Those of an entry that data.train has too are kept apart by their splits.
@@ -131,8 +173,9 @@ std::set<fs::path> validation_files(const DataSettings& data) {
 }
 
 WantedRows wanted_rows(const DataSettings& data, bool is_training, const fs::path& source, const fs::path& file) {
-  if (is_held_out_split(file.lexically_relative(source.parent_path())) || is_held_out_split(file.filename()))
-    return WantedRows::kAll;
+  const bool is_one_split =
+      names_only_held_out_split(file.stem()) || names_only_held_out_split(file.parent_path().filename());
+  if (is_one_split && !is_training_split(file.filename())) return WantedRows::kAll;
   if (is_training) return WantedRows::kTraining;
   return std::ranges::count(data.train, source) > 0 ? WantedRows::kHeldOut : WantedRows::kAll;
 }
@@ -156,6 +199,8 @@ std::vector<DataFile> find_data_files(const Recipe& recipe, const std::string& k
       file.source = source;
       file.rows = wanted_rows(recipe.data, is_training, sources[source], path);
     }
+    if (recipe.task == Task::kSft && is_folder(sources[source]))
+      refuse_stray_text(key, sources[source], std::span(files).subspan(before));
     if (files.size() > before) continue;
     throw SettingError(
         key, fmt::format("No data file is left of {}. {}", sources[source].string(), fmt::join(splits.notices(), " ")));

@@ -21,16 +21,18 @@ constexpr std::array kMedia = {"image",  "images",    "image_url", "image_path",
 constexpr std::array kPreferences = {"chosen",          "rejected",          "chosen_response",   "rejected_response",
                                      "response_chosen", "response_rejected", "rejected_messages", "kto_tag"};
 constexpr std::array kPrompts = {"instruction", "instructions", "prompt", "question", "query", "input"};
-constexpr std::array kContexts = {"context", "contexts", "passage", "documents", "choices", "options"};
+constexpr std::array kContexts = {"context",  "contexts", "passage", "documents", "choices", "options",
+                                  "option_a", "choice_a", "option1", "option_1",  "choice1", "opa"};
 constexpr std::array kOpenings = {"system", "system_prompt", "history"};
 constexpr std::array kReasonings = {"reasoning", "reasoning_content", "thinking", "chain_of_thought",
                                     "cot",       "complex_cot"};
-constexpr std::array kResponses = {"response", "completion", "output", "answer", "answers", "reply", "target"};
-constexpr std::array kLabels = {"label",       "labels",    "label_text", "summary",
-                                "translation", "sentiment", "intent",     "class"};
+constexpr std::array kResponses = {"response", "completion", "output", "answer",
+                                   "answers",  "reply",      "target", "solution"};
+constexpr std::array kLabels = {"label",     "labels", "label_text", "summary",  "translation",
+                                "sentiment", "intent", "class",      "category", "emotion"};
 constexpr std::array kRowMarks = {"weight", "sample_weight", "loss_weight", "loss_scale",
                                   "loss",   "loss_mask",     "train",       "trainable"};
-constexpr std::array kSplits = {"split", "data_split", "partition"};
+constexpr std::array kSplits = {"split", "data_split", "partition", "set"};
 
 bool is_filled(const Json& value) { return !value.empty() && value != Json("") && value != Json("[]"); }
 
@@ -65,7 +67,7 @@ std::vector<std::string> known_field_names() {
   return all;
 }
 
-void refuse_other_kinds(const Json& row, const std::set<std::string>& used, bool is_mapped) {
+void refuse_other_kinds(const Json& row, const std::set<std::string>& used) {
   const auto is_unused = [&](const char* name) { return !used.contains(name); };
   if (const char* name = find_field(row, kMedia, is_unused)) {
     throw InputError(
@@ -80,11 +82,12 @@ void refuse_other_kinds(const Json& row, const std::set<std::string>& used, bool
                     "train on the chosen replies alone, use data.columns: {{prompt: FIELD, response: chosen}}.",
                     name));
   }
-  // Beside a mapped response, 0 and 1 are more likely the number of its class.
+  // Beside other fields than KTO's, 0 and 1 are more likely the number of a class.
   const Json& label = field(row, "label");
   const bool is_number =
       label.is_number() || (label.is_string() && label.get_ref<const std::string&>().find_first_of("01") == 0);
-  if (is_unused("label") && is_unused("text") && read_flag(label) && (!is_mapped || !is_number)) {
+  if (is_unused("label") && is_unused("text") && read_flag(label) &&
+      (!is_number || has_field(row, "completion") || has_field(row, "messages") || has_field(row, "conversations"))) {
     throw InputError(
         "The field label marks the reply as good or bad, as in KTO's preference data, which sft and pretrain "
         "cannot learn from. Remove the bad rows, and set data.columns: {ignore: label}.");
@@ -106,7 +109,7 @@ void require_only_text(const Json& row, Task task) {
 }
 
 void require_all_in_chat(const Json& row, const std::set<std::string>& used, const Json& messages,
-                         const std::string& prompt, const std::string& response) {
+                         const std::string& prompt, const std::string& response, bool is_mapped) {
   const bool is_pair = !response.empty();
   const auto is_lost = [&](const char* name) { return !used.contains(name) && !is_in_chat(row[name], messages); };
   const auto refuse = [&](const char* name, const std::string& mapping) {
@@ -121,14 +124,42 @@ void require_all_in_chat(const Json& row, const std::set<std::string>& used, con
   const auto is_unasked = [&](const char* name) { return !used.contains(name) && !is_in_chat(row[name], questions); };
   const char* name = find_field(row, kContexts, is_unasked);
   // Sets of chats often keep a copy of the first question, which has since been edited.
-  if (name == nullptr && is_pair) name = find_field(row, kPrompts, is_unasked);
-  if (name != nullptr) refuse(name, fmt::format("prompt: {}, input: {}, response: {}", prompt, name, response));
-  if (name = find_field(row, kOpenings, is_lost); name != nullptr) refuse(name, fmt::format("system: {}", name));
-  if (name = find_field(row, kReasonings, is_lost); name != nullptr) {
-    refuse(name, fmt::format(R"(prompt: {}, response: "<think>\n{{{}}}\n</think>\n\n{{{}}}")", prompt, name, response));
+  if (name == nullptr && is_pair && !is_mapped) name = find_field(row, kPrompts, is_unasked);
+  const bool has_usual_prompt = std::ranges::count(kPrompts, std::string_view(prompt)) > 0;
+  if (name == nullptr && is_pair && has_usual_prompt) name = find_field(row, std::array{"input"}, is_unasked);
+  if (name == nullptr && has_field(row, "A") && has_field(row, "B"))
+    name = find_field(row, std::array{"A"}, is_unasked);
+  if (name != nullptr) {
+    const std::string_view first = name;
+    const bool is_one_choice = first.ends_with('A') || first.ends_with('a') || first.ends_with('1');
+    refuse(name, is_one_choice
+                     ? fmt::format(R"(prompt: "{{{}}}\nA. {{{}}}\nB. ...", response: {})", prompt, name, response)
+                     : fmt::format("prompt: {}, input: {}, response: {}", prompt, name, response));
+  }
+  if (name = find_field(row, kOpenings, is_lost);
+      name != nullptr && (!is_mapped || name == std::string_view("history"))) {
+    refuse(name, fmt::format("system: {}", name));
   }
   if (name = find_field(row, kResponses, is_lost); name != nullptr && messages.back()["role"] != "assistant") {
     refuse_unused(name, fmt::format("prompt: {}, response: {}", prompt, name));
+  }
+  // Whoever names the response has chosen among the row's answers.
+  if (is_mapped) return;
+  const auto is_lost_and_longer = [&](std::size_t size) {
+    return [&, size](const char* one) {
+      return row[one].is_string() && row[one].get_ref<const std::string&>().size() > size && is_lost(one);
+    };
+  };
+  // A word such as "off" is a switch.
+  constexpr std::size_t kLongestSwitch = 8;
+  if (name = find_field(row, kReasonings, is_lost_and_longer(kLongestSwitch)); name != nullptr) {
+    refuse(name, fmt::format(R"(prompt: {}, response: "<think>\n{{{}}}\n</think>\n\n{{{}}}")", prompt, name, response));
+  }
+  const std::size_t reply_size =
+      messages.back()["content"].is_string() ? messages.back()["content"].get_ref<const std::string&>().size() : 0;
+  if (name = find_field(row, kResponses, is_lost_and_longer(reply_size)); name != nullptr && is_pair) {
+    throw InputError(fmt::format(
+        "Both {0} and {1} could be the response. Say which in data.columns, as in {{response: {1}}}.", response, name));
   }
 }
 
@@ -147,10 +178,9 @@ bool is_masked_row(const Json& row, const std::set<std::string>& used) {
                     [&](const char* name) { return !used.contains(name) && read_flag(row[name]) == false; }) != nullptr;
 }
 
-bool is_held_out_row(const Json& row) {
-  return find_field(row, kSplits, [&](const char* name) {
-           return row[name].is_string() && is_held_out_split(row[name].get<std::string>());
-         }) != nullptr;
+std::optional<bool> is_held_out_row(const Json& row) {
+  const char* name = find_field(row, kSplits, [&](const char* one) { return row[one].is_string(); });
+  return name == nullptr ? std::nullopt : std::optional(is_held_out_split(row[name].get<std::string>()));
 }
 
 }  // namespace trainyard

@@ -82,8 +82,8 @@ std::vector<std::string> SplitChoice::notices() const {
 }
 
 bool names_only_held_out_split(const fs::path& name) {
-  static const std::set<std::string> kFillers = {"set",  "split", "data",  "image", "images", "img",   "imgs", "audio",
-                                                 "clip", "clips", "files", "wav",   "wavs",   "clean", "other"};
+  static const std::set<std::string> kFillers = {"set",  "split", "data",  "image", "images", "img",   "imgs",  "audio",
+                                                 "clip", "clips", "files", "wav",   "wavs",   "clean", "other", "of"};
   std::string letters = name.string();
   std::ranges::transform(letters, letters.begin(), [](unsigned char letter) {
     return letter >= 0x80 || std::isalpha(letter) != 0 ? std::tolower(letter) : ' ';

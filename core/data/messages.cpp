@@ -39,7 +39,7 @@ std::string role_named(const Json& value) {
 bool is_message(const Json& value) { return has_field(value, "role") || has_field(value, "from"); }
 
 bool is_trained(const Json& message, const std::string& where) {
-  bool result = true;
+  bool result = field(message, "label") != false;
   const auto read = [&](const std::string& name, bool means_trained) {
     const Json& value = field(message, name);
     if (value.is_null()) return;
@@ -68,19 +68,23 @@ bool admits_null(const Json& schema) {
          std::ranges::any_of(field(schema, "anyOf"), admits_null);
 }
 
-/// A null stays only where the tool's schema has a place for it.
-Json without_padding(const Json& arguments, const Json& name, const Json& tools) {
-  const auto tool =
-      std::ranges::find_if(tools, [&](const Json& one) { return field(function_of(one), "name") == name; });
-  const Json parameters = tool == tools.end() ? Json() : field(function_of(*tool), "parameters");
+/// A null stays only where the schema has a place for it.
+Json without_padding(const Json& object, const Json& schema) {
+  const bool is_free_form = field(schema, "type") == "object" && !has_field(schema, "properties");
+  if (!object.is_object() || is_free_form) return is_free_form ? object : without_nulls(object);
   Json result = Json::object();
-  for (const auto& [key, value] : arguments.items()) {
-    const bool is_required = std::ranges::count(field(parameters, "required"), Json(key)) > 0;
-    if (!value.is_null() || is_required || admits_null(field(field(parameters, "properties"), key))) {
-      result[key] = without_nulls(value);
-    }
+  for (const auto& [key, value] : object.items()) {
+    const Json& own = field(field(schema, "properties"), key);
+    const bool is_required = std::ranges::count(field(schema, "required"), Json(key)) > 0;
+    if (!value.is_null() || is_required || admits_null(own)) result[key] = without_padding(value, own);
   }
   return result;
+}
+
+Json parameters_of(const Json& name, const Json& tools) {
+  const auto tool =
+      std::ranges::find_if(tools, [&](const Json& one) { return field(function_of(one), "name") == name; });
+  return tool == tools.end() ? Json() : field(function_of(*tool), "parameters");
 }
 
 /// One call or a list of them, either of which may be spelled in JSON, and so may the arguments.
@@ -94,8 +98,8 @@ void append_calls(Json& message, const Json& value, const std::string& where, co
     constexpr std::array kNames = {"arguments", "parameters", "args", "input"};
     const auto* given = std::ranges::find_if(kNames, [&](const char* one) { return has_field(function, one); });
     Json arguments = given == kNames.end() ? Json::object() : function[*given];
-    arguments =
-        arguments.is_object() ? without_padding(arguments, name, tools) : unquoted(arguments, where + ".arguments");
+    arguments = arguments.is_object() ? without_padding(arguments, parameters_of(name, tools))
+                                      : unquoted(arguments, where + ".arguments");
     Json& added =
         message["tool_calls"].emplace_back(as_function({{"name", name}, {"arguments", std::move(arguments)}}));
     if (has_field(call, "id")) added["id"] = call["id"];
@@ -150,14 +154,26 @@ Json read_message(Json message, const std::string& where, const Json& tools) {
   const Json& content = field(message, content_field);
   const std::string place = where + "." + content_field;
   if (role == kCall) {
-    append_calls(result, content, place, tools);
+    // LLaMA-Factory puts the reasoning before the JSON.
+    const std::string spelled = content.is_string() ? content.get<std::string>() : "";
+    const std::size_t close =
+        spelled.starts_with(text::kThinkOpen) ? spelled.find(text::kThinkClose) : std::string::npos;
+    if (close != std::string::npos) result["content"] = spelled.substr(0, close + text::kThinkClose.size());
+    append_calls(result, close == std::string::npos ? content : Json(spelled.substr(close + text::kThinkClose.size())),
+                 place, tools);
     if (!result.contains("tool_calls")) refuse_field(place, content, "JSON with a name and arguments");
   } else if (role == "assistant" && content.is_array() && !content.empty()) {
     read_parts(result, content, place, tools);
   } else if ((role == "tool" || role == "ipython") && content.is_structured() && !is_list_of_parts(content)) {
-    result["content"] = text::json_text(without_nulls(content));
+    result["content"] = without_nulls(content);
   } else if (!content.empty() || !result.contains("tool_calls")) {
     result["content"] = read_text(content, place);
+  }
+  for (const char* name : text::kReasoningFields) {
+    const Json& value = field(message, name);
+    // A boolean is a switch, and no reasoning.
+    if (!value.empty() && !value.is_boolean()) result.emplace(name, read_text(value, where + "." + name));
+    message.erase(name);
   }
   const bool is_masked = result["role"] == "assistant" && !is_trained(message, where);
   for (const std::string& name : {role_field, content_field}) message.erase(name);
@@ -206,7 +222,7 @@ Json read_messages(const Json& value, const std::string& where, const Json& tool
     Json message = read_message(each, fmt::format("{}[{}]", where, number++), tools);
     // ms-swift writes each call of a reply as a message of its own, after the reply's text.
     const bool is_call = role_named(field(each, has_field(each, "from") ? "from" : "role")) == kCall;
-    if (is_call && !messages.empty() && messages.back()["role"] == "assistant" &&
+    if (is_call && !messages.empty() && messages.back()["role"] == "assistant" && message["content"] == Json("") &&
         field(messages.back(), text::kTrainField) == field(message, text::kTrainField)) {
       for (Json& call : message["tool_calls"]) messages.back()["tool_calls"].push_back(std::move(call));
     } else {

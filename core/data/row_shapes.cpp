@@ -30,17 +30,31 @@ Json message(const char* role, const std::string& content) { return {{"role", ro
 
 bool is_reply(const Json& turn) { return turn["role"] == "assistant"; }
 
+bool is_preferred(const std::string& name) { return plain_name(name).starts_with("chosen"); }
+
+/// Only what follows a preference row's last question was judged.
+void mask_earlier_replies(Json& messages) {
+  bool is_earlier = false;
+  for (auto turn = messages.rbegin(); turn != messages.rend(); ++turn) {
+    is_earlier = is_earlier || (*turn)["role"] == "user";
+    if (is_earlier && is_reply(*turn)) (*turn)[text::kTrainField] = false;
+  }
+}
+
 FieldNames field_names(const Columns& columns) {
   std::vector<std::string> names = known_field_names();
   names.insert(names.end(), kChats.begin(), kChats.end());
   names.insert(names.end(), {"input_ids", "attention_mask", "completion_mask", "assistant_masks", "assistant_mask",
-                             "text", "tools", "functions", "chat_template_kwargs"});
+                             "text", "tools", "functions", "chat_template_kwargs", "enable_thinking"});
   names.insert(names.end(), columns.fields().begin(), columns.fields().end());
   return FieldNames(names);
 }
 
 [[noreturn]] void refuse_shape(const Json& row) {
-  for (const FieldPair& pair : kPairs) {
+  auto pairs = kPairs;
+  std::ranges::stable_partition(
+      pairs, [&](const FieldPair& pair) { return row.contains(pair.prompt) && row.contains(pair.response); });
+  for (const FieldPair& pair : pairs) {
     if (has_field(row, pair.prompt) == has_field(row, pair.response)) continue;
     const bool has_prompt = has_field(row, pair.prompt);
     throw InputError(fmt::format("The row has {} but no {}. {}. Add the field, or name yours in data.columns.",
@@ -74,10 +88,10 @@ class Reading {
     if (columns_.has("text")) {
       const Json text = columns_.value(row_, "text");
       used_.insert("text");
-      refuse_other_kinds(row_, used_, true);
+      refuse_other_kinds(row_, used_);
       return text.is_null() ? Document{} : Document{read_text(text, columns_.at("text"))};
     }
-    refuse_other_kinds(row_, used_, true);
+    refuse_other_kinds(row_, used_);
     if (columns_.has("messages")) return chat_in(columns_.at("messages"), mapped("messages"));
     return exchange(name_for("prompt", {"instruction", "prompt", "question", "query", "input"}),
                     name_for("response", {"completion", "response", "output", "answer"}));
@@ -89,7 +103,10 @@ class Reading {
   Example by_shape() {
     // Corpora often keep other columns beside their text, and chat sets a rendering of the chat.
     if (task_ == Task::kPretrain && has_field(row_, "text")) return document();
-    const auto* list = std::ranges::find_if(kChats, [&](const char* name) { return has_field(row_, name); });
+    const auto* list = std::ranges::find_if(kChats, [&](const char* name) {
+      // A `conversation` may also be a transcript to be summed up.
+      return name == std::string_view("conversation") ? holds_messages(field(row_, name)) : has_field(row_, name);
+    });
     const auto* pair = std::ranges::find_if(
         kPairs, [&](const FieldPair& one) { return has_field(row_, one.prompt) && has_field(row_, one.response); });
     // Where the other rows are exchanges, one that lost a side must not pass for a document.
@@ -99,14 +116,14 @@ class Reading {
     };
     const bool is_chat = list != kChats.end() || pair != kPairs.end();
     if (!is_chat && row_.contains("text") && std::ranges::none_of(kPairs, lost_side)) return document();
-    refuse_other_kinds(row_, used_, false);
+    refuse_other_kinds(row_, used_);
     if (!is_chat) refuse_shape(row_);
     return list != kChats.end() ? chat_in(*list, take(*list)) : exchange(pair->prompt, pair->response);
   }
 
   Document document() {
     const Json& text = take("text");
-    refuse_other_kinds(row_, used_, false);
+    refuse_other_kinds(row_, used_);
     require_only_text(row_, task_);
     return text.is_null() ? Document{} : Document{read_text(text, "text")};
   }
@@ -135,8 +152,9 @@ class Reading {
     Chat chat{.tools = read_tools(row_)};
     chat.messages = read_messages(list, name, chat.tools);
     mask_by_list(chat.messages);
+    if (is_preferred(name)) mask_earlier_replies(chat.messages);
     complete(chat);
-    if (!columns_.names_content()) require_all_in_chat(row_, used_, chat.messages, name, "");
+    require_all_in_chat(row_, used_, chat.messages, name, "", columns_.names_content());
     return chat;
   }
 
@@ -146,9 +164,13 @@ class Reading {
     Json question = side(columns_.has("prompt") ? mapped("prompt") : take(prompt), prompt, "user", chat.tools);
     add_input(question, prompt);
     Json answer = side(reply, response, "assistant", chat.tools);
-    // A preference set may repeat the prompt at the start of its chosen chat.
-    if (answer.size() > question.size() && std::equal(question.begin(), question.end(), answer.begin())) {
-      answer.erase(answer.begin(), answer.begin() + std::ssize(question));
+    // A preference set may give the whole chat as its chosen side.
+    const auto asks = [&](const Json& turn) {
+      return turn["role"] == "user" && turn["content"] == question.back()["content"];
+    };
+    if (std::ranges::any_of(answer, asks)) {
+      question.clear();
+      if (is_preferred(response)) mask_earlier_replies(answer);
     }
     for (Json& turn : question) {
       if (is_reply(turn)) turn[text::kTrainField] = false;
@@ -156,7 +178,7 @@ class Reading {
     }
     for (Json& turn : answer) chat.messages.push_back(std::move(turn));
     complete(chat);
-    if (!columns_.names_content()) require_all_in_chat(row_, used_, chat.messages, prompt, response);
+    require_all_in_chat(row_, used_, chat.messages, prompt, response, columns_.names_content());
     return chat;
   }
 
@@ -211,12 +233,16 @@ class Reading {
     const std::string name = has_field(row_, "system") ? "system" : "system_prompt";
     const bool has_own = chat.messages[0]["role"] == "system";
     const Json system = columns_.has("system") ? columns_.value(row_, "system") : has_own ? Json() : take(name);
+    if (!system.is_null() && has_own && !is_in_chat(system, chat.messages[0])) {
+      throw InputError("The chat has a system message, and data.columns names another. Remove one.");
+    }
     if (!system.is_null() && !has_own)
       chat.messages.insert(chat.messages.begin(), message("system", read_text(system, name)));
     chat.variables = without_nulls(unquoted(field(row_, "chat_template_kwargs"), "chat_template_kwargs"));
     if (!chat.variables.is_null() && !chat.variables.is_object()) {
       refuse_field("chat_template_kwargs", chat.variables, R"(an object, such as {"enable_thinking": false})");
     }
+    if (const auto thinks = read_flag(take("enable_thinking"))) chat.variables.emplace("enable_thinking", *thinks);
     used_.insert({"tools", "functions", "chat_template_kwargs"});
   }
 
@@ -246,19 +272,26 @@ Example RowShapes::read(Json row, WantedRows wanted, std::vector<std::string>* u
     }
   }
   empty_as_null(row);
-  if (wanted != WantedRows::kAll && is_held_out_row(row) != (wanted == WantedRows::kHeldOut)) return SetAside{};
+  if (wanted != WantedRows::kAll && is_held_out_row(row) == (wanted == WantedRows::kTraining)) return SetAside{};
   if (is_masked_row(row, columns_.fields())) return SetAside{};
 
   Reading reading(row, columns_, task_);
   Example example = reading.example();
   const auto* chat = std::get_if<Chat>(&example);
+  if (unused != nullptr && task_ == Task::kSft && std::holds_alternative<Document>(example) &&
+      !columns_.names_content()) {
+    // Any of them may be the answer that the text should have been the question to.
+    for (const auto& [name, value] : row.items()) {
+      if (value.is_string() && !names_.knows(name) && !plain_name(name).ends_with("id")) unused->push_back(name);
+    }
+  }
   if (chat == nullptr) return example;
   const auto is_masked = [](const Json& turn) { return turn.contains(text::kTrainField); };
   const auto masked = std::ranges::count_if(chat->messages, is_masked);
   if (masked > 0 && masked == std::ranges::count_if(chat->messages, is_reply)) return SetAside{};
   if (unused == nullptr) return example;
   for (const auto& [name, value] : row.items()) {
-    if (columns_.names_content() && name != "context" && name != "passage") continue;
+    if (columns_.names_content() && !names_.knows(name)) continue;
     // `text` beside a chat is its rendering.
     if (name == "text" || reading.used().contains(name) || !value.is_string()) continue;
     if (is_prose(value.get_ref<const std::string&>()) && !is_in_chat(value, chat->messages)) unused->push_back(name);

@@ -102,10 +102,10 @@ class Tokeniser {
     const RowReport& report = maker_.report();
     std::string message = report.malformed.first.front().message();
     if (report.malformed.count > 1) {
-      message +=
-          fmt::format("\n{} of {}{} rows are malformed: {}. data.on_bad_row=skip leaves them out.",
-                      report.malformed.count, is_all ? "" : "the first ", report.read, report.malformed.places());
+      message += fmt::format("\n{} of {}{} rows are malformed: {}.", report.malformed.count, is_all ? "" : "the first ",
+                             report.read, report.malformed.places());
     }
+    if (report.malformed.count < report.read) message += " data.on_bad_row=skip leaves such rows out.";
     for (const RowNote& guess : report.guesses.first) {
       if (guess.file == report.malformed.first.front().file) message += "\n" + guess.message();
     }

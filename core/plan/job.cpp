@@ -19,7 +19,6 @@
 #include "plan/job_data.h"
 #include "plan/layout_search.h"
 #include "plan/peft_adapter.h"
-#include "plan/refusals.h"
 #include "plan/schedule.h"
 #include "plan/untrained_tokens.h"
 #include "recipe/deepspeed.h"
@@ -178,12 +177,10 @@ Job prepare_job(Recipe recipe, ModelSource model, const ProgressSink& progress, 
   Job job{.recipe = recipe, .hardware = hardware, .model = std::move(model), .notices = std::move(notices)};
   choose_data_defaults(job, progress);
   load_job_data(job, progress);
-  require_most_rows(job, recipe.data);
   choose_training_defaults(job);
 
   adapt_untrained_tokens(job);
   plan_job(job);
-  require_update(job);
   add_notices(job);
   // The budget follows the memory that is free, and another one at a resume would round differently.
   if (recipe.train.deterministic && job.plan.device.backend.is_gpu && !recipe.train.micro_batch_size && !job.misfit) {

@@ -9,9 +9,12 @@
 #include "recipe/step_ranges.h"
 
 namespace trainyard {
+namespace {
 
-void require_most_rows(const Job& job, const DataSettings& asked) {
-  if (job.model.is_kept) return;
+void require_most_rows(const Job& job) {
+  const auto is_stated = [&](const char* key) {
+    return std::ranges::count(job.defaults, key, &ChosenDefault::key) == 0;
+  };
   const RowReport& rows = job.train.report();
   const DataSettings& data = job.recipe.data;
   const std::int64_t wanted = rows.read - rows.held_out.count;
@@ -28,14 +31,14 @@ void require_most_rows(const Job& job, const DataSettings& asked) {
                       "data.on_bad_row=skip to leave them out.",
                       rows.label_free.count, wanted, rows.label_free.first.front().message()));
     }
-    if (asked.max_seconds != kAutomatic || asked.max_length != kAutomatic || !is_many(rows.dropped.count)) return;
+    if (is_stated("data.max_seconds") || is_stated("data.max_length") || !is_many(rows.dropped.count)) return;
     throw SettingError("data.max_seconds",
                        fmt::format("{} of {} clips are longer than {} s or {} tokens, and would be left out. "
                                    "Split them, or set this: higher to keep them, or to {} to leave them out.",
                                    rows.dropped.count, wanted, data.max_seconds, data.max_length, data.max_seconds));
   }
   // A length of the user's own asks for cuts, but not for the loss of whole rows.
-  const std::int64_t cut = asked.max_length == kAutomatic ? rows.cut.count : 0;
+  const std::int64_t cut = is_stated("data.max_length") ? 0 : rows.cut.count;
   if (data.on_long_row == LongRowPolicy::kCut && is_many(cut + rows.dropped.count)) {
     throw SettingError(
         "data.max_length",
@@ -58,7 +61,6 @@ void require_most_rows(const Job& job, const DataSettings& asked) {
 }
 
 void require_update(const Job& job) {
-  if (job.model.is_kept) return;
   const Recipe& recipe = job.recipe;
   const std::int64_t steps = job.plan.steps;
   const bool is_piecewise = recipe.schedule.type == ScheduleType::kPiecewise;
@@ -79,6 +81,14 @@ void require_update(const Job& job) {
   throw SettingError("schedule.warmup_steps",
                      "The warm-up begins at a learning rate of 0, and the run ends there, so nothing "
                      "would be learnt. Leave the warm-up out, or train for more steps.");
+}
+
+}  // namespace
+
+void require_meaningful(const Job& job) {
+  if (job.model.is_kept) return;
+  require_most_rows(job);
+  require_update(job);
 }
 
 }  // namespace trainyard

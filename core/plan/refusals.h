@@ -2,15 +2,10 @@
 
 #include "plan/job.h"
 
-// Runs that would end well and yet not do what was meant. A run that has begun is never refused for these.
-
 namespace trainyard {
 
-/// Throws SettingError if more than 5% of the training rows would be cut or dropped. `asked` are the data settings as
-/// the recipe gave them, which may ask for just that.
-void require_most_rows(const Job& job, const DataSettings& asked);
-
-/// Throws SettingError if no step would change the weights.
-void require_update(const Job& job);
+/// Throws SettingError for a run that would end well and yet not do what was meant: one that cuts or drops over 5% of
+/// its rows unasked, or makes no update. A run that has begun is never refused for these.
+void require_meaningful(const Job& job);
 
 }  // namespace trainyard

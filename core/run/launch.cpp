@@ -11,6 +11,7 @@
 #include "data/order.h"
 #include "plan/job.h"
 #include "plan/peft_adapter.h"
+#include "plan/refusals.h"
 #include "recipe/moved_run.h"
 #include "recipe/settings.h"
 #include "recipe/yaml.h"
@@ -50,10 +51,11 @@ void check_disk(Job& job, std::int64_t steps, std::int64_t bytes_to_be_freed = 0
 }
 
 Job prepare_job_for(const Spread& spread, const Recipe& recipe, ModelSource model, const ProgressSink& progress) {
-  if (!spread.waits_for_gpus) return prepare_job(recipe, std::move(model), progress);
-  Job job = prepare_job(recipe, std::move(model), progress, Hardware::detect().when_idle());
+  const Hardware hardware = Hardware::detect();
+  Job job = prepare_job(recipe, std::move(model), progress, spread.waits_for_gpus ? hardware.when_idle() : hardware);
+  require_meaningful(job);
   // Unless the recipe names its GPUs, the queue chooses among those that are free.
-  job.recipe.parallel.devices = recipe.parallel.devices;
+  if (spread.waits_for_gpus) job.recipe.parallel.devices = recipe.parallel.devices;
   return job;
 }
 

@@ -86,6 +86,13 @@ class Prober {
                           .has_short_id = (bits & 1U) != 0};
       if (prints_call(form)) traits.calls = form;
     }
+    if (!traits.calls) return;
+    Json reply = message("assistant", traits.calls->has_null_content ? Json() : Json(""));
+    reply["tool_calls"] = Json::array({traits.calls->call("abc123xyz", "find", Json::object())});
+    Json result = message(traits.result_role, {{"city", stand_in(3)}});
+    result["tool_call_id"] = "abc123xyz";
+    traits.takes_object_results =
+        holds(attempt(after_question({reply, result}), tools_, true), json_text(result["content"]));
   }
 
   void learn_reasoning(std::string_view source) {

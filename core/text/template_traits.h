@@ -40,6 +40,7 @@ struct TemplateTraits {
   bool takes_system = false;
   bool takes_developer = false;
   std::string result_role = "tool";
+  bool takes_object_results = false;  ///< It prints them as JSON, and would quote a string of JSON.
   bool prints_tools = false;
   bool takes_bare_tools = false;  ///< Without {type: function, function: ...} around each.
   std::optional<CallForm> calls;  ///< Empty if it prints none.

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cctype>
 #include <deque>
-#include <map>
 
 #include "base/error.h"
 #include "base/hash.h"
@@ -111,6 +110,10 @@ Turn read_turn(const Json& message, std::size_t number, const TemplateTraits& tr
   // Such a template would take all before the tag for reasoning, and drop it.
   const auto tags = traits.reads_think_tags ? std::vector{std::string(kThinkClose)} : std::vector<std::string>();
   turn.content = guarded(turn.content, turn.is_reply() ? traits.turn_delimiters : traits.all_delimiters, tags);
+  if (traits.takes_object_results && turn.role == traits.result_role &&
+      message.value("content", Json()).is_structured()) {
+    turn.object = guarded_json(message["content"], traits.all_delimiters);
+  }
   for (const auto& [name, value] : message.items()) {
     constexpr auto kRead = std::to_array<std::string_view>(
         {"role", "content", "tool_calls", "reasoning_content", "thinking", "reasoning", kTrainField});
@@ -136,24 +139,27 @@ bool is_short_id(const std::string& id) {
 /// Gives each call an id that the template takes, and each result the id and name of its call. A result with no id
 /// answers the earliest call of its name that has none yet.
 void match_results_to_calls(std::vector<Turn>& turns, const TemplateTraits& traits) {
-  std::deque<Call> waiting;
-  std::map<std::string, std::string> new_ids;
+  struct Waiting {
+    std::string given_id;
+    std::string id;
+    std::string name;
+  };
+  std::deque<Waiting> waiting;
   for (Turn& turn : turns) {
     if (turn.is_reply()) waiting.clear();
     for (Call& call : turn.calls) {
+      const std::string given_id = call.id;
       if (call.id.empty() || (traits.calls->has_short_id && !is_short_id(call.id))) {
         // From the call, so that the model does not learn one id for all.
-        const std::string made =
-            hash_text(json_line({call.id, call.name, call.arguments, turn.number, waiting.size()}));
-        call.id = new_ids[call.id] = made.substr(0, kShortIdSize);
+        call.id = hash_text(json_line({call.id, call.name, call.arguments, turn.number, waiting.size()}))
+                      .substr(0, kShortIdSize);
       }
-      waiting.push_back(call);
+      waiting.push_back({given_id, call.id, call.name});
     }
     if (turn.role != traits.result_role) continue;
-    std::string id = text_of(turn.others, "tool_call_id");
-    if (!id.empty() && new_ids.contains(id)) id = new_ids[id];
-    auto call = std::ranges::find(waiting, id, &Call::id);
-    if (call == waiting.end()) call = std::ranges::find(waiting, text_of(turn.others, "name"), &Call::name);
+    const std::string id = text_of(turn.others, "tool_call_id");
+    auto call = id.empty() ? waiting.end() : std::ranges::find(waiting, id, &Waiting::given_id);
+    if (call == waiting.end()) call = std::ranges::find(waiting, text_of(turn.others, "name"), &Waiting::name);
     if (call == waiting.end()) call = waiting.begin();
     if (call == waiting.end()) continue;
     turn.others["tool_call_id"] = call->id;
@@ -165,10 +171,10 @@ void match_results_to_calls(std::vector<Turn>& turns, const TemplateTraits& trai
 }  // namespace
 
 void refuse_loss_of(std::string_view field) {
-  throw InputError(
-      fmt::format("The field {} would be lost, since the chat template leaves it out. Choose a template "
-                  "for tools with model.template, or put them into the messages' text.",
-                  field));
+  throw InputError(fmt::format(
+      "The field {} would be lost, since the chat template leaves it out, as the built-in ones do. "
+      "Use a model that was made for tools, give a .jinja file in model.template, or put them into the messages' text.",
+      field));
 }
 
 std::string think_block_of(const std::string& reasoning) {
@@ -181,6 +187,7 @@ Json Turn::message(const TemplateTraits& traits) const {
   if (traits.prints_reasoning_field && !reasoning.empty()) result["thinking"] = result["reasoning_content"] = reasoning;
   for (const Call& call : calls) result["tool_calls"].push_back(traits.calls->call(call.id, call.name, call.arguments));
   if (!calls.empty() && content.empty() && traits.calls->has_null_content) result["content"] = nullptr;
+  if (!object.is_null() && json_text(object) == content) result["content"] = object;
   result.update(others);
   return result;
 }

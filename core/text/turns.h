@@ -28,6 +28,7 @@ struct Turn {
   std::size_t number = 0;  ///< Of the message, from 1.
   std::string role;
   std::string content;
+  Json object;  ///< Of a result that is one. `content` is its JSON.
   std::string reasoning;
   /// What stands before `content` where the template has no field for reasoning: the whole think block.
   std::string think_block;

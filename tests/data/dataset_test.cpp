@@ -99,8 +99,8 @@ void DatasetTest::everyShapeBecomesItsChat() {
 
 void DatasetTest::noPartOfAPromptIsLostInSilence() {
   const std::string asked = R"({"id": "a-1", "question": "Who?", "context": "It was \"Ann\".", "answer": "Ann did"})";
-  VERIFY_CONTAINS(notices(load_file("a.jsonl", asked, {.data = {.columns = {{"prompt", "question"}}}})),
-                  "The text in context is not used");
+  VERIFY_CONTAINS(error_of("a.jsonl", asked, {.data = {.columns = {{"prompt", "question"}}}}),
+                  "context would not be used");
   VERIFY_CONTAINS(error_of("a.csv", "Instructions,Input,Output\nAdd them,1 2,3"), "instructions would not be used");
   QCOMPARE(notices(load_file("a.jsonl", R"({"instruction": "Add\nthem up", "input": "1 2", "output": "3"})")), "");
 

@@ -170,6 +170,8 @@ void ReadersTest::anEncodingIsNamedOrMarkedAndNeverGuessed() {
   VERIFY_CONTAINS(error_of("a.txt", padding + "f\xFCr 5"), "a.txt:600001: This is not valid UTF-8");
   VERIFY_CONTAINS(error_of("a.txt", std::string("t\0w\0o\0", 6)), "data.encoding");
 
+  QCOMPARE(load_file("a.txt", "\\~", {.data = {.encoding = "Shift_JIS"}}).fingerprint(),
+           load_file("a.txt", "\\~").fingerprint());
   const Recipe greek{.data = {.encoding = "windows-1253"}};
   QVERIFY(equals("a.txt", "\xE1\xE2", R"({"text": "αβ"})", greek));
   QVERIFY(equals("a.txt", "\xEF\xBB\xBFé", R"({"text": "é"})", greek));

@@ -2,8 +2,10 @@
 
 import csv
 import json
+import re
 import resource
 import subprocess
+from pathlib import Path
 
 import materials
 import pyarrow as pa
@@ -182,9 +184,11 @@ def test_a_typed_delimiter_stays_text_and_a_typed_end_is_not_doubled(project):
         (chat(QUESTION, ANSWER | {"content": [{"type": "text", "value": "A"}]}), PLAIN),
         ({"question": "Q", "context": "火车", "answer": "A"}, "[user]Q\n\n火车$[assistant]⟦A$⟧"),
         ({"system_prompt": "S", "question": "Q", "response": "A"}, "[system]S$" + PLAIN),
+        (chat(QUESTION, ANSWER | {"thinking": False}, reasoning="off"), PLAIN),
+        ({"instruction": "Q", "output": "A", "label": 1, "conversation": "A: hello"}, PLAIN),
         ({"question": "Q", "answer": True}, "[user]Q$[assistant]⟦true$⟧"),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_known_fields_are_used(project, row, sample):
     assert project.samples([row]) == [sample]
@@ -201,6 +205,8 @@ def test_known_fields_are_used(project, row, sample):
         ),
         ({"instruction": "I", "question": "Q", "answer": "A"}, "input: instruction"),
         ({"question": "Q", "reasoning": "R", "answer": "A"}, "{reasoning}"),
+        ({"question": "Q", "A": "x", "B": "y", "answer": "A"}, "A. {A}"),
+        ({"question": "Q", "answer": "4", "solution": "Two and two"}, "{response: solution}"),
         (chat(QUESTION, ANSWER, context="火车"), "context would not be used"),
         (chat(QUESTION, ANSWER, images=["york.jpg"]), "no images, audio or video"),
         ({"text": "T", "audio": {"path": "a.wav"}}, "no images, audio or video"),
@@ -208,7 +214,7 @@ def test_known_fields_are_used(project, row, sample):
         (chat(QUESTION, ANSWER, QUESTION, chosen=ANSWER, rejected=ANSWER), "preference data"),
         ({"prompt": "Q", "chosen": "A", "rejected": "B"}, "preference data"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_other_known_fields_are_refused_in_any_row(project, row, hint):
     message = project.refusal([chat(QUESTION, ANSWER)] * 50 + [row])
@@ -219,6 +225,35 @@ def test_data_columns_says_what_is_meant(project):
     row = {"question": "Q", "choices": ["x", "y"], "answer": 1, "Image": "a.png", "chosen": "A", "rejected": "B"}
     columns = "data.columns={prompt: question, input: choices, response: '{answer}: {chosen}', ignore: 'image, other'}"
     assert project.samples([row], columns) == ["[user]Q\n\nx\ny$[assistant]⟦1: A$⟧"]
+
+
+def test_a_mapping_loses_no_choices_and_trains_no_bad_reply(project):
+    row = {"question": "Q", "choices": {"text": ["x", "y"], "label": ["A", "B"]}, "key": "A"}
+    assert "input: choices" in project.refusal([row], "data.columns={prompt: question, response: key}")
+    columns = "data.columns={prompt: question, input: choices, response: key}"
+    assert project.samples([row], columns) == ["[user]Q\n\nA. x\nB. y$[assistant]⟦A$⟧"]
+    kto = {"prompt": "Q", "completion": "bad", "label": 0}
+    assert "preference data" in project.refusal([kto], "data.columns={prompt: prompt, response: completion}")
+
+
+@pytest.mark.parametrize("columns", ["{prompt: prompt, response: chosen}", "{messages: chosen}"])
+def test_of_a_chosen_chat_only_the_last_reply_is_trained(project, columns):
+    chosen = [QUESTION | {"content": "P"}, ANSWER | {"content": "early"}, QUESTION, ANSWER]
+    row = {"prompt": "Q", "chosen": chosen, "rejected": chosen[:2]}
+    assert project.samples([row], f"data.columns={columns}") == ["[user]P$[assistant]early$" + PLAIN]
+
+
+def test_results_keep_their_calls_and_their_form(project):
+    project.use(
+        "{% for m in messages %}[{{ m.tool_call_id }}]{{ m.content | tojson if m.role == 'tool' else m.content }}"
+        "{% for c in m.tool_calls %}{{ raise_exception('id') if c.id | length != 9 }}"
+        "({{ c.id }}){{ c.function | tojson }}{% endfor %}<|im_end|>{% endfor %}{{ '[]' if add_generation_prompt }}"
+    )
+    calls = [{"id": "call_0", "function": {"name": "go", "arguments": {"to": to}}} for to in "ab"]
+    results = [{"role": "tool", "tool_call_id": "call_0", "content": {"at": at}} for at in (1, 2)]
+    (sample,) = project.samples([chat(QUESTION, call({}) | {"tool_calls": calls}, *results, ANSWER)])
+    first, second = re.findall(r"\((\w{9})\)", sample)
+    assert first != second and f'[{first}]{{"at": 1}}$[{second}]{{"at": 2}}$' in sample
 
 
 def test_unused_text_is_named_in_any_row_and_script(project):
@@ -285,6 +320,36 @@ def test_a_folder_gives_its_training_files_and_no_others(project):
     assert project.samples(None, f"data.train={data}/t*.jsonl") == ["-⟦train-00000$⟧"]
     assert project.samples(None, f"data.train={data}/test-*") == ["-⟦test-00000$⟧"]
     assert project.check(f"data.train={data}", f"data.validation={data}")["validation_samples"] == 2
+
+
+@pytest.mark.parametrize(
+    ("source", "held_out"),
+    [
+        ("dev-data", "test"),
+        ("d", "training_data/test"),
+        ("d", "train_test_split/val"),
+        ("d", "training_test"),
+        ("d", "testData"),
+        ("d", "测试集"),
+    ],
+)
+def test_a_split_is_told_whatever_the_names_around_it(project, source, held_out):
+    project.write([{"text": "-held"}], f"{source}/{held_out}.jsonl")
+    project.write([{"text": "-kept"}], f"{source}/{Path(held_out).parent}/train.jsonl")
+    assert project.samples(None, f"data.train={project.folder / source}") == ["-⟦kept$⟧"]
+
+
+def test_a_name_that_may_or_may_not_be_a_split_is_refused(project):
+    for name in ("billing", "blood_test_faq"):
+        file = project.write([chat(QUESTION, ANSWER)], f"data/{name}.jsonl")
+    assert "blood_test_faq.jsonl may be" in project.refusal(None, f"data.train={file.parent}")
+    assert project.samples(None, f"data.train={file}") == [PLAIN]
+
+
+def test_notes_beside_rows_are_not_trained_on(project):
+    data = project.write([chat(QUESTION, ANSWER)], "data/train.jsonl").parent
+    (data / "labels.txt").write_text("yes\nno\n")
+    assert "labels.txt" in project.refusal(None, f"data.train={data}")
 
 
 def test_one_file_with_a_split_column_serves_both_splits(project):

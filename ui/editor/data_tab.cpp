@@ -236,6 +236,8 @@ void DataTab::showRows(const QJsonObject& splits) {
   const std::array fates = {Fate{"malformed", malformed_, tr("Malformed"), {}, Ink::kDanger},
                             Fate{"dropped", dropped_, tr("Dropped"), tr("Its length is out of bounds."), Ink::kWarning},
                             Fate{"label_free", dropped_, tr("Dropped"), tr("It has nothing to learn."), Ink::kWarning},
+                            Fate{"held_out", dropped_, tr("Left out"),
+                                 tr("It is marked as not for training, or as of another split."), Ink::kMuted},
                             Fate{"cut", cut_, tr("Cut"), tr("It is longer than data.max_length."), Ink::kMuted}};
   QHash<Tile*, qint64> counts;
   QList<Row> rows;

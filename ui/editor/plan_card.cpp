@@ -3,6 +3,7 @@
 #include <QAction>
 
 #include "base/wording.h"
+#include "recipe/settings.h"
 #include "ui/editor/live_plan.h"
 #include "ui/editor/memory_bar.h"
 #include "ui/models/wording.h"
@@ -32,13 +33,15 @@ PlanCard::PlanCard(const LivePlan* plan, QAction* fit)
       memory_(new Tile("planMemory", tr("Memory"))),
       bar_(new MemoryBar),
       stepTime_(paragraph({}, "caption")),
+      defaults_(paragraph({}, "caption")),
       misfit_(paragraph({}, "error")),
       notices_(paragraph({}, "notice")),
-      figures_(frame("", column({row({steps_, parameters_, memory_}), bar_, stepTime_, misfit_, notices_}))),
+      figures_(frame("", column({row({steps_, parameters_, memory_}), bar_, stepTime_, defaults_, misfit_, notices_}))),
       remark_(paragraph({}, "muted")) {
   setRole(this, "card");
   verdict_->setObjectName("planVerdict");
   stepTime_->setObjectName("planStepTime");
+  defaults_->setObjectName("planDefaults");
   misfit_->setObjectName("planMisfit");
   remark_->setObjectName("planRemark");
   QLabel* heading = label(tr("Plan"), "heading");
@@ -68,6 +71,7 @@ void PlanCard::showFigures(const QJsonObject& report) {
                     dotted({ranks == 1 ? tr("1 rank") : tr("%1 ranks").arg(ranks),
                             tr("ZeRO %1").arg(report["zero"].toInt()), report["precision"].toString()}));
   showStepTime(report);
+  showDefaults(report["defaults"].toObject());
   parameters_->setFigure(countText(report["parameters"].toDouble()),
                          tr("%1 trained").arg(countText(report["trainable_parameters"].toDouble())));
   const qint64 host = report["host_bytes_per_rank"].toInteger();
@@ -90,6 +94,19 @@ void PlanCard::showStepTime(const QJsonObject& report) {
        link > 0 ? tr("%1 a step between GPUs").arg(bytesText(link)) : "",
        layers > 0 ? tr("recomputed layers: %1").arg(layers) : ""}));
   stepTime_->setVisible(seconds > 0);
+}
+
+void PlanCard::showDefaults(const QJsonObject& defaults) {
+  QStringList values;
+  QStringList reasons;
+  for (auto chosen = defaults.begin(); chosen != defaults.end(); ++chosen) {
+    const QString name = QString::fromStdString(find_setting(chosen.key().toStdString()).label);
+    values.append(name + " " + chosen->toObject()["value"].toVariant().toString());
+    reasons.append(name + ": " + chosen->toObject()["reason"].toString());
+  }
+  defaults_->setText(tr("Automatic: %1").arg(dotted(values)));
+  defaults_->setToolTip(reasons.join('\n'));
+  defaults_->setVisible(!values.isEmpty());
 }
 
 void PlanCard::showVerdict(const QJsonObject& report) {

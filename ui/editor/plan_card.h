@@ -22,6 +22,7 @@ class PlanCard : public QFrame {
   void refresh();
   void showFigures(const QJsonObject& report);
   void showStepTime(const QJsonObject& report);
+  void showDefaults(const QJsonObject& defaults);
   void showVerdict(const QJsonObject& report);
 
   const LivePlan* plan_;
@@ -33,6 +34,7 @@ class PlanCard : public QFrame {
   Tile* memory_;
   MemoryBar* bar_;
   QLabel* stepTime_;
+  QLabel* defaults_;
   QLabel* misfit_;
   QLabel* notices_;
   QWidget* figures_;
