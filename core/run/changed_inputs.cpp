@@ -5,6 +5,7 @@
 #include <chrono>
 
 #include "base/files.h"
+#include "recipe/moved_run.h"
 #include "recipe/settings.h"
 #include "recipe/yaml.h"
 #include "run/changes.h"
@@ -26,7 +27,9 @@ double start_before(const fs::path& run, const Checkpoint& checkpoint) {
 
 /// What the user may have done to the data, as a sentence. The earlier release left nothing but times to go by.
 std::optional<std::string> users_change(const fs::path& run, const Checkpoint& checkpoint, const Job& job) {
-  const Json changes = differences(parse_recipe(checkpoint.recipe_yaml, run), job.recipe);
+  Recipe saved = parse_recipe(checkpoint.recipe_yaml, run);
+  follow_moved_run(saved, run);
+  const Json changes = differences(saved, job.recipe);
   for (const auto& [key, value] : changes.items()) {
     if (key.starts_with("data.") && !find_setting(key).live) return fmt::format("{} has changed too.", key);
   }

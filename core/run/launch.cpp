@@ -320,6 +320,23 @@ RunLock take_over(const Job& job, const Origin& origin, const std::string& last_
   return lock;
 }
 
+Job prepare_job_from(const Origin& origin, const Spread& spread, const Recipe& recipe, const ProgressSink& progress) {
+  // Until a checkpoint depends on it, the model may still change.
+  if (!origin.checkpoint) return prepare_job_for(spread, recipe, ModelSource::open(recipe.model, progress), progress);
+  ModelSource model = ModelSource::open_kept(recipe.model, origin.recipe.output / run_files::kModel);
+  try {
+    return prepare_job_for(spread, recipe, std::move(model), progress);
+  } catch (const SettingError&) {
+    throw;
+  } catch (const InputError& error) {
+    if (origin.checkpoint->sample_rules == kSampleRules) throw;
+    throw InputError(
+        fmt::format("{}\nThis release of Trainyard reads rows more strictly than the one that saved the run. Give "
+                    "`resume` the setting that fits, and --allow-changed-inputs.",
+                    error.what()));
+  }
+}
+
 }  // namespace
 
 PreparedRun prepare_new_run(Recipe recipe, const Spread& spread, const ProgressSink& progress) {
@@ -357,11 +374,7 @@ PreparedRun prepare_resume(const ResumeRequest& request, const Spread& spread, c
   recipe.output = request.into ? run_path(*request.into) : origin.branches ? free_run_path(parent) : parent;
   apply_spread(recipe, spread);
 
-  // Until a checkpoint depends on it, the model may still change.
-  Job job = prepare_job_for(spread, recipe,
-                            origin.checkpoint ? ModelSource::open_kept(recipe.model, parent / run_files::kModel)
-                                              : ModelSource::open(recipe.model, progress),
-                            progress);
+  Job job = prepare_job_from(origin, spread, recipe, progress);
   if (!chooses_anew) job.chosen_keys = chosen;
   require_fit(job);
   if (!origin.checkpoint) fetch_weights(job, progress);

@@ -12,7 +12,7 @@ NewFolder::NewFolder(fs::path folder) : path_(std::move(folder)) {
   lock_.emplace(path_);
   // Again, now that no other process can be making a run here.
   require_free_output(path_);
-  clear_unfinished_run(path_);
+  set_unfinished_run_aside(path_);
   File::create(path_ / run_files::kUnfinished).close();
 }
 
@@ -20,7 +20,7 @@ NewFolder::~NewFolder() {
   try {
     if (lock_) clear_unfinished_run(path_);
   } catch (const fs::filesystem_error&) {
-    return;  // The next launch here clears it.
+    return;  // The next launch here sets it aside.
   }
 }
 

@@ -42,7 +42,8 @@ void require_whole_recipe(const fs::path& file) {
   const Draft draft = read_draft(text, {});
   if (text.ends_with('\n') && (!draft.is_readable || draft.lines.contains("generate.max_new_tokens"))) return;
   throw FileError(file,
-                  "The file is cut short. Restore it: each checkpoint's manifest.json has a copy, as \"recipe\".");
+                  "The file is cut short, or lacks its last line feed. Restore it: each checkpoint's manifest.json has "
+                  "a copy, as \"recipe\".");
 }
 
 void require_writable(const fs::path& folder) {
@@ -98,6 +99,17 @@ fs::path free_run_path(const fs::path& folder) {
 void clear_unfinished_run(const fs::path& folder) {
   if (!is_unfinished(folder)) return;
   for (const char* name : kOwnNames) fs::remove_all(folder / name);
+  fs::remove(folder / run_files::kUnfinished);
+}
+
+void set_unfinished_run_aside(const fs::path& folder) {
+  if (!is_unfinished(folder)) return;
+  const fs::path aside = free_run_path(folder / "unfinished");
+  for (const char* name : kOwnNames) {
+    if (!is_there(folder / name)) continue;
+    fs::create_directories(aside);
+    fs::rename(folder / name, aside / name);
+  }
 }
 
 std::string way_to_start_again(const fs::path& run) {

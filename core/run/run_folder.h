@@ -52,6 +52,8 @@ std::filesystem::path free_run_path(const std::filesystem::path& folder);
 
 /// Removes what a launch that failed has put into the folder, whose lock the caller holds.
 void clear_unfinished_run(const std::filesystem::path& folder);
+/// Moves that into a folder `unfinished` instead. The user may have added to what a killed launch left.
+void set_unfinished_run_aside(const std::filesystem::path& folder);
 
 /// A sentence for a run that cannot go on.
 std::string way_to_start_again(const std::filesystem::path& run);

@@ -164,7 +164,7 @@ def test_commands_that_race_with_rotation_lose_nothing(lab, tmp_path, tries):
     trainyard("stop", race.run.folder)
 
     print(f"carried out: {done}, against {len(race.run.events('saved'))} saves")
-    assert sum(done.values()) > 0
+    assert sum(done.values()) > 0 and (tries < 100 or min(done.values()) > 10)
     assert race.run.events("restarted") == []
     assert_every_removal_is_an_event(race.run)
 
@@ -304,7 +304,11 @@ def test_a_launch_that_fails_at_any_rename_leaves_its_folder_free(lab, faults, r
     faults.disarm()
     assert not (run.checkpoint(9) / "branches").exists()
 
+    mine = new.folder / "checkpoints/mine"
+    if blow:
+        mine.mkdir(parents=True)
     trainyard("train", recipe, "--resume-if-present")
+    assert not blow or list(new.folder.glob("unfinished*/checkpoints/mine"))
     assert ([row["step"] for row in new.metrics()], new.checkpoint_steps(), new.events("branched")) == ([1], [1], [])
 
 

@@ -51,6 +51,8 @@ def test_it_is_flat_near_the_plan_and_one_figure(lab, changes):
     assert counted < 1.05 * peaks[9]
     assert counted == pytest.approx(planned, rel=0.15)
     assert rank["estimated_bytes"] == planned
+    # A rank takes its planned memory at the start, so only the tensors can show a plan that is too high.
+    assert rank["peak_tensor_bytes"] == pytest.approx(rank["estimated_tensor_bytes"], rel=0.15)
     assert [peaks[-1], rank["peak_bytes"]] == pytest.approx([counted, counted], rel=0.02)
 
 
