@@ -190,8 +190,14 @@ std::vector<DataFile> find_data_files(const Recipe& recipe, const std::string& k
   std::vector<DataFile> files;
   for (std::size_t source = 0; source < sources.size(); ++source) {
     const std::size_t before = files.size();
-    for (const fs::path& path : files_of(sources[source], splits)) {
-      if (path != sources[source] && !held_out.empty() && held_out.contains(fs::weakly_canonical(path))) {
+    const std::vector<fs::path> paths = files_of(sources[source], splits);
+    const auto is_held_out = [&](const fs::path& path) {
+      return !held_out.empty() && held_out.contains(fs::weakly_canonical(path));
+    };
+    // Where both settings name just the same files, that is what was meant.
+    const bool has_others = !std::ranges::all_of(paths, is_held_out);
+    for (const fs::path& path : paths) {
+      if (has_others && is_held_out(path)) {
         splits.note_left_out(path.string());
         continue;
       }

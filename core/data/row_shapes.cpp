@@ -139,6 +139,11 @@ class Reading {
     return value;
   }
 
+  /// Pai's script takes Alpaca's input as the prompt, though that is often empty.
+  [[nodiscard]] Json mapped_prompt() const {
+    return columns_.at("prompt") == "input" && columns_.value(row_, "prompt").is_null() ? Json("") : mapped("prompt");
+  }
+
   /// What data.columns has for the role, or else the first of the `usual` fields that the row has.
   [[nodiscard]] std::string name_for(const std::string& role, std::initializer_list<const char*> usual) const {
     if (columns_.has(role)) return columns_.at(role);
@@ -161,7 +166,7 @@ class Reading {
   Chat exchange(const std::string& prompt, const std::string& response) {
     Chat chat{.messages = history(), .tools = read_tools(row_)};
     const Json reply = columns_.has("response") ? mapped("response") : take(response);
-    Json question = side(columns_.has("prompt") ? mapped("prompt") : take(prompt), prompt, "user", chat.tools);
+    Json question = side(columns_.has("prompt") ? mapped_prompt() : take(prompt), prompt, "user", chat.tools);
     add_input(question, prompt);
     Json answer = side(reply, response, "assistant", chat.tools);
     // A preference set may give the whole chat as its chosen side.

@@ -114,7 +114,10 @@ void choose_training_defaults(Job& job) {
            fmt::format("5% of the {} steps, up to 1000.", steps));
   }
   if (recipe.optimizer.lr != kAutomatic) return;
-  Rate rate = adam_rate(job, steps);
+  // A step limit often ends a trial of a longer run, which should begin as that one will.
+  Recipe whole = recipe;
+  whole.train.max_steps = 0;
+  Rate rate = adam_rate(job, SampleOrder(job.train.size(), whole).last_step());
   if (recipe.optimizer.type == OptimizerType::kSgd) {
     rate = {10 * rate.value, rate.reason + " SGD takes ten times Adam's."};
   }

@@ -37,9 +37,8 @@ void require_most_rows(const Job& job) {
                                    "Split them, or set this: higher to keep them, or to {} to leave them out.",
                                    rows.dropped.count, wanted, data.max_seconds, data.max_length, data.max_seconds));
   }
-  // A length of the user's own asks for cuts, but not for the loss of whole rows.
-  const std::int64_t cut = is_stated("data.max_length") ? 0 : rows.cut.count;
-  if (data.on_long_row == LongRowPolicy::kCut && is_many(cut + rows.dropped.count)) {
+  const std::int64_t cut = rows.cut.count;
+  if (!is_stated("data.max_length") && data.on_long_row == LongRowPolicy::kCut && is_many(cut + rows.dropped.count)) {
     throw SettingError(
         "data.max_length",
         cut > rows.dropped.count

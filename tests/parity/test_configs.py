@@ -26,7 +26,8 @@ STAND_INS = {
     "gpt2-auto-placement": ("model.source=preset:tiny-gpt2",),
     "pretrain": (*QWEN, "model.tokenizer=auto", "train.epochs=2"),
     "alexnet-pipeline": PICTURES,
-    "deepspeed": LLAMA,
+    # WarmupLR begins with two steps at learning rate 0.
+    "deepspeed": (*LLAMA, "train.max_steps=3"),
     "two-machines": QWEN,
 }
 
@@ -36,10 +37,10 @@ def recipe_named(name):
     return recipe
 
 
-def assert_two_steps(folder, ranks=None):
+def assert_few_steps(folder, ranks=None):
     run = Run(folder, {})
     assert run.status()["state"] == "finished"
-    assert [row["loss"] > 0 for row in run.metrics()] == [True, True]
+    assert [row["loss"] > 0 for row in run.metrics()] in ([True] * 2, [True] * 3)
     assert ranks in (None, len(run.memory()))
 
 
@@ -61,7 +62,7 @@ def test_a_recipe_trains(name, tmp_path, monkeypatch):
         execute(tmp_path / "data/pack-asterisk.sh")
         recipe = tmp_path / recipe.name
     trainyard("train", recipe, *SHORT, *STAND_INS[name], f"output={tmp_path / 'run'}")
-    assert_two_steps(tmp_path / "run", yaml.safe_load(recipe.read_text()).get("parallel", {}).get("ranks"))
+    assert_few_steps(tmp_path / "run", yaml.safe_load(recipe.read_text()).get("parallel", {}).get("ranks"))
 
 
 def test_the_13b_recipe_needs_what_its_comments_say():
@@ -82,7 +83,7 @@ def launch(tmp_path, monkeypatch):
         settings = [*SHORT, *QWEN, f"output={tmp_path / 'run'}"]
         started = [subprocess.Popen(["timeout", str(TIMEOUT_SECONDS), *words, *settings]) for words in commands(port)]
         assert [process.wait() for process in started] == [0] * len(started)
-        assert_two_steps(tmp_path / "run", ranks=2)
+        assert_few_steps(tmp_path / "run", ranks=2)
 
     return run_all
 

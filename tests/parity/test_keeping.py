@@ -246,7 +246,7 @@ def test_a_recipe_that_is_cut_anywhere_or_lacks_a_line_is_refused(run):
 
 
 def test_a_job_script_does_not_reset_what_its_recipe_leaves_out(lab):
-    recipe, run = lab.prepare("llama-tied", {**NO_VALIDATION, "train.max_steps": 1})
+    recipe, run = lab.prepare("llama-tied", {**NO_VALIDATION, "train.max_steps": 1, "schedule.warmup_steps": 0})
     trainyard("train", recipe, "train.seed=7")
     trainyard("train", recipe, "--resume-if-present", "train.max_steps=2")
     assert [event["settings"] for event in run.events("changed")] == [{"train.max_steps": 2}]
@@ -292,7 +292,7 @@ def test_a_resume_records_the_rate_that_it_was_asked_to_choose(run):
 @pytest.mark.parametrize("blow", [signal.SIGKILL, 0], ids=["killed", "disk-full"])
 @pytest.mark.parametrize("is_branch", [False, True], ids=["start", "branch"])
 def test_a_launch_that_fails_at_any_rename_leaves_its_folder_free(lab, faults, run, is_branch, blow):
-    recipe, new = lab.prepare("llama-tied", {**NO_VALIDATION, "train.max_steps": 1})
+    recipe, new = lab.prepare("llama-tied", {**NO_VALIDATION, "train.max_steps": 1, "schedule.warmup_steps": 0})
     command = ("resume", run.folder, "--from", "step:9", "--into", new.folder) if is_branch else ("train", recipe)
     call = 0
     while faults.last_call != b"rename" or faults.path_part != b".recipe.yaml":
@@ -345,7 +345,9 @@ def test_edited_data_is_never_shown_as_an_earlier_steps_and_a_resume_on_it_is_an
         assert all(one["data_changed"] == (one["text"] == "") for one in samples)
         return [one["text"].partition("\n")[0] for one in samples]
 
-    run = lab.train_anew("llama-tied", {**NO_VALIDATION, "data.train": write("old"), "train.epochs": 1})
+    run = lab.train_anew(
+        "llama-tied", {**NO_VALIDATION, "data.train": write("old"), "train.epochs": 1, "schedule.warmup_steps": 0}
+    )
     old, new = ([f"prompt: {word} {number}" for number in range(5)] for word in ("old", "new"))
     assert shown(1) == old
     before = (tmp_path / "rows.jsonl").stat()

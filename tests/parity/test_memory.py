@@ -134,7 +134,11 @@ def test_a_device_budget_is_used_and_never_exceeded(lab, placement, ranks, share
     changes = lab.with_least_budget("deep-llama", changes, extra_bytes=int(share * state_bytes("fp32", 3, ranks)))
     run, budget = lab.train("deep-llama", changes), changes["parallel.device_budget"]
     # Placement auto takes its first step with the least budget.
-    first = lab.train("deep-llama", {**changes, "train.max_steps": 1}).memory()[0] if placement == "auto" else {}
+    first = (
+        lab.train("deep-llama", {**changes, "train.max_steps": 1, "schedule.warmup_steps": 0}).memory()[0]
+        if placement == "auto"
+        else {}
+    )
 
     for rank in run.memory():
         assert 0.8 * budget <= rank["peak_state_bytes"] <= budget

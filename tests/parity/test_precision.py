@@ -137,7 +137,7 @@ def test_overflow_that_persists_stops_the_run(lab, trapped, changes):
 
 
 def test_the_scale_and_its_counts_survive_a_resume(lab, trapped, some_overflow):
-    changes = {**some_overflow, **DYNAMIC}
+    changes = {**some_overflow, **DYNAMIC, "schedule.warmup_steps": 0}
     unbroken = lab.train(trapped, changes)
 
     # Broken on a skipped step with one overflow forgiven, and at a lowered scale two clean steps into its window.

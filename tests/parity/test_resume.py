@@ -98,7 +98,7 @@ def test_a_resume_seeks(lab):
 
 
 def test_a_lora_checkpoint_holds_the_adapter_alone(lab):
-    run = lab.train("llama-tied", {**LORA, **NO_VALIDATION, "train.max_steps": 1})
+    run = lab.train("llama-tied", {**LORA, **NO_VALIDATION, "train.max_steps": 1, "schedule.warmup_steps": 0})
     assert run.tensors(1).keys() == reference.trained_parameters(reference.model_for(run.settings)).keys()
     assert all("lora_" in name for name in run.tensors(1))
 

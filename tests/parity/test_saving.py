@@ -151,7 +151,7 @@ def test_training_goes_on_during_a_save_only_from_a_snapshot(lab, faults, change
 
 
 def test_a_large_checkpoint_written_past_the_cache_is_whole_and_its_failure_is_seen(lab, faults):
-    changes = {**NO_VALIDATION, "train.max_steps": 1}
+    changes = {**NO_VALIDATION, "train.max_steps": 1, "schedule.warmup_steps": 0}
     faults.arm("rank_0.safetensors", call=3, only="write")
     run = lab.start("preset:small-llama", changes)
     run.wait_for("paused")

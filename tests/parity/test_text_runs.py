@@ -6,7 +6,7 @@ import materials
 import pytest
 import torch
 from product import trainyard
-from test_text_tools import CHATS, TEMPLATES, TOOLS
+from test_text_tools import CHATS, QWEN_CHATS, TEMPLATES, TOOLS
 from test_text_vocabularies import LLAMA, train_sentencepiece
 from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
 
@@ -20,7 +20,7 @@ def test_a_run_on_tool_calls_with_a_sentencepiece_model_has_transformers_loss(la
     AutoModelForCausalLM.from_config(config).save_pretrained(folder)
     train_sentencepiece(folder, **LLAMA, control_symbols=["<|start|>", "<|eot|>"])
     (folder / "chat_template.jinja").write_text(TEMPLATES["qwen3"])
-    chats = [CHATS[0], CHATS[1], CHATS[6]]
+    chats = [CHATS[0], CHATS[1], QWEN_CHATS[2]]
     rows = materials.write_rows(tmp_path / "rows.jsonl", [{"messages": chat, "tools": TOOLS} for chat in chats])
     changes = {"model.source": folder, "data.train": rows, "data.validation": rows, "train.epochs": 3}
     run = lab.train_anew("preset:", changes)

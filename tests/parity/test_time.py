@@ -14,7 +14,13 @@ STEP_PHASES = ["data", "forward", "loss", "backward", "waiting", "optimizer"]
 
 def one_step(lab, changes):
     rows = materials.write_rows(lab.folder / "equal.jsonl", [{"input_ids": list(range(3, 3 + LENGTH))}] * SAMPLES)
-    steps = {"data.train": rows, "train.batch_size": SAMPLES, "train.epochs": 1, **NO_VALIDATION}
+    steps = {
+        "data.train": rows,
+        "train.batch_size": SAMPLES,
+        "train.epochs": 1,
+        "schedule.warmup_steps": 0,
+        **NO_VALIDATION,
+    }
     return lab.train("llama-tied", {**steps, **changes}).events("time")[-1]["operations"]
 
 

@@ -86,8 +86,14 @@ def test_ranks_read_their_own_parts_of_16_bit_views(lab, tmp_path):
     folder = without_weights(lab, tmp_path / "model")
     state = {name: tensor.bfloat16() for name, tensor in state_of(lab).items()}
     torch.save({name: tensor.t().contiguous().t() for name, tensor in state.items()}, folder / BIN)
-    # The first update of a warm-up has rate 0.
-    changes = {**TWO_STEPS, **layout(2, zero=3), "train.max_steps": 1, "schedule.warmup_steps": 1}
+    # This learning rate changes no bit.
+    changes = {
+        **TWO_STEPS,
+        **layout(2, zero=3),
+        "train.max_steps": 1,
+        "schedule.warmup_steps": 0,
+        "optimizer.lr": 1e-30,
+    }
     loaded = lab.train(MODEL, {**changes, "model.source": folder}).tensors(1)
 
     assert loaded.keys() == state.keys() - {"lm_head.weight"}
