@@ -7,6 +7,7 @@
 #include <span>
 
 #include "base/error.h"
+#include "data/field_names.h"
 #include "data/fields.h"
 #include "data/splits.h"
 
@@ -145,19 +146,22 @@ void require_all_in_chat(const Json& row, const std::set<std::string>& used, con
   }
   // Whoever names the response has chosen among the row's answers.
   if (is_mapped) return;
-  const auto is_lost_and_longer = [&](std::size_t size) {
-    return [&, size](const char* one) {
-      return row[one].is_string() && row[one].get_ref<const std::string&>().size() > size && is_lost(one);
-    };
+  const auto is_lost_reasoning = [&](const char* one) {
+    constexpr std::array<std::string_view, 6> kSwitches = {"on", "off", "none", "low", "medium", "high"};
+    const Json& value = row[one];
+    const bool is_switch =
+        read_flag(value) ||
+        (value.is_string() && std::ranges::count(kSwitches, plain_name(value.get<std::string>())) > 0);
+    return !is_switch && is_lost(one);
   };
-  // A word such as "off" is a switch.
-  constexpr std::size_t kLongestSwitch = 8;
-  if (name = find_field(row, kReasonings, is_lost_and_longer(kLongestSwitch)); name != nullptr) {
+  if (name = find_field(row, kReasonings, is_lost_reasoning); name != nullptr) {
     refuse(name, fmt::format(R"(prompt: {}, response: "<think>\n{{{}}}\n</think>\n\n{{{}}}")", prompt, name, response));
   }
-  const std::size_t reply_size =
-      messages.back()["content"].is_string() ? messages.back()["content"].get_ref<const std::string&>().size() : 0;
-  if (name = find_field(row, kResponses, is_lost_and_longer(reply_size)); name != nullptr && is_pair) {
+  const auto is_longer_reply = [&](const char* one) {
+    return row[one].is_string() && json_line(row[one]).size() > json_line(messages.back()["content"]).size() &&
+           is_lost(one);
+  };
+  if (name = is_pair ? find_field(row, kResponses, is_longer_reply) : nullptr; name != nullptr) {
     throw InputError(fmt::format(
         "Both {0} and {1} could be the response. Say which in data.columns, as in {{response: {1}}}.", response, name));
   }

@@ -36,7 +36,7 @@ std::vector<SplitWord> splits_in(const std::filesystem::path& path) {
   std::vector<SplitWord> splits;
   for (std::string word : words_of(path.string())) {
     for (const std::string_view ending : {"set", "data", "集", "数据"}) {
-      if (word.ends_with(ending)) word.resize(word.size() - ending.size());
+      if (word.ends_with(ending)) word.erase(word.size() - ending.size());
     }
     if (const auto found = kWords.find(word); found != kWords.end()) splits.push_back(found->second);
   }

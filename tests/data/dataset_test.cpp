@@ -108,7 +108,7 @@ void DatasetTest::noPartOfAPromptIsLostInSilence() {
   QCOMPARE(named.as<TextSamples>().sample(0).input_ids, chat({"Who?\n\nIt was \"Ann\".", "Ann did"}).input_ids);
   QCOMPARE(notices(named), "");
 
-  VERIFY_CONTAINS(error_of("a.jsonl", R"({"input": "", "output": "A"})"), "has output but no instruction");
+  VERIFY_CONTAINS(error_of("a.jsonl", R"({"input": "", "output": "A"})"), "has output but no input");
   VERIFY_CONTAINS(error_of("a.csv", "prompt,response,text\nQ,,T"), "The row has prompt but no");
 }
 
