@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 #include <iostream>
-
 #include <utility>
+
 #include "base/error.h"
 #include "base/wording.h"
 #include "commands.h"

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <iconv.h>
+#include <strings.h>
 #include <utf8proc.h>
 
 #include <algorithm>
@@ -12,7 +13,6 @@
 #include <memory>
 #include <utility>
 
-#include <strings.h>
 #include "base/error.h"
 #include "base/files.h"
 

@@ -2,10 +2,10 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include <optional>
 #include "checkpoint/saved_model.h"
 
 namespace trainyard {

@@ -1,13 +1,13 @@
 #include "checkpoint/export_check.h"
 
+#include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
+#include <ATen/ops/empty.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <numeric>
 
-#include <ATen/ops/arange.h>
-#include <ATen/ops/empty.h>
 #include "base/error.h"
 #include "models/block.h"
 

@@ -1,8 +1,9 @@
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <set>
-
-#include <fmt/format.h>
 #include <utility>
+
 #include "base/error.h"
 #include "checkpoint/export_check.h"
 #include "checkpoint/export_description.h"

@@ -1,9 +1,10 @@
 #include "checkpoint/saved_model.h"
 
-#include <algorithm>
-
 #include <fmt/format.h>
+
+#include <algorithm>
 #include <utility>
+
 #include "base/error.h"
 #include "base/files.h"
 #include "hub/hub_name.h"

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
-
 #include <utility>
+
 #include "base/in_parallel.h"
 #include "base/random.h"
 #include "checkpoint/tensor_files.h"

@@ -1,13 +1,13 @@
 #include "data/data_files.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
+#include <algorithm>
 #include <map>
 #include <set>
-
-#include <fmt/ranges.h>
-#include <algorithm>
 #include <span>
+
 #include "base/error.h"
 #include "base/files.h"
 #include "data/field_names.h"

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+
 #include "data/arrow_rows.h"
 
 namespace trainyard {

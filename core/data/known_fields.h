@@ -1,10 +1,10 @@
 #pragma once
 
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
-#include <optional>
 #include "base/json.h"
 #include "recipe/choices.h"
 

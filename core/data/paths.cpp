@@ -4,10 +4,10 @@
 #include <glob.h>
 
 #include <algorithm>
-#include <span>
-
 #include <deque>
 #include <set>
+#include <span>
+
 #include "base/error.h"
 #include "base/files.h"
 

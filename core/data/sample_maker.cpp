@@ -1,9 +1,10 @@
 #include "data/sample_maker.h"
 
-#include <algorithm>
-
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+
+#include <algorithm>
+
 #include "base/random.h"
 #include "recipe/recipe.h"
 

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <set>
 #include <vector>
 
-#include <set>
 #include "data/data_files.h"
 #include "data/encoded_row.h"
 #include "data/row_report.h"

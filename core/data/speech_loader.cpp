@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
-
 #include <optional>
+
 #include "base/error.h"
 #include "base/hash.h"
 #include "data/clip_files.h"

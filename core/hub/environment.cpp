@@ -4,9 +4,9 @@
 #include <charconv>
 #include <cstdlib>
 #include <fstream>
+#include <regex>
 #include <sstream>
 
-#include <regex>
 #include "base/files.h"
 #include "base/system.h"
 #include "base/user_folders.h"

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <cmath>
-
 #include <regex>
 #include <utility>
+
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/wording.h"

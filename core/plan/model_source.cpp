@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <optional>
 
-#include <array>
 #include "base/error.h"
 #include "base/files.h"
 #include "hub/hub_name.h"

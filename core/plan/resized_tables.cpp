@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-
 #include <array>
+
 #include "base/error.h"
 #include "hub/safetensors.h"
 #include "plan/peft_adapter.h"

@@ -6,8 +6,8 @@
 #include <charconv>
 #include <map>
 #include <ranges>
-
 #include <utility>
+
 #include "base/encoding.h"
 #include "base/error.h"
 #include "text/guards.h"

@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <ranges>
-
 #include <algorithm>
 #include <cctype>
+#include <ranges>
+
 #include "base/error.h"
 #include "text/built_in_templates.h"
 #include "text/guards.h"

@@ -1,13 +1,13 @@
 #include "text/text_format.h"
 
+#include <fmt/chrono.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <ctime>
 #include <ranges>
 
-#include <fmt/chrono.h>
-#include <ctime>
 #include "base/error.h"
 #include "base/files.h"
 #include "base/hash.h"

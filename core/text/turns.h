@@ -1,9 +1,9 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <vector>
 
-#include <array>
 #include "base/json.h"
 #include "text/template_traits.h"
 
