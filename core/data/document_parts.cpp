@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <span>
 
 namespace trainyard {
 namespace {
@@ -88,8 +89,7 @@ std::vector<Token> DocumentParts::encode(const RawRow& part) const {
     }
     ids.erase(ids.begin(), ids.begin() + std::ssize(context));
   }
-  const bool is_closed =
-      std::mismatch(suffix_.rbegin(), suffix_.rend(), ids.rbegin(), ids.rend()).first == suffix_.rend();
+  const bool is_closed = std::ranges::equal(suffix_, std::span(ids).last(std::min(ids.size(), suffix_.size())));
   if (!part.continues && !is_closed) ids.insert(ids.end(), suffix_.begin(), suffix_.end());
   return ids;
 }

@@ -127,7 +127,9 @@ class Loader {
     const auto is_number = [](const std::string& name) {
       return name.find_first_not_of("0123456789") == std::string::npos;
     };
-    if (from_table_ && std::ranges::all_of(names, is_number)) std::ranges::stable_sort(names, {}, &std::string::size);
+    if (from_table_ && std::ranges::all_of(names, is_number)) {
+      std::ranges::sort(names, {}, [](const std::string& name) { return std::pair(name.size(), name); });
+    }
     for (const std::string& name : names) label_of(name, source);
     for (const std::string& name : std::exchange(unlabelled_, {})) labels_.push_back(label_of(name, source));
   }

@@ -25,7 +25,7 @@ ClassNames class_names_in(std::string_view features) {
   for (const auto& [column, feature] : description.at(place).items()) {
     if (!feature.contains("names") || !feature["names"].is_array()) continue;
     const Json& classes = feature["names"];
-    if (std::all_of(classes.begin(), classes.end(), [](const Json& name) { return name.is_string(); })) {
+    if (std::ranges::all_of(classes, &Json::is_string)) {
       names[column] = classes;
     }
   }

@@ -132,6 +132,26 @@ bool is_list_of_parts(const Json& value) {
          (has_field(value[0], "text") || has_field(value[0], "value") || has_field(value[0], "image_url"));
 }
 
+void read_content(Json& result, const std::string& role, const Json& content, const std::string& place,
+                  const Json& tools) {
+  if (role == kCall) {
+    // LLaMA-Factory puts the reasoning before the JSON.
+    const std::string spelled = content.is_string() ? content.get<std::string>() : "";
+    const std::size_t close =
+        spelled.starts_with(text::kThinkOpen) ? spelled.find(text::kThinkClose) : std::string::npos;
+    if (close != std::string::npos) result["content"] = spelled.substr(0, close + text::kThinkClose.size());
+    append_calls(result, close == std::string::npos ? content : Json(spelled.substr(close + text::kThinkClose.size())),
+                 place, tools);
+    if (!result.contains("tool_calls")) refuse_field(place, content, "JSON with a name and arguments");
+  } else if (role == "assistant" && content.is_array() && !content.empty()) {
+    read_parts(result, content, place, tools);
+  } else if ((role == "tool" || role == "ipython") && content.is_structured() && !is_list_of_parts(content)) {
+    result["content"] = without_nulls(content);
+  } else if (!content.empty() || !result.contains("tool_calls")) {
+    result["content"] = read_text(content, place);
+  }
+}
+
 /// Other fields, such as reasoning_content and tool_call_id, stay for the template.
 Json read_message(Json message, const std::string& where, const Json& tools) {
   static const FieldNames kNames({"role", "content", "from", "value"});
@@ -153,22 +173,7 @@ Json read_message(Json message, const std::string& where, const Json& tools) {
   for (const char* name : {"tool_calls", kCall}) append_calls(result, field(message, name), where + "." + name, tools);
   const Json& content = field(message, content_field);
   const std::string place = where + "." + content_field;
-  if (role == kCall) {
-    // LLaMA-Factory puts the reasoning before the JSON.
-    const std::string spelled = content.is_string() ? content.get<std::string>() : "";
-    const std::size_t close =
-        spelled.starts_with(text::kThinkOpen) ? spelled.find(text::kThinkClose) : std::string::npos;
-    if (close != std::string::npos) result["content"] = spelled.substr(0, close + text::kThinkClose.size());
-    append_calls(result, close == std::string::npos ? content : Json(spelled.substr(close + text::kThinkClose.size())),
-                 place, tools);
-    if (!result.contains("tool_calls")) refuse_field(place, content, "JSON with a name and arguments");
-  } else if (role == "assistant" && content.is_array() && !content.empty()) {
-    read_parts(result, content, place, tools);
-  } else if ((role == "tool" || role == "ipython") && content.is_structured() && !is_list_of_parts(content)) {
-    result["content"] = without_nulls(content);
-  } else if (!content.empty() || !result.contains("tool_calls")) {
-    result["content"] = read_text(content, place);
-  }
+  read_content(result, role, content, place, tools);
   for (const char* name : text::kReasoningFields) {
     const Json& value = field(message, name);
     // A boolean is a switch, and no reasoning.
@@ -188,10 +193,9 @@ Json read_message(Json message, const std::string& where, const Json& tools) {
 /// A schema's own null is a default.
 bool is_padded(const Json& schema) {
   if (!schema.is_structured()) return false;
-  const auto members = schema.items();
-  return std::any_of(members.begin(), members.end(), [&](const auto& member) {
-    return member.value().is_null() ? schema.is_object() && member.key() != "default" : is_padded(member.value());
-  });
+  const auto own_nulls = schema.contains("default") && schema["default"].is_null() ? 1 : 0;
+  return (schema.is_object() && std::ranges::count_if(schema, &Json::is_null) > own_nulls) ||
+         std::ranges::any_of(schema, is_padded);
 }
 
 }  // namespace

@@ -51,9 +51,11 @@ FieldNames field_names(const Columns& columns) {
 }
 
 [[noreturn]] void refuse_shape(const Json& row) {
-  auto pairs = kPairs;
-  std::ranges::stable_partition(
-      pairs, [&](const FieldPair& pair) { return row.contains(pair.prompt) && row.contains(pair.response); });
+  // The pairs whose two columns the row has come first.
+  std::vector<FieldPair> pairs;
+  std::ranges::copy_if(kPairs, std::back_inserter(pairs),
+                       [&](const FieldPair& pair) { return row.contains(pair.prompt) && row.contains(pair.response); });
+  pairs.insert(pairs.end(), kPairs.begin(), kPairs.end());
   for (const FieldPair& pair : pairs) {
     if (has_field(row, pair.prompt) == has_field(row, pair.response)) continue;
     const bool has_prompt = has_field(row, pair.prompt);
@@ -257,6 +259,12 @@ class Reading {
   std::set<std::string> used_;
 };
 
+bool is_all_masked(const Json& messages) {
+  const auto masked =
+      std::ranges::count_if(messages, [](const Json& turn) { return turn.contains(text::kTrainField); });
+  return masked > 0 && masked == std::ranges::count_if(messages, is_reply);
+}
+
 /// A table cannot tell an empty text from none.
 void empty_as_null(Json& row) {
   for (Json& value : row) {
@@ -283,23 +291,18 @@ Example RowShapes::read(Json row, WantedRows wanted, std::vector<std::string>* u
   Reading reading(row, columns_, task_);
   Example example = reading.example();
   const auto* chat = std::get_if<Chat>(&example);
-  if (unused != nullptr && task_ == Task::kSft && std::holds_alternative<Document>(example) &&
-      !columns_.names_content()) {
-    // Any of them may be the answer that the text should have been the question to.
-    for (const auto& [name, value] : row.items()) {
-      if (value.is_string() && !names_.knows(name) && !plain_name(name).ends_with("id")) unused->push_back(name);
-    }
-  }
-  if (chat == nullptr) return example;
-  const auto is_masked = [](const Json& turn) { return turn.contains(text::kTrainField); };
-  const auto masked = std::ranges::count_if(chat->messages, is_masked);
-  if (masked > 0 && masked == std::ranges::count_if(chat->messages, is_reply)) return SetAside{};
+  if (chat != nullptr && is_all_masked(chat->messages)) return SetAside{};
   if (unused == nullptr) return example;
+  const bool is_lone_text = task_ == Task::kSft && std::holds_alternative<Document>(example);
   for (const auto& [name, value] : row.items()) {
-    if (columns_.names_content() && !names_.knows(name)) continue;
     // `text` beside a chat is its rendering.
     if (name == "text" || reading.used().contains(name) || !value.is_string()) continue;
-    if (is_prose(value.get_ref<const std::string&>()) && !is_in_chat(value, chat->messages)) unused->push_back(name);
+    if (columns_.names_content() && (chat == nullptr || !names_.knows(name))) continue;
+    // Beside a lone text, even one word may be its answer.
+    if (chat != nullptr ? is_prose(value.get_ref<const std::string&>()) && !is_in_chat(value, chat->messages)
+                        : is_lone_text && !names_.knows(name) && !plain_name(name).ends_with("id")) {
+      unused->push_back(name);
+    }
   }
   return example;
 }

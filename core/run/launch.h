@@ -57,6 +57,6 @@ PreparedRun prepare_resume(const ResumeRequest& request, const Spread& spread, c
 
 /// The request that takes the run at recipe.output on under `recipe`, whose `auto` values accept what the run has.
 /// So do the defaults of the keys that it leaves out, for which `states` is false.
-ResumeRequest resume_request_for(const Recipe& recipe, const std::function<bool(const std::string&)>& states);
+ResumeRequest resume_request_for(const Recipe& asked, const std::function<bool(const std::string&)>& states);
 
 }  // namespace trainyard

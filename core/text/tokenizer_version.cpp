@@ -98,7 +98,7 @@ std::string spelling_of(const Description& id, const Description& description) {
   }
   const Description& vocabulary = description.at("model").at("vocab");
   if (vocabulary.is_array()) return vocabulary.at(id.get<std::size_t>()).at(0);
-  const auto found = std::find(vocabulary.begin(), vocabulary.end(), id);
+  const auto found = std::ranges::find(vocabulary, id);
   if (found == vocabulary.end())
     throw DescriptionError("The post-processor adds a token that is not in the vocabulary.");
   return found.key();
