@@ -104,7 +104,7 @@ class TextPropertyTest : public QObject {
         std::vector<Token> expected;
         for (std::size_t turns = 1 + chance.below(6); turns > 0; --turns) {
           const bool reply = chance.below(2) == 0;
-          // The last two keep a typed end token from closing the reply.
+          // The dot keeps a typed end token from closing the reply.
           const std::string content = chance.text(4) + ". ";
           messages.push_back(message(reply ? "assistant" : "user", content));
           expected.insert(expected.end(), reply ? 11 : 6, kNoLoss);
