@@ -311,11 +311,15 @@ class NewPageTest : public QObject {
     QCOMPARE(ui_->obstacle("start"), "");
   }
 
+  void planShowsWhatAutoComesTo() {
+    ui_->type("train.batch_size", "auto");
+    QVERIFY(ui_->waitForText("planDefaults", "Automatic: Batch size 2"));
+  }
+
   void planFollowsEdits() {
     QSignalSpy commands(&CommandLog::instance(), &CommandLog::ran);
     const auto* steps = ui_->find<Tile>("planSteps");
     QVERIFY(ui_->waitUntil([&] { return steps->figure() == "12"; }));
-    VERIFY_CONTAINS(ui_->text("planDefaults"), "Automatic: ");
     ui_->type("train.epochs", "5");
     QCOMPARE(ui_->text("planVerdict"), "Out of date");
     QVERIFY(ui_->waitForText("planVerdict", "Fits"));
