@@ -173,8 +173,9 @@ std::set<fs::path> validation_files(const DataSettings& data) {
 }
 
 WantedRows wanted_rows(const DataSettings& data, bool is_training, const fs::path& source, const fs::path& file) {
-  const bool is_one_split =
-      names_only_held_out_split(file.stem()) || names_only_held_out_split(file.parent_path().filename());
+  // A folder that the recipe does not name, such as ~/dev, says nothing about a split.
+  const bool is_one_split = names_only_held_out_split(file.stem()) ||
+                            (is_folder(source) && names_only_held_out_split(file.parent_path().filename()));
   if (is_one_split && !is_training_split(file.filename())) return WantedRows::kAll;
   if (is_training) return WantedRows::kTraining;
   return std::ranges::count(data.train, source) > 0 ? WantedRows::kHeldOut : WantedRows::kAll;

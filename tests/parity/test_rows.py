@@ -352,6 +352,11 @@ def test_notes_beside_rows_are_not_trained_on(project):
     assert "labels.txt" in project.refusal(None, f"data.train={data}")
 
 
+def test_the_folder_above_a_named_file_does_not_bring_its_test_rows_in(project):
+    file = project.write([{"text": f"-{split}", "split": split} for split in ("train", "test")], "dev/all.jsonl")
+    assert project.samples(None, f"data.train={file}") == ["-⟦train$⟧"]
+
+
 def test_one_file_with_a_split_column_serves_both_splits(project):
     file = project.write([{"text": f"row {i}", "split": "train" if i > 1 else "validation"} for i in range(7)])
     plan = project.check(f"data.validation={file}")
