@@ -22,20 +22,44 @@ set_target_properties(Qt6::Test PROPERTIES INTERFACE_COMPILE_DEFINITIONS QT_TEST
 trainyard_precompiled(tests HEADERS ${standard_headers} <QTest> OPTIONS -O0
                       LINK fmt::fmt nlohmann_json::nlohmann_json Qt6::Test)
 
-# The static library trainyard::NAME, from the current folder. Its headers are included as "NAME/header.h", and only
-# by targets that link it: the include path holds a link to this folder and not to its siblings.
+# Makes a library of the files in one folder, without its sub-folders: trainyard::data_io from data/io.
+#
+# USES names the folders whose headers it includes. A library sees only its own headers and those of the folders that it
+# uses, directly or not, and each of these must be declared before it. So a cycle or an include that points the wrong
+# way does not build.
 function(trainyard_module name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "PRECOMPILED" "SOURCES;PUBLIC;PRIVATE")
-  set(include_root ${PROJECT_BINARY_DIR}/include/${name})
-  file(MAKE_DIRECTORY ${include_root})
-  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${include_root}/${name} SYMBOLIC)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "FOLDER;PRECOMPILED" "USES;SOURCES;PUBLIC;PRIVATE")
+  if(NOT arg_FOLDER)
+    set(arg_FOLDER ${name})
+  endif()
+  cmake_path(ABSOLUTE_PATH arg_FOLDER NORMALIZE OUTPUT_VARIABLE folder)
+  file(GLOB headers CONFIGURE_DEPENDS ${folder}/*.h)
+  if(NOT arg_SOURCES)
+    file(GLOB arg_SOURCES CONFIGURE_DEPENDS ${folder}/*.cpp)
+  endif()
 
-  add_library(trainyard_${name} STATIC ${arg_SOURCES})
-  add_library(trainyard::${name} ALIAS trainyard_${name})
-  target_include_directories(trainyard_${name} PUBLIC ${include_root})
-  target_link_libraries(trainyard_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+  string(REPLACE / _ id ${name})
+  set(include_root ${PROJECT_BINARY_DIR}/include/${id})
+  file(REMOVE_RECURSE ${include_root})
+  file(MAKE_DIRECTORY ${include_root}/${name})
+  foreach(header ${headers})
+    cmake_path(GET header FILENAME header_name)
+    file(CREATE_LINK ${header} ${include_root}/${name}/${header_name} SYMBOLIC)
+  endforeach()
+
+  add_library(trainyard_${id} STATIC ${arg_SOURCES})
+  add_library(trainyard::${id} ALIAS trainyard_${id})
+  target_include_directories(trainyard_${id} PUBLIC ${include_root})
+  foreach(used ${arg_USES})
+    string(REPLACE / _ used_id ${used})
+    if(NOT TARGET trainyard_${used_id})
+      message(FATAL_ERROR "${name} uses ${used}, which is not declared before it. Folders use earlier folders only.")
+    endif()
+    target_link_libraries(trainyard_${id} PUBLIC trainyard_${used_id})
+  endforeach()
+  target_link_libraries(trainyard_${id} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
   if(arg_PRECOMPILED)
-    target_precompile_headers(trainyard_${name} REUSE_FROM precompiled_${arg_PRECOMPILED})
+    target_precompile_headers(trainyard_${id} REUSE_FROM precompiled_${arg_PRECOMPILED})
   endif()
 endfunction()
 

@@ -8,7 +8,7 @@
   <description>
     <p>
       Trainyard is a workbench for training models on a workstation. Edit a recipe, see whether it will fit, start it on
-      one card or many, and watch it live. Pause, save, branch from an earlier epoch, and export a model that
+      one GPU or many, and watch it live. Pause, save, branch from an earlier epoch, and export a model that
       transformers, peft or llama.cpp loads.
     </p>
   </description>

@@ -8,7 +8,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/wording.h"
+#include "base/format.h"
 #include "built_with.h"
 #include "launcher_flags.h"
 #include "terminal/examples.h"
@@ -190,7 +190,7 @@ class Parser {
     with_consent(add_with_run("continue", "Take a paused or suspended run on"));
     add_with_run("save", "Save a checkpoint now, which newer ones never push out");
     add_with_run("stop", "Save a checkpoint and end the run's processes");
-    add_with_run("suspend", "Save a checkpoint and free the cards until `continue`");
+    add_with_run("suspend", "Save a checkpoint and free the GPUs until `continue`");
     with_overrides(add_with_run("set", "Change a live run's rate, clipping, intervals or length"))
         ->get_option("SETTINGS")
         ->required();
@@ -211,7 +211,7 @@ class Parser {
   }
 
   void add_queue_commands() {
-    CLI::App* queue = with_json(add("queue", "Let runs wait until their cards are free"))->require_subcommand(0, 1);
+    CLI::App* queue = with_json(add("queue", "Let runs wait until their GPUs are free"))->require_subcommand(0, 1);
     const auto add_with = [&](const char* name, const char* help, const char* subject) {
       CLI::App* command = queue->add_subcommand(name, help);
       command->add_option(subject, arguments_.subject)->required();
@@ -232,7 +232,7 @@ class Parser {
     add("export", "Write a checkpoint as a Hugging Face model, a PEFT adapter or GGUF");
     add("generate", "Let a run's checkpoint or a model answer a prompt");
     add("chat", "Talk with a run's checkpoint or a model");
-    add("classify", "Let an image run's checkpoint or its export name the classes of pictures");
+    add("classify", "Let an image run's checkpoint or its export name the classes of images");
     add("transcribe", "Let a speech run's checkpoint or its export write what is said in recordings");
     add("gui", "Open the window");
     add("download", "Fetch a model into the Hugging Face cache")
@@ -249,11 +249,11 @@ class Parser {
     CLI::App* setup = add("setup", "Find the PyTorch that Trainyard computes with, or offer to fetch it");
     setup->add_option("--use", arguments_.subject, "From now on: a PyTorch or LibTorch folder, or a Python environment")
         ->excludes(setup->add_flag("--fetch", arguments_.fetch, "Fetch what is missing without asking"));
-    CLI::App* doctor = with_json(add("doctor", "Check this machine, and that data arrives whole between its cards"));
+    CLI::App* doctor = with_json(add("doctor", "Check this machine, and that data arrives whole between its GPUs"));
     doctor->preparse_callback([this](std::size_t /*words*/) { arguments_.wait_seconds = kPatienceSeconds; });
     doctor->add_option("--device", arguments_.device, "Where the ranks run")
         ->check(CLI::IsMember({"auto", "cpu", "cuda"}));
-    doctor->add_option("--ranks", arguments_.ranks, "How many (default: one a card, or 2 on the processor)")
+    doctor->add_option("--ranks", arguments_.ranks, "How many (default: one a GPU, or 2 on the CPU)")
         ->check(CLI::Range(1, kMostRanks));
     doctor->add_option("--wait", arguments_.wait_seconds, "Seconds after which ranks count as hung (default 120)")
         ->check(CLI::Range(0, kMostSeconds));

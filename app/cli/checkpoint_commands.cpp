@@ -2,11 +2,11 @@
 
 #include <iostream>
 
-#include "base/wording.h"
+#include "base/format.h"
 #include "commands.h"
 #include "printing.h"
-#include "run/checkpoint_care.h"
-#include "run/checkpoint_tensors.h"
+#include "run/checkpoints/maintenance.h"
+#include "run/checkpoints/tensor_stats.h"
 #include "run/run_folder.h"
 #include "terminal/progress_line.h"
 

@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "arguments.h"
-#include "run/launch.h"
+#include "launch/prepare/launch.h"
 
 // Results go to standard output and progress to standard error. Failures are thrown.
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "arguments.h"
-#include "plan/job.h"
+#include "job/job.h"
 
 namespace trainyard::cli {
 

@@ -4,7 +4,7 @@
 #include <iostream>
 
 #include "commands.h"
-#include "run/doctor.h"
+#include "diagnostics/doctor.h"
 #include "terminal/progress_line.h"
 #include "terminal/report.h"
 
@@ -32,8 +32,8 @@ Json finding_json(const Finding& finding) {
 
 void doctor(const Arguments& arguments) {
   const Hardware hardware = Hardware::detect();
-  const bool may_use_cards = arguments.device != "cpu";
-  const ExchangeRequest request = {.on_cards = arguments.device == "cuda" || (may_use_cards && !why_no_cuda(hardware)),
+  const bool may_use_gpus = arguments.device != "cpu";
+  const ExchangeRequest request = {.on_gpus = arguments.device == "cuda" || (may_use_gpus && !why_no_cuda(hardware)),
                                    .ranks = arguments.ranks,
                                    .patience = std::chrono::seconds(arguments.wait_seconds)};
   Json all = Json::array();

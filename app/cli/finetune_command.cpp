@@ -12,7 +12,7 @@
 #include "launcher_flags.h"
 #include "plan/device_choice.h"
 #include "recipe/values.h"
-#include "recipe/yaml.h"
+#include "recipe/yaml/recipe_yaml.h"
 #include "run/run_reader.h"
 
 namespace trainyard::cli {
@@ -58,9 +58,9 @@ void place_among_machines(Arguments& start) {
   start.nodes = whole_number("WORLD_SIZE", dlc_variable("WORLD_SIZE"), 1, kMost);
   start.node_rank = whole_number("RANK", dlc_variable("RANK"), 0, start.nodes - 1);
   if (start.nodes > 1) start.master = dlc_variable("MASTER_ADDR") + ":" + dlc_variable("MASTER_PORT");
-  constexpr const char* kCards = "KUBERNETES_CONTAINER_RESOURCE_GPU";
-  const int cards = whole_number(kCards, environment(kCards).value_or("0"), 0, kMost);
-  if (cards > 0) start.overrides.push_back(fmt::format("parallel.ranks={}", cards * start.nodes));
+  constexpr const char* kGpus = "KUBERNETES_CONTAINER_RESOURCE_GPU";
+  const int gpus = whole_number(kGpus, environment(kGpus).value_or("0"), 0, kMost);
+  if (gpus > 0) start.overrides.push_back(fmt::format("parallel.ranks={}", gpus * start.nodes));
 }
 
 std::int64_t data_parallel_ranks(Recipe recipe, int nodes) {

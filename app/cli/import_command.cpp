@@ -7,11 +7,12 @@
 #include "commands.h"
 #include "data/paths.h"
 #include "plan/device_choice.h"
-#include "recipe/deepspeed.h"
-#include "recipe/mooer_config.h"
+#include "recipe/import/deepspeed.h"
+#include "recipe/import/mooer_config.h"
 #include "recipe/settings.h"
+#include "recipe/settings_file.h"
 #include "recipe/values.h"
-#include "recipe/yaml.h"
+#include "recipe/yaml/recipe_yaml.h"
 
 namespace trainyard::cli {
 namespace {

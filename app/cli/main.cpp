@@ -5,8 +5,8 @@
 
 #include "base/system.h"
 #include "commands.h"
+#include "queue/queue_runner.h"
 #include "run/control.h"
-#include "run/queue_runner.h"
 #include "terminal/report.h"
 #include "terminal/streams.h"
 

@@ -80,12 +80,12 @@ void show(const Job& job, const SpeechFormat& format, const Choice& choice) {
 }
 
 /// Brighter is denser. A letter is about twice as tall as wide, so it stands for two pixels.
-std::string sketch(std::span<const std::uint8_t> picture, std::int64_t side) {
+std::string sketch(std::span<const std::uint8_t> image, std::int64_t side) {
   constexpr std::string_view kShades = " .:-=+*#%@";
   std::string text;
   for (std::int64_t row = 0; row < side; row += 2) {
     for (std::int64_t column = 0; column < side; ++column) {
-      const int sum = picture[row * side + column] + picture[std::min(row + 1, side - 1) * side + column];
+      const int sum = image[row * side + column] + image[std::min(row + 1, side - 1) * side + column];
       text += kShades[sum * kShades.size() / 512];
     }
     text += '\n';
@@ -95,23 +95,23 @@ std::string sketch(std::span<const std::uint8_t> picture, std::int64_t side) {
 
 void show(const Job& job, const ImageFormat& format, const Choice& choice) {
   const Dataset& dataset = job.train;
-  const auto& pictures = dataset.as<ImageSamples>();
+  const auto& images = dataset.as<ImageSamples>();
   if (!choice.json) {
-    std::cout << "Output  Pictures  Class\n";
-    const std::vector<std::int64_t> sizes = pictures.class_sizes();
+    std::cout << "Output  Images  Class\n";
+    const std::vector<std::int64_t> sizes = images.class_sizes();
     for (std::size_t label = 0; label < sizes.size(); ++label) {
       std::cout << fmt::format("{:>6}  {:>8}  {}\n", label, sizes[label], format.classes[label]);
     }
   }
   for (std::int64_t index = choice.first; index < choice.end; ++index) {
-    const std::int64_t label = pictures.label(dataset.stored_index(index));
-    const std::span<const std::uint8_t> picture = pictures.picture(dataset.stored_index(index));
+    const std::int64_t label = images.label(dataset.stored_index(index));
+    const std::span<const std::uint8_t> image = images.image(dataset.stored_index(index));
     const std::string& name = format.classes[label];
     if (choice.json) {
-      print_json({{"label", label}, {"class", name}, {"pixels", picture}}, job, index, choice);
+      print_json({{"label", label}, {"class", name}, {"pixels", image}}, job, index, choice);
     } else {
       std::cout << fmt::format("--- Sample {} of {}: class {}\n{}", index + 1, dataset.size(), name,
-                               sketch(picture, format.side));
+                               sketch(image, format.side));
     }
   }
 }

@@ -3,9 +3,9 @@
 #include <iostream>
 
 #include "commands.h"
-#include "run/queue.h"
-#include "run/queue_runner.h"
-#include "run/request.h"
+#include "launch/prepare/request.h"
+#include "queue/queue.h"
+#include "queue/queue_runner.h"
 #include "run/run_reader.h"
 #include "terminal/progress_line.h"
 
@@ -13,9 +13,9 @@ namespace trainyard::cli {
 namespace {
 
 std::string describe_share(const Share& share) {
-  if (!share.cards.empty()) return fmt::format("cards {}", fmt::join(share.cards, ","));
-  const std::int64_t count = share.any_cards > 0 ? share.any_cards : share.cores;
-  return fmt::format("{} {}{}", count, share.any_cards > 0 ? "card" : "core", count == 1 ? "" : "s");
+  if (!share.gpus.empty()) return fmt::format("GPUs {}", fmt::join(share.gpus, ","));
+  const std::int64_t count = share.any_gpus > 0 ? share.any_gpus : share.cores;
+  return fmt::format("{} {}{}", count, share.any_gpus > 0 ? "GPU" : "core", count == 1 ? "" : "s");
 }
 
 }  // namespace

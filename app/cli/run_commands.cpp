@@ -4,14 +4,14 @@
 #include <ranges>
 
 #include "base/files.h"
-#include "base/network.h"
 #include "commands.h"
 #include "printing.h"
 #include "run/changes.h"
 #include "run/control.h"
 #include "run/known_runs.h"
+#include "run/logging/sample_log.h"
 #include "run/run_reader.h"
-#include "run/sample_log.h"
+#include "system/network.h"
 
 namespace trainyard::cli {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "plan/job.h"
+#include "job/job.h"
 
 // What `preview --details` adds.
 

@@ -4,8 +4,8 @@
 #include <iostream>
 
 #include "base/error.h"
+#include "base/format.h"
 #include "base/system.h"
-#include "base/wording.h"
 #include "built_with.h"
 #include "commands.h"
 #include "libraries/arrow.h"

@@ -2,7 +2,7 @@
 
 #include <iostream>
 
-#include "base/wording.h"
+#include "base/format.h"
 #include "commands.h"
 #include "data/shard_writer.h"
 #include "terminal/progress_line.h"

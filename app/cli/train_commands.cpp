@@ -5,11 +5,11 @@
 #include <ranges>
 
 #include "base/files.h"
-#include "base/wording.h"
+#include "base/format.h"
 #include "commands.h"
+#include "launch/supervisor/supervisor.h"
 #include "run/control.h"
 #include "run/run_reader.h"
-#include "run/supervisor.h"
 #include "terminal/progress_line.h"
 
 namespace trainyard::cli {

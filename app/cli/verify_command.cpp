@@ -7,9 +7,9 @@
 
 #include "base/error.h"
 #include "commands.h"
+#include "diagnostics/verify.h"
 #include "recipe/settings.h"
-#include "recipe/yaml.h"
-#include "run/verify.h"
+#include "recipe/yaml/recipe_yaml.h"
 #include "terminal/progress_line.h"
 
 namespace trainyard::cli {

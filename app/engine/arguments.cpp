@@ -136,12 +136,12 @@ void add_chat(CLI::App& app, Arguments& values) {
 }
 
 void add_classify(CLI::App& app, Arguments& values) {
-  CLI::App& command = *app.add_subcommand("classify", "Name the most likely class of each picture");
+  CLI::App& command = *app.add_subcommand("classify", "Name the most likely class of each image");
   command.add_option("RUN_OR_MODEL", values.subject, "An image run, or its export")->required();
-  command.add_option("PICTURES", values.inputs, "Pictures, folders of them, or IDX images files")->required();
+  command.add_option("IMAGES", values.inputs, "Images, folders of them, or IDX images files")->required();
   add_from(command, values);
   add_device_options(command, values);
-  command.add_flag("--json", values.json, "Print a line of JSON for each picture, with every class's probability");
+  command.add_flag("--json", values.json, "Print a line of JSON for each image, with every class's probability");
 }
 
 void add_transcribe(CLI::App& app, Arguments& values) {

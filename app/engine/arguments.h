@@ -26,7 +26,7 @@ struct Arguments {
   std::string base_name;
   std::int64_t max_shard_bytes = 5'000'000'000;
 
-  std::vector<std::string> inputs;  ///< Pictures or recordings.
+  std::vector<std::string> inputs;  ///< Images or recordings.
   std::int64_t beams = 1;
   std::string prompt;
   std::string system;

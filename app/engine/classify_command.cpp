@@ -4,15 +4,15 @@
 
 #include "base/error.h"
 #include "commands.h"
-#include "data/picture_inputs.h"
+#include "data/image_inputs.h"
 #include "infer/classify.h"
 #include "open_model.h"
 
 namespace trainyard::engine {
 namespace {
 
-/// One picture's answer, as --json prints it.
-Json verdict_on(const PictureInput& input, std::int64_t index, std::span<const float> probabilities,
+/// One image's answer, as --json prints it.
+Json verdict_on(const ImageInput& input, std::int64_t index, std::span<const float> probabilities,
                 const ImageFormat& format) {
   const auto best = std::ranges::max_element(probabilities);
   Json verdict = {{"file", input.path.string()}};
@@ -32,10 +32,10 @@ std::string verdict_line(const Json& verdict) {
                      verdict.contains("label") ? "\tlabel " + text("label") : "");
 }
 
-/// `probabilities` begins with the input's. Returns how many pictures it had.
-std::int64_t print_verdicts(const PictureInput& input, std::span<const float> probabilities, const ImageFormat& format,
+/// `probabilities` begins with the input's. Returns how many images it had.
+std::int64_t print_verdicts(const ImageInput& input, std::span<const float> probabilities, const ImageFormat& format,
                             bool json) {
-  const std::int64_t count = std::ssize(input.pixels) / format.picture_bytes();
+  const std::int64_t count = std::ssize(input.pixels) / format.image_bytes();
   const std::size_t classes = format.classes.size();
   std::int64_t hits = 0;
   for (std::int64_t index = 0; index < count; ++index) {
@@ -57,21 +57,21 @@ void classify(const Arguments& arguments) {
   SavedModel model = open_model(arguments, line);
   const auto* format = std::get_if<ImageFormat>(&model.source.format);
   if (format == nullptr) {
-    throw InputError(arguments.subject + " is a language model and reads no pictures. Use `trainyard generate`.");
+    throw InputError(arguments.subject + " is a language model and reads no images. Use `trainyard generate`.");
   }
   if (format->classes.empty()) {
     throw InputError(arguments.subject + " has no classes until it is trained. Name a run, or its export.");
   }
   // All are read first, so that a bad one stops the command before it has printed anything.
-  const std::vector<PictureInput> inputs =
-      read_picture_inputs({arguments.inputs.begin(), arguments.inputs.end()}, *format, line.sink());
+  const std::vector<ImageInput> inputs =
+      read_image_inputs({arguments.inputs.begin(), arguments.inputs.end()}, *format, line.sink());
   Pixels pixels;
-  for (const PictureInput& input : inputs) pixels.insert(pixels.end(), input.pixels.begin(), input.pixels.end());
+  for (const ImageInput& input : inputs) pixels.insert(pixels.end(), input.pixels.begin(), input.pixels.end());
 
   with_executor(model, arguments, line, [&](Executor& executor) {
     const Tensor probabilities = class_probabilities(executor, *format, pixels);
     std::span rest(probabilities.const_data_ptr<float>(), probabilities.numel());
-    for (const PictureInput& input : inputs) {
+    for (const ImageInput& input : inputs) {
       rest = rest.subspan(print_verdicts(input, rest, *format, arguments.json) * format->classes.size());
     }
   });

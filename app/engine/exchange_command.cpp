@@ -4,11 +4,11 @@
 
 #include "base/stopwatch.h"
 #include "commands.h"
-#include "ops/kernels/trial.h"
+#include "diagnostics/doctor.h"
+#include "kernels/self_test.h"
 #include "parallel/mesh.h"
 #include "plan/device_choice.h"
-#include "run/doctor.h"
-#include "run/run_writer.h"
+#include "run/logging/run_writer.h"
 
 namespace trainyard::engine {
 namespace {

@@ -3,9 +3,9 @@
 #include <iostream>
 #include <map>
 
-#include "base/wording.h"
-#include "checkpoint/export.h"
+#include "base/format.h"
 #include "commands.h"
+#include "export/export.h"
 #include "open_model.h"
 
 namespace trainyard::engine {

@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "checkpoint/tensor_files.h"
 #include "commands.h"
-#include "plan/job.h"
+#include "job/job.h"
 #include "text_generation.h"
 
 namespace trainyard::engine {

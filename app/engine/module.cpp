@@ -5,8 +5,8 @@
 #include <iostream>
 #include <map>
 
-#include "base/network.h"
 #include "commands.h"
+#include "system/network.h"
 #include "terminal/report.h"
 
 namespace trainyard::engine {

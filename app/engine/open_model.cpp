@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/wording.h"
+#include "base/format.h"
 #include "checkpoint/weight_source.h"
 #include "commands.h"
 #include "device/memory.h"

@@ -4,12 +4,12 @@
 #include <iostream>
 
 #include "base/failure_words.h"
-#include "base/network.h"
 #include "commands.h"
 #include "device/memory.h"
-#include "run/heartbeats.h"
-#include "run/request.h"
-#include "run/run_writer.h"
+#include "launch/prepare/request.h"
+#include "launch/ranks/heartbeats.h"
+#include "run/logging/run_writer.h"
+#include "system/network.h"
 #include "train/start_checks.h"
 #include "train/trainer.h"
 #include "train/verify.h"

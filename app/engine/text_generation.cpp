@@ -6,15 +6,15 @@
 #include <random>
 
 #include "base/error.h"
-#include "base/wording.h"
-#include "plan/model_config.h"
+#include "base/format.h"
+#include "model/model_config.h"
 
 namespace trainyard::engine {
 
 SavedModel open_language_model(const Arguments& arguments, ProgressLine& line) {
   SavedModel model = open_model(arguments, line);
   if (!model.source.reads_text()) {
-    throw InputError(fmt::format("{} is an image model and writes no text. Use `trainyard classify {} PICTURE`.",
+    throw InputError(fmt::format("{} is an image model and writes no text. Use `trainyard classify {} IMAGE`.",
                                  arguments.subject, shell_word(arguments.subject)));
   }
   return model;

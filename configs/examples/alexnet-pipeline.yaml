@@ -1,6 +1,6 @@
 # AlexNet on two pipeline stages
 #
-# The run of ../fashion-mnist.yaml, with each half of the model in a process of its own. It needs two cards, or none.
+# The run of ../fashion-mnist.yaml, with each half of the model in a process of its own. It needs two GPUs, or none.
 # The data is Debian's dataset-fashion-mnist, by Han Xiao, Kashif Rasul and Roland Vollgraf (Zalando SE, MIT licence).
 
 task: image

@@ -1,6 +1,6 @@
 # GPT-2 with automatic placement
 #
-# The first step is measured. Then as much as fits stays on the card, and the rest on the host.
+# The first step is measured. Then as much as fits stays on the GPU, and the rest on the host.
 
 task: pretrain
 
@@ -21,4 +21,4 @@ schedule: {type: linear, warmup_ratio: 0.1}
 parallel:
   zero: 3
   placement: auto
-  # device_budget: 2000000000  # bytes; a limit, for a card that other programs use too
+  # device_budget: 2000000000  # bytes; a limit, for a GPU that other programs use too

@@ -23,7 +23,7 @@ schedule: {type: cosine, warmup_ratio: 0.03}
 
 parallel:
   zero: 3           # each rank has a share of everything
-  placement: cpu    # and keeps it on the host; a card holds only the layers at work
+  placement: cpu    # and keeps it on the host; a GPU holds only the layers at work
 
 # A checkpoint takes 156 GB, and writing it in the background would take as much memory again.
 checkpoint: {every_steps: 500, keep: 1, background: false}

@@ -1,4 +1,4 @@
-# A 7B model on one card, with QLoRA
+# A 7B model on one GPU, with QLoRA
 #
 # The frozen matrices take four bits a weight.
 

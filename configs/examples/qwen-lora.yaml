@@ -1,6 +1,6 @@
 # Qwen 2.5 1.5B with LoRA
 #
-# The usual fine-tune of a chat model. It takes every card that there is.
+# The usual fine-tune of a chat model. It takes every GPU that there is.
 
 model:
   source: Qwen/Qwen2.5-1.5B-Instruct
@@ -13,7 +13,7 @@ data:
 
 train:
   epochs: 3
-  batch_size: 16                                  # over all cards; it is divided up as memory needs
+  batch_size: 16                                  # over all GPUs; it is divided up as memory needs
 
 optimizer: {lr: 2e-4}
 schedule: {type: cosine, warmup_ratio: 0.05}

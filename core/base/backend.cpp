@@ -4,12 +4,12 @@
 
 #include <algorithm>
 
-#include "base/processor.h"
+#include "base/cpu_features.h"
 
 namespace trainyard {
 
 Backend Backend::cpu() {
-  return {.has_bf16_matmul = processor_multiplies_bf16(), .micro_batch_rows = 1024, .logits_elements = 1 << 25};
+  return {.has_bf16_matmul = cpu_multiplies_bf16(), .micro_batch_rows = 1024, .logits_elements = 1 << 25};
 }
 
 Backend Backend::cuda(int capability) {

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/files.h"
-#include "base/wording.h"
+#include "base/format.h"
 
 namespace trainyard {
 

@@ -3,8 +3,8 @@
 #include <chrono>
 #include <optional>
 
+#include "base/format.h"
 #include "base/progress.h"
-#include "base/wording.h"
 
 namespace trainyard {
 

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "hub/safetensors.h"
 #include "parallel/executor.h"
-#include "run/checkpoints.h"
+#include "run/checkpoints/checkpoints.h"
+#include "weights/safetensors.h"
 
 // A checkpoint holds pieces: flat fp32 tensors named KIND:PARAMETER:FIRST_ELEMENT, where KIND is `weight` or the name
 // of a moment. They say nothing of chunks, padding or ranks, so any layout reads what any other wrote.

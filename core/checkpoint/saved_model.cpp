@@ -8,9 +8,9 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "hub/hub_name.h"
-#include "plan/base_weights.h"
-#include "plan/job.h"
-#include "plan/model_config.h"
+#include "job/job.h"
+#include "model/model_config.h"
+#include "model/source/base_weights.h"
 #include "recipe/settings.h"
 #include "run/run_folder.h"
 

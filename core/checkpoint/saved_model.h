@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "plan/model_source.h"
-#include "run/checkpoints.h"
+#include "model/source/model_source.h"
+#include "run/checkpoints/checkpoints.h"
 
 namespace trainyard {
 

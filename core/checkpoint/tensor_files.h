@@ -3,8 +3,8 @@
 #include <span>
 
 #include "device/device.h"
-#include "hub/safetensors.h"
 #include "plan/chunk_layout.h"
+#include "weights/safetensors.h"
 
 // Between tensors and their files.
 

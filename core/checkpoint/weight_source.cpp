@@ -10,9 +10,9 @@
 #include "base/in_parallel.h"
 #include "base/random.h"
 #include "checkpoint/tensor_files.h"
-#include "ops/kernels/kernels.h"
-#include "ops/nf4.h"
-#include "plan/resized_tables.h"
+#include "kernels/kernels.h"
+#include "kernels/nf4.h"
+#include "model/source/resized_embeddings.h"
 
 namespace trainyard {
 namespace {

@@ -3,9 +3,9 @@
 #include <optional>
 
 #include "checkpoint/pieces.h"
-#include "plan/audio_weights.h"
-#include "plan/model_source.h"
-#include "plan/peft_adapter.h"
+#include "model/source/audio_weights.h"
+#include "model/source/model_source.h"
+#include "model/source/peft_adapter.h"
 
 namespace trainyard {
 

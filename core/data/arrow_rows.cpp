@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "base/wording.h"
+#include "base/format.h"
 #include "libraries/arrow.h"
 
 namespace trainyard {

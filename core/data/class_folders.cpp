@@ -8,8 +8,8 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "data/idx.h"
+#include "data/images.h"
 #include "data/paths.h"
-#include "data/pictures.h"
 #include "data/splits.h"
 
 namespace trainyard {
@@ -19,7 +19,7 @@ namespace {
 bool holds_only_folders(const fs::path& folder) {
   if (!is_folder(folder)) return false;
   const std::vector<fs::path> entries = entries_of(folder);
-  return std::ranges::none_of(entries, names_picture) && std::ranges::any_of(entries, is_folder);
+  return std::ranges::none_of(entries, names_image) && std::ranges::any_of(entries, is_folder);
 }
 
 bool is_held_out_folder(const fs::path& entry) {
@@ -34,13 +34,13 @@ void add_class(ClassFolders& found, const fs::path& folder, SplitChoice& splits)
     const auto split = std::ranges::find_if(folders, names_only_held_out_split);
     return split == folders.end() ? fs::path() : *split;
   });
-  if (std::ranges::none_of(files, names_picture)) {
+  if (std::ranges::none_of(files, names_image)) {
     found.ignored.push_back(folder);
     return;
   }
   for (const fs::path& file : files) {
-    if (names_picture(file)) {
-      found.pictures.push_back({file, name});
+    if (names_image(file)) {
+      found.images.push_back({file, name});
     } else {
       found.ignored.push_back(file);
     }
@@ -64,7 +64,7 @@ std::vector<fs::path> split_folders(const fs::path& root, SplitChoice& splits) {
   if (std::ranges::none_of(folders, holds_classes)) return {root};
   for (const fs::path& entry : folders) {
     if (is_folder(entry) && !is_training(entry) && !is_held_out(entry) &&
-        std::ranges::any_of(files_below(entry), names_picture)) {
+        std::ranges::any_of(files_below(entry), names_image)) {
       throw FileError(root, fmt::format("This holds splits, and also {}, which is none. Name the folder of one split.",
                                         entry.filename().string()));
     }
@@ -74,23 +74,23 @@ std::vector<fs::path> split_folders(const fs::path& root, SplitChoice& splits) {
 }
 
 ClassFolders list_class_folders(const fs::path& root, SplitChoice& splits) {
-  constexpr const char* kLayout = "Expected a folder for each class with its pictures inside, as in cat/1.png.";
+  constexpr const char* kLayout = "Expected a folder for each class with its images inside, as in cat/1.png.";
   const std::vector<fs::path> entries = entries_of(root);
   ClassFolders found;
   for (const fs::path& entry : entries) {
     if (is_held_out_folder(entry) && holds_only_folders(entry)) {
       splits.note_left_out(entry.string());
-    } else if (is_held_out_folder(entry) && std::ranges::any_of(files_below(entry), names_picture)) {
+    } else if (is_held_out_folder(entry) && std::ranges::any_of(files_below(entry), names_image)) {
       throw FileError(entry,
                       "This could be a class or a held-out split. Move a split out of the folder of classes, "
                       "or give a class another name.");
     } else if (is_folder(entry)) {
       add_class(found, entry, splits);
-    } else if (names_picture(entry)) {
-      throw FileError(entry, fmt::format("This picture has no class. {}", kLayout));
+    } else if (names_image(entry)) {
+      throw FileError(entry, fmt::format("This image has no class. {}", kLayout));
     }
   }
-  if (!found.pictures.empty()) return found;
+  if (!found.images.empty()) return found;
 
   for (const fs::path& entry : entries) {
     if (!is_folder(entry) && idx_labels_name(entry) && looks_like_idx(entry)) {
@@ -98,7 +98,7 @@ ClassFolders list_class_folders(const fs::path& root, SplitChoice& splits) {
                                         entry.filename().string()));
     }
   }
-  throw FileError(root, fmt::format("There are no pictures here. {}", kLayout));
+  throw FileError(root, fmt::format("There are no images here. {}", kLayout));
 }
 
 }  // namespace trainyard

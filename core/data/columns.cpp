@@ -7,7 +7,7 @@
 #include <sstream>
 
 #include "base/error.h"
-#include "base/wording.h"
+#include "base/format.h"
 #include "data/fields.h"
 
 namespace trainyard {

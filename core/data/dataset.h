@@ -9,13 +9,13 @@
 
 #include "base/progress.h"
 #include "data/hold_out.h"
-#include "data/image_format.h"
 #include "data/origins.h"
 #include "data/row_report.h"
 #include "data/samples.h"
 #include "data/speech_format.h"
+#include "image/image_format.h"
 #include "recipe/choices.h"
-#include "text/text_format.h"
+#include "text/chat/text_format.h"
 
 namespace trainyard {
 
@@ -61,7 +61,7 @@ class Dataset {
 
   /// Changes when any sample's inputs or targets do.
   [[nodiscard]] std::string fingerprint() const;
-  /// "60000 pictures in 10 classes"
+  /// "60000 images in 10 classes"
   [[nodiscard]] std::string summary() const { return samples().summary(totals_); }
   /// Sentences for the user on what was cut, dropped or skipped, with files and lines.
   [[nodiscard]] std::vector<std::string> notices() const;

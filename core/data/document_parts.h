@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "data/rows.h"
-#include "text/text_format.h"
+#include "text/chat/text_format.h"
 
 namespace trainyard {
 

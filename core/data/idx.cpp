@@ -11,8 +11,8 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "data/images.h"
 #include "data/paths.h"
-#include "data/pictures.h"
 
 namespace trainyard {
 namespace {
@@ -87,7 +87,7 @@ bool replace_last(std::string& text, const std::string& old, const std::string& 
 bool looks_like_idx(const fs::path& path) {
   const File file = File::open(path);
   std::array<char, 2> start{};
-  if (names_picture(path) || file.size() < std::ssize(start)) return false;
+  if (names_image(path) || file.size() < std::ssize(start)) return false;
   file.read_at(0, std::as_writable_bytes(std::span(start)));
   return start == std::array{'\0', '\0'} || start == std::array{'\x1F', '\x8B'};
 }
@@ -97,13 +97,13 @@ Pixels read_idx_images(const fs::path& path, std::int64_t side) {
   const std::vector<std::int64_t>& shape = file.shape();
   if (shape.size() == 1) file.refuse("This IDX file holds labels. Name only the images file: its labels are found.");
   if (shape.size() != 3 || std::ranges::min(shape) < 1 || shape[1] > kMostPixels / shape[2]) {
-    file.refuse(fmt::format("This IDX file has the shape [{}]. Expected grey pictures, as in [60000, 28, 28].",
+    file.refuse(fmt::format("This IDX file has the shape [{}]. Expected grey images, as in [60000, 28, 28].",
                             fmt::join(shape, ", ")));
   }
   Pixels pixels;
-  file.read_items("pictures", shape[1] * shape[2], [&](const Pixels& stored) {
-    const Pixels picture = resized(stored, shape[2], side);
-    pixels.insert(pixels.end(), picture.begin(), picture.end());
+  file.read_items("images", shape[1] * shape[2], [&](const Pixels& stored) {
+    const Pixels image = resized(stored, shape[2], side);
+    pixels.insert(pixels.end(), image.begin(), image.end());
   });
   return pixels;
 }
@@ -127,7 +127,7 @@ std::optional<std::vector<std::uint8_t>> read_idx_labels(const fs::path& images,
 
   IdxFile file(*found);
   if (file.shape() != std::vector{count}) {
-    file.refuse(fmt::format("Expected {} labels, one for each picture in {}, but this file's shape is [{}].", count,
+    file.refuse(fmt::format("Expected {} labels, one for each image in {}, but this file's shape is [{}].", count,
                             images.filename().string(), fmt::join(file.shape(), ", ")));
   }
   std::vector<std::uint8_t> labels;

@@ -13,10 +13,10 @@
 #include "data/idx.h"
 #include "data/image_samples.h"
 #include "data/image_tables.h"
+#include "data/images.h"
 #include "data/loaders.h"
 #include "data/media_tables.h"
 #include "data/paths.h"
-#include "data/pictures.h"
 #include "data/row_report.h"
 #include "recipe/recipe.h"
 
@@ -51,11 +51,11 @@ class Loader {
 
   Loaded finish() {
     std::vector<std::string> notices = splits_.notices();
-    if (skipped_.count > 0) notices.push_back(skip_sentence(skipped_, "picture"));
+    if (skipped_.count > 0) notices.push_back(skip_sentence(skipped_, "image"));
     if (!ignored_.empty()) {
       const std::string others = ignored_.size() > 1 ? fmt::format(" and {} more", ignored_.size() - 1) : "";
-      notices.push_back(fmt::format("Ignored what is no picture by its name, or holds none: {}{}.",
-                                    ignored_.front().string(), others));
+      notices.push_back(
+          fmt::format("Ignored what is no image by its name, or holds none: {}{}.", ignored_.front().string(), others));
     }
     const RowReport report{.read = std::ssize(labels_) + skipped_.count, .malformed = skipped_};
     return {std::make_unique<ImageSamples>(std::move(format_), std::move(pixels_), std::move(labels_)), notices,
@@ -70,7 +70,7 @@ class Loader {
                       "Expected an IDX images file, a table of images, or a folder with a folder for each class.");
     }
     const Pixels pixels = read_idx_images(path, format_.side);
-    const auto numbers = read_idx_labels(path, std::ssize(pixels) / format_.picture_bytes());
+    const auto numbers = read_idx_labels(path, std::ssize(pixels) / format_.image_bytes());
     if (!numbers) {
       const std::optional<fs::path> name = idx_labels_name(path);
       throw FileError(path, name ? fmt::format("Its labels are missing. Put {} beside it, plain or as .gz.",
@@ -83,7 +83,7 @@ class Loader {
     for (int number = 0; takes_new_classes_ && number <= largest; ++number) label_of(std::to_string(number), path);
     for (const int number : *numbers) labels_.push_back(label_of(std::to_string(number), path));
     pixels_.insert(pixels_.end(), pixels.begin(), pixels.end());
-    for (std::int64_t picture = 1; picture <= std::ssize(*numbers); ++picture) origins_.add(path, picture);
+    for (std::int64_t image = 1; image <= std::ssize(*numbers); ++image) origins_.add(path, image);
   }
 
   void add_folder(const fs::path& root, const ProgressSink& progress) {
@@ -93,8 +93,8 @@ class Loader {
     for (const fs::path& folder : split_folders(root, splits_)) {
       const ClassFolders found = list_class_folders(folder, splits_);
       ignored_.insert(ignored_.end(), found.ignored.begin(), found.ignored.end());
-      for (std::int64_t done = 0; const PictureFile& file : found.pictures) {
-        if (progress && undecoded_.empty()) progress({"Reading pictures", done, std::ssize(found.pictures)});
+      for (std::int64_t done = 0; const ImageFile& file : found.images) {
+        if (progress && undecoded_.empty()) progress({"Reading images", done, std::ssize(found.images)});
         add({.file = file.path, .class_name = file.class_name});
         ++done;
       }
@@ -147,11 +147,11 @@ class Loader {
   }
 
   [[nodiscard]] Pixels decoded(const LabelledImage& image) const {
-    if (image.table.empty()) return read_picture(image.file, format_.side);
+    if (image.table.empty()) return read_image(image.file, format_.side);
     if (!image.fault.empty()) throw FileError(image.table, image.line, image.fault);
     try {
       return image.file.empty() ? decode_image("Its image", image.bytes, format_.side)
-                                : read_picture(image.file, format_.side);
+                                : read_image(image.file, format_.side);
     } catch (const FileError& error) {
       throw FileError(image.table, image.line, error.what());
     }

@@ -15,8 +15,8 @@ std::string list_classes(const std::vector<std::string>& classes) {
   return listed.size() < classes.size() ? fmt::format("{} and {} more", names, classes.size() - listed.size()) : names;
 }
 
-std::span<const std::uint8_t> ImageSamples::picture(std::int64_t index) const {
-  return std::span(pixels_).subspan(index * format_.picture_bytes(), format_.picture_bytes());
+std::span<const std::uint8_t> ImageSamples::image(std::int64_t index) const {
+  return std::span(pixels_).subspan(index * format_.image_bytes(), format_.image_bytes());
 }
 
 std::vector<std::int64_t> ImageSamples::class_sizes() const {
@@ -33,14 +33,14 @@ std::string ImageSamples::fingerprint() const {
 }
 
 std::string ImageSamples::summary(const SampleTotals& totals) const {
-  return fmt::format("{} pictures in {} classes", totals.samples, format_.classes.size());
+  return fmt::format("{} images in {} classes", totals.samples, format_.classes.size());
 }
 
 void ImageSamples::append_to(MicroBatch& batch, std::int64_t index) const {
   batch.targets.push_back(label(index));
   batch.loss_rows.push_back(std::ssize(batch.samples));
   batch.loss_samples.push_back(std::ssize(batch.samples));
-  const auto bytes = picture(index);
+  const auto bytes = image(index);
   batch.pixels.insert(batch.pixels.end(), bytes.begin(), bytes.end());
 }
 

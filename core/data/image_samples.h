@@ -6,25 +6,25 @@
 #include <utility>
 #include <vector>
 
-#include "data/image_format.h"
 #include "data/samples.h"
+#include "image/image_format.h"
 
 namespace trainyard {
 
 /// "'cat', 'dog' and 30 more", for messages.
 std::string list_classes(const std::vector<std::string>& classes);
 
-/// Labelled pictures, kept as bytes at the model's size.
+/// Labelled images, kept as bytes at the model's size.
 class ImageSamples final : public Samples {
  public:
-  /// `labels` index the format's classes, one for each picture in `pixels`.
+  /// `labels` index the format's classes, one for each image in `pixels`.
   ImageSamples(ImageFormat format, Pixels pixels, std::vector<std::int64_t> labels)
       : format_(std::move(format)), pixels_(std::move(pixels)), labels_(std::move(labels)) {}
 
   [[nodiscard]] const ImageFormat& format() const { return format_; }
-  [[nodiscard]] std::span<const std::uint8_t> picture(std::int64_t index) const;
+  [[nodiscard]] std::span<const std::uint8_t> image(std::int64_t index) const;
   [[nodiscard]] std::int64_t label(std::int64_t index) const { return labels_.at(index); }
-  /// The number of pictures in each class.
+  /// The number of images in each class.
   [[nodiscard]] std::vector<std::int64_t> class_sizes() const;
 
   [[nodiscard]] std::int64_t size() const override { return std::ssize(labels_); }

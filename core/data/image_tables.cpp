@@ -6,9 +6,9 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "data/images.h"
 #include "data/media_tables.h"
 #include "data/paths.h"
-#include "data/pictures.h"
 
 namespace trainyard {
 namespace {
@@ -61,8 +61,8 @@ std::vector<fs::path> image_tables_below(const fs::path& folder, SplitChoice& sp
     std::ranges::copy_if(files, std::back_inserter(tables), [](const fs::path& file) {
       return is_arrow_table(file) && !file.filename().string().starts_with("cache-");
     });
-    // A dataset's card may show an image or two beside its tables.
-    const auto is_in_class = [&](const fs::path& file) { return names_picture(file) && file.parent_path() != folder; };
+    // A dataset's GPU may show an image or two beside its tables.
+    const auto is_in_class = [&](const fs::path& file) { return names_image(file) && file.parent_path() != folder; };
     if (tables.empty() || std::ranges::any_of(files, is_in_class)) return {};
   }
   tables = splits.among(tables, [&](const fs::path& file) { return file.lexically_relative(folder); });

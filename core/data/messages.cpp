@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "data/field_names.h"
 #include "data/fields.h"
-#include "text/turns.h"
+#include "text/chat/turns.h"
 
 namespace trainyard {
 namespace {

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "data/file_rows.h"
 #include "recipe/recipe.h"
-#include "text/turns.h"
+#include "text/chat/turns.h"
 
 namespace trainyard {
 namespace {

@@ -10,7 +10,7 @@
 #include "data/known_fields.h"
 #include "data/messages.h"
 #include "recipe/recipe.h"
-#include "text/turns.h"
+#include "text/chat/turns.h"
 
 namespace trainyard {
 namespace {

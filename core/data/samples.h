@@ -4,11 +4,11 @@
 #include <string>
 #include <vector>
 
-#include "data/image_format.h"
+#include "image/image_format.h"
 
 namespace trainyard {
 
-/// Samples laid end to end with no padding, as rows: a token is a row, and so is a picture. It may hold none.
+/// Samples laid end to end with no padding, as rows: a token is a row, and so is an image. It may hold none.
 struct MicroBatch {
   std::vector<std::int64_t> samples;  ///< Their indices in the dataset.
   std::vector<std::int64_t> lengths;  ///< One a sample, in rows.
@@ -32,7 +32,7 @@ struct SampleTotals {
   std::int64_t longest = 0;
 };
 
-/// What ordering, packing and planning need of any kind of data. To them a picture is one supervised token.
+/// What ordering, packing and planning need of any kind of data. To them an image is one supervised token.
 class Samples {
  public:
   virtual ~Samples() = default;

@@ -174,7 +174,7 @@ ShardResult write_shards(const ShardRequest& request, const ProgressSink& progre
   if (bad.count > 0) result.notices.push_back(skip_sentence(bad, "utterance"));
   if (bad.count == total || static_cast<double>(bad.count) / static_cast<double>(total) > request.max_bad_share) {
     throw InputError(
-        fmt::format("Nothing was written, since {} of {} utterances are bad. Mend them, or raise "
+        fmt::format("Nothing was written, since {} of {} utterances are bad. Fix them, or raise "
                     "--max-bad-share from {}. {}",
                     bad.count, total, request.max_bad_share, result.notices.back()));
   }

@@ -8,7 +8,7 @@
 
 #include "audio/features.h"
 #include "data/samples.h"
-#include "text/text_format.h"
+#include "text/chat/text_format.h"
 
 namespace trainyard {
 

@@ -192,7 +192,7 @@ Loaded load_samples(const SpeechFormat& format, const Recipe& recipe, const std:
   const std::int64_t bad = report.malformed.count;
   if (bad > 0) loaded.notices.push_back(skip_sentence(report.malformed, "utterance"));
   if (static_cast<double>(bad) / static_cast<double>(report.read) > recipe.data.max_bad_share) {
-    throw SettingError(key, fmt::format("{} of {} utterances are bad, which is more than data.max_bad_share, {}. Mend "
+    throw SettingError(key, fmt::format("{} of {} utterances are bad, which is more than data.max_bad_share, {}. Fix "
                                         "them, or raise that. {}",
                                         bad, report.read, recipe.data.max_bad_share, loaded.notices.front()));
   }

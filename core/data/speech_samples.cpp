@@ -5,7 +5,7 @@
 #include <stdexcept>
 
 #include "base/failure_words.h"
-#include "base/wording.h"
+#include "base/format.h"
 
 namespace trainyard {
 

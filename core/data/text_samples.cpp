@@ -5,7 +5,7 @@
 #include <stdexcept>
 
 #include "base/failure_words.h"
-#include "base/wording.h"
+#include "base/format.h"
 #include "data/cached_bytes.h"
 
 namespace trainyard {

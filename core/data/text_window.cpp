@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/wording.h"
+#include "base/format.h"
 
 namespace trainyard {
 

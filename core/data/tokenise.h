@@ -6,7 +6,7 @@
 #include "base/progress.h"
 #include "data/data_files.h"
 #include "recipe/choices.h"
-#include "text/text_format.h"
+#include "text/chat/text_format.h"
 
 namespace trainyard {
 

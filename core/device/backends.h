@@ -6,7 +6,7 @@
 #include <chrono>
 #include <string>
 
-#include "base/network.h"
+#include "system/network.h"
 
 namespace c10d {
 class Backend;

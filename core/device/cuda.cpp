@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/system.h"
 #include "device/backends.h"
-#include "device/card_code.h"
+#include "device/nvrtc.h"
 
 #ifdef TRAINYARD_WITH_CUDA
 
@@ -24,23 +24,23 @@ namespace trainyard {
 namespace {
 
 /// Micro-batches differ in size, so with fixed segments the allocator's cache would grow until the GPU is full.
-void prefer_expandable_segments(c10::DeviceIndex card) {
-  if (!has_virtual_memory(card) || environment("PYTORCH_ALLOC_CONF") || environment("PYTORCH_CUDA_ALLOC_CONF")) return;
+void prefer_expandable_segments(c10::DeviceIndex gpu) {
+  if (!has_virtual_memory(gpu) || environment("PYTORCH_ALLOC_CONF") || environment("PYTORCH_CUDA_ALLOC_CONF")) return;
   c10::CachingAllocator::setAllocatorSettings("expandable_segments:True");
 }
 
 }  // namespace
 
-void cuda::open(c10::DeviceIndex card) {
-  if (card >= c10::cuda::device_count()) {
-    throw SettingError("parallel.device", "LibTorch cannot use GPU " + std::to_string(card) +
+void cuda::open(c10::DeviceIndex gpu) {
+  if (gpu >= c10::cuda::device_count()) {
+    throw SettingError("parallel.device", "LibTorch cannot use GPU " + std::to_string(gpu) +
                                               ". `trainyard doctor` says why. parallel.device=cpu trains on the CPU.");
   }
   // cuDNN needs it too, and looks for it only by name.
   preload_nvrtc();
-  prefer_expandable_segments(card);
+  prefer_expandable_segments(gpu);
   at::globalContext().lazyInitDevice(c10::kCUDA);
-  c10::cuda::set_device(card);
+  c10::cuda::set_device(gpu);
   // Some containers switch TF32 on, and fp32 would then keep only ten bits of each operand.
   at::globalContext().setFloat32MatmulPrecision("highest");
   setenv("NVIDIA_TF32_OVERRIDE", "0", /*replace=*/1);
@@ -48,8 +48,8 @@ void cuda::open(c10::DeviceIndex card) {
   at::globalContext().setSDPUseCuDNN(false);
 }
 
-int cuda::capability(c10::DeviceIndex card) {
-  const cudaDeviceProp* properties = at::cuda::getDeviceProperties(card);
+int cuda::capability(c10::DeviceIndex gpu) {
+  const cudaDeviceProp* properties = at::cuda::getDeviceProperties(gpu);
   return 10 * properties->major + properties->minor;
 }
 
@@ -57,14 +57,14 @@ void cuda::synchronize() { c10::cuda::device_synchronize(); }
 
 void cuda::synchronize_current_stream() { c10::cuda::getCurrentCUDAStream().synchronize(); }
 
-std::int64_t cuda::peak_bytes(c10::DeviceIndex card) {
+std::int64_t cuda::peak_bytes(c10::DeviceIndex gpu) {
   constexpr auto kAllPools = static_cast<std::size_t>(c10::CachingAllocator::StatType::AGGREGATE);
-  return c10::cuda::CUDACachingAllocator::getDeviceStats(card).allocated_bytes[kAllPools].peak;
+  return c10::cuda::CUDACachingAllocator::getDeviceStats(gpu).allocated_bytes[kAllPools].peak;
 }
 
-void cuda::forget_peak(c10::DeviceIndex card) {
+void cuda::forget_peak(c10::DeviceIndex gpu) {
   c10::cuda::CUDACachingAllocator::emptyCache();
-  c10::cuda::CUDACachingAllocator::resetPeakStats(card);
+  c10::cuda::CUDACachingAllocator::resetPeakStats(gpu);
 }
 
 bool cuda::pin(void* memory, std::size_t bytes) {
@@ -76,12 +76,12 @@ bool cuda::pin(void* memory, std::size_t bytes) {
 
 void cuda::unpin(void* memory) { C10_CUDA_CHECK_WARN(cudaHostUnregister(memory)); }
 
-std::function<void()> cuda::on_side_stream(c10::DeviceIndex card, int stream, const std::function<void()>& work) {
+std::function<void()> cuda::on_side_stream(c10::DeviceIndex gpu, int stream, const std::function<void()>& work) {
   // A process has one GPU.
-  static const std::array kStreams = {c10::cuda::getStreamFromPool(/*isHighPriority=*/false, card),
-                                      c10::cuda::getStreamFromPool(/*isHighPriority=*/false, card)};
+  static const std::array kStreams = {c10::cuda::getStreamFromPool(/*isHighPriority=*/false, gpu),
+                                      c10::cuda::getStreamFromPool(/*isHighPriority=*/false, gpu)};
   const c10::cuda::CUDAStream side = kStreams.at(stream);
-  const c10::cuda::CUDAStream main = c10::cuda::getCurrentCUDAStream(card);
+  const c10::cuda::CUDAStream main = c10::cuda::getCurrentCUDAStream(gpu);
   at::cuda::CUDAEvent queued;
   queued.record(main);
   queued.block(side);
@@ -124,16 +124,16 @@ namespace {
 
 }  // namespace
 
-void cuda::open(c10::DeviceIndex /*card*/) { refuse(); }
-int cuda::capability(c10::DeviceIndex /*card*/) { refuse(); }
+void cuda::open(c10::DeviceIndex /*GPU*/) { refuse(); }
+int cuda::capability(c10::DeviceIndex /*GPU*/) { refuse(); }
 void cuda::synchronize_current_stream() { refuse(); }
 void cuda::synchronize() { refuse(); }
-std::int64_t cuda::peak_bytes(c10::DeviceIndex /*card*/) { refuse(); }
-void cuda::forget_peak(c10::DeviceIndex /*card*/) { refuse(); }
+std::int64_t cuda::peak_bytes(c10::DeviceIndex /*GPU*/) { refuse(); }
+void cuda::forget_peak(c10::DeviceIndex /*GPU*/) { refuse(); }
 bool cuda::pin(void* /*memory*/, std::size_t /*bytes*/) { refuse(); }
 void cuda::unpin(void* /*memory*/) { refuse(); }
 
-std::function<void()> cuda::on_side_stream(c10::DeviceIndex /*card*/, int /*stream*/,
+std::function<void()> cuda::on_side_stream(c10::DeviceIndex /*GPU*/, int /*stream*/,
                                            const std::function<void()>& /*work*/) {
   refuse();
 }

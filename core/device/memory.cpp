@@ -13,8 +13,8 @@
 #include <mutex>
 
 #include "base/failure_words.h"
+#include "base/format.h"
 #include "base/system.h"
-#include "base/wording.h"
 #include "device/cuda.h"
 #include "device/tensor_heap.h"
 

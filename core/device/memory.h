@@ -5,11 +5,11 @@
 
 #include "device/device.h"
 
-// With no card, the processor stands in as the device, and pinned tensors are the host's: they are counted apart.
+// With no GPU, the CPU stands in as the device, and pinned tensors are the host's: they are counted apart.
 
 namespace trainyard {
 
-/// Makes the processor's tensors countable. prepare_host() calls it.
+/// Makes the CPU's tensors countable. prepare_host() calls it.
 void count_host_tensors();
 
 /// A flat tensor in the host's memory, which `device` can copy to and from while it computes. Where the driver
@@ -35,7 +35,7 @@ std::int64_t peak_tensor_bytes(at::Device device);
 /// Starts that count again from what is alive now.
 void forget_peak(at::Device device);
 
-/// The most memory that this process has held: allocated on a card, or resident on the host.
+/// The most memory that this process has held: allocated on a GPU, or resident on the host.
 std::int64_t peak_bytes(at::Device device);
 
 }  // namespace trainyard

@@ -8,7 +8,7 @@
 #include <stdexcept>
 #include <vector>
 
-#include "hub/byte_cursor.h"
+#include "weights/byte_cursor.h"
 
 namespace trainyard {
 namespace {

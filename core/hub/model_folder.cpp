@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 #include "hub/cached_model.h"
-#include "hub/tensor_reader.h"
+#include "weights/tensor_reader.h"
 
 namespace trainyard {
 namespace {

@@ -7,14 +7,14 @@
 namespace trainyard {
 
 Tensor class_probabilities(Executor& executor, const ImageFormat& format, std::span<const std::uint8_t> pixels) {
-  constexpr std::size_t kPicturesAtOnce = 256;
-  const std::size_t picture_bytes = format.picture_bytes();
+  constexpr std::size_t kImagesAtOnce = 256;
+  const std::size_t image_bytes = format.image_bytes();
   Tensors parts;
   while (!pixels.empty()) {
-    const auto some = pixels.first(std::min(pixels.size(), kPicturesAtOnce * picture_bytes));
-    const MicroBatch pictures{.lengths = std::vector<std::int64_t>(some.size() / picture_bytes, 1),
-                              .pixels = {some.begin(), some.end()}};
-    const Batch batch = make_batch(pictures, executor.plan(), executor.mesh().device, std::nullopt);
+    const auto some = pixels.first(std::min(pixels.size(), kImagesAtOnce * image_bytes));
+    const MicroBatch images{.lengths = std::vector<std::int64_t>(some.size() / image_bytes, 1),
+                            .pixels = {some.begin(), some.end()}};
+    const Batch batch = make_batch(images, executor.plan(), executor.mesh().device, std::nullopt);
     parts.push_back(executor.logits(batch).softmax(1).cpu());
     pixels = pixels.subspan(some.size());
   }

@@ -9,7 +9,7 @@
 
 #include "infer/sampling.h"
 #include "parallel/executor.h"
-#include "text/text_format.h"
+#include "text/chat/text_format.h"
 
 // Every rank must make the same calls. A prompt has at least one token, and no more than the model has positions.
 

@@ -3,13 +3,13 @@
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/zeros.h>
 
-#include "ops/autograd.h"
-#include "ops/product.h"
+#include "kernels/autograd.h"
+#include "kernels/matmul.h"
 
 namespace trainyard {
 namespace {
 
-/// A processor's product would widen its operands anyway, and they are smaller before they are spread into patches.
+/// A CPU's product would widen its operands anyway, and they are smaller before they are spread into patches.
 at::ScalarType operand_type(const Tensor& x) { return backend_of(x).has_mixed_matmul ? x.scalar_type() : at::kFloat; }
 
 /// The side of the padded input that the taps read.
@@ -21,12 +21,12 @@ Tensor reframe(const Tensor& maps, std::int64_t shift, std::int64_t side) {
   return shift == 0 && after == 0 ? maps : at::constant_pad_nd(maps, {0, 0, shift, after, shift, after});
 }
 
-/// A view: [pictures, side, side, taps, taps, channels].
+/// A view: [images, side, side, taps, taps, channels].
 Tensor windows(const Tensor& padded, const Convolution& map) {
   return padded.unfold(1, map.taps, map.stride).unfold(2, map.taps, map.stride).permute({0, 1, 2, 4, 5, 3});
 }
 
-/// [pictures·side·side, taps·taps·inputs]
+/// [images·side·side, taps·taps·inputs]
 Tensor patches(const Tensor& x, const Convolution& map) {
   const Tensor padded = reframe(x.to(operand_type(x)), map.padding - map.first_tap, reach(map));
   return windows(padded, map).reshape({-1, map.taps * map.taps * x.size(3)});

@@ -18,10 +18,10 @@ struct Convolution {
   std::int64_t side = 0;  ///< How many outputs to compute, from the first.
 };
 
-/// [pictures, input side, input side, inputs] to [pictures, side, side, outputs].
+/// [images, input side, input side, inputs] to [images, side, side, outputs].
 ///
-/// It is one matrix product over the input's patches, and so rounds as ops/product.h says on every device. cuDNN would
-/// take fp32 at TF32's precision, and round a weight's gradient to 16 bits.
+/// It is one matrix product over the input's patches, and so rounds as kernels/matmul.h says on every device. cuDNN
+/// would take fp32 at TF32's precision, and round a weight's gradient to 16 bits.
 Tensor convolve(const Tensor& input, const Convolution& map);
 
 }  // namespace trainyard

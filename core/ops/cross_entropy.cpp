@@ -3,9 +3,9 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/empty.h>
 
-#include "ops/autograd.h"
-#include "ops/kernels/kernels.h"
-#include "ops/product.h"
+#include "kernels/autograd.h"
+#include "kernels/kernels.h"
+#include "kernels/matmul.h"
 
 namespace trainyard {
 namespace {
@@ -35,7 +35,7 @@ Tensor head_backward(const Tensor& logits_gradient, const Tensor& hidden, const 
       {through(head.weight, own_columns(hidden, head)), through(*head.low_rank, added_columns(hidden, head))}, 1);
 }
 
-/// On the processor they are fp32. On a card the time goes into moving them, so they have the operands' type, as in
+/// On the CPU they are fp32. On a GPU the time goes into moving them, so they have the operands' type, as in
 /// transformers, and each row starts on a cache line.
 Tensor chunk_logits(const Tensor& hidden, const Tensor& head) {
   if (!backend_of(hidden).has_mixed_matmul) return product_fp32(hidden, head.t());

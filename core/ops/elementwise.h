@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include "ops/autograd.h"
-#include "ops/kernels/kernels.h"
+#include "kernels/autograd.h"
+#include "kernels/kernels.h"
 
 namespace trainyard {
 

@@ -2,9 +2,9 @@
 
 #include <ATen/TensorOperators.h>
 
-#include "ops/autograd.h"
-#include "ops/kernels/kernels.h"
-#include "ops/product.h"
+#include "kernels/autograd.h"
+#include "kernels/kernels.h"
+#include "kernels/matmul.h"
 
 namespace trainyard {
 namespace {

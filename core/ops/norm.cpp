@@ -5,7 +5,7 @@
 
 #include <utility>
 
-#include "ops/kernels/kernels.h"
+#include "kernels/kernels.h"
 
 namespace trainyard {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/autograd.h"
+#include "kernels/autograd.h"
 #include "ops/weight.h"
 
 // Over the last dimension of [tokens, width], computed in fp32. The weights must outlive the backward pass.

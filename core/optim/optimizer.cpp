@@ -7,7 +7,7 @@
 #include <cmath>
 
 #include "base/activity.h"
-#include "ops/kernels/kernels.h"
+#include "kernels/kernels.h"
 
 namespace trainyard {
 namespace {

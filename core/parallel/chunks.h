@@ -4,7 +4,7 @@
 #include <map>
 #include <vector>
 
-#include "models/block.h"
+#include "nn/block.h"
 #include "parallel/mesh.h"
 #include "parallel/pool.h"
 #include "plan/actions.h"

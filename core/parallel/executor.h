@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "models/block.h"
+#include "nn/block.h"
 #include "parallel/chunks.h"
 #include "parallel/timeline.h"
 #include "plan/actions.h"

@@ -11,7 +11,7 @@
 
 #include "base/error.h"
 #include "base/system.h"
-#include "plan/hardware.h"
+#include "system/hardware.h"
 
 namespace trainyard {
 namespace {

@@ -89,7 +89,7 @@ Mesh Meeting::form_mesh(const ParallelSettings& parallel, std::size_t embedding_
   const int width = place_.ranks / stages;
   const int stage = place_.rank / width;
   const int column = place_.rank % width;
-  // A single rank that asks for NCCL gets it, which is all of NCCL that a machine with one card can try.
+  // A single rank that asks for NCCL gets it, which is all of NCCL that a machine with one GPU can try.
   if (width > 1 || parallel.backend == Collectives::kNccl)
     mesh.data = connect(fmt::format("data {}", stage), column, width);
   if (stages > 1) mesh.pipeline = connect(fmt::format("pipeline {}", column), stage, stages);

@@ -13,7 +13,7 @@ struct Mesh {
   Group control;  ///< All ranks: decisions and totals, always on the host, so that a pause never waits inside NCCL.
   Group saving;   ///< The same ranks, for the threads that write checkpoints meanwhile.
 
-  // NCCL on cards, Gloo on the processor.
+  // NCCL on GPUs, Gloo on the CPU.
   Group data;      ///< This stage's ranks: gradients and weights.
   Group pipeline;  ///< The ranks that take the same samples, by stage.
   Group ends;      ///< Those of them with the embedding and the head, which may share a tied weight.

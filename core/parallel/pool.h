@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "device/device.h"
-#include "plan/residence.h"
+#include "plan/offload.h"
 
 namespace trainyard {
 

@@ -8,9 +8,9 @@
 #include <numeric>
 
 #include "base/error.h"
-#include "base/network.h"
-#include "base/slurm.h"
 #include "base/system.h"
+#include "system/network.h"
+#include "system/slurm.h"
 
 namespace trainyard {
 namespace {

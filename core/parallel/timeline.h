@@ -6,11 +6,11 @@
 
 #include "base/stopwatch.h"
 #include "device/device.h"
-#include "plan/time_use.h"
+#include "metrics/time_use.h"
 
 namespace trainyard {
 
-/// Adds up how long a device spends in each phase. A card's marks are queued with its work, so they hold nothing up.
+/// Adds up how long a device spends in each phase. A GPU's marks are queued with its work, so they hold nothing up.
 class Timeline {
  public:
   explicit Timeline(at::Device device) : device_(device) {}
@@ -18,7 +18,7 @@ class Timeline {
   /// Ends the phase before.
   void enter(Phase phase);
 
-  /// Up to now, so it waits for a card to get there.
+  /// Up to now, so it waits for a GPU to get there.
   [[nodiscard]] decltype(TimeUse::seconds) seconds();
 
  private:
@@ -32,8 +32,8 @@ class Timeline {
 
   at::Device device_;
   Phase phase_ = Phase::kIdle;
-  Clock::time_point since_ = Clock::now();  ///< On the processor.
-  std::deque<Mark> marks_;                  ///< On a card.
+  Clock::time_point since_ = Clock::now();  ///< On the CPU.
+  std::deque<Mark> marks_;                  ///< On a GPU.
   TimeUse use_;
 };
 

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "plan/offload.h"
 #include "plan/plan.h"
-#include "plan/residence.h"
 
 // What the executor does, in order. A list depends on the plan and the number of micro-batches, never on the data, so
 // all ranks of a stage issue the same collectives in the same order, and neighbouring stages' messages match.

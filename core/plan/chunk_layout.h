@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "plan/model_spec.h"
+#include "model/model_spec.h"
 #include "plan/stages.h"
 
 namespace trainyard {

@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 #include "base/system.h"
-#include "plan/residence.h"
+#include "plan/offload.h"
 #include "recipe/recipe.h"
 
 namespace trainyard {

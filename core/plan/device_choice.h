@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "plan/hardware.h"
-#include "plan/rank_device.h"
 #include "recipe/choices.h"
+#include "system/hardware.h"
+#include "system/rank_device.h"
 
 // From a recipe and the machine to the devices that its ranks get.
 

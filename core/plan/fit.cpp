@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/wording.h"
+#include "base/format.h"
 #include "plan/device_choice.h"
 #include "recipe/recipe.h"
 #include "recipe/settings.h"

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "plan/hardware.h"
 #include "plan/plan.h"
+#include "system/hardware.h"
 
 namespace trainyard {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "plan/hardware.h"
 #include "plan/plan.h"
+#include "system/hardware.h"
 
 namespace trainyard {
 

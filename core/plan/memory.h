@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "plan/residence.h"
+#include "plan/offload.h"
 
 namespace trainyard {
 

@@ -6,10 +6,10 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/wording.h"
+#include "base/format.h"
 #include "plan/layout_search.h"
 #include "plan/memory.h"
-#include "plan/residence.h"
+#include "plan/offload.h"
 #include "plan/step_time.h"
 #include "recipe/recipe.h"
 

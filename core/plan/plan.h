@@ -6,15 +6,15 @@
 #include <vector>
 
 #include "data/packing.h"
-#include "plan/block_costs.h"
+#include "model/costs/block_costs.h"
+#include "model/model_spec.h"
 #include "plan/chunk_layout.h"
-#include "plan/model_spec.h"
-#include "plan/rank_device.h"
 #include "plan/stages.h"
 #include "plan/workload.h"
 #include "recipe/choices.h"
 #include "recipe/optimizer_settings.h"
 #include "recipe/parallel_settings.h"
+#include "system/rank_device.h"
 
 namespace trainyard {
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "plan/block_costs.h"
+#include "model/costs/block_costs.h"
 #include "recipe/parallel_settings.h"
 
 namespace trainyard {

@@ -52,7 +52,7 @@ Workload Workload::of(const Dataset& samples, const Recipe& recipe) {
   if (recipe.task == Task::kImage) {
     constexpr std::int64_t kLabelAndOrigin = 24;
     const auto& images = samples.as<ImageSamples>();
-    workload.held_bytes = images.size() * (images.format().picture_bytes() + kLabelAndOrigin);
+    workload.held_bytes = images.size() * (images.format().image_bytes() + kLabelAndOrigin);
   }
   std::int64_t seen = 0;
   for (auto step = order.next({}); step && seen < kMostSamples; step = order.next(step->after)) {

@@ -13,7 +13,7 @@ enum class ReduceType : std::uint8_t { kFp32, kBf16 };
 
 struct ParallelSettings {
   DeviceType device = DeviceType::kAuto;
-  std::vector<std::int64_t> devices;  ///< Card numbers. Empty: all.
+  std::vector<std::int64_t> devices;  ///< GPU numbers. Empty: all.
   std::optional<std::int64_t> ranks;
   std::optional<std::int64_t> zero;
   Placement placement = Placement::kDevice;

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "base/wording.h"
+#include "base/format.h"
 #include "recipe/draft.h"
 #include "recipe/keys.h"
 #include "recipe/step_ranges.h"

@@ -74,7 +74,7 @@ bool keeps_activations(const Recipe& r) { return r.train.recompute != true; }
 bool uses_adam(const Recipe& recipe) { return recipe.optimizer.type != OptimizerType::kSgd; }
 bool validates(const Recipe& recipe) { return !recipe.data.validation.empty() || recipe.data.validation_fraction > 0; }
 bool tunes_on_rows(const Recipe& recipe) { return recipe.task == Task::kSft; }
-bool may_use_cards(const Recipe& recipe) { return recipe.parallel.device != DeviceType::kCpu; }
+bool may_use_gpus(const Recipe& recipe) { return recipe.parallel.device != DeviceType::kCpu; }
 bool reads_text(const Recipe& recipe) { return recipe.task != Task::kImage; }
 bool hears(const Recipe& recipe) { return recipe.task == Task::kSpeech; }
 bool reads_rows(const Recipe& recipe) { return reads_text(recipe) && !hears(recipe); }
@@ -111,7 +111,7 @@ void add_run_rows(Rows& rows) {
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.task; }, {
       .key = "task", .label = "Task",
       .help = "sft learns the replies of chats and prompt/response pairs. pretrain learns every token of plain text. "
-              "image learns the classes of pictures. speech learns to write what is said in recordings.",
+              "image learns the classes of images. speech learns to write what is said in recordings.",
       .type = kChoice, .basic = true, .choices = {"sft", "pretrain", "image", "speech"}}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.output; }, {
       .key = "output", .label = "Run folder",
@@ -358,7 +358,7 @@ void add_train_rows(Rows& rows) {
       .type = kInteger, .range = kFromZero}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.deterministic; }, {
       .key = "train.deterministic", .label = "Deterministic kernels",
-      .help = "Uses only kernels that repeat bit for bit, which is slower on a card. The processor's always do.",
+      .help = "Uses only kernels that repeat bit for bit, which is slower on a GPU. The CPU's always do.",
       .type = kBool}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.train.max_restarts; }, {
       .key = "train.max_restarts", .label = "Restarts",
@@ -498,10 +498,10 @@ void add_parallel_rows(Rows& rows) {
       .key = "parallel.devices", .label = "GPUs",
       .help = "The numbers of the GPUs to use. all leaves out those that are too old, or much weaker than the best.",
       .type = kIntegerList, .range = {.min = 0, .max = 1023}, .items_are_words = true, .automatic = "all",
-      .condition = "on cuda", .applies = may_use_cards}));
+      .condition = "on cuda", .applies = may_use_gpus}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.parallel.ranks; }, {
       .key = "parallel.ranks", .label = "Ranks",
-      .help = "Training processes in all. auto is one for each card, or on cpu one for each pipeline stage.",
+      .help = "Training processes in all. auto is one for each GPU, or on cpu one for each pipeline stage.",
       .type = kInteger, .basic = true, .range = {.min = 1, .max = 4096}, .automatic = "auto"}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.parallel.zero; }, {
       .key = "parallel.zero", .label = "ZeRO stage",
@@ -538,9 +538,9 @@ void add_parallel_rows(Rows& rows) {
       .condition = "with a pipeline", .applies = has_stages}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.parallel.backend; }, {
       .key = "parallel.backend", .label = "Communication",
-      .help = "auto is nccl between cards, and else gloo. gloo goes through the host's memory, and lets ranks share a "
-              "card.",
-      .type = kChoice, .choices = {"auto", "nccl", "gloo"}, .condition = "on cuda", .applies = may_use_cards}));
+      .help = "auto is nccl between GPUs, and else gloo. gloo goes through the host's memory, and lets ranks share a "
+              "gpu.",
+      .type = kChoice, .choices = {"auto", "nccl", "gloo"}, .condition = "on cuda", .applies = may_use_gpus}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.parallel.reduce_dtype; }, {
       .key = "parallel.reduce_dtype", .label = "Reduction dtype",
       .help = "The dtype in which gradients cross the link between ranks. bf16 halves the bytes, and rounds each sum.",
@@ -548,7 +548,7 @@ void add_parallel_rows(Rows& rows) {
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.parallel.link_speed; }, {
       .key = "parallel.link_speed", .label = "Link speed",
       .help = "The GB/s between GPUs that step times are estimated with. auto goes by their NVLinks or PCIe slots.",
-      .type = kNumber, .range = {.min = 0.001, .max = 1e6}, .automatic = "auto", .condition = "on cuda", .applies = may_use_cards}));
+      .type = kNumber, .range = {.min = 0.001, .max = 1e6}, .automatic = "auto", .condition = "on cuda", .applies = may_use_gpus}));
   rows.push_back(bound(+[](Recipe& r) -> auto& { return r.parallel.heartbeat_timeout; }, {
       .key = "parallel.heartbeat_timeout", .label = "Heartbeat time-out",
       .help = "Seconds without a heartbeat after which a rank counts as frozen. A slow step does not silence one. "

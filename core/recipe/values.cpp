@@ -8,8 +8,8 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/format.h"
 #include "base/user_folders.h"
-#include "base/wording.h"
 #include "recipe/draft.h"
 
 namespace trainyard {

@@ -9,7 +9,7 @@
 #include "base/files.h"
 #include "base/versioned.h"
 #include "recipe/settings.h"
-#include "recipe/yaml.h"
+#include "recipe/yaml/recipe_yaml.h"
 #include "run/run_folder.h"
 
 namespace trainyard {

@@ -8,7 +8,7 @@
 #include "base/json.h"
 #include "data/dataset.h"
 #include "data/source_losses.h"
-#include "plan/time_use.h"
+#include "metrics/time_use.h"
 
 // What a run says about itself: the rows of metrics.jsonl and events.jsonl, and its status.
 
@@ -26,7 +26,7 @@ struct MetricsRow {
   std::int64_t samples = 0;
   std::int64_t tokens = 0;
   double seconds = 0;
-  std::optional<std::int64_t> peak_bytes;  ///< Rank 0's peak so far: allocated on its card, or resident on the host.
+  std::optional<std::int64_t> peak_bytes;  ///< Rank 0's peak so far: allocated on its GPU, or resident on the host.
   std::optional<double> loss_scale;        ///< The one that an fp16 step used.
   bool skipped = false;
   std::vector<SourceLoss> sources;  ///< Where the split has several: those that had a sample.

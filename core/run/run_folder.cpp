@@ -7,11 +7,12 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "base/wording.h"
+#include "base/format.h"
 #include "recipe/draft.h"
 #include "recipe/moved_run.h"
+#include "recipe/settings_file.h"
 #include "recipe/values.h"
-#include "recipe/yaml.h"
+#include "recipe/yaml/recipe_yaml.h"
 #include "run/run_lock.h"
 
 namespace trainyard {

@@ -10,7 +10,7 @@
 namespace trainyard {
 namespace {
 
-/// Small enough to be parsed while it is still in the processor's cache.
+/// Small enough to be parsed while it is still in the CPU's cache.
 constexpr std::int64_t kBlockBytes = 120'000;
 
 /// The whole lines from `offset` on: about a block of them, and more only if one line is longer than that.

@@ -25,7 +25,7 @@ std::optional<std::string> BadSamples::excess(const std::string& split) const {
   if (static_cast<double>(seen_.size()) <= most_share_ * static_cast<double>(dataset_.size())) return std::nullopt;
   return fmt::format(
       "{} of the {} {} clips do not decode, which is more than data.max_bad_share allows. The run is "
-      "saved. Resume with a higher share, or mend the data and resume with --allow-changed-inputs.",
+      "saved. Resume with a higher share, or fix the data and resume with --allow-changed-inputs.",
       seen_.size(), dataset_.size(), split);
 }
 

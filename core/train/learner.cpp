@@ -18,8 +18,8 @@
 #include "device/memory.h"
 #include "infer/generate.h"
 #include "infer/transcribe.h"
-#include "ops/kernels/fallback.h"
-#include "ops/product.h"
+#include "kernels/fallback.h"
+#include "kernels/matmul.h"
 #include "plan/memory.h"
 
 namespace trainyard {

@@ -4,13 +4,13 @@
 #include <string>
 
 #include "data/step_stream.h"
+#include "job/job.h"
 #include "optim/optimizer.h"
 #include "parallel/executor.h"
-#include "plan/job.h"
-#include "run/checkpoints.h"
+#include "run/checkpoints/checkpoints.h"
+#include "run/logging/sample_log.h"
 #include "run/records.h"
 #include "run/run_folder.h"
-#include "run/sample_log.h"
 #include "train/bad_samples.h"
 
 namespace trainyard {

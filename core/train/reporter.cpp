@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/network.h"
 #include "run/journal.h"
+#include "system/network.h"
 
 namespace trainyard {
 namespace {

@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
+#include "job/job.h"
 #include "parallel/mesh.h"
-#include "plan/job.h"
 #include "run/changes.h"
-#include "run/run_writer.h"
+#include "run/logging/run_writer.h"
 
 namespace trainyard {
 

@@ -7,10 +7,10 @@
 
 #include "base/error.h"
 #include "device/memory.h"
-#include "models/batch.h"
-#include "ops/kernels/fallback.h"
-#include "ops/kernels/gpu_attention.h"
-#include "ops/kernels/trial.h"
+#include "kernels/fallback.h"
+#include "kernels/gpu_attention.h"
+#include "kernels/self_test.h"
+#include "nn/batch.h"
 #include "parallel/link_check.h"
 
 namespace trainyard {

@@ -12,10 +12,10 @@
 #include "base/error.h"
 #include "base/failure_words.h"
 #include "device/memory.h"
-#include "ops/product.h"
-#include "plan/schedule.h"
+#include "kernels/matmul.h"
 #include "recipe/step_ranges.h"
-#include "recipe/yaml.h"
+#include "recipe/yaml/recipe_yaml.h"
+#include "schedule/learning_rate.h"
 #include "train/learner.h"
 #include "train/reporter.h"
 #include "train/saver.h"
@@ -199,7 +199,7 @@ class Trainer {
   /// What cannot be written pauses the run, whose state would otherwise be at risk or lost. Returns `failure`.
   std::optional<std::string> pause_on(std::optional<std::string> failure) {
     if (failure) {
-      const std::string message = *failure + " The run is paused with nothing lost. Mend that, then continue.";
+      const std::string message = *failure + " The run is paused with nothing lost. Fix that, then continue.";
       reporter_.record("notice", {{"message", message}});
       set_state(RunState::kPaused, "paused");
       reporter_.publish_hold(message);

@@ -2,8 +2,8 @@
 
 #include <atomic>
 
+#include "job/job.h"
 #include "parallel/mesh.h"
-#include "plan/job.h"
 
 namespace trainyard {
 

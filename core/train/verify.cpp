@@ -7,9 +7,9 @@
 #include <map>
 
 #include "checkpoint/pieces.h"
-#include "run/manifest.h"
+#include "diagnostics/verify_result.h"
+#include "run/checkpoints/manifest.h"
 #include "run/tails.h"
-#include "run/verdict.h"
 #include "train/learner.h"
 
 namespace trainyard {

@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
+#include "job/job.h"
 #include "parallel/mesh.h"
-#include "plan/job.h"
 
 // The engine's two halves of `trainyard verify`. Both work in job.recipe.output, a scratch folder.
 
@@ -13,8 +13,8 @@ namespace trainyard {
 /// checkpoint. Every rank must call it.
 void record_steps(const Job& job, const Mesh& mesh, std::int64_t steps);
 
-/// On one rank: repeats each recorded step and writes the verdict (run/verdict.h). It starts each from the recorded
-/// weights, since two trainings would drift apart as Adam turns rounding noise into whole steps.
+/// On one rank: repeats each recorded step and writes the verdict (diagnostics/verify_result.h). It starts each from
+/// the recorded weights, since two trainings would drift apart as Adam turns rounding noise into whole steps.
 void compare_steps(const Job& job, const Mesh& mesh);
 
 }  // namespace trainyard

@@ -67,8 +67,8 @@ class Checker:
                 words = generator.choices(["yard", "train", "wagon", "signal"], k=(1, 25, 4)[index % 3])
                 print(json.dumps({"prompt": f"Row {index}?", "completion": " ".join(words)}), file=rows)
         (folder / "recipe.yaml").write_text(RECIPE)
-        self.pictures = folder / "noise-images-idx3-ubyte"
-        self.pictures.write_bytes(struct.pack(">4I", 0x803, 20, 28, 28) + generator.randbytes(20 * 28 * 28))
+        self.images = folder / "noise-images-idx3-ubyte"
+        self.images.write_bytes(struct.pack(">4I", 0x803, 20, 28, 28) + generator.randbytes(20 * 28 * 28))
         (folder / "noise-labels-idx1-ubyte").write_bytes(struct.pack(">2I", 0x801, 20) + bytes(range(4)) * 5)
 
         self.clips = folder / "clips.jsonl"
@@ -181,8 +181,8 @@ class Checker:
         yield "fp16 offload", partial(self.check_training, model, "fp16", *offloaded)
         yield "verify", partial(self.check_verify, *offloaded)
         alexnet = ("task=image", "model.source=preset:alexnet", "optimizer.lr=1e-4")
-        pictures = (f"data.train={self.pictures}", f"data.validation={self.pictures}")
-        yield "alexnet fp32", partial(self.check_training, alexnet + pictures, "fp32")
+        images = (f"data.train={self.images}", f"data.validation={self.images}")
+        yield "alexnet fp32", partial(self.check_training, alexnet + images, "fp32")
         speech = (*SPEECH, f"data.train={self.clips}", f"data.validation={self.clips}")
         whisper, paraformer = ((*speech, f"model.encoder=preset:tiny-{kind}") for kind in ("whisper", "paraformer"))
         yield "Whisper fp32", partial(self.check_training, whisper, "fp32")

@@ -4,11 +4,11 @@
 #include <system_error>
 
 #include "base/files.h"
+#include "base/format.h"
 #include "base/hash.h"
 #include "base/json.h"
 #include "base/memory_limits.h"
 #include "base/random.h"
-#include "base/wording.h"
 #include "support/registry.h"
 #include "support/scratch.h"
 

@@ -7,8 +7,8 @@ import tempfile
 from pathlib import Path
 
 import growth
+import images
 import memory
-import pictures
 import prepare
 import saves
 import speech
@@ -19,7 +19,7 @@ BENCHMARKS = {
     "fine-tune": speed.fine_tune,
     "lora": speed.lora,
     "sharded": speed.sharded,
-    "pictures": pictures.pictures,
+    "pictures": images.images,
     "growth": growth.growth,
     "memory": memory.memory,
     "precision": speed.precision,

@@ -6,7 +6,7 @@ import shutil
 import sys
 import time
 
-from harness import TRAINYARD, execute, json_lines, processor_name
+from harness import TRAINYARD, cpu_name, execute, json_lines
 
 # Rows, steps and tokens in a row.
 JOBS = {
@@ -44,7 +44,7 @@ def measure(folder, rows, steps, length):
 
 def growth(arguments, folder):
     """ten times the rows, the steps or the length"""
-    print(f"Cores: {arguments.cores} of {processor_name()}.\n")
+    print(f"Cores: {arguments.cores} of {cpu_name()}.\n")
     print("| Ten times the | Rows | Steps | Length | GFLOP | Seconds | Peak memory, MB |\n" + "| --- " * 7 + "|")
     for name, sizes in JOBS.items():
         for rows, steps, length in sizes:

@@ -109,7 +109,7 @@ def tokens_per_second(rows):
     return sum(row["tokens"] for row in timed) / sum(row["seconds"] for row in timed)
 
 
-def processor_name():
+def cpu_name():
     found = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     return found[1] if found else os.uname().machine
 
@@ -130,7 +130,7 @@ def run_rounds(contenders, arguments, folder, loss_tolerance, lora=None):
 
     trained = f"LoRA of rank {lora['rank']}" if lora else "every weight"
     print(f"{arguments.model}, {trained}, {arguments.batch_size} samples a step from {arguments.data.name}.")
-    print(f"Cores: {arguments.cores} of {processor_name()}.", end=" ")
+    print(f"Cores: {arguments.cores} of {cpu_name()}.", end=" ")
     print(f"torch {version('torch')}, transformers {version('transformers')}.")
     print(f"Rounds: {arguments.rounds}. Timed steps in each: {arguments.steps}.", end=" ")
     print(f"Losses agree within {max(differences):.1e}.\n")

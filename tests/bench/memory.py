@@ -5,7 +5,7 @@ import os
 import sys
 
 from growth import PEAK_OF
-from harness import TRAINYARD, execute, json_lines, processor_name, tokens_per_second, write_recipe
+from harness import TRAINYARD, cpu_name, execute, json_lines, tokens_per_second, write_recipe
 
 STEPS, SETTLED_STEP = 300, 30
 MOST_GROWTH, MOST_ERROR = 0.05, 0.15
@@ -26,7 +26,7 @@ def memory(arguments, folder):
 
     tokens = [row["tokens"] for row in rows]
     print(f"{arguments.model}, LoRA of rank 16, {len(rows)} steps of {min(tokens)} to {max(tokens)} tokens.")
-    print(f"Cores: {arguments.cores} of {processor_name()}. {tokens_per_second(rows):.0f} tokens/s.\n")
+    print(f"Cores: {arguments.cores} of {cpu_name()}. {tokens_per_second(rows):.0f} tokens/s.\n")
     figures = {"The plan": planned}
     figures |= {f"Step {step}": rows[step - 1]["peak_bytes"] for step in (1, SETTLED_STEP, 100, STEPS)}
     figures |= {"After the last save": rank["peak_bytes"], "As the system counted": from_outside}

@@ -11,7 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import numpy
-from harness import TRAINYARD, execute, median_and_range, processor_name
+from harness import TRAINYARD, cpu_name, execute, median_and_range
 
 DOCUMENT_BYTES = 4000
 DOCUMENTS_AT_ONCE = 1000
@@ -106,7 +106,7 @@ def compare(arguments, tokenizer, folder):
         shutil.rmtree(cache)
 
     print(f"{arguments.model}'s tokenizer on {arguments.megabytes} MB grown from {arguments.data.name}.")
-    print(f"Cores: {arguments.cores} of {processor_name()}. tokenizers {version('tokenizers')}.", end=" ")
+    print(f"Cores: {arguments.cores} of {cpu_name()}. tokenizers {version('tokenizers')}.", end=" ")
     print(f"Rounds: {arguments.rounds}. All {tokens} ids agree.\n")
     print("| | Seconds | MB a second |\n| --- | --- | --- |")
     for name, times in seconds.items():

@@ -12,11 +12,11 @@ from harness import (
     HERE,
     TRAINYARD,
     WARM_UP_STEPS,
+    cpu_name,
     execute,
     json_lines,
     loss_difference,
     median_and_range,
-    processor_name,
 )
 
 RATE = 16000
@@ -94,7 +94,7 @@ def compare(arguments, clips, folder):
         difference = max(difference, loss_difference(results, 1e-4))
 
     print(f"{ENCODER}, an adapter and {arguments.model} with LoRA, {arguments.batch_size} clips a step.")
-    print(f"Cores: {arguments.cores} of {processor_name()}. torch {version('torch')}.", end=" ")
+    print(f"Cores: {arguments.cores} of {cpu_name()}. torch {version('torch')}.", end=" ")
     print(
         f"Rounds: {arguments.rounds}. Timed steps in each: {arguments.steps}. Losses agree within {difference:.1e}.\n"
     )

@@ -13,7 +13,7 @@ import urllib.request
 from contextlib import contextmanager
 from importlib.metadata import version
 
-from harness import TRAINYARD, execute, median_and_range, processor_name
+from harness import TRAINYARD, cpu_name, execute, median_and_range
 
 PROGRAM = TRAINYARD.parents[1] / "tests" / "bin" / "window_bench"
 
@@ -89,6 +89,6 @@ def window(arguments, folder):
         ),
         "Idle with all that in view, of a core": spread(lambda each: each["idle_share"], "{:.2%}"),
     }
-    print(f"Cores: {arguments.cores} of {processor_name()}. TensorBoard {version('tensorboard')}.", end=" ")
+    print(f"Cores: {arguments.cores} of {cpu_name()}. TensorBoard {version('tensorboard')}.", end=" ")
     print(f"Rounds: {arguments.rounds}.\n\n| | Median (range) |\n| --- | --- |")
     print("\n".join(f"| {name} | {figure} |" for name, figure in rows.items()))

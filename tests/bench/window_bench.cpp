@@ -13,12 +13,12 @@
 #include "../ui/made_runs.h"
 #include "base/files.h"
 #include "run/journal.h"
+#include "run/logging/tensorboard.h"
 #include "run/run_folder.h"
-#include "run/tensorboard.h"
 #include "ui/charts/chart.h"
-#include "ui/models/background.h"
 #include "ui/pages/main_window.h"
 #include "ui/pages/runs_page.h"
+#include "ui/support/background.h"
 
 namespace trainyard {
 namespace {
@@ -117,8 +117,8 @@ class Session {
       }
     });
     figures["spike_pixels"] = spikePixels();
-    if (const QString picture = qEnvironmentVariable("TRAINYARD_UI_KEEP"); !picture.isEmpty()) {
-      window_.grab().save(picture + "/overlay.png");
+    if (const QString image = qEnvironmentVariable("TRAINYARD_UI_KEEP"); !image.isEmpty()) {
+      window_.grab().save(image + "/overlay.png");
     }
     figures["idle_share"] = idleShare();
     figures["frame_ms"] = panAndZoom();
@@ -149,14 +149,14 @@ class Session {
 
   /// How many pixels of the spike's column are inked, between the top of the noise and the spike's own.
   int spikePixels() {
-    const QImage picture = chart().findChild<QCustomPlot*>()->grab().toImage();
+    const QImage image = chart().findChild<QCustomPlot*>()->grab().toImage();
     const double peak = chart().runs().at(kRunWithSpike).history.train.of(Measure::kLoss).values()[kSpikeStep - 1];
-    const QPointF top = chart().toPixels({kSpikeStep, peak}) * picture.devicePixelRatio();
-    const double foot = chart().toPixels({kSpikeStep, 2}).y() * picture.devicePixelRatio();
+    const QPointF top = chart().toPixels({kSpikeStep, peak}) * image.devicePixelRatio();
+    const double foot = chart().toPixels({kSpikeStep, 2}).y() * image.devicePixelRatio();
     int inked = 0;
     for (int y = qRound(top.y()); y < foot; ++y) {
       const auto differs = [&](int dx) {
-        return picture.pixel(qRound(top.x()) + dx, y) != picture.pixel(qRound(top.x()) + 20, y);
+        return image.pixel(qRound(top.x()) + dx, y) != image.pixel(qRound(top.x()) + 20, y);
       };
       inked += differs(-1) || differs(0) || differs(1) ? 1 : 0;
     }

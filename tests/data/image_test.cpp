@@ -6,13 +6,13 @@
 
 #include "base/files.h"
 #include "data/image_samples.h"
+#include "data/images.h"
 #include "data/packing.h"
-#include "data/pictures.h"
 #include "recipe/recipe.h"
 #include "support/registry.h"
 #include "support/scratch.h"
 
-// Qt encodes the pictures, so stb is held to another library.
+// Qt encodes the images, so stb is held to another library.
 
 namespace trainyard::testing {
 namespace {
@@ -30,8 +30,8 @@ std::string idx(const std::vector<std::uint32_t>& shape, const std::string& body
   return bytes + body;
 }
 
-/// Three pictures whose bytes count up from 200, labelled 3, 0 and 1.
-std::string three_pictures() {
+/// Three images whose bytes count up from 200, labelled 3, 0 and 1.
+std::string three_images() {
   std::string body;
   for (int i = 0; i < 3 * kSide * kSide; ++i) body += static_cast<char>(200 + i);
   return idx({3, kSide, kSide}, body);
@@ -78,7 +78,7 @@ MicroBatch whole(const Dataset& dataset) {
 
 Pixels read_back(const std::string& bytes) {
   Scratch scratch;
-  return read_picture(scratch.write("a.png", bytes), kSide);
+  return read_image(scratch.write("a.png", bytes), kSide);
 }
 
 bool is_near(const Pixels& pixels, int level) {
@@ -102,16 +102,16 @@ class ImageTest : public QObject {
       Scratch scratch;
       scratch.write(labels, labels.ends_with(".gz") ? gzipped(three_labels()) : three_labels());
       const Dataset dataset =
-          load(scratch.write(images, images.ends_with(".gz") ? gzipped(three_pictures()) : three_pictures()));
+          load(scratch.write(images, images.ends_with(".gz") ? gzipped(three_images()) : three_images()));
       QCOMPARE(dataset.as<ImageSamples>().format().classes, (Names{"0", "1", "2", "3"}));
       const MicroBatch batch = whole(dataset);
       QCOMPARE(batch.targets, (Numbers{3, 0, 1}));
       QCOMPARE(batch.lengths, (Numbers{1, 1, 1}));
-      QCOMPARE(std::string(batch.pixels.begin(), batch.pixels.end()), three_pictures().substr(16));
+      QCOMPARE(std::string(batch.pixels.begin(), batch.pixels.end()), three_images().substr(16));
     }
   }
 
-  void idxPicturesOfAnotherSizeAreStretched() {
+  void idxImagesOfAnotherSizeAreStretched() {
     Scratch scratch;
     scratch.write("labels", idx({1}, {1}));
     // Two rows of twelve: the upper black, the lower white.
@@ -122,14 +122,14 @@ class ImageTest : public QObject {
   }
 
   void aFaultyIdxPairIsRefusedWithItsCause() {
-    const std::string good = three_pictures();
+    const std::string good = three_images();
     const std::string packed = gzipped(good);
     std::string flipped = packed;
     flipped[packed.size() - 6] ^= 1;
     const std::vector<std::array<std::string, 3>> cases = {
-        {good.substr(0, good.size() - 1), three_labels(), "images: The file is cut short after 2 of its 3 pictures"},
+        {good.substr(0, good.size() - 1), three_labels(), "images: The file is cut short after 2 of its 3 images"},
         {good.substr(0, 9), three_labels(), "ends inside its header"},
-        {good + "x", three_labels(), "goes on after the 3 pictures"},
+        {good + "x", three_labels(), "goes on after the 3 images"},
         {packed.substr(0, packed.size() - 20), three_labels(), "cut short"},
         {packed.substr(0, packed.size() - 3), three_labels(), "cut short"},
         {flipped, three_labels(), "gzip data is damaged"},
@@ -154,7 +154,7 @@ class ImageTest : public QObject {
     VERIFY_CONTAINS(error_of(scratch.path()), "Name one images file, such as a-images-idx3-ubyte.gz");
   }
 
-  void aPictureOfTheModelsSizeKeepsItsBytes() {
+  void anImageOfTheModelsSizeKeepsItsBytes() {
     QImage image(kSide, kSide, QImage::Format_Grayscale8);
     Pixels expected;
     for (int i = 0; i < kSide * kSide; ++i) image.scanLine(i / kSide)[i % kSide] = expected.emplace_back(17 * i);
@@ -174,7 +174,7 @@ class ImageTest : public QObject {
     QVERIFY(is_near(read_back(encoded(filled({0, 0, 0, 128}))), 127));
   }
 
-  void aPictureCutShortIsNeverPadded() {
+  void anImageCutShortIsNeverPadded() {
     for (const char* format : {"PNG", "JPEG", "BMP"}) {
       const std::string bytes = encoded(filled(Qt::red, 8, 8), format);
       // A PNG ends in a checksum that holds no pixel.
@@ -209,29 +209,29 @@ class ImageTest : public QObject {
     scratch.write("Cat/1.png", grey_png(1));
     VERIFY_CONTAINS(error_of(scratch.path(), {"cat", "dog"}), "has the class 'Cat'");
     scratch.write("labels", three_labels());
-    VERIFY_CONTAINS(error_of(scratch.write("images", three_pictures()), {"0", "1", "2"}), "has the class '3'");
+    VERIFY_CONTAINS(error_of(scratch.write("images", three_images()), {"0", "1", "2"}), "has the class '3'");
   }
 
   void aFolderInAnotherLayoutIsRefused() {
     Scratch scratch;
-    VERIFY_CONTAINS(error_of(scratch.path()), "There are no pictures here");
+    VERIFY_CONTAINS(error_of(scratch.path()), "There are no images here");
     for (const char* file : {"train/cat/1.png", "train/dog/1.png", "test/cat/1.png"}) scratch.write(file, grey_png(1));
     QCOMPARE(load(scratch.path()).size(), 1);
-    VERIFY_CONTAINS(error_of(scratch.path() / "train/cat"), "1.png: This picture has no class");
+    VERIFY_CONTAINS(error_of(scratch.path() / "train/cat"), "1.png: This image has no class");
     scratch.write("test/caf\xE9/1.png", grey_png(1));
     VERIFY_CONTAINS(error_of(scratch.path() / "test"), "must be UTF-8");
   }
 
-  void anUnreadablePictureIsAnErrorOrSkipped() {
+  void anUnreadableImageIsAnErrorOrSkipped() {
     Scratch scratch;
     scratch.write("cat/1.jpg", "<html>404</html>");
     scratch.write("cat/2.webp", "RIFF");
-    VERIFY_CONTAINS(error_of(scratch.path()), "cat/1.jpg: This is not a PNG, JPEG, BMP or GIF picture");
+    VERIFY_CONTAINS(error_of(scratch.path()), "cat/1.jpg: This is not a PNG, JPEG, BMP or GIF image");
     VERIFY_CONTAINS(input_error_of([&] { load(scratch.path(), {}, BadRowPolicy::kSkip); }), "No sample is left");
     scratch.write("cat/3.png", grey_png(7));
     const Dataset dataset = load(scratch.path(), {}, BadRowPolicy::kSkip);
     QCOMPARE(whole(dataset).pixels, Pixels(kSide * kSide, 7));
-    VERIFY_CONTAINS(dataset.notices().at(0).c_str(), "Skipped 2 pictures");
+    VERIFY_CONTAINS(dataset.notices().at(0).c_str(), "Skipped 2 images");
     VERIFY_CONTAINS(dataset.notices().at(0).c_str(), "2.webp");
   }
 

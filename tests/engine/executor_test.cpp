@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "checkpoint/export.h"
 #include "checkpoint/weight_source.h"
 #include "closeness.h"
+#include "export/export.h"
 #include "infer/generate.h"
 #include "support/registry.h"
 #include "support/scratch.h"

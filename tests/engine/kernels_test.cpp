@@ -9,12 +9,12 @@
 #include <set>
 #include <stdexcept>
 
-#include "device/card_code.h"
-#include "ops/kernels/card.h"
-#include "ops/kernels/fallback.h"
-#include "ops/kernels/processor.h"
-#include "ops/kernels/processor_attention.h"
-#include "ops/kernels/trial.h"
+#include "device/nvrtc.h"
+#include "kernels/cpu_attention.h"
+#include "kernels/cpu_kernels.h"
+#include "kernels/fallback.h"
+#include "kernels/gpu_kernels.h"
+#include "kernels/self_test.h"
 #include "support/registry.h"
 
 using namespace trainyard;
@@ -66,17 +66,17 @@ class KernelsTest : public QObject {
     QVERIFY(warnings.at(0).starts_with("It is off. attention differs"));
     QVERIFY(warnings.at(1).starts_with("It is off. shape"));
     QVERIFY(take_trial_warnings().empty());
-    const auto fills_the_card = [] { C10_THROW_ERROR(OutOfMemoryError, "Full."); };
-    QVERIFY_THROWS_EXCEPTION(c10::OutOfMemoryError, passes_trial("", fills_the_card));
+    const auto fills_the_gpu = [] { C10_THROW_ERROR(OutOfMemoryError, "Full."); };
+    QVERIFY_THROWS_EXCEPTION(c10::OutOfMemoryError, passes_trial("", fills_the_gpu));
   }
 
-  void cardKernelsCompileForOldAndNewCards() {
+  void gpuKernelsCompileForOldAndNewGpus() {
     for (const auto& [type, capability] : {std::pair{at::kHalf, 75}, {at::kBFloat16, 90}, {at::kFloat, 120}}) {
-      const std::string code = compile_for_card(card_source(), card_definitions(type), capability);
+      const std::string code = compile_for_gpu(gpu_source(), gpu_definitions(type), capability);
       QVERIFY(code.starts_with("\177ELF"));
       QVERIFY(code.find("softmax_loss") != std::string::npos);
     }
-    QVERIFY_THROWS_EXCEPTION(std::runtime_error, compile_for_card("no CUDA at all", {}, 90));
+    QVERIFY_THROWS_EXCEPTION(std::runtime_error, compile_for_gpu("no CUDA at all", {}, 90));
 
     // With no help from a CUDA toolkit that this machine may have.
     std::set<std::filesystem::path> folders;
@@ -88,11 +88,11 @@ class KernelsTest : public QObject {
     QCOMPARE(folders.size(), 1U);
   }
 
-  void processorKernelsEqualThePlainOnes() {
+  void cpuKernelsEqualThePlainOnes() {
     for (const VectorUnit unit : {VectorUnit::kBaseline, VectorUnit::kAvx2, VectorUnit::kAvx512}) {
       if (unit > widest_vector_unit()) continue;
       for (const at::ScalarType type : {at::kFloat, at::kBFloat16, at::kHalf}) {
-        QCOMPARE(verdict(*make_processor_kernels(unit), type), QString());
+        QCOMPARE(verdict(*make_cpu_kernels(unit), type), QString());
       }
     }
   }

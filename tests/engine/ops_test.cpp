@@ -9,14 +9,14 @@
 #include <ATen/ops/zeros.h>
 
 #include "closeness.h"
-#include "ops/attention.h"
-#include "ops/autograd.h"
+#include "kernels/attention.h"
+#include "kernels/autograd.h"
+#include "kernels/cpu_attention.h"
+#include "kernels/matmul.h"
+#include "kernels/reference_attention.h"
 #include "ops/cross_entropy.h"
 #include "ops/elementwise.h"
-#include "ops/kernels/plain_attention.h"
-#include "ops/kernels/processor_attention.h"
 #include "ops/linear.h"
-#include "ops/product.h"
 #include "optim/optimizer.h"
 #include "support/registry.h"
 
@@ -92,7 +92,7 @@ class OpsTest : public QObject {
     VERIFY_CLOSE(b.gradient, plain[2].grad(), 1e-6);
   }
 
-  /// Large enough for the kernels that some processors use in place of LibTorch's own.
+  /// Large enough for the kernels that some CPUs use in place of LibTorch's own.
   void largeProductsEqualThoseInDoublePrecision() {
     const Tensor a = noise({70, 515});
     for (const Tensor& b : {noise({515, 520}), noise({520, 515}).t()}) {

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "base/error.h"
-#include "text/chat_template.h"
-#include "text/tokenizer_files.h"
+#include "text/chat/chat_template.h"
+#include "text/tokenizer/tokenizer_files.h"
 #include "text/unicode.h"
 
 namespace trainyard::text {

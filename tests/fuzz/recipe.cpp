@@ -6,9 +6,9 @@
 #include <string>
 
 #include "base/error.h"
-#include "recipe/deepspeed.h"
+#include "recipe/import/deepspeed.h"
 #include "recipe/settings.h"
-#include "recipe/yaml.h"
+#include "recipe/yaml/recipe_yaml.h"
 
 namespace trainyard {
 namespace {

@@ -14,8 +14,8 @@
 #include "base/files.h"
 #include "data/clip_lists.h"
 #include "data/kaldi_lists.h"
-#include "recipe/mooer_config.h"
-#include "recipe/yaml.h"
+#include "recipe/import/mooer_config.h"
+#include "recipe/yaml/recipe_yaml.h"
 
 namespace trainyard {
 namespace {

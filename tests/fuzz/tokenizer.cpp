@@ -9,7 +9,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "text/text_format.h"
+#include "text/chat/text_format.h"
 
 namespace trainyard {
 namespace {

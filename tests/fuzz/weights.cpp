@@ -7,7 +7,7 @@
 #include <string>
 
 #include "base/error.h"
-#include "hub/tensor_reader.h"
+#include "weights/tensor_reader.h"
 
 namespace {
 

@@ -1,4 +1,4 @@
-#include "hub/safetensors.h"
+#include "weights/safetensors.h"
 
 #include <QTest>
 

@@ -1,9 +1,9 @@
 #include <QTest>
 #include <random>
 
-#include "hub/safetensors.h"
 #include "support/registry.h"
 #include "support/scratch.h"
+#include "weights/safetensors.h"
 
 // The samples were written by torch.save and by safetensors from one dictionary: `whole` is 0 to 11 in three rows, and
 // `view` is whole[1:, 1:] transposed. tests/parity/test_weight_files.py holds whole models to PyTorch.

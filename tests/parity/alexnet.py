@@ -23,7 +23,7 @@ def make_net(classes=10):
 
 
 def read_fashion(split, count):
-    """The first pictures of `train` or `t10k` as bytes, and their labels."""
+    """The first images of `train` or `t10k` as bytes, and their labels."""
 
     def first(name, header, size):
         with gzip.open(FASHION / f"{split}-{name}-ubyte.gz") as file:
@@ -32,9 +32,9 @@ def read_fashion(split, count):
     return first("images-idx3", 16, 28 * 28).view(count, 28, 28), first("labels-idx1", 8, 1)
 
 
-def write_idx(prefix, pictures, labels):
+def write_idx(prefix, images, labels):
     """Returns the images file."""
-    for name, values in (("labels-idx1", labels), ("images-idx3", pictures)):
+    for name, values in (("labels-idx1", labels), ("images-idx3", images)):
         file = Path(f"{prefix}-{name}-ubyte")
         file.write_bytes(
             struct.pack(f">HBB{values.dim()}I", 0, 8, values.dim(), *values.shape) + values.numpy().tobytes()
@@ -42,25 +42,25 @@ def write_idx(prefix, pictures, labels):
     return file
 
 
-def write_bmp(file, picture):
-    height, width = picture.shape
-    rows = picture.flip(0).repeat_interleave(3, dim=1).numpy().tobytes()
+def write_bmp(file, image):
+    height, width = image.shape
+    rows = image.flip(0).repeat_interleave(3, dim=1).numpy().tobytes()
     assert width % 4 == 0, "rows would need padding"
     header = struct.pack("<2sI4xIIiiHH24x", b"BM", 54 + len(rows), 54, 40, width, height, 1, 24)
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_bytes(header + rows)
 
 
-def scaled(pictures):
-    return pictures.unsqueeze(1) / 255 * 2 - 1
+def scaled(images):
+    return images.unsqueeze(1) / 255 * 2 - 1
 
 
-def train(weights, pictures, labels, rates, dtype=torch.float32):
+def train(weights, images, labels, rates, dtype=torch.float32):
     """SGD on fp32 masters, clipped to norm 1, in file order. Returns the losses, the norms and the last masters."""
     masters = {name: weight.clone() for name, weight in weights.items()}
     net = make_net().to(dtype)
     losses, norms = [], []
-    for rate, x, y in zip(rates, pictures.chunk(len(rates)), labels.chunk(len(rates)), strict=True):
+    for rate, x, y in zip(rates, images.chunk(len(rates)), labels.chunk(len(rates)), strict=True):
         net.load_state_dict(masters)
         net.zero_grad()
         loss = nn.functional.cross_entropy(net(scaled(x).to(dtype)).float(), y.long())

@@ -8,7 +8,7 @@ import test_first_qwen
 from safetensors.torch import load_file, save_file
 from test_text_tokenizer import LLAMA3_WORDS, SAMPLES
 from test_text_vocabularies import LLAMA, LLAMA_CONFIG, PROSE, train_qwen, train_sentencepiece
-from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
+from tokenizers import Regex, Tokenizer, cpus, decoders, models, normalizers, pre_tokenizers, trainers
 from transformers import (
     AutoTokenizer,
     GPT2Config,
@@ -72,7 +72,7 @@ def write_byte_level(folder, splitter):
     if splitter == "qwen2":
         tokenizer.normalizer = normalizers.NFC()
     if splitter == "llama-bpe":
-        tokenizer.post_processor = processors.TemplateProcessing(f"{SPECIAL[0]} $A", special_tokens=[(SPECIAL[0], 0)])
+        tokenizer.post_processor = cpus.TemplateProcessing(f"{SPECIAL[0]} $A", special_tokens=[(SPECIAL[0], 0)])
     template = LLAMA3_TEMPLATE if splitter == "llama-bpe" else materials.CHAT_TEMPLATE
     PreTrainedTokenizerFast(
         tokenizer_object=tokenizer, bos_token=SPECIAL[0], eos_token=SPECIAL[0], chat_template=template

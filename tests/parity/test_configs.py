@@ -14,18 +14,18 @@ CONFIGS = (PROGRAMS / "configs").resolve()
 SHORT = ("train.max_steps=2", "parallel.device=cpu", "generate.max_new_tokens=2")
 LLAMA = ("model.source=preset:tiny-llama",)
 QWEN = ("model.source=preset:tiny-qwen2",)
-PICTURES = ("data.train=/usr/share/datasets/fashion-mnist/t10k-images-idx3-ubyte.gz",)
+IMAGES = ("data.train=/usr/share/datasets/fashion-mnist/t10k-images-idx3-ubyte.gz",)
 STAND_INS = {
     "quick-start": LLAMA,
     "tiny-pretrain": (),
-    "fashion-mnist": PICTURES,
+    "fashion-mnist": IMAGES,
     "speech": (*LLAMA, "model.encoder=preset:tiny-whisper", "generate.clips=1"),
     "qwen-lora": QWEN,
     "qlora": QWEN,
     "llama2-13b-zero3": (*LLAMA, "parallel.ranks=2"),
     "gpt2-auto-placement": ("model.source=preset:tiny-gpt2",),
     "pretrain": (*QWEN, "model.tokenizer=auto", "train.epochs=2"),
-    "alexnet-pipeline": PICTURES,
+    "alexnet-pipeline": IMAGES,
     # WarmupLR begins with two steps at learning rate 0.
     "deepspeed": (*LLAMA, "train.max_steps=3"),
     "two-machines": QWEN,

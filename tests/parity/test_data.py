@@ -24,7 +24,7 @@ from product import (
 )
 from settings import NO_VALIDATION, pipeline
 from text_probe import GPT2, SMOLLM2, hub_tokenizer
-from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
+from tokenizers import Regex, Tokenizer, cpus, models, normalizers, pre_tokenizers, trainers
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 CHATS = [
@@ -121,7 +121,7 @@ def test_a_file_that_is_cut_short_is_refused_even_if_bad_rows_are_skipped(recipe
 
 
 def test_a_parquet_row_is_named_by_its_number(recipe, tmp_path):
-    rows = [{"input_ids": [1, 2], "picture": b"\xff\xd8", "score": float("nan")}] * 300 + [{"input_ids": [1, 999]}]
+    rows = [{"input_ids": [1, 2], "image": b"\xff\xd8", "score": float("nan")}] * 300 + [{"input_ids": [1, 999]}]
     pq.write_table(pa.Table.from_pylist(rows), tmp_path / "a.parquet")
     errors = trainyard_fails(2, "check", recipe, f"data.train={tmp_path / 'a.parquet'}").stderr
     assert "a.parquet:301 holds the token id 999" in errors
@@ -196,7 +196,7 @@ def homemade_tokenizer(kind, text, folder):
         tokenizer.pre_tokenizer = pre_tokenizers.Sequence(steps)
     trainer = trainers.BpeTrainer(vocab_size=900, special_tokens=["<s>", "<|endoftext|>"], show_progress=False)
     tokenizer.train_from_iterator([text[at : at + 200] for at in range(0, len(text), 2000)] + list(set(text)), trainer)
-    tokenizer.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 0)])
+    tokenizer.post_processor = cpus.TemplateProcessing("<s> $A", special_tokens=[("<s>", 0)])
     PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token="<|endoftext|>").save_pretrained(folder)
     return folder
 

@@ -24,11 +24,11 @@ def doctor(*options):
 
 @pytest.fixture
 def driver(tmp_path, monkeypatch):
-    def install(cuda, cards):
+    def install(cuda, gpus):
         (tmp_path / "libcuda.so.1").symlink_to(BROKEN)
         monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
         monkeypatch.setenv("DRIVER_CUDA", str(cuda))
-        monkeypatch.setenv("DRIVER_CARDS", str(cards))
+        monkeypatch.setenv("DRIVER_GPUS", str(gpus))
 
     return install
 
@@ -41,7 +41,7 @@ def test_data_goes_both_ways_between_every_pair_of_ranks():
     ]
     assert findings["Ranks"][0]["level"] == "ok"
     assert str((PROGRAMS / "torch").resolve()) in findings["LibTorch"][0]["text"]
-    assert {"Trainyard", "Arrow", "CUDA", "Processor", "Memory", "Disk"} <= findings.keys()
+    assert {"Trainyard", "Arrow", "CUDA", "CPU", "Memory", "Disk"} <= findings.keys()
 
 
 def test_data_that_arrives_changed_is_found(monkeypatch):
@@ -69,20 +69,20 @@ def test_no_driver_is_said():
 
 
 def test_a_driver_with_no_gpu_is_told_from_none(driver, monkeypatch):
-    driver(13000, cards=0)
+    driver(13000, gpus=0)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "7")
     (finding,) = doctor("--device", "cuda")["CUDA"]
     assert "finds no GPU" in finding["text"]
     assert 'CUDA_VISIBLE_DEVICES is "7"' in finding["remedy"]
 
 
-def test_an_old_driver_and_an_old_card_are_problems(driver):
-    driver(12040, cards=1)
+def test_an_old_driver_and_an_old_gpu_are_problems(driver):
+    driver(12040, gpus=1)
     findings = doctor("--device", "cuda")
 
     assert "CUDA 12.4, which is too old" in findings["CUDA"][0]["text"]
-    assert "An old card" in findings["Card 0"][0]["text"] and "6.1" in findings["Card 0"][0]["text"]
-    assert "Turing" in findings["Card 0"][0]["remedy"]
+    assert "An old GPU" in findings["GPU 0"][0]["text"] and "6.1" in findings["GPU 0"][0]["text"]
+    assert "Turing" in findings["GPU 0"][0]["remedy"]
 
 
 def test_a_folder_that_cannot_be_written_and_a_missing_pytorch_are_problems(tmp_path, monkeypatch):

@@ -91,7 +91,7 @@ def test_under_dlc_the_variables_count_machines(lab, tmp_path, flags, machines):
     assert_follows_the_launcher(lab, run, tmp_path)
 
 
-def test_fp16_has_the_templates_scale_and_dlc_counts_each_machines_cards(tmp_path, flags, monkeypatch):
+def test_fp16_has_the_templates_scale_and_dlc_counts_each_machines_gpus(tmp_path, flags, monkeypatch):
     for name, value in {"WORLD_SIZE": "1", "RANK": "0", "KUBERNETES_CONTAINER_RESOURCE_GPU": "2"}.items():
         monkeypatch.setenv(name, value)
     trainyard("finetune", *flags, "--env=dlc", "--precision=fp16", "parallel.device=cpu", "train.max_steps=3")

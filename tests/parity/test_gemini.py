@@ -49,7 +49,7 @@ class Step:
 
 
 def wide_layer_norm(norm, x):
-    """As on a card. On the processor, PyTorch sums a norm's fp16 gradients in fp16, and is off by 0.5%."""
+    """As on a GPU. On the CPU, PyTorch sums a norm's fp16 gradients in fp16, and is off by 0.5%."""
     weight, bias = norm.weight.float(), norm.bias.float()
     return torch.nn.functional.layer_norm(x.float(), norm.normalized_shape, weight, bias, norm.eps).half()
 

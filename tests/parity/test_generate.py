@@ -54,16 +54,16 @@ class Transformers:
         messages = [{"role": "system", "content": system}] * bool(system) + messages
         return self.tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False)
 
-    def scores(self, reply, processors=()):
+    def scores(self, reply, cpus=()):
         """A row for each token of the reply, with no cache."""
         ids = torch.tensor([reply["prompt_ids"] + reply["ids"]])
         with torch.no_grad():
             logits = self.model(input_ids=ids).logits[:, :, : len(self.tokenizer)]
         ends = range(len(reply["prompt_ids"]), ids.shape[1])
-        return torch.cat([LogitsProcessorList(processors)(ids[:, :end], logits[:, end - 1]) for end in ends])
+        return torch.cat([LogitsProcessorList(cpus)(ids[:, :end], logits[:, end - 1]) for end in ends])
 
-    def assert_greedy(self, reply, processors=()):
-        assert self.scores(reply, processors).argmax(1).tolist() == reply["ids"]
+    def assert_greedy(self, reply, cpus=()):
+        assert self.scores(reply, cpus).argmax(1).tolist() == reply["ids"]
         assert reply["text"] == self.tokenizer.decode(reply["ids"])
 
 

@@ -1,4 +1,4 @@
-"""`task: image` against a plain PyTorch net, on Paddle's pipeline case and the first pictures of Fashion-MNIST."""
+"""`task: image` against a plain PyTorch net, on Paddle's pipeline case and the first images of Fashion-MNIST."""
 
 import json
 import shutil
@@ -31,12 +31,12 @@ UNSPLIT = layout(1, zero=0)
 
 
 class Studio:
-    """Twenty pictures, and a model folder with weights that PyTorch drew. Equal settings share one run."""
+    """Twenty images, and a model folder with weights that PyTorch drew. Equal settings share one run."""
 
     def __init__(self, folder):
         self.folder = folder
         self.runs = {}
-        self.pictures, self.labels = alexnet.read_fashion("train", 20)
+        self.images, self.labels = alexnet.read_fashion("train", 20)
         torch.manual_seed(1024)
         self.weights = alexnet.make_net().state_dict()
         for weight in self.weights.values():
@@ -47,7 +47,7 @@ class Studio:
         save_file(self.weights, model / "model.safetensors")
         config = {"model_type": "alexnet", "id2label": {number: str(number) for number in range(10)}}
         (model / "config.json").write_text(json.dumps(config))
-        data = alexnet.write_idx(folder / "train", self.pictures, self.labels)
+        data = alexnet.write_idx(folder / "train", self.images, self.labels)
         self.recipe = write_recipe(folder / "paddle.yaml", {**PADDLE, "model.source": model, "data.train": data})
 
     def train(self, changes):
@@ -59,7 +59,7 @@ class Studio:
         return self.runs[words]
 
     def train_in_pytorch(self, dtype=torch.float32):
-        return alexnet.train(self.weights, self.pictures, self.labels, RATES, dtype)
+        return alexnet.train(self.weights, self.images, self.labels, RATES, dtype)
 
     def updates(self, weights):
         return {name: weight.flatten() - self.weights[name].flatten() for name, weight in weights.items()}
@@ -77,12 +77,12 @@ def studio(tmp_path_factory):
 @pytest.fixture(scope="module")
 def shop(studio):
     """A run of the preset on class folders, validated on two of the three classes."""
-    pictures, labels = alexnet.read_fashion("t10k", 200)
+    images, labels = alexnet.read_fashion("t10k", 200)
     names = {1: "trouser", 8: "bag", 9: "ankle boot"}
-    for index, (picture, label) in enumerate(zip(pictures, labels.tolist(), strict=True)):
+    for index, (image, label) in enumerate(zip(images, labels.tolist(), strict=True)):
         split = "validation" if index >= 150 and label != 9 else "train"
         if label in names:
-            alexnet.write_bmp(studio.folder / "shop" / split / names[label] / f"{index:03}.bmp", picture)
+            alexnet.write_bmp(studio.folder / "shop" / split / names[label] / f"{index:03}.bmp", image)
     changes = {f"data.{split}": studio.folder / "shop" / split for split in ("train", "validation")}
     changes |= {"model.source": "preset:alexnet", "data.shuffle": True, "train.epochs": 2, "optimizer.type": "adam"}
     return studio.train({**changes, "schedule.values": [0.0005, 0.0005], **UNSPLIT})
@@ -141,13 +141,13 @@ def test_pytorch_loads_the_export_and_agrees_with_classify(studio, shop, tmp_pat
     net = alexnet.make_net(len(classes))
     net.load_state_dict(load_file(export / "model.safetensors"))
 
-    pictures, labels = alexnet.read_fashion("t10k", 300)
-    x = (pictures.unsqueeze(1) * scaling["rescale_factor"] - scaling["image_mean"][0]) / scaling["image_std"][0]
+    images, labels = alexnet.read_fashion("t10k", 300)
+    x = (images.unsqueeze(1) * scaling["rescale_factor"] - scaling["image_mean"][0]) / scaling["image_std"][0]
     with torch.no_grad():
         expected = net(x).softmax(1)
     files = sorted(shop.settings["data.validation"].glob("*/*.bmp"))
     chosen = [int(file.stem) for file in files] + list(range(300))
-    inputs = [shop.settings["data.validation"], alexnet.write_idx(tmp_path / "test", pictures, labels)]
+    inputs = [shop.settings["data.validation"], alexnet.write_idx(tmp_path / "test", images, labels)]
     verdicts = json_lines(trainyard("classify", export, *inputs, "--json"))
     torch.testing.assert_close(
         torch.tensor([v["probabilities"] for v in verdicts]), expected[chosen], atol=1e-5, rtol=0
@@ -162,7 +162,7 @@ def test_pytorch_loads_the_export_and_agrees_with_classify(studio, shop, tmp_pat
     assert sum(hits) > 0.8 * len(hits)
 
 
-def test_a_resume_in_a_pipeline_repeats_the_run_but_refuses_other_pictures(shop, tmp_path):
+def test_a_resume_in_a_pipeline_repeats_the_run_but_refuses_other_images(shop, tmp_path):
     branch = Run(tmp_path / "branch", {})
     resume = ("resume", shop.folder, "--from", "epoch:1", "--into", branch.folder)
     changed = shutil.copytree(shop.settings["data.train"], tmp_path / "changed")
@@ -174,7 +174,7 @@ def test_a_resume_in_a_pipeline_repeats_the_run_but_refuses_other_pictures(shop,
 
 def test_preview_gives_the_bytes_and_the_class(studio):
     rows = json_lines(trainyard("preview", studio.recipe, "--rows", 3, "--json"))
-    assert [row["pixels"] for row in rows] == studio.pictures[:3].flatten(1).tolist()
+    assert [row["pixels"] for row in rows] == studio.images[:3].flatten(1).tolist()
     assert [row["label"] for row in rows] == studio.labels[:3].tolist()
 
 

@@ -1,4 +1,4 @@
-#include "plan/families/families.h"
+#include "model/families/families.h"
 
 #include <QTest>
 

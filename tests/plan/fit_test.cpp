@@ -18,8 +18,8 @@ struct Machine {
   Hardware hardware;
   Load sample{512, 256};
 
-  Machine(int cards, std::int64_t card_gigabytes, std::int64_t host_gigabytes)
-      : hardware(testing::machine_of(cards, card_gigabytes, host_gigabytes)) {}
+  Machine(int gpus, std::int64_t gpu_gigabytes, std::int64_t host_gigabytes)
+      : hardware(testing::machine_of(gpus, gpu_gigabytes, host_gigabytes)) {}
 
   [[nodiscard]] Recipe recipe_with(const std::vector<FitChange>& changes) const {
     Recipe recipe{.train = {.recompute = false}, .parallel = {.zero = 2}};
@@ -63,10 +63,10 @@ class FitTest : public QObject {
     const FitChange zero{"parallel.zero", "3"};
     const FitChange recompute{"train.recompute", "true"};
     const FitChange offload{"parallel.placement", "cpu"};
-    for (const int cards : {1, 4}) {
-      for (const std::int64_t card : {6, 16, 40}) {
+    for (const int gpus : {1, 4}) {
+      for (const std::int64_t gpu : {6, 16, 40}) {
         for (const std::int64_t host : {16, 200}) {
-          const Machine machine(cards, card, host);
+          const Machine machine(gpus, gpu, host);
           const std::optional<Fit> fit = machine.fit();
           QVERIFY(fit);
           QVERIFY2(machine.holds(fit->changes), qPrintable(keys_of(fit)));

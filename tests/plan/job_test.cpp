@@ -1,14 +1,14 @@
-#include "plan/job.h"
+#include "job/job.h"
 
 #include <QTest>
 #include <set>
 
-#include "hub/safetensors.h"
-#include "plan/base_weights.h"
-#include "plan/families/families.h"
-#include "plan/hardware.h"
+#include "model/families/families.h"
+#include "model/source/base_weights.h"
 #include "support/registry.h"
 #include "support/scratch.h"
+#include "system/hardware.h"
+#include "weights/safetensors.h"
 
 using namespace trainyard;
 using testing::input_error_of;

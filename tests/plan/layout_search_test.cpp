@@ -1,7 +1,7 @@
 #include <QTest>
 
+#include "model/families/families.h"
 #include "plan/device_choice.h"
-#include "plan/families/families.h"
 #include "plans.h"
 #include "recipe/recipe.h"
 #include "support/registry.h"

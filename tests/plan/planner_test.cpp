@@ -2,9 +2,9 @@
 
 #include "plan/device_choice.h"
 #include "plan/fit.h"
-#include "plan/loss_scale.h"
 #include "plans.h"
 #include "recipe/recipe.h"
+#include "schedule/loss_scale.h"
 #include "support/registry.h"
 #include "support/scratch.h"
 
@@ -14,8 +14,8 @@ using testing::llama2_7b_plan;
 namespace {
 
 /// What is said of fine-tuning Llama 2 7B on such a machine.
-QString misfit_on(int cards, std::int64_t card_gigabytes, std::int64_t host_gigabytes) {
-  const Hardware hardware = testing::machine_of(cards, card_gigabytes, host_gigabytes);
+QString misfit_on(int gpus, std::int64_t gpu_gigabytes, std::int64_t host_gigabytes) {
+  const Hardware hardware = testing::machine_of(gpus, gpu_gigabytes, host_gigabytes);
   Recipe recipe{.train = {.recompute = false}, .parallel = {.zero = 2}};
   resolve_for_hardware(recipe, hardware);
   const Planner planner = [&](const Recipe& changed) {

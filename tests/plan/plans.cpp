@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "plan/families/families.h"
+#include "model/families/families.h"
 #include "recipe/recipe.h"
 
 namespace trainyard::testing {

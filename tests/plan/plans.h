@@ -3,9 +3,9 @@
 #include <map>
 #include <utility>
 
-#include "plan/hardware.h"
+#include "plan/offload.h"
 #include "plan/plan.h"
-#include "plan/residence.h"
+#include "system/hardware.h"
 
 namespace trainyard::testing {
 

@@ -1,4 +1,4 @@
-#include "recipe/deepspeed.h"
+#include "recipe/import/deepspeed.h"
 
 #include <fmt/format.h>
 
@@ -6,9 +6,9 @@
 
 #include "base/error.h"
 #include "base/random.h"
-#include "recipe/hjson.h"
+#include "recipe/import/hjson.h"
 #include "recipe/settings.h"
-#include "recipe/yaml.h"
+#include "recipe/yaml/recipe_yaml.h"
 #include "support/registry.h"
 #include "support/scratch.h"
 

@@ -3,9 +3,9 @@
 
 #include "base/files.h"
 #include "base/random.h"
-#include "recipe/reference.h"
 #include "recipe/settings.h"
-#include "recipe/yaml.h"
+#include "recipe/yaml/recipe_yaml.h"
+#include "recipe/yaml/reference.h"
 #include "support/registry.h"
 #include "support/scratch.h"
 

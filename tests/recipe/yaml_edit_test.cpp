@@ -1,11 +1,11 @@
-#include "recipe/yaml_edit.h"
+#include "recipe/yaml/edit.h"
 
 #include <QTest>
 #include <random>
 
 #include "recipe/draft.h"
 #include "recipe/settings.h"
-#include "recipe/yaml.h"
+#include "recipe/yaml/recipe_yaml.h"
 #include "support/registry.h"
 #include "support/scratch.h"
 
@@ -216,7 +216,7 @@ class YamlEditTest : public QObject {
 
   void badValuesAndBadYamlAreRefused() {
     VERIFY_CONTAINS(input_error_of([] { with_setting("", "train.epochs", "x"); }), "[train.epochs] Expected");
-    VERIFY_CONTAINS(input_error_of([] { with_setting("a: 1\nb: [", "task", "sft"); }), "Mend line 2");
+    VERIFY_CONTAINS(input_error_of([] { with_setting("a: 1\nb: [", "task", "sft"); }), "Fix line 2");
   }
 
   void aMovedRecipeNamesTheSameFiles() {

@@ -4,9 +4,9 @@
 
 #include "base/files.h"
 #include "base/system.h"
-#include "run/checkpoints.h"
+#include "run/checkpoints/checkpoints.h"
 #include "support/registry.h"
-#include "text/text_format.h"
+#include "text/chat/text_format.h"
 #include "workspace.h"
 
 namespace trainyard {

@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <csignal>
 
-#include "base/network.h"
-#include "run/checkpoints.h"
+#include "run/checkpoints/checkpoints.h"
 #include "support/registry.h"
 #include "support/scratch.h"
+#include "system/network.h"
 #include "workspace.h"
 
 // `trainyard train --nodes`, with every node on loopback.

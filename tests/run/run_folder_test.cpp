@@ -4,9 +4,9 @@
 
 #include "base/files.h"
 #include "base/hash.h"
-#include "recipe/yaml.h"
-#include "run/checkpoint_care.h"
-#include "run/checkpoints.h"
+#include "recipe/yaml/recipe_yaml.h"
+#include "run/checkpoints/checkpoints.h"
+#include "run/checkpoints/maintenance.h"
 #include "run/control.h"
 #include "run/journal.h"
 #include "run/known_runs.h"

@@ -1,4 +1,4 @@
-#include "base/slurm.h"
+#include "system/slurm.h"
 
 #include <fmt/format.h>
 

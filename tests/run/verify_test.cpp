@@ -1,4 +1,4 @@
-#include "run/verify.h"
+#include "diagnostics/verify.h"
 
 #include <QTest>
 
@@ -10,7 +10,7 @@ namespace {
 
 using Misfit = std::optional<std::string>;
 
-Recipe layout_on_cards() {
+Recipe layout_on_gpus() {
   return {.train = {.micro_batch_size = 1, .precision = Precision::kBf16, .recompute = true},
           .parallel = {.device = DeviceType::kCuda,
                        .devices = {2, 3},
@@ -27,7 +27,7 @@ class VerifyTest : public QObject {
  private slots:
   void thePlainProcessKeepsOnlyTheDeviceAndThePrecision() {
     std::vector<std::string> notices;
-    const Recipe plain = plain_process(layout_on_cards(), [](const Recipe&) { return Misfit(); }, notices);
+    const Recipe plain = plain_process(layout_on_gpus(), [](const Recipe&) { return Misfit(); }, notices);
     QVERIFY(plain.parallel.ranks == 1 && plain.parallel.zero == 0 && plain.parallel.stages() == 1);
     QVERIFY(plain.parallel.placement == Placement::kDevice && !plain.train.micro_batch_size);
     QCOMPARE(plain.train.recompute, false);
@@ -39,17 +39,17 @@ class VerifyTest : public QObject {
   void aPlainProcessThatDoesNotFitSaysWhatItDoesInstead() {
     std::vector<std::string> notices;
     const auto unless_recomputed = [](const Recipe& one) { return *one.train.recompute ? Misfit() : "No."; };
-    QVERIFY(plain_process(layout_on_cards(), unless_recomputed, notices).parallel.device == DeviceType::kCuda);
+    QVERIFY(plain_process(layout_on_gpus(), unless_recomputed, notices).parallel.device == DeviceType::kCuda);
     QCOMPARE(notices.size(), 1U);
     VERIFY_CONTAINS(notices.back().c_str(), "recomputes");
 
-    const auto on_cards = [](const Recipe& one) { return one.parallel.device == DeviceType::kCpu ? Misfit() : "No."; };
-    QCOMPARE(plain_process(layout_on_cards(), on_cards, notices).train.recompute, false);
+    const auto on_gpus = [](const Recipe& one) { return one.parallel.device == DeviceType::kCpu ? Misfit() : "No."; };
+    QCOMPARE(plain_process(layout_on_gpus(), on_gpus, notices).train.recompute, false);
     QCOMPARE(notices.size(), 2U);
-    VERIFY_CONTAINS(notices.back().c_str(), "on the processor");
+    VERIFY_CONTAINS(notices.back().c_str(), "on the CPU");
 
     const auto always = [](const Recipe&) { return Misfit("No."); };
-    VERIFY_CONTAINS(testing::input_error_of([&] { plain_process(layout_on_cards(), always, notices); }), "not fit");
+    VERIFY_CONTAINS(testing::input_error_of([&] { plain_process(layout_on_gpus(), always, notices); }), "not fit");
   }
 
   void zerosAloneAreNoAgreement() {

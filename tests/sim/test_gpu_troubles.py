@@ -55,7 +55,7 @@ def test_an_old_or_weak_gpu_is_left_out(lab, simulated):
     with simulated("h100"):
         trainyard("resume", run.folder, "parallel.devices=all", "train.max_steps=4")
     assert losses(run)[:3] == pytest.approx(losses(lab.train(LLAMA, SHORT)), rel=1e-5) and len(losses(run)) == 4
-    assert [finding["level"] for finding in findings if finding["topic"] in ("Card 0", "Ranks")] == ["note", "ok"]
+    assert [finding["level"] for finding in findings if finding["topic"] in ("GPU 0", "Ranks")] == ["note", "ok"]
 
 
 def test_the_plan_is_for_the_memory_that_is_free_on_the_gpu_that_cuda_means(lab, simulated):

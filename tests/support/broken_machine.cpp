@@ -1,5 +1,5 @@
 // Preloaded, it changes a bit of each large message that a socket delivers. Loaded as libcuda.so.1, it is an NVIDIA
-// driver for the CUDA version in $DRIVER_CUDA, with $DRIVER_CARDS cards.
+// driver for the CUDA version in $DRIVER_CUDA, with $DRIVER_GPUS GPUs.
 
 #include <dlfcn.h>
 #include <sys/types.h>
@@ -32,7 +32,7 @@ ssize_t recv(int socket, void* buffer, std::size_t size, int flags) {
 
 int cuInit(unsigned /*flags*/) {
   constexpr int kNoDevice = 100;
-  return number_in("DRIVER_CARDS") > 0 ? 0 : kNoDevice;
+  return number_in("DRIVER_GPUS") > 0 ? 0 : kNoDevice;
 }
 
 int cuDriverGetVersion(int* version) {
@@ -41,11 +41,11 @@ int cuDriverGetVersion(int* version) {
 }
 
 int cuDeviceGetCount(int* count) {
-  *count = number_in("DRIVER_CARDS");
+  *count = number_in("DRIVER_GPUS");
   return 0;
 }
 
-/// A Pascal card.
+/// A Pascal GPU.
 int cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
   constexpr int kMajor = 75;
   *value = attribute == kMajor ? 6 : 1;
@@ -53,7 +53,7 @@ int cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
 }
 
 int cuDeviceGetName(char* name, int size, int /*device*/) {
-  std::string_view("An old card").copy(name, size);
+  std::string_view("An old GPU").copy(name, size);
   return 0;
 }
 }

@@ -4,9 +4,9 @@
 #include <iostream>
 
 #include "base/error.h"
+#include "text/chat/text_format.h"
 #include "text/jinja/evaluator.h"
 #include "text/jinja/parser.h"
-#include "text/text_format.h"
 
 namespace trainyard {
 namespace {

@@ -6,10 +6,10 @@
 #include "base/files.h"
 #include "support/registry.h"
 #include "support/scratch.h"
-#include "text/base64.h"
-#include "text/chat_template.h"
-#include "text/text_format.h"
-#include "text/tokenizer_files.h"
+#include "text/chat/chat_template.h"
+#include "text/chat/text_format.h"
+#include "text/tokenizer/base64.h"
+#include "text/tokenizer/tokenizer_files.h"
 
 namespace trainyard::text {
 namespace {

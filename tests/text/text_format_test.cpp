@@ -1,4 +1,4 @@
-#include "text/text_format.h"
+#include "text/chat/text_format.h"
 
 #include <QTest>
 #include <future>
@@ -184,7 +184,7 @@ class TextFormatTest : public QObject {
     QTest::newRow("normalizer") << R"({"normalizer": {"type": "Sequence", "normalizers": [{"type": "Nmt"}]}})"
                                 << "normalizer 'Nmt' is not supported";
     QTest::newRow("splitter") << R"({"pre_tokenizer": {"type": "UnicodeScripts"}})" << "'UnicodeScripts' is not";
-    QTest::newRow("processor") << R"({"post_processor": {"type": "New"}})" << "post-processor 'New' is not";
+    QTest::newRow("CPU") << R"({"post_processor": {"type": "New"}})" << "post-processor 'New' is not";
     QTest::newRow("decoder") << R"({"decoder": {"type": "CTC"}})" << "decoder 'CTC' is not supported";
     QTest::newRow("regex") << R"({"pre_tokenizer": {"type": "Split", "pattern": {"Regex": "*a"}}})" << "'*a'";
     QTest::newRow("dialect") << R"({"pre_tokenizer": {"type": "Split", "pattern": {"Regex": "[a&&b]"}}})" << "[a&&b]";

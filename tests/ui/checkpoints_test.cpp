@@ -9,10 +9,10 @@
 #include "base/files.h"
 #include "driver.h"
 #include "results.h"
-#include "run/checkpoints.h"
+#include "run/checkpoints/checkpoints.h"
 #include "support/registry.h"
 #include "support/scratch.h"
-#include "ui/models/background.h"
+#include "ui/support/background.h"
 
 namespace trainyard {
 namespace {

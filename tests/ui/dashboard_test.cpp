@@ -13,15 +13,15 @@
 #include "recipe/recipe.h"
 #include "run/journal.h"
 #include "run/known_runs.h"
+#include "run/logging/sample_log.h"
 #include "run/run_folder.h"
-#include "run/sample_log.h"
 #include "support/registry.h"
 #include "support/scratch.h"
 #include "ui/charts/chart.h"
 #include "ui/charts/readout.h"
-#include "ui/models/background.h"
+#include "ui/support/background.h"
 #include "ui/theme/theme.h"
-#include "ui/widgets/vitals_panel.h"
+#include "ui/widgets/telemetry_panel.h"
 
 // The Runs page on run folders whose every number the test has chosen.
 
@@ -68,7 +68,7 @@ class DashboardTest : public QObject {
                    {.state = state, .step = 100, .error = failed ? divergence : "", .divergence = divergence});
       WAIT_COMPARE(ui_->text("runState"), failed ? "Failed" : "Stopped");
       VERIFY_CONTAINS(ui_->text("runBanner"), "The run diverged");
-      QCOMPARE(ui_->find<QAction>("mend")->text(), "Go back at a lower rate…");
+      QCOMPARE(ui_->find<QAction>("fix")->text(), "Go back at a lower rate…");
     }
     ui_->photograph("diverged");
   }
@@ -189,10 +189,10 @@ class DashboardTest : public QObject {
     QCOMPARE(rows[25], "\"first\",train,25,25000,50.000,2.5");
     QCOMPARE(rows[101], "\"'=<b>\"\"rate\"\", halved\",train,1,10,1.000,0.5");
     QVERIFY(read_file(scratch_->path() / "loss.pdf").starts_with("%PDF"));
-    const QImage picture(fromPath(scratch_->path() / "loss.png"));
+    const QImage image(fromPath(scratch_->path() / "loss.png"));
     int inked = 0;
-    for (int y = 100; y < 900; ++y) inked += picture.pixelColor(400, y) == ui_->drawing("lossChart").color ? 1 : 0;
-    QVERIFY2(inked > 0, "The picture lacks the curve.");
+    for (int y = 100; y < 900; ++y) inked += image.pixelColor(400, y) == ui_->drawing("lossChart").color ? 1 : 0;
+    QVERIFY2(inked > 0, "The image lacks the curve.");
   }
 
   void aDamagedFolderShowsWhatIsLeft() {
@@ -235,9 +235,9 @@ class DashboardTest : public QObject {
     }
   }
 
-  void vitalsShowTheProcessorAndEachCard() {
+  void vitalsShowTheCpuAndEachGpu() {
     auto* panel = ui_->find<VitalsPanel>("vitals");
-    WAIT_VERIFY(panel->accessibleDescription().contains(QRegularExpression(R"(Processor · \d+%.* [1-9][\d.]* GB)")));
+    WAIT_VERIFY(panel->accessibleDescription().contains(QRegularExpression(R"(CPU · \d+%.* [1-9][\d.]* GB)")));
     panel->showVitals({{"A", 17'100'000'000, 24'000'000'000, 0.98, 71, 310}, {"B", 0, 24'000'000'000}}, {});
     QCOMPARE(panel->accessibleDescription().section('\n', 0, 1),
              "GPU 0 · 98% · 71 °C · 310 W · 17.1 / 24.0 GB\nGPU 1 · 0.0 / 24.0 GB");

@@ -9,8 +9,8 @@
 #include "driver.h"
 #include "support/registry.h"
 #include "support/scratch.h"
-#include "ui/models/background.h"
 #include "ui/pages/new_page.h"
+#include "ui/support/background.h"
 #include "ui/theme/theme.h"
 #include "ui/widgets/tile.h"
 
@@ -88,16 +88,16 @@ class DataTabTest : public QObject {
     QVERIFY(ui_->waitForText("sampleCount", "of 24"));
   }
 
-  void pictureShowsWithItsLabel() {
+  void imageShowsWithItsLabel() {
     for (const auto& [name, grey] :
          {std::pair("coal/a.png", 40), std::pair("snow/a.png", 220), std::pair("snow/b.png", 200)}) {
-      QImage picture(28, 28, QImage::Format_Grayscale8);
-      picture.fill(grey);
-      QVERIFY(picture.save(fromPath(scratch_->write(fs::path("pictures") / name, ""))));
+      QImage image(28, 28, QImage::Format_Grayscale8);
+      image.fill(grey);
+      QVERIFY(image.save(fromPath(scratch_->write(fs::path("images") / name, ""))));
     }
-    scratch_->write("pictures/snow/c.png", "no picture");
+    scratch_->write("images/snow/c.png", "no image");
     openData(fromPath(
-        scratch_->write("image.yaml", "task: image\nmodel: {source: preset:alexnet}\ndata: {train: pictures}\n")));
+        scratch_->write("image.yaml", "task: image\nmodel: {source: preset:alexnet}\ndata: {train: images}\n")));
     QVERIFY(ui_->waitForText("sampleLabel", "coal"));
     QCOMPARE(canvasAt(0.5, 0.5), QColor(40, 40, 40));
     QVERIFY(ui_->click("nextSample"));

@@ -25,10 +25,10 @@
 #include "run/known_runs.h"
 #include "run/run_reader.h"
 #include "ui/charts/chart.h"
-#include "ui/models/background.h"
-#include "ui/models/preferences.h"
 #include "ui/models/table_model.h"
 #include "ui/pages/main_window.h"
+#include "ui/support/background.h"
+#include "ui/support/preferences.h"
 #include "ui/theme/theme.h"
 #include "ui/widgets/banner.h"
 
@@ -271,13 +271,13 @@ void Driver::photograph(const QString& name) {
   for (const auto& [mode, shade] : {std::pair(Theme::Mode::kDark, "dark"), std::pair(Theme::Mode::kLight, "light")}) {
     Theme::instance().setMode(mode);
     QTest::qWait(200);
-    QPixmap picture = window_->grab();
+    QPixmap image = window_->grab();
     if (QDialog* over = dialog()) {
-      QPainter painter(&picture);
+      QPainter painter(&image);
       painter.fillRect(window_->rect(), QColor(0, 0, 0, 110));
       painter.drawPixmap(window_->rect().center() - over->rect().center(), over->grab());
     }
-    QVERIFY(picture.save(keep + "/screenshots/" + name + "-" + shade + ".png"));
+    QVERIFY(image.save(keep + "/screenshots/" + name + "-" + shade + ".png"));
   }
 }
 

@@ -3,10 +3,10 @@
 
 #include "base/files.h"
 #include "driver.h"
-#include "run/checkpoints.h"
+#include "run/checkpoints/checkpoints.h"
 #include "run/run_reader.h"
 #include "support/registry.h"
-#include "ui/models/background.h"
+#include "ui/support/background.h"
 
 // A run on two GPUs, from the window. $TRAINYARD_UI_RECIPE names a recipe that does not end by itself, and whose output
 // is the folder "run" beside it. The adapter is exported to "adapter" there.
@@ -26,8 +26,7 @@ class GpuWindow : public QObject {
     ui.window()->resize(1280, 800);
     QVERIFY(ui.click("check"));
     QVERIFY(ui.waitForText("planStepTime", "between GPUs"));
-    for (const char* gpu : {"card 0", "card 1"})
-      WAIT_VERIFY(ui.find<QAction>(gpu) && ui.find<QAction>(gpu)->isChecked());
+    for (const char* gpu : {"GPU 0", "GPU 1"}) WAIT_VERIFY(ui.find<QAction>(gpu) && ui.find<QAction>(gpu)->isChecked());
     ui.photograph("gpus-new");
 
     QVERIFY(ui.click("start"));

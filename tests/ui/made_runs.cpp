@@ -2,7 +2,7 @@
 
 #include "base/files.h"
 #include "recipe/settings.h"
-#include "recipe/yaml.h"
+#include "recipe/yaml/recipe_yaml.h"
 #include "run/journal.h"
 #include "run/known_runs.h"
 #include "run/run_folder.h"

@@ -4,14 +4,14 @@
 #include <QTest>
 
 #include "base/files.h"
-#include "recipe/yaml.h"
+#include "recipe/yaml/recipe_yaml.h"
 #include "support/registry.h"
 #include "support/scratch.h"
-#include "ui/models/background.h"
 #include "ui/models/checkpoint_rows.h"
+#include "ui/models/failure_advice.h"
 #include "ui/models/invocation.h"
 #include "ui/models/run_rows.h"
-#include "ui/models/trouble.h"
+#include "ui/support/background.h"
 
 namespace trainyard {
 namespace {
@@ -101,7 +101,7 @@ class ModelsTest : public QObject {
     QCOMPARE(outline("failed"), QStringList("other"));
   }
 
-  void divergenceIsMendedFromBeforeTheRise() {
+  void divergenceIsFixedFromBeforeTheRise() {
     RunSnapshot run{
         .status = RunStatus{.state = RunState::kFailed, .error = "The loss of step 31 is not finite."},
         .checkpoints = {{.position = {.step = 10}}, {.position = {.step = 20}}, {.position = {.step = 30}}}};

@@ -13,19 +13,19 @@
 #include "base/system.h"
 #include "driver.h"
 #include "recipe/settings.h"
-#include "recipe/yaml.h"
-#include "recipe/yaml_edit.h"
+#include "recipe/yaml/edit.h"
+#include "recipe/yaml/recipe_yaml.h"
 #include "run/known_runs.h"
 #include "run/run_folder.h"
 #include "run/run_reader.h"
 #include "support/registry.h"
 #include "support/scratch.h"
-#include "text/text_format.h"
+#include "text/chat/text_format.h"
 #include "ui/charts/chart_files.h"
-#include "ui/models/background.h"
-#include "ui/models/command_log.h"
 #include "ui/models/other_data.h"
 #include "ui/pages/new_page.h"
+#include "ui/support/background.h"
+#include "ui/support/command_log.h"
 #include "ui/widgets/tile.h"
 
 namespace trainyard {
@@ -252,7 +252,7 @@ class NewPageTest : public QObject {
     typeInYaml("epochs: 3", "epochs: [3");
     VERIFY_CONTAINS(ui_->obstacle("start"), "not valid YAML");
     ui_->type("train.batch_size", "5");
-    VERIFY_CONTAINS(ui_->text("train.batch_size note"), "Mend line");
+    VERIFY_CONTAINS(ui_->text("train.batch_size note"), "Fix line");
   }
 
   void saveKeepsCommentsAndLineEndsAndAsksBeforeUndoingAnothersChange() {

@@ -8,14 +8,14 @@
 #include "base/files.h"
 #include "base/user_folders.h"
 #include "driver.h"
+#include "queue/queue.h"
 #include "results.h"
 #include "run/known_runs.h"
-#include "run/queue.h"
 #include "run/run_reader.h"
 #include "support/registry.h"
 #include "support/scratch.h"
-#include "ui/models/background.h"
 #include "ui/models/queue_model.h"
+#include "ui/support/background.h"
 
 namespace trainyard {
 namespace {
@@ -45,9 +45,9 @@ class QueueTest : public QObject {
   }
 
   void aRunWaitsForThoseThatHoldWhatItNeeds() {
-    QList<QueuedRun> queue = {queued("/low", {.cards = {0, 1}}), queued("/high", {.cards = {2}}),
-                              queued("/live", {.cards = {1}, .host_bytes = 60}, RunState::kRunning),
-                              queued("/any", {.any_cards = 1}), queued("/cores", {.cores = 4, .host_bytes = 50})};
+    QList<QueuedRun> queue = {queued("/low", {.gpus = {0, 1}}), queued("/high", {.gpus = {2}}),
+                              queued("/live", {.gpus = {1}, .host_bytes = 60}, RunState::kRunning),
+                              queued("/any", {.any_gpus = 1}), queued("/cores", {.cores = 4, .host_bytes = 50})};
     findRivals(queue, {queued("/outside", {.cores = 8})}, 100);
     QCOMPARE(queue[0].rivals, QStringList({"live"}));
     QCOMPARE(queue[1].rivals + queue[2].rivals, QStringList());

@@ -5,7 +5,7 @@
 
 #include "support/registry.h"
 #include "support/scratch.h"
-#include "ui/editor/card_picker.h"
+#include "ui/editor/gpu_picker.h"
 
 namespace trainyard {
 
@@ -56,25 +56,25 @@ class RecipeDraftTest : public QObject {
     }
   }
 
-  void pickedCardsBecomeTheDevices() {
+  void pickedGpusBecomeTheDevices() {
     draft_.edit("parallel.ranks", "2");
-    CardPicker picker(&draft_);
+    GpuPicker picker(&draft_);
     picker.showHardware({.gpus = std::vector<Gpu>(3, {24'000'000'000, 86})}, 8);
-    const auto card = [&](int number) { return picker.findChild<QAction*>("card " + QString::number(number)); };
-    QVERIFY(card(0)->isChecked() && card(1)->isChecked() && !card(2)->isChecked());
+    const auto gpu = [&](int number) { return picker.findChild<QAction*>("GPU " + QString::number(number)); };
+    QVERIFY(gpu(0)->isChecked() && gpu(1)->isChecked() && !gpu(2)->isChecked());
 
-    card(2)->trigger();
+    gpu(2)->trigger();
     QCOMPARE(draft_.text("parallel.ranks"), "auto");
-    card(0)->trigger();
+    gpu(0)->trigger();
     QCOMPARE(draft_.text("parallel.devices"), "[1, 2]");
-    card(1)->trigger();
-    card(2)->trigger();
-    QVERIFY2(card(2)->isChecked(), "The last card stays.");
+    gpu(1)->trigger();
+    gpu(2)->trigger();
+    QVERIFY2(gpu(2)->isChecked(), "The last GPU stays.");
 
-    picker.findChild<QAction*>("processor")->trigger();
+    picker.findChild<QAction*>("CPU")->trigger();
     QCOMPARE(draft_.text("parallel.device"), "cpu");
-    QVERIFY(!card(2)->isChecked());
-    card(0)->trigger();
+    QVERIFY(!gpu(2)->isChecked());
+    gpu(0)->trigger();
     QCOMPARE(draft_.text("parallel.device") + draft_.text("parallel.devices"), "cuda[0]");
   }
 

@@ -4,7 +4,7 @@
 #include <QTest>
 
 #include "base/system.h"
-#include "ui/models/background.h"
+#include "ui/support/background.h"
 
 namespace trainyard::testing {
 

@@ -15,14 +15,14 @@
 #include "driver.h"
 #include "made_runs.h"
 #include "results.h"
-#include "run/checkpoints.h"
+#include "run/checkpoints/checkpoints.h"
 #include "run/known_runs.h"
 #include "run/run_reader.h"
 #include "support/registry.h"
 #include "support/scratch.h"
 #include "ui/charts/chart.h"
-#include "ui/models/background.h"
 #include "ui/models/invocation.h"
+#include "ui/support/background.h"
 #include "ui/widgets/tile.h"
 
 // The real window against the real engine. $TRAINYARD_UI_KEEP names a new folder that keeps the week's runs, exports
@@ -74,7 +74,7 @@ class RunTest : public QObject {
       QVERIFY2(!fs::exists(run_), "TRAINYARD_UI_KEEP holds a run already.");
     }
     for (const auto stage : {&RunTest::editAndPreview, &RunTest::start, &RunTest::changeTheRate,
-                             &RunTest::pauseSaveAndContinue, &RunTest::lendTheCards, &RunTest::closeAndReattach,
+                             &RunTest::pauseSaveAndContinue, &RunTest::lendTheGpus, &RunTest::closeAndReattach,
                              &RunTest::readAStep, &RunTest::branchOnFewerRanks, &RunTest::compare, &RunTest::chat,
                              &RunTest::exportTheBranch, &RunTest::readTheCharts, &RunTest::queueTwoMore}) {
       (this->*stage)();
@@ -103,7 +103,7 @@ class RunTest : public QObject {
     const Position last = list_checkpoints(run_).back().position;
     QVERIFY(ui_->waitUntil([&] { return ui_->cell("checkpoints", 0, 3).toLongLong() == last.step; }));
     WAIT_VERIFY(testing::Desktop::notifications.join('\n').contains("run · Failed\nRank 0 was killed"));
-    QVERIFY(ui_->click("mend"));
+    QVERIFY(ui_->click("fix"));
     WAIT_VERIFY(ui_->dialog() != nullptr);
     ui_->type("train.epochs", QString::number(last.epoch));
     VERIFY_CONTAINS(ui_->obstacle("accept"), "Raise the epochs");
@@ -270,7 +270,7 @@ class RunTest : public QObject {
     QVERIFY(waitToSeeStep(paused.step + 1));
   }
 
-  void lendTheCards() {
+  void lendTheGpus() {
     QVERIFY(suspend());
     const RunStatus suspended = read_status(run_);
     QVERIFY(suspended.pids.empty());

@@ -6,7 +6,7 @@
 #include "support/registry.h"
 
 // `./dev screenshots`: the quick start, trained, branched, tried and exported from the window. $TRAINYARD_UI_KEEP takes
-// the runs and the pictures.
+// the runs and the images.
 
 namespace trainyard {
 

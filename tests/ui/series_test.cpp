@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "support/registry.h"
-#include "ui/charts/history.h"
 #include "ui/charts/ticks.h"
+#include "ui/models/history.h"
 
 namespace trainyard {
 namespace {

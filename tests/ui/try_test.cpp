@@ -18,9 +18,9 @@
 #include "results.h"
 #include "support/registry.h"
 #include "support/scratch.h"
-#include "ui/models/background.h"
-#include "ui/models/command_log.h"
 #include "ui/pages/try_page.h"
+#include "ui/support/background.h"
+#include "ui/support/command_log.h"
 
 namespace trainyard {
 namespace {
@@ -44,11 +44,11 @@ std::string tone(double hertz) {
 }
 
 bool writeStripes(const fs::path& path, bool upright, int width) {
-  QImage picture(28, 28, QImage::Format_RGB32);
+  QImage image(28, 28, QImage::Format_RGB32);
   for (int i = 0; i < 28 * 28; ++i)
-    picture.setPixel(i % 28, i / 28, (upright ? i % 28 : i / 28) / width % 2 ? ~0U : 0xff000000);
+    image.setPixel(i % 28, i / 28, (upright ? i % 28 : i / 28) / width % 2 ? ~0U : 0xff000000);
   fs::create_directories(path.parent_path());
-  return picture.save(fromPath(path));
+  return image.save(fromPath(path));
 }
 
 }  // namespace
@@ -94,26 +94,26 @@ optimizer: {lr: 0.01})"));
     QCOMPARE(ui_->find("baseReply"), nullptr);
   }
 
-  void classifiesAPicture() {
+  void classifiesAnImage() {
     for (int width = 2; width < 6; ++width) {
-      QVERIFY(writeStripes(scratch_->path() / fmt::format("pictures/<b>rails/{}.png", width), true, width));
-      QVERIFY(writeStripes(scratch_->path() / fmt::format("pictures/sleepers/{}.png", width), false, width));
+      QVERIFY(writeStripes(scratch_->path() / fmt::format("images/<b>rails/{}.png", width), true, width));
+      QVERIFY(writeStripes(scratch_->path() / fmt::format("images/sleepers/{}.png", width), false, width));
     }
     QVERIFY(trainAndOpen(R"(task: image
 model: {source: "preset:alexnet"}
-data: {train: pictures}
+data: {train: images}
 train: {epochs: 1, batch_size: 2}
 optimizer: {lr: 1e-4})"));
-    const QString picture = fromPath(scratch_->path() / "pictures/sleepers/3.png");
-    page()->tryFile(picture);
-    const QJsonObject expected = jsonOf({"classify", run_, picture});
+    const QString image = fromPath(scratch_->path() / "images/sleepers/3.png");
+    page()->tryFile(image);
+    const QJsonObject expected = jsonOf({"classify", run_, image});
     QVERIFY(ui_->waitForText("verdict", expected["class"].toString()));
     QCOMPARE(ui_->rows("classes"), 2);
     QCOMPARE(ui_->cell("classes", 0, 2), QString::number(100 * expected["probability"].toDouble(), 'f', 1) + "%");
-    QVERIFY(!ui_->find<QLabel>("picture")->pixmap().isNull());
+    QVERIFY(!ui_->find<QLabel>("image")->pixmap().isNull());
     ui_->photograph("classify");
 
-    page()->tryFile(fromPath(scratch_->write("broken.png", "no picture")));
+    page()->tryFile(fromPath(scratch_->write("broken.png", "no image")));
     QVERIFY(ui_->waitForText("tryBanner", "broken.png: "));
     ui_->photograph("classify-failed");
   }

@@ -40,7 +40,7 @@ Chart::Chart(ChartStyle style, QWidget* parent)
       title_(label(style_.title, "heading")),
       remark_(new ElidedLabel("caption")),
       plot_(new QCustomPlot) {
-  setRole(this, "card");
+  setRole(this, "panel");
   setAccessibleName(style_.title);
   remark_->setObjectName("remark");
   remark_->setAlignment(Qt::AlignRight | Qt::AlignVCenter);

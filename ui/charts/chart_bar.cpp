@@ -4,7 +4,7 @@
 #include <QPainter>
 #include <QSlider>
 
-#include "ui/models/preferences.h"
+#include "ui/support/preferences.h"
 #include "ui/theme/theme.h"
 #include "ui/widgets/parts.h"
 

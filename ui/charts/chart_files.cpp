@@ -11,8 +11,8 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "ui/charts/chart.h"
-#include "ui/models/background.h"
-#include "ui/models/wording.h"
+#include "ui/models/format.h"
+#include "ui/support/background.h"
 
 namespace trainyard {
 namespace {
@@ -83,12 +83,12 @@ std::function<std::string()> captureChart(Chart& chart, ChartFormat format) {
     paintPage(chart, pdf);
     return [document = bytes.data().toStdString()] { return document; };
   }
-  QImage picture(pageFor(chart) * 2, QImage::Format_RGB32);
-  picture.setDevicePixelRatio(2);
-  paintPage(chart, picture);
-  return [picture] {
+  QImage image(pageFor(chart) * 2, QImage::Format_RGB32);
+  image.setDevicePixelRatio(2);
+  paintPage(chart, image);
+  return [image] {
     QBuffer bytes;
-    picture.save(&bytes, "PNG");
+    image.save(&bytes, "PNG");
     return bytes.data().toStdString();
   };
 }

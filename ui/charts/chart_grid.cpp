@@ -9,8 +9,8 @@
 #include "ui/charts/chart_bar.h"
 #include "ui/charts/readout.h"
 #include "ui/charts/ticks.h"
-#include "ui/models/background.h"
-#include "ui/models/wording.h"
+#include "ui/models/format.h"
+#include "ui/support/background.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/parts.h"
 

@@ -3,7 +3,7 @@
 #include <QColor>
 #include <QString>
 
-#include "ui/charts/history.h"
+#include "ui/models/history.h"
 
 class QPainter;
 

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "ui/charts/chart.h"
-#include "ui/models/wording.h"
+#include "ui/models/format.h"
 
 namespace trainyard {
 namespace {

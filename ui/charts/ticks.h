@@ -4,7 +4,7 @@
 #include <QString>
 #include <functional>
 
-#include "ui/charts/history.h"
+#include "ui/models/history.h"
 
 class QCPAxisTicker;
 

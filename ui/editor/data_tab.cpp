@@ -12,13 +12,13 @@
 
 #include "base/failure_words.h"
 #include "recipe/settings.h"
-#include "recipe/yaml.h"
+#include "recipe/yaml/recipe_yaml.h"
 #include "ui/editor/histogram.h"
 #include "ui/editor/recipe_document.h"
 #include "ui/editor/sample_view.h"
-#include "ui/models/background.h"
+#include "ui/models/format.h"
 #include "ui/models/table_model.h"
-#include "ui/models/wording.h"
+#include "ui/support/background.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/banner.h"
 #include "ui/widgets/parts.h"
@@ -29,7 +29,7 @@ namespace {
 
 constexpr int kPauseInTypingMilliseconds = 350;
 constexpr int kRowHeight = 26;
-constexpr QMargins kCardMargins(kMargin, kGap, kMargin, kGap);
+constexpr QMargins kPanelMargins(kMargin, kGap, kMargin, kGap);
 
 QString placeText(const QJsonObject& note) {
   const qint64 line = note["line"].toInteger();
@@ -57,16 +57,16 @@ DataTab::DataTab(RecipeDocument* document)
       dropped_(new Tile("droppedRows", tr("Dropped"))),
       malformed_(new Tile("malformedRows", tr("Malformed"))),
       rows_(new TableModel({{tr("Row")}, {tr("Fate")}, {tr("Why")}}, this, 1)) {
-  auto* cards = column({makeSampleCard(), makeOverviewCard()}, {}, kGap);
-  cards->setStretch(0, 1);
+  auto* panels = column({makeSamplePanel(), makeOverviewPanel()}, {}, kGap);
+  panels->setStretch(0, 1);
   views_->addWidget(frame(
-      "card", column({emptyView("runs", tr("No samples yet"), tr("See the data as the model gets it."), read_)})));
-  views_->addWidget(frame("", cards));
+      "panel", column({emptyView("runs", tr("No samples yet"), tr("See the data as the model gets it."), read_)})));
+  views_->addWidget(frame("", panels));
   setLayout(column({banner_, views_}, {}, kGap));
   connectCommands();
 }
 
-QWidget* DataTab::makeSampleCard() {
+QWidget* DataTab::makeSamplePanel() {
   numberField_->setObjectName("sampleNumber");
   numberField_->setAccessibleName(tr("Sample number"));
   numberField_->setValidator(new QRegularExpressionValidator(QRegularExpression(R"(\d{0,15})"), this));
@@ -78,12 +78,12 @@ QWidget* DataTab::makeSampleCard() {
   auto* bar =
       row({label(tr("Sample"), "heading"), numberField_, count_, iconButton(previous_), iconButton(next_), origin_});
   bar->setStretch(5, 1);
-  auto* layout = column({bar, sample_}, kCardMargins, kGap);
+  auto* layout = column({bar, sample_}, kPanelMargins, kGap);
   layout->setStretch(1, 1);
-  return frame("card", layout);
+  return frame("panel", layout);
 }
 
-QWidget* DataTab::makeOverviewCard() {
+QWidget* DataTab::makeOverviewPanel() {
   summary_->setObjectName("dataSummary");
   QTableView* view = table(rows_, "rowFates");
   view->setAccessibleName(tr("Rows that were cut or left out"));
@@ -95,7 +95,7 @@ QWidget* DataTab::makeOverviewCard() {
   auto* figures = row({histogram_, row({cut_, dropped_, malformed_})}, {}, 24);
   figures->setStretch(0, 1);
   figures->setStretch(1, 1);
-  return frame("card", column({summary_, figures, view}, kCardMargins));
+  return frame("panel", column({summary_, figures, view}, kPanelMargins));
 }
 
 void DataTab::connectCommands() {

@@ -29,8 +29,8 @@ class DataTab : public QWidget {
   void hideEvent(QHideEvent* event) override;
 
  private:
-  QWidget* makeSampleCard();
-  QWidget* makeOverviewCard();
+  QWidget* makeSamplePanel();
+  QWidget* makeOverviewPanel();
   void connectCommands();
   [[nodiscard]] QString signature() const;
   void follow();

@@ -2,9 +2,9 @@
 
 #include <QJsonDocument>
 
-#include "recipe/yaml.h"
+#include "recipe/yaml/recipe_yaml.h"
 #include "ui/editor/recipe_document.h"
-#include "ui/models/background.h"
+#include "ui/support/background.h"
 
 namespace trainyard {
 namespace {

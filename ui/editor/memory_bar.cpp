@@ -4,7 +4,7 @@
 #include <QPainter>
 #include <QPainterPath>
 
-#include "ui/models/wording.h"
+#include "ui/models/format.h"
 
 namespace trainyard {
 namespace {
@@ -80,7 +80,7 @@ void MemoryBar::paintEvent(QPaintEvent*) {
   painter.fillPath(track, color(Ink::kBorder));
   double left = 0;
   for (qsizetype i = 0; i < parts_.size(); ++i) {
-    // A small model on a large card still shows.
+    // A small model on a large GPU still shows.
     const double length =
         parts_[i].bytes == 0 ? 0 : std::max(2.0, static_cast<double>(parts_[i].bytes) * pixelsPerByte);
     QPainterPath segment;

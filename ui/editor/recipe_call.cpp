@@ -6,9 +6,9 @@
 #include "base/files.h"
 #include "recipe/settings.h"
 #include "recipe/values.h"
-#include "recipe/yaml.h"
+#include "recipe/yaml/recipe_yaml.h"
 #include "ui/editor/recipe_document.h"
-#include "ui/models/background.h"
+#include "ui/support/background.h"
 
 namespace trainyard {
 namespace {

@@ -5,9 +5,9 @@
 #include <QPushButton>
 
 #include "base/error.h"
-#include "recipe/yaml_edit.h"
-#include "ui/models/background.h"
-#include "ui/models/wording.h"
+#include "recipe/yaml/edit.h"
+#include "ui/models/format.h"
+#include "ui/support/background.h"
 #include "ui/widgets/parts.h"
 
 namespace trainyard {

@@ -10,12 +10,12 @@
 
 #include "base/error.h"
 #include "ui/editor/data_tab.h"
-#include "ui/editor/plan_card.h"
+#include "ui/editor/plan_panel.h"
 #include "ui/editor/recipe_form.h"
 #include "ui/editor/yaml_pane.h"
-#include "ui/models/background.h"
+#include "ui/models/format.h"
 #include "ui/models/other_data.h"
-#include "ui/models/wording.h"
+#include "ui/support/background.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/banner.h"
 #include "ui/widgets/parts.h"
@@ -74,7 +74,7 @@ QWidget* RecipeEditor::makeBody() {
   tabs_->addTab(tr("Data"));
   views_->addWidget(form_);
   auto* left = column({row({tabs_, kStretch, form_->searchField()}, {4, 0, 0, 0}), views_}, {}, 10);
-  auto* right = column({new PlanCard(&plan_, fit_), yaml_}, {}, kGap);
+  auto* right = column({new PlanPanel(&plan_, fit_), yaml_}, {}, kGap);
   right->setStretch(1, 1);
   // Each half keeps its share, whatever it holds.
   auto* columns = row({frame("", left), frame("", right)}, {}, kGap);

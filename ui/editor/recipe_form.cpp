@@ -7,7 +7,7 @@
 #include <QTimer>
 
 #include "recipe/settings.h"
-#include "ui/editor/card_picker.h"
+#include "ui/editor/gpu_picker.h"
 #include "ui/models/recipe_draft.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/parts.h"
@@ -33,9 +33,9 @@ RecipeForm::RecipeForm(RecipeDraft* draft)
       elsewhere_(paragraph({}, "muted")),
       help_(paragraph(tr("Choose a field to read what it does."), "caption")) {
   auto* page = column({}, {0, 0, 2, 0}, kGap);
-  QLayout* essentials = addCard(page, tr("Essentials"));
-  QLayout* machine = addCard(page, tr("Machine"));
-  auto* picker = new CardPicker(draft);
+  QLayout* essentials = addPanel(page, tr("Essentials"));
+  QLayout* machine = addPanel(page, tr("Machine"));
+  auto* picker = new GpuPicker(draft);
   picker->detect();
   machine->addWidget(picker_ = picker);
   for (const Setting& setting : settings()) {
@@ -69,15 +69,15 @@ RecipeForm::RecipeForm(RecipeDraft* draft)
   });
 }
 
-QLayout* RecipeForm::addCard(QLayout* page, const QString& title) {
-  QLayout* card = column({label(title, "heading")}, {kMargin, 14, kMargin, 14}, 6);
-  cards_.append(frame("card", card));
-  page->addWidget(cards_.last());
-  return card;
+QLayout* RecipeForm::addPanel(QLayout* page, const QString& title) {
+  QLayout* panel = column({label(title, "heading")}, {kMargin, 14, kMargin, 14}, 6);
+  panels_.append(frame("panel", panel));
+  page->addWidget(panels_.last());
+  return panel;
 }
 
-void RecipeForm::addField(const Setting& setting, QLayout* card) {
-  card->addWidget(fields_[QString::fromStdString(setting.key)] = new SettingField(setting, draft_));
+void RecipeForm::addField(const Setting& setting, QLayout* panel) {
+  panel->addWidget(fields_[QString::fromStdString(setting.key)] = new SettingField(setting, draft_));
 }
 
 void RecipeForm::addFoldedFields() {
@@ -88,7 +88,7 @@ void RecipeForm::addFoldedFields() {
     const QString section = QString::fromStdString(setting.section());
     if (!sections.contains(section)) {
       const QString title = section == "deepspeed" ? "DeepSpeed" : section.left(1).toUpper() + section.mid(1);
-      sections[section] = addCard(advanced_->layout(), title);
+      sections[section] = addPanel(advanced_->layout(), title);
     }
     addField(setting, sections[section]);
   }
@@ -111,9 +111,9 @@ void RecipeForm::filter() {
 
 void RecipeForm::refresh() {
   bool showsAny = false;
-  for (QWidget* card : cards_) {
-    const bool hasField = !std::ranges::all_of(card->findChildren<SettingField*>(), &QWidget::isHidden);
-    card->setVisible(hasField);
+  for (QWidget* panel : panels_) {
+    const bool hasField = !std::ranges::all_of(panel->findChildren<SettingField*>(), &QWidget::isHidden);
+    panel->setVisible(hasField);
     showsAny = showsAny || hasField;
   }
   // A setting that has no effect on this recipe has no field, but who looks for it should learn why.

@@ -26,8 +26,8 @@ class RecipeForm : public QWidget {
   void reveal(const QString& key);
 
  private:
-  QLayout* addCard(QLayout* page, const QString& title);
-  void addField(const Setting& setting, QLayout* card);
+  QLayout* addPanel(QLayout* page, const QString& title);
+  void addField(const Setting& setting, QLayout* panel);
   void addFoldedFields();
   void filter();
   void refresh();
@@ -41,7 +41,7 @@ class RecipeForm : public QWidget {
   QLabel* elsewhere_;
   QLabel* help_;
   QScrollArea* area_ = nullptr;
-  QList<QWidget*> cards_;
+  QList<QWidget*> panels_;
   QMap<QString, SettingField*> fields_;
 };
 

@@ -16,19 +16,19 @@ constexpr qsizetype kMostTokens = 20'000;
 
 /// Line ends and other controls carry loss like any token, so they must be seen.
 QString withControlsShown(const QString& piece) {
-  constexpr char16_t kControlPictures = 0x2400;
+  constexpr char16_t kControlImages = 0x2400;
   QString shown;
   for (const QChar sign : piece) {
     if (sign == '\n') {
       shown += u"↵\n";
     } else {
-      shown += sign < ' ' ? QChar(kControlPictures + sign.unicode()) : sign;
+      shown += sign < ' ' ? QChar(kControlImages + sign.unicode()) : sign;
     }
   }
   return shown;
 }
 
-QImage pictureOf(const QJsonArray& pixels, int side) {
+QImage imageOf(const QJsonArray& pixels, int side) {
   QImage image(side, side, QImage::Format_Grayscale8);
   for (int i = 0; i < side * side; ++i) image.scanLine(i / side)[i % side] = static_cast<uchar>(pixels[i].toInt());
   return image;
@@ -55,7 +55,7 @@ QImage spectrogramOf(const QJsonArray& columns) {
 
 }  // namespace
 
-/// A picture, or a waveform over its spectrogram.
+/// An image, or a waveform over its spectrogram.
 class SampleCanvas : public QWidget {
  public:
   void present(QImage image, QJsonArray waveform) {
@@ -126,18 +126,18 @@ SampleView::SampleView()
 
 void SampleView::showSample(const QJsonObject& sample) {
   sample_ = sample;
-  const bool isPicture = sample.contains("pixels");
+  const bool isImage = sample.contains("pixels");
   const bool isClip = sample.contains("waveform");
-  canvas_->setVisible(isPicture || isClip);
-  label_->setVisible(isPicture || isClip);
-  label_->setAlignment(isPicture ? Qt::AlignHCenter : Qt::AlignLeft);
-  label_->setText(sample[isPicture ? "class" : "transcript"].toString());
-  tokens_->setVisible(!isPicture);
+  canvas_->setVisible(isImage || isClip);
+  label_->setVisible(isImage || isClip);
+  label_->setAlignment(isImage ? Qt::AlignHCenter : Qt::AlignLeft);
+  label_->setText(sample[isImage ? "class" : "transcript"].toString());
+  tokens_->setVisible(!isImage);
   legend_->setAlignment(label_->alignment());
-  if (isPicture) {
+  if (isImage) {
     const int side = sample["side"].toInt();
-    canvas_->setAccessibleName(tr("The sample's picture"));
-    canvas_->present(pictureOf(sample["pixels"].toArray(), side), {});
+    canvas_->setAccessibleName(tr("The sample's image"));
+    canvas_->present(imageOf(sample["pixels"].toArray(), side), {});
     legend_->setText(
         tr("Output %1 · %2 × %2 grey pixels, as the model gets them").arg(sample["label"].toInt()).arg(side));
   } else if (isClip) {

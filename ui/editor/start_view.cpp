@@ -6,8 +6,8 @@
 #include <QPushButton>
 #include <QScrollArea>
 
-#include "ui/models/background.h"
-#include "ui/models/wording.h"
+#include "ui/models/format.h"
+#include "ui/support/background.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/parts.h"
 #include "ui/widgets/setup_banner.h"
@@ -16,10 +16,10 @@ namespace trainyard {
 namespace {
 
 constexpr int kColumns = 2;
-constexpr QMargins kCardMargins(kMargin, 14, kMargin, 14);
+constexpr QMargins kPanelMargins(kMargin, 14, kMargin, 14);
 
 QString taskText(const QString& task) {
-  if (task == "image") return StartView::tr("Pictures");
+  if (task == "image") return StartView::tr("Images");
   if (task == "speech") return StartView::tr("Speech");
   return task == "pretrain" ? StartView::tr("Pretraining") : StartView::tr("Fine-tuning");
 }
@@ -32,17 +32,17 @@ void clearOut(QLayout* layout) {
   }
 }
 
-QWidget* listCard(const QString& title, QAction* browse, QLayout* list) {
+QWidget* listPanel(const QString& title, QAction* browse, QLayout* list) {
   auto* heading = row({label(title, "heading"), kStretch}, {8, 0, 0, 0});
   if (browse != nullptr) heading->addWidget(button(browse, "quiet"));
-  return frame("card", column({heading, list, kStretch}, {8, 10, 8, 10}, 4));
+  return frame("panel", column({heading, list, kStretch}, {8, 10, 8, 10}, 4));
 }
 
 }  // namespace
 
 StartView::StartView(QAction* open, QAction* back)
     : banner_(new Banner("startBanner")),
-      cards_(new QGridLayout),
+      panels_(new QGridLayout),
       recent_(column({}, {}, 0)),
       runs_(column({}, {}, 0)),
       examples_(column({}, {}, 0)) {
@@ -51,11 +51,11 @@ StartView::StartView(QAction* open, QAction* back)
     const QString run = QFileDialog::getExistingDirectory(this, tr("Start from a run's settings"));
     if (!run.isEmpty()) emit runChosen(run);
   });
-  cards_->setSpacing(kGap);
-  for (int i = 0; i < kColumns; ++i) cards_->setColumnStretch(i, 1);
+  panels_->setSpacing(kGap);
+  for (int i = 0; i < kColumns; ++i) panels_->setColumnStretch(i, 1);
   auto* lists =
-      row({listCard(tr("Your recipes"), open, recent_), listCard(tr("Start from an earlier run"), fromRun, runs_)}, {},
-          kGap);
+      row({listPanel(tr("Your recipes"), open, recent_), listPanel(tr("Start from an earlier run"), fromRun, runs_)},
+          {}, kGap);
   lists->setStretch(0, 1);
   lists->setStretch(1, 1);
 
@@ -64,8 +64,9 @@ StartView::StartView(QAction* open, QAction* back)
   connect(back, &QAction::enabledChanged, backButton, &QWidget::setVisible);
   QWidget* header = pageHeader(row({label(tr("New run"), "title")}),
                                label(tr("Train a recipe as it is, or edit it first."), "muted"), row({backButton}));
-  auto* body = column({new SetupBanner, banner_, cards_, lists, listCard(tr("Examples to adapt"), nullptr, examples_)},
-                      kPageMargins, kGap);
+  auto* body =
+      column({new SetupBanner, banner_, panels_, lists, listPanel(tr("Examples to adapt"), nullptr, examples_)},
+             kPageMargins, kGap);
   body->setStretch(4, 1);
   setLayout(column({header, scrolled(body)}, {}, 0));
 }
@@ -74,7 +75,7 @@ void StartView::reload() {
   const auto list = [this]() -> Continuation {
     return [this, shipped = shippedRecipes(), recent = recentRecipes(), runs = earlierRuns(),
             examples = exampleRecipes()] {
-      if (cards_->isEmpty()) showShipped(shipped);
+      if (panels_->isEmpty()) showShipped(shipped);
       showList(recent_, recent, "recent", &StartView::editRequested,
                tr("Those that you open or save appear here. You can also drop one on the window."));
       showList(runs_, runs, "earlier", &StartView::runChosen,
@@ -86,12 +87,12 @@ void StartView::reload() {
 }
 
 void StartView::showShipped(const QList<Offer>& offers) {
-  for (int i = 0; i < offers.size(); ++i) cards_->addWidget(makeCard(offers[i]), i / kColumns, i % kColumns);
+  for (int i = 0; i < offers.size(); ++i) panels_->addWidget(makePanel(offers[i]), i / kColumns, i % kColumns);
 }
 
-QWidget* StartView::makeCard(const Offer& offer) {
+QWidget* StartView::makePanel(const Offer& offer) {
   const QString name = QFileInfo(offer.path).completeBaseName();
-  const bool isFirst = cards_->count() == 0;
+  const bool isFirst = panels_->count() == 0;
   QAction* train = command(this, "train " + name, tr("Train"), icon("play", isFirst ? Ink::kOnAccent : Ink::kMuted));
   QAction* edit = command(this, "edit " + name, tr("Edit"), icon("edit"));
   connect(train, &QAction::triggered, this, [this, path = offer.path] { emit trainRequested(path); });
@@ -101,10 +102,10 @@ QWidget* StartView::makeCard(const Offer& offer) {
   trainButton->setAccessibleName(tr("Train %1").arg(name));
   editButton->setAccessibleName(tr("Edit %1").arg(name));
 
-  QLabel* title = paragraph(offer.title, "cardTitle");
+  QLabel* title = paragraph(offer.title, "panelTitle");
   title->setObjectName("title " + name);
   auto* buttons = row({trainButton, editButton, kStretch, label(taskText(offer.task), "state")}, {0, 4, 0, 0});
-  return frame("card", column({title, paragraph(offer.about, "muted"), kStretch, buttons}, kCardMargins, 8));
+  return frame("panel", column({title, paragraph(offer.about, "muted"), kStretch, buttons}, kPanelMargins, 8));
 }
 
 void StartView::showList(QVBoxLayout* list, const QList<Offer>& offers, const QString& kind, Signal chosen,

@@ -11,7 +11,7 @@ namespace trainyard {
 
 class Banner;
 
-/// What there is to start from: the shipped recipes as cards, recent files and earlier runs.
+/// What there is to start from: the shipped recipes as panels, recent files and earlier runs.
 class StartView : public QWidget {
   Q_OBJECT
  public:
@@ -31,12 +31,12 @@ class StartView : public QWidget {
   using Signal = void (StartView::*)(const QString&);
 
   void showShipped(const QList<Offer>& offers);
-  QWidget* makeCard(const Offer& offer);
+  QWidget* makePanel(const Offer& offer);
   void showList(QVBoxLayout* list, const QList<Offer>& offers, const QString& kind, Signal chosen,
                 const QString& advice);
 
   Banner* banner_;
-  QGridLayout* cards_;
+  QGridLayout* panels_;
   QVBoxLayout* recent_;
   QVBoxLayout* runs_;
   QVBoxLayout* examples_;

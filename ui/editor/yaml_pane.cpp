@@ -21,7 +21,7 @@ QString textOf(const QPlainTextEdit* view) {
 
 YamlPane::YamlPane(RecipeDraft* draft)
     : draft_(draft), text_(new TextView("yaml", TextView::Kind::kYaml)), note_(paragraph({}, "error")) {
-  setRole(this, "card");
+  setRole(this, "panel");
   note_->setObjectName("yaml note");
   text_->setAccessibleName(tr("The recipe as YAML"));
   text_->setReadOnly(false);

@@ -5,9 +5,9 @@
 #include <QJsonDocument>
 #include <QJsonObject>
 
-#include "run/checkpoint_care.h"
-#include "run/manifest.h"
-#include "ui/models/background.h"
+#include "run/checkpoints/maintenance.h"
+#include "run/checkpoints/manifest.h"
+#include "ui/support/background.h"
 
 namespace trainyard {
 namespace {

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ui/models/background.h"
-#include "ui/models/wording.h"
+#include "ui/models/format.h"
+#include "ui/support/background.h"
 
 namespace trainyard {
 namespace {

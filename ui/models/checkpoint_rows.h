@@ -2,7 +2,7 @@
 
 #include <QHash>
 
-#include "run/checkpoints.h"
+#include "run/checkpoints/checkpoints.h"
 #include "ui/models/table_model.h"
 
 namespace trainyard {

@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "base/system.h"
-#include "ui/models/background.h"
-#include "ui/models/command_log.h"
+#include "ui/support/background.h"
+#include "ui/support/command_log.h"
 
 namespace trainyard {
 

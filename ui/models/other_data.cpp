@@ -5,9 +5,9 @@
 #include "base/system.h"
 #include "recipe/draft.h"
 #include "recipe/settings.h"
-#include "recipe/yaml.h"
-#include "recipe/yaml_edit.h"
-#include "ui/models/wording.h"
+#include "recipe/yaml/edit.h"
+#include "recipe/yaml/recipe_yaml.h"
+#include "ui/models/format.h"
 
 namespace trainyard {
 namespace {

@@ -5,12 +5,12 @@
 
 #include "base/error.h"
 #include "base/system.h"
+#include "queue/queue.h"
 #include "run/known_runs.h"
-#include "run/queue.h"
 #include "run/run_lock.h"
 #include "run/run_reader.h"
-#include "ui/models/background.h"
-#include "ui/models/wording.h"
+#include "ui/models/format.h"
+#include "ui/support/background.h"
 
 namespace trainyard {
 namespace {
@@ -18,11 +18,11 @@ namespace {
 constexpr auto kMimeType = "application/x-trainyard-queued-run";
 constexpr int kStateColumn = 2;
 
-bool takesCards(const Share& share) { return share.any_cards > 0 || !share.cards.empty(); }
+bool takesGpus(const Share& share) { return share.any_gpus > 0 || !share.gpus.empty(); }
 
 bool compete(const Share& a, const Share& b) {
-  if (!takesCards(a) || !takesCards(b)) return a.cores > 0 && b.cores > 0;
-  return a.any_cards > 0 || b.any_cards > 0 || std::ranges::find_first_of(a.cards, b.cards) != a.cards.end();
+  if (!takesGpus(a) || !takesGpus(b)) return a.cores > 0 && b.cores > 0;
+  return a.any_gpus > 0 || b.any_gpus > 0 || std::ranges::find_first_of(a.gpus, b.gpus) != a.gpus.end();
 }
 
 QList<QueuedRun> liveRunsOutside(const QList<QueuedRun>& queue) {
@@ -39,13 +39,13 @@ QList<QueuedRun> liveRunsOutside(const QList<QueuedRun>& queue) {
 }
 
 QString needsText(const Share& share) {
-  QStringList cards;
-  for (const std::int64_t card : share.cards) cards += QString::number(card);
+  QStringList gpus;
+  for (const std::int64_t gpu : share.gpus) gpus += QString::number(gpu);
   QString device = share.cores == 1 ? QueueModel::tr("1 core") : QueueModel::tr("%1 cores").arg(share.cores);
-  if (share.any_cards > 0) {
-    device = share.any_cards == 1 ? QueueModel::tr("Any card") : QueueModel::tr("Any %1 cards").arg(share.any_cards);
-  } else if (!cards.isEmpty()) {
-    device = (cards.size() == 1 ? QueueModel::tr("Card %1") : QueueModel::tr("Cards %1")).arg(cards.join(", "));
+  if (share.any_gpus > 0) {
+    device = share.any_gpus == 1 ? QueueModel::tr("Any GPU") : QueueModel::tr("Any %1 GPUs").arg(share.any_gpus);
+  } else if (!gpus.isEmpty()) {
+    device = (gpus.size() == 1 ? QueueModel::tr("GPU %1") : QueueModel::tr("GPUs %1")).arg(gpus.join(", "));
   }
   return dotted({device, share.host_bytes > 0 ? QueueModel::tr("%1 of RAM").arg(bytesText(share.host_bytes)) : ""});
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "run/queue_turns.h"
+#include "queue/scheduling.h"
 #include "run/records.h"
 #include "ui/models/table_model.h"
 

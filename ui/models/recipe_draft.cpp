@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "recipe/deepspeed.h"
+#include "recipe/import/deepspeed.h"
 #include "recipe/settings.h"
 #include "recipe/values.h"
-#include "recipe/yaml.h"
-#include "recipe/yaml_edit.h"
-#include "recipe/yaml_outline.h"
-#include "ui/models/background.h"
+#include "recipe/yaml/edit.h"
+#include "recipe/yaml/outline.h"
+#include "recipe/yaml/recipe_yaml.h"
+#include "ui/support/background.h"
 
 namespace trainyard {
 namespace {
@@ -142,7 +142,7 @@ void RecipeDraft::read() {
   if (!proposedOutput_.empty()) recipe_.output = proposedOutput_;
   if (recipe_.deepspeed != configFile_) loadConfig();
   validate();
-  // A field that no longer applies is hidden, so its error could not be mended.
+  // A field that no longer applies is hidden, so its error could not be fixed.
   refused_.removeIf([this](auto entry) { return !find_setting(entry.key().toStdString()).applies(recipe_); });
   emit changed();
 }

@@ -28,7 +28,7 @@ QString recipeTitle(const QString& yaml);
 RecipeFile readRecipeFile(const QString& path);
 /// A new recipe with the settings in which a run differs from the defaults.
 RecipeFile recipeFromRun(const QString& run);
-/// Writes `file` at `path`, with its relative paths mended, and returns it as it is there.
+/// Writes `file` at `path`, with its relative paths fixed, and returns it as it is there.
 RecipeFile writeRecipeFile(RecipeFile file, const QString& path);
 
 /// The next free name after a run folder that is taken. Empty if it is not.

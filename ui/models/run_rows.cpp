@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "recipe/settings.h"
-#include "ui/models/wording.h"
+#include "ui/models/format.h"
 
 namespace trainyard {
 namespace {

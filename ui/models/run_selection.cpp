@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <array>
 
-#include "ui/models/preferences.h"
 #include "ui/models/run_rows.h"
+#include "ui/support/preferences.h"
 
 namespace trainyard {
 namespace {

@@ -4,8 +4,8 @@
 #include <QFile>
 #include <algorithm>
 
-#include "ui/models/background.h"
 #include "ui/models/checkpoint_rows.h"
+#include "ui/support/background.h"
 
 namespace trainyard {
 namespace {

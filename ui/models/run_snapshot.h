@@ -6,10 +6,10 @@
 
 #include "base/time_left.h"
 #include "recipe/recipe.h"
-#include "run/checkpoints.h"
+#include "run/checkpoints/checkpoints.h"
 #include "run/records.h"
 #include "run/run_reader.h"
-#include "ui/charts/history.h"
+#include "ui/models/history.h"
 
 namespace trainyard {
 
@@ -38,7 +38,7 @@ struct RunSnapshot {
   [[nodiscard]] bool isIn(RunState state) const { return status && status->state == state; }
   /// At the pace of the last steps.
   [[nodiscard]] std::optional<double> secondsLeft() const;
-  /// Whether its metrics count pictures where others count tokens.
+  /// Whether its metrics count images where others count tokens.
   [[nodiscard]] bool countsImages() const { return recipe.task == Task::kImage; }
   [[nodiscard]] QString throughputTitle() const;
   [[nodiscard]] QString accuracyTitle() const;

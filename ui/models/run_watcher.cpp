@@ -6,7 +6,7 @@
 #include <map>
 
 #include "run/known_runs.h"
-#include "ui/models/background.h"
+#include "ui/support/background.h"
 
 namespace trainyard {
 namespace {

@@ -3,7 +3,7 @@
 #include <QSet>
 #include <algorithm>
 
-#include "ui/models/wording.h"
+#include "ui/models/format.h"
 
 namespace trainyard {
 namespace {

@@ -82,16 +82,16 @@ QLayout* ChatView::makeComposer() {
 void ChatView::connectSide(Side& side) {
   const Speaker* speaker = &side.speaker;
   connect(stop_, &QAction::triggered, speaker, &Speaker::stop);
-  const auto tell = [this, &side](void (ReplyCard::*show)(const QString&)) {
+  const auto tell = [this, &side](void (ReplyPanel::*show)(const QString&)) {
     return [this, &side, show](const QString& text) {
       if (side.reply) (side.reply->*show)(text);
       refresh();
     };
   };
-  connect(speaker, &Speaker::progressed, this, tell(&ReplyCard::setRemark));
-  connect(speaker, &Speaker::spoke, this, tell(&ReplyCard::add));
-  connect(speaker, &Speaker::replied, this, tell(&ReplyCard::finish));
-  connect(speaker, &Speaker::failed, this, tell(&ReplyCard::fail));
+  connect(speaker, &Speaker::progressed, this, tell(&ReplyPanel::setRemark));
+  connect(speaker, &Speaker::spoke, this, tell(&ReplyPanel::add));
+  connect(speaker, &Speaker::replied, this, tell(&ReplyPanel::finish));
+  connect(speaker, &Speaker::failed, this, tell(&ReplyPanel::fail));
 }
 
 bool ChatView::eventFilter(QObject* watched, QEvent* event) {
@@ -138,17 +138,17 @@ void ChatView::send() {
     withBase_ = compare_->isChecked();
   }
   const QString message = message_->toPlainText();
-  QList<ReplyCard*> replies;
+  QList<ReplyPanel*> replies;
   if (withBase_) {
-    replies += base_.reply = new ReplyCard(tr("Base model"), false);
+    replies += base_.reply = new ReplyPanel(tr("Base model"), false);
     base_.reply->setNames("base");
   }
-  replies += tuned_.reply = new ReplyCard(trial_.name, true);
+  replies += tuned_.reply = new ReplyPanel(trial_.name, true);
   tuned_.reply->setNames("tuned");
   transcript_->addTurn(message, replies);
 
   const QStringList start = isChat() ? QStringList{"chat", trial_.run} : QStringList{"generate", trial_.run, "--raw"};
-  const QStringList options = options_ + deviceOptions(onProcessor_);
+  const QStringList options = options_ + deviceOptions(onCpu_);
   if (withBase_) base_.speaker.ask(start + QStringList{"--base"} + options, message);
   tuned_.speaker.ask(start + QStringList{"--from", fromStep(trial_.step)} + options, message);
   message_->clear();

@@ -3,8 +3,8 @@
 #include <QPointer>
 #include <QWidget>
 
-#include "ui/models/speaker.h"
-#include "ui/models/trial.h"
+#include "ui/models/chat_process.h"
+#include "ui/models/try_target.h"
 
 class QCheckBox;
 class QLabel;
@@ -13,7 +13,7 @@ class QStackedWidget;
 
 namespace trainyard {
 
-class ReplyCard;
+class ReplyPanel;
 class SamplingForm;
 class Transcript;
 
@@ -26,7 +26,7 @@ class ChatView : public QWidget {
   /// Ends the conversation and unloads the models.
   void setTrial(const Trial& trial);
   /// For the models that are loaded from now on.
-  void setOnProcessor(bool onProcessor) { onProcessor_ = onProcessor; }
+  void setOnCpu(bool onCpu) { onCpu_ = onCpu; }
   void unload();
 
  signals:
@@ -38,7 +38,7 @@ class ChatView : public QWidget {
  private:
   struct Side {
     Speaker speaker;
-    QPointer<ReplyCard> reply;
+    QPointer<ReplyPanel> reply;
   };
 
   QLayout* makeComposer();
@@ -51,7 +51,7 @@ class ChatView : public QWidget {
   void refresh();
 
   Trial trial_;
-  bool onProcessor_ = false;
+  bool onCpu_ = false;
   QStringList options_;  ///< Those that the conversation began with, since a chat cannot change them.
   bool withBase_ = true;
   Side base_;

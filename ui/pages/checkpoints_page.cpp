@@ -9,14 +9,14 @@
 #include <QStyledItemDelegate>
 #include <QTableView>
 
-#include "run/checkpoint_care.h"
-#include "ui/models/preferences.h"
-#include "ui/models/wording.h"
+#include "run/checkpoints/maintenance.h"
+#include "ui/models/format.h"
 #include "ui/pages/export_dialog.h"
+#include "ui/support/preferences.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/banner.h"
 #include "ui/widgets/parts.h"
-#include "ui/widgets/tensor_card.h"
+#include "ui/widgets/tensor_panel.h"
 
 namespace trainyard {
 namespace {
@@ -76,11 +76,11 @@ CheckpointsPage::CheckpointsPage()
       unreadable_(paragraph({}, "error")),
       empty_(emptyView("checkpoints", tr("No checkpoints yet"),
                        tr("A run saves at the end of each epoch, and when you press Save now or Stop."))),
-      tensors_(new TensorCard(again_)) {
+      tensors_(new TensorPanel(again_)) {
   auto* splitter = new QSplitter(Qt::Vertical);
   splitter->setHandleWidth(kGap);
   splitter->setChildrenCollapsible(false);
-  splitter->addWidget(makeCard());
+  splitter->addWidget(makePanel());
   splitter->addWidget(tensors_);
   if (!splitter->restoreState(preference(kSplitKey).toByteArray())) splitter->setSizes({1000, 1000});
   connect(splitter, &QSplitter::splitterMoved, this, [splitter] { setPreference(kSplitKey, splitter->saveState()); });
@@ -91,7 +91,7 @@ CheckpointsPage::CheckpointsPage()
   updateCommands();
 }
 
-QWidget* CheckpointsPage::makeCard() {
+QWidget* CheckpointsPage::makePanel() {
   makeTable();
   unreadable_->setObjectName("unreadableCheckpoints");
   unreadable_->setContentsMargins(13, 4, 13, 4);
@@ -103,7 +103,7 @@ QWidget* CheckpointsPage::makeCard() {
   auto* layout = column({heading, unreadable_, table_, empty_}, {1, 0, 1, 8}, 0);
   layout->setStretchFactor(table_, 1);
   layout->setStretchFactor(empty_, 1);
-  return frame("card", layout);
+  return frame("panel", layout);
 }
 
 void CheckpointsPage::makeTable() {

@@ -12,7 +12,7 @@ class QTableView;
 namespace trainyard {
 
 class Banner;
-class TensorCard;
+class TensorPanel;
 
 /// A run's checkpoints above the selected one's tensors. It reads nothing while it is hidden.
 class CheckpointsPage : public QWidget {
@@ -35,7 +35,7 @@ class CheckpointsPage : public QWidget {
   void resizeEvent(QResizeEvent* event) override;
 
  private:
-  QWidget* makeCard();
+  QWidget* makePanel();
   void makeTable();
   void connectParts();
   /// Null if there is none.
@@ -73,7 +73,7 @@ class CheckpointsPage : public QWidget {
   QLabel* summary_;
   QLabel* unreadable_;
   QWidget* empty_;
-  TensorCard* tensors_;
+  TensorPanel* tensors_;
 };
 
 }  // namespace trainyard

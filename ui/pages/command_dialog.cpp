@@ -7,8 +7,8 @@
 #include <QPlainTextEdit>
 #include <QPushButton>
 
-#include "ui/models/command_log.h"
-#include "ui/models/wording.h"
+#include "ui/models/format.h"
+#include "ui/support/command_log.h"
 #include "ui/widgets/parts.h"
 
 namespace trainyard {

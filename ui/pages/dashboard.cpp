@@ -3,8 +3,8 @@
 #include <QSplitter>
 
 #include "ui/charts/chart_grid.h"
-#include "ui/models/preferences.h"
-#include "ui/models/wording.h"
+#include "ui/models/format.h"
+#include "ui/support/preferences.h"
 #include "ui/widgets/details_pane.h"
 #include "ui/widgets/parts.h"
 #include "ui/widgets/tile.h"
@@ -40,7 +40,7 @@ Dashboard::Dashboard()
 QLayout* Dashboard::makeTiles() {
   auto* tiles = row({}, {}, 10);
   for (Tile* tile : {loss_, accuracy_, rate_, throughput_, timeLeft_}) {
-    setRole(tile, "card");
+    setRole(tile, "panel");
     tile->layout()->setContentsMargins(13, 8, 13, 8);
     tiles->addWidget(tile, 1);
   }

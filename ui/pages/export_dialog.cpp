@@ -6,9 +6,9 @@
 #include <QLineEdit>
 
 #include "run/run_folder.h"
-#include "ui/models/background.h"
 #include "ui/models/checkpoint_rows.h"
-#include "ui/models/wording.h"
+#include "ui/models/format.h"
+#include "ui/support/background.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/parts.h"
 

@@ -9,19 +9,19 @@
 
 #include "base/json.h"
 #include "run/run_folder.h"
-#include "ui/models/background.h"
 #include "ui/models/checkpoint_rows.h"
-#include "ui/models/wording.h"
+#include "ui/models/format.h"
+#include "ui/support/background.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/banner.h"
+#include "ui/widgets/class_scores_view.h"
 #include "ui/widgets/parts.h"
 #include "ui/widgets/transcript.h"
-#include "ui/widgets/verdict_view.h"
 
 namespace trainyard {
 namespace {
 
-enum View : std::uint8_t { kTranscript, kVerdict, kClipAdvice, kPictureAdvice };
+enum View : std::uint8_t { kTranscript, kVerdict, kClipAdvice, kImageAdvice };
 
 /// A shard may hold thousands.
 constexpr qsizetype kMostClips = 50;
@@ -50,7 +50,7 @@ FileView::FileView()
   views_->addWidget(transcript_);
   views_->addWidget(verdict_);
   views_->addWidget(emptyView("try", tr("Transcribe a clip"), tr("Choose a recording, or drop one on the window.")));
-  views_->addWidget(emptyView("try", tr("Classify a picture"), tr("Choose a picture, or drop one on the window.")));
+  views_->addWidget(emptyView("try", tr("Classify an image"), tr("Choose an image, or drop one on the window.")));
   auto* layout = column({row({banner_}, {kGap, 0, kGap, 0}), views_}, {0, 0, 0, 8});
   layout->setStretch(1, 1);
   setLayout(layout);
@@ -66,12 +66,12 @@ void FileView::setTrial(const Trial& trial) {
     return;
   }
   transcript_->clear();
-  views_->setCurrentIndex(hears() ? kClipAdvice : kPictureAdvice);
+  views_->setCurrentIndex(hears() ? kClipAdvice : kImageAdvice);
 }
 
 void FileView::chooseFile() {
   const QString kinds =
-      hears() ? tr("Recordings (*.wav *.flac *.mp3 *.ogg *.opus)") : tr("Pictures (*.png *.jpg *.jpeg *.bmp *.gif)");
+      hears() ? tr("Recordings (*.wav *.flac *.mp3 *.ogg *.opus)") : tr("Images (*.png *.jpg *.jpeg *.bmp *.gif)");
   const QString path = QFileDialog::getOpenFileName(this, hears() ? tr("Transcribe") : tr("Classify"), file_,
                                                     kinds + ";;" + tr("All files (*)"));
   if (!path.isEmpty()) tryFile(path);
@@ -91,7 +91,7 @@ void FileView::tryFile(const QString& path) {
   banner_->showProgress((hears() ? tr("Transcribing %1…") : tr("Classifying %1…")).arg(nameOf(file_)), -1, cancel_);
   running_ = Invocation::start(
       QStringList{hears() ? "transcribe" : "classify", trial_.run, file_, "--from", fromStep(trial_.step), "--json"} +
-      deviceOptions(onProcessor_));
+      deviceOptions(onCpu_));
   // Why a clip was left out comes before the error, which only counts such clips.
   const auto cause = std::make_shared<QString>();
   connect(running_, &Invocation::progressed, this, [this, cause](const QString& line, int percent) {
@@ -114,7 +114,7 @@ void FileView::showTranscripts(const QString& output) {
     if (const QJsonObject clip = objectIn(line); clip.contains("text")) clips += clip;
   }
   for (const QJsonObject& clip : clips.mid(0, kMostClips)) {
-    auto* reply = new ReplyCard(trial_.name, true);
+    auto* reply = new ReplyPanel(trial_.name, true);
     transcript_->addTurn(clips.size() == 1 ? nameOf(file_) : clip["key"].toString(), {reply});
     reply->setNames("tuned");
     reply->add(clip["text"].toString());
@@ -136,10 +136,10 @@ void FileView::showVerdict(const QString& output) {
 
   const auto work = [this, file, caption, probabilities, run = trial_.run, attempt = attempts_,
                      ratio = devicePixelRatioF()]() -> Continuation {
-    return [this, caption, probabilities, attempt, picture = readPicture(file, ratio), classes = readClasses(run)] {
+    return [this, caption, probabilities, attempt, image = readImage(file, ratio), classes = readClasses(run)] {
       if (attempt != attempts_) return;
       banner_->hide();
-      verdict_->showVerdict(picture, caption, classes, probabilities);
+      verdict_->showVerdict(image, caption, classes, probabilities);
       views_->setCurrentIndex(kVerdict);
     };
   };

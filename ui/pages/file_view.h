@@ -4,7 +4,7 @@
 #include <QWidget>
 
 #include "ui/models/invocation.h"
-#include "ui/models/trial.h"
+#include "ui/models/try_target.h"
 
 class QStackedWidget;
 
@@ -14,7 +14,7 @@ class Banner;
 class Transcript;
 class VerdictView;
 
-/// Lets a speech run's checkpoint transcribe a clip, or an image run's classify a picture.
+/// Lets a speech run's checkpoint transcribe a clip, or an image run's classify an image.
 class FileView : public QWidget {
   Q_OBJECT
  public:
@@ -23,7 +23,7 @@ class FileView : public QWidget {
 
   /// Another checkpoint of the same run gets the last file again.
   void setTrial(const Trial& trial);
-  void setOnProcessor(bool onProcessor) { onProcessor_ = onProcessor; }
+  void setOnCpu(bool onCpu) { onCpu_ = onCpu; }
   void tryFile(const QString& path);
   void cancel();
 
@@ -39,7 +39,7 @@ class FileView : public QWidget {
   void showVerdict(const QString& output);
 
   Trial trial_;
-  bool onProcessor_ = false;
+  bool onCpu_ = false;
   QString file_;
   int attempts_ = 0;  ///< A result of an earlier one is out of date.
   QPointer<Invocation> running_;

@@ -8,12 +8,12 @@
 #include <QMimeData>
 #include <QStackedWidget>
 
-#include "ui/models/background.h"
-#include "ui/models/preferences.h"
-#include "ui/models/wording.h"
+#include "ui/models/format.h"
 #include "ui/pages/new_page.h"
 #include "ui/pages/queue_page.h"
 #include "ui/pages/runs_page.h"
+#include "ui/support/background.h"
+#include "ui/support/preferences.h"
 #include "ui/theme/desktop.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/command_bar.h"
@@ -180,7 +180,7 @@ void MainWindow::use(const QString& path, Dropped kind) {
     case Dropped::kModel:
       new_->usePath("model.source", path);
       break;
-    case Dropped::kClipOrPicture:
+    case Dropped::kClipOrImage:
       runs_->tryFile(path);
       break;
     case Dropped::kData:

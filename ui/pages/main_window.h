@@ -2,7 +2,7 @@
 
 #include <QMainWindow>
 
-#include "ui/models/dropped.h"
+#include "ui/models/dropped_files.h"
 
 class QActionGroup;
 class QStackedWidget;

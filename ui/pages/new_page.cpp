@@ -6,8 +6,8 @@
 
 #include "ui/editor/recipe_editor.h"
 #include "ui/editor/start_view.h"
-#include "ui/models/background.h"
-#include "ui/models/wording.h"
+#include "ui/models/format.h"
+#include "ui/support/background.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/banner.h"
 #include "ui/widgets/parts.h"

@@ -4,9 +4,9 @@
 #include <QHeaderView>
 #include <QTableView>
 
-#include "ui/models/background.h"
+#include "ui/models/format.h"
 #include "ui/models/invocation.h"
-#include "ui/models/wording.h"
+#include "ui/support/background.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/banner.h"
 #include "ui/widgets/parts.h"
@@ -32,11 +32,11 @@ QueuePage::QueuePage()
                          "could use. The queue goes on when the window is closed."),
                       "caption")),
       empty_(emptyView("queue", tr("Nothing is queued"),
-                       tr("Press Queue instead of Start, and a run waits here until its cards are free."), newRun_)) {
+                       tr("Press Queue instead of Start, and a run waits here until its GPUs are free."), newRun_)) {
   summary_->setObjectName("queueSummary");
   QWidget* header = pageHeader(row({label(tr("Queue"), "title")}), summary_,
                                row({button(up_), button(down_), button(remove_), button(open_)}));
-  auto* body = column({banner_, makeCard()}, kPageMargins, kGap);
+  auto* body = column({banner_, makePanel()}, kPageMargins, kGap);
   body->setStretch(1, 1);
   auto* layout = column({header, body}, {}, 0);
   layout->setStretch(1, 1);
@@ -45,7 +45,7 @@ QueuePage::QueuePage()
   showQueue();
 }
 
-QWidget* QueuePage::makeCard() {
+QWidget* QueuePage::makePanel() {
   table_->setAccessibleName(tr("Queued runs"));
   table_->setDragDropMode(QAbstractItemView::DragDrop);
   table_->setDragDropOverwriteMode(false);
@@ -60,7 +60,7 @@ QWidget* QueuePage::makeCard() {
   auto* layout = column({table_, hint_, empty_}, {1, 4, 1, 8}, 0);
   layout->setStretchFactor(table_, 1);
   layout->setStretchFactor(empty_, 1);
-  return frame("card", layout);
+  return frame("panel", layout);
 }
 
 void QueuePage::connectParts() {
@@ -118,7 +118,7 @@ void QueuePage::showQueue() {
   empty_->setVisible(!any && problem_.isEmpty());
   const qsizetype live = std::ranges::count_if(queue_, &QueuedRun::isLive);
   summary_->setText(any ? dotted({tr("%1 training").arg(live), tr("%1 waiting").arg(queue_.size() - live)})
-                        : tr("Each run starts when its cards are free"));
+                        : tr("Each run starts when its GPUs are free"));
   updateCommands();
 }
 

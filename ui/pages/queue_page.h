@@ -30,7 +30,7 @@ class QueuePage : public QWidget {
   void hideEvent(QHideEvent* event) override;
 
  private:
-  QWidget* makeCard();
+  QWidget* makePanel();
   void connectParts();
   /// -1 if there is none.
   [[nodiscard]] int selectedRow() const;

@@ -8,9 +8,9 @@
 
 #include "recipe/settings.h"
 #include "run/run_folder.h"
-#include "ui/models/background.h"
 #include "ui/models/checkpoint_rows.h"
-#include "ui/models/wording.h"
+#include "ui/models/format.h"
+#include "ui/support/background.h"
 #include "ui/widgets/parts.h"
 #include "ui/widgets/setting_field.h"
 
@@ -47,7 +47,7 @@ ResumeDialog::ResumeDialog(RunSnapshot run, const ResumeWish& wish, const QStrin
       branch_(new QCheckBox),
       into_(new QLineEdit(freeFolder)),
       others_(new QLineEdit),
-      queue_(new QCheckBox(tr("Wait in the queue until its cards are free"))) {
+      queue_(new QCheckBox(tr("Wait in the queue until its GPUs are free"))) {
   for (const auto& [widget, name, title] :
        std::initializer_list<std::tuple<QWidget*, const char*, QString>>{{from_, "from", tr("From")},
                                                                          {branch_, "branch", tr("As a branch")},
@@ -117,9 +117,9 @@ QString ResumeDialog::obstacle() const {
 }
 
 void ResumeDialog::refresh() {
-  // Other cards bring their own count.
-  const bool hadOtherCards = std::exchange(hasOtherCards_, differs(draft_, run_.recipe, "parallel.devices"));
-  if (hasOtherCards_ && !hadOtherCards && !differs(draft_, run_.recipe, "parallel.ranks")) {
+  // Other GPUs bring their own count.
+  const bool hadOtherGpus = std::exchange(hasOtherGpus_, differs(draft_, run_.recipe, "parallel.devices"));
+  if (hasOtherGpus_ && !hadOtherGpus && !differs(draft_, run_.recipe, "parallel.ranks")) {
     draft_.edit("parallel.ranks", "auto");
   }
   const QString hindrance = obstacle();
@@ -143,7 +143,7 @@ QStringList ResumeDialog::arguments() const {
   if (branch_->isChecked()) arguments << "--into" << fromPath(run_path(toPath(into_->text().trimmed())));
   // An earlier checkpoint may have been trained with other values than the form shows.
   for (const std::string key : kChangeable) {
-    const bool isRecounted = key == "parallel.ranks" && hasOtherCards_;
+    const bool isRecounted = key == "parallel.ranks" && hasOtherGpus_;
     const bool isImplied = (from_->currentIndex() == 0 && !isRecounted) || !find_setting(key).applies(run_.recipe);
     if (differs(draft_, run_.recipe, key) || !isImplied) arguments.append(overrideOf(draft_, key));
   }

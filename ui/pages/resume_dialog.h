@@ -1,7 +1,7 @@
 #pragma once
 
+#include "ui/models/failure_advice.h"
 #include "ui/models/recipe_draft.h"
-#include "ui/models/trouble.h"
 #include "ui/pages/command_dialog.h"
 
 class QCheckBox;
@@ -35,7 +35,7 @@ class ResumeDialog : public CommandDialog {
   QLineEdit* into_;
   QLineEdit* others_;
   QCheckBox* queue_;
-  bool hasOtherCards_ = false;
+  bool hasOtherGpus_ = false;
 };
 
 /// Changes the settings that a live run can take.

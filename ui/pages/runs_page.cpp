@@ -9,12 +9,12 @@
 
 #include "run/known_runs.h"
 #include "ui/charts/chart_grid.h"
-#include "ui/models/background.h"
-#include "ui/models/wording.h"
+#include "ui/models/format.h"
 #include "ui/pages/checkpoints_page.h"
 #include "ui/pages/dashboard.h"
 #include "ui/pages/resume_dialog.h"
 #include "ui/pages/try_page.h"
+#include "ui/support/background.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/banner.h"
 #include "ui/widgets/parts.h"
@@ -31,7 +31,7 @@ constexpr auto kConsent = "--allow-changed-inputs";
 RunsPage::RunsPage()
     : open_(command(this, "openRun", tr("Open a run folder…"), icon("open"), QKeySequence::Open)),
       showLog_(command(this, "showLog", tr("Show the log"))),
-      mend_(command(this, "mend", {})),
+      fix_(command(this, "fix", {})),
       insist_(command(this, "insist", tr("Go on regardless"))),
       cancel_(command(this, "cancelCommand", tr("Cancel"))),
       header_(new RunHeader),
@@ -76,7 +76,7 @@ void RunsPage::connectParts() {
     emit viewRequested(View::kDashboard);
     dashboard_->showLog();
   });
-  connect(mend_, &QAction::triggered, this, [this] { askToResume(trouble_.wish); });
+  connect(fix_, &QAction::triggered, this, [this] { askToResume(trouble_.wish); });
   connect(insist_, &QAction::triggered, this, [this] { header_->send(refusedCommand_ + QStringList(kConsent)); });
   const auto resumeFrom = [this](std::int64_t step) { askToResume({.step = step}); };
   connect(checkpoints_, &CheckpointsPage::resumeRequested, this, resumeFrom);
@@ -167,8 +167,8 @@ void RunsPage::showRuns() {
 
 void RunsPage::showTrouble(const RunSnapshot& run) {
   const Trouble trouble = Trouble::of(run);
-  setCommandText(mend_, trouble.remedy);
-  setAvailable(mend_, header_->resumeObstacle());
+  setCommandText(fix_, trouble.remedy);
+  setAvailable(fix_, header_->resumeObstacle());
   // A banner that was dismissed stays away until there is something else to say.
   if (std::exchange(trouble_, trouble) == trouble) return;
   if (trouble.cause.isEmpty()) {
@@ -176,7 +176,7 @@ void RunsPage::showTrouble(const RunSnapshot& run) {
   } else if (trouble.remedy.isEmpty()) {
     runBanner_->showFailure(trouble.cause);
   } else {
-    runBanner_->showFailure(trouble.cause, mend_, showLog_);
+    runBanner_->showFailure(trouble.cause, fix_, showLog_);
   }
 }
 

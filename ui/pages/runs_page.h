@@ -3,9 +3,9 @@
 #include <QPointer>
 #include <QWidget>
 
+#include "ui/models/failure_advice.h"
 #include "ui/models/invocation.h"
 #include "ui/models/run_selection.h"
-#include "ui/models/trouble.h"
 
 class QStackedWidget;
 
@@ -30,7 +30,7 @@ class RunsPage : public QWidget {
   void setView(View view);
   /// Adds a folder to the known runs and selects it.
   void open(const QString& folder);
-  /// Gives a clip or a picture to the selected run.
+  /// Gives a clip or an image to the selected run.
   void tryFile(const QString& path);
 
  signals:
@@ -56,7 +56,7 @@ class RunsPage : public QWidget {
   QStringList refusedCommand_;
   QAction* open_;
   QAction* showLog_;
-  QAction* mend_;
+  QAction* fix_;
   QAction* insist_;
   QAction* cancel_;
   QPointer<Invocation> slowCommand_;

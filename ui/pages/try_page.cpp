@@ -5,7 +5,7 @@
 #include <QStackedWidget>
 
 #include "ui/models/checkpoint_rows.h"
-#include "ui/models/wording.h"
+#include "ui/models/format.h"
 #include "ui/pages/chat_view.h"
 #include "ui/pages/file_view.h"
 #include "ui/widgets/banner.h"
@@ -14,7 +14,7 @@
 namespace trainyard {
 namespace {
 
-enum Device : std::uint8_t { kAutomaticChoice, kCard, kProcessor };
+enum Device : std::uint8_t { kAutomaticChoice, kGpu, kCpu };
 
 }  // namespace
 
@@ -22,9 +22,9 @@ TryPage::TryPage()
     : banner_(new Banner("tryNote")), checkpoint_(comboBox()), device_(comboBox()), views_(new QStackedWidget) {
   views_->addWidget(emptyView("try", tr("Nothing to try yet"),
                               tr("A run can be tried once it has a checkpoint. Save now makes one at once.")));
-  auto* card = column({makeHeading(), views_}, {1, 0, 1, 1}, 0);
-  card->setStretch(1, 1);
-  auto* layout = column({banner_, frame("card", card)}, {}, kGap);
+  auto* panel = column({makeHeading(), views_}, {1, 0, 1, 1}, 0);
+  panel->setStretch(1, 1);
+  auto* layout = column({banner_, frame("panel", panel)}, {}, kGap);
   layout->setStretch(1, 1);
   setLayout(layout);
 
@@ -42,8 +42,8 @@ QLayout* TryPage::makeHeading() {
   checkpoint_->setFixedWidth(280);
   device_->setObjectName("tryDevice");
   device_->setAccessibleName(tr("Device"));
-  device_->addItems({tr("Automatic device"), tr("On a card, if any"), tr("On the processor")});
-  device_->setToolTip(tr("Automatic stays off the cards while this run trains, which may need all their memory."));
+  device_->addItems({tr("Automatic device"), tr("On a GPU, if any"), tr("On the CPU")});
+  device_->setToolTip(tr("Automatic stays off the GPUs while this run trains, which may need all their memory."));
   device_->setFixedWidth(170);
   heading_ = row({label(tr("Try"), "heading"), kStretch, checkpoint_, device_}, {13, kGap, kGap, kGap});
   return heading_;
@@ -146,10 +146,9 @@ void TryPage::showTrial() {
 
 void TryPage::showDevice() {
   if (chat_ == nullptr) return;
-  const bool onProcessor =
-      device_->currentIndex() == kProcessor || (device_->currentIndex() == kAutomaticChoice && isLive_);
-  chat_->setOnProcessor(onProcessor);
-  files_->setOnProcessor(onProcessor);
+  const bool onCpu = device_->currentIndex() == kCpu || (device_->currentIndex() == kAutomaticChoice && isLive_);
+  chat_->setOnCpu(onCpu);
+  files_->setOnCpu(onCpu);
 }
 
 }  // namespace trainyard

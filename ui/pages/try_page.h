@@ -3,7 +3,7 @@
 #include <QWidget>
 
 #include "ui/models/run_snapshot.h"
-#include "ui/models/trial.h"
+#include "ui/models/try_target.h"
 
 class QBoxLayout;
 class QComboBox;
@@ -25,7 +25,7 @@ class TryPage : public QWidget {
   void showRun(const RunSnapshot& run);
   /// Until this is called or something is tried, the page follows the run's resultOf().
   void choose(std::int64_t step);
-  /// Transcribes a clip or classifies a picture, or says why this run cannot.
+  /// Transcribes a clip or classifies an image, or says why this run cannot.
   void tryFile(const QString& path);
 
  protected:

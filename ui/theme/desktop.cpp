@@ -6,7 +6,7 @@
 #include <QDBusPendingReply>
 #include <QThreadPool>
 
-#include "ui/models/background.h"
+#include "ui/support/background.h"
 
 namespace trainyard {
 namespace {

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <array>
 
-#include "ui/models/preferences.h"
+#include "ui/support/preferences.h"
 #include "ui/theme/desktop.h"
 
 namespace trainyard {

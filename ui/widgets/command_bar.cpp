@@ -4,8 +4,8 @@
 #include <QClipboard>
 #include <QGuiApplication>
 
-#include "ui/models/command_log.h"
-#include "ui/models/wording.h"
+#include "ui/models/format.h"
+#include "ui/support/command_log.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/parts.h"
 

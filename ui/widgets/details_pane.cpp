@@ -8,9 +8,9 @@
 #include <QTabBar>
 #include <QTableView>
 
-#include "ui/models/preferences.h"
+#include "ui/models/format.h"
 #include "ui/models/run_rows.h"
-#include "ui/models/wording.h"
+#include "ui/support/preferences.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/parts.h"
 #include "ui/widgets/samples_view.h"
@@ -63,7 +63,7 @@ DetailsPane::DetailsPane()
       noAnswers_(paragraph(
           tr("No answers yet. A recipe with prompts has the model answer them before, during and after training."),
           "muted")) {
-  setRole(this, "card");
+  setRole(this, "panel");
   tabs_->setObjectName("detailTabs");
   tabs_->setAccessibleName(tr("Details"));
   log_->setAccessibleName(tr("Log"));

@@ -13,7 +13,7 @@
 #include <QTableView>
 #include <QWheelEvent>
 
-#include "ui/models/wording.h"
+#include "ui/models/format.h"
 #include "ui/theme/icons.h"
 
 namespace trainyard {

@@ -4,7 +4,7 @@
 #include <QMenu>
 #include <QProgressBar>
 
-#include "ui/models/wording.h"
+#include "ui/models/format.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/parts.h"
 
@@ -23,7 +23,7 @@ RunHeader::RunHeader()
       stop_(command(this, "stop", tr("Stop"), icon("stop"), QKeySequence("Ctrl+."))),
       resume_(command(this, "resume", tr("Resume…"), icon("resume"), QKeySequence("Ctrl+R"))),
       change_(command(this, "change", tr("Change…"), icon("adjust"), QKeySequence("Ctrl+T"))),
-      suspend_(command(this, "suspend", tr("Suspend and free the cards"), {}, QKeySequence("Ctrl+Shift+P"))),
+      suspend_(command(this, "suspend", tr("Suspend and free the GPUs"), {}, QKeySequence("Ctrl+Shift+P"))),
       more_(command(this, "more", tr("More"), icon("more"))),
       menuActions_{suspend_},
       name_(new ElidedLabel("title")),

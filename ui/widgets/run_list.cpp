@@ -11,7 +11,7 @@
 
 #include "ui/models/run_selection.h"
 #include "ui/widgets/parts.h"
-#include "ui/widgets/vitals_panel.h"
+#include "ui/widgets/telemetry_panel.h"
 
 namespace trainyard {
 namespace {

@@ -8,11 +8,11 @@
 #include <QTableView>
 #include <cmath>
 
-#include "run/sample_log.h"
-#include "ui/models/background.h"
-#include "ui/models/command_log.h"
+#include "run/logging/sample_log.h"
+#include "ui/models/format.h"
 #include "ui/models/table_model.h"
-#include "ui/models/wording.h"
+#include "ui/support/background.h"
+#include "ui/support/command_log.h"
 #include "ui/widgets/parts.h"
 
 namespace trainyard {
@@ -39,7 +39,7 @@ QList<Row> sampleRows(const std::vector<SampleScore>& samples) {
   QList<Row> rows;
   for (const auto& [origin, tokens, loss] : samples) {
     const QString file = QString::fromStdString(origin.file);
-    // A picture's folder is its class.
+    // An image's folder is its class.
     const QString place = origin.line > 0 ? QString("%1:%2").arg(nameOf(file)).arg(origin.line) : file.section('/', -2);
     rows.append({.key = QString::number(rows.size()),
                  .cells = {lossText(loss), QString::number(tokens), place},

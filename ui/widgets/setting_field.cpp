@@ -10,9 +10,9 @@
 #include <QTextBlock>
 
 #include "recipe/settings.h"
-#include "ui/models/background.h"
+#include "ui/models/format.h"
 #include "ui/models/recipe_draft.h"
-#include "ui/models/wording.h"
+#include "ui/support/background.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/parts.h"
 

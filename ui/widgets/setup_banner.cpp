@@ -3,11 +3,11 @@
 #include <QAction>
 #include <QFileDialog>
 
-#include "base/wording.h"
+#include "base/format.h"
 #include "libraries/fetch.h"
 #include "libraries/libtorch.h"
-#include "ui/models/background.h"
 #include "ui/models/invocation.h"
+#include "ui/support/background.h"
 #include "ui/widgets/parts.h"
 
 namespace trainyard {

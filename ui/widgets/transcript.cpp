@@ -28,7 +28,7 @@ void GrowingText::add(const QString& more) {
   end.insertText(more);
 }
 
-ReplyCard::ReplyCard(const QString& speaker, bool highlighted)
+ReplyPanel::ReplyPanel(const QString& speaker, bool highlighted)
     : text_(new GrowingText), remark_(paragraph({}, "caption")) {
   setRole(this, "reply");
   setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
@@ -41,25 +41,25 @@ ReplyCard::ReplyCard(const QString& speaker, bool highlighted)
   setLayout(column({heading, text_, kStretch}, {kGap, 10, kGap, 10}, 6));
 }
 
-void ReplyCard::setNames(const QString& name) {
+void ReplyPanel::setNames(const QString& name) {
   text_->setObjectName(name.isEmpty() ? name : name + "Reply");
   remark_->setObjectName(name.isEmpty() ? name : name + "Remark");
 }
 
-void ReplyCard::add(const QString& more) {
+void ReplyPanel::add(const QString& more) {
   text_->show();
   text_->add(more);
   setRemark(tr("Writing…"));
 }
 
-void ReplyCard::setRemark(const QString& remark) { remark_->setText(remark); }
+void ReplyPanel::setRemark(const QString& remark) { remark_->setText(remark); }
 
-void ReplyCard::finish(const QString& remark) {
+void ReplyPanel::finish(const QString& remark) {
   const bool isSilent = text_->document()->isEmpty() && remark.isEmpty();
   setRemark(isSilent ? tr("It wrote nothing.") : remark);
 }
 
-void ReplyCard::fail(const QString& message) {
+void ReplyPanel::fail(const QString& message) {
   setRole(remark_, "error");
   setRemark(message);
 }
@@ -78,15 +78,15 @@ Transcript::Transcript() : layout_(column({kStretch}, {kGap, 4, kGap, 4}, kMargi
   });
 }
 
-void Transcript::addTurn(const QString& message, const QList<ReplyCard*>& replies) {
+void Transcript::addTurn(const QString& message, const QList<ReplyPanel*>& replies) {
   if (!turns_.isEmpty()) {
-    for (ReplyCard* earlier : turns_.last()->findChildren<ReplyCard*>()) earlier->setNames({});
+    for (ReplyPanel* earlier : turns_.last()->findChildren<ReplyPanel*>()) earlier->setNames({});
   }
   auto* text = new GrowingText;
   text->setAccessibleName(tr("Your message"));
   text->add(message);
   auto* sides = row({});
-  for (ReplyCard* reply : replies) sides->addWidget(reply, 1);
+  for (ReplyPanel* reply : replies) sides->addWidget(reply, 1);
   turns_.append(frame("", column({frame("message", column({text}, {kGap, 10, kGap, 10})), sides})));
   layout_->insertWidget(layout_->count() - 1, turns_.last());
   follows_ = Follows::kLastTurn;

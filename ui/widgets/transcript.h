@@ -21,10 +21,10 @@ class GrowingText : public QTextEdit {
 };
 
 /// One model's answer to one message.
-class ReplyCard : public QFrame {
+class ReplyPanel : public QFrame {
   Q_OBJECT
  public:
-  ReplyCard(const QString& speaker, bool highlighted);
+  ReplyPanel(const QString& speaker, bool highlighted);
 
   /// Its text is NAME + "Reply" and its remark NAME + "Remark". An empty name takes those away.
   void setNames(const QString& name);
@@ -47,7 +47,7 @@ class Transcript : public QScrollArea {
   Transcript();
 
   /// It takes the replies over.
-  void addTurn(const QString& message, const QList<ReplyCard*>& replies);
+  void addTurn(const QString& message, const QList<ReplyPanel*>& replies);
   void clear();
   [[nodiscard]] bool isEmpty() const { return turns_.isEmpty(); }
 

@@ -41,7 +41,7 @@ void write_string(std::string& json, std::string_view text) {
   json += '"';
 }
 
-/// Older writers store text as bytes. Other bytes, such as a picture, become an object that no field accepts.
+/// Older writers store text as bytes. Other bytes, such as an image, become an object that no field accepts.
 void write_bytes(std::string& json, std::string_view bytes) {
   if (arrow::util::ValidateUTF8(bytes)) {
     write_string(json, bytes);

@@ -49,7 +49,7 @@ Value __shfl_xor_sync(unsigned /*all lanes*/, Value value, int lane_mask) {
 
 // clang-format off
 #include <element_maths.h>
-#include <card.cu>
+#include <gpu_kernels.cu>
 // clang-format on
 
 namespace {

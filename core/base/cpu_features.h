@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/system.h"
+
+namespace trainyard {
+
+/// Whether LibTorch has not been told to do without AVX-512.
+inline bool may_use_avx512() {
+  static const bool kAnswer = environment("ATEN_CPU_CAPABILITY").value_or("avx512") == "avx512";
+  return kAnswer;
+}
+
+/// From the narrowest to the widest.
+enum class VectorUnit : std::uint8_t { kBaseline, kAvx2, kAvx512 };
+
+#ifdef __x86_64__
+/// The widest that this CPU has, and that LibTorch has not been told to do without.
+inline VectorUnit widest_vector_unit() {
+  const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  if (!has_avx2 || environment("ATEN_CPU_CAPABILITY") == "default") return VectorUnit::kBaseline;
+  const bool has_avx512 =
+      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+  return has_avx512 && may_use_avx512() ? VectorUnit::kAvx512 : VectorUnit::kAvx2;
+}
+inline bool cpu_multiplies_bf16() { return __builtin_cpu_supports("avx512bf16") && may_use_avx512(); }
+inline bool cpu_is_amd_with_avx512() {
+  return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512f") && may_use_avx512();
+}
+#else
+inline VectorUnit widest_vector_unit() { return VectorUnit::kBaseline; }
+inline bool cpu_multiplies_bf16() { return false; }
+inline bool cpu_is_amd_with_avx512() { return false; }
+#endif
+
+}  // namespace trainyard

@@ -1,0 +1,66 @@
+#include "export/gguf/modelfile.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "export/gguf/go_template.h"
+#include "model/model_config.h"
+
+namespace trainyard::gguf {
+namespace {
+
+std::string template_line(const TextUse& use, const std::string& added_first, std::vector<std::string>& notices) {
+  const auto line = [](const std::string& text) { return fmt::format("TEMPLATE \"\"\"{}\"\"\"\n", text); };
+  if (!use.chats) return line("{{ .Prompt }}");
+  const std::optional<ChatFrames> frames = learn_frames(use.format);
+  if (!frames) {
+    notices.emplace_back(
+        "The chat template frames turns too unevenly to be turned into one for Ollama, so the "
+        "Modelfile has no TEMPLATE. llama.cpp uses the one in the GGUF file.");
+    return "";
+  }
+  if (!frames->syntax && shows_tools(use.format)) {
+    notices.emplace_back(
+        "The chat template writes tools or their calls in a way that Ollama's templates cannot, so the Modelfile's "
+        "takes none. llama.cpp uses the one in the GGUF file.");
+  }
+  return line(go_template(*frames, added_first));
+}
+
+/// What the model leaves out is as in transformers, since Ollama would sample and penalise repeats by its own defaults.
+std::string sampling_lines(const Json& generation_config) {
+  const ModelConfig config("generation_config.json", generation_config);
+  const bool samples = config.flag("do_sample", config.has("temperature"));
+  return fmt::format(
+      "PARAMETER temperature {}\nPARAMETER top_k {:.0f}\nPARAMETER top_p {}\nPARAMETER min_p {}\n"
+      "PARAMETER repeat_penalty {}\n",
+      samples ? config.number("temperature", 1) : 0, config.number("top_k", 50), config.number("top_p", 1),
+      config.number("min_p", 0), config.number("repetition_penalty", 1));
+}
+
+std::vector<std::string> stop_strings(const TextUse& use) {
+  std::vector<std::string> stops;
+  const auto add = [&](const std::string& stop) {
+    if (!stop.empty() && std::ranges::count(stops, stop) == 0) stops.push_back(stop);
+  };
+  if (use.chats) add(use.format.end_of_turn());
+  for (const Token stop : use.stop_tokens) add(use.format.decode({&stop, 1}));
+  return stops;
+}
+
+}  // namespace
+
+std::string ollama_modelfile(const std::string& gguf_name, const TextUse& use, const std::string& added_first,
+                             const Json& generation_config, std::vector<std::string>& notices) {
+  std::string file = fmt::format("FROM ./{}\n", gguf_name) + template_line(use, added_first, notices) +
+                     sampling_lines(generation_config);
+  for (const std::string& stop : stop_strings(use)) {
+    const char* quotes = stop.find('"') == std::string::npos ? "\"" : R"(""")";
+    file += fmt::format("PARAMETER stop {0}{1}{0}\n", quotes, stop);
+  }
+  return file;
+}
+
+}  // namespace trainyard::gguf

@@ -1,0 +1,178 @@
+#include "export/gguf/pipeline.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "base/error.h"
+#include "text/tokenizer/model.h"
+#include "text/tokenizer/pre_tokenizer.h"
+#include "text/tokenizer/word_patterns.h"
+
+namespace trainyard::gguf {
+namespace {
+
+using text::Description;
+using text::flag;
+using text::kGpt2Words;
+using text::kQwenWords;
+using text::kSpaceMark;
+using text::member;
+
+constexpr std::string_view kDigits = R"(\p{N})";
+constexpr std::string_view kLlama3Words = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}|)"
+                                          R"( ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view kTekkenWords =
+    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+|)"
+    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*|)"
+    R"(\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+
+struct Splitter {
+  std::string name;
+  std::vector<std::string_view> patterns;
+  bool ignores_merges = false;
+};
+
+const std::vector<Splitter>& splitters() {
+  static const std::vector<Splitter> kAll = {
+      {"gpt-2", {kGpt2Words}},       {"smollm", {kDigits, kGpt2Words}}, {"llama-bpe", {kLlama3Words}, true},
+      {"smaug-bpe", {kLlama3Words}}, {"qwen2", {kQwenWords}},           {"tekken", {kTekkenWords}, true},
+  };
+  return kAll;
+}
+
+std::vector<Description> steps_of(const Description& description, const char* stage, const char* list_key) {
+  std::vector<Description> steps;
+  text::for_each_component(member(description, stage), list_key,
+                           [&](const std::string& /*type*/, const Description& step) { steps.push_back(step); });
+  return steps;
+}
+
+[[noreturn]] void refuse_step(const Description& step) { refuse_tokenizer("the step " + step.dump().substr(0, 300)); }
+
+bool isolates_regex(const Description& step) {
+  return step.at("type") == "Split" && step.at("pattern").contains("Regex") && member(step, "behavior") == "Isolated" &&
+         !flag(step, "invert");
+}
+
+void match_byte_level(const std::vector<Description>& steps, const Description& model, Pipeline& pipeline) {
+  std::vector<std::string_view> patterns;
+  for (const Description& step : steps) {
+    if (step.at("type") == "ByteLevel" && !flag(step, "add_prefix_space", true)) {
+      if (flag(step, "use_regex", true)) patterns.push_back(kGpt2Words);
+    } else if (step.at("type") == "Digits" && flag(step, "individual_digits")) {
+      patterns.push_back(kDigits);
+    } else if (isolates_regex(step)) {
+      patterns.emplace_back(step.at("pattern").at("Regex").get_ref<const std::string&>());
+    } else {
+      refuse_step(step);
+    }
+  }
+  const bool ignores_merges = flag(model, "ignore_merges");
+  // Where nothing is merged, any splitter gives the same ids.
+  if (member(model, "merges").empty() && !ignores_merges) patterns = {kGpt2Words};
+  const Splitter* best = nullptr;
+  for (const Splitter& each : splitters()) {
+    if (each.patterns == patterns && (best == nullptr || each.ignores_merges == ignores_merges)) best = &each;
+  }
+  if (best == nullptr) {
+    refuse_tokenizer(patterns.empty() ? "merges across words"
+                                      : fmt::format("splitting by {}", fmt::join(patterns, " and ")));
+  }
+  pipeline.splitter = best->name;
+  pipeline.ignores_merges = best->ignores_merges;
+}
+
+/// Splitting at spaces changes nothing unless a token reaches over one.
+bool merges_over_spaces(const Description& model) {
+  for (const auto& entry : model.at("vocab").items()) {
+    if (entry.key().find(kSpaceMark, 1) != std::string::npos) return true;
+  }
+  return false;
+}
+
+/// Returns whether the step is the one that marks spaces.
+bool match_marking_step(const Description& step, const Description& model, Pipeline& pipeline) {
+  if (isolates_regex(step) && flag(model, "ignore_merges") && !pipeline.user_defined) {
+    pipeline.user_defined = text::Pattern::from(step.at("pattern"));
+    return false;
+  }
+  if (step.at("type") != "Metaspace" || step.at("replacement").get<std::string>() != kSpaceMark ||
+      (flag(step, "split", true) && merges_over_spaces(model))) {
+    refuse_step(step);
+  }
+  const std::string scheme = text::prepend_scheme(step);
+  if (scheme != "never") {
+    pipeline.space_prefix = scheme == "first" ? SpacePrefix::kAtStart : SpacePrefix::kAfterEachAddedToken;
+  }
+  return true;
+}
+
+/// Returns whether one of them marks spaces.
+bool match_normalizers(const Description& description, Pipeline& pipeline, std::vector<std::string>& notices) {
+  // These leave most text as it is.
+  constexpr auto kMild = std::to_array<std::string_view>({"NFC", "NFKC", "Precompiled", "Replace", "Strip"});
+  bool marks_spaces = false;
+  std::set<std::string> left_out;
+  for (const Description& step : steps_of(description, "normalizer", "normalizers")) {
+    const auto type = step.at("type").get<std::string>();
+    if (!pipeline.is_byte_level && type == "Prepend" && step.at("prepend").get<std::string>() == kSpaceMark) {
+      pipeline.space_prefix = SpacePrefix::kAfterEachAddedToken;
+    } else if (!pipeline.is_byte_level && type == "Replace" && member(step.at("pattern"), "String") == " " &&
+               step.at("content").get<std::string>() == kSpaceMark) {
+      marks_spaces = true;
+    } else if (std::ranges::count(kMild, type) > 0) {
+      left_out.insert(type);
+    } else {
+      refuse_step(step);
+    }
+  }
+  if (!left_out.empty()) {
+    notices.push_back(
+        fmt::format("llama.cpp does not normalise text as this tokenizer does ({}). Text that this would "
+                    "change gets other ids there.",
+                    fmt::join(left_out, ", ")));
+  }
+  return marks_spaces;
+}
+
+}  // namespace
+
+void refuse_tokenizer(const std::string& what) {
+  throw InputError(
+      fmt::format("llama.cpp would give other token ids than this tokenizer, because it lacks {}. "
+                  "Use --format hf.",
+                  what));
+}
+
+Pipeline match_pipeline(const Description& description, std::vector<std::string>& notices) {
+  const Description& model = description.at("model");
+  if (!model.at("vocab").is_object()) refuse_tokenizer("a Unigram model for these architectures");
+  for (const char* affix : {"continuing_subword_prefix", "end_of_word_suffix"}) {
+    if (const Description& value = member(model, affix); value.is_string() && !value.get<std::string>().empty()) {
+      refuse_tokenizer(affix);
+    }
+  }
+  const std::vector<Description> steps = steps_of(description, "pre_tokenizer", "pretokenizers");
+  Pipeline pipeline{.is_byte_level = std::ranges::any_of(
+                        steps, [](const Description& step) { return step.at("type") == "ByteLevel"; })};
+  bool marks_spaces = match_normalizers(description, pipeline, notices);
+  if (pipeline.is_byte_level) {
+    match_byte_level(steps, model, pipeline);
+    if (pipeline.splitter == "tekken") {
+      notices.emplace_back(
+          "llama.cpp only approximates this tokenizer's splitter. Words with combining marks, as in Hindi or Thai, may "
+          "get other ids there.");
+    }
+    return pipeline;
+  }
+  for (const Description& step : steps) marks_spaces = match_marking_step(step, model, pipeline) || marks_spaces;
+  if (!marks_spaces || !flag(model, "byte_fallback")) {
+    refuse_tokenizer("a BPE that is neither byte-level nor sentencepiece's with byte fallback");
+  }
+  return pipeline;
+}
+
+}  // namespace trainyard::gguf

@@ -1,0 +1,78 @@
+#include "export/merge_lora.h"
+
+#include <algorithm>
+
+#include "model/families/families.h"
+
+namespace trainyard {
+namespace {
+
+Tensor folded_rows(const ModelWeights& trained, const std::string& name, Range rows) {
+  const ModelSpec& spec = trained.spec;
+  const TensorId tensor = std::ranges::find(spec.tensors, name, &TensorSpec::name) - spec.tensors.begin();
+  Tensor values = trained.rows(tensor, rows);
+  for (const AdapterSpec& adapter : spec.adapters()) {
+    if (adapter.base != tensor) continue;
+    if (adapter.transposed) {
+      values.t().addmm_(trained.whole(adapter.b), trained.whole(adapter.a).slice(1, rows.begin, rows.end), 1,
+                        spec.lora_scale());
+    } else {
+      values.addmm_(trained.rows(adapter.b, rows), trained.whole(adapter.a), 1, spec.lora_scale());
+    }
+  }
+  return values;
+}
+
+/// Rows of a tensor.
+struct Part {
+  TensorId tensor = 0;
+  std::int64_t first_row = 0;
+};
+
+/// Where each tensor of `split` lies in `fused`. They are one decoder under two sets of names, so their groups
+/// correspond, and a group is the same matrix however many tensors it is cut into.
+std::vector<Part> find_parts(const ModelSpec& split, const ModelSpec& fused) {
+  std::vector<Part> parts(split.tensors.size());
+  for (std::size_t block = 0; block < split.blocks.size(); ++block) {
+    for (std::size_t group = 0; group < split.blocks[block].size(); ++group) {
+      auto holder = fused.blocks[block][group].begin();
+      std::int64_t row = 0;
+      for (const TensorId tensor : split.blocks[block][group]) {
+        if (row == fused.tensors[*holder].shape.front()) {
+          ++holder;
+          row = 0;
+        }
+        parts[tensor] = {*holder, row};
+        row += split.tensors[tensor].shape.front();
+      }
+    }
+  }
+  return parts;
+}
+
+}  // namespace
+
+FoldedModel for_transformers(FoldedModel model) {
+  ModelSource& source = model.source;
+  if (source.config.value("model_type", "") != "qwen") return model;
+  source.config = qwen_as_qwen2(ModelConfig(source.name, source.config));
+  source.spec = describe_tensors(read_decoder(ModelConfig(source.name, source.config)), std::nullopt);
+  const auto values = [parts = find_parts(source.spec, model.weights.spec), fused = model.weights.rows](TensorId tensor,
+                                                                                                        Range rows) {
+    return fused(parts[tensor].tensor, rows.relative_to(-parts[tensor].first_row));
+  };
+  return {source, {source.spec, values}};
+}
+
+FoldedModel fold_adapters(const ExportJob& job) {
+  ModelSource source = job.model.source;
+  if (!source.spec.lora) return {source, job.trained};
+  if (source.spec.unties_head()) source.config["tie_word_embeddings"] = false;
+  source.spec = describe_tensors(source.spec.decoder(), std::nullopt);
+  const auto values = [&job, tensors = source.spec.tensors](TensorId tensor, Range rows) {
+    return folded_rows(job.trained, tensors[tensor].name, rows);
+  };
+  return {source, {source.spec, values}};
+}
+
+}  // namespace trainyard

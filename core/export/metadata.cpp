@@ -1,0 +1,67 @@
+#include "export/metadata.h"
+
+#include <fmt/format.h>
+
+#include "model/source/peft_adapter.h"
+
+namespace trainyard {
+namespace {
+
+/// Servers and converters stop at the tokenizer's end token, and peft reads no adapter's generation_config.json. So the
+/// end of a turn becomes that token, as in instruct models, unless the template would then print something else.
+void end_with_the_turn(const TextFormat& text, Json& tokenizer_config) {
+  const Token end_of_turn = text.stop_tokens().back();
+  if (end_of_turn == text.end_token() || text.chat_template_source().find("eos_token") != std::string::npos) return;
+  tokenizer_config["eos_token"] = text.end_of_turn();
+}
+
+}  // namespace
+
+void scrub_local_paths(Json& config) {
+  Json kept = Json::object();
+  for (const auto& [field, value] : config.items()) {
+    const bool names_file = field.ends_with("_file") || field.ends_with("_path") || field.ends_with("_dir");
+    if (!names_file || !value.is_string()) kept[field] = value;
+  }
+  config = std::move(kept);
+}
+
+std::string path_from_export(const std::string& model, const fs::path& folder) {
+  if (!fs::path(model).is_absolute()) return model;
+  const std::string relative = fs::weakly_canonical(model).lexically_relative(folder);
+  return relative.starts_with("..") ? relative : "./" + relative;
+}
+
+void complete_text_files(const SavedModel& model, const fs::path& folder) {
+  Json generation = model.source.generation_config;
+  scrub_local_paths(generation);
+  generation["eos_token_id"] = model.stop_tokens();
+  // Or transformers would rebuild these settings from config.json.
+  generation.erase("_from_model_config");
+  replace_file(folder / "generation_config.json", json_document(generation));
+
+  const fs::path file = folder / "tokenizer_config.json";
+  Json tokenizer = read_json(file);
+  scrub_local_paths(tokenizer);
+  if (model.checkpoint && model.chats()) end_with_the_turn(model.source.text(), tokenizer);
+  replace_file(file, json_document(tokenizer));
+}
+
+std::vector<std::string> stop_notices(const SavedModel& model) {
+  const std::optional<std::string> text = model.source.reads_text() ? model.stop_text() : std::nullopt;
+  if (!text) return {};
+  return {
+      fmt::format("The tokenizer has no token for {0}, which ends a reply. Give transformers' generate() "
+                  "stop_strings=[{0}].",
+                  json_line(*text))};
+}
+
+void write_record(const SavedModel& model, const fs::path& folder, const Json& more) {
+  if (!model.checkpoint) return;
+  Json record = {{"step", model.checkpoint->position.step}};
+  if (const std::optional<double>& loss = model.checkpoint->validation_loss) record["validation_loss"] = *loss;
+  record.update(more);
+  replace_file(folder / kExportRecordFile, json_document(record));
+}
+
+}  // namespace trainyard

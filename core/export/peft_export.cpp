@@ -1,0 +1,190 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "base/error.h"
+#include "checkpoint/tensor_files.h"
+#include "checkpoint/weight_source.h"
+#include "export/hf_export.h"
+#include "export/metadata.h"
+#include "export/read_back.h"
+#include "hub/hub_name.h"
+#include "model/source/adapter_base.h"
+#include "model/source/resized_embeddings.h"
+
+namespace trainyard {
+namespace {
+
+constexpr const char* kAdapterFile = "adapter_model.safetensors";
+constexpr const char* kBaseFolder = "base";
+
+/// What an adapter's config calls its base model.
+struct BaseName {
+  std::string name;
+  Json revision;
+  bool is_folders = false;  ///< It is only the last part of a path, by which peft will seldom find the model.
+};
+
+BaseName name_base(const ExportJob& job) {
+  if (!job.base_name.empty()) return {job.base_name};
+  const ModelSource& source = job.model.source;
+  // Trainyard itself loads a speech model's export, and has to find its parts.
+  const bool is_speech = job.model.recipe.task == Task::kSpeech;
+  if (is_preset(source.name)) {
+    return {.name = is_speech ? fmt::format("./{}", kBaseFolder) : kBaseFolder, .is_folders = !is_speech};
+  }
+  for (const std::string& folder : {source.weights, source.name}) {
+    if (const auto cached = HubName::of_snapshot(folder)) return {cached->repository, cached->revision};
+  }
+  if (!fs::path(source.name).is_absolute()) return {source.name.substr(0, source.name.find('@'))};
+  if (is_speech) return {path_from_export(source.name, job.target)};
+  return {.name = fs::path(source.name).filename(), .is_folders = true};
+}
+
+Json adapter_config(const ModelSpec& spec, const BaseName& base) {
+  const LoraSettings& lora = *spec.lora;
+  std::set<std::string> targets(lora.targets.begin(), lora.targets.end());
+  if (targets.erase("all-linear") > 0) {
+    for (const AdapterSpec& adapter : spec.adapters()) {
+      targets.insert(adapter.module.substr(adapter.module.rfind('.') + 1));
+    }
+  }
+  const auto whole_alpha = static_cast<std::int64_t>(lora.alpha);
+  return {{"peft_type", "LORA"},
+          {"task_type", "CAUSAL_LM"},
+          {"base_model_name_or_path", base.name},
+          {"revision", base.revision},
+          {"r", lora.rank},
+          {"lora_alpha", static_cast<double>(whole_alpha) == lora.alpha ? Json(whole_alpha) : Json(lora.alpha)},
+          {"lora_dropout", lora.dropout},
+          {"target_modules", targets},
+          {"use_rslora", lora.rslora},
+          {"modules_to_save", lora.train_modules.empty() ? Json() : Json(lora.train_modules)},
+          {"fan_in_fan_out", spec.decoder().transposed},
+          {"bias", "none"},
+          {"inference_mode", true}};
+}
+
+Decoder base_decoder(const ModelSpec& spec) {
+  Decoder decoder = spec.decoder();
+  decoder.tied = decoder.tied || spec.unties_head();
+  return decoder;
+}
+
+/// peft keeps an adapted module's own weight one level further down.
+std::string name_in_peft(const ModelSpec& spec, TensorId tensor) {
+  for (const AdapterSpec& adapter : spec.adapters()) {
+    if (adapter.base == tensor) return "base_model.model." + adapter.module + ".base_layer.weight";
+  }
+  return "base_model.model." + spec.tensors[tensor].name;
+}
+
+class PeftExporter final : public Exporter {
+ public:
+  explicit PeftExporter(const ExportJob& job) : job_(job), base_(name_base(job)), contents_{.model = job.trained} {
+    const ModelSpec& spec = job.trained.spec;
+    if (!spec.lora) throw InputError("This was not trained with LoRA, so it has no adapter. Use --format hf.");
+    require_safetensors_type(job.type);
+    for (TensorId tensor = 0; tensor < spec.tensors.size(); ++tensor) {
+      if (!is_in_adapter(spec.tensors[tensor])) continue;
+      contents_.tensors.push_back({tensor, name_in_peft(spec, tensor), &job.type});
+    }
+  }
+
+  [[nodiscard]] const ExportContents& contents() const override { return contents_; }
+  [[nodiscard]] std::vector<std::string> notices() const override {
+    const ModelSpec& spec = contents_.model.spec;
+    const auto& net = std::get<DecoderSpec>(spec.net);
+    std::vector<std::string> notices = stop_notices(job_.model);
+    if (spec.unties_head() && (net.tokens_adapter || net.head_adapter)) {
+      notices.emplace_back(
+          "The base model ties its head to its embedding, so merging this adapter in another tool may change both. "
+          "--format hf merges it rightly.");
+    }
+    if (job_.model.source.tables) {
+      notices.push_back(
+          fmt::format("Call resize_token_embeddings({}) on the base model before peft loads this adapter.",
+                      net.decoder.vocabulary));
+    }
+    if (base_.is_folders) {
+      notices.push_back(
+          fmt::format("The adapter calls its base model {}, with no path. Load that model yourself and give it to "
+                      "PeftModel.from_pretrained, or export with --base-name.",
+                      base_.name));
+    }
+    return notices;
+  }
+
+  void write(const fs::path& folder) const override {
+    const ModelSource& source = job_.model.source;
+    Json record = Json::object();
+    if (!source.instead_of_template.empty()) record["template"] = source.instead_of_template;
+    record["base_samples"] = source.base_samples;
+    if (is_preset(source.name)) {
+      write_base(folder / kBaseFolder);
+      record["base_preset"] = preset_identity(source.name, job_.model.recipe.train.seed);
+      record["base_samples"] = sample_weights(TensorReader::open_model(folder / kBaseFolder), source.spec);
+    }
+    write_safetensors(folder / kAdapterFile, contents_, contents_.tensors, job_.progress);
+    replace_file(folder / "adapter_config.json", json_document(adapter_config(contents_.model.spec, base_)));
+    source.text().save(folder);
+    complete_text_files(job_.model, folder);
+    write_record(job_.model, folder, record);
+  }
+
+  [[nodiscard]] ModelWeights reload(const fs::path& folder) const override {
+    // As a run that starts from it would read it, so that its config is checked too.
+    const auto adapter = std::make_shared<const PeftAdapter>(folder, ProgressSink());
+    const Decoder decoder = base_decoder(contents_.model.spec);
+    const auto values = [this, adapter](TensorId tensor, Range rows) {
+      const TensorSpec& wanted = contents_.model.spec.tensors[tensor];
+      if (!is_in_adapter(wanted)) return contents_.model.rows(tensor, rows);
+      const StoredTensor* stored = adapter->find(wanted.name);
+      if (stored == nullptr) throw FileError(kAdapterFile, "It lacks " + wanted.name + ".");
+      std::vector<std::int64_t> shape = stored->shape;
+      const std::int64_t width = stored->elements() / std::exchange(shape.front(), rows.size());
+      return read_elements(adapter->files(), *stored, {rows.begin * width, rows.end * width})
+          .to(at::kFloat)
+          .view(shape);
+    };
+    return {describe_tensors(decoder, adapter->settings({}, decoder)), values};
+  }
+
+ private:
+  /// A speech run may leave its LoRA frozen, and the base model lacks tables that were resized.
+  [[nodiscard]] bool is_in_adapter(const TensorSpec& tensor) const {
+    const std::shared_ptr<const ResizedTables>& tables = job_.model.source.tables;
+    return tensor.trained || tensor.adapter || (tables && tables->find(tensor.name) != nullptr);
+  }
+
+  /// A preset's weights exist nowhere else.
+  void write_base(const fs::path& folder) const {
+    SavedModel base{.recipe = job_.model.recipe, .source = job_.model.source};
+    base.recipe.model.lora.reset();
+    base.source.spec = describe_tensors(base_decoder(base.source.spec), std::nullopt);
+    const WeightSource weights(base.recipe, base.source, std::nullopt);
+    const ExportJob job{
+        .model = base,
+        .trained = {base.source.spec, [&](TensorId tensor, Range rows) { return weights.rows(tensor, rows); }},
+        .type = job_.type,
+        .shard_bytes = job_.shard_bytes,
+        .target = job_.target / kBaseFolder,
+        .progress = job_.progress};
+    const std::unique_ptr<Exporter> exporter = hf_exporter(job);
+    fs::create_directory(folder);
+    exporter->write(folder);
+    check_export(job, *exporter, folder);
+  }
+
+  const ExportJob& job_;
+  BaseName base_;
+  ExportContents contents_;
+};
+
+}  // namespace
+
+std::unique_ptr<Exporter> peft_exporter(const ExportJob& job) { return std::make_unique<PeftExporter>(job); }
+
+}  // namespace trainyard

@@ -1,0 +1,204 @@
+#include "job/job.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <regex>
+#include <utility>
+
+#include "base/error.h"
+#include "base/format.h"
+#include "base/hash.h"
+#include "job/defaults.h"
+#include "job/job_data.h"
+#include "job/untrained_tokens.h"
+#include "model/source/adapter_base.h"
+#include "model/source/audio_weights.h"
+#include "model/source/base_weights.h"
+#include "model/source/peft_adapter.h"
+#include "plan/device_choice.h"
+#include "plan/fit.h"
+#include "plan/layout_search.h"
+#include "recipe/import/deepspeed.h"
+#include "recipe/settings.h"
+#include "schedule/learning_rate.h"
+
+namespace trainyard {
+namespace {
+
+void require_steps(const Job& job, std::int64_t steps) {
+  if (steps == 0) {
+    throw SettingError("data.drop_last",
+                       fmt::format("The {} samples do not fill one batch of {}, so there would be no step. Turn it "
+                                   "off, or lower train.batch_size.",
+                                   job.train.size(), job.recipe.train.batch_size));
+  }
+}
+
+void add_notices(Job& job) {
+  const Recipe& recipe = job.recipe;
+  for (const Setting& setting : settings()) {
+    // A run stores every setting, with the defaults of its day.
+    if (job.model.is_kept || setting.applies(recipe) ||
+        get_setting(recipe, setting.key) == default_setting(setting.key))
+      continue;
+    job.notices.push_back(fmt::format("{} has no effect here. It applies {}.", setting.key, setting.condition));
+  }
+  for (const auto& [name, value] : recipe.model.template_kwargs) {
+    if (!job.model.reads_text()) break;
+    // The line that sets it names it twice.
+    const std::string source = job.model.text().chat_template_source();
+    const std::regex word(fmt::format(R"(\b{}\b)", name));
+    if (source.empty() || std::distance(std::sregex_iterator(source.begin(), source.end(), word), {}) > 2) continue;
+    job.notices.push_back(fmt::format("model.template_kwargs has {}, which the chat template never reads.", name));
+  }
+  if (recipe.checkpoint.background && job.snapshot_bytes == 0 && !job.misfit) {
+    job.notices.emplace_back(
+        "The host has no room for a copy of a checkpoint, so training waits while one is written.");
+  }
+  if (job.plan.device.backend.is_simulated) {
+    job.notices.emplace_back(job.plan.device.backend.holds_values
+                                 ? "The GPUs are simulated, so no time or speed is a measurement."
+                                 : "The GPUs are simulated and hold no values. No loss, time or speed means anything, "
+                                   "and no checkpoint is saved.");
+  }
+  std::ranges::move(schedule_notices(recipe.schedule, job.plan.steps), std::back_inserter(job.notices));
+}
+
+/// The job's model, with the LoRA and the quantization of a recipe that advice has changed.
+ModelSpec model_for(const Recipe& changed, const Job& job) {
+  const ModelSettings& wanted = changed.model;
+  if (!wanted.lora && wanted.quantize == Quantization::kNone) return job.model.spec;
+  if (!wanted.lora) throw SettingError("model.quantize", "It needs LoRA.");
+  if (!job.model.reads_text()) throw SettingError("model.lora", "LoRA adapts text models only.");
+  ModelSpec spec = job.model.spec;
+  if (!spec.lora) {
+    spec = describe_tensors(spec.decoder(), wanted.lora);
+    if (job.model.encoder) spec = with_audio(spec, job.model.encoder->encoder, wanted.audio);
+  }
+  return with_quantization(spec, wanted.quantize);
+}
+
+/// Both must outlive it.
+Planner planner_for(const Job& job, const Workload& workload) {
+  return [&job, &workload](const Recipe& changed) {
+    return make_fastest_plan(changed, model_for(changed, job), workload, job.hardware);
+  };
+}
+
+/// Chooses the layout where the recipe leaves it open.
+void plan_job(Job& job) {
+  const Recipe recipe = job.recipe;
+  const Workload workload = Workload::of(job.train, recipe);
+  require_steps(job, workload.steps);
+  const Planner planner = planner_for(job, workload);
+  job.plan = planner(recipe);
+  if (!recipe.parallel.zero) job.chosen_keys.emplace_back("parallel.zero");
+  if (!recipe.parallel.pipeline) job.chosen_keys.emplace_back("parallel.pipeline");
+  job.recipe.parallel.zero = job.plan.zero;
+  job.recipe.parallel.pipeline = std::ssize(job.plan.stages);
+  job.misfit = explain_misfit(recipe, job.plan, job.hardware, planner);
+  job.snapshot_bytes = job.plan.snapshot_bytes;
+}
+
+std::string main_fingerprint(const Recipe& recipe, const ModelSource& model, const ProgressSink& progress) {
+  // A preset's are drawn anew from the seed at every start.
+  if (is_preset(model.weights)) return fmt::format("{} seed {}", model.weights, recipe.train.seed);
+  return BaseWeights(model, progress).fingerprint();
+}
+
+std::string audio_fingerprint(const Recipe& recipe, const ModelSource& model, const ProgressSink& progress) {
+  if (!model.encoder) return "";
+  const bool draws_frozen = is_preset(model.encoder->weights) || model.spec.has_frozen(ModelPart::kProjector);
+  return fmt::format(" audio {} seed {}", AudioWeights(*model.encoder, model.spec, progress).fingerprint(),
+                     draws_frozen ? recipe.train.seed : 0);
+}
+
+/// Of a LoRA that a speech run starts from and does not train.
+std::string frozen_lora_fingerprint(const ModelSpec& spec, const ProgressSink& progress) {
+  if (!spec.lora || spec.tensors[spec.adapters().front().a].trained) return "";
+  const PeftAdapter adapter(spec.lora->adapter, progress);
+  Hasher hasher;
+  for (const StoredTensor& tensor : adapter.files().tensors()) hasher.add(first_bytes(adapter.files(), tensor));
+  return " lora " + hasher.digest();
+}
+
+}  // namespace
+
+std::vector<std::string> fetch_weights(Job& job, const ProgressSink& progress) {
+  ModelSource& model = job.model;
+  if (model.encoder) model.encoder->weights = AudioWeights(*model.encoder, model.spec, progress).location();
+  if (!is_preset(model.weights)) {
+    const bool arrives_now = !holds_weights(model.weights);
+    const BaseWeights base(model, progress);
+    model.weights = base.folder();
+    if (model.spec.lora) model.base_samples = sample_weights(base.files(), model.spec);
+    // The plan was made without a look at the weights.
+    if (arrives_now && adapt_untrained_tokens(job)) {
+      for (const std::string& key : std::exchange(job.chosen_keys, {})) set_setting(job.recipe, key, "auto", {});
+      plan_job(job);
+      require_fit(job);
+    }
+  }
+  return check_adapter_base(job.recipe, model, progress);
+}
+
+std::string frozen_fingerprint(const Recipe& recipe, const ModelSource& model, const ProgressSink& progress) {
+  const std::string main = model.spec.has_frozen(ModelPart::kMain) ? main_fingerprint(recipe, model, progress) : "";
+  return main + (recipe.model.quantize == Quantization::kNf4 ? " as nf4" : "") +
+         frozen_lora_fingerprint(model.spec, progress) + audio_fingerprint(recipe, model, progress);
+}
+
+std::string base_fingerprint(const Recipe& recipe, const ModelSource& model, const ProgressSink& progress) {
+  return main_fingerprint(recipe, model, progress) + audio_fingerprint(recipe, model, progress);
+}
+
+std::vector<Token> encode_question(const TextFormat& text, Task task, const std::string& prompt) {
+  if (task == Task::kPretrain) return text.encode(prompt, true);
+  return text.encode_prompt(Json::array({{{"role", "user"}, {"content", prompt}}}));
+}
+
+std::optional<std::string> prompt_problem(const std::vector<Token>& prompt, const Decoder& decoder) {
+  if (prompt.empty() || std::ssize(prompt) >= decoder.max_positions) {
+    return fmt::format("A prompt has {} tokens. This model takes 1 to {}.", prompt.size(), decoder.max_positions - 1);
+  }
+  if (std::ranges::max(prompt) >= decoder.vocabulary) return "A prompt holds a token that the model does not know.";
+  return std::nullopt;
+}
+
+Job prepare_job(Recipe recipe, ModelSource model, const ProgressSink& progress, const Hardware& hardware) {
+  std::vector<std::string> notices = model.notices;
+  std::ranges::move(resolve_for_hardware(recipe, hardware), std::back_inserter(notices));
+  if (!recipe.deepspeed.empty()) {
+    std::ranges::move(settle_deepspeed(recipe, read_deepspeed_config(recipe.deepspeed)), std::back_inserter(notices));
+  }
+  recipe.model.lora = model.spec.lora;  // With what an adapter supplied, for the run to keep.
+  Job job{.recipe = recipe, .hardware = hardware, .model = std::move(model), .notices = std::move(notices)};
+  choose_data_defaults(job, progress);
+  load_job_data(job, progress);
+  choose_training_defaults(job);
+
+  adapt_untrained_tokens(job);
+  plan_job(job);
+  add_notices(job);
+  // The budget follows the memory that is free, and another one at a resume would round differently.
+  if (recipe.train.deterministic && job.plan.device.backend.is_gpu && !recipe.train.micro_batch_size && !job.misfit) {
+    job.recipe.train.micro_batch_tokens = job.plan.packing.tokens;
+  }
+  return job;
+}
+
+std::optional<Fit> find_fit(const Job& job, const std::set<std::string>& fixed_keys) {
+  if (!job.misfit) return Fit{{}, job.plan.peak().total()};
+  const Workload workload = Workload::of(job.train, job.recipe);
+  Recipe asked = job.recipe;
+  for (const std::string& key : job.chosen_keys) set_setting(asked, key, "auto", {});
+  return find_fit(asked, job.hardware, planner_for(job, workload), fixed_keys);
+}
+
+void require_fit(const Job& job) {
+  if (job.misfit) throw InputError(*job.misfit);
+}
+
+}  // namespace trainyard

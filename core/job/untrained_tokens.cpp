@@ -1,0 +1,154 @@
+#include "job/untrained_tokens.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <map>
+#include <numeric>
+#include <set>
+#include <span>
+
+#include "data/text_samples.h"
+#include "model/source/base_weights.h"
+#include "model/source/resized_embeddings.h"
+
+namespace trainyard {
+namespace {
+
+using Row = std::vector<float>;
+using Names = std::map<Token, std::string>;
+
+// A template's tokens are in every sample, so a few of a large corpus tell.
+constexpr std::int64_t kMostSamples = 2000;
+constexpr std::size_t kMostUsedTokens = 256;
+constexpr std::size_t kMostNamed = 5;
+// Llama 3's unused rows are all but zero.
+constexpr double kBlankLength = 1e-9;
+// Other models' unused rows drift together. Relative to its length, <|im_end|> lies 0.015 from another added token in
+// SmolLM2-135M, and 0.14 once that is tuned for chat.
+constexpr double kAlikeDistance = 0.05;
+// Rows are first compared by so many columns, and more loosely, so that the table is not read whole.
+constexpr std::int64_t kFirstColumns = 32;
+constexpr double kLooseDistance = 0.25;
+
+double length_of(std::span<const float> row) {
+  return std::sqrt(std::transform_reduce(row.begin(), row.end(), row.begin(), 0.0));
+}
+
+/// Over as many columns as `other` has, and relative to the length of `row` in those.
+bool lies_near(std::span<const float> row, const Row& other, double distance) {
+  const auto squared_gap = [](double one, double two) { return (one - two) * (one - two); };
+  const double gap =
+      std::sqrt(std::transform_reduce(other.begin(), other.end(), row.begin(), 0.0, std::plus<>(), squared_gap));
+  return gap <= distance * length_of(row.first(other.size()));
+}
+
+Names added_tokens(const ModelSource& model) {
+  Names names;
+  const Json description = model.text().tokenizer_description();
+  for (const Json& token : description.at("added_tokens")) {
+    const auto id = token.at("id").get<Token>();
+    if (id < model.spec.decoder().vocabulary) names[id] = token.at("content").get<std::string>();
+  }
+  return names;
+}
+
+/// Those of `used` whose row in the table is blank, or all but equal to any other.
+std::set<Token> untrained_rows(const TensorReader& files, const StoredTensor& table, const std::set<Token>& used) {
+  const std::int64_t width = table.shape.back();
+  const auto read = [&](std::int64_t row, std::int64_t columns) {
+    return read_floats(files, table, row * width, std::min(columns, width));
+  };
+  std::set<Token> untrained;
+  std::map<Token, Row> unsettled;
+  for (const Token token : used) {
+    Row row = read(token, width);
+    if (length_of(row) < kBlankLength) {
+      untrained.insert(token);
+    } else {
+      unsettled[token] = std::move(row);
+    }
+  }
+  for (std::int64_t other = 0; other < table.shape.front() && !unsettled.empty(); ++other) {
+    const Row start = read(other, kFirstColumns);
+    std::erase_if(unsettled, [&](const auto& entry) {
+      const auto& [token, row] = entry;
+      const bool is_alike =
+          token != other && lies_near(row, start, kLooseDistance) && lies_near(row, read(other, width), kAlikeDistance);
+      if (is_alike) untrained.insert(token);
+      return is_alike;
+    });
+  }
+  return untrained;
+}
+
+struct Uses {
+  std::set<Token> read;
+  std::set<Token> written;
+};
+
+Uses uses_of(const Names& added, const TextSamples& samples) {
+  Uses uses;
+  const auto note = [&](std::set<Token>& tokens, Token token) {
+    if (tokens.size() < kMostUsedTokens && added.contains(token)) tokens.insert(token);
+  };
+  const std::int64_t count = std::min(samples.size(), kMostSamples);
+  for (std::int64_t i = 0; i < count; ++i) {
+    const LabelledTokens sample = samples.sample(i * samples.size() / count);
+    for (std::size_t at = 0; at < sample.input_ids.size(); ++at) {
+      note(uses.read, sample.input_ids[at]);
+      note(uses.written, sample.labels[at]);
+    }
+  }
+  return uses;
+}
+
+std::string list_tokens(const std::set<Token>& tokens, const Names& added) {
+  std::vector<std::string> names;
+  for (const Token token : tokens) {
+    if (names.size() < kMostNamed) names.push_back(added.at(token));
+  }
+  if (tokens.size() > names.size()) names.push_back(fmt::format("and {} more", tokens.size() - names.size()));
+  return fmt::format("{}", fmt::join(names, ", "));
+}
+
+}  // namespace
+
+bool adapt_untrained_tokens(Job& job) {
+  ModelSource& model = job.model;
+  if (!model.spec.lora || model.is_kept || model.encoder || !holds_weights(model.weights)) return false;
+  const auto& net = std::get<DecoderSpec>(model.spec.net);
+  const Names added = added_tokens(model);
+  const Uses uses = uses_of(added, job.train.as<TextSamples>());
+  const BaseWeights base(model, {});
+
+  std::set<Token> untrained;
+  std::vector<std::string> modules;
+  const auto examine = [&](const std::string& module, TensorId table, const std::set<Token>& used) {
+    const TensorSpec& tensor = model.spec.tensors[table];
+    if (tensor.trained) return;
+    std::set<Token> found = model.tables ? untrained_rows(model.tables->files(), *model.tables->find(tensor.name), used)
+                                         : untrained_rows(base.files(), base.stored(table), used);
+    if (!found.empty()) modules.push_back(module);
+    untrained.merge(found);
+  };
+  if (!net.tokens_adapter) examine(net.decoder.names.tokens, net.tokens, uses.read);
+  if (!net.head_adapter) examine(net.decoder.names.head, net.head, uses.written);
+  if (modules.empty()) return false;
+
+  job.notices.push_back(
+      fmt::format("model.lora.targets also gets {}. The model never trained its rows for {}, which the data uses, "
+                  "and could not learn to read or write them, or to stop, while those are frozen.",
+                  fmt::join(modules, " and "), list_tokens(untrained, added)));
+  LoraSettings lora = *model.spec.lora;
+  lora.targets.insert(lora.targets.end(), modules.begin(), modules.end());
+  Decoder decoder = net.decoder;
+  decoder.tied = decoder.tied || model.spec.unties_head();
+  model.spec = with_quantization(describe_tensors(decoder, lora), job.recipe.model.quantize);
+  job.recipe.model.lora = lora;
+  return true;
+}
+
+}  // namespace trainyard

@@ -1,0 +1,111 @@
+#include "kernels/matmul.h"
+
+#include <ATen/Context.h>
+#include <ATen/Parallel.h>
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/ops/addmm.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/mm.h>
+
+#include <algorithm>
+
+#include "base/cpu_features.h"
+#include "base/stopwatch.h"
+
+namespace trainyard {
+namespace {
+
+/// LibTorch's fp32 products are MKL's, which on AMD's AVX-512 CPUs reach 60% of the rate of oneDNN's.
+bool suits_onednn(const Tensor& a, const Tensor& b) {
+  // Below these, making a kernel for the shape costs more than it saves.
+  constexpr std::int64_t kFewestRows = 64;
+  constexpr std::int64_t kFewestElements = 1 << 18;
+  return a.is_cpu() && a.size(0) >= kFewestRows && b.numel() >= kFewestElements && a.is_contiguous() &&
+         cpu_is_amd_with_avx512() && at::hasMKLDNN();
+}
+
+Tensor onednn_product(const Tensor& a, const Tensor& b) {
+  static const c10::OperatorHandle kLinear =
+      c10::Dispatcher::singleton().findSchemaOrThrow("mkldnn::_linear_pointwise", "");
+  torch::jit::Stack stack = {a, b.t(), c10::IValue(), "none", c10::List<std::optional<at::Scalar>>(), ""};
+  kLinear.callBoxed(stack);
+  return stack.front().toTensor();
+}
+
+void count(const Tensor& a, const Tensor& b) { operation_count() += 2 * static_cast<double>(a.numel() * b.size(1)); }
+
+Tensor wide_product(const Tensor& a, const Tensor& b) {
+  if (backend_of(a).has_mixed_matmul && a.scalar_type() != at::kFloat) return at::mm(a, b, at::kFloat);
+  return suits_onednn(a, b) ? onednn_product(a.to(at::kFloat), b.to(at::kFloat))
+                            : at::mm(a.to(at::kFloat), b.to(at::kFloat));
+}
+
+}  // namespace
+
+Tensor product(const Tensor& a, const Tensor& b) {
+  count(a, b);
+  return a.scalar_type() != at::kFloat && multiplies_directly(a) ? at::mm(a, b)
+                                                                 : wide_product(a, b).to(a.scalar_type());
+}
+
+Tensor product_fp32(const Tensor& a, const Tensor& b) {
+  count(a, b);
+  return wide_product(a, b);
+}
+
+void product_into(Tensor& result, const Tensor& a, const Tensor& b) {
+  count(a, b);
+  if (multiplies_directly(a)) {
+    at::mm_out(result, a, b);
+  } else {
+    result.copy_(wide_product(a, b));
+  }
+}
+
+void add_product(const Tensor& sum, const Tensor& a, const Tensor& b, double scale) {
+  count(a, b);
+  if (sum.scalar_type() == a.scalar_type() && multiplies_directly(a)) {
+    sum.addmm_(a, b, 1, scale);
+  } else if (backend_of(sum).has_mixed_matmul) {
+    Tensor out = sum;
+    at::addmm_out(out, sum, a, b, at::kFloat, 1, scale);
+  } else if (sum.scalar_type() == at::kFloat) {
+    sum.addmm_(a.to(at::kFloat), b.to(at::kFloat), 1, scale);
+  } else {
+    sum.add_(wide_product(a, b), scale);
+  }
+}
+
+double& operation_count() {
+  static double count = 0;
+  return count;
+}
+
+double measure_matrix_rate(const at::TensorOptions& operands) try {
+  const at::Device device = operands.device();
+  if (backend_of(device).is_simulated) return 0;
+  const bool on_gpu = backend_of(device).is_gpu;
+  const std::int64_t side = on_gpu ? 4096 : 1024;
+  const std::int64_t rows = on_gpu ? side : std::int64_t{512} * at::get_num_threads();
+  // A GPU multiplies equal numbers faster, since they take less power.
+  const auto operand = [&](std::int64_t height) {
+    const Tensor values = at::empty({height, side}, operands);
+    return on_gpu ? values.normal_() : values.fill_(1);
+  };
+  const Tensor a = operand(rows);
+  const Tensor b = operand(side);
+  double best = 0;
+  for (int round = 0; round < 4; ++round) {
+    synchronize(device);
+    const double before = operation_count();
+    const auto start = Clock::now();
+    for (int i = 0; i < (on_gpu ? 8 : 1); ++i) product(a, b);
+    synchronize(device);
+    best = std::max(best, (operation_count() - before) / seconds_since(start));
+  }
+  return best;
+} catch (const c10::OutOfMemoryError&) {
+  return 0;
+}
+
+}  // namespace trainyard

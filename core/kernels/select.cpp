@@ -1,0 +1,32 @@
+#include <map>
+
+#include "kernels/cpu_kernels.h"
+#include "kernels/fallback.h"
+#include "kernels/gpu_kernels.h"
+#include "kernels/self_test.h"
+
+namespace trainyard {
+namespace {
+
+std::unique_ptr<Kernels> choose_for_gpu(const Tensor& operand) {
+  std::unique_ptr<Kernels> fused;
+  const bool works = passes_trial("The fused kernels are off, so this is slower and takes more memory.", [&] {
+    fused = compile_gpu_kernels(operand.scalar_type());
+    try_kernels(*fused, operand.options());
+  });
+  return works ? std::move(fused) : std::make_unique<Kernels>();
+}
+
+}  // namespace
+
+const Kernels& kernels_for(const Tensor& operand) {
+  static const std::unique_ptr<Kernels> kForCpu = make_cpu_kernels(widest_vector_unit());
+  if (!backend_of(operand).is_gpu) return *kForCpu;
+  // A process has one GPU, and computes on one thread.
+  static std::map<at::ScalarType, std::unique_ptr<Kernels>> chosen;
+  std::unique_ptr<Kernels>& kernels = chosen[operand.scalar_type()];
+  if (!kernels) kernels = choose_for_gpu(operand);
+  return *kernels;
+}
+
+}  // namespace trainyard

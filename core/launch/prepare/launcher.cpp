@@ -1,0 +1,41 @@
+#include "launch/prepare/launcher.h"
+
+#include <fmt/format.h>
+
+#include <cstdlib>
+#include <numeric>
+
+#include "base/error.h"
+#include "plan/device_choice.h"
+#include "recipe/recipe.h"
+
+namespace trainyard {
+namespace {
+
+/// One for each GPU, or on the CPU the fewest that give every node and every stage equally many.
+std::int64_t automatic_ranks(const ParallelSettings& parallel, std::int64_t nodes) {
+  if (parallel.device != DeviceType::kCpu) {
+    const std::int64_t gpus =
+        parallel.devices.empty() ? std::ssize(default_gpus(Hardware::detect())) : std::ssize(parallel.devices);
+    if (gpus > 0) return nodes * gpus;
+  }
+  return std::lcm(nodes, parallel.stages());
+}
+
+}  // namespace
+
+void apply_spread(Recipe& recipe, const Spread& spread) {
+  std::optional<std::int64_t>& ranks = recipe.parallel.ranks;
+  if (spread.ranks) ranks = spread.ranks;
+  if (spread.nodes == 1) return;
+
+  if (!ranks) ranks = automatic_ranks(recipe.parallel, spread.nodes);
+  if (*ranks % spread.nodes != 0) {
+    throw SettingError("parallel.ranks", fmt::format("This counts the ranks of all nodes, and {0} nodes cannot share "
+                                                     "{1} equally. Use a multiple of {0}, or auto.",
+                                                     spread.nodes, *ranks));
+  }
+  ::setenv("LOCAL_WORLD_SIZE", std::to_string(*ranks / spread.nodes).c_str(), 1);
+}
+
+}  // namespace trainyard

@@ -1,0 +1,69 @@
+#include "metrics/time_use.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <functional>
+#include <numeric>
+#include <vector>
+
+namespace trainyard {
+namespace {
+
+constexpr auto kPhaseNames = std::to_array<std::string_view>(
+    {"data", "forward", "loss", "backward", "waiting", "optimizer", "validation", "saving", "idle"});
+
+double number_at(const Json& json, const std::string& key) {
+  return json.contains(key) && json[key].is_number() ? json[key].get<double>() : 0;
+}
+
+}  // namespace
+
+double TimeUse::total_seconds() const { return std::reduce(seconds.begin(), seconds.end()); }
+
+double TimeUse::matrix_share() const {
+  const double in_steps = std::reduce(seconds.begin(), seconds.begin() + static_cast<int>(Phase::kValidation));
+  return in_steps * matrix_rate > 0 ? operations / in_steps / matrix_rate : 0;
+}
+
+std::string to_string(Phase phase) { return std::string(kPhaseNames.at(static_cast<std::size_t>(phase))); }
+
+Json to_json(const TimeUse& use) {
+  Json seconds;
+  for (std::size_t i = 0; i < use.seconds.size(); ++i) seconds[to_string(static_cast<Phase>(i))] = use.seconds.at(i);
+  return {{"seconds", seconds},
+          {"operations", use.operations},
+          {"matrix_rate", use.matrix_rate},
+          {"matrix_share", use.matrix_share()}};
+}
+
+TimeUse time_use_from(const Json& json) {
+  TimeUse use{.operations = number_at(json, "operations"), .matrix_rate = number_at(json, "matrix_rate")};
+  for (std::size_t i = 0; i < use.seconds.size() && json.contains("seconds"); ++i) {
+    use.seconds.at(i) = number_at(json["seconds"], to_string(static_cast<Phase>(i)));
+  }
+  return use;
+}
+
+std::string describe_phases(const TimeUse& use) {
+  std::vector<std::pair<double, std::string_view>> shares;
+  for (std::size_t i = 0; i < use.seconds.size(); ++i) {
+    const double percent = 100 * use.seconds.at(i) / use.total_seconds();
+    if (percent > 0.5) shares.emplace_back(percent, kPhaseNames.at(i));
+  }
+  std::ranges::sort(shares, std::greater());
+  std::string text;
+  for (const auto& [percent, name] : shares)
+    text += fmt::format("{}{} {:.0f}%", text.empty() ? "" : ", ", name, percent);
+  return text;
+}
+
+std::string describe_matrix_share(const TimeUse& use) {
+  // Steps outrun the device only if other work slowed its measurement down.
+  if (use.matrix_rate == 0 || use.matrix_share() > 1) return "an unknown share of the device's rate";
+  const bool is_large = use.matrix_rate >= 1e13;
+  return fmt::format("{:.0f}% of the device's {:.0f} {}FLOP/s", 100 * use.matrix_share(),
+                     use.matrix_rate / (is_large ? 1e12 : 1e9), is_large ? "T" : "G");
+}
+
+}  // namespace trainyard

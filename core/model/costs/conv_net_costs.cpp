@@ -1,0 +1,53 @@
+#include <algorithm>
+
+#include "model/costs/block_costs.h"
+
+// These follow ops/convolution.cpp and nn/conv_net_blocks.cpp tensor by tensor.
+
+namespace trainyard {
+namespace {
+
+constexpr std::int64_t kFloatBytes = 4;
+constexpr std::int64_t kIndexBytes = 8;
+
+/// `stored` and `operand` are the bytes of an element as blocks hand it on and as products take it.
+BlockCost convolution_cost(const ConvSpec& layer, bool is_first, std::int64_t stored, std::int64_t operand) {
+  const std::int64_t reach = (layer.side - 1) * layer.stride + layer.taps;
+  const std::int64_t patch = layer.taps * layer.taps * layer.input_channels;
+  const std::int64_t inputs = layer.input_side * layer.input_side * layer.input_channels;
+  const std::int64_t padded = reach * reach * layer.input_channels;
+  const std::int64_t patches = layer.side * layer.side * patch;
+  const std::int64_t outputs = layer.side * layer.side * layer.channels;
+  const std::int64_t pooled = layer.pooled_side() * layer.pooled_side() * layer.channels;
+
+  const std::int64_t pool_keeps = layer.pool > 1 ? outputs * stored + pooled * kIndexBytes : 0;
+  // The convolution runs before the pool keeps anything, and its backward pass after the pool has let that go.
+  const std::int64_t forward = patches * operand + outputs * kFloatBytes;
+  const std::int64_t output_gradient = outputs * (stored + (operand > stored ? operand : 0));
+  const std::int64_t backward = output_gradient + (patches + padded) * (is_first ? operand : kFloatBytes);
+  return {.output_shape = {layer.pooled_side(), layer.pooled_side(), layer.channels},
+          .multiply_adds = outputs * patch,
+          .kept_bytes = pool_keeps + (is_first ? inputs * stored : 0),
+          .scratch_bytes = std::max(std::max(forward, backward) - pool_keeps, (outputs + pooled) * stored),
+          .widened_bytes = layer.channels * patch * kFloatBytes};
+}
+
+}  // namespace
+
+std::vector<BlockCost> conv_net_costs(const ModelSpec& model, Precision precision, const Backend& backend) {
+  const auto& net = std::get<ConvNetSpec>(model.net);
+  const std::int64_t stored = element_bytes(precision);
+  const std::int64_t operand = backend.has_mixed_matmul ? stored : kFloatBytes;
+  std::vector<BlockCost> costs;
+  costs.reserve(net.layers.size() + 1);
+  for (const ConvSpec& layer : net.layers) costs.push_back(convolution_cost(layer, costs.empty(), stored, operand));
+
+  const TensorSpec& head = model.tensors[net.head];
+  costs.push_back({.output_shape = {head.shape.front()},
+                   .multiply_adds = head.elements(),
+                   .scratch_bytes = head.shape.back() * operand,
+                   .widened_bytes = operand > stored ? head.elements() * operand : 0});
+  return costs;
+}
+
+}  // namespace trainyard

@@ -1,0 +1,18 @@
+#include "model/families/families.h"
+#include "model/families/parts.h"
+
+namespace trainyard {
+
+Decoder read_llama(const ModelConfig& config) {
+  Decoder decoder = read_llama_like(config);
+  decoder.attention_bias = decoder.attention_out_bias = config.flag("attention_bias", false);
+  decoder.mlp_bias = config.flag("mlp_bias", false);
+  // transformers would ignore it in training, and obey it in its cache.
+  if (config.size("sliding_window", decoder.max_positions) < decoder.max_positions) {
+    config.refuse("sliding_window", "Llama has no window. Remove the field, or make the model_type mistral.");
+  }
+  read_windows(config, 0, 0, decoder);
+  return decoder;
+}
+
+}  // namespace trainyard

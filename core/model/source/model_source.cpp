@@ -1,0 +1,272 @@
+#include "model/source/model_source.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <optional>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "hub/hub_name.h"
+#include "hub/model_folder.h"
+#include "model/families/families.h"
+#include "model/source/peft_adapter.h"
+#include "model/source/resized_embeddings.h"
+#include "recipe/values.h"
+
+namespace trainyard {
+namespace {
+
+constexpr std::string_view kPresetPrefix = "preset:";
+constexpr const char* kConfigFile = "config.json";
+constexpr const char* kGenerationFile = "generation_config.json";
+constexpr const char* kPreprocessorFile = "preprocessor_config.json";
+constexpr const char* kOriginFile = "origin.json";
+constexpr const char* kTemplateFile = "chat_template.jinja";
+
+bool leaves_no_template(const std::string& setting) { return setting == "none" || setting == "pai"; }
+
+/// Where a model is described: in a folder, or with none by its preset.
+struct Description {
+  ModelSettings settings;
+  std::optional<fs::path> folder;
+  ProgressSink progress;
+  bool is_kept = false;
+};
+
+Json preprocessor_config(const ImageFormat& images) {
+  return {{"do_convert_grayscale", true},
+          {"do_resize", true},
+          {"size", {{"height", images.side}, {"width", images.side}}},
+          {"do_rescale", true},
+          {"rescale_factor", 1.0 / 255},
+          {"do_normalize", true},
+          {"image_mean", Json::array({ImageFormat::kMean})},
+          {"image_std", Json::array({ImageFormat::kStd})}};
+}
+
+void save_format(const ModelSource& source, const TextFormat& text, const fs::path& folder) {
+  replace_file(folder / kGenerationFile, json_document(source.generation_config));
+  text.save(folder);
+}
+
+void save_format(const ModelSource& source, const SpeechFormat& speech, const fs::path& folder) {
+  save_format(source, speech.text, folder);
+  source.encoder->save(folder);
+}
+
+void save_format(const ModelSource& /*source*/, const ImageFormat& images, const fs::path& folder) {
+  replace_file(folder / kPreprocessorFile, json_document(preprocessor_config(images)));
+}
+
+bool holds_tokenizer(const fs::path& folder) {
+  constexpr std::array kVocabularies = {"tokenizer.json", "tokenizer.model", "qwen.tiktoken", "merges.txt"};
+  return std::ranges::any_of(kVocabularies, [&](const char* file) { return fs::exists(folder / file); });
+}
+
+/// An adapter goes on with the tokenizer and the template that it brings, unless the recipe names others.
+ModelSettings with_adapters_text(ModelSettings settings, const PeftAdapter& adapter, const ProgressSink& progress) {
+  const fs::path folder =
+      find_model_folder("model.lora.adapter", settings.lora->adapter, ModelFiles::kDescription, progress);
+  if (settings.tokenizer == "auto" && holds_tokenizer(folder)) settings.tokenizer = folder;
+  if (settings.chat_template != "auto") return settings;
+  const fs::path own_template = folder / kTemplateFile;
+  if (const std::string instead = adapter.record().text("template", ""); leaves_no_template(instead)) {
+    settings.chat_template = instead;
+  } else if (settings.tokenizer != folder && fs::exists(own_template)) {
+    settings.chat_template = own_template;
+  }
+  return settings;
+}
+
+/// A recipe's values are all read as text, and to a template "false" would be true.
+Json template_argument(const std::string& text) {
+  const std::string word = lower_case(text);
+  if (word == "true" || word == "false") return word == "true";
+  return Json::accept(text) ? Json::parse(text) : Json(text);
+}
+
+TextFormat load_text(const ModelSettings& settings, const Description& from) {
+  const std::optional<fs::path> folder =
+      settings.tokenizer == "auto"
+          ? from.folder
+          : find_model_folder("model.tokenizer", settings.tokenizer, ModelFiles::kDescription, from.progress);
+  TemplateOptions options{.date = settings.template_date == "auto" ? "" : settings.template_date};
+  for (const auto& [name, text] : settings.template_kwargs) options.variables[name] = template_argument(text);
+  return TextFormat::load(folder, settings.chat_template, options);
+}
+
+/// Gives `decoder` the adapter's vocabulary.
+LoraSettings adopt_adapter(ModelSource& source, const std::shared_ptr<const PeftAdapter>& adapter,
+                           const LoraSettings& given, Decoder& decoder) {
+  source.tables = ResizedTables::of_adapter(adapter, decoder);
+  if (source.tables) {
+    source.notices.push_back(fmt::format("The embedding and the head have the adapter's {} rows, not the model's {}.",
+                                         source.tables->rows(), decoder.vocabulary));
+    source.config["vocab_size"] = decoder.vocabulary = source.tables->rows();
+  }
+  if (const fs::path file = adapter->folder() / kGenerationFile; fs::exists(file)) {
+    source.generation_config.update(ModelConfig::read(file).values());
+  }
+  LoraSettings lora = adapter->settings(given, decoder);
+  source.notices.push_back(fmt::format("The adapter has rank {} and alpha {}{}, on {}.", lora.rank, lora.alpha,
+                                       lora.rslora ? " with rsLoRA" : "", fmt::join(lora.targets, ", ")));
+  if (adapter->dropout() != lora.dropout) {
+    source.notices.push_back(fmt::format("The adapter was trained with dropout {}, and model.lora.dropout is {}.",
+                                         adapter->dropout(), lora.dropout));
+  }
+  return lora;
+}
+
+void complete(ModelSource& source, Decoder decoder, const Description& from) {
+  std::optional<LoraSettings> lora = from.settings.lora;
+  const bool reads_adapter = lora && !lora->adapter.empty() && !from.is_kept;
+  const auto adapter = reads_adapter ? std::make_shared<const PeftAdapter>(lora->adapter, from.progress) : nullptr;
+  const ModelSettings for_text = adapter ? with_adapters_text(from.settings, *adapter, from.progress) : from.settings;
+  source.format = load_text(for_text, from);
+  const bool has_two_tokenizers =
+      for_text.tokenizer != from.settings.tokenizer && from.folder && holds_tokenizer(*from.folder);
+  if (has_two_tokenizers && for_text.chat_template == "auto" && !source.text().has_chat_template()) {
+    // Adapters are often shared without the template's file, which must not cost the model its own.
+    TextFormat own = load_text(from.settings, from);
+    if (own.has_chat_template() && own.vocabulary_size() == source.text().vocabulary_size())
+      source.format = std::move(own);
+  }
+  if (leaves_no_template(for_text.chat_template)) source.instead_of_template = for_text.chat_template;
+  if (!from.folder) {
+    // A preset is as wide as its tokenizer needs, or as the real model whose shape it has.
+    const TextFormat& text = source.text();
+    source.config["vocab_size"] = std::max<std::int64_t>(text.vocabulary_size(), source.config.value("vocab_size", 0));
+    source.config["bos_token_id"] = text.begin_token().value_or(text.end_token());
+    source.config["eos_token_id"] = text.end_token();
+    decoder = read_decoder(ModelConfig(source.name, source.config));
+  } else if (const fs::path file = *from.folder / kGenerationFile; fs::exists(file)) {
+    source.generation_config = ModelConfig::read(file).values();
+  }
+  if (from.settings.dropout) {
+    decoder.embedding_dropout = decoder.residual_dropout = *from.settings.dropout;
+    decoder.attention_dropout = 0;
+  }
+  if (adapter) lora = adopt_adapter(source, adapter, *lora, decoder);
+  source.spec = with_quantization(describe_tensors(decoder, lora), from.settings.quantize);
+  if (from.settings.encoder.empty()) return;
+  const EncoderSource& encoder = source.encoder.emplace(EncoderSource::open(from.settings, from.progress));
+  source.spec = with_audio(source.spec, encoder.encoder, encoder.settings);
+  source.format = SpeechFormat{source.text(), encoder.features(), encoder.settings.stack, encoder.settings.prompt};
+}
+
+void complete(ModelSource& source, const ConvNet& net, const Description& from) {
+  if (from.settings.lora) {
+    throw SettingError("model.lora", fmt::format("LoRA does not adapt the convolutions of {}. Leave model.lora out to "
+                                                 "train every weight.",
+                                                 source.name));
+  }
+  if (from.settings.dropout.value_or(0) > 0) {
+    throw SettingError("model.dropout", fmt::format("{} has no dropout. Leave this setting out.", source.name));
+  }
+  if (from.folder && fs::exists(*from.folder / kPreprocessorFile)) {
+    const ModelConfig found = ModelConfig::read(*from.folder / kPreprocessorFile);
+    const Json supported = preprocessor_config(net.images);
+    for (const auto& [field, value] : supported.items()) found.require(field, value);
+  }
+  source.format = net.images;
+  source.spec = describe_tensors(net);
+}
+
+ModelSource read_source(const Description& from) {
+  ModelSource source{.name = from.settings.source, .weights = from.settings.source, .is_kept = from.is_kept};
+  const fs::path origin = from.folder ? *from.folder / kConfigFile : fs::path(source.name);
+  if (from.folder && !fs::exists(origin) && fs::exists(*from.folder / "adapter_config.json")) {
+    throw SettingError("model.source", fmt::format("{} is an adapter. Name its base model here, and the adapter in "
+                                                   "model.lora.adapter.",
+                                                   source.name));
+  }
+  source.config = from.folder ? read_json(origin) : preset_config(source.name.substr(kPresetPrefix.size()));
+  // The config comes first, so that an unsupported model is refused as that and not for the tokenizer it brings.
+  std::visit([&](const auto& architecture) { complete(source, architecture, from); },
+             read_architecture(ModelConfig(origin, source.config)));
+  return source;
+}
+
+}  // namespace
+
+bool is_preset(const std::string& source) { return source.starts_with(kPresetPrefix); }
+
+std::string model_named_in(const fs::path& folder, const std::string& name) {
+  return name.starts_with('.') ? (fs::weakly_canonical(folder) / name).lexically_normal().string() : name;
+}
+
+ModelSource ModelSource::open(const ModelSettings& settings, const ProgressSink& progress) {
+  if (is_preset(settings.source)) return read_source({settings, std::nullopt, progress});
+  const fs::path folder = find_model_folder("model.source", settings.source, ModelFiles::kDescription, progress);
+  ModelSource source = read_source({settings, folder, progress});
+  if (holds_weights(folder)) source.weights = folder;
+  return source;
+}
+
+const TextFormat& ModelSource::text() const {
+  const auto* speech = std::get_if<SpeechFormat>(&format);
+  return speech != nullptr ? speech->text : std::get<TextFormat>(format);
+}
+
+ModelSource ModelSource::language_model() const {
+  ModelSource alone = *this;
+  alone.format = text();
+  alone.encoder.reset();
+  ModelSpec& own = alone.spec;
+  const auto hears = [](const TensorSpec& tensor) { return tensor.part != ModelPart::kMain; };
+  own.blocks.erase(own.blocks.begin(), own.blocks.begin() + static_cast<std::ptrdiff_t>(spec.audio()->blocks()));
+  std::erase_if(own.blocks.front(), [&](const TensorGroup& group) { return hears(own.tensors[group.front()]); });
+  std::erase_if(own.tensors, hears);
+  std::get<DecoderSpec>(own.net).audio.reset();
+  return alone;
+}
+
+void ModelSource::set_classes(const std::vector<std::string>& classes) {
+  Json& names = config["id2label"] = Json::object();
+  for (const std::string& each : classes) names[std::to_string(names.size())] = each;
+  complete(*this, std::get<ConvNet>(read_architecture(ModelConfig(name, config))), {});
+}
+
+void ModelSource::save(const fs::path& folder) const {
+  replace_file(folder / kConfigFile, json_document(config));
+  std::visit([&](const auto& kind) { save_format(*this, kind, folder); }, format);
+}
+
+void ModelSource::keep(const fs::path& folder) const {
+  fs::remove_all(folder);
+  fs::create_directories(folder);
+  save(folder);
+  if (tables) tables->keep(folder, spec);
+  replace_file(
+      folder / kOriginFile,
+      json_document(
+          {{"source", name}, {"weights", weights}, {"template", instead_of_template}, {"base_samples", base_samples}}));
+}
+
+ModelSource ModelSource::open_kept(const ModelSettings& settings, const fs::path& folder) {
+  Description kept{.settings = settings, .folder = folder, .is_kept = true};
+  const ModelConfig origin = ModelConfig::read(folder / kOriginFile);
+  // The copy holds the tokenizer and the template that these chose.
+  kept.settings.tokenizer = "auto";
+  const bool is_pai = settings.chat_template == "pai" || origin.text("template", "") == "pai";
+  kept.settings.chat_template = fs::exists(folder / kTemplateFile) ? "auto" : is_pai ? "pai" : "none";
+  if (!settings.encoder.empty()) kept.settings.encoder = folder;
+  ModelSource source = read_source(kept);
+  source.instead_of_template = origin.text("template", source.instead_of_template);
+  source.tables = ResizedTables::of_kept(folder);
+  source.base_samples = origin.values().value("base_samples", Json());
+  const bool names_export = fs::exists(fs::path(settings.encoder) / kSpeechFile);
+  if (source.encoder && source.encoder->name != settings.encoder && !names_export) {
+    source.encoder->name = source.encoder->weights = settings.encoder;
+  }
+  // For a hub model this is the snapshot of one revision, which stays in the cache when the name moves on.
+  if (const std::string weights = origin.text("weights", "");
+      origin.text("source", "") == source.name && (fs::exists(weights) || HubName::of_snapshot(weights))) {
+    source.weights = weights;
+  }
+  return source;
+}
+
+}  // namespace trainyard

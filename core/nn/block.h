@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "kernels/autograd.h"
+#include "model/model_spec.h"
+#include "nn/batch.h"
+#include "ops/weight.h"
+
+// A model is a list of blocks and knows nothing of ranks. Blocks never see an empty batch.
+
+namespace trainyard {
+
+/// Indexed by the first tensor of each TensorGroup; the entry views the whole group as one tensor.
+using Weights = std::vector<Weight>;
+
+class Block {
+ public:
+  virtual ~Block() = default;
+
+  /// The first block has no inputs.
+  [[nodiscard]] virtual Tensors forward(const Tensors& inputs, const Batch& batch) const = 0;
+};
+
+/// The last block.
+class Head {
+ public:
+  virtual ~Head() = default;
+
+  /// [samples, 2] in fp64: each sample's summed loss and its hits. With `gradient_scale` it also runs the backward pass
+  /// of that times the summed loss, which leaves the inputs with their gradients.
+  [[nodiscard]] virtual Tensor score(const Tensors& inputs, const Batch& batch,
+                                     std::optional<double> gradient_scale) const = 0;
+
+  /// fp32, a row for each of the batch's loss rows.
+  [[nodiscard]] virtual Tensor logits(const Tensors& inputs, const Batch& batch) const = 0;
+};
+
+struct Model {
+  std::vector<std::unique_ptr<Block>> body;
+  std::unique_ptr<Head> head;
+};
+
+/// `spec` and `weights` must outlive the model.
+Model build_model(const ModelSpec& spec, const Weights& weights);
+
+// One for each kind of ModelSpec::net.
+Model build_blocks(const DecoderSpec& net, const ModelSpec& spec, const Weights& weights);
+Model build_blocks(const ConvNetSpec& net, const ModelSpec& spec, const Weights& weights);
+
+}  // namespace trainyard

@@ -1,0 +1,88 @@
+#include "run/checkpoints/maintenance.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/format.h"
+#include "base/stopwatch.h"
+#include "run/checkpoints/checkpoint_index.h"
+#include "run/run_reader.h"
+
+namespace trainyard {
+namespace {
+
+bool looks_damaged(const Checkpoint& checkpoint) { return find_damage(checkpoint, Scrutiny::kSizes).has_value(); }
+
+void require_unpinned(const fs::path& run, const Checkpoint& checkpoint) {
+  if (!checkpoint.pinned && !checkpoint.starts_branch) return;
+  throw FileError(checkpoint.path,
+                  fmt::format("{}. `trainyard unpin {} --from {}` lets it go.",
+                              checkpoint.pinned ? "This checkpoint is pinned" : "A branch starts from this checkpoint",
+                              shell_word(run), step_name(checkpoint)));
+}
+
+void remove_once_unclaimed(const fs::path& run, const Checkpoint& checkpoint) {
+  using namespace std::chrono_literals;
+  const auto is_wanted = [&](const Checkpoint& marked) {
+    require_unpinned(run, marked);
+    return false;
+  };
+  for (const auto deadline = Clock::now() + 5s; !remove_unclaimed(run, checkpoint, "delete", is_wanted);) {
+    if (Clock::now() > deadline) {
+      throw FileError(checkpoint.path,
+                      "Another command is reading this checkpoint, or its manifest is write-protected. "
+                      "Try again when that has ended.");
+    }
+    std::this_thread::sleep_for(20ms);
+  }
+}
+
+}  // namespace
+
+std::optional<std::string> find_damage(const Checkpoint& checkpoint, Scrutiny scrutiny, const ProgressSink& progress) {
+  try {
+    if (scrutiny == Scrutiny::kChecksums) {
+      check_contents(checkpoint, progress);
+    } else {
+      check_sizes(checkpoint);
+    }
+    return std::nullopt;
+  } catch (const InputError& error) {
+    return error.what();
+  }
+}
+
+std::vector<std::string> unreadable_checkpoints(const fs::path& run) {
+  Shelf shelf = scan_shelf(run);
+  if (shelf.newer) shelf.damaged.push_back(*shelf.newer);
+  return std::move(shelf.damaged);
+}
+
+void delete_checkpoint(const fs::path& run, const Checkpoint& checkpoint) {
+  require_unpinned(run, checkpoint);
+  const auto is_successor = [&](const Checkpoint& other) {
+    if (other.position.step <= checkpoint.position.step) return false;
+    // Rotation removes one only for a later one.
+    Checkpoint later = other;
+    return !claim_checkpoint(later) || !looks_damaged(later);
+  };
+  const std::vector<Checkpoint> all = scan_shelf(run).readable;
+  if (const RunState state = read_status(run).state;
+      needs_latest_checkpoint(state) && !looks_damaged(checkpoint) && std::ranges::none_of(all, is_successor)) {
+    throw FileError(checkpoint.path, fmt::format("The run is {}, and this is the checkpoint that it would go on from. "
+                                                 "Stop the run first, or wait for its next save.",
+                                                 to_string(state)));
+  }
+  release_checkpoint(checkpoint);
+  // With the duplicate that a crash may have left, which would take its place in the list.
+  for (const Checkpoint& one : all) {
+    if (one.position.step == checkpoint.position.step) remove_once_unclaimed(run, one);
+  }
+  sync_folder(checkpoint.path.parent_path());
+}
+
+}  // namespace trainyard

@@ -1,0 +1,19 @@
+#include "schedule/loss_scale.h"
+
+#include <algorithm>
+
+namespace trainyard {
+
+LossScale LossScale::after_step(bool overflowed, const LossScaleSettings& settings) const {
+  // A gradient of zeros never overflows, so without a ceiling the scale could grow until it did itself.
+  constexpr double kHighest = 0x1p32;
+  if (!overflowed) {
+    if (settings.dynamic && clean_steps + 1 >= settings.window) return {value < kHighest ? 2 * value : value};
+    return {value, clean_steps + 1, settings.consecutive_hysteresis ? 0 : overflows};
+  }
+  if (!settings.dynamic || value <= settings.min) return {value, 0, overflows + 1, futile_steps + 1};
+  const bool lowers = overflows + 1 >= settings.hysteresis;
+  return {lowers ? std::max(value / 2, settings.min) : value, 0, overflows + 1};
+}
+
+}  // namespace trainyard

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "text/tokenizer/model.h"
+#include "text/tokenizer/pair_table.h"
+
+namespace trainyard::text {
+
+/// Ranked merges turn a word's characters into tokens, in O(n log n).
+class Bpe : public Model {
+ public:
+  explicit Bpe(const Description& description);
+
+  void encode(const Piece& word, LabelledTokens& tokens) const override;
+  [[nodiscard]] bool never_joins_words() const override;
+
+ private:
+  struct Merge {
+    std::int32_t rank = 0;
+    Token result = 0;
+  };
+  struct Symbol;
+
+  void index_characters();
+  void read_merges(const Description& merges);
+  [[nodiscard]] Token require(std::string_view spelling) const;
+  void spell_out(const Piece& word, std::vector<Symbol>& symbols) const;
+  void merge(std::vector<Symbol>& symbols) const;
+
+  /// By code point.
+  std::vector<std::optional<Token>> characters_;
+  PairTable<Merge> merges_;
+  std::optional<Token> unknown_;
+  bool fuse_unknown_;
+  bool ignore_merges_;
+  bool merges_across_words_ = false;
+};
+
+}  // namespace trainyard::text

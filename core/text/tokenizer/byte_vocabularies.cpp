@@ -1,0 +1,162 @@
+#include "text/tokenizer/byte_vocabularies.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <tuple>
+#include <unordered_map>
+
+#include "text/tokenizer/added_tokens.h"
+#include "text/tokenizer/base64.h"
+#include "text/tokenizer/word_patterns.h"
+#include "text/unicode.h"
+
+namespace trainyard::text {
+namespace {
+
+constexpr int kQwenExtraTokens = 205;
+// Qwen's longest has 128 bytes. Finding a token's merges takes the square of its size.
+constexpr std::size_t kLongestToken = 2048;
+
+Description byte_level(bool add_prefix_space, bool use_regex) {
+  return {
+      {"type", "ByteLevel"}, {"add_prefix_space", add_prefix_space}, {"trim_offsets", false}, {"use_regex", use_regex}};
+}
+
+Description with_model(Description vocabulary, Description merges) {
+  Description description{{"version", "1.0"},
+                          {"added_tokens", Description::array()},
+                          {"pre_tokenizer", byte_level(false, false)},
+                          {"decoder", byte_level(false, false)}};
+  Description& model = description["model"];
+  model["type"] = "BPE";
+  model["vocab"] = std::move(vocabulary);
+  model["merges"] = std::move(merges);
+  return description;
+}
+
+void cut_words(Description& description, WordRule rule, bool add_prefix_space) {
+  description["pre_tokenizer"] = byte_level(add_prefix_space, rule == WordRule::kGpt2);
+  if (rule == WordRule::kGpt2) return;
+  const Description split{
+      {"type", "Split"}, {"pattern", {{"Regex", kQwenWords}}}, {"behavior", "Isolated"}, {"invert", false}};
+  description["normalizer"] = {{"type", "NFC"}};
+  description["pre_tokenizer"] = {{"type", "Sequence"}, {"pretokenizers", {split, description["pre_tokenizer"]}}};
+}
+
+void add_special_token(Description& description, const std::string& content) {
+  Description& added = description["added_tokens"];
+  const auto id = static_cast<Token>(description["model"]["vocab"].size() + added.size());
+  added.push_back(describe({.content = content, .id = id, .special = true}));
+}
+
+void add_chatml_tokens(Description& description) {
+  for (const char* content : {"<|endoftext|>", "<|im_start|>", "<|im_end|>"}) add_special_token(description, content);
+}
+
+std::string spelled(std::string_view bytes) {
+  std::string spelling;
+  for (const char byte : bytes) spelling += byte_spelling(static_cast<unsigned char>(byte));
+  return spelling;
+}
+
+/// Calls `visit(first, second)` for each line that is not blank, which must be two words that it accepts.
+template <typename Visit>
+void for_each_pair(std::string_view text, const char* what, const Visit& visit) {
+  if (text.starts_with("\uFEFF")) text.remove_prefix(3);
+  for (std::int64_t number = 1; !text.empty(); ++number) {
+    const std::string_view whole = text.substr(0, text.find_first_of("\r\n"));
+    text.remove_prefix(whole.size());
+    text.remove_prefix(std::min<std::size_t>(text.size(), text.starts_with("\r\n") ? 2 : 1));
+    const std::string_view line = whole.substr(0, whole.find_last_not_of(" \t") + 1);
+    if (line.empty() || line.starts_with("#version")) continue;
+    const std::size_t space = line.find(' ');
+    if (space == std::string::npos || space != line.rfind(' ') || !is_utf8(line) ||
+        !visit(line.substr(0, space), line.substr(space + 1))) {
+      throw DescriptionError(fmt::format("Line {} is not {}.", number, what));
+    }
+  }
+}
+
+/// The tokens' bytes by rank.
+std::vector<std::string> read_ranks(std::string_view text) {
+  std::vector<std::pair<std::size_t, std::string>> ranked;
+  for_each_pair(text, "a token in base64 and its rank", [&](std::string_view token, std::string_view digits) {
+    std::size_t rank = 0;
+    const auto [end, status] = std::from_chars(digits.begin(), digits.end(), rank);
+    ranked.emplace_back(rank, from_base64(token).value_or(""));
+    const std::size_t size = ranked.back().second.size();
+    return status == std::errc() && end == digits.end() && size > 0 && size <= kLongestToken;
+  });
+  std::ranges::sort(ranked);
+  std::vector<std::string> tokens;
+  for (auto& [rank, bytes] : ranked) {
+    if (rank != tokens.size()) {
+      throw DescriptionError(fmt::format("Exactly one token must have the rank {}.", std::min(rank, tokens.size())));
+    }
+    tokens.push_back(std::move(bytes));
+  }
+  return tokens;
+}
+
+/// tiktoken joins any two neighbours that make a token, the one of the lowest rank first.
+Description merges_of(const std::vector<std::string>& tokens) {
+  std::unordered_map<std::string_view, std::size_t> ranks;
+  for (const std::string& token : tokens) {
+    if (!ranks.emplace(token, ranks.size()).second) {
+      throw DescriptionError(fmt::format("The token '{}' has two ranks.", to_base64(token)));
+    }
+  }
+  for (int byte = 0; byte < 256; ++byte) {
+    if (!ranks.contains(std::string(1, static_cast<char>(byte)))) {
+      throw DescriptionError(fmt::format("The byte {} has no token. Download the file again.", byte));
+    }
+  }
+  Description merges = Description::array();
+  for (const std::string_view token : tokens) {
+    for (std::size_t cut = token.size() - 1; cut > 0; --cut) {
+      if (ranks.contains(token.substr(0, cut)) && ranks.contains(token.substr(cut))) {
+        merges.push_back(spelled(token.substr(0, cut)) + " " + spelled(token.substr(cut)));
+      }
+    }
+  }
+  return merges;
+}
+
+}  // namespace
+
+Description describe_byte_tokenizer() {
+  Description vocabulary;
+  for (int byte = 0; byte < 256; ++byte) vocabulary[byte_spelling(byte)] = byte;
+  Description description = with_model(std::move(vocabulary), Description::array());
+  add_chatml_tokens(description);
+  return description;
+}
+
+Description describe_qwen_ranks(std::string_view ranks) {
+  const std::vector<std::string> tokens = read_ranks(ranks);
+  Description vocabulary;
+  for (std::size_t id = 0; id < tokens.size(); ++id) vocabulary[spelled(tokens[id])] = id;
+  Description description = with_model(std::move(vocabulary), merges_of(tokens));
+  // tiktoken takes a word that is a token as it is.
+  description["model"]["ignore_merges"] = true;
+  cut_words(description, WordRule::kQwen, false);
+  add_chatml_tokens(description);
+  for (int i = 0; i < kQwenExtraTokens; ++i) add_special_token(description, fmt::format("<|extra_{}|>", i));
+  return description;
+}
+
+Description describe_merges(Description vocabulary, std::string_view merges, WordRule rule, bool add_prefix_space) {
+  Description pairs = Description::array();
+  for_each_pair(merges, "two tokens with a space between them", [&](std::string_view left, std::string_view right) {
+    pairs.push_back(fmt::format("{} {}", left, right));
+    return true;
+  });
+  if (merges.empty()) throw DescriptionError("This file is empty. Download it again.");
+  Description description = with_model(std::move(vocabulary), std::move(pairs));
+  cut_words(description, rule, add_prefix_space);
+  return description;
+}
+
+}  // namespace trainyard::text

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "text/piece.h"
+#include "text/tokenizer/description.h"
+
+struct pcre2_real_code_8;
+
+namespace trainyard::text {
+
+/// What a tokenizer splits on or replaces. Cheap to copy and safe to share between threads.
+class Pattern {
+ public:
+  /// In the dialect of Oniguruma, which the tokenizers library uses. Throws DescriptionError.
+  static Pattern regex(std::string_view expression);
+  static Pattern literal(std::string_view text);
+  /// From {"String": ...} or {"Regex": ...}.
+  static Pattern from(const Description& description);
+
+  /// `text` must be UTF-8, unless the pattern is a literal.
+  void for_each_match(std::string_view text, const std::function<void(Span)>& visit) const;
+  [[nodiscard]] std::string replace_all(std::string_view text, std::string_view replacement) const;
+
+ private:
+  Pattern(const std::string& source, unsigned options);
+
+  [[nodiscard]] std::optional<Span> find_from(std::string_view text, std::size_t from) const;
+
+  std::shared_ptr<pcre2_real_code_8> code_;
+  bool compiled_ = false;
+};
+
+}  // namespace trainyard::text

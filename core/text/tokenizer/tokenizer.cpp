@@ -1,0 +1,192 @@
+#include "text/tokenizer/tokenizer.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "text/guards.h"
+#include "text/unicode.h"
+
+namespace trainyard::text {
+namespace {
+
+/// The white space that an added token swallows does not decide.
+bool is_supervised_token(const Piece& token) {
+  const std::size_t blank = token.text.size() - trim_left(token.text).size();
+  return blank == token.text.size() ? token.supervised() : token.supervised({.begin = blank, .end = blank + 1});
+}
+
+}  // namespace
+
+Tokenizer::Tokenizer(const Description& description)
+    : model_(Model::read(description.at("model"))),
+      normalizer_(member(description, "normalizer")),
+      pre_tokenizer_(member(description, "pre_tokenizer"), model_->never_joins_words()),
+      decoder_(member(description, "decoder")),
+      size_(std::ssize(model_->spellings())) {
+  read_added_tokens(member(description, "added_tokens"));
+  wrap_as(member(description, "post_processor"));
+}
+
+void Tokenizer::wrap_as(const Description& post_processor) {
+  for_each_component(post_processor, "processors",
+                     [&](const std::string& type, const Description& step) { read_post_processor(type, step); });
+}
+
+/// As in the tokenizers library, a token outside the vocabulary takes the next free id whatever the file says, and a
+/// later entry for the same text replaces an earlier one.
+void Tokenizer::read_added_tokens(const Description& list) {
+  for (const Description& entry : list) {
+    const auto content = entry.at("content").get<std::string>();
+    if (content.empty()) continue;
+    const std::optional<Token> known = find(content);
+    added_[content] = {.content = content,
+                       .id = known ? *known : static_cast<Token>(size_++),
+                       .single_word = flag(entry, "single_word"),
+                       .lstrip = flag(entry, "lstrip"),
+                       .rstrip = flag(entry, "rstrip"),
+                       .normalized = flag(entry, "normalized", !flag(entry, "special")),
+                       .special = flag(entry, "special")};
+  }
+  for (const auto& entry : added_) {
+    AddedToken token = entry.second;
+    if (token.normalized) token.content = normalizer_.apply(token.content);
+    added_spellings_[token.id] = token.content;
+    AddedTokenFinder& finder = token.normalized ? normalized_finder_ : raw_finder_;
+    finder.add(std::move(token));
+  }
+}
+
+void Tokenizer::read_post_processor(const std::string& type, const Description& processor) {
+  if (type == "ByteLevel") return;  // It changes offsets only.
+  std::vector<Token> before;
+  std::vector<Token> after;
+  if (type == "TemplateProcessing") {
+    std::vector<Token>* side = &before;
+    for (const Description& item : processor.at("single")) {
+      if (item.contains("Sequence")) {
+        side = &after;
+        continue;
+      }
+      const auto name = item.at("SpecialToken").at("id").get<std::string>();
+      for (const Description& id : processor.at("special_tokens").at(name).at("ids")) side->push_back(id.get<Token>());
+    }
+  } else if (type == "RobertaProcessing" || type == "BertProcessing") {
+    before.push_back(processor.at("cls").at(1).get<Token>());
+    after.push_back(processor.at("sep").at(1).get<Token>());
+  } else {
+    refuse_component("post-processor", type);
+  }
+  prefix_.insert(prefix_.begin(), before.begin(), before.end());
+  suffix_.insert(suffix_.end(), after.begin(), after.end());
+  const auto unknown = [&](Token id) { return id < 0 || id >= size_; };
+  if (std::ranges::any_of(before, unknown) || std::ranges::any_of(after, unknown)) {
+    throw DescriptionError("The post-processor adds a token that is not in the vocabulary.");
+  }
+}
+
+std::optional<Token> Tokenizer::find(std::string_view spelling) const {
+  const auto added = added_.find(spelling);
+  return added == added_.end() ? model_->find(spelling) : added->second.id;
+}
+
+Description Tokenizer::describe_added_tokens() const {
+  std::map<Token, const AddedToken*> by_id;
+  for (const auto& [content, token] : added_) by_id[token.id] = &token;
+  Description list = Description::array();
+  for (const auto& [id, token] : by_id) list.push_back(describe(*token));
+  return list;
+}
+
+std::optional<Span> Tokenizer::find_added_token(std::string_view text) const {
+  std::optional<Span> first;
+  for (const auto& [content, token] : added_) {
+    const std::size_t begin = text.find(content);
+    // Of two that begin together the longer sorts later, and wins.
+    if (begin == std::string::npos || trim_left(content).empty() || (first && first->begin < begin)) continue;
+    first = {.begin = begin, .end = begin + content.size()};
+  }
+  return first;
+}
+
+std::unique_ptr<Tokenizer::Workspace> Tokenizer::take_workspace() const {
+  const std::scoped_lock lock(workspaces_mutex_);
+  if (idle_workspaces_.empty()) return std::make_unique<Workspace>(Workspace{.cache = WordCache(size_)});
+  std::unique_ptr<Workspace> space = std::move(idle_workspaces_.back());
+  idle_workspaces_.pop_back();
+  return space;
+}
+
+void Tokenizer::encode(std::string_view text, std::span<const Span> supervised, LabelledTokens& tokens,
+                       bool has_guards) const {
+  if (!is_utf8(text)) throw InputError("The text is not valid UTF-8. Convert it to UTF-8.");
+  std::string marks(supervised.empty() ? 0 : text.size(), Piece::kPlain);
+  for (const Span span : supervised) marks.replace(span.begin, span.size(), span.size(), Piece::kSupervised);
+  const Piece whole{.text = text, .marks = marks, .opens_text = true};
+
+  std::unique_ptr<Workspace> space = take_workspace();
+  space->has_guards = has_guards;
+  for (const auto& [span, id] : raw_finder_.split(text)) {
+    if (id) {
+      tokens.append(*id, is_supervised_token(whole.slice(span)));
+    } else {
+      encode_normalized(normalizer_.apply(whole.slice(span), space->normalized), *space, tokens);
+    }
+  }
+  const std::scoped_lock lock(workspaces_mutex_);
+  idle_workspaces_.push_back(std::move(space));
+}
+
+void Tokenizer::encode_normalized(const Piece& piece, Workspace& space, LabelledTokens& tokens) const {
+  for (const auto& [span, id] : normalized_finder_.split(piece.text)) {
+    if (id) {
+      tokens.append(*id, is_supervised_token(piece.slice(span)));
+      continue;
+    }
+    encode_words(space.has_guards ? unguarded(piece.slice(span), space.unguarded) : piece.slice(span), space, tokens);
+  }
+}
+
+void Tokenizer::encode_words(Piece piece, Workspace& space, LabelledTokens& tokens) const {
+  while (!piece.text.empty()) {
+    const std::size_t cut =
+        std::min(piece.marks.find(Piece::kSupervised, piece.marks.find(Piece::kPlain)), piece.text.size());
+    pre_tokenizer_.split(piece.slice({.end = cut}), space.words);
+    for (const Span word : space.words.spans) encode_word(space.words.piece.slice(word), space, tokens);
+    piece = piece.slice({.begin = cut, .end = piece.text.size()});
+    piece.continues = true;
+  }
+}
+
+void Tokenizer::encode_word(const Piece& word, Workspace& space, LabelledTokens& tokens) const {
+  WordCache::Slot& slot = space.cache.slot_of(word.text);
+  const bool supervised = word.supervised();
+  // The cache does not know which token holds which bytes.
+  const bool labelled_alike = !supervised || word.marks.find(Piece::kPlain) == std::string::npos;
+  if (labelled_alike && slot.holds(word.text)) {
+    for (const Token id : slot.tokens()) tokens.append(id, supervised);
+    return;
+  }
+  const std::size_t first = tokens.input_ids.size();
+  if (pre_tokenizer_.leaves_bytes_to_spell()) {
+    space.spelled.clear();
+    spell_bytes(word, space.spelled);
+    model_->encode(space.spelled.view(word), tokens);
+  } else {
+    model_->encode(word, tokens);
+  }
+  slot.keep(word.text, std::span(tokens.input_ids).subspan(first));
+}
+
+std::string Tokenizer::decode(std::span<const Token> tokens) const {
+  std::vector<std::string> spellings;
+  for (const Token id : tokens) {
+    if (const auto added = added_spellings_.find(id); added != added_spellings_.end()) {
+      spellings.push_back(added->second);
+    } else if (id >= 0 && id < std::ssize(model_->spellings())) {
+      spellings.push_back(model_->spellings()[id]);
+    }
+  }
+  return decoder_.apply(std::move(spellings));
+}
+
+}  // namespace trainyard::text

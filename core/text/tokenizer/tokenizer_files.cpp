@@ -1,0 +1,185 @@
+#include "text/tokenizer/tokenizer_files.h"
+
+#include <fmt/format.h>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "text/built_in_templates.h"
+#include "text/tokenizer/byte_vocabularies.h"
+#include "text/tokenizer/sentencepiece_model.h"
+#include "text/tokenizer/tokenizer_config.h"
+#include "text/tokenizer/tokenizer_version.h"
+
+namespace trainyard::text {
+namespace {
+
+constexpr const char* kDescriptionFile = "tokenizer.json";
+constexpr const char* kSentencePieceFile = "tokenizer.model";
+constexpr const char* kQwenFile = "qwen.tiktoken";
+constexpr const char* kMergesFile = "merges.txt";
+constexpr const char* kVocabularyFile = "vocab.json";
+
+fs::path find_vocabulary(const fs::path& folder) {
+  for (const char* name : {kDescriptionFile, kSentencePieceFile, kQwenFile, kMergesFile}) {
+    if (fs::is_regular_file(folder / name)) return folder / name;
+  }
+  throw SettingError("model.tokenizer",
+                     fmt::format("{} has no tokenizer.json, tokenizer.model, qwen.tiktoken, or vocab.json with "
+                                 "merges.txt. Name a model or folder that has one.",
+                                 folder.string()));
+}
+
+bool is_set(const Json& config, const char* option) { return config.value(option, Json()) == true; }
+
+WordRule word_rule_of(const fs::path& folder, const std::string& family) {
+  if (family.starts_with("gpt2")) return WordRule::kGpt2;
+  if (family.starts_with("qwen")) return WordRule::kQwen;
+  throw FileError(
+      folder / kConfigFile,
+      "vocab.json and merges.txt do not say how text is cut into words. Add the model's tokenizer.json, or "
+      "set \"tokenizer_class\" in this file to \"GPT2Tokenizer\" or \"Qwen2Tokenizer\" if it is one of them.");
+}
+
+/// A post-processor that puts the named tokens around a text; null if there are none.
+Description describe_wrapping(const Tokenizer& tokenizer, const std::optional<std::string>& begin,
+                              const std::optional<std::string>& end) {
+  if (!begin && !end) return {};
+  Description processor{{"type", "TemplateProcessing"}};
+  const auto add_token = [&](const char* form, const std::optional<std::string>& token, int type) {
+    if (!token) return;
+    processor[form].push_back({{"SpecialToken", {{"id", *token}, {"type_id", type}}}});
+    processor["special_tokens"][*token] = {{"id", *token},
+                                           {"ids", Description::array({tokenizer.id_of(*token)})},
+                                           {"tokens", Description::array({*token})}};
+  };
+  const auto add_text = [&](const char* form, const char* name, int type) {
+    add_token(form, begin, type);
+    processor[form].push_back({{"Sequence", {{"id", name}, {"type_id", type}}}});
+    add_token(form, end, type);
+  };
+  add_text("single", "A", 0);
+  add_text("pair", "A", 0);
+  add_text("pair", "B", 1);
+  return processor;
+}
+
+}  // namespace
+
+void TokenizerFiles::build(Description& description) {
+  try {
+    add_config_tokens(config_, description["added_tokens"]);
+  } catch (const Description::exception& error) {
+    throw FileError(folder_, fmt::format("Cannot read the tokenizer's added tokens: {}.", problem_of(error)));
+  }
+  tokenizer_ = std::make_unique<Tokenizer>(description);
+  for (const auto& [name, token] : config_.items()) {
+    if (const auto content = content_of(token); content && name.ends_with("_token")) special_tokens_[name] = *content;
+  }
+  if (!special_tokens_.contains("eos_token")) {
+    throw FileError(folder_ / kConfigFile, "No token is named to end a text. Add an \"eos_token\" to this file.");
+  }
+}
+
+/// Moves what the config says about ids into the description, where a tokenizer.json would have it.
+void TokenizerFiles::adopt(Description converted) {
+  build(converted);
+  const auto wanted = [&](const char* option, const char* name) {
+    return is_set(config_, option) ? content_of(config_.value(name, Json())) : std::nullopt;
+  };
+  converted["post_processor"] =
+      describe_wrapping(*tokenizer_, wanted("add_bos_token", "bos_token"), wanted("add_eos_token", "eos_token"));
+  tokenizer_->wrap_as(converted["post_processor"]);
+  converted["added_tokens"] = tokenizer_->describe_added_tokens();
+  config_.erase("added_tokens_decoder");
+  description_ = converted.dump();
+}
+
+void TokenizerFiles::read_vocabulary(const fs::path& file) {
+  std::string content = read_file(file);
+  const std::string family = file.filename() == kQwenFile ? "qwen" : family_of(folder_, config_);
+  if (file.filename() == kDescriptionFile) {
+    Description description = parse_description(file, content);
+    if (is_version_2(description)) {
+      for (const auto& [role, token] : member(description, "role_to_token").items()) {
+        if (role.ends_with("_token")) config_.emplace(role, token.get<std::string>());
+      }
+      description = as_version_1(std::move(description));
+      content = description.dump();
+    }
+    imply_special_tokens(family, config_);
+    description_ = std::move(content);
+    build(description);
+    return;
+  }
+  // A sentencepiece model names its own.
+  if (file.filename() != kSentencePieceFile) imply_special_tokens(family, config_);
+  read_older_added_tokens(folder_, config_);
+  if (file.filename() == kSentencePieceFile) {
+    adopt(describe_sentencepiece(content, config_));
+  } else if (file.filename() == kQwenFile) {
+    // The model's own code holds its chat format.
+    config_.emplace("chat_template", built_in_templates().at("qwen"));
+    adopt(describe_qwen_ranks(content));
+  } else {
+    const fs::path vocabulary = folder_ / kVocabularyFile;
+    adopt(describe_merges(parse_description(vocabulary, read_file(vocabulary)), content, word_rule_of(folder_, family),
+                          is_set(config_, "add_prefix_space")));
+  }
+}
+
+TokenizerFiles TokenizerFiles::read(const fs::path& folder) {
+  const fs::path file = find_vocabulary(folder);
+  TokenizerFiles files(folder, read_tokenizer_config(folder));
+  try {
+    files.read_vocabulary(file);
+  } catch (const DescriptionError& error) {
+    throw FileError(file, error.what());
+  } catch (const Description::exception& error) {
+    throw FileError(file, fmt::format("This does not describe a tokenizer: {}.", problem_of(error)));
+  }
+  if (fs::is_regular_file(folder / kSentencePieceFile)) files.sentencepiece_ = read_file(folder / kSentencePieceFile);
+  return files;
+}
+
+TokenizerFiles TokenizerFiles::for_bytes() {
+  TokenizerFiles files({}, {{"eos_token", "<|endoftext|>"},
+                            {"pad_token", "<|endoftext|>"},
+                            {"clean_up_tokenization_spaces", false},
+                            {"chat_template", built_in_templates().at("chatml")}});
+  files.adopt(describe_byte_tokenizer());
+  return files;
+}
+
+Json TokenizerFiles::description() const {
+  Description description = Description::parse(description_);
+  description["added_tokens"] = tokenizer_->describe_added_tokens();
+  return description;
+}
+
+void TokenizerFiles::add_to(Hasher& hasher) const {
+  hasher.add(description_);
+  hasher.add(tokenizer_->describe_added_tokens().dump());
+  hasher.add(json_line(special_tokens_));
+}
+
+void TokenizerFiles::write(const fs::path& folder, const TemplateSources& templates) const {
+  Json config = config_;
+  for (const char* key : {"chat_template", "auto_map", "add_bos_token", "add_eos_token"}) config.erase(key);
+  // This class follows tokenizer.json as written; a model's own class may put its own pipeline in its place.
+  config["tokenizer_class"] = "PreTrainedTokenizerFast";
+  config.emplace("model_input_names", Json::array({"input_ids", "attention_mask"}));
+
+  fs::create_directories(folder);
+  replace_file(folder / kDescriptionFile, description_);
+  replace_file(folder / kConfigFile, json_document(config));
+  fs::remove(folder / kSpecialTokensFile);
+  // Only this file has the pieces' scores, which other tools' converters read.
+  if (sentencepiece_.empty()) {
+    fs::remove(folder / kSentencePieceFile);
+  } else {
+    replace_file(folder / kSentencePieceFile, sentencepiece_);
+  }
+  write_templates(folder, templates);
+}
+
+}  // namespace trainyard::text

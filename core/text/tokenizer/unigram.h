@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "text/tokenizer/model.h"
+#include "text/tokenizer/prefix_tree.h"
+
+namespace trainyard::text {
+
+/// A word becomes the tokens whose scores have the largest sum.
+class Unigram : public Model {
+ public:
+  explicit Unigram(const Description& description);
+
+  void encode(const Piece& word, LabelledTokens& tokens) const override;
+
+ private:
+  struct Path;
+
+  [[nodiscard]] std::vector<Path> best_paths(std::string_view text) const;
+  void append_unknown(const Piece& stretch, LabelledTokens& tokens) const;
+
+  PrefixTree tree_;
+  std::vector<double> scores_;
+  Token unknown_ = 0;
+  double unknown_score_ = 0;
+};
+
+}  // namespace trainyard::text

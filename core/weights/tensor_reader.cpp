@@ -1,0 +1,132 @@
+#include "weights/tensor_reader.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <set>
+#include <stdexcept>
+
+#include "weights/byte_cursor.h"
+#include "weights/safetensors.h"
+#include "weights/torch_file.h"
+
+namespace trainyard {
+namespace {
+
+using Weights = std::map<std::string, std::string>;  // From a tensor to its shard.
+
+Weights read_index(const fs::path& index) {
+  const auto document = nlohmann::json::parse(read_file(index), nullptr, false);
+  if (!document.contains("weight_map") || !document["weight_map"].is_object() || document["weight_map"].empty()) {
+    throw FileError(index, "This is not an index of shards: it needs to be JSON with a weight_map.");
+  }
+  Weights weights;
+  for (const auto& [tensor, shard] : document["weight_map"].items()) {
+    const fs::path name = shard.is_string() ? shard.get<std::string>() : "";
+    if (name.has_parent_path() || (name.extension() != ".safetensors" && name.extension() != ".bin")) {
+      throw FileError(index,
+                      fmt::format("The shard of {} is not a .safetensors or .bin file beside the index.", tensor));
+    }
+    weights[tensor] = name.string();
+  }
+  return weights;
+}
+
+TensorReader open_shards(const fs::path& index) {
+  const fs::path folder = index.parent_path();
+  std::vector<fs::path> shards;
+  for (const std::string& name : shard_names(index)) shards.push_back(folder / name);
+  TensorReader reader(shards);
+  for (const auto& [tensor, shard] : read_index(index)) {
+    if (reader.find(tensor) == nullptr) {
+      throw FileError(folder / shard, fmt::format("The index lists {} in this file, but it is not there.", tensor));
+    }
+  }
+  return reader;
+}
+
+std::vector<PlacedTensor> list_tensors(const File& file) {
+  if (read_part(file, 0, std::min<std::int64_t>(file.size(), 8)) == "version ") {
+    throw FileError(file.path(), "This is a Git LFS pointer, not the weights. Run `git lfs pull` in its folder.");
+  }
+  const fs::path ending = file.path().extension();
+  return ending == ".bin" || ending == ".pt" || ending == ".pth" ? list_torch_file(file) : list_safetensors(file);
+}
+
+}  // namespace
+
+std::vector<std::string> shard_names(const fs::path& index) {
+  std::set<std::string> names;
+  for (const auto& [tensor, shard] : read_index(index)) names.insert(shard);
+  return {names.begin(), names.end()};
+}
+
+TensorReader::TensorReader(const std::vector<fs::path>& files) {
+  for (const fs::path& path : files) add_file(path);
+}
+
+void TensorReader::add_file(const fs::path& path) {
+  const std::size_t file = files_.size();
+  files_.push_back(File::open(path));
+  for (PlacedTensor& found : list_tensors(files_.back())) {
+    const auto [place, added] =
+        places_.emplace(found.tensor.name, Place{tensors_.size(), file, found.offset, std::move(found.strides)});
+    if (!added) {
+      throw FileError(path, fmt::format("{} is also in {}.", place->first, files_[place->second.file].path().string()));
+    }
+    tensors_.push_back(std::move(found.tensor));
+  }
+}
+
+TensorReader TensorReader::open_model(const fs::path& folder, std::span<const char* const> choices) {
+  for (const char* name : choices) {
+    const fs::path file = folder / name;
+    if (fs::exists(file)) return file.extension() == ".json" ? open_shards(file) : TensorReader({file});
+  }
+  throw FileError(folder, fmt::format("There is no {} in this folder.", fmt::join(choices, " or ")));
+}
+
+const StoredTensor* TensorReader::find(const std::string& name) const {
+  const auto place = places_.find(name);
+  return place == places_.end() ? nullptr : &tensors_[place->second.tensor];
+}
+
+void TensorReader::read(const std::string& name, std::int64_t offset, std::span<std::byte> bytes) const {
+  const StoredTensor* tensor = find(name);
+  if (tensor == nullptr) throw std::out_of_range(fmt::format("There is no stored tensor {}.", name));
+  if (offset < 0 || std::ssize(bytes) > tensor->bytes() - offset) {
+    throw std::out_of_range(
+        fmt::format("Cannot read {} bytes at {} of {}, which has {}.", bytes.size(), offset, name, tensor->bytes()));
+  }
+  const Place& place = places_.at(name);
+  if (place.strides.empty()) {
+    files_[place.file].read_at(place.offset + offset, bytes);
+  } else {
+    gather(place, offset, bytes);
+  }
+}
+
+/// For a view, such as a transposed matrix. It reads all that the view spans, since a read for each element would be
+/// far slower.
+void TensorReader::gather(const Place& place, std::int64_t offset, std::span<std::byte> bytes) const {
+  const StoredTensor& tensor = tensors_[place.tensor];
+  const std::int64_t width = tensor.bytes() / tensor.elements();
+  const auto start_of = [&](std::int64_t element) {
+    std::int64_t stored = 0;
+    for (std::size_t axis = tensor.shape.size(); axis-- > 0; element /= tensor.shape[axis]) {
+      stored += element % tensor.shape[axis] * place.strides[axis];
+    }
+    return stored * width;
+  };
+  std::vector<std::byte> spanned(start_of(tensor.elements() - 1) + width);
+  files_[place.file].read_at(place.offset, spanned);
+  while (!bytes.empty()) {
+    const std::int64_t count = std::min(std::ssize(bytes), width - offset % width);
+    std::copy_n(spanned.begin() + start_of(offset / width) + offset % width, count, bytes.begin());
+    bytes = bytes.subspan(count);
+    offset += count;
+  }
+}
+
+}  // namespace trainyard

@@ -1,0 +1,107 @@
+#include "ui/models/series.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace trainyard {
+namespace {
+
+/// Shorter stretches are summed up when they are asked for.
+constexpr int kFinestLevel = 4;
+/// The share of the average below which the rows left of the view are left out of it.
+constexpr double kForgotten = 1e-4;
+
+qsizetype firstAtOrAfter(const QList<double>& xs, double x) { return std::ranges::lower_bound(xs, x) - xs.begin(); }
+
+void appendExtremes(const Series::Summary& stretch, const QList<double>& xs, QPolygonF& curve) {
+  QPointF first(xs[stretch.lowAt], stretch.low);
+  QPointF second(xs[stretch.highAt], stretch.high);
+  if (stretch.highAt < stretch.lowAt) std::swap(first, second);
+  curve.append(first);
+  if (stretch.highAt != stretch.lowAt) curve.append(second);
+}
+
+}  // namespace
+
+void Series::Summary::add(const Summary& later) {
+  if (brokenAt < 0) brokenAt = later.brokenAt;
+  if (later.count == 0) return;
+  if (count == 0 || later.low < low) std::tie(low, lowAt) = std::pair(later.low, later.lowAt);
+  if (count == 0 || later.high > high) std::tie(high, highAt) = std::pair(later.high, later.highAt);
+  count += later.count;
+  sum += later.sum;
+}
+
+std::optional<double> Series::last() const {
+  return values_.isEmpty() || std::isnan(values_.last()) ? std::nullopt : std::optional<double>(values_.last());
+}
+
+void Series::keepFirst(qsizetype count) {
+  if (count >= size()) return;
+  values_.resize(count);
+  for (int level = kFinestLevel; QList<Summary>& summaries : levels_) {
+    summaries.resize(std::min(summaries.size(), count >> level++));
+  }
+}
+
+void Series::summarise() {
+  for (int level = kFinestLevel; size() >> level > 0; ++level) {
+    if (levels_.size() <= level - kFinestLevel) levels_.emplace_back();
+    QList<Summary>& summaries = levels_[level - kFinestLevel];
+    while (summaries.size() < size() >> level) summaries.append(summary(level, summaries.size()));
+  }
+}
+
+Series::Summary Series::summary(int level, qsizetype index) const {
+  const qsizetype stored = level - kFinestLevel;
+  if (stored >= 0 && stored < levels_.size() && index < levels_[stored].size()) return levels_[stored][index];
+  const qsizetype end = std::min((index + 1) << level, size());
+  Summary result;
+  if (level > kFinestLevel && index << level < end) {
+    result = summary(level - 1, 2 * index);
+    result.add(summary(level - 1, 2 * index + 1));
+    return result;
+  }
+  for (auto row = static_cast<int>(index << level); row < end; ++row) {
+    const float value = values_[row];
+    if (std::isfinite(value)) result.add({value, value, row, row, -1, 1, value});
+    if (std::isinf(value)) result.add({.brokenAt = row});
+  }
+  return result;
+}
+
+Trace trace(const Series& series, const QList<double>& xs, const TraceView& view) {
+  Trace result;
+  if (series.size() == 0) return result;
+  const qsizetype firstRow = std::max<qsizetype>(firstAtOrAfter(xs, view.from) - 1, 0);
+  const qsizetype lastRow = std::min(firstAtOrAfter(xs, view.to), series.size() - 1);
+  int level = 0;
+  while ((lastRow - firstRow) >> level > std::max(view.mostStretches, 1)) ++level;
+  // Stretches begin at multiples of their length, so that the curves hold still while the view pans.
+  const qsizetype first = std::max<qsizetype>((firstRow >> level) - (level > 0 ? 1 : 0), 0);
+  const qsizetype last = std::min((lastRow >> level) + (level > 0 ? 1 : 0), (series.size() - 1) >> level);
+  const auto past = view.smoothing > 0 ? static_cast<qsizetype>(std::log(kForgotten) / std::log(view.smoothing)) : 0;
+
+  double sum = 0;
+  double mass = 0;
+  for (qsizetype index = std::max<qsizetype>(first - past, 0); index <= last; ++index) {
+    const Series::Summary stretch = series.summary(level, index);
+    if (index >= first && stretch.brokenAt >= 0) result.broken.append(xs[stretch.brokenAt]);
+    if (stretch.count == 0) continue;
+    sum = sum * view.smoothing + stretch.sum / stretch.count;
+    mass = mass * view.smoothing + 1;
+    if (index < first) continue;
+    appendExtremes(stretch, xs, result.raw);
+    const qsizetype end = std::min((index + 1) << level, series.size());
+    result.smooth.append({xs[((index << level) + end - 1) / 2], sum / mass});
+  }
+  return result;
+}
+
+std::optional<qsizetype> nearest(const QList<double>& xs, double x) {
+  if (xs.isEmpty()) return std::nullopt;
+  const qsizetype after = std::min(firstAtOrAfter(xs, x), xs.size() - 1);
+  return after > 0 && x - xs[after - 1] < xs[after] - x ? after - 1 : after;
+}
+
+}  // namespace trainyard

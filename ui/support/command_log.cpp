@@ -1,0 +1,21 @@
+#include "ui/support/command_log.h"
+
+#include "base/format.h"
+
+namespace trainyard {
+
+QString commandLine(const QStringList& arguments) {
+  QStringList words = {"trainyard"};
+  for (const QString& argument : arguments) {
+    // The window asks for JSON only to read the answer itself.
+    if (argument != "--json") words.append(QString::fromStdString(shell_word(argument.toStdString())));
+  }
+  return words.join(' ');
+}
+
+CommandLog& CommandLog::instance() {
+  static CommandLog log;
+  return log;
+}
+
+}  // namespace trainyard

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <QFrame>
+#include <QJsonArray>
+
+class QLabel;
+class QLineEdit;
+class QTableView;
+
+namespace trainyard {
+
+class TableModel;
+
+/// A checkpoint's tensors, each with its shape, type, norm and histogram.
+class TensorPanel : public QFrame {
+  Q_OBJECT
+ public:
+  /// `again` reads the checkpoint anew.
+  explicit TensorPanel(QAction* again);
+
+  /// `tensors` is what `trainyard tensors` printed. A `problem` is shown above them.
+  void showTensors(const QJsonArray& tensors, const QString& problem);
+  /// Takes the place of the count of tensors, unless it is empty.
+  void showProgress(const QString& progress);
+
+ protected:
+  void resizeEvent(QResizeEvent* event) override;
+
+ private:
+  void makeTable();
+  void showRows();
+
+  QJsonArray tensors_;
+  QHash<QString, QJsonArray> histograms_;
+  QString count_;
+  QString progress_;
+  TableModel* model_;
+  QTableView* table_;
+  QLineEdit* filter_;
+  QLabel* summary_;
+  QLabel* problem_;
+};
+
+}  // namespace trainyard
