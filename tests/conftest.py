@@ -9,9 +9,13 @@ import pytest
 import torch
 import transformers
 
-pytest.register_assert_rewrite("product", "reference")
+pytest.register_assert_rewrite(
+    "chat_checks", "chat_client", "layout_checks", "memory_checks", "model_checks", "nodes", "product", "reference"
+)
 
 from faults import Faults  # noqa: E402
+from hub_server import hub  # noqa: E402, F401 (a fixture)
+from nodes import machines  # noqa: E402, F401 (a fixture)
 from product import Run, trainyard, write_recipe  # noqa: E402 (assertions are rewritten only if registered first)
 
 

@@ -9,7 +9,7 @@ import torch
 from harness import HERE, TRAINYARD, cpu_name, execute, json_lines, loss_difference, median_and_range
 from safetensors.torch import load_file
 
-sys.path.append(str(HERE.parent / "parity"))
+sys.path.append(str(HERE.parent / "support"))
 import alexnet
 
 BATCH, WARM_UP, STEPS, RATE = 256, 2, 20, 1e-5

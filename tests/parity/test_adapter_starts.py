@@ -8,29 +8,26 @@ import materials
 import pytest
 import reference
 import torch
-from peft import AutoPeftModelForCausalLM, LoraConfig, PeftModel, get_peft_model
+from adapters import (
+    CHAT,
+    GROWN,
+    change_weights,
+    files_of,
+    logits,
+    refusal,
+    resized_base,
+    rewrite_weights,
+    write_adapter,
+    write_resized_adapter,
+)
+from hub_server import NAME
+from peft import AutoPeftModelForCausalLM, LoraConfig, PeftModel
 from product import Run, assert_same_run, trainyard, trainyard_fails, write_recipe
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from settings import LORA, layout
-from test_hub import NAME, hub  # noqa: F401 (a fixture)
-from test_lora import logits, refusal, rewrite_weights, write_adapter
 from transformers import AutoTokenizer
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:peft")
-
-CHAT = [{"role": "user", "content": "dawn"}, {"role": "assistant", "content": "yard"}]
-
-
-def files_of(folder):
-    return {file.name: file.read_bytes() for file in folder.iterdir()}
-
-
-def change_weights(source, folder, change):
-    file = shutil.copytree(source, folder) / "model.safetensors"
-    weights = {name: each.clone() for name, each in load_file(file).items()}
-    change(weights)
-    save_file(weights, file, metadata={"format": "pt"})
-    return folder
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +79,7 @@ def test_another_base_is_refused_and_the_same_one_elsewhere_is_not(lab, bases, e
     assert "has other weights" in refusal(lab, {**start, "model.source": other})
 
 
-def test_a_base_on_the_hub_is_told_by_its_name_or_its_revisions_weights(hub, lab, bases, tmp_path):  # noqa: F811
+def test_a_base_on_the_hub_is_told_by_its_name_or_its_revisions_weights(hub, lab, bases, tmp_path):
     adapter = write_adapter(lab, tmp_path / "adapter")
     for revision, folder in zip(("v1", "main"), bases, strict=True):
         hub.push(revision, files_of(folder))
@@ -97,38 +94,6 @@ def test_a_base_on_the_hub_is_told_by_its_name_or_its_revisions_weights(hub, lab
     assert f"trained on owner/other, not {NAME}" in refusal(lab, trained_on("owner/other"))
     assert "has other weights" in refusal(lab, trained_on(NAME, "v1"))
     lab.check("llama-tied", trained_on(NAME, "v1") | {"model.source": f"{NAME}@v1"})
-
-
-ROWS = 340
-GROWN = {
-    "trained": ("llama-biased", ROWS, {"modules_to_save": ["embed_tokens", "lm_head"]}),
-    "adapted": ("llama-tied", ROWS, {"target_modules": ["v_proj", "embed_tokens", "lm_head"]}),
-    "frozen": ("llama-tied", ROWS, {}),
-    "shrunk": ("llama-biased", 325, {"modules_to_save": ["lm_head"]}),
-}
-
-
-def resized_base(lab, name, rows):
-    model = reference.load_model(lab.model(name))
-    model.resize_token_embeddings(rows, mean_resizing=False)
-    return model
-
-
-def write_resized_adapter(lab, folder, name, rows, options):
-    """Its tokenizer has a token for each row, and the returned settings' data uses the last."""
-    torch.manual_seed(2)
-    config = LoraConfig(**{"task_type": "CAUSAL_LM", "r": 4, "target_modules": ["v_proj"], **options})
-    model = get_peft_model(resized_base(lab, name, rows), config)
-    with torch.no_grad():
-        for parameter in reference.trained_parameters(model).values():
-            parameter.add_(torch.randn_like(parameter), alpha=0.1)
-    model.save_pretrained(folder)
-    tokenizer = materials.make_tokenizer()
-    tokenizer.add_tokens([f"<{row}>" for row in range(len(tokenizer), rows)])
-    tokenizer.save_pretrained(folder)
-    chats = [{"messages": [{**turn, "content": f"<{rows - 1}> {turn['content']}"} for turn in CHAT]}] * 5
-    data = materials.write_rows(folder.parent / "rows.jsonl", chats)
-    return {"model.lora.adapter": folder, "data.train": data, "data.validation": data, "schedule.warmup_steps": 0}
 
 
 @pytest.mark.parametrize(
@@ -210,7 +175,7 @@ def test_the_plan_adapts_just_the_tables_with_untrained_rows_and_says_why(lab, t
     assert check(blank, start)[0] == check(blank, {**start, "model.lora.targets": ["v_proj", "lm_head"]})[0]
 
 
-def test_untrained_rows_are_found_in_weights_that_the_run_downloads(hub, lab, tmp_path):  # noqa: F811
+def test_untrained_rows_are_found_in_weights_that_the_run_downloads(hub, lab, tmp_path):
     hub.push("main", files_of(change_weights(lab.model("llama-biased"), tmp_path / "base", blank_the_stop)))
     run = lab.train_anew("llama-biased", {**LORA, "model.source": NAME, "train.max_steps": 3})
     assert run.tensors(3)["lm_head.lora_B.weight"].abs().max() > 0

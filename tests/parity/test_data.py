@@ -24,7 +24,7 @@ from product import (
 )
 from settings import NO_VALIDATION, pipeline
 from text_probe import GPT2, SMOLLM2, hub_tokenizer
-from tokenizers import Regex, Tokenizer, cpus, models, normalizers, pre_tokenizers, trainers
+from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 CHATS = [
@@ -196,7 +196,7 @@ def homemade_tokenizer(kind, text, folder):
         tokenizer.pre_tokenizer = pre_tokenizers.Sequence(steps)
     trainer = trainers.BpeTrainer(vocab_size=900, special_tokens=["<s>", "<|endoftext|>"], show_progress=False)
     tokenizer.train_from_iterator([text[at : at + 200] for at in range(0, len(text), 2000)] + list(set(text)), trainer)
-    tokenizer.post_processor = cpus.TemplateProcessing("<s> $A", special_tokens=[("<s>", 0)])
+    tokenizer.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 0)])
     PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token="<|endoftext|>").save_pretrained(folder)
     return folder
 

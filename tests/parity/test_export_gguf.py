@@ -14,9 +14,8 @@ from gguf_readers import llama_cpp, ollama
 from product import trainyard, trainyard_fails
 from safetensors.torch import load_file, save_file
 from settings import LORA
-from test_text_tokenizer import SAMPLES
-from test_text_vocabularies import PROSE
 from text_probe import running_probe
+from tokenizer_materials import PROSE, SAMPLES
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 probe = pytest.fixture(running_probe, name="probe")

@@ -1,37 +1,20 @@
 """Mistral and the Qwens equal transformers', as do all rotary settings and the presets' shapes."""
 
 import json
-import shutil
 
 import materials
+import memory_checks
 import pytest
 import reference
-import test_memory
 import torch
 from materials import tokenizer_of
+from model_checks import PROMPT, check_generation, check_gradients, on_token_rows, with_config
 from product import PROGRAMS, attempt, trainyard, trainyard_fails
 from safetensors.torch import load_file
-from settings import BF16, LORA, NO_VALIDATION, RECOMPUTE, layout
-from test_forward import PROMPT, check_generation
-from test_gradients import TWO_STEPS, check_gradients
+from settings import BF16, LORA, RECOMPUTE, layout
 from transformers import MistralConfig, Qwen3Config
 
 FAMILIES = ["mistral", "qwen2", "qwen3"]
-
-
-def on_token_rows(lab):
-    """Five samples in one micro-batch, on both sides of every window and of the bands that attention works in."""
-    rows = materials.token_rows([3, 70, 5, 41, 20, 6, 300, 19, 40, 65], seed=3)
-    file = materials.write_rows(lab.folder / "windows.jsonl", rows)
-    return {**TWO_STEPS, **NO_VALIDATION, "data.train": file, "train.micro_batch_size": 5}
-
-
-def with_config(folder, copy, without=(), **changes):
-    shutil.copytree(folder, copy)
-    config = json.loads((folder / "config.json").read_text())
-    kept = {field: value for field, value in config.items() if field not in without}
-    (copy / "config.json").write_text(json.dumps({**kept, **changes}))
-    return copy
 
 
 def assert_logits_agree(folder, model, tmp_path):
@@ -127,6 +110,6 @@ MEMORY = {
 def test_the_memory_estimate_holds_where_activations_dominate(lab, case):
     config, changes = MEMORY[case]
     materials.write_model(case, lab.folder / case, config)
-    run = test_memory.train(lab, changes, case, test_memory.LONG)
-    test_memory.assert_estimate_holds(lab, run)
+    run = memory_checks.train(lab, changes, case, memory_checks.LONG)
+    memory_checks.assert_estimate_holds(lab, run)
     assert run.memory()[0]["peak_tensor_bytes"] > 2 * run.memory()[0]["peak_state_bytes"]

@@ -11,7 +11,6 @@ import torch
 import yaml
 from product import LOOPBACK, PROGRAMS, Run, free_port, json_lines, trainyard, trainyard_fails
 from tensorboard.backend.event_processing.event_multiplexer import EventMultiplexer
-from test_machines import machines  # noqa: F401 (a fixture)
 from transformers import AutoTokenizer
 
 LENGTH = 24
@@ -75,7 +74,7 @@ def test_one_machine_trains_as_the_launcher_does(lab, tmp_path, flags):
     assert len(board.Scalars(f"dsw-{NAME}", "train/loss")) == 30
 
 
-def test_under_dlc_the_variables_count_machines(lab, tmp_path, flags, machines):  # noqa: F811
+def test_under_dlc_the_variables_count_machines(lab, tmp_path, flags, machines):
     job = {
         "WORLD_SIZE": 2,
         "MASTER_ADDR": LOOPBACK,

@@ -1,46 +1,12 @@
 """Token ids, logits and greedy decoding equal transformers'."""
 
-import json
-
 import pytest
 import reference
 import torch
+from model_checks import PROMPT, chat_prompt_ids, check_generation
 from product import json_lines, trainyard
-from safetensors.torch import load_file
 from settings import LORA, MODELS
 from transformers import AutoModelForCausalLM, AutoTokenizer
-
-PROMPT = "the slow train leaves the yard at dawn with 12 wagons, and the café signal. " * 20
-
-
-def check_generation(source, options, prompt_ids, model, tokenizer, folder, prompt=PROMPT):
-    """Compares the prompt's logits and the greedy continuation."""
-    file = folder / "logits.safetensors"
-    fixed = ["--device", "cpu", "--max-new-tokens", 12, "--json", "--logits", file]
-    answer = json.loads(trainyard("generate", source, prompt, *options, *fixed))
-    assert answer["prompt_ids"] == prompt_ids
-
-    ids = torch.tensor([prompt_ids])
-    with torch.no_grad():
-        reference.assert_tensors_agree(load_file(file), {"logits": model(input_ids=ids).logits[0]})
-    # Trainyard never picks a spare row of the embedding, since it stands for no token.
-    spare_rows = list(range(len(tokenizer), model.config.vocab_size)) or None
-    continued = model.generate(
-        input_ids=ids,
-        attention_mask=torch.ones_like(ids),
-        max_new_tokens=12,
-        do_sample=False,
-        suppress_tokens=spare_rows,
-    )
-    reply = [token for token in continued[0, len(prompt_ids) :].tolist() if token != tokenizer.eos_token_id]
-    assert reply, "an empty reply shows nothing"
-    assert answer["ids"] == reply
-    assert answer["text"] == tokenizer.decode(reply)
-
-
-def chat_prompt_ids(tokenizer, prompt=PROMPT):
-    messages = [{"role": "user", "content": prompt}]
-    return tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=True)["input_ids"]
 
 
 def test_ids_and_labels_equal_transformers(lab):

@@ -12,8 +12,9 @@ import subprocess
 import pytest
 import reference
 import torch
+from chat_client import chat, chat_events, named
 from materials import tokenizer_of
-from product import PROGRAMS, TIMEOUT_SECONDS, json_lines, trainyard, trainyard_fails
+from product import PROGRAMS, TIMEOUT_SECONDS, trainyard, trainyard_fails
 from transformers import (
     LogitsProcessorList,
     RepetitionPenaltyLogitsProcessor,
@@ -29,22 +30,6 @@ def generate(source, *options):
     return json.loads(trainyard("generate", source, PROMPT, "--json", "--max-new-tokens", 40, *options))
 
 
-def chat(source, text, *options):
-    command = [str(word) for word in (PROGRAMS / "trainyard", "chat", source, *options)]
-    return subprocess.run(command, input=text.encode(), capture_output=True, timeout=TIMEOUT_SECONDS)
-
-
-def chat_events(source, requests, *options):
-    lines = "".join((line if isinstance(line, str) else json.dumps(line)) + "\n" for line in requests)
-    result = chat(source, lines, "--json", *options)
-    assert result.returncode == 0, result.stderr
-    return json_lines(result.stdout.decode())
-
-
-def named(events, name):
-    return [event for event in events if event["event"] == name]
-
-
 class Transformers:
     def __init__(self, source):
         self.model, self.tokenizer = reference.load_model(source), tokenizer_of(source)
@@ -54,16 +39,16 @@ class Transformers:
         messages = [{"role": "system", "content": system}] * bool(system) + messages
         return self.tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False)
 
-    def scores(self, reply, cpus=()):
+    def scores(self, reply, processors=()):
         """A row for each token of the reply, with no cache."""
         ids = torch.tensor([reply["prompt_ids"] + reply["ids"]])
         with torch.no_grad():
             logits = self.model(input_ids=ids).logits[:, :, : len(self.tokenizer)]
         ends = range(len(reply["prompt_ids"]), ids.shape[1])
-        return torch.cat([LogitsProcessorList(cpus)(ids[:, :end], logits[:, end - 1]) for end in ends])
+        return torch.cat([LogitsProcessorList(processors)(ids[:, :end], logits[:, end - 1]) for end in ends])
 
-    def assert_greedy(self, reply, cpus=()):
-        assert self.scores(reply, cpus).argmax(1).tolist() == reply["ids"]
+    def assert_greedy(self, reply, processors=()):
+        assert self.scores(reply, processors).argmax(1).tolist() == reply["ids"]
         assert reply["text"] == self.tokenizer.decode(reply["ids"])
 
 

@@ -6,21 +6,8 @@ compared, at the first checkpoint's weights: LoRA's B is no longer zero there, a
 
 import pytest
 import reference
+from model_checks import TWO_STEPS, check_gradients
 from settings import BF16, LORA, MODELS, layout, loss_scale, pipeline
-
-TWO_STEPS = {
-    "train.max_steps": 2,
-    "train.clip_norm": 0,
-    "optimizer.betas": [0.0, 0.999],
-    "schedule.type": "constant",
-    "schedule.warmup_steps": 0,
-}
-
-
-def check_gradients(run, tolerance=reference.TOLERANCE):
-    model = reference.model_for(run.settings, run.tensors(1))
-    expected = reference.gradients(model, reference.batches(run.settings)[1])
-    reference.assert_tensors_agree(run.tensors(2, "exp_avg"), expected, tolerance)
 
 
 @pytest.mark.parametrize("method", [{}, LORA], ids=["full", "lora"])

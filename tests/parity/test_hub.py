@@ -8,27 +8,11 @@ import time
 from pathlib import Path
 
 import pytest
-from hub_server import Reply, serving
+from hub_server import FILES, NAME, TEMPLATE, Reply, serving
 from huggingface_hub import hf_hub_download, scan_cache_dir
 from huggingface_hub.errors import EntryNotFoundError
 from product import LOOPBACK, Run, assert_same_run, free_port, trainyard, trainyard_fails
 from settings import LORA
-
-NAME = "owner/model"
-TEMPLATE = "chat_template.jinja"
-FILES = {"config.json": b"{}", "tokenizer.json": b"[1]", TEMPLATE: b"{{ 1 }}", "model.safetensors": b"weights" * 999}
-
-
-@pytest.fixture
-def hub(tmp_path, monkeypatch):
-    for name in ("HF_TOKEN", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HUB_OFFLINE"):
-        monkeypatch.delenv(name, raising=False)
-    monkeypatch.setenv("HF_HOME", str(tmp_path / "ours"))
-    monkeypatch.setenv("no_proxy", LOOPBACK)
-    with serving() as server:
-        monkeypatch.setenv("HF_ENDPOINT", server.url)
-        server.push("main", FILES)
-        yield server
 
 
 def download(name=NAME):

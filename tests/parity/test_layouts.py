@@ -7,17 +7,24 @@ clipping.
 import itertools
 from typing import NamedTuple
 
-import materials
+import layout_checks
 import pytest
 import reference
 import torch
+from layout_checks import (
+    SMALL_CHUNKS,
+    TOLERANCE,
+    answers,
+    assert_equals_plain,
+    assert_gradients_agree,
+    train_plain,
+)
 from product import Run, overrides, trainyard, trainyard_fails
 from settings import DROPOUT, LORA, MODELS, PLACEMENTS, RECOMPUTE, layout, pipeline, placed
 
-TOLERANCE = 1e-5
-STEPS = 4
+base = layout_checks.base
+
 METHODS = {"full": {}, "lora": LORA}
-SMALL_CHUNKS = {"parallel.chunk_size": 1000}
 
 
 class Layout(NamedTuple):
@@ -74,25 +81,6 @@ OTHERS = {
 }
 
 
-@pytest.fixture(scope="module")
-def base(tmp_path_factory):
-    """Steps of 5, 5, 1 and 5 rows of very unequal length. The third and the validation leave ranks idle."""
-    folder = tmp_path_factory.mktemp("layouts")
-    return {
-        "data.train": materials.write_rows(folder / "train.jsonl", materials.chats(11, seed=1)),
-        "data.validation": materials.write_rows(folder / "validation.jsonl", materials.chats(2, seed=2)),
-        "train.max_steps": STEPS,
-        "train.clip_norm": 0.5,
-        "optimizer.betas": [0.0, 0.9],
-        # With eps below the rate, an update would magnify rounding, and later steps would start from other weights.
-        "optimizer.eps": 0.01,
-        "schedule.type": "constant",
-        "schedule.warmup_steps": 1,
-        "generate.prompts": ["the slow train leaves", "12 wagons at dawn and the signal."],
-        "generate.max_new_tokens": 6,
-    }
-
-
 def train_row(lab, base, row):
     changes = {
         **base,
@@ -105,38 +93,6 @@ def train_row(lab, base, row):
     }
     has_budget = row.placement in ("auto", "const")
     return lab.train(row.model, lab.with_least_budget(row.model, changes) if has_budget else changes)
-
-
-def train_plain(lab, base, model, method):
-    return lab.train(model, {**base, **method, **layout(1, zero=0, micro_batch_size=5)})
-
-
-def assert_gradients_agree(actual, expected, tolerance):
-    """LoRA's A has no gradient until B has moved, which the warm-up puts off until after the second step."""
-    waiting = {name for name, gradient in expected.items() if "lora_A" in name and not gradient.any()}
-    assert {name for name, gradient in actual.items() if not gradient.any()} == waiting
-    rest = [{name: tensor for name, tensor in side.items() if name not in waiting} for side in (actual, expected)]
-    reference.assert_tensors_agree(*rest, tolerance)
-
-
-def assert_equals_plain(run, plain, first_step=1):
-    for split in ("train", "validation"):
-        rows, expected_rows = ([r for r in side.metrics(split) if r["step"] >= first_step] for side in (run, plain))
-        for row, expected in zip(rows, expected_rows, strict=True):
-            for key in ("step", "samples", "tokens", "loss", "accuracy", *(["lr", "grad_norm"] * (split == "train"))):
-                assert row[key] == pytest.approx(expected[key], rel=TOLERANCE), (key, row)
-    for step in range(first_step, STEPS + 1):
-        assert_gradients_agree(run.tensors(step, "exp_avg"), plain.tensors(step, "exp_avg"), TOLERANCE)
-    reference.assert_tensors_agree(run.tensors(STEPS), plain.tensors(STEPS), TOLERANCE)
-    # A weight near 1 is rounded by 6e-8, and the smallest updates are about 1e-4.
-    reference.assert_updates_agree(run.tensors(STEPS), plain.tensors(STEPS), plain.tensors(1), tolerance=1e-3)
-    assert answers(run, first_step) == answers(plain, first_step)
-
-
-def answers(run, first_step=1):
-    """Those given before `first_step` and after every later one."""
-    events = run.events("answered")
-    return [(e["step"], e["prompt"], e["answer"]) for e in events if first_step == 1 or e["step"] >= first_step]
 
 
 def test_the_table_covers_every_allowed_pair():

@@ -6,11 +6,11 @@ import shutil
 import pytest
 import reference
 import torch
-from peft import LoraConfig, PeftModel, get_peft_model
-from product import assert_same_run, trainyard, trainyard_fails
-from safetensors.torch import load_file, save_file
+from adapters import logits, refusal, rewrite_weights, write_adapter
+from model_checks import TWO_STEPS, check_gradients
+from peft import PeftModel
+from product import assert_same_run, trainyard
 from settings import BF16, LORA, RECOMPUTE, layout, pipeline, placed
-from test_gradients import TWO_STEPS, check_gradients
 
 # peft remarks on each of the ties and embeddings that these tests are about.
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:peft")
@@ -37,28 +37,6 @@ def test_gradients_equal_pefts(lab, case):
 def test_bf16_gradients_are_near_pefts(lab):
     changes = {**TWO_STEPS, **ENDS, **BF16, "model.lora.train_modules": ["norm"]}
     check_gradients(lab.train("llama-tied", changes), tolerance=0.05)
-
-
-def write_adapter(lab, folder, name="llama-tied", **options):
-    """As if trained: B is not zero, and fully trained modules have moved."""
-    torch.manual_seed(1)
-    config = LoraConfig(**{"task_type": "CAUSAL_LM", "r": 4, "lora_alpha": 6, "target_modules": ["v_proj"], **options})
-    model = get_peft_model(reference.load_model(lab.model(name)), config)
-    with torch.no_grad():
-        for parameter in reference.trained_parameters(model).values():
-            parameter.add_(torch.randn_like(parameter), alpha=0.1)
-    model.save_pretrained(folder)
-    return folder
-
-
-def rewrite_weights(folder, change, as_bin=False):
-    file = folder / "adapter_model.safetensors"
-    weights = change({name: tensor.clone() for name, tensor in load_file(file).items()})
-    file.unlink()
-    if as_bin:
-        torch.save(weights, folder / "adapter_model.bin")
-    else:
-        save_file(weights, file)
 
 
 ADAPTERS = {
@@ -88,10 +66,6 @@ def test_a_run_resumes_exactly_without_its_adapter(lab, tmp_path):
     branch = type(run)(tmp_path / "branch", run.settings)
     trainyard("resume", run.folder, "--from", "step:1", "--into", branch.folder)
     assert_same_run(branch, run)
-
-
-def refusal(lab, changes, name="llama-tied"):
-    return trainyard_fails(2, "check", lab.prepare(name, changes)[0]).stderr
 
 
 @pytest.fixture(scope="module")
@@ -166,11 +140,6 @@ def test_settings_may_repeat_the_adapters_but_not_contradict_them(lab, adapter, 
 )
 def test_modules_that_cannot_be_trained_so_are_refused(lab, changes, message):
     assert message in refusal(lab, {f"model.lora.{key}": value for key, value in changes.items()})
-
-
-def logits(model):
-    with torch.no_grad():
-        return {"logits": model(input_ids=torch.arange(3, 250, 7)[None]).logits}
 
 
 @pytest.mark.parametrize("case", ["ends-sharded", "gpt2-tables", "whole-ends-sharded", "whole-embedding"])

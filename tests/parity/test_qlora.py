@@ -5,11 +5,11 @@ import json
 import pytest
 import reference
 import torch
+from adapters import logits
 from bitsandbytes.functional import dequantize_4bit, quantize_4bit
+from model_checks import TWO_STEPS, check_gradients
 from product import Run, assert_same_run, trainyard, trainyard_fails
 from settings import BF16, LORA, RECOMPUTE, layout, pipeline, placed
-from test_gradients import TWO_STEPS, check_gradients
-from test_lora import logits
 
 QLORA = {**LORA, "model.quantize": "nf4"}
 

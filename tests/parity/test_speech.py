@@ -12,12 +12,12 @@ import reference
 import soundfile
 import speech_reference as speech
 import torch
+from adapters import write_adapter
+from model_checks import TWO_STEPS
 from peft import PeftModel
 from product import Run, assert_same_run, json_lines, trainyard, trainyard_fails, wait_until
 from safetensors.torch import load_file
 from settings import BF16, ENDLESS, LORA, RECOMPUTE, layout, pipeline, placed
-from test_gradients import TWO_STEPS
-from test_lora import write_adapter
 
 TRAIN = speech.clips(20, seed=1)
 HELD_OUT = speech.clips(4, seed=2)

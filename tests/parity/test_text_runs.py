@@ -6,8 +6,8 @@ import materials
 import pytest
 import torch
 from product import trainyard
-from test_text_tools import CHATS, QWEN_CHATS, TEMPLATES, TOOLS
-from test_text_vocabularies import LLAMA, train_sentencepiece
+from tokenizer_materials import LLAMA, train_sentencepiece
+from tool_chats import CHATS, QWEN_CHATS, TEMPLATES, TOOLS
 from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
 
 

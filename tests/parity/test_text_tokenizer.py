@@ -1,44 +1,20 @@
 """Token ids and decoded text against the tokenizers library, and tokenizer folders against transformers."""
 
 import json
-import random
 import subprocess
 import sys
-import unicodedata
 from pathlib import Path
 
 import pytest
 from text_probe import GPT2, SMOLLM2, hub_tokenizer, running_probe
+from tokenizer_materials import LLAMA3_WORDS, LONG_WORDS, SAMPLES, TEXTS
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, processors, trainers
 from tokenizers import pre_tokenizers as pre
 from transformers import AutoTokenizer
 
 probe = pytest.fixture(running_probe, name="probe")
 
-SAMPLES = [
-    "",
-    " ",
-    "Hello, world! It's 12:30; they'RE late, we'll wait.",
-    "  two  spaces\tand\ttabs \n\n\n blank lines\r\nand a trailing space ",
-    "Costs $1,234,567.89 (12.5%).  3 left\n\n4 sold, ½ or ² or Ⅻ or ٣٤٥",
-    "def f(x):\n    return {'a': x ** 2}  # <b>note</b>\n\n\nint main() { return a[i]->b != 0; }",
-    "naïve café Straße İstanbul ǅ ﬁ Ａｂｃ e\u0301 a\u0323\u0307 Å",
-    "Съешь же ещё этих булок. ΟΔΟΣ καλημέρα",
-    "今天天气很好。こんにちは、カタカナ ｶﾀｶﾅ 안녕하세요 \u1112\u1161\u11ab",
-    "مرحبا بالعالم שלום עולם नमस्ते दुनिया สวัสดีครับ",
-    "👍🏽 👨\u200d👩\u200d👧 🇯🇵 ❤\ufe0f \U0001d54f",
-    "a\x00b\x04\x1c\x7f\x85\xa0\xad\u180e \u180e\u2003\u2028\u3000\ufeff\ufffd▁x",
-    "<s>a</s> <s> b<|endoftext|><|im_start|>user\n<|im_end|>\n<|im_",
-    "x  <left>  y  <right>  z<both> \n<left><right> <left>",
-    "word words sword word_ (word) éword MiXed mixed <a><ab><a>b",
-]
-WORDS = [word for sample in SAMPLES for word in sample.split(" ")]
-LONG_WORDS = ["a" * 30_000, " " * 30_000 + "x", "ab1" * 5_000, "\n " * 5_000]
 
-LLAMA3_WORDS = (
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*"
-    r"|\s*[\r\n]+|\s+(?!\S)|\s+"
-)
 BYTES = pre.ByteLevel(add_prefix_space=False, use_regex=False)
 SPELLED_SPACES = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
 FALLBACK_DECODER = decoders.Sequence(
@@ -82,19 +58,6 @@ STYLES = {
     for behavior in ["removed", "merged_with_previous", "merged_with_next", "contiguous"]
     for invert in [False, True]
 }
-
-
-def random_texts(count):
-    """Shuffled words, and characters of every script. The two sides may know different releases of Unicode, so these
-    come from an old one."""
-    rng = random.Random(0)
-    known = [c for c in map(chr, range(0x3400)) if unicodedata.ucd_3_2_0.category(c) != "Cn"]
-    for _ in range(count):
-        pools = rng.choice([[WORDS, " \n"], [known, WORDS, " "], [" \t\r\n", "0123456789", "'sdae.", WORDS]])
-        yield "".join(rng.choice(rng.choice(pools)) for _ in range(rng.randrange(1, 30)))
-
-
-TEXTS = [*SAMPLES, *random_texts(300)]
 
 
 def train(folder, style):

@@ -2,27 +2,32 @@
 transformers."""
 
 import base64
-import io
 import json
 import shutil
 import unicodedata
-from pathlib import Path
 
 import pytest
 import sentencepiece
 import tiktoken
 from sentencepiece import sentencepiece_model_pb2
-from test_text_tokenizer import LLAMA3_WORDS, LONG_WORDS, SAMPLES, TEXTS, WORDS
 from text_probe import GPT2, hub_tokenizer, running_probe
-from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
+from tokenizer_materials import (
+    LLAMA,
+    LLAMA_CONFIG,
+    LONG_WORDS,
+    PROSE,
+    QWEN_WORDS,
+    TEXTS,
+    WORDS,
+    train_qwen,
+    train_sentencepiece,
+)
+from tokenizers import Tokenizer
 from transformers import AutoTokenizer
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
 probe = pytest.fixture(running_probe, name="probe")
 
-ROOT = Path(__file__).resolve().parents[2]
-PROSE = (ROOT / "configs/data/branch-line.txt").read_text().splitlines()
-CORPUS = [*SAMPLES, *PROSE, *(" " * size + "indented" for size in range(2, 20))]
 CHAT = [{"role": "user", "content": "Grüß dich"}, {"role": "assistant", "content": "今天 is fine"}]
 
 
@@ -50,14 +55,6 @@ def assert_export_keeps_the_ids(probe, facts, folder, model_type):
     assert [ids_of(probe, text, special=True) for text in TEXTS] == expected
 
 
-LLAMA = {
-    "model_type": "bpe",
-    "byte_fallback": True,
-    "split_digits": True,
-    "normalization_rule_name": "identity",
-    "remove_extra_whitespaces": False,
-    "allow_whitespace_only_pieces": True,
-}
 SENTENCEPIECES = {
     "llama": LLAMA,
     "own symbols": LLAMA | {"control_symbols": ["[INST]"], "user_defined_symbols": ["<a>", "<a>b", "(word)"]},
@@ -66,22 +63,6 @@ SENTENCEPIECES = {
     "unigram by default": {},
     "unigram with bytes": LLAMA | {"model_type": "unigram"},
 }
-
-
-def train_sentencepiece(folder, **options):
-    model = io.BytesIO()
-    sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(CORPUS),
-        model_writer=model,
-        vocab_size=900,
-        hard_vocab_limit=False,
-        character_coverage=0.99,
-        num_threads=1,
-        minloglevel=2,
-        **options,
-    )
-    (folder / "tokenizer.model").write_bytes(model.getvalue())
-    return sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
 
 
 def is_plain(text, options):
@@ -128,14 +109,6 @@ def listed(content, **options):
     return {"content": content, "lstrip": False, "rstrip": False, "normalized": False, "special": True, **options}
 
 
-LLAMA_CONFIG = {
-    "tokenizer_class": "LlamaTokenizer",
-    "bos_token": "<s>",
-    "eos_token": "</s>",
-    "unk_token": "<unk>",
-    "add_bos_token": True,
-    "legacy": False,
-}
 CONFIGS = {
     "today's": {"tokenizer_config.json": LLAMA_CONFIG},
     "legacy": {"tokenizer_config.json": LLAMA_CONFIG | {"legacy": True}},
@@ -191,22 +164,6 @@ def test_loss_with_sentencepiece_falls_on_the_reply(probe, tmp_path):
 def test_other_sentencepiece_models_are_refused_by_name(probe, tmp_path, options, named):
     train_sentencepiece(tmp_path, **options)
     assert named in probe.ask("load", folder=tmp_path, template="auto")["error"]
-
-
-QWEN_WORDS = LLAMA3_WORDS.replace("{1,3}", "")
-
-
-def train_qwen():
-    tokenizer = Tokenizer(models.BPE())
-    tokenizer.normalizer = normalizers.NFC()
-    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
-        [pre_tokenizers.Split(Regex(QWEN_WORDS), "isolated"), pre_tokenizers.ByteLevel(False, use_regex=False)]
-    )
-    alphabet = pre_tokenizers.ByteLevel.alphabet()
-    tokenizer.train_from_iterator(
-        CORPUS, trainers.BpeTrainer(vocab_size=1200, initial_alphabet=alphabet, show_progress=False)
-    )
-    return tokenizer
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])

@@ -7,10 +7,10 @@ import shutil
 import pytest
 import reference
 import torch
+from model_checks import TWO_STEPS
 from product import trainyard, trainyard_fails
 from safetensors.torch import load_file, save_file
 from settings import layout
-from test_gradients import TWO_STEPS
 
 MODEL = "llama-tied"
 

@@ -6,13 +6,13 @@ import random
 import struct
 import wave
 
+import layout_checks
 import pytest
 import reference
-import test_layouts
+from adapters import GROWN, write_resized_adapter
+from layout_checks import SMALL_CHUNKS, STEPS, TOLERANCE, assert_equals_plain, train_plain
 from product import assert_same_run, overrides, trainyard
 from settings import LORA, ON_GPUS, PLACEMENTS, RECOMPUTE, layout, pipeline, placed
-from test_adapter_starts import GROWN, write_resized_adapter
-from test_layouts import SMALL_CHUNKS, STEPS, TOLERANCE, assert_equals_plain, train_plain
 
 # The presets' widths suit the fused kernels. The others' do not, and gpt2's heads suit no packed attention either.
 LLAMA, QWEN3, MISTRAL, GPT2 = "preset:tiny-llama", "preset:tiny-heads-128", "mistral", "gpt2"
@@ -39,7 +39,7 @@ CASES = [
 ]
 
 
-long_rows = test_layouts.base
+long_rows = layout_checks.base
 
 
 @pytest.fixture(scope="module")

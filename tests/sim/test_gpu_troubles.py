@@ -5,10 +5,10 @@ import shutil
 
 import pytest
 import yaml
+from chat_client import chat_events, named
 from product import PROGRAMS, attempt, overrides, trainyard, trainyard_fails
 from safetensors.torch import load_file, save_file
 from settings import BF16, ENDLESS, NO_VALIDATION, ON_GPUS, layout, placed
-from test_generate import chat_events, named
 
 LLAMA = "preset:tiny-heads-64"
 SHORT = {**NO_VALIDATION, "train.max_steps": 3, "optimizer.eps": 0.01}

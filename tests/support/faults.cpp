@@ -1,5 +1,5 @@
 // Preloaded into Trainyard's processes, to make the system fail them at a chosen moment. A test steers it through the
-// file named in TRAINYARD_FAULTS, which all of them map (tests/parity/faults.py).
+// file named in TRAINYARD_FAULTS, which all of them map (faults.py).
 
 #include <fcntl.h>
 #include <sys/mman.h>

@@ -3,12 +3,11 @@
 import base64
 import json
 
+import first_qwen
 import materials
-import test_first_qwen
 from safetensors.torch import load_file, save_file
-from test_text_tokenizer import LLAMA3_WORDS, SAMPLES
-from test_text_vocabularies import LLAMA, LLAMA_CONFIG, PROSE, train_qwen, train_sentencepiece
-from tokenizers import Regex, Tokenizer, cpus, decoders, models, normalizers, pre_tokenizers, trainers
+from tokenizer_materials import LLAMA, LLAMA3_WORDS, LLAMA_CONFIG, PROSE, SAMPLES, train_qwen, train_sentencepiece
+from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 from transformers import (
     AutoTokenizer,
     GPT2Config,
@@ -72,7 +71,7 @@ def write_byte_level(folder, splitter):
     if splitter == "qwen2":
         tokenizer.normalizer = normalizers.NFC()
     if splitter == "llama-bpe":
-        tokenizer.post_processor = cpus.TemplateProcessing(f"{SPECIAL[0]} $A", special_tokens=[(SPECIAL[0], 0)])
+        tokenizer.post_processor = processors.TemplateProcessing(f"{SPECIAL[0]} $A", special_tokens=[(SPECIAL[0], 0)])
     template = LLAMA3_TEMPLATE if splitter == "llama-bpe" else materials.CHAT_TEMPLATE
     PreTrainedTokenizerFast(
         tokenizer_object=tokenizer, bos_token=SPECIAL[0], eos_token=SPECIAL[0], chat_template=template
@@ -139,7 +138,7 @@ def write_first_qwen(folder):
     """It has one token that no merges arrive at."""
     twin = ROTARY | {"num_key_value_heads": 4, "rms_norm_eps": 1e-4}
     materials.write_model("twin", folder, Qwen2Config(rope_parameters={"rope_theta": 700.0}, **twin))
-    weights = test_first_qwen.renamed(load_file(folder / "model.safetensors"))
+    weights = first_qwen.renamed(load_file(folder / "model.safetensors"))
     for file in folder.iterdir():
         file.unlink()
     byte_of = {letter: byte for byte, letter in bytes_to_unicode().items()}
@@ -150,7 +149,7 @@ def write_first_qwen(folder):
     weights["lm_head.weight"][[row for row in range(ROWS) if row >= len(tokens) or not tokens[row].isascii()]] = 0
     save_file(weights, folder / "model.safetensors")
     sizes = {"vocab_size": ROWS, "hidden_size": 64, "intermediate_size": 160, "num_attention_heads": 4}
-    (folder / "config.json").write_text(json.dumps(test_first_qwen.CONFIG | sizes | {"kv_channels": 16}))
+    (folder / "config.json").write_text(json.dumps(first_qwen.CONFIG | sizes | {"kv_channels": 16}))
     return folder
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
+import pytest
 from product import LOOPBACK
 
 
@@ -87,3 +88,20 @@ def serving():
             yield hub
         finally:
             server.shutdown()
+
+
+NAME = "owner/model"
+TEMPLATE = "chat_template.jinja"
+FILES = {"config.json": b"{}", "tokenizer.json": b"[1]", TEMPLATE: b"{{ 1 }}", "model.safetensors": b"weights" * 999}
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    for name in ("HF_TOKEN", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HUB_OFFLINE"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "ours"))
+    monkeypatch.setenv("no_proxy", LOOPBACK)
+    with serving() as server:
+        monkeypatch.setenv("HF_ENDPOINT", server.url)
+        server.push("main", FILES)
+        yield server

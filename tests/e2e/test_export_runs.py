@@ -7,12 +7,11 @@ import gguf
 import materials
 import pytest
 import reference
+from adapters import change_weights, files_of, logits
+from hub_server import NAME
 from peft import PeftModel
 from product import Run, assert_same_run, trainyard, trainyard_fails, write_recipe
 from settings import LORA
-from test_adapter_starts import change_weights, files_of
-from test_hub import NAME, hub  # noqa: F401 (a fixture)
-from test_lora import logits
 
 
 def export(run, out, kind, *options):
@@ -82,7 +81,7 @@ def test_an_adapter_needs_no_base_and_a_merge_takes_only_the_right_one(moved, tm
     reference.assert_tensors_agree(logits(reference.load_model(tmp_path / "hf")), expected)
 
 
-def test_a_base_from_the_hub_is_named_with_its_commit_and_fetched_again(hub, lab, tmp_path):  # noqa: F811
+def test_a_base_from_the_hub_is_named_with_its_commit_and_fetched_again(hub, lab, tmp_path):
     hub.push("main", files_of(lab.model("llama-tied")))
     run = lab.train_anew("llama-tied", {**LORA, "model.source": NAME, "train.max_steps": 3})
     (snapshot,) = (tmp_path / "ours").glob("hub/models--*/snapshots/*")

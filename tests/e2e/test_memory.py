@@ -7,47 +7,32 @@ import re
 import materials
 import pytest
 import torch
+from memory_checks import (
+    CHUNK,
+    LAYERS,
+    LONG,
+    LORA_RANK,
+    MLP_WIDTH,
+    SHORT,
+    WIDTH,
+    assert_estimate_holds,
+    recipe_for,
+    train,
+)
 from product import trainyard_fails
 from settings import BF16, DROPOUT, NO_VALIDATION, RECOMPUTE, layout, pipeline, placed
-from transformers import AutoModelForCausalLM, GPT2Config, LlamaConfig
+from transformers import AutoModelForCausalLM, LlamaConfig
 
-# Deep and narrow, so that the chunks in flight are a small part of the whole.
-LAYERS, WIDTH, MLP_WIDTH, LORA_RANK = 48, 64, 128, 4
 LAYER = 4 * WIDTH * WIDTH + 3 * WIDTH * MLP_WIDTH + 2 * WIDTH
 EMBEDDING = materials.SHARED["vocab_size"] * WIDTH
 PARAMETERS = LAYERS * LAYER + 2 * EMBEDDING + WIDTH
 ADAPTER = LAYERS * LORA_RANK * (4 * 2 * WIDTH + 3 * (WIDTH + MLP_WIDTH))
-CHUNK = 22_000
 # A layer lies in at most three chunks. Weights are gathered for the running block and the next one, and gradients are
 # whole for the running block and for the last one, which is being reduced.
 CHUNKS_IN_FLIGHT = 6
-CONFIGS = {
-    "deep-llama": LlamaConfig(
-        num_hidden_layers=LAYERS,
-        hidden_size=WIDTH,
-        intermediate_size=MLP_WIDTH,
-        num_attention_heads=4,
-        tie_word_embeddings=False,
-        **materials.SHARED,
-    ),
-    "deep-gpt2": GPT2Config(n_layer=8, n_embd=WIDTH, n_head=4, **materials.SHARED),
-}
 LORA = {"model.lora.rank": LORA_RANK}
 # Bytes a parameter of weights, gradients and optimizer state. The paper's 2 + 2 + 12 has 16-bit gradients.
 BYTES = {"fp32": (4, 4, 8), "bf16": (2, 4, 12)}
-SHORT, LONG = [9, 16, 5, 12, 7, 11] * 2, [400, 90, 250, 31, 170, 300] * 2
-
-
-def recipe_for(lab, name, changes, lengths=SHORT):
-    if not (lab.folder / name).exists():
-        materials.write_model(name, lab.folder / name, CONFIGS[name])
-    rows = materials.write_rows(lab.folder / f"rows-{max(lengths)}.jsonl", materials.token_rows(lengths, seed=1))
-    steps = {"data.train": rows, "train.batch_size": 6, "train.epochs": 1, "checkpoint.every_steps": 0}
-    return {**steps, **NO_VALIDATION, "parallel.chunk_size": CHUNK, **changes}
-
-
-def train(lab, changes, name="deep-llama", lengths=SHORT):
-    return lab.train(name, recipe_for(lab, name, changes, lengths))
 
 
 def state_bytes(precision, zero, ranks, parameters=PARAMETERS):
@@ -68,19 +53,6 @@ def ceiling(formula, in_flight=0):
 def assert_follows(run, key, formula, in_flight=0):
     for rank in run.memory():
         assert 0.9 * formula <= rank[key] <= ceiling(formula, in_flight), (formula, rank)
-
-
-def assert_estimate_holds(lab, run):
-    plan = lab.check(run.settings["model.source"].name, run.settings)
-    assert plan["peak_bytes_per_rank"] == sum(plan["parts"].values())
-    ranks = run.memory()
-    tensors = plan["peak_bytes_per_rank"] - plan["parts"]["overhead"] - plan["parts"]["snapshot"]
-    assert tensors == pytest.approx(max(rank["peak_tensor_bytes"] for rank in ranks), rel=0.1)
-    assert plan["host_bytes_per_rank"] == pytest.approx(max(rank["peak_host_bytes"] for rank in ranks), rel=0.1)
-    for rank in ranks:
-        assert rank["estimated_tensor_bytes"] == pytest.approx(rank["peak_tensor_bytes"], rel=0.1)
-        assert rank["estimated_bytes"] == pytest.approx(rank["peak_bytes"], rel=0.15)
-    return plan
 
 
 STAGES = [("fp32", zero, 2) for zero in range(4)] + [("bf16", 0, 1), ("bf16", 1, 2), ("bf16", 2, 2), ("bf16", 3, 3)]

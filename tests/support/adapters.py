@@ -1,0 +1,88 @@
+"""LoRA adapters written by peft, and helpers that change or compare them."""
+
+import shutil
+
+import materials
+import reference
+import torch
+from peft import LoraConfig, get_peft_model
+from product import trainyard_fails
+from safetensors.torch import load_file, save_file
+
+
+def write_adapter(lab, folder, name="llama-tied", **options):
+    """As if trained: B is not zero, and fully trained modules have moved."""
+    torch.manual_seed(1)
+    config = LoraConfig(**{"task_type": "CAUSAL_LM", "r": 4, "lora_alpha": 6, "target_modules": ["v_proj"], **options})
+    model = get_peft_model(reference.load_model(lab.model(name)), config)
+    with torch.no_grad():
+        for parameter in reference.trained_parameters(model).values():
+            parameter.add_(torch.randn_like(parameter), alpha=0.1)
+    model.save_pretrained(folder)
+    return folder
+
+
+def rewrite_weights(folder, change, as_bin=False):
+    file = folder / "adapter_model.safetensors"
+    weights = change({name: tensor.clone() for name, tensor in load_file(file).items()})
+    file.unlink()
+    if as_bin:
+        torch.save(weights, folder / "adapter_model.bin")
+    else:
+        save_file(weights, file)
+
+
+def refusal(lab, changes, name="llama-tied"):
+    return trainyard_fails(2, "check", lab.prepare(name, changes)[0]).stderr
+
+
+def logits(model):
+    with torch.no_grad():
+        return {"logits": model(input_ids=torch.arange(3, 250, 7)[None]).logits}
+
+
+CHAT = [{"role": "user", "content": "dawn"}, {"role": "assistant", "content": "yard"}]
+
+
+def files_of(folder):
+    return {file.name: file.read_bytes() for file in folder.iterdir()}
+
+
+def change_weights(source, folder, change):
+    file = shutil.copytree(source, folder) / "model.safetensors"
+    weights = {name: each.clone() for name, each in load_file(file).items()}
+    change(weights)
+    save_file(weights, file, metadata={"format": "pt"})
+    return folder
+
+
+ROWS = 340
+GROWN = {
+    "trained": ("llama-biased", ROWS, {"modules_to_save": ["embed_tokens", "lm_head"]}),
+    "adapted": ("llama-tied", ROWS, {"target_modules": ["v_proj", "embed_tokens", "lm_head"]}),
+    "frozen": ("llama-tied", ROWS, {}),
+    "shrunk": ("llama-biased", 325, {"modules_to_save": ["lm_head"]}),
+}
+
+
+def resized_base(lab, name, rows):
+    model = reference.load_model(lab.model(name))
+    model.resize_token_embeddings(rows, mean_resizing=False)
+    return model
+
+
+def write_resized_adapter(lab, folder, name, rows, options):
+    """Its tokenizer has a token for each row, and the returned settings' data uses the last."""
+    torch.manual_seed(2)
+    config = LoraConfig(**{"task_type": "CAUSAL_LM", "r": 4, "target_modules": ["v_proj"], **options})
+    model = get_peft_model(resized_base(lab, name, rows), config)
+    with torch.no_grad():
+        for parameter in reference.trained_parameters(model).values():
+            parameter.add_(torch.randn_like(parameter), alpha=0.1)
+    model.save_pretrained(folder)
+    tokenizer = materials.make_tokenizer()
+    tokenizer.add_tokens([f"<{row}>" for row in range(len(tokenizer), rows)])
+    tokenizer.save_pretrained(folder)
+    chats = [{"messages": [{**turn, "content": f"<{rows - 1}> {turn['content']}"} for turn in CHAT]}] * 5
+    data = materials.write_rows(folder.parent / "rows.jsonl", chats)
+    return {"model.lora.adapter": folder, "data.train": data, "data.validation": data, "schedule.warmup_steps": 0}
