@@ -1,14 +1,16 @@
 #pragma once
 
 #include <chrono>
-#include <optional>
+#include <cstdint>
 #include <string>
 
+#include "base/messages.h"
 #include "base/progress.h"
 
 namespace trainyard {
 
-/// Progress on standard error: a bar that is redrawn in place on a terminal, and otherwise a line every few seconds.
+/// Shows progress on standard error: a bar redrawn in place on a terminal, a line every few seconds in a log, or JSON
+/// lines (base/messages.h). While one exists, print other messages through it, so that it erases its bar first.
 class ProgressLine {
  public:
   ProgressLine();
@@ -16,17 +18,20 @@ class ProgressLine {
   ProgressLine& operator=(const ProgressLine&) = delete;
   ~ProgressLine() { clear(); }
 
-  /// May be called often. Without a `fraction` there is no bar.
-  void show(const std::string& text, std::optional<double> fraction);
-  /// A line that stays.
-  void say(const std::string& text);
+  /// Rate-limited, so it may be called often. With a `total` of 0 there is no bar.
+  void show(const std::string& text, std::int64_t done, std::int64_t total);
+  /// Erases the bar and prints a message that stays on the screen.
+  void print(const Message& message);
+  void info(const std::string& text) { print({.text = text}); }
+  void notice(const std::string& text) { print({.kind = MessageKind::kNotice, .text = text}); }
+  /// Erases the bar.
   void clear();
 
-  /// Valid for as long as this object.
+  /// The sink must not outlive this object.
   ProgressSink sink();
 
  private:
-  bool on_terminal_;
+  bool draws_bar_;
   bool drawn_ = false;
   std::string shown_;
   std::chrono::steady_clock::time_point shown_at_ = std::chrono::steady_clock::now();

@@ -53,7 +53,7 @@ enum class Remedy : std::uint8_t { kNone, kRestart, kLessMemory };
 
 struct RankFailure {
   int rank = 0;
-  std::string message;
+  ErrorInfo error;
   Remedy remedy = Remedy::kNone;
   bool is_first = false;  ///< No other rank of this start had failed, on any machine.
 };

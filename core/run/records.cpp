@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/messages.h"
+
 namespace trainyard {
 namespace {
 
@@ -24,29 +26,6 @@ Command command_named(const Json& name) {
 
 bool is_live(RunState state) {
   return state == RunState::kStarting || state == RunState::kRunning || state == RunState::kPaused;
-}
-
-Json to_json(const MetricsRow& row) {
-  Json json = {{"step", row.step},
-               {"epoch", row.epoch},
-               {"split", row.split == Split::kTrain ? "train" : "validation"},
-               {"loss", row.loss},
-               {"accuracy", row.accuracy}};
-  if (row.wer) json["wer"] = *row.wer;
-  if (row.cer) json["cer"] = *row.cer;
-  if (row.lr) json["lr"] = *row.lr;
-  if (row.grad_norm) json["grad_norm"] = *row.grad_norm;
-  if (row.loss_scale) json["loss_scale"] = *row.loss_scale;
-  json["samples"] = row.samples;
-  json["tokens"] = row.tokens;
-  json["seconds"] = row.seconds;
-  if (row.peak_bytes) json["peak_bytes"] = *row.peak_bytes;
-  if (row.skipped) json["skipped"] = true;
-  for (const SourceLoss& source : row.sources) {
-    json["sources"][source.name] = {
-        {"loss", source.loss}, {"samples", source.samples}, {"supervised_tokens", source.supervised_tokens}};
-  }
-  return json;
 }
 
 Json to_json(const Event& event) {
@@ -74,6 +53,7 @@ Json to_json(const RunStatus& status) {
           {"pids", status.pids},
           {"hosts", status.hosts},
           {"error", status.error.empty() ? Json() : Json(status.error)},
+          {"error_kind", status.error.empty() ? Json() : Json(to_string(status.error_kind))},
           {"divergence", status.divergence.empty() ? Json() : Json(status.divergence)},
           {"stopped_by_signal", status.stopped_by_signal},
           {"time", to_json(status.time)}};
@@ -92,6 +72,7 @@ RunStatus status_from(const Json& json) {
       .pids = json.value("pids", std::vector<std::int64_t>()),
       .hosts = json.value("hosts", std::vector<std::string>()),
       .error = text("error"),
+      .error_kind = error_kind_named(json.value("error_kind", Json())),
       .divergence = text("divergence"),
       .stopped_by_signal = json.value("stopped_by_signal", false),
       .time = time_use_from(json.value("time", Json()))};

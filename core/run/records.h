@@ -5,34 +5,14 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "base/json.h"
-#include "data/dataset.h"
-#include "data/source_losses.h"
+#include "metrics/metrics.h"
 #include "metrics/time_use.h"
 
 // What a run says about itself: the rows of metrics.jsonl and events.jsonl, and its status.
 
 namespace trainyard {
-
-/// A non-finite number is written as null and read back as NaN.
-struct MetricsRow {
-  std::int64_t step = 0;
-  std::int64_t epoch = 0;
-  Split split = Split::kTrain;
-  double loss = 0;
-  double accuracy = 0;
-  std::optional<double> lr;         ///< Training rows only.
-  std::optional<double> grad_norm;  ///< Training rows only.
-  std::int64_t samples = 0;
-  std::int64_t tokens = 0;
-  double seconds = 0;
-  std::optional<std::int64_t> peak_bytes;  ///< Rank 0's peak so far: allocated on its GPU, or resident on the host.
-  std::optional<double> loss_scale;        ///< The one that an fp16 step used.
-  bool skipped = false;
-  std::vector<SourceLoss> sources;  ///< Where the split has several: those that had a sample.
-  std::optional<double> wer;        ///< Of a speech run's validation.
-  std::optional<double> cer;
-};
 
 /// A line of events.jsonl: {"event": type, "time": ..., "step": ..., then the details}.
 struct Event {
@@ -61,10 +41,11 @@ struct RunStatus {
   std::int64_t steps = 0;
   std::int64_t epoch = 0;
   std::int64_t epochs = 0;
-  std::vector<std::int64_t> pids;  ///< By rank. Empty unless the run is live.
-  std::vector<std::string> hosts;  ///< The machine on which each of `pids` means something.
-  std::string error;               ///< Why it failed, or why it paused by itself.
-  std::string divergence;          ///< As LossWatch has it.
+  std::vector<std::int64_t> pids;            ///< By rank. Empty unless the run is live.
+  std::vector<std::string> hosts;            ///< The machine on which each of `pids` means something.
+  std::string error;                         ///< Why it failed, or why it paused by itself.
+  ErrorKind error_kind = ErrorKind::kOther;  ///< The kind of `error`.
+  std::string divergence;                    ///< As LossWatch has it.
   bool stopped_by_signal = false;
   TimeUse time;  ///< Rank 0's, since the run last started.
 };
@@ -81,7 +62,6 @@ std::string to_string(Command command);
 /// Starting, running or paused: the run has processes and takes commands.
 bool is_live(RunState state);
 
-Json to_json(const MetricsRow& row);
 Json to_json(const Event& event);
 Json to_json(const RunStatus& status);
 
