@@ -26,7 +26,7 @@ struct Arguments {
   std::string base_name;
   std::int64_t max_shard_bytes = 5'000'000'000;
 
-  std::vector<std::string> inputs;  ///< Images or recordings.
+  std::vector<std::string> inputs;  ///< Images or audio files.
   std::int64_t beams = 1;
   std::string prompt;
   std::string system;
@@ -46,7 +46,7 @@ struct Arguments {
   bool json = false;
 };
 
-/// Empty once the help has been printed. Throws InputError.
+/// Returns nothing if it printed the help or the version. Throws InputError.
 std::optional<Arguments> parse_arguments(int argc, const char* const* argv);
 
 }  // namespace trainyard::engine

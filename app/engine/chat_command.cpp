@@ -9,6 +9,8 @@
 #include "commands.h"
 #include "infer/conversation.h"
 #include "text_generation.h"
+#include "base/messages.h"
+#include "modalities/traits.h"
 
 namespace trainyard::engine {
 namespace {
@@ -30,16 +32,16 @@ void print_event(const char* name, const Json& fields) {
   std::cout << json_line(event) << "\n" << std::flush;
 }
 
-/// Who is at the other end. A script gets what it asked for or fails; the others can go on after an error or a Ctrl-C.
-enum class Partner : std::uint8_t { kPerson, kScript, kJsonClient };
+/// What is connected to standard input. An error ends a script; the other clients continue after an error or Ctrl-C.
+enum class Client : std::uint8_t { kTerminal, kScript, kJson };
 
 class ChatSession {
  public:
-  ChatSession(Conversation& conversation, GenerateOptions options, Partner partner)
-      : conversation_(conversation), options_(std::move(options)), partner_(partner) {
+  ChatSession(Conversation& conversation, GenerateOptions options, Client client)
+      : conversation_(conversation), options_(std::move(options)), client_(client) {
     options_.is_interrupted = [] { return interrupted().load(); };
-    options_.on_text = [partner](std::string_view more) {
-      if (partner == Partner::kJsonClient) {
+    options_.on_text = [client](std::string_view more) {
+      if (client == Client::kJson) {
         print_event("text", {{"text", more}});
       } else {
         std::cout << more << std::flush;
@@ -48,37 +50,37 @@ class ChatSession {
   }
 
   void run() {
-    if (partner_ == Partner::kPerson) std::cerr << "Type a message, or /help.\n";
-    if (partner_ == Partner::kJsonClient) {
-      // For good, since a client's interruption may cross with the end of the reply.
+    if (client_ == Client::kTerminal) print_info("Type a message, or /help.");
+    if (client_ == Client::kJson) {
+      // The handler stays installed, since a client's SIGINT may arrive just after a reply has ended.
       catch_interrupts();
       print_event("ready", {{"context", options_.context}});
     }
-    while (take_request()) {
+    while (handle_next_request()) {
     }
   }
 
  private:
-  /// Returns whether the chat goes on.
-  bool take_request() {
+  /// Returns false when the chat has ended.
+  bool handle_next_request() {
     try {
-      if (partner_ == Partner::kPerson) {
+      if (client_ == Client::kTerminal) {
         // Ctrl-C stops a reply, but at the prompt it ends the chat.
         std::signal(SIGINT, SIG_DFL);
         std::cerr << "> ";
       }
-      const std::optional<ChatRequest> request = read_chat_request(std::cin, partner_ == Partner::kJsonClient);
-      if (!request && partner_ == Partner::kPerson) std::cerr << "\n";
+      const std::optional<ChatRequest> request = read_chat_request(std::cin, client_ == Client::kJson);
+      if (!request && client_ == Client::kTerminal) std::cerr << "\n";
       if (!request || request->kind == Kind::kExit) return false;
-      obey(*request);
+      handle(*request);
     } catch (const InputError& error) {
-      if (partner_ == Partner::kScript) throw;
-      tell("error", error.what());
+      if (client_ == Client::kScript) throw;
+      report("error", error.what());
     }
     return true;
   }
 
-  void obey(const ChatRequest& request) {
+  void handle(const ChatRequest& request) {
     switch (request.kind) {
       case Kind::kAsk:
         ask(request.content);
@@ -96,56 +98,55 @@ class ChatSession {
       }
       case Kind::kClear:
         conversation_.clear();
-        tell("done", "The chat begins anew.");
+        report("done", "The chat history is cleared.");
         break;
       case Kind::kUndo:
         conversation_.undo();
-        tell("done", "The last question and its reply are taken back.");
+        report("done", "The last question and its reply are removed.");
         break;
       case Kind::kSystem:
         conversation_.set_system(request.content);
-        tell("done", request.content.empty() ? "There is no system message now." : "The system message is set.");
+        report("done", request.content.empty() ? "There is no system message now." : "The system message is set.");
         break;
       default:
-        tell("done", kChatHelp);
+        report("done", kChatHelp);
     }
   }
 
   void ask(const std::string& question) {
     interrupted() = false;
-    if (partner_ == Partner::kPerson) catch_interrupts();
+    if (client_ == Client::kTerminal) catch_interrupts();
     const Answer answer = conversation_.ask(question, options_);
-    if (partner_ == Partner::kJsonClient) {
+    if (client_ == Client::kJson) {
       Json fields = reply_fields(answer.prompt, answer.reply, options_.sampling);
       fields.update({{"cached_tokens", answer.reply.cached_tokens}, {"forgotten", answer.forgotten}});
       print_event("reply", fields);
     } else {
       std::cout << "\n" << std::flush;
-      explain(answer);
+      print_notes(answer);
     }
   }
 
-  void explain(const Answer& answer) const {
+  void print_notes(const Answer& answer) const {
     if (answer.forgotten > 0) {
-      std::cerr << fmt::format(
-          "(To fit the context of {} tokens, the oldest {} forgotten.)\n", options_.context,
-          answer.forgotten == 1 ? "exchange was" : fmt::format("{} exchanges were", answer.forgotten));
+      print_info(fmt::format("(To fit the context of {} tokens, the oldest {} forgotten.)", options_.context,
+                             answer.forgotten == 1 ? "turn was" : fmt::format("{} turns were", answer.forgotten)));
     }
-    if (answer.reply.ending == Ending::kContext) std::cerr << "(The reply has filled the context.)\n";
-    if (answer.reply.ending == Ending::kMaxNewTokens) std::cerr << "(The reply has reached --max-new-tokens.)\n";
+    if (answer.reply.finish_reason == FinishReason::kContext) print_info("(The reply has filled the context.)");
+    if (answer.reply.finish_reason == FinishReason::kMaxNewTokens) print_info("(The reply has reached --max-new-tokens.)");
   }
 
-  void tell(const char* event, const std::string& message) const {
-    if (partner_ == Partner::kJsonClient) {
+  void report(const char* event, const std::string& message) const {
+    if (client_ == Client::kJson) {
       print_event(event, {{"message", message}});
     } else {
-      std::cerr << message << "\n";
+      print_info(message);
     }
   }
 
   Conversation& conversation_;
   GenerateOptions options_;
-  Partner partner_;
+  Client client_;
 };
 
 }  // namespace
@@ -154,14 +155,14 @@ void chat(const Arguments& arguments) {
   ProgressLine line;
   SavedModel model = open_language_model(arguments, line);
   const GenerateOptions options = generate_options(model, arguments, sampling_of(model));
-  if (model.recipe.task == Task::kPretrain) {
-    line.say("This model was not trained on chats, so expect little. `trainyard generate` lets it continue a text.");
+  if (traits_of(model.recipe.task).is_completion()) {
+    line.notice("This model was not trained on chats, so expect poor replies. `trainyard generate` lets it continue a text.");
   }
-  Partner partner = ::isatty(STDIN_FILENO) != 0 ? Partner::kPerson : Partner::kScript;
-  if (arguments.json) partner = Partner::kJsonClient;
+  Client client = ::isatty(STDIN_FILENO) != 0 ? Client::kTerminal : Client::kScript;
+  if (arguments.json) client = Client::kJson;
   with_executor(model, arguments, line, [&](Executor& executor) {
     Conversation conversation(executor, model.source.text(), arguments.system);
-    ChatSession(conversation, options, partner).run();
+    ChatSession(conversation, options, client).run();
   });
 }
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-// What `chat` reads, as typed or as JSON Lines.
+// Parses the input of `chat`: typed text and slash commands, or JSON Lines.
 
 namespace trainyard::engine {
 
@@ -16,15 +16,14 @@ struct ChatRequest {
   std::string content;
 };
 
-inline constexpr const char* kChatHelp = R"(/clear          Forget all that was said
-/undo           Take back the last question and its reply
+inline constexpr const char* kChatHelp = R"(/clear          Clear the chat history
+/undo           Remove the last question and its reply
 /retry          Answer the last question again, with the next seed
 /system [TEXT]  Set the system message, or remove it
 /exit           End the chat, as Ctrl-D does
-A line that ends in \ goes on in the next. Ctrl-C stops a reply.)";
+A line that ends in \ continues on the next line. Ctrl-C stops a reply.)";
 
-/// Passes over blank lines, and is empty at the input's end. Throws InputError for a line that is no request, and can
-/// then be called again.
+/// Skips blank lines, and returns nothing at the end of the input. Throws InputError for an invalid line, after which it can be called again.
 std::optional<ChatRequest> read_chat_request(std::istream& input, bool json);
 
 }  // namespace trainyard::engine

@@ -4,48 +4,49 @@
 
 #include "base/error.h"
 #include "commands.h"
-#include "data/image_inputs.h"
+#include "modalities/image/image_inputs.h"
 #include "infer/classify.h"
 #include "open_model.h"
+#include "base/messages.h"
 
 namespace trainyard::engine {
 namespace {
 
-/// One image's answer, as --json prints it.
-Json verdict_on(const ImageInput& input, std::int64_t index, std::span<const float> probabilities,
+/// Returns one image's prediction, as --json prints it.
+Json prediction_for(const ImageInput& input, std::int64_t index, std::span<const float> probabilities,
                 const ImageFormat& format) {
   const auto best = std::ranges::max_element(probabilities);
-  Json verdict = {{"file", input.path.string()}};
-  if (input.is_idx) verdict["index"] = index;
-  verdict["class"] = format.classes[best - probabilities.begin()];
-  verdict["probability"] = *best;
-  if (input.labels) verdict["label"] = std::to_string((*input.labels)[index]);
-  verdict["probabilities"] = probabilities;
-  return verdict;
+  Json prediction = {{"file", input.path.string()}};
+  if (input.is_idx) prediction["index"] = index;
+  prediction["class"] = format.classes[best - probabilities.begin()];
+  prediction["probability"] = *best;
+  if (input.labels) prediction["label"] = std::to_string((*input.labels)[index]);
+  prediction["probabilities"] = probabilities;
+  return prediction;
 }
 
-std::string verdict_line(const Json& verdict) {
-  const auto text = [&](const char* field) { return verdict.at(field).get<std::string>(); };
+std::string prediction_line(const Json& prediction) {
+  const auto text = [&](const char* field) { return prediction.at(field).get<std::string>(); };
   return fmt::format("{}{}\t{}\t{:.1f}%{}", text("file"),
-                     verdict.contains("index") ? "#" + json_line(verdict.at("index")) : "", text("class"),
-                     100 * verdict.at("probability").get<double>(),
-                     verdict.contains("label") ? "\tlabel " + text("label") : "");
+                     prediction.contains("index") ? "#" + json_line(prediction.at("index")) : "", text("class"),
+                     100 * prediction.at("probability").get<double>(),
+                     prediction.contains("label") ? "\tlabel " + text("label") : "");
 }
 
-/// `probabilities` begins with the input's. Returns how many images it had.
-std::int64_t print_verdicts(const ImageInput& input, std::span<const float> probabilities, const ImageFormat& format,
+/// `probabilities` starts at this input's first image. Returns the input's number of images.
+std::int64_t print_predictions(const ImageInput& input, std::span<const float> probabilities, const ImageFormat& format,
                             bool json) {
   const std::int64_t count = std::ssize(input.pixels) / format.image_bytes();
   const std::size_t classes = format.classes.size();
-  std::int64_t hits = 0;
+  std::int64_t correct = 0;
   for (std::int64_t index = 0; index < count; ++index) {
-    const Json verdict = verdict_on(input, index, probabilities.subspan(index * classes, classes), format);
-    std::cout << (json ? json_line(verdict) : verdict_line(verdict)) << "\n";
-    if (input.labels && verdict.at("class") == verdict.at("label")) ++hits;
+    const Json prediction = prediction_for(input, index, probabilities.subspan(index * classes, classes), format);
+    std::cout << (json ? json_line(prediction) : prediction_line(prediction)) << "\n";
+    if (input.labels && prediction.at("class") == prediction.at("label")) ++correct;
   }
   if (input.labels) {
-    std::cerr << fmt::format("{}: {} of {} agree with their labels ({:.2f}%).\n", input.path.filename().string(), hits,
-                             count, 100.0 * static_cast<double>(hits) / static_cast<double>(count));
+    print_info(fmt::format("{}: {} of {} agree with their labels ({:.2f}%).", input.path.filename().string(), correct,
+                             count, 100.0 * static_cast<double>(correct) / static_cast<double>(count)));
   }
   return count;
 }
@@ -62,7 +63,7 @@ void classify(const Arguments& arguments) {
   if (format->classes.empty()) {
     throw InputError(arguments.subject + " has no classes until it is trained. Name a run, or its export.");
   }
-  // All are read first, so that a bad one stops the command before it has printed anything.
+  // Reads every input first, so that a bad one fails the command before any output.
   const std::vector<ImageInput> inputs =
       read_image_inputs({arguments.inputs.begin(), arguments.inputs.end()}, *format, line.sink());
   Pixels pixels;
@@ -72,7 +73,7 @@ void classify(const Arguments& arguments) {
     const Tensor probabilities = class_probabilities(executor, *format, pixels);
     std::span rest(probabilities.const_data_ptr<float>(), probabilities.numel());
     for (const ImageInput& input : inputs) {
-      rest = rest.subspan(print_verdicts(input, rest, *format, arguments.json) * format->classes.size());
+      rest = rest.subspan(print_predictions(input, rest, *format, arguments.json) * format->classes.size());
     }
   });
 }

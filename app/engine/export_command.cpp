@@ -7,6 +7,7 @@
 #include "commands.h"
 #include "export/export.h"
 #include "open_model.h"
+#include "parallel/rank_env.h"
 
 namespace trainyard::engine {
 namespace {
@@ -20,9 +21,9 @@ std::string describe(const ExportReport& report) {
                         difference.largest_in_weights, report.dtype);
   const std::string logits =
       difference.positions == 0
-          ? "The base model is not at hand, so no logits were compared."
+          ? "The base model is not available, so no logits were compared."
           : fmt::format(
-                "On a sample, the logits differ by at most {:.2g}, and {} of {} likeliest choices are the same.",
+                "On a sample, the logits differ by at most {:.2g}, and {} of {} top-1 predictions agree.",
                 difference.largest_in_logits, difference.same_choices, difference.positions);
   const std::string step = report.step ? fmt::format("This is step {}. ", *report.step) : "";
   return fmt::format("{}Read back, {}. {}", step, weights, logits);
@@ -56,7 +57,7 @@ Json to_json(const ExportReport& report, const std::string& format) {
 
 void export_run(const Arguments& arguments) {
   const std::atomic<bool>& interrupted = catch_stop_signals();
-  prepare_host(RankPlace::from_environment().threads);
+  prepare_host(RankEnv::from_environment().threads);
   ProgressLine line;
   const ProgressSink progress = [&, show = line.sink()](const Progress& done) {
     if (interrupted) throw std::runtime_error("The export was interrupted, and nothing was written.");
@@ -72,9 +73,9 @@ void export_run(const Arguments& arguments) {
                               .shard_bytes = arguments.max_shard_bytes,
                               .base_name = arguments.base_name};
   const ExportReport report = export_model(open_model(arguments, line), options, progress);
-  for (const std::string& notice : report.notices) line.say(notice);
-  if (options.format == ExportFormat::kGguf) line.say(ollama_hint(report));
-  line.say(describe(report));
+  for (const std::string& notice : report.notices) line.notice(notice);
+  if (options.format == ExportFormat::kGguf) line.info(ollama_hint(report));
+  line.info(describe(report));
   std::cout << (arguments.json ? json_line(to_json(report, arguments.format)) : report.path.string()) << "\n";
 }
 

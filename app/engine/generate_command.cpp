@@ -5,6 +5,7 @@
 #include "commands.h"
 #include "job/job.h"
 #include "text_generation.h"
+#include "modalities/traits.h"
 
 namespace trainyard::engine {
 namespace {
@@ -12,8 +13,8 @@ namespace {
 std::vector<Token> encode_prompt(const SavedModel& model, const Arguments& arguments) {
   const TextFormat& text = model.source.text();
   const Task task = arguments.raw ? Task::kPretrain : model.recipe.task;
-  if (task == Task::kPretrain && !arguments.system.empty()) {
-    throw InputError("This model continues text and takes no chat, so --system has no place. Put it into the prompt.");
+  if (traits_of(task).is_completion() && !arguments.system.empty()) {
+    throw InputError("This is a completion model, not a chat model, so --system does not apply. Put the text in the prompt.");
   }
   std::vector<Token> prompt =
       arguments.system.empty() ? encode_question(text, task, arguments.prompt)
@@ -39,7 +40,7 @@ void generate(const Arguments& arguments) {
   if (!arguments.json) options.on_text = [](std::string_view more) { std::cout << more << std::flush; };
   with_executor(model, arguments, line, [&](Executor& executor) {
     if (!arguments.logits.empty()) write_logits(arguments.logits, prompt_logits(executor, prompt));
-    const Reply reply = Generator(executor, model.source.text()).generate(prompt, options);
+    const Reply reply = TextGenerator(executor, model.source.text()).generate(prompt, options);
     if (arguments.json) std::cout << json_line(reply_fields(prompt, reply, options.sampling));
     std::cout << "\n";
   });

@@ -4,7 +4,7 @@
 
 namespace trainyard::engine {
 
-/// What trainyard-engine.so offers. On a failure it ends the process.
+/// The entry point of trainyard-engine.so. Exits the process on an error.
 extern "C" void trainyard_run_engine(const Arguments& arguments);
 
 }  // namespace trainyard::engine

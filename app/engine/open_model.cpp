@@ -5,17 +5,19 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "checkpoint/weight_source.h"
-#include "commands.h"
 #include "device/memory.h"
 #include "plan/device_choice.h"
 #include "recipe/settings.h"
 #include "run/run_folder.h"
+#include "parallel/rendezvous.h"
+#include "system/gpu_support.h"
+#include "failure.h"
 
 namespace trainyard::engine {
 namespace {
 
-/// Paths that are taken for a run or a model, but are neither.
-void refuse_lookalikes(const fs::path& path) {
+/// Gives a specific error for paths that look like a run or a model but are neither.
+void reject_non_models(const fs::path& path) {
   if (fs::exists(path / "adapter_config.json") && !fs::exists(path / kSpeechFile)) {
     throw FileError(path, "This is an adapter alone. Name the run, or its export with --format hf.");
   }
@@ -27,7 +29,7 @@ void refuse_lookalikes(const fs::path& path) {
   if (!fs::exists(path) && path.has_parent_path() && fs::is_directory(path.parent_path())) require_run(path);
 }
 
-/// The run's own layout and GPUs do not matter for trying it.
+/// Inference ignores the run's parallel layout and GPUs.
 void choose_device(Recipe& recipe, const Arguments& arguments, ProgressLine& line) {
   const std::string& device = arguments.device;
   const Hardware hardware = Hardware::detect();
@@ -35,13 +37,13 @@ void choose_device(Recipe& recipe, const Arguments& arguments, ProgressLine& lin
   const bool on_gpu = device == "auto" ? !gpus.empty() : device != "cpu";
   recipe.parallel = {.device = on_gpu ? DeviceType::kCuda : DeviceType::kCpu, .ranks = 1};
   if (gpus.empty() && device != "cpu" && !hardware.gpus.empty()) {
-    const Obstacle obstacle = driver_obstacle(hardware) ? *driver_obstacle(hardware) : *gpu_obstacle(hardware, 0);
-    if (on_gpu) throw SettingError("--device", obstacle.cause + " " + obstacle.remedy);
-    line.say("note: " + obstacle.cause + " The CPU is used.");
+    const Obstacle problem = driver_obstacle(hardware) ? *driver_obstacle(hardware) : *gpu_obstacle(hardware, 0);
+    if (on_gpu) throw SettingError("--device", problem.cause + " " + problem.remedy);
+    line.notice(problem.cause + " The CPU is used.");
   }
   if (on_gpu && gpus.empty()) throw SettingError("--device", hardware.why_no_gpus + " Use cpu.");
   if (on_gpu) {
-    // A run may be training on the others.
+    // Picks the least busy GPU, since a run may be training on the others.
     recipe.parallel.devices = {
         std::ranges::min(gpus, {}, [&](std::int64_t gpu) { return hardware.gpus[gpu].busy_bytes; })};
   }
@@ -61,36 +63,36 @@ SavedModel open_model(const Arguments& arguments, ProgressLine& line) {
   if (!holds_run(arguments.subject)) {
     if ((!arguments.from.empty() && arguments.from != "latest") || !arguments.base_model.empty())
       require_run(arguments.subject);
-    refuse_lookalikes(arguments.subject);
+    reject_non_models(arguments.subject);
     return SavedModel::of_source(arguments.subject, line.sink());
   }
-  const RunChoice choice{.from = arguments.from,
+  const RunModelOptions options{.from = arguments.from,
                          .untrained = arguments.base,
                          .base_model = arguments.base_model,
                          .adapter_alone = arguments.format == "peft"};
-  SavedModel model = SavedModel::of_run(arguments.subject, choice, line.sink());
-  for (const std::string& notice : model.notices) line.say(notice);
+  SavedModel model = SavedModel::of_run(arguments.subject, options, line.sink());
+  for (const std::string& notice : model.notices) line.notice(notice);
   return model;
 }
 
 void with_executor(SavedModel& model, const Arguments& arguments, ProgressLine& line,
                    const std::function<void(Executor&)>& use) try {
-  const RankPlace alone{.threads = RankPlace::from_environment().threads};
-  prepare_host(alone.threads);
+  const RankEnv single_process{.threads = RankEnv::from_environment().threads};
+  prepare_host(single_process.threads);
   const WeightSource weights(model.recipe, model.source, model.checkpoint, line.sink());
   line.clear();
 
   choose_device(model.recipe, arguments, line);
-  const Mesh mesh = Meeting(alone).form_mesh(model.recipe.parallel);
+  const Mesh mesh = Meeting(single_process).init_mesh(model.recipe.parallel);
   const Plan plan = make_inference_plan(model.source.spec, model.recipe.train.precision, backend_of(mesh.device));
   Executor executor(plan, mesh);
   executor.chunks().load(std::cref(weights));
-  // A chat may last for hours.
+  // A chat may last for hours, and must not block checkpoint rotation.
   if (model.checkpoint) release_checkpoint(*model.checkpoint);
   use(executor);
 } catch (const c10::Error& error) {
   if (!is_out_of_memory(error) || model.recipe.parallel.device != DeviceType::kCuda) throw;
-  throw std::runtime_error(brief_message(error, {}) + " End the programs that hold the GPU, or use --device cpu.");
+  throw TypedError(ErrorKind::kOutOfMemory, rank_error_info(error, {}).message + " End the programs that hold the GPU, or use --device cpu.");
 }
 
 }  // namespace trainyard::engine

@@ -7,12 +7,14 @@
 #include "parallel/executor.h"
 #include "terminal/progress_line.h"
 
+// Opening and loading a model for the inference commands.
+
 namespace trainyard::engine {
 
-/// The run, model folder, hub name or preset that the command names.
+/// Opens the run, model folder, hub name or preset that the command names.
 SavedModel open_model(const Arguments& arguments, ProgressLine& line);
 
-/// Hands `use` the model, whole in this one process.
+/// Loads the whole model into this process, and calls `use` with its executor.
 void with_executor(SavedModel& model, const Arguments& arguments, ProgressLine& line,
                    const std::function<void(Executor&)>& use);
 

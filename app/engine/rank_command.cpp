@@ -3,7 +3,6 @@
 #include <cstdlib>
 #include <iostream>
 
-#include "base/failure_words.h"
 #include "commands.h"
 #include "device/memory.h"
 #include "launch/prepare/request.h"
@@ -13,11 +12,14 @@
 #include "train/start_checks.h"
 #include "train/trainer.h"
 #include "train/verify.h"
+#include "parallel/rendezvous.h"
+#include "base/messages.h"
+#include "failure.h"
 
 namespace trainyard::engine {
 namespace {
 
-RunRequest request_in(const Arguments& arguments) {
+RunRequest request_from(const Arguments& arguments) {
   RunRequest request{.resume_if_present = arguments.resume_if_present,
                      .resume = {.run = arguments.subject,
                                 .from = arguments.from,
@@ -28,34 +30,37 @@ RunRequest request_in(const Arguments& arguments) {
   return request;
 }
 
-/// Only rank 0's request is carried out, so another that differs would be ignored in silence.
-void require_one_request(const RunRequest& request, const Group& control) {
-  Json own = {{"name", fmt::format("Rank {} ({})", control.rank(), host_name())}};
+/// Only rank 0's request is run, so a different request on another rank would be silently ignored.
+void require_same_request(const RunRequest& request, const Group& control) {
+  Json local = {{"name", fmt::format("Rank {} ({})", control.rank(), host_name())}};
   try {
-    own["terms"] = terms_of(request);
+    local["terms"] = terms_of(request);
   } catch (const InputError& error) {
-    own["error"] = error.what();
+    local["error"] = to_json(error_info(error));
   }
-  const std::vector<Json> all = control.exchange(own);
-  if (all.front().contains("error")) throw InputError(all.front()["error"].get<std::string>());
-  for (const Json& theirs : all) {
-    const auto name = theirs["name"].get<std::string>();
-    if (theirs.contains("error")) throw InputError(name + ": " + theirs["error"].get<std::string>());
-    if (const auto problem = disagreement(name, theirs["terms"], "rank 0", all.front()["terms"])) {
+  const std::vector<Json> all = control.exchange(local);
+  if (all.front().contains("error")) throw InputError(error_from(all.front()["error"]));
+  for (const Json& other : all) {
+    const auto name = other["name"].get<std::string>();
+    if (other.contains("error")) {
+ ErrorInfo error = error_from(other["error"]);
+ error.message = name + ": " + error.message;
+ throw InputError(error);
+}
+    if (const auto problem = disagreement(name, other["terms"], "rank 0", all.front()["terms"])) {
       throw InputError(*problem);
     }
   }
 }
 
-/// Under another launcher, rank 0 does what `trainyard` does before it starts ranks, and keeps the lock in `prepared`.
-/// Returns the run's folder, or nothing if --resume-if-present finds the run complete.
+/// Under torchrun or srun, rank 0 prepares the run as `trainyard train` would, and holds its lock in `prepared`. Returns the run folder, or nothing if --resume-if-present finds the run already complete.
 std::optional<fs::path> agree_on_run(const Arguments& arguments, const Group& control,
                                      std::optional<PreparedRun>& prepared) {
   if (control.exchange(inherits_lock(arguments.subject)).front().get<bool>()) return arguments.subject;
   if (arguments.command.starts_with("verify-")) throw InputError("This is a part of `trainyard verify`. Use that.");
 
-  const RunRequest request = request_in(arguments);
-  require_one_request(request, control);
+  const RunRequest request = request_from(arguments);
+  require_same_request(request, control);
   Json outcome = Json::object();
   try {
     if (control.rank() == 0) {
@@ -63,12 +68,12 @@ std::optional<fs::path> agree_on_run(const Arguments& arguments, const Group& co
       outcome["run"] = prepared->recipe.output.string();
     }
   } catch (const AlreadyComplete& complete) {
-    std::cerr << complete.what() << "\n";
+    print_info(complete.what());
   } catch (const InputError& error) {
-    outcome["error"] = error.what();
+    outcome["error"] = to_json(error_info(error));
   }
   outcome = control.exchange(outcome).front();
-  if (outcome.contains("error")) throw InputError(outcome["error"].get<std::string>());
+  if (outcome.contains("error")) throw InputError(error_from(outcome["error"]));
   if (outcome.contains("run")) return outcome["run"].get<std::string>();
   return std::nullopt;
 }
@@ -87,14 +92,13 @@ bool is_one_of(const std::exception& error) {
   return ((dynamic_cast<const Kinds*>(&error) != nullptr) || ...);
 }
 
-/// CUDA's libraries touch over 100 MB as they unload, even if unused. That would be the process's peak, after it has
-/// reported its own.
+/// CUDA's libraries touch over 100 MB as they unload, even if unused, which would raise the process's peak memory after it has been reported.
 void skip_unloading_libraries() {
-  const auto leave = [](int status, void* /*unused*/) {
+  const auto exit_now = [](int status, void* /*unused*/) {
     std::cout.flush();
     std::_Exit(status);
   };
-  ::on_exit(leave, nullptr);
+  ::on_exit(exit_now, nullptr);
 }
 
 Remedy remedy_for(const std::exception& error) {
@@ -104,23 +108,11 @@ Remedy remedy_for(const std::exception& error) {
 
 }  // namespace
 
-std::string brief_message(const std::exception& error, const RankPlace& place) {
-  const auto* torch_error = dynamic_cast<const c10::Error*>(&error);
-  std::string message = torch_error != nullptr ? torch_error->what_without_backtrace() : error.what();
-  // What follows is about the allocator's settings, which are already as it advises.
-  if (const std::size_t end = message.find(" is free."); end != std::string::npos)
-    message.replace(end, std::string::npos, " is free.");
-  if (is_out_of_memory(error) && message.find(failure_words::kOutOfMemory) == std::string::npos) {
-    message = fmt::format("It ran {}: {}", failure_words::kOutOfMemory, message);
-  }
-  return place.ranks == 1 ? message : fmt::format("Rank {}: {}", place.rank, message);
-}
-
-void be_rank(const Arguments& arguments) {
+void run_rank(const Arguments& arguments) {
   start_heartbeat();
   const std::atomic<bool>& interrupted = catch_stop_signals();
-  const RankPlace place = RankPlace::take();
-  prepare_host(place.threads);
+  const RankEnv env = RankEnv::init();
+  prepare_host(env.threads);
 
   // These outlive the handler below, so that a failure never waits in a process group's destructor.
   std::optional<Meeting> meeting;
@@ -128,7 +120,7 @@ void be_rank(const Arguments& arguments) {
   std::optional<fs::path> run;
   Mesh mesh;
   try {
-    meeting.emplace(place);
+    meeting.emplace(env);
     run = agree_on_run(arguments, meeting->control(), prepared);
     if (run) {
       Job job = open_job(*run);
@@ -144,7 +136,7 @@ void be_rank(const Arguments& arguments) {
       }
     }
   } catch (const std::exception& error) {
-    if (run) report_rank_failure(*run, {place.rank, brief_message(error, place), remedy_for(error)});
+    if (run) report_rank_failure(*run, {env.rank, rank_error_info(error, env), remedy_for(error)});
     exit_with(error);
   }
   // No rank may close its connections while another still reads from them.

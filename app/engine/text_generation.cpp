@@ -8,13 +8,14 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "model/model_config.h"
+#include "modalities/traits.h"
 
 namespace trainyard::engine {
 
 SavedModel open_language_model(const Arguments& arguments, ProgressLine& line) {
   SavedModel model = open_model(arguments, line);
-  if (!model.source.reads_text()) {
-    throw InputError(fmt::format("{} is an image model and writes no text. Use `trainyard classify {} IMAGE`.",
+  if (!traits_of(model.recipe.task).has_tokens) {
+    throw InputError(fmt::format("{} is an image model and cannot generate text. Use `trainyard classify {} IMAGE`.",
                                  arguments.subject, shell_word(arguments.subject)));
   }
   return model;
@@ -32,7 +33,7 @@ Sampling sampling_of(const SavedModel& model) {
 }
 
 GenerateOptions generate_options(const SavedModel& model, const Arguments& arguments, Sampling sampling) {
-  // Either of these alone would do nothing to greedy decoding.
+  // --top-k or --top-p would have no effect under greedy decoding.
   if ((arguments.top_k || arguments.top_p) && sampling.temperature == 0) sampling.temperature = 1;
   sampling = {.temperature = arguments.temperature.value_or(sampling.temperature),
               .top_k = arguments.top_k.value_or(sampling.top_k),
@@ -49,17 +50,17 @@ GenerateOptions generate_options(const SavedModel& model, const Arguments& argum
                           .sampling = sampling,
                           .stop_tokens = model.stop_tokens(),
                           .stop_strings = arguments.stops};
-  // Where the tokenizer has no token for the end of a turn, only the text shows it.
+  // The end of a turn may not be a single token, so it is also a stop string.
   options.stop_strings.push_back(model.source.text().end_of_turn());
   return options;
 }
 
 Json reply_fields(std::span<const Token> prompt, const Reply& reply, const Sampling& sampling) {
-  constexpr std::array kEndings = {"stop", "max_new_tokens", "context", "interrupted"};
+  constexpr std::array kFinishReasons = {"stop", "max_new_tokens", "context", "interrupted"};
   Json fields = {{"prompt_ids", prompt},
                  {"ids", reply.ids},
                  {"text", reply.text},
-                 {"ending", kEndings.at(static_cast<std::size_t>(reply.ending))}};
+                 {"ending", kFinishReasons.at(static_cast<std::size_t>(reply.finish_reason))}};
   if (sampling.temperature > 0) fields.update({{"seed", sampling.seed}, {"probabilities", reply.probabilities}});
   return fields;
 }

@@ -3,20 +3,20 @@
 #include "infer/generate.h"
 #include "open_model.h"
 
-// What `generate` and `chat` share.
+// Code shared by the `generate` and `chat` commands.
 
 namespace trainyard::engine {
 
 /// Throws InputError for an image model.
 SavedModel open_language_model(const Arguments& arguments, ProgressLine& line);
 
-/// What the model's generation_config.json asks for, with transformers' defaults for the rest.
+/// Returns the sampling parameters of the model's generation_config.json, with transformers' defaults.
 Sampling sampling_of(const SavedModel& model);
 
-/// The flags over `sampling`, with the model's stops. Throws InputError.
+/// Overrides `sampling` with the command's flags, and adds the model's stop tokens. Throws InputError.
 GenerateOptions generate_options(const SavedModel& model, const Arguments& arguments, Sampling sampling);
 
-/// As --json prints it.
+/// Returns the fields that --json prints.
 Json reply_fields(std::span<const Token> prompt, const Reply& reply, const Sampling& sampling);
 
 }  // namespace trainyard::engine

@@ -6,15 +6,16 @@
 #include "audio/error_rate.h"
 #include "base/error.h"
 #include "commands.h"
-#include "data/clip_index.h"
-#include "data/clips.h"
+#include "modalities/speech/clips/clip_index.h"
+#include "modalities/speech/clips/clips.h"
 #include "infer/transcribe.h"
 #include "open_model.h"
+#include "base/messages.h"
 
 namespace trainyard::engine {
 namespace {
 
-/// Prints each clip's text, and keeps the score.
+/// Transcribes clips in batches, prints each transcript, and accumulates WER and CER.
 class Transcriber {
  public:
   Transcriber(Executor& executor, const SpeechFormat& format, const Arguments& arguments)
@@ -25,28 +26,28 @@ class Transcriber {
     const Clip clip = clips.clip(index);
     require_fit(clip);
     append_prompt(prompts_, format_, clips.waveform(index));
-    waiting_.push_back(clip);
-    // Enough to share each pass over the weights, and few enough for any memory.
-    constexpr std::int64_t kMostSequences = 32;
-    constexpr std::int64_t kMostTokens = 4096;
+    pending_.push_back(clip);
+    // Large enough to amortize reading the weights, and small enough to fit any device.
+    constexpr std::int64_t kMaxSequences = 32;
+    constexpr std::int64_t kMaxTokens = 4096;
     const std::int64_t beams = arguments_.beams;
-    if (std::ssize(waiting_) * beams >= kMostSequences || std::ssize(prompts_.ids) * beams >= kMostTokens) flush();
+    if (std::ssize(pending_) * beams >= kMaxSequences || std::ssize(prompts_.ids) * beams >= kMaxTokens) flush();
   }
 
   void flush() {
     const auto texts = transcribe(executor_, format_.text, prompts_, arguments_.beams, arguments_.max_new_tokens);
-    for (std::size_t i = 0; i < texts.size(); ++i) print(waiting_[i], texts[i]);
+    for (std::size_t i = 0; i < texts.size(); ++i) print(pending_[i], texts[i]);
     prompts_ = {};
-    waiting_.clear();
+    pending_.clear();
   }
 
-  void print_score() const {
+  void print_error_rates() const {
     if (scored_ == 0) return;
     const double wer = errors_.words.rate();
     const double cer = errors_.characters.rate();
     if (arguments_.json) std::cout << json_line({{"clips", scored_}, {"wer", wer}, {"cer", cer}}) << "\n";
-    std::cerr << fmt::format("WER {:.2f}% ({} errors in {} words) and CER {:.2f}%, over {} clips.\n", 100 * wer,
-                             errors_.words.edits, errors_.words.reference, 100 * cer, scored_);
+    print_info(fmt::format("WER {:.2f}% ({} errors in {} words) and CER {:.2f}%, over {} clips.", 100 * wer,
+                             errors_.words.edits, errors_.words.reference, 100 * cer, scored_));
   }
 
  private:
@@ -55,12 +56,12 @@ class Transcriber {
       throw FileError(clip.file, fmt::format("{} is {}.", clip.key, problem));
     };
     const std::int64_t tokens = format_.audio_tokens(clip.samples);
-    if (tokens == 0) refuse("too short to hear");
+    if (tokens == 0) refuse("too short to transcribe");
     if (format_.features.kind == FeatureSettings::Kind::kWhisper && clip.samples > kWhisperSamples) {
-      refuse("longer than the 30 s that Whisper hears. Cut it into segments");
+      refuse("longer than the 30 s that Whisper accepts. Cut it into segments");
     }
     if (tokens + std::ssize(format_.prompt_tokens()) >= executor_.plan().model.decoder().max_positions) {
-      refuse("too long for the model's positions. Cut it into segments");
+      refuse("too long for the model's context. Cut it into segments");
     }
   }
 
@@ -79,7 +80,7 @@ class Transcriber {
   const SpeechFormat& format_;
   const Arguments& arguments_;
   MicroBatch prompts_;
-  std::vector<Clip> waiting_;
+  std::vector<Clip> pending_;
   ErrorRates errors_;
   std::int64_t scored_ = 0;
 };
@@ -90,9 +91,9 @@ void transcribe_clips(const Arguments& arguments) {
   ProgressLine line;
   SavedModel model = open_model(arguments, line);
   const auto* format = std::get_if<SpeechFormat>(&model.source.format);
-  if (format == nullptr) throw InputError(arguments.subject + " hears no audio. Name a speech run, or its export.");
+  if (format == nullptr) throw InputError(arguments.subject + " is not a speech model. Name a speech run, or its export.");
   const Clips clips = Clips::open("AUDIO", {arguments.inputs.begin(), arguments.inputs.end()}, line.sink());
-  for (const std::string& notice : clips.notices()) line.say(notice);
+  for (const std::string& notice : clips.notices()) line.notice(notice);
 
   const std::int64_t unreadable = clips.index().faults().count;
   std::int64_t failed = unreadable;
@@ -102,13 +103,13 @@ void transcribe_clips(const Arguments& arguments) {
       try {
         transcriber.add(clips, index);
       } catch (const InputError& error) {
-        // One bad clip should not cost the hours that the others took.
-        line.say(error.what());
+        // Skips the clip, so that one bad file does not abort a long job.
+        line.print({.text = error.what(), .error = error_info(error)});
         ++failed;
       }
     }
     transcriber.flush();
-    transcriber.print_score();
+    transcriber.print_error_rates();
   });
   if (failed > 0) throw InputError(fmt::format("{} of {} clips were left out.", failed, clips.size() + unreadable));
 }

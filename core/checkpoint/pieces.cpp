@@ -12,16 +12,16 @@
 namespace trainyard {
 namespace {
 
-/// Without LibTorch's kernels, whose threads would take the cores from training.
+/// Avoids LibTorch's kernels, whose threads would compete with training for the cores.
 bool is_finite(const Tensor& flat) {
-  // In blocks of a fixed size and with no early exit, so that the compiler makes vector code of it.
+  // Fixed-size blocks with no early exit, so that the compiler vectorizes the loop.
   constexpr std::size_t kBlock = 64;
   std::span values(flat.const_data_ptr<float>(), flat.numel());
-  int faults = 0;
+  int non_finite = 0;
   for (; values.size() >= kBlock; values = values.subspan(kBlock)) {
-    for (const float value : values.first<kBlock>()) faults += static_cast<int>(!std::isfinite(value));
+    for (const float value : values.first<kBlock>()) non_finite += static_cast<int>(!std::isfinite(value));
   }
-  return faults == 0 && std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
+  return non_finite == 0 && std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
 }
 
 }  // namespace
@@ -34,15 +34,15 @@ std::vector<PieceKind> state_kinds(const OptimizerSettings& optimizer) {
   return kinds;
 }
 
-Pieces list_pieces(Executor& executor, const std::vector<PieceKind>& kinds) {
+Pieces list_pieces(Chunks& chunks, const std::vector<PieceKind>& kinds) {
   Pieces pieces;
-  for (const Chunk* chunk : executor.chunks().trained()) {
+  for (const Chunk* chunk : chunks.trained()) {
     for (const PieceKind& kind : kinds) {
       const Tensor buffer = kind.buffer(*chunk);
       for (const ChunkSlot& slot : chunk->spec.contents) {
         const Range range = slot.range.overlap(chunk->counted);
         if (range.size() == 0) continue;
-        const std::string& name = executor.plan().model.tensors[slot.tensor].name;
+        const std::string& name = chunks.plan().model.tensors[slot.tensor].name;
         pieces.stored.push_back(
             {fmt::format("{}:{}:{}", kind.name, name, range.begin - slot.range.begin), "F32", {range.size()}});
         pieces.values.push_back(part_of(buffer, range.relative_to(chunk->owned.begin)));
@@ -54,13 +54,13 @@ Pieces list_pieces(Executor& executor, const std::vector<PieceKind>& kinds) {
 
 WrittenPieces write_pieces(const fs::path& folder, int rank, const Pieces& pieces) {
   // Bounds the host memory that a save without a snapshot takes.
-  constexpr std::int64_t kElementsAtOnce = 1 << 21;
+  constexpr std::int64_t kElementsPerCopy = 1 << 21;
   const std::string name = fmt::format("rank_{}.safetensors", rank);
   SafetensorsWriter file(folder / name, pieces.stored);
   bool are_finite = true;
   for (const Tensor& value : pieces.values) {
-    for (const Tensor& part : value.split(kElementsAtOnce)) {
-      // Moments are stored in fp32 however they are kept, so a resume may change that.
+    for (const Tensor& part : value.split(kElementsPerCopy)) {
+      // Optimizer state is always saved in fp32, so a resume may change optimizer.moments.
       const Tensor host = part.cpu().to(at::kFloat);
       are_finite = are_finite && is_finite(host);
       write_elements(file, host);
@@ -102,15 +102,15 @@ Tensor PieceReader::read(std::string_view kind, const TensorSpec& tensor, Range 
   return parts.size() == 1 ? parts.front() : at::cat(parts);
 }
 
-void PieceReader::load_moments(Executor& executor, const OptimizerSettings& optimizer) const {
-  const std::vector<TensorSpec>& tensors = executor.plan().model.tensors;
+void PieceReader::load_moments(Chunks& chunks, const OptimizerSettings& optimizer) const {
+  const std::vector<TensorSpec>& tensors = chunks.plan().model.tensors;
   const std::vector<std::string> names = moment_names(optimizer);
   for (std::size_t i = 0; i < names.size(); ++i) {
-    // SGD's momentum may be turned on at a resume, and then starts from rest.
+    // SGD's momentum may be enabled on resume, and then starts from zero.
     const auto first = pieces_.lower_bound(names[i] + ":");
     const bool is_saved = first != pieces_.end() && first->first.starts_with(names[i] + ":");
     if (optimizer.type == OptimizerType::kSgd && !is_saved) continue;
-    for (const Chunk* chunk : executor.chunks().trained()) {
+    for (const Chunk* chunk : chunks.trained()) {
       chunk->fill(chunk->moments[i],
                   [&](TensorId tensor, Range range) { return read(names[i], tensors[tensor], range); });
     }

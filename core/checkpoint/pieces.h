@@ -5,12 +5,11 @@
 #include <string>
 #include <vector>
 
-#include "parallel/executor.h"
+#include "parallel/chunks.h"
 #include "run/checkpoints/checkpoints.h"
 #include "weights/safetensors.h"
 
-// A checkpoint holds pieces: flat fp32 tensors named KIND:PARAMETER:FIRST_ELEMENT, where KIND is `weight` or the name
-// of a moment. They say nothing of chunks, padding or ranks, so any layout reads what any other wrote.
+// The tensors of a sharded checkpoint. Each is a piece: a flat fp32 tensor named KIND:PARAMETER:FIRST_ELEMENT, where KIND is `weight` or an optimizer state such as `exp_avg`. Pieces do not refer to chunks, padding or ranks, so a checkpoint loads in any layout.
 
 namespace trainyard {
 
@@ -18,20 +17,20 @@ constexpr std::string_view kWeightKind = "weight";
 
 struct PieceKind {
   std::string name;
-  std::function<Tensor(const Chunk&)> buffer;  ///< fp32, covering the chunk's owned part.
+  std::function<Tensor(const Chunk&)> buffer;  ///< Returns the buffer that covers `Chunk::owned`.
 };
 
-/// What a checkpoint holds: the masters, then the moments.
+/// Returns the kinds that a checkpoint holds: the master weights, then the optimizer state.
 std::vector<PieceKind> state_kinds(const OptimizerSettings& optimizer);
 
 /// A rank's share of the trained chunks.
 struct Pieces {
   std::vector<StoredTensor> stored;
-  Tensors values;  ///< Flat. End to end, they are the elements of `stored`.
+  Tensors values;  ///< Flat tensors whose concatenation is the data of `stored`.
 };
 
-/// The values are views of the chunks.
-Pieces list_pieces(Executor& executor, const std::vector<PieceKind>& kinds);
+/// Lists this rank's pieces. The values are views of the chunks, not copies.
+Pieces list_pieces(Chunks& chunks, const std::vector<PieceKind>& kinds);
 
 struct WrittenPieces {
   CheckpointFile file;
@@ -41,15 +40,16 @@ struct WrittenPieces {
 /// Writes the rank's file into `folder`, and syncs it.
 WrittenPieces write_pieces(const fs::path& folder, int rank, const Pieces& pieces);
 
+/// Reads any range of a parameter from a checkpoint, across the files of all ranks.
 class PieceReader {
  public:
   explicit PieceReader(const Checkpoint& checkpoint);
 
-  /// Throws FileError if the pieces do not make up exactly a tensor of this size.
+  /// Throws FileError if the pieces do not exactly cover a tensor of this size.
   [[nodiscard]] Tensor read(std::string_view kind, const TensorSpec& tensor, Range range) const;
 
-  /// Gives the executor's chunks their saved moments.
-  void load_moments(Executor& executor, const OptimizerSettings& optimizer) const;
+  /// Loads the saved optimizer state into the chunks.
+  void load_moments(Chunks& chunks, const OptimizerSettings& optimizer) const;
 
  private:
   struct Piece {

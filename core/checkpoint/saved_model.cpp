@@ -30,7 +30,7 @@ ModelSettings settings_of_speech_export(const fs::path& folder) {
   return settings;
 }
 
-/// A run that stopped early has judged its last checkpoints worse than an earlier one.
+/// After early stopping, the last checkpoints are by definition worse than the best one.
 Checkpoint final_checkpoint(const Recipe& recipe, std::vector<std::string>& notices) {
   const std::vector<Checkpoint> all = list_checkpoints(recipe.output);
   if (all.empty() || !all.back().early_stopping.ends_run(recipe.train.early_stopping)) {
@@ -44,59 +44,59 @@ Checkpoint final_checkpoint(const Recipe& recipe, std::vector<std::string>& noti
   return best;
 }
 
-[[noreturn]] void refuse_base(const SavedModel& model, const std::string& problem) {
-  throw SettingError("model.source", fmt::format("{} Name the base model's folder with --base-model, or for good as "
+[[noreturn]] void throw_base_model_error(const SavedModel& model, const std::string& problem) {
+  throw SettingError("model.source", fmt::format("{} Name the base model's folder with --base-model, or permanently as "
                                                  "model.source in {}.",
                                                  problem, (model.recipe.output / run_files::kRecipe).string()));
 }
 
-void settle_base(SavedModel& model, const RunChoice& choice, const ProgressSink& progress) {
+void verify_base_model(SavedModel& model, const RunModelOptions& options, const ProgressSink& progress) {
   ModelSource& source = model.source;
   const bool uses_base = !is_preset(source.weights) && (!model.checkpoint || source.spec.has_frozen(ModelPart::kMain));
-  const bool can_do_without = uses_base && choice.adapter_alone && choice.base_model.empty() && !source.encoder;
-  // The place that it had still tells a hub model's commit.
-  const auto do_without = [&] { source.name = std::exchange(source.weights, ""); };
-  if (can_do_without && !holds_weights(source.weights)) {
-    do_without();
+  const bool base_is_optional = uses_base && options.adapter_alone && options.base_model.empty() && !source.encoder;
+  // The old path still identifies a hub model's commit.
+  const auto drop_base = [&] { source.name = std::exchange(source.weights, ""); };
+  if (base_is_optional && !holds_weights(source.weights)) {
+    drop_base();
     return;
   }
-  // A snapshot that the hub's cache has lost is fetched again.
+  // A snapshot that is missing from the hub cache is downloaded again.
   const bool is_local = fs::path(source.weights).is_absolute() && !HubName::of_snapshot(source.weights);
   if (uses_base && is_local && !fs::exists(source.weights)) {
-    refuse_base(model, fmt::format("The base model is no longer in {}.", source.weights));
+    throw_base_model_error(model, fmt::format("The base model is no longer in {}.", source.weights));
   }
-  if (!model.checkpoint && choice.base_model.empty()) return;
+  if (!model.checkpoint && options.base_model.empty()) return;
 
   const std::string expected =
       model.checkpoint ? model.checkpoint->model_fingerprint : read_input_fingerprints(model.recipe.output).model;
   try {
     if (expected == frozen_fingerprint(model.recipe, source, progress)) return;
   } catch (const FileError&) {
-    // Weights of another shape have taken its place.
-    if (!can_do_without) throw;
+    // The folder now holds weights with other shapes.
+    if (!base_is_optional) throw;
   }
-  if (!can_do_without) {
+  if (!base_is_optional) {
     const std::string& encoder = model.recipe.model.encoder;
-    refuse_base(model, fmt::format("The weights of {}{} are not those that this adapter was trained on.", source.name,
+    throw_base_model_error(model, fmt::format("The weights of {}{} are not those that this adapter was trained on.", source.name,
                                    encoder.empty() ? "" : " or " + encoder));
   }
-  do_without();
+  drop_base();
 }
 
 }  // namespace
 
-SavedModel SavedModel::of_run(const std::filesystem::path& run, const RunChoice& choice, const ProgressSink& progress) {
+SavedModel SavedModel::of_run(const std::filesystem::path& run, const RunModelOptions& options, const ProgressSink& progress) {
   SavedModel model{.recipe = read_run_recipe(run)};
-  if (!choice.untrained) {
-    model.checkpoint = choice.from.empty() ? final_checkpoint(model.recipe, model.notices)
-                                           : find_checkpoint(run, choice.from, model.notices);
+  if (!options.untrained) {
+    model.checkpoint = options.from.empty() ? final_checkpoint(model.recipe, model.notices)
+                                           : find_checkpoint(run, options.from, model.notices);
   }
   if (model.checkpoint && model.checkpoint->loss_watch.has_diverged()) {
     model.notices.push_back(model.checkpoint->loss_watch.divergence + " --from step:N takes an earlier checkpoint.");
   }
-  if (!choice.base_model.empty()) set_setting(model.recipe, "model.source", choice.base_model, fs::current_path());
+  if (!options.base_model.empty()) set_setting(model.recipe, "model.source", options.base_model, fs::current_path());
   model.source = ModelSource::open_kept(model.recipe.model, model.recipe.output / run_files::kModel);
-  settle_base(model, choice, progress);
+  verify_base_model(model, options, progress);
   return model;
 }
 
@@ -122,7 +122,7 @@ std::vector<Token> SavedModel::stop_tokens() const {
   const auto add = [&](Token stop) {
     if (stop >= 0 && std::ranges::count(stops, stop) == 0) stops.push_back(stop);
   };
-  // One id or a list of them, and JSON iterates over either.
+  // eos_token_id is one id or a list; Json iterates over both.
   for (const Json& stop : source.generation_config.value("eos_token_id", Json())) {
     if (stop.is_number_integer()) add(stop.get<Token>());
   }

@@ -6,42 +6,42 @@
 
 #include "model/source/model_source.h"
 #include "run/checkpoints/checkpoints.h"
+#include "modalities/traits.h"
 
 namespace trainyard {
 
-// In the export of a speech model, and in one for MooER.
+// File names in a speech model's export, and in an export for MooER.
 inline constexpr const char* kAudioFile = "audio.safetensors";
 inline constexpr const char* kMooerAudioFile = "adapter_project.pt";
 inline constexpr const char* kMooerLoraFolder = "new_llm";
 
-/// Which of a run's models is wanted.
-struct RunChoice {
-  /// As find_checkpoint() takes it. Empty: the best if the run stopped early, and otherwise the latest.
+/// Selects which of a run's models to open.
+struct RunModelOptions {
+  /// As for find_checkpoint(). Empty means the best checkpoint if the run stopped early, and otherwise the latest.
   std::string from;
-  bool untrained = false;      ///< Instead, the model that the run started from.
-  std::string base_model;      ///< Where LoRA's base model is now, if not where the run knows it.
-  bool adapter_alone = false;  ///< Without its base model, the result's `source.weights` is then empty.
+  bool untrained = false;      ///< Opens the model that the run started from, instead of a checkpoint.
+  std::string base_model;      ///< The new location of a LoRA run's base model, if it has moved.
+  bool adapter_alone = false;  ///< Tolerates a missing base model, and then leaves `source.weights` empty.
 };
 
-/// A model to export or to try: a run at one of its checkpoints, or a model as it comes.
+/// A model to export or run inference on: a run's checkpoint, or a pretrained model.
 struct SavedModel {
   Recipe recipe;
   ModelSource source;
   std::optional<Checkpoint> checkpoint;
   std::vector<std::string> notices;
 
-  /// Throws InputError, also if LoRA's base model is needed and is no longer the one it was trained on.
-  static SavedModel of_run(const std::filesystem::path& run, const RunChoice& choice, const ProgressSink& progress);
+  /// Throws InputError, including when a LoRA run's base model is needed but has changed since training.
+  static SavedModel of_run(const std::filesystem::path& run, const RunModelOptions& options, const ProgressSink& progress);
 
-  /// A folder, a hub name or a preset; or any export of a speech model.
+  /// Opens a model folder, a hub name, a preset or a speech model's export.
   static SavedModel of_source(const std::string& source, const ProgressSink& progress);
 
-  /// Of a language model: whether it is prompted through a chat template.
-  [[nodiscard]] bool chats() const { return recipe.task != Task::kPretrain && source.text().has_chat_template(); }
-  /// Of a language model: the tokens that its generation_config.json stops at, and those that end a reply in the
-  /// template that it was trained with.
+  /// For a language model: whether prompts go through a chat template.
+  [[nodiscard]] bool chats() const { return !traits_of(recipe.task).is_completion() && source.text().has_chat_template(); }
+  /// For a language model: the EOS tokens of generation_config.json, plus those that end a reply in its chat template.
   [[nodiscard]] std::vector<Token> stop_tokens() const;
-  /// What that template ends a reply with, if no stop token stands for it.
+  /// Returns the text that ends a reply in the chat template, unless a stop token already covers it.
   [[nodiscard]] std::optional<std::string> stop_text() const;
 };
 

@@ -6,18 +6,18 @@
 
 namespace trainyard {
 
-/// A copy of a rank's pieces in the host's memory, from which they are written while training goes on.
+/// A host copy of a rank's pieces, so that a checkpoint can be written in the background while training continues.
 class Snapshot {
  public:
-  /// Whether the host has room for the values. Call it before take().
+  /// Allocates the buffer, and returns false if the host is out of memory. Call it before take().
   [[nodiscard]] bool reserve(const Pieces& pieces, at::Device device);
-  /// Copies the values over the last ones taken, and points `pieces` at the copies.
+  /// Overwrites the previous snapshot, and points `pieces` at the copy.
   void take(Pieces& pieces, at::Device device);
 
   [[nodiscard]] std::int64_t bytes() const { return buffer_.defined() ? buffer_.numel() * buffer_.element_size() : 0; }
 
  private:
-  Tensor buffer_;  ///< Kept between saves: pinning it and faulting it in cost more than the copy.
+  Tensor buffer_;  ///< Reused between saves: pinning and page faults cost more than the copy.
 };
 
 }  // namespace trainyard

@@ -12,7 +12,7 @@ at::ScalarType stored_type(const std::string& dtype) {
   if (dtype == "F32") return at::kFloat;
   if (dtype == "BF16") return at::kBFloat16;
   if (dtype == "F16") return at::kHalf;
-  throw std::invalid_argument("Weights cannot have the type " + dtype + ".");
+  throw std::invalid_argument("Unsupported dtype for weights: " + dtype + ".");
 }
 
 }  // namespace

@@ -6,17 +6,17 @@
 #include "plan/chunk_layout.h"
 #include "weights/safetensors.h"
 
-// Between tensors and their files.
+// Reading and writing LibTorch tensors in weight files.
 
 namespace trainyard {
 
-/// Of a contiguous tensor on the host.
+/// Returns the memory of a contiguous host tensor.
 std::span<std::byte> bytes_of(const Tensor& tensor);
 
-/// Some elements of a stored tensor, flat and in its own type.
+/// Reads a range of a stored tensor, flat and in its stored dtype.
 Tensor read_elements(const TensorReader& files, const StoredTensor& tensor, Range range);
 
-/// Writes the tensor's elements, from any device, as the file's next bytes.
+/// Appends the elements of a tensor on any device to the file.
 void write_elements(SafetensorsWriter& file, const Tensor& tensor);
 
 }  // namespace trainyard

@@ -17,7 +17,7 @@
 namespace trainyard {
 namespace {
 
-double draw(const Init& init, RandomKey key) {
+double initial_value(const Init& init, RandomKey key) {
   switch (init.kind) {
     case Init::Kind::kNormal:
       return init.value * std::sqrt(-2 * std::log(key.uniform())) *
@@ -74,8 +74,8 @@ Tensor WeightSource::unquantized(TensorId tensor, Range range) const {
 Tensor WeightSource::rows(TensorId tensor, Range rows) const {
   const TensorSpec& wanted = spec_.tensors[tensor];
   if (wanted.quantized) {
-    const Tensor whole = Kernels().dequantize(quantize_nf4(unquantized(tensor, {0, wanted.elements()})), at::kFloat);
-    return whole.view(wanted.shape).slice(0, rows.begin, rows.end);
+    const Tensor dequantized = Kernels().dequantize(quantize_nf4(unquantized(tensor, {0, wanted.elements()})), at::kFloat);
+    return dequantized.view(wanted.shape).slice(0, rows.begin, rows.end);
   }
   std::vector<std::int64_t> shape = wanted.shape;
   const std::int64_t width = wanted.elements() / std::exchange(shape.front(), rows.size());
@@ -86,11 +86,11 @@ Tensor fresh_weights(const TensorSpec& tensor, std::int64_t seed, Range range) {
   const RandomKey key = RandomKey(seed).with("weights").with(tensor.name);
   Tensor values = at::empty({range.size()}, at::kFloat);
   const std::span elements(values.data_ptr<float>(), range.size());
-  // A billion draws take one core most of a minute.
+  // A billion random values take most of a minute on one core.
   constexpr std::size_t kPart = 1 << 16;
   in_parallel((elements.size() + kPart - 1) / kPart, [&](std::size_t part) {
     for (std::size_t i = part * kPart; i < std::min(elements.size(), (part + 1) * kPart); ++i) {
-      elements[i] = static_cast<float>(draw(tensor.init, key.with(range.begin + static_cast<std::int64_t>(i))));
+      elements[i] = static_cast<float>(initial_value(tensor.init, key.with(range.begin + static_cast<std::int64_t>(i))));
     }
   });
   return values;

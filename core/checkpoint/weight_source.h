@@ -9,19 +9,17 @@
 
 namespace trainyard {
 
-/// Where each of a recipe's weights comes from: the checkpoint if it trains and there is one, else the adapter that
-/// LoRA starts from, else the tables that it resized, else the base model's or the audio side's files, else the seed.
-/// Any range of any tensor can be had by itself. Usable as a TensorSource.
+/// Reads any range of any weight of a model, as a TensorSource. Each tensor comes from the first source that has it: the checkpoint (trained tensors only), the initial LoRA adapter, the audio encoder's files, the resized embeddings, the base model's files, or random initialization.
 class WeightSource {
  public:
-  /// `model` must outlive it. If it names no weights, those of the base model must not be asked for.
+  /// `model` must outlive this object. If `model.weights` is empty, base model tensors must not be requested.
   WeightSource(const Recipe& recipe, const ModelSource& model, const std::optional<Checkpoint>& checkpoint,
                const ProgressSink& progress = {});
 
-  /// `range` counts the words of a quantized tensor.
+  /// For a quantized tensor, `range` is in 32-bit words.
   Tensor operator()(TensorId tensor, Range range) const;
 
-  /// A range of its first dimension, in fp32 and with the values that are computed with.
+  /// Returns a range of the first dimension in fp32. A quantized tensor is quantized and dequantized, as in training.
   [[nodiscard]] Tensor rows(TensorId tensor, Range rows) const;
 
  private:
@@ -37,7 +35,7 @@ class WeightSource {
   std::optional<AudioWeights> audio_;
 };
 
-/// An element depends on the seed, the tensor's name and its index alone.
+/// Randomly initializes a range of a tensor. Each element depends only on the seed, the tensor's name and its index.
 Tensor fresh_weights(const TensorSpec& tensor, std::int64_t seed, Range range);
 
 }  // namespace trainyard

@@ -4,19 +4,20 @@
 
 #include <algorithm>
 
+#include "infer/inference_batch.h"
+
 namespace trainyard {
 
 Tensor class_probabilities(Executor& executor, const ImageFormat& format, std::span<const std::uint8_t> pixels) {
-  constexpr std::size_t kImagesAtOnce = 256;
+  constexpr std::size_t kBatchSize = 256;
   const std::size_t image_bytes = format.image_bytes();
   Tensors parts;
   while (!pixels.empty()) {
-    const auto some = pixels.first(std::min(pixels.size(), kImagesAtOnce * image_bytes));
-    const MicroBatch images{.lengths = std::vector<std::int64_t>(some.size() / image_bytes, 1),
-                            .pixels = {some.begin(), some.end()}};
-    const Batch batch = make_batch(images, executor.plan(), executor.mesh().device, std::nullopt);
-    parts.push_back(executor.logits(batch).softmax(1).cpu());
-    pixels = pixels.subspan(some.size());
+    const auto batch_pixels = pixels.first(std::min(pixels.size(), kBatchSize * image_bytes));
+    const MicroBatch images{.lengths = std::vector<std::int64_t>(batch_pixels.size() / image_bytes, 1),
+                            .pixels = {batch_pixels.begin(), batch_pixels.end()}};
+    parts.push_back(executor.logits(inference_batch(executor, images)).softmax(1).cpu());
+    pixels = pixels.subspan(batch_pixels.size());
   }
   return at::cat(parts);
 }

@@ -13,15 +13,15 @@ Conversation::Conversation(Executor& executor, const TextFormat& format, std::st
       vocabulary_(executor.plan().model.decoder().vocabulary),
       system_(std::move(system)) {}
 
-std::vector<Token> Conversation::encode(std::span<const Exchange> earlier, const std::string& question) const {
+std::vector<Token> Conversation::encode(std::span<const Turn> earlier, const std::string& question) const {
   Json messages = Json::array();
   const auto add = [&](const char* role, const std::string& content) {
     messages.push_back({{"role", role}, {"content", content}});
   };
   if (!system_.empty()) add("system", system_);
-  for (const Exchange& exchange : earlier) {
-    add("user", exchange.question);
-    add("assistant", exchange.reply);
+  for (const Turn& turn : earlier) {
+    add("user", turn.question);
+    add("assistant", turn.reply);
   }
   add("user", question);
   return generator_.format().encode_prompt(messages);
@@ -29,9 +29,9 @@ std::vector<Token> Conversation::encode(std::span<const Exchange> earlier, const
 
 Answer Conversation::ask(const std::string& question, const GenerateOptions& options) {
   const std::int64_t room_for_reply = std::max<std::int64_t>(1, std::min(options.max_new_tokens, options.context / 4));
-  Answer answer{.prompt = encode(exchanges_, question)};
-  while (std::ssize(answer.prompt) + room_for_reply > options.context && answer.forgotten < std::ssize(exchanges_)) {
-    answer.prompt = encode(std::span(exchanges_).subspan(++answer.forgotten), question);
+  Answer answer{.prompt = encode(turns_, question)};
+  while (std::ssize(answer.prompt) + room_for_reply > options.context && answer.forgotten < std::ssize(turns_)) {
+    answer.prompt = encode(std::span(turns_).subspan(++answer.forgotten), question);
   }
   if (answer.prompt.empty() || std::ssize(answer.prompt) >= options.context) {
     throw InputError(fmt::format("This message makes a prompt of {} tokens by itself. The context takes 1 to {}.",
@@ -41,15 +41,15 @@ Answer Conversation::ask(const std::string& question, const GenerateOptions& opt
     throw InputError("This message holds a token that the model does not know.");
   }
   answer.reply = generator_.generate(answer.prompt, options);
-  exchanges_.erase(exchanges_.begin(), exchanges_.begin() + answer.forgotten);
-  exchanges_.push_back({question, answer.reply.text});
+  turns_.erase(turns_.begin(), turns_.begin() + answer.forgotten);
+  turns_.push_back({question, answer.reply.text});
   return answer;
 }
 
 std::string Conversation::undo() {
-  if (exchanges_.empty()) throw InputError("Nothing has been asked yet.");
-  undone_ = std::move(exchanges_.back());
-  exchanges_.pop_back();
+  if (turns_.empty()) throw InputError("Nothing has been asked yet.");
+  undone_ = std::move(turns_.back());
+  turns_.pop_back();
   return undone_.question;
 }
 

@@ -7,12 +7,11 @@
 namespace trainyard {
 
 struct SettledText {
-  std::string text;      ///< Valid UTF-8: other bytes have become U+FFFD.
-  bool stopped = false;  ///< A stop string follows it.
+  std::string text;      ///< Valid UTF-8: invalid bytes are replaced by U+FFFD.
+  bool stopped = false;  ///< Whether a stop string was found.
 };
 
-/// What comes before the first stop string in a reply's bytes. While the reply `may_grow`, this also leaves out an end
-/// that may become a stop string or is half a character, so each result begins with the one before.
+/// Returns a reply's text up to its first stop string. While the reply `may_grow`, a trailing partial stop string or partial UTF-8 character is held back, so that streamed text never has to be retracted.
 SettledText settle_text(std::string_view bytes, std::span<const std::string> stops, bool may_grow);
 
 }  // namespace trainyard

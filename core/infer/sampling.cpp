@@ -32,23 +32,23 @@ double total_weight(const Candidates& candidates) {
   return total;
 }
 
-/// Those that tie with the last stay too.
+/// Keeps ties with the k-th token too, as transformers does.
 void keep_top_k(Candidates& candidates, std::int64_t count) {
   if (count == 0 || count >= std::ssize(candidates)) return;
   std::ranges::nth_element(candidates, candidates.begin() + count - 1, std::greater(), &Candidate::weight);
-  std::erase_if(candidates, [least = candidates[count - 1].weight](const auto& each) { return each.weight < least; });
+  std::erase_if(candidates, [threshold = candidates[count - 1].weight](const auto& each) { return each.weight < threshold; });
 }
 
-/// The fewest of the likeliest that have this share of the weight together.
-void keep_top_p(Candidates& candidates, double share) {
-  if (share >= 1) return;
+/// Nucleus sampling: keeps the smallest set of most likely tokens whose probabilities sum to `top_p`.
+void keep_top_p(Candidates& candidates, double top_p) {
+  if (top_p >= 1) return;
   const double total = total_weight(candidates);
-  // These cannot outweigh the share that goes even together, and leave few to sort.
-  const double negligible = (1 - share) * total / static_cast<double>(candidates.size() + 1);
+  // Tokens below this weight cannot be in the nucleus, and dropping them first leaves few to sort.
+  const double negligible = (1 - top_p) * total / static_cast<double>(candidates.size() + 1);
   std::erase_if(candidates, [&](const Candidate& each) { return each.weight < negligible; });
   std::ranges::sort(candidates, std::greater(), &Candidate::weight);
   std::size_t kept = 1;
-  for (double sum = candidates.front().weight; kept < candidates.size() && sum < share * total; ++kept) {
+  for (double sum = candidates.front().weight; kept < candidates.size() && sum < top_p * total; ++kept) {
     sum += candidates[kept].weight;
   }
   candidates.resize(kept);
@@ -59,9 +59,9 @@ void keep_top_p(Candidates& candidates, double share) {
 Choice choose_token(std::span<const float> logits, std::span<const Token> sequence, const Sampling& sampling) {
   const std::vector<float> scores = penalised(logits, sequence, static_cast<float>(sampling.repetition_penalty));
   const auto best = std::ranges::max_element(scores);
-  const auto likeliest = static_cast<Token>(best - scores.begin());
-  // Scores that overflowed make no distribution.
-  if (sampling.temperature == 0 || !std::isfinite(*best)) return {likeliest};
+  const auto argmax = static_cast<Token>(best - scores.begin());
+  // Non-finite scores do not form a distribution.
+  if (sampling.temperature == 0 || !std::isfinite(*best)) return {argmax};
 
   Candidates candidates;
   for (Token token = 0; token < std::ssize(scores); ++token) {
@@ -77,7 +77,7 @@ Choice choose_token(std::span<const float> logits, std::span<const Token> sequen
     rest -= each.weight;
     if (rest <= 0) return {each.token, each.weight / total};
   }
-  return {likeliest, 1 / total};
+  return {argmax, 1 / total};
 }
 
 }  // namespace trainyard

@@ -7,9 +7,9 @@
 
 namespace trainyard {
 
-/// The settings mean what transformers' do, and apply in its order: penalty, temperature, top-k, top-p.
+/// Sampling parameters as in transformers, applied in the same order: repetition penalty, temperature, top-k, top-p.
 struct Sampling {
-  double temperature = 0;  ///< 0 takes the likeliest token.
+  double temperature = 0;  ///< 0 is greedy decoding.
   std::int64_t top_k = 0;  ///< 0 for no limit.
   double top_p = 1;
   double repetition_penalty = 1;
@@ -18,10 +18,10 @@ struct Sampling {
 
 struct Choice {
   Token token = 0;
-  double probability = 1;  ///< With which it was drawn.
+  double probability = 1;  ///< The probability with which the token was sampled.
 };
 
-/// The token after `sequence`. A draw depends on the seed and the sequence's length alone.
+/// Samples the token that follows `sequence`. The random number depends only on the seed and the sequence's length.
 Choice choose_token(std::span<const float> logits, std::span<const Token> sequence, const Sampling& sampling);
 
 }  // namespace trainyard

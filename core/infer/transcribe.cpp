@@ -7,37 +7,29 @@
 #include <functional>
 
 #include "infer/reply_text.h"
+#include "infer/inference_batch.h"
 
 namespace trainyard {
 namespace {
 
 constexpr double kLengthPenalty = 0.8;
 
-/// A sample of these tokens, which asks for the logits of its last.
-void append_tokens(MicroBatch& batch, std::span<const std::int64_t> ids, std::int64_t first_position) {
-  batch.samples.push_back(std::ssize(batch.samples));
-  batch.lengths.push_back(std::ssize(ids));
-  batch.ids.insert(batch.ids.end(), ids.begin(), ids.end());
-  for (std::int64_t i = 0; i < std::ssize(ids); ++i) batch.positions.push_back(first_position + i);
-  batch.loss_rows.push_back(std::ssize(batch.ids) - 1);
-}
-
 struct Hypothesis {
   std::vector<Token> ids;
   double score = 0;        ///< The sum of its tokens' log-probabilities.
-  std::size_t parent = 0;  ///< The sample of the last pass that it goes on from.
+  std::size_t parent = 0;  ///< The index, in the previous forward pass, of the beam that this one extends.
 };
 
 /// The beams of one clip.
-class Search {
+class BeamSearch {
  public:
-  Search(const TextFormat& format, std::size_t beams, std::int64_t most_tokens)
-      : format_(format), beams_(beams), most_tokens_(most_tokens), live_(1) {}
+  BeamSearch(const TextFormat& format, std::size_t beams, std::int64_t max_tokens)
+      : format_(format), beams_(beams), max_tokens_(max_tokens), live_(1) {}
 
   [[nodiscard]] const std::vector<Hypothesis>& live() const { return live_; }
   [[nodiscard]] std::string text() const { return finished_.empty() ? "" : finished_.front().second; }
 
-  /// `choices` has for each sample of the pass its likeliest [token, log-probability]. Ours begin at `first`.
+  /// `choices` holds the top [token, log-probability] pairs of each sequence in the pass. This clip's start at `first`.
   void advance(const Json& choices, std::size_t first) {
     std::vector<Hypothesis> candidates;
     for (std::size_t beam = 0; beam < live_.size(); ++beam) {
@@ -51,48 +43,48 @@ class Search {
     std::ranges::sort(candidates, std::greater(), &Hypothesis::score);
     live_.clear();
     for (std::size_t rank = 0; rank < candidates.size() && live_.size() < beams_; ++rank) {
-      const std::optional<std::string> text = ending_of(candidates[rank].ids);
+      const std::optional<std::string> text = finished_text(candidates[rank].ids);
       if (!text) live_.push_back(candidates[rank]);
-      if (text && rank < beams_) finished_.emplace_back(by_length(candidates[rank]), *text);
+      if (text && rank < beams_) finished_.emplace_back(normalized_score(candidates[rank]), *text);
     }
     std::ranges::sort(finished_, std::greater());
     const bool is_full = finished_.size() >= beams_;
-    if (is_full && !live_.empty() && by_length(live_.front()) <= finished_[beams_ - 1].first) live_.clear();
+    if (is_full && !live_.empty() && normalized_score(live_.front()) <= finished_[beams_ - 1].first) live_.clear();
   }
 
  private:
-  static double by_length(const Hypothesis& hypothesis) {
+  static double normalized_score(const Hypothesis& hypothesis) {
     return hypothesis.score / std::pow(hypothesis.ids.size(), kLengthPenalty);
   }
 
-  /// The text, if these tokens end it.
-  [[nodiscard]] std::optional<std::string> ending_of(std::span<const Token> ids) const {
+  /// Returns the transcript if the hypothesis is finished.
+  [[nodiscard]] std::optional<std::string> finished_text(std::span<const Token> ids) const {
     const bool stops = std::ranges::count(stop_tokens_, ids.back()) > 0;
-    // Where the tokenizer has no token for the end of a turn, only the text shows it.
+    // The end of a turn may not be a single token, so it is also a stop string.
     const SettledText settled =
         settle_text(format_.decode(ids.first(ids.size() - (stops ? 1 : 0))), stop_strings_, /*may_grow=*/false);
-    return stops || settled.stopped || std::ssize(ids) >= most_tokens_ ? std::optional(settled.text) : std::nullopt;
+    return stops || settled.stopped || std::ssize(ids) >= max_tokens_ ? std::optional(settled.text) : std::nullopt;
   }
 
   const TextFormat& format_;
   std::vector<Token> stop_tokens_ = format_.stop_tokens();
   std::vector<std::string> stop_strings_ = {format_.end_of_turn()};
   std::size_t beams_;
-  std::int64_t most_tokens_;
+  std::int64_t max_tokens_;
   std::vector<Hypothesis> live_;
   std::vector<std::pair<double, std::string>> finished_;
 };
 
-/// Enough for the beams to go on even if every stop token is among them.
-Json likeliest_choices(const Tensor& logits, const TextFormat& format, std::int64_t beams) {
-  // A model may have spare rows that stand for no token.
+/// Returns enough top tokens per row to fill the beams even if every stop token is among them.
+Json top_choices(const Tensor& logits, const TextFormat& format, std::int64_t beams) {
+  // The embedding may be padded beyond the tokenizer's vocabulary.
   const Tensor scores = at::log_softmax(logits.detach(), 1).slice(1, 0, format.vocabulary_size()).nan_to_num().cpu();
   const auto [values, tokens] = scores.topk(std::min(scores.size(1), beams + std::ssize(format.stop_tokens())));
   Json choices = Json::array();
   for (std::int64_t row = 0; row < values.size(0); ++row) {
-    Json& own = choices.emplace_back(Json::array());
+    Json& row_choices = choices.emplace_back(Json::array());
     for (std::int64_t i = 0; i < values.size(1); ++i) {
-      own.push_back({tokens[row][i].item<std::int64_t>(), values[row][i].item<double>()});
+      row_choices.push_back({tokens[row][i].item<std::int64_t>(), values[row][i].item<double>()});
     }
   }
   return choices;
@@ -103,7 +95,7 @@ Json likeliest_choices(const Tensor& logits, const TextFormat& format, std::int6
 void append_prompt(MicroBatch& prompts, const SpeechFormat& format, std::span<const float> waveform) {
   std::vector<std::int64_t> ids(format.audio_tokens(std::ssize(waveform)));
   std::ranges::copy(format.prompt_tokens(), std::back_inserter(ids));
-  append_tokens(prompts, ids, 0);
+  append_sequence(prompts, ids, 0);
   std::ranges::copy(compute_features(waveform, format.features), std::back_inserter(prompts.features));
   prompts.feature_rows.push_back(format.features.rows(std::ssize(waveform)));
 }
@@ -113,7 +105,7 @@ MicroBatch prompts_of(const MicroBatch& samples) {
   std::int64_t first = 0;
   for (const std::int64_t length : samples.lengths) {
     const std::int64_t last = *std::ranges::lower_bound(samples.loss_rows, first);
-    append_tokens(prompts, std::span(samples.ids).subspan(first, last + 1 - first), 0);
+    append_sequence(prompts, std::span(samples.ids).subspan(first, last + 1 - first), 0);
     first += length;
   }
   return prompts;
@@ -123,38 +115,38 @@ std::vector<std::string> transcribe(Executor& executor, const TextFormat& format
                                     std::int64_t beams, std::int64_t max_new_tokens) {
   const Mesh& mesh = executor.mesh();
   const Decoder& decoder = executor.plan().model.decoder();
-  std::vector<Search> searches;
+  std::vector<BeamSearch> searches;
   searches.reserve(prompts.lengths.size());
   for (const std::int64_t length : prompts.lengths) {
     searches.emplace_back(format, beams, std::clamp<std::int64_t>(decoder.max_positions - length, 1, max_new_tokens));
   }
   std::vector<KeyValueCache> caches(searches.size(), KeyValueCache(decoder.layers));
   for (MicroBatch pass = prompts;;) {
-    Batch batch = make_batch(pass, executor.plan(), mesh.device, std::nullopt);
+    Batch batch = inference_batch(executor, pass);
     batch.caches = caches;
     const Tensor logits = executor.logits(batch);
     // Only the last stage has logits, and no rank may leave while another still needs its shards.
     const std::vector<Json> all =
-        mesh.control.exchange(logits.defined() ? likeliest_choices(logits, format, beams) : Json::array());
+        mesh.control.exchange(logits.defined() ? top_choices(logits, format, beams) : Json::array());
     if (std::ranges::all_of(all, &Json::empty)) break;
     const Json& choices = all[mesh.control.size() - mesh.data.size() + mesh.data.rank()];
 
     pass = {};
     std::vector<KeyValueCache> next_caches;
     for (std::size_t clip = 0, first = 0; clip < searches.size(); ++clip) {
-      const std::size_t asked = searches[clip].live().size();
-      searches[clip].advance(choices, std::exchange(first, first + asked));
+      const std::size_t beam_count = searches[clip].live().size();
+      searches[clip].advance(choices, std::exchange(first, first + beam_count));
       for (const Hypothesis& beam : searches[clip].live()) {
         const std::int64_t token = beam.ids.back();
-        append_tokens(pass, {&token, 1}, prompts.lengths[clip] + std::ssize(beam.ids) - 1);
-        // Attention makes new tensors and changes none, so beams can share their past.
+        append_sequence(pass, {&token, 1}, prompts.lengths[clip] + std::ssize(beam.ids) - 1);
+        // Attention never modifies a KV cache's tensors in place, so beams can share them.
         next_caches.push_back(caches[beam.parent]);
       }
     }
     caches = std::move(next_caches);
   }
   std::vector<std::string> texts(searches.size());
-  std::ranges::transform(searches, texts.begin(), &Search::text);
+  std::ranges::transform(searches, texts.begin(), &BeamSearch::text);
   return texts;
 }
 

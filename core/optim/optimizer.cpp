@@ -12,105 +12,107 @@
 namespace trainyard {
 namespace {
 
-struct Update {
-  double rate = 0;
-  std::int64_t number = 0;
-  double gradient_factor = 1;
+struct StepParams {
+  double lr = 0;
+  std::int64_t step = 0;
+  double grad_scale = 1;
   double weight_decay = 0;
 };
 
-/// `range` lies within the chunk's shard.
-void apply_sgd(const Chunk& chunk, Range range, const Update& update, double momentum) {
+/// Updates `range` of the chunk's shard.
+void sgd_step(const Chunk& chunk, Range range, const StepParams& params, double momentum) {
   const Tensor master = part_of(chunk.master, range);
   const Tensor gradient = part_of(chunk.gradient, range);
   if (momentum == 0) {
-    if (update.weight_decay != 0) master.mul_(1 - update.rate * update.weight_decay);
-    master.add_(gradient, -update.rate * update.gradient_factor);
+    if (params.weight_decay != 0) master.mul_(1 - params.lr * params.weight_decay);
+    master.add_(gradient, -params.lr * params.grad_scale);
   } else {
-    const Tensor velocity = part_of(chunk.moments[0], range).mul_(momentum).add_(gradient, update.gradient_factor);
-    if (update.weight_decay != 0) velocity.add_(master, update.weight_decay);
-    master.add_(velocity, -update.rate);
+    const Tensor momentum_buffer = part_of(chunk.moments[0], range).mul_(momentum).add_(gradient, params.grad_scale);
+    if (params.weight_decay != 0) momentum_buffer.add_(master, params.weight_decay);
+    master.add_(momentum_buffer, -params.lr);
   }
-  if (chunk.has_rounded_shard()) part_of(chunk.shard, range).copy_(master);
+  if (chunk.has_separate_master()) part_of(chunk.shard, range).copy_(master);
 }
 
-void apply_adam(const Chunk& chunk, Range range, const Update& update, const OptimizerSettings& settings,
+/// The update itself is the fused `adam` kernel. The learning rate enters through the step size and AdamW's decay.
+void adam_step(const Chunk& chunk, Range range, const StepParams& params, const OptimizerSettings& settings,
                 std::uint64_t noise_key) {
   const auto [beta1, beta2] = settings.betas;
-  const bool decays_directly = settings.type == OptimizerType::kAdamW;
-  const auto number = static_cast<double>(update.number);
+  const bool decoupled_decay = settings.type == OptimizerType::kAdamW;
+  const auto step = static_cast<double>(params.step);
   const element::AdamFactors factors{
-      .of_gradient = static_cast<float>(update.gradient_factor),
-      .added_decay = static_cast<float>(decays_directly ? 0 : update.weight_decay),
-      .of_weight = static_cast<float>(decays_directly ? 1 - update.rate * update.weight_decay : 1),
+      .of_gradient = static_cast<float>(params.grad_scale),
+      .added_decay = static_cast<float>(decoupled_decay ? 0 : params.weight_decay),
+      .of_weight = static_cast<float>(decoupled_decay ? 1 - params.lr * params.weight_decay : 1),
       .mean_rate = static_cast<float>(1 - beta1),
       .square_rate = static_cast<float>(1 - beta2),
       .of_square = static_cast<float>(beta2),
-      .of_root = static_cast<float>(1 / std::sqrt(1 - std::pow(beta2, number))),
-      .step = static_cast<float>(update.rate / (1 - std::pow(beta1, number))),
+      .of_root = static_cast<float>(1 / std::sqrt(1 - std::pow(beta2, step))),
+      .step = static_cast<float>(params.lr / (1 - std::pow(beta1, step))),
       .eps = static_cast<float>(settings.eps),
       .noise_key = static_cast<unsigned>(noise_key)};
+  const Tensor exp_avg = part_of(chunk.moments[0], range);
+  const Tensor exp_avg_sq = part_of(chunk.moments[1], range);
   kernels_for(chunk.shard)
-      .adam({part_of(chunk.master, range), part_of(chunk.gradient, range), part_of(chunk.moments[0], range),
-             part_of(chunk.moments[1], range), chunk.has_rounded_shard() ? part_of(chunk.shard, range) : Tensor()},
+      .adam({part_of(chunk.master, range), part_of(chunk.gradient, range), exp_avg, exp_avg_sq, chunk.has_separate_master() ? part_of(chunk.shard, range) : Tensor()},
             factors);
 }
 
 }  // namespace
 
-Optimizer::Optimizer(const OptimizerSettings& settings, std::int64_t seed, Executor& executor)
-    : settings_(settings), noise_key_(RandomKey(seed).with("moments")), executor_(executor) {}
+Optimizer::Optimizer(const OptimizerSettings& settings, std::int64_t seed, Chunks& chunks, Timeline& timeline)
+    : settings_(settings), noise_key_(RandomKey(seed).with("moments")), chunks_(chunks), timeline_(timeline) {}
 
 double Optimizer::squared_gradient() const {
-  const at::Device device = executor_.mesh().device;
-  executor_.timeline().enter(Phase::kOptimizer);
-  // Gradients may still be on their way to the host.
+  const at::Device device = chunks_.mesh().device;
+  timeline_.enter(Phase::kOptimizer);
+  // Copies of gradients to the host may still be in flight.
   synchronize(device);
   const Tensor on_device = at::zeros({}, at::TensorOptions(device).dtype(at::kDouble));
   const Tensor on_host = at::zeros({}, at::kDouble);
-  for (const Chunk* chunk : executor_.chunks().trained()) {
-    (chunk->home == Tier::kHost ? on_host : on_device)
+  for (const Chunk* chunk : chunks_.trained()) {
+    (chunk->shard_device == Tier::kHost ? on_host : on_device)
         .add_(sum_of_squares(part_of(chunk->gradient, chunk->counted.relative_to(chunk->owned.begin))));
   }
   return on_device.item<double>() + on_host.item<double>();
 }
 
-void Optimizer::step(double rate, std::int64_t update, double gradient_factor) {
-  executor_.timeline().enter(Phase::kOptimizer);
-  // The device first, so that it works while the host does.
-  for (const Tier home : {Tier::kDevice, Tier::kHost}) {
-    for (Chunk* chunk : executor_.chunks().trained()) {
-      if (chunk->home != home) continue;
-      update_chunk(*chunk, rate, update, gradient_factor);
-      executor_.chunks().spread_shard(*chunk);
+void Optimizer::step(double lr, std::int64_t step, double grad_scale) {
+  timeline_.enter(Phase::kOptimizer);
+  // GPU shards go first, so that their kernels run while the CPU updates the offloaded shards.
+  for (const Tier tier : {Tier::kDevice, Tier::kHost}) {
+    for (Chunk* chunk : chunks_.trained()) {
+      if (chunk->shard_device != tier) continue;
+      update_chunk(*chunk, lr, step, grad_scale);
+      chunks_.start_weight_sync(*chunk);
       note_progress();
     }
   }
-  executor_.timeline().enter(Phase::kWaiting);
-  executor_.chunks().finish_spreading();
+  timeline_.enter(Phase::kWaiting);
+  chunks_.finish_weight_sync();
 }
 
-void Optimizer::update_chunk(const Chunk& chunk, double rate, std::int64_t update, double gradient_factor) const {
+void Optimizer::update_chunk(const Chunk& chunk, double lr, std::int64_t step, double grad_scale) const {
   for (const ChunkSlot& slot : chunk.spec.contents) {
     const Range own = slot.range.overlap(chunk.owned);
     if (own.size() == 0) continue;
     const bool decays = settings_.decay_all || slot.range.begin < chunk.spec.decayed_elements;
-    const Update values{rate, update, gradient_factor, decays ? settings_.weight_decay : 0};
+    const StepParams params{lr, step, grad_scale, decays ? settings_.weight_decay : 0};
     const Range range = own.relative_to(chunk.owned.begin);
     if (settings_.type == OptimizerType::kSgd) {
-      apply_sgd(chunk, range, values, settings_.momentum);
+      sgd_step(chunk, range, params, settings_.momentum);
     } else {
-      // By the tensor's name and element, so that every layout rounds alike.
-      const RandomKey key = noise_key_.with(executor_.plan().model.tensors[slot.tensor].name).with(update);
-      apply_adam(chunk, range, values, settings_, key.bits() + (own.begin - slot.range.begin));
+      // Stochastic rounding is keyed by tensor name and element, so it is the same in every layout.
+      const RandomKey key = noise_key_.with(chunks_.plan().model.tensors[slot.tensor].name).with(step);
+      adam_step(chunk, range, params, settings_, key.bits() + (own.begin - slot.range.begin));
     }
   }
 }
 
-double clipping_factor(double norm, double limit) { return limit == 0 ? 1 : std::min(1.0, limit / (norm + 1e-6)); }
+double clipping_factor(double norm, double max_norm) { return max_norm == 0 ? 1 : std::min(1.0, max_norm / (norm + 1e-6)); }
 
 Tensor sum_of_squares(const Tensor& flat) {
-  // One fp32 norm over millions of elements comes out half a percent low, and would make clipping depend on the layout.
+  // A single fp32 norm over millions of elements is about 0.5% too low, which would make clipping depend on the layout.
   constexpr std::int64_t kRow = 1024;
   const std::int64_t rows = flat.numel() / kRow;
   const Tensor row_norms = at::linalg_vector_norm(part_of(flat, {0, rows * kRow}).view({rows, kRow}), 2, 1);

@@ -2,35 +2,40 @@
 
 #include <cstdint>
 
-#include "parallel/executor.h"
+#include "base/random.h"
+#include "parallel/chunks.h"
+#include "parallel/timeline.h"
 #include "recipe/optimizer_settings.h"
 
 namespace trainyard {
 
-/// Updates each rank's part of the chunks where it lives, in one fused pass. Every rank must make the same calls.
+/// Adam, AdamW or SGD over this rank's shard of each chunk, run on the device that holds the shard. Every rank must
+/// make the same calls.
 class Optimizer {
  public:
-  /// `executor` must outlive it.
-  Optimizer(const OptimizerSettings& settings, std::int64_t seed, Executor& executor);
+  /// `chunks` and `timeline` must outlive the optimizer. `seed` drives the stochastic rounding of bf16 state.
+  Optimizer(const OptimizerSettings& settings, std::int64_t seed, Chunks& chunks, Timeline& timeline);
 
-  /// This rank's part of the square of the gradient's norm.
+  /// Returns this rank's term of the squared global gradient norm. The caller sums it over all ranks.
   [[nodiscard]] double squared_gradient() const;
 
-  /// Applies update number `update`, counted from 1, with the gradient multiplied by `gradient_factor`.
-  void step(double rate, std::int64_t update, double gradient_factor);
+  /// Updates the weights. This is where the learning rate is applied; schedule/learning_rate.h computes it.
+  /// `step` counts updates from 1. `grad_scale` multiplies the gradient, to unscale and clip it in the same pass.
+  void step(double lr, std::int64_t step, double grad_scale);
 
  private:
-  void update_chunk(const Chunk& chunk, double rate, std::int64_t update, double gradient_factor) const;
+  void update_chunk(const Chunk& chunk, double lr, std::int64_t step, double grad_scale) const;
 
   OptimizerSettings settings_;
   RandomKey noise_key_;
-  Executor& executor_;
+  Chunks& chunks_;
+  Timeline& timeline_;
 };
 
-/// The factor that brings a gradient within `limit`, as torch's clip_grad_norm_ has it. A limit of 0 is none.
-double clipping_factor(double norm, double limit);
+/// Returns the factor that clips a gradient to `max_norm`, as in torch's clip_grad_norm_(). 0 disables clipping.
+double clipping_factor(double norm, double max_norm);
 
-/// Accurate to about seven digits for a flat fp32 tensor of any size, in fp64.
+/// Returns an fp64 scalar, accurate to about seven digits for a flat fp32 tensor of any size.
 Tensor sum_of_squares(const Tensor& flat);
 
 }  // namespace trainyard

@@ -9,17 +9,17 @@
 namespace trainyard {
 namespace {
 
-/// Queues a copy between two buffers of a chunk, unless they are one.
+/// Queues a non-blocking copy between two buffers of a chunk, unless they alias.
 void copy_between(const Tensor& to, const Tensor& from) {
   if (!to.is_alias_of(from)) to.copy_(from, /*non_blocking=*/true);
 }
 
-void take_gradient_home(const Chunk& chunk) {
-  copy_between(chunk.gradient, part_of(chunk.whole_gradient, chunk.owned));
+void copy_gradient_to_shard(const Chunk& chunk) {
+  copy_between(chunk.gradient, part_of(chunk.full_gradient, chunk.owned));
 }
 
-void await_spreading(Chunk& chunk) {
-  if (chunk.spreading) std::exchange(chunk.spreading, nullptr)();
+void wait_for_weight_sync(Chunk& chunk) {
+  if (chunk.pending_weight_sync) std::exchange(chunk.pending_weight_sync, nullptr)();
 }
 
 }  // namespace
@@ -40,11 +40,11 @@ void Chunk::fill(const Tensor& buffer, const TensorSource& source) const {
 Chunks::Chunks(const Plan& plan, const Mesh& mesh, Residence residence)
     : plan_(plan),
       mesh_(mesh),
-      residence_(std::move(residence)),
+      offload_plan_(std::move(residence)),
       device_pool_(Tier::kDevice, mesh.device),
       host_pool_(Tier::kHost, mesh.device),
       weights_(plan.model.tensors.size()) {
-  const Stage stage = plan.stages[residence_.stage];
+  const Stage stage = plan.stages[offload_plan_.stage];
   for (std::size_t index = 0; index < plan.chunks.size(); ++index) {
     const ChunkSpec& spec = plan.chunks[index];
     if (!spec.is_on(stage)) continue;
@@ -54,8 +54,8 @@ Chunks::Chunks(const Plan& plan, const Mesh& mesh, Residence residence)
                       .counted = stage.holds(spec.first_block) ? shard : Range{shard.begin, shard.begin}};
   }
   find_views();
-  device_pool_.set_budget(residence_.budget);
-  for (const auto& [index, chunk] : chunks_) settle(index);
+  device_pool_.set_budget(offload_plan_.budget);
+  for (const auto& [index, chunk] : chunks_) allocate_state(index);
 }
 
 void Chunks::find_views() {
@@ -70,7 +70,7 @@ void Chunks::find_views() {
       if (first_tensors.contains(slot.tensor)) {
         views.push_back({slot.tensor, slot.range, shape});
       } else {
-        // A later member of a group follows the one before it, and adds its rows.
+        // The tensors of a group are adjacent, so each later one extends the view by its rows.
         views.back().range.end = slot.range.end;
         views.back().shape.front() += shape.front();
       }
@@ -85,39 +85,39 @@ void Chunks::bind(std::size_t index) {
       return flat.defined() ? part_of(flat, view.range).view(view.shape) : flat;
     };
     const TensorSpec& tensor = plan_.model.tensors[view.first_tensor];
-    weights_[view.first_tensor] = {in(chunk.weights), in(chunk.whole_gradient), chunk.spec.trained,
+    weights_[view.first_tensor] = {in(chunk.weights), in(chunk.full_gradient), chunk.spec.trained,
                                    tensor.quantized ? tensor.shape.back() : 0};
   }
 }
 
-void Chunks::settle(std::size_t index) {
+void Chunks::allocate_state(std::size_t index) {
   Chunk& chunk = chunks_.at(index);
   const ChunkSpec& spec = chunk.spec;
   const at::ScalarType type = scalar_type(spec.precision);
-  chunk.home = residence_.homes[index];
-  const bool on_host = chunk.home == Tier::kHost;
+  chunk.shard_device = offload_plan_.shard_devices[index];
+  const bool on_host = chunk.shard_device == Tier::kHost;
 
-  // A buffer is a view of `whole` where that is defined and at its home. What it held before was on the host.
-  const auto place = [&](Tensor& buffer, at::ScalarType element, const Tensor& whole) {
-    Tensor placed = whole.defined() && !on_host
-                        ? part_of(whole, chunk.owned)
-                        : (on_host ? host_pool_ : device_pool_).take(chunk.owned.size(), element).zero_();
+  // A buffer on the device is a view of `full` if that is defined. Any previous contents were on the host.
+  const auto place = [&](Tensor& buffer, at::ScalarType element, const Tensor& full) {
+    Tensor placed = full.defined() && !on_host
+                        ? part_of(full, chunk.owned)
+                        : (on_host ? host_pool_ : device_pool_).allocate(chunk.owned.size(), element).zero_();
     if (buffer.defined()) {
       placed.copy_(buffer);
-      host_pool_.give_back(buffer);
+      host_pool_.deallocate(buffer);
     }
     buffer = std::move(placed);
   };
 
-  if (!is_gathered(plan_, chunk.home) && !chunk.weights.defined()) {
-    chunk.weights = device_pool_.take(spec.elements, type).zero_();
+  if (!is_gathered(plan_, chunk.shard_device) && !chunk.weights.defined()) {
+    chunk.weights = device_pool_.allocate(spec.elements, type).zero_();
   }
   place(chunk.shard, type, chunk.weights);
   if (spec.trained) {
-    if (!plan_.sharding.gradients && !chunk.whole_gradient.defined()) {
-      chunk.whole_gradient = device_pool_.take(spec.elements, at::kFloat);
+    if (!plan_.sharding.gradients && !chunk.full_gradient.defined()) {
+      chunk.full_gradient = device_pool_.allocate(spec.elements, at::kFloat);
     }
-    place(chunk.gradient, at::kFloat, chunk.whole_gradient);
+    place(chunk.gradient, at::kFloat, chunk.full_gradient);
     if (type == at::kFloat) {
       chunk.master = chunk.shard;
     } else {
@@ -145,21 +145,21 @@ void Chunks::load(const TensorSource& source) {
   if (!backend_of(mesh_.device).holds_values) return;
   for (const auto& [index, chunk] : chunks_) chunk.fill(chunk.spec.trained ? chunk.master : chunk.shard, source);
   for (Chunk* chunk : trained()) {
-    if (chunk->has_rounded_shard()) chunk->shard.copy_(chunk->master);
-    spread_shard(*chunk);
+    if (chunk->has_separate_master()) chunk->shard.copy_(chunk->master);
+    start_weight_sync(*chunk);
   }
-  finish_spreading();
+  finish_weight_sync();
 }
 
 void Chunks::move_to(Residence residence) {
-  for (Chunk* chunk : trained()) await_spreading(*chunk);
+  for (Chunk* chunk : trained()) wait_for_weight_sync(*chunk);
   synchronize(mesh_.device);
-  residence_ = std::move(residence);
-  device_pool_.set_budget(residence_.budget);
+  offload_plan_ = std::move(residence);
+  device_pool_.set_budget(offload_plan_.budget);
   for (const auto& [index, chunk] : chunks_) {
-    if (chunk.home == residence_.homes[index]) continue;
-    if (chunk.home == Tier::kDevice) throw std::logic_error("A chunk's home cannot move back to the host.");
-    settle(index);
+    if (chunk.shard_device == offload_plan_.shard_devices[index]) continue;
+    if (chunk.shard_device == Tier::kDevice) throw std::logic_error("A chunk cannot move from the device back to the host.");
+    allocate_state(index);
   }
 }
 
@@ -167,38 +167,38 @@ void Chunks::perform(const Action& action) {
   Chunk& chunk = chunks_.at(action.target);
   switch (action.kind) {
     case ActionKind::kStartGather:
-      chunk.weights = device_pool_.take(chunk.spec.elements, chunk.shard.scalar_type());
-      chunk.gathering = start_filling(chunk);
+      chunk.weights = device_pool_.allocate(chunk.spec.elements, chunk.shard.scalar_type());
+      chunk.pending_gather = start_all_gather(chunk);
       gathered_bytes_ += chunk.spec.weight_bytes();
       return;
     case ActionKind::kFinishGather:
-      std::exchange(chunk.gathering, nullptr)();
+      std::exchange(chunk.pending_gather, nullptr)();
       break;
     case ActionKind::kRelease:
-      device_pool_.give_back(chunk.weights);
+      device_pool_.deallocate(chunk.weights);
       break;
-    case ActionKind::kOpenGradient:
-      open_gradient(chunk, action.micro_batch > 0);
+    case ActionKind::kInitGradient:
+      init_gradient(chunk, action.micro_batch > 0);
       break;
     case ActionKind::kStartReduce:
-      chunk.reduction = start_reducing(chunk);
+      chunk.pending_reduce = start_reduce(chunk);
       return;
     case ActionKind::kFinishReduce:
-      std::exchange(chunk.reduction, nullptr)();
-      if (plan_.sharding.gradients) device_pool_.give_back(chunk.whole_gradient);
-      if (plan_.reduces_in_bf16) device_pool_.give_back(chunk.sent_gradient);
+      std::exchange(chunk.pending_reduce, nullptr)();
+      if (plan_.sharding.gradients) device_pool_.deallocate(chunk.full_gradient);
+      if (plan_.reduces_in_bf16) device_pool_.deallocate(chunk.bf16_gradient);
       break;
-    case ActionKind::kSumTied:
-      mesh_.ends.all_reduce(part_of(chunk.whole_gradient, chunk.owned))();
-      take_gradient_home(chunk);
+    case ActionKind::kAllReduceTied:
+      mesh_.embedding.all_reduce(part_of(chunk.full_gradient, chunk.owned))();
+      copy_gradient_to_shard(chunk);
       break;
     default:
-      throw std::logic_error("This action is not one on a chunk.");
+      throw std::logic_error("Expected an action on a chunk.");
   }
   bind(action.target);
 }
 
-Completion Chunks::start_filling(const Chunk& chunk) const {
+Completion Chunks::start_all_gather(const Chunk& chunk) const {
   Completion gathered = [] {};
   Completion copied = on_side_stream(mesh_.device, Direction::kToDevice, [&] {
     copy_between(part_of(chunk.weights, chunk.owned), chunk.shard);
@@ -210,56 +210,56 @@ Completion Chunks::start_filling(const Chunk& chunk) const {
   };
 }
 
-void Chunks::open_gradient(Chunk& chunk, bool carries_on) {
-  if (plan_.sharding.gradients) chunk.whole_gradient = device_pool_.take(chunk.spec.elements, at::kFloat);
-  chunk.whole_gradient.zero_();
-  // The reduction then does the adding, so a gradient whose home is the host needs no arithmetic there.
-  if (carries_on) copy_between(part_of(chunk.whole_gradient, chunk.owned), chunk.gradient);
+void Chunks::init_gradient(Chunk& chunk, bool accumulates) {
+  if (plan_.sharding.gradients) chunk.full_gradient = device_pool_.allocate(chunk.spec.elements, at::kFloat);
+  chunk.full_gradient.zero_();
+  // Starting from the accumulated gradient lets the reduction do the addition, so an offloaded gradient needs no arithmetic on the host.
+  if (accumulates) copy_between(part_of(chunk.full_gradient, chunk.owned), chunk.gradient);
 }
 
-Completion Chunks::start_summing(Chunk& chunk) {
+Completion Chunks::start_gradient_collective(Chunk& chunk) {
   const Group& group = mesh_.data;
-  const Tensor& whole = chunk.whole_gradient;
-  if (!plan_.reduces_in_bf16) return plan_.sharding.optimizer ? group.reduce_scatter(whole) : group.all_reduce(whole);
+  const Tensor& full = chunk.full_gradient;
+  if (!plan_.reduces_in_bf16) return plan_.sharding.optimizer ? group.reduce_scatter(full) : group.all_reduce(full);
 
-  chunk.sent_gradient = device_pool_.take(chunk.spec.elements, at::kBFloat16).copy_(whole);
+  chunk.bf16_gradient = device_pool_.allocate(chunk.spec.elements, at::kBFloat16).copy_(full);
   if (!plan_.sharding.optimizer) {
-    return [summed = group.all_reduce(chunk.sent_gradient), &chunk] {
+    return [summed = group.all_reduce(chunk.bf16_gradient), &chunk] {
       summed();
-      chunk.whole_gradient.copy_(chunk.sent_gradient);
+      chunk.full_gradient.copy_(chunk.bf16_gradient);
     };
   }
-  // The owner's part holds the earlier micro-batches too, and never travels, so it stays in fp32.
-  part_of(chunk.sent_gradient, chunk.owned).zero_();
-  return [summed = group.reduce_scatter(chunk.sent_gradient), &chunk] {
+  // The owned range also holds the earlier micro-batches' sum, so it is not sent and stays in fp32.
+  part_of(chunk.bf16_gradient, chunk.owned).zero_();
+  return [summed = group.reduce_scatter(chunk.bf16_gradient), &chunk] {
     summed();
-    part_of(chunk.whole_gradient, chunk.owned).add_(part_of(chunk.sent_gradient, chunk.owned));
+    part_of(chunk.full_gradient, chunk.owned).add_(part_of(chunk.bf16_gradient, chunk.owned));
   };
 }
 
-Completion Chunks::start_reducing(Chunk& chunk) {
-  Completion summed = start_summing(chunk);
-  // A tied weight's gradient goes home once its two stages have added theirs.
-  if (chunk.spec.is_shared_by(plan_.stages[residence_.stage])) return summed;
+Completion Chunks::start_reduce(Chunk& chunk) {
+  Completion summed = start_gradient_collective(chunk);
+  // A tied weight's gradient is copied later, after the all-reduce between its two stages.
+  if (chunk.spec.is_shared_by(plan_.stages[offload_plan_.stage])) return summed;
   Completion sum_and_copy = [summed = std::move(summed), &chunk] {
     summed();
-    take_gradient_home(chunk);
+    copy_gradient_to_shard(chunk);
   };
-  // Where only a stream has to wait for the sum, the copy too hides behind the blocks that compute meanwhile.
+  // Under NCCL only a stream waits for the sum, so the copy also overlaps with the next blocks' compute.
   return mesh_.data.waits_on_host() ? sum_and_copy : on_side_stream(mesh_.device, Direction::kToHost, sum_and_copy);
 }
 
-void Chunks::spread_shard(Chunk& chunk) const {
-  if (!is_gathered(plan_, chunk.home)) chunk.spreading = start_filling(chunk);
+void Chunks::start_weight_sync(Chunk& chunk) const {
+  if (!is_gathered(plan_, chunk.shard_device)) chunk.pending_weight_sync = start_all_gather(chunk);
 }
 
-void Chunks::finish_spreading() {
+void Chunks::finish_weight_sync() {
   if (!mesh_.data.waits_on_host()) return;
-  for (Chunk* chunk : trained()) await_spreading(*chunk);
+  for (Chunk* chunk : trained()) wait_for_weight_sync(*chunk);
 }
 
-void Chunks::await_weights(std::size_t block) {
-  for (const std::size_t index : plan_.block_chunks[block]) await_spreading(chunks_.at(index));
+void Chunks::wait_for_weights(std::size_t block) {
+  for (const std::size_t index : plan_.block_chunks[block]) wait_for_weight_sync(chunks_.at(index));
 }
 
 }  // namespace trainyard

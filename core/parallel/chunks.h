@@ -11,38 +11,38 @@
 
 namespace trainyard {
 
-/// Returns some stored elements of a tensor, flat, on the host and in any floating-point type.
+/// Returns a range of a tensor's stored elements: flat, on the host, in any floating-point dtype.
 using TensorSource = std::function<Tensor(TensorId, Range)>;
 
-/// The flat buffers of one ChunkSpec. A frozen chunk has weights only.
+/// The flat buffers of one ChunkSpec, like FSDP's FlatParameter. A frozen chunk has only weights.
 struct Chunk {
   ChunkSpec spec;
-  Range owned;    ///< The part that this rank keeps and updates.
-  Range counted;  ///< The part of that which no other rank answers for, in the norm and in a checkpoint.
-  Tier home = Tier::kDevice;
+  Range owned;    ///< The range that this rank stores and updates.
+  Range counted;  ///< The part of `owned` that only this rank adds to the gradient norm and to checkpoints.
+  Tier shard_device = Tier::kDevice;  ///< kHost if the chunk is offloaded.
 
-  // On the device, and whole. Undefined between their uses where they are sharded.
-  Tensor weights;         ///< In the type that is computed with.
-  Tensor whole_gradient;  ///< What the backward pass adds to.
-  Tensor sent_gradient;   ///< Its copy in bf16, during a reduction in that.
+  // Unsharded, and always on the compute device. A buffer that ZeRO shards is defined only while it is in use.
+  Tensor weights;         ///< In the compute dtype.
+  Tensor full_gradient;  ///< fp32. The backward pass accumulates into it.
+  Tensor bf16_gradient;   ///< A copy of `full_gradient` that exists during a bf16 reduction.
 
-  // At home, covering `owned`. The master and the gradient are fp32.
-  Tensor shard;     ///< Of the weights. A view of them where both stay on the device.
-  Tensor master;    ///< The shard itself where that is fp32.
-  Tensor gradient;  ///< A view of `whole_gradient` where both stay on the device.
-  Tensors moments;  ///< The optimizer's.
+  // On `shard_device`, covering `owned`.
+  Tensor shard;     ///< The weights in the compute dtype. A view of `weights` if both stay on the compute device.
+  Tensor master;    ///< The fp32 master weights. An alias of `shard` in fp32 training.
+  Tensor gradient;  ///< fp32. A view of `full_gradient` if both stay on the compute device.
+  Tensors moments;  ///< The optimizer state: Adam's exp_avg and exp_avg_sq, or SGD's momentum_buffer.
 
-  Completion gathering;
-  Completion reduction;
-  Completion spreading;
+  Completion pending_gather;
+  Completion pending_reduce;
+  Completion pending_weight_sync;
 
-  [[nodiscard]] bool has_rounded_shard() const { return !master.is_alias_of(shard); }
+  [[nodiscard]] bool has_separate_master() const { return !master.is_alias_of(shard); }
 
-  /// Copies into `buffer`, which covers `owned`, the parts of this chunk's tensors that lie there.
+  /// Fills `buffer`, which covers `owned`, with the matching ranges of this chunk's tensors.
   void fill(const Tensor& buffer, const TensorSource& source) const;
 };
 
-/// What a rank's chunks have taken so far.
+/// The memory that a rank's chunks have used so far, and the bytes of weights that they have gathered.
 struct ChunkUsage {
   std::int64_t device_bytes = 0;
   std::int64_t peak_device_bytes = 0;
@@ -50,35 +50,36 @@ struct ChunkUsage {
   std::int64_t gathered_bytes = 0;
 };
 
-/// The parameters of a rank's stage and their state. `plan` and `mesh` must outlive it. Every rank must make the same
-/// calls, but for the actions, where that holds within a stage.
+/// Owns the weights, gradients and optimizer state of a rank's stage, and implements ZeRO and offload on them. `plan` and `mesh` must outlive it. Every rank must make the same calls, except that perform() only has to match within a stage.
 class Chunks {
  public:
   Chunks(const Plan& plan, const Mesh& mesh, Residence residence);
 
+  [[nodiscard]] const Plan& plan() const { return plan_; }
+  [[nodiscard]] const Mesh& mesh() const { return mesh_; }
   [[nodiscard]] const Weights& weights() const { return weights_; }
-  [[nodiscard]] const Residence& residence() const { return residence_; }
+  [[nodiscard]] const Residence& residence() const { return offload_plan_; }
   [[nodiscard]] std::vector<Chunk*> trained();
   [[nodiscard]] ChunkUsage usage() const;
 
-  /// Reads this rank's share only. The masters come from the source, never from rounded weights.
+  /// Loads only this rank's shards. Master weights come from the source, never from the 16-bit weights.
   void load(const TensorSource& source);
 
-  /// Between steps. A home may move to the device, and never back.
+  /// Switches to another offload plan between steps. Shards may move from the host to the device, but not back.
   void move_to(Residence residence);
 
-  /// Carries out an action on a chunk.
+  /// Runs an action for which is_on_chunk() is true.
   void perform(const Action& action);
 
-  /// After the chunk's update, starts bringing every rank's weights level with the shards.
-  void spread_shard(Chunk& chunk) const;
-  /// After the last of those. Where it costs the host nothing, the wait is left to await_weights().
-  void finish_spreading();
-  /// Before a block computes.
-  void await_weights(std::size_t block);
+  /// After the optimizer has updated the chunk, starts the all-gather that refreshes every rank's full weights.
+  void start_weight_sync(Chunk& chunk) const;
+  /// Call after the last start_weight_sync(). Under NCCL the wait is deferred to wait_for_weights(), to overlap with the next forward pass.
+  void finish_weight_sync();
+  /// Waits for any pending weight sync of the block's chunks.
+  void wait_for_weights(std::size_t block);
 
  private:
-  /// Where a TensorGroup lies in its chunk.
+  /// The range and shape of a TensorGroup in its chunk.
   struct View {
     TensorId first_tensor = 0;
     Range range;
@@ -86,21 +87,21 @@ class Chunks {
   };
 
   void find_views();
-  /// Points the chunk's Weights at its buffers as they are now.
+  /// Points the chunk's Weights at its current buffers.
   void bind(std::size_t index);
-  /// Gives the chunk what it keeps from step to step, at its home in the residence, with the values that it had.
-  void settle(std::size_t index);
+  /// Allocates the chunk's persistent buffers where the offload plan puts them, and keeps any existing values.
+  void allocate_state(std::size_t index);
 
-  /// Fills the whole weights from the ranks' shards.
-  [[nodiscard]] Completion start_filling(const Chunk& chunk) const;
-  void open_gradient(Chunk& chunk, bool carries_on);
-  /// Sums the whole gradient over the ranks, and brings the owned part home.
-  [[nodiscard]] Completion start_reducing(Chunk& chunk);
-  [[nodiscard]] Completion start_summing(Chunk& chunk);
+  /// Fills the full weights from the shards of all ranks.
+  [[nodiscard]] Completion start_all_gather(const Chunk& chunk) const;
+  void init_gradient(Chunk& chunk, bool accumulates);
+  /// Sums the full gradient over the data-parallel ranks, and copies the owned range to `Chunk::gradient`.
+  [[nodiscard]] Completion start_reduce(Chunk& chunk);
+  [[nodiscard]] Completion start_gradient_collective(Chunk& chunk);
 
   const Plan& plan_;
   const Mesh& mesh_;
-  Residence residence_;
+  Residence offload_plan_;
   Pool device_pool_;
   Pool host_pool_;
   std::map<std::size_t, Chunk> chunks_;  ///< By their index in the plan.
@@ -109,7 +110,7 @@ class Chunks {
   std::int64_t gathered_bytes_ = 0;
 };
 
-/// The elements `range` of a flat tensor, as a view.
+/// Returns a view of a range of a flat tensor.
 inline Tensor part_of(const Tensor& flat, Range range) { return flat.narrow(0, range.begin, range.size()); }
 
 }  // namespace trainyard

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "base/activity.h"
-#include "base/failure_words.h"
+#include "base/error.h"
 
 namespace trainyard {
 namespace {
@@ -19,8 +19,8 @@ bool records_graph(ActionKind kind) {
 
 Phase phase_of(ActionKind kind) {
   using enum ActionKind;
-  if (kind == kInfer || kind == kStash || kind == kForward) return Phase::kForward;
-  if (kind == kOpenGradient || kind == kRecompute || kind == kBackward) return Phase::kBackward;
+  if (kind == kForwardNoGrad || kind == kForwardStash || kind == kForward) return Phase::kForward;
+  if (kind == kInitGradient || kind == kRecompute || kind == kBackward) return Phase::kBackward;
   return kind == kLoss ? Phase::kLoss : Phase::kWaiting;
 }
 
@@ -34,23 +34,22 @@ Executor::Executor(const Plan& plan, const Mesh& mesh, std::int64_t budget)
       timeline_(mesh.device),
       first_trained_block_(plan.model.first_trained_block()) {}
 
-Score Executor::train(std::span<const Batch> batches, double gradient_scale) {
-  return total_score(run(training_actions(plan_, chunks_.residence(), batches.size()), batches, gradient_scale));
+Score Executor::forward_backward(std::span<const Batch> batches, double gradient_scale) {
+  return sum_losses(run(training_actions(plan_, chunks_.residence(), batches.size()), batches, gradient_scale));
 }
 
-Score Executor::score(std::span<const Batch> batches) {
-  const Actions actions = inference_actions(plan_, chunks_.residence(), batches.size(), ActionKind::kScore);
-  return total_score(run(actions, batches, std::nullopt));
+Score Executor::evaluate(std::span<const Batch> batches) {
+  const Actions actions = inference_actions(plan_, chunks_.residence(), batches.size(), ActionKind::kEvalLoss);
+  return sum_losses(run(actions, batches, std::nullopt));
 }
 
 Tensor Executor::logits(const Batch& batch) {
   const Actions actions = inference_actions(plan_, chunks_.residence(), 1, ActionKind::kLogits);
   Tensor logits = run(actions, {&batch, 1}, std::nullopt).front().result;
-  // A model that was trained in bf16 may have activations beyond fp16's range, and would answer with noise. In
-  // training, the loss scale reports that.
+  // A model trained in bf16 may have activations beyond fp16's range, and would generate noise. In training the loss scaler reports this instead.
   if (plan_.precision == Precision::kFp16 && plan_.trainable_parameters == 0 && plan_.device.backend.holds_values &&
       !logits.isfinite().all().item<bool>()) {
-    throw std::runtime_error(std::string(failure_words::kOverflow) + " in this model. Use --precision fp32.");
+    throw TypedError(ErrorKind::kFp16Overflow, "fp16 overflowed in this model. Use --precision fp32.");
   }
   return logits;
 }
@@ -62,19 +61,19 @@ std::vector<Executor::Pass> Executor::run(const Actions& actions, std::span<cons
   std::set<std::size_t> gathered;
   for (const Action& action : actions) {
     note_progress();
-    if (is_on_block(action.kind)) chunks_.await_weights(action.target);
+    if (is_on_block(action.kind)) chunks_.wait_for_weights(action.target);
     if (gradient_scale) timeline_.enter(phase_of(action.kind));
     if (is_on_chunk(action.kind)) {
       if (action.kind == ActionKind::kStartGather && !gathered.insert(action.target).second) ++evictions_;
       chunks_.perform(action);
       continue;
     }
-    // With no samples a rank computes nothing, nor do its other stages, but it still takes part in every collective.
+    // A rank with an empty micro-batch skips compute and pipeline sends, as do its other stages, but still joins every collective.
     if (batches[action.micro_batch].empty()) continue;
     if (is_on_block(action.kind)) {
       compute(action, passes[action.micro_batch], gradient_scale);
     } else {
-      exchange(action, passes[action.micro_batch]);
+      send_or_receive(action, passes[action.micro_batch]);
     }
   }
   finish_sending();
@@ -82,23 +81,23 @@ std::vector<Executor::Pass> Executor::run(const Actions& actions, std::span<cons
 }
 
 void Executor::finish_sending() {
-  if (sending_) std::exchange(sending_, nullptr)();
+  if (pending_send_) std::exchange(pending_send_, nullptr)();
 }
 
-void Executor::exchange(const Action& action, Pass& pass) {
+void Executor::send_or_receive(const Action& action, Pass& pass) {
   const BlockCost& cost = plan_.costs[action.target];
   const std::int64_t rows = cost.by_frame ? pass.batch->frames.total() : pass.batch->rows;
-  // Decoding hears its audio once, with the prompt.
+  // During decoding, only the first pass has audio frames.
   if (rows == 0) return;
   const bool with_later_stage = action.kind == ActionKind::kSendOutput || action.kind == ActionKind::kReceiveGradient;
   const int neighbour = mesh_.pipeline.rank() + (with_later_stage ? 1 : -1);
   if (action.kind == ActionKind::kSendOutput || action.kind == ActionKind::kSendGradient) {
     finish_sending();
-    sending_ = mesh_.pipeline.send(std::exchange(pass.flow, {}).at(0).detach().contiguous(), neighbour);
+    pending_send_ = mesh_.pipeline.send(std::exchange(pass.flow, {}).at(0).detach().contiguous(), neighbour);
     if (mesh_.pipeline.waits_on_host()) finish_sending();
     return;
   }
-  // Every stage has the batch, so each message's shape is known at both ends, however the lengths change.
+  // Every stage builds the same batch, so the receiver knows the shape and no metadata is sent.
   std::vector<std::int64_t> shape = cost.output_shape;
   shape.insert(shape.begin(), rows);
   pass.flow = {at::empty(shape, at::TensorOptions(mesh_.device).dtype(scalar_type(plan_.precision)))};
@@ -111,15 +110,15 @@ void Executor::compute(const Action& action, Pass& pass, std::optional<double> g
   const Batch& batch = *pass.batch;
   Frame& frame = pass.frames[block];
   switch (action.kind) {
-    case ActionKind::kInfer:
+    case ActionKind::kForwardNoGrad:
       pass.flow = model_.body[block]->forward(pass.flow, batch);
       break;
-    case ActionKind::kStash:
-      enter(block, pass);
+    case ActionKind::kForwardStash:
+      detach_inputs(block, pass);
       pass.flow = model_.body[block]->forward(frame.inputs, batch);
       break;
     case ActionKind::kForward:
-      enter(block, pass);
+      detach_inputs(block, pass);
       pass.flow = frame.outputs = model_.body[block]->forward(frame.inputs, batch);
       break;
     case ActionKind::kRecompute:
@@ -127,37 +126,37 @@ void Executor::compute(const Action& action, Pass& pass, std::optional<double> g
       break;
     case ActionKind::kBackward:
       run_backward(frame.outputs, pass.flow);
-      leave(block, pass);
+      take_input_gradients(block, pass);
       break;
     case ActionKind::kLoss:
-      enter(block, pass);
+      detach_inputs(block, pass);
       pass.result = model_.head->score(frame.inputs, batch, gradient_scale);
-      leave(block, pass);
+      take_input_gradients(block, pass);
       break;
-    case ActionKind::kScore:
+    case ActionKind::kEvalLoss:
       pass.result = model_.head->score(std::exchange(pass.flow, {}), batch, std::nullopt);
       break;
     case ActionKind::kLogits:
       pass.result = model_.head->logits(std::exchange(pass.flow, {}), batch);
       break;
     default:
-      throw std::logic_error("This action is not one on a block.");
+      throw std::logic_error("Expected an action on a block.");
   }
 }
 
-void Executor::enter(std::size_t block, Pass& pass) const {
+void Executor::detach_inputs(std::size_t block, Pass& pass) const {
   for (const Tensor& activation : pass.flow) {
     pass.frames[block].inputs.push_back(activation.detach().requires_grad_(block > first_trained_block_));
   }
 }
 
-void Executor::leave(std::size_t block, Pass& pass) {
+void Executor::take_input_gradients(std::size_t block, Pass& pass) {
   pass.flow.clear();
   for (const Tensor& input : pass.frames[block].inputs) pass.flow.push_back(input.grad());
   pass.frames[block] = {};
 }
 
-Score Executor::total_score(const std::vector<Pass>& passes) {
+Score Executor::sum_losses(const std::vector<Pass>& passes) {
   Score total;
   for (const Pass& pass : passes) {
     if (!pass.result.defined()) continue;

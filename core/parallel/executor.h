@@ -10,59 +10,59 @@
 
 namespace trainyard {
 
-/// Summed over this rank's supervised tokens. Zero on all stages but the last.
+/// Sums over this rank's supervised tokens. Zero on every stage but the last.
 struct Score {
   double loss = 0;
-  double hits = 0;
-  std::vector<double> sample_losses;  ///< Each sample's part of `loss`, in the batches' order.
+  double hits = 0;  ///< Tokens whose argmax is the label.
+  std::vector<double> sample_losses;  ///< Each sample's term of `loss`, in batch order.
 };
 
-/// Walks action lists over a model's blocks. It detaches at every block's edge, so autograd never sees more than one
-/// block and nothing hangs on hooks. Every rank must make the same calls with equally many batches.
+/// Runs a model's forward and backward passes by executing action lists (plan/actions.h). Activations are detached between blocks, so autograd sees one block at a time and no hooks are needed. Every rank must make the same calls, with the same number of micro-batches.
 class Executor {
  public:
-  /// `plan` and `mesh` must outlive it. `budget` is as choose_residence() takes it, and equal within a stage.
+  /// `plan` and `mesh` must outlive the executor. `budget` goes to choose_residence(), and must be equal within a stage.
   Executor(const Plan& plan, const Mesh& mesh, std::int64_t budget = 0);
 
   [[nodiscard]] const Plan& plan() const { return plan_; }
   [[nodiscard]] const Mesh& mesh() const { return mesh_; }
   [[nodiscard]] Chunks& chunks() { return chunks_; }
-  /// train() enters the phases of its work. Other calls stay in the caller's.
+  /// forward_backward() records its own phases. Other calls count towards the caller's phase.
   [[nodiscard]] Timeline& timeline() { return timeline_; }
-  /// How often a chunk was gathered again within one list.
+  /// How many times a chunk was evicted and gathered again within one action list.
   [[nodiscard]] std::int64_t evictions() const { return evictions_; }
 
-  /// Leaves in the chunks the gradient of `gradient_scale` times the loss, summed over all ranks.
-  Score train(std::span<const Batch> batches, double gradient_scale);
-  Score score(std::span<const Batch> batches);
-  /// A row for each of the batch's loss rows, on the last stage. Undefined on the others.
+  /// Runs the forward and backward passes of all micro-batches. Afterwards the chunks hold the gradient of `gradient_scale` times the loss, summed over all ranks.
+  Score forward_backward(std::span<const Batch> batches, double gradient_scale);
+  /// Computes the loss with forward passes only.
+  Score evaluate(std::span<const Batch> batches);
+  /// Returns one row of logits per loss row of the batch on the last stage, and an undefined tensor on the others.
   Tensor logits(const Batch& batch);
 
  private:
-  /// One block's two ends for one micro-batch, kept from its forward pass to its backward pass.
+  /// A block's inputs and outputs for one micro-batch, saved from the forward pass for the backward pass.
   struct Frame {
     Tensors inputs;
     Tensors outputs;
   };
 
-  /// One micro-batch on its way through the blocks and back.
+  /// The state of one micro-batch during its forward and backward passes.
   struct Pass {
     const Batch* batch = nullptr;
-    Tensors flow;  ///< What the last block handed on: activations going up, gradients coming down.
+    Tensors flow;  ///< The latest block's results: activations in the forward pass, gradients in the backward pass.
     std::vector<Frame> frames;
-    Tensor result;  ///< The head's.
+    Tensor result;  ///< The head's output: per-sample losses, or logits.
   };
 
-  /// It trains if there is a `gradient_scale`.
+  /// `gradient_scale` is set only in training.
   std::vector<Pass> run(const Actions& actions, std::span<const Batch> batches, std::optional<double> gradient_scale);
   void compute(const Action& action, Pass& pass, std::optional<double> gradient_scale) const;
-  void exchange(const Action& action, Pass& pass);
+  void send_or_receive(const Action& action, Pass& pass);
   void finish_sending();
-  /// Gives the block inputs of its own, cut off from the block below.
-  void enter(std::size_t block, Pass& pass) const;
-  /// Hands the inputs' gradients down, and forgets the block's frame.
-  static void leave(std::size_t block, Pass& pass);
-  static Score total_score(const std::vector<Pass>& passes);
+  /// Saves the activations as the block's inputs, detached from the previous block.
+  void detach_inputs(std::size_t block, Pass& pass) const;
+  /// Passes the input gradients to the previous block, and frees the block's frame.
+  static void take_input_gradients(std::size_t block, Pass& pass);
+  static Score sum_losses(const std::vector<Pass>& passes);
 
   const Plan& plan_;
   const Mesh& mesh_;
@@ -71,7 +71,7 @@ class Executor {
   Timeline timeline_;
   std::size_t first_trained_block_;
   std::int64_t evictions_ = 0;
-  Completion sending_;  ///< Of the last message, which travels while the stage computes.
+  Completion pending_send_;  ///< The last send, which overlaps with this stage's compute.
 };
 
 }  // namespace trainyard

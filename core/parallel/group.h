@@ -9,7 +9,7 @@
 
 namespace trainyard {
 
-/// Ranks that communicate. All of them must make the same calls in the same order. The default is a group of one.
+/// A process group over a c10d backend. All of its ranks must make the same calls in the same order. A default-constructed group has one rank and no backend.
 class Group {
  public:
   Group() = default;
@@ -17,30 +17,30 @@ class Group {
 
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return size_; }
-  /// Whether a completion holds up the calling thread. Otherwise it only makes the current stream wait.
+  /// Whether a Completion blocks the calling thread (Gloo), or only makes the current stream wait (NCCL).
   [[nodiscard]] bool waits_on_host() const { return is_gloo_; }
 
-  // In place, on contiguous tensors. A rank's shard is its equal part of a flat tensor.
-  [[nodiscard]] Completion all_reduce(const Tensor& whole) const;
-  /// Leaves the sum in this rank's shard, and anything in the rest.
-  [[nodiscard]] Completion reduce_scatter(const Tensor& whole) const;
+  // Asynchronous, in-place collectives on contiguous tensors. A rank's shard is its equal slice of the flat tensor.
+  [[nodiscard]] Completion all_reduce(const Tensor& full) const;
+  /// Leaves the sum in this rank's shard. The rest of the tensor is unspecified.
+  [[nodiscard]] Completion reduce_scatter(const Tensor& full) const;
   /// Fills the other ranks' shards.
-  [[nodiscard]] Completion all_gather(const Tensor& whole) const;
+  [[nodiscard]] Completion all_gather(const Tensor& full) const;
 
-  /// Between two ranks, matched by their order. Either may wait for the other.
+  /// Point-to-point calls are matched by order, not by tag. Either side may block until the other arrives.
   [[nodiscard]] Completion send(const Tensor& tensor, int to) const;
   void receive(const Tensor& into, int from) const;
 
-  /// Each rank's value, by rank. For a group on the host. Values of a few kilobytes take one all-gather.
+  /// Returns every rank's value, indexed by rank. Needs a Gloo group. Values up to 4 KB take a single all-gather.
   [[nodiscard]] std::vector<Json> exchange(const Json& value) const;
 
   void barrier() const;
 
-  /// Ends the communication in good order. Skip it after a failure, when a peer may never answer.
+  /// Shuts the backend down cleanly. Skip this after a failure, when a peer may never respond.
   void shut_down() const;
 
  private:
-  [[nodiscard]] Tensor shard_of(const Tensor& whole, int rank) const;
+  [[nodiscard]] Tensor shard_of(const Tensor& full, int rank) const;
 
   std::shared_ptr<c10d::Backend> backend_;
   int rank_ = 0;

@@ -1,11 +1,13 @@
 #pragma once
 
-#include "parallel/mesh.h"
+#include "parallel/rendezvous.h"
 
 namespace trainyard {
 
-/// As Meeting::form_mesh(). Between GPUs it then tries every kind of collective and message that the run will use,
-/// which also makes NCCL take its buffers. Throws FinalError, with what to do, if one hangs or delivers wrong data.
+/// Like Meeting::init_mesh(), but on GPUs it also tests every kind of collective and send that the run will use, which makes NCCL allocate its buffers too. Throws FinalError if a test hangs or delivers wrong data.
 Mesh form_checked_mesh(const Meeting& meeting, const ParallelSettings& parallel, std::size_t embedding_stage);
+
+/// Returns fp32 integers that vary with the index and with `key`, and are small enough to sum exactly.
+Tensor link_test_pattern(int key, std::int64_t elements);
 
 }  // namespace trainyard

@@ -10,7 +10,7 @@
 
 namespace trainyard {
 
-Tensor Pool::take(std::int64_t elements, at::ScalarType type) {
+Tensor Pool::allocate(std::int64_t elements, at::ScalarType type) {
   const std::int64_t after = live_ + elements * static_cast<std::int64_t>(c10::elementSize(type));
   if (budget_ && after > *budget_) {
     throw std::logic_error(fmt::format("Chunks would take {} bytes of a budget of {}.", after, *budget_));
@@ -22,7 +22,7 @@ Tensor Pool::take(std::int64_t elements, at::ScalarType type) {
   return tensor;
 }
 
-void Pool::give_back(Tensor& tensor) {
+void Pool::deallocate(Tensor& tensor) {
   live_ -= static_cast<std::int64_t>(tensor.nbytes());
   free_storage(tensor);
   tensor.reset();

@@ -8,17 +8,17 @@
 
 namespace trainyard {
 
-/// The memory of one tier's chunks, counted, and held to a budget if there is one.
+/// Allocates the chunk buffers of one tier, tracks their live and peak bytes, and enforces an optional budget.
 class Pool {
  public:
   Pool(Tier tier, at::Device device) : tier_(tier), device_(device) {}
 
   void set_budget(std::optional<std::int64_t> bytes) { budget_ = bytes; }
 
-  /// Flat and not filled. Throws if it would exceed the budget, which a sound plan never asks for.
-  [[nodiscard]] Tensor take(std::int64_t elements, at::ScalarType type);
-  /// Frees a tensor that take() gave, whoever else refers to it, and leaves it undefined.
-  void give_back(Tensor& tensor);
+  /// Returns a flat, uninitialized tensor. Throws std::logic_error beyond the budget, which means a bug in the planner.
+  [[nodiscard]] Tensor allocate(std::int64_t elements, at::ScalarType type);
+  /// Frees the storage of a tensor from allocate(), even if views of it remain, and resets `tensor`.
+  void deallocate(Tensor& tensor);
 
   [[nodiscard]] std::int64_t live_bytes() const { return live_; }
   [[nodiscard]] std::int64_t peak_bytes() const { return peak_; }

@@ -24,7 +24,7 @@ void Timeline::mark(Phase phase) {
     add(ended, seconds_since(std::exchange(since_, Clock::now())));
     return;
   }
-  // Only this kind of event is timed.
+  // Only BACKEND_DEFAULT events record their time.
   marks_.push_back({phase, c10::Event(device_.type(), c10::EventFlag::BACKEND_DEFAULT)});
   marks_.back().event.record(c10::impl::VirtualGuardImpl(device_.type()).getStream(device_));
 }

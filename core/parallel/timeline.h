@@ -10,15 +10,15 @@
 
 namespace trainyard {
 
-/// Adds up how long a device spends in each phase. A GPU's marks are queued with its work, so they hold nothing up.
+/// Accumulates the time that a device spends in each phase of a step. On a GPU it records CUDA events, so it adds no synchronization.
 class Timeline {
  public:
   explicit Timeline(at::Device device) : device_(device) {}
 
-  /// Ends the phase before.
+  /// Ends the current phase and starts `phase`.
   void enter(Phase phase);
 
-  /// Up to now, so it waits for a GPU to get there.
+  /// Returns the totals by phase. On a GPU this waits for the queued work.
   [[nodiscard]] decltype(TimeUse::seconds) seconds();
 
  private:

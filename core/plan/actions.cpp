@@ -16,10 +16,10 @@ bool completes_gradient(std::size_t block, const ChunkSpec& chunk, Stage stage) 
   return chunk.trained && (chunk.first_block == block || !stage.holds(chunk.first_block));
 }
 
-/// Writes one stage's work on blocks and gradients, and its messages.
-class StageList {
+/// Builds one stage's compute, gradient and pipeline actions. with_gathers() then adds those for the weights.
+class ScheduleBuilder {
  public:
-  StageList(const Plan& plan, std::size_t stage, std::size_t micro_batches)
+  ScheduleBuilder(const Plan& plan, std::size_t stage, std::size_t micro_batches)
       : plan_(plan),
         stage_(plan.stages[stage]),
         later_stages_(plan.stages.size() - stage - 1),
@@ -27,25 +27,30 @@ class StageList {
         head_(plan.model.blocks.size() - 1),
         first_trained_(plan.model.first_trained_block()) {}
 
-  /// Two neighbours that each have a message for the other always pass the forward one first. So the list needs
-  /// neither tags, buffered sends nor grouped calls.
+  /// The 1F1B schedule. When two neighbouring stages each have a message for the other, the activation always goes before the gradient, so no tags, buffered sends or grouped calls are needed to avoid deadlock.
   Actions training() && {
-    const std::size_t ahead = std::min(later_stages_, micro_batches_);
+    // Warm-up: forward passes only, one for each later stage, to fill the pipeline.
+    const std::size_t warmup = std::min(later_stages_, micro_batches_);
     receive_input(0);
-    for (std::size_t next = 0; next < ahead; ++next) {
+    for (std::size_t next = 0; next < warmup; ++next) {
       forward(next);
       receive_input(next + 1);
     }
-    for (std::size_t oldest = 0; oldest < micro_batches_; ++oldest) {
-      if (oldest + ahead < micro_batches_) forward(oldest + ahead);
-      if (later_stages_ > 0 && stage_.end > first_trained_) add(kReceiveGradient, stage_.end - 1, oldest);
+    // Steady state: one forward pass, then the backward pass of the oldest micro-batch.
+    for (std::size_t next = warmup; next < micro_batches_; ++next) {
+      forward(next);
+      backward(next - warmup);
+      receive_input(next + 1);
+      send_gradient(next - warmup);
+    }
+    // Cool-down: the remaining backward passes, which drain the pipeline.
+    for (std::size_t oldest = micro_batches_ - warmup; oldest < micro_batches_; ++oldest) {
       backward(oldest);
-      receive_input(oldest + ahead + 1);
-      if (stage_.first > first_trained_) add(kSendGradient, stage_.first - 1, oldest);
+      send_gradient(oldest);
     }
     finish_reductions();
     for (std::size_t chunk = 0; chunk < plan_.chunks.size(); ++chunk) {
-      if (plan_.chunks[chunk].trained && plan_.chunks[chunk].is_shared_by(stage_)) add(kSumTied, chunk);
+      if (plan_.chunks[chunk].trained && plan_.chunks[chunk].is_shared_by(stage_)) add(kAllReduceTied, chunk);
     }
     return std::move(actions_);
   }
@@ -54,7 +59,7 @@ class StageList {
     for (std::size_t micro_batch = 0; micro_batch < micro_batches_; ++micro_batch) {
       receive_input(micro_batch);
       for (std::size_t block = stage_.first; block < stage_.end; ++block) {
-        add(block == head_ ? head : kInfer, block, micro_batch);
+        add(block == head_ ? head : kForwardNoGrad, block, micro_batch);
       }
       send_output(micro_batch);
     }
@@ -74,23 +79,28 @@ class StageList {
     if (later_stages_ > 0) add(kSendOutput, stage_.end - 1, micro_batch);
   }
 
+  void send_gradient(std::size_t micro_batch) {
+    if (stage_.first > first_trained_) add(kSendGradient, stage_.first - 1, micro_batch);
+  }
+
   void forward(std::size_t micro_batch) {
     for (std::size_t block = stage_.first; block < std::min(stage_.end, head_); ++block) {
-      const ActionKind kept = plan_.recomputed[block] ? kStash : kForward;
-      add(block < first_trained_ ? kInfer : kept, block, micro_batch);
+      const ActionKind kept = plan_.recomputed[block] ? kForwardStash : kForward;
+      add(block < first_trained_ ? kForwardNoGrad : kept, block, micro_batch);
     }
     send_output(micro_batch);
   }
 
   void backward(std::size_t micro_batch) {
-    // The last reductions of the micro-batch before have had this one's forward pass to hide behind.
+    if (later_stages_ > 0 && stage_.end > first_trained_) add(kReceiveGradient, stage_.end - 1, micro_batch);
+    // The previous micro-batch's last reductions have overlapped with the forward pass since then.
     finish_reductions();
-    // A sharded gradient is whole for one backward pass only; an unsharded one accumulates through the step.
+    // ZeRO 2 and 3 reduce after every micro-batch. ZeRO 0 and 1 accumulate locally and reduce after the last.
     const bool sharded = plan_.sharding.gradients;
     const bool reduces = sharded || micro_batch + 1 == micro_batches_;
     for (std::size_t block = stage_.end; block-- > std::max(stage_.first, first_trained_);) {
       for (const std::size_t chunk : plan_.block_chunks[block]) {
-        if (plan_.chunks[chunk].trained && open_.insert(chunk).second) add(kOpenGradient, chunk, micro_batch);
+        if (plan_.chunks[chunk].trained && accumulating_.insert(chunk).second) add(kInitGradient, chunk, micro_batch);
       }
       if (plan_.recomputed[block]) add(kRecompute, block, micro_batch);
       add(block == head_ ? kLoss : kBackward, block, micro_batch);
@@ -103,10 +113,10 @@ class StageList {
       const ChunkSpec& spec = plan_.chunks[chunk];
       if (!completes_gradient(block, spec, stage_)) continue;
       add(kStartReduce, chunk);
-      open_.erase(chunk);
+      accumulating_.erase(chunk);
       reducing_.push_back(chunk);
       reducing_bytes_ += spec.gradient_bytes();
-      // Reductions stay in flight while the blocks below compute. Those that hold memory of their own are limited.
+      // Reductions overlap with the earlier blocks' backward passes. Limit those that hold temporary buffers.
       if (!plan_.sharding.gradients && !plan_.reduces_in_bf16) continue;
       while (reducing_.size() > 1 && reducing_bytes_ > plan_.reducing_bytes) finish_oldest_reduction();
     }
@@ -129,7 +139,7 @@ class StageList {
   std::size_t head_;
   std::size_t first_trained_;
   Actions actions_;
-  std::set<std::size_t> open_;
+  std::set<std::size_t> accumulating_;
   std::deque<std::size_t> reducing_;
   std::int64_t reducing_bytes_ = 0;
 };
@@ -137,28 +147,28 @@ class StageList {
 }  // namespace
 
 Actions training_actions(const Plan& plan, const Residence& residence, std::size_t micro_batches) {
-  return with_gathers(StageList(plan, residence.stage, micro_batches).training(), plan, residence);
+  return with_gathers(ScheduleBuilder(plan, residence.stage, micro_batches).training(), plan, residence);
 }
 
 Actions inference_actions(const Plan& plan, const Residence& residence, std::size_t micro_batches, ActionKind head) {
-  return with_gathers(StageList(plan, residence.stage, micro_batches).inference(head), plan, residence);
+  return with_gathers(ScheduleBuilder(plan, residence.stage, micro_batches).inference(head), plan, residence);
 }
 
 std::int64_t largest_reduction(const Plan& plan) {
-  std::int64_t most = 0;
+  std::int64_t largest = 0;
   for (const Stage& stage : plan.stages) {
     for (std::size_t block = stage.first; block < stage.end; ++block) {
       std::int64_t bytes = 0;
       for (const std::size_t chunk : plan.block_chunks[block]) {
         if (completes_gradient(block, plan.chunks[chunk], stage)) bytes += plan.chunks[chunk].gradient_bytes();
       }
-      most = std::max(most, bytes);
+      largest = std::max(largest, bytes);
     }
   }
-  return most;
+  return largest;
 }
 
-void InFlight::follow(const Action& action, const Plan& plan) {
+void InFlight::update(const Action& action, const Plan& plan) {
   if (!is_on_chunk(action.kind)) return;
   const ChunkSpec& chunk = plan.chunks[action.target];
   if (action.kind == kStartGather) weights += chunk.weight_bytes();
@@ -166,7 +176,7 @@ void InFlight::follow(const Action& action, const Plan& plan) {
   if (plan.reduces_in_bf16 && action.kind == kStartReduce) gradients += chunk.gradient_bytes() / 2;
   if (plan.reduces_in_bf16 && action.kind == kFinishReduce) gradients -= chunk.gradient_bytes() / 2;
   if (!plan.sharding.gradients) return;
-  if (action.kind == kOpenGradient) gradients += chunk.gradient_bytes();
+  if (action.kind == kInitGradient) gradients += chunk.gradient_bytes();
   if (action.kind == kFinishReduce) gradients -= chunk.gradient_bytes();
 }
 

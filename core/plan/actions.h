@@ -6,43 +6,42 @@
 #include "plan/offload.h"
 #include "plan/plan.h"
 
-// What the executor does, in order. A list depends on the plan and the number of micro-batches, never on the data, so
-// all ranks of a stage issue the same collectives in the same order, and neighbouring stages' messages match.
+// Schedules as data: the ordered lists of actions that the Executor runs. A list depends on the plan and the number of micro-batches, never on the data, so all ranks of a stage issue the same collectives in the same order, and the sends and receives of neighbouring stages match.
 
 namespace trainyard {
 
 enum class ActionKind : std::uint8_t {
-  // On a block, for one micro-batch.
-  kInfer,      ///< Forward, keeping nothing.
-  kStash,      ///< Forward, keeping only the inputs, for kRecompute.
-  kForward,    ///< Forward, keeping what kBackward needs.
-  kRecompute,  ///< Forward again from the stashed inputs, keeping what kBackward needs.
+  // Compute on a block, for one micro-batch.
+  kForwardNoGrad,      ///< Forward, saving nothing.
+  kForwardStash,      ///< Forward, saving only the inputs for kRecompute (activation checkpointing).
+  kForward,    ///< Forward, saving the activations for kBackward.
+  kRecompute,  ///< Forward again from the stashed inputs, saving the activations for kBackward.
   kBackward,
-  kLoss,    ///< The head's forward and backward in one.
-  kScore,   ///< The head's loss and hits, with no backward.
+  kLoss,    ///< The head's fused forward and backward pass.
+  kEvalLoss,   ///< The head's loss and accuracy, with no backward pass.
   kLogits,  ///< The head's logits.
 
-  // With a neighbouring stage, for one micro-batch. The target is the block whose output, or its gradient, travels.
+  // Pipeline communication for one micro-batch. The target is the block whose output or output gradient is sent.
   kSendOutput,
   kReceiveOutput,
   kSendGradient,
   kReceiveGradient,
 
-  // On a chunk.
-  kStartGather,  ///< Starts bringing its whole weights to the device.
+  // ZeRO and offload, on a chunk.
+  kStartGather,  ///< Starts all-gathering the full weights onto the device.
   kFinishGather,
-  kRelease,       ///< Frees them.
-  kOpenGradient,  ///< Gives it a whole gradient, which holds what the micro-batches before this one left.
-  kStartReduce,   ///< Starts summing that over the data-parallel ranks.
-  kFinishReduce,  ///< Waits for the sum, and takes it home. Where gradients are sharded, frees the whole.
-  kSumTied,       ///< Adds the gradient of its copy on the other stage.
+  kRelease,       ///< Frees the full weights.
+  kInitGradient,  ///< Initializes the full gradient with the sum from the earlier micro-batches.
+  kStartReduce,   ///< Starts reducing the full gradient over the data-parallel ranks.
+  kFinishReduce,  ///< Waits for the reduction and keeps this rank's shard. ZeRO 2 and 3 free the full gradient.
+  kAllReduceTied,       ///< Sums a tied weight's gradient over its two stages.
 };
 
 inline bool is_on_block(ActionKind kind) { return kind <= ActionKind::kLogits; }
 inline bool is_on_chunk(ActionKind kind) { return kind >= ActionKind::kStartGather; }
 
 struct Action {
-  ActionKind kind = ActionKind::kInfer;
+  ActionKind kind = ActionKind::kForwardNoGrad;
   std::size_t target = 0;  ///< A block or a chunk.
   std::size_t micro_batch = 0;
 
@@ -51,24 +50,23 @@ struct Action {
 
 using Actions = std::vector<Action>;
 
-// Lists are for the ranks of the residence's stage. They begin and end with no weights gathered.
+// A list is for the ranks of the offload plan's stage. It begins and ends with no weights gathered.
 
-/// Leaves each chunk with the step's gradient, summed over micro-batches and ranks. Stages follow 1F1B.
+/// Returns a training step in 1F1B order. It leaves each chunk's gradient summed over micro-batches and ranks.
 Actions training_actions(const Plan& plan, const Residence& residence, std::size_t micro_batches);
 
-/// Forward only, ending each micro-batch with `head`: kScore or kLogits.
+/// Returns forward passes only. Each micro-batch ends with `head`, which is kEvalLoss or kLogits.
 Actions inference_actions(const Plan& plan, const Residence& residence, std::size_t micro_batches, ActionKind head);
 
-/// The most bytes of gradients whose reductions one block's backward pass starts.
+/// Returns the max bytes of gradients whose reduction starts after a single block's backward pass.
 std::int64_t largest_reduction(const Plan& plan);
 
-/// The bytes that actions have taken for a while: gathered weights, whole gradients where those are sharded, and
-/// gradients' copies in bf16.
+/// Tracks the temporary chunk memory along an action list: gathered weights, full gradients under ZeRO 2 and 3, and bf16 copies of gradients.
 struct InFlight {
   std::int64_t weights = 0;
   std::int64_t gradients = 0;
 
-  void follow(const Action& action, const Plan& plan);
+  void update(const Action& action, const Plan& plan);
   [[nodiscard]] std::int64_t total() const { return weights + gradients; }
 };
 

@@ -64,33 +64,33 @@ ChunkSpec place_groups(const ModelSpec& model, std::vector<const GroupUse*> grou
   return chunk;
 }
 
-struct Draft {
+struct Bucket {
   std::vector<const GroupUse*> groups;
   std::int64_t elements = 0;
 };
 
-std::vector<Draft> draft_chunks(const ModelSpec& model, const std::vector<GroupUse>& groups,
+std::vector<Bucket> fill_buckets(const ModelSpec& model, const std::vector<GroupUse>& groups,
                                 const std::vector<Stage>& stages, std::int64_t chunk_elements) {
-  std::vector<Draft> drafts;
-  // For each kind of tensor (trained, stored wide), the draft that is being filled.
+  std::vector<Bucket> buckets;
+  // The open bucket for each kind of tensor: (trained, stored in 32 bits).
   std::map<std::pair<bool, bool>, std::optional<std::size_t>> filling;
   auto stage = stages.begin();
   for (const GroupUse& group : groups) {
     for (; !stage->holds(group.first_block); ++stage) filling.clear();
     if (group.is_tied() || group.elements > chunk_elements) {
-      drafts.push_back({{&group}, group.elements});
+      buckets.push_back({{&group}, group.elements});
       continue;
     }
     const TensorSpec& tensor = model.tensors[group.tensors.front()];
     auto& open = filling[{tensor.trained, tensor.is_stored_wide()}];
-    if (!open || drafts[*open].elements + group.elements > chunk_elements) {
-      open = drafts.size();
-      drafts.emplace_back();
+    if (!open || buckets[*open].elements + group.elements > chunk_elements) {
+      open = buckets.size();
+      buckets.emplace_back();
     }
-    drafts[*open].groups.push_back(&group);
-    drafts[*open].elements += group.elements;
+    buckets[*open].groups.push_back(&group);
+    buckets[*open].elements += group.elements;
   }
-  return drafts;
+  return buckets;
 }
 
 }  // namespace
@@ -104,30 +104,30 @@ std::vector<ChunkSpec> lay_out_chunks(const ModelSpec& model, const std::vector<
                                       std::int64_t chunk_elements, std::int64_t ranks) {
   const std::vector<GroupUse> groups = groups_by_first_use(model);
   std::vector<ChunkSpec> chunks;
-  for (const Draft& draft : draft_chunks(model, groups, stages, chunk_elements)) {
-    chunks.push_back(place_groups(model, draft.groups, precision, ranks));
+  for (const Bucket& bucket : fill_buckets(model, groups, stages, chunk_elements)) {
+    chunks.push_back(place_groups(model, bucket.groups, precision, ranks));
   }
   return chunks;
 }
 
 std::int64_t search_chunk_size(const ModelSpec& model, const std::vector<Stage>& stages) {
-  // Enough chunks that the few in flight are a small part of the model, and large enough to send at full speed.
-  constexpr std::int64_t kFewestChunks = 32;
-  constexpr std::int64_t kSmallest = std::int64_t{1} << 16;
+  // Chunks should be small next to the model, since a few are in flight at once, but large enough to saturate the link.
+  constexpr std::int64_t kMinChunks = 32;
+  constexpr std::int64_t kMinElements = std::int64_t{1} << 16;
   constexpr std::int64_t kLargeEnough = std::int64_t{1} << 24;
   constexpr std::int64_t kCandidates = 64;
 
   const std::vector<GroupUse> groups = groups_by_first_use(model);
   std::int64_t total = 0;
   for (const GroupUse& group : groups) total += group.elements;
-  const std::int64_t floor = std::clamp(total / kFewestChunks, kSmallest, kLargeEnough);
+  const std::int64_t min_size = std::clamp(total / kMinChunks, kMinElements, kLargeEnough);
 
-  std::pair best(std::numeric_limits<std::int64_t>::max(), floor);
+  std::pair best(std::numeric_limits<std::int64_t>::max(), min_size);
   for (std::int64_t candidate = 0; candidate <= kCandidates; ++candidate) {
-    const std::int64_t size = round_up(floor + floor * candidate / kCandidates, kAlignment);
+    const std::int64_t size = round_up(min_size + min_size * candidate / kCandidates, kAlignment);
     std::int64_t waste = 0;
-    for (const Draft& draft : draft_chunks(model, groups, stages, size)) {
-      waste += std::max<std::int64_t>(0, size - draft.elements);
+    for (const Bucket& bucket : fill_buckets(model, groups, stages, size)) {
+      waste += std::max<std::int64_t>(0, size - bucket.elements);
     }
     best = std::min(best, {waste, size});
   }

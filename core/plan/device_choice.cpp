@@ -10,22 +10,23 @@
 #include "base/system.h"
 #include "plan/offload.h"
 #include "recipe/recipe.h"
+#include "system/gpu_support.h"
 
 namespace trainyard {
 namespace {
 
-using Numbers = std::vector<std::int64_t>;
+using GpuNumbers = std::vector<std::int64_t>;
 
 constexpr const char* kUseTheCpu = "parallel.device=cpu trains on the CPU.";
 
-std::int64_t most_ranks_on_a_gpu(const ParallelSettings& parallel) {
-  std::int64_t most = 1;
-  for (const std::int64_t gpu : parallel.devices) most = std::max(most, std::ranges::count(parallel.devices, gpu));
-  return most;
+std::int64_t max_ranks_per_gpu(const ParallelSettings& parallel) {
+  std::int64_t count = 1;
+  for (const std::int64_t gpu : parallel.devices) count = std::max(count, std::ranges::count(parallel.devices, gpu));
+  return count;
 }
 
 /// A launcher may spread the ranks over several machines.
-std::int64_t ranks_on_this_machine(const Recipe& recipe) {
+std::int64_t local_world_size(const Recipe& recipe) {
   const auto local = environment("LOCAL_WORLD_SIZE");
   std::int64_t count = *recipe.parallel.ranks;
   if (local && std::from_chars(local->data(), std::to_address(local->end()), count).ec != std::errc()) {
@@ -34,50 +35,50 @@ std::int64_t ranks_on_this_machine(const Recipe& recipe) {
   return std::clamp<std::int64_t>(count, 1, *recipe.parallel.ranks);
 }
 
-/// By rank on this machine.
-Numbers gpus_in_use(const Recipe& recipe) {
-  Numbers numbers(ranks_on_this_machine(recipe));
+/// Returns the GPU of each local rank.
+GpuNumbers gpus_in_use(const Recipe& recipe) {
+  GpuNumbers numbers(local_world_size(recipe));
   std::iota(numbers.begin(), numbers.end(), 0);
   if (!recipe.parallel.devices.empty()) std::copy_n(recipe.parallel.devices.begin(), numbers.size(), numbers.begin());
   return numbers;
 }
 
-void refuse_on(const std::optional<Obstacle>& obstacle, const char* key) {
-  if (obstacle) throw SettingError(key, fmt::format("{} {} {}", obstacle->cause, obstacle->remedy, kUseTheCpu));
+void throw_if_unsupported(const std::optional<Obstacle>& problem, const char* key) {
+  if (problem) throw SettingError(key, fmt::format("{} {} {}", problem->cause, problem->remedy, kUseTheCpu));
 }
 
 void check_listed_gpus(const ParallelSettings& parallel, const Hardware& hardware) {
-  if (parallel.backend != Collectives::kGloo && most_ranks_on_a_gpu(parallel) > 1) {
+  if (parallel.backend != Collectives::kGloo && max_ranks_per_gpu(parallel) > 1) {
     throw SettingError("parallel.devices", "A GPU is listed twice. Ranks can share one with parallel.backend=gloo.");
   }
   for (const std::int64_t number : parallel.devices) {
     if (number < 0 || number >= std::ssize(hardware.gpus)) {
       throw SettingError(
           "parallel.devices",
-          fmt::format("There is no GPU {}. This machine has {}, numbered from 0. parallel.devices=all takes those.",
+          fmt::format("There is no GPU {}. This machine has {}, numbered from 0. parallel.devices=all selects them.",
                       number, hardware.gpus.size()));
     }
-    refuse_on(gpu_obstacle(hardware, number), "parallel.devices");
+    throw_if_unsupported(gpu_obstacle(hardware, number), "parallel.devices");
   }
 }
 
-/// Lists the GPUs in the recipe unless they are all in order, and returns why each of the others is left out.
+/// Sets parallel.devices unless every GPU is used in order. Returns a notice for each GPU that is left out.
 std::vector<std::string> choose_gpus(Recipe& recipe, const Hardware& hardware) {
-  Numbers chosen = default_gpus(hardware, recipe.parallel.ranks ? ranks_on_this_machine(recipe) : 0);
-  if (chosen.empty()) refuse_on(gpu_obstacle(hardware, 0), "parallel.device");
+  GpuNumbers chosen = default_gpus(hardware, recipe.parallel.ranks ? local_world_size(recipe) : 0);
+  if (chosen.empty()) throw_if_unsupported(gpu_obstacle(hardware, 0), "parallel.device");
   std::vector<std::string> notices;
   for (std::int64_t number = 0; number < std::ssize(hardware.gpus); ++number) {
     if (std::ranges::count(chosen, number) > 0) continue;
-    const std::optional<Obstacle> obstacle = gpu_obstacle(hardware, number);
-    notices.push_back(obstacle ? obstacle->cause + " It is left out."
+    const std::optional<Obstacle> problem = gpu_obstacle(hardware, number);
+    notices.push_back(problem ? problem->cause + " It is left out."
                                : hardware.describe_gpu(number) +
-                                     " would hold the others back, so it is left out. parallel.devices can name it.");
+                                     " would slow the others down, so it is left out. List it in parallel.devices to use it.");
   }
-  // With GPUs to spare, the ranks go past those that other programs are using.
+  // With more GPUs than ranks, prefer those that no other program is using.
   const auto is_busy = [&](std::int64_t number) {
     return hardware.gpus[number].busy_bytes > hardware.gpus[number].bytes / 10;
   };
-  if (recipe.parallel.ranks && ranks_on_this_machine(recipe) < std::ssize(chosen)) {
+  if (recipe.parallel.ranks && local_world_size(recipe) < std::ssize(chosen)) {
     std::ranges::sort(chosen, {}, [&](std::int64_t number) { return std::pair(is_busy(number), number); });
   }
   if (!notices.empty() || !std::ranges::is_sorted(chosen)) recipe.parallel.devices = chosen;
@@ -90,16 +91,16 @@ std::vector<std::string> resolve_for_gpus(Recipe& recipe, const Hardware& hardwa
     throw SettingError(parallel.devices.empty() ? "parallel.device" : "parallel.devices",
                        hardware.why_no_gpus + " " + kUseTheCpu);
   }
-  refuse_on(driver_obstacle(hardware), "parallel.device");
+  throw_if_unsupported(driver_obstacle(hardware), "parallel.device");
   check_listed_gpus(parallel, hardware);
   std::vector<std::string> notices;
   if (parallel.devices.empty()) notices = choose_gpus(recipe, hardware);
   const std::int64_t count = parallel.devices.empty() ? std::ssize(hardware.gpus) : std::ssize(parallel.devices);
   if (!parallel.ranks) parallel.ranks = count;
-  if (ranks_on_this_machine(recipe) > count) {
+  if (local_world_size(recipe) > count) {
     throw SettingError("parallel.ranks",
                        fmt::format("{0} ranks need a GPU each, but {1} can be used. Use parallel.ranks={1}.",
-                                   ranks_on_this_machine(recipe), count));
+                                   local_world_size(recipe), count));
   }
   for (const std::int64_t number : gpus_in_use(recipe)) {
     if (Backend::cuda(hardware.gpus[number].capability).has_bf16_matmul) continue;
@@ -118,7 +119,7 @@ void resolve_layout(ParallelSettings& parallel) {
   if (!parallel.ranks) parallel.ranks = parallel.stages();
   if (*parallel.ranks % parallel.stages() != 0) {
     throw SettingError("parallel.pipeline",
-                       fmt::format("Each of the {0} stages needs equally many ranks, but there are {1} in all. Make "
+                       fmt::format("Each of the {0} stages needs the same number of ranks, but there are {1} in all. Make "
                                    "parallel.ranks a multiple of {0}.",
                                    parallel.stages(), *parallel.ranks));
   }
@@ -127,9 +128,9 @@ void resolve_layout(ParallelSettings& parallel) {
                        "A pipeline needs ZeRO 0 or 1. The higher stages would reduce every gradient "
                        "after each of its many micro-batches. Use 1.");
   }
-  const bool planner_may_cut = parallel.device == DeviceType::kCuda && !parallel.zero &&
+  const bool planner_picks_pipeline = parallel.device == DeviceType::kCuda && !parallel.zero &&
                                parallel.placement == Placement::kDevice && parallel.stage_blocks.empty();
-  if (!planner_may_cut) parallel.pipeline = parallel.stages();
+  if (!planner_picks_pipeline) parallel.pipeline = parallel.stages();
   if (parallel.zero) return;
   if (parallel.stages() > 1) {
     parallel.zero = 1;
@@ -140,14 +141,14 @@ void resolve_layout(ParallelSettings& parallel) {
   }
 }
 
-/// The most NCCL communicators that one rank has.
+/// Returns the max number of NCCL communicators on one rank.
 std::int64_t communicators(const ParallelSettings& parallel) {
   if (parallel.backend == Collectives::kGloo) return 0;
-  // A pipeline's ends have one more, for a tied weight.
+  // The first and last stages have an extra communicator for tied weights.
   return (*parallel.ranks > parallel.stages() ? 1 : 0) + (parallel.stages() > 1 ? 2 : 0);
 }
 
-double link_speed(const Recipe& recipe, const Gpu& gpu, const Numbers& in_use) {
+double link_speed(const Recipe& recipe, const Gpu& gpu, const GpuNumbers& in_use) {
   constexpr double kNetwork = 10e9;
   const ParallelSettings& parallel = recipe.parallel;
   if (parallel.link_speed) return *parallel.link_speed * 1e9;
@@ -156,30 +157,30 @@ double link_speed(const Recipe& recipe, const Gpu& gpu, const Numbers& in_use) {
                            std::ranges::count_if(in_use, is_peer) + 1 == std::ssize(in_use);
   // Over PCIe a collective goes through the host, in and out again.
   const double local = uses_nvlink ? gpu.speeds.nvlink : gpu.speeds.pcie / 2;
-  return ranks_on_this_machine(recipe) < *parallel.ranks ? std::min(local, kNetwork) : local;
+  return local_world_size(recipe) < *parallel.ranks ? std::min(local, kNetwork) : local;
 }
 
 }  // namespace
 
-Numbers default_gpus(const Hardware& hardware, std::int64_t wanted) {
-  Numbers usable;
-  std::int64_t most_bytes = 0;
+GpuNumbers default_gpus(const Hardware& hardware, std::int64_t wanted) {
+  GpuNumbers usable;
+  std::int64_t max_bytes = 0;
   for (std::int64_t number = 0; number < std::ssize(hardware.gpus); ++number) {
     if (driver_obstacle(hardware) || gpu_obstacle(hardware, number)) continue;
     usable.push_back(number);
-    most_bytes = std::max(most_bytes, hardware.gpus[number].bytes);
+    max_bytes = std::max(max_bytes, hardware.gpus[number].bytes);
   }
-  // Every rank gets an equal share, so the smallest GPU limits the model and the slowest sets the pace.
-  const auto pace = [&](std::int64_t number) {
+  // Every rank gets an equal shard, so the smallest GPU limits the model and the slowest limits the throughput.
+  const auto speed = [&](std::int64_t number) {
     const Gpu& gpu = hardware.gpus[number];
-    return gpu.bytes < most_bytes / 5 * 2 ? 0 : gpu.speeds.matmul_16_bit;
+    return gpu.bytes < max_bytes / 5 * 2 ? 0 : gpu.speeds.matmul_16_bit;
   };
-  std::ranges::sort(usable, {}, [&](std::int64_t number) { return std::pair(-pace(number), number); });
-  const auto throughput = [&](std::int64_t count) { return static_cast<double>(count) * pace(usable[count - 1]); };
+  std::ranges::sort(usable, {}, [&](std::int64_t number) { return std::pair(-speed(number), number); });
+  const auto throughput = [&](std::int64_t count) { return static_cast<double>(count) * speed(usable[count - 1]); };
   std::int64_t best = std::min(std::max<std::int64_t>(wanted, 1), std::ssize(usable));
-  // The ranks take the listed GPUs in order, so with a given number of them only their equals may join.
+  // Ranks take the listed GPUs in order, so for a fixed number of ranks only similarly fast GPUs may be added.
   for (std::int64_t count = best + 1; count <= std::ssize(usable); ++count) {
-    if (wanted > 0 ? pace(usable[count - 1]) >= 0.8 * pace(usable[wanted - 1])
+    if (wanted > 0 ? speed(usable[count - 1]) >= 0.8 * speed(usable[wanted - 1])
                    : throughput(count) >= throughput(best)) {
       best = count;
     }
@@ -204,36 +205,36 @@ std::vector<std::string> resolve_for_hardware(Recipe& recipe, const Hardware& ha
   return notices;
 }
 
-RankDevice device_of_ranks(const Recipe& recipe, const Hardware& hardware) {
-  std::int64_t host_bytes = hardware.host_bytes / ranks_on_this_machine(recipe);
+RankDevice rank_device_for(const Recipe& recipe, const Hardware& hardware) {
+  std::int64_t host_bytes = hardware.host_bytes / local_world_size(recipe);
   if (hardware.process_limit) host_bytes = std::min(host_bytes, hardware.process_limit->bytes);
   if (recipe.parallel.device == DeviceType::kCpu) return {.bytes = host_bytes, .host_bytes = host_bytes};
-  const Numbers numbers = gpus_in_use(recipe);
-  const auto least = [&](const auto& figure) {
-    auto value = figure(hardware.gpus[numbers.front()]);
-    for (const std::int64_t number : numbers) value = std::min(value, figure(hardware.gpus[number]));
+  const GpuNumbers numbers = gpus_in_use(recipe);
+  const auto min_over_gpus = [&](const auto& property) {
+    auto value = property(hardware.gpus[numbers.front()]);
+    for (const std::int64_t number : numbers) value = std::min(value, property(hardware.gpus[number]));
     return value;
   };
   const auto matmul = recipe.train.precision == Precision::kFp32 ? &GpuSpeeds::matmul_fp32 : &GpuSpeeds::matmul_16_bit;
-  RankDevice device{.backend = Backend::cuda(least([](const Gpu& gpu) { return gpu.capability; })),
+  RankDevice device{.backend = Backend::cuda(min_over_gpus([](const Gpu& gpu) { return gpu.capability; })),
                     .host_bytes = host_bytes,
-                    .multiprocessors = least([](const Gpu& gpu) { return gpu.multiprocessors; }),
-                    .speeds = {least([&](const Gpu& gpu) { return gpu.speeds.*matmul; }),
-                               least([](const Gpu& gpu) { return gpu.speeds.memory; }),
-                               least([](const Gpu& gpu) { return gpu.speeds.pcie; }),
-                               least([&](const Gpu& gpu) { return link_speed(recipe, gpu, numbers); })}};
+                    .multiprocessors = min_over_gpus([](const Gpu& gpu) { return gpu.multiprocessors; }),
+                    .speeds = {min_over_gpus([&](const Gpu& gpu) { return gpu.speeds.*matmul; }),
+                               min_over_gpus([](const Gpu& gpu) { return gpu.speeds.memory; }),
+                               min_over_gpus([](const Gpu& gpu) { return gpu.speeds.pcie; }),
+                               min_over_gpus([&](const Gpu& gpu) { return link_speed(recipe, gpu, numbers); })}};
   const std::int64_t free =
-      least([](const Gpu& gpu) { return gpu.bytes - gpu.busy_bytes; }) / most_ranks_on_a_gpu(recipe.parallel);
+      min_over_gpus([](const Gpu& gpu) { return gpu.bytes - gpu.busy_bytes; }) / max_ranks_per_gpu(recipe.parallel);
   const std::int64_t libraries =
       device.backend.context_bytes + communicators(recipe.parallel) * device.backend.communicator_bytes;
-  // The allocator's partly used pages, and the small tensors that the plan does not count.
+  // Allocator fragmentation, and small tensors that the plan does not count.
   const std::int64_t waste = free / 25;
   device.reserved_bytes = libraries + waste;
   device.bytes = std::max<std::int64_t>(0, free - device.reserved_bytes);
   return device;
 }
 
-std::int64_t fullest_gpu(const Recipe& recipe, const Hardware& hardware) {
+std::int64_t gpu_with_least_free_memory(const Recipe& recipe, const Hardware& hardware) {
   return std::ranges::min(gpus_in_use(recipe), {}, [&](std::int64_t number) {
     return hardware.gpus[number].bytes - hardware.gpus[number].busy_bytes;
   });

@@ -8,23 +8,21 @@
 #include "system/hardware.h"
 #include "system/rank_device.h"
 
-// From a recipe and the machine to the devices that its ranks get.
+// Chooses the devices for a recipe's ranks, and resolves the `auto` settings that depend on the hardware.
 
 namespace trainyard {
 
-/// The numbers of those that `parallel.devices: all` stands for: the usable ones, without any that would hold the
-/// others back. It takes such ones too if there would otherwise be fewer than `wanted`.
+/// Returns the GPUs that `parallel.devices: all` means: the usable ones, except any that would slow the others down. Slow GPUs are included if there would otherwise be fewer than `wanted`.
 std::vector<std::int64_t> default_gpus(const Hardware& hardware, std::int64_t wanted = 0);
 
-/// Replaces `auto` in parallel.device and ranks and in train.precision, and in parallel.zero and pipeline unless
-/// the planner is to choose those. Returns a notice for each GPU that it leaves out. Throws SettingError for a choice
-/// that this hardware cannot honour.
+/// Resolves `auto` in parallel.device, parallel.ranks and train.precision, and in parallel.zero and parallel.pipeline unless the planner will search for them. Returns a notice for each GPU that is left out. Throws SettingError for a setting that this hardware does not support.
 std::vector<std::string> resolve_for_hardware(Recipe& recipe, const Hardware& hardware);
 
 // These take a resolved recipe.
 
-RankDevice device_of_ranks(const Recipe& recipe, const Hardware& hardware);
-/// The number of the one with the least memory free.
-std::int64_t fullest_gpu(const Recipe& recipe, const Hardware& hardware);
+/// Returns the memory and speeds that the planner may assume for every rank.
+RankDevice rank_device_for(const Recipe& recipe, const Hardware& hardware);
+/// Returns the number of that GPU, among those that the recipe uses.
+std::int64_t gpu_with_least_free_memory(const Recipe& recipe, const Hardware& hardware);
 
 }  // namespace trainyard

@@ -7,7 +7,7 @@
 namespace trainyard {
 namespace {
 
-/// A "use" is the number of a block action among the list's block actions.
+/// A "use" is the index of a block action among the list's block actions.
 class GatherScheduler {
  public:
   GatherScheduler(const Actions& work, const Plan& plan, const Residence& residence)
@@ -16,29 +16,29 @@ class GatherScheduler {
       if (!is_on_block(action.kind)) continue;
       std::vector<std::size_t>& needed = needs_.emplace_back();
       for (const std::size_t chunk : plan.block_chunks[action.target]) {
-        if (!is_gathered(plan, residence.homes[chunk])) continue;
+        if (!is_gathered(plan, residence.shard_devices[chunk])) continue;
         needed.push_back(chunk);
         uses_left_[chunk].push_back(needs_.size() - 1);
       }
     }
-    // So that there is always a use after the present one.
+    // Padding, so that looking ahead never runs past the end.
     needs_.resize(needs_.size() + 2);
   }
 
-  Actions weave(const Actions& work) && {
+  Actions schedule(const Actions& work) && {
     std::size_t use = 0;
     for (const Action& action : work) {
       if (!is_on_block(action.kind)) {
         actions_.push_back(action);
         continue;
       }
-      fetch_for(use);
+      prefetch_for(use);
       actions_.push_back(action);
       for (const std::size_t chunk : needs_[use]) {
         uses_left_[chunk].pop_front();
         if (uses_left_[chunk].empty()) release(chunk);
       }
-      make_room_for(++use);
+      evict_for(++use);
     }
     return std::move(actions_);
   }
@@ -50,27 +50,27 @@ class GatherScheduler {
     return wanted;
   }
 
-  void fetch_for(std::size_t use) {
+  void prefetch_for(std::size_t use) {
     for (const std::size_t ahead : {use, use + 1}) {
       for (const std::size_t chunk : needs_[ahead]) {
         if (!present_.insert(chunk).second) continue;
         actions_.push_back({ActionKind::kStartGather, chunk});
-        arriving_.insert(chunk);
+        in_flight_.insert(chunk);
         present_bytes_ += plan_.chunks[chunk].weight_bytes();
       }
     }
     for (const std::size_t chunk : needs_[use]) {
-      if (arriving_.erase(chunk) > 0) actions_.push_back({ActionKind::kFinishGather, chunk});
+      if (in_flight_.erase(chunk) > 0) actions_.push_back({ActionKind::kFinishGather, chunk});
     }
   }
 
-  void make_room_for(std::size_t use) {
-    std::int64_t coming = 0;
+  void evict_for(std::size_t use) {
+    std::int64_t incoming_bytes = 0;
     for (const std::size_t chunk : wanted_at(use)) {
-      if (!present_.contains(chunk)) coming += plan_.chunks[chunk].weight_bytes();
+      if (!present_.contains(chunk)) incoming_bytes += plan_.chunks[chunk].weight_bytes();
     }
     const auto next_use = [&](std::size_t chunk) { return uses_left_[chunk].front(); };
-    while (!present_.empty() && present_bytes_ + coming > cache_bytes_) {
+    while (!present_.empty() && present_bytes_ + incoming_bytes > cache_bytes_) {
       const std::size_t farthest = std::ranges::max(present_, {}, next_use);
       if (next_use(farthest) <= use + 1) return;
       release(farthest);
@@ -87,8 +87,8 @@ class GatherScheduler {
   std::int64_t cache_bytes_;
   std::vector<std::vector<std::size_t>> needs_;     ///< Chunks by use.
   std::vector<std::deque<std::size_t>> uses_left_;  ///< Uses by chunk.
-  std::set<std::size_t> present_;                   ///< With those that are still arriving.
-  std::set<std::size_t> arriving_;
+  std::set<std::size_t> present_;                   ///< Includes the chunks in flight.
+  std::set<std::size_t> in_flight_;
   std::int64_t present_bytes_ = 0;
   Actions actions_;
 };
@@ -97,7 +97,7 @@ class GatherScheduler {
 
 Actions with_gathers(Actions work, const Plan& plan, const Residence& residence) {
   if (!plan.sharding.weights) return work;
-  return GatherScheduler(work, plan, residence).weave(work);
+  return GatherScheduler(work, plan, residence).schedule(work);
 }
 
 }  // namespace trainyard

@@ -4,8 +4,7 @@
 
 namespace trainyard {
 
-/// Adds the gathers and releases that `work` needs. A chunk is fetched one block action ahead of its use. It stays for
-/// its next use while the residence's cache has room; where it has none, the chunk whose next use is farthest goes.
+/// Inserts the ZeRO 3 all-gathers and releases that `work` needs. A chunk is prefetched one block action ahead, and stays cached for its next use while `cache_bytes` allows. Otherwise the chunk whose next use is farthest away is evicted.
 Actions with_gathers(Actions work, const Plan& plan, const Residence& residence);
 
 }  // namespace trainyard

@@ -27,24 +27,23 @@ struct Candidate {
   std::int64_t recomputed_layers = 0;  ///< On each stage.
 };
 
-/// Budgets of 2^n and 1.5 x 2^n tokens, which rows of a round length fill. First those from the backend's own down to
-/// the longest sample. Then larger ones, which only pay where each micro-batch costs a round of collectives.
+/// Returns candidate micro-batch sizes of 2^n and 1.5 x 2^n tokens, which round sequence lengths fill exactly. They run from the backend's preferred size down to the longest sample. Larger ones come last, since they only help when every micro-batch costs a round of collectives.
 std::vector<std::int64_t> token_budgets(const Plan& plan, const Recipe& recipe, const Workload& workload) {
-  const std::int64_t usual = plan.device.backend.micro_batch_rows;
+  const std::int64_t preferred = plan.device.backend.micro_batch_rows;
   std::vector<std::int64_t> budgets;
-  for (std::int64_t tokens = usual; tokens > workload.longest_sample(); tokens /= 2) {
+  for (std::int64_t tokens = preferred; tokens > workload.longest_sample(); tokens /= 2) {
     budgets.insert(budgets.end(), {tokens, std::max(tokens / 4 * 3, workload.longest_sample())});
   }
   budgets.push_back(workload.longest_sample());
-  for (const std::int64_t tokens : {usual / 2 * 3, usual * 2, usual * 3, usual * 4}) {
+  for (const std::int64_t tokens : {preferred / 2 * 3, preferred * 2, preferred * 3, preferred * 4}) {
     if (plan.device.backend.is_gpu && tokens > workload.longest_sample()) budgets.push_back(tokens);
   }
   if (plan.stages.size() > 1) {
-    // Stages wait while the pipeline fills and drains, which takes the less of a step the more micro-batches it has.
+    // More micro-batches make the pipeline bubble a smaller part of the step.
     constexpr std::int64_t kMicroBatchesPerStage = 2;
     const std::int64_t parts = kMicroBatchesPerStage * std::ssize(plan.stages) * plan.sharding.ranks;
-    const std::int64_t most = (recipe.train.batch_size * workload.mean_sample() + parts - 1) / parts;
-    for (std::int64_t& tokens : budgets) tokens = std::min(tokens, most);
+    const std::int64_t max_tokens = (recipe.train.batch_size * workload.mean_sample() + parts - 1) / parts;
+    for (std::int64_t& tokens : budgets) tokens = std::min(tokens, max_tokens);
   }
   budgets.erase(std::ranges::unique(budgets).begin(), budgets.end());
   return budgets;
@@ -60,7 +59,7 @@ std::vector<MicroBatches> micro_batch_choices(const Plan& plan, const Recipe& re
   const AudioSpec* audio = plan.model.audio();
   std::vector<MicroBatches> choices;
   for (const std::int64_t tokens : token_budgets(plan, recipe, workload)) {
-    // The worst that the budget allows, so that it also holds for steps that the planner has not seen.
+    // Assumes the worst case for the budget, so that the estimate also holds for steps that the planner has not seen.
     const std::int64_t rows = std::max(tokens, workload.longest_sample());
     const Load full{rows, rows, audio != nullptr ? rows * audio->stack : 0, rows / workload.mean_sample()};
     choices.push_back({{.ranks = plan.sharding.ranks, .tokens = tokens}, std::vector(plan.stages.size() + 1, full)});
@@ -76,44 +75,44 @@ class LayoutSearch {
         workload_(workload),
         zero_stages_(recipe.parallel.zero ? std::vector{*recipe.parallel.zero} : std::vector<std::int64_t>{2, 1, 3}),
         micro_batches_(micro_batch_choices(plan, recipe, workload)),
-        fewest_layers_(recipe.train.recompute == true ? std::ssize(plan.costs) : recipe.train.recompute_layers),
-        most_layers_(plan.device.backend.is_gpu && !recipe.train.recompute && fewest_layers_ == 0
+        min_recomputed_(recipe.train.recompute == true ? std::ssize(plan.costs) : recipe.train.recompute_layers),
+        max_recomputed_(plan.device.backend.is_gpu && !recipe.train.recompute && min_recomputed_ == 0
                          ? std::ssize(plan.costs)
-                         : fewest_layers_) {}
+                         : min_recomputed_) {}
 
   void run() {
-    // The CPU's collectives take the cores that compute, so overlap would only cost memory there.
+    // On the CPU, collectives use the same cores as compute, so overlap would only cost memory.
     plan_.reducing_bytes = plan_.device.backend.is_gpu ? largest_reduction(plan_) : 0;
-    keep_stages_that_the_host_can_hold();
-    const Candidate leanest = find_leanest();
-    if (peak_of(leanest) > plan_.device.bytes || exceeds_given_budget()) plan_.reducing_bytes = 0;
-    apply(peak_of(leanest) > plan_.device.comfortable_bytes() ? leanest : find_fastest(leanest));
+    drop_zero_stages_exceeding_host();
+    const Candidate smallest = find_smallest();
+    if (peak_of(smallest) > plan_.device.bytes || exceeds_given_budget()) plan_.reducing_bytes = 0;
+    apply(peak_of(smallest) > plan_.device.target_bytes() ? smallest : find_fastest(smallest));
   }
 
  private:
   /// Under offload, ZeRO 3 moves frozen weights to the host too.
-  void keep_stages_that_the_host_can_hold() {
-    std::vector<std::int64_t> held = zero_stages_;
-    std::erase_if(held, [&](std::int64_t zero) {
+  void drop_zero_stages_exceeding_host() {
+    std::vector<std::int64_t> fitting = zero_stages_;
+    std::erase_if(fitting, [&](std::int64_t zero) {
       apply({zero, &micro_batches_.front()});
       return resident_bytes(plan_, choose_residence(plan_, 0, 0)).host > plan_.device.host_bytes;
     });
-    if (!held.empty()) zero_stages_ = held;
+    if (!fitting.empty()) zero_stages_ = fitting;
   }
 
-  [[nodiscard]] Candidate find_leanest() {
-    const MicroBatches& smallest =
+  [[nodiscard]] Candidate find_smallest() {
+    const MicroBatches& fewest_tokens =
         *std::ranges::min_element(micro_batches_, {}, [](const MicroBatches& one) { return one.limits.tokens; });
-    const auto with_zero = [&](std::int64_t zero) { return Candidate{zero, &smallest, most_layers_}; };
+    const auto with_zero = [&](std::int64_t zero) { return Candidate{zero, &fewest_tokens, max_recomputed_}; };
     return with_zero(std::ranges::min(zero_stages_, {}, [&](std::int64_t zero) { return peak_of(with_zero(zero)); }));
   }
 
-  /// `fastest` is one that has room.
+  /// `fastest` is a fallback that is known to fit.
   [[nodiscard]] Candidate find_fastest(Candidate fastest) {
     double shortest = std::numeric_limits<double>::infinity();
     for (const std::int64_t zero : zero_stages_) {
       for (const MicroBatches& micro_batches : micro_batches_) {
-        const std::optional<Candidate> candidate = with_fewest_layers({zero, &micro_batches, most_layers_});
+        const std::optional<Candidate> candidate = with_min_recomputation({zero, &micro_batches, max_recomputed_});
         if (!candidate) continue;
         if (!plan_.device.backend.is_gpu) return *candidate;
         apply(*candidate);
@@ -127,21 +126,21 @@ class LayoutSearch {
     return fastest;
   }
 
-  /// Empty if it has no room even as it is.
-  [[nodiscard]] std::optional<Candidate> with_fewest_layers(Candidate candidate) {
-    const auto has_room = [&](std::int64_t layers) {
-      return peak_of({candidate.zero, candidate.micro_batches, layers}) <= plan_.device.comfortable_bytes();
+  /// Returns nothing if the candidate does not fit even with all of its recomputed layers.
+  [[nodiscard]] std::optional<Candidate> with_min_recomputation(Candidate candidate) {
+    const auto fits = [&](std::int64_t layers) {
+      return peak_of({candidate.zero, candidate.micro_batches, layers}) <= plan_.device.target_bytes();
     };
-    if (has_room(fewest_layers_)) return Candidate{candidate.zero, candidate.micro_batches, fewest_layers_};
-    if (!has_room(candidate.recomputed_layers)) return std::nullopt;
-    for (std::int64_t too_few = fewest_layers_; candidate.recomputed_layers - too_few > 1;) {
+    if (fits(min_recomputed_)) return Candidate{candidate.zero, candidate.micro_batches, min_recomputed_};
+    if (!fits(candidate.recomputed_layers)) return std::nullopt;
+    for (std::int64_t too_few = min_recomputed_; candidate.recomputed_layers - too_few > 1;) {
       const std::int64_t middle = std::midpoint(too_few, candidate.recomputed_layers);
-      (has_room(middle) ? candidate.recomputed_layers : too_few) = middle;
+      (fits(middle) ? candidate.recomputed_layers : too_few) = middle;
     }
     return candidate;
   }
 
-  /// With placement keeping as little on the device as the recipe allows.
+  /// Returns the peak with as much offloaded as the recipe allows.
   [[nodiscard]] std::int64_t peak_of(const Candidate& candidate) {
     apply(candidate);
     const std::int64_t budget = plan_.placement == Placement::kConst ? recipe_.parallel.device_budget.value_or(0) : 0;
@@ -165,7 +164,7 @@ class LayoutSearch {
     plan_.zero = candidate.zero;
     plan_.sharding = Sharding::for_stage(candidate.zero, plan_.sharding.ranks, plan_.placement);
     plan_.packing = candidate.micro_batches->limits;
-    // A stage's first layers, since by their backward pass the later ones have let go of their activations.
+    // Recomputes a stage's first layers, since the later ones have freed their activations by then.
     const std::size_t head = plan_.costs.size() - 1;
     plan_.recomputed.assign(plan_.costs.size(), false);
     for (const Stage& stage : plan_.stages) {
@@ -182,8 +181,8 @@ class LayoutSearch {
   const Workload& workload_;
   std::vector<std::int64_t> zero_stages_;
   std::vector<MicroBatches> micro_batches_;
-  std::int64_t fewest_layers_;
-  std::int64_t most_layers_;
+  std::int64_t min_recomputed_;
+  std::int64_t max_recomputed_;
 };
 
 }  // namespace
@@ -194,21 +193,21 @@ void choose_layout(Plan& plan, const Recipe& recipe, const Workload& workload) {
 
 Plan make_fastest_plan(const Recipe& recipe, const ModelSpec& model, const Workload& workload,
                        const Hardware& hardware) {
-  // A pipeline's waits are estimated more roughly than the rest.
-  constexpr double kWorthAPipeline = 0.95;
+  // The pipeline bubble is estimated less accurately than the rest, so a pipeline needs a larger margin.
+  constexpr double kPipelineMargin = 0.95;
   const auto seconds = [](const Plan& plan) {
     return plan.peak().total() <= plan.device.bytes ? plan.step.seconds : std::numeric_limits<double>::infinity();
   };
-  Plan fastest = make_plan(recipe, model, workload, device_of_ranks(recipe, hardware));
-  const std::int64_t most_stages =
+  Plan fastest = make_plan(recipe, model, workload, rank_device_for(recipe, hardware));
+  const std::int64_t max_stages =
       recipe.parallel.pipeline ? 1 : std::min(*recipe.parallel.ranks, std::ssize(model.blocks));
-  for (std::int64_t stages = 2; stages <= most_stages; ++stages) {
+  for (std::int64_t stages = 2; stages <= max_stages; ++stages) {
     if (*recipe.parallel.ranks % stages != 0) continue;
-    Recipe cut = recipe;
-    cut.parallel.pipeline = stages;
-    cut.parallel.zero = 1;
-    Plan plan = make_plan(cut, model, workload, device_of_ranks(cut, hardware));
-    if (seconds(plan) < kWorthAPipeline * seconds(fastest)) fastest = std::move(plan);
+    Recipe pipelined = recipe;
+    pipelined.parallel.pipeline = stages;
+    pipelined.parallel.zero = 1;
+    Plan plan = make_plan(pipelined, model, workload, rank_device_for(pipelined, hardware));
+    if (seconds(plan) < kPipelineMargin * seconds(fastest)) fastest = std::move(plan);
   }
   return fastest;
 }

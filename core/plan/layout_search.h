@@ -3,15 +3,14 @@
 #include "plan/plan.h"
 #include "system/hardware.h"
 
+// Searches for the fastest parallel layout that fits in memory.
+
 namespace trainyard {
 
-/// Gives a plan whose chunks are laid out its ZeRO stage, micro-batches, recomputed layers and overlap of reductions.
-/// What the recipe leaves to `auto` is chosen for the shortest estimated step that fits with room to spare. If none
-/// does, it is chosen for the least memory.
+/// Sets the ZeRO stage, micro-batch size, recomputed layers and reduction overlap of a plan whose chunks are laid out. Settings left at `auto` minimize the estimated step time among the layouts that fit with a safety margin, or the memory if none does.
 void choose_layout(Plan& plan, const Recipe& recipe, const Workload& workload);
 
-/// As make_plan(), on this machine. Where the recipe leaves the pipeline to `auto`, it takes one that is clearly
-/// faster.
+/// Like make_plan(), but with `parallel.pipeline: auto` it also tries pipelines, and picks one that is clearly faster.
 Plan make_fastest_plan(const Recipe& recipe, const ModelSpec& model, const Workload& workload,
                        const Hardware& hardware);
 

@@ -14,21 +14,21 @@ using enum ActionKind;
 std::int64_t logits_bytes(const Plan& plan, std::int64_t loss_rows) {
   if (loss_rows == 0) return 0;
   const std::int64_t width = plan.costs.back().output_elements();
-  const std::int64_t most_rows = plan.device.backend.logits_rows(width);
-  const std::int64_t parts = (loss_rows + most_rows - 1) / most_rows;
+  const std::int64_t max_rows = plan.device.backend.logits_rows(width);
+  const std::int64_t parts = (loss_rows + max_rows - 1) / max_rows;
   std::int64_t bytes = element_bytes(plan.precision);
-  // The CPU's are fp32. Their gradient is rounded into a copy, which is widened again.
+  // The CPU computes logits in fp32. Their gradient is cast to 16 bits and back, which takes two more copies.
   if (!plan.device.backend.has_mixed_matmul && plan.precision != Precision::kFp32) {
     bytes += 2 * element_bytes(Precision::kFp32);
   }
   return (loss_rows + parts - 1) / parts * width * bytes;
 }
 
-/// What an action does to the bytes of activations.
+/// How an action changes the bytes of live activations.
 struct Effect {
   std::int64_t while_running = 0;
   std::int64_t afterwards = 0;
-  std::int64_t buffers = 0;  ///< While it runs.
+  std::int64_t buffers = 0;  ///< Temporary, while the action runs.
 };
 
 /// An output counts from the action that makes it until its gradient has been used.
@@ -41,9 +41,9 @@ Effect effect_of(const Action& action, const Plan& plan, Load load) {
       std::max(rows * cost.scratch_bytes, rows * cost.attention_row_bytes + load.samples * cost.attention_sample_bytes +
                                               cost.attention_fixed_bytes);
   switch (action.kind) {
-    case kInfer:
+    case kForwardNoGrad:
       return {output, action.target + 1 == plan.model.first_trained_block() ? output : 0};
-    case kStash:
+    case kForwardStash:
       return {output, output};
     case kForward:
       return {kept + output, kept + output};
@@ -63,13 +63,13 @@ Effect effect_of(const Action& action, const Plan& plan, Load load) {
   }
 }
 
-/// Only blocks that come and go leave gaps.
-std::int64_t waste_among(std::int64_t passing_bytes) { return passing_bytes / 16; }
+/// Only temporary allocations fragment the heap.
+std::int64_t fragmentation(std::int64_t temporary_bytes) { return temporary_bytes / 16; }
 
 }  // namespace
 
 std::int64_t runtime_bytes(const Plan& plan) {
-  // Measured on the CPU: LibTorch's code and tables as far as a run touches them, and the matmuls' kernels and buffers.
+  // Measured on the CPU: the resident part of LibTorch's code and tables, plus the matmul kernels and their buffers.
   constexpr std::int64_t kLibraries = 420'000'000;
   constexpr std::int64_t kTokenizerEntry = 400;
   const bool reads_text = std::holds_alternative<DecoderSpec>(plan.model.net);
@@ -92,7 +92,7 @@ MemoryForecast estimate_memory(const Plan& plan, const Residence& residence, con
     held[action.micro_batch] += effect.afterwards;
   }
   if (!plan.device.backend.is_gpu) {
-    forecast.peak.waste = waste_among(forecast.peak.activations + forecast.peak.buffers);
+    forecast.peak.waste = fragmentation(forecast.peak.activations + forecast.peak.buffers);
     forecast.peak.runtime = runtime_bytes(plan);
   }
   return forecast;
@@ -102,13 +102,13 @@ std::vector<StageMemory> plan_memory(const Plan& plan, const ParallelSettings& p
                                      const std::vector<Load>& loads) {
   std::vector<StageMemory> stages;
   for (std::size_t stage = 0; stage < plan.stages.size(); ++stage) {
-    const MemoryForecast lean = estimate_memory(plan, choose_residence(plan, stage, 0), loads);
-    StageMemory& memory = stages.emplace_back(StageMemory{.working_bytes = lean.working_bytes, .peak = lean.peak});
+    const MemoryForecast offloaded = estimate_memory(plan, choose_residence(plan, stage, 0), loads);
+    StageMemory& memory = stages.emplace_back(StageMemory{.working_bytes = offloaded.working_bytes, .peak = offloaded.peak});
     if (!has_budget(plan.placement)) continue;
     memory.budget = budget_beside(memory.working_bytes, plan, stage, parallel);
     memory.peak = estimate_memory(plan, choose_residence(plan, stage, memory.budget), loads).peak;
-    // Its first step is taken with everything on the host.
-    if (plan.placement == Placement::kAuto) memory.peak.host = lean.peak.host;
+    // Under placement auto, the first step runs fully offloaded.
+    if (plan.placement == Placement::kAuto) memory.peak.host = offloaded.peak.host;
   }
   return stages;
 }
@@ -122,7 +122,7 @@ void plan_snapshots(Plan& plan, bool saves_before_end) {
     }
     by_stage.push_back(bytes / plan.sharding.ranks);
   }
-  // It only saves time, so it leaves a fifth of the memory to the rest of the machine.
+  // A snapshot is only an optimization, so it must leave a fifth of the host's memory free.
   if (plan.all_host_bytes() + std::ranges::max(by_stage) > plan.device.host_bytes / 5 * 4) return;
   plan.snapshot_bytes = std::ranges::max(by_stage);
   if (plan.device.backend.is_gpu || !saves_before_end) return;
@@ -133,8 +133,8 @@ std::int64_t budget_beside(std::int64_t working_bytes, const Plan& plan, std::si
                            const ParallelSettings& parallel) {
   if (plan.placement == Placement::kConst && parallel.device_budget) return *parallel.device_budget;
   const std::int64_t ceiling = parallel.device_budget.value_or(std::numeric_limits<std::int64_t>::max());
-  const std::int64_t overhead = plan.device.backend.is_gpu ? 0 : runtime_bytes(plan) + waste_among(working_bytes);
-  const std::int64_t room = plan.device.comfortable_bytes() - working_bytes - overhead;
+  const std::int64_t overhead = plan.device.backend.is_gpu ? 0 : runtime_bytes(plan) + fragmentation(working_bytes);
+  const std::int64_t room = plan.device.target_bytes() - working_bytes - overhead;
   return std::max(least_budget(plan, stage), std::min(room, ceiling));
 }
 

@@ -5,29 +5,30 @@
 
 #include "plan/offload.h"
 
+// Estimates peak memory without allocating any tensor.
+
 namespace trainyard {
 
 struct MemoryForecast {
   MemoryEstimate peak;
-  std::int64_t working_bytes = 0;  ///< The peak of all that is not a chunk.
+  std::int64_t working_bytes = 0;  ///< The peak of everything except chunks.
 };
 
-/// Follows the action list of a step whose micro-batches have these sizes, and counts the tensors that are alive.
+/// Simulates the action list of a step with micro-batches of these sizes, and counts the live tensors.
 MemoryForecast estimate_memory(const Plan& plan, const Residence& residence, const std::vector<Load>& loads);
 
-/// By stage, for a step whose heaviest micro-batches have these sizes.
+/// Returns each stage's memory for a step whose largest micro-batches have these sizes.
 std::vector<StageMemory> plan_memory(const Plan& plan, const ParallelSettings& parallel,
                                      const std::vector<Load>& loads);
 
-/// The bytes that chunks may take on a stage's device, beside `working_bytes` of other tensors.
+/// Returns the device memory that a stage's chunks may use, given `working_bytes` of other tensors.
 std::int64_t budget_beside(std::int64_t working_bytes, const Plan& plan, std::size_t stage,
                            const ParallelSettings& parallel);
 
-/// What a rank holds on the host besides its tensors.
+/// Returns a rank's host memory other than tensors: libraries, tokenizer and data.
 std::int64_t runtime_bytes(const Plan& plan);
 
-/// Gives each rank a copy to write checkpoints from, if the host has room beside the plan's memory. The last save
-/// needs none, since no step waits for it.
+/// Enables snapshots for background checkpointing if the host has enough memory. The final save needs no snapshot, since no step waits for it.
 void plan_snapshots(Plan& plan, bool saves_before_end);
 
 }  // namespace trainyard

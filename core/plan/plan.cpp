@@ -34,11 +34,11 @@ void lay_out(Plan& plan, const ParallelSettings& parallel) {
   }
 }
 
-bool rounds_moments(const OptimizerSettings& optimizer) {
+bool has_bf16_moments(const OptimizerSettings& optimizer) {
   return optimizer.moments == MomentType::kBf16 && optimizer.type != OptimizerType::kSgd;
 }
 
-/// To repeat bit for bit, flash attention's backward pass sums a head's gradient apart on each multiprocessor.
+/// In deterministic mode, flash attention's backward pass has a separate accumulator per multiprocessor.
 void add_deterministic_scratch(Plan& plan, const Workload& workload) {
   for (BlockCost& cost : plan.costs) {
     if (cost.attention_sample_bytes == 0) continue;
@@ -47,8 +47,8 @@ void add_deterministic_scratch(Plan& plan, const Workload& workload) {
   }
 }
 
-/// A tight budget goes without the overlap of reductions.
-void find_least_budgets(Plan& plan) {
+/// The minimum assumes no overlap of reductions, which a tight budget disables.
+void set_min_budgets(Plan& plan) {
   const std::int64_t chosen = std::exchange(plan.reducing_bytes, 0);
   for (std::size_t stage = 0; stage < plan.stages.size(); ++stage) {
     plan.memory[stage].least_budget = least_budget(plan, stage);
@@ -56,10 +56,10 @@ void find_least_budgets(Plan& plan) {
   plan.reducing_bytes = chosen;
 }
 
-/// The end of an epoch saves, and so does a validation that is the best so far.
+/// A run also saves at the end of each epoch, and after each new best validation loss.
 bool saves_before_end(const Recipe& recipe, const Workload& workload) {
-  const auto comes = [&](std::int64_t every) { return every > 0 && every < workload.steps; };
-  return workload.has_second_epoch || comes(recipe.checkpoint.every_steps) || comes(recipe.train.validate_every);
+  const auto occurs = [&](std::int64_t every) { return every > 0 && every < workload.steps; };
+  return workload.has_second_epoch || occurs(recipe.checkpoint.every_steps) || occurs(recipe.train.validate_every);
 }
 
 void check_budget(const Plan& plan, const ParallelSettings& parallel) {
@@ -119,7 +119,7 @@ Plan make_plan(const Recipe& recipe, const ModelSpec& model, const Workload& wor
             .reduces_in_bf16 = parallel.reduce_dtype == ReduceType::kBf16 && data_ranks > 1,
             .placement = parallel.placement,
             .moments = std::ssize(moment_names(recipe.optimizer)),
-            .moment_precision = rounds_moments(recipe.optimizer) ? Precision::kBf16 : Precision::kFp32,
+            .moment_precision = has_bf16_moments(recipe.optimizer) ? Precision::kBf16 : Precision::kFp32,
             .steps = workload.steps,
             .held_data_bytes = workload.held_bytes};
   lay_out(plan, parallel);
@@ -135,7 +135,7 @@ Plan make_plan(const Recipe& recipe, const ModelSpec& model, const Workload& wor
   plan.heaviest_micro_batch = loads.front().rows;
   plan.memory = plan_memory(plan, parallel, loads);
   if (recipe.checkpoint.background) plan_snapshots(plan, saves_before_end(recipe, workload));
-  find_least_budgets(plan);
+  set_min_budgets(plan);
   check_budget(plan, parallel);
   plan.step = estimate_step(plan, workload);
   return plan;

@@ -8,7 +8,7 @@
 
 namespace trainyard {
 
-/// A pipeline stage: the blocks from `first` up to `end`. Without a pipeline, one stage has them all.
+/// A pipeline stage: the blocks in [first, end). Without a pipeline, one stage holds every block.
 struct Stage {
   std::size_t first = 0;
   std::size_t end = 0;
@@ -17,7 +17,7 @@ struct Stage {
   bool operator==(const Stage&) const = default;
 };
 
-/// As parallel.stage_blocks says, or else so that the slowest stage is as fast as can be. Throws SettingError.
+/// Splits the blocks as parallel.stage_blocks says, or else to minimize the slowest stage's FLOPs. Throws SettingError.
 std::vector<Stage> cut_into_stages(const std::vector<BlockCost>& costs, const ParallelSettings& parallel);
 
 }  // namespace trainyard

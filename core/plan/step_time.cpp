@@ -12,13 +12,13 @@ using enum ActionKind;
 
 constexpr double kLaunchSeconds = 5e-6;
 constexpr double kCollectiveSeconds = 20e-6;
-/// Adam reads and writes about this many bytes for an element, with the gradient's norm.
+/// Bytes that Adam and the gradient norm read and write per element.
 constexpr double kUpdateBytes = 34;
 constexpr double kHostMemorySpeed = 20e9;
 
 double real(std::int64_t count) { return static_cast<double>(count); }
 
-/// How long a block computes.
+/// A roofline estimate of a block's compute time.
 class BlockTime {
  public:
   BlockTime(const Plan& plan, std::size_t block)
@@ -29,14 +29,14 @@ class BlockTime {
       for (const TensorId id : group) {
         const TensorSpec& tensor = plan.model.tensors[id];
         elements += real(tensor.elements());
-        if (tensor.trained) trained_share_ += real(tensor.elements());
-        if (tensor.quantized) unpacking_bytes_ += real(tensor.elements()) * (0.56 + element_bytes_);
+        if (tensor.trained) trained_fraction_ += real(tensor.elements());
+        if (tensor.quantized) dequantize_bytes_ += real(tensor.elements()) * (0.56 + element_bytes_);
       }
     }
-    trained_share_ /= std::max(elements, 1.0);
+    trained_fraction_ /= std::max(elements, 1.0);
     // An embedding reads only the rows that it looks up.
     weight_elements_ = std::min(elements, real(cost_.multiply_adds));
-    // LoRA's thin matmuls go over the activations once more.
+    // LoRA's low-rank matmuls read the activations once more.
     activation_bytes_ = real(cost_.kept_bytes + cost_.scratch_bytes) * (plan.model.lora ? 1.3 : 0.6);
   }
 
@@ -49,7 +49,7 @@ class BlockTime {
     const double rows = real(cost_.by_frame ? load.frames : load.rows);
     // An audio encoder's multiply-adds are counted for each token.
     const double tokens = real(load.rows);
-    const double pass = matmuls(tokens, element_bytes_) + unpacking_bytes_ / speeds_.memory;
+    const double pass = matmuls(tokens, element_bytes_) + dequantize_bytes_ / speeds_.memory;
     const double elementwise = rows * activation_bytes_ / speeds_.memory;
     if (kind != kBackward) return std::max(pass + attention(load) + elementwise, launches_ * kLaunchSeconds);
     return std::max(pass + weight_gradients(tokens) + 2.5 * attention(load) + 2 * elementwise,
@@ -57,15 +57,15 @@ class BlockTime {
   }
 
  private:
-  /// With few rows, the time goes into moving the weights.
+  /// With few rows, a matmul is bound by memory bandwidth.
   [[nodiscard]] double matmuls(double rows, double bytes_per_weight) const {
     return std::max(2 * rows * real(cost_.multiply_adds) / speeds_.matmul,
                     weight_elements_ * bytes_per_weight / speeds_.memory);
   }
 
-  [[nodiscard]] double weight_gradients(double rows) const { return trained_share_ * matmuls(rows, 2 * sizeof(float)); }
+  [[nodiscard]] double weight_gradients(double rows) const { return trained_fraction_ * matmuls(rows, 2 * sizeof(float)); }
 
-  /// Its kernels reach about two thirds of a matmul's speed.
+  /// Attention kernels reach about two thirds of a matmul's FLOP/s.
   [[nodiscard]] double attention(const Load& load) const {
     double pairs = load.squared_lengths / 2;
     if (cost_.attention_window > 0) pairs = std::min(pairs, real(load.rows * cost_.attention_window));
@@ -77,8 +77,8 @@ class BlockTime {
   const DeviceSpeeds& speeds_;
   double element_bytes_;
   double weight_elements_ = 0;
-  double trained_share_ = 0;
-  double unpacking_bytes_ = 0;
+  double trained_fraction_ = 0;
+  double dequantize_bytes_ = 0;
   double activation_bytes_ = 0;
   double launches_ = 0;
 };
@@ -88,15 +88,15 @@ struct Totals {
   double link_bytes = 0;
 };
 
-/// One rank's step, from the start of an update to the start of the next. Mirrors Chunks and the Executor.
-class Clocks {
+/// Simulates one rank from one optimizer step to the next. Mirrors Chunks and the Executor.
+class StepSimulator {
  public:
-  Clocks(const Plan& plan, const Residence& residence, const std::vector<BlockTime>& blocks)
-      : plan_(plan), residence_(residence), blocks_(blocks), speeds_(plan.device.speeds), done_(plan.chunks.size()) {}
+  StepSimulator(const Plan& plan, const Residence& residence, const std::vector<BlockTime>& blocks)
+      : plan_(plan), offload_plan_(residence), blocks_(blocks), speeds_(plan.device.speeds), done_(plan.chunks.size()) {}
 
-  Totals follow(const std::vector<Load>& loads) && {
+  Totals simulate(const std::vector<Load>& loads) && {
     update();
-    for (const Action& action : training_actions(plan_, residence_, loads.size())) {
+    for (const Action& action : training_actions(plan_, offload_plan_, loads.size())) {
       if (is_on_chunk(action.kind)) {
         on_chunk(action);
       } else if (is_on_block(action.kind)) {
@@ -122,24 +122,24 @@ class Clocks {
 
   void wait_for(std::size_t chunk) { compute_ = std::max(compute_, done_[chunk]); }
 
-  [[nodiscard]] bool is_on_host(std::size_t chunk) const { return residence_.homes[chunk] == Tier::kHost; }
-  [[nodiscard]] double owned_share(const ChunkSpec& chunk) const {
+  [[nodiscard]] bool is_on_host(std::size_t chunk) const { return offload_plan_.shard_devices[chunk] == Tier::kHost; }
+  [[nodiscard]] double owned_fraction(const ChunkSpec& chunk) const {
     return is_sharded(plan_, chunk) ? 1 / real(plan_.sharding.ranks) : 1;
   }
 
   void update() {
     for (std::size_t index = 0; index < plan_.chunks.size(); ++index) {
       const ChunkSpec& chunk = plan_.chunks[index];
-      if (!chunk.trained || !chunk.is_on(plan_.stages[residence_.stage])) continue;
-      compute_ += real(chunk.elements) * owned_share(chunk) * kUpdateBytes /
+      if (!chunk.trained || !chunk.is_on(plan_.stages[offload_plan_.stage])) continue;
+      compute_ += real(chunk.elements) * owned_fraction(chunk) * kUpdateBytes /
                   (is_on_host(index) ? kHostMemorySpeed : speeds_.memory);
-      if (!is_gathered(plan_, residence_.homes[index])) gather(index);
+      if (!is_gathered(plan_, offload_plan_.shard_devices[index])) gather(index);
     }
   }
 
   void gather(std::size_t index) {
     const ChunkSpec& chunk = plan_.chunks[index];
-    const double own = real(chunk.weight_bytes()) * owned_share(chunk);
+    const double own = real(chunk.weight_bytes()) * owned_fraction(chunk);
     const double copied = is_on_host(index) ? queue(to_device_, compute_, own / speeds_.host) : compute_;
     done_[index] = send(copied, real(chunk.weight_bytes()) - own);
   }
@@ -148,11 +148,11 @@ class Clocks {
     const std::size_t index = action.target;
     const ChunkSpec& chunk = plan_.chunks[index];
     const double whole = real(chunk.gradient_bytes());
-    const double copy = is_on_host(index) ? whole * owned_share(chunk) / speeds_.host : 0;
+    const double copy = is_on_host(index) ? whole * owned_fraction(chunk) / speeds_.host : 0;
     if (action.kind == kStartGather) gather(index);
     if (action.kind == kFinishReduce) wait_for(index);
-    if (action.kind == kOpenGradient) compute_ += whole / speeds_.memory + (action.micro_batch > 0 ? copy : 0);
-    if (action.kind == kSumTied) compute_ = send(compute_, whole * owned_share(chunk));
+    if (action.kind == kInitGradient) compute_ += whole / speeds_.memory + (action.micro_batch > 0 ? copy : 0);
+    if (action.kind == kAllReduceTied) compute_ = send(compute_, whole * owned_fraction(chunk));
     if (action.kind != kStartReduce) return;
     if (plan_.reduces_in_bf16) compute_ += 1.5 * whole / speeds_.memory;
     // An all-reduce is a reduce-scatter and an all-gather.
@@ -172,7 +172,7 @@ class Clocks {
   }
 
   const Plan& plan_;
-  const Residence& residence_;
+  const Residence& offload_plan_;
   const std::vector<BlockTime>& blocks_;
   const DeviceSpeeds& speeds_;
   std::vector<double> done_;  ///< By chunk: when its last gather or reduction ends.
@@ -185,25 +185,25 @@ class Clocks {
 
 Totals totals_of_stage(const Plan& plan, std::size_t stage, const std::vector<BlockTime>& blocks,
                        std::vector<Load> loads) {
-  constexpr std::int64_t kMostFollowed = 6;
+  constexpr std::int64_t kMaxSimulated = 6;
   const Residence residence = choose_residence(plan, stage, plan.memory[stage].budget);
-  const std::int64_t left_out = std::ssize(loads) - kMostFollowed;
-  if (left_out <= 0) return Clocks(plan, residence, blocks).follow(loads);
+  const std::int64_t skipped = std::ssize(loads) - kMaxSimulated;
+  if (skipped <= 0) return StepSimulator(plan, residence, blocks).simulate(loads);
 
-  // Each micro-batch that is left out counts as much as the middle one.
+  // Extrapolates linearly, counting each skipped micro-batch like the middle one.
   const Load middle = loads[loads.size() / 2];
-  loads.erase(loads.begin() + 1, loads.begin() + 1 + left_out);
-  const Totals fewer = Clocks(plan, residence, blocks).follow(loads);
+  loads.erase(loads.begin() + 1, loads.begin() + 1 + skipped);
+  const Totals fewer = StepSimulator(plan, residence, blocks).simulate(loads);
   loads.insert(loads.begin() + 1, middle);
-  const Totals one_more = Clocks(plan, residence, blocks).follow(loads);
-  return {std::lerp(fewer.seconds, one_more.seconds, real(left_out)),
-          std::lerp(fewer.link_bytes, one_more.link_bytes, real(left_out))};
+  const Totals one_more = StepSimulator(plan, residence, blocks).simulate(loads);
+  return {std::lerp(fewer.seconds, one_more.seconds, real(skipped)),
+          std::lerp(fewer.link_bytes, one_more.link_bytes, real(skipped))};
 }
 
 }  // namespace
 
 StepEstimate estimate_step(const Plan& plan, const Workload& workload) {
-  constexpr std::size_t kMostSteps = 4;
+  constexpr std::size_t kMaxSteps = 4;
   std::vector<BlockTime> blocks;
   blocks.reserve(plan.costs.size());
   for (std::size_t block = 0; block < plan.costs.size(); ++block) blocks.emplace_back(plan, block);
@@ -214,18 +214,18 @@ StepEstimate estimate_step(const Plan& plan, const Workload& workload) {
   };
   Totals sum;
   std::size_t steps = 0;
-  for (; steps < std::min(kMostSteps, workload.first_steps.size()) && is_full(steps); ++steps) {
+  for (; steps < std::min(kMaxSteps, workload.first_steps.size()) && is_full(steps); ++steps) {
     const std::vector<Load> loads = workload.loads_of_step(steps, plan.packing);
-    Totals most;
+    Totals slowest;
     double all_stages = 0;
     for (std::size_t stage = 0; stage < plan.stages.size(); ++stage) {
       const Totals own = totals_of_stage(plan, stage, blocks, loads);
-      most = {std::max(most.seconds, own.seconds), std::max(most.link_bytes, own.link_bytes)};
+      slowest = {std::max(slowest.seconds, own.seconds), std::max(slowest.link_bytes, own.link_bytes)};
       all_stages += own.seconds;
     }
-    // The slowest stage waits while one micro-batch goes through all the others.
-    sum.seconds += most.seconds + (all_stages - most.seconds) / real(std::ssize(loads));
-    sum.link_bytes += most.link_bytes;
+    // The pipeline bubble: the slowest stage idles while one micro-batch passes through all the others.
+    sum.seconds += slowest.seconds + (all_stages - slowest.seconds) / real(std::ssize(loads));
+    sum.link_bytes += slowest.link_bytes;
   }
   const auto count = static_cast<double>(steps);
   return {std::llround(sum.link_bytes / count), plan.device.backend.is_gpu ? sum.seconds / count : 0};

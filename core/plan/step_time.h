@@ -4,8 +4,7 @@
 
 namespace trainyard {
 
-/// Follows the action lists of the first steps with a clock for compute, the link and each direction of copying. It is
-/// meant to rank layouts. The plan must have its memory planned.
+/// Estimates the step time by simulating the first steps' action lists on four streams: compute, communication and a copy stream in each direction. It is meant for ranking layouts. `plan.memory` must be set.
 StepEstimate estimate_step(const Plan& plan, const Workload& workload);
 
 }  // namespace trainyard

@@ -6,14 +6,14 @@
 
 namespace trainyard {
 
-/// Tells from a run's losses whether it has diverged. Checkpoints keep it, so a resume judges as the unbroken run does.
+/// Detects divergence by comparing recent losses with the initial ones. It is saved in checkpoints, so a resumed run reaches the same verdict as an uninterrupted one.
 struct LossWatch {
-  std::vector<double> first;   ///< The first steps' losses, less those that had already risen far.
-  std::vector<double> recent;  ///< The last steps'.
-  std::string divergence;      ///< A sentence, for as long as the loss is far above where it began.
+  std::vector<double> first;   ///< The losses of the first steps, excluding spikes.
+  std::vector<double> recent;  ///< The losses of the latest steps.
+  std::string divergence;      ///< A message while the loss is far above its initial value, otherwise empty.
 
   void note_step(std::int64_t step, double loss);
-  /// It alone sees what the last update did.
+  /// Only the validation loss shows the effect of a run's last update.
   void note_validation(std::int64_t step, double loss);
 
   [[nodiscard]] bool has_diverged() const { return !divergence.empty(); }

@@ -7,9 +7,9 @@
 
 namespace trainyard {
 
-/// What a run remembers of its validations, to tell when they have stopped improving.
+/// The state of early stopping: the best validation loss, and how many validations have failed to improve on it.
 struct EarlyStopping {
-  std::optional<double> best_loss;  ///< At the last improvement.
+  std::optional<double> best_loss;
   std::int64_t validations_since = 0;
 
   void note(double loss, const EarlyStoppingSettings& settings) {

@@ -6,13 +6,14 @@
 
 #include "recipe/recipe.h"
 
+// Learning-rate schedules. The training loop calls learning_rate() once per step, and passes the result to Optimizer::step() (optim/optimizer.h), which applies it.
+
 namespace trainyard {
 
-/// The rate of the update that follows `updates` earlier ones, in a run of `total`. Equal to transformers' schedules,
-/// so the first update of a warm-up has rate 0, or to DeepSpeed's, which stay at their lowest for two.
+/// Returns the learning rate after `updates` optimizer steps, in a run of `total` steps. It matches transformers' schedulers, whose first warm-up step has a learning rate of 0, or DeepSpeed's, which stay at the minimum for two steps.
 double learning_rate(const Recipe& recipe, std::int64_t updates, std::int64_t total);
 
-/// Where the schedule does not fit a run of `total` steps.
+/// Returns warnings about a schedule that does not fit a run of `total` steps.
 std::vector<std::string> schedule_notices(const ScheduleSettings& schedule, std::int64_t total);
 
 }  // namespace trainyard

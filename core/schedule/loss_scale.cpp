@@ -5,10 +5,10 @@
 namespace trainyard {
 
 LossScale LossScale::after_step(bool overflowed, const LossScaleSettings& settings) const {
-  // A gradient of zeros never overflows, so without a ceiling the scale could grow until it did itself.
-  constexpr double kHighest = 0x1p32;
+  // A zero gradient never overflows, so without a cap the scale itself could grow to infinity.
+  constexpr double kMaxScale = 0x1p32;
   if (!overflowed) {
-    if (settings.dynamic && clean_steps + 1 >= settings.window) return {value < kHighest ? 2 * value : value};
+    if (settings.dynamic && clean_steps + 1 >= settings.window) return {value < kMaxScale ? 2 * value : value};
     return {value, clean_steps + 1, settings.consecutive_hysteresis ? 0 : overflows};
   }
   if (!settings.dynamic || value <= settings.min) return {value, 0, overflows + 1, futile_steps + 1};

@@ -6,21 +6,21 @@
 
 namespace trainyard {
 
-/// What an fp16 loss is multiplied by, so that small gradients do not round to zero. It moves as DeepSpeed's does.
+/// The fp16 loss scale, which keeps small gradients from underflowing. It follows DeepSpeed's dynamic loss scaler.
 struct LossScale {
   double value = 1;
-  std::int64_t clean_steps = 0;   ///< In a row, since the last overflow or growth.
-  std::int64_t overflows = 0;     ///< Since the last growth, or with consecutive hysteresis in a row.
-  std::int64_t futile_steps = 0;  ///< Overflows in a row at a scale that could not be lowered.
+  std::int64_t clean_steps = 0;   ///< Consecutive steps since the last overflow or increase.
+  std::int64_t overflows = 0;     ///< Since the last increase; with consecutive hysteresis, consecutive ones only.
+  std::int64_t futile_steps = 0;  ///< Consecutive overflows at a scale that could not be lowered.
 
   [[nodiscard]] LossScale after_step(bool overflowed, const LossScaleSettings& settings) const;
 
-  /// One batch may overflow by chance, but not so many in a row.
-  [[nodiscard]] bool is_hopeless() const { return futile_steps >= kMostFutileSteps; }
+  /// One batch may overflow by chance, but this many in a row means that the run cannot train in fp16.
+  [[nodiscard]] bool is_hopeless() const { return futile_steps >= kMaxOverflowsAtMin; }
 
   bool operator==(const LossScale&) const = default;
 
-  static constexpr std::int64_t kMostFutileSteps = 8;
+  static constexpr std::int64_t kMaxOverflowsAtMin = 8;
 };
 
 }  // namespace trainyard

@@ -45,7 +45,7 @@ std::string uuid_of(int device) {
   return fmt::format("GPU-{}-{}-{}-{}-{}", hex(0, 4), hex(4, 2), hex(6, 2), hex(8, 2), hex(10, 6));
 }
 
-/// The FLOP of one multiprocessor in a cycle, with fp32 sums, times the share of that which large matmuls sustain.
+/// Returns one multiprocessor's tensor-core FLOPs per cycle with fp32 accumulation, times the fraction of that peak which large matmuls sustain.
 double sustained_tensor_flop(const Gpu& gpu) {
   if (gpu.name.find("GeForce") != std::string::npos) return 512 * 0.9;
   const int major = gpu.capability / 10;
@@ -54,14 +54,14 @@ double sustained_tensor_flop(const Gpu& gpu) {
 }
 
 void add_link_speeds(GpuSpeeds& speeds, void* handle) {
-  constexpr int kMostNvlinks = 18;
+  constexpr int kMaxNvlinks = 18;
   unsigned generation = 3;
   unsigned lanes = 16;
   if (handle != nullptr) {
     // The current generation drops while a GPU is idle.
     call(nvml(), "nvmlDeviceGetMaxPcieLinkGeneration", handle, &generation);
     call(nvml(), "nvmlDeviceGetCurrPcieLinkWidth", handle, &lanes);
-    for (int link = 0; link < kMostNvlinks; ++link) {
+    for (int link = 0; link < kMaxNvlinks; ++link) {
       if (int is_active = 0; call(nvml(), "nvmlDeviceGetNvLinkState", handle, link, &is_active) && is_active != 0) {
         speeds.nvlink += 17e9;
       }
@@ -78,18 +78,18 @@ Gpu describe(int number) {
   call(driver(), "cuDeviceGet", &device, number);
   call(driver(), "cuDeviceGetName", name.data(), static_cast<int>(name.size() - 1), device);
   call(driver(), "cuDeviceTotalMem_v2", &bytes, device);
-  const auto figure = [&](Attribute attribute) { return std::max(1.0, 1.0 * attribute_of(device, attribute)); };
+  const auto attribute_or_one = [&](Attribute attribute) { return std::max(1.0, 1.0 * attribute_of(device, attribute)); };
   Gpu gpu{.bytes = static_cast<std::int64_t>(bytes),
           .capability = 10 * attribute_of(device, Attribute::kMajor) + attribute_of(device, Attribute::kMinor),
           .name = name.data(),
           .uuid = uuid_of(device),
           .multiprocessors = attribute_of(device, Attribute::kMultiprocessors)};
 
-  const double cycles = figure(Attribute::kMultiprocessors) * figure(Attribute::kClockKilohertz) * 1e3;
+  const double cycles = attribute_or_one(Attribute::kMultiprocessors) * attribute_or_one(Attribute::kClockKilohertz) * 1e3;
   gpu.speeds = {
       .matmul_16_bit = cycles * sustained_tensor_flop(gpu),
       .matmul_fp32 = cycles * (gpu.capability > 80 ? 256 : 128) * 0.65,
-      .memory = 2 * figure(Attribute::kMemoryClockKilohertz) * 1e3 * figure(Attribute::kMemoryBusBits) / 8 * 0.85};
+      .memory = 2 * attribute_or_one(Attribute::kMemoryClockKilohertz) * 1e3 * attribute_or_one(Attribute::kMemoryBusBits) / 8 * 0.85};
   void* handle = nvidia::nvml_handle(gpu.uuid);
   add_link_speeds(gpu.speeds, handle);
   if (nvidia::Memory memory; handle != nullptr && call(nvml(), "nvmlDeviceGetMemoryInfo", handle, &memory)) {
@@ -98,28 +98,28 @@ Gpu describe(int number) {
   return gpu;
 }
 
-/// A bridge joins only one pair, however many links it has.
+/// An NVLink bridge connects only one pair of GPUs, however many links it has.
 void find_nvlink_peers(std::vector<Gpu>& gpus) {
   constexpr int kOverNvlink = 2;
   for (Gpu& gpu : gpus) {
     for (std::int64_t other = 0; other < std::ssize(gpus) && gpu.speeds.nvlink > 0; ++other) {
-      int obstacle = 0;
+      int status = 0;
       if (gpus[other].uuid != gpu.uuid && gpus[other].speeds.nvlink > 0 &&
           call(nvml(), "nvmlDeviceGetP2PStatus", nvidia::nvml_handle(gpu.uuid), nvidia::nvml_handle(gpus[other].uuid),
-               kOverNvlink, &obstacle) &&
-          obstacle == 0) {
+               kOverNvlink, &status) &&
+          status == 0) {
         gpu.nvlink_peers.push_back(other);
       }
     }
   }
 }
 
-/// Both limits also count what a rank maps and never touches. These are measured, on Debian 12.
+/// Both limits also count memory that a rank maps but never touches. The constants were measured on Debian 12.
 std::optional<ProcessLimit> tightest_process_limit() {
   constexpr std::int64_t kMegabyte = 1'000'000;
   constexpr std::int64_t kLibraries = (built_with::kCudaMajor > 0 ? 2400 : 500) * kMegabyte;
   constexpr std::int64_t kLibraryData = 250 * kMegabyte;
-  // Each core has a thread that computes and one that prepares data. malloc reserves an arena for each.
+  // There is one compute thread and one data thread per core, and malloc reserves an arena for each.
   constexpr std::int64_t kStack = 9 * kMegabyte;
   constexpr std::int64_t kArena = 68 * kMegabyte;
   const std::int64_t threads = 2 * std::int64_t{usable_cores()};
@@ -163,26 +163,6 @@ std::string Hardware::describe_gpu(std::int64_t number) const {
 
 std::string Hardware::describe_driver() const {
   return fmt::format("The NVIDIA driver is for CUDA {}.{}", driver_cuda / 1000, driver_cuda % 1000 / 10);
-}
-
-std::optional<Obstacle> driver_obstacle(const Hardware& hardware) {
-  if (built_with::kCudaMajor == 0) {
-    return Obstacle{"This Trainyard was built without CUDA, so it cannot use GPUs.",
-                    "Install a packaged one, or build with a PyTorch that has CUDA."};
-  }
-  if (hardware.driver_cuda == 0 || hardware.driver_cuda / 1000 >= built_with::kCudaMajor) return std::nullopt;
-  return Obstacle{fmt::format("{}, which is too old for CUDA {}.", hardware.describe_driver(), built_with::kCudaMajor),
-                  "Update the driver, or build Trainyard with TRAINYARD_LIBTORCH naming a PyTorch that suits it."};
-}
-
-std::optional<Obstacle> gpu_obstacle(const Hardware& hardware, std::int64_t number) {
-  // The oldest that PyTorch's wheels for CUDA 13 are compiled for.
-  constexpr int kTuring = 75;
-  const int capability = hardware.gpus.at(number).capability;
-  if (built_with::kCudaMajor < 13 || capability >= kTuring) return std::nullopt;
-  return Obstacle{fmt::format("{} has compute capability {}.{}, and CUDA 13 needs 7.5 (Turing) or later.",
-                              hardware.describe_gpu(number), capability / 10, capability % 10),
-                  "To use it, build Trainyard with TRAINYARD_LIBTORCH naming a PyTorch for CUDA 12."};
 }
 
 }  // namespace trainyard

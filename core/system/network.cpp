@@ -22,7 +22,7 @@
 namespace trainyard {
 namespace {
 
-constexpr int kPatienceMilliseconds = 5000;
+constexpr int kTimeoutMilliseconds = 5000;
 
 sockaddr_in native(const Endpoint& endpoint) {
   sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(endpoint.port)};
@@ -41,7 +41,7 @@ Endpoint endpoint_of(const sockaddr* address) {
   return {text.data(), ntohs(internet->sin_port)};
 }
 
-Endpoint own_end_of(int descriptor) {
+Endpoint local_endpoint_of(int descriptor) {
   sockaddr_in address{};
   socklen_t size = sizeof address;
   ::getsockname(descriptor, generic(address), &size);
@@ -53,19 +53,19 @@ void set_option(int descriptor, int level, int name, int value) {
 }
 
 bool becomes_writable(int descriptor) {
-  pollfd wish{.fd = descriptor, .events = POLLOUT};
-  return ::poll(&wish, 1, kPatienceMilliseconds) == 1 && wish.revents == POLLOUT;
+  pollfd request{.fd = descriptor, .events = POLLOUT};
+  return ::poll(&request, 1, kTimeoutMilliseconds) == 1 && request.revents == POLLOUT;
 }
 
-std::optional<std::string> outward_address() {
+std::optional<std::string> external_address() {
   std::string named;
   std::getline(std::istringstream(environment("GLOO_SOCKET_IFNAME").value_or("")), named, ',');
   ifaddrs* interfaces = nullptr;
   if (::getifaddrs(&interfaces) != 0) return std::nullopt;
   std::optional<std::string> found;
   for (const ifaddrs* one = interfaces; one != nullptr && !found; one = one->ifa_next) {
-    const bool leads_out = (one->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) == IFF_RUNNING;
-    const bool is_wanted = named.empty() ? leads_out : named == one->ifa_name;
+    const bool is_external = (one->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) == IFF_RUNNING;
+    const bool is_wanted = named.empty() ? is_external : named == one->ifa_name;
     if (is_wanted && one->ifa_addr != nullptr && one->ifa_addr->sa_family == AF_INET) {
       found = endpoint_of(one->ifa_addr).address;
     }
@@ -98,11 +98,11 @@ std::optional<std::string> address_of(const std::string& host) {
     throw InputError(
         fmt::format("The master {} stands for every address. Name the one that the other machines reach.", host));
   }
-  if (is_loopback(address) && !is_loopback(host)) return outward_address().value_or(address);
+  if (is_loopback(address) && !is_loopback(host)) return external_address().value_or(address);
   return address;
 }
 
-std::optional<std::string> own_address_towards(const std::string& host) {
+std::optional<std::string> local_address_for(const std::string& host) {
   if (is_loopback(host)) return kLoopbackAddress;
   const std::optional<std::string> address = address_of(host);
   if (!address) return std::nullopt;
@@ -110,16 +110,16 @@ std::optional<std::string> own_address_towards(const std::string& host) {
   // Connecting a datagram socket only chooses the route, so any port will do.
   sockaddr_in target = native({*address, 1});
   const int probe = ::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-  std::optional<std::string> own;
-  if (::connect(probe, generic(target), sizeof target) == 0) own = own_end_of(probe).address;
+  std::optional<std::string> local;
+  if (::connect(probe, generic(target), sizeof target) == 0) local = local_endpoint_of(probe).address;
   ::close(probe);
-  return own;
+  return local;
 }
 
 Socket Socket::open() {
   Socket socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   if (socket.descriptor_ < 0) throw std::system_error(errno, std::generic_category(), "Cannot open a socket");
-  // A port is free again as soon as its run has ended. Accepted connections inherit these.
+  // SO_REUSEADDR frees a port as soon as its run ends. Accepted connections inherit these options.
   set_option(socket.descriptor_, SOL_SOCKET, SO_REUSEADDR, 1);
   set_option(socket.descriptor_, SOL_SOCKET, SO_KEEPALIVE, 1);
   set_option(socket.descriptor_, IPPROTO_TCP, TCP_KEEPIDLE, 20);
@@ -160,7 +160,7 @@ Socket::~Socket() {
   if (descriptor_ >= 0) ::close(descriptor_);
 }
 
-Endpoint Socket::own_end() const { return own_end_of(descriptor_); }
+Endpoint Socket::own_end() const { return local_endpoint_of(descriptor_); }
 
 std::optional<Socket> Socket::accept() const {
   const int connection = ::accept4(descriptor_, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);

@@ -5,28 +5,25 @@
 #include <string_view>
 #include <utility>
 
-// What it takes for machines to find each other, over IPv4. An `address` is numeric; a `host` may be a name too.
+// IPv4 address lookup and TCP sockets for multi-node runs. An `address` is numeric; a `host` may also be a name.
 
 namespace trainyard {
 
 constexpr const char* kLoopbackAddress = "127.0.0.1";
 constexpr int kHighestPort = 65535;
-/// Gives rank 0 the descriptor of the socket, already listening, at which the ranks meet.
+/// Passes rank 0 the descriptor of the rendezvous store's listening socket.
 constexpr const char* kStoreVariable = "TRAINYARD_STORE_FD";
 
-/// What this machine calls itself.
 std::string host_name();
 
 /// Whether `host` means loopback on every machine. A machine's own name does not, though it may map to 127.0.1.1 there.
 bool is_loopback(const std::string& host);
 
-/// The one address at which other machines reach `host`. Where this machine is that host and maps its own name to
-/// loopback, it is that of GLOO_SOCKET_IFNAME, or of the first interface that leads out. Empty if there is none.
-/// Throws InputError for 0.0.0.0, which stands for all.
+/// Resolves `host` to the address that other machines would use, or returns nothing. If `host` is this machine and resolves to loopback, returns the address of GLOO_SOCKET_IFNAME or of the first external interface. Throws InputError for 0.0.0.0.
 std::optional<std::string> address_of(const std::string& host);
 
-/// The address at which `host`, and so presumably its neighbours, reach this machine. Sends nothing. Empty if unknown.
-std::optional<std::string> own_address_towards(const std::string& host);
+/// Returns this machine's address on the route to `host`, or nothing if there is no route. Sends no packet.
+std::optional<std::string> local_address_for(const std::string& host);
 
 struct Endpoint {
   std::string address;
@@ -35,12 +32,12 @@ struct Endpoint {
   bool operator==(const Endpoint&) const = default;
 };
 
-/// A TCP socket. It notices within about a minute that its peer's machine is gone.
+/// A non-blocking TCP socket. Keepalive detects a dead peer within about a minute.
 class Socket {
  public:
-  /// Port 0 takes a free one. Throws std::system_error.
+  /// Port 0 picks a free port. Throws std::system_error.
   static Socket listen(const Endpoint& at);
-  /// Empty if nothing answers there within a few seconds.
+  /// Returns nothing if the connection fails or takes more than a few seconds.
   static std::optional<Socket> connect(const Endpoint& to);
 
   Socket(Socket&& other) noexcept : descriptor_(other.release()) {}
@@ -50,16 +47,16 @@ class Socket {
   ~Socket();
 
   [[nodiscard]] int descriptor() const { return descriptor_; }
-  /// Leaves the descriptor open, and to the caller.
+  /// Transfers ownership of the descriptor to the caller.
   int release() { return std::exchange(descriptor_, -1); }
 
   [[nodiscard]] Endpoint own_end() const;
 
-  /// A connection that has come in. Never waits.
+  /// Returns a pending connection, if any, without blocking.
   [[nodiscard]] std::optional<Socket> accept() const;
-  /// Gives up on a peer that is gone or takes nothing for some seconds.
+  /// Gives up silently if the peer is gone or stops reading for several seconds.
   void send(std::string_view bytes) const;
-  /// Some of what has come, perhaps nothing. Empty once the peer is gone. Never waits.
+  /// Returns the available bytes, possibly none, without blocking. Returns nullopt once the peer has disconnected.
   [[nodiscard]] std::optional<std::string> receive() const;
 
  private:

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string>
 
-// The NVIDIA driver's libraries are loaded at run time, so that no program needs them. A call gives true on success.
+// Calls into the CUDA driver and NVML, which are loaded at run time so that no program links against them. call() returns true on success.
 
 namespace trainyard::nvidia {
 

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-// The compressed lists in Slurm's variables. Each throws InputError for text of another form.
+// Parses the compressed lists in Slurm's environment variables. Malformed lists throw InputError.
 
 namespace trainyard::slurm {
 
@@ -15,7 +15,7 @@ std::vector<std::string> expand_hosts(std::string_view list);
 /// "2(x3),1" is 2, 2, 2 and 1.
 std::vector<int> expand_counts(std::string_view list);
 
-/// A port that every task of a step derives alike, and that steps and jobs near it in number do not share.
+/// Returns a port that is the same for every task of a step, and differs between nearby steps and jobs.
 int port_of_step(std::int64_t job, std::int64_t step);
 
 }  // namespace trainyard::slurm

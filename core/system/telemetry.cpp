@@ -13,28 +13,28 @@
 namespace trainyard {
 namespace {
 
-Vitals vitals_of(const Gpu& gpu) {
-  Vitals vitals{.name = gpu.name, .total_bytes = gpu.bytes};
+Vitals read_gpu(const Gpu& gpu) {
+  Vitals reading{.name = gpu.name, .total_bytes = gpu.bytes};
   void* handle = nvidia::nvml_handle(gpu.uuid);
-  const auto ask = [&](const char* name, auto... arguments) {
+  const auto query = [&](const char* name, auto... arguments) {
     return handle != nullptr && nvidia::call(nvidia::nvml(), name, handle, arguments...);
   };
   struct {
     unsigned cores, memory;
   } percent{};
   constexpr int kDieSensor = 0;
-  unsigned figure = 0;
-  if (nvidia::Memory memory; ask("nvmlDeviceGetMemoryInfo", &memory)) {
-    vitals.used_bytes = memory.used;
-    vitals.total_bytes = memory.total;
+  unsigned value = 0;
+  if (nvidia::Memory memory; query("nvmlDeviceGetMemoryInfo", &memory)) {
+    reading.used_bytes = memory.used;
+    reading.total_bytes = memory.total;
   }
-  if (ask("nvmlDeviceGetUtilizationRates", &percent)) vitals.busy = percent.cores / 100.0;
-  if (ask("nvmlDeviceGetTemperature", kDieSensor, &figure)) vitals.celsius = figure;
-  if (ask("nvmlDeviceGetPowerUsage", &figure)) vitals.watts = figure / 1000.0;
-  return vitals;
+  if (query("nvmlDeviceGetUtilizationRates", &percent)) reading.busy = percent.cores / 100.0;
+  if (query("nvmlDeviceGetTemperature", kDieSensor, &value)) reading.celsius = value;
+  if (query("nvmlDeviceGetPowerUsage", &value)) reading.watts = value / 1000.0;
+  return reading;
 }
 
-/// What follows the colon in the first line of a file in /proc that begins with `key`.
+/// Returns the value of the first "key: value" line of a /proc file that starts with `key`.
 std::string proc_field(const char* file, std::string_view key) {
   std::ifstream stream(file);
   for (std::string line; std::getline(stream, line);) {
@@ -50,7 +50,7 @@ std::int64_t meminfo_bytes(std::string_view key) {
   return kibibytes * 1024;
 }
 
-std::filesystem::path cpu_thermometer() {
+std::filesystem::path cpu_temperature_file() {
   std::error_code missing;
   for (const auto& sensor : std::filesystem::directory_iterator("/sys/class/hwmon", missing)) {
     std::string driver;
@@ -65,16 +65,16 @@ std::filesystem::path cpu_thermometer() {
 std::vector<Vitals> Telemetry::gpus() {
   static const std::vector<Gpu> kGpus = Hardware::detect().gpus;
   std::vector<Vitals> all(kGpus.size());
-  std::ranges::transform(kGpus, all.begin(), vitals_of);
+  std::ranges::transform(kGpus, all.begin(), read_gpu);
   return all;
 }
 
 Vitals Telemetry::host() {
   static const std::string name = proc_field("/proc/cpuinfo", "model name");
-  static const std::filesystem::path thermometer = cpu_thermometer();
+  static const std::filesystem::path temperature_file = cpu_temperature_file();
   const std::int64_t total = meminfo_bytes("MemTotal");
-  Vitals vitals{name, total - meminfo_bytes("MemAvailable"), total};
-  if (double thousandths = 0; std::ifstream(thermometer) >> thousandths) vitals.celsius = thousandths / 1000;
+  Vitals reading{name, total - meminfo_bytes("MemAvailable"), total};
+  if (double thousandths = 0; std::ifstream(temperature_file) >> thousandths) reading.celsius = thousandths / 1000;
 
   constexpr std::size_t kIdle = 3;
   constexpr std::size_t kWaitingForDisks = 4;
@@ -85,11 +85,11 @@ Vitals Telemetry::host() {
   const std::int64_t all = std::reduce(ticks.begin(), ticks.end());
   const std::int64_t busy = all - ticks[kIdle] - ticks[kWaitingForDisks];
   if (all_ticks_ > 0 && all > all_ticks_) {
-    vitals.busy = static_cast<double>(busy - busy_ticks_) / static_cast<double>(all - all_ticks_);
+    reading.busy = static_cast<double>(busy - busy_ticks_) / static_cast<double>(all - all_ticks_);
   }
   all_ticks_ = all;
   busy_ticks_ = busy;
-  return vitals;
+  return reading;
 }
 
 }  // namespace trainyard

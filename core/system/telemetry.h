@@ -7,22 +7,23 @@
 
 namespace trainyard {
 
-/// How a GPU, or the CPU with the host's memory, is doing. What the machine does not tell is empty.
+/// A reading of one GPU, or of the CPU and host memory. Values that the system does not report are empty.
 struct Vitals {
   std::string name;
   std::int64_t used_bytes = 0;
   std::int64_t total_bytes = 0;
-  std::optional<double> busy;  ///< A fraction.
+  std::optional<double> busy;  ///< Utilization, from 0 to 1.
   std::optional<double> celsius;
   std::optional<double> watts;
 };
 
+/// Reads live utilization, memory, temperature and power from NVML and /proc.
 class Telemetry {
  public:
-  /// Numbered as in a recipe, which may not be the order of nvidia-smi. None without an NVIDIA driver.
+  /// In CUDA's order, as in a recipe, which may differ from nvidia-smi's. Empty without an NVIDIA driver.
   static std::vector<Vitals> gpus();
 
-  /// `busy` is since the last call.
+  /// `busy` is averaged over the time since the previous call.
   Vitals host();
 
  private:

@@ -13,25 +13,25 @@ using testing::random_plan;
 
 namespace {
 
-/// Follows a stage's action list with no tensors, and says what first goes wrong.
+/// Simulates a stage's action list without tensors, and reports the first violated invariant.
 class DryRun {
  public:
   DryRun(const Plan& plan, const Residence& residence)
-      : plan_(plan), residence_(residence), places_(testing::places_in(plan)) {}
+      : plan_(plan), offload_plan_(residence), places_(testing::places_in(plan)) {}
 
-  QString fault_in(const Actions& actions, std::size_t backward_passes) {
-    const std::int64_t resident = resident_bytes(plan_, residence_).states();
+  QString first_error(const Actions& actions, std::size_t backward_passes) {
+    const std::int64_t resident = resident_bytes(plan_, offload_plan_).states();
     InFlight in_flight;
     for (const Action& action : actions) {
-      if (const char* fault = is_on_chunk(action.kind) ? on_chunk(action) : on_block(action)) return fault;
-      in_flight.follow(action, plan_);
-      if (residence_.budget && resident + in_flight.total() > *residence_.budget) return "the budget is exceeded";
+      if (const char* error = is_on_chunk(action.kind) ? on_chunk(action) : on_block(action)) return error;
+      in_flight.update(action, plan_);
+      if (offload_plan_.budget && resident + in_flight.total() > *offload_plan_.budget) return "the budget is exceeded";
     }
     if (!open_.empty() || !reducing_.empty()) return "a gradient is left unreduced";
     if (!arriving_.empty() || !gathered_.empty()) return "weights are left gathered";
     if (!graphs_.empty()) return "a graph is left over";
     for (std::size_t block = 0; block < plan_.model.blocks.size(); ++block) {
-      const bool trains = plan_.stages[residence_.stage].holds(block) && block >= plan_.model.first_trained_block();
+      const bool trains = plan_.stages[offload_plan_.stage].holds(block) && block >= plan_.model.first_trained_block();
       if (backward_passes_[block] != (trains ? backward_passes : 0)) return "a block runs backward too seldom or often";
     }
     return {};
@@ -48,7 +48,7 @@ class DryRun {
         return arriving_.erase(chunk) == 1 ? nullptr : "a gather ends that never began";
       case kRelease:
         return gathered_.erase(chunk) == 1 ? nullptr : "absent or arriving weights are freed";
-      case kOpenGradient:
+      case kInitGradient:
         return !reducing_.contains(chunk) && open_.insert(chunk).second ? nullptr : "a gradient in use is zeroed";
       case kStartReduce:
         reducing_.insert(chunk);
@@ -65,7 +65,7 @@ class DryRun {
     const bool is_backward = action.kind == kBackward || action.kind == kLoss;
     for (const TensorGroup& group : plan_.model.blocks[action.target]) {
       const std::size_t chunk = places_.at(group.front()).first;
-      if (is_gathered(plan_, residence_.homes[chunk]) && !gathered_.contains(chunk)) return "weights are absent";
+      if (is_gathered(plan_, offload_plan_.shard_devices[chunk]) && !gathered_.contains(chunk)) return "weights are absent";
       if (is_backward && plan_.chunks[chunk].trained && !open_.contains(chunk)) return "a gradient is closed";
     }
     if (is_backward) ++backward_passes_[action.target];
@@ -77,7 +77,7 @@ class DryRun {
   }
 
   const Plan& plan_;
-  const Residence& residence_;
+  const Residence& offload_plan_;
   std::map<TensorId, std::pair<std::size_t, Range>> places_;
   std::set<std::size_t> arriving_;
   std::set<std::size_t> gathered_;
@@ -106,25 +106,25 @@ class ActionsTest : public QObject {
 
  private slots:
   void everyBlockFindsItsWeightsAndGradientsWithinTheBudget() {
-    for (int trial = 0; trial < 600; ++trial) {
-      const Plan plan = random_plan(trial);
-      const std::size_t count = 1 + trial % 4;
+    for (int seed = 0; seed < 600; ++seed) {
+      const Plan plan = random_plan(seed);
+      const std::size_t count = 1 + seed % 4;
       for (std::size_t stage = 0; stage < plan.stages.size(); ++stage) {
-        const Residence residence = testing::random_residence(plan, stage, trial);
-        QCOMPARE(DryRun(plan, residence).fault_in(training_actions(plan, residence, count), count), "");
-        QCOMPARE(DryRun(plan, residence).fault_in(inference_actions(plan, residence, count, kScore), 0), "");
+        const Residence residence = testing::random_offload_plan(plan, stage, seed);
+        QCOMPARE(DryRun(plan, residence).first_error(training_actions(plan, residence, count), count), "");
+        QCOMPARE(DryRun(plan, residence).first_error(inference_actions(plan, residence, count, kEvalLoss), 0), "");
       }
     }
   }
 
-  void theDryRunNoticesAMissingAction() {
+  void theDryRunDetectsAMissingAction() {
     const Plan plan = llama2_7b_plan({.ranks = 2, .zero = 3});
     const Residence residence = choose_residence(plan, 0, 0);
     for (const ActionKind kind :
-         {kStartGather, kFinishGather, kRelease, kOpenGradient, kStartReduce, kFinishReduce, kForward, kBackward}) {
+         {kStartGather, kFinishGather, kRelease, kInitGradient, kStartReduce, kFinishReduce, kForward, kBackward}) {
       Actions actions = training_actions(plan, residence, 1);
       actions.erase(std::ranges::find(actions, kind, &Action::kind));
-      QVERIFY(!DryRun(plan, residence).fault_in(actions, 1).isEmpty());
+      QVERIFY(!DryRun(plan, residence).first_error(actions, 1).isEmpty());
     }
   }
 
@@ -149,22 +149,22 @@ class ActionsTest : public QObject {
         exposed.insert(plan.chunks[action.target].first_block);
       }
     }
-    // The first gather and the last reduction have nothing to hide behind.
+    // The first gather and the last reduction have no compute to overlap with.
     QCOMPARE(exposed, std::set<std::size_t>{0});
   }
 
-  void aLargerBudgetGathersLessAndThenHousesState() {
+  void aLargerBudgetGathersLessAndThenKeepsShardsOnTheDevice() {
     const Plan plan = llama2_7b_plan({.ranks = 2, .zero = 3, .placement = Placement::kConst});
     const auto at = [&](std::int64_t gigabytes) { return choose_residence(plan, 0, gigabytes * 1'000'000'000); };
     const auto gathers = [&](std::int64_t budget) {
       return count_of(kStartGather, training_actions(plan, at(budget), 2));
     };
-    const auto housed = [&](std::int64_t budget) { return std::ranges::count(at(budget).homes, Tier::kDevice); };
+    const auto on_device = [&](std::int64_t budget) { return std::ranges::count(at(budget).shard_devices, Tier::kDevice); };
     QVERIFY(gathers(0) > gathers(6) && gathers(6) > gathers(12) && gathers(12) > gathers(20));
     QCOMPARE(gathers(20), std::ssize(plan.chunks));
-    QCOMPARE(housed(12), 0);
-    QVERIFY(housed(20) > 0 && housed(40) > housed(20));
-    QCOMPARE(housed(80), std::ssize(plan.chunks));
+    QCOMPARE(on_device(12), 0);
+    QVERIFY(on_device(20) > 0 && on_device(40) > on_device(20));
+    QCOMPARE(on_device(80), std::ssize(plan.chunks));
   }
 
   void theChunkWhoseNextUseIsFarthestIsEvicted() {

@@ -22,12 +22,12 @@ Recipe resolved(const Hardware& hardware, ParallelSettings parallel = {}) {
   return recipe;
 }
 
-QString refusal(const Hardware& hardware, const ParallelSettings& parallel = {}) {
+QString error_for(const Hardware& hardware, const ParallelSettings& parallel = {}) {
   return testing::input_error_of([&] { resolved(hardware, parallel); });
 }
 
-Gpu slowed(Gpu gpu, double share) {
-  gpu.speeds.matmul_16_bit *= share;
+Gpu slowed(Gpu gpu, double factor) {
+  gpu.speeds.matmul_16_bit *= factor;
   return gpu;
 }
 
@@ -49,30 +49,30 @@ class DeviceChoiceTest : public QObject {
              std::tuple(DeviceType::kCuda, 1, Precision::kBf16));
   }
 
-  void whatCannotRunIsRefusedByName() {
-    VERIFY_CONTAINS(refusal(machine_of(0, 0), {.device = DeviceType::kCuda}), "No driver");
-    VERIFY_CONTAINS(refusal(machine_of(2, 24), {.ranks = 3}), "[parallel.ranks]");
-    VERIFY_CONTAINS(refusal(machine_of(2, 24), {.devices = {2}}), "no GPU 2");
-    VERIFY_CONTAINS(refusal(machine_of(2, 24), {.devices = {1, 1}}), "twice");
-    VERIFY_CONTAINS(refusal({.gpus = {gpu_of(32, 70)}}), "GPU 0 (Test) has compute capability 7.0");
-    VERIFY_CONTAINS(refusal({.gpus = {gpu_of(24), gpu_of(32, 70)}}, {.devices = {0, 1}}), "GPU 1 (Test)");
-    VERIFY_CONTAINS(refusal({.gpus = {gpu_of(24)}, .driver_cuda = 12040}), "driver is for CUDA 12.4");
-    QCOMPARE(refusal({.gpus = {gpu_of(32, 70)}, .driver_cuda = 12040}, {.device = DeviceType::kCpu}), "");
+  void unusableDevicesAreRejectedByName() {
+    VERIFY_CONTAINS(error_for(machine_of(0, 0), {.device = DeviceType::kCuda}), "No driver");
+    VERIFY_CONTAINS(error_for(machine_of(2, 24), {.ranks = 3}), "[parallel.ranks]");
+    VERIFY_CONTAINS(error_for(machine_of(2, 24), {.devices = {2}}), "no GPU 2");
+    VERIFY_CONTAINS(error_for(machine_of(2, 24), {.devices = {1, 1}}), "twice");
+    VERIFY_CONTAINS(error_for({.gpus = {gpu_of(32, 70)}}), "GPU 0 (Test) has compute capability 7.0");
+    VERIFY_CONTAINS(error_for({.gpus = {gpu_of(24), gpu_of(32, 70)}}, {.devices = {0, 1}}), "GPU 1 (Test)");
+    VERIFY_CONTAINS(error_for({.gpus = {gpu_of(24)}, .driver_cuda = 12040}), "driver is for CUDA 12.4");
+    QCOMPARE(error_for({.gpus = {gpu_of(32, 70)}, .driver_cuda = 12040}, {.device = DeviceType::kCpu}), "");
   }
 
-  void gpusThatWouldHoldTheOthersBackAreLeftOut() {
+  void slowOrSmallGpusAreLeftOut() {
     const Gpu good = gpu_of(24);
     QCOMPARE(resolved(machine_of(3, 24)).parallel.devices, Numbers());
     QCOMPARE(resolved({.gpus = {gpu_of(8, 61), good, good}}).parallel.devices, (Numbers{1, 2}));
     QCOMPARE(resolved({.gpus = {good, gpu_of(8), good}}).parallel.devices, (Numbers{0, 2}));
-    // Three at 60% of the pace do less than two at all of it, and at 70% more.
+    // Three GPUs at 60% speed are slower than two at full speed, but three at 70% are faster.
     QCOMPARE(resolved({.gpus = {slowed(good, 0.6), good, good}}).parallel.devices, (Numbers{1, 2}));
     QCOMPARE(resolved({.gpus = {slowed(good, 0.7), good, good}}).parallel.ranks, 3);
     QCOMPARE(resolved({.gpus = {slowed(good, 0.3), good, good}}, {.ranks = 3}).parallel.devices, Numbers());
     QCOMPARE(resolved({.gpus = {slowed(good, 0.7), good}}, {.ranks = 1}).parallel.devices, Numbers{1});
   }
 
-  void fewerRanksThanGpusGoPastTheBusyOnes() {
+  void busyGpusAreSkippedWhenThereAreSpareOnes() {
     Hardware hardware = machine_of(3, 24);
     hardware.gpus[0].busy_bytes = kGigabyte;
     QCOMPARE(resolved(hardware, {.ranks = 2}).parallel.devices, Numbers());
@@ -88,18 +88,18 @@ class DeviceChoiceTest : public QObject {
       bridged.gpus[number].nvlink_peers = {number ^ 1};
     }
     const auto link = [&](const Numbers& devices) {
-      return device_of_ranks(resolved(bridged, {.devices = devices}), bridged).speeds.link;
+      return rank_device_for(resolved(bridged, {.devices = devices}), bridged).speeds.link;
     };
     QCOMPARE(link({2, 3}), 200e9);
     QCOMPARE(link({1, 2}), 11e9);
     QCOMPARE(link({0, 1, 2, 3}), 11e9);
   }
 
-  void ranksGetWhatIsFreeOnTheFullestOfTheirGpus() {
+  void ranksGetTheMinimumFreeMemoryOfTheirGpus() {
     Hardware hardware = machine_of(3, 24);
     hardware.gpus[2].busy_bytes = 10 * kGigabyte;
     const auto device = [&](const Hardware& machine, int ranks) {
-      return device_of_ranks(resolved(machine, {.ranks = ranks}), machine);
+      return rank_device_for(resolved(machine, {.ranks = ranks}), machine);
     };
     QCOMPARE(device(hardware, 3).bytes + device(hardware, 3).reserved_bytes, 14 * kGigabyte);
     QCOMPARE(device(hardware, 2).bytes + device(hardware, 2).reserved_bytes, 24 * kGigabyte);

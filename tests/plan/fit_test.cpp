@@ -33,10 +33,10 @@ struct Machine {
     const ModelSpec model = describe_tensors(testing::llama2_7b().decoder(), recipe.model.lora);
     const Workload workload{1, {std::vector(8, sample)}, sample};
     return make_plan(recipe, with_quantization(model, recipe.model.quantize), workload,
-                     device_of_ranks(recipe, hardware));
+                     rank_device_for(recipe, hardware));
   }
 
-  [[nodiscard]] bool holds(const std::vector<FitChange>& changes) const {
+  [[nodiscard]] bool fits(const std::vector<FitChange>& changes) const {
     const Plan planned = plan(recipe_with(changes));
     return planned.peak().total() <= planned.device.bytes &&
            planned.all_host_bytes() * std::ssize(hardware.gpus) <= hardware.host_bytes;
@@ -59,7 +59,7 @@ class FitTest : public QObject {
   Q_OBJECT
 
  private slots:
-  void theAnswerFitsAndKeepsTheGradientIfAnythingDoes() {
+  void theResultFitsAndPreservesTheGradientWhenPossible() {
     const FitChange zero{"parallel.zero", "3"};
     const FitChange recompute{"train.recompute", "true"};
     const FitChange offload{"parallel.placement", "cpu"};
@@ -69,38 +69,38 @@ class FitTest : public QObject {
           const Machine machine(gpus, gpu, host);
           const std::optional<Fit> fit = machine.fit();
           QVERIFY(fit);
-          QVERIFY2(machine.holds(fit->changes), qPrintable(keys_of(fit)));
+          QVERIFY2(machine.fits(fit->changes), qPrintable(keys_of(fit)));
           QCOMPARE(fit->peak_bytes, machine.plan(machine.recipe_with(fit->changes)).peak().total());
           QCOMPARE(std::ranges::all_of(fit->changes, &FitChange::keeps_gradient),
-                   machine.holds({zero, recompute}) || machine.holds({zero, recompute, offload}));
+                   machine.fits({zero, recompute}) || machine.fits({zero, recompute, offload}));
         }
       }
     }
   }
 
-  void itChangesNoMoreThanItMust() {
+  void changesOnlyWhatIsNecessary() {
     QCOMPARE(keys_of(Machine(4, 80, 500).fit()), "");
     QCOMPARE(keys_of(Machine(8, 24, 500).fit()), "parallel.zero");
     QCOMPARE(keys_of(Machine(1, 24, 12).fit()), "model.lora");
     QVERIFY(keys_of(Machine(1, 8, 8).fit()).endsWith("model.lora model.quantize"));
   }
 
-  void itRecomputesNoMoreLayersThanLeaveRoomToSpare() {
+  void recomputesTheFewestLayersThatLeaveAMargin() {
     Machine machine(8, 80, 500);
     machine.sample = {32768, 4096};
     const std::optional<Fit> fit = machine.fit({"parallel.zero"});
     QCOMPARE(keys_of(fit), "train.recompute_layers");
-    const auto has_room = [&](int layers) {
+    const auto fits_with_margin = [&](int layers) {
       const Plan plan = machine.plan(machine.recipe_with({{"train.recompute_layers", std::to_string(layers)}}));
-      return plan.peak().total() <= plan.device.comfortable_bytes();
+      return plan.peak().total() <= plan.device.target_bytes();
     };
     const int layers = std::stoi(fit->changes.back().value);
-    QVERIFY(has_room(layers) && !has_room(layers - 1));
+    QVERIFY(fits_with_margin(layers) && !fits_with_margin(layers - 1));
   }
 
-  void itLeavesFixedKeysAlone() { QCOMPARE(keys_of(Machine(8, 24, 500).fit({"parallel.zero"})), "parallel.placement"); }
+  void leavesFixedKeysAlone() { QCOMPARE(keys_of(Machine(8, 24, 500).fit({"parallel.zero"})), "parallel.placement"); }
 
-  void itSaysWhenNothingFits() { QVERIFY(!Machine(1, 2, 2).fit()); }
+  void reportsWhenNothingFits() { QVERIFY(!Machine(1, 2, 2).fit()); }
 };
 
 TRAINYARD_TEST(FitTest)

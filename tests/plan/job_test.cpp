@@ -28,7 +28,7 @@ Recipe tiny_recipe(Scratch& scratch, const std::string& row, const std::string& 
 
 Job job_of(const Recipe& recipe) { return prepare_job(recipe, ModelSource::open(recipe.model, {}), {}); }
 
-QString refusal_of(const Recipe& recipe) {
+QString error_for(const Recipe& recipe) {
   return input_error_of([&] { job_of(recipe); });
 }
 
@@ -56,14 +56,14 @@ class JobTest : public QObject {
     QTest::newRow("other head") << llama(R"("architectures": ["LlamaForSequenceClassification"])") << "architectures";
     QTest::newRow("quantised") << llama(R"("quantization_config": {})") << "quantization_config";
     QTest::newRow("activation") << llama(R"("hidden_act": "relu")") << "hidden_act";
-    QTest::newRow("rotary type") << llama(R"("rope_scaling": {"type": "longrope"})") << "longrope";
-    QTest::newRow("rotary by layer")
+    QTest::newRow("RoPE type") << llama(R"("rope_scaling": {"type": "longrope"})") << "longrope";
+    QTest::newRow("RoPE by layer")
         << llama(R"("rope_parameters": {"full_attention": {}, "sliding_attention": {"rope_theta": 9}})")
         << "rope_parameters";
-    QTest::newRow("part rotary") << llama(R"("partial_rotary_factor": 0.5)") << "partial_rotary_factor";
+    QTest::newRow("partial RoPE") << llama(R"("partial_rotary_factor": 0.5)") << "partial_rotary_factor";
     QTest::newRow("size as text") << llama(R"("hidden_size": "64")") << "hidden_size";
     QTest::newRow("no heads") << llama(R"("num_attention_heads": 0)") << "num_attention_heads";
-    QTest::newRow("odd groups") << llama(R"("num_key_value_heads": 5)") << "num_key_value_heads";
+    QTest::newRow("uneven GQA groups") << llama(R"("num_key_value_heads": 5)") << "num_key_value_heads";
     QTest::newRow("scaling") << R"({"model_type": "gpt2", "scale_attn_weights": false})" << "scale_attn_weights";
   }
 
@@ -73,7 +73,7 @@ class JobTest : public QObject {
     VERIFY_CONTAINS(input_error_of([&] { decoder_of(config); }), message);
   }
 
-  void everySpellingOfTheRotarySettingsAgrees() {
+  void everySpellingOfTheRopeSettingsAgrees() {
     const auto frequencies = [](const char* fields) {
       return decoder_of(QString(R"({"model_type": "llama", "head_dim": 4, %1})").arg(fields)).rotary_frequencies;
     };
@@ -108,35 +108,35 @@ class JobTest : public QObject {
     const ModelSpec spec = describe_tensors(decoder_of(R"({"model_type": "gpt2", "n_embd": 4, "n_head": 1,
         "n_layer": 1, "vocab_size": 5})"),
                                             {});
-    std::vector<StoredTensor> whole;
-    whole.reserve(spec.tensors.size());
-    for (const TensorSpec& tensor : spec.tensors) whole.push_back({tensor.name, "F32", tensor.shape});
-    const auto refusal = [&](const std::function<void(std::vector<StoredTensor>&)>& change) {
+    std::vector<StoredTensor> complete;
+    complete.reserve(spec.tensors.size());
+    for (const TensorSpec& tensor : spec.tensors) complete.push_back({tensor.name, "F32", tensor.shape});
+    const auto error_after = [&](const std::function<void(std::vector<StoredTensor>&)>& change) {
       Scratch scratch;
-      std::vector<StoredTensor> tensors = whole;
+      std::vector<StoredTensor> tensors = complete;
       change(tensors);
       write_weights(scratch, tensors);
       return input_error_of([&] { return BaseWeights({.weights = scratch.path(), .spec = spec}, {}); });
     };
-    QCOMPARE(refusal([](auto& tensors) { tensors[0].name = "wte.weight"; }), "");
-    QCOMPARE(refusal([](auto& tensors) { tensors[0].name = "lm_head.weight"; }), "");
-    VERIFY_CONTAINS(refusal([](auto& tensors) { tensors.pop_back(); }), "lack the tensor transformer.ln_f.bias");
-    VERIFY_CONTAINS(refusal([](auto& tensors) { tensors[0].shape = {6, 4}; }),
+    QCOMPARE(error_after([](auto& tensors) { tensors[0].name = "wte.weight"; }), "");
+    QCOMPARE(error_after([](auto& tensors) { tensors[0].name = "lm_head.weight"; }), "");
+    VERIFY_CONTAINS(error_after([](auto& tensors) { tensors.pop_back(); }), "lack the tensor transformer.ln_f.bias");
+    VERIFY_CONTAINS(error_after([](auto& tensors) { tensors[0].shape = {6, 4}; }),
                     "[6, 4], but config.json implies [5, 4]");
-    VERIFY_CONTAINS(refusal([](auto& tensors) { tensors[0].dtype = "I8"; }), "is I8");
-    VERIFY_CONTAINS(refusal([](auto& tensors) { tensors.push_back({"lm_head.weight", "F32", {5, 4}}); }),
+    VERIFY_CONTAINS(error_after([](auto& tensors) { tensors[0].dtype = "I8"; }), "is I8");
+    VERIFY_CONTAINS(error_after([](auto& tensors) { tensors.push_back({"lm_head.weight", "F32", {5, 4}}); }),
                     "tie_word_embeddings");
   }
 
   void refusesDataThatTheModelCannotTake() {
     Scratch scratch;
-    VERIFY_CONTAINS(refusal_of(tiny_recipe(scratch, R"({"input_ids": [1, 259]})")), "[data.train]");
+    VERIFY_CONTAINS(error_for(tiny_recipe(scratch, R"({"input_ids": [1, 259]})")), "[data.train]");
 
     Recipe recipe = tiny_recipe(scratch, Json({{"text", std::string(1100, 'a')}}).dump(), "tiny-gpt2");
     recipe.data.max_length = 1024;
-    QCOMPARE(refusal_of(recipe), "");
+    QCOMPARE(error_for(recipe), "");
     recipe.data.max_length = 2048;
-    VERIFY_CONTAINS(refusal_of(recipe), "[data.max_length]");
+    VERIFY_CONTAINS(error_for(recipe), "[data.max_length]");
   }
 
   void refusesARunOfNoSteps() {
@@ -145,7 +145,7 @@ class JobTest : public QObject {
     QCOMPARE(job_of(recipe).plan.steps, recipe.train.epochs);
     recipe.data.drop_last = true;
     recipe.train.batch_size = 2;
-    VERIFY_CONTAINS(refusal_of(recipe), "[data.drop_last]");
+    VERIFY_CONTAINS(error_for(recipe), "[data.drop_last]");
   }
 
   void aKeptModelGivesTheSameSamples() {

@@ -11,13 +11,13 @@ using testing::machine_of;
 
 namespace {
 
-/// Of a step of 64 samples.
+/// Plans a step of 64 samples.
 Plan plan_of(const char* preset, const Hardware& hardware, Recipe recipe = {}, std::int64_t length = 2048) {
   const Load sample{length, length};
   resolve_for_hardware(recipe, hardware);
   const ModelSpec model =
       describe_tensors(read_decoder(ModelConfig("config.json", preset_config(preset))), recipe.model.lora);
-  return make_plan(recipe, model, {1, {std::vector(64, sample)}, sample}, device_of_ranks(recipe, hardware));
+  return make_plan(recipe, model, {1, {std::vector(64, sample)}, sample}, rank_device_for(recipe, hardware));
 }
 
 }  // namespace
@@ -33,16 +33,16 @@ class LayoutSearchTest : public QObject {
     QCOMPARE(plan_of("llama2-7b", machine_of(8, 24), slow).zero, 3);
   }
 
-  void noGivenLayoutThatHasRoomIsClearlyFaster() {
+  void noManualLayoutThatFitsIsClearlyFaster() {
     for (const double link : {3.0, 300.0}) {
       const Hardware hardware = machine_of(4, 24);
       const Plan chosen = plan_of("qwen2.5-1.5b", hardware, {.parallel = {.link_speed = link}});
-      QVERIFY(chosen.peak().total() <= chosen.device.comfortable_bytes());
-      for (int trial = 0; trial < 4 * 2 * 5; ++trial) {
-        const Recipe given{.train = {.micro_batch_size = 1 << (trial / 8), .recompute = trial / 4 % 2 == 1},
-                           .parallel = {.zero = trial % 4, .link_speed = link}};
+      QVERIFY(chosen.peak().total() <= chosen.device.target_bytes());
+      for (int variant = 0; variant < 4 * 2 * 5; ++variant) {
+        const Recipe given{.train = {.micro_batch_size = 1 << (variant / 8), .recompute = variant / 4 % 2 == 1},
+                           .parallel = {.zero = variant % 4, .link_speed = link}};
         const Plan other = plan_of("qwen2.5-1.5b", hardware, given);
-        QVERIFY(other.peak().total() > other.device.comfortable_bytes() ||
+        QVERIFY(other.peak().total() > other.device.target_bytes() ||
                 chosen.step.seconds < 1.05 * other.step.seconds);
       }
     }
@@ -72,7 +72,7 @@ class LayoutSearchTest : public QObject {
   }
 
   void linkBytesFollowTheZeroFormulas() {
-    // Bytes a parameter, of which a rank sends three quarters: fp32 gradients 4, and bf16 weights 2.
+    // Bytes per parameter: 4 for fp32 gradients and 2 for bf16 weights. Each of 4 ranks sends three quarters of them.
     const auto bytes = [](std::int64_t zero, ReduceType type = ReduceType::kFp32) {
       const Recipe recipe{.train = {.micro_batch_size = 2, .recompute = false},
                           .parallel = {.zero = zero, .reduce_dtype = type}};

@@ -12,16 +12,16 @@ using testing::random_plan;
 namespace {
 
 std::int64_t slowest(const std::vector<BlockCost>& costs, const std::vector<Stage>& stages) {
-  std::int64_t most = 0;
+  std::int64_t max_load = 0;
   for (const Stage& stage : stages) {
     std::int64_t load = 0;
     for (std::size_t block = stage.first; block < stage.end; ++block) load += costs[block].multiply_adds;
-    most = std::max(most, load);
+    max_load = std::max(max_load, load);
   }
-  return most;
+  return max_load;
 }
 
-/// Tries every way to cut.
+/// Finds the best split by brute force.
 std::int64_t best_slowest(const std::vector<BlockCost>& costs, std::size_t count) {
   std::int64_t best = slowest(costs, {{0, costs.size()}});
   for (unsigned cuts = 0; cuts < 1U << (costs.size() - 1); ++cuts) {
@@ -41,9 +41,9 @@ class LayoutTest : public QObject {
   Q_OBJECT
 
  private slots:
-  void chunksHoldEachTensorOnceAndApart() {
-    for (int trial = 0; trial < 100; ++trial) {
-      const Plan plan = random_plan(trial);
+  void chunksHoldEachTensorOnceWithoutOverlap() {
+    for (int seed = 0; seed < 100; ++seed) {
+      const Plan plan = random_plan(seed);
       std::size_t slots_seen = 0;
       for (const ChunkSpec& chunk : plan.chunks) {
         QCOMPARE(chunk.elements % plan.sharding.ranks, 0);
@@ -65,8 +65,8 @@ class LayoutTest : public QObject {
   }
 
   void groupsAreAdjacentAndATiedTensorIsAlone() {
-    for (int trial = 0; trial < 100; ++trial) {
-      const Plan plan = random_plan(trial);
+    for (int seed = 0; seed < 100; ++seed) {
+      const Plan plan = random_plan(seed);
       const auto places = places_in(plan);
       for (const BlockTensors& block : plan.model.blocks) {
         for (const TensorGroup& group : block) {
@@ -82,8 +82,8 @@ class LayoutTest : public QObject {
   }
 
   void onlyATiedChunkIsOnTwoStages() {
-    for (int trial = 0; trial < 100; ++trial) {
-      const Plan plan = random_plan(trial);
+    for (int seed = 0; seed < 100; ++seed) {
+      const Plan plan = random_plan(seed);
       for (const ChunkSpec& chunk : plan.chunks) {
         const auto holders = std::ranges::count_if(plan.stages, [&](Stage stage) { return chunk.is_on(stage); });
         const bool is_tied = plan.model.decoder().tied && chunk.contents.front().tensor == 0;
@@ -106,9 +106,9 @@ class LayoutTest : public QObject {
     for (const std::int64_t mebi : {16, 20, 24, 28, 32}) QVERIFY(unused(found) < unused(mebi << 20));
   }
 
-  void stagesAreAsEvenAsAnyCut() {
-    for (int trial = 0; trial < 300; ++trial) {
-      std::mt19937 random(trial);
+  void stagesAreOptimallyBalanced() {
+    for (int seed = 0; seed < 300; ++seed) {
+      std::mt19937 random(seed);
       std::vector<BlockCost> costs(2 + random() % 8);
       for (BlockCost& cost : costs) cost.multiply_adds = 1 + random() % 20;
       const std::size_t count = 1 + random() % costs.size();
@@ -124,12 +124,12 @@ class LayoutTest : public QObject {
   void stagesSetByHandMustCoverTheModel() {
     const std::vector<BlockCost> costs(5);
     QCOMPARE(cut_into_stages(costs, {.pipeline = 2, .stage_blocks = {1, 4}}), (std::vector<Stage>{{0, 1}, {1, 5}}));
-    const auto refusal = [&](const ParallelSettings& parallel) {
+    const auto error_for = [&](const ParallelSettings& parallel) {
       return testing::input_error_of([&] { cut_into_stages(costs, parallel); });
     };
-    VERIFY_CONTAINS(refusal({.pipeline = 2, .stage_blocks = {2, 2}}), "5 blocks");
-    VERIFY_CONTAINS(refusal({.pipeline = 3, .stage_blocks = {2, 3}}), "Give 3 numbers");
-    VERIFY_CONTAINS(refusal({.pipeline = 6}), "[parallel.pipeline]");
+    VERIFY_CONTAINS(error_for({.pipeline = 2, .stage_blocks = {2, 2}}), "5 blocks");
+    VERIFY_CONTAINS(error_for({.pipeline = 3, .stage_blocks = {2, 3}}), "Give 3 numbers");
+    VERIFY_CONTAINS(error_for({.pipeline = 6}), "[parallel.pipeline]");
   }
 };
 

@@ -15,21 +15,19 @@ struct Call {
   std::vector<std::size_t> ranks;
   bool is_message = false;
   bool sends = false;
-  /// What the caller means to pass. NCCL never sees it, so calls that meet must agree on it by their order alone.
-  std::tuple<ActionKind, std::size_t, std::size_t> meaning;
+  /// What the caller intends to transfer. NCCL never sees this, so matching calls must agree by order alone.
+  std::tuple<ActionKind, std::size_t, std::size_t> payload;
 };
 
-/// The ranks of a layout under rules at least as strict as NCCL's: nothing is buffered, tagged or grouped, a rank is in
-/// one call at a time, and a collective holds it from its start. Ranks do not branch, so if one order of meetings
-/// ends, all do.
+/// Simulates a layout's ranks under rules at least as strict as NCCL's: nothing is buffered, tagged or grouped, a rank is in one call at a time, and a collective blocks from its start. Ranks do not branch, so if one interleaving terminates, all do.
 class Simulation {
  public:
   /// The last rank of each stage has no samples from micro-batch `empty_from` on.
-  Simulation(const std::vector<Actions>& by_stage, std::size_t width, std::size_t empty_from)
-      : stages_(by_stage.size()), width_(width), calls_(stages_ * width) {
+  Simulation(const std::vector<Actions>& by_stage, std::size_t data_size, std::size_t empty_from)
+      : stages_(by_stage.size()), data_size_(data_size), calls_(stages_ * data_size) {
     for (std::size_t rank = 0; rank < calls_.size(); ++rank) {
-      for (const Action& action : by_stage[rank / width]) {
-        const bool is_empty = rank % width == width - 1 && action.micro_batch >= empty_from;
+      for (const Action& action : by_stage[rank / data_size]) {
+        const bool is_empty = rank % data_size == data_size - 1 && action.micro_batch >= empty_from;
         if (is_on_chunk(action.kind) || !is_empty) add_call(rank, action);
       }
     }
@@ -40,9 +38,9 @@ class Simulation {
       for (const std::deque<Call>& own : calls_) {
         if (own.empty()) continue;
         const Call call = own.front();
-        if (!all_have_come(call)) continue;
+        if (!all_have_arrived(call)) continue;
         for (const std::size_t rank : call.ranks) {
-          if (calls_[rank].front().meaning != call.meaning) return "mixed up";
+          if (calls_[rank].front().payload != call.payload) return "mixed up";
           calls_[rank].pop_front();
         }
         moved = true;
@@ -54,23 +52,23 @@ class Simulation {
  private:
   void add_call(std::size_t rank, const Action& action) {
     const auto [kind, target, micro_batch] = action;
-    const std::size_t column = rank % width_;
+    const std::size_t data_rank = rank % data_size_;
     std::deque<Call>& calls = calls_[rank];
     if (kind == kSendOutput || kind == kReceiveOutput) {
-      const std::size_t lower = kind == kSendOutput ? rank : rank - width_;
-      calls.push_back({{lower, lower + width_}, true, kind == kSendOutput, {kSendOutput, target, micro_batch}});
+      const std::size_t lower = kind == kSendOutput ? rank : rank - data_size_;
+      calls.push_back({{lower, lower + data_size_}, true, kind == kSendOutput, {kSendOutput, target, micro_batch}});
     } else if (kind == kSendGradient || kind == kReceiveGradient) {
-      const std::size_t lower = kind == kReceiveGradient ? rank : rank - width_;
-      calls.push_back({{lower, lower + width_}, true, kind == kSendGradient, {kSendGradient, target, micro_batch}});
-    } else if (kind == kSumTied) {
-      calls.push_back({.ranks = {column, (stages_ - 1) * width_ + column}, .meaning = {kind, target, 0}});
+      const std::size_t lower = kind == kReceiveGradient ? rank : rank - data_size_;
+      calls.push_back({{lower, lower + data_size_}, true, kind == kSendGradient, {kSendGradient, target, micro_batch}});
+    } else if (kind == kAllReduceTied) {
+      calls.push_back({.ranks = {data_rank, (stages_ - 1) * data_size_ + data_rank}, .payload = {kind, target, 0}});
     } else if (kind == kStartReduce || kind == kStartGather) {
-      calls.push_back({.meaning = {kind, target, 0}});
-      for (std::size_t peer = 0; peer < width_; ++peer) calls.back().ranks.push_back(rank - column + peer);
+      calls.push_back({.payload = {kind, target, 0}});
+      for (std::size_t peer = 0; peer < data_size_; ++peer) calls.back().ranks.push_back(rank - data_rank + peer);
     }
   }
 
-  [[nodiscard]] bool all_have_come(const Call& call) const {
+  [[nodiscard]] bool all_have_arrived(const Call& call) const {
     int senders = 0;
     for (const std::size_t rank : call.ranks) {
       const std::deque<Call>& theirs = calls_.at(rank);
@@ -83,7 +81,7 @@ class Simulation {
   }
 
   std::size_t stages_;
-  std::size_t width_;
+  std::size_t data_size_;
   std::vector<std::deque<Call>> calls_;
 };
 
@@ -113,14 +111,14 @@ class PipelineTest : public QObject {
 
  private slots:
   void noLayoutDeadlocksOrMixesUpMessages() {
-    for (int trial = 0; trial < 200; ++trial) {
-      const Plan plan = testing::random_plan(trial);
+    for (int seed = 0; seed < 200; ++seed) {
+      const Plan plan = testing::random_plan(seed);
       for (std::size_t count = 1; count <= plan.stages.size() + 3; ++count) {
         // A step, a validation and the next step, with nothing between them to keep the stages together.
         std::vector<Actions> lists = training_lists(plan, count);
         for (std::size_t stage = 0; stage < lists.size(); ++stage) {
           const Actions step = lists[stage];
-          const Actions validation = inference_actions(plan, choose_residence(plan, stage, 0), count, kScore);
+          const Actions validation = inference_actions(plan, choose_residence(plan, stage, 0), count, kEvalLoss);
           for (const Actions& next : {validation, step})
             lists[stage].insert(lists[stage].end(), next.begin(), next.end());
         }
@@ -131,7 +129,7 @@ class PipelineTest : public QObject {
     }
   }
 
-  void theSimulationNoticesBothSendingFirstAndAWrongOrder() {
+  void theSimulationDetectsDeadlockAndMismatchedMessages() {
     const Plan plan = testing::llama2_7b_plan({.ranks = 2, .zero = 1, .pipeline = 2});
     const auto outcome_of_swapping = [&](ActionKind kind, std::size_t micro_batch) {
       std::vector<Actions> lists = training_lists(plan, 3);

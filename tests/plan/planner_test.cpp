@@ -13,14 +13,14 @@ using testing::llama2_7b_plan;
 
 namespace {
 
-/// What is said of fine-tuning Llama 2 7B on such a machine.
-QString misfit_on(int gpus, std::int64_t gpu_gigabytes, std::int64_t host_gigabytes) {
+/// Returns the out-of-memory message for fine-tuning Llama 2 7B on such a machine.
+QString shortage_on(int gpus, std::int64_t gpu_gigabytes, std::int64_t host_gigabytes) {
   const Hardware hardware = testing::machine_of(gpus, gpu_gigabytes, host_gigabytes);
   Recipe recipe{.train = {.recompute = false}, .parallel = {.zero = 2}};
   resolve_for_hardware(recipe, hardware);
   const Planner planner = [&](const Recipe& changed) {
     return make_plan(changed, describe_tensors(testing::llama2_7b().decoder(), changed.model.lora),
-                     testing::small_workload(), device_of_ranks(changed, hardware));
+                     testing::small_workload(), rank_device_for(changed, hardware));
   };
   return QString::fromStdString(explain_misfit(recipe, planner(recipe), hardware, planner).value_or(""));
 }
@@ -43,7 +43,7 @@ class PlannerTest : public QObject {
 
  private slots:
   void statesFollowTheZeroFormulas() {
-    // Bytes a parameter on 4 ranks: bf16 weights 2, fp32 gradients 4, masters and two moments 12.
+    // Bytes per parameter on 4 ranks: bf16 weights 2, fp32 gradients 4, master weights and two moments 12.
     const std::map<std::int64_t, double> expected = {{0, 2 + 4 + 12}, {1, 2 + 4 + 3}, {2, 2 + 1 + 3}, {3, 0.5 + 1 + 3}};
     for (const auto& [zero, bytes] : expected) {
       const Plan plan = llama2_7b_plan({.ranks = 4, .zero = zero});
@@ -70,18 +70,18 @@ class PlannerTest : public QObject {
     VERIFY_CONTAINS(refusal(), "[parallel.device_budget]");
   }
 
-  void aMisfitNamesTheCheapestChange() {
-    // 121 GB of state: 13.5 of weights, and 108 that ZeRO 2 divides. A sample's activations take 2.2.
-    QCOMPARE(misfit_on(4, 80, 500), "");
-    VERIFY_CONTAINS(misfit_on(8, 24, 500), "fit with parallel.zero=3.");
-    VERIFY_CONTAINS(misfit_on(1, 24, 500), "fit with parallel.placement=cpu.");
-    VERIFY_CONTAINS(misfit_on(1, 8, 500), "fit with parallel.zero=3 parallel.placement=cpu.");
-    VERIFY_CONTAINS(misfit_on(1, 24, 32), "fit with model.lora=true.");
-    VERIFY_CONTAINS(misfit_on(1, 24, 12), "fit with model.lora=true.");
-    VERIFY_CONTAINS(misfit_on(1, 8, 8), "No setting makes it fit");
+  void aMemoryShortageNamesTheCheapestChange() {
+    // 121 GB of state: 13.5 GB of weights, and 108 GB that ZeRO 2 shards. One sample's activations take 2.2 GB.
+    QCOMPARE(shortage_on(4, 80, 500), "");
+    VERIFY_CONTAINS(shortage_on(8, 24, 500), "fit with parallel.zero=3.");
+    VERIFY_CONTAINS(shortage_on(1, 24, 500), "fit with parallel.placement=cpu.");
+    VERIFY_CONTAINS(shortage_on(1, 8, 500), "fit with parallel.zero=3 parallel.placement=cpu.");
+    VERIFY_CONTAINS(shortage_on(1, 24, 32), "fit with model.lora=true.");
+    VERIFY_CONTAINS(shortage_on(1, 24, 12), "fit with model.lora=true.");
+    VERIFY_CONTAINS(shortage_on(1, 8, 8), "No setting makes it fit");
   }
 
-  void theLossScaleWaitsFallsAndGrows() {
+  void theLossScaleFollowsHysteresisAndWindow() {
     const LossScaleSettings settings{.initial = 16, .window = 3, .hysteresis = 2, .min = 2};
     QCOMPARE(scales_over("x.xx...x", settings), (std::vector<double>{16, 16, 8, 4, 4, 4, 8, 8}));
     QCOMPARE(scales_over("xxxxxxxxxxxx", settings), (std::vector<double>{16, 8, 4, 2, 2, 2, 2, 2, 2, 2, 2, 0}));

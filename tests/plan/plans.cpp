@@ -36,7 +36,7 @@ Plan random_plan(int seed) {
   return make_plan(recipe, model, small_workload(), {backend, kGigabyte});
 }
 
-Residence random_residence(const Plan& plan, std::size_t stage, int seed) {
+Residence random_offload_plan(const Plan& plan, std::size_t stage, int seed) {
   const std::int64_t spare = std::int64_t{1} << std::mt19937(seed)() % 24;
   return choose_residence(plan, stage, least_budget(plan, stage) + spare);
 }

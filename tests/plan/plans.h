@@ -7,13 +7,15 @@
 #include "plan/plan.h"
 #include "system/hardware.h"
 
+// Plans, models and mock hardware for the planner's tests.
+
 namespace trainyard::testing {
 
 /// A plan of random shape, layout, placement and chunk size.
 Plan random_plan(int seed);
 
-/// For a budget between the least and enough for everything.
-Residence random_residence(const Plan& plan, std::size_t stage, int seed);
+/// Uses a random budget between the minimum and enough for everything.
+Residence random_offload_plan(const Plan& plan, std::size_t stage, int seed);
 
 ModelSpec llama2_7b();
 

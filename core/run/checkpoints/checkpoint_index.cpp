@@ -19,8 +19,7 @@
 #include "run/journal.h"
 #include "run/run_folder.h"
 
-// A claim is a shared lock on the manifest, and a removal takes that lock for itself. The kernel ends both with their
-// process.
+// Readers hold a shared flock on the manifest, and a removal needs the exclusive lock. The kernel releases both when their process exits.
 
 namespace trainyard {
 namespace {
@@ -44,16 +43,16 @@ bool is_still_at(const fs::path& path, int descriptor) {
   return ::fstat(descriptor, &held) == 0 && ::stat(path.c_str(), &named) == 0 && held.st_ino == named.st_ino;
 }
 
-/// A manifest's lock, if it could be had at once.
-class SoleLock {
+/// Tries to lock a manifest exclusively, without blocking.
+class ExclusiveLock {
  public:
-  // NFS gives this kind of lock only to a descriptor that can write.
-  explicit SoleLock(const fs::path& manifest) : descriptor_(::open(manifest.c_str(), O_RDWR | O_CLOEXEC)) {
+  // NFS grants an exclusive lock only on a writable descriptor.
+  explicit ExclusiveLock(const fs::path& manifest) : descriptor_(::open(manifest.c_str(), O_RDWR | O_CLOEXEC)) {
     is_held_ = descriptor_ >= 0 && ::flock(descriptor_, LOCK_EX | LOCK_NB) == 0 && is_still_at(manifest, descriptor_);
   }
-  SoleLock(const SoleLock&) = delete;
-  SoleLock& operator=(const SoleLock&) = delete;
-  ~SoleLock() {
+  ExclusiveLock(const ExclusiveLock&) = delete;
+  ExclusiveLock& operator=(const ExclusiveLock&) = delete;
+  ~ExclusiveLock() {
     if (descriptor_ >= 0) ::close(descriptor_);
   }
 
@@ -64,7 +63,7 @@ class SoleLock {
   bool is_held_ = false;
 };
 
-/// Takes the folder off the shelf in one step, and returns where it is now.
+/// Atomically renames the folder to a draft, and returns its new path.
 fs::path hide(const fs::path& folder) {
   fs::path hidden = folder.parent_path() / (kDraftPrefix + folder.filename().string());
   fs::remove_all(hidden);
@@ -72,7 +71,7 @@ fs::path hide(const fs::path& folder) {
   return hidden;
 }
 
-/// What is left is a draft, which the next start removes.
+/// On an error the remainder is a draft, which the next start removes.
 void remove_hidden(const fs::path& hidden) {
   std::error_code ignored;
   fs::remove_all(hidden, ignored);
@@ -80,27 +79,27 @@ void remove_hidden(const fs::path& hidden) {
 
 }  // namespace
 
-Shelf scan_shelf(const fs::path& run) {
-  Shelf shelf;
+CheckpointIndex read_checkpoint_index(const fs::path& run) {
+  CheckpointIndex index;
   std::error_code missing;
   for (const auto& entry : fs::directory_iterator(run_path(run) / run_files::kCheckpoints, missing)) {
     const std::string name = entry.path().filename().string();
     if (name.starts_with(kDraftPrefix) || name.find("_step_") == std::string::npos) continue;
     try {
       if (!entry.is_directory(missing) && !is_gone(entry.path())) continue;
-      read_marks(shelf.readable.emplace_back(read_manifest(entry.path())));
+      read_marks(index.readable.emplace_back(read_manifest(entry.path())));
     } catch (const NewerFormat& error) {
-      shelf.newer = error.what();
+      index.newer = error.what();
     } catch (const InputError& error) {
-      // A live run has removed it meanwhile, for one that this listing may lack.
-      if (is_gone(entry.path())) return scan_shelf(run);
-      shelf.damaged.emplace_back(error.what());
+      // A live run has just rotated this checkpoint out, so the listing may lack its successor.
+      if (is_gone(entry.path())) return read_checkpoint_index(run);
+      index.damaged.emplace_back(error.what());
     }
   }
-  std::ranges::sort(shelf.readable, [](const Checkpoint& a, const Checkpoint& b) {
+  std::ranges::sort(index.readable, [](const Checkpoint& a, const Checkpoint& b) {
     return std::tie(a.position.step, a.path) < std::tie(b.position.step, b.path);
   });
-  return shelf;
+  return index;
 }
 
 bool claim_checkpoint(Checkpoint& checkpoint) try {
@@ -113,7 +112,7 @@ bool claim_checkpoint(Checkpoint& checkpoint) try {
   if (!is_still_at(manifest->path(), manifest->descriptor())) return false;
   checkpoint = read_manifest(checkpoint.path);
   read_marks(checkpoint);
-  checkpoint.claim = manifest;
+  checkpoint.read_lock = manifest;
   return true;
 } catch (const FileError&) {
   if (is_gone(checkpoint.path)) return false;
@@ -121,10 +120,10 @@ bool claim_checkpoint(Checkpoint& checkpoint) try {
 }
 
 void release_checkpoint(const Checkpoint& checkpoint) {
-  if (checkpoint.claim) ::flock(checkpoint.claim->descriptor(), LOCK_UN);
+  if (checkpoint.read_lock) ::flock(checkpoint.read_lock->descriptor(), LOCK_UN);
 }
 
-void check_sizes(const Checkpoint& checkpoint) {
+void verify_sizes(const Checkpoint& checkpoint) {
   for (const CheckpointFile& file : checkpoint.files) {
     const fs::path path = checkpoint.path / file.name;
     if (const std::int64_t bytes = File::open(path).size(); bytes != file.bytes) {
@@ -133,16 +132,16 @@ void check_sizes(const Checkpoint& checkpoint) {
   }
 }
 
-void check_contents(const Checkpoint& checkpoint, const ProgressSink& progress) {
-  constexpr std::int64_t kBytesAtOnce = 1 << 20;
-  check_sizes(checkpoint);
+void verify_checksums(const Checkpoint& checkpoint, const ProgressSink& progress) {
+  constexpr std::int64_t kBufferBytes = 1 << 20;
+  verify_sizes(checkpoint);
   Progress read{fmt::format("Checking step {}", checkpoint.position.step), 0, checkpoint.bytes(), true};
-  std::vector<std::byte> buffer(kBytesAtOnce);
+  std::vector<std::byte> buffer(kBufferBytes);
   for (const CheckpointFile& listed : checkpoint.files) {
     const File file = File::open(checkpoint.path / listed.name);
     Hasher hasher;
-    for (std::int64_t offset = 0; offset < listed.bytes; offset += kBytesAtOnce) {
-      const std::span bytes = std::span(buffer).first(std::min(kBytesAtOnce, listed.bytes - offset));
+    for (std::int64_t offset = 0; offset < listed.bytes; offset += kBufferBytes) {
+      const std::span bytes = std::span(buffer).first(std::min(kBufferBytes, listed.bytes - offset));
       file.read_at(offset, bytes);
       hasher.add(bytes);
       read.done += std::ssize(bytes);
@@ -156,9 +155,9 @@ void check_contents(const Checkpoint& checkpoint, const ProgressSink& progress) 
 
 std::string step_name(const Checkpoint& checkpoint) { return fmt::format("step:{}", checkpoint.position.step); }
 
-bool remove_unclaimed(const fs::path& run, const Checkpoint& checkpoint, const char* reason,
+bool remove_unless_locked(const fs::path& run, const Checkpoint& checkpoint, const char* reason,
                       const std::function<bool(const Checkpoint&)>& is_wanted) {
-  std::optional<SoleLock> lock(std::in_place, checkpoint.path / kManifestName);
+  std::optional<ExclusiveLock> lock(std::in_place, checkpoint.path / kManifestName);
   if (!lock->is_held()) return is_gone(checkpoint.path);
   Checkpoint marked = checkpoint;
   read_marks(marked);
@@ -172,7 +171,7 @@ bool remove_unclaimed(const fs::path& run, const Checkpoint& checkpoint, const c
   try {
     events.append(to_json(event));
   } catch (const std::system_error&) {
-    // On a full disk, the removal makes room for its own event.
+    // On a full disk, removing the files frees the space for the event.
     remove_hidden(hidden);
     events.flush();
   }

@@ -20,18 +20,18 @@ bool looks_damaged(const Checkpoint& checkpoint) { return find_damage(checkpoint
 void require_unpinned(const fs::path& run, const Checkpoint& checkpoint) {
   if (!checkpoint.pinned && !checkpoint.starts_branch) return;
   throw FileError(checkpoint.path,
-                  fmt::format("{}. `trainyard unpin {} --from {}` lets it go.",
+                  fmt::format("{}. `trainyard unpin {} --from {}` allows deleting it.",
                               checkpoint.pinned ? "This checkpoint is pinned" : "A branch starts from this checkpoint",
                               shell_word(run), step_name(checkpoint)));
 }
 
-void remove_once_unclaimed(const fs::path& run, const Checkpoint& checkpoint) {
+void remove_when_unlocked(const fs::path& run, const Checkpoint& checkpoint) {
   using namespace std::chrono_literals;
   const auto is_wanted = [&](const Checkpoint& marked) {
     require_unpinned(run, marked);
     return false;
   };
-  for (const auto deadline = Clock::now() + 5s; !remove_unclaimed(run, checkpoint, "delete", is_wanted);) {
+  for (const auto deadline = Clock::now() + 5s; !remove_unless_locked(run, checkpoint, "delete", is_wanted);) {
     if (Clock::now() > deadline) {
       throw FileError(checkpoint.path,
                       "Another command is reading this checkpoint, or its manifest is write-protected. "
@@ -43,12 +43,12 @@ void remove_once_unclaimed(const fs::path& run, const Checkpoint& checkpoint) {
 
 }  // namespace
 
-std::optional<std::string> find_damage(const Checkpoint& checkpoint, Scrutiny scrutiny, const ProgressSink& progress) {
+std::optional<std::string> find_damage(const Checkpoint& checkpoint, Scrutiny check, const ProgressSink& progress) {
   try {
-    if (scrutiny == Scrutiny::kChecksums) {
-      check_contents(checkpoint, progress);
+    if (check == Scrutiny::kChecksums) {
+      verify_checksums(checkpoint, progress);
     } else {
-      check_sizes(checkpoint);
+      verify_sizes(checkpoint);
     }
     return std::nullopt;
   } catch (const InputError& error) {
@@ -57,7 +57,7 @@ std::optional<std::string> find_damage(const Checkpoint& checkpoint, Scrutiny sc
 }
 
 std::vector<std::string> unreadable_checkpoints(const fs::path& run) {
-  Shelf shelf = scan_shelf(run);
+  CheckpointIndex shelf = read_checkpoint_index(run);
   if (shelf.newer) shelf.damaged.push_back(*shelf.newer);
   return std::move(shelf.damaged);
 }
@@ -66,21 +66,21 @@ void delete_checkpoint(const fs::path& run, const Checkpoint& checkpoint) {
   require_unpinned(run, checkpoint);
   const auto is_successor = [&](const Checkpoint& other) {
     if (other.position.step <= checkpoint.position.step) return false;
-    // Rotation removes one only for a later one.
+    // If `other` is gone, rotation has replaced it with an even later checkpoint.
     Checkpoint later = other;
     return !claim_checkpoint(later) || !looks_damaged(later);
   };
-  const std::vector<Checkpoint> all = scan_shelf(run).readable;
+  const std::vector<Checkpoint> all = read_checkpoint_index(run).readable;
   if (const RunState state = read_status(run).state;
       needs_latest_checkpoint(state) && !looks_damaged(checkpoint) && std::ranges::none_of(all, is_successor)) {
-    throw FileError(checkpoint.path, fmt::format("The run is {}, and this is the checkpoint that it would go on from. "
+    throw FileError(checkpoint.path, fmt::format("The run is {}, and this is the checkpoint that it would resume from. "
                                                  "Stop the run first, or wait for its next save.",
                                                  to_string(state)));
   }
   release_checkpoint(checkpoint);
-  // With the duplicate that a crash may have left, which would take its place in the list.
+  // Also removes any duplicate left by a crash, which would otherwise reappear in the list.
   for (const Checkpoint& one : all) {
-    if (one.position.step == checkpoint.position.step) remove_once_unclaimed(run, one);
+    if (one.position.step == checkpoint.position.step) remove_when_unlocked(run, one);
   }
   sync_folder(checkpoint.path.parent_path());
 }

@@ -5,7 +5,7 @@
 #include "base/versioned.h"
 #include "run/checkpoints/checkpoints.h"
 
-// A checkpoint's manifest.json.
+// Reading and writing a checkpoint's manifest.json.
 
 namespace trainyard {
 

@@ -41,7 +41,7 @@ std::optional<Checkpoint> find_resume_point(const fs::path& run, std::vector<std
     notices.emplace_back("The run ended before its first save, so it starts again from step 0.");
   }
   if (checkpoint && saved > checkpoint->position.step && notices.size() == known) {
-    notices.push_back(fmt::format("The checkpoint of step {} is gone, so the run goes on from step {}.", *saved,
+    notices.push_back(fmt::format("The checkpoint of step {} is gone, so the run resumes from step {}.", *saved,
                                   checkpoint->position.step));
   }
   return checkpoint;

@@ -15,7 +15,7 @@ namespace trainyard {
 namespace {
 
 constexpr std::string_view kWeightPrefix = "weight:";
-constexpr std::int64_t kElementsAtOnce = 1 << 18;
+constexpr std::int64_t kBufferElements = 1 << 18;
 
 class Summariser {
  public:
@@ -38,8 +38,8 @@ class Summariser {
                                            tensor.name, tensor.elements()));
     }
     TensorSummary summary{.name = tensor.name, .shape = tensor.shape, .dtype = "fp32"};
-    measure(pieces, summary);
-    // The bins need the range, so this is a second pass. It finds the tensor in the page cache.
+    compute_norm_and_range(pieces, summary);
+    // The histogram needs the range, so it takes a second pass, which reads from the page cache.
     count_bins(pieces, summary);
     summary.non_finite = elements;
     for (const std::int64_t count : summary.histogram) summary.non_finite -= count;
@@ -53,8 +53,8 @@ class Summariser {
   template <typename Use>
   void for_each_finite(const std::vector<StoredTensor>& pieces, Use use) {
     for (const StoredTensor& piece : pieces) {
-      for (std::int64_t first = 0; first < piece.elements(); first += kElementsAtOnce) {
-        const std::span values = std::span(buffer_).first(std::min(kElementsAtOnce, piece.elements() - first));
+      for (std::int64_t first = 0; first < piece.elements(); first += kBufferElements) {
+        const std::span values = std::span(buffer_).first(std::min(kBufferElements, piece.elements() - first));
         files_.read(piece.name, first * static_cast<std::int64_t>(sizeof(float)), std::as_writable_bytes(values));
         for (const float value : values) {
           if (std::isfinite(value)) use(value);
@@ -63,7 +63,7 @@ class Summariser {
     }
   }
 
-  void measure(const std::vector<StoredTensor>& pieces, TensorSummary& summary) {
+  void compute_norm_and_range(const std::vector<StoredTensor>& pieces, TensorSummary& summary) {
     double squares = 0;
     double lowest = INFINITY;
     double highest = -INFINITY;
@@ -94,7 +94,7 @@ class Summariser {
   ProgressSink progress_;
   Progress read_{.task = "Reading the tensors", .counts_bytes = true};
   std::map<std::string, std::vector<StoredTensor>> pieces_;  ///< By parameter.
-  std::vector<float> buffer_ = std::vector<float>(kElementsAtOnce);
+  std::vector<float> buffer_ = std::vector<float>(kBufferElements);
 };
 
 }  // namespace

@@ -11,23 +11,22 @@
 
 namespace trainyard {
 
-/// One trained parameter. All but `non_finite` describe its finite elements.
+/// Statistics of one trained parameter. Non-finite elements are counted in `non_finite` and otherwise ignored.
 struct TensorSummary {
   static constexpr std::size_t kBins = 40;
 
   std::string name;
   std::vector<std::int64_t> shape;
   std::string dtype;
-  double norm = 0;  ///< Euclidean.
+  double norm = 0;  ///< L2.
   double lowest = 0;
   double highest = 0;
   std::int64_t non_finite = 0;
-  /// Equal bins from `lowest` to `highest`. Where those are the same, the middle one has every element.
+  /// Equal-width bins from `lowest` to `highest`. If the two are equal, the middle bin holds every element.
   std::array<std::int64_t, kBins> histogram{};
 };
 
-/// The checkpoint's weights in the model's order, joined from all ranks' pieces and read a megabyte at a time. Throws
-/// InputError if they are not those of the run's model.
+/// Summarises the checkpoint's weights in model order, streaming the pieces of all ranks. Throws InputError if they do not match the run's model.
 std::vector<TensorSummary> summarise_tensors(const std::filesystem::path& run, const Checkpoint& checkpoint,
                                              const ProgressSink& progress);
 
