@@ -24,12 +24,12 @@ bool hasDisplay() {
   return environment("DISPLAY") || environment("WAYLAND_DISPLAY") || environment("QT_QPA_PLATFORM");
 }
 
-int refuse(const char* message) { return trainyard::report_error(trainyard::InputError(message)); }
+int showError(const char* message) { return trainyard::report_error(trainyard::InputError(message)); }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  // With none, Qt would abort before it could even print the help.
+  // Without a display, Qt would abort before printing the help.
   const bool canShow = hasDisplay();
   if (!canShow) qputenv("QT_QPA_PLATFORM", "offscreen");
   const QApplication application(argc, argv);
@@ -45,14 +45,15 @@ int main(int argc, char** argv) {
 
   QCommandLineParser parser;
   parser.setApplicationDescription(
-      QObject::tr("Trainyard's window: starts, watches, steers and exports runs.\n\nExamples:\n  trainyard gui\n  "
+      QObject::tr("Trainyard's window: starts, monitors, controls and exports runs.\n\nExamples:\n  trainyard gui\n  "
                   "trainyard gui recipe.yaml"));
   parser.addHelpOption();
   parser.addVersionOption();
   parser.addPositionalArgument("path", QObject::tr("A recipe or a run folder to open."), "[RECIPE_OR_RUN]");
   parser.process(application);
-  if (parser.positionalArguments().size() > 1) return refuse("trainyard-gui takes one recipe or run folder at most.");
-  if (!canShow) return refuse("There is no display. Over SSH, use `ssh -X`, or the commands of `trainyard --help`.");
+  if (parser.positionalArguments().size() > 1)
+    return showError("trainyard-gui takes one recipe or run folder at most.");
+  if (!canShow) return showError("There is no display. Over SSH, use `ssh -X`, or the commands of `trainyard --help`.");
 
   trainyard::MainWindow window(parser.positionalArguments().value(0));
   window.show();

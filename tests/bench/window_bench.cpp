@@ -28,7 +28,7 @@ constexpr int kSpikeStep = 612'345;
 constexpr int kLongRuns = 20;
 constexpr int kRunWithSpike = 7;
 constexpr int kListedRuns = 1000;
-constexpr int kPatience = 120'000;
+constexpr int kTimeout = 120'000;
 
 QString longRun(const QString& folder, int number) { return folder + "/long-" + QString::number(number); }
 
@@ -37,13 +37,13 @@ MetricsRow noisyRow(std::int64_t step) {
   const auto noise = [] { return 0.85 + 0.3 * random.generateDouble(); };
   const double trend = 1.5 + 4 / (1 + static_cast<double>(step) / 20'000);
   return {.loss = trend * noise(),
-          .accuracy = noise() / trend,
-          .lr = 3e-4 * (1 - static_cast<double>(step) / kSteps),
-          .grad_norm = noise(),
           .samples = 64,
           .tokens = static_cast<std::int64_t>(60'000 * noise()),
           .seconds = 0.4 * noise(),
-          .peak_bytes = 17'000'000'000};
+          .values = {{"accuracy", noise() / trend},
+                     {"lr", 3e-4 * (1 - static_cast<double>(step) / kSteps)},
+                     {"grad_norm", noise()},
+                     {"peak_bytes", 17e9}}};
 }
 
 MetricsRow rowWithSpike(std::int64_t step) {
@@ -68,8 +68,8 @@ Json makeRuns(const QString& folder) {
 }
 
 void waitUntil(const std::function<bool()>& condition) {
-  for (const QDeadlineTimer deadline(kPatience); !condition(); QTest::qWait(1)) {
-    if (deadline.hasExpired()) throw std::runtime_error("The window did not get there.");
+  for (const QDeadlineTimer deadline(kTimeout); !condition(); QTest::qWait(1)) {
+    if (deadline.hasExpired()) throw std::runtime_error("Timed out waiting for the window.");
   }
 }
 
@@ -142,28 +142,28 @@ class Session {
 
   void waitForLongRuns(int count) {
     waitUntil([&, &losses = chart()] {
-      const QList<Drawing>& drawn = losses.drawings();
+      const QList<ChartDrawing>& drawn = losses.drawings();
       return drawn.size() == count && drawn.last().train.raw.boundingRect().right() > 0.99 * kSteps;
     });
   }
 
-  /// How many pixels of the spike's column are inked, between the top of the noise and the spike's own.
+  /// Counts the painted pixels in the spike's column, between the top of the noise and the top of the spike.
   int spikePixels() {
     const QImage image = chart().findChild<QCustomPlot*>()->grab().toImage();
-    const double peak = chart().runs().at(kRunWithSpike).history.train.of(Measure::kLoss).values()[kSpikeStep - 1];
+    const double peak = chart().runs().at(kRunWithSpike).history.train.of(metric_names::kLoss).values()[kSpikeStep - 1];
     const QPointF top = chart().toPixels({kSpikeStep, peak}) * image.devicePixelRatio();
     const double foot = chart().toPixels({kSpikeStep, 2}).y() * image.devicePixelRatio();
-    int inked = 0;
+    int painted = 0;
     for (int y = qRound(top.y()); y < foot; ++y) {
       const auto differs = [&](int dx) {
         return image.pixel(qRound(top.x()) + dx, y) != image.pixel(qRound(top.x()) + 20, y);
       };
-      inked += differs(-1) || differs(0) || differs(1) ? 1 : 0;
+      painted += differs(-1) || differs(0) || differs(1) ? 1 : 0;
     }
-    return inked;
+    return painted;
   }
 
-  /// Over the longest period at which the window looks at anything.
+  /// The idle CPU usage, measured over the window's longest polling period.
   static double idleShare() {
     constexpr int kSeconds = 31;
     QTest::qWait(1000);

@@ -17,7 +17,7 @@
 namespace trainyard {
 namespace {
 
-constexpr int kMarks = 1;
+constexpr int kFlags = 1;
 constexpr int kAge = 7;
 constexpr int kIntegrity = 8;
 
@@ -63,21 +63,21 @@ class CheckpointsTest : public QObject {
     QVERIFY(ui_->waitUntil([&] { return ui_->cell("tensors", 0, 3) == norm; }));
     QCOMPARE(ui_->cell("tensors", 0, 0), "model.embed_tokens.weight");
     VERIFY_CONTAINS(ui_->cell("tensors", 0, 1), "×64");
-    ui_->photograph("tensors");
+    ui_->screenshot("tensors");
 
     ui_->window()->resize(1080, 640);
-    ui_->photograph("tensors-narrow");
+    ui_->screenshot("tensors-narrow");
 
     ui_->type("tensorFilter", "Q_PROJ");
     QCOMPARE(ui_->rows("tensors"), 2);
   }
 
-  void damageShowsAndKeepsTheCheckpointFromUse() {
+  void damagedCheckpointIsMarkedAndCannotBeUsed() {
     const std::vector<Checkpoint> saved = list_checkpoints(run_);
     replace_file(saved[0].path / "manifest.json", "{");
     fs::resize_file(saved[1].path / "rank_0.safetensors", 100);
-    const std::string whole = read_file(saved[2].path / "rank_0.safetensors");
-    replace_file(saved[2].path / "rank_0.safetensors", whole.substr(0, whole.size() - 4) + "oops");
+    const std::string intact = read_file(saved[2].path / "rank_0.safetensors");
+    replace_file(saved[2].path / "rank_0.safetensors", intact.substr(0, intact.size() - 4) + "oops");
 
     QVERIFY(open(3));
     QVERIFY(waitForCell(2, kIntegrity, "Damaged"));
@@ -86,30 +86,30 @@ class CheckpointsTest : public QObject {
     ui_->clickRow("checkpoints", 1);
     QVERIFY(waitForCell(1, kIntegrity, "Damaged"));
     VERIFY_CONTAINS(ui_->text("tensorProblem"), "checksum has changed");
-    for (const char* use : {"export", "tryHere", "resumeHere"}) VERIFY_CONTAINS(ui_->obstacle(use), "damaged");
-    QCOMPARE(ui_->obstacle("deleteCheckpoint"), "");
-    ui_->photograph("damaged");
+    for (const char* use : {"export", "tryHere", "resumeHere"}) VERIFY_CONTAINS(ui_->disabledReason(use), "damaged");
+    QCOMPARE(ui_->disabledReason("deleteCheckpoint"), "");
+    ui_->screenshot("damaged");
 
-    replace_file(saved[2].path / "rank_0.safetensors", whole);
+    replace_file(saved[2].path / "rank_0.safetensors", intact);
     QVERIFY(ui_->click("checkAgain"));
     QVERIFY(waitForCell(1, kIntegrity, "Verified"));
-    QCOMPARE(ui_->obstacle("export"), "");
+    QCOMPARE(ui_->disabledReason("export"), "");
   }
 
   void pinProtectsAndDeleteAsksFirst() {
     QVERIFY(open(4));
     ui_->clickRow("checkpoints", 3);
     QVERIFY(ui_->click("pin"));
-    QVERIFY(waitForCell(3, kMarks, "Pinned"));
+    QVERIFY(waitForCell(3, kFlags, "Pinned"));
     QVERIFY(list_checkpoints(run_).front().pinned);
-    WAIT_VERIFY(ui_->obstacle("deleteCheckpoint").contains("pinned"));
+    WAIT_VERIFY(ui_->disabledReason("deleteCheckpoint").contains("pinned"));
     QCOMPARE(ui_->text("pin"), "Unpin");
     QVERIFY(ui_->click("pin"));
 
     QVERIFY(ui_->click("deleteCheckpoint"));
-    ui_->photograph("delete");
+    ui_->screenshot("delete");
     QVERIFY(ui_->click("cancel"));
-    QCOMPARE(ui_->obstacle("deleteCheckpoint"), "");
+    QCOMPARE(ui_->disabledReason("deleteCheckpoint"), "");
     QCOMPARE(list_checkpoints(run_).size(), 4);
 
     QVERIFY(ui_->click("deleteCheckpoint"));
@@ -126,16 +126,16 @@ class CheckpointsTest : public QObject {
     const std::vector<Checkpoint> saved = list_checkpoints(run_);
     QVERIFY(name_checkpoint(run_, "best").position.step < saved.back().position.step);
     QVERIFY(open(static_cast<int>(saved.size())));
-    VERIFY_CONTAINS(ui_->cell("checkpoints", ui_->find<QAbstractItemView>("checkpoints")->currentIndex().row(), kMarks),
+    VERIFY_CONTAINS(ui_->cell("checkpoints", ui_->find<QAbstractItemView>("checkpoints")->currentIndex().row(), kFlags),
                     "Best");
   }
 
-  /// What an export that is ended half-way leaves is for the command's own tests.
+  /// The export command's own tests cover what an interrupted export leaves on disk.
   void anExportCanBeCancelledAtOnce() {
     QVERIFY(open(4));
     QVERIFY(ui_->click("export"));
     QVERIFY(ui_->click("accept"));
-    VERIFY_CONTAINS(ui_->obstacle("deleteCheckpoint"), "export is under way");
+    VERIFY_CONTAINS(ui_->disabledReason("deleteCheckpoint"), "export is in progress");
     QVERIFY(ui_->click("cancelExport"));
     QVERIFY(ui_->waitForText("exportBanner", "cancelled"));
     QCOMPARE(std::distance(fs::directory_iterator(scratch_->path()), {}), 1);

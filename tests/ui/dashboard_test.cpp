@@ -23,7 +23,7 @@
 #include "ui/theme/theme.h"
 #include "ui/widgets/telemetry_panel.h"
 
-// The Runs page on run folders whose every number the test has chosen.
+// Tests the Runs page on synthetic run folders.
 
 namespace trainyard {
 namespace {
@@ -32,9 +32,9 @@ constexpr auto kAwkwardName = "=<b>\"rate\", halved";
 
 MetricsRow falling(std::int64_t step) {
   return {.loss = step == 60 ? 9 : 3 - static_cast<double>(step) / 50,
-          .lr = step == 1 ? 0 : 1e-3,
           .tokens = 1000,
-          .seconds = 2};
+          .seconds = 2,
+          .values = {{"lr", step == 1 ? 0 : 1e-3}}};
 }
 
 }  // namespace
@@ -59,21 +59,24 @@ class DashboardTest : public QObject {
     testing::forgetEverything();
   }
 
-  void aDivergedRunSaysSoAndTokenAccuracyIsCalledThat() {
-    QCOMPARE(ui_->find<Chart>("accuracyChart")->looks().title, "Token accuracy");
+  void divergedRunOffersALowerLearningRate() {
+    QCOMPARE(ui_->find<Chart>("accuracyChart")->chartStyle().title, "Token accuracy");
     const std::string divergence = "The run diverged: its loss was 7e+06 at step 100, and its loss began at 3.";
     for (const RunState state : {RunState::kStopped, RunState::kFailed}) {
       const bool failed = state == RunState::kFailed;
-      write_status(toPath(first_),
-                   {.state = state, .step = 100, .error = failed ? divergence : "", .divergence = divergence});
+      write_status(toPath(first_), {.state = state,
+                                    .step = 100,
+                                    .error = failed ? divergence : "",
+                                    .error_kind = failed ? ErrorKind::kDiverged : ErrorKind::kOther,
+                                    .divergence = divergence});
       WAIT_COMPARE(ui_->text("runState"), failed ? "Failed" : "Stopped");
       VERIFY_CONTAINS(ui_->text("runBanner"), "The run diverged");
-      QCOMPARE(ui_->find<QAction>("fix")->text(), "Go back at a lower rate…");
+      QCOMPARE(ui_->find<QAction>("fix")->text(), "Roll back with a lower learning rate…");
     }
-    ui_->photograph("diverged");
+    ui_->screenshot("diverged");
   }
 
-  void anEditedFileIsNotShownAsAStepsSamples() {
+  void samplesAreNotReadFromAChangedFile() {
     const std::string file = scratch_->write("rows.jsonl", "{\"text\": \"then\"}\n").string();
     Recipe recipe = read_run_recipe(toPath(first_));
     recipe.data.train = {file};
@@ -91,20 +94,46 @@ class DashboardTest : public QObject {
     QVERIFY(ui_->waitForText("sampleText", "The data has changed"));
   }
 
+  void anUnknownMetricIsChartedUnderItsOwnName() {
+    const QStringList usual = {"Loss",          "Token accuracy",    "Learning rate",
+                               "Gradient norm", "Tokens per second", "Peak memory"};
+    ui_->window()->resize(1280, 800);
+    WAIT_COMPARE(chartTitles(), usual);
+
+    File::append(toPath(first_) / run_files::kMetrics)
+        .write(json_line(to_json(MetricsRow{.step = 101, .epoch = 1, .loss = 1, .values = {{"<b>reward", 0.25}}})) +
+               "\n" +
+               json_line(to_json(MetricsRow{
+                   .step = 101, .epoch = 1, .split = Split::kValidation, .loss = 1, .values = {{"<b>reward", 0.75}}})) +
+               "\n");
+    WAIT_COMPARE(chartTitles(), usual.mid(0, 2) + QStringList("<b>reward") + usual.mid(2));
+    WAIT_COMPARE(ui_->drawing("<b>rewardChart").train.raw, QPolygonF() << QPointF(101, 0.25));
+    WAIT_COMPARE(ui_->drawing("<b>rewardChart").validation, QPolygonF() << QPointF(101, 0.75));
+    ui_->screenshot("unknown-metric");
+
+    // The overlaid run does not have the metric.
+    ui_->tickRow("runs", 1);
+    WAIT_COMPARE(ui_->find<Chart>("<b>rewardChart")->drawings().size(), 2);
+    ui_->hoverChart("<b>rewardChart", 25);
+    VERIFY_CONTAINS(ui_->find<Readout>("readout")->lines().value(2), QString(kAwkwardName) + "\t–");
+    ui_->clickRow("runs", 1);
+    WAIT_COMPARE(chartTitles(), usual);
+  }
+
   void axesAreLinkedAndRemembered() {
     QVERIFY(ui_->click("byTokens"));
-    WAIT_COMPARE(ui_->drawing("rateChart").train.raw.last().x(), 100'000);
+    WAIT_COMPARE(ui_->drawing("lrChart").train.raw.last().x(), 100'000);
     QVERIFY(ui_->click("byTime"));
     QVERIFY(ui_->click("logarithmic"));
     WAIT_COMPARE(ui_->drawing("lossChart").train.raw.last().x(), 200);
-    WAIT_COMPARE(ui_->find("rateChart")->findChild<QWidget*>("remark")->property("text"), "≤ 0 hidden");
+    WAIT_COMPARE(ui_->find("lrChart")->findChild<QWidget*>("remark")->property("text"), "≤ 0 hidden");
 
     ui_.emplace(first_);
     WAIT_COMPARE(ui_->drawing("lossChart").train.raw.value(99).x(), 200);
     QVERIFY(ui_->find<Chart>("lossChart")->view().logarithmic);
   }
 
-  void keysAndADoubleClickSteerTheCharts() {
+  void shortcutsAndDoubleClickControlTheCharts() {
     ui_->window()->activateWindow();
     QVERIFY(QTest::qWaitForWindowActive(ui_->window()));
     auto* chart = ui_->find<Chart>("lossChart");
@@ -127,20 +156,20 @@ class DashboardTest : public QObject {
   void everyControlHasANameForScreenReaders() {
     ui_->drop(testing::writeTinyRecipe(fromPath(scratch_->path()), 1));
     QVERIFY(ui_->waitForText("recipeName", "tiny.yaml"));
-    QStringList nameless;
+    QStringList unnamed;
     for (QWidget* widget : ui_->window()->findChildren<QWidget*>()) {
       const bool isControl = (widget->focusPolicy() & Qt::TabFocus) != 0 && !widget->inherits("QScrollArea");
-      // A banner's offer gets its words when it is shown.
+      // A banner's button gets its text when it is shown.
       const bool isUnusedOffer = widget->property("role") == "offer" && widget->isHidden();
       if (!isControl || isUnusedOffer || widget->window() != ui_->window()) continue;
       if (!QAccessible::queryAccessibleInterface(widget)->text(QAccessible::Name).isEmpty()) continue;
-      nameless.append(
+      unnamed.append(
           QString("%1 in %2").arg(widget->metaObject()->className(), widget->parent()->metaObject()->className()));
     }
-    QVERIFY2(nameless.isEmpty(), qPrintable(nameless.join(", ")));
+    QVERIFY2(unnamed.isEmpty(), qPrintable(unnamed.join(", ")));
   }
 
-  void whatHappenedIsMarked() {
+  void eventsAreMarkedOnTheLossChart() {
     record_event(toPath(first_), "changed", 20, {{"settings", {{"optimizer.lr", 0.1}}}});
     record_event(toPath(first_), "restarted", 30);
     WAIT_COMPARE(ui_->marks(Mark::kRestart), QList<double>({30}));
@@ -160,12 +189,12 @@ class DashboardTest : public QObject {
     VERIFY_CONTAINS(lines.value(0), "Step 25");
     VERIFY_CONTAINS(lines.value(1), "first\t2.5000\t2.5300");
     VERIFY_CONTAINS(lines.value(2), QString(kAwkwardName) + "\t0.5000\t0.5000");
-    QCOMPARE(ui_->find("rateChart")->findChild<QWidget*>("remark")->property("text"), "1.00e-3");
+    QCOMPARE(ui_->find("lrChart")->findChild<QWidget*>("remark")->property("text"), "1.00e-3");
 
     ui_->clickTab("detailTabs", "Settings that differ");
     QCOMPARE(ui_->rows("settings"), 1);
     QCOMPARE(ui_->cell("settings", 0, 0) + " " + ui_->cell("settings", 0, 2), "optimizer.lr 0.5");
-    ui_->photograph("overlaid");
+    ui_->screenshot("overlaid");
 
     ui_.emplace();
     QVERIFY(ui_->click("runsMode"));
@@ -190,21 +219,21 @@ class DashboardTest : public QObject {
     QCOMPARE(rows[101], "\"'=<b>\"\"rate\"\", halved\",train,1,10,1.000,0.5");
     QVERIFY(read_file(scratch_->path() / "loss.pdf").starts_with("%PDF"));
     const QImage image(fromPath(scratch_->path() / "loss.png"));
-    int inked = 0;
-    for (int y = 100; y < 900; ++y) inked += image.pixelColor(400, y) == ui_->drawing("lossChart").color ? 1 : 0;
-    QVERIFY2(inked > 0, "The image lacks the curve.");
+    int painted = 0;
+    for (int y = 100; y < 900; ++y) painted += image.pixelColor(400, y) == ui_->drawing("lossChart").color ? 1 : 0;
+    QVERIFY2(painted > 0, "The image lacks the curve.");
   }
 
-  void aDamagedFolderShowsWhatIsLeft() {
+  void damagedRunFolderShowsItsReadableFiles() {
     File::append(toPath(first_) / "metrics.jsonl").write("\x01garbage\n{\"step\": 101}\n");
     replace_file(toPath(first_) / "recipe.yaml", "model: [");
-    QVERIFY(ui_->waitForText("runBanner", "leave out: 2"));
+    QVERIFY(ui_->waitForText("runBanner", "omitted from the charts: 2"));
     WAIT_VERIFY(ui_->text("runBanner").contains("recipe.yaml"));
     ui_.emplace(first_);
     QVERIFY(ui_->waitForText("runBanner", "recipe.yaml"));
     WAIT_COMPARE(ui_->drawing("lossChart").train.raw.size(), 100);
-    VERIFY_CONTAINS(ui_->obstacle("resume"), "cannot be read");
-    ui_->photograph("damaged");
+    VERIFY_CONTAINS(ui_->disabledReason("resume"), "cannot be read");
+    ui_->screenshot("damaged");
 
     fs::remove_all(toPath(first_));
     QVERIFY(ui_->waitForText("runBanner", "no such run"));
@@ -235,15 +264,25 @@ class DashboardTest : public QObject {
     }
   }
 
-  void vitalsShowTheCpuAndEachGpu() {
-    auto* panel = ui_->find<VitalsPanel>("vitals");
+  void telemetryShowsTheCpuAndEachGpu() {
+    auto* panel = ui_->find<TelemetryPanel>("telemetry");
     WAIT_VERIFY(panel->accessibleDescription().contains(QRegularExpression(R"(CPU · \d+%.* [1-9][\d.]* GB)")));
-    panel->showVitals({{"A", 17'100'000'000, 24'000'000'000, 0.98, 71, 310}, {"B", 0, 24'000'000'000}}, {});
+    panel->showReadings({{"A", 17'100'000'000, 24'000'000'000, 0.98, 71, 310}, {"B", 0, 24'000'000'000}}, {});
     QCOMPARE(panel->accessibleDescription().section('\n', 0, 1),
              "GPU 0 · 98% · 71 °C · 310 W · 17.1 / 24.0 GB\nGPU 1 · 0.0 / 24.0 GB");
   }
 
  private:
+  /// The visible charts, in reading order.
+  QStringList chartTitles() {
+    QMap<std::pair<int, int>, QString> titles;
+    for (const Chart* chart : ui_->window()->findChildren<Chart*>()) {
+      const QPoint corner = chart->mapTo(ui_->window(), QPoint());
+      if (chart->isVisible()) titles.insert({corner.y(), corner.x()}, chart->chartStyle().title);
+    }
+    return titles.values();
+  }
+
   std::optional<testing::Scratch> scratch_;
   QString first_;
   QString second_;

@@ -37,11 +37,11 @@ class DataTabTest : public QObject {
     testing::forgetEverything();
   }
 
-  void anySampleShowsWithItsLossColoured() {
+  void sampleHighlightsItsSupervisedTokens() {
     openData(testing::writeTinyRecipe(fromPath(scratch_->path()), 1));
     QVERIFY(ui_->waitForText("sampleTokens", "What follows 10?"));
     QCOMPARE(ui_->text("sampleCount"), "of 24");
-    VERIFY_CONTAINS(ui_->obstacle("previousSample"), "first");
+    VERIFY_CONTAINS(ui_->disabledReason("previousSample"), "first");
     VERIFY_CONTAINS(ui_->text("histogram"), ": 24 samples");
 
     ui_->type("sampleNumber", "17");
@@ -53,7 +53,7 @@ class DataTabTest : public QObject {
     QVERIFY(ui_->waitForText("sampleTokens", "What follows 32?"));
   }
 
-  void droppedFileShowsItsCutDroppedAndMalformedRowsByLine() {
+  void truncatedDroppedAndMalformedRowsAreListedByLine() {
     const auto row = [](const std::string& prompt, const std::string& reply) {
       return "{\"prompt\": \"" + prompt + "\", \"completion\": \"" + reply + "\"}\n";
     };
@@ -64,25 +64,25 @@ class DataTabTest : public QObject {
     ui_->window()->findChild<NewPage*>()->useDataFile(fromPath(file));
     QVERIFY(ui_->waitForText("sampleTokens", "<b>Größe</b>?"));
     QCOMPARE(textOnGreen(), "大<|im_end|>");
-    QStringList fates;
-    for (int i = 0; i < ui_->rows("rowFates"); ++i)
-      fates.append(ui_->cell("rowFates", i, 0) + " " + ui_->cell("rowFates", i, 1));
-    QCOMPARE(fates.join(", "), "mixed.jsonl:3 Malformed, mixed.jsonl:4 Dropped, mixed.jsonl:2 Cut");
-    QCOMPARE(ui_->find<Tile>("cutRows")->figure(), "1");
+    QStringList outcomes;
+    for (int i = 0; i < ui_->rows("rowOutcomes"); ++i)
+      outcomes.append(ui_->cell("rowOutcomes", i, 0) + " " + ui_->cell("rowOutcomes", i, 1));
+    QCOMPARE(outcomes.join(", "), "mixed.jsonl:3 Malformed, mixed.jsonl:4 Dropped, mixed.jsonl:2 Truncated");
+    QCOMPARE(ui_->find<Tile>("cutRows")->value(), "1");
     VERIFY_CONTAINS(ui_->text("dataBanner"), "will not start");
-    ui_->photograph("data-text");
+    ui_->screenshot("data-text");
 
     QVERIFY(ui_->click("undo"));
     QVERIFY(ui_->waitForText("sampleCount", "of 24"));
-    QCOMPARE(ui_->rows("rowFates"), 0);
+    QCOMPARE(ui_->rows("rowOutcomes"), 0);
   }
 
-  void missingDataSaysSoAndCanBeReadAgain() {
+  void missingDataIsReportedAndCanBeReloaded() {
     const QString recipe = testing::writeTinyRecipe(fromPath(scratch_->path()), 1);
     fs::rename(scratch_->path() / "train.jsonl", scratch_->path() / "away");
     openData(recipe);
     QVERIFY(ui_->waitForText("dataBanner", "train.jsonl"));
-    ui_->photograph("data-failed");
+    ui_->screenshot("data-failed");
     fs::rename(scratch_->path() / "away", scratch_->path() / "train.jsonl");
     QVERIFY(ui_->click("readData"));
     QVERIFY(ui_->waitForText("sampleCount", "of 24"));
@@ -104,8 +104,8 @@ class DataTabTest : public QObject {
     QVERIFY(ui_->waitForText("sampleLabel", "snow"));
     QCOMPARE(canvasAt(0.5, 0.5), QColor(220, 220, 220));
     QCOMPARE(ui_->text("histogram"), "Class snow: 2 samples");
-    QCOMPARE(ui_->cell("rowFates", 0, 0), "c.png");
-    ui_->photograph("data-image");
+    QCOMPARE(ui_->cell("rowOutcomes", 0, 0), "c.png");
+    ui_->screenshot("data-image");
   }
 
   void clipShowsItsWaveformSpectrogramAndTranscript() {
@@ -119,12 +119,12 @@ class DataTabTest : public QObject {
     QVERIFY(ui_->waitForText("sampleLabel", "a late beep"));
     VERIFY_CONTAINS(ui_->text("sampleTokens"), "[1.00 s of audio as 25 tokens]");
     QCOMPARE(textOnGreen(), "a late beep<|im_end|>");
-    QCOMPARE(canvasAt(0.75, 0.1), color(Ink::kAccent));
-    QVERIFY(canvasAt(0.25, 0.1) != color(Ink::kAccent));
+    QCOMPARE(canvasAt(0.75, 0.1), color(ColorRole::kAccent));
+    QVERIFY(canvasAt(0.25, 0.1) != color(ColorRole::kAccent));
     // 500 Hz is a sixth of the way up the mel bins, which take the lower three fifths.
     QVERIFY(canvasAt(0.75, 0.9).lightness() > canvasAt(0.25, 0.9).lightness() + 100);
     QVERIFY(canvasAt(0.75, 0.9).lightness() > canvasAt(0.75, 0.5).lightness() + 100);
-    ui_->photograph("data-speech");
+    ui_->screenshot("data-speech");
   }
 
  private:
@@ -139,7 +139,7 @@ class DataTabTest : public QObject {
     const QTextDocument* document = ui_->find<QPlainTextEdit>("sampleTokens")->document();
     for (QTextBlock block = document->begin(); block.isValid(); block = block.next()) {
       for (const auto& range : block.textFormats()) {
-        if (range.format.background().color().rgb() == color(Ink::kSuccess).rgb())
+        if (range.format.background().color().rgb() == color(ColorRole::kSuccess).rgb())
           text += block.text().mid(range.start, range.length);
       }
     }

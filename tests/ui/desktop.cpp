@@ -17,7 +17,7 @@ constexpr auto kConnection = "desktop";
 Desktop::Desktop(const QString& folder) {
   const QString address = "unix:path=" + folder + "/bus";
   qputenv("DBUS_SESSION_BUS_ADDRESS", address.toUtf8());
-  // The usual configuration would start the machine's real services on demand.
+  // The default configuration would start the system's real services on demand.
   QFile configuration(folder + "/bus.conf");
   if (!configuration.open(QIODevice::WriteOnly)) qFatal("Cannot configure a bus.");
   configuration.write("<busconfig><listen>" + address.toUtf8() +

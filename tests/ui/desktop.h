@@ -6,13 +6,13 @@
 
 namespace trainyard::testing {
 
-/// A session bus of the tests' own, with the part of a desktop that the window talks to. Without it, tests would put
-/// notifications on the developer's screen.
+/// A private session bus with fake desktop services. Without it, tests would show notifications on the developer's
+/// screen.
 class Desktop : public QObject {
   Q_OBJECT
   Q_CLASSINFO("D-Bus Interface", "org.freedesktop.Notifications")
  public:
-  /// Before the first window.
+  /// Construct it before the first window.
   explicit Desktop(const QString& folder);
   ~Desktop() override;
 

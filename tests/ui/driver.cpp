@@ -35,7 +35,7 @@
 namespace trainyard::testing {
 namespace {
 
-std::string sums(int first, int count) {
+std::string countingRows(int first, int count) {
   std::string rows;
   for (int i = first; i < first + count; ++i) {
     rows += QString(R"({"prompt": "What follows %1?", "completion": "After it comes %2."})")
@@ -55,8 +55,8 @@ bool fail(const QString& message) {
 
 QString writeTinyRecipe(const QString& folder, int ranks) {
   const fs::path path = toPath(folder);
-  replace_file(path / "train.jsonl", sums(10, 24));
-  replace_file(path / "validation.jsonl", sums(40, 4));
+  replace_file(path / "train.jsonl", countingRows(10, 24));
+  replace_file(path / "validation.jsonl", countingRows(40, 4));
   replace_file(path / "tiny.yaml", R"(# <b>Counting</b>
 output: run
 model: {source: "preset:tiny-llama", template: chatml}
@@ -97,11 +97,11 @@ void Driver::checkModels() const {
   }
 }
 
-Drawing Driver::drawing(const QString& chart, int run) const { return find<Chart>(chart)->drawings().value(run); }
+ChartDrawing Driver::drawing(const QString& chart, int run) const { return find<Chart>(chart)->drawings().value(run); }
 
 QList<double> Driver::marks(Mark mark) const {
   QList<double> places;
-  for (const Drawing::Placed& placed : drawing("lossChart").marks) {
+  for (const ChartDrawing::Placed& placed : drawing("lossChart").marks) {
     if (placed.mark == mark) places.append(placed.x);
   }
   return places;
@@ -204,7 +204,7 @@ QString Driver::cell(const QString& view, int row, int column) const {
 
 int Driver::rows(const QString& view) const { return find<QAbstractItemView>(view)->model()->rowCount(); }
 
-QString Driver::obstacle(const QString& name) const {
+QString Driver::disabledReason(const QString& name) const {
   const QWidget* button = inView(name);
   if (button == nullptr) return "There is no such button in view.";
   return button->isEnabled() ? QString() : button->toolTip();
@@ -225,7 +225,7 @@ void Driver::clickRow(const QString& view, int row) {
 }
 
 void Driver::type(const QString& name, const QString& text) {
-  QTRY_VERIFY2_WITH_TIMEOUT(inView(name) != nullptr, qPrintable(name), patienceMilliseconds);
+  QTRY_VERIFY2_WITH_TIMEOUT(inView(name) != nullptr, qPrintable(name), timeoutMilliseconds);
   QWidget* field = inView(name);
   field->setFocus();
   QTest::keySequence(field, QKeySequence::SelectAll);
@@ -253,8 +253,8 @@ bool Driver::waitUntil(const std::function<bool()>& condition) {
   const QString known = failure();
   const auto newFailure = [&] { return !failure().isEmpty() && failure() != known; };
   bool met = false;
-  std::ignore = QTest::qWaitFor([&] { return (met = met || condition()) || newFailure(); }, patienceMilliseconds);
-  if (!met) qWarning("Waited in vain. The window says: %s", qPrintable(text("runProgress") + " " + failure()));
+  std::ignore = QTest::qWaitFor([&] { return (met = met || condition()) || newFailure(); }, timeoutMilliseconds);
+  if (!met) qWarning("Timed out. The window shows: %s", qPrintable(text("runProgress") + " " + failure()));
   return met;
 }
 
@@ -264,7 +264,7 @@ bool Driver::waitForText(const QString& name, const QString& part) {
   return false;
 }
 
-void Driver::photograph(const QString& name) {
+void Driver::screenshot(const QString& name) {
   const QString keep = qEnvironmentVariable("TRAINYARD_UI_KEEP");
   if (keep.isEmpty()) return;
   QVERIFY(QDir(keep).mkpath("screenshots"));

@@ -14,18 +14,18 @@ namespace trainyard::testing {
 /// Writes a recipe for a tiny model, with its data, into `folder`. Six steps make an epoch.
 QString writeTinyRecipe(const QString& folder, int ranks);
 
-/// With this flag, a recipe and a state folder, the tests' program starts an endless run from a window. It then kills
-/// itself and its process group.
+/// Given this flag, a recipe and a state folder, the test program starts an endless run from a window, then kills its
+/// own process group.
 constexpr auto kStartAndDie = "--start-and-die";
 
-/// Stops the runs that a test left going, and forgets all that the window remembers.
+/// Stops any runs that a test left running, and clears the known runs and preferences.
 void forgetEverything();
 
-/// The real window, used as a person would use it. Widgets go by their object names, and buttons by their actions'.
-/// A function that cannot do its job fails the test and returns false.
+/// Drives the real window with mouse and key events. Widgets are found by object name, and buttons by their action's
+/// name. A function that cannot do its job fails the test and returns false.
 class Driver {
  public:
-  /// Opens a new window, and holds all its item models to Qt's rules.
+  /// Opens a new window, with a QAbstractItemModelTester on each of its models.
   explicit Driver(const QString& path = {});
 
   [[nodiscard]] QWidget* window() const { return window_.get(); }
@@ -40,24 +40,24 @@ class Driver {
   [[nodiscard]] QString text(const QString& name) const;
   [[nodiscard]] QString cell(const QString& view, int row, int column) const;
   [[nodiscard]] int rows(const QString& view) const;
-  /// The tool tip of a disabled button; empty if it is enabled.
-  [[nodiscard]] QString obstacle(const QString& name) const;
+  /// The tooltip of a disabled button; empty if it is enabled.
+  [[nodiscard]] QString disabledReason(const QString& name) const;
 
-  /// What a chart last drew of one of its runs; nothing if it has no such run.
-  [[nodiscard]] Drawing drawing(const QString& chart, int run = 0) const;
+  /// What the chart last drew for a run; empty if it has no such run.
+  [[nodiscard]] ChartDrawing drawing(const QString& chart, int run = 0) const;
   /// Where the loss chart has marks of that kind.
   [[nodiscard]] QList<double> marks(Mark mark) const;
 
   void hoverChart(const QString& chart, double x);
   void clickChart(const QString& chart, double x);
   void openChartMenu(const QString& chart, double x);
-  /// In the menu that is open.
+  /// Clicks an action in the open menu.
   bool chooseFromMenu(const QString& name);
-  /// In the file dialog that is open.
+  /// Accepts `path` in the open file dialog.
   void acceptFile(const QString& path);
   void clickTab(const QString& bar, const QString& title);
   void tickRow(const QString& view, int row);
-  /// On the window, or on one of its fields.
+  /// Drops a file on the window, or on one of its fields.
   void drop(const QString& path, const QString& field = {});
   /// Waits for the button to be in view and enabled.
   bool click(const QString& name);
@@ -71,11 +71,11 @@ class Driver {
   bool waitUntil(const std::function<bool()>& condition);
   bool waitForText(const QString& name, const QString& part);
 
-  /// How long that may take.
-  static inline int patienceMilliseconds = 120'000;
+  /// The timeout of every wait.
+  static inline int timeoutMilliseconds = 120'000;
 
   /// Saves the window in both themes as NAME-light.png and NAME-dark.png, if $TRAINYARD_UI_KEEP names a folder.
-  void photograph(const QString& name);
+  void screenshot(const QString& name);
 
  private:
   [[nodiscard]] QWidget* inView(const QString& name) const;
@@ -88,7 +88,7 @@ class Driver {
 
 }  // namespace trainyard::testing
 
-// Qt's own give up after five seconds, which a busy machine may need.
-#define WAIT_VERIFY(condition) QTRY_VERIFY_WITH_TIMEOUT(condition, trainyard::testing::Driver::patienceMilliseconds)
+// Qt's macros time out after five seconds, which is too short on a busy machine.
+#define WAIT_VERIFY(condition) QTRY_VERIFY_WITH_TIMEOUT(condition, trainyard::testing::Driver::timeoutMilliseconds)
 #define WAIT_COMPARE(actual, expected) \
-  QTRY_COMPARE_WITH_TIMEOUT(actual, expected, trainyard::testing::Driver::patienceMilliseconds)
+  QTRY_COMPARE_WITH_TIMEOUT(actual, expected, trainyard::testing::Driver::timeoutMilliseconds)

@@ -8,8 +8,8 @@
 #include "support/registry.h"
 #include "ui/support/background.h"
 
-// A run on two GPUs, from the window. $TRAINYARD_UI_RECIPE names a recipe that does not end by itself, and whose output
-// is the folder "run" beside it. The adapter is exported to "adapter" there.
+// Controls a two-GPU run from the window. $TRAINYARD_UI_RECIPE names an endless recipe whose output is the folder "run"
+// beside it. The adapter is exported to "adapter" there.
 
 namespace trainyard {
 
@@ -19,7 +19,7 @@ class GpuWindow : public QObject {
   void cleanupTestCase() { testing::forgetEverything(); }
 
   void aRunIsStartedPausedSavedResumedAndExported() {
-    testing::Driver::patienceMilliseconds = 900'000;
+    testing::Driver::timeoutMilliseconds = 900'000;
     const QString recipe = qEnvironmentVariable("TRAINYARD_UI_RECIPE");
     const fs::path run = toPath(recipe).replace_filename("run");
     testing::Driver ui(recipe);
@@ -27,7 +27,7 @@ class GpuWindow : public QObject {
     QVERIFY(ui.click("check"));
     QVERIFY(ui.waitForText("planStepTime", "between GPUs"));
     for (const char* gpu : {"GPU 0", "GPU 1"}) WAIT_VERIFY(ui.find<QAction>(gpu) && ui.find<QAction>(gpu)->isChecked());
-    ui.photograph("gpus-new");
+    ui.screenshot("gpus-new");
 
     QVERIFY(ui.click("start"));
     QVERIFY(ui.waitForText("runState", "Running"));
@@ -35,14 +35,14 @@ class GpuWindow : public QObject {
     QVERIFY(ui.click("pause"));
     QVERIFY(ui.waitForText("runState", "Paused"));
     const std::int64_t paused = read_status(run).step;
-    // The simulator's temperatures are 40 and a GPU's number in NVML, which counts the other way round.
-    for (const char* vitals : {"GPU 0 · 100% · 41 °C", "GPU 1 · 100% · 40 °C"}) {
-      WAIT_VERIFY(ui.find("vitals")->accessibleDescription().contains(vitals));
+    // The simulator reports 40 °C plus the GPU's NVML index, which is in reverse order.
+    for (const char* reading : {"GPU 0 · 100% · 41 °C", "GPU 1 · 100% · 40 °C"}) {
+      WAIT_VERIFY(ui.find("telemetry")->accessibleDescription().contains(reading));
     }
     QVERIFY(ui.click("save"));
-    QVERIFY(ui.waitUntil([&] { return ui.obstacle("save").isEmpty(); }));
+    QVERIFY(ui.waitUntil([&] { return ui.disabledReason("save").isEmpty(); }));
     QCOMPARE(list_checkpoints(run).back().position.step, paused);
-    ui.photograph("gpus-paused");
+    ui.screenshot("gpus-paused");
 
     QVERIFY(ui.click("stop"));
     QVERIFY(ui.waitForText("runState", "Stopped"));

@@ -1,5 +1,5 @@
-// Debian's Qt passes work between threads in ways that ThreadSanitizer cannot see. The linker puts these around the
-// calls that do so, and they repeat each hand-over on an atomic that it does see.
+// ThreadSanitizer cannot see how Debian's Qt passes work between threads. The linker wraps those calls with these
+// functions, which repeat each synchronization on an atomic that it can see.
 
 #include <QCoreApplication>
 #include <QThreadPool>

@@ -7,7 +7,7 @@
 
 namespace trainyard::testing {
 
-/// A finished, known run of one step for each row that `rowOf` makes. It has no model and no checkpoint.
+/// Writes and registers a finished run whose metrics come from `rowOf`. It has no model and no checkpoint.
 void makeRun(const QString& folder, std::int64_t steps, const std::function<MetricsRow(std::int64_t step)>& rowOf,
              const std::vector<std::string>& overrides = {});
 

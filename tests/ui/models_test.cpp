@@ -4,13 +4,14 @@
 #include <QTest>
 
 #include "base/files.h"
+#include "driver.h"
 #include "recipe/yaml/recipe_yaml.h"
 #include "support/registry.h"
 #include "support/scratch.h"
 #include "ui/models/checkpoint_rows.h"
 #include "ui/models/failure_advice.h"
-#include "ui/models/invocation.h"
 #include "ui/models/run_rows.h"
+#include "ui/process/cli_process.h"
 #include "ui/support/background.h"
 
 namespace trainyard {
@@ -21,9 +22,7 @@ Event answer(std::int64_t step, const char* prompt, const char* text) {
 }
 
 std::string metricsLine(std::int64_t step, double loss) {
-  return json_line(
-             to_json(MetricsRow{.step = step, .epoch = 1, .loss = loss, .lr = 0.1, .tokens = 100, .seconds = 2})) +
-         "\n";
+  return json_line(to_json(MetricsRow{.step = step, .epoch = 1, .loss = loss, .tokens = 100, .seconds = 2})) + "\n";
 }
 
 }  // namespace
@@ -31,7 +30,7 @@ std::string metricsLine(std::int64_t step, double loss) {
 class ModelsTest : public QObject {
   Q_OBJECT
  private slots:
-  void tableReachesAnyRowsAndKeepsItsSelection() {
+  void setRowsKeepsTheSelection() {
     TableModel model({Column{"Name"}, Column{"Round", true}});
     const QAbstractItemModelTester contract(&model);
     QItemSelectionModel selection(&model);
@@ -57,7 +56,7 @@ class ModelsTest : public QObject {
     }
   }
 
-  void tipsAreNotReadAsHtml() {
+  void toolTipsAreNotParsedAsHtml() {
     TableModel model({Column{}});
     model.setRows({Row{.key = "a", .tip = "<img src=x>"}});
     VERIFY_CONTAINS(model.index(0, 0).data(Qt::ToolTipRole).toString(), "&lt;img src=x&gt;");
@@ -86,7 +85,7 @@ class ModelsTest : public QObject {
     QCOMPARE(answers.latestStep, 9);
   }
 
-  void branchesHangUnderTheirParentsAndTheFilterKeepsTheRest() {
+  void branchesAreListedUnderTheirParentsAndCanBeFiltered() {
     const QList<RunSummary> runs = {{"/r/deep", {}, "/r/half"},  {"/r/other", {.state = RunState::kFailed}},
                                     {"/r/half", {}, "/r/first"}, {"/r/first"},
                                     {"/r/hen", {}, "/r/egg"},    {"/r/egg", {}, "/r/hen"}};
@@ -101,16 +100,16 @@ class ModelsTest : public QObject {
     QCOMPARE(outline("failed"), QStringList("other"));
   }
 
-  void divergenceIsFixedFromBeforeTheRise() {
+  void divergenceRollsBackToBeforeTheSpike() {
     RunSnapshot run{
-        .status = RunStatus{.state = RunState::kFailed, .error = "The loss of step 31 is not finite."},
+        .status = RunStatus{.state = RunState::kFailed, .error_kind = ErrorKind::kDiverged},
         .checkpoints = {{.position = {.step = 10}}, {.position = {.step = 20}}, {.position = {.step = 30}}}};
     run.recipe.optimizer.lr = 3e-4;
     for (int step = 1; step <= 30; ++step) run.history.add({.step = step, .loss = step < 25 ? 1.0 : 9.0});
-    QCOMPARE(Trouble::of(run).wish, ResumeWish({20, {"optimizer.lr=0.0001"}}));
+    QCOMPARE(FailureAdvice::of(run).options, ResumeOptions({20, {"optimizer.lr=0.0001"}}));
   }
 
-  void followerWaitsForAWholeLineAndGoesBackWithTheRun() {
+  void followerWaitsForACompleteLineAndHandlesARollback() {
     testing::Scratch scratch;
     write_run_recipe(
         parse_recipe("{output: run, model: {source: 'preset:tiny-llama'}, data: {train: x}}", scratch.path()));
@@ -120,14 +119,14 @@ class ModelsTest : public QObject {
 
     QVERIFY(follower.refresh());
     QCOMPARE(follower.snapshot().status->state, RunState::kInterrupted);
-    const Columns& train = follower.snapshot().history.train;
-    QCOMPARE(train.of(Measure::kLoss).values(), QList<float>({3, 2, 1}));
+    const MetricColumns& train = follower.snapshot().history.train;
+    QCOMPARE(train.of(metric_names::kLoss).values(), QList<float>({3, 2, 1}));
     QVERIFY(!follower.refresh());
 
     metrics.write(metricsLine(2, 5).substr(20));
     QVERIFY(follower.refresh());
-    QCOMPARE(train.of(Measure::kLoss).values(), QList<float>({3, 5}));
-    QCOMPARE(train.of(Measure::kThroughput).values(), QList<float>({50, 50}));
+    QCOMPARE(train.of(metric_names::kLoss).values(), QList<float>({3, 5}));
+    QCOMPARE(train.of(metric_names::kThroughput).values(), QList<float>({50, 50}));
     QCOMPARE(train.along(Axis::kTokens), QList<double>({100, 200}));
 
     fs::remove_all(scratch.path() / "run");
@@ -136,16 +135,36 @@ class ModelsTest : public QObject {
     QVERIFY(!follower.refresh());
   }
 
-  void progressLinesGiveTheirShare() {
-    QCOMPARE(percentIn("Downloading model.safetensors: 500 MB of 2.0 GB"), 25);
+  void adviceDependsOnTheErrorKindAndNotOnItsWords() {
+    const auto overrides = [](ErrorKind kind) {
+      const RunStatus status{
+          .state = RunState::kFailed, .error = "diverged, not finite, out of memory", .error_kind = kind};
+      return FailureAdvice::of({.status = status}).options.overrides;
+    };
+    QCOMPARE(overrides(ErrorKind::kOther), QStringList());
+    QCOMPARE(overrides(ErrorKind::kFp16Overflow), QStringList("train.precision=fp32"));
+    QCOMPARE(overrides(ErrorKind::kOutOfMemory), QStringList("train.recompute=true"));
+  }
+
+  void cliProcessReportsATypedError() {
+    const testing::Scratch scratch;
+    const QString recipe = testing::writeTinyRecipe(fromPath(scratch.path()), 1);
+    std::optional<UiError> error;
+    const QObject receiver;
+    connect(CliProcess::startQuietly({"check", recipe, "train.epochs=two"}), &CliProcess::failed, &receiver,
+            [&](const UiError& reported) { error = reported; });
+    WAIT_VERIFY(error.has_value());
+    QCOMPARE(error->kind, ErrorKind::kBadSetting);
+    QCOMPARE(error->key, "train.epochs");
+    VERIFY_CONTAINS(error->message, "two");
+    QVERIFY(!error->message.contains("[train.epochs]"));
+  }
+
+  void timeLeftIsEstimatedFromThePace() {
     TimeLeft pace;
     const auto start = TimeLeft::Clock::now();
     QCOMPARE(pace.describe({"Writing", 10, 100}, start), "Writing: 10 of 100");
-    const std::string line = pace.describe({"Writing", 40, 100}, start + std::chrono::seconds(6));
-    QCOMPARE(line, "Writing: 40 of 100, 12 s left");
-    QCOMPARE(percentIn(QString::fromStdString(line)), 40);
-    QCOMPARE(percentIn("Tokenising: 30 of 40"), 75);
-    QCOMPARE(percentIn("Reading 1 of 2.jsonl"), -1);
+    QCOMPARE(pace.describe({"Writing", 40, 100}, start + std::chrono::seconds(6)), "Writing: 40 of 100, 12 s left");
   }
 };
 

@@ -22,10 +22,10 @@
 #include "support/scratch.h"
 #include "text/chat/text_format.h"
 #include "ui/charts/chart_files.h"
-#include "ui/models/other_data.h"
 #include "ui/pages/new_page.h"
+#include "ui/process/command_log.h"
+#include "ui/recipes/replace_data.h"
 #include "ui/support/background.h"
-#include "ui/support/command_log.h"
 #include "ui/widgets/tile.h"
 
 namespace trainyard {
@@ -58,7 +58,7 @@ class NewPageTest : public QObject {
     plain.output = recipe.output;
     QCOMPARE(recipe_to_yaml(recipe), recipe_to_yaml(plain));
     QVERIFY(recipe.model.lora && !ui_->text("yaml").contains("announce"));
-    ui_->photograph("dropped-data");
+    ui_->screenshot("dropped-data");
 
     fs::create_symlink(toPath(data), scratch_->path() / "link.yaml");
     for (const QString& path : {data, fromPath(scratch_->path() / "link.yaml")}) {
@@ -69,9 +69,9 @@ class NewPageTest : public QObject {
     QCOMPARE(read_file(toPath(data)), rows);
   }
 
-  void otherDataKeepsWhatTheUserChoseAndNothingOfTheQuickStarts() {
+  void newDataKeepsUserEditsAndDropsQuickStartSettings() {
     const auto withData = [](const RecipeFile& file, const QString& yaml) {
-      return parse_recipe(withOtherData(file, yaml, "/a, b.csv").toStdString(), file.base);
+      return parse_recipe(withReplacedData(file, yaml, "/a, b.csv").toStdString(), file.base);
     };
     const RecipeFile shipped = readRecipeFile(shippedRecipes().first().path);
     const Recipe edited =
@@ -88,7 +88,7 @@ class NewPageTest : public QObject {
     QCOMPARE(withData(own, own.yaml).data.validation.size(), 1U);
   }
 
-  void otherDataOpensAgainWhatARunChoseForItsOwn() {
+  void newDataResetsAutomaticValuesToAuto() {
     ui_->type("train.batch_size", "auto");
     ui_->type("optimizer.lr", "auto");
     QVERIFY(ui_->click("start"));
@@ -100,7 +100,7 @@ class NewPageTest : public QObject {
     write_run_recipe(stored);
 
     const RecipeFile file = recipeFromRun(fromPath(run));
-    const Recipe again = parse_recipe(withOtherData(file, file.yaml, "/other.csv").toStdString(), "/");
+    const Recipe again = parse_recipe(withReplacedData(file, file.yaml, "/other.csv").toStdString(), "/");
     QCOMPARE(again.train.batch_size, kAutomatic);
     QCOMPARE(again.optimizer.lr, 0.125);
   }
@@ -111,12 +111,12 @@ class NewPageTest : public QObject {
     ui_.emplace();
     QVERIFY(ui_->waitForText("title quick-start", "Quick start"));
     VERIFY_CONTAINS(ui_->text("title speech"), "Speech: teach");
-    ui_->photograph("first-start");
+    ui_->screenshot("first-start");
     QVERIFY(ui_->click("edit tiny-pretrain"));
     QVERIFY(ui_->waitForText("model.source", "preset:"));
     QCOMPARE(ui_->text("data.train"), "data/branch-line.txt");
-    QVERIFY(ui_->waitForText("planVerdict", "Fits"));
-    ui_->photograph("shipped");
+    QVERIFY(ui_->waitForText("planFitStatus", "Fits"));
+    ui_->screenshot("shipped");
 
     // A shipped recipe is never written.
     ui_->type("train.epochs", "1");
@@ -145,12 +145,12 @@ class NewPageTest : public QObject {
     ui_.emplace();
     WAIT_VERIFY(ui_->text("setupBanner").startsWith("Training needs PyTorch"));
     qunsetenv("TRAINYARD_LIBTORCH");
-    ui_->photograph("no-pytorch");
+    ui_->screenshot("no-pytorch");
 
     ui_->find<QAction>("chooseTorch")->trigger();
     ui_->acceptFile(fromPath(scratch_->path()));
     QTRY_VERIFY_WITH_TIMEOUT(ui_->text("setupBanner").contains("This is no PyTorch"), 60'000);
-    // There is one now, so nothing is downloaded.
+    // PyTorch is found now, so nothing is downloaded.
     ui_->find<QAction>("fetchTorch")->trigger();
     QVERIFY(ui_->waitForText("setupBanner", "Trainyard runs with PyTorch"));
   }
@@ -169,7 +169,7 @@ class NewPageTest : public QObject {
     QVERIFY(ui_->click("newMode"));
     QVERIFY(ui_->click("allRecipes"));
     QVERIFY(ui_->waitUntil([&] { return ui_->find("earlier tiny-pretrain") != nullptr; }));
-    ui_->photograph("start-later");
+    ui_->screenshot("start-later");
     QVERIFY(ui_->click("earlier tiny-pretrain"));
     QVERIFY(ui_->waitForText("recipeName", "New recipe"));
     QCOMPARE(ui_->text("output"), fromPath(run) + "-2");
@@ -192,11 +192,11 @@ class NewPageTest : public QObject {
     }
   }
 
-  void searchFindsAFoldedSetting() {
+  void searchFindsACollapsedSetting() {
     ui_->type("settingSearch", "warm steps");
     QCOMPARE(ui_->text("schedule.warmup_steps"), "2");
     QCOMPARE(ui_->text("train.epochs"), "");
-    ui_->photograph("search");
+    ui_->screenshot("search");
     ui_->type("settingSearch", "rslora");
     QCOMPARE(ui_->text("searchRemark"), "model.lora.rslora applies with LoRA.");
     ui_->type("settingSearch", "zzz");
@@ -206,13 +206,24 @@ class NewPageTest : public QObject {
     QCOMPARE(ui_->text("schedule.warmup_steps"), "");
   }
 
+  void searchFindsSettingsByCommonTerms() {
+    for (const auto& [query, key] :
+         {std::pair("gpu", "parallel.devices"), std::pair("GPU", "parallel.device"), std::pair("lr", "optimizer.lr"),
+          std::pair("learning rate", "optimizer.lr"), std::pair("epochs", "train.epochs"),
+          std::pair("vram", "train.recompute"), std::pair("gradient checkpointing", "train.recompute")}) {
+      ui_->type("settingSearch", query);
+      QVERIFY2(ui_->find(key)->isVisibleTo(ui_->window()), query);
+      QVERIFY2(!ui_->find("generate.prompts")->isVisibleTo(ui_->window()), query);
+    }
+  }
+
   void aDeepSpeedConfigReplacesWhatItContradicts() {
     const QString before = ui_->text("yaml");
     const auto config = scratch_->write("ds.json", R"({"train_batch_size": 8, "optimizer": {"type": "SGD"}})");
     page()->usePath("deepspeed", fromPath(config));
     QVERIFY(ui_->waitForText("train.batch_size", "8"));
     QCOMPARE(ui_->find<QComboBox>("optimizer.type")->currentText(), "sgd");
-    QCOMPARE(ui_->obstacle("start"), "");
+    QCOMPARE(ui_->disabledReason("start"), "");
     ui_->type("train.batch_size", "6");
     VERIFY_CONTAINS(ui_->text("train.batch_size note"), "contradicts");
     QVERIFY(ui_->click("undo"));
@@ -237,25 +248,25 @@ class NewPageTest : public QObject {
     QVERIFY(ui_->click("redo"));
     QVERIFY(ui_->click("redo"));
     QCOMPARE(ui_->text("train.epochs"), "11");
-    VERIFY_CONTAINS(ui_->obstacle("redo"), "nothing to redo");
+    VERIFY_CONTAINS(ui_->disabledReason("redo"), "nothing to redo");
   }
 
-  void faultInTheYamlShowsAtItsLineAndItsField() {
+  void yamlErrorShowsAtItsLineAndItsField() {
     typeInYaml("epochs: 2", "epochs: two");
     VERIFY_CONTAINS(ui_->text("yaml note"), "Line 5: [train.epochs]");
     VERIFY_CONTAINS(ui_->text("train.epochs note"), "two");
     QCOMPARE(ui_->text("train.epochs"), "two");
-    ui_->photograph("bad-yaml");
+    ui_->screenshot("bad-yaml");
     ui_->type("train.epochs", "3");
     QCOMPARE(ui_->text("yaml note"), "");
 
     typeInYaml("epochs: 3", "epochs: [3");
-    VERIFY_CONTAINS(ui_->obstacle("start"), "not valid YAML");
+    VERIFY_CONTAINS(ui_->disabledReason("start"), "not valid YAML");
     ui_->type("train.batch_size", "5");
     VERIFY_CONTAINS(ui_->text("train.batch_size note"), "Fix line");
   }
 
-  void saveKeepsCommentsAndLineEndsAndAsksBeforeUndoingAnothersChange() {
+  void saveKeepsCommentsAndLineEndingsAndAsksBeforeOverwritingAChangedFile() {
     const std::string text =
         "# Mine\r\nmodel:\r\n  source: preset:tiny-llama\r\n\r\ndata:\r\n"
         "  train: train.jsonl  # ours\r\n  max_length: 128  # enough\r\n";
@@ -291,27 +302,27 @@ class NewPageTest : public QObject {
   void badSettingIsMarkedWhileTyping() {
     ui_->type("optimizer.lr", "1e-5x");
     VERIFY_CONTAINS(ui_->text("optimizer.lr note"), "1e-5x");
-    VERIFY_CONTAINS(ui_->obstacle("start"), "optimizer.lr");
+    VERIFY_CONTAINS(ui_->disabledReason("start"), "optimizer.lr");
     ui_->type("train.epochs", "7");
     QCOMPARE(ui_->text("optimizer.lr"), "1e-5x");
-    ui_->photograph("bad-setting");
+    ui_->screenshot("bad-setting");
 
     ui_->type("optimizer.lr", "0.25");
-    QCOMPARE(ui_->obstacle("start"), "");
+    QCOMPARE(ui_->disabledReason("start"), "");
     const Recipe shown = parse_recipe(ui_->text("yaml").toStdString(), "/");
     QCOMPARE(shown.optimizer.lr, 0.25);
     QCOMPARE(shown.train.epochs, 7);
   }
 
-  void fieldThatNoLongerAppliesTakesItsErrorAlong() {
+  void hiddenFieldDropsItsError() {
     QVERIFY(ui_->click("model.lora"));
     ui_->type("model.lora.rank", "0");
-    VERIFY_CONTAINS(ui_->obstacle("start"), "model.lora.rank");
+    VERIFY_CONTAINS(ui_->disabledReason("start"), "model.lora.rank");
     QVERIFY(ui_->click("model.lora"));
-    QCOMPARE(ui_->obstacle("start"), "");
+    QCOMPARE(ui_->disabledReason("start"), "");
   }
 
-  void planShowsWhatAutoComesTo() {
+  void planShowsAutomaticValues() {
     ui_->type("train.batch_size", "auto");
     QVERIFY(ui_->waitForText("planDefaults", "Automatic: Batch size 2"));
   }
@@ -319,46 +330,46 @@ class NewPageTest : public QObject {
   void planFollowsEdits() {
     QSignalSpy commands(&CommandLog::instance(), &CommandLog::ran);
     const auto* steps = ui_->find<Tile>("planSteps");
-    QVERIFY(ui_->waitUntil([&] { return steps->figure() == "12"; }));
+    QVERIFY(ui_->waitUntil([&] { return steps->value() == "12"; }));
     ui_->type("train.epochs", "5");
-    QCOMPARE(ui_->text("planVerdict"), "Out of date");
-    QVERIFY(ui_->waitForText("planVerdict", "Fits"));
-    QCOMPARE(steps->figure(), "30");
+    QCOMPARE(ui_->text("planFitStatus"), "Out of date");
+    QVERIFY(ui_->waitForText("planFitStatus", "Fits"));
+    QCOMPARE(steps->value(), "30");
     QVERIFY(!ui_->text("planParts").contains("Weights 0 B"));
     QVERIFY(commands.isEmpty());
 
     QVERIFY(ui_->click("check"));
-    VERIFY_CONTAINS(ui_->obstacle("start"), "Checking");
+    VERIFY_CONTAINS(ui_->disabledReason("start"), "Checking");
     QVERIFY(ui_->waitUntil([&] { return !commands.isEmpty(); }));
     VERIFY_CONTAINS(commands.first().first().toString(), "trainyard check " + recipe_ + " train.epochs=5");
   }
 
-  void planLeavesADownloadToCheck() {
+  void livePlanDoesNotDownload() {
     ui_->type("model.source", "nobody/nothing");
-    QVERIFY(ui_->waitForText("planRemark", "Check downloads"));
+    QVERIFY(ui_->waitForText("planRemark", "“Check” to download"));
     QCOMPARE(ui_->text("model.source note"), "");
   }
 
   void makeItFitSaysWhatItChangedAndCanBeUndone() {
-    // At 16 bytes a weight it needs twice the memory, and at the 2 of frozen bf16 a quarter.
+    // At 16 bytes per parameter the model needs twice the memory; frozen in bf16 it needs a quarter.
     ui_->type("model.source", describeModel(usable_memory_bytes() / 8));
-    // Searching for a fit is slow under a sanitizer, and only Check waits as long as it takes.
+    // Searching for a fit is slow under a sanitizer, and only "Check" has no timeout.
     QVERIFY(ui_->click("check"));
-    QVERIFY(ui_->waitForText("planVerdict", "Does not fit"));
-    ui_->photograph("misfit");
+    QVERIFY(ui_->waitForText("planFitStatus", "Does not fit"));
+    ui_->screenshot("misfit");
     const QString before = ui_->text("yaml");
     QVERIFY(ui_->click("fit"));
     VERIFY_CONTAINS(ui_->text("newBanner"), "model.lora=true");
-    QVERIFY(ui_->waitForText("planVerdict", "Fits"));
-    ui_->photograph("fitted");
+    QVERIFY(ui_->waitForText("planFitStatus", "Fits"));
+    ui_->screenshot("fitted");
     QVERIFY(ui_->click("undoFit"));
     QCOMPARE(ui_->text("yaml"), before);
     QCOMPARE(ui_->text("newBanner"), "");
 
     ui_->type("model.source", describeModel(usable_memory_bytes() * 4));
     QVERIFY(ui_->click("check"));
-    QVERIFY(ui_->waitForText("planMisfit", "No setting makes it fit"));
-    VERIFY_CONTAINS(ui_->obstacle("fit"), "No setting");
+    QVERIFY(ui_->waitForText("planFitError", "No setting makes it fit"));
+    VERIFY_CONTAINS(ui_->disabledReason("fit"), "No setting");
   }
 
   void queueTakesTheEditedRecipe() {
@@ -372,13 +383,13 @@ class NewPageTest : public QObject {
     QVERIFY(ui_->waitUntil([&] { return read_status(run).state == RunState::kFinished; }));
   }
 
-  void refusalOfAFoldedSettingOpensItsField() {
+  void errorInACollapsedSettingRevealsItsField() {
     QVERIFY(ui_->click("moreSettings"));
     ui_->type("model.template", "missing.jinja");
     QVERIFY(ui_->click("moreSettings"));
     QVERIFY(ui_->click("start"));
     QVERIFY(ui_->waitForText("model.template note", "missing.jinja"));
-    ui_->photograph("refused-setting");
+    ui_->screenshot("refused-setting");
     QVERIFY(!fs::exists(scratch_->path() / "run"));
   }
 
@@ -386,20 +397,20 @@ class NewPageTest : public QObject {
     File::append(scratch_->path() / "train.jsonl").write("{broken\n");
     QVERIFY(ui_->click("start"));
     QVERIFY(ui_->waitForText("newBanner", "train.jsonl:25"));
-    QCOMPARE(ui_->obstacle("start"), "");
+    QCOMPARE(ui_->disabledReason("start"), "");
   }
 
-  void takenOutputGivesWayToAFreeName() {
+  void existingRunFolderIsReplacedByAFreeName() {
     scratch_->write("run/metrics.jsonl", "");
     QVERIFY(ui_->click("start"));
     QVERIFY(ui_->waitForText("output", "/run-2"));
-    VERIFY_CONTAINS(ui_->text("newBanner"), "is taken");
+    VERIFY_CONTAINS(ui_->text("newBanner"), "already in use");
   }
 
   void closingAsksAboutEdits() {
     ui_->type("train.epochs", "9");
     QVERIFY(!ui_->window()->close());
-    ui_->photograph("unsaved");
+    ui_->screenshot("unsaved");
     answer(QMessageBox::Cancel);
     QCOMPARE(ui_->text("train.epochs"), "9");
 
@@ -412,15 +423,15 @@ class NewPageTest : public QObject {
  private:
   NewPage* page() { return ui_->window()->findChild<NewPage*>(); }
 
-  void typeInYaml(const QString& old, const QString& fresh) {
+  void typeInYaml(const QString& old, const QString& replacement) {
     auto* view = ui_->find<QPlainTextEdit>("yaml");
     view->setFocus();
     view->moveCursor(QTextCursor::Start);
     QVERIFY(view->find(old));
-    QTest::keyClicks(view, fresh);
+    QTest::keyClicks(view, replacement);
   }
 
-  /// A model folder with no weights, for a Llama of about so many.
+  /// Writes a model folder without weights, for a Llama with about this many parameters.
   QString describeModel(std::int64_t parameters) {
     constexpr std::int64_t kLayers = 32;
     const auto width = static_cast<std::int64_t>(std::sqrt(parameters / kLayers / 16) / 128) * 128;

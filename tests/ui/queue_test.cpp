@@ -44,15 +44,15 @@ class QueueTest : public QObject {
     testing::forgetEverything();
   }
 
-  void aRunWaitsForThoseThatHoldWhatItNeeds() {
+  void waitingRunListsTheRunsThatBlockIt() {
     QList<QueuedRun> queue = {queued("/low", {.gpus = {0, 1}}), queued("/high", {.gpus = {2}}),
                               queued("/live", {.gpus = {1}, .host_bytes = 60}, RunState::kRunning),
                               queued("/any", {.any_gpus = 1}), queued("/cores", {.cores = 4, .host_bytes = 50})};
-    findRivals(queue, {queued("/outside", {.cores = 8})}, 100);
-    QCOMPARE(queue[0].rivals, QStringList({"live"}));
-    QCOMPARE(queue[1].rivals + queue[2].rivals, QStringList());
-    QCOMPARE(queue[3].rivals, QStringList({"live", "low", "high"}));
-    QCOMPARE(queue[4].rivals, QStringList({"outside", "live"}));
+    findBlockers(queue, {queued("/outside", {.cores = 8})}, 100);
+    QCOMPARE(queue[0].blockers, QStringList({"live"}));
+    QCOMPARE(queue[1].blockers + queue[2].blockers, QStringList());
+    QCOMPARE(queue[3].blockers, QStringList({"live", "low", "high"}));
+    QCOMPARE(queue[4].blockers, QStringList({"outside", "live"}));
   }
 
   void runsAreReorderedRemovedAndStartInTurn() {
@@ -62,10 +62,10 @@ class QueueTest : public QObject {
     ui_.emplace();
     QVERIFY(ui_->click("queueMode"));
     const QAbstractItemModelTester contract(view()->model());
-    VERIFY_CONTAINS(ui_->obstacle("queueRemove"), "Choose a run");
-    ui_->photograph("queue-empty");
+    VERIFY_CONTAINS(ui_->disabledReason("queueRemove"), "Select a run");
+    ui_->screenshot("queue-empty");
 
-    // With no number of threads, each run takes all the cores.
+    // Without OMP_NUM_THREADS, each run takes all the cores.
     const QByteArray threads = qgetenv("OMP_NUM_THREADS");
     qunsetenv("OMP_NUM_THREADS");
     for (const QString name : {"first", "a", "b", "c"}) {
@@ -84,10 +84,10 @@ class QueueTest : public QObject {
     ui_->clickRow("queue", 1);
     QVERIFY(ui_->click("queueDown"));
     QVERIFY(ui_->click("queueDown"));
-    VERIFY_CONTAINS(ui_->obstacle("queueDown"), "last already");
+    VERIFY_CONTAINS(ui_->disabledReason("queueDown"), "already last");
     QVERIFY(waitForOrder({"first", "b", "c", "a"}));
     QVERIFY(ui_->waitUntil([&] { return ui_->cell("queue", 3, kWaitsFor) == "first, b, c"; }));
-    ui_->photograph("queue");
+    ui_->screenshot("queue");
 
     QVERIFY(ui_->click("queueRemove"));
     QVERIFY(ui_->click("accept"));
@@ -103,13 +103,13 @@ class QueueTest : public QObject {
     cleanup();  // While the runs' folders are still there.
   }
 
-  void damagedQueueSaysSo() {
+  void damagedQueueIsReported() {
     fs::create_directories(state_folder());
     replace_file(state_folder() / "queue.json", "{");
     ui_.emplace();
     QVERIFY(ui_->click("queueMode"));
     QVERIFY(ui_->waitForText("queueBanner", "queue.json"));
-    ui_->photograph("queue-failed");
+    ui_->screenshot("queue-failed");
     fs::remove(state_folder() / "queue.json");
     WAIT_COMPARE(ui_->text("queueBanner"), "");
   }
@@ -117,7 +117,7 @@ class QueueTest : public QObject {
  private:
   QAbstractItemView* view() { return ui_->find<QAbstractItemView>("queue"); }
 
-  /// To the gap above row `gap`. The offscreen platform has no drags of its own.
+  /// Drags a row to the gap above row `gap`. The offscreen platform does not implement drags.
   void drag(int row, int gap) {
     const QAbstractItemModel* model = view()->model();
     const std::unique_ptr<QMimeData> data(model->mimeData({model->index(row, 0)}));

@@ -1,4 +1,4 @@
-#include "ui/models/recipe_draft.h"
+#include "ui/recipes/recipe_draft.h"
 
 #include <QAction>
 #include <QTest>
@@ -14,22 +14,22 @@ class RecipeDraftTest : public QObject {
  private slots:
   void init() { draft_.reset(QString(kYaml), "/recipes", "/runs/mine"); }
 
-  void rateThatIsLeftOutShowsAsAutoAndCanBeLeftOpenAgain() {
+  void omittedLrShowsAsAutoAndCanBeResetToAuto() {
     QCOMPARE(draft_.text("optimizer.lr"), "auto");
     draft_.edit("optimizer.lr", "0.5");
     QCOMPARE(draft_.recipe().optimizer.lr, 0.5);
     draft_.edit("optimizer.lr", "-1");
     QVERIFY(!draft_.error("optimizer.lr").isEmpty());
     draft_.edit("optimizer.lr", "auto");
-    QCOMPARE(draft_.obstacle(), "");
+    QCOMPARE(draft_.disabledReason(), "");
     QCOMPARE(draft_.text("optimizer.lr"), "auto");
   }
 
-  void undoTakesRefusedTextBackAndNoEarlierEdit() {
+  void undoOfRejectedTextKeepsEarlierEdits() {
     draft_.edit("train.epochs", "7");
     draft_.edit("train.seed", "x");
     draft_.undo();
-    QCOMPARE(draft_.obstacle(), "");
+    QCOMPARE(draft_.disabledReason(), "");
     QCOMPARE(draft_.recipe().train.epochs, 7);
     draft_.undo();
     QCOMPARE(draft_.yaml(), kYaml);
@@ -46,13 +46,13 @@ class RecipeDraftTest : public QObject {
   }
 
   void everyHalfTypedRecipeCanBeReadAndEdited() {
-    const QString whole =
+    const QString complete =
         "# a\nmodel: {source: 'm', lora: {rank: x}}\ndata:\n  train:\n  - \"a\"\n  columns: {a: b}\n"
         "? [k]\n: v\ngenerate:\n  prompts: |\n    p\ntrain: &t {epochs}\noptimizer: *t\n";
-    for (int length = 0; length <= whole.size(); ++length) {
-      draft_.editYaml(whole.left(length), 0);
+    for (int length = 0; length <= complete.size(); ++length) {
+      draft_.editYaml(complete.left(length), 0);
       draft_.edit("train.epochs", "9");
-      QVERIFY2(draft_.isRefused("train.epochs") || draft_.recipe().train.epochs == 9, qPrintable(draft_.yaml()));
+      QVERIFY2(draft_.isRejected("train.epochs") || draft_.recipe().train.epochs == 9, qPrintable(draft_.yaml()));
     }
   }
 

@@ -2,11 +2,11 @@
 
 #include <QStringList>
 
-// For the tests of the pages that show what a run has made.
+// Runs the command-line program, to compare the window with it.
 
 namespace trainyard::testing {
 
-/// What `trainyard` prints, as it would in a terminal. Fails the test unless the command succeeds.
+/// Returns the standard output of `trainyard`. Fails the test unless the command succeeds.
 QString outputOf(const QStringList& arguments);
 
 }  // namespace trainyard::testing

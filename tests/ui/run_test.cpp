@@ -21,23 +21,23 @@
 #include "support/registry.h"
 #include "support/scratch.h"
 #include "ui/charts/chart.h"
-#include "ui/models/invocation.h"
+#include "ui/process/cli_process.h"
 #include "ui/support/background.h"
 #include "ui/widgets/tile.h"
 
-// The real window against the real engine. $TRAINYARD_UI_KEEP names a new folder that keeps the week's runs, exports
-// and screenshots.
+// Tests the real window with the real engine. $TRAINYARD_UI_KEEP names a new folder in which fullWorkflow() keeps its
+// runs, exports and screenshots.
 
 namespace trainyard {
 namespace {
 
-/// So many that the tiny run cannot end before it is stopped.
+/// Enough epochs that the tiny run cannot finish before it is stopped.
 constexpr auto kEndlessEpochs = "1000000";
 constexpr int kEpochSteps = 6;
 
 /// Whether the curve has a point for each row, or for `enough` of them, and each point is its row's value.
-bool depicts(const QPolygonF& curve, const std::vector<MetricsRow>& rows, qsizetype enough,
-             const std::function<double(const MetricsRow&)>& value) {
+bool plotsRows(const QPolygonF& curve, const std::vector<MetricsRow>& rows, qsizetype enough,
+               const std::function<double(const MetricsRow&)>& value) {
   for (const QPointF& point : curve) {
     const auto row = std::ranges::find(rows, static_cast<std::int64_t>(point.x()), &MetricsRow::step);
     if (row == rows.end() || static_cast<float>(value(*row)) != point.y()) return false;
@@ -67,14 +67,14 @@ class RunTest : public QObject {
     testing::forgetEverything();
   }
 
-  void aWeekOfWork() {
+  void fullWorkflow() {
     if (const QString keep = qEnvironmentVariable("TRAINYARD_UI_KEEP"); !keep.isEmpty()) {
       folder_ = toPath(QDir(keep).absolutePath());
       run_ = folder_ / "run";
       QVERIFY2(!fs::exists(run_), "TRAINYARD_UI_KEEP holds a run already.");
     }
-    for (const auto stage : {&RunTest::editAndPreview, &RunTest::start, &RunTest::changeTheRate,
-                             &RunTest::pauseSaveAndContinue, &RunTest::lendTheGpus, &RunTest::closeAndReattach,
+    for (const auto stage : {&RunTest::editAndPreview, &RunTest::start, &RunTest::changeTheLearningRate,
+                             &RunTest::pauseSaveAndContinue, &RunTest::suspendAndContinue, &RunTest::closeAndReattach,
                              &RunTest::readAStep, &RunTest::branchOnFewerRanks, &RunTest::compare, &RunTest::chat,
                              &RunTest::exportTheBranch, &RunTest::readTheCharts, &RunTest::queueTwoMore}) {
       (this->*stage)();
@@ -92,13 +92,13 @@ class RunTest : public QObject {
     QCOMPARE(::kill(static_cast<pid_t>(read_status(run_).pids.at(0)), SIGKILL), 0);
     QVERIFY(ui_->waitForText("runBanner", "Rank 0 was killed by signal 9"));
     QCOMPARE(ui_->text("runState"), "Failed");
-    VERIFY_CONTAINS(ui_->obstacle("stop"), "has ended");
+    VERIFY_CONTAINS(ui_->disabledReason("stop"), "has ended");
     QVERIFY(ui_->click("showLog"));
     QVERIFY(ui_->find("log")->isVisible());
-    ui_->photograph("failed");
-    WAIT_VERIFY(!ui_->find("rateChart")->isVisible());
+    ui_->screenshot("failed");
+    WAIT_VERIFY(!ui_->find("lrChart")->isVisible());
     QVERIFY(ui_->click("details"));
-    WAIT_VERIFY(ui_->find("rateChart")->isVisible());
+    WAIT_VERIFY(ui_->find("lrChart")->isVisible());
 
     const Position last = list_checkpoints(run_).back().position;
     QVERIFY(ui_->waitUntil([&] { return ui_->cell("checkpoints", 0, 3).toLongLong() == last.step; }));
@@ -106,7 +106,7 @@ class RunTest : public QObject {
     QVERIFY(ui_->click("fix"));
     WAIT_VERIFY(ui_->dialog() != nullptr);
     ui_->type("train.epochs", QString::number(last.epoch));
-    VERIFY_CONTAINS(ui_->obstacle("accept"), "Raise the epochs");
+    VERIFY_CONTAINS(ui_->disabledReason("accept"), "Increase train.epochs");
     ui_->type("train.epochs", QString::number(last.epoch + 1));
     ui_->type("optimizer.lr", "0.0005");
     QVERIFY(ui_->click("accept"));
@@ -114,8 +114,8 @@ class RunTest : public QObject {
     QCOMPARE(ui_->text("runName"), "run");
     QCOMPARE(ui_->text("runBanner"), "");
     QCOMPARE(read_status(run_).step, last.step + 6);
-    QCOMPARE(recordOf(run_).train().back().lr.value_or(0), 0.0005);
-    QVERIFY2(read_run_recipe(run_).train.recompute == true, "A kill is taken for want of memory.");
+    QCOMPARE(recordOf(run_).train().back().find("lr").value_or(0), 0.0005);
+    QVERIFY2(read_run_recipe(run_).train.recompute == true, "SIGKILL is treated as out of memory.");
   }
 
   void aRunOutlivesAKilledWindow() {
@@ -135,15 +135,15 @@ class RunTest : public QObject {
     QVERIFY(ui_->click("stop"));
     QVERIFY(ui_->waitForText("runState", "Stopped"));
 
-    // Other data is refused, until the user insists.
+    // Changed data is an error until the user clicks "Continue anyway".
     File::append(folder_ / "train.jsonl").write(R"({"prompt": "And then?", "completion": "More."})");
     QVERIFY(ui_->click("resume"));
     QVERIFY(ui_->click("accept"));
     QVERIFY(ui_->waitForText("commandBanner", "--allow-changed-inputs"));
-    QVERIFY(ui_->click("insist"));
+    QVERIFY(ui_->click("allowChangedInputs"));
     QVERIFY(ui_->waitForText("runState", "Running"));
 
-    // The same holds for a suspended run, which can also be stopped as it is.
+    // The same applies to a suspended run, which can also be stopped directly.
     QVERIFY(suspend());
     File::append(folder_ / "train.jsonl")
         .write(
@@ -151,7 +151,7 @@ class RunTest : public QObject {
             R"({"prompt": "And now?", "completion": "Less."})");
     QVERIFY(ui_->click("pause"));
     QVERIFY(ui_->waitForText("commandBanner", "--allow-changed-inputs"));
-    QVERIFY(ui_->click("insist"));
+    QVERIFY(ui_->click("allowChangedInputs"));
     QVERIFY(ui_->waitForText("runState", "Running"));
     QVERIFY(suspend());
     QVERIFY(ui_->click("stop"));
@@ -195,7 +195,7 @@ class RunTest : public QObject {
     QVERIFY(ui_->click("accept"));
     QVERIFY(ui_->window()->close());
     ui_.reset();
-    QTRY_VERIFY_WITH_TIMEOUT(qApp->findChildren<Invocation*>().isEmpty(), 120'000);
+    QTRY_VERIFY_WITH_TIMEOUT(qApp->findChildren<CliProcess*>().isEmpty(), 120'000);
     QCOMPARE(read_json(folder_ / "run-step-6-hf/config.json").value("dtype", ""), "bfloat16");
   }
 
@@ -214,14 +214,14 @@ class RunTest : public QObject {
     recipe_ = testing::writeTinyRecipe(fromPath(scratch_->path()), 2);
     original_ = read_file(toPath(recipe_));
     ui_.emplace();
-    ui_->photograph("start");
+    ui_->screenshot("start");
     ui_->drop(recipe_);
     QVERIFY(ui_->waitForText("recipeName", "tiny.yaml"));
     ui_->type("output", fromPath(run_));
     ui_->type("train.epochs", kEndlessEpochs);
     QVERIFY(ui_->click("check"));
     QVERIFY(ui_->waitForText("planParts", "Weights"));
-    ui_->photograph("new");
+    ui_->screenshot("new");
     ui_->clickTab("recipeTabs", "Data");
     QVERIFY(ui_->waitForText("sampleTokens", "What follows 10?"));
   }
@@ -235,20 +235,20 @@ class RunTest : public QObject {
     QCOMPARE(read_run_recipe(run_).train.epochs, QString(kEndlessEpochs).toInt());
   }
 
-  void changeTheRate() {
+  void changeTheLearningRate() {
     QVERIFY(ui_->click("change"));
-    VERIFY_CONTAINS(ui_->obstacle("accept"), "No setting is changed");
+    VERIFY_CONTAINS(ui_->disabledReason("accept"), "No setting has been changed");
     ui_->type("optimizer.lr", "0.00025");
     const QString command = "trainyard set " + fromPath(run_) + " optimizer.lr=0.00025";
     WAIT_COMPARE(ui_->text("dialogCommand"), command);
-    ui_->photograph("change");
+    ui_->screenshot("change");
     QVERIFY(ui_->click("accept"));
     QCOMPARE(ui_->text("lastCommand"), command);
-    QVERIFY(ui_->waitUntil([&] { return ui_->find<Tile>("rateTile")->figure() == "2.50e-4"; }));
+    QVERIFY(ui_->waitUntil([&] { return ui_->find<Tile>("lrTile")->value() == "2.50e-4"; }));
     QVERIFY(ui_->waitUntil([&] { return ui_->marks(Mark::kChange).size() == 1; }));
     const auto changedAt = static_cast<std::size_t>(ui_->marks(Mark::kChange).first());
-    QCOMPARE(recordOf(run_).train().at(changedAt - 1).lr.value_or(0), 1e-3);
-    QCOMPARE(recordOf(run_).train().at(changedAt).lr.value_or(0), 0.00025);
+    QCOMPARE(recordOf(run_).train().at(changedAt - 1).find("lr").value_or(0), 1e-3);
+    QCOMPARE(recordOf(run_).train().at(changedAt).find("lr").value_or(0), 0.00025);
   }
 
   void pauseSaveAndContinue() {
@@ -258,19 +258,19 @@ class RunTest : public QObject {
     QCOMPARE(paused.state, RunState::kPaused);
 
     QVERIFY(ui_->click("save"));
-    QVERIFY(ui_->waitUntil([&] { return ui_->obstacle("save").isEmpty(); }));
+    QVERIFY(ui_->waitUntil([&] { return ui_->disabledReason("save").isEmpty(); }));
     QCOMPARE(list_checkpoints(run_).back().position.step, paused.step);
     QVERIFY(ui_->waitUntil([&] { return !ui_->marks(Mark::kCheckpoint).isEmpty(); }));
     QCOMPARE(recordOf(run_).train().back().step, paused.step);
-    QCOMPARE(ui_->find<Tile>("lossTile")->figure(), QString::number(recordOf(run_).train().back().loss, 'f', 4));
-    ui_->photograph("paused");
+    QCOMPARE(ui_->find<Tile>("lossTile")->value(), QString::number(recordOf(run_).train().back().loss, 'f', 4));
+    ui_->screenshot("paused");
 
     QCOMPARE(ui_->text("pause"), "Continue");
     QVERIFY(ui_->click("pause"));
     QVERIFY(waitToSeeStep(paused.step + 1));
   }
 
-  void lendTheGpus() {
+  void suspendAndContinue() {
     QVERIFY(suspend());
     const RunStatus suspended = read_status(run_);
     QVERIFY(suspended.pids.empty());
@@ -292,9 +292,9 @@ class RunTest : public QObject {
     ui_->window()->resize(1280, 800);  // The remembered size is cut to fit a small screen.
   }
 
-  /// Paused, the run holds still for the pointer, and is live all the same.
+  /// Pauses the run, so that the chart holds still while the run stays live.
   void readAStep() {
-    ui_->photograph("running");
+    ui_->screenshot("running");
     QVERIFY(ui_->click("pause"));
     QVERIFY(ui_->waitForText("runState", "Paused"));
     QVERIFY(waitToSeeStep(read_status(run_).step));
@@ -313,7 +313,7 @@ class RunTest : public QObject {
         QString("prompt: What follows %1?\ncompletion: After it comes %2.").arg(number).arg(number + 1);
     QCOMPARE(ui_->text("sampleText"), text);
     QCOMPARE(worst["text"].get<std::string>(), text.toStdString());
-    ui_->photograph("samples");
+    ui_->screenshot("samples");
   }
 
   void branchOnFewerRanks() {
@@ -331,7 +331,7 @@ class RunTest : public QObject {
     ui_->type("into", "~/elsewhere");
     WAIT_VERIFY(ui_->text("dialogCommand").contains("--into " + QDir::homePath() + "/elsewhere "));
     ui_->type("into", fromPath(folder_ / "run-2"));
-    ui_->photograph("resume");
+    ui_->screenshot("resume");
     QVERIFY(ui_->click("accept"));
     QVERIFY(ui_->waitForText("runName", "run-2"));
     QVERIFY(ui_->waitForText("runState", "Finished"));
@@ -342,14 +342,14 @@ class RunTest : public QObject {
     const RunReader branch = recordOf(run_);
     QCOMPARE(branch.train().back().epoch, 2);
     QCOMPARE(list_checkpoints(run_).back().ranks, 1);
-    // The branch's first step of its own repeats one of its parent's.
+    // The branch's first new step repeats one of its parent's.
     QVERIFY(std::abs(branch.train().at(kEpochSteps).loss - parent.train().at(kEpochSteps).loss) < 1e-5);
 
     ui_->clickTab("detailTabs", "Answers");
     QCOMPARE(ui_->cell("answers", 0, 0), "What follows <b>7</b>?");
     QVERIFY(ui_->waitUntil([&] { return ui_->rows("runs") == 2 && ui_->cell("runs", 1, 1).startsWith("Finished"); }));
     QCOMPARE(ui_->find<QAbstractItemView>("runs")->currentIndex().data().toString(), "run-2");
-    ui_->photograph("finished");
+    ui_->screenshot("finished");
   }
 
   void compare() {
@@ -362,7 +362,7 @@ class RunTest : public QObject {
           ui_->cell("settings", row, 0) + " " + ui_->cell("settings", row, 1) + " " + ui_->cell("settings", row, 2);
     }
     QCOMPARE(differences, QStringList({"train.epochs 2 1000000", "parallel.ranks 1 2"}));
-    ui_->photograph("compare");
+    ui_->screenshot("compare");
     QVERIFY(ui_->click("untick"));
     QVERIFY(ui_->click("details"));
 
@@ -394,7 +394,7 @@ class RunTest : public QObject {
     QVERIFY(ui_->click("inQueue"));
     QVERIFY(ui_->click("accept"));
     QVERIFY(ui_->waitUntil(
-        [&] { return ui_->text("runProgress").contains("of 18") && ui_->obstacle("resume").isEmpty(); }));
+        [&] { return ui_->text("runProgress").contains("of 18") && ui_->disabledReason("resume").isEmpty(); }));
 
     QVERIFY(ui_->click("more"));
     QVERIFY(ui_->chooseFromMenu("copyRun"));
@@ -412,10 +412,10 @@ class RunTest : public QObject {
     QCOMPARE(ui_->rows("checkpoints"), std::ssize(list_checkpoints(run_)));
     QCOMPARE(ui_->find<QAbstractItemView>("checkpoints")->currentIndex().row(), 0);
     QCOMPARE(ui_->cell("checkpoints", 0, 0), "End of epoch 2");
-    exportAs("hf", "Whole model", "model.safetensors");
+    exportAs("hf", "Full model", "model.safetensors");
     exportAs("gguf", "GGUF", "model.gguf", "q8_0");
     QVERIFY(ui_->waitForText("exportBanner", "which is q8_0's rounding"));
-    ui_->photograph("checkpoints");
+    ui_->screenshot("checkpoints");
   }
 
   void exportAs(const char* name, const QString& format, const char* weights, const char* dtype = "fp32") {
@@ -423,7 +423,7 @@ class RunTest : public QObject {
     QVERIFY(ui_->choose("format", format));
     QVERIFY(ui_->choose("dtype", dtype));
     ui_->type("destination", fromPath(folder_ / name));
-    ui_->photograph(QString("export-") + name);
+    ui_->screenshot(QString("export-") + name);
     QVERIFY(ui_->click("accept"));
     QVERIFY(ui_->waitForText("exportBanner", "Exported to " + fromPath(folder_ / name)));
     QVERIFY(fs::exists(folder_ / name / weights));
@@ -434,23 +434,24 @@ class RunTest : public QObject {
     const RunReader record = recordOf(run_);
     QVERIFY(waitToSeeStep(record.train().back().step));
     // A long run is decimated.
-    WAIT_VERIFY(depicts(raw("lossChart"), record.train(), 200, &MetricsRow::loss));
-    WAIT_VERIFY(depicts(raw("accuracyChart"), record.train(), 200, &MetricsRow::accuracy));
-    WAIT_VERIFY(depicts(raw("rateChart"), record.train(), 200, [](const MetricsRow& row) { return *row.lr; }));
-    QVERIFY(depicts(ui_->drawing("lossChart").validation, record.validation(), 15, &MetricsRow::loss));
+    WAIT_VERIFY(plotsRows(raw("lossChart"), record.train(), 200, &MetricsRow::loss));
+    WAIT_VERIFY(plotsRows(raw("accuracyChart"), record.train(), 200,
+                          [](const MetricsRow& row) { return *row.find("accuracy"); }));
+    WAIT_VERIFY(plotsRows(raw("lrChart"), record.train(), 200, [](const MetricsRow& row) { return *row.find("lr"); }));
+    QVERIFY(plotsRows(ui_->drawing("lossChart").validation, record.validation(), 15, &MetricsRow::loss));
     const QPolygonF validation = ui_->drawing("lossChart").validation;
     QVERIFY(validation.size() > 1 && validation.last().y() < validation.first().y());
 
-    const double whole = viewEnd("rateChart");
+    const double fullRange = viewEnd("lrChart");
     auto* plot = ui_->find("lossChart")->findChild<QWidget*>("plot");
     const QPointF middle = plot->rect().center();
     QWheelEvent zoom(middle, plot->mapToGlobal(middle), {}, {0, 240}, Qt::NoButton, Qt::NoModifier, Qt::NoScrollPhase,
                      false);
     QApplication::sendEvent(plot, &zoom);
-    QVERIFY(viewEnd("rateChart") < whole);
-    QCOMPARE(viewEnd("rateChart"), viewEnd("lossChart"));
+    QVERIFY(viewEnd("lrChart") < fullRange);
+    QCOMPARE(viewEnd("lrChart"), viewEnd("lossChart"));
     QVERIFY(ui_->click("fit"));
-    QCOMPARE(viewEnd("rateChart"), whole);
+    QCOMPARE(viewEnd("lrChart"), fullRange);
   }
 
   std::optional<testing::Scratch> scratch_;

@@ -14,7 +14,7 @@ class Screenshots : public QObject {
   Q_OBJECT
  private slots:
   void initTestCase() {
-    testing::Driver::patienceMilliseconds = 1'800'000;
+    testing::Driver::timeoutMilliseconds = 1'800'000;
     QVERIFY(QDir::setCurrent(qEnvironmentVariable("TRAINYARD_UI_KEEP")));
     ui_.emplace();
     ui_->window()->resize(1280, 800);
@@ -28,7 +28,7 @@ class Screenshots : public QObject {
   void emptyPages() {
     for (const QString page : {"runs", "queue", "new"}) {
       QVERIFY(ui_->click(page + "Mode"));
-      ui_->photograph(page + "-empty");
+      ui_->screenshot(page + "-empty");
     }
   }
 
@@ -37,18 +37,18 @@ class Screenshots : public QObject {
     ui_->type("output", QDir().absoluteFilePath("announcer"));
     QVERIFY(ui_->click("check"));
     QVERIFY(ui_->waitForText("planParts", "Weights"));
-    ui_->photograph("new");
+    ui_->screenshot("new");
     ui_->clickTab("recipeTabs", "Data");
     QVERIFY(ui_->waitForText("sampleTokens", "assistant"));
-    ui_->photograph("data");
+    ui_->screenshot("data");
   }
 
   void training() {
     QVERIFY(ui_->click("start"));
     QVERIFY(ui_->waitForText("runState", "Starting"));
-    ui_->photograph("starting");
+    ui_->screenshot("starting");
     QVERIFY(ui_->waitForText("runState", "Finished"));
-    ui_->photograph("answers");
+    ui_->screenshot("answers");
   }
 
   void branching() {
@@ -57,20 +57,20 @@ class Screenshots : public QObject {
     QVERIFY(ui_->choose("from", "End of epoch 1 "));
     ui_->type("into", QDir().absoluteFilePath("lower-rate"));
     ui_->type("optimizer.lr", "0.0003");
-    ui_->photograph("resume");
+    ui_->screenshot("resume");
     QVERIFY(ui_->click("accept"));
     QVERIFY(ui_->waitUntil([&] { return ui_->text("runName") == "lower-rate" && ui_->rows("runs") == 2; }));
     ui_->tickRow("runs", 0);
     QVERIFY(ui_->click("details"));
     QVERIFY(ui_->waitForText("runProgress", "Epoch 3"));
     QTest::qWait(8000);
-    ui_->photograph("runs");
+    ui_->screenshot("runs");
     QVERIFY(ui_->click("pause"));
     QVERIFY(ui_->waitForText("runState", "Paused"));
     ui_->clickChart("lossChart", 9);
     QVERIFY(ui_->waitForText("sampleText", ": "));
     ui_->hoverChart("lossChart", 22);
-    ui_->photograph("samples");
+    ui_->screenshot("samples");
   }
 
   void queueing() {
@@ -80,7 +80,7 @@ class Screenshots : public QObject {
     }
     QVERIFY(ui_->click("queueMode"));
     QVERIFY(ui_->waitForText("queueSummary", "2 waiting"));
-    ui_->photograph("queue");
+    ui_->screenshot("queue");
     for (const char* run : {"rank-8", "rank-64"}) testing::outputOf({"queue", "remove", QDir().absoluteFilePath(run)});
   }
 
@@ -92,7 +92,7 @@ class Screenshots : public QObject {
     QVERIFY(ui_->choose("format", "Adapter"));
     QVERIFY(ui_->click("accept"));
     QVERIFY(ui_->waitForText("exportBanner", "Exported"));
-    ui_->photograph("checkpoints");
+    ui_->screenshot("checkpoints");
   }
 
   void chatting() {
@@ -101,7 +101,7 @@ class Screenshots : public QObject {
     QVERIFY(ui_->click("send"));
     QVERIFY(ui_->waitForText("tunedReply", "."));
     QTest::qWait(8000);
-    ui_->photograph("try");
+    ui_->screenshot("try");
   }
 
  private:

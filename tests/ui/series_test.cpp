@@ -12,12 +12,12 @@ namespace {
 History historyOf(const QList<double>& losses) {
   History history;
   for (const double loss : losses) history.add({.step = history.train.size() + 1, .loss = loss});
-  history.summarise();
+  history.summarize();
   return history;
 }
 
 Trace lossTrace(const History& history, const TraceView& view) {
-  return trace(history.train.of(Measure::kLoss), history.train.along(Axis::kStep), view);
+  return trace(history.train.of(metric_names::kLoss), history.train.along(Axis::kStep), view);
 }
 
 }  // namespace
@@ -29,19 +29,19 @@ class SeriesTest : public QObject {
     const Trace drawn = lossTrace(historyOf({4, 1, qQNaN(), 2}), {0, 5, 100, 0.5});
     QCOMPARE(drawn.smooth, QPolygonF({{1, 4}, {2, (0.5 * 4 + 1) / 1.5}, {4, (0.25 * 4 + 0.5 * 1 + 2) / 1.75}}));
     QCOMPARE(drawn.raw, QPolygonF({{1, 4}, {2, 1}, {4, 2}}));
-    QCOMPARE(drawn.broken, QList<double>({3}));
+    QCOMPARE(drawn.nonFinite, QList<double>({3}));
   }
 
-  void smoothingRemembersWhatIsLeftOfTheView() {
+  void smoothingIncludesRowsLeftOfTheView() {
     QList<double> losses(500, 1.0);
     losses[290] = 1000;
     const History history = historyOf(losses);
-    const double whole = lossTrace(history, {0, 500, 600, 0.9}).smooth[299].y();
-    QVERIFY(whole > 30);
-    QVERIFY(std::abs(lossTrace(history, {300.5, 320, 600, 0.9}).smooth.first().y() / whole - 1) < 1e-3);
+    const double expected = lossTrace(history, {0, 500, 600, 0.9}).smooth[299].y();
+    QVERIFY(expected > 30);
+    QVERIFY(std::abs(lossTrace(history, {300.5, 320, 600, 0.9}).smooth.first().y() / expected - 1) < 1e-3);
   }
 
-  /// Rows come and go as they do when a run goes back, and the summaries must follow.
+  /// Rows are dropped and added as in a rollback, and the summaries must stay correct.
   void anyViewKeepsTheExtremesInIt() {
     QRandomGenerator random(11);
     History history;
@@ -52,14 +52,14 @@ class SeriesTest : public QObject {
         plain.append(static_cast<float>(random.generateDouble()));
         history.add({.step = plain.size(), .loss = plain.last()});
       }
-      history.summarise();
+      history.summarize();
       const qsizetype first = random.bounded(plain.size());
       const qsizetype last = first + random.bounded(plain.size() - first);
-      const int stretches = random.bounded(1, 200);
+      const int buckets = random.bounded(1, 200);
       const QPolygonF raw =
-          lossTrace(history, {static_cast<double>(first + 1), static_cast<double>(last + 1), stretches}).raw;
+          lossTrace(history, {static_cast<double>(first + 1), static_cast<double>(last + 1), buckets}).raw;
 
-      QVERIFY(raw.size() <= 2 * (stretches + 4));
+      QVERIFY(raw.size() <= 2 * (buckets + 4));
       QVERIFY(std::ranges::is_sorted(raw, {}, &QPointF::x));
       for (const QPointF& point : raw) QCOMPARE(point.y(), plain.at(static_cast<qsizetype>(point.x()) - 1));
       const auto [low, high] = std::ranges::minmax(plain.sliced(first, last - first + 1));
@@ -82,14 +82,28 @@ class SeriesTest : public QObject {
     QCOMPARE(history.spikes, QList<double>());
   }
 
-  void aStepThatWasLeftOutIsMarkedAndNotBroken() {
+  void skippedStepIsMarkedAsSkippedNotNonFinite() {
     History history = historyOf({2, 1});
     history.add({.step = 3, .loss = qQNaN(), .skipped = true});
     QCOMPARE(history.skipped, QList<double>({3}));
-    QCOMPARE(lossTrace(history, {0, 5, 100}).broken, QList<double>());
+    QCOMPARE(lossTrace(history, {0, 5, 100}).nonFinite, QList<double>());
   }
 
-  void ticksStayApart() {
+  void aMetricIsMissingFromTheRowsThatLackIt() {
+    History history = historyOf({2, 1});
+    history.add({.step = 3, .loss = 1, .values = {{"reward", 7}}});
+    history.add({.step = 4, .loss = 1});
+    history.add({.step = 5, .loss = 1, .values = {{"reward", 9}}});
+    const auto rewards = [&] {
+      return trace(history.train.of("reward"), history.train.along(Axis::kStep), {0, 6, 100}).raw;
+    };
+    QCOMPARE(rewards(), QPolygonF({{3, 7}, {5, 9}}));
+    history.add({.step = 2, .loss = 1, .values = {{"reward", 5}}});
+    QCOMPARE(rewards(), QPolygonF() << QPointF(2, 5));
+    QVERIFY(std::isnan(history.train.of("absent").at(0)));
+  }
+
+  void tickLabelsKeepAllSignificantDigits() {
     QCOMPARE(shortCount(250'000), "250k");
     QCOMPARE(shortCount(1'500'000), "1.5M");
     QCOMPARE(shortCount(500'002), "500002");

@@ -19,8 +19,8 @@
 #include "support/registry.h"
 #include "support/scratch.h"
 #include "ui/pages/try_page.h"
+#include "ui/process/command_log.h"
 #include "ui/support/background.h"
-#include "ui/support/command_log.h"
 
 namespace trainyard {
 namespace {
@@ -30,8 +30,10 @@ QJsonObject jsonOf(const QStringList& command) {
 }
 
 QList<QProcess*> loadedModels() {
-  QList<QProcess*> processes = qApp->findChildren<QProcess*>(Qt::FindDirectChildrenOnly);
-  processes.removeIf([](const QProcess* process) { return process->state() == QProcess::NotRunning; });
+  QList<QProcess*> processes = qApp->findChildren<QProcess*>();
+  processes.removeIf([](const QProcess* process) {
+    return process->state() == QProcess::NotRunning || process->arguments().value(0) != "chat";
+  });
   return processes;
 }
 
@@ -69,8 +71,8 @@ class TryTest : public QObject {
   void chatsWithTheBaseModelAndACheckpoint() {
     const QString recipe = testing::writeTinyRecipe(fromPath(scratch_->path()), 1);
     testing::outputOf({"train", recipe, "train.epochs=10", "optimizer.lr=0.005", "generate.prompts=[]"});
-    for (const auto stage : {&TryTest::repliesEqualThoseOfGenerate, &TryTest::conversationGoesOnAndBeginsAnew,
-                             &TryTest::replyStopsAndALostModelIsReported}) {
+    for (const auto stage : {&TryTest::repliesEqualThoseOfGenerate, &TryTest::conversationContinuesAndRestarts,
+                             &TryTest::replyStopsAndAKilledModelIsReported}) {
       (this->*stage)();
       if (QTest::currentTestFailed()) return;
     }
@@ -107,15 +109,15 @@ optimizer: {lr: 1e-4})"));
     const QString image = fromPath(scratch_->path() / "images/sleepers/3.png");
     page()->tryFile(image);
     const QJsonObject expected = jsonOf({"classify", run_, image});
-    QVERIFY(ui_->waitForText("verdict", expected["class"].toString()));
+    QVERIFY(ui_->waitForText("topClass", expected["class"].toString()));
     QCOMPARE(ui_->rows("classes"), 2);
     QCOMPARE(ui_->cell("classes", 0, 2), QString::number(100 * expected["probability"].toDouble(), 'f', 1) + "%");
     QVERIFY(!ui_->find<QLabel>("image")->pixmap().isNull());
-    ui_->photograph("classify");
+    ui_->screenshot("classify");
 
     page()->tryFile(fromPath(scratch_->write("broken.png", "no image")));
     QVERIFY(ui_->waitForText("tryBanner", "broken.png: "));
-    ui_->photograph("classify-failed");
+    ui_->screenshot("classify-failed");
   }
 
   void transcribesAClip() {
@@ -130,12 +132,12 @@ data: {train: clips.jsonl}
 train: {epochs: 30, batch_size: 2}
 checkpoint: {keep_epoch_ends: false}
 optimizer: {lr: 0.01})"));
-    ui_->photograph("transcribe-empty");
+    ui_->screenshot("transcribe-empty");
     page()->tryFile(clip);
     const QString expected = jsonOf({"transcribe", run_, clip})["text"].toString();
     QVERIFY(!expected.isEmpty());
     QVERIFY(ui_->waitUntil([&] { return ui_->text("tunedReply") == expected; }));
-    ui_->photograph("transcribe");
+    ui_->screenshot("transcribe");
   }
 
  private:
@@ -151,7 +153,7 @@ optimizer: {lr: 0.01})"));
   }
 
   bool waitForReplies() {
-    return ui_->waitUntil([&] { return !ui_->obstacle("stopReply").isEmpty(); });
+    return ui_->waitUntil([&] { return !ui_->disabledReason("stopReply").isEmpty(); });
   }
 
   bool say(const QString& message) {
@@ -167,11 +169,11 @@ optimizer: {lr: 0.01})"));
     ui_->clickRow("checkpoints", 1);
     QVERIFY(ui_->click("tryHere"));
     VERIFY_CONTAINS(ui_->find<QComboBox>("tryCheckpoint")->currentText(), "step 54");
-    ui_->photograph("chat-empty");
+    ui_->screenshot("chat-empty");
     QVERIFY(ui_->click("sampling"));
     ui_->type("message", "Hello");
     ui_->type("top-p", "2");
-    VERIFY_CONTAINS(ui_->obstacle("send"), "from 0 to 1");
+    VERIFY_CONTAINS(ui_->disabledReason("send"), "from 0 to 1");
     ui_->type("top-p", "");
     ui_->type("repetition-penalty", "1,05");
     ui_->type("max-new-tokens", "24");
@@ -188,7 +190,7 @@ optimizer: {lr: 0.01})"));
     QVERIFY(ui_->text("baseReply") != first_);
   }
 
-  void conversationGoesOnAndBeginsAnew() {
+  void conversationContinuesAndRestarts() {
     const QList<QProcess*> models = loadedModels();
     QCOMPARE(models.size(), 2);
     QVERIFY(say("And then?"));
@@ -196,7 +198,7 @@ optimizer: {lr: 0.01})"));
     // The base model writes more lines than fit, and the other's reply is still in view.
     QTest::qWait(50);
     WAIT_VERIFY(!ui_->find("tunedReply")->visibleRegion().isEmpty());
-    ui_->photograph("chat");
+    ui_->screenshot("chat");
     QVERIFY(ui_->click("newConversation"));
     QCOMPARE(ui_->find("tunedReply"), nullptr);
     QVERIFY(say(kQuestion));
@@ -204,8 +206,8 @@ optimizer: {lr: 0.01})"));
     QCOMPARE(loadedModels(), models);
   }
 
-  void replyStopsAndALostModelIsReported() {
-    // The base model's weights are random, so with room enough it goes on and on.
+  void replyStopsAndAKilledModelIsReported() {
+    // The base model's weights are random, so it generates until it reaches the token limit.
     const fs::path file = toPath(run_) / "model/config.json";
     Json config = read_json(file);
     config["max_position_embeddings"] = 100'000;
@@ -216,7 +218,7 @@ optimizer: {lr: 0.01})"));
     QVERIFY(ui_->click("newConversation"));
     ui_->type("message", kQuestion);
     QVERIFY(ui_->click("send"));
-    ui_->photograph("chat-busy");
+    ui_->screenshot("chat-busy");
     QVERIFY(ui_->waitUntil([&] { return !ui_->text("baseReply").isEmpty(); }));
     const QList<QProcess*> models = loadedModels();
     QVERIFY(ui_->click("stopReply"));
@@ -224,8 +226,8 @@ optimizer: {lr: 0.01})"));
     VERIFY_CONTAINS(ui_->text("baseRemark"), "stopped");
 
     QCOMPARE(::kill(static_cast<pid_t>(models.first()->processId()), SIGKILL), 0);
-    QVERIFY(ui_->waitForText("baseRemark", "forgotten this conversation"));
-    ui_->photograph("chat-failed");
+    QVERIFY(ui_->waitForText("baseRemark", "lost this conversation"));
+    ui_->screenshot("chat-failed");
     ui_->type("message", kQuestion);
     QVERIFY(ui_->click("send"));
     QTRY_COMPARE_WITH_TIMEOUT(loadedModels().size(), 2, 60'000);

@@ -14,13 +14,13 @@ namespace {
 /// Buffered, so hovering does not redraw the curves.
 constexpr auto kCursorLayer = "overlay";
 
-QString hiddenRemark(const QList<Drawing>& drawings) {
-  return std::ranges::any_of(drawings, &Drawing::hidesValues) ? Chart::tr("≤ 0 hidden") : "";
+QString hiddenValuesNote(const QList<ChartDrawing>& drawings) {
+  return std::ranges::any_of(drawings, &ChartDrawing::hidesValues) ? Chart::tr("≤ 0 hidden") : "";
 }
 
-class Painted : public QCPLayerable {
+class CallbackLayer : public QCPLayerable {
  public:
-  Painted(QCustomPlot* plot, const QString& layer, std::function<void(QPainter&)> paint)
+  CallbackLayer(QCustomPlot* plot, const QString& layer, std::function<void(QPainter&)> paint)
       : QCPLayerable(plot, layer), paint_(std::move(paint)) {}
 
  protected:
@@ -38,13 +38,13 @@ Chart::Chart(ChartStyle style, QWidget* parent)
     : QFrame(parent),
       style_(std::move(style)),
       title_(label(style_.title, "heading")),
-      remark_(new ElidedLabel("caption")),
+      note_(new ElidedLabel("caption")),
       plot_(new QCustomPlot) {
   setRole(this, "panel");
   setAccessibleName(style_.title);
-  remark_->setObjectName("remark");
-  remark_->setAlignment(Qt::AlignRight | Qt::AlignVCenter);
-  auto* heading = row({title_, remark_}, {8, 0, 6, 0}, 4);
+  note_->setObjectName("remark");
+  note_->setAlignment(Qt::AlignRight | Qt::AlignVCenter);
+  auto* heading = row({title_, note_}, {8, 0, 6, 0}, 4);
   heading->setStretch(1, 1);
   auto* layout = column({heading, plot_}, {4, 8, 4, 3}, 0);
   layout->setStretch(1, 1);
@@ -55,12 +55,12 @@ Chart::Chart(ChartStyle style, QWidget* parent)
   plot_->setFocusPolicy(Qt::NoFocus);
   plot_->installEventFilter(this);
   setUpAxes();
-  new Painted(plot_, "main", [this](QPainter& painter) {
+  new CallbackLayer(plot_, "main", [this](QPainter& painter) {
     paintDrawings(painter, drawings_, plot_->axisRect()->rect(), [this](QPointF point) { return toPixels(point); });
   });
-  new Painted(plot_, kCursorLayer, [this](QPainter& painter) { paintCursor(painter); });
-  loneClick_.setSingleShot(true);
-  connect(&loneClick_, &QTimer::timeout, this, [this] { emit picked(clickedPlace_); });
+  new CallbackLayer(plot_, kCursorLayer, [this](QPainter& painter) { paintCursor(painter); });
+  singleClickTimer_.setSingleShot(true);
+  connect(&singleClickTimer_, &QTimer::timeout, this, [this] { emit picked(clickedX_); });
   connect(plot_, &QCustomPlot::beforeReplot, this, &Chart::prepare);
   connect(&Theme::instance(), &Theme::changed, this, &Chart::applyTheme);
   applyTheme();
@@ -75,13 +75,13 @@ void Chart::setUpAxes() {
   plot_->setInteractions(QCP::iRangeDrag | QCP::iRangeZoom);
   // Cached labels are drawn at the wrong size on a scaled screen.
   plot_->setPlottingHint(QCP::phCacheLabels, false);
-  plot_->xAxis->setTicker(placeTicker(view_.axis));
+  plot_->xAxis->setTicker(xAxisTicker(view_.axis));
   plot_->yAxis->setTicker(valueTicker(style_.tickText, view_.logarithmic));
   plot_->xAxis->grid()->setVisible(false);
   plot_->yAxis->setBasePen(Qt::NoPen);
   plot_->yAxis->grid()->setZeroLinePen(Qt::NoPen);
   for (QCPAxis* axis : {plot_->xAxis, plot_->yAxis}) {
-    axis->setNumberFormat("g");  // Or 2e-4 would be set as a power of ten.
+    axis->setNumberFormat("g");  // Otherwise 2e-4 is typeset as a power of ten.
     axis->setSubTicks(false);
     axis->setTickPen(Qt::NoPen);
     axis->setTickLabelFont(textFont(11));
@@ -95,10 +95,10 @@ void Chart::setUpAxes() {
 }
 
 void Chart::applyTheme() {
-  plot_->setBackground(color(Ink::kSurface));
-  plot_->xAxis->setBasePen(QPen(color(Ink::kOutline), 0));
-  plot_->yAxis->grid()->setPen(QPen(color(Ink::kBorder), 0));
-  for (QCPAxis* axis : {plot_->xAxis, plot_->yAxis}) axis->setTickLabelColor(color(Ink::kMuted));
+  plot_->setBackground(color(ColorRole::kSurface));
+  plot_->xAxis->setBasePen(QPen(color(ColorRole::kOutline), 0));
+  plot_->yAxis->grid()->setPen(QPen(color(ColorRole::kBorder), 0));
+  for (QCPAxis* axis : {plot_->xAxis, plot_->yAxis}) axis->setTickLabelColor(color(ColorRole::kMuted));
   replotSoon();
 }
 
@@ -108,17 +108,17 @@ void Chart::setTitle(const QString& title) {
   setAccessibleName(title);
 }
 
-void Chart::setRuns(const QList<Curves>& runs) {
+void Chart::setRuns(const QList<RunCurves>& runs) {
   runs_ = runs;
   replotSoon();
 }
 
 void Chart::setView(ChartView view) {
-  view.logarithmic &= style_.takesLogarithm;
-  if (!style_.smooths) view.smoothing = 0;
+  view.logarithmic &= style_.allowsLogScale;
+  if (!style_.isSmoothed) view.smoothing = 0;
   const ChartView before = std::exchange(view_, view);
   if (before == view) return;
-  if (before.axis != view.axis) plot_->xAxis->setTicker(placeTicker(view.axis));
+  if (before.axis != view.axis) plot_->xAxis->setTicker(xAxisTicker(view.axis));
   if (before.logarithmic != view.logarithmic) {
     plot_->yAxis->setScaleType(view.logarithmic ? QCPAxis::stLogarithmic : QCPAxis::stLinear);
     plot_->yAxis->setTicker(valueTicker(style_.tickText, view.logarithmic));
@@ -134,21 +134,21 @@ void Chart::replotSoon() {
 
 void Chart::prepare() {
   drawings_.clear();
-  for (const Curves& run : std::as_const(runs_)) {
-    const bool leads = view_.spotlit.isEmpty() ? drawings_.isEmpty() : view_.spotlit == run.path;
+  for (const RunCurves& run : std::as_const(runs_)) {
+    const bool leads = view_.highlightedRun.isEmpty() ? drawings_.isEmpty() : view_.highlightedRun == run.path;
     drawings_.append(
-        Drawing::of(run, style_.measure, view_, plot_->width(), leads && style_.measure == Measure::kLoss));
+        ChartDrawing::of(run, style_.metric, view_, plot_->width(), leads && style_.metric == metric_names::kLoss));
   }
   plot_->xAxis->ticker()->setTickCount(std::clamp(plot_->width() / 85, 2, 8));
   plot_->yAxis->ticker()->setTickCount(std::clamp(plot_->height() / 42, 2, 5));
   fitValues();
-  if (!cursor_) remark_->setText(hiddenRemark(drawings_));
+  if (!cursor_) note_->setText(hiddenValuesNote(drawings_));
 }
 
 void Chart::fitValues() {
   double low = style_.startsAtZero && !view_.logarithmic ? 0 : qInf();
   double high = -qInf();
-  for (const Drawing& drawing : std::as_const(drawings_)) {
+  for (const ChartDrawing& drawing : std::as_const(drawings_)) {
     for (const QPolygonF* curve : {&drawing.train.raw, &drawing.train.smooth, &drawing.validation}) {
       for (const QPointF& point : *curve) {
         low = std::min(low, point.y());
@@ -173,15 +173,15 @@ QPointF Chart::toPixels(QPointF point) const {
   return {plot_->xAxis->coordToPixel(point.x()), plot_->yAxis->coordToPixel(point.y())};
 }
 
-void Chart::setCursorPlace(std::optional<double> x) {
+void Chart::setCursorX(std::optional<double> x) {
   if (std::exchange(cursor_, x) == x || !isVisible()) return;
-  QString remark = hiddenRemark(drawings_);
+  QString note = hiddenValuesNote(drawings_);
   if (x && !runs_.isEmpty()) {
-    const Columns& train = runs_.constFirst().history.train;
+    const MetricColumns& train = runs_.constFirst().history.train;
     const std::optional<qsizetype> row = nearest(train.along(view_.axis), *x);
-    if (row) remark = style_.valueText(train.of(style_.measure).values()[*row]);
+    if (row) note = style_.valueText(train.of(style_.metric).at(*row));
   }
-  remark_->setText(remark);
+  note_->setText(note);
   plot_->layer(kCursorLayer)->replot();
 }
 
@@ -189,14 +189,14 @@ void Chart::paintCursor(QPainter& painter) const {
   if (!cursor_) return;
   const QRect area = plot_->axisRect()->rect();
   const double x = plot_->xAxis->coordToPixel(*cursor_);
-  painter.setPen(QPen(color(Ink::kFaint), 0));
+  painter.setPen(QPen(color(ColorRole::kFaint), 0));
   painter.drawLine(QLineF(x, area.top(), x, area.bottom()));
   painter.setRenderHint(QPainter::Antialiasing);
-  painter.setPen(QPen(color(Ink::kSurface), 1));
-  for (const Curves& run : runs_) {
+  painter.setPen(QPen(color(ColorRole::kSurface), 1));
+  for (const RunCurves& run : runs_) {
     const QList<double>& places = run.history.train.along(view_.axis);
     const std::optional<qsizetype> row = nearest(places, *cursor_);
-    const double value = row ? run.history.train.of(style_.measure).values()[*row] : qQNaN();
+    const double value = row ? run.history.train.of(style_.metric).at(*row) : qQNaN();
     if (!std::isfinite(value) || *cursor_ > places.last()) continue;
     painter.setBrush(runColor(run.colorSlot));
     painter.drawEllipse(toPixels({places[*row], value}), 3.5, 3.5);
@@ -229,13 +229,13 @@ bool Chart::eventFilter(QObject* watched, QEvent* event) {
       break;
     case QEvent::MouseButtonRelease:
       if (mouse->button() == Qt::LeftButton && (mouse->pos() - pressedAt_).manhattanLength() < 4) {
-        clickedPlace_ = placeAt(mouse->position());
-        loneClick_.start(QApplication::doubleClickInterval());
+        clickedX_ = placeAt(mouse->position());
+        singleClickTimer_.start(QApplication::doubleClickInterval());
       }
       break;
     case QEvent::MouseButtonDblClick:
       pressedAt_ = {};
-      loneClick_.stop();
+      singleClickTimer_.stop();
       emit fitRequested();
       break;
     case QEvent::ContextMenu:

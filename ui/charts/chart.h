@@ -5,6 +5,7 @@
 #include <functional>
 #include <optional>
 
+#include "ui/charts/chart_style.h"
 #include "ui/charts/drawing.h"
 
 class QCustomPlot;
@@ -12,37 +13,27 @@ class QLabel;
 
 namespace trainyard {
 
-struct ChartStyle {
-  Measure measure = Measure::kLoss;
-  QString title;
-  std::function<QString(double)> valueText;
-  std::function<QString(double)> tickText;
-  bool smooths = true;
-  bool startsAtZero = false;
-  bool takesLogarithm = false;
-};
-
-/// One measure of some runs: a smoothed curve over the faint raw one, validation as rings, and marks for what happened.
-/// Its owner sets the view and the cursor, which is how charts are linked.
+/// Plots one metric of several runs: a smoothed curve over the faint raw one, validation points as rings, and event
+/// marks. The owner sets the view and the cursor, which links the charts.
 class Chart : public QFrame {
   Q_OBJECT
  public:
   explicit Chart(ChartStyle style, QWidget* parent = nullptr);
 
-  [[nodiscard]] const ChartStyle& looks() const { return style_; }
+  [[nodiscard]] const ChartStyle& chartStyle() const { return style_; }
   void setTitle(const QString& title);
   /// The first is the selected run.
-  void setRuns(const QList<Curves>& runs);
+  void setRuns(const QList<RunCurves>& runs);
   void setView(ChartView view);
-  void setCursorPlace(std::optional<double> x);
+  void setCursorX(std::optional<double> x);
 
-  [[nodiscard]] const QList<Curves>& runs() const { return runs_; }
+  [[nodiscard]] const QList<RunCurves>& runs() const { return runs_; }
   [[nodiscard]] const ChartView& view() const { return view_; }
-  /// How far along the x axis a pointer may miss what it aims at.
+  /// The tolerance for clicks and hovers, in x-axis units.
   [[nodiscard]] double reach() const { return 4 * (view_.to - view_.from) / width(); }
   [[nodiscard]] QPointF toPixels(QPointF point) const;
   /// As last drawn, one for each run.
-  [[nodiscard]] const QList<Drawing>& drawings() const { return drawings_; }
+  [[nodiscard]] const QList<ChartDrawing>& drawings() const { return drawings_; }
 
   /// Draws `background`, then the plot without its title into `area`.
   void paintInto(QPaintDevice& device, const QRect& area, const std::function<void(QPainter&)>& background);
@@ -67,15 +58,15 @@ class Chart : public QFrame {
 
   ChartStyle style_;
   QLabel* title_;
-  QLabel* remark_;
+  QLabel* note_;
   QCustomPlot* plot_;
-  QList<Curves> runs_;
+  QList<RunCurves> runs_;
   ChartView view_;
-  QList<Drawing> drawings_;
+  QList<ChartDrawing> drawings_;
   std::optional<double> cursor_;
   QPoint pressedAt_;
-  double clickedPlace_ = 0;
-  QTimer loneClick_;  ///< Runs for as long as a click may yet become a double one.
+  double clickedX_ = 0;
+  QTimer singleClickTimer_;  ///< Delays a click until it can no longer become a double click.
 };
 
 }  // namespace trainyard

@@ -4,6 +4,7 @@
 #include <QPainter>
 #include <QSlider>
 
+#include "ui/support/format.h"
 #include "ui/support/preferences.h"
 #include "ui/theme/theme.h"
 #include "ui/widgets/parts.h"
@@ -15,10 +16,10 @@ constexpr auto kAxisKey = "charts/axis";
 constexpr auto kLogarithmicKey = "charts/logarithmic";
 constexpr auto kSmoothingKey = "charts/smoothing";
 
-/// A sample of the mark, then its name.
-class MarkKey : public QLabel {
+/// A legend entry: the mark, then its name.
+class LegendEntry : public QLabel {
  public:
-  explicit MarkKey(Mark mark) : QLabel(markName(mark)), mark_(mark) {
+  explicit LegendEntry(Mark mark) : QLabel(markName(mark)), mark_(mark) {
     setTextFormat(Qt::PlainText);
     setRole(this, "caption");
     setIndent(15);
@@ -29,7 +30,7 @@ class MarkKey : public QLabel {
   void paintEvent(QPaintEvent* event) override {
     QLabel::paintEvent(event);
     QPainter painter(this);
-    drawMark(painter, mark_, {6, height() / 2.0}, color(Ink::kMuted));
+    drawMark(painter, mark_, {6, height() / 2.0}, color(ColorRole::kMuted));
   }
 
  private:
@@ -50,27 +51,27 @@ ChartBar::ChartBar(QAction* fit, QAction* exportChart)
   smoothing_->setFixedWidth(80);
   smoothing_->setValue(preference(kSmoothingKey, 60).toInt());
 
-  auto* keys = row({}, {4, 0, 0, 0});
+  auto* legend = row({}, {4, 0, 0, 0});
   for (const Mark mark :
        {Mark::kValidation, Mark::kCheckpoint, Mark::kChange, Mark::kRestart, Mark::kSkipped, Mark::kSpike}) {
-    keys->addWidget(keys_[mark] = new MarkKey(mark));
+    legend->addWidget(legend_[mark] = new LegendEntry(mark));
   }
   QToolButton* fitButton = button(fit, "quiet");
   connect(fit, &QAction::enabledChanged, fitButton, &QWidget::setVisible);
-  setLayout(row({makeAxes(), frame("segments", row({button(logarithmic_, "segment")}, {2, 2, 2, 2})), keys, kStretch,
+  setLayout(row({makeAxes(), frame("segments", row({button(logarithmic_, "segment")}, {2, 2, 2, 2})), legend, kStretch,
                  fitButton, label(tr("Smoothing"), "caption"), smoothing_, iconButton(exportChart)}));
 
-  const auto take = [this] {
+  const auto apply = [this] {
     setPreference(kAxisKey, axes_->checkedAction()->data());
     setPreference(kLogarithmicKey, logarithmic_->isChecked());
     if (!smoothing_->isSliderDown()) setPreference(kSmoothingKey, smoothing_->value());
     smoothing_->setToolTip(QString::number(smoothing_->value() / 100.0, 'f', 2));
     emit changed();
   };
-  connect(axes_, &QActionGroup::triggered, this, take);
-  connect(logarithmic_, &QAction::toggled, this, take);
-  connect(smoothing_, &QSlider::valueChanged, this, take);
-  connect(smoothing_, &QSlider::sliderReleased, this, take);
+  connect(axes_, &QActionGroup::triggered, this, apply);
+  connect(logarithmic_, &QAction::toggled, this, apply);
+  connect(smoothing_, &QSlider::valueChanged, this, apply);
+  connect(smoothing_, &QSlider::sliderReleased, this, apply);
 }
 
 QWidget* ChartBar::makeAxes() {
@@ -92,10 +93,10 @@ void ChartBar::applyTo(ChartView& view) const {
   view.smoothing = smoothing_->value() / 100.0;
 }
 
-void ChartBar::explain(const Curves& run, bool countsImages) {
-  keys_[Mark::kValidation]->setVisible(run.history.validation.size() > 0);
-  for (const auto& [mark, steps] : run.marks) keys_[mark]->setVisible(!steps.isEmpty());
-  setCommandText(axes_->actions().at(static_cast<int>(Axis::kTokens)), countsImages ? tr("Images") : tr("Tokens"));
+void ChartBar::showLegend(const RunCurves& run, const ModalityTraits& traits) {
+  legend_[Mark::kValidation]->setVisible(run.history.validation.size() > 0);
+  for (const auto& [mark, steps] : run.marks) legend_[mark]->setVisible(!steps.isEmpty());
+  setCommandText(axes_->actions().at(static_cast<int>(Axis::kTokens)), capitalized(traits.unit_plural));
 }
 
 }  // namespace trainyard

@@ -3,7 +3,9 @@
 #include <QMap>
 #include <QWidget>
 
-#include "ui/charts/curves.h"
+#include "modalities/traits.h"
+#include "ui/charts/chart_view.h"
+#include "ui/charts/marks.h"
 
 class QActionGroup;
 class QLabel;
@@ -11,17 +13,17 @@ class QSlider;
 
 namespace trainyard {
 
-/// The controls above the charts, which are remembered, and the key to their marks.
+/// The controls above the charts, saved in the preferences, and the legend of their marks.
 class ChartBar : public QWidget {
   Q_OBJECT
  public:
-  /// `fit` has a button while it is enabled.
+  /// The button of `fit` is visible only while the action is enabled.
   ChartBar(QAction* fit, QAction* exportChart);
 
-  /// Sets what the controls say, and leaves the rest of `view`.
+  /// Sets the axis, log scale and smoothing of `view`.
   void applyTo(ChartView& view) const;
-  /// Shows the keys of the marks that this run has.
-  void explain(const Curves& run, bool countsImages);
+  /// Shows the legend entries for the marks that this run has.
+  void showLegend(const RunCurves& run, const ModalityTraits& traits);
 
  signals:
   void changed();
@@ -32,7 +34,7 @@ class ChartBar : public QWidget {
   QActionGroup* axes_;
   QAction* logarithmic_;
   QSlider* smoothing_;
-  QMap<Mark, QLabel*> keys_;
+  QMap<Mark, QLabel*> legend_;
 };
 
 }  // namespace trainyard

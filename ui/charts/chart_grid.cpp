@@ -8,31 +8,27 @@
 #include "ui/charts/chart.h"
 #include "ui/charts/chart_bar.h"
 #include "ui/charts/readout.h"
-#include "ui/charts/ticks.h"
-#include "ui/models/format.h"
 #include "ui/support/background.h"
+#include "ui/support/format.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/parts.h"
 
 namespace trainyard {
 namespace {
 
-constexpr double kFewestSteps = 5;
-constexpr int kHeightForTwoRows = 330;
+constexpr double kMinSteps = 5;
+constexpr int kHeightForDiagnostics = 330;
+constexpr qsizetype kMaxChartsPerRow = 5;
 
-QString shortNumber(double value) { return QString::number(value, 'g', 5).replace("e-0", "e-"); }
-QString shortPercent(double fraction) { return shortNumber(fraction * 100) + "%"; }
-QString shortRate(double rate) { return rateText(rate).replace(".00e", "e").replace("0e", "e"); }
-QString memoryText(double bytes) { return std::isfinite(bytes) ? bytesText(qRound64(bytes)) : countText({}); }
-QString shortMemory(double bytes) { return bytes == 0 ? "0" : memoryText(bytes).replace(".0 ", " ").remove(' '); }
-
-QLayout* evenRow(std::initializer_list<Chart*> charts) {
-  auto* layout = row({}, {}, 10);
-  for (Chart* chart : charts) {
-    chart->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
-    layout->addWidget(chart, 1);
+/// Replaces the rows of `rows` with rows of `charts`, and returns how many there are.
+int fillRows(QBoxLayout* rows, const QList<Chart*>& charts) {
+  while (const QLayoutItem* item = rows->takeAt(0)) delete item;
+  for (qsizetype first = 0; first < charts.size(); first += kMaxChartsPerRow) {
+    auto* layout = row({}, {}, 10);
+    rows->addLayout(layout, 1);
+    for (Chart* chart : charts.mid(first, kMaxChartsPerRow)) layout->addWidget(chart, 1);
   }
-  return layout;
+  return rows->count();
 }
 
 }  // namespace
@@ -42,25 +38,11 @@ ChartGrid::ChartGrid(QWidget* parent)
       fit_(command(this, "fit", tr("Show all"), {}, QKeySequence("Ctrl+0"))),
       export_(command(this, "exportChart", tr("Export a chart"), icon("export"))),
       bar_(new ChartBar(fit_, export_)),
-      readout_(new Readout(this)) {
-  using enum Measure;
-  auto* upper =
-      evenRow({addChart("lossChart", new Chart({kLoss, tr("Loss"), lossText, shortNumber, true, false, true})),
-               accuracy_ = addChart("accuracyChart", new Chart({kAccuracy, {}, percentText, shortPercent})),
-               wordErrors_ = addChart("wordErrorsChart", new Chart({kWordErrors, tr("Word error rate"), percentText,
-                                                                    shortPercent, false, true}))});
-  lowerRow_ = frame(
-      "",
-      evenRow(
-          {addChart("rateChart", new Chart({kRate, tr("Learning rate"), rateText, shortRate, false, true, true})),
-           addChart("normChart",
-                    new Chart({kGradientNorm, tr("Gradient norm"), lossText, shortNumber, true, true, true})),
-           throughput_ = addChart("throughputChart", new Chart({kThroughput, {}, countText, shortCount, true, true})),
-           addChart("memoryChart", new Chart({kMemory, tr("Peak memory"), memoryText, shortMemory, false, true}))}));
-  auto* layout = column({bar_, upper, lowerRow_}, {}, 10);
-  layout->setStretch(1, 5);
-  layout->setStretch(2, 3);
-  setLayout(layout);
+      readout_(new Readout(this)),
+      qualityRows_(column({}, {}, 10)),
+      diagnosticRows_(column({}, {}, 10)),
+      diagnostics_(frame("", diagnosticRows_)) {
+  setLayout(column({bar_, qualityRows_, diagnostics_}, {}, 10));
   setMinimumHeight(170);
 
   connect(fit_, &QAction::triggered, this, &ChartGrid::fit);
@@ -72,7 +54,7 @@ ChartGrid::ChartGrid(QWidget* parent)
   connect(export_, &QAction::triggered, this, [this] {
     QMenu* menu = popupMenu(this);
     for (Chart* chart : std::as_const(charts_)) {
-      if (!chart->isHidden()) addExports(menu->addMenu(chart->looks().title), chart);
+      if (!chart->isHidden()) addExports(menu->addMenu(chart->chartStyle().title), chart);
     }
     menu->popup(mapToGlobal(QPoint(width() - menu->sizeHint().width(), bar_->height())));
   });
@@ -80,8 +62,31 @@ ChartGrid::ChartGrid(QWidget* parent)
   fit();
 }
 
-Chart* ChartGrid::addChart(const char* name, Chart* chart) {
-  chart->setObjectName(name);
+void ChartGrid::arrange(const std::vector<std::string>& metrics, const ModalityTraits& traits) {
+  if (metrics == metrics_ && &traits == traits_) return;
+  metrics_ = metrics;
+  traits_ = &traits;
+  QList<Chart*> quality;
+  QList<Chart*> diagnostic;
+  for (const std::string& metric : metrics) {
+    const ChartStyle style = chartStyleOf(metric, traits);
+    Chart* chart = chartFor(style);
+    chart->setTitle(style.title);
+    (style.isDiagnostic ? diagnostic : quality).append(chart);
+  }
+  auto* page = qobject_cast<QBoxLayout*>(layout());
+  page->setStretchFactor(qualityRows_, 5 * fillRows(qualityRows_, quality));
+  page->setStretchFactor(diagnostics_, 3 * fillRows(diagnosticRows_, diagnostic));
+  for (Chart* chart : std::as_const(charts_)) chart->setVisible(quality.contains(chart) || diagnostic.contains(chart));
+}
+
+Chart* ChartGrid::chartFor(const ChartStyle& style) {
+  for (Chart* chart : std::as_const(charts_)) {
+    if (chart->chartStyle().metric == style.metric) return chart;
+  }
+  auto* chart = new Chart(style);
+  chart->setObjectName(QString::fromStdString(style.metric) + "Chart");
+  chart->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
   charts_.append(chart);
   connect(chart, &Chart::fitRequested, this, &ChartGrid::fit);
   connect(chart, &Chart::moved, this, [this](double from, double to) {
@@ -96,46 +101,44 @@ Chart* ChartGrid::addChart(const char* name, Chart* chart) {
     if (const auto step = curves_.value(0).history.stepNear(x, view_.axis, chart->reach())) emit stepPicked(*step);
   });
   connect(chart, &Chart::menuRequested, this,
-          [this, chart](double x, QPoint onScreen) { offerMenu(chart, x, onScreen); });
+          [this, chart](double x, QPoint onScreen) { showMenu(chart, x, onScreen); });
   return chart;
 }
 
-void ChartGrid::showRuns(const RunSnapshot& selected, const QList<Curves>& curves) {
+void ChartGrid::showRuns(const RunSnapshot& selected, const QList<RunCurves>& curves) {
   const bool isAnother = curves_.value(0).path != selected.path;
   curves_ = curves;
   checkpoints_ = selected.checkpoints;
+  arrange(chartedMetrics(curves), selected.traits());
   for (Chart* chart : std::as_const(charts_)) chart->setRuns(curves);
-  wordErrors_->setVisible(selected.recipe.task == Task::kSpeech);
-  accuracy_->setTitle(selected.accuracyTitle());
-  throughput_->setTitle(selected.throughputTitle());
-  bar_->explain(curves.value(0), selected.countsImages());
-  spotlight(view_.spotlit);
+  bar_->showLegend(curves.value(0), selected.traits());
+  highlightRun(view_.highlightedRun);
   if (!fit_->isEnabled() || (isAnother && curves.size() == 1)) fit();
 }
 
-void ChartGrid::spotlight(const QString& run) {
-  view_.spotlit = curves_.size() > 1 && std::ranges::count(curves_, run, &Curves::path) > 0 ? run : QString();
+void ChartGrid::highlightRun(const QString& run) {
+  view_.highlightedRun = curves_.size() > 1 && std::ranges::count(curves_, run, &RunCurves::path) > 0 ? run : QString();
   applyView();
 }
 
-void ChartGrid::resizeEvent(QResizeEvent*) { lowerRow_->setHidden(height() < kHeightForTwoRows); }
+void ChartGrid::resizeEvent(QResizeEvent*) { diagnostics_->setHidden(height() < kHeightForDiagnostics); }
 
 void ChartGrid::hover(const Chart& chart, std::optional<double> x, QPoint onScreen) {
-  // The cursor snaps to a step of the first run that has come so far, or else to the last step of all.
+  // The cursor snaps to a step of the first run that reaches `x`, or else to the last step of any run.
   std::optional<double> place;
-  for (const Curves& run : x ? curves_ : QList<Curves>()) {
+  for (const RunCurves& run : x ? curves_ : QList<RunCurves>()) {
     const auto step = run.history.stepNear(*x, view_.axis, chart.reach());
     if (!step) continue;
-    const double end = run.history.placeOf(static_cast<double>(*step), view_.axis);
+    const double end = run.history.xAtStep(static_cast<double>(*step), view_.axis);
     const bool reaches = run.history.train.end(view_.axis) >= *x;
     place = reaches ? end : std::max(place.value_or(end), end);
     if (reaches) break;
   }
-  for (Chart* linked : std::as_const(charts_)) linked->setCursorPlace(place);
+  for (Chart* linked : std::as_const(charts_)) linked->setCursorX(place);
   place ? readout_->showAt(chart, *place, onScreen) : readout_->hide();
 }
 
-void ChartGrid::offerMenu(Chart* chart, double x, QPoint onScreen) {
+void ChartGrid::showMenu(Chart* chart, double x, QPoint onScreen) {
   QMenu* menu = popupMenu(this);
   if (const auto step = curves_.value(0).history.stepNear(x, view_.axis, chart->reach())) {
     connect(menu->addAction(tr("Show the samples of step %1").arg(*step)), &QAction::triggered, this,
@@ -170,14 +173,14 @@ void ChartGrid::askToExport(Chart* chart, ChartFormat format, const QString& suf
   dialog->setAttribute(Qt::WA_DeleteOnClose);
   dialog->setAcceptMode(QFileDialog::AcceptSave);
   dialog->setDefaultSuffix(suffix);
-  dialog->selectFile(nameOf(curves_.value(0).path) + "-" + chart->looks().title.toLower().replace(' ', '-') + "." +
-                     suffix);
+  dialog->selectFile(fileName(curves_.value(0).path) + "-" +
+                     chart->chartStyle().title.toLower().replace(' ', '-').replace('/', '-') + "." + suffix);
   connect(dialog, &QFileDialog::fileSelected, this, [this, chart, format](const QString& file) {
     const auto write = [file, bytes = captureChart(*chart, format)]() -> Continuation {
       writeChartFile(file, bytes());
       return [] {};
     };
-    inBackground(this, write, [this](const QString& message) { emit failed(message); });
+    inBackground(this, write, [this](const UiError& error) { emit failed(error.text()); });
   });
   dialog->open();
 }
@@ -185,9 +188,9 @@ void ChartGrid::askToExport(Chart* chart, ChartFormat format, const QString& suf
 void ChartGrid::fit() {
   fit_->setEnabled(false);
   double end = 0;
-  for (const Curves& run : std::as_const(curves_)) end = std::max(end, run.history.train.end(view_.axis));
-  if (view_.axis == Axis::kStep || end == 0) end = std::max(end, kFewestSteps);
-  // The margins keep a point at either end whole.
+  for (const RunCurves& run : std::as_const(curves_)) end = std::max(end, run.history.train.end(view_.axis));
+  if (view_.axis == Axis::kStep || end == 0) end = std::max(end, kMinSteps);
+  // The margins keep the first and last points from being clipped.
   view_.from = -0.02 * end;
   view_.to = 1.02 * end;
   applyView();

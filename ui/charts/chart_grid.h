@@ -3,9 +3,11 @@
 #include <QWidget>
 
 #include "ui/charts/chart_files.h"
-#include "ui/charts/curves.h"
+#include "ui/charts/chart_style.h"
+#include "ui/charts/chart_view.h"
 #include "ui/models/run_snapshot.h"
 
+class QBoxLayout;
 class QMenu;
 
 namespace trainyard {
@@ -13,17 +15,17 @@ namespace trainyard {
 class ChartBar;
 class Readout;
 
-/// The charts of a run and of those laid over it, with one view and one cursor. They follow the runs until the user
-/// zooms or pans.
+/// One chart per metric for the selected and overlaid runs, with a shared view and cursor. The view follows new steps
+/// until the user zooms or pans.
 class ChartGrid : public QWidget {
   Q_OBJECT
  public:
   explicit ChartGrid(QWidget* parent = nullptr);
 
-  /// `curves` begins with those of `selected`.
-  void showRuns(const RunSnapshot& selected, const QList<Curves>& curves);
-  /// Dims all runs but this one, or none if it is not among them.
-  void spotlight(const QString& run);
+  /// The first of `curves` belongs to `selected`.
+  void showRuns(const RunSnapshot& selected, const QList<RunCurves>& curves);
+  /// Dims every other run. Dims none if `run` is not shown.
+  void highlightRun(const QString& run);
 
  signals:
   void stepPicked(std::int64_t step);
@@ -34,24 +36,27 @@ class ChartGrid : public QWidget {
   void resizeEvent(QResizeEvent*) override;
 
  private:
-  Chart* addChart(const char* name, Chart* chart);
+  /// Shows one chart per metric, creating those that do not exist yet, and hides the rest.
+  void arrange(const std::vector<std::string>& metrics, const ModalityTraits& traits);
+  Chart* chartFor(const ChartStyle& style);
   void hover(const Chart& chart, std::optional<double> x, QPoint onScreen);
-  void offerMenu(Chart* chart, double x, QPoint onScreen);
+  void showMenu(Chart* chart, double x, QPoint onScreen);
   void addExports(QMenu* menu, Chart* chart);
   void askToExport(Chart* chart, ChartFormat format, const QString& suffix);
   void fit();
   void applyView();
 
-  QAction* fit_;  ///< Enabled while the charts do not follow.
+  QAction* fit_;  ///< Enabled after the user zooms or pans.
   QAction* export_;
   ChartBar* bar_;
   Readout* readout_;
-  QWidget* lowerRow_ = nullptr;
-  Chart* accuracy_ = nullptr;
-  Chart* wordErrors_ = nullptr;
-  Chart* throughput_ = nullptr;
-  QList<Chart*> charts_;
-  QList<Curves> curves_;
+  QBoxLayout* qualityRows_;
+  QBoxLayout* diagnosticRows_;
+  QWidget* diagnostics_;  ///< Hidden when the grid is too short.
+  std::vector<std::string> metrics_;
+  const ModalityTraits* traits_ = nullptr;
+  QList<Chart*> charts_;  ///< Including the hidden charts of earlier runs.
+  QList<RunCurves> curves_;
   QList<Checkpoint> checkpoints_;
   ChartView view_;
 };

@@ -11,22 +11,22 @@ namespace trainyard {
 namespace {
 
 /// The same in every chart, so that all are smoothed alike.
-constexpr int kMostStretches = 600;
+constexpr int kMaxBuckets = 600;
 constexpr int kPixelsPerMark = 7;
 constexpr int kPixelsPerValidation = 24;
-/// Qt takes some fifty times longer over a wide pen than over a hairline.
-constexpr qsizetype kMostWideCurves = 3;
+/// Qt draws a wide pen about 50 times slower than a hairline.
+constexpr qsizetype kMaxWideCurves = 3;
 
-QList<Drawing::Placed> placeMarks(const History& history, const Curves::Marked& marked, const ChartView& view,
-                                  int width) {
-  const auto place = [&](double step) { return history.placeOf(step, view.axis); };
+QList<ChartDrawing::Placed> placeMarks(const History& history, const RunCurves::Marked& marked, const ChartView& view,
+                                       int width) {
+  const auto place = [&](double step) { return history.xAtStep(step, view.axis); };
   const double apart = (view.to - view.from) * kPixelsPerMark / std::max(width, 1);
   const QList<double>& steps = marked.steps;
-  QList<Drawing::Placed> placed;
+  QList<ChartDrawing::Placed> placed;
   auto step = std::ranges::lower_bound(steps, view.from, {}, place);
   while (step != steps.end() && place(*step) <= view.to) {
     const std::optional<qsizetype> row = nearest(history.train.along(Axis::kStep), *step);
-    placed.append({marked.mark, place(*step), row ? history.train.of(Measure::kLoss).values()[*row] : 0});
+    placed.append({marked.mark, place(*step), row ? history.train.of(metric_names::kLoss).at(*row) : 0});
     step = std::ranges::upper_bound(step + 1, steps.end(), placed.last().x + apart, {}, place);
   }
   return placed;
@@ -46,7 +46,7 @@ void stroke(QPainter& painter, const QPolygonF& curve, const QColor& color, bool
   painter.setRenderHint(QPainter::Antialiasing);
   if (wide) {
     painter.setPen(QPen(color, 1.7, Qt::SolidLine, Qt::RoundCap, Qt::BevelJoin));
-    // In pieces: the time to fill one outline grows faster than its length.
+    // Draw in pieces: the time to fill an outline grows faster than its length.
     constexpr qsizetype kPiece = 16;
     for (qsizetype i = 0; i + 1 < curve.size(); i += kPiece) {
       painter.drawPolyline(&curve[i], static_cast<int>(std::min(kPiece + 1, curve.size() - i)));
@@ -61,7 +61,7 @@ void stroke(QPainter& painter, const QPolygonF& curve, const QColor& color, bool
   painter.drawEllipse(curve.first(), 2, 2);
 }
 
-void wash(QPainter& painter, QPolygonF curve, const QColor& color, const QRectF& plot) {
+void fillUnderCurve(QPainter& painter, QPolygonF curve, const QColor& color, const QRectF& plot) {
   if (curve.size() < 2) return;
   QLinearGradient gradient(plot.topLeft(), plot.bottomLeft());
   gradient.setStops({{0, faded(color, 0.15)}, {1, faded(color, 0)}});
@@ -72,24 +72,24 @@ void wash(QPainter& painter, QPolygonF curve, const QColor& color, const QRectF&
   painter.drawPolygon(curve);
 }
 
-/// Among many runs the raw curve is too faint to show whose spike it is.
-void paintStem(QPainter& painter, const Drawing& drawing, QPointF spike, const ToPixels& toPixels) {
+/// Connects a spike to its curve. With many runs, the raw curve is too faint to show which run spiked.
+void paintStem(QPainter& painter, const ChartDrawing& drawing, QPointF spike, const ToPixels& toPixels) {
   const auto foot = std::ranges::lower_bound(drawing.train.smooth, spike.x(), {}, &QPointF::x);
   if (foot == drawing.train.smooth.end()) return;
   painter.setPen(QPen(faded(drawing.color, 0.7), 0));
   painter.drawLine(toPixels(spike), toPixels({spike.x(), foot->y()}));
 }
 
-void paintMarks(QPainter& painter, const Drawing& drawing, const QRectF& plot, const ToPixels& toPixels) {
+void paintMarks(QPainter& painter, const ChartDrawing& drawing, const QRectF& plot, const ToPixels& toPixels) {
   for (const auto& [mark, x, y] : drawing.marks) {
     QPointF at = toPixels({x, y});
     if (mark == Mark::kSpike) {
       paintStem(painter, drawing, {x, y}, toPixels);
       at.setY(std::max(at.y() - 7, plot.top() + 4));
-    } else if (mark == Mark::kBroken) {
+    } else if (mark == Mark::kNonFinite) {
       at.setY(plot.top() + 5);
     } else {
-      // Changes and resumes come with a save, so each has a row of its own.
+      // Changes and resumes coincide with a checkpoint, so each gets its own row.
       at.setY(plot.bottom() - (mark == Mark::kChange ? 23 : mark == Mark::kRestart ? 14 : 4));
     }
     drawMark(painter, mark, at, drawing.color);
@@ -98,19 +98,20 @@ void paintMarks(QPainter& painter, const Drawing& drawing, const QRectF& plot, c
 
 }  // namespace
 
-Drawing Drawing::of(const Curves& run, Measure measure, const ChartView& view, int width, bool withMarks) {
-  const Columns& train = run.history.train;
-  const Columns& validation = run.history.validation;
+ChartDrawing ChartDrawing::of(const RunCurves& run, std::string_view metric, const ChartView& view, int width,
+                              bool withMarks) {
+  const MetricColumns& train = run.history.train;
+  const MetricColumns& validation = run.history.validation;
   const Trace validated =
-      trace(validation.of(measure), validation.along(view.axis), {view.from, view.to, width / kPixelsPerValidation});
-  Drawing drawing{
+      trace(validation.of(metric), validation.along(view.axis), {view.from, view.to, width / kPixelsPerValidation});
+  ChartDrawing drawing{
       .color = runColor(run.colorSlot),
-      .dimmed = !view.spotlit.isEmpty() && view.spotlit != run.path,
-      .train = trace(train.of(measure), train.along(view.axis), {view.from, view.to, kMostStretches, view.smoothing}),
+      .dimmed = !view.highlightedRun.isEmpty() && view.highlightedRun != run.path,
+      .train = trace(train.of(metric), train.along(view.axis), {view.from, view.to, kMaxBuckets, view.smoothing}),
       .validation = validated.raw};
-  for (const double x : drawing.train.broken + validated.broken) drawing.marks.append({Mark::kBroken, x, 1});
-  for (const Curves::Marked& marked : run.marks) {
-    if (marked.mark == Mark::kSpike ? measure == Measure::kLoss : withMarks) {
+  for (const double x : drawing.train.nonFinite + validated.nonFinite) drawing.marks.append({Mark::kNonFinite, x, 1});
+  for (const RunCurves::Marked& marked : run.marks) {
+    if (marked.mark == Mark::kSpike ? metric == metric_names::kLoss : withMarks) {
       drawing.marks += placeMarks(run.history, marked, view, width);
     }
   }
@@ -121,25 +122,28 @@ Drawing Drawing::of(const Curves& run, Measure measure, const ChartView& view, i
   return drawing;
 }
 
-void paintDrawings(QPainter& painter, const QList<Drawing>& drawings, const QRectF& plot, const ToPixels& toPixels) {
-  const bool anyDimmed = std::ranges::any_of(drawings, &Drawing::dimmed);
-  const bool few = drawings.size() <= kMostWideCurves;
-  if (drawings.size() == 1) wash(painter, inPixels(drawings[0].train.smooth, toPixels), drawings[0].color, plot);
+void paintDrawings(QPainter& painter, const QList<ChartDrawing>& drawings, const QRectF& plot,
+                   const ToPixels& toPixels) {
+  const bool anyDimmed = std::ranges::any_of(drawings, &ChartDrawing::dimmed);
+  const bool few = drawings.size() <= kMaxWideCurves;
+  if (drawings.size() == 1)
+    fillUnderCurve(painter, inPixels(drawings[0].train.smooth, toPixels), drawings[0].color, plot);
   painter.setRenderHint(QPainter::Antialiasing, few);
-  for (const Drawing& drawing : std::views::reverse(drawings)) {
+  for (const ChartDrawing& drawing : std::views::reverse(drawings)) {
     if (drawing.dimmed) continue;
     painter.setPen(QPen(faded(drawing.color, few || anyDimmed ? 0.35 : 0.06), 0));
     painter.drawPolyline(inPixels(drawing.train.raw, toPixels));
   }
-  for (const Drawing& drawing : std::views::reverse(drawings)) {
-    const bool stands = anyDimmed ? !drawing.dimmed : few || &drawing == &drawings.first();
-    const QColor ink = faded(drawing.color, drawing.dimmed ? 0.25 : 1);
-    stroke(painter, inPixels(drawing.train.smooth, toPixels), ink, stands);
+  for (const ChartDrawing& drawing : std::views::reverse(drawings)) {
+    const bool isProminent = anyDimmed ? !drawing.dimmed : few || &drawing == &drawings.first();
+    const QColor colorRole = faded(drawing.color, drawing.dimmed ? 0.25 : 1);
+    stroke(painter, inPixels(drawing.train.smooth, toPixels), colorRole, isProminent);
     if (drawing.dimmed) continue;
     const QPolygonF points = inPixels(drawing.validation, toPixels);
-    painter.setPen(QPen(ink, stands ? 1.2 : 0, Qt::DotLine));
+    painter.setPen(QPen(colorRole, isProminent ? 1.2 : 0, Qt::DotLine));
     painter.drawPolyline(points);
-    for (const QPointF& point : stands ? points : QPolygonF()) drawMark(painter, Mark::kValidation, point, ink);
+    for (const QPointF& point : isProminent ? points : QPolygonF())
+      drawMark(painter, Mark::kValidation, point, colorRole);
     paintMarks(painter, drawing, plot, toPixels);
   }
 }

@@ -3,16 +3,17 @@
 #include <QColor>
 #include <functional>
 
-#include "ui/charts/curves.h"
+#include "ui/charts/chart_view.h"
+#include "ui/charts/marks.h"
 
 namespace trainyard {
 
-/// One run in one chart, in the units of its axes.
-struct Drawing {
+/// The curves and marks of one run in one chart, in axis units.
+struct ChartDrawing {
   struct Placed {
     Mark mark = Mark::kCheckpoint;
     double x = 0;
-    double y = 0;  ///< Of a spike. The other marks lie along the plot's edges.
+    double y = 0;  ///< Only for a spike. Other marks are drawn along the plot's edges.
   };
 
   QColor color;
@@ -20,15 +21,18 @@ struct Drawing {
   Trace train;
   QPolygonF validation;
   QList<Placed> marks;
-  bool hidesValues = false;  ///< Those up to 0, on a logarithmic axis.
+  bool hidesValues = false;  ///< Values <= 0 were dropped for the log scale.
 
-  /// For a plot `width` pixels wide. The run's own marks appear only `withMarks`; spikes always do, in the loss.
-  static Drawing of(const Curves& run, Measure measure, const ChartView& view, int width, bool withMarks);
+  /// `width` is the plot's width in pixels. Event marks are included only if `withMarks`; the loss chart always has
+  /// spikes.
+  static ChartDrawing of(const RunCurves& run, std::string_view metric, const ChartView& view, int width,
+                         bool withMarks);
 };
 
 using ToPixels = std::function<QPointF(QPointF)>;
 
-/// The first of `drawings` lies on top.
-void paintDrawings(QPainter& painter, const QList<Drawing>& drawings, const QRectF& plot, const ToPixels& toPixels);
+/// The first of `drawings` is painted on top.
+void paintDrawings(QPainter& painter, const QList<ChartDrawing>& drawings, const QRectF& plot,
+                   const ToPixels& toPixels);
 
 }  // namespace trainyard

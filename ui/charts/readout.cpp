@@ -5,15 +5,15 @@
 #include <numeric>
 
 #include "ui/charts/chart.h"
-#include "ui/models/format.h"
+#include "ui/support/format.h"
 
 namespace trainyard {
 namespace {
 
 constexpr int kPadding = 10;
 constexpr int kLineHeight = 19;
-constexpr int kDotRoom = 14;
-constexpr int kWidestCell = 190;
+constexpr int kDotWidth = 14;
+constexpr int kMaxCellWidth = 190;
 constexpr int kFromCursor = 16;
 
 QFont fontOf(qsizetype line, qsizetype cell) {
@@ -22,22 +22,22 @@ QFont fontOf(qsizetype line, qsizetype cell) {
 
 QString smoothedText(const Chart& chart, const QPolygonF& curve, double x) {
   const auto closest = std::ranges::min_element(curve, {}, [x](const QPointF& at) { return std::abs(at.x() - x); });
-  return closest == curve.end() || chart.view().smoothing == 0 ? "" : chart.looks().valueText(closest->y());
+  return closest == curve.end() || chart.view().smoothing == 0 ? "" : chart.chartStyle().valueText(closest->y());
 }
 
-QString validationText(const Chart& chart, const Columns& validation, double step) {
+QString validationText(const Chart& chart, const MetricColumns& validation, double step) {
   const std::optional<qsizetype> row = nearest(validation.along(Axis::kStep), step);
   if (!row || validation.along(Axis::kStep)[*row] != step) return {};
-  const float value = validation.of(chart.looks().measure).values()[*row];
-  return std::isnan(value) ? "" : chart.looks().valueText(value);
+  const float value = validation.of(chart.chartStyle().metric).at(*row);
+  return std::isnan(value) ? "" : chart.chartStyle().valueText(value);
 }
 
-QString marksText(const Curves& run, double step) {
+QString marksText(const RunCurves& run, double step) {
   QStringList names;
   for (const auto& [mark, steps] : run.marks) {
     if (std::ranges::binary_search(steps, step)) names.append(markName(mark));
   }
-  return dotted(names);
+  return joinWithDots(names);
 }
 
 }  // namespace
@@ -51,14 +51,15 @@ Readout::Readout(QWidget* parent) : QWidget(parent) {
 void Readout::showAt(const Chart& chart, double x, QPoint onScreen) {
   lines_ = {{{}, {{}, tr("raw"), tr("smoothed"), tr("validation")}}};
   for (qsizetype i = 0; i < std::min(chart.runs().size(), chart.drawings().size()); ++i) {
-    const Curves& run = chart.runs()[i];
-    const Columns& train = run.history.train;
+    const RunCurves& run = chart.runs()[i];
+    const MetricColumns& train = run.history.train;
     const std::optional<qsizetype> row = nearest(train.along(chart.view().axis), x);
     if (!row || x > train.end(chart.view().axis)) continue;
     const double step = train.along(Axis::kStep)[*row];
-    if (lines_.size() == 1) lines_[0].cells[0] = dotted({tr("Step %1").arg(step, 0, 'f', 0), marksText(run, step)});
+    if (lines_.size() == 1)
+      lines_[0].cells[0] = joinWithDots({tr("Step %1").arg(step, 0, 'f', 0), marksText(run, step)});
     lines_.append({runColor(run.colorSlot),
-                   {nameOf(run.path), chart.looks().valueText(train.of(chart.looks().measure).values()[*row]),
+                   {fileName(run.path), chart.chartStyle().valueText(train.of(chart.chartStyle().metric).at(*row)),
                     smoothedText(chart, chart.drawings()[i].train.smooth, x),
                     validationText(chart, run.history.validation, step)}});
   }
@@ -82,7 +83,7 @@ void Readout::fitToLines() {
       used |= line > 0 && !text.isEmpty();
       widest = std::max(widest, QFontMetrics(fontOf(line, cell)).horizontalAdvance(text));
     }
-    widths_.append(used ? std::min(widest, kWidestCell) + kDotRoom + 2 : 0);
+    widths_.append(used ? std::min(widest, kMaxCellWidth) + kDotWidth + 2 : 0);
   }
   resize(std::reduce(widths_.begin(), widths_.end()) + 2 * kPadding,
          static_cast<int>(lines_.size()) * kLineHeight + kPadding + 2);
@@ -97,8 +98,8 @@ QStringList Readout::lines() const {
 void Readout::paintEvent(QPaintEvent*) {
   QPainter painter(this);
   painter.setRenderHint(QPainter::Antialiasing);
-  painter.setPen(color(Ink::kOutline));
-  painter.setBrush(color(Ink::kSurface, 0.96));
+  painter.setPen(color(ColorRole::kOutline));
+  painter.setBrush(color(ColorRole::kSurface, 0.96));
   painter.drawRoundedRect(QRectF(rect()).adjusted(0.5, 0.5, -0.5, -0.5), 7, 7);
   for (qsizetype line = 0; line < lines_.size(); ++line) {
     QRect box(kPadding, kPadding / 2 + 1 + static_cast<int>(line) * kLineHeight, 0, kLineHeight);
@@ -109,9 +110,9 @@ void Readout::paintEvent(QPaintEvent*) {
     }
     for (qsizetype cell = 0; cell < widths_.size(); box.moveLeft(box.left() + widths_[cell++])) {
       box.setWidth(widths_[cell]);
-      const QRect room = box.adjusted(line > 0 && cell == 0 ? kDotRoom : 0, 0, 0, 0);
+      const QRect room = box.adjusted(line > 0 && cell == 0 ? kDotWidth : 0, 0, 0, 0);
       painter.setFont(fontOf(line, cell));
-      painter.setPen(color(line == 0 && cell > 0 ? Ink::kMuted : Ink::kText));
+      painter.setPen(color(line == 0 && cell > 0 ? ColorRole::kMuted : ColorRole::kText));
       painter.drawText(room, Qt::AlignVCenter | (cell == 0 ? Qt::AlignLeft : Qt::AlignRight),
                        painter.fontMetrics().elidedText(lines_[line].cells[cell], Qt::ElideMiddle, room.width()));
     }

@@ -13,9 +13,9 @@ class Readout : public QWidget {
  public:
   explicit Readout(QWidget* parent);
 
-  /// `x` is where a step ends.
+  /// `x` is the position of a step on the chart's axis.
   void showAt(const Chart& chart, double x, QPoint onScreen);
-  /// Its rows, with tabs between their cells.
+  /// The displayed rows, with tabs between cells.
   [[nodiscard]] QStringList lines() const;
 
  protected:

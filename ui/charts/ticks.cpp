@@ -8,9 +8,9 @@
 namespace trainyard {
 namespace {
 
-class WordedTicker : public QCPAxisTicker {
+class FormattedTicker : public QCPAxisTicker {
  public:
-  explicit WordedTicker(std::function<QString(double)> text) : text_(std::move(text)) {}
+  explicit FormattedTicker(std::function<QString(double)> text) : text_(std::move(text)) {}
 
  protected:
   QString getTickLabel(double tick, const QLocale&, QChar, int) override { return text_(tick); }
@@ -19,9 +19,9 @@ class WordedTicker : public QCPAxisTicker {
   std::function<QString(double)> text_;
 };
 
-class CountTicker : public WordedTicker {
+class CountTicker : public FormattedTicker {
  public:
-  CountTicker() : WordedTicker(shortCount) {}
+  CountTicker() : FormattedTicker(shortCount) {}
 
  protected:
   double getTickStep(const QCPRange& range) override {
@@ -39,9 +39,9 @@ QString clockText(double seconds) {
                                  (whole % 3600 == 0 ? "" : ":" + twoDigits(whole / 60) + rest));
 }
 
-class ClockTicker : public WordedTicker {
+class ClockTicker : public FormattedTicker {
  public:
-  ClockTicker() : WordedTicker(clockText) {}
+  ClockTicker() : FormattedTicker(clockText) {}
 
  protected:
   double getTickStep(const QCPRange& range) override {
@@ -52,10 +52,10 @@ class ClockTicker : public WordedTicker {
   }
 };
 
-/// QCustomPlot's own marks powers of ten only, and a loss seldom crosses one.
-class LogTicker : public WordedTicker {
+/// QCustomPlot's log ticker marks only powers of ten, which a loss rarely crosses.
+class LogTicker : public FormattedTicker {
  public:
-  using WordedTicker::WordedTicker;
+  using FormattedTicker::FormattedTicker;
 
  protected:
   QList<double> createTickVector(double step, const QCPRange& range) override {
@@ -85,14 +85,14 @@ QString shortCount(double count) {
   return plain;
 }
 
-QSharedPointer<QCPAxisTicker> placeTicker(Axis axis) {
+QSharedPointer<QCPAxisTicker> xAxisTicker(Axis axis) {
   if (axis == Axis::kTime) return QSharedPointer<ClockTicker>::create();
   return QSharedPointer<CountTicker>::create();
 }
 
 QSharedPointer<QCPAxisTicker> valueTicker(std::function<QString(double)> text, bool logarithmic) {
   if (logarithmic) return QSharedPointer<LogTicker>::create(std::move(text));
-  return QSharedPointer<WordedTicker>::create(std::move(text));
+  return QSharedPointer<FormattedTicker>::create(std::move(text));
 }
 
 }  // namespace trainyard

@@ -10,7 +10,9 @@ class QCPAxisTicker;
 
 namespace trainyard {
 
-QSharedPointer<QCPAxisTicker> placeTicker(Axis axis);
+// Tick positions and labels for the charts' axes.
+
+QSharedPointer<QCPAxisTicker> xAxisTicker(Axis axis);
 QSharedPointer<QCPAxisTicker> valueTicker(std::function<QString(double)> text, bool logarithmic);
 
 /// "0.5", "1.2k", "40M".

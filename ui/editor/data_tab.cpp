@@ -10,15 +10,15 @@
 #include <QStackedWidget>
 #include <QTableView>
 
-#include "base/failure_words.h"
+#include "modalities/traits.h"
 #include "recipe/settings.h"
 #include "recipe/yaml/recipe_yaml.h"
 #include "ui/editor/histogram.h"
 #include "ui/editor/recipe_document.h"
 #include "ui/editor/sample_view.h"
-#include "ui/models/format.h"
 #include "ui/models/table_model.h"
 #include "ui/support/background.h"
+#include "ui/support/format.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/banner.h"
 #include "ui/widgets/parts.h"
@@ -27,13 +27,13 @@
 namespace trainyard {
 namespace {
 
-constexpr int kPauseInTypingMilliseconds = 350;
+constexpr int kDebounceMilliseconds = 350;
 constexpr int kRowHeight = 26;
 constexpr QMargins kPanelMargins(kMargin, kGap, kMargin, kGap);
 
 QString placeText(const QJsonObject& note) {
   const qint64 line = note["line"].toInteger();
-  return nameOf(note["file"].toString()) + (line > 0 ? ":" + QString::number(line) : "");
+  return fileName(note["file"].toString()) + (line > 0 ? ":" + QString::number(line) : "");
 }
 
 }  // namespace
@@ -43,7 +43,7 @@ DataTab::DataTab(RecipeDocument* document)
       call_(document),
       previous_(command(this, "previousSample", tr("Previous sample"), icon("left"), QKeySequence("Alt+Left"))),
       next_(command(this, "nextSample", tr("Next sample"), icon("right"), QKeySequence("Alt+Right"))),
-      read_(command(this, "readData", tr("Read the data"), icon("resume", Ink::kOnAccent))),
+      read_(command(this, "readData", tr("Read the data"), icon("resume", ColorRole::kOnAccent))),
       cancel_(command(this, "cancelReading", tr("Cancel"))),
       banner_(new Banner("dataBanner")),
       views_(new QStackedWidget),
@@ -53,14 +53,14 @@ DataTab::DataTab(RecipeDocument* document)
       sample_(new SampleView),
       summary_(new ElidedLabel("heading")),
       histogram_(new Histogram),
-      cut_(new Tile("cutRows", tr("Cut"))),
+      truncated_(new Tile("cutRows", tr("Truncated"))),
       dropped_(new Tile("droppedRows", tr("Dropped"))),
       malformed_(new Tile("malformedRows", tr("Malformed"))),
-      rows_(new TableModel({{tr("Row")}, {tr("Fate")}, {tr("Why")}}, this, 1)) {
+      rows_(new TableModel({{tr("Row")}, {tr("Outcome")}, {tr("Reason")}}, this, 1)) {
   auto* panels = column({makeSamplePanel(), makeOverviewPanel()}, {}, kGap);
   panels->setStretch(0, 1);
   views_->addWidget(frame(
-      "panel", column({emptyView("runs", tr("No samples yet"), tr("See the data as the model gets it."), read_)})));
+      "panel", column({emptyView("runs", tr("No samples yet"), tr("Preview the data as the model sees it."), read_)})));
   views_->addWidget(frame("", panels));
   setLayout(column({banner_, views_}, {}, kGap));
   connectCommands();
@@ -85,23 +85,23 @@ QWidget* DataTab::makeSamplePanel() {
 
 QWidget* DataTab::makeOverviewPanel() {
   summary_->setObjectName("dataSummary");
-  QTableView* view = table(rows_, "rowFates");
-  view->setAccessibleName(tr("Rows that were cut or left out"));
+  QTableView* view = table(rows_, "rowOutcomes");
+  view->setAccessibleName(tr("Truncated and dropped rows"));
   view->horizontalHeader()->hide();
   view->horizontalHeader()->setSectionResizeMode(QHeaderView::ResizeToContents);
   view->horizontalHeader()->setSectionResizeMode(2, QHeaderView::Stretch);
   view->verticalHeader()->setDefaultSectionSize(kRowHeight);
   rowsView_ = view;
-  auto* figures = row({histogram_, row({cut_, dropped_, malformed_})}, {}, 24);
+  auto* figures = row({histogram_, row({truncated_, dropped_, malformed_})}, {}, 24);
   figures->setStretch(0, 1);
   figures->setStretch(1, 1);
   return frame("panel", column({summary_, figures, view}, kPanelMargins));
 }
 
 void DataTab::connectCommands() {
-  pause_.setSingleShot(true);
-  pause_.setInterval(kPauseInTypingMilliseconds);
-  connect(&pause_, &QTimer::timeout, this, [this] { load(false); });
+  debounce_.setSingleShot(true);
+  debounce_.setInterval(kDebounceMilliseconds);
+  connect(&debounce_, &QTimer::timeout, this, [this] { load(false); });
   connect(document_, &RecipeDocument::changed, this, &DataTab::follow);
   connect(previous_, &QAction::triggered, this, [this] { goTo(number_ - 1); });
   connect(next_, &QAction::triggered, this, [this] { goTo(number_ + 1); });
@@ -116,23 +116,23 @@ void DataTab::connectCommands() {
     follow();
   });
   connect(&call_, &RecipeCall::progressed, this, [this](const QString& line, int percent) {
-    // Over a sample, the banner is for work that takes long enough to have a share done.
+    // While a sample is shown, only work that reports a percentage gets a banner.
     if (views_->currentIndex() == 0 || percent > 0) banner_->showProgress(line, percent, cancel_);
   });
-  connect(&call_, &RecipeCall::failed, this, &DataTab::refuse);
+  connect(&call_, &RecipeCall::failed, this, &DataTab::showError);
   connect(&call_, &RecipeCall::succeeded, this,
           [this](const QString& output) { showReport(QJsonDocument::fromJson(output.toUtf8()).object()); });
 }
 
 void DataTab::showEvent(QShowEvent*) {
   if (signature() == loaded_) return;
-  views_->setCurrentIndex(0);  // What it had may be another recipe's.
+  views_->setCurrentIndex(0);  // The previous sample may belong to another recipe.
   load(true);
 }
 
 void DataTab::hideEvent(QHideEvent* event) {
-  if (event->spontaneous() || (!call_.isBusy() && !pause_.isActive())) return;
-  pause_.stop();
+  if (event->spontaneous() || (!call_.isBusy() && !debounce_.isActive())) return;
+  debounce_.stop();
   call_.cancel();
   loaded_.clear();
 }
@@ -146,9 +146,9 @@ QString DataTab::signature() const {
 }
 
 void DataTab::follow() {
-  const QString obstacle = document_->draft()->obstacle();
-  setAvailable(read_, call_.isBusy() ? tr("The data is being read.") : obstacle);
-  if (isVisible() && obstacle.isEmpty() && signature() != loaded_) pause_.start();
+  const QString disabledReason = document_->draft()->disabledReason();
+  setDisabledReason(read_, call_.isBusy() ? tr("The data is being read.") : disabledReason);
+  if (isVisible() && disabledReason.isEmpty() && signature() != loaded_) debounce_.start();
 }
 
 void DataTab::goTo(qint64 number) {
@@ -157,35 +157,35 @@ void DataTab::goTo(qint64 number) {
   load(true);
 }
 
-void DataTab::load(bool isAskedFor) {
-  pause_.stop();
-  if (const QString obstacle = document_->draft()->obstacle(); !obstacle.isEmpty()) {
-    refuse({{}, obstacle});
+void DataTab::load(bool isUserRequest) {
+  debounce_.stop();
+  if (const QString disabledReason = document_->draft()->disabledReason(); !disabledReason.isEmpty()) {
+    showError({{}, disabledReason});
     loaded_.clear();
     return;
   }
   loaded_ = signature();
   // A bad row would otherwise hide all the others.
   QStringList options = {"data.on_bad_row=skip", "--sample", QString::number(number_), "--json", "--details"};
-  // Half a model's name is not worth a download.
-  if (!isAskedFor) options.append("--offline");
-  call_.start({.command = {"preview"}, .options = options, .isQuiet = !isAskedFor});
+  // Do not start a download for a half-typed model name.
+  if (!isUserRequest) options.append("--offline");
+  call_.start({.command = {"preview"}, .options = options, .isQuiet = !isUserRequest});
   if (views_->currentIndex() == 0) banner_->showProgress(tr("Reading the data…"), -1, cancel_);
   follow();
 }
 
-void DataTab::refuse(const Refusal& refusal) {
-  if (number_ > 1 && refusal.message.startsWith(failure_words::kNoSample)) {  // The data has shrunk.
+void DataTab::showError(const UiError& error) {
+  if (number_ > 1 && error.kind == ErrorKind::kNoSuchSample) {  // The data has shrunk.
     goTo(1);
     return;
   }
   views_->setCurrentIndex(0);
-  if (needsDownload(refusal)) {
-    banner_->showNote(tr("Reading the data downloads the model's tokenizer first."));
+  if (error.kind == ErrorKind::kNeedsDownload) {
+    banner_->showNote(tr("Click “Read the data” to download the model's tokenizer and preview the data."));
   } else {
-    banner_->showFailure(refusal.text());
+    banner_->showFailure(error.text());
   }
-  setAvailable(read_, document_->draft()->obstacle());
+  setDisabledReason(read_, document_->draft()->disabledReason());
 }
 
 void DataTab::showReport(const QJsonObject& sample) {
@@ -195,9 +195,9 @@ void DataTab::showReport(const QJsonObject& sample) {
   views_->setCurrentIndex(1);
   count_->setText(tr("of %1").arg(samples_));
   origin_->setText(placeText(sample));
-  origin_->setToolTip(plainTip(sample["file"].toString()));
-  setAvailable(previous_, number_ > 1 ? QString() : tr("This is the first sample."));
-  setAvailable(next_, number_ < samples_ ? QString() : tr("This is the last sample."));
+  origin_->setToolTip(plainToolTip(sample["file"].toString()));
+  setDisabledReason(previous_, number_ > 1 ? QString() : tr("This is the first sample."));
+  setDisabledReason(next_, number_ < samples_ ? QString() : tr("This is the last sample."));
   sample_->showSample(sample);
   summary_->setText(data["summary"].toString());
   showHistogram(sample);
@@ -226,43 +226,45 @@ void DataTab::showHistogram(const QJsonObject& sample) {
 }
 
 void DataTab::showRows(const QJsonObject& splits) {
-  struct Fate {
+  struct Outcome {
     const char* key;
     Tile* tile;
     QString name;
     QString why;
-    Ink ink;
+    Tone tone;
   };
-  const std::array fates = {Fate{"malformed", malformed_, tr("Malformed"), {}, Ink::kDanger},
-                            Fate{"dropped", dropped_, tr("Dropped"), tr("Its length is out of bounds."), Ink::kWarning},
-                            Fate{"label_free", dropped_, tr("Dropped"), tr("It has nothing to learn."), Ink::kWarning},
-                            Fate{"held_out", dropped_, tr("Left out"),
-                                 tr("It is marked as not for training, or as of another split."), Ink::kMuted},
-                            Fate{"cut", cut_, tr("Cut"), tr("It is longer than data.max_length."), Ink::kMuted}};
+  const std::array outcomes = {
+      Outcome{"malformed", malformed_, tr("Malformed"), {}, Tone::kDanger},
+      Outcome{"dropped", dropped_, tr("Dropped"), tr("The sample is too short or too long."), Tone::kWarning},
+      Outcome{"wrong_length", dropped_, tr("Dropped"), {}, Tone::kWarning},
+      Outcome{"label_free", dropped_, tr("Dropped"), tr("No token contributes to the loss."), Tone::kWarning},
+      Outcome{"held_out", dropped_, tr("Excluded"),
+              tr("The row is marked as not for training, or belongs to another split."), Tone::kMuted},
+      Outcome{"cut", truncated_, tr("Truncated"), tr("The sample is longer than data.max_length."), Tone::kMuted}};
   QHash<Tile*, qint64> counts;
   QList<Row> rows;
-  for (const Fate& fate : fates) {
+  for (const Outcome& outcome : outcomes) {
     for (const auto& split : splits) {
-      const QJsonObject tally = split.toObject()[fate.key].toObject();
+      const QJsonObject tally = split.toObject()[outcome.key].toObject();
       const QJsonArray listed = tally["first"].toArray();
-      counts[fate.tile] += tally["count"].toInteger();
+      counts[outcome.tile] += tally["count"].toInteger();
       for (const auto& entry : listed) {
         const QJsonObject note = entry.toObject();
-        const QString why = dotted({note["message"].toString(), fate.why});
-        rows.append({QString::number(rows.size()), {placeText(note), fate.name, why}, fate.ink, why});
+        const QString why = joinWithDots({note["message"].toString(), outcome.why});
+        rows.append({QString::number(rows.size()), {placeText(note), outcome.name, why}, outcome.tone, why});
       }
       if (const qint64 more = tally["count"].toInteger() - listed.size(); more > 0) {
-        rows.append({QString::number(rows.size()), {tr("and %1 more").arg(more), fate.name, {}}, fate.ink, {}});
+        rows.append({QString::number(rows.size()), {tr("and %1 more").arg(more), outcome.name, {}}, outcome.tone, {}});
       }
     }
   }
   const Recipe& recipe = document_->draft()->recipe();
-  const bool refuses = recipe.data.on_bad_row == BadRowPolicy::kError && recipe.task != Task::kSpeech;
-  for (Tile* tile : {cut_, dropped_, malformed_}) {
-    tile->setFigure(QString::number(counts[tile]), counts[tile] == 1 ? tr("row") : tr("rows"));
+  const bool stopsTraining = recipe.data.on_bad_row == BadRowPolicy::kError && traits_of(recipe.task).stops_on_bad_row;
+  for (Tile* tile : {truncated_, dropped_, malformed_}) {
+    tile->setValue(QString::number(counts[tile]), counts[tile] == 1 ? tr("row") : tr("rows"));
   }
-  if (counts[malformed_] > 0 && refuses) {
-    banner_->showNote(tr("It will not start on malformed rows, unless data.on_bad_row is skip."));
+  if (counts[malformed_] > 0 && stopsTraining) {
+    banner_->showNote(tr("Training will not start with malformed rows. Fix them, or set data.on_bad_row to skip."));
   }
   rows_->setRows(rows);
   rowsView_->setFixedHeight(kRowHeight * static_cast<int>(std::min<qsizetype>(rows.size(), 4)));

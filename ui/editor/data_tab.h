@@ -17,8 +17,8 @@ class SampleView;
 class TableModel;
 class Tile;
 
-/// A recipe's training data as the model gets it: any one sample, the lengths or classes of all, and the rows that
-/// were cut or left out. It follows edits while it is in view.
+/// Previews the training data as the model sees it: one sample, a histogram of lengths or classes, and the rows that
+/// were truncated or dropped. Reloads after edits while visible.
 class DataTab : public QWidget {
   Q_OBJECT
  public:
@@ -35,16 +35,16 @@ class DataTab : public QWidget {
   [[nodiscard]] QString signature() const;
   void follow();
   void goTo(qint64 number);
-  void load(bool isAskedFor);
-  void refuse(const Refusal& refusal);
+  void load(bool isUserRequest);
+  void showError(const UiError& error);
   void showReport(const QJsonObject& sample);
   void showHistogram(const QJsonObject& sample);
   void showRows(const QJsonObject& splits);
 
   RecipeDocument* document_;
   RecipeCall call_;
-  QTimer pause_;
-  QString loaded_;  ///< The signature of what is shown, or on its way.
+  QTimer debounce_;
+  QString loaded_;  ///< The signature of the data that is shown or being loaded.
   qint64 number_ = 1;
   qint64 samples_ = 0;
 
@@ -60,7 +60,7 @@ class DataTab : public QWidget {
   SampleView* sample_;
   QLabel* summary_;
   Histogram* histogram_;
-  Tile* cut_;
+  Tile* truncated_;
   Tile* dropped_;
   Tile* malformed_;
   TableModel* rows_;

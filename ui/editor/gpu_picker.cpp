@@ -5,9 +5,9 @@
 
 #include "base/system.h"
 #include "plan/device_choice.h"
-#include "ui/models/format.h"
-#include "ui/models/recipe_draft.h"
+#include "ui/recipes/recipe_draft.h"
 #include "ui/support/background.h"
+#include "ui/support/format.h"
 #include "ui/widgets/parts.h"
 
 namespace trainyard {
@@ -18,11 +18,11 @@ constexpr int kColumns = 2;
 }  // namespace
 
 GpuPicker::GpuPicker(RecipeDraft* draft)
-    : draft_(draft), grid_(new QGridLayout), remark_(paragraph(tr("Looking for GPUs…"), "caption")) {
-  remark_->setObjectName("gpusRemark");
+    : draft_(draft), grid_(new QGridLayout), note_(paragraph(tr("Looking for GPUs…"), "caption")) {
+  note_->setObjectName("gpusRemark");
   grid_->setSpacing(6);
   grid_->setColumnStretch(kColumns, 1);
-  setLayout(formRow(tr("Train on"), column({grid_, remark_}, {}, 3)));
+  setLayout(formRow(tr("Train on"), column({grid_, note_}, {}, 3)));
   connect(draft, &RecipeDraft::changed, this, &GpuPicker::refresh);
 }
 
@@ -30,20 +30,21 @@ void GpuPicker::detect() {
   const auto look = [this]() -> Continuation {
     return [this, hardware = Hardware::detect(), cores = usable_cores()] { showHardware(hardware, cores); };
   };
-  inBackground(this, look, [this](const QString& message) { remark_->setText(message); });
+  inBackground(this, look, [this](const UiError& error) { note_->setText(error.text()); });
 }
 
 void GpuPicker::showHardware(const Hardware& hardware, int cores) {
   defaultGpus_ = default_gpus(hardware);
   for (const Gpu& gpu : hardware.gpus) {
     const QString number = QString::number(gpus_.size());
-    gpus_.append(addSwitch("GPU " + number, dotted({tr("GPU %1").arg(number), bytesText(gpu.bytes)})));
+    gpus_.append(addSwitch("GPU " + number, joinWithDots({tr("GPU %1").arg(number), bytesText(gpu.bytes)})));
     const std::optional<Obstacle> obstacle = gpu_obstacle(hardware, gpus_.size() - 1);
-    gpus_.last()->setToolTip(plainTip(QString::fromStdString(obstacle ? obstacle->cause : gpu.name)));
+    gpus_.last()->setToolTip(plainToolTip(QString::fromStdString(obstacle ? obstacle->cause : gpu.name)));
     connect(gpus_.last(), &QAction::triggered, this, &GpuPicker::pickGpus);
   }
-  const QString size = dotted({cores == 1 ? tr("1 core") : tr("%1 cores").arg(cores), bytesText(hardware.host_bytes)});
-  cpu_ = addSwitch("CPU", gpus_.isEmpty() ? dotted({tr("CPU"), size}) : tr("CPU"));
+  const QString size =
+      joinWithDots({cores == 1 ? tr("1 core") : tr("%1 cores").arg(cores), bytesText(hardware.host_bytes)});
+  cpu_ = addSwitch("CPU", gpus_.isEmpty() ? joinWithDots({tr("CPU"), size}) : tr("CPU"));
   cpu_->setToolTip(size);
   connect(cpu_, &QAction::triggered, this, [this] {
     if (draft_->recipe().parallel.device != DeviceType::kCpu) {
@@ -53,8 +54,8 @@ void GpuPicker::showHardware(const Hardware& hardware, int cores) {
     }
     refresh();
   });
-  remark_->setText(tr("%1 The ranks share the cores.").arg(QString::fromStdString(hardware.why_no_gpus)));
-  remark_->setVisible(gpus_.isEmpty());
+  note_->setText(tr("%1 The ranks share the CPU cores.").arg(QString::fromStdString(hardware.why_no_gpus)));
+  note_->setVisible(gpus_.isEmpty());
   refresh();
 }
 

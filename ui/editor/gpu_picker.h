@@ -11,13 +11,13 @@ namespace trainyard {
 
 class RecipeDraft;
 
-/// The machine's GPUs and its CPU as switches, which set a draft's device and GPUs.
+/// Toggle buttons for each GPU and the CPU, which set parallel.device and parallel.devices.
 class GpuPicker : public QWidget {
   Q_OBJECT
  public:
   explicit GpuPicker(RecipeDraft* draft);
 
-  /// Looks at this machine, in the background.
+  /// Detects the hardware in the background.
   void detect();
   void showHardware(const Hardware& hardware, int cores);
 
@@ -28,9 +28,9 @@ class GpuPicker : public QWidget {
 
   RecipeDraft* draft_;
   QGridLayout* grid_;
-  QLabel* remark_;
+  QLabel* note_;
   QList<QAction*> gpus_;
-  std::vector<std::int64_t> defaultGpus_;  ///< What "all" stands for.
+  std::vector<std::int64_t> defaultGpus_;  ///< The GPUs that "all" means.
   QAction* cpu_ = nullptr;
 };
 

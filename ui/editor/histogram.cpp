@@ -39,22 +39,22 @@ void Histogram::paintEvent(QPaintEvent*) {
   if (bars_.isEmpty()) return;
   QPainter painter(this);
   const QRectF plot = QRectF(rect()).adjusted(0, kLabelHeight + 2, 0, -kLabelHeight);
-  const auto most = static_cast<double>(std::max<qint64>(1, std::ranges::max(bars_, {}, &Bar::count).count));
+  const auto maxCount = static_cast<double>(std::max<qint64>(1, std::ranges::max(bars_, {}, &Bar::count).count));
   const double step = plot.width() / static_cast<double>(bars_.size());
   const qsizetype active = hovered_ >= 0 ? hovered_ : marked_;
   for (qsizetype i = 0; i < bars_.size(); ++i) {
     if (bars_[i].count == 0) continue;
     // One outlier among a million still shows.
-    const double height = std::max(2.0, plot.height() * static_cast<double>(bars_[i].count) / most);
+    const double height = std::max(2.0, plot.height() * static_cast<double>(bars_[i].count) / maxCount);
     painter.fillRect(QRectF(step * static_cast<double>(i), plot.bottom() - height, std::max(1.0, step - 1), height),
-                     color(Ink::kAccent, i == active ? 1 : 0.4));
+                     color(ColorRole::kAccent, i == active ? 1 : 0.4));
   }
-  painter.fillRect(QRectF(0, plot.bottom(), width(), 1), color(Ink::kOutline));
+  painter.fillRect(QRectF(0, plot.bottom(), width(), 1), color(ColorRole::kOutline));
 
   painter.setFont(textFont(12));
-  painter.setPen(color(Ink::kMuted));
-  const auto write = [&](Qt::Alignment where, const QString& text, int room) {
-    painter.drawText(rect(), where.toInt(), painter.fontMetrics().elidedText(text, Qt::ElideMiddle, room));
+  painter.setPen(color(ColorRole::kMuted));
+  const auto write = [&](Qt::Alignment where, const QString& text, int maxWidth) {
+    painter.drawText(rect(), where.toInt(), painter.fontMetrics().elidedText(text, Qt::ElideMiddle, maxWidth));
   };
   write(Qt::AlignTop | Qt::AlignLeft, describe(active), width());
   write(Qt::AlignBottom | Qt::AlignLeft, first_, width() / 2);

@@ -4,7 +4,7 @@
 
 namespace trainyard {
 
-/// Counts as bars. The one under the pointer, or else the marked one, is spelt out above them.
+/// A bar chart of counts. The hovered bar, or else the marked one, is described above the chart.
 class Histogram : public QWidget {
   Q_OBJECT
   Q_PROPERTY(QString text READ accessibleDescription)

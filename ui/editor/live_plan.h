@@ -7,27 +7,27 @@
 
 namespace trainyard {
 
-/// Keeps a recipe's plan up to date after edits, as far as that needs no download and little time.
+/// Recomputes the recipe's plan after each edit, unless that needs a download or takes too long.
 class LivePlan : public QObject {
   Q_OBJECT
  public:
   explicit LivePlan(RecipeDocument* document);
 
-  /// It plans only while it is active.
+  /// The plan is recomputed only while active.
   void setActive(bool active);
-  /// Takes the output of a check that was made with options(), when the recipe had this signature.
+  /// Accepts the output of a `check` that was run with options() when the recipe had this signature.
   void accept(const QString& report, const QString& signature);
-  /// Plans again although no setting has changed, since a file may have.
+  /// Recomputes the plan although no setting has changed, because a file may have.
   void forget();
 
   static QStringList options() { return {"--fit", "--plan-only", "--json"}; }
-  /// Changes when a setting does. Empty while the recipe cannot be used.
+  /// Changes whenever a setting does. Empty while the recipe is invalid.
   [[nodiscard]] QString signature() const;
   /// The last plan, which may be that of earlier settings. Empty if there is none.
   [[nodiscard]] const QJsonObject& report() const { return report_; }
   [[nodiscard]] bool isCurrent() const { return !report_.isEmpty() && planned_ == signature(); }
-  /// Why there is no plan, unless one is on its way.
-  [[nodiscard]] QString remark() const { return remark_; }
+  /// Why there is no plan. Empty while one is being computed.
+  [[nodiscard]] QString note() const { return note_; }
   [[nodiscard]] bool hasFailed() const { return hasFailed_; }
 
  signals:
@@ -35,16 +35,16 @@ class LivePlan : public QObject {
 
  private:
   void follow();
-  void giveUp(const QString& remark, bool isFailure);
+  void giveUp(const QString& note, bool isFailure);
 
   RecipeDocument* document_;
   RecipeCall call_;
-  QTimer pause_;
-  QTimer patience_;
+  QTimer debounce_;
+  QTimer timeout_;
   QJsonObject report_;
   QString wanted_;
   QString planned_;
-  QString remark_;
+  QString note_;
   bool hasFailed_ = false;
   bool isActive_ = false;
 };

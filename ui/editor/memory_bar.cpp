@@ -4,7 +4,7 @@
 #include <QPainter>
 #include <QPainterPath>
 
-#include "ui/models/format.h"
+#include "ui/support/format.h"
 
 namespace trainyard {
 namespace {
@@ -13,12 +13,13 @@ constexpr int kBarTop = 3;
 constexpr int kBarHeight = 14;
 constexpr int kLegendTop = 25;
 constexpr int kLineHeight = 18;
-constexpr int kSwatchRoom = 13;
+constexpr int kSwatchWidth = 13;
 
 QColor partColor(qsizetype part) {
-  const std::array colors = {color(Ink::kAccent),     color(Ink::kAccent, 0.45), color(Ink::kValidation),
-                             color(Ink::kSuccess),    color(Ink::kFaint),        color(Ink::kValidation, 0.45),
-                             color(Ink::kFaint, 0.45)};
+  const std::array colors = {color(ColorRole::kAccent),     color(ColorRole::kAccent, 0.45),
+                             color(ColorRole::kValidation), color(ColorRole::kSuccess),
+                             color(ColorRole::kFaint),      color(ColorRole::kValidation, 0.45),
+                             color(ColorRole::kFaint, 0.45)};
   return colors.at(part);
 }
 
@@ -26,7 +27,7 @@ QColor partColor(qsizetype part) {
 
 MemoryBar::MemoryBar() {
   setObjectName("planParts");
-  setAccessibleName(tr("Memory by part"));
+  setAccessibleName(tr("Memory breakdown"));
 }
 
 void MemoryBar::showParts(const QJsonObject& parts, qint64 capacity) {
@@ -41,30 +42,30 @@ void MemoryBar::showParts(const QJsonObject& parts, qint64 capacity) {
     texts.append(name + " " + bytesText(bytes));
     parts_.append({texts.last(), bytes});
   }
-  setAccessibleDescription(dotted(texts));
+  setAccessibleDescription(joinWithDots(texts));
   updateGeometry();
   update();
 }
 
-QList<QRect> MemoryBar::places(int width) const {
+QList<QRect> MemoryBar::legendRects(int width) const {
   const QFontMetrics metrics(textFont(12));
-  QList<QRect> places;
+  QList<QRect> rects;
   QPoint next(0, kLegendTop);
   for (const Part& part : parts_) {
     if (part.bytes == 0) {
-      places.append({next, QSize(0, kLineHeight)});
+      rects.append({next, QSize(0, kLineHeight)});
       continue;
     }
-    const int needed = kSwatchRoom + metrics.horizontalAdvance(part.text) + 2;
+    const int needed = kSwatchWidth + metrics.horizontalAdvance(part.text) + 2;
     if (next.x() > 0 && next.x() + needed > width) next = {0, next.y() + kLineHeight};
-    places.append({next, QSize(needed, kLineHeight)});
+    rects.append({next, QSize(needed, kLineHeight)});
     next.rx() += needed + 12;
   }
-  return places;
+  return rects;
 }
 
 int MemoryBar::heightForWidth(int width) const {
-  return parts_.isEmpty() ? kLegendTop : places(width).last().bottom() + 1;
+  return parts_.isEmpty() ? kLegendTop : legendRects(width).last().bottom() + 1;
 }
 
 void MemoryBar::paintEvent(QPaintEvent*) {
@@ -77,7 +78,7 @@ void MemoryBar::paintEvent(QPaintEvent*) {
 
   QPainterPath track;
   track.addRoundedRect(QRectF(0, kBarTop, width(), kBarHeight), 4, 4);
-  painter.fillPath(track, color(Ink::kBorder));
+  painter.fillPath(track, color(ColorRole::kBorder));
   double left = 0;
   for (qsizetype i = 0; i < parts_.size(); ++i) {
     // A small model on a large GPU still shows.
@@ -90,19 +91,19 @@ void MemoryBar::paintEvent(QPaintEvent*) {
   }
   if (total > capacity_) {
     const double limit = static_cast<double>(capacity_) * pixelsPerByte;
-    painter.fillRect(QRectF(limit, 0, width() - limit, kLegendTop), color(Ink::kSurface, 0.55));
-    painter.fillRect(QRectF(limit - 1, 0, 2, kBarHeight + 2 * kBarTop), color(Ink::kDanger));
+    painter.fillRect(QRectF(limit, 0, width() - limit, kLegendTop), color(ColorRole::kSurface, 0.55));
+    painter.fillRect(QRectF(limit - 1, 0, 2, kBarHeight + 2 * kBarTop), color(ColorRole::kDanger));
   }
 
   painter.setFont(textFont(12));
-  const QList<QRect> legend = places(width());
+  const QList<QRect> legend = legendRects(width());
   for (qsizetype i = 0; i < parts_.size(); ++i) {
     if (legend[i].isEmpty()) continue;
     painter.setPen(Qt::NoPen);
     painter.setBrush(partColor(i));
     painter.drawRoundedRect(QRectF(legend[i].left(), legend[i].top() + 5, 8, 8), 2, 2);
-    painter.setPen(color(Ink::kMuted));
-    painter.drawText(legend[i].adjusted(kSwatchRoom, 0, 0, 0), Qt::AlignVCenter, parts_[i].text);
+    painter.setPen(color(ColorRole::kMuted));
+    painter.drawText(legend[i].adjusted(kSwatchWidth, 0, 0, 0), Qt::AlignVCenter, parts_[i].text);
   }
 }
 

@@ -4,14 +4,14 @@
 
 namespace trainyard {
 
-/// A rank's memory by part as a stacked bar, against what its device holds, with a legend.
+/// A stacked bar of one rank's memory use against its device's capacity, with a legend.
 class MemoryBar : public QWidget {
   Q_OBJECT
   Q_PROPERTY(QString text READ accessibleDescription)
  public:
   MemoryBar();
 
-  /// `parts` is that of `trainyard check --json`.
+  /// `parts` is the field of that name in `trainyard check --json`.
   void showParts(const QJsonObject& parts, qint64 capacity);
 
   [[nodiscard]] bool hasHeightForWidth() const override { return true; }
@@ -26,8 +26,8 @@ class MemoryBar : public QWidget {
     qint64 bytes = 0;
   };
 
-  /// Of the legend's entries, which wrap.
-  [[nodiscard]] QList<QRect> places(int width) const;
+  /// The rectangles of the legend's entries, which wrap.
+  [[nodiscard]] QList<QRect> legendRects(int width) const;
 
   QList<Part> parts_;
   qint64 capacity_ = 0;

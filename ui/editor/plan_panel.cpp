@@ -6,18 +6,18 @@
 #include "recipe/settings.h"
 #include "ui/editor/live_plan.h"
 #include "ui/editor/memory_bar.h"
-#include "ui/models/format.h"
+#include "ui/support/format.h"
 #include "ui/widgets/parts.h"
 #include "ui/widgets/tile.h"
 
 namespace trainyard {
 namespace {
 
-/// The YAML below must keep its room. The tool tip has the rest.
+/// Truncates the text to leave space for the YAML below. The tooltip has the full text.
 void showBriefly(QLabel* label, const QString& text) {
-  constexpr qsizetype kLongest = 260;
-  constexpr int kMostLines = 3;
-  setBriefText(label, text, kMostLines, kLongest);
+  constexpr qsizetype kMaxChars = 260;
+  constexpr int kMaxLines = 3;
+  setBriefText(label, text, kMaxLines, kMaxChars);
   label->setVisible(!text.isEmpty());
 }
 
@@ -26,7 +26,7 @@ void showBriefly(QLabel* label, const QString& text) {
 PlanPanel::PlanPanel(const LivePlan* plan, QAction* fit)
     : plan_(plan),
       fit_(fit),
-      verdict_(label({}, "state")),
+      fitStatus_(label({}, "state")),
       fitButton_(button(fit, "offer")),
       steps_(new Tile("planSteps", tr("Steps"))),
       parameters_(new Tile("planParameters", tr("Parameters"))),
@@ -34,53 +34,54 @@ PlanPanel::PlanPanel(const LivePlan* plan, QAction* fit)
       bar_(new MemoryBar),
       stepTime_(paragraph({}, "caption")),
       defaults_(paragraph({}, "caption")),
-      misfit_(paragraph({}, "error")),
+      fitError_(paragraph({}, "error")),
       notices_(paragraph({}, "notice")),
-      figures_(frame("", column({row({steps_, parameters_, memory_}), bar_, stepTime_, defaults_, misfit_, notices_}))),
-      remark_(paragraph({}, "muted")) {
+      summary_(
+          frame("", column({row({steps_, parameters_, memory_}), bar_, stepTime_, defaults_, fitError_, notices_}))),
+      note_(paragraph({}, "muted")) {
   setRole(this, "panel");
-  verdict_->setObjectName("planVerdict");
+  fitStatus_->setObjectName("planFitStatus");
   stepTime_->setObjectName("planStepTime");
   defaults_->setObjectName("planDefaults");
-  misfit_->setObjectName("planMisfit");
-  remark_->setObjectName("planRemark");
+  fitError_->setObjectName("planFitError");
+  note_->setObjectName("planRemark");
   QLabel* heading = label(tr("Plan"), "heading");
   heading->setMinimumHeight(28);
-  setLayout(column({row({heading, verdict_, kStretch, fitButton_}), remark_, figures_}, {kMargin, 8, kMargin, 14}, 6));
+  setLayout(column({row({heading, fitStatus_, kStretch, fitButton_}), note_, summary_}, {kMargin, 8, kMargin, 14}, 6));
   connect(plan, &LivePlan::changed, this, &PlanPanel::refresh);
 }
 
 void PlanPanel::refresh() {
   const QJsonObject& report = plan_->report();
   const QString waiting =
-      plan_->signature().isEmpty() ? tr("Fix the recipe to see its steps and its memory.") : tr("Working it out…");
-  const QString remark = plan_->remark().isEmpty() ? waiting : plan_->remark();
-  showBriefly(remark_, report.isEmpty() ? remark : QString());
-  setRole(remark_, plan_->hasFailed() ? "error" : "muted");
-  // The old figures stay, faint, until the new ones come, so that nothing jumps while the user types.
-  figures_->setVisible(!report.isEmpty());
-  figures_->setEnabled(plan_->isCurrent());
-  if (!report.isEmpty()) showFigures(report);
-  showVerdict(report);
+      plan_->signature().isEmpty() ? tr("Fix the recipe to see its steps and memory.") : tr("Estimating…");
+  const QString note = plan_->note().isEmpty() ? waiting : plan_->note();
+  showBriefly(note_, report.isEmpty() ? note : QString());
+  setRole(note_, plan_->hasFailed() ? "error" : "muted");
+  // Keep the old values, dimmed, until the new ones arrive, so that the layout does not jump while typing.
+  summary_->setVisible(!report.isEmpty());
+  summary_->setEnabled(plan_->isCurrent());
+  if (!report.isEmpty()) showSummary(report);
+  showFitStatus(report);
 }
 
-void PlanPanel::showFigures(const QJsonObject& report) {
+void PlanPanel::showSummary(const QJsonObject& report) {
   const qint64 ranks = report["ranks"].toInteger();
   const qint64 capacity = report["available_bytes_per_rank"].toInteger();
-  steps_->setFigure(QString::number(report["steps"].toInteger()),
-                    dotted({ranks == 1 ? tr("1 rank") : tr("%1 ranks").arg(ranks),
-                            tr("ZeRO %1").arg(report["zero"].toInt()), report["precision"].toString()}));
+  steps_->setValue(QString::number(report["steps"].toInteger()),
+                   joinWithDots({ranks == 1 ? tr("1 rank") : tr("%1 ranks").arg(ranks),
+                                 tr("ZeRO %1").arg(report["zero"].toInt()), report["precision"].toString()}));
   showStepTime(report);
   showDefaults(report["defaults"].toObject());
-  parameters_->setFigure(countText(report["parameters"].toDouble()),
-                         tr("%1 trained").arg(countText(report["trainable_parameters"].toDouble())));
+  parameters_->setValue(countText(report["parameters"].toDouble()),
+                        tr("%1 trainable").arg(countText(report["trainable_parameters"].toDouble())));
   const qint64 host = report["host_bytes_per_rank"].toInteger();
   memory_->setTitle(report["device"] == "cuda" ? tr("Memory per GPU") : tr("Memory per rank"));
-  memory_->setFigure(
+  memory_->setValue(
       bytesText(report["peak_bytes_per_rank"].toInteger()),
-      dotted({tr("of %1").arg(bytesText(capacity)), host > 0 ? tr("host %1").arg(bytesText(host)) : ""}));
+      joinWithDots({tr("of %1").arg(bytesText(capacity)), host > 0 ? tr("CPU RAM %1").arg(bytesText(host)) : ""}));
   bar_->showParts(report["parts"].toObject(), capacity);
-  showBriefly(misfit_, report["misfit"].toString());
+  showBriefly(fitError_, report["misfit"].toString());
   showBriefly(notices_, report["notices"].toVariant().toStringList().join('\n'));
 }
 
@@ -88,10 +89,10 @@ void PlanPanel::showStepTime(const QJsonObject& report) {
   const double seconds = report["estimated_step_seconds"].toDouble();
   const qint64 link = report["link_bytes_per_step"].toInteger();
   const int layers = report["recomputed_layers"].toInt();
-  const QString whole = QString::fromStdString(describe_duration(seconds * report["steps"].toDouble()));
-  stepTime_->setText(dotted(
-      {tr("Estimated %1 s a step, %2 in all").arg(std::max(seconds, 0.01), 0, 'f', seconds < 1 ? 2 : 1).arg(whole),
-       link > 0 ? tr("%1 a step between GPUs").arg(bytesText(link)) : "",
+  const QString total = QString::fromStdString(describe_duration(seconds * report["steps"].toDouble()));
+  stepTime_->setText(joinWithDots(
+      {tr("Estimated %1 s per step, %2 in total").arg(std::max(seconds, 0.01), 0, 'f', seconds < 1 ? 2 : 1).arg(total),
+       link > 0 ? tr("%1 per step between GPUs").arg(bytesText(link)) : "",
        layers > 0 ? tr("recomputed layers: %1").arg(layers) : ""}));
   stepTime_->setVisible(seconds > 0);
 }
@@ -104,26 +105,26 @@ void PlanPanel::showDefaults(const QJsonObject& defaults) {
     values.append(name + " " + chosen->toObject()["value"].toVariant().toString());
     reasons.append(name + ": " + chosen->toObject()["reason"].toString());
   }
-  defaults_->setText(tr("Automatic: %1").arg(dotted(values)));
+  defaults_->setText(tr("Automatic: %1").arg(joinWithDots(values)));
   defaults_->setToolTip(reasons.join('\n'));
   defaults_->setVisible(!values.isEmpty());
 }
 
-void PlanPanel::showVerdict(const QJsonObject& report) {
+void PlanPanel::showFitStatus(const QJsonObject& report) {
   const bool fits = report["fits"].toBool();
   const bool isCurrent = plan_->isCurrent();
-  verdict_->setVisible(!report.isEmpty());
-  verdict_->setText(!isCurrent ? tr("Out of date") : fits ? tr("Fits") : tr("Does not fit"));
-  setStyleProperty(verdict_, "state", !isCurrent ? "stopped" : fits ? "finished" : "failed");
-  QString obstacle;
+  fitStatus_->setVisible(!report.isEmpty());
+  fitStatus_->setText(!isCurrent ? tr("Out of date") : fits ? tr("Fits") : tr("Does not fit"));
+  setStyleProperty(fitStatus_, "state", !isCurrent ? "stopped" : fits ? "finished" : "failed");
+  QString disabledReason;
   if (!isCurrent) {
-    obstacle = tr("The plan is not up to date yet.");
+    disabledReason = tr("The plan is not up to date yet.");
   } else if (fits) {
-    obstacle = tr("It fits as it is.");
+    disabledReason = tr("The recipe already fits in memory.");
   } else if (report["fit"].isNull()) {
-    obstacle = report["misfit"].toString();
+    disabledReason = report["misfit"].toString();
   }
-  setAvailable(fit_, obstacle);
+  setDisabledReason(fit_, disabledReason);
   fitButton_->setVisible(!report.isEmpty() && !fits);
 }
 

@@ -11,23 +11,23 @@ class LivePlan;
 class MemoryBar;
 class Tile;
 
-/// What `trainyard check` found: steps, parameters, memory against what there is, and notices.
+/// Shows the result of `trainyard check`: steps, parameters, memory against capacity, and warnings.
 class PlanPanel : public QFrame {
   Q_OBJECT
  public:
-  /// It offers `fit` while the plan needs more memory than there is.
+  /// The `fit` action is shown while the plan needs more memory than is available.
   PlanPanel(const LivePlan* plan, QAction* fit);
 
  private:
   void refresh();
-  void showFigures(const QJsonObject& report);
+  void showSummary(const QJsonObject& report);
   void showStepTime(const QJsonObject& report);
   void showDefaults(const QJsonObject& defaults);
-  void showVerdict(const QJsonObject& report);
+  void showFitStatus(const QJsonObject& report);
 
   const LivePlan* plan_;
   QAction* fit_;
-  QLabel* verdict_;
+  QLabel* fitStatus_;
   QToolButton* fitButton_;
   Tile* steps_;
   Tile* parameters_;
@@ -35,10 +35,10 @@ class PlanPanel : public QFrame {
   MemoryBar* bar_;
   QLabel* stepTime_;
   QLabel* defaults_;
-  QLabel* misfit_;
+  QLabel* fitError_;
   QLabel* notices_;
-  QWidget* figures_;
-  QLabel* remark_;
+  QWidget* summary_;
+  QLabel* note_;
 };
 
 }  // namespace trainyard

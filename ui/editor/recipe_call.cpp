@@ -13,14 +13,14 @@
 namespace trainyard {
 namespace {
 
-/// The user's file, and the overrides that make `edited` of it.
-QStringList asTyped(const RecipeFile& file, const Recipe& edited) {
+/// Returns the equivalent arguments for display: the user's file, then the overrides that turn it into `edited`.
+QStringList equivalentArguments(const RecipeFile& file, const Recipe& edited) {
   QStringList words = {file.path};
   Recipe saved;
   try {
     saved = read_recipe(toPath(file.path));
   } catch (const InputError&) {
-    saved = {};  // It cannot be used as it is, so every setting is spelt out.
+    saved = {};  // The saved file is invalid, so list every setting.
   }
   for (const Setting& setting : settings()) {
     const std::string value = get_setting(edited, setting.key);
@@ -48,32 +48,31 @@ void RecipeCall::start(const Request& request) {
     const QString copy = folder->filePath("recipe.yaml");
     replace_file(toPath(copy), recipe_to_yaml(recipe), Durability::kCached);
     const QStringList shown =
-        request.isQuiet ? QStringList() : request.command + asTyped(file, recipe) + request.options;
+        request.isQuiet ? QStringList() : request.command + equivalentArguments(file, recipe) + request.options;
     return [this, call, folder, shown, arguments = request.command + QStringList(copy) + request.options] {
       if (call != calls_) return;
-      invocation_ = shown.isEmpty() ? Invocation::startQuietly(arguments) : Invocation::start(arguments, shown);
-      connect(invocation_, &QObject::destroyed, invocation_, [folder] { folder->remove(); });
-      follow(invocation_);
+      process_ = shown.isEmpty() ? CliProcess::startQuietly(arguments) : CliProcess::start(arguments, shown);
+      connect(process_, &QObject::destroyed, process_, [folder] { folder->remove(); });
+      follow(process_);
     };
   };
-  inBackground(this, prepare, [this, call = calls_](const QString& message) {
+  inBackground(this, prepare, [this, call = calls_](const UiError& error) {
     if (call != calls_) return;
     isBusy_ = false;
-    emit failed(Refusal::from(message));
+    emit failed(error);
   });
 }
 
-void RecipeCall::follow(Invocation* invocation) {
-  connect(invocation, &Invocation::progressed, this, [this, call = calls_](const QString& line, int percent) {
-    // Notices are no progress, and come again with the result.
-    if (call == calls_ && !line.startsWith("note: ")) emit progressed(line, percent);
+void RecipeCall::follow(CliProcess* process) {
+  connect(process, &CliProcess::progressed, this, [this, call = calls_](const QString& line, int percent) {
+    if (call == calls_) emit progressed(line, percent);
   });
-  connect(invocation, &Invocation::failed, this, [this, call = calls_](const Refusal& refusal) {
+  connect(process, &CliProcess::failed, this, [this, call = calls_](const UiError& error) {
     if (call != calls_) return;
     isBusy_ = false;
-    emit failed(refusal);
+    emit failed(error);
   });
-  connect(invocation, &Invocation::succeeded, this,
+  connect(process, &CliProcess::succeeded, this,
           [this, call = calls_, matters = outlivesWindow_](const QString& output) {
             if (call == calls_) isBusy_ = false;
             if (call == calls_ || matters) emit succeeded(output);
@@ -82,8 +81,8 @@ void RecipeCall::follow(Invocation* invocation) {
 
 void RecipeCall::cancel() {
   ++calls_;
-  if (std::exchange(isBusy_, false) && invocation_) invocation_->cancel();
-  invocation_.clear();
+  if (std::exchange(isBusy_, false) && process_) process_->cancel();
+  process_.clear();
 }
 
 void RecipeCall::abandon() {

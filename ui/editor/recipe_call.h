@@ -2,21 +2,21 @@
 
 #include <QPointer>
 
-#include "ui/models/invocation.h"
+#include "ui/process/cli_process.h"
 
 namespace trainyard {
 
 class RecipeDocument;
 
-/// Calls `trainyard` on a recipe as it is being edited, through a temporary file. A new call cancels the last.
+/// Runs `trainyard` on the recipe being edited, through a temporary file. A new call cancels the previous one.
 class RecipeCall : public QObject {
   Q_OBJECT
  public:
   struct Request {
-    QStringList command;  ///< The words before the recipe.
-    QStringList options;  ///< Those after it.
+    QStringList command;  ///< The arguments before the recipe's path.
+    QStringList options;  ///< The arguments after the recipe's path.
     bool isQuiet = false;
-    /// It has its purpose even when nobody is left to read the result.
+    /// The command keeps running if the window is closed.
     bool outlivesWindow = false;
   };
 
@@ -26,7 +26,7 @@ class RecipeCall : public QObject {
   ~RecipeCall() override { abandon(); }
 
   void start(const Request& request);
-  /// No signal follows, unless a call that outlives the window succeeds all the same.
+  /// No signal is emitted afterwards, unless a command with `outlivesWindow` still succeeds.
   void cancel();
   void abandon();
   [[nodiscard]] bool isBusy() const { return isBusy_; }
@@ -35,19 +35,16 @@ class RecipeCall : public QObject {
  signals:
   void progressed(const QString& line, int percent);
   void succeeded(const QString& output);
-  void failed(const trainyard::Refusal& refusal);
+  void failed(const trainyard::UiError& error);
 
  private:
-  void follow(Invocation* invocation);
+  void follow(CliProcess* process);
 
   RecipeDocument* document_;
-  QPointer<Invocation> invocation_;
+  QPointer<CliProcess> process_;
   int calls_ = 0;
   bool isBusy_ = false;
   bool outlivesWindow_ = false;
 };
-
-/// Whether an offline call failed only for want of a download.
-inline bool needsDownload(const Refusal& refusal) { return refusal.message.contains("HF_HUB_OFFLINE"); }
 
 }  // namespace trainyard

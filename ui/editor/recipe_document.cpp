@@ -6,8 +6,8 @@
 
 #include "base/error.h"
 #include "recipe/yaml/edit.h"
-#include "ui/models/format.h"
 #include "ui/support/background.h"
+#include "ui/support/format.h"
 #include "ui/widgets/parts.h"
 
 namespace trainyard {
@@ -25,7 +25,7 @@ void RecipeDocument::show(const RecipeFile& file) {
 
 bool RecipeDocument::hasUnsavedEdits() const {
   if (!isModified()) return false;
-  if (draft_.hasRefusedText() || launched_.isEmpty() || draft_.yaml() != launched_) return true;
+  if (draft_.hasRejectedText() || launched_.isEmpty() || draft_.yaml() != launched_) return true;
   // A run keeps the settings, but no comments.
   try {
     return comments_in(launched_.toStdString()) != comments_in(file_.yaml.toStdString());
@@ -47,12 +47,12 @@ void RecipeDocument::save(const Then& then) {
         write(path, then);
         return;
       }
-      confirm(owner_, tr("Replace %1?").arg(nameOf(path)),
-              tr("It has changed since it was opened here, and saving would undo that. Save as keeps both."),
+      confirm(owner_, tr("Replace %1?").arg(fileName(path)),
+              tr("The file has changed on disk since it was opened. Use “Save as…” to keep both versions."),
               tr("Replace"), [this, path, then] { write(path, then); });
     };
   };
-  inBackground(this, compare, [this](const QString& message) { emit failed(message); });
+  inBackground(this, compare, [this](const UiError& error) { emit failed(error.text()); });
 }
 
 void RecipeDocument::saveAs(const Then& then) {
@@ -70,7 +70,7 @@ void RecipeDocument::saveAs(const Then& then) {
 void RecipeDocument::write(const QString& path, const Then& then) {
   RecipeFile edited = file_;
   edited.yaml = draft_.yaml();
-  // The paths in what was typed meanwhile would be relative to the old folder.
+  // Block edits: paths typed during the save would be relative to the old folder.
   if (path != file_.path) owner_->setEnabled(false);
   const auto work = [this, path, then, edited, shown = shown_]() -> Continuation {
     return [this, then, shown, written = writeRecipeFile(edited, path)] {
@@ -83,16 +83,16 @@ void RecipeDocument::write(const QString& path, const Then& then) {
         show(written);
       }
       proposeFreeOutput();
-      if (then) afterSettlingEdits(then);  // There may be new ones by now.
+      if (then) afterSaveOrDiscard(then);  // The user may have edited during the save.
     };
   };
-  inBackground(this, work, [this, path](const QString& message) {
+  inBackground(this, work, [this, path](const UiError& error) {
     owner_->setEnabled(true);
-    emit failed(tr("Cannot save %1. %2").arg(nameOf(path), message));
+    emit failed(tr("Cannot save %1. %2").arg(fileName(path), error.text()));
   });
 }
 
-void RecipeDocument::afterSettlingEdits(const Then& proceed) {
+void RecipeDocument::afterSaveOrDiscard(const Then& proceed) {
   if (!hasUnsavedEdits()) {
     proceed();
     return;
@@ -103,8 +103,9 @@ void RecipeDocument::afterSettlingEdits(const Then& proceed) {
   question->setAttribute(Qt::WA_DeleteOnClose);
   question->layout()->setContentsMargins(8, 24, 24, 20);
   question->layout()->setSpacing(kMargin);
-  question->button(QMessageBox::Save)->setEnabled(obstacle().isEmpty());
-  question->button(QMessageBox::Save)->setToolTip(obstacle().isEmpty() ? QString() : plainTip(obstacle()));
+  question->button(QMessageBox::Save)->setEnabled(disabledReason().isEmpty());
+  question->button(QMessageBox::Save)
+      ->setToolTip(disabledReason().isEmpty() ? QString() : plainToolTip(disabledReason()));
   setRole(question->button(QMessageBox::Save), "primary");
   connect(
       question, &QDialog::finished, this,
@@ -122,7 +123,7 @@ void RecipeDocument::proposeFreeOutput() {
       if (draft_.wantedOutput() == wanted) draft_.proposeOutput(free);
     };
   };
-  inBackground(this, search, [this](const QString& message) { emit failed(message); });
+  inBackground(this, search, [this](const UiError& error) { emit failed(error.text()); });
 }
 
 }  // namespace trainyard

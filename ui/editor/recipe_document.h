@@ -3,12 +3,12 @@
 #include <QObject>
 #include <functional>
 
-#include "ui/models/recipe_draft.h"
-#include "ui/models/recipe_files.h"
+#include "ui/recipes/recipe_draft.h"
+#include "ui/recipes/recipe_files.h"
 
 namespace trainyard {
 
-/// A draft and its file: saves the one into the other, and knows what would be lost.
+/// A recipe draft and its file: handles saving, and tracks unsaved edits.
 class RecipeDocument : public QObject {
   Q_OBJECT
  public:
@@ -18,24 +18,26 @@ class RecipeDocument : public QObject {
   explicit RecipeDocument(QWidget* owner);
 
   void show(const RecipeFile& file);
-  /// These call `then`, if there is one, once the file is written.
+  /// These call `then`, if given, after the file is written.
   void save(const Then& then = {});
   void saveAs(const Then& then = {});
-  /// Calls `proceed` once the edits, if there are any, are saved or given up.
-  void afterSettlingEdits(const Then& proceed);
-  /// A run folder now has the settings of `yaml`.
+  /// Calls `proceed` after any unsaved edits are saved or discarded.
+  void afterSaveOrDiscard(const Then& proceed);
+  /// Records that a run was started from `yaml`, so its settings are no longer unsaved.
   void markLaunched(const QString& yaml) { launched_ = yaml; }
-  /// Lets the draft propose a free run folder if the one that it names is taken.
+  /// Proposes a free run folder if the draft's folder already exists.
   void proposeFreeOutput();
 
   [[nodiscard]] RecipeDraft* draft() { return &draft_; }
-  /// As it was opened or last saved.
+  /// The file as it was opened or last saved.
   [[nodiscard]] const RecipeFile& file() const { return file_; }
   [[nodiscard]] QString name() const { return file_.isFromRun ? tr("New recipe") : file_.path.section('/', -1); }
-  [[nodiscard]] bool isModified() const { return draft_.yaml() != file_.yaml || draft_.hasRefusedText(); }
+  [[nodiscard]] bool isModified() const { return draft_.yaml() != file_.yaml || draft_.hasRejectedText(); }
   [[nodiscard]] bool hasUnsavedEdits() const;
-  /// Why it cannot be saved; empty if it can. A recipe that is not finished can.
-  [[nodiscard]] QString obstacle() const { return draft_.hasRefusedText() ? draft_.obstacle() : QString(); }
+  /// Why the recipe cannot be saved, or an empty string. An incomplete recipe can be saved.
+  [[nodiscard]] QString disabledReason() const {
+    return draft_.hasRejectedText() ? draft_.disabledReason() : QString();
+  }
 
  signals:
   void changed();
@@ -48,7 +50,7 @@ class RecipeDocument : public QObject {
   RecipeDraft draft_;
   RecipeFile file_;
   QString launched_;
-  int shown_ = 0;  ///< Counts files, to tell whether another was opened during a save.
+  int shown_ = 0;  ///< Incremented per opened file, to detect that another was opened during a save.
 };
 
 }  // namespace trainyard

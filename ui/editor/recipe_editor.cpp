@@ -13,9 +13,9 @@
 #include "ui/editor/plan_panel.h"
 #include "ui/editor/recipe_form.h"
 #include "ui/editor/yaml_pane.h"
-#include "ui/models/format.h"
-#include "ui/models/other_data.h"
+#include "ui/recipes/replace_data.h"
 #include "ui/support/background.h"
+#include "ui/support/format.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/banner.h"
 #include "ui/widgets/parts.h"
@@ -39,7 +39,7 @@ RecipeEditor::RecipeEditor(QAction* back)
       saveAs_(command(this, "saveAs", tr("Save as…"), {}, QKeySequence("Ctrl+Shift+S"))),
       check_(command(this, "check", tr("Check"), icon("check"), QKeySequence("Ctrl+K"))),
       queue_(command(this, "enqueue", tr("Queue"), icon("clock"), QKeySequence("Ctrl+Shift+Return"))),
-      start_(command(this, "start", tr("Start"), icon("play", Ink::kOnAccent), QKeySequence("Ctrl+Return"))),
+      start_(command(this, "start", tr("Start"), icon("play", ColorRole::kOnAccent), QKeySequence("Ctrl+Return"))),
       fit_(command(this, "fit", tr("Make it fit"))),
       undoFit_(command(this, "undoFit", tr("Undo"))),
       cancel_(command(this, "cancel", tr("Cancel"))),
@@ -57,7 +57,7 @@ RecipeEditor::RecipeEditor(QAction* back)
 QWidget* RecipeEditor::makeHeader(QAction* back) {
   name_->setObjectName("recipeName");
   QFrame* header = pageHeader(row({name_}), about_,
-                              row({iconButton(undo_), iconButton(redo_), button(save_), button(saveAs_, "wordy"),
+                              row({iconButton(undo_), iconButton(redo_), button(save_), button(saveAs_, "textOnly"),
                                    button(check_), button(queue_), button(start_, "primary")}));
   auto* layout = qobject_cast<QBoxLayout*>(header->layout());
   layout->insertWidget(0, iconButton(back));
@@ -76,7 +76,7 @@ QWidget* RecipeEditor::makeBody() {
   auto* left = column({row({tabs_, kStretch, form_->searchField()}, {4, 0, 0, 0}), views_}, {}, 10);
   auto* right = column({new PlanPanel(&plan_, fit_), yaml_}, {}, kGap);
   right->setStretch(1, 1);
-  // Each half keeps its share, whatever it holds.
+  // The two columns keep their proportions regardless of content.
   auto* columns = row({frame("", left), frame("", right)}, {}, kGap);
   for (const int half : {0, 1}) {
     columns->itemAt(half)->widget()->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Ignored);
@@ -104,7 +104,7 @@ void RecipeEditor::connectCommands() {
   connect(cancel_, &QAction::triggered, this, &RecipeEditor::cancel);
   connect(&call_, &RecipeCall::progressed, this,
           [this](const QString& line, int percent) { banner_->showProgress(line, percent, cancel_); });
-  connect(&call_, &RecipeCall::failed, this, &RecipeEditor::refuse);
+  connect(&call_, &RecipeCall::failed, this, &RecipeEditor::showError);
   connect(&call_, &RecipeCall::succeeded, this, [this](const QString& output) {
     setBusy({});
     if (const Done done = std::exchange(done_, {})) done(output);
@@ -117,7 +117,7 @@ void RecipeEditor::connectCommands() {
   });
 }
 
-/// A field would keep Undo and Redo for a history of its own.
+/// Sends Undo and Redo to the draft. A text field would otherwise use its own history.
 bool RecipeEditor::eventFilter(QObject* watched, QEvent* event) {
   if (event->type() != QEvent::ShortcutOverride && event->type() != QEvent::KeyPress) return false;
   const auto* key = dynamic_cast<QKeyEvent*>(event);
@@ -155,7 +155,7 @@ void RecipeEditor::showFile(const RecipeFile& file, const std::filesystem::path&
 void RecipeEditor::useDataFile(const QString& path) {
   RecipeDraft* draft = document_.draft();
   try {
-    draft->editYaml(withOtherData(document_.file(), draft->yaml(), path), std::nullopt);
+    draft->editYaml(withReplacedData(document_.file(), draft->yaml(), path), std::nullopt);
   } catch (const InputError& error) {
     banner_->showFailure(QString::fromUtf8(error.what()));
     return;
@@ -177,7 +177,7 @@ void RecipeEditor::cancel() {
 void RecipeEditor::check() {
   const auto planned = [this, signature = plan_.signature()](const QString& report) {
     plan_.accept(report, signature);
-    // The plan comes first, so that it shows even if the weights are then refused.
+    // Show the plan first, so that it is visible even if the weights then fail the check.
     if (!plan_.isCurrent() || !plan_.report()["fits"].toBool()) return;
     invoke({.command = {"check"}}, tr("Checking the weights…"), {});
   };
@@ -208,10 +208,10 @@ void RecipeEditor::launch(bool toQueue) {
       }
       setBusy({});
       document_.proposeFreeOutput();
-      banner_->showNote(tr("%1 is taken, so the form now has the next free name.").arg(fromPath(output)));
+      banner_->showNote(tr("%1 is already in use. The form now has the next free folder name.").arg(fromPath(output)));
     };
   };
-  inBackground(this, look, [this](const QString& message) { refuse(Refusal::from(message)); });
+  inBackground(this, look, [this](const UiError& error) { showError(error); });
 }
 
 void RecipeEditor::makeItFit() {
@@ -224,8 +224,8 @@ void RecipeEditor::makeItFit() {
     lines.append(QString("%1=%2 · %3").arg(changes.last().first, changes.last().second, change["effect"].toString()));
     keepsGradient = keepsGradient && change["keeps_gradient"].toBool();
   }
-  lines.prepend(keepsGradient ? tr("It fits now, with the same gradient.")
-                              : tr("It fits now. Nothing that keeps the gradient the same was enough."));
+  lines.prepend(keepsGradient ? tr("The recipe now fits in memory. These changes do not affect the result.")
+                              : tr("The recipe now fits in memory, but these changes affect the result."));
   document_.draft()->editAll(changes);
   fittedYaml_ = document_.draft()->yaml();
   banner_->showSuccess(lines.join('\n'), undoFit_);
@@ -244,17 +244,17 @@ void RecipeEditor::setBusy(const QString& activity) {
     banner_->hide();
   } else {
     banner_->showProgress(activity, -1, cancel_);
-    document_.draft()->blame({});
+    document_.draft()->showExternalError({});
   }
   plan_.setActive(activity.isEmpty() && isVisible());
   refresh();
 }
 
-void RecipeEditor::refuse(const Refusal& refusal) {
+void RecipeEditor::showError(const UiError& error) {
   setBusy({});
-  const QString key = document_.draft()->blame(refusal);
+  const QString key = document_.draft()->showExternalError(error);
   if (key.isEmpty()) {
-    banner_->showFailure(refusal.text());
+    banner_->showFailure(error.text());
     return;
   }
   tabs_->setCurrentIndex(kFormTab);
@@ -264,21 +264,21 @@ void RecipeEditor::refuse(const Refusal& refusal) {
 void RecipeEditor::refresh() {
   const RecipeDraft* draft = document_.draft();
   const QString title = recipeTitle(draft->yaml());
-  name_->setText(dotted({document_.name(), document_.isModified() ? tr("edited") : ""}));
-  name_->setToolTip(plainTip(document_.file().path));
+  name_->setText(joinWithDots({document_.name(), document_.isModified() ? tr("edited") : ""}));
+  name_->setToolTip(plainToolTip(document_.file().path));
   about_->setText(title.isEmpty() ? document_.file().path : title);
   if (!fittedYaml_.isEmpty() && fittedYaml_ != draft->yaml()) {
     fittedYaml_.clear();
     banner_->hide();
   }
 
-  setAvailable(undo_, draft->canUndo() ? QString() : tr("There is nothing to undo."));
-  setAvailable(redo_, draft->canRedo() ? QString() : tr("There is nothing to redo."));
+  setDisabledReason(undo_, draft->canUndo() ? QString() : tr("There is nothing to undo."));
+  setDisabledReason(redo_, draft->canRedo() ? QString() : tr("There is nothing to redo."));
   const bool isSaved = document_.file().isUsers && !document_.isModified();
-  setAvailable(save_, isSaved ? tr("The file has every edit.") : document_.obstacle());
-  setAvailable(saveAs_, document_.obstacle());
-  const QString obstacle = activity_.isEmpty() ? draft->obstacle() : activity_;
-  for (QAction* action : {check_, queue_, start_}) setAvailable(action, obstacle);
+  setDisabledReason(save_, isSaved ? tr("There are no unsaved edits.") : document_.disabledReason());
+  setDisabledReason(saveAs_, document_.disabledReason());
+  const QString disabledReason = activity_.isEmpty() ? draft->disabledReason() : activity_;
+  for (QAction* action : {check_, queue_, start_}) setDisabledReason(action, disabledReason);
 }
 
 }  // namespace trainyard

@@ -15,11 +15,12 @@ class Banner;
 class RecipeForm;
 class YamlPane;
 
-/// One recipe: its form or its data beside its plan and its YAML, and the commands that check, start and queue it.
+/// The recipe editor: the form or data preview beside the plan and YAML, with actions to check, start and queue the
+/// recipe.
 class RecipeEditor : public QWidget {
   Q_OBJECT
  public:
-  /// `back` is the owner's command that leads to the other recipes.
+  /// `back` is the owner's action that returns to the start page.
   explicit RecipeEditor(QAction* back);
 
   /// `freeOutput` replaces the recipe's run folder, unless it is empty.
@@ -29,7 +30,7 @@ class RecipeEditor : public QWidget {
   void usePath(const QString& key, const QString& path);
   [[nodiscard]] bool isLaunching() const { return call_.isLaunching(); }
   void cancel();
-  /// Cancels what nobody would be left to see.
+  /// Cancels the commands that are useless once the window is closed.
   void abandon();
 
   [[nodiscard]] RecipeDocument* document() { return &document_; }
@@ -56,7 +57,7 @@ class RecipeEditor : public QWidget {
   void makeItFit();
   void invoke(const RecipeCall::Request& request, const QString& activity, const Done& done);
   void setBusy(const QString& activity);
-  void refuse(const Refusal& refusal);
+  void showError(const UiError& error);
   void refresh();
 
   RecipeDocument document_;
@@ -64,7 +65,7 @@ class RecipeEditor : public QWidget {
   RecipeCall call_;
   Done done_;
   QString activity_;    ///< Empty unless a check or a start is under way.
-  QString fittedYaml_;  ///< While the banner tells what Make it fit changed.
+  QString fittedYaml_;  ///< Set while the banner lists the changes of "Make it fit".
 
   QAction* undo_;
   QAction* redo_;

@@ -6,9 +6,10 @@
 #include <QScrollArea>
 #include <QTimer>
 
+#include "recipe/search.h"
 #include "recipe/settings.h"
 #include "ui/editor/gpu_picker.h"
-#include "ui/models/recipe_draft.h"
+#include "ui/recipes/recipe_draft.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/parts.h"
 #include "ui/widgets/setting_field.h"
@@ -16,10 +17,14 @@
 namespace trainyard {
 namespace {
 
-bool matches(const Setting& setting, const QString& search) {
-  const QString text = QString::fromStdString(setting.key + " " + setting.label + " " + setting.help);
-  return std::ranges::all_of(search.split(' ', Qt::SkipEmptyParts),
-                             [&](const QString& word) { return text.contains(word, Qt::CaseInsensitive); });
+QString sectionTitle(const QString& section) {
+  static const QHash<QString, QString> titles = {{"train", RecipeForm::tr("Training")},
+                                                 {"schedule", RecipeForm::tr("Learning rate schedule")},
+                                                 {"parallel", RecipeForm::tr("GPUs and parallelism")},
+                                                 {"checkpoint", RecipeForm::tr("Checkpoints")},
+                                                 {"generate", RecipeForm::tr("Sample generation")},
+                                                 {"deepspeed", "DeepSpeed"}};
+  return titles.value(section, section.left(1).toUpper() + section.mid(1));
 }
 
 }  // namespace
@@ -30,11 +35,11 @@ RecipeForm::RecipeForm(RecipeDraft* draft)
       more_(command(this, "moreSettings", tr("More settings"), icon("right"))),
       moreButton_(button(more_, "quiet")),
       advanced_(frame("", column({}, {}, kGap))),
-      elsewhere_(paragraph({}, "muted")),
-      help_(paragraph(tr("Choose a field to read what it does."), "caption")) {
+      searchNote_(paragraph({}, "muted")),
+      help_(paragraph(tr("Select a field to see its help."), "caption")) {
   auto* page = column({}, {0, 0, 2, 0}, kGap);
   QLayout* essentials = addPanel(page, tr("Essentials"));
-  QLayout* machine = addPanel(page, tr("Machine"));
+  QLayout* machine = addPanel(page, tr("Hardware"));
   auto* picker = new GpuPicker(draft);
   picker->detect();
   machine->addWidget(picker_ = picker);
@@ -43,10 +48,10 @@ RecipeForm::RecipeForm(RecipeDraft* draft)
   }
   page->addLayout(row({moreButton_, kStretch}));
   page->addWidget(advanced_);
-  page->addWidget(elsewhere_);
+  page->addWidget(searchNote_);
   page->addStretch(1);
   area_ = scrolled(page);
-  elsewhere_->setObjectName("searchRemark");
+  searchNote_->setObjectName("searchRemark");
   help_->setFixedHeight(40);
   help_->setAlignment(Qt::AlignBottom);
   setLayout(column({area_, row({help_}, {4, 0, kGap, 0})}, {}, 0));
@@ -80,33 +85,30 @@ void RecipeForm::addField(const Setting& setting, QLayout* panel) {
   panel->addWidget(fields_[QString::fromStdString(setting.key)] = new SettingField(setting, draft_));
 }
 
-void RecipeForm::addFoldedFields() {
+void RecipeForm::addAdvancedFields() {
   if (fields_.size() == std::ssize(settings())) return;
   QMap<QString, QLayout*> sections;
   for (const Setting& setting : settings()) {
     if (setting.basic) continue;
     const QString section = QString::fromStdString(setting.section());
-    if (!sections.contains(section)) {
-      const QString title = section == "deepspeed" ? "DeepSpeed" : section.left(1).toUpper() + section.mid(1);
-      sections[section] = addPanel(advanced_->layout(), title);
-    }
+    if (!sections.contains(section)) sections[section] = addPanel(advanced_->layout(), sectionTitle(section));
     addField(setting, sections[section]);
   }
 }
 
 void RecipeForm::filter() {
   const QString search = search_->text().trimmed();
-  const bool unfolds = more_->isChecked() || !search.isEmpty();
-  if (unfolds) addFoldedFields();
+  const bool expands = more_->isChecked() || !search.isEmpty();
+  if (expands) addAdvancedFields();
   for (const Setting& setting : settings()) {
     if (SettingField* field = fields_.value(QString::fromStdString(setting.key)))
-      field->setWanted(matches(setting, search));
+      field->setWanted(matches_search(setting, search.toStdString()));
   }
   picker_->setVisible(search.isEmpty());
   moreButton_->setVisible(search.isEmpty());
   more_->setIcon(icon(more_->isChecked() ? "down" : "right"));
   refresh();
-  advanced_->setVisible(unfolds);
+  advanced_->setVisible(expands);
 }
 
 void RecipeForm::refresh() {
@@ -116,18 +118,18 @@ void RecipeForm::refresh() {
     panel->setVisible(hasField);
     showsAny = showsAny || hasField;
   }
-  // A setting that has no effect on this recipe has no field, but who looks for it should learn why.
+  // A setting that does not apply to this recipe has no field, so a search explains when it applies.
   QStringList lines;
   if (const QString search = search_->text().trimmed(); !search.isEmpty()) {
     for (const Setting& setting : settings()) {
-      if (setting.applies(draft_->recipe()) || !matches(setting, search)) continue;
+      if (setting.applies(draft_->recipe()) || !matches_search(setting, search.toStdString())) continue;
       lines.append(
           tr("%1 applies %2.").arg(QString::fromStdString(setting.key), QString::fromStdString(setting.condition)));
     }
-    if (lines.isEmpty() && !showsAny) lines.append(tr("No setting matches. Try one word, such as warm or memory."));
+    if (lines.isEmpty() && !showsAny) lines.append(tr("No setting matches. Try a single word, such as lr or memory."));
   }
-  elsewhere_->setText(lines.join('\n'));
-  elsewhere_->setVisible(!lines.isEmpty());
+  searchNote_->setText(lines.join('\n'));
+  searchNote_->setVisible(!lines.isEmpty());
 }
 
 void RecipeForm::reveal(const QString& key) {
@@ -135,7 +137,7 @@ void RecipeForm::reveal(const QString& key) {
   if (!find_setting(key.toStdString()).basic) more_->setChecked(true);
   SettingField* field = fields_.value(key);
   field->editor()->setFocus();
-  // Nested layouts take a few turns of the event loop to place what was folded away.
+  // Nested layouts need a few event loop iterations to place newly expanded fields.
   QTimer::singleShot(50, this, [this, field] { area_->ensureWidgetVisible(field, 0, 80); });
 }
 

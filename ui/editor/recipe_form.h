@@ -13,22 +13,22 @@ class RecipeDraft;
 class SettingField;
 struct Setting;
 
-/// Every row of the settings table: the basic ones first, and the rest by section, folded away and built when first
-/// needed. Under them is the help of the field that has the focus.
+/// A field for every row of the settings table: the basic ones first, then the rest by section, collapsed and built on
+/// first use. The focused field's help is shown below.
 class RecipeForm : public QWidget {
   Q_OBJECT
  public:
   explicit RecipeForm(RecipeDraft* draft);
 
-  /// Narrows the form to the settings that match, folded or not. The owner gives it a place.
+  /// The field that filters the form, collapsed settings included. The owner adds it to a layout.
   [[nodiscard]] QLineEdit* searchField() const { return search_; }
-  /// Unfolds the setting's field, and gives it the focus.
+  /// Expands the form if needed, and focuses the setting's field.
   void reveal(const QString& key);
 
  private:
   QLayout* addPanel(QLayout* page, const QString& title);
   void addField(const Setting& setting, QLayout* panel);
-  void addFoldedFields();
+  void addAdvancedFields();
   void filter();
   void refresh();
 
@@ -38,7 +38,7 @@ class RecipeForm : public QWidget {
   QWidget* moreButton_;
   QWidget* picker_ = nullptr;
   QWidget* advanced_;
-  QLabel* elsewhere_;
+  QLabel* searchNote_;
   QLabel* help_;
   QScrollArea* area_ = nullptr;
   QList<QWidget*> panels_;

@@ -11,18 +11,18 @@
 namespace trainyard {
 namespace {
 
-/// Colouring more would hold the window up.
-constexpr qsizetype kMostTokens = 20'000;
+/// Colouring more tokens would freeze the window.
+constexpr qsizetype kMaxTokens = 20'000;
 
-/// Line ends and other controls carry loss like any token, so they must be seen.
+/// Newlines and other control characters count in the loss like any token, so make them visible.
 QString withControlsShown(const QString& piece) {
-  constexpr char16_t kControlImages = 0x2400;
+  constexpr char16_t kControlPictures = 0x2400;
   QString shown;
-  for (const QChar sign : piece) {
-    if (sign == '\n') {
+  for (const QChar character : piece) {
+    if (character == '\n') {
       shown += u"↵\n";
     } else {
-      shown += sign < ' ' ? QChar(kControlImages + sign.unicode()) : sign;
+      shown += character < ' ' ? QChar(kControlPictures + character.unicode()) : character;
     }
   }
   return shown;
@@ -34,7 +34,7 @@ QImage imageOf(const QJsonArray& pixels, int side) {
   return image;
 }
 
-/// From dark blue through orange to pale yellow, which reads the same in both themes and in grey.
+/// The colour map runs from dark blue through orange to pale yellow, which works in both themes and in greyscale.
 QImage spectrogramOf(const QJsonArray& columns) {
   const std::array stops = {QColor(0x0b0c1f), QColor(0x2f3c9e), QColor(0xa8478f), QColor(0xf08a3c), QColor(0xfdf3c0)};
   QList<QRgb> colors;
@@ -69,7 +69,7 @@ class SampleCanvas : public QWidget {
     if (image_.isNull()) return;
     QPainter painter(this);
     if (waveform_.isEmpty()) {
-      // A whole number of screen pixels for each of the model's.
+      // Scale by an integer, so that each input pixel has the same size.
       const int room = std::min(width(), height());
       const int side = room < image_.width() ? room : room / image_.width() * image_.width();
       painter.drawImage(QRect((width() - side) / 2, (height() - side) / 2, side, side), image_);
@@ -89,7 +89,7 @@ class SampleCanvas : public QWidget {
     const double scale = height / 2 / peak;
     for (double x = 0; const auto& range : waveform_) {
       const double extent = std::max(1.0, (range[1].toDouble() - range[0].toDouble()) * scale);
-      painter.fillRect(QRectF(x, height / 2 - range[1].toDouble() * scale, step, extent), color(Ink::kAccent));
+      painter.fillRect(QRectF(x, height / 2 - range[1].toDouble() * scale, step, extent), color(ColorRole::kAccent));
       x += step;
     }
   }
@@ -139,7 +139,7 @@ void SampleView::showSample(const QJsonObject& sample) {
     canvas_->setAccessibleName(tr("The sample's image"));
     canvas_->present(imageOf(sample["pixels"].toArray(), side), {});
     legend_->setText(
-        tr("Output %1 · %2 × %2 grey pixels, as the model gets them").arg(sample["label"].toInt()).arg(side));
+        tr("Class id %1 · %2 × %2 greyscale, as the model sees it").arg(sample["label"].toInt()).arg(side));
   } else if (isClip) {
     canvas_->setAccessibleName(tr("The clip's waveform and spectrogram"));
     canvas_->present(spectrogramOf(sample["spectrogram"].toArray()), sample["waveform"].toArray());
@@ -156,28 +156,28 @@ void SampleView::showTokens() {
   QTextCursor cursor(tokens_->document());
   cursor.beginEditBlock();
   QTextCharFormat aside;
-  aside.setForeground(color(Ink::kAccent));
+  aside.setForeground(color(ColorRole::kAccent));
   const int audio = sample_["audio_tokens"].toInt();
   if (audio > 0) {
     cursor.insertText(tr("[%1 s of audio as %2 tokens]").arg(sample_["seconds"].toDouble(), 0, 'f', 2).arg(audio),
                       aside);
   }
   qsizetype supervised = 0;
-  bool isDarker = false;  // Neighbours differ in shade, which shows where a token ends.
+  bool isDarker = false;  // Alternating shades show token boundaries.
   for (qsizetype i = 0; i < pieces.size(); ++i) {
     supervised += hasLoss(i) ? 1 : 0;
-    if (i >= kMostTokens || pieces[i].toString().isEmpty()) continue;
+    if (i >= kMaxTokens || pieces[i].toString().isEmpty()) continue;
     isDarker = !isDarker;
     QTextCharFormat format;
-    format.setForeground(color(hasLoss(i) ? Ink::kText : Ink::kMuted));
-    format.setBackground(hasLoss(i) ? color(Ink::kSuccess, isDarker ? 0.36 : 0.2)
-                                    : color(Ink::kFaint, isDarker ? 0.2 : 0.04));
+    format.setForeground(color(hasLoss(i) ? ColorRole::kText : ColorRole::kMuted));
+    format.setBackground(hasLoss(i) ? color(ColorRole::kSuccess, isDarker ? 0.36 : 0.2)
+                                    : color(ColorRole::kFaint, isDarker ? 0.2 : 0.04));
     cursor.insertText(withControlsShown(pieces[i].toString()), format);
   }
-  if (pieces.size() > kMostTokens) cursor.insertText(tr("[and %1 more]").arg(pieces.size() - kMostTokens), aside);
+  if (pieces.size() > kMaxTokens) cursor.insertText(tr("[and %1 more]").arg(pieces.size() - kMaxTokens), aside);
   cursor.endEditBlock();
   tokens_->moveCursor(QTextCursor::Start);
-  legend_->setText(tr("%1 tokens. The %2 on green carry loss.").arg(pieces.size()).arg(supervised));
+  legend_->setText(tr("%1 tokens. The loss is computed on the %2 in green.").arg(pieces.size()).arg(supervised));
 }
 
 }  // namespace trainyard

@@ -10,7 +10,7 @@ namespace trainyard {
 
 class SampleCanvas;
 
-/// One sample as the model gets it: its tokens, its image, or its clip and tokens.
+/// One sample as the model sees it: its tokens, its image, or its audio and tokens.
 class SampleView : public QWidget {
   Q_OBJECT
  public:

@@ -6,11 +6,11 @@
 #include <QPushButton>
 #include <QScrollArea>
 
-#include "ui/models/format.h"
+#include "ui/editor/setup_banner.h"
 #include "ui/support/background.h"
+#include "ui/support/format.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/parts.h"
-#include "ui/widgets/setup_banner.h"
 
 namespace trainyard {
 namespace {
@@ -18,13 +18,7 @@ namespace {
 constexpr int kColumns = 2;
 constexpr QMargins kPanelMargins(kMargin, 14, kMargin, 14);
 
-QString taskText(const QString& task) {
-  if (task == "image") return StartView::tr("Images");
-  if (task == "speech") return StartView::tr("Speech");
-  return task == "pretrain" ? StartView::tr("Pretraining") : StartView::tr("Fine-tuning");
-}
-
-void clearOut(QLayout* layout) {
+void clearLayout(QLayout* layout) {
   while (const QLayoutItem* item = layout->takeAt(0)) {
     item->widget()->hide();
     item->widget()->deleteLater();
@@ -77,57 +71,58 @@ void StartView::reload() {
             examples = exampleRecipes()] {
       if (panels_->isEmpty()) showShipped(shipped);
       showList(recent_, recent, "recent", &StartView::editRequested,
-               tr("Those that you open or save appear here. You can also drop one on the window."));
+               tr("Recipes that you open or save appear here. You can also drop a recipe on the window."));
       showList(runs_, runs, "earlier", &StartView::runChosen,
-               tr("Once you have trained, a run's settings can be the start of the next."));
-      showList(examples_, examples, "example", &StartView::editRequested, tr("None is installed."));
+               tr("Your runs appear here, so that you can reuse their settings."));
+      showList(examples_, examples, "example", &StartView::editRequested, tr("No examples are installed."));
     };
   };
-  inBackground(this, list, [this](const QString& message) { banner_->showFailure(message); });
+  inBackground(this, list, [this](const UiError& error) { banner_->showFailure(error.text()); });
 }
 
-void StartView::showShipped(const QList<Offer>& offers) {
-  for (int i = 0; i < offers.size(); ++i) panels_->addWidget(makePanel(offers[i]), i / kColumns, i % kColumns);
+void StartView::showShipped(const QList<RecipeEntry>& entries) {
+  for (int i = 0; i < entries.size(); ++i) panels_->addWidget(makePanel(entries[i]), i / kColumns, i % kColumns);
 }
 
-QWidget* StartView::makePanel(const Offer& offer) {
-  const QString name = QFileInfo(offer.path).completeBaseName();
+QWidget* StartView::makePanel(const RecipeEntry& recipe) {
+  const QString name = QFileInfo(recipe.path).completeBaseName();
   const bool isFirst = panels_->count() == 0;
-  QAction* train = command(this, "train " + name, tr("Train"), icon("play", isFirst ? Ink::kOnAccent : Ink::kMuted));
+  QAction* train =
+      command(this, "train " + name, tr("Train"), icon("play", isFirst ? ColorRole::kOnAccent : ColorRole::kMuted));
   QAction* edit = command(this, "edit " + name, tr("Edit"), icon("edit"));
-  connect(train, &QAction::triggered, this, [this, path = offer.path] { emit trainRequested(path); });
-  connect(edit, &QAction::triggered, this, [this, path = offer.path] { emit editRequested(path); });
+  connect(train, &QAction::triggered, this, [this, path = recipe.path] { emit trainRequested(path); });
+  connect(edit, &QAction::triggered, this, [this, path = recipe.path] { emit editRequested(path); });
   QToolButton* trainButton = button(train, isFirst ? "primary" : "");
   QToolButton* editButton = button(edit);
   trainButton->setAccessibleName(tr("Train %1").arg(name));
   editButton->setAccessibleName(tr("Edit %1").arg(name));
 
-  QLabel* title = paragraph(offer.title, "panelTitle");
+  QLabel* title = paragraph(recipe.title, "panelTitle");
   title->setObjectName("title " + name);
-  auto* buttons = row({trainButton, editButton, kStretch, label(taskText(offer.task), "state")}, {0, 4, 0, 0});
-  return frame("panel", column({title, paragraph(offer.about, "muted"), kStretch, buttons}, kPanelMargins, 8));
+  auto* buttons = row({trainButton, editButton, kStretch, label(recipe.taskTitle, "state")}, {0, 4, 0, 0});
+  return frame("panel", column({title, paragraph(recipe.about, "muted"), kStretch, buttons}, kPanelMargins, 8));
 }
 
-void StartView::showList(QVBoxLayout* list, const QList<Offer>& offers, const QString& kind, Signal chosen,
+void StartView::showList(QVBoxLayout* list, const QList<RecipeEntry>& entries, const QString& kind, Signal chosen,
                          const QString& advice) {
-  clearOut(list);
-  if (offers.isEmpty()) list->addWidget(frame("", row({paragraph(advice, "muted")}, {8, 2, 8, 6})));
-  for (const Offer& offer : offers) {
+  clearLayout(list);
+  if (entries.isEmpty()) list->addWidget(frame("", row({paragraph(advice, "muted")}, {8, 2, 8, 6})));
+  for (const RecipeEntry& recipe : entries) {
     auto* title = new ElidedLabel("");
     auto* about = new ElidedLabel("caption");
-    title->setText(offer.title);
-    about->setText(offer.about);
+    title->setText(recipe.title);
+    about->setText(recipe.about);
     about->setAlignment(Qt::AlignRight | Qt::AlignVCenter);
     auto* layout = row({title, about}, {8, 0, 8, 0}, kMargin);
     layout->setStretch(0, 1);
     layout->setStretch(1, 1);
     auto* entry = new QPushButton;
     setRole(entry, "entry");
-    entry->setObjectName(kind + " " + offer.title);
-    entry->setAccessibleName(offer.title);
-    entry->setToolTip(plainTip(offer.path));
+    entry->setObjectName(kind + " " + recipe.title);
+    entry->setAccessibleName(recipe.title);
+    entry->setToolTip(plainToolTip(recipe.path));
     entry->setLayout(layout);
-    connect(entry, &QPushButton::clicked, this, [this, chosen, path = offer.path] { emit(this->*chosen)(path); });
+    connect(entry, &QPushButton::clicked, this, [this, chosen, path = recipe.path] { emit(this->*chosen)(path); });
     list->addWidget(entry);
   }
 }

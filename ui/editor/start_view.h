@@ -2,7 +2,7 @@
 
 #include <QWidget>
 
-#include "ui/models/recipe_files.h"
+#include "ui/recipes/recipe_files.h"
 
 class QGridLayout;
 class QVBoxLayout;
@@ -11,14 +11,14 @@ namespace trainyard {
 
 class Banner;
 
-/// What there is to start from: the shipped recipes as panels, recent files and earlier runs.
+/// The start page: the shipped recipes as panels, recent recipes and earlier runs.
 class StartView : public QWidget {
   Q_OBJECT
  public:
-  /// `open` and `back` are the owner's commands.
+  /// `open` and `back` are the owner's actions.
   StartView(QAction* open, QAction* back);
 
-  /// Lists them anew, in the background.
+  /// Reloads the lists in the background.
   void reload();
   [[nodiscard]] Banner* banner() const { return banner_; }
 
@@ -30,9 +30,9 @@ class StartView : public QWidget {
  private:
   using Signal = void (StartView::*)(const QString&);
 
-  void showShipped(const QList<Offer>& offers);
-  QWidget* makePanel(const Offer& offer);
-  void showList(QVBoxLayout* list, const QList<Offer>& offers, const QString& kind, Signal chosen,
+  void showShipped(const QList<RecipeEntry>& entries);
+  QWidget* makePanel(const RecipeEntry& recipe);
+  void showList(QVBoxLayout* list, const QList<RecipeEntry>& entries, const QString& kind, Signal chosen,
                 const QString& advice);
 
   Banner* banner_;

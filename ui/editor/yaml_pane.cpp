@@ -4,7 +4,7 @@
 #include <QScrollBar>
 #include <QTextBlock>
 
-#include "ui/models/recipe_draft.h"
+#include "ui/recipes/recipe_draft.h"
 #include "ui/theme/theme.h"
 #include "ui/widgets/parts.h"
 #include "ui/widgets/text_view.h"
@@ -12,7 +12,7 @@
 namespace trainyard {
 namespace {
 
-/// toPlainText() would also turn no-break spaces into plain ones.
+/// toPlainText() would turn no-break spaces into ordinary spaces.
 QString textOf(const QPlainTextEdit* view) {
   return view->document()->toRawText().replace(QChar::ParagraphSeparator, '\n').replace(QChar::LineSeparator, '\n');
 }
@@ -32,8 +32,8 @@ YamlPane::YamlPane(RecipeDraft* draft)
                    {kGap, 14, 6, 6}, 4));
 
   connect(text_->document(), &QTextDocument::contentsChanged, this, [this] {
-    if (exchanging_) return;
-    const QScopedValueRollback guard(exchanging_, true);
+    if (syncing_) return;
+    const QScopedValueRollback guard(syncing_, true);
     draft_->editYaml(textOf(text_), text_->textCursor().blockNumber());
   });
   connect(draft, &RecipeDraft::changed, this, &YamlPane::refresh);
@@ -49,54 +49,55 @@ void YamlPane::pointAt(const QString& key) {
 }
 
 void YamlPane::refresh() {
-  if (!exchanging_) showDraft();
+  if (!syncing_) showDraft();
   const std::vector<DraftProblem> problems = draft_->problems();
   note_->setVisible(!problems.empty());
   if (!problems.empty()) {
     const DraftProblem& first = problems.front();
-    const QString text = Refusal{QString::fromStdString(first.key), QString::fromStdString(first.message)}.text();
+    const QString text = UiError{QString::fromStdString(first.key), QString::fromStdString(first.message)}.text();
     note_->setText(first.line > 0 ? tr("Line %1: %2").arg(first.line).arg(text) : text);
   }
   pointAt(pointedKey_);
 }
 
-/// Replaces only what differs, which keeps the reader's place, and after an undo puts the cursor at the change.
+/// Replaces only the changed text, which keeps the scroll position and puts the cursor at the change after an undo.
 void YamlPane::showDraft() {
-  const QScopedValueRollback guard(exchanging_, true);
+  const QScopedValueRollback guard(syncing_, true);
   const QString old = textOf(text_);
-  const QString fresh = draft_->yaml();
-  if (old == fresh) return;
+  const QString updated = draft_->yaml();
+  if (old == updated) return;
   if (!draft_->canUndo() && !draft_->canRedo()) {
-    text_->setPlainText(fresh);
+    text_->setPlainText(updated);
     return;
   }
-  auto head = std::ranges::mismatch(old, fresh).in1 - old.begin();
+  auto head = std::ranges::mismatch(old, updated).in1 - old.begin();
   if (head > 0 && old[head - 1].isHighSurrogate()) --head;
-  auto tail = std::mismatch(old.rbegin(), old.rend() - head, fresh.rbegin(), fresh.rend() - head).first - old.rbegin();
+  auto tail =
+      std::mismatch(old.rbegin(), old.rend() - head, updated.rbegin(), updated.rend() - head).first - old.rbegin();
   if (tail > 0 && old[old.size() - tail].isLowSurrogate()) --tail;
   QTextCursor cursor(text_->document());
   cursor.setPosition(static_cast<int>(head));
   cursor.setPosition(static_cast<int>(old.size() - tail), QTextCursor::KeepAnchor);
-  cursor.insertText(fresh.mid(head, fresh.size() - tail - head));
+  cursor.insertText(updated.mid(head, updated.size() - tail - head));
   if (text_->hasFocus()) text_->setTextCursor(cursor);
 }
 
 void YamlPane::markLines() {
   QList<QTextEdit::ExtraSelection> marks;
-  const auto mark = [&](int line, Ink ink) {
+  const auto mark = [&](int line, ColorRole colorRole) {
     if (line == 0) return;
     const QTextBlock block = text_->document()->findBlockByNumber(std::min(line, text_->blockCount()) - 1);
     marks.append({QTextCursor(block), {}});
-    // With its line end, so that every row of a wrapped line is filled.
+    // Include the newline, so that every row of a wrapped line is highlighted.
     QTextCursor& cursor = marks.last().cursor;
     if (!cursor.movePosition(QTextCursor::NextBlock, QTextCursor::KeepAnchor)) {
       cursor.movePosition(QTextCursor::End, QTextCursor::KeepAnchor);
     }
-    marks.last().format.setBackground(color(ink));
+    marks.last().format.setBackground(color(colorRole));
     marks.last().format.setProperty(QTextFormat::FullWidthSelection, true);
   };
-  mark(draft_->lineOf(pointedKey_), Ink::kAccentWash);
-  for (const DraftProblem& problem : draft_->problems()) mark(problem.line, Ink::kDangerWash);
+  mark(draft_->lineOf(pointedKey_), ColorRole::kAccentTint);
+  for (const DraftProblem& problem : draft_->problems()) mark(problem.line, ColorRole::kDangerTint);
   text_->setExtraSelections(marks);
 }
 

@@ -9,7 +9,7 @@ namespace trainyard {
 class RecipeDraft;
 class TextView;
 
-/// A draft's YAML, to edit. Its faulty lines are marked, and the first fault is spelt out below.
+/// An editor for a draft's YAML. Lines with errors are highlighted, and the first error is shown below.
 class YamlPane : public QFrame {
   Q_OBJECT
  public:
@@ -27,7 +27,7 @@ class YamlPane : public QFrame {
   TextView* text_;
   QLabel* note_;
   QString pointedKey_;
-  bool exchanging_ = false;
+  bool syncing_ = false;
 };
 
 }  // namespace trainyard

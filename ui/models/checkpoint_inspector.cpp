@@ -12,16 +12,16 @@
 namespace trainyard {
 namespace {
 
-/// Arrow keys pass over checkpoints without reading them.
-constexpr int kSettleMilliseconds = 150;
+/// Lets the arrow keys pass over checkpoints without reading each one.
+constexpr int kDebounceMilliseconds = 150;
 
-CheckpointFacts factsOf(const Checkpoint& checkpoint) {
+CheckpointHealth readHealth(const Checkpoint& checkpoint) {
   const std::optional<std::string> damage = find_damage(checkpoint, Scrutiny::kSizes);
-  CheckpointFacts facts{damage ? Integrity::kDamaged : Integrity::kSizesMatch,
-                        QString::fromStdString(damage.value_or(""))};
+  CheckpointHealth health{damage ? Integrity::kDamaged : Integrity::kSizesMatch,
+                          QString::fromStdString(damage.value_or(""))};
   const QDateTime written = QFileInfo(fromPath(checkpoint.path / kManifestName)).lastModified();
-  if (written.isValid()) facts.savedAt = static_cast<double>(written.toSecsSinceEpoch());
-  return facts;
+  if (written.isValid()) health.savedAt = static_cast<double>(written.toSecsSinceEpoch());
+  return health;
 }
 
 QJsonArray arrayIn(const QString& output) { return QJsonDocument::fromJson(output.toUtf8()).array(); }
@@ -29,22 +29,22 @@ QJsonArray arrayIn(const QString& output) { return QJsonDocument::fromJson(outpu
 }  // namespace
 
 CheckpointInspector::CheckpointInspector() {
-  settle_.setSingleShot(true);
-  settle_.setInterval(kSettleMilliseconds);
-  connect(&settle_, &QTimer::timeout, this, &CheckpointInspector::startReading);
+  debounce_.setSingleShot(true);
+  debounce_.setInterval(kDebounceMilliseconds);
+  connect(&debounce_, &QTimer::timeout, this, &CheckpointInspector::startReading);
 }
 
 CheckpointInspector::~CheckpointInspector() { stopReading(); }
 
-void CheckpointInspector::survey(const QString& run, const QList<Checkpoint>& checkpoints) {
-  // A run that went back writes another checkpoint at the same step.
+void CheckpointInspector::scan(const QString& run, const QList<Checkpoint>& checkpoints) {
+  // A run that was rolled back writes a different checkpoint at the same step.
   for (const Checkpoint& before : std::as_const(checkpoints_)) {
     const std::int64_t step = before.position.step;
     const Checkpoint* now = run == run_ ? checkpointAt(checkpoints, step) : nullptr;
     constexpr auto kChecksum = &CheckpointFile::checksum;
     if (now != nullptr && std::ranges::equal(before.files, now->files, {}, kChecksum, kChecksum)) continue;
     sizes_.remove(step);
-    checked_.remove(step);
+    checksumErrors_.remove(step);
     tensors_.remove(step);
     if (step_ == step) inspect(std::nullopt);
   }
@@ -54,48 +54,48 @@ void CheckpointInspector::survey(const QString& run, const QList<Checkpoint>& ch
 }
 
 void CheckpointInspector::readSizes() {
-  surveyIsStale_ = surveying_;
-  if (surveying_ || run_.isEmpty()) return;
-  surveying_ = true;
+  scanIsStale_ = scanning_;
+  if (scanning_ || run_.isEmpty()) return;
+  scanning_ = true;
   const auto work = [this, run = run_, checkpoints = checkpoints_]() -> Continuation {
-    FactsByStep sizes;
+    HealthByStep sizes;
     for (const Checkpoint& checkpoint : checkpoints) {
-      // One that rotation takes meanwhile is not damaged.
+      // Claim it, so that a checkpoint deleted by rotation during the scan is not reported as damaged.
       if (Checkpoint claimed = checkpoint; claim_checkpoint(claimed)) {
-        sizes.insert(checkpoint.position.step, factsOf(claimed));
+        sizes.insert(checkpoint.position.step, readHealth(claimed));
       }
     }
     QStringList unreadable;
     for (const std::string& problem : unreadable_checkpoints(toPath(run)))
       unreadable += QString::fromStdString(problem);
     return [this, run, sizes, unreadable] {
-      surveying_ = false;
+      scanning_ = false;
       if (run == run_) {
         sizes_ = sizes;
         unreadable_ = unreadable;
         emit found();
       }
-      if (surveyIsStale_) readSizes();
+      if (scanIsStale_) readSizes();
     };
   };
-  inBackground(this, work, [this](const QString& message) {
-    surveying_ = false;
-    unreadable_ = QStringList{message};
+  inBackground(this, work, [this](const UiError& error) {
+    scanning_ = false;
+    unreadable_ = QStringList{error.text()};
     emit found();
-    if (surveyIsStale_) readSizes();
+    if (scanIsStale_) readSizes();
   });
 }
 
 void CheckpointInspector::inspect(std::optional<std::int64_t> step) {
   if (std::exchange(step_, step) == step) return;
   stopReading();
-  if (step) settle_.start();
+  if (step) debounce_.start();
 }
 
 void CheckpointInspector::inspectAgain() {
   if (!step_) return;
   stopReading();
-  checked_.remove(*step_);
+  checksumErrors_.remove(*step_);
   tensors_.remove(*step_);
   readSizes();
   startReading();
@@ -104,64 +104,64 @@ void CheckpointInspector::inspectAgain() {
 
 void CheckpointInspector::startReading() {
   const std::int64_t step = *step_;
-  if (!checked_.contains(step)) {
-    checkProgress_ = tr("Checking the checksums…");
+  if (!checksumErrors_.contains(step)) {
+    checkProgress_ = tr("Verifying checksums…");
     connect(read({"checkpoints", run_, "--from", fromStep(step), "--checksums", "--json"}, &checkProgress_),
-            &Invocation::succeeded, this, [this, step](const QString& output) {
-              checked_.insert(step, arrayIn(output).at(0).toObject().value("damage").toString());
+            &CliProcess::succeeded, this, [this, step](const QString& output) {
+              checksumErrors_.insert(step, arrayIn(output).at(0).toObject().value("damage").toString());
               emit found();
             });
   }
   if (!tensors_.value(step).list) {
     tensorProgress_ = tr("Reading the tensors…");
-    const Invocation* reading = read({"tensors", run_, "--from", fromStep(step), "--json"}, &tensorProgress_);
-    connect(reading, &Invocation::succeeded, this, [this, step](const QString& output) {
+    const CliProcess* reading = read({"tensors", run_, "--from", fromStep(step), "--json"}, &tensorProgress_);
+    connect(reading, &CliProcess::succeeded, this, [this, step](const QString& output) {
       tensors_.insert(step, {.list = arrayIn(output)});
       emit found();
     });
-    connect(reading, &Invocation::failed, this, [this, step](const Refusal& refusal) {
-      tensors_.insert(step, {.problem = refusal.text()});
+    connect(reading, &CliProcess::failed, this, [this, step](const UiError& error) {
+      tensors_.insert(step, {.problem = error.text()});
       emit found();
     });
   }
   emit progressed();
 }
 
-Invocation* CheckpointInspector::read(const QStringList& arguments, QString* progress) {
-  Invocation* invocation = Invocation::startQuietly(arguments);
-  reading_.append(invocation);
+CliProcess* CheckpointInspector::read(const QStringList& arguments, QString* progress) {
+  CliProcess* process = CliProcess::startQuietly(arguments);
+  reading_.append(process);
   const auto report = [this, progress](const QString& line) {
     *progress = line;
     emit progressed();
   };
-  connect(invocation, &Invocation::progressed, this, [report](const QString& line, int percent) {
+  connect(process, &CliProcess::progressed, this, [report](const QString& line, int percent) {
     if (percent >= 0) report(line);
   });
-  connect(invocation, &Invocation::succeeded, this, [report] { report({}); });
-  connect(invocation, &Invocation::failed, this, [report] { report({}); });
-  return invocation;
+  connect(process, &CliProcess::succeeded, this, [report] { report({}); });
+  connect(process, &CliProcess::failed, this, [report] { report({}); });
+  return process;
 }
 
 void CheckpointInspector::stopReading() {
-  settle_.stop();
-  for (Invocation* invocation : std::exchange(reading_, {})) {
-    if (invocation == nullptr) continue;
-    invocation->disconnect(this);
-    invocation->cancel();
+  debounce_.stop();
+  for (CliProcess* process : std::exchange(reading_, {})) {
+    if (process == nullptr) continue;
+    process->disconnect(this);
+    process->cancel();
   }
   checkProgress_.clear();
   tensorProgress_.clear();
 }
 
-FactsByStep CheckpointInspector::facts() const {
-  FactsByStep facts = sizes_;
-  for (const auto& [step, damage] : checked_.asKeyValueRange()) {
-    CheckpointFacts& known = facts[step];
+HealthByStep CheckpointInspector::health() const {
+  HealthByStep health = sizes_;
+  for (const auto& [step, damage] : checksumErrors_.asKeyValueRange()) {
+    CheckpointHealth& known = health[step];
     if (known.integrity == Integrity::kDamaged) continue;
     known.integrity = damage.isEmpty() ? Integrity::kVerified : Integrity::kDamaged;
     known.damage = damage;
   }
-  return facts;
+  return health;
 }
 
 QString CheckpointInspector::progress() const { return tensorProgress_.isEmpty() ? checkProgress_ : tensorProgress_; }

@@ -5,13 +5,13 @@
 #include <QTimer>
 
 #include "ui/models/checkpoint_rows.h"
-#include "ui/models/invocation.h"
+#include "ui/process/cli_process.h"
 
 namespace trainyard {
 
-/// Finds out in the background what manifests do not say: of every checkpoint its age and whether its sizes are right,
-/// and of one its checksums and tensors. Those take as long as reading it, so they are processes that can be ended, and
-/// their answers are kept.
+/// Reads, in the background, what manifests do not say: the age and file sizes of every checkpoint, and the checksums
+/// and tensors of the selected one. The last two read the entire checkpoint, so they run as cancellable processes and
+/// their results are cached.
 class CheckpointInspector : public QObject {
   Q_OBJECT
  public:
@@ -23,16 +23,16 @@ class CheckpointInspector : public QObject {
   CheckpointInspector();
   ~CheckpointInspector() override;
 
-  void survey(const QString& run, const QList<Checkpoint>& checkpoints);
-  /// Ends the reading of any other. With no step, it only does that.
+  void scan(const QString& run, const QList<Checkpoint>& checkpoints);
+  /// Starts reading the checkpoint at `step`, and cancels any other read. With no step, it only cancels.
   void inspect(std::optional<std::int64_t> step);
-  /// Forgets what was found of the inspected one, and reads it anew.
+  /// Drops the cached results of the inspected checkpoint and reads it again.
   void inspectAgain();
 
-  [[nodiscard]] FactsByStep facts() const;
-  /// Why the folders that are not listed cannot be.
+  [[nodiscard]] HealthByStep health() const;
+  /// An error message for each checkpoint folder that cannot be read.
   [[nodiscard]] QStringList unreadable() const { return unreadable_; }
-  /// Of the inspected one.
+  /// The tensors of the inspected checkpoint.
   [[nodiscard]] Tensors tensors() const { return tensors_.value(step_.value_or(-1)); }
   /// Empty while nothing is being read.
   [[nodiscard]] QString progress() const;
@@ -45,19 +45,19 @@ class CheckpointInspector : public QObject {
   void readSizes();
   void startReading();
   void stopReading();
-  Invocation* read(const QStringList& arguments, QString* progress);
+  CliProcess* read(const QStringList& arguments, QString* progress);
 
   QString run_;
   QList<Checkpoint> checkpoints_;
   std::optional<std::int64_t> step_;
-  FactsByStep sizes_;
-  QHash<qint64, QString> checked_;  ///< The damage that checksums found; empty for none.
+  HealthByStep sizes_;
+  QHash<qint64, QString> checksumErrors_;  ///< What the checksum test found; empty if the checkpoint is intact.
   QHash<qint64, Tensors> tensors_;
   QStringList unreadable_;
-  bool surveying_ = false;
-  bool surveyIsStale_ = false;
-  QTimer settle_;
-  QList<QPointer<Invocation>> reading_;
+  bool scanning_ = false;
+  bool scanIsStale_ = false;
+  QTimer debounce_;
+  QList<QPointer<CliProcess>> reading_;
   QString checkProgress_;
   QString tensorProgress_;
 };

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ui/models/format.h"
 #include "ui/support/background.h"
+#include "ui/support/format.h"
 
 namespace trainyard {
 namespace {
@@ -39,7 +39,7 @@ QString checkpointName(const Checkpoint& checkpoint) {
                                : QObject::tr("Step %1").arg(checkpoint.position.step);
 }
 
-const Checkpoint* bestOf(const QList<Checkpoint>& checkpoints) {
+const Checkpoint* bestCheckpoint(const QList<Checkpoint>& checkpoints) {
   const Checkpoint* best = nullptr;
   for (const Checkpoint& checkpoint : checkpoints) {
     if (!checkpoint.validation_loss || !std::isfinite(*checkpoint.validation_loss)) continue;
@@ -48,9 +48,9 @@ const Checkpoint* bestOf(const QList<Checkpoint>& checkpoints) {
   return best;
 }
 
-const Checkpoint* resultOf(const QList<Checkpoint>& checkpoints, const EarlyStoppingSettings& settings) {
+const Checkpoint* defaultCheckpoint(const QList<Checkpoint>& checkpoints, const EarlyStoppingSettings& settings) {
   if (checkpoints.isEmpty()) return nullptr;
-  const Checkpoint* best = checkpoints.last().early_stopping.ends_run(settings) ? bestOf(checkpoints) : nullptr;
+  const Checkpoint* best = checkpoints.last().early_stopping.ends_run(settings) ? bestCheckpoint(checkpoints) : nullptr;
   return best != nullptr ? best : &checkpoints.last();
 }
 
@@ -70,28 +70,28 @@ bool sameCheckpoints(const QList<Checkpoint>& a, const QList<Checkpoint>& b) {
 QList<Column> checkpointColumns() {
   return {{QObject::tr("Checkpoint")},  {},
           {QObject::tr("Epoch"), true}, {QObject::tr("Step"), true},
-          {QObject::tr("Loss"), true},  {QObject::tr("Validation"), true},
+          {QObject::tr("Loss"), true},  {QObject::tr("Val loss"), true},
           {QObject::tr("Size"), true},  {QObject::tr("Age"), true},
           {QObject::tr("Integrity")}};
 }
 
-QList<Row> checkpointRows(const QList<Checkpoint>& checkpoints, const FactsByStep& facts) {
-  const Checkpoint* best = bestOf(checkpoints);
+QList<Row> checkpointRows(const QList<Checkpoint>& checkpoints, const HealthByStep& health) {
+  const Checkpoint* best = bestCheckpoint(checkpoints);
   QList<Row> rows;
   for (const Checkpoint& checkpoint : checkpoints) {
     const QString step = QString::number(checkpoint.position.step);
-    const CheckpointFacts known = facts.value(checkpoint.position.step);
+    const CheckpointHealth known = health.value(checkpoint.position.step);
     const bool isBest = &checkpoint == best;
-    const QString marks = dotted({isBest ? QObject::tr("Best") : "", checkpoint.pinned ? QObject::tr("Pinned") : "",
-                                  checkpoint.starts_branch ? QObject::tr("Branched") : "",
-                                  checkpoint.manual ? QObject::tr("By hand") : "",
-                                  checkpoint.loss_watch.has_diverged() ? QObject::tr("Diverged") : "",
-                                  &checkpoint == &checkpoints.last() ? QObject::tr("Latest") : ""});
+    const QString flags = joinWithDots(
+        {isBest ? QObject::tr("Best") : "", checkpoint.pinned ? QObject::tr("Pinned") : "",
+         checkpoint.starts_branch ? QObject::tr("Branched") : "", checkpoint.manual ? QObject::tr("Manual") : "",
+         checkpoint.loss_watch.has_diverged() ? QObject::tr("Diverged") : "",
+         &checkpoint == &checkpoints.last() ? QObject::tr("Latest") : ""});
     rows.prepend({step,
-                  {checkpointName(checkpoint), marks, QString::number(checkpoint.position.epoch), step,
+                  {checkpointName(checkpoint), flags, QString::number(checkpoint.position.epoch), step,
                    lossText(checkpoint.train_loss), lossText(checkpoint.validation_loss), bytesText(checkpoint.bytes()),
                    ageText(known.savedAt), integrityText(known.integrity)},
-                  isBest ? Ink::kSuccess : Ink::kMuted,
+                  isBest ? Tone::kSuccess : Tone::kMuted,
                   known.damage.isEmpty() ? fromPath(checkpoint.path) : known.damage});
   }
   return rows;

@@ -2,70 +2,68 @@
 
 #include <QObject>
 
-#include "base/failure_words.h"
-
 namespace trainyard {
 namespace {
 
-/// The last checkpoint before the loss rose, if it was seen to, or else the latest.
-std::optional<std::int64_t> lastSoundCheckpoint(const RunSnapshot& run) {
+/// Returns the last checkpoint before a recent loss spike, or the latest if there was no spike.
+std::optional<std::int64_t> lastGoodCheckpoint(const RunSnapshot& run) {
   constexpr double kRecentSteps = 100;
   const QList<double>& spikes = run.history.spikes;
-  const auto rise = std::ranges::lower_bound(spikes, run.history.train.end(Axis::kStep) - kRecentSteps);
+  const auto spike = std::ranges::lower_bound(spikes, run.history.train.end(Axis::kStep) - kRecentSteps);
   std::optional<std::int64_t> step;
   for (const Checkpoint& checkpoint : run.checkpoints) {
     if (step && checkpoint.loss_watch.has_diverged()) continue;
-    if (rise == spikes.end() || !step || static_cast<double>(checkpoint.position.step) < *rise) {
+    if (spike == spikes.end() || !step || static_cast<double>(checkpoint.position.step) < *spike) {
       step = checkpoint.position.step;
     }
   }
   return step;
 }
 
-QString lowerRate(const Recipe& recipe) {
-  const auto lowered = [](double rate) { return QString::number(rate / 3, 'g', 2); };
+QString lowerLrOverride(const Recipe& recipe) {
+  const auto lowered = [](double lr) { return QString::number(lr / 3, 'g', 2); };
   if (recipe.schedule.type != ScheduleType::kPiecewise) return "optimizer.lr=" + lowered(recipe.optimizer.lr);
-  QStringList rates;
-  for (const double rate : recipe.schedule.values) rates.append(lowered(rate));
-  return "schedule.values=[" + rates.join(',') + "]";
+  QStringList lrs;
+  for (const double lr : recipe.schedule.values) lrs.append(lowered(lr));
+  return "schedule.values=[" + lrs.join(',') + "]";
 }
 
-Trouble ofDivergence(const RunSnapshot& run, const QString& cause) {
-  return {cause, QObject::tr("Go back at a lower rate…"), {lastSoundCheckpoint(run), {lowerRate(run.recipe)}}};
+FailureAdvice divergenceAdvice(const RunSnapshot& run, const QString& cause) {
+  return {cause,
+          QObject::tr("Roll back with a lower learning rate…"),
+          {lastGoodCheckpoint(run), {lowerLrOverride(run.recipe)}}};
 }
 
-Trouble ofFailure(const RunSnapshot& run) {
-  const QString error = QString::fromStdString(run.status->error);
-  const QString cause = QObject::tr("The run failed. %1").arg(error);
-  if (error.contains(failure_words::kNotFinite) || error.contains(failure_words::kDiverged)) {
-    return ofDivergence(run, cause);
-  }
-  if (error.contains(failure_words::kOverflow)) {
+FailureAdvice failureAdvice(const RunSnapshot& run) {
+  const ErrorKind kind = run.status->error_kind;
+  const QString cause = QObject::tr("The run failed. %1").arg(QString::fromStdString(run.status->error));
+  if (kind == ErrorKind::kDiverged) return divergenceAdvice(run, cause);
+  if (kind == ErrorKind::kFp16Overflow) {
     return {cause, QObject::tr("Resume in fp32…"), {{}, {"train.precision=fp32"}}};
   }
-  if (error.contains(failure_words::kOutOfMemory) && run.recipe.train.recompute != true && !run.countsImages()) {
-    return {cause, QObject::tr("Resume with less memory…"), {{}, {"train.recompute=true"}}};
+  if (kind == ErrorKind::kOutOfMemory && run.recipe.train.recompute != true && run.traits().has_tokens) {
+    return {cause, QObject::tr("Resume with gradient checkpointing…"), {{}, {"train.recompute=true"}}};
   }
   return {cause, QObject::tr("Resume…")};
 }
 
 }  // namespace
 
-Trouble Trouble::of(const RunSnapshot& run) {
-  Trouble trouble;
+FailureAdvice FailureAdvice::of(const RunSnapshot& run) {
+  FailureAdvice advice;
   if (run.isIn(RunState::kFailed)) {
-    trouble = ofFailure(run);
+    advice = failureAdvice(run);
   } else if (run.isIn(RunState::kInterrupted)) {
-    trouble = {
-        QObject::tr("The run was interrupted: its processes ended without a word, as in a restart of the machine."),
+    advice = {
+        QObject::tr("The run was interrupted: its processes exited without reporting why, for example in a reboot."),
         QObject::tr("Resume…")};
   } else if (run.isIn(RunState::kPaused) && !run.status->error.empty()) {
-    trouble.cause = QString::fromStdString(run.status->error);
+    advice.cause = QString::fromStdString(run.status->error);
   } else if (run.status && !run.status->divergence.empty()) {
-    trouble = ofDivergence(run, QString::fromStdString(run.status->divergence));
+    advice = divergenceAdvice(run, QString::fromStdString(run.status->divergence));
   }
-  trouble.cause = (trouble.cause + "\n" + run.problem).trimmed();
-  return trouble;
+  advice.cause = (advice.cause + "\n" + run.problem).trimmed();
+  return advice;
 }
 
 }  // namespace trainyard

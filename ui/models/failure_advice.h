@@ -6,22 +6,22 @@
 
 namespace trainyard {
 
-/// Where and how a resume is proposed.
-struct ResumeWish {
-  std::optional<std::int64_t> step;  ///< Of a checkpoint. Empty: the latest.
+/// The initial values of the resume dialog.
+struct ResumeOptions {
+  std::optional<std::int64_t> step;  ///< The checkpoint's step; empty for the latest.
   QStringList overrides;
 
-  bool operator==(const ResumeWish&) const = default;
+  bool operator==(const ResumeOptions&) const = default;
 };
 
-/// What is wrong with a run, and the resume that may fix it.
-struct Trouble {
-  QString cause;   ///< Empty if all is well.
-  QString remedy;  ///< A button's name. Empty if no resume would help.
-  ResumeWish wish;
+/// What went wrong in a run, and the resume options that may fix it.
+struct FailureAdvice {
+  QString cause;     ///< Empty if nothing is wrong.
+  QString fixLabel;  ///< The button's text; empty if resuming would not help.
+  ResumeOptions options;
 
-  static Trouble of(const RunSnapshot& run);
-  bool operator==(const Trouble&) const = default;
+  static FailureAdvice of(const RunSnapshot& run);
+  bool operator==(const FailureAdvice&) const = default;
 };
 
 }  // namespace trainyard

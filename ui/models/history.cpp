@@ -6,21 +6,21 @@
 namespace trainyard {
 namespace {
 
-/// The file has null for a value that is not finite, and for the loss of a step that was left out.
-float plotted(std::optional<double> value, bool skipped = false) {
-  if (!value || (skipped && std::isnan(*value))) return Series::kMissing;
-  return std::isfinite(*value) ? static_cast<float>(*value) : std::numeric_limits<float>::infinity();
+/// The file has null both for a non-finite value and for a value that a skipped step did not compute.
+float plotted(double value, bool skipped) {
+  if (skipped && std::isnan(value)) return Series::kMissing;
+  return std::isfinite(value) ? static_cast<float>(value) : std::numeric_limits<float>::infinity();
 }
 
-/// Whether the last loss tops the highest of those just before it by a quarter, and by more than they vary.
+/// Whether the last loss exceeds the recent maximum by 25%, and by more than the recent losses vary.
 bool endsInSpike(const QList<float>& losses) {
-  constexpr qsizetype kFewestBefore = 8;
-  constexpr qsizetype kMostBefore = 50;
+  constexpr qsizetype kMinWindow = 8;
+  constexpr qsizetype kMaxWindow = 50;
   const float last = losses.last();
-  if (losses.size() <= kFewestBefore || !std::isfinite(last)) return false;
+  if (losses.size() <= kMinWindow || !std::isfinite(last)) return false;
   float low = std::numeric_limits<float>::infinity();
   float high = -low;
-  for (qsizetype row = losses.size() - 2; row >= std::max<qsizetype>(losses.size() - 1 - kMostBefore, 0); --row) {
+  for (qsizetype row = losses.size() - 2; row >= std::max<qsizetype>(losses.size() - 1 - kMaxWindow, 0); --row) {
     if (!std::isfinite(losses[row])) continue;
     if (last <= 1.25F * losses[row]) return false;
     low = std::min(low, losses[row]);
@@ -35,36 +35,53 @@ void dropSteps(QList<double>& steps, double from) {
 
 }  // namespace
 
-void Columns::append(const MetricsRow& row, double tokens, double seconds) {
-  const std::array places = {static_cast<double>(row.step), tokens, seconds};
-  const bool isTimed = row.split == Split::kTrain && row.seconds > 0 && row.tokens > 0;
-  const std::array values = {plotted(row.loss, row.skipped),
-                             std::isnan(row.loss) ? Series::kMissing : plotted(row.accuracy),
-                             plotted(row.wer),
-                             plotted(row.lr, row.skipped),
-                             plotted(row.grad_norm, row.skipped),
-                             isTimed ? plotted(static_cast<double>(row.tokens) / row.seconds) : Series::kMissing,
-                             row.split == Split::kTrain ? plotted(row.peak_bytes) : Series::kMissing};
-  for (std::size_t i = 0; i < axes_.size(); ++i) axes_[i].append(places[i]);
-  for (std::size_t i = 0; i < measures_.size(); ++i) measures_[i].append(values[i]);
+const Series& MetricColumns::of(std::string_view metric) const {
+  static const Series kEmpty;
+  const qsizetype index = std::ranges::find(names_, metric) - names_.begin();
+  return index < series_.size() ? series_[index] : kEmpty;
 }
 
-void Columns::dropFrom(double step) {
+void MetricColumns::append(const MetricsRow& row, double tokens, double seconds) {
+  const std::array xs = {static_cast<double>(row.step), tokens, seconds};
+  for (std::size_t i = 0; i < axes_.size(); ++i) axes_[i].append(xs[i]);
+
+  setLast(metric_names::kLoss, plotted(row.loss, row.skipped));
+  for (const auto& [name, value] : row.values) {
+    // Without a valid loss, measures of quality such as the accuracy mean nothing.
+    if (std::isnan(row.loss) && !metric_info(name).is_diagnostic) continue;
+    setLast(name, plotted(value, row.skipped));
+  }
+  if (row.split == Split::kTrain && row.seconds > 0 && row.tokens > 0) {
+    setLast(metric_names::kThroughput, plotted(static_cast<double>(row.tokens) / row.seconds, false));
+  }
+  for (Series& series : series_) series.padTo(size());
+}
+
+void MetricColumns::setLast(std::string_view metric, float value) {
+  const qsizetype index = std::ranges::find(std::as_const(names_), metric) - names_.cbegin();
+  if (index == names_.size()) {
+    names_.emplace_back(metric);
+    series_.emplace_back().padTo(size() - 1);
+  }
+  if (Series& series = series_[index]; series.size() < size()) series.append(value);
+}
+
+void MetricColumns::dropFrom(double step) {
   if (end(Axis::kStep) < step) return;
   const qsizetype kept = std::ranges::lower_bound(along(Axis::kStep), step) - along(Axis::kStep).begin();
-  for (QList<double>& places : axes_) places.resize(kept);
-  for (Series& series : measures_) series.keepFirst(kept);
+  for (QList<double>& xs : axes_) xs.resize(kept);
+  for (Series& series : series_) series.keepFirst(kept);
 }
 
-void Columns::summarise() {
-  for (Series& series : measures_) series.summarise();
+void MetricColumns::summarize() {
+  for (Series& series : series_) series.summarize();
 }
 
 void History::add(const MetricsRow& row) {
   const auto step = static_cast<double>(row.step);
   validation.dropFrom(step);
   if (row.split == Split::kValidation) {
-    validation.append(row, placeOf(step, Axis::kTokens), placeOf(step, Axis::kTime));
+    validation.append(row, xAtStep(step, Axis::kTokens), xAtStep(step, Axis::kTime));
     return;
   }
   train.dropFrom(step);
@@ -73,15 +90,15 @@ void History::add(const MetricsRow& row) {
   train.append(row, train.end(Axis::kTokens) + static_cast<double>(std::max<std::int64_t>(row.tokens, 0)),
                train.end(Axis::kTime) + (row.seconds > 0 ? row.seconds : 0));
   if (row.skipped) skipped.append(step);
-  if (endsInSpike(train.of(Measure::kLoss).values())) spikes.append(step);
+  if (endsInSpike(train.of(metric_names::kLoss).values())) spikes.append(step);
 }
 
-void History::summarise() {
-  train.summarise();
-  validation.summarise();
+void History::summarize() {
+  train.summarize();
+  validation.summarize();
 }
 
-double History::placeOf(double step, Axis axis) const {
+double History::xAtStep(double step, Axis axis) const {
   if (axis == Axis::kStep) return step;
   const QList<double>& steps = train.along(Axis::kStep);
   const qsizetype done = std::ranges::upper_bound(steps, step) - steps.begin();
@@ -89,7 +106,7 @@ double History::placeOf(double step, Axis axis) const {
 }
 
 std::optional<std::int64_t> History::stepNear(double x, Axis axis, double reach) const {
-  const auto place = [&](double step) { return placeOf(step, axis); };
+  const auto place = [&](double step) { return xAtStep(step, axis); };
   const auto spike = std::ranges::lower_bound(spikes, x - reach, {}, place);
   if (spike != spikes.end() && place(*spike) <= x + reach) return static_cast<std::int64_t>(*spike);
   if (const auto row = nearest(validation.along(axis), x); row && std::abs(validation.along(axis)[*row] - x) <= reach) {

@@ -3,49 +3,66 @@
 #include <array>
 #include <cstdint>
 
-#include "run/records.h"
+#include <string>
+#include <string_view>
+#include "metrics/metrics.h"
 #include "ui/models/series.h"
 
 namespace trainyard {
 
-/// Tokens and seconds are summed over the steps taken, so a pause or a resume leaves no gap.
+/// A chart's x axis. Tokens and seconds are summed over the steps, so a pause or a resume leaves no gap.
 enum class Axis : std::uint8_t { kStep, kTokens, kTime };
-enum class Measure : std::uint8_t { kLoss, kAccuracy, kWordErrors, kRate, kGradientNorm, kThroughput, kMemory };
+/// The metrics that the window refers to by name. Any other metric is charted without being listed here.
+namespace metric_names {
+constexpr auto kLoss = "loss";
+constexpr auto kAccuracy = "accuracy";
+constexpr auto kWer = "wer";
+constexpr auto kLr = "lr";
+constexpr auto kGradNorm = "grad_norm";
+constexpr auto kPeakBytes = "peak_bytes";
+constexpr auto kThroughput = "throughput";  ///< Not in the file: a training row's tokens over its seconds.
+}  // namespace metric_names
 
-/// The rows of one split by rising step, as columns. Cheap to copy.
-class Columns {
+/// The rows of one split, sorted by step, with one Series per metric. Cheap to copy.
+class MetricColumns {
  public:
   [[nodiscard]] qsizetype size() const { return axes_[0].size(); }
   [[nodiscard]] const QList<double>& along(Axis axis) const { return axes_[static_cast<std::size_t>(axis)]; }
-  [[nodiscard]] const Series& of(Measure measure) const { return measures_[static_cast<std::size_t>(measure)]; }
-  /// Where the last row is, or 0.
+  [[nodiscard]] const QList<std::string>& names() const { return names_; }
+  /// Returns an empty series if no row has had the metric.
+  [[nodiscard]] const Series& of(std::string_view metric) const;
+  /// The x of the last row, or 0.
   [[nodiscard]] double end(Axis axis) const { return size() == 0 ? 0 : along(axis).last(); }
 
   void append(const MetricsRow& row, double tokens, double seconds);
   void dropFrom(double step);
-  void summarise();
+  void summarize();
 
  private:
+  /// Sets the metric's value in the last row, unless it has one already.
+  void setLast(std::string_view metric, float value);
+
   std::array<QList<double>, 3> axes_;
-  std::array<Series, 7> measures_;
+  QList<std::string> names_;
+  QList<Series> series_;  ///< In the order of `names_`.
 };
 
-/// All that a run's metrics say, as one line across its resumes.
+/// All metrics of a run, as one continuous history across its resumes.
 struct History {
-  Columns train;
-  Columns validation;
-  QList<double> skipped;  ///< Steps, as are the next.
-  QList<double> spikes;
+  MetricColumns train;
+  MetricColumns validation;
+  QList<double> skipped;  ///< The steps that changed no weight.
+  QList<double> spikes;   ///< The steps whose loss spiked.
 
-  /// Where a run went back after a crash, its newer rows replace the older ones.
+  /// If the run was rolled back, the new row replaces those from its step on.
   void add(const MetricsRow& row);
-  /// After adding.
-  void summarise();
+  /// Call it after adding rows.
+  void summarize();
 
-  /// Where the step ends.
-  [[nodiscard]] double placeOf(double step, Axis axis) const;
-  /// The step that ends closest to `x`, unless a spike or a validation is within `reach`: a pixel may hold thousands of
-  /// steps.
+  /// The x at the end of `step`.
+  [[nodiscard]] double xAtStep(double step, Axis axis) const;
+  /// Returns the step closest to `x`. A spike or validation within `reach` is preferred, because one pixel may cover
+  /// thousands of steps.
   [[nodiscard]] std::optional<std::int64_t> stepNear(double x, Axis axis, double reach) const;
 };
 

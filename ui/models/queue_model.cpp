@@ -9,8 +9,8 @@
 #include "run/known_runs.h"
 #include "run/run_lock.h"
 #include "run/run_reader.h"
-#include "ui/models/format.h"
 #include "ui/support/background.h"
+#include "ui/support/format.h"
 
 namespace trainyard {
 namespace {
@@ -32,7 +32,7 @@ QList<QueuedRun> liveRunsOutside(const QList<QueuedRun>& queue) {
     try {
       runs.append({fromPath(run), share_of(read_run_recipe(run), std::nullopt)});
     } catch (const InputError&) {
-      continue;  // The queue's runner passes over it too.
+      continue;  // The queue runner skips this run too.
     }
   }
   return runs;
@@ -47,28 +47,29 @@ QString needsText(const Share& share) {
   } else if (!gpus.isEmpty()) {
     device = (gpus.size() == 1 ? QueueModel::tr("GPU %1") : QueueModel::tr("GPUs %1")).arg(gpus.join(", "));
   }
-  return dotted({device, share.host_bytes > 0 ? QueueModel::tr("%1 of RAM").arg(bytesText(share.host_bytes)) : ""});
+  return joinWithDots(
+      {device, share.host_bytes > 0 ? QueueModel::tr("%1 of RAM").arg(bytesText(share.host_bytes)) : ""});
 }
 
 QString waitText(const QueuedRun& run) {
   if (run.isLive()) return {};
-  if (!run.status) return QueueModel::tr("Its folder, which is missing");
-  return run.rivals.isEmpty() ? QueueModel::tr("Nothing: it is about to start") : run.rivals.join(", ");
+  if (!run.status) return QueueModel::tr("The run folder is missing");
+  return run.blockers.isEmpty() ? QueueModel::tr("Nothing (about to start)") : run.blockers.join(", ");
 }
 
 }  // namespace
 
-void findRivals(QList<QueuedRun>& queue, const QList<QueuedRun>& others, std::int64_t hostBytes) {
+void findBlockers(QList<QueuedRun>& queue, const QList<QueuedRun>& others, std::int64_t hostBytes) {
   QList<QueuedRun> ahead = others;
   std::ranges::copy_if(queue, std::back_inserter(ahead), &QueuedRun::isLive);
   for (QueuedRun& run : queue) {
-    run.rivals.clear();
+    run.blockers.clear();
     if (run.isLive() || !run.status) continue;
     std::int64_t wanted = run.share.host_bytes;
     for (const QueuedRun& other : std::as_const(ahead)) wanted += other.share.host_bytes;
     for (const QueuedRun& other : std::as_const(ahead)) {
       const bool forMemory = wanted > hostBytes && other.share.host_bytes > 0;
-      if (forMemory || compete(run.share, other.share)) run.rivals += nameOf(other.path);
+      if (forMemory || compete(run.share, other.share)) run.blockers += fileName(other.path);
     }
     ahead.append(run);
   }
@@ -80,13 +81,14 @@ QList<QueuedRun> readQueue() {
     queue.append({fromPath(entry.run), entry.share,
                   holds_run(entry.run) ? std::optional(read_status(entry.run)) : std::nullopt});
   }
-  if (!std::ranges::all_of(queue, &QueuedRun::isLive)) findRivals(queue, liveRunsOutside(queue), usable_memory_bytes());
+  if (!std::ranges::all_of(queue, &QueuedRun::isLive))
+    findBlockers(queue, liveRunsOutside(queue), usable_memory_bytes());
   return queue;
 }
 
 QueueModel::QueueModel(QObject* parent)
     : TableModel(
-          {{tr("Place"), true}, {tr("Run")}, {tr("State")}, {tr("Steps"), true}, {tr("Needs")}, {tr("Waits for")}},
+          {{tr("Position"), true}, {tr("Run")}, {tr("State")}, {tr("Steps"), true}, {tr("Needs")}, {tr("Waiting for")}},
           parent, kStateColumn) {}
 
 void QueueModel::showQueue(const QList<QueuedRun>& queue) {
@@ -95,16 +97,16 @@ void QueueModel::showQueue(const QList<QueuedRun>& queue) {
     const RunStatus status = run.status.value_or(RunStatus{.state = RunState::kQueued});
     const QString steps = status.steps > 0 ? QString("%1 / %2").arg(status.step).arg(status.steps) : QString();
     rows.append({run.path,
-                 {QString::number(rows.size() + 1), nameOf(run.path), stateText(status.state), steps,
+                 {QString::number(rows.size() + 1), fileName(run.path), stateText(status.state), steps,
                   needsText(run.share), waitText(run)},
-                 stateInk(status.state),
+                 stateTone(status.state),
                  run.path});
   }
   setRows(rows);
 }
 
 Qt::ItemFlags QueueModel::flags(const QModelIndex& index) const {
-  // Only the gaps between rows take a drop.
+  // Only the gaps between rows accept a drop.
   return index.isValid() ? TableModel::flags(index) | Qt::ItemIsDragEnabled : Qt::ItemFlags(Qt::ItemIsDropEnabled);
 }
 
@@ -122,7 +124,7 @@ bool QueueModel::dropMimeData(const QMimeData* data, Qt::DropAction, int row, in
   const int gap = row < 0 ? rowCount() : row;
   const int to = gap > from ? gap - 1 : gap;
   if (from >= 0 && to != from) emit moveRequested(from, to);
-  return false;  // Or the view would remove the row that it takes to have been moved.
+  return false;  // On true, the view would remove the source row.
 }
 
 }  // namespace trainyard

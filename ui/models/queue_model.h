@@ -10,18 +10,18 @@ struct QueuedRun {
   QString path;
   Share share;
   std::optional<RunStatus> status;  ///< Empty while its folder is missing.
-  QStringList rivals;               ///< The names of the runs that hold what it needs, or come before it for that.
+  QStringList blockers;             ///< The runs that hold its resources or are ahead of it for them.
 
   [[nodiscard]] bool isLive() const { return status && is_live(status->state); }
 };
 
-/// Fills in the rivals of the runs that wait. `others` are the live runs that are not in the queue.
-void findRivals(QList<QueuedRun>& queue, const QList<QueuedRun>& others, std::int64_t hostBytes);
+/// Sets `blockers` of each waiting run. `others` are the live runs that are not in the queue.
+void findBlockers(QList<QueuedRun>& queue, const QList<QueuedRun>& others, std::int64_t hostBytes);
 
-/// The queue in its order. It reads the disk and waits for a lock, so it does not belong on the GUI thread.
+/// Returns the queue in order. Reads the disk and waits for a lock, so do not call it on the GUI thread.
 QList<QueuedRun> readQueue();
 
-/// The queue's rows, keyed by path. A row that is dragged asks for its new place and stays where it is.
+/// The queue's rows, keyed by path. Dragging a row only emits moveRequested(); the model does not move it.
 class QueueModel : public TableModel {
   Q_OBJECT
  public:
@@ -37,7 +37,7 @@ class QueueModel : public TableModel {
                     const QModelIndex& parent) override;
 
  signals:
-  /// Rows count from 0, and `to` is the one that the run will have.
+  /// Rows count from 0. `to` is the run's row after the move.
   void moveRequested(int from, int to);
 };
 

@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "recipe/settings.h"
-#include "ui/models/format.h"
+#include "ui/support/format.h"
 
 namespace trainyard {
 namespace {
@@ -22,7 +22,7 @@ QString detail(const Event& event, const char* name) {
 QString pairsOf(const Json& object) {
   QStringList pairs;
   for (const auto& [key, value] : object.items()) pairs.append(QString::fromStdString(key) + " " + textOf(value));
-  return dotted(pairs);
+  return joinWithDots(pairs);
 }
 
 QString describeMemory(const Json& ranks) {
@@ -35,18 +35,19 @@ QString describeMemory(const Json& ranks) {
                      .arg(parts.size())
                      .arg(bytes("peak_bytes"), bytes("estimated_bytes")));
   }
-  return dotted(parts);
+  return joinWithDots(parts);
 }
 
 QString describe(const Event& event) {
   if (event.type == "time") {
     const TimeUse time = time_use_from(event.details);
-    return dotted({QString::fromStdString(describe_phases(time)), QString::fromStdString(describe_matrix_share(time))});
+    return joinWithDots(
+        {QString::fromStdString(describe_phases(time)), QString::fromStdString(describe_matrix_share(time))});
   }
   if (event.type == "memory" && event.details.contains("ranks")) return describeMemory(event.details["ranks"]);
   if (event.details.contains("message")) return detail(event, "message");
-  if (event.type == "saved") return nameOf(detail(event, "path"));
-  if (event.type == "removed") return dotted({nameOf(detail(event, "path")), detail(event, "reason")});
+  if (event.type == "saved") return fileName(detail(event, "path"));
+  if (event.type == "removed") return joinWithDots({fileName(detail(event, "path")), detail(event, "reason")});
   if (event.type == "answered") return detail(event, "prompt");
   if (event.type == "branched") return QObject::tr("From %1").arg(detail(event, "parent"));
   return pairsOf(event.details.contains("settings") ? event.details["settings"] : event.details);
@@ -58,9 +59,12 @@ Row runRow(const RunSummary& run) {
     return steps < 100'000 ? QString::number(steps) : countText(static_cast<double>(steps));
   };
   const QString progress = status.steps > 0 ? brief(status.step) + " / " + brief(status.steps) : "";
-  Row row{run.path, {nameOf(run.path), dotted({stateText(status.state), progress})}, stateInk(status.state), run.path};
+  Row row{run.path,
+          {fileName(run.path), joinWithDots({stateText(status.state), progress})},
+          stateTone(status.state),
+          run.path};
   if (is_live(status.state) && status.steps > 0) {
-    row.share = static_cast<double>(status.step) / static_cast<double>(status.steps);
+    row.fraction = static_cast<double>(status.step) / static_cast<double>(status.steps);
   }
   return row;
 }
@@ -82,7 +86,7 @@ QList<Row> runRows(const QList<RunSummary>& runs, const QString& filter) {
     rows.last().depth = depth;
     for (const RunSummary* branch : branches.value(run.path)) place(*branch, depth + 1);
   };
-  // A family stands where its newest member would. Folders that were renamed can make parents a circle.
+  // A run and its branches are listed at the position of the newest. Renamed folders can make the parents a cycle.
   for (const RunSummary& run : runs) {
     const RunSummary* root = unplaced.value(run.path);
     for (qsizetype left = unplaced.size(); root != nullptr && unplaced.contains(root->parent) && left > 0; --left) {
@@ -118,13 +122,13 @@ QList<Row> eventRows(const QList<Event>& events) {
     const QString time = QDateTime::fromSecsSinceEpoch(static_cast<qint64>(event.time)).toString("d MMM  HH:mm:ss");
     const QString type = QString::fromStdString(event.type);
     const QString details = describe(event);
-    std::optional<Ink> ink;
-    if (type == "failed" || type == "diverged") ink = Ink::kDanger;
-    if (type == "notice" || type == "restarted" || type == "inputs_changed") ink = Ink::kWarning;
+    std::optional<Tone> tone;
+    if (type == "failed" || type == "diverged") tone = Tone::kDanger;
+    if (type == "notice" || type == "restarted" || type == "inputs_changed") tone = Tone::kWarning;
     rows.prepend({QString::number(rows.size()),
                   {time, QString::number(event.step), type.left(1).toUpper() + type.mid(1).replace('_', ' '),
                    details.simplified()},
-                  ink,
+                  tone,
                   details});
   }
   return rows;

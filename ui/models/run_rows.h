@@ -3,14 +3,15 @@
 #include "ui/models/run_snapshot.h"
 #include "ui/models/table_model.h"
 
-// What the tables show of a run.
+// Builds the table rows for runs, settings, events and generated samples.
 
 namespace trainyard {
 
-/// Name and state, keyed by path, with branches under their parents. Only runs whose path or state has `filter` in it.
+/// Each run's name and state, keyed by path, with branches under their parents. Keeps only runs whose path or state
+/// contains `filter`.
 QList<Row> runRows(const QList<RunSummary>& runs, const QString& filter = {});
 
-/// A setting's key, then its value in each recipe. Of several recipes, only the settings that differ.
+/// Each setting's key and its value in each recipe. With several recipes, only the settings that differ.
 QList<Row> settingRows(const QList<Recipe>& recipes);
 
 QList<Column> eventColumns();

@@ -14,12 +14,12 @@ constexpr auto kSelectedKey = "runs/selected";
 constexpr auto kOverlaidKey = "runs/overlaid";
 constexpr auto kColorsKey = "runs/colors";
 
-bool endedUnasked(RunState state) {
+bool endedByItself(RunState state) {
   return state == RunState::kFinished || state == RunState::kFailed || state == RunState::kInterrupted;
 }
 
-/// The colour that the fewest runs in view have, and of those the one that the fewest have at all.
-int rarestSlot(const QVariantMap& taken, const QStringList& inView) {
+/// Returns the colour used by the fewest visible runs. Ties go to the colour used by the fewest runs overall.
+int leastUsedSlot(const QVariantMap& taken, const QStringList& inView) {
   std::array<std::pair<int, int>, kRunColorSlots> uses{};
   for (const auto [run, slot] : taken.asKeyValueRange()) {
     auto& [here, anywhere] = uses.at(slot.toUInt() % kRunColorSlots);
@@ -31,13 +31,13 @@ int rarestSlot(const QVariantMap& taken, const QStringList& inView) {
 }  // namespace
 
 RunSelection::RunSelection() : colorSlots_(preference(kColorsKey).toMap()) {
-  connect(&watcher_, &RunWatcher::listed, this, &RunSelection::takeList);
+  connect(&watcher_, &RunWatcher::listed, this, &RunSelection::updateList);
   connect(&watcher_, &RunWatcher::updated, this, [this](const RunSnapshot& run) {
     snapshots_[run.path] = run;
-    news_.start();
+    coalesceTimer_.start();
   });
-  news_.setSingleShot(true);
-  connect(&news_, &QTimer::timeout, this, &RunSelection::shownChanged);
+  coalesceTimer_.setSingleShot(true);
+  connect(&coalesceTimer_, &QTimer::timeout, this, &RunSelection::shownChanged);
 }
 
 void RunSelection::select(const QString& run) {
@@ -65,11 +65,11 @@ QStringList RunSelection::wanted() const {
 void RunSelection::follow() {
   const QStringList runs = wanted();
   snapshots_.removeIf([&](auto entry) { return !runs.contains(entry.key()); });
-  // A run keeps its colour, unless one before it in view has the same and another is free.
+  // A run keeps its colour, unless an earlier visible run has the same one and another is free.
   QSet<int> slotsInView;
   for (const QString& run : runs) {
     const bool clashes = runs.size() <= kRunColorSlots && slotsInView.contains(colorSlots_.value(run, -1).toInt());
-    if (clashes || !colorSlots_.contains(run)) colorSlots_.insert(run, rarestSlot(colorSlots_, runs));
+    if (clashes || !colorSlots_.contains(run)) colorSlots_.insert(run, leastUsedSlot(colorSlots_, runs));
     slotsInView.insert(colorSlots_[run].toInt());
   }
   watcher_.follow(runs);
@@ -82,13 +82,13 @@ void RunSelection::follow() {
   emit shownChanged();
 }
 
-void RunSelection::takeList(const QList<RunSummary>& runs) {
+void RunSelection::updateList(const QList<RunSummary>& runs) {
   const QList<RunSummary> before = std::exchange(known_, runs);
   const auto isKnown = [&runs](const QString& path) { return std::ranges::count(runs, path, &RunSummary::path) > 0; };
   for (const RunSummary& was : before) {
-    if (!isGoing(was.status.state)) continue;
+    if (!isActive(was.status.state)) continue;
     const auto now = std::ranges::find(runs, was.path, &RunSummary::path);
-    if (now != runs.end() && endedUnasked(now->status.state)) emit ended(*now);
+    if (now != runs.end() && endedByItself(now->status.state)) emit ended(*now);
   }
 
   const bool isFirst = !std::exchange(listed_, true);
@@ -113,9 +113,9 @@ QList<RunSnapshot> RunSelection::shown() const {
   return runs;
 }
 
-QList<Curves> RunSelection::curves() const {
-  QList<Curves> curves;
-  for (const RunSnapshot& run : shown()) curves.append(Curves::of(run, colorSlots_.value(run.path).toInt()));
+QList<RunCurves> RunSelection::curves() const {
+  QList<RunCurves> curves;
+  for (const RunSnapshot& run : shown()) curves.append(RunCurves::of(run, colorSlots_.value(run.path).toInt()));
   return curves;
 }
 

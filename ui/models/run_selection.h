@@ -4,13 +4,13 @@
 #include <QObject>
 #include <QTimer>
 
-#include "ui/charts/curves.h"
+#include "ui/models/run_curves.h"
 #include "ui/models/run_watcher.h"
 #include "ui/models/table_model.h"
 
 namespace trainyard {
 
-/// The known runs, the one that is selected, and those that are laid over it. The choice is remembered.
+/// The known runs, the selected run, and the runs overlaid on its charts. The selection is saved in the preferences.
 class RunSelection : public QObject {
   Q_OBJECT
  public:
@@ -21,11 +21,11 @@ class RunSelection : public QObject {
   void clearOverlays();
   void refresh() { watcher_.refresh(); }
 
-  /// Its path is empty while there is none.
+  /// The snapshot's path is empty if no run is selected.
   [[nodiscard]] RunSnapshot selected() const { return snapshots_.value(selected_, {.path = selected_}); }
   /// The selected run, then the overlaid ones that have been read.
   [[nodiscard]] QList<RunSnapshot> shown() const;
-  [[nodiscard]] QList<Curves> curves() const;
+  [[nodiscard]] QList<RunCurves> curves() const;
   [[nodiscard]] QList<Row> rows(const QString& filter) const;
   [[nodiscard]] bool hasOverlays() const { return !overlaid_.isEmpty(); }
   [[nodiscard]] bool hasRuns() const { return !known_.isEmpty(); }
@@ -33,18 +33,18 @@ class RunSelection : public QObject {
  signals:
   void rowsChanged();
   void shownChanged();
-  /// Once, when the known runs have first been read.
+  /// Emitted once, when the list of runs is first read.
   void firstListed(bool anyLive);
-  /// A run that was seen going has finished, failed or been interrupted.
+  /// An active run has finished, failed or been interrupted.
   void ended(const trainyard::RunSummary& run);
 
  private:
-  void takeList(const QList<RunSummary>& runs);
+  void updateList(const QList<RunSummary>& runs);
   [[nodiscard]] QStringList wanted() const;
   void follow();
 
   RunWatcher watcher_;
-  QTimer news_;  ///< Makes one signal of the snapshots that come together.
+  QTimer coalesceTimer_;  ///< Merges snapshots that arrive together into one signal.
   QList<RunSummary> known_;
   bool listed_ = false;
   QString selected_;

@@ -26,14 +26,6 @@ QString readLogTails(const QString& run) {
 
 }  // namespace
 
-QString RunSnapshot::throughputTitle() const {
-  return countsImages() ? QObject::tr("Images per second") : QObject::tr("Tokens per second");
-}
-
-QString RunSnapshot::accuracyTitle() const {
-  return countsImages() ? QObject::tr("Accuracy") : QObject::tr("Token accuracy");
-}
-
 std::optional<double> RunSnapshot::secondsLeft() const {
   const QList<double>& seconds = history.train.along(Axis::kTime);
   if (!isLive() || seconds.isEmpty() || status->steps == 0) return std::nullopt;
@@ -45,7 +37,7 @@ std::optional<double> RunSnapshot::secondsLeft() const {
 RunFollower::RunFollower(const QString& path)
     : eventsTail_(toPath(path) / run_files::kEvents), metricsTail_(toPath(path)), snapshot_{.path = path} {}
 
-bool RunFollower::refresh(bool thoroughly) {
+bool RunFollower::refresh(bool rereadAll) {
   QStringList problems;
   // One damaged file must not hide the others.
   const auto attempt = [&](bool (RunFollower::*read)()) {
@@ -57,7 +49,7 @@ bool RunFollower::refresh(bool thoroughly) {
     }
   };
   const bool first = !snapshot_.status;
-  // The status comes first: once it says that the run has ended, all that is read after it is complete.
+  // Read the status first: once it says that the run has ended, every file read afterwards is complete.
   bool changed = attempt(&RunFollower::readStatus);
   if (!problems.isEmpty()) {
     changed = snapshot_.problem != problems.first();
@@ -67,7 +59,7 @@ bool RunFollower::refresh(bool thoroughly) {
   }
   const bool happened = attempt(&RunFollower::readEvents);
   changed |= attempt(&RunFollower::readMetrics) || happened;
-  if (first || happened || thoroughly) {
+  if (first || happened || rereadAll) {
     changed |= attempt(&RunFollower::readCheckpoints);
     changed |= readRecipe();
   }
@@ -78,7 +70,7 @@ bool RunFollower::refresh(bool thoroughly) {
   if (!recipeProblem_.isEmpty()) problems.prepend(recipeProblem_);
   if (const std::int64_t lines = metricsTail_.damaged_lines(); lines > 0) {
     problems.append(
-        QObject::tr("Damaged lines of %1 that the charts leave out: %2.").arg(run_files::kMetrics).arg(lines));
+        QObject::tr("Damaged lines in %1, omitted from the charts: %2.").arg(run_files::kMetrics).arg(lines));
   }
   return std::exchange(snapshot_.problem, problems.join('\n')) != problems.join('\n') || changed;
 }
@@ -100,7 +92,7 @@ bool RunFollower::readEvents() {
 bool RunFollower::readMetrics() {
   History& history = snapshot_.history;
   if (!metricsTail_.read([&] { history = {}; }, [&](const MetricsRow& row) { history.add(row); })) return false;
-  history.summarise();
+  history.summarize();
   return true;
 }
 
@@ -127,7 +119,7 @@ bool RunFollower::readSaving() {
   QString saving;
   const std::optional<std::int64_t> written = snapshot_.isLive() ? draft_bytes(toPath(snapshot_.path)) : std::nullopt;
   if (written) {
-    // A run's checkpoints are all of one size.
+    // All checkpoints of a run have the same size.
     const std::int64_t total = snapshot_.checkpoints.isEmpty() ? 0 : snapshot_.checkpoints.constLast().bytes();
     saving = QString::fromStdString(savingTime_.describe(
         {QObject::tr("Saving").toStdString(), *written, total > 0 ? std::max(total, *written) : 0, true}));
@@ -139,7 +131,7 @@ bool RunFollower::readSaving() {
 
 QString readParent(const QString& run) {
   JsonLinesTail tail(toPath(run) / run_files::kEvents);
-  // Only the answers and the changes that a branch inherits come before the event.
+  // Only inherited "answered" and "changed" events can precede the "branched" event.
   for (auto lines = tail.read(); !lines.values.empty(); lines = tail.read()) {
     for (const Json& event : lines.values) {
       const Json type = event.value("event", Json());

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "base/time_left.h"
+#include "modalities/traits.h"
 #include "recipe/recipe.h"
 #include "run/checkpoints/checkpoints.h"
 #include "run/records.h"
@@ -13,44 +14,42 @@
 
 namespace trainyard {
 
-/// Whether a run in this state changes without being resumed.
-inline bool isGoing(RunState state) { return is_live(state) || state == RunState::kQueued; }
+/// Whether a run in this state can progress without being resumed.
+inline bool isActive(RunState state) { return is_live(state) || state == RunState::kQueued; }
 
 struct RunSummary {
   QString path;
   RunStatus status;
-  QString parent;  ///< The run that it is a branch of.
+  QString parent;  ///< The run that this one was branched from.
 };
 
 /// A run folder at one moment, as plain values.
 struct RunSnapshot {
   QString path;
   std::optional<RunStatus> status;  ///< Empty until the folder has been read, and if it holds no run.
-  QString problem;                  ///< What of it cannot be read. The rest is here all the same.
+  QString problem;                  ///< Errors from unreadable files. The other fields are still valid.
   Recipe recipe;
   History history;
   QList<Event> events;
-  QList<Checkpoint> checkpoints;  ///< By rising step.
-  QString saving;                 ///< How far a save has come, while one is written.
+  QList<Checkpoint> checkpoints;  ///< Sorted by step.
+  QString saving;                 ///< The progress of the checkpoint being written, if any.
   QString log;
 
   [[nodiscard]] bool isLive() const { return status && is_live(status->state); }
   [[nodiscard]] bool isIn(RunState state) const { return status && status->state == state; }
-  /// At the pace of the last steps.
+  /// Estimated from the most recent steps.
   [[nodiscard]] std::optional<double> secondsLeft() const;
-  /// Whether its metrics count images where others count tokens.
-  [[nodiscard]] bool countsImages() const { return recipe.task == Task::kImage; }
-  [[nodiscard]] QString throughputTitle() const;
-  [[nodiscard]] QString accuracyTitle() const;
+  [[nodiscard]] const ModalityTraits& traits() const { return traits_of(recipe.task); }
 };
 
-/// Keeps a snapshot up to date. It reads the disk, so it does not belong on the GUI thread.
+/// Keeps a snapshot up to date. Reads the disk, so do not use it on the GUI thread.
 class RunFollower {
  public:
   explicit RunFollower(const QString& path);
 
-  /// Whether the snapshot changed. The recipe and the checkpoints are read after an event, or if `thoroughly`.
-  bool refresh(bool thoroughly = false);
+  /// Returns whether the snapshot changed. The recipe and checkpoints are reread only after an event, or if
+  /// `rereadAll`.
+  bool refresh(bool rereadAll = false);
   [[nodiscard]] const RunSnapshot& snapshot() const { return snapshot_; }
 
  private:

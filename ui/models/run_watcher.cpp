@@ -13,11 +13,11 @@ namespace {
 
 constexpr qint64 kTickMilliseconds = 200;
 constexpr qint64 kListingMilliseconds = 1000;
-/// A run that has ended changes only by a resume, which the list tells of, or by somebody's hand.
-constexpr qint64 kAtRestMilliseconds = 3000;
-constexpr qint64 kWholeListingMilliseconds = 30'000;
-/// Reading a live run takes at most about this share of a core, however long the run is.
-constexpr qint64 kRestPerWork = 50;
+/// An ended run changes only when it is resumed, which the list shows, or when its files are edited.
+constexpr qint64 kIdleMilliseconds = 3000;
+constexpr qint64 kFullListingMilliseconds = 30'000;
+/// Sleeping this many times as long as a read took limits a live run to about 2% of a core, however long it is.
+constexpr qint64 kSleepPerWork = 50;
 
 RunStatus statusOrFailure(const QString& run) {
   try {
@@ -51,13 +51,13 @@ class RunWatcher::Reader : public QObject {
     paths_ = paths;
     listMayDiffer_ = true;
     std::erase_if(followed_, [&](const auto& entry) { return !paths.contains(entry.first); });
-    // The window may have dropped a snapshot, and want it again.
+    // The window may have dropped a snapshot that it now needs again.
     for (const auto& [path, one] : followed_) publish(one.follower.snapshot());
     readRuns();
   }
 
   void refresh() {
-    wholeListingDue_ = listingDue_ = QDeadlineTimer(0);
+    fullListingDue_ = listingDue_ = QDeadlineTimer(0);
     if (const auto first = followed_.find(paths_.value(0)); first != followed_.end()) read(first->second, true);
     tick();
   }
@@ -69,7 +69,7 @@ class RunWatcher::Reader : public QObject {
   struct Followed {
     RunFollower follower;
     QDeadlineTimer due{0};
-    QDeadlineTimer thoroughDue{0};
+    QDeadlineTimer rereadAllDue{0};
   };
 
   void tick() {
@@ -81,26 +81,26 @@ class RunWatcher::Reader : public QObject {
     for (const QString& path : std::as_const(paths_)) {
       const bool isNew = !followed_.contains(path);
       Followed& one = followed_.try_emplace(path, Followed{RunFollower(path)}).first->second;
-      if (one.due.hasExpired()) read(one, path == paths_.first() && one.thoroughDue.hasExpired());
+      if (one.due.hasExpired()) read(one, path == paths_.first() && one.rereadAllDue.hasExpired());
       if (!isNew) continue;
-      // A first reading may be long, so the window's wishes come in between.
+      // A first read can be slow, so handle the window's requests before the next one.
       QMetaObject::invokeMethod(this, [this] { readRuns(); }, Qt::QueuedConnection);
       break;
     }
     publishList();
   }
 
-  void read(Followed& one, bool thoroughly) {
+  void read(Followed& one, bool rereadAll) {
     const RunSnapshot& run = one.follower.snapshot();
     const bool isFirst = !run.status;
     QElapsedTimer work;
     work.start();
-    const bool changed = one.follower.refresh(thoroughly);
+    const bool changed = one.follower.refresh(rereadAll);
     if (changed) publish(run);
     listMayDiffer_ |= changed;
-    const qint64 rest = isFirst ? 0 : std::min(work.elapsed() * kRestPerWork, kAtRestMilliseconds);
-    one.due.setRemainingTime(run.status && isGoing(run.status->state) ? rest : kAtRestMilliseconds);
-    if (thoroughly) one.thoroughDue.setRemainingTime(kAtRestMilliseconds - kTickMilliseconds);
+    const qint64 rest = isFirst ? 0 : std::min(work.elapsed() * kSleepPerWork, kIdleMilliseconds);
+    one.due.setRemainingTime(run.status && isActive(run.status->state) ? rest : kIdleMilliseconds);
+    if (rereadAll) one.rereadAllDue.setRemainingTime(kIdleMilliseconds - kTickMilliseconds);
 
     const auto entry = std::ranges::find(known_, run.path, &RunSummary::path);
     if (entry != known_.end() && run.status) entry->status = *run.status;
@@ -109,16 +109,16 @@ class RunWatcher::Reader : public QObject {
   void list() {
     listingDue_.setRemainingTime(kListingMilliseconds);
     const auto stamp = known_runs_stamp();
-    const bool whole = std::exchange(stamp_, stamp) != stamp || wholeListingDue_.hasExpired();
-    if (whole) {
-      wholeListingDue_.setRemainingTime(kWholeListingMilliseconds);
+    const bool isFull = std::exchange(stamp_, stamp) != stamp || fullListingDue_.hasExpired();
+    if (isFull) {
+      fullListingDue_.setRemainingTime(kFullListingMilliseconds);
       listMayDiffer_ = true;
       known_.clear();
       for (const auto& run : known_runs())
         known_.append({.path = fromPath(run), .parent = parentOrNone(fromPath(run))});
     }
     for (RunSummary& run : known_) {
-      if (!whole && !isGoing(run.status.state)) continue;
+      if (!isFull && !isActive(run.status.state)) continue;
       run.status = statusOrFailure(run.path);
       listMayDiffer_ = true;
       const auto one = followed_.find(run.path);
@@ -141,7 +141,7 @@ class RunWatcher::Reader : public QObject {
         runs.prepend({run.path, *run.status});
     }
     if (listed_ && std::ranges::equal(std::as_const(runs), std::as_const(*listed_), sameSummary)) return;
-    listed_ = QList<RunSummary>(runs.cbegin(), runs.cend());  // Unshared, or each change of a status would copy all.
+    listed_ = QList<RunSummary>(runs.cbegin(), runs.cend());  // A deep copy, so that status updates do not detach.
     QMetaObject::invokeMethod(watcher_, [watcher = watcher_, runs = *listed_] { emit watcher->listed(runs); });
   }
 
@@ -150,11 +150,11 @@ class RunWatcher::Reader : public QObject {
   std::map<QString, Followed> followed_;
   QList<RunSummary> known_;
   std::optional<QList<RunSummary>> listed_;
-  /// From `listed_`. Comparing a long list at every tick would keep the window from idling.
+  /// Whether the list may differ from `listed_`. Comparing a long list at every tick would waste CPU time.
   bool listMayDiffer_ = true;
   std::filesystem::file_time_type stamp_;
   QDeadlineTimer listingDue_{0};
-  QDeadlineTimer wholeListingDue_{0};
+  QDeadlineTimer fullListingDue_{0};
 };
 
 RunWatcher::RunWatcher(QObject* parent) : QObject(parent), reader_(new Reader(this)) {

@@ -7,15 +7,15 @@
 
 namespace trainyard {
 
-/// Reads the known runs, and some of them closely, on a thread of its own. Its signals come on the GUI thread, and only
-/// when something has changed.
+/// Polls the list of runs, and the full contents of the followed runs, on its own thread. Signals are emitted on the
+/// GUI thread, and only when something has changed.
 class RunWatcher : public QObject {
   Q_OBJECT
  public:
   explicit RunWatcher(QObject* parent = nullptr);
   ~RunWatcher() override;
 
-  /// From now on snapshots are of these runs. The first is read first, and is listed even if it is not known.
+  /// Sets the runs to take snapshots of. The first has priority, and is listed even if it is not a known run.
   void follow(const QStringList& paths);
   /// Reads the list and the first run now, instead of at a later tick.
   void refresh();

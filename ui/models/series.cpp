@@ -6,25 +6,25 @@
 namespace trainyard {
 namespace {
 
-/// Shorter stretches are summed up when they are asked for.
+/// Smaller buckets are summarized on demand.
 constexpr int kFinestLevel = 4;
-/// The share of the average below which the rows left of the view are left out of it.
-constexpr double kForgotten = 1e-4;
+/// Rows left of the view are skipped once their EMA weight falls below this.
+constexpr double kNegligibleWeight = 1e-4;
 
 qsizetype firstAtOrAfter(const QList<double>& xs, double x) { return std::ranges::lower_bound(xs, x) - xs.begin(); }
 
-void appendExtremes(const Series::Summary& stretch, const QList<double>& xs, QPolygonF& curve) {
-  QPointF first(xs[stretch.lowAt], stretch.low);
-  QPointF second(xs[stretch.highAt], stretch.high);
-  if (stretch.highAt < stretch.lowAt) std::swap(first, second);
+void appendExtremes(const Series::Summary& bucket, const QList<double>& xs, QPolygonF& curve) {
+  QPointF first(xs[bucket.lowAt], bucket.low);
+  QPointF second(xs[bucket.highAt], bucket.high);
+  if (bucket.highAt < bucket.lowAt) std::swap(first, second);
   curve.append(first);
-  if (stretch.highAt != stretch.lowAt) curve.append(second);
+  if (bucket.highAt != bucket.lowAt) curve.append(second);
 }
 
 }  // namespace
 
 void Series::Summary::add(const Summary& later) {
-  if (brokenAt < 0) brokenAt = later.brokenAt;
+  if (nonFiniteAt < 0) nonFiniteAt = later.nonFiniteAt;
   if (later.count == 0) return;
   if (count == 0 || later.low < low) std::tie(low, lowAt) = std::pair(later.low, later.lowAt);
   if (count == 0 || later.high > high) std::tie(high, highAt) = std::pair(later.high, later.highAt);
@@ -44,7 +44,7 @@ void Series::keepFirst(qsizetype count) {
   }
 }
 
-void Series::summarise() {
+void Series::summarize() {
   for (int level = kFinestLevel; size() >> level > 0; ++level) {
     if (levels_.size() <= level - kFinestLevel) levels_.emplace_back();
     QList<Summary>& summaries = levels_[level - kFinestLevel];
@@ -65,7 +65,7 @@ Series::Summary Series::summary(int level, qsizetype index) const {
   for (auto row = static_cast<int>(index << level); row < end; ++row) {
     const float value = values_[row];
     if (std::isfinite(value)) result.add({value, value, row, row, -1, 1, value});
-    if (std::isinf(value)) result.add({.brokenAt = row});
+    if (std::isinf(value)) result.add({.nonFiniteAt = row});
   }
   return result;
 }
@@ -76,22 +76,23 @@ Trace trace(const Series& series, const QList<double>& xs, const TraceView& view
   const qsizetype firstRow = std::max<qsizetype>(firstAtOrAfter(xs, view.from) - 1, 0);
   const qsizetype lastRow = std::min(firstAtOrAfter(xs, view.to), series.size() - 1);
   int level = 0;
-  while ((lastRow - firstRow) >> level > std::max(view.mostStretches, 1)) ++level;
-  // Stretches begin at multiples of their length, so that the curves hold still while the view pans.
+  while ((lastRow - firstRow) >> level > std::max(view.maxBuckets, 1)) ++level;
+  // Buckets start at multiples of their size, so that the curves do not jitter while panning.
   const qsizetype first = std::max<qsizetype>((firstRow >> level) - (level > 0 ? 1 : 0), 0);
   const qsizetype last = std::min((lastRow >> level) + (level > 0 ? 1 : 0), (series.size() - 1) >> level);
-  const auto past = view.smoothing > 0 ? static_cast<qsizetype>(std::log(kForgotten) / std::log(view.smoothing)) : 0;
+  const auto past =
+      view.smoothing > 0 ? static_cast<qsizetype>(std::log(kNegligibleWeight) / std::log(view.smoothing)) : 0;
 
   double sum = 0;
   double mass = 0;
   for (qsizetype index = std::max<qsizetype>(first - past, 0); index <= last; ++index) {
-    const Series::Summary stretch = series.summary(level, index);
-    if (index >= first && stretch.brokenAt >= 0) result.broken.append(xs[stretch.brokenAt]);
-    if (stretch.count == 0) continue;
-    sum = sum * view.smoothing + stretch.sum / stretch.count;
+    const Series::Summary bucket = series.summary(level, index);
+    if (index >= first && bucket.nonFiniteAt >= 0) result.nonFinite.append(xs[bucket.nonFiniteAt]);
+    if (bucket.count == 0) continue;
+    sum = sum * view.smoothing + bucket.sum / bucket.count;
     mass = mass * view.smoothing + 1;
     if (index < first) continue;
-    appendExtremes(stretch, xs, result.raw);
+    appendExtremes(bucket, xs, result.raw);
     const qsizetype end = std::min((index + 1) << level, series.size());
     result.smooth.append({xs[((index << level) + end - 1) / 2], sum / mass});
   }

@@ -7,20 +7,21 @@
 
 namespace trainyard {
 
-/// A measure's values, one a row, with summaries of ever longer stretches, so that any length draws as fast.
+/// One metric's values, one per row, with a pyramid of min/max/sum summaries so that drawing time does not grow with
+/// the number of rows.
 class Series {
  public:
-  /// A row that does not have the measure. An infinite value is one that it has, and that is broken.
+  /// Marks a row without this metric. Infinity marks a row whose value is not finite.
   static constexpr float kMissing = std::numeric_limits<float>::quiet_NaN();
 
-  /// Of a stretch of rows. The places are -1 where it has no such value.
+  /// Statistics of a bucket of rows. A row index is -1 if the bucket has no such value.
   struct Summary {
     float low = 0;
     float high = 0;
     int lowAt = -1;
     int highAt = -1;
-    int brokenAt = -1;
-    int count = 0;  ///< Of the finite values.
+    int nonFiniteAt = -1;
+    int count = 0;  ///< The number of finite values.
     double sum = 0;
 
     void add(const Summary& later);
@@ -28,39 +29,45 @@ class Series {
 
   [[nodiscard]] qsizetype size() const { return values_.size(); }
   [[nodiscard]] const QList<float>& values() const { return values_; }
+  /// Returns kMissing for a row that the series does not have.
+  [[nodiscard]] float at(qsizetype row) const { return values_.value(row, kMissing); }
   [[nodiscard]] std::optional<double> last() const;
 
   void append(float value) { values_.append(value); }
+  /// Appends kMissing until there are `count` rows.
+  void padTo(qsizetype count) {
+    if (count > size()) values_.resize(count, kMissing);
+  }
   void keepFirst(qsizetype count);
-  /// After appending. Without it, summary() is right but slow.
-  void summarise();
+  /// Updates the summaries after appending. Without it, summary() is correct but slow.
+  void summarize();
 
-  /// Of the 2^`level` rows from `index` * 2^`level` on.
+  /// Summarizes the 2^`level` rows starting at `index` * 2^`level`.
   [[nodiscard]] Summary summary(int level, qsizetype index) const;
 
  private:
   QList<float> values_;
-  QList<QList<Summary>> levels_;  ///< Of whole stretches, from kFinestLevel up.
+  QList<QList<Summary>> levels_;  ///< Summaries of complete buckets, from kFinestLevel up.
 };
 
-/// What is drawn of a series.
+/// The decimated curves of a series.
 struct Trace {
-  QPolygonF raw;         ///< Each stretch's lowest and highest value, so that a spike of one step survives.
-  QPolygonF smooth;      ///< A bias-corrected exponential average of the stretches' means.
-  QList<double> broken;  ///< Where values are not finite. They stay out of both curves.
+  QPolygonF raw;            ///< Each bucket's min and max, so that a one-step spike stays visible.
+  QPolygonF smooth;         ///< A bias-corrected EMA of the buckets' means.
+  QList<double> nonFinite;  ///< The x of non-finite values, which neither curve includes.
 };
 
 struct TraceView {
   double from = 0;
   double to = 0;
-  int mostStretches = 0;  ///< While no more rows than this are in view, a stretch is one row.
-  double smoothing = 0;   ///< The weight of the past. 0 changes nothing.
+  int maxBuckets = 0;    ///< With at most this many rows in view, each bucket is one row.
+  double smoothing = 0;  ///< The EMA's decay. 0 turns smoothing off.
 };
 
-/// `xs` has the rising place of each row. The curves reach one stretch beyond either end of the view.
+/// `xs` is each row's x, sorted. The curves extend one bucket beyond each end of the view.
 Trace trace(const Series& series, const QList<double>& xs, const TraceView& view);
 
-/// The index of the closest of some rising `xs`.
+/// Returns the index of the value in sorted `xs` that is closest to `x`.
 std::optional<qsizetype> nearest(const QList<double>& xs, double x);
 
 }  // namespace trainyard

@@ -3,7 +3,7 @@
 #include <QSet>
 #include <algorithm>
 
-#include "ui/models/format.h"
+#include "ui/support/format.h"
 
 namespace trainyard {
 namespace {
@@ -16,8 +16,8 @@ QSet<QString> keysOf(const QList<Row>& rows) {
 
 }  // namespace
 
-TableModel::TableModel(QList<Column> columns, QObject* parent, int markedColumn)
-    : QAbstractTableModel(parent), columns_(std::move(columns)), markedColumn_(markedColumn) {}
+TableModel::TableModel(QList<Column> columns, QObject* parent, int tonedColumn)
+    : QAbstractTableModel(parent), columns_(std::move(columns)), tonedColumn_(tonedColumn) {}
 
 void TableModel::setRows(const QList<Row>& rows) {
   removeAllBut(keysOf(rows));
@@ -88,25 +88,24 @@ int TableModel::columnCount(const QModelIndex& parent) const {
 QVariant TableModel::data(const QModelIndex& index, int role) const {
   if (!index.isValid()) return {};
   const Row& row = rows_[index.row()];
-  const bool numeric = columns_[index.column()].numeric;
+
   switch (role) {
     case Qt::DisplayRole:
       return row.cells.value(index.column());
     case Qt::AccessibleTextRole:
-      // A list shows the whole row, and offers only its first cell to a screen reader.
+      // A list view draws the entire row but gives only its first cell to a screen reader.
       return index.column() == 0 ? row.cells.join(", ") : row.cells.value(index.column());
     case Qt::ToolTipRole:
-      return row.tip.isEmpty() ? QVariant() : plainTip(row.tip);
-    case Qt::FontRole:
-      return numeric ? codeFont() : QVariant();
+      return row.tip.isEmpty() ? QVariant() : plainToolTip(row.tip);
+    case kIsNumericRole:
+      return columns_[index.column()].numeric;
     case Qt::TextAlignmentRole:
       return headerData(index.column(), Qt::Horizontal, role);
-    case Qt::ForegroundRole:
-      return index.column() == markedColumn_ ? data(index, kMarkRole) : QVariant();
+
     case Qt::CheckStateRole:
       return row.ticked && index.column() == 0 ? QVariant(*row.ticked ? Qt::Checked : Qt::Unchecked) : QVariant();
-    case kMarkRole:
-      return row.ink ? color(*row.ink) : QVariant();
+    case kToneRole:
+      return row.tone && index.column() == tonedColumn_ ? QVariant(static_cast<int>(*row.tone)) : QVariant();
     default:
       return {};
   }

@@ -4,7 +4,7 @@
 #include <QStringList>
 #include <optional>
 
-#include "ui/theme/theme.h"
+#include "ui/support/tone.h"
 
 namespace trainyard {
 
@@ -14,31 +14,32 @@ struct Column {
 };
 
 struct Row {
-  QString key;  ///< Unique, and the same for as long as the row stands for the same thing.
+  QString key;  ///< Unique, and stable across updates.
   QStringList cells;
-  std::optional<Ink> ink;  ///< Marks the row.
+  std::optional<Tone> tone;  ///< Highlights the row.
   QString tip;
-  int depth = 0;                ///< How far it hangs under the rows before it.
-  std::optional<double> share;  ///< A fraction, for a bar.
+  int depth = 0;                   ///< The indentation level.
+  std::optional<double> fraction;  ///< A fraction, for a bar.
   std::optional<bool> ticked;
-  int colorSlot = -1;  ///< Of a run that the charts show.
+  int colorSlot = -1;  ///< The run's colour index, if the charts show it.
 
   bool operator==(const Row&) const = default;
 };
 
-/// Rows of plain text, behind every list and table of the window.
+/// Rows of plain text: the model behind every list and table in the window.
 class TableModel : public QAbstractTableModel {
   Q_OBJECT
  public:
-  /// The row's mark as a colour, if it has one.
-  static constexpr int kMarkRole = Qt::UserRole;
+  /// The row's Tone as an int, in the toned column only.
+  static constexpr int kToneRole = Qt::UserRole;
+  static constexpr int kIsNumericRole = Qt::UserRole + 1;
 
-  /// A row's mark colours the text of `markedColumn`.
-  explicit TableModel(QList<Column> columns, QObject* parent = nullptr, int markedColumn = -1);
+  /// A row's tone colours its text in `tonedColumn`.
+  explicit TableModel(QList<Column> columns, QObject* parent = nullptr, int tonedColumn = -1);
 
   /// Inserts, moves and removes by key instead of resetting, so views keep their selection during a run.
   void setRows(const QList<Row>& rows);
-  /// Drops the rows, unless the columns have these titles already.
+  /// Clears the rows, unless the column titles are unchanged.
   void setColumns(const QList<Column>& columns);
   void setTitle(int column, const QString& title);
 
@@ -57,7 +58,7 @@ class TableModel : public QAbstractTableModel {
 
   QList<Column> columns_;
   QList<Row> rows_;
-  int markedColumn_;
+  int tonedColumn_;
 };
 
 }  // namespace trainyard

@@ -2,21 +2,21 @@
 
 #include <QStringList>
 
-#include "recipe/choices.h"
+#include "modalities/traits.h"
 
 namespace trainyard {
 
-/// What is being tried.
-struct Trial {
+/// The checkpoint that the Try page runs.
+struct TryTarget {
   QString run;
-  Task task = Task::kSft;
+  const ModalityTraits* traits = &traits_of({});  ///< Never null.
   std::int64_t step = 0;
-  QString name;  ///< The checkpoint's.
+  QString name;  ///< The checkpoint's display name.
 
-  bool operator==(const Trial&) const = default;
+  bool operator==(const TryTarget&) const = default;
 };
 
-/// The option that keeps a model off the GPUs, or none.
+/// Returns the options that keep a model off the GPUs, if `onCpu`.
 inline QStringList deviceOptions(bool onCpu) { return onCpu ? QStringList{"--device", "cpu"} : QStringList(); }
 
 }  // namespace trainyard

@@ -20,7 +20,7 @@ enum View : std::uint8_t { kTranscript, kChatAdvice, kTextAdvice };
 }  // namespace
 
 ChatView::ChatView()
-    : send_(command(this, "send", tr("Send"), icon("send", Ink::kOnAccent))),
+    : send_(command(this, "send", tr("Send"), icon("send", ColorRole::kOnAccent))),
       stop_(command(this, "stopReply", tr("Stop reply"), icon("stop"), QKeySequence(Qt::Key_Escape))),
       startOver_(command(this, "newConversation", tr("New conversation"), icon("new"))),
       unload_(command(this, "unloadModels", tr("Unload"), icon("close"))),
@@ -28,15 +28,15 @@ ChatView::ChatView()
       transcript_(new Transcript),
       views_(new QStackedWidget),
       sampling_(new SamplingForm),
-      compare_(new QCheckBox(tr("Beside the base model"))),
+      compare_(new QCheckBox(tr("Compare with the base model"))),
       notice_(paragraph({}, "notice")),
       message_(new QPlainTextEdit) {
   transcript_->setAccessibleName(tr("Conversation"));
   views_->addWidget(transcript_);
-  views_->addWidget(emptyView("try", tr("See what the training changed"),
-                              tr("Both models get your message in the template that the run trained with.")));
-  views_->addWidget(emptyView("try", tr("Let it continue a text"),
-                              tr("This run trained on plain text. Write a beginning, and both models go on from it.")));
+  views_->addWidget(emptyView("try", tr("See what training changed"),
+                              tr("Both models get your message in the run's chat template.")));
+  views_->addWidget(emptyView("try", tr("Complete a text"),
+                              tr("This run trained on plain text. Enter a prompt, and both models continue it.")));
   auto* layout = column({views_, frame("rule"), makeComposer()}, {}, 0);
   layout->setStretch(0, 1);
   setLayout(layout);
@@ -80,18 +80,18 @@ QLayout* ChatView::makeComposer() {
 }
 
 void ChatView::connectSide(Side& side) {
-  const Speaker* speaker = &side.speaker;
-  connect(stop_, &QAction::triggered, speaker, &Speaker::stop);
-  const auto tell = [this, &side](void (ReplyPanel::*show)(const QString&)) {
+  const ChatProcess* process = &side.process;
+  connect(stop_, &QAction::triggered, process, &ChatProcess::stop);
+  const auto forwardTo = [this, &side](void (ReplyPanel::*show)(const QString&)) {
     return [this, &side, show](const QString& text) {
       if (side.reply) (side.reply->*show)(text);
       refresh();
     };
   };
-  connect(speaker, &Speaker::progressed, this, tell(&ReplyPanel::setRemark));
-  connect(speaker, &Speaker::spoke, this, tell(&ReplyPanel::add));
-  connect(speaker, &Speaker::replied, this, tell(&ReplyPanel::finish));
-  connect(speaker, &Speaker::failed, this, tell(&ReplyPanel::fail));
+  connect(process, &ChatProcess::progressed, this, forwardTo(&ReplyPanel::setNote));
+  connect(process, &ChatProcess::textGenerated, this, forwardTo(&ReplyPanel::add));
+  connect(process, &ChatProcess::replied, this, forwardTo(&ReplyPanel::finish));
+  connect(process, &ChatProcess::failed, this, forwardTo(&ReplyPanel::fail));
 }
 
 bool ChatView::eventFilter(QObject* watched, QEvent* event) {
@@ -103,17 +103,17 @@ bool ChatView::eventFilter(QObject* watched, QEvent* event) {
   return sends;
 }
 
-void ChatView::setTrial(const Trial& trial) {
-  trial_ = trial;
+void ChatView::setTarget(const TryTarget& target) {
+  target_ = target;
   sampling_->setChat(isChat());
-  message_->setPlaceholderText(isChat() ? tr("Write a message. Return sends it, and Shift+Return begins a new line.")
-                                        : tr("Begin a text. Return sends it, and Shift+Return begins a new line."));
+  message_->setPlaceholderText(isChat() ? tr("Type a message. Return sends it, and Shift+Return adds a line.")
+                                        : tr("Type a prompt. Return sends it, and Shift+Return adds a line."));
   unload();
 }
 
 void ChatView::unload() {
-  base_.speaker.unload();
-  tuned_.speaker.unload();
+  base_.process.unload();
+  tuned_.process.unload();
   transcript_->clear();
   refresh();
 }
@@ -122,8 +122,8 @@ bool ChatView::settingsDiffer() const { return sampling_->options() != options_ 
 
 void ChatView::startOver() {
   for (Side* side : {&base_, &tuned_}) {
-    if (side->speaker.isBusy()) side->speaker.unload();
-    side->speaker.forget();
+    if (side->process.isBusy()) side->process.unload();
+    side->process.clearHistory();
   }
   transcript_->clear();
   refresh();
@@ -132,8 +132,8 @@ void ChatView::startOver() {
 
 void ChatView::send() {
   if ((transcript_->isEmpty() || !isChat()) && settingsDiffer()) {
-    base_.speaker.unload();
-    tuned_.speaker.unload();
+    base_.process.unload();
+    tuned_.process.unload();
     options_ = sampling_->options();
     withBase_ = compare_->isChecked();
   }
@@ -143,14 +143,14 @@ void ChatView::send() {
     replies += base_.reply = new ReplyPanel(tr("Base model"), false);
     base_.reply->setNames("base");
   }
-  replies += tuned_.reply = new ReplyPanel(trial_.name, true);
+  replies += tuned_.reply = new ReplyPanel(target_.name, true);
   tuned_.reply->setNames("tuned");
   transcript_->addTurn(message, replies);
 
-  const QStringList start = isChat() ? QStringList{"chat", trial_.run} : QStringList{"generate", trial_.run, "--raw"};
+  const QStringList start = isChat() ? QStringList{"chat", target_.run} : QStringList{"generate", target_.run, "--raw"};
   const QStringList options = options_ + deviceOptions(onCpu_);
-  if (withBase_) base_.speaker.ask(start + QStringList{"--base"} + options, message);
-  tuned_.speaker.ask(start + QStringList{"--from", fromStep(trial_.step)} + options, message);
+  if (withBase_) base_.process.ask(start + QStringList{"--base"} + options, message);
+  tuned_.process.ask(start + QStringList{"--from", fromStep(target_.step)} + options, message);
   message_->clear();
   refresh();
   emit asked();
@@ -160,19 +160,20 @@ void ChatView::refresh() {
   const bool any = !transcript_->isEmpty();
   views_->setCurrentIndex(any ? kTranscript : (isChat() ? kChatAdvice : kTextAdvice));
 
-  QString obstacle = sampling_->obstacle();
+  QString disabledReason = sampling_->disabledReason();
   const bool isStale = any && isChat() && settingsDiffer();
-  notice_->setText(obstacle.isEmpty() && isStale ? tr("These settings apply from the next conversation on.")
-                                                 : obstacle);
+  notice_->setText(disabledReason.isEmpty() && isStale ? tr("These settings take effect in the next conversation.")
+                                                       : disabledReason);
   notice_->setHidden(notice_->text().isEmpty());
 
-  if (obstacle.isEmpty() && message_->toPlainText().trimmed().isEmpty()) obstacle = tr("Write something first.");
-  setAvailable(send_, isBusy() ? tr("Wait for the replies, or stop them.") : obstacle);
-  setAvailable(stop_, isBusy() ? QString() : tr("No reply is under way."));
-  setAvailable(startOver_, any ? QString() : tr("Nothing has been said yet."));
-  const bool isLoaded = base_.speaker.isLoaded() || tuned_.speaker.isLoaded();
-  setAvailable(unload_, isLoaded ? QString() : tr("No model is loaded."));
-  if (isLoaded) unload_->setToolTip(tr("Ends the conversation, and frees the memory that the models hold."));
+  if (disabledReason.isEmpty() && message_->toPlainText().trimmed().isEmpty())
+    disabledReason = tr("Type a message first.");
+  setDisabledReason(send_, isBusy() ? tr("Wait for the replies, or stop them.") : disabledReason);
+  setDisabledReason(stop_, isBusy() ? QString() : tr("No reply is being generated."));
+  setDisabledReason(startOver_, any ? QString() : tr("The conversation is empty."));
+  const bool isLoaded = base_.process.isLoaded() || tuned_.process.isLoaded();
+  setDisabledReason(unload_, isLoaded ? QString() : tr("No model is loaded."));
+  if (isLoaded) unload_->setToolTip(tr("Ends the conversation and frees the models' memory."));
 }
 
 }  // namespace trainyard

@@ -3,8 +3,8 @@
 #include <QPointer>
 #include <QWidget>
 
-#include "ui/models/chat_process.h"
 #include "ui/models/try_target.h"
+#include "ui/process/chat_process.h"
 
 class QCheckBox;
 class QLabel;
@@ -17,15 +17,16 @@ class ReplyPanel;
 class SamplingForm;
 class Transcript;
 
-/// A conversation with a checkpoint and its base model side by side; after pre-training, texts that both continue.
+/// A chat with a checkpoint and its base model side by side. For a pretraining run, both models complete a text
+/// instead.
 class ChatView : public QWidget {
   Q_OBJECT
  public:
   ChatView();
 
   /// Ends the conversation and unloads the models.
-  void setTrial(const Trial& trial);
-  /// For the models that are loaded from now on.
+  void setTarget(const TryTarget& target);
+  /// Applies to models loaded from now on.
   void setOnCpu(bool onCpu) { onCpu_ = onCpu; }
   void unload();
 
@@ -37,22 +38,22 @@ class ChatView : public QWidget {
 
  private:
   struct Side {
-    Speaker speaker;
+    ChatProcess process;
     QPointer<ReplyPanel> reply;
   };
 
   QLayout* makeComposer();
   void connectSide(Side& side);
-  [[nodiscard]] bool isChat() const { return trial_.task != Task::kPretrain; }
-  [[nodiscard]] bool isBusy() const { return base_.speaker.isBusy() || tuned_.speaker.isBusy(); }
+  [[nodiscard]] bool isChat() const { return !target_.traits->is_completion(); }
+  [[nodiscard]] bool isBusy() const { return base_.process.isBusy() || tuned_.process.isBusy(); }
   [[nodiscard]] bool settingsDiffer() const;
   void send();
   void startOver();
   void refresh();
 
-  Trial trial_;
+  TryTarget target_;
   bool onCpu_ = false;
-  QStringList options_;  ///< Those that the conversation began with, since a chat cannot change them.
+  QStringList options_;  ///< The options that the chat started with. A running chat cannot change them.
   bool withBase_ = true;
   Side base_;
   Side tuned_;

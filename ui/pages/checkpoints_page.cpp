@@ -10,26 +10,26 @@
 #include <QTableView>
 
 #include "run/checkpoints/maintenance.h"
-#include "ui/models/format.h"
 #include "ui/pages/export_dialog.h"
+#include "ui/pages/tensor_panel.h"
+#include "ui/support/format.h"
 #include "ui/support/preferences.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/banner.h"
 #include "ui/widgets/parts.h"
-#include "ui/widgets/tensor_panel.h"
 
 namespace trainyard {
 namespace {
 
-constexpr int kMarksColumn = 1;
+constexpr int kFlagsColumn = 1;
 constexpr int kEpochColumn = 2;
 constexpr int kAgeColumn = 7;
 constexpr int kIntegrityColumn = 8;
-constexpr int kRoomForAll = 800;
+constexpr int kFullTableWidth = 800;
 constexpr int kAgeMilliseconds = 30'000;
 constexpr auto kSplitKey = "checkpoints/split";
 
-/// Keeps its colour in a selected row, which the style sheet would take away.
+/// Keeps the status colour in a selected row, where the style sheet would override it.
 class IntegrityDelegate : public QStyledItemDelegate {
  public:
   using QStyledItemDelegate::QStyledItemDelegate;
@@ -39,10 +39,10 @@ class IntegrityDelegate : public QStyledItemDelegate {
   void paint(QPainter* painter, const QStyleOptionViewItem& option, const QModelIndex& index) const override {
     QStyledItemDelegate::paint(painter, option, index);
     const QString text = index.data().toString();
-    Ink ink = text == integrityText(Integrity::kVerified) ? Ink::kSuccess : Ink::kMuted;
-    if (text == integrityText(Integrity::kDamaged)) ink = Ink::kDanger;
+    ColorRole colorRole = text == integrityText(Integrity::kVerified) ? ColorRole::kSuccess : ColorRole::kMuted;
+    if (text == integrityText(Integrity::kDamaged)) colorRole = ColorRole::kDanger;
     painter->save();
-    painter->setPen(color(ink));
+    painter->setPen(color(colorRole));
     painter->drawText(option.rect.adjusted(13, 0, 0, -1), Qt::AlignVCenter, text);
     painter->restore();
   }
@@ -65,17 +65,17 @@ CheckpointsPage::CheckpointsPage()
       try_(command(this, "tryHere", tr("Try"), icon("try"))),
       pin_(command(this, "pin", tr("Unpin"), icon("pin"))),
       delete_(command(this, "deleteCheckpoint", tr("Delete…"), icon("delete"), QKeySequence::Delete)),
-      export_(command(this, "export", tr("Export…"), icon("export", Ink::kOnAccent), QKeySequence("Ctrl+E"))),
+      export_(command(this, "export", tr("Export…"), icon("export", ColorRole::kOnAccent), QKeySequence("Ctrl+E"))),
       cancelExport_(command(this, "cancelExport", tr("Cancel"))),
       again_(command(this, "checkAgain", tr("Check again"))),
       exportBanner_(new Banner("exportBanner")),
       banner_(new Banner("checkpointBanner")),
-      model_(new TableModel(checkpointColumns(), this, kMarksColumn)),
+      model_(new TableModel(checkpointColumns(), this, kFlagsColumn)),
       table_(table(model_, "checkpoints")),
       summary_(new ElidedLabel("muted")),
       unreadable_(paragraph({}, "error")),
       empty_(emptyView("checkpoints", tr("No checkpoints yet"),
-                       tr("A run saves at the end of each epoch, and when you press Save now or Stop."))),
+                       tr("A run saves at the end of each epoch, and when you click “Save now” or “Stop”."))),
       tensors_(new TensorPanel(again_)) {
   auto* splitter = new QSplitter(Qt::Vertical);
   splitter->setHandleWidth(kGap);
@@ -96,7 +96,7 @@ QWidget* CheckpointsPage::makePanel() {
   unreadable_->setObjectName("unreadableCheckpoints");
   unreadable_->setContentsMargins(13, 4, 13, 4);
   QToolButton* pin = button(pin_);
-  pin->setMinimumWidth(84);  // That of its longer name, so that its neighbours never move.
+  pin->setMinimumWidth(84);  // Fit the longer label, so that the other buttons never move.
   auto* heading = row({label(tr("Checkpoints"), "heading"), summary_, kStretch, button(delete_), pin, button(try_),
                        button(resume_), button(export_, "primary")},
                       {13, kGap, kGap, 4});
@@ -113,7 +113,7 @@ void CheckpointsPage::makeTable() {
   QHeaderView* header = table_->horizontalHeader();
   header->setResizeContentsPrecision(0);
   header->setSectionResizeMode(QHeaderView::ResizeToContents);
-  header->setSectionResizeMode(kMarksColumn, QHeaderView::Stretch);
+  header->setSectionResizeMode(kFlagsColumn, QHeaderView::Stretch);
   for (const auto& [section, width] : {std::pair(0, 136), std::pair(kIntegrityColumn, 108)}) {
     header->setSectionResizeMode(section, QHeaderView::Fixed);
     header->resizeSection(section, width);
@@ -122,8 +122,8 @@ void CheckpointsPage::makeTable() {
 
 void CheckpointsPage::connectParts() {
   ages_.setInterval(kAgeMilliseconds);
-  connect(&ages_, &QTimer::timeout, this, &CheckpointsPage::showFindings);
-  connect(&inspector_, &CheckpointInspector::found, this, &CheckpointsPage::showFindings);
+  connect(&ages_, &QTimer::timeout, this, &CheckpointsPage::showCheckpoints);
+  connect(&inspector_, &CheckpointInspector::found, this, &CheckpointsPage::showCheckpoints);
   connect(&inspector_, &CheckpointInspector::progressed, this,
           [this] { tensors_->showProgress(inspector_.progress()); });
   connect(table_->selectionModel(), &QItemSelectionModel::selectionChanged, this, &CheckpointsPage::showSelection);
@@ -139,31 +139,31 @@ void CheckpointsPage::connectParts() {
   });
 }
 
-void CheckpointsPage::showRun(const RunSnapshot& run, const QString& resumeObstacle) {
+void CheckpointsPage::showRun(const RunSnapshot& run, const QString& resumeDisabledReason) {
   const bool isOther = run.path != run_.path;
   const bool differs = isOther || !sameCheckpoints(run.checkpoints, run_.checkpoints);
-  // Not the whole snapshot: a share in its curves would make the reader copy them at each step.
+  // Do not copy the history: sharing its lists would force the reader thread to detach them at every step.
   run_.path = run.path;
   run_.status = run.status;
   run_.recipe = run.recipe;
   run_.checkpoints = run.checkpoints;
-  resumeObstacle_ = resumeObstacle;
+  resumeDisabledReason_ = resumeDisabledReason;
   if (isOther) {
     banner_->hide();
     model_->setRows({});
     isPicked_ = false;
   }
   if (differs) {
-    if (isVisible()) inspector_.survey(run_.path, run_.checkpoints);
-    showFindings();
+    if (isVisible()) inspector_.scan(run_.path, run_.checkpoints);
+    showCheckpoints();
   }
   updateCommands();
 }
 
 void CheckpointsPage::showEvent(QShowEvent*) {
   ages_.start();
-  inspector_.survey(run_.path, run_.checkpoints);
-  showFindings();
+  inspector_.scan(run_.path, run_.checkpoints);
+  showCheckpoints();
 }
 
 void CheckpointsPage::hideEvent(QHideEvent*) {
@@ -172,8 +172,8 @@ void CheckpointsPage::hideEvent(QHideEvent*) {
 }
 
 void CheckpointsPage::resizeEvent(QResizeEvent*) {
-  // In a narrow window, the marks need the room more than these.
-  const bool isNarrow = width() < kRoomForAll;
+  // In a narrow window, hide these columns to leave space for the flags.
+  const bool isNarrow = width() < kFullTableWidth;
   for (const int minor : {kEpochColumn, kAgeColumn}) table_->setColumnHidden(minor, isNarrow);
   summary_->setHidden(isNarrow);
 }
@@ -191,13 +191,14 @@ void CheckpointsPage::togglePin() {
 
 void CheckpointsPage::askToDelete() {
   const Checkpoint& checkpoint = *selected();
-  QStringList text = {tr("Its %1 are deleted from %2 for good.").arg(bytesText(checkpoint.bytes()), nameOf(run_.path))};
+  QStringList text = {
+      tr("This permanently deletes %1 from %2.").arg(bytesText(checkpoint.bytes()), fileName(run_.path))};
   if (run_.checkpoints.size() == 1) {
-    text += tr("It is the run's only checkpoint, so all that was trained is lost.");
+    text += tr("This is the run's only checkpoint, so all training progress will be lost.");
   } else if (&checkpoint == &run_.checkpoints.constLast()) {
-    text += tr("It is the latest, so the steps since the one before it are lost.");
+    text += tr("This is the latest checkpoint, so the steps since the previous one will be lost.");
   }
-  if (&checkpoint == bestOf(run_.checkpoints)) text += tr("It has the lowest validation loss.");
+  if (&checkpoint == bestCheckpoint(run_.checkpoints)) text += tr("This checkpoint has the lowest validation loss.");
   const QStringList arguments = {"delete", run_.path, "--from", fromStep(checkpoint.position.step)};
   confirm(this, tr("Delete the checkpoint at step %1?").arg(checkpoint.position.step), text.join(' '), tr("Delete"),
           [this, arguments] { change(arguments, tr("Could not delete the checkpoint. %1")); });
@@ -208,10 +209,10 @@ void CheckpointsPage::change(const QStringList& arguments, const QString& failur
   deleting_ = arguments.first() == "delete";
   banner_->hide();
   showSelection();
-  const Invocation* invocation = Invocation::start(arguments);
-  connect(invocation, &Invocation::failed, this,
-          [this, failure](const Refusal& refusal) { banner_->showFailure(failure.arg(refusal.text())); });
-  connect(invocation, &QObject::destroyed, this, [this] {
+  const CliProcess* process = CliProcess::start(arguments);
+  connect(process, &CliProcess::failed, this,
+          [this, failure](const UiError& error) { banner_->showFailure(failure.arg(error.text())); });
+  connect(process, &QObject::destroyed, this, [this] {
     changing_ = deleting_ = false;
     showSelection();
     emit changed();
@@ -226,29 +227,28 @@ void CheckpointsPage::askToExport() {
 
 void CheckpointsPage::runExport(const QStringList& arguments, const QString& destination) {
   exportBanner_->showProgress(tr("Exporting to %1…").arg(destination), -1, cancelExport_);
-  exporting_ = Invocation::start(arguments);
-  connect(exporting_, &Invocation::progressed, this,
+  exporting_ = CliProcess::start(arguments);
+  connect(exporting_, &CliProcess::progressed, this,
           [this](const QString& line, int percent) { exportBanner_->showProgress(line, percent, cancelExport_); });
-  connect(exporting_, &Invocation::succeeded, this, [this, destination](const QString& report) {
+  connect(exporting_, &CliProcess::succeeded, this, [this, destination](const QString& report) {
     exportBanner_->showSuccess(exportOutcome(destination, report));
   });
-  connect(exporting_, &Invocation::failed, this, [this](const Refusal& refusal) {
-    exportBanner_->showFailure(tr("Could not export. %1").arg(refusal.text()));
-  });
-  connect(exporting_, &Invocation::cancelled, this,
+  connect(exporting_, &CliProcess::failed, this,
+          [this](const UiError& error) { exportBanner_->showFailure(tr("Could not export. %1").arg(error.text())); });
+  connect(exporting_, &CliProcess::cancelled, this,
           [this] { exportBanner_->showNote(tr("The export was cancelled, and nothing was written.")); });
   connect(exporting_, &QObject::destroyed, this, &CheckpointsPage::updateCommands);
   updateCommands();
 }
 
-void CheckpointsPage::showFindings() {
-  // The selection stays on the run's result until the user picks a checkpoint.
+void CheckpointsPage::showCheckpoints() {
+  // The selection follows the run's default checkpoint until the user picks one.
   const int row = table_->currentIndex().row();
-  const bool follows = (row < 0 || row == resultRow_) && !isPicked_;
-  model_->setRows(checkpointRows(run_.checkpoints, inspector_.facts()));
-  const Checkpoint* result = resultOf(run_.checkpoints, run_.recipe.train.early_stopping);
-  resultRow_ = result == nullptr ? 0 : static_cast<int>(&run_.checkpoints.constLast() - result);
-  if (follows || selected() == nullptr) table_->selectRow(resultRow_);
+  const bool follows = (row < 0 || row == defaultRow_) && !isPicked_;
+  model_->setRows(checkpointRows(run_.checkpoints, inspector_.health()));
+  const Checkpoint* result = defaultCheckpoint(run_.checkpoints, run_.recipe.train.early_stopping);
+  defaultRow_ = result == nullptr ? 0 : static_cast<int>(&run_.checkpoints.constLast() - result);
+  if (follows || selected() == nullptr) table_->selectRow(defaultRow_);
 
   const bool any = !run_.checkpoints.isEmpty();
   table_->setVisible(any);
@@ -259,7 +259,7 @@ void CheckpointsPage::showFindings() {
   summary_->setText(any ? tr("%1 on disk").arg(bytesText(bytes)) : QString());
   const QStringList unreadable = inspector_.unreadable();
   unreadable_->setVisible(!unreadable.isEmpty());
-  unreadable_->setText(tr("Left out, since it cannot be read: %1").arg(unreadable.mid(0, 3).join('\n')));
+  unreadable_->setText(tr("Unreadable checkpoints are not listed: %1").arg(unreadable.mid(0, 3).join('\n')));
   showSelection();
 }
 
@@ -267,21 +267,21 @@ void CheckpointsPage::showSelection() {
   updateCommands();
   if (!isVisible()) return;
   const Checkpoint* checkpoint = selected();
-  // Reading it claims it, which would keep it from being deleted.
+  // Reading a checkpoint claims it, which would block its deletion.
   inspector_.inspect(checkpoint == nullptr || deleting_ ? std::nullopt : std::optional(checkpoint->position.step));
   const CheckpointInspector::Tensors tensors = inspector_.tensors();
-  const QString damage = checkpoint == nullptr ? "" : inspector_.facts().value(checkpoint->position.step).damage;
+  const QString damage = checkpoint == nullptr ? "" : inspector_.health().value(checkpoint->position.step).damage;
   tensors_->showTensors(tensors.list.value_or(QJsonArray()), damage.isEmpty() ? tensors.problem : damage);
   tensors_->showProgress(inspector_.progress());
 }
 
-QString CheckpointsPage::deleteObstacle(const Checkpoint& checkpoint, bool damaged) const {
-  if (checkpoint.pinned) return tr("It is pinned. Unpin it first.");
-  if (checkpoint.starts_branch) return tr("A branch starts from it. Unpin it first.");
-  if (exporting_) return tr("An export is under way.");
+QString CheckpointsPage::deleteDisabledReason(const Checkpoint& checkpoint, bool damaged) const {
+  if (checkpoint.pinned) return tr("The checkpoint is pinned. Click “Unpin” first.");
+  if (checkpoint.starts_branch) return tr("A branch starts from this checkpoint. Click “Unpin” first.");
+  if (exporting_) return tr("An export is in progress.");
   const bool isNeeded = run_.status && needs_latest_checkpoint(run_.status->state) && !damaged;
   return isNeeded && &checkpoint == &run_.checkpoints.constLast()
-             ? tr("The run would go on from this checkpoint. Stop the run first.")
+             ? tr("The run needs this checkpoint to resume. Stop the run first.")
              : QString();
 }
 
@@ -290,19 +290,19 @@ void CheckpointsPage::updateCommands() {
   setCommandText(pin_, checkpoint != nullptr && isKept(*checkpoint) ? tr("Unpin") : tr("Pin"));
   if (checkpoint == nullptr) {
     for (QAction* action : {resume_, try_, pin_, delete_, export_, again_}) {
-      setAvailable(action, tr("Choose a checkpoint first."));
+      setDisabledReason(action, tr("Select a checkpoint first."));
     }
     return;
   }
-  const bool damaged = inspector_.facts().value(checkpoint->position.step).integrity == Integrity::kDamaged;
+  const bool damaged = inspector_.health().value(checkpoint->position.step).integrity == Integrity::kDamaged;
   const QString unusable = damaged ? tr("This checkpoint is damaged.") : QString();
-  const QString busy = changing_ ? tr("The last change is under way.") : QString();
-  setAvailable(resume_, damaged ? unusable : resumeObstacle_);
-  setAvailable(try_, unusable);
-  setAvailable(export_, exporting_ ? tr("Another export is under way.") : unusable);
-  setAvailable(pin_, busy);
-  setAvailable(delete_, changing_ ? busy : deleteObstacle(*checkpoint, damaged));
-  setAvailable(again_, {});
+  const QString busy = changing_ ? tr("The previous change is in progress.") : QString();
+  setDisabledReason(resume_, damaged ? unusable : resumeDisabledReason_);
+  setDisabledReason(try_, unusable);
+  setDisabledReason(export_, exporting_ ? tr("Another export is in progress.") : unusable);
+  setDisabledReason(pin_, busy);
+  setDisabledReason(delete_, changing_ ? busy : deleteDisabledReason(*checkpoint, damaged));
+  setDisabledReason(again_, {});
 }
 
 }  // namespace trainyard

@@ -14,14 +14,14 @@ namespace trainyard {
 class Banner;
 class TensorPanel;
 
-/// A run's checkpoints above the selected one's tensors. It reads nothing while it is hidden.
+/// A run's checkpoints, above the tensors of the selected one. Reads nothing while hidden.
 class CheckpointsPage : public QWidget {
   Q_OBJECT
  public:
   CheckpointsPage();
 
-  /// `resumeObstacle` is why the run cannot be resumed now, or empty.
-  void showRun(const RunSnapshot& run, const QString& resumeObstacle);
+  /// `resumeDisabledReason` is why the run cannot be resumed now, or empty.
+  void showRun(const RunSnapshot& run, const QString& resumeDisabledReason);
 
  signals:
   void resumeRequested(std::int64_t step);
@@ -38,27 +38,27 @@ class CheckpointsPage : public QWidget {
   QWidget* makePanel();
   void makeTable();
   void connectParts();
-  /// Null if there is none.
+  /// Returns null if no checkpoint is selected.
   [[nodiscard]] const Checkpoint* selected() const;
-  [[nodiscard]] QString deleteObstacle(const Checkpoint& checkpoint, bool damaged) const;
+  [[nodiscard]] QString deleteDisabledReason(const Checkpoint& checkpoint, bool damaged) const;
   void togglePin();
   void askToDelete();
   void change(const QStringList& arguments, const QString& failure);
   void askToExport();
   void runExport(const QStringList& arguments, const QString& destination);
-  void showFindings();
+  void showCheckpoints();
   void showSelection();
   void updateCommands();
 
   RunSnapshot run_;
-  QString resumeObstacle_;
+  QString resumeDisabledReason_;
   CheckpointInspector inspector_;
   QTimer ages_;
-  QPointer<Invocation> exporting_;
+  QPointer<CliProcess> exporting_;
   bool changing_ = false;
   bool deleting_ = false;
   bool isPicked_ = false;
-  int resultRow_ = 0;
+  int defaultRow_ = 0;
   QAction* resume_;
   QAction* try_;
   QAction* pin_;

@@ -7,8 +7,8 @@
 #include <QPlainTextEdit>
 #include <QPushButton>
 
-#include "ui/models/format.h"
-#include "ui/support/command_log.h"
+#include "ui/process/command_log.h"
+#include "ui/support/format.h"
 #include "ui/widgets/parts.h"
 
 namespace trainyard {
@@ -31,14 +31,14 @@ CommandDialog::CommandDialog(const QString& title, const QString& verb, QWidget*
 
 bool CommandDialog::event(QEvent* event) {
   if (event->type() == QEvent::Polish) followEdits();
-  // A window does not by itself grow and shrink with text that wraps.
+  // Qt does not resize a window to fit wrapped text.
   if (event->type() == QEvent::LayoutRequest || event->type() == QEvent::Show) setFixedHeight(heightForWidth(width()));
   return QDialog::event(event);
 }
 
 void CommandDialog::followEdits() {
   const auto show = [this] { command_->setText(commandLine(arguments())); };
-  // Queued, so that whatever else follows an edit has had its turn.
+  // Queued, so that the other handlers of the edit run first.
   const auto follow = [&]<typename Editor, typename... Values>(void (Editor::*edited)(Values...)) {
     for (Editor* editor : findChildren<Editor*>()) connect(editor, edited, this, show, Qt::QueuedConnection);
   };
@@ -53,9 +53,9 @@ void CommandDialog::addRow(const QString& name, QLayout* content) { rows_->addLa
 
 void CommandDialog::addWidget(QWidget* widget) { rows_->addWidget(widget); }
 
-void CommandDialog::setObstacle(const QString& obstacle) {
-  accept_->setEnabled(obstacle.isEmpty());
-  accept_->setToolTip(obstacle.isEmpty() ? QString() : plainTip(obstacle));
+void CommandDialog::setDisabledReason(const QString& disabledReason) {
+  accept_->setEnabled(disabledReason.isEmpty());
+  accept_->setToolTip(disabledReason.isEmpty() ? QString() : plainToolTip(disabledReason));
 }
 
 }  // namespace trainyard

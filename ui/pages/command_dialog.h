@@ -7,7 +7,7 @@ class QLabel;
 
 namespace trainyard {
 
-/// A dialog that deletes itself when closed, and whose answer is a call of the `trainyard` program, which it shows.
+/// A dialog that builds a `trainyard` command and previews it. Deletes itself when closed.
 class CommandDialog : public QDialog {
   Q_OBJECT
  public:
@@ -20,8 +20,8 @@ class CommandDialog : public QDialog {
 
   void addRow(const QString& name, QLayout* content);
   void addWidget(QWidget* widget);
-  /// Disables the button that accepts, with `obstacle` as the reason, or enables it if that is empty.
-  void setObstacle(const QString& obstacle);
+  /// Disables the accept button with `disabledReason` as its tooltip, or enables it if the reason is empty.
+  void setDisabledReason(const QString& disabledReason);
 
  private:
   void followEdits();

@@ -3,7 +3,7 @@
 #include <QSplitter>
 
 #include "ui/charts/chart_grid.h"
-#include "ui/models/format.h"
+#include "ui/support/format.h"
 #include "ui/support/preferences.h"
 #include "ui/widgets/details_pane.h"
 #include "ui/widgets/parts.h"
@@ -14,7 +14,7 @@ namespace {
 
 constexpr auto kDetailsHeightKey = "window/detailsHeight";
 
-double peakRate(const Recipe& recipe) {
+double peakLr(const Recipe& recipe) {
   const ScheduleSettings& schedule = recipe.schedule;
   return schedule.type == ScheduleType::kPiecewise ? std::ranges::max(schedule.values) : recipe.optimizer.lr;
 }
@@ -23,9 +23,9 @@ double peakRate(const Recipe& recipe) {
 
 Dashboard::Dashboard()
     : loss_(new Tile("lossTile", tr("Loss"))),
-      accuracy_(new Tile("accuracyTile", tr("Token accuracy"))),
-      rate_(new Tile("rateTile", tr("Learning rate"))),
-      throughput_(new Tile("throughputTile", tr("Tokens per second"))),
+      accuracy_(new Tile("accuracyTile", {})),
+      lr_(new Tile("lrTile", tr("Learning rate"))),
+      throughput_(new Tile("throughputTile", {})),
       timeLeft_(new Tile("timeLeftTile", tr("Time left"))),
       charts_(new ChartGrid),
       details_(new DetailsPane),
@@ -39,7 +39,7 @@ Dashboard::Dashboard()
 
 QLayout* Dashboard::makeTiles() {
   auto* tiles = row({}, {}, 10);
-  for (Tile* tile : {loss_, accuracy_, rate_, throughput_, timeLeft_}) {
+  for (Tile* tile : {loss_, accuracy_, lr_, throughput_, timeLeft_}) {
     setRole(tile, "panel");
     tile->layout()->setContentsMargins(13, 8, 13, 8);
     tiles->addWidget(tile, 1);
@@ -64,34 +64,34 @@ void Dashboard::placeSplitter() {
   splitter_->setSizes({std::max(splitter_->height() - height - splitter_->handleWidth(), 1), height});
 }
 
-void Dashboard::showRuns(const QList<RunSnapshot>& runs, const QList<Curves>& curves) {
-  showFigures(runs.first());
+void Dashboard::showRuns(const QList<RunSnapshot>& runs, const QList<RunCurves>& curves) {
+  showSummary(runs.first());
   charts_->showRuns(runs.first(), curves);
   details_->showRuns(runs);
 }
 
 void Dashboard::showLog() { details_->bringForward(DetailsPane::Tab::kLog); }
 
-void Dashboard::showFigures(const RunSnapshot& run) {
-  using enum Measure;
-  const Columns& train = run.history.train;
-  const Columns& validation = run.history.validation;
-  const auto validated = [&](const QString& figure) {
-    return validation.size() == 0 ? tr("training") : tr("validation %1").arg(figure);
+void Dashboard::showSummary(const RunSnapshot& run) {
+  using metric_names::kAccuracy, metric_names::kLoss, metric_names::kLr, metric_names::kThroughput, metric_names::kWer;
+  const MetricColumns& train = run.history.train;
+  const MetricColumns& validation = run.history.validation;
+  const auto validated = [&](const QString& value) {
+    return validation.size() == 0 ? tr("training") : tr("validation %1").arg(value);
   };
-  const std::optional<double> wordErrors = validation.of(kWordErrors).last();
-  loss_->setFigure(lossText(train.of(kLoss).last()), validated(lossText(validation.of(kLoss).last())));
-  accuracy_->setTitle(run.accuracyTitle());
-  accuracy_->setFigure(percentText(train.of(kAccuracy).last()),
-                       wordErrors ? tr("validation WER %1").arg(percentText(wordErrors))
-                                  : validated(percentText(validation.of(kAccuracy).last())));
-  rate_->setFigure(rateText(train.of(kRate).last()),
-                   run.recipe.output.empty() ? "" : tr("peak %1").arg(rateText(peakRate(run.recipe))));
-  throughput_->setTitle(run.throughputTitle());
-  throughput_->setFigure(countText(train.of(kThroughput).last()),
-                         tr("%1 so far").arg(countText(train.end(Axis::kTokens))));
-  timeLeft_->setFigure(run.isIn(RunState::kFinished) ? tr("Done") : durationText(run.secondsLeft()),
-                       tr("trained for %1").arg(durationText(train.end(Axis::kTime))));
+  const std::optional<double> wer = validation.of(kWer).last();
+  loss_->setValue(lossText(train.of(kLoss).last()), validated(lossText(validation.of(kLoss).last())));
+  accuracy_->setTitle(capitalized(run.traits().accuracy_name));
+  accuracy_->setValue(
+      percentText(train.of(kAccuracy).last()),
+      wer ? tr("validation WER %1").arg(percentText(wer)) : validated(percentText(validation.of(kAccuracy).last())));
+  lr_->setValue(scientificText(train.of(kLr).last()),
+                run.recipe.output.empty() ? "" : tr("peak %1").arg(scientificText(peakLr(run.recipe))));
+  throughput_->setTitle(throughputTitle(run.traits()));
+  throughput_->setValue(countText(train.of(kThroughput).last()),
+                        tr("%1 so far").arg(countText(train.end(Axis::kTokens))));
+  timeLeft_->setValue(run.isIn(RunState::kFinished) ? tr("Done") : durationText(run.secondsLeft()),
+                      tr("trained for %1").arg(durationText(train.end(Axis::kTime))));
 }
 
 }  // namespace trainyard

@@ -2,7 +2,7 @@
 
 #include <QWidget>
 
-#include "ui/charts/curves.h"
+#include "ui/models/run_curves.h"
 #include "ui/models/run_snapshot.h"
 
 class QSplitter;
@@ -13,14 +13,14 @@ class ChartGrid;
 class DetailsPane;
 class Tile;
 
-/// How a run is doing: its latest figures, its charts and its details.
+/// A run's latest metrics, charts and details.
 class Dashboard : public QWidget {
   Q_OBJECT
  public:
   Dashboard();
 
   /// The selected run comes first in both.
-  void showRuns(const QList<RunSnapshot>& runs, const QList<Curves>& curves);
+  void showRuns(const QList<RunSnapshot>& runs, const QList<RunCurves>& curves);
   void showLog();
   [[nodiscard]] ChartGrid* charts() const { return charts_; }
 
@@ -31,11 +31,11 @@ class Dashboard : public QWidget {
   QLayout* makeTiles();
   void setUpSplitter();
   void placeSplitter();
-  void showFigures(const RunSnapshot& run);
+  void showSummary(const RunSnapshot& run);
 
   Tile* loss_;
   Tile* accuracy_;
-  Tile* rate_;
+  Tile* lr_;
   Tile* throughput_;
   Tile* timeLeft_;
   ChartGrid* charts_;

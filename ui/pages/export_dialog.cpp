@@ -5,17 +5,18 @@
 #include <QFileDialog>
 #include <QLineEdit>
 
+#include <tuple>
 #include "run/run_folder.h"
 #include "ui/models/checkpoint_rows.h"
-#include "ui/models/format.h"
 #include "ui/support/background.h"
+#include "ui/support/format.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/parts.h"
 
 namespace trainyard {
 
 ExportDialog::ExportDialog(const RunSnapshot& run, std::int64_t step, QWidget* parent)
-    : CommandDialog(tr("Export step %1 of %2").arg(step).arg(nameOf(run.path)), tr("Export"), parent),
+    : CommandDialog(tr("Export step %1 of %2").arg(step).arg(fileName(run.path)), tr("Export"), parent),
       run_(run.path),
       step_(step),
       format_(comboBox()),
@@ -23,27 +24,27 @@ ExportDialog::ExportDialog(const RunSnapshot& run, std::int64_t step, QWidget* p
       aboutFormat_(paragraph({}, "caption")),
       aboutDtype_(paragraph({}, "caption")),
       destination_(new QLineEdit),
-      largestFile_(new QLineEdit),
+      maxShardSize_(new QLineEdit),
       hasAdapter_(run.recipe.model.lora.has_value()) {
   format_->setObjectName("format");
   format_->setAccessibleName(tr("Format"));
-  format_->addItem(tr("Whole model, for transformers (hf)"), "hf");
-  if (hasAdapter_) format_->addItem(tr("Adapter alone, for peft (peft)"), "peft");
-  if (run.recipe.task == Task::kSpeech) {
-    if (hasAdapter_) format_->addItem(tr("Both adapters, for MooER (mooer)"), "mooer");
-  } else if (run.recipe.task != Task::kImage) {
-    format_->addItem(tr("GGUF, for llama.cpp and Ollama (gguf)"), "gguf");
+  for (const auto& [format, title, isAdapter] :
+       {std::tuple("hf", tr("Full model, for transformers (hf)"), false),
+        std::tuple("peft", tr("Adapter only, for PEFT (peft)"), true),
+        std::tuple("mooer", tr("Both adapters, for MooER (mooer)"), true),
+        std::tuple("gguf", tr("GGUF, for llama.cpp and Ollama (gguf)"), false)}) {
+    if (run.traits().exports_to(format) && (hasAdapter_ || !isAdapter)) format_->addItem(title, format);
   }
   addRow(tr("Format"), column({format_, aboutFormat_}, {}, 3));
 
   dtype_->setObjectName("dtype");
-  dtype_->setAccessibleName(tr("Number format"));
+  dtype_->setAccessibleName(tr("Dtype"));
   dtype_->addItems({"fp32", "bf16", "fp16"});
-  addRow(tr("Number format"), column({dtype_, aboutDtype_}, {}, 3));
-  largestFile_->setObjectName("largestFile");
-  largestFile_->setAccessibleName(tr("Largest file"));
-  largestFile_->setPlaceholderText("5GB");
-  addRow(tr("Largest file"), row({largestFile_}));
+  addRow(tr("Dtype"), column({dtype_, aboutDtype_}, {}, 3));
+  maxShardSize_->setObjectName("maxShardSize");
+  maxShardSize_->setAccessibleName(tr("Max shard size"));
+  maxShardSize_->setPlaceholderText("5GB");
+  addRow(tr("Max shard size"), row({maxShardSize_}));
   addRow(tr("Folder"), makeDestination());
 
   connect(format_, &QComboBox::currentIndexChanged, this, &ExportDialog::followFormat);
@@ -52,21 +53,21 @@ ExportDialog::ExportDialog(const RunSnapshot& run, std::int64_t step, QWidget* p
 
 void ExportDialog::followFormat() {
   const bool isGguf = format_->currentData() == "gguf";
-  largestFile_->setEnabled(format_->currentData() == "hf");
+  maxShardSize_->setEnabled(format_->currentData() == "hf");
   QStringList about;
-  if (isGguf) about << tr("The folder gets model.gguf and a Modelfile.");
+  if (isGguf) about << tr("Writes model.gguf and a Modelfile.");
   if (format_->currentData() == "peft" || format_->currentData() == "mooer") {
-    about << tr("It is used together with the model that the run started from.");
+    about << tr("Load it together with the run's base model.");
   } else {
-    about << (hasAdapter_ ? tr("The whole model has the adapter folded in.")
-                          : tr("This run has no LoRA, so it has no adapter to export."));
+    about << (hasAdapter_ ? tr("The LoRA adapter is merged into the weights.")
+                          : tr("This run did not use LoRA, so there is no adapter to export."));
   }
   aboutFormat_->setText(about.join(' '));
 
   dtype_->removeItem(dtype_->findText("q8_0"));
   if (isGguf) dtype_->addItem("q8_0");
-  aboutDtype_->setText(isGguf ? tr("fp32 is exact. bf16 and fp16 take half the room, and q8_0 about a quarter.")
-                              : tr("fp32 is exact. The others take half the room."));
+  aboutDtype_->setText(isGguf ? tr("fp32 is exact. bf16 and fp16 are half the size, and q8_0 about a quarter.")
+                              : tr("fp32 is exact. bf16 and fp16 are half the size."));
   proposeDestination();
 }
 
@@ -74,13 +75,13 @@ QLayout* ExportDialog::makeDestination() {
   destination_->setObjectName("destination");
   destination_->setAccessibleName(tr("Folder"));
   connect(destination_, &QLineEdit::textChanged, this, [this](const QString& text) {
-    setObstacle(text.trimmed().isEmpty() ? tr("Name a folder to export into.") : QString());
+    setDisabledReason(text.trimmed().isEmpty() ? tr("Enter a folder to export to.") : QString());
   });
   QAction* browse = command(this, "browse", tr("Browse…"), icon("open"));
   connect(browse, &QAction::triggered, this, [this] {
     const QString folder = QFileDialog::getExistingDirectory(this, tr("Export into a new folder in"));
     if (folder.isEmpty()) return;
-    destination_->setText(QDir(folder).filePath(nameOf(destination())));
+    destination_->setText(QDir(folder).filePath(fileName(destination())));
     destination_->setModified(true);
   });
   return row({destination_, iconButton(browse)}, {}, 4);
@@ -100,8 +101,8 @@ QStringList ExportDialog::arguments() const {
                            "--dtype",  dtype_->currentText(),
                            "--out",    destination(),
                            "--json"};
-  const QString size = largestFile_->text().trimmed();
-  if (largestFile_->isEnabled() && !size.isEmpty()) arguments << "--max-shard-size" << size;
+  const QString size = maxShardSize_->text().trimmed();
+  if (maxShardSize_->isEnabled() && !size.isEmpty()) arguments << "--max-shard-size" << size;
   return arguments;
 }
 

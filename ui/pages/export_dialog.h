@@ -9,7 +9,7 @@ class QLineEdit;
 
 namespace trainyard {
 
-/// Picks the format, the type and the folder of a checkpoint's export.
+/// Chooses the format, dtype and folder for exporting a checkpoint.
 class ExportDialog : public CommandDialog {
   Q_OBJECT
  public:
@@ -30,7 +30,7 @@ class ExportDialog : public CommandDialog {
   QLabel* aboutFormat_;
   QLabel* aboutDtype_;
   QLineEdit* destination_;
-  QLineEdit* largestFile_;
+  QLineEdit* maxShardSize_;
   bool hasAdapter_;
 };
 

@@ -10,8 +10,8 @@
 #include "base/json.h"
 #include "run/run_folder.h"
 #include "ui/models/checkpoint_rows.h"
-#include "ui/models/format.h"
 #include "ui/support/background.h"
+#include "ui/support/format.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/banner.h"
 #include "ui/widgets/class_scores_view.h"
@@ -21,10 +21,8 @@
 namespace trainyard {
 namespace {
 
-enum View : std::uint8_t { kTranscript, kVerdict, kClipAdvice, kImageAdvice };
-
-/// A shard may hold thousands.
-constexpr qsizetype kMostClips = 50;
+/// A shard may hold thousands of clips.
+constexpr qsizetype kMaxClips = 50;
 
 QJsonObject objectIn(const QString& line) { return QJsonDocument::fromJson(line.toUtf8()).object(); }
 
@@ -40,17 +38,16 @@ QStringList readClasses(const QString& run) {
 }  // namespace
 
 FileView::FileView()
-    : choose_(command(this, "chooseFile", tr("Choose a file…"), icon("open", Ink::kOnAccent))),
+    : choose_(command(this, "chooseFile", tr("Choose a file…"), icon("open", ColorRole::kOnAccent))),
       cancel_(command(this, "cancelFile", tr("Cancel"))),
       banner_(new Banner("tryBanner")),
       views_(new QStackedWidget),
       transcript_(new Transcript),
-      verdict_(new VerdictView) {
+      scores_(new ClassScoresView) {
   transcript_->setAccessibleName(tr("Transcripts"));
   views_->addWidget(transcript_);
-  views_->addWidget(verdict_);
-  views_->addWidget(emptyView("try", tr("Transcribe a clip"), tr("Choose a recording, or drop one on the window.")));
-  views_->addWidget(emptyView("try", tr("Classify an image"), tr("Choose an image, or drop one on the window.")));
+  views_->addWidget(scores_);
+
   auto* layout = column({row({banner_}, {kGap, 0, kGap, 0}), views_}, {0, 0, 0, 8});
   layout->setStretch(1, 1);
   setLayout(layout);
@@ -58,22 +55,22 @@ FileView::FileView()
   connect(cancel_, &QAction::triggered, this, &FileView::cancel);
 }
 
-void FileView::setTrial(const Trial& trial) {
+void FileView::setTarget(const TryTarget& target) {
   cancel();
-  if (std::exchange(trial_, trial).run != trial.run) file_.clear();
+  if (std::exchange(target_, target).run != target.run) file_.clear();
   if (!file_.isEmpty()) {
     tryFile(file_);
     return;
   }
   transcript_->clear();
-  views_->setCurrentIndex(hears() ? kClipAdvice : kImageAdvice);
+  delete empty_;
+  empty_ = emptyView("try", fromView(inference().empty_title), fromView(inference().empty_hint));
+  views_->setCurrentIndex(views_->addWidget(empty_));
 }
 
 void FileView::chooseFile() {
-  const QString kinds =
-      hears() ? tr("Recordings (*.wav *.flac *.mp3 *.ogg *.opus)") : tr("Images (*.png *.jpg *.jpeg *.bmp *.gif)");
-  const QString path = QFileDialog::getOpenFileName(this, hears() ? tr("Transcribe") : tr("Classify"), file_,
-                                                    kinds + ";;" + tr("All files (*)"));
+  const QString path = QFileDialog::getOpenFileName(this, fromView(inference().action), file_,
+                                                    fromView(inference().file_filter) + ";;" + tr("All files (*)"));
   if (!path.isEmpty()) tryFile(path);
 }
 
@@ -88,22 +85,20 @@ void FileView::cancel() {
 void FileView::tryFile(const QString& path) {
   cancel();
   file_ = QDir::current().absoluteFilePath(path);
-  banner_->showProgress((hears() ? tr("Transcribing %1…") : tr("Classifying %1…")).arg(nameOf(file_)), -1, cancel_);
-  running_ = Invocation::start(
-      QStringList{hears() ? "transcribe" : "classify", trial_.run, file_, "--from", fromStep(trial_.step), "--json"} +
+  banner_->showProgress(tr("%1 %2…").arg(fromView(inference().progress), fileName(file_)), -1, cancel_);
+  running_ = CliProcess::start(
+      QStringList{fromView(inference().command), target_.run, file_, "--from", fromStep(target_.step), "--json"} +
       deviceOptions(onCpu_));
-  // Why a clip was left out comes before the error, which only counts such clips.
+  // The final error only counts the skipped clips, so show the last one's reason above it.
   const auto cause = std::make_shared<QString>();
-  connect(running_, &Invocation::progressed, this, [this, cause](const QString& line, int percent) {
-    if (percent >= 0) {
-      banner_->showProgress(line, percent, cancel_);
-    } else if (line.contains(file_)) {
-      *cause = line + '\n';
-    }
+  connect(running_, &CliProcess::inputSkipped, this, [cause](const QString& reason) { *cause = reason + '\n'; });
+  connect(running_, &CliProcess::progressed, this, [this](const QString& line, int percent) {
+    if (percent >= 0) banner_->showProgress(line, percent, cancel_);
   });
-  connect(running_, &Invocation::succeeded, this, hears() ? &FileView::showTranscripts : &FileView::showVerdict);
-  connect(running_, &Invocation::failed, this,
-          [this, cause](const Refusal& refusal) { banner_->showFailure(*cause + refusal.text()); });
+  const bool classifies = target_.traits->inference == InferenceKind::kClassification;
+  connect(running_, &CliProcess::succeeded, this, classifies ? &FileView::showScores : &FileView::showTranscripts);
+  connect(running_, &CliProcess::failed, this,
+          [this, cause](const UiError& error) { banner_->showFailure(*cause + error.text()); });
   emit asked();
 }
 
@@ -113,37 +108,37 @@ void FileView::showTranscripts(const QString& output) {
   for (const QString& line : output.split('\n')) {
     if (const QJsonObject clip = objectIn(line); clip.contains("text")) clips += clip;
   }
-  for (const QJsonObject& clip : clips.mid(0, kMostClips)) {
-    auto* reply = new ReplyPanel(trial_.name, true);
-    transcript_->addTurn(clips.size() == 1 ? nameOf(file_) : clip["key"].toString(), {reply});
+  for (const QJsonObject& clip : clips.mid(0, kMaxClips)) {
+    auto* reply = new ReplyPanel(target_.name, true);
+    transcript_->addTurn(clips.size() == 1 ? fileName(file_) : clip["key"].toString(), {reply});
     reply->setNames("tuned");
     reply->add(clip["text"].toString());
-    reply->finish(clip.contains("reference") ? tr("Said: %1").arg(clip["reference"].toString()) : QString());
+    reply->finish(clip.contains("reference") ? tr("Reference: %1").arg(clip["reference"].toString()) : QString());
   }
-  if (clips.size() > kMostClips)
-    banner_->showNote(tr("These are the first %1 of %2 clips.").arg(kMostClips).arg(clips.size()));
-  views_->setCurrentIndex(kTranscript);
+  if (clips.size() > kMaxClips)
+    banner_->showNote(tr("These are the first %1 of %2 clips.").arg(kMaxClips).arg(clips.size()));
+  views_->setCurrentWidget(transcript_);
 }
 
-void FileView::showVerdict(const QString& output) {
+void FileView::showScores(const QString& output) {
   const QJsonObject first = objectIn(output.section('\n', 0, 0));
   const QString file = first["file"].toString();
   const qsizetype count = output.count('\n') + 1;
-  const QString caption =
-      dotted({count == 1 ? nameOf(file) : tr("The first of %1 in %2").arg(count).arg(nameOf(file_)), trial_.name});
+  const QString caption = joinWithDots(
+      {count == 1 ? fileName(file) : tr("The first of %1 in %2").arg(count).arg(fileName(file_)), target_.name});
   QList<double> probabilities;
-  for (const QJsonValue share : first["probabilities"].toArray()) probabilities += share.toDouble();
+  for (const QJsonValue fraction : first["probabilities"].toArray()) probabilities += fraction.toDouble();
 
-  const auto work = [this, file, caption, probabilities, run = trial_.run, attempt = attempts_,
+  const auto work = [this, file, caption, probabilities, run = target_.run, attempt = attempts_,
                      ratio = devicePixelRatioF()]() -> Continuation {
     return [this, caption, probabilities, attempt, image = readImage(file, ratio), classes = readClasses(run)] {
       if (attempt != attempts_) return;
       banner_->hide();
-      verdict_->showVerdict(image, caption, classes, probabilities);
-      views_->setCurrentIndex(kVerdict);
+      scores_->showScores(image, caption, classes, probabilities);
+      views_->setCurrentWidget(scores_);
     };
   };
-  inBackground(this, work, [this](const QString& message) { banner_->showFailure(message); });
+  inBackground(this, work, [this](const UiError& error) { banner_->showFailure(error.text()); });
 }
 
 }  // namespace trainyard

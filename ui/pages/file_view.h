@@ -3,8 +3,8 @@
 #include <QPointer>
 #include <QWidget>
 
-#include "ui/models/invocation.h"
 #include "ui/models/try_target.h"
+#include "ui/process/cli_process.h"
 
 class QStackedWidget;
 
@@ -12,17 +12,17 @@ namespace trainyard {
 
 class Banner;
 class Transcript;
-class VerdictView;
+class ClassScoresView;
 
-/// Lets a speech run's checkpoint transcribe a clip, or an image run's classify an image.
+/// Runs a checkpoint on a file: transcribes an audio clip or classifies an image.
 class FileView : public QWidget {
   Q_OBJECT
  public:
   FileView();
   ~FileView() override { cancel(); }
 
-  /// Another checkpoint of the same run gets the last file again.
-  void setTrial(const Trial& trial);
+  /// If the target is another checkpoint of the same run, runs it on the last file.
+  void setTarget(const TryTarget& target);
   void setOnCpu(bool onCpu) { onCpu_ = onCpu; }
   void tryFile(const QString& path);
   void cancel();
@@ -33,22 +33,23 @@ class FileView : public QWidget {
   void asked();
 
  private:
-  [[nodiscard]] bool hears() const { return trial_.task == Task::kSpeech; }
+  [[nodiscard]] const FileInference& inference() const { return target_.traits->file_inference; }
   void chooseFile();
   void showTranscripts(const QString& output);
-  void showVerdict(const QString& output);
+  void showScores(const QString& output);
 
-  Trial trial_;
+  TryTarget target_;
   bool onCpu_ = false;
   QString file_;
-  int attempts_ = 0;  ///< A result of an earlier one is out of date.
-  QPointer<Invocation> running_;
+  int attempts_ = 0;  ///< Incremented per request, so that stale results are dropped.
+  QPointer<CliProcess> running_;
   QAction* choose_;
   QAction* cancel_;
   Banner* banner_;
   QStackedWidget* views_;
   Transcript* transcript_;
-  VerdictView* verdict_;
+  ClassScoresView* scores_;
+  QWidget* empty_ = nullptr;
 };
 
 }  // namespace trainyard

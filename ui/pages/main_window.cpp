@@ -8,11 +8,11 @@
 #include <QMimeData>
 #include <QStackedWidget>
 
-#include "ui/models/format.h"
 #include "ui/pages/new_page.h"
 #include "ui/pages/queue_page.h"
 #include "ui/pages/runs_page.h"
 #include "ui/support/background.h"
+#include "ui/support/format.h"
 #include "ui/support/preferences.h"
 #include "ui/theme/desktop.h"
 #include "ui/theme/icons.h"
@@ -29,7 +29,7 @@ bool holdsOneFile(const QDropEvent& event) {
   return urls.size() == 1 && urls.first().isLocalFile();
 }
 
-QIcon railIcon(const QString& name) { return icon(name, Ink::kRailText, Ink::kOnAccent); }
+QIcon railIcon(const QString& name) { return icon(name, ColorRole::kRailText, ColorRole::kOnAccent); }
 
 QToolButton* railButton(QAction* action) {
   QToolButton* result = button(action, "mode");
@@ -43,7 +43,7 @@ QToolButton* railButton(QAction* action) {
 }  // namespace
 
 MainWindow::MainWindow(const QString& path) : modes_(new QActionGroup(this)) {
-  Theme::instance();  // Before any page, which would be styled twice otherwise.
+  Theme::instance();  // Apply the theme first, so that pages are styled only once.
   setWindowTitle(tr("Trainyard"));
   setWindowIcon(icon("trainyard"));
   pages_ = new QStackedWidget;
@@ -84,7 +84,7 @@ QWidget* MainWindow::makeThemeSwitch() {
   auto* menu = new QMenu(this);
   auto* group = new QActionGroup(menu);
   for (const auto& [mode, title] :
-       {std::pair(Theme::Mode::kSystem, tr("As the system")), std::pair(Theme::Mode::kLight, tr("Light")),
+       {std::pair(Theme::Mode::kSystem, tr("System")), std::pair(Theme::Mode::kLight, tr("Light")),
         std::pair(Theme::Mode::kDark, tr("Dark"))}) {
     QAction* action = group->addAction(menu->addAction(title));
     action->setCheckable(true);
@@ -118,7 +118,7 @@ void MainWindow::connectPages() {
 
 void MainWindow::announce(const RunSummary& run) {
   const QString error = QString::fromStdString(run.status.error);
-  notifyDesktop(dotted({nameOf(run.path), stateText(run.status.state)}),
+  notifyDesktop(joinWithDots({fileName(run.path), stateText(run.status.state)}),
                 error.isEmpty() ? tr("After step %1 of %2.").arg(run.status.step).arg(run.status.steps) : error);
   QApplication::alert(this);
 }
@@ -132,14 +132,14 @@ void MainWindow::open(const QString& path) {
     return;
   }
   const auto classify = [this, path]() -> Continuation {
-    // Opening it as a recipe will say why it cannot be seen.
-    const Dropped kind = QFileInfo::exists(path) ? classifyDropped(path) : Dropped::kRecipe;
+    // Opening a missing path as a recipe reports the error.
+    const DroppedKind kind = QFileInfo::exists(path) ? classifyDropped(path) : DroppedKind::kRecipe;
     return [this, path, kind] { use(path, kind); };
   };
-  inBackground(this, classify, [](const QString&) {});
+  inBackground(this, classify, [](const UiError&) {});
 }
 
-// A text field would paste a dropped file's URL, so the drag passes it by.
+// Lets a file drag pass through to the window. A text field would otherwise paste the URL.
 bool MainWindow::eventFilter(QObject* watched, QEvent* event) {
   if (event->type() != QEvent::DragEnter || watched == this) return false;
   const auto* widget = qobject_cast<QWidget*>(watched);
@@ -150,7 +150,7 @@ bool MainWindow::eventFilter(QObject* watched, QEvent* event) {
 
 void MainWindow::dragEnterEvent(QDragEnterEvent* event) {
   if (!holdsOneFile(*event)) return;
-  // Never as a move, after which a file manager would delete the original.
+  // Always copy: after a move, a file manager would delete the original.
   event->setDropAction(Qt::CopyAction);
   event->accept();
 }
@@ -162,28 +162,28 @@ void MainWindow::dropEvent(QDropEvent* event) {
   const auto classify = [this, path]() -> Continuation {
     return [this, path, kind = classifyDropped(path)] { use(path, kind); };
   };
-  inBackground(this, classify, [this, path](const QString&) { use(path, Dropped::kData); });
+  inBackground(this, classify, [this, path](const UiError&) { use(path, DroppedKind::kData); });
 }
 
-void MainWindow::use(const QString& path, Dropped kind) {
-  setMode(kind == Dropped::kRun ? Mode::kRuns : Mode::kNew);
+void MainWindow::use(const QString& path, DroppedKind kind) {
+  setMode(kind == DroppedKind::kRun ? Mode::kRuns : Mode::kNew);
   switch (kind) {
-    case Dropped::kRun:
+    case DroppedKind::kRun:
       runs_->open(path);
       break;
-    case Dropped::kRecipe:
+    case DroppedKind::kRecipe:
       new_->open(path);
       break;
-    case Dropped::kDeepSpeedConfig:
+    case DroppedKind::kDeepSpeedConfig:
       new_->usePath("deepspeed", path);
       break;
-    case Dropped::kModel:
+    case DroppedKind::kModel:
       new_->usePath("model.source", path);
       break;
-    case Dropped::kClipOrImage:
+    case DroppedKind::kMedia:
       runs_->tryFile(path);
       break;
-    case Dropped::kData:
+    case DroppedKind::kData:
       new_->useDataFile(path);
       break;
   }
@@ -196,7 +196,7 @@ void MainWindow::showRun(const QString& run) {
 
 void MainWindow::setMode(Mode mode) {
   modes_->actions().at(static_cast<int>(mode))->setChecked(true);
-  // Focus in a page that is about to be hidden would land on whichever button comes next.
+  // Otherwise the focus would jump from the hidden page to an arbitrary button.
   setFocus();
   if (mode == Mode::kNew) {
     pages_->setCurrentWidget(new_);
@@ -209,11 +209,11 @@ void MainWindow::setMode(Mode mode) {
 }
 
 void MainWindow::closeEvent(QCloseEvent* event) {
-  if (new_->hasUnsavedEdits() && !editsSettled_) {
+  if (new_->hasUnsavedEdits() && !mayClose_) {
     event->ignore();
     setMode(Mode::kNew);
-    new_->afterSettlingEdits([this] {
-      editsSettled_ = true;
+    new_->afterSaveOrDiscard([this] {
+      mayClose_ = true;
       close();
     });
     return;

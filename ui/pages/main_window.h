@@ -2,7 +2,7 @@
 
 #include <QMainWindow>
 
-#include "ui/models/dropped_files.h"
+#include "ui/recipes/dropped_files.h"
 
 class QActionGroup;
 class QStackedWidget;
@@ -14,7 +14,7 @@ class QueuePage;
 class RunsPage;
 struct RunSummary;
 
-/// The frame: a rail of modes beside the current mode's page. It holds nothing that a run depends on.
+/// The main window: a rail of modes beside the current page. Runs do not depend on it, so it can be closed at any time.
 class MainWindow : public QMainWindow {
   Q_OBJECT
  public:
@@ -35,7 +35,7 @@ class MainWindow : public QMainWindow {
   void connectPages();
   void announce(const RunSummary& run);
   void open(const QString& path);
-  void use(const QString& path, Dropped kind);
+  void use(const QString& path, DroppedKind kind);
   void showRun(const QString& run);
   void setMode(Mode mode);
 
@@ -44,7 +44,7 @@ class MainWindow : public QMainWindow {
   NewPage* new_ = nullptr;
   RunsPage* runs_ = nullptr;
   QueuePage* queue_ = nullptr;
-  bool editsSettled_ = false;
+  bool mayClose_ = false;
 };
 
 }  // namespace trainyard

@@ -6,8 +6,8 @@
 
 #include "ui/editor/recipe_editor.h"
 #include "ui/editor/start_view.h"
-#include "ui/models/format.h"
 #include "ui/support/background.h"
+#include "ui/support/format.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/banner.h"
 #include "ui/widgets/parts.h"
@@ -33,7 +33,7 @@ NewPage::NewPage()
   connect(start_, &StartView::editRequested, this, &NewPage::open);
   connect(start_, &StartView::runChosen, this, &NewPage::openFromRun);
   connect(start_, &StartView::trainRequested, this, [this](const QString& file) {
-    load(nameOf(file), [file] { return readRecipeFile(file); }, [this] { editor_->start(); });
+    load(fileName(file), [file] { return readRecipeFile(file); }, [this] { editor_->start(); });
   });
 }
 
@@ -49,16 +49,16 @@ void NewPage::loadShipped() { start_->reload(); }
 
 void NewPage::showStart() {
   start_->reload();
-  setFocus();  // It would otherwise land on whichever button comes next.
+  setFocus();  // Otherwise the focus would jump to an arbitrary button.
   views_->setCurrentWidget(start_);
 }
 
 void NewPage::open(const QString& file) {
-  load(nameOf(file), [file] { return readRecipeFile(file); });
+  load(fileName(file), [file] { return readRecipeFile(file); });
 }
 
 void NewPage::openFromRun(const QString& run) {
-  load(nameOf(run), [run] { return recipeFromRun(run); });
+  load(fileName(run), [run] { return recipeFromRun(run); });
 }
 
 void NewPage::useDataFile(const QString& path) {
@@ -76,27 +76,28 @@ void NewPage::withRecipe(const Then& then) {
     return;
   }
   const auto read = [] {
-    const QList<Offer> shipped = shippedRecipes();
-    if (shipped.isEmpty()) throw std::runtime_error(tr("None is installed. Open one of your own.").toStdString());
+    const QList<RecipeEntry> shipped = shippedRecipes();
+    if (shipped.isEmpty())
+      throw std::runtime_error(tr("No recipes are installed. Open one of your own.").toStdString());
     return readRecipeFile(shipped.first().path);
   };
   load(tr("a shipped recipe"), read, then);
 }
 
 void NewPage::load(const QString& name, const std::function<RecipeFile()>& read, const Then& then) {
-  const auto refuse = [this, name](const QString& message) {
+  const auto showError = [this, name](const UiError& error) {
     Banner* banner = views_->currentWidget() == start_ ? start_->banner() : editor_->banner();
-    banner->showFailure(tr("Cannot open %1. %2").arg(name, message));
+    banner->showFailure(tr("Cannot open %1. %2").arg(name, error.text()));
   };
   if (editor_ != nullptr && editor_->isLaunching()) {
-    confirm(this, tr("Cancel the start that is under way?"), tr("%1 can be opened once it has ended.").arg(name),
-            tr("Cancel the start"), [this, name, read, then] {
+    confirm(this, tr("Cancel the run that is starting?"), tr("%1 cannot be opened while a run is starting.").arg(name),
+            tr("Cancel the run"), [this, name, read, then] {
               editor_->cancel();
               load(name, read, then);
             });
     return;
   }
-  afterSettlingEdits([this, read, then, refuse] {
+  afterSaveOrDiscard([this, read, then, showError] {
     const auto work = [this, read, then, load = ++loads_]() -> Continuation {
       const RecipeFile file = read();
       const auto wanted = read_draft(file.yaml.toStdString(), file.defaultOutput).recipe.output;
@@ -110,19 +111,19 @@ void NewPage::load(const QString& name, const std::function<RecipeFile()>& read,
         if (then) then();
       };
     };
-    inBackground(this, work, refuse);
+    inBackground(this, work, showError);
   });
 }
 
 bool NewPage::hasUnsavedEdits() const { return editor_ != nullptr && editor_->document()->hasUnsavedEdits(); }
 
-void NewPage::afterSettlingEdits(const std::function<void()>& proceed) {
+void NewPage::afterSaveOrDiscard(const std::function<void()>& proceed) {
   if (!hasUnsavedEdits()) {
     proceed();
     return;
   }
   views_->setCurrentWidget(editor_);  // So that the user sees what the question is about.
-  editor_->document()->afterSettlingEdits(proceed);
+  editor_->document()->afterSaveOrDiscard(proceed);
 }
 
 }  // namespace trainyard

@@ -11,8 +11,8 @@ class RecipeEditor;
 class StartView;
 struct RecipeFile;
 
-/// Chooses a recipe, edits it, and starts or queues what was edited. Only Save and Save as write a recipe of the
-/// user's. Whatever would replace unsaved edits asks first.
+/// The page that chooses, edits, and starts or queues a recipe. Only "Save" and "Save as" write the user's file, and
+/// anything that would discard unsaved edits asks first.
 class NewPage : public QWidget {
   Q_OBJECT
  public:
@@ -24,14 +24,14 @@ class NewPage : public QWidget {
   /// These change the open recipe, or else the first of the shipped ones.
   void useDataFile(const QString& path);
   void usePath(const QString& key, const QString& path);
-  /// Lists what there is to start from.
+  /// Loads the start page's lists.
   void loadShipped();
-  /// Shows that list. An open recipe stays as it is behind it.
+  /// Shows the start page. An open recipe stays open behind it.
   void showStart();
 
   [[nodiscard]] bool hasUnsavedEdits() const;
-  /// Calls `proceed` once the edits, if there are any, are saved or given up.
-  void afterSettlingEdits(const std::function<void()>& proceed);
+  /// Calls `proceed` after any unsaved edits are saved or discarded.
+  void afterSaveOrDiscard(const std::function<void()>& proceed);
 
  signals:
   void started(const QString& run);
@@ -42,7 +42,7 @@ class NewPage : public QWidget {
  private:
   using Then = std::function<void()>;
 
-  /// `read` runs in the background, and `then` once its recipe shows.
+  /// Runs `read` in the background, and calls `then` once the recipe is shown.
   void load(const QString& name, const std::function<RecipeFile()>& read, const Then& then = {});
   void withRecipe(const Then& then);
   void makeEditor();
@@ -52,7 +52,7 @@ class NewPage : public QWidget {
   QAction* toEditor_;
   QStackedWidget* views_;
   StartView* start_ = nullptr;
-  RecipeEditor* editor_ = nullptr;  ///< Made for the first recipe, so that the window is up sooner.
+  RecipeEditor* editor_ = nullptr;  ///< Created on first use, for a faster startup.
   int loads_ = 0;
 };
 

@@ -4,9 +4,9 @@
 #include <QHeaderView>
 #include <QTableView>
 
-#include "ui/models/format.h"
-#include "ui/models/invocation.h"
+#include "ui/process/cli_process.h"
 #include "ui/support/background.h"
+#include "ui/support/format.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/banner.h"
 #include "ui/widgets/parts.h"
@@ -19,20 +19,21 @@ constexpr int kTickMilliseconds = 1000;
 }  // namespace
 
 QueuePage::QueuePage()
-    : up_(command(this, "queueUp", tr("Earlier"), icon("up"), QKeySequence("Alt+Up"))),
-      down_(command(this, "queueDown", tr("Later"), icon("down"), QKeySequence("Alt+Down"))),
+    : up_(command(this, "queueUp", tr("Move up"), icon("up"), QKeySequence("Alt+Up"))),
+      down_(command(this, "queueDown", tr("Move down"), icon("down"), QKeySequence("Alt+Down"))),
       remove_(command(this, "queueRemove", tr("Remove…"), icon("close"), QKeySequence::Delete)),
       open_(command(this, "queueOpen", tr("Show the run"), icon("runs"))),
-      newRun_(command(this, "queueNew", tr("New run"), icon("new", Ink::kOnAccent))),
+      newRun_(command(this, "queueNew", tr("New run"), icon("new", ColorRole::kOnAccent))),
       summary_(new ElidedLabel("muted")),
       banner_(new Banner("queueBanner")),
       model_(new QueueModel(this)),
       table_(table(model_, "queue")),
-      hint_(paragraph(tr("Drag a run to give it another place. A later run goes ahead only on what no run before it "
-                         "could use. The queue goes on when the window is closed."),
+      hint_(paragraph(tr("Drag a run to reorder the queue. A run can skip ahead only onto GPUs that no earlier run is "
+                         "waiting for. The queue keeps running after the window is closed."),
                       "caption")),
       empty_(emptyView("queue", tr("Nothing is queued"),
-                       tr("Press Queue instead of Start, and a run waits here until its GPUs are free."), newRun_)) {
+                       tr("Click “Queue” instead of “Start”, and the run waits here until its GPUs are free."),
+                       newRun_)) {
   summary_->setObjectName("queueSummary");
   QWidget* header = pageHeader(row({label(tr("Queue"), "title")}), summary_,
                                row({button(up_), button(down_), button(remove_), button(open_)}));
@@ -55,7 +56,7 @@ QWidget* QueuePage::makePanel() {
   header->setSectionResizeMode(QHeaderView::Fixed);
   header->setStretchLastSection(true);
   int section = 0;
-  for (const int width : {64, 230, 110, 150, 230}) header->resizeSection(section++, width);
+  for (const int width : {80, 230, 110, 150, 230}) header->resizeSection(section++, width);
   hint_->setContentsMargins(13, 8, 13, 4);
   auto* layout = column({table_, hint_, empty_}, {1, 4, 1, 8}, 0);
   layout->setStretchFactor(table_, 1);
@@ -77,8 +78,8 @@ void QueuePage::connectParts() {
 }
 
 void QueuePage::showEvent(QShowEvent*) {
-  // Any queue command sets the queue going again after a reboot.
-  Invocation::startQuietly({"queue", "list"});
+  // Any queue command restarts the queue runner after a reboot.
+  CliProcess::startQuietly({"queue", "list"});
   tick_.start();
   refresh();
 }
@@ -97,10 +98,11 @@ void QueuePage::refresh() {
       showQueue();
     };
   };
-  inBackground(this, work, [this](const QString& message) {
+  inBackground(this, work, [this](const UiError& error) {
     reading_ = false;
-    // A banner that was dismissed stays away until there is something else to say.
-    if (std::exchange(problem_, message) != message) banner_->showFailure(tr("Cannot read the queue. %1").arg(message));
+    // A dismissed banner stays hidden until the message changes.
+    if (std::exchange(problem_, error.text()) != error.text())
+      banner_->showFailure(tr("Cannot read the queue. %1").arg(error.text()));
     showQueue();
   });
 }
@@ -117,14 +119,14 @@ void QueuePage::showQueue() {
   hint_->setVisible(any);
   empty_->setVisible(!any && problem_.isEmpty());
   const qsizetype live = std::ranges::count_if(queue_, &QueuedRun::isLive);
-  summary_->setText(any ? dotted({tr("%1 training").arg(live), tr("%1 waiting").arg(queue_.size() - live)})
+  summary_->setText(any ? joinWithDots({tr("%1 training").arg(live), tr("%1 waiting").arg(queue_.size() - live)})
                         : tr("Each run starts when its GPUs are free"));
   updateCommands();
 }
 
 void QueuePage::moveRun(int from, int to) {
   const QString run = queue_.at(from).path;
-  // At once, so that a second key press counts from the new place.
+  // Move the row now, so that a second key press starts from the new position.
   queue_.move(from, to);
   showQueue();
   send({"queue", "move", run, QString::number(to + 1)});
@@ -132,9 +134,9 @@ void QueuePage::moveRun(int from, int to) {
 
 void QueuePage::askToRemove() {
   const QueuedRun& run = queue_.at(selectedRow());
-  confirm(this, tr("Take %1 out of the queue?").arg(nameOf(run.path)),
-          run.isLive() ? tr("It trains on, but the queue will not start it again after a reboot.")
-                       : tr("It loses its place and becomes a stopped run. Its folder stays."),
+  confirm(this, tr("Remove %1 from the queue?").arg(fileName(run.path)),
+          run.isLive() ? tr("The run keeps training, but the queue will not restart it after a reboot.")
+                       : tr("The run is marked as stopped. Its folder is not deleted."),
           tr("Remove"), [this, path = run.path] { send({"queue", "remove", path}); });
 }
 
@@ -146,11 +148,11 @@ void QueuePage::send(const QStringList& arguments) {
 }
 
 void QueuePage::sendNext() {
-  const Invocation* invocation = Invocation::start(pending_.first());
-  connect(invocation, &Invocation::failed, this, [this](const Refusal& refusal) {
-    banner_->showFailure(tr("Could not change the queue. %1").arg(refusal.text()));
+  const CliProcess* process = CliProcess::start(pending_.first());
+  connect(process, &CliProcess::failed, this, [this](const UiError& error) {
+    banner_->showFailure(tr("Could not change the queue. %1").arg(error.text()));
   });
-  connect(invocation, &QObject::destroyed, this, [this] {
+  connect(process, &QObject::destroyed, this, [this] {
     pending_.removeFirst();
     if (!pending_.isEmpty()) sendNext();
     refresh();
@@ -160,13 +162,13 @@ void QueuePage::sendNext() {
 void QueuePage::updateCommands() {
   const int row = selectedRow();
   if (row < 0) {
-    for (QAction* action : {up_, down_, remove_, open_}) setAvailable(action, tr("Choose a run first."));
+    for (QAction* action : {up_, down_, remove_, open_}) setDisabledReason(action, tr("Select a run first."));
     return;
   }
-  setAvailable(up_, row == 0 ? tr("It is the first already.") : QString());
-  setAvailable(down_, row == queue_.size() - 1 ? tr("It is the last already.") : QString());
-  setAvailable(remove_, {});
-  setAvailable(open_, queue_.at(row).status ? QString() : tr("Its folder is missing."));
+  setDisabledReason(up_, row == 0 ? tr("The run is already first.") : QString());
+  setDisabledReason(down_, row == queue_.size() - 1 ? tr("The run is already last.") : QString());
+  setDisabledReason(remove_, {});
+  setDisabledReason(open_, queue_.at(row).status ? QString() : tr("The run folder is missing."));
 }
 
 }  // namespace trainyard

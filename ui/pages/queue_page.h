@@ -12,7 +12,7 @@ namespace trainyard {
 
 class Banner;
 
-/// The runs that train and wait in the queue, in their order. It reads only while it is in view.
+/// The running and waiting runs of the queue, in order. Polls only while visible.
 class QueuePage : public QWidget {
   Q_OBJECT
  public:
@@ -32,7 +32,7 @@ class QueuePage : public QWidget {
  private:
   QWidget* makePanel();
   void connectParts();
-  /// -1 if there is none.
+  /// Returns -1 if no row is selected.
   [[nodiscard]] int selectedRow() const;
   void showQueue();
   void moveRun(int from, int to);
@@ -42,8 +42,8 @@ class QueuePage : public QWidget {
   void updateCommands();
 
   QList<QueuedRun> queue_;
-  QList<QStringList> pending_;  ///< Commands, which must land in order. The first is under way.
-  int edits_ = 0;               ///< A reading that began before the last one is out of date.
+  QList<QStringList> pending_;  ///< Commands that must run in order. The first is running.
+  int edits_ = 0;               ///< A read that started before the last edit is stale.
   bool reading_ = false;
   QString problem_;
   QTimer tick_;

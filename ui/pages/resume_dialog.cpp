@@ -9,8 +9,8 @@
 #include "recipe/settings.h"
 #include "run/run_folder.h"
 #include "ui/models/checkpoint_rows.h"
-#include "ui/models/format.h"
 #include "ui/support/background.h"
+#include "ui/support/format.h"
 #include "ui/widgets/parts.h"
 #include "ui/widgets/setting_field.h"
 
@@ -22,7 +22,7 @@ constexpr std::array kChangeable = {"train.epochs",    "train.max_steps", "optim
 
 QString describe(const Checkpoint& checkpoint) {
   const Position& at = checkpoint.position;
-  return dotted(
+  return joinWithDots(
       {checkpoint.ends_epoch ? QObject::tr("End of epoch %1").arg(at.epoch) : QObject::tr("In epoch %1").arg(at.epoch),
        QObject::tr("step %1").arg(at.step),
        checkpoint.validation_loss ? QObject::tr("validation loss %1").arg(lossText(checkpoint.validation_loss)) : ""});
@@ -38,8 +38,8 @@ QString overrideOf(const RecipeDraft& draft, const std::string& key) {
 
 }  // namespace
 
-ResumeDialog::ResumeDialog(RunSnapshot run, const ResumeWish& wish, const QString& freeFolder, QWidget* parent)
-    : CommandDialog((run.isLive() ? tr("Branch from %1") : tr("Resume %1")).arg(nameOf(run.path)),
+ResumeDialog::ResumeDialog(RunSnapshot run, const ResumeOptions& options, const QString& freeFolder, QWidget* parent)
+    : CommandDialog((run.isLive() ? tr("Branch from %1") : tr("Resume %1")).arg(fileName(run.path)),
                     run.isLive() ? tr("Branch") : tr("Resume"), parent),
       run_(std::move(run)),
       from_(comboBox()),
@@ -64,9 +64,9 @@ ResumeDialog::ResumeDialog(RunSnapshot run, const ResumeWish& wish, const QStrin
   }
   if (run_.checkpoints.isEmpty()) {
     const bool hasSaved = std::ranges::count(std::as_const(run_.events), "saved", &Event::type) > 0;
-    from_->addItem(hasSaved ? tr("Its checkpoints are missing") : tr("The start, since the run never saved"));
+    from_->addItem(hasSaved ? tr("The checkpoints are missing") : tr("The beginning (the run has no checkpoint)"));
   }
-  from_->setCurrentIndex(std::max(from_->findData(static_cast<qint64>(wish.step.value_or(-1))), 0));
+  from_->setCurrentIndex(std::max(from_->findData(static_cast<qint64>(options.step.value_or(-1))), 0));
 
   addRow(tr("From"), column({from_, outcome_}, {}, 3));
   addRow(branch_->accessibleName(), row({branch_, into_}, {}, 0));
@@ -83,10 +83,10 @@ ResumeDialog::ResumeDialog(RunSnapshot run, const ResumeWish& wish, const QStrin
   connect(&draft_, &RecipeDraft::changed, this, &ResumeDialog::refresh);
   draft_.reset(run_.recipe, {});
   branch_->setChecked(mustBranch());
-  take(wish.overrides);
+  applyOverrides(options.overrides);
 }
 
-void ResumeDialog::take(const QStringList& overrides) {
+void ResumeDialog::applyOverrides(const QStringList& overrides) {
   for (const QString& change : overrides) {
     const QString key = change.section('=', 0, 0);
     if (std::ranges::count(kChangeable, key) > 0) {
@@ -104,38 +104,38 @@ const Checkpoint* ResumeDialog::chosen() const {
 
 bool ResumeDialog::mustBranch() const { return run_.isLive() || from_->currentIndex() > 0; }
 
-QString ResumeDialog::obstacle() const {
-  if (branch_->isChecked() && into_->text().trimmed().isEmpty()) return tr("Name a folder for the branch.");
+QString ResumeDialog::disabledReason() const {
+  if (branch_->isChecked() && into_->text().trimmed().isEmpty()) return tr("Enter a folder for the branch.");
   if (chosen() == nullptr) return {};
   const Position& at = chosen()->position;
   const TrainSettings& train = draft_.recipe().train;
   if (train.epochs < at.epoch + (chosen()->ends_epoch ? 1 : 0))
-    return tr("Nothing is left to train from here. Raise the epochs.");
+    return tr("No steps remain after this checkpoint. Increase train.epochs.");
   if (train.max_steps > 0 && train.max_steps <= at.step)
-    return tr("Nothing is left to train from here. Raise the step limit.");
+    return tr("No steps remain after this checkpoint. Increase train.max_steps.");
   return {};
 }
 
 void ResumeDialog::refresh() {
-  // Other GPUs bring their own count.
+  // When the GPUs change, the number of ranks follows them.
   const bool hadOtherGpus = std::exchange(hasOtherGpus_, differs(draft_, run_.recipe, "parallel.devices"));
   if (hasOtherGpus_ && !hadOtherGpus && !differs(draft_, run_.recipe, "parallel.ranks")) {
     draft_.edit("parallel.ranks", "auto");
   }
-  const QString hindrance = obstacle();
-  const QString outcome = branch_->isChecked() ? tr("This makes a branch, and leaves the run itself whole.")
-                                               : tr("The run goes on in its own folder.");
+  const QString problem = disabledReason();
+  const QString outcome = branch_->isChecked() ? tr("This creates a branch. The original run is not changed.")
+                                               : tr("The run continues in its current folder.");
   branch_->setEnabled(!mustBranch() && chosen() != nullptr);
   into_->setEnabled(branch_->isChecked());
-  outcome_->setText(hindrance.isEmpty() ? outcome : hindrance);
-  setRole(outcome_, hindrance.isEmpty() ? "caption" : "notice");
-  setObstacle(hindrance.isEmpty() ? draft_.obstacle() : hindrance);
+  outcome_->setText(problem.isEmpty() ? outcome : problem);
+  setRole(outcome_, problem.isEmpty() ? "caption" : "notice");
+  setDisabledReason(problem.isEmpty() ? draft_.disabledReason() : problem);
 }
 
 QStringList ResumeDialog::arguments() const {
   QStringList arguments =
       queue_->isChecked() ? QStringList{"queue", "add", run_.path} : QStringList{"resume", run_.path, "--detach"};
-  // Unless told which, a resume passes over a damaged checkpoint to the one before.
+  // Without --from, a resume skips a damaged checkpoint and uses the previous one.
   if (const Checkpoint* from = chosen(); from != nullptr && branch_->isChecked()) {
     const Position& at = from->position;
     arguments << "--from" << (from->ends_epoch ? QString("epoch:%1").arg(at.epoch) : fromStep(at.step));
@@ -151,7 +151,7 @@ QStringList ResumeDialog::arguments() const {
 }
 
 ChangeDialog::ChangeDialog(RunSnapshot run, QWidget* parent)
-    : CommandDialog(tr("Change %1 from its next step on").arg(nameOf(run.path)), tr("Change"), parent),
+    : CommandDialog(tr("Change the settings of %1").arg(fileName(run.path)), tr("Change"), parent),
       run_(std::move(run)) {
   auto* fields = column({}, {}, 6);
   for (const bool basic : {true, false}) {
@@ -161,8 +161,8 @@ ChangeDialog::ChangeDialog(RunSnapshot run, QWidget* parent)
   }
   addWidget(frame("", fields));
   connect(&draft_, &RecipeDraft::changed, this, [this] {
-    const bool isSame = ChangeDialog::arguments().size() == 2 && draft_.obstacle().isEmpty();
-    setObstacle(isSame ? tr("No setting is changed yet.") : draft_.obstacle());
+    const bool isSame = ChangeDialog::arguments().size() == 2 && draft_.disabledReason().isEmpty();
+    setDisabledReason(isSame ? tr("No setting has been changed.") : draft_.disabledReason());
   });
   draft_.reset(run_.recipe, {});
 }

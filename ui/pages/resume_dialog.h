@@ -1,8 +1,8 @@
 #pragma once
 
 #include "ui/models/failure_advice.h"
-#include "ui/models/recipe_draft.h"
 #include "ui/pages/command_dialog.h"
+#include "ui/recipes/recipe_draft.h"
 
 class QCheckBox;
 class QComboBox;
@@ -10,21 +10,21 @@ class QLineEdit;
 
 namespace trainyard {
 
-/// Picks the checkpoint to go on from, and what to change on the way.
+/// Chooses the checkpoint to resume from, and the settings to change.
 class ResumeDialog : public CommandDialog {
   Q_OBJECT
  public:
   /// `freeFolder` is proposed for a branch.
-  ResumeDialog(RunSnapshot run, const ResumeWish& wish, const QString& freeFolder, QWidget* parent);
+  ResumeDialog(RunSnapshot run, const ResumeOptions& options, const QString& freeFolder, QWidget* parent);
 
   [[nodiscard]] QStringList arguments() const override;
 
  private:
-  void take(const QStringList& overrides);
+  void applyOverrides(const QStringList& overrides);
   /// Null for a run that never saved.
   [[nodiscard]] const Checkpoint* chosen() const;
   [[nodiscard]] bool mustBranch() const;
-  [[nodiscard]] QString obstacle() const;
+  [[nodiscard]] QString disabledReason() const;
   void refresh();
 
   RunSnapshot run_;
@@ -38,7 +38,7 @@ class ResumeDialog : public CommandDialog {
   bool hasOtherGpus_ = false;
 };
 
-/// Changes the settings that a live run can take.
+/// Changes the settings that can be modified while a run is training.
 class ChangeDialog : public CommandDialog {
   Q_OBJECT
  public:

@@ -9,12 +9,12 @@
 
 #include "run/known_runs.h"
 #include "ui/charts/chart_grid.h"
-#include "ui/models/format.h"
 #include "ui/pages/checkpoints_page.h"
 #include "ui/pages/dashboard.h"
 #include "ui/pages/resume_dialog.h"
 #include "ui/pages/try_page.h"
 #include "ui/support/background.h"
+#include "ui/support/format.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/banner.h"
 #include "ui/widgets/parts.h"
@@ -24,7 +24,7 @@
 namespace trainyard {
 namespace {
 
-constexpr auto kConsent = "--allow-changed-inputs";
+constexpr auto kAllowChangedInputs = "--allow-changed-inputs";
 
 }  // namespace
 
@@ -32,7 +32,7 @@ RunsPage::RunsPage()
     : open_(command(this, "openRun", tr("Open a run folder…"), icon("open"), QKeySequence::Open)),
       showLog_(command(this, "showLog", tr("Show the log"))),
       fix_(command(this, "fix", {})),
-      insist_(command(this, "insist", tr("Go on regardless"))),
+      allowChangedInputs_(command(this, "allowChangedInputs", tr("Continue anyway"))),
       cancel_(command(this, "cancelCommand", tr("Cancel"))),
       header_(new RunHeader),
       runs_(new RunList(&selection_, open_)),
@@ -52,7 +52,7 @@ RunsPage::RunsPage()
 }
 
 QWidget* RunsPage::makeBody() {
-  QAction* newRun = command(this, "newRun", tr("New run"), icon("new", Ink::kOnAccent));
+  QAction* newRun = command(this, "newRun", tr("New run"), icon("new", ColorRole::kOnAccent));
   connect(newRun, &QAction::triggered, this, &RunsPage::newRunRequested);
   views_->addWidget(dashboard_);
   views_->addWidget(checkpoints_);
@@ -66,8 +66,8 @@ QWidget* RunsPage::makeBody() {
 
 void RunsPage::connectParts() {
   connect(&selection_, &RunSelection::shownChanged, this, &RunsPage::showRuns);
-  connect(runs_, &RunList::hovered, dashboard_->charts(), &ChartGrid::spotlight);
-  connect(runs_, &RunList::menuRequested, header_, &RunHeader::offerMenu);
+  connect(runs_, &RunList::hovered, dashboard_->charts(), &ChartGrid::highlightRun);
+  connect(runs_, &RunList::menuRequested, header_, &RunHeader::showMenu);
   connect(open_, &QAction::triggered, this, [this] {
     const QString folder = QFileDialog::getExistingDirectory(this, tr("Open a run folder"));
     if (!folder.isEmpty()) open(folder);
@@ -76,8 +76,9 @@ void RunsPage::connectParts() {
     emit viewRequested(View::kDashboard);
     dashboard_->showLog();
   });
-  connect(fix_, &QAction::triggered, this, [this] { askToResume(trouble_.wish); });
-  connect(insist_, &QAction::triggered, this, [this] { header_->send(refusedCommand_ + QStringList(kConsent)); });
+  connect(fix_, &QAction::triggered, this, [this] { askToResume(advice_.options); });
+  connect(allowChangedInputs_, &QAction::triggered, this,
+          [this] { header_->send(failedCommand_ + QStringList(kAllowChangedInputs)); });
   const auto resumeFrom = [this](std::int64_t step) { askToResume({.step = step}); };
   connect(checkpoints_, &CheckpointsPage::resumeRequested, this, resumeFrom);
   connect(checkpoints_, &CheckpointsPage::changed, &selection_, &RunSelection::refresh);
@@ -101,19 +102,19 @@ void RunsPage::connectHeader() {
     commandBanner_->hide();
     showRuns();
   });
-  connect(header_, &RunHeader::progressed, this, [this](Invocation* command, const QString& line, int percent) {
+  connect(header_, &RunHeader::progressed, this, [this](CliProcess* command, const QString& line, int percent) {
     slowCommand_ = command;
     commandBanner_->showProgress(line, percent, cancel_);
   });
   connect(cancel_, &QAction::triggered, this, [this] {
     if (slowCommand_) slowCommand_->cancel();
   });
-  connect(header_, &RunHeader::settled, this, [this] {
+  connect(header_, &RunHeader::commandFinished, this, [this] {
     if (std::exchange(slowCommand_, nullptr)) commandBanner_->hide();
     selection_.refresh();
     showRuns();
   });
-  connect(header_, &RunHeader::refused, this, &RunsPage::showRefusal);
+  connect(header_, &RunHeader::commandFailed, this, &RunsPage::showCommandError);
   connect(header_, &RunHeader::resumed, this, [this](const QString& run) {
     selection_.select(run);
     emit viewRequested(View::kDashboard);
@@ -127,9 +128,9 @@ void RunsPage::addMenuCommands() {
     header_->addToMenu({action});
   };
   add("copyRun", tr("New run with these settings"), [this](const QString& run) { emit copyRequested(run); });
-  add("showFolder", tr("Open its folder"),
+  add("showFolder", tr("Open the run folder"),
       [](const QString& run) { QDesktopServices::openUrl(QUrl::fromLocalFile(run)); });
-  add("copyPath", tr("Copy its path"), [](const QString& run) { QGuiApplication::clipboard()->setText(run); });
+  add("copyPath", tr("Copy the path"), [](const QString& run) { QGuiApplication::clipboard()->setText(run); });
   add("forget", tr("Remove from the list…"), [this](const QString&) { askToForget(); });
 }
 
@@ -145,7 +146,7 @@ void RunsPage::open(const QString& folder) {
     remember_run(run);
     return [this, run] { selection_.select(fromPath(run)); };
   };
-  inBackground(this, remember, [this](const QString& message) { commandBanner_->showFailure(message); });
+  inBackground(this, remember, [this](const UiError& error) { commandBanner_->showFailure(error.text()); });
 }
 
 void RunsPage::tryFile(const QString& path) {
@@ -159,45 +160,45 @@ void RunsPage::showRuns() {
   if (std::exchange(shownRun_, run.path) != run.path) commandBanner_->hide();
   header_->showRun(run);
   dashboard_->showRuns(runs, selection_.curves());
-  checkpoints_->showRun(run, header_->resumeObstacle());
+  checkpoints_->showRun(run, header_->resumeDisabledReason());
   try_->showRun(run);
   setView(view_);
-  showTrouble(run);
+  showAdvice(run);
 }
 
-void RunsPage::showTrouble(const RunSnapshot& run) {
-  const Trouble trouble = Trouble::of(run);
-  setCommandText(fix_, trouble.remedy);
-  setAvailable(fix_, header_->resumeObstacle());
-  // A banner that was dismissed stays away until there is something else to say.
-  if (std::exchange(trouble_, trouble) == trouble) return;
-  if (trouble.cause.isEmpty()) {
+void RunsPage::showAdvice(const RunSnapshot& run) {
+  const FailureAdvice advice = FailureAdvice::of(run);
+  setCommandText(fix_, advice.fixLabel);
+  setDisabledReason(fix_, header_->resumeDisabledReason());
+  // A dismissed banner stays hidden until the advice changes.
+  if (std::exchange(advice_, advice) == advice) return;
+  if (advice.cause.isEmpty()) {
     runBanner_->hide();
-  } else if (trouble.remedy.isEmpty()) {
-    runBanner_->showFailure(trouble.cause);
+  } else if (advice.fixLabel.isEmpty()) {
+    runBanner_->showFailure(advice.cause);
   } else {
-    runBanner_->showFailure(trouble.cause, fix_, showLog_);
+    runBanner_->showFailure(advice.cause, fix_, showLog_);
   }
 }
 
-void RunsPage::showRefusal(const QString& message, const QStringList& arguments) {
-  refusedCommand_ = arguments;
-  commandBanner_->showFailure(message, message.contains(kConsent) ? insist_ : nullptr);
+void RunsPage::showCommandError(const UiError& error, const QStringList& arguments) {
+  failedCommand_ = arguments;
+  commandBanner_->showFailure(error.text(), error.kind == ErrorKind::kChangedInputs ? allowChangedInputs_ : nullptr);
 }
 
-void RunsPage::askToResume(const ResumeWish& wish) {
-  if (const QString obstacle = header_->resumeObstacle(); !obstacle.isEmpty()) {
-    commandBanner_->showFailure(obstacle);
+void RunsPage::askToResume(const ResumeOptions& options) {
+  if (const QString disabledReason = header_->resumeDisabledReason(); !disabledReason.isEmpty()) {
+    commandBanner_->showFailure(disabledReason);
     return;
   }
-  const auto findFolder = [this, wish, run = selection_.selected()]() -> Continuation {
-    return [this, wish, run, free = fromPath(free_run_path(toPath(run.path)))] {
-      auto* dialog = new ResumeDialog(run, wish, free, this);
+  const auto findFolder = [this, options, run = selection_.selected()]() -> Continuation {
+    return [this, options, run, free = fromPath(free_run_path(toPath(run.path)))] {
+      auto* dialog = new ResumeDialog(run, options, free, this);
       connect(dialog, &QDialog::accepted, this, [this, dialog] { header_->send(dialog->arguments()); });
       dialog->open();
     };
   };
-  inBackground(this, findFolder, [this](const QString& message) { commandBanner_->showFailure(message); });
+  inBackground(this, findFolder, [this](const UiError& error) { commandBanner_->showFailure(error.text()); });
 }
 
 void RunsPage::askToForget() {
@@ -208,10 +209,10 @@ void RunsPage::askToForget() {
       selection_.refresh();
     };
   };
-  confirm(this, tr("Remove %1 from the list?").arg(nameOf(shownRun_)),
-          tr("Its folder stays as it is, and a live run trains on. Open the folder to bring it back."), tr("Remove"),
-          [this, forget] {
-            inBackground(this, forget, [this](const QString& message) { commandBanner_->showFailure(message); });
+  confirm(this, tr("Remove %1 from the list?").arg(fileName(shownRun_)),
+          tr("The run folder is not deleted, and a live run keeps training. Open the folder to list the run again."),
+          tr("Remove"), [this, forget] {
+            inBackground(this, forget, [this](const UiError& error) { commandBanner_->showFailure(error.text()); });
           });
 }
 

@@ -4,8 +4,8 @@
 #include <QWidget>
 
 #include "ui/models/failure_advice.h"
-#include "ui/models/invocation.h"
 #include "ui/models/run_selection.h"
+#include "ui/process/cli_process.h"
 
 class QStackedWidget;
 
@@ -18,7 +18,7 @@ class RunHeader;
 class RunList;
 class TryPage;
 
-/// The known runs, and the selected one's header above one view of it.
+/// The run list, and the selected run's header above its dashboard, checkpoints or Try page.
 class RunsPage : public QWidget {
   Q_OBJECT
  public:
@@ -30,7 +30,7 @@ class RunsPage : public QWidget {
   void setView(View view);
   /// Adds a folder to the known runs and selects it.
   void open(const QString& folder);
-  /// Gives a clip or an image to the selected run.
+  /// Runs the selected run's checkpoint on an audio clip or an image.
   void tryFile(const QString& path);
 
  signals:
@@ -44,22 +44,22 @@ class RunsPage : public QWidget {
   void connectHeader();
   void addMenuCommands();
   void showRuns();
-  void showTrouble(const RunSnapshot& run);
-  void showRefusal(const QString& message, const QStringList& arguments);
-  void askToResume(const ResumeWish& wish);
+  void showAdvice(const RunSnapshot& run);
+  void showCommandError(const UiError& error, const QStringList& arguments);
+  void askToResume(const ResumeOptions& options);
   void askToForget();
 
   RunSelection selection_;
   View view_ = View::kDashboard;
   QString shownRun_;
-  Trouble trouble_;
-  QStringList refusedCommand_;
+  FailureAdvice advice_;
+  QStringList failedCommand_;
   QAction* open_;
   QAction* showLog_;
   QAction* fix_;
-  QAction* insist_;
+  QAction* allowChangedInputs_;
   QAction* cancel_;
-  QPointer<Invocation> slowCommand_;
+  QPointer<CliProcess> slowCommand_;
   RunHeader* header_;
   RunList* runs_;
   Banner* runBanner_;

@@ -5,9 +5,9 @@
 #include <QStackedWidget>
 
 #include "ui/models/checkpoint_rows.h"
-#include "ui/models/format.h"
 #include "ui/pages/chat_view.h"
 #include "ui/pages/file_view.h"
+#include "ui/support/format.h"
 #include "ui/widgets/banner.h"
 #include "ui/widgets/parts.h"
 
@@ -20,8 +20,8 @@ enum Device : std::uint8_t { kAutomaticChoice, kGpu, kCpu };
 
 TryPage::TryPage()
     : banner_(new Banner("tryNote")), checkpoint_(comboBox()), device_(comboBox()), views_(new QStackedWidget) {
-  views_->addWidget(emptyView("try", tr("Nothing to try yet"),
-                              tr("A run can be tried once it has a checkpoint. Save now makes one at once.")));
+  views_->addWidget(
+      emptyView("try", tr("Nothing to try yet"), tr("The run has no checkpoint yet. Click “Save now” to create one.")));
   auto* panel = column({makeHeading(), views_}, {1, 0, 1, 1}, 0);
   panel->setStretch(1, 1);
   auto* layout = column({banner_, frame("panel", panel)}, {}, kGap);
@@ -43,7 +43,8 @@ QLayout* TryPage::makeHeading() {
   device_->setObjectName("tryDevice");
   device_->setAccessibleName(tr("Device"));
   device_->addItems({tr("Automatic device"), tr("On a GPU, if any"), tr("On the CPU")});
-  device_->setToolTip(tr("Automatic stays off the GPUs while this run trains, which may need all their memory."));
+  device_->setToolTip(
+      tr("“Automatic device” uses the CPU while this run is training, because training may need all GPU memory."));
   device_->setFixedWidth(170);
   heading_ = row({label(tr("Try"), "heading"), kStretch, checkpoint_, device_}, {13, kGap, kGap, kGap});
   return heading_;
@@ -55,7 +56,7 @@ void TryPage::makeViews() {
   views_->addWidget(files_ = new FileView);
   heading_->addWidget(chooseFile_ = button(files_->chooseAction(), "primary"));
   const auto stay = [this] {
-    chosen_ = trial_.step;
+    chosen_ = target_.step;
     banner_->hide();
   };
   connect(chat_, &ChatView::asked, this, stay);
@@ -68,7 +69,8 @@ void TryPage::makeViews() {
 void TryPage::showEvent(QShowEvent*) { makeViews(); }
 
 bool TryPage::eventFilter(QObject* watched, QEvent* event) {
-  // The application may outlast its window, for an export. A window that is minimised hides spontaneously.
+  // The application may outlive its window to finish an export. A spontaneous hide only means that the window was
+  // minimized.
   if (event->type() == QEvent::Hide && !event->spontaneous()) {
     chat_->unload();
     files_->cancel();
@@ -79,15 +81,15 @@ bool TryPage::eventFilter(QObject* watched, QEvent* event) {
 void TryPage::showRun(const RunSnapshot& run) {
   if (std::exchange(isLive_, run.isLive()) != run.isLive()) showDevice();
   const bool isOther = run.path != run_;
-  if (!isOther && run.recipe.task == task_ && sameCheckpoints(run.checkpoints, checkpoints_)) return;
+  if (!isOther && &run.traits() == traits_ && sameCheckpoints(run.checkpoints, checkpoints_)) return;
   if (isOther) {
     chosen_.reset();
     banner_->hide();
   }
   run_ = run.path;
-  task_ = run.recipe.task;
+  traits_ = &run.traits();
   checkpoints_ = run.checkpoints;
-  const Checkpoint* result = resultOf(checkpoints_, run.recipe.train.early_stopping);
+  const Checkpoint* result = defaultCheckpoint(checkpoints_, run.recipe.train.early_stopping);
   resultStep_ = result == nullptr ? -1 : result->position.step;
   showCheckpoints();
 }
@@ -99,10 +101,10 @@ void TryPage::choose(std::int64_t step) {
 
 void TryPage::tryFile(const QString& path) {
   makeViews();
-  if (trial_.run.isEmpty()) {
-    banner_->showNote(tr("To try %1, choose a speech or image run that has a checkpoint.").arg(nameOf(path)));
-  } else if (!takesFiles()) {
-    banner_->showNote(tr("This run reads text. To try %1, choose a speech or image run.").arg(nameOf(path)));
+  if (target_.run.isEmpty()) {
+    banner_->showNote(tr("To try %1, choose a speech or image run that has a checkpoint.").arg(fileName(path)));
+  } else if (!traits_->takes_files()) {
+    banner_->showNote(tr("This run is a text model. To try %1, choose a speech or image run.").arg(fileName(path)));
   } else {
     files_->tryFile(path);
   }
@@ -111,37 +113,38 @@ void TryPage::tryFile(const QString& path) {
 void TryPage::showCheckpoints() {
   if (chat_ == nullptr) return;
   checkpoint_->clear();
-  const Checkpoint* best = bestOf(checkpoints_);
+  const Checkpoint* best = bestCheckpoint(checkpoints_);
   for (const Checkpoint& checkpoint : std::as_const(checkpoints_)) {
     const qint64 step = checkpoint.position.step;
-    checkpoint_->insertItem(0,
-                            dotted({checkpointName(checkpoint), checkpoint.ends_epoch ? tr("step %1").arg(step) : "",
-                                    &checkpoint == best ? tr("best") : ""}),
-                            step);
+    checkpoint_->insertItem(
+        0,
+        joinWithDots({checkpointName(checkpoint), checkpoint.ends_epoch ? tr("step %1").arg(step) : "",
+                      &checkpoint == best ? tr("best") : ""}),
+        step);
   }
-  // A run removes old checkpoints as it goes, but a model that is loaded still answers.
-  if (chosen_ == trial_.step && trial_.run == run_ && checkpointAt(checkpoints_, trial_.step) == nullptr) {
-    checkpoint_->addItem(dotted({trial_.name, tr("no longer on the disk")}), static_cast<qint64>(trial_.step));
+  // A run deletes old checkpoints, but a model that is already loaded keeps working.
+  if (chosen_ == target_.step && target_.run == run_ && checkpointAt(checkpoints_, target_.step) == nullptr) {
+    checkpoint_->addItem(joinWithDots({target_.name, tr("deleted")}), static_cast<qint64>(target_.step));
   }
   checkpoint_->setCurrentIndex(std::max(checkpoint_->findData(static_cast<qint64>(chosen_.value_or(resultStep_))), 0));
-  showTrial();
+  showTarget();
 }
 
-void TryPage::showTrial() {
+void TryPage::showTarget() {
   const bool any = checkpoint_->count() > 0;
-  Trial trial;
+  TryTarget target;
   if (any) {
     const std::int64_t step = checkpoint_->currentData().toLongLong();
     const Checkpoint* checkpoint = checkpointAt(checkpoints_, step);
-    trial = {run_, task_, step, checkpoint == nullptr ? trial_.name : checkpointName(*checkpoint)};
+    target = {run_, traits_, step, checkpoint == nullptr ? target_.name : checkpointName(*checkpoint)};
   }
   checkpoint_->setEnabled(any);
-  chooseFile_->setVisible(any && takesFiles());
-  QWidget* view = takesFiles() ? static_cast<QWidget*>(files_) : chat_;
+  chooseFile_->setVisible(any && traits_->takes_files());
+  QWidget* view = traits_->takes_files() ? static_cast<QWidget*>(files_) : chat_;
   views_->setCurrentWidget(any ? view : views_->widget(0));
-  if (std::exchange(trial_, trial) == trial) return;
-  chat_->setTrial(trial);
-  files_->setTrial(trial);
+  if (std::exchange(target_, target) == target) return;
+  chat_->setTarget(target);
+  files_->setTarget(target);
 }
 
 void TryPage::showDevice() {

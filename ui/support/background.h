@@ -4,14 +4,15 @@
 #include <QString>
 #include <filesystem>
 #include <functional>
+#include "ui/support/ui_error.h"
 
 namespace trainyard {
 
 using Continuation = std::function<void()>;
 
-/// Runs `work` on a pool thread, then the continuation that it returns on the GUI thread, or `failed` with the message
-/// if it throws. Neither follows once `context` is gone.
-void inBackground(QObject* context, std::function<Continuation()> work, std::function<void(const QString&)> failed);
+/// Runs `work` on a pool thread, then runs the continuation that it returns on the GUI thread. If `work` throws, calls
+/// `failed` with the error instead. Neither is called once `context` has been destroyed.
+void inBackground(QObject* context, std::function<Continuation()> work, std::function<void(const UiError&)> failed);
 
 inline QString fromPath(const std::filesystem::path& path) { return QString::fromStdString(path.string()); }
 inline std::filesystem::path toPath(const QString& path) { return path.toStdString(); }

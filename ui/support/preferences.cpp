@@ -7,15 +7,15 @@
 namespace trainyard {
 namespace {
 
-std::optional<QVariantMap> remembered;
+std::optional<QVariantMap> cache;
 
 QVariantMap& values() {
-  if (!remembered) {
+  if (!cache) {
     const QSettings file;
-    remembered.emplace();
-    for (const QString& key : file.allKeys()) remembered->insert(key, file.value(key));
+    cache.emplace();
+    for (const QString& key : file.allKeys()) cache->insert(key, file.value(key));
   }
-  return *remembered;
+  return *cache;
 }
 
 QThreadPool& writer() {
@@ -26,7 +26,7 @@ QThreadPool& writer() {
 
 }  // namespace
 
-QVariant preference(const QString& key, const QVariant& otherwise) { return values().value(key, otherwise); }
+QVariant preference(const QString& key, const QVariant& fallback) { return values().value(key, fallback); }
 
 void setPreference(const QString& key, const QVariant& value) {
   if (std::exchange(values()[key], value) == value) return;
@@ -35,7 +35,7 @@ void setPreference(const QString& key, const QVariant& value) {
 
 void flushPreferences() {
   writer().waitForDone();
-  remembered.reset();
+  cache.reset();
 }
 
 }  // namespace trainyard

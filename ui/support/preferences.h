@@ -2,14 +2,14 @@
 
 #include <QVariant>
 
-// What the window remembers between starts. Read once; written in the background.
+// The window's saved preferences. They are read once, and written in the background.
 
 namespace trainyard {
 
-QVariant preference(const QString& key, const QVariant& otherwise = {});
+QVariant preference(const QString& key, const QVariant& fallback = {});
 void setPreference(const QString& key, const QVariant& value);
 
-/// Waits until all is written, and reads it anew when next asked.
+/// Waits for pending writes and drops the cache.
 void flushPreferences();
 
 }  // namespace trainyard

@@ -20,19 +20,19 @@ constexpr auto kScheme = "color-scheme";
 }  // namespace
 
 void notifyDesktop(const QString& title, const QString& text) {
-  // Connecting waits for the bus.
+  // Connecting to the bus blocks.
   QThreadPool::globalInstance()->start([title, text] {
     constexpr auto kService = "org.freedesktop.Notifications";
-    constexpr int kUsualTime = -1;
+    constexpr int kDefaultTimeout = -1;
     QDBusMessage call = QDBusMessage::createMethodCall(kService, "/org/freedesktop/Notifications", kService, "Notify");
-    // A server reads markup in the body, but not in the title.
+    // Notification servers parse markup in the body, but not in the title.
     call << "Trainyard" << 0U << "trainyard" << title << text.toHtmlEscaped() << QStringList() << QVariantMap()
-         << kUsualTime;
+         << kDefaultTimeout;
     QDBusConnection::sessionBus().send(call);
   });
 }
 
-DesktopShade::DesktopShade(QObject* parent) : QObject(parent) {
+DesktopColorScheme::DesktopColorScheme(QObject* parent) : QObject(parent) {
   const auto listen = [this] {
     // The slot's types are looked up by name, and Qt registers this one only on first use.
     qRegisterMetaType<QDBusVariant>();
@@ -42,17 +42,17 @@ DesktopShade::DesktopShade(QObject* parent) : QObject(parent) {
     auto* answer = new QDBusPendingCallWatcher(bus.asyncCall(call << kAppearance << kScheme), this);
     connect(answer, &QDBusPendingCallWatcher::finished, this, [this, answer] {
       const QDBusPendingReply<QDBusVariant> reply = *answer;
-      // This method wraps its answer twice.
+      // Read wraps its result in two variants.
       if (reply.isValid()) takeSetting(kAppearance, kScheme, reply.value().variant().value<QDBusVariant>());
     });
   };
   const auto reachBus = [listen]() -> Continuation {
     return QDBusConnection::sessionBus().isConnected() ? Continuation(listen) : [] {};
   };
-  inBackground(this, reachBus, [](const QString&) {});
+  inBackground(this, reachBus, [](const UiError&) {});
 }
 
-void DesktopShade::takeSetting(const QString& group, const QString& key, const QDBusVariant& value) {
+void DesktopColorScheme::takeSetting(const QString& group, const QString& key, const QDBusVariant& value) {
   constexpr unsigned kPrefersDark = 1;
   if (group == kAppearance && key == kScheme) emit preferred(value.variant().toUInt() == kPrefersDark);
 }

@@ -3,18 +3,18 @@
 #include <QDBusVariant>
 #include <QObject>
 
-// The user's desktop, over its session bus. Without one, nothing here does anything.
+// Desktop integration over the D-Bus session bus. Without a bus, these do nothing.
 
 namespace trainyard {
 
 /// Shows plain text in a notification.
 void notifyDesktop(const QString& title, const QString& text);
 
-/// Hears whether the desktop prefers dark, at first and whenever that changes.
-class DesktopShade : public QObject {
+/// Reports whether the desktop prefers a dark theme, at startup and on every change.
+class DesktopColorScheme : public QObject {
   Q_OBJECT
  public:
-  explicit DesktopShade(QObject* parent);
+  explicit DesktopColorScheme(QObject* parent);
 
  signals:
   void preferred(bool dark);

@@ -8,14 +8,15 @@
 namespace trainyard {
 namespace {
 
-class InkedIcon : public QIconEngine {
+class ThemedIcon : public QIconEngine {
  public:
-  InkedIcon(QByteArray svg, Ink ink, Ink checked) : svg_(std::move(svg)), ink_(ink), checked_(checked) {}
+  ThemedIcon(QByteArray svg, ColorRole colorRole, ColorRole checked)
+      : svg_(std::move(svg)), colorRole_(colorRole), checksumErrors_(checked) {}
 
   void paint(QPainter* painter, const QRect& rect, QIcon::Mode mode, QIcon::State state) override {
-    const Ink enabled = state == QIcon::On ? checked_ : ink_;
-    const QByteArray name = color(mode == QIcon::Disabled ? Ink::kFaint : enabled).name().toLatin1();
-    // A button asks for a box wider than high to keep a gap before its text.
+    const ColorRole enabled = state == QIcon::On ? checksumErrors_ : colorRole_;
+    const QByteArray name = color(mode == QIcon::Disabled ? ColorRole::kFaint : enabled).name().toLatin1();
+    // A button passes a wide rectangle to leave a gap before its text.
     const QRect square(rect.topLeft(), QSize(rect.height(), rect.height()));
     QSvgRenderer(QByteArray(svg_).replace("currentColor", name)).render(painter, square);
   }
@@ -28,20 +29,20 @@ class InkedIcon : public QIconEngine {
     return result;
   }
 
-  [[nodiscard]] QIconEngine* clone() const override { return new InkedIcon(svg_, ink_, checked_); }
+  [[nodiscard]] QIconEngine* clone() const override { return new ThemedIcon(svg_, colorRole_, checksumErrors_); }
 
  private:
   QByteArray svg_;
-  Ink ink_;
-  Ink checked_;
+  ColorRole colorRole_;
+  ColorRole checksumErrors_;
 };
 
 }  // namespace
 
-QIcon icon(const QString& name, Ink ink, Ink checked) {
+QIcon icon(const QString& name, ColorRole colorRole, ColorRole checked) {
   QFile file(":/icons/" + name + ".svg");
   if (!file.open(QIODevice::ReadOnly)) qFatal("No icon is named %s.", qPrintable(name));
-  return QIcon(new InkedIcon(file.readAll(), ink, checked));
+  return QIcon(new ThemedIcon(file.readAll(), colorRole, checked));
 }
 
 }  // namespace trainyard

@@ -6,8 +6,11 @@
 
 namespace trainyard {
 
-/// resources/icons/NAME.svg, drawn in `ink`, or in `checked` on a checked button. It follows changes of theme.
-QIcon icon(const QString& name, Ink ink, Ink checked);
-inline QIcon icon(const QString& name, Ink ink = Ink::kMuted) { return icon(name, ink, ink); }
+/// Returns resources/icons/NAME.svg drawn in `colorRole`, or in `checked` on a checked button. The icon follows theme
+/// changes.
+QIcon icon(const QString& name, ColorRole colorRole, ColorRole checked);
+inline QIcon icon(const QString& name, ColorRole colorRole = ColorRole::kMuted) {
+  return icon(name, colorRole, colorRole);
+}
 
 }  // namespace trainyard

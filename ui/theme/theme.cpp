@@ -14,7 +14,7 @@ namespace trainyard {
 namespace {
 
 struct NamedColor {
-  Ink ink;
+  ColorRole colorRole;
   const char* name;  ///< {name} in the style sheet.
   QRgb light;
   QRgb dark;
@@ -22,32 +22,32 @@ struct NamedColor {
 
 // Blue against orange keeps training and validation apart under every common colour blindness.
 constexpr auto kColors = std::to_array<NamedColor>({
-    {Ink::kWindow, "window", 0xf4f5f8, 0x111319},
-    {Ink::kSurface, "surface", 0xffffff, 0x191c24},
-    {Ink::kHover, "hover", 0xeef0f5, 0x232733},
-    {Ink::kBorder, "border", 0xe3e6ed, 0x272b37},
-    {Ink::kOutline, "outline", 0xcfd4df, 0x394052},
-    {Ink::kText, "text", 0x1a1e29, 0xe7e9f0},
-    {Ink::kMuted, "muted", 0x626a7c, 0x98a0b3},
-    {Ink::kFaint, "faint", 0xa2a9b8, 0x5d6578},
-    {Ink::kAccent, "accent", 0x3d5ce0, 0x7f9bff},
-    {Ink::kAccentFill, "accent-fill", 0x3d5ce0, 0x4666e8},
-    {Ink::kAccentPressed, "accent-pressed", 0x304cc4, 0x5877f2},
-    {Ink::kAccentWash, "accent-wash", 0xeaeefe, 0x222a48},
-    {Ink::kOnAccent, "on-accent", 0xffffff, 0xffffff},
-    {Ink::kValidation, "validation", 0xd9730d, 0xf5a54a},
-    {Ink::kSuccess, "success", 0x14804a, 0x4cc98a},
-    {Ink::kSuccessWash, "success-wash", 0xe4f5ec, 0x162e26},
-    {Ink::kWarning, "warning", 0xa86400, 0xeab54e},
-    {Ink::kWarningWash, "warning-wash", 0xfdf2dc, 0x352a15},
-    {Ink::kDanger, "danger", 0xc92f3c, 0xff8189},
-    {Ink::kDangerWash, "danger-wash", 0xfdecee, 0x371d25},
-    {Ink::kRail, "rail", 0x171a24, 0x0b0c11},
-    {Ink::kRailActive, "rail-active", 0x2c3245, 0x222634},
-    {Ink::kRailText, "rail-text", 0x9ba3b8, 0x8d95a9},
+    {ColorRole::kWindow, "window", 0xf4f5f8, 0x111319},
+    {ColorRole::kSurface, "surface", 0xffffff, 0x191c24},
+    {ColorRole::kHover, "hover", 0xeef0f5, 0x232733},
+    {ColorRole::kBorder, "border", 0xe3e6ed, 0x272b37},
+    {ColorRole::kOutline, "outline", 0xcfd4df, 0x394052},
+    {ColorRole::kText, "text", 0x1a1e29, 0xe7e9f0},
+    {ColorRole::kMuted, "muted", 0x626a7c, 0x98a0b3},
+    {ColorRole::kFaint, "faint", 0xa2a9b8, 0x5d6578},
+    {ColorRole::kAccent, "accent", 0x3d5ce0, 0x7f9bff},
+    {ColorRole::kAccentFill, "accent-fill", 0x3d5ce0, 0x4666e8},
+    {ColorRole::kAccentPressed, "accent-pressed", 0x304cc4, 0x5877f2},
+    {ColorRole::kAccentTint, "accent-tint", 0xeaeefe, 0x222a48},
+    {ColorRole::kOnAccent, "on-accent", 0xffffff, 0xffffff},
+    {ColorRole::kValidation, "validation", 0xd9730d, 0xf5a54a},
+    {ColorRole::kSuccess, "success", 0x14804a, 0x4cc98a},
+    {ColorRole::kSuccessTint, "success-tint", 0xe4f5ec, 0x162e26},
+    {ColorRole::kWarning, "warning", 0xa86400, 0xeab54e},
+    {ColorRole::kWarningTint, "warning-tint", 0xfdf2dc, 0x352a15},
+    {ColorRole::kDanger, "danger", 0xc92f3c, 0xff8189},
+    {ColorRole::kDangerTint, "danger-tint", 0xfdecee, 0x371d25},
+    {ColorRole::kRail, "rail", 0x171a24, 0x0b0c11},
+    {ColorRole::kRailActive, "rail-active", 0x2c3245, 0x222634},
+    {ColorRole::kRailText, "rail-text", 0x9ba3b8, 0x8d95a9},
 });
 
-// After Okabe and Ito's colours, which stay apart under colour blindness; light, then dark.
+// Based on the Okabe-Ito palette, which is colour-blind safe: light, then dark.
 constexpr auto kRunColors = std::to_array<std::pair<QRgb, QRgb>>({{0x3d5ce0, 0x7f9bff},
                                                                   {0xd9730d, 0xf5a54a},
                                                                   {0x009e73, 0x3fd1a5},
@@ -61,11 +61,13 @@ static_assert(kRunColors.size() == kRunColorSlots);
 
 constexpr auto kModeKey = "window/theme";
 
-QColor shade(const NamedColor& named, bool dark) { return QColor::fromRgb(dark ? named.dark : named.light); }
+QColor themeColor(const NamedColor& named, bool dark) { return QColor::fromRgb(dark ? named.dark : named.light); }
 
-QColor shade(Ink ink, bool dark) { return shade(*std::ranges::find(kColors, ink, &NamedColor::ink), dark); }
+QColor themeColor(ColorRole colorRole, bool dark) {
+  return themeColor(*std::ranges::find(kColors, colorRole, &NamedColor::colorRole), dark);
+}
 
-// Qt 6.4 has no colour scheme to ask for, but a desktop's platform theme shows it in the first palette.
+// Qt 6.4 has no colour scheme API, but the platform's initial palette reflects the scheme.
 bool desktopIsDark() {
   const QPalette palette = QApplication::palette();
   return palette.color(QPalette::Window).lightness() < palette.color(QPalette::WindowText).lightness() ||
@@ -73,17 +75,17 @@ bool desktopIsDark() {
 }
 
 QPalette paletteFor(bool dark) {
-  QPalette palette(shade(Ink::kSurface, dark), shade(Ink::kWindow, dark));
+  QPalette palette(themeColor(ColorRole::kSurface, dark), themeColor(ColorRole::kWindow, dark));
   for (const auto role : {QPalette::WindowText, QPalette::Text, QPalette::ButtonText, QPalette::ToolTipText}) {
-    palette.setColor(role, shade(Ink::kText, dark));
-    palette.setColor(QPalette::Disabled, role, shade(Ink::kFaint, dark));
+    palette.setColor(role, themeColor(ColorRole::kText, dark));
+    palette.setColor(QPalette::Disabled, role, themeColor(ColorRole::kFaint, dark));
   }
-  palette.setColor(QPalette::Base, shade(Ink::kSurface, dark));
-  palette.setColor(QPalette::AlternateBase, shade(Ink::kWindow, dark));
-  palette.setColor(QPalette::PlaceholderText, shade(Ink::kFaint, dark));
-  palette.setColor(QPalette::Highlight, shade(Ink::kAccentFill, dark));
-  palette.setColor(QPalette::HighlightedText, shade(Ink::kOnAccent, dark));
-  palette.setColor(QPalette::Link, shade(Ink::kAccent, dark));
+  palette.setColor(QPalette::Base, themeColor(ColorRole::kSurface, dark));
+  palette.setColor(QPalette::AlternateBase, themeColor(ColorRole::kWindow, dark));
+  palette.setColor(QPalette::PlaceholderText, themeColor(ColorRole::kFaint, dark));
+  palette.setColor(QPalette::Highlight, themeColor(ColorRole::kAccentFill, dark));
+  palette.setColor(QPalette::HighlightedText, themeColor(ColorRole::kOnAccent, dark));
+  palette.setColor(QPalette::Link, themeColor(ColorRole::kAccent, dark));
   return palette;
 }
 
@@ -91,7 +93,8 @@ QString styleSheetFor(bool dark) {
   QFile file(":/themes/style.qss");
   if (!file.open(QIODevice::ReadOnly)) qFatal("The style sheet is missing from the program's resources.");
   QString sheet = QString::fromUtf8(file.readAll());
-  for (const NamedColor& named : kColors) sheet.replace(QString("{%1}").arg(named.name), shade(named, dark).name());
+  for (const NamedColor& named : kColors)
+    sheet.replace(QString("{%1}").arg(named.name), themeColor(named, dark).name());
   return sheet;
 }
 
@@ -109,7 +112,7 @@ Theme::Theme(QObject* parent)
   QApplication::setStyle(QStyleFactory::create("Fusion"));
   QApplication::setFont(textFont(13));
   apply();
-  connect(new DesktopShade(this), &DesktopShade::preferred, this, [this](bool dark) {
+  connect(new DesktopColorScheme(this), &DesktopColorScheme::preferred, this, [this](bool dark) {
     if (std::exchange(systemIsDark_, dark) != dark && mode_ == Mode::kSystem) setMode(mode_);
   });
 }
@@ -126,10 +129,26 @@ void Theme::apply() const {
   qobject_cast<QApplication*>(parent())->setStyleSheet(styleSheetFor(isDark()));
 }
 
-QColor color(Ink ink, double opacity) {
-  QColor result = shade(ink, Theme::instance().isDark());
+QColor color(ColorRole colorRole, double opacity) {
+  QColor result = themeColor(colorRole, Theme::instance().isDark());
   result.setAlphaF(static_cast<float>(opacity));
   return result;
+}
+
+QColor toneColor(Tone tone) {
+  switch (tone) {
+    case Tone::kAccent:
+      return color(ColorRole::kAccent);
+    case Tone::kSuccess:
+      return color(ColorRole::kSuccess);
+    case Tone::kWarning:
+      return color(ColorRole::kWarning);
+    case Tone::kDanger:
+      return color(ColorRole::kDanger);
+    case Tone::kMuted:
+      break;
+  }
+  return color(ColorRole::kMuted);
 }
 
 QColor runColor(int slot) {

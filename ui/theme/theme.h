@@ -4,11 +4,12 @@
 #include <QFont>
 #include <QObject>
 #include <cstdint>
+#include "ui/support/tone.h"
 
 namespace trainyard {
 
 /// The named colours behind the palette, the style sheet, the icons and the charts.
-enum class Ink : std::uint8_t {
+enum class ColorRole : std::uint8_t {
   kWindow,
   kSurface,
   kHover,
@@ -20,27 +21,27 @@ enum class Ink : std::uint8_t {
   kAccent,
   kAccentFill,
   kAccentPressed,
-  kAccentWash,
+  kAccentTint,
   kOnAccent,
   kValidation,
   kSuccess,
-  kSuccessWash,
+  kSuccessTint,
   kWarning,
-  kWarningWash,
+  kWarningTint,
   kDanger,
-  kDangerWash,
+  kDangerTint,
   kRail,
   kRailActive,
   kRailText,
 };
 
-/// The application's look. Needs a QApplication, which owns it.
+/// The light or dark theme. Needs a QApplication, which owns it.
 class Theme : public QObject {
   Q_OBJECT
  public:
   enum class Mode : std::uint8_t { kSystem, kLight, kDark };
 
-  /// The first call dresses the application, in the mode that was last chosen.
+  /// The first call applies the saved mode to the application.
   static Theme& instance();
 
   [[nodiscard]] Mode mode() const { return mode_; }
@@ -58,9 +59,9 @@ class Theme : public QObject {
   bool systemIsDark_ = false;
 };
 
-QColor color(Ink ink, double opacity = 1);
+QColor color(ColorRole colorRole, double opacity = 1);
 
-constexpr int kRunColorSlots = 8;
+QColor toneColor(Tone tone);
 QColor runColor(int slot);
 
 QFont textFont(int pixels, QFont::Weight weight = QFont::Normal);

@@ -10,15 +10,15 @@ namespace trainyard {
 namespace {
 
 /// A stack trace must not push the page out of the window.
-constexpr qsizetype kLongestMessage = 700;
-constexpr int kMostLines = 8;
+constexpr qsizetype kMaxChars = 700;
+constexpr int kMaxLines = 8;
 
-void setOffer(QToolButton* button, QAction* offer) {
-  if (button->defaultAction() != offer) {
+void setAction(QToolButton* button, QAction* action) {
+  if (button->defaultAction() != action) {
     button->removeAction(button->defaultAction());
-    button->setDefaultAction(offer);
+    button->setDefaultAction(action);
   }
-  button->setVisible(offer != nullptr);
+  button->setVisible(action != nullptr);
 }
 
 }  // namespace
@@ -27,37 +27,39 @@ Banner::Banner(const QString& name)
     : symbol_(glyph({}, 18)),
       message_(paragraph({})),
       progress_(new QProgressBar),
-      offer_(new QToolButton),
-      otherOffer_(new QToolButton),
+      actionButton_(new QToolButton),
+      secondButton_(new QToolButton),
       dismiss_(iconButton(command(this, "dismiss", tr("Dismiss"), icon("close")))) {
   setObjectName(name);
-  for (QToolButton* offer : {offer_, otherOffer_}) {
-    setRole(offer, "offer");
-    offer->hide();
+  for (QToolButton* action : {actionButton_, secondButton_}) {
+    setRole(action, "offer");
+    action->hide();
   }
   progress_->setTextVisible(false);
   progress_->setFixedWidth(160);
   progress_->setAccessibleName(tr("Progress"));
   connect(dismiss_, &QToolButton::clicked, this, &QWidget::hide);
-  auto* layout = row({symbol_, message_, progress_, offer_, otherOffer_, dismiss_}, {kGap, 8, 8, 8}, 10);
+  auto* layout = row({symbol_, message_, progress_, actionButton_, secondButton_, dismiss_}, {kGap, 8, 8, 8}, 10);
   layout->setStretch(1, 1);
   setLayout(layout);
   hide();
 }
 
-void Banner::showFailure(const QString& message, QAction* offer, QAction* otherOffer) {
-  present("failure", icon("alert", Ink::kDanger), message, offer);
-  setOffer(otherOffer_, otherOffer);
+void Banner::showFailure(const QString& message, QAction* action, QAction* secondAction) {
+  present("failure", icon("alert", ColorRole::kDanger), message, action);
+  setAction(secondButton_, secondAction);
 }
 
-void Banner::showSuccess(const QString& message, QAction* offer) {
-  present("success", icon("check", Ink::kSuccess), message, offer);
+void Banner::showSuccess(const QString& message, QAction* action) {
+  present("success", icon("check", ColorRole::kSuccess), message, action);
 }
 
-void Banner::showNote(const QString& message) { present("progress", icon("info", Ink::kAccent), message, nullptr); }
+void Banner::showNote(const QString& message) {
+  present("progress", icon("info", ColorRole::kAccent), message, nullptr);
+}
 
-void Banner::showProgress(const QString& message, int percent, QAction* offer) {
-  present("progress", icon("info", Ink::kAccent), message, offer);
+void Banner::showProgress(const QString& message, int percent, QAction* action) {
+  present("progress", icon("info", ColorRole::kAccent), message, action);
   dismiss_->hide();
   progress_->setRange(0, percent < 0 ? 0 : 100);
   progress_->setValue(percent);
@@ -66,12 +68,12 @@ void Banner::showProgress(const QString& message, int percent, QAction* offer) {
 
 QString Banner::message() const { return message_->text(); }
 
-void Banner::present(const char* role, const QIcon& symbol, const QString& message, QAction* offer) {
+void Banner::present(const char* role, const QIcon& symbol, const QString& message, QAction* action) {
   setRole(this, role);
   symbol_->setIcon(symbol);
-  setBriefText(message_, message, kMostLines, kLongestMessage);
-  setOffer(offer_, offer);
-  setOffer(otherOffer_, nullptr);
+  setBriefText(message_, message, kMaxLines, kMaxChars);
+  setAction(actionButton_, action);
+  setAction(secondButton_, nullptr);
   progress_->hide();
   dismiss_->show();
   show();

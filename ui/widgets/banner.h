@@ -8,29 +8,29 @@ class QToolButton;
 
 namespace trainyard {
 
-/// A message in the page's flow. Hidden until it has one.
+/// An inline message with optional buttons. Hidden until it has a message.
 class Banner : public QFrame {
   Q_OBJECT
  public:
   explicit Banner(const QString& name);
 
-  /// Each may `offer` an action, which the banner does not own.
-  void showFailure(const QString& message, QAction* offer = nullptr, QAction* otherOffer = nullptr);
-  void showSuccess(const QString& message, QAction* offer = nullptr);
+  /// Each action gets a button. The banner does not own the actions.
+  void showFailure(const QString& message, QAction* action = nullptr, QAction* secondAction = nullptr);
+  void showSuccess(const QString& message, QAction* action = nullptr);
   void showNote(const QString& message);
-  /// A `percent` of -1 is unknown.
-  void showProgress(const QString& message, int percent = -1, QAction* offer = nullptr);
+  /// A `percent` of -1 shows an indeterminate bar.
+  void showProgress(const QString& message, int percent = -1, QAction* action = nullptr);
 
   [[nodiscard]] QString message() const;
 
  private:
-  void present(const char* role, const QIcon& symbol, const QString& message, QAction* offer);
+  void present(const char* role, const QIcon& symbol, const QString& message, QAction* action);
 
   QToolButton* symbol_;
   QLabel* message_;
   QProgressBar* progress_;
-  QToolButton* offer_;
-  QToolButton* otherOffer_;
+  QToolButton* actionButton_;
+  QToolButton* secondButton_;
   QToolButton* dismiss_;
 };
 

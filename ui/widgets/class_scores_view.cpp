@@ -7,8 +7,8 @@
 #include <QTableView>
 #include <numeric>
 
-#include "ui/models/format.h"
 #include "ui/models/table_model.h"
+#include "ui/support/format.h"
 #include "ui/widgets/parts.h"
 
 namespace trainyard {
@@ -27,10 +27,10 @@ class BarDelegate : public QStyledItemDelegate {
     painter->save();
     painter->setRenderHint(QPainter::Antialiasing);
     painter->setPen(Qt::NoPen);
-    painter->setBrush(color(Ink::kHover));
+    painter->setBrush(color(ColorRole::kHover));
     painter->drawRoundedRect(bar, 4, 4);
-    bar.setWidth(bar.width() * model_->rowAt(index).share.value_or(0));
-    painter->setBrush(color(Ink::kAccent, index.row() == 0 ? 1 : 0.5));
+    bar.setWidth(bar.width() * model_->rowAt(index).fraction.value_or(0));
+    painter->setBrush(color(ColorRole::kAccent, index.row() == 0 ? 1 : 0.5));
     painter->drawRoundedRect(bar, 4, 4);
     painter->restore();
   }
@@ -42,38 +42,38 @@ class BarDelegate : public QStyledItemDelegate {
 }  // namespace
 
 QImage readImage(const QString& path, double pixelRatio) {
-  const QImage whole = QImageReader(path).read();
-  if (whole.isNull()) return {};
+  const QImage original = QImageReader(path).read();
+  if (original.isNull()) return {};
   const int side = qRound(kImageSide * pixelRatio);
-  // A small image keeps its pixels, which are what the model gets.
-  QImage image = whole.scaled(side, side, Qt::KeepAspectRatio,
-                              whole.width() < side / 2 ? Qt::FastTransformation : Qt::SmoothTransformation);
+  // Do not smooth a small image: its pixels are what the model sees.
+  QImage image = original.scaled(side, side, Qt::KeepAspectRatio,
+                                 original.width() < side / 2 ? Qt::FastTransformation : Qt::SmoothTransformation);
   image.setDevicePixelRatio(pixelRatio);
   return image;
 }
 
-VerdictView::VerdictView()
+ClassScoresView::ClassScoresView()
     : image_(label({}, "image")),
-      verdict_(new ElidedLabel("figure")),
+      topClass_(new ElidedLabel("value")),
       caption_(new ElidedLabel("muted")),
       model_(new TableModel({{tr("Class")}, {}, {tr("Probability"), true}}, this)) {
   image_->setObjectName("image");
-  image_->setAccessibleName(tr("The image"));
+  image_->setAccessibleName(tr("Image"));
   image_->setAlignment(Qt::AlignCenter);
   image_->setFixedSize(kImageSide, kImageSide);
-  verdict_->setObjectName("verdict");
-  for (QLabel* line : {verdict_, caption_}) line->setFixedWidth(kImageSide);
+  topClass_->setObjectName("topClass");
+  for (QLabel* line : {topClass_, caption_}) line->setFixedWidth(kImageSide);
   QTableView* classes = table(model_, "classes");
-  classes->setAccessibleName(tr("The classes' probabilities"));
+  classes->setAccessibleName(tr("Class probabilities"));
   classes->setItemDelegateForColumn(kBarColumn, new BarDelegate(model_));
   classes->verticalHeader()->setDefaultSectionSize(36);
   classes->horizontalHeader()->setSectionResizeMode(kBarColumn, QHeaderView::Stretch);
   classes->setColumnWidth(0, 140);
-  setLayout(row({column({image_, verdict_, caption_, kStretch}, {0, 8, 0, 0}), classes}, {kGap, 0, kGap, 8}, 24));
+  setLayout(row({column({image_, topClass_, caption_, kStretch}, {0, 8, 0, 0}), classes}, {kGap, 0, kGap, 8}, 24));
 }
 
-void VerdictView::showVerdict(const QImage& image, const QString& caption, const QStringList& classes,
-                              const QList<double>& probabilities) {
+void ClassScoresView::showScores(const QImage& image, const QString& caption, const QStringList& classes,
+                                 const QList<double>& probabilities) {
   if (image.isNull()) {
     image_->setText(tr("No preview"));
   } else {
@@ -86,10 +86,10 @@ void VerdictView::showVerdict(const QImage& image, const QString& caption, const
   for (const int output : std::as_const(order)) {
     const QString key = QString::number(output);
     rows.append({key, {classes.value(output, key), {}, percentText(probabilities[output])}});
-    rows.last().share = probabilities[output];
+    rows.last().fraction = probabilities[output];
   }
   model_->setRows(rows);
-  verdict_->setText(rows.value(0).cells.value(0));
+  topClass_->setText(rows.value(0).cells.value(0));
   caption_->setText(caption);
 }
 

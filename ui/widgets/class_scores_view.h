@@ -9,24 +9,24 @@ namespace trainyard {
 
 class TableModel;
 
-/// An image beside the probability of each class, the likeliest first.
-class VerdictView : public QWidget {
+/// An image beside the probability of each class, highest first.
+class ClassScoresView : public QWidget {
   Q_OBJECT
  public:
-  VerdictView();
+  ClassScoresView();
 
-  /// `image` may be null. `classes` and `probabilities` go by output.
-  void showVerdict(const QImage& image, const QString& caption, const QStringList& classes,
-                   const QList<double>& probabilities);
+  /// `image` may be null. `classes` and `probabilities` are indexed by class id.
+  void showScores(const QImage& image, const QString& caption, const QStringList& classes,
+                  const QList<double>& probabilities);
 
  private:
   QLabel* image_;
-  QLabel* verdict_;
+  QLabel* topClass_;
   QLabel* caption_;
   TableModel* model_;
 };
 
-/// The image as VerdictView wants it; null if Qt cannot read it. Not for the GUI thread.
+/// Loads and scales an image for ClassScoresView, or returns a null image. Do not call it on the GUI thread.
 QImage readImage(const QString& path, double pixelRatio);
 
 }  // namespace trainyard

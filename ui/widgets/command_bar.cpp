@@ -4,8 +4,8 @@
 #include <QClipboard>
 #include <QGuiApplication>
 
-#include "ui/models/format.h"
-#include "ui/support/command_log.h"
+#include "ui/process/command_log.h"
+#include "ui/support/format.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/parts.h"
 
@@ -16,8 +16,8 @@ CommandBar::CommandBar()
       copy_(command(this, "copyCommand", tr("Copy the command"), icon("copy"), QKeySequence("Ctrl+Shift+C"))) {
   setRole(this, "footer");
   line_->setObjectName("lastCommand");
-  line_->setText(tr("What you do here is shown as a command, to repeat in a terminal."));
-  setAvailable(copy_, tr("The window has run no command yet."));
+  line_->setText(tr("Each action appears here as a command that you can run in a terminal."));
+  setDisabledReason(copy_, tr("No command has been run yet."));
   auto* layout = row({glyph(icon("terminal"), 14), line_, iconButton(copy_)}, {20, 1, kMargin, 0});
   layout->setStretch(1, 1);
   setLayout(layout);
@@ -25,8 +25,8 @@ CommandBar::CommandBar()
   connect(&CommandLog::instance(), &CommandLog::ran, this, [this](const QString& line) {
     setRole(line_, "code");
     line_->setText(line);
-    line_->setToolTip(plainTip(line));
-    setAvailable(copy_, {});
+    line_->setToolTip(plainToolTip(line));
+    setDisabledReason(copy_, {});
   });
   connect(copy_, &QAction::triggered, this, [this] { QGuiApplication::clipboard()->setText(line_->text()); });
 }

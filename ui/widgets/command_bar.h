@@ -6,7 +6,7 @@ class QLabel;
 
 namespace trainyard {
 
-/// The strip along the window's foot that shows the last command which the window ran, and copies it.
+/// The bar at the bottom of the window that shows the last command run, with a button to copy it.
 class CommandBar : public QFrame {
   Q_OBJECT
  public:

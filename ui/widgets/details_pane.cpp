@@ -8,8 +8,8 @@
 #include <QTabBar>
 #include <QTableView>
 
-#include "ui/models/format.h"
 #include "ui/models/run_rows.h"
+#include "ui/support/format.h"
 #include "ui/support/preferences.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/parts.h"
@@ -24,10 +24,10 @@ constexpr auto kTabKey = "window/detailsTab";
 constexpr int kEventTypeColumn = 2;
 constexpr QMargins kCellMargins(13, 9, 13, 9);
 
-/// Draws a cell's whole text, wrapped and from its top.
-class ProseDelegate : public QStyledItemDelegate {
+/// Draws a cell's full text, wrapped and top-aligned.
+class WrappedTextDelegate : public QStyledItemDelegate {
  public:
-  explicit ProseDelegate(QTableView* view) : QStyledItemDelegate(view), view_(view) {}
+  explicit WrappedTextDelegate(QTableView* view) : QStyledItemDelegate(view), view_(view) {}
 
   [[nodiscard]] QSize sizeHint(const QStyleOptionViewItem& option, const QModelIndex& index) const override {
     const QRect cell = QRect(0, 0, view_->columnWidth(index.column()), 0).marginsRemoved(kCellMargins);
@@ -38,9 +38,9 @@ class ProseDelegate : public QStyledItemDelegate {
 
   void paint(QPainter* painter, const QStyleOptionViewItem& option, const QModelIndex& index) const override {
     painter->setFont(option.font);
-    painter->setPen(color(index.column() == 1 ? Ink::kMuted : Ink::kText));
+    painter->setPen(color(index.column() == 1 ? ColorRole::kMuted : ColorRole::kText));
     painter->drawText(option.rect.marginsRemoved(kCellMargins), kFlags, index.data().toString());
-    painter->fillRect(option.rect.adjusted(0, option.rect.height() - 1, 0, 0), color(Ink::kBorder));
+    painter->fillRect(option.rect.adjusted(0, option.rect.height() - 1, 0, 0), color(ColorRole::kBorder));
   }
 
  private:
@@ -61,7 +61,7 @@ DetailsPane::DetailsPane()
       samples_(new SamplesView),
       answers_(table(answerModel_, "answers")),
       noAnswers_(paragraph(
-          tr("No answers yet. A recipe with prompts has the model answer them before, during and after training."),
+          tr("No answers yet. Set generate.prompts to see the model's answers before, during and after training."),
           "muted")) {
   setRole(this, "panel");
   tabs_->setObjectName("detailTabs");
@@ -72,7 +72,7 @@ DetailsPane::DetailsPane()
   tabs_->setExpanding(false);
   for (const QString& name : {tr("Events"), tr("Log"), tr("Samples"), tr("Answers"), tr("Settings")})
     tabs_->addTab(name);
-  log_->setPlaceholderText(tr("The run has written nothing to its log."));
+  log_->setPlaceholderText(tr("The log is empty."));
   pages_->addWidget(makeEvents());
   pages_->addWidget(frame("", column({log_}, {9, 4, 0, 0})));
   pages_->addWidget(samples_);
@@ -104,7 +104,7 @@ QWidget* DetailsPane::makeEvents() {
 }
 
 QWidget* DetailsPane::makeAnswers() {
-  answers_->setItemDelegate(new ProseDelegate(answers_));
+  answers_->setItemDelegate(new WrappedTextDelegate(answers_));
   answers_->setSelectionMode(QAbstractItemView::NoSelection);
   answers_->horizontalHeader()->setSectionResizeMode(QHeaderView::Stretch);
   answers_->horizontalHeader()->setSectionResizeMode(0, QHeaderView::Fixed);
@@ -144,7 +144,7 @@ void DetailsPane::showSamples(std::int64_t step) {
 
 bool DetailsPane::isOpen() const { return !pages_->isHidden(); }
 
-// Only the tab in view, since a long run has thousands of events.
+// Fills only the visible tab, because a long run has thousands of events.
 void DetailsPane::fillTab() {
   if (!isOpen() || runs_.isEmpty()) return;
   const RunSnapshot& run = runs_.constFirst();
@@ -162,7 +162,7 @@ void DetailsPane::showSettings() {
   QList<Recipe> recipes;
   for (const RunSnapshot& run : std::as_const(runs_)) {
     if (run.recipe.output.empty()) continue;
-    columns.append({nameOf(run.path)});
+    columns.append({fileName(run.path)});
     recipes.append(run.recipe);
   }
   settingModel_->setColumns(columns);

@@ -15,7 +15,7 @@ class SamplesView;
 class TableModel;
 class TextView;
 
-/// A run's events, log, samples, answers and settings, in tabs that fold down to their bar.
+/// A run's events, log, samples, answers and settings, in collapsible tabs.
 class DetailsPane : public QFrame {
   Q_OBJECT
  public:
@@ -23,7 +23,7 @@ class DetailsPane : public QFrame {
 
   DetailsPane();
 
-  /// The first is the selected run. Brings the answers forward when it has some, and is seen to finish.
+  /// The first is the selected run. Switches to its answers, if it has any, when it finishes.
   void showRuns(const QList<RunSnapshot>& runs);
   void showSamples(std::int64_t step);
   [[nodiscard]] bool isOpen() const;

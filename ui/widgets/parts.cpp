@@ -13,8 +13,9 @@
 #include <QTableView>
 #include <QWheelEvent>
 
-#include "ui/models/format.h"
+#include "ui/support/format.h"
 #include "ui/theme/icons.h"
+#include "ui/widgets/table_delegate.h"
 
 namespace trainyard {
 namespace {
@@ -36,7 +37,7 @@ Box* box(LayoutItems items, QMargins margins, int spacing) {
   return layout;
 }
 
-class StillComboBox : public QComboBox {
+class NoWheelComboBox : public QComboBox {
  protected:
   void wheelEvent(QWheelEvent* event) override { event->ignore(); }
 };
@@ -74,10 +75,10 @@ QLabel* paragraph(const QString& text, const char* role) {
   return paragraph;
 }
 
-void setBriefText(QLabel* label, const QString& text, int mostLines, qsizetype mostLetters) {
-  const QString start = text.section('\n', 0, mostLines - 1).left(mostLetters);
+void setBriefText(QLabel* label, const QString& text, int maxLines, qsizetype maxChars) {
+  const QString start = text.section('\n', 0, maxLines - 1).left(maxChars);
   label->setText(start == text ? text : start + "…");
-  label->setToolTip(start == text ? QString() : plainTip(text));
+  label->setToolTip(start == text ? QString() : plainToolTip(text));
 }
 
 ElidedLabel::ElidedLabel(const char* role) {
@@ -92,16 +93,16 @@ void ElidedLabel::paintEvent(QPaintEvent*) {
                    fits ? text() : fontMetrics().elidedText(text(), Qt::ElideMiddle, width()));
 }
 
-void paintShare(QPainter& painter, const QRectF& bar, double share, Ink ink) {
+void paintProgressBar(QPainter& painter, const QRectF& bar, double fraction, ColorRole colorRole) {
   const double radius = bar.height() / 2;
   painter.save();
   painter.setRenderHint(QPainter::Antialiasing);
   painter.setPen(Qt::NoPen);
-  painter.setBrush(color(Ink::kOutline, 0.6));
+  painter.setBrush(color(ColorRole::kOutline, 0.6));
   painter.drawRoundedRect(bar, radius, radius);
-  painter.setBrush(color(ink));
-  if (share > 0)
-    painter.drawRoundedRect(bar.adjusted(0, 0, -bar.width() * std::max(1 - share, 0.0), 0), radius, radius);
+  painter.setBrush(color(colorRole));
+  if (fraction > 0)
+    painter.drawRoundedRect(bar.adjusted(0, 0, -bar.width() * std::max(1 - fraction, 0.0), 0), radius, radius);
   painter.restore();
 }
 
@@ -117,7 +118,7 @@ QToolButton* glyph(const QIcon& icon, int size) {
 
 QWidget* emptyView(const QString& iconName, const QString& title, const QString& advice, QAction* next) {
   auto* layout = column({kStretch}, kPageMargins);
-  layout->addWidget(glyph(icon(iconName, Ink::kFaint), 40), 0, Qt::AlignHCenter);
+  layout->addWidget(glyph(icon(iconName, ColorRole::kFaint), 40), 0, Qt::AlignHCenter);
   layout->addWidget(label(title, "title"), 0, Qt::AlignHCenter);
   layout->addWidget(label(advice, "muted"), 0, Qt::AlignHCenter);
   if (next != nullptr) {
@@ -157,7 +158,7 @@ QLayout* formRow(const QString& name, QLayout* content) {
 }
 
 QComboBox* comboBox() {
-  auto* box = new StillComboBox;
+  auto* box = new NoWheelComboBox;
   box->setFocusPolicy(Qt::StrongFocus);
   box->setItemDelegate(new QStyledItemDelegate(box));  // The default one ignores the style sheet.
   return box;
@@ -168,6 +169,7 @@ QTableView* table(QAbstractItemModel* model, const QString& name) {
   view->setObjectName(name);
   setRole(view, "plain");
   view->setModel(model);
+  view->setItemDelegate(new TableDelegate(view));
   view->setShowGrid(false);
   view->setWordWrap(false);
   view->setTabKeyNavigation(false);
@@ -195,14 +197,14 @@ QAction* command(QWidget* owner, const QString& name, const QString& text, const
   action->setIconText(text);
   action->setShortcut(shortcut);
   owner->addAction(action);
-  setAvailable(action, {});
+  setDisabledReason(action, {});
   return action;
 }
 
-void setAvailable(QAction* action, const QString& obstacle) {
-  action->setEnabled(obstacle.isEmpty());
+void setDisabledReason(QAction* action, const QString& disabledReason) {
+  action->setEnabled(disabledReason.isEmpty());
   const QString keys = action->shortcut().toString(QKeySequence::NativeText);
-  action->setToolTip(obstacle.isEmpty() ? dotted({action->text(), keys}) : plainTip(obstacle));
+  action->setToolTip(disabledReason.isEmpty() ? joinWithDots({action->text(), keys}) : plainToolTip(disabledReason));
 }
 
 void setCommandText(QAction* action, const QString& text) {

@@ -14,7 +14,7 @@ class QMenu;
 class QScrollArea;
 class QTableView;
 
-// The small pieces that pages are made of. A `role` picks a rule of resources/themes/style.qss.
+// Helpers that build layouts, labels, buttons and actions. A `role` selects a rule in resources/themes/style.qss.
 
 namespace trainyard {
 
@@ -33,14 +33,14 @@ QVBoxLayout* column(LayoutItems items, QMargins margins = {}, int spacing = 8);
 void setStyleProperty(QWidget* widget, const char* name, const QVariant& value);
 inline void setRole(QWidget* widget, const char* role) { setStyleProperty(widget, "role", QString(role)); }
 
-/// Labels show plain text, whatever it looks like.
+/// Returns a label that never interprets its text as HTML.
 QLabel* label(const QString& text, const char* role = "");
-/// Wraps, and can be selected and copied.
+/// Returns a label that wraps and is selectable.
 QLabel* paragraph(const QString& text, const char* role = "");
-/// Cuts `text` at these limits. The tool tip then has all of it.
-void setBriefText(QLabel* label, const QString& text, int mostLines, qsizetype mostLetters);
+/// Truncates `text` to these limits, and puts the full text in the tooltip.
+void setBriefText(QLabel* label, const QString& text, int maxLines, qsizetype maxChars);
 
-/// One line that gives way where there is too little room.
+/// A one-line label that elides its text when it is too narrow.
 class ElidedLabel : public QLabel {
  public:
   explicit ElidedLabel(const char* role);
@@ -50,38 +50,38 @@ class ElidedLabel : public QLabel {
   void paintEvent(QPaintEvent* event) override;
 };
 
-/// A rounded bar, filled as far as `share`.
-void paintShare(QPainter& painter, const QRectF& bar, double share, Ink ink = Ink::kAccent);
+/// Paints a rounded bar, filled to `fraction`.
+void paintProgressBar(QPainter& painter, const QRectF& bar, double fraction, ColorRole colorRole = ColorRole::kAccent);
 
 /// An icon on its own. Unlike a label's pixmap, it follows the theme and the screen's scale.
 QToolButton* glyph(const QIcon& icon, int size);
-/// What a page shows while it has nothing else: what is missing, and what to do next.
+/// A page's empty state: what is missing, and what to do next.
 QWidget* emptyView(const QString& iconName, const QString& title, const QString& advice, QAction* next = nullptr);
 
 QFrame* frame(const char* role, QLayout* layout = nullptr);
-/// Scrolls up and down only.
+/// Wraps `layout` in a vertical scroll area.
 QScrollArea* scrolled(QLayout* layout);
-/// A name, and beside it what it names. The names of such rows line up.
+/// A form row with a fixed-width label.
 QLayout* formRow(const QString& name, QLayout* content);
-/// Leaves the wheel to the page that it is on.
+/// Returns a combo box that ignores the mouse wheel, so that the page scrolls instead.
 QComboBox* comboBox();
 QTableView* table(QAbstractItemModel* model, const QString& name);
 /// The bar across the top of a page.
 QFrame* pageHeader(QLayout* title, QWidget* subtitle, QLayout* buttons);
 
-/// A command whose shortcut works while `owner` is in view.
+/// Creates an action whose shortcut works while `owner` is visible.
 QAction* command(QWidget* owner, const QString& name, const QString& text, const QIcon& icon = {},
                  const QKeySequence& shortcut = {});
-/// Disables the action with `obstacle` as its tool tip, or enables it if that is empty.
-void setAvailable(QAction* action, const QString& obstacle);
-/// Renames a command, and its buttons with it.
+/// Disables the action with `disabledReason` as its tooltip, or enables it if the reason is empty.
+void setDisabledReason(QAction* action, const QString& disabledReason);
+/// Sets the text of an action and its buttons.
 void setCommandText(QAction* action, const QString& text);
-/// Deletes itself once it has been shown and hidden.
+/// Returns a menu that deletes itself when closed.
 QMenu* popupMenu(QWidget* parent);
 QToolButton* button(QAction* action, const char* role = "");
 QToolButton* iconButton(QAction* action);
 
-/// Asks before something that cannot be undone. `verb` names the button, "accept", that calls `proceed`.
+/// Asks for confirmation. `verb` is the text of the button that calls `proceed`.
 void confirm(QWidget* parent, const QString& title, const QString& text, const QString& verb,
              const std::function<void()>& proceed);
 

@@ -4,7 +4,7 @@
 #include <QMenu>
 #include <QProgressBar>
 
-#include "ui/models/format.h"
+#include "ui/support/format.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/parts.h"
 
@@ -38,7 +38,7 @@ RunHeader::RunHeader()
   bar_->setTextVisible(false);
   bar_->setAccessibleName(tr("Progress"));
   QFrame* header = pageHeader(row({name_, state_, kStretch}, {}, 10), progress_, makeButtons());
-  // The bar lies on the header's lower edge, so that it takes no room.
+  // The bar overlaps the header's lower edge, so that it takes no space.
   auto* layout = new QGridLayout(this);
   layout->setContentsMargins({});
   layout->addWidget(header, 0, 0);
@@ -50,11 +50,11 @@ RunHeader::RunHeader()
   connect(suspend_, &QAction::triggered, this, [this] { send({"suspend", run_.path}); });
   connect(resume_, &QAction::triggered, this, &RunHeader::resumeRequested);
   connect(change_, &QAction::triggered, this, &RunHeader::changeRequested);
-  connect(more_, &QAction::triggered, this, [this] { offerMenu(mapToGlobal(QPoint(width() - 300, height() - 12))); });
+  connect(more_, &QAction::triggered, this, [this] { showMenu(mapToGlobal(QPoint(width() - 300, height() - 12))); });
   refresh();
 }
 
-void RunHeader::offerMenu(QPoint onScreen) {
+void RunHeader::showMenu(QPoint onScreen) {
   QMenu* menu = popupMenu(this);
   menu->setMinimumWidth(284);
   menu->addActions(menuActions_);
@@ -64,7 +64,7 @@ void RunHeader::offerMenu(QPoint onScreen) {
 QLayout* RunHeader::makeButtons() {
   QToolButton* pause = button(pause_);
   pause->ensurePolished();
-  pause->setFixedWidth(pause->sizeHint().width());  // That of its longer name, so that its neighbours never move.
+  pause->setFixedWidth(pause->sizeHint().width());  // Fit the longer label, so that the other buttons never move.
   QToolButton* resume = button(resume_);
   resume->ensurePolished();
   resume->setFixedWidth(resume->sizeHint().width());
@@ -83,39 +83,41 @@ void RunHeader::send(const QStringList& arguments) {
   const auto settle = [this, verb, run] {
     pending_.remove(run, verb);
     refresh();
-    emit settled();
+    emit commandFinished();
   };
   pending_.insert(run, verb);
   refresh();
   emit sent();
 
-  Invocation* invocation = Invocation::start(arguments);
-  connect(invocation, &Invocation::progressed, this,
-          [this, invocation](const QString& line, int percent) { emit progressed(invocation, line, percent); });
-  connect(invocation, &Invocation::cancelled, this, settle);
-  connect(invocation, &Invocation::succeeded, this, [this, verb, settle](const QString& output) {
+  CliProcess* process = CliProcess::start(arguments);
+  connect(process, &CliProcess::progressed, this,
+          [this, process](const QString& line, int percent) { emit progressed(process, line, percent); });
+  connect(process, &CliProcess::cancelled, this, settle);
+  connect(process, &CliProcess::succeeded, this, [this, verb, settle](const QString& output) {
     settle();
     if (verb == "resume") emit resumed(output);
   });
-  connect(invocation, &Invocation::failed, this, [this, arguments, run, settle](const Refusal& refusal) {
+  connect(process, &CliProcess::failed, this, [this, arguments, run, settle](const UiError& error) {
     settle();
-    emit refused(tr("“%1” failed for %2. %3").arg(arguments.at(0), nameOf(run), refusal.text()), arguments);
+    emit commandFailed(
+        {.message = tr("“%1” failed for %2. %3").arg(arguments.at(0), fileName(run), error.text()), .kind = error.kind},
+        arguments);
   });
 }
 
-QString RunHeader::steeringObstacle(const QStringList& rivals) const {
-  if (!run_.status) return tr("Choose a run first.");
-  if (run_.isIn(RunState::kQueued)) return tr("The run waits in the queue.");
+QString RunHeader::controlDisabledReason(const QStringList& conflicts) const {
+  if (!run_.status) return tr("Select a run first.");
+  if (run_.isIn(RunState::kQueued)) return tr("The run is waiting in the queue.");
   if (run_.isIn(RunState::kSuspended)) {
-    return rivals.contains("continue") && !isPending("continue") ? QString() : tr("The run is suspended.");
+    return conflicts.contains("continue") && !isPending("continue") ? QString() : tr("The run is suspended.");
   }
-  if (!run_.isLive()) return tr("The run has ended. Resume it to go on.");
-  const bool waits = std::ranges::any_of(rivals, [this](const QString& verb) { return isPending(verb); });
-  return waits ? tr("The run takes the last command once its step ends.") : QString();
+  if (!run_.isLive()) return tr("The run has ended. Click “Resume…” to train further.");
+  const bool isBlocked = std::ranges::any_of(conflicts, [this](const QString& verb) { return isPending(verb); });
+  return isBlocked ? tr("The previous command takes effect when the current step ends.") : QString();
 }
 
-QString RunHeader::resumeObstacle() const {
-  if (!run_.status) return tr("Choose a run first.");
+QString RunHeader::resumeDisabledReason() const {
+  if (!run_.status) return tr("Select a run first.");
   if (isPending("resume")) return tr("The run is being resumed.");
   if (run_.recipe.output.empty()) return tr("The run's recipe cannot be read.");
   return run_.isLive() && run_.checkpoints.isEmpty() ? tr("The run has no checkpoint to branch from yet.") : QString();
@@ -136,12 +138,12 @@ QString RunHeader::progressText() const {
         std::pair("continue", tr("Continuing…")), std::pair("resume", tr("Resuming…"))}) {
     if (isPending(verb) && run_.saving.isEmpty()) parts += doing;
   }
-  return dotted(parts);
+  return joinWithDots(parts);
 }
 
 void RunHeader::refresh() {
-  name_->setText(run_.path.isEmpty() ? tr("Runs") : nameOf(run_.path));
-  name_->setToolTip(run_.path.isEmpty() ? QString() : plainTip(run_.path));
+  name_->setText(run_.path.isEmpty() ? tr("Runs") : fileName(run_.path));
+  name_->setToolTip(run_.path.isEmpty() ? QString() : plainToolTip(run_.path));
   state_->setVisible(run_.status.has_value());
   progress_->setText(run_.path.isEmpty() ? tr("No run is selected") : progressText());
   const RunStatus status = run_.status.value_or(RunStatus{});
@@ -153,15 +155,15 @@ void RunHeader::refresh() {
     setCommandText(pause_, text);
     pause_->setIcon(icon(isPaused(run_) ? "play" : "pause"));
   }
-  setAvailable(pause_, steeringObstacle({"pause", "continue", "stop"}));
-  setAvailable(save_, steeringObstacle({"save", "stop"}));
-  const bool rests = run_.isIn(RunState::kQueued) || run_.isIn(RunState::kSuspended);
-  setAvailable(stop_, rests && !isPending("stop") ? QString() : steeringObstacle({"stop"}));
-  setAvailable(suspend_, steeringObstacle({"suspend", "stop"}));
-  setAvailable(change_, steeringObstacle({"set", "stop"}));
+  setDisabledReason(pause_, controlDisabledReason({"pause", "continue", "stop"}));
+  setDisabledReason(save_, controlDisabledReason({"save", "stop"}));
+  const bool isWaiting = run_.isIn(RunState::kQueued) || run_.isIn(RunState::kSuspended);
+  setDisabledReason(stop_, isWaiting && !isPending("stop") ? QString() : controlDisabledReason({"stop"}));
+  setDisabledReason(suspend_, controlDisabledReason({"suspend", "stop"}));
+  setDisabledReason(change_, controlDisabledReason({"set", "stop"}));
   setCommandText(resume_, run_.isLive() ? tr("Branch…") : tr("Resume…"));
-  setAvailable(resume_, resumeObstacle());
-  setAvailable(more_, run_.path.isEmpty() ? tr("Choose a run first.") : QString());
+  setDisabledReason(resume_, resumeDisabledReason());
+  setDisabledReason(more_, run_.path.isEmpty() ? tr("Select a run first.") : QString());
 }
 
 }  // namespace trainyard

@@ -3,15 +3,15 @@
 #include <QMultiHash>
 #include <QWidget>
 
-#include "ui/models/invocation.h"
 #include "ui/models/run_snapshot.h"
+#include "ui/process/cli_process.h"
 
 class QLabel;
 class QProgressBar;
 
 namespace trainyard {
 
-/// The selected run's name, state and progress, and the commands that steer it.
+/// The selected run's name, state and progress, and its control buttons.
 class RunHeader : public QWidget {
   Q_OBJECT
  public:
@@ -19,30 +19,30 @@ class RunHeader : public QWidget {
 
   void showRun(const RunSnapshot& run);
   /// Why the run cannot be resumed or branched now; empty if it can.
-  [[nodiscard]] QString resumeObstacle() const;
+  [[nodiscard]] QString resumeDisabledReason() const;
 
-  /// Calls `trainyard VERB RUN ...` or `trainyard queue add RUN ...`, and holds that command back for that run until it
-  /// has taken effect.
+  /// Runs `trainyard VERB RUN ...` or `trainyard queue add RUN ...`. The same command is disabled for that run until it
+  /// completes.
   void send(const QStringList& arguments);
-  /// The commands that have no button.
-  void offerMenu(QPoint onScreen);
+  /// Shows the menu of commands that have no button.
+  void showMenu(QPoint onScreen);
   void addToMenu(const QList<QAction*>& actions) { menuActions_ += actions; }
 
  signals:
   void resumeRequested();
   void changeRequested();
   void sent();
-  /// As when a resume tokenises its data again.
-  void progressed(trainyard::Invocation* command, const QString& line, int percent);
-  /// A command has ended, for better or worse.
-  void settled();
-  void refused(const QString& message, const QStringList& arguments);
+  /// Progress of a slow command, such as a resume that tokenizes the data again.
+  void progressed(trainyard::CliProcess* command, const QString& line, int percent);
+  /// A command has succeeded, failed or been cancelled.
+  void commandFinished();
+  void commandFailed(const trainyard::UiError& error, const QStringList& arguments);
   void resumed(const QString& run);
 
  private:
   QLayout* makeButtons();
   [[nodiscard]] bool isPending(const QString& verb) const { return pending_.contains(run_.path, verb); }
-  [[nodiscard]] QString steeringObstacle(const QStringList& rivals) const;
+  [[nodiscard]] QString controlDisabledReason(const QStringList& conflicts) const;
   [[nodiscard]] QString progressText() const;
   void refresh();
 

@@ -19,10 +19,10 @@ namespace {
 constexpr int kWidth = 236;
 constexpr int kRowHeight = 50;
 constexpr int kIndent = 16;
-constexpr int kDeepest = 3;
+constexpr int kMaxDepth = 3;
 
 QRect tickBox(const QRect& cell, const Row& row) {
-  return {cell.left() + 10 + std::min(row.depth, kDeepest) * kIndent, cell.top() + 10, 14, 14};
+  return {cell.left() + 10 + std::min(row.depth, kMaxDepth) * kIndent, cell.top() + 10, 14, 14};
 }
 
 class RunDelegate : public QStyledItemDelegate {
@@ -40,7 +40,8 @@ class RunDelegate : public QStyledItemDelegate {
     painter->setRenderHint(QPainter::Antialiasing);
     painter->setPen(Qt::NoPen);
     if (option.state.testAnyFlags(QStyle::State_Selected | QStyle::State_MouseOver)) {
-      painter->setBrush(color(option.state.testFlag(QStyle::State_Selected) ? Ink::kAccentWash : Ink::kHover));
+      painter->setBrush(
+          color(option.state.testFlag(QStyle::State_Selected) ? ColorRole::kAccentTint : ColorRole::kHover));
       painter->drawRoundedRect(option.rect.adjusted(0, 1, 0, -1), 8, 8);
     }
     paintTick(*painter, box, row);
@@ -55,26 +56,26 @@ class RunDelegate : public QStyledItemDelegate {
     if (row.depth > 0) {
       QPainterPath elbow(box.topLeft() + QPointF(-9, -7));
       elbow.quadTo(box.topLeft() + QPointF(-9, 7), box.topLeft() + QPointF(-3, 7));
-      painter.strokePath(elbow, QPen(color(Ink::kFaint), 1.2));
+      painter.strokePath(elbow, QPen(color(ColorRole::kFaint), 1.2));
     }
     const bool isShown = row.colorSlot >= 0;
-    painter.setPen(QPen(isShown ? runColor(row.colorSlot) : color(Ink::kOutline), 1.3));
+    painter.setPen(QPen(isShown ? runColor(row.colorSlot) : color(ColorRole::kOutline), 1.3));
     if (isShown) painter.setBrush(runColor(row.colorSlot));
     painter.drawRoundedRect(box.adjusted(0.5, 0.5, -0.5, -0.5), 3.5, 3.5);
     if (row.ticked != true) return;
-    painter.setPen(QPen(color(Ink::kSurface), 1.7, Qt::SolidLine, Qt::RoundCap, Qt::RoundJoin));
+    painter.setPen(QPen(color(ColorRole::kSurface), 1.7, Qt::SolidLine, Qt::RoundCap, Qt::RoundJoin));
     painter.drawPolyline(QPolygonF({{3.8, 7.2}, {6.1, 9.5}, {10.2, 4.8}}).translated(box.topLeft()));
   }
 
   static void paintText(QPainter& painter, QRect text, const Row& row) {
     painter.setFont(textFont(13, QFont::Medium));
-    painter.setPen(color(Ink::kText));
+    painter.setPen(color(ColorRole::kText));
     painter.drawText(text, painter.fontMetrics().elidedText(row.cells[0], Qt::ElideMiddle, text.width()));
     text.adjust(0, 18, 0, 0);
     painter.setFont(textFont(12));
-    painter.setPen(color(row.ink == Ink::kSuccess ? Ink::kMuted : row.ink.value_or(Ink::kMuted)));
+    painter.setPen(toneColor(row.tone == Tone::kSuccess ? Tone::kMuted : row.tone.value_or(Tone::kMuted)));
     painter.drawText(text, painter.fontMetrics().elidedText(row.cells[1], Qt::ElideRight, text.width()));
-    if (row.share) paintShare(painter, QRectF(text.left(), text.top() + 17, text.width(), 2), *row.share);
+    if (row.fraction) paintProgressBar(painter, QRectF(text.left(), text.top() + 17, text.width(), 2), *row.fraction);
   }
 
   TableModel* model_;
@@ -99,7 +100,7 @@ RunList::RunList(RunSelection* selection, QAction* open)
   connect(untick_, &QAction::enabledChanged, untick, &QWidget::setVisible);
   hint_->setFixedHeight(26);
   auto* layout = column({row({filter_, iconButton(open)}, {}, 4), list_,
-                         row({hint_, kStretch, untick}, {10, 0, 0, 0}, 0), frame("rule"), new VitalsPanel},
+                         row({hint_, kStretch, untick}, {10, 0, 0, 0}, 0), frame("rule"), new TelemetryPanel},
                         {10, kMargin, 10, 8});
   layout->setStretchFactor(list_, 1);
   setLayout(layout);
@@ -116,7 +117,7 @@ void RunList::setUpList() {
   setRole(list_, "plain");
   list_->setObjectName("runs");
   list_->setAccessibleName(tr("Runs"));
-  list_->setAccessibleDescription(tr("Space lays a run over the selected one."));
+  list_->setAccessibleDescription(tr("Press Space to overlay a run on the selected run's charts."));
   list_->setModel(model_);
   list_->setItemDelegate(new RunDelegate(model_));
   list_->setUniformItemSizes(true);
@@ -144,7 +145,7 @@ bool RunList::eventFilter(QObject* watched, QEvent* event) {
   if (mouse == nullptr || watched != list_->viewport()) return false;
   const QModelIndex index = list_->indexAt(mouse->pos());
   if (event->type() == QEvent::MouseMove) emit hovered(model_->keyAt(index));
-  // A tick must not also select its run.
+  // Clicking the check box must not also select the run.
   const QRect target = tickBox(list_->visualRect(index), model_->rowAt(index)).adjusted(-8, -8, 5, 10);
   if (!index.isValid() || !target.contains(mouse->pos()) || !mouse->buttons().testFlag(Qt::LeftButton)) return false;
   if (event->type() != QEvent::MouseMove) toggle(index);

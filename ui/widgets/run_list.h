@@ -11,14 +11,15 @@ namespace trainyard {
 class RunSelection;
 class TableModel;
 
-/// The known runs with their branches, to select one and tick others, above the machine's vitals.
+/// The sidebar: the known runs and their branches, above the GPU and CPU telemetry. One run is selected, and others can
+/// be ticked for comparison.
 class RunList : public QFrame {
   Q_OBJECT
  public:
   RunList(RunSelection* selection, QAction* open);
 
  signals:
-  /// Empty when the pointer is on no run.
+  /// `run` is empty when the pointer is not on a run.
   void hovered(const QString& run);
   void menuRequested(QPoint onScreen);
 

@@ -4,47 +4,49 @@
 #include <QLineEdit>
 #include <QPainter>
 #include <QPlainTextEdit>
-#include <QStyledItemDelegate>
 #include <QTableView>
+#include <TableDelegate>
 #include <cmath>
 
 #include "run/logging/sample_log.h"
-#include "ui/models/format.h"
 #include "ui/models/table_model.h"
+#include "ui/process/command_log.h"
 #include "ui/support/background.h"
-#include "ui/support/command_log.h"
+#include "ui/support/format.h"
 #include "ui/widgets/parts.h"
+#include "ui/widgets/table_delegate.h"
 
 namespace trainyard {
 namespace {
 
-/// Draws a row's share as a bar before its figure.
-class ShareDelegate : public QStyledItemDelegate {
+/// Draws the row's relative loss as a bar before the number.
+class LossBarDelegate : public TableDelegate {
  public:
-  explicit ShareDelegate(TableModel* model) : QStyledItemDelegate(model), model_(model) {}
+  explicit LossBarDelegate(TableModel* model) : TableDelegate(model), model_(model) {}
 
   void paint(QPainter* painter, const QStyleOptionViewItem& option, const QModelIndex& index) const override {
-    QStyledItemDelegate::paint(painter, option, index);
-    paintShare(*painter, QRectF(option.rect.left() + 13, option.rect.center().y() - 1, 44, 4),
-               model_->rowAt(index).share.value_or(0));
+    TableDelegate::paint(painter, option, index);
+    paintProgressBar(*painter, QRectF(option.rect.left() + 13, option.rect.center().y() - 1, 44, 4),
+                     model_->rowAt(index).fraction.value_or(0));
   }
 
  private:
   TableModel* model_;
 };
 
-double rankOf(const SampleScore& sample) { return std::isnan(sample.loss) ? qInf() : sample.loss; }
+double sortKey(const SampleScore& sample) { return std::isnan(sample.loss) ? qInf() : sample.loss; }
 
 QList<Row> sampleRows(const std::vector<SampleScore>& samples) {
   QList<Row> rows;
   for (const auto& [origin, tokens, loss] : samples) {
     const QString file = QString::fromStdString(origin.file);
     // An image's folder is its class.
-    const QString place = origin.line > 0 ? QString("%1:%2").arg(nameOf(file)).arg(origin.line) : file.section('/', -2);
+    const QString place =
+        origin.line > 0 ? QString("%1:%2").arg(fileName(file)).arg(origin.line) : file.section('/', -2);
     rows.append({.key = QString::number(rows.size()),
                  .cells = {lossText(loss), QString::number(tokens), place},
                  .tip = file,
-                 .share = std::isnan(loss) ? 1 : loss / rankOf(samples.front())});
+                 .fraction = std::isnan(loss) ? 1 : loss / sortKey(samples.front())});
   }
   return rows;
 }
@@ -53,7 +55,7 @@ QList<Row> sampleRows(const std::vector<SampleScore>& samples) {
 
 SamplesView::SamplesView()
     : step_(new QLineEdit),
-      model_(new TableModel({{tr("Loss"), true}, {tr("Tokens"), true}, {tr("From")}}, this)),
+      model_(new TableModel({{tr("Loss"), true}, {tr("Tokens"), true}, {tr("Source")}}, this)),
       table_(table(model_, "samples")),
       text_(new QPlainTextEdit),
       found_(frame("", row({table_, text_}))),
@@ -66,7 +68,7 @@ SamplesView::SamplesView()
   text_->document()->setDocumentMargin(9);
   text_->setAccessibleName(tr("The selected sample"));
   table_->setAccessibleName(tr("Samples"));
-  table_->setItemDelegateForColumn(0, new ShareDelegate(model_));
+  table_->setItemDelegateForColumn(0, new LossBarDelegate(model_));
   table_->setTextElideMode(Qt::ElideMiddle);
   table_->verticalHeader()->setDefaultSectionSize(28);
   table_->horizontalHeader()->setStretchLastSection(true);
@@ -89,17 +91,17 @@ void SamplesView::showRun(const RunSnapshot& run) {
   if (std::exchange(run_, run.path) == run.path) return;
   ++request_;
   step_->clear();
-  say(tr("Click a point in a chart, or type a step, to read what that step trained on."));
+  showMessage(tr("Click a point in a chart, or type a step, to see the samples of that step."));
 }
 
 void SamplesView::showStep(std::int64_t step) {
   step_->setText(QString::number(step));
-  say(tr("Reading…"));
+  showMessage(tr("Reading…"));
   CommandLog::instance().note({"samples", run_, QString::number(step), "--text"});
   const int request = ++request_;
   const auto read = [this, request, step, run = run_, recipe = recipe_]() -> Continuation {
     std::vector<SampleScore> samples = read_step_samples(toPath(run), step);
-    std::ranges::sort(samples, std::greater(), rankOf);
+    std::ranges::sort(samples, std::greater(), sortKey);
     QStringList texts;
     try {
       for (const std::string& text : read_sample_texts(recipe, step, samples)) {
@@ -112,17 +114,17 @@ void SamplesView::showStep(std::int64_t step) {
       if (request != request_) return;
       texts_ = texts;
       model_->setRows(rows);
-      say({});
+      showMessage({});
       table_->selectRow(0);
       showSelected();
     };
   };
-  inBackground(this, read, [this, request](const QString& message) {
-    if (request == request_) say(message);
+  inBackground(this, read, [this, request](const UiError& error) {
+    if (request == request_) showMessage(error.text());
   });
 }
 
-void SamplesView::say(const QString& message) {
+void SamplesView::showMessage(const QString& message) {
   message_->setText(message);
   message_->setVisible(!message.isEmpty());
   found_->setVisible(message.isEmpty());

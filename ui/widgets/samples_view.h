@@ -13,7 +13,7 @@ namespace trainyard {
 
 class TableModel;
 
-/// What one step trained on, the highest loss first, with the text of the selected sample.
+/// The samples of one step, highest loss first, with the text of the selected sample.
 class SamplesView : public QWidget {
   Q_OBJECT
  public:
@@ -23,12 +23,12 @@ class SamplesView : public QWidget {
   void showStep(std::int64_t step);
 
  private:
-  void say(const QString& message);
+  void showMessage(const QString& message);
   void showSelected();
 
   QString run_;
   Recipe recipe_;
-  int request_ = 0;  ///< Counts up, so that a late answer to an earlier one is dropped.
+  int request_ = 0;  ///< Incremented per request, so that stale results are dropped.
   QLineEdit* step_;
   TableModel* model_;
   QTableView* table_;

@@ -18,28 +18,30 @@ std::optional<double> SamplingForm::Field::value() const {
   return isNumber && std::isfinite(number) ? std::optional(number) : std::nullopt;
 }
 
-bool SamplingForm::Field::isBad() const { return !edit->text().trimmed().isEmpty() && !(value() && accepts(*value())); }
+bool SamplingForm::Field::isInvalid() const {
+  return !edit->text().trimmed().isEmpty() && !(value() && accepts(*value()));
+}
 
 SamplingForm::SamplingForm()
     : system_(new QLineEdit), systemRow_(frame("", column({label(tr("System message"), "caption"), system_}, {}, 3))) {
-  const QString whole = tr("a whole number from 0 on");
-  const QString usual = tr("default");
-  // Greedy at first, so that two replies differ by what was trained and not by luck.
+  const QString nonNegativeInteger = tr("a non-negative integer");
+  const QString defaultText = tr("default");
+  // Greedy by default, so that two replies differ because of training and not because of sampling.
   auto* numbers = row({
-      makeField({"temperature", tr("Temperature"), tr("a number from 0 on"), [](double x) { return x >= 0; }}, "0",
-                usual),
+      makeField({"temperature", tr("Temperature"), tr("a non-negative number"), [](double x) { return x >= 0; }}, "0",
+                defaultText),
       makeField({"top-p", tr("Top-p"), tr("a number from 0 to 1"), [](double x) { return x >= 0 && x <= 1; }}, {},
-                usual),
-      makeField({"top-k", tr("Top-k"), whole, isCount}, {}, usual),
+                defaultText),
+      makeField({"top-k", tr("Top-k"), nonNegativeInteger, isCount}, {}, defaultText),
       makeField(
           {"repetition-penalty", tr("Repetition penalty"), tr("a number above 0"), [](double x) { return x > 0; }}, {},
-          usual),
-      makeField({"max-new-tokens", tr("Most tokens"), whole, isCount}, "512", usual),
-      makeField({"seed", tr("Seed"), whole, isCount}, {}, tr("a new one")),
+          defaultText),
+      makeField({"max-new-tokens", tr("Max new tokens"), nonNegativeInteger, isCount}, "512", defaultText),
+      makeField({"seed", tr("Seed"), nonNegativeInteger, isCount}, {}, tr("random")),
   });
   system_->setObjectName("system");
   system_->setAccessibleName(tr("System message"));
-  system_->setPlaceholderText(tr("The template's"));
+  system_->setPlaceholderText(tr("The chat template's default"));
   connect(system_, &QLineEdit::textChanged, this, &SamplingForm::changed);
   setLayout(column({numbers, systemRow_}));
 }
@@ -50,7 +52,7 @@ QLayout* SamplingForm::makeField(Field field, const QString& initial, const QStr
   field.edit->setAccessibleName(field.title);
   field.edit->setPlaceholderText(placeholder);
   connect(field.edit, &QLineEdit::textChanged, this, [this, field] {
-    setStyleProperty(field.edit, "invalid", field.isBad());
+    setStyleProperty(field.edit, "invalid", field.isInvalid());
     emit changed();
   });
   fields_.append(field);
@@ -68,8 +70,8 @@ QStringList SamplingForm::options() const {
   return options;
 }
 
-QString SamplingForm::obstacle() const {
-  const auto bad = std::ranges::find_if(fields_, &Field::isBad);
+QString SamplingForm::disabledReason() const {
+  const auto bad = std::ranges::find_if(fields_, &Field::isInvalid);
   return bad == fields_.end() ? QString() : tr("%1 must be %2.").arg(bad->title, bad->expected);
 }
 

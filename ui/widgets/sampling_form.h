@@ -6,7 +6,7 @@ class QLineEdit;
 
 namespace trainyard {
 
-/// How replies are drawn, as the options of `trainyard chat` and `trainyard generate`. An empty field is left out.
+/// The sampling options of `trainyard chat` and `trainyard generate`. An empty field uses the default.
 class SamplingForm : public QFrame {
   Q_OBJECT
  public:
@@ -15,8 +15,8 @@ class SamplingForm : public QFrame {
   /// Only a chat has a system message.
   void setChat(bool isChat);
   [[nodiscard]] QStringList options() const;
-  /// What is wrong with the first bad field; empty if none is.
-  [[nodiscard]] QString obstacle() const;
+  /// The error of the first invalid field, or an empty string.
+  [[nodiscard]] QString disabledReason() const;
 
  signals:
   void changed();
@@ -30,7 +30,7 @@ class SamplingForm : public QFrame {
     QLineEdit* edit = nullptr;
 
     [[nodiscard]] std::optional<double> value() const;
-    [[nodiscard]] bool isBad() const;
+    [[nodiscard]] bool isInvalid() const;
   };
 
   QLayout* makeField(Field field, const QString& initial, const QString& placeholder);

@@ -10,9 +10,9 @@
 #include <QTextBlock>
 
 #include "recipe/settings.h"
-#include "ui/models/format.h"
-#include "ui/models/recipe_draft.h"
+#include "ui/recipes/recipe_draft.h"
 #include "ui/support/background.h"
+#include "ui/support/format.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/parts.h"
 
@@ -52,7 +52,7 @@ SettingField::SettingField(const Setting& setting, RecipeDraft* draft)
   if (isShort(setting)) editor_->setFixedWidth(kShortEditorWidth);
   if (isShort(setting) || isCheckBox(setting)) editing->addStretch(1);
   setLayout(formRow(name, column({editing, note_}, {}, 3)));
-  setToolTip(plainTip(help()));
+  setToolTip(plainToolTip(help()));
 
   connect(draft_, &RecipeDraft::changed, this, &SettingField::refresh);
 }
@@ -100,11 +100,11 @@ QWidget* SettingField::makeLine() {
   return line;
 }
 
-// An item is a paragraph. Within one, Shift+Enter gives a line separator, which stands for a newline.
+// Each paragraph is one item. Shift+Enter inserts a line separator, which becomes a newline in the item.
 QWidget* SettingField::makeLines() {
   auto* lines = new QPlainTextEdit;
   setRole(lines, "field");
-  lines->setPlaceholderText(tr("One on each line"));
+  lines->setPlaceholderText(tr("One per line"));
   lines->setTabChangesFocus(true);
   lines->setFixedHeight(76);
   showValue_ = [this, lines] {
@@ -136,19 +136,19 @@ void SettingField::browse() {
 }
 
 void SettingField::edit(const std::function<void()>& change) {
-  if (exchanging_) return;
-  const QScopedValueRollback guard(exchanging_, true);
+  if (syncing_) return;
+  const QScopedValueRollback guard(syncing_, true);
   change();
 }
 
 void SettingField::refresh() {
   const QString error = draft_->error(key_);
   setHidden(!isWanted_ || (!setting_.applies(draft_->recipe()) && error.isEmpty()));
-  // Only a value that has changed is shown anew, or 1e-3 would become 0.001 under the user's hands.
+  // Update the editor only if the value changed, or 1e-3 would turn into 0.001 while the user types.
   const bool isTyped = setting_.type != SettingType::kBool && setting_.type != SettingType::kChoice;
-  const auto value = isTyped && draft_->isRefused(key_) ? std::nullopt : std::optional(draft_->text(key_));
+  const auto value = isTyped && draft_->isRejected(key_) ? std::nullopt : std::optional(draft_->text(key_));
   if (!isTyped || (value && value != shown_)) {
-    const QScopedValueRollback guard(exchanging_, exchanging_ && isTyped);
+    const QScopedValueRollback guard(syncing_, syncing_ && isTyped);
     edit(showValue_);
   }
   shown_ = value;

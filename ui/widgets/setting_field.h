@@ -18,7 +18,7 @@ class SettingField : public QWidget {
  public:
   SettingField(const Setting& setting, RecipeDraft* draft);
 
-  /// Shows the value, or hides the field whether or not its setting applies.
+  /// An unwanted field is hidden. A wanted field is shown if its setting applies.
   void setWanted(bool wanted);
 
   [[nodiscard]] QWidget* editor() const { return editor_; }
@@ -41,10 +41,10 @@ class SettingField : public QWidget {
   std::function<void()> showValue_;
   QWidget* editor_;
   QLabel* note_;
-  /// While set, the editor and the draft are exchanging a value, and neither answers the other.
-  bool exchanging_ = false;
+  /// Set while a value is copied between the editor and the draft, to prevent a feedback loop.
+  bool syncing_ = false;
   bool isWanted_ = true;
-  std::optional<QString> shown_;  ///< The value that the editor stands for. Empty while its text is refused.
+  std::optional<QString> shown_;  ///< The value that the editor shows. Empty while its text is invalid.
 };
 
 }  // namespace trainyard

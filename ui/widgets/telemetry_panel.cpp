@@ -2,20 +2,20 @@
 
 #include <QPainter>
 
-#include "ui/models/format.h"
 #include "ui/support/background.h"
+#include "ui/support/format.h"
 #include "ui/widgets/parts.h"
 
 namespace trainyard {
 namespace {
 
-constexpr int kAskMilliseconds = 2000;
+constexpr int kPollMilliseconds = 2000;
 constexpr int kEntryHeight = 40;
 constexpr int kMemoryWidth = 92;
 constexpr double kNearlyFull = 0.93;
 
-QString withUnit(std::optional<double> figure, const char* unit) {
-  return figure ? QString::number(*figure, 'f', 0) + unit : QString();
+QString withUnit(std::optional<double> value, const char* unit) {
+  return value ? QString::number(*value, 'f', 0) + unit : QString();
 }
 
 QString gigabytes(std::int64_t bytes) {
@@ -24,69 +24,69 @@ QString gigabytes(std::int64_t bytes) {
 
 }  // namespace
 
-VitalsPanel::VitalsPanel() {
-  setObjectName("vitals");
-  setAccessibleName(tr("The machine"));
+TelemetryPanel::TelemetryPanel() {
+  setObjectName("telemetry");
+  setAccessibleName(tr("GPU and CPU usage"));
   setFixedHeight(kEntryHeight);
-  timer_.setInterval(kAskMilliseconds);
-  connect(&timer_, &QTimer::timeout, this, &VitalsPanel::ask);
+  timer_.setInterval(kPollMilliseconds);
+  connect(&timer_, &QTimer::timeout, this, &TelemetryPanel::poll);
 }
 
-void VitalsPanel::showEvent(QShowEvent*) {
+void TelemetryPanel::showEvent(QShowEvent*) {
   timer_.start();
-  ask();
+  poll();
 }
 
-void VitalsPanel::hideEvent(QHideEvent*) { timer_.stop(); }
+void TelemetryPanel::hideEvent(QHideEvent*) { timer_.stop(); }
 
-void VitalsPanel::ask() {
-  if (std::exchange(asking_, true)) return;
+void TelemetryPanel::poll() {
+  if (std::exchange(polling_, true)) return;
   const auto read = [this, telemetry = telemetry_]() -> Continuation {
     return [this, gpus = Telemetry::gpus(), host = telemetry->host()] {
-      asking_ = false;
-      showVitals(gpus, host);
+      polling_ = false;
+      showReadings(gpus, host);
     };
   };
-  inBackground(this, read, [this](const QString&) { asking_ = false; });
+  inBackground(this, read, [this](const UiError&) { polling_ = false; });
 }
 
-void VitalsPanel::showVitals(const std::vector<Vitals>& gpus, const Vitals& host) {
+void TelemetryPanel::showReadings(const std::vector<Vitals>& gpus, const Vitals& host) {
   QList<Entry> entries;
   QStringList names;
   QStringList spoken;
   const auto add = [&](const QString& name, const Vitals& one) {
     const Entry entry{
         name,
-        dotted({withUnit(one.busy ? std::optional(*one.busy * 100) : std::nullopt, "%"), withUnit(one.celsius, " °C"),
-                withUnit(one.watts, " W")}),
+        joinWithDots({withUnit(one.busy ? std::optional(*one.busy * 100) : std::nullopt, "%"),
+                      withUnit(one.celsius, " °C"), withUnit(one.watts, " W")}),
         tr("%1 / %2 GB").arg(gigabytes(one.used_bytes), gigabytes(one.total_bytes)),
         static_cast<double>(one.used_bytes) / static_cast<double>(std::max<std::int64_t>(one.total_bytes, 1))};
     entries.append(entry);
-    names.append(dotted({name, QString::fromStdString(one.name)}));
-    spoken.append(dotted({name, entry.load, entry.memory}));
+    names.append(joinWithDots({name, QString::fromStdString(one.name)}));
+    spoken.append(joinWithDots({name, entry.load, entry.memory}));
   };
   for (const Vitals& gpu : gpus) add(tr("GPU %1").arg(entries.size()), gpu);
   add(tr("CPU"), host);
   if (std::exchange(entries_, entries) == entries) return;
-  setToolTip(plainTip(names.join('\n')));
+  setToolTip(plainToolTip(names.join('\n')));
   setAccessibleDescription(spoken.join('\n'));
   setFixedHeight(static_cast<int>(entries.size()) * kEntryHeight);
   update();
 }
 
-void VitalsPanel::paintEvent(QPaintEvent*) {
+void TelemetryPanel::paintEvent(QPaintEvent*) {
   QPainter painter(this);
   QRect line(10, 2, width() - 20, 17);
   for (const Entry& entry : std::as_const(entries_)) {
-    painter.setPen(color(Ink::kText));
+    painter.setPen(color(ColorRole::kText));
     painter.setFont(textFont(12, QFont::Medium));
     painter.drawText(line, Qt::AlignVCenter, entry.name);
-    painter.setPen(color(Ink::kMuted));
+    painter.setPen(color(ColorRole::kMuted));
     painter.setFont(textFont(11));
     painter.drawText(line, Qt::AlignVCenter | Qt::AlignRight, entry.load);
     painter.drawText(line.translated(0, 16), Qt::AlignVCenter | Qt::AlignRight, entry.memory);
-    paintShare(painter, QRectF(line.left(), line.top() + 23, line.width() - kMemoryWidth, 4), entry.share,
-               entry.share > kNearlyFull ? Ink::kWarning : Ink::kAccent);
+    paintProgressBar(painter, QRectF(line.left(), line.top() + 23, line.width() - kMemoryWidth, 4), entry.fraction,
+                     entry.fraction > kNearlyFull ? ColorRole::kWarning : ColorRole::kAccent);
     line.translate(0, kEntryHeight);
   }
 }

@@ -8,13 +8,13 @@
 
 namespace trainyard {
 
-/// Memory, use, heat and power of each GPU and of the CPU. It asks the machine only while it is in view.
-class VitalsPanel : public QWidget {
+/// Memory, utilization, temperature and power of each GPU and of the CPU. Polls only while visible.
+class TelemetryPanel : public QWidget {
   Q_OBJECT
  public:
-  VitalsPanel();
+  TelemetryPanel();
 
-  void showVitals(const std::vector<Vitals>& gpus, const Vitals& host);
+  void showReadings(const std::vector<Vitals>& gpus, const Vitals& host);
 
  protected:
   void showEvent(QShowEvent*) override;
@@ -26,16 +26,16 @@ class VitalsPanel : public QWidget {
     QString name;
     QString load;
     QString memory;
-    double share = 0;
+    double fraction = 0;
 
     bool operator==(const Entry&) const = default;
   };
 
-  void ask();
+  void poll();
 
   QTimer timer_;
   std::shared_ptr<Telemetry> telemetry_ = std::make_shared<Telemetry>();
-  bool asking_ = false;
+  bool polling_ = false;
   QList<Entry> entries_;
 };
 

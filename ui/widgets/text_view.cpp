@@ -19,10 +19,10 @@ class YamlKeys : public QSyntaxHighlighter {
   void highlightBlock(const QString& text) override {
     static const QRegularExpression key(R"(^\s*[\w.]+:)");
     const auto length = static_cast<int>(key.match(text).capturedLength());
-    setFormat(0, length, color(Ink::kAccent));
+    setFormat(0, length, color(ColorRole::kAccent));
     static const QRegularExpression code(R"(^(?:"(?:[^"\\]|\\.)*+"|\S#|[^#])*+)");
     const auto comment = static_cast<int>(code.match(text).capturedLength());
-    setFormat(comment, static_cast<int>(text.size()) - comment, color(Ink::kMuted));
+    setFormat(comment, static_cast<int>(text.size()) - comment, color(ColorRole::kMuted));
   }
 };
 

@@ -4,7 +4,7 @@
 
 namespace trainyard {
 
-/// Read-only fixed-width text that can be replaced without losing the reader's place.
+/// Read-only fixed-width text that keeps its scroll position when the text is replaced.
 class TextView : public QPlainTextEdit {
   Q_OBJECT
  public:

@@ -5,20 +5,20 @@
 namespace trainyard {
 
 Tile::Tile(const QString& name, const QString& title)
-    : title_(label(title, "caption")), figure_(new ElidedLabel("figure")), remark_(new ElidedLabel("caption")) {
+    : title_(label(title, "caption")), value_(new ElidedLabel("value")), note_(new ElidedLabel("caption")) {
   setObjectName(name);
-  // Tiles in a row share it equally, so none moves when a figure grows.
+  // Tiles share a row equally, so that none moves when a value gets longer.
   setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Fixed);
-  setLayout(column({title_, figure_, remark_}, {}, 1));
+  setLayout(column({title_, value_, note_}, {}, 1));
 }
 
 void Tile::setTitle(const QString& title) { title_->setText(title); }
 
-void Tile::setFigure(const QString& figure, const QString& remark) {
-  figure_->setText(figure);
-  remark_->setText(remark);
+void Tile::setValue(const QString& value, const QString& note) {
+  value_->setText(value);
+  note_->setText(note);
 }
 
-QString Tile::figure() const { return figure_->text(); }
+QString Tile::value() const { return value_->text(); }
 
 }  // namespace trainyard

@@ -6,20 +6,20 @@ class QLabel;
 
 namespace trainyard {
 
-/// A figure under its name, with a remark below it.
+/// A large value with a title above and a note below.
 class Tile : public QFrame {
   Q_OBJECT
  public:
   Tile(const QString& name, const QString& title);
 
   void setTitle(const QString& title);
-  void setFigure(const QString& figure, const QString& remark = {});
-  [[nodiscard]] QString figure() const;
+  void setValue(const QString& value, const QString& note = {});
+  [[nodiscard]] QString value() const;
 
  private:
   QLabel* title_;
-  QLabel* figure_;
-  QLabel* remark_;
+  QLabel* value_;
+  QLabel* note_;
 };
 
 }  // namespace trainyard

@@ -28,14 +28,14 @@ void GrowingText::add(const QString& more) {
   end.insertText(more);
 }
 
-ReplyPanel::ReplyPanel(const QString& speaker, bool highlighted)
-    : text_(new GrowingText), remark_(paragraph({}, "caption")) {
+ReplyPanel::ReplyPanel(const QString& modelName, bool highlighted)
+    : text_(new GrowingText), note_(paragraph({}, "caption")) {
   setRole(this, "reply");
   setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
-  text_->setAccessibleName(tr("Reply of %1").arg(speaker));
+  text_->setAccessibleName(tr("Reply of %1").arg(modelName));
   text_->hide();
-  // The remark is beside the name, where a long reply cannot push it out of view.
-  auto* heading = row({label(speaker, highlighted ? "tuned" : "speaker"), remark_});
+  // The status is beside the name, where a long reply cannot push it out of view.
+  auto* heading = row({label(modelName, highlighted ? "tuned" : "modelName"), note_});
   heading->itemAt(0)->setAlignment(Qt::AlignTop);
   heading->setStretch(1, 1);
   setLayout(column({heading, text_, kStretch}, {kGap, 10, kGap, 10}, 6));
@@ -43,25 +43,25 @@ ReplyPanel::ReplyPanel(const QString& speaker, bool highlighted)
 
 void ReplyPanel::setNames(const QString& name) {
   text_->setObjectName(name.isEmpty() ? name : name + "Reply");
-  remark_->setObjectName(name.isEmpty() ? name : name + "Remark");
+  note_->setObjectName(name.isEmpty() ? name : name + "Remark");
 }
 
 void ReplyPanel::add(const QString& more) {
   text_->show();
   text_->add(more);
-  setRemark(tr("Writing…"));
+  setNote(tr("Generating…"));
 }
 
-void ReplyPanel::setRemark(const QString& remark) { remark_->setText(remark); }
+void ReplyPanel::setNote(const QString& note) { note_->setText(note); }
 
-void ReplyPanel::finish(const QString& remark) {
-  const bool isSilent = text_->document()->isEmpty() && remark.isEmpty();
-  setRemark(isSilent ? tr("It wrote nothing.") : remark);
+void ReplyPanel::finish(const QString& note) {
+  const bool isSilent = text_->document()->isEmpty() && note.isEmpty();
+  setNote(isSilent ? tr("The model generated no text.") : note);
 }
 
 void ReplyPanel::fail(const QString& message) {
-  setRole(remark_, "error");
-  setRemark(message);
+  setRole(note_, "error");
+  setNote(message);
 }
 
 Transcript::Transcript() : layout_(column({kStretch}, {kGap, 4, kGap, 4}, kMargin)) {

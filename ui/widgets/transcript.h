@@ -9,14 +9,14 @@ class QLabel;
 
 namespace trainyard {
 
-/// Plain text that is as high as it needs to be. Unlike a label, it breaks a word that is longer than a line.
+/// Plain text whose height fits its content. Unlike a label, it wraps words that are longer than a line.
 class GrowingText : public QTextEdit {
   Q_OBJECT
   Q_PROPERTY(QString text READ toPlainText)
  public:
   GrowingText();
 
-  /// Leaves the reader's selection alone.
+  /// Appends text without changing the user's selection.
   void add(const QString& more);
 };
 
@@ -24,29 +24,29 @@ class GrowingText : public QTextEdit {
 class ReplyPanel : public QFrame {
   Q_OBJECT
  public:
-  ReplyPanel(const QString& speaker, bool highlighted);
+  ReplyPanel(const QString& modelName, bool highlighted);
 
-  /// Its text is NAME + "Reply" and its remark NAME + "Remark". An empty name takes those away.
+  /// Sets the object names NAME + "Reply" and NAME + "Remark". An empty name clears them.
   void setNames(const QString& name);
   void add(const QString& more);
-  /// What the model is busy with.
-  void setRemark(const QString& remark);
-  void finish(const QString& remark);
+  /// Shows a status beside the model's name.
+  void setNote(const QString& note);
+  void finish(const QString& note);
   void fail(const QString& message);
 
  private:
   GrowingText* text_;
-  QLabel* remark_;
+  QLabel* note_;
 };
 
-/// Messages, each above its replies side by side. It scrolls until the last message is at its top, so that a
-/// model that rambles does not carry the other's reply out of view. Scrolled to its end by hand, it stays there.
+/// Messages, each above its replies side by side. Auto-scrolling stops when the last message reaches the top, so that
+/// one long reply does not push the other out of view. If the user scrolls to the end, the view stays at the end.
 class Transcript : public QScrollArea {
   Q_OBJECT
  public:
   Transcript();
 
-  /// It takes the replies over.
+  /// Takes ownership of `replies`.
   void addTurn(const QString& message, const QList<ReplyPanel*>& replies);
   void clear();
   [[nodiscard]] bool isEmpty() const { return turns_.isEmpty(); }

@@ -1,4 +1,4 @@
-#include "ui/models/recipe_files.h"
+#include "ui/recipes/recipe_files.h"
 
 #include <QDir>
 #include <QSettings>
@@ -16,15 +16,15 @@
 #include "recipe/yaml/recipe_yaml.h"
 #include "run/known_runs.h"
 #include "run/run_folder.h"
-#include "ui/models/dropped_files.h"
-#include "ui/models/format.h"
+#include "ui/recipes/dropped_files.h"
 #include "ui/support/background.h"
+#include "ui/support/format.h"
 
 namespace trainyard {
 namespace {
 
 constexpr auto kRecentKey = "recipes/recent";
-constexpr qsizetype kMostOffers = 6;
+constexpr qsizetype kMaxEntries = 6;
 
 /// Recipes are opened, saved and listed on several threads at once.
 std::mutex recentMutex;
@@ -35,8 +35,8 @@ QString textOf(const QString& path) {
   return QString::fromStdString(read_settings_file(toPath(path))).replace("\r\n", "\n").replace('\r', '\n');
 }
 
-/// Empty if it cannot be read: opening it will say why.
-QString glanceAt(const QString& path) {
+/// Ignores errors: they are reported when the file is opened.
+QString textOrEmpty(const QString& path) {
   try {
     return textOf(path);
   } catch (const InputError&) {
@@ -45,13 +45,13 @@ QString glanceAt(const QString& path) {
 }
 
 /// The comment under the title.
-QString recipeAbout(const QString& yaml) {
+QString recipeDescription(const QString& yaml) {
   QStringList lines;
   for (const QString& line : yaml.split('\n').mid(1)) {
     if (!line.startsWith('#')) break;
     const QString words = line.mid(1).simplified();
     if (words.isEmpty()) continue;
-    // A line that begins no sentence was only wrapped.
+    // A line that starts in lower case continues the previous one.
     if (!lines.isEmpty() && words.front().isLower()) {
       lines.last() += " " + words;
     } else {
@@ -67,7 +67,7 @@ void remember(const QString& path) {
   QStringList recent = settings.value(kRecentKey).toStringList();
   recent.removeAll(path);
   recent.prepend(path);
-  settings.setValue(kRecentKey, recent.mid(0, 2 * kMostOffers));
+  settings.setValue(kRecentKey, recent.mid(0, 2 * kMaxEntries));
 }
 
 void requireRecipe(const QString& path) {
@@ -75,7 +75,7 @@ void requireRecipe(const QString& path) {
   throw FileError(toPath(path), QObject::tr("This file is not a recipe.").toStdString());
 }
 
-void settleAt(RecipeFile& file, const QString& path) {
+void setLocation(RecipeFile& file, const QString& path) {
   const fs::path absolute = fs::absolute(toPath(path));
   file.base = fs::weakly_canonical(absolute.parent_path());
   file.path = fromPath(file.base / absolute.filename());
@@ -95,19 +95,19 @@ QString recipeTitle(const QString& yaml) {
 
 RecipeFile readRecipeFile(const QString& path) {
   const fs::path folder = fs::absolute(toPath(path)).parent_path();
-  if (nameOf(path) == run_files::kRecipe && holds_run(folder)) return recipeFromRun(fromPath(folder));
+  if (fileName(path) == run_files::kRecipe && holds_run(folder)) return recipeFromRun(fromPath(folder));
   RecipeFile file{.yaml = textOf(path)};
   requireRecipe(path);
   file.hasCrLf = read_file(toPath(path)).find("\r\n") != std::string::npos;
-  settleAt(file, path);
+  setLocation(file, path);
   return file;
 }
 
 RecipeFile recipeFromRun(const QString& run) {
   const Recipe recipe = read_run_recipe(toPath(run));
   const auto differs = [&](const Setting& setting) {
-    // With LoRA on, its settings are written in place of the switch, so one of them must be.
-    return get_setting(recipe, setting.key) != default_setting(setting.key) || setting.key == "model.lora.rank";
+    // LoRA is enabled in YAML by writing any of its settings, so always write one.
+    return get_setting(recipe, setting.key) != default_setting(setting.key, recipe) || setting.key == "model.lora.rank";
   };
   const QString title = QObject::tr("From the run %1").arg(fromPath(recipe.output.filename()).simplified());
   return {.path = fromPath(recipe.output / run_files::kRecipe),
@@ -122,14 +122,16 @@ RecipeFile recipeFromRun(const QString& run) {
 RecipeFile writeRecipeFile(RecipeFile file, const QString& path) {
   const fs::path folder = fs::weakly_canonical(fs::absolute(toPath(path)).parent_path());
   requireRecipe(path);
-  if (nameOf(path) == run_files::kRecipe && holds_run(folder)) {
-    throw FileError(toPath(path), QObject::tr("This is a run's record of its settings.").toStdString());
+  if (fileName(path) == run_files::kRecipe && holds_run(folder)) {
+    throw FileError(toPath(path),
+                    QObject::tr("This file records a run's settings and cannot be overwritten. Choose another name.")
+                        .toStdString());
   }
   file.yaml = QString::fromStdString(moved_recipe(file.yaml.toStdString(), file.base, folder));
-  // Through a link, and not in its place.
+  // Write to a symlink's target instead of replacing the link.
   replace_file(fs::weakly_canonical(toPath(path)),
                QString(file.yaml).replace('\n', file.hasCrLf ? "\r\n" : "\n").toStdString());
-  settleAt(file, path);
+  setLocation(file, path);
   return file;
 }
 
@@ -139,49 +141,49 @@ fs::path freeOutput(const fs::path& wanted, const fs::path& base) {
   return free == run_path(folder) ? fs::path() : free;
 }
 
-QList<Offer> shippedRecipes() {
-  QList<Offer> offers;
+QList<RecipeEntry> shippedRecipes() {
+  QList<RecipeEntry> entries;
   for (const QFileInfo& file : shippedFolder().entryInfoList({"*.yaml"}, QDir::Files, QDir::Name)) {
     const QString path = file.canonicalFilePath();
-    const QString yaml = glanceAt(path);
+    const QString yaml = textOrEmpty(path);
     const QString title = recipeTitle(yaml);
-    offers.insert(file.completeBaseName() == "quick-start" ? 0 : offers.size(),
-                  {path, title.isEmpty() ? file.fileName() : title, recipeAbout(yaml),
-                   QString::fromStdString(get_setting(read_draft(yaml.toStdString(), {}).recipe, "task"))});
+    entries.insert(file.completeBaseName() == "quick-start" ? 0 : entries.size(),
+                   {path, title.isEmpty() ? file.fileName() : title, recipeDescription(yaml),
+                    fromView(traits_of(read_draft(yaml.toStdString(), {}).recipe.task).title)});
   }
-  return offers;
+  return entries;
 }
 
-QList<Offer> exampleRecipes() {
-  QList<Offer> offers;
+QList<RecipeEntry> exampleRecipes() {
+  QList<RecipeEntry> entries;
   for (const QFileInfo& file : QDir(shippedFolder().filePath("examples")).entryInfoList({"*.yaml"}, QDir::Files)) {
     const QString path = file.canonicalFilePath();
-    offers.append({path, recipeTitle(glanceAt(path)), file.fileName(), {}});
+    entries.append({path, recipeTitle(textOrEmpty(path)), file.fileName(), {}});
   }
-  return offers;
+  return entries;
 }
 
-QList<Offer> recentRecipes() {
+QList<RecipeEntry> recentRecipes() {
   const QStringList recent = [] {
     const std::scoped_lock lock(recentMutex);
     return QSettings().value(kRecentKey).toStringList();
   }();
-  QList<Offer> offers;
+  QList<RecipeEntry> entries;
   for (const QString& path : recent) {
-    if (offers.size() == kMostOffers || !QFileInfo::exists(path)) continue;
-    offers.append({path, nameOf(path), fromPath(toPath(path).parent_path()), {}});
+    if (entries.size() == kMaxEntries || !QFileInfo::exists(path)) continue;
+    entries.append({path, fileName(path), fromPath(toPath(path).parent_path()), {}});
   }
-  return offers;
+  return entries;
 }
 
-QList<Offer> earlierRuns() {
-  QList<Offer> offers;
+QList<RecipeEntry> earlierRuns() {
+  QList<RecipeEntry> entries;
   for (const fs::path& run : known_runs()) {
-    if (offers.size() == kMostOffers) break;
-    const Draft draft = read_draft(glanceAt(fromPath(run / run_files::kRecipe)).toStdString(), {});
-    offers.append({fromPath(run), fromPath(run.filename()), QString::fromStdString(draft.recipe.model.source), {}});
+    if (entries.size() == kMaxEntries) break;
+    const Draft draft = read_draft(textOrEmpty(fromPath(run / run_files::kRecipe)).toStdString(), {});
+    entries.append({fromPath(run), fromPath(run.filename()), QString::fromStdString(draft.recipe.model.source), {}});
   }
-  return offers;
+  return entries;
 }
 
 }  // namespace trainyard

@@ -8,79 +8,79 @@
 #include <optional>
 
 #include "recipe/draft.h"
-#include "ui/models/invocation.h"
+#include "ui/support/ui_error.h"
 
 namespace trainyard {
 
 struct DeepSpeedConfig;
 
-/// A recipe being edited, as YAML. An edit of one setting is an edit of that text, so a form and an editor share one
-/// history. Text that a setting refuses leaves the YAML as it was and becomes that setting's error. No call waits for
-/// a disk, so paths stay as they are written.
+/// A recipe being edited, stored as YAML. Editing a setting edits that text, so the form and the YAML editor share one
+/// undo history. An invalid value leaves the YAML unchanged and becomes the setting's error. No call touches the disk,
+/// so paths are not resolved.
 class RecipeDraft : public QObject {
   Q_OBJECT
  public:
   using QObject::QObject;
 
-  /// Paths are relative to `base`. `output` stands in where the YAML names none.
+  /// Paths are relative to `base`. `output` is the default run folder.
   void reset(const QString& yaml, std::filesystem::path base, std::filesystem::path output);
   void reset(const Recipe& recipe, std::filesystem::path base);
   void setDefaultOutput(std::filesystem::path output);
 
   void edit(const QString& key, const QString& text);
   void editItems(const QString& key, const QStringList& items);
-  /// Several keys and their texts, as one step of the history.
+  /// Sets several keys as one undo step.
   void editAll(const QList<std::pair<QString, QString>>& changes);
-  /// Edits in a row on one `line` are one step of the history.
+  /// Consecutive edits on the same `line` merge into one undo step.
   void editYaml(const QString& yaml, std::optional<int> line);
   void undo();
   void redo();
-  [[nodiscard]] bool canUndo() const { return current_ > 0 || !refused_.isEmpty(); }
+  [[nodiscard]] bool canUndo() const { return current_ > 0 || !rejected_.isEmpty(); }
   [[nodiscard]] bool canRedo() const { return current_ + 1 < history_.size(); }
 
-  /// A change that the user did not make, and would not miss. It stays out of the YAML, and holds while that names
-  /// the same output. An empty one takes it back.
+  /// Overrides the run folder without changing the YAML, until the YAML's own `output` changes. An empty path removes
+  /// the override.
   void proposeOutput(const std::filesystem::path& output);
-  /// Shows the program's refusal at its setting until the next edit, and returns that setting. Empty if it names none,
-  /// which also takes an earlier refusal back.
-  QString blame(const Refusal& refusal);
+  /// Shows an error from `trainyard` at its setting until the next edit, and returns the setting's key. If the error
+  /// names no setting, clears the previous error and returns an empty string.
+  QString showExternalError(const UiError& error);
 
   [[nodiscard]] QString yaml() const { return history_.value(current_); }
   [[nodiscard]] const std::filesystem::path& base() const { return base_; }
-  /// While the YAML cannot be read, as it last could be.
+  /// While the YAML cannot be parsed, this is the last recipe that could be.
   [[nodiscard]] const Recipe& recipe() const { return recipe_; }
-  /// Without the proposal.
+  /// The run folder without the override of proposeOutput().
   [[nodiscard]] const std::filesystem::path& wantedOutput() const { return draft_.recipe.output; }
-  /// Where the YAML has a word that the setting refuses, that word.
+  /// The setting's value as text. If the YAML has an invalid value, returns that value.
   [[nodiscard]] QString text(const QString& key) const;
   [[nodiscard]] QStringList items(const QString& key) const;
   [[nodiscard]] QString error(const QString& key) const;
   /// Whether the setting's field holds text that is not in the recipe.
-  [[nodiscard]] bool isRefused(const QString& key) const { return refused_.contains(key); }
-  [[nodiscard]] bool hasRefusedText() const { return !refused_.isEmpty(); }
-  /// Those of the YAML. The line is 0 for a setting that it leaves out.
+  [[nodiscard]] bool isRejected(const QString& key) const { return rejected_.contains(key); }
+  [[nodiscard]] bool hasRejectedText() const { return !rejected_.isEmpty(); }
+  /// The errors in the YAML. The line is 0 for a setting that the YAML omits.
   [[nodiscard]] std::vector<DraftProblem> problems() const;
-  /// From 1, or 0 if the YAML leaves the setting out.
+  /// The setting's line, counted from 1, or 0 if the YAML omits it.
   [[nodiscard]] int lineOf(const QString& key) const;
   /// Why the recipe cannot be used as the form shows it; empty if it can.
-  [[nodiscard]] QString obstacle() const;
+  [[nodiscard]] QString disabledReason() const;
 
  signals:
   void changed();
 
  private:
   void apply(const QString& key, const std::function<std::string(const std::string&)>& change);
-  void record(const QString& yaml, const QString& subject);
+  void record(const QString& yaml, const QString& mergeKey);
   void read();
-  void findBadWords();
+  void findInvalidValues();
   void validate();
   void loadConfig();
   void adoptConfig();
-  void addProblem(const Refusal& refusal);
+  void addProblem(const UiError& error);
 
   QStringList history_;
   qsizetype current_ = 0;
-  QString subject_;  ///< Of the last step, while the next edit may join it.
+  QString mergeKey_;  ///< The next edit merges into the last undo step if it has this key.
 
   std::filesystem::path base_;
   std::filesystem::path defaultOutput_;
@@ -88,9 +88,9 @@ class RecipeDraft : public QObject {
   Draft draft_;
   Recipe recipe_;
   std::vector<DraftProblem> problems_;
-  QMap<QString, QString> refused_;
-  QMap<QString, QString> badWords_;
-  Refusal blamed_;
+  QMap<QString, QString> rejected_;
+  QMap<QString, QString> invalidValues_;
+  UiError externalError_;
 
   std::filesystem::path configFile_;
   std::shared_ptr<const DeepSpeedConfig> config_;  ///< Null while it is being read, or if it cannot be.

@@ -1,4 +1,4 @@
-#include "ui/models/other_data.h"
+#include "ui/recipes/replace_data.h"
 
 #include <algorithm>
 
@@ -7,7 +7,7 @@
 #include "recipe/settings.h"
 #include "recipe/yaml/edit.h"
 #include "recipe/yaml/recipe_yaml.h"
-#include "ui/models/format.h"
+#include "ui/support/format.h"
 
 namespace trainyard {
 namespace {
@@ -31,23 +31,23 @@ bool namesShippedData(const Recipe& recipe, const std::filesystem::path& base) {
   });
 }
 
-/// Written anew, since its comments are about the shipped data too. The user's edits stay.
+/// Regenerates the YAML, because its comments describe the shipped data too. The user's edits are kept.
 std::string withoutShippedData(const Draft& shipped, const Draft& edited, const QString& path) {
-  const auto stays = [&](const Setting& setting) {
+  const auto keep = [&](const Setting& setting) {
     const std::string& key = setting.key;
-    // With LoRA on, its settings are written in place of the switch, so one of them must be.
+    // LoRA is enabled in YAML by writing any of its settings, so always write one.
     if (key == "model.lora.rank") return true;
     if (!edited.lines.contains(key)) return false;
     const bool isEdit = setting.read(edited.recipe) != setting.read(shipped.recipe);
     return isEdit || !(describesData(key) || isTunedToData(key));
   };
-  return QObject::tr("# Training on %1\n\n").arg(nameOf(path).simplified()).toStdString() +
-         recipe_to_yaml(edited.recipe, stays);
+  return QObject::tr("# Training on %1\n\n").arg(fileName(path).simplified()).toStdString() +
+         recipe_to_yaml(edited.recipe, keep);
 }
 
 }  // namespace
 
-QString withOtherData(const RecipeFile& file, const QString& yaml, const QString& path) {
+QString withReplacedData(const RecipeFile& file, const QString& yaml, const QString& path) {
   std::string text = yaml.toStdString();
   const Draft edited = read_draft(text, {});
   const Draft opened = read_draft(file.yaml.toStdString(), {});
@@ -60,11 +60,11 @@ QString withOtherData(const RecipeFile& file, const QString& yaml, const QString
     const auto chosen = file.chosen.find(key);
     const bool wasChosenForData = (describesData(key) || isTunedToData(key)) && chosen != file.chosen.end() &&
                                   chosen->second == get_setting(edited.recipe, key);
-    const bool goes =
+    const bool resets =
         key == "data.weights" || key == "data.skip_steps" || wasChosenForData || (hasShippedData && describesData(key));
-    if (!goes || key == "data.train" || !edited.lines.contains(key)) continue;
-    const std::string usual = default_setting(key);
-    if (get_setting(edited.recipe, key) != usual) text = with_setting(text, key, usual);
+    if (!resets || key == "data.train" || !edited.lines.contains(key)) continue;
+    const std::string defaultValue = default_setting(key, edited.recipe);
+    if (get_setting(edited.recipe, key) != defaultValue) text = with_setting(text, key, defaultValue);
   }
   return QString::fromStdString(with_setting_items(text, "data.train", {path.toStdString()}));
 }

@@ -5,10 +5,10 @@
 
 namespace trainyard {
 
-/// `trainyard` with these arguments, as it would be typed in a shell.
+/// Returns the shell command line that runs `trainyard` with these arguments.
 QString commandLine(const QStringList& arguments);
 
-/// Tells of each command that the window runs on the user's behalf.
+/// Announces each command that the window runs for the user.
 class CommandLog : public QObject {
   Q_OBJECT
  public:

@@ -1,4 +1,4 @@
-#include "ui/widgets/tensor_panel.h"
+#include "ui/pages/tensor_panel.h"
 
 #include <QHeaderView>
 #include <QJsonObject>
@@ -8,15 +8,15 @@
 #include <QTableView>
 #include <cmath>
 
-#include "ui/models/format.h"
 #include "ui/models/table_model.h"
+#include "ui/support/format.h"
 #include "ui/widgets/parts.h"
 
 namespace trainyard {
 namespace {
 
 constexpr int kHistogramColumn = 5;
-constexpr int kRoomForAll = 860;
+constexpr int kFullTableWidth = 860;
 
 class HistogramDelegate : public QStyledItemDelegate {
  public:
@@ -26,15 +26,16 @@ class HistogramDelegate : public QStyledItemDelegate {
   void paint(QPainter* painter, const QStyleOptionViewItem& option, const QModelIndex& index) const override {
     QStyledItemDelegate::paint(painter, option, index);
     const QJsonArray bins = histograms_->value(index.siblingAtColumn(0).data().toString());
-    double most = 0;
-    for (const QJsonValue count : bins) most = std::max(most, count.toDouble());
-    if (most == 0) return;
+    double maxCount = 0;
+    for (const QJsonValue count : bins) maxCount = std::max(maxCount, count.toDouble());
+    if (maxCount == 0) return;
     const QRectF area = option.rect.adjusted(4, 5, -4, -6);
     const double width = area.width() / static_cast<double>(bins.size());
     for (int i = 0; i < bins.size(); ++i) {
       // A single outlier still shows.
-      const double height = bins[i].toDouble() > 0 ? std::max(1.0, area.height() * bins[i].toDouble() / most) : 0;
-      painter->fillRect(QRectF(area.left() + i * width, area.bottom() - height, width, height), color(Ink::kAccent));
+      const double height = bins[i].toDouble() > 0 ? std::max(1.0, area.height() * bins[i].toDouble() / maxCount) : 0;
+      painter->fillRect(QRectF(area.left() + i * width, area.bottom() - height, width, height),
+                        color(ColorRole::kAccent));
     }
   }
 
@@ -42,25 +43,25 @@ class HistogramDelegate : public QStyledItemDelegate {
   const QHash<QString, QJsonArray>* histograms_;
 };
 
-/// With the points of a column under each other, where that leaves digits to read.
+/// Uses fixed notation, which aligns the decimal points, unless the value is too small or too large.
 QString numberText(double value) {
   const double size = std::abs(value);
-  return size == 0 || (size >= 1e-3 && size < 1e4) ? QString::number(value, 'f', 4) : rateText(value);
+  return size == 0 || (size >= 1e-3 && size < 1e4) ? QString::number(value, 'f', 4) : scientificText(value);
 }
 
 Row rowOf(const QJsonObject& tensor) {
   const QString name = tensor["name"].toString();
-  QStringList sides;
-  for (const QJsonValue side : tensor["shape"].toArray()) sides += QString::number(side.toInteger());
+  QStringList dims;
+  for (const QJsonValue dim : tensor["shape"].toArray()) dims += QString::number(dim.toInteger());
   const auto number = [&](const char* field) { return numberText(tensor[field].toDouble()); };
   Row row{name,
-          {name, sides.join("×"), tensor["dtype"].toString(), number("norm"), number("min"), {}, number("max")},
+          {name, dims.join("×"), tensor["dtype"].toString(), number("norm"), number("min"), {}, number("max")},
           std::nullopt,
           name};
-  if (const qint64 faults = tensor["non_finite"].toInteger(); faults > 0) {
-    row.ink = Ink::kDanger;
+  if (const qint64 nonFinite = tensor["non_finite"].toInteger(); nonFinite > 0) {
+    row.tone = Tone::kDanger;
     row.cells[3] = TensorPanel::tr("not finite");
-    row.tip = TensorPanel::tr("%1 elements of %2 are not finite.").arg(faults).arg(name);
+    row.tip = TensorPanel::tr("%1 elements of %2 are not finite.").arg(nonFinite).arg(name);
   }
   return row;
 }
@@ -70,7 +71,7 @@ Row rowOf(const QJsonObject& tensor) {
 TensorPanel::TensorPanel(QAction* again)
     : model_(new TableModel({{tr("Tensor")},
                              {tr("Shape"), true},
-                             {tr("Type")},
+                             {tr("Dtype")},
                              {tr("Norm"), true},
                              {tr("Min"), true},
                              {tr("Histogram")},
@@ -109,13 +110,13 @@ void TensorPanel::makeTable() {
   header->setSectionResizeMode(QHeaderView::Fixed);
   header->setSectionResizeMode(0, QHeaderView::Stretch);
   int section = 0;
-  for (const int width : {116, 58, 100, 90, 120, 90}) header->resizeSection(++section, width);
+  for (const int width : {116, 66, 100, 90, 120, 90}) header->resizeSection(++section, width);
 }
 
 void TensorPanel::resizeEvent(QResizeEvent*) {
-  // The names need the room more than the histogram's ends do.
+  // In a narrow window, hide Min and Max to leave space for the names.
   for (const int end : {kHistogramColumn - 1, kHistogramColumn + 1})
-    table_->setColumnHidden(end, width() < kRoomForAll);
+    table_->setColumnHidden(end, width() < kFullTableWidth);
 }
 
 void TensorPanel::showTensors(const QJsonArray& tensors, const QString& problem) {
@@ -128,11 +129,11 @@ void TensorPanel::showTensors(const QJsonArray& tensors, const QString& problem)
   for (const QJsonValue value : tensors) {
     histograms_.insert(value["name"].toString(), value["histogram"].toArray());
     double elements = 1;
-    for (const QJsonValue side : value["shape"].toArray()) elements *= side.toDouble();
+    for (const QJsonValue dim : value["shape"].toArray()) elements *= dim.toDouble();
     parameters += elements;
   }
   count_ = tensors.isEmpty() ? QString()
-                             : tr("%1 trained, with %2 parameters").arg(tensors.size()).arg(countText(parameters));
+                             : tr("%1 trainable tensors, %2 parameters").arg(tensors.size()).arg(countText(parameters));
   showProgress(progress_);
   showRows();
 }

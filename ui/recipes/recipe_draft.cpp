@@ -1,4 +1,4 @@
-#include "ui/models/recipe_draft.h"
+#include "ui/recipes/recipe_draft.h"
 
 #include <algorithm>
 
@@ -16,7 +16,7 @@ namespace {
 
 constexpr auto kConfigKey = "deepspeed";
 
-/// The setting that `key` is, or is an entry of. Empty if there is none.
+/// Returns the setting that `key` names or is a map entry of, or an empty string.
 QString settingOf(const QString& key) {
   for (const Setting& setting : settings()) {
     QString own = QString::fromStdString(setting.key);
@@ -25,21 +25,19 @@ QString settingOf(const QString& key) {
   return {};
 }
 
-Refusal refusalOf(const InputError& error) { return Refusal::from(QString::fromUtf8(error.what())); }
-
 }  // namespace
 
 void RecipeDraft::reset(const QString& yaml, std::filesystem::path base, std::filesystem::path output) {
   history_ = {yaml};
   current_ = 0;
-  subject_.clear();
+  mergeKey_.clear();
   base_ = std::move(base);
   defaultOutput_ = std::move(output);
   proposedOutput_.clear();
   configFile_.clear();
   draft_ = {.recipe = {.output = defaultOutput_}};
-  refused_.clear();
-  badWords_.clear();
+  rejected_.clear();
+  invalidValues_.clear();
   read();
 }
 
@@ -49,7 +47,7 @@ void RecipeDraft::reset(const Recipe& recipe, std::filesystem::path base) {
 
 void RecipeDraft::setDefaultOutput(std::filesystem::path output) {
   defaultOutput_ = std::move(output);
-  subject_.clear();
+  mergeKey_.clear();
   read();
 }
 
@@ -66,60 +64,60 @@ void RecipeDraft::editItems(const QString& key, const QStringList& items) {
 
 void RecipeDraft::editAll(const QList<std::pair<QString, QString>>& changes) {
   if (changes.isEmpty()) return;
-  subject_.clear();
-  for (const auto& change : changes) refused_.remove(change.first);
+  mergeKey_.clear();
+  for (const auto& change : changes) rejected_.remove(change.first);
   apply(changes.first().first, [&](std::string yaml) {
     for (const auto& [key, text] : changes) yaml = with_setting(yaml, key.toStdString(), text.toStdString());
     return yaml;
   });
-  subject_.clear();
+  mergeKey_.clear();
 }
 
 void RecipeDraft::editYaml(const QString& yaml, std::optional<int> line) {
   if (yaml == this->yaml()) return;
-  refused_.clear();
+  rejected_.clear();
   record(yaml, line ? QString::number(*line) : QString());
   read();
 }
 
 void RecipeDraft::apply(const QString& key, const std::function<std::string(const std::string&)>& change) {
-  // Each click is a step of its own, whereas a word is one.
+  // Each click is its own undo step, while keystrokes merge into one.
   const SettingType type = find_setting(key.toStdString()).type;
   const bool isTyped = type != SettingType::kBool && type != SettingType::kChoice;
   try {
     record(QString::fromStdString(change(yaml().toStdString())), isTyped ? key : QString());
-    refused_.remove(key);
+    rejected_.remove(key);
     if (key == "output") proposedOutput_.clear();
-    if (key == kConfigKey) configFile_.clear();  // Chosen again, it is read again.
+    if (key == kConfigKey) configFile_.clear();  // Choosing the same file again reloads it.
   } catch (const InputError& error) {
-    refused_[key] = refusalOf(error).message;
+    rejected_[key] = UiError::from(error.info()).message;
   }
   read();
 }
 
-void RecipeDraft::record(const QString& yaml, const QString& subject) {
+void RecipeDraft::record(const QString& yaml, const QString& mergeKey) {
   if (yaml == this->yaml()) return;
-  const bool joins = !subject.isEmpty() && subject == subject_;
+  const bool joins = !mergeKey.isEmpty() && mergeKey == mergeKey_;
   history_.resize(joins ? current_ : current_ + 1);
   const bool isStep = history_.isEmpty() || history_.last() != yaml;
   if (isStep) history_.append(yaml);
   current_ = history_.size() - 1;
-  subject_ = isStep ? subject : QString();
+  mergeKey_ = isStep ? mergeKey : QString();
 }
 
 void RecipeDraft::undo() {
-  // What was typed on the way to refused text goes with it.
-  if (current_ > 0 && (refused_.isEmpty() || refused_.contains(subject_))) --current_;
-  refused_.clear();
-  subject_.clear();
+  // Also undo the valid keystrokes that led up to the rejected text.
+  if (current_ > 0 && (rejected_.isEmpty() || rejected_.contains(mergeKey_))) --current_;
+  rejected_.clear();
+  mergeKey_.clear();
   read();
 }
 
 void RecipeDraft::redo() {
   if (!canRedo()) return;
   ++current_;
-  refused_.clear();
-  subject_.clear();
+  rejected_.clear();
+  mergeKey_.clear();
   read();
 }
 
@@ -132,30 +130,30 @@ void RecipeDraft::proposeOutput(const std::filesystem::path& output) {
 void RecipeDraft::read() {
   Draft draft = read_draft(yaml().toStdString(), defaultOutput_);
   problems_ = draft.problems;
-  blamed_ = {};
+  externalError_ = {};
   if (draft.is_readable) {
     if (draft.recipe.output != wantedOutput()) proposedOutput_.clear();
     draft_ = std::move(draft);
-    findBadWords();
+    findInvalidValues();
   }
   recipe_ = draft_.recipe;
   if (!proposedOutput_.empty()) recipe_.output = proposedOutput_;
   if (recipe_.deepspeed != configFile_) loadConfig();
   validate();
   // A field that no longer applies is hidden, so its error could not be fixed.
-  refused_.removeIf([this](auto entry) { return !find_setting(entry.key().toStdString()).applies(recipe_); });
+  rejected_.removeIf([this](auto entry) { return !find_setting(entry.key().toStdString()).applies(recipe_); });
   emit changed();
 }
 
-void RecipeDraft::findBadWords() {
-  badWords_.clear();
+void RecipeDraft::findInvalidValues() {
+  invalidValues_.clear();
   if (draft_.problems.empty()) return;
   const YamlOutline outline(yaml().toStdString());
   for (const DraftProblem& problem : draft_.problems) {
     const auto found = outline.values.find(problem.key);
     if (found == outline.values.end() || found->second.is_structured()) continue;
     const std::string word = found->second.is_null() ? "" : scalar_text(found->second);
-    badWords_[QString::fromStdString(problem.key)] = QString::fromStdString(word);
+    invalidValues_[QString::fromStdString(problem.key)] = QString::fromStdString(word);
   }
 }
 
@@ -168,9 +166,9 @@ void RecipeDraft::validate() {
       apply_deepspeed(recipe_, *config_, stated);
     }
     if (problems_.empty()) validate_recipe(recipe_);
-  } catch (const InputError& error) {
-    const Refusal refusal = refusalOf(error);
-    addProblem({refusal.key.isEmpty() ? kConfigKey : refusal.key, refusal.message});
+  } catch (const InputError& exception) {
+    const UiError error = UiError::from(exception.info());
+    addProblem({error.key.isEmpty() ? kConfigKey : error.key, error.message});
   }
 }
 
@@ -184,18 +182,18 @@ void RecipeDraft::loadConfig() {
             config = std::make_shared<const DeepSpeedConfig>(read_deepspeed_config(resolve_path(file, base)))] {
       if (file != configFile_) return;
       config_ = config;
-      if (subject_ == kConfigKey) adoptConfig();
+      if (mergeKey_ == kConfigKey) adoptConfig();
       read();
     };
   };
-  inBackground(this, load, [this, file = configFile_](const QString& message) {
+  inBackground(this, load, [this, file = configFile_](const UiError& error) {
     if (file != configFile_) return;
-    configError_ = message;
+    configError_ = error.text();
     read();
   });
 }
 
-/// Who has just chosen a config means it to replace what the recipe says, and not to contradict it.
+/// A config that the user has just chosen overwrites the recipe's values instead of conflicting with them.
 void RecipeDraft::adoptConfig() {
   try {
     Recipe adopted = draft_.recipe;
@@ -207,24 +205,24 @@ void RecipeDraft::adoptConfig() {
     }
     record(QString::fromStdString(text), kConfigKey);
   } catch (const InputError&) {
-    return;  // validate() reports whatever still stands in the way.
+    return;  // validate() reports any remaining conflict.
   }
 }
 
-void RecipeDraft::addProblem(const Refusal& refusal) {
-  problems_.push_back({refusal.key.toStdString(), lineOf(refusal.key), refusal.message.toStdString()});
+void RecipeDraft::addProblem(const UiError& error) {
+  problems_.push_back({error.key.toStdString(), lineOf(error.key), error.message.toStdString()});
 }
 
-QString RecipeDraft::blame(const Refusal& refusal) {
-  QString key = settingOf(refusal.key);
-  if (key.isEmpty() && blamed_.key.isEmpty()) return {};
-  blamed_ = {key, refusal.message};
+QString RecipeDraft::showExternalError(const UiError& error) {
+  QString key = settingOf(error.key);
+  if (key.isEmpty() && externalError_.key.isEmpty()) return {};
+  externalError_ = {key, error.message};
   emit changed();
   return key;
 }
 
 QString RecipeDraft::text(const QString& key) const {
-  return badWords_.value(key, QString::fromStdString(get_setting(recipe_, key.toStdString())));
+  return invalidValues_.value(key, QString::fromStdString(get_setting(recipe_, key.toStdString())));
 }
 
 QStringList RecipeDraft::items(const QString& key) const {
@@ -235,7 +233,7 @@ QStringList RecipeDraft::items(const QString& key) const {
 }
 
 QString RecipeDraft::error(const QString& key) const {
-  if (refused_.contains(key)) return refused_[key];
+  if (rejected_.contains(key)) return rejected_[key];
   for (const DraftProblem& problem : problems()) {
     if (settingOf(QString::fromStdString(problem.key)) == key) return QString::fromStdString(problem.message);
   }
@@ -243,8 +241,8 @@ QString RecipeDraft::error(const QString& key) const {
 }
 
 std::vector<DraftProblem> RecipeDraft::problems() const {
-  if (!problems_.empty() || blamed_.key.isEmpty()) return problems_;
-  return {{blamed_.key.toStdString(), lineOf(blamed_.key), blamed_.message.toStdString()}};
+  if (!problems_.empty() || externalError_.key.isEmpty()) return problems_;
+  return {{externalError_.key.toStdString(), lineOf(externalError_.key), externalError_.message.toStdString()}};
 }
 
 int RecipeDraft::lineOf(const QString& key) const {
@@ -252,12 +250,12 @@ int RecipeDraft::lineOf(const QString& key) const {
   return found == draft_.lines.end() ? 0 : found->second;
 }
 
-QString RecipeDraft::obstacle() const {
-  if (!refused_.isEmpty()) return Refusal{refused_.firstKey(), refused_.first()}.text();
+QString RecipeDraft::disabledReason() const {
+  if (!rejected_.isEmpty()) return UiError{rejected_.firstKey(), rejected_.first()}.text();
   if (problems_.empty()) return configFile_.empty() || config_ ? QString() : tr("Reading the DeepSpeed config…");
   const DraftProblem& problem = problems_.front();
-  const Refusal refusal{QString::fromStdString(problem.key), QString::fromStdString(problem.message)};
-  return problem.key.empty() ? tr("Line %1: %2").arg(problem.line).arg(refusal.message) : refusal.text();
+  const UiError error{QString::fromStdString(problem.key), QString::fromStdString(problem.message)};
+  return problem.key.empty() ? tr("Line %1: %2").arg(problem.line).arg(error.message) : error.text();
 }
 
 }  // namespace trainyard

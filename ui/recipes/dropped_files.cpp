@@ -1,4 +1,4 @@
-#include "ui/models/dropped_files.h"
+#include "ui/recipes/dropped_files.h"
 
 #include <QFile>
 #include <QFileInfo>
@@ -15,21 +15,21 @@ namespace trainyard {
 namespace {
 
 bool isDeepSpeedConfig(const QString& path) {
-  // A config is small, and may have comments or keys without quotes. A data file's own text has its quotes escaped.
-  constexpr qint64 kLargestConfig = 100'000;
+  // A config is small, and may have comments or unquoted keys. In a data file, quotes inside the text are escaped.
+  constexpr qint64 kMaxConfigBytes = 100'000;
   static const QRegularExpression key(
       R"re((^|[{,])\s*"?(zero_optimization|train_batch_size|train_micro_batch_size_per_gpu|)re"
       R"re(gradient_accumulation_steps|gradient_clipping|optimizer|scheduler|fp16|bf16)"?\s*:)re",
       QRegularExpression::MultilineOption);
   QFile file(path);
-  return file.size() <= kLargestConfig && file.open(QIODevice::ReadOnly) && key.match(file.readAll()).hasMatch();
+  return file.size() <= kMaxConfigBytes && file.open(QIODevice::ReadOnly) && key.match(file.readAll()).hasMatch();
 }
 
 }  // namespace
 
 bool isRecipeFile(const QString& path) {
   const QFileInfo file(path);
-  // A link's own name says nothing of what it leads to.
+  // Use the suffix of a symlink's target.
   const QString suffix = QFileInfo(file.exists() ? file.canonicalFilePath() : path).suffix().toLower();
   if (suffix == "yaml" || suffix == "yml") return true;
   if (!file.isFile()) return false;
@@ -41,14 +41,14 @@ bool isRecipeFile(const QString& path) {
   }
 }
 
-Dropped classifyDropped(const QString& path) {
+DroppedKind classifyDropped(const QString& path) {
   static const QStringList kMedia = {"wav", "flac", "mp3", "ogg", "oga", "opus", "png", "jpg", "jpeg", "bmp", "gif"};
   const QString suffix = QFileInfo(path).suffix().toLower();
-  if (holds_run(toPath(path))) return Dropped::kRun;
-  if (QFile::exists(path + "/config.json")) return Dropped::kModel;
-  if (isRecipeFile(path)) return Dropped::kRecipe;
-  if ((suffix == "json" || suffix == "hjson") && isDeepSpeedConfig(path)) return Dropped::kDeepSpeedConfig;
-  return kMedia.contains(suffix) ? Dropped::kClipOrImage : Dropped::kData;
+  if (holds_run(toPath(path))) return DroppedKind::kRun;
+  if (QFile::exists(path + "/config.json")) return DroppedKind::kModel;
+  if (isRecipeFile(path)) return DroppedKind::kRecipe;
+  if ((suffix == "json" || suffix == "hjson") && isDeepSpeedConfig(path)) return DroppedKind::kDeepSpeedConfig;
+  return kMedia.contains(suffix) ? DroppedKind::kMedia : DroppedKind::kData;
 }
 
 }  // namespace trainyard

@@ -1,4 +1,4 @@
-#include "ui/models/format.h"
+#include "ui/support/format.h"
 
 #include <QTextDocument>
 #include <cmath>
@@ -20,9 +20,9 @@ QString percentText(std::optional<double> fraction) {
   return isNumber(fraction) ? QString::number(*fraction * 100, 'f', 1) + "%" : kDash;
 }
 
-QString rateText(std::optional<double> rate) {
-  if (!isNumber(rate)) return kDash;
-  return *rate == 0 ? QString("0") : QString::number(*rate, 'e', 2).replace("e-0", "e-");
+QString scientificText(std::optional<double> value) {
+  if (!isNumber(value)) return kDash;
+  return *value == 0 ? QString("0") : QString::number(*value, 'e', 2).replace("e-0", "e-");
 }
 
 QString countText(std::optional<double> count) {
@@ -59,33 +59,42 @@ QString stateText(RunState state) {
   return {};
 }
 
-Ink stateInk(RunState state) {
+Tone stateTone(RunState state) {
   switch (state) {
     case RunState::kStarting:
     case RunState::kRunning:
-      return Ink::kAccent;
+      return Tone::kAccent;
     case RunState::kPaused:
     case RunState::kSuspended:
-      return Ink::kWarning;
+      return Tone::kWarning;
     case RunState::kStopped:
     case RunState::kQueued:
-      return Ink::kMuted;
+      return Tone::kMuted;
     case RunState::kFinished:
-      return Ink::kSuccess;
+      return Tone::kSuccess;
     case RunState::kFailed:
     case RunState::kInterrupted:
-      return Ink::kDanger;
+      return Tone::kDanger;
   }
-  return Ink::kMuted;
+  return Tone::kMuted;
 }
 
-QString nameOf(const QString& path) { return path.section('/', -1); }
+QString throughputTitle(const ModalityTraits& traits) {
+  return QObject::tr("%1 per second").arg(capitalized(traits.unit_plural));
+}
 
-QString dotted(QStringList parts) {
+QString capitalized(std::string_view text) {
+  const QString words = fromView(text);
+  return words.left(1).toUpper() + words.mid(1);
+}
+
+QString fileName(const QString& path) { return path.section('/', -1); }
+
+QString joinWithDots(QStringList parts) {
   parts.removeAll(QString());
   return parts.join(" · ");
 }
 
-QString plainTip(const QString& text) { return Qt::convertFromPlainText(text, Qt::WhiteSpaceNormal); }
+QString plainToolTip(const QString& text) { return Qt::convertFromPlainText(text, Qt::WhiteSpaceNormal); }
 
 }  // namespace trainyard

@@ -1,4 +1,4 @@
-#include "ui/support/command_log.h"
+#include "ui/process/command_log.h"
 
 #include "base/format.h"
 
@@ -7,7 +7,7 @@ namespace trainyard {
 QString commandLine(const QStringList& arguments) {
   QStringList words = {"trainyard"};
   for (const QString& argument : arguments) {
-    // The window asks for JSON only to read the answer itself.
+    // --json is only for the window to parse the output.
     if (argument != "--json") words.append(QString::fromStdString(shell_word(argument.toStdString())));
   }
   return words.join(' ');

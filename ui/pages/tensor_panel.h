@@ -11,16 +11,16 @@ namespace trainyard {
 
 class TableModel;
 
-/// A checkpoint's tensors, each with its shape, type, norm and histogram.
+/// A checkpoint's tensors, each with its shape, dtype, norm and histogram.
 class TensorPanel : public QFrame {
   Q_OBJECT
  public:
-  /// `again` reads the checkpoint anew.
+  /// `again` is the action that rereads the checkpoint.
   explicit TensorPanel(QAction* again);
 
   /// `tensors` is what `trainyard tensors` printed. A `problem` is shown above them.
   void showTensors(const QJsonArray& tensors, const QString& problem);
-  /// Takes the place of the count of tensors, unless it is empty.
+  /// Shows `progress` instead of the tensor count, unless it is empty.
   void showProgress(const QString& progress);
 
  protected:

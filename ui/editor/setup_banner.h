@@ -6,22 +6,22 @@
 
 namespace trainyard {
 
-class Invocation;
+class CliProcess;
 
-/// Shows only where no PyTorch suits the engine, and offers to fetch one or to be told of one.
+/// Shown when no compatible PyTorch is found. Offers to download one or to choose an existing install.
 class SetupBanner : public Banner {
   Q_OBJECT
  public:
   SetupBanner();
 
  private:
-  void offerWays(const QString& message);
+  void showOptions(const QString& message);
   void runSetup(const QStringList& options, const QString& task);
 
   QAction* fetch_;
   QAction* choose_;
   QAction* cancel_;
-  QPointer<Invocation> setup_;
+  QPointer<CliProcess> setup_;
 };
 
 }  // namespace trainyard
