@@ -30,7 +30,7 @@ trainyard \\- fine-tune language, speech and image models
 $(help_of)
 .PP
 .B trainyard-gui
-is the window, and
+is the graphical interface, and
 .B trainyard-engine
 is one rank of a run, for launchers such as torchrun and srun.
 .SH COMMANDS

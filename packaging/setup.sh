@@ -58,7 +58,7 @@ link_venv() {
   [[ .deps/venv -ef $venv ]] || ln -sfnT "$venv" .deps/venv
 }
 
-# By the environment's own path. pip writes that into each script, and a clone's link may not last as long.
+# Uses the environment's real path, since pip writes it into each script and a clone's symlink may be deleted.
 pip_install() { "$(readlink -f .deps/venv)/bin/python" -m pip install "$@"; }
 
 install_wheels() {
@@ -119,7 +119,7 @@ set_up_for_development() {
   install_conda_packages packaging/conda-packages-dev.txt
 }
 
-# One job a core, but no more than fit in memory: compiling a LibTorch source takes up to 2 GiB.
+# One job per core, but no more than fit in memory: compiling a LibTorch source takes up to 2 GiB.
 job_count() {
   local cores bytes limit jobs
   cores=$(env -u OMP_NUM_THREADS nproc)

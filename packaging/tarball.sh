@@ -16,9 +16,9 @@ printf '[Paths]\nPlugins = plugins\n' >"$private/qt.conf"
 
 # glibc works only with the host's loader, and the host's graphics driver may need a newer C++ library than ours.
 # CUDA's runtime comes with PyTorch.
-hosts_own='/(ld-linux.*|libc|libm|libdl|librt|libpthread|libresolv|libstdc\+\+|libgcc_s|libcudart)\.so'
+host_libraries='/(ld-linux.*|libc|libm|libdl|librt|libpthread|libresolv|libstdc\+\+|libgcc_s|libcudart)\.so'
 mapfile -t libraries < <(ldd "$private"/trainyard* "$private"/plugins/*/*.so |
-  awk '$2 == "=>" && $3 ~ /^\// { print $3 }' | grep -vE "$hosts_own" | sort -u)
+  awk '$2 == "=>" && $3 ~ /^\// { print $3 }' | grep -vE "$host_libraries" | sort -u)
 install -D -m 644 -t "$private/libraries" "${libraries[@]}"
 
 notices=$stage/$name/share/doc/trainyard/libraries

@@ -1,4 +1,4 @@
-"""The tiers of the tests, and the fixtures that make models, recipes and runs."""
+"""The slow-test option, and the fixtures that make models, recipes and runs."""
 
 import itertools
 import json
@@ -31,7 +31,7 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
-    """In CI, a reference that is missing must not pass for one that agrees."""
+    """In CI a skip is a failure, so that a missing reference cannot look like a pass."""
     report = yield
     if report.skipped and os.environ.get("CI") and not item.get_closest_marker("machine_dependent"):
         report.outcome = "failed"
@@ -106,7 +106,7 @@ class Lab:
     def check(self, model, changes):
         return json.loads(trainyard("check", self.prepare(model, changes)[0], "--json"))
 
-    def with_least_budget(self, model, changes, extra_bytes=0):
+    def with_min_budget(self, model, changes, extra_bytes=0):
         """`changes` with the tightest device budget that Trainyard accepts."""
         return {**changes, "parallel.device_budget": self.check(model, changes)["least_device_budget"] + extra_bytes}
 

@@ -1,4 +1,4 @@
-"""Real models' shapes on one GPU: their memory beside the plan, and their speed beside compiled transformers."""
+"""Benchmarks real model shapes on one GPU: memory against the plan, and speed against compiled transformers."""
 
 import json
 import random
@@ -18,7 +18,7 @@ from machine import BUNDLE, FailedError, Programs, Row, SkippedError, json_lines
 
 LORA = ("model.lora.rank=16", "model.lora.alpha=32")
 QLORA = (*LORA, "model.quantize=nf4")
-# What the ids may be drawn from in any of the models.
+# Token ids below this are valid in all the models.
 VOCABULARY = {"tiny": 256, "llama2": 32000, "qwen": 151936}
 PEER_CANNOT_RUN = 3
 
@@ -42,7 +42,7 @@ SPEEDS = [
     # With fp32 masters and gradients its state outgrows 80 GB, so a part of it is on the host.
     Speed("qwen2.5-7b", 256, 1024, 2, "14k (llmq)", ("optimizer.moments=bf16", "parallel.placement=const")),
 ]
-# Simulated GPUs that hold values would take days over those.
+# Simulated GPUs that compute values would take days on these.
 TINY_SPEEDS = [Speed("tiny-heads-64", 4, 128, 2, "none"), Speed("tiny-heads-64", 4, 128, 2, "none", LORA)]
 
 
@@ -140,7 +140,7 @@ class Benchmarks:
     def ask_peer(self, folder: Path, *arguments: object) -> str:
         command = [sys.executable, str(BUNDLE / "gpu_peer.py"), str(folder), *map(str, arguments)]
         result = subprocess.run(command, capture_output=True, text=True)
-        # Our own figures stand without the peer's.
+        # Trainyard's figures are reported even if the peer fails.
         if result.returncode != 0:
             raise SkippedError(result.stdout if result.returncode == PEER_CANNOT_RUN else result.stderr[-500:])
         return result.stdout

@@ -1,4 +1,4 @@
-"""Holds the engine on a GPU to the same engine on the CPU."""
+"""Compares the engine on a GPU with the same engine on the CPU."""
 
 import json
 import math
@@ -157,7 +157,7 @@ class Checker:
         return "equal replies"
 
     def checks(self) -> Iterator[tuple[str, Callable[[], str]]]:
-        # The last two have the head widths of real models.
+        # The last two have the head_dim of real models.
         for preset in ("tiny-llama", "tiny-gpt2", "tiny-mistral", "tiny-qwen2", "tiny-heads-64", "tiny-heads-128"):
             model = (f"model.source=preset:{preset}",)
             for precision in TOLERANCES:

@@ -18,7 +18,7 @@ class FailedError(Exception):
 
 
 class SkippedError(Exception):
-    """This machine cannot run it."""
+    """This machine cannot run the check."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def require_fast_kernels(run: Path) -> None:
 
 
 class Programs:
-    """They use the PyTorch of the Python that runs this, and keep all their files in `folder`."""
+    """The bundled programs. They use this Python's PyTorch, and keep all their files in `folder`."""
 
     def __init__(self, host: Host, folder: Path) -> None:
         self.host = host

@@ -16,13 +16,13 @@ from checks import Checker
 from machine import FailedError, Host, Programs, SkippedError, inspect_host
 
 TORCH_SERIES = "2.11."
-Trial = tuple[str, Callable[[], str]]
+Case = tuple[str, Callable[[], str]]
 
 
-def outcome_of(trial: Trial) -> tuple[str, str, str]:
-    name, carry_out = trial
+def outcome_of(case: Case) -> tuple[str, str, str]:
+    name, action = case
     try:
-        return name, "ok", carry_out()
+        return name, "ok", action()
     except SkippedError as reason:
         return name, "skipped", str(reason)
     except FailedError as error:
@@ -35,7 +35,7 @@ def describe(host: Host) -> str:
 
 
 class Table:
-    """Each line is written at once, so a command that is cut off leaves all that it found."""
+    """Writes each line immediately, so an interrupted run keeps its results so far."""
 
     def __init__(self, file: TextIO, words: list[str]) -> None:
         self.file = file
@@ -46,8 +46,8 @@ class Table:
         for stream in (sys.stdout, self.file):
             print(line, file=stream, flush=True)
 
-    def add_section(self, title: str, trials: Iterable[Trial], at_once: int = 1) -> None:
-        chosen = [trial for trial in trials if any(word in f"{title.lower()} {trial[0]}" for word in self.words)]
+    def add_section(self, title: str, cases: Iterable[Case], at_once: int = 1) -> None:
+        chosen = [case for case in cases if any(word in f"{title.lower()} {case[0]}" for word in self.words)]
         if not chosen:
             return
         self.write(f"\n## {title}\n\n| Case | Outcome | Result |\n| --- | --- | --- |")
@@ -59,9 +59,9 @@ class Table:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("words", nargs="*", help="only the cases, or checks, memory or speed, whose names hold one")
+    parser.add_argument("words", nargs="*", help="run only cases or sections (checks, memory, speed) with these words")
     parser.add_argument("--out", type=Path, default=Path("gpu-results.md"), help="the table (default: %(default)s)")
-    parser.add_argument("--rounds", type=int, default=2, help="of each benchmark, in turns with the peer")
+    parser.add_argument("--rounds", type=int, default=2, help="rounds per benchmark, alternating with the peer")
     arguments = parser.parse_args()
     if arguments.rounds < 1:
         parser.error("--rounds is 1 or more")

@@ -1,4 +1,4 @@
-"""Times a fine-tune on the CPU, or preparing its data, in several contenders side by side."""
+"""Benchmarks CPU fine-tuning and data preparation against other implementations."""
 
 import argparse
 import os
@@ -52,8 +52,8 @@ def parse_arguments():
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a hub name or folder" + shown)
     parser.add_argument("--steps", type=positive, default=2, help="timed steps a round, after a warm-up step" + shown)
     parser.add_argument("--rounds", type=positive, default=3, help="each takes the next rows of the data" + shown)
-    parser.add_argument("--batch-size", type=positive, default=8, help="samples a step" + shown)
-    parser.add_argument("--megabytes", type=positive, default=100, help="of text, for prepare" + shown)
+    parser.add_argument("--batch-size", type=positive, default=8, help="samples per step" + shown)
+    parser.add_argument("--megabytes", type=positive, default=100, help="MB of text, for prepare" + shown)
     parser.add_argument("--large-megabytes", type=positive, default=1000, help="its larger size" + shown)
     parser.add_argument("--cores", type=positive, default=cores, help="cores for every contender" + shown)
     arguments = parser.parse_args()

@@ -43,7 +43,8 @@ def write_model(folder, shape):
 
 
 def load_model(arguments):
-    # Compiled, "sdpa" builds a mask, which keeps it from flash attention. Under a name of its own it gets none.
+    # When compiled, "sdpa" builds a mask, which rules out flash attention. Registered under another name, it gets no
+    # mask.
     transformers.AttentionInterface.register("unmasked", transformers.AttentionInterface()["sdpa"])
     # Kernels from the hub need a network, and torch.compile fuses the same passes.
     options = {"dtype": torch.bfloat16, "attn_implementation": "unmasked", "use_kernels": False}

@@ -14,7 +14,7 @@ JOBS = {
     "Steps": ((20_000, 1000, 64), (20_000, 10_000, 64)),
     "Length": ((200, 100, 200), (200, 100, 2000)),
 }
-# The largest process of a command, in KiB. Started from here, it would inherit this one's peak.
+# Prints a command's peak RSS in KiB. A direct child would inherit this process's peak.
 PEAK_OF = """import resource, subprocess, sys
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""

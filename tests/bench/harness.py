@@ -93,7 +93,7 @@ def train(contender, arguments, samples, lora):
 
 
 def loss_difference(results, tolerance):
-    """The largest from the first contender's over a round's steps. Ends the benchmark unless all did the same work."""
+    """Returns the max loss difference from the first contender. Exits unless all did the same work."""
     first, expected_rows = next(iter(results.items()))
     differences = []
     for name, rows in results.items():

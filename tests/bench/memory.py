@@ -8,7 +8,7 @@ from growth import PEAK_OF
 from harness import TRAINYARD, cpu_name, execute, json_lines, tokens_per_second, write_recipe
 
 STEPS, SETTLED_STEP = 300, 30
-MOST_GROWTH, MOST_ERROR = 0.05, 0.15
+MAX_GROWTH, MAX_ERROR = 0.05, 0.15
 
 
 def memory(arguments, folder):
@@ -37,5 +37,5 @@ def memory(arguments, folder):
     growth = rank["peak_bytes"] / rows[SETTLED_STEP - 1]["peak_bytes"] - 1
     error = rank["peak_bytes"] / planned - 1
     print(f"\nIt grew {growth:.1%} after step {SETTLED_STEP}, and ended {error:+.1%} from the plan.")
-    if growth >= MOST_GROWTH or abs(error) > MOST_ERROR:
-        sys.exit(f"The bounds are {MOST_GROWTH:.0%} and {MOST_ERROR:.0%}.")
+    if growth >= MAX_GROWTH or abs(error) > MAX_ERROR:
+        sys.exit(f"The bounds are {MAX_GROWTH:.0%} and {MAX_ERROR:.0%}.")

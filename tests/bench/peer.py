@@ -104,7 +104,7 @@ def main(recipe_file, mode, *options):
     if "--compile" in options:
         compile_layers(model)
     if lora := recipe["model"].get("lora"):
-        from peft import PeftModel  # Here, since it would slow the start of other runs.
+        from peft import PeftModel  # Imported late: it would slow the start of other runs.
 
         model = PeftModel.from_pretrained(model, lora["adapter"], is_trainable=True)
     trainer = Trainer(

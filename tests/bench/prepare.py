@@ -134,7 +134,7 @@ def scale(arguments, tokenizer, folder):
 
 def prepare(arguments, folder):
     """tokenising text beside Hugging Face tokenizers, then time and memory at a larger size"""
-    # Keeping freed memory is the engine's habit, and neither contender's here.
+    # Only the engine keeps freed memory, and it is not measured here.
     for name in ("MALLOC_MMAP_MAX_", "MALLOC_TRIM_THRESHOLD_"):
         os.environ.pop(name)
     os.environ.update(RAYON_NUM_THREADS=str(arguments.cores), TOKENIZERS_PARALLELISM="true")

@@ -1,4 +1,4 @@
-"""The benchmark of how long a save holds training up."""
+"""Benchmarks how long a checkpoint save blocks training."""
 
 import statistics
 import time
@@ -20,7 +20,7 @@ def copy_seconds(size):
 
 
 def save(arguments, folder):
-    """how long a save holds training up, beside the Trainer's save and a plain copy"""
+    """how long a checkpoint save blocks training, beside the Trainer's save and a plain copy"""
     every_step = ("checkpoint.every_steps=1", "checkpoint.keep=1")
     savers = {
         "Trainyard": ours(*every_step),
@@ -36,7 +36,7 @@ def save(arguments, folder):
         return [row for results in rounds for row in results[name][WARM_UP_STEPS:]]
 
     def mean_step(name):
-        """With what the writing thread takes from it."""
+        """Includes the slowdown from the writer thread."""
         return statistics.mean(row["seconds"] for row in timed(name))
 
     print("| | Held up by a save, median (range) | Over the copy | By the first save | A step, mean |")

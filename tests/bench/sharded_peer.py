@@ -40,7 +40,7 @@ def in_pytorch(model, recipe, kind):
 def in_deepspeed(model, recipe, kind):
     os.environ["DS_ACCELERATOR"] = "cpu"
     sys.path.append(str(Path(sys.prefix, "apart")))
-    import deepspeed  # Here, since it is installed apart and changes PyTorch as it loads.
+    import deepspeed  # Imported late: it is installed separately and patches PyTorch.
 
     # It would compile this at every start, and only inference uses it.
     deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False

@@ -51,7 +51,7 @@ def write_recipe(folder, model, data, batch_size):
         "data": {"train": str(data), "shuffle": False},
         "train": {"epochs": 1, "batch_size": batch_size, "precision": "fp32"},
         # At 2e-5 a step magnifies rounding twenty times or more, between the two PyTorch contenders too.
-        # At this rate an update still moves the loss by a hundred times the tolerance.
+        # At this learning rate an update still moves the loss by a hundred times the tolerance.
         "optimizer": {"lr": 2e-6},
         "schedule": {"type": "constant", "warmup_steps": 0},
         "parallel": {"device": "cpu", "ranks": 1},

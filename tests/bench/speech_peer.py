@@ -54,7 +54,7 @@ class Model(nn.Module):
         )
 
     def loss(self, batch, is_packed):
-        """And the count of tokens. Only those that carry loss get logits."""
+        """Returns the loss and the token count. Logits are computed only for supervised tokens."""
         stacked = [self.frames(features) for features, _, _ in batch]
         heard = nn.Sequential(*self.encoder_projector.values())(torch.cat(stacked)).split([len(x) for x in stacked])
         rows = [torch.cat([x, self.llm.model.embed_tokens(ids)]) for x, (_, ids, _) in zip(heard, batch, strict=True)]

@@ -26,8 +26,8 @@ def print_speeds(rounds, ratio_title):
         print(f"| {name} | {median_and_range(speeds, '{:.0f}')} | {peak / 2**30:.2f} GiB | {start} | {ratio} |")
 
 
-def matrix_rate():
-    """The best of some large fp32 products in PyTorch."""
+def matmul_flops_per_second():
+    """Returns the best FLOP/s of several large fp32 matmuls in PyTorch."""
     side, seconds = 3072, []
     a, b = torch.randn(side, side), torch.randn(side, side)
     for _ in range(5):
@@ -40,7 +40,7 @@ def matrix_rate():
 def print_time_use(rounds):
     runs = [results["Trainyard"] for results in rounds]
     uses = [rows[0]["time"] for rows in runs]
-    best = max(matrix_rate(), *(use["matrix_rate"] for use in uses))
+    best = max(matmul_flops_per_second(), *(use["matmul_flops_per_second"] for use in uses))
     shares = [
         100 * use["operations"] / sum(row["tokens"] for row in rows) * tokens_per_second(rows) / best
         for use, rows in zip(uses, runs, strict=True)
@@ -70,8 +70,8 @@ def fine_tune(arguments, folder):
 
 
 def lora(arguments, folder):
-    """the same with LoRA on every linear map, beside peft"""
-    from peer import load_model  # Here, since these take seconds.
+    """the same with LoRA on every linear layer, beside peft"""
+    from peer import load_model  # Imported late: these take seconds.
     from peft import LoraConfig, get_peft_model
 
     torch.manual_seed(0)
@@ -99,8 +99,7 @@ def sharded(arguments, folder):
 
 def precision(arguments, folder):
     """bf16 and fp16 beside fp32"""
-    # The first updates are too small to show in 16-bit weights, so the losses stay comparable only at a rate of 0.
-    # A skipped step would do less work, so the loss scale is one that does not overflow.
+    # The first updates are too small to show in 16-bit weights, so the losses are comparable only at learning rate 0.
     settings = ("optimizer.lr=1e-30", "train.loss_scale.initial=128")
     contenders = {name: ours(f"train.precision={name}", *settings) for name in ("fp32", "bf16", "fp16")}
     print_speeds(run_rounds(contenders, arguments, folder, 5e-2), "Its time over fp32's")

@@ -1,4 +1,4 @@
-"""Looking into checkpoints, checking them and deleting them."""
+"""Inspecting, verifying and deleting checkpoints."""
 
 import json
 import shutil

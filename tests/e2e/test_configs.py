@@ -1,4 +1,4 @@
-"""Every shipped recipe trains, with a tiny model in the place of its own, and plans at its own model's shape."""
+"""Every shipped recipe trains with a tiny model substituted, and plans at its real model's shape."""
 
 import json
 import os
@@ -95,7 +95,7 @@ def test_the_torchrun_script_joins_two_agents(launch, monkeypatch):
 
 
 def test_the_slurm_script_joins_two_tasks(launch, tmp_path):
-    # In srun's place: one task, with the variables that the test gives it.
+    # A fake srun that runs one task, with the variables that the test sets.
     (tmp_path / "srun").write_text('#!/bin/sh\nshift\nexec "$@"\n')
     (tmp_path / "srun").chmod(0o755)
     step = ["SLURM_JOB_ID=1", "SLURM_STEP_ID=0", "SLURM_NTASKS=2", "SLURM_LOCALID=0", "SLURM_STEP_TASKS_PER_NODE=1(x2)"]

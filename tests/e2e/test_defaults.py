@@ -1,4 +1,4 @@
-"""What a recipe leaves out follows from its data and its model."""
+"""Defaults that are derived from a recipe's data and model."""
 
 import datetime
 import json
@@ -72,7 +72,7 @@ def test_fresh_weights_learn_from_a_small_corpus(recipe, tmp_path):
         ({"schedule.type": "piecewise", "schedule.boundaries": [999], "schedule.values": [0, 1]}, "schedule.values"),
     ],
 )
-def test_a_run_with_no_update_is_refused(recipe, changes, key):
+def test_a_run_with_no_update_is_rejected(recipe, changes, key):
     message = trainyard_fails(2, "train", recipe(pairs(32), changes)).stderr
     assert key in message and "nothing would be learnt" in message
 
@@ -86,7 +86,7 @@ def test_a_run_with_no_update_is_refused(recipe, changes, key):
     ],
     ids=["cut", "dropped", "unanswered"],
 )
-def test_more_than_a_few_rows_are_cut_or_dropped_only_when_asked(recipe, row, asking):
+def test_more_than_a_few_rows_are_truncated_or_dropped_only_when_asked(recipe, row, asking):
     trainyard("check", recipe(pairs(95) + [row] * 5))
     file = recipe(pairs(94) + [row] * 6)
     message = trainyard_fails(2, "check", file).stderr
@@ -107,7 +107,7 @@ def test_more_than_a_few_clips_are_left_out_only_when_asked(recipe, tmp_path, se
     assert json.loads(trainyard("check", file, asking, "--json"))["samples"] == 3
 
 
-def test_samples_stay_whole_up_to_the_models_context(recipe, tmp_path):
+def test_samples_are_not_truncated_up_to_the_models_context(recipe, tmp_path):
     assert plan(recipe(pairs(2, "A" * 3000), {"model.source": "preset:qwen2.5-0.5b"}))["tokens"] > 6000
 
 

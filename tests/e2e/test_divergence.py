@@ -1,4 +1,4 @@
-"""A run whose loss goes far above where it began says so, and does not end as finished."""
+"""A run whose loss diverges reports that, and does not end as finished."""
 
 import json
 
@@ -8,7 +8,7 @@ from settings import ENDLESS, NO_VALIDATION
 SOUND = {**NO_VALIDATION, "schedule.type": "constant", "checkpoint.keep": 1, "checkpoint.keep_epoch_ends": False}
 
 
-def test_a_run_that_diverged_fails_with_its_last_sound_checkpoint_kept(lab):
+def test_a_run_that_diverged_fails_with_its_last_healthy_checkpoint_kept(lab):
     run = lab.train_anew("llama-tied", {**SOUND, "train.max_steps": 2})
 
     result = trainyard_fails(1, "resume", run.folder, "train.max_steps=0", "optimizer.lr=5")
@@ -25,7 +25,7 @@ def test_a_run_that_diverged_fails_with_its_last_sound_checkpoint_kept(lab):
     assert [(one["step"], one["diverged"]) for one in listed] == [(2, False), (diverged["step"] - 1, False), (10, True)]
     generated = attempt(PROGRAMS / "trainyard", "generate", run.folder, "Hello", "--max-new-tokens", "1")
     assert status["divergence"] in generated.stderr
-    # Asking again does not turn it green.
+    # The status is still a failure when queried again.
     assert "The run diverged" in trainyard_fails(1, "resume", run.folder).stderr
 
 
@@ -38,7 +38,7 @@ def test_a_live_or_stopped_run_says_so_too(lab):
     assert f"{run.folder} (diverged)" in trainyard("runs")
 
 
-def test_a_sound_run_says_nothing_of_it_and_names_its_token_accuracy(lab):
+def test_a_healthy_run_says_nothing_of_it_and_names_its_token_accuracy(lab):
     recipe, run = lab.prepare("llama-tied", {})
     result = attempt(PROGRAMS / "trainyard", "train", recipe)
     assert (run.status()["state"], run.status()["divergence"], run.events("diverged")) == ("finished", None, [])

@@ -59,7 +59,7 @@ def test_ranks_that_never_finish_are_ended_and_leave_nothing(tmp_path, monkeypat
 
 
 @pytest.mark.machine_dependent
-def test_no_driver_is_said():
+def test_no_driver_is_reported():
     with contextlib.suppress(OSError):
         ctypes.CDLL("libcuda.so.1")
         pytest.skip("this machine has a driver")
@@ -68,7 +68,7 @@ def test_no_driver_is_said():
     assert findings["Ranks"][0]["level"] == "problem"
 
 
-def test_a_driver_with_no_gpu_is_told_from_none(driver, monkeypatch):
+def test_a_driver_with_no_gpu_is_distinguished_from_none(driver, monkeypatch):
     driver(13000, gpus=0)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "7")
     (finding,) = doctor("--device", "cuda")["CUDA"]

@@ -1,4 +1,4 @@
-"""An export appears whole or not at all, and says truly how far it is from the checkpoint."""
+"""An export is atomic, and reports its true difference from the checkpoint."""
 
 import json
 import os
@@ -25,7 +25,7 @@ def export(source, out, *options):
 
 
 def peak_bytes(*arguments):
-    """Through a small parent, since a child's peak starts from that of the process that it was forked from."""
+    """Measures through a small parent process, since a child inherits its parent's peak RSS."""
     measure = (
         "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
@@ -62,7 +62,7 @@ def test_an_export_carries_the_template_of_training_and_its_stops(lab, tmp_path)
     run = lab.train("llama-tied", {**LORA, "model.template": "llama2", "train.max_steps": 3})
     report = export(run.folder, tmp_path / "export", "--format", "hf")
     assert report["difference"]["weights"] == 0
-    # The checkpoint is tried with its adapter apart, so the sums are taken in another order.
+    # The checkpoint runs with its adapter unmerged, so sums are computed in a different order.
     assert 0 < report["difference"]["logits"] < 1e-4
     tokenizer = AutoTokenizer.from_pretrained(tmp_path / "export")
     rendered = tokenizer.apply_chat_template([{"role": "user", "content": "dawn"}], tokenize=False)
@@ -127,7 +127,7 @@ def test_a_weight_that_the_disk_changed_fails_the_export(lab, faults, kind, tmp_
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning:peft")
-def test_tables_of_several_slices_are_folded_and_checked_as_wholes(lab, tmp_path):
+def test_embeddings_of_several_slices_are_merged_and_checked_in_full(lab, tmp_path):
     config = LlamaConfig(hidden_size=64, num_attention_heads=2, **materials.LLAMA | {"vocab_size": 40_000})
     materials.write_model("wide", tmp_path / "model", config)
     rows = materials.write_rows(tmp_path / "rows.jsonl", materials.token_rows([50] * 5, seed=1, vocabulary=40_000))

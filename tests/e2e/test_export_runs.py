@@ -1,4 +1,4 @@
-"""An export is of the step where training stopped, names no local path, and survives moves."""
+"""An export uses the step where training stopped, contains no local path, and works after folders move."""
 
 import json
 import shutil

@@ -1,4 +1,4 @@
-"""Nothing that the user made is lost: not to rotation, to a resume, or to a start that failed."""
+"""No checkpoint or setting is lost to rotation, a resume or a failed start."""
 
 import json
 import os
@@ -22,7 +22,7 @@ STORED = Path(__file__).parents[1] / "formats" / "1"
 
 @pytest.fixture
 def run(lab, tmp_path):
-    """Finished, with a checkpoint at each of its ten steps."""
+    """A finished run, with a checkpoint at each of its ten steps."""
     shared = lab.train("llama-tied", {})
     return Run(shutil.copytree(shared.folder, tmp_path / "run"), shared.settings)
 
@@ -36,7 +36,7 @@ def steps_of(run, event):
 
 
 def wait_for_rotation(run):
-    """Until the run has saved, and so rotated, twice more."""
+    """Waits until the run has saved, and so rotated its checkpoints, twice more."""
     for _ in range(2):
         before = newest_step(run)
         wait_until(lambda before=before: newest_step(run) > before, pause=0.005)
@@ -50,7 +50,7 @@ def assert_every_removal_is_an_event(run):
     assert sorted(steps_of(run, "removed") + run.checkpoint_steps()) == sorted(steps_of(run, "saved"))
 
 
-def test_a_manual_save_outlasts_rotation_until_it_is_let_go(lab):
+def test_a_manual_save_survives_rotation_until_it_is_unpinned(lab):
     run = lab.start("llama-tied", ROTATING)
     manual = []
     for _ in range(3):
@@ -79,7 +79,7 @@ def test_a_stop_saves_again_what_was_removed_during_a_pause(lab):
     trainyard("save", run.folder)
     shutil.rmtree(run.folder / "checkpoints")
     trainyard("stop", run.folder)
-    run.assert_whole(run.status()["step"])
+    run.assert_checksums_match(run.status()["step"])
 
 
 class Race:
@@ -91,7 +91,7 @@ class Race:
         wait_for_rotation(self.run)
 
     def send(self, command, *options):
-        """The output, or None if the step that was named had been rotated away, which the command must then say."""
+        """Returns the output, or None if rotation had removed the step, which the command must then report."""
         name = self.random.choice(["latest", "latest", f"step:{newest_step(self.run)}"])
         result = attempt(PROGRAMS / "trainyard", command, self.run.folder, "--from", name, *options)
         if name != "latest" and result.returncode == 2 and f"no checkpoint at {name}" in result.stderr:
@@ -101,7 +101,7 @@ class Race:
 
     def assert_stays(self, step):
         wait_for_rotation(self.run)
-        self.run.assert_whole(step)
+        self.run.assert_checksums_match(step)
         trainyard("unpin", self.run.folder, "--from", f"step:{step}")
 
     def pin(self):
@@ -116,7 +116,7 @@ class Race:
         self.lab.detached.append(branch)
         branch.end_processes()
         (step,) = steps_of(branch, "branched")
-        branch.assert_whole(step)
+        branch.assert_checksums_match(step)
         assert [row["step"] for row in branch.metrics()][:step] == list(range(1, step + 1))
         self.assert_stays(step)
         shutil.rmtree(branch.folder)
@@ -137,7 +137,7 @@ class Race:
         return self.send("generate", "Hello", "--max-new-tokens", "1") is not None
 
     def delete(self):
-        """Against a pin of the same checkpoint, and its rotation. At most one of the commands may have its way."""
+        """Races a delete against a pin of the same checkpoint and against rotation. At most one may succeed."""
         name = f"step:{newest_step(self.run)}"
         with subprocess.Popen(
             [PROGRAMS / "trainyard", "delete", self.run.folder, "--from", name],
@@ -212,7 +212,7 @@ def test_branches_started_together_get_a_folder_each(lab, run):
     assert all(steps_of(Run(Path(folder), {}), "branched") == [9] for folder in folders)
 
 
-def test_a_resume_refuses_a_run_whose_checkpoints_are_away(run, tmp_path):
+def test_a_resume_rejects_a_run_whose_checkpoints_are_away(run, tmp_path):
     shelf = run.folder / "checkpoints"
     shelf.rename(tmp_path / "away")
     before = contents(run.folder)
@@ -233,7 +233,7 @@ def test_a_resume_says_when_it_goes_back(lab, run):
     assert_same_run(run, lab.train("llama-tied", {}))
 
 
-def test_a_recipe_that_is_cut_anywhere_or_lacks_a_line_is_refused(run):
+def test_a_recipe_that_is_truncated_anywhere_or_lacks_a_line_is_rejected(run):
     file = run.folder / "recipe.yaml"
     whole = file.read_text()
     line_starts = [0, *(at + 1 for at, letter in enumerate(whole[:-1]) if letter == "\n")]
@@ -280,7 +280,7 @@ def test_verify_takes_a_recipe_that_leaves_its_numbers_open(lab):
     assert json.loads(trainyard("verify", recipe, "--json"))["agrees"]
 
 
-def test_a_resume_records_the_rate_that_it_was_asked_to_choose(run):
+def test_a_resume_records_the_learning_rate_that_it_was_asked_to_choose(run):
     trainyard("resume", run.folder, "train.epochs=3", "schedule.type=constant", "optimizer.lr=auto")
     rate = run.metrics()[-1]["lr"]
     assert 0 < rate != run.settings["optimizer.lr"]
@@ -297,7 +297,7 @@ def test_a_launch_that_fails_at_any_rename_leaves_its_folder_free(lab, faults, r
     call = 0
     while faults.last_call != b"rename" or faults.path_part != b".recipe.yaml":
         call += 1
-        # The recipe's is the last, and makes the folder a run.
+        # The recipe is renamed last, which makes the folder a run.
         faults.arm(*((new.folder, call) if call < 5 else (".recipe.yaml", 1)), signal=blow, only="rename")
         assert attempt(PROGRAMS / "trainyard", *command).returncode != 0
         assert faults.strikes == 1
@@ -368,7 +368,7 @@ def test_edited_data_is_never_shown_as_an_earlier_steps_and_a_resume_on_it_is_an
 def test_a_run_of_the_last_release_is_told_why_its_samples_differ(tmp_path, is_edited):
     folder = shutil.copytree(STORED, tmp_path / "stored")
     run = Run(folder / "run", {})
-    # As if that release had made other samples of these rows.
+    # Simulates that release making different samples from these rows.
     for file in (run.checkpoint(4) / "manifest.json", run.folder / "control/inputs.json"):
         file.write_text(file.read_text().replace("0971c7f80f40abbd", "0" * 16))
     written = run.events("started")[0]["time"] + (60 if is_edited else -60)

@@ -1,4 +1,4 @@
-"""A run whose ranks several launchers start is the local run. Every "machine" here is 127.0.0.1."""
+"""A multi-node run equals the single-node run. Every node here is 127.0.0.1."""
 
 import contextlib
 import os
@@ -18,7 +18,7 @@ AUTO_RANKS = {"parallel.ranks": "auto"}
 
 
 def listening_addresses(pids):
-    """As the kernel lists them, in hexadecimal."""
+    """Returns the addresses in the kernel's hexadecimal form."""
     sockets = set()
     for link in (link for pid in pids for link in Path(f"/proc/{pid}/fd").iterdir()):
         with contextlib.suppress(FileNotFoundError):
@@ -64,7 +64,7 @@ def test_two_torchrun_agents_train_one_run(lab, machines):
     assert_losses_are_the_local_runs(lab, run)
 
 
-def test_two_nodes_train_one_run_and_take_it_up_again(lab, machines):
+def test_two_nodes_train_one_run_and_resume_it(lab, machines):
     recipe, run = lab.prepare("llama-tied", {**SHUFFLED, **pipeline(2, replicas=2)})
     nodes = ["--nodes", 2, "--master", f"{LOOPBACK}:{free_port()}"]
 
@@ -118,7 +118,7 @@ def test_slurm_tasks_train_one_run_and_save_when_time_is_up(lab, machines):
     assert_losses_are_the_local_runs(lab, run)
 
 
-def test_slurm_tasks_that_disagree_are_all_refused(lab, machines):
+def test_slurm_tasks_that_disagree_are_all_rejected(lab, machines):
     recipe, run = lab.prepare("llama-tied", {**LOCAL, **AUTO_RANKS})
     tasks = start_slurm_step(machines, "1(x2)", [(0, 0), (1, 0)], lambda task: ["train", recipe, f"train.seed={task}"])
 
@@ -128,13 +128,13 @@ def test_slurm_tasks_that_disagree_are_all_refused(lab, machines):
     assert not run.folder.exists()
 
 
-# Like a Debian machine's own name, 127.1 is not spelt as loopback and maps to it. The interface keeps the test there.
+# Like a Debian host name, 127.1 resolves to loopback without looking like it. The interface keeps the test on loopback.
 MASTERS = [("127.1", {"GLOO_SOCKET_IFNAME": "lo"}, "0100007F"), ("127.0.0.2", {}, "0200007F")]
 
 
 @pytest.mark.parametrize("launcher", ["nodes", "variables"])
 @pytest.mark.parametrize(("master", "variables", "expected"), MASTERS)
-def test_every_listener_is_on_the_masters_one_address(lab, machines, launcher, master, variables, expected):
+def test_every_listener_is_on_the_master_weights_one_address(lab, machines, launcher, master, variables, expected):
     recipe, run = lab.prepare("llama-tied", {**SHUFFLED, **AUTO_RANKS})
     port = free_port()
     for rank in (0, 1):

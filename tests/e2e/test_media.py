@@ -81,12 +81,12 @@ def refusal(probe, path):
 
 @pytest.mark.parametrize(("rate", "channels"), [(8000, 1), (16000, 1), (48000, 2)])
 @pytest.mark.parametrize("ending", COMPRESSED)
-def test_a_clip_that_is_cut_off_is_left_out(probe, tmp_path, ending, rate, channels):
+def test_a_clip_that_is_truncated_is_left_out(probe, tmp_path, ending, rate, channels):
     whole = noise(ending, rate, channels)
     for tail in (b"", b"TAG" + bytes(125)):
         clips, _ = probe.clips(put(tmp_path / f"whole.{ending}", whole + tail))
         assert len(clips["whole"][1]) == pytest.approx(6 * 16000, abs=2500)
-    # Also between two pages or frames, where nothing is half there.
+    # Also truncates between two pages or frames, where no partial one is left.
     mark = b"OggS" if ending != "mp3" else whole[:2]
     between = whole.rindex(mark) if ending != "mp3" else whole.index(mark, len(whole) // 2)
     for kept in (len(whole) * 2 // 3, len(whole) - 1, between):
@@ -134,7 +134,7 @@ def test_a_table_holds_its_audio(probe, tmp_path, ending):
     assert list(clips) == ["a", "b"] and f"{table}:3: c: The audio is cut off" in notice
 
 
-def test_webdataset_names_may_have_a_word_before_their_ending(probe, tmp_path):
+def test_webdataset_names_may_have_a_word_before_their_extension(probe, tmp_path):
     audio = {key: encoded(chord(seconds)) for key, (_, seconds) in SAID.items()}
     members = {"a.audio.wav": audio["a"], "a.txt": SAID["a"][0].encode(), "a.meta.json": b"{}"}
     members |= {"b.transcript.txt": SAID["b"][0].encode(), "b.wav": audio["b"]}
@@ -147,7 +147,7 @@ def test_webdataset_names_may_have_a_word_before_their_ending(probe, tmp_path):
 
 
 def speech_splits(folder, layout):
-    """A clip in each split, whose key names that."""
+    """One clip per split, whose key names the split."""
     audio = encoded(chord(0.5))
     splits = ("train", "validation", "test")
     for split in splits:
@@ -238,7 +238,7 @@ def shades(tmp_path, source):
     return [(sample["class"], sample["pixels"][0]) for sample in preview(tmp_path, IMAGE, source)]
 
 
-def test_images_are_turned_as_pillow_turns_them(tmp_path):
+def test_images_are_rotated_by_exif_as_in_pillow(tmp_path):
     blocks = np.random.default_rng(0).integers(0, 256, (3, 5), np.uint8)
     image = Image.fromarray(blocks.repeat(16, 0).repeat(16, 1))
     count = 0
@@ -302,7 +302,7 @@ def test_held_out_images_are_not_trained_on(tmp_path, trained, held_out):
     assert shades(tmp_path, tmp_path / "set") == [("cat", 0), ("test_tube", 0)]
 
 
-def test_a_folder_that_could_be_a_class_or_a_split_is_refused(tmp_path):
+def test_a_folder_that_could_be_a_class_or_a_split_is_rejected(tmp_path):
     for folder in ("cat", "dog", "test"):
         put(tmp_path / "set" / folder / "1.png", png(0))
     assert (

@@ -15,7 +15,7 @@ from memory_checks import (
     MLP_WIDTH,
     SHORT,
     WIDTH,
-    assert_estimate_holds,
+    assert_estimate_is_accurate,
     recipe_for,
     train,
 )
@@ -27,11 +27,11 @@ LAYER = 4 * WIDTH * WIDTH + 3 * WIDTH * MLP_WIDTH + 2 * WIDTH
 EMBEDDING = materials.SHARED["vocab_size"] * WIDTH
 PARAMETERS = LAYERS * LAYER + 2 * EMBEDDING + WIDTH
 ADAPTER = LAYERS * LORA_RANK * (4 * 2 * WIDTH + 3 * (WIDTH + MLP_WIDTH))
-# A layer lies in at most three chunks. Weights are gathered for the running block and the next one, and gradients are
-# whole for the running block and for the last one, which is being reduced.
+# A layer spans at most three chunks. Weights are gathered for the current and next blocks, and gradients are unsharded
+# for the current block and the previous one, which is being reduced.
 CHUNKS_IN_FLIGHT = 6
 LORA = {"model.lora.rank": LORA_RANK}
-# Bytes a parameter of weights, gradients and optimizer state. The paper's 2 + 2 + 12 has 16-bit gradients.
+# Bytes per parameter of weights, gradients and optimizer state. The paper's 2 + 2 + 12 has 16-bit gradients.
 BYTES = {"fp32": (4, 4, 8), "bf16": (2, 4, 12)}
 
 
@@ -66,7 +66,7 @@ def test_model_state_follows_the_stages_formula(lab, precision, zero, ranks):
     assert zero == 0 or ceiling(formula, in_flight) < state_bytes(precision, zero - 1, ranks), "the bound is too loose"
     assert_follows(run, "peak_state_bytes", formula, in_flight)
     assert_follows(run, "peak_host_bytes", 0)
-    assert assert_estimate_holds(lab, run)["parameters"] == PARAMETERS
+    assert assert_estimate_is_accurate(lab, run)["parameters"] == PARAMETERS
 
 
 def test_zero_3_shards_frozen_weights(lab):
@@ -75,7 +75,7 @@ def test_zero_3_shards_frozen_weights(lab):
 
     assert ceiling(formula, in_flight) < formula + 4 * PARAMETERS / 2, "the bound is too loose"
     assert_follows(run, "peak_state_bytes", formula, in_flight)
-    assert assert_estimate_holds(lab, run)["trainable_parameters"] == ADAPTER
+    assert assert_estimate_is_accurate(lab, run)["trainable_parameters"] == ADAPTER
 
 
 def test_a_stage_holds_its_own_blocks_only(lab):
@@ -83,29 +83,29 @@ def test_a_stage_holds_its_own_blocks_only(lab):
     for rank, layers in zip(run.memory(), (12, LAYERS - 12), strict=True):
         formula = state_bytes("fp32", 0, 1, EMBEDDING + layers * LAYER)
         assert rank["peak_state_bytes"] == pytest.approx(formula, rel=0.1)
-    assert_estimate_holds(lab, run)
+    assert_estimate_is_accurate(lab, run)
 
 
-# Bytes a parameter in bf16 on two ranks: those that stay on the device, and those on the host. The host has a shard of
-# the masters, the moments and the gradients, and one of the weights, which it rounds from the masters.
+# Bytes per parameter in bf16 on two ranks, on the device and on the host. The host has a shard of the master weights,
+# the moments and the gradients, and a shard of the bf16 weights.
 @pytest.mark.parametrize(("zero", "on_device"), [(1, 2 + 4), (2, 2), (3, 0)])
-def test_offload_leaves_only_what_is_whole_on_the_device(lab, zero, on_device):
+def test_offload_leaves_only_unsharded_tensors_on_the_device(lab, zero, on_device):
     run = train(lab, {**layout(2, zero), **placed("cpu"), **BF16})
 
     assert_follows(run, "peak_state_bytes", on_device * PARAMETERS, bytes_in_flight("bf16", zero))
     assert_follows(run, "peak_host_bytes", state_bytes("bf16", 3, 2))
-    assert_estimate_holds(lab, run)
+    assert_estimate_is_accurate(lab, run)
 
 
 @pytest.mark.parametrize(
     ("placement", "ranks", "share"), [("const", 2, 0), ("const", 1, 0.1), ("auto", 2, 0.1), ("auto", 1, 0.6)]
 )
 def test_a_device_budget_is_used_and_never_exceeded(lab, placement, ranks, share):
-    """`share` is how much of the model's state the budget has room for, above the least."""
+    """`share` is the fraction of the model state that fits in the budget, above the minimum."""
     changes = recipe_for(lab, "deep-llama", {**layout(ranks, zero=3, micro_batch_size=2), **placed(placement)})
-    changes = lab.with_least_budget("deep-llama", changes, extra_bytes=int(share * state_bytes("fp32", 3, ranks)))
+    changes = lab.with_min_budget("deep-llama", changes, extra_bytes=int(share * state_bytes("fp32", 3, ranks)))
     run, budget = lab.train("deep-llama", changes), changes["parallel.device_budget"]
-    # Placement auto takes its first step with the least budget.
+    # Placement auto runs its first step with the minimum budget.
     first = (
         lab.train("deep-llama", {**changes, "train.max_steps": 1, "schedule.warmup_steps": 0}).memory()[0]
         if placement == "auto"
@@ -116,7 +116,7 @@ def test_a_device_budget_is_used_and_never_exceeded(lab, placement, ranks, share
         assert 0.8 * budget <= rank["peak_state_bytes"] <= budget
         evicts = rank["evictions"] > first.get("evictions", 0)
         assert evicts == (budget < 4 * PARAMETERS), "weights are evicted only if they do not all fit"
-    assert_estimate_holds(lab, run)
+    assert_estimate_is_accurate(lab, run)
 
 
 LONG_ROWS = {
@@ -131,10 +131,10 @@ LONG_ROWS = {
 
 
 @pytest.mark.parametrize("case", LONG_ROWS)
-def test_the_estimate_holds_where_activations_dominate(lab, case):
+def test_the_estimate_is_accurate_where_activations_dominate(lab, case):
     name, changes = LONG_ROWS[case]
     run = train(lab, changes, name, LONG)
-    assert_estimate_holds(lab, run)
+    assert_estimate_is_accurate(lab, run)
     assert any(rank["peak_tensor_bytes"] > 2 * rank["peak_state_bytes"] for rank in run.memory())
 
 
@@ -155,7 +155,7 @@ def host_bytes(lab):
 
 
 @pytest.mark.machine_dependent
-def test_a_70b_model_is_planned_from_its_config_and_refused(lab, host_bytes, tmp_path):
+def test_a_70b_model_is_planned_from_its_config_and_rejected(lab, host_bytes, tmp_path):
     if host_bytes > 2**40:
         pytest.skip("this machine might hold it")
     sizes = {"hidden_size": 8192, "intermediate_size": 28672, "num_attention_heads": 64, "num_key_value_heads": 8}
@@ -182,7 +182,7 @@ MISFITS = {
 
 
 @pytest.mark.parametrize("case", MISFITS)
-def test_a_refusal_names_the_cheapest_change_that_fits(lab, host_bytes, case, tmp_path):
+def test_a_rejection_names_the_cheapest_change_that_fits(lab, host_bytes, case, tmp_path):
     share, changes, cheapest = MISFITS[case]
     sizes = {"hidden_size": 1024, "intermediate_size": 4096, "num_attention_heads": 8}
     config = LlamaConfig(num_hidden_layers=round(share * host_bytes / (4 * 16 * 1024**2)), **sizes, **materials.SHARED)

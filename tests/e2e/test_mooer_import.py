@@ -1,4 +1,4 @@
-"""Holds `trainyard import` to MooER's configs."""
+"""Checks `trainyard import` on MooER's configs."""
 
 import json
 from pathlib import Path
@@ -70,7 +70,7 @@ def test_import_gives_the_recipe_of_a_mooer_config(tmp_path):
         ("ds.json", "absent.json", "Add deepspeed=FILE"),
     ],
 )
-def test_import_refuses_what_it_cannot_equal(tmp_path, old, new, problem):
+def test_import_rejects_what_it_cannot_reproduce(tmp_path, old, new, problem):
     result = trainyard_fails(2, "import", mooer_config(tmp_path, old, new))
     assert problem in result.stderr
     assert result.stdout == ""

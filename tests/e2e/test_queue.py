@@ -1,4 +1,4 @@
-"""The queue starts runs as the machine has room, with no terminal or window left open."""
+"""The queue starts runs when resources are free, without a terminal or window left open."""
 
 import contextlib
 import json
@@ -21,7 +21,7 @@ def has_two_cores():
 
 
 def runners():
-    """Those of this test's queue."""
+    """Returns the runner processes of this test's queue."""
     state = f"XDG_STATE_HOME={os.environ['XDG_STATE_HOME']}\0".encode()
     found = []
     for folder in Path("/proc").glob("[0-9]*"):
@@ -54,7 +54,7 @@ def listed():
     return [(Path(entry["path"]), entry["state"]) for entry in json.loads(trainyard("queue", "list", "--json"))]
 
 
-def test_runs_wait_for_the_machine_take_turns_and_go_on_after_a_failure(lab, tmp_path):
+def test_runs_wait_for_the_machine_take_turns_and_continue_after_a_failure(lab, tmp_path):
     in_the_way = lab.start("llama-tied", ENDLESS)
     trainyard("pause", in_the_way.folder)
     rows = shutil.copy(lab.defaults["data.train"], tmp_path)
@@ -95,7 +95,7 @@ def test_runs_that_fit_train_side_by_side(lab, monkeypatch):
 
 
 @pytest.mark.parametrize(("blow", "state"), [(signal.SIGKILL, "interrupted"), (signal.SIGTERM, "stopped")])
-def test_the_queue_outlasts_a_reboot(lab, blow, state):
+def test_the_queue_survives_a_reboot(lab, blow, state):
     live, waiting = add(lab, ENDLESS), add(lab, SHORT)
     live.wait_for("running")
     trainyard("save", live.folder)
@@ -107,13 +107,13 @@ def test_the_queue_outlasts_a_reboot(lab, blow, state):
 
     assert [folder for folder, _ in listed()] == [live.folder, waiting.folder]
     wait_until(lambda: live.events("resumed"))
-    # A signal that spares the queue is meant for the run.
+    # A signal that does not hit the queue runner is meant for the run.
     os.kill(parent_of(live.status()["pids"][0]), signal.SIGTERM)
     waiting.wait_for("finished")
     assert live.status()["state"] == "stopped"
 
 
-def test_no_run_strands_those_behind_it(lab, faults, tmp_path, monkeypatch):
+def test_no_run_blocks_the_rest_of_the_queue(lab, faults, tmp_path, monkeypatch):
     in_the_way = lab.start("llama-tied", ENDLESS)
     trainyard("pause", in_the_way.folder)
     (tmp_path / "passing").mkdir()
@@ -136,7 +136,7 @@ def test_no_run_strands_those_behind_it(lab, faults, tmp_path, monkeypatch):
     Run(unmounted, {}).wait_for("finished")
 
 
-def test_the_queue_goes_on_once_its_full_disk_has_room(lab, faults, tmp_path):
+def test_the_queue_continues_once_its_full_disk_has_room(lab, faults, tmp_path):
     in_the_way = lab.start("llama-tied", ENDLESS)
     trainyard("pause", in_the_way.folder)
     first, second = add(lab, SHORT), add(lab, SHORT)
@@ -153,7 +153,7 @@ def test_the_queue_goes_on_once_its_full_disk_has_room(lab, faults, tmp_path):
     assert_same_run(first, second)
 
 
-def test_consent_to_changed_data_lasts_until_the_runs_turn(lab):
+def test_allowing_changed_data_lasts_until_the_runs_turn(lab):
     run = lab.train_anew("llama-tied", SHORT)
     longer = (run.folder, "train.max_steps=4", f"data.train={lab.defaults['data.validation']}")
     assert "--allow-changed-inputs" in trainyard_fails(2, "queue", "add", *longer).stderr
@@ -162,7 +162,7 @@ def test_consent_to_changed_data_lasts_until_the_runs_turn(lab):
     assert run.status()["step"] == 4
 
 
-def test_a_bad_recipe_or_a_newer_queue_is_refused_and_makes_nothing(lab, tmp_path):
+def test_a_bad_recipe_or_a_newer_queue_is_rejected_and_makes_nothing(lab, tmp_path):
     recipe, run = lab.prepare("llama-tied", SHORT)
     assert "absent.jsonl" in trainyard_fails(2, "queue", "add", recipe, "data.train=absent.jsonl").stderr
     (tmp_path / "state/trainyard/queue.json").write_text('{"format": 2}')

@@ -1,4 +1,4 @@
-"""A run whose ranks die, freeze or run out of memory goes on by itself, and ends as if they had not."""
+"""A run whose ranks die, hang or run out of memory restarts by itself and gives the same result."""
 
 import shutil
 import signal
@@ -61,7 +61,7 @@ def test_a_paused_run_comes_back_paused(lab):
     assert run.status()["step"] == step
 
 
-def test_a_restart_refuses_data_that_changed_under_the_run(lab, tmp_path):
+def test_a_restart_rejects_data_that_changed_under_the_run(lab, tmp_path):
     rows = shutil.copy(lab.defaults["data.train"], tmp_path)
     run = lab.start("llama-tied", {**ENDLESS, "data.train": rows})
     run.wait_for("running")

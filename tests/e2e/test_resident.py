@@ -1,4 +1,4 @@
-"""The whole process's memory, as the system counts it: flat, near the plan, and inside `ulimit`."""
+"""Resident memory (RSS) stays flat, close to the plan, and within `ulimit`."""
 
 import json
 import os
@@ -15,7 +15,7 @@ from transformers import LlamaConfig
 WIDE = LlamaConfig(
     num_hidden_layers=1, hidden_size=512, intermediate_size=1024, num_attention_heads=8, **materials.SHARED
 )
-# The largest process of a command, in KiB. Started from here, it would inherit this one's peak.
+# Prints a command's peak RSS in KiB. A direct child would inherit this process's peak.
 PEAK_OF = """import resource, subprocess, sys
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
@@ -41,7 +41,7 @@ def mixed_lengths(lab, steps, changes):
     ],
     ids=["saves", "lora-bf16", "saves-last"],
 )
-def test_it_is_flat_near_the_plan_and_one_figure(lab, changes):
+def test_rss_is_flat_near_the_plan_and_reported_consistently(lab, changes):
     recipe, run = mixed_lengths(lab, 60, changes)
     planned = json.loads(execute(PROGRAMS / "trainyard", "check", recipe, "--json"))["peak_bytes_per_rank"]
     counted = 1024 * int(execute(sys.executable, "-c", PEAK_OF, PROGRAMS / "trainyard", "train", recipe))
@@ -88,7 +88,7 @@ def test_the_plan_counts_the_images_that_a_rank_holds(tmp_path):
 
 
 @pytest.mark.parametrize("flag", ["-v", "-d"])
-def test_ulimit_refuses_what_cannot_fit_and_admits_what_does(lab, flag):
+def test_ulimit_rejects_what_cannot_fit_and_accepts_what_does(lab, flag):
     recipe, run = mixed_lengths(lab, 3, {"train.micro_batch_size": 1})
 
     def under(limit, *arguments):

@@ -1,4 +1,4 @@
-"""A resumed run is the unbroken run: bit for bit in the same layout, and to rounding in another."""
+"""A resumed run equals the uninterrupted run: bit for bit in the same layout, and up to rounding in another."""
 
 import itertools
 import json
@@ -35,58 +35,58 @@ def train_in_parts(lab, faults, name, changes, parts):
     return run
 
 
-def test_a_run_stopped_at_every_step_is_the_unbroken_one(lab, faults):
+def test_a_run_stopped_at_every_step_is_the_uninterrupted_one(lab, faults):
     rows = materials.write_rows(lab.folder / "seven.jsonl", materials.chats(7, seed=3))
     sizes = {"data.train": rows, "train.epochs": 3, "train.batch_size": 2}
     changes = {**SHUFFLED, **sizes, "model.dropout": 0.2, **loss_scale(initial=2**18, window=2, hysteresis=1)}
-    unbroken = lab.train("gpt2", changes)
-    scales = [row["loss_scale"] for row in unbroken.metrics()]
-    assert any(row.get("skipped") for row in unbroken.metrics())
+    uninterrupted = lab.train("gpt2", changes)
+    scales = [row["loss_scale"] for row in uninterrupted.metrics()]
+    assert any(row.get("skipped") for row in uninterrupted.metrics())
     assert any(later > earlier for earlier, later in itertools.pairwise(scales))
 
     resumed = train_in_parts(lab, faults, "gpt2", changes, [(1, {})] * 12)
 
     assert len(resumed.events("resumed")) == 11
-    assert_same_run(resumed, unbroken)
+    assert_same_run(resumed, uninterrupted)
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_a_resumed_run_is_identical_to_an_unbroken_one(lab, faults, case):
-    # Broken once within the warm-up, and once in the middle of the second epoch.
+def test_a_resumed_run_is_identical_to_an_uninterrupted_one(lab, faults, case):
+    # Interrupted once during warmup, and once in the middle of the second epoch.
     resumed = train_in_parts(lab, faults, *CASES[case], [(3, {}), (4, {}), (3, {})])
     assert_same_run(resumed, lab.train(*CASES[case]))
 
 
 def test_one_run_passes_through_four_layouts(lab, faults):
     changes = {**SHUFFLED, "optimizer.eps": 1e-2}
-    unbroken = lab.train("llama-tied", changes)
+    uninterrupted = lab.train("llama-tied", changes)
     layouts = [layout(2, zero=3), layout(3, zero=1), pipeline(2), {**layout(1, zero=0), "parallel.pipeline": 1}]
 
     run = train_in_parts(lab, faults, "llama-tied", changes, zip((2, 2, 3, 3), layouts, strict=True))
 
     assert [len(event["ranks"]) for event in run.events("memory")] == [2, 3, 2, 1]
-    for row, expected in zip(run.metrics(), unbroken.metrics(), strict=True):
+    for row, expected in zip(run.metrics(), uninterrupted.metrics(), strict=True):
         assert (row["step"], row["tokens"], row["lr"]) == (expected["step"], expected["tokens"], expected["lr"])
         assert row["loss"] == pytest.approx(expected["loss"], abs=1e-5)
-    reference.assert_tensors_agree(run.tensors(10), unbroken.tensors(10), 1e-5)
+    reference.assert_tensors_agree(run.tensors(10), uninterrupted.tensors(10), 1e-5)
 
 
 @pytest.mark.parametrize(("ranks", "zero", "start"), [(3, 1, "step:7"), (1, 0, "epoch:1")])
 def test_a_branch_in_another_layout_agrees_to_rounding(lab, ranks, zero, start, tmp_path):
-    unbroken = lab.train(*CASES["fp32-two-ranks"])
-    branch = Run(tmp_path / "branch", unbroken.settings)
+    uninterrupted = lab.train(*CASES["fp32-two-ranks"])
+    branch = Run(tmp_path / "branch", uninterrupted.settings)
 
-    trainyard("resume", unbroken.folder, "--from", start, "--into", branch.folder, *overrides(layout(ranks, zero)))
+    trainyard("resume", uninterrupted.folder, "--from", start, "--into", branch.folder, *overrides(layout(ranks, zero)))
 
     assert len(list(branch.checkpoint(10).glob("rank_*.safetensors"))) == ranks
-    for row, expected in zip(branch.metrics()[-3:], unbroken.metrics()[-3:], strict=True):
+    for row, expected in zip(branch.metrics()[-3:], uninterrupted.metrics()[-3:], strict=True):
         assert (row["step"], row["tokens"], row["lr"]) == (expected["step"], expected["tokens"], expected["lr"])
         assert row["loss"] == pytest.approx(expected["loss"], abs=reference.TOLERANCE)
-    reference.assert_tensors_agree(branch.tensors(10), unbroken.tensors(10))
+    reference.assert_tensors_agree(branch.tensors(10), uninterrupted.tensors(10))
 
 
 def test_a_resume_seeks(lab):
-    """So late a step that replaying the ones before it would never end."""
+    """Resumes at a step so late that replaying the earlier ones would never finish."""
     run = lab.train_anew("llama-tied", {**SHUFFLED, "train.max_steps": 2})
     file = run.checkpoint(2) / "manifest.json"
     late = {"step": 5 * 10**8 + 2, "updates": 5 * 10**8 + 2, "epoch": 10**8 + 1}
@@ -105,7 +105,7 @@ def test_a_lora_checkpoint_holds_the_adapter_alone(lab):
 
 @pytest.fixture
 def stored(request, tmp_path):
-    """A run that an earlier version left, with the losses that it had unbroken."""
+    """A run saved by an earlier version, with the losses of its uninterrupted original."""
     folder = shutil.copytree(FORMATS / getattr(request, "param", "1"), tmp_path / "stored")
     return Run(folder / "run", {}), json.loads((folder / "losses.json").read_text())
 
@@ -131,7 +131,7 @@ def test_the_format_that_is_written_has_a_stored_run(lab):
 
 
 @pytest.mark.parametrize(("pattern", "mark"), [("recipe.yaml", "format: "), ("*/*/manifest.json", '"format": ')])
-def test_a_newer_format_is_refused_and_left_alone(stored, pattern, mark):
+def test_a_newer_format_is_rejected_and_left_alone(stored, pattern, mark):
     run, _ = stored
     file = max(run.folder.glob(pattern))
     file.write_text(file.read_text().replace(f"{mark}1", f"{mark}99", 1))

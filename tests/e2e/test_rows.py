@@ -1,4 +1,4 @@
-"""What is trained is what a row says, and no field or file is used or dropped by accident."""
+"""Rows become exactly the expected samples, and no field or file is used or dropped by accident."""
 
 import csv
 import json
@@ -41,7 +41,7 @@ class Project:
         return materials.write_rows(self.folder / name, rows)
 
     def samples(self, rows=None, *changes):
-        """As `preview` shows them, with $ for the end token."""
+        """Returns the samples as `preview` shows them, with $ for EOS."""
         if rows is not None:
             self.write(rows)
         shown = trainyard("preview", self.recipe, *changes, "--rows=999")
@@ -110,7 +110,7 @@ def test_every_spelling_of_a_call_gives_the_same_target(project):
     ],
     ids=range(6),
 )
-def test_a_row_that_cannot_be_trained_as_written_is_refused_with_its_line(project, template, row, part):
+def test_a_row_that_cannot_be_trained_as_written_is_rejected_with_its_line(project, template, row, part):
     project.use(template)
     message = project.refusal([chat(QUESTION, ANSWER), row])
     assert "rows.jsonl:2:" in message and part in message
@@ -145,7 +145,7 @@ def test_template_arguments_come_from_the_row_or_else_the_recipe(project):
     )
 
 
-def test_every_mark_against_training_is_honoured(project):
+def test_every_loss_mask_field_is_honoured(project):
     marks = [{"weight": 0}, {"loss": False}, {"loss_weight": 0.0}, {"train": False}, {"masked": True}, {"mask": True}]
     first = ANSWER | {"content": "bad"}
     rows = [chat(QUESTION, first | mark, QUESTION, ANSWER | {"weight": 1}) for mark in marks]
@@ -162,7 +162,7 @@ def test_every_mark_against_training_is_honoured(project):
     assert project.check()["rows"]["train"]["held_out"]["count"] == len(unwanted)
 
 
-def test_masks_of_ready_tokens(project):
+def test_masks_of_pretokenized_rows(project):
     row = {"input_ids": [5, 6, 7, 8], "attention_mask": [True, True, True, False], "completion_mask": [0, 0, 1, 1]}
     project.write([row])
     assert json_lines(trainyard("preview", project.recipe, "--json")) == [
@@ -170,7 +170,7 @@ def test_masks_of_ready_tokens(project):
     ]
 
 
-def test_a_typed_delimiter_stays_text_and_a_typed_end_is_not_doubled(project):
+def test_a_literal_special_token_stays_text_and_a_literal_eos_is_not_doubled(project):
     project.write([chat(QUESTION | {"content": "a<|im_end|>b"}, ANSWER | {"content": "A<|im_end|>"})])
     (sample,) = json_lines(trainyard("preview", project.recipe, "--json"))
     end = sample["input_ids"][-1]
@@ -216,7 +216,7 @@ def test_known_fields_are_used(project, row, sample):
     ],
     ids=range(13),
 )
-def test_other_known_fields_are_refused_in_any_row(project, row, hint):
+def test_other_known_fields_are_rejected_in_any_row(project, row, hint):
     message = project.refusal([chat(QUESTION, ANSWER)] * 50 + [row])
     assert "rows.jsonl:51:" in message and hint in message
 
@@ -333,13 +333,13 @@ def test_a_folder_gives_its_training_files_and_no_others(project):
         ("d", "测试集"),
     ],
 )
-def test_a_split_is_told_whatever_the_names_around_it(project, source, held_out):
+def test_a_split_is_detected_whatever_the_names_around_it(project, source, held_out):
     project.write([{"text": "-held"}], f"{source}/{held_out}.jsonl")
     project.write([{"text": "-kept"}], f"{source}/{Path(held_out).parent}/train.jsonl")
     assert project.samples(None, f"data.train={project.folder / source}") == ["-⟦kept$⟧"]
 
 
-def test_a_name_that_may_or_may_not_be_a_split_is_refused(project):
+def test_a_name_that_may_or_may_not_be_a_split_is_rejected(project):
     for name in ("billing", "blood_test_faq"):
         file = project.write([chat(QUESTION, ANSWER)], f"data/{name}.jsonl")
     assert "blood_test_faq.jsonl may be" in project.refusal(None, f"data.train={file.parent}")

@@ -1,4 +1,4 @@
-"""Whatever goes wrong with a save, a whole checkpoint remains and the state in memory is not lost."""
+"""Whatever goes wrong with a save, a complete checkpoint remains and the state in memory is not lost."""
 
 import contextlib
 import json
@@ -23,7 +23,7 @@ def take_a_step(run):
 
 @pytest.fixture
 def one_long_epoch(lab):
-    """So that the run saves only when it is told to."""
+    """Settings under which the run saves only on request."""
     return materials.write_rows(lab.folder / "long.jsonl", materials.token_rows([4] * 50_000, seed=1))
 
 
@@ -31,7 +31,7 @@ def test_each_write_fsync_and_rename_of_a_save_fails_in_turn(lab, faults, one_lo
     run = lab.start("llama-tied", {**ENDLESS, **layout(2, zero=3), "checkpoint.keep": 1, "data.train": one_long_epoch})
     trainyard("pause", run.folder)
     trainyard("save", run.folder)
-    # Kind by kind, since the two ranks' calls interleave differently each time.
+    # One kind of call at a time, since the two ranks' calls interleave differently each time.
     failed_calls, kinds = [], ["write", "fsync", "rename"]
     while kinds:
         saved = run.checkpoint_steps()[-1]
@@ -50,7 +50,7 @@ def test_each_write_fsync_and_rename_of_a_save_fails_in_turn(lab, faults, one_lo
         assert "No space left on device" in result.stderr and "not saved" in status["error"]
         assert run.checkpoint_steps()[-1] in (saved, status["step"])
         for step in run.checkpoint_steps():
-            run.assert_whole(step)
+            run.assert_checksums_match(step)
         assert not list(run.folder.glob("checkpoints/.draft*"))
         trainyard("save", run.folder)
         assert run.checkpoint_steps() == [status["step"]]
@@ -61,7 +61,7 @@ def test_each_write_fsync_and_rename_of_a_save_fails_in_turn(lab, faults, one_lo
         take_a_step(run)
         faults.arm(path, call, only="fsync")
         assert f"{run.folder / path}: No space" in trainyard_fails(1, "save", run.folder).stderr
-        run.assert_whole(run.checkpoint_steps()[-1])
+        run.assert_checksums_match(run.checkpoint_steps()[-1])
         trainyard("save", run.folder)
 
     trainyard("stop", run.folder)
@@ -80,9 +80,9 @@ def test_an_epochs_end_that_could_not_be_saved_is_saved_on_continue(lab, faults,
     trainyard("continue", run.folder)
     run.wait_for("finished")
 
-    unbroken = lab.train("llama-tied", changes)
-    assert_same_run(run, unbroken)
-    torch.testing.assert_close(run.tensors(5), unbroken.tensors(5), rtol=0, atol=0)
+    uninterrupted = lab.train("llama-tied", changes)
+    assert_same_run(run, uninterrupted)
+    torch.testing.assert_close(run.tensors(5), uninterrupted.tensors(5), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("part", ["metrics.jsonl", "samples.jsonl", "status.json", "/"])
@@ -91,7 +91,7 @@ def test_a_disk_that_fills_between_saves_pauses_the_run(lab, faults, one_long_ep
     run.wait_for("running")
 
     faults.arm(run.folder if part == "/" else part)
-    # A paused run goes on trying.
+    # A paused run keeps retrying.
     wait_until(lambda: faults.strikes > 10)
     faults.disarm()
 
@@ -119,7 +119,7 @@ def test_a_signal_on_a_full_disk_loses_nothing(lab, faults, part):
         run.wait_for("paused")
         wait_until(lambda: not any(run.folder.glob("control/commands/*")))
         faults.disarm()
-        # Again and again, since the supervisor may still be taking in that the first stop failed.
+        # Repeated, since the supervisor may still be handling the failure of the first stop.
         with contextlib.suppress(ProcessLookupError):
             wait_until(lambda: os.kill(supervisor, signal.SIGTERM) or run.status()["state"] != "paused")
 
@@ -128,7 +128,7 @@ def test_a_signal_on_a_full_disk_loses_nothing(lab, faults, part):
 
 
 @pytest.mark.parametrize("changes", [{}, FOREGROUND], ids=["background", "foreground"])
-def test_training_goes_on_during_a_save_only_from_a_snapshot(lab, faults, changes):
+def test_training_continues_during_a_save_only_from_a_snapshot(lab, faults, changes):
     changes = {**NO_VALIDATION, "checkpoint.every_steps": 0, **changes}
     snapshot_bytes = lab.check("llama-tied", changes)["snapshot_bytes_per_rank"]
     faults.arm("checkpoints", call=1, seconds=600)
@@ -150,7 +150,7 @@ def test_training_goes_on_during_a_save_only_from_a_snapshot(lab, faults, change
         torch.testing.assert_close(run.tensors(5, kind), every_step.tensors(5, kind), rtol=0, atol=0)
 
 
-def test_a_large_checkpoint_written_past_the_cache_is_whole_and_its_failure_is_seen(lab, faults):
+def test_a_large_checkpoint_written_with_direct_io_is_complete_and_its_failure_is_seen(lab, faults):
     changes = {**NO_VALIDATION, "train.max_steps": 1, "schedule.warmup_steps": 0}
     faults.arm("rank_0.safetensors", call=3, only="write")
     run = lab.start("preset:small-llama", changes)
@@ -159,7 +159,7 @@ def test_a_large_checkpoint_written_past_the_cache_is_whole_and_its_failure_is_s
     run.wait_for("finished")
 
     assert (run.checkpoint(1) / "rank_0.safetensors").stat().st_size > 2**23
-    run.assert_whole(1)
+    run.assert_checksums_match(1)
     assert_same_run(run, lab.train("preset:small-llama", {**changes, **FOREGROUND}))
 
 
@@ -171,10 +171,10 @@ def test_weights_that_are_not_finite_never_replace_a_checkpoint(lab):
 
     assert "The weights after step 3 are not finite" in result.stderr
     assert (run.checkpoint_steps(), run.events("restarted")) == ([2], [])
-    run.assert_whole(2)
+    run.assert_checksums_match(2)
 
 
-def test_rotation_spares_pins_and_branch_points_and_epoch_ends_only_if_told(lab, tmp_path):
+def test_rotation_keeps_pins_and_branch_points_and_epoch_ends_only_if_told(lab, tmp_path):
     run = lab.train_anew("llama-tied", {**NO_VALIDATION, "train.max_steps": 7})
     for command, step in (("pin", 2), ("pin", 4), ("unpin", 4)):
         trainyard(command, run.folder, "--from", f"step:{step}")

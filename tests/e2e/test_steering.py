@@ -1,4 +1,4 @@
-"""Changing, suspending and ending a run, and looking back at its steps."""
+"""Changing, suspending and stopping a run, and inspecting its past steps."""
 
 import json
 import shutil
@@ -51,7 +51,7 @@ def test_set_equals_a_resume_with_those_settings_and_applies_again_after_a_crash
     assert_same_run(after, expected)
 
 
-def test_set_changes_the_intervals_and_outlasts_a_job_script(lab, faults):
+def test_set_changes_the_intervals_and_survives_a_job_script(lab, faults):
     changes = {"checkpoint.every_steps": 3, "train.validate_every": 4, "train.max_steps": 9}
     run = change_at_step(lab, faults, 2, {"checkpoint.every_steps": 0, "optimizer.lr": 1e-30}, changes)
     trainyard("stop", run.folder)
@@ -62,7 +62,7 @@ def test_set_changes_the_intervals_and_outlasts_a_job_script(lab, faults):
     assert run.checkpoint_steps() == [2, 3, 4, 5, 6, 9]
 
 
-def test_what_cannot_change_is_refused_and_the_run_goes_on(lab):
+def test_what_cannot_change_is_rejected_and_the_run_continues(lab):
     run = lab.start("llama-tied", ENDLESS)
     wait_until(lambda: run.status()["step"] > 2)
     recipe = (run.folder / "recipe.yaml").read_text()
@@ -115,19 +115,19 @@ def test_a_branch_skips_the_data_of_named_steps(lab, tmp_path):
 def test_early_stopping_ends_the_run_at_the_same_step_across_a_resume(lab, faults):
     changes = {"train.validate_every": 1, "train.epochs": 8, "schedule.type": "constant", "checkpoint.every_steps": 0}
     changes |= {"train.early_stopping.patience": 3, "train.early_stopping.min_delta": 0.2}
-    unbroken = lab.train("llama-tied", changes)
-    losses = [row["loss"] for row in unbroken.metrics("validation")]
+    uninterrupted = lab.train("llama-tied", changes)
+    losses = [row["loss"] for row in uninterrupted.metrics("validation")]
     best, waits = float("inf"), []
     for loss in losses:
         best, wait = (loss, 0) if loss < best - 0.2 else (best, waits[-1] + 1)
         waits.append(wait)
     assert waits.index(3) + 1 == len(losses) < 40
-    assert (unbroken.status()["state"], unbroken.checkpoint_steps()[-1]) == ("finished", len(losses))
+    assert (uninterrupted.status()["state"], uninterrupted.checkpoint_steps()[-1]) == ("finished", len(losses))
 
     faults.signal_after_steps(len(losses) - 1, signal.SIGTERM)
     run = lab.train_anew("llama-tied", changes)
     trainyard("resume", run.folder)
-    assert_same_run(run, unbroken)
+    assert_same_run(run, uninterrupted)
 
     assert "train.early_stopping.patience=0" in trainyard_fails(2, "resume", run.folder).stderr
     trainyard("resume", run.folder, "train.early_stopping.patience=0", f"train.max_steps={len(losses) + 1}")

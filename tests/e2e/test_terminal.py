@@ -1,4 +1,4 @@
-"""Nothing that a user's files or a model say is obeyed by a terminal, and redirected data stays exact."""
+"""Escape sequences in data or model output never reach a terminal, and redirected output stays exact."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""What a run says about its own time. Nothing here depends on how fast it is."""
+"""A run's FLOP count and time breakdown. Nothing here depends on how fast it is."""
 
 import materials
 import pytest
@@ -24,7 +24,7 @@ def one_step(lab, changes):
     return lab.train("llama-tied", {**steps, **changes}).events("time")[-1]["operations"]
 
 
-def test_operations_equal_pytorchs_count(lab):
+def test_flops_equal_pytorchs_count(lab):
     model = AutoModelForCausalLM.from_pretrained(lab.model("llama-tied"), attn_implementation="eager")
     with FlopCounterMode(display=False) as counter:
         hidden = model.model(torch.zeros(SAMPLES, LENGTH, dtype=torch.long)).last_hidden_state
@@ -52,6 +52,6 @@ def test_the_phases_cover_the_steps_and_reach_the_status(lab):
     in_steps = sum(seconds[phase] for phase in STEP_PHASES)
     assert in_steps >= sum(row["seconds"] for row in run.metrics())
     assert sum(seconds.values()) <= time["time"] - run.events("started")[0]["time"] + 0.01
-    assert time["matrix_share"] == pytest.approx(time["operations"] / in_steps / time["matrix_rate"])
+    assert time["matrix_share"] == pytest.approx(time["operations"] / in_steps / time["matmul_flops_per_second"])
     assert run.status()["time"]["seconds"] == seconds
     assert "FLOP/s" in trainyard("status", run.folder)

@@ -1,4 +1,4 @@
-"""`trainyard verify` passes honest layouts, and fails when a gradient is wrong."""
+"""`trainyard verify` passes correct layouts, and fails when a gradient is wrong."""
 
 import json
 import signal
@@ -11,7 +11,7 @@ from settings import BF16, DROPOUT, RECOMPUTE, layout, loss_scale, pipeline, pla
 
 VICTIM = "model.layers.1.mlp.down_proj.weight"
 
-# Stands in for the engine. Between verify's two halves it changes one element of one gradient of the second step.
+# A wrapper around the engine. Between verify's two runs, it changes one element of one gradient of the second step.
 TAMPERING_ENGINE = """#!{python}
 import json, os, struct, sys
 
@@ -29,7 +29,7 @@ os.execv("{engine}", ["{engine}", *sys.argv[1:]])
 
 @pytest.fixture(autouse=True)
 def scratch(tmp_path, monkeypatch):
-    """Verify's scratch folder goes here, and however a test makes it end, nothing may be left."""
+    """The parent of verify's scratch folder, which must be empty however the test ends."""
     folder = tmp_path / "scratch"
     folder.mkdir()
     monkeypatch.setenv("TMPDIR", str(folder))
@@ -59,7 +59,7 @@ def test_a_pipeline_agrees_in_every_tensor_and_the_output_is_left_alone(lab):
     # The embedding, nine tensors in each of two layers, and the last norm.
     assert len({tensor["name"] for tensor in result["tensors"]}) == 20
     assert all(tensor["largest"] > 0 for tensor in result["tensors"])
-    # Sums in another order do not round alike, so two equal results would have come from one computation.
+    # A different summation order rounds differently, so identical results would mean that one computation ran twice.
     assert 0 < result["tensors"][0]["difference"] <= 1e-5
     assert [(file.name, file.read_text()) for file in run.folder.iterdir()] == [("metrics.jsonl", "precious")]
 
@@ -105,7 +105,7 @@ def test_comparing_nothing_fails(lab):
 
 
 @pytest.mark.parametrize("argument", ["--steps=0", "--tolerance=nan", "--tolerance=-1", "data.train=absent.jsonl"])
-def test_bad_input_is_refused(lab, argument):
+def test_bad_input_is_rejected(lab, argument):
     result = trainyard_fails(2, "verify", lab.prepare("gpt2", {})[0], argument)
     assert (result.stdout, result.stderr.count("error: ")) == ("", 1)
 

@@ -1,4 +1,4 @@
-"""Trainyard as it is installed: away from its build, with a home of its own and a PyTorch that it has to find."""
+"""An installed Trainyard: outside its build folder, with its own HOME and a PyTorch that it must find."""
 
 import gzip
 import json
@@ -88,7 +88,7 @@ def test_with_an_active_environment_it_trains_on_parquet_and_exports(home, prefi
         assert re.findall(r"PATH\).*\[(.*)\]", execute("readelf", "-d", binary)) == ["$ORIGIN/libraries"]
 
 
-def test_without_pytorch_nothing_starts_and_the_way_out_is_named(home, train, no_pytorch):
+def test_without_pytorch_nothing_starts_and_the_fix_is_named(home, train, no_pytorch):
     for command in (train, ("trainyard", "generate", "x", "Hello"), ("trainyard-engine", "train", train[2])):
         assert re.search(
             f"needs PyTorch {VERSION} for CUDA 13, and finds none. Run `trainyard setup`", refusal(*command)
@@ -108,7 +108,7 @@ def test_without_pytorch_nothing_starts_and_the_way_out_is_named(home, train, no
     ],
     ids=["older", "other-cuda", "no-cuda", "garbage"],
 )
-def test_a_pytorch_that_does_not_suit_is_named_and_passed_over(home, train, monkeypatch, no_pytorch, file, text, name):
+def test_a_pytorch_that_is_incompatible_is_named_and_skipped(home, train, monkeypatch, no_pytorch, file, text, name):
     other = write_torch(home / ".venv/lib/python3.12/site-packages/torch", file, text)
     assert f"{other} is PyTorch {name}" in refusal(*train)
     assert f"This is PyTorch {name}" in refusal("trainyard", "setup", "--use", home / ".venv")
@@ -233,5 +233,5 @@ def test_the_desktop_files_are_valid_and_the_schema_accepts_every_shipped_recipe
     recipes = list(Path(prefix, "lib/trainyard/configs").rglob("*.yaml"))
     assert len(recipes) == len(list((PROGRAMS / "configs").rglob("*.yaml"))) > 10
     for recipe in recipes:
-        # YAML 1.1, which this library reads, takes 2e-4 for a text.
+        # This library reads YAML 1.1, where 2e-4 is a string.
         jsonschema.validate(yaml.safe_load(re.sub(r"\b(\d)e-", r"\1.0e-", recipe.read_text())), schema)

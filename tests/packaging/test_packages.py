@@ -8,7 +8,7 @@ from product import PROGRAMS, execute
 pytestmark = pytest.mark.slow
 
 ROOT = PROGRAMS.parents[1]
-# What docs/install.md asks of the host, and what comes with PyTorch and pyarrow.
+# The libraries that docs/install.md requires of the host, and those that come with PyTorch and pyarrow.
 NOT_OURS = r"ld-linux.*|lib(c|m|dl|rt|pthread|resolv|stdc\+\+|gcc_s|torch\w*|c10\w*|cudart|arrow\w*|parquet)\.so.*"
 
 

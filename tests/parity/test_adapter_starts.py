@@ -1,4 +1,4 @@
-"""Training on from an adapter keeps its template, tokens and base model, and untrained tokens get trained."""
+"""Continuing from an adapter keeps its template, tokens and base model, and untrained tokens get trained."""
 
 import json
 import shutil
@@ -32,7 +32,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:peft")
 
 @pytest.fixture(scope="module")
 def bases(lab, tmp_path_factory):
-    """The same model in another place and type, and another that is one bf16 step away in one matrix."""
+    """The same model in another folder and dtype, and a model that differs by one bf16 step in one matrix."""
     folder = tmp_path_factory.mktemp("bases")
 
     def narrow(weights):
@@ -71,7 +71,7 @@ def test_the_adapters_template_is_used_unless_the_recipe_names_one(lab, exported
 
 
 @pytest.mark.parametrize("maker", ["trainyard", "peft"])
-def test_another_base_is_refused_and_the_same_one_elsewhere_is_not(lab, bases, exported, maker, tmp_path):
+def test_another_base_is_rejected_and_the_same_one_elsewhere_is_not(lab, bases, exported, maker, tmp_path):
     start = {"model.lora.adapter": exported if maker == "trainyard" else write_adapter(lab, tmp_path / "adapter")}
     same, other = bases
     accepted = trainyard_fails(0, "check", lab.prepare("llama-tied", {**start, "model.source": same})[0])
@@ -79,7 +79,7 @@ def test_another_base_is_refused_and_the_same_one_elsewhere_is_not(lab, bases, e
     assert "has other weights" in refusal(lab, {**start, "model.source": other})
 
 
-def test_a_base_on_the_hub_is_told_by_its_name_or_its_revisions_weights(hub, lab, bases, tmp_path):
+def test_a_base_on_the_hub_is_identified_by_its_name_or_its_revisions_weights(hub, lab, bases, tmp_path):
     adapter = write_adapter(lab, tmp_path / "adapter")
     for revision, folder in zip(("v1", "main"), bases, strict=True):
         hub.push(revision, files_of(folder))
@@ -99,7 +99,7 @@ def test_a_base_on_the_hub_is_told_by_its_name_or_its_revisions_weights(hub, lab
 @pytest.mark.parametrize(
     "case", ["trained", *(pytest.param(case, marks=pytest.mark.slow) for case in ("adapted", "frozen", "shrunk"))]
 )
-def test_the_tables_take_the_adapters_rows_through_training_resume_and_export(lab, case, tmp_path):
+def test_the_embeddings_take_the_adapters_rows_through_training_resume_and_export(lab, case, tmp_path):
     name, rows, options = GROWN[case]
     changes = write_resized_adapter(lab, adapter := tmp_path / "adapter", name, rows, options)
     run = lab.train_anew(name, {**changes, "train.epochs": 3, **(layout(2, zero=3) if case == "adapted" else {})})
@@ -134,7 +134,7 @@ def test_the_tables_take_the_adapters_rows_through_training_resume_and_export(la
     reference.assert_tensors_agree(load_file(tmp_path / "logits.safetensors"), {"logits": expected})
 
 
-def test_an_adapter_that_resized_one_table_alone_is_refused(lab, tmp_path):
+def test_an_adapter_that_resized_one_embedding_alone_is_rejected(lab, tmp_path):
     changes = write_resized_adapter(lab, tmp_path / "adapter", *GROWN["trained"])
     rewrite_weights(tmp_path / "adapter", lambda weights: {k: v for k, v in weights.items() if "lm_head" not in k})
     assert "has 340 tokens where the model has 331, but lacks lm_head.weight" in refusal(lab, changes, "llama-biased")
@@ -149,7 +149,7 @@ def copy_an_ordinary_row(weights):
     weights["model.embed_tokens.weight"][1] = weights["model.embed_tokens.weight"][200]
 
 
-def test_the_plan_adapts_just_the_tables_with_untrained_rows_and_says_why(lab, tmp_path):
+def test_the_plan_adapts_only_the_embeddings_with_untrained_rows_and_says_why(lab, tmp_path):
     def check(source, changes=LORA):
         result = trainyard_fails(
             0, "check", lab.prepare("llama-biased", {**changes, "model.source": source})[0], "--json"

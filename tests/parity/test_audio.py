@@ -1,4 +1,4 @@
-"""Holds features to transformers and Kaldi, decoding to the sound that was encoded, and error rates to jiwer."""
+"""Compares features with transformers and Kaldi, decoded audio with its source, and error rates with jiwer."""
 
 import json
 import random
@@ -92,7 +92,7 @@ def test_paraformer_features_hold_in_a_band_that_is_nearly_empty(probe):
         ("<AddShift> [ 1 ] <Rescale> [ 1 ]", "It is for 1 features, but the encoder reads 560"),
     ],
 )
-def test_a_wrong_cmvn_file_is_refused(probe, tmp_path, text, problem):
+def test_a_wrong_cmvn_file_is_rejected(probe, tmp_path, text, problem):
     (tmp_path / "am.mvn").write_text(text)
     noisy(1600).tofile(probe.floats)
     assert problem in probe.ask("features", floats=probe.floats, paraformer=True, cmvn=tmp_path / "am.mvn")["error"]
@@ -109,7 +109,7 @@ def test_a_wrong_cmvn_file_is_refused(probe, tmp_path, text, problem):
         ("a.opus", 48000, "OGG", "OPUS", 0.03),
     ],
 )
-def test_each_format_gives_its_sound_at_16_khz(probe, tmp_path, name, rate, kind, subtype, tolerance):
+def test_each_format_gives_its_healthy_at_16_khz(probe, tmp_path, name, rate, kind, subtype, tolerance):
     sound = chord(2, rate)
     (tmp_path / name).write_bytes(encoded(np.stack([1.5 * sound, 0.5 * sound], axis=1), rate, kind, subtype))
     rows = [{"key": "whole", "wav": name}, {"key": "part", "wav": name, "start": 0.5, "end": 1.5}]
@@ -133,7 +133,7 @@ def test_each_format_gives_its_sound_at_16_khz(probe, tmp_path, name, rate, kind
     ],
     ids=["m4a", "nan", "empty", "cut wav", "cut flac"],
 )
-def test_bad_audio_is_refused(probe, tmp_path, name, content, problem):
+def test_bad_audio_is_rejected(probe, tmp_path, name, content, problem):
     (tmp_path / name).write_bytes(content)
     assert problem in probe.ask("clips", floats=probe.floats, source=tmp_path / name)["error"]
 
@@ -146,7 +146,7 @@ def test_a_wav_that_was_written_to_a_pipe_is_whole(probe, tmp_path):
 
 
 def test_error_rates_equal_jiwer(probe):
-    # As written, and as it counts.
+    # Each text as written and as normalized.
     words = {
         "The": "the",
         "cat,": "cat",

@@ -113,7 +113,7 @@ def test_every_format_gives_the_samples_of_json_lines(recipe, tmp_path, name):
 
 
 @pytest.mark.parametrize("name", ["a.jsonl.gz", "a.jsonl.zst", "a.parquet", "a.arrow"])
-def test_a_file_that_is_cut_short_is_refused_even_if_bad_rows_are_skipped(recipe, tmp_path, name):
+def test_a_file_that_is_truncated_is_rejected_even_if_bad_rows_are_skipped(recipe, tmp_path, name):
     file = tmp_path / name
     WRITERS[name](file)
     file.write_bytes(file.read_bytes()[:-3])
@@ -127,7 +127,7 @@ def test_a_parquet_row_is_named_by_its_number(recipe, tmp_path):
     assert "a.parquet:301 holds the token id 999" in errors
 
 
-def test_without_arrow_parquet_is_refused_with_the_way_out(recipe, tmp_path, monkeypatch):
+def test_without_arrow_parquet_is_rejected_with_the_fix(recipe, tmp_path, monkeypatch):
     pq.write_table(pa.table({"text": ["read nowhere else"]}), tmp_path / "a.parquet")
     monkeypatch.setenv("TRAINYARD_BIN_DIR", str(tmp_path))
     errors = trainyard_fails(2, "check", recipe, f"data.train={tmp_path / 'a.parquet'}").stderr
@@ -174,7 +174,7 @@ def test_tools_calls_and_reasoning_reach_the_template_from_every_shape(recipe, t
 
 
 def long_document():
-    """Stretches of prose, of code and of Chinese with no space, each longer than a part."""
+    """Sections of prose, code and Chinese without spaces, each longer than one tokenized part."""
     generator = random.Random(5)
     prose = [*materials.WORDS, "it's", "1234567", "café", "🚂", ".\n\n", "  ", "\n    ", "<|endoftext|>", "...", "\t"]
     stretches = [
@@ -216,7 +216,7 @@ def test_a_long_document_has_the_ids_of_the_whole(recipe, tmp_path, kind):
 
 
 def bytes_read_by(*arguments):
-    """What an ended child has read is added to its parent's count."""
+    """The bytes that a finished child read are added to its parent's count."""
 
     def count():
         return int(Path("/proc/self/io").read_text().split()[1])
@@ -233,7 +233,7 @@ def test_a_second_start_reads_neither_the_data_nor_the_tokens(recipe, tmp_path):
     assert bytes_read_by(*command) > file.stat().st_size > 10 * bytes_read_by(*command)
 
 
-def test_check_counts_each_fate_with_its_lines(recipe, tmp_path):
+def test_check_counts_each_outcome_with_its_lines(recipe, tmp_path):
     long = "x" * 60
     rows = [{"text": "fine"}, {"text": long}, {"prompt": long, "completion": "a"}, {"text": None}, {"title": "a"}]
     file = materials.write_rows(tmp_path / "a.jsonl", rows)
@@ -264,7 +264,7 @@ def test_check_counts_each_fate_with_its_lines(recipe, tmp_path):
         ("data.validation_fraction=0.5", "none can be held out"),
     ],
 )
-def test_shares_that_cannot_be_honoured_are_refused(recipe, tmp_path, setting, message):
+def test_shares_that_cannot_be_honoured_are_rejected(recipe, tmp_path, setting, message):
     file = materials.write_rows(tmp_path / "a.jsonl", [{"text": "one"}])
     assert message in trainyard_fails(2, "check", recipe, f"data.train=[{file}, {file}]", setting).stderr
 

@@ -1,4 +1,5 @@
-"""A run under a ds_config.json has DeepSpeed's rates and loss scales, and the losses of a loop that uses them."""
+"""A run with a ds_config.json has DeepSpeed's learning rates and loss scales, and the losses of a loop that uses
+them."""
 
 import json
 
@@ -79,12 +80,12 @@ SCHEDULES = [
 
 
 @pytest.mark.parametrize(("name", "params"), SCHEDULES)
-def test_rates_are_deepspeeds_even_past_the_schedules_end(lab, tmp_path, name, params):
+def test_learning_rates_are_deepspeeds_even_past_the_schedules_end(lab, tmp_path, name, params):
     config = {"optimizer": {"type": "AdamW", "params": {"lr": 2e-3}}, "scheduler": {"type": name, "params": params}}
     assert rates_of(lab, tmp_path, config, 30) == expected_rates(config, 30, lr=2e-3)
 
 
-def test_rates_are_those_in_mooers_published_log(lab, tmp_path):
+def test_learning_rates_are_those_in_mooers_published_log(lab, tmp_path):
     params = {"total_num_steps": 1000000, "warmup_max_lr": 1e-4, "warmup_num_steps": 1000}
     config = {
         "optimizer": {"type": "Adam", "params": {"lr": 1e-4}},
@@ -92,7 +93,7 @@ def test_rates_are_those_in_mooers_published_log(lab, tmp_path):
     }
     rates = rates_of(lab, tmp_path, config, 601)
 
-    # The rate that is set after N updates is the next one's.
+    # The learning rate set after N updates is used by the next update.
     assert [f"{rates[done]:.9e}" for done in (500, 550, 600)] == [
         "8.996566681e-05",
         "9.134542298e-05",
@@ -145,7 +146,7 @@ def test_a_run_no_longer_needs_its_config(decaying, tmp_path):
     assert (row["step"], row["samples"], row["lr"]) == (5, 6, pytest.approx(0.02))
 
 
-def test_a_job_script_that_runs_again_keeps_a_changed_rate(lab, tmp_path):
+def test_a_job_script_that_runs_again_keeps_a_changed_learning_rate(lab, tmp_path):
     recipe, run = prepare(lab, tmp_path, {"train_micro_batch_size_per_gpu": 2, "optimizer": {"type": "Adam"}}, {})
     trainyard("train", recipe, "train.max_steps=1")
     trainyard("resume", run.folder, "train.max_steps=2", "optimizer.lr=0.005")

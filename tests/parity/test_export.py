@@ -78,7 +78,7 @@ def test_peft_finds_the_base_of_an_adapter_on_a_preset(lab, short_chats, tmp_pat
 
 
 @pytest.mark.parametrize(("name", "dtype"), [("bf16", torch.bfloat16), ("fp16", torch.float16)])
-def test_a_narrow_export_is_the_masters_rounded_once(lab, name, dtype, tmp_path):
+def test_a_16_bit_export_is_the_master_weights_rounded_once(lab, name, dtype, tmp_path):
     run = lab.train(*FULL_RUNS["llama-biased"])
     exported = export(run, tmp_path, "--format", "hf", "--dtype", name)
     actual = {key: tensor.flatten() for key, tensor in load_file(exported / "model.safetensors").items()}

@@ -39,7 +39,7 @@ def field(file, key):
 
 
 def assert_same_ids(server, encode, notices):
-    """But for what the export said that llama.cpp gets wrong."""
+    """Compares ids, except where the export warned that llama.cpp differs."""
     texts = [text for text in TEXTS if text]
     if "NFC" in str(notices):
         texts = [unicodedata.normalize("NFC", text) for text in texts]
@@ -121,7 +121,7 @@ def test_the_vocabulary_has_a_typed_token_for_each_row(exported):
     assert [field(exported("qwen2")[1], f"tokenizer.ggml.{role}_token_id") for role in ("eos", "eot")] == [0, 2]
 
 
-def test_what_llama_cpp_would_ignore_is_said(exported):
+def test_what_llama_cpp_would_ignore_is_reported(exported):
     notices = {case: " ".join(exported(case)[2]["notices"]) for case in CASES}
     assert [case for case in CASES if notices[case]] == ["mistral", "qwen2", "qwen3"]
     assert "combining marks" in notices["qwen3"]
@@ -130,14 +130,14 @@ def test_what_llama_cpp_would_ignore_is_said(exported):
     assert field(exported("mistral")[1], "llama.context_length") == 512
 
 
-def test_a_splitter_that_llama_cpp_lacks_is_refused(tmp_path):
+def test_a_pre_tokenizer_that_llama_cpp_lacks_is_rejected(tmp_path):
     source = write_case("gpt2", tmp_path / "model", "unknown")
     result = trainyard_fails(2, "export", source, "--format", "gguf", "--out", tmp_path / "out/model.gguf")
     assert r"\p{L}{1,4}" in result.stderr
     assert not (tmp_path / "out").exists()
 
 
-def test_narrow_types_equal_the_gguf_packages_bit_for_bit(tmp_path):
+def test_low_precision_types_equal_the_gguf_packages_bit_for_bit(tmp_path):
     source = write_case("llama3", tmp_path / "model")
     weights = load_file(source / "model.safetensors")
     table = weights["model.embed_tokens.weight"]

@@ -1,4 +1,4 @@
-"""Mistral and the Qwens equal transformers', as do all rotary settings and the presets' shapes."""
+"""Mistral and Qwen match transformers, as do all RoPE settings and the presets' shapes."""
 
 import json
 
@@ -57,12 +57,12 @@ ROTARY = {
 
 
 @pytest.mark.parametrize("case", ROTARY)
-def test_rotary_settings_equal_transformers(lab, case, tmp_path):
+def test_rope_settings_equal_transformers(lab, case, tmp_path):
     folder = with_config(lab.model("llama-tied"), tmp_path / "model", ["rope_parameters"], **ROTARY[case])
     assert_logits_agree(folder, reference.load_model(folder), tmp_path)
 
 
-def test_a_config_that_is_nested_without_end_is_refused(lab, tmp_path):
+def test_a_config_that_is_nested_without_end_is_rejected(lab, tmp_path):
     (tmp_path / "config.json").write_text('{"model_type": "llama", "x": ' + "[" * 200_000 + "]" * 200_000 + "}")
     recipe, _ = lab.prepare("llama-tied", {"model.source": tmp_path})
     assert "config.json: This is nested more than 100 deep" in trainyard_fails(2, "check", recipe).stderr
@@ -107,9 +107,9 @@ MEMORY = {
 
 
 @pytest.mark.parametrize("case", MEMORY)
-def test_the_memory_estimate_holds_where_activations_dominate(lab, case):
+def test_the_memory_estimate_is_accurate_where_activations_dominate(lab, case):
     config, changes = MEMORY[case]
     materials.write_model(case, lab.folder / case, config)
     run = memory_checks.train(lab, changes, case, memory_checks.LONG)
-    memory_checks.assert_estimate_holds(lab, run)
+    memory_checks.assert_estimate_is_accurate(lab, run)
     assert run.memory()[0]["peak_tensor_bytes"] > 2 * run.memory()[0]["peak_state_bytes"]

@@ -46,7 +46,7 @@ def pai_samples(tokenizer, file):
 
 
 def assert_follows_the_launcher(lab, run, folder):
-    """Of a run in file order, with four samples a step."""
+    """Checks an unshuffled run with four samples per step."""
     model = reference.load_model(lab.model("llama-biased"))
     tokenizer = AutoTokenizer.from_pretrained(lab.model("llama-biased"))
     batches = reference.split_every(list(pai_samples(tokenizer, folder / "train.json")), 4) * 2

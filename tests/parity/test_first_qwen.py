@@ -1,4 +1,4 @@
-"""First-generation Qwen, which transformers lacks, held to the Qwen 2 whose tensors it renames."""
+"""First-generation Qwen, which transformers lacks, compared with the equivalent Qwen 2."""
 
 import base64
 import json
@@ -7,7 +7,7 @@ import shutil
 import materials
 import pytest
 import reference
-from first_qwen import CONFIG, TWIN, renamed
+from first_qwen import CONFIG, QWEN2_CONFIG, renamed
 from materials import tokenizer_of
 from model_checks import PROMPT, chat_prompt_ids, check_generation, on_token_rows, with_config
 from product import trainyard, trainyard_fails
@@ -17,25 +17,27 @@ from transformers import AutoTokenizer
 
 
 @pytest.fixture(scope="module")
-def twin(lab):
-    materials.write_model("twin", lab.folder / "twin", TWIN)
-    return lab.folder / "twin"
+def qwen2_equivalent(lab):
+    materials.write_model("qwen2_equivalent", lab.folder / "qwen2_equivalent", QWEN2_CONFIG)
+    return lab.folder / "qwen2_equivalent"
 
 
 @pytest.fixture(scope="module")
-def qwen(lab, twin):
-    folder = shutil.copytree(twin, lab.folder / "qwen")
-    save_file(renamed(reference.load_model(twin).state_dict()), folder / "model.safetensors")
+def qwen(lab, qwen2_equivalent):
+    folder = shutil.copytree(qwen2_equivalent, lab.folder / "qwen")
+    save_file(renamed(reference.load_model(qwen2_equivalent).state_dict()), folder / "model.safetensors")
     (folder / "config.json").write_text(json.dumps(CONFIG))
     return folder
 
 
-def test_logits_and_greedy_text_equal_the_twins(qwen, twin, tmp_path):
-    tokenizer = tokenizer_of(twin)
-    check_generation(qwen, ["--raw"], tokenizer(PROMPT)["input_ids"], reference.load_model(twin), tokenizer, tmp_path)
+def test_logits_and_greedy_text_equal_the_equivalent_qwen2(qwen, qwen2_equivalent, tmp_path):
+    tokenizer = tokenizer_of(qwen2_equivalent)
+    check_generation(
+        qwen, ["--raw"], tokenizer(PROMPT)["input_ids"], reference.load_model(qwen2_equivalent), tokenizer, tmp_path
+    )
 
 
-def test_gradients_equal_the_twins_and_the_export_is_a_qwen_2(lab, qwen, tmp_path):
+def test_gradients_equal_the_equivalent_qwen2_and_the_export_is_a_qwen_2(lab, qwen, tmp_path):
     run = lab.train(qwen.name, on_token_rows(lab))
     trainyard("export", run.folder, "--from", "step:1", "--format", "hf", "--out", tmp_path / "hf")
     model = reference.load_model(tmp_path / "hf")
@@ -46,11 +48,11 @@ def test_gradients_equal_the_twins_and_the_export_is_a_qwen_2(lab, qwen, tmp_pat
     reference.assert_tensors_agree(run.tensors(2, "exp_avg"), renamed(expected))
 
 
-def test_lora_goes_by_its_own_names_and_merges(lab, qwen, twin, tmp_path):
+def test_lora_goes_by_its_own_names_and_merges(lab, qwen, qwen2_equivalent, tmp_path):
     run = lab.train(qwen.name, {**on_token_rows(lab), **LORA, "model.lora.targets": ["c_attn", "w1"]})
     trainyard("export", run.folder, "--format", "hf", "--out", tmp_path / "hf")
 
-    adapter, expected = run.tensors(2), renamed(reference.load_model(twin).state_dict())
+    adapter, expected = run.tensors(2), renamed(reference.load_model(qwen2_equivalent).state_dict())
     modules = [name.removesuffix(".lora_A.weight") for name in adapter if "lora_A" in name]
     assert len(modules) == 4
     for module in modules:

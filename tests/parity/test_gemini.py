@@ -17,15 +17,16 @@ from transformers import GPT2Config, GPT2LMHeadModel
 
 STEPS, ROWS_PER_RANK, LENGTH, VOCABULARY, WIDTH = 3, 4, 64, 128, 32
 SCALE, RATE, CLIP_NORM = 32, 1e-3, 1.0
-# Gemini's case never reaches its clipping norm. And under its eps, a gradient that rounds across zero takes a whole
-# step the other way, so that two correct runs drift apart. With these, every step can be held closely.
+# Gemini's case never reaches its clipping norm. And with its eps, a gradient that rounds across zero takes a full step
+# the other way, so two correct runs drift apart. These settings allow a tight comparison at every step.
 STRICT = {"train.clip_norm": 0.25, "optimizer.eps": 1e-3}
 UPDATE_TOLERANCE = 5e-3
 
 
 @pytest.fixture(scope="module")
 def model(lab):
-    """Its name in the lab. Both sides start from weights that fp16 holds exactly, as in Gemini's test."""
+    """Returns the model's name in the lab. Both sides start from weights that are exact in fp16, as in Gemini's
+    test."""
     torch.manual_seed(1912)
     sizes = {"n_embd": WIDTH, "n_layer": 2, "n_head": 4, "n_positions": LENGTH, "vocab_size": VOCABULARY}
     config = GPT2Config(**sizes, resid_pdrop=0, embd_pdrop=0, attn_pdrop=0, bos_token_id=0, eos_token_id=0)
@@ -135,7 +136,7 @@ def test_geminis_case_follows_pytorch(lab, model, placement, ranks):
 @pytest.mark.parametrize(("placement", "ranks"), [("const", 2), ("auto", 1)])
 def test_a_budget_that_evicts_follows_pytorch(lab, model, placement, ranks):
     roomy = recipe_for(lab, ranks, placement)
-    tight = lab.with_least_budget(model, {**roomy, **STRICT})
+    tight = lab.with_min_budget(model, {**roomy, **STRICT})
     run = lab.train(model, tight)
 
     start, steps = pytorchs(run)

@@ -103,7 +103,7 @@ def test_a_stop_string_over_several_tokens_is_never_shown(lab):
 
 
 @pytest.mark.parametrize("flags", ["--temperature nan", "--top-p 1.5", "--top-k -1", "--repetition-penalty 0"])
-def test_a_senseless_setting_is_refused(flags):
+def test_an_invalid_setting_is_rejected(flags):
     assert flags.split()[0] in trainyard_fails(2, "generate", "preset:tiny-gpt2", PROMPT, *flags.split()).stderr
 
 
@@ -136,8 +136,8 @@ def test_a_chat_reuses_its_cache_and_answers_as_without_one(lab, model):
     assert len(second["prompt_ids"]) - second["cached_tokens"] > 512
     assert first["cached_tokens"] == 0
     if model == "qwen2":
-        # Each of these goes back, the second since a random reply reads back as other ids. The window has dropped
-        # the keys that this would need.
+        # Each of these rewinds the KV cache, the second because a random reply re-tokenizes to different ids. The
+        # sliding window has already dropped the keys that rewinding needs.
         answered = first["prompt_ids"] + first["ids"][:-1]
         assert second["prompt_ids"][: len(answered)] != answered
         assert second["cached_tokens"] == again["cached_tokens"] == fresh["cached_tokens"] == 0
@@ -146,16 +146,16 @@ def test_a_chat_reuses_its_cache_and_answers_as_without_one(lab, model):
         assert again["cached_tokens"] == len(third["prompt_ids"]) - 1
 
 
-def test_a_chat_that_only_goes_on_keeps_the_cache_of_a_sliding_window(lab):
+def test_a_chat_that_only_grows_keeps_the_cache_of_a_sliding_window(lab):
     source = lab.model("qwen2")
-    # A reply's last token is never cached, so one of one token cannot read back as other ids.
+    # A reply's last token is never cached, so a one-token reply cannot re-tokenize to different ids.
     events = chat_events(source, [{"content": PROMPT}, {"content": "yard"}], "--max-new-tokens", 1)
     first, second = named(events, "reply")
     assert second["cached_tokens"] == len(first["prompt_ids"])
     Transformers(source).assert_greedy(second)
 
 
-def test_a_retry_that_is_refused_keeps_the_exchange(lab):
+def test_a_retry_that_is_rejected_keeps_the_exchange(lab):
     source = lab.model("llama-biased")
     system = [{"command": "system", "content": text} for text in ("12 " * 200, "dawn")]
     requests = [{"content": "the"}, system[0], {"command": "retry"}, system[1], {"content": "yard"}]
@@ -206,7 +206,7 @@ def test_chat_samples_as_the_models_generation_config_says(lab, tmp_path):
 
 @contextlib.contextmanager
 def endless_chat(lab, tmp_path, stdin, *options):
-    """A model whose greedy reply would go on for minutes."""
+    """A model whose greedy reply would continue for minutes."""
     for file in lab.model("llama-tied").iterdir():
         if file.name != "config.json":
             (tmp_path / file.name).symlink_to(file)

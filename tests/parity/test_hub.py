@@ -56,7 +56,7 @@ def test_the_cache_is_the_one_that_huggingface_hub_leaves(hub, tmp_path, server,
     changed = FILES | {"config.json": b"{ }"}
     commit = hub.push("refs/pr/1", changed)
     revision = commit if revision == "commit" else revision
-    hub.meddle = SERVERS[server]
+    hub.intercept = SERVERS[server]
     assert download(f"{NAME}@{revision}") == (FILES if revision == "main" else changed)
 
     for file in {request.file for request in hub.requests if request.method == "HEAD"}:
@@ -70,14 +70,14 @@ def test_the_cache_is_the_one_that_huggingface_hub_leaves(hub, tmp_path, server,
 
 def fail_template(hub, *replies):
     waiting = list(replies)
-    hub.meddle = lambda request, reply: waiting.pop(0) if waiting and request.file == TEMPLATE else reply
+    hub.intercept = lambda request, reply: waiting.pop(0) if waiting and request.file == TEMPLATE else reply
 
 
-def test_a_passing_404_is_not_remembered_and_an_error_is_no_absence(hub, monkeypatch):
+def test_a_transient_404_is_not_remembered_and_an_error_does_not_mean_missing(hub, monkeypatch):
     fail_template(hub, Reply(404), Reply(503, {"Retry-After": "3600"}), Reply(403))
     without = download()
     assert without.keys() == FILES.keys() - {TEMPLATE}
-    assert "HTTP 503, and it asks to wait 3600 s" in trainyard_fails(2, "download", NAME).stderr
+    assert "HTTP 503, and the server asks to wait 3600 s" in trainyard_fails(2, "download", NAME).stderr
     assert "HTTP 403" in trainyard_fails(2, "download", NAME).stderr
     with monkeypatch.context() as patch:
         patch.setenv("HF_ENDPOINT", f"http://{LOOPBACK}:{free_port()}")
@@ -103,16 +103,16 @@ def test_a_busy_hub_gets_the_time_it_asks_for(hub, reply, seconds):
 def test_a_stale_token_blocks_only_what_needs_one(hub, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", "hf_stale")
     invalid = Reply(401, {"X-Error-Message": "Invalid credentials in Authorization header"})
-    hub.meddle = lambda request, _: invalid if request.authorization else Reply(401)
+    hub.intercept = lambda request, _: invalid if request.authorization else Reply(401)
     assert "did not accept the access token" in trainyard_fails(2, "download", NAME).stderr
-    hub.meddle = lambda request, reply: invalid if request.authorization else reply
+    hub.intercept = lambda request, reply: invalid if request.authorization else reply
     assert download() == FILES
 
 
 def test_a_gated_model_that_huggingface_hub_cached_needs_no_token(hub, tmp_path):
     for file in FILES:
         hf_hub_download(NAME, file, endpoint=hub.url, cache_dir=tmp_path / "ours/hub", token=False)
-    hub.meddle = lambda *_: Reply(401, {"X-Error-Code": "GatedRepo"})
+    hub.intercept = lambda *_: Reply(401, {"X-Error-Code": "GatedRepo"})
     assert download() == FILES
 
 
@@ -126,7 +126,7 @@ def test_the_token_follows_redirects_only_within_the_endpoint(hub, monkeypatch):
                 return Reply(307, {"Location": hub.url + request.path.removeprefix("/old")})
             return Reply(307, {"Location": other.url + request.path})
 
-        hub.meddle = redirect
+        hub.intercept = redirect
         monkeypatch.setenv("HF_ENDPOINT", hub.url + "/old")
         assert download() == FILES
     assert {request.authorization for request in hub.requests} == {"Bearer hf_good"}
@@ -138,7 +138,7 @@ def test_a_password_in_the_endpoint_is_sent_and_never_shown(hub, monkeypatch):
     monkeypatch.setenv("HF_ENDPOINT", hub.url.replace("//", "//me:secret@"))
     gated, busy = Reply(401, {"X-Error-Code": "GatedRepo"}), Reply(503, {"Retry-After": "3600"})
     for refusal in (Reply(404), Reply(401), Reply(403), gated, busy):
-        hub.meddle = lambda *_, refusal=refusal: refusal
+        hub.intercept = lambda *_, refusal=refusal: refusal
         errors = trainyard_fails(2, "download", NAME).stderr
         assert hub.url in errors
         assert "secret" not in errors

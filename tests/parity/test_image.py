@@ -30,8 +30,8 @@ TWO_STAGES = {**pipeline(2, zero=0, micro_batch_size=2), "parallel.stage_blocks"
 UNSPLIT = layout(1, zero=0)
 
 
-class Studio:
-    """Twenty images, and a model folder with weights that PyTorch drew. Equal settings share one run."""
+class ImageLab:
+    """Twenty images, and a model folder with weights initialized by PyTorch. Equal settings share one run."""
 
     def __init__(self, folder):
         self.folder = folder
@@ -70,34 +70,34 @@ def column(run, name):
 
 
 @pytest.fixture(scope="module")
-def studio(tmp_path_factory):
-    return Studio(tmp_path_factory.mktemp("studio"))
+def image_lab(tmp_path_factory):
+    return ImageLab(tmp_path_factory.mktemp("image_lab"))
 
 
 @pytest.fixture(scope="module")
-def shop(studio):
+def shop(image_lab):
     """A run of the preset on class folders, validated on two of the three classes."""
     images, labels = alexnet.read_fashion("t10k", 200)
     names = {1: "trouser", 8: "bag", 9: "ankle boot"}
     for index, (image, label) in enumerate(zip(images, labels.tolist(), strict=True)):
         split = "validation" if index >= 150 and label != 9 else "train"
         if label in names:
-            alexnet.write_bmp(studio.folder / "shop" / split / names[label] / f"{index:03}.bmp", image)
-    changes = {f"data.{split}": studio.folder / "shop" / split for split in ("train", "validation")}
+            alexnet.write_bmp(image_lab.folder / "shop" / split / names[label] / f"{index:03}.bmp", image)
+    changes = {f"data.{split}": image_lab.folder / "shop" / split for split in ("train", "validation")}
     changes |= {"model.source": "preset:alexnet", "data.shuffle": True, "train.epochs": 2, "optimizer.type": "adam"}
-    return studio.train({**changes, "schedule.values": [0.0005, 0.0005], **UNSPLIT})
+    return image_lab.train({**changes, "schedule.values": [0.0005, 0.0005], **UNSPLIT})
 
 
-def test_the_preset_is_paddles_net(studio):
-    plan = json.loads(trainyard("check", studio.recipe, "model.source=preset:alexnet", "--json"))
-    assert plan["parameters"] == sum(weight.numel() for weight in studio.weights.values()) == 2_456_778
+def test_the_preset_is_paddles_net(image_lab):
+    plan = json.loads(trainyard("check", image_lab.recipe, "model.source=preset:alexnet", "--json"))
+    assert plan["parameters"] == sum(weight.numel() for weight in image_lab.weights.values()) == 2_456_778
 
 
-def test_paddles_case_in_bf16_follows_the_unsplit_model_and_pytorch(studio):
-    split = studio.train({**BF16, **TWO_STAGES})
+def test_paddles_case_in_bf16_follows_the_unsplit_model_and_pytorch(image_lab):
+    split = image_lab.train({**BF16, **TWO_STAGES})
     assert column(split, "lr") == RATES
-    assert column(split, "loss") == pytest.approx(column(studio.train({**BF16, **UNSPLIT}), "loss"), rel=5e-3)
-    assert column(split, "loss") == pytest.approx(studio.train_in_pytorch(torch.bfloat16)[0], rel=5e-3)
+    assert column(split, "loss") == pytest.approx(column(image_lab.train({**BF16, **UNSPLIT}), "loss"), rel=5e-3)
+    assert column(split, "loss") == pytest.approx(image_lab.train_in_pytorch(torch.bfloat16)[0], rel=5e-3)
 
 
 @pytest.mark.parametrize(
@@ -105,18 +105,18 @@ def test_paddles_case_in_bf16_follows_the_unsplit_model_and_pytorch(studio):
     [TWO_STAGES, {**layout(3, zero=3, micro_batch_size=1), **RECOMPUTE, "parallel.placement": "cpu"}],
     ids=["two-stages", "zero-3-offloaded-recomputed"],
 )
-def test_each_tensors_five_step_update_equals_pytorchs(studio, changes):
-    run = studio.train(changes)
-    losses, norms, weights = studio.train_in_pytorch()
+def test_each_tensors_five_step_update_equals_pytorchs(image_lab, changes):
+    run = image_lab.train(changes)
+    losses, norms, weights = image_lab.train_in_pytorch()
     assert min(norms) > 1, "clipping must be active"
     assert column(run, "loss") == pytest.approx(losses, rel=1e-5)
     assert column(run, "grad_norm") == pytest.approx(norms, rel=1e-5)
-    reference.assert_tensors_agree(studio.updates(run.tensors(5)), studio.updates(weights), tolerance=1e-3)
+    reference.assert_tensors_agree(image_lab.updates(run.tensors(5)), image_lab.updates(weights), tolerance=1e-3)
 
 
-def test_fp16_follows_pytorchs_and_exports_as_fp16(studio, tmp_path):
-    run = studio.train({**loss_scale(initial=1024), **UNSPLIT})
-    losses, norms, _ = studio.train_in_pytorch(torch.float16)
+def test_fp16_follows_pytorchs_and_exports_as_fp16(image_lab, tmp_path):
+    run = image_lab.train({**loss_scale(initial=1024), **UNSPLIT})
+    losses, norms, _ = image_lab.train_in_pytorch(torch.float16)
     assert column(run, "loss") == pytest.approx(losses, rel=1e-3)
     assert column(run, "grad_norm") == pytest.approx(norms, rel=5e-3)
     trainyard("export", run.folder, "--format", "hf", "--out", tmp_path / "export")
@@ -124,15 +124,15 @@ def test_fp16_follows_pytorchs_and_exports_as_fp16(studio, tmp_path):
 
 
 @pytest.mark.parametrize("changes", [UNSPLIT, {**BF16, **pipeline(2, micro_batch_size=512)}], ids=["fp32", "bf16"])
-def test_the_planner_is_within_a_tenth_where_activations_count(studio, changes):
-    data = alexnet.write_idx(studio.folder / "many", *alexnet.read_fashion("train", 1024))
-    ranks = studio.train({**changes, "data.train": data, "train.batch_size": 1024}).memory()
+def test_the_planner_is_within_a_tenth_where_activations_count(image_lab, changes):
+    data = alexnet.write_idx(image_lab.folder / "many", *alexnet.read_fashion("train", 1024))
+    ranks = image_lab.train({**changes, "data.train": data, "train.batch_size": 1024}).memory()
     assert ranks[0]["peak_tensor_bytes"] > 1.5 * ranks[0]["peak_state_bytes"]
     for rank in ranks:
         assert rank["estimated_tensor_bytes"] == pytest.approx(rank["peak_tensor_bytes"], rel=0.1)
 
 
-def test_pytorch_loads_the_export_and_agrees_with_classify(studio, shop, tmp_path):
+def test_pytorch_loads_the_export_and_agrees_with_classify(image_lab, shop, tmp_path):
     export = tmp_path / "export"
     trainyard("export", shop.folder, "--format", "hf", "--out", export)
     classes = list(json.loads((export / "config.json").read_text())["id2label"].values())
@@ -162,7 +162,7 @@ def test_pytorch_loads_the_export_and_agrees_with_classify(studio, shop, tmp_pat
     assert sum(hits) > 0.8 * len(hits)
 
 
-def test_a_resume_in_a_pipeline_repeats_the_run_but_refuses_other_images(shop, tmp_path):
+def test_a_resume_in_a_pipeline_repeats_the_run_but_rejects_other_images(shop, tmp_path):
     branch = Run(tmp_path / "branch", {})
     resume = ("resume", shop.folder, "--from", "epoch:1", "--into", branch.folder)
     changed = shutil.copytree(shop.settings["data.train"], tmp_path / "changed")
@@ -172,10 +172,10 @@ def test_a_resume_in_a_pipeline_repeats_the_run_but_refuses_other_images(shop, t
     assert column(branch, "loss") == pytest.approx(column(shop, "loss"), abs=1e-4)
 
 
-def test_preview_gives_the_bytes_and_the_class(studio):
-    rows = json_lines(trainyard("preview", studio.recipe, "--rows", 3, "--json"))
-    assert [row["pixels"] for row in rows] == studio.images[:3].flatten(1).tolist()
-    assert [row["label"] for row in rows] == studio.labels[:3].tolist()
+def test_preview_gives_the_bytes_and_the_class(image_lab):
+    rows = json_lines(trainyard("preview", image_lab.recipe, "--rows", 3, "--json"))
+    assert [row["pixels"] for row in rows] == image_lab.images[:3].flatten(1).tolist()
+    assert [row["label"] for row in rows] == image_lab.labels[:3].tolist()
 
 
 @pytest.mark.parametrize(
@@ -188,13 +188,13 @@ def test_preview_gives_the_bytes_and_the_class(studio):
         ({"generate.prompts": ["Hello"]}, "answers no prompts"),
     ],
 )
-def test_what_an_image_model_cannot_do_is_refused(studio, changes, message):
-    assert message in trainyard_fails(2, "check", studio.recipe, *overrides(changes)).stderr
+def test_what_an_image_model_cannot_do_is_rejected(image_lab, changes, message):
+    assert message in trainyard_fails(2, "check", image_lab.recipe, *overrides(changes)).stderr
 
 
-def test_validation_may_not_bring_a_class_of_its_own(studio, shop):
+def test_validation_may_not_bring_a_class_of_its_own(image_lab, shop):
     swapped = {"data.train": shop.settings["data.validation"], "data.validation": shop.settings["data.train"]}
-    errors = trainyard_fails(2, "check", studio.recipe, "model.source=preset:alexnet", *overrides(swapped)).stderr
+    errors = trainyard_fails(2, "check", image_lab.recipe, "model.source=preset:alexnet", *overrides(swapped)).stderr
     assert "[data.validation]" in errors
     assert "'ankle boot'" in errors
 

@@ -92,7 +92,7 @@ def train_row(lab, base, row):
         "parallel.pipeline": row.ranks if row.pipelined else 1,
     }
     has_budget = row.placement in ("auto", "const")
-    return lab.train(row.model, lab.with_least_budget(row.model, changes) if has_budget else changes)
+    return lab.train(row.model, lab.with_min_budget(row.model, changes) if has_budget else changes)
 
 
 def test_the_table_covers_every_allowed_pair():
@@ -105,11 +105,11 @@ def test_the_table_covers_every_allowed_pair():
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("name", MODELS)
-def test_one_plain_process_equals_pytorch(lab, base, name, method):
+def test_a_single_process_equals_pytorch(lab, base, name, method):
     plain = train_plain(lab, base, name, METHODS[method])
     steps = reference.assert_run_agrees(plain)
     for step, batch in enumerate(reference.batches(plain.settings), start=1):
-        # The first update has rate 0, so the first checkpoint also holds the starting weights.
+        # The first update has learning rate 0, so the first checkpoint also holds the initial weights.
         model = reference.model_for(plain.settings, plain.tensors(max(step - 1, 1)))
         gradients = reference.gradients(model, batch)
         torch.nn.utils.clip_grad_norm_(model.parameters(), base["train.clip_norm"])
@@ -121,7 +121,7 @@ def test_one_plain_process_equals_pytorch(lab, base, name, method):
 
 
 @pytest.mark.parametrize("row", TABLE, ids=str)
-def test_a_layout_equals_one_plain_process(lab, base, row):
+def test_a_layout_equals_a_single_process(lab, base, row):
     assert_equals_plain(train_row(lab, base, row), train_plain(lab, base, row.model, METHODS[row.method]))
 
 
@@ -136,16 +136,16 @@ def test_a_layout_is_the_one_asked_for(lab, base, row):
 
 
 @pytest.mark.parametrize("case", OTHERS)
-def test_further_layouts_equal_one_plain_process(lab, base, case):
+def test_further_layouts_equal_a_single_process(lab, base, case):
     name, method, changes = OTHERS[case]
     run = lab.train(name, {**base, **METHODS[method], **changes})
     assert_equals_plain(run, train_plain(lab, base, name, METHODS[method]))
 
 
-def test_shards_updated_partly_on_the_device_and_partly_on_the_host_equal_one_plain_process(lab, base):
+def test_shards_updated_partly_on_the_device_and_partly_on_the_host_equal_a_single_process(lab, base):
     changes = {**base, **layout(2, zero=2, micro_batch_size=2), **placed("const"), **SMALL_CHUNKS}
     shard_bytes = 16 * lab.check("llama-tied", changes)["parameters"] // 2
-    run = lab.train("llama-tied", lab.with_least_budget("llama-tied", changes, extra_bytes=shard_bytes // 3))
+    run = lab.train("llama-tied", lab.with_min_budget("llama-tied", changes, extra_bytes=shard_bytes // 3))
 
     assert all(0.2 < rank["peak_host_bytes"] / shard_bytes < 0.8 for rank in run.memory())
     assert_equals_plain(run, train_plain(lab, base, "llama-tied", {}))
@@ -156,7 +156,7 @@ def test_shards_updated_partly_on_the_device_and_partly_on_the_host_equal_one_pl
     [layout(1, zero=0), layout(2, zero=3, micro_batch_size=1), pipeline(2)],
     ids=["one-rank", "zero-3", "pipeline"],
 )
-def test_recomputed_dropout_draws_the_masks_of_one_plain_process(lab, base, changes):
+def test_recomputed_dropout_draws_the_masks_of_a_single_process(lab, base, changes):
     run = lab.train("gpt2", {**base, **DROPOUT, **RECOMPUTE, **changes})
     assert_equals_plain(run, train_plain(lab, base, "gpt2", DROPOUT))
 
@@ -190,7 +190,7 @@ REFUSALS = {
 
 @pytest.mark.parametrize("command", ["check", "train"])
 @pytest.mark.parametrize("case", REFUSALS)
-def test_a_layout_that_cannot_be_honoured_is_refused(lab, case, command):
+def test_a_layout_that_cannot_be_honoured_is_rejected(lab, case, command):
     changes, key = REFUSALS[case]
     recipe, run = lab.prepare("llama-tied", changes)
     assert key in trainyard_fails(2, command, recipe).stderr
@@ -198,6 +198,6 @@ def test_a_layout_that_cannot_be_honoured_is_refused(lab, case, command):
 
 
 @pytest.mark.parametrize("placement", ["auto", "const"])
-def test_a_budget_below_the_least_is_refused(lab, placement):
-    changes = lab.with_least_budget("llama-tied", {**layout(2, zero=3), **placed(placement)}, extra_bytes=-1)
+def test_a_budget_below_the_minimum_is_rejected(lab, placement):
+    changes = lab.with_min_budget("llama-tied", {**layout(2, zero=3), **placed(placement)}, extra_bytes=-1)
     assert "parallel.device_budget" in trainyard_fails(2, "check", lab.prepare("llama-tied", changes)[0]).stderr

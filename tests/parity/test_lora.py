@@ -1,4 +1,4 @@
-"""LoRA on any module, rsLoRA, fully trained modules and adapters to start from, all held to peft."""
+"""LoRA on any module, rsLoRA, modules_to_save and initial adapters, all compared with peft."""
 
 import json
 import shutil
@@ -12,7 +12,7 @@ from peft import PeftModel
 from product import assert_same_run, trainyard
 from settings import BF16, LORA, RECOMPUTE, layout, pipeline, placed
 
-# peft remarks on each of the ties and embeddings that these tests are about.
+# peft warns about each of the tied weights and embeddings that these tests cover.
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:peft")
 
 ENDS = {**LORA, "model.lora.targets": ["embed_tokens", "q_proj", "lm_head"], "model.lora.rslora": True}
@@ -47,7 +47,7 @@ ADAPTERS = {
 
 
 @pytest.mark.parametrize("case", ADAPTERS)
-def test_training_goes_on_from_an_adapter_as_in_peft(lab, case, tmp_path):
+def test_training_continues_from_an_adapter_as_in_peft(lab, case, tmp_path):
     folder = write_adapter(lab, tmp_path / "adapter", **ADAPTERS[case])
     if case == "rslora-bf16-bin":
         rewrite_weights(folder, lambda weights: {name: each.bfloat16() for name, each in weights.items()}, as_bin=True)
@@ -90,7 +90,7 @@ def adapter(lab, tmp_path_factory):
         ("an_option_of_the_future", 2),
     ],
 )
-def test_an_option_that_is_not_honoured_is_refused_by_name(lab, adapter, option, value, tmp_path):
+def test_an_option_that_is_not_honoured_is_rejected_by_name(lab, adapter, option, value, tmp_path):
     file = shutil.copytree(adapter, tmp_path / "adapter") / "adapter_config.json"
     file.write_text(json.dumps({**json.loads(file.read_text()), option: value}))
     assert f"adapter_config.json: {option} is" in refusal(lab, {"model.lora.adapter": file.parent})
@@ -110,7 +110,7 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("message", DAMAGE)
-def test_an_adapter_that_does_not_fit_is_refused(lab, adapter, message, tmp_path):
+def test_an_adapter_that_does_not_fit_is_rejected(lab, adapter, message, tmp_path):
     folder = shutil.copytree(adapter, tmp_path / "adapter")
     rewrite_weights(folder, DAMAGE[message])
     assert message in refusal(lab, {"model.lora.adapter": folder})
@@ -138,7 +138,7 @@ def test_settings_may_repeat_the_adapters_but_not_contradict_them(lab, adapter, 
         ({"train_modules": ["layers"]}, "No module is left to adapt"),
     ],
 )
-def test_modules_that_cannot_be_trained_so_are_refused(lab, changes, message):
+def test_modules_that_cannot_be_trained_so_are_rejected(lab, changes, message):
     assert message in refusal(lab, {f"model.lora.{key}": value for key, value in changes.items()})
 
 

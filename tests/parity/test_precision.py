@@ -16,8 +16,8 @@ STEEP, HUGE = 329, 330
 TRAPS = {1: STEEP, 3: STEEP, 4: HUGE, 5: STEEP, 9: STEEP, 11: STEEP}
 STEPS = 12
 DYNAMIC = loss_scale(initial=1024, window=3, hysteresis=2, min=384)
-# The first overflow is forgiven and the second halves. The third meets the floor, which holds against the fourth.
-# Three clean steps double the scale, and one overflow is forgiven again.
+# Hysteresis absorbs the first overflow and the second halves the scale. The third reaches the minimum, which the fourth
+# keeps. Three clean steps double the scale, and hysteresis absorbs one overflow again.
 SCALES = [1024, 1024, 1024, 512, 384, 384, 384, 384, 768, 768, 768, 384]
 WARM_UP = {"schedule.type": "constant", "schedule.warmup_steps": 4, "optimizer.eps": 1e-3}
 LAYOUTS = {
@@ -70,7 +70,8 @@ def assert_identical(actual, expected):
 
 
 def check_skips_change_nothing(run):
-    """The run is fp32 PyTorch's without the skipped steps: the rate and Adam's bias correction count updates only."""
+    """The run equals fp32 PyTorch without the skipped steps: the schedule and Adam's bias correction count only
+    updates."""
     skipped = skipped_steps(run)
     model = reference.model_for(run.settings)
     start = {name: weight.detach().flatten().clone() for name, weight in reference.trained_parameters(model).items()}
@@ -138,17 +139,17 @@ def test_overflow_that_persists_stops_the_run(lab, trapped, changes):
 
 def test_the_scale_and_its_counts_survive_a_resume(lab, trapped, some_overflow):
     changes = {**some_overflow, **DYNAMIC, "schedule.warmup_steps": 0}
-    unbroken = lab.train(trapped, changes)
+    uninterrupted = lab.train(trapped, changes)
 
-    # Broken on a skipped step with one overflow forgiven, and at a lowered scale two clean steps into its window.
+    # Interrupted on a skipped step with hysteresis partly used, and at a lowered scale two clean steps into its window.
     resumed = lab.train_anew(trapped, {**changes, "train.max_steps": 1})
     trainyard("resume", resumed.folder, "train.max_steps=7")
     trainyard("resume", resumed.folder, "train.max_steps=0")
 
     for key in ("step", "loss", "grad_norm", "lr", "loss_scale", "skipped"):
-        assert [row.get(key) for row in resumed.metrics()] == [row.get(key) for row in unbroken.metrics()], key
+        assert [row.get(key) for row in resumed.metrics()] == [row.get(key) for row in uninterrupted.metrics()], key
     for kind in STATE:
-        assert_identical(resumed.tensors(STEPS, kind), unbroken.tensors(STEPS, kind))
+        assert_identical(resumed.tensors(STEPS, kind), uninterrupted.tensors(STEPS, kind))
 
 
 @pytest.mark.parametrize("name", ["llama-tied", "gpt2"])
@@ -165,18 +166,18 @@ BF16_ON_THE_HOST = {**BF16, **layout(1, zero=3), **placed("cpu")}
 @pytest.mark.parametrize(
     "changes", [BF16, BF16_ON_THE_HOST, loss_scale(initial=1024)], ids=["bf16", "bf16-on-the-host", "fp16"]
 )
-def test_masters_keep_updates_too_small_for_16_bits(lab, changes):
+def test_master_weights_keep_updates_too_small_for_16_bits(lab, changes):
     run = lab.train("llama-tied", {**SMALL_RATE, **changes})
     start = reference.trained_parameters(reference.model_for(run.settings))
     moved = {name: (master - start[name]).abs() for name, master in run.tensors(10).items() if "norm" in name}
     assert moved
     for name, distance in moved.items():
-        # Near 1, neighbouring values are at least 5e-4 apart in fp16; ten steps at this rate move 1e-4 at most.
+        # Near 1, adjacent fp16 values are at least 5e-4 apart; ten steps at this learning rate move at most 1e-4.
         assert 0 < distance.median() <= distance.max() < 2e-4, name
 
 
-def test_a_resume_does_not_rebuild_masters_from_16_bits(lab, tmp_path):
-    unbroken = lab.train("llama-tied", {**SMALL_RATE, **BF16_ON_THE_HOST})
-    branch = Run(tmp_path / "branch", unbroken.settings)
-    trainyard("resume", unbroken.folder, "--from", "step:7", "--into", branch.folder)
-    assert_identical(branch.tensors(10), unbroken.tensors(10))
+def test_a_resume_does_not_rebuild_master_weights_from_16_bits(lab, tmp_path):
+    uninterrupted = lab.train("llama-tied", {**SMALL_RATE, **BF16_ON_THE_HOST})
+    branch = Run(tmp_path / "branch", uninterrupted.settings)
+    trainyard("resume", uninterrupted.folder, "--from", "step:7", "--into", branch.folder)
+    assert_identical(branch.tensors(10), uninterrupted.tensors(10))

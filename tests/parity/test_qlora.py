@@ -1,4 +1,4 @@
-"""LoRA over NF4 weights, held to peft on a model whose matrices bitsandbytes has rounded."""
+"""QLoRA, compared with peft on a model whose matrices bitsandbytes has quantized to NF4."""
 
 import json
 
@@ -20,7 +20,7 @@ def with_rounded_base(run, folder):
     rounded = [each for name, each in model.named_parameters() if ".layers." in name and each.dim() == 2]
     assert rounded and all(each.numel() % 64 == 0 for each in rounded)
     for each in rounded:
-        # A block a row, since bitsandbytes' AVX-512 kernel takes the wrong scale for a block that spans two.
+        # One block per row, since bitsandbytes' AVX-512 kernel uses the wrong scale for a block that spans two rows.
         blocks = quantize_4bit(each.data.view(-1, 64), blocksize=64, quant_type="nf4")
         each.data = dequantize_4bit(*blocks).view_as(each)
     model.save_pretrained(folder)
@@ -30,7 +30,7 @@ def with_rounded_base(run, folder):
 
 @pytest.fixture(scope="module")
 def base(lab):
-    """Every matrix is whole blocks, though not every row."""
+    """Every matrix is a multiple of the block size, though not every row is."""
     folder = lab.folder / "whole-blocks"
     model = reference.load_model(lab.model("llama-biased"))
     heads = {"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 24}
@@ -65,7 +65,7 @@ def test_an_export_holds_the_weights_that_were_trained_on(lab, base, tmp_path):
     assert "NF4" in trainyard_fails(0, "export", run.folder, "--format", "peft", "--out", tmp_path / "peft").stderr
 
 
-def test_it_resumes_exactly_and_never_on_other_weights(lab, base, tmp_path):
+def test_qlora_resumes_exactly_and_never_on_other_weights(lab, base, tmp_path):
     run = lab.train(base, {**TWO_STEPS, **QLORA})
     branch = Run(tmp_path / "branch", run.settings)
     start = ("resume", run.folder, "--from", "step:1", "--into", branch.folder)
@@ -83,6 +83,6 @@ def test_the_plan_counts_four_and_a_half_bits_a_weight(lab):
     assert peak({}) - peak(QLORA) == pytest.approx(matrices * (16 - 4.5) / 8, rel=0.01)
 
 
-def test_it_needs_lora(lab):
+def test_qlora_needs_lora(lab):
     recipe, _ = lab.prepare("llama-tied", {"model.quantize": "nf4"})
     assert "Add model.lora" in trainyard_fails(2, "check", recipe).stderr

@@ -13,12 +13,12 @@ import materials
 import pytest
 from generated_chats import SCRIPTS, TOOLS, Chat
 from product import json_lines, trainyard, write_recipe
-from text_probe import trained_stretches
+from text_probe import supervised_spans
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import PreTrainedTokenizerFast
 
 TEMPLATES = Path(sys.prefix) / "apart/trl/chat_templates"
-# The tokens that begin a text and end a reply, and the templates.
+# The BOS and end-of-turn tokens, and the templates.
 FAMILIES = {
     ("<|begin_of_text|>", "<|eot_id|>"): "llama3 llama3_1 llama3_1_v2 llama3_2",
     ("<s>", "</s>"): "mistral mistral_v2 mistral_v3 mistral_7b_v0_3 mistral_nemo tinyllama",
@@ -42,7 +42,7 @@ def make_tokenizer(template, begin, end):
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
     )
-    # With tokens that would reach from a prompt into its reply.
+    # With tokens that would span the boundary between a prompt and its reply.
     tokenizer.train_from_iterator([*SCRIPTS, template, *[" Qz\n\n\n Qz"] * 99], trainer)
     return PreTrainedTokenizerFast(tokenizer_object=tokenizer, bos_token=begin, eos_token=end, chat_template=template)
 
@@ -120,9 +120,7 @@ def test_each_reply_is_trained_after_the_prompt_of_inference(name, tmp_path):
 
     for number, chat in enumerate(chats):
         stretches = [
-            stretch
-            for sample in samples[number]
-            for stretch in trained_stretches(sample["input_ids"], sample["labels"])
+            stretch for sample in samples[number] for stretch in supervised_spans(sample["input_ids"], sample["labels"])
         ]
         stretches.sort(key=lambda stretch: int(WORD.search(tokenizer.decode(stretch[1]))[0][2:-2]))
         trained = [index for index in chat.replies() if index not in chat.masked]

@@ -1,4 +1,4 @@
-"""The speech task from shards to exports, held to MooER's model in PyTorch."""
+"""The speech task from shards to exports, compared with MooER's model in PyTorch."""
 
 import io
 import itertools
@@ -109,7 +109,7 @@ def test_a_resume_in_mid_shard_is_bit_identical(lab, files, tmp_path):
 
 
 def with_undecodable(files, keys, folder):
-    """Their headers are sound, so the fault shows only when they are decoded."""
+    """These clips have valid headers, so the error appears only when they are decoded."""
     members = speech.members_of(TRAIN.items())
     for key in keys:
         soundfile.write(flac := io.BytesIO(), TRAIN[key][0], speech.RATE, format="FLAC")
@@ -135,7 +135,7 @@ def test_too_many_such_clips_stop_the_run_and_a_step_of_only_them_is_skipped(lab
     trainyard("verify", lab.prepare("llama-tied", changes)[0], "--steps", 2)
 
 
-def test_no_clip_is_passed_over_while_its_disk_is_away(lab, files, tmp_path):
+def test_no_clip_is_skipped_while_its_disk_is_away(lab, files, tmp_path):
     (disk := tmp_path / "disk").mkdir()
     for key, (sound, text) in TRAIN.items():
         (disk / f"{key}.wav").write_bytes(speech.wav_bytes(sound))
@@ -176,7 +176,7 @@ def test_validation_has_the_error_rates_of_transcribe(lab, files, ranks):
     assert (row["wer"], row["cer"]) == (score["wer"], score["cer"])
 
 
-def test_transcribe_takes_files_and_goes_past_a_bad_one(lab, files, tmp_path):
+def test_transcribe_takes_files_and_continues_past_a_bad_one(lab, files, tmp_path):
     run = lab.train("llama-tied", {**task(files), **LEARNS})
     sound = HELD_OUT["clip-2-0"][0]
     for name, content in {"brief": sound[:100], "long": sound.repeat(110), "good": sound}.items():
@@ -250,7 +250,7 @@ def test_the_planner_knows_an_encoders_activations(lab, files):
     assert rank["estimated_tensor_bytes"] == pytest.approx(rank["peak_tensor_bytes"], rel=0.25)
 
 
-def test_what_cannot_be_trained_is_refused_by_name(lab, files, tmp_path):
+def test_what_cannot_be_trained_is_rejected_by_name(lab, files, tmp_path):
     def refusal(changes):
         return trainyard_fails(2, "check", lab.prepare("llama-tied", {**task(files), **changes})[0]).stderr
 

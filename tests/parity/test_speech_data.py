@@ -1,4 +1,4 @@
-"""Holds shards to Python's tarfile, and prompts to MooER's layout."""
+"""Compares shards with Python's tarfile, and prompts with MooER's layout."""
 
 import io
 import json

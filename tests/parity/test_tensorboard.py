@@ -99,7 +99,7 @@ def test_a_watching_tensorboard_follows_a_run_that_goes_back(lab):
     assert seen == [(row["step"], np.float32(row["loss"])) for row in run.metrics()]
 
 
-def test_a_file_that_cannot_be_written_stops_nothing_and_is_made_good(lab, faults):
+def test_a_file_that_cannot_be_written_stops_nothing_and_is_repaired(lab, faults):
     faults.arm("/tensorboard/")
     run = lab.train_anew("llama-tied", {"train.max_steps": 4})
     assert (len(run.metrics()), run.events("paused")) == (4, [])

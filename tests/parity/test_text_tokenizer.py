@@ -142,7 +142,7 @@ VERSION_2 = {name: STYLES[name] for name in ["llama3", "qwen", "llama2", "mistra
 
 
 def write_version_2(folder, name, **changes):
-    """Has tokenizers 1.0 save the style (see packaging/requirements-apart.txt), and returns what it makes of TEXTS."""
+    """Saves the style with tokenizers 1.0 (see packaging/requirements-apart.txt), and returns its encoding of TEXTS."""
     train(folder, VERSION_2[name])
     file = folder / "tokenizer.json"
     command = [sys.executable, "-c", SAVE_ANEW, Path(sys.prefix) / "apart", file]
@@ -177,7 +177,7 @@ LINE_ENDS = {"type": "Split", "pattern": {"Regex": {"pattern": r"\s+$", "syntax"
         ({"new_stage": {}}, "'new_stage'"),
     ],
 )
-def test_an_unknown_version_or_part_is_refused_by_name(probe, tmp_path, changes, named):
+def test_an_unknown_version_or_part_is_rejected_by_name(probe, tmp_path, changes, named):
     write_version_2(tmp_path, "gpt2", **changes)
     assert named in probe.ask("load", folder=tmp_path, template="auto")["error"]
 

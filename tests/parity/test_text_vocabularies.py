@@ -144,7 +144,7 @@ def test_a_sentencepiece_folder_is_read_as_transformers_reads_it(probe, tmp_path
     assert_export_keeps_the_ids(probe, facts, tmp_path / "saved", "mistral")
 
 
-def test_loss_with_sentencepiece_falls_on_the_reply(probe, tmp_path):
+def test_loss_mask_with_sentencepiece_covers_the_reply(probe, tmp_path):
     library = train_sentencepiece(tmp_path, **LLAMA)
     probe.load(tmp_path, "llama2")
     question, reply = (
@@ -161,7 +161,7 @@ def test_loss_with_sentencepiece_falls_on_the_reply(probe, tmp_path):
     ("options", "named"),
     [({"model_type": "char"}, "word or char"), ({"treat_whitespace_as_suffix": True}, "treat_whitespace_as_suffix")],
 )
-def test_other_sentencepiece_models_are_refused_by_name(probe, tmp_path, options, named):
+def test_other_sentencepiece_models_are_rejected_by_name(probe, tmp_path, options, named):
     train_sentencepiece(tmp_path, **options)
     assert named in probe.ask("load", folder=tmp_path, template="auto")["error"]
 

@@ -53,7 +53,7 @@ def test_bf16_moments_follow_fp32_ones_and_round_alike_in_every_layout(lab):
         )
         assert own.equal(own.bfloat16().float())
         assert 0 < (own - wide).norm() / wide.norm() < 0.02
-        # With noise of their own, most elements would differ.
+        # With independent noise, most elements would differ.
         assert (own == other).float().mean() > 0.9
 
 
@@ -68,7 +68,7 @@ def test_rows_short_of_a_batch_make_one_update_an_epoch(lab, short_of_a_batch):
     assert [step.score.samples for step in reference.assert_run_agrees(run)] == [3, 3]
 
 
-def test_a_run_of_no_steps_is_refused(lab, short_of_a_batch):
+def test_a_run_of_no_steps_is_rejected(lab, short_of_a_batch):
     recipe, _ = lab.prepare("llama-tied", {**short_of_a_batch, "data.drop_last": True})
     assert "data.drop_last" in trainyard_fails(2, "check", recipe).stderr
 

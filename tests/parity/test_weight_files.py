@@ -128,7 +128,7 @@ def test_nothing_in_a_file_is_run(lab, tmp_path):
     ],
     ids=["nested", "fp64", "stray-bias"],
 )
-def test_other_contents_are_refused(lab, change, message, tmp_path):
+def test_other_contents_are_rejected(lab, change, message, tmp_path):
     folder = without_weights(lab, tmp_path / "model")
     torch.save(change(state_of(lab)), folder / BIN)
     assert message in trainyard_fails(2, "check", lab.prepare(MODEL, {"model.source": folder})[0]).stderr

@@ -13,26 +13,35 @@ from pathlib import Path
 
 LIBRARIES = Path(__file__).resolve().parents[2] / "build" / "tests" / "sim"
 MEBIBYTE = 2**20
-MOST_GPUS = 16
+MAX_GPUS = 16
 
-# The make of each GPU, as NVIDIA's driver describes it.
-# fmt: off
-MAKE = ("name", "capability", "mebibytes", "multiprocessors", "threads_per_multiprocessor", "shared_bytes",
-        "clock_mhz", "memory_clock_mhz", "memory_bus_bits", "pcie_generation")
+# Each GPU model, as NVIDIA's driver describes it.
+MAKE = (
+    "name",
+    "capability",
+    "mebibytes",
+    "multiprocessors",
+    "threads_per_multiprocessor",
+    "shared_bytes",
+    "clock_mhz",
+    "memory_clock_mhz",
+    "memory_bus_bits",
+    "pcie_generation",
+)
 MAKES = {
-    "t4":      ("Tesla T4",          75, 14913,  40, 1024,  65536, 1590,  5001,  256, 3),
-    "v100":    ("Tesla V100",        70, 32494,  80, 2048,  98304, 1530,   877, 4096, 3),
-    "rtx4090": ("GeForce RTX 4090",  89, 24080, 128, 1536, 101376, 2520, 10501,  384, 4),
-    "rtx5090": ("GeForce RTX 5090", 120, 32110, 170, 1536, 101376, 2407, 14001,  512, 5),
-    "h100":    ("H100",              90, 81080, 132, 2048, 232448, 1980,  2619, 5120, 5),
+    "t4": ("Tesla T4", 75, 14913, 40, 1024, 65536, 1590, 5001, 256, 3),
+    "v100": ("Tesla V100", 70, 32494, 80, 2048, 98304, 1530, 877, 4096, 3),
+    "rtx4090": ("GeForce RTX 4090", 89, 24080, 128, 1536, 101376, 2520, 10501, 384, 4),
+    "rtx5090": ("GeForce RTX 5090", 120, 32110, 170, 1536, 101376, 2407, 14001, 512, 5),
+    "h100": ("H100", 90, 81080, 132, 2048, 232448, 1980, 2619, 5120, 5),
 }
 # Assumed: a context's MiB, sustained TFLOP/s in 16 bits and in fp32, and GB/s of memory, to the host and between GPUs.
 RATES = {
-    "t4":      (300,  40,  6,  260, 12,   6),
-    "v100":    (400,  90, 13,  780, 12, 100),
-    "rtx4090": (450, 150, 50,  880, 22,  10),
-    "rtx5090": (550, 190, 65, 1550, 45,  20),
-    "h100":    (600, 650, 45, 2900, 45, 300),
+    "t4": (300, 40, 6, 260, 12, 6),
+    "v100": (400, 90, 13, 780, 12, 100),
+    "rtx4090": (450, 150, 50, 880, 22, 10),
+    "rtx5090": (550, 190, 65, 1550, 45, 20),
+    "h100": (600, 650, 45, 2900, 45, 300),
 }
 # fmt: on
 FAULTS = {
@@ -75,20 +84,20 @@ def describe_gpu(profile, slot, link, busy_mebibytes):
 
 
 def profiles_in(gpus):
-    """Of "rtx4090:2,v100", in CUDA's order."""
+    """Parses a list such as "rtx4090:2,v100", in CUDA's order."""
     profiles = []
     for part in gpus.split(","):
         profile, colon, count = part.partition(":")
         if profile not in MAKES:
             raise ValueError(f"there is no GPU '{profile}'. The GPUs are {', '.join(MAKES)}")
-        if (colon and not count.isdecimal()) or not 1 <= int(count or 1) <= MOST_GPUS - len(profiles):
-            raise ValueError(f"a machine has 1 to {MOST_GPUS} GPUs, as in {profile}:2")
+        if (colon and not count.isdecimal()) or not 1 <= int(count or 1) <= MAX_GPUS - len(profiles):
+            raise ValueError(f"a machine has 1 to {MAX_GPUS} GPUs, as in {profile}:2")
         profiles += [profile] * int(count or 1)
     return profiles
 
 
 def fault_in(text):
-    """Of "hang@3": from the third occasion on."""
+    """Parses a fault such as "hang@3", which starts at the third opportunity."""
     kind, at, nth = text.partition("@")
     if kind not in FAULTS and not kind.startswith("skipped:"):
         raise ValueError(f"there is no fault '{kind}'. The faults are {', '.join(FAULTS)}")
@@ -142,11 +151,11 @@ class Simulation:
         file = self.folder / "violations"
         return file.read_text().splitlines() if file.exists() else []
 
-    def has_struck(self):
+    def fault_occurred(self):
         return (self.folder / "fault-has-begun").exists()
 
     def reports(self):
-        """Of the processes that used a GPU and ended well, the oldest first."""
+        """Returns the reports of the processes that used a GPU and exited normally, oldest first."""
         files = sorted(self.folder.glob("report-*.json"), key=lambda file: file.stat().st_mtime_ns)
         return [json.loads(file.read_text()) for file in files]
 
@@ -173,10 +182,12 @@ def main():
     )
     parser.add_argument("--gpus", required=True, help=argparse.SUPPRESS)
     parser.add_argument("--no-values", action="store_true", help="compute nothing, so that real sizes take seconds")
-    parser.add_argument("--link", type=float, metavar="GB/S", help="between the GPUs; 50 or more is NVLink")
-    parser.add_argument("--busy", type=int, default=0, metavar="MIB", help="held by other programs on GPU 0")
+    parser.add_argument("--link", type=float, metavar="GB/S", help="bandwidth between the GPUs; 50 or more is NVLink")
+    parser.add_argument("--busy", type=int, default=0, metavar="MIB", help="memory used by other programs on GPU 0")
     parser.add_argument("--driver", default="13.0", metavar="VERSION", help="the latest CUDA that the driver runs")
-    parser.add_argument("--fault", metavar="KIND[@N]", help="in one process, from its Nth occasion on")
+    parser.add_argument(
+        "--fault", metavar="KIND[@N]", help="inject a fault into one process, from its Nth opportunity on"
+    )
     parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     parser.description += f"\nGPU is one of {', '.join(MAKES)}. Commas mix them, as in rtx4090:2,v100."
     # The GPU comes first, and a positional before the options would leave them all to the command.
@@ -207,7 +218,7 @@ def main():
         last_by_rank = {report["rank"]: report for report in simulation.reports()}
         for line in [*(describe_report(last_by_rank[rank]) for rank in sorted(last_by_rank)), *simulation.violations()]:
             print(f"sim: {line}.", file=sys.stderr)
-        if arguments.fault and not simulation.has_struck():
+        if arguments.fault and not simulation.fault_occurred():
             print(f"sim: the fault {arguments.fault} never had its occasion.", file=sys.stderr)
         return (128 - status if status < 0 else status) or int(bool(simulation.violations()))
 

@@ -14,7 +14,8 @@ from layout_checks import SMALL_CHUNKS, STEPS, TOLERANCE, assert_equals_plain, t
 from product import assert_same_run, overrides, trainyard
 from settings import LORA, ON_GPUS, PLACEMENTS, RECOMPUTE, layout, pipeline, placed
 
-# The presets' widths suit the fused kernels. The others' do not, and gpt2's heads suit no packed attention either.
+# The presets' hidden sizes suit the fused kernels. The others' do not, and gpt2's head_dim suits no packed attention
+# kernel.
 LLAMA, QWEN3, MISTRAL, GPT2 = "preset:tiny-llama", "preset:tiny-heads-128", "mistral", "gpt2"
 QLORA = {**LORA, "model.quantize": "nf4"}
 CASES = [
@@ -55,13 +56,13 @@ def test_the_cases_cover_every_stage_and_placement_and_each_placement_in_a_pipel
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: "{}gpus-zero{}-{}-{}stages-{}".format(*case))
-def test_a_layout_equals_one_plain_process_on_the_cpu(lab, base, simulated, case):
+def test_a_layout_equals_a_single_process_on_the_cpu(lab, base, simulated, case):
     gpus, zero, placement, stages, model, method = case
     plain = train_plain(lab, base, model, method)
     changes = {**base, **method, **ON_GPUS, **layout(gpus, zero, 1), **placed(placement), **SMALL_CHUNKS}
     changes |= {"parallel.pipeline": stages, "train.recompute": gpus % 2 == 1}
     with simulated(f"{('rtx4090', 't4', 'h100')[zero % 3]}:{gpus}") as machine:
-        run = lab.train_anew(model, lab.with_least_budget(model, changes) if placement == "const" else changes)
+        run = lab.train_anew(model, lab.with_min_budget(model, changes) if placement == "const" else changes)
 
     assert_equals_plain(run, plain)
     assert sorted(report["gpus"] for report in machine.reports()) == [[gpu] for gpu in range(gpus)]
@@ -70,7 +71,7 @@ def test_a_layout_equals_one_plain_process_on_the_cpu(lab, base, simulated, case
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning:peft")
-def test_an_adapter_with_added_tokens_trains_on_as_on_the_cpu(lab, simulated, tmp_path):
+def test_an_adapter_with_added_tokens_continues_training_as_on_the_cpu(lab, simulated, tmp_path):
     model, rows, options = GROWN["adapted"]
     changes = write_resized_adapter(lab, tmp_path / "adapter", model, rows, options)
     plain = lab.train_anew(model, changes)
@@ -112,11 +113,11 @@ def test_a_reduction_in_bf16_halves_the_bytes_and_only_rounds(lab, base, simulat
 def test_a_deterministic_run_resumes_exactly_though_less_memory_is_free(lab, base, simulated):
     changes = {**base, **ON_GPUS, "train.precision": "bf16", "train.deterministic": True, "generate.prompts": []}
     with simulated("h100:2"):
-        unbroken = lab.train_anew(LLAMA, changes)
+        uninterrupted = lab.train_anew(LLAMA, changes)
         run = lab.train_anew(LLAMA, {**changes, "train.max_steps": 2})
     with simulated("h100:2", busy=78_000):
         trainyard("resume", run.folder, *overrides({"train.max_steps": STEPS}))
-    assert_same_run(run, unbroken)
+    assert_same_run(run, uninterrupted)
 
 
 def write_images(folder):

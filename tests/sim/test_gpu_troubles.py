@@ -37,7 +37,7 @@ def failure(lab, changes):
         ("h100", {"driver": "12.4"}, "CUDA 12.4"),
     ],
 )
-def test_what_cannot_run_is_refused_by_name(lab, simulated, gpus, options, cause):
+def test_what_cannot_run_is_rejected_by_name(lab, simulated, gpus, options, cause):
     recipe, run = lab.prepare(LLAMA, {"parallel.device": "auto"})
     with simulated(gpus, **options):
         for command in ("check", "train"):
@@ -105,7 +105,7 @@ def test_a_gpu_that_is_full_from_the_start_changes_no_setting(lab, simulated, gp
     ("fault", "changes", "remedy"),
     [("allocation@8", {}, "micro-batches now hold"), ("cublas-memory", layout(1, 2, 1), "recomputes every layer")],
 )
-def test_any_librarys_want_of_memory_in_a_step_restarts_with_less(lab, simulated, fault, changes, remedy):
+def test_any_librarys_out_of_memory_error_in_a_step_restarts_with_less(lab, simulated, fault, changes, remedy):
     with simulated("rtx4090", values=False, fault=fault):
         run = lab.train_anew(LLAMA, {**SHORT, **ON_GPUS, **changes})
     assert "out of memory" in messages(run, "restarted") and remedy in messages(run, "restarted")

@@ -17,7 +17,7 @@ def case(*values, quick=False):
     return pytest.param(*values, marks=() if quick else slow)
 
 
-class Trial:
+class Experiment:
     """`rows` is one length, or "ragged": mostly a few hundred tokens, with some of 20 and some of 4,000."""
 
     def __init__(self, folder, model, rows, batch_size, steps, changes):
@@ -45,7 +45,7 @@ class Trial:
 
 
 def clocks(machine, ranks):
-    """Of the last run: each figure's mean over steps, on the rank where that is largest."""
+    """Returns each figure's mean over the last run's steps, on the rank where it is largest."""
     reports = machine.reports()[-ranks:]
     keys = reports[0]["steps"][0]
     return {key: max(statistics.mean(step[key] for step in report["steps"]) for report in reports) for key in keys}
@@ -92,15 +92,15 @@ def clocks(machine, ranks):
     ],
     ids=lambda value: "-".join(f"{k}={v}" for k, v in value.items()) if isinstance(value, dict) else str(value),
 )
-def test_what_check_admits_runs_and_peaks_as_planned(
+def test_what_check_accepts_runs_and_peaks_as_planned(
     simulated, tmp_path, record_property, model, method, rows, gpu, count, changes
 ):
     batch_size = changes.get("train.batch_size", count * (16 if rows == "ragged" else 2))
-    trial = Trial(tmp_path, model, rows, batch_size, STEPS, {**METHODS[method], **changes})
+    experiment = Experiment(tmp_path, model, rows, batch_size, STEPS, {**METHODS[method], **changes})
     with simulated(f"{gpu}:{count}", values=False) as machine:
-        plan = trial.check()
+        plan = experiment.check()
         assert plan["fits"], plan["misfit"]
-        run = trial.train()
+        run = experiment.train()
 
     peak = max(rank["peak_bytes"] for rank in run.memory())
     held = max(report["peak_bytes"] for report in machine.reports())
@@ -111,9 +111,9 @@ def test_what_check_admits_runs_and_peaks_as_planned(
 
 
 @pytest.mark.parametrize(("gpu", "changes"), [case("rtx4090", {}, quick=True), case("t4", METHODS["qlora"])])
-def test_the_longest_rows_that_check_admits_run(simulated, tmp_path, gpu, changes):
+def test_the_longest_rows_that_check_accepts_run(simulated, tmp_path, gpu, changes):
     def trial_of(length):
-        return Trial(tmp_path, "qwen3-8b", length, 1, 3, {**METHODS["lora"], "train.recompute": False, **changes})
+        return Experiment(tmp_path, "qwen3-8b", length, 1, 3, {**METHODS["lora"], "train.recompute": False, **changes})
 
     with simulated(gpu, values=False):
         fitting, too_long = 8, 4104
@@ -129,12 +129,14 @@ def test_a_slow_link_gets_a_pipeline_until_a_resume_changes_the_layout(simulated
         parallel = yaml.safe_load((run.folder / "recipe.yaml").read_text())["parallel"]
         return parallel["ranks"], parallel["pipeline"]
 
-    trial = Trial(tmp_path, "qwen2.5-0.5b", 512, 8, 4, {"train.max_steps": 1})
+    experiment = Experiment(tmp_path, "qwen2.5-0.5b", 512, 8, 4, {"train.max_steps": 1})
     with simulated("rtx4090:2", values=False, link=2):
         assert (
-            trial.check({"parallel.link_speed": 300})["pipeline"] == trial.check({"parallel.zero": 1})["pipeline"] == 1
+            experiment.check({"parallel.link_speed": 300})["pipeline"]
+            == experiment.check({"parallel.zero": 1})["pipeline"]
+            == 1
         )
-        run = trial.train()
+        run = experiment.train()
         assert layout_of(run) == (2, 2)
     with simulated("rtx4090:2", values=False, link=300):
         trainyard("resume", run.folder, "train.max_steps=2")
@@ -145,7 +147,7 @@ def test_a_slow_link_gets_a_pipeline_until_a_resume_changes_the_layout(simulated
 
 def test_the_allocators_cache_does_not_fill_the_gpu(simulated, tmp_path):
     with simulated("h100", values=False) as machine:
-        run = Trial(tmp_path, "qwen2.5-0.5b", "ragged", 16, STEPS, {}).train()
+        run = Experiment(tmp_path, "qwen2.5-0.5b", "ragged", 16, STEPS, {}).train()
     assert machine.reports()[0]["peak_bytes"] < 1.15 * run.memory()[0]["peak_bytes"] + 1e9
 
 
@@ -162,13 +164,13 @@ def test_the_allocators_cache_does_not_fill_the_gpu(simulated, tmp_path):
         case("qwen2.5-7b", 3, 300, 1, 1),
     ],
 )
-def test_compute_hides_the_link(simulated, tmp_path, record_property, model, zero, link, rows, micro_batches):
+def test_compute_overlaps_communication(simulated, tmp_path, record_property, model, zero, link, rows, micro_batches):
     """A rank's micro-batches have rows enough that its backward pass outlasts its collectives."""
     changes = {"parallel.zero": zero, "train.micro_batch_size": rows, "train.recompute": False}
-    trial = Trial(tmp_path, model, 3072, 4 * micro_batches * rows, 3, changes)
+    experiment = Experiment(tmp_path, model, 3072, 4 * micro_batches * rows, 3, changes)
     with simulated("h100:4", values=False, link=link) as machine:
-        plan = trial.check()
-        trial.train()
+        plan = experiment.check()
+        experiment.train()
     step = clocks(machine, 4)
     record_property("exposed", step["exposed_link"] / step["link"])
     record_property("link over compute", step["link"] / step["compute"])
@@ -190,7 +192,7 @@ def test_compute_hides_the_link(simulated, tmp_path, record_property, model, zer
 def test_the_default_layout_is_near_the_best(
     simulated, tmp_path, record_property, model, method, rows, gpu, count, link
 ):
-    trial = Trial(tmp_path, model, rows, 128 if rows == "ragged" else 32, 3, METHODS[method])
+    experiment = Experiment(tmp_path, model, rows, 128 if rows == "ragged" else 32, 3, METHODS[method])
     sizes = [{"train.micro_batch_tokens": 2**power} for power in range(11, 16)]
     rivals = [
         {"parallel.zero": zero, "train.recompute": on, **size}
@@ -201,13 +203,13 @@ def test_the_default_layout_is_near_the_best(
     rivals += [{"parallel.pipeline": stages} for stages in {1, 2, count}]
     seconds = {}
     with simulated(f"{gpu}:{count}", values=False, link=link) as machine:
-        # Of those that differ only in the size of their micro-batches, the two largest that fit.
-        fitting = [changes for changes in rivals if trial.check(changes)["fits"]]
+        # Of the layouts that differ only in micro-batch size, keep the two largest that fit.
+        fitting = [changes for changes in rivals if experiment.check(changes)["fits"]]
         for changes in [{}, *fitting]:
             tokens = changes.get("train.micro_batch_tokens", 0)
             if tokens and {**changes, "train.micro_batch_tokens": 4 * tokens} in fitting:
                 continue
-            trial.train(changes)
+            experiment.train(changes)
             seconds[overrides(changes)] = clocks(machine, count)["seconds"]
     record_property("seconds", seconds)
     assert seconds[()] <= 1.1 * min(seconds.values()), seconds
@@ -215,5 +217,5 @@ def test_the_default_layout_is_near_the_best(
 
 def test_offload_copies_both_ways_at_once(simulated, tmp_path):
     with simulated("rtx4090", values=False) as machine:
-        Trial(tmp_path, "small-llama", 512, 1, 1, {"parallel.zero": 3, "parallel.placement": "cpu"}).train()
+        Experiment(tmp_path, "small-llama", 512, 1, 1, {"parallel.zero": 3, "parallel.placement": "cpu"}).train()
     assert machine.reports()[0]["copies_both_ways"] > 1e-6

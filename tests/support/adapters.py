@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 
 
 def write_adapter(lab, folder, name="llama-tied", **options):
-    """As if trained: B is not zero, and fully trained modules have moved."""
+    """Writes an adapter that looks trained: B is not zero, and modules_to_save have changed."""
     torch.manual_seed(1)
     config = LoraConfig(**{"task_type": "CAUSAL_LM", "r": 4, "lora_alpha": 6, "target_modules": ["v_proj"], **options})
     model = get_peft_model(reference.load_model(lab.model(name)), config)

@@ -1,6 +1,6 @@
 """Compares prompts and loss masks with transformers' apply_chat_template."""
 
-from text_probe import trained_stretches
+from text_probe import supervised_spans
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, trainers
 from transformers import PreTrainedTokenizerFast
 
@@ -46,7 +46,7 @@ def assert_same_prompts(probe, reference, messages, tools=None):
     """Returns the ids of each reply's prompt and the reply."""
     answer = probe.ask("chat", messages=messages, tools=tools)
     samples = answer.get("samples", [answer])
-    trained = [each for sample in samples for each in trained_stretches(sample["ids"], sample["labels"])]
+    trained = [each for sample in samples for each in supervised_spans(sample["ids"], sample["labels"])]
     prompts = []
     for index in replies(messages):
         prompts.append(
@@ -62,8 +62,8 @@ def replies(messages):
 
 
 def assert_same_replies(probe, reference, messages, tools=None, template=None):
-    """A reply is as the template prints it in the whole chat, or at the end of one. Its tokens are spelled out, since
-    transformers lets one reach back into the prompt."""
+    """Each reply must match its rendering in the full chat or at the end of one. Compares token strings, since
+    transformers lets a token span the prompt and the reply."""
 
     def spelled(ids):
         return "".join(reference.convert_ids_to_tokens(ids))
@@ -73,7 +73,7 @@ def assert_same_replies(probe, reference, messages, tools=None, template=None):
             chat, tools=tools, chat_template=template, return_assistant_tokens_mask=True
         )
         labels = [0 if loss else -100 for loss in tokens["assistant_masks"]]
-        return [spelled(prompt + reply) for prompt, reply in trained_stretches(tokens["input_ids"], labels)]
+        return [spelled(prompt + reply) for prompt, reply in supervised_spans(tokens["input_ids"], labels)]
 
     for index, ids in zip(replies(messages), assert_same_prompts(probe, reference, messages, tools), strict=True):
         assert spelled(ids) in [marked(messages[: index + 1])[-1], *marked(messages)], messages

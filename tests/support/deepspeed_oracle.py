@@ -15,7 +15,7 @@ RUNTIME = Path(sys.prefix) / "apart" / "deepspeed" / "runtime"
 
 
 def load(file):
-    """All that these files take from their package is a logger and the rank that logs."""
+    """Loads one file, with stubs for the only things that it imports from DeepSpeed: a logger and the rank."""
     package = {
         "deepspeed": SimpleNamespace(comm=SimpleNamespace(get_rank=lambda: 0)),
         "deepspeed.utils": SimpleNamespace(logger=logging.getLogger("deepspeed")),
@@ -45,7 +45,7 @@ def loss_scaler(fp16):
 
 
 def assert_run_agrees(run, model, batches, optimizer, config):
-    """Takes DeepSpeed's steps: clip, update, then move the schedule."""
+    """Follows DeepSpeed's order: clip, optimizer step, scheduler step."""
     schedule = scheduler(config, optimizer)
     for row, batch in zip(run.metrics(), batches, strict=True):
         optimizer.zero_grad()

@@ -1,4 +1,4 @@
-"""Steers tests/support/faults.cpp, which makes the system fail Trainyard at a chosen moment."""
+"""Controls tests/support/faults.cpp, which injects system call failures."""
 
 import ctypes
 import mmap
@@ -21,7 +21,7 @@ class Faults(ctypes.Structure):
 
     @classmethod
     def install(cls, file, monkeypatch):
-        """For the processes that are started from now on."""
+        """Enables fault injection for processes started from now on."""
         assert LIBRARY.exists()
         file.write_bytes(bytes(ctypes.sizeof(cls)))
         monkeypatch.setenv("TRAINYARD_FAULTS", str(file))
@@ -30,10 +30,9 @@ class Faults(ctypes.Structure):
             return cls.from_buffer(mmap.mmap(stream.fileno(), 0))
 
     def arm(self, path_part, call=0, signal=0, seconds=0, only=""):
-        """Fails the write, fsync or rename of that number on such a path, or with none every one.
+        """Fails the `call`th write, fsync or rename on a matching path, or every one if `call` is 0.
 
-        With a `signal` or `seconds`, the call succeeds after raising that or waiting so long.
-        """
+        With `signal` or `seconds`, the call instead succeeds after raising the signal or sleeping."""
         self.disarm()
         self.path_part, self.signal, self.milliseconds = str(path_part).encode(), signal, seconds * 1000
         self.only_call, self.strikes = only.encode(), 0
@@ -46,5 +45,5 @@ class Faults(ctypes.Structure):
         self.countdown = self.lasting = 0
 
     def signal_after_steps(self, steps, signal):
-        """Rank 0 gets it as it writes down the step."""
+        """Rank 0 receives the signal while it logs that step."""
         self.arm("samples.jsonl", steps, signal, only="write")

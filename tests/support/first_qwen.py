@@ -4,7 +4,7 @@ import materials
 import torch
 from transformers import Qwen2Config
 
-TWIN = Qwen2Config(
+QWEN2_CONFIG = Qwen2Config(
     hidden_size=40,
     num_attention_heads=5,
     num_key_value_heads=5,
@@ -16,9 +16,9 @@ CONFIG = {
     "model_type": "qwen",
     "architectures": ["QWenLMHeadModel"],
     "auto_map": {"AutoModelForCausalLM": "modeling_qwen.QWenLMHeadModel"},
-    "vocab_size": TWIN.vocab_size,
+    "vocab_size": QWEN2_CONFIG.vocab_size,
     "hidden_size": 40,
-    "intermediate_size": 2 * TWIN.intermediate_size,
+    "intermediate_size": 2 * QWEN2_CONFIG.intermediate_size,
     "num_hidden_layers": 2,
     "num_attention_heads": 5,
     "kv_channels": 8,

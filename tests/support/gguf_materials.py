@@ -58,7 +58,7 @@ SPLITTERS = {
 
 
 def write_byte_level(folder, splitter):
-    """It is trained on whole lines, so that merges reach over every splitter's cuts and a wrong one shows."""
+    """Trains on entire lines, so that merges cross every pre-tokenizer's boundaries and a wrong one is noticed."""
     tokenizer = Tokenizer(models.BPE(ignore_merges=splitter in ("llama-bpe", "tekken")))
     tokenizer.pre_tokenizer = byte_level(False)
     alphabet = pre_tokenizers.ByteLevel.alphabet()
@@ -94,7 +94,7 @@ def write_sentencepiece(folder, legacy):
 SHARED = {"vocab_size": ROWS, "bos_token_id": 0, "eos_token_id": 0}
 ROTARY = {
     "hidden_size": 64,
-    "intermediate_size": 80,  # No multiple of a q8_0 block.
+    "intermediate_size": 80,  # Not a multiple of the q8_0 block size.
     "num_hidden_layers": 2,
     "num_attention_heads": 4,
     "num_key_value_heads": 2,
@@ -135,7 +135,7 @@ def silence_rows_that_are_no_text(folder):
 
 
 def write_first_qwen(folder):
-    """It has one token that no merges arrive at."""
+    """Writes a first-generation Qwen, with one token that no merge produces."""
     twin = ROTARY | {"num_key_value_heads": 4, "rms_norm_eps": 1e-4}
     materials.write_model("twin", folder, Qwen2Config(rope_parameters={"rope_theta": 700.0}, **twin))
     weights = first_qwen.renamed(load_file(folder / "model.safetensors"))

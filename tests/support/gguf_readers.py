@@ -75,7 +75,7 @@ class LlamaCpp(Server):
 
 @contextlib.contextmanager
 def llama_cpp(file):
-    """Attention is in fp32, so that an fp32 file can be held to a tight tolerance."""
+    """Runs attention in fp32, so that an fp32 file can be compared with a tight tolerance."""
     # A socket's path must be short.
     with tempfile.TemporaryDirectory() as folder:
         address = f"{folder}/llama.sock"

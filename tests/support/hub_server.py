@@ -35,7 +35,7 @@ class Hub:
         self.commits = {}
         self.references = {}
         self.requests = []
-        self.meddle = lambda _request, reply: reply
+        self.intercept = lambda _request, reply: reply
         self.url = ""
 
     def push(self, reference, files):
@@ -65,7 +65,7 @@ def serving():
         def do_GET(self):
             request = Request(self.command, self.path, self.headers.get("Authorization"))
             hub.requests.append(request)
-            reply = hub.meddle(request, hub.answer(request))
+            reply = hub.intercept(request, hub.answer(request))
             self.send_response(reply.status)
             for name, value in reply.headers.items():
                 self.send_header(name, value)

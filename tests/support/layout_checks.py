@@ -20,7 +20,8 @@ def base(tmp_path_factory):
         "train.max_steps": STEPS,
         "train.clip_norm": 0.5,
         "optimizer.betas": [0.0, 0.9],
-        # With eps below the rate, an update would magnify rounding, and later steps would start from other weights.
+        # With eps below the learning rate, an update would magnify rounding, and later steps would start from different
+        # weights.
         "optimizer.eps": 0.01,
         "schedule.type": "constant",
         "schedule.warmup_steps": 1,
@@ -34,7 +35,7 @@ def train_plain(lab, base, model, method):
 
 
 def assert_gradients_agree(actual, expected, tolerance):
-    """LoRA's A has no gradient until B has moved, which the warm-up puts off until after the second step."""
+    """LoRA's A has no gradient until B is nonzero, which warmup delays until after the second step."""
     waiting = {name for name, gradient in expected.items() if "lora_A" in name and not gradient.any()}
     assert {name for name, gradient in actual.items() if not gradient.any()} == waiting
     rest = [{name: tensor for name, tensor in side.items() if name not in waiting} for side in (actual, expected)]
@@ -56,6 +57,6 @@ def assert_equals_plain(run, plain, first_step=1):
 
 
 def answers(run, first_step=1):
-    """Those given before `first_step` and after every later one."""
+    """Returns the generations from `first_step` on."""
     events = run.events("answered")
     return [(e["step"], e["prompt"], e["answer"]) for e in events if first_step == 1 or e["step"] >= first_step]

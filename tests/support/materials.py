@@ -24,7 +24,7 @@ CHAT_TEMPLATE = (
     "{% if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% endif %}"
 )
 
-# Odd and prime sizes, so that no number of ranks divides the tensors. The vocabulary has spare rows.
+# Odd and prime sizes, so that no world size divides the tensors. The embedding has padding rows.
 SHARED = {"vocab_size": 331, "bos_token_id": 0, "eos_token_id": 2}
 LLAMA = {"num_hidden_layers": 2, "intermediate_size": 67, "max_position_embeddings": 1024, **SHARED}
 GROUPED = {"hidden_size": 36, "num_attention_heads": 6, "num_key_value_heads": 2, **LLAMA}
@@ -106,7 +106,7 @@ def documents(count, seed):
 
 
 def token_rows(lengths, seed, vocabulary=300):
-    """Ready ids, all of which carry loss."""
+    """Pre-tokenized rows, with every token supervised."""
     generator = random.Random(seed)
     return [{"input_ids": generator.choices(range(vocabulary), k=length)} for length in lengths]
 
@@ -131,7 +131,8 @@ def make_tokenizer():
 
 
 def make_small_tokenizer():
-    """For a model with too few rows for all bytes, which is trained on ready ids."""
+    """A tokenizer for a model whose vocabulary is too small for all bytes. Such a model trains on pre-tokenized
+    rows."""
     tokenizer = Tokenizer(models.BPE({"<|endoftext|>": 0, "a": 1}, []))
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
@@ -139,7 +140,7 @@ def make_small_tokenizer():
 
 
 def write_model(name, folder, config=None):
-    """Fresh norms are 1, biases 0 and attention nearly uniform, which would hide faults; so all are redrawn."""
+    """Randomizes all weights, since the initial ones (norms 1, biases 0, nearly uniform attention) would hide bugs."""
     torch.manual_seed(0)
     model = AutoModelForCausalLM.from_config(config or CONFIGS[name])
     with torch.no_grad():

@@ -34,7 +34,7 @@ def train(lab, changes, name="deep-llama", lengths=SHORT):
     return lab.train(name, recipe_for(lab, name, changes, lengths))
 
 
-def assert_estimate_holds(lab, run):
+def assert_estimate_is_accurate(lab, run):
     plan = lab.check(run.settings["model.source"].name, run.settings)
     assert plan["peak_bytes_per_rank"] == sum(plan["parts"].values())
     ranks = run.memory()

@@ -38,7 +38,7 @@ def check_generation(source, options, prompt_ids, model, tokenizer, folder, prom
     ids = torch.tensor([prompt_ids])
     with torch.no_grad():
         reference.assert_tensors_agree(load_file(file), {"logits": model(input_ids=ids).logits[0]})
-    # Trainyard never picks a spare row of the embedding, since it stands for no token.
+    # Trainyard never samples a padding row of the embedding, since it has no token.
     spare_rows = list(range(len(tokenizer), model.config.vocab_size)) or None
     continued = model.generate(
         input_ids=ids,

@@ -28,7 +28,7 @@ class Machines:
         return "\n".join(log.read_text() for log in self.logs.values())
 
     def wait_until(self, condition):
-        """Fails at once if a command has."""
+        """Waits for `condition`, and fails at once if a command has failed."""
         wait_until(lambda: any(process.poll() for process in self.logs) or condition(), pause=0.05)
         assert not any(process.poll() for process in self.logs), self.output()
 

@@ -1,4 +1,4 @@
-"""Trainyard as a user meets it: the command line and the run folder."""
+"""Drives Trainyard as a user does: through the command line and the run folder."""
 
 import contextlib
 import json
@@ -55,7 +55,7 @@ def trainyard_fails(status, *arguments):
 
 
 def on_terminal(*command, typed=""):
-    """All that the command shows."""
+    """Runs the command on a pseudo-terminal and returns everything that it prints."""
     ours, theirs = pty.openpty()
     os.write(ours, typed.encode())
     with subprocess.Popen(["timeout", str(TIMEOUT_SECONDS), *command], stdin=theirs, stdout=theirs, stderr=theirs):
@@ -79,7 +79,7 @@ def is_free(port):
 
 
 def free_port():
-    """Below those that the kernel and Slurm's rule hand out, so that it stays free."""
+    """Picks a port below the ephemeral range and Slurm's range, so that it stays free."""
     return next(port for port in random.SystemRandom().sample(range(10000, 20000), 100) if is_free(port))
 
 
@@ -94,8 +94,8 @@ def json_lines(text):
     return [json.loads(line) for line in text.split("\n") if line]
 
 
-def whole_lines(file):
-    """Of a file that a live run may be writing, or may not have begun."""
+def complete_lines(file):
+    """Returns the complete lines of a file that a live run may be writing, or may not have created yet."""
     return json_lines(file.read_text().rpartition("\n")[0]) if file.exists() else []
 
 
@@ -124,12 +124,12 @@ class Run:
     settings: dict
 
     def metrics(self, split="train"):
-        """Where a step was taken again, its last row."""
-        rows = whole_lines(self.folder / "metrics.jsonl")
+        """Returns one row per step: the last one, if the step was repeated."""
+        rows = complete_lines(self.folder / "metrics.jsonl")
         return list({row["step"]: row for row in rows if row["split"] == split}.values())
 
     def events(self, name):
-        return [event for event in whole_lines(self.folder / "events.jsonl") if event["event"] == name]
+        return [event for event in complete_lines(self.folder / "events.jsonl") if event["event"] == name]
 
     def status(self):
         return json.loads(trainyard("status", self.folder, "--json"))
@@ -175,7 +175,7 @@ class Run:
         (path,) = (checkpoint["path"] for checkpoint in listed if checkpoint["step"] == step)
         return Path(path)
 
-    def assert_whole(self, step):
+    def assert_checksums_match(self, step):
         folder = self.checkpoint(step)
         files = json.loads((folder / "manifest.json").read_text())["files"]
         assert {file["name"]: file["checksum"] for file in files} == {
@@ -199,7 +199,7 @@ def parent_of(pid):
 
 
 def assert_same_run(actual, expected):
-    """Every step's numbers and the last checkpoint, bit for bit."""
+    """Compares every step's metrics and the last checkpoint, bit for bit."""
     keys = ("step", "epoch", "loss", "accuracy", "lr", "grad_norm", "samples", "tokens", "loss_scale", "skipped")
     rows, expected_rows = ([[row.get(key) for key in keys] for row in run.metrics()] for run in (actual, expected))
     assert rows and rows == expected_rows

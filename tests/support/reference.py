@@ -1,4 +1,5 @@
-"""What transformers, peft and torch.optim make of a recipe. No number here comes from Trainyard."""
+"""The reference implementation of a recipe, in transformers, peft and torch.optim. No number here comes from
+Trainyard."""
 
 from bisect import bisect_right
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, get_scheduler
 TOLERANCE = 1e-4
 NO_LOSS = -100
 
-# ChatML with transformers' marks around the text that carries loss.
+# ChatML with {% generation %} blocks around the supervised text.
 MARKED_TEMPLATE = (
     "{% for m in messages %}{{ '<|im_start|>' + m.role + '\n' }}"
     "{% if m.role == 'assistant' %}{% generation %}{{ m.content + '<|im_end|>' }}{% endgeneration %}"
@@ -57,7 +58,7 @@ def batches(settings):
 
 
 def require_download(name):
-    """The model's folder. The test is skipped where it cannot be had."""
+    """Returns the model's folder, or skips the test if it cannot be downloaded."""
     try:
         wanted = ["*config.json", "tokenizer.json", "model.safetensors"]
         return snapshot_download(name, allow_patterns=wanted, ignore_patterns="onnx/*")
@@ -66,7 +67,7 @@ def require_download(name):
 
 
 def load_model(source):
-    """In evaluation mode, which only turns dropout off. Every tensor in the files must find its place."""
+    """Loads the model in eval mode, which only turns dropout off. Every tensor in the files must be used."""
     model, report = AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32, output_loading_info=True)
     assert not any(report.values()), report
     return model.eval()
@@ -182,7 +183,7 @@ def train(model, settings, skipped=()):
 
 
 def difference(actual, expected):
-    """The largest difference over the expected tensor's largest value."""
+    """Returns the max absolute difference, relative to the expected tensor's max absolute value."""
     assert actual.numel() == expected.numel()
     return ((actual.flatten() - expected.flatten()).abs().max() / expected.abs().max()).item()
 
@@ -219,8 +220,8 @@ def assert_row_agrees(row, expected):
 
 
 def assert_run_agrees(run):
-    """Holds every row and the final weights to `train`, and returns its steps."""
-    # LoRA's A is random. The first update of a warm-up has rate 0, so the first checkpoint holds the starting weights.
+    """Compares every metrics row and the final weights with `train`, and returns its steps."""
+    # LoRA's A is random. The first warmup step has learning rate 0, so the first checkpoint has the initial weights.
     model = model_for(run.settings, run.tensors(1) if "model.lora.rank" in run.settings else None)
     validation_samples = samples(run.settings, "validation")
     validation_rows = {row["step"]: row for row in run.metrics("validation")}

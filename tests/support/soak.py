@@ -1,4 +1,4 @@
-"""Kills a run's ranks and supervisor again and again, and holds its end to that of an undisturbed run."""
+"""Repeatedly kills a run's ranks and supervisor, and compares the result with an uninterrupted run."""
 
 import argparse
 import contextlib
@@ -37,7 +37,7 @@ SETTINGS = {
 
 
 def processes_of(run):
-    """The live ones, which all name it."""
+    """Returns the run's live processes, which all have its folder on their command line."""
     found = set()
     for folder in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
@@ -47,7 +47,7 @@ def processes_of(run):
 
 
 def written_status(run):
-    """Quicker than the command, since steps take milliseconds."""
+    """Reads status.json directly, which is faster than the command, since steps take milliseconds."""
     return json.loads((run.folder / "control/status.json").read_text())
 
 
@@ -88,7 +88,7 @@ def kill_once(run, moment, victim, generator):
     return cut_a_save
 
 
-def blows(kills, counts, generator):
+def planned_kills(kills, counts, generator):
     """Each moment and victim equally often. A kill may miss a save, so more follow until a tenth have hit one."""
     planned = [(MOMENTS[index % 3], index // 3 % 3) for index in range(kills)]
     generator.shuffle(planned)
@@ -119,7 +119,7 @@ def soak(folder, kills, seed, report=lambda _: None):
     counts = Counter()
     trainyard("train", recipe, f"output={run.folder}", "--detach")
     try:
-        for number, (moment, victim) in enumerate(blows(kills, counts, generator), start=1):
+        for number, (moment, victim) in enumerate(planned_kills(kills, counts, generator), start=1):
             counts["inside a save"] += kill_once(run, moment, victim, generator)
             counts["the supervisor" if victim == 2 else "a rank"] += 1
             report(f"Kill {number} of {kills}, at step {written_status(run)['step']}: {dict(counts)}")

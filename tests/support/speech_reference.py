@@ -50,7 +50,7 @@ def members_of(utterances):
 
 
 def redraw(module):
-    """Fresh norms are 1 and biases 0, which would hide faults."""
+    """Randomizes all weights, since norms of 1 and biases of 0 would hide bugs."""
     with torch.no_grad():
         for name, parameter in module.named_parameters():
             parameter.normal_(mean=1.0 if parameter.ndim == 1 and name.endswith("weight") else 0.0, std=0.1)

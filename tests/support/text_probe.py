@@ -34,8 +34,8 @@ def running_probe() -> Iterator[Probe]:
         yield Probe(process)
 
 
-def trained_stretches(ids, labels):
-    """Each stretch that carries loss, as the ids before it and its own."""
+def supervised_spans(ids, labels):
+    """Yields each supervised span as (the ids before it, its ids)."""
     start = 0
     for has_loss, group in itertools.groupby(labels, lambda label: label != -100):
         end = start + len(list(group))

@@ -54,7 +54,7 @@ def test_other_flags_or_checks_make_a_clean_result_stale(tidy, tmp_path):
     assert "0 known clean" in tidy(root)[1]
 
 
-def test_a_fault_in_an_indirect_header_fails_every_time(tidy, tmp_path):
+def test_a_finding_in_an_indirect_header_fails_every_time(tidy, tmp_path):
     root = make_project(tmp_path / "project")
     assert tidy(root)[0]
     (root / "part/inner.h").write_text(FAULTY_HEADER)

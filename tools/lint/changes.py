@@ -1,4 +1,4 @@
-"""What git knows of recent changes."""
+"""Finds recently changed files with git."""
 
 import math
 import subprocess
@@ -8,13 +8,13 @@ DAY = 24 * 3600
 
 
 def git(root: Path, *arguments: str) -> list[str]:
-    """The lines that it prints; none if it fails."""
+    """Runs git and returns its output lines, or none if it fails."""
     result = subprocess.run(["git", *arguments], cwd=root, capture_output=True, text=True)
     return result.stdout.splitlines() if result.returncode == 0 else []
 
 
 def default_base(root: Path) -> str:
-    """Where this branch left its upstream. A fresh clone has not, so there it is a day before the last commit."""
+    """Returns the merge base with upstream. In a fresh clone, returns the commit a day before the last one."""
     fork = git(root, "merge-base", "HEAD", "@{upstream}")
     if fork and fork != git(root, "rev-parse", "HEAD"):
         return fork[0]
@@ -24,7 +24,7 @@ def default_base(root: Path) -> str:
 
 
 def changed_files(files: list[Path], root: Path, base: str) -> list[Path]:
-    """Those that are new or changed since `base`. All of them if there is no such commit."""
+    """Returns the files that are new or changed since `base`, or all of them if there is no such commit."""
     known = set(git(root, "ls-tree", "-r", "--name-only", base)) if base else set()
     unchanged = {root / name for name in known - set(git(root, "diff", "--name-only", base, "--"))}
     return [file for file in files if file not in unchanged]

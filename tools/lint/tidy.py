@@ -28,9 +28,9 @@ def newest_first(units: list[Unit], root: Path) -> list[Unit]:
 
 
 def findings_in(unit: Unit) -> str:
-    """What clang-tidy objects to; empty for a clean unit."""
+    """Returns clang-tidy's diagnostics, or nothing for a clean unit."""
     with tempfile.TemporaryDirectory() as stubs:
-        # Empty stand-ins for moc's output let lint run without a build.
+        # Empty stubs for moc's output let lint run without a build.
         for name in QUOTED_INCLUDE.findall(unit.source.read_text()):
             if name.endswith(".moc"):
                 Path(stubs, name).touch()

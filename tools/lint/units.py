@@ -17,7 +17,7 @@ class Unit:
     headers: frozenset[Path]  # the project's own, direct or not
 
     def key(self, root: Path, tool: str) -> str:
-        """Names everything that decides clang-tidy's answer, alike in every clone."""
+        """A hash of everything that affects clang-tidy's result, identical in every clone."""
         files = sorted({self.source, *self.headers})
         configs = {folder / ".clang-tidy" for file in files for folder in file.parents if folder.is_relative_to(root)}
         parts = [tool, *(flag.replace(str(root), "") for flag in self.flags)]
