@@ -8,7 +8,7 @@
 
 namespace trainyard {
 
-/// Those of a step come first.
+/// What a rank is doing. The phases before kValidation are the parts of a training step.
 enum class Phase : std::uint8_t {
   kData,
   kForward,
@@ -24,11 +24,11 @@ enum class Phase : std::uint8_t {
 /// Where a rank's time has gone since it loaded the model. Pauses are left out.
 struct TimeUse {
   std::array<double, static_cast<std::size_t>(Phase::kIdle)> seconds{};  ///< By phase.
-  double operations = 0;   ///< Multiplications and additions in the steps' products, attention and convolutions.
-  double matrix_rate = 0;  ///< Those that the device does in a second, in one large product.
+  double flop_count = 0;   ///< The FLOPs of the steps' matmuls, attention and convolutions.
+  double matrix_rate = 0;  ///< The device's FLOP/s, measured on one large matmul.
 
   [[nodiscard]] double total_seconds() const;
-  /// The steps' operations a second, over the matrix rate.
+  /// Model FLOPs utilization: the steps' FLOP/s as a fraction of `peak_flops`.
   [[nodiscard]] double matrix_share() const;
 };
 
@@ -36,12 +36,12 @@ struct TimeUse {
 std::string to_string(Phase phase);
 
 Json to_json(const TimeUse& use);
-/// What is missing is zero.
+/// Missing fields are zero.
 TimeUse time_use_from(const Json& json);
 
 /// "backward 55%, forward 30%, ...", the largest first, without those that round to nothing.
 std::string describe_phases(const TimeUse& use);
-/// "72% of the device's 140 GFLOP/s"
+/// "72% MFU (of 140 GFLOP/s)"
 std::string describe_matrix_share(const TimeUse& use);
 
 }  // namespace trainyard

@@ -17,7 +17,7 @@ double number_from(ondemand::value value) {
   return value.is_null() ? std::numeric_limits<double>::quiet_NaN() : value.get_double().value();
 }
 
-void take_sources(ondemand::object sources, MetricsRow& row) {
+void read_sources(ondemand::object sources, MetricsRow& row) {
   for (ondemand::field field : sources) {
     std::string name(field.unescaped_key().value());
     ondemand::object source = field.value();
@@ -26,8 +26,8 @@ void take_sources(ondemand::object sources, MetricsRow& row) {
   }
 }
 
-/// Every row has these four. Returns the key's own bit of four, or 0 for another key.
-unsigned take_required(std::string_view key, ondemand::value& value, MetricsRow& row) {
+/// Reads one of the four fields that every row has, and returns that field's bit. Returns 0 for any other key.
+unsigned read_required(std::string_view key, ondemand::value& value, MetricsRow& row) {
   if (key == "step") {
     row.step = value.get_int64();
     return 0b0001;
@@ -47,32 +47,36 @@ unsigned take_required(std::string_view key, ondemand::value& value, MetricsRow&
   return 0;
 }
 
-void take_optional(std::string_view key, ondemand::value& value, MetricsRow& row) {
-  if (key == "accuracy") row.accuracy = number_from(value);
-  if (key == "lr") row.lr = number_from(value);
-  if (key == "grad_norm") row.grad_norm = number_from(value);
-  if (key == "samples") row.samples = value.get_int64();
-  if (key == "tokens") row.tokens = value.get_int64();
-  if (key == "seconds") row.seconds = number_from(value);
-  if (key == "peak_bytes") row.peak_bytes = value.get_int64().value();
-  if (key == "loss_scale") row.loss_scale = number_from(value);
-  if (key == "skipped") row.skipped = value.get_bool();
-  if (key == "wer") row.wer = number_from(value);
-  if (key == "cer") row.cer = number_from(value);
-  if (key == "sources") take_sources(value, row);
+void read_optional(std::string_view key, ondemand::value& value, MetricsRow& row) {
+  if (key == "samples") {
+    row.samples = value.get_int64();
+  } else if (key == "tokens") {
+    row.tokens = value.get_int64();
+  } else if (key == "seconds") {
+    row.seconds = number_from(value);
+  } else if (key == "skipped") {
+    row.skipped = value.get_bool();
+  } else if (key == "sources") {
+    read_sources(value, row);
+  } else if (const ondemand::json_type type = value.type();
+             type == ondemand::json_type::number || type == ondemand::json_type::null) {
+    row.values.push_back({std::string(key), number_from(value)});
+  }
 }
 
 /// `line` must be followed by SIMDJSON_PADDING bytes that may be read. Throws simdjson_error.
 MetricsRow row_from(ondemand::parser& parser, std::string_view line) {
   ondemand::document document = parser.iterate(line.data(), line.size(), line.size() + simdjson::SIMDJSON_PADDING);
+  constexpr std::size_t kUsualValues = 4;
   MetricsRow row;
+  row.values.reserve(kUsualValues);
   unsigned required = 0;
   for (ondemand::field field : document.get_object()) {
-    // None of our keys has an escape, so it is read where it lies.
+    // The engine writes no key with an escape, so keys are read in place.
     const char* const name = field.key().raw();
     const std::string_view key(name, std::find(name, line.end(), '"'));
-    const unsigned bit = take_required(key, field.value(), row);
-    if (bit == 0) take_optional(key, field.value(), row);
+    const unsigned bit = read_required(key, field.value(), row);
+    if (bit == 0) read_optional(key, field.value(), row);
     required |= bit;
   }
   if (required != 0b1111) throw simdjson::simdjson_error(simdjson::NO_SUCH_FIELD);
@@ -134,7 +138,7 @@ MetricsRow parse_metrics_row(std::string line) {
     ondemand::parser parser;
     return row_from(parser, padded(line));
   } catch (const simdjson::simdjson_error& error) {
-    throw InputError(std::string("This is no row of metrics. ") + error.what());
+    throw InputError(std::string("This is not a valid row of metrics. ") + error.what());
   }
 }
 

@@ -13,7 +13,7 @@ namespace {
 /// Small enough to be parsed while it is still in the CPU's cache.
 constexpr std::int64_t kBlockBytes = 120'000;
 
-/// The whole lines from `offset` on: about a block of them, and more only if one line is longer than that.
+/// Returns the complete lines from `offset` on: about a block of them, and more only if one line is longer than that.
 std::string whole_lines(const File& file, std::int64_t offset) {
   const std::int64_t available = std::max<std::int64_t>(file.size() - offset, 0);
   for (std::int64_t bytes = kBlockBytes;; bytes *= 2) {
@@ -27,19 +27,19 @@ std::string whole_lines(const File& file, std::int64_t offset) {
 }  // namespace
 
 void LinesTail::skip_to_end() {
-  struct stat facts{};
-  if (::stat(file_.c_str(), &facts) != 0) return;
-  inode_ = facts.st_ino;
+  struct stat info{};
+  if (::stat(file_.c_str(), &info) != 0) return;
+  inode_ = info.st_ino;
   offset_ = whole_lines_bytes(File::open(file_));
 }
 
 LinesTail::Lines LinesTail::read() {
-  struct stat facts{};
-  const bool exists = ::stat(file_.c_str(), &facts) == 0;
-  Lines lines{.restarted = offset_ > 0 && (facts.st_ino != inode_ || facts.st_size < offset_)};
+  struct stat info{};
+  const bool exists = ::stat(file_.c_str(), &info) == 0;
+  Lines lines{.restarted = offset_ > 0 && (info.st_ino != inode_ || info.st_size < offset_)};
   if (lines.restarted) offset_ = 0;
-  inode_ = facts.st_ino;
-  if (!exists || facts.st_size == offset_) return lines;
+  inode_ = info.st_ino;
+  if (!exists || info.st_size == offset_) return lines;
   lines.text = whole_lines(File::open(file_), offset_);
   offset_ += std::ssize(lines.text);
   return lines;

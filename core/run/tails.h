@@ -12,6 +12,7 @@
 
 namespace trainyard {
 
+/// Follows a text file, like `tail -f`.
 class LinesTail {
  public:
   struct Lines {
@@ -21,10 +22,10 @@ class LinesTail {
 
   explicit LinesTail(std::filesystem::path file) : file_(std::move(file)) {}
 
-  /// The whole lines since the last call, up to a block of them: call until it returns none.
+  /// Returns a block of the complete lines that were added since the last call. Call it until it returns none.
   Lines read();
 
-  /// Passes over all that the file holds now.
+  /// Skips everything that the file holds now.
   void skip_to_end();
 
  private:
@@ -33,7 +34,7 @@ class LinesTail {
   std::uint64_t inode_ = 0;
 };
 
-/// Passes over damaged lines.
+/// Follows a JSON Lines file, and skips damaged lines.
 class JsonLinesTail {
  public:
   struct Lines {
@@ -50,16 +51,16 @@ class JsonLinesTail {
   LinesTail tail_;
 };
 
-/// metrics.jsonl, which may have millions of rows, so none becomes a Json, and every core parses.
+/// Follows metrics.jsonl. The file may have millions of rows, so simdjson parses it, on all cores.
 class MetricsTail {
  public:
   explicit MetricsTail(const std::filesystem::path& run);
 
-  /// Gives `use` each new row, after calling `restart` if the earlier ones no longer hold. False if nothing is new.
+  /// Calls `use` with each new row, after calling `restart` if the file was replaced. Returns false if nothing is new.
   bool read(const std::function<void()>& restart, const std::function<void(const MetricsRow&)>& use);
   void skip_to_end() { tail_.skip_to_end(); }
 
-  /// The lines that were passed over because they are no rows.
+  /// How many lines were skipped because they are not valid rows.
   [[nodiscard]] std::int64_t damaged_lines() const { return damaged_lines_; }
 
  private:
@@ -70,7 +71,7 @@ class MetricsTail {
 /// Throws InputError unless `line` is a row of metrics.jsonl.
 MetricsRow parse_metrics_row(std::string line);
 
-/// Adds the new lines of events.jsonl to `events`, or replaces them. Returns how many of the earlier ones still hold.
+/// Adds the new lines of events.jsonl to `events`, or replaces them. Returns how many of the earlier events were kept.
 std::size_t read_new_events(JsonLinesTail& tail, std::vector<Event>& events);
 
 }  // namespace trainyard

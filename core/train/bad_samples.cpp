@@ -2,10 +2,14 @@
 
 #include <fmt/format.h>
 
+#include "modalities/traits.h"
+
 namespace trainyard {
 
-void BadSamples::leave_out(PackedStep& step, std::span<const std::int64_t> indices, const PackingLimits& limits) {
-  for (std::set<std::int64_t> failed;; step = pack_step(dataset_, indices, limits, mesh_.data.rank(), failed)) {
+void BadSamples::drop_from(PackedStep& step, std::span<const std::int64_t> indices, const PackingLimits& limits) {
+  const ModalityTraits& traits = traits_of(job_.recipe.task);
+  if (!traits.decodes_in_step) return;
+  for (std::set<std::int64_t> failed;; step = pack_step(dataset(), indices, limits, mesh_.data.rank(), failed)) {
     Json own = Json::array();
     for (const FailedSample& sample : step.failed) own.push_back({sample.index, sample.reason});
     const std::size_t known = failed.size();
@@ -13,20 +17,23 @@ void BadSamples::leave_out(PackedStep& step, std::span<const std::int64_t> indic
       for (const Json& sample : rank) {
         failed.insert(sample[0].get<std::int64_t>());
         if (!seen_.insert(sample[0].get<std::int64_t>()).second) continue;
-        const std::string reason = sample[1];
-        notices_.push_back(fmt::format("{} It carries no loss. Clips that failed so far: {}.", reason, seen_.size()));
+        notices_.push_back(fmt::format("{} The {} is left out of the loss. Failed so far: {}.",
+                                       sample[1].get<std::string>(), traits.sample_noun, seen_.size()));
       }
     }
     if (failed.size() == known) return;
   }
 }
 
-std::optional<std::string> BadSamples::excess(const std::string& split) const {
-  if (static_cast<double>(seen_.size()) <= most_share_ * static_cast<double>(dataset_.size())) return std::nullopt;
+std::optional<std::string> BadSamples::limit_error() const {
+  if (seen_.empty()) return std::nullopt;
+  const double allowed = job_.recipe.data.max_bad_share * static_cast<double>(dataset().size());
+  if (static_cast<double>(seen_.size()) <= allowed) return std::nullopt;
   return fmt::format(
-      "{} of the {} {} clips do not decode, which is more than data.max_bad_share allows. The run is "
-      "saved. Resume with a higher share, or fix the data and resume with --allow-changed-inputs.",
-      seen_.size(), dataset_.size(), split);
+      "{} of the {} {} {}s cannot be decoded, which is more than data.max_bad_share allows. The run is saved. Resume "
+      "with a higher data.max_bad_share, or fix the data and resume with --allow-changed-inputs.",
+      seen_.size(), dataset().size(), split_ == Split::kTrain ? "training" : "validation",
+      traits_of(job_.recipe.task).sample_noun);
 }
 
 }  // namespace trainyard

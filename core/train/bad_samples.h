@@ -4,33 +4,38 @@
 #include <set>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "data/packing.h"
+#include "job/job.h"
 #include "parallel/mesh.h"
 
 namespace trainyard {
 
-/// The samples of one split that turn out bad only when a rank reads them. Every rank must make the same calls.
+/// Tracks the samples of one split that fail to decode during a step, such as damaged audio clips. It does nothing for
+/// a modality that decodes all its samples before the run. Every rank must make the same calls.
 class BadSamples {
  public:
-  /// `dataset` and `mesh` must outlive it.
-  BadSamples(const Dataset& dataset, const Mesh& mesh, double most_share)
-      : dataset_(dataset), mesh_(mesh), most_share_(most_share) {}
+  /// `job` and `mesh` must outlive it.
+  BadSamples(const Job& job, Split split, const Mesh& mesh) : job_(job), split_(split), mesh_(mesh) {}
 
-  /// Packs the step again without those that failed on any rank, so that all agree on its count of tokens, and the
-  /// stages of a pipeline on its shapes.
-  void leave_out(PackedStep& step, std::span<const std::int64_t> indices, const PackingLimits& limits);
+  /// Packs the step again without the samples that failed on any rank, so that all ranks agree on its token count, and
+  /// pipeline stages on its shapes.
+  void drop_from(PackedStep& step, std::span<const std::int64_t> indices, const PackingLimits& limits);
 
-  /// A sentence for each that has failed for the first time since the last call.
+  /// Returns a notice for each sample that has failed for the first time since the last call.
   [[nodiscard]] std::vector<std::string> take_notices() { return std::exchange(notices_, {}); }
-  /// Once more than the share have failed, a sentence that says so.
-  [[nodiscard]] std::optional<std::string> excess(const std::string& split) const;
+
+  /// Returns an error message once more samples have failed than `data.max_bad_share` allows.
+  [[nodiscard]] std::optional<std::string> limit_error() const;
 
  private:
-  const Dataset& dataset_;
+  [[nodiscard]] const Dataset& dataset() const { return split_ == Split::kTrain ? job_.train : *job_.validation; }
+
+  const Job& job_;
+  Split split_;
   const Mesh& mesh_;
-  double most_share_;
   std::set<std::int64_t> seen_;
   std::vector<std::string> notices_;
 };

@@ -7,14 +7,15 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/messages.h"
 #include "run/journal.h"
 #include "system/network.h"
 
 namespace trainyard {
 namespace {
 
-std::optional<std::string> text_in(const Json& json) {
-  return json.is_string() ? std::optional(json.get<std::string>()) : std::nullopt;
+std::optional<ErrorInfo> optional_error(const Json& json) {
+  return json.is_null() ? std::nullopt : std::optional(error_from(json));
 }
 
 }  // namespace
@@ -30,26 +31,27 @@ Reporter::Reporter(const Job& job, const Mesh& mesh) : job_(job), mesh_(mesh) {
 StartingPoint Reporter::starting_point() {
   const fs::path& run = job_.recipe.output;
   std::optional<Checkpoint> found;
-  Json facts;
+  Json shared;
   if (writer_) {
     found = writer_->starting_point();
     const InputFingerprints inputs = read_input_fingerprints(run);
-    facts = {{"step", found ? Json(found->position.step) : Json()},
-             {"changes", ChangeList::read(run).to_json()},
-             {"data", inputs.data},
-             {"model", inputs.model},
-             {"paused", written_status(run).state == RunState::kPaused}};
+    shared = {{"step", found ? Json(found->position.step) : Json()},
+              {"changes", ChangeList::read(run).to_json()},
+              {"data", inputs.data},
+              {"model", inputs.model},
+              {"paused", written_status(run).state == RunState::kPaused}};
   }
-  facts = mesh_.control.exchange(facts).front();
-  StartingPoint start{found, ChangeList(facts["changes"]), {facts["data"], facts["model"]}, facts["paused"]};
-  if (writer_ || facts["step"].is_null()) return start;
+  shared = mesh_.control.exchange(shared).front();
+  StartingPoint start{found, ChangeList(shared["changes"]), {shared["data"], shared["model"]}, shared["paused"]};
+  if (writer_ || shared["step"].is_null()) return start;
 
   // Rank 0 has checked the files, so the manifest is enough here.
   for (Checkpoint& checkpoint : list_checkpoints(run)) {
-    if (checkpoint.position.step == facts["step"]) start.checkpoint = std::move(checkpoint);
+    if (checkpoint.position.step == shared["step"]) start.checkpoint = std::move(checkpoint);
   }
   if (start.checkpoint) return start;
-  throw FileError(run, "This rank does not see rank 0's checkpoint. All ranks must share the folder.");
+  throw FileError(
+      run, "This rank cannot see rank 0's checkpoint. The run folder must be on a file system that all ranks share.");
 }
 
 void Reporter::append(const MetricsRow& row, const std::vector<SampleScore>& samples) {
@@ -60,7 +62,7 @@ void Reporter::record_at(std::int64_t step, const std::string& type, const Json&
   if (writer_) writer_->record(type, step, details);
 }
 
-std::optional<std::string> Reporter::store(const ChangeList& changes, const Recipe& latest) {
+std::optional<ErrorInfo> Reporter::store(const ChangeList& changes, const Recipe& latest) {
   Json failure;
   try {
     if (writer_) {
@@ -68,12 +70,12 @@ std::optional<std::string> Reporter::store(const ChangeList& changes, const Reci
       write_run_recipe(latest);
     }
   } catch (const std::system_error& error) {
-    failure = std::string("The change was not made: ") + error.what() + ".";
+    failure = to_json(ErrorInfo{error_info(error).kind, std::string("The change was not made: ") + error.what() + "."});
   }
-  return text_in(mesh_.control.exchange(failure).front());
+  return optional_error(mesh_.control.exchange(failure).front());
 }
 
-void Reporter::move_to(const Position& position, std::int64_t last_step) {
+void Reporter::set_position(const Position& position, std::int64_t last_step) {
   status_.step = position.step;
   status_.epoch = position.epoch;
   status_.steps = last_step;
@@ -87,26 +89,28 @@ void Reporter::publish(RunState state, const std::string& activity) {
   if (writer_) writer_->publish(status_);
 }
 
-void Reporter::publish_hold(const std::string& reason) {
-  status_.error = reason;
+void Reporter::publish_pause(const ErrorInfo& reason) {
+  status_.error = reason.message;
+  status_.error_kind = reason.kind;
   publish(RunState::kPaused);
 }
 
-Reporter::Order Reporter::next_order(bool interrupted) {
+Reporter::Request Reporter::next_request(bool interrupted) {
   Json own = {{"interrupted", interrupted}};
   if (writer_) {
-    const std::optional<std::string> trouble = writer_->catch_up();
-    own["trouble"] = trouble ? Json(*trouble) : Json();
+    const std::optional<ErrorInfo> failure = writer_->flush();
+    own["write_failure"] = failure ? to_json(*failure) : Json();
     own["command"] = writer_->next_command();
     own["overrides"] = writer_->overrides();
   }
-  const std::vector<Json> heard = mesh_.control.exchange(own);
-  const Json& first = heard.front();
+  const std::vector<Json> ranks = mesh_.control.exchange(own);
+  const Json& first = ranks.front();
   const auto sent = first["command"].get<Command>();
-  const bool by_signal = std::ranges::any_of(heard, [](const Json& one) { return one["interrupted"].get<bool>(); });
-  const Order order{by_signal ? Command::kStop : sent, first["overrides"], by_signal, text_in(first["trouble"])};
-  owes_acknowledgement_ = writer_ && sent != Command::kNone && sent == order.command;
-  return order;
+  const bool by_signal = std::ranges::any_of(ranks, [](const Json& rank) { return rank["interrupted"].get<bool>(); });
+  const Request request{by_signal ? Command::kStop : sent, first["overrides"], by_signal,
+                        optional_error(first["write_failure"])};
+  owes_acknowledgement_ = writer_ && sent != Command::kNone && sent == request.command;
+  return request;
 }
 
 void Reporter::acknowledge(const std::string& error) {

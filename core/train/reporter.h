@@ -11,15 +11,16 @@
 
 namespace trainyard {
 
+/// The state that a run starts or resumes from.
 struct StartingPoint {
   std::optional<Checkpoint> checkpoint;
   ChangeList changes;
-  InputFingerprints inputs;  ///< As the launch checked them.
-  bool paused = false;       ///< It was, when its ranks had to be restarted.
+  InputFingerprints inputs;  ///< The fingerprints that the launcher checked.
+  bool paused = false;       ///< The run was paused when its ranks had to be restarted.
 };
 
-/// The run folder as all ranks see it. Rank 0 alone writes and reads, and tells the others what they must know; so
-/// every rank must make the same calls.
+/// The run folder as all ranks see it. Only rank 0 reads and writes the files, and it broadcasts what the other ranks
+/// need, so every rank must make the same calls.
 class Reporter {
  public:
   /// `job` and `mesh` must outlive it.
@@ -31,26 +32,29 @@ class Reporter {
   void record(const std::string& type, const Json& details = Json::object()) { record_at(status_.step, type, details); }
   void record_at(std::int64_t step, const std::string& type, const Json& details);
 
-  /// Returns why they could not be stored, if so.
-  std::optional<std::string> store(const ChangeList& changes, const Recipe& latest);
+  /// Writes the live changes and the resulting recipe. Returns the error if that fails.
+  std::optional<ErrorInfo> store(const ChangeList& changes, const Recipe& latest);
 
-  /// Sets what the next status and events say.
-  void move_to(const Position& position, std::int64_t last_step);
-  void note(const TimeUse& time) { status_.time = time; }
-  void note_divergence(const std::string& divergence) { status_.divergence = divergence; }
+  // These three take effect at the next publish().
+  void set_position(const Position& position, std::int64_t last_step);
+  void set_time_use(const TimeUse& time) { status_.time = time; }
+  void set_divergence(const std::string& divergence) { status_.divergence = divergence; }
+
+  /// Writes status.json.
   void publish(RunState state, const std::string& activity = {});
-  /// Paused, with the reason as the status's error for as long as that lasts.
-  void publish_hold(const std::string& reason);
+  /// Publishes a pause that the run chose itself. The status shows `reason` until the run continues.
+  void publish_pause(const ErrorInfo& reason);
 
-  struct Order {
+  struct Request {
     Command command = Command::kNone;
-    std::vector<std::string> overrides;  ///< Of kSet.
+    std::vector<std::string> overrides;  ///< For Command::kSet.
     bool by_signal = false;
-    std::optional<std::string> trouble;  ///< As RunWriter::catch_up() gives it.
+    std::optional<ErrorInfo> write_failure;  ///< From RunWriter::flush().
   };
 
-  /// The waiting command, or a stop if any rank was `interrupted`.
-  Order next_order(bool interrupted);
+  /// Returns the waiting command, or a stop if any rank was `interrupted`.
+  Request next_request(bool interrupted);
+  /// Tells the sender of the last command that it has taken effect, or why it failed.
   void acknowledge(const std::string& error = {});
 
  private:

@@ -7,16 +7,20 @@
 #include <limits>
 #include <stdexcept>
 
-#include "base/failure_words.h"
+#include "base/messages.h"
 #include "base/stopwatch.h"
 
 namespace trainyard {
 namespace {
 
-/// Known to every rank, unlike a failure of the ranks' communication.
-class SaveError : public std::runtime_error {
+/// An error that every rank knows of and throws, unlike a failure of the ranks' communication.
+class SaveError : public TypedError {
  public:
-  using std::runtime_error::runtime_error;
+  using TypedError::TypedError;
+
+  [[nodiscard]] ErrorInfo with_context(const char* context) const {
+    return {info().kind, fmt::format("{}: {}.", context, what())};
+  }
 };
 
 double best_saved_loss(const fs::path& run, std::int64_t up_to_step) {
@@ -27,121 +31,121 @@ double best_saved_loss(const fs::path& run, std::int64_t up_to_step) {
   return best;
 }
 
-int ranks_where(bool holds, const Group& group) {
-  return static_cast<int>(std::ranges::count(group.exchange(holds), Json(true)));
+int count_ranks(bool condition, const Group& group) {
+  return static_cast<int>(std::ranges::count(group.exchange(condition), Json(true)));
 }
 
 /// Runs `part` on every rank and returns their results. If it fails on any, all throw SaveError.
-std::vector<Json> together(const Group& group, const std::function<Json()>& part) {
+std::vector<Json> run_on_all_ranks(const Group& group, const std::function<Json()>& part) {
   Json outcome;
   try {
     outcome = {{"result", part()}};
   } catch (const std::exception& error) {
-    outcome = {{"error", error.what()}};
+    outcome = {{"error", to_json(error_info(error))}};
   }
   std::vector<Json> results;
-  for (const Json& theirs : group.exchange(outcome)) {
-    if (theirs.contains("error")) throw SaveError(theirs["error"].get<std::string>());
-    results.push_back(theirs["result"]);
+  for (const Json& other : group.exchange(outcome)) {
+    if (other.contains("error")) throw SaveError(error_from(other["error"]));
+    results.push_back(other["result"]);
   }
   return results;
 }
 
 /// Returns the checkpoint's path.
-Json write_together(const fs::path& run, Checkpoint checkpoint, const Pieces& pieces,
-                    const CheckpointSettings& settings, const Group& group) {
+Json write_checkpoint_files(const fs::path& run, Checkpoint checkpoint, const Pieces& pieces,
+                            const CheckpointSettings& settings, const Group& group) {
   const auto write_own_file = [&] {
     const auto [file, is_finite] = write_pieces(checkpoint_draft(run, checkpoint.position), group.rank(), pieces);
     return Json::array({file.name, file.bytes, file.checksum, is_finite});
   };
-  for (const Json& file : together(group, write_own_file)) {
+  for (const Json& file : run_on_all_ranks(group, write_own_file)) {
     checkpoint.files.push_back({file[0], file[1], file[2]});
     if (file[3] == true) continue;
-    throw FinalError(
-        fmt::format("The weights after step {} are {}, so they were not saved. Lower "
-                    "optimizer.lr, and resume from an earlier checkpoint.",
-                    checkpoint.position.step, failure_words::kNotFinite));
+    throw FinalError(ErrorKind::kDiverged,
+                     fmt::format("The weights after step {} are not finite, so they were not saved. Lower "
+                                 "optimizer.lr, and resume from an earlier checkpoint.",
+                                 checkpoint.position.step));
   }
   const auto publish = [&] {
     return group.rank() == 0 ? publish_checkpoint(run, checkpoint, settings).path.string() : "";
   };
-  return together(group, publish).front();
+  return run_on_all_ranks(group, publish).front();
 }
 
 }  // namespace
 
-Saver::Saver(const Job& job, Learner& learner, Reporter& reporter, const std::optional<Checkpoint>& start)
+Saver::Saver(const Job& job, Trainer& trainer, Reporter& reporter, const std::optional<Checkpoint>& start)
     : job_(job),
-      mesh_(learner.executor().mesh()),
-      learner_(learner),
+      mesh_(trainer.executor().mesh()),
+      trainer_(trainer),
       reporter_(reporter),
-      in_background_(ranks_where(job.snapshot_bytes == 0, mesh_.control) == 0),
-      best_loss_(mesh_.control.exchange(best_saved_loss(job.recipe.output, learner.position().step)).front()),
-      steps_recipe_(job.recipe),
+      in_background_(count_ranks(job.snapshot_bytes == 0, mesh_.control) == 0),
+      best_loss_(mesh_.control.exchange(best_saved_loss(job.recipe.output, trainer.position().step)).front()),
+      step_recipe_(job.recipe),
       begun_(start.has_value()) {
   if (!start) return;
   saved_step_ = start->position.step;
-  facts_ = {.early_stopping = start->early_stopping,
-            .loss_watch = start->loss_watch,
-            .ends_epoch = start->ends_epoch,
-            .ends_run = start->ends_run,
-            .train_loss = start->train_loss,
-            .validation_loss = start->validation_loss};
+  metadata_ = {.early_stopping = start->early_stopping,
+               .loss_watch = start->loss_watch,
+               .ends_epoch = start->ends_epoch,
+               .ends_run = start->ends_run,
+               .train_loss = start->train_loss,
+               .validation_loss = start->validation_loss};
 }
 
 bool Saver::is_on_disk() const {
-  const auto is_here = [&](const Checkpoint& one) { return one.position.step == learner_.position().step; };
+  const auto is_here = [&](const Checkpoint& one) { return one.position.step == trainer_.position().step; };
   const bool is_missing = mesh_.rank() == 0 && std::ranges::none_of(list_checkpoints(job_.recipe.output), is_here);
-  return ranks_where(is_missing, mesh_.control) == 0;
+  return count_ranks(is_missing, mesh_.control) == 0;
 }
 
-std::optional<std::string> Saver::on_first_rank(const std::function<void()>& work) const try {
-  together(mesh_.control, [&] {
+Saver::Failure Saver::on_rank_zero(const char* context, const std::function<void()>& work) const try {
+  run_on_all_ranks(mesh_.control, [&] {
     if (mesh_.rank() == 0) work();
     return Json();
   });
   return std::nullopt;
 } catch (const SaveError& error) {
-  return error.what();
+  return error.with_context(context);
 }
 
-void Saver::note_step(const Checkpoint& facts) {
-  const bool is_best = facts.validation_loss && *facts.validation_loss < best_loss_;
-  if (is_best) best_loss_ = *facts.validation_loss;
-  facts_ = facts;
-  steps_recipe_ = job_.recipe;
+void Saver::record_step(const Checkpoint& metadata) {
+  const bool is_best = metadata.validation_loss && *metadata.validation_loss < best_loss_;
+  if (is_best) best_loss_ = *metadata.validation_loss;
+  metadata_ = metadata;
+  step_recipe_ = job_.recipe;
   begun_ = false;
-  wanted_ = is_best || facts.ends_epoch || facts.ends_run ||
-            is_due(learner_.position().step, job_.recipe.checkpoint.every_steps);
+  wanted_ = is_best || metadata.ends_epoch || metadata.ends_run ||
+            is_due(trainer_.position().step, job_.recipe.checkpoint.every_steps);
 }
 
 Saver::Failure Saver::begin() {
   const auto start = Clock::now();
   if (Failure earlier = finish_writing()) return earlier;
-  // Someone may have removed it, or its disk, while the run was paused.
+  // Someone may have removed the checkpoint, or its disk, while the run was paused.
   if (begun_ && is_on_disk()) return std::nullopt;
   begun_ = true;
   if (!backend_of(mesh_.device).holds_values) return std::nullopt;
 
   Save& save = unwritten_.emplace(
-      Save{.checkpoint = facts_, .pieces = list_pieces(learner_.executor(), state_kinds(job_.recipe.optimizer))});
+      Save{.checkpoint = metadata_, .pieces = list_pieces(trainer_.executor(), state_kinds(job_.recipe.optimizer))});
   Checkpoint& checkpoint = save.checkpoint;
-  checkpoint.position = learner_.position();
-  checkpoint.loss_scale = learner_.loss_scale();
-  checkpoint.data_fingerprint = learner_.inputs().data;
-  checkpoint.model_fingerprint = learner_.inputs().model;
+  checkpoint.position = trainer_.position();
+  checkpoint.loss_scale = trainer_.loss_scale();
+  checkpoint.data_fingerprint = trainer_.inputs().data;
+  checkpoint.model_fingerprint = trainer_.inputs().model;
   checkpoint.ranks = mesh_.control.size();
   checkpoint.threads = at::get_num_threads();
-  if (mesh_.rank() == 0) checkpoint.recipe_yaml = run_recipe_text(steps_recipe_);
+  if (mesh_.rank() == 0) checkpoint.recipe_yaml = run_recipe_text(step_recipe_);
 
-  // No step waits for the last save, so it needs no copy.
-  const bool copies = in_background_ && !facts_.ends_run &&
-                      ranks_where(!snapshot_.reserve(save.pieces, mesh_.device), mesh_.control) == 0;
-  if (copies) snapshot_.take(save.pieces, mesh_.device);
+  // No step follows the last save, so it needs no snapshot.
+  const bool uses_snapshot = in_background_ && !metadata_.ends_run &&
+                             count_ranks(!snapshot_.reserve(save.pieces, mesh_.device), mesh_.control) == 0;
+  if (uses_snapshot) snapshot_.take(save.pieces, mesh_.device);
   start_writing();
-  if (!copies) writing_.wait();
+  if (!uses_snapshot) writing_.wait();
   save.held_seconds = seconds_since(start);
-  return copies ? std::nullopt : finish();
+  return uses_snapshot ? std::nullopt : finish();
 }
 
 void Saver::start_writing() {
@@ -149,10 +153,10 @@ void Saver::start_writing() {
                                              settings = job_.recipe.checkpoint, &group = mesh_.saving] {
     const auto start = Clock::now();
     try {
-      const Json path = write_together(run, save.checkpoint, save.pieces, settings, group);
+      const Json path = write_checkpoint_files(run, save.checkpoint, save.pieces, settings, group);
       return Json{{"path", path}, {"epoch", save.checkpoint.position.epoch}, {"seconds", seconds_since(start)}};
     } catch (const SaveError&) {
-      // At once, since on a full disk nothing else can be written meanwhile.
+      // Free the space now, because nothing else can be written to a full disk.
       if (group.rank() == 0) remove_checkpoint_drafts(run);
       // No rank may begin the next draft while rank 0 is removing this one.
       group.barrier();
@@ -162,22 +166,22 @@ void Saver::start_writing() {
 }
 
 Saver::Failure Saver::finish() {
-  if (Failure failure = finish_writing(); failure || !by_hand_ || !begun_) return failure;
+  if (Failure failure = finish_writing(); failure || !manual_ || !begun_) return failure;
   const auto mark = [&] {
     if (saved_step_) mark_as_manual(name_checkpoint(job_.recipe.output, fmt::format("step:{}", *saved_step_)));
   };
-  if (const auto error = on_first_rank(mark)) return fmt::format("The checkpoint was not saved for good: {}.", *error);
-  by_hand_ = false;
+  if (Failure failure = on_rank_zero("The checkpoint was not marked to be kept", mark)) return failure;
+  manual_ = false;
   return std::nullopt;
 }
 
 Saver::Failure Saver::rotate() {
-  // One that failed is not tried again here, since it may need the room.
+  // A failed save is not retried here, because it may need the space that rotation frees.
   Failure failure = writing_.valid() ? finish_writing() : std::nullopt;
-  const auto error = on_first_rank([&] {
+  const Failure removal = on_rank_zero("An old checkpoint was not removed", [&] {
     if (saved_step_) rotate_checkpoints(job_.recipe.output, *saved_step_, job_.recipe.checkpoint);
   });
-  return error ? fmt::format("An old checkpoint was not removed: {}.", *error) : failure;
+  return removal ? removal : failure;
 }
 
 Saver::Failure Saver::finish_writing() {
@@ -191,15 +195,15 @@ Saver::Failure Saver::finish_writing() {
     unwritten_.reset();
     return std::nullopt;
   } catch (const SaveError& error) {
-    return fmt::format("The checkpoint was not saved: {}.", error.what());
+    return error.with_context("The checkpoint was not saved");
   }
 }
 
-Saver::Failure Saver::collect() {
+Saver::Failure Saver::poll() {
   if (!writing_.valid()) return std::nullopt;
-  // A save ends with an exchange, so once one rank is through, the others are about to be.
-  const bool is_through = writing_.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
-  return ranks_where(is_through, mesh_.control) > 0 ? finish() : std::nullopt;
+  // A save ends with a collective, so once one rank is done, the others are about to be.
+  const bool is_done = writing_.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+  return count_ranks(is_done, mesh_.control) > 0 ? finish() : std::nullopt;
 }
 
 }  // namespace trainyard

@@ -6,43 +6,43 @@
 #include <string>
 
 #include "checkpoint/snapshot.h"
-#include "train/learner.h"
 #include "train/reporter.h"
+#include "train/trainer.h"
 
 namespace trainyard {
 
-/// Decides when a run's position needs a checkpoint, and writes it on a thread of its own. Every rank must make the
-/// same calls, and gets the same results.
+/// Decides when a checkpoint is due, and writes it on a background thread. Every rank must make the same calls, and
+/// gets the same results.
 class Saver {
  public:
-  /// Why a save failed, if one did. The state in memory and the earlier checkpoints are then unharmed, and no step may
-  /// be taken until finish() has succeeded.
-  using Failure = std::optional<std::string>;
+  /// The error, if a save failed. The state in memory and the earlier checkpoints are then intact, and no step may be
+  /// taken until finish() has succeeded.
+  using Failure = std::optional<ErrorInfo>;
 
-  /// The first three must outlive it. `start` is the checkpoint that the learner stands at, if any.
-  Saver(const Job& job, Learner& learner, Reporter& reporter, const std::optional<Checkpoint>& start);
+  /// `job`, `trainer` and `reporter` must outlive it. `start` is the checkpoint that the trainer loaded, if any.
+  Saver(const Job& job, Trainer& trainer, Reporter& reporter, const std::optional<Checkpoint>& start);
 
-  /// `facts` holds what a checkpoint would say of the step just taken: its losses, and what it ends.
-  void note_step(const Checkpoint& facts);
+  /// `metadata` is what a checkpoint of the step just taken would record: its losses, and whether it ends an epoch.
+  void record_step(const Checkpoint& metadata);
 
-  /// Whether the recipe wants a checkpoint here that is not yet begun, or one that failed is still to be written.
-  [[nodiscard]] bool due() const { return (wanted_ && !begun_) || by_hand_ || (unwritten_ && !writing_.valid()); }
+  /// Whether a checkpoint of this step is wanted and not yet started, or a failed one is still to be written.
+  [[nodiscard]] bool due() const { return (wanted_ && !begun_) || manual_ || (unwritten_ && !writing_.valid()); }
 
-  /// The user wants this position saved, and kept from rotation.
-  void note_manual_save() { by_hand_ = true; }
+  /// The user wants this step saved, and the checkpoint exempt from rotation.
+  void request_manual_save() { manual_ = true; }
 
-  /// Begins to save this position, unless that has been done. Waits for an earlier save, and for this one only where
-  /// there is no room for a snapshot.
+  /// Starts saving this step, unless that has been done. Waits for an earlier save, and for this one only if there is
+  /// no memory for a snapshot.
   Failure begin();
-  /// Waits for the save under way, or tries a failed one again. Throws FinalError if its weights are not finite.
+  /// Waits for the save in progress, or retries a failed one. Throws FinalError if the weights are not finite.
   Failure finish();
-  /// Calls finish() if that will not have to wait for the disk.
-  Failure collect();
+  /// Calls finish() if the save in progress is already on disk.
+  Failure poll();
 
   /// Removes the checkpoints that the recipe no longer keeps, without waiting for the next save.
   Failure rotate();
 
-  /// The host's memory that snapshots have taken.
+  /// The CPU memory that snapshots have taken.
   [[nodiscard]] std::int64_t snapshot_bytes() const { return snapshot_.bytes(); }
 
  private:
@@ -55,21 +55,21 @@ class Saver {
   void start_writing();
   Failure finish_writing();
   [[nodiscard]] bool is_on_disk() const;
-  /// Returns why it failed, if it did.
-  std::optional<std::string> on_first_rank(const std::function<void()>& work) const;
+  /// Runs `work` on rank 0. If it throws, all ranks get the error, with `context` before its message.
+  Failure on_rank_zero(const char* context, const std::function<void()>& work) const;
 
   const Job& job_;
   const Mesh& mesh_;
-  Learner& learner_;
+  Trainer& trainer_;
   Reporter& reporter_;
   bool in_background_;
   double best_loss_;
-  Checkpoint facts_;
-  Recipe steps_recipe_;  ///< As it was for the last step, without the changes that came after.
+  Checkpoint metadata_;
+  Recipe step_recipe_;  ///< The settings of the last step, without the live changes made since.
   bool wanted_ = false;
   bool begun_;
-  bool by_hand_ = false;
-  std::optional<std::int64_t> saved_step_;  ///< Of the checkpoint that the run would go on from.
+  bool manual_ = false;
+  std::optional<std::int64_t> saved_step_;  ///< The step that the run would resume from.
 
   Snapshot snapshot_;
   std::optional<Save> unwritten_;

@@ -16,7 +16,7 @@
 namespace trainyard {
 namespace {
 
-/// No setting of the recipe can make these need less, so a restart with other settings would not help.
+/// No setting makes `work` need less memory, so running out of it here is final: a restart would not help.
 template <typename Work>
 auto before_loading(const Work& work) try {
   return work();
@@ -55,11 +55,11 @@ void check_own_kernels(const Plan& plan, at::Device device) {
 }  // namespace
 
 void agree_on_plan(Plan& plan, const Group& control) {
-  for (const Json& theirs : control.exchange({plan.packing.tokens, plan.reducing_bytes, plan.recomputed})) {
-    plan.packing.tokens = std::min<std::int64_t>(plan.packing.tokens, theirs[0]);
-    plan.reducing_bytes = std::min<std::int64_t>(plan.reducing_bytes, theirs[1]);
-    for (std::size_t block = 0; block < std::min(plan.recomputed.size(), theirs[2].size()); ++block) {
-      if (theirs[2][block] == true) plan.recomputed[block] = true;
+  for (const Json& other : control.exchange({plan.packing.tokens, plan.reducing_bytes, plan.recomputed})) {
+    plan.packing.tokens = std::min<std::int64_t>(plan.packing.tokens, other[0]);
+    plan.reducing_bytes = std::min<std::int64_t>(plan.reducing_bytes, other[1]);
+    for (std::size_t block = 0; block < std::min(plan.recomputed.size(), other[2].size()); ++block) {
+      if (other[2][block] == true) plan.recomputed[block] = true;
     }
   }
 }

@@ -14,11 +14,11 @@ namespace trainyard {
 /// open its GPU before this, or the others would plan around that rank's context.
 void agree_on_plan(Plan& plan, const Group& control);
 
-/// As form_checked_mesh(), and like check_kernels() it throws FinalError if the GPU has no room for this much.
+/// Calls form_checked_mesh(). Throws FinalError if the GPU is out of memory already, as check_kernels() does.
 Mesh connect_ranks(const Meeting& meeting, const ParallelSettings& parallel, const Plan& plan);
 
-/// On a GPU, holds the matmuls, the fused kernels and the model's attention to the CPU's results. Returns a notice for
-/// each kernel that any rank has to do without. Throws FinalError where nothing can take a kernel's place.
+/// On a GPU, self-tests the matmuls, the fused kernels and the model's attention against the CPU. Returns a notice for
+/// each kernel that any rank replaces by its reference implementation. Throws FinalError if there is no replacement.
 std::vector<std::string> check_kernels(const Plan& plan, const Mesh& mesh);
 
 }  // namespace trainyard

@@ -1,14 +1,73 @@
 #pragma once
 
-#include <atomic>
+#include <optional>
+#include <vector>
 
+#include "data/step_stream.h"
 #include "job/job.h"
-#include "parallel/mesh.h"
+#include "metrics/metrics.h"
+#include "optim/optimizer.h"
+#include "parallel/executor.h"
+#include "run/checkpoints/checkpoints.h"
+#include "run/logging/sample_log.h"
+#include "run/run_folder.h"
+#include "train/bad_samples.h"
 
 namespace trainyard {
 
-/// Runs the job in job.recipe.output, from its latest checkpoint if it has one, until it finishes or is told to stop.
-/// `interrupted`, on any rank, is taken as a command to save and stop. Every rank must call it.
-void train(const Job& job, const Mesh& mesh, const std::atomic<bool>& interrupted);
+/// One rank's model and optimizer, and the parts of a training step; loop.cpp calls them in order. Every rank must make
+/// the same calls, and gets the same results.
+class Trainer {
+ public:
+  /// Loads the checkpoint, or else the recipe's model. `job` and `mesh` must outlive it. Throws InputError if the data
+  /// or the base model is not the `expected` one.
+  Trainer(const Job& job, const Mesh& mesh, const std::optional<Checkpoint>& checkpoint,
+          const std::optional<InputFingerprints>& expected = std::nullopt);
+
+  /// Drops the samples that any rank could not decode. Call it on each step before anything else.
+  void drop_bad_samples(Step& step) { bad_samples_.drop_from(step.packed, step.samples.indices, job_.plan.packing); }
+
+  /// Runs the forward and backward passes of all micro-batches, and leaves the gradient, times the loss scale, in the
+  /// chunks. The row is marked `skipped` if the gradient is not finite.
+  MetricsRow forward_backward(const Step& step);
+  /// Unscales and clips the gradient that `row` describes, and updates the weights.
+  void optimizer_step(double lr, const MetricsRow& row);
+  /// Moves the position past the step, and adjusts the loss scale.
+  void advance(const Step& step, const MetricsRow& row);
+
+  /// Moves the position past the step without computing it.
+  MetricsRow skip(const Step& step);
+
+  [[nodiscard]] const Position& position() const { return position_; }
+  [[nodiscard]] Executor& executor() { return executor_; }
+  [[nodiscard]] const InputFingerprints& inputs() const { return inputs_; }
+  [[nodiscard]] BadSamples& bad_samples() { return bad_samples_; }
+  /// Empty unless the precision is fp16.
+  [[nodiscard]] const std::optional<LossScale>& loss_scale() const { return loss_scale_; }
+  /// The FLOPs of this rank's steps so far.
+  [[nodiscard]] double flops() const { return flops_; }
+  /// The loss of each sample of the last step. Only on rank 0.
+  [[nodiscard]] const std::vector<SampleScore>& sample_scores() const { return sample_scores_; }
+
+ private:
+  void move_past(const Step& step, std::int64_t updates);
+  void collect_sample_scores(const Step& step, const std::vector<Json>& ranks);
+
+  const Job& job_;
+  const Mesh& mesh_;
+  Executor executor_;
+  Optimizer optimizer_;
+  InputFingerprints inputs_;
+  Position position_;
+  std::optional<LossScale> loss_scale_;
+  BadSamples bad_samples_;
+  std::vector<SampleScore> sample_scores_;
+  double flops_ = 0;
+  bool placement_is_pending_;  ///< `parallel.placement: auto` decides after the first step.
+};
+
+/// Puts a step's micro-batches on the executor's device. Dropout is off without a `dropout_key`.
+std::vector<Batch> make_batches(const PackedStep& packed, const Executor& executor,
+                                std::optional<RandomKey> dropout_key = std::nullopt);
 
 }  // namespace trainyard

@@ -13,7 +13,7 @@ namespace trainyard {
 /// checkpoint. Every rank must call it.
 void record_steps(const Job& job, const Mesh& mesh, std::int64_t steps);
 
-/// On one rank: repeats each recorded step and writes the verdict (diagnostics/verify_result.h). It starts each from
+/// On one rank: repeats each recorded step and writes the result (diagnostics/verify_result.h). It starts each from
 /// the recorded weights, since two trainings would drift apart as Adam turns rounding noise into whole steps.
 void compare_steps(const Job& job, const Mesh& mesh);
 

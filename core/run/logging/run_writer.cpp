@@ -9,7 +9,7 @@
 namespace trainyard {
 namespace {
 
-/// Room on the disk that is given up when it fills, so that the run can still say so and take commands.
+/// Disk space that is released when the disk fills, so that the run can still report the error and take commands.
 constexpr std::size_t kReserveBytes = 256U << 10U;
 
 }  // namespace
@@ -19,7 +19,7 @@ void report_rank_failure(const fs::path& run, const RankFailure& failure) noexce
     if (holds_run(run)) write_rank_failure(run, failure);
   } catch (const std::exception& error) {
     // The supervisor falls back on the last line of this rank's log.
-    std::cerr << error.what() << "\n" << failure.message << "\n";
+    std::cerr << error.what() << "\n" << failure.error.message << "\n";
   }
 }
 
@@ -37,7 +37,7 @@ RunWriter::RunWriter(fs::path run)
 RunWriter::~RunWriter() {
   std::error_code missing;
   fs::remove(run_ / run_files::kReserve, missing);
-  tensorboard_.follow(/*is_last=*/true);
+  tensorboard_.update(/*is_last=*/true);
 }
 
 std::optional<Checkpoint> RunWriter::starting_point() {
@@ -49,11 +49,11 @@ std::optional<Checkpoint> RunWriter::starting_point() {
   return checkpoint;
 }
 
-void RunWriter::attempt(const std::function<void()>& write) {
+void RunWriter::try_write(const std::function<void()>& write) {
   try {
     write();
   } catch (const std::system_error& error) {
-    if (!trouble_) trouble_ = std::string(error.what()) + ".";
+    if (!write_error_) write_error_ = ErrorInfo{error_info(error).kind, std::string(error.what()) + "."};
     std::error_code missing;
     fs::remove(run_ / run_files::kReserve, missing);
     has_reserve_ = false;
@@ -61,20 +61,20 @@ void RunWriter::attempt(const std::function<void()>& write) {
 }
 
 void RunWriter::append(const MetricsRow& row, const std::vector<SampleScore>& samples) {
-  if (row.split == Split::kTrain) attempt([&] { samples_.append(sample_line(row.step, samples, stamps_)); });
-  attempt([&] { metrics_.append(to_json(row)); });
+  if (row.split == Split::kTrain) try_write([&] { samples_.append(sample_line(row.step, samples, stamps_)); });
+  try_write([&] { metrics_.append(to_json(row)); });
   update_tensorboard();
 }
 
 void RunWriter::update_tensorboard() {
-  // On a full disk it would take the room that the reserve has freed.
+  // On a full disk, TensorBoard's file would take the space that the reserve has freed.
   if (!has_reserve_) return;
-  if (const std::optional<std::string> failure = tensorboard_.follow())
+  if (const std::optional<std::string> failure = tensorboard_.update())
     record("notice", step_, {{"message", *failure}});
 }
 
 void RunWriter::record(const std::string& type, std::int64_t step, const Json& details) {
-  attempt([&] { events_.append(to_json(Event{type, seconds_now(), step, details})); });
+  try_write([&] { events_.append(to_json(Event{type, seconds_now(), step, details})); });
 }
 
 void RunWriter::publish(const RunStatus& status) {
@@ -90,7 +90,7 @@ void RunWriter::acknowledge(const std::string& error) {
 }
 
 void RunWriter::write_status_and_reply() {
-  attempt([&] {
+  try_write([&] {
     if (unwritten_status_) write_status(run_, *unwritten_status_);
     unwritten_status_.reset();
     if (unwritten_reply_) inbox_.acknowledge(*unwritten_reply_);
@@ -98,24 +98,24 @@ void RunWriter::write_status_and_reply() {
   });
 }
 
-std::optional<std::string> RunWriter::catch_up() {
+std::optional<ErrorInfo> RunWriter::flush() {
   if (!holds_run(run_)) throw FinalError("The run folder was moved or deleted while the run was live.");
-  for (JsonLinesWriter* lines : {&metrics_, &samples_, &events_}) attempt([&] { lines->flush(); });
+  for (JsonLinesWriter* lines : {&metrics_, &samples_, &events_}) try_write([&] { lines->flush(); });
   write_status_and_reply();
-  if (wants_reserve_ && !has_reserve_ && !trouble_) {
-    attempt([&] {
+  if (wants_reserve_ && !has_reserve_ && !write_error_) {
+    try_write([&] {
       File::create(run_ / run_files::kReserve).write(std::string(kReserveBytes, ' '));
       has_reserve_ = true;
     });
   }
   update_tensorboard();
-  return std::exchange(trouble_, std::nullopt);
+  return std::exchange(write_error_, std::nullopt);
 }
 
 Command RunWriter::next_command() {
   Command command = Command::kNone;
   // Until its reply is written, the last command is still the oldest.
-  if (!unwritten_reply_) attempt([&] { command = inbox_.next(); });
+  if (!unwritten_reply_) try_write([&] { command = inbox_.next(); });
   return command;
 }
 

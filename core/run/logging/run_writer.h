@@ -19,11 +19,11 @@
 
 namespace trainyard {
 
-/// For a rank that is about to exit on an error: leaves it for the supervisor, which reports the first cause.
+/// For a rank that is about to exit on an error: stores the error for the supervisor, which reports the first cause.
 void report_rank_failure(const std::filesystem::path& run, const RankFailure& failure) noexcept;
 
-/// Rank 0's, for a run that launch.h has prepared and whose lock this process shares. A full disk makes none of its
-/// calls throw: what cannot be written waits in memory.
+/// Rank 0's writer, for a run that the launcher has prepared and whose lock this process shares. No call throws on a
+/// full disk: what cannot be written waits in memory.
 class RunWriter {
  public:
   explicit RunWriter(std::filesystem::path run);
@@ -31,17 +31,17 @@ class RunWriter {
   RunWriter& operator=(const RunWriter&) = delete;
   ~RunWriter();
 
-  /// As find_resume_point(), whose notices become events.
+  /// Calls find_resume_point(), and records its notices as events.
   std::optional<Checkpoint> starting_point();
 
-  /// `samples` are those of a training row.
+  /// `samples` is ignored for a validation row.
   void append(const MetricsRow& row, const std::vector<SampleScore>& samples);
   void record(const std::string& type, std::int64_t step, const Json& details = Json::object());
   void publish(const RunStatus& status);
 
-  /// Writes what is waiting. Returns why a write has failed since the last call, if one has. Throws FinalError if the
-  /// run folder is gone, since nobody could then steer the run.
-  std::optional<std::string> catch_up();
+  /// Retries the pending writes. Returns the first write error since the last call, if any. Throws FinalError if the
+  /// run folder is gone, because no command could then reach the run.
+  std::optional<ErrorInfo> flush();
 
   /// The oldest command that is not yet acknowledged, or kNone. Never waits.
   Command next_command();
@@ -50,7 +50,7 @@ class RunWriter {
   void acknowledge(const std::string& error = {});
 
  private:
-  void attempt(const std::function<void()>& write);
+  void try_write(const std::function<void()>& write);
   void write_status_and_reply();
   void update_tensorboard();
 
@@ -61,12 +61,12 @@ class RunWriter {
   DataStamps stamps_;
   CommandInbox inbox_;
   TensorBoardMirror tensorboard_;
-  std::int64_t step_ = 0;  ///< As last published.
+  std::int64_t step_ = 0;  ///< The step of the last status.
   std::optional<RunStatus> unwritten_status_;
   std::optional<std::string> unwritten_reply_;
   bool has_reserve_ = false;
   bool wants_reserve_ = true;
-  std::optional<std::string> trouble_;
+  std::optional<ErrorInfo> write_error_;
 };
 
 }  // namespace trainyard

@@ -43,27 +43,27 @@ std::string text_in(const Json& line, const char* key) {
 
 }  // namespace
 
-/// One event file. While it is a draft it can take rows back; once TensorBoard may have read it, it only grows.
-class TensorBoardMirror::Edition {
+/// One event file. Rows can be removed while it is a hidden draft. Once TensorBoard may have read it, it only grows.
+class TensorBoardMirror::EventFile {
  public:
-  explicit Edition(const fs::path& run)
+  explicit EventFile(const fs::path& run)
       : folder_(run / run_files::kTensorBoard), metrics_(run / run_files::kMetrics), events_(run / run_files::kEvents) {
     fs::create_directory(folder_);
     fs::remove(folder_ / kDraft);
     file_ = File::append(folder_ / kDraft);
   }
-  Edition(const Edition&) = delete;
-  Edition& operator=(const Edition&) = delete;
-  ~Edition() {
+  EventFile(const EventFile&) = delete;
+  EventFile& operator=(const EventFile&) = delete;
+  ~EventFile() {
     std::error_code missing;
     if (!is_published_) fs::remove(folder_ / kDraft, missing);
   }
 
-  /// False if the run has taken back something that is published.
-  bool follow() {
-    if (!drain(events_, &Edition::add_event)) return false;
+  /// Returns false if the run has gone back before a published row, so that a new file is needed.
+  bool update() {
+    if (!drain(events_, &EventFile::add_event)) return false;
     if (!is_published_) unwritten_ = event_file::opening(clock_);
-    if (!drain(metrics_, &Edition::add_row)) return false;
+    if (!drain(metrics_, &EventFile::add_row)) return false;
     for (auto& [prompt, answers] : answers_) {
       for (const auto& [step, record] : std::exchange(answers.unwritten, {})) unwritten_ += record;
     }
@@ -82,7 +82,7 @@ class TensorBoardMirror::Edition {
     std::map<std::int64_t, std::string> unwritten;  ///< Records, by step.
   };
 
-  bool drain(JsonLinesTail& tail, bool (Edition::*add)(const Json&)) {
+  bool drain(JsonLinesTail& tail, bool (EventFile::*add)(const Json&)) {
     for (JsonLinesTail::Lines lines = tail.read(); lines.restarted || !lines.values.empty(); lines = tail.read()) {
       if (lines.restarted) return false;
       for (const Json& line : lines.values) {
@@ -122,7 +122,7 @@ class TensorBoardMirror::Edition {
     const Place place{row["step"], split != "train"};
     if (last_ >= place) {
       if (is_published_) return false;
-      take_back(place);
+      truncate_from(place);
     }
     last_ = place;
     if (!is_published_) offsets_.emplace_back(place, file_->size() + std::ssize(unwritten_));
@@ -135,7 +135,7 @@ class TensorBoardMirror::Edition {
     return true;
   }
 
-  void take_back(const Place& from) {
+  void truncate_from(const Place& from) {
     flush();
     const auto first = std::ranges::lower_bound(offsets_, from, {}, &Offset::first);
     fs::resize_file(folder_ / kDraft, first->second);
@@ -151,13 +151,13 @@ class TensorBoardMirror::Edition {
   }
 
   void publish() {
-    // TensorBoard goes on to the file whose name sorts next.
+    // TensorBoard switches to the file whose name sorts next.
     const fs::path name = fmt::format("events.out.tfevents.{:.6f}{}", seconds_now(), kExtension);
     fs::rename(folder_ / kDraft, folder_ / name);
     is_published_ = true;
     offsets_ = std::vector<Offset>();
     times_.clear();
-    // Emptied, because a TensorBoard that finds its file gone never looks for the next.
+    // Old files are emptied, not deleted: a TensorBoard that finds its file gone never looks for the next.
     for (const fs::directory_entry& entry : fs::directory_iterator(folder_)) {
       if (entry.path().extension() == kExtension && entry.path().filename() != name) fs::resize_file(entry, 0);
     }
@@ -172,9 +172,9 @@ class TensorBoardMirror::Edition {
   Place last_{std::numeric_limits<std::int64_t>::min(), false};
   std::map<std::string, Answers> answers_;  ///< By prompt.
 
-  // The draft's.
+  // Only while the file is a draft.
   std::vector<Offset> offsets_;           ///< Where each row begins.
-  std::map<std::int64_t, double> times_;  ///< Of each step's last event.
+  std::map<std::int64_t, double> times_;  ///< The time of each step's last event.
   double clock_ = 0;
 };
 
@@ -182,18 +182,19 @@ TensorBoardMirror::TensorBoardMirror(fs::path run) : run_(std::move(run)) {}
 
 TensorBoardMirror::~TensorBoardMirror() = default;
 
-std::optional<std::string> TensorBoardMirror::follow(bool is_last) {
+std::optional<std::string> TensorBoardMirror::update(bool is_last) {
   const auto now = std::chrono::steady_clock::now();
-  if (!edition_ && !is_last && retry_at_ > now) return std::nullopt;
+  if (!current_ && !is_last && retry_at_ > now) return std::nullopt;
   try {
-    if (edition_ && edition_->follow()) return std::nullopt;
-    edition_ = std::make_unique<Edition>(run_);
-    if (!edition_->follow()) edition_.reset();
+    if (current_ && current_->update()) return std::nullopt;
+    current_ = std::make_unique<EventFile>(run_);
+    if (!current_->update()) current_.reset();
     return std::nullopt;
   } catch (const std::exception& error) {
-    edition_.reset();
+    current_.reset();
     if (std::exchange(retry_at_, now + std::chrono::minutes(1))) return std::nullopt;
-    return fmt::format("TensorBoard's file is behind: {}. The run goes on, and writes it once it can.", error.what());
+    return fmt::format("The TensorBoard file could not be updated: {}. The run continues, and will try again.",
+                       error.what());
   }
 }
 

@@ -8,8 +8,8 @@
 
 namespace trainyard {
 
-/// Keeps one event file in RUN/tensorboard that shows what metrics.jsonl and the answers in events.jsonl hold. It is
-/// derived from those alone, and made anew at each start and wherever the run goes back, so each curve is one line.
+/// Mirrors every number in metrics.jsonl, and the answers in events.jsonl, into one event file in RUN/tensorboard. The
+/// file is rebuilt at each start and whenever the run goes back to an earlier step, so no curve doubles back.
 class TensorBoardMirror {
  public:
   explicit TensorBoardMirror(std::filesystem::path run);
@@ -17,15 +17,15 @@ class TensorBoardMirror {
   TensorBoardMirror& operator=(const TensorBoardMirror&) = delete;
   ~TensorBoardMirror();
 
-  /// Takes in the lines that are new. Never throws: it returns why it failed, the first time that it does, and tries
-  /// again a minute later or when `is_last`.
-  std::optional<std::string> follow(bool is_last = false);
+  /// Appends the new lines. Never throws: it returns the message of the first failure, and retries a minute later or
+  /// when `is_last`.
+  std::optional<std::string> update(bool is_last = false);
 
  private:
-  class Edition;
+  class EventFile;
 
   std::filesystem::path run_;
-  std::unique_ptr<Edition> edition_;
+  std::unique_ptr<EventFile> current_;
   std::optional<std::chrono::steady_clock::time_point> retry_at_;
 };
 

@@ -1,0 +1,90 @@
+#include "metrics/metrics.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "base/format.h"
+
+namespace trainyard {
+namespace {
+
+using enum MetricFormat;
+
+// clang-format off
+constexpr auto kKnownMetrics = std::to_array<MetricInfo>({
+    {.name = "loss", .title = "Loss", .is_smoothed = true, .allows_log_scale = true},
+    {.name = "accuracy", .title = "Accuracy", .format = kPercent, .is_smoothed = true},
+    {.name = "wer", .title = "Word error rate", .format = kPercent, .starts_at_zero = true},
+    {.name = "cer", .title = "Character error rate", .format = kPercent, .starts_at_zero = true},
+    {.name = "lr", .title = "Learning rate", .format = kScientific, .is_diagnostic = true, .starts_at_zero = true,
+     .allows_log_scale = true},
+    {.name = "grad_norm", .title = "Gradient norm", .is_diagnostic = true, .is_smoothed = true, .starts_at_zero = true,
+     .allows_log_scale = true},
+    {.name = "loss_scale", .title = "Loss scale", .format = kScientific, .is_diagnostic = true, .starts_at_zero = true,
+     .allows_log_scale = true},
+    {.name = "peak_bytes", .title = "Peak memory", .format = kBytes, .is_diagnostic = true, .starts_at_zero = true},
+});
+// clang-format on
+
+}  // namespace
+
+void MetricsRow::set(std::string_view name, double value) {
+  const auto found = std::ranges::find(values, name, &NamedValue::name);
+  if (found == values.end()) {
+    values.push_back({std::string(name), value});
+  } else {
+    found->value = value;
+  }
+}
+
+std::optional<double> MetricsRow::find(std::string_view name) const {
+  const auto found = std::ranges::find(values, name, &NamedValue::name);
+  return found == values.end() ? std::nullopt : std::optional(found->value);
+}
+
+Json to_json(const MetricsRow& row) {
+  Json json = {{"step", row.step},
+               {"epoch", row.epoch},
+               {"split", row.split == Split::kTrain ? "train" : "validation"},
+               {"loss", row.loss}};
+  for (const auto& [name, value] : row.values) {
+    const bool is_integer = metric_info(name).format == kBytes && std::isfinite(value);
+    json[name] = is_integer ? Json(std::llround(value)) : Json(value);
+  }
+  json["samples"] = row.samples;
+  json["tokens"] = row.tokens;
+  json["seconds"] = row.seconds;
+  if (row.skipped) json["skipped"] = true;
+  for (const SourceLoss& source : row.sources) {
+    json["sources"][source.name] = {
+        {"loss", source.loss}, {"samples", source.samples}, {"supervised_tokens", source.supervised_tokens}};
+  }
+  return json;
+}
+
+std::span<const MetricInfo> known_metrics() { return kKnownMetrics; }
+
+MetricInfo metric_info(std::string_view name) {
+  const auto* const found = std::ranges::find(kKnownMetrics, name, &MetricInfo::name);
+  return found == kKnownMetrics.end() ? MetricInfo{.name = name, .title = name, .is_smoothed = true} : *found;
+}
+
+std::string format_metric(const MetricInfo& metric, double value) {
+  if (!std::isfinite(value)) return "not finite";
+  switch (metric.format) {
+    case kPercent:
+      return fmt::format("{:.1f}%", value * 100);
+    case kScientific:
+      return fmt::format("{:.2e}", value);
+    case kBytes:
+      return describe_bytes(std::llround(value));
+    case kNumber:
+      break;
+  }
+  return fmt::format("{:.4f}", value);
+}
+
+}  // namespace trainyard

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "job/job.h"
+#include "metrics/metrics.h"
+#include "parallel/executor.h"
+#include "train/bad_samples.h"
+
+namespace trainyard {
+
+/// Evaluates the model during a run. Every rank must make the same calls, and gets the same results.
+class Evaluator {
+ public:
+  /// `job` and `executor` must outlive it.
+  Evaluator(const Job& job, Executor& executor);
+
+  /// Computes the metrics of the job's validation set, which must exist.
+  MetricsRow validate(const Position& position);
+
+  /// Generates the model's greedy answer to one of `generate.prompts`.
+  std::string answer(const std::string& prompt);
+
+  [[nodiscard]] BadSamples& bad_samples() { return bad_samples_; }
+
+ private:
+  [[nodiscard]] PackedStep pack(std::span<const std::int64_t> indices);
+  /// Transcribes `generate.clips` evenly spaced validation samples, and adds their WER and CER.
+  void add_error_rates(MetricsRow& row);
+
+  const Job& job_;
+  const Mesh& mesh_;
+  Executor& executor_;
+  BadSamples bad_samples_;
+};
+
+}  // namespace trainyard

@@ -1,0 +1,202 @@
+#include "train/run_control.h"
+
+#include <ATen/Parallel.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "base/error.h"
+#include "device/memory.h"
+#include "kernels/fallback.h"
+#include "kernels/matmul.h"
+#include "recipe/step_ranges.h"
+#include "train/memory_budget.h"
+#include "train/start_checks.h"
+
+namespace trainyard {
+namespace {
+
+constexpr const char* kDivergenceAdvice =
+    "Lower optimizer.lr, and resume from a checkpoint from before the loss rose, or start a new run.";
+
+[[noreturn]] void throw_not_finite(const char* quantity, std::int64_t step) {
+  throw FinalError(ErrorKind::kDiverged, fmt::format("The run diverged. The {} of step {} is not finite. {}", quantity,
+                                                     step, kDivergenceAdvice));
+}
+
+[[noreturn]] void throw_overflow(const LossScale& scale, std::int64_t step) {
+  throw FinalError(
+      ErrorKind::kFp16Overflow,
+      fmt::format("fp16 overflowed in {} steps in a row, up to step {}, at a loss scale of {} that cannot be lowered. "
+                  "Use train.precision=bf16 or fp32, or lower train.loss_scale or optimizer.lr.",
+                  scale.futile_steps, step, scale.value));
+}
+
+}  // namespace
+
+RunControl::RunControl(Job job, const Mesh& mesh, const std::atomic<bool>& interrupted)
+    : job_(std::move(job)),
+      mesh_(mesh),
+      interrupted_(interrupted),
+      reporter_(job_, mesh),
+      start_(reporter_.starting_point()),
+      latest_(job_.recipe),
+      changes_(start_.changes),
+      state_(start_.paused ? RunState::kPaused : RunState::kRunning),
+      trainer_(load_model()),
+      evaluator_(job_, trainer_.executor()),
+      saver_(job_, trainer_, reporter_, start_.checkpoint) {
+  if (!start_.checkpoint) return;
+  release_checkpoint(*start_.checkpoint);
+  early_stopping_ = start_.checkpoint->early_stopping;
+  loss_watch_ = start_.checkpoint->loss_watch;
+  reporter_.set_divergence(loss_watch_.divergence);
+}
+
+Trainer RunControl::load_model() {
+  apply_changes(start_.checkpoint ? start_.checkpoint->position : Position());
+  reporter_.publish(start_.paused ? RunState::kPaused : RunState::kStarting, "Loading the model");
+  std::ranges::move(check_kernels(job_.plan, mesh_), std::back_inserter(job_.notices));
+  peak_flops_ = measure_matrix_rate(at::TensorOptions(mesh_.device).dtype(scalar_type(job_.plan.precision)));
+  forget_peak(mesh_.device);
+  return {job_, mesh_, start_.checkpoint, start_.inputs};
+}
+
+void RunControl::start() {
+  reporter_.record(start_.checkpoint ? "resumed" : "started");
+  for (const std::string& message : job_.notices) notice(message);
+  if (const auto& saved = start_.checkpoint;
+      saved && saved->ranks == mesh_.control.size() && saved->threads != at::get_num_threads()) {
+    notice(
+        fmt::format("Each rank has {} threads, and had {} before, so rounding may differ from an uninterrupted run. "
+                    "OMP_NUM_THREADS sets the number of threads.",
+                    at::get_num_threads(), saved->threads));
+  }
+  if (position().step == 0) answer_prompts();
+}
+
+Step RunControl::next_step() {
+  enter(Phase::kData);
+  if (!steps_) {
+    steps_.emplace(job_.train, SampleOrder(job_.train, recipe()), position(), job_.plan.packing, mesh_.data.rank());
+  }
+  Step step = steps_->next().value();
+  trainer_.drop_bad_samples(step);
+  return step;
+}
+
+bool RunControl::skips(const Step& step) const {
+  return step.packed.supervised_tokens == 0 || StepRanges(recipe().data.skip_steps).contains(step.samples.after.step);
+}
+
+void RunControl::log_step(const Step& step, const MetricsRow& row) {
+  enter(Phase::kSaving);
+  update_time_use();
+  reporter_.append(row, trainer_.sample_scores());
+  if (!skips(step)) {
+    const std::optional<LossScale>& scale = trainer_.loss_scale();
+    if (row.skipped && !scale) throw_not_finite("gradient", row.step);
+    if (scale && scale->is_hopeless()) throw_overflow(*scale, row.step);
+  }
+  reporter_.set_position(position(), last_step_);
+}
+
+bool RunControl::validation_is_due(const Step& step) const {
+  return job_.validation && (step.samples.ends_epoch || position().step == last_step_ ||
+                             is_due(position().step, recipe().train.validate_every));
+}
+
+MetricsRow RunControl::validate() {
+  enter(Phase::kValidation);
+  reporter_.publish(state_, "Validating");
+  MetricsRow row = evaluator_.validate(position());
+  reporter_.append(row);
+  if (!std::isfinite(row.loss)) throw_not_finite("validation loss", row.step);
+  early_stopping_.note(row.loss, recipe().train.early_stopping);
+  return row;
+}
+
+void RunControl::end_step(const Step& step, const MetricsRow& row, const std::optional<MetricsRow>& validation) {
+  const std::optional<double> validation_loss = validation ? std::optional(validation->loss) : std::nullopt;
+  if (!skips(step)) check_divergence(row, validation_loss);
+  log_pending_notices();
+  if (validation || is_complete()) answer_prompts();
+  saver_.record_step({.early_stopping = early_stopping_,
+                      .loss_watch = loss_watch_,
+                      .ends_epoch = step.samples.ends_epoch,
+                      .ends_run = is_complete(),
+                      .train_loss = row.loss,
+                      .validation_loss = validation_loss});
+  for (const BadSamples* bad : {&trainer_.bad_samples(), &evaluator_.bad_samples()}) {
+    if (const std::optional<std::string> message = bad->limit_error()) {
+      throw FinalError(save(/*wait=*/true).value_or(ErrorInfo{.message = *message}));
+    }
+  }
+  // A repeated step saves before its recorded changes apply, as it did the first time.
+  if (saver_.due()) save(/*wait=*/false);
+  if (changes_.has_any_at(position().step)) apply_changes(position());
+}
+
+void RunControl::finish() {
+  // The all-gather of the last update may still be running.
+  synchronize(mesh_.device);
+  if (stops_early()) {
+    notice(fmt::format("The run ends early: its validation loss has not improved in the last {} validations.",
+                       early_stopping_.validations_since));
+  }
+  if (trainer_.flops() > 0) reporter_.record("time", to_json(update_time_use()));
+  reporter_.record("memory", {{"ranks", memory_report(trainer_.executor(), saver_.snapshot_bytes())}});
+  if (final_state_ == RunState::kFinished && loss_watch_.has_diverged()) {
+    reporter_.acknowledge();
+    throw FinalError(ErrorKind::kDiverged, fmt::format("{} {}", loss_watch_.divergence, kDivergenceAdvice));
+  }
+  set_state(final_state_, to_string(final_state_));
+  reporter_.publish(state_);
+  reporter_.acknowledge();
+}
+
+TimeUse RunControl::update_time_use() {
+  const TimeUse time{trainer_.executor().timeline().seconds(), trainer_.flops(), peak_flops_};
+  reporter_.set_time_use(time);
+  return time;
+}
+
+void RunControl::log_pending_notices() {
+  for (const std::string& message : take_trial_warnings()) notice(message);
+  for (BadSamples* bad : {&trainer_.bad_samples(), &evaluator_.bad_samples()}) {
+    for (const std::string& message : bad->take_notices()) notice(message);
+  }
+}
+
+// Training continues after a divergence is logged, because a spike may pass.
+void RunControl::check_divergence(const MetricsRow& row, std::optional<double> validation_loss) {
+  const bool had_diverged = loss_watch_.has_diverged();
+  loss_watch_.note_step(row.step, row.loss);
+  if (validation_loss) loss_watch_.note_validation(row.step, *validation_loss);
+  reporter_.set_divergence(loss_watch_.divergence);
+  if (loss_watch_.has_diverged() == had_diverged) return;
+  if (had_diverged) {
+    reporter_.record("recovered", {{"message", "The loss is no longer far above its starting value."}});
+  } else {
+    reporter_.record("diverged", {{"message", loss_watch_.divergence}});
+  }
+}
+
+void RunControl::answer_prompts() {
+  for (const std::string& prompt : recipe().generate.prompts) {
+    enter(Phase::kValidation);
+    reporter_.publish(state_, "Answering prompts");
+    reporter_.record("answered", {{"prompt", prompt}, {"answer", evaluator_.answer(prompt)}});
+  }
+}
+
+RunControl::Failure RunControl::save(bool wait) {
+  enter(Phase::kSaving);
+  reporter_.publish(state_, "Saving");
+  const Failure failure = saver_.begin();
+  return pause_on(failure || !wait ? failure : saver_.finish());
+}
+
+}  // namespace trainyard
