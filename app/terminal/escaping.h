@@ -5,18 +5,18 @@
 
 namespace trainyard {
 
-/// Spells out what a terminal would obey instead of show: control characters other than tab and newline, bidirectional
-/// overrides, and bytes that are not UTF-8. What a JSON string may hold unescaped becomes \uXXXX, so JSON keeps its
-/// value. The rest becomes \xXX.
+/// Escapes what a terminal would interpret instead of display: control characters other than tab and newline,
+/// bidirectional overrides, and invalid UTF-8. Characters that a JSON string may contain unescaped become \uXXXX, so
+/// JSON output keeps its value. The rest become \xXX.
 class Escaper {
  public:
-  /// A character that `piece` leaves unfinished waits for the next piece.
-  std::string take(std::string_view piece);
-  /// What still waits.
+  /// Returns the escaped `piece`. An incomplete character at its end is held until the next call.
+  std::string escape(std::string_view piece);
+  /// Returns the held bytes, escaped.
   std::string finish();
 
  private:
-  std::string waiting_;
+  std::string pending_;
 };
 
 std::string escaped(std::string_view text);

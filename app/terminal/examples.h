@@ -4,7 +4,7 @@
 
 namespace trainyard {
 
-/// The end of a command's help, such as that of "queue add". Empty for a command that people do not type.
+/// Returns the examples that end the help of a command such as "queue add". Empty for an internal command.
 std::string examples_of(const std::string& command);
 
 }  // namespace trainyard

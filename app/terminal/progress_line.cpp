@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <iostream>
 
-#include "base/system.h"
 #include "base/time_left.h"
 #include "terminal/escaping.h"
 #include "terminal/streams.h"
@@ -25,12 +24,13 @@ std::size_t terminal_width() {
   return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
-/// A line that wraps could not be erased. No character is wider than its bytes.
+/// Cuts the text to the terminal's width, since a wrapped line could not be erased. No character is wider than its byte
+/// count.
 std::string within_one_line(const std::string& text) {
   std::string line = escaped(text);
   std::ranges::replace_if(line, [](char letter) { return letter == '\n' || letter == '\t'; }, ' ');
-  // The escaper holds back a character that is cut.
-  return Escaper().take(line.substr(0, terminal_width() - 1));
+  // The escaper drops a character that the cut has split.
+  return Escaper().escape(line.substr(0, terminal_width() - 1));
 }
 
 std::string bar(double fraction) {
@@ -40,28 +40,29 @@ std::string bar(double fraction) {
 
 }  // namespace
 
-ProgressLine::ProgressLine() : on_terminal_(obeys_controls(std::cerr)) {}
+ProgressLine::ProgressLine() : draws_bar_(obeys_controls(std::cerr) && !prints_json_messages()) {}
 
-void ProgressLine::show(const std::string& text, std::optional<double> fraction) {
+void ProgressLine::show(const std::string& text, std::int64_t done, std::int64_t total) {
   const auto now = std::chrono::steady_clock::now();
-  // A log wants few lines, but a program that draws a bar from them wants as many as a terminal.
-  static const bool is_watched = environment("TRAINYARD_LIVE_PROGRESS").has_value();
-  if (text == shown_ || now - shown_at_ < (on_terminal_ || is_watched ? 100ms : 3000ms)) return;
+  // A log should get few lines, but a program that draws a bar from JSON lines needs as many as a terminal.
+  if (text == shown_ || now - shown_at_ < (draws_bar_ || prints_json_messages() ? 100ms : 3000ms)) return;
   shown_ = text;
   shown_at_ = now;
-  if (!on_terminal_) {
-    std::cerr << text + "\n";
+  const Message message{.kind = MessageKind::kProgress, .text = text, .done = done, .total = total};
+  if (!draws_bar_) {
+    print_message(message);
     return;
   }
+  const std::optional<double> fraction = message.fraction();
   const std::string line = within_one_line((fraction ? bar(*fraction) : "") + text);
   write_control(std::cerr, kEraseLine);
   std::cerr << line;
   drawn_ = true;
 }
 
-void ProgressLine::say(const std::string& text) {
+void ProgressLine::print(const Message& message) {
   clear();
-  std::cerr << text + "\n";
+  print_message(message);
 }
 
 void ProgressLine::clear() {
@@ -73,9 +74,7 @@ void ProgressLine::clear() {
 
 ProgressSink ProgressLine::sink() {
   return [this, time_left = TimeLeft()](const Progress& progress) mutable {
-    std::optional<double> fraction;
-    if (progress.total > 0) fraction = static_cast<double>(progress.done) / static_cast<double>(progress.total);
-    show(time_left.describe(progress), fraction);
+    show(time_left.describe(progress), progress.done, progress.total);
   };
 }
 

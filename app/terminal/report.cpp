@@ -4,7 +4,7 @@
 
 #include <iostream>
 
-#include "base/error.h"
+#include "base/messages.h"
 #include "base/system.h"
 #include "terminal/streams.h"
 
@@ -18,8 +18,16 @@ std::ostream& operator<<(std::ostream& stream, const Coloured& coloured) {
   return stream;
 }
 
+void report_error(const ErrorInfo& error) {
+  if (prints_json_messages()) {
+    print_error(error);
+  } else {
+    std::cerr << Coloured{"error:", Colour::kRed} << " " << error.message << "\n";
+  }
+}
+
 int report_error(const std::exception& error) {
-  std::cerr << Coloured{"error:", Colour::kRed} << " " << error.what() << "\n";
+  report_error(error_info(error));
   return dynamic_cast<const InputError*>(&error) != nullptr ? kExitBadInput : kExitFailed;
 }
 

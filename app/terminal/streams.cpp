@@ -13,7 +13,7 @@
 namespace trainyard {
 namespace {
 
-/// Leaves buffering to the C stream, as the buffer that it replaces does.
+/// Escapes text and writes it to a C stream. Like the default buffer, it leaves buffering to that stream.
 class EscapingBuffer : public std::streambuf {
  public:
   explicit EscapingBuffer(std::FILE* file) : file_(file) {}
@@ -27,7 +27,7 @@ class EscapingBuffer : public std::streambuf {
     // The C stream's own lock, unlike a mutex, is free again in a forked child.
     ::flockfile(file_);
     const std::unique_ptr<std::FILE, decltype(&::funlockfile)> lock(file_, ::funlockfile);
-    return (is_exact_ ? write(piece) : write(escaper_.take(piece))) ? size : 0;
+    return (is_exact_ ? write(piece) : write(escaper_.escape(piece))) ? size : 0;
   }
 
   int_type overflow(int_type letter) override {
@@ -53,7 +53,7 @@ std::FILE* file_of(const std::ostream& stream) { return &stream == &std::cout ? 
 }  // namespace
 
 void escape_standard_streams() {
-  // Never deleted, since the streams are flushed after static objects have gone.
+  // Never deleted, since the streams are flushed after static objects are destroyed.
   std::cout.rdbuf(new EscapingBuffer(stdout));
   std::cerr.rdbuf(new EscapingBuffer(stderr));
 }

@@ -3,23 +3,25 @@
 #include <iosfwd>
 #include <string_view>
 
-// All that the programs print goes through std::cout and std::cerr, so it is escaped there and no command has to.
+// Escapes control characters in std::cout and std::cerr. All output goes through these two, so no command has to escape
+// its own.
 
 namespace trainyard {
 
-/// From now on both streams pass through an Escaper. A program calls this first.
+/// Makes both streams pass through an Escaper. A program calls this first.
 void escape_standard_streams();
 
-/// For a command whose output is data, such as a model's text or a path: a file or a pipe gets it as it is.
+/// Turns escaping off for standard output if it is a file or a pipe. For commands that print data, such as generated
+/// text or a path.
 void keep_redirected_output_exact();
 
-/// Throws std::runtime_error if any of standard output was not written.
+/// Flushes standard output. Throws std::runtime_error if any of it could not be written.
 void finish_output();
 
-/// Whether `stream`, one of the two, goes to a terminal that obeys control sequences.
+/// Whether `stream`, which is std::cout or std::cerr, goes to a terminal that supports ANSI control sequences.
 bool obeys_controls(const std::ostream& stream);
 
-/// The only way past the escaping, for the program's own colours and cursor movements.
+/// Writes a control sequence without escaping it, for the program's own colours and cursor movements.
 void write_control(const std::ostream& stream, std::string_view sequence);
 
 }  // namespace trainyard

@@ -5,10 +5,10 @@
 
 namespace trainyard {
 
-/// What a rank's heartbeat tells of its work, so that a GPU that hangs can be told from a step that is slow.
+/// The work counters that a rank sends with its heartbeat, so that the supervisor can tell a hung GPU from a slow step.
 struct Activity {
-  std::atomic<std::int64_t> progress = 0;  ///< Counts pieces of work, each of which takes seconds at most.
-  std::atomic<int> gpu_sections = 0;
+  std::atomic<std::int64_t> progress = 0;  ///< Counts units of work that each take seconds at most.
+  std::atomic<int> gpu_sections = 0;       ///< The number of GpuSection objects that exist.
 
   static Activity& of_process() {
     static Activity activity;
@@ -18,7 +18,8 @@ struct Activity {
 
 inline void note_progress() { ++Activity::of_process().progress; }
 
-/// While one lives, this process depends on its GPU, and some rank must keep making progress.
+/// Marks a scope in which this process waits on its GPU. If no rank makes progress for a long time within such a scope,
+/// the supervisor treats the GPUs as hung.
 class GpuSection {
  public:
   explicit GpuSection(bool on_gpu) : count_(on_gpu ? 1 : 0) { Activity::of_process().gpu_sections += count_; }

@@ -4,19 +4,21 @@
 
 #include "base/system.h"
 
+// Detects the CPU's vector instructions, honouring ATEN_CPU_CAPABILITY as LibTorch does.
+
 namespace trainyard {
 
-/// Whether LibTorch has not been told to do without AVX-512.
+/// False if ATEN_CPU_CAPABILITY rules out AVX-512.
 inline bool may_use_avx512() {
-  static const bool kAnswer = environment("ATEN_CPU_CAPABILITY").value_or("avx512") == "avx512";
-  return kAnswer;
+  static const bool kAllowed = environment("ATEN_CPU_CAPABILITY").value_or("avx512") == "avx512";
+  return kAllowed;
 }
 
 /// From the narrowest to the widest.
 enum class VectorUnit : std::uint8_t { kBaseline, kAvx2, kAvx512 };
 
 #ifdef __x86_64__
-/// The widest that this CPU has, and that LibTorch has not been told to do without.
+/// The widest vector unit that this CPU has and ATEN_CPU_CAPABILITY allows.
 inline VectorUnit widest_vector_unit() {
   const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
   if (!has_avx2 || environment("ATEN_CPU_CAPABILITY") == "default") return VectorUnit::kBaseline;

@@ -5,15 +5,17 @@
 #include <optional>
 #include <string>
 
+// Free disk space, for paths that may not exist yet.
+
 namespace trainyard {
 
-/// `path` itself if it exists, or else the nearest folder above it that does.
+/// Returns `path` if it exists, or else its nearest ancestor that does.
 std::filesystem::path nearest_existing(const std::filesystem::path& path);
 
-/// On the disk that holds `path`, or would.
+/// The free space on the disk that holds `path`, or would hold it.
 std::int64_t free_bytes(const std::filesystem::path& path);
 
-/// "`what` takes 2 GB, but this disk has 1 GB free.", or nothing if there is room.
+/// Returns "`what` takes 2 GB, but this disk has 1 GB free.", or nothing if `bytes` fit.
 std::optional<std::string> lack_of_room(const std::filesystem::path& path, const std::string& what, std::int64_t bytes);
 
 }  // namespace trainyard

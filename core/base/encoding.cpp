@@ -28,11 +28,11 @@ struct Signature {
 };
 
 constexpr std::size_t kHeadBytes = 256;
-constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
+constexpr std::string_view kUtf8Bom = "\xEF\xBB\xBF";
 // UTF-32LE comes first because its mark begins with UTF-16LE's.
-constexpr std::array kMarks = {Signature{"\xFF\xFE\0\0"sv, "UTF-32LE"}, Signature{"\0\0\xFE\xFF"sv, "UTF-32BE"},
-                               Signature{"\xFF\xFE", "UTF-16LE"}, Signature{"\xFE\xFF", "UTF-16BE"},
-                               Signature{kUtf8Mark, "UTF-8"}};
+constexpr std::array kByteOrderMarks = {Signature{"\xFF\xFE\0\0"sv, "UTF-32LE"},
+                                        Signature{"\0\0\xFE\xFF"sv, "UTF-32BE"}, Signature{"\xFF\xFE", "UTF-16LE"},
+                                        Signature{"\xFE\xFF", "UTF-16BE"}, Signature{kUtf8Bom, "UTF-8"}};
 constexpr std::array kBinaryFormats = {Signature{"PK\x03\x04", "a zip or Excel"}, Signature{"PAR1\x15", "a Parquet"},
                                        Signature{"ARROW1\0"sv, "an Arrow"},       Signature{"\xFD\x37zXZ", "an xz"},
                                        Signature{"\xD0\xCF\x11\xE0", "an Excel"}, Signature{"%PDF-", "a PDF"}};
@@ -41,15 +41,15 @@ bool is_ascii(char byte) { return static_cast<unsigned char>(byte) < 0x80; }
 
 std::size_t ascii_length(std::string_view text) { return std::ranges::find_if_not(text, is_ascii) - text.begin(); }
 
-/// Of the character that `text` begins with. Negative if that is not UTF-8.
+/// The byte length of the first character of `text`. Negative if it is not valid UTF-8.
 utf8proc_ssize_t character_width(std::string_view text) {
   utf8proc_int32_t character = 0;
   return utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &character);
 }
 
-/// Empty if the system does not know the encoding.
+/// Returns null if iconv does not know the encoding.
 Converter open_converter(const std::string& encoding) {
-  // In the strict Shift JIS of iconv, a backslash is a yen sign. Files are saved in Windows' form.
+  // In iconv's strict Shift JIS a backslash is a yen sign. Real files use the Windows variant, CP932.
   const bool is_shift_jis = std::ranges::any_of(std::array{"shift_jis", "shift-jis", "sjis"}, [&](const char* name) {
     return ::strcasecmp(name, encoding.c_str()) == 0;
   });
@@ -77,7 +77,7 @@ class Decoder {
   }
 
  private:
-  [[nodiscard]] std::string remedy() const {
+  [[nodiscard]] std::string advice() const {
     return setting_ ? "save the file as UTF-8, or name its encoding in data.encoding, such as windows-1252 or gb18030"
                     : "save the file as UTF-8";
   }
@@ -89,9 +89,9 @@ class Decoder {
       throw FileError(path_, fmt::format("Despite its name, this is {} file. Rename or convert it.", format.name));
     }
     const auto* mark =
-        std::ranges::find_if(kMarks, [&](const Signature& one) { return pending_.starts_with(one.bytes); });
+        std::ranges::find_if(kByteOrderMarks, [&](const Signature& one) { return pending_.starts_with(one.bytes); });
     encoding_ = setting_.value_or("auto") == "auto" ? "UTF-8" : *setting_;
-    if (mark != kMarks.end()) encoding_ = mark->name;
+    if (mark != kByteOrderMarks.end()) encoding_ = mark->name;
     converter_ = open_converter(encoding_);
     if (!converter_) {
       throw FileError(path_, fmt::format("This system cannot read {}. Save the file as UTF-8.", encoding_));
@@ -99,17 +99,17 @@ class Decoder {
   }
 
   void check_head(std::string& text) const {
-    while (text.starts_with(kUtf8Mark)) text.erase(0, kUtf8Mark.size());
+    while (text.starts_with(kUtf8Bom)) text.erase(0, kUtf8Bom.size());
     if (text.starts_with("version https://git-lfs")) {
       throw FileError(path_, "This is a Git LFS pointer, not the data. Run `git lfs pull` in its folder.");
     }
-    // A single one is damage, which its row reports.
+    // A single zero byte is corruption, which is reported for its row.
     if (std::ranges::count(std::string_view(text).substr(0, kHeadBytes), '\0') > 1) {
       throw FileError(
           path_, 1,
           fmt::format(
               "This has zero bytes, so it is not text, or is UTF-16 with no byte-order mark. If it is text, {}.",
-              remedy()));
+              advice()));
     }
   }
 
@@ -121,10 +121,10 @@ class Decoder {
     return line_ + std::ranges::count(lines, '\n');
   }
 
-  /// A character that the block ends in the middle of stays pending.
+  /// A character that is cut off by the end of the block stays in `pending_`.
   std::string convert(bool has_more) {
-    constexpr std::size_t kMostGrowth = 4;
-    std::string text((pending_.size() + 2) * kMostGrowth, '\0');
+    constexpr std::size_t kMaxGrowth = 4;
+    std::string text((pending_.size() + 2) * kMaxGrowth, '\0');
     char* input = pending_.data();
     char* output = text.data();
     std::size_t input_left = pending_.size();
@@ -133,7 +133,7 @@ class Decoder {
     const bool is_invalid = input_left > 0 && (errno == EILSEQ || !has_more);
     text.resize(text.size() - output_left);
     if (is_invalid) {
-      throw FileError(path_, line_after(text), fmt::format("This is not valid {}: {}.", encoding_, remedy()));
+      throw FileError(path_, line_after(text), fmt::format("This is not valid {}: {}.", encoding_, advice()));
     }
     pending_.erase(0, pending_.size() - input_left);
     return text;
@@ -151,7 +151,7 @@ class Decoder {
 
   fs::path path_;
   Blocks bytes_;
-  std::optional<std::string> setting_;  ///< data.encoding, for a file that it applies to.
+  std::optional<std::string> setting_;  ///< data.encoding, if it applies to this file.
   std::string pending_;
   std::string encoding_;
   Converter converter_;
@@ -167,12 +167,12 @@ Blocks decode_text(const fs::path& path, Blocks bytes, const std::string& encodi
 
 std::string read_text_file(const fs::path& path) {
   std::string bytes = read_file(path);
-  const auto all_at_once = [&](std::string& block) {
+  const auto single_block = [&](std::string& block) {
     const bool has_any = !bytes.empty();
     block += std::exchange(bytes, {});
     return has_any;
   };
-  Decoder decoder(path, all_at_once, std::nullopt);
+  Decoder decoder(path, single_block, std::nullopt);
   std::string text;
   while (decoder(text)) continue;
   return text;
@@ -200,9 +200,9 @@ std::size_t character_start(std::string_view text, std::size_t offset) {
 }
 
 std::string excerpt(std::string_view text, std::size_t offset) {
-  constexpr std::size_t kReach = 20;
-  const std::size_t begin = character_start(text, offset - std::min(offset, kReach));
-  std::string part(text.substr(begin, character_start(text, offset + kReach) - begin));
+  constexpr std::size_t kContextBytes = 20;
+  const std::size_t begin = character_start(text, offset - std::min(offset, kContextBytes));
+  std::string part(text.substr(begin, character_start(text, offset + kContextBytes) - begin));
   std::ranges::replace_if(part, [](unsigned char letter) { return letter < ' '; }, ' ');
   return "'" + part + "'";
 }

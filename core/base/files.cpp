@@ -50,9 +50,9 @@ File::~File() {
 }
 
 std::int64_t File::size() const {
-  struct stat facts{};
-  if (::fstat(descriptor_, &facts) != 0) fail("measure", path_);
-  return facts.st_size;
+  struct stat info{};
+  if (::fstat(descriptor_, &info) != 0) fail("get the size of", path_);
+  return info.st_size;
 }
 
 void File::read_at(std::int64_t offset, std::span<std::byte> bytes) const {
@@ -100,15 +100,15 @@ std::string read_file(const fs::path& path) {
 }
 
 void replace_file(const fs::path& path, std::string_view content, Durability durability) {
-  const fs::path draft = path.parent_path() / fmt::format(".{}.{}.tmp", path.filename().string(), ::gettid());
+  const fs::path temporary = path.parent_path() / fmt::format(".{}.{}.tmp", path.filename().string(), ::gettid());
   try {
-    File file = File::create(draft);
+    File file = File::create(temporary);
     file.write(content);
     if (durability == Durability::kSynced) file.sync();
     file.close();
-    fs::rename(draft, path);
+    fs::rename(temporary, path);
   } catch (...) {
-    ::unlink(draft.c_str());
+    ::unlink(temporary.c_str());
     throw;
   }
   if (durability == Durability::kSynced) sync_folder(fs::absolute(path).parent_path());

@@ -11,8 +11,8 @@ namespace trainyard {
 
 namespace fs = std::filesystem;
 
-/// An open file whose every call is checked. Opening for reading throws FileError, as does reading past the end;
-/// other failures throw std::system_error with the path.
+/// An open file on which every system call is checked. Opening for reading throws FileError, as does reading past the
+/// end. Other failures throw std::system_error with the path.
 class File {
  public:
   static File open(const fs::path& path);
@@ -44,15 +44,16 @@ class File {
   int descriptor_ = -1;
 };
 
-/// The file's bytes. Throws FileError.
+/// Reads the whole file. Throws FileError.
 std::string read_file(const fs::path& path);
 
 enum class Durability : std::uint8_t { kCached, kSynced };
 
-/// Readers see the old content or the new, never a part. kSynced also survives a power cut.
+/// Replaces the file atomically: readers see either the old or the new content. With kSynced the new content also
+/// survives a power cut.
 void replace_file(const fs::path& path, std::string_view content, Durability durability = Durability::kSynced);
 
-/// Makes the folder's entries, such as a rename into it, survive a power cut.
+/// Calls fsync on the folder, so that its entries, such as a rename into it, survive a power cut.
 void sync_folder(const fs::path& folder);
 
 }  // namespace trainyard

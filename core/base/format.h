@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+// Formats numbers and words for messages.
+
 namespace trainyard {
 
 /// "512 B", "269 MB", "1.5 GB", in powers of 1000.
@@ -17,10 +19,10 @@ std::string describe_count(double count);
 /// "8 s", "14 min", "2 h 05 min".
 std::string describe_duration(double seconds);
 
-/// `word` as it must be typed in a shell, for messages that suggest a command.
+/// Quotes `word` for a shell if it needs quoting, for messages that suggest a command.
 std::string shell_word(const std::string& word);
 
-/// The candidate that `word` is most likely a misspelling of, if any is close.
+/// Returns the candidate that `word` is most likely a misspelling of, if any is close.
 std::optional<std::string> nearest_word(std::string_view word, std::span<const std::string> candidates);
 
 }  // namespace trainyard

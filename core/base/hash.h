@@ -11,7 +11,7 @@ struct XXH3_state_s;
 
 namespace trainyard {
 
-/// A running XXH3 (64-bit) checksum. It finds damage and change; it is no defence against forgery.
+/// An incremental 64-bit XXH3 checksum. It detects corruption and changes, but is not cryptographic.
 class Hasher {
  public:
   Hasher();

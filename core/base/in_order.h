@@ -12,48 +12,48 @@
 
 namespace trainyard {
 
-/// Does work on every usable core, and hands the results to `take` on the caller's thread in the order in which the
-/// work was given. Only a few are under way at once, so memory does not grow with the work.
+/// Runs tasks on all usable cores, and passes their results to `consume` on the caller's thread, in the order in which
+/// the tasks were added. Only a few tasks are in flight at once, so memory use stays bounded.
 template <typename Result>
 class InOrder {
  public:
-  explicit InOrder(std::function<void(Result)> take) : take_(std::move(take)) {}
+  explicit InOrder(std::function<void(Result)> consume) : consume_(std::move(consume)) {}
 
-  /// Throws what an earlier work or `take` throws.
-  void add(std::packaged_task<Result()> work) {
-    results_.push_back(work.get_future());
+  /// Rethrows an exception from an earlier task or from `consume`.
+  void add(std::packaged_task<Result()> task) {
+    results_.push_back(task.get_future());
     {
       const std::scoped_lock lock(mutex_);
-      waiting_.push_back(std::move(work));
+      waiting_.push_back(std::move(task));
     }
     added_.notify_one();
-    if (workers_.size() < cores_) workers_.emplace_back([this](const std::stop_token& stop) { serve(stop); });
-    if (results_.size() > 2 * cores_ + 2) take_oldest();
+    if (workers_.size() < cores_) workers_.emplace_back([this](const std::stop_token& stop) { worker_loop(stop); });
+    if (results_.size() > 2 * cores_ + 2) consume_oldest();
   }
 
   void finish() {
-    while (!results_.empty()) take_oldest();
+    while (!results_.empty()) consume_oldest();
   }
 
  private:
-  void take_oldest() {
+  void consume_oldest() {
     std::future<Result> oldest = std::move(results_.front());
     results_.pop_front();
-    take_(oldest.get());
+    consume_(oldest.get());
   }
 
-  void serve(const std::stop_token& stop) {
+  void worker_loop(const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
     while (added_.wait(lock, stop, [&] { return !waiting_.empty(); }) && !stop.stop_requested()) {
-      std::packaged_task<Result()> work = std::move(waiting_.front());
+      std::packaged_task<Result()> task = std::move(waiting_.front());
       waiting_.pop_front();
       lock.unlock();
-      work();
+      task();
       lock.lock();
     }
   }
 
-  std::function<void(Result)> take_;
+  std::function<void(Result)> consume_;
   std::size_t cores_ = usable_cores();
   std::deque<std::future<Result>> results_;
   std::mutex mutex_;

@@ -11,18 +11,18 @@
 
 namespace trainyard {
 
-/// Calls `work`, which must not throw, with each index below `count`, on every usable core or on `most_threads`.
+/// Calls `work(i)` for each i below `count`, on all usable cores but at most `max_threads`. `work` must not throw.
 template <typename Work>
-void in_parallel(std::size_t count, const Work& work, int most_threads = INT_MAX) {
+void in_parallel(std::size_t count, const Work& work, int max_threads = INT_MAX) {
   std::atomic<std::size_t> next = 0;
-  const auto take_turns = [&] {
+  const auto worker = [&] {
     for (std::size_t i = next++; i < count; i = next++) work(i);
   };
-  const int cores = std::min(usable_cores(), most_threads);
+  const int cores = std::min(usable_cores(), max_threads);
   const std::size_t threads = std::min<std::size_t>(cores, count);
   std::vector<std::jthread> others;
-  while (others.size() + 1 < threads) others.emplace_back(take_turns);
-  take_turns();
+  while (others.size() + 1 < threads) others.emplace_back(worker);
+  worker();
 }
 
 }  // namespace trainyard

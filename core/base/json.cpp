@@ -9,10 +9,10 @@
 namespace trainyard {
 
 Json read_json(const fs::path& path) {
-  constexpr int kDeepest = 100;
+  constexpr int kMaxDepth = 100;
   const std::string text = read_file(path);
-  if (json_nesting(text) > kDeepest) {
-    throw FileError(path, "This is nested more than " + std::to_string(kDeepest) + " deep.");
+  if (json_nesting(text) > kMaxDepth) {
+    throw FileError(path, "This is nested more than " + std::to_string(kMaxDepth) + " deep.");
   }
   try {
     return Json::parse(text);

@@ -6,16 +6,17 @@
 
 namespace trainyard {
 
-/// Keeps keys in order, so files read as they were written. Lookup is linear: use nlohmann::json for large objects.
+/// A JSON value that keeps its keys in insertion order. Lookup is linear, so use nlohmann::json for large objects.
 using Json = nlohmann::ordered_json;
 
-/// Throws FileError, with the line where the syntax is wrong.
+/// Reads a JSON file. Throws FileError, with the line of a syntax error.
 Json read_json(const std::filesystem::path& path);
 
-/// One line. Numbers read back exactly and non-finite ones are null; bytes that are not UTF-8 become U+FFFD.
+/// Serialises to one line. Numbers round-trip exactly, non-finite numbers become null, and invalid UTF-8 becomes
+/// U+FFFD.
 std::string json_line(const Json& value);
 
-/// Indented and ending in a newline, for a file of its own.
+/// Serialises with indentation and a final newline, for a .json file.
 std::string json_document(const Json& value);
 
 }  // namespace trainyard

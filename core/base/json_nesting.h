@@ -5,23 +5,23 @@
 
 namespace trainyard {
 
-/// How deep the brackets go. To ask before parsing, since a parsed value is copied and printed by recursion.
+/// Returns the max depth of brackets. Check it before parsing, since copying and printing a parsed value are recursive.
 inline int json_nesting(std::string_view json) {
   int depth = 0;
-  int deepest = 0;
-  bool in_text = false;
+  int max_depth = 0;
+  bool in_string = false;
   for (std::size_t i = 0; i < json.size(); ++i) {
     if (json[i] == '\\') {
       ++i;
     } else if (json[i] == '"') {
-      in_text = !in_text;
-    } else if (!in_text && (json[i] == '[' || json[i] == '{')) {
-      deepest = std::max(deepest, ++depth);
-    } else if (!in_text && (json[i] == ']' || json[i] == '}')) {
+      in_string = !in_string;
+    } else if (!in_string && (json[i] == '[' || json[i] == '{')) {
+      max_depth = std::max(max_depth, ++depth);
+    } else if (!in_string && (json[i] == ']' || json[i] == '}')) {
       --depth;
     }
   }
-  return deepest;
+  return max_depth;
 }
 
 }  // namespace trainyard

@@ -15,9 +15,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool lists_memory(const std::string& commas) { return ("," + commas + ",").find(",memory,") != std::string::npos; }
+bool lists_memory(const std::string& comma_list) {
+  return ("," + comma_list + ",").find(",memory,") != std::string::npos;
+}
 
-/// From lines such as "4:memory:/slurm/job_7" in v1, and "0::/user.slice" in v2.
+/// Reads this process's cgroup from a line such as "4:memory:/slurm/job_7" (v1) or "0::/user.slice" (v2).
 std::optional<fs::path> own_group(const fs::path& root, bool is_v1) {
   std::ifstream groups(root / "proc/self/cgroup");
   for (std::string number, controllers, group;
@@ -27,17 +29,18 @@ std::optional<fs::path> own_group(const fs::path& root, bool is_v1) {
   return std::nullopt;
 }
 
-/// This process's group and those above it, as far as a line of mountinfo shows them.
+/// The folders of this process's cgroup and its ancestors under the mount that one line of mountinfo describes.
 std::vector<fs::path> groups_in_mount(const fs::path& root, const std::string& line) {
   std::istringstream words(line);
   const std::vector<std::string> fields(std::istream_iterator<std::string>(words), {});
-  // Two numbers and a device, the mounted folder, its place, options, "-", the type, the source, and more options.
+  // The fields are two IDs, a device, the mount's root, the mount point, options, "-", the type, the source and more
+  // options.
   const auto dash = std::ranges::find(fields, "-");
   if (dash - fields.begin() < 6 || fields.end() - dash < 4) return {};
   const bool is_v1 = dash[1] == "cgroup" && lists_memory(dash[3]);
   const std::optional<fs::path> own = is_v1 || dash[1] == "cgroup2" ? own_group(root, is_v1) : std::nullopt;
   if (!own) return {};
-  // A container's mount begins at its own group.
+  // In a container, the mount's root is the container's own cgroup.
   const fs::path below = own->lexically_relative(fields[3]);
   if (below.empty() || *below.begin() == "..") return {};
   std::vector groups = {root / fs::path(fields[4]).relative_path()};
@@ -55,24 +58,25 @@ std::optional<std::int64_t> soft_limit(decltype(RLIMIT_AS) resource) {
 }  // namespace
 
 std::optional<std::int64_t> cgroup_memory_limit(const fs::path& root) {
-  std::optional<std::int64_t> least;
+  std::optional<std::int64_t> lowest;
   std::ifstream mounts(root / "proc/self/mountinfo");
   for (std::string line; std::getline(mounts, line);) {
     for (const fs::path& group : groups_in_mount(root, line)) {
-      // Above memory.high a process is not killed, but all but stopped. With no limit, v2's files say "max".
+      // Above memory.high a process is not killed, but throttled almost to a halt. Without a limit, v2's files say
+      // "max".
       for (const char* file : {"memory.max", "memory.high", "memory.limit_in_bytes"}) {
         if (std::int64_t limit = 0; std::ifstream(group / file) >> limit)
-          least = std::min(limit, least.value_or(limit));
+          lowest = std::min(limit, lowest.value_or(limit));
       }
       // In v1, this includes the groups above the mount.
-      std::ifstream figures(group / "memory.stat");
+      std::ifstream stats(group / "memory.stat");
       std::int64_t limit = 0;
-      for (std::string name; figures >> name >> limit;) {
-        if (name == "hierarchical_memory_limit") least = std::min(limit, least.value_or(limit));
+      for (std::string name; stats >> name >> limit;) {
+        if (name == "hierarchical_memory_limit") lowest = std::min(limit, lowest.value_or(limit));
       }
     }
   }
-  return least;
+  return lowest;
 }
 
 std::optional<std::int64_t> address_space_limit() { return soft_limit(RLIMIT_AS); }

@@ -4,15 +4,18 @@
 #include <filesystem>
 #include <optional>
 
+// Reads the limits that the system puts on this process's memory.
+
 namespace trainyard {
 
-/// The least limit of this process's control group and those above it, in cgroup v1 or v2. Containers, Slurm and
-/// systemd set these, and all the group's processes share them. `root` holds proc and the groups' mounts.
+/// Returns the lowest memory limit of this process's cgroup (v1 or v2) and its ancestors. Containers, Slurm and systemd
+/// set these limits, and all processes in the cgroup share them. Tests pass another `root` for /proc and the cgroup
+/// mounts.
 std::optional<std::int64_t> cgroup_memory_limit(const std::filesystem::path& root = "/");
 
-/// `ulimit -v`, which each process has for itself.
+/// `ulimit -v`, which applies to each process separately.
 std::optional<std::int64_t> address_space_limit();
-/// `ulimit -d`, likewise. It counts all private memory that can be written.
+/// `ulimit -d`, also per process. It counts all private writable memory.
 std::optional<std::int64_t> data_limit();
 
 }  // namespace trainyard

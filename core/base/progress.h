@@ -6,7 +6,7 @@
 
 namespace trainyard {
 
-/// How far a long task has come. `total` is 0 while it is unknown.
+/// The progress of a long task. `total` is 0 while it is unknown.
 struct Progress {
   std::string task;  ///< "Downloading model.safetensors"
   std::int64_t done = 0;
@@ -14,7 +14,7 @@ struct Progress {
   bool counts_bytes = false;
 };
 
-/// Called often, on the thread that started the task. May be empty.
+/// Receives progress reports, often, on the thread that started the task. May be empty.
 using ProgressSink = std::function<void(const Progress&)>;
 
 }  // namespace trainyard

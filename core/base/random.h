@@ -5,7 +5,7 @@
 
 namespace trainyard {
 
-/// A counter-based generator: a value is a function of its key alone, so there is no state to save or to share.
+/// A counter-based random generator: a value depends only on its key, so there is no state to save or share. Example:
 /// `RandomKey(seed).with("order").with(epoch).with(i).bits()`. Stored runs depend on these exact values.
 class RandomKey {
  public:
@@ -23,7 +23,7 @@ class RandomKey {
 
   [[nodiscard]] constexpr std::uint64_t bits() const { return bits_; }
 
-  /// In (0, 1).
+  /// A uniform number in the open interval (0, 1).
   [[nodiscard]] constexpr double uniform() const { return (static_cast<double>(bits_ >> 12U) + 0.5) * 0x1p-52; }
 
  private:

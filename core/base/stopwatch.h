@@ -2,6 +2,8 @@
 
 #include <chrono>
 
+// The monotonic clock used for all timing.
+
 namespace trainyard {
 
 using Clock = std::chrono::steady_clock;

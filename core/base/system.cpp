@@ -4,10 +4,8 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cstdlib>
 #include <fstream>
-#include <system_error>
 
 #include "base/memory_limits.h"
 
@@ -38,7 +36,7 @@ std::int64_t usable_memory_bytes() {
 }
 
 std::int64_t peak_resident_bytes() {
-  // Not getrusage(), whose figure a process inherits from the one that started it.
+  // getrusage() would include the peak that this process inherited from its parent.
   std::ifstream status("/proc/self/status");
   std::int64_t kibibytes = 0;
   for (std::string word; status >> word;) {
@@ -50,21 +48,6 @@ std::int64_t peak_resident_bytes() {
 std::filesystem::path sibling_path(const std::string& name) {
   if (const auto folder = environment("TRAINYARD_BIN_DIR")) return std::filesystem::path(*folder) / name;
   return std::filesystem::read_symlink("/proc/self/exe").parent_path() / name;
-}
-
-std::vector<char*> pointers_to(std::vector<std::string>& words) {
-  std::vector<char*> pointers;
-  pointers.reserve(words.size() + 1);
-  for (std::string& word : words) pointers.push_back(word.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
-void become_sibling(const std::string& name, std::vector<std::string> words) {
-  const std::string program = sibling_path(name).string();
-  words.insert(words.begin(), program);
-  ::execv(program.c_str(), pointers_to(words).data());
-  throw std::system_error(errno, std::generic_category(), "Cannot start " + program);
 }
 
 }  // namespace trainyard

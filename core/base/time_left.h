@@ -8,12 +8,12 @@
 
 namespace trainyard {
 
-/// Works out how long a task still needs from its pace so far.
+/// Estimates a task's remaining time from its average speed so far.
 class TimeLeft {
  public:
   using Clock = std::chrono::steady_clock;
 
-  /// Empty until the task has been seen to move for a second.
+  /// Returns nothing until the task has made progress for a second.
   std::optional<double> seconds(const Progress& progress, Clock::time_point now = Clock::now()) {
     if (progress.task != first_.task || progress.done < first_.done) {
       first_ = progress;

@@ -2,13 +2,13 @@
 
 #include <filesystem>
 
-// Where Trainyard keeps what belongs to the user and to no one run, by the XDG rules. The folders may not exist yet.
+// Trainyard's per-user folders, which follow the XDG base directory specification. They may not exist yet.
 
 namespace trainyard {
 
 std::filesystem::path home_folder();
 
-/// What can be fetched or computed again. $TRAINYARD_CACHE, where that is set.
+/// For files that can be downloaded or computed again. $TRAINYARD_CACHE overrides it.
 std::filesystem::path cache_folder();
 std::filesystem::path config_folder();
 std::filesystem::path state_folder();

@@ -8,11 +8,11 @@
 #include "base/error.h"
 #include "base/json.h"
 
-// Reading the files that Trainyard itself writes, which a later version may write otherwise.
+// Reads the JSON files that Trainyard itself writes, whose format a later release may change.
 
 namespace trainyard {
 
-/// Such a file is not damaged, so nothing may pass over it or replace it.
+/// The file was written by a later release. It is not corrupt, so callers must neither skip nor overwrite it.
 class NewerFormat : public FileError {
  public:
   using FileError::FileError;
@@ -22,7 +22,7 @@ inline std::string newer_format_problem(const std::string& found, int newest) {
   return fmt::format("This has format {}, and this version reads up to format {}. Update Trainyard.", found, newest);
 }
 
-/// What `convert` makes of the file's JSON. Throws FileError, also where `convert` misses a field.
+/// Returns `convert` applied to the file's JSON. Throws FileError, also if `convert` finds a field missing or mistyped.
 template <typename Convert>
 auto read_fields(const std::filesystem::path& file, Convert convert) {
   const Json json = read_json(file);
@@ -33,7 +33,7 @@ auto read_fields(const std::filesystem::path& file, Convert convert) {
   }
 }
 
-/// The same for a file with a `format`. Throws NewerFormat if that is above `newest`.
+/// Like read_fields(), for a file with a `format` field. Throws NewerFormat if the format is above `newest`.
 template <typename Convert>
 auto read_versioned(const std::filesystem::path& file, int newest, Convert convert) {
   return read_fields(file, [&](const Json& json) {

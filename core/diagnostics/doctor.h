@@ -10,8 +10,11 @@
 #include "base/progress.h"
 #include "system/hardware.h"
 
+// The checks of `trainyard doctor`.
+
 namespace trainyard {
 
+/// One line of the report.
 struct Finding {
   enum class Level : std::uint8_t { kFine, kNote, kProblem };
 
@@ -21,26 +24,26 @@ struct Finding {
   std::string remedy;
 };
 
-/// What keeps runs from the GPUs, if anything does.
+/// Returns why runs cannot use the GPUs, or nothing if they can.
 std::optional<Finding> why_no_cuda(const Hardware& hardware);
 
-/// Versions, driver, GPUs, CPU, memory and disks.
+/// Checks versions, the driver, GPUs, CPU, memory and disks.
 std::vector<Finding> examine_machine(const Hardware& hardware);
 
 struct ExchangeRequest {
   bool on_gpus = false;
-  int ranks = 0;  ///< 0: one a GPU, or two on the CPU.
-  std::chrono::seconds patience{};
+  int ranks = 0;  ///< 0 means one per GPU, or two on the CPU.
+  std::chrono::seconds timeout{};
 };
 
-/// Starts ranks as a run would, has each send data to each other and all sum theirs, and checks what arrived.
+/// Starts ranks as a run would, sends data between every pair, runs an all-reduce, and checks the results.
 std::vector<Finding> examine_ranks(const Hardware& hardware, const ExchangeRequest& request,
                                    const ProgressSink& progress);
 
-/// In which rank 0 says what all are at, so that a hang can be laid to a pair.
+/// The file in which rank 0 writes the test's current stage, so that a hang can be traced to a pair of ranks.
 constexpr const char* kExchangeStageFile = "stage";
 
-/// Where a rank writes what it saw: `sum`, and `links` with `from`, `to`, `intact` and `bytes_per_second`.
+/// The file in which a rank writes its results: `sum`, and `links` with `from`, `to`, `intact` and `bytes_per_second`.
 std::filesystem::path exchange_report(const std::filesystem::path& folder, int rank);
 
 }  // namespace trainyard

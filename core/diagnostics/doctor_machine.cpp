@@ -11,7 +11,7 @@
 #include "base/format.h"
 #include "base/user_folders.h"
 #include "built_with.h"
-#include "data/cache_folder.h"
+#include "data/cache/cache_folder.h"
 #include "diagnostics/doctor.h"
 #include "hub/environment.h"
 #include "libraries/arrow.h"
@@ -26,24 +26,24 @@ using enum Finding::Level;
 
 constexpr std::int64_t kGigabyte = 1'000'000'000;
 
-Finding examine_libtorch() {
+Finding diagnose_libtorch() {
   try {
     const LibTorch torch = find_libtorch();
     load_engine(torch);
     return {"LibTorch", fmt::format("{}, in {}", torch.name(), torch.folder.string())};
   } catch (const InputError& error) {
-    return {"LibTorch", "Nothing can be trained.", kProblem, error.what()};
+    return {"LibTorch", "Training is not possible.", kProblem, error.what()};
   }
 }
 
-Finding examine_arrow() {
+Finding diagnose_arrow() {
   if (const auto folder = find_arrow()) {
     return {"Arrow", fmt::format("pyarrow {}, in {}", built_with::kPyarrow, folder->string())};
   }
   return {"Arrow", "Parquet and Arrow files cannot be read.", kNote, "Run `trainyard setup --fetch`."};
 }
 
-Finding examine_gpu(const Hardware& hardware, std::int64_t number) {
+Finding diagnose_gpu(const Hardware& hardware, std::int64_t number) {
   const Gpu& gpu = hardware.gpus[number];
   Finding finding = {
       fmt::format("GPU {}", number),
@@ -51,45 +51,46 @@ Finding examine_gpu(const Hardware& hardware, std::int64_t number) {
                   describe_bytes(gpu.bytes), gpu.capability / 10, gpu.capability % 10,
                   Backend::cuda(gpu.capability).has_bf16_matmul ? "" : ", no bf16")};
   if (const std::optional<Obstacle> obstacle = gpu_obstacle(hardware, number)) {
-    // Runs leave it out, if there is another.
+    // Runs skip this GPU if another is usable.
     finding.level = default_gpus(hardware).empty() ? kProblem : kNote;
     finding.remedy = obstacle->cause + " " + obstacle->remedy;
   } else if (gpu.busy_bytes > gpu.bytes / 2) {
     finding.level = kNote;
-    finding.remedy = "Running programs hold most of its memory. nvidia-smi lists them.";
+    finding.remedy = "Other programs are using most of its memory. nvidia-smi lists them.";
   }
   return finding;
 }
 
-Finding examine_cpu() {
+Finding diagnose_cpu() {
   const VectorUnit unit = widest_vector_unit();
   const char* vectors = unit == VectorUnit::kAvx512 ? "AVX-512" : "AVX2";
   return {"CPU", fmt::format("{}, {} usable cores, {}", Telemetry().host().name, usable_cores(),
                              unit == VectorUnit::kBaseline ? "no AVX2" : vectors)};
 }
 
-Finding examine_memory(const Hardware& hardware) {
+Finding diagnose_memory(const Hardware& hardware) {
   const Vitals host = Telemetry().host();
   const std::int64_t unused = std::min(hardware.host_bytes, host.total_bytes - host.used_bytes);
   Finding finding = {"Memory",
                      fmt::format("{} free of {}", describe_bytes(unused), describe_bytes(hardware.host_bytes))};
   if (unused < 2 * kGigabyte) {
     finding.level = kNote;
-    finding.remedy = "Even the quick start needs about 2 GB. End other programs.";
+    finding.remedy = "Even the quick start needs about 2 GB. Close other programs.";
   }
   return finding;
 }
 
 /// `folder` need not exist yet.
-Finding examine_folder(const char* purpose, const fs::path& folder, std::int64_t wanted, const std::string& way_out) {
+Finding diagnose_folder(const char* purpose, const fs::path& folder, std::int64_t min_free_bytes,
+                        const std::string& advice) {
   const fs::path nearest = nearest_existing(folder);
   const std::string place = fmt::format("{} ({})", folder.string(), purpose);
   if (std::error_code unreadable; !fs::is_directory(nearest, unreadable) || ::access(nearest.c_str(), W_OK) != 0) {
-    return {"Disk", place + " cannot be written.", kProblem, way_out};
+    return {"Disk", place + " cannot be written.", kProblem, advice};
   }
   const std::int64_t available = free_bytes(nearest);
   const std::string text = fmt::format("{} free in {}", describe_bytes(available), place);
-  return available < wanted ? Finding{"Disk", text, kNote, "That is little. " + way_out} : Finding{"Disk", text};
+  return available < min_free_bytes ? Finding{"Disk", text, kNote, "That is low. " + advice} : Finding{"Disk", text};
 }
 
 }  // namespace
@@ -101,8 +102,8 @@ std::optional<Finding> why_no_cuda(const Hardware& hardware) {
   }
   if (hardware.driver_cuda == 0) {
     return Finding{"CUDA", hardware.why_no_gpus + " Runs use the CPU.", kNote,
-                   fmt::format("If this machine has an NVIDIA GPU, install a driver for CUDA {}. A container needs to "
-                               "be given the GPUs.",
+                   fmt::format("If this machine has an NVIDIA GPU, install a driver for CUDA {}. In a container, pass "
+                               "the GPUs through, as with docker run --gpus all.",
                                built_with::kCudaMajor)};
   }
   if (hardware.gpus.empty()) {
@@ -110,7 +111,7 @@ std::optional<Finding> why_no_cuda(const Hardware& hardware) {
     return Finding{"CUDA", hardware.why_no_gpus + " Runs use the CPU.", kNote,
                    visible != nullptr
                        ? fmt::format("CUDA_VISIBLE_DEVICES is \"{}\". Unset it to see every GPU.", visible)
-                       : "See what nvidia-smi says. After a driver update, restart the machine."};
+                       : "Check nvidia-smi. After a driver update, restart the machine."};
   }
   return std::nullopt;
 }
@@ -118,22 +119,23 @@ std::optional<Finding> why_no_cuda(const Hardware& hardware) {
 std::vector<Finding> examine_machine(const Hardware& hardware) {
   std::vector<Finding> findings = {
       {"Trainyard", fmt::format("{}, in {}", built_with::kTrainyard, sibling_path("trainyard").parent_path().string())},
-      examine_libtorch(),
-      examine_arrow(),
+      diagnose_libtorch(),
+      diagnose_arrow(),
       why_no_cuda(hardware).value_or(Finding{"CUDA", hardware.describe_driver()})};
   for (std::int64_t number = 0; number < std::ssize(hardware.gpus); ++number) {
-    findings.push_back(examine_gpu(hardware, number));
+    findings.push_back(diagnose_gpu(hardware, number));
   }
   findings.insert(
       findings.end(),
-      {examine_cpu(), examine_memory(hardware),
-       examine_folder("new runs", fs::current_path() / "runs", 10 * kGigabyte, "Give recipes an `output` elsewhere."),
-       examine_folder("models", HubEnvironment::read().cache, 10 * kGigabyte, "Name another folder in HF_HOME."),
-       examine_folder("tokenised data", data_cache_folder(), kGigabyte, "Name another folder in TRAINYARD_DATA_CACHE."),
-       examine_folder("the list of runs", state_folder(), 0, "Name another folder in XDG_STATE_HOME.")});
+      {diagnose_cpu(), diagnose_memory(hardware),
+       diagnose_folder("new runs", fs::current_path() / "runs", 10 * kGigabyte,
+                       "Set `output` in your recipes to another folder."),
+       diagnose_folder("models", HubEnvironment::read().cache, 10 * kGigabyte, "Set HF_HOME to another folder."),
+       diagnose_folder("tokenised data", data_cache_folder(), kGigabyte, "Set TRAINYARD_DATA_CACHE to another folder."),
+       diagnose_folder("the list of runs", state_folder(), 0, "Set XDG_STATE_HOME to another folder.")});
   if (hardware.gpus.size() > 1) {
     findings.push_back(
-        examine_folder("NCCL's buffers", "/dev/shm", kGigabyte, "Give a container --shm-size=1g or more."));
+        diagnose_folder("NCCL's buffers", "/dev/shm", kGigabyte, "Start the container with --shm-size=1g or more."));
   }
   return findings;
 }

@@ -10,26 +10,28 @@
 #include "diagnostics/verify_result.h"
 #include "recipe/recipe.h"
 
-// `trainyard verify`, from the outside: it starts the engine twice in a scratch folder. train/verify.h is the inside.
+// The launcher's side of `trainyard verify`. It runs the engine twice in a temporary folder: in the recipe's parallel
+// layout, and as a single-process reference. train/verify.h is the engine's side.
 
 namespace trainyard {
 
 struct Verification {
-  Recipe layout;  ///< Resolved.
+  Recipe layout;  ///< The resolved recipe that was tested.
   Verdict verdict;
   std::vector<std::string> notices;
 };
 
-/// Compares `steps` steps. Leaves nothing on the disk, however it ends short of SIGKILL. Throws InputError before it
-/// starts anything, or std::runtime_error if an engine fails or a signal ends it.
+/// Compares `steps` steps with the reference. Leaves nothing on disk, unless it is killed by SIGKILL. Throws InputError
+/// before it starts anything, or std::runtime_error if an engine fails or a signal interrupts it.
 Verification verify_layout(const Recipe& recipe, std::int64_t steps, const ProgressSink& progress);
 
-/// The resolved `layout` as one process with nothing divided, moved or recomputed. Where `misfit` gives a reason why
-/// that does not fit, it recomputes or moves to the CPU, and says so in `notices`; or it throws InputError.
-Recipe plain_process(const Recipe& layout, const std::function<std::optional<std::string>(const Recipe&)>& misfit,
-                     std::vector<std::string>& notices);
+/// Returns the resolved `layout` as one process, with no sharding, offload or recomputation. If `misfit` reports that
+/// this does not fit in memory, it turns on recomputation or moves to the CPU, and adds a notice. Throws InputError if
+/// nothing fits.
+Recipe reference_recipe(const Recipe& layout, const std::function<std::optional<std::string>(const Recipe&)>& misfit,
+                        std::vector<std::string>& notices);
 
-/// The relative difference that rounding stays below.
+/// The relative difference that rounding errors stay below in this precision.
 double default_tolerance(Precision precision);
 
 }  // namespace trainyard

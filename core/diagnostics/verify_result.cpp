@@ -20,10 +20,10 @@ Difference difference_from(const Json& json) {
 
 }  // namespace
 
-void Difference::note(std::int64_t at_step, double difference, double largest_value) {
+void Difference::update(std::int64_t at_step, double difference, double largest_value) {
   double now = kInfinite;
   if (std::isfinite(difference) && std::isfinite(largest_value)) now = difference == 0 ? 0 : difference / largest_value;
-  // A step of zeros says nothing, so any later one replaces it.
+  // A step whose values are all zero shows nothing, so any later step replaces it.
   if (now > relative || (relative == 0 && largest == 0)) *this = {name, now, largest_value, at_step};
 }
 

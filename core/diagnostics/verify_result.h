@@ -6,32 +6,32 @@
 
 #include "base/json.h"
 
-// What the plain process of `trainyard verify` finds.
+// The result of `trainyard verify`, which the single-process reference computes and passes to the launcher as JSON.
 
 namespace trainyard {
 
-/// In verify's scratch folder.
+/// The result's file, in verify's temporary folder.
 constexpr const char* kVerdictFile = "verdict.json";
 
-/// How far the layout is from the plain process in one quantity, at the step where that is farthest.
+/// The difference between the layout and the reference in one quantity, at the step where it is largest.
 struct Difference {
   std::string name;
-  double relative = 0;  ///< Infinite where a value is not finite, so that it fails every comparison and sorts first.
-  double largest = 0;   ///< The plain process's largest value at that step.
+  double relative = 0;  ///< Infinite if a value is not finite, so that it fails every comparison and sorts first.
+  double largest = 0;   ///< The reference's largest absolute value at that step.
   std::int64_t step = 0;
 
-  /// Takes in a step's largest difference and the plain process's largest value.
-  void note(std::int64_t at_step, double difference, double largest_value);
+  /// Adds one step's largest absolute difference and the reference's largest absolute value.
+  void update(std::int64_t at_step, double difference, double largest_value);
 };
 
 struct Verdict {
   std::int64_t compared_steps = 0;
-  std::int64_t skipped_steps = 0;  ///< For overflow, under fp16.
+  std::int64_t skipped_steps = 0;  ///< Steps skipped because of fp16 overflow.
   Difference loss{.name = "loss"};
   Difference grad_norm{.name = "gradient norm"};
-  std::vector<Difference> tensors;  ///< The worst first.
+  std::vector<Difference> tensors;  ///< The gradients, with the largest difference first.
 
-  /// False too if no step was compared, or only zeros.
+  /// Also false if no step was compared, or all gradients were zero.
   [[nodiscard]] bool agrees_within(double tolerance) const;
 };
 

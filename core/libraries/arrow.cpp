@@ -10,7 +10,7 @@
 namespace trainyard {
 namespace {
 
-/// Version 27.0.1 has libparquet.so.2700.
+/// The library's versioned name: pyarrow 27.0.1 has libparquet.so.2700.
 std::string parquet_library() {
   const std::string version = built_with::kPyarrow;
   return fmt::format("libparquet.so.{}{:02}", std::stoi(version), std::stoi(version.substr(version.find('.') + 1)));
@@ -29,7 +29,7 @@ void* load_arrow() {
   const std::optional<fs::path> folder = find_arrow();
   if (!folder) {
     throw std::runtime_error(
-        fmt::format("no pyarrow {} is installed; `trainyard setup --fetch` gets it", built_with::kPyarrow));
+        fmt::format("no pyarrow {} is installed; `trainyard setup --fetch` installs it", built_with::kPyarrow));
   }
   return load_entry({*folder / parquet_library()}, "trainyard-arrow.so", "trainyard_read_arrow");
 }

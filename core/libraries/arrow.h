@@ -3,12 +3,15 @@
 #include <filesystem>
 #include <optional>
 
+// Finds and loads the Arrow libraries, which read Parquet and Arrow files.
+
 namespace trainyard {
 
-/// The folder of a pyarrow whose libraries suit trainyard-arrow.so.
+/// Returns the folder of a pyarrow package whose libraries are compatible with trainyard-arrow.so.
 std::optional<std::filesystem::path> find_arrow();
 
-/// Loads it and that module, and returns the module's entry. Throws std::runtime_error that says how to get it.
+/// Loads pyarrow's libraries and trainyard-arrow.so, and returns the module's entry point. Throws std::runtime_error,
+/// which says how to install pyarrow.
 void* load_arrow();
 
 }  // namespace trainyard

@@ -16,8 +16,8 @@
 namespace trainyard {
 namespace {
 
-constexpr const char* kWaysToGetOne =
-    "Run `trainyard setup` to fetch it, or `trainyard setup --use FOLDER` to name one that you have.";
+constexpr const char* kInstallAdvice =
+    "Run `trainyard setup` to fetch it, or `trainyard setup --use FOLDER` to use an existing installation.";
 
 /// A wheel has version.py, and an unpacked LibTorch has build-version.
 std::optional<LibTorch> read_folder(const fs::path& folder) {
@@ -28,8 +28,8 @@ std::optional<LibTorch> read_folder(const fs::path& folder) {
   for (const char* name : {"build-version", "version.py"}) {
     std::ifstream file(folder / name);
     for (std::string line; std::getline(file, line);) {
-      constexpr std::size_t kLongestLine = 200;
-      if (line.size() > kLongestLine) continue;
+      constexpr std::size_t kMaxLineBytes = 200;
+      if (line.size() > kMaxLineBytes) continue;
       if (std::smatch match; std::regex_search(line, match, kVersion)) {
         found.version = match[1];
         if (match[2].matched) found.cuda_major = std::stoi(match[2]);
@@ -41,7 +41,7 @@ std::optional<LibTorch> read_folder(const fs::path& folder) {
   return found;
 }
 
-std::string series_of(const std::string& version) { return version.substr(0, version.rfind('.')); }
+std::string major_minor_of(const std::string& version) { return version.substr(0, version.rfind('.')); }
 
 }  // namespace
 
@@ -57,15 +57,17 @@ std::string LibTorch::name() const {
                      cuda_major == 0 ? "without CUDA" : fmt::format("for CUDA {}", cuda_major));
 }
 
-bool LibTorch::suits_engine() const {
+bool LibTorch::is_compatible() const {
   const LibTorch need = needed();
-  return series_of(version) == series_of(need.version) && (need.cuda_major == 0 || cuda_major == need.cuda_major);
+  return major_minor_of(version) == major_minor_of(need.version) &&
+         (need.cuda_major == 0 || cuda_major == need.cuda_major);
 }
 
 LibTorch named_libtorch(const fs::path& folder) {
   const std::optional<LibTorch> found = LibTorch::in(folder);
-  if (!found) throw FileError(folder, "This is no PyTorch or LibTorch folder, and no Python environment with PyTorch.");
-  if (found->suits_engine()) return *found;
+  if (!found)
+    throw FileError(folder, "This is not a PyTorch or LibTorch folder, or a Python environment with PyTorch.");
+  if (found->is_compatible()) return *found;
   throw FileError(folder, fmt::format("This is {}, and Trainyard needs {}.", found->name(), LibTorch::needed().name()));
 }
 
@@ -78,18 +80,18 @@ LibTorch find_libtorch() {
     }
   }
   std::string others;
-  const auto suits = [&](const fs::path& folder) {
+  const auto accepts = [&](const fs::path& folder) {
     const std::optional<LibTorch> found = read_folder(folder);
-    if (found && !found->suits_engine()) others += fmt::format(" {} is {}.", found->folder.string(), found->name());
-    return found && found->suits_engine();
+    if (found && !found->is_compatible()) others += fmt::format(" {} is {}.", found->folder.string(), found->name());
+    return found && found->is_compatible();
   };
-  if (const std::optional<fs::path> package = find_package("torch", suits)) return named_libtorch(*package);
+  if (const std::optional<fs::path> package = find_package("torch", accepts)) return named_libtorch(*package);
   for (const fs::path& folder :
        {home_folder() / "libtorch", fs::path("/opt/libtorch"), fs::path("/usr/local/libtorch")}) {
-    if (suits(folder)) return named_libtorch(folder);
+    if (accepts(folder)) return named_libtorch(folder);
   }
   throw InputError(
-      fmt::format("Trainyard needs {}, and finds none.{} {}", LibTorch::needed().name(), others, kWaysToGetOne));
+      fmt::format("Trainyard needs {}, but found none.{} {}", LibTorch::needed().name(), others, kInstallAdvice));
 }
 
 void* load_engine(const LibTorch& torch) {
@@ -98,10 +100,10 @@ void* load_engine(const LibTorch& torch) {
   try {
     return load_entry(libraries, "trainyard-engine.so", "trainyard_run_engine");
   } catch (const std::runtime_error& error) {
-    throw InputError(fmt::format(
-        "The {} in {} is incomplete, or was built in another way than Trainyard needs. Run `trainyard setup --fetch` "
-        "to get one that works. The system said: {}",
-        torch.name(), torch.folder.string(), error.what()));
+    throw InputError(
+        fmt::format("The {} in {} is incomplete, or is an incompatible build. Run `trainyard setup --fetch` "
+                    "to get one that works. The loader reported: {}",
+                    torch.name(), torch.folder.string(), error.what()));
   }
 }
 

@@ -6,29 +6,30 @@
 
 namespace trainyard {
 
-/// PyTorch's package folder, or an unpacked LibTorch.
+/// A LibTorch installation: PyTorch's Python package, or an unpacked LibTorch archive.
 struct LibTorch {
   std::filesystem::path folder;
   std::string version;  ///< "2.11.0"
-  int cuda_major = 0;   ///< 0: without CUDA.
+  int cuda_major = 0;   ///< 0 for a build without CUDA.
 
-  /// What `folder` holds, which may also be a Python environment. Empty if it holds none.
+  /// The installation in `folder`, which may also be a Python environment, if there is one.
   static std::optional<LibTorch> in(const std::filesystem::path& folder);
-  /// What the engine was built with. It has no folder.
+  /// The version that the engine was built with. Its `folder` is empty.
   static LibTorch needed();
 
   /// "PyTorch 2.11.0 for CUDA 13"
   [[nodiscard]] std::string name() const;
-  [[nodiscard]] bool suits_engine() const;
+  [[nodiscard]] bool is_compatible() const;
 };
 
-/// The one in a folder that the user has named. Throws InputError unless it suits the engine.
+/// The installation in a folder that the user named. Throws InputError unless it is compatible with the engine.
 LibTorch named_libtorch(const std::filesystem::path& folder);
 
-/// The one in $TRAINYARD_LIBTORCH, or else the first that suits. Throws InputError that says what there is instead.
+/// The installation in $TRAINYARD_LIBTORCH, or else the first compatible one found. Throws InputError, which lists the
+/// incompatible ones.
 LibTorch find_libtorch();
 
-/// Loads it and the engine, and returns the engine's entry. Throws InputError.
+/// Loads LibTorch and the engine module, and returns the engine's entry point. Throws InputError.
 void* load_engine(const LibTorch& torch);
 
 }  // namespace trainyard

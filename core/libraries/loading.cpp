@@ -18,7 +18,7 @@ void* checked(void* result) {
 
 void* load_entry(const std::vector<std::filesystem::path>& libraries, const char* module, const char* entry) {
   for (const std::filesystem::path& library : libraries) checked(::dlopen(library.c_str(), RTLD_LAZY));
-  // All at once, so that a symbol which another version lacks fails here and not in the middle of a run.
+  // RTLD_NOW, so that a symbol that another version lacks fails here and not in the middle of a run.
   return checked(::dlsym(checked(::dlopen(sibling_path(module).c_str(), RTLD_NOW)), entry));
 }
 

@@ -5,9 +5,9 @@
 
 namespace trainyard {
 
-/// Loads `libraries` in order and then a module of ours that needs them, all for good, and returns its function
-/// `entry`. Loaded first and by their paths, they are the ones that it gets. Throws std::runtime_error with the
-/// loader's reason.
+/// Loads `libraries` in order, then the Trainyard `module` that links to them, and returns the module's function
+/// `entry`. Loading the libraries first, by path, makes the module bind to those copies. Nothing is ever unloaded.
+/// Throws std::runtime_error with the dynamic loader's message.
 void* load_entry(const std::vector<std::filesystem::path>& libraries, const char* module, const char* entry);
 
 }  // namespace trainyard

@@ -34,8 +34,8 @@ std::vector<fs::path> prefixes() {
   for (std::string prefix; std::getline(conda, prefix);) {
     if (prefix.starts_with('/')) found.emplace_back(prefix.substr(0, prefix.find_last_not_of(" \t\r") + 1));
   }
-  for (const char* shelf : {".pyenv/versions", ".virtualenvs"}) {
-    std::ranges::move(entries_of(home_folder() / shelf), std::back_inserter(found));
+  for (const char* parent : {".pyenv/versions", ".virtualenvs"}) {
+    std::ranges::move(entries_of(home_folder() / parent), std::back_inserter(found));
   }
   found.insert(found.end(), {home_folder() / ".venv", home_folder() / ".local", "/usr/local", "/usr"});
   return found;
@@ -60,13 +60,13 @@ std::vector<fs::path> package_in(const fs::path& prefix, const std::string& pack
   return found;
 }
 
-std::optional<fs::path> find_package(const std::string& package, const std::function<bool(const fs::path&)>& suits) {
+std::optional<fs::path> find_package(const std::string& package, const std::function<bool(const fs::path&)>& accepts) {
   std::set<fs::path> seen;
   const auto first_of = [&](const std::vector<fs::path>& folders) -> std::optional<fs::path> {
     for (const fs::path& folder : folders) {
       std::error_code absent;
       fs::path real = fs::canonical(folder, absent);
-      if (!absent && seen.insert(real).second && suits(real)) return real;
+      if (!absent && seen.insert(real).second && accepts(real)) return real;
     }
     return std::nullopt;
   };

@@ -38,23 +38,23 @@ Queue read_queue() {
 
 void write_queue(const Queue& queue) {
   Json runs = Json::array();
-  for (const auto& [run, share, starts_left] : queue) {
+  for (const auto& [run, resources, starts_left] : queue) {
     runs.push_back({{"path", run.string()},
-                    {"cards", share.gpus},
-                    {"any_cards", share.any_gpus},
-                    {"cores", share.cores},
-                    {"host_bytes", share.host_bytes},
+                    {"cards", resources.gpus},
+                    {"any_cards", resources.any_gpus},
+                    {"cores", resources.cores},
+                    {"host_bytes", resources.host_bytes},
                     {"starts_left", starts_left}});
   }
   replace_file(queue_file(), json_document({{"format", kQueueFormat}, {"runs", runs}}));
 }
 
 bool has_ended(const QueueEntry& entry) {
-  // One whose disk is not mounted yet may come back.
+  // If the parent folder is missing too, the run's disk may just not be mounted yet.
   std::error_code unreadable;
   if (!holds_run(entry.run)) return fs::exists(entry.run.parent_path(), unreadable);
   const RunStatus status = read_status(entry.run);
-  return !is_live(status.state) && !waits_for_turn(entry, status);
+  return !is_live(status.state) && !is_waiting(entry, status);
 }
 
 Queue::iterator find_run(Queue& queue, const fs::path& run) {
@@ -62,11 +62,12 @@ Queue::iterator find_run(Queue& queue, const fs::path& run) {
   const auto found = std::ranges::find_if(queue, [&](const QueueEntry& entry) {
     return entry.run == run_path(run) || fs::equivalent(entry.run, run, missing);
   });
-  if (found == queue.end()) throw FileError(run, "This run is not in the queue. `trainyard queue list` shows it.");
+  if (found == queue.end())
+    throw FileError(run, "This run is not in the queue. `trainyard queue list` shows the queue.");
   return found;
 }
 
-std::optional<std::int64_t> threads_asked_for() {
+std::optional<std::int64_t> requested_threads() {
   const std::string variable = environment("OMP_NUM_THREADS").value_or("");
   const std::string_view text = variable;
   std::int64_t threads = 0;
@@ -76,9 +77,9 @@ std::optional<std::int64_t> threads_asked_for() {
 
 }  // namespace
 
-bool waits_for_turn(const QueueEntry& entry, const RunStatus& status) {
-  const bool was_cut_off = status.state == RunState::kInterrupted || status.stopped_by_signal;
-  return status.state == RunState::kQueued || (was_cut_off && entry.starts_left > 0);
+bool is_waiting(const QueueEntry& entry, const RunStatus& status) {
+  const bool was_interrupted = status.state == RunState::kInterrupted || status.stopped_by_signal;
+  return status.state == RunState::kQueued || (was_interrupted && entry.starts_left > 0);
 }
 
 Queue edit_queue(const std::function<void(Queue&)>& edit) {
@@ -97,8 +98,8 @@ Queue edit_queue(const std::function<void(Queue&)>& edit) {
 
 void add_to_queue(PreparedRun run) {
   const fs::path& folder = run.recipe.output;
-  QueueEntry entry{folder, share_of(run.recipe, threads_asked_for()), 1 + run.recipe.train.max_restarts};
-  entry.share.host_bytes = run.needs.host_bytes;
+  QueueEntry entry{folder, resources_of(run.recipe, requested_threads()), 1 + run.recipe.train.max_restarts};
+  entry.resources.host_bytes = run.plan.host_bytes;
   run.status.state = RunState::kQueued;
   run.status.activity.clear();
   edit_queue([&](Queue& queue) {
@@ -125,7 +126,7 @@ void remove_from_queue(const fs::path& run) {
   });
 }
 
-Share share_of(const Recipe& recipe, std::optional<std::int64_t> threads) {
+Resources resources_of(const Recipe& recipe, std::optional<std::int64_t> threads) {
   const ParallelSettings& parallel = recipe.parallel;
   const std::int64_t ranks = parallel.ranks.value_or(1);
   if (parallel.device == DeviceType::kCpu) return {.cores = threads ? *threads * ranks : usable_cores()};

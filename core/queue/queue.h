@@ -9,35 +9,36 @@
 #include "queue/scheduling.h"
 
 // The user's queue: a list of run folders in $XDG_STATE_HOME/trainyard/queue.json. Each run's own status says whether
-// it waits or trains, and it leaves the list when it has ended.
+// it is waiting or training. A run leaves the list when it has ended.
 
 namespace trainyard {
 
 struct QueueEntry {
   std::filesystem::path run;
-  Share share;
-  std::int64_t starts_left = 1;  ///< More than one, for a run that a reboot interrupts.
+  Resources resources;
+  std::int64_t starts_left = 1;  ///< Extra starts let a run continue after a reboot.
 
   bool operator==(const QueueEntry&) const = default;
 };
 
 using Queue = std::vector<QueueEntry>;
 
-/// Whether the run is queued, or a reboot may have cut it off: with a warning, or without.
-bool waits_for_turn(const QueueEntry& entry, const RunStatus& status);
+/// Whether the queue should start the run: it is queued, or it has starts left and was interrupted or stopped by a
+/// signal, as in a reboot.
+bool is_waiting(const QueueEntry& entry, const RunStatus& status);
 
-/// Drops the runs that have ended, lets `edit` change the rest, and stores and returns them, all under a lock.
+/// Removes the runs that have ended, applies `edit`, and stores and returns the queue, all under a lock.
 Queue edit_queue(const std::function<void(Queue&)>& edit = {});
 
-/// Puts the run at the end.
+/// Appends the run to the queue.
 void add_to_queue(PreparedRun run);
 
-/// `place` counts from 1. These throw InputError for a run that is not in the queue.
+/// `place` counts from 1. This and remove_from_queue() throw InputError for a run that is not in the queue.
 void move_in_queue(const std::filesystem::path& run, std::int64_t place);
-/// A waiting run becomes stopped, and a live one trains on. The folder stays.
+/// A waiting run becomes stopped, and a live run keeps training. The run folder is kept.
 void remove_from_queue(const std::filesystem::path& run);
 
-/// What a resolved recipe takes, with `threads` for each rank on the CPU, or else all of it.
-Share share_of(const Recipe& recipe, std::optional<std::int64_t> threads);
+/// The resources that a resolved recipe needs. A CPU run claims `threads` cores per rank, or else all cores.
+Resources resources_of(const Recipe& recipe, std::optional<std::int64_t> threads);
 
 }  // namespace trainyard

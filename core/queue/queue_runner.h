@@ -1,13 +1,13 @@
 #pragma once
 
-// The one process that starts the queue's runs. They are detached, so they outlive it.
+// The queue runner: the single process that starts the queue's runs. The runs are detached, so they outlive it.
 
 namespace trainyard {
 
-/// Starts runs as the machine has room, until the queue is empty. Returns at once if another process is doing that.
+/// Starts runs as resources become free, until the queue is empty. Returns at once if another runner is active.
 void run_queue();
 
-/// Has a detached process do that, unless one is at it or the queue is empty.
+/// Starts a detached runner, unless one is active or the queue is empty.
 void wake_queue();
 
 }  // namespace trainyard

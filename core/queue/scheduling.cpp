@@ -7,15 +7,15 @@ namespace {
 
 using Gpus = std::vector<std::int64_t>;
 
-void take(Share& free, const Share& taken) {
+void subtract(Resources& free, const Resources& taken) {
   for (const std::int64_t gpu : taken.gpus) std::erase(free.gpus, gpu);
   free.gpus.erase(free.gpus.begin(), free.gpus.begin() + std::min(taken.any_gpus, std::ssize(free.gpus)));
   free.cores -= taken.cores;
   free.host_bytes -= taken.host_bytes;
 }
 
-/// A run that wants more than there is gets its turn when all of that is free, and then says for itself what it lacks.
-bool fits(const Share& wanted, const Share& free, const Share& machine, const Gpus& named) {
+/// A run that needs more than the machine has starts once all of it is free, and then reports its own error.
+bool fits(const Resources& wanted, const Resources& free, const Resources& machine, const Gpus& named) {
   const auto is_enough = [](std::int64_t need, std::int64_t left, std::int64_t all) {
     return need == 0 || std::min(need, all) <= left;
   };
@@ -31,26 +31,27 @@ bool fits(const Share& wanted, const Share& free, const Share& machine, const Gp
 
 }  // namespace
 
-std::vector<std::optional<Gpus>> take_turns(const Share& machine, const std::vector<Share>& live,
-                                            const std::vector<Share>& waiting) {
-  Share free = machine;
-  // Runs may name GPUs that the machine does not hand out.
+std::vector<std::optional<Gpus>> schedule_runs(const Resources& machine, const std::vector<Resources>& live,
+                                               const std::vector<Resources>& waiting) {
+  Resources free = machine;
+  // Runs may ask for specific GPUs that the queue would not assign itself.
   Gpus named;
-  const auto hold = [&](const Share& run) {
-    take(free, run);
+  const auto reserve = [&](const Resources& run) {
+    subtract(free, run);
     named.insert(named.end(), run.gpus.begin(), run.gpus.end());
   };
-  for (const Share& run : live) hold(run);
-  std::vector<std::optional<Gpus>> turns;
-  for (const Share& run : waiting) {
-    std::optional<Gpus>& turn = turns.emplace_back();
+  for (const Resources& run : live) reserve(run);
+  std::vector<std::optional<Gpus>> schedule;
+  for (const Resources& run : waiting) {
+    std::optional<Gpus>& assigned = schedule.emplace_back();
     if (fits(run, free, machine, named)) {
-      turn = run.gpus;
-      turn->insert(turn->end(), free.gpus.begin(), free.gpus.begin() + std::min(run.any_gpus, std::ssize(free.gpus)));
+      assigned = run.gpus;
+      assigned->insert(assigned->end(), free.gpus.begin(),
+                       free.gpus.begin() + std::min(run.any_gpus, std::ssize(free.gpus)));
     }
-    hold(run);
+    reserve(run);
   }
-  return turns;
+  return schedule;
 }
 
 }  // namespace trainyard

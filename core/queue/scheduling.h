@@ -4,23 +4,24 @@
 #include <optional>
 #include <vector>
 
-// Which waiting runs may start. It knows nothing of files or processes.
+// Decides which waiting runs can start. A pure function, with no files or processes.
 
 namespace trainyard {
 
-/// What a run takes of the machine, or what the machine has.
-struct Share {
-  std::vector<std::int64_t> gpus;  ///< These very ones.
-  std::int64_t any_gpus = 0;       ///< So many, whichever are free.
-  std::int64_t cores = 0;          ///< Only runs on the CPU claim any.
+/// The resources that a run needs, or that the machine has.
+struct Resources {
+  std::vector<std::int64_t> gpus;  ///< Specific GPUs, by index.
+  std::int64_t any_gpus = 0;       ///< A number of GPUs, whichever are free.
+  std::int64_t cores = 0;          ///< Only CPU runs claim cores.
   std::int64_t host_bytes = 0;
 
-  bool operator==(const Share&) const = default;
+  bool operator==(const Resources&) const = default;
 };
 
-/// For each of `waiting`, the GPUs that it starts on now, or nothing if it waits on. A run that waits holds all that
-/// it could use against those behind it, so small runs never starve a large one.
-std::vector<std::optional<std::vector<std::int64_t>>> take_turns(const Share& machine, const std::vector<Share>& live,
-                                                                 const std::vector<Share>& waiting);
+/// Returns, for each waiting run, the GPUs on which it can start now, or nothing if it must keep waiting. A waiting run
+/// reserves whatever it could use ahead of the runs behind it, so small runs never starve a large one.
+std::vector<std::optional<std::vector<std::int64_t>>> schedule_runs(const Resources& machine,
+                                                                    const std::vector<Resources>& live,
+                                                                    const std::vector<Resources>& waiting);
 
 }  // namespace trainyard

@@ -81,8 +81,8 @@ void require_live_change(const Recipe& recipe, const std::vector<std::string>& o
   for (const auto& [key, value] : changes.items()) {
     const Setting& setting = find_setting(key);
     if (!setting.live) {
-      throw SettingError(key, fmt::format("This cannot change while the run is live: stop it, and resume with the new "
-                                          "value. These can: {}.",
+      throw SettingError(key, fmt::format("This cannot change while the run is live. Stop the run, and resume it with "
+                                          "the new value. These settings can change: {}.",
                                           live_keys()));
     }
     if (!setting.applies(recipe)) {

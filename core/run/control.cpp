@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/messages.h"
 #include "run/journal.h"
 #include "run/run_lock.h"
 #include "run/run_reader.h"
@@ -31,7 +32,7 @@ std::vector<fs::path> requests_by_age(const fs::path& run) {
   return requests;
 }
 
-/// An empty object if the file is gone or damaged.
+/// Returns an empty object if the file is missing or corrupt.
 Json read_message(const fs::path& file) {
   try {
     const Json message = read_json(file);
@@ -41,9 +42,10 @@ Json read_message(const fs::path& file) {
   }
 }
 
-std::string way_on(RunState state) {
+std::string restart_advice(RunState state) {
   if (state == RunState::kQueued) return "`trainyard resume` starts it now.";
-  if (state == RunState::kSuspended) return "`trainyard continue` revives it, and `trainyard resume` takes settings.";
+  if (state == RunState::kSuspended)
+    return "`trainyard continue` restarts it, and `trainyard resume` does so with new settings.";
   return "`trainyard resume` starts it again.";
 }
 
@@ -53,7 +55,8 @@ SentCommand::SentCommand(fs::path run, Command command, const std::vector<std::s
     : run_(std::move(run)), command_(command) {
   if (const RunState state = read_status(run_).state; !is_live(state)) {
     const std::string verb = command == Command::kSet ? "change" : to_string(command);
-    throw FileError(run_, fmt::format("Cannot {} a run whose state is {}. {}", verb, to_string(state), way_on(state)));
+    throw FileError(
+        run_, fmt::format("Cannot {} a run whose state is {}. {}", verb, to_string(state), restart_advice(state)));
   }
   start_ = start_id(run_);
   const auto now = std::chrono::system_clock::now().time_since_epoch().count();
@@ -63,7 +66,7 @@ SentCommand::SentCommand(fs::path run, Command command, const std::vector<std::s
 }
 
 bool SentCommand::done() {
-  // Before looking for the reply: a run that has ended has written all its replies.
+  // Check this before looking for the reply: a run that has ended has written all its replies.
   const bool ended = !is_locked(run_) || start_id(run_) != start_;
   if (const Json reply = acknowledged_ ? Json::object() : read_message(reply_to(request_)); reply.contains("error")) {
     fs::remove(reply_to(request_));
@@ -75,10 +78,11 @@ bool SentCommand::done() {
 
   fs::remove(request_);
   const RunStatus status = read_status(run_);
-  const bool ended_well = status.state == RunState::kStopped || status.state == RunState::kFinished;
-  if (ends_processes(command_) && ended_well) return true;
-  throw std::runtime_error(fmt::format("The run ended before it could {}. Its state is {}.{}{}", to_string(command_),
-                                       to_string(status.state), status.error.empty() ? "" : " ", status.error));
+  const bool ended_cleanly = status.state == RunState::kStopped || status.state == RunState::kFinished;
+  if (ends_processes(command_) && ended_cleanly) return true;
+  throw TypedError(status.error_kind,
+                   fmt::format("The run ended before it could {}. Its state is {}.{}{}", to_string(command_),
+                               to_string(status.state), status.error.empty() ? "" : " ", status.error));
 }
 
 void send_command(const fs::path& run, Command command, const std::vector<std::string>& overrides) {
@@ -86,13 +90,14 @@ void send_command(const fs::path& run, Command command, const std::vector<std::s
   while (!sent.done()) std::this_thread::sleep_for(std::chrono::milliseconds(20));
 }
 
-void end_at_rest(const fs::path& run, RunState state, const std::string& error) {
+void end_at_rest(const fs::path& run, RunState state, const ErrorInfo& error) {
   const RunLock lock(run);
   RunStatus status = written_status(run);
   status.state = state;
   status.stopped_by_signal = false;
-  status.error = error;
-  record_event(run, to_string(state), status.step, error.empty() ? Json::object() : Json{{"message", error}});
+  status.error = error.message;
+  status.error_kind = error.kind;
+  record_event(run, to_string(state), status.step, error.message.empty() ? Json::object() : to_json(error));
   write_status(run, status);
 }
 
@@ -102,7 +107,7 @@ Command CommandInbox::next() {
     request_ = request;
     const Command command = command_named(message["command"]);
     if (message["start"] != start_id(run_)) {
-      acknowledge("The run was restarted before it took the command.");
+      acknowledge("The run was restarted before it received the command.");
     } else if (command == Command::kNone) {
       acknowledge("The run's version of Trainyard does not know that command.");
     } else {

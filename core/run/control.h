@@ -7,20 +7,20 @@
 
 #include "run/records.h"
 
-// Steering a live run through small files in RUN/control/. To start or resume one, run `trainyard train --detach` or
-// `trainyard resume --detach`: each prints the run's folder and returns once the run is live.
+// Sends commands to a live run through small files in RUN/control/. To start or resume a run, call `trainyard train
+// --detach` or `trainyard resume --detach`: each prints the run's folder and returns once the run is live.
 
 namespace trainyard {
 
-/// A command on its way. It stays in force if this object, or the sender, goes away.
+/// A command that has been sent to a run. It stays pending even if this object or the sending process ends.
 class SentCommand {
  public:
-  /// Never waits. A run that is still starting takes the command when it is ready. Throws InputError if the run is not
-  /// live.
+  /// Never blocks. A run that is still starting executes the command when it is ready. Throws InputError if the run is
+  /// not live.
   SentCommand(std::filesystem::path run, Command command, const std::vector<std::string>& overrides = {});
 
-  /// Whether the command has taken effect; for one that ends the run, also whether the run's processes are gone. Never
-  /// waits. Throws std::runtime_error if the run refused the command, or ended without carrying it out.
+  /// Returns whether the command has taken effect. For stop and suspend, the run's processes must also have exited.
+  /// Never blocks. Throws std::runtime_error if the run rejected the command, or ended without executing it.
   bool done();
 
  private:
@@ -34,18 +34,19 @@ class SentCommand {
 /// Sends the command and waits until it is done().
 void send_command(const std::filesystem::path& run, Command command, const std::vector<std::string>& overrides = {});
 
-/// Makes a queued or suspended run, which has no process to tell, a stopped one, or with its `error` a failed one.
-void end_at_rest(const std::filesystem::path& run, RunState state, const std::string& error = {});
+/// Marks a queued or suspended run, which has no process to take a command, as stopped, or as failed with `error`.
+void end_at_rest(const std::filesystem::path& run, RunState state, const ErrorInfo& error = {});
 
-/// The trainer's end.
+/// The trainer's side: reads the pending commands and replies to them.
 class CommandInbox {
  public:
   explicit CommandInbox(std::filesystem::path run) : run_(std::move(run)) {}
 
-  /// The oldest command that is not yet acknowledged, or kNone.
+  /// Returns the oldest command that is not yet acknowledged, or kNone.
   Command next();
-  /// That command's.
+  /// The overrides of the command that next() returned.
   [[nodiscard]] const std::vector<std::string>& overrides() const { return overrides_; }
+  /// Replies to that command. An empty `error` means success.
   void acknowledge(const std::string& error);
 
  private:

@@ -10,14 +10,16 @@
 #include <system_error>
 
 #include "base/error.h"
+#include "base/messages.h"
 #include "run/run_folder.h"
 
 namespace trainyard {
 namespace {
 
-class Turn {
+/// Holds an exclusive lock on a file that has several writers.
+class WriteLock {
  public:
-  Turn(const File& file, JsonLinesWriter::Writers writers)
+  WriteLock(const File& file, JsonLinesWriter::Writers writers)
       : descriptor_(writers == JsonLinesWriter::Writers::kSeveral ? file.descriptor() : -1) {
     while (descriptor_ >= 0 && ::flock(descriptor_, LOCK_EX) != 0) {
       if (errno != EINTR) {
@@ -25,9 +27,9 @@ class Turn {
       }
     }
   }
-  Turn(const Turn&) = delete;
-  Turn& operator=(const Turn&) = delete;
-  ~Turn() {
+  WriteLock(const WriteLock&) = delete;
+  WriteLock& operator=(const WriteLock&) = delete;
+  ~WriteLock() {
     if (descriptor_ >= 0) ::flock(descriptor_, LOCK_UN);
   }
 
@@ -35,7 +37,7 @@ class Turn {
   int descriptor_;
 };
 
-void cut_to(const File& file, std::int64_t bytes) {
+void truncate_to(const File& file, std::int64_t bytes) {
   if (bytes < file.size() && ::ftruncate(file.descriptor(), bytes) != 0) {
     throw std::system_error(errno, std::generic_category(), "Cannot write " + file.path().string());
   }
@@ -53,8 +55,8 @@ std::int64_t whole_lines_bytes(const File& file) {
 }
 
 JsonLinesWriter::JsonLinesWriter(const fs::path& file, Writers writers) : file_(File::append(file)), writers_(writers) {
-  const Turn turn(file_, writers_);
-  cut_to(file_, whole_lines_bytes(File::open(file)));
+  const WriteLock lock(file_, writers_);
+  truncate_to(file_, whole_lines_bytes(File::open(file)));
 }
 
 void JsonLinesWriter::append(const Json& value) {
@@ -64,16 +66,16 @@ void JsonLinesWriter::append(const Json& value) {
 
 void JsonLinesWriter::flush() {
   if (unwritten_.empty()) return;
-  const Turn turn(file_, writers_);
+  const WriteLock lock(file_, writers_);
   const std::int64_t size = file_.size();
   try {
     file_.write(unwritten_);
     unwritten_.clear();
   } catch (const std::system_error&) {
-    // Half a line would spoil the next, which may be another writer's.
-    const std::size_t whole = std::string_view(unwritten_).substr(0, file_.size() - size).rfind('\n') + 1;
-    unwritten_.erase(0, whole);
-    cut_to(file_, size + static_cast<std::int64_t>(whole));
+    // A partial line would corrupt the next line, which may come from another writer.
+    const std::size_t complete = std::string_view(unwritten_).substr(0, file_.size() - size).rfind('\n') + 1;
+    unwritten_.erase(0, complete);
+    truncate_to(file_, size + static_cast<std::int64_t>(complete));
     throw;
   }
 }
@@ -106,10 +108,10 @@ RunStatus written_status(const fs::path& run) {
 }
 
 void write_rank_failure(const fs::path& run, const RankFailure& failure) {
-  // Machines' clocks differ, but only one rank can make a folder.
+  // Timestamps cannot tell who was first, since machines' clocks differ. Only one rank can create this folder.
   const bool is_first = fs::create_directory(run / run_files::kFailures / "claimed");
-  const Json json = {
-      {"rank", failure.rank}, {"message", failure.message}, {"remedy", failure.remedy}, {"is_first", is_first}};
+  Json json = to_json(failure.error);
+  json.update({{"rank", failure.rank}, {"remedy", failure.remedy}, {"is_first", is_first}});
   replace_file(run / run_files::kFailures / fmt::format("rank_{}.json", failure.rank), json_document(json),
                Durability::kCached);
 }
@@ -126,7 +128,7 @@ std::vector<RankFailure> read_rank_failures(const fs::path& run) {
     if (entry.path().extension() != ".json") continue;
     try {
       const Json json = read_json(entry.path());
-      failures.push_back({json.value("rank", 0), json.value("message", ""), json.value("remedy", Remedy::kNone),
+      failures.push_back({json.value("rank", 0), error_from(json), json.value("remedy", Remedy::kNone),
                           json.value("is_first", false)});
     } catch (const InputError&) {
       continue;

@@ -8,23 +8,23 @@
 #include "base/files.h"
 #include "run/records.h"
 
-// The files in which a run tells of itself. Only the holder of the run's lock writes them, except that any process
-// may add an event.
+// Writes a run's status, events and rank failure reports. Only the holder of the run's lock writes these files, except
+// that any process may append an event.
 
 namespace trainyard {
 
-/// Where the file's last whole line ends.
+/// The offset just after the file's last newline.
 std::int64_t whole_lines_bytes(const File& file);
 
-/// Appends whole lines, first cutting off the half line that a crash may have left.
+/// Appends JSON lines to a file, after truncating the partial line that a crash may have left.
 class JsonLinesWriter {
  public:
-  /// Several writers of one file take turns under a lock.
+  /// With kSeveral, each write holds a file lock.
   enum class Writers : std::uint8_t { kOne, kSeveral };
 
   explicit JsonLinesWriter(const std::filesystem::path& file, Writers writers = Writers::kOne);
 
-  /// What a failed call could not write is kept for the next.
+  /// If the write fails, the line is kept and written by the next call.
   void append(const Json& value);
   void flush();
   void sync() { file_.sync(); }
@@ -45,25 +45,27 @@ void record_event(const std::filesystem::path& run, const std::string& type, std
 
 void write_status(const std::filesystem::path& run, const RunStatus& status);
 
-/// The status as last written, true or not. One that is missing or damaged reads as kStarting.
+/// Returns the status as last written, which may be stale (see read_status). A missing or corrupt file reads as
+/// kStarting.
 RunStatus written_status(const std::filesystem::path& run);
 
-/// What might let a run go on after a failure.
+/// What the supervisor could do to continue a run after a failure.
 enum class Remedy : std::uint8_t { kNone, kRestart, kLessMemory };
 
+/// The report that a rank writes before it exits with an error.
 struct RankFailure {
   int rank = 0;
   ErrorInfo error;
   Remedy remedy = Remedy::kNone;
-  bool is_first = false;  ///< No other rank of this start had failed, on any machine.
+  bool is_first = false;  ///< No other rank, on any machine, had failed since the ranks were started.
 };
 
 /// Any rank may call it.
 void write_rank_failure(const std::filesystem::path& run, const RankFailure& failure);
-/// Before ranks start.
+/// Call this before starting the ranks.
 void clear_rank_failures(const std::filesystem::path& run);
 
-/// What the ranks of the latest start reported, beginning with the first to fail.
+/// Returns the reports written since the ranks were last started, with the first failure first.
 std::vector<RankFailure> read_rank_failures(const std::filesystem::path& run);
 
 }  // namespace trainyard

@@ -14,7 +14,7 @@ namespace {
 
 fs::path list_folder() { return state_folder() / "runs"; }
 
-// One file a run, so that processes that start at once never write the same file.
+// One file per run, so that processes that start at the same time never write the same file.
 fs::path entry_for(const fs::path& run) {
   Hasher hasher;
   std::error_code unreadable;

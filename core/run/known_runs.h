@@ -3,20 +3,20 @@
 #include <filesystem>
 #include <vector>
 
-// The user's runs, wherever they were started: a small file for each in $XDG_STATE_HOME/trainyard/runs.
+// The list of the user's runs, wherever they were started: one small file for each in $XDG_STATE_HOME/trainyard/runs.
 
 namespace trainyard {
 
-/// Absolute paths, the most recently started or resumed first. Folders that no longer hold a run are left out.
+/// Returns absolute paths, the most recently started or resumed first. Skips folders that no longer contain a run.
 std::vector<std::filesystem::path> known_runs();
 
-/// Changes whenever a run joins the list, leaves it or is resumed, and is far cheaper to ask for.
+/// Changes whenever a run is added, removed or resumed. Much cheaper to poll than known_runs().
 std::filesystem::file_time_type known_runs_stamp();
 
-/// Does nothing where the state folder cannot be written: the list is a convenience that no run depends on.
+/// Adds the run to the list. Does nothing if the state folder cannot be written, since no run depends on the list.
 void remember_run(const std::filesystem::path& run);
 
-/// Takes the run off the list and leaves its folder alone.
+/// Removes the run from the list, without touching its folder.
 void forget_run(const std::filesystem::path& run);
 
 }  // namespace trainyard

@@ -18,43 +18,46 @@
 namespace trainyard {
 namespace {
 
-/// What a run puts beside its control folder, and a user's own folder may have too.
-constexpr std::array kOwnNames = {run_files::kRecipe,  run_files::kModel,  run_files::kMetrics,    run_files::kSamples,
-                                  run_files::kChanges, run_files::kEvents, run_files::kCheckpoints};
+/// The names that a run creates beside its control folder, which could collide with the user's own files.
+constexpr std::array kRunEntries = {run_files::kRecipe,     run_files::kModel,   run_files::kMetrics,
+                                    run_files::kSamples,    run_files::kChanges, run_files::kEvents,
+                                    run_files::kCheckpoints};
 
-bool is_there(const fs::path& path) {
+bool path_exists(const fs::path& path) {
   std::error_code unreadable;
   return fs::exists(path, unreadable);
 }
 
 bool is_unfinished(const fs::path& folder) {
-  return is_there(folder / run_files::kUnfinished) && !is_there(folder / run_files::kRecipe);
+  return path_exists(folder / run_files::kUnfinished) && !path_exists(folder / run_files::kRecipe);
 }
 
 bool is_free(const fs::path& folder) {
   std::error_code unreadable;
-  return !is_there(folder) || (fs::is_directory(folder) && fs::is_empty(folder, unreadable)) ||
+  return !path_exists(folder) || (fs::is_directory(folder) && fs::is_empty(folder, unreadable)) ||
          (is_unfinished(folder) && !is_locked(folder));
 }
 
-/// What is missing would take its default. Every release has written this key, in the recipe's last section.
-void require_whole_recipe(const fs::path& file) {
+/// Detects a truncated recipe, whose missing settings would silently take their defaults. Every release has written
+/// generate.max_new_tokens, which is in the last section.
+void require_complete_recipe(const fs::path& file) {
   const std::string text = read_settings_file(file);
   const Draft draft = read_draft(text, {});
   if (text.ends_with('\n') && (!draft.is_readable || draft.lines.contains("generate.max_new_tokens"))) return;
   throw FileError(file,
-                  "The file is cut short, or lacks its last line feed. Restore it: each checkpoint's manifest.json has "
+                  "The file is cut short, or lacks its final newline. Restore it: each checkpoint's manifest.json has "
                   "a copy, as \"recipe\".");
 }
 
 void require_writable(const fs::path& folder) {
   fs::path existing = folder;
-  while (!is_there(existing)) existing = existing.parent_path();
+  while (!path_exists(existing)) existing = existing.parent_path();
   if (!fs::is_directory(existing)) {
-    throw SettingError("output", fmt::format("{} is a file. Name a folder.", existing.string()));
+    throw SettingError("output", fmt::format("{} is a file. Choose a folder.", existing.string()));
   }
   if (::access(existing.c_str(), W_OK | X_OK) != 0) {
-    throw SettingError("output", fmt::format("You may not write to {}. Name another folder.", existing.string()));
+    throw SettingError(
+        "output", fmt::format("You do not have permission to write to {}. Choose another folder.", existing.string()));
   }
 }
 
@@ -66,26 +69,27 @@ fs::path rank_log(const fs::path& run, int rank) { return run / run_files::kLogs
 
 bool holds_run(const fs::path& folder) {
   // Users have files called recipe.yaml too.
-  return is_there(folder / run_files::kRecipe) &&
-         (is_there(folder / run_files::kControl) || is_there(folder / run_files::kEvents));
+  return path_exists(folder / run_files::kRecipe) &&
+         (path_exists(folder / run_files::kControl) || path_exists(folder / run_files::kEvents));
 }
 
 void require_run(const fs::path& folder) {
   if (holds_run(folder)) return;
   throw FileError(folder, fmt::format("{} `trainyard runs` lists your runs.",
-                                      is_there(folder) ? "This is not a run folder." : "There is no such run."));
+                                      path_exists(folder) ? "This is not a run folder." : "There is no such run."));
 }
 
 void require_free_output(const fs::path& folder) {
   if (holds_run(folder)) {
-    throw SettingError("output", fmt::format("{0} already holds a run. Go on with `trainyard resume {2}`, or name "
-                                             "another folder, as in output={1}.",
+    throw SettingError("output", fmt::format("{0} already holds a run. Continue it with `trainyard resume {2}`, or "
+                                             "choose another folder, as in output={1}.",
                                              folder.string(), shell_word(free_run_path(folder)), shell_word(folder)));
   }
-  for (const char* name : kOwnNames) {
-    if (!is_there(folder / name) || is_unfinished(folder)) continue;
-    throw SettingError("output", fmt::format("{} has a {} of its own, which a run would replace. Name another folder.",
-                                             folder.string(), name));
+  for (const char* name : kRunEntries) {
+    if (!path_exists(folder / name) || is_unfinished(folder)) continue;
+    throw SettingError("output",
+                       fmt::format("{} already contains {}, which a run would overwrite. Choose another folder.",
+                                   folder.string(), name));
   }
   require_writable(run_path(folder));
 }
@@ -99,15 +103,15 @@ fs::path free_run_path(const fs::path& folder) {
 
 void clear_unfinished_run(const fs::path& folder) {
   if (!is_unfinished(folder)) return;
-  for (const char* name : kOwnNames) fs::remove_all(folder / name);
+  for (const char* name : kRunEntries) fs::remove_all(folder / name);
   fs::remove(folder / run_files::kUnfinished);
 }
 
 void set_unfinished_run_aside(const fs::path& folder) {
   if (!is_unfinished(folder)) return;
   const fs::path aside = free_run_path(folder / "unfinished");
-  for (const char* name : kOwnNames) {
-    if (!is_there(folder / name)) continue;
+  for (const char* name : kRunEntries) {
+    if (!path_exists(folder / name)) continue;
     fs::create_directories(aside);
     fs::rename(folder / name, aside / name);
   }
@@ -120,7 +124,7 @@ std::string way_to_start_again(const fs::path& run) {
 
 Recipe read_run_recipe(const fs::path& run) {
   require_run(run);
-  require_whole_recipe(run / run_files::kRecipe);
+  require_complete_recipe(run / run_files::kRecipe);
   Recipe recipe = read_recipe(run / run_files::kRecipe);
   follow_moved_run(recipe, run_path(run));
   return recipe;

@@ -5,9 +5,11 @@
 
 #include "recipe/choices.h"
 
+// The layout of a run folder, and the functions that check one, create one and read its recipe.
+
 namespace trainyard {
 
-/// Where things are in a run folder.
+/// Paths relative to the run folder.
 namespace run_files {
 
 constexpr const char* kRecipe = "recipe.yaml";
@@ -20,10 +22,10 @@ constexpr const char* kCheckpoints = "checkpoints";
 constexpr const char* kControl = "control";
 constexpr const char* kStatus = "control/status.json";
 constexpr const char* kInputs = "control/inputs.json";
-constexpr const char* kChosen = "control/chosen.json";  ///< The keys whose values in the recipe the planner chose.
+constexpr const char* kChosen = "control/chosen.json";  ///< The keys of the settings that the planner chose.
 constexpr const char* kData = "control/data.json";
-constexpr const char* kUnfinished = "control/unfinished";  ///< There while a launch fills a new folder.
-constexpr const char* kReserve = "control/reserve";
+constexpr const char* kUnfinished = "control/unfinished";  ///< Exists while a launch fills a new folder.
+constexpr const char* kReserve = "control/reserve";        ///< Holds disk space for the run's last writes.
 constexpr const char* kCommands = "control/commands";
 constexpr const char* kFailures = "control/failures";
 constexpr const char* kLogs = "logs";
@@ -31,50 +33,49 @@ constexpr const char* kTensorBoard = "tensorboard";
 
 }  // namespace run_files
 
-/// Absolute, with no `..` or trailing slash, so that its filename() is the run's name.
+/// Returns the absolute path with no `..` or trailing slash, so that its filename() is the run's name.
 std::filesystem::path run_path(const std::filesystem::path& folder);
 
-/// The file that takes a rank's standard output and error.
+/// The file that receives a rank's standard output and error.
 std::filesystem::path rank_log(const std::filesystem::path& run, int rank);
 
-/// Whether `folder` holds a run, in any state.
+/// Whether `folder` contains a run, in any state.
 bool holds_run(const std::filesystem::path& folder);
 
-/// Throws InputError unless `folder` holds a run.
+/// Throws InputError unless `folder` contains a run.
 void require_run(const std::filesystem::path& folder);
 
-/// Throws SettingError under `output` unless a new run can be made in `folder`. Changes nothing.
+/// Throws SettingError for `output` unless a new run can be created in `folder`. Changes nothing.
 void require_free_output(const std::filesystem::path& folder);
 
-/// `folder` if it is missing, empty or left by a launch that failed, or else the first of `folder`-2, `folder`-3, ...
-/// that is.
+/// Returns the first of `folder`, `folder`-2, `folder`-3, ... that is missing, empty or left over from a failed launch.
 std::filesystem::path free_run_path(const std::filesystem::path& folder);
 
-/// Removes what a launch that failed has put into the folder, whose lock the caller holds.
+/// Deletes the files that a failed launch wrote to the folder. The caller holds the folder's lock.
 void clear_unfinished_run(const std::filesystem::path& folder);
-/// Moves that into a folder `unfinished` instead. The user may have added to what a killed launch left.
+/// Moves those files to a subfolder `unfinished` instead, since the user may have added to what a killed launch left.
 void set_unfinished_run_aside(const std::filesystem::path& folder);
 
-/// A sentence for a run that cannot go on.
+/// Returns a sentence with the command that retrains, from the start, a run that cannot be resumed.
 std::string way_to_start_again(const std::filesystem::path& run);
 
-/// The run's resolved recipe, with `output` set to where the folder is now. Throws InputError if `run` holds no run, or
-/// one of a newer format, or if the recipe is cut short.
+/// Reads the run's resolved recipe, with `output` set to the folder's current path. Throws InputError if `run` is not a
+/// run folder, has a newer format, or has a truncated recipe.
 Recipe read_run_recipe(const std::filesystem::path& run);
 
-/// Makes recipe.output a run, or replaces its recipe. The caller holds the folder's lock.
+/// Writes the recipe into recipe.output, which makes that folder a run. The caller holds the folder's lock.
 void write_run_recipe(const Recipe& recipe);
-/// What that writes.
+/// The text that write_run_recipe() writes.
 std::string run_recipe_text(const Recipe& recipe);
 
 struct InputFingerprints {
   std::string data;
-  std::string model;  ///< Of the frozen weights. Empty where there are none.
+  std::string model;  ///< The fingerprint of the frozen weights. Empty if there are none.
 
   bool operator==(const InputFingerprints&) const = default;
 };
 
-/// Those that the run was last launched with. Ranks that are restarted read the inputs anew, and must find the same.
+/// Reads the fingerprints of the run's last launch. Restarted ranks read the inputs again, and must find the same.
 InputFingerprints read_input_fingerprints(const std::filesystem::path& run);
 void write_input_fingerprints(const std::filesystem::path& run, const InputFingerprints& inputs);
 

@@ -24,7 +24,8 @@ File open_lock_file(const fs::path& run) {
   return File::append(lock_file(run));
 }
 
-// Open file description locks pass to child processes like flock()'s, and can be asked about like POSIX's.
+// Open file description (OFD) locks are inherited by child processes like flock() locks, and can be queried like POSIX
+// locks.
 constexpr struct flock kWholeFile = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
 
 }  // namespace
@@ -38,8 +39,8 @@ RunLock::RunLock(const fs::path& run) : file_(open_lock_file(run)) {
   const auto now = std::chrono::system_clock::now().time_since_epoch().count();
   clear_rank_failures(run);
   fs::create_directories(run / run_files::kCommands);
-  std::error_code taken_by_its_sender;
-  for (const auto& entry : fs::directory_iterator(run / run_files::kCommands)) fs::remove(entry, taken_by_its_sender);
+  std::error_code already_removed;
+  for (const auto& entry : fs::directory_iterator(run / run_files::kCommands)) fs::remove(entry, already_removed);
   replace_file(start_file(run), fmt::format("{}-{}\n", now, ::getpid()), Durability::kCached);
 }
 

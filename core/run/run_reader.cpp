@@ -20,7 +20,7 @@ void drop_from_step(std::vector<MetricsRow>& rows, std::int64_t step, std::size_
 
 RunStatus read_status(const fs::path& run) {
   require_run(run);
-  // A look on each side of the read: a run that ends or starts in between is not taken for dead.
+  // Test the lock before and after the read, so that a run that ends or starts in between is not mistaken for dead.
   const bool was_locked = is_locked(run);
   RunStatus status = written_status(run);
   if (is_locked(run) || (was_locked && is_live(status.state))) {
@@ -37,7 +37,10 @@ RunStatus read_status(const fs::path& run) {
     // Under another launcher there is no supervisor to turn a rank's report into a status.
     const std::vector<RankFailure> failures = read_rank_failures(run);
     status.state = failures.empty() ? RunState::kInterrupted : RunState::kFailed;
-    if (!failures.empty()) status.error = failures.front().message;
+    if (!failures.empty()) {
+      status.error = failures.front().error.message;
+      status.error_kind = failures.front().error.kind;
+    }
   }
   status.activity.clear();
   status.pids.clear();
@@ -46,11 +49,11 @@ RunStatus read_status(const fs::path& run) {
 }
 
 void for_each_step_line(const fs::path& file, const std::function<void(std::int64_t, const std::string&)>& use) {
-  constexpr std::string_view kOpening = R"({"step":)";
+  constexpr std::string_view kPrefix = R"({"step":)";
   std::ifstream stream(file);
   for (std::string line; std::getline(stream, line) && !stream.eof();) {
-    if (!line.starts_with(kOpening)) continue;
-    const std::string_view rest = std::string_view(line).substr(kOpening.size());
+    if (!line.starts_with(kPrefix)) continue;
+    const std::string_view rest = std::string_view(line).substr(kPrefix.size());
     if (std::int64_t step = 0; std::from_chars(rest.begin(), rest.end(), step).ec == std::errc()) use(step, line);
   }
 }
@@ -66,7 +69,7 @@ RunReader::RunReader(const fs::path& run) : metrics_tail_(run), events_tail_(run
 
 RunReader::Change RunReader::poll() {
   Change change{.train_kept = train_.size(), .validation_kept = validation_.size()};
-  // Events first, so that a reader who sees a run's last event has its last metrics too.
+  // Read events first, so that a caller that sees a run's last event also has its last metrics.
   const std::size_t events_before = events_.size();
   change.events_kept = read_new_events(events_tail_, events_);
   change.any = change.events_kept != events_before || events_.size() != events_before;

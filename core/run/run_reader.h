@@ -9,24 +9,27 @@
 #include "run/run_folder.h"
 #include "run/tails.h"
 
-// Watching a run, live or ended. Nothing here writes to it or makes it wait.
+// Reads a run's status, metrics and events, whether it is live or has ended. Nothing here writes to the run or blocks
+// it.
 
 namespace trainyard {
 
-/// A run whose processes died without a last word is kInterrupted. One is live until its processes are gone, so any
-/// other state means that it can be resumed at once. Throws InputError if `run` holds no run.
+/// Returns the run's actual status. A run whose processes died without writing a final status is kInterrupted. A run is
+/// live until its processes have exited, so in any other state it can be resumed at once. Throws InputError if `run` is
+/// not a run folder.
 RunStatus read_status(const std::filesystem::path& run);
 
-/// Gives `use` each whole line of metrics.jsonl or samples.jsonl with its step, without parsing the rest.
+/// Calls `use` with the step and text of each complete line of metrics.jsonl or samples.jsonl. Parses only the step.
 void for_each_step_line(const std::filesystem::path& file,
                         const std::function<void(std::int64_t, const std::string&)>& use);
 
 std::vector<Event> read_events(const std::filesystem::path& run);
 
-/// A run's metrics and events so far. Use one from one thread at a time.
+/// Accumulates a run's metrics and events as they are written. Not thread-safe.
 class RunReader {
  public:
-  /// What a poll() did. A view of train() keeps its first `train_kept` rows and appends the rest; likewise the others.
+  /// The effect of a poll(). To update a copy of train(), keep its first `train_kept` rows and append the rest. The
+  /// other counts work the same way.
   struct Change {
     bool any = false;
     std::size_t train_kept = 0;
@@ -37,13 +40,14 @@ class RunReader {
   /// Reads nothing yet. The folder need not exist yet.
   explicit RunReader(const std::filesystem::path& run);
 
-  /// Before the first poll(), for a reader that wants only the rows to come, however long the run has been.
+  /// Call this before the first poll() to read only the metrics written from now on.
   void skip_past_metrics() { metrics_tail_.skip_to_end(); }
 
   /// Reads what was appended since the last call.
   Change poll();
 
-  /// By rising step, one row a step: where a run went back after a crash, its newer rows replace the older ones.
+  /// Sorted by step, with one row per step. If the run repeated steps after a crash, the newer rows replace the older
+  /// ones.
   [[nodiscard]] const std::vector<MetricsRow>& train() const { return train_; }
   [[nodiscard]] const std::vector<MetricsRow>& validation() const { return validation_; }
   [[nodiscard]] const std::vector<Event>& events() const { return events_; }

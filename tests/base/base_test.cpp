@@ -27,7 +27,7 @@ class BaseTest : public QObject {
     QCOMPARE(read_file(scratch.write("large", content)), content);
   }
 
-  void theLeastLimitOfAnyGroupAboveCountsInCgroupV2() {
+  void theLowestLimitOfAnyAncestorAppliesInCgroupV2() {
     Scratch root;
     root.write("proc/self/cgroup", "0::/slurm/job_7/step_0\n");
     root.write("proc/self/mountinfo", "30 24 0:26 / /sys/fs/cgroup rw,nosuid shared:4 - cgroup2 cgroup2 rw\n");
@@ -41,7 +41,7 @@ class BaseTest : public QObject {
     QCOMPARE(cgroup_memory_limit(root.path()), 4000);
   }
 
-  void aContainersLimitCountsInCgroupV1() {
+  void aContainerLimitAppliesInCgroupV1() {
     Scratch root;
     root.write("proc/self/cgroup", "5:cpu,cpuacct:/other\n4:memory:/docker/abc/task\n0::/\n");
     root.write("proc/self/mountinfo",
@@ -55,7 +55,7 @@ class BaseTest : public QObject {
     QCOMPARE(cgroup_memory_limit(root.path()), 6000);
   }
 
-  void namesWhatCannotBeRead() {
+  void readErrorsNameTheFile() {
     Scratch scratch;
     VERIFY_CONTAINS(input_error_of([&] { read_file(scratch.path() / "absent"); }), "absent: No such file");
     VERIFY_CONTAINS(input_error_of([&] { read_file(scratch.path()); }), "Is a directory");
@@ -71,7 +71,7 @@ class BaseTest : public QObject {
     QCOMPARE(read_file(scratch.path() / "folder/kept"), "old");
   }
 
-  void badJsonIsNamedWithItsLine() {
+  void jsonSyntaxErrorsGiveTheLine() {
     Scratch scratch;
     VERIFY_CONTAINS(input_error_of([&] { read_json(scratch.write("a.json", "{\n\"a\": 1,\n oops}")); }), "a.json:3:");
   }
@@ -82,7 +82,7 @@ class BaseTest : public QObject {
     QCOMPARE(json_line({std::nan(""), std::numeric_limits<double>::infinity()}), "[null,null]");
   }
 
-  void aFilesChecksumIsThatOfItsBytes() {
+  void fileChecksumMatchesTheChecksumOfItsBytes() {
     // xxHash's published value for no input.
     QCOMPARE(Hasher().digest(), "2d06800538d394c2");
     Scratch scratch;

@@ -1,3 +1,4 @@
+#include <QScopeGuard>
 #include <QTest>
 #include <algorithm>
 #include <csignal>
@@ -16,7 +17,7 @@ using testing::is_running;
 using testing::Outcome;
 using testing::Workspace;
 
-/// One epoch, and so no save of its own accord, for far longer than any test.
+/// One epoch that lasts far longer than any test, so the run never saves on its own.
 const QString kEndless = "train tiny.yaml data.train=many.jsonl train.batch_size=1 checkpoint.every_steps=0 ";
 
 void write_many_rows(Workspace& space) {
@@ -35,6 +36,13 @@ std::vector<Event> events_of(const RunReader& reader, const std::string& type) {
   std::ranges::copy_if(reader.events(), std::back_inserter(events),
                        [&](const Event& event) { return event.type == type; });
   return events;
+}
+
+/// The last line of standard error, when `trainyard` is asked for JSON lines.
+Json last_json_message(const Workspace& space, const QString& line) {
+  qputenv(kJsonMessagesVariable, "1");
+  const auto unset = qScopeGuard([] { qunsetenv(kJsonMessagesVariable); });
+  return Json::parse(space.run(line).err.trimmed().section('\n', -1).toStdString());
 }
 
 void verify_refused(const Outcome& outcome, const QString& message) {
@@ -63,7 +71,7 @@ class CliTest : public QObject {
     QTest::newRow("model") << "train tiny.yaml model.source=mamba"
                            << "mamba";
     QTest::newRow("own model folder") << "train tiny.yaml output=mine"
-                                      << "has a model of its own";
+                                      << "already contains model";
     QTest::newRow("checked output") << "check tiny.yaml output=broken.jsonl"
                                     << "[output]";
     QTest::newRow("download") << "download owner/absent"
@@ -85,6 +93,24 @@ class CliTest : public QObject {
     space.write("mine/model/weights", "precious");
     verify_refused(space.run(line), message);
     QVERIFY(!fs::exists(space.path() / "runs"));
+  }
+
+  void errorsAreJsonLinesWithAKindOnRequest() {
+    Workspace space;
+    const Json setting = last_json_message(space, "train tiny.yaml train.epochs=-1");
+    QCOMPARE(setting.value("kind", ""), "error");
+    QCOMPARE(setting.value("error_kind", ""), "bad_setting");
+    QCOMPARE(setting.value("key", ""), "train.epochs");
+    // The engine prints this error.
+    QCOMPARE(last_json_message(space, "generate runs/absent hi").value("error_kind", ""), "bad_file");
+
+    const Json failure =
+        last_json_message(space, "train tiny.yaml optimizer.lr=1e30 optimizer.type=sgd train.clip_norm=0");
+    QCOMPARE(failure.value("error_kind", ""), "diverged");
+    QCOMPARE(to_string(space.status().error_kind), "diverged");
+    QCOMPARE(events_of(space.read(), "failed").at(0).details.value("error_kind", ""), "diverged");
+    // Logs stay text.
+    VERIFY_CONTAINS(read_file(rank_log(space.folder(), 0)).c_str(), "error: ");
   }
 
   void checkAndPreviewDescribeWithoutMakingARun() {
@@ -146,7 +172,7 @@ class CliTest : public QObject {
     VERIFY_CONTAINS(space.run("preview tiny.yaml --sample 13").err, "They go from 1 to 12");
   }
 
-  void aRunFinishesAndGoesOnOnlyWhenMadeLonger() {
+  void aFinishedRunResumesOnlyWhenMadeLonger() {
     const Workspace space;
     const Outcome trained = space.run("train tiny.yaml generate.prompts=1+1? generate.max_new_tokens=2");
     VERIFY_SUCCEEDS(trained);
@@ -173,17 +199,17 @@ class CliTest : public QObject {
     QCOMPARE(events_of(space.read(), "changed").at(0).details.dump(), R"({"settings":{"train.epochs":3}})");
   }
 
-  void aBranchRepeatsItsParentAndLeavesItWhole() {
+  void aBranchRepeatsItsParentAndLeavesItUnchanged() {
     const Workspace space;
     VERIFY_SUCCEEDS(space.run("train tiny.yaml"));
-    const std::vector<double> unbroken = space.losses();
+    const std::vector<double> uninterrupted = space.losses();
     VERIFY_SUCCEEDS(space.run("resume runs/tiny train.epochs=3 optimizer.lr=0.5"));
     const std::string metrics = read_file(space.folder() / run_files::kMetrics);
 
     VERIFY_SUCCEEDS(space.run("resume runs/tiny --from epoch:1"));
 
     // The parent's later change is not inherited.
-    QCOMPARE(space.losses("tiny-2"), unbroken);
+    QCOMPARE(space.losses("tiny-2"), uninterrupted);
     QCOMPARE(events_of(space.read("tiny-2"), "branched").at(0).details.value("parent", ""), space.folder().string());
     QCOMPARE(list_checkpoints(space.folder("tiny-2")).front().path.filename(), "tiny-2_epoch_1_step_3");
     QCOMPARE(read_file(space.folder() / run_files::kMetrics), metrics);
@@ -195,7 +221,7 @@ class CliTest : public QObject {
   void aDamagedCheckpointCostsOnlyItsSteps() {
     const Workspace space;
     VERIFY_SUCCEEDS(space.run("train tiny.yaml"));
-    const std::vector<double> unbroken = space.losses();
+    const std::vector<double> uninterrupted = space.losses();
     const Checkpoint last = list_checkpoints(space.folder()).back();
     fs::resize_file(last.path / last.files.front().name, 100);
 
@@ -205,16 +231,17 @@ class CliTest : public QObject {
 
     VERIFY_SUCCEEDS(resumed);
     VERIFY_CONTAINS(resumed.err, "The latest whole checkpoint is at step 3");
-    QCOMPARE(space.losses(), unbroken);
+    QCOMPARE(space.losses(), uninterrupted);
     std::vector<std::string> notices;
     QCOMPARE(find_checkpoint(space.folder(), "latest", notices).position.step, 6);
   }
 
-  void changedDataNeedsConsent() {
+  void changedDataNeedsAllowChangedInputs() {
     Workspace space;
     VERIFY_SUCCEEDS(space.run("train tiny.yaml train.epochs=1"));
     space.write("rows.jsonl", R"({"prompt": "a", "completion": "b"})");
     verify_refused(space.run("resume runs/tiny train.epochs=2"), "rows.jsonl");
+    QCOMPARE(last_json_message(space, "resume runs/tiny train.epochs=2").value("error_kind", ""), "changed_inputs");
     VERIFY_SUCCEEDS(space.run("resume runs/tiny train.epochs=2 --allow-changed-inputs"));
     QCOMPARE(space.status().step, 4);
   }
@@ -253,9 +280,9 @@ class CliTest : public QObject {
     write_many_rows(space);
     VERIFY_SUCCEEDS(space.run(kEndless + "parallel.ranks=2 --detach"));
     QVERIFY(space.reaches(has_stepped));
-    const fs::path shelf = space.folder() / run_files::kCheckpoints;
-    fs::remove(shelf);
-    replace_file(shelf, "in the way");
+    const fs::path checkpoints = space.folder() / run_files::kCheckpoints;
+    fs::remove(checkpoints);
+    replace_file(checkpoints, "in the way");
 
     const Outcome refused = space.run("stop runs/tiny");
     QCOMPARE(refused.status, kExitFailed);
@@ -263,14 +290,14 @@ class CliTest : public QObject {
     const RunStatus held = space.status();
     QCOMPARE(held.state, RunState::kPaused);
 
-    fs::remove(shelf);
+    fs::remove(checkpoints);
     VERIFY_SUCCEEDS(space.run("stop runs/tiny"));
     QCOMPARE(list_checkpoints(space.folder()).at(0).position.step, held.step);
   }
 
   void theBestValidationIsSavedAndKept() {
     const Workspace space;
-    // So high a rate that the loss rises again after the warm-up's first steps.
+    // The learning rate is so high that the loss rises again after the first warm-up steps.
     VERIFY_SUCCEEDS(
         space.run("train tiny.yaml data.validation=rows.jsonl train.validate_every=1 train.epochs=1 "
                   "train.batch_size=1 checkpoint.every_steps=0 checkpoint.keep=1 optimizer.lr=2 "
@@ -297,7 +324,7 @@ class CliTest : public QObject {
     VERIFY_SUCCEEDS(space.run("resume runs/lora train.max_steps=2 model.source=moved"));
   }
 
-  void aKilledRankFailsTheRunByName() {
+  void aKilledRankFailsTheRunAndIsNamed() {
     Workspace space;
     write_many_rows(space);
     const auto supervisor = space.start(kEndless + "parallel.ranks=2");
@@ -314,7 +341,7 @@ class CliTest : public QObject {
     QVERIFY(std::ranges::none_of(pids, is_running));
   }
 
-  void aRanksOwnErrorBecomesTheRuns() {
+  void aRankErrorBecomesTheRunError() {
     const Workspace space;
     const Outcome outcome = space.run("train tiny.yaml optimizer.lr=1e30 optimizer.type=sgd train.clip_norm=0");
     QCOMPARE(outcome.status, kExitFailed);
@@ -372,7 +399,7 @@ class CliTest : public QObject {
     QCOMPARE(list_checkpoints(space.folder()).at(0).position.step, space.status().step);
   }
 
-  void aSecondCtrlCEndsAFrozenRunAndFreesItsSenders() {
+  void aSecondCtrlCKillsAFrozenRunAndUnblocksPendingCommands() {
     Workspace space;
     write_many_rows(space);
     const auto supervisor = space.start(kEndless);
@@ -414,4 +441,5 @@ TRAINYARD_TEST(CliTest)
 
 }  // namespace trainyard
 
+#include "base/messages.h"
 #include "cli_test.moc"

@@ -21,7 +21,7 @@ const QString kEndless = "train tiny.yaml train.epochs=1000000 ";
 
 class Cluster : public Workspace {
  public:
-  [[nodiscard]] QString place(int node, int nodes = 2) const {
+  [[nodiscard]] QString node_flags(int node, int nodes = 2) const {
     return QString(" --nodes %1 --node-rank %2 --master 127.0.0.1:%3").arg(nodes).arg(node).arg(master.port);
   }
 
@@ -45,16 +45,16 @@ void verify_ends(QProcess& process, int status, const QString& message) {
 class NodesTest : public QObject {
   Q_OBJECT
  private slots:
-  void theWildcardIsNoMastersAddress() {
+  void wildcardAddressIsRejectedAsMaster() {
     for (const char* host : {"0.0.0.0", "0"}) {
       VERIFY_CONTAINS(testing::input_error_of([&] { address_of(host); }), "stands for every address");
     }
   }
 
-  void whatStopsOneNodeIsToldToBoth_data() {
+  void anErrorOnOneNodeIsReportedOnBoth_data() {
     QTest::addColumn<QString>("first");
     QTest::addColumn<QString>("second");
-    QTest::addColumn<int>("secondsNodes");
+    QTest::addColumn<int>("secondNodeCount");
     QTest::addColumn<QString>("message");
     const QString train = "train tiny.yaml ";
     QTest::newRow("setting") << train << train + "train.seed=7" << 2 << "has 7 for train.seed, but node 0 has 42";
@@ -67,45 +67,47 @@ class NodesTest : public QObject {
     QTest::newRow("ranks") << train + "parallel.ranks=3" << train + "parallel.ranks=3" << 2 << "[parallel.ranks]";
   }
 
-  void whatStopsOneNodeIsToldToBoth() {
+  void anErrorOnOneNodeIsReportedOnBoth() {
     QFETCH(QString, first);
     QFETCH(QString, second);
-    QFETCH(int, secondsNodes);
+    QFETCH(int, secondNodeCount);
     QFETCH(QString, message);
     const Cluster space;
-    const auto leader = space.start(first + space.place(0));
-    const auto follower = space.start(second + space.place(1, secondsNodes));
+    const auto leader = space.start(first + space.node_flags(0));
+    const auto follower = space.start(second + space.node_flags(1, secondNodeCount));
     verify_ends(*leader, kExitBadInput, message);
     verify_ends(*follower, kExitBadInput, message);
     QVERIFY(!std::filesystem::exists(space.path() / "runs"));
   }
 
-  void twoNodesOfOneRankAreRefused() {
+  void duplicateNodeRanksAreRejected() {
     const Cluster space;
-    const std::array nodes = {space.start(kEndless + space.place(1, 3)), space.start(kEndless + space.place(1, 3)),
-                              space.start(kEndless + space.place(0, 3))};
+    const std::array nodes = {space.start(kEndless + space.node_flags(1, 3)),
+                              space.start(kEndless + space.node_flags(1, 3)),
+                              space.start(kEndless + space.node_flags(0, 3))};
     for (const auto& node : nodes) verify_ends(*node, kExitBadInput, "Two nodes have --node-rank 1");
   }
 
-  void aNodeAloneGivesUp() {
+  void aLoneNodeTimesOut() {
     const Cluster space;
-    verify_ends(*space.start(kEndless + space.place(0, 3) + " --wait 0"), kExitFailed, "Node 1, 2 did not come");
-    verify_ends(*space.start(kEndless + space.place(1) + " --wait 0"), kExitFailed, "Node 0 did not answer");
+    verify_ends(*space.start(kEndless + space.node_flags(0, 3) + " --wait 0"), kExitFailed,
+                "Node 1, 2 did not connect");
+    verify_ends(*space.start(kEndless + space.node_flags(1) + " --wait 0"), kExitFailed, "Node 0 did not answer");
     verify_ends(*space.start(kEndless + "--nodes 2"), kExitBadInput, "--master HOST:PORT");
-    verify_ends(*space.start(kEndless + space.place(2)), kExitBadInput, "counts from 0");
+    verify_ends(*space.start(kEndless + space.node_flags(2)), kExitBadInput, "counts from 0");
     QVERIFY(!std::filesystem::exists(space.path() / "runs"));
   }
 
-  void aDetachedRunTurnsOthersAwayAndNamesAKilledRank() {
+  void aDetachedRunRejectsLateNodesAndReportsAKilledRank() {
     const Cluster space;
-    const auto leader = space.start(kEndless + "--detach" + space.place(0));
+    const auto leader = space.start(kEndless + "--detach" + space.node_flags(0));
     std::optional<Socket> stray;
     QVERIFY(QTest::qWaitFor([&] { return (stray = Socket::connect(space.master)).has_value(); }, 60000));
     stray->send("not a node\n");
-    VERIFY_SUCCEEDS(space.run(kEndless + "--detach" + space.place(1)));
+    VERIFY_SUCCEEDS(space.run(kEndless + "--detach" + space.node_flags(1)));
     VERIFY_SUCCEEDS(Workspace::finish(*leader));
-    verify_ends(*space.start(kEndless + space.place(1)), kExitBadInput, "has all its 2 nodes");
-    verify_ends(*space.start(kEndless + space.place(0)), kExitBadInput, "Only one node may have --node-rank 0");
+    verify_ends(*space.start(kEndless + space.node_flags(1)), kExitBadInput, "has all its 2 nodes");
+    verify_ends(*space.start(kEndless + space.node_flags(0)), kExitBadInput, "Only one node may have --node-rank 0");
     QVERIFY(space.steps());
     const std::vector<std::int64_t> pids = space.status().pids;
 
@@ -113,13 +115,15 @@ class NodesTest : public QObject {
 
     QVERIFY(space.reaches([](const RunStatus& now) { return !is_live(now.state); }));
     VERIFY_CONTAINS(space.status().error.c_str(), "Rank 1 was killed by signal 9");
+    // The kind came from node 1's supervisor.
+    QVERIFY(space.status().error_kind == ErrorKind::kOutOfMemory);
     QVERIFY(std::ranges::none_of(pids, is_running));
   }
 
   void allNodesRestartWhenARankOfOneDies() {
     const Cluster space;
     const QString train = kEndless + "train.max_restarts=1";
-    const std::array nodes = {space.start(train + space.place(0)), space.start(train + space.place(1))};
+    const std::array nodes = {space.start(train + space.node_flags(0)), space.start(train + space.node_flags(1))};
     QVERIFY(space.steps());
     const RunStatus before = space.status();
 
@@ -146,7 +150,7 @@ class NodesTest : public QObject {
     QFETCH(int, lost);
     const Cluster space;
     const QString train = kEndless + "train.max_restarts=1";
-    const std::array nodes = {space.start(train + space.place(0)), space.start(train + space.place(1))};
+    const std::array nodes = {space.start(train + space.node_flags(0)), space.start(train + space.node_flags(1))};
     QVERIFY(space.steps());
     const std::vector<std::int64_t> pids = space.status().pids;
 
@@ -161,7 +165,7 @@ class NodesTest : public QObject {
 
   void aSignalToAnyNodeSavesAndStopsAll() {
     const Cluster space;
-    const std::array nodes = {space.start(kEndless + space.place(0)), space.start(kEndless + space.place(1))};
+    const std::array nodes = {space.start(kEndless + space.node_flags(0)), space.start(kEndless + space.node_flags(1))};
     QVERIFY(space.steps());
 
     nodes[1]->terminate();

@@ -44,7 +44,7 @@ class RunFolderTest : public QObject {
     notices_.clear();
   }
 
-  void aRunMayBeMovedButNotComeFromTheFuture() {
+  void aMovedRunOpensButANewerFormatDoesNot() {
     const fs::path moved = scratch_->path() / "moved";
     fs::rename(run_, moved);
     QCOMPARE(read_run_recipe(moved / "").output, moved);
@@ -57,7 +57,7 @@ class RunFolderTest : public QObject {
     VERIFY_CONTAINS(input_error_of([&] { require_free_output(run_); }), "already holds a run");
     const fs::path recipe = scratch_->write("project/recipe.yaml", "");
     QVERIFY(!holds_run(recipe.parent_path()));
-    VERIFY_CONTAINS(input_error_of([&] { require_free_output(recipe.parent_path()); }), "recipe.yaml of its own");
+    VERIFY_CONTAINS(input_error_of([&] { require_free_output(recipe.parent_path()); }), "already contains recipe.yaml");
     VERIFY_CONTAINS(input_error_of([&] { require_free_output(recipe / "below"); }), "is a file");
 
     make_run("first-2");
@@ -65,14 +65,14 @@ class RunFolderTest : public QObject {
   }
 
   void numbersReadBackExactlyAndNonFiniteOnesAsNull() {
-    const MetricsRow row{.step = 1, .epoch = 1, .loss = 0.1 + 0.2, .lr = 1e-300, .grad_norm = INFINITY};
+    const MetricsRow row{.step = 1, .epoch = 1, .loss = 0.1 + 0.2, .values = {{"lr", 1e-300}, {"grad_norm", INFINITY}}};
     const Json json = Json::parse(json_line(to_json(row)));
     QVERIFY(json.at("grad_norm").is_null());
     const MetricsRow back = parse_metrics_row(json_line(json));
-    QVERIFY(back.loss == row.loss && back.lr == row.lr && std::isnan(*back.grad_norm));
+    QVERIFY(back.loss == row.loss && back.find("lr") == 1e-300 && std::isnan(back.find("grad_norm").value()));
   }
 
-  void aRepeatedKeyDoesNotStandInForAMissingOne() {
+  void aRepeatedKeyDoesNotHideAMissingOne() {
     for (const char* key : {"step", "epoch", "split", "loss"}) {
       Json row = to_json(MetricsRow{.step = 1, .epoch = 1, .loss = 2.5});
       row.erase(key);
@@ -81,7 +81,7 @@ class RunFolderTest : public QObject {
     }
   }
 
-  void aHalfWrittenLineWaitsForItsEnd() {
+  void aPartialLineIsReadOnceItIsComplete() {
     RunReader reader(run_);
     QVERIFY(!reader.poll().any);
     const std::string line = json_line(to_json(MetricsRow{.step = 1, .loss = 2.5})) + "\n";
@@ -96,13 +96,13 @@ class RunFolderTest : public QObject {
     QVERIFY(!reader.poll().any);
   }
 
-  void aWriterCutsTheHalfLineOfACrash() {
+  void aWriterTruncatesThePartialLineLeftByACrash() {
     scratch_->write("first/metrics.jsonl", "{\"step\":1}\n{\"st");
     JsonLinesWriter(run_ / run_files::kMetrics).append({{"step", 2}});
     QCOMPARE(read_file(run_ / run_files::kMetrics), "{\"step\":1}\n{\"step\":2}\n");
   }
 
-  void theLastRowOfAStepHolds() {
+  void theLastRowOfAStepWins() {
     JsonLinesWriter metrics(run_ / run_files::kMetrics);
     RunReader reader(run_);
     for (const int step : {1, 2, 3, 4}) {
@@ -144,13 +144,21 @@ class RunFolderTest : public QObject {
     QCOMPARE(status.step, 5);
     QVERIFY(status.pids.empty());
 
-    write_rank_failure(run_, {1, "Out of memory."});
-    write_rank_failure(run_, {0, "Connection closed by peer."});
+    write_rank_failure(run_, {1, {ErrorKind::kOutOfMemory, "Out of memory."}});
+    write_rank_failure(run_, {0, {.message = "Connection closed by peer."}});
     QCOMPARE(read_status(run_).state, RunState::kFailed);
     QCOMPARE(read_status(run_).error, "Out of memory.");
+    QVERIFY(read_status(run_).error_kind == ErrorKind::kOutOfMemory);
   }
 
-  void commandsArriveInOrderAndCarryRefusalsBack() {
+  void aStatusWithoutAnErrorKindStillReads() {
+    scratch_->write("first/control/status.json", R"({"state": "failed", "step": 3, "error": "It broke."})");
+    const RunStatus status = read_status(run_);
+    QCOMPARE(status.error, "It broke.");
+    QVERIFY(status.state == RunState::kFailed && status.error_kind == ErrorKind::kOther);
+  }
+
+  void commandsArriveInOrderAndReturnErrors() {
     const RunLock lock(run_);
     CommandInbox inbox(run_);
     SentCommand pause(run_, Command::kPause);
@@ -181,7 +189,7 @@ class RunFolderTest : public QObject {
     QCOMPARE(read_status(run_).state, RunState::kStopped);
   }
 
-  void aCommandEndsWithTheStartThatItWasSentTo() {
+  void aCommandDoesNotSurviveARestart() {
     std::optional<RunLock> lock(run_);
     SentCommand stop(run_, Command::kStop);
     const fs::path request = fs::directory_iterator(run_ / run_files::kCommands)->path();
@@ -208,7 +216,7 @@ class RunFolderTest : public QObject {
     QVERIFY(holds_run(second));
   }
 
-  void rotationGoesByStepAndSparesTheMilestones() {
+  void rotationOrdersByStepAndKeepsMilestones() {
     save(100, {.validation_loss = 2.0});
     save(200, {.ends_epoch = true});
     save(300, {.validation_loss = 1.0});
@@ -286,7 +294,7 @@ class RunFolderTest : public QObject {
     QCOMPARE(steps(), (Steps{100, 600, 700}));
   }
 
-  void aStepSavedTwiceIsThereOnce() {
+  void savingAStepTwiceKeepsOneCheckpoint() {
     save(5, {.train_loss = 1.0});
     const Checkpoint second = save(5, {.train_loss = 2.0});
     QCOMPARE(std::distance(fs::directory_iterator(second.path.parent_path()), {}), 1);
@@ -309,7 +317,7 @@ class RunFolderTest : public QObject {
     QCOMPARE(steps(), Steps{1});
   }
 
-  void damagedCheckpointsArePassedOverAloud() {
+  void damagedCheckpointsAreSkippedWithANotice() {
     const fs::path whole = save(1, {.ends_epoch = true}).path;
     replace_file(save(2, {.ends_epoch = true}).path / "manifest.json", "{");
     replace_file(save(3).path / "weights", "WEIGHTS");
@@ -322,7 +330,7 @@ class RunFolderTest : public QObject {
     VERIFY_CONTAINS(input_error_of([&] { latest_checkpoint(run_, notices_); }), "no whole checkpoint");
   }
 
-  void aNewerCheckpointIsNotTakenForDamaged() {
+  void aNewerFormatIsNotMistakenForDamage() {
     save(1);
     replace_file(save(2).path / "manifest.json", R"({"format": 2})");
     VERIFY_CONTAINS(input_error_of([&] { latest_checkpoint(run_, notices_); }), "format 2");

@@ -38,7 +38,7 @@ class SlurmTest : public QObject {
     QCOMPARE(slurm::expand_counts("1,12(x2)"), (std::vector{1, 12, 12}));
   }
 
-  void otherTextIsRefused() {
+  void malformedListsAreRejected() {
     for (const char* list :
          {"", "a,", "n[", "n[1", "n[]", "n[3-1]", "n[1-]", "n[a]", "n1]", "n[0-4000000000]", "n[0-9999][0-9999]"}) {
       QVERIFY2(input_error_of([&] { slurm::expand_hosts(list); }).contains("Cannot read"), list);

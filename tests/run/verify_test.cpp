@@ -25,41 +25,41 @@ Recipe layout_on_gpus() {
 class VerifyTest : public QObject {
   Q_OBJECT
  private slots:
-  void thePlainProcessKeepsOnlyTheDeviceAndThePrecision() {
+  void referenceKeepsOnlyTheDeviceAndPrecision() {
     std::vector<std::string> notices;
-    const Recipe plain = plain_process(layout_on_gpus(), [](const Recipe&) { return Misfit(); }, notices);
-    QVERIFY(plain.parallel.ranks == 1 && plain.parallel.zero == 0 && plain.parallel.stages() == 1);
-    QVERIFY(plain.parallel.placement == Placement::kDevice && !plain.train.micro_batch_size);
-    QCOMPARE(plain.train.recompute, false);
-    QVERIFY(plain.parallel.device == DeviceType::kCuda && plain.train.precision == Precision::kBf16);
-    QCOMPARE(plain.parallel.devices, std::vector<std::int64_t>{2});
+    const Recipe reference = reference_recipe(layout_on_gpus(), [](const Recipe&) { return Misfit(); }, notices);
+    QVERIFY(reference.parallel.ranks == 1 && reference.parallel.zero == 0 && reference.parallel.stages() == 1);
+    QVERIFY(reference.parallel.placement == Placement::kDevice && !reference.train.micro_batch_size);
+    QCOMPARE(reference.train.recompute, false);
+    QVERIFY(reference.parallel.device == DeviceType::kCuda && reference.train.precision == Precision::kBf16);
+    QCOMPARE(reference.parallel.devices, std::vector<std::int64_t>{2});
     QVERIFY(notices.empty());
   }
 
-  void aPlainProcessThatDoesNotFitSaysWhatItDoesInstead() {
+  void referenceThatDoesNotFitFallsBackWithANotice() {
     std::vector<std::string> notices;
     const auto unless_recomputed = [](const Recipe& one) { return *one.train.recompute ? Misfit() : "No."; };
-    QVERIFY(plain_process(layout_on_gpus(), unless_recomputed, notices).parallel.device == DeviceType::kCuda);
+    QVERIFY(reference_recipe(layout_on_gpus(), unless_recomputed, notices).parallel.device == DeviceType::kCuda);
     QCOMPARE(notices.size(), 1U);
     VERIFY_CONTAINS(notices.back().c_str(), "recomputes");
 
     const auto on_gpus = [](const Recipe& one) { return one.parallel.device == DeviceType::kCpu ? Misfit() : "No."; };
-    QCOMPARE(plain_process(layout_on_gpus(), on_gpus, notices).train.recompute, false);
+    QCOMPARE(reference_recipe(layout_on_gpus(), on_gpus, notices).train.recompute, false);
     QCOMPARE(notices.size(), 2U);
     VERIFY_CONTAINS(notices.back().c_str(), "on the CPU");
 
     const auto always = [](const Recipe&) { return Misfit("No."); };
-    VERIFY_CONTAINS(testing::input_error_of([&] { plain_process(layout_on_gpus(), always, notices); }), "not fit");
+    VERIFY_CONTAINS(testing::input_error_of([&] { reference_recipe(layout_on_gpus(), always, notices); }), "not fit");
   }
 
-  void zerosAloneAreNoAgreement() {
+  void allZeroGradientsDoNotCountAsAgreement() {
     Verdict verdict{.compared_steps = 1, .tensors = {{.name = "a"}}};
-    verdict.tensors[0].note(1, 0, 0);
+    verdict.tensors[0].update(1, 0, 0);
     QVERIFY(!verdict.agrees_within(1e-5));
-    verdict.tensors[0].note(2, 0, 4);
+    verdict.tensors[0].update(2, 0, 4);
     QVERIFY(verdict.agrees_within(1e-5));
     // A gradient where there should be none.
-    verdict.tensors[0].note(3, 1e-20, 0);
+    verdict.tensors[0].update(3, 1e-20, 0);
     QVERIFY(!verdict.agrees_within(1e30));
   }
 };

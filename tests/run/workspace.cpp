@@ -11,7 +11,7 @@
 namespace trainyard::testing {
 namespace {
 
-constexpr int kPatienceMs = 120'000;
+constexpr int kTimeoutMs = 120'000;
 
 }  // namespace
 
@@ -34,7 +34,7 @@ Workspace::~Workspace() {
   for (const auto& entry : fs::directory_iterator(path() / "runs", no_runs)) {
     if (!holds_run(entry)) continue;
     for (const std::int64_t pid : read_status(entry).pids) ::kill(static_cast<pid_t>(pid), SIGKILL);
-    std::ignore = QTest::qWaitFor([&] { return !is_live(read_status(entry).state); }, kPatienceMs);
+    std::ignore = QTest::qWaitFor([&] { return !is_live(read_status(entry).state); }, kTimeoutMs);
   }
 }
 
@@ -48,12 +48,12 @@ std::unique_ptr<QProcess> Workspace::start(const QString& line) const {
   process->setProcessEnvironment(variables);
   process->setWorkingDirectory(path().c_str());
   process->start(PROGRAM_FOLDER "/trainyard", QProcess::splitCommand(line));
-  process->waitForStarted(kPatienceMs);
+  process->waitForStarted(kTimeoutMs);
   return process;
 }
 
 Outcome Workspace::finish(QProcess& process) {
-  const bool ended = process.state() == QProcess::NotRunning || process.waitForFinished(kPatienceMs);
+  const bool ended = process.state() == QProcess::NotRunning || process.waitForFinished(kTimeoutMs);
   return {.status = ended && process.exitStatus() == QProcess::NormalExit ? process.exitCode() : -1,
           .out = QString::fromUtf8(process.readAllStandardOutput()),
           .err = QString::fromUtf8(process.readAllStandardError())};
@@ -62,7 +62,7 @@ Outcome Workspace::finish(QProcess& process) {
 RunStatus Workspace::status(const std::string& name) const { return read_status(folder(name)); }
 
 bool Workspace::reaches(const std::function<bool(const RunStatus&)>& condition) const {
-  return QTest::qWaitFor([&] { return holds_run(folder()) && condition(status()); }, kPatienceMs);
+  return QTest::qWaitFor([&] { return holds_run(folder()) && condition(status()); }, kTimeoutMs);
 }
 
 RunReader Workspace::read(const std::string& name) const {

@@ -13,6 +13,7 @@
 
 namespace trainyard::testing {
 
+/// The exit status and output of one call of `trainyard`.
 struct Outcome {
   int status = -1;  ///< -1 if the program crashed or hung.
   QString out;
@@ -21,8 +22,8 @@ struct Outcome {
   [[nodiscard]] Json json() const { return Json::parse(out.toStdString()); }
 };
 
-/// A working directory for the real `trainyard`, with a state folder of its own and tiny.yaml: two epochs of three
-/// steps on a tiny preset, into runs/tiny. Runs that are still live at the end are killed.
+/// A working directory for the real `trainyard`, with its own state folder and a recipe, tiny.yaml, that trains a tiny
+/// preset for two epochs of three steps into runs/tiny. The destructor kills runs that are still live.
 class Workspace : public Scratch {
  public:
   Workspace();
@@ -38,7 +39,7 @@ class Workspace : public Scratch {
   static Outcome finish(QProcess& process);
 
   [[nodiscard]] RunStatus status(const std::string& name = "tiny") const;
-  /// False if the run's status does not come to that within a generous time.
+  /// Waits until the run's status meets `condition`. Returns false after a generous timeout.
   [[nodiscard]] bool reaches(const std::function<bool(const RunStatus&)>& condition) const;
   [[nodiscard]] RunReader read(const std::string& name = "tiny") const;
   [[nodiscard]] std::vector<double> losses(const std::string& name = "tiny") const;

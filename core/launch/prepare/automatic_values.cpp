@@ -13,13 +13,13 @@ constexpr const char* kAutomaticValues = "control/automatic.json";
 
 }  // namespace
 
-void write_automatic_values(const Recipe& asked, const Recipe& settled) {
+void write_automatic_values(const Recipe& requested, const Recipe& resolved) {
   Json values = Json::object();
-  const Json changes = differences(asked, settled);
+  const Json changes = differences(requested, resolved);
   for (const auto& [key, value] : changes.items()) {
-    if (get_setting(asked, key) == "auto") values[key] = get_setting(settled, key);
+    if (get_setting(requested, key) == "auto") values[key] = get_setting(resolved, key);
   }
-  replace_file(settled.output / kAutomaticValues, json_document(values));
+  replace_file(resolved.output / kAutomaticValues, json_document(values));
 }
 
 void copy_automatic_values(const fs::path& run, const fs::path& branch) {

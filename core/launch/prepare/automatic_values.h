@@ -6,15 +6,15 @@
 
 #include "recipe/recipe.h"
 
-// A run's recipe has a value wherever the user's said `auto`. These remember which those were.
+// Records which settings were `auto` in the user's recipe, since the run's own recipe has concrete values for them.
 
 namespace trainyard {
 
-/// For the new run at settled.output, which `asked` began.
-void write_automatic_values(const Recipe& asked, const Recipe& settled);
+/// Writes the record for the new run at resolved.output, which was started from the recipe `requested`.
+void write_automatic_values(const Recipe& requested, const Recipe& resolved);
 void copy_automatic_values(const std::filesystem::path& run, const std::filesystem::path& branch);
 
-/// By key, as get_setting() gave them at the start. Empty for a run that has no record.
+/// Returns the values chosen at the start by key, in get_setting()'s form. Empty for a run that has no record.
 std::map<std::string, std::string> read_automatic_values(const std::filesystem::path& run);
 
 }  // namespace trainyard

@@ -15,7 +15,7 @@
 namespace trainyard {
 namespace {
 
-/// When the ranks that saved the checkpoint had read their data, in seconds since 1970.
+/// The time at which the ranks that saved the checkpoint had read their data, in seconds since 1970.
 double start_before(const fs::path& run, const Checkpoint& checkpoint) {
   double start = 0;
   for (const Event& event : read_events(run)) {
@@ -25,7 +25,8 @@ double start_before(const fs::path& run, const Checkpoint& checkpoint) {
   return start;
 }
 
-/// What the user may have done to the data, as a sentence. The earlier release left nothing but times to go by.
+/// Describes a change that the user may have made to the data. The earlier release's fingerprint is not comparable, so
+/// this relies on settings and modification times.
 std::optional<std::string> users_change(const fs::path& run, const Checkpoint& checkpoint, const Job& job) {
   Recipe saved = parse_recipe(checkpoint.recipe_yaml, run);
   follow_moved_run(saved, run);
@@ -37,7 +38,7 @@ std::optional<std::string> users_change(const fs::path& run, const Checkpoint& c
   for (const std::string& file : text_files_of(job.train, job.recipe.task)) {
     const auto written = std::chrono::file_clock::to_sys(fs::last_write_time(file)).time_since_epoch();
     if (std::chrono::duration<double>(written).count() > start) {
-      return fmt::format("{} has also been written since the run read it.", file);
+      return fmt::format("{} has also been modified since the run read it.", file);
     }
   }
   return std::nullopt;
@@ -59,7 +60,7 @@ InputChange change_of_samples(const fs::path& run, const Checkpoint& checkpoint,
   }
   return {"data.train", "release",
           fmt::format("This release of Trainyard makes samples differently from the one that saved the checkpoint at "
-                      "step {}. That is why the training data ({}) now gives other samples.",
+                      "step {}. That is why the training data ({}) now produces different samples.",
                       step, data)};
 }
 

@@ -8,16 +8,18 @@
 #include "run/checkpoints/checkpoints.h"
 #include "run/run_folder.h"
 
+// Detects that a run's data or base model has changed since a checkpoint was saved.
+
 namespace trainyard {
 
 struct InputChange {
   std::string key;    ///< The setting that names the input.
-  std::string cause;  ///< "model", "data", or "release" where only Trainyard is known to have changed.
+  std::string cause;  ///< "model", "data", or "release" if only Trainyard's version is known to have changed.
   std::string message;
 };
 
-/// How the job's base model and training samples, which have the fingerprints `found`, differ from those of a
-/// checkpoint of `run`.
+/// Compares the job's base model and training samples, whose fingerprints are `found`, with those of a checkpoint of
+/// `run`.
 std::vector<InputChange> find_input_changes(const std::filesystem::path& run, const Checkpoint& checkpoint,
                                             const Job& job, const InputFingerprints& found);
 

@@ -12,7 +12,7 @@
 namespace trainyard {
 namespace {
 
-/// One for each GPU, or on the CPU the fewest that give every node and every stage equally many.
+/// One rank per GPU. On the CPU, the fewest ranks that divide evenly among both the nodes and the pipeline stages.
 std::int64_t automatic_ranks(const ParallelSettings& parallel, std::int64_t nodes) {
   if (parallel.device != DeviceType::kCpu) {
     const std::int64_t gpus =
@@ -24,18 +24,18 @@ std::int64_t automatic_ranks(const ParallelSettings& parallel, std::int64_t node
 
 }  // namespace
 
-void apply_spread(Recipe& recipe, const Spread& spread) {
+void apply_spread(Recipe& recipe, const LaunchOptions& launch) {
   std::optional<std::int64_t>& ranks = recipe.parallel.ranks;
-  if (spread.ranks) ranks = spread.ranks;
-  if (spread.nodes == 1) return;
+  if (launch.ranks) ranks = launch.ranks;
+  if (launch.nodes == 1) return;
 
-  if (!ranks) ranks = automatic_ranks(recipe.parallel, spread.nodes);
-  if (*ranks % spread.nodes != 0) {
+  if (!ranks) ranks = automatic_ranks(recipe.parallel, launch.nodes);
+  if (*ranks % launch.nodes != 0) {
     throw SettingError("parallel.ranks", fmt::format("This counts the ranks of all nodes, and {0} nodes cannot share "
                                                      "{1} equally. Use a multiple of {0}, or auto.",
-                                                     spread.nodes, *ranks));
+                                                     launch.nodes, *ranks));
   }
-  ::setenv("LOCAL_WORLD_SIZE", std::to_string(*ranks / spread.nodes).c_str(), 1);
+  ::setenv("LOCAL_WORLD_SIZE", std::to_string(*ranks / launch.nodes).c_str(), 1);
 }
 
 }  // namespace trainyard

@@ -8,14 +8,14 @@
 namespace trainyard {
 
 /// How a run is being launched. The default is `trainyard` on one machine.
-struct Spread {
-  int nodes = 1;                      ///< Machines that each run `trainyard`, with equally many ranks.
-  std::optional<std::int64_t> ranks;  ///< Under another launcher: how many it started.
-  bool waits_for_gpus = false;        ///< It is queued, so what holds their memory now will have ended.
+struct LaunchOptions {
+  int nodes = 1;                      ///< Machines that each run `trainyard` with the same number of ranks.
+  std::optional<std::int64_t> ranks;  ///< Under another launcher, such as torchrun: how many ranks it started.
+  bool waits_for_gpus = false;        ///< The run is queued, so it is planned for GPUs with no memory in use.
 };
 
-/// Settles parallel.ranks where the launch does, and tells the planner through LOCAL_WORLD_SIZE how many of them are on
-/// this machine. Throws SettingError if they cannot be shared out.
-void apply_spread(Recipe& recipe, const Spread& spread);
+/// Sets parallel.ranks if the launch determines it, and tells the planner through LOCAL_WORLD_SIZE how many ranks are
+/// on this machine. Throws SettingError if the ranks cannot be divided evenly among the nodes.
+void apply_spread(Recipe& recipe, const LaunchOptions& launch);
 
 }  // namespace trainyard

@@ -10,7 +10,7 @@ namespace trainyard {
 NewFolder::NewFolder(fs::path folder) : path_(std::move(folder)) {
   require_free_output(path_);
   lock_.emplace(path_);
-  // Again, now that no other process can be making a run here.
+  // Check again, now that no other process can be creating a run here.
   require_free_output(path_);
   set_unfinished_run_aside(path_);
   File::create(path_ / run_files::kUnfinished).close();
@@ -20,7 +20,7 @@ NewFolder::~NewFolder() {
   try {
     if (lock_) clear_unfinished_run(path_);
   } catch (const fs::filesystem_error&) {
-    return;  // The next launch here sets it aside.
+    return;  // The next launch here moves the files aside.
   }
 }
 

@@ -7,8 +7,8 @@
 
 namespace trainyard {
 
-/// A folder on its way to being a run. Until its recipe is written it stays free for another launch, however this one
-/// ends.
+/// A locked folder that is being made into a run. Until its recipe is written, the folder stays available to another
+/// launch, however this launch ends.
 class NewFolder {
  public:
   /// Throws InputError unless `folder` is free.
@@ -17,12 +17,12 @@ class NewFolder {
   NewFolder& operator=(const NewFolder&) = delete;
   ~NewFolder();
 
-  /// The first after `run` that is free, also where several processes ask at once.
+  /// Takes the first free folder of `run`-2, `run`-3, ... Safe when several processes call it at once.
   static NewFolder beside(const std::filesystem::path& run);
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
 
-  /// Once it holds a run.
+  /// Call this once the recipe is written. Hands over the folder's lock.
   RunLock finish();
 
  private:

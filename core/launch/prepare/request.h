@@ -4,27 +4,29 @@
 #include <string>
 
 #include "base/json.h"
-#include "launch/prepare/launch.h"
+#include "launch/prepare/resume.h"
 
-// `train` or `resume` as typed on one machine of perhaps several.
+// A `train` or `resume` command as typed on one machine, and the check that several machines got the same command.
 
 namespace trainyard {
 
 struct RunRequest {
-  std::optional<std::filesystem::path> recipe;  ///< For `train`, which takes only overrides and consent from `resume`.
+  std::optional<std::filesystem::path>
+      recipe;  ///< Set for `train`, which uses only `overrides` and `allow_changed_inputs` of `resume`.
   bool resume_if_present = false;
   ResumeRequest resume;
 };
 
-/// All that the request means, with the recipe read and paths made absolute. Throws InputError.
+/// Returns the request as JSON that machines can compare, with the recipe read and paths made absolute. Throws
+/// InputError.
 Json terms_of(const RunRequest& request);
 
-/// A sentence on the first of `their_terms` that differs from the leader's, if any does. The two have names such as
+/// Compares two resolved requests, and describes the first difference, if any. `name` and `leader` are labels such as
 /// "Node 1" and "node 0".
-std::optional<std::string> disagreement(const std::string& they, const Json& their_terms, const std::string& leader,
-                                        const Json& leaders_terms);
+std::optional<std::string> disagreement(const std::string& name, const Json& request, const std::string& leader,
+                                        const Json& leader_request);
 
-/// Under --resume-if-present, the run has nothing left to do, and that is no error.
+/// Thrown when --resume-if-present finds that the run has no steps left. The command then exits successfully.
 class AlreadyComplete : public std::runtime_error {
  public:
   AlreadyComplete(const std::string& message, std::filesystem::path run)
@@ -37,6 +39,6 @@ class AlreadyComplete : public std::runtime_error {
 };
 
 /// Throws InputError or AlreadyComplete.
-PreparedRun prepare_run(const RunRequest& request, const Spread& spread, const ProgressSink& progress);
+PreparedRun prepare_run(const RunRequest& request, const LaunchOptions& launch, const ProgressSink& progress);
 
 }  // namespace trainyard

@@ -9,32 +9,34 @@
 #include "launch/ranks/ranks.h"
 #include "run/journal.h"
 
-// When one rank dies, its peers fail with connection errors. This tells the cause from its consequences.
+// Finds the root cause of a failure. When one rank dies, its peers fail too, with connection errors that are only
+// consequences.
 
 namespace trainyard {
 
-struct Cause {
-  /// The likeliest to be the cause comes first: a consequence always comes with a report, or as a later abort.
-  enum class Kind : std::uint8_t { kKilled, kUnreported, kFirstReport, kLaterReport, kNone };
+struct FailureCause {
+  /// How the failure was seen, the likeliest root cause first. A failure that merely follows from another always comes
+  /// with a report, or as a later abort.
+  enum class Evidence : std::uint8_t { kKilled, kUnreported, kFirstReport, kLaterReport, kNone };
 
-  Kind kind = Kind::kNone;
-  std::string message;
+  Evidence evidence = Evidence::kNone;
+  ErrorInfo error;
   Remedy remedy = Remedy::kNone;
 
-  explicit operator bool() const { return kind != Kind::kNone; }
+  explicit operator bool() const { return evidence != Evidence::kNone; }
 };
 
-Json to_json(const Cause& cause);
-Cause cause_from(const Json& json);
+Json to_json(const FailureCause& cause);
+FailureCause cause_from(const Json& json);
 
-/// Follows the kernel's count of the processes that it has killed for want of memory.
-class MemoryKills {
+/// Watches the kernel's count of processes killed by the OOM killer.
+class OomKillWatcher {
  public:
-  MemoryKills();
+  OomKillWatcher();
 
-  /// Call it often.
-  void look();
-  /// Whether there has been one in the last seconds.
+  /// Samples the count. Call it often.
+  void poll();
+  /// Whether the OOM killer has killed a process in the last 10 to 20 seconds.
   [[nodiscard]] bool are_recent() const;
 
  private:
@@ -43,10 +45,7 @@ class MemoryKills {
   std::chrono::steady_clock::time_point newer_at_ = std::chrono::steady_clock::now();
 };
 
-/// The last line that is not empty, without its "error: ".
-std::string last_line_of(const std::filesystem::path& log);
-
-/// Why this machine's ranks failed, if any has.
-Cause first_cause(const std::filesystem::path& run, Ranks& ranks);
+/// Returns why this machine's ranks failed. The result is false if none has.
+FailureCause find_root_cause(const std::filesystem::path& run, Ranks& ranks);
 
 }  // namespace trainyard

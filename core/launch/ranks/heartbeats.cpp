@@ -18,10 +18,10 @@
 namespace trainyard {
 namespace {
 
-constexpr std::chrono::milliseconds kBeat{250};
+constexpr std::chrono::milliseconds kInterval{250};
 
-/// Small enough that a pipe never splits one.
-struct Beat {
+/// Small enough for a write to the pipe to be atomic.
+struct Heartbeat {
   std::int64_t pid = 0;
   std::int64_t progress = 0;
   std::int64_t gpu_sections = 0;
@@ -41,10 +41,10 @@ void start_heartbeat() {
   std::thread([descriptor = std::stoi(*variable)] {
     const Activity& activity = Activity::of_process();
     while (true) {
-      const Beat beat{::getpid(), activity.progress, activity.gpu_sections};
-      // A full pipe only means that the supervisor is not looking just now.
+      const Heartbeat beat{::getpid(), activity.progress, activity.gpu_sections};
+      // A full pipe only means that the supervisor is not reading at the moment.
       if (::write(descriptor, &beat, sizeof beat) < 0 && errno != EAGAIN) return;
-      std::this_thread::sleep_for(kBeat);
+      std::this_thread::sleep_for(kInterval);
     }
   }).detach();
 }
@@ -61,21 +61,21 @@ Heartbeats::~Heartbeats() {
 
 std::optional<std::int64_t> Heartbeats::find_frozen(const std::vector<std::int64_t>& pids,
                                                     std::chrono::duration<double> limit) {
-  // Time in which this process did not run either, as in a suspended job, is held against nobody.
+  // Time in which this process did not run either, as in a suspended job, does not count as silence.
   const auto now = Clock::now();
-  const auto passed = std::min<Clock::duration>(now - std::exchange(last_look_, now), kBeat);
+  const auto elapsed = std::min<Clock::duration>(now - std::exchange(last_poll_, now), kInterval);
   for (const std::int64_t pid : pids) {
-    // Loading LibTorch comes before the first beat, and takes long from a cold disk.
-    if (Pulse& pulse = pulses_[pid]; pulse.has_begun || is_stopped(pid)) pulse.silence += passed;
+    // A rank loads LibTorch before its first heartbeat, which can take a long time from a cold disk.
+    if (RankState& state = states_[pid]; state.has_started || is_stopped(pid)) state.silence += elapsed;
   }
-  const bool any_depends = std::ranges::any_of(pids, [&](std::int64_t pid) { return pulses_[pid].depends_on_gpu; });
-  standstill_ = any_depends ? standstill_ + passed : Clock::duration();
-  for (Beat beat; ::read(pipe_[0], &beat, sizeof beat) == sizeof beat;) {
-    if (beat.progress != pulses_[beat.pid].progress) standstill_ = {};
-    pulses_[beat.pid] = {.has_begun = true, .progress = beat.progress, .depends_on_gpu = beat.gpu_sections > 0};
+  const bool any_depends = std::ranges::any_of(pids, [&](std::int64_t pid) { return states_[pid].depends_on_gpu; });
+  stall_time_ = any_depends ? stall_time_ + elapsed : Clock::duration();
+  for (Heartbeat beat; ::read(pipe_[0], &beat, sizeof beat) == sizeof beat;) {
+    if (beat.progress != states_[beat.pid].progress) stall_time_ = {};
+    states_[beat.pid] = {.has_started = true, .progress = beat.progress, .depends_on_gpu = beat.gpu_sections > 0};
   }
 
-  const auto frozen = std::ranges::find_if(pids, [&](std::int64_t pid) { return pulses_[pid].silence > limit; });
+  const auto frozen = std::ranges::find_if(pids, [&](std::int64_t pid) { return states_[pid].silence > limit; });
   return frozen == pids.end() ? std::nullopt : std::optional(*frozen);
 }
 

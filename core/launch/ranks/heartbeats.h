@@ -7,18 +7,19 @@
 #include <optional>
 #include <vector>
 
-// A thread in each rank writes to a pipe, however long a step takes. So a slow rank is heard and a frozen one is not,
-// and a slow or full disk silences nobody. A beat also tells of the rank's progress (base/activity.h).
+// Detects frozen ranks. A thread in each rank writes heartbeats to a pipe however long a step takes, so a slow rank
+// keeps beating and a frozen one does not. A slow or full disk cannot block a pipe. Each heartbeat also carries the
+// rank's progress (base/activity.h).
 
 namespace trainyard {
 
 /// The environment variable through which a rank gets the pipe's descriptor.
 constexpr const char* kHeartbeatVariable = "TRAINYARD_HEARTBEAT_FD";
 
-/// For a rank. Does nothing under a launcher that does not listen.
+/// Starts the rank's heartbeat thread. Does nothing under another launcher, such as torchrun.
 void start_heartbeat();
 
-/// The supervisor's end.
+/// The supervisor's side, which reads the heartbeats.
 class Heartbeats {
  public:
   Heartbeats();
@@ -26,26 +27,26 @@ class Heartbeats {
   Heartbeats& operator=(const Heartbeats&) = delete;
   ~Heartbeats();
 
-  [[nodiscard]] int ranks_descriptor() const { return pipe_[1]; }
+  [[nodiscard]] int write_descriptor() const { return pipe_[1]; }
 
-  /// The first of these processes that has been silent for longer than `limit`. Call it often. Never waits.
+  /// Returns the first of `pids` that has been silent for longer than `limit`. Call it often. Never blocks.
   std::optional<std::int64_t> find_frozen(const std::vector<std::int64_t>& pids, std::chrono::duration<double> limit);
 
-  /// For how long some rank has depended on its GPU while none made progress, as of the last find_frozen().
-  [[nodiscard]] std::chrono::duration<double> standstill() const { return standstill_; }
+  /// How long some rank has waited on its GPU while no rank made progress, as of the last find_frozen().
+  [[nodiscard]] std::chrono::duration<double> stall_time() const { return stall_time_; }
 
  private:
-  struct Pulse {
-    bool has_begun = false;
+  struct RankState {
+    bool has_started = false;
     std::int64_t progress = 0;
     bool depends_on_gpu = false;
     std::chrono::steady_clock::duration silence{};
   };
 
   std::array<int, 2> pipe_{};
-  std::map<std::int64_t, Pulse> pulses_;
-  std::chrono::steady_clock::duration standstill_{};
-  std::chrono::steady_clock::time_point last_look_ = std::chrono::steady_clock::now();
+  std::map<std::int64_t, RankState> states_;
+  std::chrono::steady_clock::duration stall_time_{};
+  std::chrono::steady_clock::time_point last_poll_ = std::chrono::steady_clock::now();
 };
 
 }  // namespace trainyard

@@ -1,17 +1,11 @@
 #include "launch/ranks/ranks.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
-#include <cerrno>
 #include <csignal>
-#include <map>
-#include <system_error>
+#include <stdexcept>
 
 #include "base/files.h"
 #include "base/system.h"
@@ -22,85 +16,32 @@
 namespace trainyard {
 namespace {
 
-constexpr int kCannotExecute = 127;
-
-int checked(int result, const char* task) {
-  if (result < 0) throw std::system_error(errno, std::generic_category(), task);
-  return result;
-}
-
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() { ::close(number_); }
-
- private:
-  int number_;
-};
-
-using Environment = std::map<std::string, std::string>;
-
-Environment shared_environment(const Seats& seats) {
-  Environment variables;
-  for (char** entry = environ; *entry != nullptr; std::advance(entry, 1)) {
-    const std::string text = *entry;
-    const std::size_t equals = text.find('=');
-    // torchrun's variables would send the ranks to its store instead of ours.
-    if (equals != std::string::npos && !text.starts_with("TORCHELASTIC_")) {
-      variables[text.substr(0, equals)] = text.substr(equals + 1);
-    }
-  }
+/// The environment that all ranks on this machine have in common.
+EnvironmentMap shared_environment(const RankAssignment& assignment) {
+  EnvironmentMap variables = child_environment();
+  // torchrun's variables would send the ranks to its store instead of ours.
+  std::erase_if(variables, [](const auto& variable) { return variable.first.starts_with("TORCHELASTIC_"); });
   variables.erase(kStoreVariable);
   variables.erase(RunLock::kVariable);
-  variables["WORLD_SIZE"] = std::to_string(seats.total);
-  variables["LOCAL_WORLD_SIZE"] = std::to_string(seats.count);
-  variables["MASTER_ADDR"] = seats.store.address;
-  variables["MASTER_PORT"] = std::to_string(seats.store.port);
+  variables["WORLD_SIZE"] = std::to_string(assignment.total);
+  variables["LOCAL_WORLD_SIZE"] = std::to_string(assignment.count);
+  variables["MASTER_ADDR"] = assignment.store.address;
+  variables["MASTER_PORT"] = std::to_string(assignment.store.port);
 
-  const std::string share = std::to_string(std::max(usable_cores() / seats.count, 1));
-  const std::string threads = environment("OMP_NUM_THREADS").value_or(environment("MKL_NUM_THREADS").value_or(share));
+  const std::string cores_per_rank = std::to_string(std::max(usable_cores() / assignment.count, 1));
+  const std::string threads =
+      environment("OMP_NUM_THREADS").value_or(environment("MKL_NUM_THREADS").value_or(cores_per_rank));
   variables["OMP_NUM_THREADS"] = threads;
   variables["MKL_NUM_THREADS"] = environment("MKL_NUM_THREADS").value_or(threads);
-  // By default a thread that waits spins for milliseconds, so a run is many times slower beside any other work.
+  // By default an idle OpenMP thread spins for milliseconds, which makes a run many times slower beside any other work.
   if (!environment("OMP_WAIT_POLICY")) variables.try_emplace("GOMP_SPINCOUNT", "10000");
   return variables;
 }
 
-struct Child {
-  std::vector<std::string> arguments;
-  Environment variables;
-  fs::path log;
-  std::vector<int> inherited;
-  std::array<int, 2> gate{};  ///< A pipe. The child waits until the parent has closed its end.
-};
-
-pid_t spawn(Child child) {
-  std::vector<std::string> assignments;
-  assignments.reserve(child.variables.size());
-  for (const auto& [name, value] : child.variables) assignments.push_back(fmt::format("{}={}", name, value));
-  const std::vector<char*> arguments = pointers_to(child.arguments);
-  const std::vector<char*> variables = pointers_to(assignments);
-  const File nothing = File::open("/dev/null");
-  const File log = File::append(child.log);
-  const pid_t parent = ::getpid();
-
-  if (const pid_t pid = checked(::fork(), "Cannot start a rank"); pid != 0) return pid;
-  // The parent may have died before the request took hold.
-  if (::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || ::getppid() != parent) ::_exit(kCannotExecute);
-  // Out of the terminal's group: Ctrl-C reaches the supervisor alone, which stops all ranks at one step.
-  ::setpgid(0, 0);
-  ::dup2(nothing.descriptor(), STDIN_FILENO);
-  ::dup2(log.descriptor(), STDOUT_FILENO);
-  ::dup2(log.descriptor(), STDERR_FILENO);
-  for (const int descriptor : child.inherited) ::fcntl(descriptor, F_SETFD, 0);
-  ::close(child.gate[1]);
-  for (char byte = 0; ::read(child.gate[0], &byte, 1) < 0 && errno == EINTR;) {
-  }
-  ::execve(arguments.front(), arguments.data(), variables.data());
-  ::perror(arguments.front());
-  ::_exit(kCannotExecute);
+/// Keeps `descriptor` open in the rank, which finds its number in the environment `variable`.
+void pass_descriptor(ProcessOptions& options, const char* variable, int descriptor) {
+  options.environment[variable] = std::to_string(descriptor);
+  options.descriptors.insert(descriptor);
 }
 
 }  // namespace
@@ -114,50 +55,45 @@ fs::path engine_program() {
   return program;
 }
 
-Seats Seats::open(int count, int total, const std::string& address) {
+RankAssignment RankAssignment::open(int count, int total, const std::string& address) {
   Socket socket = Socket::listen({address, 0});
   Endpoint store = socket.own_end();
   return {.count = count, .total = total, .store = std::move(store), .store_socket = std::move(socket)};
 }
 
-void Ranks::start(const std::vector<std::string>& arguments, const fs::path& run, Seats& seats, const RunLock* lock,
-                  const std::function<void()>& on_made) {
-  Child common{.arguments = arguments, .variables = shared_environment(seats)};
-  common.arguments.insert(common.arguments.begin(), engine_program().string());
-  if (lock != nullptr) {
-    common.variables[RunLock::kVariable] = std::to_string(lock->descriptor());
-    common.inherited.push_back(lock->descriptor());
-  }
-  common.variables[kHeartbeatVariable] = std::to_string(heartbeats_.ranks_descriptor());
-  common.inherited.push_back(heartbeats_.ranks_descriptor());
-  checked(::pipe2(common.gate.data(), O_CLOEXEC), "Cannot open a pipe");
-  const Descriptor gate_out(common.gate[0]);
-  const Descriptor gate_in(common.gate[1]);
+void Ranks::start(const std::vector<std::string>& arguments, const fs::path& run, RankAssignment& assignment,
+                  const RunLock* lock, const std::function<void()>& on_forked) {
+  std::vector<std::string> command = arguments;
+  command.insert(command.begin(), engine_program().string());
+  // In its own process group a rank gets no Ctrl-C. The supervisor does, and stops all ranks at the same step.
+  ProcessOptions common{.environment = shared_environment(assignment),
+                        .isolation = Isolation::kProcessGroup,
+                        .parent_death_signal = SIGKILL};
+  if (lock != nullptr) pass_descriptor(common, RunLock::kVariable, lock->descriptor());
+  pass_descriptor(common, kHeartbeatVariable, heartbeats_.write_descriptor());
 
-  first_ = seats.first;
-  for (int local_rank = 0; local_rank < seats.count; ++local_rank) {
-    Child child = common;
-    child.log = rank_log(run, first_ + local_rank);
-    child.variables["RANK"] = std::to_string(first_ + local_rank);
-    child.variables["LOCAL_RANK"] = std::to_string(local_rank);
-    if (local_rank == 0 && seats.store_socket) {
-      child.variables[kStoreVariable] = std::to_string(seats.store_socket->descriptor());
-      child.inherited.push_back(seats.store_socket->descriptor());
+  const StartGate gate;
+  first_ = assignment.first;
+  for (int local_rank = 0; local_rank < assignment.count; ++local_rank) {
+    ProcessOptions options = common;
+    options.log = rank_log(run, first_ + local_rank);
+    options.environment["RANK"] = std::to_string(first_ + local_rank);
+    options.environment["LOCAL_RANK"] = std::to_string(local_rank);
+    if (local_rank == 0 && assignment.store_socket) {
+      pass_descriptor(options, kStoreVariable, assignment.store_socket->descriptor());
     }
-    pids_.push_back(spawn(std::move(child)));
+    pids_.push_back(start_process(command, options, &gate));
     running_.push_back(local_rank);
   }
-  seats.store_socket.reset();
-  if (on_made) on_made();
+  assignment.store_socket.reset();
+  if (on_forked) on_forked();
 }
 
 const std::vector<RankExit>& Ranks::exits() {
   std::erase_if(running_, [this](int index) {
-    int status = 0;
-    if (::waitpid(static_cast<pid_t>(pids_.at(index)), &status, WNOHANG) == 0) return false;
-    exits_.push_back(
-        {first_ + index, WIFEXITED(status) ? WEXITSTATUS(status) : 0, WIFSIGNALED(status) ? WTERMSIG(status) : 0});
-    return true;
+    const std::optional<ProcessExit> exit = poll_process(static_cast<pid_t>(pids_.at(index)));
+    if (exit) exits_.push_back({*exit, first_ + index});
+    return exit.has_value();
   });
   return exits_;
 }
@@ -172,10 +108,7 @@ std::optional<int> Ranks::find_frozen(std::chrono::duration<double> limit) {
 
 void Ranks::kill() {
   for (const int index : running_) ::kill(static_cast<pid_t>(pids_[index]), SIGKILL);
-  for (const int index : running_) {
-    while (::waitpid(static_cast<pid_t>(pids_[index]), nullptr, 0) < 0 && errno == EINTR) {
-    }
-  }
+  for (const int index : running_) wait_for_process(static_cast<pid_t>(pids_[index]));
   running_.clear();
 }
 

@@ -8,42 +8,41 @@
 #include <string>
 #include <vector>
 
+#include "base/process.h"
 #include "launch/ranks/heartbeats.h"
 #include "run/run_lock.h"
 #include "system/network.h"
 
+// Starts this machine's rank processes, and tracks their exits.
+
 namespace trainyard {
 
-/// How long a supervisor sleeps between two looks at what it waits for.
-constexpr std::chrono::milliseconds kTick{25};
-/// After one rank has failed, for the true cause to show: a killed rank's peers may be gone before it is.
+/// The supervisor's polling interval.
+constexpr std::chrono::milliseconds kPollInterval{25};
+/// How long to wait for the root cause after one rank has failed: a killed rank's peers may exit before it does.
 constexpr std::chrono::seconds kFailureGrace{1};
 
-/// The path of trainyard-engine. Throws if it is not there, or has no LibTorch to run with.
+/// Returns the path of trainyard-engine. Throws if the program is missing, or no compatible LibTorch is installed.
 std::filesystem::path engine_program();
 
-/// Which of a run's ranks are on this machine, and where all of them meet.
-struct Seats {
+/// Which of a run's ranks are on this machine, and the address of the store through which all ranks rendezvous.
+struct RankAssignment {
   int first = 0;
   int count = 1;
   int total = 1;
   Endpoint store;
-  /// On rank 0's machine. It is open from here until rank 0 serves on it, so no other run can take the port.
+  /// Set on rank 0's machine. It stays open until rank 0 serves on it, so no other run can take the port.
   std::optional<Socket> store_socket;
 
-  /// The first `count` of `total`, on a free port.
-  static Seats open(int count, int total, const std::string& address);
+  /// Assigns the first `count` of `total` ranks, and opens the store's socket on a free port.
+  static RankAssignment open(int count, int total, const std::string& address);
 };
 
-struct RankExit {
+struct RankExit : ProcessExit {
   int rank = 0;
-  int code = 0;  ///< The exit status, unless a signal ended it.
-  int signal = 0;
-
-  [[nodiscard]] bool failed() const { return code != 0 || signal != 0; }
 };
 
-/// A run's engine processes on this machine. None outlives this object, or the thread that made it.
+/// A run's engine processes on this machine. None outlives this object, or the thread that started it.
 class Ranks {
  public:
   Ranks() = default;
@@ -51,22 +50,22 @@ class Ranks {
   Ranks& operator=(const Ranks&) = delete;
   ~Ranks() { kill(); }
 
-  /// Gives each engine the `arguments`, a log in `run`, and a share in the `lock` if this machine holds it. They wait
-  /// until `on_made` has returned, which may read pids(). The seats' socket goes to rank 0.
-  void start(const std::vector<std::string>& arguments, const std::filesystem::path& run, Seats& seats,
-             const RunLock* lock, const std::function<void()>& on_made = {});
+  /// Starts each rank with the `arguments`, a log in `run`, and the `lock` if this machine holds it. The ranks are held
+  /// back until `on_forked`, which may read pids(), has returned. Rank 0 takes over the store's socket.
+  void start(const std::vector<std::string>& arguments, const std::filesystem::path& run, RankAssignment& assignment,
+             const RunLock* lock, const std::function<void()>& on_forked = {});
 
   [[nodiscard]] const std::vector<std::int64_t>& pids() const { return pids_; }
 
-  /// The ranks that have ended by themselves, in the order that they were noticed. Never waits.
+  /// The ranks that have exited on their own, in the order in which that was noticed. Never blocks.
   const std::vector<RankExit>& exits();
 
-  /// A rank that has had no heartbeat for longer than `limit`. Call it often. Never waits.
+  /// Returns a rank that has sent no heartbeat for longer than `limit`. Call it often. Never blocks.
   std::optional<int> find_frozen(std::chrono::duration<double> limit);
-  /// As Heartbeats has it.
-  [[nodiscard]] std::chrono::duration<double> standstill() const { return heartbeats_.standstill(); }
+  /// See Heartbeats::stall_time().
+  [[nodiscard]] std::chrono::duration<double> stall_time() const { return heartbeats_.stall_time(); }
 
-  /// Ends the rest at once and waits until they are gone. They do not appear in exits().
+  /// Kills the remaining ranks and waits until they have exited. They do not appear in exits().
   void kill();
 
  private:

@@ -24,16 +24,16 @@ void handle(int signal, void (*handler)(int)) {
 
 }  // namespace
 
-StopSignals& take_over_signals() {
+StopSignals& install_stop_handlers() {
   handle(SIGINT, on_stop_signal);
   handle(SIGTERM, on_stop_signal);
   // nohup asks for hang-ups to be ignored.
   struct sigaction hangup{};
   ::sigaction(SIGHUP, nullptr, &hangup);
   if (hangup.sa_handler != SIG_IGN) handle(SIGHUP, on_stop_signal);
-  // A reader of the progress lines that goes away must not take the run with it.
+  // The run must survive when the reader of its progress output exits.
   handle(SIGPIPE, SIG_IGN);
-  // An inherited SIG_IGN would throw the ranks' exit statuses away.
+  // An inherited SIG_IGN would discard the ranks' exit statuses.
   handle(SIGCHLD, SIG_DFL);
   return stop_signals();
 }

@@ -8,7 +8,8 @@
 #include "launch/ranks/ranks.h"
 #include "launch/supervisor/node_link.h"
 
-// How the `trainyard` processes of one run, one a machine, come to agree on it. One machine is node 0 of one.
+// The rendezvous of a run's `trainyard` processes, one per machine, before any rank starts. A single machine is node 0
+// of 1.
 
 namespace trainyard {
 
@@ -19,26 +20,27 @@ struct NodeOptions {
   int wait_seconds = 0;
 };
 
-/// This machine's part in a run that is `starting` and has no rank yet. supervisor.h takes it from here.
+/// This machine's part of a run that is `starting` and has no rank yet. Pass it to supervise().
 struct Node {
   int rank = 0;
   Recipe recipe;
   RunStatus status;
   std::vector<std::string> notices;
-  Seats seats;
-  std::vector<Peer> peers;  ///< For node 0 all the others, and for those node 0.
+  RankAssignment assignment;
+  std::vector<Peer> peers;  ///< On node 0, all other nodes. On the others, only node 0.
 
-  // Node 0's.
+  // Set only on node 0.
   std::optional<RunLock> lock;
-  std::optional<Door> door;
-  RunNeeds needs;
+  std::optional<NodeListener> listener;
+  PlanSummary plan;
 };
 
-/// Waits for all nodes; then node 0 prepares the run. What keeps one node from starting is thrown on all of them, and
-/// leaves the disk as it was: InputError or AlreadyComplete as prepare_run() throws them, or else std::runtime_error.
+/// Waits for all nodes, and then node 0 prepares the run. An error that keeps one node from starting is thrown on all
+/// of them, and leaves the disk unchanged. Throws InputError or AlreadyComplete as prepare_run() does, or else
+/// std::runtime_error.
 Node join_run(const RunRequest& request, const NodeOptions& options, const ProgressSink& progress);
 
-/// Tells nodes that come after the start that there is no place for them. Never waits.
-void turn_away_latecomers(Node& node);
+/// Rejects nodes that connect after the run has started. Never blocks.
+void reject_late_nodes(Node& node);
 
 }  // namespace trainyard

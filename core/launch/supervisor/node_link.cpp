@@ -4,20 +4,22 @@
 
 #include <thread>
 
+#include "base/messages.h"
 #include "base/stopwatch.h"
 #include "launch/ranks/ranks.h"
 
 namespace trainyard {
 namespace {
 
-constexpr std::size_t kLongestMessage = 1U << 22U;
-constexpr std::chrono::seconds kTimeToGreet{30};
+constexpr std::size_t kMaxMessageBytes = 1U << 22U;
+constexpr std::chrono::seconds kHandshakeTimeout{30};
 
-std::optional<Greeting> greeting_from(const Json& json) {
+std::optional<Handshake> handshake_from(const Json& json) {
   try {
-    Greeting greeting{json.at("node").get<int>(), json.at("nodes").get<int>(), json.at("host").get<std::string>(),
-                      json.at("terms"), json.at("error").get<std::string>()};
-    if (greeting.node > 0 && greeting.node < greeting.nodes && greeting.terms.is_object()) return greeting;
+    Handshake handshake{json.at("node").get<int>(), json.at("nodes").get<int>(), json.at("host").get<std::string>(),
+                        json.at("request")};
+    if (json.at("error").is_object()) handshake.error = error_from(json.at("error"));
+    if (handshake.node > 0 && handshake.node < handshake.nodes && handshake.request.is_object()) return handshake;
     return std::nullopt;
   } catch (const Json::exception&) {
     return std::nullopt;
@@ -29,7 +31,7 @@ std::optional<Greeting> greeting_from(const Json& json) {
 std::optional<Json> NodeLink::peek() {
   while (unread_.find('\n') == std::string::npos) {
     const std::optional<std::string> more = closed_ ? std::nullopt : socket_.receive();
-    closed_ = !more || unread_.size() > kLongestMessage;
+    closed_ = !more || unread_.size() > kMaxMessageBytes;
     if (closed_) return std::make_optional<Json>();
     if (more->empty()) return std::nullopt;
     unread_ += *more;
@@ -39,28 +41,32 @@ std::optional<Json> NodeLink::peek() {
 }
 
 Json NodeLink::take(Clock::time_point deadline) {
-  while (!peek() && Clock::now() < deadline) std::this_thread::sleep_for(kTick);
+  while (!peek() && Clock::now() < deadline) std::this_thread::sleep_for(kPollInterval);
   Json message = peek().value_or(Json());
   if (!message.is_null()) unread_.erase(0, unread_.find('\n') + 1);
   return message;
 }
 
-Json Greeting::to_json() const {
-  return {{"node", node}, {"nodes", nodes}, {"host", host}, {"terms", terms}, {"error", error}};
+Json Handshake::to_json() const {
+  return {{"node", node},
+          {"nodes", nodes},
+          {"host", host},
+          {"request", request},
+          {"error", error ? trainyard::to_json(*error) : Json()}};
 }
 
-std::string Greeting::name() const { return fmt::format("Node {} ({})", node, host); }
+std::string Handshake::name() const { return fmt::format("Node {} ({})", node, host); }
 
-std::vector<Peer> Door::arrivals() {
+std::vector<Peer> NodeListener::accept_nodes() {
   while (std::optional<Socket> socket = listener_.accept()) {
-    callers_.push_back({NodeLink(std::move(*socket)), Clock::now() + kTimeToGreet});
+    pending_.push_back({NodeLink(std::move(*socket)), Clock::now() + kHandshakeTimeout});
   }
   std::vector<Peer> arrived;
-  for (Caller& caller : std::exchange(callers_, {})) {
-    if (!caller.link.peek()) {
-      if (Clock::now() < caller.deadline) callers_.push_back(std::move(caller));
-    } else if (std::optional<Greeting> greeting = greeting_from(caller.link.take())) {
-      arrived.push_back({std::move(*greeting), std::move(caller.link)});
+  for (Connection& connection : std::exchange(pending_, {})) {
+    if (!connection.link.peek()) {
+      if (Clock::now() < connection.deadline) pending_.push_back(std::move(connection));
+    } else if (std::optional<Handshake> handshake = handshake_from(connection.link.take())) {
+      arrived.push_back({std::move(*handshake), std::move(connection.link)});
     }
   }
   return arrived;

@@ -5,11 +5,12 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "base/json.h"
 #include "system/network.h"
 
-// The connections between node 0's supervisor and each other node's. They carry a few lines of JSON when a run starts
-// and when it ends; in between, their being open says that the other is alive. The ranks do not use them.
+// The connections between node 0's supervisor and the other nodes' supervisors. They carry a few JSON lines when a run
+// starts and ends. In between, an open connection shows that the peer is alive. The ranks do not use them.
 
 namespace trainyard {
 
@@ -19,13 +20,15 @@ class NodeLink {
 
   [[nodiscard]] const Socket& socket() const { return socket_; }
 
-  /// A peer that is gone shows when reading, not here.
+  /// Does not report a closed connection; peek() and take() do.
   void send(const Json& message) const { socket_.send(json_line(message) + "\n"); }
 
-  /// The oldest message, which stays, or null if the peer is gone. Empty while there is neither. Never waits.
+  /// Returns the oldest message without removing it, JSON null if the peer has disconnected, or else nothing. Never
+  /// blocks.
   std::optional<Json> peek();
 
-  /// Takes the oldest message. Null if the peer is gone, or the deadline comes first.
+  /// Waits for the oldest message and removes it. Returns JSON null if the peer has disconnected or the deadline
+  /// passes.
   Json take(std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::time_point::max());
 
  private:
@@ -34,13 +37,13 @@ class NodeLink {
   bool closed_ = false;
 };
 
-/// A node's first message.
-struct Greeting {
+/// The first message that a node sends to node 0.
+struct Handshake {
   int node = 0;
   int nodes = 0;
   std::string host;
-  Json terms = Json::object();  ///< See request.h.
-  std::string error;            ///< Why it has no terms.
+  Json request = Json::object();   ///< From resolve_request().
+  std::optional<ErrorInfo> error;  ///< Why the node could not resolve its request.
 
   [[nodiscard]] Json to_json() const;
   /// "Node 1 (gpu07)"
@@ -48,30 +51,30 @@ struct Greeting {
 };
 
 struct Peer {
-  Greeting greeting;
+  Handshake handshake;
   NodeLink link;
 };
 
-/// Node 0's listening socket. It drops whatever connects and does not greet as a node does.
-class Door {
+/// Node 0's listening socket. It drops connections that do not send a valid handshake.
+class NodeListener {
  public:
-  explicit Door(Socket listener) : listener_(std::move(listener)) {}
+  explicit NodeListener(Socket listener) : listener_(std::move(listener)) {}
 
   [[nodiscard]] int descriptor() const { return listener_.descriptor(); }
 
-  /// The nodes that have greeted since the last call. Never waits.
-  std::vector<Peer> arrivals();
-  /// Closes the connections that have not greeted yet.
-  void drop_callers() { callers_.clear(); }
+  /// Returns the nodes whose handshake has arrived since the last call. Never blocks.
+  std::vector<Peer> accept_nodes();
+  /// Closes the connections that have not sent a handshake yet.
+  void drop_pending() { pending_.clear(); }
 
  private:
-  struct Caller {
+  struct Connection {
     NodeLink link;
     std::chrono::steady_clock::time_point deadline;
   };
 
   Socket listener_;
-  std::vector<Caller> callers_;
+  std::vector<Connection> pending_;
 };
 
 }  // namespace trainyard

@@ -10,31 +10,33 @@
 
 namespace trainyard {
 
-bool Restarts::attempt(Cause& cause) {
+bool Restarts::attempt(FailureCause& cause) {
   RunStatus status = written_status(run_);
   if (!cause || cause.remedy == Remedy::kNone || limit_ == 0 || !holds_run(run_) || !is_live(status.state)) {
     return false;
   }
-  std::string how;
+  std::string detail;
   if (cause.remedy == Remedy::kLessMemory) {
-    // These do not count, since halving soon ends by itself.
-    const std::optional<std::string> shrunk = lower_memory(status.step);
-    if (!shrunk) {
-      cause.message +=
-          " To need less, resume with train.micro_batch_size=auto, train.recompute=true, a higher parallel.zero or "
+    // These restarts do not count toward the limit, since the micro-batch can only be halved a few times.
+    const std::optional<std::string> reduction = lower_memory(status.step);
+    if (!reduction) {
+      cause.error.message +=
+          " To use less memory, resume with train.micro_batch_size=auto, train.recompute=true, a higher parallel.zero "
+          "or "
           "parallel.placement=cpu.";
       return false;
     }
-    how = *shrunk;
-  } else if (made_ < limit_) {
-    how = fmt::format("This is restart {} of {}.", ++made_, limit_);
+    detail = *reduction;
+  } else if (restart_count_ < limit_) {
+    detail = fmt::format("This is restart {} of {}.", ++restart_count_, limit_);
   } else {
-    cause.message += fmt::format(" The run has had all {} restarts of train.max_restarts.", limit_);
+    cause.error.message += fmt::format(" The run has used all {} restarts that train.max_restarts allows.", limit_);
     return false;
   }
 
-  record_event(run_, "restarted", status.step,
-               {{"message", fmt::format("{} The run goes on from its last checkpoint. {}", cause.message, how)}});
+  record_event(
+      run_, "restarted", status.step,
+      {{"message", fmt::format("{} The run continues from its last checkpoint. {}", cause.error.message, detail)}});
   clear_rank_failures(run_);
   // A paused run comes back paused.
   if (status.state != RunState::kPaused) status.state = RunState::kStarting;
@@ -53,13 +55,13 @@ std::optional<std::string> Restarts::lower_memory(std::int64_t step) {
     record_event(run_, "changed", step, {{"settings", settings}});
   };
   const bool may_recompute = recipe.parallel.device != DeviceType::kCpu && !train.recompute;
-  if (!train.micro_batch_size && needs_.micro_batch_tokens > needs_.longest_sample) {
-    const std::int64_t tokens = std::max(needs_.longest_sample, needs_.micro_batch_tokens / 2);
-    train.micro_batch_tokens = needs_.micro_batch_tokens = tokens;
+  if (!train.micro_batch_size && plan_.micro_batch_tokens > plan_.longest_sample) {
+    const std::int64_t tokens = std::max(plan_.longest_sample, plan_.micro_batch_tokens / 2);
+    train.micro_batch_tokens = plan_.micro_batch_tokens = tokens;
     Json settings = {{"train.micro_batch_tokens", tokens}};
-    // Otherwise the planner would spend the memory again, on recomputing less.
-    if (may_recompute && train.recompute_layers < needs_.recomputed_layers) {
-      settings["train.recompute_layers"] = train.recompute_layers = needs_.recomputed_layers;
+    // Otherwise the planner would spend the freed memory on recomputing fewer layers.
+    if (may_recompute && train.recompute_layers < plan_.recomputed_layers) {
+      settings["train.recompute_layers"] = train.recompute_layers = plan_.recomputed_layers;
     }
     change(settings);
     return fmt::format("Its micro-batches now hold up to {} tokens, which changes only rounding.", tokens);

@@ -10,24 +10,26 @@
 
 namespace trainyard {
 
-/// Decides whether a run whose ranks have failed goes on from its last checkpoint, and readies its folder for that.
+/// Decides whether a run whose ranks have failed restarts from its last checkpoint, and prepares its folder for the
+/// restart.
 class Restarts {
  public:
-  /// `recipe` is the run's as it was launched.
-  Restarts(const Recipe& recipe, const RunNeeds& needs)
-      : run_(recipe.output), limit_(recipe.train.max_restarts), needs_(needs) {}
+  /// `recipe` is the run's recipe at launch.
+  Restarts(const Recipe& recipe, const PlanSummary& plan)
+      : run_(recipe.output), limit_(recipe.train.max_restarts), plan_(plan) {}
 
-  /// The caller holds the run's lock, and no rank is left. If it says no, `cause` may have gained advice.
-  bool attempt(Cause& cause);
+  /// Returns whether to restart. If not, it may append advice to the message in `cause`. The caller holds the run's
+  /// lock, and all ranks have exited.
+  bool attempt(FailureCause& cause);
 
  private:
-  /// Says what it did. Empty if the micro-batch cannot be smaller.
+  /// Changes the recipe to use less memory, and returns a sentence on the change. Returns nothing if no option is left.
   std::optional<std::string> lower_memory(std::int64_t step);
 
   std::filesystem::path run_;
   std::int64_t limit_;
-  RunNeeds needs_;
-  std::int64_t made_ = 0;
+  PlanSummary plan_;
+  std::int64_t restart_count_ = 0;
 };
 
 }  // namespace trainyard
