@@ -8,6 +8,8 @@
 
 #include "system/network.h"
 
+// Creates the c10d backends for collectives: Gloo and NCCL.
+
 namespace c10d {
 class Backend;
 class Store;
@@ -18,13 +20,13 @@ namespace trainyard {
 struct Rendezvous {
   int rank = 0;
   int size = 1;
-  std::string address = kLoopbackAddress;  ///< To listen on. Empty: the backend chooses.
+  std::string address = kLoopbackAddress;  ///< The address to listen on. If empty, the backend chooses.
   std::chrono::milliseconds timeout{};
 };
 
 // Every rank must make the same call, with a store that no other backend uses.
-c10::intrusive_ptr<c10d::Backend> connect_gloo(const c10::intrusive_ptr<c10d::Store>& store, const Rendezvous& place);
-c10::intrusive_ptr<c10d::Backend> connect_nccl(const c10::intrusive_ptr<c10d::Store>& store, const Rendezvous& place,
+c10::intrusive_ptr<c10d::Backend> connect_gloo(const c10::intrusive_ptr<c10d::Store>& store, const Rendezvous& peer);
+c10::intrusive_ptr<c10d::Backend> connect_nccl(const c10::intrusive_ptr<c10d::Store>& store, const Rendezvous& peer,
                                                c10::Device device, const std::string& name);
 
 }  // namespace trainyard

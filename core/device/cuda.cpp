@@ -36,12 +36,12 @@ void cuda::open(c10::DeviceIndex gpu) {
     throw SettingError("parallel.device", "LibTorch cannot use GPU " + std::to_string(gpu) +
                                               ". `trainyard doctor` says why. parallel.device=cpu trains on the CPU.");
   }
-  // cuDNN needs it too, and looks for it only by name.
+  // cuDNN needs NVRTC too, and finds it only by its bare name.
   preload_nvrtc();
   prefer_expandable_segments(gpu);
   at::globalContext().lazyInitDevice(c10::kCUDA);
   c10::cuda::set_device(gpu);
-  // Some containers switch TF32 on, and fp32 would then keep only ten bits of each operand.
+  // Some containers enable TF32, which would keep only ten mantissa bits of each fp32 operand.
   at::globalContext().setFloat32MatmulPrecision("highest");
   setenv("NVIDIA_TF32_OVERRIDE", "0", /*replace=*/1);
   // cuDNN's attention builds a graph for each shape, and decoding has a new shape at every token.
@@ -69,7 +69,7 @@ void cuda::forget_peak(c10::DeviceIndex gpu) {
 
 bool cuda::pin(void* memory, std::size_t bytes) {
   if (cudaHostRegister(memory, bytes, cudaHostRegisterDefault) == cudaSuccess) return true;
-  // Otherwise the next launch would report it.
+  // Clears the error, which the next launch would otherwise report.
   cudaGetLastError();
   return false;
 }
@@ -94,17 +94,17 @@ std::function<void()> cuda::on_side_stream(c10::DeviceIndex gpu, int stream, con
   return [done, main] { done->block(main); };
 }
 
-c10::intrusive_ptr<c10d::Backend> connect_nccl(const c10::intrusive_ptr<c10d::Store>& store, const Rendezvous& place,
+c10::intrusive_ptr<c10d::Backend> connect_nccl(const c10::intrusive_ptr<c10d::Store>& store, const Rendezvous& peer,
                                                c10::Device device, const std::string& name) {
-  if (is_loopback(place.address)) setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0);
-  // It warns that sends and receives share one stream, which a pipeline's order of messages relies on.
+  if (is_loopback(peer.address)) setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0);
+  // The warning says that sends and receives share one stream. The pipeline's message order relies on exactly that.
   setenv("TORCH_NCCL_SHOW_EAGER_INIT_P2P_SERIALIZATION_WARNING", "0", /*replace=*/0);
   auto options = c10d::ProcessGroupNCCL::Options::create();
-  options->timeout = place.timeout;
+  options->timeout = peer.timeout;
   options->group_name = name;
-  // Its kernels are queued behind matmuls that fill the GPU, and every rank waits for the last to start.
+  // NCCL's kernels would queue behind matmuls that fill the GPU, and every rank waits for the last one to start.
   options->is_high_priority_stream = true;
-  auto backend = c10::make_intrusive<c10d::ProcessGroupNCCL>(store, place.rank, place.size, options);
+  auto backend = c10::make_intrusive<c10d::ProcessGroupNCCL>(store, peer.rank, peer.size, options);
   backend->eagerConnectSingleDevice(device);
   return backend;
 }
@@ -118,30 +118,30 @@ c10::intrusive_ptr<c10d::Backend> connect_nccl(const c10::intrusive_ptr<c10d::St
 namespace trainyard {
 namespace {
 
-[[noreturn]] void refuse() {
+[[noreturn]] void throw_no_cuda() {
   throw SettingError("parallel.device", "This engine was built with a LibTorch that has no CUDA. Use cpu.");
 }
 
 }  // namespace
 
-void cuda::open(c10::DeviceIndex /*GPU*/) { refuse(); }
-int cuda::capability(c10::DeviceIndex /*GPU*/) { refuse(); }
-void cuda::synchronize_current_stream() { refuse(); }
-void cuda::synchronize() { refuse(); }
-std::int64_t cuda::peak_bytes(c10::DeviceIndex /*GPU*/) { refuse(); }
-void cuda::forget_peak(c10::DeviceIndex /*GPU*/) { refuse(); }
-bool cuda::pin(void* /*memory*/, std::size_t /*bytes*/) { refuse(); }
-void cuda::unpin(void* /*memory*/) { refuse(); }
+void cuda::open(c10::DeviceIndex /*gpu*/) { throw_no_cuda(); }
+int cuda::capability(c10::DeviceIndex /*gpu*/) { throw_no_cuda(); }
+void cuda::synchronize_current_stream() { throw_no_cuda(); }
+void cuda::synchronize() { throw_no_cuda(); }
+std::int64_t cuda::peak_bytes(c10::DeviceIndex /*gpu*/) { throw_no_cuda(); }
+void cuda::forget_peak(c10::DeviceIndex /*gpu*/) { throw_no_cuda(); }
+bool cuda::pin(void* /*memory*/, std::size_t /*bytes*/) { throw_no_cuda(); }
+void cuda::unpin(void* /*memory*/) { throw_no_cuda(); }
 
-std::function<void()> cuda::on_side_stream(c10::DeviceIndex /*GPU*/, int /*stream*/,
+std::function<void()> cuda::on_side_stream(c10::DeviceIndex /*gpu*/, int /*stream*/,
                                            const std::function<void()>& /*work*/) {
-  refuse();
+  throw_no_cuda();
 }
 
 c10::intrusive_ptr<c10d::Backend> connect_nccl(const c10::intrusive_ptr<c10d::Store>& /*store*/,
                                                const Rendezvous& /*place*/, c10::Device /*device*/,
                                                const std::string& /*name*/) {
-  refuse();
+  throw_no_cuda();
 }
 
 }  // namespace trainyard

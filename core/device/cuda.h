@@ -16,10 +16,10 @@ void synchronize();
 void synchronize_current_stream();
 std::int64_t peak_bytes(c10::DeviceIndex gpu);
 void forget_peak(c10::DeviceIndex gpu);
-/// False if the driver refuses.
+/// Returns false if the driver refuses.
 [[nodiscard]] bool pin(void* memory, std::size_t bytes);
 void unpin(void* memory);
-/// Calls `work` with side stream 0 or 1 current.
+/// Calls `work` with side stream 0 or 1 as the current stream.
 std::function<void()> on_side_stream(c10::DeviceIndex gpu, int stream, const std::function<void()>& work);
 
 }  // namespace trainyard::cuda

@@ -14,8 +14,8 @@
 namespace trainyard {
 
 void prepare_host(int threads) {
-  // oneDNN compiles a kernel of a megabyte or more for each shape of a matmul, and it and LibTorch each keep 1,024.
-  // Packed batches have ever new shapes, so only those of the current pass are worth keeping.
+  // oneDNN compiles a kernel of a megabyte or more per matmul shape, and oneDNN and LibTorch each cache 1,024. Packed
+  // batches keep producing new shapes, so only the current pass's kernels are worth caching.
   for (const char* cache : {"ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"})
     setenv(cache, "32", /*replace=*/0);
   count_host_tensors();
@@ -24,7 +24,7 @@ void prepare_host(int threads) {
 
 void use_deterministic_kernels() {
   setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8", /*replace=*/0);
-  // With warnings only, attention's backward pass would stay as it is.
+  // With warn_only, attention's backward pass would stay nondeterministic.
   at::globalContext().setDeterministicAlgorithms(true, /*warn_only=*/false);
   at::globalContext().setDeterministicFillUninitializedMemory(false);
 }
@@ -44,17 +44,17 @@ const Backend& backend_of(at::Device device) {
   return kGpu;
 }
 
-bool multiplies_directly(const Tensor& operand) {
+bool has_native_matmul(const Tensor& operand) {
   if (operand.scalar_type() == at::kBFloat16) return backend_of(operand).has_bf16_matmul;
   return operand.scalar_type() != at::kHalf || backend_of(operand).has_fp16_matmul;
 }
 
-Tensor to_device(std::span<const std::byte> values, at::ScalarType type, at::Device device) {
-  const auto count = static_cast<std::int64_t>(values.size() / at::elementSize(type));
-  // A copy from ordinary memory would wait for all that the GPU has queued.
-  const Tensor host = at::empty({count}, at::TensorOptions(type).pinned_memory(backend_of(device).is_gpu));
+Tensor to_device(std::span<const std::byte> values, at::ScalarType dtype, at::Device device) {
+  const auto count = static_cast<std::int64_t>(values.size() / at::elementSize(dtype));
+  // A copy from pageable memory would wait for all queued GPU work.
+  const Tensor host = at::empty({count}, at::TensorOptions(dtype).pinned_memory(backend_of(device).is_gpu));
   std::ranges::copy(values, static_cast<std::byte*>(host.data_ptr()));
-  return host.to(device, type, /*non_blocking=*/true);
+  return host.to(device, dtype, /*non_blocking=*/true);
 }
 
 Completion on_side_stream(at::Device device, Direction direction, const std::function<void()>& work) {

@@ -1,16 +1,16 @@
-// LibTorch has Gloo's symbols but not its headers. The distribution's stand in, and only this file sees them.
+// LibTorch has Gloo's symbols but not its headers. The Linux distribution's headers are used, in this file only.
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
 
 #include "device/backends.h"
 
 namespace trainyard {
 
-c10::intrusive_ptr<c10d::Backend> connect_gloo(const c10::intrusive_ptr<c10d::Store>& store, const Rendezvous& place) {
+c10::intrusive_ptr<c10d::Backend> connect_gloo(const c10::intrusive_ptr<c10d::Store>& store, const Rendezvous& peer) {
   using Gloo = c10d::ProcessGroupGloo;
-  const bool is_placed = !place.address.empty();
-  auto options = is_placed ? Gloo::Options::create(place.timeout) : Gloo::Options::create_default(place.timeout);
-  if (is_placed) options->devices.push_back(Gloo::createDeviceForHostname(place.address));
-  return c10::make_intrusive<Gloo>(store, place.rank, place.size, options);
+  const bool has_address = !peer.address.empty();
+  auto options = has_address ? Gloo::Options::create(peer.timeout) : Gloo::Options::create_default(peer.timeout);
+  if (has_address) options->devices.push_back(Gloo::createDeviceForHostname(peer.address));
+  return c10::make_intrusive<Gloo>(store, peer.rank, peer.size, options);
 }
 
 }  // namespace trainyard

@@ -9,11 +9,10 @@
 #include <array>
 #include <atomic>
 #include <cstdlib>
-#include <iostream>
 #include <mutex>
 
-#include "base/failure_words.h"
 #include "base/format.h"
+#include "base/messages.h"
 #include "base/system.h"
 #include "device/cuda.h"
 #include "device/tensor_heap.h"
@@ -21,7 +20,7 @@
 namespace trainyard {
 namespace {
 
-/// Smaller tensors are malloc's, so that they do not part the heap's free blocks.
+/// Smaller tensors use malloc, so that they do not fragment the tensor heap.
 constexpr std::size_t kLargeBytes = 16 << 10;
 constexpr std::size_t kVectorAlignment = 64;
 
@@ -32,8 +31,8 @@ TensorHeap& heap() {
 }
 
 void* checked(void* memory, std::size_t bytes) {
-  TORCH_CHECK_WITH(OutOfMemoryError, memory != nullptr, "The host is ", failure_words::kOutOfMemory,
-                   " for a tensor of ", describe_bytes(static_cast<std::int64_t>(bytes)), ".");
+  TORCH_CHECK_WITH(OutOfMemoryError, memory != nullptr, "The host is out of memory for a tensor of ",
+                   describe_bytes(static_cast<std::int64_t>(bytes)), ".");
   return memory;
 }
 
@@ -42,9 +41,9 @@ void* allocate_aligned(std::size_t bytes, std::size_t alignment) {
   return checked(posix_memalign(&memory, alignment, bytes) == 0 ? memory : nullptr, bytes);
 }
 
-/// Of a block from the heap or from allocate_aligned(). Returns its size.
+/// Frees a block from the heap or from allocate_aligned(), and returns its size.
 std::size_t release(void* memory) {
-  if (const std::size_t bytes = heap().give_back(memory); bytes > 0) return bytes;
+  if (const std::size_t bytes = heap().deallocate(memory); bytes > 0) return bytes;
   const std::size_t bytes = malloc_usable_size(memory);
   std::free(memory);  // NOLINT(cppcoreguidelines-no-malloc): posix_memalign's counterpart.
   return bytes;
@@ -65,7 +64,7 @@ class CountingAllocator final : public c10::Allocator {
     void* memory = nullptr;
     std::size_t size = 0;
     if (bytes >= kLargeBytes) {
-      memory = checked(heap().take(bytes), bytes);
+      memory = checked(heap().allocate(bytes), bytes);
       size = TensorHeap::block_size(bytes);
     } else if (bytes > 0) {
       memory = allocate_aligned(bytes, kVectorAlignment);
@@ -92,12 +91,12 @@ class CountingAllocator final : public c10::Allocator {
 
 void count_host_tensors() { c10::SetCPUAllocator(&CountingAllocator::instance(), /*priority=*/1); }
 
-Tensor pinned_tensor(std::int64_t elements, at::ScalarType type, at::Device device) {
+Tensor pinned_tensor(std::int64_t elements, at::ScalarType dtype, at::Device device) {
   // LibTorch's pinned blocks round up to a power of two, which could nearly double what is offloaded.
   constexpr std::size_t kPage = 4096;
-  const std::size_t bytes = (elements * c10::elementSize(type) + kPage - 1) / kPage * kPage;
+  const std::size_t bytes = (elements * c10::elementSize(dtype) + kPage - 1) / kPage * kPage;
   if (!backend_of(device).is_gpu && bytes > 0) {
-    return at::from_blob(checked(heap().take(bytes), bytes), {elements}, release, type, at::kCPU);
+    return at::from_blob(checked(heap().allocate(bytes), bytes), {elements}, release, dtype, at::kCPU);
   }
   void* memory = allocate_aligned(bytes, kPage);
   // Only a hint. Faulting small pages in takes several times as long as filling them.
@@ -105,17 +104,17 @@ Tensor pinned_tensor(std::int64_t elements, at::ScalarType type, at::Device devi
   const bool is_pinned = backend_of(device).is_gpu && cuda::pin(memory, bytes);
   if (backend_of(device).is_gpu && !is_pinned) {
     static std::once_flag warned;
-    std::call_once(warned, [] { std::cerr << "warning: Host memory cannot be pinned, so copies are slower.\n"; });
+    std::call_once(warned, [] { print_warning("Host memory cannot be pinned, so copies are slower."); });
   }
   const auto unpin = [is_pinned](void* block) {
     if (is_pinned) cuda::unpin(block);
     release(block);
   };
-  return at::from_blob(memory, {elements}, unpin, type, at::kCPU);
+  return at::from_blob(memory, {elements}, unpin, dtype, at::kCPU);
 }
 
 void claim_host_memory(std::int64_t bytes) try {
-  const std::int64_t missing = bytes - static_cast<std::int64_t>(heap().taken_bytes());
+  const std::int64_t missing = bytes - static_cast<std::int64_t>(heap().allocated_bytes());
   if (missing > 0) pinned_tensor(missing, at::kByte, at::kCPU).zero_();
 } catch (const c10::OutOfMemoryError&) {
   // The plan is an estimate, and the steps may need less.
@@ -130,11 +129,12 @@ void free_storage(const Tensor& tensor) {
 bool is_out_of_memory(const std::exception& error) {
   if (dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr) return true;
   if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) return true;
-  // The libraries' own errors have no type to tell them by.
+  // The CUDA libraries' errors have no distinct exception type.
   const auto* torch_error = dynamic_cast<const c10::Error*>(&error);
   const std::string_view message = torch_error != nullptr ? torch_error->what_without_backtrace() : "";
-  constexpr std::array kWords = {"out of memory", "_ALLOC_FAILED", "_ALLOCATION_FAILED", "Failed to CUDA calloc"};
-  return std::ranges::any_of(kWords, [&](const char* words) { return message.find(words) != std::string_view::npos; });
+  constexpr std::array kPatterns = {"out of memory", "_ALLOC_FAILED", "_ALLOCATION_FAILED", "Failed to CUDA calloc"};
+  return std::ranges::any_of(kPatterns,
+                             [&](const char* pattern) { return message.find(pattern) != std::string_view::npos; });
 }
 
 void return_freed_host_memory() { malloc_trim(0); }

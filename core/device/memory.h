@@ -5,37 +5,38 @@
 
 #include "device/device.h"
 
-// With no GPU, the CPU stands in as the device, and pinned tensors are the host's: they are counted apart.
+// Allocates host memory and measures peak memory. When the CPU is the device, pinned tensors count as host memory and
+// not as the device's.
 
 namespace trainyard {
 
-/// Makes the CPU's tensors countable. prepare_host() calls it.
+/// Installs an allocator that counts the bytes of CPU tensors. prepare_host() calls it.
 void count_host_tensors();
 
-/// A flat tensor in the host's memory, which `device` can copy to and from while it computes. Where the driver
-/// refuses to pin it, those copies are slower and wait, but are as right.
-Tensor pinned_tensor(std::int64_t elements, at::ScalarType type, at::Device device);
+/// Allocates a flat pinned tensor, which `device` can copy to and from while it computes. If the driver refuses to pin
+/// it, the copies are slower and blocking, but still correct.
+Tensor pinned_tensor(std::int64_t elements, at::ScalarType dtype, at::Device device);
 
-/// Makes `bytes` resident for the CPU's tensors, with those that exist. A run then has its peak from its first step on,
-/// and cannot lose that memory to another program before its heaviest step comes.
+/// Faults in memory until the CPU's tensors have `bytes` resident. A run then has its peak memory from the first step,
+/// so another program cannot take that memory before the heaviest step.
 void claim_host_memory(std::int64_t bytes);
 
-/// Frees the memory under `tensor` at once, although a collective's bookkeeping may still refer to it.
+/// Frees the tensor's storage at once, even if a collective's bookkeeping still refers to the tensor.
 void free_storage(const Tensor& tensor);
 
-/// Whether it says that the allocator, CUDA, cuBLAS, cuDNN or NCCL found no memory.
+/// Whether `error` is an out-of-memory error from an allocator, CUDA, cuBLAS, cuDNN or NCCL.
 bool is_out_of_memory(const std::exception& error);
 
-/// Of what malloc keeps to use again, such as a GPU's pinned tensors.
+/// Returns malloc's free memory, such as freed pinned tensors, to the system.
 void return_freed_host_memory();
 
-/// The most bytes of tensors that were alive on the device at one time.
+/// The peak bytes of live tensors on the device.
 std::int64_t peak_tensor_bytes(at::Device device);
 
-/// Starts that count again from what is alive now.
+/// Resets the peak to the bytes that are live now.
 void forget_peak(at::Device device);
 
-/// The most memory that this process has held: allocated on a GPU, or resident on the host.
+/// This process's peak memory: allocated bytes on a GPU, or resident bytes on the CPU.
 std::int64_t peak_bytes(at::Device device);
 
 }  // namespace trainyard

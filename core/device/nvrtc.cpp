@@ -26,8 +26,8 @@ Function* find_in(const std::string& library, const char* name) {
   return reinterpret_cast<Function*>(function);
 }
 
-/// NVRTC and its built-ins are opened by their bare names, which finds a wheel's copies only once they are loaded.
-/// They lie beside the runtime that LibTorch loads, or before CUDA 13 in a folder of their own.
+/// NVRTC and its built-ins are opened by their bare names, which finds a wheel's copies only if they are already
+/// loaded. They are next to the CUDA runtime that LibTorch loads, or before CUDA 13 in their own folder.
 void load_compiler_beside_runtime() {
   Dl_info runtime{};
   if (dladdr(reinterpret_cast<void*>(&cudaGetErrorString), &runtime) == 0) return;
@@ -61,8 +61,8 @@ void check(CUresult result, const std::string& what) {
   throw std::runtime_error("CUDA cannot " + what + ": " + (reason == nullptr ? "unknown error" : reason) + ".");
 }
 
-/// The log or the machine code, which NVRTC hands out alike.
-std::string output_of(nvrtcProgram program, const std::string& getter) {
+/// Returns the compile log or the cubin, whose getters have the same signature.
+std::string program_output(nvrtcProgram program, const std::string& getter) {
   std::size_t size = 0;
   compiler<decltype(nvrtcGetCUBINSize)>((getter + "Size").c_str())(program, &size);
   std::string output(size, '\0');
@@ -89,23 +89,23 @@ void preload_nvrtc() {
 std::string compile_for_gpu(const std::string& source, const std::vector<std::string>& definitions, int capability) {
   std::vector<std::string> options = {"--std=c++17", "--gpu-architecture=sm_" + std::to_string(capability)};
   for (const std::string& definition : definitions) options.push_back("-D" + definition);
-  std::vector<const char*> words;
-  words.reserve(options.size());
-  for (const std::string& option : options) words.push_back(option.c_str());
+  std::vector<const char*> argv;
+  argv.reserve(options.size());
+  for (const std::string& option : options) argv.push_back(option.c_str());
 
   nvrtcProgram program = nullptr;
   compiler<decltype(nvrtcCreateProgram)>("nvrtcCreateProgram")(&program, source.c_str(), "kernels.cu", 0, {}, {});
   const std::unique_ptr<nvrtcProgram, decltype(&nvrtcDestroyProgram)> owner(
       &program, compiler<decltype(nvrtcDestroyProgram)>("nvrtcDestroyProgram"));
   const auto compile = compiler<decltype(nvrtcCompileProgram)>("nvrtcCompileProgram");
-  if (compile(program, static_cast<int>(words.size()), words.data()) != NVRTC_SUCCESS) {
-    const std::string log = output_of(program, "nvrtcGetProgramLog");
+  if (compile(program, static_cast<int>(argv.size()), argv.data()) != NVRTC_SUCCESS) {
+    const std::string log = program_output(program, "nvrtcGetProgramLog");
     throw std::runtime_error("NVRTC cannot compile the kernels: " + log.substr(0, log.find('\0')));
   }
-  return output_of(program, "nvrtcGetCUBIN");
+  return program_output(program, "nvrtcGetCUBIN");
 }
 
-GpuCode::GpuCode(const std::string& source, const std::vector<std::string>& definitions) {
+GpuModule::GpuModule(const std::string& source, const std::vector<std::string>& definitions) {
   const cudaDeviceProp* gpu = at::cuda::getCurrentDeviceProperties();
   const std::string code = compile_for_gpu(source, definitions, gpu->major * 10 + gpu->minor);
   CUmodule module = nullptr;
@@ -113,7 +113,7 @@ GpuCode::GpuCode(const std::string& source, const std::vector<std::string>& defi
   module_ = module;
 }
 
-void GpuCode::queue(const char* kernel, const Launch& launch, std::span<void*> arguments) const {
+void GpuModule::queue(const char* kernel, const LaunchConfig& launch, std::span<void*> arguments) const {
   static const auto kFind = driver<decltype(cuModuleGetFunction)>("cuModuleGetFunction");
   static const auto kLaunch = driver<decltype(cuLaunchKernel)>("cuLaunchKernel");
   if (launch.blocks == 0) return;
@@ -138,11 +138,11 @@ std::string compile_for_gpu(const std::string& /*source*/, const std::vector<std
   throw std::runtime_error("This engine was built with a LibTorch that has no CUDA.");
 }
 
-GpuCode::GpuCode(const std::string& source, const std::vector<std::string>& definitions) {
+GpuModule::GpuModule(const std::string& source, const std::vector<std::string>& definitions) {
   compile_for_gpu(source, definitions, 0);
 }
 
-void GpuCode::queue(const char* /*kernel*/, const Launch& /*launch*/, std::span<void*> /*arguments*/) const {}
+void GpuModule::queue(const char* /*kernel*/, const LaunchConfig& /*launch*/, std::span<void*> /*arguments*/) const {}
 
 }  // namespace trainyard
 

@@ -14,20 +14,18 @@
 namespace trainyard {
 namespace {
 
-bool holds_adapter_alone(ExportFormat format) {
-  return format == ExportFormat::kPeft || format == ExportFormat::kMooer;
-}
+bool is_adapter_only(ExportFormat format) { return format == ExportFormat::kPeft || format == ExportFormat::kMooer; }
 
-const NumberType& choose_type(const SavedModel& model, const ExportOptions& options) {
-  if (!options.dtype.empty()) return number_type(options.dtype);
+const Dtype& choose_dtype(const SavedModel& model, const ExportOptions& options) {
+  if (!options.dtype.empty()) return find_dtype(options.dtype);
   // Adapters train in fp32 under any precision.
-  const Precision trained = holds_adapter_alone(options.format) ? Precision::kFp32 : model.recipe.train.precision;
-  if (trained == Precision::kBf16) return number_type("bf16");
-  return number_type(trained == Precision::kFp16 ? "fp16" : "fp32");
+  const Precision trained = is_adapter_only(options.format) ? Precision::kFp32 : model.recipe.train.precision;
+  if (trained == Precision::kBf16) return find_dtype("bf16");
+  return find_dtype(trained == Precision::kFp16 ? "fp16" : "fp32");
 }
 
-fs::path whole_path(const fs::path& target) {
-  if (target.empty()) throw InputError("--out is empty. Name where the export should go.");
+fs::path absolute_target(const fs::path& target) {
+  if (target.empty()) throw InputError("--out is empty. Give a path for the export.");
   const fs::path path = fs::weakly_canonical(fs::absolute(target));
   return path.has_filename() ? path : path.parent_path();
 }
@@ -42,17 +40,17 @@ std::unique_ptr<Exporter> make_exporter(ExportFormat format, const ExportJob& jo
 std::vector<Range> ModelWeights::pieces(TensorId tensor) const {
   const std::vector<std::int64_t>& shape = spec.tensors[tensor].shape;
   const auto* net = std::get_if<DecoderSpec>(&spec.net);
-  if (net == nullptr || (tensor != net->tokens && tensor != net->head)) return {{0, shape.front()}};
-  const std::int64_t at_once = std::max<std::int64_t>(1, kSliceElements / shape.back());
+  if (net == nullptr || (tensor != net->embed_tokens && tensor != net->head)) return {{0, shape.front()}};
+  const std::int64_t rows_per_slice = std::max<std::int64_t>(1, kSliceElements / shape.back());
   std::vector<Range> slices;
-  for (std::int64_t first = 0; first < shape.front(); first += at_once) {
-    slices.push_back({first, std::min(first + at_once, shape.front())});
+  for (std::int64_t first = 0; first < shape.front(); first += rows_per_slice) {
+    slices.push_back({first, std::min(first + rows_per_slice, shape.front())});
   }
   return slices;
 }
 
 ExportReport export_model(const SavedModel& model, const ExportOptions& options, const ProgressSink& progress) {
-  const fs::path target = whole_path(options.target);
+  const fs::path target = absolute_target(options.target);
   const bool is_file = options.format == ExportFormat::kGguf && names_gguf_file(target);
   (is_file ? require_free_file : require_free_folder)(target);
 
@@ -66,37 +64,38 @@ ExportReport export_model(const SavedModel& model, const ExportOptions& options,
   } else if (options.format == ExportFormat::kMooer) {
     throw InputError("--format mooer is for speech models. Use hf, peft or gguf.");
   }
-  const auto main_folder = [&](const fs::path& whole) {
-    return options.format == ExportFormat::kMooer ? whole / kMooerLoraFolder : whole;
+  const auto main_folder = [&](const fs::path& root) {
+    return options.format == ExportFormat::kMooer ? root / kMooerLoraFolder : root;
   };
   const ExportJob job{.model = main,
                       .trained = {main.source.spec, values},
-                      .type = choose_type(model, options),
+                      .dtype = choose_dtype(model, options),
                       .shard_bytes = options.shard_bytes,
                       .target = main_folder(target),
                       .progress = progress,
                       .base_name = options.base_name};
   const std::unique_ptr<Exporter> exporter = make_exporter(options.format, job);
 
-  ExportDraft draft(target, exporter->contents().bytes() + (audio ? audio->bytes() : 0));
-  fs::create_directories(main_folder(draft.folder()));
-  exporter->write(main_folder(draft.folder()));
+  StagingFolder staging(target, exporter->contents().bytes() + (audio ? audio->bytes() : 0));
+  fs::create_directories(main_folder(staging.folder()));
+  exporter->write(main_folder(staging.folder()));
   ExportReport report{.path = target,
-                      .dtype = std::string(job.type.name),
-                      .difference = check_export(job, *exporter, main_folder(draft.folder())),
+                      .dtype = std::string(job.dtype.name),
+                      .difference = check_export(job, *exporter, main_folder(staging.folder())),
                       .notices = exporter->notices()};
   if (model.checkpoint) report.step = model.checkpoint->position.step;
   if (audio) {
-    report.difference.tensors += audio->write(draft.folder(), target, progress);
+    report.difference.tensors += audio->write(staging.folder(), target, progress);
     std::ranges::move(audio->notices(), std::back_inserter(report.notices));
   }
   if (model.recipe.model.quantize == Quantization::kNf4) {
-    report.notices.emplace_back(holds_adapter_alone(options.format)
-                                    ? "This adapter was trained on NF4 weights, and answers a little differently on "
-                                      "others. --format hf folds it into those that it was trained on."
-                                    : "The base's matrices have the NF4 values that the adapter was trained on.");
+    report.notices.emplace_back(
+        is_adapter_only(options.format)
+            ? "This adapter was trained on NF4 weights, so its outputs differ slightly on unquantized ones. --format "
+              "hf merges it into the dequantized NF4 weights."
+            : "The base weights in this export are the dequantized NF4 weights that the adapter was trained on.");
   }
-  report.files = is_file ? draft.publish_file(kModelfile) : draft.publish_folder();
+  report.files = is_file ? staging.publish_file(kModelfile) : staging.publish_folder();
   for (const fs::path& file : report.files) report.bytes += static_cast<std::int64_t>(fs::file_size(file));
   return report;
 }

@@ -8,31 +8,33 @@
 
 #include "checkpoint/saved_model.h"
 
+// Exports a checkpoint or a model in another tool's format, and verifies the result.
+
 namespace trainyard {
 
 enum class ExportFormat : std::uint8_t {
-  kHf,     ///< A whole Hugging Face model folder, with LoRA folded in.
-  kPeft,   ///< The adapter alone.
-  kGguf,   ///< A whole model for llama.cpp, and Ollama's Modelfile.
+  kHf,     ///< A full Hugging Face model folder, with LoRA merged.
+  kPeft,   ///< Only the LoRA adapter.
+  kGguf,   ///< A full model for llama.cpp, with an Ollama Modelfile.
   kMooer,  ///< A speech model's adapter and LoRA, as MooER saves them.
 };
 
 struct ExportOptions {
   ExportFormat format = ExportFormat::kHf;
   std::filesystem::path target;  ///< A folder, or for GGUF also a file that names_gguf_file().
-  std::string dtype;             ///< As number_type() takes it. Empty: the type that the tensors were trained in.
+  std::string dtype;             ///< A name for find_dtype(). Empty: the dtype that the tensors were trained in.
   std::int64_t shard_bytes = 5'000'000'000;
-  std::string base_name;  ///< What an adapter's config calls its base model. Empty: its hub name, or its folder's.
+  std::string base_name;  ///< The base model's name in an adapter's config. Empty: its hub name or folder name.
 };
 
-/// Between a checkpoint and its export as that was read back.
+/// The differences between a checkpoint and its export, as read back from disk.
 struct ExportDifference {
   std::int64_t tensors = 0;
   double largest_in_weights = 0;
-  std::string worst_tensor;      ///< Empty if all are equal.
-  double largest_in_logits = 0;  ///< On a short sample, with the checkpoint's LoRA left unfolded.
-  std::int64_t positions = 0;    ///< Of that sample. 0 for an adapter whose base model is not at hand.
-  std::int64_t same_choices = 0;
+  std::string worst_tensor;       ///< Empty if all are equal.
+  double largest_in_logits = 0;   ///< On a short sample, with the checkpoint's LoRA unmerged.
+  std::int64_t positions = 0;     ///< That sample's length. 0 for an adapter whose base model is not available locally.
+  std::int64_t same_choices = 0;  ///< The positions at which the two have the same argmax.
 };
 
 struct ExportReport {
@@ -47,8 +49,8 @@ struct ExportReport {
 
 bool names_gguf_file(const std::filesystem::path& target);
 
-/// Streams a piece at a time into a draft, reads that back, and only then moves it to the target. Throws InputError
-/// rather than replace anything, and std::runtime_error if the draft differs by more than rounding explains.
+/// Streams the tensors into a staging folder, reads them back, and only then moves the result to the target. Throws
+/// InputError if the target exists, and std::runtime_error if the export differs by more than rounding.
 ExportReport export_model(const SavedModel& model, const ExportOptions& options, const ProgressSink& progress);
 
 }  // namespace trainyard

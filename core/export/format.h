@@ -10,44 +10,44 @@
 #include "export/dtypes.h"
 #include "plan/chunk_layout.h"
 
-// What the formats of an export have in common. Each has a file of its own.
+// The interface that each export format implements.
 
 namespace trainyard {
 
-/// A model whose tensors are fetched a piece at a time.
+/// A model whose tensors are read on demand, a range of rows at a time.
 struct ModelWeights {
   ModelSpec spec;
-  std::function<Tensor(TensorId, Range)> rows;  ///< Of its first dimension, in fp32. The caller may change them.
+  std::function<Tensor(TensorId, Range)> rows;  ///< Returns rows in fp32. The caller may modify them.
 
   [[nodiscard]] Tensor whole(TensorId tensor) const { return rows(tensor, {0, spec.tensors[tensor].shape.front()}); }
-  /// The rows to fetch together. The embedding and the head, which outweigh many layers, come in slices, and other
-  /// tensors whole.
+  /// The row ranges to read at a time. The embedding and the head are larger than many layers, so they are sliced.
+  /// Other tensors are read in one piece.
   [[nodiscard]] std::vector<Range> pieces(TensorId tensor) const;
 };
 
 struct ExportJob {
   const SavedModel& model;
-  ModelWeights trained;  ///< With LoRA's tensors apart.
-  const NumberType& type;
+  ModelWeights trained;  ///< With LoRA unmerged.
+  const Dtype& dtype;
   std::int64_t shard_bytes = 0;
-  fs::path target;  ///< Where the export will be once it is whole.
+  fs::path target;  ///< The export's final path.
   const ProgressSink& progress;
-  std::string base_name;  ///< What an adapter's config calls its base model. Empty: a name is derived.
+  std::string base_name;  ///< The base model's name in an adapter's config. Empty: a name is derived.
 };
 
 struct ExportedTensor {
   TensorId tensor = 0;
   std::string name;  ///< In the file.
-  const NumberType* type = nullptr;
+  const Dtype* dtype = nullptr;
 };
 
-/// A model, and those of its tensors that an export's files hold.
+/// A model, and the tensors of it that an export stores.
 struct ExportContents {
   ModelWeights model;
   std::vector<ExportedTensor> tensors;
 
   [[nodiscard]] std::int64_t bytes(const ExportedTensor& exported) const {
-    return exported.type->bytes(model.spec.tensors[exported.tensor].elements());
+    return exported.dtype->bytes(model.spec.tensors[exported.tensor].elements());
   }
   [[nodiscard]] std::int64_t bytes() const {
     std::int64_t total = 0;
@@ -61,19 +61,19 @@ class Exporter {
   virtual ~Exporter() = default;
 
   [[nodiscard]] virtual const ExportContents& contents() const = 0;
-  /// Where the format's readers will not behave as the checkpoint does.
+  /// Warnings about how the format's readers will differ from the checkpoint.
   [[nodiscard]] virtual std::vector<std::string> notices() const = 0;
   virtual void write(const fs::path& folder) const = 0;
-  /// The model of contents(), with the exported tensors taken from the files.
+  /// Returns the model of contents(), with the exported tensors read from the files.
   [[nodiscard]] virtual ModelWeights reload(const fs::path& folder) const = 0;
 };
 
-// `job` must outlive them. They throw InputError for a model that the format cannot hold.
+// `job` must outlive the exporter. These throw InputError for a model that the format cannot store.
 std::unique_ptr<Exporter> hf_exporter(const ExportJob& job);
 std::unique_ptr<Exporter> peft_exporter(const ExportJob& job);
 std::unique_ptr<Exporter> gguf_exporter(const ExportJob& job);
 
-/// What a GGUF export has beside its GGUF file.
+/// Ollama's file, written next to the GGUF file.
 inline constexpr const char* kModelfile = "Modelfile";
 
 }  // namespace trainyard

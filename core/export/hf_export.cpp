@@ -10,7 +10,7 @@
 namespace trainyard {
 namespace {
 
-/// A folder read as any other model would be.
+/// An exported folder, loaded like any other model.
 struct Reopened {
   explicit Reopened(const fs::path& folder) : model(SavedModel::of_source(folder, {})) {}
 
@@ -20,14 +20,14 @@ struct Reopened {
 
 class HfExporter final : public Exporter {
  public:
-  HfExporter(const ExportJob& job, FoldedModel folded)
-      : job_(job), source_(std::move(folded.source)), contents_{.model = std::move(folded.weights)} {
-    require_safetensors_type(job.type);
+  HfExporter(const ExportJob& job, MergedModel merged)
+      : job_(job), source_(std::move(merged.source)), contents_{.model = std::move(merged.weights)} {
+    require_safetensors_dtype(job.dtype);
     for (const TensorSpec& tensor : source_.spec.tensors) {
-      contents_.tensors.push_back({contents_.tensors.size(), tensor.name, &job.type});
+      contents_.tensors.push_back({contents_.tensors.size(), tensor.name, &job.dtype});
     }
     // transformers 5 reads the first, and earlier versions the second.
-    source_.config["dtype"] = source_.config["torch_dtype"] = job.type.in_config;
+    source_.config["dtype"] = source_.config["torch_dtype"] = job.dtype.in_config;
     scrub_local_paths(source_.config);
   }
 
@@ -57,7 +57,7 @@ class HfExporter final : public Exporter {
   }
 
  private:
-  /// A tensor larger than a shard has one to itself.
+  /// A tensor larger than the shard size gets its own shard.
   [[nodiscard]] std::vector<std::vector<ExportedTensor>> divide_into_shards() const {
     std::vector<std::vector<ExportedTensor>> shards;
     std::int64_t filled = 0;
@@ -79,9 +79,9 @@ class HfExporter final : public Exporter {
 
 }  // namespace
 
-void require_safetensors_type(const NumberType& type) {
-  if (type.in_safetensors.empty()) {
-    throw InputError(fmt::format("Only --format gguf can hold {}. Use that, or fp32, bf16 or fp16.", type.name));
+void require_safetensors_dtype(const Dtype& dtype) {
+  if (dtype.in_safetensors.empty()) {
+    throw InputError(fmt::format("Only --format gguf can hold {}. Use that, or fp32, bf16 or fp16.", dtype.name));
   }
 }
 
@@ -91,26 +91,26 @@ void write_safetensors(const fs::path& path, const ExportContents& contents, std
   Progress done{.task = "Writing " + path.filename().string(), .counts_bytes = true};
   for (const ExportedTensor& each : tensors) {
     declared.push_back(
-        {each.name, std::string(each.type->in_safetensors), contents.model.spec.tensors[each.tensor].shape});
+        {each.name, std::string(each.dtype->in_safetensors), contents.model.spec.tensors[each.tensor].shape});
     done.total += contents.bytes(each);
   }
 
   SafetensorsWriter file(path, declared);
   for (const ExportedTensor& each : tensors) {
     for (const Range rows : contents.model.pieces(each.tensor)) {
-      encode_numbers(each.name, contents.model.rows(each.tensor, rows), *each.type,
-                     [&](std::span<const std::byte> bytes) {
-                       file.write(bytes);
-                       done.done += std::ssize(bytes);
-                       if (progress) progress(done);
-                     });
+      encode_tensor(each.name, contents.model.rows(each.tensor, rows), *each.dtype,
+                    [&](std::span<const std::byte> bytes) {
+                      file.write(bytes);
+                      done.done += std::ssize(bytes);
+                      if (progress) progress(done);
+                    });
     }
   }
   file.finish();
 }
 
 std::unique_ptr<Exporter> hf_exporter(const ExportJob& job) {
-  return std::make_unique<HfExporter>(job, for_transformers(fold_adapters(job)));
+  return std::make_unique<HfExporter>(job, for_transformers(merge_lora(job)));
 }
 
 }  // namespace trainyard

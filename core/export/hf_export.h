@@ -4,10 +4,12 @@
 
 #include "export/format.h"
 
+// The safetensors writing that the hf, peft and speech exports share.
+
 namespace trainyard {
 
-/// Throws InputError for a type that only GGUF has.
-void require_safetensors_type(const NumberType& type);
+/// Throws InputError for a dtype that only GGUF supports.
+void require_safetensors_dtype(const Dtype& dtype);
 
 /// Streams some of the contents' tensors into one file.
 void write_safetensors(const fs::path& path, const ExportContents& contents, std::span<const ExportedTensor> tensors,

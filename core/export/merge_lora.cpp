@@ -7,7 +7,7 @@
 namespace trainyard {
 namespace {
 
-Tensor folded_rows(const ModelWeights& trained, const std::string& name, Range rows) {
+Tensor merged_rows(const ModelWeights& trained, const std::string& name, Range rows) {
   const ModelSpec& spec = trained.spec;
   const TensorId tensor = std::ranges::find(spec.tensors, name, &TensorSpec::name) - spec.tensors.begin();
   Tensor values = trained.rows(tensor, rows);
@@ -23,26 +23,26 @@ Tensor folded_rows(const ModelWeights& trained, const std::string& name, Range r
   return values;
 }
 
-/// Rows of a tensor.
+/// Where a tensor starts inside a fused tensor.
 struct Part {
   TensorId tensor = 0;
   std::int64_t first_row = 0;
 };
 
-/// Where each tensor of `split` lies in `fused`. They are one decoder under two sets of names, so their groups
-/// correspond, and a group is the same matrix however many tensors it is cut into.
+/// Locates each tensor of `split` in `fused`. The two are the same decoder under different names, so their tensor
+/// groups correspond one to one.
 std::vector<Part> find_parts(const ModelSpec& split, const ModelSpec& fused) {
   std::vector<Part> parts(split.tensors.size());
   for (std::size_t block = 0; block < split.blocks.size(); ++block) {
     for (std::size_t group = 0; group < split.blocks[block].size(); ++group) {
-      auto holder = fused.blocks[block][group].begin();
+      auto fused_tensor = fused.blocks[block][group].begin();
       std::int64_t row = 0;
       for (const TensorId tensor : split.blocks[block][group]) {
-        if (row == fused.tensors[*holder].shape.front()) {
-          ++holder;
+        if (row == fused.tensors[*fused_tensor].shape.front()) {
+          ++fused_tensor;
           row = 0;
         }
-        parts[tensor] = {*holder, row};
+        parts[tensor] = {*fused_tensor, row};
         row += split.tensors[tensor].shape.front();
       }
     }
@@ -52,7 +52,7 @@ std::vector<Part> find_parts(const ModelSpec& split, const ModelSpec& fused) {
 
 }  // namespace
 
-FoldedModel for_transformers(FoldedModel model) {
+MergedModel for_transformers(MergedModel model) {
   ModelSource& source = model.source;
   if (source.config.value("model_type", "") != "qwen") return model;
   source.config = qwen_as_qwen2(ModelConfig(source.name, source.config));
@@ -64,13 +64,13 @@ FoldedModel for_transformers(FoldedModel model) {
   return {source, {source.spec, values}};
 }
 
-FoldedModel fold_adapters(const ExportJob& job) {
+MergedModel merge_lora(const ExportJob& job) {
   ModelSource source = job.model.source;
   if (!source.spec.lora) return {source, job.trained};
   if (source.spec.unties_head()) source.config["tie_word_embeddings"] = false;
   source.spec = describe_tensors(source.spec.decoder(), std::nullopt);
   const auto values = [&job, tensors = source.spec.tensors](TensorId tensor, Range rows) {
-    return folded_rows(job.trained, tensors[tensor].name, rows);
+    return merged_rows(job.trained, tensors[tensor].name, rows);
   };
   return {source, {source.spec, values}};
 }

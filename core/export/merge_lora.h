@@ -2,18 +2,20 @@
 
 #include "export/format.h"
 
+// Merges LoRA adapters into the base weights, like peft's merge_and_unload().
+
 namespace trainyard {
 
-/// A model without LoRA that computes what the checkpoint does.
-struct FoldedModel {
+/// A model without LoRA that is equivalent to the checkpoint.
+struct MergedModel {
   ModelSource source;  ///< Its config matches its tensors.
   ModelWeights weights;
 };
 
 /// `job` must outlive the result.
-FoldedModel fold_adapters(const ExportJob& job);
+MergedModel merge_lora(const ExportJob& job);
 
-/// transformers lacks first-generation Qwen, which becomes the Qwen 2 of the same maths. Other models stay as they are.
-FoldedModel for_transformers(FoldedModel model);
+/// Converts first-generation Qwen, which transformers lacks, to the equivalent Qwen 2. Other models are unchanged.
+MergedModel for_transformers(MergedModel model);
 
 }  // namespace trainyard

@@ -7,9 +7,9 @@
 namespace trainyard {
 namespace {
 
-/// Servers and converters stop at the tokenizer's end token, and peft reads no adapter's generation_config.json. So the
-/// end of a turn becomes that token, as in instruct models, unless the template would then print something else.
-void end_with_the_turn(const TextFormat& text, Json& tokenizer_config) {
+/// Servers and converters stop at the tokenizer's EOS token, and peft ignores an adapter's generation_config.json. So
+/// the end-of-turn token becomes the EOS token, as in instruct models, unless that would change the template's output.
+void use_end_of_turn_as_eos(const TextFormat& text, Json& tokenizer_config) {
   const Token end_of_turn = text.stop_tokens().back();
   if (end_of_turn == text.end_token() || text.chat_template_source().find("eos_token") != std::string::npos) return;
   tokenizer_config["eos_token"] = text.end_of_turn();
@@ -36,24 +36,23 @@ void complete_text_files(const SavedModel& model, const fs::path& folder) {
   Json generation = model.source.generation_config;
   scrub_local_paths(generation);
   generation["eos_token_id"] = model.stop_tokens();
-  // Or transformers would rebuild these settings from config.json.
+  // Otherwise transformers would rebuild these settings from config.json.
   generation.erase("_from_model_config");
   replace_file(folder / "generation_config.json", json_document(generation));
 
   const fs::path file = folder / "tokenizer_config.json";
   Json tokenizer = read_json(file);
   scrub_local_paths(tokenizer);
-  if (model.checkpoint && model.chats()) end_with_the_turn(model.source.text(), tokenizer);
+  if (model.checkpoint && model.chats()) use_end_of_turn_as_eos(model.source.text(), tokenizer);
   replace_file(file, json_document(tokenizer));
 }
 
 std::vector<std::string> stop_notices(const SavedModel& model) {
   const std::optional<std::string> text = model.source.reads_text() ? model.stop_text() : std::nullopt;
   if (!text) return {};
-  return {
-      fmt::format("The tokenizer has no token for {0}, which ends a reply. Give transformers' generate() "
-                  "stop_strings=[{0}].",
-                  json_line(*text))};
+  return {fmt::format(
+      "The tokenizer has no token for {0}, which ends a reply. Pass stop_strings=[{0}] to transformers' generate().",
+      json_line(*text))};
 }
 
 void write_record(const SavedModel& model, const fs::path& folder, const Json& more) {

@@ -6,20 +6,20 @@
 #include "base/files.h"
 #include "checkpoint/saved_model.h"
 
-// The small files that hf and peft exports have beside their weights.
+// The metadata files that hf and peft exports have next to their weights.
 
 namespace trainyard {
 
-/// Removes the fields in which transformers notes where it read a config or a tokenizer from.
+/// Removes the fields in which transformers records the local path of a config or a tokenizer.
 void scrub_local_paths(Json& config);
 
-/// A hub name or a preset as it is, and a path as model_named_in() reads it from `folder`.
+/// Returns a hub name or a preset unchanged, and a path relative to `folder`, as model_named_in() reads it.
 std::string path_from_export(const std::string& model, const fs::path& folder);
 
-/// Makes the tokenizer that was saved in `folder`, and a generation_config.json, stop where training did.
+/// Writes generation_config.json and updates the tokenizer in `folder`, so that generation stops where training did.
 void complete_text_files(const SavedModel& model, const fs::path& folder);
 
-/// Says so if no token ends a reply, so that transformers must be told.
+/// Returns a notice if a reply ends in a string rather than a token, which transformers has to be told.
 std::vector<std::string> stop_notices(const SavedModel& model);
 
 /// For a run, writes kExportRecordFile with the checkpoint's step and the fields of `more`.

@@ -14,33 +14,36 @@
 #include "model/source/adapter_base.h"
 #include "model/source/resized_embeddings.h"
 
+// Exports a LoRA adapter in peft's format.
+
 namespace trainyard {
 namespace {
 
 constexpr const char* kAdapterFile = "adapter_model.safetensors";
 constexpr const char* kBaseFolder = "base";
 
-/// What an adapter's config calls its base model.
+/// The base model's name in adapter_config.json.
 struct BaseName {
   std::string name;
   Json revision;
-  bool is_folders = false;  ///< It is only the last part of a path, by which peft will seldom find the model.
+  bool is_folder_name =
+      false;  ///< The name is only a path's last component, so peft is unlikely to find the model by it.
 };
 
 BaseName name_base(const ExportJob& job) {
   if (!job.base_name.empty()) return {job.base_name};
   const ModelSource& source = job.model.source;
-  // Trainyard itself loads a speech model's export, and has to find its parts.
-  const bool is_speech = job.model.recipe.task == Task::kSpeech;
+  // A speech export is loaded by Trainyard, which needs a path to the base model.
+  const bool is_speech = !job.model.recipe.model.encoder.empty();
   if (is_preset(source.name)) {
-    return {.name = is_speech ? fmt::format("./{}", kBaseFolder) : kBaseFolder, .is_folders = !is_speech};
+    return {.name = is_speech ? fmt::format("./{}", kBaseFolder) : kBaseFolder, .is_folder_name = !is_speech};
   }
   for (const std::string& folder : {source.weights, source.name}) {
     if (const auto cached = HubName::of_snapshot(folder)) return {cached->repository, cached->revision};
   }
   if (!fs::path(source.name).is_absolute()) return {source.name.substr(0, source.name.find('@'))};
   if (is_speech) return {path_from_export(source.name, job.target)};
-  return {.name = fs::path(source.name).filename(), .is_folders = true};
+  return {.name = fs::path(source.name).filename(), .is_folder_name = true};
 }
 
 Json adapter_config(const ModelSpec& spec, const BaseName& base) {
@@ -51,13 +54,13 @@ Json adapter_config(const ModelSpec& spec, const BaseName& base) {
       targets.insert(adapter.module.substr(adapter.module.rfind('.') + 1));
     }
   }
-  const auto whole_alpha = static_cast<std::int64_t>(lora.alpha);
+  const auto integer_alpha = static_cast<std::int64_t>(lora.alpha);
   return {{"peft_type", "LORA"},
           {"task_type", "CAUSAL_LM"},
           {"base_model_name_or_path", base.name},
           {"revision", base.revision},
           {"r", lora.rank},
-          {"lora_alpha", static_cast<double>(whole_alpha) == lora.alpha ? Json(whole_alpha) : Json(lora.alpha)},
+          {"lora_alpha", static_cast<double>(integer_alpha) == lora.alpha ? Json(integer_alpha) : Json(lora.alpha)},
           {"lora_dropout", lora.dropout},
           {"target_modules", targets},
           {"use_rslora", lora.rslora},
@@ -73,7 +76,7 @@ Decoder base_decoder(const ModelSpec& spec) {
   return decoder;
 }
 
-/// peft keeps an adapted module's own weight one level further down.
+/// peft stores an adapted module's own weight under `base_layer`.
 std::string name_in_peft(const ModelSpec& spec, TensorId tensor) {
   for (const AdapterSpec& adapter : spec.adapters()) {
     if (adapter.base == tensor) return "base_model.model." + adapter.module + ".base_layer.weight";
@@ -85,11 +88,11 @@ class PeftExporter final : public Exporter {
  public:
   explicit PeftExporter(const ExportJob& job) : job_(job), base_(name_base(job)), contents_{.model = job.trained} {
     const ModelSpec& spec = job.trained.spec;
-    if (!spec.lora) throw InputError("This was not trained with LoRA, so it has no adapter. Use --format hf.");
-    require_safetensors_type(job.type);
+    if (!spec.lora) throw InputError("This model was not trained with LoRA, so it has no adapter. Use --format hf.");
+    require_safetensors_dtype(job.dtype);
     for (TensorId tensor = 0; tensor < spec.tensors.size(); ++tensor) {
       if (!is_in_adapter(spec.tensors[tensor])) continue;
-      contents_.tensors.push_back({tensor, name_in_peft(spec, tensor), &job.type});
+      contents_.tensors.push_back({tensor, name_in_peft(spec, tensor), &job.dtype});
     }
   }
 
@@ -101,16 +104,16 @@ class PeftExporter final : public Exporter {
     if (spec.unties_head() && (net.tokens_adapter || net.head_adapter)) {
       notices.emplace_back(
           "The base model ties its head to its embedding, so merging this adapter in another tool may change both. "
-          "--format hf merges it rightly.");
+          "--format hf merges it correctly.");
     }
     if (job_.model.source.tables) {
       notices.push_back(
           fmt::format("Call resize_token_embeddings({}) on the base model before peft loads this adapter.",
-                      net.decoder.vocabulary));
+                      net.decoder.vocab_size));
     }
-    if (base_.is_folders) {
+    if (base_.is_folder_name) {
       notices.push_back(
-          fmt::format("The adapter calls its base model {}, with no path. Load that model yourself and give it to "
+          fmt::format("The adapter names its base model {}, with no path. Load that model yourself and pass it to "
                       "PeftModel.from_pretrained, or export with --base-name.",
                       base_.name));
     }
@@ -135,14 +138,14 @@ class PeftExporter final : public Exporter {
   }
 
   [[nodiscard]] ModelWeights reload(const fs::path& folder) const override {
-    // As a run that starts from it would read it, so that its config is checked too.
+    // Loads the adapter as a training run would, so that its config is checked too.
     const auto adapter = std::make_shared<const PeftAdapter>(folder, ProgressSink());
     const Decoder decoder = base_decoder(contents_.model.spec);
     const auto values = [this, adapter](TensorId tensor, Range rows) {
       const TensorSpec& wanted = contents_.model.spec.tensors[tensor];
       if (!is_in_adapter(wanted)) return contents_.model.rows(tensor, rows);
       const StoredTensor* stored = adapter->find(wanted.name);
-      if (stored == nullptr) throw FileError(kAdapterFile, "It lacks " + wanted.name + ".");
+      if (stored == nullptr) throw FileError(kAdapterFile, "The file lacks " + wanted.name + ".");
       std::vector<std::int64_t> shape = stored->shape;
       const std::int64_t width = stored->elements() / std::exchange(shape.front(), rows.size());
       return read_elements(adapter->files(), *stored, {rows.begin * width, rows.end * width})
@@ -153,7 +156,7 @@ class PeftExporter final : public Exporter {
   }
 
  private:
-  /// A speech run may leave its LoRA frozen, and the base model lacks tables that were resized.
+  /// A speech run may have frozen LoRA weights, and the base model lacks resized embeddings.
   [[nodiscard]] bool is_in_adapter(const TensorSpec& tensor) const {
     const std::shared_ptr<const ResizedTables>& tables = job_.model.source.tables;
     return tensor.trained || tensor.adapter || (tables && tables->find(tensor.name) != nullptr);
@@ -168,7 +171,7 @@ class PeftExporter final : public Exporter {
     const ExportJob job{
         .model = base,
         .trained = {base.source.spec, [&](TensorId tensor, Range rows) { return weights.rows(tensor, rows); }},
-        .type = job_.type,
+        .dtype = job_.dtype,
         .shard_bytes = job_.shard_bytes,
         .target = job_.target / kBaseFolder,
         .progress = job_.progress};

@@ -18,44 +18,45 @@ constexpr std::string_view kSampleText = "The 7:15 to Zürich leaves from platfo
 
 /// Returns the largest difference.
 double compare_rows(const ExportedTensor& exported, const Tensor& expected, const Tensor& actual) {
-  const NumberType& type = *exported.type;
-  // Blocks run along the file's rows, which may be the columns here. No block's peak is above the piece's.
-  const double peak = std::max(expected.max().item<double>(), -expected.min().item<double>());
+  const Dtype& dtype = *exported.dtype;
+  // Quantization blocks run along the file's rows, which may be columns here, so the slice's absmax bounds each
+  // block's.
+  const double absmax = std::max(expected.max().item<double>(), -expected.min().item<double>());
   const Tensors wanted = expected.flatten().split(kSliceElements);
   const Tensors found = actual.flatten().split(kSliceElements);
-  double largest = 0;
+  double max_difference = 0;
   for (std::size_t i = 0; i < wanted.size(); ++i) {
     const Tensor difference = found[i].sub(wanted[i]).abs_();
     const Tensor allowed = wanted[i].abs();
-    if (type.is_quantised()) allowed.fill_(peak);
-    allowed.mul_(type.relative_error).add_(type.absolute_error);
+    if (dtype.is_quantized()) allowed.fill_(absmax);
+    allowed.mul_(dtype.relative_error).add_(dtype.absolute_error);
     const auto worst = difference.max().item<double>();
     if (!difference.le(allowed).all().item<bool>()) {
       reject_export(fmt::format("{} differs from the checkpoint by {:.3g}, which rounding to {} does not explain.",
-                                exported.name, worst, type.name));
+                                exported.name, worst, dtype.name));
     }
-    largest = std::max(largest, worst);
+    max_difference = std::max(max_difference, worst);
   }
-  return largest;
+  return max_difference;
 }
 
 ExportDifference compare_weights(const ExportContents& contents, const ModelWeights& reloaded,
                                  const ProgressSink& progress) {
   if (!std::ranges::equal(reloaded.spec.tensors, contents.model.spec.tensors, {}, &TensorSpec::name,
                           &TensorSpec::name)) {
-    reject_export("Its config describes other tensors than it holds.");
+    reject_export("Its config does not match its tensors.");
   }
   ExportDifference difference{.tensors = std::ssize(contents.tensors)};
-  Progress done{.task = "Reading it back", .total = contents.bytes(), .counts_bytes = true};
+  Progress done{.task = "Verifying the export", .total = contents.bytes(), .counts_bytes = true};
   for (const ExportedTensor& each : contents.tensors) {
     if (reloaded.spec.tensors[each.tensor].shape != contents.model.spec.tensors[each.tensor].shape) {
-      reject_export(each.name + " has another shape than in the checkpoint.");
+      reject_export(each.name + " has a different shape in the checkpoint.");
     }
     for (const Range rows : contents.model.pieces(each.tensor)) {
-      const double largest =
+      const double max_difference =
           compare_rows(each, contents.model.rows(each.tensor, rows), reloaded.rows(each.tensor, rows));
-      if (largest <= difference.largest_in_weights) continue;
-      difference.largest_in_weights = largest;
+      if (max_difference <= difference.largest_in_weights) continue;
+      difference.largest_in_weights = max_difference;
       difference.worst_tensor = each.name;
     }
     done.done += contents.bytes(each);
@@ -74,7 +75,7 @@ MicroBatch sample_for(const ModelSource& source) {
   const Decoder& decoder = source.spec.decoder();
   sample.ids = {0};
   for (const Token id : source.text().encode(kSampleText, false)) {
-    if (id < decoder.vocabulary && std::ssize(sample.ids) < decoder.max_positions) sample.ids.push_back(id);
+    if (id < decoder.vocab_size && std::ssize(sample.ids) < decoder.max_positions) sample.ids.push_back(id);
   }
   sample.lengths = {std::ssize(sample.ids)};
   sample.positions.resize(sample.ids.size());
@@ -83,24 +84,24 @@ MicroBatch sample_for(const ModelSource& source) {
   return sample;
 }
 
-/// Leaves out the embedding and the head, which are never held whole.
+/// Skips the embedding and the head, which are never loaded in full.
 void load_block(const ModelWeights& model, std::size_t block, Weights& weights) {
   std::ranges::fill(weights, Weight{});
   const auto* net = std::get_if<DecoderSpec>(&model.spec.net);
   for (const TensorGroup& group : model.spec.blocks[block]) {
-    if (net != nullptr && (group.front() == net->tokens || group.front() == net->head)) continue;
+    if (net != nullptr && (group.front() == net->embed_tokens || group.front() == net->head)) continue;
     Tensors parts;
     for (const TensorId tensor : group) parts.push_back(model.whole(tensor));
     weights[group.front()].value = parts.size() == 1 ? parts.front() : at::cat(parts);
   }
 }
 
-/// Gives the embedding a row for each of the batch's positions, and makes the batch look those up.
+/// Loads only the embedding rows that the sample uses, and remaps the batch's ids to them.
 void load_used_rows(const ModelWeights& model, const DecoderSpec& net, const MicroBatch& sample, Batch& batch,
                     Weights& weights) {
   Tensors rows;
-  for (const Token id : sample.ids) rows.push_back(model.rows(net.tokens, {id, id + 1}));
-  weights[net.tokens].value = at::cat(rows);
+  for (const Token id : sample.ids) rows.push_back(model.rows(net.embed_tokens, {id, id + 1}));
+  weights[net.embed_tokens].value = at::cat(rows);
   if (net.tokens_adapter) {
     Tensor& columns = weights[net.tokens_adapter->a].value;
     columns = columns.index_select(1, batch.ids);
@@ -108,37 +109,36 @@ void load_used_rows(const ModelWeights& model, const DecoderSpec& net, const Mic
   batch.ids = at::arange(batch.ids.numel(), batch.ids.options());
 }
 
-Tensor logits_slice_by_slice(const ModelWeights& model, const DecoderSpec& net, const Head& head, const Tensors& flow,
-                             const Batch& batch, Weights& weights) {
-  Tensor logits = at::empty({batch.loss_rows.numel(), net.decoder.vocabulary}, at::kFloat);
+Tensor logits_slice_by_slice(const ModelWeights& model, const DecoderSpec& net, const Head& head,
+                             const Tensors& activations, const Batch& batch, Weights& weights) {
+  Tensor logits = at::empty({batch.loss_rows.numel(), net.decoder.vocab_size}, at::kFloat);
   for (const Range rows : model.pieces(net.head)) {
     weights[net.head].value = model.rows(net.head, rows);
     if (net.head_adapter) weights[net.head_adapter->b].value = model.rows(net.head_adapter->b, rows);
-    logits.slice(1, rows.begin, rows.end).copy_(head.logits(flow, batch).detach());
+    logits.slice(1, rows.begin, rows.end).copy_(head.logits(activations, batch).detach());
   }
   return logits;
 }
 
 Tensor logits_block_by_block(const ModelWeights& model, const MicroBatch& sample, const std::string& task,
                              const ProgressSink& progress) {
-  Batch batch =
-      make_batch(sample, make_inference_plan(model.spec, Precision::kFp32, Backend::cpu()), at::kCPU, std::nullopt);
+  Batch batch = make_batch(sample, model.spec, Precision::kFp32, at::kCPU, std::nullopt);
   const auto* net = std::get_if<DecoderSpec>(&model.spec.net);
   Weights weights(model.spec.tensors.size());
   const Model blocks = build_model(model.spec, weights);
   Progress done{.task = task, .total = std::ssize(blocks.body)};
-  Tensors flow;
+  Tensors activations;
   for (const std::unique_ptr<Block>& block : blocks.body) {
     load_block(model, done.done, weights);
     if (net != nullptr && done.done == 0) load_used_rows(model, *net, sample, batch, weights);
-    flow = block->forward(flow, batch);
-    for (Tensor& activation : flow) activation = activation.detach();
+    activations = block->forward(activations, batch);
+    for (Tensor& activation : activations) activation = activation.detach();
     ++done.done;
     if (progress) progress(done);
   }
   load_block(model, blocks.body.size(), weights);
-  if (net == nullptr) return blocks.head->logits(flow, batch).detach();
-  return logits_slice_by_slice(model, *net, *blocks.head, flow, batch, weights);
+  if (net == nullptr) return blocks.head->logits(activations, batch).detach();
+  return logits_slice_by_slice(model, *net, *blocks.head, activations, batch, weights);
 }
 
 }  // namespace
@@ -154,14 +154,15 @@ ExportDifference check_export(const ExportJob& job, const Exporter& exporter, co
     if (job.model.source.weights.empty()) return difference;
 
     const MicroBatch sample = sample_for(job.model.source);
-    const Tensor expected = logits_block_by_block(job.trained, sample, "Trying the checkpoint", job.progress);
-    const Tensor actual = logits_block_by_block(reloaded, sample, "Trying the export", job.progress);
+    const Tensor expected =
+        logits_block_by_block(job.trained, sample, "Computing the checkpoint's logits", job.progress);
+    const Tensor actual = logits_block_by_block(reloaded, sample, "Computing the export's logits", job.progress);
     difference.positions = expected.size(0);
     difference.same_choices = actual.argmax(1).eq(expected.argmax(1)).sum().item<std::int64_t>();
     difference.largest_in_logits = actual.sub_(expected).abs_().max().item<double>();
     return difference;
   } catch (const InputError& error) {
-    // The user's input was sound, or nothing would have been written.
+    // The user's input was already validated, so this error is the export's.
     reject_export(error.what());
   }
 }

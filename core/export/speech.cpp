@@ -13,7 +13,7 @@
 namespace trainyard {
 namespace {
 
-/// A dictionary as torch.save writes one, which loads with weights_only.
+/// Writes a state dict in torch.save's format, loadable with weights_only=True.
 void write_torch_file(const fs::path& path, const ExportContents& contents) {
   c10::Dict<std::string, Tensor> tensors;
   for (const ExportedTensor& each : contents.tensors) tensors.insert(each.name, contents.model.whole(each.tensor));
@@ -25,7 +25,7 @@ void write_torch_file(const fs::path& path, const ExportContents& contents) {
   pickler.stop();
   std::string archive;
   caffe2::serialize::PyTorchStreamWriter writer([&](const void* bytes, std::size_t size) {
-    // With no bytes it is a gap to leave.
+    // A null pointer asks for a gap of `size` bytes.
     bytes != nullptr ? archive.append(static_cast<const char*>(bytes), size) : archive.append(size, 0);
     return size;
   });
@@ -44,9 +44,9 @@ AudioExport::AudioExport(const SavedModel& model, ModelWeights weights, ExportFo
   const AudioWeights start(source, spec, {});
   for (TensorId id = 0; id < spec.tensors.size(); ++id) {
     const TensorSpec& tensor = spec.tensors[id];
-    const bool is_in_own_files = format != ExportFormat::kHf && !tensor.trained && start.is_encoders_own(id);
-    if (tensor.part == ModelPart::kMain || is_in_own_files) continue;
-    contents_.tensors.push_back({id, tensor.name, &number_type("fp32")});
+    const bool is_in_encoder_files = format != ExportFormat::kHf && !tensor.trained && start.is_from_encoder_files(id);
+    if (tensor.part == ModelPart::kMain || is_in_encoder_files) continue;
+    contents_.tensors.push_back({id, tensor.name, &find_dtype("fp32")});
   }
 }
 
@@ -55,10 +55,10 @@ std::vector<std::string> AudioExport::notices() const {
   if (!for_mooer_ || !source.encoder.is_whisper()) return {};
   std::vector<std::string> notices;
   if (source.settings.real_length) {
-    notices.emplace_back("MooER pads every clip to 30 s, and this adapter has heard only their real lengths.");
+    notices.emplace_back("MooER pads every clip to 30 s, but this adapter was trained on unpadded clips.");
   }
   if (model_.source.spec.tensors[contents_.tensors.front().tensor].part == ModelPart::kEncoder) {
-    notices.emplace_back("The encoder's tensors have transformers' names, which MooER's Whisper passes over.");
+    notices.emplace_back("The encoder's tensors have transformers' names, which MooER's Whisper ignores.");
   }
   return notices;
 }

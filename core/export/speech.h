@@ -5,8 +5,8 @@
 
 namespace trainyard {
 
-/// What a speech model's export has beside its language model, in fp32: the projector, and the encoder unless this is
-/// an export of adapters and its own files still hold it.
+/// Exports a speech model's audio weights, in fp32: the projector and the encoder. An adapter-only export omits frozen
+/// encoder tensors that the encoder's own files have.
 class AudioExport {
  public:
   /// Throws InputError for a format that cannot hold the model. `model` must outlive it.
@@ -15,7 +15,7 @@ class AudioExport {
   [[nodiscard]] std::int64_t bytes() const { return contents_.bytes(); }
   [[nodiscard]] std::vector<std::string> notices() const;
 
-  /// Reads them back too, as a run would start from them. Returns how many tensors there are.
+  /// Writes the tensors and verifies them by reading them back. Returns their number.
   [[nodiscard]] std::int64_t write(const fs::path& folder, const fs::path& target, const ProgressSink& progress) const;
 
  private:

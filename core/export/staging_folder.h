@@ -9,30 +9,30 @@ namespace trainyard {
 
 /// Throws FileError unless a folder can be renamed to `target`.
 void require_free_folder(const fs::path& target);
-/// Throws FileError if anything is there.
+/// Throws FileError if `target` exists.
 void require_free_file(const fs::path& target);
 
-/// A hidden folder beside an export's target, where the export is written before it is moved into place. It goes with
-/// this object. One that a killed process left is taken over by the next export to the same target.
-class ExportDraft {
+/// A hidden folder next to an export's target, where the export is written before being renamed into place. The
+/// destructor removes it. One left by a killed process is reused by the next export to the same target.
+class StagingFolder {
  public:
   /// Throws FileError if the disk lacks room for `bytes`, or another export is writing to `target`.
-  ExportDraft(const fs::path& target, std::int64_t bytes);
-  ExportDraft(const ExportDraft&) = delete;
-  ExportDraft& operator=(const ExportDraft&) = delete;
-  ~ExportDraft();
+  StagingFolder(const fs::path& target, std::int64_t bytes);
+  StagingFolder(const StagingFolder&) = delete;
+  StagingFolder& operator=(const StagingFolder&) = delete;
+  ~StagingFolder();
 
   [[nodiscard]] const fs::path& folder() const { return folder_; }
 
-  /// Makes the folder the target, in one step. Returns its files.
+  /// Atomically renames the folder to the target. Returns its files.
   std::vector<fs::path> publish_folder();
-  /// Moves the folder's file of the target's name into place, and before it the small `companion`. Where that name is
-  /// taken by other content, the companion becomes STEM.companion. Returns both.
+  /// Moves the small file `companion` into place, and then the file with the target's name. If the companion's name is
+  /// taken by different content, it becomes STEM.companion. Returns both paths.
   std::vector<fs::path> publish_file(const std::string& companion);
 
  private:
   fs::path target_;
-  fs::path home_;  ///< Holds the lock and the folder.
+  fs::path root_;  ///< Holds the lock and the folder.
   fs::path folder_;
   File lock_;
 };

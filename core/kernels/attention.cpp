@@ -12,15 +12,15 @@
 namespace trainyard {
 namespace {
 
-/// Two products over the pairs of tokens that meet, and four more in a backward pass.
-double operations_of(const Tensor& heads, std::int64_t kv_heads, const SampleBounds& samples, std::int64_t window) {
+/// Counts two matmuls over the query-key pairs that attend, and four more for a backward pass.
+double attention_flops(const Tensor& qkv, std::int64_t kv_heads, const SampleBounds& samples, std::int64_t window) {
   std::int64_t pairs = 0;
   for (const std::int64_t length : samples.lengths) {
-    const std::int64_t reach = window > 0 ? std::min(window, length) : length;
-    pairs += window == kBothWays ? length * length : reach * length - reach * (reach - 1) / 2;
+    const std::int64_t span = window > 0 ? std::min(window, length) : length;
+    pairs += window == kBidirectional ? length * length : span * length - span * (span - 1) / 2;
   }
-  const std::int64_t query_width = (heads.size(1) - 2 * kv_heads) * heads.size(2);
-  return 2 * static_cast<double>(pairs * query_width) * (heads.requires_grad() ? 6 : 2);
+  const std::int64_t query_width = (qkv.size(1) - 2 * kv_heads) * qkv.size(2);
+  return 2 * static_cast<double>(pairs * query_width) * (qkv.requires_grad() ? 6 : 2);
 }
 
 }  // namespace
@@ -31,24 +31,24 @@ SampleBounds SampleBounds::of(std::vector<std::int64_t> lengths, at::Device devi
   return {std::move(lengths), to_device(offsets, device).to(at::kInt)};
 }
 
-Tensor packed_attention(const Tensor& heads, std::int64_t kv_heads, const SampleBounds& samples, std::int64_t window) {
+Tensor packed_attention(const Tensor& qkv, std::int64_t kv_heads, const SampleBounds& samples, std::int64_t window) {
   if (window >= std::ranges::max(samples.lengths)) window = 0;
-  operation_count() += operations_of(heads, kv_heads, samples, window);
-  if (backend_of(heads).is_gpu) return attend_on_gpu(heads, kv_heads, samples, window).flatten(1);
-  return attend_in_tiles(heads, kv_heads, samples, window, widest_vector_unit()).flatten(1);
+  operation_count() += attention_flops(qkv, kv_heads, samples, window);
+  if (backend_of(qkv).is_gpu) return gpu_attention(qkv, kv_heads, samples, window).flatten(1);
+  return cpu_attention(qkv, kv_heads, samples, window, widest_vector_unit()).flatten(1);
 }
 
-Tensor cached_attention(const Tensor& heads, std::int64_t kv_heads, KeyValues& past, std::int64_t window) {
-  if (backend_of(heads).is_gpu) check_gpu_attention(heads, kv_heads);
-  Projections in = split_heads(heads, kv_heads);
-  if (past.keys.defined()) {
-    in.keys = at::cat({past.keys, in.keys});
-    in.values = at::cat({past.values, in.values});
+Tensor cached_attention(const Tensor& qkv, std::int64_t kv_heads, KeyValues& cache, std::int64_t window) {
+  if (backend_of(qkv).is_gpu) check_gpu_attention(qkv, kv_heads);
+  Qkv in = split_qkv(qkv, kv_heads);
+  if (cache.keys.defined()) {
+    in.keys = at::cat({cache.keys, in.keys});
+    in.values = at::cat({cache.values, in.values});
   }
-  // The next token sees itself and the rest of the window.
+  // The next token attends to itself and the last window - 1 cached tokens.
   const std::int64_t first_kept = window > 0 ? std::max<std::int64_t>(0, in.keys.size(0) - (window - 1)) : 0;
-  past = {in.keys.slice(0, first_kept), in.values.slice(0, first_kept)};
-  return attend_one_sequence(in, window).flatten(1);
+  cache = {in.keys.slice(0, first_kept), in.values.slice(0, first_kept)};
+  return sequence_attention(in, window).flatten(1);
 }
 
 }  // namespace trainyard

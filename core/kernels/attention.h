@@ -6,34 +6,35 @@
 
 #include "device/device.h"
 
-// `heads` is [tokens, query heads + 2·kv_heads, head width]: queries, then keys, then values. The
-// result is [tokens, query heads · head width]. A token sees the last `window` tokens, itself included; with 0, all.
+// Attention over packed samples or a KV cache, with GQA and sliding windows. `qkv` is [tokens, num_heads +
+// 2·num_kv_heads, head_dim]: queries, then keys, then values. The result is [tokens, num_heads · head_dim]. A token
+// attends to the last `window` tokens, including itself, or with 0 to all earlier tokens.
 
 namespace trainyard {
 
-/// The window of an encoder, whose rows see those that follow them too.
-constexpr std::int64_t kBothWays = -1;
+/// The `window` of an encoder, whose attention is not causal.
+constexpr std::int64_t kBidirectional = -1;
 
-/// Where the samples lie in a packed sequence.
+/// The boundaries of the samples in a packed sequence.
 struct SampleBounds {
   std::vector<std::int64_t> lengths;
-  Tensor offsets;  ///< int32, on the device: 0, then where each sample ends.
+  Tensor offsets;  ///< cu_seqlens: int32, on the device.
 
   static SampleBounds of(std::vector<std::int64_t> lengths, at::Device device);
   [[nodiscard]] std::int64_t total() const { return std::reduce(lengths.begin(), lengths.end()); }
 };
 
-/// Each token attends within its own sample. No mask over the whole sequence is ever built.
-Tensor packed_attention(const Tensor& heads, std::int64_t kv_heads, const SampleBounds& samples,
-                        std::int64_t window = 0);
+/// Each token attends only within its own sample. No mask over the whole sequence is built.
+Tensor packed_attention(const Tensor& qkv, std::int64_t kv_heads, const SampleBounds& samples, std::int64_t window = 0);
 
-/// One layer's keys and values for the tokens of a sequence so far.
+/// One layer's KV cache for one sequence.
 struct KeyValues {
   Tensor keys;
   Tensor values;
 };
 
-/// For decoding one sequence, any number of tokens at a time. Appends to `past`, which keeps no more than the window.
-Tensor cached_attention(const Tensor& heads, std::int64_t kv_heads, KeyValues& past, std::int64_t window = 0);
+/// Attention for generation, over any number of new tokens of one sequence. Appends them to `cache`, and trims it to
+/// the sliding window.
+Tensor cached_attention(const Tensor& qkv, std::int64_t kv_heads, KeyValues& cache, std::int64_t window = 0);
 
 }  // namespace trainyard

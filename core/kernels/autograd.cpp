@@ -51,7 +51,8 @@ Tensor with_backward(const Tensor& output, const Tensor& input, bool trains, Bac
 }
 
 void run_backward(const Tensors& outputs, const Tensors& gradients) {
-  // A block's graph is small, and handing it to the GPU's own thread and back would take longer than queueing it.
+  // A block's graph is small, so switching to autograd's GPU thread and back would take longer than queueing its
+  // kernels.
   c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
   torch::autograd::backward(outputs, gradients);
 }

@@ -12,7 +12,7 @@ namespace {
 
 using tiles::Index;
 
-Tensor widened(const Tensor& x) { return x.to(at::kFloat).contiguous(); }
+Tensor contiguous_fp32(const Tensor& x) { return x.to(at::kFloat).contiguous(); }
 
 /// A task is one query head of one sample.
 struct Tasks {
@@ -22,64 +22,65 @@ struct Tasks {
   Index window;
   VectorUnit unit;
 
-  /// Calls `work` with a task's attention, its head's number, and a function that finds its rows of any head in an fp32
-  /// tensor of [tokens, heads, head width]. `log_sums` is [query heads, tokens].
+  /// Calls `work` with each task's attention, its head index, and a function that returns the task's rows of any head
+  /// in an fp32 tensor of [tokens, heads, head_dim]. `logsumexp` is [query heads, tokens].
   template <typename Work>
-  void for_each(const Tensor& heads, const Tensor& output, const Tensor& log_sums, const Work& work) const {
+  void for_each(const Tensor& qkv, const Tensor& output, const Tensor& logsumexp, const Work& work) const {
     const Index samples = std::ssize(lengths);
-    const Index width = heads.size(2);
-    std::vector<Index> firsts(samples);
-    std::exclusive_scan(lengths.begin(), lengths.end(), firsts.begin(), Index{0});
-    // Head after head, so that every thread gets long samples as well as short ones.
-    for_each_on(unit, query_heads * samples, heads.numel() / samples, [&](Index task, auto lanes) {
+    const Index head_dim = qkv.size(2);
+    std::vector<Index> offsets(samples);
+    std::exclusive_scan(lengths.begin(), lengths.end(), offsets.begin(), Index{0});
+    // Head-major order gives every thread both long and short samples.
+    for_each_on(unit, query_heads * samples, qkv.numel() / samples, [&](Index task, auto lanes) {
       const Index head = task / samples;
-      const Index first = firsts[task % samples];
-      const auto rows_of = [&](const Tensor& x, Index of_head) {
-        return tiles::View{x.data_ptr<float>(), x.size(1) * width}.from(first, of_head * width);
+      const Index first = offsets[task % samples];
+      const auto rows_of = [&](const Tensor& x, Index head_index) {
+        return tiles::View{x.data_ptr<float>(), x.size(1) * head_dim}.from(first, head_index * head_dim);
       };
       const Index key_head = query_heads + head / (query_heads / kv_heads);
       const tiles::HeadAttention<decltype(lanes)::value> attention(
-          {.queries = rows_of(heads, head),
-           .keys = rows_of(heads, key_head),
-           .values = rows_of(heads, key_head + kv_heads),
+          {.queries = rows_of(qkv, head),
+           .keys = rows_of(qkv, key_head),
+           .values = rows_of(qkv, key_head + kv_heads),
            .output = rows_of(output, head),
-           .log_sums = log_sums.data_ptr<float>() + head * heads.size(0) + first,
+           .logsumexp = logsumexp.data_ptr<float>() + head * qkv.size(0) + first,
            .tokens = lengths[task % samples],
-           .width = width,
+           .head_dim = head_dim,
            .window = window});
       work(attention, head, rows_of);
     });
   }
 
-  [[nodiscard]] Tensor backward(const Tensor& dy, const Tensor& heads, const Tensor& output,
-                                const Tensor& log_sums) const {
-    const Tensor dx = at::empty(heads.sizes(), at::kFloat);
-    // Heads that share keys and values write their gradients apart.
-    const Tensor shares = at::empty({heads.size(0), 2 * query_heads, heads.size(2)}, at::kFloat);
-    for_each(heads, output, log_sums, [&](const auto& attention, Index head, const auto& rows_of) {
-      attention.backward(
-          {rows_of(dy, head), rows_of(dx, head), rows_of(shares, head), rows_of(shares, query_heads + head)});
+  [[nodiscard]] Tensor backward(const Tensor& dy, const Tensor& qkv, const Tensor& output,
+                                const Tensor& logsumexp) const {
+    const Tensor dx = at::empty(qkv.sizes(), at::kFloat);
+    // With GQA, query heads share keys and values, so each writes its own dK and dV, to be summed afterwards.
+    const Tensor d_kv_per_head = at::empty({qkv.size(0), 2 * query_heads, qkv.size(2)}, at::kFloat);
+    for_each(qkv, output, logsumexp, [&](const auto& attention, Index head, const auto& rows_of) {
+      attention.backward({rows_of(dy, head), rows_of(dx, head), rows_of(d_kv_per_head, head),
+                          rows_of(d_kv_per_head, query_heads + head)});
     });
     Tensor sums = dx.slice(1, query_heads);
-    at::sum_out(sums, shares.unflatten(1, {2 * kv_heads, -1}), 2);
+    at::sum_out(sums, d_kv_per_head.unflatten(1, {2 * kv_heads, -1}), 2);
     return dx;
   }
 };
 
 }  // namespace
 
-Tensor attend_in_tiles(const Tensor& heads, std::int64_t kv_heads, const SampleBounds& samples, std::int64_t window,
-                       VectorUnit unit) {
-  const Tasks tasks{samples.lengths, heads.size(1) - 2 * kv_heads, kv_heads, window, unit};
-  const Tensor input = heads.detach();
-  const Tensor exact = at::empty({input.size(0), tasks.query_heads, input.size(2)}, at::kFloat);
-  const Tensor log_sums = at::empty({tasks.query_heads, input.size(0)}, at::kFloat);
-  tasks.for_each(widened(input), exact, log_sums,
+Tensor cpu_attention(const Tensor& qkv, std::int64_t kv_heads, const SampleBounds& samples, std::int64_t window,
+                     VectorUnit unit) {
+  const Tasks tasks{samples.lengths, qkv.size(1) - 2 * kv_heads, kv_heads, window, unit};
+  const Tensor input = qkv.detach();
+  const Tensor output_fp32 = at::empty({input.size(0), tasks.query_heads, input.size(2)}, at::kFloat);
+  const Tensor logsumexp = at::empty({tasks.query_heads, input.size(0)}, at::kFloat);
+  tasks.for_each(contiguous_fp32(input), output_fp32, logsumexp,
                  [](const auto& attention, Index, const auto&) { attention.forward(); });
 
-  const Tensor output = exact.to(input.scalar_type());
-  return with_backward(output, heads, false, [tasks, input, output, log_sums](const Tensor& dy) {
-    return tasks.backward(widened(dy), widened(input), widened(output), log_sums).to(input.scalar_type());
+  const Tensor output = output_fp32.to(input.scalar_type());
+  return with_backward(output, qkv, false, [tasks, input, output, logsumexp](const Tensor& dy) {
+    return tasks.backward(contiguous_fp32(dy), contiguous_fp32(input), contiguous_fp32(output), logsumexp)
+        .to(input.scalar_type());
   });
 }
 

@@ -5,8 +5,8 @@
 
 namespace trainyard {
 
-/// `packed_attention` for the host's tensors of any type, computed in fp32. No result depends on the number of threads.
-Tensor attend_in_tiles(const Tensor& heads, std::int64_t kv_heads, const SampleBounds& samples, std::int64_t window,
-                       VectorUnit unit);
+/// packed_attention() for CPU tensors of any dtype, computed in fp32. Results do not depend on the number of threads.
+Tensor cpu_attention(const Tensor& qkv, std::int64_t kv_heads, const SampleBounds& samples, std::int64_t window,
+                     VectorUnit unit);
 
 }  // namespace trainyard

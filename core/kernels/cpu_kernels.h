@@ -7,7 +7,7 @@
 
 namespace trainyard {
 
-/// For the host's tensors of any type. No result depends on the number of threads.
+/// The fused kernels for CPU tensors of any dtype. Results do not depend on the number of threads.
 std::unique_ptr<Kernels> make_cpu_kernels(VectorUnit unit);
 
 }  // namespace trainyard

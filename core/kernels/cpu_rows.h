@@ -11,7 +11,7 @@
 #include "kernels/element_maths.h"
 #include "kernels/nf4.h"
 
-// The CPU's kernels for one row each, as loops that the compiler turns into vector code.
+// The CPU kernels for a single row, written as loops that the compiler vectorizes.
 
 namespace trainyard::rows {
 
@@ -19,14 +19,14 @@ using Index = std::int64_t;
 
 struct Fp32 {
   using Bits = float;
-  static float widen(Bits bits) { return bits; }
-  static Bits narrow(float value) { return value; }
+  static float to_float(Bits bits) { return bits; }
+  static Bits from_float(float value) { return value; }
 };
 
 struct Bf16 {
   using Bits = std::uint16_t;
-  static float widen(Bits bits) { return element::moment_value(bits); }
-  static Bits narrow(float value) {
+  static float to_float(Bits bits) { return element::load_moment(bits); }
+  static Bits from_float(float value) {
     const unsigned bits = element::bits_of(value);
     return static_cast<Bits>(std::isnan(value) ? 0x7fc0U : (bits + 0x7fffU + ((bits >> 16U) & 1U)) >> 16U);
   }
@@ -34,92 +34,94 @@ struct Bf16 {
 
 struct Fp16 {
   using Bits = std::uint16_t;
-  static float widen(Bits bits) { return c10::detail::fp16_ieee_to_fp32_value(bits); }
-  static Bits narrow(float value) { return c10::detail::fp16_ieee_from_fp32_value(value); }
+  static float to_float(Bits bits) { return c10::detail::fp16_ieee_to_fp32_value(bits); }
+  static Bits from_float(float value) { return c10::detail::fp16_ieee_from_fp32_value(value); }
 };
 
-/// Those on elements of one of the three types above.
+/// The row kernels for one of the three dtypes above.
 template <typename Type>
-struct Of : Type {
+struct RowKernels : Type {
   using Bits = Type::Bits;
-  using Type::narrow;
-  using Type::widen;
+  using Type::from_float;
+  using Type::to_float;
 
-  static void add(const Bits* x, const Bits* update, Bits* sum, Index width) {
+  static void add(const Bits* x, const Bits* branch, Bits* sum, Index width) {
 #pragma omp simd
-    for (Index i = 0; i < width; ++i) sum[i] = narrow(widen(x[i]) + widen(update[i]));
+    for (Index i = 0; i < width; ++i) sum[i] = from_float(to_float(x[i]) + to_float(branch[i]));
   }
 
   /// Returns the inverse of the root mean square.
-  static float rms_norm(const Bits* x, const Bits* gain, Bits* y, Index width, float eps) {
+  static float rms_norm(const Bits* x, const Bits* weight, Bits* y, Index width, float eps) {
     float squares = 0;
 #pragma omp simd reduction(+ : squares)
-    for (Index i = 0; i < width; ++i) squares += widen(x[i]) * widen(x[i]);
+    for (Index i = 0; i < width; ++i) squares += to_float(x[i]) * to_float(x[i]);
     const float inverse = 1 / std::sqrt(squares / static_cast<float>(width) + eps);
 #pragma omp simd
-    for (Index i = 0; i < width; ++i) y[i] = narrow(widen(narrow(widen(x[i]) * inverse)) * widen(gain[i]));
+    for (Index i = 0; i < width; ++i)
+      y[i] = from_float(to_float(from_float(to_float(x[i]) * inverse)) * to_float(weight[i]));
     return inverse;
   }
 
-  static void rms_norm_backward(const Bits* dy, const Bits* bypass, const Bits* x, const Bits* gain, float inverse,
-                                Bits* dx, float* gain_part, Index width) {
+  static void rms_norm_backward(const Bits* dy, const Bits* d_residual, const Bits* x, const Bits* weight,
+                                float inverse, Bits* dx, float* weight_partial, Index width) {
     float sum = 0;
 #pragma omp simd reduction(+ : sum)
     for (Index i = 0; i < width; ++i) {
-      const float of_gain = widen(dy[i]) * (widen(x[i]) * inverse);
-      gain_part[i] += of_gain;
-      sum += of_gain * widen(gain[i]);
+      const float d_weight = to_float(dy[i]) * (to_float(x[i]) * inverse);
+      weight_partial[i] += d_weight;
+      sum += d_weight * to_float(weight[i]);
     }
-    const float along_input = sum / static_cast<float>(width);
+    const float projection = sum / static_cast<float>(width);
 #pragma omp simd
     for (Index i = 0; i < width; ++i) {
-      dx[i] = narrow(widen(bypass[i]) + element::norm_backward(widen(dy[i]) * widen(gain[i]), widen(x[i]) * inverse,
-                                                               along_input, inverse));
+      dx[i] =
+          from_float(to_float(d_residual[i]) + element::norm_backward(to_float(dy[i]) * to_float(weight[i]),
+                                                                      to_float(x[i]) * inverse, projection, inverse));
     }
   }
 
   static void swiglu(const Bits* x, Bits* y, Index width) {
 #pragma omp simd
-    for (Index i = 0; i < width; ++i) y[i] = narrow(element::gated(widen(x[i]), widen(x[width + i])));
+    for (Index i = 0; i < width; ++i) y[i] = from_float(element::silu_mul(to_float(x[i]), to_float(x[width + i])));
   }
 
   static void swiglu_backward(const Bits* __restrict dy, const Bits* __restrict x, Bits* __restrict dx, Index width) {
     for (Index i = 0; i < width; ++i) {
-      float gate = widen(x[i]);
-      float value = widen(x[width + i]);
-      element::gated_backward(widen(dy[i]), gate, value);
-      dx[i] = narrow(gate);
-      dx[width + i] = narrow(value);
+      float gate = to_float(x[i]);
+      float value = to_float(x[width + i]);
+      element::silu_mul_backward(to_float(dy[i]), gate, value);
+      dx[i] = from_float(gate);
+      dx[width + i] = from_float(value);
     }
   }
 
-  /// One head.
-  static void turn(const Bits* __restrict x, const Bits* __restrict cos, const Bits* __restrict sin, Bits* __restrict y,
+  /// Applies RoPE to one head.
+  static void rope(const Bits* __restrict x, const Bits* __restrict cos, const Bits* __restrict sin, Bits* __restrict y,
                    Index half, float direction) {
     for (Index i = 0; i < half; ++i) {
-      float first = widen(x[i]);
-      float second = widen(x[half + i]);
-      element::rotate(first, second, widen(cos[i]), direction * widen(sin[i]));
-      y[i] = narrow(first);
-      y[half + i] = narrow(second);
+      float first = to_float(x[i]);
+      float second = to_float(x[half + i]);
+      element::rotate_pair(first, second, to_float(cos[i]), direction * to_float(sin[i]));
+      y[i] = from_float(first);
+      y[half + i] = from_float(second);
     }
   }
 
-  static void drop(const Bits* x, Bits* y, int width, unsigned token_key, element::DropoutFactors with) {
+  static void apply_dropout(const Bits* x, Bits* y, int width, unsigned token_key, element::DropoutFactors factors) {
 #pragma omp simd
-    for (int i = 0; i < width; ++i) y[i] = narrow(element::drop(widen(x[i]), token_key, i, with));
+    for (int i = 0; i < width; ++i) y[i] = from_float(element::apply_dropout(to_float(x[i]), token_key, i, factors));
   }
 
   static void round(const float* x, Bits* y, Index width) {
 #pragma omp simd
-    for (Index i = 0; i < width; ++i) y[i] = narrow(x[i]);
+    for (Index i = 0; i < width; ++i) y[i] = from_float(x[i]);
   }
 
-  /// One block.
+  /// Dequantizes one NF4 block.
   static void dequantize(const std::uint32_t* words, Bits* y) {
     const float scale = element::float_of(words[kNf4Words - 1]);
     std::array<Bits, kNf4Levels.size()> table;
-    std::ranges::transform(kNf4Levels, table.begin(), [&](float level) { return narrow(level * scale); });
+    std::ranges::transform(kNf4Levels, table.begin(), [&](float level) { return from_float(level * scale); });
     for (Index word = 0; word < kNf4Words - 1; ++word) {
       const std::uint32_t codes = words[word];
       for (unsigned i = 0; i < 8; ++i) y[8 * word + i] = table[(codes >> (4 * i)) & 15U];
@@ -129,26 +131,26 @@ struct Of : Type {
 
 struct RowLoss {
   float loss;
-  bool hit;
+  bool is_correct;
 };
 
-/// Leaves the exponentials in place of the logits; or, with a `scale`, that times the loss's gradient.
+/// Overwrites the logits with their exponentials or, given a `scale`, with the scaled gradient of the loss.
 inline RowLoss softmax_loss(float* logits, Index width, Index target, const float* scale) {
-  float largest = std::numeric_limits<float>::lowest();
-#pragma omp simd reduction(max : largest)
-  for (Index i = 0; i < width; ++i) largest = logits[i] > largest ? logits[i] : largest;
-  const float shortfall = largest - logits[target];
-  const bool hit = shortfall == 0 && std::find(logits, logits + target, largest) == logits + target;
+  float max_logit = std::numeric_limits<float>::lowest();
+#pragma omp simd reduction(max : max_logit)
+  for (Index i = 0; i < width; ++i) max_logit = logits[i] > max_logit ? logits[i] : max_logit;
+  const float target_gap = max_logit - logits[target];
+  const bool is_correct = target_gap == 0 && std::find(logits, logits + target, max_logit) == logits + target;
 
-  // In stretches, since one fp32 sum over a vocabulary would lose a digit.
-  constexpr Index kStretch = 1024;
+  // Sums in blocks, since a single fp32 sum over the vocabulary would lose a digit.
+  constexpr Index kBlock = 1024;
   double sum = 0;
-  for (Index first = 0; first < width; first += kStretch) {
-    const Index end = std::min(width, first + kStretch);
+  for (Index first = 0; first < width; first += kBlock) {
+    const Index end = std::min(width, first + kBlock);
     float part = 0;
 #pragma omp simd reduction(+ : part)
     for (Index i = first; i < end; ++i) {
-      logits[i] = element::exponential(logits[i] - largest);
+      logits[i] = element::exponential(logits[i] - max_logit);
       part += logits[i];
     }
     sum += part;
@@ -159,13 +161,14 @@ inline RowLoss softmax_loss(float* logits, Index width, Index target, const floa
     for (Index i = 0; i < width; ++i) logits[i] *= factor;
     logits[target] -= *scale;
   }
-  return {static_cast<float>(std::log(sum) + shortfall), hit};
+  return {static_cast<float>(std::log(sum) + target_gap), is_correct};
 }
 
 template <typename Moment>
-void adam(float* __restrict master, const float* __restrict gradient, Moment* __restrict mean,
-          Moment* __restrict square, int elements, element::AdamFactors with) {
-  for (int i = 0; i < elements; ++i) master[i] = element::adam(master[i], gradient[i], mean[i], square[i], i, with);
+void adam(float* __restrict master, const float* __restrict gradient, Moment* __restrict exp_avg,
+          Moment* __restrict exp_avg_sq, int elements, element::AdamFactors factors) {
+  for (int i = 0; i < elements; ++i)
+    master[i] = element::adam(master[i], gradient[i], exp_avg[i], exp_avg_sq[i], i, factors);
 }
 
 }  // namespace trainyard::rows

@@ -11,13 +11,14 @@
 
 namespace trainyard {
 
-/// Calls `work` for each item in a range, compiled for one kind of CPU: flattening draws all that it calls in.
+/// Calls `work` for each item of a range, compiled once per instruction set. `flatten` inlines everything that `work`
+/// calls, so that all of it gets the target's instructions.
 template <typename Work>
 struct Ranges {
   using Index = std::int64_t;
 
   template <int Lanes>
-  static void walk(Index begin, Index end, void* erased) {
+  static void run(Index begin, Index end, void* erased) {
     Work& work = *static_cast<Work*>(erased);
     for (Index item = begin; item < end; ++item) {
       if constexpr (std::is_invocable_v<Work, Index>) {
@@ -28,16 +29,16 @@ struct Ranges {
     }
   }
 
-  [[gnu::flatten]] static void baseline(Index begin, Index end, void* work) { walk<4>(begin, end, work); }
+  [[gnu::flatten]] static void baseline(Index begin, Index end, void* work) { run<4>(begin, end, work); }
 
 #ifdef __x86_64__
   [[gnu::flatten, gnu::target("avx2,fma")]] static void avx2(Index begin, Index end, void* work) {
-    walk<8>(begin, end, work);
+    run<8>(begin, end, work);
   }
 
   [[gnu::flatten, gnu::target("avx512f,avx512bw,avx512dq,avx512vl,fma")]] static void avx512(Index begin, Index end,
                                                                                              void* work) {
-    walk<16>(begin, end, work);
+    run<16>(begin, end, work);
   }
 #endif
 
@@ -49,12 +50,12 @@ struct Ranges {
   }
 };
 
-/// On LibTorch's threads, where there are enough elements to be worth waking them. `work` takes an item's number, and
-/// if it likes, a constant that says how many floats a vector holds.
+/// Runs `work` for each item, on LibTorch's threads if there are enough elements to pay for waking them. `work` takes
+/// the item's index and, optionally, a constant with the number of floats per vector.
 template <typename Work>
-void for_each_on(VectorUnit unit, std::int64_t items, std::int64_t elements_each, Work work) {
-  constexpr std::int64_t kFewestElements = 1 << 14;
-  const std::int64_t grain = std::max<std::int64_t>(1, kFewestElements / elements_each);
+void for_each_on(VectorUnit unit, std::int64_t items, std::int64_t elements_per_item, Work work) {
+  constexpr std::int64_t kMinElementsPerThread = 1 << 14;
+  const std::int64_t grain = std::max<std::int64_t>(1, kMinElementsPerThread / elements_per_item);
   TORCH_CHECK(torch_parallel_for(0, items, grain, Ranges<Work>::on(unit), &work) == AOTI_TORCH_SUCCESS);
 }
 

@@ -7,35 +7,35 @@
 #include <cstdint>
 #include <cstring>
 
-// Matrices that are small enough to stay in a core's cache, and their product. Calling a library for each would spend
-// more time on packing them than on multiplying.
+// Matmuls on tiles that fit in a core's cache. A BLAS call would spend more time packing such a tile than multiplying
+// it.
 
 namespace trainyard::tiles {
 
 using Index = std::int64_t;
 
-/// Every side of a product is a multiple of this.
+/// Every dimension of a tile is padded to a multiple of this.
 constexpr Index kGrain = 16;
 
 constexpr Index padded(Index count) { return (count + kGrain - 1) / kGrain * kGrain; }
 
 struct View {
   float* first;
-  Index row_step;
-  Index column_step = 1;
+  Index row_stride;
+  Index column_stride = 1;
 
-  float* operator[](Index row) const { return first + row * row_step; }
-  [[nodiscard]] float& at(Index row, Index column) const { return (*this)[row][column * column_step]; }
-  [[nodiscard]] View from(Index row, Index column = 0) const { return {&at(row, column), row_step, column_step}; }
-  [[nodiscard]] View transposed() const { return {first, column_step, row_step}; }
+  float* operator[](Index row) const { return first + row * row_stride; }
+  [[nodiscard]] float& at(Index row, Index column) const { return (*this)[row][column * column_stride]; }
+  [[nodiscard]] View from(Index row, Index column = 0) const { return {&at(row, column), row_stride, column_stride}; }
+  [[nodiscard]] View transposed() const { return {first, column_stride, row_stride}; }
 };
 
-/// Starts as zeros. Its rows start on cache lines.
+/// A zero-initialized tile whose rows are aligned to cache lines.
 class Matrix : public View {
  public:
   Matrix(Index rows, Index columns)
       : View{nullptr, padded(columns)},
-        elements_(padded(rows) * row_step),
+        elements_(padded(rows) * row_stride),
         memory_(c10::GetDefaultCPUAllocator()->allocate(elements_ * sizeof(float))) {
     first = static_cast<float*>(memory_.get());
     clear();
@@ -54,19 +54,19 @@ inline void copy(View from, View to, Index rows, Index columns, float factor = 1
   }
 }
 
-struct Sides {
+struct Dims {
   Index rows;
   Index depth;
   Index columns;
 };
 
-enum class Result : std::uint8_t { kReplaces, kAdds };
+enum class Result : std::uint8_t { kOverwrite, kAccumulate };
 
 constexpr int kBlockRows = 4;
 
-/// As much of a product as fits in registers: a few rows of `Vectors` vectors each.
+/// The micro-kernel: a few rows of `Vectors` vectors each, accumulated in registers.
 template <int Lanes, int Vectors>
-void multiply_block(View a, View b, View c, Index depth, Result result) {
+void micro_kernel(View a, View b, View c, Index depth, Result result) {
   using Vector [[gnu::vector_size(Lanes * sizeof(float))]] = float;
   struct Register {
     Vector lanes;
@@ -84,7 +84,7 @@ void multiply_block(View a, View b, View c, Index depth, Result result) {
 #pragma GCC unroll 4
     for (Index v = 0; v < Vectors; ++v) {
       Vector sum{};
-      if (result == Result::kAdds) std::memcpy(&sum, c[row] + v * Lanes, sizeof(Vector));
+      if (result == Result::kAccumulate) std::memcpy(&sum, c[row] + v * Lanes, sizeof(Vector));
       sum += sums[row][v].lanes;
       std::memcpy(c[row] + v * Lanes, &sum, sizeof(Vector));
     }
@@ -93,16 +93,16 @@ void multiply_block(View a, View b, View c, Index depth, Result result) {
 
 /// c = a·b, or c += a·b. Only `a` may be transposed.
 template <int Lanes>
-void multiply(View a, View b, View c, Sides sides, Result result) {
+void tile_matmul(View a, View b, View c, Dims dims, Result result) {
   // AVX-512 has twice the registers.
   constexpr int kVectors = Lanes == 16 ? 4 : 2;
-  for (Index column = 0; column < sides.columns;) {
-    const bool wide = column + Index{kVectors} * Lanes <= sides.columns;
-    for (Index row = 0; row < sides.rows; row += kBlockRows) {
+  for (Index column = 0; column < dims.columns;) {
+    const bool wide = column + Index{kVectors} * Lanes <= dims.columns;
+    for (Index row = 0; row < dims.rows; row += kBlockRows) {
       if (wide) {
-        multiply_block<Lanes, kVectors>(a.from(row), b.from(0, column), c.from(row, column), sides.depth, result);
+        micro_kernel<Lanes, kVectors>(a.from(row), b.from(0, column), c.from(row, column), dims.depth, result);
       } else {
-        multiply_block<Lanes, 1>(a.from(row), b.from(0, column), c.from(row, column), sides.depth, result);
+        micro_kernel<Lanes, 1>(a.from(row), b.from(0, column), c.from(row, column), dims.depth, result);
       }
     }
     column += wide ? kVectors * Lanes : Lanes;

@@ -2,25 +2,25 @@
 
 #include <c10/util/Exception.h>
 
-#include <iostream>
 #include <utility>
 
+#include "base/messages.h"
 #include "device/memory.h"
 
 namespace trainyard {
 namespace {
 
 std::vector<std::string>& warnings() {
-  static std::vector<std::string> kept;
-  return kept;
+  static std::vector<std::string> pending;
+  return pending;
 }
 
 }  // namespace
 
-bool passes_trial(const std::string& consequence, const std::function<void()>& trial) {
+bool passes_self_test(const std::string& consequence, const std::function<void()>& self_test) {
   std::string reason;
   try {
-    trial();
+    self_test();
     return true;
   } catch (const c10::Error& error) {
     if (is_out_of_memory(error)) throw;
@@ -28,7 +28,7 @@ bool passes_trial(const std::string& consequence, const std::function<void()>& t
   } catch (const std::runtime_error& error) {
     reason = error.what() + std::string(" ") + kKernelRemedy;
   }
-  std::cerr << "warning: " << warnings().emplace_back(consequence + " " + reason) << "\n";
+  print_warning(warnings().emplace_back(consequence + " " + reason));
   return false;
 }
 

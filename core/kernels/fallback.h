@@ -4,16 +4,18 @@
 #include <string>
 #include <vector>
 
+// Runs a fast kernel's self-test, and records a warning when the engine has to fall back to a slower kernel.
+
 namespace trainyard {
 
 constexpr const char* kKernelRemedy =
     "Update the NVIDIA driver, undo any overclocking, and see what `trainyard doctor` says.";
 
-/// Whether a fast kernel's `trial` ends without an error. If not, a warning is printed and kept, which begins with
-/// `consequence`. Running out of memory says nothing about a kernel, so that error passes through.
-bool passes_trial(const std::string& consequence, const std::function<void()>& trial);
+/// Returns whether `self_test` finishes without an error. If not, it prints and records a warning that begins with
+/// `consequence`. An out-of-memory error says nothing about the kernel, so it is rethrown.
+bool passes_self_test(const std::string& consequence, const std::function<void()>& self_test);
 
-/// The warnings since the last call.
+/// Returns the warnings recorded since the last call.
 std::vector<std::string> take_trial_warnings();
 
 }  // namespace trainyard

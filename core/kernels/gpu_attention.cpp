@@ -22,46 +22,45 @@
 namespace trainyard {
 namespace {
 
-constexpr const char* kWithoutCudnn = "cuDNN's attention is off, so this is a little slower.";
+constexpr const char* kWithoutCudnn = "cuDNN's attention is off, so the model is a little slower.";
 
-Tensor flash_attention(const Tensor& heads, std::int64_t kv_heads, const SampleBounds& samples, std::int64_t window) {
-  const Projections in = split_heads(heads, kv_heads);
+Tensor flash_attention(const Tensor& qkv, std::int64_t kv_heads, const SampleBounds& samples, std::int64_t window) {
+  const Qkv in = split_qkv(qkv, kv_heads);
   const std::int64_t longest = std::ranges::max(samples.lengths);
-  // This kernel counts the tokens to either side of the query.
-  const auto reach = [&](std::int64_t tokens) { return window > 0 ? std::optional(tokens) : std::nullopt; };
-  return std::get<0>(at::_flash_attention_forward(in.queries, in.keys, in.values, samples.offsets, samples.offsets,
-                                                  longest, longest, /*dropout_p=*/0, /*is_causal=*/window != kBothWays,
-                                                  /*return_debug_mask=*/false, /*scale=*/std::nullopt,
-                                                  reach(window - 1), reach(0)));
+  // Flash attention takes the window as the number of tokens to the left and to the right of the query.
+  const auto window_side = [&](std::int64_t tokens) { return window > 0 ? std::optional(tokens) : std::nullopt; };
+  return std::get<0>(at::_flash_attention_forward(
+      in.queries, in.keys, in.values, samples.offsets, samples.offsets, longest, longest, /*dropout_p=*/0,
+      /*is_causal=*/window != kBidirectional,
+      /*return_debug_mask=*/false, /*scale=*/std::nullopt, window_side(window - 1), window_side(0)));
 }
 
-/// Causal, over samples of one length.
-Tensor cudnn_attention(const Tensor& heads, std::int64_t kv_heads, const SampleBounds& samples,
-                       std::int64_t /*window*/) {
-  const Projections in = split_heads(heads, kv_heads);
+/// Causal attention over samples of equal length.
+Tensor cudnn_attention(const Tensor& qkv, std::int64_t kv_heads, const SampleBounds& samples, std::int64_t /*window*/) {
+  const Qkv in = split_qkv(qkv, kv_heads);
   const auto heads_first = [&](const Tensor& x) {
     return x.unflatten(0, {std::ssize(samples.lengths), -1}).transpose(1, 2);
   };
   const auto result = at::_scaled_dot_product_cudnn_attention(heads_first(in.queries), heads_first(in.keys),
-                                                              heads_first(in.values), {}, heads.requires_grad(),
+                                                              heads_first(in.values), {}, qkv.requires_grad(),
                                                               /*dropout_p=*/0, /*is_causal=*/true);
   return std::get<0>(result).transpose(1, 2).flatten(0, 1);
 }
 
-/// cuDNN builds a kernel for each shape, so it gets only a few: samples of one round length, as in pre-training.
-bool suits_cudnn(const SampleBounds& samples, std::int64_t window) {
+/// cuDNN builds a kernel per shape, so it is used only for samples of one round length, as in pre-training.
+bool can_use_cudnn(const SampleBounds& samples, std::int64_t window) {
   const auto [shortest, longest] = std::ranges::minmax(samples.lengths);
   return window == 0 && shortest == longest && longest % 128 == 0;
 }
 
-/// cuDNN may refuse any new shape, in either pass. Flash attention then takes over for good.
-Tensor cudnn_or_flash_attention(const Tensor& heads, std::int64_t kv_heads, const SampleBounds& samples, bool& works) {
-  const Tensor input = heads.detach().requires_grad_(heads.requires_grad());
+/// cuDNN may reject any new shape, in either pass. Flash attention is then used from that point on.
+Tensor cudnn_or_flash_attention(const Tensor& qkv, std::int64_t kv_heads, const SampleBounds& samples, bool& works) {
+  const Tensor input = qkv.detach().requires_grad_(qkv.requires_grad());
   Tensor output;
-  works = passes_trial(kWithoutCudnn, [&] { output = cudnn_attention(input, kv_heads, samples, 0); });
-  if (!works) return flash_attention(heads, kv_heads, samples, 0);
-  return with_backward(output.detach(), heads, false, [=, &works](const Tensor& dy) {
-    works = works && passes_trial(kWithoutCudnn, [&] { run_backward({output}, {dy}); });
+  works = passes_self_test(kWithoutCudnn, [&] { output = cudnn_attention(input, kv_heads, samples, 0); });
+  if (!works) return flash_attention(qkv, kv_heads, samples, 0);
+  return with_backward(output.detach(), qkv, false, [=, &works](const Tensor& dy) {
+    works = works && passes_self_test(kWithoutCudnn, [&] { run_backward({output}, {dy}); });
     if (!works) {
       const c10::AutoGradMode with_gradients(true);
       run_backward({flash_attention(input, kv_heads, samples, 0)}, {dy});
@@ -80,18 +79,18 @@ struct SampleGroup {
   [[nodiscard]] Tensor part_of(const Tensor& x) const { return x.narrow(0, first_row, rows); }
 };
 
-/// That kernel's workspace is as if every sample were as long as the longest of its call. So a call takes no more
-/// samples than keep it within what the micro-batch's own rows would need.
+/// The memory-efficient kernel sizes its workspace as if every sample were as long as the call's longest. So samples
+/// are grouped to keep that within the micro-batch's own number of rows.
 std::vector<SampleGroup> group_samples(const SampleBounds& samples) {
   constexpr std::int64_t kTile = 64;
   const auto padded = [](std::int64_t length) { return (length + kTile - 1) / kTile * kTile; };
-  const std::int64_t most_rows = padded(samples.total());
+  const std::int64_t max_rows = padded(samples.total());
   std::vector<SampleGroup> groups;
   for (std::int64_t first = 0, end = 0, row = 0; first < std::ssize(samples.lengths); first = end) {
     SampleGroup& group = groups.emplace_back(SampleGroup{.first_row = row});
     for (; end < std::ssize(samples.lengths); ++end) {
       const std::int64_t longest = std::max(group.longest, samples.lengths[end]);
-      if ((end - first + 1) * padded(longest) > most_rows) break;
+      if ((end - first + 1) * padded(longest) > max_rows) break;
       group.longest = longest;
       group.rows += samples.lengths[end];
     }
@@ -102,110 +101,111 @@ std::vector<SampleGroup> group_samples(const SampleBounds& samples) {
   return groups;
 }
 
-/// That kernel wants a batch dimension, and a key and a value for each query head.
-Projections repeated_projections(const Tensor& heads, std::int64_t kv_heads) {
-  const Projections given = split_heads(heads, kv_heads);
-  const std::int64_t repeats = given.queries.size(1) / kv_heads;
-  return {given.queries.contiguous().unsqueeze(0), given.keys.repeat_interleave(repeats, 1).unsqueeze(0),
-          given.values.repeat_interleave(repeats, 1).unsqueeze(0)};
+/// The memory-efficient kernel needs a batch dimension and does not support GQA, so keys and values are repeated.
+Qkv repeat_kv(const Tensor& qkv, std::int64_t kv_heads) {
+  const Qkv split = split_qkv(qkv, kv_heads);
+  const std::int64_t repeats = split.queries.size(1) / kv_heads;
+  return {split.queries.contiguous().unsqueeze(0), split.keys.repeat_interleave(repeats, 1).unsqueeze(0),
+          split.values.repeat_interleave(repeats, 1).unsqueeze(0)};
 }
 
-/// With a backward pass of our own, since LibTorch's forgets the window.
-Tensor memory_efficient_attention(const Tensor& heads, std::int64_t kv_heads, const SampleBounds& samples,
+/// Has a custom backward pass, because LibTorch's ignores the sliding window.
+Tensor memory_efficient_attention(const Tensor& qkv, std::int64_t kv_heads, const SampleBounds& samples,
                                   std::int64_t window) {
   constexpr std::int64_t kCausalFromTopLeft = 1;
-  const std::int64_t mask = window == kBothWays ? 0 : kCausalFromTopLeft;
+  const std::int64_t mask = window == kBidirectional ? 0 : kCausalFromTopLeft;
   const std::optional<std::int64_t> window_size = window > 0 ? std::optional(window) : std::nullopt;
-  const Tensor x = heads.detach();
+  const Tensor x = qkv.detach();
   const Tensor output = at::empty({x.size(0), x.size(1) - 2 * kv_heads, x.size(2)}, x.options());
   struct Call {
     SampleGroup group;
-    Tensor log_sums;
+    Tensor logsumexp;
     Tensor seed;
     Tensor seed_offset;
   };
   std::vector<Call> calls;
   for (const SampleGroup& group : group_samples(samples)) {
-    const Projections in = repeated_projections(group.part_of(x), kv_heads);
-    const auto [out, log_sums, seed, seed_offset, longest_query, longest_key] = at::_efficient_attention_forward(
+    const Qkv in = repeat_kv(group.part_of(x), kv_heads);
+    const auto [out, logsumexp, seed, seed_offset, longest_query, longest_key] = at::_efficient_attention_forward(
         in.queries, in.keys, in.values, {}, group.offsets, group.offsets, group.longest, group.longest,
-        /*dropout_p=*/0, mask, heads.requires_grad(), /*scale=*/std::nullopt, /*seqlen_k=*/std::nullopt, window_size);
+        /*dropout_p=*/0, mask, qkv.requires_grad(), /*scale=*/std::nullopt, /*seqlen_k=*/std::nullopt, window_size);
     group.part_of(output).copy_(out.squeeze(0));
-    calls.push_back({group, log_sums, seed, seed_offset});
+    calls.push_back({group, logsumexp, seed, seed_offset});
   }
 
-  return with_backward(output, heads, false, [=](const Tensor& dy) {
+  return with_backward(output, qkv, false, [=](const Tensor& dy) {
     const Tensor dx = at::empty(x.sizes(), x.options());
-    for (const auto& [group, log_sums, seed, seed_offset] : calls) {
-      const Projections in = repeated_projections(group.part_of(x), kv_heads);
+    for (const auto& [group, logsumexp, seed, seed_offset] : calls) {
+      const Qkv in = repeat_kv(group.part_of(x), kv_heads);
       const auto [d_queries, d_keys, d_values, d_bias] = at::_efficient_attention_backward(
           group.part_of(dy).contiguous().unsqueeze(0), in.queries, in.keys, in.values, {},
-          group.part_of(output).unsqueeze(0), group.offsets, group.offsets, group.longest, group.longest, log_sums,
+          group.part_of(output).unsqueeze(0), group.offsets, group.offsets, group.longest, group.longest, logsumexp,
           /*dropout_p=*/0, seed, seed_offset, mask, /*bias_requires_grad=*/false, /*scale=*/std::nullopt,
           /*num_splits_key=*/std::nullopt, window_size);
       const auto sum_repeats = [&](const Tensor& d) { return d.squeeze(0).unflatten(1, {kv_heads, -1}).sum(2); };
-      const Projections into = split_heads(group.part_of(dx), kv_heads);
-      into.queries.copy_(d_queries.squeeze(0));
-      into.keys.copy_(sum_repeats(d_keys));
-      into.values.copy_(sum_repeats(d_values));
+      const Qkv d_qkv = split_qkv(group.part_of(dx), kv_heads);
+      d_qkv.queries.copy_(d_queries.squeeze(0));
+      d_qkv.keys.copy_(sum_repeats(d_keys));
+      d_qkv.values.copy_(sum_repeats(d_values));
     }
     return dx;
   });
 }
 
-/// What the self-tests have left for one shape of heads.
+/// The kernels that passed their self-tests for one dtype and head configuration.
 struct Choice {
-  Attend attend;
+  AttentionFunction attend;
   bool uses_cudnn = false;
 };
 
-Choice run_self_tests(const Tensor& heads, std::int64_t kv_heads) {
-  const auto passes = [&](const char* consequence, const Attend& attend, const std::vector<AttentionCase>& cases) {
-    return passes_trial(consequence, [&] { try_attention(attend, heads, kv_heads, cases); });
+Choice run_self_tests(const Tensor& qkv, std::int64_t kv_heads) {
+  const auto passes = [&](const char* consequence, const AttentionFunction& attend,
+                          const std::vector<AttentionCase>& cases) {
+    return passes_self_test(consequence, [&] { self_test_attention(attend, qkv, kv_heads, cases); });
   };
   const std::vector<std::int64_t> ragged = {37, 150, 1, 5, 70};
-  const std::vector<AttentionCase> cases = {{ragged, 0}, {ragged, 20}, {ragged, kBothWays}};
-  const Backend& backend = backend_of(heads);
-  const AttentionKernel best = backend.attention_kernel(heads.scalar_type() != at::kFloat, heads.size(2));
-  // Decoding and the per-sample kernel go through LibTorch's own choice, so a kernel that fails is taken from that too.
+  const std::vector<AttentionCase> cases = {{ragged, 0}, {ragged, 20}, {ragged, kBidirectional}};
+  const Backend& backend = backend_of(qkv);
+  const AttentionKernel best = backend.attention_kernel(qkv.scalar_type() != at::kFloat, qkv.size(2));
+  // Generation and the reference attention use LibTorch's SDPA dispatch, so a failing kernel is disabled there too.
   at::Context& context = at::globalContext();
   if (best == AttentionKernel::kFlash) {
-    if (passes("Flash attention is off, so this is slower.", flash_attention, cases)) {
+    if (passes("Flash attention is off, so the model is slower.", flash_attention, cases)) {
       const bool may_use_cudnn =
-          backend.prefers_cudnn_attention && heads.size(2) <= 128 && !context.deterministicAlgorithms();
+          backend.prefers_cudnn_attention && qkv.size(2) <= 128 && !context.deterministicAlgorithms();
       return {flash_attention, may_use_cudnn && passes(kWithoutCudnn, cudnn_attention, {{{128, 128}}})};
     }
     context.setSDPUseFlash(false);
   }
   if (best <= AttentionKernel::kMemoryEfficient) {
-    if (passes("Memory-efficient attention is off, so this is slower and takes more memory.",
+    if (passes("Memory-efficient attention is off, so the model is slower and uses more memory.",
                memory_efficient_attention, cases)) {
       return {memory_efficient_attention};
     }
     context.setSDPUseMemEfficient(false);
   }
-  if (passes("Plain attention fails too.", attend_sample_by_sample, cases)) return {attend_sample_by_sample};
+  if (passes("The reference attention fails too.", reference_attention, cases)) return {reference_attention};
   throw FinalError(std::string("No attention kernel gives the right result on this GPU. ") + kKernelRemedy);
 }
 
-Choice& choice_for(const Tensor& heads, std::int64_t kv_heads) {
+Choice& choice_for(const Tensor& qkv, std::int64_t kv_heads) {
   // A process has one GPU, and computes on one thread.
   static std::map<std::tuple<at::ScalarType, std::int64_t, std::int64_t, std::int64_t>, Choice> choices;
-  Choice& choice = choices[{heads.scalar_type(), heads.size(1), kv_heads, heads.size(2)}];
-  if (!choice.attend) choice = run_self_tests(heads, kv_heads);
+  Choice& choice = choices[{qkv.scalar_type(), qkv.size(1), kv_heads, qkv.size(2)}];
+  if (!choice.attend) choice = run_self_tests(qkv, kv_heads);
   return choice;
 }
 
 }  // namespace
 
-Tensor attend_on_gpu(const Tensor& heads, std::int64_t kv_heads, const SampleBounds& samples, std::int64_t window) {
-  Choice& choice = choice_for(heads, kv_heads);
-  if (choice.uses_cudnn && suits_cudnn(samples, window)) {
-    return cudnn_or_flash_attention(heads, kv_heads, samples, choice.uses_cudnn);
+Tensor gpu_attention(const Tensor& qkv, std::int64_t kv_heads, const SampleBounds& samples, std::int64_t window) {
+  Choice& choice = choice_for(qkv, kv_heads);
+  if (choice.uses_cudnn && can_use_cudnn(samples, window)) {
+    return cudnn_or_flash_attention(qkv, kv_heads, samples, choice.uses_cudnn);
   }
-  return choice.attend(heads, kv_heads, samples, window);
+  return choice.attend(qkv, kv_heads, samples, window);
 }
 
-void check_gpu_attention(const Tensor& heads, std::int64_t kv_heads) { choice_for(heads, kv_heads); }
+void check_gpu_attention(const Tensor& qkv, std::int64_t kv_heads) { choice_for(qkv, kv_heads); }
 
 }  // namespace trainyard

@@ -1,5 +1,5 @@
-// The fused kernels, for elements of one type. NVRTC compiles element_maths.h and this, and includes nothing.
-// A thread moves packs of eight elements and computes in fp32. No sum uses atomics, so every result repeats exactly.
+// The fused CUDA kernels, for one dtype. NVRTC compiles element_maths.h followed by this file, with no includes. Each
+// thread loads packs of eight elements and computes in fp32. No sum uses atomics, so results are deterministic.
 
 using namespace trainyard::element;
 
@@ -8,7 +8,7 @@ constexpr int kLanes = 8;
 constexpr int kWarp = 32;
 constexpr float kLowest = -3.402823466e38F;
 
-// The simulator compiles this file for the host too, and has its own of these.
+// The simulator also compiles this file for the host, and defines these itself.
 #ifdef __CUDA_ARCH__
 __device__ unsigned short round_to_fp16(float value) {
   unsigned short bits;
@@ -29,22 +29,22 @@ __device__ unsigned short round_to_bf16(float value) {
 #endif
 #endif
 
-// The empty kernel names the element type in the machine code, where the simulator looks for it.
+// The empty kernel's name records the dtype in the cubin, where the simulator looks for it.
 #if defined(ELEMENT_BF16)
 extern "C" __global__ void elements_are_bf16() {}
 using Element = unsigned short;
-__device__ float widen(Element bits) { return __uint_as_float(static_cast<unsigned>(bits) << 16); }
-__device__ Element narrow(float value) { return round_to_bf16(value); }
+__device__ float to_float(Element bits) { return __uint_as_float(static_cast<unsigned>(bits) << 16); }
+__device__ Element from_float(float value) { return round_to_bf16(value); }
 #elif defined(ELEMENT_FP16)
 extern "C" __global__ void elements_are_fp16() {}
 using Element = unsigned short;
-__device__ float widen(Element bits) { return widen_fp16(bits); }
-__device__ Element narrow(float value) { return round_to_fp16(value); }
+__device__ float to_float(Element bits) { return widen_fp16(bits); }
+__device__ Element from_float(float value) { return round_to_fp16(value); }
 #else
 extern "C" __global__ void elements_are_fp32() {}
 using Element = float;
-__device__ float widen(Element value) { return value; }
-__device__ Element narrow(float value) { return value; }
+__device__ float to_float(Element value) { return value; }
+__device__ Element from_float(float value) { return value; }
 #endif
 
 struct alignas(16) Values {
@@ -58,31 +58,31 @@ struct alignas(16) Pack {
 __device__ Values load(const Pack* from) {
   const Pack pack = *from;
   Values values;
-  for (int i = 0; i < kLanes; ++i) values.at[i] = widen(pack.at[i]);
+  for (int i = 0; i < kLanes; ++i) values.at[i] = to_float(pack.at[i]);
   return values;
 }
 
 __device__ void store(Pack* to, const Values& values) {
   Pack pack;
-  for (int i = 0; i < kLanes; ++i) pack.at[i] = narrow(values.at[i]);
+  for (int i = 0; i < kLanes; ++i) pack.at[i] = from_float(values.at[i]);
   *to = pack;
 }
 
-/// A weight lies anywhere in its chunk, so it may not be aligned as a pack.
+/// A weight can start anywhere in its chunk, so it may not be aligned.
 __device__ Values load_unaligned(const Element* from) {
   Values values;
-  for (int i = 0; i < kLanes; ++i) values.at[i] = widen(from[i]);
+  for (int i = 0; i < kLanes; ++i) values.at[i] = to_float(from[i]);
   return values;
 }
 
-/// Combines the values of the threads in one row of a block, which is whole warps wide, and gives all the result.
+/// All-reduces `value` over one row of the thread block. The row must be a whole number of warps.
 template <typename Value, typename Combine>
-__device__ Value across_row(Value value, Combine combine) {
-  __shared__ Value of_warps[kWarp];
+__device__ Value row_all_reduce(Value value, Combine combine) {
+  __shared__ Value per_warp[kWarp];
   for (int step = kWarp / 2; step > 0; step /= 2) value = combine(value, __shfl_xor_sync(~0U, value, step));
   const int warps = blockDim.x / kWarp;
   if (warps == 1) return value;
-  Value* row = of_warps + threadIdx.y * warps;
+  Value* row = per_warp + threadIdx.y * warps;
   __syncthreads();
   if (threadIdx.x % kWarp == 0) row[threadIdx.x / kWarp] = value;
   __syncthreads();
@@ -92,124 +92,126 @@ __device__ Value across_row(Value value, Combine combine) {
 }
 
 __device__ float row_sum(float value) {
-  return across_row(value, [](float a, float b) { return a + b; });
+  return row_all_reduce(value, [](float a, float b) { return a + b; });
 }
 
 __device__ Index thread_index() { return static_cast<Index>(blockIdx.x) * blockDim.x + threadIdx.x; }
 
-// In both passes of the norm a thread keeps to one pack's columns, and walks down the rows.
+// In both passes of RMSNorm, a thread handles one pack of columns and loops over the rows.
 
-/// With an `update`, it normalises that plus `x`, which it leaves in `sum`.
+/// With a `branch`, normalizes x + branch and also writes that to `sum`.
 extern "C" __global__ void __launch_bounds__(1024)
-    rms_norm(const Pack* x, const Pack* update, const Element* gain, Pack* sum, Pack* y, float* inverse_rms, Index rows,
-             int packs, float eps) {
+    rms_norm(const Pack* x, const Pack* branch, const Element* weight, Pack* sum, Pack* y, float* inverse_rms,
+             Index rows, int packs, float eps) {
   const bool has_columns = threadIdx.x < packs;
-  const Values gains = has_columns ? load_unaligned(gain + threadIdx.x * kLanes) : Values{};
+  const Values weights = has_columns ? load_unaligned(weight + threadIdx.x * kLanes) : Values{};
   for (Index first = blockIdx.x * blockDim.y; first < rows; first += gridDim.x * blockDim.y) {
     const Index row = first + threadIdx.y;
     const bool active = has_columns && row < rows;
-    const Index place = row * packs + threadIdx.x;
-    Values values = active ? load(x + place) : Values{};
-    if (active && update) {
-      const Values added = load(update + place);
-      for (int i = 0; i < kLanes; ++i) values.at[i] = widen(narrow(values.at[i] + added.at[i]));
-      store(sum + place, values);
+    const Index offset = row * packs + threadIdx.x;
+    Values values = active ? load(x + offset) : Values{};
+    if (active && branch) {
+      const Values added = load(branch + offset);
+      for (int i = 0; i < kLanes; ++i) values.at[i] = to_float(from_float(values.at[i] + added.at[i]));
+      store(sum + offset, values);
     }
     float squares = 0;
     for (const float value : values.at) squares += value * value;
     const float inverse = rsqrtf(row_sum(squares) / (packs * kLanes) + eps);
     if (!active) continue;
-    for (int i = 0; i < kLanes; ++i) values.at[i] = widen(narrow(values.at[i] * inverse)) * gains.at[i];
-    store(y + place, values);
+    for (int i = 0; i < kLanes; ++i) values.at[i] = to_float(from_float(values.at[i] * inverse)) * weights.at[i];
+    store(y + offset, values);
     if (threadIdx.x == 0) inverse_rms[row] = inverse;
   }
 }
 
-/// `gain_parts`, if given, takes one row of partial sums for each row of threads.
+/// `weight_partials`, if given, receives one row of partial sums per row of threads.
 extern "C" __global__ void __launch_bounds__(1024)
-    rms_norm_backward(const Pack* dy, const Pack* bypass, const Pack* x, const float* inverse_rms, const Element* gain,
-                      Pack* dx, Values* gain_parts, Index rows, int packs) {
+    rms_norm_backward(const Pack* dy, const Pack* d_residual, const Pack* x, const float* inverse_rms,
+                      const Element* weight, Pack* dx, Values* weight_partials, Index rows, int packs) {
   const bool has_columns = threadIdx.x < packs;
-  const Values gains = has_columns ? load_unaligned(gain + threadIdx.x * kLanes) : Values{};
-  Values gain_part{};
+  const Values weights = has_columns ? load_unaligned(weight + threadIdx.x * kLanes) : Values{};
+  Values weight_partial{};
   for (Index first = blockIdx.x * blockDim.y; first < rows; first += gridDim.x * blockDim.y) {
     const Index row = first + threadIdx.y;
     const bool active = has_columns && row < rows;
-    const Index place = row * packs + threadIdx.x;
-    Values gradient = active ? load(dy + place) : Values{};
-    Values normal = active ? load(x + place) : Values{};
+    const Index offset = row * packs + threadIdx.x;
+    Values gradient = active ? load(dy + offset) : Values{};
+    Values normalized = active ? load(x + offset) : Values{};
     const float inverse = active ? inverse_rms[row] : 0;
-    float along_input = 0;
+    float projection = 0;
     for (int i = 0; i < kLanes; ++i) {
-      normal.at[i] *= inverse;
-      gain_part.at[i] += gradient.at[i] * normal.at[i];
-      gradient.at[i] *= gains.at[i];
-      along_input += gradient.at[i] * normal.at[i];
+      normalized.at[i] *= inverse;
+      weight_partial.at[i] += gradient.at[i] * normalized.at[i];
+      gradient.at[i] *= weights.at[i];
+      projection += gradient.at[i] * normalized.at[i];
     }
-    along_input = row_sum(along_input) / (packs * kLanes);
+    projection = row_sum(projection) / (packs * kLanes);
     if (!active) continue;
-    Values sum = bypass ? load(bypass + place) : Values{};
-    for (int i = 0; i < kLanes; ++i) sum.at[i] += norm_backward(gradient.at[i], normal.at[i], along_input, inverse);
-    store(dx + place, sum);
+    Values sum = d_residual ? load(d_residual + offset) : Values{};
+    for (int i = 0; i < kLanes; ++i) sum.at[i] += norm_backward(gradient.at[i], normalized.at[i], projection, inverse);
+    store(dx + offset, sum);
   }
-  if (gain_parts && has_columns) gain_parts[(blockIdx.x * blockDim.y + threadIdx.y) * packs + threadIdx.x] = gain_part;
+  if (weight_partials && has_columns)
+    weight_partials[(blockIdx.x * blockDim.y + threadIdx.y) * packs + threadIdx.x] = weight_partial;
 }
 
-/// A row of `x` has `packs` of gates and then as many of values.
+/// Each row of `x` has `packs` packs of gate values, then as many of up values.
 extern "C" __global__ void swiglu(const Pack* x, Pack* y, Index rows, int packs) {
-  const Index place = thread_index();
-  if (place >= rows * packs) return;
-  const Index gate_place = place + place / packs * packs;
-  const Values gates = load(x + gate_place);
-  Values values = load(x + gate_place + packs);
-  for (int i = 0; i < kLanes; ++i) values.at[i] = gated(gates.at[i], values.at[i]);
-  store(y + place, values);
+  const Index offset = thread_index();
+  if (offset >= rows * packs) return;
+  const Index gate_offset = offset + offset / packs * packs;
+  const Values gates = load(x + gate_offset);
+  Values values = load(x + gate_offset + packs);
+  for (int i = 0; i < kLanes; ++i) values.at[i] = silu_mul(gates.at[i], values.at[i]);
+  store(y + offset, values);
 }
 
 extern "C" __global__ void swiglu_backward(const Pack* dy, const Pack* x, Pack* dx, Index rows, int packs) {
-  const Index place = thread_index();
-  if (place >= rows * packs) return;
-  const Index gate_place = place + place / packs * packs;
-  const Values gradient = load(dy + place);
-  Values gates = load(x + gate_place);
-  Values values = load(x + gate_place + packs);
-  for (int i = 0; i < kLanes; ++i) gated_backward(gradient.at[i], gates.at[i], values.at[i]);
-  store(dx + gate_place, gates);
-  store(dx + gate_place + packs, values);
+  const Index offset = thread_index();
+  if (offset >= rows * packs) return;
+  const Index gate_offset = offset + offset / packs * packs;
+  const Values gradient = load(dy + offset);
+  Values gates = load(x + gate_offset);
+  Values values = load(x + gate_offset + packs);
+  for (int i = 0; i < kLanes; ++i) silu_mul_backward(gradient.at[i], gates.at[i], values.at[i]);
+  store(dx + gate_offset, gates);
+  store(dx + gate_offset + packs, values);
 }
 
-/// Each half of a head has `packs`.
-extern "C" __global__ void turn(const Pack* x, const Pack* cos, const Pack* sin, Pack* y, Index tokens, int heads,
-                                int turned_heads, int packs, float direction) {
+/// Each half of a head has `packs` packs.
+extern "C" __global__ void rope(const Pack* x, const Pack* cos, const Pack* sin, Pack* y, Index tokens, int heads,
+                                int num_rope_heads, int packs, float direction) {
   const Index pair = thread_index();
   if (pair >= tokens * heads * packs) return;
   const Index head = pair / packs;
   const Index token = head / heads;
-  const Index place = pair + head * packs;
-  Values first = load(x + place);
-  Values second = load(x + place + packs);
-  if (head - token * heads < turned_heads) {
+  const Index offset = pair + head * packs;
+  Values first = load(x + offset);
+  Values second = load(x + offset + packs);
+  if (head - token * heads < num_rope_heads) {
     const Index angle = token * packs + (pair - head * packs);
     const Values cosines = load(cos + angle);
     const Values sines = load(sin + angle);
-    for (int i = 0; i < kLanes; ++i) rotate(first.at[i], second.at[i], cosines.at[i], direction * sines.at[i]);
+    for (int i = 0; i < kLanes; ++i) rotate_pair(first.at[i], second.at[i], cosines.at[i], direction * sines.at[i]);
   }
-  store(y + place, first);
-  store(y + place + packs, second);
+  store(y + offset, first);
+  store(y + offset + packs, second);
 }
 
-/// A block a row, whose last pack may reach into padding. With `differentiate`, the gradient replaces the logits.
+/// One thread block per row, whose last pack may extend into padding. With `differentiate`, the gradient overwrites the
+/// logits.
 extern "C" __global__ void __launch_bounds__(1024)
-    softmax_loss(Pack* logits, const Index* targets, float* losses, bool* hits, int columns, Index packs_a_row,
+    softmax_loss(Pack* logits, const Index* targets, float* losses, bool* correct, int columns, Index packs_per_row,
                  bool differentiate, float scale) {
-  Pack* row = logits + blockIdx.x * packs_a_row;
+  Pack* row = logits + blockIdx.x * packs_per_row;
   const int packs = (columns + kLanes - 1) / kLanes;
   const int target = targets[blockIdx.x];
-  const float target_logit = widen(row[target / kLanes].at[target % kLanes]);
+  const float target_logit = to_float(row[target / kLanes].at[target % kLanes]);
 
-  // `sum` is of the exponentials of the logits so far, less the largest so far.
-  float own_largest = kLowest;
-  int own_guess = columns;
+  // Online softmax: `sum` is the sum of exp(logit - running max).
+  float thread_max = kLowest;
+  int thread_argmax = columns;
   float sum = 0;
   int pack = threadIdx.x;
   for (; pack < packs; pack += blockDim.x) {
@@ -219,28 +221,29 @@ extern "C" __global__ void __launch_bounds__(1024)
     }
     float top = values.at[0];
     for (const float value : values.at) top = fmaxf(top, value);
-    if (top > own_largest) {
-      sum *= exponential(own_largest - top);
-      own_largest = top;
-      for (int i = kLanes - 1; i >= 0; --i) own_guess = values.at[i] == top ? pack * kLanes + i : own_guess;
+    if (top > thread_max) {
+      sum *= exponential(thread_max - top);
+      thread_max = top;
+      for (int i = kLanes - 1; i >= 0; --i) thread_argmax = values.at[i] == top ? pack * kLanes + i : thread_argmax;
     }
-    for (const float value : values.at) sum += exponential(value - own_largest);
+    for (const float value : values.at) sum += exponential(value - thread_max);
   }
-  const float largest = across_row(own_largest, [](float a, float b) { return fmaxf(a, b); });
-  const int guess = across_row(own_largest == largest ? own_guess : columns, [](int a, int b) { return min(a, b); });
-  sum = row_sum(sum * exponential(own_largest - largest));
+  const float row_max = row_all_reduce(thread_max, [](float a, float b) { return fmaxf(a, b); });
+  const int argmax =
+      row_all_reduce(thread_max == row_max ? thread_argmax : columns, [](int a, int b) { return min(a, b); });
+  sum = row_sum(sum * exponential(thread_max - row_max));
   if (threadIdx.x == 0) {
-    losses[blockIdx.x] = logf(sum) - (target_logit - largest);
-    hits[blockIdx.x] = guess == target;
+    losses[blockIdx.x] = logf(sum) - (target_logit - row_max);
+    correct[blockIdx.x] = argmax == target;
   }
   if (!differentiate) return;
 
-  // Backwards, since what was read last is likeliest to be in the cache still.
+  // Iterates backwards, since the packs read last are the most likely to still be cached.
   const float factor = scale / sum;
   for (pack -= blockDim.x; pack >= 0; pack -= blockDim.x) {
     Values values = load(row + pack);
     for (int i = 0; i < kLanes; ++i) {
-      values.at[i] = exponential(values.at[i] - largest) * factor - (pack * kLanes + i == target ? scale : 0);
+      values.at[i] = exponential(values.at[i] - row_max) * factor - (pack * kLanes + i == target ? scale : 0);
     }
     store(row + pack, values);
   }
@@ -250,11 +253,11 @@ struct Levels {
   float at[16];
 };
 
-/// A word of codes makes a pack. Every ninth word is the scale of the eight before it.
-extern "C" __global__ void dequantize(const unsigned* words, Pack* y, Index packs, Levels given) {
-  // Threads that ask for different parameters are served one by one, and from shared memory all at once.
+/// One word of codes gives one pack. Every ninth word is the scale of the eight before it.
+extern "C" __global__ void dequantize(const unsigned* words, Pack* y, Index packs, Levels levels_argument) {
+  // Divergent reads of kernel parameters are serialized, and reads of shared memory are not.
   __shared__ Levels levels;
-  if (threadIdx.x == 0) levels = given;
+  if (threadIdx.x == 0) levels = levels_argument;
   __syncthreads();
   const Index pack = thread_index();
   if (pack >= packs) return;
@@ -267,37 +270,39 @@ extern "C" __global__ void dequantize(const unsigned* words, Pack* y, Index pack
 }
 
 extern "C" __global__ void dropout(const Pack* x, const unsigned* token_keys, Pack* y, Index rows, int packs,
-                                   DropoutFactors with) {
-  const Index place = thread_index();
-  if (place >= rows * packs) return;
-  const Index row = place / packs;
-  const unsigned first_column = (place - row * packs) * kLanes;
-  Values values = load(x + place);
-  for (int i = 0; i < kLanes; ++i) values.at[i] = drop(values.at[i], token_keys[row], first_column + i, with);
-  store(y + place, values);
+                                   DropoutFactors factors) {
+  const Index offset = thread_index();
+  if (offset >= rows * packs) return;
+  const Index row = offset / packs;
+  const unsigned first_column = (offset - row * packs) * kLanes;
+  Values values = load(x + offset);
+  for (int i = 0; i < kLanes; ++i)
+    values.at[i] = apply_dropout(values.at[i], token_keys[row], first_column + i, factors);
+  store(y + offset, values);
 }
 
-/// A thread an element, since a tensor's part of a shard begins anywhere.
+/// One thread per element, since a tensor's part of a shard can start at any offset.
 template <typename Moment>
-__device__ void update(float* master, const float* gradient, Moment* mean, Moment* square, Element* rounded,
-                       Index elements, const AdamFactors& with) {
+__device__ void adam_step(float* master, const float* gradient, Moment* exp_avg, Moment* exp_avg_sq, Element* rounded,
+                          Index elements, const AdamFactors& factors) {
   const Index i = thread_index();
   if (i >= elements) return;
-  Moment own_mean = mean[i];
-  Moment own_square = square[i];
-  const float weight = adam(master[i], gradient[i], own_mean, own_square, static_cast<unsigned>(i), with);
+  Moment local_exp_avg = exp_avg[i];
+  Moment local_exp_avg_sq = exp_avg_sq[i];
+  const float weight = adam(master[i], gradient[i], local_exp_avg, local_exp_avg_sq, static_cast<unsigned>(i), factors);
   master[i] = weight;
-  mean[i] = own_mean;
-  square[i] = own_square;
-  if (rounded) rounded[i] = narrow(weight);
+  exp_avg[i] = local_exp_avg;
+  exp_avg_sq[i] = local_exp_avg_sq;
+  if (rounded) rounded[i] = from_float(weight);
 }
 
-extern "C" __global__ void adam_fp32(float* master, const float* gradient, float* mean, float* square, Element* rounded,
-                                     Index elements, AdamFactors with) {
-  update(master, gradient, mean, square, rounded, elements, with);
+extern "C" __global__ void adam_fp32(float* master, const float* gradient, float* exp_avg, float* exp_avg_sq,
+                                     Element* rounded, Index elements, AdamFactors factors) {
+  adam_step(master, gradient, exp_avg, exp_avg_sq, rounded, elements, factors);
 }
 
-extern "C" __global__ void adam_bf16(float* master, const float* gradient, unsigned short* mean, unsigned short* square,
-                                     Element* rounded, Index elements, AdamFactors with) {
-  update(master, gradient, mean, square, rounded, elements, with);
+extern "C" __global__ void adam_bf16(float* master, const float* gradient, unsigned short* exp_avg,
+                                     unsigned short* exp_avg_sq, Element* rounded, Index elements,
+                                     AdamFactors factors) {
+  adam_step(master, gradient, exp_avg, exp_avg_sq, rounded, elements, factors);
 }

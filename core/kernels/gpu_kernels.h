@@ -6,13 +6,15 @@
 
 #include "kernels/kernels.h"
 
+// The fused CUDA kernels, compiled at run time.
+
 namespace trainyard {
 
-/// The text of element_maths.h and GPU.cu, and what makes it one for elements of `type`.
+/// The source of element_maths.h and gpu_kernels.cu, and the macro definitions that select its dtype.
 const char* gpu_source();
-std::vector<std::string> gpu_definitions(at::ScalarType type);
+std::vector<std::string> gpu_definitions(at::ScalarType dtype);
 
-/// For tensors of `type` on this process's GPU. Shapes that they do not suit go to the plain kernels.
-std::unique_ptr<Kernels> compile_gpu_kernels(at::ScalarType type);
+/// Compiles the kernels for one dtype on this process's GPU. Unsupported shapes use the reference implementation.
+std::unique_ptr<Kernels> compile_gpu_kernels(at::ScalarType dtype);
 
 }  // namespace trainyard

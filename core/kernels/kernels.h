@@ -8,20 +8,20 @@
 
 namespace trainyard {
 
-/// The cosines and sines of each token's rotary angles, [tokens, 1, head width / 2].
-struct Rotation {
+/// RoPE's cos and sin for each token, each [tokens, 1, head_dim / 2].
+struct RopeCosSin {
   Tensor cos;
   Tensor sin;
 };
 
-struct Normalized {
+struct RmsNormResult {
   Tensor output;
   Tensor inverse_rms;  ///< fp32, [rows, 1].
-  Tensor input;        ///< With the update added.
+  Tensor input;        ///< After adding the branch.
 };
 
-/// Whether an element stays depends only on its token's key, the site and its column. So it is the same in any packing,
-/// on any device, and in the backward pass, and no mask is ever kept.
+/// Whether an element is kept depends only on its token's key, the site and its column. So the mask is the same in any
+/// packing, on any device and in the backward pass, and is never stored.
 struct Dropout {
   Tensor token_keys;  ///< int32. Undefined for no dropout.
   std::uint32_t site = 0;
@@ -31,58 +31,59 @@ struct Dropout {
   [[nodiscard]] element::DropoutFactors factors() const;
 };
 
-/// Flat, and equally long.
+/// Flat tensors of equal length.
 struct AdamBuffers {
-  Tensor master;    ///< fp32.
-  Tensor gradient;  ///< fp32.
-  Tensor mean;      ///< fp32 or bf16.
-  Tensor square;    ///< Of the mean's type.
-  Tensor rounded;   ///< Takes the new master in 16 bits. Undefined where the master is computed with.
+  Tensor master;      ///< fp32.
+  Tensor gradient;    ///< fp32.
+  Tensor exp_avg;     ///< fp32 or bf16.
+  Tensor exp_avg_sq;  ///< The same dtype as exp_avg.
+  Tensor rounded;     ///< Receives the new master weights in 16 bits. Undefined in fp32 training.
 };
 
 struct SoftmaxLoss {
-  Tensor losses;    ///< fp32, one a row.
-  Tensor hits;      ///< Whether each row's first largest logit is its target's.
-  Tensor gradient;  ///< Where one was asked for.
+  Tensor losses;    ///< fp32, one per row.
+  Tensor correct;   ///< Whether each row's argmax is its target.
+  Tensor gradient;  ///< Defined only with a gradient scale.
 };
 
-/// The passes over memory that lie between the matrix products, outside autograd. This class writes them plainly in
-/// ATen, for any device. A subclass fuses them, and is held to this one.
+/// The memory-bound operations between the matmuls, outside autograd. This class is the reference implementation, in
+/// ATen, for any device. Subclasses provide fused kernels, which are tested against it.
 class Kernels {
  public:
   virtual ~Kernels() = default;
 
-  /// Of `x`, plus `update` if that is defined.
-  [[nodiscard]] virtual Normalized rms_norm(const Tensor& x, const Tensor& update, const Tensor& gain,
-                                            double eps) const;
-  /// Returns the gradient of the norm's input, plus `bypass` if that is defined. Adds the gain's to `gain_gradient`
-  /// (fp32) if that is defined.
-  [[nodiscard]] virtual Tensor rms_norm_backward(const Tensor& dy, const Tensor& bypass, const Normalized& forward,
-                                                 const Tensor& gain, const Tensor& gain_gradient) const;
+  /// Normalizes `x`, or x + branch if `branch` is defined.
+  [[nodiscard]] virtual RmsNormResult rms_norm(const Tensor& x, const Tensor& branch, const Tensor& weight,
+                                               double eps) const;
+  /// Returns the input's gradient, plus `d_residual` if that is defined. Accumulates into `weight_gradient` (fp32) if
+  /// that is defined.
+  [[nodiscard]] virtual Tensor rms_norm_backward(const Tensor& dy, const Tensor& d_residual,
+                                                 const RmsNormResult& forward, const Tensor& weight,
+                                                 const Tensor& weight_gradient) const;
 
   [[nodiscard]] virtual Tensor swiglu(const Tensor& x) const;
   [[nodiscard]] virtual Tensor swiglu_backward(const Tensor& dy, const Tensor& x) const;
 
   /// `direction` is 1, or -1 for the backward pass.
-  [[nodiscard]] virtual Tensor turn(const Tensor& x, std::int64_t turned_heads, const Rotation& rotation,
+  [[nodiscard]] virtual Tensor rope(const Tensor& x, std::int64_t num_rope_heads, const RopeCosSin& cos_sin,
                                     int direction) const;
 
-  /// Uses up `logits`. The gradient is that of the summed loss times `gradient_scale`.
+  /// Softmax cross-entropy. May overwrite `logits`. The gradient is that of the summed loss times `gradient_scale`.
   [[nodiscard]] virtual SoftmaxLoss softmax_loss(const Tensor& logits, const Tensor& targets,
                                                  std::optional<double> gradient_scale) const;
 
   /// [blocks, words] of NF4 to [blocks, elements].
-  [[nodiscard]] virtual Tensor dequantize(const Tensor& blocks, at::ScalarType type) const;
+  [[nodiscard]] virtual Tensor dequantize(const Tensor& blocks, at::ScalarType dtype) const;
 
-  /// Of [tokens, width]. It is its own backward pass.
-  [[nodiscard]] virtual Tensor drop(const Tensor& x, const Dropout& dropout) const;
+  /// Takes [tokens, features]. The backward pass is the same operation.
+  [[nodiscard]] virtual Tensor apply_dropout(const Tensor& x, const Dropout& dropout) const;
 
-  /// Unscales, clips, updates and rounds.
+  /// One Adam or AdamW step: unscales and clips the gradient, updates the weights and rounds them to 16 bits.
   virtual void adam(const AdamBuffers& buffers, const element::AdamFactors& factors) const;
 };
 
-/// The fastest for this tensor's device and type. The first call for a GPU compiles and
-/// tries them, and warns if it has to settle for the plain ones.
+/// Returns the fastest kernels for this tensor's device and dtype. The first call for a GPU compiles and self-tests the
+/// fused kernels, and falls back to the reference implementation with a warning if they fail.
 const Kernels& kernels_for(const Tensor& operand);
 
 }  // namespace trainyard

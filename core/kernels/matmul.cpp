@@ -15,16 +15,16 @@
 namespace trainyard {
 namespace {
 
-/// LibTorch's fp32 products are MKL's, which on AMD's AVX-512 CPUs reach 60% of the rate of oneDNN's.
-bool suits_onednn(const Tensor& a, const Tensor& b) {
-  // Below these, making a kernel for the shape costs more than it saves.
-  constexpr std::int64_t kFewestRows = 64;
-  constexpr std::int64_t kFewestElements = 1 << 18;
-  return a.is_cpu() && a.size(0) >= kFewestRows && b.numel() >= kFewestElements && a.is_contiguous() &&
+/// LibTorch's fp32 matmul uses MKL, which on AMD's AVX-512 CPUs reaches 60% of oneDNN's FLOP/s.
+bool should_use_onednn(const Tensor& a, const Tensor& b) {
+  // Below these sizes, building a kernel for the shape costs more than it saves.
+  constexpr std::int64_t kMinRows = 64;
+  constexpr std::int64_t kMinElements = 1 << 18;
+  return a.is_cpu() && a.size(0) >= kMinRows && b.numel() >= kMinElements && a.is_contiguous() &&
          cpu_is_amd_with_avx512() && at::hasMKLDNN();
 }
 
-Tensor onednn_product(const Tensor& a, const Tensor& b) {
+Tensor onednn_matmul(const Tensor& a, const Tensor& b) {
   static const c10::OperatorHandle kLinear =
       c10::Dispatcher::singleton().findSchemaOrThrow("mkldnn::_linear_pointwise", "");
   torch::jit::Stack stack = {a, b.t(), c10::IValue(), "none", c10::List<std::optional<at::Scalar>>(), ""};
@@ -32,39 +32,41 @@ Tensor onednn_product(const Tensor& a, const Tensor& b) {
   return stack.front().toTensor();
 }
 
-void count(const Tensor& a, const Tensor& b) { operation_count() += 2 * static_cast<double>(a.numel() * b.size(1)); }
+void count_flops(const Tensor& a, const Tensor& b) {
+  operation_count() += 2 * static_cast<double>(a.numel() * b.size(1));
+}
 
-Tensor wide_product(const Tensor& a, const Tensor& b) {
+Tensor uncounted_matmul_fp32(const Tensor& a, const Tensor& b) {
   if (backend_of(a).has_mixed_matmul && a.scalar_type() != at::kFloat) return at::mm(a, b, at::kFloat);
-  return suits_onednn(a, b) ? onednn_product(a.to(at::kFloat), b.to(at::kFloat))
-                            : at::mm(a.to(at::kFloat), b.to(at::kFloat));
+  return should_use_onednn(a, b) ? onednn_matmul(a.to(at::kFloat), b.to(at::kFloat))
+                                 : at::mm(a.to(at::kFloat), b.to(at::kFloat));
 }
 
 }  // namespace
 
-Tensor product(const Tensor& a, const Tensor& b) {
-  count(a, b);
-  return a.scalar_type() != at::kFloat && multiplies_directly(a) ? at::mm(a, b)
-                                                                 : wide_product(a, b).to(a.scalar_type());
+Tensor matmul_rounded(const Tensor& a, const Tensor& b) {
+  count_flops(a, b);
+  return a.scalar_type() != at::kFloat && has_native_matmul(a) ? at::mm(a, b)
+                                                               : uncounted_matmul_fp32(a, b).to(a.scalar_type());
 }
 
-Tensor product_fp32(const Tensor& a, const Tensor& b) {
-  count(a, b);
-  return wide_product(a, b);
+Tensor matmul_fp32(const Tensor& a, const Tensor& b) {
+  count_flops(a, b);
+  return uncounted_matmul_fp32(a, b);
 }
 
-void product_into(Tensor& result, const Tensor& a, const Tensor& b) {
-  count(a, b);
-  if (multiplies_directly(a)) {
+void matmul_into(Tensor& result, const Tensor& a, const Tensor& b) {
+  count_flops(a, b);
+  if (has_native_matmul(a)) {
     at::mm_out(result, a, b);
   } else {
-    result.copy_(wide_product(a, b));
+    result.copy_(uncounted_matmul_fp32(a, b));
   }
 }
 
-void add_product(const Tensor& sum, const Tensor& a, const Tensor& b, double scale) {
-  count(a, b);
-  if (sum.scalar_type() == a.scalar_type() && multiplies_directly(a)) {
+void add_matmul(const Tensor& sum, const Tensor& a, const Tensor& b, double scale) {
+  count_flops(a, b);
+  if (sum.scalar_type() == a.scalar_type() && has_native_matmul(a)) {
     sum.addmm_(a, b, 1, scale);
   } else if (backend_of(sum).has_mixed_matmul) {
     Tensor out = sum;
@@ -72,13 +74,13 @@ void add_product(const Tensor& sum, const Tensor& a, const Tensor& b, double sca
   } else if (sum.scalar_type() == at::kFloat) {
     sum.addmm_(a.to(at::kFloat), b.to(at::kFloat), 1, scale);
   } else {
-    sum.add_(wide_product(a, b), scale);
+    sum.add_(uncounted_matmul_fp32(a, b), scale);
   }
 }
 
 double& operation_count() {
-  static double count = 0;
-  return count;
+  static double flops = 0;
+  return flops;
 }
 
 double measure_matrix_rate(const at::TensorOptions& operands) try {
@@ -87,7 +89,7 @@ double measure_matrix_rate(const at::TensorOptions& operands) try {
   const bool on_gpu = backend_of(device).is_gpu;
   const std::int64_t side = on_gpu ? 4096 : 1024;
   const std::int64_t rows = on_gpu ? side : std::int64_t{512} * at::get_num_threads();
-  // A GPU multiplies equal numbers faster, since they take less power.
+  // A GPU multiplies constant matrices faster than real ones, because they draw less power.
   const auto operand = [&](std::int64_t height) {
     const Tensor values = at::empty({height, side}, operands);
     return on_gpu ? values.normal_() : values.fill_(1);
@@ -99,7 +101,7 @@ double measure_matrix_rate(const at::TensorOptions& operands) try {
     synchronize(device);
     const double before = operation_count();
     const auto start = Clock::now();
-    for (int i = 0; i < (on_gpu ? 8 : 1); ++i) product(a, b);
+    for (int i = 0; i < (on_gpu ? 8 : 1); ++i) matmul_rounded(a, b);
     synchronize(device);
     best = std::max(best, (operation_count() - before) / seconds_since(start));
   }

@@ -14,10 +14,10 @@ namespace trainyard {
 namespace {
 
 void quantize_block(std::span<const float, kNf4Elements> values, std::span<std::uint32_t, kNf4Words> words) {
-  float largest = 0;
-  for (const float value : values) largest = std::max(largest, std::abs(value));
-  const float inverse = largest > 0 ? 1 / largest : 0;
-  // A code counts the midpoints below the value. Level by level, so that the compiler takes many values at once.
+  float absmax = 0;
+  for (const float value : values) absmax = std::max(absmax, std::abs(value));
+  const float inverse = absmax > 0 ? 1 / absmax : 0;
+  // A code is the number of midpoints below the value. Looping over levels first lets the compiler vectorize.
   std::array<std::uint32_t, kNf4Elements> codes{};
   for (std::size_t level = 1; level < kNf4Levels.size(); ++level) {
     const float midpoint = (kNf4Levels[level - 1] + kNf4Levels[level]) / 2;
@@ -25,21 +25,21 @@ void quantize_block(std::span<const float, kNf4Elements> values, std::span<std::
   }
   std::ranges::fill(words, 0);
   for (std::size_t i = 0; i < codes.size(); ++i) words[i / 8] |= codes[i] << (i % 8 * 4);
-  words.back() = std::bit_cast<std::uint32_t>(largest);
+  words.back() = std::bit_cast<std::uint32_t>(absmax);
 }
 
 }  // namespace
 
 Tensor quantize_nf4(const Tensor& values) {
-  constexpr std::int64_t kBlocksATurn = 1024;
-  const Tensor wide = values.to(at::kFloat).contiguous();
-  const std::int64_t blocks = wide.numel() / kNf4Elements;
+  constexpr std::int64_t kBlocksPerTask = 1024;
+  const Tensor values_fp32 = values.to(at::kFloat).contiguous();
+  const std::int64_t blocks = values_fp32.numel() / kNf4Elements;
   Tensor words = at::empty({blocks, kNf4Words}, at::kFloat);
-  const auto* from = wide.const_data_ptr<float>();
+  const auto* from = values_fp32.const_data_ptr<float>();
   auto* to = static_cast<std::uint32_t*>(words.data_ptr());
-  in_parallel((blocks + kBlocksATurn - 1) / kBlocksATurn, [&](std::size_t turn) {
-    const auto first = static_cast<std::int64_t>(turn) * kBlocksATurn;
-    for (std::int64_t block = first; block < std::min(blocks, first + kBlocksATurn); ++block) {
+  in_parallel((blocks + kBlocksPerTask - 1) / kBlocksPerTask, [&](std::size_t task) {
+    const auto first = static_cast<std::int64_t>(task) * kBlocksPerTask;
+    for (std::int64_t block = first; block < std::min(blocks, first + kBlocksPerTask); ++block) {
       quantize_block(std::span<const float, kNf4Elements>(from + block * kNf4Elements, kNf4Elements),
                      std::span<std::uint32_t, kNf4Words>(to + block * kNf4Words, kNf4Words));
     }

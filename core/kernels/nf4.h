@@ -4,12 +4,12 @@
 
 #include "device/device.h"
 
-// NormalFloat 4, with the values of bitsandbytes' blocks of 64 and no second quantization of their scales. The layout
-// of a block is in base/nf4_layout.h.
+// NF4 quantization for QLoRA. It matches bitsandbytes with blocks of 64 and no double quantization. The layout of a
+// block is in base/nf4_layout.h.
 
 namespace trainyard {
 
-/// What each code stands for, as a part of the block's largest magnitude: quantiles of a normal distribution.
+/// Each code's value as a fraction of the block's absmax: quantiles of a normal distribution.
 constexpr std::array<float, 16> kNf4Levels = {-1.0F,
                                               -0.6961928009986877F,
                                               -0.5250730514526367F,
@@ -27,8 +27,8 @@ constexpr std::array<float, 16> kNf4Levels = {-1.0F,
                                               0.7229568362236023F,
                                               1.0F};
 
-/// From the values of whole blocks, on the host, to [blocks, words]. The words pass for fp32, so that a chunk can hold
-/// them: they may be copied, but never computed with or converted.
+/// Quantizes a CPU tensor of whole blocks to [blocks, words]. The words are typed as fp32 so that a chunk can hold
+/// them: they may be copied, but never converted or used in arithmetic.
 Tensor quantize_nf4(const Tensor& values);
 
 }  // namespace trainyard

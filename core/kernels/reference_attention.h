@@ -2,23 +2,22 @@
 
 #include "kernels/attention.h"
 
-// Attention through LibTorch's own operator, on any device: the twin of the kernels for packed samples.
+// The reference implementation of attention, using LibTorch's SDPA on any device.
 
 namespace trainyard {
 
-/// Each is [tokens, heads, head width].
-struct Projections {
+/// Each is [tokens, heads, head_dim].
+struct Qkv {
   Tensor queries;
   Tensor keys;
   Tensor values;
 };
 
-Projections split_heads(const Tensor& heads, std::int64_t kv_heads);
+Qkv split_qkv(const Tensor& qkv, std::int64_t kv_heads);
 
-/// The queries are those of the last tokens that have keys.
-Tensor attend_one_sequence(const Projections& given, std::int64_t window);
+/// The queries belong to the last tokens of the keys' sequence.
+Tensor sequence_attention(const Qkv& qkv, std::int64_t window);
 
-Tensor attend_sample_by_sample(const Tensor& heads, std::int64_t kv_heads, const SampleBounds& samples,
-                               std::int64_t window);
+Tensor reference_attention(const Tensor& qkv, std::int64_t kv_heads, const SampleBounds& samples, std::int64_t window);
 
 }  // namespace trainyard

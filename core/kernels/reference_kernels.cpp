@@ -15,24 +15,26 @@
 #include "kernels/kernels.h"
 #include "kernels/nf4.h"
 
+// The reference implementation of the kernels, in ATen.
+
 namespace trainyard {
 namespace {
 
 /// element::scramble, in place on int32. The masks make the signed shifts logical ones.
 Tensor scramble(const Tensor& bits) {
-  const auto fold = [&](int shift) {
+  const auto xor_shift = [&](int shift) {
     bits.bitwise_xor_(bits.bitwise_right_shift(shift).bitwise_and_((1 << (32 - shift)) - 1));
   };
-  fold(16);
+  xor_shift(16);
   bits.mul_(static_cast<std::int32_t>(0x85ebca6bU));
-  fold(13);
+  xor_shift(13);
   bits.mul_(static_cast<std::int32_t>(0xc2b2ae35U));
-  fold(16);
+  xor_shift(16);
   return bits;
 }
 
-/// The lowest 16 bits of `noise` decide the rounding.
-void round_at_random(const Tensor& rounded, const Tensor& values, const Tensor& noise) {
+/// Rounds fp32 to bf16 stochastically, using the lowest 16 bits of `noise`.
+void round_stochastically(const Tensor& rounded, const Tensor& values, const Tensor& noise) {
   rounded.view(at::kShort).copy_(values.view(at::kInt).add(noise.bitwise_and(0xffff)).bitwise_right_shift_(16));
 }
 
@@ -42,23 +44,23 @@ element::DropoutFactors Dropout::factors() const {
   return {site, static_cast<int>(std::floor((probability - 0.5) * 0x1p32)), 1 / static_cast<float>(1 - probability)};
 }
 
-Normalized Kernels::rms_norm(const Tensor& x, const Tensor& update, const Tensor& gain, double eps) const {
-  const Tensor input = update.defined() ? x + update : x;
+RmsNormResult Kernels::rms_norm(const Tensor& x, const Tensor& branch, const Tensor& weight, double eps) const {
+  const Tensor input = branch.defined() ? x + branch : x;
   const Tensor inverse_rms =
       at::linalg_vector_norm(input, 2, 1, true, at::kFloat).square_().div_(x.size(1)).add_(eps).rsqrt_();
-  return {(input * inverse_rms).to(x.scalar_type()).mul_(gain), inverse_rms, input};
+  return {(input * inverse_rms).to(x.scalar_type()).mul_(weight), inverse_rms, input};
 }
 
-Tensor Kernels::rms_norm_backward(const Tensor& dy, const Tensor& bypass, const Normalized& forward, const Tensor& gain,
-                                  const Tensor& gain_gradient) const {
+Tensor Kernels::rms_norm_backward(const Tensor& dy, const Tensor& d_residual, const RmsNormResult& forward,
+                                  const Tensor& weight, const Tensor& weight_gradient) const {
   const Tensor& x = forward.input;
-  const Tensor normal = x * forward.inverse_rms;
-  const Tensor wide_gain = gain.to(at::kFloat);
-  const Tensor dy_normal = dy * normal;
-  if (gain_gradient.defined()) gain_gradient.add_(dy_normal.sum(0));
-  const Tensor along_input = dy_normal.mv(wide_gain).div_(x.size(1)).unsqueeze(1);
-  const Tensor dx = (dy * wide_gain).addcmul_(normal, along_input, -1).mul_(forward.inverse_rms);
-  return (bypass.defined() ? dx.add_(bypass) : dx).to(x.scalar_type());
+  const Tensor normalized = x * forward.inverse_rms;
+  const Tensor weight_fp32 = weight.to(at::kFloat);
+  const Tensor dy_normalized = dy * normalized;
+  if (weight_gradient.defined()) weight_gradient.add_(dy_normalized.sum(0));
+  const Tensor projection = dy_normalized.mv(weight_fp32).div_(x.size(1)).unsqueeze(1);
+  const Tensor dx = (dy * weight_fp32).addcmul_(normalized, projection, -1).mul_(forward.inverse_rms);
+  return (d_residual.defined() ? dx.add_(d_residual) : dx).to(x.scalar_type());
 }
 
 Tensor Kernels::swiglu(const Tensor& x) const {
@@ -75,25 +77,25 @@ Tensor Kernels::swiglu_backward(const Tensor& dy, const Tensor& x) const {
   return dx;
 }
 
-Tensor Kernels::turn(const Tensor& x, std::int64_t turned_heads, const Rotation& rotation, int direction) const {
+Tensor Kernels::rope(const Tensor& x, std::int64_t num_rope_heads, const RopeCosSin& cos_sin, int direction) const {
   Tensor y = at::empty_like(x, at::MemoryFormat::Contiguous);
-  const Tensors from = x.slice(1, 0, turned_heads).chunk(2, 2);
-  Tensors to = y.slice(1, 0, turned_heads).chunk(2, 2);
-  at::mul_out(to[0], from[0], rotation.cos).addcmul_(from[1], rotation.sin, -direction);
-  at::mul_out(to[1], from[1], rotation.cos).addcmul_(from[0], rotation.sin, direction);
-  y.slice(1, turned_heads).copy_(x.slice(1, turned_heads));
+  const Tensors from = x.slice(1, 0, num_rope_heads).chunk(2, 2);
+  Tensors to = y.slice(1, 0, num_rope_heads).chunk(2, 2);
+  at::mul_out(to[0], from[0], cos_sin.cos).addcmul_(from[1], cos_sin.sin, -direction);
+  at::mul_out(to[1], from[1], cos_sin.cos).addcmul_(from[0], cos_sin.sin, direction);
+  y.slice(1, num_rope_heads).copy_(x.slice(1, num_rope_heads));
   return y;
 }
 
 SoftmaxLoss Kernels::softmax_loss(const Tensor& logits, const Tensor& targets,
                                   std::optional<double> gradient_scale) const {
-  // One buffer holds in turn the logits, their exponentials and their gradient.
+  // One buffer holds the logits, then their exponentials, then their gradient.
   const Tensor buffer = logits.to(at::kFloat);
   const Tensor target_columns = targets.unsqueeze(1);
-  const auto [largest, guesses] = buffer.max(1, true);
-  const Tensor target_logits = buffer.sub_(largest).gather(1, target_columns);
+  const auto [max_logits, argmax] = buffer.max(1, true);
+  const Tensor target_logits = buffer.sub_(max_logits).gather(1, target_columns);
   const Tensor sums = buffer.exp_().sum(1, true);
-  SoftmaxLoss result{sums.log().sub_(target_logits).squeeze(1), guesses.squeeze(1).eq(targets)};
+  SoftmaxLoss result{sums.log().sub_(target_logits).squeeze(1), argmax.squeeze(1).eq(targets)};
   if (!gradient_scale) return result;
 
   buffer.mul_(sums.reciprocal().mul_(*gradient_scale));
@@ -101,7 +103,7 @@ SoftmaxLoss Kernels::softmax_loss(const Tensor& logits, const Tensor& targets,
   return result;
 }
 
-Tensor Kernels::dequantize(const Tensor& blocks, at::ScalarType type) const {
+Tensor Kernels::dequantize(const Tensor& blocks, at::ScalarType dtype) const {
   // A byte is two codes, so one look-up gives two neighbours.
   std::vector<float> pairs;
   for (const float second : kNf4Levels) {
@@ -109,30 +111,31 @@ Tensor Kernels::dequantize(const Tensor& blocks, at::ScalarType type) const {
   }
   const Tensor table = at::tensor(pairs, blocks.options()).view({-1, 2});
   const Tensor bytes = blocks.slice(1, 0, kNf4Words - 1).view(at::kByte).to(at::kInt).flatten();
-  return table.index_select(0, bytes).view({-1, kNf4Elements}).mul_(blocks.slice(1, kNf4Words - 1)).to(type);
+  return table.index_select(0, bytes).view({-1, kNf4Elements}).mul_(blocks.slice(1, kNf4Words - 1)).to(dtype);
 }
 
-Tensor Kernels::drop(const Tensor& x, const Dropout& dropout) const {
-  const element::DropoutFactors with = dropout.factors();
+Tensor Kernels::apply_dropout(const Tensor& x, const Dropout& dropout) const {
+  const element::DropoutFactors factors = dropout.factors();
   const Tensor& keys = dropout.token_keys;
-  const Tensor columns = scramble(at::arange(x.size(1), keys.options()).bitwise_xor_(static_cast<int>(with.site)));
-  return (x * scramble(keys.unsqueeze(1).bitwise_xor(columns)).ge(with.threshold)).mul_(with.gain);
+  const Tensor columns = scramble(at::arange(x.size(1), keys.options()).bitwise_xor_(static_cast<int>(factors.site)));
+  return (x * scramble(keys.unsqueeze(1).bitwise_xor(columns)).ge(factors.threshold)).mul_(factors.scale);
 }
 
 void Kernels::adam(const AdamBuffers& buffers, const element::AdamFactors& factors) const {
   const Tensor& master = buffers.master;
   const Tensor gradient = (buffers.gradient * factors.of_gradient).add_(master, factors.added_decay);
-  const Tensor mean = buffers.mean.to(at::kFloat).lerp_(gradient, factors.mean_rate);
-  const Tensor square =
-      buffers.square.to(at::kFloat).mul_(factors.of_square).addcmul_(gradient, gradient, factors.square_rate);
-  master.mul_(factors.of_weight).addcdiv_(mean, square.sqrt().mul_(factors.of_root).add_(factors.eps), -factors.step);
+  const Tensor exp_avg = buffers.exp_avg.to(at::kFloat).lerp_(gradient, factors.mean_rate);
+  const Tensor exp_avg_sq =
+      buffers.exp_avg_sq.to(at::kFloat).mul_(factors.of_square).addcmul_(gradient, gradient, factors.square_rate);
+  master.mul_(factors.of_weight)
+      .addcdiv_(exp_avg, exp_avg_sq.sqrt().mul_(factors.of_root).add_(factors.eps), -factors.step_size);
   if (buffers.rounded.defined()) buffers.rounded.copy_(master);
-  if (buffers.mean.scalar_type() == at::kFloat) return;
+  if (buffers.exp_avg.scalar_type() == at::kFloat) return;
 
   const Tensor noise =
       scramble(at::arange(master.numel(), master.options().dtype(at::kInt)).add_(static_cast<int>(factors.noise_key)));
-  round_at_random(buffers.mean, mean, noise);
-  round_at_random(buffers.square, square, noise.bitwise_right_shift(16));
+  round_stochastically(buffers.exp_avg, exp_avg, noise);
+  round_stochastically(buffers.exp_avg_sq, exp_avg_sq, noise.bitwise_right_shift(16));
 }
 
 }  // namespace trainyard

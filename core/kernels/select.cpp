@@ -5,14 +5,16 @@
 #include "kernels/gpu_kernels.h"
 #include "kernels/self_test.h"
 
+// Chooses the kernels for a device and dtype.
+
 namespace trainyard {
 namespace {
 
 std::unique_ptr<Kernels> choose_for_gpu(const Tensor& operand) {
   std::unique_ptr<Kernels> fused;
-  const bool works = passes_trial("The fused kernels are off, so this is slower and takes more memory.", [&] {
+  const bool works = passes_self_test("The fused kernels are off, so the model is slower and uses more memory.", [&] {
     fused = compile_gpu_kernels(operand.scalar_type());
-    try_kernels(*fused, operand.options());
+    self_test_kernels(*fused, operand.options());
   });
   return works ? std::move(fused) : std::make_unique<Kernels>();
 }

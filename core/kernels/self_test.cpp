@@ -24,35 +24,35 @@ namespace {
 
 using Results = std::vector<std::pair<const char*, Tensor>>;
 
-/// Every kernel's results on inputs that `type` holds exactly. The sizes fill no warp or block evenly.
-Results exercise(const Kernels& kernels, at::ScalarType type, const at::TensorOptions& options) {
+/// Runs every kernel on inputs that `dtype` represents exactly. The sizes are not multiples of a warp or a block.
+Results run_all_kernels(const Kernels& kernels, at::ScalarType dtype, const at::TensorOptions& options) {
   constexpr std::int64_t kRows = 37;
   const at::Generator generator = at::detail::createCPUGenerator(1);
-  const auto draw = [&](at::IntArrayRef shape) { return at::randn(shape, generator).to(type); };
+  const auto draw = [&](at::IntArrayRef shape) { return at::randn(shape, generator).to(dtype); };
   const auto random = [&](at::IntArrayRef shape) { return draw(shape).to(options); };
   Results results;
 
-  // One warp a row, several, and more rows than the threads take at once.
+  // Covers one warp per row, several warps per row, and more rows than one pass of the grid.
   for (const auto& [rows, width] : {std::pair{kRows, 72}, {kRows, 840}, {4133, 16}}) {
     const Tensor x = random({rows, width});
-    const Tensor gain = random({width});
-    const Tensor gain_gradient = draw({width}).to(at::kFloat).to(options.device());
-    for (const Tensor& added : {Tensor(), random({rows, width})}) {
-      const Normalized forward = kernels.rms_norm(x, added, gain, 0.1);
+    const Tensor weight = random({width});
+    const Tensor weight_gradient = draw({width}).to(at::kFloat).to(options.device());
+    for (const Tensor& branch : {Tensor(), random({rows, width})}) {
+      const RmsNormResult forward = kernels.rms_norm(x, branch, weight, 0.1);
       for (const Tensor& result : {forward.output, forward.input}) results.emplace_back("rms_norm", result);
       results.emplace_back("rms_norm_backward",
-                           kernels.rms_norm_backward(random({rows, width}), added, forward, gain, gain_gradient));
+                           kernels.rms_norm_backward(random({rows, width}), branch, forward, weight, weight_gradient));
     }
-    results.emplace_back("rms_norm_backward", gain_gradient);
+    results.emplace_back("rms_norm_backward", weight_gradient);
   }
 
   const Tensor gated = random({kRows, 176});
   results.emplace_back("swiglu", kernels.swiglu(gated));
   results.emplace_back("swiglu_backward", kernels.swiglu_backward(random({kRows, 88}), gated));
 
-  const Rotation rotation{random({kRows, 1, 24}), random({kRows, 1, 24})};
+  const RopeCosSin cos_sin{random({kRows, 1, 24}), random({kRows, 1, 24})};
   for (const int direction : {1, -1}) {
-    results.emplace_back("turn", kernels.turn(random({kRows, 7, 48}), 5, rotation, direction));
+    results.emplace_back("rope", kernels.rope(random({kRows, 7, 48}), 5, cos_sin, direction));
   }
 
   constexpr std::int64_t kColumns = 9003;
@@ -61,41 +61,41 @@ Results exercise(const Kernels& kernels, at::ScalarType type, const at::TensorOp
   const Tensor targets = at::where(row_numbers % 2 == 0, logits.narrow(1, 0, kColumns).argmax(1), row_numbers * 250);
   const SoftmaxLoss loss =
       kernels.softmax_loss(logits.to(options).narrow(1, 0, kColumns), targets.to(options.device()), 3);
-  for (const Tensor& result : {loss.losses, loss.hits, loss.gradient}) results.emplace_back("softmax_loss", result);
+  for (const Tensor& result : {loss.losses, loss.correct, loss.gradient}) results.emplace_back("softmax_loss", result);
 
   const Tensor blocks = quantize_nf4(draw({kRows, 192})).to(options.device());
   results.emplace_back("dequantize", kernels.dequantize(blocks, c10::typeMetaToScalarType(options.dtype())));
 
   const Tensor token_keys = at::arange(kRows, at::kInt).mul_(-7919).to(options.device());
-  results.emplace_back("drop", kernels.drop(random({kRows, 88}), {token_keys, 0x87654321, 0.3}));
+  results.emplace_back("dropout", kernels.apply_dropout(random({kRows, 88}), {token_keys, 0x87654321, 0.3}));
 
   for (const at::ScalarType moments : {at::kFloat, at::kBFloat16}) {
-    // A tensor's part of a shard begins anywhere.
+    // A tensor's part of a shard can start at any offset.
     const auto flat = [&](at::ScalarType element) { return draw({5004}).to(options.device(), element).slice(0, 1); };
     AdamBuffers buffers{flat(at::kFloat), flat(at::kFloat), flat(moments), flat(moments).abs_()};
     if (options.dtype() != at::kFloat) buffers.rounded = at::empty({5003}, options);
     kernels.adam(buffers, {0.5F, 0.1F, 0.9F, 0.2F, 0.3F, 0.7F, 1.5F, 0.25F, 0.05F, 0xfffff000});
     const Tensor weights = buffers.rounded.defined() ? buffers.rounded : buffers.master;
-    for (const Tensor& result : {weights, buffers.master, buffers.mean, buffers.square})
+    for (const Tensor& result : {weights, buffers.master, buffers.exp_avg, buffers.exp_avg_sq})
       results.emplace_back("adam", result);
   }
   return results;
 }
 
-/// Of the largest value: a few roundings.
-double tolerance(at::ScalarType type) {
-  if (type == at::kFloat) return 1e-5;
-  return type == at::kHalf ? 0x1p-9 : 0x1p-6;
+/// A few roundings, relative to the largest value.
+double tolerance(at::ScalarType dtype) {
+  if (dtype == at::kFloat) return 1e-5;
+  return dtype == at::kHalf ? 0x1p-9 : 0x1p-6;
 }
 
-/// One rounding may go the other way in a result that even the plain kernels keep in bf16.
+/// A result that even the reference implementation stores in bf16 may differ by one rounding.
 double stored_tolerance(const Tensor& result) { return result.scalar_type() == at::kBFloat16 ? 0x1p-7 : 0; }
 
 void compare(const Results& actual, const Results& expected, double allowed) {
   for (std::size_t i = 0; i < expected.size(); ++i) {
-    const Tensor right = expected[i].second.to(at::kFloat);
-    const Tensor gaps = actual[i].second.cpu().to(at::kFloat) - right;
-    const double difference = gaps.abs().max().item<double>() / right.abs().max().item<double>();
+    const Tensor reference = expected[i].second.to(at::kFloat);
+    const Tensor errors = actual[i].second.cpu().to(at::kFloat) - reference;
+    const double difference = errors.abs().max().item<double>() / reference.abs().max().item<double>();
     if (difference <= std::max(allowed, stored_tolerance(expected[i].second))) continue;
     if (!std::isfinite(difference))
       throw std::runtime_error(fmt::format("{} differs: it gives NaN or infinity.", expected[i].first));
@@ -106,49 +106,50 @@ void compare(const Results& actual, const Results& expected, double allowed) {
 
 }  // namespace
 
-void try_kernels(const Kernels& kernels, const at::TensorOptions& options) {
+void self_test_kernels(const Kernels& kernels, const at::TensorOptions& options) {
   if (!backend_of(options.device()).holds_values) return;
-  const at::ScalarType type = c10::typeMetaToScalarType(options.dtype());
-  compare(exercise(kernels, type, options), exercise(Kernels(), type, at::kFloat), tolerance(type));
+  const at::ScalarType dtype = c10::typeMetaToScalarType(options.dtype());
+  compare(run_all_kernels(kernels, dtype, options), run_all_kernels(Kernels(), dtype, at::kFloat), tolerance(dtype));
 }
 
 void try_matmuls(const at::TensorOptions& options) {
   if (!backend_of(options.device()).holds_values) return;
-  const at::ScalarType type = c10::typeMetaToScalarType(options.dtype());
+  const at::ScalarType dtype = c10::typeMetaToScalarType(options.dtype());
   const at::Generator generator = at::detail::createCPUGenerator(1);
-  const Tensor a = at::randn({200, 264}, generator).to(type);
-  const Tensor b = at::randn({264, 136}, generator).to(type);
+  const Tensor a = at::randn({200, 264}, generator).to(dtype);
+  const Tensor b = at::randn({264, 136}, generator).to(dtype);
   const Tensor expected = a.to(at::kFloat).mm(b.to(at::kFloat));
   const Tensor sum = expected.to(options.device(), at::kFloat, /*non_blocking=*/false, /*copy=*/true);
-  add_product(sum, a.to(options), b.to(options));
-  compare({{"A matmul", product(a.to(options), b.to(options))}, {"A matmul", sum}},
-          {{"A matmul", expected}, {"A matmul", expected * 2}}, tolerance(type));
+  add_matmul(sum, a.to(options), b.to(options));
+  compare({{"A matmul", matmul_rounded(a.to(options), b.to(options))}, {"A matmul", sum}},
+          {{"A matmul", expected}, {"A matmul", expected * 2}}, tolerance(dtype));
 }
 
-void try_attention(const Attend& attend, const Tensor& like, std::int64_t kv_heads,
-                   const std::vector<AttentionCase>& cases) {
-  if (!backend_of(like).holds_values) return;
-  // Two groups of heads show all that more would.
+void self_test_attention(const AttentionFunction& attend, const Tensor& qkv_like, std::int64_t kv_heads,
+                         const std::vector<AttentionCase>& cases) {
+  if (!backend_of(qkv_like).holds_values) return;
+  // Two KV heads are enough to test GQA.
   const std::int64_t groups = std::min<std::int64_t>(kv_heads, 2);
-  const std::int64_t query_heads = (like.size(1) / kv_heads - 2) * groups;
+  const std::int64_t query_heads = (qkv_like.size(1) / kv_heads - 2) * groups;
   const c10::AutoGradMode with_gradients(true);
   const at::Generator generator = at::detail::createCPUGenerator(1);
-  for (const AttentionCase& one : cases) {
-    const std::int64_t tokens = std::reduce(one.lengths.begin(), one.lengths.end());
+  for (const AttentionCase& test_case : cases) {
+    const std::int64_t tokens = std::reduce(test_case.lengths.begin(), test_case.lengths.end());
     const auto draw = [&](std::int64_t heads) {
-      return at::randn({tokens, heads, like.size(2)}, generator).to(like.scalar_type());
+      return at::randn({tokens, heads, qkv_like.size(2)}, generator).to(qkv_like.scalar_type());
     };
     const Tensor x = draw(query_heads + 2 * groups);
     const Tensor dy = draw(query_heads);
-    const auto results_of = [&](const Attend& contender, const at::TensorOptions& options) {
-      const Tensor heads = x.to(options).detach().requires_grad_();
-      const Tensor output = contender(heads, groups, SampleBounds::of(one.lengths, heads.device()), one.window);
+    const auto results_of = [&](const AttentionFunction& implementation, const at::TensorOptions& options) {
+      const Tensor qkv = x.to(options).detach().requires_grad_();
+      const Tensor output =
+          implementation(qkv, groups, SampleBounds::of(test_case.lengths, qkv.device()), test_case.window);
       run_backward({output}, {dy.to(options)});
-      return Results{{"attention", output.detach()}, {"attention_backward", heads.grad()}};
+      return Results{{"attention", output.detach()}, {"attention_backward", qkv.grad()}};
     };
-    // In fp32 the GPU's kernel makes each product of three in TF32.
-    compare(results_of(attend, like.options()), results_of(attend_sample_by_sample, at::kFloat),
-            std::max(tolerance(like.scalar_type()), 1e-4));
+    // In fp32, the GPU's kernel emulates each matmul with three TF32 matmuls.
+    compare(results_of(attend, qkv_like.options()), results_of(reference_attention, at::kFloat),
+            std::max(tolerance(qkv_like.scalar_type()), 1e-4));
   }
 }
 

@@ -5,13 +5,15 @@
 #include "kernels/attention.h"
 #include "kernels/kernels.h"
 
+// Start-up checks of fast kernels against their reference implementations.
+
 namespace trainyard {
 
-/// Runs each of `kernels` on seeded tensors of this type and device, and the plain ones on the CPU in fp32.
-/// Throws std::runtime_error, naming the first that differs by more than rounding.
-void try_kernels(const Kernels& kernels, const at::TensorOptions& options);
+/// Runs `kernels` on seeded tensors of this dtype and device, and the reference implementation on the CPU in fp32.
+/// Throws std::runtime_error, naming the first kernel that differs by more than rounding.
+void self_test_kernels(const Kernels& kernels, const at::TensorOptions& options);
 
-/// The same for matmuls: with a result of the operands' type, and added to one in fp32.
+/// The same for matmuls, both with a result in the operands' dtype and accumulating into fp32.
 void try_matmuls(const at::TensorOptions& options);
 
 struct AttentionCase {
@@ -19,11 +21,11 @@ struct AttentionCase {
   std::int64_t window = 0;
 };
 
-using Attend =
-    std::function<Tensor(const Tensor& heads, std::int64_t kv_heads, const SampleBounds&, std::int64_t window)>;
+using AttentionFunction =
+    std::function<Tensor(const Tensor& qkv, std::int64_t kv_heads, const SampleBounds&, std::int64_t window)>;
 
-/// The same for attention, forward and backward, with the head width and the queries to a key that `like` has.
-void try_attention(const Attend& attend, const Tensor& like, std::int64_t kv_heads,
-                   const std::vector<AttentionCase>& cases);
+/// The same for attention, forward and backward, with the head_dim and GQA ratio of `qkv_like`.
+void self_test_attention(const AttentionFunction& attend, const Tensor& qkv_like, std::int64_t kv_heads,
+                         const std::vector<AttentionCase>& cases);
 
 }  // namespace trainyard

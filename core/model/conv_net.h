@@ -15,10 +15,10 @@ struct ConvLayer {
   std::int64_t kernel = 0;
   std::int64_t stride = 1;
   std::int64_t padding = 0;
-  std::int64_t pool = 1;  ///< Its window. It drops a remainder, but takes a map smaller than the window whole.
+  std::int64_t pool = 1;  ///< The pooling window, clamped to the feature map. A remainder is dropped.
 };
 
-/// Convolutions, then one linear map to the classes.
+/// The hyperparameters of an image classifier: convolutions, then a linear head.
 struct ConvNet {
   ImageFormat images;
   std::vector<ConvLayer> layers;

@@ -4,10 +4,12 @@
 
 #include "model/model_spec.h"
 
+// Builds the ModelSpec of a convolutional image classifier.
+
 namespace trainyard {
 namespace {
 
-/// Adds a block of one weight and its bias, and returns the two.
+/// Adds a block with one weight and one bias, and returns their ids.
 std::pair<TensorId, TensorId> add_block(ModelSpec& spec, const std::string& module,
                                         const std::vector<std::int64_t>& shape, Init init) {
   const TensorId weight = spec.tensors.size();
@@ -18,8 +20,9 @@ std::pair<TensorId, TensorId> add_block(ModelSpec& spec, const std::string& modu
 }
 
 ConvSpec add_convolution(ModelSpec& spec, const ConvLayer& layer, std::int64_t side, std::int64_t channels) {
-  const Init he{Init::Kind::kNormal, std::sqrt(2 / static_cast<double>(channels * layer.kernel * layer.kernel))};
-  const auto [weight, bias] = add_block(spec, layer.name, {layer.channels, channels, layer.kernel, layer.kernel}, he);
+  const Init kaiming{Init::Kind::kNormal, std::sqrt(2 / static_cast<double>(channels * layer.kernel * layer.kernel))};
+  const auto [weight, bias] =
+      add_block(spec, layer.name, {layer.channels, channels, layer.kernel, layer.kernel}, kaiming);
 
   const std::int64_t all_outputs = (side + 2 * layer.padding - layer.kernel) / layer.stride + 1;
   const std::int64_t pool = std::min(layer.pool, all_outputs);

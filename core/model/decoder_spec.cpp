@@ -8,13 +8,15 @@
 #include "base/error.h"
 #include "model/model_spec.h"
 
+// Builds a decoder's ModelSpec: its tensors, blocks and LoRA adapters.
+
 namespace trainyard {
 namespace {
 
 constexpr std::string_view kAllLinear = "all-linear";
 
-/// As in peft, a target is the end of a module's name.
-bool names_module(const std::string& target, const std::string& module) {
+/// As in peft, a target matches a suffix of the module's name.
+bool matches_target(const std::string& target, const std::string& module) {
   return module == target || module.ends_with("." + target);
 }
 
@@ -25,7 +27,7 @@ class SpecBuilder {
 
   ModelSpec build() && {
     add_embedding();
-    for (std::int64_t layer = 0; layer < decoder_.layers; ++layer) add_layer(layer);
+    for (std::int64_t layer = 0; layer < decoder_.num_layers; ++layer) add_layer(layer);
     add_head();
     spec_.net = std::move(net_);
     return std::move(spec_);
@@ -37,7 +39,7 @@ class SpecBuilder {
   TensorId declare(std::string name, std::vector<std::int64_t> shape, Init init, bool adapter = false) {
     const std::string body = in_body("");
     std::string bare_name = name.starts_with(body) ? name.substr(body.size()) : "";
-    const bool trained = adapter || trains_whole(name);
+    const bool trained = adapter || is_fully_trained(name);
     spec_.tensors.push_back({std::move(name), std::move(shape), init, trained, adapter, std::move(bare_name)});
     return spec_.tensors.size() - 1;
   }
@@ -47,70 +49,70 @@ class SpecBuilder {
     return tensor;
   }
 
-  TensorId add_table(const std::string& module, std::int64_t rows) {
-    return use(declare(module + ".weight", {rows, decoder_.width}, {Init::Kind::kNormal, decoder_.init_std}));
+  TensorId add_embedding_weight(const std::string& module, std::int64_t rows) {
+    return use(declare(module + ".weight", {rows, decoder_.hidden_size}, {Init::Kind::kNormal, decoder_.init_std}));
   }
 
   NormSpec add_norm(const std::string& module) {
-    NormSpec norm{use(declare(module + ".weight", {decoder_.width}, {.value = 1}))};
-    if (decoder_.norm == NormKind::kLayer) norm.bias = use(declare(module + ".bias", {decoder_.width}, {}));
+    NormSpec norm{use(declare(module + ".weight", {decoder_.hidden_size}, {.value = 1}))};
+    if (decoder_.norm == NormKind::kLayer) norm.bias = use(declare(module + ".bias", {decoder_.hidden_size}, {}));
     return norm;
   }
 
-  std::optional<NormSpec> add_head_norm(const std::string& prefix, const std::string& module) {
+  std::optional<NormSpec> add_qk_norm(const std::string& prefix, const std::string& module) {
     if (module.empty()) return std::nullopt;
     return NormSpec{use(declare(prefix + module + ".weight", {decoder_.head_width}, {.value = 1}))};
   }
 
-  [[nodiscard]] bool trains_whole(const std::string& name) const {
+  [[nodiscard]] bool is_fully_trained(const std::string& name) const {
     return !spec_.lora || std::ranges::any_of(spec_.lora->train_modules,
-                                              [&](const auto& module) { return lies_within(module, name); });
+                                              [&](const auto& module) { return module_contains(module, name); });
   }
 
-  /// all-linear takes in the layers' matrices only.
+  /// all-linear matches only the linear modules inside the layers.
   [[nodiscard]] bool adapts(const std::string& module, bool in_layer) const {
-    return !trains_whole(module) && std::ranges::any_of(spec_.lora->targets, [&](const auto& target) {
-      return target == kAllLinear ? in_layer : names_module(target, module);
+    return !is_fully_trained(module) && std::ranges::any_of(spec_.lora->targets, [&](const auto& target) {
+      return target == kAllLinear ? in_layer : matches_target(target, module);
     });
   }
 
   AdapterSpec add_adapter(const std::string& module, TensorId base, std::int64_t inputs, std::int64_t outputs) {
-    const Init like_peft{Init::Kind::kUniform, 1 / std::sqrt(static_cast<double>(inputs))};
-    return {module, base, use(declare(module + ".lora_A.weight", {spec_.lora->rank, inputs}, like_peft, true)),
+    const Init peft_init{Init::Kind::kUniform, 1 / std::sqrt(static_cast<double>(inputs))};
+    return {module, base, use(declare(module + ".lora_A.weight", {spec_.lora->rank, inputs}, peft_init, true)),
             use(declare(module + ".lora_B.weight", {outputs, spec_.lora->rank}, {}, true))};
   }
 
-  /// Here peft starts A at zero, and not B.
-  std::optional<AdapterSpec> adapt_table(const std::string& module, TensorId table) {
+  /// For an embedding, peft initializes A to zero instead of B.
+  std::optional<AdapterSpec> adapt_embedding(const std::string& module, TensorId embedding) {
     if (!adapts(module, false)) return std::nullopt;
     const std::int64_t rank = spec_.lora->rank;
-    const std::int64_t rows = spec_.tensors[table].shape.front();
+    const std::int64_t rows = spec_.tensors[embedding].shape.front();
     return AdapterSpec{
         .module = module,
-        .base = table,
+        .base = embedding,
         .a = use(declare(module + ".lora_embedding_A", {rank, rows}, {}, true)),
-        .b = use(declare(module + ".lora_embedding_B", {decoder_.width, rank}, {Init::Kind::kNormal, 1}, true)),
+        .b = use(declare(module + ".lora_embedding_B", {decoder_.hidden_size, rank}, {Init::Kind::kNormal, 1}, true)),
         .transposed = true};
   }
 
-  void require_trained_alike(const TensorGroup& weights, const std::vector<std::string>& modules) const {
+  void require_all_or_none_trained(const TensorGroup& weights, const std::vector<std::string>& modules) const {
     const auto is_trained = [&](TensorId tensor) { return spec_.tensors[tensor].trained; };
     if (std::ranges::any_of(weights, is_trained) && !std::ranges::all_of(weights, is_trained)) {
       throw SettingError(
           "model.lora.train_modules",
-          fmt::format("{} are multiplied as one matrix. Name all of them, or none.", fmt::join(modules, " and ")));
+          fmt::format("{} are fused into one matmul. List all of them, or none.", fmt::join(modules, " and ")));
     }
   }
 
-  /// `widths` are those of the outputs, one a module; a single module takes them all.
+  /// `output_sizes` has one entry per module. A single fused module gets their sum.
   LinearSpec add_linear(const std::string& prefix, const std::vector<std::string>& modules, std::int64_t inputs,
-                        std::vector<std::int64_t> widths, bool bias, double init_std) {
-    if (modules.size() == 1) widths = {std::reduce(widths.begin(), widths.end())};
+                        std::vector<std::int64_t> output_sizes, bool bias, double init_std) {
+    if (modules.size() == 1) output_sizes = {std::reduce(output_sizes.begin(), output_sizes.end())};
     LinearSpec linear;
     std::int64_t first_output = 0;
     for (std::size_t part = 0; part < modules.size(); ++part) {
       const std::string module = prefix + modules[part];
-      const std::int64_t outputs = widths[part];
+      const std::int64_t outputs = output_sizes[part];
       const auto shape = decoder_.transposed ? std::vector{inputs, outputs} : std::vector{outputs, inputs};
       linear.weights.push_back(declare(module + ".weight", shape, {Init::Kind::kNormal, init_std}));
       if (bias) linear.biases.push_back(declare(module + ".bias", {outputs}, {}));
@@ -122,7 +124,7 @@ class SpecBuilder {
       }
       first_output += outputs;
     }
-    require_trained_alike(linear.weights, modules);
+    require_all_or_none_trained(linear.weights, modules);
     spec_.blocks.back().push_back(linear.weights);
     if (bias) spec_.blocks.back().push_back(linear.biases);
     return linear;
@@ -130,31 +132,31 @@ class SpecBuilder {
 
   void add_embedding() {
     spec_.blocks.emplace_back();
-    net_.tokens = add_table(in_body(decoder_.names.tokens), decoder_.vocabulary);
-    net_.tokens_adapter = adapt_table(in_body(decoder_.names.tokens), net_.tokens);
+    net_.embed_tokens = add_embedding_weight(in_body(decoder_.names.embed_tokens), decoder_.vocab_size);
+    net_.tokens_adapter = adapt_embedding(in_body(decoder_.names.embed_tokens), net_.embed_tokens);
     if (decoder_.rotary_frequencies.empty()) {
-      net_.positions = add_table(in_body(decoder_.names.positions), decoder_.max_positions);
-      net_.positions_adapter = adapt_table(in_body(decoder_.names.positions), *net_.positions);
+      net_.embed_positions = add_embedding_weight(in_body(decoder_.names.embed_positions), decoder_.max_positions);
+      net_.positions_adapter = adapt_embedding(in_body(decoder_.names.embed_positions), *net_.embed_positions);
     }
   }
 
   void add_layer(std::int64_t index) {
     const Decoder& d = decoder_;
     const std::string prefix = in_body(fmt::format("{}.{}.", d.names.layers, index));
-    const std::int64_t queries = d.heads * d.head_width;
-    const std::int64_t keys = d.kv_heads * d.head_width;
-    const std::vector<std::int64_t> mlp_widths(d.activation == Activation::kSwiglu ? 2 : 1, d.mlp_width);
+    const std::int64_t q_size = d.num_heads * d.head_width;
+    const std::int64_t kv_size = d.kv_heads * d.head_width;
+    const std::vector<std::int64_t> up_sizes(d.activation == Activation::kSwiglu ? 2 : 1, d.intermediate_size);
 
     spec_.blocks.emplace_back();
     net_.layers.push_back({
-        add_norm(prefix + d.names.attention_norm),
-        add_linear(prefix, d.names.attention_in, d.width, {queries, keys, keys}, d.attention_bias, d.init_std),
-        add_head_norm(prefix, d.names.query_norm),
-        add_head_norm(prefix, d.names.key_norm),
-        add_linear(prefix, {d.names.attention_out}, queries, {d.width}, d.attention_out_bias, d.residual_init_std),
+        add_norm(prefix + d.names.attn_norm),
+        add_linear(prefix, d.names.qkv_proj, d.hidden_size, {q_size, kv_size, kv_size}, d.attention_bias, d.init_std),
+        add_qk_norm(prefix, d.names.q_norm),
+        add_qk_norm(prefix, d.names.k_norm),
+        add_linear(prefix, {d.names.o_proj}, q_size, {d.hidden_size}, d.o_proj_bias, d.residual_init_std),
         add_norm(prefix + d.names.mlp_norm),
-        add_linear(prefix, d.names.mlp_in, d.width, mlp_widths, d.mlp_bias, d.init_std),
-        add_linear(prefix, {d.names.mlp_out}, d.mlp_width, {d.width}, d.mlp_bias, d.residual_init_std),
+        add_linear(prefix, d.names.up_proj, d.hidden_size, up_sizes, d.mlp_bias, d.init_std),
+        add_linear(prefix, {d.names.down_proj}, d.intermediate_size, {d.hidden_size}, d.mlp_bias, d.residual_init_std),
     });
   }
 
@@ -162,17 +164,18 @@ class SpecBuilder {
     spec_.blocks.emplace_back();
     net_.final_norm = add_norm(in_body(decoder_.names.final_norm));
     const std::string& head = decoder_.names.head;
-    // peft changes one use of a tied weight and leaves the other, so that the two must part.
-    const auto changes = [&](const std::string& module) { return trains_whole(module) || adapts(module, false); };
-    if (spec_.lora && (changes(head) || changes(in_body(decoder_.names.tokens)))) net_.decoder.tied = false;
+    // peft adapts only one use of a tied weight, so the head must be untied.
+    const auto changes = [&](const std::string& module) { return is_fully_trained(module) || adapts(module, false); };
+    if (spec_.lora && (changes(head) || changes(in_body(decoder_.names.embed_tokens)))) net_.decoder.tied = false;
     if (net_.decoder.tied) {
-      net_.head = use(net_.tokens);
-      spec_.tensors[net_.tokens].tied_name = head + ".weight";
+      net_.head = use(net_.embed_tokens);
+      spec_.tensors[net_.embed_tokens].tied_name = head + ".weight";
       return;
     }
-    net_.head = add_table(head, decoder_.vocabulary);
-    if (decoder_.tied) spec_.tensors[net_.head].copy_of = net_.tokens;
-    if (adapts(head, false)) net_.head_adapter = add_adapter(head, net_.head, decoder_.width, decoder_.vocabulary);
+    net_.head = add_embedding_weight(head, decoder_.vocab_size);
+    if (decoder_.tied) spec_.tensors[net_.head].copy_of = net_.embed_tokens;
+    if (adapts(head, false))
+      net_.head_adapter = add_adapter(head, net_.head, decoder_.hidden_size, decoder_.vocab_size);
   }
 
   const Decoder& decoder_;
@@ -180,7 +183,7 @@ class SpecBuilder {
   DecoderSpec net_;
 };
 
-/// The last parts of the names of the model's modules, of those with matrices or of all.
+/// Returns the last component of each module's name, for error messages.
 std::set<std::string> module_choices(const ModelSpec& spec, bool matrices_only) {
   std::set<std::string> choices = {spec.decoder().names.head};
   for (const TensorSpec& tensor : spec.tensors) {
@@ -193,10 +196,10 @@ std::set<std::string> module_choices(const ModelSpec& spec, bool matrices_only) 
 
 void check_train_modules(const ModelSpec& spec) {
   for (const std::string& module : spec.lora->train_modules) {
-    const auto holds = [&](const TensorSpec& tensor) {
-      return !tensor.adapter && lies_within(module, tensor.name.substr(0, tensor.name.rfind('.')));
+    const auto contains = [&](const TensorSpec& tensor) {
+      return !tensor.adapter && module_contains(module, tensor.name.substr(0, tensor.name.rfind('.')));
     };
-    if (std::ranges::any_of(spec.tensors, holds)) continue;
+    if (std::ranges::any_of(spec.tensors, contains)) continue;
     throw SettingError("model.lora.train_modules", fmt::format("This model has no module '{}'. Use any of {}.", module,
                                                                fmt::join(module_choices(spec, false), ", ")));
   }
@@ -205,15 +208,15 @@ void check_train_modules(const ModelSpec& spec) {
 void check_lora_targets(const ModelSpec& spec) {
   const std::vector<AdapterSpec> adapters = spec.adapters();
   for (const std::string& target : spec.lora->targets) {
-    const auto adapts = [&](const AdapterSpec& adapter) { return names_module(target, adapter.module); };
+    const auto adapts = [&](const AdapterSpec& adapter) { return matches_target(target, adapter.module); };
     if (target == kAllLinear || std::ranges::any_of(adapters, adapts)) continue;
     const auto trains = [&](const TensorSpec& tensor) {
-      return tensor.trained && names_module(target + ".weight", tensor.name);
+      return tensor.trained && matches_target(target + ".weight", tensor.name);
     };
     if (std::ranges::any_of(spec.tensors, trains)) {
       throw SettingError("model.lora.targets",
-                         fmt::format("model.lora.train_modules trains all of '{}', so it takes no "
-                                     "adapter. Name it in one of the two.",
+                         fmt::format("model.lora.train_modules trains all of '{}', so it cannot have an adapter too. "
+                                     "List it in only one of the two settings.",
                                      target));
     }
     throw SettingError("model.lora.targets",
@@ -227,7 +230,7 @@ void check_lora_targets(const ModelSpec& spec) {
 
 }  // namespace
 
-bool lies_within(const std::string& module, const std::string& name) {
+bool module_contains(const std::string& module, const std::string& name) {
   return ("." + name + ".").find("." + module + ".") != std::string::npos;
 }
 

@@ -23,37 +23,37 @@ ModelConfig ModelConfig::with_defaults(const Json& defaults) const {
   return {file_, std::move(filled)};
 }
 
-std::int64_t ModelConfig::size(const std::string& field, std::int64_t fallback, std::int64_t least) const {
+std::int64_t ModelConfig::size(const std::string& field, std::int64_t default_value, std::int64_t min) const {
   // Beyond any real model, and small enough that a product of two cannot overflow.
-  constexpr std::int64_t kLargest = 1 << 24;
-  if (!has(field)) return fallback;
+  constexpr std::int64_t kMax = 1 << 24;
+  if (!has(field)) return default_value;
   const double value = values_[field].is_number() ? values_[field].get<double>() : -1;
-  if (value < static_cast<double>(least) || value > kLargest || value != std::floor(value)) {
-    refuse(field, fmt::format("Expected a whole number from {} to {}.", least, kLargest));
+  if (value < static_cast<double>(min) || value > kMax || value != std::floor(value)) {
+    refuse(field, fmt::format("Expected a whole number from {} to {}.", min, kMax));
   }
   return static_cast<std::int64_t>(value);
 }
 
-double ModelConfig::number(const std::string& field, double fallback) const {
-  if (!has(field)) return fallback;
+double ModelConfig::number(const std::string& field, double default_value) const {
+  if (!has(field)) return default_value;
   if (!values_[field].is_number() || values_[field].get<double>() < 0) refuse(field, "Expected a number, 0 or more.");
   return values_[field].get<double>();
 }
 
-double ModelConfig::probability(const std::string& field, double fallback) const {
-  const double value = number(field, fallback);
+double ModelConfig::probability(const std::string& field, double default_value) const {
+  const double value = number(field, default_value);
   if (value >= 1) refuse(field, "Expected a number below 1.");
   return value;
 }
 
-bool ModelConfig::flag(const std::string& field, bool fallback) const {
-  if (!has(field)) return fallback;
+bool ModelConfig::flag(const std::string& field, bool default_value) const {
+  if (!has(field)) return default_value;
   if (!values_[field].is_boolean()) refuse(field, "Expected true or false.");
   return values_[field].get<bool>();
 }
 
-std::string ModelConfig::text(const std::string& field, const std::string& fallback) const {
-  if (!has(field)) return fallback;
+std::string ModelConfig::text(const std::string& field, const std::string& default_value) const {
+  if (!has(field)) return default_value;
   if (!values_[field].is_string()) refuse(field, "Expected text.");
   return values_[field].get<std::string>();
 }

@@ -10,8 +10,8 @@
 
 namespace trainyard {
 
-/// A config.json, or an object inside it, read field by field. A null field counts as absent, and every fault is a
-/// FileError that names the field.
+/// Typed access to a config.json, or to an object inside it. A null field counts as absent. Every error is a FileError
+/// that names the field.
 class ModelConfig {
  public:
   ModelConfig(std::filesystem::path file, Json values);
@@ -20,21 +20,21 @@ class ModelConfig {
   [[nodiscard]] const std::filesystem::path& file() const { return file_; }
   [[nodiscard]] const Json& values() const { return values_; }
   [[nodiscard]] bool has(const std::string& field) const;
-  /// Fills in the fields that are left out. A null one stays so, since transformers tells the two apart.
+  /// Fills in missing fields. A null field stays null, because transformers distinguishes the two.
   [[nodiscard]] ModelConfig with_defaults(const Json& defaults) const;
 
-  /// A whole number, `least` or more.
-  [[nodiscard]] std::int64_t size(const std::string& field, std::int64_t fallback, std::int64_t least = 1) const;
-  /// A number that is not negative.
-  [[nodiscard]] double number(const std::string& field, double fallback) const;
-  [[nodiscard]] double probability(const std::string& field, double fallback) const;
-  [[nodiscard]] bool flag(const std::string& field, bool fallback) const;
-  [[nodiscard]] std::string text(const std::string& field, const std::string& fallback) const;
-  /// A list of texts; empty if absent.
+  /// An integer, at least `min`.
+  [[nodiscard]] std::int64_t size(const std::string& field, std::int64_t default_value, std::int64_t min = 1) const;
+  /// A non-negative number.
+  [[nodiscard]] double number(const std::string& field, double default_value) const;
+  [[nodiscard]] double probability(const std::string& field, double default_value) const;
+  [[nodiscard]] bool flag(const std::string& field, bool default_value) const;
+  [[nodiscard]] std::string text(const std::string& field, const std::string& default_value) const;
+  /// A list of strings; empty if absent.
   [[nodiscard]] std::vector<std::string> texts(const std::string& field) const;
   [[nodiscard]] ModelConfig section(const std::string& field) const;
 
-  /// Refuses the model if the field is set to anything else, since that would change maths that we do not have.
+  /// Throws if the field has any other value, which would need a computation that is not implemented.
   void require(const std::string& field, const Json& supported) const;
   [[noreturn]] void refuse(const std::string& field, const std::string& reason) const;
 

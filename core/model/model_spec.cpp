@@ -41,7 +41,7 @@ std::vector<AdapterSpec> ModelSpec::adapters() const {
     if (adapter) all.push_back(*adapter);
   }
   for (const LayerSpec& layer : decoder_net.layers) {
-    for (const LinearSpec* linear : {&layer.attention_in, &layer.attention_out, &layer.mlp_in, &layer.mlp_out}) {
+    for (const LinearSpec* linear : {&layer.qkv_proj, &layer.o_proj, &layer.up_proj, &layer.down_proj}) {
       all.insert(all.end(), linear->adapters.begin(), linear->adapters.end());
     }
   }
@@ -60,12 +60,12 @@ std::size_t ModelSpec::first_trained_block() const {
 }
 
 ModelSpec with_quantization(ModelSpec model, Quantization quantization) {
-  const auto suits = [&](TensorId id) {
+  const auto can_quantize = [&](TensorId id) {
     return !model.tensors[id].trained && model.tensors[id].elements() % kNf4Elements == 0;
   };
   for (const LayerSpec& layer : std::get<DecoderSpec>(model.net).layers) {
-    for (const LinearSpec* linear : {&layer.attention_in, &layer.attention_out, &layer.mlp_in, &layer.mlp_out}) {
-      const bool quantized = quantization == Quantization::kNf4 && std::ranges::all_of(linear->weights, suits);
+    for (const LinearSpec* linear : {&layer.qkv_proj, &layer.o_proj, &layer.up_proj, &layer.down_proj}) {
+      const bool quantized = quantization == Quantization::kNf4 && std::ranges::all_of(linear->weights, can_quantize);
       for (const TensorId id : linear->weights) model.tensors[id].quantized = quantized;
     }
   }

@@ -12,57 +12,57 @@
 #include "model/decoder.h"
 #include "recipe/model_settings.h"
 
-// A model as names and shapes: what the planner counts and the engine builds.
+// A model described by tensor names and shapes, without LibTorch. The planner sizes it and the engine builds it.
 
 namespace trainyard {
 
 /// An index into ModelSpec::tensors.
 using TensorId = std::size_t;
 
-/// How fresh weights are drawn; `value` is the constant, the standard deviation or the bound.
+/// How a weight is initialized. `value` is the constant, the standard deviation or the uniform bound.
 struct Init {
   enum class Kind : std::uint8_t { kConstant, kNormal, kUniform };
   Kind kind = Kind::kConstant;
   double value = 0;
 };
 
-/// A speech model's parts have their weights in different files. Other models are all kMain.
+/// A speech model's parts load their weights from different files. Other models are all kMain.
 enum class ModelPart : std::uint8_t { kMain, kEncoder, kProjector };
 
 struct TensorSpec {
-  std::string name;  ///< As Hugging Face has it; an adapter's as peft has it, such as MODULE.lora_A.weight.
+  std::string name;  ///< As in transformers, or for LoRA as in peft: MODULE.lora_A.weight.
   std::vector<std::int64_t> shape;
   Init init;
   bool trained = true;
   bool adapter = false;
-  std::string bare_name;  ///< What a file saved without the head calls it, if that differs.
-  std::string tied_name;  ///< The name of its second use, if it is tied.
-  /// For a head that LoRA unties: the embedding, whose values in the base model it starts from.
+  std::string bare_name;  ///< The name in a file saved without the head, if that differs.
+  std::string tied_name;  ///< The name of a tied weight's second use.
+  /// For a head that LoRA unties: the embedding that it is initialized from.
   std::optional<TensorId> copy_of;
-  bool quantized = false;  ///< Frozen, and kept as NF4 blocks.
+  bool quantized = false;  ///< Frozen, and stored as NF4 blocks.
   ModelPart part = ModelPart::kMain;
 
   [[nodiscard]] std::int64_t elements() const;
-  /// As it lies in a chunk: [blocks, words] if it is quantized.
+  /// The shape inside a chunk: [blocks, words] if quantized.
   [[nodiscard]] std::vector<std::int64_t> stored_shape() const;
   [[nodiscard]] std::int64_t stored_elements() const;
-  /// Whether its chunk has 32-bit elements in every precision.
+  /// Whether its chunk has 32-bit elements regardless of the training precision.
   [[nodiscard]] bool is_stored_wide() const { return adapter || quantized; }
   /// Weight decay skips biases and norms.
   [[nodiscard]] bool decays() const { return shape.size() > 1; }
 };
 
-/// Tensors that lie next to each other in a chunk, so that one view covers them all.
+/// Tensors that are adjacent in a chunk, so that one view covers them all, such as Q, K and V.
 using TensorGroup = std::vector<TensorId>;
 
-/// LoRA on one module of a linear map: it adds B·A·x to the outputs from `first_output` on.
+/// A LoRA adapter on one module of a fused linear layer. It adds B·A·x to the outputs starting at `first_output`.
 struct AdapterSpec {
   std::string module;
   TensorId base = 0;
   TensorId a = 0;
   TensorId b = 0;
   std::int64_t first_output = 0;
-  bool transposed = false;  ///< The base is stored [inputs, outputs], as a table and GPT-2's matrices are.
+  bool transposed = false;  ///< The base weight is stored [inputs, outputs], like an embedding or GPT-2's Conv1D.
 };
 
 struct LinearSpec {
@@ -77,33 +77,33 @@ struct NormSpec {
 };
 
 struct LayerSpec {
-  NormSpec attention_norm;
-  LinearSpec attention_in;
-  std::optional<NormSpec> query_norm;  ///< Over each head, before it is rotated. A layer has both or neither.
-  std::optional<NormSpec> key_norm;
-  LinearSpec attention_out;
+  NormSpec attn_norm;
+  LinearSpec qkv_proj;
+  std::optional<NormSpec> q_norm;  ///< QK norm: per head, before RoPE. A layer has both or neither.
+  std::optional<NormSpec> k_norm;
+  LinearSpec o_proj;
   NormSpec mlp_norm;
-  LinearSpec mlp_in;
-  LinearSpec mlp_out;
+  LinearSpec up_proj;  ///< With SwiGLU, gate and up fused.
+  LinearSpec down_proj;
 };
 
 struct EncoderLayerSpec {
-  NormSpec attention_norm;
-  std::vector<LinearSpec> attention_in;  ///< Queries, keys and values, apart or as one.
-  LinearSpec attention_out;
-  std::optional<TensorId> memory;
+  NormSpec attn_norm;
+  std::vector<LinearSpec> qkv_proj;  ///< Q, K and V: three modules, or one fused module.
+  LinearSpec o_proj;
+  std::optional<TensorId> fsmn;  ///< Paraformer's depthwise convolution.
   NormSpec mlp_norm;
-  LinearSpec mlp_in;
-  LinearSpec mlp_out;
+  LinearSpec up_proj;
+  LinearSpec down_proj;
 };
 
-/// What lets a decoder hear. Its blocks, the stem and each layer, have a row for each frame and come before the
-/// decoder's. The final norm and the projector (MooER's adapter) belong to the embedding's block.
+/// A speech model's audio encoder and projector. The encoder's blocks (the stem, then each layer) have one row per
+/// frame and precede the decoder's. The final norm and the projector (MooER's adapter) are in the embedding block.
 struct AudioSpec {
   AudioEncoder encoder;
-  std::int64_t stack = 1;  ///< Frames to a token.
+  std::int64_t stack = 1;  ///< Frames per token.
   std::vector<LinearSpec> convolutions;
-  std::optional<TensorId> positions;
+  std::optional<TensorId> embed_positions;
   std::vector<EncoderLayerSpec> layers;
   NormSpec final_norm;
   LinearSpec projector_in;
@@ -112,22 +112,22 @@ struct AudioSpec {
   [[nodiscard]] std::size_t blocks() const { return 1 + layers.size(); }
 };
 
-/// Its blocks are the embedding, each layer, and the head.
+/// A decoder's tensors. Its blocks are the embedding, each layer, and the head.
 struct DecoderSpec {
   Decoder decoder;
-  TensorId tokens = 0;
-  std::optional<TensorId> positions;
+  TensorId embed_tokens = 0;
+  std::optional<TensorId> embed_positions;
   std::vector<LayerSpec> layers;
   NormSpec final_norm;
-  TensorId head = 0;  ///< Equal to `tokens` where they are tied.
+  TensorId head = 0;  ///< Equal to `embed_tokens` if the two are tied.
   std::optional<AdapterSpec> tokens_adapter;
   std::optional<AdapterSpec> positions_adapter;
   std::optional<AdapterSpec> head_adapter;
   std::optional<AudioSpec> audio;
 };
 
-/// A ConvLayer on an input of known size, less the work that cannot change its result: outputs that the pool drops, and
-/// taps of the kernel that only ever meet padding. On small images that is most of it.
+/// A ConvLayer for a known input size, without the work that cannot affect its result: outputs that the pool drops, and
+/// kernel taps that only ever see padding. On small images that is most of the work.
 struct ConvSpec {
   TensorId weight = 0;
   TensorId bias = 0;
@@ -144,7 +144,7 @@ struct ConvSpec {
   [[nodiscard]] std::int64_t pooled_side() const { return side / pool; }
 };
 
-/// Its blocks are each convolution, and the head. They hand on [images, side, side, channels].
+/// A conv net's tensors. Its blocks are each convolution and the head. Activations are [images, side, side, channels].
 struct ConvNetSpec {
   std::vector<ConvSpec> layers;
   TensorId head = 0;
@@ -159,34 +159,34 @@ struct ModelSpec {
   std::vector<TensorSpec> tensors;
   std::vector<BlockTensors> blocks;  ///< The last is the head.
   std::optional<LoraSettings> lora;
-  std::variant<DecoderSpec, ConvNetSpec> net;  ///< What the blocks do with the tensors.
+  std::variant<DecoderSpec, ConvNetSpec> net;  ///< How the blocks use the tensors.
 
-  /// Only for a model that is one.
+  /// The model must be a decoder.
   [[nodiscard]] const Decoder& decoder() const { return std::get<DecoderSpec>(net).decoder; }
-  /// Null for a model that hears nothing.
+  /// Null unless this is a speech model.
   [[nodiscard]] const AudioSpec* audio() const;
-  /// Whether a checkpoint leaves out any of this part's tensors.
+  /// Whether any of the part's tensors is frozen, and so absent from checkpoints.
   [[nodiscard]] bool has_frozen(ModelPart part) const;
   [[nodiscard]] double lora_scale() const;
   [[nodiscard]] std::vector<AdapterSpec> adapters() const;
-  /// Whether LoRA has parted a head from the embedding that the base model ties it to.
+  /// Whether LoRA has untied a head that the base model ties to the embedding.
   [[nodiscard]] bool unties_head() const;
   /// No backward pass runs below this block.
   [[nodiscard]] std::size_t first_trained_block() const;
 };
 
-/// Whether `module`, the end of a module's name, stands for the module or tensor `name` or for one that holds it.
-bool lies_within(const std::string& module, const std::string& name);
+/// Whether the module or tensor `name` is, or is inside, a module whose name ends in `module`.
+bool module_contains(const std::string& module, const std::string& name);
 
 /// Throws SettingError if LoRA names a module that the model lacks.
 ModelSpec describe_tensors(const Decoder& decoder, const std::optional<LoraSettings>& lora);
 ModelSpec describe_tensors(const ConvNet& net);
 
-/// Puts an encoder and a projector in front of a decoder, whose tensors keep their ids. Throws SettingError if nothing
+/// Adds an encoder and a projector in front of a decoder, whose tensors keep their ids. Throws SettingError if nothing
 /// is left to train.
 ModelSpec with_audio(ModelSpec model, const AudioEncoder& encoder, const AudioSettings& settings);
 
-/// Marks the frozen matrices of a decoder's layers, as far as they are whole blocks.
+/// Marks the frozen linear weights of a decoder's layers as quantized, if their size is a multiple of the NF4 block.
 ModelSpec with_quantization(ModelSpec model, Quantization quantization);
 
 }  // namespace trainyard

@@ -14,7 +14,8 @@
 namespace trainyard {
 namespace {
 
-struct Parts {
+/// Applies the encoder's norms and linear layers with their current weights.
+struct Modules {
   const AudioSpec& audio;
   const Weights& weights;
 
@@ -27,7 +28,7 @@ struct Parts {
   }
 };
 
-/// From 0 in each clip.
+/// Returns each frame's position, counted from 0 in each clip.
 Tensor frame_positions(const Batch& batch) {
   std::vector<std::int64_t> positions;
   for (const std::int64_t length : batch.frames.lengths) {
@@ -38,81 +39,82 @@ Tensor frame_positions(const Batch& batch) {
 
 class Stem final : public Block {
  public:
-  explicit Stem(Parts parts) : parts_(parts) {}
+  explicit Stem(Modules modules) : modules_(modules) {}
 
   [[nodiscard]] Tensors forward(const Tensors& /*inputs*/, const Batch& batch) const override {
     if (!batch.features.defined()) return {};
-    return {parts_.audio.encoder.is_whisper() ? whisper(batch) : paraformer(batch)};
+    return {modules_.audio.encoder.is_whisper() ? whisper(batch) : paraformer(batch)};
   }
 
  private:
   [[nodiscard]] Tensor whisper(const Batch& batch) const {
     Tensor x = batch.features;
-    // The first convolution keeps the rows, and the second halves them.
-    for (std::int64_t stride = 1; const LinearSpec& convolution : parts_.audio.convolutions) {
-      const Tensor patches = patches_over_time(x, batch.feature_rows, AudioEncoder::kWhisperTaps, stride++);
-      x = at::gelu(parts_.project(patches, convolution));
+    // The first convolution has stride 1 and the second stride 2.
+    for (std::int64_t stride = 1; const LinearSpec& convolution : modules_.audio.convolutions) {
+      const Tensor patches = unfold_clips(x, batch.feature_rows, AudioEncoder::kWhisperKernelSize, stride++);
+      x = at::gelu(modules_.project(patches, convolution));
     }
-    return x + embed(frame_positions(batch), parts_.weights[*parts_.audio.positions]);
+    return x + embed(frame_positions(batch), modules_.weights[*modules_.audio.embed_positions]);
   }
 
   [[nodiscard]] Tensor paraformer(const Batch& batch) const {
-    const AudioEncoder& encoder = parts_.audio.encoder;
-    const std::int64_t half = encoder.inputs / 2;
+    const AudioEncoder& encoder = modules_.audio.encoder;
+    const std::int64_t half = encoder.num_features / 2;
     const Tensor steps = at::arange(half, batch.features.options().dtype(at::kFloat));
     const Tensor frequencies = (steps * (-std::log(10000.0) / static_cast<double>(half - 1))).exp();
     const Tensor angles = (frame_positions(batch) + 1).unsqueeze(1) * frequencies;
     return at::cat({angles.sin(), angles.cos()}, 1)
-        .add_(batch.features, std::sqrt(encoder.width))
+        .add_(batch.features, std::sqrt(encoder.hidden_size))
         .to(batch.features.scalar_type());
   }
 
-  Parts parts_;
+  Modules modules_;
 };
 
 class EncoderLayer final : public Block {
  public:
-  EncoderLayer(Parts parts, const EncoderLayerSpec& layer) : parts_(parts), layer_(layer) {}
+  EncoderLayer(Modules modules, const EncoderLayerSpec& layer) : modules_(modules), layer_(layer) {}
 
   [[nodiscard]] Tensors forward(const Tensors& inputs, const Batch& batch) const override {
     if (inputs.empty()) return {};
-    Tensor x = attend(parts_.normalize(inputs.front(), layer_.attention_norm), batch);
-    // Paraformer's first layer changes the width, and so has nothing to add to.
+    Tensor x = attention(modules_.normalize(inputs.front(), layer_.attn_norm), batch);
+    // Paraformer's first layer changes the hidden size, so it has no residual connection.
     if (x.size(1) == inputs.front().size(1)) x = x + inputs.front();
-    const Tensor wide = parts_.project(parts_.normalize(x, layer_.mlp_norm), layer_.mlp_in);
-    return {x + parts_.project(parts_.audio.encoder.is_whisper() ? at::gelu(wide) : wide.relu(), layer_.mlp_out)};
+    const Tensor up = modules_.project(modules_.normalize(x, layer_.mlp_norm), layer_.up_proj);
+    return {x + modules_.project(modules_.audio.encoder.is_whisper() ? at::gelu(up) : up.relu(), layer_.down_proj)};
   }
 
  private:
-  [[nodiscard]] Tensor attend(const Tensor& x, const Batch& batch) const {
-    const AudioEncoder& encoder = parts_.audio.encoder;
-    Tensors kinds;
-    for (const LinearSpec& part : layer_.attention_in) kinds.push_back(parts_.project(x, part));
-    const Tensor all = kinds.size() == 1 ? kinds.front() : at::cat(kinds, 1);
-    const Tensor heads = all.view({x.size(0), 3 * encoder.heads, -1});
-    Tensor out = parts_.project(packed_attention(heads, encoder.heads, batch.frames, kBothWays), layer_.attention_out);
-    if (!layer_.memory) return out;
-    const Tensor values = all.slice(1, 2 * encoder.width);
-    return out + values + depthwise_over_time(values, batch.frames.lengths, parts_.weights[*layer_.memory]);
+  [[nodiscard]] Tensor attention(const Tensor& x, const Batch& batch) const {
+    const AudioEncoder& encoder = modules_.audio.encoder;
+    Tensors projections;
+    for (const LinearSpec& part : layer_.qkv_proj) projections.push_back(modules_.project(x, part));
+    const Tensor fused = projections.size() == 1 ? projections.front() : at::cat(projections, 1);
+    const Tensor qkv = fused.view({x.size(0), 3 * encoder.num_heads, -1});
+    Tensor out =
+        modules_.project(packed_attention(qkv, encoder.num_heads, batch.frames, kBidirectional), layer_.o_proj);
+    if (!layer_.fsmn) return out;
+    const Tensor values = fused.slice(1, 2 * encoder.hidden_size);
+    return out + values + depthwise_conv1d(values, batch.frames.lengths, modules_.weights[*layer_.fsmn]);
   }
 
-  Parts parts_;
+  Modules modules_;
   const EncoderLayerSpec& layer_;
 };
 
 }  // namespace
 
 std::vector<std::unique_ptr<Block>> build_encoder(const AudioSpec& audio, const Weights& weights) {
-  const Parts parts{audio, weights};
+  const Modules modules{audio, weights};
   std::vector<std::unique_ptr<Block>> blocks;
-  blocks.push_back(std::make_unique<Stem>(parts));
-  for (const EncoderLayerSpec& layer : audio.layers) blocks.push_back(std::make_unique<EncoderLayer>(parts, layer));
+  blocks.push_back(std::make_unique<Stem>(modules));
+  for (const EncoderLayerSpec& layer : audio.layers) blocks.push_back(std::make_unique<EncoderLayer>(modules, layer));
   return blocks;
 }
 
 Tensor splice_audio(const Tensor& embeddings, const Tensor& frames, const AudioSpec& audio, const Weights& weights,
                     const Batch& batch) {
-  // Each clip drops its own last frames that fill no token, so no result depends on the batch.
+  // Each clip drops its trailing frames that do not fill a token, so results do not depend on the packing.
   std::vector<std::int64_t> used_frames;
   std::vector<std::int64_t> token_rows;
   std::int64_t first_frame = 0;
@@ -124,12 +126,13 @@ Tensor splice_audio(const Tensor& embeddings, const Tensor& frames, const AudioS
     first_frame += batch.frames.lengths[sample];
     first_row += batch.samples.lengths[sample];
   }
-  const Parts parts{audio, weights};
-  const Tensor stacked = parts.normalize(frames, audio.final_norm)
+  const Modules modules{audio, weights};
+  const Tensor stacked = modules.normalize(frames, audio.final_norm)
                              .index_select(0, to_device(used_frames, frames.device()))
                              .view({std::ssize(token_rows), -1});
-  const Tensor heard = parts.project(parts.project(stacked, audio.projector_in).relu(), audio.projector_out);
-  return embeddings.index_copy(0, to_device(token_rows, frames.device()), heard);
+  const Tensor audio_embeddings =
+      modules.project(modules.project(stacked, audio.projector_in).relu(), audio.projector_out);
+  return embeddings.index_copy(0, to_device(token_rows, frames.device()), audio_embeddings);
 }
 
 }  // namespace trainyard

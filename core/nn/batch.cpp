@@ -6,7 +6,7 @@
 namespace trainyard {
 namespace {
 
-std::vector<std::int64_t> token_keys(const MicroBatch& tokens, RandomKey step_key) {
+std::vector<std::int64_t> dropout_keys(const MicroBatch& tokens, RandomKey step_key) {
   std::vector<std::int64_t> keys;
   for (std::size_t i = 0; i < tokens.samples.size(); ++i) {
     const RandomKey sample_key = step_key.with(tokens.samples[i]);
@@ -17,24 +17,24 @@ std::vector<std::int64_t> token_keys(const MicroBatch& tokens, RandomKey step_ke
   return keys;
 }
 
-void add_tokens(Batch& batch, const MicroBatch& tokens, const Plan& plan, std::optional<RandomKey> step_key) {
+void add_tokens(Batch& batch, const MicroBatch& tokens, const Decoder& decoder, at::ScalarType dtype,
+                std::optional<RandomKey> step_key) {
   const at::Device device = batch.loss_rows.device();
   batch.samples = SampleBounds::of(tokens.lengths, device);
   batch.ids = to_device(tokens.ids, device);
   batch.positions = to_device(tokens.positions, device);
-  if (const Decoder& decoder = plan.model.decoder(); !decoder.rotary_frequencies.empty()) {
-    const Tensor frequencies = to_device(decoder.rotary_frequencies, device).to(at::kFloat);
-    const Rotation exact = make_rotation(batch.positions, frequencies, at::kFloat);
-    const auto scaled = [&](const Tensor& x) { return x.mul_(decoder.rotary.scale).to(scalar_type(plan.precision)); };
-    batch.rotation = {scaled(exact.cos), scaled(exact.sin)};
+  if (!decoder.rotary_frequencies.empty()) {
+    const Tensor inv_freq = to_device(decoder.rotary_frequencies, device).to(at::kFloat);
+    const RopeCosSin exact = make_rope_cos_sin(batch.positions, inv_freq, at::kFloat);
+    const auto scaled = [&](const Tensor& x) { return x.mul_(decoder.rope.scale).to(dtype); };
+    batch.cos_sin = {scaled(exact.cos), scaled(exact.sin)};
   }
-  if (step_key) batch.dropout_keys = to_device(token_keys(tokens, *step_key), device).to(at::kInt);
+  if (step_key) batch.dropout_keys = to_device(dropout_keys(tokens, *step_key), device).to(at::kInt);
 }
 
-void add_audio(Batch& batch, const MicroBatch& clips, const Plan& plan) {
+void add_audio(Batch& batch, const MicroBatch& clips, const AudioEncoder& encoder, at::ScalarType dtype) {
   const at::Device device = batch.loss_rows.device();
-  const AudioEncoder& encoder = plan.model.audio()->encoder;
-  batch.features = to_device(clips.features, device).to(scalar_type(plan.precision)).view({-1, encoder.inputs});
+  batch.features = to_device(clips.features, device).to(dtype).view({-1, encoder.num_features});
   batch.feature_rows = clips.feature_rows;
   std::vector<std::int64_t> frames = clips.feature_rows;
   for (std::int64_t& count : frames) count = FeatureSettings{.kind = encoder.kind}.frames(count);
@@ -48,15 +48,16 @@ at::ScalarType scalar_type(Precision precision) {
   return precision == Precision::kBf16 ? at::kBFloat16 : at::kFloat;
 }
 
-Batch make_batch(const MicroBatch& packed, const Plan& plan, at::Device device, std::optional<RandomKey> step_key) {
+Batch make_batch(const MicroBatch& packed, const ModelSpec& model, Precision precision, at::Device device,
+                 std::optional<RandomKey> step_key) {
   if (packed.lengths.empty()) return {};
   Batch batch{.rows = std::reduce(packed.lengths.begin(), packed.lengths.end()),
               .samples = {.lengths = packed.lengths},
               .loss_rows = to_device(packed.loss_rows, device),
               .targets = to_device(packed.targets, device),
               .loss_samples = to_device(packed.loss_samples, device)};
-  if (!packed.ids.empty()) add_tokens(batch, packed, plan, step_key);
-  if (!packed.features.empty()) add_audio(batch, packed, plan);
+  if (!packed.ids.empty()) add_tokens(batch, packed, model.decoder(), scalar_type(precision), step_key);
+  if (!packed.features.empty()) add_audio(batch, packed, model.audio()->encoder, scalar_type(precision));
   if (!packed.pixels.empty()) batch.pixels = to_device(packed.pixels, device).view({batch.rows, -1});
   return batch;
 }

@@ -7,37 +7,40 @@
 #include "base/random.h"
 #include "data/packing.h"
 #include "kernels/attention.h"
+#include "model/model_spec.h"
 #include "ops/elementwise.h"
-#include "plan/plan.h"
+#include "recipe/choices.h"
 
 namespace trainyard {
 
-/// One entry a layer.
+/// One sequence's KV cache, with one entry per layer.
 using KeyValueCache = std::vector<KeyValues>;
 
-/// The facts of a micro-batch that blocks read beside their inputs, on the device. See MicroBatch.
+/// A MicroBatch on the device: what blocks read besides their input activations.
 struct Batch {
-  std::int64_t rows = 0;  ///< The first dimension of what blocks hand each other: tokens, or images.
+  std::int64_t rows = 0;  ///< The first dimension of the activations: tokens, or images.
   SampleBounds samples;
   Tensor ids;
   Tensor positions;
-  Tensor pixels;    ///< Bytes, a row for each image.
-  Tensor features;  ///< Of audio, clip after clip. Undefined where there is none to hear.
+  Tensor pixels;    ///< uint8, one row per image.
+  Tensor features;  ///< Audio features, clip after clip. Undefined without audio.
   std::vector<std::int64_t> feature_rows;
-  SampleBounds frames;  ///< What the encoder makes of those rows.
+  SampleBounds frames;  ///< The clips' lengths in encoder frames.
   Tensor loss_rows;
   Tensor targets;
   Tensor loss_samples;
-  Rotation rotation;                ///< Where positions are rotary.
-  Tensor dropout_keys;              ///< One a token. Undefined where dropout is off.
-  std::span<KeyValueCache> caches;  ///< While decoding, one a sample.
+  RopeCosSin cos_sin;               ///< Undefined with learned position embeddings.
+  Tensor dropout_keys;              ///< One per token. Undefined if dropout is off.
+  std::span<KeyValueCache> caches;  ///< One per sample during generation.
 
   [[nodiscard]] bool empty() const { return samples.lengths.empty(); }
 };
 
 at::ScalarType scalar_type(Precision precision);
 
-/// `step_key` turns dropout on. It stands for the seed and the step; the samples and their positions do the rest.
-Batch make_batch(const MicroBatch& packed, const Plan& plan, at::Device device, std::optional<RandomKey> step_key);
+/// `step_key` turns dropout on. It must derive from the seed and the step, and is combined with each sample's index and
+/// each token's position.
+Batch make_batch(const MicroBatch& packed, const ModelSpec& model, Precision precision, at::Device device,
+                 std::optional<RandomKey> step_key);
 
 }  // namespace trainyard

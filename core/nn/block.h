@@ -9,7 +9,8 @@
 #include "nn/batch.h"
 #include "ops/weight.h"
 
-// A model is a list of blocks and knows nothing of ranks. Blocks never see an empty batch.
+// The interface between a model and the executor. A model is a list of blocks and knows nothing of ranks. Blocks never
+// see an empty batch.
 
 namespace trainyard {
 
@@ -24,17 +25,17 @@ class Block {
   [[nodiscard]] virtual Tensors forward(const Tensors& inputs, const Batch& batch) const = 0;
 };
 
-/// The last block.
+/// The last block, which computes the loss or the logits.
 class Head {
  public:
   virtual ~Head() = default;
 
-  /// [samples, 2] in fp64: each sample's summed loss and its hits. With `gradient_scale` it also runs the backward pass
-  /// of that times the summed loss, which leaves the inputs with their gradients.
+  /// Returns [samples, 2] in fp64: each sample's summed loss and its number of correct predictions. With
+  /// `gradient_scale`, it also backpropagates the scaled sum of the losses to the inputs.
   [[nodiscard]] virtual Tensor score(const Tensors& inputs, const Batch& batch,
                                      std::optional<double> gradient_scale) const = 0;
 
-  /// fp32, a row for each of the batch's loss rows.
+  /// Returns fp32 logits for each of the batch's loss rows.
   [[nodiscard]] virtual Tensor logits(const Tensors& inputs, const Batch& batch) const = 0;
 };
 
@@ -46,7 +47,7 @@ struct Model {
 /// `spec` and `weights` must outlive the model.
 Model build_model(const ModelSpec& spec, const Weights& weights);
 
-// One for each kind of ModelSpec::net.
+// One overload per alternative of ModelSpec::net.
 Model build_blocks(const DecoderSpec& net, const ModelSpec& spec, const Weights& weights);
 Model build_blocks(const ConvNetSpec& net, const ModelSpec& spec, const Weights& weights);
 

@@ -6,25 +6,27 @@
 #include "ops/convolution.h"
 #include "ops/linear.h"
 
+// The forward pass of the image classifier.
+
 namespace trainyard {
 namespace {
 
-Tensor channels_first(const Tensor& maps) { return maps.permute({0, 3, 1, 2}); }
-Tensor channels_last(const Tensor& maps) { return maps.permute({0, 2, 3, 1}).contiguous(); }
+Tensor channels_first(const Tensor& x) { return x.permute({0, 3, 1, 2}); }
+Tensor channels_last(const Tensor& x) { return x.permute({0, 2, 3, 1}).contiguous(); }
 
 class ConvBlock final : public Block {
  public:
   ConvBlock(const ConvSpec& layer, const Weights& weights) : layer_(layer), weights_(weights) {}
 
   [[nodiscard]] Tensors forward(const Tensors& inputs, const Batch& batch) const override {
-    Tensor x = convolve(inputs.empty() ? images(batch) : inputs.front(), {.weight = &weights_[layer_.weight],
-                                                                          .bias = &weights_[layer_.bias],
-                                                                          .stride = layer_.stride,
-                                                                          .padding = layer_.padding,
-                                                                          .first_tap = layer_.first_tap,
-                                                                          .taps = layer_.taps,
-                                                                          .side = layer_.side});
-    // ReLU and the pool commute, and this way round ReLU sees fewer values.
+    Tensor x = conv2d(inputs.empty() ? images(batch) : inputs.front(), {.weight = &weights_[layer_.weight],
+                                                                        .bias = &weights_[layer_.bias],
+                                                                        .stride = layer_.stride,
+                                                                        .padding = layer_.padding,
+                                                                        .first_tap = layer_.first_tap,
+                                                                        .taps = layer_.taps,
+                                                                        .side = layer_.side});
+    // ReLU and max pooling commute, and pooling first leaves ReLU fewer values.
     if (layer_.pool > 1) x = channels_last(at::max_pool2d(channels_first(x), {layer_.pool, layer_.pool}));
     return {x.relu()};
   }
@@ -49,8 +51,8 @@ class ClassHead final : public Head {
     const Tensor scores = logits(inputs, batch);
     const Tensor losses = scores.log_softmax(1).gather(1, batch.targets.unsqueeze(1)).squeeze(1).neg();
     if (gradient_scale) run_backward({losses}, {at::full_like(losses, *gradient_scale)});
-    const Tensor hits = scores.argmax(1).eq(batch.targets);
-    return at::stack({losses.detach().to(at::kDouble), hits.to(at::kDouble)}, 1);
+    const Tensor correct = scores.argmax(1).eq(batch.targets);
+    return at::stack({losses.detach().to(at::kDouble), correct.to(at::kDouble)}, 1);
   }
 
   [[nodiscard]] Tensor logits(const Tensors& inputs, const Batch& /*batch*/) const override {

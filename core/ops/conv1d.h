@@ -5,16 +5,16 @@
 
 #include "ops/weight.h"
 
-// Convolutions along the rows of clips that lie end to end. Each clip is padded with zeros, and never sees another.
+// 1D convolutions over packed clips. Each clip is zero-padded separately, so none sees another.
 
 namespace trainyard {
 
-/// [rows, channels] to [outputs, channels · taps], which a convolution's weight multiplies as a matrix. A clip has one
-/// output for every `stride` rows begun.
-Tensor patches_over_time(const Tensor& input, std::span<const std::int64_t> lengths, std::int64_t taps,
-                         std::int64_t stride);
+/// im2col: [rows, channels] to [outputs, channels · kernel_size], to be multiplied by the flattened weight. A clip has
+/// ceil(rows / stride) outputs.
+Tensor unfold_clips(const Tensor& input, std::span<const std::int64_t> lengths, std::int64_t kernel_size,
+                    std::int64_t stride);
 
-/// Each channel by itself. `weight` is [channels, 1, taps], and must outlive the backward pass.
-Tensor depthwise_over_time(const Tensor& input, std::span<const std::int64_t> lengths, const Weight& weight);
+/// `weight` is [channels, 1, kernel_size], and must outlive the backward pass.
+Tensor depthwise_conv1d(const Tensor& input, std::span<const std::int64_t> lengths, const Weight& weight);
 
 }  // namespace trainyard

@@ -9,72 +9,72 @@
 namespace trainyard {
 namespace {
 
-/// A CPU's product would widen its operands anyway, and they are smaller before they are spread into patches.
-at::ScalarType operand_type(const Tensor& x) { return backend_of(x).has_mixed_matmul ? x.scalar_type() : at::kFloat; }
+/// A CPU matmul upcasts its operands anyway, and doing so before im2col converts fewer elements.
+at::ScalarType operand_dtype(const Tensor& x) { return backend_of(x).has_mixed_matmul ? x.scalar_type() : at::kFloat; }
 
 /// The side of the padded input that the taps read.
-std::int64_t reach(const Convolution& map) { return (map.side - 1) * map.stride + map.taps; }
+std::int64_t padded_side(const Conv2d& conv) { return (conv.side - 1) * conv.stride + conv.taps; }
 
-/// Pads with zeros or crops until the side is `side`, moving the contents by `shift`.
-Tensor reframe(const Tensor& maps, std::int64_t shift, std::int64_t side) {
-  const std::int64_t after = side - shift - maps.size(1);
-  return shift == 0 && after == 0 ? maps : at::constant_pad_nd(maps, {0, 0, shift, after, shift, after});
+/// Zero-pads or crops to `side`, shifting the contents by `shift`.
+Tensor pad_or_crop(const Tensor& x, std::int64_t shift, std::int64_t side) {
+  const std::int64_t after = side - shift - x.size(1);
+  return shift == 0 && after == 0 ? x : at::constant_pad_nd(x, {0, 0, shift, after, shift, after});
 }
 
 /// A view: [images, side, side, taps, taps, channels].
-Tensor windows(const Tensor& padded, const Convolution& map) {
-  return padded.unfold(1, map.taps, map.stride).unfold(2, map.taps, map.stride).permute({0, 1, 2, 4, 5, 3});
+Tensor windows(const Tensor& padded, const Conv2d& conv) {
+  return padded.unfold(1, conv.taps, conv.stride).unfold(2, conv.taps, conv.stride).permute({0, 1, 2, 4, 5, 3});
 }
 
-/// [images·side·side, taps·taps·inputs]
-Tensor patches(const Tensor& x, const Convolution& map) {
-  const Tensor padded = reframe(x.to(operand_type(x)), map.padding - map.first_tap, reach(map));
-  return windows(padded, map).reshape({-1, map.taps * map.taps * x.size(3)});
+/// im2col: [images·side·side, taps·taps·inputs].
+Tensor patches(const Tensor& x, const Conv2d& conv) {
+  const Tensor padded = pad_or_crop(x.to(operand_dtype(x)), conv.padding - conv.first_tap, padded_side(conv));
+  return windows(padded, conv).reshape({-1, conv.taps * conv.taps * x.size(3)});
 }
 
 /// A view of a weight or its gradient: [outputs, taps, taps, inputs].
-Tensor used_taps(const Tensor& kernel, const Convolution& map) {
-  return kernel.narrow(2, map.first_tap, map.taps).narrow(3, map.first_tap, map.taps).permute({0, 2, 3, 1});
+Tensor used_taps(const Tensor& kernel, const Conv2d& conv) {
+  return kernel.narrow(2, conv.first_tap, conv.taps).narrow(3, conv.first_tap, conv.taps).permute({0, 2, 3, 1});
 }
 
 /// [outputs, taps·taps·inputs]
-Tensor kernel_matrix(const Convolution& map) {
-  const Tensor taps = used_taps(map.weight->value, map);
-  return taps.new_empty(taps.sizes(), operand_type(taps)).copy_(taps).flatten(1);
+Tensor kernel_matrix(const Conv2d& conv) {
+  const Tensor taps = used_taps(conv.weight->value, conv);
+  return taps.new_empty(taps.sizes(), operand_dtype(taps)).copy_(taps).flatten(1);
 }
 
-void add_weight_gradients(const Tensor& dy, const Tensor& x, const Convolution& map) {
-  const Tensor gradient = used_taps(map.weight->gradient, map);
-  gradient.add_(product_fp32(dy.t(), patches(x, map)).view(gradient.sizes()));
-  map.bias->gradient.add_(dy.sum(0, false, at::kFloat));
+void add_weight_gradients(const Tensor& dy, const Tensor& x, const Conv2d& conv) {
+  const Tensor gradient = used_taps(conv.weight->gradient, conv);
+  gradient.add_(matmul_fp32(dy.t(), patches(x, conv)).view(gradient.sizes()));
+  conv.bias->gradient.add_(dy.sum(0, false, at::kFloat));
 }
 
-Tensor input_gradient(const Tensor& dy, const Tensor& x, const Convolution& map) {
-  const Tensor by_patch = product_fp32(dy, kernel_matrix(map));
-  const Tensor padded = at::zeros({x.size(0), reach(map), reach(map), x.size(3)}, by_patch.options());
-  const Tensor places = windows(padded, map);
-  const Tensor parts = by_patch.view(places.sizes());
-  // Windows overlap, so each is added by itself.
-  for (std::int64_t row = 0; row < map.side; ++row) {
-    for (std::int64_t column = 0; column < map.side; ++column) {
-      places.select(1, row).select(1, column).add_(parts.select(1, row).select(1, column));
+Tensor input_gradient(const Tensor& dy, const Tensor& x, const Conv2d& conv) {
+  const Tensor d_patches = matmul_fp32(dy, kernel_matrix(conv));
+  const Tensor padded = at::zeros({x.size(0), padded_side(conv), padded_side(conv), x.size(3)}, d_patches.options());
+  const Tensor destinations = windows(padded, conv);
+  const Tensor parts = d_patches.view(destinations.sizes());
+  // Windows overlap, so they are added one at a time.
+  for (std::int64_t row = 0; row < conv.side; ++row) {
+    for (std::int64_t column = 0; column < conv.side; ++column) {
+      destinations.select(1, row).select(1, column).add_(parts.select(1, row).select(1, column));
     }
   }
-  return reframe(padded, map.first_tap - map.padding, x.size(1)).to(x.scalar_type());
+  return pad_or_crop(padded, conv.first_tap - conv.padding, x.size(1)).to(x.scalar_type());
 }
 
 }  // namespace
 
-Tensor convolve(const Tensor& input, const Convolution& map) {
+Tensor conv2d(const Tensor& input, const Conv2d& conv) {
   const Tensor x = input.detach();
-  Tensor y = product_fp32(patches(x, map), kernel_matrix(map).t());
-  y = y.add_(map.bias->value.to(at::kFloat)).to(x.scalar_type()).view({x.size(0), map.side, map.side, -1});
+  Tensor y = matmul_fp32(patches(x, conv), kernel_matrix(conv).t());
+  y = y.add_(conv.bias->value.to(at::kFloat)).to(x.scalar_type()).view({x.size(0), conv.side, conv.side, -1});
 
-  const bool hands_down = input.requires_grad();
-  return with_backward(y, input, map.weight->trained, [x, map, hands_down](const Tensor& gradient) {
-    const Tensor dy = gradient.to(operand_type(x)).reshape({-1, gradient.size(3)});
-    if (map.weight->trained) add_weight_gradients(dy, x, map);
-    return hands_down ? input_gradient(dy, x, map) : Tensor();
+  const bool needs_input_gradient = input.requires_grad();
+  return with_backward(y, input, conv.weight->trained, [x, conv, needs_input_gradient](const Tensor& gradient) {
+    const Tensor dy = gradient.to(operand_dtype(x)).reshape({-1, gradient.size(3)});
+    if (conv.weight->trained) add_weight_gradients(dy, x, conv);
+    return needs_input_gradient ? input_gradient(dy, x, conv) : Tensor();
   });
 }
 

@@ -5,27 +5,30 @@
 
 #include "ops/weight.h"
 
+// The LM head fused with its cross-entropy loss.
+
 namespace trainyard {
 
-/// [classes, width], in one part or in two side by side. The second is LoRA's B, and meets the last columns of
-/// `hidden`.
-struct HeadMatrix {
+/// The head's [vocab_size, hidden_size] weight, and LoRA's B if the head has an adapter. B multiplies extra columns at
+/// the end of `hidden`.
+struct HeadWeights {
   const Weight& weight;
-  const Weight* low_rank = nullptr;
+  const Weight* lora_b = nullptr;
 };
 
 /// hidden·headᵀ in fp32.
-Tensor head_logits(const Tensor& hidden, const HeadMatrix& head);
+Tensor head_logits(const Tensor& hidden, const HeadWeights& head);
 
 struct CrossEntropy {
-  Tensor losses;           ///< fp32, one a row.
-  Tensor hits;             ///< Whether each row's largest logit is its target's.
-  Tensor hidden_gradient;  ///< Where a gradient was asked for.
+  Tensor losses;           ///< fp32, one per row.
+  Tensor correct;          ///< Whether each row's argmax is its target.
+  Tensor hidden_gradient;  ///< Defined only with a gradient scale.
 };
 
-/// The loss of the logits hidden·headᵀ against `targets`, `chunk_rows` rows at a time, so that the full logits never
-/// exist. With `gradient_scale` it also takes the gradient of that times the summed loss, adding the head's to its own.
-CrossEntropy head_cross_entropy(const Tensor& hidden, const HeadMatrix& head, const Tensor& targets,
+/// Computes the loss of the logits hidden·headᵀ against `targets`, `chunk_rows` rows at a time, so that the full logits
+/// never exist. With `gradient_scale` it also backpropagates the scaled sum of the losses, accumulating into the head's
+/// gradient.
+CrossEntropy head_cross_entropy(const Tensor& hidden, const HeadWeights& head, const Tensor& targets,
                                 std::optional<double> gradient_scale, std::int64_t chunk_rows);
 
 }  // namespace trainyard

@@ -4,28 +4,29 @@
 
 namespace trainyard {
 
-Remakable swiglu(const Tensor& gate_and_values) {
-  const Tensor x = gate_and_values.detach();
-  const auto make = [x] { return kernels_for(x).swiglu(x); };
+Recomputable swiglu(const Tensor& gate_up) {
+  const Tensor x = gate_up.detach();
+  const auto forward = [x] { return kernels_for(x).swiglu(x); };
   const auto backward = [x](const Tensor& dy) { return kernels_for(x).swiglu_backward(dy, x); };
-  return {with_backward(make(), gate_and_values, false, backward), make};
+  return {with_backward(forward(), gate_up, false, backward), forward};
 }
 
-Rotation make_rotation(const Tensor& positions, const Tensor& frequencies, at::ScalarType type) {
-  const Tensor angles = positions.to(at::kFloat).view({-1, 1, 1}) * frequencies;
-  return {angles.cos().to(type), angles.sin().to(type)};
+RopeCosSin make_rope_cos_sin(const Tensor& positions, const Tensor& inv_freq, at::ScalarType dtype) {
+  const Tensor angles = positions.to(at::kFloat).view({-1, 1, 1}) * inv_freq;
+  return {angles.cos().to(dtype), angles.sin().to(dtype)};
 }
 
-Tensor rotate(const Tensor& heads, std::int64_t turned_heads, const Rotation& rotation) {
-  const auto turn = [turned_heads, rotation](const Tensor& x, int direction) {
-    return kernels_for(x).turn(x, turned_heads, rotation, direction);
+Tensor apply_rope(const Tensor& qkv, std::int64_t num_rope_heads, const RopeCosSin& cos_sin) {
+  const auto rotate_by = [num_rope_heads, cos_sin](const Tensor& x, int direction) {
+    return kernels_for(x).rope(x, num_rope_heads, cos_sin, direction);
   };
-  return with_backward(turn(heads.detach(), 1), heads, false, [turn](const Tensor& dy) { return turn(dy, -1); });
+  return with_backward(rotate_by(qkv.detach(), 1), qkv, false,
+                       [rotate_by](const Tensor& dy) { return rotate_by(dy, -1); });
 }
 
-Tensor drop(const Tensor& input, const Dropout& dropout) {
+Tensor apply_dropout(const Tensor& input, const Dropout& dropout) {
   if (!dropout.is_on()) return input;
-  const auto apply = [dropout](const Tensor& x) { return kernels_for(x).drop(x, dropout); };
+  const auto apply = [dropout](const Tensor& x) { return kernels_for(x).apply_dropout(x, dropout); };
   return with_backward(apply(input.detach()), input, false, apply);
 }
 

@@ -5,18 +5,21 @@
 #include "kernels/autograd.h"
 #include "kernels/kernels.h"
 
+// SwiGLU, RoPE and dropout, with their backward passes.
+
 namespace trainyard {
 
-/// [tokens, 2·width], the gate and then the values, to silu(gate)·values.
-Remakable swiglu(const Tensor& gate_and_values);
+/// Maps [tokens, 2·intermediate_size], gate then up, to silu(gate)·up.
+Recomputable swiglu(const Tensor& gate_up);
 
-/// The angles are taken in fp32: in bf16, neighbouring positions past 256 would merge.
-Rotation make_rotation(const Tensor& positions, const Tensor& frequencies, at::ScalarType type);
+/// Computes the angles in fp32, because bf16 cannot tell adjacent positions apart past 256.
+RopeCosSin make_rope_cos_sin(const Tensor& positions, const Tensor& inv_freq, at::ScalarType dtype);
 
-/// Turns the first `turned_heads` of [tokens, heads, head width], pairing each head's halves, and copies the rest.
-Tensor rotate(const Tensor& heads, std::int64_t turned_heads, const Rotation& rotation);
+/// Applies RoPE to the first `num_rope_heads` of [tokens, heads, head_dim], pairing each head's two halves. The other
+/// heads (the values) are copied.
+Tensor apply_rope(const Tensor& qkv, std::int64_t num_rope_heads, const RopeCosSin& cos_sin);
 
-/// Zeroes elements of [tokens, width], and divides the rest by their probability.
-Tensor drop(const Tensor& input, const Dropout& dropout);
+/// Zeroes random elements of [tokens, features], and scales the rest by 1 / (1 - p).
+Tensor apply_dropout(const Tensor& input, const Dropout& dropout);
 
 }  // namespace trainyard

@@ -6,10 +6,12 @@
 #include "ops/elementwise.h"
 #include "ops/weight.h"
 
+// Linear layers, with LoRA and NF4 weights, and embedding lookup.
+
 namespace trainyard {
 
-/// Adds scale·B·A·drop(x) to the outputs from `first_output` on.
-struct Adapter {
+/// Adds scale·B·A·dropout(x) to the outputs starting at `first_output`.
+struct LoraAdapter {
   const Weight* a = nullptr;  ///< [rank, inputs]
   const Weight* b = nullptr;  ///< [outputs, rank]
   std::int64_t first_output = 0;
@@ -22,14 +24,14 @@ struct Linear {
   const Weight* weight = nullptr;  ///< [outputs, inputs...], or the reverse if `transposed`.
   const Weight* bias = nullptr;
   bool transposed = false;
-  std::vector<Adapter> adapters;
+  std::vector<LoraAdapter> adapters;
 };
 
 /// [tokens, inputs] to [tokens, outputs].
-Tensor linear(const Remakable& input, const Linear& map);
-inline Tensor linear(const Tensor& input, const Linear& map) { return linear(Remakable{input}, map); }
+Tensor linear(const Recomputable& input, const Linear& layer);
+inline Tensor linear(const Tensor& input, const Linear& layer) { return linear(Recomputable{input}, layer); }
 
-/// The rows of `table` at `ids`.
+/// Returns the rows of `table` at `ids`.
 Tensor embed(const Tensor& ids, const Weight& table);
 
 }  // namespace trainyard

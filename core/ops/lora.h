@@ -2,15 +2,15 @@
 
 #include "ops/weight.h"
 
-// LoRA's halves by themselves, for the tables and the head, which `linear` does not apply. The weights are fp32, and
-// must outlive the backward pass.
+// LoRA's A and B applied separately, for the embeddings and the head, which do not go through linear(). The weights are
+// fp32, and must outlive the backward pass.
 
 namespace trainyard {
 
-/// scale·x·factorᵀ, in the type of `input`.
-Tensor apply_factor(const Tensor& input, const Weight& factor, double scale);
+/// Returns scale·input·factorᵀ, in the dtype of `input`.
+Tensor lora_matmul(const Tensor& input, const Weight& factor, double scale);
 
-/// The columns of `factor` at `ids`, as rows.
-Tensor look_up_factor(const Tensor& ids, const Weight& factor, at::ScalarType type);
+/// Returns the columns of `factor` at `ids`, as rows.
+Tensor lora_embedding(const Tensor& ids, const Weight& factor, at::ScalarType dtype);
 
 }  // namespace trainyard

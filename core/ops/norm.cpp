@@ -9,19 +9,21 @@
 
 namespace trainyard {
 
-Fork rms_norm(const Tensor& stream, const Tensor& update, const Weight& weight, double eps) {
-  const Kernels& kernels = kernels_for(stream);
-  Normalized kept = kernels.rms_norm(stream.detach(), update.defined() ? update.detach() : update, weight.value, eps);
-  const Tensor normal = std::exchange(kept.output, {});
+ResidualAndNorm add_rms_norm(const Tensor& residual, const Tensor& branch, const Weight& weight, double eps) {
+  const Kernels& kernels = kernels_for(residual);
+  RmsNormResult saved =
+      kernels.rms_norm(residual.detach(), branch.defined() ? branch.detach() : branch, weight.value, eps);
+  const Tensor normalized = std::exchange(saved.output, {});
 
-  const auto backward = [kept, &kernels, &weight](const Tensors& gradients) {
-    const Tensor gain_gradient = weight.trained ? weight.gradient : Tensor();
-    return Tensors(2, kernels.rms_norm_backward(gradients[1], gradients[0], kept, weight.value, gain_gradient));
+  const auto backward = [saved, &kernels, &weight](const Tensors& gradients) {
+    const Tensor weight_gradient = weight.trained ? weight.gradient : Tensor();
+    return Tensors(2, kernels.rms_norm_backward(gradients[1], gradients[0], saved, weight.value, weight_gradient));
   };
-  const Tensors tracked = with_joint_backward({kept.input, normal}, {stream, update}, weight.trained, backward);
-  return {tracked[0], {tracked[1], [x = kept.input, &kernels, &weight, eps] {
-                         return kernels.rms_norm(x, {}, weight.value, eps).output;
-                       }}};
+  const Tensors tracked = with_joint_backward({saved.input, normalized}, {residual, branch}, weight.trained, backward);
+  const auto recompute = [x = saved.input, &kernels, &weight, eps] {
+    return kernels.rms_norm(x, {}, weight.value, eps).output;
+  };
+  return {tracked[0], Recomputable{tracked[1], recompute}};
 }
 
 Tensor layer_norm(const Tensor& input, const Weight& weight, const Weight& bias, double eps) {

@@ -1,21 +1,21 @@
 #pragma once
 
+#include <utility>
+
 #include "kernels/autograd.h"
 #include "ops/weight.h"
 
-// Over the last dimension of [tokens, width], computed in fp32. The weights must outlive the backward pass.
+// RMSNorm and LayerNorm over the last dimension of [tokens, features], computed in fp32. The weights must outlive the
+// backward pass.
 
 namespace trainyard {
 
-/// Where a branch leaves the residual stream.
-struct Fork {
-  Tensor stream;
-  Remakable normal;
-};
+/// The residual stream, and its normalized value for the next branch.
+using ResidualAndNorm = std::pair<Tensor, Recomputable>;
 
-/// Adds `update`, if it is defined, to the stream and normalises the sum in one pass. In the backward pass, one pass
-/// joins the two gradients.
-Fork rms_norm(const Tensor& stream, const Tensor& update, const Weight& weight, double eps);
+/// Adds `branch`, if it is defined, to `residual` and normalizes the sum, in one fused kernel. The backward pass
+/// likewise sums the two outputs' gradients in one kernel.
+ResidualAndNorm add_rms_norm(const Tensor& residual, const Tensor& branch, const Weight& weight, double eps);
 
 Tensor layer_norm(const Tensor& input, const Weight& weight, const Weight& bias, double eps);
 

@@ -5,12 +5,12 @@
 namespace trainyard {
 
 /// A parameter as operators see it: two views into a chunk, outside autograd. An operator's backward pass reads both
-/// afresh and adds straight into `gradient`, so the executor may move or free them between the passes.
+/// again and accumulates directly into `gradient`, so the executor may move or free them between the passes.
 struct Weight {
   Tensor value;
   Tensor gradient;  ///< fp32. Undefined except while its chunk's gradient is open.
   bool trained = false;
-  std::int64_t quantized_columns = 0;  ///< If not 0, `value` is the NF4 blocks of a matrix this wide.
+  std::int64_t quantized_columns = 0;  ///< If not 0, `value` is the NF4 blocks of a matrix with this many columns.
 };
 
 }  // namespace trainyard

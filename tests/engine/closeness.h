@@ -6,7 +6,8 @@
 
 namespace trainyard::testing {
 
-/// The largest difference over the expected tensor's largest value. NaN, which passes no bound, if either has one.
+/// The max absolute difference, relative to the expected tensor's absmax. It is NaN, and fails any bound, if either
+/// tensor has a NaN.
 inline double relative_difference(const Tensor& actual, const Tensor& expected) {
   return actual.to(at::kDouble).sub(expected.to(at::kDouble)).abs().max().div(expected.abs().max()).item<double>();
 }

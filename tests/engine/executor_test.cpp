@@ -32,16 +32,16 @@ class ExecutorTest : public QObject {
   Q_OBJECT
 
  private Q_SLOTS:
-  void freshWeightsDoNotDependOnWhoDrawsThem() {
+  void initialWeightsDoNotDependOnSharding() {
     const TensorSpec tensor{"w", {400, 500}, {Init::Kind::kNormal, 0.02}};
-    const Tensor whole = fresh_weights(tensor, 1, {0, 200'000});
-    QVERIFY(whole.equal(at::cat({fresh_weights(tensor, 1, {0, 777}), fresh_weights(tensor, 1, {777, 200'000})})));
-    QVERIFY(!whole.equal(fresh_weights(tensor, 2, {0, 200'000})));
-    QVERIFY(std::abs(whole.mean().item<double>()) < 2e-4);
-    QVERIFY(std::abs(whole.std().item<double>() - 0.02) < 2e-4);
+    const Tensor full = fresh_weights(tensor, 1, {0, 200'000});
+    QVERIFY(full.equal(at::cat({fresh_weights(tensor, 1, {0, 777}), fresh_weights(tensor, 1, {777, 200'000})})));
+    QVERIFY(!full.equal(fresh_weights(tensor, 2, {0, 200'000})));
+    QVERIFY(std::abs(full.mean().item<double>()) < 2e-4);
+    QVERIFY(std::abs(full.std().item<double>() - 0.02) < 2e-4);
   }
 
-  void aPoolHoldsToItsBudgetAndReallyFrees() {
+  void poolEnforcesItsBudgetAndFreesStorage() {
     Pool pool(Tier::kDevice, at::kCPU);
     pool.set_budget(1000);
     Tensor first = pool.take(200, at::kFloat);
@@ -65,18 +65,18 @@ class ExecutorTest : public QObject {
     QVERIFY(prompt_logits(exported.executor, prompt).equal(prompt_logits(preset.executor, prompt)));
   }
 
-  void anExportReplacesNothingAndLeavesNoPart() {
+  void exportNeverOverwritesAndLeavesNoPartialFiles() {
     testing::Scratch scratch;
     const SavedModel model = SavedModel::of_source("preset:tiny-gpt2", {});
-    const fs::path taken = scratch.write("taken/notes.txt", "mine").parent_path();
-    VERIFY_CONTAINS(testing::input_error_of([&] { export_model(model, {.target = taken}, {}); }), "exists already");
+    const fs::path existing = scratch.write("taken/notes.txt", "mine").parent_path();
+    VERIFY_CONTAINS(testing::input_error_of([&] { export_model(model, {.target = existing}, {}); }), "exists already");
 
     const auto fail_midway = [](const Progress& /*progress*/) { throw std::runtime_error("stopped"); };
     QVERIFY_THROWS_EXCEPTION(std::runtime_error, export_model(model, {.target = scratch.path() / "new"}, fail_midway));
     QCOMPARE(std::distance(fs::recursive_directory_iterator(scratch.path()), {}), 2);
   }
 
-  void decodingEndsAtTheLastPosition() {
+  void generationStopsAtMaxPositions() {
     LoadedModel gpt2("preset:tiny-gpt2");
     const std::vector<Token> prompt(1021, 'a');
     QCOMPARE(generate_greedy(gpt2.executor, gpt2.model.source.text(), prompt, 50).ids.size(), 3U);

@@ -14,7 +14,7 @@ class InferTest : public QObject {
   Q_OBJECT
 
  private Q_SLOTS:
-  void aReplyShowsNoPartOfAStopOrOfACharacter() {
+  void streamingHoldsBackPartialStopStringsAndCharacters() {
     const std::vector<std::string> stops = {"<end>", "", "€!"};
     const auto growing = [&](std::string_view bytes) { return settle_text(bytes, stops, true).text; };
     QCOMPARE(growing("a < b"), "a < b");
@@ -29,7 +29,7 @@ class InferTest : public QObject {
     QVERIFY(!settle_text("a€", stops, true).stopped);
   }
 
-  void whatWasShownIsNeverTakenBack() {
+  void streamedTextIsNeverRetracted() {
     const std::vector<std::string> stops = {"abab", "b€a"};
     constexpr std::string_view kBytes = "ab\xE2\x82\xAC\xF0\x9F\x9A\xE0\xED\xC3\xFF";
     for (std::int64_t trial = 0; trial < 500; ++trial) {
@@ -46,23 +46,24 @@ class InferTest : public QObject {
     }
   }
 
-  void drawsAreAsFrequentAsTheirProbabilities() {
+  void samplingMatchesTheProbabilities() {
     const std::array logits = {std::log(0.1F), std::log(0.4F), std::log(0.2F), std::log(0.3F)};
     // Top-p drops the first.
     const std::array expected = {0.0, 4.0 / 9, 2.0 / 9, 3.0 / 9};
     constexpr std::uint64_t kDraws = 20'000;
-    std::array<double, 4> shares{};
+    std::array<double, 4> frequencies{};
     for (std::uint64_t draw = 0; draw < kDraws; ++draw) {
       const std::vector<Token> sequence(draw % 100);
       const Choice choice = choose_token(logits, sequence, {.temperature = 1, .top_p = 0.8, .seed = draw / 100});
       QVERIFY(std::abs(choice.probability - expected.at(choice.token)) < 1e-6);
-      shares.at(choice.token) += 1.0 / kDraws;
+      frequencies.at(choice.token) += 1.0 / kDraws;
     }
     // Four standard deviations.
-    for (std::size_t token = 0; token < 4; ++token) QVERIFY(std::abs(shares.at(token) - expected.at(token)) < 0.014);
+    for (std::size_t token = 0; token < 4; ++token)
+      QVERIFY(std::abs(frequencies.at(token) - expected.at(token)) < 0.014);
   }
 
-  void theNarrowestSettingsTakeTheLikeliestToken() {
+  void extremeSamplingSettingsAreGreedy() {
     const std::array logits = {1.0F, 3.0F, 2.9F};
     for (const Sampling& sampling : {Sampling{.temperature = 1e-300}, Sampling{.temperature = 100, .top_k = 1},
                                      Sampling{.temperature = 1, .top_p = 0}}) {

@@ -21,22 +21,22 @@ using namespace trainyard;
 
 namespace {
 
-struct TurnsOneHeadTooFew : Kernels {
-  [[nodiscard]] Tensor turn(const Tensor& x, std::int64_t turned_heads, const Rotation& rotation,
+struct RopeSkipsAHead : Kernels {
+  [[nodiscard]] Tensor rope(const Tensor& x, std::int64_t num_rope_heads, const RopeCosSin& cos_sin,
                             int direction) const override {
-    return Kernels::turn(x, turned_heads - 1, rotation, direction);
+    return Kernels::rope(x, num_rope_heads - 1, cos_sin, direction);
   }
 };
 
-struct GivesNoNumbers : Kernels {
+struct ReturnsNan : Kernels {
   [[nodiscard]] Tensor swiglu_backward(const Tensor& /*dy*/, const Tensor& x) const override {
     return at::full_like(x, std::numeric_limits<float>::quiet_NaN());
   }
 };
 
-QString verdict(const Kernels& kernels, at::ScalarType type) {
+QString self_test_error(const Kernels& kernels, at::ScalarType dtype) {
   try {
-    try_kernels(kernels, type);
+    self_test_kernels(kernels, dtype);
     return {};
   } catch (const std::runtime_error& error) {
     return error.what();
@@ -50,13 +50,13 @@ class KernelsTest : public QObject {
   Q_OBJECT
 
  private Q_SLOTS:
-  void aKernelThatFailsItsTrialLeavesAWarning() {
+  void failedSelfTestLeavesAWarning() {
     const auto passes_with = [](std::int64_t window, std::int64_t kv_heads) {
-      const auto attend = [&](const Tensor& heads, std::int64_t, const SampleBounds& samples, std::int64_t) {
-        return attend_in_tiles(heads, 2, samples, window, widest_vector_unit()).view({-1, 10 - 2 * kv_heads, 8});
+      const auto attend = [&](const Tensor& qkv, std::int64_t, const SampleBounds& samples, std::int64_t) {
+        return cpu_attention(qkv, 2, samples, window, widest_vector_unit()).view({-1, 10 - 2 * kv_heads, 8});
       };
-      return passes_trial("It is off.",
-                          [&] { try_attention(attend, at::zeros({1, 10, 8}, at::kBFloat16), 2, {{{128, 40}}}); });
+      return passes_self_test(
+          "It is off.", [&] { self_test_attention(attend, at::zeros({1, 10, 8}, at::kBFloat16), 2, {{{128, 40}}}); });
     };
     QVERIFY(passes_with(0, 2));
     QVERIFY(take_trial_warnings().empty());
@@ -67,18 +67,18 @@ class KernelsTest : public QObject {
     QVERIFY(warnings.at(1).starts_with("It is off. shape"));
     QVERIFY(take_trial_warnings().empty());
     const auto fills_the_gpu = [] { C10_THROW_ERROR(OutOfMemoryError, "Full."); };
-    QVERIFY_THROWS_EXCEPTION(c10::OutOfMemoryError, passes_trial("", fills_the_gpu));
+    QVERIFY_THROWS_EXCEPTION(c10::OutOfMemoryError, passes_self_test("", fills_the_gpu));
   }
 
   void gpuKernelsCompileForOldAndNewGpus() {
-    for (const auto& [type, capability] : {std::pair{at::kHalf, 75}, {at::kBFloat16, 90}, {at::kFloat, 120}}) {
-      const std::string code = compile_for_gpu(gpu_source(), gpu_definitions(type), capability);
+    for (const auto& [dtype, capability] : {std::pair{at::kHalf, 75}, {at::kBFloat16, 90}, {at::kFloat, 120}}) {
+      const std::string code = compile_for_gpu(gpu_source(), gpu_definitions(dtype), capability);
       QVERIFY(code.starts_with("\177ELF"));
       QVERIFY(code.find("softmax_loss") != std::string::npos);
     }
     QVERIFY_THROWS_EXCEPTION(std::runtime_error, compile_for_gpu("no CUDA at all", {}, 90));
 
-    // With no help from a CUDA toolkit that this machine may have.
+    // NVRTC must come from LibTorch's folder, not from an installed CUDA toolkit.
     std::set<std::filesystem::path> folders;
     std::ifstream maps("/proc/self/maps");
     for (std::string line; std::getline(maps, line);) {
@@ -88,11 +88,11 @@ class KernelsTest : public QObject {
     QCOMPARE(folders.size(), 1U);
   }
 
-  void cpuKernelsEqualThePlainOnes() {
+  void cpuKernelsMatchTheReference() {
     for (const VectorUnit unit : {VectorUnit::kBaseline, VectorUnit::kAvx2, VectorUnit::kAvx512}) {
       if (unit > widest_vector_unit()) continue;
-      for (const at::ScalarType type : {at::kFloat, at::kBFloat16, at::kHalf}) {
-        QCOMPARE(verdict(*make_cpu_kernels(unit), type), QString());
+      for (const at::ScalarType dtype : {at::kFloat, at::kBFloat16, at::kHalf}) {
+        QCOMPARE(self_test_error(*make_cpu_kernels(unit), dtype), QString());
       }
     }
   }
@@ -106,8 +106,8 @@ class KernelsTest : public QObject {
     QVERIFY(std::isnan(element::exponential(std::numeric_limits<float>::quiet_NaN())));
   }
 
-  /// fp16's loss scale depends on that.
-  void anOverflowIsNeverLost() {
+  /// fp16 loss scaling relies on overflows reaching the gradients.
+  void overflowsPropagate() {
     const Tensor x = at::zeros({1, 32}, at::kHalf);
     x[0][3] = std::numeric_limits<float>::infinity();
     const Kernels& kernels = kernels_for(x);
@@ -119,7 +119,7 @@ class KernelsTest : public QObject {
     }
   }
 
-  /// Rounded to the nearest, a decay of a thousandth would never move a bf16.
+  /// With round-to-nearest, a decay of 0.001 would never change a bf16 value.
   void bf16MomentsDecayAsFp32OnesDo() {
     constexpr std::int64_t kElements = 4000;
     const auto moment = [] { return at::full({kElements}, 1, at::kBFloat16); };
@@ -127,16 +127,16 @@ class KernelsTest : public QObject {
     for (unsigned step = 0; step < 500; ++step) {
       kernels_for(buffers.master).adam(buffers, {1, 0, 1, 0.001F, 0.001F, 0.999F, 1, 0, 1, element::scramble(step)});
     }
-    for (const Tensor& kept : {buffers.mean, buffers.square}) {
-      QVERIFY(std::abs(kept.to(at::kDouble).mean().item<double>() - std::pow(0.999, 500)) < 3e-3);
+    for (const Tensor& stored : {buffers.exp_avg, buffers.exp_avg_sq}) {
+      QVERIFY(std::abs(stored.to(at::kDouble).mean().item<double>() - std::pow(0.999, 500)) < 3e-3);
     }
   }
 
-  void trialAllowsRoundingAndNamesWhatIsWrong() {
-    for (const at::ScalarType type : {at::kFloat, at::kBFloat16, at::kHalf}) {
-      QCOMPARE(verdict(Kernels(), type), QString());
-      QVERIFY(verdict(TurnsOneHeadTooFew(), type).startsWith("turn differs"));
-      QVERIFY(verdict(GivesNoNumbers(), type).startsWith("swiglu_backward differs"));
+  void selfTestAllowsRoundingAndNamesTheWrongKernel() {
+    for (const at::ScalarType dtype : {at::kFloat, at::kBFloat16, at::kHalf}) {
+      QCOMPARE(self_test_error(Kernels(), dtype), QString());
+      QVERIFY(self_test_error(RopeSkipsAHead(), dtype).startsWith("rope differs"));
+      QVERIFY(self_test_error(ReturnsNan(), dtype).startsWith("swiglu_backward differs"));
     }
   }
 };

@@ -34,32 +34,32 @@ Weight trained(at::IntArrayRef shape) { return {noise(shape), at::zeros(shape), 
 Tensor leaf(const Tensor& values) { return values.detach().clone().requires_grad_(); }
 
 Tensor mask_of(const Dropout& dropout, std::int64_t width) {
-  return drop(at::zeros({dropout.token_keys.size(0), width}) + 1, dropout);
+  return apply_dropout(at::zeros({dropout.token_keys.size(0), width}) + 1, dropout);
 }
 
-/// In fp64, under a mask over the whole sequence.
-Tensor masked_attention(const Tensor& heads, std::int64_t kv_heads, const SampleBounds& samples, std::int64_t window) {
-  const std::int64_t query_heads = heads.size(1) - 2 * kv_heads;
-  const Tensors parts = heads.to(at::kDouble).transpose(0, 1).split_with_sizes({query_heads, kv_heads, kv_heads});
+/// Reference attention in fp64, with a mask over the whole sequence.
+Tensor masked_attention(const Tensor& qkv, std::int64_t kv_heads, const SampleBounds& samples, std::int64_t window) {
+  const std::int64_t query_heads = qkv.size(1) - 2 * kv_heads;
+  const Tensors parts = qkv.to(at::kDouble).transpose(0, 1).split_with_sizes({query_heads, kv_heads, kv_heads});
   const auto for_each_query = [&](const Tensor& x) { return x.repeat_interleave(query_heads / kv_heads, 0); };
   const Tensor sample = at::repeat_interleave(at::tensor(samples.lengths));
-  const Tensor distance = at::arange(heads.size(0)).unsqueeze(1) - at::arange(heads.size(0));
+  const Tensor distance = at::arange(qkv.size(0)).unsqueeze(1) - at::arange(qkv.size(0));
   Tensor seen = sample.unsqueeze(1).eq(sample);
-  if (window != kBothWays) seen = seen & distance.ge(0);
+  if (window != kBidirectional) seen = seen & distance.ge(0);
   if (window > 0) seen = seen & distance.lt(window);
-  const Tensor scores = parts[0].matmul(for_each_query(parts[1]).mT()) / std::sqrt(heads.size(2));
+  const Tensor scores = parts[0].matmul(for_each_query(parts[1]).mT()) / std::sqrt(qkv.size(2));
   return scores.masked_fill(~seen, -1e300).softmax(2).matmul(for_each_query(parts[2])).transpose(0, 1);
 }
 
 }  // namespace
 
-// Whole models are held to transformers in tests/parity. These are the cases that it cannot reach.
+// tests/parity compares whole models with transformers. These tests cover the cases that it cannot reach.
 class OpsTest : public QObject {
   Q_OBJECT
 
  private Q_SLOTS:
-  /// It adds a tenth of the outputs' rounding step, so it shows only in which way they round.
-  void aSmallAdapterIsNotLostInSixteenBits() {
+  /// The adapter adds a tenth of the outputs' rounding step, so it shows only in the direction of rounding.
+  void smallLoraUpdateSurvivesBf16Rounding() {
     const Tensor x = noise({512, 64}).to(at::kBFloat16);
     x.select(1, 0).fill_(1);
     const Weight base{noise({96, 64}).to(at::kBFloat16)};
@@ -72,7 +72,7 @@ class OpsTest : public QObject {
     QVERIFY(std::abs(added.slice(1, 0, 32).mean().item<double>()) < 2e-5);
   }
 
-  void adapterDropoutHasAutogradsGradients() {
+  void loraDropoutGradientsMatchAutograd() {
     const Weight base{noise({7, 5})};
     const Weight a = trained({2, 5});
     const Weight b = trained({3, 2});
@@ -82,43 +82,43 @@ class OpsTest : public QObject {
     const Tensor y = linear(x, {.weight = &base, .adapters = {{&a, &b, 4, 1.5, dropout}}});
     run_backward({y}, {dy});
 
-    const Tensors plain = {leaf(x), leaf(a.value), leaf(b.value)};
-    const Tensor update = 1.5 * (plain[0] * mask_of(dropout, 5)).mm(plain[1].t()).mm(plain[2].t());
-    const Tensor expected = plain[0].mm(base.value.t()) + at::cat({at::zeros({6, 4}), update}, 1);
+    const Tensors reference = {leaf(x), leaf(a.value), leaf(b.value)};
+    const Tensor update = 1.5 * (reference[0] * mask_of(dropout, 5)).mm(reference[1].t()).mm(reference[2].t());
+    const Tensor expected = reference[0].mm(base.value.t()) + at::cat({at::zeros({6, 4}), update}, 1);
     run_backward({expected}, {dy});
     VERIFY_CLOSE(y, expected, 1e-6);
-    VERIFY_CLOSE(x.grad(), plain[0].grad(), 1e-6);
-    VERIFY_CLOSE(a.gradient, plain[1].grad(), 1e-6);
-    VERIFY_CLOSE(b.gradient, plain[2].grad(), 1e-6);
+    VERIFY_CLOSE(x.grad(), reference[0].grad(), 1e-6);
+    VERIFY_CLOSE(a.gradient, reference[1].grad(), 1e-6);
+    VERIFY_CLOSE(b.gradient, reference[2].grad(), 1e-6);
   }
 
-  /// Large enough for the kernels that some CPUs use in place of LibTorch's own.
-  void largeProductsEqualThoseInDoublePrecision() {
+  /// Large enough to use oneDNN on the CPUs that prefer it.
+  void largeMatmulsMatchFp64() {
     const Tensor a = noise({70, 515});
     for (const Tensor& b : {noise({515, 520}), noise({520, 515}).t()}) {
-      VERIFY_CLOSE(product(a, b), a.to(at::kDouble).mm(b.to(at::kDouble)), 2e-6);
+      VERIFY_CLOSE(matmul_rounded(a, b), a.to(at::kDouble).mm(b.to(at::kDouble)), 2e-6);
     }
   }
 
-  void theChunkedLossEqualsTheWholeOne() {
+  void chunkedLossMatchesUnchunkedLoss() {
     const Tensor targets = at::arange(10) % 4;
     for (const std::int64_t chunk_rows : {1, 3, 4, 100}) {
       const Weight head = trained({4, 6});
       const Tensor hidden = leaf(noise({10, 6}));
       const CrossEntropy result = head_cross_entropy(hidden, {head}, targets, 0.25, chunk_rows);
 
-      const Tensor plain_head = leaf(head.value);
-      const Tensor logits = hidden.mm(plain_head.t());
+      const Tensor reference_head = leaf(head.value);
+      const Tensor logits = hidden.mm(reference_head.t());
       const Tensor losses = at::cross_entropy_loss(logits, targets, {}, at::Reduction::None);
       run_backward({0.25 * losses.sum()}, {});
       VERIFY_CLOSE(result.losses, losses, 1e-6);
-      QVERIFY(result.hits.equal(logits.argmax(1).eq(targets)));
+      QVERIFY(result.correct.equal(logits.argmax(1).eq(targets)));
       VERIFY_CLOSE(result.hidden_gradient, hidden.grad(), 1e-6);
-      VERIFY_CLOSE(head.gradient, plain_head.grad(), 1e-6);
+      VERIFY_CLOSE(head.gradient, reference_head.grad(), 1e-6);
     }
   }
 
-  void tiledAndPlainAttentionEqualMaskedAttention_data() {
+  void tiledAndReferenceAttentionMatchMaskedAttention_data() {
     QTest::addColumn<int>("width");
     QTest::addColumn<int>("window");
     for (const int width : {6, 64, 80}) {
@@ -126,24 +126,24 @@ class OpsTest : public QObject {
     }
   }
 
-  void tiledAndPlainAttentionEqualMaskedAttention() {
+  void tiledAndReferenceAttentionMatchMaskedAttention() {
     QFETCH(const int, width);
     QFETCH(const int, window);
     const SampleBounds samples{{1, 64, 171, 17, 65}};
-    const Tensor plain = leaf(2 * noise({samples.total(), 6 + 2 * 2, width}));
+    const Tensor reference = leaf(2 * noise({samples.total(), 6 + 2 * 2, width}));
     const Tensor dy = noise({samples.total(), 6, width});
-    const Tensor expected = masked_attention(plain, 2, samples, window);
+    const Tensor expected = masked_attention(reference, 2, samples, window);
     run_backward({expected}, {dy.to(at::kDouble)});
     const auto verify = [&](const auto& attend, auto... unit) {
-      const Tensor heads = leaf(plain);
-      const Tensor output = attend(heads, 2, samples, window, unit...);
+      const Tensor qkv = leaf(reference);
+      const Tensor output = attend(qkv, 2, samples, window, unit...);
       run_backward({output}, {dy});
       VERIFY_CLOSE(output, expected, 1e-5);
-      VERIFY_CLOSE(heads.grad(), plain.grad(), 1e-5);
+      VERIFY_CLOSE(qkv.grad(), reference.grad(), 1e-5);
     };
-    verify(attend_sample_by_sample);
+    verify(reference_attention);
     for (const VectorUnit unit : {VectorUnit::kBaseline, VectorUnit::kAvx2, VectorUnit::kAvx512}) {
-      if (unit <= widest_vector_unit()) verify(attend_in_tiles, unit);
+      if (unit <= widest_vector_unit()) verify(cpu_attention, unit);
     }
   }
 
@@ -155,12 +155,12 @@ class OpsTest : public QObject {
     QVERIFY(second_after(noise({5, 8, 4})).equal(second_after(noise({9, 8, 4}))));
   }
 
-  void bf16KeepsNeighbouringPositionsApart() {
-    const Rotation rotation = make_rotation(at::arange(256, 258), at::zeros({1}) + 1, at::kBFloat16);
-    VERIFY_CLOSE(rotation.sin.flatten(), at::arange(256, 258, at::kDouble).sin(), 4e-3);
+  void bf16RopeKeepsAdjacentPositionsApart() {
+    const RopeCosSin rope_angles = make_rope_cos_sin(at::arange(256, 258), at::zeros({1}) + 1, at::kBFloat16);
+    VERIFY_CLOSE(rope_angles.sin.flatten(), at::arange(256, 258, at::kDouble).sin(), 4e-3);
   }
 
-  void dropoutIsFairAndIndependent() {
+  void dropoutIsUnbiasedAndIndependent() {
     const Tensor keys = at::arange(1000, at::kInt);
     const Tensor mask = mask_of({keys, 1, 0.25}, 500);
     // Five standard deviations of a mean over half a million elements.

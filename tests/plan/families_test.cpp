@@ -24,8 +24,10 @@ class FamiliesTest : public QObject {
   Q_OBJECT
 
  private slots:
-  void windowsAreThoseOfTransformers() {
-    const auto windows = [](const char* family, const char* fields) { return decoder_of(family, fields).windows; };
+  void slidingWindowsMatchTransformers() {
+    const auto windows = [](const char* family, const char* fields) {
+      return decoder_of(family, fields).sliding_windows;
+    };
     QCOMPARE(windows("mistral", ""), (Windows{4096, 4096, 4096}));
     QCOMPARE(windows("mistral", R"("sliding_window": null)"), Windows());
     QCOMPARE(windows("qwen2", R"("sliding_window": 8, "max_window_layers": 1)"), Windows());
@@ -43,16 +45,16 @@ class FamiliesTest : public QObject {
     QCOMPARE(decoder_of("mistral", R"("num_key_value_heads": null)").kv_heads, 32);
   }
 
-  void aSizeMayBeWrittenWithAPoint() {
-    QCOMPARE(decoder_of("mistral", R"("sliding_window": 512.0)").window(0), 512);
+  void aSizeMayBeAnIntegralFloat() {
+    QCOMPARE(decoder_of("mistral", R"("sliding_window": 512.0)").sliding_window(0), 512);
     VERIFY_CONTAINS(input_error_of([] { decoder_of("mistral", R"("sliding_window": 512.5)"); }), "a whole number");
   }
 
-  void rotarySettingsMayBeKeyedByTheTypeOfLayer() {
+  void ropeSettingsMayBeKeyedByLayerType() {
     const Decoder keyed = decoder_of("qwen3", R"("rope_parameters": {
         "full_attention": {"rope_type": "default", "rope_theta": 500000},
         "sliding_attention": {"rope_theta": 500000.0, "rope_type": "default"}})");
-    QCOMPARE(keyed.rotary.theta, 500000);
+    QCOMPARE(keyed.rope.theta, 500000);
     QCOMPARE(keyed.rotary_frequencies, decoder_of("qwen3", R"("rope_theta": 5e5)").rotary_frequencies);
   }
 
@@ -61,7 +63,7 @@ class FamiliesTest : public QObject {
     QCOMPARE(decoder_of("llama", R"("rope_scaling": {"type": "linear", "factor": 2})").limiting_field, "");
   }
 
-  void refusesByNameWhatItDoesNotHonour() {
+  void unsupportedFieldsAreRejectedByName() {
     const std::vector<std::array<const char*, 3>> cases = {
         {"mixtral", "", "model_type is"},
         {"qwen2_moe", "", "model_type is"},

@@ -6,27 +6,29 @@
 #include "export/gguf/header.h"
 #include "model/model_spec.h"
 
+// Maps a model to one of llama.cpp's architectures: its metadata fields, tensor names and tensor layouts.
+
 namespace trainyard::gguf {
 
-/// How llama.cpp wants one of the model's tensors.
-struct Placement {
+/// The name and layout of one tensor in the GGUF file.
+struct TensorMapping {
   TensorId tensor = 0;
   std::string name;
   bool transposed = false;
-  /// Above 0, the rows are so many heads. The model rotates each feature with the one half a head on, and llama.cpp's
-  /// architecture with its neighbour, so each head's two halves are interleaved.
+  /// If above 0, the number of heads whose rows are permuted. transformers' RoPE pairs each feature with the one half a
+  /// head later, and llama.cpp's `llama` pairs adjacent features, so each head's two halves are interleaved.
   std::int64_t interleaved_heads = 0;
   bool stays_fp32 = false;
 };
 
 struct Layout {
-  std::vector<Placement> tensors;
-  /// What rope_freqs.weight divides the rotary frequencies by. Empty if it is not needed.
+  std::vector<TensorMapping> tensors;
+  /// The values of rope_freqs.weight, which divide the RoPE frequencies. Empty if not needed.
   std::vector<float> frequency_divisors;
 };
 
-/// Chooses the architecture of llama.cpp that computes what `spec` does, and sets its fields. `spec` has no LoRA,
-/// and is of a family that transformers has. Throws InputError if there is none.
+/// Chooses the llama.cpp architecture that is equivalent to `spec`, and sets its fields. `spec` must have no LoRA and
+/// be of a family that transformers has. Throws InputError if there is no equivalent.
 Layout describe_architecture(const ModelSpec& spec, Header& header, std::vector<std::string>& notices);
 
 }  // namespace trainyard::gguf

@@ -11,21 +11,21 @@
 namespace trainyard::gguf {
 namespace {
 
-// Texts that no template holds or changes.
+// Sentinel strings that no template contains or alters.
 constexpr const char* kSystem = "9031415926535";
 constexpr const char* kContent = "9027182818284";
 constexpr const char* kToolName = "t9016180339887";
 constexpr const char* kCallName = "c9014142135623";
 constexpr const char* kCallId = "901732050";
 
-// What a rendered chat has for them, beside the marks that stay in frames.
+// The marks that replace the sentinels in a rendered chat. Unlike those in the header, they never stay in a frame.
 constexpr char kContentMark = '\x04';
 constexpr char kNameMark = '\x05';
 constexpr char kArgumentsMark = '\x06';
 constexpr const char* kTurnMarks = "\x04\x05\x06";
 
-/// A chat to render, a letter a message: User, Assistant, Tool's result, and an assistant's one Call, its Double call,
-/// or Both text and a call.
+/// A chat to render, with one letter per message: User, Assistant, Tool result, or an assistant message with one Call,
+/// a Double call, or Both text and a call.
 struct Probe {
   std::string_view turns;
   bool has_system = false;
@@ -34,7 +34,7 @@ struct Probe {
 
 constexpr std::array kPlainChats = {"U", "UAU", "UAUAU", "UAUAUAU"};
 constexpr std::array kToolChats = {"UCT", "UCTAU", "UAUCTCT", "UCTAUCTAU"};
-// Templates may refuse these.
+// A template may reject these.
 constexpr std::array kRareToolChats = {"UDTT", "UDTTAU", "UBT", "UCU", "UCTU", "UAT"};
 
 Json function_schema() {
@@ -66,7 +66,7 @@ void replace_all(std::string& text, const std::string& part, char mark) {
   }
 }
 
-/// Replaces the object wherever it is printed as JSON, however that is spaced.
+/// Replaces every JSON serialization of `object`, whatever its spacing.
 void replace_object(std::string& text, const Json& object, char mark) {
   std::vector<std::size_t> open;
   for (std::size_t at = 0; at < text.size(); ++at) {
@@ -81,7 +81,7 @@ void replace_object(std::string& text, const Json& object, char mark) {
   }
 }
 
-/// With marks for all that the chat supplied. Empty if the template refuses it.
+/// Renders the probe, with marks in place of everything that the chat supplied. Empty if the template rejects it.
 std::optional<std::string> render(const TextFormat& format, const Probe& probe) {
   Json chat = Json::array();
   if (probe.has_system) chat.push_back({{"role", "system"}, {"content", kSystem}});
@@ -103,7 +103,7 @@ std::optional<std::string> render(const TextFormat& format, const Probe& probe) 
   return text;
 }
 
-/// A rendered chat, cut at the contents, names and arguments of its turns.
+/// A rendered chat, split at the contents, tool names and arguments of its turns.
 struct Pieces {
   std::string marks;
   std::vector<std::string> texts;  ///< One more than marks.
@@ -128,7 +128,7 @@ std::optional<ToolSyntax> learn_syntax(const TextFormat& format) {
     return std::nullopt;
   }
   ToolSyntax syntax{.opening = call.texts[1].substr(reply.texts[1].size()), .before_arguments = call.texts[2]};
-  // For a template of one call a turn, a second one becomes a turn of its own.
+  // If the template allows one call per turn, a second call becomes its own turn.
   const Pieces two_calls = cut("UDTT");
   syntax.between_calls = two_calls.marks.size() == 7 ? two_calls.texts[3] : call.texts[3] + call.texts[1];
   if (const Pieces both = cut("UBT"); both.marks.size() == 5 && both.texts[2].ends_with(syntax.opening)) {
@@ -143,7 +143,7 @@ std::optional<ToolSyntax> learn_syntax(const TextFormat& format) {
   return syntax;
 }
 
-/// What the Go template will print for a turn, but for its frames.
+/// Returns what the Go template prints for a turn, without its frames.
 std::string body_of(char turn, const ToolSyntax& syntax) {
   if (calls_in(turn) == 0) return {kContentMark};
   std::string body = turn == 'B' && syntax.after_content ? kContentMark + *syntax.after_content : "";
@@ -158,9 +158,9 @@ Turn kind_of(char turn) {
   return turn == 'A' ? Turn::kReply : Turn::kCalls;
 }
 
-/// Adds the frames of a rendered chat. False if it loses a turn, or contradicts those that are known.
+/// Adds the frames of a rendered chat. Returns false if a turn is missing or a frame contradicts a known one.
 bool add_frames(std::string text, std::string_view turns, const ToolSyntax& syntax, Frames& frames) {
-  // Ollama may have no ids, and a tool that is not printed as JSON cannot be printed at all.
+  // Ollama may have no call ids, and can print a tool only as JSON.
   if (text.find(kCallId) != std::string::npos || text.find(kToolName) != std::string::npos) return false;
   for (const char mark : {kToolsMark, kFunctionsMark}) replace_all(text, mark + syntax.between_tools + mark, mark);
   const auto add = [&](const Gap& gap, const std::string& frame) {
@@ -179,7 +179,7 @@ bool add_frames(std::string text, std::string_view turns, const ToolSyntax& synt
   return add({before, Turn::kEdge}, text);
 }
 
-/// Adds what the chats show, with each of the numbers of tools. False unless all of them fit.
+/// Adds the frames of each chat with each number of tools. Returns false unless all are consistent.
 bool learn_chats(const TextFormat& format, std::span<const char* const> chats, bool has_system,
                  const std::vector<int>& tool_counts, const ToolSyntax& syntax, Frames& frames) {
   for (const char* turns : chats) {
@@ -191,7 +191,7 @@ bool learn_chats(const TextFormat& format, std::span<const char* const> chats, b
   return true;
 }
 
-/// Adds the frames of those chats that fit, and leaves out the others.
+/// Adds the frames of the chats that are consistent, and skips the others.
 void learn_where_possible(const TextFormat& format, std::span<const char* const> chats, bool has_system, int tools,
                           const ToolSyntax& syntax, Frames& frames) {
   for (const char* const& turns : chats) {
@@ -216,7 +216,7 @@ bool learn_tool_frames(const TextFormat& format, bool has_system, const ToolSynt
 }  // namespace
 
 std::optional<ChatFrames> learn_frames(const TextFormat& format) {
-  // Some templates refuse every system message.
+  // Some templates reject any system message.
   const bool takes_system = render(format, {"U", true}).has_value();
   ChatFrames frames;
   if (!learn_chats(format, kPlainChats, false, {0}, {}, frames.plain) ||

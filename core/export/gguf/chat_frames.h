@@ -7,13 +7,13 @@
 
 #include "text/chat/text_format.h"
 
-// A Jinja template as the texts that it puts between the contents of messages, learnt by rendering chats.
+// Infers a Jinja chat template's frames, the fixed texts between the contents of messages, by rendering probe chats.
 
 namespace trainyard::gguf {
 
 enum class Turn : std::uint8_t { kEdge, kUser, kReply, kCalls, kResult };
 
-/// Where a text stands: between two turns, or at an edge of the prompt. A turn of calls begins as a reply does.
+/// A frame's position: between two turns, or at the start or end of the prompt. A tool-call turn starts like a reply.
 struct Gap {
   Turn before = Turn::kEdge;
   Turn after = Turn::kEdge;
@@ -22,7 +22,7 @@ struct Gap {
   auto operator<=>(const Gap&) const = default;
 };
 
-// In a frame, these stand for the system message, and for the list of tools as whole schemas or as their functions.
+// Placeholders in a frame for the system message, and for the tool list as full schemas or as only their functions.
 constexpr char kSystemMark = '\x01';
 constexpr char kToolsMark = '\x02';
 constexpr char kFunctionsMark = '\x03';
@@ -32,7 +32,7 @@ using Frames = std::map<Gap, std::string>;
 /// A turn of calls is: [content `after_content`] `opening` name `before_arguments` arguments [`between_calls` name ...]
 struct ToolSyntax {
   std::string between_tools;
-  std::optional<std::string> after_content;  ///< Empty where the template drops text beside calls.
+  std::optional<std::string> after_content;  ///< Empty if the template drops text next to calls.
   std::string opening;
   std::string before_arguments;
   std::string between_calls;
@@ -41,16 +41,16 @@ struct ToolSyntax {
 struct ChatFrames {
   Frames plain;
   Frames with_system;
-  /// The rest is there only if the template's tools and calls are JSON in frames that never vary.
+  /// This and the following are set only if the template prints tools and calls as JSON inside fixed frames.
   std::optional<ToolSyntax> syntax;
   Frames with_tools;
   Frames with_both;
 };
 
-/// Empty if the template frames turns too unevenly.
+/// Returns nothing if the template's frames are not consistent from chat to chat.
 std::optional<ChatFrames> learn_frames(const TextFormat& format);
 
-/// Whether the template shows the model a chat's tools.
+/// Whether the template includes a chat's tools in the prompt.
 bool shows_tools(const TextFormat& format);
 
 }  // namespace trainyard::gguf

@@ -6,7 +6,7 @@
 
 namespace trainyard::gguf {
 
-/// The template in Go's language, for Ollama. It leaves out `added_first`, the token that Ollama puts first by itself.
-std::string go_template(const ChatFrames& frames, const std::string& added_first);
+/// Returns the chat template as a Go template for Ollama. It omits `bos_text`, the token that Ollama prepends itself.
+std::string go_template(const ChatFrames& frames, const std::string& bos_text);
 
 }  // namespace trainyard::gguf

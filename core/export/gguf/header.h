@@ -7,7 +7,7 @@
 
 namespace trainyard::gguf {
 
-/// All of a version 3 file that comes before the tensors' bytes.
+/// Builds the header of a GGUF version 3 file: everything before the tensor data.
 class Header {
  public:
   void set_size(std::string_view key, std::int64_t value);
@@ -18,12 +18,12 @@ class Header {
   void set_list(std::string_view key, std::span<const float> values);
   void set_list(std::string_view key, std::span<const std::int32_t> values);
 
-  /// `shape` has the slowest dimension first, as in PyTorch. Returns where the tensor begins, counted from the header's
-  /// end. Tensors follow in the order in which they were added, each with its padding.
+  /// `shape` has the slowest dimension first, as in PyTorch. Returns the tensor's offset from the end of the header.
+  /// Tensor data must follow in the order of these calls, each tensor padded.
   std::int64_t add_tensor(std::string_view name, std::span<const std::int64_t> shape, std::uint32_t type,
                           std::int64_t bytes);
 
-  /// Padded.
+  /// Returns the header, padded to the alignment.
   [[nodiscard]] std::string bytes() const;
 
  private:
@@ -36,7 +36,7 @@ class Header {
   std::int64_t data_bytes_ = 0;
 };
 
-/// The zeros that follow so many bytes.
+/// Returns the zeros that pad `bytes` to the alignment.
 std::string padding_after(std::int64_t bytes);
 
 }  // namespace trainyard::gguf

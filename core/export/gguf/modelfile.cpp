@@ -11,25 +11,25 @@
 namespace trainyard::gguf {
 namespace {
 
-std::string template_line(const TextUse& use, const std::string& added_first, std::vector<std::string>& notices) {
+std::string template_line(const TokenizerExport& use, const std::string& bos_text, std::vector<std::string>& notices) {
   const auto line = [](const std::string& text) { return fmt::format("TEMPLATE \"\"\"{}\"\"\"\n", text); };
   if (!use.chats) return line("{{ .Prompt }}");
   const std::optional<ChatFrames> frames = learn_frames(use.format);
   if (!frames) {
     notices.emplace_back(
-        "The chat template frames turns too unevenly to be turned into one for Ollama, so the "
-        "Modelfile has no TEMPLATE. llama.cpp uses the one in the GGUF file.");
+        "The chat template is too irregular to convert to an Ollama template, so the Modelfile has no TEMPLATE. "
+        "llama.cpp uses the template in the GGUF file.");
     return "";
   }
   if (!frames->syntax && shows_tools(use.format)) {
     notices.emplace_back(
-        "The chat template writes tools or their calls in a way that Ollama's templates cannot, so the Modelfile's "
-        "takes none. llama.cpp uses the one in the GGUF file.");
+        "The chat template formats tools or tool calls in a way that Ollama's templates cannot, so the Modelfile's "
+        "template does not support tools. llama.cpp uses the template in the GGUF file.");
   }
-  return line(go_template(*frames, added_first));
+  return line(go_template(*frames, bos_text));
 }
 
-/// What the model leaves out is as in transformers, since Ollama would sample and penalise repeats by its own defaults.
+/// Unset fields get transformers' defaults, since Ollama's own defaults sample and penalize repetition.
 std::string sampling_lines(const Json& generation_config) {
   const ModelConfig config("generation_config.json", generation_config);
   const bool samples = config.flag("do_sample", config.has("temperature"));
@@ -40,7 +40,7 @@ std::string sampling_lines(const Json& generation_config) {
       config.number("min_p", 0), config.number("repetition_penalty", 1));
 }
 
-std::vector<std::string> stop_strings(const TextUse& use) {
+std::vector<std::string> stop_strings(const TokenizerExport& use) {
   std::vector<std::string> stops;
   const auto add = [&](const std::string& stop) {
     if (!stop.empty() && std::ranges::count(stops, stop) == 0) stops.push_back(stop);
@@ -52,10 +52,10 @@ std::vector<std::string> stop_strings(const TextUse& use) {
 
 }  // namespace
 
-std::string ollama_modelfile(const std::string& gguf_name, const TextUse& use, const std::string& added_first,
+std::string ollama_modelfile(const std::string& gguf_name, const TokenizerExport& use, const std::string& bos_text,
                              const Json& generation_config, std::vector<std::string>& notices) {
-  std::string file = fmt::format("FROM ./{}\n", gguf_name) + template_line(use, added_first, notices) +
-                     sampling_lines(generation_config);
+  std::string file =
+      fmt::format("FROM ./{}\n", gguf_name) + template_line(use, bos_text, notices) + sampling_lines(generation_config);
   for (const std::string& stop : stop_strings(use)) {
     const char* quotes = stop.find('"') == std::string::npos ? "\"" : R"(""")";
     file += fmt::format("PARAMETER stop {0}{1}{0}\n", quotes, stop);

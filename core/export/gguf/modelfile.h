@@ -7,9 +7,9 @@
 
 namespace trainyard::gguf {
 
-/// Ollama's Modelfile for the GGUF file of that name beside it. `added_first` is what describe_vocabulary() returned.
-/// Ollama's templates are Go's, so one is derived from what the Jinja template makes of chats, and checked against it.
-std::string ollama_modelfile(const std::string& gguf_name, const TextUse& use, const std::string& added_first,
+/// Returns Ollama's Modelfile for the GGUF file `gguf_name` next to it. `bos_text` is the result of
+/// describe_vocabulary(). Ollama uses Go templates, so one is derived from how the Jinja template renders probe chats.
+std::string ollama_modelfile(const std::string& gguf_name, const TokenizerExport& use, const std::string& bos_text,
                              const Json& generation_config, std::vector<std::string>& notices);
 
 }  // namespace trainyard::gguf

@@ -29,14 +29,14 @@ constexpr std::string_view kTekkenWords =
     R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*|)"
     R"(\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
 
-struct Splitter {
+struct PreTokenizerType {
   std::string name;
   std::vector<std::string_view> patterns;
   bool ignores_merges = false;
 };
 
-const std::vector<Splitter>& splitters() {
-  static const std::vector<Splitter> kAll = {
+const std::vector<PreTokenizerType>& pre_tokenizer_types() {
+  static const std::vector<PreTokenizerType> kAll = {
       {"gpt-2", {kGpt2Words}},       {"smollm", {kDigits, kGpt2Words}}, {"llama-bpe", {kLlama3Words}, true},
       {"smaug-bpe", {kLlama3Words}}, {"qwen2", {kQwenWords}},           {"tekken", {kTekkenWords}, true},
   };
@@ -71,10 +71,10 @@ void match_byte_level(const std::vector<Description>& steps, const Description& 
     }
   }
   const bool ignores_merges = flag(model, "ignore_merges");
-  // Where nothing is merged, any splitter gives the same ids.
+  // Without merges, every pre-tokenizer gives the same ids.
   if (member(model, "merges").empty() && !ignores_merges) patterns = {kGpt2Words};
-  const Splitter* best = nullptr;
-  for (const Splitter& each : splitters()) {
+  const PreTokenizerType* best = nullptr;
+  for (const PreTokenizerType& each : pre_tokenizer_types()) {
     if (each.patterns == patterns && (best == nullptr || each.ignores_merges == ignores_merges)) best = &each;
   }
   if (best == nullptr) {
@@ -85,7 +85,7 @@ void match_byte_level(const std::vector<Description>& steps, const Description& 
   pipeline.ignores_merges = best->ignores_merges;
 }
 
-/// Splitting at spaces changes nothing unless a token reaches over one.
+/// Splitting at spaces matters only if some token spans a space.
 bool merges_over_spaces(const Description& model) {
   for (const auto& entry : model.at("vocab").items()) {
     if (entry.key().find(kSpaceMark, 1) != std::string::npos) return true;
@@ -110,12 +110,12 @@ bool match_marking_step(const Description& step, const Description& model, Pipel
   return true;
 }
 
-/// Returns whether one of them marks spaces.
+/// Returns whether a normalizer replaces spaces with the space mark.
 bool match_normalizers(const Description& description, Pipeline& pipeline, std::vector<std::string>& notices) {
-  // These leave most text as it is.
-  constexpr auto kMild = std::to_array<std::string_view>({"NFC", "NFKC", "Precompiled", "Replace", "Strip"});
+  // These normalizers leave most text unchanged.
+  constexpr auto kMostlyHarmless = std::to_array<std::string_view>({"NFC", "NFKC", "Precompiled", "Replace", "Strip"});
   bool marks_spaces = false;
-  std::set<std::string> left_out;
+  std::set<std::string> skipped;
   for (const Description& step : steps_of(description, "normalizer", "normalizers")) {
     const auto type = step.at("type").get<std::string>();
     if (!pipeline.is_byte_level && type == "Prepend" && step.at("prepend").get<std::string>() == kSpaceMark) {
@@ -123,17 +123,17 @@ bool match_normalizers(const Description& description, Pipeline& pipeline, std::
     } else if (!pipeline.is_byte_level && type == "Replace" && member(step.at("pattern"), "String") == " " &&
                step.at("content").get<std::string>() == kSpaceMark) {
       marks_spaces = true;
-    } else if (std::ranges::count(kMild, type) > 0) {
-      left_out.insert(type);
+    } else if (std::ranges::count(kMostlyHarmless, type) > 0) {
+      skipped.insert(type);
     } else {
       refuse_step(step);
     }
   }
-  if (!left_out.empty()) {
+  if (!skipped.empty()) {
     notices.push_back(
-        fmt::format("llama.cpp does not normalise text as this tokenizer does ({}). Text that this would "
-                    "change gets other ids there.",
-                    fmt::join(left_out, ", ")));
+        fmt::format("llama.cpp does not apply this tokenizer's normalizers ({}). Text that they would change gets "
+                    "different token ids in llama.cpp.",
+                    fmt::join(skipped, ", ")));
   }
   return marks_spaces;
 }
@@ -141,10 +141,8 @@ bool match_normalizers(const Description& description, Pipeline& pipeline, std::
 }  // namespace
 
 void refuse_tokenizer(const std::string& what) {
-  throw InputError(
-      fmt::format("llama.cpp would give other token ids than this tokenizer, because it lacks {}. "
-                  "Use --format hf.",
-                  what));
+  throw InputError(fmt::format(
+      "llama.cpp would produce different token ids from this tokenizer, because it lacks {}. Use --format hf.", what));
 }
 
 Pipeline match_pipeline(const Description& description, std::vector<std::string>& notices) {
@@ -163,8 +161,8 @@ Pipeline match_pipeline(const Description& description, std::vector<std::string>
     match_byte_level(steps, model, pipeline);
     if (pipeline.splitter == "tekken") {
       notices.emplace_back(
-          "llama.cpp only approximates this tokenizer's splitter. Words with combining marks, as in Hindi or Thai, may "
-          "get other ids there.");
+          "llama.cpp only approximates this tokenizer's pre-tokenizer. Words with combining marks, as in Hindi or "
+          "Thai, may get different token ids in llama.cpp.");
     }
     return pipeline;
   }

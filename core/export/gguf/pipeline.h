@@ -8,24 +8,24 @@
 #include "text/tokenizer/description.h"
 #include "text/tokenizer/pattern.h"
 
-// llama.cpp reads no tokenizer.json. It has pipelines of its own, and a file can only name one.
+// Matches a tokenizer.json to one of llama.cpp's built-in tokenizer pipelines. A GGUF file can only name one of those.
 
 namespace trainyard::gguf {
 
-/// Where a tokenizer that marks spaces puts one more.
+/// Where a sentencepiece-style tokenizer prepends a space.
 enum class SpacePrefix : std::uint8_t { kNever, kAtStart, kAfterEachAddedToken };
 
 struct Pipeline {
-  bool is_byte_level = true;  ///< Or else it marks spaces and falls back on bytes, as sentencepiece does.
+  bool is_byte_level = true;  ///< Otherwise sentencepiece-style, with space marks and byte fallback.
 
   std::string splitter = "default";  ///< llama.cpp's name for the pre-tokenizer.
-  bool ignores_merges = false;       ///< That splitter takes a word whole if the vocabulary has it.
+  bool ignores_merges = false;       ///< A word that is in the vocabulary becomes one token.
 
   SpacePrefix space_prefix = SpacePrefix::kNever;
   std::optional<text::Pattern> user_defined;  ///< Matches the pieces that sentencepiece never merges with others.
 };
 
-/// The one that equals a tokenizer.json's. Throws InputError if llama.cpp has none.
+/// Returns the pipeline that is equivalent to a tokenizer.json. Throws InputError if llama.cpp has none.
 Pipeline match_pipeline(const text::Description& description, std::vector<std::string>& notices);
 
 [[noreturn]] void refuse_tokenizer(const std::string& what);

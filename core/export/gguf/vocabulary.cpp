@@ -30,7 +30,7 @@ struct Merge {
   std::string right;
 };
 
-/// By id.
+/// Indexed by token id.
 struct Tokens {
   std::vector<std::string> texts;
   std::vector<std::int32_t> types;
@@ -61,7 +61,7 @@ std::int32_t type_in_model(const std::string& text, const Pipeline& pipeline) {
   return pipeline.user_defined && pipeline.user_defined->replace_all(text, "").empty() ? kUserDefined : kNormal;
 }
 
-void place_added_tokens(const Description& added_tokens, Tokens& tokens, std::vector<std::string>& notices) {
+void set_added_tokens(const Description& added_tokens, Tokens& tokens, std::vector<std::string>& notices) {
   std::vector<std::string> without_row;
   std::vector<std::string> with_options;
   for (const Description& added : added_tokens) {
@@ -75,33 +75,32 @@ void place_added_tokens(const Description& added_tokens, Tokens& tokens, std::ve
     tokens.types[id] = flag(added, "special") ? kControl : kUserDefined;
     if (flag(added, "lstrip") || flag(added, "rstrip") || flag(added, "single_word")) with_options.push_back(content);
   }
-  const auto mention = [&](const std::vector<std::string>& names, std::string_view what) {
+  const auto add_notice = [&](const std::vector<std::string>& names, std::string_view what) {
     if (names.empty()) return;
     const std::string others = names.size() > 1 ? fmt::format(" and {} more", names.size() - 1) : "";
     notices.push_back(fmt::format("{} the added token {}{}.", what, names.front(), others));
   };
-  mention(without_row, "The model has no row for, and so the file leaves out,");
-  mention(with_options, "llama.cpp ignores the options lstrip, rstrip and single_word of");
+  add_notice(without_row, "The model's embedding has no row for, and so the file omits,");
+  add_notice(with_options, "llama.cpp ignores the options lstrip, rstrip and single_word of");
 }
 
 Tokens list_tokens(const Description& description, const Pipeline& pipeline, std::int64_t rows,
                    std::vector<std::string>& notices) {
-  // llama.cpp wants a token for every row, and no two alike.
+  // llama.cpp needs a unique token for every embedding row.
   Tokens tokens{.types = std::vector<std::int32_t>(rows, kUnused)};
   for (std::int64_t id = 0; id < rows; ++id) tokens.texts.push_back(fmt::format("[PAD{}]", id));
   const Description& model = description.at("model");
   for (const auto& entry : model.at("vocab").items()) {
     const auto id = entry.value().get<Token>();
     if (id >= rows) {
-      throw InputError(
-          fmt::format("The tokenizer has more tokens than the model's {} rows, which GGUF cannot hold. "
-                      "Use --format hf.",
-                      rows));
+      throw InputError(fmt::format(
+          "The tokenizer has more tokens than the model's {} embedding rows, which GGUF cannot store. Use --format hf.",
+          rows));
     }
     tokens.texts[id] = entry.key();
     tokens.types[id] = type_in_model(entry.key(), pipeline);
   }
-  place_added_tokens(member(description, "added_tokens"), tokens, notices);
+  set_added_tokens(member(description, "added_tokens"), tokens, notices);
   if (const Description& unknown = member(model, "unk_token"); unknown.is_string() && !pipeline.is_byte_level) {
     const auto found = std::ranges::find(tokens.texts, unknown.get<std::string>());
     if (found != tokens.texts.end()) tokens.types[found - tokens.texts.begin()] = kUnknown;
@@ -109,8 +108,8 @@ Tokens list_tokens(const Description& description, const Pipeline& pipeline, std
   return tokens;
 }
 
-/// llama.cpp merges first the pair whose token scores highest, so the scores are the merges' order. Sentencepiece's own
-/// scores give the same order, but need not be at hand.
+/// llama.cpp merges the highest-scoring pair first, so the scores encode the merge order. Sentencepiece's own scores
+/// give the same order, but may not be available.
 std::vector<float> scores_of(const Tokens& tokens, const std::vector<Merge>& merges) {
   std::unordered_map<std::string, std::size_t> ranks;
   for (const Merge& merge : merges) ranks.emplace(merge.left + merge.right, ranks.size());
@@ -138,7 +137,7 @@ bool merges_build(const std::string& token, const std::unordered_map<std::string
   return true;
 }
 
-/// Taking a known word whole differs from merging its bytes only where the merges do not arrive at it.
+/// ignore_merges matters only for the tokens that the merges cannot build.
 void note_unbuilt_tokens(const Tokens& tokens, const std::vector<std::string>& merges,
                          std::vector<std::string>& notices) {
   std::unordered_map<std::string, std::size_t> ranks;
@@ -149,8 +148,8 @@ void note_unbuilt_tokens(const Tokens& tokens, const std::vector<std::string>& m
   }
   if (unbuilt > 0) {
     notices.push_back(
-        fmt::format("llama.cpp does not follow this tokenizer's ignore_merges, so up to {} of its words "
-                    "get other ids there.",
+        fmt::format("llama.cpp does not follow this tokenizer's ignore_merges, so up to {} of its words get different "
+                    "token ids in llama.cpp.",
                     unbuilt));
   }
 }
@@ -165,7 +164,7 @@ bool adds_space_prefix(SpacePrefix prefix, bool opens_with_added_token, std::vec
   return !opens_with_added_token;
 }
 
-/// The tokens that the tokenizer puts around a plain text.
+/// Returns the special tokens that the tokenizer adds before and after a plain text.
 std::pair<std::vector<Token>, std::vector<Token>> affixes_of(const TextFormat& format) {
   const std::vector<Token> bare = format.encode("a", false);
   const std::vector<Token> framed = format.encode("a", true);
@@ -173,9 +172,10 @@ std::pair<std::vector<Token>, std::vector<Token>> affixes_of(const TextFormat& f
   return {{framed.begin(), inner.begin()}, {inner.end(), framed.end()}};
 }
 
-/// Returns the token that llama.cpp will put first.
-std::optional<Token> set_special_tokens(const TextUse& use, const Tokens& tokens, std::optional<Token> chat_opening,
-                                        Header& header, std::vector<std::string>& notices) {
+/// Returns the BOS token if llama.cpp will prepend it.
+std::optional<Token> set_special_tokens(const TokenizerExport& use, const Tokens& tokens,
+                                        std::optional<Token> chat_opening, Header& header,
+                                        std::vector<std::string>& notices) {
   const TextFormat& format = use.format;
   const auto [prefix, suffix] = affixes_of(format);
   const Token begin = prefix.empty() ? format.begin_token().value_or(format.end_token()) : prefix.front();
@@ -183,15 +183,15 @@ std::optional<Token> set_special_tokens(const TextUse& use, const Tokens& tokens
     refuse_tokenizer("the tokens that this one puts around a text");
   }
   // llama.cpp adds these to chats too, whereas transformers leaves chats to the template.
-  const bool adds_begin = !prefix.empty() && (!chat_opening || chat_opening == begin);
-  const bool adds_end = !suffix.empty() && !chat_opening;
-  if (adds_begin == prefix.empty() || adds_end == suffix.empty()) {
+  const bool adds_bos = !prefix.empty() && (!chat_opening || chat_opening == begin);
+  const bool adds_eos = !suffix.empty() && !chat_opening;
+  if (adds_bos == prefix.empty() || adds_eos == suffix.empty()) {
     notices.emplace_back(
-        "This tokenizer puts a token around plain text that the chat template does not use. "
-        "llama.cpp will not add it, so that chats get the ids of training.");
+        "This tokenizer puts a token around plain text that the chat template does not use. llama.cpp will not add it, "
+        "so that chats get the same token ids as in training.");
   }
-  header.set_flag("tokenizer.ggml.add_bos_token", adds_begin);
-  header.set_flag("tokenizer.ggml.add_eos_token", adds_end);
+  header.set_flag("tokenizer.ggml.add_bos_token", adds_bos);
+  header.set_flag("tokenizer.ggml.add_eos_token", adds_eos);
 
   const auto name = [&](const char* role, std::optional<Token> id) {
     if (id && tokens.has(*id)) header.set_size(fmt::format("tokenizer.ggml.{}_token_id", role), *id);
@@ -200,7 +200,7 @@ std::optional<Token> set_special_tokens(const TextUse& use, const Tokens& tokens
   name("eos", format.end_token());
   name("unknown", format.special_token("unk_token"));
   name("padding", format.special_token("pad_token"));
-  // There are two more places for tokens that end a reply, and the template's own comes first.
+  // GGUF has two more fields for stop tokens. The template's own stop token comes first.
   std::vector<Token> stops = format.stop_tokens();
   for (const Token stop : use.stop_tokens) {
     if (std::ranges::count(stops, stop) == 0) stops.push_back(stop);
@@ -208,10 +208,10 @@ std::optional<Token> set_special_tokens(const TextUse& use, const Tokens& tokens
   std::erase(stops, format.end_token());
   if (!stops.empty()) name("eot", stops[0]);
   if (stops.size() > 1) name("eom", stops[1]);
-  return adds_begin ? std::optional(begin) : std::nullopt;
+  return adds_bos ? std::optional(begin) : std::nullopt;
 }
 
-std::optional<Token> first_token_of_a_chat(const TextUse& use) {
+std::optional<Token> first_token_of_a_chat(const TokenizerExport& use) {
   if (!use.chats) return std::nullopt;
   const std::vector<Token> ids = use.format.encode_prompt(Json::array({{{"role", "user"}, {"content", "a"}}}));
   return ids.empty() ? std::nullopt : std::optional(ids.front());
@@ -219,7 +219,7 @@ std::optional<Token> first_token_of_a_chat(const TextUse& use) {
 
 }  // namespace
 
-std::string describe_vocabulary(const TextUse& use, Header& header, std::vector<std::string>& notices) {
+std::string describe_vocabulary(const TokenizerExport& use, Header& header, std::vector<std::string>& notices) {
   const Description description(use.format.tokenizer_description());
   const Pipeline pipeline = match_pipeline(description, notices);
   const Tokens tokens = list_tokens(description, pipeline, use.rows, notices);

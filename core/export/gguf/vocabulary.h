@@ -6,19 +6,23 @@
 #include "export/gguf/header.h"
 #include "text/chat/text_format.h"
 
+// Writes a tokenizer into a GGUF header.
+
 namespace trainyard::gguf {
 
-struct TextUse {
+/// The tokenizer, and how the model is prompted.
+struct TokenizerExport {
   TextFormat format;
   std::int64_t rows = 0;  ///< Of the embedding.
-  /// Whether the model is prompted through its template. Where llama.cpp cannot encode both chats and plain text as the
-  /// tokenizer does, this decides which it gets right.
+  /// Whether the model is prompted through its chat template. If llama.cpp cannot match the tokenizer on both chats and
+  /// plain text, this decides which of them it matches.
   bool chats = false;
   std::vector<Token> stop_tokens;
 };
 
-/// Sets the tokenizer's fields, with a token for each row, and the chat template if it is used. Returns the text of the
-/// token that llama.cpp will put before each prompt, if any. Throws InputError for a tokenizer that it cannot follow.
-std::string describe_vocabulary(const TextUse& use, Header& header, std::vector<std::string>& notices);
+/// Sets the tokenizer's fields, with one token per embedding row, and the chat template if it is used. Returns the text
+/// of the token that llama.cpp will prepend to each prompt, if any. Throws InputError for a tokenizer that llama.cpp
+/// cannot reproduce.
+std::string describe_vocabulary(const TokenizerExport& use, Header& header, std::vector<std::string>& notices);
 
 }  // namespace trainyard::gguf

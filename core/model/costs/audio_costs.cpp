@@ -1,6 +1,6 @@
 #include "model/costs/block_costs.h"
 
-// Mirrors what the operators behind nn/audio_blocks.cpp keep.
+// Mirrors what the operators in nn/audio_blocks.cpp save for the backward pass.
 
 namespace trainyard {
 
@@ -9,31 +9,32 @@ void add_audio_costs(std::vector<BlockCost>& costs, const ModelSpec& model, Prec
   const AudioSpec& audio = *model.audio();
   const AudioEncoder& encoder = audio.encoder;
   const std::int64_t bytes = element_bytes(precision);
-  const std::int64_t wide = element_bytes(Precision::kFp32);
-  const std::int64_t operand = backend.has_mixed_matmul ? bytes : wide;
-  const std::int64_t width = encoder.width;
+  const std::int64_t fp32_bytes = element_bytes(Precision::kFp32);
+  const std::int64_t operand_bytes = backend.has_mixed_matmul ? bytes : fp32_bytes;
+  const std::int64_t hidden_size = encoder.hidden_size;
 
-  // At most, every token is one of audio.
-  const std::int64_t hidden = model.tensors[audio.projector_in.weights.front()].shape.front();
+  // Assumes the worst case: every token is an audio token.
+  const std::int64_t projector_size = model.tensors[audio.projector_in.weights.front()].shape.front();
   BlockCost& embedding = costs.front();
-  embedding.multiply_adds += hidden * (audio.stack * width + model.decoder().width);
-  embedding.kept_bytes += (audio.stack * width + hidden) * bytes;
-  embedding.scratch_bytes += 2 * hidden * bytes;
+  embedding.multiply_adds += projector_size * (audio.stack * hidden_size + model.decoder().hidden_size);
+  embedding.kept_bytes += (audio.stack * hidden_size + projector_size) * bytes;
+  embedding.scratch_bytes += 2 * projector_size * bytes;
 
-  // Stages are balanced by the token, so products count for as many frames as one has.
-  const std::int64_t patches = encoder.is_whisper() ? AudioEncoder::kWhisperTaps * (2 * encoder.inputs + width) : 0;
-  const BlockCost stem{.output_shape = {encoder.stem_width()},
-                       .multiply_adds = audio.stack * patches * width,
-                       .kept_bytes = (patches + 3 * width) * bytes,
+  // Pipeline stages are balanced per token, so the matmuls count once for each of a token's frames.
+  const std::int64_t patches =
+      encoder.is_whisper() ? AudioEncoder::kWhisperKernelSize * (2 * encoder.num_features + hidden_size) : 0;
+  const BlockCost stem{.output_shape = {encoder.stem_size()},
+                       .multiply_adds = audio.stack * patches * hidden_size,
+                       .kept_bytes = (patches + 3 * hidden_size) * bytes,
                        .scratch_bytes = patches * bytes,
                        .by_frame = true};
-  const std::int64_t memory = encoder.memory_taps > 0 ? width * wide : 0;
-  const BlockCost layer{.output_shape = {width},
-                        .multiply_adds = audio.stack * width * (4 * width + 2 * encoder.mlp_width),
-                        .kept_bytes = (7 * width + 2 * encoder.mlp_width) * bytes + memory,
-                        .scratch_bytes = 2 * encoder.mlp_width * operand,
+  const std::int64_t fsmn_bytes = encoder.fsmn_kernel_size > 0 ? hidden_size * fp32_bytes : 0;
+  const BlockCost layer{.output_shape = {hidden_size},
+                        .multiply_adds = audio.stack * hidden_size * (4 * hidden_size + 2 * encoder.intermediate_size),
+                        .kept_bytes = (7 * hidden_size + 2 * encoder.intermediate_size) * bytes + fsmn_bytes,
+                        .scratch_bytes = 2 * encoder.intermediate_size * operand_bytes,
                         .by_frame = true,
-                        .query_width = width};
+                        .query_width = hidden_size};
   costs.insert(costs.begin(), audio.layers.size(), layer);
   costs.insert(costs.begin(), stem);
 }

@@ -11,32 +11,32 @@
 
 namespace trainyard {
 
-/// What a block takes for each row of a micro-batch: a token, or an image. A head's costs are for each row that carries
-/// loss, and leave out the logits.
+/// A block's compute and memory per row of a micro-batch (a token or an image), for the planner. A head's costs are per
+/// loss row and exclude the logits.
 struct BlockCost {
-  std::vector<std::int64_t> output_shape;  ///< Of the one tensor that it hands on. A head's is that of its logits.
+  std::vector<std::int64_t> output_shape;  ///< Of one output row. For a head, of its logits.
   std::int64_t multiply_adds = 0;          ///< In the forward pass.
-  std::int64_t kept_bytes = 0;        ///< From its forward pass to its backward pass, besides its input and output.
-  std::int64_t scratch_bytes = 0;     ///< The most that either pass holds for a moment on top of that.
-  std::int64_t widened_bytes = 0;     ///< Not by the row: fp32 copies of weights, for a moment.
-  bool by_frame = false;              ///< Its rows are an audio encoder's frames.
-  std::int64_t query_width = 0;       ///< Of its attention's heads together. 0 if it has none.
-  std::int64_t attention_window = 0;  ///< 0 for no limit.
-  /// In place of `scratch_bytes` where that is more: what attention's backward pass holds for each row and sample.
+  std::int64_t kept_bytes = 0;             ///< Saved for the backward pass, excluding the input and output.
+  std::int64_t scratch_bytes = 0;          ///< The peak of temporaries in either pass, on top of the saved bytes.
+  std::int64_t widened_bytes = 0;          ///< Temporary fp32 copies of weights. A total, not per row.
+  bool by_frame = false;                   ///< True for an audio encoder's blocks.
+  std::int64_t query_width = 0;            ///< num_heads * head_dim, or 0 without attention.
+  std::int64_t attention_window = 0;       ///< 0 for no limit.
+  /// Temporaries of attention's backward pass, per row and per sample. They replace `scratch_bytes` if larger.
   std::int64_t attention_row_bytes = 0;
   std::int64_t attention_sample_bytes = 0;
-  std::int64_t attention_fixed_bytes = 0;  ///< On top of those.
+  std::int64_t attention_fixed_bytes = 0;  ///< Added to those two.
 
   [[nodiscard]] std::int64_t output_elements() const {
     return std::reduce(output_shape.begin(), output_shape.end(), std::int64_t{1}, std::multiplies());
   }
 };
 
-/// One for each of the model's blocks. `precision` is resolved.
+/// Returns one cost per block. `precision` must not be auto.
 std::vector<BlockCost> block_costs(const ModelSpec& model, Precision precision, const Backend& backend);
 
 std::vector<BlockCost> decoder_costs(const ModelSpec& model, Precision precision, const Backend& backend);
-/// Puts the audio side's in front of a decoder's `costs`.
+/// Inserts the audio encoder's costs before a decoder's `costs`.
 void add_audio_costs(std::vector<BlockCost>& costs, const ModelSpec& model, Precision precision,
                      const Backend& backend);
 std::vector<BlockCost> conv_net_costs(const ModelSpec& model, Precision precision, const Backend& backend);

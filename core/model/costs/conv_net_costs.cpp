@@ -2,7 +2,7 @@
 
 #include "model/costs/block_costs.h"
 
-// These follow ops/convolution.cpp and nn/conv_net_blocks.cpp tensor by tensor.
+// Mirrors the tensors that ops/convolution.cpp and nn/conv_net_blocks.cpp allocate.
 
 namespace trainyard {
 namespace {
@@ -10,25 +10,25 @@ namespace {
 constexpr std::int64_t kFloatBytes = 4;
 constexpr std::int64_t kIndexBytes = 8;
 
-/// `stored` and `operand` are the bytes of an element as blocks hand it on and as products take it.
+/// `stored` is the element size of activations, and `operand` that of matmul operands, in bytes.
 BlockCost convolution_cost(const ConvSpec& layer, bool is_first, std::int64_t stored, std::int64_t operand) {
-  const std::int64_t reach = (layer.side - 1) * layer.stride + layer.taps;
+  const std::int64_t padded_side = (layer.side - 1) * layer.stride + layer.taps;
   const std::int64_t patch = layer.taps * layer.taps * layer.input_channels;
   const std::int64_t inputs = layer.input_side * layer.input_side * layer.input_channels;
-  const std::int64_t padded = reach * reach * layer.input_channels;
+  const std::int64_t padded = padded_side * padded_side * layer.input_channels;
   const std::int64_t patches = layer.side * layer.side * patch;
   const std::int64_t outputs = layer.side * layer.side * layer.channels;
   const std::int64_t pooled = layer.pooled_side() * layer.pooled_side() * layer.channels;
 
-  const std::int64_t pool_keeps = layer.pool > 1 ? outputs * stored + pooled * kIndexBytes : 0;
-  // The convolution runs before the pool keeps anything, and its backward pass after the pool has let that go.
+  const std::int64_t pool_saved = layer.pool > 1 ? outputs * stored + pooled * kIndexBytes : 0;
+  // The convolution's forward pass runs before the pool saves anything, and its backward pass after that is freed.
   const std::int64_t forward = patches * operand + outputs * kFloatBytes;
   const std::int64_t output_gradient = outputs * (stored + (operand > stored ? operand : 0));
   const std::int64_t backward = output_gradient + (patches + padded) * (is_first ? operand : kFloatBytes);
   return {.output_shape = {layer.pooled_side(), layer.pooled_side(), layer.channels},
           .multiply_adds = outputs * patch,
-          .kept_bytes = pool_keeps + (is_first ? inputs * stored : 0),
-          .scratch_bytes = std::max(std::max(forward, backward) - pool_keeps, (outputs + pooled) * stored),
+          .kept_bytes = pool_saved + (is_first ? inputs * stored : 0),
+          .scratch_bytes = std::max(std::max(forward, backward) - pool_saved, (outputs + pooled) * stored),
           .widened_bytes = layer.channels * patch * kFloatBytes};
 }
 

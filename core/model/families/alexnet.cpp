@@ -12,7 +12,7 @@ std::vector<std::string> read_classes(const ModelConfig& config) {
   for (std::size_t output = 0; output < names.values().size(); ++output) {
     const std::string& name = classes.emplace_back(names.text(std::to_string(output), ""));
     if (name.empty() || !seen.insert(name).second) {
-      config.refuse("id2label", "Expected a name of its own for each class, numbered from 0.");
+      config.refuse("id2label", "Expected a unique name for each class, numbered from 0.");
     }
   }
   return classes;
@@ -20,7 +20,7 @@ std::vector<std::string> read_classes(const ModelConfig& config) {
 
 }  // namespace
 
-/// The small AlexNet of Paddle's pipeline tests. The names are its layers' places in a torch.nn.Sequential.
+/// The small AlexNet of Paddle's pipeline tests. The layer names are indices in a torch.nn.Sequential.
 ConvNet read_alexnet(const ModelConfig& config) {
   constexpr std::int64_t kSide = 28;
   config.require("image_size", kSide);

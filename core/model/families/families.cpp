@@ -43,7 +43,7 @@ Decoder read_decoder(const ModelConfig& config) {
     config.require("architectures", Json::array({family->architecture}));
   }
   if (config.has("quantization_config")) {
-    config.refuse("quantization_config", "Quantised models are not supported. Use the original weights.");
+    config.refuse("quantization_config", "Quantized models are not supported. Use the original weights.");
   }
   config.require("is_causal", true);
   config.require("per_layer_config", Json::object());

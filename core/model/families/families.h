@@ -7,18 +7,20 @@
 #include "model/decoder.h"
 #include "model/model_config.h"
 
+// Reads a model's config.json into the hyperparameters of its architecture, with one reader per family.
+
 namespace trainyard {
 
 using Architecture = std::variant<Decoder, ConvNet>;
 
-/// By the config's model_type. They throw FileError for a family or a field that is not supported.
+/// These choose the family by model_type. They throw FileError for an unsupported family or field.
 Architecture read_architecture(const ModelConfig& config);
 Decoder read_decoder(const ModelConfig& config);
 
-/// The config of preset:NAME, less what the tokenizer or the data decide. Throws SettingError.
+/// Returns the config of preset:NAME, without the fields that the tokenizer or the data set. Throws SettingError.
 Json preset_config(const std::string& name);
 
-// One a family. Absent fields take transformers' defaults.
+// One reader per family. Absent fields get transformers' defaults.
 ConvNet read_alexnet(const ModelConfig& config);
 Decoder read_gpt2(const ModelConfig& config);
 Decoder read_llama(const ModelConfig& config);
@@ -27,7 +29,7 @@ Decoder read_qwen(const ModelConfig& config);
 Decoder read_qwen2(const ModelConfig& given);
 Decoder read_qwen3(const ModelConfig& config);
 
-/// The Qwen 2 config of the same maths, for tools that lack first-generation Qwen.
+/// Converts a first-generation Qwen config to the equivalent Qwen 2 config, for tools that lack the former.
 Json qwen_as_qwen2(const ModelConfig& config);
 
 }  // namespace trainyard

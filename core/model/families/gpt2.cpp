@@ -21,36 +21,36 @@ Decoder read_gpt2(const ModelConfig& config) {
 
   Decoder decoder;
   decoder.names = {.body = "transformer",
-                   .tokens = "wte",
-                   .positions = "wpe",
+                   .embed_tokens = "wte",
+                   .embed_positions = "wpe",
                    .layers = "h",
-                   .attention_norm = "ln_1",
-                   .attention_in = {"attn.c_attn"},
-                   .attention_out = "attn.c_proj",
+                   .attn_norm = "ln_1",
+                   .qkv_proj = {"attn.c_attn"},
+                   .o_proj = "attn.c_proj",
                    .mlp_norm = "ln_2",
-                   .mlp_in = {"mlp.c_fc"},
-                   .mlp_out = "mlp.c_proj",
+                   .up_proj = {"mlp.c_fc"},
+                   .down_proj = "mlp.c_proj",
                    .final_norm = "ln_f"};
-  decoder.vocabulary = config.size("vocab_size", 50257);
-  decoder.width = config.size("n_embd", 768);
-  decoder.layers = config.size("n_layer", 12);
-  decoder.heads = decoder.kv_heads = config.size("n_head", 12);
-  if (decoder.width % decoder.heads != 0) config.refuse("n_head", "It must divide n_embd.");
-  decoder.head_width = decoder.width / decoder.heads;
-  decoder.mlp_width = config.size("n_inner", 4 * decoder.width);
+  decoder.vocab_size = config.size("vocab_size", 50257);
+  decoder.hidden_size = config.size("n_embd", 768);
+  decoder.num_layers = config.size("n_layer", 12);
+  decoder.num_heads = decoder.kv_heads = config.size("n_head", 12);
+  if (decoder.hidden_size % decoder.num_heads != 0) config.refuse("n_head", "It must divide n_embd.");
+  decoder.head_width = decoder.hidden_size / decoder.num_heads;
+  decoder.intermediate_size = config.size("n_inner", 4 * decoder.hidden_size);
   decoder.max_positions = config.size("n_positions", 1024);
 
   decoder.norm = NormKind::kLayer;
   decoder.norm_eps = config.number("layer_norm_epsilon", 1e-5);
   decoder.activation = read_activation(config);
-  decoder.attention_bias = decoder.attention_out_bias = decoder.mlp_bias = decoder.transposed = true;
+  decoder.attention_bias = decoder.o_proj_bias = decoder.mlp_bias = decoder.transposed = true;
   decoder.tied = config.flag("tie_word_embeddings", true);
 
   decoder.embedding_dropout = config.probability("embd_pdrop", 0.1);
   decoder.residual_dropout = config.probability("resid_pdrop", 0.1);
   decoder.attention_dropout = config.probability("attn_pdrop", 0.1);
   decoder.init_std = config.number("initializer_range", 0.02);
-  decoder.residual_init_std = decoder.init_std / std::sqrt(2 * static_cast<double>(decoder.layers));
+  decoder.residual_init_std = decoder.init_std / std::sqrt(2 * static_cast<double>(decoder.num_layers));
   return decoder;
 }
 

@@ -5,13 +5,13 @@ namespace trainyard {
 
 Decoder read_llama(const ModelConfig& config) {
   Decoder decoder = read_llama_like(config);
-  decoder.attention_bias = decoder.attention_out_bias = config.flag("attention_bias", false);
+  decoder.attention_bias = decoder.o_proj_bias = config.flag("attention_bias", false);
   decoder.mlp_bias = config.flag("mlp_bias", false);
-  // transformers would ignore it in training, and obey it in its cache.
+  // transformers would ignore the window in training but apply it to the KV cache.
   if (config.size("sliding_window", decoder.max_positions) < decoder.max_positions) {
-    config.refuse("sliding_window", "Llama has no window. Remove the field, or make the model_type mistral.");
+    config.refuse("sliding_window", "Llama has no sliding window. Remove the field, or set model_type to mistral.");
   }
-  read_windows(config, 0, 0, decoder);
+  read_sliding_windows(config, 0, 0, decoder);
   return decoder;
 }
 

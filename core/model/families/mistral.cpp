@@ -11,7 +11,7 @@ Decoder read_mistral(const ModelConfig& given) {
   config.require("attention_bias", false);
   config.require("mlp_bias", false);
   Decoder decoder = read_llama_like(config);
-  read_windows(config, config.size("sliding_window", 0), 0, decoder);
+  read_sliding_windows(config, config.size("sliding_window", 0), 0, decoder);
   return decoder;
 }
 

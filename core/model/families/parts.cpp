@@ -9,30 +9,31 @@ Decoder read_llama_like(const ModelConfig& config) {
 
   Decoder decoder;
   decoder.names = {.body = "model",
-                   .tokens = "embed_tokens",
+                   .embed_tokens = "embed_tokens",
                    .layers = "layers",
-                   .attention_norm = "input_layernorm",
-                   .attention_in = {"self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"},
-                   .attention_out = "self_attn.o_proj",
+                   .attn_norm = "input_layernorm",
+                   .qkv_proj = {"self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"},
+                   .o_proj = "self_attn.o_proj",
                    .mlp_norm = "post_attention_layernorm",
-                   .mlp_in = {"mlp.gate_proj", "mlp.up_proj"},
-                   .mlp_out = "mlp.down_proj",
+                   .up_proj = {"mlp.gate_proj", "mlp.up_proj"},
+                   .down_proj = "mlp.down_proj",
                    .final_norm = "norm"};
-  decoder.vocabulary = config.size("vocab_size", 32000);
-  decoder.width = config.size("hidden_size", 4096);
-  decoder.layers = config.size("num_hidden_layers", 32);
-  decoder.heads = config.size("num_attention_heads", 32);
-  decoder.kv_heads = config.size("num_key_value_heads", decoder.heads);
-  if (decoder.heads % decoder.kv_heads != 0) config.refuse("num_key_value_heads", "It must divide the head count.");
-  decoder.head_width = config.size("head_dim", decoder.width / decoder.heads);
+  decoder.vocab_size = config.size("vocab_size", 32000);
+  decoder.hidden_size = config.size("hidden_size", 4096);
+  decoder.num_layers = config.size("num_hidden_layers", 32);
+  decoder.num_heads = config.size("num_attention_heads", 32);
+  decoder.kv_heads = config.size("num_key_value_heads", decoder.num_heads);
+  if (decoder.num_heads % decoder.kv_heads != 0)
+    config.refuse("num_key_value_heads", "It must divide num_attention_heads.");
+  decoder.head_width = config.size("head_dim", decoder.hidden_size / decoder.num_heads);
   if (decoder.head_width == 0 || decoder.head_width % 2 != 0) {
-    config.refuse("num_attention_heads", "Rotary positions need an even number of features in each head.");
+    config.refuse("num_attention_heads", "RoPE needs an even head_dim.");
   }
-  decoder.mlp_width = config.size("intermediate_size", 11008);
+  decoder.intermediate_size = config.size("intermediate_size", 11008);
   decoder.max_positions = config.size("max_position_embeddings", 2048);
 
   decoder.norm_eps = config.number("rms_norm_eps", 1e-6);
-  read_rotary(config, decoder);
+  read_rope(config, decoder);
   decoder.tied = config.flag("tie_word_embeddings", false);
 
   decoder.attention_dropout = config.probability("attention_dropout", 0);
@@ -40,10 +41,10 @@ Decoder read_llama_like(const ModelConfig& config) {
   return decoder;
 }
 
-void read_windows(const ModelConfig& config, std::int64_t window, std::int64_t first, Decoder& decoder) {
+void read_sliding_windows(const ModelConfig& config, std::int64_t window, std::int64_t first, Decoder& decoder) {
   const std::vector<std::string> types = config.texts("layer_types");
-  if (config.has("layer_types") && std::ssize(types) != decoder.layers) {
-    config.refuse("layer_types", "Expected one for each of num_hidden_layers.");
+  if (config.has("layer_types") && std::ssize(types) != decoder.num_layers) {
+    config.refuse("layer_types", "Expected num_hidden_layers entries.");
   }
   for (const std::string& type : types) {
     if (type == "full_attention") continue;
@@ -52,17 +53,17 @@ void read_windows(const ModelConfig& config, std::int64_t window, std::int64_t f
     }
     if (window == 0) config.refuse("layer_types", "It has sliding layers, but no sliding_window is in use.");
   }
-  for (std::int64_t layer = 0; layer < decoder.layers; ++layer) {
+  for (std::int64_t layer = 0; layer < decoder.num_layers; ++layer) {
     const bool slides = types.empty() ? layer >= first : types[layer] != "full_attention";
-    decoder.windows.push_back(slides ? window : 0);
+    decoder.sliding_windows.push_back(slides ? window : 0);
   }
-  if (std::ranges::max(decoder.windows) == 0) decoder.windows.clear();
+  if (std::ranges::max(decoder.sliding_windows) == 0) decoder.sliding_windows.clear();
 }
 
-void read_qwen_windows(const ModelConfig& config, Decoder& decoder) {
+void read_qwen_sliding_windows(const ModelConfig& config, Decoder& decoder) {
   const ModelConfig filled = config.with_defaults({{"sliding_window", 4096}});
   const std::int64_t window = config.flag("use_sliding_window", false) ? filled.size("sliding_window", 0) : 0;
-  read_windows(config, window, config.size("max_window_layers", 28, 0), decoder);
+  read_sliding_windows(config, window, config.size("max_window_layers", 28, 0), decoder);
 }
 
 }  // namespace trainyard

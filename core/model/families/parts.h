@@ -5,20 +5,21 @@
 #include "model/decoder.h"
 #include "model/model_config.h"
 
-// What several families read alike. All throw FileError, naming the field.
+// Config readers that several families share. All throw FileError, naming the field.
 
 namespace trainyard {
 
-/// Llama's names, sizes and rotary positions, with no bias and no window.
+/// Reads Llama's module names, sizes and RoPE, with no biases and no sliding window.
 Decoder read_llama_like(const ModelConfig& config);
 
-/// Sets the rotary members from the config and from the head's width and the positions, which must be set.
-void read_rotary(const ModelConfig& config, Decoder& decoder);
+/// Sets the decoder's RoPE members. Its head_dim and max_positions must already be set.
+void read_rope(const ModelConfig& config, Decoder& decoder);
 
-/// Gives `window` (0 for none) to the layers that layer_types names, or without that field to those from `first` on.
-void read_windows(const ModelConfig& config, std::int64_t window, std::int64_t first, Decoder& decoder);
+/// Sets a sliding window (0 for none) on the layers that layer_types marks, or without that field on layer `first` and
+/// later ones.
+void read_sliding_windows(const ModelConfig& config, std::int64_t window, std::int64_t first, Decoder& decoder);
 
-/// By use_sliding_window and max_window_layers.
-void read_qwen_windows(const ModelConfig& config, Decoder& decoder);
+/// Reads use_sliding_window and max_window_layers.
+void read_qwen_sliding_windows(const ModelConfig& config, Decoder& decoder);
 
 }  // namespace trainyard

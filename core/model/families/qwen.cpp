@@ -1,6 +1,6 @@
 #include "model/families/families.h"
 
-// First-generation Qwen is Qwen 2 under other names, with queries, keys and values in one matrix.
+// First-generation Qwen is Qwen 2 with other tensor names and a fused QKV matrix.
 
 namespace trainyard {
 
@@ -13,25 +13,25 @@ Json qwen_as_qwen2(const ModelConfig& config) {
   if (config.has("visual")) config.refuse("visual", "Trainyard does not support Qwen-VL.");
   if (config.has("audio")) config.refuse("audio", "Trainyard does not support Qwen-Audio.");
 
-  const std::int64_t width = config.size("hidden_size", config.size("n_embd", 4096));
-  const std::int64_t heads = config.size("num_attention_heads", config.size("n_head", 32));
-  if (config.size("kv_channels", 128) * heads != width) {
+  const std::int64_t hidden_size = config.size("hidden_size", config.size("n_embd", 4096));
+  const std::int64_t num_heads = config.size("num_attention_heads", config.size("n_head", 32));
+  if (config.size("kv_channels", 128) * num_heads != hidden_size) {
     config.refuse("kv_channels", "It must be hidden_size divided by num_attention_heads.");
   }
-  // This counts the gate and the values together.
-  const std::int64_t both_halves = config.size("intermediate_size", config.size("ffn_hidden_size", 22016), 2);
-  // Both switches act only past seq_length.
-  const bool stretches = config.flag("use_dynamic_ntk", true) || config.flag("use_logn_attn", true);
+  // Qwen's intermediate_size counts the gate and up projections together.
+  const std::int64_t gate_and_up_size = config.size("intermediate_size", config.size("ffn_hidden_size", 22016), 2);
+  // Both options take effect only past seq_length.
+  const bool extends_context = config.flag("use_dynamic_ntk", true) || config.flag("use_logn_attn", true);
   Json qwen2 = {
       {"model_type", "qwen2"},
       {"architectures", {"Qwen2ForCausalLM"}},
       {"vocab_size", config.size("vocab_size", 151936)},
-      {"hidden_size", width},
-      {"intermediate_size", both_halves / 2},
+      {"hidden_size", hidden_size},
+      {"intermediate_size", gate_and_up_size / 2},
       {"num_hidden_layers", config.size("num_hidden_layers", config.size("n_layer", 32))},
-      {"num_attention_heads", heads},
-      {"num_key_value_heads", heads},
-      {"max_position_embeddings", config.size(stretches ? "seq_length" : "max_position_embeddings", 8192)},
+      {"num_attention_heads", num_heads},
+      {"num_key_value_heads", num_heads},
+      {"max_position_embeddings", config.size(extends_context ? "seq_length" : "max_position_embeddings", 8192)},
       {"rms_norm_eps", config.number("layer_norm_epsilon", 1e-6)},
       {"rope_theta", config.number("rotary_emb_base", 10000)},
       {"tie_word_embeddings", config.flag("tie_word_embeddings", false)},
@@ -47,14 +47,14 @@ Json qwen_as_qwen2(const ModelConfig& config) {
 Decoder read_qwen(const ModelConfig& config) {
   Decoder decoder = read_qwen2(ModelConfig(config.file(), qwen_as_qwen2(config)));
   decoder.names = {.body = "transformer",
-                   .tokens = "wte",
+                   .embed_tokens = "wte",
                    .layers = "h",
-                   .attention_norm = "ln_1",
-                   .attention_in = {"attn.c_attn"},
-                   .attention_out = "attn.c_proj",
+                   .attn_norm = "ln_1",
+                   .qkv_proj = {"attn.c_attn"},
+                   .o_proj = "attn.c_proj",
                    .mlp_norm = "ln_2",
-                   .mlp_in = {"mlp.w2", "mlp.w1"},  // w2 is the gate.
-                   .mlp_out = "mlp.c_proj",
+                   .up_proj = {"mlp.w2", "mlp.w1"},  // w2 is the gate.
+                   .down_proj = "mlp.c_proj",
                    .final_norm = "ln_f"};
   for (const char* field : {"use_logn_attn", "use_dynamic_ntk"}) {
     if (config.flag(field, true)) decoder.limiting_field = field;

@@ -12,7 +12,7 @@ Decoder read_qwen2(const ModelConfig& given) {
   config.require("use_mrope", false);
   Decoder decoder = read_llama_like(config);
   decoder.attention_bias = true;
-  read_qwen_windows(config, decoder);
+  read_qwen_sliding_windows(config, decoder);
   return decoder;
 }
 

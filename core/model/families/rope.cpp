@@ -8,6 +8,8 @@
 
 #include "model/families/parts.h"
 
+// Computes RoPE's inverse frequencies from a config, with linear, Llama 3 or YaRN scaling.
+
 namespace trainyard {
 namespace {
 
@@ -16,17 +18,17 @@ constexpr auto kKnownFields = std::to_array<std::string_view>(
      "low_freq_factor", "high_freq_factor", "attention_factor", "beta_fast", "beta_slow", "mscale", "mscale_all_dim",
      "truncate", "finetuned"});
 
-/// Over time `type` became `rope_type`, `rope_theta` moved with `rope_scaling` into `rope_parameters`, and that came to
-/// be keyed by the type of layer.
+/// Finds the RoPE settings in any version of the config: `type` became `rope_type`, `rope_theta` and `rope_scaling`
+/// moved into `rope_parameters`, and that may be keyed by layer type.
 ModelConfig find_settings(const ModelConfig& config, const std::string& field) {
-  ModelConfig rope = config.section(field);
-  const Json& values = rope.values();
-  if (std::ranges::none_of(values, &Json::is_object)) return rope;
+  ModelConfig rope_config = config.section(field);
+  const Json& values = rope_config.values();
+  if (std::ranges::none_of(values, &Json::is_object)) return rope_config;
   if (std::ranges::any_of(values,
                           [&](const Json& each) { return nlohmann::json(each) != nlohmann::json(values.front()); })) {
-    config.refuse(field, "Trainyard needs the same rotary settings for all layers.");
+    config.refuse(field, "Trainyard needs the same RoPE settings for all layers.");
   }
-  return rope.section(values.begin().key());
+  return rope_config.section(values.begin().key());
 }
 
 double positive(const ModelConfig& config, const std::string& field, double fallback) {
@@ -35,93 +37,98 @@ double positive(const ModelConfig& config, const std::string& field, double fall
   return value;
 }
 
-RotaryType read_type(const ModelConfig& config, const std::string& field, const std::string& name) {
+RopeType read_type(const ModelConfig& config, const std::string& field, const std::string& name) {
   // Dynamic scaling changes nothing within the trained positions.
-  if (name == "default" || name == "dynamic") return RotaryType::kDefault;
-  if (name == "linear") return RotaryType::kLinear;
-  if (name == "llama3") return RotaryType::kLlama3;
-  if (name == "yarn") return RotaryType::kYarn;
-  config.refuse(field, fmt::format("Trainyard supports the rotary types default, linear, dynamic, llama3 and yarn, "
-                                   "not {}.",
-                                   name));
+  if (name == "default" || name == "dynamic") return RopeType::kDefault;
+  if (name == "linear") return RopeType::kLinear;
+  if (name == "llama3") return RopeType::kLlama3;
+  if (name == "yarn") return RopeType::kYarn;
+  config.refuse(
+      field, fmt::format("Trainyard supports the RoPE types default, linear, dynamic, llama3 and yarn, not {}.", name));
 }
 
-/// Llama 3 keeps the frequencies that turn often within the original positions, and blends towards the slow ones.
-double kept_by_llama3(double frequency, const ModelConfig& rope, const Rotary& rotary) {
-  const double low = rope.number("low_freq_factor", 1);
-  const double high = rope.number("high_freq_factor", 4);
-  if (high <= low) rope.refuse("high_freq_factor", "It must be above low_freq_factor.");
-  const double turns = static_cast<double>(rotary.original_positions) * frequency / (2 * std::numbers::pi);
-  return std::clamp((turns - low) / (high - low), 0.0, 1.0);
+/// Llama 3 leaves high frequencies unscaled, scales low ones, and interpolates by rotations per original context.
+double llama3_unscaled_fraction(double frequency, const ModelConfig& rope_config, const RopeSettings& rope) {
+  const double low = rope_config.number("low_freq_factor", 1);
+  const double high = rope_config.number("high_freq_factor", 4);
+  if (high <= low) rope_config.refuse("high_freq_factor", "It must be above low_freq_factor.");
+  const double rotations = static_cast<double>(rope.original_max_positions) * frequency / (2 * std::numbers::pi);
+  return std::clamp((rotations - low) / (high - low), 0.0, 1.0);
 }
 
-/// YaRN does the same, but blends by the pair's index.
-double kept_by_yarn(double pair, double head_width, const ModelConfig& rope, const Rotary& rotary) {
-  const auto pair_that_turns = [&](double turns) {
-    const double wavelengths = static_cast<double>(rotary.original_positions) / (2 * std::numbers::pi * turns);
-    return head_width * std::log(wavelengths) / (2 * std::log(rotary.theta));
+/// YaRN does the same, but interpolates by the index of the dimension pair.
+double yarn_unscaled_fraction(double pair, double head_width, const ModelConfig& rope_config,
+                              const RopeSettings& rope) {
+  const auto pair_with_rotations = [&](double rotations) {
+    const double wavelengths = static_cast<double>(rope.original_max_positions) / (2 * std::numbers::pi * rotations);
+    return head_width * std::log(wavelengths) / (2 * std::log(rope.theta));
   };
-  const double fast = pair_that_turns(positive(rope, "beta_fast", 32));
-  const double slow = pair_that_turns(positive(rope, "beta_slow", 1));
-  const bool whole = rope.flag("truncate", true);
-  const double first = std::max(whole ? std::floor(fast) : fast, 0.0);
-  const double last = std::min(whole ? std::ceil(slow) : slow, head_width - 1);
+  const double fast = pair_with_rotations(positive(rope_config, "beta_fast", 32));
+  const double slow = pair_with_rotations(positive(rope_config, "beta_slow", 1));
+  const bool truncate = rope_config.flag("truncate", true);
+  const double first = std::max(truncate ? std::floor(fast) : fast, 0.0);
+  const double last = std::min(truncate ? std::ceil(slow) : slow, head_width - 1);
   return 1 - std::clamp((pair - first) / (last == first ? 0.001 : last - first), 0.0, 1.0);
 }
 
-double yarn_scale(const ModelConfig& rope, double factor) {
+double yarn_scale(const ModelConfig& rope_config, double factor) {
   const auto scale = [&](double weight) { return factor <= 1 ? 1 : 1 + 0.1 * weight * std::log(factor); };
-  const double over = rope.number("mscale", 0);
-  const double under = rope.number("mscale_all_dim", 0);
-  return positive(rope, "attention_factor", over > 0 && under > 0 ? scale(over) / scale(under) : scale(1));
+  const double mscale = rope_config.number("mscale", 0);
+  const double mscale_all_dim = rope_config.number("mscale_all_dim", 0);
+  return positive(rope_config, "attention_factor",
+                  mscale > 0 && mscale_all_dim > 0 ? scale(mscale) / scale(mscale_all_dim) : scale(1));
 }
 
-std::vector<float> frequencies_of(const ModelConfig& rope, const Rotary& rotary, std::int64_t head_width) {
-  const auto width = static_cast<float>(head_width);
+std::vector<float> inverse_frequencies(const ModelConfig& rope_config, const RopeSettings& rope,
+                                       std::int64_t head_width) {
+  const auto dim = static_cast<float>(head_width);
   std::vector<float> frequencies;
   for (std::int64_t index = 0; index < head_width / 2; ++index) {
     const auto pair = static_cast<float>(index);
-    const float plain = 1 / std::pow(static_cast<float>(rotary.theta), 2 * pair / width);
-    // The share of the frequency that is not divided by the factor.
-    double kept = 0;
-    if (rotary.type == RotaryType::kLlama3) kept = kept_by_llama3(plain, rope, rotary);
-    if (rotary.type == RotaryType::kYarn) kept = kept_by_yarn(pair, width, rope, rotary);
-    frequencies.push_back(static_cast<float>(plain * (kept + (1 - kept) / rotary.factor)));
+    const float base = 1 / std::pow(static_cast<float>(rope.theta), 2 * pair / dim);
+    // The fraction of the frequency that is not divided by the scaling factor.
+    double unscaled = 0;
+    if (rope.type == RopeType::kLlama3) unscaled = llama3_unscaled_fraction(base, rope_config, rope);
+    if (rope.type == RopeType::kYarn) unscaled = yarn_unscaled_fraction(pair, dim, rope_config, rope);
+    frequencies.push_back(static_cast<float>(base * (unscaled + (1 - unscaled) / rope.factor)));
   }
   return frequencies;
 }
 
 }  // namespace
 
-void read_rotary(const ModelConfig& config, Decoder& decoder) {
+void read_rope(const ModelConfig& config, Decoder& decoder) {
   const std::string field = config.section("rope_scaling").values().empty() ? "rope_parameters" : "rope_scaling";
-  const ModelConfig rope = find_settings(config, field);
-  const std::string type = rope.text("rope_type", rope.text("type", "default"));
-  Rotary& rotary = decoder.rotary = {.type = read_type(config, field, type)};
+  const ModelConfig rope_config = find_settings(config, field);
+  const std::string type = rope_config.text("rope_type", rope_config.text("type", "default"));
+  RopeSettings& rope = decoder.rope = {.type = read_type(config, field, type)};
   if (type == "dynamic") decoder.limiting_field = field;
-  for (const auto& [name, value] : rope.values().items()) {
+  for (const auto& [name, value] : rope_config.values().items()) {
     if (!value.is_null() && std::ranges::count(kKnownFields, name) == 0) {
-      rope.refuse(name, fmt::format("Trainyard does not support this in {}.", field));
+      rope_config.refuse(name, fmt::format("Trainyard does not support this in {}.", field));
     }
   }
   config.require("partial_rotary_factor", 1);
-  rope.require("partial_rotary_factor", 1);
+  rope_config.require("partial_rotary_factor", 1);
   config.require("rope_interleaved", false);
 
-  rotary.theta = rope.number("rope_theta", config.number("rope_theta", 10000));
-  if (rotary.theta <= 1) (rope.has("rope_theta") ? rope : config).refuse("rope_theta", "Expected a number above 1.");
-  if (find_settings(config, "rope_parameters").number("rope_theta", rotary.theta) != rotary.theta) {
-    config.refuse(field, "It hides rope_parameters, which has another rope_theta. Move its fields in there.");
+  rope.theta = rope_config.number("rope_theta", config.number("rope_theta", 10000));
+  if (rope.theta <= 1)
+    (rope_config.has("rope_theta") ? rope_config : config).refuse("rope_theta", "Expected a number above 1.");
+  if (find_settings(config, "rope_parameters").number("rope_theta", rope.theta) != rope.theta) {
+    config.refuse(field,
+                  "It overrides rope_parameters, which has another rope_theta. Move its fields into rope_parameters.");
   }
-  if (rotary.type != RotaryType::kDefault) {
-    if (rotary.type != RotaryType::kYarn && !rope.has("factor")) config.refuse(field, "It needs a factor.");
+  if (rope.type != RopeType::kDefault) {
+    if (rope.type != RopeType::kYarn && !rope_config.has("factor")) config.refuse(field, "It needs a factor.");
     const std::string original = "original_max_position_embeddings";
-    rotary.original_positions = config.size(original, rope.size(original, decoder.max_positions));
-    const double stretch = static_cast<double>(decoder.max_positions) / static_cast<double>(rotary.original_positions);
-    rotary.factor = positive(rope, "factor", stretch);
+    rope.original_max_positions = config.size(original, rope_config.size(original, decoder.max_positions));
+    const double context_ratio =
+        static_cast<double>(decoder.max_positions) / static_cast<double>(rope.original_max_positions);
+    rope.factor = positive(rope_config, "factor", context_ratio);
   }
-  if (rotary.type == RotaryType::kYarn) rotary.scale = yarn_scale(rope, rotary.factor);
-  decoder.rotary_frequencies = frequencies_of(rope, rotary, decoder.head_width);
+  if (rope.type == RopeType::kYarn) rope.scale = yarn_scale(rope_config, rope.factor);
+  decoder.rotary_frequencies = inverse_frequencies(rope_config, rope, decoder.head_width);
 }
 
 }  // namespace trainyard

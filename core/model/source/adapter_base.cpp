@@ -17,19 +17,19 @@ namespace {
 
 constexpr std::int64_t kSampledValues = 8;
 
-/// Either may be the other rounded to 16 bits. Neighbours in bf16 are further apart.
-bool agree(const Json& one, const Json& other) {
+/// Allows for either value being the other rounded to 16 bits. Adjacent bf16 values differ by more.
+bool nearly_equal(const Json& one, const Json& other) {
   if (!one.is_number() || !other.is_number()) return false;
   const auto a = one.get<double>();
   const auto b = other.get<double>();
   return std::abs(a - b) <= 0x1p-8 * std::min(std::abs(a), std::abs(b)) + 0x1p-25;
 }
 
-/// Empty if the two have no tensor in common.
+/// Returns nothing if the two have no tensor in common.
 std::optional<bool> same_weights(const Json& ours, const Json& theirs) {
   std::optional<bool> same;
   for (const auto& [name, values] : ours.items()) {
-    if (theirs.contains(name)) same = same.value_or(true) && std::ranges::equal(values, theirs.at(name), agree);
+    if (theirs.contains(name)) same = same.value_or(true) && std::ranges::equal(values, theirs.at(name), nearly_equal);
   }
   return same;
 }
@@ -40,23 +40,24 @@ bool looks_like_hub_name(const std::string& name) {
   return parsed && parsed->repository.find('/') != std::string::npos;
 }
 
-/// Where the model may be that peft knew by this name, which is relative to a working directory of its day.
-std::vector<fs::path> places_of(const PeftAdapter& adapter) {
+/// Returns the possible folders of the adapter's base model. peft may record a path relative to an unknown working
+/// directory.
+std::vector<fs::path> candidate_base_folders(const PeftAdapter& adapter) {
   const std::string name = adapter.base_name();
-  std::vector<fs::path> places = {name, adapter.folder().parent_path() / name};
+  std::vector<fs::path> folders = {name, adapter.folder().parent_path() / name};
   const std::optional<HubName> hub_name = HubName::parse(name + "@" + adapter.base_revision());
-  if (!hub_name) return places;
+  if (!hub_name) return folders;
   const CachedModel cached(HubEnvironment::read().cache, *hub_name);
-  if (const std::optional<std::string> commit = cached.commit()) places.push_back(cached.snapshot(*commit));
-  return places;
+  if (const std::optional<std::string> commit = cached.commit()) folders.push_back(cached.snapshot(*commit));
+  return folders;
 }
 
 std::optional<bool> is_named_base(const PeftAdapter& adapter, const ModelSource& model) {
   std::optional<bool> same;
-  for (const fs::path& place : places_of(adapter)) {
-    if (!holds_weights(place)) continue;
-    const auto verdict = same_weights(model.base_samples, sample_weights(TensorReader::open_model(place), model.spec));
-    if (verdict && same != true) same = verdict;
+  for (const fs::path& folder : candidate_base_folders(adapter)) {
+    if (!holds_weights(folder)) continue;
+    const auto matches = same_weights(model.base_samples, sample_weights(TensorReader::open_model(folder), model.spec));
+    if (matches && same != true) same = matches;
   }
   return same;
 }
@@ -99,19 +100,21 @@ std::vector<std::string> check_adapter_base(const Recipe& recipe, const ModelSou
     if (!same.has_value() && !named.empty()) same = is_named_base(adapter, model);
   }
   if (same == false) {
-    throw SettingError("model.source",
-                       fmt::format("The adapter was trained on {}, and {} has other weights. Name the model that it "
-                                   "was trained on.",
-                                   preset.empty() ? named : preset, model.name));
+    throw SettingError(
+        "model.source",
+        fmt::format(
+            "The adapter was trained on {}, and {} has other weights. Use the model that the adapter was trained on.",
+            preset.empty() ? named : preset, model.name));
   }
   if (same.has_value() || named.empty() || without_owner(named) == without_owner(model.name)) return {};
   if (looks_like_hub_name(named) && looks_like_hub_name(model.name)) {
     throw SettingError("model.source",
-                       fmt::format("The adapter was trained on {0}, not {1}. Name that model. If the two have the same "
-                                   "weights, `trainyard download {0}` lets them be compared.",
+                       fmt::format("The adapter was trained on {0}, not {1}. Use that model. If the two have the same "
+                                   "weights, run `trainyard download {0}` so that they can be compared.",
                                    named, model.name));
   }
-  return {fmt::format("The adapter was trained on {}, which is not here to be compared with {}.", named, model.name)};
+  return {fmt::format("The adapter was trained on {}, which is not available locally to compare with {}.", named,
+                      model.name)};
 }
 
 }  // namespace trainyard

@@ -10,8 +10,8 @@
 
 namespace trainyard {
 
-/// The files that a speech model's encoder and projector start from: model.audio.adapter for all that it holds, and
-/// else the encoder's own.
+/// The initial weights of a speech model's encoder and projector. A tensor comes from model.audio.adapter if that file
+/// has it, and otherwise from the encoder's files.
 class AudioWeights {
  public:
   struct Place {
@@ -19,30 +19,30 @@ class AudioWeights {
     const StoredTensor* tensor = nullptr;
   };
 
-  /// Downloads them if need be. Throws InputError for a tensor that is missing, misshapen or of no module.
+  /// Downloads the weights if needed. Throws InputError for a missing, misshapen or unexpected tensor.
   AudioWeights(const EncoderSource& source, const ModelSpec& spec, const ProgressSink& progress);
   AudioWeights(const AudioWeights&) = delete;
   AudioWeights& operator=(const AudioWeights&) = delete;
   ~AudioWeights() = default;
 
-  /// Where the encoder's own are, as EncoderSource::weights.
+  /// The location of the encoder's files, as in EncoderSource::weights.
   [[nodiscard]] const std::string& location() const { return location_; }
-  /// Null for a tensor that starts fresh, or is the language model's.
+  /// Null for a tensor that is randomly initialized or belongs to the language model.
   [[nodiscard]] const Place* find(TensorId tensor) const;
-  [[nodiscard]] bool is_encoders_own(TensorId tensor) const {
+  [[nodiscard]] bool is_from_encoder_files(TensorId tensor) const {
     return encoder_ && find(tensor) != nullptr && find(tensor)->files == &*encoder_;
   }
   /// As BaseWeights::fingerprint().
   [[nodiscard]] std::string fingerprint() const;
 
  private:
-  void take_adapter(const fs::path& file, const ModelSpec& spec);
-  void take_encoder(const ModelSpec& spec, const ProgressSink& progress);
+  void match_adapter(const fs::path& file, const ModelSpec& spec);
+  void match_encoder(const ModelSpec& spec, const ProgressSink& progress);
 
   std::string location_;
   std::optional<TensorReader> adapter_;
   std::optional<TensorReader> encoder_;
-  std::map<TensorId, Place> places_;
+  std::map<TensorId, Place> entries_;
 };
 
 }  // namespace trainyard

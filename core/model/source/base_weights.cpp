@@ -15,11 +15,11 @@ namespace trainyard {
 namespace {
 
 float from_half(std::uint32_t bits) {
-  // The same fields in a float are too small by the difference of the two exponents' biases.
+  // Shifts the fp16 fields into a float, then corrects for the different exponent bias.
   return std::bit_cast<float>(((bits & 0x8000U) << 16U) | ((bits & 0x7fffU) << 13U)) * 0x1p112F;
 }
 
-/// What the base model calls the second use of `tensor`, also where LoRA has untied them. Empty if it has none.
+/// Returns the base model's name for the second use of `tensor`, even if LoRA has untied it. Empty if it is not tied.
 std::string tied_name_of(const ModelSpec& spec, TensorId tensor) {
   const auto* net = std::get_if<DecoderSpec>(&spec.net);
   if (net != nullptr && spec.tensors[net->head].copy_of == tensor) return spec.tensors[net->head].name;
@@ -29,10 +29,10 @@ std::string tied_name_of(const ModelSpec& spec, TensorId tensor) {
 }  // namespace
 
 void require_weights_of_shape(const fs::path& folder, const StoredTensor& stored,
-                              const std::vector<std::int64_t>& shape, const std::string& authority) {
+                              const std::vector<std::int64_t>& shape, const std::string& shape_source) {
   if (stored.shape != shape) {
     throw FileError(folder, fmt::format("The tensor {} has the shape [{}], but {} [{}].", stored.name,
-                                        fmt::join(stored.shape, ", "), authority, fmt::join(shape, ", ")));
+                                        fmt::join(stored.shape, ", "), shape_source, fmt::join(shape, ", ")));
   }
   if (stored.dtype != "F32" && stored.dtype != "BF16" && stored.dtype != "F16") {
     throw FileError(folder, fmt::format("The tensor {} is {}. Trainyard reads F32, BF16 and F16 weights.", stored.name,
@@ -57,13 +57,13 @@ std::vector<float> read_floats(const TensorReader& files, const StoredTensor& te
 }
 
 bool holds_weights(const fs::path& folder) {
-  const auto holds = [&](const std::string& file) {
+  const auto has_file = [&](const std::string& file) {
     std::error_code unreadable;
     return fs::exists(folder / file, unreadable);
   };
-  const auto* chosen = std::ranges::find_if(kModelWeightFiles, holds);
+  const auto* chosen = std::ranges::find_if(kModelWeightFiles, has_file);
   if (chosen == kModelWeightFiles.end()) return false;
-  return !std::string_view(*chosen).ends_with(".json") || std::ranges::all_of(shard_names(folder / *chosen), holds);
+  return !std::string_view(*chosen).ends_with(".json") || std::ranges::all_of(shard_names(folder / *chosen), has_file);
 }
 
 BaseWeights::BaseWeights(const ModelSource& model, const ProgressSink& progress)
@@ -84,7 +84,7 @@ BaseWeights::BaseWeights(const ModelSource& model, const ProgressSink& progress)
 
 StoredTensor BaseWeights::match(const TensorSpec& wanted, const std::string& tied_name, bool is_resized) const {
   const StoredTensor* found = files_.find(wanted.name);
-  // Of two tied tensors, a file may keep either.
+  // A file may store a tied weight under either name.
   for (const std::string& name : {wanted.bare_name, tied_name}) {
     if (found == nullptr && !name.empty()) found = files_.find(name);
   }
@@ -95,7 +95,7 @@ StoredTensor BaseWeights::match(const TensorSpec& wanted, const std::string& tie
   return *found;
 }
 
-/// Files may hold tensors that are no weights, such as masks. But a bias that is left out changes the model.
+/// Files may have extra tensors, such as attention masks, but ignoring a bias would change the model.
 void BaseWeights::check_biases() const {
   std::set<std::string> used;
   for (const StoredTensor& tensor : stored_) used.insert(tensor.name);

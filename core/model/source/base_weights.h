@@ -9,15 +9,16 @@
 
 namespace trainyard {
 
-/// Throws FileError unless `stored` has a type that weights may have, and the shape that `authority` gives it.
+/// Throws FileError unless `stored` is F32, BF16 or F16 and has `shape`. `shape_source` says where that shape came
+/// from, for the message.
 void require_weights_of_shape(const fs::path& folder, const StoredTensor& stored,
-                              const std::vector<std::int64_t>& shape, const std::string& authority);
+                              const std::vector<std::int64_t>& shape, const std::string& shape_source);
 
-/// Some elements of such a tensor.
+/// Reads `count` elements of an F32, BF16 or F16 tensor.
 std::vector<float> read_floats(const TensorReader& files, const StoredTensor& tensor, std::int64_t first,
                                std::int64_t count);
 
-/// Enough to tell two tensors apart without reading them whole.
+/// Reads enough bytes to distinguish two tensors.
 std::vector<std::byte> first_bytes(const TensorReader& files, const StoredTensor& tensor);
 
 /// Whether `folder` has a model's weight files, with every shard.
@@ -26,16 +27,16 @@ bool holds_weights(const fs::path& folder);
 /// A pretrained model's weight files, matched to the tensors of its spec.
 class BaseWeights {
  public:
-  /// Downloads them if need be. Throws InputError if one is missing, or has the wrong shape or no floating-point type.
-  /// Where an adapter has resized the vocabulary, the tables here keep their own number of rows.
+  /// Downloads the weights if needed. Throws InputError for a missing tensor, or a wrong shape or dtype. If an adapter
+  /// has resized the vocabulary, the embedding and head here keep their original number of rows.
   BaseWeights(const ModelSource& model, const ProgressSink& progress);
 
   [[nodiscard]] const fs::path& folder() const { return folder_; }
   [[nodiscard]] const TensorReader& files() const { return files_; }
-  /// Not for adapters or a speech model's audio side, which no base model holds.
+  /// Not valid for LoRA or audio tensors, which no base model has.
   [[nodiscard]] const StoredTensor& stored(TensorId tensor) const { return stored_[tensor]; }
 
-  /// Covers each tensor's name and its first bytes.
+  /// Hashes each tensor's name and first bytes.
   [[nodiscard]] std::string fingerprint() const;
 
  private:

@@ -15,7 +15,7 @@ namespace trainyard {
 namespace {
 
 constexpr const char* kKey = "model.encoder";
-constexpr std::int64_t kParaformerInputs = 560;
+constexpr std::int64_t kParaformerFeatures = 560;
 constexpr std::int64_t kParaformerHeads = 4;
 
 Json encoder_preset(const std::string& name) {
@@ -32,25 +32,25 @@ Json encoder_preset(const std::string& name) {
   throw SettingError(kKey, fmt::format("There is no {}. Use preset:tiny-whisper or preset:tiny-paraformer.", name));
 }
 
-/// Its weights come with no config, so their shapes stand for one. The field names are FunASR's.
+/// Paraformer weights have no config, so one is derived from their shapes. The field names are FunASR's.
 Json paraformer_config(const fs::path& file) {
   const TensorReader files({file});
   const auto find = [&](const std::string& name) {
     const StoredTensor* bare = files.find(name);
     return bare != nullptr ? bare : files.find("encoder." + name);
   };
-  const StoredTensor* memory = find("encoders0.0.self_attn.fsmn_block.weight");
+  const StoredTensor* fsmn = find("encoders0.0.self_attn.fsmn_block.weight");
   const StoredTensor* mlp = find("encoders0.0.feed_forward.w_1.bias");
-  if (memory == nullptr || mlp == nullptr || memory->shape.size() != 3) {
-    throw SettingError(kKey, fmt::format("{} holds no Paraformer encoder. For Whisper, name a Hugging Face folder. "
+  if (fsmn == nullptr || mlp == nullptr || fsmn->shape.size() != 3) {
+    throw SettingError(kKey, fmt::format("{} holds no Paraformer encoder. For Whisper, use a Hugging Face folder. "
                                          "HuBERT and w2v-BERT are not supported.",
                                          file.string()));
   }
   std::int64_t blocks = 1;
   while (find(fmt::format("encoders.{}.norm1.weight", blocks - 1)) != nullptr) ++blocks;
   return {{"model_type", "paraformer"},
-          {"output_size", memory->shape.front()},
-          {"kernel_size", memory->shape.back()},
+          {"output_size", fsmn->shape.front()},
+          {"kernel_size", fsmn->shape.back()},
           {"num_blocks", blocks},
           {"linear_units", mlp->elements()}};
 }
@@ -58,27 +58,29 @@ Json paraformer_config(const fs::path& file) {
 AudioEncoder read_whisper(const ModelConfig& config) {
   config.require("activation_function", "gelu");
   config.require("max_source_positions", AudioEncoder::kWhisperFrames);
-  const AudioEncoder encoder{.inputs = config.size("num_mel_bins", 80),
-                             .width = config.size("d_model", 384),
-                             .layers = config.size("encoder_layers", 4),
-                             .heads = config.size("encoder_attention_heads", 6),
-                             .mlp_width = config.size("encoder_ffn_dim", 1536),
+  const AudioEncoder encoder{.num_features = config.size("num_mel_bins", 80),
+                             .hidden_size = config.size("d_model", 384),
+                             .num_layers = config.size("encoder_layers", 4),
+                             .num_heads = config.size("encoder_attention_heads", 6),
+                             .intermediate_size = config.size("encoder_ffn_dim", 1536),
                              .norm_eps = 1e-5};
-  if (encoder.inputs != 80 && encoder.inputs != 128) config.refuse("num_mel_bins", "Expected 80 or 128.");
-  if (encoder.width % encoder.heads != 0) config.refuse("d_model", "The heads must divide it.");
+  if (encoder.num_features != 80 && encoder.num_features != 128) config.refuse("num_mel_bins", "Expected 80 or 128.");
+  if (encoder.hidden_size % encoder.num_heads != 0)
+    config.refuse("d_model", "It must be divisible by encoder_attention_heads.");
   return encoder;
 }
 
 AudioEncoder read_paraformer(const ModelConfig& config) {
   const AudioEncoder encoder{.kind = FeatureSettings::Kind::kParaformer,
-                             .inputs = kParaformerInputs,
-                             .width = config.size("output_size", 512),
-                             .layers = config.size("num_blocks", 50),
-                             .heads = kParaformerHeads,
-                             .mlp_width = config.size("linear_units", 2048),
-                             .memory_taps = config.size("kernel_size", 11),
+                             .num_features = kParaformerFeatures,
+                             .hidden_size = config.size("output_size", 512),
+                             .num_layers = config.size("num_blocks", 50),
+                             .num_heads = kParaformerHeads,
+                             .intermediate_size = config.size("linear_units", 2048),
+                             .fsmn_kernel_size = config.size("kernel_size", 11),
                              .norm_eps = 1e-12};
-  if (encoder.width % encoder.heads != 0) config.refuse("output_size", "Four heads must divide it.");
+  if (encoder.hidden_size % encoder.num_heads != 0)
+    config.refuse("output_size", "It must be divisible by 4, the number of heads.");
   return encoder;
 }
 
@@ -95,7 +97,7 @@ AudioEncoder read_encoder(const ModelConfig& config) {
 Cmvn read_cmvn(const EncoderSource& source) {
   fs::path file = source.settings.cmvn;
   if (file.empty() && is_preset(source.name)) {
-    return {std::vector<float>(kParaformerInputs, -8), std::vector<float>(kParaformerInputs, 0.1F)};
+    return {std::vector<float>(kParaformerFeatures, -8), std::vector<float>(kParaformerFeatures, 0.1F)};
   }
   if (file.empty()) file = fs::path(source.name).parent_path() / "am.mvn";
   if (!fs::exists(file)) {
@@ -103,8 +105,8 @@ Cmvn read_cmvn(const EncoderSource& source) {
                        fmt::format("Paraformer needs its CMVN file, and there is no {}.", file.string()));
   }
   Cmvn cmvn = Cmvn::read(file);
-  if (cmvn.shift.size() != kParaformerInputs || cmvn.scale.size() != kParaformerInputs) {
-    throw FileError(file, fmt::format("Expected {} shifts and as many scales.", kParaformerInputs));
+  if (cmvn.shift.size() != kParaformerFeatures || cmvn.scale.size() != kParaformerFeatures) {
+    throw FileError(file, fmt::format("Expected {} shifts and as many scales.", kParaformerFeatures));
   }
   return cmvn;
 }
@@ -112,7 +114,7 @@ Cmvn read_cmvn(const EncoderSource& source) {
 void read_saved(EncoderSource& source, const fs::path& file) {
   const ModelConfig saved = ModelConfig::read(file);
   source.name = source.weights = model_named_in(file.parent_path(), saved.text("encoder", ""));
-  // For a hub model this is the snapshot of one revision, which stays in the cache when the name moves on.
+  // For a hub model this is one revision's snapshot, which stays in the cache after the repository is updated.
   if (const std::string weights = saved.text("encoder_weights", ""); fs::exists(weights)) source.weights = weights;
   if (const std::string adapter = saved.text("adapter", ""); source.settings.adapter.empty() && !adapter.empty()) {
     source.settings.adapter = file.parent_path() / adapter;
@@ -122,8 +124,8 @@ void read_saved(EncoderSource& source, const fs::path& file) {
   if (source.encoder.is_whisper()) return;
   const auto numbers = [&](const char* field) {
     const Json list = saved.values().value(field, Json());
-    if (list.size() != kParaformerInputs || !list.is_array() || !std::ranges::all_of(list, &Json::is_number)) {
-      saved.refuse(field, fmt::format("Expected {} numbers.", kParaformerInputs));
+    if (list.size() != kParaformerFeatures || !list.is_array() || !std::ranges::all_of(list, &Json::is_number)) {
+      saved.refuse(field, fmt::format("Expected {} numbers.", kParaformerFeatures));
     }
     return list.get<std::vector<float>>();
   };
@@ -152,18 +154,18 @@ EncoderSource EncoderSource::open(const ModelSettings& model, const ProgressSink
 
 AudioSettings EncoderSource::saved_settings(const fs::path& folder) {
   const ModelConfig saved = ModelConfig::read(folder / kSpeechFile);
-  const AudioSettings usual;
-  return {.prompt = saved.text("prompt", usual.prompt),
-          .stack = saved.size("stack", usual.stack),
-          .adapter_width = saved.size("adapter_width", usual.adapter_width),
-          .real_length = saved.flag("real_length", usual.real_length),
-          .normalize = saved.flag("normalize", usual.normalize)};
+  const AudioSettings defaults;
+  return {.prompt = saved.text("prompt", defaults.prompt),
+          .stack = saved.size("stack", defaults.stack),
+          .adapter_width = saved.size("adapter_width", defaults.adapter_width),
+          .real_length = saved.flag("real_length", defaults.real_length),
+          .normalize = saved.flag("normalize", defaults.normalize)};
 }
 
 FeatureSettings EncoderSource::features() const {
   FeatureSettings features{
       .kind = encoder.kind, .real_length = settings.real_length, .normalize = settings.normalize, .cmvn = cmvn};
-  if (encoder.is_whisper()) features.mel_bins = encoder.inputs;
+  if (encoder.is_whisper()) features.mel_bins = encoder.num_features;
   return features;
 }
 

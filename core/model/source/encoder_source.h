@@ -10,13 +10,13 @@
 
 namespace trainyard {
 
-/// Describes the audio side in a run's copy of its model, and in an export.
+/// Describes the audio encoder in a run's copy of its model, and in an export.
 inline constexpr const char* kSpeechFile = "speech.json";
 
-/// All that model.encoder and model.audio name, short of the weights' values.
+/// The audio encoder that model.encoder and model.audio describe, without its weights.
 struct EncoderSource {
   std::string name;     ///< A hub name, a Whisper folder, a Paraformer file or a preset.
-  std::string weights;  ///< The same, or once it is downloaded its folder.
+  std::string weights;  ///< `name`, or the folder that it was downloaded to.
   Json config;
   AudioEncoder encoder;
   AudioSettings settings;
@@ -24,7 +24,7 @@ struct EncoderSource {
 
   /// model.encoder may also be a folder that save() wrote. Throws InputError.
   static EncoderSource open(const ModelSettings& model, const ProgressSink& progress);
-  /// Those that save() noted in `folder`.
+  /// Reads the settings that save() wrote to `folder`.
   static AudioSettings saved_settings(const std::filesystem::path& folder);
 
   [[nodiscard]] FeatureSettings features() const;

@@ -15,39 +15,40 @@ namespace {
 
 constexpr const char* kKey = "model.lora.adapter";
 
-// These are read below, say nothing of the maths, or only choose the modules, which the tensors' names tell. peft adds
-// options often, each off by default, so any other that is on is refused.
-constexpr auto kUnderstood = std::to_array<std::string_view>({"peft_type",
-                                                              "task_type",
-                                                              "bias",
-                                                              "init_lora_weights",
-                                                              "r",
-                                                              "lora_alpha",
-                                                              "lora_dropout",
-                                                              "use_rslora",
-                                                              "modules_to_save",
-                                                              "ensure_weight_tying",
-                                                              "target_modules",
-                                                              "exclude_modules",
-                                                              "layers_to_transform",
-                                                              "layers_pattern",
-                                                              "fan_in_fan_out",
-                                                              "auto_mapping",
-                                                              "base_model_name_or_path",
-                                                              "revision",
-                                                              "peft_version",
-                                                              "inference_mode",
-                                                              "megatron_core",
-                                                              "qalora_group_size",
-                                                              "eva_config",
-                                                              "runtime_config"});
+// These options are read below, do not affect the computation, or only select modules, which the tensor names show
+// anyway. peft often adds options, each off by default, so any other option that is on is rejected.
+constexpr auto kKnownOptions = std::to_array<std::string_view>({"peft_type",
+                                                                "task_type",
+                                                                "bias",
+                                                                "init_lora_weights",
+                                                                "r",
+                                                                "lora_alpha",
+                                                                "lora_dropout",
+                                                                "use_rslora",
+                                                                "modules_to_save",
+                                                                "ensure_weight_tying",
+                                                                "target_modules",
+                                                                "exclude_modules",
+                                                                "layers_to_transform",
+                                                                "layers_pattern",
+                                                                "fan_in_fan_out",
+                                                                "auto_mapping",
+                                                                "base_model_name_or_path",
+                                                                "revision",
+                                                                "peft_version",
+                                                                "inference_mode",
+                                                                "megatron_core",
+                                                                "qalora_group_size",
+                                                                "eva_config",
+                                                                "runtime_config"});
 
 ModelConfig read_config(const fs::path& folder) {
   const fs::path file = folder / "adapter_config.json";
   if (!fs::exists(file)) {
-    throw SettingError(kKey, fmt::format("{} has no adapter_config.json. Name an adapter that peft saved, or one that "
-                                         "`trainyard export --format peft` wrote.",
-                                         folder.string()));
+    throw SettingError(
+        kKey, fmt::format(
+                  "{} has no adapter_config.json. Use an adapter saved by peft or by `trainyard export --format peft`.",
+                  folder.string()));
   }
   ModelConfig config = ModelConfig::read(file);
   config.require("peft_type", "LORA");
@@ -55,16 +56,17 @@ ModelConfig read_config(const fs::path& folder) {
   config.require("bias", "none");
   if (const Json start = config.values().value("init_lora_weights", Json());
       start.is_string() && start != "gaussian" && start != "eva" && start != "orthogonal") {
-    config.refuse("init_lora_weights", "Such an adapter needs a changed base model. Convert it to plain LoRA in peft.");
+    config.refuse("init_lora_weights",
+                  "This initialization modifies the base model. Convert it to plain LoRA in peft.");
   }
   for (const auto& [field, value] : config.values().items()) {
-    if (value.empty() || value == false || std::ranges::count(kUnderstood, field) > 0) continue;
-    config.refuse(field, "Trainyard does not support this option of peft.");
+    if (value.empty() || value == false || std::ranges::count(kKnownOptions, field) > 0) continue;
+    config.refuse(field, "Trainyard does not support this peft option.");
   }
   return config;
 }
 
-/// Without the parts that peft's wrappers add, some of which only its older versions save.
+/// Strips the name components that peft's wrappers add. Only older versions of peft save some of them.
 std::string model_name(std::string name) {
   constexpr std::string_view kPrefix = "base_model.model.";
   if (name.starts_with(kPrefix)) name.erase(0, kPrefix.size());
@@ -83,11 +85,11 @@ std::set<std::string> adapted_modules(const ModelSpec& spec) {
 }
 
 template <typename Value>
-void adopt(const char* key, Value& setting, const Value& by_default, const Value& adapters) {
-  if (setting != by_default && setting != adapters) {
-    throw SettingError(key, fmt::format("The adapter has {}, not {}. Leave this setting out.", adapters, setting));
+void adopt(const char* key, Value& setting, const Value& default_value, const Value& adapter_value) {
+  if (setting != default_value && setting != adapter_value) {
+    throw SettingError(key, fmt::format("The adapter has {}, not {}. Leave this setting out.", adapter_value, setting));
   }
-  setting = adapters;
+  setting = adapter_value;
 }
 
 }  // namespace
@@ -112,7 +114,7 @@ const StoredTensor* PeftAdapter::find(const std::string& name) const {
   return stored == stored_names_.end() ? nullptr : files_.find(stored->second);
 }
 
-/// For each module that has tensors here, the shortest end of its name that names no other kind.
+/// Returns, for each adapted module, the shortest suffix of its name that matches no unadapted module.
 std::vector<std::string> PeftAdapter::targets(const Decoder& decoder) const {
   Decoder untied = decoder;
   untied.tied = false;
@@ -129,14 +131,14 @@ std::vector<std::string> PeftAdapter::targets(const Decoder& decoder) const {
                                          "to another model.",
                                          folder_.string()));
   }
-  std::set<std::string> ends;
+  std::set<std::string> suffixes;
   for (const std::string& module : adapted) {
     std::size_t dot = module.rfind('.');
-    const auto ends_alike = [&](const std::string& other) { return other.ends_with(module.substr(dot)); };
-    while (dot > 0 && std::ranges::any_of(others, ends_alike)) dot = module.rfind('.', dot - 1);
-    ends.insert(module.substr(dot + 1));
+    const auto has_same_suffix = [&](const std::string& other) { return other.ends_with(module.substr(dot)); };
+    while (dot > 0 && std::ranges::any_of(others, has_same_suffix)) dot = module.rfind('.', dot - 1);
+    suffixes.insert(module.substr(dot + 1));
   }
-  return {ends.begin(), ends.end()};
+  return {suffixes.begin(), suffixes.end()};
 }
 
 LoraSettings PeftAdapter::settings(const LoraSettings& given, const Decoder& decoder) const {
@@ -148,22 +150,23 @@ LoraSettings PeftAdapter::settings(const LoraSettings& given, const Decoder& dec
   if (lora.alpha == 0) config_.refuse("lora_alpha", "Expected a number above 0.");
   lora.targets = targets(decoder);
   for (const std::string& module : config_.texts("modules_to_save")) {
-    // peft passes over a name that the model lacks.
+    // peft ignores a module name that the model lacks.
     const bool is_saved =
-        std::ranges::any_of(stored_names_, [&](const auto& names) { return lies_within(module, names.first); });
+        std::ranges::any_of(stored_names_, [&](const auto& names) { return module_contains(module, names.first); });
     if (is_saved && std::ranges::count(lora.train_modules, module) == 0) lora.train_modules.push_back(module);
   }
 
   const ModelSpec spec = describe_tensors(decoder, lora);
-  // New adapters may be added on the embedding and the head, which untrained tokens need.
-  LoraSettings asked = lora;
-  asked.targets = given.targets;
+  // The recipe may add new adapters on the embedding and the head, which untrained tokens need.
+  LoraSettings requested = lora;
+  requested.targets = given.targets;
   std::vector<std::string> added;
-  for (const std::string& table : {decoder.names.tokens, decoder.names.head}) {
-    if (std::ranges::count(lora.targets, table) == 0 && std::erase(asked.targets, table) > 0) added.push_back(table);
+  for (const std::string& module_name : {decoder.names.embed_tokens, decoder.names.head}) {
+    if (std::ranges::count(lora.targets, module_name) == 0 && std::erase(requested.targets, module_name) > 0)
+      added.push_back(module_name);
   }
-  if (asked.targets != defaults.targets) {
-    if (adapted_modules(describe_tensors(decoder, asked)) != adapted_modules(spec)) {
+  if (requested.targets != defaults.targets) {
+    if (adapted_modules(describe_tensors(decoder, requested)) != adapted_modules(spec)) {
       throw SettingError("model.lora.targets",
                          fmt::format("The adapter is on {}. Leave this setting out.", fmt::join(lora.targets, ", ")));
     }
@@ -176,28 +179,28 @@ LoraSettings PeftAdapter::settings(const LoraSettings& given, const Decoder& dec
 
 void PeftAdapter::check_fit(const ModelSpec& spec) const {
   const std::vector<std::string> saved_modules = config_.texts("modules_to_save");
-  std::map<std::string, std::string> unplaced = stored_names_;
+  std::map<std::string, std::string> unmatched = stored_names_;
   for (const TensorSpec& wanted : spec.tensors) {
     for (const std::string& name : {wanted.name, wanted.tied_name}) {
       if (const StoredTensor* stored = find(name))
         require_weights_of_shape(folder_, *stored, wanted.shape, "the model and the rank imply");
-      unplaced.erase(name);
+      unmatched.erase(name);
     }
-    const auto saves = [&](const std::string& module) { return lies_within(module, wanted.name); };
+    const auto saves = [&](const std::string& module) { return module_contains(module, wanted.name); };
     if ((wanted.adapter || std::ranges::any_of(saved_modules, saves)) && find(wanted.name) == nullptr) {
       throw FileError(folder_, fmt::format("The adapter lacks the tensor {}.", wanted.name));
     }
   }
-  if (!unplaced.empty()) {
+  if (!unmatched.empty()) {
     throw FileError(folder_,
-                    fmt::format("The adapter's tensor {} has no place in this model.", unplaced.begin()->second));
+                    fmt::format("The adapter's tensor {} does not belong to this model.", unmatched.begin()->second));
   }
 }
 
 void PeftAdapter::check_frozen_copies(const ModelSpec& spec, const BaseWeights& base) const {
   constexpr std::int64_t kPieceElements = 1 << 20;
   // Either may have been rounded to 16 bits.
-  const auto alike = [](float a, float b) { return std::abs(a - b) <= 0x1p-7F * std::abs(b) + 0x1p-24F; };
+  const auto nearly_equal = [](float a, float b) { return std::abs(a - b) <= 0x1p-7F * std::abs(b) + 0x1p-24F; };
   for (TensorId tensor = 0; tensor < spec.tensors.size(); ++tensor) {
     const TensorSpec& wanted = spec.tensors[tensor];
     const StoredTensor* copy = find(wanted.name);
@@ -206,28 +209,28 @@ void PeftAdapter::check_frozen_copies(const ModelSpec& spec, const BaseWeights& 
     for (std::int64_t first = 0; first < shared; first += kPieceElements) {
       const std::int64_t count = std::min(kPieceElements, shared - first);
       if (std::ranges::equal(read_floats(files_, *copy, first, count),
-                             read_floats(base.files(), base.stored(tensor), first, count), alike)) {
+                             read_floats(base.files(), base.stored(tensor), first, count), nearly_equal)) {
         continue;
       }
-      throw SettingError(kKey, fmt::format("The adapter brings its own {}, which is not the base model's. Name the "
-                                           "model that it was trained on, or add that module to "
-                                           "model.lora.train_modules.",
-                                           wanted.name));
+      throw SettingError(kKey,
+                         fmt::format("The adapter has its own {}, which differs from the base model's. Use the model "
+                                     "that it was trained on, or add that module to model.lora.train_modules.",
+                                     wanted.name));
     }
   }
 }
 
-void adopt_settled_lora(LoraSettings& asked, const LoraSettings& settled) {
+void adopt_settled_lora(LoraSettings& requested, const LoraSettings& resolved) {
   const auto extend = [](std::vector<std::string>& names, const std::vector<std::string>& more) {
     if (std::ranges::mismatch(names, more).in1 == names.end()) names = more;
   };
-  extend(asked.targets, settled.targets);
-  if (asked.adapter.empty() || asked.adapter != settled.adapter) return;
-  extend(asked.train_modules, settled.train_modules);
-  asked.rank = settled.rank;
-  asked.alpha = settled.alpha;
-  asked.rslora = settled.rslora;
-  asked.targets = settled.targets;
+  extend(requested.targets, resolved.targets);
+  if (requested.adapter.empty() || requested.adapter != resolved.adapter) return;
+  extend(requested.train_modules, resolved.train_modules);
+  requested.rank = resolved.rank;
+  requested.alpha = resolved.alpha;
+  requested.rslora = resolved.rslora;
+  requested.targets = resolved.targets;
 }
 
 }  // namespace trainyard

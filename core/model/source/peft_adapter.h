@@ -9,33 +9,33 @@
 
 namespace trainyard {
 
-/// In an export: the step that it holds, and for an adapter what tells its base model from others.
+/// In an export: the checkpoint's step and, for an adapter, what identifies its base model.
 inline constexpr const char* kExportRecordFile = "trainyard.json";
 
-/// A LoRA adapter as peft saves one, to start from. Every fault is an InputError.
+/// A LoRA adapter in peft's format, for training to start from. Every error is an InputError.
 class PeftAdapter {
  public:
-  /// `source` is a folder or a hub name. Refuses by name each option that would change the maths and is not honoured.
+  /// `source` is a folder or a hub name. Throws for any unsupported option that would change the computation.
   PeftAdapter(const std::string& source, const ProgressSink& progress);
 
-  /// `given` with the adapter's rank, alpha, scaling and targets, and its fully trained modules besides. Refuses a
-  /// setting that is neither the adapter's nor left at its default, and tensors that do not fit the model.
+  /// Returns `given` with the adapter's rank, alpha, scaling, targets and modules_to_save. Throws if a setting is
+  /// neither the adapter's nor the default, or if the tensors do not fit the model.
   [[nodiscard]] LoraSettings settings(const LoraSettings& given, const Decoder& decoder) const;
   [[nodiscard]] double dropout() const { return config_.probability("lora_dropout", 0); }
 
   [[nodiscard]] const fs::path& folder() const { return folder_; }
-  /// What its config calls the base model. May be empty.
+  /// The base model's name in adapter_config.json. May be empty.
   [[nodiscard]] std::string base_name() const { return config_.text("base_model_name_or_path", ""); }
   [[nodiscard]] std::string base_revision() const { return config_.text("revision", "main"); }
   /// Its kExportRecordFile, which is empty unless Trainyard exported it.
   [[nodiscard]] ModelConfig record() const;
 
-  /// peft may save an embedding that it did not train, and would load it over the base model's. So they must be equal
-  /// in the rows that both have.
+  /// peft may save an embedding that it did not train, and loads it over the base model's. Throws unless the two are
+  /// equal in the rows that both have.
   void check_frozen_copies(const ModelSpec& spec, const BaseWeights& base) const;
 
   [[nodiscard]] const TensorReader& files() const { return files_; }
-  /// By the model's name for it. Null if the adapter has none.
+  /// Looks a tensor up by its name in the model. Null if the adapter lacks it.
   [[nodiscard]] const StoredTensor* find(const std::string& name) const;
 
  private:
@@ -48,7 +48,7 @@ class PeftAdapter {
   std::map<std::string, std::string> stored_names_;
 };
 
-/// Gives `asked`, a recipe's settings, what a run of that recipe took from its adapter or added for untrained tokens.
-void adopt_settled_lora(LoraSettings& asked, const LoraSettings& settled);
+/// Updates a recipe's LoRA settings with what a run of that recipe took from its adapter or added for untrained tokens.
+void adopt_settled_lora(LoraSettings& requested, const LoraSettings& resolved);
 
 }  // namespace trainyard

@@ -16,7 +16,7 @@ namespace {
 
 using at::Tensor;
 
-/// What the two kernels' arguments say, in one form.
+/// The arguments of the flash and memory-efficient kernels, in one form.
 struct Problem {
   explicit Problem(const Arguments& given)
       : is_flash(given.schema.name().starts_with("aten::_flash")),
@@ -31,13 +31,13 @@ struct Problem {
     aligns_ends = mask == 2;
     const std::int64_t window =
         given[is_flash ? "window_size_left" : "window_size"].toOptional<std::int64_t>().value_or(-1);
-    // Flash attention counts the keys before the query's own, and the other kernel that one too.
+    // Flash attention's window excludes the query's own key, and the memory-efficient kernel's includes it.
     earlier_keys = is_flash ? window : window - 1;
   }
 
   bool is_flash;
   bool is_backward;
-  Tensor query;  ///< [batch,] tokens, heads, head width.
+  Tensor query;  ///< [batch,] tokens, heads, head_dim.
   Tensor key;
   Tensor offsets;  ///< Of packed samples.
   double scale;
@@ -47,7 +47,7 @@ struct Problem {
 
   [[nodiscard]] std::int64_t samples() const { return offsets.defined() ? offsets.numel() - 1 : query.size(0); }
 
-  /// A view of one sample, as [heads, tokens, head width].
+  /// A view of one sample, as [heads, tokens, head_dim].
   [[nodiscard]] Tensor sample_of(const Tensor& x, std::int64_t sample) const {
     if (!offsets.defined()) return x[sample].transpose(0, 1);
     const Tensor packed = x.dim() == 4 ? x[0] : x;
@@ -105,13 +105,13 @@ double attention_flops(const Arguments& arguments) {
   const Problem problem(arguments);
   auto keys = static_cast<double>(problem.key.size(-3));
   if (problem.offsets.defined()) {
-    // The lengths are values. A token's sample is taken to lie halfway between the mean and the longest.
+    // The lengths are tensor values, which may not be simulated. Assumes a length halfway between the mean and the max.
     const std::int64_t longest = arguments[problem.is_flash ? "max_q" : "max_seqlen_q"].toInt();
     keys = (keys / static_cast<double>(problem.samples()) + static_cast<double>(longest)) / 2;
   }
   if (problem.is_causal) keys /= 2;
   if (problem.earlier_keys >= 0) keys = std::min(keys, static_cast<double>(problem.earlier_keys + 1));
-  // These kernels reach about two thirds of a matmul's rate.
+  // These kernels reach about two thirds of a matmul's FLOP/s.
   return 1.5 * (problem.is_backward ? 10 : 4) * static_cast<double>(problem.query.numel()) * keys;
 }
 

@@ -14,7 +14,7 @@ struct Arguments {
   const c10::FunctionSchema& schema;
   const std::vector<c10::IValue>& values;
 
-  /// None if the operator has no such argument.
+  /// Returns None if the operator has no such argument.
   [[nodiscard]] c10::IValue operator[](const char* name) const {
     const std::optional<int> place = schema.argumentIndexWithName(name);
     return place ? values.at(*place) : c10::IValue();
@@ -29,7 +29,7 @@ struct Arguments {
 /// The flash and the memory-efficient kernel, forward or backward.
 bool is_attention(const c10::FunctionSchema& schema);
 
-/// From the shapes alone.
+/// Estimated from the shapes alone.
 double attention_flops(const Arguments& arguments);
 
 /// The output, or the gradients of the queries, keys and values, from fp32 arguments on the CPU.

@@ -83,7 +83,7 @@ CUresult cuGetErrorString(CUresult error, const char** text) {
   return give(text, error == CUDA_ERROR_OUT_OF_MEMORY ? "out of memory" : "an error of the simulated driver");
 }
 
-// NVRTC probes the driver with these, and does without it.
+// NVRTC probes the driver with these, and works without it.
 CUresult cuGetExportTable(const void** /*table*/, const CUuuid* /*id*/) { return CUDA_ERROR_NOT_FOUND; }
 CUresult cuGetProcAddress(const char*, void** function, int, cuuint64_t, CUdriverProcAddressQueryResult*) {
   *function = nullptr;

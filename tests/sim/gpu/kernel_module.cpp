@@ -40,7 +40,7 @@ Value __shfl_xor_sync(unsigned /*all lanes*/, Value value, int lane_mask) {
   return std::bit_cast<Value>(sim::exchange_in_warp(std::bit_cast<std::uint32_t>(value), lane_mask));
 }
 
-// What the source has in PTX.
+// Host versions of the source's inline PTX.
 [[maybe_unused]] unsigned short round_to_bf16(float value) { return c10::BFloat16(value).x; }
 [[maybe_unused]] unsigned short round_to_fp16(float value) { return c10::Half(value).x; }
 [[maybe_unused]] float widen_fp16(unsigned short bits) { return c10::Half(bits, c10::Half::from_bits()); }
@@ -54,7 +54,7 @@ Value __shfl_xor_sync(unsigned /*all lanes*/, Value value, int lane_mask) {
 
 namespace {
 
-/// A launch's arguments, by their places.
+/// A launch's arguments, by position.
 struct Given {
   sim::Extent grid;
   sim::Extent block;
@@ -86,7 +86,7 @@ void add_access(std::vector<sim::Access>& accesses, std::string_view kernel, voi
   }
 }
 
-/// `counts` says how many items the kernel uses behind each of its pointers. It writes those that are not const.
+/// `counts` gives the number of elements that the kernel accesses through each pointer. Non-const pointers are writes.
 template <typename... Parameters>
 sim::Kernel kernel(std::string_view name, void (*body)(Parameters...), Counts (*counts)(const Given&)) {
   const auto accesses = [=](sim::Extent grid, sim::Extent block, void** arguments) {
@@ -131,7 +131,7 @@ Counts of_swiglu_backward(const Given& given) {
   return {packs, 2 * packs, 2 * packs};
 }
 
-Counts of_turn(const Given& given) {
+Counts of_rope(const Given& given) {
   const Index angles = given.index(4) * given.number(7);
   const Index packs = 2 * angles * given.number(5);
   return {packs, angles, angles, packs};
@@ -159,7 +159,7 @@ const std::vector<sim::Kernel>* simulated_kernels() {
                       kernel("rms_norm_backward", rms_norm_backward, of_rms_norm_backward),
                       kernel("swiglu", swiglu, of_swiglu),
                       kernel("swiglu_backward", swiglu_backward, of_swiglu_backward),
-                      kernel("turn", turn, of_turn),
+                      kernel("rope", rope, of_rope),
                       kernel("softmax_loss", softmax_loss, of_softmax_loss),
                       kernel("dequantize", dequantize, of_dequantize),
                       kernel("dropout", dropout, of_dropout),

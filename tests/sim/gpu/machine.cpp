@@ -119,7 +119,7 @@ void fail(const std::string& message) {
   ::backtrace_symbols_fd(frames.data(), ::backtrace(frames.data(), frames.size()), STDERR_FILENO);
   fmt::print(stderr, "error: simulated GPU: {}\n", message);
   std::ofstream(machine().folder / "violations", std::ios::app) << message + "\n";
-  // The status of bad input, after which no rank is started again.
+  // The exit status for bad input, after which no rank is restarted.
   ::_exit(2);
 }
 

@@ -22,14 +22,14 @@ struct Gpu {
   std::int64_t busy_bytes = 0;     ///< Held by other programs.
   int multiprocessors = 0;
   int threads_per_multiprocessor = 0;
-  int shared_bytes = 0;  ///< The most for one block.
+  int shared_bytes = 0;  ///< The max per thread block.
   int clock_mhz = 0;
   int memory_clock_mhz = 0;
   int memory_bus_bits = 0;
   int pcie_generation = 0;
   int nvlinks = 0;
 
-  // Assumed rates, in FLOP or bytes a second.
+  // Assumed speeds, in FLOP/s or bytes per second.
   double half_flops = 0;
   double fp32_flops = 0;
   double memory_speed = 0;
@@ -50,7 +50,7 @@ struct Machine {
 
 const Machine& machine();
 
-/// Beside this library.
+/// Looks next to this library.
 std::filesystem::path part_of_simulator(const std::string& name);
 
 /// Guards all of the simulator's state.
@@ -59,8 +59,8 @@ std::unique_lock<std::recursive_mutex> lock();
 /// Ends the process, and fails the simulation.
 [[noreturn]] void fail(const std::string& message);
 
-/// Counts an occasion for a fault of this kind, and says whether the fault that was asked for has begun. It begins in
-/// one process of a simulation only, so a run that is started again goes on undisturbed.
+/// Counts one opportunity for an injected fault of this kind, and returns whether the requested fault has begun. It
+/// begins in only one process of a simulation, so a restarted run continues undisturbed.
 bool has_fault(std::string_view kind);
 
 /// This thread's GPU.
@@ -70,11 +70,11 @@ int& current_device();
 void use_device(int device);
 bool has_context(int device);
 
-/// Takes memory of a GPU, or with a negative count gives it back. False if there is no room.
+/// Allocates GPU memory, or frees it if the count is negative. Returns false if the GPU is full.
 bool take_memory(const Gpu& gpu, std::int64_t bytes);
 /// By all processes.
 std::int64_t used_bytes(const Gpu& gpu);
-/// The most that this process has held, on all GPUs.
+/// This process's peak, over all GPUs.
 std::int64_t peak_bytes();
 
 }  // namespace sim

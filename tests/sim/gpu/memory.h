@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <optional>
 
-// A GPU's addresses can never be read or written by the host. Their values lie at a fixed distance from them.
+// Simulated GPU memory. The host can never access a device address; the values are stored at a fixed offset from it.
 
 namespace sim {
 
@@ -12,11 +12,11 @@ using Address = std::uintptr_t;
 
 inline Address address_of(const void* pointer) { return reinterpret_cast<Address>(pointer); }
 
-/// Addresses with no memory behind them yet. None is ever given out twice.
+/// Reserves unmapped addresses. No address is ever reused.
 Address reserve_addresses(std::size_t bytes);
-/// Puts memory behind them, which reads as NaN until it is written.
+/// Maps memory at reserved addresses. It reads as NaN until it is written.
 void map_memory(Address begin, std::size_t bytes, int device);
-/// Takes away the pieces that begin in the range, or the one at `begin`. Returns their size.
+/// Unmaps the blocks that begin in the range, or the one at `begin`. Returns their size.
 std::size_t unmap_memory(Address begin, std::size_t bytes = 1);
 
 bool is_device_address(Address address);

@@ -44,7 +44,7 @@ std::size_t element_bytes(ncclDataType_t type) {
   return type == ncclFloat32 || type == ncclInt32 || type == ncclUint32 ? 4 : 8;
 }
 
-/// What ranks tell each other of a call.
+/// The description of a collective that ranks exchange and compare.
 struct Call {
   Kind kind;
   std::size_t count;
@@ -135,7 +135,7 @@ std::vector<Bytes> trade(const ncclComm& comm, const void* input, std::size_t by
   return parts;
 }
 
-/// Each partial sum is rounded, as it is on its way round a ring.
+/// Each partial sum is rounded, as in a ring all-reduce.
 template <typename Element>
 void add_up(const std::vector<Bytes>& parts, void* result, std::size_t count) {
   auto* sums = static_cast<Element*>(result);

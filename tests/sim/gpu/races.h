@@ -7,12 +7,13 @@
 
 #include "memory.h"
 
-// Work runs at once, so a missing wait never shows in the values. Instead every access is held against the earlier ones
-// with vector clocks, and a conflicting pair that no event or synchronisation orders fails the simulation.
+// Race detection. Simulated work runs immediately, so a missing wait never shows in the values. Instead, every access
+// is compared with earlier ones using vector clocks, and a conflicting pair that no event or synchronization orders
+// fails the simulation.
 
 namespace sim {
 
-/// By stream: how many of its pieces of work are known to be done.
+/// For each stream, how many of its operations are known to be complete.
 class VectorClock {
  public:
   [[nodiscard]] std::uint64_t at(std::size_t stream) const { return stream < ticks_.size() ? ticks_[stream] : 0; }
@@ -30,7 +31,8 @@ struct Access {
   bool writes = false;
 };
 
-/// Of the latest work on `stream`, which knows `clock`. `what` must last for good.
+/// Records the accesses of the latest operation on `stream`, whose vector clock is `clock`. `what` must have static
+/// lifetime.
 void note_access(const Access& access, std::size_t stream, const VectorClock& clock, std::string_view what);
 
 /// Fails if work that the host has not waited for uses the range.

@@ -182,7 +182,7 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int dev
 cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function, unsigned /*version*/,
                                              unsigned long long /*flags*/, cudaDriverEntryPointQueryResult* result) {
   *function = ::dlsym(RTLD_DEFAULT, name);
-  // LibTorch wants many to exist that it never calls.
+  // LibTorch looks up many functions that it never calls.
   void (*const unsimulated)() = [] { fail("a function of the driver is called that is not simulated"); };
   if (*function == nullptr) *function = reinterpret_cast<void*>(unsimulated);
   return answer(result, cudaDriverEntryPointSuccess);

@@ -13,7 +13,8 @@ using namespace sim;
 namespace {
 
 void move_values(void* to, const void* from, std::size_t bytes) {
-  // Without values the host reads zeros: a loss, a norm. A larger copy is of state that nothing looks at.
+  // When values are not simulated, the host reads zeros for a loss or a norm. Larger copies are state that nothing
+  // inspects.
   constexpr std::size_t kLargestResult = 4 * kMebibyte;
   if (machine().has_values) {
     std::memmove(values_at(to), values_at(from), bytes);

@@ -34,7 +34,7 @@ struct Stream {
 Stream& stream_of(void* handle);
 
 struct Work {
-  std::string_view what;  ///< Must last for good.
+  std::string_view what;  ///< Must have static lifetime.
   std::span<const Access> accesses;
   double seconds = 0;
   Resource resource = Resource::kCompute;
@@ -53,7 +53,7 @@ void host_waits_for_device(int device);
 /// Before the host frees or unpins the range.
 void require_unused(Address begin, std::size_t bytes, std::string_view what);
 
-/// What a kernel takes that does so much arithmetic and moves so many bytes.
+/// The time of a kernel with the given FLOPs and memory traffic.
 double kernel_seconds(const Gpu& gpu, double bytes, double flops = 0, bool is_fp32 = false);
 
 /// While one is open on a thread, LibTorch runs the CUDA implementation of an ATen operator. Its kernels are only
@@ -80,7 +80,7 @@ class Operator {
   bool is_timed_ = false;
 };
 
-/// Of a kernel that the simulator cannot run, which must therefore belong to an operator.
+/// Launches a kernel that the simulator cannot run, which must therefore belong to an ATen operator.
 void launch_foreign_kernel(std::string_view name, Stream& stream, double seconds = 0);
 
 struct Extent {

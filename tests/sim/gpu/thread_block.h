@@ -5,7 +5,7 @@
 
 #include "streams.h"
 
-// Runs the threads of a CUDA block in turn. Only a thread that has to wait for others gets a fiber to itself.
+// Runs a CUDA block's threads one after another. Only a thread that has to wait for others gets its own fiber.
 
 namespace sim {
 
@@ -14,7 +14,7 @@ void run_block(Extent block, Extent& index, const std::function<void()>& thread)
 
 // For the running thread.
 void wait_for_block();
-/// Gives `value` to the warp, and takes that of the lane whose number differs in the bits of `lane_mask`.
+/// __shfl_xor_sync: returns the `value` of the lane whose index differs in the bits of `lane_mask`.
 std::uint32_t exchange_in_warp(std::uint32_t value, unsigned lane_mask);
 
 }  // namespace sim
