@@ -7,123 +7,145 @@
 #include <cmath>
 
 #include "data/order.h"
+#include "modalities/text/text_modality.h"
+#include "modalities/traits.h"
+#include "recipe/settings.h"
 
 namespace trainyard {
 namespace {
 
+/// Sets an `auto` setting, and records the reason.
 template <typename Member, typename Value>
 void choose(Job& job, const char* key, Member& member, Value value, std::string reason) {
   member = std::move(value);
   job.defaults.push_back({key, std::move(reason)});
 }
 
-std::int64_t power_of_two_in(std::int64_t number) {
+std::int64_t floor_power_of_two(std::int64_t number) {
   return static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(number)));
 }
 
+/// The length of the windows that pretraining text is cut into.
 void choose_window(Job& job, const ProgressSink& progress) {
-  constexpr std::int64_t kLongest = 1024;
-  constexpr std::int64_t kShortest = 32;
-  constexpr std::int64_t kEnoughWindows = 64;
+  constexpr std::int64_t kMaxWindow = 1024;
+  constexpr std::int64_t kMinWindow = 32;
+  constexpr std::int64_t kMinWindowCount = 64;
   std::int64_t& length = job.recipe.data.max_length;
-  length = std::min(kLongest, job.model.spec.decoder().max_positions);
-  const std::int64_t tokens = Dataset::load(job.recipe, Split::kTrain, job.model.format, progress).total_tokens();
-  const std::int64_t shorter = std::max(kShortest, power_of_two_in(tokens / kEnoughWindows));
+  length = std::min(kMaxWindow, job.model.spec.decoder().max_positions);
+  const std::int64_t tokens = Dataset::load(job.recipe, Split::kTrain, *job.model.modality, progress).total_tokens();
+  const std::int64_t shorter = std::max(kMinWindow, floor_power_of_two(tokens / kMinWindowCount));
   choose(job, "data.max_length", length, std::min(length, shorter),
          shorter < length ? fmt::format("Short windows, so that {} tokens give enough steps.", tokens)
-                          : fmt::format("The model's context length, up to {}.", kLongest));
+                          : fmt::format("The model's context length, up to {}.", kMaxWindow));
 }
 
-/// Alpaca's is plain text that ends with the model's own end token, so it needs no token that a base model never met.
+void choose_max_length(Job& job, const ProgressSink& progress) {
+  if (traits_of(job.recipe.task).is_completion()) {
+    choose_window(job, progress);
+    return;
+  }
+  choose(job, "data.max_length", job.recipe.data.max_length, job.model.spec.decoder().max_positions,
+         "The model's context length, so that samples are not truncated.");
+}
+
+void choose_template_date(Job& job) {
+  const std::string date = job.model.text().printed_date();
+  if (date.empty()) return;
+  choose(job, "model.template_date", job.recipe.model.template_date, date,
+         "The template prints a date, which must not change during the run.");
+}
+
+/// The Alpaca template is plain text plus the model's EOS token, so it needs no special tokens that a base model never
+/// saw.
 void choose_template(Job& job, const ProgressSink& progress) {
   const TextFormat format = job.model.text().with_template("alpaca");
-  if (Dataset::load(job.recipe, Split::kTrain, format, progress).report().chats == 0) return;
-  job.model.format = format;
+  if (Dataset::load(job.recipe, Split::kTrain, TextModality(format), progress).report().chats == 0) return;
+  job.model.set_text(format);
   choose(job, "model.template", job.recipe.model.chat_template, "alpaca", "The model has no chat template of its own.");
 }
 
-/// About 100 steps or more, however few the samples. Large data gets large batches, whose gradients are less noisy.
+/// Aims for about 100 steps or more, even with few samples. Large datasets get large batches, for less noisy gradients.
 void choose_batch_size(Job& job) {
-  constexpr std::int64_t kEnoughSteps = 90;
+  constexpr std::int64_t kMinSteps = 90;
   const std::int64_t samples = job.train.size();
-  const std::int64_t most = std::clamp<std::int64_t>(std::llround(std::sqrt(samples)) / 4, 32, 128);
-  const std::int64_t for_steps = samples * std::min<std::int64_t>(job.recipe.train.epochs, 3) / kEnoughSteps;
-  const std::int64_t size = std::min(samples, power_of_two_in(std::clamp<std::int64_t>(for_steps, 2, most)));
+  const std::int64_t max_size = std::clamp<std::int64_t>(std::llround(std::sqrt(samples)) / 4, 32, 128);
+  const std::int64_t for_steps = samples * std::min<std::int64_t>(job.recipe.train.epochs, 3) / kMinSteps;
+  const std::int64_t size = std::min(samples, floor_power_of_two(std::clamp<std::int64_t>(for_steps, 2, max_size)));
   choose(job, "train.batch_size", job.recipe.train.batch_size, size,
-         for_steps < most ? fmt::format("Small, so that {} samples give enough steps.", samples)
-                          : fmt::format("It suits {} samples.", samples));
+         for_steps < max_size ? fmt::format("Small, so that {} samples give enough steps.", samples)
+                              : fmt::format("Suitable for {} samples.", samples));
 }
 
-struct Rate {
+struct LearningRate {
   double value;
   std::string reason;
 };
 
-/// A short run needs larger steps to get as far. Adam's updates add up over a layer's inputs, so a wide model bears
-/// less.
-Rate adam_rate(const Job& job, std::int64_t steps) {
+/// A short run needs a higher learning rate to get as far. Adam's updates add up over a layer's inputs, so a larger
+/// hidden size tolerates less of an increase.
+LearningRate adam_learning_rate(const Job& job, std::int64_t steps) {
   const ModelSource& model = job.model;
-  if (!model.reads_text())
-    return is_preset(model.weights) ? Rate{1e-3, "For a convolutional network with fresh weights."}
-                                    : Rate{1e-4, "For fine-tuning a convolutional network."};
-  const auto width = static_cast<double>(model.spec.decoder().width);
+  if (!model.reads_text()) {
+    return is_preset(model.weights) ? LearningRate{1e-3, "For training a convolutional network from scratch."}
+                                    : LearningRate{1e-4, "For fine-tuning a convolutional network."};
+  }
+  const auto hidden_size = static_cast<double>(model.spec.decoder().hidden_size);
   const bool trains_all = !model.spec.lora && !model.spec.has_frozen(ModelPart::kMain);
   if (is_preset(model.weights) && trains_all) {
-    return {std::clamp(0.4 / width, 1.5e-4, 5e-3), fmt::format("For fresh weights of width {}.", width)};
+    return {std::clamp(0.4 / hidden_size, 1.5e-4, 5e-3),
+            fmt::format("For training from scratch at hidden size {}.", hidden_size)};
   }
-  const double usual = trains_all ? 2e-5 : 2e-4;
-  const double most_gain = std::clamp(5 * std::sqrt(576 / width), 1.0, 5.0);
-  const double gain =
-      std::clamp(std::sqrt(1000 / static_cast<double>(std::max<std::int64_t>(steps, 1))), 1.0, most_gain);
+  const double base_lr = trains_all ? 2e-5 : 2e-4;
+  const double max_boost = std::clamp(5 * std::sqrt(576 / hidden_size), 1.0, 5.0);
+  const double boost =
+      std::clamp(std::sqrt(1000 / static_cast<double>(std::max<std::int64_t>(steps, 1))), 1.0, max_boost);
   const char* kind = trains_all ? "full fine-tuning" : model.spec.lora ? "LoRA" : "an audio adapter";
-  return {usual * gain,
-          gain > 1 ? fmt::format("The usual one for {}, raised for a run of {} steps at width {}.", kind, steps, width)
-                   : fmt::format("The usual one for {}.", kind)};
+  return {base_lr * boost, boost > 1 ? fmt::format("Typical for {}, raised for a run of {} steps at hidden size {}.",
+                                                   kind, steps, hidden_size)
+                                     : fmt::format("Typical for {}.", kind)};
+}
+
+void choose_learning_rate(Job& job) {
+  Recipe& recipe = job.recipe;
+  // Ignore train.max_steps: it often ends a test of a longer run, and the test should use that run's learning rate.
+  Recipe full_run = recipe;
+  full_run.train.max_steps = 0;
+  LearningRate lr = adam_learning_rate(job, SampleOrder(job.train.size(), full_run).last_step());
+  if (recipe.optimizer.type == OptimizerType::kSgd) lr = {10 * lr.value, lr.reason + " Multiplied by 10 for SGD."};
+  // Rounded to two significant digits, so that a user can type the exact value.
+  choose(job, "optimizer.lr", recipe.optimizer.lr, Json::parse(fmt::format("{:.1e}", lr.value)).get<double>(),
+         lr.reason);
+}
+
+void choose_warmup_steps(Job& job) {
+  const std::int64_t steps = SampleOrder(job.train.size(), job.recipe).last_step();
+  choose(job, "schedule.warmup_steps", job.recipe.schedule.warmup_steps, std::min<std::int64_t>(steps / 20, 1000),
+         fmt::format("5% of the {} steps, up to 1000.", steps));
 }
 
 }  // namespace
 
 void choose_data_defaults(Job& job, const ProgressSink& progress) {
   Recipe& recipe = job.recipe;
-  if (!job.model.reads_text() || recipe.task == Task::kImage) return;
-  if (const std::string date = job.model.text().printed_date(); !date.empty() && recipe.model.template_date == "auto") {
-    choose(job, "model.template_date", recipe.model.template_date, date,
-           "The template prints a date, which must not change within the run.");
-  }
-  if (recipe.task == Task::kSpeech && recipe.data.max_seconds == kAutomatic) {
-    choose(job, "data.max_seconds", recipe.data.max_seconds, 30.0, "The most that Whisper hears at once.");
-  }
-  if (recipe.data.max_length == kAutomatic && recipe.task == Task::kPretrain) choose_window(job, progress);
-  if (recipe.data.max_length == kAutomatic) {
-    choose(job, "data.max_length", recipe.data.max_length, job.model.spec.decoder().max_positions,
-           "The model's context length, so that samples stay whole.");
-  }
-  if (recipe.task == Task::kSft && recipe.model.chat_template == "auto" && !job.model.is_kept &&
+  const ModalityTraits& traits = traits_of(recipe.task);
+  const bool has_tokens = job.model.reads_text() && traits.has_tokens;
+  if (has_tokens && recipe.model.template_date == "auto") choose_template_date(job);
+  for (const ResolvedDefault& resolved : apply_default_rules(recipe))
+    job.defaults.push_back({resolved.key, resolved.reason});
+  if (!has_tokens) return;
+  if (recipe.data.max_length == kAutomatic) choose_max_length(job, progress);
+  if (traits.is_chat() && recipe.model.chat_template == "auto" && !job.model.is_kept &&
       job.model.instead_of_template.empty() && !job.model.text().has_chat_template()) {
     choose_template(job, progress);
   }
 }
 
 void choose_training_defaults(Job& job) {
-  Recipe& recipe = job.recipe;
+  const Recipe& recipe = job.recipe;
   if (recipe.train.batch_size == kAutomatic) choose_batch_size(job);
   if (recipe.schedule.type == ScheduleType::kPiecewise) return;
-  const std::int64_t steps = SampleOrder(job.train.size(), recipe).last_step();
-  if (recipe.schedule.warmup_steps == kAutomatic && !recipe.schedule.warmup_ratio) {
-    choose(job, "schedule.warmup_steps", recipe.schedule.warmup_steps, std::min<std::int64_t>(steps / 20, 1000),
-           fmt::format("5% of the {} steps, up to 1000.", steps));
-  }
-  if (recipe.optimizer.lr != kAutomatic) return;
-  // A step limit often ends a trial of a longer run, which should begin as that one will.
-  Recipe whole = recipe;
-  whole.train.max_steps = 0;
-  Rate rate = adam_rate(job, SampleOrder(job.train.size(), whole).last_step());
-  if (recipe.optimizer.type == OptimizerType::kSgd) {
-    rate = {10 * rate.value, rate.reason + " SGD takes ten times Adam's."};
-  }
-  // To two digits, so that it can be typed again.
-  choose(job, "optimizer.lr", recipe.optimizer.lr, Json::parse(fmt::format("{:.1e}", rate.value)).get<double>(),
-         rate.reason);
+  if (recipe.schedule.warmup_steps == kAutomatic && !recipe.schedule.warmup_ratio) choose_warmup_steps(job);
+  if (recipe.optimizer.lr == kAutomatic) choose_learning_rate(job);
 }
 
 }  // namespace trainyard

@@ -2,8 +2,8 @@
 
 namespace trainyard {
 
-/// `auto` in a number that prepare_job() chooses from the data and the model. A job's recipe has the number wherever
-/// the setting applies.
+/// The value of a numeric setting that is `auto`. prepare_job() replaces it wherever the setting applies: by the row's
+/// `default_rule` (settings.h), or from the data and the model (job/defaults.cpp).
 constexpr int kAutomatic = -1;
 
 }  // namespace trainyard

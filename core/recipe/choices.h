@@ -2,9 +2,11 @@
 
 #include <cstdint>
 
+// The enums that many headers need, so that they can avoid recipe.h: editing that header rebuilds all that include it.
+
 namespace trainyard {
 
-/// See recipe.h, which headers leave out where they can: an edit to it recompiles all that includes it.
+/// Defined in recipe.h.
 struct Recipe;
 
 enum class Task : std::uint8_t { kSft, kPretrain, kImage, kSpeech };

@@ -8,6 +8,8 @@
 
 #include "recipe/automatic.h"
 
+// The `data` section of a recipe.
+
 namespace trainyard {
 
 enum class BadRowPolicy : std::uint8_t { kError, kSkip };
@@ -15,12 +17,12 @@ enum class LongRowPolicy : std::uint8_t { kCut, kDrop };
 
 struct DataSettings {
   std::vector<std::filesystem::path> train;  ///< Files, folders or globs.
-  std::vector<double> weights;               ///< One for each entry of `train`. Empty: every row once an epoch.
+  std::vector<double> weights;               ///< One per entry of `train`. Empty: each row once per epoch.
   std::vector<std::filesystem::path> validation;
   double validation_fraction = 0;
   std::string encoding = "auto";
   std::string delimiter = "auto";
-  std::map<std::string, std::string> columns;  ///< From a role (prompt, response, ...) to a field of the rows.
+  std::map<std::string, std::string> columns;  ///< Maps a role (prompt, response, ...) to a dataset field.
   std::int64_t max_length = kAutomatic;
   bool shuffle = true;
   bool drop_last = false;

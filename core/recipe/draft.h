@@ -7,27 +7,27 @@
 
 #include "recipe/recipe.h"
 
-// A recipe while it is being typed. Nothing here touches a disk.
+// Parses a recipe that is being edited, and collects its errors instead of throwing. Nothing here accesses the disk.
 
 namespace trainyard {
 
-/// In place of the folder that paths are relative to: they stay as they are written.
+/// Pass this as the base folder to leave paths unresolved.
 inline constexpr const char* kPathsAsWritten = "<as written>";
 
 struct DraftProblem {
-  std::string key;  ///< Empty for a fault of the whole text.
-  int line = 0;     ///< From 1.
+  std::string key;  ///< Empty if the error concerns the whole text.
+  int line = 0;     ///< 1-based.
   std::string message;
 };
 
 struct Draft {
-  Recipe recipe;                     ///< With paths as written, and without its DeepSpeed config. Not validated.
-  std::map<std::string, int> lines;  ///< Of each key that the text states, sections too.
+  Recipe recipe;                     ///< Unvalidated, with unresolved paths and no DeepSpeed config applied.
+  std::map<std::string, int> lines;  ///< The line of each key and section in the text.
   std::vector<DraftProblem> problems;
-  bool is_readable = true;  ///< Otherwise there is one problem, and nothing else to go by.
+  bool is_readable = true;  ///< If false, the YAML did not parse and only `problems` is meaningful.
 };
 
-/// Reads on past a bad key or value. `output` stands in if the text names none.
+/// Parses `text`, continuing after a bad key or value. `output` is the default run folder.
 Draft read_draft(const std::string& text, const std::filesystem::path& output);
 
 }  // namespace trainyard

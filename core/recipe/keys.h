@@ -5,14 +5,14 @@
 
 #include "recipe/settings.h"
 
-// Dotted keys, such as "model.lora.rank".
+// Helpers for dotted keys, such as "model.lora.rank".
 
 namespace trainyard {
 
 /// The one key that is both a setting and a section.
 constexpr const char* kLoraKey = "model.lora";
 
-/// Whether settings lie below it.
+/// Returns whether any setting is nested under `key`.
 inline bool is_section(const std::string& key) {
   return std::ranges::any_of(settings(), [&](const Setting& setting) { return setting.key.starts_with(key + "."); });
 }

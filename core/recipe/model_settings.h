@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+// The `model` section of a recipe.
+
 namespace trainyard {
 
 enum class Quantization : std::uint8_t { kNone, kNf4 };
@@ -17,13 +19,13 @@ struct LoraSettings {
   double dropout = 0;
   std::vector<std::string> targets = {"all-linear"};
   bool rslora = false;
-  std::vector<std::string> train_modules;  ///< Trained in full beside the adapters.
+  std::vector<std::string> train_modules;  ///< peft's modules_to_save.
   std::string adapter;                     ///< A PEFT adapter to start from: a hub name or an absolute folder.
 };
 
-/// How a speech model's encoder and language model are joined.
+/// The audio adapter (projector) between a speech model's encoder and its LLM.
 struct AudioSettings {
-  std::string prompt = "asr";  ///< Or ast, or the user's own words.
+  std::string prompt = "asr";  ///< asr, ast or a custom prompt.
   std::int64_t stack = 2;
   std::int64_t adapter_width = 2048;
   std::filesystem::path adapter;  ///< Weights to start from.
@@ -37,12 +39,12 @@ struct ModelSettings {
   std::string source;                  ///< A hub name, an absolute folder, or preset:NAME.
   std::string tokenizer = "auto";      ///< Or a hub name or an absolute folder.
   std::string chat_template = "auto";  ///< Key `template`. Or none, a built-in's name, or an absolute .jinja file.
-  std::map<std::string, std::string> template_kwargs;  ///< Each value is JSON, or else text.
+  std::map<std::string, std::string> template_kwargs;  ///< Each value is JSON or a plain string.
   std::string template_date = "auto";                  ///< Or YYYY-MM-DD.
-  std::optional<double> dropout;                       ///< auto: the model's own.
-  std::optional<LoraSettings> lora;                    ///< Empty: every weight trains.
+  std::optional<double> dropout;                       ///< auto: from the model's config.
+  std::optional<LoraSettings> lora;                    ///< Empty: full fine-tuning.
   Quantization quantize = Quantization::kNone;
-  std::string encoder;  ///< A hub name, an absolute folder or file, or preset:NAME. Empty: the model hears nothing.
+  std::string encoder;  ///< A hub name, an absolute folder or file, or preset:NAME. Empty without speech.
   AudioSettings audio;
 };
 

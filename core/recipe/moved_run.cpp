@@ -6,10 +6,10 @@
 namespace trainyard {
 namespace {
 
-/// A pattern counts as there if the folder above its first wildcard is.
-bool is_there(fs::path path) {
-  std::error_code unreadable;
-  while (!fs::exists(path, unreadable)) {
+/// A glob counts as existing if the folder above its first wildcard exists.
+bool path_exists(fs::path path) {
+  std::error_code ignored;
+  while (!fs::exists(path, ignored)) {
     if (path.string().find_first_of("*?[") == std::string::npos) return false;
     path = path.parent_path();
   }
@@ -27,14 +27,14 @@ void follow_moved_run(Recipe& recipe, const fs::path& run) {
   const fs::path before = recipe.output;
   const auto follow = [&](Json& value) {
     const fs::path path = value.is_string() ? value.get<std::string>() : "";
-    if (!path.is_absolute() || is_there(path)) return;
+    if (!path.is_absolute() || path_exists(path)) return;
     const fs::path moved = (run / path.lexically_relative(before)).lexically_normal();
-    if (is_there(moved)) value = moved.string();
+    if (path_exists(moved)) value = moved.string();
   };
   for (const Setting& setting : settings()) {
     if (!holds_paths(setting)) continue;
     Json value = setting.read(recipe);
-    // JSON iterates over one path as over a list of them.
+    // Iterating over a JSON string yields the string itself, so this handles one path and a list alike.
     for (Json& item : value) follow(item);
     if (value != setting.read(recipe)) setting.write(recipe, value);
   }

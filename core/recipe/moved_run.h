@@ -6,8 +6,8 @@
 
 namespace trainyard {
 
-/// Sets a stored recipe's output to `run`, where its folder is now. A file or folder that the recipe names follows the
-/// run if it is gone from its old place, and lies where it did as seen from the run.
+/// Updates a stored recipe after its run folder has moved to `run`. An input path is rewritten if it no longer exists,
+/// but does exist at the same location relative to the run.
 void follow_moved_run(Recipe& recipe, const std::filesystem::path& run);
 
 }  // namespace trainyard

@@ -4,6 +4,8 @@
 #include <optional>
 #include <vector>
 
+// The `parallel` section of a recipe.
+
 namespace trainyard {
 
 enum class DeviceType : std::uint8_t { kAuto, kCpu, kCuda };
@@ -13,7 +15,7 @@ enum class ReduceType : std::uint8_t { kFp32, kBf16 };
 
 struct ParallelSettings {
   DeviceType device = DeviceType::kAuto;
-  std::vector<std::int64_t> devices;  ///< GPU numbers. Empty: all.
+  std::vector<std::int64_t> devices;  ///< GPU indices. Empty: all.
   std::optional<std::int64_t> ranks;
   std::optional<std::int64_t> zero;
   Placement placement = Placement::kDevice;

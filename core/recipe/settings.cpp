@@ -22,12 +22,10 @@ const Setting* setting_named(const std::string& key) {
   return found == settings().end() ? nullptr : &*found;
 }
 
-/// Looks for the right name in the wrong section, a shortened name, a misspelt one, and the label used as a name.
+/// Suggests a key for a typo. Tries the right name in the wrong section, another library's name for the setting, an
+/// abbreviation, a misspelling, and the label used as a key.
 std::optional<std::string> nearest_key(const std::string& key) {
   const std::string name = last_part(key);
-  // peft's names. By its spelling, the first would lead to the second's setting, which trains far more.
-  if (name == "target_modules") return "model.lora.targets";
-  if (name == "modules_to_save") return "model.lora.train_modules";
   const std::string parent = key.substr(0, key.size() - name.size());
   std::vector<std::string> keys;
   std::vector<std::string> siblings;
@@ -44,6 +42,9 @@ std::optional<std::string> nearest_key(const std::string& key) {
     return keys.at(std::ranges::find(words, word) - words.begin());
   };
   if (std::ranges::count(names, name) == 1) return key_of(names, name);
+  // Before any guess by spelling, which would send peft's target_modules to train_modules.
+  const auto has_keyword = [&](const Setting& setting) { return std::ranges::count(setting.keywords, name) > 0; };
+  if (std::ranges::count_if(settings(), has_keyword) == 1) return std::ranges::find_if(settings(), has_keyword)->key;
   for (const std::string& sibling : siblings) {
     if (!name.empty() && sibling.starts_with(name)) return parent + sibling;
   }
@@ -53,7 +54,7 @@ std::optional<std::string> nearest_key(const std::string& key) {
   return nearest_word(key, keys);
 }
 
-[[noreturn]] void refuse_key(const std::string& key) {
+[[noreturn]] void throw_unknown_key(const std::string& key) {
   for (const Setting& setting : settings()) {
     if (setting.key.starts_with(key + ".")) {
       throw SettingError(
@@ -65,8 +66,8 @@ std::optional<std::string> nearest_key(const std::string& key) {
                                   : "There is no such setting. `trainyard settings` lists them all.");
 }
 
-/// The map that has an entry under `key`, if it is such a key.
-const Setting* map_holding(const std::string& key) {
+/// Returns the map setting that `key` is an entry of (data.columns for data.columns.prompt), or null.
+const Setting* parent_map(const std::string& key) {
   const Setting* parent = setting_named(key.substr(0, key.rfind('.')));
   return parent != nullptr && parent->key != key && parent->type == kTextMap ? parent : nullptr;
 }
@@ -76,24 +77,25 @@ bool is_list(const Setting& setting) {
          setting.type == kNumberList;
 }
 
-bool means_nothing(const std::string& text) { return text.empty() || text == "null"; }
+bool is_null_text(const std::string& text) { return text.empty() || text == "null"; }
 
 Json raw_from_text(const std::string& key, const std::string& text) {
-  if (map_holding(key) != nullptr) return means_nothing(text) ? Json() : Json(text);
+  if (parent_map(key) != nullptr) return is_null_text(text) ? Json() : Json(text);
   const Setting& setting = find_setting(key);
-  if (means_nothing(text)) return nullptr;
+  if (is_null_text(text)) return nullptr;
   if (setting.type == kTextMap || (is_list(setting) && text.starts_with('['))) return parse_yaml_value(key, text);
   return text;
 }
 
-void validate_pieces(const ScheduleSettings& schedule) {
+void validate_piecewise(const ScheduleSettings& schedule) {
   if (std::ranges::adjacent_find(schedule.boundaries, std::greater_equal()) != schedule.boundaries.end()) {
     throw SettingError("schedule.boundaries", "Each boundary must be larger than the one before it.");
   }
   if (schedule.values.size() != schedule.boundaries.size() + 1) {
-    throw SettingError("schedule.values",
-                       fmt::format("A piecewise schedule needs one rate more than it has boundaries: {}, not {}.",
-                                   schedule.boundaries.size() + 1, schedule.values.size()));
+    throw SettingError(
+        "schedule.values",
+        fmt::format("A piecewise schedule needs one more value than boundaries. Expected {}, but found {}.",
+                    schedule.boundaries.size() + 1, schedule.values.size()));
   }
 }
 
@@ -103,10 +105,10 @@ void validate_speech(const Recipe& recipe) {
   }
   for (const std::string& part : recipe.model.audio.freeze) {
     if (part == "encoder" || part == "adapter" || part == "llm") continue;
-    throw SettingError("model.audio.freeze", fmt::format("There is no part '{}'. Use encoder, adapter or llm.", part));
+    throw SettingError("model.audio.freeze", fmt::format("Unknown part '{}'. Use encoder, adapter or llm.", part));
   }
   if (recipe.data.max_seconds != kAutomatic && recipe.data.min_seconds > recipe.data.max_seconds) {
-    throw SettingError("data.min_seconds", "This is above data.max_seconds, so no clip would be left.");
+    throw SettingError("data.min_seconds", "This is greater than data.max_seconds, so no clip would be left.");
   }
 }
 
@@ -116,12 +118,12 @@ std::string Setting::section() const { return key == "task" || key == "output" ?
 
 const Setting& find_setting(const std::string& key) {
   const Setting* setting = setting_named(key);
-  if (setting == nullptr) refuse_key(key);
+  if (setting == nullptr) throw_unknown_key(key);
   return *setting;
 }
 
 void assign_setting(Recipe& recipe, const std::string& key, const Json& raw, const fs::path& base) {
-  if (const Setting* map = map_holding(key)) {
+  if (const Setting* map = parent_map(key)) {
     Json entries = map->read(recipe);
     entries[last_part(key)] = raw;
     if (raw.is_null()) entries.erase(last_part(key));
@@ -139,7 +141,7 @@ std::string get_setting(const Recipe& recipe, const std::string& key) {
   if (value.empty()) return "";
   if (value.is_array() && value.size() == 1 && value.front().is_string()) {
     std::string item = scalar_text(value.front());
-    if (!item.starts_with('[') && !means_nothing(item)) return item;
+    if (!item.starts_with('[') && !is_null_text(item)) return item;
   }
   return value_to_yaml(value);
 }
@@ -162,6 +164,17 @@ void set_setting_items(Recipe& recipe, const std::string& key, const std::vector
 
 std::string default_setting(const std::string& key) { return get_setting(Recipe(), key); }
 
+std::vector<ResolvedDefault> apply_default_rules(Recipe& recipe, std::span<const Setting> table) {
+  std::vector<ResolvedDefault> resolved;
+  for (const Setting& setting : table) {
+    if (!setting.default_rule || !setting.applies(recipe) || setting.read(recipe) != setting.automatic) continue;
+    const RuleDefault choice = setting.default_rule(recipe);
+    setting.write(recipe, checked_value(setting, choice.value, kPathsAsWritten));
+    resolved.push_back({setting.key, choice.reason});
+  }
+  return resolved;
+}
+
 void validate_recipe(const Recipe& recipe) {
   for (const Setting& setting : settings()) {
     const Json value = setting.read(recipe);
@@ -171,18 +184,19 @@ void validate_recipe(const Recipe& recipe) {
     checked_value(setting, value, kPathsAsWritten);
   }
   if (recipe.model.quantize != Quantization::kNone && !recipe.model.lora) {
-    throw SettingError("model.quantize", "Quantized weights cannot be trained. Add model.lora, or use none.");
+    throw SettingError("model.quantize", "Quantized weights cannot be trained. Add model.lora, or set this to none.");
   }
   if (recipe.task == Task::kSpeech) {
     validate_speech(recipe);
   } else if (!recipe.model.encoder.empty()) {
-    throw SettingError("model.encoder", "Only the speech task has an encoder. Set task: speech, or leave this out.");
+    throw SettingError("model.encoder",
+                       "Only the speech task has an encoder. Set task: speech, or remove this setting.");
   }
   std::ignore = StepRanges(recipe.data.skip_steps);
-  if (recipe.schedule.type == ScheduleType::kPiecewise) validate_pieces(recipe.schedule);
+  if (recipe.schedule.type == ScheduleType::kPiecewise) validate_piecewise(recipe.schedule);
   if (const LossScaleSettings& scale = recipe.train.loss_scale; scale.dynamic && scale.initial < scale.min) {
     throw SettingError("train.loss_scale.initial",
-                       fmt::format("This is below train.loss_scale.min. Use {} or more.", scale.min));
+                       fmt::format("This is less than train.loss_scale.min. Use {} or more.", scale.min));
   }
 }
 

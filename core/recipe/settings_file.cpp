@@ -10,10 +10,10 @@
 namespace trainyard {
 
 std::string read_settings_file(const fs::path& file) {
-  std::error_code unsized;
-  if (const auto bytes = static_cast<std::int64_t>(fs::file_size(file, unsized)); bytes > kMostSettingsBytes) {
-    throw FileError(file, fmt::format("This has {}, and a file of settings may have {}. Is it the right one?",
-                                      describe_bytes(bytes), describe_bytes(kMostSettingsBytes)));
+  std::error_code ignored;
+  if (const auto bytes = static_cast<std::int64_t>(fs::file_size(file, ignored)); bytes > kMaxSettingsBytes) {
+    throw FileError(file, fmt::format("The file is {}, but a config may be at most {}. Is it the right file?",
+                                      describe_bytes(bytes), describe_bytes(kMaxSettingsBytes)));
   }
   return read_text_file(file);
 }

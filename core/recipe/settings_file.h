@@ -6,9 +6,9 @@
 
 namespace trainyard {
 
-constexpr std::int64_t kMostSettingsBytes = 4'000'000;
+constexpr std::int64_t kMaxSettingsBytes = 4'000'000;
 
-/// The text of a recipe or a config. Throws FileError, also beyond kMostSettingsBytes.
+/// Reads the text of a recipe or an imported config. Throws FileError if it is unreadable or exceeds kMaxSettingsBytes.
 std::string read_settings_file(const std::filesystem::path& file);
 
 }  // namespace trainyard

@@ -10,8 +10,8 @@
 namespace trainyard {
 namespace {
 
-/// 0 for anything but a number.
-std::int64_t step_in(std::string_view text) {
+/// Returns 0 unless `text` is an integer.
+std::int64_t parse_step(std::string_view text) {
   std::int64_t step = 0;
   return std::from_chars(text.begin(), text.end(), step).ptr == text.end() ? step : 0;
 }
@@ -21,11 +21,11 @@ std::int64_t step_in(std::string_view text) {
 StepRanges::StepRanges(const std::vector<std::string>& words) {
   for (const std::string_view word : words) {
     const std::size_t dash = word.find('-');
-    const std::int64_t first = step_in(word.substr(0, dash));
-    const std::int64_t last = dash == std::string_view::npos ? first : step_in(word.substr(dash + 1));
+    const std::int64_t first = parse_step(word.substr(0, dash));
+    const std::int64_t last = dash == std::string_view::npos ? first : parse_step(word.substr(dash + 1));
     if (first < 1 || last < first) {
       throw SettingError("data.skip_steps",
-                         fmt::format("Expected a step or a rising range such as 120-130, but found \"{}\".", word));
+                         fmt::format("Expected a step or a range such as 120-130, but found \"{}\".", word));
     }
     ranges_.emplace_back(first, last);
   }

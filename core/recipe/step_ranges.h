@@ -6,10 +6,10 @@
 
 namespace trainyard {
 
-/// Steps as data.skip_steps names them: "120", or "120-130" with both ends.
+/// The set of steps in data.skip_steps. Each item is a step ("120") or an inclusive range ("120-130").
 class StepRanges {
  public:
-  /// Throws SettingError.
+  /// Throws SettingError for a malformed item.
   explicit StepRanges(const std::vector<std::string>& words);
 
   [[nodiscard]] bool contains(std::int64_t step) const;

@@ -41,14 +41,14 @@ std::string describe_range(const SettingRange& range) {
   return fmt::format(" from {} to {}{}", *range.min, range.excludes_max ? "below " : "", *range.max);
 }
 
-[[noreturn]] void refuse(const Setting& setting, const Json& raw) {
+[[noreturn]] void reject(const Setting& setting, const Json& raw) {
   const std::string found = is_blank(raw) ? "nothing" : raw.is_string() ? json_line(raw) : value_to_yaml(raw);
   throw SettingError(setting.key, fmt::format("Expected {}, but found {}.", describe_values(setting), found));
 }
 
 std::string text_of(const Setting& setting, const Json& raw) {
-  if (raw.is_null() || raw.is_structured() || trimmed(scalar_text(raw)).empty()) refuse(setting, raw);
-  // It would not survive in the run's own recipe.
+  if (raw.is_null() || raw.is_structured() || trimmed(scalar_text(raw)).empty()) reject(setting, raw);
+  // Invalid UTF-8 would be corrupted when the run saves its copy of the recipe.
   if (raw.is_string() && Json::parse(json_line(raw)) != raw) {
     throw SettingError(setting.key, fmt::format("{} is not UTF-8 text. Save the recipe as UTF-8.", json_line(raw)));
   }
@@ -70,12 +70,12 @@ std::optional<Number> parse_number(std::string text) {
 double checked_number(const Setting& setting, const Json& raw) {
   const std::string text = text_of(setting, raw);
   const std::optional<double> number = parse_number<double>(text);
-  if (!number || !std::isfinite(*number)) refuse(setting, raw);
+  if (!number || !std::isfinite(*number)) reject(setting, raw);
 
   const SettingRange& range = setting.range;
   const bool low = range.min && (range.excludes_min ? *number <= *range.min : *number < *range.min);
   const bool high = range.max && (range.excludes_max ? *number >= *range.max : *number > *range.max);
-  if (low || high) refuse(setting, raw);
+  if (low || high) reject(setting, raw);
   return *number;
 }
 
@@ -83,21 +83,21 @@ std::int64_t checked_integer(const Setting& setting, const Json& raw) {
   const double number = checked_number(setting, raw);
   const std::string text = scalar_text(raw);
   if (const auto exact = parse_number<std::int64_t>(text)) return *exact;
-  // 1e3 and 8.0 are whole numbers, but 1.000 may mean a thousand.
-  if (number != std::floor(number) || std::abs(number) > 0x1p53 || text.ends_with(".000")) refuse(setting, raw);
+  // Accept 1e3 and 8.0, but not 1.000, which means a thousand in some locales.
+  if (number != std::floor(number) || std::abs(number) > 0x1p53 || text.ends_with(".000")) reject(setting, raw);
   return static_cast<std::int64_t>(number);
 }
 
 bool checked_bool(const Setting& setting, const Json& raw) {
   const std::string word = lower_case(trimmed(text_of(setting, raw)));
   if (contains({"true", "yes", "on"}, word)) return true;
-  if (!contains({"false", "no", "off"}, word)) refuse(setting, raw);
+  if (!contains({"false", "no", "off"}, word)) reject(setting, raw);
   return false;
 }
 
 std::string checked_choice(const Setting& setting, const Json& raw) {
   std::string word = lower_case(trimmed(text_of(setting, raw)));
-  if (!contains(setting.choices, word)) refuse(setting, raw);
+  if (!contains(setting.choices, word)) reject(setting, raw);
   return word;
 }
 
@@ -109,8 +109,8 @@ std::string checked_source(const Setting& setting, const Json& raw, const fs::pa
   // A hub name is NAME or OWNER/NAME, and the revision after an @ may have slashes of its own.
   const bool looks_like_path = text.find_first_of("/.~") == 0 || text.ends_with('/') || text.ends_with(".jinja") ||
                                std::ranges::count(text.substr(0, text.find('@')), '/') > 1;
-  std::error_code unreadable;
-  const bool is_path = looks_like_path || (!base.empty() && fs::exists(base / text, unreadable));
+  std::error_code ignored;
+  const bool is_path = looks_like_path || (!base.empty() && fs::exists(base / text, ignored));
   return is_path ? resolve_path(text, base).string() : text;
 }
 
@@ -118,7 +118,7 @@ Json items_of(const Setting& setting, const Json& raw) {
   if (raw.is_array()) return raw;
   if (is_blank(raw)) return Json::array();
   const std::string text = text_of(setting, raw);
-  if (!setting.items_are_words) return Json::array({text});
+  if (!setting.comma_separated) return Json::array({text});
 
   Json words = Json::array();
   for (std::size_t start = 0; start <= text.size();) {
@@ -132,7 +132,7 @@ Json items_of(const Setting& setting, const Json& raw) {
 Json checked_item(const Setting& setting, const Json& item, const fs::path& base) {
   if (setting.type == kIntegerList) return checked_integer(setting, item);
   if (setting.type == kNumberList) return checked_number(setting, item);
-  if (item.is_object()) throw SettingError(setting.key, "An item holds a colon or a brace. Put it in quotes.");
+  if (item.is_object()) throw SettingError(setting.key, "A list item contains a colon or a brace. Put it in quotes.");
   if (setting.type == kPathList) return resolve_path(text_of(setting, item), base).string();
   return text_of(setting, item);
 }
@@ -140,14 +140,14 @@ Json checked_item(const Setting& setting, const Json& item, const fs::path& base
 Json checked_list(const Setting& setting, const Json& raw, const fs::path& base) {
   std::vector<Json> list;
   for (const Json& item : items_of(setting, raw)) list.push_back(checked_item(setting, item, base));
-  if (setting.length != 0 && list.size() != setting.length) refuse(setting, raw);
+  if (setting.length != 0 && list.size() != setting.length) reject(setting, raw);
   return list;
 }
 
 Json checked_map(const Setting& setting, const Json& raw) {
   Json map = Json::object();
   if (is_blank(raw)) return map;
-  if (!raw.is_object()) refuse(setting, raw);
+  if (!raw.is_object()) reject(setting, raw);
   for (const auto& [name, value] : raw.items()) map[name] = text_of(setting, value);
   return map;
 }
@@ -212,7 +212,7 @@ std::string value_to_yaml(const Json& value) {
     const std::string joined = fmt::format("{}", fmt::join(items, ", "));
     return value.is_object() ? "{" + joined + "}" : "[" + joined + "]";
   }
-  // YAML 1.1 readers take an exponent for a number only after a decimal point.
+  // YAML 1.1 parsers read scientific notation as a number only if it has a decimal point.
   std::string text = scalar_text(value);
   const std::size_t exponent = text.find_first_of(".e");
   if (value.is_number_float() && exponent != std::string::npos && text[exponent] == 'e') text.insert(exponent, ".0");
@@ -221,34 +221,34 @@ std::string value_to_yaml(const Json& value) {
 
 std::string describe_values(const Setting& setting) {
   const std::string range = describe_range(setting.range);
-  const std::string otherwise = setting.automatic.empty() ? "" : ", or " + setting.automatic;
+  const std::string or_auto = setting.automatic.empty() ? "" : ", or " + setting.automatic;
   switch (setting.type) {
     case kBool:
-      return "true or false" + otherwise;
+      return "true or false" + or_auto;
     case kInteger:
       if (setting.range.min && setting.range.min == setting.range.max) return scalar_text(*setting.range.min);
-      return "a whole number" + range + otherwise;
+      return "an integer" + range + or_auto;
     case kNumber:
-      return "a number" + range + otherwise;
+      return "a number" + range + or_auto;
     case kChoice:
       return one_of(setting.choices);
     case kSource:
       return setting.choices.empty() ? "a name or a path"
                                      : fmt::format("{}, a name or a path", fmt::join(setting.choices, ", "));
     case kText:
-      return "a text" + otherwise;
+      return "a string" + or_auto;
     case kPath:
       return "a path";
     case kPathList:
       return "a path or a list of paths";
     case kTextList:
-      return "a text or a list of texts";
+      return "a string or a list of strings";
     case kIntegerList:
-      return "a list of whole numbers" + range + otherwise;
+      return "a list of integers" + range + or_auto;
     case kNumberList:
       return fmt::format("a list of {}numbers{}", setting.length > 0 ? fmt::format("{} ", setting.length) : "", range);
     case kTextMap:
-      return "pairs written {name: text}";
+      return "a mapping such as {name: value}";
   }
   return {};
 }
@@ -260,7 +260,7 @@ fs::path resolve_path(const std::string& text, const fs::path& base) {
   for (const fs::path& part :
        fs::absolute(from_home ? fs::path(home_folder().string() + text.substr(1)) : base / text)) {
     if (part == "..") {
-      // Above a link is the parent of its target, as for every other program.
+      // As in the OS, ".." after a symlink is the parent of the link's target.
       std::error_code missing;
       resolved = (fs::is_symlink(resolved, missing) ? fs::weakly_canonical(resolved) : resolved).parent_path();
     } else if (!part.empty() && part != ".") {

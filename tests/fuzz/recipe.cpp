@@ -1,4 +1,4 @@
-// An input is tried as a DeepSpeed config and as a recipe. What either accepts must survive being stored in a run.
+// Parses the input as a DeepSpeed config and as a recipe. Any accepted recipe must round-trip through YAML.
 
 #include <cstddef>
 #include <cstdint>
@@ -17,13 +17,13 @@ Recipe from_config(const std::string& text) {
   const DeepSpeedConfig config = parse_deepspeed_config(text, "ds.json");
   Recipe recipe = partial_recipe({"model.source=a/b", "data.train=rows.jsonl", "parallel.ranks=2"});
   apply_deepspeed(recipe, config, {});
-  settle_deepspeed(recipe, config);
+  finalize_deepspeed(recipe, config);
   validate_recipe(recipe);
   return recipe;
 }
 
 Recipe from_yaml(const std::string& text) {
-  // That key would have any file of this machine read.
+  // The deepspeed key would let the fuzzer read arbitrary files.
   if (text.find("deepspeed") != std::string::npos) throw InputError("Not tried.");
   return parse_recipe(text, "/nonexistent");
 }

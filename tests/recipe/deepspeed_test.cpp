@@ -34,21 +34,21 @@ constexpr const char* kTrainerStyle = R"({
                         "offload_param": {"device": "cpu"}, "reduce_bucket_size": "auto", "sub_group_size": 1e9}
 })";
 
-struct Settled {
+struct Finalized {
   Recipe recipe;
   std::string notices;
 };
 
-/// `overrides` are separated by spaces. There is one rank unless they say otherwise.
-Settled settle(const std::string& config, const QString& overrides = {}) {
+/// `overrides` are separated by spaces. There is one rank unless they set parallel.ranks.
+Finalized finalize(const std::string& config, const QString& overrides = {}) {
   Scratch scratch;
   Strings all = {"model.source=owner/name", "data.train=rows.jsonl", "parallel.ranks=1",
                  "deepspeed=" + scratch.write("ds.json", config).string()};
   for (const QString& word : overrides.split(' ', Qt::SkipEmptyParts)) all.push_back(word.toStdString());
   Recipe recipe = read_recipe({}, all);
-  // As the window saves it, with every setting stated.
+  // Round-trip through YAML with every setting explicit, as the window saves it.
   recipe = parse_recipe(recipe_to_yaml(recipe), "/");
-  const Strings notices = settle_deepspeed(recipe, read_deepspeed_config(recipe.deepspeed));
+  const Strings notices = finalize_deepspeed(recipe, read_deepspeed_config(recipe.deepspeed));
   return {recipe, fmt::format("{}", fmt::join(notices, "\n"))};
 }
 
@@ -87,7 +87,7 @@ Json random_value(RandomKey key, int depth) {
   return value;
 }
 
-/// Each line end gets a comment, loses its comma or gains one.
+/// Dumps the value as Hjson, with random comments and with commas randomly removed or added.
 std::string loosened(const Json& value, RandomKey key) {
   static const Strings kEndings = {"\n", " # \"{\n", " // ]\n", " /* ,\n */\n", "\r\n\n"};
   std::string text;
@@ -179,14 +179,14 @@ class DeepSpeedTest : public QObject {
     QFETCH(QString, config);
     QFETCH(QString, overrides);
     QFETCH(QString, expected);
-    const Recipe recipe = settle(config.toStdString(), overrides).recipe;
+    const Recipe recipe = finalize(config.toStdString(), overrides).recipe;
     for (const QString& pair : expected.split(' ')) {
       const QString key = pair.section('=', 0, 0);
       QCOMPARE(key + "=" + QString::fromStdString(get_setting(recipe, key.toStdString())), pair);
     }
   }
 
-  void whatCannotBeHonouredIsRefused_data() {
+  void unsupportedConfigsAreRejected_data() {
     add_columns();
     batched_row("", "train.batch_size=4", "[train.batch_size] 4 contradicts");
     batched_row("gradient_clipping: 0.5", "train.clip_norm=1", "which has gradient_clipping: 0.5");
@@ -196,12 +196,12 @@ class DeepSpeedTest : public QObject {
     batched_row(R"(scheduler: {type: "WarmupLR", params: {warmup_num_steps: 5}})", "schedule.warmup_ratio=0.1",
                 "[schedule.warmup_ratio] 0.1 contradicts");
 
-    batched_row("", "parallel.ranks=3", "8 is not a whole number x 1 x 3");
-    batched_row("train_micro_batch_size_per_gpu: 3", "", "8 is not 3 x a whole number x 1");
+    batched_row("", "parallel.ranks=3", "8 is not an integer x 1 x 3");
+    batched_row("train_micro_batch_size_per_gpu: 3", "", "8 is not 3 x an integer x 1");
     batched_row("train_micro_batch_size_per_gpu: 2, gradient_accumulation_steps: 2", "", "8 is not 2 x 2 x 1");
-    row("gradient_accumulation_steps: 2", "", "This needs train_batch_size");
-    row("{}", "", "This needs train_batch_size");
-    row("train_batch_size: 0", "", "train_batch_size: Expected a whole number from 1");
+    row("gradient_accumulation_steps: 2", "", "The config needs train_batch_size");
+    row("{}", "", "The config needs train_batch_size");
+    row("train_batch_size: 0", "", "train_batch_size: Expected an integer from 1");
     row("train_batch_size: CONFIG_GBSIZE,", "", "but found \"CONFIG_GBSIZE,\"");
     row("train_micro_batch_size_per_gpu: 1e9, gradient_accumulation_steps: 1e9", "parallel.ranks=64", "more than");
 
@@ -214,8 +214,8 @@ class DeepSpeedTest : public QObject {
     batched_row(R"(optimizer: {type: "Adam", params: {max_grad_norm: 1}})", "", "Use gradient_clipping");
     batched_row(R"(optimizer: {type: "Adam", params: {beta: 1}})", "", "Did you mean betas?");
     batched_row(R"(scheduler: {type: "OneCycle"})", "", "but not \"OneCycle\"");
-    batched_row(R"(scheduler: {type: "WarmupDecayLR"})", "", "total_num_steps: This schedule needs it");
-    batched_row(R"(scheduler: {type: "WarmupLR", params: {warmup_max_lr: [1, 2]}})", "", "one rate for all");
+    batched_row(R"(scheduler: {type: "WarmupDecayLR"})", "", "total_num_steps: This schedule requires the key");
+    batched_row(R"(scheduler: {type: "WarmupLR", params: {warmup_max_lr: [1, 2]}})", "", "one learning rate for all");
     batched_row("zero_optimization: {stage: 4}", "", "zero_optimization.stage: Expected");
     batched_row("zero_optimization: {stag: 2}", "", "Did you mean stage?");
     batched_row(R"(zero_optimization: {stage: 3, offload_param: {device: "nvme"}})", "", "not \"nvme\"");
@@ -231,14 +231,14 @@ class DeepSpeedTest : public QObject {
     row("a: [" + QString("1,").repeated(20'000) + "]", "", "more than 10000 values");
   }
 
-  void whatCannotBeHonouredIsRefused() {
+  void unsupportedConfigsAreRejected() {
     QFETCH(QString, config);
     QFETCH(QString, overrides);
     QFETCH(QString, expected);
-    VERIFY_CONTAINS(input_error_of([&] { settle(config.toStdString(), overrides); }), expected);
+    VERIFY_CONTAINS(input_error_of([&] { finalize(config.toStdString(), overrides); }), expected);
   }
 
-  void whatHasNoEffectIsNamed_data() {
+  void ignoredKeysAreReported_data() {
     add_columns();
     row(kTrainerStyle, "", "steps_per_print, wall_clock_breakdown have no effect");
     row(kTrainerStyle, "parallel.zero=3", "zero_optimization.offload_optimizer.pin_memory");
@@ -252,30 +252,30 @@ class DeepSpeedTest : public QObject {
     batched_row(R"(zero_optimization: {stage: 2, offload_param: {device: "cpu"}})", "", "applies under ZeRO 3");
   }
 
-  void whatHasNoEffectIsNamed() {
+  void ignoredKeysAreReported() {
     QFETCH(QString, config);
     QFETCH(QString, overrides);
     QFETCH(QString, expected);
-    VERIFY_CONTAINS(QString::fromStdString(settle(config.toStdString(), overrides).notices), expected);
+    VERIFY_CONTAINS(QString::fromStdString(finalize(config.toStdString(), overrides).notices), expected);
   }
 
-  void anUnknownKeyIsNamedWhereverItIs() {
+  void unknownKeysAreReportedInEverySection() {
     for (const char* section : {"", "/fp16", "/bf16", "/optimizer", "/optimizer/params", "/scheduler",
                                 "/scheduler/params", "/zero_optimization", "/zero_optimization/offload_param"}) {
       Json config = Json::parse(kTrainerStyle);
       config[Json::json_pointer(section)]["stray.key"] = 1;
-      std::string said;
+      std::string output;
       try {
-        said = settle(config.dump()).notices;
+        output = finalize(config.dump()).notices;
       } catch (const FileError& error) {
-        said = error.what();
+        output = error.what();
       }
-      VERIFY_CONTAINS(QString::fromStdString(said), "stray.key");
+      VERIFY_CONTAINS(QString::fromStdString(output), "stray.key");
     }
   }
 
-  void aRunTakesNoOtherConfig() {
-    VERIFY_CONTAINS(input_error_of([] { with_overrides(settle(kBatch).recipe, {"deepspeed=other.json"}); }),
+  void anExistingRunRejectsAnotherConfig() {
+    VERIFY_CONTAINS(input_error_of([] { with_overrides(finalize(kBatch).recipe, {"deepspeed=other.json"}); }),
                     "`trainyard import` lists them");
   }
 
@@ -288,25 +288,25 @@ class DeepSpeedTest : public QObject {
     }
   }
 
-  void anyValueUnderAnyKeyIsTakenOrRefusedAsBadInput() {
+  void randomValuesAreAcceptedOrRejectedAsBadInput() {
     const Json whole = Json::parse(kTrainerStyle);
     const Json flat = whole.flatten();
-    int taken = 0;
-    int refused = 0;
+    int accepted = 0;
+    int rejected = 0;
     for (const auto& [path, value] : flat.items()) {
       for (int trial = 0; trial < 8; ++trial) {
         const Json::json_pointer place(path);
         Json config = whole;
         config[trial == 0 ? place.parent_pointer() : place] = random_value(RandomKey(12).with(path).with(trial), 1);
         try {
-          validate_recipe(settle(config.dump()).recipe);
-          ++taken;
+          validate_recipe(finalize(config.dump()).recipe);
+          ++accepted;
         } catch (const InputError&) {
-          ++refused;
+          ++rejected;
         }
       }
     }
-    QVERIFY(taken > 20 && refused > 20);
+    QVERIFY(accepted > 20 && rejected > 20);
   }
 };
 

@@ -1,8 +1,11 @@
+#include <fmt/format.h>
+
 #include <QTest>
 #include <locale>
 
 #include "base/files.h"
 #include "base/random.h"
+#include "recipe/search.h"
 #include "recipe/settings.h"
 #include "recipe/yaml/recipe_yaml.h"
 #include "recipe/yaml/reference.h"
@@ -97,7 +100,7 @@ data: {train: train.jsonl, validation: test.jsonl, columns: {prompt: question, r
     QCOMPARE(full.model.lora->targets, Strings{"all-linear"});
   }
 
-  void choicesLandOnTheirEnums() {
+  void choicesMapToTheirEnumValues() {
     const Recipe recipe = overridden({"task=pretrain", "data.on_bad_row=skip", "train.precision=bf16",
                                       "optimizer.type=SGD", "schedule.type=linear", "parallel.device=cuda"});
     QCOMPARE(recipe.task, Task::kPretrain);
@@ -122,15 +125,74 @@ data: {train: train.jsonl, validation: test.jsonl, columns: {prompt: question, r
     }
   }
 
-  void whatFollowsTheDataStaysOpenUnlessGiven() {
+  void dataDependentDefaultsStayAutoUnlessSet() {
     for (const std::string key :
          {"train.batch_size", "optimizer.lr", "schedule.warmup_steps", "data.max_length", "data.max_seconds"}) {
       QCOMPARE(get_setting(parse("model.lora: {}"), key), "auto");
       QCOMPARE(get_setting(parse(key + ": 7"), key), "7");
       QCOMPARE(get_setting(with_overrides(parse(key + ": 7"), {key + "=auto"}), key), "auto");
-      // The number that stands for auto cannot be typed.
+      // The sentinel for auto is not a valid input.
       VERIFY_CONTAINS(input_error_of([&] { overridden({key + "=" + std::to_string(kAutomatic)}); }), "] Expected");
     }
+  }
+
+  void aDefaultRuleResolvesAutoFromOtherSettings() {
+    std::vector<Setting> table = {find_setting("optimizer.lr"), find_setting("schedule.warmup_steps")};
+    table[0].default_rule = [](const Recipe& r) {
+      return RuleDefault{r.task == Task::kPretrain ? 0.5 : 0.25, "By task."};
+    };
+    table[1].default_rule = [](const Recipe& r) { return RuleDefault{100 * r.optimizer.lr, "By learning rate."}; };
+    const auto resolve = [&](const Strings& overrides) {
+      Recipe recipe = overridden(overrides);
+      std::string result;
+      for (const auto& [key, reason] : apply_default_rules(recipe, table)) {
+        result += fmt::format("{}={} {} ", key, get_setting(recipe, key), reason);
+      }
+      return result;
+    };
+    QCOMPARE(resolve({}), "optimizer.lr=0.25 By task. schedule.warmup_steps=25 By learning rate. ");
+    QCOMPARE(resolve({"task=pretrain"}), "optimizer.lr=0.5 By task. schedule.warmup_steps=50 By learning rate. ");
+    // A rule leaves alone an explicit value, and a setting that does not apply.
+    QCOMPARE(resolve({"optimizer.lr=0.125", "schedule.warmup_ratio=0.1"}), "");
+    QCOMPARE(resolve({"optimizer.lr=2"}), "schedule.warmup_steps=200 By learning rate. ");
+    // Its result is checked like any other value: 12.5 is not an integer.
+    VERIFY_CONTAINS(input_error_of([&] { resolve({"optimizer.lr=0.125"}); }), "[schedule.warmup_steps] Expected");
+  }
+
+  void theMaxClipDurationResolvesOnlyForSpeech() {
+    Recipe text = parse();
+    QVERIFY(apply_default_rules(text).empty());
+    Recipe speech = overridden({"task=speech", "model.encoder=owner/whisper"});
+    QCOMPARE(apply_default_rules(speech).at(0).key, "data.max_seconds");
+    QCOMPARE(speech.data.max_seconds, 30.0);
+  }
+
+  void everyDefaultRuleIsOnARowThatDefaultsToAuto() {
+    for (const Setting& setting : settings()) {
+      if (setting.default_rule) QCOMPARE(default_setting(setting.key), setting.automatic);
+    }
+  }
+
+  void searchFindsTheNamesOfOtherLibraries() {
+    const std::vector<std::pair<const char*, const char*>> cases = {{"gpu", "parallel.devices"},
+                                                                    {"VRAM", "train.micro_batch_size"},
+                                                                    {"gradient checkpointing", "train.recompute"},
+                                                                    {"gradient accumulation", "train.batch_size"},
+                                                                    {"max_seq_length", "data.max_length"},
+                                                                    {"cutoff-len", "data.max_length"},
+                                                                    {"num_train_epochs", "train.epochs"},
+                                                                    {"max_grad_norm", "train.clip_norm"},
+                                                                    {"eval_steps", "train.validate_every"},
+                                                                    {"fsdp", "parallel.zero"},
+                                                                    {"4bit", "model.quantize"},
+                                                                    {"lora_r", "model.lora.rank"},
+                                                                    {"warm-up", "schedule.warmup_steps"}};
+    for (const auto& [query, key] : cases) {
+      QVERIFY2(matches_search(find_setting(key), query), query);
+      QVERIFY2(!matches_search(find_setting("data.delimiter"), query), query);
+    }
+    QVERIFY(matches_search(find_setting("task"), " "));
+    QVERIFY(!matches_search(find_setting("train.recompute"), "gradient accumulation"));
   }
 
   void loraTurnsOnAndOff() {
@@ -160,7 +222,7 @@ data: {train: train.jsonl, validation: test.jsonl, columns: {prompt: question, r
     VERIFY_CONTAINS(yaml.c_str(), "clip_norm: 0.5\n");
   }
 
-  void pathsFollowTheRecipeAndOverridesTheWorkingDirectory() {
+  void pathsAreRelativeToTheRecipeOrForOverridesToTheWorkingDirectory() {
     Scratch scratch;
     const fs::path file = scratch.write("recipes/mine.yaml", "model: {source: a/b}\ndata: {train: [../x.csv, ~/y/]}");
     const Recipe recipe = read_recipe(file, {"data.validation=v/*.jsonl"});
@@ -169,7 +231,7 @@ data: {train: train.jsonl, validation: test.jsonl, columns: {prompt: question, r
     QCOMPARE(recipe.output, fs::current_path() / "runs/mine");
   }
 
-  void dotsAboveALinkLeadWhereTheSystemGoes() {
+  void dotDotAfterASymlinkResolvesAsInTheOs() {
     Scratch scratch;
     scratch.write("real/recipes/r.yaml", "model: {source: a/b}\ndata: {train: ../x.csv}");
     fs::create_directory_symlink("real/recipes", scratch.path() / "link");
@@ -200,18 +262,19 @@ data: {train: train.jsonl, validation: test.jsonl, columns: {prompt: question, r
     QCOMPARE(recipe.data.columns, (std::map<std::string, std::string>{{"prompt", "b"}}));
   }
 
-  void badRecipesAreRefusedByKeyAndLine_data() {
+  void badRecipesAreRejectedWithKeyAndLine_data() {
     QTest::addColumn<QString>("yaml");
     QTest::addColumn<QString>("message");
     const auto row = [](const char* yaml, const char* message) { QTest::newRow(yaml) << yaml << message; };
     row("train:\n  epohcs: 2", "[train.epohcs] There is no such setting. Did you mean train.epochs? (recipe:4)");
     row("target_modules: [q_proj]", "Did you mean model.lora.targets?");
+    row("train: {max_seq_length: 9}", "Did you mean data.max_length?");
     row("optimiser: {lr: 1}", "Did you mean optimizer?");
     row("optimizer: {learning_rate: 1}", "Did you mean optimizer.lr?");
     row("train: {lr: 1}", "Did you mean optimizer.lr?");
     row("model.lora: {r: 1}", "Did you mean model.lora.rank?");
     row("zzzzzzzz: 1", "[zzzzzzzz] There is no such setting. `trainyard settings`");
-    row("train:\n  seed: 1\n  seed: 2", "[train.seed] This key appears twice. Keep one. (recipe:5)");
+    row("train:\n  seed: 1\n  seed: 2", "[train.seed] This key appears twice. Remove one. (recipe:5)");
     row("data: {shuffle: no}", "[data] This key appears twice");
     row("data.columns: {a: b, a: c}", "[data.columns.a] This key appears twice");
     row("optimizer: {lr: 1e-5x}",
@@ -222,8 +285,8 @@ data: {train: train.jsonl, validation: test.jsonl, columns: {prompt: question, r
     row("optimizer: {betas: [0.9, 1]}", "[optimizer.betas] Expected a list of 2 numbers from 0 to below 1");
     row("optimizer: {betas: [0.9]}", "[optimizer.betas] Expected");
     row("optimizer: adamw", "[optimizer] This is a section");
-    row("train: {batch_size: 0}", "[train.batch_size] Expected a whole number from 1");
-    row("train: {epochs: 1.5}", "[train.epochs] Expected a whole number");
+    row("train: {batch_size: 0}", "[train.batch_size] Expected an integer from 1");
+    row("train: {epochs: 1.5}", "[train.epochs] Expected an integer");
     row("train: {seed: 99999999999999999999}", "[train.seed] Expected");
     row("train: {recompute: maybe}", "Expected true or false");
     row("generate:\n  prompts:\n    - Question: why", "Put it in quotes");
@@ -233,20 +296,20 @@ data: {train: train.jsonl, validation: test.jsonl, columns: {prompt: question, r
     row("---\ntask: sft", "recipe:4: A second YAML document");
     row("future: 1\nformat: 2", "recipe:4: This has format 2, and this version reads up to format 1");
     row("task: speech", "[model.encoder] The speech task needs an audio encoder");
-    row("schedule: {type: piecewise}", "[schedule.values] A piecewise schedule needs one rate more");
+    row("schedule: {type: piecewise}", "[schedule.values] A piecewise schedule needs one more value");
     row("schedule: {type: piecewise, boundaries: [3, 3], values: [1, 2, 3]}", "[schedule.boundaries]");
     row("train: {loss_scale: {initial: 2, min: 4}}", "[train.loss_scale.initial]");
     row("parallel: {zero: 4}", "[parallel.zero] Expected");
     row("model.encoder: whisper", "[model.encoder] Only the speech task has an encoder");
   }
 
-  void badRecipesAreRefusedByKeyAndLine() {
+  void badRecipesAreRejectedWithKeyAndLine() {
     QFETCH(QString, yaml);
     QFETCH(QString, message);
     VERIFY_CONTAINS(input_error_of([&] { parse(yaml.toStdString()); }), message);
   }
 
-  void whatIsRequiredIsNamed() {
+  void missingAndMalformedInputIsReported() {
     VERIFY_CONTAINS(input_error_of([] { parse_recipe("", "/"); }), "[model.source] This setting is required");
     VERIFY_CONTAINS(input_error_of([] { overridden({"data.train=[]"}); }), "[data.train] This setting is required");
     VERIFY_CONTAINS(input_error_of([] { overridden({"epochs"}); }), "Write key=value");
@@ -262,17 +325,17 @@ data: {train: train.jsonl, validation: test.jsonl, columns: {prompt: question, r
     QCOMPARE(recipe_to_yaml(parse_recipe(utf16, "/base")), expected);
   }
 
-  void textInAnotherEncodingIsRefusedRatherThanAltered() {
+  void textInAnotherEncodingIsRejectedRatherThanAltered() {
     VERIFY_CONTAINS(input_error_of([] { parse("generate.prompts: Caf\xE9?"); }), "is not UTF-8");
   }
 
-  void aRefusedValueChangesNothing() {
+  void aRejectedValueChangesNothing() {
     Recipe recipe = parse();
     VERIFY_CONTAINS(input_error_of([&] { set_setting(recipe, "model.lora.rank", "-1", "/"); }), "[model.lora.rank]");
     QVERIFY(!recipe.model.lora);
   }
 
-  void anyValuesSurviveYamlAndText() {
+  void randomValuesRoundTripThroughYamlAndText() {
     for (int trial = 0; trial < 100; ++trial) {
       const RandomKey key = RandomKey(7).with(trial);
       Recipe recipe = parse(trial % 2 == 0 ? "model.lora: {}" : "");
@@ -303,7 +366,8 @@ data: {train: train.jsonl, validation: test.jsonl, columns: {prompt: question, r
   }
 
   void theReferencePageIsCurrent() {
-    QVERIFY2(read_file(SETTINGS_PAGE) == settings_markdown(), "Run: trainyard settings --markdown > docs/settings.md");
+    QVERIFY2(read_file(SETTINGS_PAGE) == settings_markdown(),
+             "Run: trainyard settings --markdown > docs/reference/settings.md");
   }
 };
 

@@ -38,10 +38,10 @@ constexpr const char* kConfig = R"({
 
 using Saver = std::function<QByteArray(QString)>;
 
-Saver encoded(QStringConverter::Encoding encoding, bool with_mark) {
+Saver encoded(QStringConverter::Encoding encoding, bool with_bom) {
   using Flag = QStringConverter::Flag;
   return [=](const QString& text) -> QByteArray {
-    return QStringEncoder(encoding, with_mark ? Flag::WriteBom : Flag::Default)(text);
+    return QStringEncoder(encoding, with_bom ? Flag::WriteBom : Flag::Default)(text);
   };
 }
 
@@ -58,7 +58,7 @@ std::string repeated(const std::string& text, int times) {
 class SavedFilesTest : public QObject {
   Q_OBJECT
  private slots:
-  void howAFileWasSavedChangesNothing() {
+  void encodingAndLineEndingsChangeNothing() {
     Scratch scratch;
     const auto read = [&](const Saver& save) {
       scratch.write("ds.json", save(kConfig).toStdString());
@@ -75,22 +75,22 @@ class SavedFilesTest : public QObject {
     }
   }
 
-  void anEncodingThatNoMarkNamesIsRefusedWithTheLine() {
+  void nonUtf8WithoutABomIsRejectedWithTheLine() {
     Scratch scratch;
     const Saver utf8 = encoded(QStringConverter::Utf8, false);
     const Saver latin1 = encoded(QStringConverter::Latin1, false);
-    const auto refusal = [&](const Saver& save_recipe, const Saver& save_config) {
+    const auto error_of = [&](const Saver& save_recipe, const Saver& save_config) {
       scratch.write("ds.json", save_config(kConfig).toStdString());
       return input_error_of([&] { read_recipe(scratch.write("recipe.yaml", save_recipe(kRecipe).toStdString())); });
     };
-    VERIFY_CONTAINS(refusal(latin1, utf8), "recipe.yaml:1: This is not valid UTF-8: save the file as UTF-8.");
-    VERIFY_CONTAINS(refusal(utf8, latin1), "ds.json:2: This is not valid UTF-8: save the file as UTF-8.");
-    VERIFY_CONTAINS(refusal(encoded(QStringConverter::Utf16LE, false), utf8), "recipe.yaml:1: ");
+    VERIFY_CONTAINS(error_of(latin1, utf8), "recipe.yaml:1: This is not valid UTF-8: save the file as UTF-8.");
+    VERIFY_CONTAINS(error_of(utf8, latin1), "ds.json:2: This is not valid UTF-8: save the file as UTF-8.");
+    VERIFY_CONTAINS(error_of(encoded(QStringConverter::Utf16LE, false), utf8), "recipe.yaml:1: ");
   }
 
   void everySpellingOfANumberIsThatNumber() {
-    for (const std::string rate : {"1e-5", "\"1e-5\"", "1.0e-5", "1E-05", "+0.000_01", ".1e-4"}) {
-      QCOMPARE(parse_recipe("model.source: a\ndata.train: b\noptimizer.lr: " + rate, "/").optimizer.lr, 1e-5);
+    for (const std::string lr : {"1e-5", "\"1e-5\"", "1.0e-5", "1E-05", "+0.000_01", ".1e-4"}) {
+      QCOMPARE(parse_recipe("model.source: a\ndata.train: b\noptimizer.lr: " + lr, "/").optimizer.lr, 1e-5);
     }
   }
 
@@ -99,7 +99,7 @@ class SavedFilesTest : public QObject {
     QCOMPARE(recipe.data.validation, (std::vector<std::filesystem::path>{"/b", "/c"}));
   }
 
-  void whatIsTooLargeOrTooDeepIsRefused() {
+  void oversizedOrDeeplyNestedFilesAreRejected() {
     std::string doubling = "a0: &a0 [x, x]\n";
     for (int i = 1; i < 60; ++i) doubling += QString("a%1: &a%1 [*a%2, *a%2]\n").arg(i).arg(i - 1).toStdString();
     std::string keys = "data.columns:\n";
@@ -111,7 +111,7 @@ class SavedFilesTest : public QObject {
         {repeated("- ", 100'000), "nested more than 32 levels"},
         {keys, "more than 1000 keys"},
         {",", "out of place"},
-        {repeated("# padding\n", 500'000), "Is it the right one?"}};
+        {repeated("# padding\n", 500'000), "Is it the right file?"}};
     Scratch scratch;
     for (const auto& [text, message] : cases) {
       const std::filesystem::path file = scratch.write("recipe.yaml", text);
@@ -119,12 +119,12 @@ class SavedFilesTest : public QObject {
     }
   }
 
-  void aDamagedRecipeIsRefusedOrReadsBackAsItWasRead() {
-    const std::string whole = QString(kRecipe).remove("deepspeed: ds.json").toStdString();
+  void aCorruptedRecipeIsRejectedOrRoundTrips() {
+    const std::string original = QString(kRecipe).remove("deepspeed: ds.json").toStdString();
     constexpr std::string_view kMarks = " \t\n:-,[]{}&*!|>'\"%#?0a\\";
-    int taken = 0;
+    int accepted = 0;
     for (int trial = 0; trial < 400; ++trial) {
-      std::string text = whole;
+      std::string text = original;
       for (int edit = 0; edit <= trial % 3; ++edit) {
         const RandomKey key = RandomKey(5).with(trial).with(edit);
         text.replace(key.bits() % text.size(), key.with("cut").bits() % 3, 1,
@@ -136,10 +136,10 @@ class SavedFilesTest : public QObject {
       } catch (const InputError&) {
         continue;
       }
-      ++taken;
+      ++accepted;
       QCOMPARE(recipe_to_yaml(parse_recipe(written, "/other")), written);
     }
-    QVERIFY(taken > 40 && taken < 360);
+    QVERIFY(accepted > 40 && accepted < 360);
   }
 };
 

@@ -60,9 +60,9 @@ optimizer: *adam
 )";
 
 /// Writes a recipe in a random mix of YAML's styles, with numbered comments.
-class Author {
+class RandomRecipeWriter {
  public:
-  explicit Author(int seed) : random_(seed) {}
+  explicit RandomRecipeWriter(int seed) : random_(seed) {}
 
   std::size_t below(std::size_t count) { return random_() % count; }
 
@@ -114,31 +114,31 @@ class YamlEditTest : public QObject {
   Q_OBJECT
 
  private slots:
-  void anEditMeansWhatSetSettingDoesAndKeepsTheRest() {
+  void anEditMatchesSetSettingAndPreservesTheRest() {
     for (int seed = 0; seed < 150; ++seed) {
-      Author author(seed);
-      std::string text = author.recipe();
+      RandomRecipeWriter writer(seed);
+      std::string text = writer.recipe();
       Recipe expected = parse_recipe(text, "/base/folder");
       const bool has_crlf = qt(text).contains("\r\n");
       for (int edit = 0; edit < 5; ++edit) {
-        const auto& [key, values] = kEdits[author.below(kEdits.size())];
-        const std::string& value = values[author.below(values.size())];
+        const auto& [key, values] = kEdits[writer.below(kEdits.size())];
+        const std::string& value = values[writer.below(values.size())];
         const std::string before = std::exchange(text, with_setting(text, key, value));
         set_setting(expected, key, value, "/base/folder");
 
-        const QByteArray story = QString("seed %1, %2=%3\n%4\nbecame\n%5")
-                                     .arg(QString::number(seed), qt(key), qt(value), qt(before), qt(text))
-                                     .toUtf8();
-        QVERIFY2(recipe_to_yaml(parse_recipe(text, "/base/folder")) == recipe_to_yaml(expected), story);
-        QVERIFY2(comments_in(text) == comments_in(before), story);
-        QVERIFY2(qt(text).count("\r\n") == (has_crlf ? qt(text).count('\n') : 0), story);
-        // Written anew, it would have its sections in the alphabet's order.
-        QVERIFY2(text.find("model:") < text.find("data:"), story);
+        const QByteArray context = QString("seed %1, %2=%3\n%4\nbecame\n%5")
+                                       .arg(QString::number(seed), qt(key), qt(value), qt(before), qt(text))
+                                       .toUtf8();
+        QVERIFY2(recipe_to_yaml(parse_recipe(text, "/base/folder")) == recipe_to_yaml(expected), context);
+        QVERIFY2(comments_in(text) == comments_in(before), context);
+        QVERIFY2(qt(text).count("\r\n") == (has_crlf ? qt(text).count('\n') : 0), context);
+        // A full rewrite would have sorted the sections alphabetically.
+        QVERIFY2(text.find("model:") < text.find("data:"), context);
       }
     }
   }
 
-  void theLayoutStays_data() {
+  void editsPreserveTheLayout_data() {
     QTest::addColumn<QString>("before");
     QTest::addColumn<QString>("edit");
     QTest::addColumn<QString>("after");
@@ -165,7 +165,7 @@ class YamlEditTest : public QObject {
     row("anchored section", "train: &t\n  seed: 1\n", "train.epochs=3", "train: &t\n  seed: 1\n  epochs: 3\n");
   }
 
-  void theLayoutStays() {
+  void editsPreserveTheLayout() {
     QFETCH(QString, before);
     QFETCH(QString, edit);
     QTEST(qt(with_setting(before.toStdString(), edit.section('=', 0, 0).toStdString(),
@@ -173,7 +173,7 @@ class YamlEditTest : public QObject {
           "after");
   }
 
-  void mergesMeanWhatTheyDoInPyYaml() {
+  void mergeKeysMatchPyYaml() {
     const std::string written_out =
         "model: {source: owner/name@refs/pr/1, lora: {rank: 2, alpha: 5}}\n"
         "data: {train: a.jsonl, max_length: 9, columns: {prompt: q, response: r}}\n"
@@ -199,22 +199,22 @@ class YamlEditTest : public QObject {
     }
   }
 
-  void badMergesAreRefusedWithTheirLine() {
+  void badMergesAreRejectedWithTheirLine() {
     const auto problem = [](const char* text) {
       const DraftProblem first = read_draft(text, "/run").problems.at(0);
       return qt(std::to_string(first.line) + " " + first.key + " " + first.message);
     };
-    VERIFY_CONTAINS(problem("train:\n  <<: 3\n"), "2  << takes a section");
+    VERIFY_CONTAINS(problem("train:\n  <<: 3\n"), "2  << takes a mapping");
     VERIFY_CONTAINS(problem("train:\n  <<: {seed: 1}\n  <<: {epochs: 1}\n"), "3  << appears twice");
     VERIFY_CONTAINS(problem("base: &b\n  epochs: x\ntrain:\n  <<: *b\n"), "2 train.epochs");
     VERIFY_CONTAINS(problem("train:\n  \"<<\": {seed: 1}\n"), "2 train.<<");
-    // A misspelt section is not taken for a place for anchors.
+    // A misspelt section must not be mistaken for a key that only holds anchors.
     VERIFY_CONTAINS(problem("trian: &t {seed: 1}\n"), "1 trian");
     VERIFY_CONTAINS(problem("trian: {seed: &n 1, epochs: 2}\ncheckpoint: {keep: *n}\n"), "1 trian");
     VERIFY_CONTAINS(problem("base: &b {seed: 1}\ntrian: *b\n"), "2 trian");
   }
 
-  void badValuesAndBadYamlAreRefused() {
+  void badValuesAndBadYamlAreRejected() {
     VERIFY_CONTAINS(input_error_of([] { with_setting("", "train.epochs", "x"); }), "[train.epochs] Expected");
     VERIFY_CONTAINS(input_error_of([] { with_setting("a: 1\nb: [", "task", "sft"); }), "Fix line 2");
   }

@@ -8,23 +8,24 @@
 #include "recipe/import/deepspeed_config.h"
 #include "recipe/recipe.h"
 
-// A DeepSpeed config enters a recipe in two steps, because its batch size may depend on ranks that are counted later.
+// Applies a DeepSpeed config to a recipe. This takes two steps, because the batch size may depend on the number of
+// ranks, which is known only later.
 
 namespace trainyard {
 
-/// Whether train.batch_size follows from the micro-batch size, the accumulation and the ranks. With the micro-batch
-/// size open too it stays automatic, and follows the data.
-bool is_batch_by_ranks(const TrainSettings& train);
+/// Returns whether train.batch_size is micro-batch size x gradient accumulation steps x ranks. If the micro-batch size
+/// is `auto` too, the batch size stays `auto` and is chosen from the data.
+bool batch_size_depends_on_ranks(const TrainSettings& train);
 
-/// Fills in the config's settings. Throws SettingError if it contradicts one of the `stated` keys, which are those that
-/// the user has set.
-void apply_deepspeed(Recipe& recipe, const DeepSpeedConfig& config, const std::set<std::string>& stated);
+/// Step 1: copies the config's settings into the recipe. Throws SettingError if one contradicts a key that the user set
+/// (`explicit_keys`).
+void apply_deepspeed(Recipe& recipe, const DeepSpeedConfig& config, const std::set<std::string>& explicit_keys);
 
-/// Once parallel.ranks is known: applies the batch rule and empties recipe.deepspeed, so that the recipe no longer
-/// depends on the file. Returns the notices. Throws InputError.
-std::vector<std::string> settle_deepspeed(Recipe& recipe, const DeepSpeedConfig& config);
+/// Step 2, once parallel.ranks is known: solves the batch size equation and clears recipe.deepspeed, so that the recipe
+/// no longer depends on the file. Returns notices. Throws InputError.
+std::vector<std::string> finalize_deepspeed(Recipe& recipe, const DeepSpeedConfig& config);
 
-/// The keys that those two decide.
-std::set<std::string> keys_decided_by(const DeepSpeedConfig& config);
+/// Returns the keys that the two steps set.
+std::set<std::string> keys_set_by(const DeepSpeedConfig& config);
 
 }  // namespace trainyard

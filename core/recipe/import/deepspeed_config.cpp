@@ -15,7 +15,7 @@
 namespace trainyard {
 namespace {
 
-constexpr double kDefaultRate = 1e-3;
+constexpr double kDefaultLr = 1e-3;
 
 /// A key of the file with its value, which is null if the key is absent.
 struct Entry {
@@ -28,14 +28,14 @@ struct Entry {
   [[nodiscard]] std::string statement() const { return is_given() ? path + ": " + json_line(value) : ""; }
 };
 
-bool holds_auto(const Json& value) {
-  return value.is_structured() ? std::ranges::any_of(value, holds_auto) : value == "auto";
+bool contains_auto(const Json& value) {
+  return value.is_structured() ? std::ranges::any_of(value, contains_auto) : value == "auto";
 }
 
 class Reader {
  public:
   Reader(Json root, const std::filesystem::path& file)
-      : is_for_trainer_(holds_auto(root)), keys_(std::move(root), file), config_{.file = file} {}
+      : is_for_trainer_(contains_auto(root)), keys_(std::move(root), file), config_{.file = file} {}
 
   DeepSpeedConfig read() && {
     read_batch();
@@ -51,28 +51,28 @@ class Reader {
  private:
   Entry take(const std::string& path) { return {path, keys_.take(path)}; }
 
-  /// `raw` as a value of `setting`, so the table's types and ranges hold for the file too.
+  /// Checks `raw` as a value of `setting`, so that the table's types and ranges apply to the file too.
   [[nodiscard]] Json checked(const Entry& entry, const Setting& setting, const Json& raw) const {
     try {
       return checked_value(setting, raw, {});
     } catch (const SettingError& error) {
-      keys_.refuse(entry.path, error.problem());
+      keys_.reject(entry.path, error.problem());
     }
   }
 
   [[nodiscard]] bool is_on(const Entry& entry) const {
     if (entry.is_given() && !entry.value.is_boolean()) {
-      keys_.refuse(entry.path, fmt::format("Expected true or false, but found {}.", json_line(entry.value)));
+      keys_.reject(entry.path, fmt::format("Expected true or false, but found {}.", json_line(entry.value)));
     }
     return entry.value == true;
   }
 
-  /// Sets what follows from the entry, or from its absence.
-  void set(const Entry& cause, const std::string& key, const Json& value, const std::string& remark = {}) {
-    config_.values.push_back({key, checked(cause, find_setting(key), value), cause.statement(), remark});
+  /// Sets `key` because of the entry `cause`, which may be absent.
+  void set(const Entry& cause, const std::string& key, const Json& value, const std::string& notice = {}) {
+    config_.values.push_back({key, checked(cause, find_setting(key), value), cause.statement(), notice});
   }
 
-  /// A key that is a setting under another name. With a null `fallback`, its absence leaves the setting alone.
+  /// Copies an entry that is a setting under another name. If it is absent, uses `fallback` unless that is null.
   void copy(const Entry& entry, const std::string& key, const Json& fallback) {
     if (entry.is_given()) set(entry, key, entry.value);
     if (entry.is_absent() && !fallback.is_null()) set(entry, key, fallback);
@@ -96,15 +96,15 @@ class Reader {
 
   void read_precision() {
     const bool has_old_name = keys_.peek("bf16").is_null();
-    if (!has_old_name) keys_.ignore("bfloat16", "bf16 is there too");
+    if (!has_old_name) keys_.ignore("bfloat16", "bf16 is also present");
     const Entry bf16 = take(has_old_name ? "bfloat16.enabled" : "bf16.enabled");
     const Entry fp16 = take("fp16.enabled");
-    if (is_on(fp16) && is_on(bf16)) keys_.refuse(fp16.path, "bf16 is enabled too. Keep one.");
+    if (is_on(fp16) && is_on(bf16)) keys_.reject(fp16.path, "bf16 is enabled too. Enable only one.");
     for (const auto& [entry, name] : {std::pair(bf16, "bf16"), std::pair(fp16, "fp16")}) {
       if (is_on(entry)) set(entry, "train.precision", name);
       if (entry.value == false) config_.excluded.push_back({"train.precision", name, entry.statement()});
     }
-    // Left to itself a recipe chooses between bf16 and fp32, which is right only if the file leaves bf16 open.
+    // `auto` precision may choose bf16, which is right only if the file leaves bf16 at "auto".
     if (!is_on(fp16) && !is_on(bf16) && !bf16.is_auto()) set({}, "train.precision", "fp32");
     read_loss_scale(is_on(fp16) || (fp16.is_auto() && !is_on(bf16)));
   }
@@ -140,11 +140,11 @@ class Reader {
     copy(take("fp16.min_loss_scale"), "train.loss_scale.min", 1);
   }
 
-  /// Absent only if the whole section is.
+  /// Returns the section's `type`, which is required if the section exists.
   Entry type_of(const std::string& section) {
     const bool has_section = !keys_.peek(section).empty();
     Entry type = take(section + ".type");
-    if (has_section && !type.value.is_string()) keys_.refuse(type.path, "Expected a name.");
+    if (has_section && !type.value.is_string()) keys_.reject(type.path, "Expected a name.");
     return type;
   }
 
@@ -155,18 +155,20 @@ class Reader {
     if (!scheduler.is_absent()) {
       read_schedule(scheduler);
     } else if (!optimizer.is_absent() && !is_for_trainer_) {
-      // DeepSpeed alone has no schedule then. The Trainer brings its own, which is the recipe's.
+      // Plain DeepSpeed then uses a constant learning rate. The HF Trainer would add its own schedule, as the recipe
+      // does.
       set({}, "schedule.type", "constant");
       set({}, "schedule.warmup_steps", 0);
     }
-    copy(take("optimizer.params.lr"), "optimizer.lr", optimizer.is_absent() || has_peak_ ? Json() : Json(kDefaultRate));
+    copy(take("optimizer.params.lr"), "optimizer.lr", optimizer.is_absent() || has_peak_ ? Json() : Json(kDefaultLr));
   }
 
   void read_optimizer(const Entry& type) {
     if (!keys_.peek("optimizer.params.max_grad_norm").is_null()) {
-      keys_.refuse("optimizer.params.max_grad_norm", "DeepSpeed refuses this too. Use gradient_clipping.");
+      keys_.reject("optimizer.params.max_grad_norm", "DeepSpeed rejects this key too. Use gradient_clipping.");
     }
-    // DeepSpeed's optimizer gets one group of parameters. The Trainer's own spares norms and biases.
+    // DeepSpeed's optimizer has one parameter group, whereas the HF Trainer's exempts norms and biases from weight
+    // decay.
     set(type, "optimizer.decay_all", true);
     const std::string name = lower_case(type.value);
     double default_decay = 0;
@@ -174,27 +176,28 @@ class Reader {
       set(type, "optimizer.type", "sgd");
       copy(take("optimizer.params.momentum"), "optimizer.momentum", 0);
     } else if (name == "adam" || name == "adamw") {
-      if (name == "adamw") keys_.ignore("optimizer.params.adam_w_mode", "AdamW always decays the weights directly");
+      if (name == "adamw") keys_.ignore("optimizer.params.adam_w_mode", "AdamW always uses decoupled weight decay");
       const Entry mode = take("optimizer.params.adam_w_mode");
       const bool is_decoupled = !mode.is_given() || is_on(mode);
       set(mode.is_given() ? mode : type, "optimizer.type", is_decoupled ? "adamw" : "adam");
       copy(take("optimizer.params.betas"), "optimizer.betas", Json::array({0.9, 0.999}));
       copy(take("optimizer.params.eps"), "optimizer.eps", 1e-8);
-      // PyTorch's AdamW differs from DeepSpeed's in this default alone.
+      // This default is the only difference between PyTorch's AdamW and DeepSpeed's.
       if (is_on(take("optimizer.params.torch_adam")) && is_decoupled) default_decay = 0.01;
     } else {
-      keys_.refuse(type.path, fmt::format("Trainyard has Adam, AdamW and SGD, but not {}.", json_line(type.value)));
+      keys_.reject(type.path,
+                   fmt::format("Trainyard supports Adam, AdamW and SGD, but not {}.", json_line(type.value)));
     }
     copy(take("optimizer.params.weight_decay"), "optimizer.weight_decay", default_decay);
   }
 
-  /// DeepSpeed takes a list with a rate for each group of parameters.
-  Entry take_rate(const std::string& path) {
-    Entry rate = take(path);
-    if (!rate.value.is_array() || rate.value.empty()) return rate;
-    const Json first = rate.value.front();
-    if (std::count(rate.value.begin(), rate.value.end(), first) != std::ssize(rate.value)) {
-      keys_.refuse(path, "Trainyard has one rate for all parameters.");
+  /// DeepSpeed also accepts a list with one learning rate per parameter group.
+  Entry take_lr(const std::string& path) {
+    Entry lr = take(path);
+    if (!lr.value.is_array() || lr.value.empty()) return lr;
+    const Json first = lr.value.front();
+    if (std::count(lr.value.begin(), lr.value.end(), first) != std::ssize(lr.value)) {
+      keys_.reject(path, "Trainyard uses one learning rate for all parameters.");
     }
     return {path, first};
   }
@@ -207,12 +210,12 @@ class Reader {
       copy(take(params + "cos_min_ratio"), "schedule.final_ratio", 1e-4);
     } else if (type.value == "WarmupLR" || type.value == "WarmupDecayLR") {
       set(type, "schedule.type", type.value == "WarmupLR" ? "warmup" : "warmup_decay");
-      copy(take_rate(params + "warmup_min_lr"), "schedule.warmup_min_lr", 0);
-      const Entry peak = take_rate(params + "warmup_max_lr");
-      // With none, WarmupLR rises to the optimizer's rate. WarmupDecayLR has a default of its own.
+      copy(take_lr(params + "warmup_min_lr"), "schedule.warmup_min_lr", 0);
+      const Entry peak = take_lr(params + "warmup_max_lr");
+      // Without warmup_max_lr, WarmupLR rises to the optimizer's learning rate, but WarmupDecayLR has its own default.
       if (peak.is_given() || (peak.is_absent() && type.value == "WarmupDecayLR")) read_peak(peak);
     } else {
-      keys_.refuse(type.path, fmt::format("Trainyard has WarmupLR, WarmupDecayLR and WarmupCosineLR, but not {}.",
+      keys_.reject(type.path, fmt::format("Trainyard supports WarmupLR, WarmupDecayLR and WarmupCosineLR, but not {}.",
                                           json_line(type.value)));
     }
     copy(take(params + "warmup_type"), "schedule.warmup_shape", "log");
@@ -220,34 +223,34 @@ class Reader {
     copy(warmup, "schedule.warmup_steps", 1000);
     if (warmup.is_given()) set(warmup, "schedule.warmup_ratio", "auto");
     if (type.value == "WarmupLR") {
-      keys_.ignore(params + "total_num_steps", "WarmupLR never falls");
+      keys_.ignore(params + "total_num_steps", "WarmupLR never decays");
       return;
     }
     const Entry total = take(params + "total_num_steps");
-    if (total.is_absent()) keys_.refuse(total.path, R"(This schedule needs it. "auto" is the length of the run.)");
+    if (total.is_absent())
+      keys_.reject(total.path, R"(This schedule requires the key. Use "auto" for the length of the run.)");
     copy(total, "schedule.total_steps", Json());
   }
 
-  /// It replaces the optimizer's rate.
+  /// The schedule's warmup_max_lr overrides the optimizer's learning rate.
   void read_peak(const Entry& peak) {
     has_peak_ = true;
-    const Json value = peak.is_given() ? peak.value : Json(kDefaultRate);
+    const Json value = peak.is_given() ? peak.value : Json(kDefaultLr);
     const Json own = keys_.peek("optimizer.params.lr");
-    if (own != value && own != "auto") keys_.ignore("optimizer.params.lr", "the schedule sets every rate");
+    if (own != value && own != "auto") keys_.ignore("optimizer.params.lr", "the scheduler sets the learning rate");
     keys_.take("optimizer.params.lr");
     set(peak, "optimizer.lr", value,
         peak.is_given() ? "" : "There is no warmup_max_lr, so WarmupDecayLR rises to 0.001, as in DeepSpeed.");
   }
 
-  /// The entry, of the new spelling or the old, that says whether a kind of state goes to the host.
+  /// Returns the entry, under its current or deprecated name, that says whether to offload to the CPU.
   Entry take_offload(const std::string& section, const std::string& old_switch) {
     const Entry old = take("zero_optimization." + old_switch);
     const Entry device = take("zero_optimization." + section + ".device");
     if (!device.is_given()) return is_on(old) ? old : Entry();
     if (device.value != "cpu" && device.value != "none") {
-      keys_.refuse(device.path,
-                   fmt::format(R"(Trainyard offloads to the host's memory only. Use "cpu" or "none", not {}.)",
-                               json_line(device.value)));
+      keys_.reject(device.path, fmt::format(R"(Trainyard offloads only to host memory. Use "cpu" or "none", not {}.)",
+                                            json_line(device.value)));
     }
     return is_on(old) ? old : device;
   }
@@ -255,7 +258,7 @@ class Reader {
   void read_zero() {
     const bool is_switch = keys_.peek("zero_optimization").is_boolean();
     const Entry entry = take(is_switch ? "zero_optimization" : "zero_optimization.stage");
-    // DeepSpeed takes "auto" in this section for an absent key.
+    // In this section DeepSpeed treats "auto" as an absent key.
     Json stage = entry.is_given() ? entry.value : Json(0);
     if (is_switch) stage = is_on(entry) ? 1 : 0;
     set(entry, "parallel.zero", stage);
@@ -265,18 +268,18 @@ class Reader {
   void read_offload(int stage) {
     const Entry optimizer = take_offload("offload_optimizer", "cpu_offload");
     const Entry weights = take_offload("offload_param", "cpu_offload_param");
-    const auto moves = [&](const Entry& entry, bool can_move, const char* stages) {
-      const bool asks = entry.is_given() && entry.value != "none";
-      if (asks && !can_move)
+    const auto offloads = [&](const Entry& entry, bool can_offload, const char* stages) {
+      const bool requested = entry.is_given() && entry.value != "none";
+      if (requested && !can_offload)
         note(fmt::format("{} has no effect here, since it applies under ZeRO {}.", entry.path, stages));
-      return asks && can_move;
+      return requested && can_offload;
     };
-    const bool moves_optimizer = moves(optimizer, stage != 0, "1 to 3");
-    const bool moves_weights = moves(weights, stage == 3, "3");
-    if (moves_optimizer || moves_weights) {
-      const bool moves_more = stage == 3 && moves_optimizer != moves_weights;
-      set(moves_optimizer ? optimizer : weights, "parallel.placement", "cpu",
-          moves_more ? "Under ZeRO 3 the weights and the optimizer's state go to the host together." : "");
+    const bool offloads_optimizer = offloads(optimizer, stage != 0, "1 to 3");
+    const bool offloads_weights = offloads(weights, stage == 3, "3");
+    if (offloads_optimizer || offloads_weights) {
+      const bool offloads_extra = stage == 3 && offloads_optimizer != offloads_weights;
+      set(offloads_optimizer ? optimizer : weights, "parallel.placement", "cpu",
+          offloads_extra ? "Under ZeRO 3 the weights and the optimizer state are offloaded together." : "");
     } else {
       set(optimizer.value == "none" ? optimizer : Entry(), "parallel.placement", "device");
     }

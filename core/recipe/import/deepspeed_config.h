@@ -9,18 +9,18 @@
 
 #include "base/json.h"
 
-// What a ds_config.json means in Trainyard's settings, apart from any recipe. It follows DeepSpeed 0.20.
+// Translates a ds_config.json into Trainyard's settings, independently of any recipe. Follows DeepSpeed 0.20.
 
 namespace trainyard {
 
 struct DeepSpeedConfig {
-  /// A setting's value. What the file leaves at "auto" has none.
+  /// A value for one setting. Keys that the file sets to "auto" produce none.
   struct Value {
     std::string key;
     Json value;
-    /// What the file says, as in `fp16.enabled: true`. Empty for DeepSpeed's default, which a recipe may replace.
+    /// The file's own entry, such as `fp16.enabled: true`. Empty for a DeepSpeed default, which a recipe may override.
     std::string statement;
-    std::string remark;  ///< For the user, if the value takes effect.
+    std::string notice;  ///< Shown to the user if the value takes effect.
   };
 
   /// A term of total = micro-batch size x accumulation steps x data-parallel ranks.
@@ -31,14 +31,14 @@ struct DeepSpeedConfig {
 
   std::filesystem::path file;
   std::vector<Value> values;
-  std::vector<Value> excluded;  ///< Those that the file rules out without naming another.
+  std::vector<Value> excluded;  ///< Values that the file rules out, as `fp16.enabled: false` does.
   BatchTerm total;
   BatchTerm micro;
   BatchTerm accumulation;
-  std::vector<std::string> notices;  ///< They name each key that has no effect here.
+  std::vector<std::string> notices;  ///< List the keys that Trainyard ignores.
 };
 
-/// These throw FileError, naming the key, for what is invalid or would train differently here.
+/// Both throw FileError, naming the key, if the config is invalid or Trainyard would train differently from DeepSpeed.
 DeepSpeedConfig read_deepspeed_config(const std::filesystem::path& file);
 DeepSpeedConfig parse_deepspeed_config(std::string_view text, const std::filesystem::path& file);
 

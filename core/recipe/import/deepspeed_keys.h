@@ -10,28 +10,28 @@
 
 namespace trainyard {
 
-/// The keys of a ds_config.json, by dotted path, that are not yet accounted for. A reader takes those that it honours,
-/// and finish() judges the rest, so none can be passed over in silence. Every refusal is a FileError.
+/// Tracks the keys of a ds_config.json, by dotted path, so that none is silently ignored. The reader takes the keys
+/// that it supports, and finish() reports or rejects the rest. Errors are FileErrors.
 class DeepSpeedKeys {
  public:
   DeepSpeedKeys(Json root, std::filesystem::path file) : root_(std::move(root)), file_(std::move(file)) {}
 
-  /// Null if it is absent.
+  /// Return the key's value, or null if it is absent. take() also marks the key as handled.
   [[nodiscard]] Json peek(const std::string& path);
   Json take(const std::string& path);
 
-  /// Takes a key that has no effect here, and reports it with the `reason`, which follows the word "since".
+  /// Takes a key that has no effect in Trainyard. `reason` completes "... has no effect here, since".
   void ignore(const std::string& path, const std::string& reason);
 
-  [[noreturn]] void refuse(const std::string& path, const std::string& problem) const;
+  [[noreturn]] void reject(const std::string& path, const std::string& problem) const;
 
-  /// Returns a notice for each reason why keys have no effect.
+  /// Throws for unsupported keys. Returns one notice per reason for ignoring keys.
   std::vector<std::string> finish();
 
  private:
-  /// The object that would hold `path`, if there is one.
+  /// Returns the object that contains `path`, or null.
   Json* section_of(const std::string& path);
-  void judge_unknown(const std::string& section);
+  void check_unknown_keys(const std::string& section);
 
   Json root_;
   std::filesystem::path file_;

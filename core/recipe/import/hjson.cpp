@@ -11,8 +11,8 @@
 namespace trainyard {
 namespace {
 
-constexpr int kMostLevels = 32;
-constexpr int kMostValues = 10'000;
+constexpr int kMaxDepth = 32;
+constexpr int kMaxValues = 10'000;
 constexpr std::string_view kSpaces = " \t\r\n";
 
 std::string_view trimmed_end(std::string_view text) { return text.substr(0, text.find_last_not_of(kSpaces) + 1); }
@@ -22,13 +22,13 @@ class Parser {
   Parser(std::string_view text, std::filesystem::path file) : text_(text), rest_(text), file_(std::move(file)) {}
 
   Json document() {
-    skip_blanks();
+    skip_whitespace();
     if (rest_.empty()) fail("The file is empty.");
     if (rest_.starts_with('[')) fail("This is a list, but a config is an object in braces.");
     // The outer braces are optional.
     Json root = take('{') ? members(1, '}') : members(1, std::nullopt);
-    skip_blanks();
-    if (!rest_.empty()) fail("The config has ended, but the file goes on. Is there one closing brace too many?");
+    skip_whitespace();
+    if (!rest_.empty()) fail("There is text after the end of the config. Is there one closing brace too many?");
     return root;
   }
 
@@ -43,14 +43,14 @@ class Parser {
     return taken;
   }
 
-  void skip_blanks() {
+  void skip_whitespace() {
     while (true) {
       consume(rest_.find_first_not_of(kSpaces));
       if (rest_.starts_with('#') || rest_.starts_with("//")) {
         consume(rest_.find('\n'));
       } else if (rest_.starts_with("/*")) {
         const std::size_t end = rest_.find("*/", 2);
-        if (end == std::string_view::npos) fail("This comment has no end.");
+        if (end == std::string_view::npos) fail("This comment is never closed.");
         consume(end + 2);
       } else {
         return;
@@ -59,13 +59,13 @@ class Parser {
   }
 
   bool take(char mark) {
-    skip_blanks();
+    skip_whitespace();
     return rest_.starts_with(mark) && !consume(1).empty();
   }
 
-  /// Whether a list or an object ends here. One with no `closer` ends with the file.
+  /// Consumes the end of a list or an object, if it is here. Without a `closer`, the object ends with the file.
   bool closes(std::optional<char> closer) {
-    skip_blanks();
+    skip_whitespace();
     if (rest_.empty() && closer) fail(fmt::format("The file ends before a closing {}.", *closer));
     return closer ? take(*closer) : rest_.empty();
   }
@@ -74,7 +74,7 @@ class Parser {
     Json object = Json::object();
     while (!closes(closer)) {
       const std::string name = key();
-      if (object.contains(name)) fail(fmt::format("The key {} appears twice. Keep one.", json_line(name)));
+      if (object.contains(name)) fail(fmt::format("The key {} appears twice. Remove one.", json_line(name)));
       if (!take(':')) fail(fmt::format("Expected a colon after {}.", json_line(name)));
       object[name] = value(level);
       take(',');
@@ -92,8 +92,8 @@ class Parser {
   }
 
   Json value(int level) {
-    if (++values_ > kMostValues) fail(fmt::format("The file has more than {} values.", kMostValues));
-    if (level > kMostLevels) fail(fmt::format("This is nested more than {} levels deep.", kMostLevels));
+    if (++values_ > kMaxValues) fail(fmt::format("The file has more than {} values.", kMaxValues));
+    if (level > kMaxDepth) fail(fmt::format("This is nested more than {} levels deep.", kMaxDepth));
     if (take('{')) return members(level + 1, '}');
     if (take('[')) return items(level + 1);
     if (at_quote()) return quoted();
@@ -107,15 +107,15 @@ class Parser {
     if (at_quote()) return quoted();
     const std::string_view name = rest_.substr(0, rest_.find_first_of(" \t\r\n{}[],:"));
     if (name.empty()) fail(fmt::format("Expected a key, but found {}", rest_.front()));
-    // These would pass as part of a key that DeepSpeed then ignores.
+    // Non-ASCII characters would become part of the key, which DeepSpeed would then ignore.
     if (std::ranges::any_of(name, [](char byte) { return static_cast<unsigned char>(byte) > '~'; })) {
-      fail("This line has curly quotes, no-break spaces or the like. Replace them with plain ones.");
+      fail("This line has curly quotes, non-breaking spaces or other non-ASCII characters. Replace them.");
     }
     return std::string(consume(name.size()));
   }
 
   std::string quoted() {
-    if (rest_.starts_with("'''")) fail("No DeepSpeed key takes a text of several lines.");
+    if (rest_.starts_with("'''")) fail("No DeepSpeed key takes a multi-line string.");
     const char quote = consume(1).front();
     std::string json = "\"";
     while (!rest_.starts_with(quote)) {
@@ -126,15 +126,17 @@ class Parser {
     }
     consume(1);
     const Json text = Json::parse(json + '"', nullptr, false);
-    if (!text.is_string()) fail(R"(This text has a tab or a stray backslash. Write them as \t and \\.)");
+    if (!text.is_string()) fail(R"(This string has a tab or a stray backslash. Write them as \t and \\.)");
     return text;
   }
 
-  /// A number, true, false or null if that is all before the next mark. Anything else is a text to the line's end.
+  /// Parses a number, true, false or null if nothing else precedes the next delimiter. Otherwise the rest of the line
+  /// is a string.
   Json unquoted() {
     const std::string_view line = rest_.substr(0, rest_.find('\n'));
-    const std::string_view before_mark = line.substr(0, line.find_first_of(",]}#"));
-    const std::string_view word = before_mark.substr(0, std::min(before_mark.find("//"), before_mark.find("/*")));
+    const std::string_view before_delimiter = line.substr(0, line.find_first_of(",]}#"));
+    const std::string_view word =
+        before_delimiter.substr(0, std::min(before_delimiter.find("//"), before_delimiter.find("/*")));
     Json literal = Json::parse(word, nullptr, false);
     if (literal.is_discarded() || literal.is_string()) return trimmed_end(consume(line.size()));
     consume(word.size());

@@ -7,8 +7,8 @@
 
 namespace trainyard {
 
-/// Reads an object in Hjson, as DeepSpeed does: JSON with comments, optional commas and optional quotes. Throws
-/// FileError under `file`, with the line, for bad syntax, a repeated key, or more than 32 levels or 10,000 values.
+/// Parses an Hjson object, as DeepSpeed does: JSON with comments, optional commas and optional quotes. Throws FileError
+/// with the line for bad syntax, a repeated key, or more than 32 levels or 10,000 values.
 Json parse_hjson(std::string_view text, const std::filesystem::path& file);
 
 }  // namespace trainyard

@@ -14,15 +14,15 @@
 namespace trainyard {
 namespace {
 
-/// Takes the fields that it honours, so that those left over can be reported.
+/// Tracks the fields that it reads, so that the unused ones can be reported.
 class Translator {
  public:
-  Translator(PythonFields python, fs::path file, std::set<std::string> stated)
-      : python_(std::move(python)), file_(std::move(file)), stated_(std::move(stated)) {}
+  Translator(PythonFields python, fs::path file, std::set<std::string> explicit_keys)
+      : python_(std::move(python)), file_(std::move(file)), explicit_keys_(std::move(explicit_keys)) {}
 
   MooerConfig translate() {
     if (!python_.fields.contains("ModelConfig.llm_path")) {
-      throw FileError(file_, "This is no MooER training config: it has no class ModelConfig with an llm_path.");
+      throw FileError(file_, "This is not a MooER training config: it has no class ModelConfig with an llm_path.");
     }
     check_update();
     require("ModelConfig.is_inference", {false}, "Import the training config instead.");
@@ -30,12 +30,12 @@ class Translator {
     read_model();
     read_training(read_lora());
     read_data();
-    report_the_rest();
+    report_unused_fields();
     return config_;
   }
 
  private:
-  [[noreturn]] void refuse(const std::string& name, const std::string& problem) const {
+  [[noreturn]] void reject(const std::string& name, const std::string& problem) const {
     const auto field = python_.fields.find(name);
     if (field == python_.fields.end()) throw FileError(file_, fmt::format("{} {}", name, problem));
     throw FileError(file_, field->second.line, fmt::format("{} {}", name, problem));
@@ -45,16 +45,17 @@ class Translator {
     config_.notices.push_back(fmt::format("{}: {}", file_.filename().string(), text));
   }
 
-  /// `usual` is MooER's own value. It stands in for an absent field, and gives the type.
-  Json take(const std::string& name, const Json& usual) {
+  /// Returns the field's value, or MooER's default if the field is absent. The default also gives the expected type.
+  Json take(const std::string& name, const Json& default_value) {
     const auto field = python_.fields.find(name);
-    if (field == python_.fields.end()) return usual;
+    if (field == python_.fields.end()) return default_value;
     taken_.insert(name);
     const std::optional<Json>& known = field->second.value;
-    if (!known) refuse(name, "is not a plain literal, and Trainyard runs no Python. Write its value out.");
-    if (known->is_null() && usual.is_string()) return "";
-    if (known->is_number() ? !usual.is_number() : known->type() != usual.type()) {
-      refuse(name, fmt::format("is {}. Expected a value like {}.", json_line(*known), json_line(usual)));
+    if (!known)
+      reject(name, "is not a plain literal, and Trainyard does not execute Python. Replace it with its value.");
+    if (known->is_null() && default_value.is_string()) return "";
+    if (known->is_number() ? !default_value.is_number() : known->type() != default_value.type()) {
+      reject(name, fmt::format("is {}. Expected a value like {}.", json_line(*known), json_line(default_value)));
     }
     return *known;
   }
@@ -62,41 +63,41 @@ class Translator {
   Json require(const std::string& name, const std::vector<Json>& allowed, const std::string& advice) {
     Json value = take(name, allowed.front());
     if (std::ranges::find(allowed, value) == allowed.end()) {
-      refuse(name, fmt::format("is {}, which Trainyard does not support. {}", json_line(value), advice));
+      reject(name, fmt::format("is {}, which Trainyard does not support. {}", json_line(value), advice));
     }
     return value;
   }
 
   void set(const std::string& key, const Json& value) {
-    if (stated_.contains(key) || (value.is_string() && value.get<std::string>().empty())) return;
+    if (explicit_keys_.contains(key) || (value.is_string() && value.get<std::string>().empty())) return;
     config_.overrides.push_back(key + "=" + (value.is_array() ? value_to_yaml(value) : scalar_text(value)));
   }
 
-  /// Returns the value, or `usual` where the key is stated.
-  Json copy(const std::string& name, const std::string& key, const Json& usual) {
+  /// Copies a field to a setting and returns its value. If the user set the key, returns the default instead.
+  Json copy(const std::string& name, const std::string& key, const Json& default_value) {
     taken_.insert(name);
-    if (stated_.contains(key)) return usual;
-    Json value = take(name, usual);
+    if (explicit_keys_.contains(key)) return default_value;
+    Json value = take(name, default_value);
     set(key, value);
     return value;
   }
 
-  /// MooER's configs name the files beside them by where they were on its authors' machine.
-  void copy_neighbour(const std::string& name, const std::string& key) {
+  /// MooER's configs use paths from its authors' machine, so a missing file is looked for next to the config.
+  void copy_path(const std::string& name, const std::string& key) {
     taken_.insert(name);
-    if (stated_.contains(key)) return;
+    if (explicit_keys_.contains(key)) return;
     fs::path path = take(name, "").get<std::string>();
     const fs::path beside = file_.parent_path() / path.filename();
-    std::error_code unreadable;
-    if (!fs::exists(path, unreadable) && fs::is_regular_file(beside, unreadable)) {
-      note(fmt::format("There is no {}, so {} is taken.", path.string(), beside.string()));
+    std::error_code ignored;
+    if (!fs::exists(path, ignored) && fs::is_regular_file(beside, ignored)) {
+      note(fmt::format("{} does not exist, so {} is used instead.", path.string(), beside.string()));
       path = beside;
     }
     set(key, path.string());
   }
 
   void check_update() const {
-    constexpr std::array<std::string_view, 7> kUsual = {
+    constexpr std::array<std::string_view, 7> kStandardUpdates = {
         "train_config.is_inference=model_config.is_inference",
         "data_config.is_inference=model_config.is_inference",
         "data_config.num_epochs=train_config.num_epochs",
@@ -105,45 +106,48 @@ class Translator {
         "data_config.encoder_name=model_config.encoder_name",
         "data_config.normalize=model_config.normalize"};
     for (const auto& [statement, line] : python_.later_assignments) {
-      if (std::ranges::find(kUsual, statement) != kUsual.end()) continue;
+      if (std::ranges::find(kStandardUpdates, statement) != kStandardUpdates.end()) continue;
       throw FileError(file_, line,
-                      "This may change a field, and Trainyard runs no Python. Write the value in its class instead.");
+                      "This statement may change a field, and Trainyard does not execute Python. Set the value in its "
+                      "class instead.");
     }
   }
 
   void read_model() {
     const Json encoder = require("ModelConfig.encoder_name", {"paraformer", "whisper"},
-                                 "It has Paraformer and Whisper encoders, but neither HuBERT nor w2v-BERT.");
+                                 "Use paraformer or whisper. HuBERT and w2v-BERT are not implemented.");
     require("ModelConfig.adapter", {"linear"}, "Use linear.");
     require("ModelConfig.llm_type", {"decoder_only"}, "Use decoder_only.");
     copy("ModelConfig.llm_path", "model.source", "");
     const std::string path = copy("ModelConfig.encoder_path", "model.encoder", "");
     if (encoder == "paraformer") {
-      copy_neighbour("ModelConfig.cmvn_path", "model.audio.cmvn");
-    } else if (!stated_.contains("model.encoder") && (path.ends_with(".pt") || path.find('/') == std::string::npos)) {
-      note("Whisper is read in Hugging Face's layout. Set model.encoder to a name like openai/whisper-large-v3.");
+      copy_path("ModelConfig.cmvn_path", "model.audio.cmvn");
+    } else if (!explicit_keys_.contains("model.encoder") &&
+               (path.ends_with(".pt") || path.find('/') == std::string::npos)) {
+      note("Whisper must be in Hugging Face format. Set model.encoder to a name like openai/whisper-large-v3.");
     }
     copy("ModelConfig.adapter_downsample_rate", "model.audio.stack", 2);
     copy("ModelConfig.adapter_path", "model.audio.adapter", "");
-    // The dataset reads its own two, and `update` does not copy ModelConfig's.
-    if (!stated_.contains("model.template"))
+    // MooER's dataset reads the template and the prompt from DataConfig, and `update` does not copy them from
+    // ModelConfig.
+    if (!explicit_keys_.contains("model.template"))
       require("DataConfig.prompt_template_key", {"qwen"}, "Add model.template=NAME.");
     set("model.template", "chatml");
-    if (!stated_.contains("model.audio.prompt")) {
-      set("model.audio.prompt", require("DataConfig.prompt_key", {"asr", "ast"}, "Add model.audio.prompt=ITS_WORDS."));
+    if (!explicit_keys_.contains("model.audio.prompt")) {
+      set("model.audio.prompt", require("DataConfig.prompt_key", {"asr", "ast"}, "Add model.audio.prompt=TEXT."));
     }
   }
 
-  /// Returns whether any of the LLM trains.
+  /// Returns whether any part of the LLM is trained.
   bool read_lora() {
     const bool is_frozen = take("TrainConfig.freeze_llm", true);
     const bool uses_peft = take("TrainConfig.use_peft", true);
     if (!copy("ModelConfig.lora_dir", "model.lora.adapter", "").get<std::string>().empty()) {
-      note("As in MooER, the LoRA in lora_dir is not trained further. Take llm out of model.audio.freeze to train it.");
+      note("As in MooER, the LoRA in lora_dir is not trained further. Remove llm from model.audio.freeze to train it.");
       return false;
     }
     if (!uses_peft) return !is_frozen;
-    require("PeftConfig.peft_method", {"lora"}, "Of PEFT's methods it has only lora.");
+    require("PeftConfig.peft_method", {"lora"}, "Use lora.");
     require("PeftConfig.bias", {"none"}, "Use none.");
     copy("PeftConfig.r", "model.lora.rank", 64);
     copy("PeftConfig.lora_alpha", "model.lora.alpha", 16);
@@ -169,29 +173,29 @@ class Translator {
     const bool model_recomputes = take("ModelConfig.gradient_checkpoint", false);
     set("train.recompute", take("TrainConfig.gradient_checkpoint", false) == true || model_recomputes);
     if (take("TrainConfig.enable_deepspeed", true) == true) {
-      copy_neighbour("TrainConfig.deepspeed_config", "deepspeed");
+      copy_path("TrainConfig.deepspeed_config", "deepspeed");
       return;
     }
     const bool uses_bf16 = take("TrainConfig.use_bf16", true);
     const char* otherwise = uses_bf16 ? "bf16" : "fp32";
     set("train.precision", take("TrainConfig.use_fp16", false) == true ? "fp16" : otherwise);
-    note("Without DeepSpeed this names no optimizer or schedule, so Trainyard's defaults apply.");
+    note("Without DeepSpeed the config names no optimizer or schedule, so Trainyard's defaults apply.");
   }
 
   void read_data() {
-    constexpr double kFramesASecond = 100;
+    constexpr double kFramesPerSecond = 100;
     constexpr int kShuffleBlock = 20000;
     require("DataConfig.train_data_type", {"shard"}, "Use shard.");
     require("DataConfig.replace_text_path", {""},
             "Pack those transcripts with `trainyard shard`, and leave this empty.");
     copy("DataConfig.train_data_path", "data.train", "");
     copy("DataConfig.val_data_path", "data.validation", "");
-    set("data.min_seconds", take("DataConfig.min_length", 20).get<double>() / kFramesASecond);
-    set("data.max_seconds", take("DataConfig.max_length", 2000).get<double>() / kFramesASecond);
+    set("data.min_seconds", take("DataConfig.min_length", 20).get<double>() / kFramesPerSecond);
+    set("data.max_seconds", take("DataConfig.max_length", 2000).get<double>() / kFramesPerSecond);
     set("data.shuffle_window", kShuffleBlock);
   }
 
-  void report_the_rest() {
+  void report_unused_fields() {
     std::map<std::string, std::vector<std::string>> by_class;
     for (const auto& [name, field] : python_.fields) {
       if (!taken_.contains(name)) by_class[name.substr(0, name.find('.'))].push_back(name.substr(name.find('.') + 1));
@@ -203,15 +207,16 @@ class Translator {
 
   PythonFields python_;
   fs::path file_;
-  std::set<std::string> stated_;
+  std::set<std::string> explicit_keys_;
   std::set<std::string> taken_;
   MooerConfig config_;
 };
 
 }  // namespace
 
-MooerConfig MooerConfig::parse(std::string_view text, const fs::path& file, const std::set<std::string>& stated) {
-  return Translator(PythonFields::parse(text, file), file, stated).translate();
+MooerConfig MooerConfig::parse(std::string_view text, const fs::path& file,
+                               const std::set<std::string>& explicit_keys) {
+  return Translator(PythonFields::parse(text, file), file, explicit_keys).translate();
 }
 
 }  // namespace trainyard

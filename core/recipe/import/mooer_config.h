@@ -8,15 +8,15 @@
 
 namespace trainyard {
 
-/// What a MooER training config means in Trainyard's settings.
+/// A MooER training config, translated into Trainyard's settings.
 struct MooerConfig {
   std::vector<std::string> overrides;  ///< "key=value"
-  std::vector<std::string> notices;    ///< They name each field that has no effect here.
+  std::vector<std::string> notices;    ///< List the fields that Trainyard ignores.
 
-  /// Runs nothing. The fields that stand for the `stated` keys are passed over, so those need not be literals. Throws
-  /// FileError, naming the field, for what cannot be read or would train differently here.
+  /// Parses the config without executing it. Fields that correspond to `explicit_keys` are skipped, so they need not be
+  /// literals. Throws FileError, naming the field, if it cannot be read or Trainyard would train differently.
   static MooerConfig parse(std::string_view text, const std::filesystem::path& file,
-                           const std::set<std::string>& stated);
+                           const std::set<std::string>& explicit_keys);
 };
 
 }  // namespace trainyard

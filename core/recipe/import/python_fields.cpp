@@ -13,44 +13,44 @@ namespace {
 using Tokens = std::span<const PythonToken>;
 using enum PythonToken::Kind;
 
-std::optional<Json> number_in(std::string text) {
+std::optional<Json> parse_number(std::string text) {
   std::erase(text, '_');
   const char* end = text.data() + text.size();
-  std::int64_t whole = 0;
-  if (const auto read = std::from_chars(text.data(), end, whole); read.ptr == end && read.ec == std::errc())
-    return whole;
+  std::int64_t integer = 0;
+  if (const auto read = std::from_chars(text.data(), end, integer); read.ptr == end && read.ec == std::errc())
+    return integer;
   double real = NAN;
   if (std::from_chars(text.data(), end, real).ptr == end && std::isfinite(real)) return real;
   return std::nullopt;
 }
 
-std::optional<Json> scalar_in(Tokens tokens) {
+std::optional<Json> parse_scalar(Tokens tokens) {
   if (tokens.empty()) return std::nullopt;
   if (std::ranges::all_of(tokens, [](const PythonToken& token) { return token.kind == kString; })) {
     std::string text;
     for (const PythonToken& token : tokens) text += token.text;
     return text;
   }
-  if (tokens.size() == 2 && tokens[0].is("-") && tokens[1].kind == kWord) return number_in("-" + tokens[1].text);
+  if (tokens.size() == 2 && tokens[0].is("-") && tokens[1].kind == kWord) return parse_number("-" + tokens[1].text);
   if (tokens.size() > 1 || tokens[0].text.starts_with('_')) return std::nullopt;
   if (tokens[0].is("True") || tokens[0].is("False")) return tokens[0].is("True");
   if (tokens[0].is("None")) return Json();
-  return number_in(tokens[0].text);
+  return parse_number(tokens[0].text);
 }
 
-/// A scalar, or a list or tuple of them.
-std::optional<Json> literal_in(Tokens tokens) {
+/// Parses a scalar, or a list or tuple of scalars.
+std::optional<Json> parse_literal(Tokens tokens) {
   const auto is_in = [&](const char* open, const char* close) {
     return tokens.size() >= 2 && tokens.front().is(open) && tokens.back().is(close);
   };
-  if (!is_in("[", "]") && !is_in("(", ")")) return scalar_in(tokens);
+  if (!is_in("[", "]") && !is_in("(", ")")) return parse_scalar(tokens);
   Tokens items = tokens.subspan(1, tokens.size() - 2);
-  if (std::optional<Json> only = scalar_in(items); only && is_in("(", ")")) return only;
+  if (std::optional<Json> only = parse_scalar(items); only && is_in("(", ")")) return only;
   Json list = Json::array();
   while (!items.empty()) {
     const std::size_t size =
         std::ranges::find_if(items, [](const PythonToken& token) { return token.is(","); }) - items.begin();
-    const std::optional<Json> item = scalar_in(items.first(size));
+    const std::optional<Json> item = parse_scalar(items.first(size));
     if (!item) return std::nullopt;
     list.push_back(*item);
     items = items.subspan(std::min(size + 1, items.size()));
@@ -58,7 +58,7 @@ std::optional<Json> literal_in(Tokens tokens) {
   return list;
 }
 
-/// The place of the = of an assignment, or else the line's size.
+/// Returns the index of an assignment's =, or tokens.size() if there is none.
 std::size_t find_equals(Tokens tokens) {
   int depth = 0;
   for (std::size_t i = 0; i < tokens.size(); ++i) {
@@ -69,7 +69,7 @@ std::size_t find_equals(Tokens tokens) {
   return tokens.size();
 }
 
-/// `blocks` are the statements that enclose `line`, from its class on.
+/// `blocks` are the statements that enclose `line`, starting with its class.
 void read_in_class(const std::vector<const PythonLine*>& blocks, const PythonLine& line, PythonFields& found) {
   constexpr std::string_view kSelf = "self.";
   const Tokens tokens = line.tokens;
@@ -77,11 +77,11 @@ void read_in_class(const std::vector<const PythonLine*>& blocks, const PythonLin
   const bool is_in_init = blocks.size() > 1 && blocks[1]->tokens[0].is("def") && blocks[1]->tokens[1].is("__init__");
   const std::size_t equals = find_equals(tokens);
   const bool is_plain = equals < tokens.size() && (equals == 1 || (equals > 1 && tokens[1].is(":")));
-  const std::optional<Json> value = is_plain ? literal_in(tokens.subspan(equals + 1)) : std::nullopt;
+  const std::optional<Json> value = is_plain ? parse_literal(tokens.subspan(equals + 1)) : std::nullopt;
   if (blocks.size() == 1 && is_plain) found.fields[prefix + tokens[0].text] = {value, line.number};
   if (!is_in_init) return;
 
-  // Whatever else could change a field, such as `if x: self.a = 1` or `self.a.append(1)`, makes it unknown.
+  // Anything else that could change a field, such as `if x: self.a = 1` or `self.a.append(1)`, makes it unknown.
   for (std::size_t i = 0; i < equals || i + 1 < tokens.size(); ++i) {
     if (tokens[i].kind != kWord || !tokens[i].text.starts_with(kSelf)) continue;
     const std::string path = tokens[i].text.substr(kSelf.size());

@@ -12,10 +12,10 @@
 
 namespace trainyard {
 
-/// What the classes of a Python file assign to their fields, read without running any of it.
+/// The values that a Python file's classes assign to their fields, found without executing the file.
 struct PythonFields {
   struct Field {
-    std::optional<Json> value;  ///< Empty unless it is a literal that is assigned whatever else the code does.
+    std::optional<Json> value;  ///< Empty unless the field is unconditionally assigned a literal.
     std::int64_t line = 0;
   };
 
@@ -23,7 +23,7 @@ struct PythonFields {
   /// Assignments to attributes outside classes, as "a.b=c.d", with their lines.
   std::vector<std::pair<std::string, std::int64_t>> later_assignments;
 
-  /// Throws FileError where a string or a bracket is never closed.
+  /// Throws FileError for an unclosed string or bracket.
   static PythonFields parse(std::string_view text, const std::filesystem::path& file);
 };
 

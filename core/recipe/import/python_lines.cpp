@@ -62,7 +62,7 @@ class Scanner {
         word.find_first_not_of("rRuUbBfF") == std::string::npos) {
       return read_string(word);
     }
-    if (word.empty()) return {kSign, std::string(take(1))};
+    if (word.empty()) return {kPunctuation, std::string(take(1))};
     const bool has_exponent = std::isdigit(static_cast<unsigned char>(word[0])) != 0 &&
                               std::tolower(static_cast<unsigned char>(word.back())) == 'e';
     if (has_exponent && (rest_.starts_with('-') || rest_.starts_with('+')))

@@ -6,17 +6,19 @@
 #include <string_view>
 #include <vector>
 
+// A minimal Python tokenizer, sufficient for config files.
+
 namespace trainyard {
 
 struct PythonToken {
   enum class Kind : std::uint8_t {
     kWord,  ///< A name, dotted or not, or a number.
     kString,
-    kSign,
-    kOpaque,  ///< A string whose value is not worked out, such as an f-string.
+    kPunctuation,
+    kOpaque,  ///< A string that cannot be evaluated, such as an f-string.
   };
 
-  Kind kind = Kind::kSign;
+  Kind kind = Kind::kPunctuation;
   std::string text;
 
   [[nodiscard]] bool is(std::string_view code) const { return kind != Kind::kString && text == code; }
@@ -29,7 +31,7 @@ struct PythonLine {
   std::vector<PythonToken> tokens;  ///< At least one.
 };
 
-/// Throws FileError where a string or a bracket is never closed.
+/// Splits the source into statements. Throws FileError for an unclosed string or bracket.
 std::vector<PythonLine> python_lines(std::string_view text, const std::filesystem::path& file);
 
 }  // namespace trainyard

@@ -18,23 +18,23 @@
 namespace trainyard {
 namespace {
 
-constexpr std::size_t kMostLevels = 32;
-constexpr std::int64_t kMostValues = 100'000;
-constexpr std::int64_t kMostKeys = 1000;
+constexpr std::size_t kMaxDepth = 32;
+constexpr std::int64_t kMaxValues = 100'000;
+constexpr std::int64_t kMaxKeys = 1000;
 
 struct Size {
   std::int64_t values = 0;
   std::int64_t bytes = 0;
 };
 
-/// Measures a stream as it is parsed, before anything is built from it.
-class Limits : public YAML::EventHandler {
+/// Enforces the size limits during parsing, before any node is built.
+class LimitChecker : public YAML::EventHandler {
  public:
-  /// Whether an alias stands for the node.
+  /// Returns whether any alias refers to the node.
   [[nodiscard]] bool is_aliased(const YAML::Node& node) const { return aliased_.contains(node.Mark().pos); }
 
   void OnDocumentStart(const YAML::Mark& mark) override {
-    // yaml-cpp makes endless empty documents of a character that it cannot place.
+    // On some unexpected characters, yaml-cpp emits empty documents forever.
     if (documents_++ > 0 && mark.pos == start_.pos)
       throw YamlError(mark, "This is not valid YAML: a character is out of place.");
     start_ = mark;
@@ -48,8 +48,8 @@ class Limits : public YAML::EventHandler {
     add(mark, anchor, {1, std::ssize(value)});
   }
   void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
-    if (!anchored_.contains(anchor)) throw YamlError(mark, "This alias is inside what it stands for.");
-    aliased_.insert(places_[anchor]);
+    if (!anchored_.contains(anchor)) throw YamlError(mark, "This alias is inside the value that it refers to.");
+    aliased_.insert(positions_[anchor]);
     add(mark, YAML::NullAnchor, anchored_[anchor]);
   }
 
@@ -73,30 +73,31 @@ class Limits : public YAML::EventHandler {
   };
 
   void require_first_document(const YAML::Mark& mark) const {
-    if (documents_ > 1) throw YamlError(mark, "A second YAML document starts here. A recipe has one.");
+    if (documents_ > 1)
+      throw YamlError(mark, "A second YAML document starts here. A recipe must be a single document.");
   }
 
   void add(const YAML::Mark& mark, YAML::anchor_t anchor, Size size) {
     if (anchor != YAML::NullAnchor) {
       anchored_[anchor] = size;
-      places_[anchor] = mark.pos;
+      positions_[anchor] = mark.pos;
     }
     total_ = {total_.values + size.values, total_.bytes + size.bytes};
-    if (total_.values > kMostValues || total_.bytes > kMostSettingsBytes) {
-      throw YamlError(mark, fmt::format("With its aliases written out, this has more than {} values or {}.",
-                                        kMostValues, describe_bytes(kMostSettingsBytes)));
+    if (total_.values > kMaxValues || total_.bytes > kMaxSettingsBytes) {
+      throw YamlError(mark, fmt::format("With its aliases expanded, the recipe has more than {} values or {}.",
+                                        kMaxValues, describe_bytes(kMaxSettingsBytes)));
     }
-    if (!levels_.empty() && levels_.back().is_map && ++levels_.back().children > 2 * kMostKeys) {
-      throw YamlError(mark, fmt::format("This section has more than {} keys.", kMostKeys));
+    if (!levels_.empty() && levels_.back().is_map && ++levels_.back().children > 2 * kMaxKeys) {
+      throw YamlError(mark, fmt::format("This section has more than {} keys.", kMaxKeys));
     }
   }
 
   void open(const YAML::Mark& mark, YAML::anchor_t anchor, bool is_map) {
     require_first_document(mark);
-    if (levels_.size() == kMostLevels) {
-      throw YamlError(mark, fmt::format("This is nested more than {} levels deep.", kMostLevels));
+    if (levels_.size() == kMaxDepth) {
+      throw YamlError(mark, fmt::format("This is nested more than {} levels deep.", kMaxDepth));
     }
-    places_[anchor] = mark.pos;
+    positions_[anchor] = mark.pos;
     const Size before = total_;
     add(mark, YAML::NullAnchor, {1, 0});
     levels_.push_back({anchor, before, is_map});
@@ -115,11 +116,11 @@ class Limits : public YAML::EventHandler {
   Size total_;
   std::vector<Level> levels_;
   std::map<YAML::anchor_t, Size> anchored_;
-  std::map<YAML::anchor_t, int> places_;
+  std::map<YAML::anchor_t, int> positions_;
   std::set<int> aliased_;
 };
 
-/// YAML forbids tabs because their width is unknown, which does not matter where no line is indented with spaces.
+/// YAML forbids tab indentation because a tab's width is ambiguous. It is safe if no line is indented with spaces.
 std::string with_spaces_for_tabs(const std::string& text) {
   std::string spaced;
   std::istringstream lines(text);
@@ -129,25 +130,26 @@ std::string with_spaces_for_tabs(const std::string& text) {
     if (has_content && line.starts_with(' ')) return text;
     const std::size_t tabs = std::min(line.find_first_not_of('\t'), line.size());
     constexpr std::size_t kTabWidth = 8;
-    spaced += line.replace(0, tabs, std::min(tabs, kMostLevels + 1) * kTabWidth, ' ') + (lines.eof() ? "" : "\n");
+    spaced += line.replace(0, tabs, std::min(tabs, kMaxDepth + 1) * kTabWidth, ' ') + (lines.eof() ? "" : "\n");
   }
   return spaced;
 }
 
-/// For the causes of a syntax error that are easily overlooked.
-std::string_view hint_at_unseen(const std::string& text) {
+/// Returns a hint for causes of syntax errors that are hard to see.
+std::string_view syntax_hint(const std::string& text) {
   if (text.starts_with("```")) return " Remove the lines of ``` around it.";
   if (text.find("\n\t") != std::string::npos || text.find(" \t") != std::string::npos) {
     return " Indent with spaces or with tabs, not both.";
   }
-  if (text.find("\u00A0") != std::string::npos) return " The file has no-break spaces: replace them with plain ones.";
+  if (text.find("\u00A0") != std::string::npos)
+    return " The file has non-breaking spaces: replace them with ordinary spaces.";
   return "";
 }
 
-/// In quotes it is an ordinary key.
+/// A quoted "<<" is an ordinary key.
 bool is_merge_key(const YAML::Node& key) { return key.IsScalar() && key.Scalar() == "<<" && key.Tag() != "!"; }
 
-/// As YAML 1.1 has it: a section's own keys win, then those of the earlier source, and nothing merges below that level.
+/// Follows YAML 1.1: the section's own keys take precedence, then earlier sources. The merge is shallow.
 void merge_into(YAML::Node& section, const YAML::Node& key, const YAML::Node& sources) {
   section.remove(key);
   std::set<std::string> taken;
@@ -156,8 +158,8 @@ void merge_into(YAML::Node& section, const YAML::Node& key, const YAML::Node& so
     taken.insert(entry.first.Scalar());
   }
   const auto take_from = [&](const YAML::Node& source) {
-    if (!source.IsMap()) throw YamlError(key.Mark(), "<< takes a section, as in <<: *name, or a list of them.");
-    // A key that one source has twice comes twice, and is refused as in any section.
+    if (!source.IsMap()) throw YamlError(key.Mark(), "<< takes a mapping, as in <<: *name, or a list of mappings.");
+    // Duplicate keys within one source are kept, so that they are reported like any other duplicate.
     for (const auto& entry : source) {
       if (!taken.contains(entry.first.Scalar())) section.force_insert(entry.first, entry.second);
     }
@@ -170,7 +172,7 @@ void merge_into(YAML::Node& section, const YAML::Node& key, const YAML::Node& so
   }
 }
 
-/// In place, so that each key keeps its line.
+/// Works in place, so that each key keeps its line number.
 void resolve_merges(YAML::Node node) {
   for (const auto& item : node) resolve_merges(node.IsMap() ? item.second : static_cast<const YAML::Node&>(item));
   if (!node.IsMap()) return;
@@ -181,13 +183,13 @@ void resolve_merges(YAML::Node node) {
   }
 }
 
-/// Whether all of the node is defined after `place` and used by aliases. A key whose value is itself an alias is more
-/// likely a misspelt setting.
-bool only_feeds_aliases(const YAML::Node& node, int place, const Limits& survey) {
-  if (survey.is_aliased(node)) return node.Mark().pos > place;
+/// Returns whether everything in the node is defined after `position` and used by aliases. A key whose value is itself
+/// an alias is more likely a misspelt setting.
+bool only_defines_anchors(const YAML::Node& node, int position, const LimitChecker& limits) {
+  if (limits.is_aliased(node)) return node.Mark().pos > position;
   for (const auto& item : node) {
     const YAML::Node& child = node.IsMap() ? item.second : static_cast<const YAML::Node&>(item);
-    if (!only_feeds_aliases(child, place, survey)) return false;
+    if (!only_defines_anchors(child, position, limits)) return false;
   }
   return node.size() > 0;
 }
@@ -196,7 +198,7 @@ bool names_setting(const std::string& key) {
   return is_section(key) || std::ranges::any_of(settings(), [&](const Setting& setting) { return setting.key == key; });
 }
 
-YAML::Node load(const std::string& text, Limits& limits) {
+YAML::Node load(const std::string& text, LimitChecker& limits) {
   const std::string spaced = with_spaces_for_tabs(text);
   try {
     std::istringstream stream(spaced);
@@ -204,14 +206,14 @@ YAML::Node load(const std::string& text, Limits& limits) {
     while (parser.HandleNextDocument(limits)) continue;
     return YAML::Load(spaced);
   } catch (const YAML::Exception& error) {
-    throw YamlError(error.mark, fmt::format("This is not valid YAML: {}.{}", error.msg, hint_at_unseen(spaced)));
+    throw YamlError(error.mark, fmt::format("This is not valid YAML: {}.{}", error.msg, syntax_hint(spaced)));
   }
 }
 
 }  // namespace
 
 YAML::Node load_yaml_as_written(const std::string& text) {
-  Limits limits;
+  LimitChecker limits;
   return load(text, limits);
 }
 
@@ -222,18 +224,18 @@ YAML::Node load_yaml_value(const std::string& text) {
 }
 
 YAML::Node load_yaml_document(const std::string& text) {
-  Limits survey;
-  YAML::Node root = load(text, survey);
+  LimitChecker limits;
+  YAML::Node root = load(text, limits);
   if (!root.IsMap()) return root;
-  std::vector<YAML::Node> holders;
+  std::vector<YAML::Node> anchor_keys;
   for (const auto& entry : root) {
     const std::string& key = entry.first.Scalar();
     if (!is_merge_key(entry.first) && !names_setting(key) &&
-        only_feeds_aliases(entry.second, entry.first.Mark().pos, survey)) {
-      holders.push_back(entry.first);
+        only_defines_anchors(entry.second, entry.first.Mark().pos, limits)) {
+      anchor_keys.push_back(entry.first);
     }
   }
-  for (const YAML::Node& key : holders) root.remove(key);
+  for (const YAML::Node& key : anchor_keys) root.remove(key);
   resolve_merges(root);
   return root;
 }

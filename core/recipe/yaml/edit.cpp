@@ -19,15 +19,15 @@ using Entry = YamlOutline::Entry;
 using Shape = YamlOutline::Shape;
 using Values = std::map<std::string, Json>;
 
-/// A value as YAML on one line, and for a list each of its items so.
+/// A value as one line of YAML. For a list, also each item on its own.
 struct Literal {
   std::string line;
   std::vector<std::string> items;
 };
 
-std::string replace_all(std::string text, std::string_view old, std::string_view fresh) {
-  for (std::size_t at = text.find(old); at != std::string::npos; at = text.find(old, at + fresh.size())) {
-    text.replace(at, old.size(), fresh);
+std::string replace_all(std::string text, std::string_view old, std::string_view replacement) {
+  for (std::size_t at = text.find(old); at != std::string::npos; at = text.find(old, at + replacement.size())) {
+    text.replace(at, old.size(), replacement);
   }
   return text;
 }
@@ -35,14 +35,14 @@ std::string replace_all(std::string text, std::string_view old, std::string_view
 std::size_t line_start(const std::string& text, std::size_t at) { return at == 0 ? 0 : text.rfind('\n', at - 1) + 1; }
 std::size_t line_end(const std::string& text, std::size_t at) { return std::min(text.find('\n', at), text.size()); }
 
-/// The blanks that put a line's first sign under the one at `at`.
+/// Returns the whitespace that aligns a new line with the character at `at`.
 std::string indent_of(const std::string& text, std::size_t at) {
   std::string indent = text.substr(line_start(text, at), at - line_start(text, at));
-  std::ranges::replace_if(indent, [](char sign) { return sign != '\t'; }, ' ');
+  std::ranges::replace_if(indent, [](char c) { return c != '\t'; }, ' ');
   return indent;
 }
 
-/// One level of indentation, as the text has it.
+/// Returns one level of indentation, in the text's own style.
 std::string indent_step(const std::string& text, const YamlOutline& outline) {
   for (const Entry& entry : outline.entries) {
     if (!entry.key.empty() && entry.shape == Shape::kBlockMap) return indent_of(text, entry.value.begin);
@@ -53,17 +53,17 @@ std::string indent_step(const std::string& text, const YamlOutline& outline) {
 std::string replace_value(const std::string& text, const YamlOutline& outline, const Entry& entry,
                           const Literal& literal) {
   auto [begin, end] = entry.value;
-  std::string fresh = literal.line;
+  std::string replacement = literal.line;
   std::string indent = indent_of(text, entry.start);
   if (entry.shape == Shape::kBlockList && !literal.items.empty()) {
     indent = indent_of(text, begin);
-    fresh = fmt::format("- {}", fmt::join(literal.items, "\n" + indent + "- "));
+    replacement = fmt::format("- {}", fmt::join(literal.items, "\n" + indent + "- "));
   } else if (begin == end || begin > line_end(text, entry.start)) {
     begin = text.find(':', entry.start) + 1;
     if (const std::size_t anchor = text.find_first_not_of(" \t", begin); anchor < end && text[anchor] == '&') {
       begin = std::min(text.find_first_of(" \t\n", anchor), end);
     }
-    fresh.insert(0, " ");
+    replacement.insert(0, " ");
   }
 
   std::string kept;
@@ -76,11 +76,11 @@ std::string replace_value(const std::string& text, const YamlOutline& outline, c
     kept += "\n" + indent;
     end = next;
   } else if (text[next] == '#' && next - end > 2 && end <= line_end(text, begin) && literal.items.size() < 2) {
-    // Such a comment is lined up with its neighbours.
-    fresh.resize(std::max(next - begin, fresh.size() + 2), ' ');
+    // Keep a trailing comment aligned with its neighbours.
+    replacement.resize(std::max(next - begin, replacement.size() + 2), ' ');
     end = next;
   }
-  return text.substr(0, begin) + fresh + kept + text.substr(end);
+  return text.substr(0, begin) + replacement + kept + text.substr(end);
 }
 
 std::string flow_entry(const std::string& key, const std::string& value) {
@@ -89,7 +89,7 @@ std::string flow_entry(const std::string& key, const std::string& value) {
 
 std::string block_entry(const std::string& key, const std::string& value, std::string indent, const std::string& step) {
   std::string lines = indent;
-  for (const char sign : key) lines += sign == '.' ? ":\n" + (indent += step) : std::string(1, sign);
+  for (const char c : key) lines += c == '.' ? ":\n" + (indent += step) : std::string(1, c);
   return lines + ": " + value;
 }
 
@@ -130,16 +130,16 @@ std::string edit_in_place(const std::string& text, const std::string& key, const
   return entry == nullptr ? add_entry(text, outline, key, literal.line) : replace_value(text, outline, *entry, literal);
 }
 
-std::string written_anew(const std::string& old, const Values& values) {
+std::string rewritten(const std::string& old, const Values& values) {
   std::string text;
   for (const std::string& comment : comments_in(old)) text += comment + "\n";
-  // Sorted, a section's switch comes before the settings in it.
+  // In sorted order, model.lora comes before the settings under it.
   for (const auto& [key, value] : values) text = edit_in_place(text, key, {value_to_yaml(value)});
   return text;
 }
 
-/// An edit also changes the aliases of its value, and a new section hides the whole of a merged one. This gives such
-/// settings their values back.
+/// Restores settings that an edit changed as a side effect: aliases of the edited value, and a merged section that a
+/// new section shadows.
 std::string with_others_restored(std::string text, const Values& wanted) {
   const Values found = YamlOutline(text).values;
   for (const auto& [key, value] : wanted) {
@@ -160,17 +160,17 @@ std::string with_literal(const std::string& original, const std::string& key, co
   std::string edited = edit_in_place(text, key, literal);
   try {
     edited = with_others_restored(edited, wanted);
-    if (YamlOutline(edited).values != wanted) edited = written_anew(text, wanted);
+    if (YamlOutline(edited).values != wanted) edited = rewritten(text, wanted);
   } catch (const InputError&) {
-    edited = written_anew(text, wanted);
+    edited = rewritten(text, wanted);
   }
   return text.size() == original.size() ? edited : replace_all(edited, "\n", "\r\n");
 }
 
-/// Whether any YAML reader takes this, unquoted, for the number or the path that it is.
+/// Returns whether every YAML parser reads this number or path correctly without quotes.
 bool is_plain(const std::string& text) {
-  const auto is_safe = [](unsigned char sign) {
-    return (sign < 128 && std::isalnum(sign) != 0) || std::string_view("_./~+-").find(sign) != std::string_view::npos;
+  const auto is_safe = [](unsigned char c) {
+    return (c < 128 && std::isalnum(c) != 0) || std::string_view("_./~+-").find(c) != std::string_view::npos;
   };
   return std::ranges::all_of(text, is_safe) && text.find_first_of("/0123456789") != std::string::npos;
 }
@@ -195,7 +195,7 @@ std::string moved_path(const std::string& written, const fs::path& from, const f
   const fs::path target = resolve_path(written, from);
   std::string relative = target.lexically_relative(to).string();
   if (relative.starts_with('~')) relative.insert(0, "./");
-  // A link on the way up leads elsewhere, and a climb to the root is only harder to read.
+  // Use an absolute path if going up would cross a symlink, or climb all the way to the root.
   const bool is_near =
       target.has_relative_path() && to.has_relative_path() && *std::next(target.begin()) == *std::next(to.begin());
   return is_near && resolve_path(relative, to) == target ? relative : target.string();
@@ -221,7 +221,7 @@ std::string with_setting_items(const std::string& text, const std::string& key, 
 std::string moved_recipe(const std::string& text, const fs::path& from, const fs::path& to) {
   const fs::path target = resolve_path(".", to);
   if (resolve_path(".", from) == target) return text;
-  std::ignore = comments_in(text);  // In broken YAML the paths would be missed.
+  std::ignore = comments_in(text);  // Throws on invalid YAML, whose paths would be missed.
   const Draft draft = read_draft(text, {});
   std::string moved = text;
   for (const Setting& setting : settings()) {
@@ -236,7 +236,7 @@ std::string moved_recipe(const std::string& text, const fs::path& from, const fs
                                                       checked_value(setting, written, from) != written)) {
       std::string path = moved_path(written, from, target);
       if (path == written) continue;
-      // It must not pass for a hub name.
+      // Otherwise it would be read as a hub name.
       if (setting.type == SettingType::kSource && path.find_first_of("/.") != 0) path.insert(0, "./");
       moved = with_setting(moved, setting.key, path);
     }

@@ -15,7 +15,7 @@ namespace {
 using Span = YamlOutline::Span;
 using Shape = YamlOutline::Shape;
 
-constexpr const char* kBlanks = " \t\n";
+constexpr const char* kWhitespace = " \t\n";
 
 Json plain_value(const YAML::Node& node) {
   if (node.IsNull()) return nullptr;
@@ -43,18 +43,18 @@ void add_values(const std::string& prefix, const YAML::Node& section, std::map<s
   }
 }
 
-/// yaml-cpp marks where a node begins and not where it ends. The ends are found in a copy of the text whose strings
-/// are crossed out and whose comments are blank, so that every sign left in it is YAML's own.
-class Surveyor {
+/// Builds the outline. yaml-cpp reports only where a node begins, so the ends are found in a copy of the text with
+/// strings masked and comments blanked, where all remaining punctuation is YAML syntax.
+class OutlineBuilder {
  public:
-  Surveyor(const std::string& text, YamlOutline& outline) : code_(text), outline_(&outline) {
+  OutlineBuilder(const std::string& text, YamlOutline& outline) : code_(text), outline_(&outline) {
     for (std::size_t at = 0; at <= text.size(); at = line_end(at) + 1) line_starts_.push_back(at);
   }
 
-  void survey(const YAML::Node& root) {
-    cross_out_strings(root);
+  void build(const YAML::Node& root) {
+    mask_strings(root);
     blank_comments();
-    const std::size_t begin = root.IsMap() ? place(root.Mark()) : code_.size();
+    const std::size_t begin = root.IsMap() ? offset_of(root.Mark()) : code_.size();
     const bool is_flow = root.IsMap() && root.Style() == YAML::EmitterStyle::Flow;
     outline_->entries.push_back(
         {.value = trimmed({begin, code_.size()}), .shape = is_flow ? Shape::kFlowMap : Shape::kBlockMap});
@@ -62,11 +62,11 @@ class Surveyor {
   }
 
  private:
-  [[nodiscard]] std::size_t find(const char* signs, std::size_t from) const {
-    return std::min(code_.find_first_of(signs, from), code_.size());
+  [[nodiscard]] std::size_t find(const char* chars, std::size_t from) const {
+    return std::min(code_.find_first_of(chars, from), code_.size());
   }
-  [[nodiscard]] std::size_t skip(const char* signs, std::size_t from) const {
-    return std::min(code_.find_first_not_of(signs, from), code_.size());
+  [[nodiscard]] std::size_t skip(const char* chars, std::size_t from) const {
+    return std::min(code_.find_first_not_of(chars, from), code_.size());
   }
   [[nodiscard]] std::size_t line_end(std::size_t at) const { return find("\n", at); }
   [[nodiscard]] std::size_t line_start(std::size_t at) const {
@@ -74,10 +74,10 @@ class Surveyor {
   }
   [[nodiscard]] std::size_t indent(std::size_t line) const { return skip(" \t", line) - line; }
   [[nodiscard]] bool is_blank(std::size_t line) const { return skip(" \t", line) == line_end(line); }
-  [[nodiscard]] bool ends_word(std::size_t at) const { return find(kBlanks, at) == at; }
+  [[nodiscard]] bool ends_word(std::size_t at) const { return find(kWhitespace, at) == at; }
 
-  /// The parser saw eight spaces for each tab that begins a line.
-  [[nodiscard]] std::size_t place(const YAML::Mark& mark) const {
+  /// The parser saw each leading tab as eight spaces.
+  [[nodiscard]] std::size_t offset_of(const YAML::Mark& mark) const {
     const std::size_t line = line_starts_[std::clamp<std::size_t>(mark.line, 0, line_starts_.size() - 1)];
     const std::size_t widening = 7 * (skip("\t", line) - line);
     const auto column = static_cast<std::size_t>(mark.column);
@@ -85,16 +85,16 @@ class Surveyor {
   }
 
   [[nodiscard]] Span trimmed(Span span) const {
-    const std::size_t begin = skip(kBlanks, span.begin);
+    const std::size_t begin = skip(kWhitespace, span.begin);
     if (begin >= span.end) return {span.begin, span.begin};
-    return {begin, code_.find_last_not_of(kBlanks, span.end - 1) + 1};
+    return {begin, code_.find_last_not_of(kWhitespace, span.end - 1) + 1};
   }
 
-  void cross_out(Span span) {
+  void mask(Span span) {
     for (std::size_t at = span.begin; at < std::min(span.end, code_.size()); ++at) code_[at] = 'x';
   }
 
-  void cross_out_quoted(std::size_t begin) {
+  void mask_quoted(std::size_t begin) {
     const char quote = code_[begin];
     std::size_t at = begin + 1;
     for (; at < code_.size(); ++at) {
@@ -102,31 +102,31 @@ class Surveyor {
       if (!escapes && code_[at] == quote) break;
       if (escapes) ++at;
     }
-    cross_out({begin, at + 1});
+    mask({begin, at + 1});
   }
 
-  void cross_out_block(std::size_t header) {
-    std::size_t least = indent(line_start(header)) + 1;
+  void mask_block(std::size_t header) {
+    std::size_t min_indent = indent(line_start(header)) + 1;
     bool is_first = true;
     for (std::size_t line = line_end(header) + 1; line < code_.size(); line = line_end(line) + 1) {
       if (is_blank(line)) continue;
-      if (indent(line) < least) break;
-      if (std::exchange(is_first, false)) least = indent(line);
-      cross_out({line + least, line_end(line)});
+      if (indent(line) < min_indent) break;
+      if (std::exchange(is_first, false)) min_indent = indent(line);
+      mask({line + min_indent, line_end(line)});
     }
   }
 
-  void cross_out_strings(const YAML::Node& node) {
+  void mask_strings(const YAML::Node& node) {
     if (node.IsScalar()) {
-      std::size_t at = place(node.Mark());
-      while (code_[at] == '&' || code_[at] == '!') at = skip(kBlanks, find(kBlanks, at));
-      if (code_[at] == '"' || code_[at] == '\'') cross_out_quoted(at);
-      if (code_[at] == '|' || code_[at] == '>') cross_out_block(at);
+      std::size_t at = offset_of(node.Mark());
+      while (code_[at] == '&' || code_[at] == '!') at = skip(kWhitespace, find(kWhitespace, at));
+      if (code_[at] == '"' || code_[at] == '\'') mask_quoted(at);
+      if (code_[at] == '|' || code_[at] == '>') mask_block(at);
       return;
     }
     for (const auto& item : node) {
-      if (node.IsMap()) cross_out_strings(item.first);
-      cross_out_strings(node.IsMap() ? item.second : static_cast<const YAML::Node&>(item));
+      if (node.IsMap()) mask_strings(item.first);
+      mask_strings(node.IsMap() ? item.second : static_cast<const YAML::Node&>(item));
     }
   }
 
@@ -153,7 +153,7 @@ class Surveyor {
     return code_.size();
   }
 
-  /// A list's dashes may stand right under its key.
+  /// A list's dashes may be in the same column as its key.
   [[nodiscard]] std::size_t block_end(std::size_t key) const {
     const std::size_t column = key - line_start(key);
     std::size_t line = line_end(key) + 1;
@@ -167,11 +167,11 @@ class Surveyor {
   [[nodiscard]] Span value_after(std::size_t key, bool in_flow) const {
     std::size_t from = std::min(find(":", key) + 1, code_.size());
     if (const std::size_t anchor = skip(" \t", from); code_[anchor] == '&') from = find(" \t\n,]}", anchor);
-    const bool opens = code_[skip(kBlanks, from)] == '[' || code_[skip(kBlanks, from)] == '{';
+    const bool opens = code_[skip(kWhitespace, from)] == '[' || code_[skip(kWhitespace, from)] == '{';
     if (in_flow) return trimmed({from, flow_end(from)});
-    // Its closing bracket may be indented less than its key.
+    // The closing bracket may be indented less than the key.
     if (opens) {
-      std::size_t at = flow_end(skip(kBlanks, from) + 1);
+      std::size_t at = flow_end(skip(kWhitespace, from) + 1);
       while (code_[at] == ',') at = flow_end(at + 1);
       return trimmed({from, std::min(at + 1, code_.size())});
     }
@@ -188,7 +188,7 @@ class Surveyor {
     const bool in_flow = section.IsMap() && section.Style() == YAML::EmitterStyle::Flow;
     for (const auto& item : section) {
       const std::string key = prefix + item.first.Scalar();
-      const std::size_t start = place(item.first.Mark());
+      const std::size_t start = offset_of(item.first.Mark());
       const Span value = value_after(start, in_flow);
       const bool is_alias = code_[value.begin] == '*';
       const Shape alias_shape = item.second.IsMap() ? Shape::kAliasOfMap : Shape::kOther;
@@ -207,8 +207,9 @@ class Surveyor {
 YamlOutline::YamlOutline(const std::string& text) {
   try {
     const YAML::Node root = load_yaml_as_written(text);
-    if (!root.IsNull() && !root.IsMap()) throw YamlError(root.Mark(), "A recipe is made of `key: value` lines.");
-    Surveyor(text, *this).survey(root);
+    if (!root.IsNull() && !root.IsMap())
+      throw YamlError(root.Mark(), "A recipe must be a mapping of `key: value` lines.");
+    OutlineBuilder(text, *this).build(root);
     add_values("", load_yaml_document(text), values);
   } catch (const YamlError& error) {
     throw InputError(fmt::format("Fix line {} of the YAML first. {}", error.line(), error.what()));

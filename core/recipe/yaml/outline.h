@@ -9,7 +9,7 @@
 
 namespace trainyard {
 
-/// Where the keys, values and comments of a recipe's text are. Places are in bytes.
+/// The positions, as byte offsets, of the keys, values and comments in a recipe's text.
 struct YamlOutline {
   struct Span {
     std::size_t begin = 0;
@@ -19,9 +19,9 @@ struct YamlOutline {
   enum class Shape : std::uint8_t { kOther, kBlockMap, kFlowMap, kBlockList, kAliasOfMap };
 
   struct Entry {
-    std::string key;        ///< In full: "optimizer.lr". Empty for the document itself.
-    std::size_t start = 0;  ///< Of its key.
-    Span value;             ///< Without its anchor. Empty, and just after the colon, where none is written.
+    std::string key;        ///< Dotted: "optimizer.lr". Empty for the document itself.
+    std::size_t start = 0;  ///< The key's offset.
+    Span value;             ///< Excludes any anchor. A missing value is an empty span after the colon.
     Shape shape = Shape::kOther;
     bool in_flow = false;
   };
@@ -31,9 +31,9 @@ struct YamlOutline {
 
   [[nodiscard]] const Entry* find(const std::string& key) const;
 
-  std::vector<Entry> entries;  ///< Those written out, not those that aliases bring. The document first.
+  std::vector<Entry> entries;  ///< The document, then each literal entry (none from aliases).
   std::vector<Span> comments;
-  std::map<std::string, Json> values;  ///< As read, by full key. Of the sections, only model.lora has one.
+  std::map<std::string, Json> values;  ///< Unchecked, by dotted key. The only section included is model.lora.
 };
 
 }  // namespace trainyard

@@ -23,7 +23,7 @@ namespace {
 
 constexpr const char* kFormatKey = "format";
 
-// No setting nests deeper than a list or a map, so what is cut off here is refused anyway.
+// No setting nests deeper than one list or map, so anything truncated here is rejected later anyway.
 Json raw_value(const std::string& key, const YAML::Node& node, int depth = 0) {
   if (node.IsNull()) return nullptr;
   if (node.IsScalar()) return node.Scalar();
@@ -34,7 +34,7 @@ Json raw_value(const std::string& key, const YAML::Node& node, int depth = 0) {
     if (node.IsSequence()) {
       value.push_back(raw_value(key, item, depth + 1));
     } else if (value.contains(item.first.Scalar())) {
-      throw SettingError(key + "." + item.first.Scalar(), "This key appears twice. Keep one.");
+      throw SettingError(key + "." + item.first.Scalar(), "This key appears twice. Remove one.");
     } else {
       value[item.first.Scalar()] = raw_value(key, item.second, depth + 1);
     }
@@ -50,14 +50,14 @@ YAML::Node load_value(const std::string& key, const std::string& text) {
   }
 }
 
-/// Lays one YAML document or one override over a recipe.
+/// Applies one YAML document or one override on top of a recipe.
 class Layer {
  public:
   /// `source` names the document in errors, and is empty for an override.
   Layer(Recipe& recipe, fs::path base, std::string source)
       : recipe_(&recipe), base_(std::move(base)), source_(std::move(source)) {}
 
-  /// Notes each key's line and each bad setting in `draft`, and reads on.
+  /// Records each key's line and each invalid setting in `draft` instead of throwing.
   explicit Layer(Draft& draft) : recipe_(&draft.recipe), base_(kPathsAsWritten), draft_(&draft) {}
 
   [[nodiscard]] const std::set<std::string>& keys() const { return keys_; }
@@ -65,8 +65,9 @@ class Layer {
   void apply_document(const std::string& text) {
     const YAML::Node root = load_document(text);
     if (root.IsNull()) return;
-    if (!root.IsMap()) throw FileError(source_, root.Mark().line + 1, "A recipe is made of `key: value` lines.");
-    // First, because a newer format may have keys that we do not know.
+    if (!root.IsMap())
+      throw FileError(source_, root.Mark().line + 1, "A recipe must be a mapping of `key: value` lines.");
+    // Check the format first, because a newer one may have unknown keys.
     if (const YAML::Node format = root[kFormatKey]) check_format(format);
     apply_section("", root);
   }
@@ -113,7 +114,7 @@ class Layer {
     const bool opens_section = is_section(key) && (node.IsMap() || (node.IsNull() && key != kLoraKey));
     if (draft_ != nullptr) draft_->lines[key] = line;
     try {
-      if (!keys_.insert(key).second) throw SettingError(key, "This key appears twice. Keep one.");
+      if (!keys_.insert(key).second) throw SettingError(key, "This key appears twice. Remove one.");
       if (!opens_section) assign_setting(*recipe_, key, raw_value(key, node), base_);
     } catch (const SettingError& error) {
       if (draft_ != nullptr) {
@@ -135,7 +136,7 @@ class Layer {
   Draft* draft_ = nullptr;
 };
 
-/// Returns the keys that they set.
+/// Returns the keys that the overrides set.
 std::set<std::string> apply_overrides(Recipe& recipe, const std::vector<std::string>& overrides) {
   std::set<std::string> keys;
   for (const std::string& assignment : overrides) {
@@ -158,9 +159,9 @@ Recipe build_recipe(const Document& document, const std::vector<std::string>& ov
   recipe.output = fs::current_path() / "runs" / document.name;
   Layer layer(recipe, fs::absolute(document.base), document.source);
   layer.apply_document(document.text);
-  std::set<std::string> stated = apply_overrides(recipe, overrides);
-  stated.insert(layer.keys().begin(), layer.keys().end());
-  if (!recipe.deepspeed.empty()) apply_deepspeed(recipe, read_deepspeed_config(recipe.deepspeed), stated);
+  std::set<std::string> explicit_keys = apply_overrides(recipe, overrides);
+  explicit_keys.insert(layer.keys().begin(), layer.keys().end());
+  if (!recipe.deepspeed.empty()) apply_deepspeed(recipe, read_deepspeed_config(recipe.deepspeed), explicit_keys);
   return recipe;
 }
 
@@ -192,10 +193,8 @@ Draft read_draft(const std::string& text, const fs::path& output) {
   try {
     Layer(draft).apply_document(text);
   } catch (const FileError& error) {
-    // With no file to name, it reads ":line: problem".
-    const std::string message = error.what();
     return {.recipe = {.output = output},
-            .problems = {{"", std::stoi(message.substr(1)), message.substr(message.find(' ') + 1)}},
+            .problems = {{"", static_cast<int>(error.info().line), error.info().problem}},
             .is_readable = false};
   }
   return draft;
@@ -210,8 +209,8 @@ Recipe with_overrides(Recipe recipe, const std::vector<std::string>& overrides) 
   apply_overrides(recipe, overrides);
   if (recipe.deepspeed != config) {
     throw SettingError("deepspeed",
-                       "A run takes this file's settings once, at its start. `trainyard import` lists them: give the "
-                       "ones to change.");
+                       "A DeepSpeed config is read only when a run first starts. Override its settings by key instead: "
+                       "`trainyard import` lists them.");
   }
   return validated(std::move(recipe));
 }
@@ -225,7 +224,8 @@ std::string recipe_to_yaml(const Recipe& recipe, const std::function<bool(const 
   std::string previous;
   for (const Setting& setting : settings()) {
     if (!is_wanted(setting)) continue;
-    // With LoRA on, its settings stand in for the switch; with it off, any of them would turn it on.
+    // With LoRA on, write its settings but not the switch. With LoRA off, write only the switch, since any of its
+    // settings would turn it on.
     const bool is_lora = setting.key.starts_with(kLoraKey);
     if (is_lora && (setting.key == kLoraKey) == recipe.model.lora.has_value()) continue;
 

@@ -1,6 +1,7 @@
 #include "recipe/yaml/reference.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -16,7 +17,7 @@ using enum SettingType;
 
 constexpr std::string_view kIntroduction = R"(# Settings
 
-<!-- Generated from core/recipe/table.cpp: trainyard settings --markdown > docs/settings.md -->
+<!-- Generated from core/recipe/*_settings.cpp: trainyard settings --markdown > docs/reference/settings.md -->
 
 A recipe is a YAML file. It needs only a model and training data:
 
@@ -32,11 +33,14 @@ data:
   that path or the name looks like a path (`./model`); otherwise it is a hub name.
 - `key=value` after a command overrides the recipe, with paths relative to the working directory:
   `optimizer.lr=1e-4`, `'data.train=[a.jsonl, b.jsonl]'`, `data.columns.prompt=question`, `model.lora=false`.
-- An unknown or repeated key is an error. So is a value that this version cannot honour.
-- A recipe is UTF-8, or what its byte-order mark says. It may have any line endings, tabs for all of its indentation,
-  4 MB and 100,000 values with its aliases written out, 32 levels, and 1000 keys a section.
-- Anchors, aliases and the merge key `<<` work as in YAML 1.1. A top-level key is no setting if it begins with `x-`, or
-  is unknown and holds only what aliases use.
+- Unknown keys, repeated keys and unsupported values are errors.
+- `auto` leaves a value to Trainyard. `trainyard check RECIPE` prints what it chooses.
+- The keywords are search terms, such as a setting's names in transformers, TRL, peft, LLaMA-Factory and DeepSpeed.
+  *Find a setting* in the window matches them. They are not accepted as keys, and their values may differ in meaning.
+- A recipe is UTF-8, unless a byte-order mark says otherwise. Any line endings work, and so does indenting entirely with
+  tabs. The limits are 4 MB and 100,000 values with aliases expanded, 32 levels of nesting, and 1000 keys per section.
+- Anchors, aliases and the merge key `<<` work as in YAML 1.1. A top-level key is ignored if it begins with `x-`, or
+  if it is unknown and only defines anchors that aliases use.
 - `trainyard settings --schema` prints a JSON Schema for your editor.
 )";
 
@@ -50,7 +54,7 @@ std::string shown_default(const Setting& setting) {
 std::string full_help(const Setting& setting) {
   std::string help = setting.help;
   if (!setting.condition.empty()) help += fmt::format(" Applies {}.", setting.condition);
-  if (setting.live) help += " Can change while the run is live.";
+  if (setting.live) help += " `trainyard set` can change it during training.";
   return help;
 }
 
@@ -111,8 +115,8 @@ Json setting_schema(const Setting& setting) {
   return schema;
 }
 
-/// The `properties` of the section that holds `key`, made on first use.
-Json& properties_holding(Json& root, const std::string& key) {
+/// Returns the `properties` of the section that contains `key`, creating the section if needed.
+Json& parent_properties(Json& root, const std::string& key) {
   Json* section = &root;
   for (std::size_t start = 0, dot = key.find('.'); dot != std::string::npos; dot = key.find('.', start)) {
     section = &(*section)["properties"][key.substr(start, dot - start)];
@@ -133,7 +137,7 @@ Json recipe_schema() {
                {"additionalProperties", false}};
   root["properties"]["format"] = number_schema("integer", {.min = 1, .max = kRunFormat});
   for (const Setting& setting : settings()) {
-    properties_holding(root, setting.key)[last_part(setting.key)] = setting_schema(setting);
+    parent_properties(root, setting.key)[last_part(setting.key)] = setting_schema(setting);
   }
   return root;
 }
@@ -144,11 +148,12 @@ std::string settings_markdown() {
   for (const Setting& setting : settings()) {
     if (section != setting.section()) {
       section = setting.section();
-      page += fmt::format("\n## {}\n\n| Key | Default | Values | Meaning |\n| --- | --- | --- | --- |\n",
-                          section->empty() ? "The run" : *section);
+      page += fmt::format(
+          "\n## {}\n\n| Key | Default | Values | Description | Keywords |\n| --- | --- | --- | --- | --- |\n",
+          section->empty() ? "Top level" : *section);
     }
-    page += fmt::format("| `{}` | `{}` | {} | {} |\n", setting.key, shown_default(setting), describe_values(setting),
-                        full_help(setting));
+    page += fmt::format("| `{}` | `{}` | {} | {} | {} |\n", setting.key, shown_default(setting),
+                        describe_values(setting), full_help(setting), fmt::join(setting.keywords, ", "));
   }
   return page;
 }
@@ -158,6 +163,7 @@ std::string settings_text() {
   for (const Setting& setting : settings()) {
     text += fmt::format("{} = {}\n    {}\n    Takes {}.\n", setting.key, shown_default(setting), full_help(setting),
                         describe_values(setting));
+    if (!setting.keywords.empty()) text += fmt::format("    Keywords: {}.\n", fmt::join(setting.keywords, ", "));
   }
   return text;
 }

@@ -4,17 +4,17 @@
 
 #include "base/json.h"
 
-// The settings table for people and editors.
+// Documentation generated from the settings table.
 
 namespace trainyard {
 
-/// A JSON Schema (draft 7) of a recipe, for an editor's completion and checks.
+/// Returns a JSON Schema (draft 7) for recipes, for completion and validation in editors.
 Json recipe_schema();
 
-/// The page docs/settings.md.
+/// Returns the page docs/reference/settings.md.
 std::string settings_markdown();
 
-/// Each key with its default and help, for a terminal.
+/// Returns each key with its default and help, as plain text for a terminal.
 std::string settings_text();
 
 }  // namespace trainyard
