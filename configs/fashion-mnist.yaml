@@ -10,7 +10,7 @@ model:
   source: preset:alexnet
 
 data:
-  train: /usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz      # the labels are found beside it
+  train: /usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz      # labels are read from the same folder
   validation: /usr/share/datasets/fashion-mnist/t10k-images-idx3-ubyte.gz  # the test set
 
 train:
@@ -20,4 +20,4 @@ train:
 optimizer: {lr: 2e-3, weight_decay: 0.05}
 schedule: {type: cosine, warmup_steps: 40}
 
-checkpoint: {every_steps: 0}   # at each epoch's end only
+checkpoint: {every_steps: 0}   # save only at the end of each epoch

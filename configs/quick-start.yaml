@@ -4,7 +4,7 @@
 
 model:
   source: HuggingFaceTB/SmolLM2-135M-Instruct  # a hub name or a folder
-  lora: {rank: 16, alpha: 32}                  # leave this out to train every weight
+  lora: {rank: 16, alpha: 32}                  # remove for full fine-tuning
 
 data:
   train: data/announcer-train.jsonl            # paths are relative to this file
@@ -13,9 +13,9 @@ data:
 
 train:
   epochs: 3
-  batch_size: 4                                # samples a step
+  batch_size: 4                                # samples per optimizer step
 
-# A high rate suits so short a run. Start from 2e-4 with more data.
+# A high learning rate, because the run is short. With more data, start from 2e-4.
 optimizer: {lr: 1e-3}
 schedule: {type: cosine, warmup_steps: 4}
 

@@ -1,7 +1,7 @@
 # Tiny pretraining: watch a new model learn to spell, with no download
 #
-# Trains a two-layer Llama from random weights on a short story, a byte at a time, in under a minute.
-# It goes from noise to the story's words, though not to sense.
+# Trains a two-layer Llama from random weights on a short story, with byte-level tokens, in under a minute.
+# Its output goes from noise to words from the story, but not to coherent sentences.
 
 task: pretrain
 
@@ -14,9 +14,9 @@ data:
 
 train:
   epochs: 30
-  batch_size: 8                # windows a step
+  batch_size: 8                # windows per optimizer step
 
-# Fresh weights take a far higher rate than a trained model does.
+# Training from scratch needs a much higher learning rate than fine-tuning.
 optimizer: {lr: 5e-3}
 schedule: {type: cosine, warmup_steps: 20}
 

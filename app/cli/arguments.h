@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+// Parses the command line of `trainyard`.
+
 namespace trainyard::cli {
 
 struct ShardArguments {
@@ -22,14 +24,14 @@ struct Arguments {
   std::string command;  ///< "train", "queue add"
   std::string subject;  ///< The recipe, run or model.
   std::vector<std::string> overrides;
-  std::map<std::string, std::string> launcher_flags;  ///< `finetune` has them all, by name.
+  std::map<std::string, std::string> launcher_flags;  ///< All flags of `finetune`, by name.
   ShardArguments shard;
   std::string from = "latest";
   std::string only;  ///< The one checkpoint to list, if not all.
   std::string into;
   std::string master;
   std::string device = "auto";
-  int ranks = 0;  ///< 0: as suits the machine.
+  int ranks = 0;  ///< 0: chosen from the hardware.
   int nodes = 1;
   int node_rank = 0;
   int wait_seconds = 600;
@@ -53,7 +55,7 @@ struct Arguments {
   bool markdown = false;
 };
 
-/// `words` leaves out the program's name. Empty once the help or the version has been printed. Throws InputError.
+/// Parses argv without the program name. Returns nullopt after printing the help or the version. Throws InputError.
 std::optional<Arguments> parse_arguments(const std::vector<std::string>& words);
 
 }  // namespace trainyard::cli

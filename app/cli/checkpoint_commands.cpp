@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include "base/format.h"
+#include "base/messages.h"
 #include "commands.h"
 #include "printing.h"
 #include "run/checkpoints/maintenance.h"
@@ -28,7 +29,7 @@ std::vector<CheckedCheckpoint> checked_checkpoints(const Arguments& arguments) {
   }
   const Scrutiny scrutiny = arguments.checksums ? Scrutiny::kChecksums : Scrutiny::kSizes;
   ProgressLine line;
-  for (const std::string& problem : unreadable_checkpoints(arguments.subject)) line.say("note: " + problem);
+  for (const std::string& problem : unreadable_checkpoints(arguments.subject)) line.notice(problem);
   std::vector<CheckedCheckpoint> checked;
   checked.reserve(checkpoints.size());
   for (Checkpoint& one : checkpoints) {
@@ -59,11 +60,11 @@ Json checkpoint_json(const CheckedCheckpoint& checked) {
           {"validation_loss", nullable(checkpoint.validation_loss)}};
 }
 
-const char* marks_of(const Checkpoint& checkpoint, bool is_damaged) {
+const char* status_suffix(const Checkpoint& checkpoint, bool is_damaged) {
   if (is_damaged) return " (damaged)";
   if (checkpoint.pinned) return " (pinned)";
   if (checkpoint.starts_branch) return " (starts a branch)";
-  if (checkpoint.manual) return " (saved by hand)";
+  if (checkpoint.manual) return " (saved manually)";
   return checkpoint.loss_watch.has_diverged() ? " (diverged)" : "";
 }
 
@@ -93,7 +94,7 @@ void show_checkpoints(const Arguments& arguments) {
     return;
   }
   if (checkpoints.empty()) {
-    std::cerr << "The run has no checkpoint yet.\n";
+    print_info("The run has no checkpoint yet.");
     return;
   }
   constexpr std::string_view kColumns = "{:>8}  {:<9}{:>8}{:>12}{:>10}  {}\n";
@@ -102,7 +103,7 @@ void show_checkpoints(const Arguments& arguments) {
     std::cout << fmt::format(kColumns, one.position.step,
                              fmt::format("{}{}", one.position.epoch, one.ends_epoch ? " (end)" : ""),
                              loss_text(one.train_loss), loss_text(one.validation_loss), describe_bytes(one.bytes()),
-                             one.path.string() + marks_of(one, damage.has_value()));
+                             one.path.string() + status_suffix(one, damage.has_value()));
   }
 }
 
@@ -115,7 +116,7 @@ void show_tensors(const Arguments& arguments) {
     print_json_array(tensors, tensor_json);
     return;
   }
-  std::cout << fmt::format("{:>18}{:>6}{:>12}{:>12}{:>12}  {}\n", "Shape", "Type", "Norm", "Min", "Max", "Tensor");
+  std::cout << fmt::format("{:>18}{:>6}{:>12}{:>12}{:>12}  {}\n", "Shape", "Dtype", "Norm", "Min", "Max", "Tensor");
   for (const TensorSummary& one : tensors) {
     std::cout << fmt::format("{:>18}{:>6}{:>12.5g}{:>12.4g}{:>12.4g}  {}{}\n",
                              fmt::format("{}", fmt::join(one.shape, " x ")), one.dtype, one.norm, one.lowest,

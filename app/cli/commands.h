@@ -4,13 +4,15 @@
 
 #include "arguments.h"
 #include "launch/prepare/launch.h"
+#include "launch/prepare/resume.h"
 
-// Results go to standard output and progress to standard error. Failures are thrown.
+// One function per command. Results go to standard output, progress and notices to standard error, and errors are
+// thrown.
 
 namespace trainyard::cli {
 
 void train(const Arguments& arguments);
-/// Calls `on_start` once the run's folder is made.
+/// Like train(), and calls `on_start` once the run folder exists.
 void train_then(const Arguments& arguments, const std::function<void()>& on_start);
 void finetune(const Arguments& arguments);
 void resume(const Arguments& arguments);
@@ -42,6 +44,6 @@ void queue_list(const Arguments& arguments);
 void queue_move(const Arguments& arguments);
 void queue_remove(const Arguments& arguments);
 
-ResumeRequest resume_request_in(const Arguments& arguments);
+ResumeRequest make_resume_request(const Arguments& arguments);
 
 }  // namespace trainyard::cli

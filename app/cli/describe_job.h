@@ -5,7 +5,7 @@
 
 namespace trainyard::cli {
 
-/// Reads and checks the command's recipe and its data, and prints the notices.
+/// Reads the command's recipe, prepares its job without loading weights, and prints the notices.
 Job describe_job(const Arguments& arguments);
 
 }  // namespace trainyard::cli

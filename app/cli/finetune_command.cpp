@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/messages.h"
 #include "base/system.h"
 #include "commands.h"
 #include "launcher_flags.h"
@@ -18,7 +19,7 @@
 namespace trainyard::cli {
 namespace {
 
-/// What the launcher's ds_config template and its training script fix.
+/// Values that are hard-coded in the launcher's ds_config template and training script.
 constexpr std::array kFixedSettings = {"model.template=pai",
                                        "data.columns={prompt: input, response: output}",
                                        "train.clip_norm=1",
@@ -36,14 +37,14 @@ struct Shape {
 constexpr std::array kShapes = {Shape{"7B", 32, 4096},  Shape{"13B", 40, 5120}, Shape{"14B", 40, 5120},
                                 Shape{"32B", 64, 5120}, Shape{"65B", 80, 8192}, Shape{"70B", 80, 8192}};
 
-/// The typed value of a flag or a variable, whose name an error carries.
+/// Checks the value of a flag or an environment variable. Errors are reported under `name`.
 Json checked(const std::string& name, Setting kind, const std::string& text) {
   kind.key = name;
   return checked_value(kind, text, {});
 }
 
-int whole_number(const std::string& name, const std::string& text, double least, double most) {
-  return checked(name, {.type = SettingType::kInteger, .range = {.min = least, .max = most}}, text);
+int checked_integer(const std::string& name, const std::string& text, double min, double max) {
+  return checked(name, {.type = SettingType::kInteger, .range = {.min = min, .max = max}}, text);
 }
 
 std::string dlc_variable(const char* name) {
@@ -53,13 +54,13 @@ std::string dlc_variable(const char* name) {
 }
 
 /// Under dlc, WORLD_SIZE and RANK count machines, not ranks.
-void place_among_machines(Arguments& start) {
-  constexpr int kMost = 4096;
-  start.nodes = whole_number("WORLD_SIZE", dlc_variable("WORLD_SIZE"), 1, kMost);
-  start.node_rank = whole_number("RANK", dlc_variable("RANK"), 0, start.nodes - 1);
+void apply_dlc_environment(Arguments& start) {
+  constexpr int kMaxCount = 4096;
+  start.nodes = checked_integer("WORLD_SIZE", dlc_variable("WORLD_SIZE"), 1, kMaxCount);
+  start.node_rank = checked_integer("RANK", dlc_variable("RANK"), 0, start.nodes - 1);
   if (start.nodes > 1) start.master = dlc_variable("MASTER_ADDR") + ":" + dlc_variable("MASTER_PORT");
   constexpr const char* kGpus = "KUBERNETES_CONTAINER_RESOURCE_GPU";
-  const int gpus = whole_number(kGpus, environment(kGpus).value_or("0"), 0, kMost);
+  const int gpus = checked_integer(kGpus, environment(kGpus).value_or("0"), 0, kMaxCount);
   if (gpus > 0) start.overrides.push_back(fmt::format("parallel.ranks={}", gpus * start.nodes));
 }
 
@@ -77,21 +78,21 @@ fs::path run_folder(const std::map<std::string, std::string>& flags) {
   return run_path(flags.at("--finetune-output-path")) / "checkpoint" / name;
 }
 
-/// The `train` command that the flags stand for. The user's own settings come last.
+/// Translates the flags into a `train` command. The user's own overrides come last, so they take precedence.
 Arguments as_training(const Arguments& arguments) {
   const auto& flags = arguments.launcher_flags;
   Arguments start = arguments;
   start.overrides = {kFixedSettings.begin(), kFixedSettings.end()};
   for (const LauncherFlag& flag : kLauncherFlags) {
     const std::string name(flag.name);
-    if (flags.at(name).empty()) throw SettingError(name, "This needs a value.");
+    if (flags.at(name).empty()) throw SettingError(name, "This flag needs a value.");
     if (flag.setting.empty()) continue;
     checked(name, find_setting(std::string(flag.setting)), flags.at(name));
     start.overrides.push_back(fmt::format("{}={}", flag.setting, flags.at(name)));
   }
   checked("--flash-attention", {.type = SettingType::kBool}, flags.at("--flash-attention"));
   if (checked("--env", {.type = SettingType::kChoice, .choices = {"dsw", "dlc"}}, flags.at("--env")) == "dlc") {
-    place_among_machines(start);
+    apply_dlc_environment(start);
   }
   start.overrides.push_back("output=" + run_folder(flags).string());
 
@@ -100,22 +101,23 @@ Arguments as_training(const Arguments& arguments) {
   const Recipe recipe = read_recipe({}, all);
   if (recipe.train.precision == Precision::kFp16) start.overrides.emplace_back(kLossScale);
   constexpr const char* kSteps = "--gradient-accumulation-steps";
-  const std::int64_t each = recipe.train.micro_batch_size.value_or(1) * whole_number(kSteps, flags.at(kSteps), 1, 1e6);
-  start.overrides.push_back(fmt::format("train.batch_size={}", each * data_parallel_ranks(recipe, start.nodes)));
+  const std::int64_t per_rank =
+      recipe.train.micro_batch_size.value_or(1) * checked_integer(kSteps, flags.at(kSteps), 1, 1e6);
+  start.overrides.push_back(fmt::format("train.batch_size={}", per_rank * data_parallel_ranks(recipe, start.nodes)));
   start.overrides.insert(start.overrides.end(), arguments.overrides.begin(), arguments.overrides.end());
   return start;
 }
 
-void note_other_size(const std::string& size, const fs::path& model) {
+void check_model_size(const std::string& size, const fs::path& model) {
   const auto* shape = std::ranges::find(kShapes, size, &Shape::size);
   if (shape == kShapes.end() || !fs::is_regular_file(model / "config.json")) return;
   const Json config = read_json(model / "config.json");
   const auto has = [&](const char* key, int value) { return !config.contains(key) || config[key] == value; };
   if (has("num_hidden_layers", shape->layers) && has("hidden_size", shape->hidden)) return;
-  std::cerr << fmt::format("note: The model is not of the {} shape. It trains as its config.json has it.\n", size);
+  print_notice(fmt::format("The model is not of the {} shape. Its config.json is used, not --model-size.", size));
 }
 
-/// The launcher's other two folders lead into the run. A file system without links does without them.
+/// Links the launcher's log and tensorboard folders to the run's. They are skipped on a file system without symlinks.
 void link_folders(const fs::path& output, const fs::path& run) {
   const std::string name = run.filename();
   const std::string dated = fmt::format("{}_{:%Y.%m.%d-%H.%M.%S}", name, fmt::localtime(std::time(nullptr)));
@@ -125,7 +127,7 @@ void link_folders(const fs::path& output, const fs::path& run) {
     fs::create_directories(link.parent_path(), error);
     fs::create_directory_symlink(target.lexically_relative(link.parent_path()), link, error);
     if (error && error != std::errc::file_exists) {
-      std::cerr << fmt::format("note: Cannot link {} to {}: {}.\n", link.string(), target.string(), error.message());
+      print_notice(fmt::format("Cannot link {} to {}: {}.", link.string(), target.string(), error.message()));
     }
   }
 }
@@ -135,14 +137,15 @@ void link_folders(const fs::path& output, const fs::path& run) {
 void finetune(const Arguments& arguments) {
   const Arguments start = as_training(arguments);
   const Recipe recipe = read_recipe({}, start.overrides);
-  note_other_size(arguments.launcher_flags.at("--model-size"), recipe.model.source);
-  const bool leads = start.node_rank == 0;
+  check_model_size(arguments.launcher_flags.at("--model-size"), recipe.model.source);
+  const bool is_node_zero = start.node_rank == 0;
   train_then(start, [&] {
-    if (leads) link_folders(run_path(arguments.launcher_flags.at("--finetune-output-path")), recipe.output);
+    if (is_node_zero) link_folders(run_path(arguments.launcher_flags.at("--finetune-output-path")), recipe.output);
   });
 
   const fs::path model = recipe.output / "final";
-  if (!leads || start.detach || read_status(recipe.output).state != RunState::kFinished || fs::exists(model)) return;
+  if (!is_node_zero || start.detach || read_status(recipe.output).state != RunState::kFinished || fs::exists(model))
+    return;
   std::cout.flush();
   become_sibling("trainyard-engine", {"export", recipe.output, "--format", "hf", "--out", model});
 }

@@ -13,11 +13,12 @@
 namespace trainyard::cli {
 namespace {
 
-auto sending(Command command) {
+auto sender_of(Command command) {
   return [command](const Arguments& arguments) { send_command(arguments.subject, command); };
 }
 
-/// A path or a recipe for a script to use. All else is a report, which may reach a terminal through a pipe too.
+/// Returns whether the output is a path or a recipe for a script, which must not be escaped. All other output is a
+/// report, which may reach a terminal even through a pipe.
 bool prints_data(const Arguments& arguments) {
   const std::string& command = arguments.command;
   return arguments.detach || command == "download" || command == "import" || command == "shard" ||
@@ -47,10 +48,10 @@ void run(const std::vector<std::string>& words) {
       {"status", show_status},
       {"runs", list_runs},
       {"checkpoints", show_checkpoints},
-      {"pause", sending(Command::kPause)},
+      {"pause", sender_of(Command::kPause)},
       {"continue", continue_run},
-      {"save", sending(Command::kSave)},
-      {"suspend", sending(Command::kSuspend)},
+      {"save", sender_of(Command::kSave)},
+      {"suspend", sender_of(Command::kSuspend)},
       {"stop", stop},
       {"set", set},
       {"samples", show_samples},
@@ -67,7 +68,7 @@ void run(const std::vector<std::string>& words) {
   const std::optional<Arguments> arguments = parse_arguments(words);
   if (!arguments) return;
   if (prints_data(*arguments)) keep_redirected_output_exact();
-  // This program is never a rank, and the planner would take a launcher's leftover count for its own.
+  // This process is never a rank, but the planner would mistake a launcher's leftover value for the local world size.
   ::unsetenv("LOCAL_WORLD_SIZE");
   commands.at(arguments->command)(*arguments);
 }

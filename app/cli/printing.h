@@ -9,7 +9,7 @@
 
 #include "base/json.h"
 
-// What several commands print alike.
+// Output helpers shared by the commands.
 
 namespace trainyard::cli {
 

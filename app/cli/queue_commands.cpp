@@ -2,6 +2,7 @@
 
 #include <iostream>
 
+#include "base/messages.h"
 #include "commands.h"
 #include "launch/prepare/request.h"
 #include "queue/queue.h"
@@ -21,18 +22,18 @@ std::string describe_share(const Share& share) {
 }  // namespace
 
 void queue_add(const Arguments& arguments) {
-  RunRequest request{.resume = resume_request_in(arguments)};
+  RunRequest request{.resume = make_resume_request(arguments)};
   if (!std::filesystem::is_directory(arguments.subject)) {
     if (arguments.from != "latest" || !arguments.into.empty()) {
-      throw InputError("--from and --into go with a run, not with a recipe.");
+      throw InputError("--from and --into apply to a run, not to a recipe.");
     }
     request.recipe = arguments.subject;
   }
-  // A queue that cannot be read must be found before a run folder is made.
+  // Fail on an unreadable queue before the run folder is created.
   edit_queue();
   ProgressLine line;
   PreparedRun run = prepare_run(request, {.waits_for_gpus = true}, line.sink());
-  for (const std::string& notice : run.notices) line.say("note: " + notice);
+  for (const std::string& notice : run.notices) line.notice(notice);
   line.clear();
   const std::string folder = run.recipe.output;
   add_to_queue(std::move(run));
@@ -59,7 +60,7 @@ void queue_list(const Arguments& arguments) {
   if (arguments.json) {
     std::cout << json_line(array) << "\n";
   } else if (queue.empty()) {
-    std::cerr << "The queue is empty. `trainyard queue add RECIPE` adds a run.\n";
+    print_info("The queue is empty. `trainyard queue add RECIPE` adds a run.");
   }
 }
 

@@ -7,12 +7,14 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/messages.h"
 #include "commands.h"
 #include "describe_job.h"
 #include "hub/model_folder.h"
 #include "job/job.h"
 #include "job/job_data.h"
 #include "job/refusals.h"
+#include "modalities/traits.h"
 #include "plan/fit.h"
 #include "printing.h"
 #include "recipe/import/deepspeed.h"
@@ -86,11 +88,11 @@ void print_step(const Plan& plan) {
   const bool on_gpu = plan.device.backend.is_gpu;
   if (plan.step.link_bytes > 0) {
     const std::string speed = describe_bytes(static_cast<std::int64_t>(plan.device.speeds.link));
-    print_row("Link", fmt::format("{} a step from each rank{}", describe_bytes(plan.step.link_bytes),
+    print_row("Link", fmt::format("{} per step from each rank{}", describe_bytes(plan.step.link_bytes),
                                   on_gpu ? ", at an assumed " + speed + "/s" : ""));
   }
   if (!on_gpu) return;
-  print_row("Step time", fmt::format("about {:.{}f} s, and {} in all; estimated from the GPU's specifications",
+  print_row("Step time", fmt::format("about {:.{}f} s, {} in total; estimated from the GPU's specifications",
                                      std::max(plan.step.seconds, 0.01), plan.step.seconds < 1 ? 2 : 1,
                                      describe_duration(plan.step.seconds * static_cast<double>(plan.steps))));
 }
@@ -99,12 +101,12 @@ void print_plan(const Job& job) {
   const auto count = [](std::int64_t number) { return describe_count(static_cast<double>(number)); };
   const auto value = [&](const char* key) { return get_setting(job.recipe, key); };
   const Plan& plan = job.plan;
-  print_row("Model", fmt::format("{}: {} parameters, {} trained", value("model.source"), count(plan.parameters),
+  print_row("Model", fmt::format("{}: {} parameters, {} trainable", value("model.source"), count(plan.parameters),
                                  count(plan.trainable_parameters)));
   print_row("Data", job.train.summary());
   for (const std::string& source : describe_sources(job)) print_row("", source);
   if (job.validation) print_row("Validation", fmt::format("{} samples", job.validation->size()));
-  print_row("Steps", fmt::format("{}, of {} samples each", plan.steps, value("train.batch_size")));
+  print_row("Steps", fmt::format("{}, with batch size {}", plan.steps, value("train.batch_size")));
   for (const char* label = "Defaults"; const auto& [key, reason] : job.defaults) {
     print_row(std::exchange(label, ""), fmt::format("{}={}. {}", key, get_setting(job.recipe, key), reason));
   }
@@ -118,37 +120,39 @@ void print_plan(const Job& job) {
   if (plan.device.backend.is_gpu) {
     const std::int64_t layers = plan.recomputed_layers();
     print_row("", fmt::format("micro-batches of up to {} {}, {} layer{} recomputed", plan.heaviest_micro_batch,
-                              std::holds_alternative<DecoderSpec>(plan.model.net) ? "tokens" : "images",
-                              layers == 0 ? "no" : std::to_string(layers), layers > 1 ? "s" : ""));
+                              traits_of(job.recipe.task).unit_plural, layers == 0 ? "no" : std::to_string(layers),
+                              layers > 1 ? "s" : ""));
   }
   print_step(plan);
   const MemoryEstimate memory = plan.peak();
-  print_row("Memory", fmt::format("about {} a rank: weights {}, gradients {}, optimizer {}, activations {}, buffers {}",
-                                  describe_bytes(memory.total()), describe_bytes(memory.weights),
-                                  describe_bytes(memory.gradients), describe_bytes(memory.optimizer),
-                                  describe_bytes(memory.activations), describe_bytes(memory.buffers)));
+  print_row("Memory",
+            fmt::format("about {} per rank: weights {}, gradients {}, optimizer {}, activations {}, buffers {}",
+                        describe_bytes(memory.total()), describe_bytes(memory.weights),
+                        describe_bytes(memory.gradients), describe_bytes(memory.optimizer),
+                        describe_bytes(memory.activations), describe_bytes(memory.buffers)));
   if (!plan.device.backend.is_gpu) {
-    print_row("", fmt::format("checkpoint copy {}, overhead {}; of {} for each rank", describe_bytes(memory.snapshot),
+    print_row("", fmt::format("checkpoint copy {}, overhead {}; {} available per rank", describe_bytes(memory.snapshot),
                               describe_bytes(memory.overhead()), describe_bytes(plan.device.bytes)));
   } else {
-    print_row("", fmt::format("of {} free for tensors, beside {} for CUDA, NCCL and the allocator",
+    print_row("", fmt::format("{} available for tensors, after reserving {} for CUDA, NCCL and the allocator",
                               describe_bytes(plan.device.bytes), describe_bytes(plan.device.reserved_bytes)));
   }
   if (plan.placement != Placement::kDevice) {
-    print_row("Host", fmt::format("{} a rank besides, with placement {}", describe_bytes(plan.host_bytes()),
+    print_row("Host", fmt::format("{} more per rank, with placement {}", describe_bytes(plan.host_bytes()),
                                   value("parallel.placement")));
   }
-  print_row("Chunks", fmt::format("{}, the largest of {} elements", plan.chunks.size(), count(largest_chunk(plan))));
-  const std::string snapshot = fmt::format("from a copy of {} a rank on the host", describe_bytes(job.snapshot_bytes));
+  print_row("Chunks", fmt::format("{}, the largest has {} elements", plan.chunks.size(), count(largest_chunk(plan))));
+  const std::string snapshot =
+      fmt::format("in the background from a host copy of {} per rank", describe_bytes(job.snapshot_bytes));
   print_row("Checkpoint", fmt::format("{}, written {}", describe_bytes(plan.checkpoint_bytes),
                                       job.snapshot_bytes > 0 ? snapshot : "while training waits"));
   print_row("Run folder", value("output") + (holds_run(job.recipe.output) ? " (already holds a run)" : ""));
 }
 
-/// An override of what a DeepSpeed config decides would contradict it.
+/// Returns the keys that --fit must not change, because overriding them would contradict the DeepSpeed config.
 std::set<std::string> fixed_keys(const Arguments& arguments) {
   const std::filesystem::path config = read_recipe(arguments.subject, arguments.overrides).deepspeed;
-  return config.empty() ? std::set<std::string>() : keys_decided_by(read_deepspeed_config(config));
+  return config.empty() ? std::set<std::string>() : keys_set_by(read_deepspeed_config(config));
 }
 
 Json fit_json(const std::optional<Fit>& fit) {
@@ -165,12 +169,12 @@ Json fit_json(const std::optional<Fit>& fit) {
 
 void print_fit(const Fit& fit) {
   if (fit.changes.empty()) {
-    std::cout << "Fit         as it is\n";
+    std::cout << "Fit         no changes needed\n";
     return;
   }
-  std::cout << fmt::format("Fit         about {} a rank, with {} gradient, by these overrides:\n",
+  std::cout << fmt::format("Fit         about {} per rank, with these overrides, which {} the result:\n",
                            describe_bytes(fit.peak_bytes),
-                           std::ranges::all_of(fit.changes, &FitChange::keeps_gradient) ? "the same" : "another");
+                           std::ranges::all_of(fit.changes, &FitChange::keeps_gradient) ? "do not change" : "change");
   for (const FitChange& change : fit.changes) {
     std::cout << fmt::format("{:<12}{:<31}{}\n", "", fmt::format("{}={}", change.key, change.value), change.effect);
   }
@@ -183,7 +187,7 @@ Job describe_job(const Arguments& arguments) {
   ProgressLine line;
   const Recipe recipe = read_recipe(arguments.subject, arguments.overrides);
   Job job = prepare_job(recipe, ModelSource::open(recipe.model, line.sink()), line.sink());
-  for (const std::string& notice : job.notices) line.say("note: " + notice);
+  for (const std::string& notice : job.notices) line.notice(notice);
   return job;
 }
 
@@ -193,7 +197,7 @@ void check(const Arguments& arguments) {
   if (!holds_run(job.recipe.output)) require_free_output(job.recipe.output);
   const std::set<std::string> fixed = arguments.fit ? fixed_keys(arguments) : std::set<std::string>();
   const std::optional<Fit> fit = arguments.fit ? find_fit(job, fixed) : std::nullopt;
-  if (!fit && !fixed.empty()) *job.misfit += " --fit leaves alone what the DeepSpeed config decides.";
+  if (!fit && !fixed.empty()) *job.misfit += " --fit does not change settings that come from the DeepSpeed config.";
   if (arguments.json) {
     Json json = plan_json(job);
     if (arguments.fit) json["fit"] = fit_json(fit);
@@ -204,12 +208,12 @@ void check(const Arguments& arguments) {
   }
   if (arguments.plan_only) return;
   if (!fit) require_fit(job);
-  // Last, so that a config alone gets its plan. Weights on the hub are not worth a download here.
-  const auto is_at_hand = [](const std::string& weights) {
+  // Check the weights last, so that a folder with only a config.json still gets its plan. Do not download them.
+  const auto is_local = [](const std::string& weights) {
     return is_preset(weights) || std::filesystem::exists(weights);
   };
-  if (!is_at_hand(job.model.weights) || (job.model.encoder && !is_at_hand(job.model.encoder->weights))) return;
-  for (const std::string& notice : fetch_weights(job, {})) std::cerr << "note: " << notice << "\n";
+  if (!is_local(job.model.weights) || (job.model.encoder && !is_local(job.model.encoder->weights))) return;
+  for (const std::string& notice : fetch_weights(job, {})) print_notice(notice);
 }
 
 void download(const Arguments& arguments) {

@@ -3,7 +3,9 @@
 #include <iostream>
 #include <ranges>
 
+#include "base/error.h"
 #include "base/files.h"
+#include "base/messages.h"
 #include "commands.h"
 #include "printing.h"
 #include "run/changes.h"
@@ -23,12 +25,12 @@ Json run_json(const fs::path& run) {
   return json;
 }
 
-/// "412 413 gpu07:88 gpu07:89": a bare number is a process of this machine.
+/// Returns "412 413 gpu07:88 gpu07:89". A PID without a host is on this machine.
 std::string describe_processes(const RunStatus& status) {
   std::vector<std::string> words;
   for (std::size_t rank = 0; rank < status.pids.size(); ++rank) {
-    const bool is_elsewhere = rank < status.hosts.size() && status.hosts[rank] != host_name();
-    words.push_back((is_elsewhere ? status.hosts[rank] + ":" : "") + std::to_string(status.pids[rank]));
+    const bool is_remote = rank < status.hosts.size() && status.hosts[rank] != host_name();
+    words.push_back((is_remote ? status.hosts[rank] + ":" : "") + std::to_string(status.pids[rank]));
   }
   return fmt::format("{}", fmt::join(words, " "));
 }
@@ -43,20 +45,20 @@ void show_status(const Arguments& arguments) {
   const RunStatus status = read_status(arguments.subject);
   RunReader reader(arguments.subject);
   reader.poll();
-  const auto measure = [](const MetricsRow& last) {
+  const auto describe_loss = [](const MetricsRow& last) {
     if (last.skipped) return fmt::format("step {} was skipped", last.step);
     return fmt::format("loss {:.4f} at step {}", last.loss, last.step);
   };
   print_row("State", to_string(status.state) + (status.activity.empty() ? "" : " (" + status.activity + ")"));
   print_row("Step", fmt::format("{} of {}, in epoch {} of {}", status.step, status.steps, status.epoch, status.epochs));
-  if (!reader.train().empty()) print_row("Training", measure(reader.train().back()));
-  if (!reader.validation().empty()) print_row("Validation", measure(reader.validation().back()));
+  if (!reader.train().empty()) print_row("Training", describe_loss(reader.train().back()));
+  if (!reader.validation().empty()) print_row("Validation", describe_loss(reader.validation().back()));
   if (status.time.operations > 0) {
     print_row("Time", describe_phases(status.time));
-    print_row("Products", describe_matrix_share(status.time));
+    print_row("Compute", describe_matrix_share(status.time));
   }
   if (!status.pids.empty()) print_row("Processes", describe_processes(status));
-  if (status.error.find(status.divergence) == std::string::npos) print_row("Warning", status.divergence);
+  if (!status.divergence.empty() && status.error_kind != ErrorKind::kDiverged) print_row("Warning", status.divergence);
   if (!status.error.empty()) print_row("Error", status.error);
 }
 
@@ -66,7 +68,7 @@ void list_runs(const Arguments& arguments) {
     print_json_array(runs, run_json);
     return;
   }
-  if (runs.empty()) std::cerr << "There are no runs yet. `trainyard train RECIPE` starts one.\n";
+  if (runs.empty()) print_info("There are no runs yet. `trainyard train RECIPE` starts one.");
   for (const fs::path& run : runs) {
     const RunStatus status = read_status(run);
     std::cout << fmt::format("{:<12}{:>14}  {}{}\n", to_string(status.state),
@@ -83,7 +85,7 @@ void show_samples(const Arguments& arguments) {
     if (arguments.details) texts = read_sample_texts(read_run_recipe(arguments.subject), arguments.step, samples);
   } catch (const DataChanged& change) {
     has_changed = true;
-    std::cerr << "note: " << change.what() << "\n";
+    print_notice(change.what());
   }
   if (arguments.json) {
     print_json_array(std::views::iota(std::size_t{0}, samples.size()), [&](std::size_t i) {

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/messages.h"
 #include "base/system.h"
 #include "built_with.h"
 #include "commands.h"
@@ -16,7 +17,7 @@
 namespace trainyard::cli {
 namespace {
 
-/// Why the engine cannot start, if it cannot.
+/// Returns the error that prevents the engine from loading, if any.
 std::optional<std::string> engine_problem() {
   try {
     load_engine(find_libtorch());
@@ -33,21 +34,21 @@ bool user_agrees(const std::string& question) {
   return std::getline(std::cin, answer) && (answer.empty() || answer.starts_with('y') || answer.starts_with('Y'));
 }
 
-void fetch_what_is_missing(bool is_asked_for) {
+void fetch_what_is_missing(bool skip_prompt) {
   const std::optional<std::string> problem = engine_problem();
   if (!problem) {
-    if (is_asked_for && !find_arrow()) fetch_libraries(/*torch=*/false, /*arrow=*/true);
+    if (skip_prompt && !find_arrow()) fetch_libraries(/*torch=*/false, /*arrow=*/true);
     return;
   }
-  // Fetching would not change what that folder holds.
+  // A download would not help, since the variable would still point at the same folder.
   if (environment("TRAINYARD_LIBTORCH")) throw InputError(*problem);
   const std::string offer = fmt::format("{} from PyPI into {}, where it takes {}", LibTorch::needed().name(),
                                         fetched_environment().string(), describe_bytes(kFetchedBytes));
-  if (!is_asked_for && !user_agrees(fmt::format("Trainyard has no PyTorch to run with. Fetch {}?", offer))) {
+  if (!skip_prompt && !user_agrees(fmt::format("Trainyard has no PyTorch to run with. Fetch {}?", offer))) {
     throw InputError(fmt::format("Nothing was fetched. `trainyard setup --fetch` gets {}.", offer));
   }
   fetch_libraries(/*torch=*/true, /*arrow=*/!find_arrow());
-  // A fresh process tries it, since this one may have loaded a part of the PyTorch that did not work.
+  // Test the download in a new process, since this one may have partly loaded the PyTorch that failed.
   become_sibling("trainyard", {"setup", "--use", fetched_environment()});
 }
 
@@ -62,8 +63,8 @@ void setup(const Arguments& arguments) {
   const LibTorch torch = find_libtorch();
   std::cout << fmt::format("Trainyard runs with {} in {}.\n", torch.name(), torch.folder.string());
   if (!find_arrow()) {
-    std::cerr << fmt::format("note: Parquet and Arrow files need pyarrow {}, which `trainyard setup --fetch` gets.\n",
-                             built_with::kPyarrow);
+    print_notice(fmt::format("Parquet and Arrow files need pyarrow {}. `trainyard setup --fetch` downloads it.",
+                             built_with::kPyarrow));
   }
 }
 

@@ -4,10 +4,14 @@
 #include <iostream>
 #include <ranges>
 
+#include "base/error.h"
 #include "base/files.h"
 #include "base/format.h"
 #include "commands.h"
 #include "launch/supervisor/supervisor.h"
+#include "metrics/metrics.h"
+#include "modalities/traits.h"
+#include "recipe/values.h"
 #include "run/control.h"
 #include "run/run_reader.h"
 #include "terminal/progress_line.h"
@@ -15,56 +19,64 @@
 namespace trainyard::cli {
 namespace {
 
-/// Shows a live run from its folder, as the window does.
+/// Prints a live run's progress by reading its folder, as the window does.
 class RunDisplay {
  public:
   RunDisplay(const Node& node, ProgressLine& line)
       : run_(node.recipe.output),
         line_(&line),
         reader_(run_),
-        said_(node.notices),
-        unit_(node.recipe.task == Task::kImage ? "images" : "tokens"),
-        accuracy_(node.recipe.task == Task::kImage ? "accuracy" : "token accuracy") {
+        shown_notices_(node.notices),
+        traits_(&traits_of(node.recipe.task)) {
     reader_.skip_past_metrics();
     reader_.poll();
   }
 
   void update(bool stopping) {
     if (!std::exchange(stopping_, stopping) && stopping) {
-      line_->say("Saving and stopping. Press Ctrl-C again to end at once, without saving.");
+      line_->info("Saving and stopping. Press Ctrl-C again to quit immediately without saving.");
     }
     if (!holds_run(run_)) return;
-    tell_news();
+    print_updates();
     const RunStatus status = read_status(run_);
-    line_->show(describe(status),
-                static_cast<double>(status.step) / static_cast<double>(std::max<std::int64_t>(status.steps, 1)));
+    line_->show(describe(status), status.step, status.steps);
   }
 
-  void tell_news() {
+  void print_updates() {
     const RunReader::Change change = reader_.poll();
     for (const MetricsRow& row : reader_.validation() | std::views::drop(change.validation_kept)) {
-      const std::string errors =
-          row.wer && row.cer ? fmt::format(", WER {:.1f}%, CER {:.1f}%", *row.wer * 100, *row.cer * 100) : "";
-      line_->say(fmt::format("Step {}: validation loss {:.4f}, {} {:.1f}%{}", row.step, row.loss, accuracy_,
-                             row.accuracy * 100, errors));
+      line_->info(fmt::format("Step {}: validation {}", row.step, describe_metrics(row)));
     }
     for (const Event& event : reader_.events() | std::views::drop(change.events_kept)) {
       if (event.type == "time") {
         const TimeUse time = time_use_from(event.details);
-        line_->say(fmt::format("Time: {}. The steps ran at {}.", describe_phases(time), describe_matrix_share(time)));
+        line_->info(fmt::format("Time: {}. Training ran at {}.", describe_phases(time), describe_matrix_share(time)));
       }
-      if (event.type == "saved") line_->say(fmt::format("Step {}: saved", event.step));
+      if (event.type == "saved") line_->info(fmt::format("Step {}: saved", event.step));
       const std::string message = event.details.value("message", "");
       if (event.type == "restarted" || event.type == "diverged" || event.type == "recovered") {
-        line_->say(fmt::format("Step {}: {}", event.step, message));
+        line_->info(fmt::format("Step {}: {}", event.step, message));
       }
-      if (event.type == "notice" && std::ranges::find(said_, message) == said_.end()) line_->say("note: " + message);
+      if (event.type == "notice" && std::ranges::find(shown_notices_, message) == shown_notices_.end())
+        line_->notice(message);
     }
   }
 
   [[nodiscard]] const RunReader& reader() const { return reader_; }
 
  private:
+  /// Returns "loss 0.8123, token accuracy 81.2%": the loss, then each metric of the row that is not a diagnostic.
+  [[nodiscard]] std::string describe_metrics(const MetricsRow& row) const {
+    std::string text = "loss " + format_metric(metric_info("loss"), row.loss);
+    for (const NamedValue& value : row.values) {
+      const MetricInfo metric = metric_info(value.name);
+      if (metric.is_diagnostic) continue;
+      const std::string_view title = value.name == "accuracy" ? traits_->accuracy_name : metric.title;
+      text += fmt::format(", {} {}", lower_case(std::string(title)), format_metric(metric, value.value));
+    }
+    return text;
+  }
+
   [[nodiscard]] std::string describe(const RunStatus& status) const {
     std::string text = fmt::format("step {}/{}", status.step, status.steps);
     if (status.state == RunState::kPaused) return text + "  Paused";
@@ -80,18 +92,17 @@ class RunDisplay {
       ++steps;
     }
     const MetricsRow& last = reader_.train().back();
-    text += last.skipped ? "  skipped" : fmt::format("  loss {:.4f}", last.loss);
+    text += last.skipped ? "  skipped" : "  loss " + format_metric(metric_info("loss"), last.loss);
     if (seconds <= 0) return text;
-    return fmt::format("{}  {} {}/s  {} left", text, describe_count(tokens / seconds), unit_,
+    return fmt::format("{}  {} {}/s  {} left", text, describe_count(tokens / seconds), traits_->unit_plural,
                        describe_duration(seconds / steps * static_cast<double>(status.steps - status.step)));
   }
 
   fs::path run_;
   ProgressLine* line_;
   RunReader reader_;
-  std::vector<std::string> said_;
-  const char* unit_;
-  const char* accuracy_;
+  std::vector<std::string> shown_notices_;
+  const ModalityTraits* traits_;
   bool stopping_ = false;
 };
 
@@ -112,11 +123,11 @@ void print_answers(const std::vector<std::string>& prompts, const std::vector<Ev
   }
 }
 
-void print_ending(const fs::path& run, const RunStatus& status, const RunReader& reader) {
-  if (status.state == RunState::kFailed) throw std::runtime_error(status.error);
+void print_outcome(const fs::path& run, const RunStatus& status, const RunReader& reader) {
+  if (status.state == RunState::kFailed) throw TypedError(status.error_kind, status.error);
   if (status.state == RunState::kInterrupted) {
     throw std::runtime_error(
-        fmt::format("Ended at step {} without saving. `trainyard resume {}` goes on from the latest checkpoint.",
+        fmt::format("Ended at step {} without saving. `trainyard resume {}` continues from the latest checkpoint.",
                     status.step, shell_word(run)));
   }
   const std::string loss = reader.train().empty() || reader.train().back().skipped
@@ -131,26 +142,26 @@ void print_ending(const fs::path& run, const RunStatus& status, const RunReader&
                            status.step, loss, run.string());
   if (!status.divergence.empty()) std::cout << status.divergence << "\n";
   if (!finished)
-    std::cout << fmt::format("To go on: trainyard {} {}\n", suspended ? "continue" : "resume", shell_word(run));
+    std::cout << fmt::format("To continue: trainyard {} {}\n", suspended ? "continue" : "resume", shell_word(run));
 }
 
-void carry_out(Node node, bool detach, ProgressLine& line) {
+void run_node(Node node, bool detach, ProgressLine& line) {
   const Recipe recipe = node.recipe;
-  for (const std::string& notice : node.notices) line.say("note: " + notice);
+  for (const std::string& notice : node.notices) line.notice(notice);
   line.clear();
   if (detach) {
     supervise_detached(std::move(node));
     std::cout << recipe.output.string() << "\n";
     return;
   }
-  line.say(
+  line.info(
       fmt::format("Training from step {} to {} in {}", node.status.step, node.status.steps, recipe.output.string()));
   RunDisplay display(node, line);
   const RunStatus status = supervise(std::move(node), [&](bool stopping) { display.update(stopping); });
-  display.tell_news();
+  display.print_updates();
   line.clear();
   if (status.state != RunState::kFailed) print_answers(recipe.generate.prompts, display.reader().events());
-  print_ending(recipe.output, status, display.reader());
+  print_outcome(recipe.output, status, display.reader());
 }
 
 void start(const RunRequest& request, const Arguments& arguments, const std::function<void()>& on_start = {}) {
@@ -159,9 +170,9 @@ void start(const RunRequest& request, const Arguments& arguments, const std::fun
   try {
     Node node = join_run(request, options, line.sink());
     if (on_start) on_start();
-    carry_out(std::move(node), arguments.detach, line);
+    run_node(std::move(node), arguments.detach, line);
   } catch (const AlreadyComplete& complete) {
-    line.say(complete.what());
+    line.info(complete.what());
     if (arguments.detach) std::cout << complete.run().string() << "\n";
   }
 }
@@ -177,7 +188,7 @@ void train_then(const Arguments& arguments, const std::function<void()>& on_star
         arguments, on_start);
 }
 
-ResumeRequest resume_request_in(const Arguments& arguments) {
+ResumeRequest make_resume_request(const Arguments& arguments) {
   ResumeRequest request{.run = arguments.subject,
                         .from = arguments.from,
                         .overrides = arguments.overrides,
@@ -186,7 +197,7 @@ ResumeRequest resume_request_in(const Arguments& arguments) {
   return request;
 }
 
-void resume(const Arguments& arguments) { start({.resume = resume_request_in(arguments)}, arguments); }
+void resume(const Arguments& arguments) { start({.resume = make_resume_request(arguments)}, arguments); }
 
 void continue_run(const Arguments& arguments) {
   if (read_status(arguments.subject).state == RunState::kSuspended) {
@@ -194,7 +205,7 @@ void continue_run(const Arguments& arguments) {
     detached.detach = true;
     resume(detached);
   }
-  // A revived run takes this once it has loaded, so that in both cases it is training when this returns.
+  // A resumed run handles this command once it has loaded, so either way the run is training when this returns.
   send_command(arguments.subject, Command::kContinue);
 }
 

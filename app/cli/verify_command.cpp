@@ -28,20 +28,21 @@ std::string describe_layout(const Recipe& recipe) {
   return fmt::format("{}", fmt::join(words, " "));
 }
 
-std::string figure(double value) { return std::isfinite(value) ? fmt::format("{:.1e}", value) : "not finite"; }
+std::string scientific(double value) { return std::isfinite(value) ? fmt::format("{:.1e}", value) : "not finite"; }
 
 void print_table(const Verdict& verdict, double tolerance) {
   constexpr std::string_view kColumns = "{:>10}  {:>10}  {:>4}  {}{}\n";
   const auto print = [&](const Difference& one) {
-    std::cout << fmt::format(kColumns, figure(one.relative), figure(one.largest), one.step, one.name,
+    std::cout << fmt::format(kColumns, scientific(one.relative), scientific(one.largest), one.step, one.name,
                              one.relative <= tolerance ? "" : "  <- differs");
   };
-  std::cout << fmt::format(kColumns, "Difference", "Of", "Step", "In", "");
+  std::cout << fmt::format(kColumns, "Rel. diff", "Max value", "Step", "Name", "");
   print(verdict.loss);
   print(verdict.grad_norm);
   std::ranges::for_each(verdict.tensors | std::views::take(kTensorsShown), print);
   if (verdict.tensors.size() > kTensorsShown) {
-    std::cout << fmt::format("{:30}and {} tensors that differ no more\n", "", verdict.tensors.size() - kTensorsShown);
+    std::cout << fmt::format("{:30}and {} more tensors with no larger difference\n", "",
+                             verdict.tensors.size() - kTensorsShown);
   }
 }
 
@@ -50,10 +51,12 @@ void add_notices(const Verdict& verdict, std::vector<std::string>& notices) {
     notices.push_back(fmt::format("Steps that overflowed fp16 and were not compared: {}.", verdict.skipped_steps));
   }
   const auto zeros = std::ranges::count_if(verdict.tensors, [](const Difference& one) { return one.largest == 0; });
-  if (zeros > 0) notices.push_back(fmt::format("Tensors whose gradient was all zeros, which shows little: {}.", zeros));
+  if (zeros > 0)
+    notices.push_back(
+        fmt::format("Tensors whose gradient was all zeros, so that the comparison proves little: {}.", zeros));
 }
 
-std::string failure(const Verdict& verdict, double tolerance) {
+std::string failure_message(const Verdict& verdict, double tolerance) {
   if (verdict.compared_steps == 0) {
     return "Nothing was compared, since every step overflowed fp16. Lower train.loss_scale.initial, or use bf16.";
   }
@@ -63,8 +66,10 @@ std::string failure(const Verdict& verdict, double tolerance) {
   if (std::isinf(worst.relative) && worst.largest != 0) {
     return fmt::format("At step {}, a value of {} is not finite.", worst.step, worst.name);
   }
-  return fmt::format("The layout differs from one plain process by more than {:g}, most of all in {} at step {}.",
-                     tolerance, worst.name, worst.step);
+  return fmt::format(
+      "The layout differs from the single-process reference by more than {:g}. The largest difference is in {} at step "
+      "{}.",
+      tolerance, worst.name, worst.step);
 }
 
 }  // namespace
@@ -77,7 +82,7 @@ void verify(const Arguments& arguments) {
   auto [layout, verdict, notices] =
       verify_layout(read_recipe(arguments.subject, arguments.overrides), arguments.steps, line.sink());
   add_notices(verdict, notices);
-  for (const std::string& notice : notices) line.say("note: " + notice);
+  for (const std::string& notice : notices) line.notice(notice);
   line.clear();
 
   const double tolerance = arguments.tolerance.value_or(default_tolerance(layout.train.precision));
@@ -91,11 +96,12 @@ void verify(const Arguments& arguments) {
     std::cout << "Layout: " << describe_layout(layout) << "\n\n";
     print_table(verdict, tolerance);
     if (agrees) {
-      std::cout << fmt::format("\nAll {} gradients agree with one plain process within {:g}. Steps compared: {}.\n",
-                               verdict.tensors.size(), tolerance, verdict.compared_steps);
+      std::cout << fmt::format(
+          "\nAll {} gradients agree with the single-process reference within {:g}. Steps compared: {}.\n",
+          verdict.tensors.size(), tolerance, verdict.compared_steps);
     }
   }
-  if (!agrees) throw std::runtime_error(failure(verdict, tolerance));
+  if (!agrees) throw std::runtime_error(failure_message(verdict, tolerance));
 }
 
 }  // namespace trainyard::cli

@@ -15,13 +15,13 @@ if [[ ! -d $sounds || ! -f $transcripts ]]; then
   exit 2
 fi
 if [[ ! -w $here ]]; then
-  echo "This writes beside itself. First copy the recipes to a folder of yours: cp -r ${here%/*} ." >&2
+  echo "This script writes to its own folder. First copy the recipes to a writable folder: cp -r ${here%/*} ." >&2
   exit 2
 fi
 lists=$(mktemp -d)
 trap 'rm -r "$lists"' EXIT
 
-# "KEY words" for each spoken prompt under 5 s. No two say the same, so that what is held out is new.
+# "KEY words" for each spoken prompt under 5 s. Duplicates are removed, so that held-out transcripts are unseen.
 zcat "$transcripts" | grep -E '^[a-z0-9_-]+: [^][(<]+$' | while IFS=: read -r key words; do
   [[ -f $sounds/$key.wav ]] || continue
   (($(stat --format=%s "$sounds/$key.wav") < five_seconds)) || continue

@@ -1,6 +1,6 @@
 # AlexNet on two pipeline stages
 #
-# The run of ../fashion-mnist.yaml, with each half of the model in a process of its own. It needs two GPUs, or none.
+# Like ../fashion-mnist.yaml, with each half of the model in its own process. Runs on two GPUs, or on the CPU.
 # The data is Debian's dataset-fashion-mnist, by Han Xiao, Kashif Rasul and Roland Vollgraf (Zalando SE, MIT licence).
 
 task: image
@@ -20,4 +20,4 @@ train:
 optimizer: {lr: 2e-3, weight_decay: 0.05}
 schedule: {type: cosine, warmup_steps: 40}
 parallel: {ranks: 2, pipeline: 2}
-checkpoint: {every_steps: 0}  # at each epoch's end only
+checkpoint: {every_steps: 0}  # save only at the end of each epoch

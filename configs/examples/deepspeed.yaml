@@ -1,6 +1,6 @@
-# A DeepSpeed config, as it is
+# An existing DeepSpeed config
 #
-# The file decides the batch size, optimizer, schedule and ZeRO stage. `trainyard import` prints what it comes to.
+# The config sets the batch size, optimizer, schedule and ZeRO stage. `trainyard import` prints them as recipe settings.
 
 model:
   source: HuggingFaceTB/SmolLM2-135M-Instruct
@@ -10,5 +10,5 @@ data:
   validation: ../data/announcer-validation.jsonl
 
 train: {epochs: 3}
-optimizer: {lr: 2e-5}  # for the file's "auto"
+optimizer: {lr: 2e-5}  # the config leaves this at "auto"
 deepspeed: ../ds_config.json

@@ -1,11 +1,11 @@
 # GPT-2 with automatic placement
 #
-# The first step is measured. Then as much as fits stays on the GPU, and the rest on the host.
+# Measures memory in the first step, then keeps as much as fits on the GPU and offloads the rest to the CPU.
 
 task: pretrain
 
 model:
-  source: openai-community/gpt2  # or gpt2-xl, where it begins to matter
+  source: openai-community/gpt2  # or gpt2-xl, where offloading starts to matter
 
 data:
   train: ../data/branch-line.txt  # put your own here
@@ -21,4 +21,4 @@ schedule: {type: linear, warmup_ratio: 0.1}
 parallel:
   zero: 3
   placement: auto
-  # device_budget: 2000000000  # bytes; a limit, for a GPU that other programs use too
+  # device_budget: 2000000000  # bytes; a limit for a GPU shared with other programs

@@ -1,6 +1,6 @@
-# Llama 2 13B, every weight, with ZeRO 3 and offload
+# Llama 2 13B, full fine-tuning with ZeRO 3 and offload
 #
-# The host holds the weights, gradients and optimizer, 18 bytes a parameter: about 235 GB.
+# Host memory holds the weights, gradients and optimizer state, at 18 bytes per parameter: about 235 GB.
 # The model is gated: accept its licence on the hub, and set HF_TOKEN.
 
 model:
@@ -22,8 +22,8 @@ optimizer: {lr: 2e-5, weight_decay: 0.1}
 schedule: {type: cosine, warmup_ratio: 0.03}
 
 parallel:
-  zero: 3           # each rank has a share of everything
-  placement: cpu    # and keeps it on the host; a GPU holds only the layers at work
+  zero: 3           # shard weights, gradients and optimizer state
+  placement: cpu    # offload the shards; a GPU holds only the layers in use
 
-# A checkpoint takes 156 GB, and writing it in the background would take as much memory again.
+# A checkpoint takes 156 GB, and writing it in the background would need that much extra memory.
 checkpoint: {every_steps: 500, keep: 1, background: false}

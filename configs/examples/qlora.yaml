@@ -1,6 +1,6 @@
 # A 7B model on one GPU, with QLoRA
 #
-# The frozen matrices take four bits a weight.
+# The frozen linear layers are quantized to 4-bit NF4.
 
 model:
   source: Qwen/Qwen2.5-7B-Instruct

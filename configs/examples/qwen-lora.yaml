@@ -1,6 +1,6 @@
 # Qwen 2.5 1.5B with LoRA
 #
-# The usual fine-tune of a chat model. It takes every GPU that there is.
+# A typical fine-tune of a chat model. Uses all available GPUs.
 
 model:
   source: Qwen/Qwen2.5-1.5B-Instruct
@@ -9,11 +9,11 @@ model:
 data:
   train: ../data/announcer-train.jsonl            # put your own here
   validation: ../data/announcer-validation.jsonl
-  max_length: 2048                                # longer rows are cut
+  max_length: 2048                                # longer rows are truncated
 
 train:
   epochs: 3
-  batch_size: 16                                  # over all GPUs; it is divided up as memory needs
+  batch_size: 16                                  # global; gradient accumulation is automatic
 
 optimizer: {lr: 2e-4}
 schedule: {type: cosine, warmup_ratio: 0.05}

@@ -4,7 +4,7 @@
 #   two-machines-torchrun.sh 0 gpu01:29500 [key=value...]    # on gpu01
 #   two-machines-torchrun.sh 1 gpu01:29500 [key=value...]    # on the other
 #
-# Each starts a rank for every GPU, or RANKS_PER_MACHINE of them. PyTorch's torchrun must be on the PATH.
+# Each machine starts one rank per GPU, or RANKS_PER_MACHINE ranks. PyTorch's torchrun must be on the PATH.
 set -eu
 node=${1:?Give the number of this machine, 0 or 1}
 master=${2:?Give the first machine as HOST:PORT}

@@ -12,7 +12,7 @@ data:
 
 train:
   epochs: 3
-  batch_size: 64  # over both machines, so the gradient is the same on one
+  batch_size: 64  # global, so one machine would compute the same gradient
 
 optimizer: {lr: 1e-5}
 schedule: {type: cosine, warmup_ratio: 0.03}
