@@ -32,7 +32,8 @@ void add_base_model(CLI::App& command, Arguments& values) {
 bool is_engine_command(const std::string& name) { return name == "train" || name == "resume"; }
 
 void add_rank_commands(CLI::App& app, Arguments& values) {
-  CLI::App& train = *app.add_subcommand("train", "Run one rank of a new run, under a launcher such as torchrun or srun");
+  CLI::App& train =
+      *app.add_subcommand("train", "Run one rank of a new run, under a launcher such as torchrun or srun");
   train.preparse_callback([&values](std::size_t /*words*/) { values.from = "latest"; });
   train.add_option("RECIPE", values.subject)->required();
   train.add_option("SETTINGS", values.overrides, "key=value");
@@ -60,7 +61,8 @@ void add_internal_commands(CLI::App& app, Arguments& values) {
 }
 
 void add_export(CLI::App& app, Arguments& values) {
-  CLI::App& command = *app.add_subcommand("export", "Write a checkpoint in a format that other tools load, and verify it");
+  CLI::App& command =
+      *app.add_subcommand("export", "Write a checkpoint in a format that other tools load, and verify it");
   command.add_option("RUN_OR_MODEL", values.subject, "A run, a model folder or a hub name")->required();
   add_from(command, values);
   add_base_model(command, values);
@@ -75,7 +77,8 @@ void add_export(CLI::App& app, Arguments& values) {
       ->check(CLI::IsMember({"fp32", "f32", "bf16", "fp16", "f16", "q8_0"}));
   command.add_option("--base-name", values.base_name,
                      "The base model's name in the adapter's config. By default its hub name, or its folder's name");
-  command.add_option("--max-shard-size", values.max_shard_bytes, "Max size of each file of an hf export. By default 5GB")
+  command
+      .add_option("--max-shard-size", values.max_shard_bytes, "Max size of each file of an hf export. By default 5GB")
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true))
       ->check(CLI::Range(std::int64_t{1}, std::numeric_limits<std::int64_t>::max()).description(""));
   command.add_flag("--json", values.json, "Print the files and their difference from the checkpoint as JSON");
@@ -85,24 +88,29 @@ void add_export(CLI::App& app, Arguments& values) {
 CLI::Validator number_validator(const std::string& is, bool (*is_valid)(double)) {
   const auto check = [=](const std::string& text) {
     double value = 0;
-    return CLI::detail::lexical_cast(text, value) && std::isfinite(value) && is_valid(value) ? "" : text + " is not " + is;
+    return CLI::detail::lexical_cast(text, value) && std::isfinite(value) && is_valid(value) ? ""
+                                                                                             : text + " is not " + is;
   };
   return {check, ""};
 }
 
 /// Returns the --system option.
 CLI::Option* add_generation_options(CLI::App& command, Arguments& values) {
-  const CLI::Validator non_negative = number_validator("a non-negative number", [](double value) { return value >= 0; });
+  const CLI::Validator non_negative =
+      number_validator("a non-negative number", [](double value) { return value >= 0; });
   command.add_flag("--base", values.base, "Use the model that the run started from")
       ->excludes(add_from(command, values));
   add_base_model(command, values);
   command.add_option("--temperature", values.temperature, "Sampling temperature. 0 is greedy decoding")
       ->check(non_negative);
   command.add_option("--top-k", values.top_k, "Sample from the k most likely tokens. 0 for all")->check(non_negative);
-  command.add_option("--top-p", values.top_p, "Nucleus sampling: sample from the most likely tokens whose probabilities sum to p")
+  command
+      .add_option("--top-p", values.top_p,
+                  "Nucleus sampling: sample from the most likely tokens whose probabilities sum to p")
       ->check(number_validator("a number from 0 to 1", [](double value) { return value >= 0 && value <= 1; }));
   command
-      .add_option("--repetition-penalty", values.repetition_penalty, "Above 1, makes tokens that already occurred less likely")
+      .add_option("--repetition-penalty", values.repetition_penalty,
+                  "Above 1, makes tokens that already occurred less likely")
       ->check(number_validator("a number above 0", [](double value) { return value > 0; }));
   command.add_option("--seed", values.seed, "The sampling seed. By default random")->check(non_negative);
   command.add_option("--stop", values.stops, "End a reply before this text. May be given several times")
@@ -152,7 +160,8 @@ void add_transcribe(CLI::App& app, Arguments& values) {
   command.add_option("AUDIO", values.inputs, "Audio files, tar shards, a data.list or a JSONL list")->required();
   add_from(command, values);
   add_base_model(command, values);
-  command.add_option("--beams", values.beams, "Beam search width. By default 1, which is greedy")->check(CLI::Range(1, 64));
+  command.add_option("--beams", values.beams, "Beam search width. By default 1, which is greedy")
+      ->check(CLI::Range(1, 64));
   command.add_option("--max-new-tokens", values.max_new_tokens, "Per clip. By default 200")
       ->check(CLI::Range(1, std::numeric_limits<int>::max()));
   add_device_options(command, values);

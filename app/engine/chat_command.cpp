@@ -5,12 +5,12 @@
 #include <iostream>
 
 #include "base/error.h"
+#include "base/messages.h"
 #include "chat_requests.h"
 #include "commands.h"
 #include "infer/conversation.h"
-#include "text_generation.h"
-#include "base/messages.h"
 #include "modalities/traits.h"
+#include "text_generation.h"
 
 namespace trainyard::engine {
 namespace {
@@ -133,7 +133,8 @@ class ChatSession {
                              answer.forgotten == 1 ? "turn was" : fmt::format("{} turns were", answer.forgotten)));
     }
     if (answer.reply.finish_reason == FinishReason::kContext) print_info("(The reply has filled the context.)");
-    if (answer.reply.finish_reason == FinishReason::kMaxNewTokens) print_info("(The reply has reached --max-new-tokens.)");
+    if (answer.reply.finish_reason == FinishReason::kMaxNewTokens)
+      print_info("(The reply has reached --max-new-tokens.)");
   }
 
   void report(const char* event, const std::string& message) const {
@@ -156,7 +157,8 @@ void chat(const Arguments& arguments) {
   SavedModel model = open_language_model(arguments, line);
   const GenerateOptions options = generate_options(model, arguments, sampling_of(model));
   if (traits_of(model.recipe.task).is_completion()) {
-    line.notice("This model was not trained on chats, so expect poor replies. `trainyard generate` lets it continue a text.");
+    line.notice(
+        "This model was not trained on chats, so expect poor replies. `trainyard generate` lets it continue a text.");
   }
   Client client = ::isatty(STDIN_FILENO) != 0 ? Client::kTerminal : Client::kScript;
   if (arguments.json) client = Client::kJson;

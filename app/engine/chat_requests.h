@@ -23,7 +23,8 @@ inline constexpr const char* kChatHelp = R"(/clear          Clear the chat histo
 /exit           End the chat, as Ctrl-D does
 A line that ends in \ continues on the next line. Ctrl-C stops a reply.)";
 
-/// Skips blank lines, and returns nothing at the end of the input. Throws InputError for an invalid line, after which it can be called again.
+/// Skips blank lines, and returns nothing at the end of the input. Throws InputError for an invalid line, after which
+/// it can be called again.
 std::optional<ChatRequest> read_chat_request(std::istream& input, bool json);
 
 }  // namespace trainyard::engine

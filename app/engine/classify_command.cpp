@@ -3,18 +3,18 @@
 #include <iostream>
 
 #include "base/error.h"
-#include "commands.h"
-#include "modalities/image/image_inputs.h"
-#include "infer/classify.h"
-#include "open_model.h"
 #include "base/messages.h"
+#include "commands.h"
+#include "infer/classify.h"
+#include "modalities/image/image_inputs.h"
+#include "open_model.h"
 
 namespace trainyard::engine {
 namespace {
 
 /// Returns one image's prediction, as --json prints it.
 Json prediction_for(const ImageInput& input, std::int64_t index, std::span<const float> probabilities,
-                const ImageFormat& format) {
+                    const ImageFormat& format) {
   const auto best = std::ranges::max_element(probabilities);
   Json prediction = {{"file", input.path.string()}};
   if (input.is_idx) prediction["index"] = index;
@@ -35,7 +35,7 @@ std::string prediction_line(const Json& prediction) {
 
 /// `probabilities` starts at this input's first image. Returns the input's number of images.
 std::int64_t print_predictions(const ImageInput& input, std::span<const float> probabilities, const ImageFormat& format,
-                            bool json) {
+                               bool json) {
   const std::int64_t count = std::ssize(input.pixels) / format.image_bytes();
   const std::size_t classes = format.classes.size();
   std::int64_t correct = 0;
@@ -46,7 +46,7 @@ std::int64_t print_predictions(const ImageInput& input, std::span<const float> p
   }
   if (input.labels) {
     print_info(fmt::format("{}: {} of {} agree with their labels ({:.2f}%).", input.path.filename().string(), correct,
-                             count, 100.0 * static_cast<double>(correct) / static_cast<double>(count)));
+                           count, 100.0 * static_cast<double>(correct) / static_cast<double>(count)));
   }
   return count;
 }
@@ -56,7 +56,7 @@ std::int64_t print_predictions(const ImageInput& input, std::span<const float> p
 void classify(const Arguments& arguments) {
   ProgressLine line;
   SavedModel model = open_model(arguments, line);
-  const auto* format = std::get_if<ImageFormat>(&model.source.format);
+  const auto* format = model.source.format_if<ImageFormat>();
   if (format == nullptr) {
     throw InputError(arguments.subject + " is a language model and reads no images. Use `trainyard generate`.");
   }

@@ -22,9 +22,8 @@ std::string describe(const ExportReport& report) {
   const std::string logits =
       difference.positions == 0
           ? "The base model is not available, so no logits were compared."
-          : fmt::format(
-                "On a sample, the logits differ by at most {:.2g}, and {} of {} top-1 predictions agree.",
-                difference.largest_in_logits, difference.same_choices, difference.positions);
+          : fmt::format("On a sample, the logits differ by at most {:.2g}, and {} of {} top-1 predictions agree.",
+                        difference.largest_in_logits, difference.same_choices, difference.positions);
   const std::string step = report.step ? fmt::format("This is step {}. ", *report.step) : "";
   return fmt::format("{}Read back, {}. {}", step, weights, logits);
 }

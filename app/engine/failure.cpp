@@ -13,7 +13,8 @@ namespace trainyard::engine {
 ErrorInfo rank_error_info(const std::exception& error, const RankEnv& env) {
   ErrorInfo info = error_info(error);
   std::string& message = info.message;
-  if (const auto* torch_error = dynamic_cast<const c10::Error*>(&error)) message = torch_error->what_without_backtrace();
+  if (const auto* torch_error = dynamic_cast<const c10::Error*>(&error))
+    message = torch_error->what_without_backtrace();
   if (is_out_of_memory(error)) {
     info.kind = ErrorKind::kOutOfMemory;
     // The rest of LibTorch's message recommends allocator settings that are already in use.

@@ -4,8 +4,8 @@
 #include "checkpoint/tensor_files.h"
 #include "commands.h"
 #include "job/job.h"
-#include "text_generation.h"
 #include "modalities/traits.h"
+#include "text_generation.h"
 
 namespace trainyard::engine {
 namespace {
@@ -14,7 +14,8 @@ std::vector<Token> encode_prompt(const SavedModel& model, const Arguments& argum
   const TextFormat& text = model.source.text();
   const Task task = arguments.raw ? Task::kPretrain : model.recipe.task;
   if (traits_of(task).is_completion() && !arguments.system.empty()) {
-    throw InputError("This is a completion model, not a chat model, so --system does not apply. Put the text in the prompt.");
+    throw InputError(
+        "This is a completion model, not a chat model, so --system does not apply. Put the text in the prompt.");
   }
   std::vector<Token> prompt =
       arguments.system.empty() ? encode_question(text, task, arguments.prompt)

@@ -4,12 +4,12 @@
 #include "base/stopwatch.h"
 #include "commands.h"
 #include "diagnostics/doctor.h"
+#include "failure.h"
 #include "kernels/self_test.h"
+#include "parallel/link_check.h"
+#include "parallel/rendezvous.h"
 #include "plan/device_choice.h"
 #include "run/logging/run_writer.h"
-#include "parallel/rendezvous.h"
-#include "parallel/link_check.h"
-#include "failure.h"
 
 namespace trainyard::engine {
 namespace {

@@ -5,8 +5,8 @@
 #include <map>
 
 #include "commands.h"
-#include "system/network.h"
 #include "failure.h"
+#include "system/network.h"
 
 namespace trainyard::engine {
 namespace {

@@ -6,12 +6,12 @@
 #include "base/format.h"
 #include "checkpoint/weight_source.h"
 #include "device/memory.h"
+#include "failure.h"
+#include "parallel/rendezvous.h"
 #include "plan/device_choice.h"
 #include "recipe/settings.h"
 #include "run/run_folder.h"
-#include "parallel/rendezvous.h"
 #include "system/gpu_support.h"
-#include "failure.h"
 
 namespace trainyard::engine {
 namespace {
@@ -67,9 +67,9 @@ SavedModel open_model(const Arguments& arguments, ProgressLine& line) {
     return SavedModel::of_source(arguments.subject, line.sink());
   }
   const RunModelOptions options{.from = arguments.from,
-                         .untrained = arguments.base,
-                         .base_model = arguments.base_model,
-                         .adapter_alone = arguments.format == "peft"};
+                                .untrained = arguments.base,
+                                .base_model = arguments.base_model,
+                                .adapter_alone = arguments.format == "peft"};
   SavedModel model = SavedModel::of_run(arguments.subject, options, line.sink());
   for (const std::string& notice : model.notices) line.notice(notice);
   return model;
@@ -92,7 +92,8 @@ void with_executor(SavedModel& model, const Arguments& arguments, ProgressLine& 
   use(executor);
 } catch (const c10::Error& error) {
   if (!is_out_of_memory(error) || model.recipe.parallel.device != DeviceType::kCuda) throw;
-  throw TypedError(ErrorKind::kOutOfMemory, rank_error_info(error, {}).message + " End the programs that hold the GPU, or use --device cpu.");
+  throw TypedError(ErrorKind::kOutOfMemory,
+                   rank_error_info(error, {}).message + " End the programs that hold the GPU, or use --device cpu.");
 }
 
 }  // namespace trainyard::engine

@@ -3,18 +3,18 @@
 #include <cstdlib>
 #include <iostream>
 
+#include "base/messages.h"
 #include "commands.h"
 #include "device/memory.h"
+#include "failure.h"
 #include "launch/prepare/request.h"
 #include "launch/ranks/heartbeats.h"
+#include "parallel/rendezvous.h"
 #include "run/logging/run_writer.h"
 #include "system/network.h"
 #include "train/start_checks.h"
 #include "train/trainer.h"
 #include "train/verify.h"
-#include "parallel/rendezvous.h"
-#include "base/messages.h"
-#include "failure.h"
 
 namespace trainyard::engine {
 namespace {
@@ -43,17 +43,18 @@ void require_same_request(const RunRequest& request, const Group& control) {
   for (const Json& other : all) {
     const auto name = other["name"].get<std::string>();
     if (other.contains("error")) {
- ErrorInfo error = error_from(other["error"]);
- error.message = name + ": " + error.message;
- throw InputError(error);
-}
+      ErrorInfo error = error_from(other["error"]);
+      error.message = name + ": " + error.message;
+      throw InputError(error);
+    }
     if (const auto problem = disagreement(name, other["terms"], "rank 0", all.front()["terms"])) {
       throw InputError(*problem);
     }
   }
 }
 
-/// Under torchrun or srun, rank 0 prepares the run as `trainyard train` would, and holds its lock in `prepared`. Returns the run folder, or nothing if --resume-if-present finds the run already complete.
+/// Under torchrun or srun, rank 0 prepares the run as `trainyard train` would, and holds its lock in `prepared`.
+/// Returns the run folder, or nothing if --resume-if-present finds the run already complete.
 std::optional<fs::path> agree_on_run(const Arguments& arguments, const Group& control,
                                      std::optional<PreparedRun>& prepared) {
   if (control.exchange(inherits_lock(arguments.subject)).front().get<bool>()) return arguments.subject;
@@ -92,7 +93,8 @@ bool is_one_of(const std::exception& error) {
   return ((dynamic_cast<const Kinds*>(&error) != nullptr) || ...);
 }
 
-/// CUDA's libraries touch over 100 MB as they unload, even if unused, which would raise the process's peak memory after it has been reported.
+/// CUDA's libraries touch over 100 MB as they unload, even if unused, which would raise the process's peak memory after
+/// it has been reported.
 void skip_unloading_libraries() {
   const auto exit_now = [](int status, void* /*unused*/) {
     std::cout.flush();

@@ -7,8 +7,8 @@
 
 #include "base/error.h"
 #include "base/format.h"
-#include "model/model_config.h"
 #include "modalities/traits.h"
+#include "model/model_config.h"
 
 namespace trainyard::engine {
 

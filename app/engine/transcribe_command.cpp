@@ -5,12 +5,12 @@
 
 #include "audio/error_rate.h"
 #include "base/error.h"
+#include "base/messages.h"
 #include "commands.h"
+#include "infer/transcribe.h"
 #include "modalities/speech/clips/clip_index.h"
 #include "modalities/speech/clips/clips.h"
-#include "infer/transcribe.h"
 #include "open_model.h"
-#include "base/messages.h"
 
 namespace trainyard::engine {
 namespace {
@@ -47,7 +47,7 @@ class Transcriber {
     const double cer = errors_.characters.rate();
     if (arguments_.json) std::cout << json_line({{"clips", scored_}, {"wer", wer}, {"cer", cer}}) << "\n";
     print_info(fmt::format("WER {:.2f}% ({} errors in {} words) and CER {:.2f}%, over {} clips.", 100 * wer,
-                             errors_.words.edits, errors_.words.reference, 100 * cer, scored_));
+                           errors_.words.edits, errors_.words.reference, 100 * cer, scored_));
   }
 
  private:
@@ -90,12 +90,13 @@ class Transcriber {
 void transcribe_clips(const Arguments& arguments) {
   ProgressLine line;
   SavedModel model = open_model(arguments, line);
-  const auto* format = std::get_if<SpeechFormat>(&model.source.format);
-  if (format == nullptr) throw InputError(arguments.subject + " is not a speech model. Name a speech run, or its export.");
+  const auto* format = model.source.format_if<SpeechFormat>();
+  if (format == nullptr)
+    throw InputError(arguments.subject + " is not a speech model. Name a speech run, or its export.");
   const Clips clips = Clips::open("AUDIO", {arguments.inputs.begin(), arguments.inputs.end()}, line.sink());
   for (const std::string& notice : clips.notices()) line.notice(notice);
 
-  const std::int64_t unreadable = clips.index().faults().count;
+  const std::int64_t unreadable = clips.index().errors().count;
   std::int64_t failed = unreadable;
   with_executor(model, arguments, line, [&](Executor& executor) {
     Transcriber transcriber(executor, *format, arguments);

@@ -9,7 +9,9 @@
 #include "run/checkpoints/checkpoints.h"
 #include "weights/safetensors.h"
 
-// The tensors of a sharded checkpoint. Each is a piece: a flat fp32 tensor named KIND:PARAMETER:FIRST_ELEMENT, where KIND is `weight` or an optimizer state such as `exp_avg`. Pieces do not refer to chunks, padding or ranks, so a checkpoint loads in any layout.
+// The tensors of a sharded checkpoint. Each is a piece: a flat fp32 tensor named KIND:PARAMETER:FIRST_ELEMENT, where
+// KIND is `weight` or an optimizer state such as `exp_avg`. Pieces do not refer to chunks, padding or ranks, so a
+// checkpoint loads in any layout.
 
 namespace trainyard {
 

@@ -77,19 +77,20 @@ void verify_base_model(SavedModel& model, const RunModelOptions& options, const 
   }
   if (!base_is_optional) {
     const std::string& encoder = model.recipe.model.encoder;
-    throw_base_model_error(model, fmt::format("The weights of {}{} are not those that this adapter was trained on.", source.name,
-                                   encoder.empty() ? "" : " or " + encoder));
+    throw_base_model_error(model, fmt::format("The weights of {}{} are not those that this adapter was trained on.",
+                                              source.name, encoder.empty() ? "" : " or " + encoder));
   }
   drop_base();
 }
 
 }  // namespace
 
-SavedModel SavedModel::of_run(const std::filesystem::path& run, const RunModelOptions& options, const ProgressSink& progress) {
+SavedModel SavedModel::of_run(const std::filesystem::path& run, const RunModelOptions& options,
+                              const ProgressSink& progress) {
   SavedModel model{.recipe = read_run_recipe(run)};
   if (!options.untrained) {
     model.checkpoint = options.from.empty() ? final_checkpoint(model.recipe, model.notices)
-                                           : find_checkpoint(run, options.from, model.notices);
+                                            : find_checkpoint(run, options.from, model.notices);
   }
   if (model.checkpoint && model.checkpoint->loss_watch.has_diverged()) {
     model.notices.push_back(model.checkpoint->loss_watch.divergence + " --from step:N takes an earlier checkpoint.");

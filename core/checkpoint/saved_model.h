@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
+#include "modalities/traits.h"
 #include "model/source/model_source.h"
 #include "run/checkpoints/checkpoints.h"
-#include "modalities/traits.h"
 
 namespace trainyard {
 
@@ -32,13 +32,16 @@ struct SavedModel {
   std::vector<std::string> notices;
 
   /// Throws InputError, including when a LoRA run's base model is needed but has changed since training.
-  static SavedModel of_run(const std::filesystem::path& run, const RunModelOptions& options, const ProgressSink& progress);
+  static SavedModel of_run(const std::filesystem::path& run, const RunModelOptions& options,
+                           const ProgressSink& progress);
 
   /// Opens a model folder, a hub name, a preset or a speech model's export.
   static SavedModel of_source(const std::string& source, const ProgressSink& progress);
 
   /// For a language model: whether prompts go through a chat template.
-  [[nodiscard]] bool chats() const { return !traits_of(recipe.task).is_completion() && source.text().has_chat_template(); }
+  [[nodiscard]] bool chats() const {
+    return !traits_of(recipe.task).is_completion() && source.text().has_chat_template();
+  }
   /// For a language model: the EOS tokens of generation_config.json, plus those that end a reply in its chat template.
   [[nodiscard]] std::vector<Token> stop_tokens() const;
   /// Returns the text that ends a reply in the chat template, unless a stop token already covers it.

@@ -74,7 +74,8 @@ Tensor WeightSource::unquantized(TensorId tensor, Range range) const {
 Tensor WeightSource::rows(TensorId tensor, Range rows) const {
   const TensorSpec& wanted = spec_.tensors[tensor];
   if (wanted.quantized) {
-    const Tensor dequantized = Kernels().dequantize(quantize_nf4(unquantized(tensor, {0, wanted.elements()})), at::kFloat);
+    const Tensor dequantized =
+        Kernels().dequantize(quantize_nf4(unquantized(tensor, {0, wanted.elements()})), at::kFloat);
     return dequantized.view(wanted.shape).slice(0, rows.begin, rows.end);
   }
   std::vector<std::int64_t> shape = wanted.shape;
@@ -90,7 +91,8 @@ Tensor fresh_weights(const TensorSpec& tensor, std::int64_t seed, Range range) {
   constexpr std::size_t kPart = 1 << 16;
   in_parallel((elements.size() + kPart - 1) / kPart, [&](std::size_t part) {
     for (std::size_t i = part * kPart; i < std::min(elements.size(), (part + 1) * kPart); ++i) {
-      elements[i] = static_cast<float>(initial_value(tensor.init, key.with(range.begin + static_cast<std::int64_t>(i))));
+      elements[i] =
+          static_cast<float>(initial_value(tensor.init, key.with(range.begin + static_cast<std::int64_t>(i))));
     }
   });
   return values;

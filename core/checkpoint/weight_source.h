@@ -9,7 +9,9 @@
 
 namespace trainyard {
 
-/// Reads any range of any weight of a model, as a TensorSource. Each tensor comes from the first source that has it: the checkpoint (trained tensors only), the initial LoRA adapter, the audio encoder's files, the resized embeddings, the base model's files, or random initialization.
+/// Reads any range of any weight of a model, as a TensorSource. Each tensor comes from the first source that has it:
+/// the checkpoint (trained tensors only), the initial LoRA adapter, the audio encoder's files, the resized embeddings,
+/// the base model's files, or random initialization.
 class WeightSource {
  public:
   /// `model` must outlive this object. If `model.weights` is empty, base model tensors must not be requested.

@@ -20,7 +20,8 @@ class Conversation {
   /// `executor` must outlive the conversation.
   Conversation(Executor& executor, const TextFormat& format, std::string system);
 
-  /// Throws InputError, and changes nothing, if the template rejects the chat or the question alone exceeds the context.
+  /// Throws InputError, and changes nothing, if the template rejects the chat or the question alone exceeds the
+  /// context.
   Answer ask(const std::string& question, const GenerateOptions& options);
   /// Removes the last turn and returns its question. Throws InputError if there is none.
   std::string undo();

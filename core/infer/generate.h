@@ -11,7 +11,8 @@
 #include "parallel/executor.h"
 #include "text/chat/text_format.h"
 
-// Autoregressive text generation. Every rank must make the same calls. A prompt must have at least one token, and fit the model's context.
+// Autoregressive text generation. Every rank must make the same calls. A prompt must have at least one token, and fit
+// the model's context.
 
 namespace trainyard {
 

@@ -36,7 +36,8 @@ double total_weight(const Candidates& candidates) {
 void keep_top_k(Candidates& candidates, std::int64_t count) {
   if (count == 0 || count >= std::ssize(candidates)) return;
   std::ranges::nth_element(candidates, candidates.begin() + count - 1, std::greater(), &Candidate::weight);
-  std::erase_if(candidates, [threshold = candidates[count - 1].weight](const auto& each) { return each.weight < threshold; });
+  std::erase_if(candidates,
+                [threshold = candidates[count - 1].weight](const auto& each) { return each.weight < threshold; });
 }
 
 /// Nucleus sampling: keeps the smallest set of most likely tokens whose probabilities sum to `top_p`.

@@ -6,8 +6,8 @@
 #include <cmath>
 #include <functional>
 
-#include "infer/reply_text.h"
 #include "infer/inference_batch.h"
+#include "infer/reply_text.h"
 
 namespace trainyard {
 namespace {

@@ -18,7 +18,8 @@ void append_prompt(MicroBatch& prompts, const SpeechFormat& format, std::span<co
 /// Returns the samples with their transcripts removed.
 MicroBatch prompts_of(const MicroBatch& samples);
 
-/// Returns each prompt's transcript, using transformers' beam search with MooER's length penalty. One beam is greedy decoding. Every rank must call this, even with no prompts, and the stages of a pipeline must pass the same prompts.
+/// Returns each prompt's transcript, using transformers' beam search with MooER's length penalty. One beam is greedy
+/// decoding. Every rank must call this, even with no prompts, and the stages of a pipeline must pass the same prompts.
 std::vector<std::string> transcribe(Executor& executor, const TextFormat& format, const MicroBatch& prompts,
                                     std::int64_t beams, std::int64_t max_new_tokens);
 

@@ -36,7 +36,7 @@ void sgd_step(const Chunk& chunk, Range range, const StepParams& params, double 
 
 /// The update itself is the fused `adam` kernel. The learning rate enters through the step size and AdamW's decay.
 void adam_step(const Chunk& chunk, Range range, const StepParams& params, const OptimizerSettings& settings,
-                std::uint64_t noise_key) {
+               std::uint64_t noise_key) {
   const auto [beta1, beta2] = settings.betas;
   const bool decoupled_decay = settings.type == OptimizerType::kAdamW;
   const auto step = static_cast<double>(params.step);
@@ -54,7 +54,8 @@ void adam_step(const Chunk& chunk, Range range, const StepParams& params, const 
   const Tensor exp_avg = part_of(chunk.moments[0], range);
   const Tensor exp_avg_sq = part_of(chunk.moments[1], range);
   kernels_for(chunk.shard)
-      .adam({part_of(chunk.master, range), part_of(chunk.gradient, range), exp_avg, exp_avg_sq, chunk.has_separate_master() ? part_of(chunk.shard, range) : Tensor()},
+      .adam({part_of(chunk.master, range), part_of(chunk.gradient, range), exp_avg, exp_avg_sq,
+             chunk.has_separate_master() ? part_of(chunk.shard, range) : Tensor()},
             factors);
 }
 
@@ -109,7 +110,9 @@ void Optimizer::update_chunk(const Chunk& chunk, double lr, std::int64_t step, d
   }
 }
 
-double clipping_factor(double norm, double max_norm) { return max_norm == 0 ? 1 : std::min(1.0, max_norm / (norm + 1e-6)); }
+double clipping_factor(double norm, double max_norm) {
+  return max_norm == 0 ? 1 : std::min(1.0, max_norm / (norm + 1e-6));
+}
 
 Tensor sum_of_squares(const Tensor& flat) {
   // A single fp32 norm over millions of elements is about 0.5% too low, which would make clipping depend on the layout.

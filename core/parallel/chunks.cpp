@@ -158,7 +158,8 @@ void Chunks::move_to(Residence residence) {
   device_pool_.set_budget(offload_plan_.budget);
   for (const auto& [index, chunk] : chunks_) {
     if (chunk.shard_device == offload_plan_.shard_devices[index]) continue;
-    if (chunk.shard_device == Tier::kDevice) throw std::logic_error("A chunk cannot move from the device back to the host.");
+    if (chunk.shard_device == Tier::kDevice)
+      throw std::logic_error("A chunk cannot move from the device back to the host.");
     allocate_state(index);
   }
 }
@@ -213,7 +214,8 @@ Completion Chunks::start_all_gather(const Chunk& chunk) const {
 void Chunks::init_gradient(Chunk& chunk, bool accumulates) {
   if (plan_.sharding.gradients) chunk.full_gradient = device_pool_.allocate(chunk.spec.elements, at::kFloat);
   chunk.full_gradient.zero_();
-  // Starting from the accumulated gradient lets the reduction do the addition, so an offloaded gradient needs no arithmetic on the host.
+  // Starting from the accumulated gradient lets the reduction do the addition, so an offloaded gradient needs no
+  // arithmetic on the host.
   if (accumulates) copy_between(part_of(chunk.full_gradient, chunk.owned), chunk.gradient);
 }
 

@@ -22,9 +22,9 @@ struct Chunk {
   Tier shard_device = Tier::kDevice;  ///< kHost if the chunk is offloaded.
 
   // Unsharded, and always on the compute device. A buffer that ZeRO shards is defined only while it is in use.
-  Tensor weights;         ///< In the compute dtype.
+  Tensor weights;        ///< In the compute dtype.
   Tensor full_gradient;  ///< fp32. The backward pass accumulates into it.
-  Tensor bf16_gradient;   ///< A copy of `full_gradient` that exists during a bf16 reduction.
+  Tensor bf16_gradient;  ///< A copy of `full_gradient` that exists during a bf16 reduction.
 
   // On `shard_device`, covering `owned`.
   Tensor shard;     ///< The weights in the compute dtype. A view of `weights` if both stay on the compute device.
@@ -50,7 +50,9 @@ struct ChunkUsage {
   std::int64_t gathered_bytes = 0;
 };
 
-/// Owns the weights, gradients and optimizer state of a rank's stage, and implements ZeRO and offload on them. `plan` and `mesh` must outlive it. Every rank must make the same calls, except that perform() only has to match within a stage.
+/// Owns the weights, gradients and optimizer state of a rank's stage, and implements ZeRO and offload on them. `plan`
+/// and `mesh` must outlive it. Every rank must make the same calls, except that perform() only has to match within a
+/// stage.
 class Chunks {
  public:
   Chunks(const Plan& plan, const Mesh& mesh, Residence residence);
@@ -73,7 +75,8 @@ class Chunks {
 
   /// After the optimizer has updated the chunk, starts the all-gather that refreshes every rank's full weights.
   void start_weight_sync(Chunk& chunk) const;
-  /// Call after the last start_weight_sync(). Under NCCL the wait is deferred to wait_for_weights(), to overlap with the next forward pass.
+  /// Call after the last start_weight_sync(). Under NCCL the wait is deferred to wait_for_weights(), to overlap with
+  /// the next forward pass.
   void finish_weight_sync();
   /// Waits for any pending weight sync of the block's chunks.
   void wait_for_weights(std::size_t block);

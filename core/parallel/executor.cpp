@@ -46,7 +46,8 @@ Score Executor::evaluate(std::span<const Batch> batches) {
 Tensor Executor::logits(const Batch& batch) {
   const Actions actions = inference_actions(plan_, chunks_.residence(), 1, ActionKind::kLogits);
   Tensor logits = run(actions, {&batch, 1}, std::nullopt).front().result;
-  // A model trained in bf16 may have activations beyond fp16's range, and would generate noise. In training the loss scaler reports this instead.
+  // A model trained in bf16 may have activations beyond fp16's range, and would generate noise. In training the loss
+  // scaler reports this instead.
   if (plan_.precision == Precision::kFp16 && plan_.trainable_parameters == 0 && plan_.device.backend.holds_values &&
       !logits.isfinite().all().item<bool>()) {
     throw TypedError(ErrorKind::kFp16Overflow, "fp16 overflowed in this model. Use --precision fp32.");
@@ -68,7 +69,8 @@ std::vector<Executor::Pass> Executor::run(const Actions& actions, std::span<cons
       chunks_.perform(action);
       continue;
     }
-    // A rank with an empty micro-batch skips compute and pipeline sends, as do its other stages, but still joins every collective.
+    // A rank with an empty micro-batch skips compute and pipeline sends, as do its other stages, but still joins every
+    // collective.
     if (batches[action.micro_batch].empty()) continue;
     if (is_on_block(action.kind)) {
       compute(action, passes[action.micro_batch], gradient_scale);

@@ -13,14 +13,17 @@ namespace trainyard {
 /// Sums over this rank's supervised tokens. Zero on every stage but the last.
 struct Score {
   double loss = 0;
-  double hits = 0;  ///< Tokens whose argmax is the label.
+  double hits = 0;                    ///< Tokens whose argmax is the label.
   std::vector<double> sample_losses;  ///< Each sample's term of `loss`, in batch order.
 };
 
-/// Runs a model's forward and backward passes by executing action lists (plan/actions.h). Activations are detached between blocks, so autograd sees one block at a time and no hooks are needed. Every rank must make the same calls, with the same number of micro-batches.
+/// Runs a model's forward and backward passes by executing action lists (plan/actions.h). Activations are detached
+/// between blocks, so autograd sees one block at a time and no hooks are needed. Every rank must make the same calls,
+/// with the same number of micro-batches.
 class Executor {
  public:
-  /// `plan` and `mesh` must outlive the executor. `budget` goes to choose_residence(), and must be equal within a stage.
+  /// `plan` and `mesh` must outlive the executor. `budget` goes to choose_residence(), and must be equal within a
+  /// stage.
   Executor(const Plan& plan, const Mesh& mesh, std::int64_t budget = 0);
 
   [[nodiscard]] const Plan& plan() const { return plan_; }
@@ -31,7 +34,8 @@ class Executor {
   /// How many times a chunk was evicted and gathered again within one action list.
   [[nodiscard]] std::int64_t evictions() const { return evictions_; }
 
-  /// Runs the forward and backward passes of all micro-batches. Afterwards the chunks hold the gradient of `gradient_scale` times the loss, summed over all ranks.
+  /// Runs the forward and backward passes of all micro-batches. Afterwards the chunks hold the gradient of
+  /// `gradient_scale` times the loss, summed over all ranks.
   Score forward_backward(std::span<const Batch> batches, double gradient_scale);
   /// Computes the loss with forward passes only.
   Score evaluate(std::span<const Batch> batches);

@@ -9,7 +9,8 @@
 
 namespace trainyard {
 
-/// A process group over a c10d backend. All of its ranks must make the same calls in the same order. A default-constructed group has one rank and no backend.
+/// A process group over a c10d backend. All of its ranks must make the same calls in the same order. A
+/// default-constructed group has one rank and no backend.
 class Group {
  public:
   Group() = default;

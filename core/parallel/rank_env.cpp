@@ -30,7 +30,8 @@ std::optional<Number> integer_variable(const char* variable) {
   return value;
 }
 
-/// A batch script also has SLURM_PROCID and SLURM_NTASKS, but is not a task of a step. RANK takes precedence, since it means that srun started another launcher.
+/// A batch script also has SLURM_PROCID and SLURM_NTASKS, but is not a task of a step. RANK takes precedence, since it
+/// means that srun started another launcher.
 bool is_slurm_task() { return environment(kStepTasks) && !environment("RANK"); }
 
 int slurm_number(const char* variable) {
@@ -40,8 +41,8 @@ int slurm_number(const char* variable) {
 
 RankEnv slurm_env() {
   RankEnv env{.rank = slurm_number("SLURM_PROCID"),
-                  .world_size = slurm_number("SLURM_NTASKS"),
-                  .local_rank = slurm_number("SLURM_LOCALID")};
+              .world_size = slurm_number("SLURM_NTASKS"),
+              .local_rank = slurm_number("SLURM_LOCALID")};
   const int node = slurm_number("SLURM_NODEID");
   const std::vector<int> tasks = slurm::expand_counts(*environment(kStepTasks));
   if (std::reduce(tasks.begin(), tasks.end(), std::int64_t{0}) != env.world_size || node >= std::ssize(tasks) ||
@@ -59,7 +60,7 @@ RankEnv slurm_env() {
   }
   if (const auto hosts = environment("SLURM_STEP_NODELIST")) env.master_address = slurm::expand_hosts(*hosts).front();
   env.master_port = slurm::port_of_step(integer_variable<std::int64_t>("SLURM_JOB_ID").value_or(0),
-                                          integer_variable<std::int64_t>("SLURM_STEP_ID").value_or(0));
+                                        integer_variable<std::int64_t>("SLURM_STEP_ID").value_or(0));
   return env;
 }
 
@@ -101,7 +102,8 @@ RankEnv RankEnv::from_environment() {
   env.master_port = integer_variable("MASTER_PORT").value_or(env.master_port);
 
   if (env.rank >= env.world_size) {
-    throw InputError(fmt::format("The launcher set the rank to {}, but the world size is {}.", env.rank, env.world_size));
+    throw InputError(
+        fmt::format("The launcher set the rank to {}, but the world size is {}.", env.rank, env.world_size));
   }
   if (env.world_size > 1 && (env.master_address.empty() || env.master_port == 0 || env.master_port > kHighestPort)) {
     throw InputError(

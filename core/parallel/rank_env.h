@@ -17,12 +17,13 @@ struct RankEnv {
   /// The address that this rank listens on. Empty lets Gloo and NCCL choose.
   std::string local_address;
   std::optional<int> store_socket;  ///< A socket already listening on `master_port`, for rank 0's store.
-  bool use_agent_store = false;  ///< torchrun's agent hosts the store, instead of rank 0.
+  bool use_agent_store = false;     ///< torchrun's agent hosts the store, instead of rank 0.
 
   /// Has no side effects, and leaves `local_address` empty. Throws InputError for missing or inconsistent variables.
   static RankEnv from_environment();
 
-  /// Like from_environment(), for a process that is about to join the rendezvous. Also chooses `local_address`, opens the store's socket on rank 0, and under Slurm sets LOCAL_WORLD_SIZE for the planner.
+  /// Like from_environment(), for a process that is about to join the rendezvous. Also chooses `local_address`, opens
+  /// the store's socket on rank 0, and under Slurm sets LOCAL_WORLD_SIZE for the planner.
   static RankEnv init();
 };
 

@@ -27,7 +27,8 @@ c10::intrusive_ptr<c10d::Store> open_store(const RankEnv& env) {
   return c10::make_intrusive<c10d::TCPStore>(env.master_address, options);
 }
 
-/// Returns an id that is shared by the ranks of this attempt and unique to it. torchrun keeps its store when it restarts ranks, and the stale keys hold the addresses of dead processes.
+/// Returns an id that is shared by the ranks of this attempt and unique to it. torchrun keeps its store when it
+/// restarts ranks, and the stale keys hold the addresses of dead processes.
 std::string agree_on_attempt(c10d::Store& store, const RankEnv& env) {
   const auto key = [](const char* kind, const auto& id) { return fmt::format("trainyard/{}/{}", kind, id); };
   std::string ticket = std::to_string(store.add(key("tickets", ""), 1));
@@ -40,7 +41,8 @@ std::string agree_on_attempt(c10d::Store& store, const RankEnv& env) {
   // A stored ticket may be a dead rank's, so keep answering the current tickets until all live ranks have replied.
   const auto deadline = std::chrono::steady_clock::now() + kTimeout;
   while (store.add(key("arrivals", ticket), 0) < env.world_size - 1) {
-    if (std::chrono::steady_clock::now() > deadline) throw std::runtime_error("The rendezvous timed out before all ranks had joined.");
+    if (std::chrono::steady_clock::now() > deadline)
+      throw std::runtime_error("The rendezvous timed out before all ranks had joined.");
     for (int rank = 1; rank < env.world_size; ++rank) {
       store.set(key("attempt of ticket", store.get_to_str(key("ticket of rank", rank))), ticket);
     }
@@ -58,7 +60,8 @@ Meeting::Meeting(RankEnv env) : env_(std::move(env)) {
   store_for_ = [store, attempt](const std::string& backend) -> c10::intrusive_ptr<c10d::Store> {
     return c10::make_intrusive<c10d::PrefixStore>(attempt + "/" + backend, store);
   };
-  if (env_.world_size > 1) control_ = Group(connect_gloo(store_for_("control"), group_options(env_.rank, env_.world_size)));
+  if (env_.world_size > 1)
+    control_ = Group(connect_gloo(store_for_("control"), group_options(env_.rank, env_.world_size)));
 }
 
 Rendezvous Meeting::group_options(int rank, int size) const {
@@ -72,7 +75,8 @@ at::Device Meeting::open_rank_device(const ParallelSettings& parallel) const {
 
 Mesh Meeting::init_mesh(const ParallelSettings& parallel, std::size_t embedding_stage) const {
   Mesh mesh{.device = open_rank_device(parallel), .control = control_};
-  if (env_.world_size > 1) mesh.saving = Group(connect_gloo(store_for_("saving"), group_options(env_.rank, env_.world_size)));
+  if (env_.world_size > 1)
+    mesh.saving = Group(connect_gloo(store_for_("saving"), group_options(env_.rank, env_.world_size)));
   const auto connect = [&](const std::string& name, int rank, int size) {
     if (backend_of(mesh.device).is_gpu && parallel.backend != Collectives::kGloo) {
       return Group(connect_nccl(store_for_(name), group_options(rank, size), mesh.device, name));

@@ -10,7 +10,8 @@
 
 namespace trainyard {
 
-/// Accumulates the time that a device spends in each phase of a step. On a GPU it records CUDA events, so it adds no synchronization.
+/// Accumulates the time that a device spends in each phase of a step. On a GPU it records CUDA events, so it adds no
+/// synchronization.
 class Timeline {
  public:
   explicit Timeline(at::Device device) : device_(device) {}

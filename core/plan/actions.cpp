@@ -27,7 +27,8 @@ class ScheduleBuilder {
         head_(plan.model.blocks.size() - 1),
         first_trained_(plan.model.first_trained_block()) {}
 
-  /// The 1F1B schedule. When two neighbouring stages each have a message for the other, the activation always goes before the gradient, so no tags, buffered sends or grouped calls are needed to avoid deadlock.
+  /// The 1F1B schedule. When two neighbouring stages each have a message for the other, the activation always goes
+  /// before the gradient, so no tags, buffered sends or grouped calls are needed to avoid deadlock.
   Actions training() && {
     // Warm-up: forward passes only, one for each later stage, to fill the pipeline.
     const std::size_t warmup = std::min(later_stages_, micro_batches_);

@@ -6,20 +6,22 @@
 #include "plan/offload.h"
 #include "plan/plan.h"
 
-// Schedules as data: the ordered lists of actions that the Executor runs. A list depends on the plan and the number of micro-batches, never on the data, so all ranks of a stage issue the same collectives in the same order, and the sends and receives of neighbouring stages match.
+// Schedules as data: the ordered lists of actions that the Executor runs. A list depends on the plan and the number of
+// micro-batches, never on the data, so all ranks of a stage issue the same collectives in the same order, and the sends
+// and receives of neighbouring stages match.
 
 namespace trainyard {
 
 enum class ActionKind : std::uint8_t {
   // Compute on a block, for one micro-batch.
-  kForwardNoGrad,      ///< Forward, saving nothing.
-  kForwardStash,      ///< Forward, saving only the inputs for kRecompute (activation checkpointing).
-  kForward,    ///< Forward, saving the activations for kBackward.
-  kRecompute,  ///< Forward again from the stashed inputs, saving the activations for kBackward.
+  kForwardNoGrad,  ///< Forward, saving nothing.
+  kForwardStash,   ///< Forward, saving only the inputs for kRecompute (activation checkpointing).
+  kForward,        ///< Forward, saving the activations for kBackward.
+  kRecompute,      ///< Forward again from the stashed inputs, saving the activations for kBackward.
   kBackward,
-  kLoss,    ///< The head's fused forward and backward pass.
-  kEvalLoss,   ///< The head's loss and accuracy, with no backward pass.
-  kLogits,  ///< The head's logits.
+  kLoss,      ///< The head's fused forward and backward pass.
+  kEvalLoss,  ///< The head's loss and accuracy, with no backward pass.
+  kLogits,    ///< The head's logits.
 
   // Pipeline communication for one micro-batch. The target is the block whose output or output gradient is sent.
   kSendOutput,
@@ -30,11 +32,11 @@ enum class ActionKind : std::uint8_t {
   // ZeRO and offload, on a chunk.
   kStartGather,  ///< Starts all-gathering the full weights onto the device.
   kFinishGather,
-  kRelease,       ///< Frees the full weights.
-  kInitGradient,  ///< Initializes the full gradient with the sum from the earlier micro-batches.
-  kStartReduce,   ///< Starts reducing the full gradient over the data-parallel ranks.
-  kFinishReduce,  ///< Waits for the reduction and keeps this rank's shard. ZeRO 2 and 3 free the full gradient.
-  kAllReduceTied,       ///< Sums a tied weight's gradient over its two stages.
+  kRelease,        ///< Frees the full weights.
+  kInitGradient,   ///< Initializes the full gradient with the sum from the earlier micro-batches.
+  kStartReduce,    ///< Starts reducing the full gradient over the data-parallel ranks.
+  kFinishReduce,   ///< Waits for the reduction and keeps this rank's shard. ZeRO 2 and 3 free the full gradient.
+  kAllReduceTied,  ///< Sums a tied weight's gradient over its two stages.
 };
 
 inline bool is_on_block(ActionKind kind) { return kind <= ActionKind::kLogits; }
@@ -61,7 +63,8 @@ Actions inference_actions(const Plan& plan, const Residence& residence, std::siz
 /// Returns the max bytes of gradients whose reduction starts after a single block's backward pass.
 std::int64_t largest_reduction(const Plan& plan);
 
-/// Tracks the temporary chunk memory along an action list: gathered weights, full gradients under ZeRO 2 and 3, and bf16 copies of gradients.
+/// Tracks the temporary chunk memory along an action list: gathered weights, full gradients under ZeRO 2 and 3, and
+/// bf16 copies of gradients.
 struct InFlight {
   std::int64_t weights = 0;
   std::int64_t gradients = 0;

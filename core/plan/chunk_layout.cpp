@@ -70,7 +70,7 @@ struct Bucket {
 };
 
 std::vector<Bucket> fill_buckets(const ModelSpec& model, const std::vector<GroupUse>& groups,
-                                const std::vector<Stage>& stages, std::int64_t chunk_elements) {
+                                 const std::vector<Stage>& stages, std::int64_t chunk_elements) {
   std::vector<Bucket> buckets;
   // The open bucket for each kind of tensor: (trained, stored in 32 bits).
   std::map<std::pair<bool, bool>, std::optional<std::size_t>> filling;

@@ -64,11 +64,13 @@ struct ChunkSpec {
   }
 };
 
-/// Fills chunks of up to `chunk_elements` in block order. A larger group or a tied tensor gets its own chunk. Adapters are kept in fp32, and the 32-bit words of quantized tensors are treated as fp32.
+/// Fills chunks of up to `chunk_elements` in block order. A larger group or a tied tensor gets its own chunk. Adapters
+/// are kept in fp32, and the 32-bit words of quantized tensors are treated as fp32.
 std::vector<ChunkSpec> lay_out_chunks(const ModelSpec& model, const std::vector<Stage>& stages, Precision precision,
                                       std::int64_t chunk_elements, std::int64_t ranks);
 
-/// Returns the chunk size that leaves the least unused space, between a minimum that depends on the model and twice that minimum. Unused space is not allocated, but chunks of similar size can reuse each other's memory.
+/// Returns the chunk size that leaves the least unused space, between a minimum that depends on the model and twice
+/// that minimum. Unused space is not allocated, but chunks of similar size can reuse each other's memory.
 std::int64_t search_chunk_size(const ModelSpec& model, const std::vector<Stage>& stages);
 
 }  // namespace trainyard

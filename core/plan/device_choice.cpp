@@ -70,9 +70,10 @@ std::vector<std::string> choose_gpus(Recipe& recipe, const Hardware& hardware) {
   for (std::int64_t number = 0; number < std::ssize(hardware.gpus); ++number) {
     if (std::ranges::count(chosen, number) > 0) continue;
     const std::optional<Obstacle> problem = gpu_obstacle(hardware, number);
-    notices.push_back(problem ? problem->cause + " It is left out."
-                               : hardware.describe_gpu(number) +
-                                     " would slow the others down, so it is left out. List it in parallel.devices to use it.");
+    notices.push_back(
+        problem ? problem->cause + " It is left out."
+                : hardware.describe_gpu(number) +
+                      " would slow the others down, so it is left out. List it in parallel.devices to use it.");
   }
   // With more GPUs than ranks, prefer those that no other program is using.
   const auto is_busy = [&](std::int64_t number) {
@@ -118,10 +119,11 @@ std::vector<std::string> resolve_for_gpus(Recipe& recipe, const Hardware& hardwa
 void resolve_layout(ParallelSettings& parallel) {
   if (!parallel.ranks) parallel.ranks = parallel.stages();
   if (*parallel.ranks % parallel.stages() != 0) {
-    throw SettingError("parallel.pipeline",
-                       fmt::format("Each of the {0} stages needs the same number of ranks, but there are {1} in all. Make "
-                                   "parallel.ranks a multiple of {0}.",
-                                   parallel.stages(), *parallel.ranks));
+    throw SettingError(
+        "parallel.pipeline",
+        fmt::format("Each of the {0} stages needs the same number of ranks, but there are {1} in all. Make "
+                    "parallel.ranks a multiple of {0}.",
+                    parallel.stages(), *parallel.ranks));
   }
   if (parallel.stages() > 1 && parallel.zero > 1) {
     throw SettingError("parallel.zero",
@@ -129,7 +131,7 @@ void resolve_layout(ParallelSettings& parallel) {
                        "after each of its many micro-batches. Use 1.");
   }
   const bool planner_picks_pipeline = parallel.device == DeviceType::kCuda && !parallel.zero &&
-                               parallel.placement == Placement::kDevice && parallel.stage_blocks.empty();
+                                      parallel.placement == Placement::kDevice && parallel.stage_blocks.empty();
   if (!planner_picks_pipeline) parallel.pipeline = parallel.stages();
   if (parallel.zero) return;
   if (parallel.stages() > 1) {

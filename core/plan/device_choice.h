@@ -12,10 +12,13 @@
 
 namespace trainyard {
 
-/// Returns the GPUs that `parallel.devices: all` means: the usable ones, except any that would slow the others down. Slow GPUs are included if there would otherwise be fewer than `wanted`.
+/// Returns the GPUs that `parallel.devices: all` means: the usable ones, except any that would slow the others down.
+/// Slow GPUs are included if there would otherwise be fewer than `wanted`.
 std::vector<std::int64_t> default_gpus(const Hardware& hardware, std::int64_t wanted = 0);
 
-/// Resolves `auto` in parallel.device, parallel.ranks and train.precision, and in parallel.zero and parallel.pipeline unless the planner will search for them. Returns a notice for each GPU that is left out. Throws SettingError for a setting that this hardware does not support.
+/// Resolves `auto` in parallel.device, parallel.ranks and train.precision, and in parallel.zero and parallel.pipeline
+/// unless the planner will search for them. Returns a notice for each GPU that is left out. Throws SettingError for a
+/// setting that this hardware does not support.
 std::vector<std::string> resolve_for_hardware(Recipe& recipe, const Hardware& hardware);
 
 // These take a resolved recipe.

@@ -109,7 +109,8 @@ class FitSearch {
     if (change == chosen.end()) return;
     FitChange all = *change;
     const auto is_too_few = [&](std::int64_t layers) {
-      *change = {kRecomputeLayers, std::to_string(layers), "Recomputes that many layers' activations in the backward pass."};
+      *change = {kRecomputeLayers, std::to_string(layers),
+                 "Recomputes that many layers' activations in the backward pass."};
       if (fits_with(chosen) != true) return true;
       const Plan plan = planner_(recipe_with(chosen));
       return plan.peak().total() > plan.device.target_bytes();

@@ -30,7 +30,8 @@ struct Fit {
   std::int64_t peak_bytes = 0;     ///< The peak on a rank's device after the changes.
 };
 
-/// Returns the cheapest changes that make a resolved recipe fit, without touching `fixed_keys`. Changes that alter the training result are a last resort. Returns nothing if no combination fits.
+/// Returns the cheapest changes that make a resolved recipe fit, without touching `fixed_keys`. Changes that alter the
+/// training result are a last resort. Returns nothing if no combination fits.
 std::optional<Fit> find_fit(const Recipe& recipe, const Hardware& hardware, const Planner& planner,
                             const std::set<std::string>& fixed_keys = {});
 

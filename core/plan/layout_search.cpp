@@ -27,7 +27,9 @@ struct Candidate {
   std::int64_t recomputed_layers = 0;  ///< On each stage.
 };
 
-/// Returns candidate micro-batch sizes of 2^n and 1.5 x 2^n tokens, which round sequence lengths fill exactly. They run from the backend's preferred size down to the longest sample. Larger ones come last, since they only help when every micro-batch costs a round of collectives.
+/// Returns candidate micro-batch sizes of 2^n and 1.5 x 2^n tokens, which round sequence lengths fill exactly. They run
+/// from the backend's preferred size down to the longest sample. Larger ones come last, since they only help when every
+/// micro-batch costs a round of collectives.
 std::vector<std::int64_t> token_budgets(const Plan& plan, const Recipe& recipe, const Workload& workload) {
   const std::int64_t preferred = plan.device.backend.micro_batch_rows;
   std::vector<std::int64_t> budgets;
@@ -77,8 +79,8 @@ class LayoutSearch {
         micro_batches_(micro_batch_choices(plan, recipe, workload)),
         min_recomputed_(recipe.train.recompute == true ? std::ssize(plan.costs) : recipe.train.recompute_layers),
         max_recomputed_(plan.device.backend.is_gpu && !recipe.train.recompute && min_recomputed_ == 0
-                         ? std::ssize(plan.costs)
-                         : min_recomputed_) {}
+                            ? std::ssize(plan.costs)
+                            : min_recomputed_) {}
 
   void run() {
     // On the CPU, collectives use the same cores as compute, so overlap would only cost memory.

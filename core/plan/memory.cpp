@@ -103,7 +103,8 @@ std::vector<StageMemory> plan_memory(const Plan& plan, const ParallelSettings& p
   std::vector<StageMemory> stages;
   for (std::size_t stage = 0; stage < plan.stages.size(); ++stage) {
     const MemoryForecast offloaded = estimate_memory(plan, choose_residence(plan, stage, 0), loads);
-    StageMemory& memory = stages.emplace_back(StageMemory{.working_bytes = offloaded.working_bytes, .peak = offloaded.peak});
+    StageMemory& memory =
+        stages.emplace_back(StageMemory{.working_bytes = offloaded.working_bytes, .peak = offloaded.peak});
     if (!has_budget(plan.placement)) continue;
     memory.budget = budget_beside(memory.working_bytes, plan, stage, parallel);
     memory.peak = estimate_memory(plan, choose_residence(plan, stage, memory.budget), loads).peak;

@@ -28,7 +28,8 @@ std::int64_t budget_beside(std::int64_t working_bytes, const Plan& plan, std::si
 /// Returns a rank's host memory other than tensors: libraries, tokenizer and data.
 std::int64_t runtime_bytes(const Plan& plan);
 
-/// Enables snapshots for background checkpointing if the host has enough memory. The final save needs no snapshot, since no step waits for it.
+/// Enables snapshots for background checkpointing if the host has enough memory. The final save needs no snapshot,
+/// since no step waits for it.
 void plan_snapshots(Plan& plan, bool saves_before_end);
 
 }  // namespace trainyard

@@ -72,7 +72,8 @@ Residence choose_residence(const Plan& plan, std::size_t stage, std::int64_t bud
     const ChunkSpec& chunk = plan.chunks[i];
     // A GPU and the host round differently, so a tied weight's two copies must be updated on the same tier.
     if (!chunk.is_on(blocks) || chunk.is_shared_by(blocks)) continue;
-    const std::int64_t cost = bytes_in_use(plan, chunk, Tier::kDevice) - bytes_in_use(plan, chunk, residence.shard_devices[i]);
+    const std::int64_t cost =
+        bytes_in_use(plan, chunk, Tier::kDevice) - bytes_in_use(plan, chunk, residence.shard_devices[i]);
     if (cost > spare) continue;
     spare -= cost;
     residence.shard_devices[i] = Tier::kDevice;
@@ -89,7 +90,8 @@ std::int64_t least_budget(const Plan& plan, std::size_t stage) {
 MemoryEstimate resident_bytes(const Plan& plan, const Residence& residence) {
   MemoryEstimate bytes;
   for (std::size_t i = 0; i < plan.chunks.size(); ++i) {
-    if (plan.chunks[i].is_on(plan.stages[residence.stage])) add_chunk(bytes, plan, plan.chunks[i], residence.shard_devices[i]);
+    if (plan.chunks[i].is_on(plan.stages[residence.stage]))
+      add_chunk(bytes, plan, plan.chunks[i], residence.shard_devices[i]);
   }
   return bytes;
 }

@@ -6,7 +6,8 @@
 
 #include "plan/plan.h"
 
-// CPU offload. A chunk's shard (weights, master weights, gradient and optimizer state) is stored and updated either on the compute device or on the host. Full weights and full gradients are always on the compute device.
+// CPU offload. A chunk's shard (weights, master weights, gradient and optimizer state) is stored and updated either on
+// the compute device or on the host. Full weights and full gradients are always on the compute device.
 
 namespace trainyard {
 
@@ -15,7 +16,7 @@ enum class Tier : std::uint8_t { kDevice, kHost };
 /// Where each chunk of a stage is stored.
 struct Residence {
   std::size_t stage = 0;
-  std::vector<Tier> shard_devices;             ///< Indexed by chunk.
+  std::vector<Tier> shard_devices;     ///< Indexed by chunk.
   std::optional<std::int64_t> budget;  ///< The max bytes of chunks on the device, if limited.
   std::int64_t cache_bytes = 0;        ///< Gathered weights are cached for their next use up to this size.
 };
@@ -32,7 +33,9 @@ inline bool is_gathered(const Plan& plan, Tier shard_device) {
   return plan.sharding.weights && (plan.sharding.ranks > 1 || shard_device == Tier::kHost);
 }
 
-/// Under placement auto and const, spends `budget` first on caching gathered weights, which saves a transfer per use, and then on keeping shards on the device. A budget below least_budget() is raised to it. Other placements ignore `budget`.
+/// Under placement auto and const, spends `budget` first on caching gathered weights, which saves a transfer per use,
+/// and then on keeping shards on the device. A budget below least_budget() is raised to it. Other placements ignore
+/// `budget`.
 Residence choose_residence(const Plan& plan, std::size_t stage, std::int64_t budget);
 
 /// Returns the device memory that a stage's chunks need when everything possible is offloaded.

@@ -18,7 +18,8 @@
 
 namespace trainyard {
 
-/// A breakdown of one rank's memory at its device's peak. On the CPU the total is the process's resident size. On a GPU it counts only tensors, and RankDevice reserves the rest.
+/// A breakdown of one rank's memory at its device's peak. On the CPU the total is the process's resident size. On a GPU
+/// it counts only tensors, and RankDevice reserves the rest.
 struct MemoryEstimate {
   std::int64_t weights = 0;
   std::int64_t gradients = 0;
@@ -50,7 +51,8 @@ struct StepEstimate {
   double seconds = 0;           ///< From assumed speeds. 0 on the CPU.
 };
 
-/// How a recipe is laid out on its devices: stages, chunks, ZeRO, micro-batches and the memory that results. The engine executes the same Plan that `trainyard check` reports, so the two cannot disagree.
+/// How a recipe is laid out on its devices: stages, chunks, ZeRO, micro-batches and the memory that results. The engine
+/// executes the same Plan that `trainyard check` reports, so the two cannot disagree.
 struct Plan {
   ModelSpec model;
   Precision precision = Precision::kFp32;

@@ -10,7 +10,8 @@
 namespace trainyard {
 namespace {
 
-/// Fills stages greedily from the last, which holds the fewest micro-batches at once, and leaves at least one block for each earlier stage. Only the first stage can exceed `limit`, unless a single block does.
+/// Fills stages greedily from the last, which holds the fewest micro-batches at once, and leaves at least one block for
+/// each earlier stage. Only the first stage can exceed `limit`, unless a single block does.
 std::vector<Stage> fill_stages(const std::vector<BlockCost>& costs, std::size_t count, std::int64_t limit) {
   std::vector<Stage> stages(count);
   std::size_t end = costs.size();

@@ -63,7 +63,9 @@ class BlockTime {
                     weight_elements_ * bytes_per_weight / speeds_.memory);
   }
 
-  [[nodiscard]] double weight_gradients(double rows) const { return trained_fraction_ * matmuls(rows, 2 * sizeof(float)); }
+  [[nodiscard]] double weight_gradients(double rows) const {
+    return trained_fraction_ * matmuls(rows, 2 * sizeof(float));
+  }
 
   /// Attention kernels reach about two thirds of a matmul's FLOP/s.
   [[nodiscard]] double attention(const Load& load) const {
@@ -92,7 +94,11 @@ struct Totals {
 class StepSimulator {
  public:
   StepSimulator(const Plan& plan, const Residence& residence, const std::vector<BlockTime>& blocks)
-      : plan_(plan), offload_plan_(residence), blocks_(blocks), speeds_(plan.device.speeds), done_(plan.chunks.size()) {}
+      : plan_(plan),
+        offload_plan_(residence),
+        blocks_(blocks),
+        speeds_(plan.device.speeds),
+        done_(plan.chunks.size()) {}
 
   Totals simulate(const std::vector<Load>& loads) && {
     update();

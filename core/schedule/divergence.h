@@ -6,7 +6,8 @@
 
 namespace trainyard {
 
-/// Detects divergence by comparing recent losses with the initial ones. It is saved in checkpoints, so a resumed run reaches the same verdict as an uninterrupted one.
+/// Detects divergence by comparing recent losses with the initial ones. It is saved in checkpoints, so a resumed run
+/// reaches the same verdict as an uninterrupted one.
 struct LossWatch {
   std::vector<double> first;   ///< The losses of the first steps, excluding spikes.
   std::vector<double> recent;  ///< The losses of the latest steps.

@@ -70,8 +70,9 @@ double learning_rate(const Recipe& recipe, std::int64_t updates, std::int64_t to
 std::vector<std::string> schedule_notices(const ScheduleSettings& schedule, std::int64_t total) {
   std::vector<std::string> notices;
   if (const std::int64_t warmup = warmup_steps(schedule, total); schedule.type != kPiecewise && warmup >= total) {
-    notices.push_back(fmt::format(
-        "The warm-up of {} steps outlasts the run of {}, so the learning rate never reaches optimizer.lr.", warmup, total));
+    notices.push_back(
+        fmt::format("The warm-up of {} steps outlasts the run of {}, so the learning rate never reaches optimizer.lr.",
+                    warmup, total));
   }
   const bool decays = schedule.type == kWarmupDecay || schedule.type == kWarmupCosine;
   if (decays && schedule.total_steps.value_or(total) < total) {

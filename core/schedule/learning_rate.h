@@ -6,11 +6,14 @@
 
 #include "recipe/recipe.h"
 
-// Learning-rate schedules. The training loop calls learning_rate() once per step, and passes the result to Optimizer::step() (optim/optimizer.h), which applies it.
+// Learning-rate schedules. The training loop calls learning_rate() once per step, and passes the result to
+// Optimizer::step() (optim/optimizer.h), which applies it.
 
 namespace trainyard {
 
-/// Returns the learning rate after `updates` optimizer steps, in a run of `total` steps. It matches transformers' schedulers, whose first warm-up step has a learning rate of 0, or DeepSpeed's, which stay at the minimum for two steps.
+/// Returns the learning rate after `updates` optimizer steps, in a run of `total` steps. It matches transformers'
+/// schedulers, whose first warm-up step has a learning rate of 0, or DeepSpeed's, which stay at the minimum for two
+/// steps.
 double learning_rate(const Recipe& recipe, std::int64_t updates, std::int64_t total);
 
 /// Returns warnings about a schedule that does not fit a run of `total` steps.

@@ -45,7 +45,8 @@ std::string uuid_of(int device) {
   return fmt::format("GPU-{}-{}-{}-{}-{}", hex(0, 4), hex(4, 2), hex(6, 2), hex(8, 2), hex(10, 6));
 }
 
-/// Returns one multiprocessor's tensor-core FLOPs per cycle with fp32 accumulation, times the fraction of that peak which large matmuls sustain.
+/// Returns one multiprocessor's tensor-core FLOPs per cycle with fp32 accumulation, times the fraction of that peak
+/// which large matmuls sustain.
 double sustained_tensor_flop(const Gpu& gpu) {
   if (gpu.name.find("GeForce") != std::string::npos) return 512 * 0.9;
   const int major = gpu.capability / 10;
@@ -78,18 +79,21 @@ Gpu describe(int number) {
   call(driver(), "cuDeviceGet", &device, number);
   call(driver(), "cuDeviceGetName", name.data(), static_cast<int>(name.size() - 1), device);
   call(driver(), "cuDeviceTotalMem_v2", &bytes, device);
-  const auto attribute_or_one = [&](Attribute attribute) { return std::max(1.0, 1.0 * attribute_of(device, attribute)); };
+  const auto attribute_or_one = [&](Attribute attribute) {
+    return std::max(1.0, 1.0 * attribute_of(device, attribute));
+  };
   Gpu gpu{.bytes = static_cast<std::int64_t>(bytes),
           .capability = 10 * attribute_of(device, Attribute::kMajor) + attribute_of(device, Attribute::kMinor),
           .name = name.data(),
           .uuid = uuid_of(device),
           .multiprocessors = attribute_of(device, Attribute::kMultiprocessors)};
 
-  const double cycles = attribute_or_one(Attribute::kMultiprocessors) * attribute_or_one(Attribute::kClockKilohertz) * 1e3;
-  gpu.speeds = {
-      .matmul_16_bit = cycles * sustained_tensor_flop(gpu),
-      .matmul_fp32 = cycles * (gpu.capability > 80 ? 256 : 128) * 0.65,
-      .memory = 2 * attribute_or_one(Attribute::kMemoryClockKilohertz) * 1e3 * attribute_or_one(Attribute::kMemoryBusBits) / 8 * 0.85};
+  const double cycles =
+      attribute_or_one(Attribute::kMultiprocessors) * attribute_or_one(Attribute::kClockKilohertz) * 1e3;
+  gpu.speeds = {.matmul_16_bit = cycles * sustained_tensor_flop(gpu),
+                .matmul_fp32 = cycles * (gpu.capability > 80 ? 256 : 128) * 0.65,
+                .memory = 2 * attribute_or_one(Attribute::kMemoryClockKilohertz) * 1e3 *
+                          attribute_or_one(Attribute::kMemoryBusBits) / 8 * 0.85};
   void* handle = nvidia::nvml_handle(gpu.uuid);
   add_link_speeds(gpu.speeds, handle);
   if (nvidia::Memory memory; handle != nullptr && call(nvml(), "nvmlDeviceGetMemoryInfo", handle, &memory)) {

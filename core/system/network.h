@@ -19,7 +19,9 @@ std::string host_name();
 /// Whether `host` means loopback on every machine. A machine's own name does not, though it may map to 127.0.1.1 there.
 bool is_loopback(const std::string& host);
 
-/// Resolves `host` to the address that other machines would use, or returns nothing. If `host` is this machine and resolves to loopback, returns the address of GLOO_SOCKET_IFNAME or of the first external interface. Throws InputError for 0.0.0.0.
+/// Resolves `host` to the address that other machines would use, or returns nothing. If `host` is this machine and
+/// resolves to loopback, returns the address of GLOO_SOCKET_IFNAME or of the first external interface. Throws
+/// InputError for 0.0.0.0.
 std::optional<std::string> address_of(const std::string& host);
 
 /// Returns this machine's address on the route to `host`, or nothing if there is no route. Sends no packet.

@@ -5,7 +5,8 @@
 #include <cstdint>
 #include <string>
 
-// Calls into the CUDA driver and NVML, which are loaded at run time so that no program links against them. call() returns true on success.
+// Calls into the CUDA driver and NVML, which are loaded at run time so that no program links against them. call()
+// returns true on success.
 
 namespace trainyard::nvidia {
 

@@ -23,7 +23,8 @@ struct RankDevice {
   std::int64_t multiprocessors = 0;
   DeviceSpeeds speeds;
 
-  /// The memory that `auto` settings aim to fill. The rest is a safety margin for unusually large steps and, on the CPU, for other programs.
+  /// The memory that `auto` settings aim to fill. The rest is a safety margin for unusually large steps and, on the
+  /// CPU, for other programs.
   [[nodiscard]] std::int64_t target_bytes() const { return backend.is_gpu ? bytes / 20 * 19 : bytes / 5 * 4; }
 };
 

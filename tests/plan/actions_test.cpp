@@ -65,7 +65,8 @@ class DryRun {
     const bool is_backward = action.kind == kBackward || action.kind == kLoss;
     for (const TensorGroup& group : plan_.model.blocks[action.target]) {
       const std::size_t chunk = places_.at(group.front()).first;
-      if (is_gathered(plan_, offload_plan_.shard_devices[chunk]) && !gathered_.contains(chunk)) return "weights are absent";
+      if (is_gathered(plan_, offload_plan_.shard_devices[chunk]) && !gathered_.contains(chunk))
+        return "weights are absent";
       if (is_backward && plan_.chunks[chunk].trained && !open_.contains(chunk)) return "a gradient is closed";
     }
     if (is_backward) ++backward_passes_[action.target];
@@ -159,7 +160,9 @@ class ActionsTest : public QObject {
     const auto gathers = [&](std::int64_t budget) {
       return count_of(kStartGather, training_actions(plan, at(budget), 2));
     };
-    const auto on_device = [&](std::int64_t budget) { return std::ranges::count(at(budget).shard_devices, Tier::kDevice); };
+    const auto on_device = [&](std::int64_t budget) {
+      return std::ranges::count(at(budget).shard_devices, Tier::kDevice);
+    };
     QVERIFY(gathers(0) > gathers(6) && gathers(6) > gathers(12) && gathers(12) > gathers(20));
     QCOMPARE(gathers(20), std::ssize(plan.chunks));
     QCOMPARE(on_device(12), 0);

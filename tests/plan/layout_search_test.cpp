@@ -42,8 +42,7 @@ class LayoutSearchTest : public QObject {
         const Recipe given{.train = {.micro_batch_size = 1 << (variant / 8), .recompute = variant / 4 % 2 == 1},
                            .parallel = {.zero = variant % 4, .link_speed = link}};
         const Plan other = plan_of("qwen2.5-1.5b", hardware, given);
-        QVERIFY(other.peak().total() > other.device.target_bytes() ||
-                chosen.step.seconds < 1.05 * other.step.seconds);
+        QVERIFY(other.peak().total() > other.device.target_bytes() || chosen.step.seconds < 1.05 * other.step.seconds);
       }
     }
   }

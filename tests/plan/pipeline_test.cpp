@@ -19,7 +19,9 @@ struct Call {
   std::tuple<ActionKind, std::size_t, std::size_t> payload;
 };
 
-/// Simulates a layout's ranks under rules at least as strict as NCCL's: nothing is buffered, tagged or grouped, a rank is in one call at a time, and a collective blocks from its start. Ranks do not branch, so if one interleaving terminates, all do.
+/// Simulates a layout's ranks under rules at least as strict as NCCL's: nothing is buffered, tagged or grouped, a rank
+/// is in one call at a time, and a collective blocks from its start. Ranks do not branch, so if one interleaving
+/// terminates, all do.
 class Simulation {
  public:
   /// The last rank of each stage has no samples from micro-batch `empty_from` on.

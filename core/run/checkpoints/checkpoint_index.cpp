@@ -19,7 +19,8 @@
 #include "run/journal.h"
 #include "run/run_folder.h"
 
-// Readers hold a shared flock on the manifest, and a removal needs the exclusive lock. The kernel releases both when their process exits.
+// Readers hold a shared flock on the manifest, and a removal needs the exclusive lock. The kernel releases both when
+// their process exits.
 
 namespace trainyard {
 namespace {
@@ -156,7 +157,7 @@ void verify_checksums(const Checkpoint& checkpoint, const ProgressSink& progress
 std::string step_name(const Checkpoint& checkpoint) { return fmt::format("step:{}", checkpoint.position.step); }
 
 bool remove_unless_locked(const fs::path& run, const Checkpoint& checkpoint, const char* reason,
-                      const std::function<bool(const Checkpoint&)>& is_wanted) {
+                          const std::function<bool(const Checkpoint&)>& is_wanted) {
   std::optional<ExclusiveLock> lock(std::in_place, checkpoint.path / kManifestName);
   if (!lock->is_held()) return is_gone(checkpoint.path);
   Checkpoint marked = checkpoint;

@@ -37,9 +37,11 @@ void verify_checksums(const Checkpoint& checkpoint, const ProgressSink& progress
 /// "step:200"
 std::string step_name(const Checkpoint& checkpoint);
 
-/// Removes the checkpoint and logs a `removed` event with `reason`. Returns false if the checkpoint is locked. `is_wanted` is called under the exclusive lock with the current markers, and can veto the removal. Removal is atomic: a crash leaves a draft, not a damaged checkpoint.
+/// Removes the checkpoint and logs a `removed` event with `reason`. Returns false if the checkpoint is locked.
+/// `is_wanted` is called under the exclusive lock with the current markers, and can veto the removal. Removal is
+/// atomic: a crash leaves a draft, not a damaged checkpoint.
 bool remove_unless_locked(const std::filesystem::path& run, const Checkpoint& checkpoint, const char* reason,
-                      const std::function<bool(const Checkpoint&)>& is_wanted);
+                          const std::function<bool(const Checkpoint&)>& is_wanted);
 
 /// Removes a checkpoint whose step was saved again at `successor`, and moves its markers there.
 void discard_replaced(const std::filesystem::path& folder, const std::filesystem::path& successor);

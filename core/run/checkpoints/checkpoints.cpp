@@ -87,7 +87,8 @@ std::optional<Checkpoint> latest_checkpoint(const fs::path& run, std::vector<std
       continue;
     }
     for (const std::string& damage : index.damaged) {
-      notices.push_back(fmt::format("{} The latest intact checkpoint is at step {}.", damage, checkpoint.position.step));
+      notices.push_back(
+          fmt::format("{} The latest intact checkpoint is at step {}.", damage, checkpoint.position.step));
     }
     return checkpoint;
   }

@@ -13,7 +13,8 @@
 #include "schedule/early_stopping.h"
 #include "schedule/loss_scale.h"
 
-// Listing and finding a run's checkpoints by their manifests. core/checkpoint reads and writes the tensors. Finding a checkpoint takes a shared lock on it, and a locked checkpoint is never removed.
+// Listing and finding a run's checkpoints by their manifests. core/checkpoint reads and writes the tensors. Finding a
+// checkpoint takes a shared lock on it, and a locked checkpoint is never removed.
 
 namespace trainyard {
 
@@ -70,7 +71,8 @@ const Checkpoint* best_checkpoint(const std::vector<Checkpoint>& checkpoints);
 /// Releases the lock for every copy. For a process that keeps running after it has read the files.
 void release_checkpoint(const Checkpoint& checkpoint);
 
-/// `from` is latest, best, epoch:N or step:N. Verifies sizes and checksums; `latest` skips damaged checkpoints and reports them in `notices`. Throws InputError, listing the available checkpoints, if none matches.
+/// `from` is latest, best, epoch:N or step:N. Verifies sizes and checksums; `latest` skips damaged checkpoints and
+/// reports them in `notices`. Throws InputError, listing the available checkpoints, if none matches.
 Checkpoint find_checkpoint(const std::filesystem::path& run, const std::string& from,
                            std::vector<std::string>& notices);
 

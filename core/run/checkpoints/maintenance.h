@@ -16,8 +16,7 @@ namespace trainyard {
 enum class Scrutiny : std::uint8_t { kSizes, kChecksums };
 
 /// Returns an error if the checkpoint's files are damaged. kChecksums reads every byte.
-std::optional<std::string> find_damage(const Checkpoint& checkpoint, Scrutiny check,
-                                       const ProgressSink& progress = {});
+std::optional<std::string> find_damage(const Checkpoint& checkpoint, Scrutiny check, const ProgressSink& progress = {});
 
 /// Returns an error for each folder that list_checkpoints() skips because its manifest is unreadable.
 std::vector<std::string> unreadable_checkpoints(const std::filesystem::path& run);
@@ -27,7 +26,8 @@ inline bool needs_latest_checkpoint(RunState state) {
   return is_live(state) || state == RunState::kSuspended || state == RunState::kQueued;
 }
 
-/// Deletes a checkpoint atomically. Throws InputError if it is pinned, starts a branch, is the last intact checkpoint of a run that needs one, or stays locked by another process for several seconds.
+/// Deletes a checkpoint atomically. Throws InputError if it is pinned, starts a branch, is the last intact checkpoint
+/// of a run that needs one, or stays locked by another process for several seconds.
 void delete_checkpoint(const std::filesystem::path& run, const Checkpoint& checkpoint);
 
 }  // namespace trainyard

@@ -15,7 +15,7 @@ namespace {
 fs::path move_into_place(const fs::path& run, const Checkpoint& checkpoint) {
   const fs::path parent = checkpoint.path.parent_path();
   fs::path target = parent / fmt::format("{}_epoch_{}_step_{}", run_path(run).filename().string(),
-                                        checkpoint.position.epoch, checkpoint.position.step);
+                                         checkpoint.position.epoch, checkpoint.position.step);
   const fs::path replaced = target.string() + ".replaced";
   if (fs::exists(target)) {
     if (fs::exists(replaced)) discard_replaced(replaced, target);

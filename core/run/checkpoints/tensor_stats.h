@@ -26,7 +26,8 @@ struct TensorSummary {
   std::array<std::int64_t, kBins> histogram{};
 };
 
-/// Summarises the checkpoint's weights in model order, streaming the pieces of all ranks. Throws InputError if they do not match the run's model.
+/// Summarises the checkpoint's weights in model order, streaming the pieces of all ranks. Throws InputError if they do
+/// not match the run's model.
 std::vector<TensorSummary> summarise_tensors(const std::filesystem::path& run, const Checkpoint& checkpoint,
                                              const ProgressSink& progress);
 
