@@ -17,6 +17,7 @@
 #include "libraries/arrow.h"
 #include "libraries/libtorch.h"
 #include "plan/device_choice.h"
+#include "system/gpu_support.h"
 #include "system/telemetry.h"
 
 namespace trainyard {

@@ -14,6 +14,7 @@
 #include "launch/ranks/ranks.h"
 #include "launch/ranks/stop_signals.h"
 #include "plan/device_choice.h"
+#include "system/gpu_support.h"
 
 namespace trainyard {
 namespace {

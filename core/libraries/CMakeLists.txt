@@ -1,8 +1,3 @@
-trainyard_module(libraries
-  SOURCES arrow.cpp fetch.cpp libtorch.cpp loading.cpp search.cpp
-  PUBLIC trainyard::base
-  PRECOMPILED core)
-
 file(STRINGS ${PROJECT_SOURCE_DIR}/packaging/requirements.txt pyarrow_requirement REGEX "^pyarrow==")
 string(REPLACE "pyarrow==" "" pyarrow_version ${pyarrow_requirement})
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/packaging/requirements.txt)

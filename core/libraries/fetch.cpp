@@ -61,9 +61,8 @@ void fetch_libraries(bool torch, bool arrow) {
   fs::remove_all(downloads);
   if (!fetched) {
     throw std::runtime_error(
-        "pip could not fetch the packages. Check the network, or set PIP_INDEX_URL to a mirror, and run `trainyard "
-        "setup` "
-        "again.");
+        "pip could not fetch the packages. Check the network, or set PIP_INDEX_URL to a mirror, and run "
+        "`trainyard setup` again.");
   }
 }
 

@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "base/files.h"
+#include "base/messages.h"
 #include "base/system.h"
 #include "run/checkpoints/checkpoints.h"
 #include "support/registry.h"
@@ -441,5 +442,4 @@ TRAINYARD_TEST(CliTest)
 
 }  // namespace trainyard
 
-#include "base/messages.h"
 #include "cli_test.moc"

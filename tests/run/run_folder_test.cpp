@@ -7,6 +7,8 @@
 #include "recipe/yaml/recipe_yaml.h"
 #include "run/checkpoints/checkpoints.h"
 #include "run/checkpoints/maintenance.h"
+#include "run/checkpoints/publish.h"
+#include "run/checkpoints/retention.h"
 #include "run/control.h"
 #include "run/journal.h"
 #include "run/known_runs.h"

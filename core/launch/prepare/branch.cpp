@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "launch/prepare/automatic_values.h"
-#include "run/checkpoints/resume_point.h"
+#include "run/checkpoints/publish.h"
 #include "run/journal.h"
 #include "run/run_reader.h"
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "job/refusals.h"
 #include "launch/prepare/automatic_values.h"
 #include "launch/prepare/new_folder.h"
 #include "launch/prepare/steps.h"

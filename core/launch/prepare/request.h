@@ -11,8 +11,8 @@
 namespace trainyard {
 
 struct RunRequest {
-  std::optional<std::filesystem::path>
-      recipe;  ///< Set for `train`, which uses only `overrides` and `allow_changed_inputs` of `resume`.
+  /// Set for `train`, which uses only `overrides` and `allow_changed_inputs` of `resume`.
+  std::optional<std::filesystem::path> recipe;
   bool resume_if_present = false;
   ResumeRequest resume;
 };

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "base/format.h"
-#include "job/refusals.h"
 #include "launch/prepare/branch.h"
 #include "launch/prepare/changed_inputs.h"
 #include "launch/prepare/new_folder.h"
@@ -19,6 +18,7 @@
 #include "run/changes.h"
 #include "run/checkpoints/checkpoints.h"
 #include "run/checkpoints/resume_point.h"
+#include "run/checkpoints/retention.h"
 #include "run/journal.h"
 #include "run/run_reader.h"
 
@@ -227,7 +227,7 @@ Job prepare_job_from(const ResumeSource& source, const LaunchOptions& launch, co
   } catch (const InputError& error) {
     if (source.checkpoint->sample_rules == kSampleRules) throw;
     throw InputError(
-        fmt::format("{}\nThis release of Trainyard reads rows extension strictly than the one that saved the run. "
+        fmt::format("{}\nThis release of Trainyard reads rows more strictly than the one that saved the run. "
                     "Resume with a setting that accepts these rows, and with --allow-changed-inputs.",
                     error.what()));
   }

@@ -31,9 +31,8 @@ void check_disk(Job& job, std::int64_t steps, std::int64_t bytes_to_be_freed) {
   if (settings.keep > 0) periodic = std::min(periodic, settings.keep);
   const std::int64_t count = std::min(steps, periodic + (settings.keep_epoch_ends ? job.recipe.train.epochs : 1) + 1);
   if (checkpoint_bytes > 0 && available / checkpoint_bytes < count) {
-    job.notices.push_back(
-        fmt::format("The run may keep {} checkpoints of {} checkpoint_bytes, but its disk has {} free.", count,
-                    describe_bytes(checkpoint_bytes), describe_bytes(available)));
+    job.notices.push_back(fmt::format("The run may keep {} checkpoints of {} each, but its disk has {} free.", count,
+                                      describe_bytes(checkpoint_bytes), describe_bytes(available)));
   }
 }
 

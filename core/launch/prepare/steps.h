@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "data/position.h"
 #include "job/job.h"
 #include "launch/prepare/launch.h"
 #include "run/logging/data_record.h"

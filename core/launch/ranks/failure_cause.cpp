@@ -79,14 +79,14 @@ Json to_json(const FailureCause& cause) {
 }
 
 FailureCause cause_from(const Json& json) {
-  return {json.value("kind", FailureCause::Kind::kKilled), error_from(json), json.value("remedy", Remedy::kNone)};
+  return {json.value("kind", FailureCause::Evidence::kKilled), error_from(json), json.value("remedy", Remedy::kNone)};
 }
 
 FailureCause find_root_cause(const fs::path& run, Ranks& ranks) {
   const std::vector<RankExit>& exits = ranks.exits();
   for (const RankExit& exit : exits) {
     if (exit.signal != 0 && exit.signal != SIGABRT) {
-      return {FailureCause::Kind::kKilled, describe_exit(run, exit), Remedy::kRestart};
+      return {FailureCause::Evidence::kKilled, describe_exit(run, exit), Remedy::kRestart};
     }
   }
   const auto first = std::ranges::find_if(exits, &RankExit::failed);
@@ -95,10 +95,10 @@ FailureCause find_root_cause(const fs::path& run, Ranks& ranks) {
   if (std::ranges::find(reports, first->rank, &RankFailure::rank) == reports.end()) {
     // Bad input that a rank rejects before it can report, such as a PyTorch that does not load, would fail again.
     const Remedy remedy = first->code == kExitBadInput ? Remedy::kNone : Remedy::kRestart;
-    return {FailureCause::Kind::kUnreported, describe_exit(run, *first), remedy};
+    return {FailureCause::Evidence::kUnreported, describe_exit(run, *first), remedy};
   }
   const RankFailure& report = reports.front();
-  return {report.is_first ? FailureCause::Kind::kFirstReport : FailureCause::Kind::kLaterReport, report.error,
+  return {report.is_first ? FailureCause::Evidence::kFirstReport : FailureCause::Evidence::kLaterReport, report.error,
           report.remedy};
 }
 

@@ -19,7 +19,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// How long a node that knows the run cannot start waits to broadcast the nodes that have not connected yet.
+/// How long a node that knows the run cannot start waits to tell the nodes that have not connected yet.
 constexpr auto kErrorBroadcastTimeout = 20s;
 /// How long a shared file system may take to show one machine's writes on another.
 constexpr auto kSharedFolderTimeout = 10s;
@@ -119,7 +119,7 @@ class Rendezvous {
       return fmt::format("{} has --nodes {}, but node 0 has --nodes {}.", theirs.name(), theirs.nodes, own_.nodes);
     }
     if (has_joined(theirs.node)) {
-      return fmt::format("Two nodes have --node-rank {}. Give ranks_per_node its own, from 0 to {}.", theirs.node,
+      return fmt::format("Two nodes have --node-rank {}. Give each node its own, from 0 to {}.", theirs.node,
                          own_.nodes - 1);
     }
     return disagreement(theirs.name(), theirs.request, "node 0", own_.request);
@@ -232,7 +232,7 @@ void require_shared_folder(const fs::path& run, const std::string& start) {
   for (const auto deadline = Clock::now() + kSharedFolderTimeout; start_id(run) != start || !is_locked(run);) {
     if (Clock::now() > deadline) {
       throw FileError(run,
-                      "This machine does not see node 0's run here, or not its lock. All nodes must share the "
+                      "This machine cannot see node 0's run folder or its lock. All nodes must share the "
                       "folder, at the same path, on a file system whose locks work across machines.");
     }
     std::this_thread::sleep_for(kPollInterval);
@@ -256,7 +256,7 @@ Node join_as_follower(const Handshake& own, const NodeOptions& options, const Ma
     require_shared_folder(run, details.at("start").get<std::string>());
     node.recipe = read_run_recipe(run);
   } catch (const InputError& error) {
-    link.send(to_json(FailureCause{FailureCause::Kind::kUnreported, on_node(own.name(), error.info())}));
+    link.send(to_json(FailureCause{FailureCause::Evidence::kUnreported, on_node(own.name(), error.info())}));
     throw;
   }
   remember_run(run);

@@ -16,11 +16,11 @@
 #include "launch/ranks/failure_cause.h"
 #include "launch/ranks/stop_signals.h"
 #include "launch/supervisor/restarts.h"
-#include "run/checkpoints/checkpoints.h"
+#include "run/checkpoints/publish.h"
 #include "run/control.h"
 #include "run/journal.h"
 #include "run/run_reader.h"
-#include "system/hardware.h"
+#include "system/gpu_support.h"
 
 namespace trainyard {
 namespace {
@@ -69,7 +69,7 @@ class Supervisor {
       });
       if (FailureCause frozen = watch(ranks, on_tick)) return frozen;
     } catch (const std::exception& error) {
-      return {FailureCause::Kind::kUnreported, error_info(error)};
+      return {FailureCause::Evidence::kUnreported, error_info(error)};
     }
     ranks.kill();
     FailureCause cause = find_root_cause(run_, ranks);
@@ -99,12 +99,12 @@ class Supervisor {
         deadline = std::min(deadline, Clock::now() + kFailureGrace);
       } else if (const std::optional<int> rank = ranks.find_frozen(timeout)) {
         return {
-            FailureCause::Kind::kKilled,
+            FailureCause::Evidence::kKilled,
             {.message = fmt::format("Rank {} is frozen: it has had no heartbeat for {:g} s.", *rank, timeout.count())},
             Remedy::kRestart};
       } else if (ranks.stall_time() > kTimeoutsUntilHung * timeout) {
         const char* advice = node_.assignment.total > 1 ? kGpuLinkRemedy : "Check nvidia-smi and dmesg.";
-        return {FailureCause::Kind::kKilled,
+        return {FailureCause::Evidence::kKilled,
                 {.message = fmt::format("The GPUs are hung: no rank has made progress for {:g} s. {}",
                                         kTimeoutsUntilHung * timeout.count(), advice)},
                 Remedy::kRestart};
@@ -141,7 +141,7 @@ class Supervisor {
 
   static FailureCause cause_in(const Json& message, const Peer& sender) {
     if (!message.is_null()) return cause_from(message);
-    return {FailureCause::Kind::kKilled,
+    return {FailureCause::Evidence::kKilled,
             {.message = sender.handshake.name() +
                         " was lost: its supervisor was killed, or its machine or the network is down."}};
   }
@@ -182,7 +182,7 @@ class Supervisor {
   /// Another node's side of the shutdown.
   std::optional<RunStatus> shut_down_as_follower(FailureCause cause) {
     if (must_kill()) {
-      cause = {FailureCause::Kind::kKilled,
+      cause = {FailureCause::Evidence::kKilled,
                {.message = fmt::format("Node {} was ended by a second Ctrl-C.", node_.rank)}};
     }
     Peer& leader = node_.peers.front();

@@ -1,4 +1,0 @@
-trainyard_module(optim
-  SOURCES optimizer.cpp
-  PUBLIC trainyard::parallel
-  PRECOMPILED torch)
