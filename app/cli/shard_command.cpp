@@ -4,8 +4,9 @@
 
 #include "base/format.h"
 #include "commands.h"
-#include "data/shard_writer.h"
+#include "modalities/speech/shard_writer.h"
 #include "terminal/progress_line.h"
+#include "base/messages.h"
 
 namespace trainyard::cli {
 
@@ -16,10 +17,10 @@ void shard(const Arguments& arguments) {
   ProgressLine line;
   const ShardResult result = write_shards(request, line.sink());
   line.clear();
-  for (const std::string& notice : result.notices) std::cerr << "note: " << notice << "\n";
-  std::cerr << fmt::format("Packed {} utterance{}, {} of audio, into {} shard{}.\n", result.utterances,
+  for (const std::string& notice : result.notices) print_notice(notice);
+  print_info(fmt::format("Packed {} utterance{}, {} of audio, into {} shard{}.", result.utterances,
                            result.utterances == 1 ? "" : "s", describe_duration(result.seconds), result.shards,
-                           result.shards == 1 ? "" : "s");
+                           result.shards == 1 ? "" : "s"));
   std::cout << (request.folder / "data.list").string() << "\n";
 }
 

@@ -11,7 +11,7 @@
 namespace trainyard {
 namespace {
 
-/// The numbers in the first brackets after `tag`.
+/// Returns the numbers in the first brackets after `tag`.
 std::vector<float> numbers_after(const std::string& text, std::string_view tag, const std::filesystem::path& file) {
   const std::size_t open = text.find('[', text.find(tag));
   const std::size_t close = text.find(']', open);
@@ -37,7 +37,7 @@ Cmvn Cmvn::read(const std::filesystem::path& file) {
   const std::string text = read_text_file(file);
   Cmvn cmvn{numbers_after(text, "<AddShift>", file), numbers_after(text, "<Rescale>", file)};
   if (cmvn.shift.empty() || cmvn.shift.size() != cmvn.scale.size()) {
-    throw FileError(file, fmt::format("It has {} shifts and {} scales. Each feature needs one of both.",
+    throw FileError(file, fmt::format("The file has {} shifts and {} scales. Each feature needs one of each.",
                                       cmvn.shift.size(), cmvn.scale.size()));
   }
   return cmvn;

@@ -11,7 +11,7 @@
 namespace trainyard {
 namespace {
 
-/// Fewer at the end.
+/// Returns fewer bytes at the end of the file.
 std::string bytes_at(const ByteSource& bytes, std::int64_t offset, std::int64_t count) {
   return offset < bytes.size ? bytes.text(offset, std::min(count, bytes.size - offset)) : "";
 }
@@ -22,16 +22,16 @@ std::int64_t big_endian(std::string_view digits, int bits = 8) {
   return number;
 }
 
-[[noreturn]] void refuse_as_cut(const ByteSource& bytes) {
+[[noreturn]] void throw_truncated(const ByteSource& bytes) {
   throw InputError(fmt::format("The audio is cut off after {} bytes.", bytes.size));
 }
 
 struct Mp3Frame {
   std::int64_t bytes = 0;
-  std::int64_t side_bytes = 0;  ///< Between the header and where a Xing header stands.
+  std::int64_t side_bytes = 0;  ///< Side information, between the frame header and a Xing header.
 };
 
-/// Of Layer III. Empty for anything else, and for the free bit rate, which gives no size.
+/// Parses a Layer III frame header. Returns nothing for anything else, or for a free-format frame, which has no size.
 std::optional<Mp3Frame> mp3_frame_at(const ByteSource& bytes, std::int64_t offset) {
   constexpr std::array kMpeg1Kilobits = {0, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 0};
   constexpr std::array kMpeg2Kilobits = {0, 8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160, 0};
@@ -49,8 +49,7 @@ std::optional<Mp3Frame> mp3_frame_at(const ByteSource& bytes, std::int64_t offse
                   is_mpeg1 ? (is_mono ? 17 : 32) : (is_mono ? 9 : 17)};
 }
 
-/// The next header that another one follows. Tags and padding may lie between frames, and hold bytes that look like
-/// one.
+/// Finds the next frame header that is followed by another. Tags and padding between frames may contain false sync bytes.
 std::optional<std::int64_t> find_mp3_frame(const ByteSource& bytes, std::int64_t offset) {
   constexpr std::int64_t kId3Header = 10;
   for (std::string tag; (tag = bytes_at(bytes, offset, kId3Header)).size() == kId3Header && tag.starts_with("ID3");) {
@@ -64,7 +63,7 @@ std::optional<std::int64_t> find_mp3_frame(const ByteSource& bytes, std::int64_t
   return std::nullopt;
 }
 
-/// 0 if the first frame does not say.
+/// Returns 0 if the first frame has no frame count.
 std::int64_t declared_mp3_frames(const ByteSource& bytes, std::int64_t first) {
   const std::string xing = bytes_at(bytes, first + 4 + mp3_frame_at(bytes, first)->side_bytes, 12);
   if (xing.size() == 12 && (xing.starts_with("Xing") || xing.starts_with("Info"))) {
@@ -79,15 +78,15 @@ std::int64_t declared_mp3_frames(const ByteSource& bytes, std::int64_t first) {
 void check_ogg_pages(const ByteSource& bytes) {
   constexpr std::int64_t kHeader = 27;
   constexpr int kEndsStream = 4;
-  std::map<std::string, std::int64_t> next_page;  // Of each stream that has begun and not ended, by its serial number.
+  std::map<std::string, std::int64_t> next_page;  // For each open stream, by serial number.
   for (std::int64_t offset = 0;;) {
     const std::string page = bytes_at(bytes, offset, kHeader + 255);
     if (offset > 0 && next_page.empty()) {
       if (!page.starts_with("OggS")) return;
       throw InputError(
-          "The audio is several Ogg files joined, of which only the first would be heard. Encode it anew.");
+          "The audio is several Ogg files joined, of which only the first would be decoded. Re-encode it.");
     }
-    if (std::ssize(page) < kHeader) refuse_as_cut(bytes);
+    if (std::ssize(page) < kHeader) throw_truncated(bytes);
     std::string digits = page.substr(18, 4);
     std::ranges::reverse(digits);
     const auto stream = next_page.try_emplace(page.substr(14, 4), big_endian(digits)).first;
@@ -97,7 +96,7 @@ void check_ogg_pages(const ByteSource& bytes) {
     const std::size_t segments = static_cast<unsigned char>(page[kHeader - 1]);
     offset += kHeader + static_cast<std::int64_t>(segments);
     for (const unsigned char size : page.substr(kHeader, segments)) offset += size;
-    if (offset > bytes.size) refuse_as_cut(bytes);
+    if (offset > bytes.size) throw_truncated(bytes);
     if ((page[5] & kEndsStream) != 0) next_page.erase(stream);
   }
 }
@@ -110,7 +109,7 @@ void check_mp3_frames(const ByteSource& bytes) {
   for (; offset; offset = find_mp3_frame(bytes, *offset)) {
     for (std::optional<Mp3Frame> frame; (frame = mp3_frame_at(bytes, *offset)); ++frames) *offset += frame->bytes;
     const bool ends_in_header = bytes.size - *offset < 4 && bytes_at(bytes, *offset, 1) == "\xFF";
-    if (*offset > bytes.size || ends_in_header) refuse_as_cut(bytes);
+    if (*offset > bytes.size || ends_in_header) throw_truncated(bytes);
   }
   // Encoders differ on whether the frame that holds the count is counted.
   if (frames < declared) {

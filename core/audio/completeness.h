@@ -2,15 +2,14 @@
 
 #include "audio/decode.h"
 
-// libsndfile reads an Ogg or MP3 file that is cut off as a shorter one, which its transcript would no longer fit. These
-// follow the file's own framing, and throw InputError where a part is missing.
+// Detects truncated Ogg and MP3 files, which libsndfile would read as shorter clips that no longer match their transcripts. These functions walk the file's framing and throw InputError if a part is missing.
 
 namespace trainyard {
 
 /// Vorbis and Opus.
 void check_ogg_pages(const ByteSource& bytes);
 
-/// A cut between two frames shows only if a Xing, Info or VBRI header counts the frames.
+/// Truncation between two frames is detectable only if a Xing, Info or VBRI header gives the frame count.
 void check_mp3_frames(const ByteSource& bytes);
 
 }  // namespace trainyard

@@ -22,7 +22,7 @@ namespace {
 
 constexpr std::int64_t kBlockFrames = 4096;
 
-[[noreturn]] void refuse_format(std::string_view name) {
+[[noreturn]] void throw_unsupported_format(std::string_view name) {
   throw InputError(fmt::format("Trainyard does not read {} audio. Convert it to WAV, FLAC, MP3, Ogg or Opus.", name));
 }
 
@@ -31,8 +31,8 @@ class Decoder {
  public:
   explicit Decoder(const ByteSource& bytes) : bytes_(&bytes) {
     const std::string magic = bytes.text(0, std::min<std::int64_t>(bytes.size, 8));
-    if (magic.ends_with("ftyp")) refuse_format("m4a");
-    if (magic.starts_with("\x30\x26\xB2\x75")) refuse_format("wma");
+    if (magic.ends_with("ftyp")) throw_unsupported_format("m4a");
+    if (magic.starts_with("\x30\x26\xB2\x75")) throw_unsupported_format("wma");
     SF_VIRTUAL_IO calls{
         .get_filelen = [](void* self) -> sf_count_t { return static_cast<Decoder*>(self)->bytes_->size; },
         .seek = [](sf_count_t to, int from, void* self) { return static_cast<Decoder*>(self)->seek(to, from); },
@@ -40,20 +40,20 @@ class Decoder {
         .tell = [](void* self) { return static_cast<Decoder*>(self)->place_; }};
     file_.reset(sf_open_virtual(&calls, SFM_READ, &info_, this));
     if (failure_) std::rethrow_exception(failure_);
-    // libsndfile keeps its reason in a global, which another thread may have written since.
+    // libsndfile keeps its error message in a global, which another thread may have overwritten.
     if (!file_) throw InputError("The audio is damaged, or is not WAV, FLAC, MP3, Ogg or Opus.");
-    constexpr int kLowestRate = 1000;
-    if (info_.samplerate < kLowestRate) {
-      throw InputError(fmt::format("The audio's header gives a rate of {} Hz.", info_.samplerate));
+    constexpr int kMinSampleRate = 1000;
+    if (info_.samplerate < kMinSampleRate) {
+      throw InputError(fmt::format("The audio's header gives a sample rate of {} Hz.", info_.samplerate));
     }
     block_.resize(kBlockFrames * info_.channels);
   }
 
   [[nodiscard]] const SF_INFO& info() const { return info_; }
 
-  /// libsndfile reads a file that is cut off as a shorter one, which its transcript would no longer fit.
-  void check_whole() const {
-    constexpr std::int64_t kUnknownFrom = 0x7FFF0000;  // What programs write to a pipe, for want of the length.
+  /// libsndfile would read a truncated file as a shorter clip, which no longer matches its transcript.
+  void check_complete() const {
+    constexpr std::int64_t kUnknownFrom = 0x7FFF0000;  // The placeholder length in a WAV written to a pipe.
     SF_CHUNK_INFO chunk{.id = "data", .id_size = 4};
     const int format = info_.format & SF_FORMAT_TYPEMASK;
     if (format == SF_FORMAT_OGG) check_ogg_pages(*bytes_);
@@ -70,16 +70,16 @@ class Decoder {
     // An MP3 frame borrows bits from those before it, so decoding begins a second early.
     const bool is_mp3 = (info_.format & SF_FORMAT_TYPEMASK) == SF_FORMAT_MPEG;
     std::int64_t place = is_mp3 ? std::max<std::int64_t>(frame - info_.samplerate, 0) : frame;
-    bool is_sound = place == 0 || sf_seek(file_.get(), place, SEEK_SET) == place;
-    while (is_sound && place < frame) {
+    bool is_ok = place == 0 || sf_seek(file_.get(), place, SEEK_SET) == place;
+    while (is_ok && place < frame) {
       const std::int64_t passed = std::ssize(next(frame - place)) / info_.channels;
       place += passed;
-      is_sound = passed > 0;
+      is_ok = passed > 0;
     }
-    if (!is_sound) throw InputError("The audio is damaged before the segment's start.");
+    if (!is_ok) throw InputError("The audio is damaged before the segment's start.");
   }
 
-  /// Up to `frames` more, with their channels interleaved. Empty at the end.
+  /// Reads up to `frames` more frames, with channels interleaved. Returns an empty span at the end.
   std::span<const float> next(std::int64_t frames) {
     const sf_count_t count = sf_readf_float(file_.get(), block_.data(), std::min(frames, kBlockFrames));
     if (failure_) std::rethrow_exception(failure_);
@@ -103,7 +103,7 @@ class Decoder {
     try {
       bytes_->read(place_, {static_cast<std::byte*>(to), static_cast<std::size_t>(size)});
     } catch (...) {
-      failure_ = std::current_exception();  // It must not pass through C.
+      failure_ = std::current_exception();  // Exceptions must not cross C code.
       return 0;
     }
     place_ += size;
@@ -157,30 +157,30 @@ AudioSpan AudioSpan::between(double start_seconds, std::optional<double> end_sec
   const auto frame_at = [&](double time) { return std::llround(std::min(time, seconds) * static_cast<double>(rate)); };
   const bool is_inside = start_seconds >= 0 && end >= 0 && end <= seconds + kOvershoot;
   if (!is_inside || frame_at(start_seconds) >= frame_at(end)) {
-    throw InputError(fmt::format("There is no stretch from {:g} s to {:g} s in a recording of {:g} s.", start_seconds,
+    throw InputError(fmt::format("There is no segment from {:g} s to {:g} s in a recording of {:g} s.", start_seconds,
                                  end, seconds));
   }
   return {rate, frame_at(start_seconds), frame_at(end) - frame_at(start_seconds)};
 }
 
-bool is_audio_ending(std::string_view ending) {
-  constexpr std::array<std::string_view, 8> kEndings = {".wav", ".flac", ".mp3", ".ogg",
+bool is_audio_extension(std::string_view ending) {
+  constexpr std::array<std::string_view, 8> kExtensions = {".wav", ".flac", ".mp3", ".ogg",
                                                         ".oga", ".opus", ".m4a", ".wma"};
-  return std::ranges::find(kEndings, ending) != kEndings.end();
+  return std::ranges::find(kExtensions, ending) != kExtensions.end();
 }
 
-void check_audio_ending(std::string_view ending) {
-  if (ending == ".m4a" || ending == ".wma") refuse_format(ending.substr(1));
+void check_audio_extension(std::string_view ending) {
+  if (ending == ".m4a" || ending == ".wma") throw_unsupported_format(ending.substr(1));
 }
 
 AudioSpan measure_audio(const ByteSource& bytes) {
-  constexpr std::int64_t kMostFrames = std::int64_t{1} << 40;
+  constexpr std::int64_t kMaxFrames = std::int64_t{1} << 40;
   Decoder decoder(bytes);
-  decoder.check_whole();
+  decoder.check_complete();
   const SF_INFO& info = decoder.info();
   AudioSpan span{.rate = info.samplerate, .frames = info.frames};
   // An MP3's length may be a guess from its size, and a file that was written to a pipe gives none.
-  if ((info.format & SF_FORMAT_TYPEMASK) == SF_FORMAT_MPEG || info.frames > kMostFrames) {
+  if ((info.format & SF_FORMAT_TYPEMASK) == SF_FORMAT_MPEG || info.frames > kMaxFrames) {
     span.frames = 0;
     while (const std::int64_t values = std::ssize(decoder.next(kBlockFrames))) span.frames += values / info.channels;
   }
@@ -189,7 +189,7 @@ AudioSpan measure_audio(const ByteSource& bytes) {
 }
 
 std::vector<float> decode_audio(const ByteSource& bytes, const AudioSpan& span) {
-  constexpr float kLoudest = 1e10F;
+  constexpr float kMaxAmplitude = 1e10F;
   Decoder decoder(bytes);
   if (decoder.info().samplerate != span.rate) throw InputError("The audio has changed since it was indexed.");
   const int channels = decoder.info().channels;
@@ -204,7 +204,7 @@ std::vector<float> decode_audio(const ByteSource& bytes, const AudioSpan& span) 
       waveform.push_back(std::accumulate(frame, frame + channels, 0.0F) / static_cast<float>(channels));
     }
   }
-  if (!std::ranges::all_of(waveform, [](float sample) { return std::abs(sample) < kLoudest; })) {
+  if (!std::ranges::all_of(waveform, [](float sample) { return std::abs(sample) < kMaxAmplitude; })) {
     throw InputError("The audio has samples that are not numbers, or are far out of range.");
   }
   if (span.rate == kSampleRate) return waveform;
@@ -224,8 +224,8 @@ std::string encode_wav(std::span<const float> waveform) {
   put(1, 2);  // Channels
   put(kSampleRate, 4);
   put(2 * kSampleRate, 4);
-  put(2, 2);   // Bytes a frame
-  put(16, 2);  // Bits a sample
+  put(2, 2);   // Bytes per frame
+  put(16, 2);  // Bits per sample
   bytes += "data";
   put(2 * std::ssize(waveform), 4);
   for (const float sample : waveform) put(std::lround(std::clamp(sample * 32768, -32768.0F, 32767.0F)), 2);

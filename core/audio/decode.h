@@ -10,11 +10,11 @@
 #include <string_view>
 #include <vector>
 
-// Audio files: WAV, FLAC, MP3, Ogg Vorbis and Opus. What cannot be decoded throws InputError, which names no file.
+// Decodes WAV, FLAC, MP3, Ogg Vorbis and Opus. Errors are InputErrors without a file name.
 
 namespace trainyard {
 
-/// Bytes that can be read at any place, from several threads, so that a segment does not cost its whole recording.
+/// Thread-safe random access to bytes, so that reading a segment does not read the whole recording.
 struct ByteSource {
   std::int64_t size = 0;
   std::function<void(std::int64_t offset, std::span<std::byte> bytes)> read;
@@ -25,30 +25,30 @@ struct ByteSource {
   [[nodiscard]] std::string text(std::int64_t offset, std::int64_t count) const;
 };
 
-/// A stretch of a recording, at the recording's own rate.
+/// A range of a recording, in frames at the recording's own sample rate.
 struct AudioSpan {
   std::int64_t rate = 0;
   std::int64_t first = 0;
   std::int64_t frames = 0;
 
-  /// At 16 kHz.
+  /// The length after resampling to 16 kHz.
   [[nodiscard]] std::int64_t samples() const;
-  /// Of a whole recording. An end up to half a second past the recording's is taken for it, as in Kaldi.
+  /// Returns a segment of a whole recording. As in Kaldi, an end up to 0.5 s past the recording's end is clamped.
   [[nodiscard]] AudioSpan between(double start_seconds, std::optional<double> end_seconds) const;
 };
 
-/// Whether a name's ending, in lower case and with its dot, is one of audio, be it readable or not.
-bool is_audio_ending(std::string_view ending);
+/// Whether an extension (lower case, with its dot) is that of an audio format, supported or not.
+bool is_audio_extension(std::string_view ending);
 /// Throws for m4a and wma.
-void check_audio_ending(std::string_view ending);
+void check_audio_extension(std::string_view ending);
 
-/// The whole recording, by its header where that tells.
+/// Returns the span of the whole recording, from its header where that is reliable.
 AudioSpan measure_audio(const ByteSource& bytes);
 
-/// The mean of the channels, at 16 kHz: exactly span.samples().
+/// Decodes to mono at 16 kHz. Returns exactly span.samples() values.
 std::vector<float> decode_audio(const ByteSource& bytes, const AudioSpan& span);
 
-/// A 16-bit WAV file of a waveform at 16 kHz.
+/// Encodes a 16 kHz waveform as a 16-bit WAV file.
 std::string encode_wav(std::span<const float> waveform);
 
 }  // namespace trainyard

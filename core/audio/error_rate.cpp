@@ -15,7 +15,7 @@
 namespace trainyard {
 namespace {
 
-/// In NFKC and without case. A model's answer may hold bytes that are not UTF-8; each counts as a letter.
+/// Applies NFKC and case folding. Each invalid UTF-8 byte in a model's output counts as one character.
 std::u32string folded_letters(std::string_view bytes) {
   std::string text;
   while (const auto invalid = find_invalid_utf8(bytes)) {
@@ -38,13 +38,13 @@ std::u32string folded_letters(std::string_view bytes) {
   return letters;
 }
 
-bool parts_words(char32_t letter) {
+bool is_word_separator(char32_t letter) {
   const std::string_view category = utf8proc_category_string(static_cast<utf8proc_int32_t>(letter));
   return category[0] == 'P' || category[0] == 'Z' || category == "Cc";
 }
 
 /// Kana, Han and Hangul.
-bool is_a_word_itself(char32_t letter) {
+bool is_single_character_word(char32_t letter) {
   constexpr std::array<std::pair<char32_t, char32_t>, 6> kRanges = {
       {{0x3040, 0x30FF}, {0x3400, 0x4DBF}, {0x4E00, 0x9FFF}, {0xAC00, 0xD7A3}, {0xF900, 0xFAFF}, {0x20000, 0x3FFFF}}};
   return std::ranges::any_of(kRanges,
@@ -56,13 +56,13 @@ std::vector<std::u32string> words_of(std::string_view text) {
   bool is_in_word = false;
   for (const char32_t letter : folded_letters(text)) {
     if (letter == U'\'' || letter == U'\u2019') continue;  // "don't" is one word.
-    if (parts_words(letter)) {
+    if (is_word_separator(letter)) {
       is_in_word = false;
       continue;
     }
-    if (!is_in_word || is_a_word_itself(letter)) words.emplace_back();
+    if (!is_in_word || is_single_character_word(letter)) words.emplace_back();
     words.back().push_back(letter);
-    is_in_word = !is_a_word_itself(letter);
+    is_in_word = !is_single_character_word(letter);
   }
   return words;
 }
@@ -94,10 +94,10 @@ double ErrorCount::rate() const {
 }
 
 void ErrorRates::add(std::string_view reference, std::string_view hypothesis) {
-  const std::vector<std::u32string> said = words_of(reference);
-  const std::vector<std::u32string> heard = words_of(hypothesis);
-  count_edits(said, heard, words);
-  count_edits(joined(said), joined(heard), characters);
+  const std::vector<std::u32string> reference_words = words_of(reference);
+  const std::vector<std::u32string> hypothesis_words = words_of(hypothesis);
+  count_edits(reference_words, hypothesis_words, words);
+  count_edits(joined(reference_words), joined(hypothesis_words), characters);
 }
 
 }  // namespace trainyard

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string_view>
 
+// Word and character error rates (WER and CER) of transcripts.
+
 namespace trainyard {
 
 struct ErrorCount {

@@ -32,7 +32,7 @@ struct Filter {
   std::vector<double> weights;
 };
 
-/// `places` has each FFT bin's place, on the same scale as the corners.
+/// Builds a triangular filter. `places` holds each FFT bin's frequency, on the same scale as the corners.
 Filter triangle(const std::vector<double>& places, double left, double peak, double right, double height) {
   Filter filter{.first = static_cast<std::size_t>(std::ranges::upper_bound(places, left) - places.begin())};
   for (std::size_t bin = filter.first; bin < places.size() && places[bin] < right; ++bin) {
@@ -42,7 +42,7 @@ Filter triangle(const std::vector<double>& places, double left, double peak, dou
   return filter;
 }
 
-/// Slaney's: linear up to 1 kHz and logarithmic above, with triangles of equal area.
+/// Slaney's mel scale: linear up to 1 kHz and logarithmic above, with triangles of equal area.
 std::vector<Filter> whisper_filters(std::int64_t count) {
   const double log_step = std::log(6.4) / 27;
   const double mel_step = (15 + (std::log(kNyquist / 1000) / log_step)) / static_cast<double>(count + 1);
@@ -113,7 +113,7 @@ std::vector<float> whisper_features(std::span<const float> waveform, const Featu
   constexpr float kToLog10 = std::numbers::log10e_v<float>;
   const std::vector<double> window = cosine_window(0.5, kFrame);
   FilterBank bank(kFrame, whisper_filters(settings.mel_bins));
-  // Every frame that holds a sample has a say in the maximum, even one that real_length then drops.
+  // Every frame that overlaps the audio counts toward the maximum, even one that real_length then drops.
   const std::int64_t sounding = std::min(kWhisperRows, divided_up(std::ssize(waveform) + (kFrame / 2), kHop));
   std::vector<float> logs;
   logs.reserve(std::max(sounding, settings.rows(std::ssize(waveform))) * settings.mel_bins);
@@ -165,7 +165,7 @@ std::vector<float> paraformer_features(std::span<const float> waveform, const Fe
   if (shift.empty()) return rows;
   if (std::ssize(shift) != settings.width() || scale.size() != shift.size()) {
     throw SettingError("model.audio.cmvn",
-                       fmt::format("It is for {} features, but the encoder reads {}.", shift.size(), settings.width()));
+                       fmt::format("The file is for {} features, but the encoder reads {}.", shift.size(), settings.width()));
   }
   for (std::size_t start = 0; start < rows.size(); start += shift.size()) {
     for (std::size_t i = 0; i < shift.size(); ++i) rows[start + i] = (rows[start + i] + shift[i]) * scale[i];
@@ -173,7 +173,7 @@ std::vector<float> paraformer_features(std::span<const float> waveform, const Fe
   return rows;
 }
 
-/// As transformers' do_normalize.
+/// Matches do_normalize in transformers.
 std::vector<float> normalized(std::span<const float> waveform) {
   const auto count = static_cast<double>(waveform.size());
   const double mean = std::accumulate(waveform.begin(), waveform.end(), 0.0) / count;

@@ -5,19 +5,19 @@
 #include <span>
 #include <vector>
 
-// From a waveform to what an encoder reads.
+// Computes an audio encoder's input features: Whisper's log-mel spectrogram or Paraformer's Kaldi filter banks.
 
 namespace trainyard {
 
 constexpr std::int64_t kSampleRate = 16000;
-constexpr std::int64_t kWhisperSamples = 30 * kSampleRate;  ///< Whisper hears no more of a clip.
+constexpr std::int64_t kWhisperSamples = 30 * kSampleRate;  ///< Whisper's 30 s input window.
 
-/// Paraformer's normalisation of its features: (x + shift) * scale.
+/// Paraformer's normalization of its features: (x + shift) * scale.
 struct Cmvn {
   std::vector<float> shift;
   std::vector<float> scale;
 
-  /// From Kaldi's text format, as in am.mvn. Throws FileError.
+  /// Reads Kaldi's text format, as in am.mvn. Throws FileError.
   static Cmvn read(const std::filesystem::path& file);
 };
 
@@ -26,19 +26,19 @@ struct FeatureSettings {
 
   Kind kind = Kind::kWhisper;
   std::int64_t mel_bins = 80;
-  bool real_length = false;  ///< Whisper's: only the first rows of the 3000, one for each 10 ms begun.
+  bool real_length = false;  ///< Whisper only: one row per 10 ms of the clip, instead of padding to 3000.
   bool normalize = false;
-  Cmvn cmvn;  ///< Paraformer's. Empty: none is applied.
+  Cmvn cmvn;  ///< Paraformer only. Not applied if empty.
 
-  /// The values in a row: the mel bins, or for Paraformer seven frames of them.
+  /// The feature size: the mel bins, or seven stacked frames of them for Paraformer.
   [[nodiscard]] std::int64_t width() const;
-  /// For a clip of this many samples at 16 kHz.
+  /// The number of feature rows for a clip of this many samples at 16 kHz.
   [[nodiscard]] std::int64_t rows(std::int64_t samples) const;
-  /// What the encoder makes of that many rows: Whisper halves them, rounding up.
+  /// The encoder's output length for that many rows. Whisper halves it, rounding up.
   [[nodiscard]] std::int64_t frames(std::int64_t rows) const { return kind == Kind::kWhisper ? (rows + 1) / 2 : rows; }
 };
 
-/// [rows, width] of a waveform at 16 kHz in [-1, 1]. Safe to call from several threads.
+/// Returns the [rows, width] features of a 16 kHz waveform in [-1, 1]. Thread-safe.
 std::vector<float> compute_features(std::span<const float> waveform, const FeatureSettings& settings);
 
 }  // namespace trainyard

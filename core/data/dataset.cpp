@@ -8,7 +8,6 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/hash.h"
-#include "data/loaders.h"
 #include "recipe/recipe.h"
 
 namespace trainyard {
@@ -34,19 +33,18 @@ std::vector<Source> name_sources(const std::vector<fs::path>& paths, const std::
 
 }  // namespace
 
-Dataset Dataset::load(const Recipe& recipe, Split split, const InputFormat& format, const ProgressSink& progress) {
+Dataset Dataset::load(const Recipe& recipe, Split split, const SampleLoader& loader, const ProgressSink& progress) {
   const std::string key = split == Split::kTrain ? "data.train" : "data.validation";
   const auto& sources = split == Split::kTrain ? recipe.data.train : recipe.data.validation;
   if (sources.empty()) throw SettingError(key, "Name a data file, a folder or a glob.");
-  Loaded loaded =
-      std::visit([&](const auto& kind) { return load_samples(kind, recipe, key, sources, progress); }, format);
+  LoadedSamples loaded = loader.load(recipe, key, sources, progress);
   if (loaded.samples->size() == 0) {
     throw SettingError(key, fmt::format("No sample is left. {}", fmt::join(loaded.notices, " ")));
   }
   Dataset dataset;
   dataset.sources_ = name_sources(sources, loaded.source_ends);
   dataset.totals_ = {loaded.samples->size(), loaded.samples->total_tokens(), loaded.samples->longest()};
-  dataset.loaded_ = std::make_shared<const Loaded>(std::move(loaded));
+  dataset.loaded_ = std::make_shared<const LoadedSamples>(std::move(loaded));
   return dataset;
 }
 
@@ -106,7 +104,7 @@ std::size_t Dataset::source_of(std::int64_t index) const {
 std::vector<std::int64_t> Dataset::shard_ends() const {
   std::vector<std::int64_t> ends = samples().shard_ends();
   for (std::int64_t& end : ends) {
-    // A part keeps the stored order, so bisection finds how many of its samples lie before the shard's end.
+    // A part keeps the stored order, so binary search finds how many of its samples precede the shard's end.
     std::int64_t low = 0;
     for (std::int64_t high = size(); low < high;) {
       const std::int64_t middle = (low + high) / 2;

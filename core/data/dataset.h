@@ -4,44 +4,34 @@
 #include <filesystem>
 #include <memory>
 #include <string>
-#include <variant>
 #include <vector>
 
 #include "base/progress.h"
 #include "data/hold_out.h"
 #include "data/origins.h"
-#include "data/row_report.h"
+#include "data/io/row_report.h"
 #include "data/samples.h"
-#include "data/speech_format.h"
-#include "image/image_format.h"
 #include "recipe/choices.h"
-#include "text/chat/text_format.h"
+#include "base/split.h"
+#include "data/sample_loader.h"
 
 namespace trainyard {
 
-enum class Split : std::uint8_t { kTrain, kValidation };
-
-/// How a model takes its data.
-using InputFormat = std::variant<TextFormat, ImageFormat, SpeechFormat>;
-
 /// The samples of one entry of data.train or data.validation.
 struct Source {
-  std::string name;  ///< Its path, from the folder that all the entries share.
+  std::string name;  ///< Its path, relative to the entries' common folder.
   std::int64_t first = 0;
   std::int64_t size = 0;
 };
 
-struct Loaded;
 
-/// One split's samples in file order, of the kind that the model takes. Cheap to copy, and safe to read from several
-/// threads.
+/// One split's samples in file order, of any modality. Cheap to copy, and safe to read from several threads.
 class Dataset {
  public:
-  /// Reads and checks every sample. Each has at least one supervised token. Throws InputError, also when none is left.
-  static Dataset load(const Recipe& recipe, Split split, const InputFormat& format, const ProgressSink& progress);
+  /// Loads and checks every sample. Each has at least one supervised token. Throws InputError, also if no sample is left.
+  static Dataset load(const Recipe& recipe, Split split, const SampleLoader& loader, const ProgressSink& progress);
 
-  /// What a loaded dataset gives `split` when that fraction of each source is held out. It may be empty. A row's
-  /// samples stay together.
+  /// Returns the train or validation part when that fraction of each source is held out. It may be empty. Samples from one row stay in the same part.
   [[nodiscard]] Dataset part(Split split, double validation_fraction) const;
 
   [[nodiscard]] std::int64_t size() const { return totals_.samples; }
@@ -56,42 +46,49 @@ class Dataset {
   [[nodiscard]] SampleOrigin origin(std::int64_t index) const;
   [[nodiscard]] const std::vector<Source>& sources() const { return sources_; }
   [[nodiscard]] std::size_t source_of(std::int64_t index) const;
-  /// As Samples::shard_ends, for these samples.
+  /// Samples::shard_ends, in this dataset's indices.
   [[nodiscard]] std::vector<std::int64_t> shard_ends() const;
 
   /// Changes when any sample's inputs or targets do.
   [[nodiscard]] std::string fingerprint() const;
   /// "60000 images in 10 classes"
   [[nodiscard]] std::string summary() const { return samples().summary(totals_); }
-  /// Sentences for the user on what was cut, dropped or skipped, with files and lines.
+  /// Notices about truncated, dropped or skipped rows, with files and lines.
   [[nodiscard]] std::vector<std::string> notices() const;
-  /// The same in numbers, for text.
+  /// The counts behind those notices.
   [[nodiscard]] const RowReport& report() const;
+
+  /// See Samples::reference_text.
+  [[nodiscard]] std::string reference_text(std::int64_t index) const { return samples().reference_text(stored_index(index)); }
+  /// See Samples::class_names.
+  [[nodiscard]] std::vector<std::string> class_names() const { return samples().class_names(); }
+  /// See Samples::resident_bytes.
+  [[nodiscard]] std::int64_t resident_bytes() const { return samples().resident_bytes(); }
 
   [[nodiscard]] bool decodes() const { return samples().decodes(); }
   void append_to(MicroBatch& batch, std::int64_t index) const;
 
   /// Whether it is the result of part(), and so has only some of the stored samples.
   [[nodiscard]] bool is_part() const { return !hold_outs_.empty(); }
-  /// The stored samples: TextSamples, ImageSamples or SpeechSamples, by the format that it was loaded with.
+  /// The underlying samples, cast to the loader's own class. Only the modality that loaded them should need this.
   template <typename Kind>
   [[nodiscard]] const Kind& as() const {
     return dynamic_cast<const Kind&>(samples());
   }
-  /// A sample's index among those.
+  /// Maps an index in this dataset to an index in the underlying samples.
   [[nodiscard]] std::int64_t stored_index(std::int64_t index) const;
 
  private:
   [[nodiscard]] const Samples& samples() const;
   [[nodiscard]] Dataset part_by_rows(Split split, double validation_fraction) const;
 
-  std::shared_ptr<const Loaded> loaded_;
+  std::shared_ptr<const LoadedSamples> loaded_;
   std::vector<Source> sources_;
   SampleTotals totals_;
-  std::vector<HoldOut> hold_outs_;  ///< Of a part, one for each source.
-  /// Of a part, where rows give several samples and `hold_outs_` count rows: the stored index of each sample.
+  std::vector<HoldOut> hold_outs_;  ///< For a part: one per source.
+  /// For a part whose rows yield several samples (`hold_outs_` then count rows): the stored index of each sample.
   std::shared_ptr<const std::vector<std::int64_t>> stored_;
-  Split split_ = Split::kTrain;  ///< Of a part.
+  Split split_ = Split::kTrain;  ///< For a part.
 };
 
 }  // namespace trainyard

@@ -23,7 +23,7 @@ HoldOut::HoldOut(std::int64_t count, double fraction)
 
 std::int64_t HoldOut::held_sample(std::int64_t index) const {
   const auto start = [&](std::int64_t stretch) { return static_cast<std::int64_t>(Wide{stretch} * count_ / held_); };
-  // Not by train.seed, so that runs with different seeds are measured on the same samples.
+  // Independent of train.seed, so that runs with different seeds are validated on the same samples.
   const std::uint64_t draw = RandomKey(0).with("validation").with(index).bits();
   return start(index) + static_cast<std::int64_t>(draw % static_cast<std::uint64_t>(start(index + 1) - start(index)));
 }

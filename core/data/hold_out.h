@@ -4,17 +4,16 @@
 
 namespace trainyard {
 
-/// Which of `count` samples are held out for validation: one from each of `held` equal stretches. Both parts keep
-/// their order, and nothing is stored for a sample. Stored runs depend on this exact choice.
+/// Chooses which of `count` samples are held out for validation: one from each of `held` equal ranges. Both parts keep their order, and nothing is stored per sample. Saved runs depend on this exact choice.
 class HoldOut {
  public:
-  /// Holds the fraction, rounded up, but keeps at least one.
+  /// Holds out the fraction, rounded up, but keeps at least one training sample.
   HoldOut(std::int64_t count, double fraction);
 
   [[nodiscard]] std::int64_t held() const { return held_; }
   [[nodiscard]] std::int64_t kept() const { return count_ - held_; }
 
-  /// Each gives the number among all of the sample that has `index` in its part.
+  /// These map an index within the held-out or kept part to an index among all samples.
   [[nodiscard]] std::int64_t held_sample(std::int64_t index) const;
   [[nodiscard]] std::int64_t kept_sample(std::int64_t index) const;
 

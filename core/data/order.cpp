@@ -14,13 +14,12 @@
 namespace trainyard {
 namespace {
 
-/// The value at `place` in a permutation of [0, count) that `key` picks. A Feistel network permutes a power of four;
-/// a result beyond `count` goes through it again. Stored runs depend on these exact values.
+/// Returns element `place` of a permutation of [0, count) chosen by `key`. A Feistel network permutes a power of four, with cycle walking for results beyond `count`. Saved runs depend on these exact values.
 std::int64_t permute(std::int64_t place, std::int64_t count, RandomKey key) {
   constexpr int kRounds = 8;
-  constexpr std::uint64_t kFewestHalfBits = 4;  // Narrower networks favour some orders.
+  constexpr std::uint64_t kMinHalfBits = 4;  // Narrower networks favour some orders.
   const auto limit = static_cast<std::uint64_t>(count);
-  const std::uint64_t half_bits = std::max<std::uint64_t>(kFewestHalfBits, (std::bit_width(limit - 1) + 1) / 2);
+  const std::uint64_t half_bits = std::max<std::uint64_t>(kMinHalfBits, (std::bit_width(limit - 1) + 1) / 2);
   const std::uint64_t mask = (std::uint64_t{1} << half_bits) - 1;
 
   auto value = static_cast<std::uint64_t>(place);
@@ -60,8 +59,8 @@ class ShuffledShards {
   std::vector<std::int64_t> sample_ends_;
 };
 
-/// Deals `total` places to the shares in even turns. Returns the share that gets `place`, and how many it got before.
-std::pair<std::size_t, std::int64_t> deal(std::int64_t place, std::int64_t total,
+/// Interleaves `total` positions evenly among the shares. Returns the share that gets `place`, and how many it got before.
+std::pair<std::size_t, std::int64_t> interleave(std::int64_t place, std::int64_t total,
                                           const std::vector<std::int64_t>& shares) {
   for (std::size_t number = 0;; ++number) {
     const auto got = [&](std::int64_t places) {
@@ -111,7 +110,7 @@ std::int64_t SampleOrder::steps_left_in_epoch(std::int64_t samples_used) const {
   return (left / batch_size_) + (!drop_last_ && left % batch_size_ > 0 ? 1 : 0);
 }
 
-/// A source goes on where the last epoch left it, so that none of its samples repeats before all have been used.
+/// A source continues where the last epoch stopped, so that no sample repeats before all have been used.
 std::int64_t SampleOrder::sample_in(std::int64_t slot, std::int64_t epoch) const {
   if (shares_.empty()) return slot;
   std::size_t number = 0;
@@ -134,7 +133,7 @@ std::vector<std::int64_t> SampleOrder::samples_by_shard(std::int64_t begin, std:
     const std::int64_t start = place - (place % window_);
     const RandomKey window_key = RandomKey(seed_).with("window").with(epoch).with(start);
     const auto [number, turn] =
-        deal(start + permute(place - start, std::min(window_, samples_ - start), window_key), samples_, shares);
+        interleave(start + permute(place - start, std::min(window_, samples_ - start), window_key), samples_, shares);
     const Source& source = sources[number];
     const std::int64_t drawn = ((epoch - 1) * shares[number]) + turn;
     const std::int64_t pass = drawn / source.size;

@@ -11,32 +11,31 @@
 namespace trainyard {
 
 struct StepSamples {
-  std::vector<std::int64_t> indices;  ///< Into the dataset, over all ranks.
-  Position after;                     ///< Where the run stands once the step is done and its update applied.
+  std::vector<std::int64_t> indices;  ///< Dataset indices of the global batch.
+  Position after;                     ///< The position after the step and its optimizer update.
   bool ends_epoch = false;
 };
 
-/// How many of an epoch's samples each source gives under data.weights. Together they are as many as all sources have.
+/// Returns how many samples each source contributes to an epoch under data.weights. They add up to the dataset's size.
 std::vector<std::int64_t> epoch_shares(const std::vector<Source>& sources, const std::vector<double>& weights);
 
-/// Which samples each step takes. It depends on the sources' sizes and weights, the seed and the epoch, and on nothing
-/// else. Where the samples lie in shards, those are shuffled, and then each window of samples.
+/// The sampler: chooses the samples of each step. The order depends only on the sources' sizes and weights, the seed and the epoch. For sharded data it shuffles the shards, and then the samples within each window.
 class SampleOrder {
  public:
   SampleOrder(std::int64_t samples, const Recipe& recipe);
   SampleOrder(const Dataset& dataset, const Recipe& recipe);
 
-  /// The step after `position`, found without replaying earlier ones. Empty when the run is complete.
+  /// Returns the step after `position`, without replaying earlier steps. Returns nothing when the run is complete.
   [[nodiscard]] std::optional<StepSamples> next(const Position& position) const;
 
-  /// The number of the run's last step, given that it stands at `position`. 0 if the recipe allows no step.
+  /// Returns the run's last step when continuing from `position`, or 0 if the recipe allows no step.
   [[nodiscard]] std::int64_t last_step(const Position& position = {}) const;
 
  private:
   [[nodiscard]] std::int64_t steps_left_in_epoch(std::int64_t samples_used) const;
-  /// The sample in one of an epoch's slots, which the sources divide by their shares.
+  /// Returns the sample for a slot of the epoch. The slots are divided among the sources by their shares.
   [[nodiscard]] std::int64_t sample_in(std::int64_t slot, std::int64_t epoch) const;
-  /// The samples at the places from `begin` to `end` of an epoch that is shuffled by shard.
+  /// Returns the samples at positions [begin, end) of an epoch that is shuffled by shard.
   [[nodiscard]] std::vector<std::int64_t> samples_by_shard(std::int64_t begin, std::int64_t end,
                                                            std::int64_t epoch) const;
 

@@ -7,10 +7,10 @@
 
 namespace trainyard {
 
-/// Where a sample begins.
+/// The file and line at which a sample begins.
 struct SampleOrigin {
   std::string file;
-  std::int64_t line = 0;  ///< From 1; in an IDX file, the image's number. 0 where the file is the sample.
+  std::int64_t line = 0;  ///< From 1. In an IDX file, the image's number. 0 if the whole file is the sample.
 };
 
 /// The origins of a dataset's samples, in their order.

@@ -11,7 +11,7 @@
 namespace trainyard {
 namespace {
 
-/// Some of a step's samples, by their places in the step.
+/// A subset of a step's samples, as positions in the global batch.
 struct Bin {
   std::vector<std::size_t> places;
   std::int64_t tokens = 0;
@@ -22,36 +22,34 @@ struct Bin {
   }
 };
 
-/// Longest first, each to the rank with the fewest tokens. No rank takes so many that the limit on samples would cost
-/// everyone another micro-batch.
+/// Assigns samples, longest first, to the rank with the fewest tokens. A cap on samples per rank avoids an extra micro-batch on every rank.
 std::vector<Bin> divide_among_ranks(const std::vector<std::int64_t>& lengths, const PackingLimits& limits) {
-  std::int64_t most_samples = std::ssize(lengths);
-  if (limits.samples > 0 && limits.samples < most_samples) {
+  std::int64_t max_samples = std::ssize(lengths);
+  if (limits.samples > 0 && limits.samples < max_samples) {
     const std::int64_t per_round = limits.ranks * limits.samples;
-    most_samples = (std::ssize(lengths) + per_round - 1) / per_round * limits.samples;
+    max_samples = (std::ssize(lengths) + per_round - 1) / per_round * limits.samples;
   }
   std::vector<std::size_t> places(lengths.size());
   std::iota(places.begin(), places.end(), 0);
   std::ranges::sort(places, {}, [&](std::size_t place) { return std::pair(-lengths[place], place); });
 
   std::vector<Bin> shares(limits.ranks);
-  const auto burden = [&](const Bin& share) {
-    return std::pair(std::ssize(share.places) >= most_samples, share.tokens);
+  const auto load_of = [&](const Bin& share) {
+    return std::pair(std::ssize(share.places) >= max_samples, share.tokens);
   };
-  for (const std::size_t place : places) std::ranges::min_element(shares, {}, burden)->add(place, lengths[place]);
+  for (const std::size_t place : places) std::ranges::min_element(shares, {}, load_of)->add(place, lengths[place]);
   return shares;
 }
 
-/// Longest first, each to the first micro-batch with room. The largest then runs last, since its backward pass has to
-/// hide the gradient's reduction.
+/// First-fit decreasing. The largest micro-batch runs last, since its backward pass overlaps the gradient all-reduce.
 std::vector<Bin> divide_share(const Bin& share, const std::vector<std::int64_t>& lengths, const PackingLimits& limits) {
   std::vector<Bin> bins;
   for (const std::size_t place : share.places) {
-    const auto roomy = std::ranges::find_if(bins, [&](const Bin& bin) {
+    const auto bin_with_room = std::ranges::find_if(bins, [&](const Bin& bin) {
       return (limits.samples == 0 || std::ssize(bin.places) < limits.samples) &&
              (limits.tokens == 0 || bin.tokens + lengths[place] <= limits.tokens);
     });
-    (roomy == bins.end() ? bins.emplace_back() : *roomy).add(place, lengths[place]);
+    (bin_with_room == bins.end() ? bins.emplace_back() : *bin_with_room).add(place, lengths[place]);
   }
   std::ranges::sort(bins, {}, [](const Bin& bin) { return std::pair(bin.tokens, bin.places.front()); });
   return bins;
@@ -73,7 +71,7 @@ void append(MicroBatch& batch, const MicroBatch& more) {
 }
 
 void decode_into(PackedStep& step, const Dataset& dataset, const std::vector<Slot>& slots) {
-  constexpr int kMostThreads = 4;  // Every rank has its own, beside those that compute.
+  constexpr int kMaxThreads = 4;  // Per rank, in addition to the compute threads.
   std::vector<MicroBatch> singles(slots.size());
   std::vector<std::exception_ptr> failures(slots.size());
   const auto decode = [&](std::size_t i) {
@@ -83,13 +81,13 @@ void decode_into(PackedStep& step, const Dataset& dataset, const std::vector<Slo
       failures[i] = std::current_exception();
     }
   };
-  in_parallel(slots.size(), decode, kMostThreads);
+  in_parallel(slots.size(), decode, kMaxThreads);
   for (std::size_t i = 0; i < slots.size(); ++i) {
     try {
       if (failures[i]) std::rethrow_exception(failures[i]);
       append(step.micro_batches[slots[i].batch], std::exchange(singles[i], {}));
     } catch (const SettingError&) {
-      throw;  // No fault of this sample.
+      throw;  // Not specific to this sample.
     } catch (const InputError& error) {
       step.failed.push_back({slots[i].index, error.what()});
     }

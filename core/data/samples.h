@@ -4,26 +4,25 @@
 #include <string>
 #include <vector>
 
-#include "image/image_format.h"
 
 namespace trainyard {
 
-/// Samples laid end to end with no padding, as rows: a token is a row, and so is an image. It may hold none.
+/// Samples concatenated without padding. A "row" is one token, or one image. A micro-batch may be empty.
 struct MicroBatch {
-  std::vector<std::int64_t> samples;  ///< Their indices in the dataset.
-  std::vector<std::int64_t> lengths;  ///< One a sample, in rows.
+  std::vector<std::int64_t> samples;  ///< Dataset indices.
+  std::vector<std::int64_t> lengths;  ///< Rows per sample.
 
-  // What the model reads. Each kind of sample fills its own.
-  std::vector<std::int64_t> ids;        ///< One a token.
-  std::vector<std::int64_t> positions;  ///< One a token, from 0 in each sample.
-  Pixels pixels;
-  std::vector<float> features;             ///< Each clip's rows, one clip after another.
-  std::vector<std::int64_t> feature_rows;  ///< One a clip. Its sample begins with its audio's tokens, whose ids are 0.
+  // The model's inputs. Each modality fills only the ones that it uses.
+  std::vector<std::int64_t> ids;        ///< One per token.
+  std::vector<std::int64_t> positions;  ///< One per token, from 0 in each sample.
+  std::vector<std::uint8_t> pixels;  ///< Grayscale images, concatenated.
+  std::vector<float> features;             ///< The clips' feature rows, concatenated.
+  std::vector<std::int64_t> feature_rows;  ///< Per clip. A clip's sample starts with placeholder audio tokens of id 0.
 
-  // One entry for each thing to predict, in order.
-  std::vector<std::int64_t> loss_rows;     ///< The row whose output predicts it.
-  std::vector<std::int64_t> targets;       ///< Its token id or class.
-  std::vector<std::int64_t> loss_samples;  ///< Its sample, as an index into `samples`.
+  // One entry per prediction target, in order.
+  std::vector<std::int64_t> loss_rows;     ///< The row whose output predicts the target.
+  std::vector<std::int64_t> targets;       ///< A token id or a class id.
+  std::vector<std::int64_t> loss_samples;  ///< The target's sample, as an index into `samples`.
 };
 
 struct SampleTotals {
@@ -32,7 +31,7 @@ struct SampleTotals {
   std::int64_t longest = 0;
 };
 
-/// What ordering, packing and planning need of any kind of data. To them an image is one supervised token.
+/// What sampling, packing and planning need from any modality. An image counts as one supervised token.
 class Samples {
  public:
   virtual ~Samples() = default;
@@ -40,19 +39,25 @@ class Samples {
   [[nodiscard]] virtual std::int64_t size() const = 0;
   [[nodiscard]] virtual std::int64_t length(std::int64_t index) const = 0;
   [[nodiscard]] virtual std::int64_t supervised_tokens(std::int64_t index) const = 0;
-  /// How many frames an audio encoder makes of it.
+  /// The number of frames that an audio encoder outputs for the sample.
   [[nodiscard]] virtual std::int64_t frames(std::int64_t /*index*/) const { return 0; }
   [[nodiscard]] virtual std::int64_t total_tokens() const = 0;
   [[nodiscard]] virtual std::int64_t longest() const = 0;
   [[nodiscard]] virtual std::string fingerprint() const = 0;
-  /// Of those among them that have these totals.
+  /// Describes a subset of the samples with these totals, for the user.
   [[nodiscard]] virtual std::string summary(const SampleTotals& totals) const = 0;
-  /// For each shard, the number of samples up to its last. Empty where any order is read as fast.
+  /// The cumulative sample count after each shard. Empty if random access is as fast as sequential access.
   [[nodiscard]] virtual std::vector<std::int64_t> shard_ends() const { return {}; }
+  /// The text that generated output is scored against, such as a clip's transcript. Empty if there is none.
+  [[nodiscard]] virtual std::string reference_text(std::int64_t /*index*/) const { return {}; }
+  /// The class of each target id. Empty where the targets are tokens.
+  [[nodiscard]] virtual std::vector<std::string> class_names() const { return {}; }
+  /// The host memory that the samples occupy on each rank. 0 for memory-mapped samples.
+  [[nodiscard]] virtual std::int64_t resident_bytes() const { return 0; }
   /// Whether append_to decodes a file, and so is slow and may throw InputError.
   [[nodiscard]] virtual bool decodes() const { return false; }
 
-  /// Adds a sample's inputs and targets. The caller then lists it in `samples` and `lengths`.
+  /// Appends a sample's inputs and targets. The caller then appends to `samples` and `lengths`.
   virtual void append_to(MicroBatch& batch, std::int64_t index) const = 0;
 };
 

@@ -9,12 +9,12 @@
 namespace trainyard {
 
 struct StepStream::Worker {
-  static constexpr std::size_t kStepsAhead = 3;
+  static constexpr std::size_t kPrefetchSteps = 3;
 
-  /// Waits for room. False if the stream is being destroyed.
+  /// Blocks while the queue is full. Returns false if the stream is being destroyed.
   bool offer(Step step, const std::stop_token& stop) {
     std::unique_lock lock(mutex);
-    if (!changed.wait(lock, stop, [&] { return ready.size() < kStepsAhead; })) return false;
+    if (!changed.wait(lock, stop, [&] { return ready.size() < kPrefetchSteps; })) return false;
     ready.push_back(std::move(step));
     changed.notify_all();
     return true;

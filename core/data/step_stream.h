@@ -13,7 +13,7 @@ struct Step {
   PackedStep packed;
 };
 
-/// One rank's steps from `start` on, packed a few ahead on another thread.
+/// The data loader: yields one rank's steps from `start` on, prefetched and packed on a background thread.
 class StepStream {
  public:
   StepStream(Dataset dataset, SampleOrder order, Position start, PackingLimits limits, int rank);
@@ -21,7 +21,7 @@ class StepStream {
   StepStream& operator=(const StepStream&) = delete;
   ~StepStream();
 
-  /// Empty after the last step. A failure on the other thread is thrown here, never taken for the end.
+  /// Returns nothing after the last step. An exception on the background thread is rethrown here.
   std::optional<Step> next();
 
  private:

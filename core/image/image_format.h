@@ -6,17 +6,17 @@
 
 namespace trainyard {
 
-/// Grey bytes, row by row from the top, one image after another.
+/// Grayscale bytes in row-major order, one image after another.
 using Pixels = std::vector<std::uint8_t>;
 
-/// How one model takes images, square and grey, and what it calls them.
+/// An image model's input (square, grayscale) and its class names.
 struct ImageFormat {
-  /// A pixel enters as (byte / 255 - kMean) / kStd, which spans [-1, 1].
+  /// Pixels are normalized as (byte / 255 - kMean) / kStd, to [-1, 1].
   static constexpr double kMean = 0.5;
   static constexpr double kStd = 0.5;
 
   std::int64_t side = 0;
-  std::vector<std::string> classes;  ///< By output. None until a preset has met its training data.
+  std::vector<std::string> classes;  ///< In output order. Empty for a preset until its data is loaded.
 
   [[nodiscard]] std::int64_t image_bytes() const { return side * side; }
 };

@@ -11,7 +11,7 @@ using namespace std::string_view_literals;
 
 constexpr std::string_view kExifMark = "Exif\0\0"sv;
 
-/// Shorter or empty past the end.
+/// Like substr, but returns an empty view past the end.
 std::string_view part(std::string_view bytes, std::size_t offset, std::size_t count) {
   return bytes.substr(std::min(offset, bytes.size()), count);
 }
@@ -31,7 +31,7 @@ struct Metadata {
 
 Metadata jpeg_metadata(std::string_view file) {
   Metadata found;
-  // The scan ends the segments.
+  // Metadata segments end at the start-of-scan marker.
   for (std::size_t at = 2; at + 4 <= file.size() && file[at] == '\xFF' && file[at + 1] != '\xDA';) {
     if (file[at + 1] == '\xFF') {
       ++at;
@@ -93,7 +93,7 @@ int stored_orientation(std::string_view file) {
   return orientation >= 1 && orientation <= 8 ? static_cast<int>(orientation) : 1;
 }
 
-std::int64_t turn_upright(Pixels& grey, std::int64_t width, int orientation) {
+std::int64_t apply_orientation(Pixels& grey, std::int64_t width, int orientation) {
   if (orientation == 1) return width;
   const std::int64_t height = std::ssize(grey) / width;
   const bool reverses_columns = orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8;

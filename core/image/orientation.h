@@ -5,14 +5,14 @@
 
 #include "image/image_format.h"
 
-// Cameras store an image as the sensor saw it, and note how to turn it.
+// Reads and applies the orientation that cameras record in a photo's metadata.
 
 namespace trainyard {
 
-/// 1 to 8, as EXIF numbers them, from a JPEG's or PNG's EXIF or else its XMP. 1 is upright, and also stands for none.
+/// Returns the EXIF orientation (1 to 8) of a JPEG or PNG, from its EXIF or else its XMP. Returns 1, upright, if there is none.
 int stored_orientation(std::string_view file);
 
-/// Turns `grey` upright, and returns its new width.
-std::int64_t turn_upright(Pixels& grey, std::int64_t width, int orientation);
+/// Rotates and flips `grey` upright, and returns its new width.
+std::int64_t apply_orientation(Pixels& grey, std::int64_t width, int orientation);
 
 }  // namespace trainyard

@@ -30,8 +30,7 @@ namespace {
 void require_steps(const Job& job, std::int64_t steps) {
   if (steps == 0) {
     throw SettingError("data.drop_last",
-                       fmt::format("The {} samples do not fill one batch of {}, so there would be no step. Turn it "
-                                   "off, or lower train.batch_size.",
+                       fmt::format("The {} samples do not fill one batch of {}, so there would be no step. Turn this setting off, or lower train.batch_size.",
                                    job.train.size(), job.recipe.train.batch_size));
   }
 }
@@ -39,7 +38,7 @@ void require_steps(const Job& job, std::int64_t steps) {
 void add_notices(Job& job) {
   const Recipe& recipe = job.recipe;
   for (const Setting& setting : settings()) {
-    // A run stores every setting, with the defaults of its day.
+    // A started run stores every setting, including defaults that may have changed since.
     if (job.model.is_kept || setting.applies(recipe) ||
         get_setting(recipe, setting.key) == default_setting(setting.key))
       continue;
@@ -47,7 +46,7 @@ void add_notices(Job& job) {
   }
   for (const auto& [name, value] : recipe.model.template_kwargs) {
     if (!job.model.reads_text()) break;
-    // The line that sets it names it twice.
+    // The line that sets the variable already mentions it twice.
     const std::string source = job.model.text().chat_template_source();
     const std::regex word(fmt::format(R"(\b{}\b)", name));
     if (source.empty() || std::distance(std::sregex_iterator(source.begin(), source.end(), word), {}) > 2) continue;
@@ -60,17 +59,16 @@ void add_notices(Job& job) {
   if (job.plan.device.backend.is_simulated) {
     job.notices.emplace_back(job.plan.device.backend.holds_values
                                  ? "The GPUs are simulated, so no time or speed is a measurement."
-                                 : "The GPUs are simulated and hold no values. No loss, time or speed means anything, "
-                                   "and no checkpoint is saved.");
+                                 : "The GPUs are simulated and hold no values. No loss, time or speed means anything, and no checkpoint is saved.");
   }
   std::ranges::move(schedule_notices(recipe.schedule, job.plan.steps), std::back_inserter(job.notices));
 }
 
-/// The job's model, with the LoRA and the quantization of a recipe that advice has changed.
+/// Returns the job's model with the LoRA and quantization settings of `changed`.
 ModelSpec model_for(const Recipe& changed, const Job& job) {
   const ModelSettings& wanted = changed.model;
   if (!wanted.lora && wanted.quantize == Quantization::kNone) return job.model.spec;
-  if (!wanted.lora) throw SettingError("model.quantize", "It needs LoRA.");
+  if (!wanted.lora) throw SettingError("model.quantize", "Quantization needs LoRA.");
   if (!job.model.reads_text()) throw SettingError("model.lora", "LoRA adapts text models only.");
   ModelSpec spec = job.model.spec;
   if (!spec.lora) {
@@ -80,14 +78,14 @@ ModelSpec model_for(const Recipe& changed, const Job& job) {
   return with_quantization(spec, wanted.quantize);
 }
 
-/// Both must outlive it.
+/// `job` and `workload` must outlive the planner.
 Planner planner_for(const Job& job, const Workload& workload) {
   return [&job, &workload](const Recipe& changed) {
     return make_fastest_plan(changed, model_for(changed, job), workload, job.hardware);
   };
 }
 
-/// Chooses the layout where the recipe leaves it open.
+/// Plans the run, choosing ZeRO stage and pipeline stages where the recipe says `auto`.
 void plan_job(Job& job) {
   const Recipe recipe = job.recipe;
   const Workload workload = Workload::of(job.train, recipe);
@@ -103,19 +101,19 @@ void plan_job(Job& job) {
 }
 
 std::string main_fingerprint(const Recipe& recipe, const ModelSource& model, const ProgressSink& progress) {
-  // A preset's are drawn anew from the seed at every start.
+  // A preset's weights are initialized from the seed at every start.
   if (is_preset(model.weights)) return fmt::format("{} seed {}", model.weights, recipe.train.seed);
   return BaseWeights(model, progress).fingerprint();
 }
 
 std::string audio_fingerprint(const Recipe& recipe, const ModelSource& model, const ProgressSink& progress) {
   if (!model.encoder) return "";
-  const bool draws_frozen = is_preset(model.encoder->weights) || model.spec.has_frozen(ModelPart::kProjector);
+  const bool has_random_frozen = is_preset(model.encoder->weights) || model.spec.has_frozen(ModelPart::kProjector);
   return fmt::format(" audio {} seed {}", AudioWeights(*model.encoder, model.spec, progress).fingerprint(),
-                     draws_frozen ? recipe.train.seed : 0);
+                     has_random_frozen ? recipe.train.seed : 0);
 }
 
-/// Of a LoRA that a speech run starts from and does not train.
+/// Fingerprints a LoRA adapter that a speech run loads but does not train.
 std::string frozen_lora_fingerprint(const ModelSpec& spec, const ProgressSink& progress) {
   if (!spec.lora || spec.tensors[spec.adapters().front().a].trained) return "";
   const PeftAdapter adapter(spec.lora->adapter, progress);
@@ -130,12 +128,12 @@ std::vector<std::string> fetch_weights(Job& job, const ProgressSink& progress) {
   ModelSource& model = job.model;
   if (model.encoder) model.encoder->weights = AudioWeights(*model.encoder, model.spec, progress).location();
   if (!is_preset(model.weights)) {
-    const bool arrives_now = !holds_weights(model.weights);
+    const bool was_downloaded = !holds_weights(model.weights);
     const BaseWeights base(model, progress);
     model.weights = base.folder();
     if (model.spec.lora) model.base_samples = sample_weights(base.files(), model.spec);
-    // The plan was made without a look at the weights.
-    if (arrives_now && adapt_untrained_tokens(job)) {
+    // The plan was made before the weights were available.
+    if (was_downloaded && adapt_untrained_tokens(job)) {
       for (const std::string& key : std::exchange(job.chosen_keys, {})) set_setting(job.recipe, key, "auto", {});
       plan_job(job);
       require_fit(job);
@@ -154,26 +152,13 @@ std::string base_fingerprint(const Recipe& recipe, const ModelSource& model, con
   return main_fingerprint(recipe, model, progress) + audio_fingerprint(recipe, model, progress);
 }
 
-std::vector<Token> encode_question(const TextFormat& text, Task task, const std::string& prompt) {
-  if (task == Task::kPretrain) return text.encode(prompt, true);
-  return text.encode_prompt(Json::array({{{"role", "user"}, {"content", prompt}}}));
-}
-
-std::optional<std::string> prompt_problem(const std::vector<Token>& prompt, const Decoder& decoder) {
-  if (prompt.empty() || std::ssize(prompt) >= decoder.max_positions) {
-    return fmt::format("A prompt has {} tokens. This model takes 1 to {}.", prompt.size(), decoder.max_positions - 1);
-  }
-  if (std::ranges::max(prompt) >= decoder.vocabulary) return "A prompt holds a token that the model does not know.";
-  return std::nullopt;
-}
-
 Job prepare_job(Recipe recipe, ModelSource model, const ProgressSink& progress, const Hardware& hardware) {
   std::vector<std::string> notices = model.notices;
   std::ranges::move(resolve_for_hardware(recipe, hardware), std::back_inserter(notices));
   if (!recipe.deepspeed.empty()) {
     std::ranges::move(settle_deepspeed(recipe, read_deepspeed_config(recipe.deepspeed)), std::back_inserter(notices));
   }
-  recipe.model.lora = model.spec.lora;  // With what an adapter supplied, for the run to keep.
+  recipe.model.lora = model.spec.lora;  // Includes what a loaded adapter supplied, so that the run stores it.
   Job job{.recipe = recipe, .hardware = hardware, .model = std::move(model), .notices = std::move(notices)};
   choose_data_defaults(job, progress);
   load_job_data(job, progress);
@@ -182,7 +167,7 @@ Job prepare_job(Recipe recipe, ModelSource model, const ProgressSink& progress, 
   adapt_untrained_tokens(job);
   plan_job(job);
   add_notices(job);
-  // The budget follows the memory that is free, and another one at a resume would round differently.
+  // The token budget depends on free memory, and a different budget on resume would change the rounding.
   if (recipe.train.deterministic && job.plan.device.backend.is_gpu && !recipe.train.micro_batch_size && !job.misfit) {
     job.recipe.train.micro_batch_tokens = job.plan.packing.tokens;
   }

@@ -4,14 +4,13 @@
 
 namespace trainyard {
 
-/// Reads the job's data as its model takes it, and checks that task, model, data and prompts fit each other. An image
-/// preset gets its classes here. Throws InputError.
+/// Loads the job's data through its model's modality, and checks that task, model, data and prompts match. An image preset gets its classes here. Throws InputError.
 void load_job_data(Job& job, const ProgressSink& progress);
 
-/// For `check --json`: {"sources": [...], "rows": {...}}, as docs/data.md describes them.
+/// Returns {"sources": [...], "rows": {...}} for `trainyard check --json`.
 Json data_report(const Job& job);
 
-/// A line for each entry of data.train, where there are several.
+/// Returns one line per entry of data.train, or nothing if there is only one entry.
 std::vector<std::string> describe_sources(const Job& job);
 
 }  // namespace trainyard

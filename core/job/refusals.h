@@ -4,8 +4,7 @@
 
 namespace trainyard {
 
-/// Throws SettingError for a run that would end well and yet not do what was meant: one that cuts or drops over 5% of
-/// its rows unasked, or makes no update. A run that has begun is never refused for these.
+/// Throws SettingError for a run that would finish without doing what the user meant: one that truncates or drops over 5% of its rows without being asked to, or that never updates the weights. A run that has already started is exempt.
 void require_meaningful(const Job& job);
 
 }  // namespace trainyard

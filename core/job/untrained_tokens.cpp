@@ -10,9 +10,10 @@
 #include <set>
 #include <span>
 
-#include "data/text_samples.h"
+#include "modalities/text/text_samples.h"
 #include "model/source/base_weights.h"
 #include "model/source/resized_embeddings.h"
+#include "modalities/traits.h"
 
 namespace trainyard {
 namespace {
@@ -20,29 +21,28 @@ namespace {
 using Row = std::vector<float>;
 using Names = std::map<Token, std::string>;
 
-// A template's tokens are in every sample, so a few of a large corpus tell.
-constexpr std::int64_t kMostSamples = 2000;
-constexpr std::size_t kMostUsedTokens = 256;
-constexpr std::size_t kMostNamed = 5;
-// Llama 3's unused rows are all but zero.
-constexpr double kBlankLength = 1e-9;
-// Other models' unused rows drift together. Relative to its length, <|im_end|> lies 0.015 from another added token in
-// SmolLM2-135M, and 0.14 once that is tuned for chat.
-constexpr double kAlikeDistance = 0.05;
-// Rows are first compared by so many columns, and more loosely, so that the table is not read whole.
+// A chat template's tokens occur in every sample, so a subset of a large corpus is enough.
+constexpr std::int64_t kMaxSamples = 2000;
+constexpr std::size_t kMaxUsedTokens = 256;
+constexpr std::size_t kMaxNamed = 5;
+// Llama 3's unused rows are almost zero.
+constexpr double kZeroNorm = 1e-9;
+// In other models, unused rows are nearly identical. Relative to its norm, <|im_end|> is 0.015 from another added token in SmolLM2-135M, and 0.14 in the chat-tuned model.
+constexpr double kSimilarDistance = 0.05;
+// Rows are first compared loosely on this many columns, to avoid reading the whole table.
 constexpr std::int64_t kFirstColumns = 32;
 constexpr double kLooseDistance = 0.25;
 
-double length_of(std::span<const float> row) {
+double norm_of(std::span<const float> row) {
   return std::sqrt(std::transform_reduce(row.begin(), row.end(), row.begin(), 0.0));
 }
 
-/// Over as many columns as `other` has, and relative to the length of `row` in those.
-bool lies_near(std::span<const float> row, const Row& other, double distance) {
+/// Compares the first other.size() columns, relative to the norm of `row` over those columns.
+bool is_near(std::span<const float> row, const Row& other, double distance) {
   const auto squared_gap = [](double one, double two) { return (one - two) * (one - two); };
   const double gap =
       std::sqrt(std::transform_reduce(other.begin(), other.end(), row.begin(), 0.0, std::plus<>(), squared_gap));
-  return gap <= distance * length_of(row.first(other.size()));
+  return gap <= distance * norm_of(row.first(other.size()));
 }
 
 Names added_tokens(const ModelSource& model) {
@@ -50,51 +50,51 @@ Names added_tokens(const ModelSource& model) {
   const Json description = model.text().tokenizer_description();
   for (const Json& token : description.at("added_tokens")) {
     const auto id = token.at("id").get<Token>();
-    if (id < model.spec.decoder().vocabulary) names[id] = token.at("content").get<std::string>();
+    if (id < model.spec.decoder().vocab_size) names[id] = token.at("content").get<std::string>();
   }
   return names;
 }
 
-/// Those of `used` whose row in the table is blank, or all but equal to any other.
+/// Returns the tokens in `used` whose row is zero or nearly equal to another row.
 std::set<Token> untrained_rows(const TensorReader& files, const StoredTensor& table, const std::set<Token>& used) {
   const std::int64_t width = table.shape.back();
   const auto read = [&](std::int64_t row, std::int64_t columns) {
     return read_floats(files, table, row * width, std::min(columns, width));
   };
   std::set<Token> untrained;
-  std::map<Token, Row> unsettled;
+  std::map<Token, Row> undecided;
   for (const Token token : used) {
     Row row = read(token, width);
-    if (length_of(row) < kBlankLength) {
+    if (norm_of(row) < kZeroNorm) {
       untrained.insert(token);
     } else {
-      unsettled[token] = std::move(row);
+      undecided[token] = std::move(row);
     }
   }
-  for (std::int64_t other = 0; other < table.shape.front() && !unsettled.empty(); ++other) {
+  for (std::int64_t other = 0; other < table.shape.front() && !undecided.empty(); ++other) {
     const Row start = read(other, kFirstColumns);
-    std::erase_if(unsettled, [&](const auto& entry) {
+    std::erase_if(undecided, [&](const auto& entry) {
       const auto& [token, row] = entry;
-      const bool is_alike =
-          token != other && lies_near(row, start, kLooseDistance) && lies_near(row, read(other, width), kAlikeDistance);
-      if (is_alike) untrained.insert(token);
-      return is_alike;
+      const bool is_similar =
+          token != other && is_near(row, start, kLooseDistance) && is_near(row, read(other, width), kSimilarDistance);
+      if (is_similar) untrained.insert(token);
+      return is_similar;
     });
   }
   return untrained;
 }
 
-struct Uses {
+struct TokenUses {
   std::set<Token> read;
   std::set<Token> written;
 };
 
-Uses uses_of(const Names& added, const TextSamples& samples) {
-  Uses uses;
+TokenUses uses_of(const Names& added, const TextSamples& samples) {
+  TokenUses uses;
   const auto note = [&](std::set<Token>& tokens, Token token) {
-    if (tokens.size() < kMostUsedTokens && added.contains(token)) tokens.insert(token);
+    if (tokens.size() < kMaxUsedTokens && added.contains(token)) tokens.insert(token);
   };
-  const std::int64_t count = std::min(samples.size(), kMostSamples);
+  const std::int64_t count = std::min(samples.size(), kMaxSamples);
   for (std::int64_t i = 0; i < count; ++i) {
     const LabelledTokens sample = samples.sample(i * samples.size() / count);
     for (std::size_t at = 0; at < sample.input_ids.size(); ++at) {
@@ -108,7 +108,7 @@ Uses uses_of(const Names& added, const TextSamples& samples) {
 std::string list_tokens(const std::set<Token>& tokens, const Names& added) {
   std::vector<std::string> names;
   for (const Token token : tokens) {
-    if (names.size() < kMostNamed) names.push_back(added.at(token));
+    if (names.size() < kMaxNamed) names.push_back(added.at(token));
   }
   if (tokens.size() > names.size()) names.push_back(fmt::format("and {} more", tokens.size() - names.size()));
   return fmt::format("{}", fmt::join(names, ", "));
@@ -118,10 +118,11 @@ std::string list_tokens(const std::set<Token>& tokens, const Names& added) {
 
 bool adapt_untrained_tokens(Job& job) {
   ModelSource& model = job.model;
-  if (!model.spec.lora || model.is_kept || model.encoder || !holds_weights(model.weights)) return false;
+  if (!traits_of(job.recipe.task).has_text_rows) return false;
+  if (!model.spec.lora || model.is_kept || !holds_weights(model.weights)) return false;
   const auto& net = std::get<DecoderSpec>(model.spec.net);
   const Names added = added_tokens(model);
-  const Uses uses = uses_of(added, job.train.as<TextSamples>());
+  const TokenUses uses = uses_of(added, job.train.as<TextSamples>());
   const BaseWeights base(model, {});
 
   std::set<Token> untrained;

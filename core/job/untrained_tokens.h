@@ -4,10 +4,7 @@
 
 namespace trainyard {
 
-/// A base model may have rows for chat tokens that it never trained, and adapters elsewhere cannot make up for them.
-/// If the job's data uses added tokens whose rows are like that and would stay frozen, this adds the embedding or the
-/// head to LoRA's targets, in the model and in the recipe, and says why in a notice. Returns whether it did. It does
-/// nothing while the weights are not at hand, or for a run that has begun.
+/// A base model may have untrained embedding rows for its chat tokens, which LoRA on other layers cannot compensate for. If the data uses such tokens and their rows would stay frozen, this adds the embedding or LM head to the LoRA targets of the model and the recipe, with a notice. Returns whether it did. Does nothing until the weights are downloaded, or for a run that has already started.
 bool adapt_untrained_tokens(Job& job);
 
 }  // namespace trainyard

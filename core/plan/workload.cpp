@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "data/image_samples.h"
 #include "data/order.h"
 #include "recipe/recipe.h"
 
@@ -42,20 +41,17 @@ std::pair<std::int64_t, std::int64_t> weight_of(const std::vector<Load>& loads, 
 }  // namespace
 
 Workload Workload::of(const Dataset& samples, const Recipe& recipe) {
-  // Enough to meet the heavy steps of a long run, and few enough to keep planning instant.
-  constexpr std::int64_t kMostSamples = 20'000;
+  // Enough to include the heavy steps of a long run, and few enough to keep planning fast.
+  constexpr std::int64_t kMaxSamples = 20'000;
   const SampleOrder order(samples, recipe);
   Workload workload{.steps = order.last_step(), .longest = {samples.longest(), samples.longest()}};
   Recipe one_epoch = recipe;
   one_epoch.train.epochs = 1;
   workload.has_second_epoch = SampleOrder(samples, one_epoch).last_step() < workload.steps;
-  if (recipe.task == Task::kImage) {
-    constexpr std::int64_t kLabelAndOrigin = 24;
-    const auto& images = samples.as<ImageSamples>();
-    workload.held_bytes = images.size() * (images.format().image_bytes() + kLabelAndOrigin);
-  }
+  workload.held_bytes = samples.resident_bytes();
+
   std::int64_t seen = 0;
-  for (auto step = order.next({}); step && seen < kMostSamples; step = order.next(step->after)) {
+  for (auto step = order.next({}); step && seen < kMaxSamples; step = order.next(step->after)) {
     std::vector<Load>& loads = workload.first_steps.emplace_back();
     for (const std::int64_t index : step->indices) {
       loads.push_back({samples.length(index), samples.supervised_tokens(index), samples.frames(index)});

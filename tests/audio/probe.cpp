@@ -1,13 +1,14 @@
-// Answers a line of JSON with a line of JSON. Arrays of floats travel in the file that "floats" names.
+// A test helper that answers each line of JSON with a line of JSON. Float arrays are passed in the file that "floats" names.
 
 #include <iostream>
 #include <map>
 
 #include "audio/error_rate.h"
 #include "base/files.h"
-#include "data/speech_samples.h"
+#include "modalities/speech/speech_samples.h"
 #include "data/step_stream.h"
 #include "recipe/recipe.h"
+#include "modalities/speech/speech_modality.h"
 
 namespace trainyard {
 namespace {
@@ -35,7 +36,7 @@ Json error_rates(const Json& request) {
   return {{"wer", rates.words.rate()}, {"cer", rates.characters.rate()}};
 }
 
-/// The waveforms lie end to end in the file.
+/// The waveforms are concatenated in the file.
 Json clips(const Json& request) {
   const Clips clips = Clips::open("data.train", {request.at("source").get<std::string>()}, {});
   Json listed = Json::array();
@@ -58,7 +59,7 @@ Json epoch(const Json& request) {
   const SpeechFormat format{.text = TextFormat::load(tokenizer, "auto"),
                             .features = {.real_length = true},
                             .prompt = request.value("prompt", "asr")};
-  const Dataset dataset = Dataset::load(recipe, Split::kTrain, format, {});
+  const Dataset dataset = Dataset::load(recipe, Split::kTrain, SpeechModality(format), {});
   StepStream steps(dataset, SampleOrder(dataset, recipe), {}, {}, 0);
   std::size_t decoded = 0;
   while (const auto step = steps.next()) decoded += step->packed.micro_batches.at(0).feature_rows.size();

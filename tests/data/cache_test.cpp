@@ -8,8 +8,8 @@
 #include <set>
 
 #include "base/hash.h"
-#include "data/cache_folder.h"
-#include "data/text_samples.h"
+#include "data/cache/cache_folder.h"
+#include "modalities/text/text_samples.h"
 #include "samples.h"
 #include "support/registry.h"
 
@@ -52,7 +52,7 @@ class CacheTest : public QObject {
     qunsetenv("TRAINYARD_DATA_CACHE_GB");
   }
 
-  void ofThoseWhoAskTogetherOneBuilds() {
+  void concurrentRequestsBuildOnce() {
     std::vector<std::future<CacheEntry>> askers(6);
     for (auto& asker : askers) asker = std::async(std::launch::async, [&] { return open('a'); });
     for (auto& asker : askers) QCOMPARE(asker.get().array<char>("array").size(), 100);
@@ -61,7 +61,7 @@ class CacheTest : public QObject {
   }
 
   void aDamagedEntryIsBuiltAgain() {
-    constexpr std::size_t kLarge = 2'000'000;  // Its checksum is remembered.
+    constexpr std::size_t kLarge = 2'000'000;  // Large enough for its checksum to be cached.
     const fs::path entry = data_cache_folder() / "aaaaaaaaaaaaaaaa.entry";
     const auto overwrite = [&](const char* name, std::streamoff offset) {
       std::fstream(entry / name, std::ios::in | std::ios::out).seekp(offset).put('7');
@@ -76,12 +76,12 @@ class CacheTest : public QObject {
       harm();
       const CacheEntry again = open('a', kLarge);
       QCOMPARE(std::ranges::count(again.array<char>("array"), 'a'), kLarge);
-      QCOMPARE(open('a').facts().at("digit").get<char>(), 'a');
+      QCOMPARE(open('a').metadata().at("digit").get<char>(), 'a');
       QCOMPARE(builds_.load(), 1);
     }
   }
 
-  void theEntriesUsedLongestAgoGoUnlessTheyAreOpen() {
+  void leastRecentlyUsedEntriesAreEvictedUnlessOpen() {
     qputenv("TRAINYARD_DATA_CACHE_GB", "0.000025");
     scratch_->write("cache/eeeeeeeeeeeeeeee.draft-killed/array", "x");
     scratch_->write("cache/notes.entry/mine", "x");
@@ -106,7 +106,7 @@ class CacheTest : public QObject {
     VERIFY_CONTAINS(dataset.notices().at(0).c_str(), "TRAINYARD_DATA_CACHE");
   }
 
-  void aLargeFileThatChangesIsHashedAgainEvenIfItsTimeIsPutBack() {
+  void aChangedLargeFileIsRehashedEvenIfItsMtimeIsRestored() {
     const fs::path file = scratch_->write("large", std::string(2'000'000, 'a'));
     const auto written = fs::last_write_time(file);
     const std::string before = content_hash(file);
@@ -116,7 +116,7 @@ class CacheTest : public QObject {
     QCOMPARE(content_hash(file), hash_file(file));
   }
 
-  void theKeyFollowsContentAndSettingsButNotNames() {
+  void theKeyDependsOnContentAndSettingsButNotNames() {
     const auto key = [](const std::string& content, const Recipe& recipe) {
       return load_file("a.txt", content, recipe).as<TextSamples>().entry().key();
     };

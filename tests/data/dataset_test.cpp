@@ -2,7 +2,7 @@
 
 #include <QTest>
 
-#include "data/text_samples.h"
+#include "modalities/text/text_samples.h"
 #include "samples.h"
 #include "support/registry.h"
 
@@ -51,23 +51,23 @@ class DatasetTest : public QObject {
   Q_OBJECT
 
  private slots:
-  void everyShapeBecomesItsChat();
+  void everyRowFormatBecomesAChat();
   void columnsNameTheFields();
-  void noPartOfAPromptIsLostInSilence();
-  void readyTokensPassThrough();
-  void textIsLearnedWholeWithItsEnd();
+  void noPartOfAPromptIsSilentlyDropped();
+  void pretokenizedRowsPassThrough();
+  void plainTextHasLossOnEveryTokenAndEos();
   void pretrainingCutsJoinedDocumentsIntoWindows();
-  void filesAsPeopleSaveThemEqualTheCleanFile();
+  void messyFilesLoadLikeTheCleanFile();
   void aBadRowIsNamedByFileLineAndField();
   void aBrokenFileIsRefused();
   void theFirstBadRowIsTheOneReported();
   void skippedRowsAreCountedAndListed();
   void rowsLeftWithoutLabelsAreDropped();
   void findsFilesInFoldersAndGlobs();
-  void theFingerprintFollowsIdsLabelsAndBoundaries();
+  void theFingerprintCoversIdsLabelsAndBoundaries();
 };
 
-void DatasetTest::everyShapeBecomesItsChat() {
+void DatasetTest::everyRowFormatBecomesAChat() {
   const std::vector<std::pair<std::string, std::vector<std::string>>> cases = {
       {R"({"messages": [{"role": "user", "content": "Q"}, {"role": "assistant", "content": "A"}]})", {"Q", "A"}},
       {R"({"messages": [{"role": "user", "content": [{"type": "text", "text": "Q"}]},)"
@@ -97,7 +97,7 @@ void DatasetTest::everyShapeBecomesItsChat() {
   QCOMPARE(dataset.supervised_tokens(0), 2);  // The letter and the end of the turn.
 }
 
-void DatasetTest::noPartOfAPromptIsLostInSilence() {
+void DatasetTest::noPartOfAPromptIsSilentlyDropped() {
   const std::string asked = R"({"id": "a-1", "question": "Who?", "context": "It was \"Ann\".", "answer": "Ann did"})";
   VERIFY_CONTAINS(error_of("a.jsonl", asked, {.data = {.columns = {{"prompt", "question"}}}}),
                   "context would not be used");
@@ -131,7 +131,7 @@ void DatasetTest::columnsNameTheFields() {
   VERIFY_CONTAINS(error_of("a.jsonl", row, with({{"text", "a"}, {"prompt", "b"}})), "[data.columns]");
 }
 
-void DatasetTest::readyTokensPassThrough() {
+void DatasetTest::pretokenizedRowsPassThrough() {
   const Dataset dataset = load_file("a.jsonl", R"({"input_ids": [5, 6, 7]}
       {"input_ids": [5, 900, 7], "labels": [-100, -100, 7]}
       {"input_ids": [0, 8, 9, 0], "attention_mask": [0, 1, 1, 0]})");
@@ -144,7 +144,7 @@ void DatasetTest::readyTokensPassThrough() {
   QCOMPARE(dataset.as<TextSamples>().largest_token(), 900);
 }
 
-void DatasetTest::textIsLearnedWholeWithItsEnd() {
+void DatasetTest::plainTextHasLossOnEveryTokenAndEos() {
   const Dataset dataset = load_file("a.txt", "one\n\n  two\n");
   QCOMPARE(dataset.size(), 2);
   QCOMPARE(dataset.as<TextSamples>().sample(1).input_ids, document("  two"));
@@ -170,9 +170,8 @@ void DatasetTest::pretrainingCutsJoinedDocumentsIntoWindows() {
   QCOMPARE(text.as<TextSamples>().sample(0).input_ids, bytes("a\n\nb"));
 }
 
-void DatasetTest::filesAsPeopleSaveThemEqualTheCleanFile() {
-  const std::string first = R"({"text": "caf)"
-                            "\xC3\xA9 \xF0\x9F\x9A\x82"
+void DatasetTest::messyFilesLoadLikeTheCleanFile() {
+  const std::string first = R"({"text": "caf)\xC3\xA9 \xF0\x9F\x9A\x82"
                             R"("})";
   const std::string second = R"({"text": "a \"], {\\"})";
   const std::string clean = first + "\n" + second + "\n";
@@ -231,7 +230,7 @@ void DatasetTest::aBrokenFileIsRefused() {
   VERIFY_CONTAINS(error_of("a.txt", std::string(100, '\0')), "so it is not text");
   VERIFY_CONTAINS(error_of("a.txt", utf16("one\ntwo") + "x"), "a.txt:2: This is not valid UTF-16LE");
   VERIFY_CONTAINS(error_of("a.txt", "\noné\nt\xFF", {.task = Task::kPretrain}), "a.txt:3: This is not valid UTF-8");
-  VERIFY_CONTAINS(error_of("a.jsonl", "\x1F\x8B\x08"), "The packed data is cut short");
+  VERIFY_CONTAINS(error_of("a.jsonl", "\x1F\x8B\x08"), "The compressed data is truncated");
   VERIFY_CONTAINS(error_of("a.xlsx", "text\na"), "a.xlsx is in the Excel format");
   VERIFY_CONTAINS(error_of("a", "text"), "Cannot tell the format");
 }
@@ -242,7 +241,7 @@ void DatasetTest::theFirstBadRowIsTheOneReported() {
   const Dataset dataset = load_file("a.jsonl", good);
   for (int i = 0; i < 1500; ++i) QCOMPARE(dataset.as<TextSamples>().sample(i).input_ids, (Tokens{0, i}));
 
-  // It takes far longer to fail than the bad rows after it.
+  // This row takes far longer to fail than the bad rows after it.
   const std::string slow = R"({"text": ")" + std::string(1'000'000, 'a') + "\n";
   VERIFY_CONTAINS(error_of("a.jsonl", good + slow + "x\ny\nz\n"), "a.jsonl:1501:");
 }
@@ -271,7 +270,7 @@ void DatasetTest::rowsLeftWithoutLabelsAreDropped() {
   QCOMPARE(dataset.size(), 1);
   QCOMPARE(dataset.as<TextSamples>().sample(0).labels, expected);
   for (const char* part :
-       {"Cut 1 row", "a.jsonl:2.", "Dropped 2 rows", "a.jsonl:1, 3.", "Dropped 1 row", "a.jsonl:4."}) {
+       {"Truncated 1 row", "a.jsonl:2.", "Dropped 2 rows", "a.jsonl:1, 3.", "Dropped 1 row", "a.jsonl:4."}) {
     VERIFY_CONTAINS(notices(dataset), part);
   }
   VERIFY_CONTAINS(error_of("a.jsonl", long_prompt, recipe), "raise data.max_length");
@@ -296,7 +295,7 @@ void DatasetTest::findsFilesInFoldersAndGlobs() {
   VERIFY_CONTAINS(input_error_of([&] { load({folder}); }), "the xz format");
 }
 
-void DatasetTest::theFingerprintFollowsIdsLabelsAndBoundaries() {
+void DatasetTest::theFingerprintCoversIdsLabelsAndBoundaries() {
   const auto print = [](const std::string& rows) { return load_file("a.json", "[" + rows + "]").fingerprint(); };
   const std::string original = print(R"({"input_ids": [1, 2, 3, 4]})");
   QCOMPARE(print(R"({"id": 7, "input_ids": [1, 2, 3, 4]})"), original);

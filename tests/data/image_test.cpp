@@ -5,14 +5,14 @@
 #include <QTest>
 
 #include "base/files.h"
-#include "data/image_samples.h"
-#include "data/images.h"
+#include "modalities/image/image_samples.h"
+#include "image/decode.h"
 #include "data/packing.h"
 #include "recipe/recipe.h"
 #include "support/registry.h"
 #include "support/scratch.h"
 
-// Qt encodes the images, so stb is held to another library.
+// Qt encodes the images, so that stb is checked against an independent library.
 
 namespace trainyard::testing {
 namespace {
@@ -63,7 +63,7 @@ std::string grey_png(int level) { return encoded(filled({level, level, level}));
 
 Dataset load(const fs::path& source, const Names& classes = {}, BadRowPolicy policy = BadRowPolicy::kError) {
   const Recipe recipe{.task = Task::kImage, .data = {.validation = {source}, .on_bad_row = policy}};
-  return Dataset::load(recipe, Split::kValidation, ImageFormat{kSide, classes}, {});
+  return Dataset::load(recipe, Split::kValidation, ImageModality(ImageFormat{kSide, classes}), {});
 }
 
 QString error_of(const fs::path& source, const Names& classes = {}) {
@@ -111,7 +111,7 @@ class ImageTest : public QObject {
     }
   }
 
-  void idxImagesOfAnotherSizeAreStretched() {
+  void idxImagesOfAnotherSizeAreResized() {
     Scratch scratch;
     scratch.write("labels", idx({1}, {1}));
     // Two rows of twelve: the upper black, the lower white.
@@ -121,18 +121,18 @@ class ImageTest : public QObject {
     QVERIFY(pixels[0] < 10 && pixels[3] < 10 && pixels[12] > 245 && pixels[15] > 245);
   }
 
-  void aFaultyIdxPairIsRefusedWithItsCause() {
+  void aBadIdxPairIsRejectedWithTheReason() {
     const std::string good = three_images();
     const std::string packed = gzipped(good);
     std::string flipped = packed;
     flipped[packed.size() - 6] ^= 1;
     const std::vector<std::array<std::string, 3>> cases = {
-        {good.substr(0, good.size() - 1), three_labels(), "images: The file is cut short after 2 of its 3 images"},
+        {good.substr(0, good.size() - 1), three_labels(), "images: The file is truncated after 2 of its 3 images"},
         {good.substr(0, 9), three_labels(), "ends inside its header"},
-        {good + "x", three_labels(), "goes on after the 3 images"},
-        {packed.substr(0, packed.size() - 20), three_labels(), "cut short"},
-        {packed.substr(0, packed.size() - 3), three_labels(), "cut short"},
-        {flipped, three_labels(), "gzip data is damaged"},
+        {good + "x", three_labels(), "has extra data after the 3 images"},
+        {packed.substr(0, packed.size() - 20), three_labels(), "compressed data is truncated"},
+        {packed.substr(0, packed.size() - 3), three_labels(), "compressed data is truncated"},
+        {flipped, three_labels(), "compressed data is damaged"},
         {gzipped("{\"text\": 1}"), three_labels(), "not an IDX file"},
         {"{\"text\": 1}", three_labels(), "Expected an IDX images file, a table of images, or a folder"},
         {three_labels(), three_labels(), "holds labels"},
@@ -142,7 +142,7 @@ class ImageTest : public QObject {
         {idx({3, ~0U, ~0U}, ""), three_labels(), "4294967295]"},
         {idx({~0U, 4, 4}, ""), three_labels(), "after 0 of its 4294967295"},
         {good, idx({2}, {0, 1}), "labels: Expected 3 labels"},
-        {good, idx({3}, {0, 1}), "labels: The file is cut short after 2 of its 3 labels"}};
+        {good, idx({3}, {0, 1}), "labels: The file is truncated after 2 of its 3 labels"}};
     for (const auto& [images, labels, message] : cases) {
       Scratch scratch;
       scratch.write("labels", labels);
@@ -174,7 +174,7 @@ class ImageTest : public QObject {
     QVERIFY(is_near(read_back(encoded(filled({0, 0, 0, 128}))), 127));
   }
 
-  void anImageCutShortIsNeverPadded() {
+  void aTruncatedImageIsNeverPadded() {
     for (const char* format : {"PNG", "JPEG", "BMP"}) {
       const std::string bytes = encoded(filled(Qt::red, 8, 8), format);
       // A PNG ends in a checksum that holds no pixel.
@@ -235,7 +235,7 @@ class ImageTest : public QObject {
     VERIFY_CONTAINS(dataset.notices().at(0).c_str(), "2.webp");
   }
 
-  void theFingerprintFollowsPixelsAndLabelsButNotFileNames() {
+  void theFingerprintCoversPixelsAndLabelsButNotFileNames() {
     const auto fingerprint = [](const std::string& name, int level) {
       Scratch scratch;
       scratch.write(name, grey_png(level));
@@ -252,3 +252,4 @@ TRAINYARD_TEST(ImageTest)
 }  // namespace trainyard::testing
 
 #include "image_test.moc"
+#include "modalities/image/image_modality.h"

@@ -3,8 +3,8 @@
 #include <QTest>
 #include <random>
 
-#include "data/csv.h"
-#include "data/text_samples.h"
+#include "data/io/csv.h"
+#include "modalities/text/text_samples.h"
 #include "samples.h"
 #include "support/registry.h"
 
@@ -14,9 +14,9 @@ namespace {
 using Found = std::vector<std::pair<std::int64_t, Json>>;
 
 /// Seeded choices, and text that is full of what the formats treat specially.
-class Dice {
+class RandomText {
  public:
-  explicit Dice(unsigned seed) : generator_(seed) {}
+  explicit RandomText(unsigned seed) : generator_(seed) {}
 
   std::size_t below(std::size_t count) { return generator_() % count; }
 
@@ -76,31 +76,31 @@ class ReadersTest : public QObject {
  private slots:
   void randomTablesReadBackWithTheirLines();
   void randomJsonReadsBackInEveryLayout();
-  void tablesAsPeopleSaveThemEqualTheCleanFile();
-  void whatIsAmbiguousInATableIsNamed();
-  void anEncodingIsNamedOrMarkedAndNeverGuessed();
-  void whatIsBeyondTheLimitsIsRefused();
-  void allMalformedRowsAreCountedInTheRefusal();
+  void messyTablesLoadLikeTheCleanFile();
+  void anAmbiguousTableGivesASpecificError();
+  void theEncodingComesFromTheSettingOrABom();
+  void oversizedRowsAreRejected();
+  void theErrorCountsAllMalformedRows();
 };
 
 void ReadersTest::randomTablesReadBackWithTheirLines() {
   for (unsigned seed = 0; seed < 500; ++seed) {
-    Dice dice(seed);
-    const char delimiter = std::string(",;\t|").at(dice.below(4));
-    const bool quotes = dice.below(2) == 0;
-    std::string file = dice.below(2) == 0 ? "A title\n\n" : "";
+    RandomText random(seed);
+    const char delimiter = std::string(",;\t|").at(random.below(4));
+    const bool quotes = random.below(2) == 0;
+    std::string file = random.below(2) == 0 ? "A title\n\n" : "";
     file += cell("prompt", delimiter, quotes) + delimiter + "completion\n";
     Found expected;
-    for (std::size_t rows = 1 + dice.below(20); rows > 0; --rows) {
-      if (dice.below(5) == 0) file += "\n";
-      const std::string prompt = dice.text() + ".";
-      const std::string completion = dice.text();
+    for (std::size_t rows = 1 + random.below(20); rows > 0; --rows) {
+      if (random.below(5) == 0) file += "\n";
+      const std::string prompt = random.text() + ".";
+      const std::string completion = random.text();
       expected.emplace_back(next_line(file), Json{{"prompt", prompt}, {"completion", completion}});
       file += cell(prompt, delimiter, quotes) + delimiter + cell(completion, delimiter, quotes) + "\n";
     }
-    if (dice.below(2) == 0) file.pop_back();
+    if (random.below(2) == 0) file.pop_back();
     Found found;
-    TextWindow window = dice.window(file);
+    TextWindow window = random.window(file);
     const auto is_field = [](const std::string& name) { return name == "prompt" || name == "completion"; };
     read_csv_rows(window, {.is_field = is_field}, collect(found), [](const std::string& /*notice*/) {});
     QVERIFY2(found == expected, fmt::format("Seed {}:\n{}", seed, file).c_str());
@@ -109,26 +109,26 @@ void ReadersTest::randomTablesReadBackWithTheirLines() {
 
 void ReadersTest::randomJsonReadsBackInEveryLayout() {
   for (unsigned seed = 0; seed < 500; ++seed) {
-    Dice dice(seed);
-    const bool is_array = dice.below(2) == 0;
-    const int indent = dice.below(2) == 0 ? -1 : 2;
+    RandomText random(seed);
+    const bool is_array = random.below(2) == 0;
+    const int indent = random.below(2) == 0 ? -1 : 2;
     std::string file = is_array ? "[\n" : "";
     Found expected;
-    for (std::size_t rows = 1 + dice.below(10); rows > 0; --rows) {
-      const Json row = {{dice.text(), dice.text()}, {"more", {1, nullptr, {{"deep", dice.text()}}, 0.25}}};
+    for (std::size_t rows = 1 + random.below(10); rows > 0; --rows) {
+      const Json row = {{random.text(), random.text()}, {"more", {1, nullptr, {{"deep", random.text()}}, 0.25}}};
       expected.emplace_back(next_line(file), row);
-      file += row.dump(indent, ' ', dice.below(2) == 0) + (is_array && rows > 1 ? "," : "");
-      file += std::string((is_array ? 0 : 1) + dice.below(2), '\n');
+      file += row.dump(indent, ' ', random.below(2) == 0) + (is_array && rows > 1 ? "," : "");
+      file += std::string((is_array ? 0 : 1) + random.below(2), '\n');
     }
     if (is_array) file += "]";
     Found found;
-    TextWindow window = dice.window(file);
-    read_json_rows(window, dice.below(2) == 0 ? FileFormat::kJson : FileFormat::kJsonLines, collect(found));
+    TextWindow window = random.window(file);
+    read_json_rows(window, random.below(2) == 0 ? FileFormat::kJson : FileFormat::kJsonLines, collect(found));
     QVERIFY2(found == expected, fmt::format("Seed {}:\n{}", seed, file).c_str());
   }
 }
 
-void ReadersTest::tablesAsPeopleSaveThemEqualTheCleanFile() {
+void ReadersTest::messyTablesLoadLikeTheCleanFile() {
   const std::string clean = R"({"prompt": "Café, please", "completion": "2.50"}, {"prompt": "b", "completion": "c"})";
   for (const char* table :
        {"prompt;completion\nCafé, please;2.50\nb;c\n;\n;\n", "```csv\nprompt|completion\nCafé, please|2.50\nb|c\n```\n",
@@ -152,7 +152,7 @@ void ReadersTest::tablesAsPeopleSaveThemEqualTheCleanFile() {
                  R"({"messages": [{"role": "assistant", "content": "a"}]})"));
 }
 
-void ReadersTest::whatIsAmbiguousInATableIsNamed() {
+void ReadersTest::anAmbiguousTableGivesASpecificError() {
   VERIFY_CONTAINS(error_of("a.csv", "prompt,completion\na,b\nc,d,e"), "a.csv:3: The row has 3 cells and the header 2");
   VERIFY_CONTAINS(error_of("a.csv", "id,text\n1,\"a\n2,\"b\""), "a.csv:2: Cell 2 opens a quote");
   VERIFY_CONTAINS(error_of("a.csv", "prompt,completion\na,"), "a.csv:2: The row has prompt but no completion");
@@ -164,7 +164,7 @@ void ReadersTest::whatIsAmbiguousInATableIsNamed() {
   VERIFY_CONTAINS(error_of("a.csv", "text\na", {.data = {.delimiter = "ab"}}), "[data.delimiter]");
 }
 
-void ReadersTest::anEncodingIsNamedOrMarkedAndNeverGuessed() {
+void ReadersTest::theEncodingComesFromTheSettingOrABom() {
   // The first byte beyond ASCII comes long after the first block.
   const std::string padding(600'000, '\n');
   VERIFY_CONTAINS(error_of("a.txt", padding + "f\xFCr 5"), "a.txt:600001: This is not valid UTF-8");
@@ -180,7 +180,7 @@ void ReadersTest::anEncodingIsNamedOrMarkedAndNeverGuessed() {
   VERIFY_CONTAINS(error_of("a.txt", "a", {.data = {.encoding = "klingon"}}), "[data.encoding]");
 }
 
-void ReadersTest::whatIsBeyondTheLimitsIsRefused() {
+void ReadersTest::oversizedRowsAreRejected() {
   VERIFY_CONTAINS(error_of("a.csv", "id,text\n1,\"" + std::string(65'000'000, 'a')),
                   "a.csv:2: The row that begins here is longer than 64");
   VERIFY_CONTAINS(error_of("a.csv", "id,text\n" + std::string(10'000, ',')), "more than 10000 cells");
@@ -189,7 +189,7 @@ void ReadersTest::whatIsBeyondTheLimitsIsRefused() {
   VERIFY_CONTAINS(error_of("a.jsonl", "{" + fields + R"("text": "a"})"), "The row has more than 10000 fields");
 }
 
-void ReadersTest::allMalformedRowsAreCountedInTheRefusal() {
+void ReadersTest::theErrorCountsAllMalformedRows() {
   const QString error = error_of("a.jsonl", "{\"text\": \"a\"}\nx\n{\"text\": \"b\"}\n{}\n");
   VERIFY_CONTAINS(error, "a.jsonl:2: The row is not valid JSON");
   VERIFY_CONTAINS(error, "2 of 4 rows are malformed");

@@ -5,6 +5,7 @@
 #include "data/dataset.h"
 #include "recipe/recipe.h"
 #include "support/scratch.h"
+#include "modalities/text/text_modality.h"
 
 namespace trainyard::testing {
 
@@ -17,7 +18,7 @@ inline const TextFormat& byte_format() {
 /// With the maximum length that prepare_job() would choose for a preset.
 inline Dataset load_text(Recipe recipe, Split split = Split::kTrain) {
   if (recipe.data.max_length == kAutomatic) recipe.data.max_length = 1024;
-  return Dataset::load(recipe, split, byte_format(), {});
+  return Dataset::load(recipe, split, TextModality(byte_format()), {});
 }
 
 inline Dataset load_file(const std::string& name, const std::string& content, Recipe recipe = {}) {

@@ -4,9 +4,9 @@
 #include <numeric>
 
 #include "data/order.h"
-#include "data/row_texts.h"
-#include "data/shared_rows.h"
-#include "data/text_samples.h"
+#include "modalities/source_texts.h"
+#include "modalities/text/shared_rows.h"
+#include "modalities/text/text_samples.h"
 #include "samples.h"
 #include "support/registry.h"
 

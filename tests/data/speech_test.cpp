@@ -7,7 +7,7 @@
 #include <numeric>
 
 #include "audio/decode.h"
-#include "data/speech_samples.h"
+#include "modalities/speech/speech_samples.h"
 #include "data/step_stream.h"
 #include "samples.h"
 #include "support/registry.h"
@@ -71,7 +71,7 @@ Recipe recipe_for(std::vector<fs::path> sources) {
 }
 
 Dataset load(const Recipe& recipe, const SpeechFormat& format = speech_format()) {
-  return Dataset::load(recipe, Split::kTrain, format, {});
+  return Dataset::load(recipe, Split::kTrain, SpeechModality(format), {});
 }
 
 Names keys_of(const Clips& clips) {
@@ -80,8 +80,8 @@ Names keys_of(const Clips& clips) {
   return keys;
 }
 
-QString joined(const Names& sentences) {
-  return QString::fromStdString(std::accumulate(sentences.begin(), sentences.end(), std::string()));
+QString joined(const Names& notices) {
+  return QString::fromStdString(std::accumulate(notices.begin(), notices.end(), std::string()));
 }
 
 Numbers epoch_of(const SampleOrder& order, std::int64_t epoch) {
@@ -147,8 +147,7 @@ class SpeechTest : public QObject {
     const auto ids = std::span(batch.ids).subspan(batch.lengths[0]);
     QVERIFY(std::ranges::equal(ids.first(10), Numbers(10)));
     QCOMPARE(byte_format().decode(std::vector<Token>(ids.begin() + 10, ids.end())),
-             "<|im_start|>system\nYou are a helpful assistant.<|im_end|>\n<|im_start|>user\nTranscribe speech to text. "
-             "<|im_end|>\n<|im_start|>assistant\nHI YOU<|im_end|>");
+             "<|im_start|>system\nYou are a helpful assistant.<|im_end|>\n<|im_start|>user\nTranscribe speech to text. <|im_end|>\n<|im_start|>assistant\nHI YOU<|im_end|>");
     QCOMPARE(byte_format().decode(std::vector<Token>(batch.targets.begin(), batch.targets.end())),
              "says a<|im_end|>HI YOU<|im_end|>");
     for (std::size_t i = 0; i < batch.targets.size(); ++i) {
@@ -169,10 +168,10 @@ class SpeechTest : public QObject {
     QCOMPARE(clips.clip(1).transcript, "bee");
     QCOMPARE(clips.waveform(1).size(), 5000);
     VERIFY_CONTAINS(joined(clips.notices()), "Skipped 1 utterance");
-    VERIFY_CONTAINS(joined(clips.notices()), "a.tar: lone: It has a transcript but no audio");
+    VERIFY_CONTAINS(joined(clips.notices()), "a.tar: lone: The utterance has a transcript but no audio");
   }
 
-  void aCutIsNeverTakenForTheEnd() {
+  void aTruncatedShardIsAlwaysReported() {
     Scratch scratch;
     const std::string first = utterance("a");
     const std::string tar = first + utterance("b") + tar_end();
@@ -183,7 +182,7 @@ class SpeechTest : public QObject {
     }
   }
 
-  void readingGoesOnAfterADamagedHeader() {
+  void readingContinuesAfterADamagedHeader() {
     Scratch scratch;
     std::string damaged = utterance("b");
     damaged[(2 * kBlock) + 1] = '?';
@@ -223,7 +222,7 @@ class SpeechTest : public QObject {
     QCOMPARE(dataset.report().malformed.count, 4);
     for (const char* part :
          {"a.tar: noise: The audio is damaged", "a.tar: mute: The transcript is empty",
-          "a.tar: bare: It has audio but no transcript", "a.tar: aac: Trainyard does not read m4a"}) {
+          "a.tar: bare: The utterance has audio but no transcript", "a.tar: aac: Trainyard does not read m4a"}) {
       VERIFY_CONTAINS(joined(dataset.notices()), part);
     }
   }
@@ -248,8 +247,8 @@ class SpeechTest : public QObject {
     const Dataset wide = load(recipe);
     QCOMPARE(wide.size(), 37);
     QCOMPARE(wide.report().dropped.count, 1);
-    QCOMPARE(wide.report().label_free.count, 2);
-    for (const char* part : {"one audio token: blip", "Whisper hears: long", "data.max_length, 500: wordy"}) {
+    QCOMPARE(wide.report().wrong_length.count, 2);
+    for (const char* part : {"one audio token: blip", "30 s window: long", "data.max_length, 500: wordy"}) {
       VERIFY_CONTAINS(joined(wide.notices()), part);
     }
   }
@@ -376,7 +375,21 @@ class SpeechTest : public QObject {
     QVERIFY(open_files() - before < 40);
   }
 
-  void aListSaysWhatIsWrongWithIt() {
+  void aNamedTableInAFolderCalledDevStillLeavesOutTestRows() {
+    Scratch scratch;
+    scratch.write("dev/a.wav", tone(4000));
+    const fs::path table = scratch.write("dev/all.csv", "id,wav,text,split\nseen,a.wav,x,train\nunseen,a.wav,x,test\n");
+    const Clips clips = Clips::open("data.train", {table}, {});
+    QCOMPARE(clips.size(), 1);
+    QCOMPARE(clips.clip(0).key, "seen");
+
+    // A split's folder that the recipe names itself is taken whole.
+    scratch.write("test/a.wav", tone(4000));
+    const fs::path metadata = scratch.write("test/metadata.csv", "file_name,text,split\na.wav,x,test\n");
+    QCOMPARE(Clips::open("data.train", {metadata.parent_path()}, {}).size(), 1);
+  }
+
+  void aBadListGivesASpecificError() {
     Scratch scratch;
     scratch.write("a.tar", shard_of("u", 1));
     const auto error_for = [&](const std::string& list) {
@@ -384,7 +397,7 @@ class SpeechTest : public QObject {
     };
     QCOMPARE(error_for("\uFEFFa.tar \r\n\r\n"), "");
     VERIFY_CONTAINS(error_for("a.tar\nb.tar\n"), "data.list:2: There is no shard");
-    VERIFY_CONTAINS(error_for("s3://bucket/a.tar\n"), "is an address");
+    VERIFY_CONTAINS(error_for("s3://bucket/a.tar\n"), "is a URL");
     VERIFY_CONTAINS(error_for("pipe:cat a.tar\n"), "is a command");
     VERIFY_CONTAINS(error_for("\n"), "The list is empty");
     VERIFY_CONTAINS(error_for(R"({"key": "k", "wav": "k.wma"})"), "data.list:1: k: Trainyard does not read wma");
@@ -396,3 +409,4 @@ TRAINYARD_TEST(SpeechTest)
 }  // namespace trainyard::testing
 
 #include "speech_test.moc"
+#include "modalities/speech/speech_modality.h"

@@ -119,7 +119,7 @@ class StepsTest : public QObject {
     }
   }
 
-  void theOrderFollowsSeedAndEpochOnly() {
+  void theOrderDependsOnlyOnSeedAndEpoch() {
     const auto order = [](Recipe recipe, int epoch, std::int64_t batch_size = 32) {
       recipe.train.batch_size = batch_size;
       return samples_of(walk(SampleOrder(50, recipe)), epoch);
@@ -130,8 +130,8 @@ class StepsTest : public QObject {
     QCOMPARE(order({.data = {.shuffle = false}}, 2), counting(50));
   }
 
-  // A run saved by an earlier version resumes on the same samples only while this holds.
-  void theOrderIsFixedForGood() {
+  // Runs saved by earlier versions resume on the same samples only while this passes.
+  void theOrderIsStableAcrossVersions() {
     QCOMPARE(samples_of(walk(SampleOrder(10, {.train = {.batch_size = 32}})), 1),
              (Numbers{9, 2, 6, 5, 0, 4, 8, 7, 1, 3}));
   }
@@ -188,7 +188,7 @@ class StepsTest : public QObject {
     QCOMPARE(batch.loss_samples, (Numbers{0, 1}));
   }
 
-  void ranksShareEachStepWholly() {
+  void ranksCoverEachStepExactlyOnce() {
     const Dataset dataset = uneven_samples(40);
     for (int seed = 0; seed < 300 && !QTest::currentTestFailed(); ++seed) {
       const RandomKey key(seed);
@@ -205,7 +205,7 @@ class StepsTest : public QObject {
     }
   }
 
-  void theStreamGivesTheOrdersSteps() {
+  void theStreamYieldsTheSamplersSteps() {
     const Dataset dataset = uneven_samples(10);
     const SampleOrder order(10, {.train = {.batch_size = 3}});
     const Position start = walk(order)[4].after;
@@ -221,11 +221,11 @@ class StepsTest : public QObject {
     QVERIFY(!stream.next());
   }
 
-  void aFailureInTheStreamIsNotItsEnd() {
+  void theStreamRethrowsAWorkersException() {
     const SampleOrder too_long(3, {.data = {.shuffle = false}, .train = {.batch_size = 2}});
     StepStream stream(uneven_samples(2), too_long, {}, {}, 0);
     QVERIFY(stream.next());
-    QVERIFY_THROWS_EXCEPTION(std::out_of_range, stream.next());
+    QVERIFY_THROWS_EXCEPTION(TypedError, stream.next());
   }
 };
 
@@ -234,3 +234,4 @@ TRAINYARD_TEST(StepsTest)
 }  // namespace trainyard::testing
 
 #include "steps_test.moc"
+#include "base/error.h"

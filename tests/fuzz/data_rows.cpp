@@ -1,20 +1,20 @@
-// The first byte picks a data file's format and how its bytes arrive. The rest goes from bytes to a row's example.
+// Fuzzes the path from a file's bytes to a row's example. The first byte selects the format and the block size.
 
 #include <cstdint>
 #include <cstdlib>
 #include <string_view>
 
 #include "base/error.h"
-#include "data/csv.h"
-#include "data/document_parts.h"
-#include "data/row_shapes.h"
+#include "data/io/csv.h"
+#include "modalities/text/document_parts.h"
+#include "modalities/text/3_row_to_example.h"
 #include "recipe/recipe.h"
 
 namespace trainyard {
 namespace {
 
 void read(int choice, std::string_view bytes) {
-  static const RowShapes kShapes({});
+  static const ExampleParser kParser({});
   static const DocumentParts kParts(TextFormat::load(std::nullopt, "auto"), 0);
   const std::size_t block_bytes = choice / 5 % 2 == 0 ? bytes.size() : 3;
   const Blocks blocks = [&](std::string& text) {
@@ -33,14 +33,14 @@ void read(int choice, std::string_view bytes) {
     try {
       check_row_text("file", row);
       if (row.is_part()) std::ignore = kParts.encode(row);
-      std::ignore = kShapes.read(parse_row("file", std::move(row)));
+      std::ignore = kParser.read(parse_row("file", std::move(row)));
     } catch (const InputError&) {
       return;
     }
   };
   switch (choice % 5) {
     case 0:
-      read_csv_rows(window, {.is_field = [](const std::string& name) { return kShapes.is_field(name); }}, sink, ignore);
+      read_csv_rows(window, {.is_field = [](const std::string& name) { return kParser.is_field(name); }}, sink, ignore);
       break;
     case 1:
       read_json_rows(window, FileFormat::kJsonLines, sink);

@@ -1,4 +1,4 @@
-// An input is tried as each text file of the speech task: a CMVN file, a MooER config, a row of a list, Kaldi's lists.
+// Fuzzes the speech task's text formats: a CMVN file, a MooER config, a row of a list and Kaldi's lists.
 
 #include <fmt/format.h>
 #include <sys/mman.h>
@@ -12,8 +12,8 @@
 #include "audio/features.h"
 #include "base/error.h"
 #include "base/files.h"
-#include "data/clip_lists.h"
-#include "data/kaldi_lists.h"
+#include "modalities/speech/clips/clip_lists.h"
+#include "modalities/speech/kaldi_lists.h"
 #include "recipe/import/mooer_config.h"
 #include "recipe/yaml/recipe_yaml.h"
 
@@ -32,7 +32,7 @@ void read_cmvn(const std::string& text) {
 }
 
 void read_mooer(const std::string& text) {
-  // That key would have any file of this machine read.
+  // That key would make the parser open an arbitrary local file.
   partial_recipe(MooerConfig::parse(text, "/nonexistent/config.py", {"deepspeed"}).overrides);
 }
 

@@ -15,5 +15,5 @@ set_target_properties(trainyard-arrow PROPERTIES PREFIX "" CXX_VISIBILITY_PRESET
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 target_include_directories(trainyard-arrow SYSTEM PRIVATE ${pyarrow}/include)
 target_link_libraries(trainyard-arrow PRIVATE ${parquet_library} ${arrow_library})
-add_dependencies(trainyard_data trainyard-arrow)
+add_dependencies(trainyard_data_io trainyard-arrow)
 trainyard_link_beside_programs(pyarrow ${pyarrow})

@@ -84,7 +84,7 @@ void write_list(std::string& json, const arrow::Array& array, std::int64_t index
   json += ']';
 }
 
-/// A struct has the members of all its rows, so a null one is a member that this row never had.
+/// A struct column has the union of all rows' members, so a null member was absent from this row.
 void write_struct(std::string& json, const arrow::StructArray& structs, std::int64_t index) {
   json += '{';
   for (int field = 0; field < structs.num_fields(); ++field) {
@@ -169,7 +169,7 @@ std::optional<std::string_view> file_in(const arrow::Array& array, std::int64_t 
   }
 }
 
-arrow::Status give_rows(const arrow::RecordBatch& batch, double fraction, const ArrowRowSink& sink) {
+arrow::Status emit_rows(const arrow::RecordBatch& batch, double fraction, const ArrowRowSink& sink) {
   // Arrow trusts a file's offsets unless it is asked to check them.
   ARROW_RETURN_NOT_OK(batch.ValidateFull());
   const arrow::ArrayVector& columns = batch.columns();
@@ -213,7 +213,7 @@ arrow::Status read_parquet(const File& file, const ArrowRowSink& sink) {
     ARROW_ASSIGN_OR_RAISE(const auto batch, batches->Next());
     if (!batch) return arrow::Status::OK();
     done += batch->num_rows();
-    ARROW_RETURN_NOT_OK(give_rows(*batch, fraction(done, total), sink));
+    ARROW_RETURN_NOT_OK(emit_rows(*batch, fraction(done, total), sink));
   }
 }
 
@@ -227,7 +227,7 @@ arrow::Status read_arrow_file(const File& file, const ArrowRowSink& sink) {
   ARROW_ASSIGN_OR_RAISE(const auto reader, arrow::ipc::RecordBatchFileReader::Open(file, on_this_thread()));
   for (int index = 0; index < reader->num_record_batches(); ++index) {
     ARROW_ASSIGN_OR_RAISE(const auto batch, reader->ReadRecordBatch(index));
-    ARROW_RETURN_NOT_OK(give_rows(*batch, fraction(index + 1, reader->num_record_batches()), sink));
+    ARROW_RETURN_NOT_OK(emit_rows(*batch, fraction(index + 1, reader->num_record_batches()), sink));
   }
   return arrow::Status::OK();
 }
@@ -239,7 +239,7 @@ arrow::Status read_arrow_stream(const File& file, const ArrowRowSink& sink) {
   while (true) {
     ARROW_ASSIGN_OR_RAISE(const auto batch, batches->Next());
     if (!batch) return arrow::Status::OK();
-    ARROW_RETURN_NOT_OK(give_rows(*batch, fraction(file->Tell().ValueOr(0), size), sink));
+    ARROW_RETURN_NOT_OK(emit_rows(*batch, fraction(file->Tell().ValueOr(0), size), sink));
   }
 }
 
@@ -251,7 +251,7 @@ arrow::Status read_table(const std::string& path, const ArrowRowSink& sink) {
   if (magic == "ARRO") return read_arrow_file(file, sink);
   if (magic == "\xFF\xFF\xFF\xFF") return read_arrow_stream(file, sink);
   if (magic == "vers") return arrow::Status::Invalid("it is a Git LFS pointer, so run `git lfs pull` in its folder");
-  return arrow::Status::Invalid("it does not begin as either does");
+  return arrow::Status::Invalid("it does not start with the magic number of either format");
 }
 
 }  // namespace

@@ -14,6 +14,9 @@
 #include "model/source/peft_adapter.h"
 #include "model/source/resized_embeddings.h"
 #include "recipe/values.h"
+#include "modalities/image/image_modality.h"
+#include "modalities/speech/speech_modality.h"
+#include "modalities/text/text_modality.h"
 
 namespace trainyard {
 namespace {
@@ -21,13 +24,12 @@ namespace {
 constexpr std::string_view kPresetPrefix = "preset:";
 constexpr const char* kConfigFile = "config.json";
 constexpr const char* kGenerationFile = "generation_config.json";
-constexpr const char* kPreprocessorFile = "preprocessor_config.json";
 constexpr const char* kOriginFile = "origin.json";
 constexpr const char* kTemplateFile = "chat_template.jinja";
 
 bool leaves_no_template(const std::string& setting) { return setting == "none" || setting == "pai"; }
 
-/// Where a model is described: in a folder, or with none by its preset.
+/// The source of a model's config: a folder, or a preset if there is no folder.
 struct Description {
   ModelSettings settings;
   std::optional<fs::path> folder;
@@ -35,37 +37,12 @@ struct Description {
   bool is_kept = false;
 };
 
-Json preprocessor_config(const ImageFormat& images) {
-  return {{"do_convert_grayscale", true},
-          {"do_resize", true},
-          {"size", {{"height", images.side}, {"width", images.side}}},
-          {"do_rescale", true},
-          {"rescale_factor", 1.0 / 255},
-          {"do_normalize", true},
-          {"image_mean", Json::array({ImageFormat::kMean})},
-          {"image_std", Json::array({ImageFormat::kStd})}};
-}
-
-void save_format(const ModelSource& source, const TextFormat& text, const fs::path& folder) {
-  replace_file(folder / kGenerationFile, json_document(source.generation_config));
-  text.save(folder);
-}
-
-void save_format(const ModelSource& source, const SpeechFormat& speech, const fs::path& folder) {
-  save_format(source, speech.text, folder);
-  source.encoder->save(folder);
-}
-
-void save_format(const ModelSource& /*source*/, const ImageFormat& images, const fs::path& folder) {
-  replace_file(folder / kPreprocessorFile, json_document(preprocessor_config(images)));
-}
-
 bool holds_tokenizer(const fs::path& folder) {
   constexpr std::array kVocabularies = {"tokenizer.json", "tokenizer.model", "qwen.tiktoken", "merges.txt"};
   return std::ranges::any_of(kVocabularies, [&](const char* file) { return fs::exists(folder / file); });
 }
 
-/// An adapter goes on with the tokenizer and the template that it brings, unless the recipe names others.
+/// Uses the adapter's own tokenizer and chat template, unless the recipe names others.
 ModelSettings with_adapters_text(ModelSettings settings, const PeftAdapter& adapter, const ProgressSink& progress) {
   const fs::path folder =
       find_model_folder("model.lora.adapter", settings.lora->adapter, ModelFiles::kDescription, progress);
@@ -80,7 +57,7 @@ ModelSettings with_adapters_text(ModelSettings settings, const PeftAdapter& adap
   return settings;
 }
 
-/// A recipe's values are all read as text, and to a template "false" would be true.
+/// Recipe values are read as strings, and the string "false" would be truthy in a template.
 Json template_argument(const std::string& text) {
   const std::string word = lower_case(text);
   if (word == "true" || word == "false") return word == "true";
@@ -97,14 +74,14 @@ TextFormat load_text(const ModelSettings& settings, const Description& from) {
   return TextFormat::load(folder, settings.chat_template, options);
 }
 
-/// Gives `decoder` the adapter's vocabulary.
+/// Returns the adapter's LoRA settings, and resizes `decoder` to the adapter's vocabulary.
 LoraSettings adopt_adapter(ModelSource& source, const std::shared_ptr<const PeftAdapter>& adapter,
                            const LoraSettings& given, Decoder& decoder) {
   source.tables = ResizedTables::of_adapter(adapter, decoder);
   if (source.tables) {
     source.notices.push_back(fmt::format("The embedding and the head have the adapter's {} rows, not the model's {}.",
-                                         source.tables->rows(), decoder.vocabulary));
-    source.config["vocab_size"] = decoder.vocabulary = source.tables->rows();
+                                         source.tables->rows(), decoder.vocab_size));
+    source.config["vocab_size"] = decoder.vocab_size = source.tables->rows();
   }
   if (const fs::path file = adapter->folder() / kGenerationFile; fs::exists(file)) {
     source.generation_config.update(ModelConfig::read(file).values());
@@ -124,18 +101,18 @@ void complete(ModelSource& source, Decoder decoder, const Description& from) {
   const bool reads_adapter = lora && !lora->adapter.empty() && !from.is_kept;
   const auto adapter = reads_adapter ? std::make_shared<const PeftAdapter>(lora->adapter, from.progress) : nullptr;
   const ModelSettings for_text = adapter ? with_adapters_text(from.settings, *adapter, from.progress) : from.settings;
-  source.format = load_text(for_text, from);
+  source.set_text(load_text(for_text, from));
   const bool has_two_tokenizers =
       for_text.tokenizer != from.settings.tokenizer && from.folder && holds_tokenizer(*from.folder);
   if (has_two_tokenizers && for_text.chat_template == "auto" && !source.text().has_chat_template()) {
-    // Adapters are often shared without the template's file, which must not cost the model its own.
+    // Adapters are often published without a chat template, in which case the base model's is kept.
     TextFormat own = load_text(from.settings, from);
     if (own.has_chat_template() && own.vocabulary_size() == source.text().vocabulary_size())
-      source.format = std::move(own);
+      source.set_text(std::move(own));
   }
   if (leaves_no_template(for_text.chat_template)) source.instead_of_template = for_text.chat_template;
   if (!from.folder) {
-    // A preset is as wide as its tokenizer needs, or as the real model whose shape it has.
+    // A preset's vocabulary is the larger of its tokenizer's and that of the real model that it imitates.
     const TextFormat& text = source.text();
     source.config["vocab_size"] = std::max<std::int64_t>(text.vocabulary_size(), source.config.value("vocab_size", 0));
     source.config["bos_token_id"] = text.begin_token().value_or(text.end_token());
@@ -153,7 +130,8 @@ void complete(ModelSource& source, Decoder decoder, const Description& from) {
   if (from.settings.encoder.empty()) return;
   const EncoderSource& encoder = source.encoder.emplace(EncoderSource::open(from.settings, from.progress));
   source.spec = with_audio(source.spec, encoder.encoder, encoder.settings);
-  source.format = SpeechFormat{source.text(), encoder.features(), encoder.settings.stack, encoder.settings.prompt};
+  SpeechFormat speech{source.text(), encoder.features(), encoder.settings.stack, encoder.settings.prompt};
+  source.modality = std::make_shared<const SpeechModality>(std::move(speech), !encoder.settings.adapter.empty());
 }
 
 void complete(ModelSource& source, const ConvNet& net, const Description& from) {
@@ -165,12 +143,9 @@ void complete(ModelSource& source, const ConvNet& net, const Description& from) 
   if (from.settings.dropout.value_or(0) > 0) {
     throw SettingError("model.dropout", fmt::format("{} has no dropout. Leave this setting out.", source.name));
   }
-  if (from.folder && fs::exists(*from.folder / kPreprocessorFile)) {
-    const ModelConfig found = ModelConfig::read(*from.folder / kPreprocessorFile);
-    const Json supported = preprocessor_config(net.images);
-    for (const auto& [field, value] : supported.items()) found.require(field, value);
-  }
-  source.format = net.images;
+  const auto images = std::make_shared<const ImageModality>(net.images);
+  if (from.folder) images->check_saved_preprocessing(*from.folder);
+  source.modality = images;
   source.spec = describe_tensors(net);
 }
 
@@ -183,7 +158,7 @@ ModelSource read_source(const Description& from) {
                                                    source.name));
   }
   source.config = from.folder ? read_json(origin) : preset_config(source.name.substr(kPresetPrefix.size()));
-  // The config comes first, so that an unsupported model is refused as that and not for the tokenizer it brings.
+  // Read the config first, so that an unsupported architecture is reported before any tokenizer error.
   std::visit([&](const auto& architecture) { complete(source, architecture, from); },
              read_architecture(ModelConfig(origin, source.config)));
   return source;
@@ -206,19 +181,21 @@ ModelSource ModelSource::open(const ModelSettings& settings, const ProgressSink&
 }
 
 const TextFormat& ModelSource::text() const {
-  const auto* speech = std::get_if<SpeechFormat>(&format);
-  return speech != nullptr ? speech->text : std::get<TextFormat>(format);
+  if (!reads_text()) throw std::logic_error(fmt::format("{} has no tokenizer.", name));
+  return *modality->text();
 }
+
+void ModelSource::set_text(TextFormat format) { modality = std::make_shared<const TextModality>(std::move(format)); }
 
 ModelSource ModelSource::language_model() const {
   ModelSource alone = *this;
-  alone.format = text();
+  alone.set_text(text());
   alone.encoder.reset();
   ModelSpec& own = alone.spec;
-  const auto hears = [](const TensorSpec& tensor) { return tensor.part != ModelPart::kMain; };
+  const auto is_audio_tensor = [](const TensorSpec& tensor) { return tensor.part != ModelPart::kMain; };
   own.blocks.erase(own.blocks.begin(), own.blocks.begin() + static_cast<std::ptrdiff_t>(spec.audio()->blocks()));
-  std::erase_if(own.blocks.front(), [&](const TensorGroup& group) { return hears(own.tensors[group.front()]); });
-  std::erase_if(own.tensors, hears);
+  std::erase_if(own.blocks.front(), [&](const TensorGroup& group) { return is_audio_tensor(own.tensors[group.front()]); });
+  std::erase_if(own.tensors, is_audio_tensor);
   std::get<DecoderSpec>(own.net).audio.reset();
   return alone;
 }
@@ -231,7 +208,9 @@ void ModelSource::set_classes(const std::vector<std::string>& classes) {
 
 void ModelSource::save(const fs::path& folder) const {
   replace_file(folder / kConfigFile, json_document(config));
-  std::visit([&](const auto& kind) { save_format(*this, kind, folder); }, format);
+  if (reads_text()) replace_file(folder / kGenerationFile, json_document(generation_config));
+  modality->save(folder);
+  if (encoder) encoder->save(folder);
 }
 
 void ModelSource::keep(const fs::path& folder) const {
@@ -248,7 +227,7 @@ void ModelSource::keep(const fs::path& folder) const {
 ModelSource ModelSource::open_kept(const ModelSettings& settings, const fs::path& folder) {
   Description kept{.settings = settings, .folder = folder, .is_kept = true};
   const ModelConfig origin = ModelConfig::read(folder / kOriginFile);
-  // The copy holds the tokenizer and the template that these chose.
+  // The copy already contains the tokenizer and template that these settings selected.
   kept.settings.tokenizer = "auto";
   const bool is_pai = settings.chat_template == "pai" || origin.text("template", "") == "pai";
   kept.settings.chat_template = fs::exists(folder / kTemplateFile) ? "auto" : is_pai ? "pai" : "none";
@@ -261,7 +240,7 @@ ModelSource ModelSource::open_kept(const ModelSettings& settings, const fs::path
   if (source.encoder && source.encoder->name != settings.encoder && !names_export) {
     source.encoder->name = source.encoder->weights = settings.encoder;
   }
-  // For a hub model this is the snapshot of one revision, which stays in the cache when the name moves on.
+  // For a hub model this is one revision's snapshot, which stays in the cache when the repository is updated.
   if (const std::string weights = origin.text("weights", "");
       origin.text("source", "") == source.name && (fs::exists(weights) || HubName::of_snapshot(weights))) {
     source.weights = weights;

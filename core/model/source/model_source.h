@@ -8,7 +8,7 @@
 
 #include "base/json.h"
 #include "base/progress.h"
-#include "data/dataset.h"
+#include "modalities/common/modality.h"
 #include "model/model_spec.h"
 #include "model/source/encoder_source.h"
 #include "recipe/model_settings.h"
@@ -17,48 +17,56 @@ namespace trainyard {
 
 class ResizedTables;
 
-/// All that the `model` settings name, short of the weights' values.
+/// Everything that the `model` settings refer to, except the weights' values: config, tensor layout and modality.
 struct ModelSource {
   std::string name;     ///< The model.source setting.
-  std::string weights;  ///< Where they are: a folder, a hub name, or the preset.
+  std::string weights;  ///< A folder, a hub name or a preset.
   Json config;
   Json generation_config = Json::object();
   ModelSpec spec;
-  InputFormat format;
+  std::shared_ptr<const Modality> modality;  ///< Loads, checks and previews the data that this model takes.
   std::vector<std::string> notices;
-  std::optional<EncoderSource> encoder;  ///< Of a speech model.
+  std::optional<EncoderSource> encoder;  ///< Set for a speech model.
   /// Null unless the adapter that LoRA starts from has resized the vocabulary.
   std::shared_ptr<const ResizedTables> tables;
-  /// Of LoRA's base model, as sample_weights() gives them, once its weights have been fetched.
+  /// sample_weights() of the LoRA base model, once its weights have been fetched.
   Json base_samples;
-  /// `none` or `pai`, if that setting, the recipe's or the adapter's, is why there is no chat template to save.
+  /// `none` or `pai` if the recipe or the adapter chose that template setting, so that there is no chat template to save.
   std::string instead_of_template;
-  bool is_kept = false;  ///< It is a run's own copy, and so all that was chosen for it is settled.
+  bool is_kept = false;  ///< Loaded from a run's own copy, so its defaults are already fixed.
 
-  [[nodiscard]] bool reads_text() const { return !std::holds_alternative<ImageFormat>(format); }
-  /// Only for a model that does.
+  [[nodiscard]] bool reads_text() const { return modality->text() != nullptr; }
+  /// The tokenizer and chat template. Requires reads_text().
   [[nodiscard]] const TextFormat& text() const;
-  /// Of a speech model: its language model by itself, whose tensors have the same ids.
+  /// Makes this a text-only model with the given tokenizer and template.
+  void set_text(TextFormat format);
+  /// Returns the modality's format if it is a `Format`, such as ImageFormat, and otherwise null.
+  template <typename Format>
+  [[nodiscard]] const Format* format_if() const {
+    const auto* typed = dynamic_cast<const ModalityWith<Format>*>(modality.get());
+    return typed != nullptr ? &typed->format() : nullptr;
+  }
+  /// For a speech model, returns the language model alone. Its tensors keep their ids.
   [[nodiscard]] ModelSource language_model() const;
 
-  /// Throws InputError for a model that is missing or not supported. An adapter to start from completes `spec.lora`.
+  /// Throws InputError for a missing or unsupported model. If model.lora.adapter is set, that adapter completes `spec.lora`.
   static ModelSource open(const ModelSettings& settings, const ProgressSink& progress);
 
-  /// Gives an image model, whose preset comes with none, one output for each of these classes.
+  /// Gives an image model one output per class. A preset has no classes until then.
   void set_classes(const std::vector<std::string>& classes);
 
-  /// Writes the configs and the format (a tokenizer and template, or the pixels' scaling) as Hugging Face has them.
+  /// Writes the configs, and the tokenizer or preprocessor files, in Hugging Face's layout.
   void save(const std::filesystem::path& folder) const;
 
-  /// Replaces `folder` with a copy for open_kept(), which outlasts any change to the original and any newer revision.
+  /// Replaces `folder` with a copy for open_kept(), which is unaffected by later changes to the original.
   void keep(const std::filesystem::path& folder) const;
-  /// `settings` are the run's, which hold what its adapter supplied.
+  /// Opens a run's copy. `settings` are the run's, and include what its adapter supplied.
   static ModelSource open_kept(const ModelSettings& settings, const std::filesystem::path& folder);
 };
 
 bool is_preset(const std::string& source);
 
-/// A speech export names its models by hub names, or by paths that start with a dot and are relative to `folder`.
+/// Resolves a model name in a speech export: a hub name, or a path that starts with a dot and is relative to `folder`.
 std::string model_named_in(const std::filesystem::path& folder, const std::string& name);
 
 }  // namespace trainyard

@@ -5,19 +5,18 @@
 #include "base/files.h"
 #include "base/hash.h"
 #include "base/versioned.h"
-#include "data/cache_folder.h"
-#include "data/clip_index.h"
-#include "data/clips.h"
+#include "data/cache/cache_folder.h"
 #include "recipe/recipe.h"
 #include "run/run_folder.h"
+#include "modalities/traits.h"
 
 namespace trainyard {
 namespace {
 
-/// Shards are too large to read for this, and a transcript may be in another file than its clip.
-constexpr const char* kAllClips = "";
+/// The key of a stamp that covers all files (see ModalityTraits::stamp_all_data).
+constexpr const char* kAllFiles = "";
 
-/// Within a source, each file's samples lie together, so most need no look.
+/// Bisects: each file's samples are contiguous within a source, so most need not be looked at.
 void add_files(const Dataset& dataset, std::int64_t first, std::int64_t last, std::set<std::string>& files) {
   const std::string first_file = dataset.origin(first).file;
   const std::string last_file = dataset.origin(last).file;
@@ -32,16 +31,17 @@ void add_files(const Dataset& dataset, std::int64_t first, std::int64_t last, st
 
 DataStamps DataStamps::take(const Recipe& recipe, const std::vector<std::string>& files) {
   ByFile stamps;
-  if (recipe.task == Task::kSpeech) {
-    stamps[kAllClips] = Clips::open("data.train", recipe.data.train, {}, recipe.data.encoding).index().key();
-  } else if (recipe.task != Task::kImage) {
+  const ModalityTraits& traits = traits_of(recipe.task);
+  if (traits.stamp_all_data != nullptr) {
+    stamps[kAllFiles] = traits.stamp_all_data(recipe);
+  } else if (traits.has_text_rows) {
     for (const std::string& file : files) stamps[file] = content_hash(file);
   }
   return DataStamps(std::move(stamps));
 }
 
 std::string DataStamps::of(const std::vector<std::string>& files) const {
-  if (const auto all = stamps_.find(kAllClips); all != stamps_.end()) return all->second;
+  if (const auto all = stamps_.find(kAllFiles); all != stamps_.end()) return all->second;
   Hasher hasher;
   for (const std::string& file : files) {
     if (const auto stamp = stamps_.find(file); stamp != stamps_.end()) hasher.add(stamp->second);
@@ -66,7 +66,7 @@ void DataRecord::write(const fs::path& run) const {
 }
 
 std::vector<std::string> text_files_of(const Dataset& dataset, Task task) {
-  if (task == Task::kSpeech || task == Task::kImage) return {};
+  if (!traits_of(task).has_text_rows) return {};
   std::set<std::string> files;
   for (const Source& source : dataset.sources()) {
     if (source.size > 0) add_files(dataset, source.first, source.first + source.size - 1, files);

@@ -10,7 +10,7 @@
 
 namespace trainyard {
 
-/// By file, a value that changes when its rows do.
+/// A content hash for each data file, to detect later changes.
 class DataStamps {
  public:
   using ByFile = std::map<std::string, std::string>;
@@ -18,10 +18,10 @@ class DataStamps {
   DataStamps() = default;
   explicit DataStamps(ByFile stamps) : stamps_(std::move(stamps)) {}
 
-  /// Of what those of the recipe's files hold now. Throws InputError if one cannot be read.
+  /// Hashes the current contents of `files`. Throws InputError if one cannot be read.
   static DataStamps take(const Recipe& recipe, const std::vector<std::string>& files);
 
-  /// One value for these files together.
+  /// Combines the hashes of these files.
   [[nodiscard]] std::string of(const std::vector<std::string>& files) const;
   [[nodiscard]] const ByFile& by_file() const { return stamps_; }
 
@@ -29,17 +29,17 @@ class DataStamps {
   ByFile stamps_;
 };
 
-/// The data that a run was last launched with, beyond the fingerprint of its training samples.
+/// What a run records about its data at each launch, in addition to the fingerprint of its training samples.
 struct DataRecord {
   DataStamps stamps;
-  std::string validation;  ///< The fingerprint of those samples. Empty if there are none.
+  std::string validation;  ///< The validation samples' fingerprint. Empty if there are none.
 
   /// Empty for a run that has no record.
   static DataRecord read(const std::filesystem::path& run);
   void write(const std::filesystem::path& run) const;
 };
 
-/// Those that its samples begin in. None for clips and images, which may have a file each.
+/// Returns the files that the samples come from. Empty for clips and images, which may have one file each.
 std::vector<std::string> text_files_of(const Dataset& dataset, Task task);
 
 }  // namespace trainyard

@@ -10,20 +10,21 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "data/row_texts.h"
+#include "modalities/source_texts.h"
 #include "recipe/recipe.h"
 #include "run/run_reader.h"
+#include "modalities/traits.h"
 
 namespace trainyard {
 namespace {
 
-/// What `convert` makes of the step's line.
+/// Finds the step's line and returns the result of `convert` on it.
 template <typename Convert>
 auto read_step(const fs::path& run, std::int64_t step, Convert convert) {
   require_run(run);
   const fs::path file = run / run_files::kSamples;
   std::string found;
-  // A line of an earlier step means that the run went back, and what it had done since no longer holds.
+  // A line for an earlier step means that the run was rolled back, which invalidates the lines in between.
   for_each_step_line(file, [&](std::int64_t its_step, const std::string& line) {
     if (its_step <= step) found = its_step == step ? line : "";
   });
@@ -37,20 +38,20 @@ auto read_step(const fs::path& run, std::int64_t step, Convert convert) {
   }
 }
 
-/// For a line without a stamp. No program can set a file's change time back.
+/// The fallback for a line without a stamp. Uses ctime, which no program can set back.
 bool are_older_than_run(const std::vector<std::string>& files, const fs::path& run) {
   const std::vector<Event> events = read_events(run);
   // A branch does not know when its first steps were taken.
   if (events.empty() || std::ranges::count(events, "branched", &Event::type) > 0) return false;
   return std::ranges::all_of(files, [&](const std::string& file) {
-    struct stat facts{};
-    return ::stat(file.c_str(), &facts) == 0 &&
-           static_cast<double>(facts.st_ctim.tv_sec) + static_cast<double>(facts.st_ctim.tv_nsec) / 1e9 <
+    struct stat info{};
+    return ::stat(file.c_str(), &info) == 0 &&
+           static_cast<double>(info.st_ctim.tv_sec) + static_cast<double>(info.st_ctim.tv_nsec) / 1e9 <
                events.front().time;
   });
 }
 
-bool holds_the_same_rows(const Recipe& recipe, const Json& line) try {
+bool is_data_unchanged(const Recipe& recipe, const Json& line) try {
   const auto files = line.at("files").get<std::vector<std::string>>();
   if (!line.contains("stamp")) return are_older_than_run(files, recipe.output);
   return line["stamp"] == DataStamps::take(recipe, files).of(files);
@@ -87,8 +88,9 @@ std::vector<SampleScore> read_step_samples(const fs::path& run, std::int64_t ste
 
 std::vector<std::string> read_sample_texts(const Recipe& recipe, std::int64_t step,
                                            const std::vector<SampleScore>& samples) {
-  const auto is_unchanged = [&](const Json& line) { return holds_the_same_rows(recipe, line); };
-  if (recipe.task != Task::kImage && !read_step(recipe.output, step, is_unchanged)) {
+  const auto is_unchanged = [&](const Json& line) { return is_data_unchanged(recipe, line); };
+  const bool has_texts = traits_of(recipe.task).find_source_texts != nullptr;
+  if (has_texts && !read_step(recipe.output, step, is_unchanged)) {
     throw DataChanged(
         fmt::format("The data has changed or moved since step {}, so its rows cannot be shown. The files, "
                     "lines and losses are as they were then.",

@@ -1,0 +1,310 @@
+#include "modalities/text/3_row_to_example.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "modalities/text/fields/fields.h"
+#include "modalities/text/fields/known_fields.h"
+#include "modalities/text/fields/messages.h"
+#include "recipe/recipe.h"
+#include "text/chat/turns.h"
+
+namespace trainyard {
+namespace {
+
+struct FieldPair {
+  const char* prompt;
+  const char* response;
+};
+
+constexpr std::array kPairs = {FieldPair{"instruction", "output"}, FieldPair{"instruction", "response"},
+                               FieldPair{"prompt", "completion"},  FieldPair{"prompt", "response"},
+                               FieldPair{"input", "output"},       FieldPair{"question", "answer"},
+                               FieldPair{"query", "response"},     FieldPair{"question", "response"}};
+constexpr std::array kChats = {"messages", "conversations", "conversation"};
+
+Json message(const char* role, const std::string& content) { return {{"role", role}, {"content", content}}; }
+
+bool is_reply(const Json& turn) { return turn["role"] == "assistant"; }
+
+bool is_preferred(const std::string& name) { return normalize_name(name).starts_with("chosen"); }
+
+/// In a preference row, only the reply after the last user turn was rated.
+void mask_earlier_replies(Json& messages) {
+  bool is_earlier = false;
+  for (auto turn = messages.rbegin(); turn != messages.rend(); ++turn) {
+    is_earlier = is_earlier || (*turn)["role"] == "user";
+    if (is_earlier && is_reply(*turn)) (*turn)[text::kTrainField] = false;
+  }
+}
+
+FieldNames field_names(const Columns& columns) {
+  std::vector<std::string> names = known_field_names();
+  names.insert(names.end(), kChats.begin(), kChats.end());
+  names.insert(names.end(), {"input_ids", "attention_mask", "completion_mask", "assistant_masks", "assistant_mask",
+                             "text", "tools", "functions", "chat_template_kwargs", "enable_thinking"});
+  names.insert(names.end(), columns.fields().begin(), columns.fields().end());
+  return FieldNames(names);
+}
+
+[[noreturn]] void throw_unknown_format(const Json& row) {
+  // Try first the pairs for which the row has both columns.
+  std::vector<FieldPair> pairs;
+  std::ranges::copy_if(kPairs, std::back_inserter(pairs),
+                       [&](const FieldPair& pair) { return row.contains(pair.prompt) && row.contains(pair.response); });
+  pairs.insert(pairs.end(), kPairs.begin(), kPairs.end());
+  for (const FieldPair& pair : pairs) {
+    if (has_field(row, pair.prompt) == has_field(row, pair.response)) continue;
+    const bool has_prompt = has_field(row, pair.prompt);
+    throw InputError(fmt::format("The row has {} but no {}. {}. Add the field, or name yours in data.columns.",
+                                 has_prompt ? pair.prompt : pair.response, has_prompt ? pair.response : pair.prompt,
+                                 describe_fields(row)));
+  }
+  throw InputError(fmt::format(
+      "The row has no messages, conversations, text, input_ids, or pair such as prompt and completion. {}. Name your "
+      "fields in data.columns, as in {{prompt: FIELD, response: FIELD}} or {{text: FIELD}}.",
+      describe_fields(row)));
+}
+
+/// Prose has spaces, unlike ids and tags. Chinese and Thai have none, and are recognized by their many non-ASCII bytes.
+bool is_prose(const std::string& text) {
+  constexpr std::int64_t kFewLetters = 12;
+  const auto wide = std::ranges::count_if(text, [](unsigned char byte) { return byte >= 0x80; });
+  return (text.find(' ') != std::string::npos || wide > kFewLetters) && !text.starts_with('[');
+}
+
+/// Converts one row to an example, and records which fields it used.
+class RowParser {
+ public:
+  RowParser(const Json& row, const Columns& columns, Task task)
+      : row_(row), columns_(columns), task_(task), used_(columns.fields()) {}
+
+  Example example() {
+    if (!columns_.names_content()) {
+      if (has_field(row_, "input_ids")) return read_pretokenized(row_);
+      return detect_example();
+    }
+    if (columns_.has("text")) {
+      const Json text = columns_.value(row_, "text");
+      used_.insert("text");
+      reject_unsupported_fields(row_, used_);
+      return text.is_null() ? Document{} : Document{read_text(text, columns_.at("text"))};
+    }
+    reject_unsupported_fields(row_, used_);
+    if (columns_.has("messages")) return chat_in(columns_.at("messages"), mapped("messages"));
+    return exchange(name_for("prompt", {"instruction", "prompt", "question", "query", "input"}),
+                    name_for("response", {"completion", "response", "output", "answer"}));
+  }
+
+  [[nodiscard]] const std::set<std::string>& used() const { return used_; }
+
+ private:
+  Example detect_example() {
+    // Corpora often have other columns beside `text`, and chat datasets often have a rendered copy of the chat in `text`.
+    if (task_ == Task::kPretrain && has_field(row_, "text")) return document();
+    const auto* list = std::ranges::find_if(kChats, [&](const char* name) {
+      // A `conversation` may also be a transcript to summarize.
+      return name == std::string_view("conversation") ? holds_messages(field(row_, name)) : has_field(row_, name);
+    });
+    const auto* pair = std::ranges::find_if(
+        kPairs, [&](const FieldPair& one) { return has_field(row_, one.prompt) && has_field(row_, one.response); });
+    // A prompt/response row with one side empty must not be mistaken for a document.
+    const auto lost_side = [&](const FieldPair& one) {
+      return row_.contains(one.prompt) && row_.contains(one.response) &&
+             has_field(row_, one.prompt) != has_field(row_, one.response);
+    };
+    const bool is_chat = list != kChats.end() || pair != kPairs.end();
+    if (!is_chat && row_.contains("text") && std::ranges::none_of(kPairs, lost_side)) return document();
+    reject_unsupported_fields(row_, used_);
+    if (!is_chat) throw_unknown_format(row_);
+    return list != kChats.end() ? chat_in(*list, take(*list)) : exchange(pair->prompt, pair->response);
+  }
+
+  Document document() {
+    const Json& text = take("text");
+    reject_unsupported_fields(row_, used_);
+    require_only_text(row_, task_);
+    return text.is_null() ? Document{} : Document{read_text(text, "text")};
+  }
+
+  const Json& take(const std::string& name) {
+    used_.insert(name);
+    return field(row_, name);
+  }
+
+  [[nodiscard]] Json mapped(const std::string& role) const {
+    Json value = columns_.value(row_, role);
+    if (value.is_null()) columns_.throw_missing_field(row_, role, columns_.at(role));
+    return value;
+  }
+
+  /// Pai's script takes Alpaca's input as the prompt, though that is often empty.
+  [[nodiscard]] Json mapped_prompt() const {
+    return columns_.at("prompt") == "input" && columns_.value(row_, "prompt").is_null() ? Json("") : mapped("prompt");
+  }
+
+  /// Returns the field that data.columns maps to the role, or else the first of the `usual` fields that the row has.
+  [[nodiscard]] std::string name_for(const std::string& role, std::initializer_list<const char*> usual) const {
+    if (columns_.has(role)) return columns_.at(role);
+    for (const char* name : usual) {
+      if (has_field(row_, name) && !used_.contains(name)) return name;
+    }
+    throw InputError(fmt::format("The row has no {}. {}. Name it in data.columns.", role, describe_fields(row_)));
+  }
+
+  Chat chat_in(const std::string& name, const Json& list) {
+    Chat chat{.tools = read_tools(row_)};
+    chat.messages = read_messages(list, name, chat.tools);
+    mask_by_list(chat.messages);
+    if (is_preferred(name)) mask_earlier_replies(chat.messages);
+    complete(chat);
+    require_all_in_chat(row_, used_, chat.messages, name, "", columns_.names_content());
+    return chat;
+  }
+
+  Chat exchange(const std::string& prompt, const std::string& response) {
+    Chat chat{.messages = history(), .tools = read_tools(row_)};
+    const Json reply = columns_.has("response") ? mapped("response") : take(response);
+    Json question = side(columns_.has("prompt") ? mapped_prompt() : take(prompt), prompt, "user", chat.tools);
+    add_input(question, prompt);
+    Json answer = side(reply, response, "assistant", chat.tools);
+    // A preference set may give the whole chat as its chosen side.
+    const auto asks = [&](const Json& turn) {
+      return turn["role"] == "user" && turn["content"] == question.back()["content"];
+    };
+    if (std::ranges::any_of(answer, asks)) {
+      question.clear();
+      if (is_preferred(response)) mask_earlier_replies(answer);
+    }
+    for (Json& turn : question) {
+      if (is_reply(turn)) turn[text::kTrainField] = false;
+      chat.messages.push_back(std::move(turn));
+    }
+    for (Json& turn : answer) chat.messages.push_back(std::move(turn));
+    complete(chat);
+    require_all_in_chat(row_, used_, chat.messages, prompt, response, columns_.names_content());
+    return chat;
+  }
+
+  /// A prompt or a response is either a string or a list of messages.
+  static Json side(const Json& value, const std::string& name, const char* role, const Json& tools) {
+    if (!holds_messages(value)) return Json::array({message(role, read_text(value, name))});
+    return read_messages(value.is_object() ? Json::array({value}) : value, name, tools);
+  }
+
+  /// Appends extra input, such as Alpaca's `input` or Dolly's `context`, to the question after a blank line.
+  void add_input(Json& question, const std::string& prompt) {
+    std::string name = has_field(row_, "input") && !used_.contains("input") ? "input" : "context";
+    Json input;
+    if (columns_.has("input")) {
+      name = columns_.at("input");
+      input = columns_.value(row_, "input");
+    } else if (!used_.contains(name) && (prompt == "instruction" || !columns_.has("prompt"))) {
+      if (prompt != "instruction" && is_in_chat(field(row_, name), question)) return;
+      input = take(name);
+    }
+    const std::string text = input.is_null() ? "" : read_as_lines(input, name);
+    if (!text.empty()) question.back()["content"].get_ref<std::string&>() += "\n\n" + text;
+  }
+
+  Json history() {
+    Json messages = Json::array();
+    for (const Json& exchange : parse_if_json(take("history"), "history")) {
+      if (!exchange.is_array() || exchange.size() != 2) {
+        throw InputError("The field history must be a list of [prompt, response] pairs.");
+      }
+      messages.push_back(message("user", read_text(exchange[0], "history")));
+      messages.push_back(message("assistant", read_text(exchange[1], "history")));
+    }
+    return messages;
+  }
+
+  /// A row's loss_mask may have a flag for each message.
+  void mask_by_list(Json& messages) const {
+    const Json mask = parse_if_json(field(row_, "loss_mask"), "loss_mask");
+    if (!mask.is_array()) return;
+    const auto is_flag = [](const Json& value) { return read_flag(value).has_value(); };
+    if (mask.size() != messages.size() || !std::ranges::all_of(mask, is_flag)) {
+      throw_bad_field("loss_mask", mask, "a 0 or a 1 for each message");
+    }
+    for (std::size_t at = 0; at < mask.size(); ++at) {
+      if (is_reply(messages[at]) && read_flag(mask[at]) == false) messages[at][text::kTrainField] = false;
+    }
+  }
+
+  /// Adds the row's system message and template arguments.
+  void complete(Chat& chat) {
+    const std::string name = has_field(row_, "system") ? "system" : "system_prompt";
+    const bool has_own = chat.messages[0]["role"] == "system";
+    const Json system = columns_.has("system") ? columns_.value(row_, "system") : has_own ? Json() : take(name);
+    if (!system.is_null() && has_own && !is_in_chat(system, chat.messages[0])) {
+      throw InputError("The chat has a system message, and data.columns names another. Remove one.");
+    }
+    if (!system.is_null() && !has_own)
+      chat.messages.insert(chat.messages.begin(), message("system", read_text(system, name)));
+    chat.variables = without_nulls(parse_if_json(field(row_, "chat_template_kwargs"), "chat_template_kwargs"));
+    if (!chat.variables.is_null() && !chat.variables.is_object()) {
+      throw_bad_field("chat_template_kwargs", chat.variables, R"(an object, such as {"enable_thinking": false})");
+    }
+    if (const auto thinks = read_flag(take("enable_thinking"))) chat.variables.emplace("enable_thinking", *thinks);
+    used_.insert({"tools", "functions", "chat_template_kwargs"});
+  }
+
+  const Json& row_;
+  const Columns& columns_;
+  Task task_;
+  std::set<std::string> used_;
+};
+
+bool is_all_masked(const Json& messages) {
+  const auto masked =
+      std::ranges::count_if(messages, [](const Json& turn) { return turn.contains(text::kTrainField); });
+  return masked > 0 && masked == std::ranges::count_if(messages, is_reply);
+}
+
+/// CSV cannot distinguish an empty string from a missing value.
+void empty_as_null(Json& row) {
+  for (Json& value : row) {
+    if (value.is_string() && value.get_ref<const std::string&>().empty()) value = nullptr;
+  }
+}
+
+}  // namespace
+
+ExampleParser::ExampleParser(const Recipe& recipe)
+    : columns_(recipe.data.columns), names_(field_names(columns_)), task_(recipe.task) {}
+
+Example ExampleParser::read(Json row, WantedRows wanted, std::vector<std::string>* unused) const {
+  names_.normalize_keys(row);
+  for (const std::string& ignored : columns_.ignored()) {
+    for (const auto& [name, value] : row.items()) {
+      if (normalize_name(name) == normalize_name(ignored)) value = nullptr;
+    }
+  }
+  empty_as_null(row);
+  if (wanted != WantedRows::kAll && is_held_out_row(row) == (wanted == WantedRows::kTraining)) return ExcludedRow{};
+  if (is_masked_row(row, columns_.fields())) return ExcludedRow{};
+
+  RowParser reading(row, columns_, task_);
+  Example example = reading.example();
+  const auto* chat = std::get_if<Chat>(&example);
+  if (chat != nullptr && is_all_masked(chat->messages)) return ExcludedRow{};
+  if (unused == nullptr) return example;
+  const bool is_lone_text = task_ == Task::kSft && std::holds_alternative<Document>(example);
+  for (const auto& [name, value] : row.items()) {
+    // `text` beside a chat is its rendered copy.
+    if (name == "text" || reading.used().contains(name) || !value.is_string()) continue;
+    if (columns_.names_content() && (chat == nullptr || !names_.knows(name))) continue;
+    // Beside a lone `text`, even a single word may be the intended label.
+    if (chat != nullptr ? is_prose(value.get_ref<const std::string&>()) && !is_in_chat(value, chat->messages)
+                        : is_lone_text && !names_.knows(name) && !normalize_name(name).ends_with("id")) {
+      unused->push_back(name);
+    }
+  }
+  return example;
+}
+
+}  // namespace trainyard

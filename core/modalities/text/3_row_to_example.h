@@ -1,0 +1,54 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/json.h"
+#include "modalities/text/fields/columns.h"
+#include "modalities/text/1_find_files.h"
+#include "modalities/text/fields/field_names.h"
+#include "recipe/choices.h"
+#include "text/token.h"
+
+// Stage 3 of the text pipeline (see text_modality.h): recognizes a row as a chat, a document or ready-made tokens.
+
+namespace trainyard {
+
+struct Document {
+  std::string text;
+};
+
+/// The arguments of TextFormat::encode_chat.
+struct Chat {
+  Json messages;
+  Json tools;
+  Json variables;
+};
+
+/// A row that is marked as not for training, or that belongs to another split.
+struct ExcludedRow {};
+
+using Example = std::variant<Document, Chat, LabelledTokens, ExcludedRow>;
+
+/// Recognizes a row's format from its field names, or from data.columns.
+class ExampleParser {
+ public:
+  /// Throws SettingError.
+  explicit ExampleParser(const Recipe& recipe);
+
+  /// Whether this is a recognized field name.
+  [[nodiscard]] bool is_field(const std::string& name) const { return names_.knows(name); }
+
+  /// Appends to `unused` the prose fields that the example does not use, so that the user can be warned. Throws InputError, which names the field but not the row.
+  [[nodiscard]] Example read(Json row, WantedRows wanted = WantedRows::kAll,
+                             std::vector<std::string>* unused = nullptr) const;
+
+ private:
+  Columns columns_;
+  FieldNames names_;
+  Task task_;
+};
+
+}  // namespace trainyard

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "modalities/text/document_parts.h"
+#include "modalities/text/tokenized_row.h"
+#include "modalities/text/3_row_to_example.h"
+#include "data/io/rows.h"
+
+namespace trainyard {
+
+/// Stage 4 of the text pipeline (see text_modality.h): turns a row into token ids and labels.
+class RowTokenizer {
+ public:
+  /// Throws SettingError.
+  RowTokenizer(const Recipe& recipe, TextFormat format);
+
+  /// Streams the file's raw rows. `progress` receives the fraction read. Throws FileError if row boundaries cannot be found.
+  void read(const DataFile& file, const RowSink& take, const NoticeSink& notice,
+            const std::function<void(double)>& progress) const;
+
+  /// Parses and tokenizes `raw` into `row`. Throws FileError. Thread-safe.
+  void encode(const DataFile& file, RawRow raw, TokenizedRow& row) const;
+
+ private:
+  [[nodiscard]] std::vector<LabelledTokens> encode_example(Example example) const;
+  [[nodiscard]] std::vector<LabelledTokens> encode_chat(Chat chat) const;
+  [[nodiscard]] LabelledTokens ended(LabelledTokens tokens) const;
+
+  ExampleParser parser_;
+  TextFormat format_;
+  DocumentParts parts_;
+  Task task_;
+  std::string encoding_;
+  std::optional<char> delimiter_;
+  std::int64_t max_length_;
+};
+
+}  // namespace trainyard

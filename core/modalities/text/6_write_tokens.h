@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "base/files.h"
+#include "base/json.h"
+#include "text/token.h"
+
+// Stage 6 of the text pipeline (see text_modality.h): writes samples to a cache entry. Each file is a flat array.
+
+namespace trainyard {
+
+namespace token_files {
+constexpr const char* kIds = "ids";          ///< Token: all samples, concatenated.
+constexpr const char* kLabels = "labels";    ///< Token. Absent if equal to the ids, as in most pretraining.
+constexpr const char* kStarts = "starts";    ///< std::int64_t: where each sample begins, and where the last ends.
+constexpr const char* kSamples = "samples";  ///< SampleRecord
+constexpr const char* kRows = "rows";        ///< RowRecord
+}  // namespace token_files
+
+struct RowLocation {
+  std::int64_t file = 0;  ///< An index into the split's files.
+  std::int64_t line = 0;
+};
+
+struct SampleRecord {
+  RowLocation place;
+  std::int64_t supervised_tokens = 0;
+};
+
+/// A row that is trained on, in whole or in part.
+struct RowRecord {
+  RowLocation place;
+  std::uint64_t hash = 0;      ///< The hash of its ids.
+  std::int64_t continues = 0;  ///< 1 for a row's second and later samples.
+};
+
+/// Counts the labels that have loss. The first never does, since no earlier token predicts it.
+std::int64_t count_supervised(std::span<const Token> labels);
+
+/// Writes the token files in constant memory. Throws std::system_error.
+class TokenWriter {
+ public:
+  explicit TokenWriter(const fs::path& folder);
+
+  void add_sample(std::span<const Token> ids, std::span<const Token> labels, RowLocation place);
+  void add_row(const RowRecord& row);
+  /// Returns the metadata: longest and fingerprint.
+  Json finish();
+
+ private:
+  class Output {
+   public:
+    explicit Output(const fs::path& path) : file_(File::append(path)) {}
+
+    void add(std::span<const std::byte> bytes);
+    void flush();
+    void finish();
+
+   private:
+    File file_;
+    std::string buffer_;
+  };
+
+  [[nodiscard]] std::string fingerprint() const;
+
+  fs::path folder_;
+  Output ids_;
+  std::optional<Output> labels_;
+  Output starts_;
+  Output samples_;
+  Output rows_;
+  std::int64_t tokens_ = 0;
+  std::int64_t longest_ = 0;
+};
+
+}  // namespace trainyard

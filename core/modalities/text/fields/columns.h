@@ -1,0 +1,42 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/json.h"
+
+namespace trainyard {
+
+/// The data.columns setting, which maps each role to a field name or to a template with {field} placeholders.
+class Columns {
+ public:
+  /// Throws SettingError for an unknown role, or roles that exclude each other.
+  explicit Columns(std::map<std::string, std::string> setting);
+
+  [[nodiscard]] bool has(const std::string& role) const { return by_role_.contains(role); }
+  [[nodiscard]] const std::string& at(const std::string& role) const { return by_role_.at(role); }
+  /// Whether it maps a row's content, rather than only `system` or `ignore`.
+  [[nodiscard]] bool names_content() const { return by_role_.size() > by_role_.count("system"); }
+  /// The fields that any role uses.
+  [[nodiscard]] const std::set<std::string>& fields() const { return fields_; }
+  [[nodiscard]] const std::vector<std::string>& ignored() const { return ignored_; }
+
+  /// Returns the row's value for this role, or null if the value is empty. Throws InputError if a field is missing.
+  [[nodiscard]] Json value(const Json& row, const std::string& role) const;
+  [[noreturn]] void throw_missing_field(const Json& row, const std::string& role, const std::string& name) const;
+
+ private:
+  std::map<std::string, std::string> by_role_;
+  std::set<std::string> fields_;
+  std::vector<std::string> ignored_;
+};
+
+/// Reads a string, or a list of strings (such as choices) joined with newlines. Throws InputError.
+std::string read_as_lines(const Json& value, const std::string& where);
+
+/// "It has: id, text (empty)"
+std::string describe_fields(const Json& row);
+
+}  // namespace trainyard

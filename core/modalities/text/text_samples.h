@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "data/cache/cache_entry.h"
+#include "data/origins.h"
+#include "data/samples.h"
+#include "modalities/text/6_write_tokens.h"
+
+namespace trainyard {
+
+/// Tokenized samples, memory-mapped from the cache. An index out of range throws kNoSuchSample.
+class TextSamples final : public Samples {
+ public:
+  /// `files` are the paths that RowLocation::file indexes.
+  TextSamples(CacheEntry entry, std::vector<std::string> files);
+
+  [[nodiscard]] const CacheEntry& entry() const { return entry_; }
+  [[nodiscard]] LabelledTokens sample(std::int64_t index) const;
+  [[nodiscard]] RowLocation place(std::int64_t index) const { return record(index).place; }
+  [[nodiscard]] SampleOrigin origin_of(RowLocation place) const { return {files_.at(place.file), place.line}; }
+  /// For sft, one record per sample.
+  [[nodiscard]] std::span<const RowRecord> rows() const { return entry_.array<RowRecord>(token_files::kRows); }
+
+  /// The largest token id in any sample, for checking pre-tokenized rows against the model's vocabulary.
+  [[nodiscard]] Token largest_token() const { return entry_.metadata().at("largest_token"); }
+  /// The first row that contains that id.
+  [[nodiscard]] SampleOrigin largest_token_origin() const;
+
+  [[nodiscard]] std::int64_t size() const override { return std::ssize(records_); }
+  [[nodiscard]] std::int64_t length(std::int64_t index) const override { return std::ssize(part(ids_, index)); }
+  [[nodiscard]] std::int64_t supervised_tokens(std::int64_t index) const override {
+    return record(index).supervised_tokens;
+  }
+  [[nodiscard]] std::int64_t total_tokens() const override { return std::ssize(ids_); }
+  [[nodiscard]] std::int64_t longest() const override { return entry_.metadata().at("longest"); }
+  [[nodiscard]] std::string fingerprint() const override { return entry_.metadata().at("fingerprint"); }
+  [[nodiscard]] std::string summary(const SampleTotals& totals) const override;
+  void append_to(MicroBatch& batch, std::int64_t index) const override;
+
+ private:
+  void check(std::int64_t index) const;
+  [[nodiscard]] const SampleRecord& record(std::int64_t index) const;
+  [[nodiscard]] std::span<const Token> part(std::span<const Token> all, std::int64_t index) const;
+
+  CacheEntry entry_;
+  std::vector<std::string> files_;
+  std::span<const Token> ids_;
+  std::span<const Token> labels_;
+  std::span<const std::int64_t> starts_;
+  std::span<const SampleRecord> records_;
+};
+
+}  // namespace trainyard

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "data/io/row_report.h"
+#include "modalities/text/6_write_tokens.h"
+
+namespace trainyard {
+
+/// The output of stage 4 for one row, or for one part of a long document.
+struct TokenizedRow {
+  RowLocation place;
+  std::vector<LabelledTokens> samples;  ///< Not yet truncated. A chat may yield several, longest first.
+  std::uint64_t hash = 0;               ///< The hash of the first sample's ids.
+  bool is_chat = false;
+  bool is_excluded = false;
+  bool is_first_part = true;
+  bool is_last_part = true;
+  std::vector<std::string> unused_fields;  ///< Unused fields that contain prose.
+  std::optional<RowNote> error;
+};
+
+}  // namespace trainyard

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "modalities/common/modality_traits.h"
+#include "recipe/choices.h"
+
+namespace trainyard {
+
+/// Returns the task's row of traits. Code outside core/modalities uses this instead of comparing Task values.
+const ModalityTraits& traits_of(Task task);
+
+}  // namespace trainyard
