@@ -67,7 +67,7 @@ ExportDifference compare_weights(const ExportContents& contents, const ModelWeig
 
 MicroBatch sample_for(const ModelSource& source) {
   MicroBatch sample{.samples = {0}, .lengths = {1}};
-  if (const auto* images = std::get_if<ImageFormat>(&source.format)) {
+  if (const auto* images = source.format_if<ImageFormat>()) {
     sample.pixels.resize(images->image_bytes());
     std::iota(sample.pixels.begin(), sample.pixels.end(), std::uint8_t{0});
     return sample;

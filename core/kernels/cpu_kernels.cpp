@@ -157,7 +157,7 @@ class CpuKernels final : public Kernels {
       const rows::RowLoss row_loss =
           rows::softmax_loss(values[row], width, target_ids[0][row], gradient_scale ? &scale : nullptr);
       losses[row] = row_loss.loss;
-      correct[row] = row_loss.hit;
+      correct[row] = row_loss.is_correct;
     });
     return result;
   }
