@@ -11,7 +11,7 @@ using Object = Pickle::Object;
 using Objects = std::vector<Object*>;
 using enum Pickle::Kind;
 
-/// By their names in Python's pickletools.
+/// Named as in Python's pickletools.
 enum class Opcode : std::uint8_t {
   kMark = '(',
   kEmptyTuple = ')',
@@ -55,26 +55,26 @@ enum class Opcode : std::uint8_t {
   kFrame = 0x95,
 };
 
-class Machine {
+class Unpickler {
  public:
-  Machine(ByteCursor& input, std::deque<Object>& objects) : input_(input), objects_(objects) {}
+  Unpickler(ByteCursor& input, std::deque<Object>& objects) : input_(input), objects_(objects) {}
 
   const Object* run() {
-    for (std::int64_t count = 0; count < Pickle::kMostInstructions; ++count) {
+    for (std::int64_t count = 0; count < Pickle::kMaxInstructions; ++count) {
       const auto opcode = static_cast<Opcode>(input_.number<std::uint8_t>());
       if (opcode == Opcode::kStop) return &top();
-      if (!read_value(opcode) && !combine(opcode) && !keep_books(opcode)) {
+      if (!read_value(opcode) && !combine(opcode) && !run_stack_or_memo_op(opcode)) {
         throw FileError(input_.file(), fmt::format("The file is damaged, or holds more than weights: it has the pickle "
                                                    "instruction {:#04x}.",
                                                    static_cast<int>(opcode)));
       }
     }
-    throw FileError(input_.file(), fmt::format("The list of weights has more than {} pickle instructions.",
-                                               Pickle::kMostInstructions));
+    throw FileError(input_.file(), fmt::format("The pickled state dict has more than {} pickle instructions.",
+                                               Pickle::kMaxInstructions));
   }
 
  private:
-  // Each of these three returns whether the opcode was one of its own.
+  // Each of the next three functions returns whether it handled the opcode.
 
   bool read_value(Opcode opcode) {
     using enum Opcode;
@@ -144,7 +144,7 @@ class Machine {
       case kBinPersId:
         return push({.kind = kPersistent, .parts = pop(1)});
       case kBuild:
-        // Attributes, such as a state dict's versions of its modules.
+        // Discards attributes, such as a state dict's _metadata.
         pop(1);
         return true;
       default:
@@ -152,7 +152,7 @@ class Machine {
     }
   }
 
-  bool keep_books(Opcode opcode) {
+  bool run_stack_or_memo_op(Opcode opcode) {
     using enum Opcode;
     switch (opcode) {
       case kProto:
@@ -163,15 +163,15 @@ class Machine {
         marks_.push_back(stack_.size());
         return true;
       case kBinPut:
-        return remember(input_.number<std::uint8_t>());
+        return memo_put(input_.number<std::uint8_t>());
       case kLongBinPut:
-        return remember(input_.number<std::uint32_t>());
+        return memo_put(input_.number<std::uint32_t>());
       case kMemoize:
-        return remember(memo_.size());
+        return memo_put(memo_.size());
       case kBinGet:
-        return recall(input_.number<std::uint8_t>());
+        return memo_get(input_.number<std::uint8_t>());
       case kLongBinGet:
-        return recall(input_.number<std::uint32_t>());
+        return memo_get(input_.number<std::uint32_t>());
       default:
         return false;
     }
@@ -185,8 +185,8 @@ class Machine {
     return {kInteger, value};
   }
 
-  void require(bool holds) const {
-    if (!holds) refuse_as_cut_short(input_.file());
+  void require(bool condition) const {
+    if (!condition) throw_truncated(input_.file());
   }
 
   [[nodiscard]] std::size_t above_mark() const { return stack_.size() - (marks_.empty() ? 0 : marks_.back()); }
@@ -223,12 +223,12 @@ class Machine {
     return true;
   }
 
-  bool remember(std::size_t key) {
+  bool memo_put(std::size_t key) {
     memo_[key] = &top();
     return true;
   }
 
-  bool recall(std::size_t key) {
+  bool memo_get(std::size_t key) {
     require(memo_.contains(key));
     stack_.push_back(memo_[key]);
     return true;
@@ -243,6 +243,6 @@ class Machine {
 
 }  // namespace
 
-Pickle::Pickle(ByteCursor& input) : root_(Machine(input, objects_).run()) {}
+Pickle::Pickle(ByteCursor& input) : root_(Unpickler(input, objects_).run()) {}
 
 }  // namespace trainyard

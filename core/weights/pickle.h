@@ -9,7 +9,7 @@
 
 namespace trainyard {
 
-/// A Python pickle as inert data. Where Python would import a name or call it, this only notes that it was asked to.
+/// Parses a Python pickle into plain data. Imports and calls are recorded, never executed.
 class Pickle {
  public:
   enum class Kind : std::uint8_t {
@@ -19,24 +19,25 @@ class Pickle {
     kSequence,    ///< A tuple or a list: `parts`.
     kDict,        ///< `entries`.
     kName,        ///< `text` in `module`.
-    kCall,        ///< `parts` are what is called and its arguments. It may have `entries`, as an OrderedDict has.
-    kPersistent,  ///< Refers to something outside the pickle, by its one part.
+    kCall,        ///< `parts` are the callable and its arguments. An OrderedDict also has `entries`.
+    kPersistent,  ///< A persistent id, which refers to data outside the pickle. It has one part.
   };
 
-  /// Objects may be shared, and may hold themselves.
+  /// Objects may be shared or cyclic.
   struct Object {
     Kind kind = Kind::kOther;
     std::int64_t integer = 0;
     std::string_view text;
     std::string_view module;
     std::vector<Object*> parts;
-    std::vector<Object*> entries;  ///< Keys and values in turn.
+    std::vector<Object*> entries;  ///< Alternating keys and values.
   };
 
   /// Bounds memory, and is a hundred times what the largest models need.
-  static constexpr std::int64_t kMostInstructions = 4'000'000;
+  static constexpr std::int64_t kMaxInstructions = 4'000'000;
 
-  /// Reads one pickle of protocol 2 to 5, leaving `input` after it. Its bytes must outlive this. Throws FileError.
+  /// Reads one pickle of protocol 2 to 5 and advances `input` past it. The input bytes must outlive this object. Throws
+  /// FileError.
   explicit Pickle(ByteCursor& input);
   Pickle(const Pickle&) = delete;
   Pickle& operator=(const Pickle&) = delete;

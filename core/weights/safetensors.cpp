@@ -19,8 +19,8 @@ namespace trainyard {
 namespace {
 
 constexpr std::int64_t kLengthBytes = 8;
-constexpr std::uint64_t kLargestHeaderBytes = 100'000'000;  // The format's own limit.
-constexpr int kDeepestHeader = 16;                          // A proper one has 3 levels.
+constexpr std::uint64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
+constexpr int kMaxHeaderDepth = 16;                     // A valid header has 3 levels.
 
 /// A tensor and its range of bytes after the header.
 struct Entry {
@@ -31,23 +31,23 @@ struct Entry {
 
 std::string read_header(const File& file) {
   const std::int64_t size = file.size();
-  if (size < kLengthBytes) throw FileError(file.path(), "The file is cut short. Download or copy it again.");
+  if (size < kLengthBytes) throw FileError(file.path(), "The file is truncated. Download or copy it again.");
   std::uint64_t length = 0;
   file.read_at(0, std::as_writable_bytes(std::span(&length, 1)));
-  if (length > kLargestHeaderBytes) {
+  if (length > kMaxHeaderBytes) {
     throw FileError(
         file.path(),
-        fmt::format("This is not a safetensors file: its header would have more than {} bytes.", kLargestHeaderBytes));
+        fmt::format("This is not a safetensors file: its header would have more than {} bytes.", kMaxHeaderBytes));
   }
   if (static_cast<std::int64_t>(length) > size - kLengthBytes) {
-    throw FileError(file.path(), "The file is cut short inside its header. Download or copy it again.");
+    throw FileError(file.path(), "The file is truncated inside its header. Download or copy it again.");
   }
   std::string header(length, '\0');
   file.read_at(kLengthBytes, std::as_writable_bytes(std::span(header)));
   return header;
 }
 
-std::optional<std::vector<std::int64_t>> whole_numbers(const nlohmann::json& fields, const char* key) {
+std::optional<std::vector<std::int64_t>> unsigned_integers(const nlohmann::json& fields, const char* key) {
   if (!fields.contains(key) || !fields[key].is_array()) return std::nullopt;
   std::vector<std::int64_t> numbers;
   for (const auto& value : fields[key]) {
@@ -58,14 +58,14 @@ std::optional<std::vector<std::int64_t>> whole_numbers(const nlohmann::json& fie
 }
 
 Entry read_entry(const fs::path& path, const std::string& name, const nlohmann::json& fields) {
-  const auto shape = whole_numbers(fields, "shape");
-  const auto offsets = whole_numbers(fields, "data_offsets");
+  const auto shape = unsigned_integers(fields, "shape");
+  const auto offsets = unsigned_integers(fields, "data_offsets");
   if (!shape || !offsets || offsets->size() != 2 || !fields.contains("dtype") || !fields["dtype"].is_string()) {
     throw FileError(path, fmt::format("The header is damaged: {} needs a dtype, a shape and two data_offsets.", name));
   }
   Entry entry{{name, fields["dtype"].get<std::string>(), *shape}, offsets->front(), offsets->back()};
   if (!dtype_bytes(entry.tensor.dtype)) {
-    throw FileError(path, fmt::format("{} has the unsupported type {}.", name, entry.tensor.dtype));
+    throw FileError(path, fmt::format("{} has the unsupported dtype {}.", name, entry.tensor.dtype));
   }
   const auto bytes = entry.tensor.checked_bytes();
   if (!bytes) throw FileError(path, fmt::format("The header is damaged: the shape of {} is too large.", name));
@@ -76,10 +76,10 @@ Entry read_entry(const fs::path& path, const std::string& name, const nlohmann::
   return entry;
 }
 
-/// In file order. The tensors must fill the `data_bytes` after the header exactly.
+/// Returns the entries in file order. The tensors must exactly fill the `data_bytes` after the header.
 std::vector<Entry> read_entries(const fs::path& path, const std::string& header, std::int64_t data_bytes) {
-  if (json_nesting(header) > kDeepestHeader) {
-    throw FileError(path, fmt::format("The header is damaged: it is nested more than {} deep.", kDeepestHeader));
+  if (json_nesting(header) > kMaxHeaderDepth) {
+    throw FileError(path, fmt::format("The header is damaged: it is nested more than {} deep.", kMaxHeaderDepth));
   }
   const auto table = nlohmann::json::parse(header, nullptr, false);
   if (!table.is_object()) throw FileError(path, "This is not a safetensors file: its header is not a JSON object.");
@@ -100,19 +100,19 @@ std::vector<Entry> read_entries(const fs::path& path, const std::string& header,
   if (end != data_bytes) {
     throw FileError(path, fmt::format("The file is {}: it has {} bytes of tensors and its header lists {}. Download or "
                                       "copy it again.",
-                                      end > data_bytes ? "cut short" : "too long", data_bytes, end));
+                                      end > data_bytes ? "truncated" : "too long", data_bytes, end));
   }
   return entries;
 }
 
 constexpr std::size_t kPageBytes = 4096;
-constexpr std::int64_t kLeastUncachedBytes = 1 << 20;
+constexpr std::int64_t kMinDirectIoBytes = 1 << 20;
 
-/// Copying into the kernel's cache takes a core for seconds a gigabyte, which training on the CPU would miss.
-/// So whole pages go straight to the disk, where the file system allows it. `offset` is where the file ends.
-void write_past_cache(File& file, std::int64_t offset, std::span<const std::byte> bytes) {
+/// Copying into the page cache costs seconds of a core per gigabyte, which slows training on the CPU. So aligned pages
+/// are written with O_DIRECT where the file system supports it. `offset` is the current end of the file.
+void write_direct(File& file, std::int64_t offset, std::span<const std::byte> bytes) {
   const bool is_aligned = offset % kPageBytes == 0 && std::bit_cast<std::uintptr_t>(bytes.data()) % kPageBytes == 0;
-  if (is_aligned && std::ssize(bytes) >= kLeastUncachedBytes && ::fcntl(file.descriptor(), F_SETFL, O_DIRECT) == 0) {
+  if (is_aligned && std::ssize(bytes) >= kMinDirectIoBytes && ::fcntl(file.descriptor(), F_SETFL, O_DIRECT) == 0) {
     const ssize_t count = ::write(file.descriptor(), bytes.data(), bytes.size() / kPageBytes * kPageBytes);
     const int error = errno;
     ::fcntl(file.descriptor(), F_SETFL, 0);
@@ -126,10 +126,10 @@ void write_past_cache(File& file, std::int64_t offset, std::span<const std::byte
 
 }  // namespace
 
-std::vector<PlacedTensor> list_safetensors(const File& file) {
+std::vector<TensorLocation> list_safetensors(const File& file) {
   const std::string header = read_header(file);
   const std::int64_t data_start = kLengthBytes + std::ssize(header);
-  std::vector<PlacedTensor> tensors;
+  std::vector<TensorLocation> tensors;
   for (Entry& entry : read_entries(file.path(), header, file.size() - data_start)) {
     tensors.push_back({std::move(entry.tensor), data_start + entry.begin});
   }
@@ -146,8 +146,8 @@ SafetensorsWriter::SafetensorsWriter(const fs::path& path, const std::vector<Sto
         {"dtype", tensor.dtype}, {"shape", tensor.shape}, {"data_offsets", {end, end + tensor.bytes()}}};
     end += tensor.bytes();
   }
-  // Readers that map the file want the tensors aligned, and writes that pass the cache by want whole pages.
-  const std::size_t alignment = end < kLeastUncachedBytes ? kLengthBytes : kPageBytes;
+  // Readers that mmap the file need aligned tensors, and O_DIRECT needs page alignment.
+  const std::size_t alignment = end < kMinDirectIoBytes ? kLengthBytes : kPageBytes;
   std::string header = table.dump();
   header.resize((kLengthBytes + header.size() + alignment - 1) / alignment * alignment - kLengthBytes, ' ');
 
@@ -159,17 +159,18 @@ SafetensorsWriter::SafetensorsWriter(const fs::path& path, const std::vector<Sto
 
 void SafetensorsWriter::write(std::span<const std::byte> bytes) {
   if (std::ssize(bytes) > expected_bytes_ - written_bytes_) {
-    throw std::logic_error(fmt::format("More bytes came for {} than its tensors hold.", file_.path().string()));
+    throw std::logic_error(
+        fmt::format("More bytes were written to {} than its header declares.", file_.path().string()));
   }
-  write_past_cache(file_, written_bytes_, bytes);
+  write_direct(file_, written_bytes_, bytes);
   hasher_.add(bytes);
   written_bytes_ += std::ssize(bytes);
 }
 
 WrittenFile SafetensorsWriter::finish() {
   if (written_bytes_ != expected_bytes_) {
-    throw std::logic_error(
-        fmt::format("{} got {} of its {} bytes.", file_.path().string(), written_bytes_, expected_bytes_));
+    throw std::logic_error(fmt::format("Only {1} of {2} bytes were written to {0}.", file_.path().string(),
+                                       written_bytes_, expected_bytes_));
   }
   file_.sync();
   file_.close();

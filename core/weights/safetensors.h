@@ -10,25 +10,27 @@
 #include "base/hash.h"
 #include "weights/tensor_reader.h"
 
+// Reads and writes the safetensors format.
+
 namespace trainyard {
 
-/// Checks the header against the file, and throws FileError.
-std::vector<PlacedTensor> list_safetensors(const File& file);
+/// Parses the header and validates it against the file's size. Throws FileError.
+std::vector<TensorLocation> list_safetensors(const File& file);
 
 struct WrittenFile {
   std::int64_t bytes = 0;
   std::string checksum;  ///< Equal to hash_file().
 };
 
-/// Streams a file (with the metadata format=pt): declare the tensors, then write their bytes in that order, in pieces
-/// of any size.
+/// Streams a safetensors file with the metadata format=pt. Declare the tensors, then write their bytes in that order,
+/// in chunks of any size.
 class SafetensorsWriter {
  public:
   SafetensorsWriter(const fs::path& path, const std::vector<StoredTensor>& tensors);
 
   void write(std::span<const std::byte> bytes);
 
-  /// Checks that every declared byte came, then syncs and closes the file.
+  /// Checks that all declared bytes were written, then syncs and closes the file.
   WrittenFile finish();
 
  private:

@@ -22,9 +22,9 @@ std::int64_t StoredTensor::elements() const {
 }
 
 std::int64_t StoredTensor::bytes() const {
-  const auto width = dtype_bytes(dtype);
-  if (!width) throw std::invalid_argument(fmt::format("{} has the unknown type {}.", name, dtype));
-  return elements() * *width;
+  const auto element_size = dtype_bytes(dtype);
+  if (!element_size) throw std::invalid_argument(fmt::format("{} has the unknown dtype {}.", name, dtype));
+  return elements() * *element_size;
 }
 
 std::optional<std::int64_t> StoredTensor::checked_bytes() const {

@@ -14,14 +14,14 @@
 namespace trainyard {
 namespace {
 
-using Weights = std::map<std::string, std::string>;  // From a tensor to its shard.
+using WeightMap = std::map<std::string, std::string>;  // Maps a tensor name to its shard.
 
-Weights read_index(const fs::path& index) {
+WeightMap read_index(const fs::path& index) {
   const auto document = nlohmann::json::parse(read_file(index), nullptr, false);
   if (!document.contains("weight_map") || !document["weight_map"].is_object() || document["weight_map"].empty()) {
-    throw FileError(index, "This is not an index of shards: it needs to be JSON with a weight_map.");
+    throw FileError(index, "This is not a shard index: expected JSON with a weight_map.");
   }
-  Weights weights;
+  WeightMap weights;
   for (const auto& [tensor, shard] : document["weight_map"].items()) {
     const fs::path name = shard.is_string() ? shard.get<std::string>() : "";
     if (name.has_parent_path() || (name.extension() != ".safetensors" && name.extension() != ".bin")) {
@@ -46,12 +46,13 @@ TensorReader open_shards(const fs::path& index) {
   return reader;
 }
 
-std::vector<PlacedTensor> list_tensors(const File& file) {
+std::vector<TensorLocation> list_tensors(const File& file) {
   if (read_part(file, 0, std::min<std::int64_t>(file.size(), 8)) == "version ") {
     throw FileError(file.path(), "This is a Git LFS pointer, not the weights. Run `git lfs pull` in its folder.");
   }
-  const fs::path ending = file.path().extension();
-  return ending == ".bin" || ending == ".pt" || ending == ".pth" ? list_torch_file(file) : list_safetensors(file);
+  const fs::path extension = file.path().extension();
+  return extension == ".bin" || extension == ".pt" || extension == ".pth" ? list_torch_file(file)
+                                                                          : list_safetensors(file);
 }
 
 }  // namespace
@@ -69,11 +70,12 @@ TensorReader::TensorReader(const std::vector<fs::path>& files) {
 void TensorReader::add_file(const fs::path& path) {
   const std::size_t file = files_.size();
   files_.push_back(File::open(path));
-  for (PlacedTensor& found : list_tensors(files_.back())) {
-    const auto [place, added] =
-        places_.emplace(found.tensor.name, Place{tensors_.size(), file, found.offset, std::move(found.strides)});
+  for (TensorLocation& found : list_tensors(files_.back())) {
+    const auto [location, added] =
+        locations_.emplace(found.tensor.name, Location{tensors_.size(), file, found.offset, std::move(found.strides)});
     if (!added) {
-      throw FileError(path, fmt::format("{} is also in {}.", place->first, files_[place->second.file].path().string()));
+      throw FileError(path,
+                      fmt::format("{} is also in {}.", location->first, files_[location->second.file].path().string()));
     }
     tensors_.push_back(std::move(found.tensor));
   }
@@ -88,8 +90,8 @@ TensorReader TensorReader::open_model(const fs::path& folder, std::span<const ch
 }
 
 const StoredTensor* TensorReader::find(const std::string& name) const {
-  const auto place = places_.find(name);
-  return place == places_.end() ? nullptr : &tensors_[place->second.tensor];
+  const auto location = locations_.find(name);
+  return location == locations_.end() ? nullptr : &tensors_[location->second.tensor];
 }
 
 void TensorReader::read(const std::string& name, std::int64_t offset, std::span<std::byte> bytes) const {
@@ -99,31 +101,31 @@ void TensorReader::read(const std::string& name, std::int64_t offset, std::span<
     throw std::out_of_range(
         fmt::format("Cannot read {} bytes at {} of {}, which has {}.", bytes.size(), offset, name, tensor->bytes()));
   }
-  const Place& place = places_.at(name);
-  if (place.strides.empty()) {
-    files_[place.file].read_at(place.offset + offset, bytes);
+  const Location& location = locations_.at(name);
+  if (location.strides.empty()) {
+    files_[location.file].read_at(location.offset + offset, bytes);
   } else {
-    gather(place, offset, bytes);
+    gather(location, offset, bytes);
   }
 }
 
-/// For a view, such as a transposed matrix. It reads all that the view spans, since a read for each element would be
-/// far slower.
-void TensorReader::gather(const Place& place, std::int64_t offset, std::span<std::byte> bytes) const {
-  const StoredTensor& tensor = tensors_[place.tensor];
-  const std::int64_t width = tensor.bytes() / tensor.elements();
+/// Reads a non-contiguous tensor, such as a transposed matrix. It loads the whole range that the view spans, since one
+/// read per element would be far slower.
+void TensorReader::gather(const Location& location, std::int64_t offset, std::span<std::byte> bytes) const {
+  const StoredTensor& tensor = tensors_[location.tensor];
+  const std::int64_t element_size = tensor.bytes() / tensor.elements();
   const auto start_of = [&](std::int64_t element) {
     std::int64_t stored = 0;
     for (std::size_t axis = tensor.shape.size(); axis-- > 0; element /= tensor.shape[axis]) {
-      stored += element % tensor.shape[axis] * place.strides[axis];
+      stored += element % tensor.shape[axis] * location.strides[axis];
     }
-    return stored * width;
+    return stored * element_size;
   };
-  std::vector<std::byte> spanned(start_of(tensor.elements() - 1) + width);
-  files_[place.file].read_at(place.offset, spanned);
+  std::vector<std::byte> spanned(start_of(tensor.elements() - 1) + element_size);
+  files_[location.file].read_at(location.offset, spanned);
   while (!bytes.empty()) {
-    const std::int64_t count = std::min(std::ssize(bytes), width - offset % width);
-    std::copy_n(spanned.begin() + start_of(offset / width) + offset % width, count, bytes.begin());
+    const std::int64_t count = std::min(std::ssize(bytes), element_size - offset % element_size);
+    std::copy_n(spanned.begin() + start_of(offset / element_size) + offset % element_size, count, bytes.begin());
     bytes = bytes.subspan(count);
     offset += count;
   }

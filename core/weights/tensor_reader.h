@@ -14,26 +14,26 @@ namespace trainyard {
 
 inline constexpr const char* kWeightsFile = "model.safetensors";
 inline constexpr const char* kWeightsIndexFile = "model.safetensors.index.json";
-// Where a model's and an adapter's weights may be, best first.
+// The file names of model and adapter weights, in order of preference.
 inline constexpr std::array kModelWeightFiles = {kWeightsFile, kWeightsIndexFile, "pytorch_model.bin",
                                                  "pytorch_model.bin.index.json"};
 inline constexpr std::array kAdapterWeightFiles = {"adapter_model.safetensors", "adapter_model.bin"};
 
-/// The names of the shards that an index lists, sorted and each once. Throws FileError.
+/// Returns the shard files that an index lists, sorted and without duplicates. Throws FileError.
 std::vector<std::string> shard_names(const fs::path& index);
 
-/// The tensors of one or more files: those of torch.save if they end in .bin, .pt or .pth, or else safetensors. Opening
-/// checks each description against its file and throws FileError.
+/// Reads tensors from one or more files: torch.save files if they end in .bin, .pt or .pth, and otherwise safetensors.
+/// The constructor validates every tensor's metadata against its file and throws FileError.
 class TensorReader {
  public:
   explicit TensorReader(const std::vector<fs::path>& files);
 
-  /// The first of `choices` that the folder has; for an index, the shards that it names.
+  /// Opens the first of `choices` that exists in the folder. For an index, opens the shards that it lists.
   static TensorReader open_model(const fs::path& folder, std::span<const char* const> choices = kModelWeightFiles);
 
   [[nodiscard]] const std::vector<StoredTensor>& tensors() const { return tensors_; }
 
-  /// Null if there is none of that name.
+  /// Returns null if there is no such tensor.
   [[nodiscard]] const StoredTensor* find(const std::string& name) const;
 
   /// Fills `bytes` from the tensor in row-major order, starting `offset` bytes into it. Safe to call from several
@@ -41,7 +41,7 @@ class TensorReader {
   void read(const std::string& name, std::int64_t offset, std::span<std::byte> bytes) const;
 
  private:
-  struct Place {
+  struct Location {
     std::size_t tensor;
     std::size_t file;
     std::int64_t offset;
@@ -49,11 +49,11 @@ class TensorReader {
   };
 
   void add_file(const fs::path& path);
-  void gather(const Place& place, std::int64_t offset, std::span<std::byte> bytes) const;
+  void gather(const Location& place, std::int64_t offset, std::span<std::byte> bytes) const;
 
   std::vector<File> files_;
   std::vector<StoredTensor> tensors_;
-  std::map<std::string, Place> places_;
+  std::map<std::string, Location> locations_;
 };
 
 }  // namespace trainyard

@@ -7,8 +7,9 @@
 
 namespace trainyard {
 
-/// The tensors of a dictionary that torch.save wrote, as a zip archive or in the format before PyTorch 1.6. Nothing in
-/// the file is run. Throws FileError, also for a file that names any class or function beyond those of plain tensors.
-std::vector<PlacedTensor> list_torch_file(const File& file);
+/// Lists the tensors of a state dict written by torch.save, as a zip archive or in the legacy format (before PyTorch
+/// 1.6). Like weights_only=True, it executes nothing from the file. Throws FileError, also if the pickle refers to any
+/// class or function that plain tensors do not need.
+std::vector<TensorLocation> list_torch_file(const File& file);
 
 }  // namespace trainyard

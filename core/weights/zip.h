@@ -8,13 +8,14 @@
 
 namespace trainyard {
 
-/// Some bytes of a file.
+/// A byte range in a file.
 struct FileRange {
   std::int64_t offset = 0;
   std::int64_t bytes = 0;
 };
 
-/// Where each member of an uncompressed zip or zip64 archive lies, so that it can be read in place. Throws FileError.
+/// Returns the position of each file in an uncompressed zip or zip64 archive, so that it can be read in place. `file`
+/// must be newly opened. Throws FileError.
 std::map<std::string, FileRange> list_zip(const File& file);
 
 }  // namespace trainyard

@@ -44,7 +44,7 @@ fs::path fetch(ModelFiles files = ModelFiles::kAll, const ProgressSink& progress
   return find_model_folder("model.source", "owner/model", files, progress);
 }
 
-QString refusal(const std::string& source = "owner/model") {
+QString fetch_error(const std::string& source = "owner/model") {
   return input_error_of([&] { find_model_folder("model.source", source, ModelFiles::kAll, {}); });
 }
 
@@ -59,7 +59,9 @@ class ModelFolderTest : public QObject {
   }
 
   [[nodiscard]] fs::path repository() const { return home_->path() / ".cache/huggingface/hub/models--owner--model"; }
-  [[nodiscard]] fs::path draft() const { return repository() / "blobs" / (LocalHub::etag(weights()) + ".incomplete"); }
+  [[nodiscard]] fs::path partial() const {
+    return repository() / "blobs" / (LocalHub::etag(weights()) + ".incomplete");
+  }
 
   std::unique_ptr<Scratch> home_;
   std::unique_ptr<LocalHub> hub_;
@@ -127,7 +129,7 @@ class ModelFolderTest : public QObject {
     QVERIFY(hub_->take_requests().empty());
   }
 
-  void goesOnWhileCutConnectionsMakeProgress() {
+  void retriesWhileDroppedConnectionsMakeProgress() {
     hub_->meddle([](const Request& /*request*/, Reply& reply) { reply.cut_after = 20'001; });
     QCOMPARE(read_file(fetch() / "model.safetensors"), weights());
     QCOMPARE(weight_ranges(hub_->take_requests()),
@@ -139,18 +141,18 @@ class ModelFolderTest : public QObject {
       if (gets_weights(request)) reply.cut_after = 500;
       if (request.headers.contains("range")) reply = {503, {{"Retry-After", "3600"}}, "Busy"};
     });
-    VERIFY_CONTAINS(refusal(), "[model.source] Cannot download owner/model");
-    QCOMPARE(read_file(draft()), weights().substr(0, 500));
+    VERIFY_CONTAINS(fetch_error(), "[model.source] Cannot download owner/model");
+    QCOMPARE(read_file(partial()), weights().substr(0, 500));
 
     hub_->meddle({});
     hub_->take_requests();
     QCOMPARE(read_file(fetch() / "model.safetensors"), weights());
     QCOMPARE(weight_ranges(hub_->take_requests()), Texts{"bytes=500-"});
-    QVERIFY(!fs::exists(draft()));
+    QVERIFY(!fs::exists(partial()));
   }
 
   void startsAgainWhereTheServerIgnoresTheRange() {
-    home_->write(draft(), weights().substr(0, 500));
+    home_->write(partial(), weights().substr(0, 500));
     hub_->meddle([](const Request& request, Reply& reply) {
       if (gets_weights(request)) reply = {.body = weights()};
     });
@@ -161,7 +163,7 @@ class ModelFolderTest : public QObject {
     hub_->meddle([](const Request& request, Reply& reply) {
       if (gets_weights(request)) reply = {.body = "<html>Please sign in</html>"};
     });
-    VERIFY_CONTAINS(refusal(), "model.safetensors ended after 27 of");
+    VERIFY_CONTAINS(fetch_error(), "model.safetensors ended after 27 of");
     hub_->meddle({});
     QCOMPARE(read_file(fetch() / "model.safetensors"), weights());
   }
@@ -198,7 +200,7 @@ class ModelFolderTest : public QObject {
       QVERIFY2(!mirror.trusts(url), url);
     }
     QVERIFY(!HubEnvironment{.endpoint = "https://mirror.example"}.trusts("http://mirror.example/a"));
-    QCOMPARE(mirror.shown_endpoint(), "http://Mirror.example/hf");
+    QCOMPARE(mirror.redacted_endpoint(), "http://Mirror.example/hf");
   }
 
   void followsARenamedModel() {
@@ -234,16 +236,16 @@ class ModelFolderTest : public QObject {
     QCOMPARE(weight_ranges(hub_->take_requests()).size(), 1);
   }
 
-  void eachRefusalHasItsOwnMessage_data() {
+  void eachHubErrorHasItsOwnMessage_data() {
     QTest::addColumn<int>("status");
     QTest::addColumn<QString>("code");
     QTest::addColumn<QString>("expected");
     QTest::newRow("anonymous") << 401 << ""
-                               << "neither a folder here nor a model";
+                               << "neither a local folder nor a model";
     QTest::newRow("unknown") << 404 << "RepoNotFound"
-                             << "neither a folder here nor a model";
+                             << "neither a local folder nor a model";
     QTest::newRow("mirror") << 404 << ""
-                            << "neither a folder here nor a model";
+                            << "neither a local folder nor a model";
     QTest::newRow("gated") << 401 << "GatedRepo"
                            << "is gated";
     QTest::newRow("forbidden") << 403 << ""
@@ -252,7 +254,7 @@ class ModelFolderTest : public QObject {
                                << "sign-in page";
   }
 
-  void eachRefusalHasItsOwnMessage() {
+  void eachHubErrorHasItsOwnMessage() {
     QFETCH(const int, status);
     QFETCH(const QString, code);
     QFETCH(const QString, expected);
@@ -260,7 +262,7 @@ class ModelFolderTest : public QObject {
       reply = {.status = status};
       if (!code.isEmpty()) reply.headers["X-Error-Code"] = code.toStdString();
     });
-    const QString message = refusal();
+    const QString message = fetch_error();
     VERIFY_CONTAINS(message, expected);
     QVERIFY(!fs::exists(repository()));
   }
@@ -286,9 +288,9 @@ class ModelFolderTest : public QObject {
     QCOMPARE(read_file(fetch(ModelFiles::kAdapter) / "adapter_model.bin"), "pickle");
   }
 
-  void refusesAModelWithoutWeightsThatItReads() {
+  void rejectsAModelWithoutSupportedWeights() {
     serve({{"config.json", "{}"}, {"model.gguf", "GGUF"}});
-    VERIFY_CONTAINS(refusal(), "has no weights that Trainyard reads");
+    VERIFY_CONTAINS(fetch_error(), "has no weights in a supported format");
   }
 
   void aDownloadMustHaveTheHubsHash_data() {
@@ -304,16 +306,22 @@ class ModelFolderTest : public QObject {
     int damaged = 0;
     hub_->meddle([&](const Request& request, Reply& reply) {
       if (request.path.ends_with(".safetensors")) reply.headers["ETag"] = etag.toStdString();
-      // More often than one call tries.
+      // More failures than one call retries.
       if (gets_weights(request) && ++damaged <= 7) reply.body = "abd";
     });
-    VERIFY_CONTAINS(refusal(), "model.safetensors arrived damaged");
+    VERIFY_CONTAINS(fetch_error(), "model.safetensors arrived damaged");
     QCOMPARE(read_file(fetch() / "model.safetensors"), "abc");
   }
 
   void offlineUsesOnlyTheCache() {
     set("HF_HUB_OFFLINE", "Yes");
-    VERIFY_CONTAINS(refusal(), "HF_HUB_OFFLINE");
+    VERIFY_CONTAINS(fetch_error(), "HF_HUB_OFFLINE");
+    try {
+      fetch();
+      QFAIL("An uncached model was found offline.");
+    } catch (const SettingError& error) {
+      QVERIFY(error.info().kind == ErrorKind::kNeedsDownload);
+    }
     QVERIFY(hub_->take_requests().empty());
 
     set("HF_HUB_OFFLINE", "0");
@@ -327,17 +335,17 @@ class ModelFolderTest : public QObject {
 
   void pathsAreNeverLookedUp() {
     QCOMPARE(find_model_folder("key", home_->path(), ModelFiles::kAll, {}), home_->path());
-    VERIFY_CONTAINS(refusal(home_->write("config.json", "{}")), "is a file");
+    VERIFY_CONTAINS(fetch_error(home_->write("config.json", "{}")), "is a file");
     for (const char* source : {"/no/such/model", "./model", "../model", "~/model", "a/b/c", "my model", "", "a/b@",
                                "a/b@../../c", "a/b@/c", "a/b@c d"}) {
-      VERIFY_CONTAINS(refusal(source), "[model.source] There is no folder");
+      VERIFY_CONTAINS(fetch_error(source), "[model.source] There is no folder");
     }
     QVERIFY(hub_->take_requests().empty());
   }
 
   void namesACacheThatCannotBeWritten() {
     set("HF_HUB_CACHE", home_->write("file", ""));
-    VERIFY_CONTAINS(refusal(), "Cannot keep owner/model in the cache");
+    VERIFY_CONTAINS(fetch_error(), "Cannot write owner/model to the cache");
   }
 
   void theMostSpecificVariableWins() {
@@ -361,4 +369,5 @@ TRAINYARD_TEST(ModelFolderTest)
 
 }  // namespace trainyard::testing
 
+#include "base/error.h"
 #include "model_folder_test.moc"

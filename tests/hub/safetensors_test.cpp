@@ -8,7 +8,7 @@
 namespace trainyard::testing {
 namespace {
 
-/// A file as the format's description gives it: the header's length in 8 little-endian bytes, the header, the data.
+/// Builds a safetensors file by hand: the header's length in 8 little-endian bytes, the header, the data.
 std::string file_of(const std::string& header, const std::string& data) {
   std::string length(8, '\0');
   length[0] = static_cast<char>(header.size() % 256);
@@ -79,7 +79,7 @@ class SafetensorsTest : public QObject {
         {R"("dtype": "U8", "shape": [4.0], "data_offsets": [0, 4])", "needs a dtype"},
         {R"("dtype": "U8", "shape": [4], "data_offsets": [0, 18446744073709551615])", "needs a dtype"},
         {R"("dtype": "U8", "shape": [4], "data_offsets": [4])", "needs a dtype"},
-        {R"("dtype": "Q4", "shape": [4], "data_offsets": [0, 4])", "unsupported type Q4"},
+        {R"("dtype": "Q4", "shape": [4], "data_offsets": [0, 4])", "unsupported dtype Q4"},
         {R"("dtype": "F32", "shape": [4611686018427387905], "data_offsets": [0, 4])", "too large"},
         {R"("dtype": "U8", "shape": [4], "data_offsets": [0, 4]},
             "b": {"dtype": "U8", "shape": [2], "data_offsets": [2, 4])",
@@ -92,16 +92,16 @@ class SafetensorsTest : public QObject {
     }
   }
 
-  void refusesAFileCutAnywhere() {
+  void rejectsATruncatedFile() {
     Scratch scratch;
     const std::string whole = file_of_one("a", "xy");
     for (std::size_t size = 0; size < whole.size(); ++size) {
       scratch.write("model.safetensors", whole.substr(0, size));
-      VERIFY_CONTAINS(opening_error(scratch.path()), "model.safetensors: The file is cut short");
+      VERIFY_CONTAINS(opening_error(scratch.path()), "model.safetensors: The file is truncated");
     }
   }
 
-  void saysWhatStandsInPlaceOfTheWeights() {
+  void namesMissingWeightsAndLfsPointers() {
     Scratch scratch;
     VERIFY_CONTAINS(opening_error(scratch.path()), "There is no model.safetensors");
     scratch.write("pytorch_model.bin", "pickle");
@@ -112,7 +112,7 @@ class SafetensorsTest : public QObject {
     VERIFY_CONTAINS(opening_error(scratch.path()), "not a safetensors file");
   }
 
-  void holdsShardsToTheirIndex() {
+  void checksShardsAgainstTheirIndex() {
     Scratch scratch;
     scratch.write(kWeightsIndexFile, R"({"weight_map": {"a": "1.safetensors", "b": "2.safetensors"}})");
     scratch.write("1.safetensors", file_of_one("a", "aa"));

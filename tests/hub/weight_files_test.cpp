@@ -6,7 +6,7 @@
 #include "weights/safetensors.h"
 
 // The samples were written by torch.save and by safetensors from one dictionary: `whole` is 0 to 11 in three rows, and
-// `view` is whole[1:, 1:] transposed. tests/parity/test_weight_files.py holds whole models to PyTorch.
+// `view` is whole[1:, 1:] transposed. tests/parity/test_weight_files.py compares entire models with PyTorch.
 
 namespace trainyard::testing {
 namespace {
@@ -28,8 +28,8 @@ QString opening_error(const fs::path& file) {
   return input_error_of([&] { return TensorReader({file}); });
 }
 
-/// The old format around another dictionary.
-std::string old_format(const std::string& pickle) {
+/// Wraps a pickled dictionary in torch's legacy format.
+std::string legacy_format(const std::string& pickle) {
   return "\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.N.}." + pickle + "].";
 }
 
@@ -52,7 +52,18 @@ class WeightFilesTest : public QObject {
     }
   }
 
-  void aFileCutAnywhereIsRefused() {
+  void anArchivesFolderMayHaveANonAsciiName() {
+    Scratch scratch;
+    std::string bytes = sample("archive.bin");
+    // The first member's name follows its 30-byte header. torch.save flags names as UTF-8.
+    const std::string folder = bytes.substr(30, bytes.find('/', 30) - 29);
+    for (std::size_t at = bytes.find(folder); at != std::string::npos; at = bytes.find(folder))
+      bytes.replace(at, 2, "é");
+    const TensorReader reader({scratch.write("a.bin", bytes)});
+    QCOMPARE(numbers_of(reader, "whole", 9, 3), (Numbers{9, 10, 11}));
+  }
+
+  void aTruncatedFileIsRejected() {
     Scratch scratch;
     for (const char* name : kSamples) {
       const fs::path file = scratch.write(name, sample(name));
@@ -63,7 +74,7 @@ class WeightFilesTest : public QObject {
     }
   }
 
-  void aDamagedFileIsRefusedOrWhollyReadable() {
+  void aDamagedFileIsRejectedOrFullyReadable() {
     Scratch scratch;
     std::mt19937 random(5);  // NOLINT(bugprone-random-generator-seed)
     for (const char* name : kSamples) {
@@ -94,7 +105,7 @@ class WeightFilesTest : public QObject {
       std::vector<StoredTensor> tensors;
       std::vector<std::vector<std::byte>> contents;
       for (int i = 0; i <= trial % 6; ++i) {
-        // Brackets and quotes in a name are no nesting.
+        // Brackets and quotes in a name must not count as nesting.
         StoredTensor tensor{std::string(random() % 40, '[') + "\"\\é" + std::to_string(i), i % 2 == 0 ? "BF16" : "I64"};
         tensor.shape.resize(random() % 4);
         std::ranges::generate(tensor.shape, [&] { return random() % 5; });
@@ -116,26 +127,27 @@ class WeightFilesTest : public QObject {
     }
   }
 
-  void refusesWhatPassesALimit() {
+  void rejectsFilesBeyondTheLimits() {
     Scratch scratch;
     VERIFY_CONTAINS(opening_error(scratch.write("a.safetensors", "\x01\xe1\xf5\x05\0\0\0\0"s)), "100000000 bytes");
     VERIFY_CONTAINS(opening_error(scratch.write("a.safetensors", "\x40\0\0\0\0\0\0\0"s + std::string(64, '['))),
                     "nested more than 16 deep");
-    VERIFY_CONTAINS(opening_error(scratch.write("a.bin", old_format(std::string(4'000'001, '(')))),
+    VERIFY_CONTAINS(opening_error(scratch.write("a.bin", legacy_format(std::string(4'000'001, '(')))),
                     "more than 4000000 pickle instructions");
   }
 
   void survivesDeepAndCircularObjects() {
     Scratch scratch;
     const std::string deep = "N" + std::string(500'000, '\x85') + ".";
-    VERIFY_CONTAINS(opening_error(scratch.write("a.bin", old_format(deep))), "not a dictionary of tensors");
+    VERIFY_CONTAINS(opening_error(scratch.write("a.bin", legacy_format(deep))), "not a dictionary of tensors");
     const std::string holds_itself = "}q\0h\0h\0s."s;
-    VERIFY_CONTAINS(opening_error(scratch.write("a.bin", old_format(holds_itself))), "not a dictionary of tensors");
+    VERIFY_CONTAINS(opening_error(scratch.write("a.bin", legacy_format(holds_itself))), "not a dictionary of tensors");
   }
 
   void namesWhatAPickleWouldCall() {
     Scratch scratch;
-    VERIFY_CONTAINS(opening_error(scratch.write("a.bin", old_format("cbuiltins\nprint\n)R."))), "call builtins.print");
+    VERIFY_CONTAINS(opening_error(scratch.write("a.bin", legacy_format("cbuiltins\nprint\n)R."))),
+                    "call builtins.print");
   }
 };
 
