@@ -14,15 +14,15 @@ namespace trainyard {
 namespace {
 
 std::string digest(const EVP_MD* kind, const std::string& prefix, const File& file) {
-  constexpr std::int64_t kPieceBytes = 1 << 20;
+  constexpr std::int64_t kChunkBytes = 1 << 20;
   const auto require = [&](int status) {
     if (status != 1) throw std::runtime_error("OpenSSL cannot hash " + file.path().string());
   };
   const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> state(EVP_MD_CTX_new(), EVP_MD_CTX_free);
   require(state ? EVP_DigestInit_ex(state.get(), kind, nullptr) : 0);
   require(EVP_DigestUpdate(state.get(), prefix.data(), prefix.size()));
-  for (std::int64_t done = 0, size = file.size(); done < size; done += kPieceBytes) {
-    const std::string piece = read_part(file, done, std::min(kPieceBytes, size - done));
+  for (std::int64_t done = 0, size = file.size(); done < size; done += kChunkBytes) {
+    const std::string piece = read_part(file, done, std::min(kChunkBytes, size - done));
     require(EVP_DigestUpdate(state.get(), piece.data(), piece.size()));
   }
   std::vector<unsigned char> bytes(EVP_MD_get_size(kind));
@@ -32,7 +32,7 @@ std::string digest(const EVP_MD* kind, const std::string& prefix, const File& fi
 
 }  // namespace
 
-bool agrees_with_etag(const fs::path& file, const std::string& etag) {
+bool matches_etag(const fs::path& file, const std::string& etag) {
   if (etag.find_first_not_of("0123456789abcdef") != std::string::npos) return true;
   const File opened = File::open(file);
   if (etag.size() == 64) return digest(EVP_sha256(), "", opened) == etag;

@@ -5,8 +5,8 @@
 
 namespace trainyard {
 
-/// False only if `etag` is a hash and not the file's. The hub names a large file by its SHA-256, and a small one by the
-/// SHA-1 that git gives it.
-bool agrees_with_etag(const std::filesystem::path& file, const std::string& etag);
+/// Checks a download against its ETag: a SHA-256 for a large file, or git's blob SHA-1 for a small one. Returns true if
+/// the ETag is not a hash.
+bool matches_etag(const std::filesystem::path& file, const std::string& etag);
 
 }  // namespace trainyard

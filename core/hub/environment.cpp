@@ -24,8 +24,8 @@ std::optional<std::string> first_set(std::initializer_list<const char*> names) {
 
 constexpr const char* kHub = "https://huggingface.co";
 
-/// As Python's expandvars: $NAME and ${NAME} give way to their values, and stay where there is none.
-std::string with_variables(const std::string& text) {
+/// Like Python's expandvars: replaces $NAME and ${NAME}, and leaves unset variables as they are.
+std::string expand_variables(const std::string& text) {
   static const std::regex kVariable(R"(\$(?:(\w+)|\{([^}]*)\}))");
   std::string result;
   auto rest = text.begin();
@@ -40,10 +40,10 @@ fs::path path_or(std::initializer_list<const char*> names, const fs::path& fallb
   const auto value = first_set(names);
   if (!value) return fallback;
   const bool is_at_home = *value == "~" || value->starts_with("~/");
-  return fs::absolute(with_variables(is_at_home ? home_folder().string() + value->substr(1) : *value));
+  return fs::absolute(expand_variables(is_at_home ? home_folder().string() + value->substr(1) : *value));
 }
 
-bool is_on(std::initializer_list<const char*> names) {
+bool is_enabled(std::initializer_list<const char*> names) {
   std::string value = first_set(names).value_or("");
   std::ranges::transform(value, value.begin(), [](unsigned char letter) { return std::tolower(letter); });
   return value == "1" || value == "on" || value == "yes" || value == "true";
@@ -51,16 +51,16 @@ bool is_on(std::initializer_list<const char*> names) {
 
 std::chrono::seconds timeout(const char* name) {
   constexpr double kDefaultSeconds = 10;
-  constexpr double kLongestSeconds = 24 * 3600;  // People write huge numbers for "never", and libcurl rejects those.
+  constexpr double kMaxSeconds = 24 * 3600;  // People write huge numbers for "never", and libcurl rejects those.
   const std::string text = environment(name).value_or("");
   double seconds = 0;
   std::from_chars(text.data(), std::to_address(text.end()), seconds);
-  return std::chrono::seconds(static_cast<int>(seconds >= 1 ? std::min(seconds, kLongestSeconds) : kDefaultSeconds));
+  return std::chrono::seconds(static_cast<int>(seconds >= 1 ? std::min(seconds, kMaxSeconds) : kDefaultSeconds));
 }
 
-/// The first word only, so that a stray line break cannot reach a request's headers.
+/// Reads only the first word, so that a stray newline cannot end up in a request header.
 std::optional<std::string> read_token(const fs::path& hub_home) {
-  if (is_on({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) return std::nullopt;
+  if (is_enabled({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) return std::nullopt;
   std::string token;
   if (std::istringstream(first_set({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}).value_or("")) >> token) return token;
   if (std::ifstream(path_or({"HF_TOKEN_PATH"}, hub_home / "token")) >> token) return token;
@@ -76,13 +76,13 @@ HubEnvironment HubEnvironment::read() {
   return {.cache = path_or({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, hub_home / "hub"),
           .endpoint = endpoint,
           .token = read_token(hub_home),
-          .offline = is_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}),
+          .offline = is_enabled({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}),
           .lookup_timeout = timeout("HF_HUB_ETAG_TIMEOUT"),
           .download_timeout = timeout("HF_HUB_DOWNLOAD_TIMEOUT")};
 }
 
-std::string HubEnvironment::shown_endpoint() const {
-  // By hand, because the password of a malformed address is no less secret.
+std::string HubEnvironment::redacted_endpoint() const {
+  // Avoids the URL parser, because the password must also be removed from a malformed URL.
   const std::size_t login_end = endpoint.rfind('@');
   if (login_end == std::string::npos) return endpoint;
   const std::size_t scheme_end = endpoint.find("://");

@@ -7,19 +7,19 @@
 
 namespace trainyard {
 
-/// What Hugging Face's environment variables ask for, read as huggingface_hub reads them.
+/// The settings in the HF_* environment variables, interpreted as huggingface_hub does.
 struct HubEnvironment {
   std::filesystem::path cache;
-  std::string endpoint;  ///< With no slash at the end. It may hold a password, so messages take shown_endpoint().
+  std::string endpoint;  ///< No trailing slash. May contain a password, so messages use redacted_endpoint().
   std::optional<std::string> token;
   bool offline = false;
-  std::chrono::seconds lookup_timeout{};    ///< The longest silence while asking about a file.
-  std::chrono::seconds download_timeout{};  ///< The longest silence during a download.
+  std::chrono::seconds lookup_timeout{};    ///< The read timeout for metadata requests.
+  std::chrono::seconds download_timeout{};  ///< The read timeout for downloads.
 
   static HubEnvironment read();
 
-  [[nodiscard]] std::string shown_endpoint() const;
-  /// Whether `url` may see the token: it is at the endpoint, or at the hub itself, to which a mirror may redirect.
+  [[nodiscard]] std::string redacted_endpoint() const;
+  /// Whether the token may be sent to `url`: only to the endpoint, or to huggingface.co, where a mirror may redirect.
   [[nodiscard]] bool trusts(const std::string& url) const;
 };
 

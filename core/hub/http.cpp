@@ -13,12 +13,12 @@
 namespace trainyard {
 namespace {
 
-// A patient time-out is meant for slow servers. A network that drops packets should still be noticed soon.
-constexpr std::chrono::seconds kLongestConnect{20};
+// A long timeout is meant for slow servers. A network that drops packets should still be detected quickly.
+constexpr std::chrono::seconds kMaxConnectTimeout{20};
 
-class Exchange {
+class CurlRequest {
  public:
-  explicit Exchange(const HttpRequest& request) : request_(&request) {
+  explicit CurlRequest(const HttpRequest& request) : request_(&request) {
     if (!handle_) throw NetworkError("libcurl could not start");
     set_request();
     set_connection();
@@ -27,7 +27,7 @@ class Exchange {
   HttpResponse perform() {
     std::array<char, CURL_ERROR_SIZE> reason{};
     set(CURLOPT_ERRORBUFFER, reason.data());
-    set(CURLOPT_WRITEFUNCTION, &Exchange::on_body);
+    set(CURLOPT_WRITEFUNCTION, &CurlRequest::on_body);
     set(CURLOPT_WRITEDATA, this);
     const CURLcode result = curl_easy_perform(handle_.get());
     set(CURLOPT_ERRORBUFFER, nullptr);
@@ -36,7 +36,7 @@ class Exchange {
     const std::string problem = reason[0] != '\0' ? reason.data() : curl_easy_strerror(result);
     long bytes_sent = 0;
     curl_easy_getinfo(handle_.get(), CURLINFO_REQUEST_SIZE, &bytes_sent);
-    if (bytes_sent == 0 || proxy_refused()) throw Unreachable(problem);
+    if (bytes_sent == 0 || proxy_refused()) throw ConnectionError(problem);
     throw NetworkError(problem);
   }
 
@@ -57,7 +57,7 @@ class Exchange {
     set(CURLOPT_PROTOCOLS_STR, "http,https");
     set(CURLOPT_USERAGENT, "trainyard");
     set(CURLOPT_NOBODY, request_->receive ? 0L : 1L);
-    // Sizes and ranges must be those of the file itself.
+    // Without compression, sizes and ranges refer to the file itself.
     set(CURLOPT_ACCEPT_ENCODING, "identity");
     if (request_->first_byte > 0) set(CURLOPT_RANGE, fmt::format("{}-", request_->first_byte).c_str());
     if (request_->bearer_token) {
@@ -68,9 +68,9 @@ class Exchange {
 
   void set_connection() {
     set(CURLOPT_NOSIGNAL, 1L);
-    set(CURLOPT_CONNECTTIMEOUT, std::min(request_->longest_silence, kLongestConnect).count());
+    set(CURLOPT_CONNECTTIMEOUT, std::min(request_->timeout, kMaxConnectTimeout).count());
     set(CURLOPT_LOW_SPEED_LIMIT, 1L);
-    set(CURLOPT_LOW_SPEED_TIME, request_->longest_silence.count());
+    set(CURLOPT_LOW_SPEED_TIME, request_->timeout.count());
     // The curl program reads these variables, but the library does not. The last one that is set wins.
     for (const char* name : {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"}) {
       if (const auto bundle = environment(name)) set(CURLOPT_CAINFO, bundle->c_str());
@@ -99,15 +99,15 @@ class Exchange {
     return response;
   }
 
-  // An exception must not pass through libcurl, so it waits in failure_.
+  // An exception must not propagate through libcurl, so it is stored in failure_ and rethrown later.
   static std::size_t on_body(const char* data, std::size_t /*one*/, std::size_t size, void* self) {
-    auto& exchange = *static_cast<Exchange*>(self);
+    auto& transfer = *static_cast<CurlRequest*>(self);
     try {
-      if (!exchange.head_) exchange.head_ = exchange.response();
-      if (exchange.head_->succeeded()) exchange.request_->receive(*exchange.head_, {data, size});
+      if (!transfer.head_) transfer.head_ = transfer.response();
+      if (transfer.head_->succeeded()) transfer.request_->receive(*transfer.head_, {data, size});
       return size;
     } catch (...) {
-      exchange.failure_ = std::current_exception();
+      transfer.failure_ = std::current_exception();
       return CURL_WRITEFUNC_ERROR;
     }
   }
@@ -136,14 +136,14 @@ Origin Origin::of(const std::string& url) {
   return {part_of(url, CURLUPART_SCHEME), host, part_of(url, CURLUPART_PORT)};
 }
 
-bool has_login(const std::string& url) { return !part_of(url, CURLUPART_USER).empty(); }
+bool has_credentials(const std::string& url) { return !part_of(url, CURLUPART_USER).empty(); }
 
 std::string HttpResponse::header(const std::string& name) const {
   const auto found = headers.find(name);
   return found == headers.end() ? "" : found->second;
 }
 
-HttpResponse send_request(const HttpRequest& request) { return Exchange(request).perform(); }
+HttpResponse send_request(const HttpRequest& request) { return CurlRequest(request).perform(); }
 
 std::string escape_for_url(const std::string& text) {
   const std::unique_ptr<char, decltype(&curl_free)> escaped(

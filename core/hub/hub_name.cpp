@@ -47,7 +47,7 @@ std::optional<HubName> HubName::of_snapshot(const std::filesystem::path& folder)
   return parse(repository + "@" + folder.filename().string());
 }
 
-bool HubName::names_commit() const {
+bool HubName::is_commit_hash() const {
   constexpr std::size_t kDigits = 40;
   return revision.size() == kDigits && revision.find_first_not_of("0123456789abcdef") == std::string::npos;
 }

@@ -7,17 +7,17 @@
 
 namespace trainyard {
 
-/// NAME or OWNER/NAME, and after an @ a branch, a tag, a commit or a reference such as refs/pr/1.
+/// A hub repo id (NAME or OWNER/NAME) and an optional @REVISION: a branch, tag, commit hash or ref such as refs/pr/1.
 struct HubName {
   std::string repository;
   std::string revision = "main";
 
-  /// Empty unless `text` keeps the hub's and git's rules, which also makes both parts safe in a path.
+  /// Returns nullopt unless `text` follows the hub's and git's naming rules, which also make it safe in a path.
   static std::optional<HubName> parse(std::string_view text);
-  /// The repository and commit of a snapshot in a cache, from its path alone, so the snapshot may be gone.
+  /// Recovers the repo id and commit from a cached snapshot's path. The folder need not exist.
   static std::optional<HubName> of_snapshot(const std::filesystem::path& folder);
 
-  [[nodiscard]] bool names_commit() const;
+  [[nodiscard]] bool is_commit_hash() const;
   [[nodiscard]] std::string text() const { return revision == "main" ? repository : repository + "@" + revision; }
   /// models--OWNER--NAME
   [[nodiscard]] std::string cache_folder() const;

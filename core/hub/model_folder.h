@@ -9,14 +9,13 @@
 namespace trainyard {
 
 enum class ModelFiles : std::uint8_t {
-  kDescription,  ///< The configs, the tokenizer and the chat template: enough to check a recipe.
-  kAll,          ///< The weights too.
-  kAdapter,      ///< Instead, a PEFT adapter's config and weights.
+  kDescription,  ///< The configs, tokenizer and chat template: enough to check a recipe.
+  kAll,          ///< The configs and the weights.
+  kAdapter,      ///< Only a PEFT adapter's config and weights.
 };
 
-/// The folder that holds `source`, a folder or a HubName, downloading into the Hugging Face cache what is missing.
-/// A snapshot of the cache that is gone is fetched again, at its commit. Throws SettingError under `key`, the setting
-/// that named the source.
+/// Resolves `source`, a local folder or a hub repo id, to a folder, downloading missing files into the Hugging Face
+/// cache. A deleted snapshot is downloaded again at the same commit. Throws SettingError for the setting `key`.
 std::filesystem::path find_model_folder(const std::string& key, const std::string& source, ModelFiles files,
                                         const ProgressSink& progress);
 

@@ -13,20 +13,20 @@
 namespace trainyard {
 namespace {
 
-constexpr int kMostRedirects = 20;
+constexpr int kMaxRedirects = 20;
 
 bool is_plain_name(std::string_view name) {
   return !name.empty() && std::ranges::all_of(name, [](unsigned char c) { return std::isalnum(c) != 0 || c == '-'; });
 }
 
-/// Files may be kept on another host, and the hub then describes them in its redirect.
-bool describes_file(const HttpResponse& redirect, const HubEnvironment& hub) {
+/// Large files are stored on a CDN, and the hub then puts their metadata in the redirect.
+bool has_file_metadata(const HttpResponse& redirect, const HubEnvironment& hub) {
   return redirect.headers.contains("x-repo-commit") &&
          (redirect.headers.contains("x-linked-etag") ||
           (redirect.headers.contains("etag") && !hub.trusts(redirect.redirect)));
 }
 
-std::optional<std::int64_t> announced_size(const HttpResponse& response) {
+std::optional<std::int64_t> content_size(const HttpResponse& response) {
   const std::string encoding = response.header("content-encoding");
   const bool body_is_file = response.succeeded() && (encoding.empty() || encoding == "identity");
   std::string digits = response.header("x-linked-size");
@@ -36,13 +36,13 @@ std::optional<std::int64_t> announced_size(const HttpResponse& response) {
   return bytes < 0 ? std::nullopt : std::optional(bytes);
 }
 
-RemoteFile describe(const std::string& name, const HttpResponse& response) {
+RemoteFile read_metadata(const std::string& name, const HttpResponse& response) {
   const std::string etag = response.header(response.headers.contains("x-linked-etag") ? "x-linked-etag" : "etag");
-  RemoteFile file{name, response.header("x-repo-commit"), etag, announced_size(response)};
+  RemoteFile file{name, response.header("x-repo-commit"), etag, content_size(response)};
   if (file.etag.starts_with("W/")) file.etag.erase(0, 2);
   std::erase(file.etag, '"');
   if (!is_plain_name(file.commit) || !is_plain_name(file.etag)) {
-    throw NetworkError("the answer lacks a model hub's headers, so a proxy or a sign-in page may be in the way");
+    throw NetworkError("the response lacks the hub's headers, so a proxy or a sign-in page may be in the way");
   }
   return file;
 }
@@ -51,7 +51,7 @@ RemoteFile describe(const std::string& name, const HttpResponse& response) {
 bool continues_at(const HttpResponse& response, std::int64_t offset) {
   if (response.status != 206) return false;
   if (response.header("content-range").starts_with(fmt::format("bytes {}-", offset))) return true;
-  throw NetworkError("the server sent another part of the file than the one asked for");
+  throw NetworkError("the server sent a different byte range from the one requested");
 }
 
 std::int64_t size_or_zero(const fs::path& path) {
@@ -60,87 +60,87 @@ std::int64_t size_or_zero(const fs::path& path) {
 
 }  // namespace
 
-Lookup RemoteModel::look_up(const std::string& revision, const std::string& file, bool can_do_without) const {
-  Lookup answer;
+Lookup RemoteModel::look_up(const std::string& revision, const std::string& file, bool is_optional) const {
+  Lookup result;
   std::exception_ptr unreachable;
   const auto ask = [&] {
     HttpResponse response;
     try {
-      response = follow({.url = url(revision, file), .longest_silence = hub_.lookup_timeout});
-    } catch (const Unreachable&) {
-      if (!can_do_without) throw;
+      response = follow({.url = url(revision, file), .timeout = hub_.lookup_timeout});
+    } catch (const ConnectionError&) {
+      if (!is_optional) throw;
       unreachable = std::current_exception();
       return;
     }
     const std::string code = response.header("x-error-code");
     if (code == "EntryNotFound") {
-      answer.lacking_commit = response.header("x-repo-commit");
+      result.missing_at_commit = response.header("x-repo-commit");
     } else if (response.succeeded() || !response.redirect.empty()) {
-      answer.file = describe(file, response);
+      result.file = read_metadata(file, response);
     } else if (response.status != 404 || !code.empty()) {
       fail(response);
     }
   };
   with_retries(ask, [] { return 0; }, progress_);
   if (unreachable) std::rethrow_exception(unreachable);
-  return answer;
+  return result;
 }
 
-void RemoteModel::download(const RemoteFile& file, const fs::path& draft,
+void RemoteModel::download(const RemoteFile& file, const fs::path& partial,
                            const std::function<void(std::int64_t)>& report) const {
-  // Without a size, a whole draft cannot be told from a part.
-  if (size_or_zero(draft) > file.bytes.value_or(0)) fs::remove(draft);
-  with_retries([&] { download_rest(file, draft, report); }, [&] { return size_or_zero(draft); }, progress_);
+  // Without a size, a complete file cannot be distinguished from a partial one.
+  if (size_or_zero(partial) > file.bytes.value_or(0)) fs::remove(partial);
+  with_retries([&] { download_rest(file, partial, report); }, [&] { return size_or_zero(partial); }, progress_);
 }
 
-void RemoteModel::download_rest(const RemoteFile& file, const fs::path& draft,
+void RemoteModel::download_rest(const RemoteFile& file, const fs::path& partial,
                                 const std::function<void(std::int64_t)>& report) const {
-  File output = File::append(draft);
-  std::int64_t held = output.size();
-  bool begun = false;
+  File output = File::append(partial);
+  std::int64_t offset = output.size();
+  bool has_started = false;
   const auto receive = [&](const HttpResponse& response, std::string_view piece) {
-    if (!std::exchange(begun, true) && !continues_at(response, held)) {
-      fs::resize_file(draft, 0);
-      held = 0;
+    if (!std::exchange(has_started, true) && !continues_at(response, offset)) {
+      fs::resize_file(partial, 0);
+      offset = 0;
     }
-    if (file.bytes && held + std::ssize(piece) > *file.bytes) {
-      fs::resize_file(draft, 0);
+    if (file.bytes && offset + std::ssize(piece) > *file.bytes) {
+      fs::resize_file(partial, 0);
       throw NetworkError(fmt::format("{} is longer than the {} bytes announced", file.name, *file.bytes));
     }
     output.write(piece);
-    held += std::ssize(piece);
-    report(held);
+    offset += std::ssize(piece);
+    report(offset);
   };
 
-  report(held);
-  if (held != file.bytes) {
+  report(offset);
+  if (offset != file.bytes) {
     const HttpResponse response = follow({.url = url(file.commit, file.name),
-                                          .longest_silence = hub_.download_timeout,
-                                          .first_byte = held,
+                                          .timeout = hub_.download_timeout,
+                                          .first_byte = offset,
                                           .receive = receive});
     if (response.status == 416) {
-      fs::resize_file(draft, 0);
-      throw NetworkError(fmt::format("the server cannot go on with {} where it broke off", file.name));
+      fs::resize_file(partial, 0);
+      throw NetworkError(fmt::format("the server cannot resume the download of {}", file.name));
     }
     if (!response.succeeded()) fail(response);
   }
-  // A cut connection is an error of its own. An answer that is whole and yet short was some other document.
-  if (file.bytes && held != *file.bytes) {
-    fs::resize_file(draft, 0);
-    throw NetworkError(fmt::format("{} ended after {} of {} bytes", file.name, held, *file.bytes));
+  // A dropped connection throws earlier. A complete response of the wrong size was some other document.
+  if (file.bytes && offset != *file.bytes) {
+    fs::resize_file(partial, 0);
+    throw NetworkError(fmt::format("{} ended after {} of {} bytes", file.name, offset, *file.bytes));
   }
-  if (!agrees_with_etag(draft, file.etag)) {
-    fs::resize_file(draft, 0);
+  if (!matches_etag(partial, file.etag)) {
+    fs::resize_file(partial, 0);
     throw NetworkError(fmt::format("{} arrived damaged: its hash is not {}", file.name, file.etag));
   }
   output.sync();
   output.close();
 }
 
-HubRefusal RemoteModel::not_found() const {
-  return HubRefusal{fmt::format(
-      "{} is neither a folder here nor a model at {}. Check the spelling; for a private model, set HF_TOKEN.",
-      name_.text(), hub_.shown_endpoint())};
+HubError RemoteModel::not_found() const {
+  return HubError{fmt::format(
+      "{} is neither a local folder nor a model at {}. Check the spelling; for a private model, set HF_TOKEN.",
+      name_.text(), hub_.redacted_endpoint())};
 }
 
 std::string RemoteModel::url(const std::string& revision, const std::string& file) const {
@@ -150,11 +150,11 @@ std::string RemoteModel::url(const std::string& revision, const std::string& fil
 }
 
 HttpResponse RemoteModel::send(HttpRequest request) const {
-  // A login in the address takes the same header.
-  if (hub_.trusts(request.url) && !has_login(request.url)) request.bearer_token = hub_.token;
+  // Credentials in the URL use the same Authorization header.
+  if (hub_.trusts(request.url) && !has_credentials(request.url)) request.bearer_token = hub_.token;
   HttpResponse response = send_request(request);
   if (response.status != 401 || !request.bearer_token) return response;
-  // A token that has expired is refused even for a model that needs none.
+  // An expired token is rejected even for a public model, so retry without it.
   request.bearer_token.reset();
   HttpResponse anonymous = send_request(request);
   if (anonymous.status == 401 || anonymous.status == 403) return response;
@@ -162,44 +162,44 @@ HttpResponse RemoteModel::send(HttpRequest request) const {
 }
 
 HttpResponse RemoteModel::follow(HttpRequest request) const {
-  for (int redirects = 0; redirects <= kMostRedirects; ++redirects) {
+  for (int redirects = 0; redirects <= kMaxRedirects; ++redirects) {
     HttpResponse response = send(request);
-    if (response.redirect.empty() || (!request.receive && describes_file(response, hub_))) return response;
+    if (response.redirect.empty() || (!request.receive && has_file_metadata(response, hub_))) return response;
     request.url = response.redirect;
   }
-  throw HubRefusal(fmt::format("{} redirects without end. Check HF_ENDPOINT.", hub_.shown_endpoint()));
+  throw HubError(fmt::format("{} redirects too many times. Check HF_ENDPOINT.", hub_.redacted_endpoint()));
 }
 
 void RemoteModel::fail(const HttpResponse& response) const {
   const int status = response.status;
   const std::string code = response.header("x-error-code");
   const std::string detail = response.header("x-error-message");
-  const std::string answer = fmt::format("HTTP {}{}{}", status, detail.empty() ? "" : ": ", detail);
-  const std::string endpoint = hub_.shown_endpoint();
+  const std::string reason = fmt::format("HTTP {}{}{}", status, detail.empty() ? "" : ": ", detail);
+  const std::string endpoint = hub_.redacted_endpoint();
   const std::string& name = name_.repository;
-  if (status >= 500 || status == 408 || status == 429) throw ServerBusy(answer, response);
+  if (status >= 500 || status == 408 || status == 429) throw ServerBusy(reason, response);
   if (code == "GatedRepo") {
-    throw HubRefusal(fmt::format(
+    throw HubError(fmt::format(
         "{0} is gated. Accept its terms at {1}/{0}, and set HF_TOKEN to a token of that account.", name, endpoint));
   }
   if (code == "RevisionNotFound" && name_.revision != "main") {
-    throw HubRefusal(fmt::format("{} has no revision {} at {}. After the @ goes a branch, a tag or a commit.", name,
-                                 name_.revision, endpoint));
+    throw HubError(fmt::format("{} has no revision {} at {}. Put a branch, a tag or a commit hash after the @.", name,
+                               name_.revision, endpoint));
   }
   if (code == "RevisionNotFound") {
-    throw HubRefusal(
-        fmt::format("The revision of {} that was asked for is not at {}. Delete the model's folder in {} "
+    throw HubError(
+        fmt::format("The requested revision of {} does not exist at {}. Delete the model's folder in {} "
                     "to get the current one.",
                     name, endpoint, hub_.cache.string()));
   }
   if (status == 401 && hub_.token && code != "RepoNotFound") {
-    throw HubRefusal(fmt::format("{} did not accept the access token for {} ({}). Check the name and HF_TOKEN.",
-                                 endpoint, name, answer));
+    throw HubError(fmt::format("{} did not accept the access token for {} ({}). Check the name and HF_TOKEN.", endpoint,
+                               name, reason));
   }
-  // Without a token the hub says 401 for a model that does not exist, so as not to reveal private ones.
+  // Without a token the hub returns 401 for a model that does not exist, so as not to reveal private ones.
   if (status == 401 || code == "RepoNotFound") throw not_found();
-  throw HubRefusal(fmt::format("{} refused {} ({}). Check the name and your access to it, or use a model folder.",
-                               endpoint, name, answer));
+  throw HubError(fmt::format("{} refused {} ({}). Check the name and your access to it, or use a model folder.",
+                             endpoint, name, reason));
 }
 
 }  // namespace trainyard

@@ -12,8 +12,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr unsigned kRetries = 5;
-/// Twice the window of the hub's limits.
-constexpr std::chrono::seconds kLongestPause = 10min;
+/// Twice the hub's rate-limit window.
+constexpr std::chrono::seconds kMaxPause = 10min;
 
 /// The hub's header reads `"resolvers";r=0;t=55`: no requests remain for 55 seconds.
 std::optional<std::chrono::seconds> time_to_reset(std::string limit) {
@@ -28,11 +28,11 @@ std::optional<std::chrono::seconds> time_to_reset(std::string limit) {
 }
 
 void wait_for_server(const ServerBusy& busy, unsigned failures, const ProgressSink& progress) {
-  if (busy.pause() > kLongestPause) {
-    throw NetworkError(fmt::format("{}, and it asks to wait {} s", busy.what(), busy.pause()->count()));
+  if (busy.pause() > kMaxPause) {
+    throw NetworkError(fmt::format("{}, and the server asks to wait {} s", busy.what(), busy.pause()->count()));
   }
   std::chrono::seconds pause = std::min<std::chrono::seconds>(1s * (1U << failures), 8s);
-  // The server has rounded its time down.
+  // The server rounds the time down.
   if (busy.pause()) pause = *busy.pause() + 1s;
   const std::string task = fmt::format("Waiting {} s for the hub ({})", pause.count(), busy.what());
   for (const auto end = std::chrono::steady_clock::now() + pause; std::chrono::steady_clock::now() < end;) {
@@ -48,15 +48,15 @@ ServerBusy::ServerBusy(const std::string& message, const HttpResponse& response)
   if (response.status != 429 || !pause_) pause_ = response.retry_after;
 }
 
-void with_retries(const std::function<void()>& attempt, const std::function<std::int64_t()>& gained,
+void with_retries(const std::function<void()>& attempt, const std::function<std::int64_t()>& bytes_received,
                   const ProgressSink& progress) {
-  std::int64_t best = gained();
+  std::int64_t best = bytes_received();
   for (unsigned failures = 0;; ++failures) {
     try {
       attempt();
       return;
     } catch (const NetworkError& error) {
-      if (const std::int64_t now = gained(); now > best) {
+      if (const std::int64_t now = bytes_received(); now > best) {
         best = now;
         failures = 0;
       }

@@ -5,7 +5,7 @@
 
 namespace trainyard::text {
 
-/// The files of resources/templates by name, embedded when the library is built.
+/// The chat templates in resources/templates by name, embedded at build time.
 const std::map<std::string, std::string>& built_in_templates();
 
 }  // namespace trainyard::text

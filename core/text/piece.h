@@ -14,57 +14,57 @@ struct Span {
   [[nodiscard]] std::size_t size() const { return end - begin; }
 };
 
-/// A stretch of text on its way to becoming tokens. Every stage rewrites `marks` along with `text`, so a token knows
-/// whether it came from supervised bytes however the text was normalized and cut.
+/// A substring passing through the tokenizer pipeline, with its loss mask. Every stage rewrites `mask` along with
+/// `text`, so a token's label is right however the text was normalized and split.
 struct Piece {
   static constexpr char kPlain = '.';
   static constexpr char kSupervised = '*';
 
   std::string_view text;
-  /// One mark for each byte of `text`, or empty where none is supervised.
-  std::string_view marks;
-  bool opens_text = false;
-  /// It goes on from the piece before it, so no space is put between them.
+  /// One entry per byte of `text`, or empty if no byte is supervised.
+  std::string_view mask;
+  bool starts_text = false;
+  /// The piece continues the previous one, so no prefix space is added.
   bool continues = false;
 
   [[nodiscard]] bool supervised(Span span) const {
-    return !marks.empty() && marks.substr(span.begin, span.size()).find(kSupervised) != std::string::npos;
+    return !mask.empty() && mask.substr(span.begin, span.size()).find(kSupervised) != std::string::npos;
   }
   [[nodiscard]] bool supervised() const { return supervised({.end = text.size()}); }
 
   [[nodiscard]] Piece slice(Span span) const {
     return {.text = text.substr(span.begin, span.size()),
-            .marks = marks.empty() ? marks : marks.substr(span.begin, span.size()),
-            .opens_text = opens_text && span.begin == 0,
+            .mask = mask.empty() ? mask : mask.substr(span.begin, span.size()),
+            .starts_text = starts_text && span.begin == 0,
             .continues = continues && span.begin == 0};
   }
 };
 
-/// Holds what a stage has rewritten.
+/// Owns the text and mask that a pipeline stage has rewritten.
 struct PieceBuffer {
   std::string text;
-  std::string marks;
+  std::string mask;
 
-  /// Adds bytes that stand for the byte at `position` of `source`.
+  /// Appends `bytes`, with the mask entry of the byte at `position` in `source`.
   void append(std::string_view bytes, const Piece& source, std::size_t position) {
     text += bytes;
-    if (!source.marks.empty()) marks.resize(text.size(), source.marks[position]);
+    if (!source.mask.empty()) mask.resize(text.size(), source.mask[position]);
   }
 
-  /// Adds `spell(byte)` for each byte of `source`.
-  template <typename Spell>
-  void append_respelled(const Piece& source, const Spell& spell) {
-    for (std::size_t i = 0; i < source.text.size(); ++i) append(spell(source.text[i]), source, i);
+  /// Appends `map(byte)` for each byte of `source`.
+  template <typename Map>
+  void append_mapped(const Piece& source, const Map& map) {
+    for (std::size_t i = 0; i < source.text.size(); ++i) append(map(source.text[i]), source, i);
   }
 
   void clear() {
     text.clear();
-    marks.clear();
+    mask.clear();
   }
 
-  /// As the piece that takes the place of `source`.
+  /// Returns the buffer as a piece that replaces `source`.
   [[nodiscard]] Piece view(const Piece& source) const {
-    return {.text = text, .marks = marks, .opens_text = source.opens_text, .continues = source.continues};
+    return {.text = text, .mask = mask, .starts_text = source.starts_text, .continues = source.continues};
   }
 };
 

@@ -5,12 +5,13 @@
 
 namespace trainyard {
 
+/// A token id.
 using Token = std::int32_t;
 
-/// The label of a position that carries no loss.
+/// The label of a position that is masked out of the loss: PyTorch's ignore_index.
 constexpr Token kNoLoss = -100;
 
-/// `labels` is unshifted: position i holds input_ids[i] or kNoLoss.
+/// Token ids and their labels. As in transformers, `labels` is unshifted: position i holds input_ids[i] or kNoLoss.
 struct LabelledTokens {
   std::vector<Token> input_ids;
   std::vector<Token> labels;

@@ -14,9 +14,9 @@ constexpr char32_t kReplacement = 0xFFFD;
 
 utf8proc_int32_t as_int(char32_t code) { return static_cast<utf8proc_int32_t>(code); }
 
-/// Printable Latin-1 bytes stand for themselves; the other 68 take the code points from 256 up.
+/// Printable Latin-1 bytes map to themselves; the other 68 map to the code points from 256 up.
 struct ByteAlphabet {
-  std::array<std::string, 256> spellings;
+  std::array<std::string, 256> characters_by_byte;
   std::array<int, 256 + 68> bytes{};
 
   ByteAlphabet() {
@@ -25,7 +25,7 @@ struct ByteAlphabet {
     for (int byte = 0; byte < 256; ++byte) {
       const bool printable = (byte > 0x20 && byte < 0x7F) || (byte > 0xA0 && byte != 0xAD);
       const char32_t code = printable ? static_cast<char32_t>(byte) : spare++;
-      spellings.at(byte) = to_utf8(code);
+      characters_by_byte.at(byte) = to_utf8(code);
       bytes.at(code) = byte;
     }
   }
@@ -112,8 +112,8 @@ std::string upper_case(std::string_view text) {
   return raised;
 }
 
-const std::string& byte_spelling(unsigned char byte) { return byte_alphabet().spellings.at(byte); }
+const std::string& byte_to_unicode(unsigned char byte) { return byte_alphabet().characters_by_byte.at(byte); }
 
-int spelled_byte(char32_t code) { return code < byte_alphabet().bytes.size() ? byte_alphabet().bytes.at(code) : -1; }
+int unicode_to_byte(char32_t code) { return code < byte_alphabet().bytes.size() ? byte_alphabet().bytes.at(code) : -1; }
 
 }  // namespace trainyard::text

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+// UTF-8 and Unicode helpers for the tokenizer and the Jinja interpreter.
+
 namespace trainyard::text {
 
 struct Character {
@@ -15,7 +17,7 @@ struct Character {
 
 bool is_utf8(std::string_view text);
 
-/// A byte that begins no character reads as U+FFFD of size 1.
+/// An invalid byte decodes as U+FFFD with size 1.
 Character first_character(std::string_view text);
 Character last_character(std::string_view text);
 std::vector<std::string_view> characters(std::string_view text);
@@ -32,12 +34,13 @@ using CharacterTest = std::function<bool(char32_t)>;
 std::string_view trim_left(std::string_view text, const CharacterTest& unwanted = is_white_space);
 std::string_view trim_right(std::string_view text, const CharacterTest& unwanted = is_white_space);
 
-/// Character by character, without regard to context.
+/// Converts each character on its own, ignoring context.
 std::string lower_case(std::string_view text);
 std::string upper_case(std::string_view text);
 
-/// The printable character by which a byte-level vocabulary spells `byte`, and back (-1 if it spells none).
-const std::string& byte_spelling(unsigned char byte);
-int spelled_byte(char32_t code);
+/// Maps a byte to the printable character that represents it in a byte-level BPE vocabulary (GPT-2's bytes_to_unicode),
+/// and back. unicode_to_byte returns -1 for any other character.
+const std::string& byte_to_unicode(unsigned char byte);
+int unicode_to_byte(char32_t code);
 
 }  // namespace trainyard::text

@@ -21,10 +21,10 @@ constexpr const char* kChat = R"([
   {"role": "assistant", "content": ""}])";
 
 void try_template(const std::string& source) {
-  static const TokenizerFiles files = TokenizerFiles::for_bytes();
+  static const TokenizerFiles files = TokenizerFiles::byte_tokenizer();
   static const Json messages = Json::parse(kChat);
-  // One allowance for it all keeps an endless template short.
-  const jinja::Allowance allowance(0, 1);
+  // A single budget for all renderings stops an endless template quickly.
+  const jinja::WorkBudget budget(0, 1);
   const ChatTemplate chat_template({.text = source}, files.special_tokens(), files.tokenizer(), false);
   const auto check = [&](const Json& chat, const Json& tools) {
     for (const ChatSample& sample : chat_template.render_chat(chat, tools)) {
@@ -33,7 +33,7 @@ void try_template(const std::string& source) {
       }
     }
   };
-  // A template with no place for tools refuses the whole chat.
+  // A template without tool support rejects the entire chat.
   check(Json::array({messages[0], messages[1], messages[2], messages.back()}), {});
   check(messages, Json::parse(R"([{"name": "e"}])"));
 }
@@ -45,7 +45,7 @@ void try_template(const std::string& source) {
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   const std::string source(data, data + size);
   try {
-    // No other reaches the parser.
+    // Only valid UTF-8 reaches the parser.
     if (trainyard::text::is_utf8(source)) trainyard::text::try_template(source);
   } catch (const trainyard::InputError&) {
     return 0;

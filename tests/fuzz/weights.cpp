@@ -13,7 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The reader goes by a file's name, so one file in memory has a link for each kind.
+/// The reader picks the format by extension, so one in-memory file has a symlink for each format.
 class Input {
  public:
   Input() : memory_("/proc/self/fd/" + std::to_string(::memfd_create("weights", 0))) {
@@ -44,7 +44,7 @@ class Input {
   fs::path folder_;
 };
 
-std::optional<trainyard::TensorReader> open_or_refuse(const fs::path& file) {
+std::optional<trainyard::TensorReader> try_open(const fs::path& file) {
   try {
     return trainyard::TensorReader({file});
   } catch (const trainyard::InputError&) {
@@ -59,9 +59,9 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   static const Input kInput;
   kInput.fill(std::as_bytes(std::span(data, size)));
   for (const fs::path& file : kInput.links()) {
-    const auto reader = open_or_refuse(file);
+    const auto reader = try_open(file);
     if (!reader) continue;
-    // What opens must be readable, at both ends.
+    // If a file opens, both ends of every tensor must be readable.
     for (const trainyard::StoredTensor& tensor : reader->tensors()) {
       std::vector<std::byte> bytes(std::min<std::int64_t>(tensor.bytes(), 256));
       reader->read(tensor.name, 0, bytes);

@@ -1,5 +1,5 @@
-// Preloaded, it changes a bit of each large message that a socket delivers. Loaded as libcuda.so.1, it is an NVIDIA
-// driver for the CUDA version in $DRIVER_CUDA, with $DRIVER_GPUS GPUs.
+// When preloaded, flips one bit of each large message received from a socket. When loaded as libcuda.so.1, fakes an
+// NVIDIA driver for the CUDA version in $DRIVER_CUDA, with $DRIVER_GPUS GPUs.
 
 #include <dlfcn.h>
 #include <sys/types.h>

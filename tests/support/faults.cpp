@@ -1,5 +1,5 @@
-// Preloaded into Trainyard's processes, to make the system fail them at a chosen moment. A test steers it through the
-// file named in TRAINYARD_FAULTS, which all of them map (faults.py).
+// Fault injection: when preloaded, makes a chosen system call fail. A test controls it through the file named in
+// TRAINYARD_FAULTS, which all processes map (faults.py).
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -19,12 +19,12 @@
 namespace {
 
 struct Plan {
-  std::atomic<std::int64_t> countdown;  ///< Strikes at the call that takes this to 0.
-  std::atomic<std::int64_t> lasting;    ///< Strikes at every call.
+  std::atomic<std::int64_t> countdown;  ///< The call that takes this to 0 fails.
+  std::atomic<std::int64_t> lasting;    ///< Every call fails.
   std::atomic<std::int64_t> strikes;
-  std::int64_t signal;                     ///< Raised in place of a failure.
-  std::atomic<std::int64_t> milliseconds;  ///< Waited in place of a failure. Lowering it ends the wait.
-  std::int64_t tensor_heap_bytes;          ///< The most that it may grow to. 0 for no limit.
+  std::int64_t signal;                     ///< Raised instead of failing.
+  std::atomic<std::int64_t> milliseconds;  ///< Slept instead of failing. Lowering it ends the sleep.
+  std::int64_t tensor_heap_bytes;          ///< The tensor heap's maximum size. 0 for no limit.
   std::array<char, 16> last_call;
   std::array<char, 16> only_call;   ///< Empty for any.
   std::array<char, 256> path_part;  ///< Only calls on such paths count.
@@ -88,7 +88,7 @@ int faulty_rename(const char* from, const char* to) {
 }
 
 void* faulty_mmap(void* place, std::size_t bytes, int protection, int flags, int descriptor, off_t offset) {
-  // Only the tensors' heap asks for a place and leaves the choice to the system.
+  // Only the tensor heap passes an address hint without MAP_FIXED.
   if (place != nullptr && flags == (MAP_PRIVATE | MAP_ANONYMOUS) && plan() != nullptr &&
       plan()->tensor_heap_bytes > 0) {
     static std::int64_t mapped = 0;

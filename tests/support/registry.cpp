@@ -47,7 +47,7 @@ int run_tests(int argc, char** argv) {
       failures += QTest::qExec(test.get(), arguments);
       note_time(*test, timer);
     } catch (const std::exception& error) {
-      // Left to abort, it would call Qt's crash handler for ever.
+      // Aborting would re-enter Qt's crash handler forever.
       qCritical("%s", error.what());
       return 1;
     }

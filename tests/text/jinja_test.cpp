@@ -19,8 +19,8 @@ QString outcome_of(const QString& source, std::time_t now = 0) {
 
 QString repeated(const char* text) { return QString(text).repeated(20'000); }
 
-/// What Jinja has and we lack, and what must not hang or crash. tests/parity/test_text_jinja.py compares the rest with
-/// Jinja itself.
+/// Unsupported Jinja features, and templates that must not hang or crash. tests/parity/test_text_jinja.py compares the
+/// supported features with Jinja itself.
 class JinjaTest : public QObject {
   Q_OBJECT
  private slots:

@@ -1,4 +1,4 @@
-// Lets the parity tests question the text library: one JSON request on each input line, one JSON answer for each.
+// Exposes core/text to the parity tests: reads one JSON request per line and writes one JSON response for each.
 
 #include <ctime>
 #include <iostream>
@@ -16,7 +16,7 @@ Json render(const Json& request) {
     const jinja::Value variables = jinja::Value::from_json(request.at("variables"));
     const jinja::Block program = jinja::parse(request.at("template").get<std::string>());
     return {{"text", jinja::render(program, variables.as_mapping().entries, std::time(nullptr))}};
-  } catch (const jinja::Refusal& refusal) {
+  } catch (const jinja::RaisedException& refusal) {
     return {{"refusal", refusal.what()}};
   } catch (const jinja::Error& error) {
     return {{"error", error.what()}, {"line", error.line()}};

@@ -17,17 +17,17 @@ namespace {
 using testing::input_error_of;
 using testing::Scratch;
 
-class Chance {
+class Random {
  public:
-  explicit Chance(unsigned seed) : generator_(seed) {}
+  explicit Random(unsigned seed) : generator_(seed) {}
 
   std::size_t below(std::size_t count) { return generator_() % count; }
 
-  std::string text(std::size_t most_parts) {
+  std::string text(std::size_t max_parts) {
     constexpr std::array kParts = {"a",  "b", "ab", " ",  "  ", "\n",         "1",
                                    "'s", "é", "中", "👍", "<|", "<|im_end|>", "x\n"};
     std::string made;
-    for (std::size_t parts = below(most_parts + 1); parts > 0; --parts) made += kParts.at(below(kParts.size()));
+    for (std::size_t parts = below(max_parts + 1); parts > 0; --parts) made += kParts.at(below(kParts.size()));
     return made;
   }
 
@@ -68,32 +68,37 @@ std::string filtered(const std::string& content, const std::string& filter) {
   return (filter == "trim" ? text.trimmed() : text.replace("a", "AA")).toStdString();
 }
 
-/// What must hold for any text, chat or damaged file. The seeds are fixed.
+/// Property tests over random texts, chats and corrupted files. The seeds are fixed.
 class TextPropertyTest : public QObject {
   Q_OBJECT
  private slots:
-  void base64ComesBack() {
-    Chance chance(1);
-    for (std::string bytes; bytes.size() < 200; bytes += static_cast<char>(chance.below(256))) {
+  void base64RoundTrips() {
+    Random random(1);
+    for (std::string bytes; bytes.size() < 200; bytes += static_cast<char>(random.below(256))) {
       QCOMPARE(to_base64(bytes), QByteArray::fromStdString(bytes).toBase64().toStdString());
       QCOMPARE(from_base64(to_base64(bytes)), bytes);
     }
   }
 
-  void aTextComesBackAndItsIdsDoNotDependOnEarlierTexts() {
+  void invalidBase64IsRejected() {
+    for (const char* text : {"YQ", "YQ=", "Y===", "====", "Y=Q=", "YQ==YQ==", "YW!j", "    YWJj", "YWJj\n\n\n\n"})
+      QVERIFY2(!from_base64(text), text);
+  }
+
+  void textRoundTripsAndItsIdsDoNotDependOnEarlierTexts() {
     const TextFormat used = load_ranks(ranks());
-    Chance chance(2);
+    Random random(2);
     for (int i = 0; i < 5000; ++i) {
-      const std::string text = chance.text(40);
+      const std::string text = random.text(40);
       const std::vector<Token> ids = used.encode(text, false);
       QCOMPARE(used.decode(ids), text);
       if (i % 100 == 0) QCOMPARE(load_ranks(ranks()).encode(text, false), ids);
     }
   }
 
-  /// The templates trim a reply, leave it or rewrite it, so that each way of finding one is taken.
-  void lossFallsOnExactlyTheReplies() {
-    Chance chance(3);
+  /// The templates trim, keep or rewrite a reply, which exercises each way of locating it.
+  void lossMaskCoversExactlyTheReplies() {
+    Random random(3);
     for (const std::string filter : {"string", "trim", "replace('a', 'AA')"}) {
       Scratch scratch;
       const TextFormat format = TextFormat::load(
@@ -102,10 +107,10 @@ class TextPropertyTest : public QObject {
       for (int i = 0; i < 300; ++i) {
         Json messages = Json::array();
         std::vector<Token> expected;
-        for (std::size_t turns = 1 + chance.below(6); turns > 0; --turns) {
-          const bool reply = chance.below(2) == 0;
-          // The dot keeps a typed end token from closing the reply.
-          const std::string content = chance.text(4) + ". ";
+        for (std::size_t turns = 1 + random.below(6); turns > 0; --turns) {
+          const bool reply = random.below(2) == 0;
+          // The dot keeps a literal EOS token from being stripped off the end of the reply.
+          const std::string content = random.text(4) + ". ";
           messages.push_back(message(reply ? "assistant" : "user", content));
           expected.insert(expected.end(), reply ? 11 : 6, kNoLoss);
           for (const unsigned char byte : filtered(content, filter)) expected.push_back(reply ? byte : kNoLoss);
@@ -120,17 +125,17 @@ class TextPropertyTest : public QObject {
   void aDamagedVocabularyIsRefusedOrGivesKnownIds() {
     Scratch saved;
     load_ranks(ranks()).save(saved.path());
-    Chance chance(4);
+    Random random(4);
     for (const auto& [name, whole] : {std::pair("qwen.tiktoken", ranks()),
                                       std::pair("tokenizer.json", read_file(saved.path() / "tokenizer.json"))}) {
       Scratch scratch;
       scratch.write("tokenizer_config.json", R"({"eos_token": "<|endoftext|>"})");
       int refused = 0;
       for (int i = 0; i < 300; ++i) {
-        scratch.write(name, chance.damage(whole));
+        scratch.write(name, random.damage(whole));
         const QString error = input_error_of([&] {
           const TextFormat format = TextFormat::load(scratch.path(), "none");
-          for (const Token id : format.encode(chance.text(20), true)) QVERIFY(id >= 0 && id < format.vocabulary_size());
+          for (const Token id : format.encode(random.text(20), true)) QVERIFY(id >= 0 && id < format.vocabulary_size());
         });
         if (!error.isEmpty()) VERIFY_CONTAINS(error, scratch.path().c_str());
         refused += error.isEmpty() ? 0 : 1;
@@ -139,15 +144,15 @@ class TextPropertyTest : public QObject {
     }
   }
 
-  void aDamagedTemplateIsRefusedOrMarksItsOwnText() {
-    const TokenizerFiles files = TokenizerFiles::for_bytes();
+  void aDamagedTemplateIsRejectedOrGivesAValidLossMask() {
+    const TokenizerFiles files = TokenizerFiles::byte_tokenizer();
     const std::string whole = TextFormat::load(std::nullopt, "llama2").chat_template_source();
     const Json messages{message("system", "s"), message("user", "a"), message("assistant", " b"), message("user", "c")};
-    Chance chance(5);
+    Random random(5);
     int rendered = 0;
     for (int i = 0; i < 3000; ++i) {
       input_error_of([&] {
-        const ChatTemplate damaged({.text = chance.damage(whole)}, files.special_tokens(), files.tokenizer(), false);
+        const ChatTemplate damaged({.text = random.damage(whole)}, files.special_tokens(), files.tokenizer(), false);
         for (const ChatSample& sample : damaged.render_chat(messages, {})) {
           for (const Span reply : sample.replies) QVERIFY(reply.begin <= reply.end && reply.end <= sample.text.size());
         }
@@ -177,7 +182,7 @@ class TextPropertyTest : public QObject {
     VERIFY_CONTAINS(error_for("AA== 0\n"), "The byte 1 has no token");
   }
 
-  void theFingerprintFollowsAllThatDecidesIds() {
+  void theFingerprintCoversEverythingThatAffectsIds() {
     Scratch scratch;
     const auto fingerprint = [&](const char* name = "auto") {
       return TextFormat::load(scratch.path(), name).fingerprint();

@@ -21,7 +21,7 @@ Json chat(std::initializer_list<std::string> contents) {
   return messages;
 }
 
-/// The chat's samples, with what carries loss between « and », and ¶ between them.
+/// Returns the chat's samples, with supervised text between « and », and ¶ between samples.
 QString marked(const TextFormat& format, const Json& messages) {
   QStringList samples;
   for (const LabelledTokens& tokens : format.encode_chat(messages)) {
@@ -80,7 +80,7 @@ class TextFormatTest : public QObject {
     VERIFY_CONTAINS(input_error_of([&] { return format.encode_chat(chat({"a", "\xC3"})); }), "not valid UTF-8");
   }
 
-  void lossFallsOnRepliesAndTheirEnds_data() {
+  void lossMaskCoversRepliesAndEndOfTurn_data() {
     QTest::addColumn<QString>("name");
     QTest::addColumn<QString>("expected");
     QTest::addColumn<QString>("prompt");
@@ -101,7 +101,7 @@ class TextFormatTest : public QObject {
     QTest::newRow("none") << "none" << "yes«yes<|endoftext|>»hush«<|endoftext|>»" << "yes";
   }
 
-  void lossFallsOnRepliesAndTheirEnds() {
+  void lossMaskCoversRepliesAndEndOfTurn() {
     QFETCH(QString, name);
     const TextFormat format = TextFormat::load(std::nullopt, name.toStdString());
     QTEST(marked(format, chat({"yes", "yes", "hush", ""})), "expected");
@@ -114,27 +114,27 @@ class TextFormatTest : public QObject {
     QCOMPARE(marked(format, chat({"a", " a\nb "})), "user:\"A\"<|im_end|>\nassistant:\"«A\\nB\"<|im_end|>»\n");
   }
 
-  void anEmptyReplyThatTheTemplateLeavesOutIsItsEndAlone() {
+  void anEmptyReplyThatTheTemplateOmitsTrainsOnlyEndOfTurn() {
     const TextFormat format =
         with_template("{% for m in messages if m.content %}<{{ m.role }}>{{ m.content }}<|im_end|>{% endfor %}");
     QCOMPARE(marked(format, chat({"a", ""})), "<user>a<|im_end|><assistant>«<|im_end|>»");
   }
 
-  void promptsThatAreNoPrefixOfTheChatGetSamplesOfTheirOwn() {
+  void promptsThatAreNotPrefixesGetSeparateSamples() {
     const TextFormat format = with_template(
         "{% for m in messages %}{{ m.content }}{{ eos_token if loop.last else '<|im_end|>' }}|{% endfor %}");
     QCOMPARE(marked(format, chat({"a", "b", "c", "d"})),
              "a<|im_end|>|b<|im_end|>|c<|endoftext|>|«d<|endoftext|>»¶a<|endoftext|>|«b<|endoftext|>»");
   }
 
-  void aMarkerWithNoTokenIsLearntAsTextAndStopsNothing() {
+  void anEndOfTurnWithoutATokenIsTrainedAsTextAndIsNotAStopToken() {
     const TextFormat format = with_template("{% for m in messages %}{{ m.content }}#\n{% endfor %}");
     QCOMPARE(marked(format, chat({"a", "b"})), "a#\n«b#»\n");
     QCOMPARE(format.end_of_turn(), "#");
     QCOMPARE(format.stop_tokens(), std::vector<Token>{256});
   }
 
-  void withNoTemplateTheTokenizersPrefixOpensTheChat() {
+  void withoutATemplateTheChatStartsWithBos() {
     Scratch scratch;
     write_folder(scratch, Json::parse(R"({"post_processor": {"type": "TemplateProcessing",)"
                                       R"("single": [{"SpecialToken": {"id": "start"}}, {"Sequence": {"id": "A"}}],)"
@@ -184,13 +184,13 @@ class TextFormatTest : public QObject {
     QTest::newRow("normalizer") << R"({"normalizer": {"type": "Sequence", "normalizers": [{"type": "Nmt"}]}})"
                                 << "normalizer 'Nmt' is not supported";
     QTest::newRow("splitter") << R"({"pre_tokenizer": {"type": "UnicodeScripts"}})" << "'UnicodeScripts' is not";
-    QTest::newRow("CPU") << R"({"post_processor": {"type": "New"}})" << "post-processor 'New' is not";
+    QTest::newRow("post-processor") << R"({"post_processor": {"type": "New"}})" << "post-processor 'New' is not";
     QTest::newRow("decoder") << R"({"decoder": {"type": "CTC"}})" << "decoder 'CTC' is not supported";
     QTest::newRow("regex") << R"({"pre_tokenizer": {"type": "Split", "pattern": {"Regex": "*a"}}})" << "'*a'";
     QTest::newRow("dialect") << R"({"pre_tokenizer": {"type": "Split", "pattern": {"Regex": "[a&&b]"}}})" << "[a&&b]";
     QTest::newRow("merge") << R"({"model": {"merges": ["a b"]}})" << "'ab' is used but is not in the vocabulary";
     QTest::newRow("id") << R"({"model": {"vocab": {"a": -1}}})" << "has the id -1";
-    QTest::newRow("shape") << R"({"model": {"vocab": null}})" << "does not describe a tokenizer";
+    QTest::newRow("shape") << R"({"model": {"vocab": null}})" << "is not a valid tokenizer file";
   }
 
   void aBadTokenizerIsRefusedByName() {
@@ -207,22 +207,22 @@ class TextFormatTest : public QObject {
     VERIFY_CONTAINS(load_error(scratch), "[model.tokenizer]");
     VERIFY_CONTAINS(load_error(scratch), "has no tokenizer.json");
     write_folder(scratch, Json::object(), {{"eos_token", nullptr}});
-    VERIFY_CONTAINS(load_error(scratch), "tokenizer_config.json: No token is named to end a text");
+    VERIFY_CONTAINS(load_error(scratch), "tokenizer_config.json: The tokenizer has no EOS token");
     scratch.write("tokenizer.json", "{\n\"model\": ");
     VERIFY_CONTAINS(load_error(scratch), "tokenizer.json: This is not valid JSON");
   }
 
-  void aFileThatIsNoVocabularyIsNamed() {
+  void anInvalidVocabularyFileIsNamed() {
     Scratch scratch;
     scratch.write("merges.txt", "a b\rab\r\n");
     scratch.write("vocab.json", "{}");
-    VERIFY_CONTAINS(load_error(scratch), "do not say how text is cut into words");
+    VERIFY_CONTAINS(load_error(scratch), "do not specify a pre-tokenizer");
     scratch.write("config.json", json_line({{"model_type", "gpt2"}}));
     VERIFY_CONTAINS(load_error(scratch), "merges.txt: Line 2 is not two tokens");
     scratch.write("merges.txt", "");
     VERIFY_CONTAINS(load_error(scratch), "merges.txt: This file is empty");
     scratch.write("tokenizer.model", "IQ== 0\n");
-    VERIFY_CONTAINS(load_error(scratch), "tokenizer.model: This is not a whole sentencepiece model");
+    VERIFY_CONTAINS(load_error(scratch), "tokenizer.model: This is not a valid sentencepiece model");
     scratch.write("tokenizer.json", "{\"model\": " + std::string(100'000, '[') + std::string(100'000, ']') + "}");
     VERIFY_CONTAINS(load_error(scratch), "tokenizer.json: This JSON is nested more than 100 levels deep");
   }
@@ -250,7 +250,7 @@ class TextFormatTest : public QObject {
     VERIFY_CONTAINS(input_error_of([] { TextFormat::load(std::nullopt, "chatlm"); }), "[model.template] There is no");
     VERIFY_CONTAINS(input_error_of([] { with_template("\n{{ messages | wordwrap }}"); }),
                     "chat.jinja, line 2 of the template: The filter 'wordwrap' is not supported.");
-    VERIFY_CONTAINS(input_error_of([] { with_template("{{ prompt }}"); }), "does not print the assistant's reply");
+    VERIFY_CONTAINS(input_error_of([] { with_template("{{ prompt }}"); }), "does not render the assistant's reply");
   }
 
   void aBadChatIsRefused() {
@@ -258,7 +258,7 @@ class TextFormatTest : public QObject {
     const auto error_for = [&](const char* messages) {
       return input_error_of([&] { return format.encode_chat(Json::parse(messages)); });
     };
-    VERIFY_CONTAINS(error_for(R"([{"role": "assistant", "content": "a"}])"), "refuses this chat: After an optional");
+    VERIFY_CONTAINS(error_for(R"([{"role": "assistant", "content": "a"}])"), "rejected this chat: After an optional");
     VERIFY_CONTAINS(error_for(R"([{"role": "user", "content": "a", "tool_calls": [{}]}])"), "would be lost");
     VERIFY_CONTAINS(error_for("[]"), "at least one message");
     VERIFY_CONTAINS(error_for("[1]"), "must be an object");

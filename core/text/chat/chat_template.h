@@ -12,20 +12,22 @@
 
 namespace trainyard::text {
 
-/// Renders chats as transformers' apply_chat_template does, once they are converted to what the template needs.
+/// A compiled Jinja chat template. Converts messages to the form that the template expects, then renders them as
+/// transformers' apply_chat_template does.
 class ChatTemplate {
  public:
-  /// `special_tokens` become variables, such as bos_token. `tokenizer` must outlive this. A template `for_tools` is
-  /// never used without them. `now` is the time that it prints. Throws SettingError if it cannot render a chat.
+  /// `special_tokens` become template variables, such as bos_token. `tokenizer` must outlive this object. A `for_tools`
+  /// template is always rendered with tools. `now` is the time that strftime_now() reports. Throws SettingError if the
+  /// template cannot render a simple chat.
   ChatTemplate(TemplateSource source, const std::map<std::string, std::string>& special_tokens,
                const Tokenizer& tokenizer, bool for_tools, std::time_t now = std::time(nullptr));
 
-  /// The given one, with a generation prompt added if it had none.
+  /// The template's source, with a generation prompt appended if it had none.
   [[nodiscard]] const TemplateSource& source() const { return source_; }
-  /// What closes a reply, such as "<|im_end|>".
-  [[nodiscard]] const std::string& end_of_turn() const { return traits_.end_of_turn; }
+  /// The text that ends a reply, such as "<|im_end|>".
+  [[nodiscard]] const std::string& end_of_turn() const { return caps_.end_of_turn; }
 
-  /// `variables` is null or an object. The texts have guards. These throw InputError.
+  /// `variables` is null or an object. The results are still escaped (text/token_escaping.h). Both throw InputError.
   [[nodiscard]] std::vector<ChatSample> render_chat(const Json& messages, const Json& tools,
                                                     const Json& variables = {}) const;
   [[nodiscard]] std::string render_prompt(const Json& messages, const Json& tools, const Json& variables = {}) const;
@@ -38,11 +40,11 @@ class ChatTemplate {
   jinja::Block program_;
   jinja::Entries variables_;
   std::time_t now_;
-  TemplateTraits traits_;
+  TemplateCapabilities caps_;
 };
 
-/// `source` with these variables set wherever its caller leaves them out. An export then needs no arguments to give
-/// the prompts of training. Throws SettingError.
+/// Returns `source` with `variables` as defaults, so that an exported template produces the training prompts without
+/// extra arguments. Throws SettingError.
 TemplateSource with_defaults(TemplateSource source, const Json& variables);
 
 }  // namespace trainyard::text

@@ -13,7 +13,7 @@
 #include "base/hash.h"
 #include "text/built_in_templates.h"
 #include "text/chat/chat_template.h"
-#include "text/guards.h"
+#include "text/token_escaping.h"
 #include "text/tokenizer/tokenizer_files.h"
 
 namespace trainyard {
@@ -39,12 +39,13 @@ TemplateSources choose_templates(const std::string& setting, const TokenizerFile
   return {.plain = text::read_template(setting)};
 }
 
-/// Noon, so that no change of the clocks moves it to another day.
-std::time_t time_of(const std::string& date) {
+/// Uses noon, so that daylight saving time cannot change the date.
+std::time_t parse_date(const std::string& date) {
   std::tm day{};
   const char* end = ::strptime(date.c_str(), "%Y-%m-%d", &day);
   if (end == nullptr || *end != '\0') {
-    throw SettingError("model.template_date", fmt::format("'{}' is no date. Write it as in 2025-03-31.", date));
+    throw SettingError("model.template_date",
+                       fmt::format("'{}' is not a date. Use YYYY-MM-DD, such as 2025-03-31.", date));
   }
   day.tm_hour = 12;
   return std::mktime(&day);
@@ -64,53 +65,53 @@ void check_chat(const Json& messages, const Json& tools) {
 
 }  // namespace
 
-struct TextFormat::Parts {
+struct TextFormat::Impl {
   std::shared_ptr<const TokenizerFiles> files;
   TemplateOptions options;
   TemplateSources sources;
   std::optional<text::ChatTemplate> chat_template;
   std::optional<text::ChatTemplate> tool_template;
-  /// Why there is no `tool_template` for its source. Only a chat that needs it is refused.
+  /// Why the tool-use template failed to compile. The error is raised only for a chat with tools.
   std::string tool_template_problem;
   bool is_pai = false;
   Token end_token = 0;
 
-  static std::shared_ptr<const Parts> make(std::shared_ptr<const TokenizerFiles> files, const std::string& setting,
-                                           TemplateOptions options) {
+  static std::shared_ptr<const Impl> make(std::shared_ptr<const TokenizerFiles> files, const std::string& setting,
+                                          TemplateOptions options) {
     if (options.date.empty()) options.date = fmt::format("{:%Y-%m-%d}", fmt::localtime(std::time(nullptr)));
-    auto parts = std::make_shared<Parts>(Parts{.files = std::move(files), .options = std::move(options)});
-    parts->end_token = parts->files->tokenizer().id_of(parts->files->special_tokens().at("eos_token"));
-    parts->sources = choose_templates(setting, *parts->files);
-    parts->is_pai = setting == "pai";
-    parts->compile(parts->sources.plain, parts->chat_template, false);
+    auto impl = std::make_shared<Impl>(Impl{.files = std::move(files), .options = std::move(options)});
+    impl->end_token = impl->files->tokenizer().id_of(impl->files->special_tokens().at("eos_token"));
+    impl->sources = choose_templates(setting, *impl->files);
+    impl->is_pai = setting == "pai";
+    impl->compile(impl->sources.plain, impl->chat_template, false);
     try {
-      parts->compile(parts->sources.tool_use, parts->tool_template, true);
+      impl->compile(impl->sources.tool_use, impl->tool_template, true);
     } catch (const SettingError& error) {
-      parts->tool_template_problem = error.problem();
+      impl->tool_template_problem = error.problem();
     }
-    return parts;
+    return impl;
   }
 
   void compile(std::optional<TemplateSource>& source, std::optional<text::ChatTemplate>& compiled,
                bool for_tools) const {
     if (!source) return;
     compiled.emplace(text::with_defaults(*source, options.variables), files->special_tokens(), files->tokenizer(),
-                     for_tools, time_of(options.date));
+                     for_tools, parse_date(options.date));
     source = compiled->source();
   }
 
-  /// With no template, only text has a place.
-  static void require_text_alone(const Json& messages, const Json& tools) {
-    if (!tools.empty()) text::refuse_loss_of("tools");
+  /// Without a chat template, messages can contain only text.
+  static void require_text_only(const Json& messages, const Json& tools) {
+    if (!tools.empty()) text::throw_dropped_field("tools");
     for (const Json& message : messages) {
-      if (!message.value("tool_calls", Json()).empty()) text::refuse_loss_of("tool_calls");
+      if (!message.value("tool_calls", Json()).empty()) text::throw_dropped_field("tool_calls");
       if (!message.contains("content") || !message.at("content").is_string()) {
         throw InputError("Without a chat template, each message's \"content\" must be a string.");
       }
     }
   }
 
-  /// The content, after any reasoning that has a field of its own.
+  /// Returns the content, preceded by a think block if the message has a reasoning field.
   static std::string text_of(const Json& message) {
     for (const char* field : text::kReasoningFields) {
       const Json reasoning = message.value(field, Json());
@@ -130,8 +131,8 @@ struct TextFormat::Parts {
     return tool_template;
   }
 
-  /// As Pai's script has it: prompt and reply are tokenized as one text, whose first tokens, as many as the prompt
-  /// alone has, carry no loss. It reads no system message.
+  /// Follows Pai-Megatron-Patch: tokenizes prompt and reply as one text, and masks as many leading tokens as the prompt
+  /// alone has. The system message is ignored.
   [[nodiscard]] LabelledTokens join_as_pai(const Json& messages) const {
     const std::size_t first = messages.front().at("role") == "system" ? 1 : 0;
     if (messages.size() != first + 2 || messages[first].at("role") != "user" ||
@@ -179,59 +180,59 @@ struct TextFormat::Parts {
 TextFormat TextFormat::load(const std::optional<fs::path>& folder, const std::string& chat_template,
                             const TemplateOptions& options) {
   auto files =
-      std::make_shared<const TokenizerFiles>(folder ? TokenizerFiles::read(*folder) : TokenizerFiles::for_bytes());
-  return TextFormat(Parts::make(std::move(files), chat_template, options));
+      std::make_shared<const TokenizerFiles>(folder ? TokenizerFiles::read(*folder) : TokenizerFiles::byte_tokenizer());
+  return TextFormat(Impl::make(std::move(files), chat_template, options));
 }
 
 TextFormat TextFormat::with_template(const std::string& chat_template) const {
-  return TextFormat(Parts::make(parts_->files, chat_template, parts_->options));
+  return TextFormat(Impl::make(impl_->files, chat_template, impl_->options));
 }
 
-std::int64_t TextFormat::vocabulary_size() const { return parts_->files->tokenizer().size(); }
+std::int64_t TextFormat::vocabulary_size() const { return impl_->files->tokenizer().size(); }
 
 std::string TextFormat::render_prompt(const Json& messages, const Json& tools) const {
-  const std::string prompt = parts_->template_for(tools).value().render_prompt(messages, tools);
+  const std::string prompt = impl_->template_for(tools).value().render_prompt(messages, tools);
   text::PieceBuffer buffer;
-  return std::string(text::unguarded({.text = prompt}, buffer).text);
+  return std::string(text::unescape_tokens({.text = prompt}, buffer).text);
 }
 
 std::string TextFormat::printed_date() const {
   const auto prints_date = [](const std::optional<TemplateSource>& source) {
     return source && source->text.find("strftime_now") != std::string::npos;
   };
-  return prints_date(parts_->sources.plain) || prints_date(parts_->sources.tool_use) ? parts_->options.date : "";
+  return prints_date(impl_->sources.plain) || prints_date(impl_->sources.tool_use) ? impl_->options.date : "";
 }
 
-bool TextFormat::has_chat_template() const { return parts_->chat_template.has_value(); }
+bool TextFormat::has_chat_template() const { return impl_->chat_template.has_value(); }
 
 std::optional<Token> TextFormat::begin_token() const { return special_token("bos_token"); }
 
 std::optional<Token> TextFormat::special_token(const std::string& name) const {
-  const auto named = parts_->files->special_tokens().find(name);
-  return named == parts_->files->special_tokens().end() ? std::nullopt : parts_->files->tokenizer().find(named->second);
+  const auto named = impl_->files->special_tokens().find(name);
+  return named == impl_->files->special_tokens().end() ? std::nullopt : impl_->files->tokenizer().find(named->second);
 }
 
-Token TextFormat::end_token() const { return parts_->end_token; }
+Token TextFormat::end_token() const { return impl_->end_token; }
 
 std::string TextFormat::end_of_turn() const {
-  const auto& chat_template = parts_->chat_template;
-  return chat_template ? chat_template->end_of_turn() : parts_->files->special_tokens().at("eos_token");
+  const auto& chat_template = impl_->chat_template;
+  return chat_template ? chat_template->end_of_turn() : impl_->files->special_tokens().at("eos_token");
 }
 
 std::vector<Token> TextFormat::stop_tokens() const {
   std::vector<Token> stops{end_token()};
   const std::string marker = end_of_turn();
   // A marker that is ordinary text could also occur inside a reply.
-  const auto added = parts_->files->tokenizer().find_added_token(marker);
+  const auto added = impl_->files->tokenizer().find_added_token(marker);
   if (added && added->size() == marker.size()) {
-    const Token id = parts_->files->tokenizer().id_of(marker);
+    const Token id = impl_->files->tokenizer().id_of(marker);
     if (id != end_token()) stops.push_back(id);
   }
   return stops;
 }
 
 std::vector<Token> TextFormat::encode(std::string_view text, bool add_special_tokens) const {
-  const text::Tokenizer& tokenizer = parts_->files->tokenizer();
+  const text::Tokenizer& tokenizer = impl_->files->tokenizer();
   LabelledTokens tokens;
   tokenizer.encode(text, {}, tokens);
   std::vector<Token> ids = std::move(tokens.input_ids);
@@ -242,55 +243,53 @@ std::vector<Token> TextFormat::encode(std::string_view text, bool add_special_to
   return ids;
 }
 
-std::string TextFormat::decode(std::span<const Token> tokens) const {
-  return parts_->files->tokenizer().decode(tokens);
-}
+std::string TextFormat::decode(std::span<const Token> tokens) const { return impl_->files->tokenizer().decode(tokens); }
 
 std::vector<LabelledTokens> TextFormat::encode_chat(const Json& messages, const Json& tools,
                                                     const Json& variables) const {
   check_chat(messages, tools);
-  const auto& chat_template = parts_->template_for(tools);
+  const auto& chat_template = impl_->template_for(tools);
   if (!chat_template) {
-    Parts::require_text_alone(messages, tools);
-    return {parts_->is_pai ? parts_->join_as_pai(messages) : parts_->join_contents(messages)};
+    Impl::require_text_only(messages, tools);
+    return {impl_->is_pai ? impl_->join_as_pai(messages) : impl_->join_contents(messages)};
   }
   std::vector<LabelledTokens> samples;
   for (const text::ChatSample& sample : chat_template->render_chat(messages, tools, variables)) {
-    parts_->files->tokenizer().encode(sample.text, sample.replies, samples.emplace_back(), /*has_guards=*/true);
+    impl_->files->tokenizer().encode(sample.text, sample.replies, samples.emplace_back(), /*is_escaped=*/true);
   }
   return samples;
 }
 
 std::vector<Token> TextFormat::encode_prompt(const Json& messages, const Json& tools, const Json& variables) const {
   check_chat(messages, tools);
-  const auto& chat_template = parts_->template_for(tools);
+  const auto& chat_template = impl_->template_for(tools);
   if (!chat_template) {
-    Parts::require_text_alone(messages, tools);
-    return parts_->join_contents(messages).input_ids;
+    Impl::require_text_only(messages, tools);
+    return impl_->join_contents(messages).input_ids;
   }
   LabelledTokens tokens;
-  parts_->files->tokenizer().encode(chat_template->render_prompt(messages, tools, variables), {}, tokens,
-                                    /*has_guards=*/true);
+  impl_->files->tokenizer().encode(chat_template->render_prompt(messages, tools, variables), {}, tokens,
+                                   /*is_escaped=*/true);
   return std::move(tokens.input_ids);
 }
 
 std::string TextFormat::fingerprint() const {
   Hasher hasher;
-  parts_->files->add_to(hasher);
-  if (parts_->is_pai) hasher.add(std::string("pai"));
+  impl_->files->add_to(hasher);
+  if (impl_->is_pai) hasher.add(std::string("pai"));
   if (const std::string date = printed_date(); !date.empty()) hasher.add(date);
-  const TemplateSources& sources = parts_->sources;
+  const TemplateSources& sources = impl_->sources;
   for (const auto* source : {&sources.plain, &sources.tool_use})
     hasher.add(json_line(*source ? Json((*source)->text) : Json()));
   return hasher.digest();
 }
 
-Json TextFormat::tokenizer_description() const { return parts_->files->description(); }
+Json TextFormat::tokenizer_description() const { return impl_->files->to_json(); }
 
 std::string TextFormat::chat_template_source() const {
-  return parts_->sources.plain ? parts_->sources.plain->text : std::string();
+  return impl_->sources.plain ? impl_->sources.plain->text : std::string();
 }
 
-void TextFormat::save(const fs::path& folder) const { parts_->files->write(folder, parts_->sources); }
+void TextFormat::save(const fs::path& folder) const { impl_->files->write(folder, impl_->sources); }
 
 }  // namespace trainyard

@@ -14,20 +14,20 @@
 
 namespace trainyard {
 
-/// What a chat template is given beside each chat.
+/// Options that the chat template receives with every chat.
 struct TemplateOptions {
-  Json variables;    ///< Null, or an object such as {"enable_thinking": false}. A chat's own win.
-  std::string date;  ///< What it prints as today's, as YYYY-MM-DD. Empty: today.
+  Json variables;    ///< Null, or an object such as {"enable_thinking": false}. A chat's own variables override these.
+  std::string date;  ///< The date that the template renders as today, as YYYY-MM-DD. Empty means today.
 };
 
-/// How one model reads and writes text: its tokenizer, special tokens and chat template. Cheap to copy, and safe to
-/// use from several threads.
+/// A model's tokenizer, special tokens and chat template: the counterpart of transformers' AutoTokenizer. Cheap to copy
+/// and thread-safe.
 class TextFormat {
  public:
   TextFormat() = default;
 
-  /// From a Hugging Face folder's tokenizer files; with no folder, the presets' tokenizer of 256 bytes and a few
-  /// special tokens, whose own template is ChatML. `chat_template` is the model.template setting. Throws InputError.
+  /// Loads a Hugging Face folder's tokenizer files. Without a folder, returns the presets' byte tokenizer (256 bytes
+  /// and a few special tokens, with ChatML). `chat_template` is the model.template setting. Throws InputError.
   static TextFormat load(const std::optional<std::filesystem::path>& folder, const std::string& chat_template,
                          const TemplateOptions& options = {});
   /// The same tokenizer with another model.template.
@@ -37,55 +37,56 @@ class TextFormat {
   [[nodiscard]] std::int64_t vocabulary_size() const;
   [[nodiscard]] bool has_chat_template() const;
   [[nodiscard]] std::optional<Token> begin_token() const;
-  /// The token that ends a document.
+  /// The EOS token.
   [[nodiscard]] Token end_token() const;
-  /// The tokens that end a reply: the end token, and the template's end-of-turn token where that differs.
+  /// The tokens that end generation: EOS, and the template's end-of-turn token if that differs.
   [[nodiscard]] std::vector<Token> stop_tokens() const;
-  /// The text that closes a reply, or nothing. Where the tokenizer has no token for it, as with ChatML on GPT-2, no
-  /// stop token stands for it and generation has to watch the text.
+  /// The text that ends a reply, or empty. If the tokenizer has no token for it, as with ChatML on GPT-2, generation
+  /// must treat it as a stop string.
   [[nodiscard]] std::string end_of_turn() const;
 
-  /// As transformers' `tokenizer(text, add_special_tokens=...)`.
+  /// Equivalent to transformers' `tokenizer(text, add_special_tokens=...)`.
   [[nodiscard]] std::vector<Token> encode(std::string_view text, bool add_special_tokens) const;
-  /// The tokens' bytes, which may end in the middle of a UTF-8 character.
+  /// Returns the tokens' bytes, which may end in the middle of a UTF-8 character.
   [[nodiscard]] std::string decode(std::span<const Token> tokens) const;
 
-  /// `messages` is an array of {role, content} in OpenAI's format, with the arguments of tool calls as objects. Loss
-  /// falls on each assistant reply and its end-of-turn token, unless its "train" is false. Each reply follows the
-  /// tokens that encode_prompt() gives for the messages before it, which takes several samples where the template
-  /// prints earlier turns differently as a chat goes on. With no template the contents are joined as they are, each
-  /// reply followed by the end token. `tools` is null, or the array of JSON schemas that the assistant may call.
-  /// `variables` is null, or an object for the template. Throws InputError where the template refuses the chat or would
-  /// lose a part.
+  /// Tokenizes a chat for training. `messages` is an array of {role, content} in the OpenAI format, with tool call
+  /// arguments as objects. `tools` is null or an array of JSON schemas, and `variables` is null or an object of
+  /// template variables.
+  /// The loss mask covers each assistant reply and its end-of-turn token, unless the reply's "train" field is false.
+  /// Each reply follows exactly the tokens that encode_prompt() returns for the preceding messages, so a template that
+  /// re-renders earlier turns yields several samples. Without a template, the contents are concatenated, with EOS after
+  /// each reply.
+  /// Throws InputError if the template rejects the chat or would drop part of it.
   [[nodiscard]] std::vector<LabelledTokens> encode_chat(const Json& messages, const Json& tools = {},
                                                         const Json& variables = {}) const;
-  /// The chat up to where the assistant's next reply begins.
+  /// Tokenizes a chat for generation, like apply_chat_template with add_generation_prompt=True.
   [[nodiscard]] std::vector<Token> encode_prompt(const Json& messages, const Json& tools = {},
                                                  const Json& variables = {}) const;
-  /// The text that those ids stand for. Only where there is a chat template.
+  /// Returns the text that encode_prompt() tokenizes. Requires a chat template.
   [[nodiscard]] std::string render_prompt(const Json& messages, const Json& tools = {}) const;
-  /// The date that the template prints, as YYYY-MM-DD; empty if it prints none.
+  /// The date that the template renders, as YYYY-MM-DD. Empty if it renders no date.
   [[nodiscard]] std::string printed_date() const;
 
   /// A checksum that changes whenever the tokenizer, its special tokens or the template in use do.
   [[nodiscard]] std::string fingerprint() const;
-  /// The tokenizer as tokenizer.json describes one, whatever file it came from. "added_tokens" has every added token
-  /// once, in the order of the ids, with "id", "content" and "special". Merges may be in either layout. Walk the
-  /// vocabulary: looking a key up in it is slow.
+  /// Returns the tokenizer as a tokenizer.json, whichever files it was loaded from. "added_tokens" lists every added
+  /// token once, sorted by id, with "id", "content" and "special". Merges may be pairs or strings. Key lookup in the
+  /// vocabulary is slow, so iterate over it.
   [[nodiscard]] Json tokenizer_description() const;
-  /// By variable name, such as "eos_token" or "pad_token".
+  /// Looks up a special token by name, such as "eos_token" or "pad_token".
   [[nodiscard]] std::optional<Token> special_token(const std::string& name) const;
   /// The Jinja source of the template in use for chats without tools; empty if there is none.
   [[nodiscard]] std::string chat_template_source() const;
 
-  /// Writes the tokenizer files and the template in use, such that both transformers and load() read them.
+  /// Like save_pretrained: writes the tokenizer files and the template in use, for both transformers and load().
   void save(const std::filesystem::path& folder) const;
 
  private:
-  struct Parts;
-  explicit TextFormat(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
+  struct Impl;
+  explicit TextFormat(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
 
-  std::shared_ptr<const Parts> parts_;
+  std::shared_ptr<const Impl> impl_;
 };
 
 }  // namespace trainyard

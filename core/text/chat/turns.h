@@ -5,49 +5,50 @@
 #include <vector>
 
 #include "base/json.h"
-#include "text/chat/template_traits.h"
+#include "text/chat/template_capabilities.h"
 
-// From messages in OpenAI's format to those that one template needs.
+// Converts messages in the OpenAI format to the form that a particular chat template expects.
 
 namespace trainyard::text {
 
-/// The field that is false in a reply which carries no loss.
+/// A reply with this field set to false is masked out of the loss.
 constexpr const char* kTrainField = "train";
 
-/// Where a message may have its reasoning.
+/// The fields in which a message may carry its reasoning.
 inline constexpr std::array<const char*, 3> kReasoningFields = {"reasoning_content", "thinking", "reasoning"};
 
-struct Call {
+struct ToolCall {
   std::string id;
   std::string name;
   Json arguments;
 };
 
-/// A message with its role converted, its reasoning set apart and its text guarded.
+/// A message with its role converted, its reasoning separated and its special tokens escaped.
 struct Turn {
-  std::size_t number = 0;  ///< Of the message, from 1.
+  std::size_t number = 0;  ///< The message's position in the chat, counted from 1.
   std::string role;
   std::string content;
-  Json object;  ///< Of a result that is one. `content` is its JSON.
+  Json result_object;  ///< Set if a tool result is a JSON object or array. `content` is then its serialization.
   std::string reasoning;
-  /// What stands before `content` where the template has no field for reasoning: the whole think block.
+  /// The full think block, which goes before `content` if the template has no reasoning field.
   std::string think_block;
-  std::vector<Call> calls;
-  Json others = Json::object();  ///< The remaining fields, such as tool_call_id.
+  std::vector<ToolCall> calls;
+  Json extra_fields = Json::object();  ///< The remaining fields, such as tool_call_id.
   bool is_trained = false;
 
   [[nodiscard]] bool is_reply() const { return role == "assistant"; }
-  /// As the template takes it.
-  [[nodiscard]] Json message(const TemplateTraits& traits) const;
+  /// Returns the message in the form that the template expects.
+  [[nodiscard]] Json message(const TemplateCapabilities& caps) const;
 };
 
-/// These throw InputError where the template has no place for a part of the chat.
-std::vector<Turn> read_turns(const Json& messages, const TemplateTraits& traits);
-Json convert_tools(const Json& tools, const TemplateTraits& traits);
+/// Both throw InputError if the template cannot represent part of the chat.
+std::vector<Turn> convert_messages(const Json& messages, const TemplateCapabilities& caps);
+Json convert_tools(const Json& tools, const TemplateCapabilities& caps);
 
-[[noreturn]] void refuse_loss_of(std::string_view field);
+/// Throws InputError for a field that the template would silently drop.
+[[noreturn]] void throw_dropped_field(std::string_view field);
 
-/// How reasoning is written inline, as by DeepSeek-R1 and Qwen 3.
+/// Wraps reasoning in <think> tags, as DeepSeek-R1 and Qwen 3 do.
 std::string think_block_of(const std::string& reasoning);
 
 }  // namespace trainyard::text

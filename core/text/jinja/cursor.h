@@ -10,7 +10,7 @@
 
 namespace trainyard::jinja {
 
-/// The parsers' place among the lexemes. A "word" here is a name or a symbol.
+/// The parsers' position in the lexeme stream. A "word" here is a name or a symbol.
 class Cursor {
  public:
   explicit Cursor(std::vector<Lexeme> lexemes) : lexemes_(std::move(lexemes)) {}
@@ -49,8 +49,8 @@ class Cursor {
   /// Runs `parse` one level deeper, so that no template can overflow the stack.
   template <typename Parse>
   auto nested(const Parse& parse) {
-    constexpr int kDeepest = 100;
-    if (++depth_ > kDeepest) throw Error("The template is nested too deeply.", peek().line);
+    constexpr int kMaxDepth = 100;
+    if (++depth_ > kMaxDepth) throw Error("The template is nested too deeply.", peek().line);
     auto parsed = parse();
     --depth_;
     return parsed;

@@ -15,9 +15,9 @@ namespace {
 
 constexpr std::size_t kUnitsOfStep = 4;
 constexpr std::size_t kUnitsOfIteration = 20;
-constexpr int kDeepestEvaluation = 500;
+constexpr int kMaxEvaluationDepth = 500;
 
-/// The template, each turn of a loop, each macro call and each captured block has its own variables.
+/// The template, each loop iteration, each macro call and each captured block has its own variables.
 struct Scope {
   std::shared_ptr<Scope> outer;
   std::map<std::string, Value> variables;
@@ -121,7 +121,7 @@ class Evaluator {
   auto step(int line, const Work& work) {
     try {
       spend(kUnitsOfStep);
-      if (++depth_ > kDeepestEvaluation) throw Error("Macros call each other too deeply.");
+      if (++depth_ > kMaxEvaluationDepth) throw Error("Macros call each other too deeply.");
       auto result = work();
       --depth_;
       return result;
@@ -180,7 +180,7 @@ class Evaluator {
     if (statement.condition) {
       std::erase_if(items, [&](const Value& item) { return !evaluate(*statement.condition, turn_for(item)).truthy(); });
     }
-    // Jinja runs the `else` unless some turn reached the end of the body.
+    // Jinja runs the `else` unless some iteration reached the end of the body.
     bool completed = false;
     for (std::int64_t i = 0; i < std::ssize(items); ++i) {
       const ScopePointer turn = turn_for(items[i]);
@@ -203,7 +203,7 @@ class Evaluator {
   }
 
   void bind(const std::vector<Expression>& parameters, const Arguments& arguments, const ScopePointer& call) {
-    // A default may use earlier parameters, so a stand-in marks where one is needed.
+    // A default may use earlier parameters, so a placeholder marks where one is needed.
     const Value left_out = Value::mapping({}, MappingKind::kObject);
     std::vector<Arguments::Parameter> signature;
     signature.reserve(parameters.size());
@@ -250,7 +250,7 @@ std::string render(const Block& program, const Entries& variables, std::time_t n
     scope->variables[name.as_string()] = value;
     weight += value.weight();
   }
-  const Allowance allowance(weight, 1);
+  const WorkBudget budget(weight, 1);
   return Evaluator().capture(program, scope);
 }
 

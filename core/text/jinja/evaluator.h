@@ -7,8 +7,8 @@
 
 namespace trainyard::jinja {
 
-/// Renders a parsed template as transformers renders a chat template, within bounds on steps, depth and size.
-/// Throws Refusal where the template raises an exception, and otherwise Error with the line.
+/// Renders a parsed template as transformers renders a chat template, with limits on steps, depth and size. Throws
+/// RaisedException if the template calls raise_exception(), and Error with a line number for anything else.
 std::string render(const Block& program, const Entries& variables, std::time_t now);
 
 }  // namespace trainyard::jinja

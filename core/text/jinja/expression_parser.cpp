@@ -6,11 +6,11 @@ namespace trainyard::jinja {
 namespace {
 
 // A chain such as a + b + c deepens the tree without deepening the parser.
-constexpr int kTallestExpression = 200;
+constexpr int kMaxExpressionHeight = 200;
 
-void adopt(Expression& parent, Expression operand) {
+void build_converted(Expression& parent, Expression operand) {
   parent.height = std::max(parent.height, operand.height + 1);
-  if (parent.height > kTallestExpression) throw Error("This expression is too long.", parent.line);
+  if (parent.height > kMaxExpressionHeight) throw Error("This expression is too long.", parent.line);
   parent.operands.push_back(std::move(operand));
 }
 
@@ -36,13 +36,13 @@ Expression ExpressionParser::node(Kind kind, std::string name) const {
 
 Expression ExpressionParser::node(Kind kind, std::string name, Expression first) const {
   Expression made = node(kind, std::move(name));
-  adopt(made, std::move(first));
+  build_converted(made, std::move(first));
   return made;
 }
 
 Expression ExpressionParser::node(Kind kind, std::string name, Expression first, Expression second) const {
   Expression made = node(kind, std::move(name), std::move(first));
-  adopt(made, std::move(second));
+  build_converted(made, std::move(second));
   return made;
 }
 
@@ -50,7 +50,7 @@ Expression ExpressionParser::tuple(Level level) {
   Expression first = (this->*level)();
   if (!cursor_->at(",")) return first;
   Expression all = node(Kind::kTuple, "", std::move(first));
-  while (cursor_->accept(",") && !cursor_->at_any({")", "}}", "%}"})) adopt(all, (this->*level)());
+  while (cursor_->accept(",") && !cursor_->at_any({")", "}}", "%}"})) build_converted(all, (this->*level)());
   return all;
 }
 
@@ -59,7 +59,7 @@ Expression ExpressionParser::conditional() {
     Expression result = disjunction();
     while (cursor_->accept("if")) {
       Expression choice = node(Kind::kConditional, "", disjunction(), std::move(result));
-      adopt(choice, cursor_->accept("else") ? conditional() : literal(Value()));
+      build_converted(choice, cursor_->accept("else") ? conditional() : literal(Value()));
       result = std::move(choice);
     }
     return result;
@@ -134,7 +134,7 @@ Expression ExpressionParser::test(Expression subject) {
     read_arguments(call);
   } else if (cursor_->at(Lexeme::Kind::kSymbol) ? cursor_->at_any({"[", "{"})
                                                 : !cursor_->at_any({"else", "or", "and"})) {
-    adopt(call, postfix());
+    build_converted(call, postfix());
   }
   if (negated) return node(Kind::kNot, "", std::move(call));
   return call;
@@ -150,7 +150,7 @@ void ExpressionParser::read_arguments(Expression& call) {
       keyword = cursor_->take_name();
       cursor_->take();
     }
-    adopt(call, conditional());
+    build_converted(call, conditional());
     call.operands.back().keyword = keyword;
     if (!cursor_->accept(",")) break;
   }
@@ -180,8 +180,8 @@ Expression ExpressionParser::subscript(Expression owner) {
   Expression result = node(Kind::kItem, "", std::move(owner), cursor_->at(":") ? literal(nullptr) : conditional());
   if (!cursor_->accept(":")) return result;
   result.kind = Kind::kSlice;
-  adopt(result, bound());
-  adopt(result, cursor_->accept(":") ? bound() : literal(nullptr));
+  build_converted(result, bound());
+  build_converted(result, cursor_->accept(":") ? bound() : literal(nullptr));
   return result;
 }
 
@@ -193,10 +193,10 @@ Expression ExpressionParser::number() {
 Expression ExpressionParser::collection(Kind kind, const std::string& closer) {
   Expression all = node(kind);
   while (!cursor_->at(closer)) {
-    adopt(all, conditional());
+    build_converted(all, conditional());
     if (kind == Kind::kDictionary) {
       cursor_->expect(":");
-      adopt(all, conditional());
+      build_converted(all, conditional());
     }
     if (!cursor_->accept(",")) break;
   }

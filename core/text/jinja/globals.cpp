@@ -10,7 +10,7 @@ namespace trainyard::jinja {
 namespace {
 
 // The limit of Jinja's sandbox.
-constexpr std::size_t kLongestRange = 100'000;
+constexpr std::size_t kMaxRange = 100'000;
 
 Value range(const Arguments& arguments) {
   Values given = arguments.bind(
@@ -21,7 +21,7 @@ Value range(const Arguments& arguments) {
   if (step == 0) throw Error("A range's step cannot be zero.");
   Values numbers;
   for (std::int64_t next = given[0].as_integer(); step > 0 ? next < stop : next > stop;) {
-    if (numbers.size() == kLongestRange) throw Error("This range is too long: the limit is 100,000 numbers.");
+    if (numbers.size() == kMaxRange) throw Error("This range is too long: the limit is 100,000 numbers.");
     numbers.emplace_back(next);
     next = calculate("+", next, step).as_integer();
   }
@@ -31,7 +31,7 @@ Value range(const Arguments& arguments) {
 template <MappingKind kKind>
 Value make_mapping(const Arguments& arguments) {
   Entries entries;
-  if (arguments.positional.size() > 1) throw Error("Expected at most one argument without a name.");
+  if (arguments.positional.size() > 1) throw Error("Expected at most one positional argument.");
   for (const Value& source : arguments.positional) {
     for (const Value& entry : source.items()) {
       if (source.is_mapping()) {
@@ -45,13 +45,15 @@ Value make_mapping(const Arguments& arguments) {
   return Value::mapping(entries, kKind);
 }
 
-Value raise_exception(const Arguments& arguments) { throw Refusal(to_text(arguments.bind({{.name = "message"}})[0])); }
+Value raise_exception(const Arguments& arguments) {
+  throw RaisedException(to_text(arguments.bind({{.name = "message"}})[0]));
+}
 
 Value format_time(std::time_t now, const Arguments& arguments) {
   const Value format = arguments.bind({{.name = "format"}})[0];
   std::tm local{};
   localtime_r(&now, &local);
-  // A window sets the process's locale from the user's; what a model reads must not depend on it.
+  // The GUI sets the process's locale from the user's, and a prompt must not depend on that.
   static const locale_t plain = newlocale(LC_ALL_MASK, "C", nullptr);
   std::string text(64 + (32 * format.weight()), '\0');
   text.resize(strftime_l(text.data(), text.size(), format.as_string().c_str(), &local, plain));

@@ -6,7 +6,7 @@
 
 namespace trainyard::jinja {
 
-/// The functions that transformers gives a chat template; strftime_now() reports `now`.
+/// The functions that transformers provides to chat templates; strftime_now() reports `now`.
 Entries global_functions(std::time_t now);
 
 /// The `loop` variable of a `for` that has reached `items[index]`.

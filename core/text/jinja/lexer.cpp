@@ -207,7 +207,7 @@ class Lexer {
     std::uint32_t code = 0;
     const bool whole = std::from_chars(digits.begin(), digits.end(), code, base).ptr == digits.end();
     if (!whole || code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF)) {
-      throw Error("An escape in this string names no character.", line_);
+      throw Error("This string has an invalid escape sequence.", line_);
     }
     return text::to_utf8(code);
   }

@@ -7,12 +7,13 @@
 
 namespace trainyard::jinja {
 
+/// A lexical token of Jinja source. The name avoids confusion with the model's tokens.
 struct Lexeme {
   /// A tag's delimiters ({{ }} {% %}) are symbols.
   enum class Kind : std::uint8_t { kText, kName, kString, kInteger, kFloat, kSymbol, kEnd };
 
   Kind kind = Kind::kEnd;
-  /// A string's is its value, with the escapes resolved.
+  /// For a string literal, its value with escapes resolved.
   std::string text;
   int line = 0;
 };

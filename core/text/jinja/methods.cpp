@@ -61,7 +61,7 @@ Values split_on_space(std::string_view rest, std::int64_t limit) {
 }
 
 Values split_on(std::string_view rest, std::string_view separator, std::int64_t limit) {
-  if (separator.empty()) throw Error("The text to look for cannot be empty.");
+  if (separator.empty()) throw Error("The separator cannot be empty.");
   Values parts;
   for (auto at = find_text(rest, separator); at != std::string::npos && std::ssize(parts) != limit;
        at = find_text(rest, separator)) {
@@ -190,7 +190,7 @@ Value format(const Value& self, const Arguments& arguments) {
       continue;
     }
     const std::size_t close = pattern.find('}', i);
-    if (close == i || close == std::string::npos) throw Error("A format has a brace without its partner.");
+    if (close == i || close == std::string::npos) throw Error("The format string has an unmatched brace.");
     result += to_text(format_field(pattern.substr(i + 1, close - i - 1), arguments, next));
     check_size(result.size());
     i = close;

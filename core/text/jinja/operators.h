@@ -4,6 +4,8 @@
 
 #include "text/jinja/value.h"
 
+// Jinja's operators, with Python's semantics.
+
 namespace trainyard::jinja {
 
 /// `symbol` is one of + - * / // % ** ~.

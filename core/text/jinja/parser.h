@@ -6,7 +6,7 @@
 
 namespace trainyard::jinja {
 
-/// Throws Error, with the line of any syntax that is wrong or that we lack.
+/// Parses a template. Throws Error, with the line number, for invalid or unsupported syntax.
 Block parse(std::string_view source);
 
 }  // namespace trainyard::jinja

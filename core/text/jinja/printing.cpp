@@ -11,7 +11,7 @@
 namespace trainyard::jinja {
 namespace {
 
-/// fmt, like Python, writes the shortest digits and turns to an exponent at 1e16 and below 1e-4.
+/// fmt, like Python, writes the shortest digits and switches to an exponent at 1e16 and below 1e-4.
 std::string float_text(double number) {
   const std::string digits = fmt::format("{}", number);
   return digits.find_first_of(".en") == std::string::npos ? digits + ".0" : digits;

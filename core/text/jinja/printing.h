@@ -5,6 +5,8 @@
 
 #include "text/jinja/value.h"
 
+// Converts template values to text and to JSON.
+
 namespace trainyard::jinja {
 
 /// Python's str(); nothing for an undefined value.

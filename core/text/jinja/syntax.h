@@ -7,6 +7,8 @@
 
 #include "text/jinja/value.h"
 
+// The syntax tree of a Jinja template.
+
 namespace trainyard::jinja {
 
 struct Expression {
@@ -51,7 +53,7 @@ struct Statement {
   int line = 0;
   /// What `for`, `set` or `macro` assigns to: a variable, a namespace's attribute or a tuple of targets.
   Expression target;
-  /// What is printed, tested, walked or assigned; for a macro, a tuple of its parameters' defaults.
+  /// The expression that is printed, tested, iterated or assigned. For a macro, a tuple of its parameters' defaults.
   Expression subject;
   /// The `if` of a `for`.
   std::optional<Expression> condition;

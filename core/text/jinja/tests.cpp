@@ -58,7 +58,7 @@ bool apply_test(const std::string& name, const Value& subject, const Arguments& 
     return compare(symbol->second, subject, other());
   }
   if (name == "divisibleby") return has_remainder(subject, other(), 0);
-  // Python promises the identity of these values only.
+  // Python guarantees identity for these values only.
   if (name == "sameas" && (other().is_none() || other().is_bool())) {
     return subject.is_bool() == other().is_bool() && subject == other();
   }

@@ -10,10 +10,10 @@
 namespace trainyard::jinja {
 namespace {
 
-constexpr std::size_t kLargestSize = std::size_t{64} << 20U;
+constexpr std::size_t kMaxSize = std::size_t{64} << 20U;
 constexpr std::size_t kWeightOfItem = sizeof(Value);
 // Comparing, printing and freeing a value all recurse.
-constexpr int kDeepestValue = 100;
+constexpr int kMaxValueDepth = 100;
 
 constexpr std::int64_t kUnitsOfRendering = 30'000'000;
 constexpr std::int64_t kUnitsForEachByte = 32;
@@ -26,26 +26,26 @@ std::int64_t& units_left() {
 }
 
 int checked_depth(int depth) {
-  if (depth > kDeepestValue)
-    throw Error(fmt::format("Lists and dictionaries are nested too deeply: the limit is {} levels.", kDeepestValue));
+  if (depth > kMaxValueDepth)
+    throw Error(fmt::format("Lists and dictionaries are nested too deeply: the limit is {} levels.", kMaxValueDepth));
   return depth;
 }
 
 }  // namespace
 
 void check_size(std::size_t size) {
-  if (size > kLargestSize)
-    throw Error(fmt::format("A text or a list grows too large: the limit is {} MiB.", kLargestSize >> 20U));
+  if (size > kMaxSize)
+    throw Error(fmt::format("A string or a list grows too large: the limit is {} MiB.", kMaxSize >> 20U));
 }
 
-Allowance::Allowance(std::size_t weight, std::int64_t renderings) {
+WorkBudget::WorkBudget(std::size_t weight, std::int64_t renderings) {
   const std::int64_t granted =
       renderings * (kUnitsOfRendering + (kUnitsForEachByte * static_cast<std::int64_t>(weight)));
   withheld_ = std::max<std::int64_t>(units_left() - granted, 0);
   units_left() -= withheld_;
 }
 
-Allowance::~Allowance() { units_left() += withheld_; }
+WorkBudget::~WorkBudget() { units_left() += withheld_; }
 
 void spend(std::size_t units) {
   units_left() -= static_cast<std::int64_t>(units);
@@ -136,7 +136,7 @@ Value Value::from_json(const Json& json, int depth) {
 }
 
 int Value::holder_depth() const {
-  // A namespace changes, so inside a collection it could come to hold itself.
+  // A namespace is mutable, so inside a collection it could form a cycle.
   if (is(MappingKind::kNamespace)) throw Error("A namespace inside another value is not supported.");
   if (is_sequence()) return checked_depth(as_sequence().depth + 1);
   return is_mapping() ? checked_depth(as_mapping().depth + 1) : 1;
@@ -157,7 +157,7 @@ double Value::as_number() const {
 
 const std::string& Value::as_string() const {
   if (!is_string()) expected("a string");
-  // Whoever asks is likely to read it.
+  // The caller is likely to read the string, so charge for it.
   spend(weight() / kBytesOfUnit);
   return *std::get<Text>(data_);
 }

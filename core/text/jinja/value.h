@@ -12,9 +12,11 @@
 
 #include "base/json.h"
 
+// The values that a Jinja template computes with, and the limits on rendering.
+
 namespace trainyard::jinja {
 
-/// A template that cannot be read or rendered. `line` is 0 until the evaluator fills it in.
+/// A template cannot be parsed or rendered. `line` is 0 until the evaluator fills it in.
 class Error : public std::runtime_error {
  public:
   explicit Error(const std::string& problem, int line = 0) : std::runtime_error(problem), line_(line) {}
@@ -24,35 +26,35 @@ class Error : public std::runtime_error {
   int line_;
 };
 
-/// The template called raise_exception(): the fault is in what it was given.
-class Refusal : public std::runtime_error {
+/// The template called raise_exception() to reject its input.
+class RaisedException : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
-/// Throws where a text or a collection grows beyond what any chat needs.
+/// Throws if a string or collection grows beyond what any chat needs.
 void check_size(std::size_t size);
 
-/// Limits the work that this thread does on values while the object lives, within any allowance around it. Work is
-/// counted and not timed, so a template fails on every machine or on none. A unit takes some ten nanoseconds.
-class Allowance {
+/// Limits the template work on this thread for the object's lifetime, within any enclosing budget. Work is counted
+/// rather than timed, so a template fails on every machine or on none. One unit is about ten nanoseconds.
+class WorkBudget {
  public:
-  /// For `renderings` of variables that weigh `weight`: far more than walking them a few times takes.
-  Allowance(std::size_t weight, std::int64_t renderings);
-  Allowance(const Allowance&) = delete;
-  Allowance& operator=(const Allowance&) = delete;
-  Allowance(Allowance&&) = delete;
-  Allowance& operator=(Allowance&&) = delete;
-  ~Allowance();
+  /// Allows `renderings` renderings of variables of total `weight`, with a wide margin.
+  WorkBudget(std::size_t weight, std::int64_t renderings);
+  WorkBudget(const WorkBudget&) = delete;
+  WorkBudget& operator=(const WorkBudget&) = delete;
+  WorkBudget(WorkBudget&&) = delete;
+  WorkBudget& operator=(WorkBudget&&) = delete;
+  ~WorkBudget();
 
  private:
-  /// What the allowance around this one has beyond it.
+  /// The part of the enclosing budget that exceeds this one.
   std::int64_t withheld_;
 };
 
-/// Throws once the allowance is used up.
+/// Throws once the budget is used up.
 void spend(std::size_t units);
-/// As std::string_view::find(), paying for the worst case of what it has read.
+/// Like std::string_view::find(), but charges the budget for the worst case.
 std::size_t find_text(std::string_view whole, std::string_view part);
 
 struct Sequence;
@@ -63,7 +65,7 @@ using Values = std::vector<Value>;
 using Entries = std::vector<std::pair<Value, Value>>;
 using Function = std::function<Value(const Arguments&)>;
 
-/// A view is a range or a dictionary's keys, values or items. A generator is what map and select give.
+/// A view is a range or a dictionary's keys, values or items. A generator is the result of map or select.
 enum class SequenceKind : std::uint8_t { kList, kTuple, kView, kGenerator };
 /// Only a namespace can be changed. An object, such as `loop`, has attributes and nothing else.
 enum class MappingKind : std::uint8_t { kDict, kNamespace, kObject };
@@ -81,12 +83,12 @@ class Value {
   Value(std::string_view text) : Value(std::string(text)) {}
   Value(const char* text) : Value(std::string(text)) {}
 
-  /// `name` is what the template asked for.
+  /// `name` is the missing variable or attribute, for error messages.
   static Value undefined(std::string name);
-  /// What the `safe` filter gives: a string that escapes the HTML in any other string added to it.
+  /// The result of the `safe` filter: a string that HTML-escapes any other string added to it.
   static Value markup(std::string text);
   static Value sequence(Values items, SequenceKind kind = SequenceKind::kList);
-  /// Of entries with equal keys, the last value takes the first one's place.
+  /// For duplicate keys, the last value wins and keeps the first key's position.
   static Value mapping(const Entries& entries, MappingKind kind = MappingKind::kDict);
   static Value function(Function body);
   static Value from_json(const Json& json, int depth = 0);
@@ -114,9 +116,9 @@ class Value {
   [[nodiscard]] const Function& as_function() const;
 
   [[nodiscard]] bool truthy() const;
-  /// What a `for` loop walks: items, keys or characters, and nothing for an undefined value.
+  /// What a `for` loop iterates over: items, keys or characters, and nothing for an undefined value.
   [[nodiscard]] Values items() const;
-  /// Roughly the bytes that writing it out would take.
+  /// The approximate serialized size in bytes.
   [[nodiscard]] std::size_t weight() const;
   /// "a string", "none", "the undefined 'tools'".
   [[nodiscard]] std::string describe() const;
@@ -134,7 +136,7 @@ class Value {
   };
   using Text = std::shared_ptr<const std::string>;
 
-  /// The depth of a collection that holds this.
+  /// The nesting depth of a collection that contains this value.
   [[nodiscard]] int holder_depth() const;
 
   std::variant<Undefined, std::nullptr_t, bool, std::int64_t, double, Text, std::shared_ptr<const Sequence>,

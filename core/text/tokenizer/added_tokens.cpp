@@ -6,7 +6,7 @@
 
 namespace trainyard::text {
 
-Description describe(const AddedToken& token) {
+Description added_token_json(const AddedToken& token) {
   return {{"id", token.id},          {"content", token.content}, {"single_word", token.single_word},
           {"lstrip", token.lstrip},  {"rstrip", token.rstrip},   {"normalized", token.normalized},
           {"special", token.special}};
@@ -18,9 +18,9 @@ void AddedTokenFinder::add(AddedToken token) {
   tokens_.push_back(std::move(token));
 }
 
-const AddedToken* AddedTokenFinder::opening(std::string_view text) const {
+const AddedToken* AddedTokenFinder::longest_prefix(std::string_view text) const {
   const AddedToken* longest = nullptr;
-  tree_.for_each_prefix(text, [&](std::size_t, std::int32_t place) { longest = &tokens_[place]; });
+  tree_.for_each_prefix(text, [&](std::size_t, std::int32_t index) { longest = &tokens_[index]; });
   return longest;
 }
 
@@ -28,7 +28,8 @@ std::vector<AddedTokenFinder::Section> AddedTokenFinder::split(std::string_view 
   std::vector<Section> sections;
   std::size_t done = 0;
   for (std::size_t position = 0; position < text.size();) {
-    const AddedToken* token = tree_.has_key_starting_with(text[position]) ? opening(text.substr(position)) : nullptr;
+    const AddedToken* token =
+        tree_.has_key_starting_with(text[position]) ? longest_prefix(text.substr(position)) : nullptr;
     if (token == nullptr) {
       ++position;
       continue;

@@ -12,25 +12,25 @@
 
 namespace trainyard::text {
 
-/// A token that is cut out of the text whole, before any merging.
+/// A token that is matched in the text as a unit, before pre-tokenization: the tokenizers library's AddedToken.
 struct AddedToken {
   std::string content;
   Token id = 0;
   bool single_word = false;
   bool lstrip = false;
   bool rstrip = false;
-  /// Looked for after normalization rather than before.
+  /// Matched in the normalized text instead of the raw text.
   bool normalized = false;
   bool special = false;
 };
 
-/// As an entry of "added_tokens".
-Description describe(const AddedToken& token);
+/// Returns the token as an entry of "added_tokens".
+Description added_token_json(const AddedToken& token);
 
-/// Finds added tokens: the leftmost first, and there the longest.
+/// Splits a text at added tokens, using leftmost-longest matching.
 class AddedTokenFinder {
  public:
-  /// An added token with the white space that it swallows, or the ordinary text between two.
+  /// Either an added token, including any white space that it strips, or the ordinary text between two.
   struct Section {
     Span span;
     std::optional<Token> id;
@@ -40,10 +40,10 @@ class AddedTokenFinder {
   [[nodiscard]] std::vector<Section> split(std::string_view text) const;
 
  private:
-  [[nodiscard]] const AddedToken* opening(std::string_view text) const;
+  [[nodiscard]] const AddedToken* longest_prefix(std::string_view text) const;
 
   std::vector<AddedToken> tokens_;
-  /// Its values are places in `tokens_`.
+  /// The tree's values are indexes into `tokens_`.
   PrefixTree tree_;
 };
 

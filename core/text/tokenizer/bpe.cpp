@@ -9,7 +9,7 @@
 namespace trainyard::text {
 namespace {
 
-constexpr std::int64_t kMostUnusedIds = 1 << 18;
+constexpr std::int64_t kMaxUnusedIds = 1 << 18;
 constexpr Token kMergedAway = -1;
 
 /// A merge that was possible when it was queued. The lowest rank goes first, and among equals the leftmost.
@@ -25,41 +25,41 @@ struct Candidate {
   }
 };
 
-void refuse_what_we_lack(const Description& model) {
+void check_supported(const Description& model) {
   for (const char* option : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
     const Description& value = member(model, option);
     const bool unused = value.is_null() || value == 0 || (value.is_string() && value.get<std::string>().empty());
-    if (!unused) refuse_component("BPE option", option);
+    if (!unused) throw_unsupported("BPE option", option);
   }
 }
 
 /// A merge is ["a", "b"], or "a b" in older files.
-std::pair<std::string_view, std::string_view> halves_of(const Description& merge) {
+std::pair<std::string_view, std::string_view> parse_merge(const Description& merge) {
   if (merge.is_array()) return {merge.at(0).get_ref<const std::string&>(), merge.at(1).get_ref<const std::string&>()};
   const std::string_view both = merge.get_ref<const std::string&>();
   const std::size_t space = both.find(' ');
-  if (space == std::string::npos) throw DescriptionError(fmt::format("The merge '{}' is not two tokens.", both));
+  if (space == std::string::npos) throw TokenizerError(fmt::format("The merge '{}' is not two tokens.", both));
   return {both.substr(0, space), both.substr(space + 1)};
 }
 
-std::vector<std::string> read_spellings(const Description& vocabulary) {
-  std::vector<std::string> spellings;
-  spellings.reserve(vocabulary.size());
-  for (const auto& [spelling, value] : vocabulary.get_ref<const Description::object_t&>()) {
+std::vector<std::string> read_vocab(const Description& vocabulary) {
+  std::vector<std::string> token_texts;
+  token_texts.reserve(vocabulary.size());
+  for (const auto& [token_text, value] : vocabulary.get_ref<const Description::object_t&>()) {
     const std::int64_t id = value.is_number_integer() ? value.get<std::int64_t>() : -1;
-    if (id < 0 || id > static_cast<std::int64_t>(vocabulary.size()) + kMostUnusedIds) {
-      throw DescriptionError(fmt::format("The token '{}' has the id {}.", spelling, value.dump()));
+    if (id < 0 || id > static_cast<std::int64_t>(vocabulary.size()) + kMaxUnusedIds) {
+      throw TokenizerError(fmt::format("The token '{}' has the id {}.", token_text, value.dump()));
     }
-    if (id >= std::ssize(spellings)) spellings.resize(id + 1);
-    if (!spellings[id].empty()) throw DescriptionError(fmt::format("Two tokens have the id {}.", id));
-    spellings[id] = spelling;
+    if (id >= std::ssize(token_texts)) token_texts.resize(id + 1);
+    if (!token_texts[id].empty()) throw TokenizerError(fmt::format("Two tokens have the id {}.", id));
+    token_texts[id] = token_text;
   }
-  return spellings;
+  return token_texts;
 }
 
 }  // namespace
 
-/// A link in a word's list of tokens.
+/// A node in the doubly linked list of a word's tokens.
 struct Bpe::Symbol {
   Token id = 0;
   bool supervised = false;
@@ -67,21 +67,21 @@ struct Bpe::Symbol {
   std::int32_t next = 0;
 };
 
-Bpe::Bpe(const Description& description)
-    : Model(read_spellings(description.at("vocab")), flag(description, "byte_fallback")),
-      fuse_unknown_(flag(description, "fuse_unk")),
-      ignore_merges_(flag(description, "ignore_merges")) {
-  refuse_what_we_lack(description);
+Bpe::Bpe(const Description& json)
+    : Model(read_vocab(json.at("vocab")), flag(json, "byte_fallback")),
+      fuse_unknown_(flag(json, "fuse_unk")),
+      ignore_merges_(flag(json, "ignore_merges")) {
+  check_supported(json);
   index_characters();
-  read_merges(description.at("merges"));
-  const Description& unknown = member(description, "unk_token");
+  read_merges(json.at("merges"));
+  const Description& unknown = member(json, "unk_token");
   if (!unknown.is_null()) unknown_ = require(unknown.get<std::string>());
 }
 
 void Bpe::index_characters() {
-  for (Token id = 0; id < std::ssize(spellings()); ++id) {
-    const Character first = first_character(spellings()[id]);
-    if (first.size == 0 || first.size != spellings()[id].size()) continue;
+  for (Token id = 0; id < std::ssize(vocab()); ++id) {
+    const Character first = first_character(vocab()[id]);
+    if (first.size == 0 || first.size != vocab()[id].size()) continue;
     if (first.code >= characters_.size()) characters_.resize(first.code + 1);
     characters_[first.code] = id;
   }
@@ -91,7 +91,7 @@ void Bpe::read_merges(const Description& merges) {
   std::int32_t rank = 0;
   std::string joined;
   for (const Description& merge : merges) {
-    const auto [left, right] = halves_of(merge);
+    const auto [left, right] = parse_merge(merge);
     if (merge.is_string() && left.starts_with("#version")) continue;
     joined.assign(left).append(right);
     merges_.set(require(left), require(right), {.rank = rank++, .result = require(joined)});
@@ -99,19 +99,19 @@ void Bpe::read_merges(const Description& merges) {
   }
 }
 
-/// Dropping a character that cannot be spelled could bring two runs of spaces together.
-bool Bpe::never_joins_words() const {
+/// Requires an unknown token, since dropping an out-of-vocabulary character could join two runs of spaces.
+bool Bpe::never_merges_across_words() const {
   return !merges_across_words_ && !ignore_merges_ && find(kSpaceMark) && unknown_ &&
-         !spellings()[*unknown_].ends_with(kSpaceMark);
+         !vocab()[*unknown_].ends_with(kSpaceMark);
 }
 
-Token Bpe::require(std::string_view spelling) const {
-  if (const auto id = find(spelling)) return *id;
-  throw DescriptionError(fmt::format("The token '{}' is used but is not in the vocabulary.", spelling));
+Token Bpe::require(std::string_view token_text) const {
+  if (const auto id = find(token_text)) return *id;
+  throw TokenizerError(fmt::format("The token '{}' is used but is not in the vocabulary.", token_text));
 }
 
-/// As in the tokenizers library, a character that cannot be spelled is dropped if there is no unknown token.
-void Bpe::spell_out(const Piece& word, std::vector<Symbol>& symbols) const {
+/// As in the tokenizers library, an out-of-vocabulary character is dropped if there is no unknown token.
+void Bpe::split_into_symbols(const Piece& word, std::vector<Symbol>& symbols) const {
   const std::string_view text = word.text;
   bool after_unknown = false;
   for (std::size_t begin = 0; begin < text.size();) {
@@ -123,7 +123,7 @@ void Bpe::spell_out(const Piece& word, std::vector<Symbol>& symbols) const {
       symbols.push_back({.id = *id, .supervised = supervised});
       after_unknown = false;
     } else if (falls_back_to_bytes(character)) {
-      // The library also holds a waiting unknown token back until after these.
+      // Like the library, emit a pending unknown token after the byte tokens.
       for (const char byte : character) {
         symbols.insert(symbols.end() - (after_unknown ? 1 : 0), {.id = byte_token(byte), .supervised = supervised});
       }
@@ -178,7 +178,7 @@ void Bpe::encode(const Piece& word, LabelledTokens& tokens) const {
   }
   thread_local std::vector<Symbol> symbols;
   symbols.clear();
-  spell_out(word, symbols);
+  split_into_symbols(word, symbols);
   merge(symbols);
   for (const Symbol& symbol : symbols) {
     if (symbol.id != kMergedAway) tokens.append(symbol.id, symbol.supervised);

@@ -10,13 +10,13 @@
 
 namespace trainyard::text {
 
-/// Ranked merges turn a word's characters into tokens, in O(n log n).
+/// The BPE model: applies merges to a word's characters in rank order, in O(n log n).
 class Bpe : public Model {
  public:
-  explicit Bpe(const Description& description);
+  explicit Bpe(const Description& json);
 
   void encode(const Piece& word, LabelledTokens& tokens) const override;
-  [[nodiscard]] bool never_joins_words() const override;
+  [[nodiscard]] bool never_merges_across_words() const override;
 
  private:
   struct Merge {
@@ -27,11 +27,11 @@ class Bpe : public Model {
 
   void index_characters();
   void read_merges(const Description& merges);
-  [[nodiscard]] Token require(std::string_view spelling) const;
-  void spell_out(const Piece& word, std::vector<Symbol>& symbols) const;
+  [[nodiscard]] Token require(std::string_view token_text) const;
+  void split_into_symbols(const Piece& word, std::vector<Symbol>& symbols) const;
   void merge(std::vector<Symbol>& symbols) const;
 
-  /// By code point.
+  /// The id of each single-character token, indexed by code point.
   std::vector<std::optional<Token>> characters_;
   PairTable<Merge> merges_;
   std::optional<Token> unknown_;

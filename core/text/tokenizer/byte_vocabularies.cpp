@@ -16,8 +16,8 @@ namespace trainyard::text {
 namespace {
 
 constexpr int kQwenExtraTokens = 205;
-// Qwen's longest has 128 bytes. Finding a token's merges takes the square of its size.
-constexpr std::size_t kLongestToken = 2048;
+// Qwen's longest token has 128 bytes. Finding a token's merges is quadratic in its length.
+constexpr std::size_t kMaxTokenBytes = 2048;
 
 Description byte_level(bool add_prefix_space, bool use_regex) {
   return {
@@ -25,43 +25,43 @@ Description byte_level(bool add_prefix_space, bool use_regex) {
 }
 
 Description with_model(Description vocabulary, Description merges) {
-  Description description{{"version", "1.0"},
-                          {"added_tokens", Description::array()},
-                          {"pre_tokenizer", byte_level(false, false)},
-                          {"decoder", byte_level(false, false)}};
-  Description& model = description["model"];
+  Description json{{"version", "1.0"},
+                   {"added_tokens", Description::array()},
+                   {"pre_tokenizer", byte_level(false, false)},
+                   {"decoder", byte_level(false, false)}};
+  Description& model = json["model"];
   model["type"] = "BPE";
   model["vocab"] = std::move(vocabulary);
   model["merges"] = std::move(merges);
-  return description;
+  return json;
 }
 
-void cut_words(Description& description, WordRule rule, bool add_prefix_space) {
-  description["pre_tokenizer"] = byte_level(add_prefix_space, rule == WordRule::kGpt2);
-  if (rule == WordRule::kGpt2) return;
+void set_pre_tokenizer(Description& json, WordSplitter rule, bool add_prefix_space) {
+  json["pre_tokenizer"] = byte_level(add_prefix_space, rule == WordSplitter::kGpt2);
+  if (rule == WordSplitter::kGpt2) return;
   const Description split{
       {"type", "Split"}, {"pattern", {{"Regex", kQwenWords}}}, {"behavior", "Isolated"}, {"invert", false}};
-  description["normalizer"] = {{"type", "NFC"}};
-  description["pre_tokenizer"] = {{"type", "Sequence"}, {"pretokenizers", {split, description["pre_tokenizer"]}}};
+  json["normalizer"] = {{"type", "NFC"}};
+  json["pre_tokenizer"] = {{"type", "Sequence"}, {"pretokenizers", {split, json["pre_tokenizer"]}}};
 }
 
-void add_special_token(Description& description, const std::string& content) {
-  Description& added = description["added_tokens"];
-  const auto id = static_cast<Token>(description["model"]["vocab"].size() + added.size());
-  added.push_back(describe({.content = content, .id = id, .special = true}));
+void add_special_token(Description& json, const std::string& content) {
+  Description& added = json["added_tokens"];
+  const auto id = static_cast<Token>(json["model"]["vocab"].size() + added.size());
+  added.push_back(added_token_json({.content = content, .id = id, .special = true}));
 }
 
-void add_chatml_tokens(Description& description) {
-  for (const char* content : {"<|endoftext|>", "<|im_start|>", "<|im_end|>"}) add_special_token(description, content);
+void add_chatml_tokens(Description& json) {
+  for (const char* content : {"<|endoftext|>", "<|im_start|>", "<|im_end|>"}) add_special_token(json, content);
 }
 
-std::string spelled(std::string_view bytes) {
-  std::string spelling;
-  for (const char byte : bytes) spelling += byte_spelling(static_cast<unsigned char>(byte));
-  return spelling;
+std::string to_byte_level(std::string_view bytes) {
+  std::string token_text;
+  for (const char byte : bytes) token_text += byte_to_unicode(static_cast<unsigned char>(byte));
+  return token_text;
 }
 
-/// Calls `visit(first, second)` for each line that is not blank, which must be two words that it accepts.
+/// Calls `visit(first, second)` for each non-blank line. Throws unless the line has two words and `visit` returns true.
 template <typename Visit>
 void for_each_pair(std::string_view text, const char* what, const Visit& visit) {
   if (text.starts_with("\uFEFF")) text.remove_prefix(3);
@@ -74,12 +74,12 @@ void for_each_pair(std::string_view text, const char* what, const Visit& visit) 
     const std::size_t space = line.find(' ');
     if (space == std::string::npos || space != line.rfind(' ') || !is_utf8(line) ||
         !visit(line.substr(0, space), line.substr(space + 1))) {
-      throw DescriptionError(fmt::format("Line {} is not {}.", number, what));
+      throw TokenizerError(fmt::format("Line {} is not {}.", number, what));
     }
   }
 }
 
-/// The tokens' bytes by rank.
+/// Returns the tokens' bytes in rank order.
 std::vector<std::string> read_ranks(std::string_view text) {
   std::vector<std::pair<std::size_t, std::string>> ranked;
   for_each_pair(text, "a token in base64 and its rank", [&](std::string_view token, std::string_view digits) {
@@ -87,37 +87,37 @@ std::vector<std::string> read_ranks(std::string_view text) {
     const auto [end, status] = std::from_chars(digits.begin(), digits.end(), rank);
     ranked.emplace_back(rank, from_base64(token).value_or(""));
     const std::size_t size = ranked.back().second.size();
-    return status == std::errc() && end == digits.end() && size > 0 && size <= kLongestToken;
+    return status == std::errc() && end == digits.end() && size > 0 && size <= kMaxTokenBytes;
   });
   std::ranges::sort(ranked);
   std::vector<std::string> tokens;
   for (auto& [rank, bytes] : ranked) {
     if (rank != tokens.size()) {
-      throw DescriptionError(fmt::format("Exactly one token must have the rank {}.", std::min(rank, tokens.size())));
+      throw TokenizerError(fmt::format("Exactly one token must have the rank {}.", std::min(rank, tokens.size())));
     }
     tokens.push_back(std::move(bytes));
   }
   return tokens;
 }
 
-/// tiktoken joins any two neighbours that make a token, the one of the lowest rank first.
+/// tiktoken merges any two adjacent tokens whose concatenation is a token, lowest rank first.
 Description merges_of(const std::vector<std::string>& tokens) {
   std::unordered_map<std::string_view, std::size_t> ranks;
   for (const std::string& token : tokens) {
     if (!ranks.emplace(token, ranks.size()).second) {
-      throw DescriptionError(fmt::format("The token '{}' has two ranks.", to_base64(token)));
+      throw TokenizerError(fmt::format("The token '{}' has two ranks.", to_base64(token)));
     }
   }
   for (int byte = 0; byte < 256; ++byte) {
     if (!ranks.contains(std::string(1, static_cast<char>(byte)))) {
-      throw DescriptionError(fmt::format("The byte {} has no token. Download the file again.", byte));
+      throw TokenizerError(fmt::format("The byte {} has no token. Download the file again.", byte));
     }
   }
   Description merges = Description::array();
   for (const std::string_view token : tokens) {
-    for (std::size_t cut = token.size() - 1; cut > 0; --cut) {
-      if (ranks.contains(token.substr(0, cut)) && ranks.contains(token.substr(cut))) {
-        merges.push_back(spelled(token.substr(0, cut)) + " " + spelled(token.substr(cut)));
+    for (std::size_t split_at = token.size() - 1; split_at > 0; --split_at) {
+      if (ranks.contains(token.substr(0, split_at)) && ranks.contains(token.substr(split_at))) {
+        merges.push_back(to_byte_level(token.substr(0, split_at)) + " " + to_byte_level(token.substr(split_at)));
       }
     }
   }
@@ -126,37 +126,38 @@ Description merges_of(const std::vector<std::string>& tokens) {
 
 }  // namespace
 
-Description describe_byte_tokenizer() {
+Description byte_tokenizer_json() {
   Description vocabulary;
-  for (int byte = 0; byte < 256; ++byte) vocabulary[byte_spelling(byte)] = byte;
-  Description description = with_model(std::move(vocabulary), Description::array());
-  add_chatml_tokens(description);
-  return description;
+  for (int byte = 0; byte < 256; ++byte) vocabulary[byte_to_unicode(byte)] = byte;
+  Description json = with_model(std::move(vocabulary), Description::array());
+  add_chatml_tokens(json);
+  return json;
 }
 
-Description describe_qwen_ranks(std::string_view ranks) {
+Description convert_tiktoken(std::string_view ranks) {
   const std::vector<std::string> tokens = read_ranks(ranks);
   Description vocabulary;
-  for (std::size_t id = 0; id < tokens.size(); ++id) vocabulary[spelled(tokens[id])] = id;
-  Description description = with_model(std::move(vocabulary), merges_of(tokens));
-  // tiktoken takes a word that is a token as it is.
-  description["model"]["ignore_merges"] = true;
-  cut_words(description, WordRule::kQwen, false);
-  add_chatml_tokens(description);
-  for (int i = 0; i < kQwenExtraTokens; ++i) add_special_token(description, fmt::format("<|extra_{}|>", i));
-  return description;
+  for (std::size_t id = 0; id < tokens.size(); ++id) vocabulary[to_byte_level(tokens[id])] = id;
+  Description json = with_model(std::move(vocabulary), merges_of(tokens));
+  // tiktoken emits a word that is in the vocabulary without applying merges.
+  json["model"]["ignore_merges"] = true;
+  set_pre_tokenizer(json, WordSplitter::kQwen, false);
+  add_chatml_tokens(json);
+  for (int i = 0; i < kQwenExtraTokens; ++i) add_special_token(json, fmt::format("<|extra_{}|>", i));
+  return json;
 }
 
-Description describe_merges(Description vocabulary, std::string_view merges, WordRule rule, bool add_prefix_space) {
+Description convert_vocab_and_merges(Description vocabulary, std::string_view merges, WordSplitter rule,
+                                     bool add_prefix_space) {
   Description pairs = Description::array();
   for_each_pair(merges, "two tokens with a space between them", [&](std::string_view left, std::string_view right) {
     pairs.push_back(fmt::format("{} {}", left, right));
     return true;
   });
-  if (merges.empty()) throw DescriptionError("This file is empty. Download it again.");
-  Description description = with_model(std::move(vocabulary), std::move(pairs));
-  cut_words(description, rule, add_prefix_space);
-  return description;
+  if (merges.empty()) throw TokenizerError("This file is empty. Download it again.");
+  Description json = with_model(std::move(vocabulary), std::move(pairs));
+  set_pre_tokenizer(json, rule, add_prefix_space);
+  return json;
 }
 
 }  // namespace trainyard::text

@@ -7,16 +7,17 @@
 
 namespace trainyard::text {
 
-// Each gives the tokenizer.json of a byte-level tokenizer that is stored in another way, and throws DescriptionError.
+// Converts byte-level BPE tokenizers in other formats to tokenizer.json. Each function throws TokenizerError.
 
 /// Ids 0 to 255 are the bytes; then come <|endoftext|>, <|im_start|> and <|im_end|>.
-Description describe_byte_tokenizer();
+Description byte_tokenizer_json();
 
-/// First-generation Qwen, from its qwen.tiktoken.
-Description describe_qwen_ranks(std::string_view ranks);
+/// Converts first-generation Qwen's qwen.tiktoken.
+Description convert_tiktoken(std::string_view ranks);
 
-/// vocab.json and merges.txt do not say how a text is cut into words.
-enum class WordRule : std::uint8_t { kGpt2, kQwen };
-Description describe_merges(Description vocabulary, std::string_view merges, WordRule rule, bool add_prefix_space);
+/// The pre-tokenizer to use, which vocab.json and merges.txt do not specify.
+enum class WordSplitter : std::uint8_t { kGpt2, kQwen };
+Description convert_vocab_and_merges(Description vocabulary, std::string_view merges, WordSplitter rule,
+                                     bool add_prefix_space);
 
 }  // namespace trainyard::text

@@ -11,7 +11,7 @@ namespace trainyard::text {
 namespace {
 
 constexpr std::uint32_t kLeafBit = 1U << 31U;
-// The tokenizers library looks a cluster up whole only below this size.
+// The tokenizers library looks up a grapheme cluster as a unit only below this size.
 constexpr std::size_t kLongCluster = 6;
 
 std::uint32_t offset_of(std::uint32_t unit) { return (unit >> 10U) << ((unit & 0x200U) >> 6U); }
@@ -39,7 +39,7 @@ CharacterMap::CharacterMap(std::string_view compiled) {
     compiled.remove_prefix(sizeof size);
   }
   if (size < sizeof size || size > compiled.size() || !is_utf8(compiled.substr(size))) {
-    throw DescriptionError("The normalizer's compiled rules are damaged.");
+    throw TokenizerError("The normalizer's compiled rules are damaged.");
   }
   units_.resize(size / sizeof size);
   std::memcpy(units_.data(), compiled.data(), units_.size() * sizeof size);

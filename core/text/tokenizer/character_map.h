@@ -11,19 +11,19 @@ namespace trainyard::text {
 /// The "Precompiled" normalizer: sentencepiece's compiled rules, applied as the tokenizers library applies them.
 class CharacterMap {
  public:
-  /// Throws DescriptionError.
+  /// Throws TokenizerError.
   explicit CharacterMap(std::string_view compiled);
 
   std::string operator()(std::string_view text) const;
 
  private:
-  /// The replacement for the shortest key that begins `text`.
+  /// Returns the replacement for the shortest key that is a prefix of `text`.
   [[nodiscard]] std::optional<std::string_view> find(std::string_view text) const;
   void append_cluster(std::string_view cluster, std::string& mapped) const;
 
-  /// A double-array trie, whose values are places in `replacements_`.
+  /// A double-array trie whose values are offsets into `replacements_`.
   std::vector<std::uint32_t> units_;
-  /// Each ends in a zero byte.
+  /// Zero-terminated strings.
   std::string replacements_;
 };
 

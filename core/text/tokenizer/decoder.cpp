@@ -24,23 +24,24 @@ Step join_with(const std::string& separator) {
   return [separator](Parts& parts) { parts = {fmt::to_string(fmt::join(parts, separator))}; };
 }
 
-/// An added token may hold characters that spell no byte; it then stands for itself.
-std::string spelled_bytes(std::string_view spelling) {
+/// An added token may contain characters outside the byte-level alphabet. It is then returned unchanged.
+std::string from_byte_level(std::string_view token_text) {
   std::string bytes;
-  for (const std::string_view character : characters(spelling)) {
-    const int byte = spelled_byte(first_character(character).code);
-    if (byte < 0) return std::string(spelling);
+  for (const std::string_view character : characters(token_text)) {
+    const int byte = unicode_to_byte(first_character(character).code);
+    if (byte < 0) return std::string(token_text);
     bytes += static_cast<char>(byte);
   }
   return bytes;
 }
 
-std::string fallback_byte(std::string_view spelling) {
-  if (spelling.size() == 6 && spelling.starts_with("<0x") && spelling.ends_with('>')) {
+std::string fallback_byte(std::string_view token_text) {
+  if (token_text.size() == 6 && token_text.starts_with("<0x") && token_text.ends_with('>')) {
     unsigned char byte = 0;
-    if (std::from_chars(&spelling[3], &spelling[5], byte, 16).ptr == &spelling[5]) return {static_cast<char>(byte)};
+    if (std::from_chars(&token_text[3], &token_text[5], byte, 16).ptr == &token_text[5])
+      return {static_cast<char>(byte)};
   }
-  return std::string(spelling);
+  return std::string(token_text);
 }
 
 Step strip(const Description& step) {
@@ -69,28 +70,28 @@ Step replace(const Description& step) {
 }
 
 Step make_step(const std::string& type, const Description& step) {
-  if (type == "ByteLevel") return on_each(spelled_bytes);
+  if (type == "ByteLevel") return on_each(from_byte_level);
   if (type == "ByteFallback") return on_each(fallback_byte);
   if (type == "Fuse") return join_with("");
   if (type == "Strip") return strip(step);
   if (type == "Metaspace") return metaspace(step);
   if (type == "Replace") return replace(step);
-  refuse_component("decoder", type);
+  throw_unsupported("decoder", type);
 }
 
 }  // namespace
 
-Decoder::Decoder(const Description& description) {
-  for_each_component(description, "decoders", [&](const std::string& type, const Description& step) {
+Decoder::Decoder(const Description& json) {
+  for_each_component(json, "decoders", [&](const std::string& type, const Description& step) {
     steps_.push_back(make_step(type, step));
     if (type == "ByteLevel") steps_.push_back(join_with(""));
   });
-  steps_.push_back(join_with(description.is_null() ? " " : ""));
+  steps_.push_back(join_with(json.is_null() ? " " : ""));
 }
 
-std::string Decoder::apply(std::vector<std::string> spellings) const {
-  for (const Step& step : steps_) step(spellings);
-  return std::move(spellings.front());
+std::string Decoder::apply(std::vector<std::string> token_texts) const {
+  for (const Step& step : steps_) step(token_texts);
+  return std::move(token_texts.front());
 }
 
 }  // namespace trainyard::text

@@ -8,13 +8,13 @@
 
 namespace trainyard::text {
 
-/// The "decoder" of tokenizer.json: turns tokens' spellings back into bytes.
+/// The "decoder" of tokenizer.json: turns token strings back into bytes.
 class Decoder {
  public:
-  explicit Decoder(const Description& description);
+  explicit Decoder(const Description& json);
 
-  /// Unlike the tokenizers library, this leaves the bytes of an unfinished character as they are.
-  [[nodiscard]] std::string apply(std::vector<std::string> spellings) const;
+  /// Unlike the tokenizers library, this keeps the bytes of an incomplete UTF-8 character, for streaming.
+  [[nodiscard]] std::string apply(std::vector<std::string> token_texts) const;
 
  private:
   std::vector<std::function<void(std::vector<std::string>&)>> steps_;

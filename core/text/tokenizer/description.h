@@ -4,41 +4,43 @@
 #include <stdexcept>
 #include <string>
 
+// Helpers for reading tokenizer.json.
+
 namespace trainyard::text {
 
-/// A part of tokenizer.json. Unlike Json, it looks up a key of the vocabulary quickly.
+/// tokenizer.json or a part of it. Unlike the insertion-ordered Json, it has fast key lookup, which a vocabulary needs.
 using Description = nlohmann::json;
 
-/// What is wrong with a description. Whoever read the file adds its name.
-class DescriptionError : public std::runtime_error {
+/// An invalid or unsupported tokenizer. The code that read the file adds the file's name.
+class TokenizerError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
-[[noreturn]] inline void refuse_component(const std::string& role, const std::string& name) {
-  throw DescriptionError("The " + role + " '" + name + "' is not supported. Use a model with another tokenizer.");
+[[noreturn]] inline void throw_unsupported(const std::string& role, const std::string& name) {
+  throw TokenizerError("The " + role + " '" + name + "' is not supported. Use a model with another tokenizer.");
 }
 
-/// nlohmann's message without the tag that opens it.
+/// Returns nlohmann's message without its leading [json.exception...] tag.
 inline std::string problem_of(const Description::exception& error) {
   const std::string message = error.what();
   return message.substr(message.find("] ") + 2);
 }
 
-/// Null where the key is absent.
+/// Returns null if the key is missing.
 inline const Description& member(const Description& object, const char* key) {
   static const Description absent;
   const auto found = object.find(key);
   return found == object.end() ? absent : *found;
 }
 
-inline bool flag(const Description& object, const char* key, bool otherwise = false) {
+inline bool flag(const Description& object, const char* key, bool default_value = false) {
   const Description& value = member(object, key);
-  return value.is_null() ? otherwise : value.get<bool>();
+  return value.is_null() ? default_value : value.get<bool>();
 }
 
-/// Calls `visit(type, component)` for a stage's components in order, looking through any "Sequence" whose list is
-/// under `list_key`.
+/// Calls `visit(type, component)` for each component of a pipeline stage, flattening any "Sequence" whose list is under
+/// `list_key`.
 template <typename Visit>
 void for_each_component(const Description& stage, const char* list_key, const Visit& visit) {
   if (stage.is_null()) return;

@@ -17,7 +17,7 @@ std::optional<TemplateSource> template_if_present(const fs::path& file) {
   return fs::exists(file) ? std::optional(read_template(file)) : std::nullopt;
 }
 
-/// `templates` is one text, a list of {name, template}, or an object by name.
+/// `templates` is a string, a list of {name, template}, or an object keyed by name.
 std::optional<TemplateSource> named_template(const Json& templates, const std::string& name, const fs::path& file) {
   Json found = name == "default" && templates.is_string() ? templates : Json();
   if (templates.is_object()) found = templates.value(name, Json());
@@ -44,12 +44,12 @@ TemplateSource read_template(const fs::path& file) {
   if (!is_utf8(text) || text.find('\0') != std::string::npos) {
     throw FileError(file, "This template is not in UTF-8. Save it as UTF-8.");
   }
-  // An editor's byte-order mark would open every chat.
+  // A byte-order mark would otherwise be rendered at the start of every chat.
   if (text.starts_with("\uFEFF")) text.erase(0, 3);
   return {.text = std::move(text), .origin = file.string()};
 }
 
-TemplateSources own_templates(const fs::path& folder, const Json& config) {
+TemplateSources read_chat_templates(const fs::path& folder, const Json& config) {
   TemplateSources found;
   if (!folder.empty()) {
     found = {.plain = template_if_present(folder / kPlainFile), .tool_use = template_if_present(folder / kToolUseFile)};
@@ -62,7 +62,7 @@ TemplateSources own_templates(const fs::path& folder, const Json& config) {
   }
   if (!found.plain) {
     throw SettingError("model.template", fmt::format("{} has no chat template named 'default'. Save the one that you "
-                                                     "want as a .jinja file, and name that file.",
+                                                     "want as a .jinja file, and set model.template to that file.",
                                                      folder.string()));
   }
   return found;

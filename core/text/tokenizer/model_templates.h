@@ -6,27 +6,29 @@
 
 #include "base/json.h"
 
+// Reads and writes the chat templates in a model folder.
+
 namespace trainyard::text {
 
 struct TemplateSource {
   std::string text;
-  /// For messages: a path, or a built-in template's name.
+  /// A path or a built-in template's name, for error messages.
   std::string origin;
 };
 
-/// Of a model's named templates, the two that transformers takes unasked.
+/// The two named templates that transformers selects automatically: "default" and "tool_use".
 struct TemplateSources {
   std::optional<TemplateSource> plain;
-  /// For chats that name tools, where the model has a template of its own for those.
+  /// Used for chats with tools, if the model has a separate template for them.
   std::optional<TemplateSource> tool_use;
 };
 
 /// Throws FileError.
 TemplateSource read_template(const std::filesystem::path& file);
 
-/// From the folder's .jinja files, or else from its tokenizer's `config`. Throws SettingError where there are several
-/// and none is the default.
-TemplateSources own_templates(const std::filesystem::path& folder, const Json& config);
+/// Reads the folder's .jinja files, or else the templates in the tokenizer's `config`. Throws SettingError if there are
+/// templates but no default.
+TemplateSources read_chat_templates(const std::filesystem::path& folder, const Json& config);
 
 /// Replaces the folder's templates.
 void write_templates(const std::filesystem::path& folder, const TemplateSources& templates);

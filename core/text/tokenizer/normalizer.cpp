@@ -20,7 +20,7 @@ using Codes = std::vector<utf8proc_int32_t>;
 
 int combining_class(utf8proc_int32_t code) { return utf8proc_get_property(code)->combining_class; }
 
-/// utf8proc_map() would do this in time that grows with the square of a run of marks.
+/// Sorts combining marks into canonical order. utf8proc_map() is quadratic in the length of a run of marks.
 void order_marks(Codes& codes) {
   for (auto run = codes.begin(); run != codes.end();) {
     run = std::find_if(run, codes.end(), [](auto code) { return combining_class(code) != 0; });
@@ -39,20 +39,20 @@ void append_in_form(std::string_view text, utf8proc_option_t options, Codes& cod
   while (!text.empty()) {
     const Character next = first_character(text);
     text.remove_prefix(next.size);
-    // No character has more than 18 parts.
+    // No character decomposes into more than 18 code points.
     std::array<utf8proc_int32_t, 32> parts{};
     const auto count =
         utf8proc_decompose_char(static_cast<utf8proc_int32_t>(next.code), parts.data(), parts.size(), options, nullptr);
     codes.insert(codes.end(), parts.begin(), parts.begin() + count);
   }
   order_marks(codes);
-  // It composes, and writes UTF-8 and a zero byte over the codes.
+  // utf8proc_reencode composes, then overwrites the code points with zero-terminated UTF-8.
   codes.push_back(0);
   const auto size = utf8proc_reencode(codes.data(), std::ssize(codes) - 1, options);
   result.append(reinterpret_cast<const char*>(codes.data()), size);
 }
 
-/// No form changes ASCII, except that its last character may take the marks that follow.
+/// Skips runs of ASCII, which no form changes, except that the last character may compose with following marks.
 Step unicode_form(unsigned form) {
   return [options = static_cast<utf8proc_option_t>(form | UTF8PROC_STABLE)](std::string_view text) {
     const auto is_ascii = [](unsigned char byte) { return byte < 0x80; };
@@ -98,13 +98,13 @@ Step make_step(const std::string& type, const Description& step) {
   if (type == "Precompiled") {
     return CharacterMap(from_base64(step.at("precompiled_charsmap").get<std::string>()).value_or(""));
   }
-  refuse_component("normalizer", type);
+  throw_unsupported("normalizer", type);
 }
 
 }  // namespace
 
-Normalizer::Normalizer(const Description& description) {
-  for_each_component(description, "normalizers", [&](const std::string& type, const Description& step) {
+Normalizer::Normalizer(const Description& json) {
+  for_each_component(json, "normalizers", [&](const std::string& type, const Description& step) {
     steps_.push_back(make_step(type, step));
   });
 }
@@ -118,11 +118,11 @@ std::string Normalizer::apply(std::string_view text) const {
 Piece Normalizer::apply(const Piece& piece, PieceBuffer& buffer) const {
   if (steps_.empty()) return piece;
   buffer = {.text = apply(piece.text)};
-  // A run of equal marks ends where the text up to its end does, once normalized.
-  for (std::size_t begin = 0; begin < piece.marks.size();) {
-    const std::size_t end = piece.marks.find_first_not_of(piece.marks[begin], begin);
+  // A boundary in the mask moves to the length of the normalized text before it.
+  for (std::size_t begin = 0; begin < piece.mask.size();) {
+    const std::size_t end = piece.mask.find_first_not_of(piece.mask[begin], begin);
     const std::size_t size = end == std::string::npos ? buffer.text.size() : apply(piece.text.substr(0, end)).size();
-    buffer.marks.resize(size, piece.marks[begin]);
+    buffer.mask.resize(size, piece.mask[begin]);
     begin = end;
   }
   return buffer.view(piece);

@@ -10,13 +10,13 @@
 
 namespace trainyard::text {
 
-/// The "normalizer" of tokenizer.json: rewrites text before it is cut.
+/// The "normalizer" of tokenizer.json: rewrites text before pre-tokenization.
 class Normalizer {
  public:
-  explicit Normalizer(const Description& description);
+  explicit Normalizer(const Description& json);
 
   [[nodiscard]] std::string apply(std::string_view text) const;
-  /// The result views `piece` or `buffer`.
+  /// Also maps the loss mask. The result is a view of `piece` or `buffer`.
   [[nodiscard]] Piece apply(const Piece& piece, PieceBuffer& buffer) const;
 
  private:

@@ -12,7 +12,7 @@
 namespace trainyard::text {
 namespace {
 
-// PCRE2's own \s takes in U+180E, and its \w leaves out combining marks.
+// Unlike Oniguruma, PCRE2's \s includes U+180E, and its \w excludes combining marks.
 constexpr std::string_view kSpaces =
     R"(\t-\r \x{85}\x{a0}\x{1680}\x{2000}-\x{200a}\x{2028}\x{2029}\x{202f}\x{205f}\x{3000})";
 constexpr std::string_view kWordCharacters = R"(\p{L}\p{M}\p{Nd}\p{Nl}\p{Pc}\x{200c}\x{200d})";
@@ -38,7 +38,7 @@ std::string translate(std::string_view expression) {
     }
     // PCRE2 would read a nested class or an intersection as plain characters.
     if (in_class && (next == '[' || expression.substr(i).starts_with("&&"))) {
-      refuse_component("regular expression", std::string(expression));
+      throw_unsupported("regular expression", std::string(expression));
     }
     if (next == '[' || next == ']') in_class = next == '[';
     translated += next;
@@ -81,10 +81,9 @@ Pattern::Pattern(const std::string& source, unsigned options) {
       pcre2_compile(reinterpret_cast<PCRE2_SPTR>(source.data()), source.size(), options, &status, &offset, nullptr),
       pcre2_code_free};
   if (!code_) {
-    throw DescriptionError(
-        fmt::format("Cannot read the regular expression '{}': {}.", source, describe_status(status)));
+    throw TokenizerError(fmt::format("Cannot read the regular expression '{}': {}.", source, describe_status(status)));
   }
-  // Where this fails, matching is interpreted instead.
+  // If JIT compilation fails, the interpreter is used.
   compiled_ = pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE) == 0;
 }
 
@@ -94,9 +93,9 @@ Pattern Pattern::regex(std::string_view expression) {
 
 Pattern Pattern::literal(std::string_view text) { return {std::string(text), PCRE2_LITERAL}; }
 
-Pattern Pattern::from(const Description& description) {
-  if (description.contains("Regex")) return regex(description.at("Regex").get<std::string>());
-  return literal(description.at("String").get<std::string>());
+Pattern Pattern::from(const Description& json) {
+  if (json.contains("Regex")) return regex(json.at("Regex").get<std::string>());
+  return literal(json.at("String").get<std::string>());
 }
 
 void Pattern::for_each_match(std::string_view text, const std::function<void(Span)>& visit) const {

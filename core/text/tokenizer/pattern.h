@@ -13,14 +13,14 @@ struct pcre2_real_code_8;
 
 namespace trainyard::text {
 
-/// What a tokenizer splits on or replaces. Cheap to copy and safe to share between threads.
+/// A regular expression or literal string that a tokenizer splits on or replaces. Cheap to copy and thread-safe.
 class Pattern {
  public:
-  /// In the dialect of Oniguruma, which the tokenizers library uses. Throws DescriptionError.
+  /// Takes Oniguruma syntax, which the tokenizers library uses. Throws TokenizerError.
   static Pattern regex(std::string_view expression);
   static Pattern literal(std::string_view text);
   /// From {"String": ...} or {"Regex": ...}.
-  static Pattern from(const Description& description);
+  static Pattern from(const Description& json);
 
   /// `text` must be UTF-8, unless the pattern is a literal.
   void for_each_match(std::string_view text, const std::function<void(Span)>& visit) const;

@@ -12,7 +12,7 @@ namespace {
 
 using Step = std::function<void(Words&)>;
 
-/// What becomes of a delimiter.
+/// The tokenizers library's SplitDelimiterBehavior.
 enum class Behavior : std::uint8_t { kRemoved, kIsolated, kMergedWithPrevious, kMergedWithNext, kContiguous };
 
 Behavior behavior_of(const Description& step) {
@@ -22,7 +22,7 @@ Behavior behavior_of(const Description& step) {
   if (name == "MergedWithPrevious") return Behavior::kMergedWithPrevious;
   if (name == "MergedWithNext") return Behavior::kMergedWithNext;
   if (name == "Contiguous") return Behavior::kContiguous;
-  refuse_component("split behavior", name);
+  throw_unsupported("split behavior", name);
 }
 
 bool stays_with_previous(Behavior behavior, bool after_delimiter, bool delimiter) {
@@ -58,10 +58,10 @@ struct Split {
   }
 
   void operator()(Words& words) const {
-    words.finer.clear();
-    for (const Span whole : words.spans) cut(words.piece.text, whole, words.finer);
-    std::erase_if(words.finer, [](Span word) { return word.size() == 0; });
-    words.spans.swap(words.finer);
+    words.next_spans.clear();
+    for (const Span whole : words.spans) cut(words.piece.text, whole, words.next_spans);
+    std::erase_if(words.next_spans, [](Span word) { return word.size() == 0; });
+    words.spans.swap(words.next_spans);
   }
 };
 
@@ -69,7 +69,7 @@ Step split_on(const Pattern& pattern, Behavior behavior, bool invert = false) {
   return Split{.pattern = pattern, .behavior = behavior, .invert = invert};
 }
 
-/// `change` adds what becomes of a word to the buffer.
+/// `change` appends the rewritten word to the buffer.
 Step rewrite(const std::function<void(const Piece&, PieceBuffer&)>& change) {
   return [change](Words& words) {
     const Piece first = words.spans.empty() ? Piece() : words.piece.slice(words.spans.front());
@@ -84,14 +84,14 @@ Step rewrite(const std::function<void(const Piece&, PieceBuffer&)>& change) {
   };
 }
 
-/// All but the spelling of the bytes.
+/// The ByteLevel steps, except for the mapping of bytes to characters.
 std::vector<Step> byte_level(const Description& step) {
   std::vector<Step> steps;
   if (flag(step, "add_prefix_space", true)) {
     steps.push_back(rewrite([](const Piece& word, PieceBuffer& changed) {
       if (!word.continues && !word.text.starts_with(' ')) changed.append(" ", word, 0);
       changed.text += word.text;
-      changed.marks += word.marks;
+      changed.mask += word.mask;
     }));
   }
   if (flag(step, "use_regex", true)) steps.push_back(split_on(Pattern::regex(kGpt2Words), Behavior::kIsolated));
@@ -100,11 +100,11 @@ std::vector<Step> byte_level(const Description& step) {
 
 std::vector<Step> metaspace(const Description& step) {
   const auto space = step.at("replacement").get<std::string>();
-  if (characters(space).size() != 1) throw DescriptionError("Metaspace's replacement must be one character.");
+  if (characters(space).size() != 1) throw TokenizerError("Metaspace's replacement must be one character.");
   std::vector<Step> steps{rewrite([space, scheme = prepend_scheme(step)](const Piece& word, PieceBuffer& changed) {
-    const bool wanted = (scheme == "always" && !word.continues) || (scheme == "first" && word.opens_text);
+    const bool wanted = (scheme == "always" && !word.continues) || (scheme == "first" && word.starts_text);
     if (wanted && !word.text.starts_with(' ') && !word.text.starts_with(space)) changed.append(space, word, 0);
-    changed.append_respelled(
+    changed.append_mapped(
         word, [&](const char& byte) { return byte == ' ' ? std::string_view(space) : std::string_view(&byte, 1); });
   })};
   if (flag(step, "split", true)) steps.push_back(split_on(Pattern::literal(space), Behavior::kMergedWithNext));
@@ -121,7 +121,7 @@ std::vector<Step> make_steps(const std::string& type, const Description& step) {
   if (type == "Punctuation") return {split_on(Pattern::regex(R"([\p{P}$+<=>^`|~])"), behavior_of(step))};
   if (type == "Whitespace") return {split_on(Pattern::regex(R"(\w+|[^\w\s]+)"), Behavior::kRemoved, true)};
   if (type == "WhitespaceSplit") return {split_on(Pattern::regex(R"(\s)"), Behavior::kRemoved)};
-  refuse_component("pre-tokenizer", type);
+  throw_unsupported("pre-tokenizer", type);
 }
 
 }  // namespace
@@ -129,21 +129,21 @@ std::vector<Step> make_steps(const std::string& type, const Description& step) {
 std::string prepend_scheme(const Description& metaspace) {
   if (!flag(metaspace, "add_prefix_space", true)) return "never";
   std::string scheme = metaspace.value("prepend_scheme", "always");
-  if (scheme != "always" && scheme != "first" && scheme != "never") refuse_component("prepend scheme", scheme);
+  if (scheme != "always" && scheme != "first" && scheme != "never") throw_unsupported("prepend scheme", scheme);
   return scheme;
 }
 
-void spell_bytes(const Piece& word, PieceBuffer& spelled) {
-  spelled.append_respelled(word, [](unsigned char byte) { return std::string_view(byte_spelling(byte)); });
+void append_byte_level(const Piece& word, PieceBuffer& byte_level_text) {
+  byte_level_text.append_mapped(word, [](unsigned char byte) { return std::string_view(byte_to_unicode(byte)); });
 }
 
-PreTokenizer::PreTokenizer(const Description& description, bool cut_at_spaces) {
-  for_each_component(description, "pretokenizers", [&](const std::string& type, const Description& component) {
-    if (leaves_bytes_to_spell_) steps_.push_back(rewrite(spell_bytes));
-    leaves_bytes_to_spell_ = type == "ByteLevel";
+PreTokenizer::PreTokenizer(const Description& json, bool split_at_spaces) {
+  for_each_component(json, "pretokenizers", [&](const std::string& type, const Description& component) {
+    if (defers_byte_level_) steps_.push_back(rewrite(append_byte_level));
+    defers_byte_level_ = type == "ByteLevel";
     for (Step& step : make_steps(type, component)) steps_.push_back(std::move(step));
   });
-  if (cut_at_spaces && !leaves_bytes_to_spell_) {
+  if (split_at_spaces && !defers_byte_level_) {
     steps_.push_back(split_on(Pattern::regex(std::string(kSpaceMark) + "+"), Behavior::kMergedWithNext));
   }
 }

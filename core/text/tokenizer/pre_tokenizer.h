@@ -9,37 +9,37 @@
 
 namespace trainyard::text {
 
-/// A text as cut so far. Using one again saves its allocations.
+/// A text and its current split into words. Reusing the object saves allocations.
 struct Words {
   Piece piece;
   /// In order, and none is empty.
   std::vector<Span> spans;
-  /// What `piece` views once a step has rewritten it.
+  /// The storage behind `piece` once a step has rewritten the text.
   PieceBuffer rewritten;
-  /// Where a step gathers the next spans.
-  std::vector<Span> finer;
+  /// Scratch space for the next step's spans.
+  std::vector<Span> next_spans;
 };
 
-/// The "pre_tokenizer" of tokenizer.json: cuts text into the words inside which tokens merge.
+/// The "pre_tokenizer" of tokenizer.json: splits text into words. No token crosses a word boundary.
 class PreTokenizer {
  public:
-  /// With `cut_at_spaces`, words are also cut before each run of space marks.
-  PreTokenizer(const Description& description, bool cut_at_spaces);
+  /// With `split_at_spaces`, words are also split before each run of metaspaces.
+  PreTokenizer(const Description& json, bool split_at_spaces);
 
   void split(const Piece& piece, Words& words) const;
-  /// Whether a word still has to go through spell_bytes(). A last ByteLevel step leaves that to the caller, who can
-  /// skip it for a word met before.
-  [[nodiscard]] bool leaves_bytes_to_spell() const { return leaves_bytes_to_spell_; }
+  /// Whether the caller must apply append_byte_level() to each word. A final ByteLevel step defers that, so that it can
+  /// be skipped for cached words.
+  [[nodiscard]] bool defers_byte_level() const { return defers_byte_level_; }
 
  private:
   std::vector<std::function<void(Words&)>> steps_;
-  bool leaves_bytes_to_spell_ = false;
+  bool defers_byte_level_ = false;
 };
 
-/// Adds `word` in the alphabet of a byte-level vocabulary.
-void spell_bytes(const Piece& word, PieceBuffer& spelled);
+/// Appends `word`, mapped to the byte-level alphabet.
+void append_byte_level(const Piece& word, PieceBuffer& byte_level_text);
 
-/// "always", "first" or "never": where a Metaspace component puts a space before the text.
+/// Returns when a Metaspace component prepends a space: "always", "first" or "never".
 std::string prepend_scheme(const Description& metaspace);
 
 }  // namespace trainyard::text

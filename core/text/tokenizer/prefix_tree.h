@@ -9,7 +9,7 @@
 
 namespace trainyard::text {
 
-/// Finds which of many keys a text begins with.
+/// A trie that finds the keys that are prefixes of a text.
 class PrefixTree {
  public:
   /// A later value for a key replaces an earlier one. `key` must not be empty, nor `value` negative.
@@ -31,7 +31,7 @@ class PrefixTree {
 
   [[nodiscard]] bool has_key_starting_with(char byte) const { return first_bytes_[static_cast<unsigned char>(byte)]; }
 
-  /// Calls `visit(size, value)` for each key that begins `text`, the shortest first.
+  /// Calls `visit(size, value)` for each key that is a prefix of `text`, shortest first.
   template <typename Visit>
   void for_each_prefix(std::string_view text, const Visit& visit) const {
     std::int32_t node = 0;

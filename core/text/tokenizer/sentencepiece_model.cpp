@@ -19,7 +19,7 @@ namespace trainyard::text {
 namespace {
 
 struct SentencePiece {
-  /// With the numbers that sentencepiece gives them.
+  /// The values are those of sentencepiece_model.proto.
   enum class Kind : std::uint8_t { kNormal = 1, kUnknown, kControl, kUserDefined, kUnused, kByte };
 
   std::string text;
@@ -31,8 +31,8 @@ using Kind = SentencePiece::Kind;
 using Pieces = std::vector<SentencePiece>;
 using protozero::pbf_reader;
 
-// Sentencepiece trains no piece above 512 characters. Finding a piece's merges takes the square of its size.
-constexpr std::size_t kLongestPiece = 2048;
+// Sentencepiece limits pieces to 512 characters. Finding a piece's merges is quadratic in its length.
+constexpr std::size_t kMaxPieceBytes = 2048;
 
 constexpr std::uint32_t bytes_field(std::uint32_t number) {
   return protozero::tag_and_type(number, protozero::pbf_wire_type::length_delimited);
@@ -41,7 +41,7 @@ constexpr std::uint32_t number_field(std::uint32_t number) {
   return protozero::tag_and_type(number, protozero::pbf_wire_type::varint);
 }
 
-/// What the library's interface does not tell. The field numbers and defaults are those of sentencepiece_model.proto.
+/// The fields that the library's API does not expose. Field numbers and defaults follow sentencepiece_model.proto.
 struct ModelFile {
   static constexpr int kUnigram = 1;
   static constexpr int kBpe = 2;
@@ -53,7 +53,7 @@ struct ModelFile {
   std::string character_map;
   bool adds_prefix = true;
   bool removes_extra_spaces = true;
-  bool marks_spaces = true;
+  bool escapes_whitespace = true;
 };
 
 SentencePiece read_piece(pbf_reader fields) {
@@ -107,7 +107,7 @@ void read_normalizer(pbf_reader fields, ModelFile& file) {
         file.removes_extra_spaces = fields.get_uint64() != 0;
         break;
       case number_field(5):
-        file.marks_spaces = fields.get_uint64() != 0;
+        file.escapes_whitespace = fields.get_uint64() != 0;
         break;
       default:
         fields.skip();
@@ -115,7 +115,7 @@ void read_normalizer(pbf_reader fields, ModelFile& file) {
   }
 }
 
-/// With no pieces if `model` is something else.
+/// The result has no pieces if `model` is not a valid sentencepiece model.
 ModelFile read_model_file(std::string_view model) {
   ModelFile file;
   try {
@@ -137,14 +137,14 @@ ModelFile read_model_file(std::string_view model) {
   } catch (const protozero::exception&) {
     return {};
   }
-  const auto is_sound = [](const SentencePiece& piece) {
-    return !piece.text.empty() && piece.text.size() <= kLongestPiece && is_utf8(piece.text) &&
+  const auto is_valid = [](const SentencePiece& piece) {
+    return !piece.text.empty() && piece.text.size() <= kMaxPieceBytes && is_utf8(piece.text) &&
            std::isfinite(piece.score) && piece.kind >= Kind::kNormal && piece.kind <= Kind::kByte;
   };
-  return std::ranges::all_of(file.pieces, is_sound) ? file : ModelFile();
+  return std::ranges::all_of(file.pieces, is_valid) ? file : ModelFile();
 }
 
-/// A config may give a spare piece another text.
+/// tokenizer_config.json may rename a reserved piece.
 void rename_pieces(const Json& config, Pieces& pieces) {
   std::unordered_set<std::string> taken;
   for (const SentencePiece& piece : pieces) taken.insert(piece.text);
@@ -156,8 +156,8 @@ void rename_pieces(const Json& config, Pieces& pieces) {
   }
 }
 
-/// Sentencepiece joins the two neighbours that make the piece with the highest score, and among equals the leftmost.
-/// Llama's runs of spaces all have one score; preferring the longest left half grows them from the left as well.
+/// Sentencepiece merges the adjacent pair whose result has the highest score, leftmost first. Llama's runs of spaces
+/// all have the same score; preferring the longest left half makes them grow from the left too.
 Description merges_of(const Pieces& pieces) {
   std::unordered_set<std::string_view> mergeable;
   for (const SentencePiece& piece : pieces) {
@@ -166,16 +166,16 @@ Description merges_of(const Pieces& pieces) {
   std::vector<std::tuple<float, std::size_t, std::string_view>> ranked;
   for (const SentencePiece& piece : pieces) {
     const std::string_view text = piece.text;
-    for (std::size_t cut = 1; piece.kind == Kind::kNormal && cut < text.size(); ++cut) {
-      if (mergeable.contains(text.substr(0, cut)) && mergeable.contains(text.substr(cut))) {
-        ranked.emplace_back(piece.score, cut, text);
+    for (std::size_t split_at = 1; piece.kind == Kind::kNormal && split_at < text.size(); ++split_at) {
+      if (mergeable.contains(text.substr(0, split_at)) && mergeable.contains(text.substr(split_at))) {
+        ranked.emplace_back(piece.score, split_at, text);
       }
     }
   }
   std::ranges::sort(ranked, std::greater<>());
   Description merges = Description::array();
-  for (const auto& [score, cut, text] : ranked) {
-    merges.push_back(Description::array({text.substr(0, cut), text.substr(cut)}));
+  for (const auto& [score, split_at, text] : ranked) {
+    merges.push_back(Description::array({text.substr(0, split_at), text.substr(split_at)}));
   }
   return merges;
 }
@@ -186,7 +186,7 @@ std::string user_defined_pattern(const Pieces& pieces) {
   for (const SentencePiece& piece : pieces) {
     if (piece.kind == Kind::kUserDefined) texts.emplace_back(piece.text);
   }
-  // A piece then comes before those that begin it.
+  // In descending order, a piece precedes its own prefixes.
   std::ranges::sort(texts, std::greater<>());
   std::string pattern;
   for (const std::string_view text : texts) {
@@ -199,7 +199,7 @@ std::string user_defined_pattern(const Pieces& pieces) {
   return pattern;
 }
 
-Description describe_model(const ModelFile& file, int unknown, bool has_user_defined) {
+Description model_json(const ModelFile& file, int unknown, bool has_user_defined) {
   Description model{{"byte_fallback", file.byte_fallback}};
   Description& vocabulary = model["vocab"];
   if (file.type == ModelFile::kUnigram) {
@@ -220,15 +220,15 @@ Description replacement(const char* kind, std::string_view pattern, std::string_
   return {{"type", "Replace"}, {"pattern", {{kind, pattern}}}, {"content", content}};
 }
 
-/// In the legacy way, the text after each added token is a text of its own, with a space put before it.
-Description describe_normalizer(const ModelFile& file, bool legacy) {
+/// With `legacy`, the text after each added token gets its own prefix space.
+Description normalizer_json(const ModelFile& file, bool legacy) {
   Description steps = Description::array();
   if (!file.character_map.empty()) {
     steps.push_back({{"type", "Precompiled"}, {"precompiled_charsmap", to_base64(file.character_map)}});
   }
   if (file.removes_extra_spaces) {
     steps.push_back(replacement("Regex", " {2,}", " "));
-    // Otherwise a first space stands for the one that Metaspace would add.
+    // Otherwise a leading space is kept, in place of the one that Metaspace would add.
     steps.push_back(replacement("Regex", legacy || !file.adds_prefix ? R"(\A | \z)" : R"( \z)", ""));
   }
   if (file.adds_prefix && legacy) steps.push_back({{"type", "Prepend"}, {"prepend", kSpaceMark}});
@@ -236,7 +236,7 @@ Description describe_normalizer(const ModelFile& file, bool legacy) {
   return {{"type", "Sequence"}, {"normalizers", steps}};
 }
 
-Description describe_pre_tokenizer(bool adds_prefix, const std::string& user_defined) {
+Description pre_tokenizer_json(bool adds_prefix, const std::string& user_defined) {
   Description steps = Description::array();
   if (adds_prefix) {
     steps.push_back(
@@ -249,7 +249,7 @@ Description describe_pre_tokenizer(bool adds_prefix, const std::string& user_def
   return steps.empty() ? Description() : Description{{"type", "Sequence"}, {"pretokenizers", steps}};
 }
 
-Description describe_decoder(const ModelFile& file) {
+Description decoder_json(const ModelFile& file) {
   Description steps = Description::array();
   steps.push_back(replacement("String", kSpaceMark, " "));
   if (file.byte_fallback) steps.push_back({{"type", "ByteFallback"}});
@@ -258,32 +258,32 @@ Description describe_decoder(const ModelFile& file) {
   return {{"type", "Sequence"}, {"decoders", steps}};
 }
 
-Description describe_control_pieces(const Pieces& pieces) {
+Description control_tokens_json(const Pieces& pieces) {
   Description tokens = Description::array();
   for (Token id = 0; id < std::ssize(pieces); ++id) {
     if (pieces[id].kind == Kind::kControl || pieces[id].kind == Kind::kUnknown) {
-      tokens.push_back(describe({.content = pieces[id].text, .id = id, .special = true}));
+      tokens.push_back(added_token_json({.content = pieces[id].text, .id = id, .special = true}));
     }
   }
   return tokens;
 }
 
-void refuse_what_we_lack(const ModelFile& file) {
+void check_supported(const ModelFile& file) {
   if (file.type != ModelFile::kUnigram && file.type != ModelFile::kBpe) {
-    refuse_component("sentencepiece model type", "word or char");
+    throw_unsupported("sentencepiece model type", "word or char");
   }
-  if (file.space_is_suffix) refuse_component("sentencepiece option", "treat_whitespace_as_suffix");
-  if (!file.marks_spaces) refuse_component("sentencepiece option", "escape_whitespaces=false");
+  if (file.space_is_suffix) throw_unsupported("sentencepiece option", "treat_whitespace_as_suffix");
+  if (!file.escapes_whitespace) throw_unsupported("sentencepiece option", "escape_whitespaces=false");
 }
 
 void complete_config(const sentencepiece::SentencePieceProcessor& processor, const Pieces& pieces, Json& config) {
   for (const auto& [name, id] : {std::pair("bos_token", processor.bos_id()), std::pair("eos_token", processor.eos_id()),
                                  std::pair("unk_token", processor.unk_id())}) {
-    // Early conversions of Llama name each of them "".
+    // Early Llama conversions set each of these tokens to "".
     if (id >= 0 && config.value(name, Json("")) == Json("")) config[name] = pieces.at(id).text;
   }
   config.emplace("add_bos_token", true);
-  // A normalized token would be looked for with the space that the normalizer puts before it.
+  // A normalized token would only match together with the prefix space that the normalizer adds.
   if (const auto listed = config.find("added_tokens_decoder"); listed != config.end()) {
     for (Json& token : *listed) token["normalized"] = false;
   }
@@ -291,29 +291,29 @@ void complete_config(const sentencepiece::SentencePieceProcessor& processor, con
 
 }  // namespace
 
-Description describe_sentencepiece(std::string_view model, Json& config) {
+Description convert_sentencepiece(std::string_view model, Json& config) {
   ModelFile file = read_model_file(model);
   sentencepiece::SentencePieceProcessor processor;
   if (file.pieces.empty() || !processor.LoadFromSerializedProto(model).ok() ||
       processor.GetPieceSize() != std::ssize(file.pieces)) {
-    throw DescriptionError(
-        "This is not a whole sentencepiece model. Download it again; for Llama 3, whose file of this name is of "
-        "another kind, use the folder that has tokenizer.json.");
+    throw TokenizerError(
+        "This is not a valid sentencepiece model. Download it again. Llama 3's tokenizer.model has another format, so "
+        "for that model use the folder that has tokenizer.json.");
   }
-  refuse_what_we_lack(file);
+  check_supported(file);
   rename_pieces(config, file.pieces);
   complete_config(processor, file.pieces, config);
 
   const bool legacy = config.value("legacy", Json()) != false;
   file.adds_prefix = file.adds_prefix && config.value("add_prefix_space", Json()) != false;
   const std::string user_defined = user_defined_pattern(file.pieces);
-  Description description{{"version", "1.0"},
-                          {"added_tokens", describe_control_pieces(file.pieces)},
-                          {"normalizer", describe_normalizer(file, legacy)},
-                          {"pre_tokenizer", describe_pre_tokenizer(file.adds_prefix && !legacy, user_defined)},
-                          {"decoder", describe_decoder(file)}};
-  description["model"] = describe_model(file, processor.unk_id(), !user_defined.empty());
-  return description;
+  Description json{{"version", "1.0"},
+                   {"added_tokens", control_tokens_json(file.pieces)},
+                   {"normalizer", normalizer_json(file, legacy)},
+                   {"pre_tokenizer", pre_tokenizer_json(file.adds_prefix && !legacy, user_defined)},
+                   {"decoder", decoder_json(file)}};
+  json["model"] = model_json(file, processor.unk_id(), !user_defined.empty());
+  return json;
 }
 
 }  // namespace trainyard::text

@@ -7,9 +7,8 @@
 
 namespace trainyard::text {
 
-/// The tokenizer.json that encodes as the sentencepiece library does with `model`. Follows "legacy",
-/// "add_prefix_space" and renamed pieces in `config`, and gives it the special tokens and the defaults that it lacks.
-/// Throws DescriptionError.
-Description describe_sentencepiece(std::string_view model, Json& config);
+/// Converts a sentencepiece `model` to a tokenizer.json that gives the same ids. Applies "legacy", "add_prefix_space"
+/// and renamed pieces from `config`, and adds missing special tokens and defaults to `config`. Throws TokenizerError.
+Description convert_sentencepiece(std::string_view model, Json& config);
 
 }  // namespace trainyard::text

@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "text/guards.h"
+#include "text/token_escaping.h"
 #include "text/unicode.h"
 
 namespace trainyard::text {
 namespace {
 
-/// The white space that an added token swallows does not decide.
+/// Ignores any white space that the added token strips.
 bool is_supervised_token(const Piece& token) {
   const std::size_t blank = token.text.size() - trim_left(token.text).size();
   return blank == token.text.size() ? token.supervised() : token.supervised({.begin = blank, .end = blank + 1});
@@ -17,17 +17,17 @@ bool is_supervised_token(const Piece& token) {
 
 }  // namespace
 
-Tokenizer::Tokenizer(const Description& description)
-    : model_(Model::read(description.at("model"))),
-      normalizer_(member(description, "normalizer")),
-      pre_tokenizer_(member(description, "pre_tokenizer"), model_->never_joins_words()),
-      decoder_(member(description, "decoder")),
-      size_(std::ssize(model_->spellings())) {
-  read_added_tokens(member(description, "added_tokens"));
-  wrap_as(member(description, "post_processor"));
+Tokenizer::Tokenizer(const Description& json)
+    : model_(Model::read(json.at("model"))),
+      normalizer_(member(json, "normalizer")),
+      pre_tokenizer_(member(json, "pre_tokenizer"), model_->never_merges_across_words()),
+      decoder_(member(json, "decoder")),
+      size_(std::ssize(model_->vocab())) {
+  read_added_tokens(member(json, "added_tokens"));
+  add_post_processor(member(json, "post_processor"));
 }
 
-void Tokenizer::wrap_as(const Description& post_processor) {
+void Tokenizer::add_post_processor(const Description& post_processor) {
   for_each_component(post_processor, "processors",
                      [&](const std::string& type, const Description& step) { read_post_processor(type, step); });
 }
@@ -50,7 +50,7 @@ void Tokenizer::read_added_tokens(const Description& list) {
   for (const auto& entry : added_) {
     AddedToken token = entry.second;
     if (token.normalized) token.content = normalizer_.apply(token.content);
-    added_spellings_[token.id] = token.content;
+    added_by_id_[token.id] = token.content;
     AddedTokenFinder& finder = token.normalized ? normalized_finder_ : raw_finder_;
     finder.add(std::move(token));
   }
@@ -74,26 +74,26 @@ void Tokenizer::read_post_processor(const std::string& type, const Description& 
     before.push_back(processor.at("cls").at(1).get<Token>());
     after.push_back(processor.at("sep").at(1).get<Token>());
   } else {
-    refuse_component("post-processor", type);
+    throw_unsupported("post-processor", type);
   }
   prefix_.insert(prefix_.begin(), before.begin(), before.end());
   suffix_.insert(suffix_.end(), after.begin(), after.end());
   const auto unknown = [&](Token id) { return id < 0 || id >= size_; };
   if (std::ranges::any_of(before, unknown) || std::ranges::any_of(after, unknown)) {
-    throw DescriptionError("The post-processor adds a token that is not in the vocabulary.");
+    throw TokenizerError("The post-processor adds a token that is not in the vocabulary.");
   }
 }
 
-std::optional<Token> Tokenizer::find(std::string_view spelling) const {
-  const auto added = added_.find(spelling);
-  return added == added_.end() ? model_->find(spelling) : added->second.id;
+std::optional<Token> Tokenizer::find(std::string_view token_text) const {
+  const auto added = added_.find(token_text);
+  return added == added_.end() ? model_->find(token_text) : added->second.id;
 }
 
-Description Tokenizer::describe_added_tokens() const {
+Description Tokenizer::added_tokens_json() const {
   std::map<Token, const AddedToken*> by_id;
   for (const auto& [content, token] : added_) by_id[token.id] = &token;
   Description list = Description::array();
-  for (const auto& [id, token] : by_id) list.push_back(describe(*token));
+  for (const auto& [id, token] : by_id) list.push_back(added_token_json(*token));
   return list;
 }
 
@@ -101,7 +101,7 @@ std::optional<Span> Tokenizer::find_added_token(std::string_view text) const {
   std::optional<Span> first;
   for (const auto& [content, token] : added_) {
     const std::size_t begin = text.find(content);
-    // Of two that begin together the longer sorts later, and wins.
+    // Of two tokens at the same position, the longer one sorts later and wins.
     if (begin == std::string::npos || trim_left(content).empty() || (first && first->begin < begin)) continue;
     first = {.begin = begin, .end = begin + content.size()};
   }
@@ -111,82 +111,83 @@ std::optional<Span> Tokenizer::find_added_token(std::string_view text) const {
 std::unique_ptr<Tokenizer::Workspace> Tokenizer::take_workspace() const {
   const std::scoped_lock lock(workspaces_mutex_);
   if (idle_workspaces_.empty()) return std::make_unique<Workspace>(Workspace{.cache = WordCache(size_)});
-  std::unique_ptr<Workspace> space = std::move(idle_workspaces_.back());
+  std::unique_ptr<Workspace> workspace = std::move(idle_workspaces_.back());
   idle_workspaces_.pop_back();
-  return space;
+  return workspace;
 }
 
 void Tokenizer::encode(std::string_view text, std::span<const Span> supervised, LabelledTokens& tokens,
-                       bool has_guards) const {
+                       bool is_escaped) const {
   if (!is_utf8(text)) throw InputError("The text is not valid UTF-8. Convert it to UTF-8.");
-  std::string marks(supervised.empty() ? 0 : text.size(), Piece::kPlain);
-  for (const Span span : supervised) marks.replace(span.begin, span.size(), span.size(), Piece::kSupervised);
-  const Piece whole{.text = text, .marks = marks, .opens_text = true};
+  std::string mask(supervised.empty() ? 0 : text.size(), Piece::kPlain);
+  for (const Span span : supervised) mask.replace(span.begin, span.size(), span.size(), Piece::kSupervised);
+  const Piece whole{.text = text, .mask = mask, .starts_text = true};
 
-  std::unique_ptr<Workspace> space = take_workspace();
-  space->has_guards = has_guards;
+  std::unique_ptr<Workspace> workspace = take_workspace();
+  workspace->is_escaped = is_escaped;
   for (const auto& [span, id] : raw_finder_.split(text)) {
     if (id) {
       tokens.append(*id, is_supervised_token(whole.slice(span)));
     } else {
-      encode_normalized(normalizer_.apply(whole.slice(span), space->normalized), *space, tokens);
+      encode_normalized(normalizer_.apply(whole.slice(span), workspace->normalized), *workspace, tokens);
     }
   }
   const std::scoped_lock lock(workspaces_mutex_);
-  idle_workspaces_.push_back(std::move(space));
+  idle_workspaces_.push_back(std::move(workspace));
 }
 
-void Tokenizer::encode_normalized(const Piece& piece, Workspace& space, LabelledTokens& tokens) const {
+void Tokenizer::encode_normalized(const Piece& piece, Workspace& workspace, LabelledTokens& tokens) const {
   for (const auto& [span, id] : normalized_finder_.split(piece.text)) {
     if (id) {
       tokens.append(*id, is_supervised_token(piece.slice(span)));
       continue;
     }
-    encode_words(space.has_guards ? unguarded(piece.slice(span), space.unguarded) : piece.slice(span), space, tokens);
+    encode_words(workspace.is_escaped ? unescape_tokens(piece.slice(span), workspace.unescaped) : piece.slice(span),
+                 workspace, tokens);
   }
 }
 
-void Tokenizer::encode_words(Piece piece, Workspace& space, LabelledTokens& tokens) const {
+void Tokenizer::encode_words(Piece piece, Workspace& workspace, LabelledTokens& tokens) const {
   while (!piece.text.empty()) {
     const std::size_t cut =
-        std::min(piece.marks.find(Piece::kSupervised, piece.marks.find(Piece::kPlain)), piece.text.size());
-    pre_tokenizer_.split(piece.slice({.end = cut}), space.words);
-    for (const Span word : space.words.spans) encode_word(space.words.piece.slice(word), space, tokens);
+        std::min(piece.mask.find(Piece::kSupervised, piece.mask.find(Piece::kPlain)), piece.text.size());
+    pre_tokenizer_.split(piece.slice({.end = cut}), workspace.words);
+    for (const Span word : workspace.words.spans) encode_word(workspace.words.piece.slice(word), workspace, tokens);
     piece = piece.slice({.begin = cut, .end = piece.text.size()});
     piece.continues = true;
   }
 }
 
-void Tokenizer::encode_word(const Piece& word, Workspace& space, LabelledTokens& tokens) const {
-  WordCache::Slot& slot = space.cache.slot_of(word.text);
+void Tokenizer::encode_word(const Piece& word, Workspace& workspace, LabelledTokens& tokens) const {
+  WordCache::Slot& slot = workspace.cache.slot_of(word.text);
   const bool supervised = word.supervised();
-  // The cache does not know which token holds which bytes.
-  const bool labelled_alike = !supervised || word.marks.find(Piece::kPlain) == std::string::npos;
-  if (labelled_alike && slot.holds(word.text)) {
+  // The cache has no byte offsets, so a partly supervised word bypasses it.
+  const bool has_one_label = !supervised || word.mask.find(Piece::kPlain) == std::string::npos;
+  if (has_one_label && slot.matches(word.text)) {
     for (const Token id : slot.tokens()) tokens.append(id, supervised);
     return;
   }
   const std::size_t first = tokens.input_ids.size();
-  if (pre_tokenizer_.leaves_bytes_to_spell()) {
-    space.spelled.clear();
-    spell_bytes(word, space.spelled);
-    model_->encode(space.spelled.view(word), tokens);
+  if (pre_tokenizer_.defers_byte_level()) {
+    workspace.byte_level_text.clear();
+    append_byte_level(word, workspace.byte_level_text);
+    model_->encode(workspace.byte_level_text.view(word), tokens);
   } else {
     model_->encode(word, tokens);
   }
-  slot.keep(word.text, std::span(tokens.input_ids).subspan(first));
+  slot.store(word.text, std::span(tokens.input_ids).subspan(first));
 }
 
 std::string Tokenizer::decode(std::span<const Token> tokens) const {
-  std::vector<std::string> spellings;
+  std::vector<std::string> token_texts;
   for (const Token id : tokens) {
-    if (const auto added = added_spellings_.find(id); added != added_spellings_.end()) {
-      spellings.push_back(added->second);
-    } else if (id >= 0 && id < std::ssize(model_->spellings())) {
-      spellings.push_back(model_->spellings()[id]);
+    if (const auto added = added_by_id_.find(id); added != added_by_id_.end()) {
+      token_texts.push_back(added->second);
+    } else if (id >= 0 && id < std::ssize(model_->vocab())) {
+      token_texts.push_back(model_->vocab()[id]);
     }
   }
-  return decoder_.apply(std::move(spellings));
+  return decoder_.apply(std::move(token_texts));
 }
 
 }  // namespace trainyard::text

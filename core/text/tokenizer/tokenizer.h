@@ -19,23 +19,23 @@
 
 namespace trainyard::text {
 
-/// A tokenizer.json at work. Its truncation and padding are not applied, as transformers applies neither unasked.
-/// Its const members are safe to call from several threads.
+/// Runs the pipeline of a tokenizer.json: added tokens, normalizer, pre-tokenizer, model, post-processor and decoder.
+/// As in transformers by default, its truncation and padding are not applied. Const members are thread-safe.
 class Tokenizer {
  public:
-  /// Throws DescriptionError, or nlohmann's exceptions where the description has the wrong shape.
-  explicit Tokenizer(const Description& description);
+  /// Throws TokenizerError, or nlohmann's exceptions if the JSON has the wrong structure.
+  explicit Tokenizer(const Description& json);
 
   /// Adds the tokens of a "post_processor" to prefix() and suffix().
-  void wrap_as(const Description& post_processor);
+  void add_post_processor(const Description& post_processor);
 
   /// One more than the largest id.
   [[nodiscard]] std::int64_t size() const { return size_; }
-  [[nodiscard]] std::optional<Token> find(std::string_view spelling) const;
+  [[nodiscard]] std::optional<Token> find(std::string_view token_text) const;
   /// Throws std::out_of_range unless `content` is an added token.
   [[nodiscard]] Token id_of(const std::string& content) const { return added_.at(content).id; }
-  /// As "added_tokens", in the order of the ids.
-  [[nodiscard]] Description describe_added_tokens() const;
+  /// Returns the "added_tokens" list, sorted by id.
+  [[nodiscard]] Description added_tokens_json() const;
   /// The first added token in `text`, without the white space around it.
   [[nodiscard]] std::optional<Span> find_added_token(std::string_view text) const;
 
@@ -43,31 +43,31 @@ class Tokenizer {
   [[nodiscard]] const std::vector<Token>& prefix() const { return prefix_; }
   [[nodiscard]] const std::vector<Token>& suffix() const { return suffix_; }
 
-  /// Appends the tokens of `text`, with a label on each that holds a byte of a supervised span. No token reaches from
-  /// before such a span into it, so a prompt has the tokens that it has alone. Throws InputError where the text is not
-  /// UTF-8. `has_guards`: see guards.h.
+  /// Appends the tokens of `text`, labelling each token that overlaps a supervised span. No token crosses the start of
+  /// such a span, so a prompt has the same tokens with or without its reply. Throws InputError if the text is not
+  /// UTF-8. For `is_escaped`, see text/token_escaping.h.
   void encode(std::string_view text, std::span<const Span> supervised, LabelledTokens& tokens,
-              bool has_guards = false) const;
-  /// Skips ids that have no token, such as a model's spare rows.
+              bool is_escaped = false) const;
+  /// Skips ids that have no token, such as the padding rows of an embedding.
   [[nodiscard]] std::string decode(std::span<const Token> tokens) const;
 
  private:
-  /// What one call of encode() needs to itself.
+  /// Scratch state that one call of encode() uses exclusively.
   struct Workspace {
     WordCache cache;
     PieceBuffer normalized;
-    PieceBuffer unguarded;
-    bool has_guards = false;
+    PieceBuffer unescaped;
+    bool is_escaped = false;
     Words words;
-    PieceBuffer spelled;
+    PieceBuffer byte_level_text;
   };
 
   void read_added_tokens(const Description& list);
   void read_post_processor(const std::string& type, const Description& processor);
   [[nodiscard]] std::unique_ptr<Workspace> take_workspace() const;
-  void encode_normalized(const Piece& piece, Workspace& space, LabelledTokens& tokens) const;
-  void encode_words(Piece piece, Workspace& space, LabelledTokens& tokens) const;
-  void encode_word(const Piece& word, Workspace& space, LabelledTokens& tokens) const;
+  void encode_normalized(const Piece& piece, Workspace& workspace, LabelledTokens& tokens) const;
+  void encode_words(Piece piece, Workspace& workspace, LabelledTokens& tokens) const;
+  void encode_word(const Piece& word, Workspace& workspace, LabelledTokens& tokens) const;
 
   std::unique_ptr<const Model> model_;
   Normalizer normalizer_;
@@ -75,12 +75,12 @@ class Tokenizer {
   Decoder decoder_;
   std::int64_t size_;
   std::map<std::string, AddedToken, std::less<>> added_;
-  std::map<Token, std::string> added_spellings_;
+  std::map<Token, std::string> added_by_id_;
   AddedTokenFinder raw_finder_;
   AddedTokenFinder normalized_finder_;
   std::vector<Token> prefix_;
   std::vector<Token> suffix_;
-  /// Kept here and not by thread, so that a new thread finds a warm cache.
+  /// Pooled instead of thread-local, so that a new thread starts with a warm cache.
   mutable std::vector<std::unique_ptr<Workspace>> idle_workspaces_;
   mutable std::mutex workspaces_mutex_;
 };

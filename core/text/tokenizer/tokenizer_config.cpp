@@ -12,8 +12,8 @@
 namespace trainyard::text {
 namespace {
 
-// Copying and writing JSON recurse.
-constexpr int kDeepestNesting = 100;
+// Bounds the recursion in copying and serializing JSON.
+constexpr int kMaxNesting = 100;
 
 template <typename Document>
 bool nests_within(const Document& value, int levels) {
@@ -25,8 +25,8 @@ bool nests_within(const Document& value, int levels) {
 template <typename Document>
 Document checked_object(const fs::path& path, Document object) {
   if (!object.is_object()) throw FileError(path, "Expected a JSON object.");
-  if (!nests_within(object, kDeepestNesting)) {
-    throw FileError(path, fmt::format("This JSON is nested more than {} levels deep.", kDeepestNesting));
+  if (!nests_within(object, kMaxNesting)) {
+    throw FileError(path, fmt::format("This JSON is nested more than {} levels deep.", kMaxNesting));
   }
   return object;
 }
@@ -35,7 +35,7 @@ Json read_object_if_present(const fs::path& path) {
   return fs::exists(path) ? checked_object(path, read_json(path)) : Json::object();
 }
 
-/// In a config, unlike special_tokens_map.json, transformers takes an object for a token only if it says so.
+/// In tokenizer_config.json, transformers treats an object as a token only if it is tagged with __type.
 void tag_token_objects(Json& tokens) {
   for (Json& entry : tokens) {
     if (entry.contains("content")) {
@@ -58,7 +58,7 @@ std::set<std::string> named_tokens(const Json& config) {
 
 }  // namespace
 
-Description parse_description(const fs::path& path, const std::string& text) {
+Description parse_tokenizer_json(const fs::path& path, const std::string& text) {
   try {
     return checked_object(path, Description::parse(text));
   } catch (const Description::exception& error) {
@@ -77,11 +77,11 @@ Json read_tokenizer_config(const fs::path& folder) {
   return config;
 }
 
-void read_older_added_tokens(const fs::path& folder, Json& config) {
+void read_legacy_added_tokens(const fs::path& folder, Json& config) {
   const fs::path path = folder / "added_tokens.json";
   if (config.contains("added_tokens_decoder") || !fs::exists(path)) return;
   const std::set<std::string> special = named_tokens(config);
-  const Description ids = parse_description(path, read_file(path));
+  const Description ids = parse_tokenizer_json(path, read_file(path));
   Description listed = Description::object();
   for (const auto& [content, id] : ids.items()) {
     if (!id.is_number_unsigned()) throw FileError(path, fmt::format("The token '{}' has no id.", content));
@@ -96,7 +96,7 @@ std::string family_of(const fs::path& folder, const Json& config) {
   return lower_case(content_of(name).value_or(""));
 }
 
-void imply_special_tokens(const std::string& family, Json& config) {
+void add_default_special_tokens(const std::string& family, Json& config) {
   const auto imply = [&](std::initializer_list<const char*> names, const char* content) {
     for (const char* name : names) config.emplace(name, content);
   };

@@ -15,13 +15,13 @@ constexpr std::array kKnownKeys = {"added_tokens",  "decoder",          "model",
                                    "padding",       "piece_normalizer", "post_processor", "pre_tokenizer",
                                    "role_to_token", "truncation",       "version"};
 
-/// Version 1.0 has only Oniguruma's dialect, in which anchors match at every line and a few forms mean other things.
+/// Version 1.0 supports only Oniguruma syntax, where anchors match at every line and a few constructs differ.
 std::string in_oniguruma(const Description& regex) {
   static const Pattern kDiffering = Pattern::regex(R"(\$|(?<!\[)\^|\\[hHZ<>]|[0-9,]\}\+|\(\?[a-z-]*[msxU]|--|~~)");
   auto pattern = regex.at("pattern").get<std::string>();
   const auto syntax = regex.at("syntax").get<std::string>();
   if (syntax != "oniguruma" && (syntax != "fancy_regex" || kDiffering.replace_all(pattern, "") != pattern)) {
-    refuse_component(syntax + " expression", pattern);
+    throw_unsupported(syntax + " expression", pattern);
   }
   return pattern;
 }
@@ -40,7 +40,7 @@ bool is_split(const Description& step, const Description& pattern, const char* b
          step.value("behavior", "Isolated") == behavior && !flag(step, "invert");
 }
 
-/// Puts the Metaspace pre-tokenizer before `steps`. It does the first of them too, if that cuts at its mark.
+/// Prepends a Metaspace pre-tokenizer to `steps`. It absorbs the first step if that splits at the metaspace.
 void add_metaspace(const Description& pieces, Description& steps) {
   const Description& mark = pieces.at("replacement");
   const bool splits = !steps.empty() && is_split(steps.front(), {{"String", mark}}, "MergedWithNext");
@@ -52,36 +52,36 @@ void add_metaspace(const Description& pieces, Description& steps) {
   const std::string match = pieces.value("whitespace_match", "only_space");
   if (match == "only_space") return;
   if (match != "any_unicode" || !splits || pieces.at("prepend") != "always") {
-    refuse_component("Metaspace whitespace_match", match);
+    throw_unsupported("Metaspace whitespace_match", match);
   }
   steps.insert(steps.begin(), Description{{"type", "WhitespaceSplit"}});
 }
 
-/// Version 2.0 has taken ByteLevel and Metaspace apart into a piece normalizer, a Split and an option of the model.
-Description joined_pre_tokenizer(const Description& description) {
+/// Version 2.0 splits ByteLevel and Metaspace into a piece normalizer, a Split and a model option. This rejoins them.
+Description joined_pre_tokenizer(const Description& json) {
   Description steps = Description::array();
-  for_each_component(member(description, "pre_tokenizer"), "pretokenizers",
+  for_each_component(member(json, "pre_tokenizer"), "pretokenizers",
                      [&](const std::string& type, const Description& step) {
-                       if (type == "ByteLevel" || type == "Metaspace") refuse_component("pre-tokenizer", type);
+                       if (type == "ByteLevel" || type == "Metaspace") throw_unsupported("pre-tokenizer", type);
                        steps.push_back(step);
                      });
-  const Description& model = description.at("model");
-  const bool spells_bytes = model.at("type") == "BPE" && model.at("byte_level").get<bool>();
-  const bool cuts_words =
-      spells_bytes && !steps.empty() && is_split(steps.back(), {{"Regex", std::string(kGpt2Words)}}, "Isolated");
-  if (cuts_words) steps.erase(steps.size() - 1);
+  const Description& model = json.at("model");
+  const bool is_byte_level = model.at("type") == "BPE" && model.at("byte_level").get<bool>();
+  const bool uses_regex =
+      is_byte_level && !steps.empty() && is_split(steps.back(), {{"Regex", std::string(kGpt2Words)}}, "Isolated");
+  if (uses_regex) steps.erase(steps.size() - 1);
 
-  const Description& pieces = member(description, "piece_normalizer");
+  const Description& pieces = member(json, "piece_normalizer");
   const std::string kind = pieces.is_null() ? "" : pieces.at("type").get<std::string>();
-  const bool adds_space = kind == "PrefixSpace" && spells_bytes && steps.empty();
+  const bool adds_space = kind == "PrefixSpace" && is_byte_level && steps.empty();
   if (kind == "Metaspace") {
     add_metaspace(pieces, steps);
   } else if (!pieces.is_null() && !adds_space) {
-    refuse_component("piece normalizer", kind);
+    throw_unsupported("piece normalizer", kind);
   }
-  if (spells_bytes) {
+  if (is_byte_level) {
     steps.push_back(
-        {{"type", "ByteLevel"}, {"add_prefix_space", adds_space}, {"trim_offsets", true}, {"use_regex", cuts_words}});
+        {{"type", "ByteLevel"}, {"add_prefix_space", adds_space}, {"trim_offsets", true}, {"use_regex", uses_regex}});
   }
   for (Description& step : steps) {
     if (step.at("type") != "Split") continue;
@@ -92,23 +92,22 @@ Description joined_pre_tokenizer(const Description& description) {
   return steps.empty() ? Description() : steps.front();
 }
 
-std::string spelling_of(const Description& id, const Description& description) {
-  for (const Description& token : member(description, "added_tokens")) {
+std::string token_text_of(const Description& id, const Description& json) {
+  for (const Description& token : member(json, "added_tokens")) {
     if (token.at("id") == id) return token.at("content");
   }
-  const Description& vocabulary = description.at("model").at("vocab");
+  const Description& vocabulary = json.at("model").at("vocab");
   if (vocabulary.is_array()) return vocabulary.at(id.get<std::size_t>()).at(0);
   const auto found = std::ranges::find(vocabulary, id);
-  if (found == vocabulary.end())
-    throw DescriptionError("The post-processor adds a token that is not in the vocabulary.");
+  if (found == vocabulary.end()) throw TokenizerError("The post-processor adds a token that is not in the vocabulary.");
   return found.key();
 }
 
-/// Version 2.0 gives the ids in place, and 1.0 by name.
-Description named_post_processor(const Description& description) {
-  const Description& given = member(description, "post_processor");
+/// Version 2.0 lists special tokens by id, and version 1.0 by name.
+Description named_post_processor(const Description& json) {
+  const Description& given = member(json, "post_processor");
   if (given.is_null()) return given;
-  if (given.at("type") != "TemplateProcessing") refuse_component("post-processor", given.at("type"));
+  if (given.at("type") != "TemplateProcessing") throw_unsupported("post-processor", given.at("type"));
   Description processor{{"type", "TemplateProcessing"}, {"special_tokens", Description::object()}};
   for (const char* form : {"single", "pair"}) {
     Description& items = processor[form] = Description::array();
@@ -119,7 +118,7 @@ Description named_post_processor(const Description& description) {
         continue;
       }
       for (const Description& id : item.at("ids")) {
-        const std::string name = spelling_of(id, description);
+        const std::string name = token_text_of(id, json);
         items.push_back({{"SpecialToken", {{"id", name}, {"type_id", type}}}});
         processor["special_tokens"][name] = {
             {"id", name}, {"ids", Description::array({id})}, {"tokens", Description::array({name})}};
@@ -131,31 +130,31 @@ Description named_post_processor(const Description& description) {
 
 }  // namespace
 
-bool is_version_2(const Description& description) {
-  const Description& version = member(description, "version");
+bool is_version_2(const Description& json) {
+  const Description& version = member(json, "version");
   if (version.is_null() || version == "1.0") return false;
   if (version == "2.0") return true;
-  throw DescriptionError(
+  throw TokenizerError(
       fmt::format("This has version {}, and Trainyard reads \"1.0\" and \"2.0\". Update Trainyard, or "
                   "save the tokenizer with an earlier release of tokenizers.",
                   version.is_structured() ? version.type_name() : version.dump()));
 }
 
-Description as_version_1(Description description) {
-  for (const auto& [key, value] : description.items()) {
-    if (!value.is_null() && std::ranges::find(kKnownKeys, key) == kKnownKeys.end()) refuse_component("part", key);
+Description as_version_1(Description json) {
+  for (const auto& [key, value] : json.items()) {
+    if (!value.is_null() && std::ranges::find(kKnownKeys, key) == kKnownKeys.end()) throw_unsupported("part", key);
   }
-  for (const char* stage : {"normalizer", "pre_tokenizer", "decoder"}) convert_patterns(description[stage]);
-  description["pre_tokenizer"] = joined_pre_tokenizer(description);
-  description["post_processor"] = named_post_processor(description);
-  description["version"] = "1.0";
-  // Neither training nor decoding pads or cuts by these.
-  description["padding"] = description["truncation"] = nullptr;
-  description.erase("piece_normalizer");
-  description.erase("role_to_token");
-  description["model"].erase("byte_level");
-  for (Description& token : description["added_tokens"]) token.erase("control");
-  return description;
+  for (const char* stage : {"normalizer", "pre_tokenizer", "decoder"}) convert_patterns(json[stage]);
+  json["pre_tokenizer"] = joined_pre_tokenizer(json);
+  json["post_processor"] = named_post_processor(json);
+  json["version"] = "1.0";
+  // Padding and truncation are never applied.
+  json["padding"] = json["truncation"] = nullptr;
+  json.erase("piece_normalizer");
+  json.erase("role_to_token");
+  json["model"].erase("byte_level");
+  for (Description& token : json["added_tokens"]) token.erase("control");
+  return json;
 }
 
 }  // namespace trainyard::text

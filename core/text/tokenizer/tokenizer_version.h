@@ -2,14 +2,15 @@
 
 #include "text/tokenizer/description.h"
 
+// Converts version 2.0 of the tokenizer.json format to version 1.0.
+
 namespace trainyard::text {
 
-/// Whether a tokenizer.json has version 2.0, which tokenizers 1.0 writes, and not 1.0. Throws DescriptionError for any
-/// other.
-bool is_version_2(const Description& description);
+/// Returns true for version 2.0, which tokenizers 1.0 writes, and false for 1.0. Throws TokenizerError for any other.
+bool is_version_2(const Description& json);
 
-/// The same tokenizer in version 1.0, which every release of the library reads. Throws DescriptionError for what that
-/// cannot say.
-Description as_version_1(Description description);
+/// Returns the same tokenizer in version 1.0, which every release of the library reads. Throws TokenizerError for a
+/// feature that version 1.0 cannot express.
+Description as_version_1(Description json);
 
 }  // namespace trainyard::text

@@ -7,35 +7,34 @@
 namespace trainyard::text {
 namespace {
 
-// Below the lowest score, as in sentencepiece.
-constexpr double kPenaltyOfUnknown = 10;
+// The unknown token scores this much below the lowest score, as in sentencepiece.
+constexpr double kUnknownPenalty = 10;
 
-std::vector<std::string> read_spellings(const Description& vocabulary) {
-  std::vector<std::string> spellings;
-  for (const Description& entry : vocabulary) spellings.push_back(entry.at(0).get<std::string>());
-  return spellings;
+std::vector<std::string> read_vocab(const Description& vocabulary) {
+  std::vector<std::string> token_texts;
+  for (const Description& entry : vocabulary) token_texts.push_back(entry.at(0).get<std::string>());
+  return token_texts;
 }
 
 }  // namespace
 
-/// The last token of the best way to spell a text up to some byte.
+/// The last token of the best segmentation up to some byte.
 struct Unigram::Path {
   std::optional<double> score;
   std::size_t begin = 0;
   Token id = 0;
 };
 
-Unigram::Unigram(const Description& description)
-    : Model(read_spellings(description.at("vocab")), flag(description, "byte_fallback")) {
-  for (const Description& entry : description.at("vocab")) scores_.push_back(entry.at(1).get<double>());
-  const Description& unknown = member(description, "unk_id");
+Unigram::Unigram(const Description& json) : Model(read_vocab(json.at("vocab")), flag(json, "byte_fallback")) {
+  for (const Description& entry : json.at("vocab")) scores_.push_back(entry.at(1).get<double>());
+  const Description& unknown = member(json, "unk_id");
   if (!unknown.is_number_unsigned() || unknown.get<std::size_t>() >= scores_.size()) {
-    throw DescriptionError("A Unigram model needs an \"unk_id\" that is in its vocabulary.");
+    throw TokenizerError("A Unigram model needs an \"unk_id\" that is in its vocabulary.");
   }
   unknown_ = unknown.get<Token>();
-  unknown_score_ = std::ranges::min(scores_) - kPenaltyOfUnknown;
+  unknown_score_ = std::ranges::min(scores_) - kUnknownPenalty;
   for (Token id = 0; id < std::ssize(scores_); ++id) {
-    if (!spellings()[id].empty()) tree_.add(spellings()[id], id);
+    if (!vocab()[id].empty()) tree_.add(vocab()[id], id);
   }
 }
 
@@ -59,14 +58,14 @@ std::vector<Unigram::Path> Unigram::best_paths(std::string_view text) const {
   return paths;
 }
 
-void Unigram::append_unknown(const Piece& stretch, LabelledTokens& tokens) const {
-  const std::optional<Token> id = find(stretch.text);
-  if (id || !falls_back_to_bytes(stretch.text)) {
-    tokens.append(id.value_or(unknown_), stretch.supervised());
+void Unigram::append_unknown(const Piece& piece, LabelledTokens& tokens) const {
+  const std::optional<Token> id = find(piece.text);
+  if (id || !falls_back_to_bytes(piece.text)) {
+    tokens.append(id.value_or(unknown_), piece.supervised());
     return;
   }
-  for (std::size_t i = 0; i < stretch.text.size(); ++i) {
-    tokens.append(byte_token(stretch.text[i]), stretch.supervised({.begin = i, .end = i + 1}));
+  for (std::size_t i = 0; i < piece.text.size(); ++i) {
+    tokens.append(byte_token(piece.text[i]), piece.supervised({.begin = i, .end = i + 1}));
   }
 }
 

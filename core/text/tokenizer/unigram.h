@@ -8,10 +8,10 @@
 
 namespace trainyard::text {
 
-/// A word becomes the tokens whose scores have the largest sum.
+/// The Unigram model: splits a word into the tokens with the highest total score (Viterbi).
 class Unigram : public Model {
  public:
-  explicit Unigram(const Description& description);
+  explicit Unigram(const Description& json);
 
   void encode(const Piece& word, LabelledTokens& tokens) const override;
 
@@ -19,7 +19,7 @@ class Unigram : public Model {
   struct Path;
 
   [[nodiscard]] std::vector<Path> best_paths(std::string_view text) const;
-  void append_unknown(const Piece& stretch, LabelledTokens& tokens) const;
+  void append_unknown(const Piece& piece, LabelledTokens& tokens) const;
 
   PrefixTree tree_;
   std::vector<double> scores_;

@@ -13,17 +13,17 @@
 
 namespace trainyard::text {
 
-/// The tokens of short words met lately. Its size is fixed: a word takes the place of whichever had its slot.
+/// A fixed-size, direct-mapped cache from short words to their tokens.
 class WordCache {
  public:
-  /// One line of the processor's cache.
+  /// Fills exactly one CPU cache line.
   class alignas(64) Slot {
    public:
-    [[nodiscard]] bool holds(std::string_view word) const { return word == std::string_view(word_.data(), size_); }
+    [[nodiscard]] bool matches(std::string_view word) const { return word == std::string_view(word_.data(), size_); }
     [[nodiscard]] std::span<const Token> tokens() const { return {tokens_.data(), count_}; }
 
-    /// Does nothing if they do not fit.
-    void keep(std::string_view word, std::span<const Token> tokens) {
+    /// Does nothing if the word or its tokens do not fit.
+    void store(std::string_view word, std::span<const Token> tokens) {
       if (word.size() > word_.size() || tokens.size() > tokens_.size()) return;
       size_ = static_cast<std::uint8_t>(word.size());
       count_ = static_cast<std::uint8_t>(tokens.size());

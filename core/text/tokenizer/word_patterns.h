@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-// The regular expressions by which byte-level tokenizers cut a text into words.
+// The pre-tokenizer regular expressions of byte-level tokenizers.
 
 namespace trainyard::text {
 
