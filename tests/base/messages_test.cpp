@@ -69,7 +69,7 @@ class MessagesTest : public QObject {
   }
 
   void otherProgramsLinesAreInfo() {
-    for (const char* line : {"Collecting torch", "42", R"({"kind": "error"})", R"({"kind": "error", "mess)"}) {
+    for (const char* line : {"Collecting torch", "42", R"({"kind": "error"})", R"({"kind": "error", "message")"}) {
       const Message message = parse_message(line);
       QVERIFY2(message.kind == MessageKind::kInfo && !message.error, line);
       QCOMPARE(message.text, line);
