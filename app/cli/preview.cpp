@@ -49,7 +49,8 @@ void preview(const Arguments& arguments) {
   const Job job = describe_job(arguments);
   const std::int64_t size = job.train.size();
   if (arguments.sample && (*arguments.sample < 1 || *arguments.sample > size)) {
-    throw InputError(ErrorKind::kNoSuchSample, fmt::format("There is no sample {}. They go from 1 to {}.", *arguments.sample, size));
+    throw InputError(ErrorKind::kNoSuchSample,
+                     fmt::format("There is no sample {}. They go from 1 to {}.", *arguments.sample, size));
   }
   const std::int64_t first = arguments.sample.value_or(1) - 1;
   const std::int64_t end = arguments.sample.value_or(std::min(arguments.rows, size));

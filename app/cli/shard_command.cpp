@@ -3,10 +3,10 @@
 #include <iostream>
 
 #include "base/format.h"
+#include "base/messages.h"
 #include "commands.h"
 #include "modalities/speech/shard_writer.h"
 #include "terminal/progress_line.h"
-#include "base/messages.h"
 
 namespace trainyard::cli {
 
@@ -19,8 +19,8 @@ void shard(const Arguments& arguments) {
   line.clear();
   for (const std::string& notice : result.notices) print_notice(notice);
   print_info(fmt::format("Packed {} utterance{}, {} of audio, into {} shard{}.", result.utterances,
-                           result.utterances == 1 ? "" : "s", describe_duration(result.seconds), result.shards,
-                           result.shards == 1 ? "" : "s"));
+                         result.utterances == 1 ? "" : "s", describe_duration(result.seconds), result.shards,
+                         result.shards == 1 ? "" : "s"));
   std::cout << (request.folder / "data.list").string() << "\n";
 }
 

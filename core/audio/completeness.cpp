@@ -49,7 +49,8 @@ std::optional<Mp3Frame> mp3_frame_at(const ByteSource& bytes, std::int64_t offse
                   is_mpeg1 ? (is_mono ? 17 : 32) : (is_mono ? 9 : 17)};
 }
 
-/// Finds the next frame header that is followed by another. Tags and padding between frames may contain false sync bytes.
+/// Finds the next frame header that is followed by another. Tags and padding between frames may contain false sync
+/// bytes.
 std::optional<std::int64_t> find_mp3_frame(const ByteSource& bytes, std::int64_t offset) {
   constexpr std::int64_t kId3Header = 10;
   for (std::string tag; (tag = bytes_at(bytes, offset, kId3Header)).size() == kId3Header && tag.starts_with("ID3");) {

@@ -2,7 +2,8 @@
 
 #include "audio/decode.h"
 
-// Detects truncated Ogg and MP3 files, which libsndfile would read as shorter clips that no longer match their transcripts. These functions walk the file's framing and throw InputError if a part is missing.
+// Detects truncated Ogg and MP3 files, which libsndfile would read as shorter clips that no longer match their
+// transcripts. These functions walk the file's framing and throw InputError if a part is missing.
 
 namespace trainyard {
 

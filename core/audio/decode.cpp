@@ -165,7 +165,7 @@ AudioSpan AudioSpan::between(double start_seconds, std::optional<double> end_sec
 
 bool is_audio_extension(std::string_view ending) {
   constexpr std::array<std::string_view, 8> kExtensions = {".wav", ".flac", ".mp3", ".ogg",
-                                                        ".oga", ".opus", ".m4a", ".wma"};
+                                                           ".oga", ".opus", ".m4a", ".wma"};
   return std::ranges::find(kExtensions, ending) != kExtensions.end();
 }
 

@@ -164,8 +164,8 @@ std::vector<float> paraformer_features(std::span<const float> waveform, const Fe
   const auto& [shift, scale] = settings.cmvn;
   if (shift.empty()) return rows;
   if (std::ssize(shift) != settings.width() || scale.size() != shift.size()) {
-    throw SettingError("model.audio.cmvn",
-                       fmt::format("The file is for {} features, but the encoder reads {}.", shift.size(), settings.width()));
+    throw SettingError("model.audio.cmvn", fmt::format("The file is for {} features, but the encoder reads {}.",
+                                                       shift.size(), settings.width()));
   }
   for (std::size_t start = 0; start < rows.size(); start += shift.size()) {
     for (std::size_t i = 0; i < shift.size(); ++i) rows[start + i] = (rows[start + i] + shift[i]) * scale[i];

@@ -7,13 +7,13 @@
 #include <vector>
 
 #include "base/progress.h"
+#include "base/split.h"
 #include "data/hold_out.h"
-#include "data/origins.h"
 #include "data/io/row_report.h"
+#include "data/origins.h"
+#include "data/sample_loader.h"
 #include "data/samples.h"
 #include "recipe/choices.h"
-#include "base/split.h"
-#include "data/sample_loader.h"
 
 namespace trainyard {
 
@@ -24,14 +24,15 @@ struct Source {
   std::int64_t size = 0;
 };
 
-
 /// One split's samples in file order, of any modality. Cheap to copy, and safe to read from several threads.
 class Dataset {
  public:
-  /// Loads and checks every sample. Each has at least one supervised token. Throws InputError, also if no sample is left.
+  /// Loads and checks every sample. Each has at least one supervised token. Throws InputError, also if no sample is
+  /// left.
   static Dataset load(const Recipe& recipe, Split split, const SampleLoader& loader, const ProgressSink& progress);
 
-  /// Returns the train or validation part when that fraction of each source is held out. It may be empty. Samples from one row stay in the same part.
+  /// Returns the train or validation part when that fraction of each source is held out. It may be empty. Samples from
+  /// one row stay in the same part.
   [[nodiscard]] Dataset part(Split split, double validation_fraction) const;
 
   [[nodiscard]] std::int64_t size() const { return totals_.samples; }
@@ -59,7 +60,9 @@ class Dataset {
   [[nodiscard]] const RowReport& report() const;
 
   /// See Samples::reference_text.
-  [[nodiscard]] std::string reference_text(std::int64_t index) const { return samples().reference_text(stored_index(index)); }
+  [[nodiscard]] std::string reference_text(std::int64_t index) const {
+    return samples().reference_text(stored_index(index));
+  }
   /// See Samples::class_names.
   [[nodiscard]] std::vector<std::string> class_names() const { return samples().class_names(); }
   /// See Samples::resident_bytes.

@@ -4,7 +4,8 @@
 
 namespace trainyard {
 
-/// Chooses which of `count` samples are held out for validation: one from each of `held` equal ranges. Both parts keep their order, and nothing is stored per sample. Saved runs depend on this exact choice.
+/// Chooses which of `count` samples are held out for validation: one from each of `held` equal ranges. Both parts keep
+/// their order, and nothing is stored per sample. Saved runs depend on this exact choice.
 class HoldOut {
  public:
   /// Holds out the fraction, rounded up, but keeps at least one training sample.

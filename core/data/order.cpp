@@ -14,7 +14,8 @@
 namespace trainyard {
 namespace {
 
-/// Returns element `place` of a permutation of [0, count) chosen by `key`. A Feistel network permutes a power of four, with cycle walking for results beyond `count`. Saved runs depend on these exact values.
+/// Returns element `place` of a permutation of [0, count) chosen by `key`. A Feistel network permutes a power of four,
+/// with cycle walking for results beyond `count`. Saved runs depend on these exact values.
 std::int64_t permute(std::int64_t place, std::int64_t count, RandomKey key) {
   constexpr int kRounds = 8;
   constexpr std::uint64_t kMinHalfBits = 4;  // Narrower networks favour some orders.
@@ -59,9 +60,10 @@ class ShuffledShards {
   std::vector<std::int64_t> sample_ends_;
 };
 
-/// Interleaves `total` positions evenly among the shares. Returns the share that gets `place`, and how many it got before.
+/// Interleaves `total` positions evenly among the shares. Returns the share that gets `place`, and how many it got
+/// before.
 std::pair<std::size_t, std::int64_t> interleave(std::int64_t place, std::int64_t total,
-                                          const std::vector<std::int64_t>& shares) {
+                                                const std::vector<std::int64_t>& shares) {
   for (std::size_t number = 0;; ++number) {
     const auto got = [&](std::int64_t places) {
       return static_cast<std::int64_t>(__int128_t{places} * shares.at(number) / total);

@@ -19,7 +19,8 @@ struct StepSamples {
 /// Returns how many samples each source contributes to an epoch under data.weights. They add up to the dataset's size.
 std::vector<std::int64_t> epoch_shares(const std::vector<Source>& sources, const std::vector<double>& weights);
 
-/// The sampler: chooses the samples of each step. The order depends only on the sources' sizes and weights, the seed and the epoch. For sharded data it shuffles the shards, and then the samples within each window.
+/// The sampler: chooses the samples of each step. The order depends only on the sources' sizes and weights, the seed
+/// and the epoch. For sharded data it shuffles the shards, and then the samples within each window.
 class SampleOrder {
  public:
   SampleOrder(std::int64_t samples, const Recipe& recipe);

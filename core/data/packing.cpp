@@ -22,7 +22,8 @@ struct Bin {
   }
 };
 
-/// Assigns samples, longest first, to the rank with the fewest tokens. A cap on samples per rank avoids an extra micro-batch on every rank.
+/// Assigns samples, longest first, to the rank with the fewest tokens. A cap on samples per rank avoids an extra
+/// micro-batch on every rank.
 std::vector<Bin> divide_among_ranks(const std::vector<std::int64_t>& lengths, const PackingLimits& limits) {
   std::int64_t max_samples = std::ssize(lengths);
   if (limits.samples > 0 && limits.samples < max_samples) {

@@ -30,17 +30,20 @@ struct PackedStep {
   std::int64_t samples = 0;
   std::int64_t tokens = 0;
   std::int64_t supervised_tokens = 0;
-  /// This rank's failed samples. They are in no micro-batch but still count in the totals, since other ranks do not know of them.
+  /// This rank's failed samples. They are in no micro-batch but still count in the totals, since other ranks do not
+  /// know of them.
   std::vector<FailedSample> failed;
 };
 
 /// One rank's micro-batches, each as its samples' positions in the global batch.
 using RankShare = std::vector<std::vector<std::size_t>>;
 
-/// Greedily balances tokens across ranks, then fills each rank's micro-batches up to the limits. Every rank computes the same division without communicating.
+/// Greedily balances tokens across ranks, then fills each rank's micro-batches up to the limits. Every rank computes
+/// the same division without communicating.
 std::vector<RankShare> divide_step(const std::vector<std::int64_t>& lengths, const PackingLimits& limits);
 
-/// `rank` is the data-parallel rank. Samples in `left_out` still take part in the division, but appear in no micro-batch or total.
+/// `rank` is the data-parallel rank. Samples in `left_out` still take part in the division, but appear in no
+/// micro-batch or total.
 PackedStep pack_step(const Dataset& dataset, std::span<const std::int64_t> indices, const PackingLimits& limits,
                      int rank, const std::set<std::int64_t>& left_out = {});
 

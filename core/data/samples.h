@@ -4,7 +4,6 @@
 #include <string>
 #include <vector>
 
-
 namespace trainyard {
 
 /// Samples concatenated without padding. A "row" is one token, or one image. A micro-batch may be empty.
@@ -13,9 +12,9 @@ struct MicroBatch {
   std::vector<std::int64_t> lengths;  ///< Rows per sample.
 
   // The model's inputs. Each modality fills only the ones that it uses.
-  std::vector<std::int64_t> ids;        ///< One per token.
-  std::vector<std::int64_t> positions;  ///< One per token, from 0 in each sample.
-  std::vector<std::uint8_t> pixels;  ///< Grayscale images, concatenated.
+  std::vector<std::int64_t> ids;           ///< One per token.
+  std::vector<std::int64_t> positions;     ///< One per token, from 0 in each sample.
+  std::vector<std::uint8_t> pixels;        ///< Grayscale images, concatenated.
   std::vector<float> features;             ///< The clips' feature rows, concatenated.
   std::vector<std::int64_t> feature_rows;  ///< Per clip. A clip's sample starts with placeholder audio tokens of id 0.
 

@@ -11,7 +11,8 @@
 
 namespace trainyard {
 
-/// Reads a PNG, JPEG, BMP or GIF as grayscale, applies its EXIF orientation, composites it over white and resizes it to `side` x `side`. Throws FileError.
+/// Reads a PNG, JPEG, BMP or GIF as grayscale, applies its EXIF orientation, composites it over white and resizes it to
+/// `side` x `side`. Throws FileError.
 Pixels read_image(const std::filesystem::path& path, std::int64_t side);
 /// Like read_image, from bytes in memory. Errors name `path`.
 Pixels decode_image(const std::filesystem::path& path, std::string_view bytes, std::int64_t side);

@@ -9,7 +9,8 @@
 
 namespace trainyard {
 
-/// Returns the EXIF orientation (1 to 8) of a JPEG or PNG, from its EXIF or else its XMP. Returns 1, upright, if there is none.
+/// Returns the EXIF orientation (1 to 8) of a JPEG or PNG, from its EXIF or else its XMP. Returns 1, upright, if there
+/// is none.
 int stored_orientation(std::string_view file);
 
 /// Rotates and flips `grey` upright, and returns its new width.

@@ -29,9 +29,9 @@ namespace {
 
 void require_steps(const Job& job, std::int64_t steps) {
   if (steps == 0) {
-    throw SettingError("data.drop_last",
-                       fmt::format("The {} samples do not fill one batch of {}, so there would be no step. Turn this setting off, or lower train.batch_size.",
-                                   job.train.size(), job.recipe.train.batch_size));
+    throw SettingError("data.drop_last", fmt::format("The {} samples do not fill one batch of {}, so there would be no "
+                                                     "step. Turn this setting off, or lower train.batch_size.",
+                                                     job.train.size(), job.recipe.train.batch_size));
   }
 }
 
@@ -59,7 +59,8 @@ void add_notices(Job& job) {
   if (job.plan.device.backend.is_simulated) {
     job.notices.emplace_back(job.plan.device.backend.holds_values
                                  ? "The GPUs are simulated, so no time or speed is a measurement."
-                                 : "The GPUs are simulated and hold no values. No loss, time or speed means anything, and no checkpoint is saved.");
+                                 : "The GPUs are simulated and hold no values. No loss, time or speed means anything, "
+                                   "and no checkpoint is saved.");
   }
   std::ranges::move(schedule_notices(recipe.schedule, job.plan.steps), std::back_inserter(job.notices));
 }

@@ -4,14 +4,14 @@
 #include <string>
 #include <vector>
 
+#include <set>
 #include "base/progress.h"
 #include "data/dataset.h"
 #include "model/source/model_source.h"
+#include "plan/fit.h"
 #include "plan/plan.h"
 #include "recipe/recipe.h"
 #include "system/hardware.h"
-#include "plan/fit.h"
-#include <set>
 
 namespace trainyard {
 
@@ -36,14 +36,16 @@ struct Job {
   std::vector<std::string> notices;   ///< Things the user should know that do not stop the run.
 };
 
-/// Loads the data, chooses defaults and plans the run. Throws InputError for anything that would stop it, except missing weights and lack of memory.
+/// Loads the data, chooses defaults and plans the run. Throws InputError for anything that would stop it, except
+/// missing weights and lack of memory.
 Job prepare_job(Recipe recipe, ModelSource model, const ProgressSink& progress,
                 const Hardware& hardware = Hardware::detect());
 
 /// Throws InputError if the plan does not fit in memory.
 void require_fit(const Job& job);
 
-/// Downloads the weights if necessary, checks their names and shapes, and points the model at their folder. Returns notices about the weights.
+/// Downloads the weights if necessary, checks their names and shapes, and points the model at their folder. Returns
+/// notices about the weights.
 std::vector<std::string> fetch_weights(Job& job, const ProgressSink& progress);
 
 /// Returns a fingerprint of the weights that a new run starts from.

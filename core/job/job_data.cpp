@@ -22,8 +22,10 @@ void check_weights(const Job& job) {
       throw SettingError("data.weights", fmt::format("{} has a weight, but no sample is left in it.", sources[i].name));
     }
     if (shares[i] == 0) {
-      throw SettingError("data.weights", fmt::format("The share of {} is less than one of an epoch's {} samples. Raise its weight, or leave it out.",
-                                                     sources[i].name, job.train.size()));
+      throw SettingError(
+          "data.weights",
+          fmt::format("The share of {} is less than one of an epoch's {} samples. Raise its weight, or leave it out.",
+                      sources[i].name, job.train.size()));
     }
   }
 }

@@ -4,7 +4,8 @@
 
 namespace trainyard {
 
-/// Loads the job's data through its model's modality, and checks that task, model, data and prompts match. An image preset gets its classes here. Throws InputError.
+/// Loads the job's data through its model's modality, and checks that task, model, data and prompts match. An image
+/// preset gets its classes here. Throws InputError.
 void load_job_data(Job& job, const ProgressSink& progress);
 
 /// Returns {"sources": [...], "rows": {...}} for `trainyard check --json`.

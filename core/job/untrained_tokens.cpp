@@ -11,9 +11,9 @@
 #include <span>
 
 #include "modalities/text/text_samples.h"
+#include "modalities/traits.h"
 #include "model/source/base_weights.h"
 #include "model/source/resized_embeddings.h"
-#include "modalities/traits.h"
 
 namespace trainyard {
 namespace {
@@ -27,7 +27,8 @@ constexpr std::size_t kMaxUsedTokens = 256;
 constexpr std::size_t kMaxNamed = 5;
 // Llama 3's unused rows are almost zero.
 constexpr double kZeroNorm = 1e-9;
-// In other models, unused rows are nearly identical. Relative to its norm, <|im_end|> is 0.015 from another added token in SmolLM2-135M, and 0.14 in the chat-tuned model.
+// In other models, unused rows are nearly identical. Relative to its norm, <|im_end|> is 0.015 from another added token
+// in SmolLM2-135M, and 0.14 in the chat-tuned model.
 constexpr double kSimilarDistance = 0.05;
 // Rows are first compared loosely on this many columns, to avoid reading the whole table.
 constexpr std::int64_t kFirstColumns = 32;

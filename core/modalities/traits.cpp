@@ -9,12 +9,12 @@ namespace trainyard {
 
 const ModalityTraits& traits_of(Task task) {
   switch (task) {
-    // clang-format off
+      // clang-format off
     case Task::kSft: return kSftTraits;
     case Task::kPretrain: return kPretrainTraits;
     case Task::kImage: return kImageTraits;
     case Task::kSpeech: return kSpeechTraits;
-    // clang-format on
+      // clang-format on
   }
   throw std::logic_error("Unknown task.");
 }

@@ -1,14 +1,15 @@
-// A test helper that answers each line of JSON with a line of JSON. Float arrays are passed in the file that "floats" names.
+// A test helper that answers each line of JSON with a line of JSON. Float arrays are passed in the file that "floats"
+// names.
 
 #include <iostream>
 #include <map>
 
 #include "audio/error_rate.h"
 #include "base/files.h"
-#include "modalities/speech/speech_samples.h"
 #include "data/step_stream.h"
-#include "recipe/recipe.h"
 #include "modalities/speech/speech_modality.h"
+#include "modalities/speech/speech_samples.h"
+#include "recipe/recipe.h"
 
 namespace trainyard {
 namespace {

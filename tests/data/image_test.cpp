@@ -5,9 +5,10 @@
 #include <QTest>
 
 #include "base/files.h"
-#include "modalities/image/image_samples.h"
-#include "image/decode.h"
 #include "data/packing.h"
+#include "image/decode.h"
+#include "modalities/image/image_modality.h"
+#include "modalities/image/image_samples.h"
 #include "recipe/recipe.h"
 #include "support/registry.h"
 #include "support/scratch.h"
@@ -252,4 +253,3 @@ TRAINYARD_TEST(ImageTest)
 }  // namespace trainyard::testing
 
 #include "image_test.moc"
-#include "modalities/image/image_modality.h"

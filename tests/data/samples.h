@@ -3,9 +3,9 @@
 #include <string>
 
 #include "data/dataset.h"
+#include "modalities/text/text_modality.h"
 #include "recipe/recipe.h"
 #include "support/scratch.h"
-#include "modalities/text/text_modality.h"
 
 namespace trainyard::testing {
 

@@ -7,8 +7,8 @@
 #include <numeric>
 
 #include "audio/decode.h"
-#include "modalities/speech/speech_samples.h"
 #include "data/step_stream.h"
+#include "modalities/speech/speech_samples.h"
 #include "samples.h"
 #include "support/registry.h"
 
@@ -147,7 +147,8 @@ class SpeechTest : public QObject {
     const auto ids = std::span(batch.ids).subspan(batch.lengths[0]);
     QVERIFY(std::ranges::equal(ids.first(10), Numbers(10)));
     QCOMPARE(byte_format().decode(std::vector<Token>(ids.begin() + 10, ids.end())),
-             "<|im_start|>system\nYou are a helpful assistant.<|im_end|>\n<|im_start|>user\nTranscribe speech to text. <|im_end|>\n<|im_start|>assistant\nHI YOU<|im_end|>");
+             "<|im_start|>system\nYou are a helpful assistant.<|im_end|>\n<|im_start|>user\nTranscribe speech to text. "
+             "<|im_end|>\n<|im_start|>assistant\nHI YOU<|im_end|>");
     QCOMPARE(byte_format().decode(std::vector<Token>(batch.targets.begin(), batch.targets.end())),
              "says a<|im_end|>HI YOU<|im_end|>");
     for (std::size_t i = 0; i < batch.targets.size(); ++i) {
@@ -408,5 +409,5 @@ TRAINYARD_TEST(SpeechTest)
 
 }  // namespace trainyard::testing
 
-#include "speech_test.moc"
 #include "modalities/speech/speech_modality.h"
+#include "speech_test.moc"

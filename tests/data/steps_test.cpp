@@ -233,5 +233,5 @@ TRAINYARD_TEST(StepsTest)
 
 }  // namespace trainyard::testing
 
-#include "steps_test.moc"
 #include "base/error.h"
+#include "steps_test.moc"

@@ -6,8 +6,8 @@
 
 #include "base/error.h"
 #include "data/io/csv.h"
-#include "modalities/text/document_parts.h"
 #include "modalities/text/3_row_to_example.h"
+#include "modalities/text/document_parts.h"
 #include "recipe/recipe.h"
 
 namespace trainyard {

@@ -20,7 +20,8 @@ struct ArrowRow {
 
 using ArrowRowSink = std::function<void(ArrowRow row)>;
 
-/// Reads a Parquet file, an Arrow file or an Arrow stream. On failure, sets `failure` to Arrow's message. Exceptions from `sink` propagate.
+/// Reads a Parquet file, an Arrow file or an Arrow stream. On failure, sets `failure` to Arrow's message. Exceptions
+/// from `sink` propagate.
 extern "C" [[gnu::visibility("default")]] void trainyard_read_arrow(const std::string& path, const ArrowRowSink& sink,
                                                                     std::string& failure);
 

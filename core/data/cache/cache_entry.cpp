@@ -43,7 +43,8 @@ std::optional<Json> read_checked(const fs::path& file) {
   return std::nullopt;
 }
 
-/// Returns nothing while another process holds the lock. On a file system without locks every caller succeeds, which wastes work but is safe.
+/// Returns nothing while another process holds the lock. On a file system without locks every caller succeeds, which
+/// wastes work but is safe.
 std::optional<File> try_lock(const fs::path& path) {
   File file = File::append(path);
   if (::flock(file.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) return std::nullopt;

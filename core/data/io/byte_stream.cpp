@@ -42,7 +42,8 @@ Decompressor gzip_decompressor() {
     stream->next_out = reinterpret_cast<Bytef*>(buffer.data());
     stream->avail_out = buffer.size();
     const int status = inflate(stream.get(), Z_NO_FLUSH);
-    DecompressResult step{compressed.size() - stream->avail_in, buffer.size() - stream->avail_out, status == Z_STREAM_END};
+    DecompressResult step{compressed.size() - stream->avail_in, buffer.size() - stream->avail_out,
+                          status == Z_STREAM_END};
     if (step.ends_frame) {
       inflateReset(stream.get());
     } else if (status != Z_OK && status != Z_BUF_ERROR) {
@@ -61,13 +62,13 @@ Decompressor zstd_decompressor() {
     ZSTD_outBuffer output{buffer.data(), buffer.size(), 0};
     const std::size_t status = ZSTD_decompressStream(context.get(), &output, &input);
     return DecompressResult{input.pos, output.pos, status == 0,
-                    ZSTD_isError(status) != 0 ? ZSTD_getErrorName(status) : nullptr};
+                            ZSTD_isError(status) != 0 ? ZSTD_getErrorName(status) : nullptr};
   };
 }
 
 Blocks decompressed_blocks(const fs::path& path, Blocks source, Decompressor decompress) {
-  return [path, source = std::move(source), decompress = std::move(decompress), compressed = std::string(), consumed = std::size_t{0},
-          is_complete = false](std::string& bytes) mutable {
+  return [path, source = std::move(source), decompress = std::move(decompress), compressed = std::string(),
+          consumed = std::size_t{0}, is_complete = false](std::string& bytes) mutable {
     if (consumed == compressed.size()) {
       compressed.clear();
       consumed = 0;
@@ -75,9 +76,11 @@ Blocks decompressed_blocks(const fs::path& path, Blocks source, Decompressor dec
     }
     const std::size_t before = bytes.size();
     bytes.resize(before + kBlockBytes);
-    const DecompressResult step = decompress(std::string_view(compressed).substr(consumed), std::span(bytes).subspan(before));
+    const DecompressResult step =
+        decompress(std::string_view(compressed).substr(consumed), std::span(bytes).subspan(before));
     bytes.resize(before + step.produced);
-    if (step.failure != nullptr) throw FileError(path, fmt::format("The compressed data is damaged: {}.", step.failure));
+    if (step.failure != nullptr)
+      throw FileError(path, fmt::format("The compressed data is damaged: {}.", step.failure));
     if (step.consumed == 0 && step.produced == 0 && !step.ends_frame) {
       throw FileError(path, "The compressed data is truncated. Copy or download the file again.");
     }

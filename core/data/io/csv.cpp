@@ -67,8 +67,10 @@ Record read_record(TextWindow& window, const Dialect& dialect) {
       end = read_quoted(window, begin, dialect, cell);
       // Tab-separated files are often written with no quoting at all.
       if (!end && dialect.delimiter != '\t' && dialect.delimiter != '\n') {
-        return fail(begin, fmt::format("Cell {} opens a quote that is not closed at its end. Inside quotes, write each quote twice.",
-                                         record.cells.size()));
+        return fail(
+            begin,
+            fmt::format("Cell {} opens a quote that is not closed at its end. Inside quotes, write each quote twice.",
+                        record.cells.size()));
       }
     }
     if (!end) {
@@ -185,8 +187,10 @@ std::optional<char> parse_delimiter(const std::string& setting) {
   if (setting.size() == 1 && setting != "\"" && std::ispunct(static_cast<unsigned char>(setting[0])) != 0) {
     return setting[0];
   }
-  throw SettingError("data.delimiter",
-                     fmt::format("'{}' is not a valid delimiter. Use auto, comma, semicolon, tab, pipe or one punctuation character.", setting));
+  throw SettingError(
+      "data.delimiter",
+      fmt::format("'{}' is not a valid delimiter. Use auto, comma, semicolon, tab, pipe or one punctuation character.",
+                  setting));
 }
 
 void read_csv_rows(TextWindow& window, const CsvOptions& options, const RowSink& sink, const NoticeSink& notice) {

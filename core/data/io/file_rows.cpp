@@ -47,8 +47,8 @@ FileFormat detect_format(TextWindow& window, const RowReadOptions& reading) {
 
 }  // namespace
 
-void read_file_rows(const std::filesystem::path& path, FileFormat format, const RowReadOptions& reading, const RowSink& sink, const NoticeSink& notice,
-                    const std::function<void(double)>& progress) {
+void read_file_rows(const std::filesystem::path& path, FileFormat format, const RowReadOptions& reading,
+                    const RowSink& sink, const NoticeSink& notice, const std::function<void(double)>& progress) {
   if (format == FileFormat::kArrow) {
     read_arrow_rows(path, sink, progress);
     return;

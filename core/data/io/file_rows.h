@@ -13,7 +13,7 @@ struct RowReadOptions {
 };
 
 /// Streams a file's rows in order, for any supported format, compression and encoding. Throws FileError.
-void read_file_rows(const std::filesystem::path& path, FileFormat format, const RowReadOptions& reading, const RowSink& sink, const NoticeSink& notice,
-                    const std::function<void(double)>& progress);
+void read_file_rows(const std::filesystem::path& path, FileFormat format, const RowReadOptions& reading,
+                    const RowSink& sink, const NoticeSink& notice, const std::function<void(double)>& progress);
 
 }  // namespace trainyard

@@ -96,7 +96,8 @@ ClassNames read_media_rows(const fs::path& table, const std::string& encoding, c
                            const std::function<void(const MediaRow&)>& sink) {
   if (!is_arrow_table(table)) {
     const auto is_field = [&](const std::string& name) {
-      return is_file_column(name) || std::ranges::count(columns.files, name) + std::ranges::count(columns.others, name) > 0;
+      return is_file_column(name) ||
+             std::ranges::count(columns.files, name) + std::ranges::count(columns.others, name) > 0;
     };
     read_file_rows(
         table, is_media_table(table) ? FileFormat::kCsv : FileFormat::kJsonLines,

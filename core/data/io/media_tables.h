@@ -23,7 +23,8 @@ struct MediaColumns {
 struct MediaRow {
   std::int64_t line = 0;  ///< In Parquet and Arrow files, the row's number.
   std::string error;      ///< Empty unless the row is unreadable.
-  /// ClassLabel ids are replaced by their names, or null if out of range. A sole ClassLabel column is also copied to "label".
+  /// ClassLabel ids are replaced by their names, or null if out of range. A sole ClassLabel column is also copied to
+  /// "label".
   Json fields = Json::object();
   std::string name;                       ///< The file name as written. May be empty if the file is embedded.
   std::optional<std::string_view> bytes;  ///< The embedded file, valid until the sink returns.
@@ -46,7 +47,8 @@ std::vector<std::filesystem::path> metadata_among(const std::vector<std::filesys
 ClassNames read_media_rows(const std::filesystem::path& table, const std::string& encoding, const MediaColumns& columns,
                            const std::function<void(const MediaRow&)>& sink);
 
-/// Returns the file name in the first of `columns` that has one, or else in a file_name or *_file_name column. Returns "" if there is none.
+/// Returns the file name in the first of `columns` that has one, or else in a file_name or *_file_name column. Returns
+/// "" if there is none.
 std::string file_named_in(const Json& fields, const std::vector<std::string>& columns);
 
 }  // namespace trainyard

@@ -115,7 +115,8 @@ std::vector<fs::path> expand_sources(const std::string& key, const std::vector<f
 }
 
 fs::path glob_root(fs::path source) {
-  for (std::error_code absent; source.has_relative_path() && !fs::exists(source, absent);) source = source.parent_path();
+  for (std::error_code absent; source.has_relative_path() && !fs::exists(source, absent);)
+    source = source.parent_path();
   return source;
 }
 

@@ -18,11 +18,13 @@ bool is_folder(const std::filesystem::path& path);
 /// Lists a folder, without hidden entries. Throws FileError.
 std::vector<std::filesystem::path> entries_of(const std::filesystem::path& folder);
 
-/// Lists files recursively, skipping hidden entries and folders for which `is_skipped` is true. Follows symlinks, but visits each folder once. Throws FileError.
+/// Lists files recursively, skipping hidden entries and folders for which `is_skipped` is true. Follows symlinks, but
+/// visits each folder once. Throws FileError.
 std::vector<std::filesystem::path> files_below(
     const std::filesystem::path& folder, const std::function<bool(const std::filesystem::path&)>& is_skipped = {});
 
-/// Returns the files and folders that `sources` name or match as globs. Throws SettingError for `key` if one matches nothing.
+/// Returns the files and folders that `sources` name or match as globs. Throws SettingError for `key` if one matches
+/// nothing.
 std::vector<std::filesystem::path> expand_sources(const std::string& key,
                                                   const std::vector<std::filesystem::path>& sources);
 

@@ -9,8 +9,8 @@
 namespace trainyard {
 namespace {
 
-constexpr std::size_t kMaxNesting = 100;  // Copying a JSON value recurses.
-constexpr std::size_t kMaxFields = 10'000;   // Adding a field is linear in the number of fields.
+constexpr std::size_t kMaxNesting = 100;    // Copying a JSON value recurses.
+constexpr std::size_t kMaxFields = 10'000;  // Adding a field is linear in the number of fields.
 
 /// Returns nlohmann's message without its prefix and without the quoted text, which may be long.
 std::string syntax_reason(std::string_view reason) {
@@ -57,8 +57,8 @@ class Builder final : public Json::json_sax_t {
     if (dynamic_cast<const Json::out_of_range*>(&error) != nullptr) {
       throw JsonRowError("has a number that is too large.", offset);
     }
-    throw JsonRowError(fmt::format("is not valid JSON near {}: {}.", excerpt(text_, offset), syntax_reason(error.what())),
-                    offset);
+    throw JsonRowError(
+        fmt::format("is not valid JSON near {}: {}.", excerpt(text_, offset), syntax_reason(error.what())), offset);
   }
 
  private:
@@ -69,8 +69,7 @@ class Builder final : public Json::json_sax_t {
   }
 
   bool open(Json container) {
-    if (open_.size() == kMaxNesting)
-      throw JsonRowError(fmt::format("is nested more than {} deep.", kMaxNesting), 0);
+    if (open_.size() == kMaxNesting) throw JsonRowError(fmt::format("is nested more than {} deep.", kMaxNesting), 0);
     add(std::move(container));
     open_.push_back(next_);
     return true;

@@ -65,8 +65,8 @@ std::vector<std::string> RowReport::notices(const DataSettings& settings) const 
   for (const RowNote& guess : guesses.first) result.push_back(guess.message());
   if (unlisted(guesses) > 0) result.push_back(fmt::format("There are {} more such notes.", unlisted(guesses)));
   if (cut.count > 0) {
-    result.push_back(fmt::format("Truncated {} to data.max_length, {} tokens: {}.", counted(cut.count), settings.max_length,
-                                 cut.places()));
+    result.push_back(fmt::format("Truncated {} to data.max_length, {} tokens: {}.", counted(cut.count),
+                                 settings.max_length, cut.places()));
   }
   if (dropped.count > 0) {
     const char* reason =

@@ -45,13 +45,13 @@ std::string skipped_notice(const RowTally& skipped, const std::string& noun);
 struct RowReport {
   std::int64_t read = 0;
   std::int64_t chats = 0;  ///< How many of the rows read are chats.
-  RowTally cut;  ///< Truncated to data.max_length.
-  RowTally dropped;  ///< Over data.max_length or data.max_seconds.
-  RowTally label_free;  ///< No token has a label.
-  RowTally wrong_length;  ///< Clips that the encoder cannot take, or that are under the default data.min_seconds.
+  RowTally cut;            ///< Truncated to data.max_length.
+  RowTally dropped;        ///< Over data.max_length or data.max_seconds.
+  RowTally label_free;     ///< No token has a label.
+  RowTally wrong_length;   ///< Clips that the encoder cannot take, or that are under the default data.min_seconds.
   RowTally malformed;
   RowTally held_out;  ///< Excluded from training by their `split` field or a weight of 0.
-  RowTally guesses;  ///< Notices about whole files, such as which line was taken as the header.
+  RowTally guesses;   ///< Notices about whole files, such as which line was taken as the header.
 
   [[nodiscard]] std::vector<std::string> notices(const DataSettings& settings) const;
 };

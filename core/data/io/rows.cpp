@@ -24,7 +24,8 @@ std::size_t closing_quote(TextWindow& window, std::size_t opening) {
   }
 }
 
-/// Returns the length of the JSON value at the start of the window, up to the first of `ends` outside quotes and brackets. Returns nothing if the text ends first.
+/// Returns the length of the JSON value at the start of the window, up to the first of `ends` outside quotes and
+/// brackets. Returns nothing if the text ends first.
 std::optional<std::size_t> measure_value(TextWindow& window, std::string_view ends) {
   std::int64_t depth = 0;
   for (std::size_t offset = 0; window.reach(offset + 1); ++offset) {

@@ -43,7 +43,8 @@ using RowSink = std::function<void(RawRow)>;
 /// Reads each non-blank line as a row.
 void read_lines(TextWindow& window, const RowSink& sink);
 
-/// Reads JSON Lines, a JSON array of objects, or consecutive pretty-printed objects. The content decides, since .json and .jsonl are both used for all three.
+/// Reads JSON Lines, a JSON array of objects, or consecutive pretty-printed objects. The content decides, since .json
+/// and .jsonl are both used for all three.
 void read_json_rows(TextWindow& window, FileFormat format, const RowSink& sink);
 
 /// Throws FileError unless the row is well-formed and valid UTF-8.

@@ -1,13 +1,13 @@
 #include "data/io/splits.h"
 
+#include <fmt/format.h>
 #include <algorithm>
 #include <cctype>
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
-#include <fmt/format.h>
-#include <set>
 #include "base/error.h"
 #include "base/files.h"
 #include "data/io/media_tables.h"
@@ -78,7 +78,9 @@ bool is_held_out_split(const std::filesystem::path& relative) {
 bool is_only_held_out_name(const fs::path& name) {
   static const std::set<std::string> kFillers = {"set",  "split", "data",  "image", "images", "img",   "imgs",  "audio",
                                                  "clip", "clips", "files", "wav",   "wavs",   "clean", "other", "of"};
-  const auto fits = [](const std::string& word) { return word.empty() || kFillers.contains(word) || is_held_out_split(word); };
+  const auto fits = [](const std::string& word) {
+    return word.empty() || kFillers.contains(word) || is_held_out_split(word);
+  };
   // Lower-cased first, so that camel case stays one word: a class may be called testImages.
   return std::ranges::all_of(words_of(lower_case(name.string())), fits) && is_held_out_split(name);
 }
@@ -93,7 +95,7 @@ std::vector<fs::path> SplitFilter::expand(const fs::path& source) {
 }
 
 std::vector<fs::path> SplitFilter::select(std::vector<fs::path> paths,
-                                         const std::function<fs::path(const fs::path&)>& split_part) {
+                                          const std::function<fs::path(const fs::path&)>& split_part) {
   const auto is_held_out = [&](const fs::path& path) { return is_held_out_split(split_part(path)); };
   const auto is_validation = [&](const fs::path& path) {
     return is_held_out(path) && is_validation_split(split_part(path));
@@ -140,8 +142,9 @@ void SplitFilter::note_left_out(const std::string& place, std::int64_t count) {
 
 std::vector<std::string> SplitFilter::notices() const {
   if (left_out_ == 0) return {};
-  return {fmt::format("{} leaves out data that belongs to another split: {}{}. To use it, name that file or folder directly.", key_,
-                      first_left_out_, left_out_ > 1 ? fmt::format(" and {} more", left_out_ - 1) : "")};
+  return {fmt::format(
+      "{} leaves out data that belongs to another split: {}{}. To use it, name that file or folder directly.", key_,
+      first_left_out_, left_out_ > 1 ? fmt::format(" and {} more", left_out_ - 1) : "")};
 }
 
 }  // namespace trainyard

@@ -1,20 +1,23 @@
 #pragma once
 
-#include <filesystem>
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <string>
 #include <vector>
 #include "base/json.h"
 
-// The rules that decide, for every modality, which split a file, folder or row belongs to. Names are split into words much as the datasets library does: test-00000.parquet, testData.csv and dev/a.wav name a split, and contest.jsonl does not. `relative` is a path below the folder that the user named.
+// The rules that decide, for every modality, which split a file, folder or row belongs to. Names are split into words
+// much as the datasets library does: test-00000.parquet, testData.csv and dev/a.wav name a split, and contest.jsonl
+// does not. `relative` is a path below the folder that the user named.
 
 namespace trainyard {
 
 bool is_training_split(const std::filesystem::path& relative);
 bool is_validation_split(const std::filesystem::path& relative);
 
-/// The outermost component that names exactly one split decides, so train/test_tube/1.jpg is training data. If a file name mentions two splits, the last one decides.
+/// The outermost component that names exactly one split decides, so train/test_tube/1.jpg is training data. If a file
+/// name mentions two splits, the last one decides.
 bool is_held_out_split(const std::filesystem::path& relative);
 
 /// Whether a name consists only of a validation or test word and fillers: test_set does, test_tube does not.
@@ -23,7 +26,8 @@ bool is_only_held_out_name(const std::filesystem::path& name);
 /// Selects the files and rows of one split from a folder or glob. A path that the user names directly is always used.
 class SplitFilter {
  public:
-  /// For data.train, leaves out validation and test splits. For data.validation, takes the validation split, or else the test split, or else everything. Any other key takes everything.
+  /// For data.train, leaves out validation and test splits. For data.validation, takes the validation split, or else
+  /// the test split, or else everything. Any other key takes everything.
   explicit SplitFilter(std::string key) : key_(std::move(key)) {}
 
   /// Returns the files and folders that `source` names or matches. Throws SettingError.

@@ -12,7 +12,8 @@ namespace trainyard {
 constexpr std::string_view kBlank = " \t\n";
 constexpr std::size_t kMaxRowBytes = 64'000'000;
 
-/// A sliding window over a text stream: what has been read and not yet dropped. Offsets are relative to its start. Reading further may invalidate text(), and throws FileError if a row exceeds the maximum size.
+/// A sliding window over a text stream: what has been read and not yet dropped. Offsets are relative to its start.
+/// Reading further may invalidate text(), and throws FileError if a row exceeds the maximum size.
 class TextWindow {
  public:
   static constexpr int kEnd = -1;

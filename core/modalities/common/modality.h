@@ -12,8 +12,8 @@
 #include "text/chat/text_format.h"
 
 // To add a modality, make a folder beside text/, speech/ and image/ with a Samples class, a Modality subclass and a
-// row of traits, and list the row in modalities/traits.cpp. The code that opens its model (model/source/model_source.cpp)
-// constructs the subclass.
+// row of traits, and list the row in modalities/traits.cpp. The code that opens its model
+// (model/source/model_source.cpp) constructs the subclass.
 
 namespace trainyard {
 
@@ -90,6 +90,8 @@ class ModalityWith : public Modality {
 };
 
 /// Whether `count` is over 5% of the rows that were meant for training.
-inline bool is_many_rows(std::int64_t count, const RowReport& rows) { return count * 20 > rows.read - rows.held_out.count; }
+inline bool is_many_rows(std::int64_t count, const RowReport& rows) {
+  return count * 20 > rows.read - rows.held_out.count;
+}
 
 }  // namespace trainyard

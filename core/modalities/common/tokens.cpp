@@ -32,7 +32,8 @@ void check_context_length(const CheckContext& context, const Dataset& samples, c
     }
     if (!decoder.limiting_field.empty()) {
       throw SettingError("data.max_length",
-                         fmt::format("{} Past those, {} in its config.json changes the computation in a way that Trainyard does not support. Use {} or less, or disable that field.",
+                         fmt::format("{} Past those, {} in its config.json changes the computation in a way that "
+                                     "Trainyard does not support. Use {} or less, or disable that field.",
                                      problem, decoder.limiting_field, decoder.max_positions));
     }
     context.notices.push_back(problem);

@@ -4,13 +4,13 @@
 
 #include <algorithm>
 
+#include <array>
 #include "base/encoding.h"
 #include "base/error.h"
 #include "base/files.h"
-#include "modalities/image/idx.h"
 #include "data/io/paths.h"
 #include "data/io/splits.h"
-#include <array>
+#include "modalities/image/idx.h"
 
 namespace trainyard {
 namespace {
@@ -22,9 +22,7 @@ bool holds_only_folders(const fs::path& folder) {
   return std::ranges::none_of(entries, has_image_extension) && std::ranges::any_of(entries, is_folder);
 }
 
-bool is_held_out_folder(const fs::path& entry) {
-  return is_folder(entry) && is_only_held_out_name(entry.filename());
-}
+bool is_held_out_folder(const fs::path& entry) { return is_folder(entry) && is_only_held_out_name(entry.filename()); }
 
 void add_class(ClassFolders& found, const fs::path& folder, SplitFilter& splits) {
   const std::string name = folder.filename();
@@ -51,8 +49,8 @@ void add_class(ClassFolders& found, const fs::path& folder, SplitFilter& splits)
 
 bool has_image_extension(const fs::path& path) {
   constexpr std::array<std::string_view, 19> kExtensions = {".png",  ".jpg", ".jpeg", ".jfif", ".jpe",  ".bmp",  ".gif",
-                                                         ".webp", ".tif", ".tiff", ".heic", ".heif", ".avif", ".jxl",
-                                                         ".pgm",  ".ppm", ".pbm",  ".tga",  ".svg"};
+                                                            ".webp", ".tif", ".tiff", ".heic", ".heif", ".avif", ".jxl",
+                                                            ".pgm",  ".ppm", ".pbm",  ".tga",  ".svg"};
   return std::ranges::find(kExtensions, extension(path)) != kExtensions.end();
 }
 
@@ -72,8 +70,10 @@ std::vector<fs::path> split_folders(const fs::path& root, SplitFilter& splits) {
   for (const fs::path& entry : folders) {
     if (is_folder(entry) && !is_training(entry) && !is_held_out(entry) &&
         std::ranges::any_of(files_below(entry), has_image_extension)) {
-      throw FileError(root, fmt::format("This folder holds splits, but also {}, which is not a split. Name the folder of one split.",
-                                        entry.filename().string()));
+      throw FileError(
+          root,
+          fmt::format("This folder holds splits, but also {}, which is not a split. Name the folder of one split.",
+                      entry.filename().string()));
     }
   }
   std::erase_if(folders, [&](const fs::path& entry) { return !is_training(entry) && !is_held_out(entry); });
@@ -89,7 +89,8 @@ ClassFolders list_class_folders(const fs::path& root, SplitFilter& splits) {
       splits.note_left_out(entry.string());
     } else if (is_held_out_folder(entry) && std::ranges::any_of(files_below(entry), has_image_extension)) {
       throw FileError(entry,
-                      "This could be a class or a held-out split. Move a split out of the folder of classes, or give a class another name.");
+                      "This could be a class or a held-out split. Move a split out of the folder of classes, or give a "
+                      "class another name.");
     } else if (is_folder(entry)) {
       add_class(found, entry, splits);
     } else if (has_image_extension(entry)) {

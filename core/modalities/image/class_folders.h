@@ -24,7 +24,8 @@ struct ClassFolders {
   std::vector<std::filesystem::path> ignored;  ///< Non-image files, and folders without images.
 };
 
-/// Returns the sub-folders of `root` for the wanted split, or `root` itself if it is not divided into splits. Throws FileError.
+/// Returns the sub-folders of `root` for the wanted split, or `root` itself if it is not divided into splits. Throws
+/// FileError.
 std::vector<std::filesystem::path> split_folders(const std::filesystem::path& root, SplitFilter& splits);
 
 /// Throws FileError if `root` has no images or has another layout.

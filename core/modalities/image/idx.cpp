@@ -6,13 +6,13 @@
 #include <array>
 #include <span>
 
+#include <utility>
 #include "base/error.h"
 #include "base/files.h"
-#include "image/decode.h"
-#include "data/io/paths.h"
-#include "modalities/image/class_folders.h"
-#include <utility>
 #include "data/io/byte_stream.h"
+#include "data/io/paths.h"
+#include "image/decode.h"
+#include "modalities/image/class_folders.h"
 
 namespace trainyard {
 namespace {
@@ -91,10 +91,11 @@ bool looks_like_idx(const fs::path& path) {
 Pixels read_idx_images(const fs::path& path, std::int64_t side) {
   IdxFile file(path);
   const std::vector<std::int64_t>& shape = file.shape();
-  if (shape.size() == 1) file.fail("This IDX file holds labels. Name only the images file; its labels file is found automatically.");
+  if (shape.size() == 1)
+    file.fail("This IDX file holds labels. Name only the images file; its labels file is found automatically.");
   if (shape.size() != 3 || std::ranges::min(shape) < 1 || shape[1] > kMaxPixels / shape[2]) {
     file.fail(fmt::format("This IDX file has the shape [{}]. Expected grey images, as in [60000, 28, 28].",
-                            fmt::join(shape, ", ")));
+                          fmt::join(shape, ", ")));
   }
   Pixels pixels;
   file.read_items("images", shape[1] * shape[2], [&](const Pixels& stored) {
@@ -124,7 +125,7 @@ std::optional<std::vector<std::uint8_t>> read_idx_labels(const fs::path& images,
   IdxFile file(*found);
   if (file.shape() != std::vector{count}) {
     file.fail(fmt::format("Expected {} labels, one for each image in {}, but this file's shape is [{}].", count,
-                            images.filename().string(), fmt::join(file.shape(), ", ")));
+                          images.filename().string(), fmt::join(file.shape(), ", ")));
   }
   std::vector<std::uint8_t> labels;
   file.read_items("labels", 1, [&](const std::vector<std::uint8_t>& item) { labels.push_back(item.front()); });

@@ -17,7 +17,8 @@ bool looks_like_idx(const std::filesystem::path& path);
 /// Reads every image, resized to `side` x `side`.
 Pixels read_idx_images(const std::filesystem::path& path, std::int64_t side);
 
-/// Returns the labels file's path, without .gz: "images" becomes "labels", and "idx3" becomes "idx1". Returns nothing if the name does not contain "images".
+/// Returns the labels file's path, without .gz: "images" becomes "labels", and "idx3" becomes "idx1". Returns nothing
+/// if the name does not contain "images".
 std::optional<std::filesystem::path> idx_labels_name(const std::filesystem::path& images);
 
 /// Reads the labels for `images`, which holds `count` images. Returns nothing if there is no labels file.

@@ -4,10 +4,10 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "modalities/image/idx.h"
-#include "image/decode.h"
 #include "data/io/paths.h"
+#include "image/decode.h"
 #include "modalities/image/class_folders.h"
+#include "modalities/image/idx.h"
 
 namespace trainyard {
 namespace {
@@ -15,7 +15,8 @@ namespace {
 std::vector<fs::path> images_below(const fs::path& folder) {
   std::vector<fs::path> files = files_below(folder);
   std::erase_if(files, [](const fs::path& file) { return !has_image_extension(file); });
-  if (files.empty()) throw FileError(folder, "There are no images in this folder. To classify an IDX file, give its own path.");
+  if (files.empty())
+    throw FileError(folder, "There are no images in this folder. To classify an IDX file, give its own path.");
   return files;
 }
 

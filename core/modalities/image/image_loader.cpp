@@ -9,15 +9,15 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/in_parallel.h"
-#include "modalities/image/class_folders.h"
-#include "modalities/image/idx.h"
-#include "modalities/image/image_samples.h"
-#include "modalities/image/image_tables.h"
-#include "image/decode.h"
-#include "modalities/image/image_modality.h"
 #include "data/io/media_tables.h"
 #include "data/io/paths.h"
 #include "data/io/row_report.h"
+#include "image/decode.h"
+#include "modalities/image/class_folders.h"
+#include "modalities/image/idx.h"
+#include "modalities/image/image_modality.h"
+#include "modalities/image/image_samples.h"
+#include "modalities/image/image_tables.h"
 #include "recipe/recipe.h"
 
 namespace trainyard {
@@ -54,8 +54,8 @@ class Loader {
     if (skipped_.count > 0) notices.push_back(skipped_notice(skipped_, "image"));
     if (!ignored_.empty()) {
       const std::string others = ignored_.size() > 1 ? fmt::format(" and {} more", ignored_.size() - 1) : "";
-      notices.push_back(
-          fmt::format("Ignored files that are not images, and folders without images: {}{}.", ignored_.front().string(), others));
+      notices.push_back(fmt::format("Ignored files that are not images, and folders without images: {}{}.",
+                                    ignored_.front().string(), others));
     }
     const RowReport report{.read = std::ssize(labels_) + skipped_.count, .malformed = skipped_};
     return {std::make_unique<ImageSamples>(std::move(format_), std::move(pixels_), std::move(labels_)), notices,
@@ -75,7 +75,8 @@ class Loader {
       const std::optional<fs::path> name = idx_labels_name(path);
       throw FileError(path, name ? fmt::format("Its labels are missing. Put {} beside it, plain or as .gz.",
                                                name->filename().string())
-                                 : "Its labels cannot be found. Name the pair as MNIST does: NAME-images-idx3-ubyte and NAME-labels-idx1-ubyte.");
+                                 : "Its labels cannot be found. Name the pair as MNIST does: NAME-images-idx3-ubyte "
+                                   "and NAME-labels-idx1-ubyte.");
     }
     // Every number up to the largest becomes a class, so that each label equals its output index.
     const int largest = std::ranges::max(*numbers);
@@ -118,7 +119,8 @@ class Loader {
     if (undecoded_.size() == kImagesAtOnce) decode_pending();
   }
 
-  /// New classes are sorted by bytes, like folder names, so that the layout does not matter. Numeric labels from a table are sorted numerically.
+  /// New classes are sorted by bytes, like folder names, so that the layout does not matter. Numeric labels from a
+  /// table are sorted numerically.
   void label_pending(const fs::path& source) {
     decode_pending();
     const std::set<std::string> distinct(unlabelled_.begin(), unlabelled_.end());
@@ -136,9 +138,10 @@ class Loader {
   std::int64_t label_of(const std::string& name, const fs::path& source) {
     if (const auto known = labels_by_name_.find(name); known != labels_by_name_.end()) return known->second;
     if (!takes_new_classes_) {
-      throw SettingError(splits_.key(),
-                         fmt::format("{} has the class '{}', but the model has only the classes of its first training data: {}.",
-                                     source.string(), name, list_classes(format_.classes)));
+      throw SettingError(
+          splits_.key(),
+          fmt::format("{} has the class '{}', but the model has only the classes of its first training data: {}.",
+                      source.string(), name, list_classes(format_.classes)));
     }
     format_.classes.push_back(name);
     return labels_by_name_[name] = std::ssize(format_.classes) - 1;
@@ -199,8 +202,8 @@ class Loader {
 
 }  // namespace
 
-LoadedSamples ImageModality::load(const Recipe& recipe, const std::string& key,
-                    const std::vector<fs::path>& sources, const ProgressSink& progress) const {
+LoadedSamples ImageModality::load(const Recipe& recipe, const std::string& key, const std::vector<fs::path>& sources,
+                                  const ProgressSink& progress) const {
   Loader loader(format(), key, recipe.data);
   for (const fs::path& source : sources) loader.add_source(source, progress);
   return loader.finish();

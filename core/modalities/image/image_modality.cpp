@@ -53,20 +53,26 @@ void ImageModality::save(const fs::path& folder) const {
 void ImageModality::check_recipe(const CheckContext& context) const {
   if (context.recipe.task != Task::kImage) {
     throw SettingError("task", fmt::format("{} classifies images and reads no text. Set task: image, or name a "
-                                           "language model.", context.model_name));
+                                           "language model.",
+                                           context.model_name));
   }
   if (!context.recipe.generate.prompts.empty()) {
-    throw SettingError("generate.prompts", "An image model cannot answer prompts. Remove this setting, and try the model with `trainyard classify`.");
+    throw SettingError(
+        "generate.prompts",
+        "An image model cannot answer prompts. Remove this setting, and try the model with `trainyard classify`.");
   }
 }
 
-void ImageModality::check_dataset(const CheckContext& /*context*/, const Dataset& dataset, const std::string& key) const {
+void ImageModality::check_dataset(const CheckContext& /*context*/, const Dataset& dataset,
+                                  const std::string& key) const {
   if (const std::vector<std::string> classes = dataset.class_names(); classes.size() < 2) {
-    throw SettingError(key, fmt::format("Every image is of the class {}. Training needs two classes or more.", list_classes(classes)));
+    throw SettingError(
+        key, fmt::format("Every image is of the class {}. Training needs two classes or more.", list_classes(classes)));
   }
 }
 
-void ImageModality::check_splits(const CheckContext& context, const Dataset& train, const std::optional<Dataset>& /*validation*/) const {
+void ImageModality::check_splits(const CheckContext& context, const Dataset& train,
+                                 const std::optional<Dataset>& /*validation*/) const {
   // IDX labels may skip a number, and a trained model may have more classes than the data.
   const std::vector<std::int64_t> sizes = train.as<ImageSamples>().class_sizes();
   std::vector<std::string> untrained;
@@ -95,10 +101,14 @@ SamplePreview ImageModality::preview(const Dataset& dataset, std::int64_t index)
 Json ImageModality::sample_json(const Dataset& dataset, std::int64_t index) const {
   const auto& images = dataset.as<ImageSamples>();
   const std::int64_t stored = dataset.stored_index(index);
-  return {{"label", images.label(stored)}, {"class", format().classes[images.label(stored)]}, {"pixels", images.image(stored)}};
+  return {{"label", images.label(stored)},
+          {"class", format().classes[images.label(stored)]},
+          {"pixels", images.image(stored)}};
 }
 
-Json ImageModality::sample_details(const Dataset& /*dataset*/, std::int64_t /*index*/) const { return {{"side", format().side}}; }
+Json ImageModality::sample_details(const Dataset& /*dataset*/, std::int64_t /*index*/) const {
+  return {{"side", format().side}};
+}
 
 Json ImageModality::distribution(const Dataset& dataset) const {
   return {{"classes", {{"names", format().classes}, {"counts", dataset.as<ImageSamples>().class_sizes()}}}};

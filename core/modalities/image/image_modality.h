@@ -18,14 +18,16 @@ class ImageModality final : public ModalityWith<ImageFormat> {
 
   /// A format without classes adopts the data's classes. A format with classes rejects any other class.
   [[nodiscard]] LoadedSamples load(const Recipe& recipe, const std::string& key,
-      const std::vector<std::filesystem::path>& sources, const ProgressSink& progress) const override;
+                                   const std::vector<std::filesystem::path>& sources,
+                                   const ProgressSink& progress) const override;
   /// Throws InputError if the model in `folder` was saved with preprocessing other than this.
   void check_saved_preprocessing(const std::filesystem::path& folder) const;
   void save(const std::filesystem::path& folder) const override;
 
   void check_recipe(const CheckContext& context) const override;
   void check_dataset(const CheckContext& context, const Dataset& dataset, const std::string& key) const override;
-  void check_splits(const CheckContext& context, const Dataset& train, const std::optional<Dataset>& validation) const override;
+  void check_splits(const CheckContext& context, const Dataset& train,
+                    const std::optional<Dataset>& validation) const override;
 
   [[nodiscard]] std::string preview_header(const Dataset& dataset) const override;
   [[nodiscard]] SamplePreview preview(const Dataset& dataset, std::int64_t index) const override;

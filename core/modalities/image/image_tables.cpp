@@ -62,7 +62,9 @@ std::vector<fs::path> image_tables_below(const fs::path& folder, SplitFilter& sp
       return is_arrow_table(file) && !file.filename().string().starts_with("cache-");
     });
     // A dataset card may have an image or two beside the tables.
-    const auto is_in_class = [&](const fs::path& file) { return has_image_extension(file) && file.parent_path() != folder; };
+    const auto is_in_class = [&](const fs::path& file) {
+      return has_image_extension(file) && file.parent_path() != folder;
+    };
     if (tables.empty() || std::ranges::any_of(files, is_in_class)) return {};
   }
   tables = splits.select(tables, [&](const fs::path& file) { return file.lexically_relative(folder); });

@@ -23,10 +23,12 @@ struct LabelledImage {
   std::string error;  ///< Empty unless the row is unusable.
 };
 
-/// Returns a folder's metadata files or, if it has no image files, its Parquet and Arrow files. Returns nothing for a folder of class folders. Throws InputError.
+/// Returns a folder's metadata files or, if it has no image files, its Parquet and Arrow files. Returns nothing for a
+/// folder of class folders. Throws InputError.
 std::vector<std::filesystem::path> image_tables_below(const std::filesystem::path& folder, SplitFilter& splits);
 
-/// Passes the rows that `rows` selects to `sink`, and records the others in `splits`. Returns the class names of a ClassLabel column, in order. Throws FileError.
+/// Passes the rows that `rows` selects to `sink`, and records the others in `splits`. Returns the class names of a
+/// ClassLabel column, in order. Throws FileError.
 std::vector<std::string> read_image_table(const std::filesystem::path& table, const std::string& encoding,
                                           const SplitFilter& rows, SplitFilter& splits,
                                           const std::function<void(LabelledImage)>& sink);

@@ -70,8 +70,8 @@ std::string read_segment(const fs::path& file, const Entry& entry, KaldiUtteranc
 void note_unmatched(const std::vector<std::string>& keys, const fs::path& has, const fs::path& lacks,
                     std::vector<std::string>& notices) {
   if (keys.empty()) return;
-  notices.push_back(fmt::format("Left out keys that {} has but {} lacks: {}{}.", has.string(), lacks.string(), keys.front(),
-                                keys.size() > 1 ? fmt::format(" and {} more", keys.size() - 1) : ""));
+  notices.push_back(fmt::format("Left out keys that {} has but {} lacks: {}{}.", has.string(), lacks.string(),
+                                keys.front(), keys.size() > 1 ? fmt::format(" and {} more", keys.size() - 1) : ""));
 }
 
 std::vector<std::string> keys_beyond(const Table& table, const Table& other) {
@@ -107,7 +107,8 @@ KaldiCorpus KaldiCorpus::read(const KaldiFiles& files) {
     }
   }
   if (corpus.utterances.empty()) {
-    throw FileError(files.text, fmt::format("None of its keys, such as {}, leads to a recording in {}. Each line of both must begin with a key and a space.",
+    throw FileError(files.text, fmt::format("None of its keys, such as {}, leads to a recording in {}. Each line of "
+                                            "both must begin with a key and a space.",
                                             transcripts.begin()->first, files.wav_scp.string()));
   }
   std::ranges::sort(corpus.utterances, {}, &KaldiUtterance::line);

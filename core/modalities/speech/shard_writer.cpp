@@ -12,9 +12,9 @@
 #include "audio/features.h"
 #include "base/error.h"
 #include "base/files.h"
-#include "modalities/speech/clips/clip_files.h"
 #include "data/io/paths.h"
 #include "data/io/row_report.h"
+#include "modalities/speech/clips/clip_files.h"
 
 namespace trainyard {
 namespace {
@@ -173,9 +173,9 @@ ShardResult write_shards(const ShardRequest& request, const ProgressSink& progre
   if (shard) shard->finish();
   if (bad.count > 0) result.notices.push_back(skipped_notice(bad, "utterance"));
   if (bad.count == total || static_cast<double>(bad.count) / static_cast<double>(total) > request.max_bad_share) {
-    throw InputError(
-        fmt::format("Nothing was written, since {} of {} utterances are bad. Fix them, or raise --max-bad-share from {}. {}",
-                    bad.count, total, request.max_bad_share, result.notices.back()));
+    throw InputError(fmt::format(
+        "Nothing was written, since {} of {} utterances are bad. Fix them, or raise --max-bad-share from {}. {}",
+        bad.count, total, request.max_bad_share, result.notices.back()));
   }
   replace_file(draft.path() / "data.list", list);
   draft.publish();

@@ -26,7 +26,8 @@ struct ShardResult {
   std::vector<std::string> notices;
 };
 
-/// Writes shards in MooER's and WeNet's layout, with a data.list of relative paths. The folder appears atomically. Throws InputError, or std::system_error if it cannot write.
+/// Writes shards in MooER's and WeNet's layout, with a data.list of relative paths. The folder appears atomically.
+/// Throws InputError, or std::system_error if it cannot write.
 ShardResult write_shards(const ShardRequest& request, const ProgressSink& progress);
 
 }  // namespace trainyard

@@ -11,7 +11,8 @@
 
 namespace trainyard {
 
-/// The layout of a speech sample: audio tokens, then the prompt as a chat, then the transcript and the end-of-turn token.
+/// The layout of a speech sample: audio tokens, then the prompt as a chat, then the transcript and the end-of-turn
+/// token.
 struct SpeechFormat {
   TextFormat text;
   FeatureSettings features;

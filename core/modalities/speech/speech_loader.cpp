@@ -113,7 +113,8 @@ class SampleSelector {
     return std::nullopt;
   }
 
-  /// Records shard boundaries before the next sample. A list counts as several shards, so that its clips are spread over the epoch.
+  /// Records shard boundaries before the next sample. A list counts as several shards, so that its clips are spread
+  /// over the epoch.
   void note_shard(std::int64_t file) {
     constexpr std::int64_t kClipsPerListShard = 1000;
     const bool is_shard = clips_->files()[file].kind == ClipFile::Kind::kShard;
@@ -174,13 +175,14 @@ std::string left_out_notice(const std::string& reason, const RowTally& tally) {
 /// Returns the tally that check_lost_rows() reads for this reason, or null if the recipe set the limit itself.
 RowTally* tally_for(LengthProblem problem, const DataSettings& data, RowReport& report) {
   if (problem == LengthProblem::kMaxSeconds || problem == LengthProblem::kMaxLength) return &report.dropped;
-  return problem == LengthProblem::kMinSeconds && data.min_seconds != DataSettings().min_seconds ? nullptr : &report.wrong_length;
+  return problem == LengthProblem::kMinSeconds && data.min_seconds != DataSettings().min_seconds ? nullptr
+                                                                                                 : &report.wrong_length;
 }
 
 }  // namespace
 
-LoadedSamples SpeechModality::load(const Recipe& recipe, const std::string& key,
-                    const std::vector<fs::path>& sources, const ProgressSink& progress) const {
+LoadedSamples SpeechModality::load(const Recipe& recipe, const std::string& key, const std::vector<fs::path>& sources,
+                                   const ProgressSink& progress) const {
   Clips clips = Clips::open(key, sources, progress, recipe.data.encoding);
   CacheEntry entry = select_samples(clips, format(), recipe.data, progress);
 
@@ -192,8 +194,11 @@ LoadedSamples SpeechModality::load(const Recipe& recipe, const std::string& key,
   const std::int64_t bad = report.malformed.count;
   if (bad > 0) loaded.notices.push_back(skipped_notice(report.malformed, "utterance"));
   if (static_cast<double>(bad) / static_cast<double>(report.read) > recipe.data.max_bad_share) {
-    throw SettingError(key, fmt::format("{} of {} utterances are bad, which is more than data.max_bad_share, {}. Fix them, or raise that limit. {}",
-                                        bad, report.read, recipe.data.max_bad_share, loaded.notices.front()));
+    throw SettingError(
+        key,
+        fmt::format(
+            "{} of {} utterances are bad, which is more than data.max_bad_share, {}. Fix them, or raise that limit. {}",
+            bad, report.read, recipe.data.max_bad_share, loaded.notices.front()));
   }
   for (const Json& left_out : entry.metadata().at("left_out")) {
     const auto problem = left_out.at(0).get<LengthProblem>();

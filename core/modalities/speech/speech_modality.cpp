@@ -53,10 +53,12 @@ double seconds_of(const Clip& clip) { return static_cast<double>(clip.samples) /
 
 void SpeechModality::check_recipe(const CheckContext& context) const {
   if (!context.recipe.generate.prompts.empty()) {
-    throw SettingError("generate.prompts", "A speech run transcribes validation clips instead of answering prompts. Remove this setting.");
+    throw SettingError("generate.prompts",
+                       "A speech run transcribes validation clips instead of answering prompts. Remove this setting.");
   }
   if (context.model.has_frozen(ModelPart::kProjector) && !has_trained_adapter_) {
-    context.notices.emplace_back("The audio adapter is frozen at random weights. Set model.audio.adapter to load trained weights.");
+    context.notices.emplace_back(
+        "The audio adapter is frozen at random weights. Set model.audio.adapter to load trained weights.");
   }
 }
 
@@ -70,20 +72,21 @@ void SpeechModality::check_dataset(const CheckContext& context, const Dataset& d
   check_context_length(context, dataset, key);
 }
 
-void SpeechModality::check_lost_rows(const DataSettings& data, const RowReport& rows, const std::function<bool(const char*)>& is_stated) const {
-    if (data.on_bad_row == BadRowPolicy::kError && is_many_rows(rows.wrong_length.count, rows)) {
-      throw SettingError(
-          "data.train",
-          fmt::format("{} of {} clips would be left out for their length. {}. Change the clips or that limit, or set "
-                      "data.on_bad_row=skip to leave them out.",
-                      rows.wrong_length.count, rows.read, rows.wrong_length.first.front().message()));
-    }
-    if (is_stated("data.max_seconds") || is_stated("data.max_length") || !is_many_rows(rows.dropped.count, rows)) return;
-    throw SettingError("data.max_seconds",
-                       fmt::format("{} of {} clips are longer than {} s or {} tokens, and would be left out. "
-                                   "Split them, or set this: higher to keep them, or to {} to leave them out.",
-                                   rows.dropped.count, rows.read, data.max_seconds, data.max_length, data.max_seconds));
+void SpeechModality::check_lost_rows(const DataSettings& data, const RowReport& rows,
+                                     const std::function<bool(const char*)>& is_stated) const {
+  if (data.on_bad_row == BadRowPolicy::kError && is_many_rows(rows.wrong_length.count, rows)) {
+    throw SettingError(
+        "data.train",
+        fmt::format("{} of {} clips would be left out for their length. {}. Change the clips or that limit, or set "
+                    "data.on_bad_row=skip to leave them out.",
+                    rows.wrong_length.count, rows.read, rows.wrong_length.first.front().message()));
   }
+  if (is_stated("data.max_seconds") || is_stated("data.max_length") || !is_many_rows(rows.dropped.count, rows)) return;
+  throw SettingError("data.max_seconds",
+                     fmt::format("{} of {} clips are longer than {} s or {} tokens, and would be left out. "
+                                 "Split them, or set this: higher to keep them, or to {} to leave them out.",
+                                 rows.dropped.count, rows.read, data.max_seconds, data.max_length, data.max_seconds));
+}
 
 SamplePreview SpeechModality::preview(const Dataset& dataset, std::int64_t index) const {
   const auto& samples = dataset.as<SpeechSamples>();
@@ -93,8 +96,11 @@ SamplePreview SpeechModality::preview(const Dataset& dataset, std::int64_t index
   for (auto* tokens : {&sample.input_ids, &sample.labels}) tokens->erase(tokens->begin(), tokens->begin() + audio);
 
   std::vector<SamplePreview::Span> spans = loss_spans(format().text, sample);
-  spans.insert(spans.begin(), SamplePreview::Span{fmt::format("[{:.2f} s of audio as {} tokens]", seconds_of(clip), audio)});
-  return {fmt::format("{}, {} tokens, loss on {} in ⟦ ⟧", clip.key, dataset.length(index), dataset.supervised_tokens(index)), spans};
+  spans.insert(spans.begin(),
+               SamplePreview::Span{fmt::format("[{:.2f} s of audio as {} tokens]", seconds_of(clip), audio)});
+  return {fmt::format("{}, {} tokens, loss on {} in ⟦ ⟧", clip.key, dataset.length(index),
+                      dataset.supervised_tokens(index)),
+          spans};
 }
 
 Json SpeechModality::sample_json(const Dataset& dataset, std::int64_t index) const {

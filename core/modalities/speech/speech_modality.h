@@ -21,13 +21,15 @@ class SpeechModality final : public ModalityWith<SpeechFormat> {
 
   /// Skips unreadable utterances, up to data.max_bad_share, and utterances of the wrong length.
   [[nodiscard]] LoadedSamples load(const Recipe& recipe, const std::string& key,
-      const std::vector<std::filesystem::path>& sources, const ProgressSink& progress) const override;
+                                   const std::vector<std::filesystem::path>& sources,
+                                   const ProgressSink& progress) const override;
   [[nodiscard]] const TextFormat* text() const override { return &format().text; }
   void save(const std::filesystem::path& folder) const override { format().text.save(folder); }
 
   void check_recipe(const CheckContext& context) const override;
   void check_dataset(const CheckContext& context, const Dataset& dataset, const std::string& key) const override;
-  void check_lost_rows(const DataSettings& data, const RowReport& rows, const std::function<bool(const char*)>& is_stated) const override;
+  void check_lost_rows(const DataSettings& data, const RowReport& rows,
+                       const std::function<bool(const char*)>& is_stated) const override;
 
   [[nodiscard]] SamplePreview preview(const Dataset& dataset, std::int64_t index) const override;
   [[nodiscard]] Json sample_json(const Dataset& dataset, std::int64_t index) const override;

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-
 #include "base/error.h"
 #include "base/format.h"
 
@@ -57,7 +56,8 @@ void SpeechSamples::append_to(MicroBatch& batch, std::int64_t index) const {
 }
 
 const SpeechSamples::Record& SpeechSamples::record(std::int64_t index) const {
-  if (index < 0 || index >= size()) throw TypedError(ErrorKind::kNoSuchSample, fmt::format("There is no sample {}.", index));
+  if (index < 0 || index >= size())
+    throw TypedError(ErrorKind::kNoSuchSample, fmt::format("There is no sample {}.", index));
   return records_[index];
 }
 

@@ -6,13 +6,14 @@
 #include <vector>
 
 #include "data/cache/cache_entry.h"
-#include "modalities/speech/clips/clips.h"
 #include "data/samples.h"
+#include "modalities/speech/clips/clips.h"
 #include "modalities/speech/speech_format.h"
 
 namespace trainyard {
 
-/// The trainable utterances, with their tokens memory-mapped from the cache. An index out of range throws kNoSuchSample.
+/// The trainable utterances, with their tokens memory-mapped from the cache. An index out of range throws
+/// kNoSuchSample.
 class SpeechSamples final : public Samples {
  public:
   static constexpr const char* kRecords = "records";  ///< Record
@@ -43,7 +44,9 @@ class SpeechSamples final : public Samples {
   [[nodiscard]] std::string fingerprint() const override { return entry_.metadata().at("fingerprint"); }
   [[nodiscard]] std::string summary(const SampleTotals& totals) const override;
   [[nodiscard]] std::vector<std::int64_t> shard_ends() const override { return entry_.metadata().at("shard_ends"); }
-  [[nodiscard]] std::string reference_text(std::int64_t index) const override { return clip(index).transcript.value_or(""); }
+  [[nodiscard]] std::string reference_text(std::int64_t index) const override {
+    return clip(index).transcript.value_or("");
+  }
   [[nodiscard]] bool decodes() const override { return true; }
   /// Throws InputError, leaving the batch unchanged, if the audio cannot be decoded.
   void append_to(MicroBatch& batch, std::int64_t index) const override;

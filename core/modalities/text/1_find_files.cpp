@@ -10,10 +10,9 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "modalities/text/fields/field_names.h"
-#include "data/io/splits.h"
 #include "data/io/paths.h"
 #include "data/io/splits.h"
+#include "modalities/text/fields/field_names.h"
 #include "recipe/recipe.h"
 
 namespace trainyard {
@@ -47,8 +46,8 @@ std::string format_extension(const fs::path& path) { return extension(is_compres
 /// Whether a file is documentation, configuration or a cache of the datasets library, rather than data.
 bool is_auxiliary_file(const fs::path& file) {
   static const std::set<std::string> kDocuments = {"readme",    "license",      "licence",     "copying",
-                                                "notice",    "requirements", "constraints", "cmakelists",
-                                                "changelog", "authors",      "robots"};
+                                                   "notice",    "requirements", "constraints", "cmakelists",
+                                                   "changelog", "authors",      "robots"};
   static const std::set<std::string> kSettings = {"dataset_info.json", "dataset_infos.json", "dataset_metadata.json",
                                                   "config.json",       "ds_config.json",     "package.json",
                                                   "package_lock.json"};
@@ -125,7 +124,8 @@ std::vector<fs::path> files_of(const fs::path& source, SplitFilter& splits) {
   }
   const fs::path root = glob_root(source);
   const auto split_part = [&](const fs::path& file) { return split_part_of(file, root); };
-  // A split that the recipe names directly is used, unless it only looks like one, such as dev-data/ containing train.jsonl.
+  // A split that the recipe names directly is used, unless it only looks like one, such as dev-data/ containing
+  // train.jsonl.
   const bool is_named = is_held_out_split(root == source ? source.filename() : source.lexically_relative(root));
   const bool has_training = std::ranges::any_of(files, is_training_split, split_part);
   if (is_named && !has_training) return files;
@@ -167,8 +167,8 @@ std::set<fs::path> validation_files(const DataSettings& data) {
 
 WantedRows wanted_rows(const DataSettings& data, bool is_training, const fs::path& source, const fs::path& file) {
   // A folder that the recipe does not name, such as ~/dev, says nothing about a split.
-  const bool is_one_split = is_only_held_out_name(file.stem()) ||
-                            (is_folder(source) && is_only_held_out_name(file.parent_path().filename()));
+  const bool is_one_split =
+      is_only_held_out_name(file.stem()) || (is_folder(source) && is_only_held_out_name(file.parent_path().filename()));
   if (is_one_split && !is_training_split(file.filename())) return WantedRows::kAll;
   if (is_training) return WantedRows::kTraining;
   return std::ranges::count(data.train, source) > 0 ? WantedRows::kHeldOut : WantedRows::kAll;

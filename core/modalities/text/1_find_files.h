@@ -5,13 +5,12 @@
 #include <string>
 #include <vector>
 
-#include "recipe/choices.h"
 #include "data/io/rows.h"
+#include "recipe/choices.h"
 
 // Stage 1 of the text pipeline (see text_modality.h): from the paths in data.train or data.validation to files.
 
 namespace trainyard {
-
 
 /// Which rows to take from a file whose rows have a split column.
 enum class WantedRows : std::uint8_t { kAll, kTraining, kHeldOut };
@@ -23,7 +22,8 @@ struct DataFile {
   WantedRows rows = WantedRows::kAll;
 };
 
-/// Returns the files that the setting `key` names, in order. Those in a folder or glob are sorted by name, and files of other splits are left out with a notice. Throws SettingError.
+/// Returns the files that the setting `key` names, in order. Those in a folder or glob are sorted by name, and files of
+/// other splits are left out with a notice. Throws SettingError.
 std::vector<DataFile> find_data_files(const Recipe& recipe, const std::string& key, std::vector<std::string>& notices);
 
 }  // namespace trainyard

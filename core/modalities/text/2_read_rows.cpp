@@ -16,7 +16,8 @@ namespace {
 
 class RowPipeline {
  public:
-  RowPipeline(const std::vector<DataFile>& files, const Recipe& recipe, const TextFormat& format, const fs::path& folder)
+  RowPipeline(const std::vector<DataFile>& files, const Recipe& recipe, const TextFormat& format,
+              const fs::path& folder)
       : files_(files),
         skips_(recipe.data.on_bad_row == BadRowPolicy::kSkip),
         encoder_(recipe, format),
@@ -56,7 +57,8 @@ class RowPipeline {
   }
 
   void send() {
-    // After the first bad row, read on far enough to count the bad rows of most files, but not so far that the error is slow.
+    // After the first bad row, read on far enough to count the bad rows of most files, but not so far that the error is
+    // slow.
     constexpr std::size_t kBytesAfterError = 16U << 20U;
     constexpr std::int64_t kMaxErrors = 1000;
     if (must_fail()) bytes_after_error_ += batch_bytes_;
@@ -125,7 +127,7 @@ class RowPipeline {
 }  // namespace
 
 Json tokenize_files(const std::vector<DataFile>& files, const Recipe& recipe, const TextFormat& format,
-              const fs::path& folder, const ProgressSink& progress) {
+                    const fs::path& folder, const ProgressSink& progress) {
   return RowPipeline(files, recipe, format, folder).run(progress);
 }
 

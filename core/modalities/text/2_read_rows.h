@@ -10,8 +10,10 @@
 
 namespace trainyard {
 
-/// Stage 2 of the text pipeline (see text_modality.h): streams the files' rows through the later stages, on all cores, into token files in `folder`. Returns the cache entry's metadata. The result does not depend on the thread count. Throws InputError.
+/// Stage 2 of the text pipeline (see text_modality.h): streams the files' rows through the later stages, on all cores,
+/// into token files in `folder`. Returns the cache entry's metadata. The result does not depend on the thread count.
+/// Throws InputError.
 Json tokenize_files(const std::vector<DataFile>& files, const Recipe& recipe, const TextFormat& format,
-              const std::filesystem::path& folder, const ProgressSink& progress);
+                    const std::filesystem::path& folder, const ProgressSink& progress);
 
 }  // namespace trainyard

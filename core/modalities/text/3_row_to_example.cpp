@@ -103,7 +103,8 @@ class RowParser {
 
  private:
   Example detect_example() {
-    // Corpora often have other columns beside `text`, and chat datasets often have a rendered copy of the chat in `text`.
+    // Corpora often have other columns beside `text`, and chat datasets often have a rendered copy of the chat in
+    // `text`.
     if (task_ == Task::kPretrain && has_field(row_, "text")) return document();
     const auto* list = std::ranges::find_if(kChats, [&](const char* name) {
       // A `conversation` may also be a transcript to summarize.

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "base/json.h"
-#include "modalities/text/fields/columns.h"
 #include "modalities/text/1_find_files.h"
+#include "modalities/text/fields/columns.h"
 #include "modalities/text/fields/field_names.h"
 #include "recipe/choices.h"
 #include "text/token.h"
@@ -41,7 +41,8 @@ class ExampleParser {
   /// Whether this is a recognized field name.
   [[nodiscard]] bool is_field(const std::string& name) const { return names_.knows(name); }
 
-  /// Appends to `unused` the prose fields that the example does not use, so that the user can be warned. Throws InputError, which names the field but not the row.
+  /// Appends to `unused` the prose fields that the example does not use, so that the user can be warned. Throws
+  /// InputError, which names the field but not the row.
   [[nodiscard]] Example read(Json row, WantedRows wanted = WantedRows::kAll,
                              std::vector<std::string>* unused = nullptr) const;
 

@@ -11,7 +11,8 @@
 namespace trainyard {
 namespace {
 
-/// Truncates strings that are far too long for a sample, since tokenizing needs many times a text's size in memory. Returns whether any was truncated.
+/// Truncates strings that are far too long for a sample, since tokenizing needs many times a text's size in memory.
+/// Returns whether any was truncated.
 bool shorten(Json& value, std::int64_t max_length) {
   constexpr std::int64_t kMaxTokenBytes = 128;
   const auto most = static_cast<std::size_t>(kMaxTokenBytes * std::max<std::int64_t>(max_length, 8192));
@@ -46,7 +47,7 @@ RowTokenizer::RowTokenizer(const Recipe& recipe, TextFormat format)
 }
 
 void RowTokenizer::read(const DataFile& file, const RowSink& take, const NoticeSink& notice,
-                      const std::function<void(double)>& progress) const {
+                        const std::function<void(double)>& progress) const {
   RowReadOptions reading{encoding_, {delimiter_, [&](const std::string& name) { return parser_.is_field(name); }}};
   if (task_ == Task::kPretrain) {
     reading.is_row_by_row = false;
@@ -95,7 +96,8 @@ std::vector<LabelledTokens> RowTokenizer::encode_chat(Chat chat) const {
   std::vector<LabelledTokens> samples = format_.encode_chat(chat.messages, chat.tools, chat.variables);
   if (is_shortened && std::ssize(samples.front().input_ids) <= max_length_) {
     throw InputError(
-        "A message of more than a megabyte gives hardly any tokens, so it is not text that this tokenizer can encode. Remove the row.");
+        "A message of more than a megabyte gives hardly any tokens, so it is not text that this tokenizer can encode. "
+        "Remove the row.");
   }
   if (task_ == Task::kSft) return samples;
   // For pretraining every token has loss, unless that would train on a masked reply.

@@ -4,10 +4,10 @@
 #include <optional>
 #include <string>
 
+#include "data/io/rows.h"
+#include "modalities/text/3_row_to_example.h"
 #include "modalities/text/document_parts.h"
 #include "modalities/text/tokenized_row.h"
-#include "modalities/text/3_row_to_example.h"
-#include "data/io/rows.h"
 
 namespace trainyard {
 
@@ -17,7 +17,8 @@ class RowTokenizer {
   /// Throws SettingError.
   RowTokenizer(const Recipe& recipe, TextFormat format);
 
-  /// Streams the file's raw rows. `progress` receives the fraction read. Throws FileError if row boundaries cannot be found.
+  /// Streams the file's raw rows. `progress` receives the fraction read. Throws FileError if row boundaries cannot be
+  /// found.
   void read(const DataFile& file, const RowSink& take, const NoticeSink& notice,
             const std::function<void(double)>& progress) const;
 

@@ -3,16 +3,17 @@
 #include <set>
 #include <vector>
 
-#include "modalities/text/1_find_files.h"
-#include "modalities/text/tokenized_row.h"
 #include "data/io/row_report.h"
+#include "modalities/text/1_find_files.h"
 #include "modalities/text/6_write_tokens.h"
+#include "modalities/text/tokenized_row.h"
 #include "recipe/choices.h"
 #include "recipe/data_settings.h"
 
 namespace trainyard {
 
-/// Stage 5 of the text pipeline (see text_modality.h): turns tokenized rows into samples, in order. For sft, long rows are truncated or dropped. For pretrain, rows are concatenated and cut into windows.
+/// Stage 5 of the text pipeline (see text_modality.h): turns tokenized rows into samples, in order. For sft, long rows
+/// are truncated or dropped. For pretrain, rows are concatenated and cut into windows.
 class SampleMaker {
  public:
   /// `files` must outlive it.

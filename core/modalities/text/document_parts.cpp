@@ -85,7 +85,8 @@ std::vector<Token> DocumentParts::encode(const RawRow& part) const {
   } else {
     const std::vector<Token> context = format_.encode(std::string_view(part.text).substr(0, part.context_bytes), false);
     if (std::ranges::mismatch(context, ids).in1 != context.end()) {
-      throw std::runtime_error("This tokenizer looks too far ahead for a document to be cut. Split the document into shorter rows.");
+      throw std::runtime_error(
+          "This tokenizer looks too far ahead for a document to be cut. Split the document into shorter rows.");
     }
     ids.erase(ids.begin(), ids.begin() + std::ssize(context));
   }

@@ -10,7 +10,9 @@ namespace trainyard {
 
 /// Splits a long document into parts that can be tokenized in parallel, with the same ids as the whole document.
 ///
-/// A cut is made at the end of a word, and only where the following text does not change the preceding tokens. Each part starts with some context from before its cut, whose tokens are then removed. The tokenizer therefore sees the same neighbours, and whatever it prepends to a text does not end up in the middle.
+/// A cut is made at the end of a word, and only where the following text does not change the preceding tokens. Each
+/// part starts with some context from before its cut, whose tokens are then removed. The tokenizer therefore sees the
+/// same neighbours, and whatever it prepends to a text does not end up in the middle.
 class DocumentParts {
  public:
   explicit DocumentParts(TextFormat format, std::size_t part_bytes = 1U << 18U);

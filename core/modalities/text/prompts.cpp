@@ -18,5 +18,4 @@ std::optional<std::string> prompt_problem(const std::vector<Token>& prompt, cons
   return std::nullopt;
 }
 
-
 }  // namespace trainyard

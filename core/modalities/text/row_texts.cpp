@@ -15,7 +15,8 @@ struct AllFound : std::exception {};
 
 std::string plain(const Json& value) { return value.is_string() ? value.get<std::string>() : json_line(value); }
 
-/// "Formats a plain OpenAI or ShareGPT turn as "user: Hello", and any other turn as JSON. a turn that holds no more than that, in OpenAI's or ShareGPT's words.
+/// "Formats a plain OpenAI or ShareGPT turn as "user: Hello", and any other turn as JSON. a turn that holds no more
+/// than that, in OpenAI's or ShareGPT's words.
 std::string turn_text(const Json& turn) {
   for (const auto& [who, what] : {std::pair("role", "content"), std::pair("from", "value")}) {
     if (turn.size() == 2 && turn.contains(who) && turn.contains(what))
@@ -69,6 +70,5 @@ void find_row_texts(const Recipe& recipe, SourceTexts& texts) {
     }
   }
 }
-
 
 }  // namespace trainyard

@@ -5,7 +5,8 @@
 
 namespace trainyard {
 
-/// Finds validation rows whose tokens equal a training row's. Both datasets must be text. If they are parts of one dataset, it must have one sample per row.
+/// Finds validation rows whose tokens equal a training row's. Both datasets must be text. If they are parts of one
+/// dataset, it must have one sample per row.
 RowTally find_shared_rows(const Dataset& train, const Dataset& validation);
 
 }  // namespace trainyard

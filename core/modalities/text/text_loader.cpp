@@ -5,9 +5,9 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "data/cache/cache_folder.h"
+#include "modalities/text/2_read_rows.h"
 #include "modalities/text/text_modality.h"
 #include "modalities/text/text_samples.h"
-#include "modalities/text/2_read_rows.h"
 #include "recipe/recipe.h"
 
 namespace trainyard {
@@ -33,8 +33,8 @@ std::string cache_key(const std::vector<DataFile>& files, const Recipe& recipe, 
 
 }  // namespace
 
-LoadedSamples TextModality::load(const Recipe& recipe, const std::string& key,
-                    const std::vector<fs::path>& /*sources*/, const ProgressSink& progress) const {
+LoadedSamples TextModality::load(const Recipe& recipe, const std::string& key, const std::vector<fs::path>& /*sources*/,
+                                 const ProgressSink& progress) const {
   std::vector<std::string> notices;
   const std::vector<DataFile> files = find_data_files(recipe, key, notices);
   const std::string name = cache_key(files, recipe, format(), progress);
@@ -54,15 +54,15 @@ LoadedSamples TextModality::load(const Recipe& recipe, const std::string& key,
     paths.push_back(file.path.string());
   }
   LoadedSamples loaded{.source_ends = entry.metadata().at("source_sizes"),
-                .report = row_report_from(entry.metadata().at("report"), present_names)};
+                       .report = row_report_from(entry.metadata().at("report"), present_names)};
   if (loaded.report.read == 0) throw SettingError(key, fmt::format("There are no rows in {}.", paths.front()));
   std::partial_sum(loaded.source_ends.begin(), loaded.source_ends.end(), loaded.source_ends.begin());
   loaded.notices = std::move(notices);
   std::ranges::copy(loaded.report.notices(recipe.data), std::back_inserter(loaded.notices));
   if (!entry.is_persistent()) {
-    loaded.notices.push_back(
-        fmt::format("{} cannot be written, so {} is tokenized at every start. Set TRAINYARD_DATA_CACHE to another folder.",
-                    data_cache_folder().string(), key));
+    loaded.notices.push_back(fmt::format(
+        "{} cannot be written, so {} is tokenized at every start. Set TRAINYARD_DATA_CACHE to another folder.",
+        data_cache_folder().string(), key));
   }
   const auto samples = std::make_shared<const TextSamples>(std::move(entry), std::move(paths));
   loaded.samples = samples;

@@ -11,7 +11,8 @@ namespace trainyard {
 namespace {
 
 /// Empty if it cannot be determined: the windows held out from pretraining do not correspond to rows.
-std::optional<RowTally> shared_rows(const Recipe& recipe, const Dataset& train, const std::optional<Dataset>& validation) {
+std::optional<RowTally> shared_rows(const Recipe& recipe, const Dataset& train,
+                                    const std::optional<Dataset>& validation) {
   if (!validation || (train.is_part() && recipe.task == Task::kPretrain)) return std::nullopt;
   return find_shared_rows(train, *validation);
 }
@@ -24,7 +25,10 @@ LabelledTokens tokens_of(const Dataset& dataset, std::int64_t index) {
 
 void TextModality::check_recipe(const CheckContext& context) const {
   if (context.recipe.task == Task::kImage) {
-    throw SettingError("model.source", fmt::format("{} is a language model, but the task is image. Use preset:alexnet, or an export of an image run.", context.model_name));
+    throw SettingError(
+        "model.source",
+        fmt::format("{} is a language model, but the task is image. Use preset:alexnet, or an export of an image run.",
+                    context.model_name));
   }
 }
 
@@ -33,38 +37,48 @@ void TextModality::check_dataset(const CheckContext& context, const Dataset& dat
   const Decoder& decoder = context.model.decoder();
   if (samples.largest_token() >= decoder.vocab_size) {
     const SampleOrigin row = samples.largest_token_origin();
-    throw SettingError(key, fmt::format("{}:{} holds the token id {}, but the model knows only {} tokens. Use the model's own tokenizer.",
-                                        row.file, row.line, samples.largest_token(), decoder.vocab_size));
+    throw SettingError(
+        key,
+        fmt::format("{}:{} holds the token id {}, but the model knows only {} tokens. Use the model's own tokenizer.",
+                    row.file, row.line, samples.largest_token(), decoder.vocab_size));
   }
   check_context_length(context, dataset, key);
 }
 
-void TextModality::check_splits(const CheckContext& context, const Dataset& train, const std::optional<Dataset>& validation) const {
+void TextModality::check_splits(const CheckContext& context, const Dataset& train,
+                                const std::optional<Dataset>& validation) const {
   if (const auto shared = shared_rows(context.recipe, train, validation); shared && shared->count > 0) {
-    context.notices.push_back(fmt::format("{} validation {} also in the training data, so the validation loss will look too good: {}.",
-                                      shared->count, shared->count == 1 ? "row is" : "rows are", shared->places()));
+    context.notices.push_back(
+        fmt::format("{} validation {} also in the training data, so the validation loss will look too good: {}.",
+                    shared->count, shared->count == 1 ? "row is" : "rows are", shared->places()));
   }
   for (const std::string& prompt : context.recipe.generate.prompts) {
-    const auto problem = prompt_problem(encode_question(format(), context.recipe.task, prompt), context.model.decoder());
+    const auto problem =
+        prompt_problem(encode_question(format(), context.recipe.task, prompt), context.model.decoder());
     if (problem) throw SettingError("generate.prompts", *problem);
   }
   if (context.model.decoder().attention_dropout > 0) {
-    context.notices.emplace_back("The model's attention dropout is disabled, so that every parallel layout gives the same gradient.");
+    context.notices.emplace_back(
+        "The model's attention dropout is disabled, so that every parallel layout gives the same gradient.");
   }
 }
 
-void TextModality::check_lost_rows(const DataSettings& data, const RowReport& rows, const std::function<bool(const char*)>& is_stated) const {
+void TextModality::check_lost_rows(const DataSettings& data, const RowReport& rows,
+                                   const std::function<bool(const char*)>& is_stated) const {
   const auto places = [&](const RowTally& tally) {
     return fmt::format("{} of {} rows ({})", tally.count, rows.read - rows.held_out.count, tally.places());
   };
   const std::int64_t cut = rows.cut.count;
-  if (!is_stated("data.max_length") && data.on_long_row == LongRowPolicy::kCut && is_many_rows(cut + rows.dropped.count, rows)) {
+  if (!is_stated("data.max_length") && data.on_long_row == LongRowPolicy::kCut &&
+      is_many_rows(cut + rows.dropped.count, rows)) {
     throw SettingError(
         "data.max_length",
         cut > rows.dropped.count
-            ? fmt::format("{} are longer than the model's {} tokens, and would lose their end. Shorten them, or set data.on_long_row=drop to leave them out, or data.max_length={} to truncate them.",
+            ? fmt::format("{} are longer than the model's {} tokens, and would lose their end. Shorten them, or set "
+                          "data.on_long_row=drop to leave them out, or data.max_length={} to truncate them.",
                           places(rows.cut), data.max_length, data.max_length)
-            : fmt::format("{} have nothing to learn in their first {} tokens, and would be left out. Raise this, shorten them, or set data.on_long_row=drop.",
+            : fmt::format("{} have nothing to learn in their first {} tokens, and would be left out. Raise this, "
+                          "shorten them, or set data.on_long_row=drop.",
                           places(rows.dropped), data.max_length));
   }
   // Without chats, these rows are empty texts and nothing is lost.
@@ -76,7 +90,8 @@ void TextModality::check_lost_rows(const DataSettings& data, const RowReport& ro
   }
 }
 
-Json TextModality::row_reports(const Recipe& recipe, const Dataset& train, const std::optional<Dataset>& validation) const {
+Json TextModality::row_reports(const Recipe& recipe, const Dataset& train,
+                               const std::optional<Dataset>& validation) const {
   Json json = {{"train", to_json(train.report())}};
   if (!recipe.data.validation.empty()) json["validation"] = to_json(validation->report());
   if (const auto shared = shared_rows(recipe, train, validation)) json["shared"] = to_json(*shared);

@@ -20,15 +20,19 @@ class TextModality final : public ModalityWith<TextFormat> {
 
   /// Each sample has at most data.max_length tokens, and at least one supervised token after its first.
   [[nodiscard]] LoadedSamples load(const Recipe& recipe, const std::string& key,
-      const std::vector<std::filesystem::path>& sources, const ProgressSink& progress) const override;
+                                   const std::vector<std::filesystem::path>& sources,
+                                   const ProgressSink& progress) const override;
   [[nodiscard]] const TextFormat* text() const override { return &format(); }
   void save(const std::filesystem::path& folder) const override { format().save(folder); }
 
   void check_recipe(const CheckContext& context) const override;
   void check_dataset(const CheckContext& context, const Dataset& dataset, const std::string& key) const override;
-  void check_splits(const CheckContext& context, const Dataset& train, const std::optional<Dataset>& validation) const override;
-  void check_lost_rows(const DataSettings& data, const RowReport& rows, const std::function<bool(const char*)>& is_stated) const override;
-  [[nodiscard]] Json row_reports(const Recipe& recipe, const Dataset& train, const std::optional<Dataset>& validation) const override;
+  void check_splits(const CheckContext& context, const Dataset& train,
+                    const std::optional<Dataset>& validation) const override;
+  void check_lost_rows(const DataSettings& data, const RowReport& rows,
+                       const std::function<bool(const char*)>& is_stated) const override;
+  [[nodiscard]] Json row_reports(const Recipe& recipe, const Dataset& train,
+                                 const std::optional<Dataset>& validation) const override;
 
   [[nodiscard]] SamplePreview preview(const Dataset& dataset, std::int64_t index) const override;
   [[nodiscard]] Json sample_json(const Dataset& dataset, std::int64_t index) const override;

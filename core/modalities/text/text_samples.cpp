@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-
 #include "base/error.h"
 #include "base/format.h"
 
@@ -49,7 +48,8 @@ void TextSamples::append_to(MicroBatch& batch, std::int64_t index) const {
 }
 
 void TextSamples::check(std::int64_t index) const {
-  if (index < 0 || index >= size()) throw TypedError(ErrorKind::kNoSuchSample, fmt::format("There is no sample {}.", index));
+  if (index < 0 || index >= size())
+    throw TypedError(ErrorKind::kNoSuchSample, fmt::format("There is no sample {}.", index));
   // Each read maps 64 KiB around it, so a shuffled epoch would soon have the whole corpus resident.
   constexpr std::size_t kSmallBytes = 4 << 20;
   constexpr int kReadsBetweenDrops = 256;

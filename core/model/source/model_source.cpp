@@ -10,13 +10,13 @@
 #include "base/files.h"
 #include "hub/hub_name.h"
 #include "hub/model_folder.h"
+#include "modalities/image/image_modality.h"
+#include "modalities/speech/speech_modality.h"
+#include "modalities/text/text_modality.h"
 #include "model/families/families.h"
 #include "model/source/peft_adapter.h"
 #include "model/source/resized_embeddings.h"
 #include "recipe/values.h"
-#include "modalities/image/image_modality.h"
-#include "modalities/speech/speech_modality.h"
-#include "modalities/text/text_modality.h"
 
 namespace trainyard {
 namespace {
@@ -194,7 +194,8 @@ ModelSource ModelSource::language_model() const {
   ModelSpec& own = alone.spec;
   const auto is_audio_tensor = [](const TensorSpec& tensor) { return tensor.part != ModelPart::kMain; };
   own.blocks.erase(own.blocks.begin(), own.blocks.begin() + static_cast<std::ptrdiff_t>(spec.audio()->blocks()));
-  std::erase_if(own.blocks.front(), [&](const TensorGroup& group) { return is_audio_tensor(own.tensors[group.front()]); });
+  std::erase_if(own.blocks.front(),
+                [&](const TensorGroup& group) { return is_audio_tensor(own.tensors[group.front()]); });
   std::erase_if(own.tensors, is_audio_tensor);
   std::get<DecoderSpec>(own.net).audio.reset();
   return alone;

@@ -31,7 +31,8 @@ struct ModelSource {
   std::shared_ptr<const ResizedTables> tables;
   /// sample_weights() of the LoRA base model, once its weights have been fetched.
   Json base_samples;
-  /// `none` or `pai` if the recipe or the adapter chose that template setting, so that there is no chat template to save.
+  /// `none` or `pai` if the recipe or the adapter chose that template setting, so that there is no chat template to
+  /// save.
   std::string instead_of_template;
   bool is_kept = false;  ///< Loaded from a run's own copy, so its defaults are already fixed.
 
@@ -49,7 +50,8 @@ struct ModelSource {
   /// For a speech model, returns the language model alone. Its tensors keep their ids.
   [[nodiscard]] ModelSource language_model() const;
 
-  /// Throws InputError for a missing or unsupported model. If model.lora.adapter is set, that adapter completes `spec.lora`.
+  /// Throws InputError for a missing or unsupported model. If model.lora.adapter is set, that adapter completes
+  /// `spec.lora`.
   static ModelSource open(const ModelSettings& settings, const ProgressSink& progress);
 
   /// Gives an image model one output per class. A preset has no classes until then.

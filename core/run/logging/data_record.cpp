@@ -6,9 +6,9 @@
 #include "base/hash.h"
 #include "base/versioned.h"
 #include "data/cache/cache_folder.h"
+#include "modalities/traits.h"
 #include "recipe/recipe.h"
 #include "run/run_folder.h"
-#include "modalities/traits.h"
 
 namespace trainyard {
 namespace {

@@ -11,9 +11,9 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "modalities/source_texts.h"
+#include "modalities/traits.h"
 #include "recipe/recipe.h"
 #include "run/run_reader.h"
-#include "modalities/traits.h"
 
 namespace trainyard {
 namespace {

@@ -10,7 +10,8 @@
 #include "recipe/choices.h"
 #include "run/logging/data_record.h"
 
-// Writes and reads samples.jsonl, which records the file, line and loss of every sample of each step, with a hash of the files.
+// Writes and reads samples.jsonl, which records the file, line and loss of every sample of each step, with a hash of
+// the files.
 
 namespace trainyard {
 

@@ -6,9 +6,9 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "data/cache/cache_folder.h"
+#include "data/io/paths.h"
 #include "modalities/speech/clips/clip_lists.h"
 #include "modalities/speech/clips/clip_table.h"
-#include "data/io/paths.h"
 #include "modalities/speech/clips/shard_index.h"
 
 namespace trainyard {

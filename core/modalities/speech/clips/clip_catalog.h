@@ -8,7 +8,8 @@
 
 namespace trainyard {
 
-/// Builds one index of the utterances in all the files, so that a single mapping serves any number of shards. Throws InputError.
+/// Builds one index of the utterances in all the files, so that a single mapping serves any number of shards. Throws
+/// InputError.
 ClipIndex index_clips(const std::vector<ClipFile>& files, const ProgressSink& progress);
 
 }  // namespace trainyard

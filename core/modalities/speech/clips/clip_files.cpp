@@ -10,9 +10,9 @@
 #include "audio/decode.h"
 #include "base/error.h"
 #include "base/files.h"
-#include "modalities/speech/clips/clip_lists.h"
 #include "data/io/media_tables.h"
 #include "data/io/paths.h"
+#include "modalities/speech/clips/clip_lists.h"
 
 namespace trainyard {
 namespace {
@@ -47,7 +47,8 @@ void add_list(const fs::path& list, const std::string& encoding, std::vector<Cli
       std::error_code unreadable;
       if (!fs::is_regular_file(path, unreadable)) {
         throw InputError(
-            fmt::format("There is no shard {}. Each line of a list must be the path of a shard, or a JSON object with key, wav and txt.",
+            fmt::format("There is no shard {}. Each line of a list must be the path of a shard, or a JSON object with "
+                        "key, wav and txt.",
                         path.string()));
       }
       files.push_back({path, is_audio(path) ? kAudio : kShard});
@@ -86,9 +87,10 @@ std::vector<fs::path> chosen_below(SplitFilter& splits, const fs::path& folder) 
     if (is_wanted == is_metadata) chosen = metadata_among(chosen);
     return splits.select(chosen, [&](const fs::path& file) { return file.lexically_relative(folder); });
   }
-  throw SettingError(splits.key(),
-                     fmt::format("The folder {} holds no data.list, tar shard, metadata file, JSONL list, Parquet file or audio file.",
-                                 folder.string()));
+  throw SettingError(
+      splits.key(),
+      fmt::format("The folder {} holds no data.list, tar shard, metadata file, JSONL list, Parquet file or audio file.",
+                  folder.string()));
 }
 
 void add_folder(SplitFilter& splits, const fs::path& folder, const std::string& encoding,
@@ -141,7 +143,8 @@ fs::path listed_path(const fs::path& list, std::string name) {
   constexpr std::string_view kFileScheme = "file://";
   if (name.starts_with(kFileScheme)) name.erase(0, kFileScheme.size());
   if (name.ends_with('|') || name.starts_with("pipe:")) {
-    throw InputError("This is a command, and Trainyard does not run commands. Save its output to a file and list that file.");
+    throw InputError(
+        "This is a command, and Trainyard does not run commands. Save its output to a file and list that file.");
   }
   if (name.find("://") != std::string::npos) {
     throw InputError(fmt::format("{} is a URL. Download the file and list its local path.", name));

@@ -24,7 +24,8 @@ struct ClipFile {
 std::vector<ClipFile> find_clip_files(SplitFilter& splits, const std::vector<std::filesystem::path>& sources,
                                       const std::string& encoding);
 
-/// Resolves a path found in `list`: relative to the list's folder or else, as in Kaldi, to the working directory. Throws InputError for a URL or a shell command.
+/// Resolves a path found in `list`: relative to the list's folder or else, as in Kaldi, to the working directory.
+/// Throws InputError for a URL or a shell command.
 std::filesystem::path listed_path(const std::filesystem::path& list, std::string name);
 
 }  // namespace trainyard

@@ -8,8 +8,8 @@
 #include "base/encoding.h"
 #include "base/error.h"
 #include "data/io/byte_stream.h"
-#include "modalities/speech/clips/clip_files.h"
 #include "data/io/text_window.h"
+#include "modalities/speech/clips/clip_files.h"
 
 namespace trainyard {
 namespace {

@@ -16,7 +16,8 @@ namespace trainyard {
 
 std::string_view trim_whitespace(std::string_view text);
 
-/// Calls `take` with the number and trimmed text of each non-blank line, until it returns false. `encoding` is as for decode_text(). Throws FileError.
+/// Calls `take` with the number and trimmed text of each non-blank line, until it returns false. `encoding` is as for
+/// decode_text(). Throws FileError.
 void for_each_line(const std::filesystem::path& file, const std::string& encoding,
                    const std::function<bool(std::int64_t, std::string_view)>& take);
 

@@ -4,11 +4,11 @@
 #include "base/hash.h"
 #include "data/cache/array_file.h"
 #include "data/cache/cache_folder.h"
+#include "data/io/media_tables.h"
+#include "data/io/paths.h"
 #include "modalities/speech/clips/cached_bytes.h"
 #include "modalities/speech/clips/clip_index.h"
 #include "modalities/speech/clips/clip_lists.h"
-#include "data/io/media_tables.h"
-#include "data/io/paths.h"
 
 namespace trainyard {
 namespace {

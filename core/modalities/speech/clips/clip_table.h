@@ -11,7 +11,8 @@
 
 namespace trainyard {
 
-/// A CSV, Parquet or Arrow file of utterances. It is copied once into the data cache, which gives random access to its embedded audio.
+/// A CSV, Parquet or Arrow file of utterances. It is copied once into the data cache, which gives random access to its
+/// embedded audio.
 class ClipTable {
  public:
   struct Row {

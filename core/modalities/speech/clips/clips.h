@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "base/progress.h"
-#include "data/origins.h"
 #include "data/io/row_report.h"
+#include "data/origins.h"
 
 namespace trainyard {
 
@@ -35,13 +35,15 @@ struct Clip {
 /// threads.
 class Clips {
  public:
-  /// `key` is the setting that errors name, and `encoding` is data.encoding. Throws InputError, also if no utterance is readable.
+  /// `key` is the setting that errors name, and `encoding` is data.encoding. Throws InputError, also if no utterance is
+  /// readable.
   static Clips open(const std::string& key, const std::vector<std::filesystem::path>& sources,
                     const ProgressSink& progress, const std::string& encoding = "");
 
   [[nodiscard]] std::int64_t size() const;
   [[nodiscard]] Clip clip(std::int64_t index) const;
-  /// Decodes the clip to exactly Clip::samples mono samples at 16 kHz. Throws InputError, which names the shard and the key.
+  /// Decodes the clip to exactly Clip::samples mono samples at 16 kHz. Throws InputError, which names the shard and the
+  /// key.
   [[nodiscard]] std::vector<float> waveform(std::int64_t index) const;
   /// Notices about what was left out: other splits and unreadable utterances.
   [[nodiscard]] std::vector<std::string> notices() const;

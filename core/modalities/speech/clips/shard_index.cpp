@@ -9,8 +9,8 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "data/cache/cache_folder.h"
-#include "modalities/speech/clips/clip_lists.h"
 #include "data/io/paths.h"
+#include "modalities/speech/clips/clip_lists.h"
 #include "modalities/speech/clips/tar.h"
 
 namespace trainyard {

@@ -13,7 +13,8 @@
 namespace trainyard {
 namespace {
 
-/// Splits a template into alternating literals and field names, starting and ending with a literal. Braces around anything but a name, as in JSON, are literal. A value without any {name} is itself a field name.
+/// Splits a template into alternating literals and field names, starting and ending with a literal. Braces around
+/// anything but a name, as in JSON, are literal. A value without any {name} is itself a field name.
 std::vector<std::string> pieces_of(const std::string& column) {
   std::vector<std::string> pieces;
   std::size_t done = 0;

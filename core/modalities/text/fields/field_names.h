@@ -10,7 +10,8 @@
 
 namespace trainyard {
 
-/// "Normalizes a name (" Input IDs" becomes "input_ids"): lower case, trimmed, with _ for spaces and hyphens. "input_ids": in lower case, trimmed, and with _ for spaces and hyphens.
+/// "Normalizes a name (" Input IDs" becomes "input_ids"): lower case, trimmed, with _ for spaces and hyphens.
+/// "input_ids": in lower case, trimmed, and with _ for spaces and hyphens.
 std::string normalize_name(std::string_view name);
 
 /// The recognized field names, matched regardless of case, spaces and hyphens.
@@ -21,7 +22,8 @@ class FieldNames {
 
   [[nodiscard]] bool knows(const std::string& name) const { return by_normalized_name_.contains(normalize_name(name)); }
 
-  /// Renames the object's fields to the recognized spellings, unless the exact name is also present. Throws InputError if two fields map to one name.
+  /// Renames the object's fields to the recognized spellings, unless the exact name is also present. Throws InputError
+  /// if two fields map to one name.
   void normalize_keys(Json& object) const;
 
  private:

@@ -6,8 +6,8 @@
 #include <map>
 
 #include "base/error.h"
-#include "modalities/text/fields/field_names.h"
 #include "data/io/row_json.h"
+#include "modalities/text/fields/field_names.h"
 
 namespace trainyard {
 namespace {

@@ -7,9 +7,9 @@
 #include <span>
 
 #include "base/error.h"
+#include "data/io/splits.h"
 #include "modalities/text/fields/field_names.h"
 #include "modalities/text/fields/fields.h"
-#include "data/io/splits.h"
 
 namespace trainyard {
 namespace {
@@ -47,7 +47,8 @@ const char* find_field(const Json& row, Names names, const Test& is_lost) {
 
 [[noreturn]] void throw_unused_field(const std::string& name, const std::string& mapping) {
   throw InputError(
-      fmt::format("The field {0} would not be used. Map it in data.columns, probably as {{{1}}}, or use {{ignore: {0}}} to train without it.",
+      fmt::format("The field {0} would not be used. Map it in data.columns, probably as {{{1}}}, or use {{ignore: "
+                  "{0}}} to train without it.",
                   name, mapping));
 }
 
@@ -71,13 +72,15 @@ void reject_unsupported_fields(const Json& row, const std::set<std::string>& use
   const auto is_unused = [&](const char* name) { return !used.contains(name); };
   if (const char* name = find_field(row, kMedia, is_unused)) {
     throw InputError(
-        fmt::format("The row has the field {0}, but a text model gets no images, audio or video. Use task image or speech, or data.columns: {{ignore: {0}}} to train on the text alone.",
+        fmt::format("The row has the field {0}, but a text model gets no images, audio or video. Use task image or "
+                    "speech, or data.columns: {{ignore: {0}}} to train on the text alone.",
                     name));
   }
   if (const char* name = find_field(row, kPreferences, is_unused);
       name != nullptr && std::ranges::all_of(kPreferences, is_unused)) {
     throw InputError(
-        fmt::format("The field {} marks this as preference data, which sft and pretrain cannot learn from. To train on the chosen replies alone, use data.columns: {{prompt: FIELD, response: chosen}}.",
+        fmt::format("The field {} marks this as preference data, which sft and pretrain cannot learn from. To train on "
+                    "the chosen replies alone, use data.columns: {{prompt: FIELD, response: chosen}}.",
                     name));
   }
   // Without KTO's other fields, 0 and 1 are more likely class ids.
@@ -87,7 +90,8 @@ void reject_unsupported_fields(const Json& row, const std::set<std::string>& use
   if (is_unused("label") && is_unused("text") && read_flag(label) &&
       (!is_number || has_field(row, "completion") || has_field(row, "messages") || has_field(row, "conversations"))) {
     throw InputError(
-        "The field label marks the reply as good or bad, as in KTO's preference data, which sft and pretrain cannot learn from. Remove the bad rows, and set data.columns: {ignore: label}.");
+        "The field label marks the reply as good or bad, as in KTO's preference data, which sft and pretrain cannot "
+        "learn from. Remove the bad rows, and set data.columns: {ignore: label}.");
   }
 }
 
@@ -111,9 +115,9 @@ void require_all_in_chat(const Json& row, const std::set<std::string>& used, con
   const auto is_lost = [&](const char* name) { return !used.contains(name) && !is_in_chat(row[name], messages); };
   const auto fail = [&](const char* name, const std::string& mapping) {
     if (is_pair) throw_unused_field(name, mapping);
-    throw InputError(
-        fmt::format("The field {0} would not be used. Put it into {1}, or set data.columns: {{ignore: {0}}} to train without it.",
-                    name, prompt));
+    throw InputError(fmt::format(
+        "The field {0} would not be used. Put it into {1}, or set data.columns: {{ignore: {0}}} to train without it.",
+        name, prompt));
   };
   // A choice that is also the answer is still missing from the question.
   const Json questions(messages.begin(), messages.end() - (is_pair ? 1 : 0));
@@ -129,8 +133,8 @@ void require_all_in_chat(const Json& row, const std::set<std::string>& used, con
     const std::string_view first = name;
     const bool is_one_choice = first.ends_with('A') || first.ends_with('a') || first.ends_with('1');
     fail(name, is_one_choice
-                     ? fmt::format(R"(prompt: "{{{}}}\nA. {{{}}}\nB. ...", response: {})", prompt, name, response)
-                     : fmt::format("prompt: {}, input: {}, response: {}", prompt, name, response));
+                   ? fmt::format(R"(prompt: "{{{}}}\nA. {{{}}}\nB. ...", response: {})", prompt, name, response)
+                   : fmt::format("prompt: {}, input: {}, response: {}", prompt, name, response));
   }
   if (name = find_field(row, kOpenings, is_lost);
       name != nullptr && (!is_mapped || name == std::string_view("history"))) {

@@ -8,7 +8,8 @@
 #include "base/json.h"
 #include "recipe/choices.h"
 
-// Checks that a field with a well-known name is either used or rejected, never silently ignored. `used` holds the fields that the example was read from. The checks throw InputError and suggest a value for data.columns.
+// Checks that a field with a well-known name is either used or rejected, never silently ignored. `used` holds the
+// fields that the example was read from. The checks throw InputError and suggest a value for data.columns.
 
 namespace trainyard {
 
@@ -21,7 +22,8 @@ void reject_unsupported_fields(const Json& row, const std::set<std::string>& use
 /// Checks a row that was read as a document from its `text` field.
 void require_only_text(const Json& row, Task task);
 
-/// Checks a row that was read as a chat: from the fields `prompt` and `response` or, if `response` is empty, from the message list in `prompt`. `is_mapped` is true if data.columns named the fields.
+/// Checks a row that was read as a chat: from the fields `prompt` and `response` or, if `response` is empty, from the
+/// message list in `prompt`. `is_mapped` is true if data.columns named the fields.
 void require_all_in_chat(const Json& row, const std::set<std::string>& used, const Json& messages,
                          const std::string& prompt, const std::string& response, bool is_mapped);
 

@@ -44,7 +44,8 @@ bool is_trained(const Json& message, const std::string& where) {
     const Json& value = field(message, name);
     if (value.is_null()) return;
     const std::optional<bool> flag = read_flag(value);
-    if (!flag) throw_bad_field(where + "." + name, value, "0, 1, true or false: a reply is trained whole or not at all");
+    if (!flag)
+      throw_bad_field(where + "." + name, value, "0, 1, true or false: a reply is trained whole or not at all");
     if (name == "mask" && value.is_number()) {
       throw_bad_field(where + ".mask", value, "true or false, since tools disagree on what 0 and 1 mean there");
     }
@@ -137,8 +138,7 @@ void read_content(Json& result, const std::string& role, const Json& content, co
   if (role == kCall) {
     // LLaMA-Factory puts the reasoning before the JSON.
     const std::string parsed = content.is_string() ? content.get<std::string>() : "";
-    const std::size_t close =
-        parsed.starts_with(text::kThinkOpen) ? parsed.find(text::kThinkClose) : std::string::npos;
+    const std::size_t close = parsed.starts_with(text::kThinkOpen) ? parsed.find(text::kThinkClose) : std::string::npos;
     if (close != std::string::npos) result["content"] = parsed.substr(0, close + text::kThinkClose.size());
     append_calls(result, close == std::string::npos ? content : Json(parsed.substr(close + text::kThinkClose.size())),
                  place, tools);

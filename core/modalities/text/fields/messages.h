@@ -4,7 +4,8 @@
 
 #include "base/json.h"
 
-// Converts the common chat formats (ShareGPT, ms-swift, LLaMA-Factory) to OpenAI's. Errors are InputErrors that name the field.
+// Converts the common chat formats (ShareGPT, ms-swift, LLaMA-Factory) to OpenAI's. Errors are InputErrors that name
+// the field.
 
 namespace trainyard {
 
