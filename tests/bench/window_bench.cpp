@@ -55,7 +55,7 @@ MetricsRow rowWithSpike(std::int64_t step) {
 Json makeRuns(const QString& folder) {
   const fs::path first = toPath(longRun(folder, 0));
   testing::makeRun(fromPath(first), kSteps, noisyRow);
-  if (const auto failure = TensorBoardMirror(first).follow(true)) throw std::runtime_error(*failure);
+  if (const auto failure = TensorBoardMirror(first).update(true)) throw std::runtime_error(*failure);
   for (int number = 1; number < kListedRuns; ++number) {
     const QString run = number < kLongRuns ? longRun(folder, number) : folder + "/short-" + QString::number(number);
     testing::makeRun(run, number == kRunWithSpike ? kSteps : 10, rowWithSpike);

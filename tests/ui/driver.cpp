@@ -101,7 +101,7 @@ ChartDrawing Driver::drawing(const QString& chart, int run) const { return find<
 
 QList<double> Driver::marks(Mark mark) const {
   QList<double> places;
-  for (const ChartDrawing::Placed& placed : drawing("lossChart").marks) {
+  for (const ChartDrawing::PlacedMark& placed : drawing("lossChart").marks) {
     if (placed.mark == mark) places.append(placed.x);
   }
   return places;

@@ -208,13 +208,16 @@ class NewPageTest : public QObject {
 
   void searchFindsSettingsByCommonTerms() {
     for (const auto& [query, key] :
-         {std::pair("gpu", "parallel.devices"), std::pair("GPU", "parallel.device"), std::pair("lr", "optimizer.lr"),
+         {std::pair("gpu", "parallel.ranks"), std::pair("GPU", "parallel.device"), std::pair("lr", "optimizer.lr"),
           std::pair("learning rate", "optimizer.lr"), std::pair("epochs", "train.epochs"),
           std::pair("vram", "train.recompute"), std::pair("gradient checkpointing", "train.recompute")}) {
       ui_->type("settingSearch", query);
       QVERIFY2(ui_->find(key)->isVisibleTo(ui_->window()), query);
       QVERIFY2(!ui_->find("generate.prompts")->isVisibleTo(ui_->window()), query);
     }
+    // This recipe trains on the CPU, so the list of GPUs has no field.
+    ui_->type("settingSearch", "gpu");
+    VERIFY_CONTAINS(ui_->text("searchRemark"), "parallel.devices applies");
   }
 
   void aDeepSpeedConfigReplacesWhatItContradicts() {

@@ -29,8 +29,8 @@ QStringList storedOrder() {
   return names;
 }
 
-QueuedRun queued(const QString& path, Share share, RunState state = RunState::kQueued) {
-  return {path, std::move(share), RunStatus{.state = state}};
+QueuedRun queued(const QString& path, Resources resources, RunState state = RunState::kQueued) {
+  return {path, std::move(resources), RunStatus{.state = state}};
 }
 
 }  // namespace

@@ -216,10 +216,10 @@ void Chart::paintInto(QPaintDevice& device, const QRect& area, const std::functi
 
 bool Chart::eventFilter(QObject* watched, QEvent* event) {
   const auto* mouse = dynamic_cast<QMouseEvent*>(event);
-  const auto placeAt = [this](QPointF position) { return plot_->xAxis->pixelToCoord(position.x()); };
+  const auto xAt = [this](QPointF position) { return plot_->xAxis->pixelToCoord(position.x()); };
   switch (event->type()) {
     case QEvent::MouseMove:
-      emit hovered(placeAt(mouse->position()), mouse->globalPosition().toPoint());
+      emit hovered(xAt(mouse->position()), mouse->globalPosition().toPoint());
       break;
     case QEvent::Leave:
       emit hovered(std::nullopt, {});
@@ -229,7 +229,7 @@ bool Chart::eventFilter(QObject* watched, QEvent* event) {
       break;
     case QEvent::MouseButtonRelease:
       if (mouse->button() == Qt::LeftButton && (mouse->pos() - pressedAt_).manhattanLength() < 4) {
-        clickedX_ = placeAt(mouse->position());
+        clickedX_ = xAt(mouse->position());
         singleClickTimer_.start(QApplication::doubleClickInterval());
       }
       break;
@@ -239,7 +239,7 @@ bool Chart::eventFilter(QObject* watched, QEvent* event) {
       emit fitRequested();
       break;
     case QEvent::ContextMenu:
-      emit menuRequested(placeAt(static_cast<QContextMenuEvent*>(event)->pos()),
+      emit menuRequested(xAt(static_cast<QContextMenuEvent*>(event)->pos()),
                          static_cast<QContextMenuEvent*>(event)->globalPos());
       return true;
     case QEvent::Show:

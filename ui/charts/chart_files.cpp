@@ -13,6 +13,7 @@
 #include "ui/charts/chart.h"
 #include "ui/support/background.h"
 #include "ui/support/format.h"
+#include "ui/theme/theme.h"
 
 namespace trainyard {
 namespace {

@@ -17,12 +17,12 @@ constexpr int kPixelsPerValidation = 24;
 /// Qt draws a wide pen about 50 times slower than a hairline.
 constexpr qsizetype kMaxWideCurves = 3;
 
-QList<ChartDrawing::Placed> placeMarks(const History& history, const RunCurves::Marked& marked, const ChartView& view,
-                                       int width) {
+QList<ChartDrawing::PlacedMark> placeMarks(const History& history, const RunCurves::MarkedSteps& marked,
+                                           const ChartView& view, int width) {
   const auto place = [&](double step) { return history.xAtStep(step, view.axis); };
   const double apart = (view.to - view.from) * kPixelsPerMark / std::max(width, 1);
   const QList<double>& steps = marked.steps;
-  QList<ChartDrawing::Placed> placed;
+  QList<ChartDrawing::PlacedMark> placed;
   auto step = std::ranges::lower_bound(steps, view.from, {}, place);
   while (step != steps.end() && place(*step) <= view.to) {
     const std::optional<qsizetype> row = nearest(history.train.along(Axis::kStep), *step);
@@ -110,7 +110,7 @@ ChartDrawing ChartDrawing::of(const RunCurves& run, std::string_view metric, con
       .train = trace(train.of(metric), train.along(view.axis), {view.from, view.to, kMaxBuckets, view.smoothing}),
       .validation = validated.raw};
   for (const double x : drawing.train.nonFinite + validated.nonFinite) drawing.marks.append({Mark::kNonFinite, x, 1});
-  for (const RunCurves::Marked& marked : run.marks) {
+  for (const RunCurves::MarkedSteps& marked : run.marks) {
     if (marked.mark == Mark::kSpike ? metric == metric_names::kLoss : withMarks) {
       drawing.marks += placeMarks(run.history, marked, view, width);
     }

@@ -10,7 +10,7 @@ namespace trainyard {
 
 /// The curves and marks of one run in one chart, in axis units.
 struct ChartDrawing {
-  struct Placed {
+  struct PlacedMark {
     Mark mark = Mark::kCheckpoint;
     double x = 0;
     double y = 0;  ///< Only for a spike. Other marks are drawn along the plot's edges.
@@ -20,7 +20,7 @@ struct ChartDrawing {
   bool dimmed = false;
   Trace train;
   QPolygonF validation;
-  QList<Placed> marks;
+  QList<PlacedMark> marks;
   bool hidesValues = false;  ///< Values <= 0 were dropped for the log scale.
 
   /// `width` is the plot's width in pixels. Event marks are included only if `withMarks`; the loss chart always has

@@ -6,6 +6,7 @@
 
 #include "ui/charts/chart.h"
 #include "ui/support/format.h"
+#include "ui/theme/theme.h"
 
 namespace trainyard {
 namespace {
@@ -14,7 +15,7 @@ constexpr int kPadding = 10;
 constexpr int kLineHeight = 19;
 constexpr int kDotWidth = 14;
 constexpr int kMaxCellWidth = 190;
-constexpr int kFromCursor = 16;
+constexpr int kCursorOffset = 16;
 
 QFont fontOf(qsizetype line, qsizetype cell) {
   return line == 0 || cell == 0 ? textFont(12, line + cell == 0 ? QFont::DemiBold : QFont::Normal) : codeFont();
@@ -65,9 +66,9 @@ void Readout::showAt(const Chart& chart, double x, QPoint onScreen) {
   }
   fitToLines();
   const QPoint cursor = parentWidget()->mapFromGlobal(onScreen);
-  const bool fitsRight = cursor.x() + kFromCursor + width() <= parentWidget()->width();
-  move(std::max(fitsRight ? cursor.x() + kFromCursor : cursor.x() - kFromCursor - width(), 0),
-       std::max(std::min(cursor.y() + kFromCursor, parentWidget()->height() - height()), 0));
+  const bool fitsRight = cursor.x() + kCursorOffset + width() <= parentWidget()->width();
+  move(std::max(fitsRight ? cursor.x() + kCursorOffset : cursor.x() - kCursorOffset - width(), 0),
+       std::max(std::min(cursor.y() + kCursorOffset, parentWidget()->height() - height()), 0));
   setVisible(lines_.size() > 1);
   raise();
   update();

@@ -23,7 +23,7 @@ class Readout : public QWidget {
 
  private:
   struct Line {
-    QColor color;  ///< Invalid in the heading.
+    QColor color;  ///< Unset in the header row.
     QStringList cells;
   };
 

@@ -31,7 +31,7 @@ constexpr int kDebounceMilliseconds = 350;
 constexpr int kRowHeight = 26;
 constexpr QMargins kPanelMargins(kMargin, kGap, kMargin, kGap);
 
-QString placeText(const QJsonObject& note) {
+QString locationText(const QJsonObject& note) {
   const qint64 line = note["line"].toInteger();
   return fileName(note["file"].toString()) + (line > 0 ? ":" + QString::number(line) : "");
 }
@@ -138,11 +138,11 @@ void DataTab::hideEvent(QHideEvent* event) {
 }
 
 QString DataTab::signature() const {
-  const auto shapesData = [](const Setting& setting) {
+  const auto affectsData = [](const Setting& setting) {
     return setting.key == "task" || setting.section() == "model" || setting.section() == "data";
   };
   const RecipeDraft* draft = document_->draft();
-  return fromPath(draft->base()) + "\n" + QString::fromStdString(recipe_to_yaml(draft->recipe(), shapesData));
+  return fromPath(draft->base()) + "\n" + QString::fromStdString(recipe_to_yaml(draft->recipe(), affectsData));
 }
 
 void DataTab::follow() {
@@ -165,7 +165,7 @@ void DataTab::load(bool isUserRequest) {
     return;
   }
   loaded_ = signature();
-  // A bad row would otherwise hide all the others.
+  // Skip bad rows, or the first one would stop the preview.
   QStringList options = {"data.on_bad_row=skip", "--sample", QString::number(number_), "--json", "--details"};
   // Do not start a download for a half-typed model name.
   if (!isUserRequest) options.append("--offline");
@@ -175,7 +175,7 @@ void DataTab::load(bool isUserRequest) {
 }
 
 void DataTab::showError(const UiError& error) {
-  if (number_ > 1 && error.kind == ErrorKind::kNoSuchSample) {  // The data has shrunk.
+  if (number_ > 1 && error.kind == ErrorKind::kNoSuchSample) {  // The edited recipe has fewer samples.
     goTo(1);
     return;
   }
@@ -194,7 +194,7 @@ void DataTab::showReport(const QJsonObject& sample) {
   banner_->hide();
   views_->setCurrentIndex(1);
   count_->setText(tr("of %1").arg(samples_));
-  origin_->setText(placeText(sample));
+  origin_->setText(locationText(sample));
   origin_->setToolTip(plainToolTip(sample["file"].toString()));
   setDisabledReason(previous_, number_ > 1 ? QString() : tr("This is the first sample."));
   setDisabledReason(next_, number_ < samples_ ? QString() : tr("This is the last sample."));
@@ -251,7 +251,7 @@ void DataTab::showRows(const QJsonObject& splits) {
       for (const auto& entry : listed) {
         const QJsonObject note = entry.toObject();
         const QString why = joinWithDots({note["message"].toString(), outcome.why});
-        rows.append({QString::number(rows.size()), {placeText(note), outcome.name, why}, outcome.tone, why});
+        rows.append({QString::number(rows.size()), {locationText(note), outcome.name, why}, outcome.tone, why});
       }
       if (const qint64 more = tally["count"].toInteger() - listed.size(); more > 0) {
         rows.append({QString::number(rows.size()), {tr("and %1 more").arg(more), outcome.name, {}}, outcome.tone, {}});

@@ -5,6 +5,7 @@
 
 #include "base/system.h"
 #include "plan/device_choice.h"
+#include "system/gpu_support.h"
 #include "ui/recipes/recipe_draft.h"
 #include "ui/support/background.h"
 #include "ui/support/format.h"
@@ -27,10 +28,10 @@ GpuPicker::GpuPicker(RecipeDraft* draft)
 }
 
 void GpuPicker::detect() {
-  const auto look = [this]() -> Continuation {
+  const auto work = [this]() -> Continuation {
     return [this, hardware = Hardware::detect(), cores = usable_cores()] { showHardware(hardware, cores); };
   };
-  inBackground(this, look, [this](const UiError& error) { note_->setText(error.text()); });
+  inBackground(this, work, [this](const UiError& error) { note_->setText(error.text()); });
 }
 
 void GpuPicker::showHardware(const Hardware& hardware, int cores) {

@@ -26,15 +26,15 @@ LivePlan::LivePlan(RecipeDocument* document) : document_(document), call_(docume
   });
   connect(&timeout_, &QTimer::timeout, this, [this] {
     call_.cancel();
-    giveUp(tr("The data is slow to read. Click “Check” to read it and estimate the steps and memory."), false);
+    clearPlan(tr("The data is slow to read. Click “Check” to read it and estimate the steps and memory."), false);
   });
   connect(&call_, &RecipeCall::succeeded, this, [this](const QString& report) { accept(report, wanted_); });
   connect(&call_, &RecipeCall::failed, this, [this](const UiError& error) {
     if (error.kind == ErrorKind::kNeedsDownload) {
-      giveUp(tr("Click “Check” to download the model's config and estimate the steps and memory."), false);
+      clearPlan(tr("Click “Check” to download the model's config and estimate the steps and memory."), false);
       return;
     }
-    giveUp(error.text(), true);
+    clearPlan(error.text(), true);
     document_->draft()->showExternalError(error);
   });
 }
@@ -87,7 +87,7 @@ void LivePlan::accept(const QString& report, const QString& signature) {
   emit changed();
 }
 
-void LivePlan::giveUp(const QString& note, bool isFailure) {
+void LivePlan::clearPlan(const QString& note, bool isFailure) {
   timeout_.stop();
   report_ = {};
   planned_ = wanted_;

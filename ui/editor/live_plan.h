@@ -35,7 +35,7 @@ class LivePlan : public QObject {
 
  private:
   void follow();
-  void giveUp(const QString& note, bool isFailure);
+  void clearPlan(const QString& note, bool isFailure);
 
   RecipeDocument* document_;
   RecipeCall call_;

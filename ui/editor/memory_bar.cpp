@@ -5,6 +5,7 @@
 #include <QPainterPath>
 
 #include "ui/support/format.h"
+#include "ui/theme/theme.h"
 
 namespace trainyard {
 namespace {

@@ -14,10 +14,10 @@ namespace trainyard {
 namespace {
 
 /// Truncates the text to leave space for the YAML below. The tooltip has the full text.
-void showBriefly(QLabel* label, const QString& text) {
+void showTruncated(QLabel* label, const QString& text) {
   constexpr qsizetype kMaxChars = 260;
   constexpr int kMaxLines = 3;
-  setBriefText(label, text, kMaxLines, kMaxChars);
+  setTruncatedText(label, text, kMaxLines, kMaxChars);
   label->setVisible(!text.isEmpty());
 }
 
@@ -56,7 +56,7 @@ void PlanPanel::refresh() {
   const QString waiting =
       plan_->signature().isEmpty() ? tr("Fix the recipe to see its steps and memory.") : tr("Estimating…");
   const QString note = plan_->note().isEmpty() ? waiting : plan_->note();
-  showBriefly(note_, report.isEmpty() ? note : QString());
+  showTruncated(note_, report.isEmpty() ? note : QString());
   setRole(note_, plan_->hasFailed() ? "error" : "muted");
   // Keep the old values, dimmed, until the new ones arrive, so that the layout does not jump while typing.
   summary_->setVisible(!report.isEmpty());
@@ -81,8 +81,8 @@ void PlanPanel::showSummary(const QJsonObject& report) {
       bytesText(report["peak_bytes_per_rank"].toInteger()),
       joinWithDots({tr("of %1").arg(bytesText(capacity)), host > 0 ? tr("CPU RAM %1").arg(bytesText(host)) : ""}));
   bar_->showParts(report["parts"].toObject(), capacity);
-  showBriefly(fitError_, report["misfit"].toString());
-  showBriefly(notices_, report["notices"].toVariant().toStringList().join('\n'));
+  showTruncated(fitError_, report["misfit"].toString());
+  showTruncated(notices_, report["notices"].toVariant().toStringList().join('\n'));
 }
 
 void PlanPanel::showStepTime(const QJsonObject& report) {

@@ -26,7 +26,7 @@ void RecipeDocument::show(const RecipeFile& file) {
 bool RecipeDocument::hasUnsavedEdits() const {
   if (!isModified()) return false;
   if (draft_.hasRejectedText() || launched_.isEmpty() || draft_.yaml() != launched_) return true;
-  // A run keeps the settings, but no comments.
+  // A run stores the settings but not the comments.
   try {
     return comments_in(launched_.toStdString()) != comments_in(file_.yaml.toStdString());
   } catch (const InputError&) {
@@ -35,7 +35,7 @@ bool RecipeDocument::hasUnsavedEdits() const {
 }
 
 void RecipeDocument::save(const Then& then) {
-  if (!file_.isUsers) {
+  if (!file_.isUserFile) {
     saveAs(then);
     return;
   }
@@ -57,7 +57,7 @@ void RecipeDocument::save(const Then& then) {
 
 void RecipeDocument::saveAs(const Then& then) {
   auto* dialog =
-      new QFileDialog(owner_, tr("Save the recipe as"), file_.isUsers ? fromPath(file_.base) : QDir::currentPath(),
+      new QFileDialog(owner_, tr("Save the recipe as"), file_.isUserFile ? fromPath(file_.base) : QDir::currentPath(),
                       tr("Recipes (*.yaml *.yml)"));
   dialog->setAttribute(Qt::WA_DeleteOnClose);
   dialog->setAcceptMode(QFileDialog::AcceptSave);

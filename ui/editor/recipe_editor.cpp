@@ -199,7 +199,7 @@ void RecipeEditor::launch(bool toQueue) {
   };
   setBusy(activity);
   const RecipeDraft* draft = document_.draft();
-  const auto look = [this, proceed, output = draft->recipe().output, base = draft->base()]() -> Continuation {
+  const auto checkOutput = [this, proceed, output = draft->recipe().output, base = draft->base()]() -> Continuation {
     return [this, proceed, output, isFree = freeOutput(output, base).empty()] {
       if (activity_.isEmpty()) return;  // Cancelled.
       if (isFree) {
@@ -211,7 +211,7 @@ void RecipeEditor::launch(bool toQueue) {
       banner_->showNote(tr("%1 is already in use. The form now has the next free folder name.").arg(fromPath(output)));
     };
   };
-  inBackground(this, look, [this](const UiError& error) { showError(error); });
+  inBackground(this, checkOutput, [this](const UiError& error) { showError(error); });
 }
 
 void RecipeEditor::makeItFit() {
@@ -274,7 +274,7 @@ void RecipeEditor::refresh() {
 
   setDisabledReason(undo_, draft->canUndo() ? QString() : tr("There is nothing to undo."));
   setDisabledReason(redo_, draft->canRedo() ? QString() : tr("There is nothing to redo."));
-  const bool isSaved = document_.file().isUsers && !document_.isModified();
+  const bool isSaved = document_.file().isUserFile && !document_.isModified();
   setDisabledReason(save_, isSaved ? tr("There are no unsaved edits.") : document_.disabledReason());
   setDisabledReason(saveAs_, document_.disabledReason());
   const QString disabledReason = activity_.isEmpty() ? draft->disabledReason() : activity_;

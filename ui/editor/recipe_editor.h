@@ -64,7 +64,7 @@ class RecipeEditor : public QWidget {
   LivePlan plan_;
   RecipeCall call_;
   Done done_;
-  QString activity_;    ///< Empty unless a check or a start is under way.
+  QString activity_;    ///< Empty unless a check or a start is in progress.
   QString fittedYaml_;  ///< Set while the banner lists the changes of "Make it fit".
 
   QAction* undo_;

@@ -112,7 +112,7 @@ SampleView::SampleView()
   tokens_->setReadOnly(true);
   tokens_->setUndoRedoEnabled(false);
   QFont font = codeFont(13);
-  // A ligature would make a triangle of the <| in a special token.
+  // A ligature would draw the <
   font.setStyleStrategy(static_cast<QFont::StyleStrategy>(font.styleStrategy() | QFont::PreferNoShaping));
   tokens_->setFont(font);
   tokens_->setMinimumHeight(48);

@@ -38,11 +38,11 @@ SetupBanner::SetupBanner()
   connect(cancel_, &QAction::triggered, this, [this] {
     if (setup_) setup_->cancel();
   });
-  const auto look = []() -> Continuation {
+  const auto findTorch = []() -> Continuation {
     find_libtorch();
     return [] {};
   };
-  inBackground(this, look, [this](const UiError&) { showOptions(missingTorchText()); });
+  inBackground(this, findTorch, [this](const UiError&) { showOptions(missingTorchText()); });
 }
 
 void SetupBanner::showOptions(const QString& message) { showFailure(message, fetch_, choose_); }

@@ -25,7 +25,7 @@ YamlPane::YamlPane(RecipeDraft* draft)
   note_->setObjectName("yaml note");
   text_->setAccessibleName(tr("The recipe as YAML"));
   text_->setReadOnly(false);
-  text_->setUndoRedoEnabled(false);  // The draft has the history.
+  text_->setUndoRedoEnabled(false);  // The draft owns the undo history.
   text_->setTabChangesFocus(true);
   text_->setAcceptDrops(false);
   setLayout(column({row({label(tr("YAML"), "heading")}, {4, 0, 0, 0}), text_, row({note_}, {4, 0, 8, 2})},

@@ -5,6 +5,8 @@
 #include "run/checkpoints/checkpoints.h"
 #include "ui/models/table_model.h"
 
+// Names, selects and tabulates a run's checkpoints.
+
 namespace trainyard {
 
 enum class Integrity : std::uint8_t { kUnknown, kSizesMatch, kVerified, kDamaged };

@@ -18,10 +18,10 @@ namespace {
 constexpr auto kMimeType = "application/x-trainyard-queued-run";
 constexpr int kStateColumn = 2;
 
-bool takesGpus(const Share& share) { return share.any_gpus > 0 || !share.gpus.empty(); }
+bool needsGpus(const Resources& resources) { return resources.any_gpus > 0 || !resources.gpus.empty(); }
 
-bool compete(const Share& a, const Share& b) {
-  if (!takesGpus(a) || !takesGpus(b)) return a.cores > 0 && b.cores > 0;
+bool compete(const Resources& a, const Resources& b) {
+  if (!needsGpus(a) || !needsGpus(b)) return a.cores > 0 && b.cores > 0;
   return a.any_gpus > 0 || b.any_gpus > 0 || std::ranges::find_first_of(a.gpus, b.gpus) != a.gpus.end();
 }
 
@@ -30,7 +30,7 @@ QList<QueuedRun> liveRunsOutside(const QList<QueuedRun>& queue) {
   for (const std::filesystem::path& run : known_runs()) {
     if (!is_locked(run) || std::ranges::count(queue, fromPath(run), &QueuedRun::path) > 0) continue;
     try {
-      runs.append({fromPath(run), share_of(read_run_recipe(run), std::nullopt)});
+      runs.append({fromPath(run), resources_of(read_run_recipe(run), std::nullopt)});
     } catch (const InputError&) {
       continue;  // The queue runner skips this run too.
     }
@@ -38,17 +38,18 @@ QList<QueuedRun> liveRunsOutside(const QList<QueuedRun>& queue) {
   return runs;
 }
 
-QString needsText(const Share& share) {
+QString needsText(const Resources& resources) {
   QStringList gpus;
-  for (const std::int64_t gpu : share.gpus) gpus += QString::number(gpu);
-  QString device = share.cores == 1 ? QueueModel::tr("1 core") : QueueModel::tr("%1 cores").arg(share.cores);
-  if (share.any_gpus > 0) {
-    device = share.any_gpus == 1 ? QueueModel::tr("Any GPU") : QueueModel::tr("Any %1 GPUs").arg(share.any_gpus);
+  for (const std::int64_t gpu : resources.gpus) gpus += QString::number(gpu);
+  QString device = resources.cores == 1 ? QueueModel::tr("1 core") : QueueModel::tr("%1 cores").arg(resources.cores);
+  if (resources.any_gpus > 0) {
+    device =
+        resources.any_gpus == 1 ? QueueModel::tr("Any GPU") : QueueModel::tr("Any %1 GPUs").arg(resources.any_gpus);
   } else if (!gpus.isEmpty()) {
     device = (gpus.size() == 1 ? QueueModel::tr("GPU %1") : QueueModel::tr("GPUs %1")).arg(gpus.join(", "));
   }
   return joinWithDots(
-      {device, share.host_bytes > 0 ? QueueModel::tr("%1 of RAM").arg(bytesText(share.host_bytes)) : ""});
+      {device, resources.host_bytes > 0 ? QueueModel::tr("%1 of RAM").arg(bytesText(resources.host_bytes)) : ""});
 }
 
 QString waitText(const QueuedRun& run) {
@@ -65,11 +66,11 @@ void findBlockers(QList<QueuedRun>& queue, const QList<QueuedRun>& others, std::
   for (QueuedRun& run : queue) {
     run.blockers.clear();
     if (run.isLive() || !run.status) continue;
-    std::int64_t wanted = run.share.host_bytes;
-    for (const QueuedRun& other : std::as_const(ahead)) wanted += other.share.host_bytes;
+    std::int64_t wanted = run.resources.host_bytes;
+    for (const QueuedRun& other : std::as_const(ahead)) wanted += other.resources.host_bytes;
     for (const QueuedRun& other : std::as_const(ahead)) {
-      const bool forMemory = wanted > hostBytes && other.share.host_bytes > 0;
-      if (forMemory || compete(run.share, other.share)) run.blockers += fileName(other.path);
+      const bool forMemory = wanted > hostBytes && other.resources.host_bytes > 0;
+      if (forMemory || compete(run.resources, other.resources)) run.blockers += fileName(other.path);
     }
     ahead.append(run);
   }
@@ -78,7 +79,7 @@ void findBlockers(QList<QueuedRun>& queue, const QList<QueuedRun>& others, std::
 QList<QueuedRun> readQueue() {
   QList<QueuedRun> queue;
   for (const QueueEntry& entry : edit_queue()) {
-    queue.append({fromPath(entry.run), entry.share,
+    queue.append({fromPath(entry.run), entry.resources,
                   holds_run(entry.run) ? std::optional(read_status(entry.run)) : std::nullopt});
   }
   if (!std::ranges::all_of(queue, &QueuedRun::isLive))
@@ -98,7 +99,7 @@ void QueueModel::showQueue(const QList<QueuedRun>& queue) {
     const QString steps = status.steps > 0 ? QString("%1 / %2").arg(status.step).arg(status.steps) : QString();
     rows.append({run.path,
                  {QString::number(rows.size() + 1), fileName(run.path), stateText(status.state), steps,
-                  needsText(run.share), waitText(run)},
+                  needsText(run.resources), waitText(run)},
                  stateTone(status.state),
                  run.path});
   }

@@ -8,7 +8,7 @@ namespace trainyard {
 
 struct QueuedRun {
   QString path;
-  Share share;
+  Resources resources;
   std::optional<RunStatus> status;  ///< Empty while its folder is missing.
   QStringList blockers;             ///< The runs that hold its resources or are ahead of it for them.
 

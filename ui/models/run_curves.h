@@ -13,7 +13,7 @@ enum class Mark : std::uint8_t { kValidation, kCheckpoint, kChange, kRestart, kS
 
 /// What the charts show of one run: its metrics and its marked steps.
 struct RunCurves {
-  struct Marked {
+  struct MarkedSteps {
     Mark mark = Mark::kCheckpoint;
     QList<double> steps;  ///< Sorted.
   };
@@ -21,7 +21,7 @@ struct RunCurves {
   QString path;
   int colorSlot = 0;
   History history;
-  QList<Marked> marks;
+  QList<MarkedSteps> marks;
 
   static RunCurves of(const RunSnapshot& run, int colorSlot);
 };

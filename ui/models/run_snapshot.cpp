@@ -4,6 +4,7 @@
 #include <QFile>
 #include <algorithm>
 
+#include "run/checkpoints/publish.h"
 #include "ui/models/checkpoint_rows.h"
 #include "ui/support/background.h"
 
@@ -57,9 +58,9 @@ bool RunFollower::refresh(bool rereadAll) {
     snapshot_.problem = problems.first();
     return changed;
   }
-  const bool happened = attempt(&RunFollower::readEvents);
-  changed |= attempt(&RunFollower::readMetrics) || happened;
-  if (first || happened || rereadAll) {
+  const bool hasNewEvents = attempt(&RunFollower::readEvents);
+  changed |= attempt(&RunFollower::readMetrics) || hasNewEvents;
+  if (first || hasNewEvents || rereadAll) {
     changed |= attempt(&RunFollower::readCheckpoints);
     changed |= readRecipe();
   }

@@ -22,7 +22,7 @@ enum View : std::uint8_t { kTranscript, kChatAdvice, kTextAdvice };
 ChatView::ChatView()
     : send_(command(this, "send", tr("Send"), icon("send", ColorRole::kOnAccent))),
       stop_(command(this, "stopReply", tr("Stop reply"), icon("stop"), QKeySequence(Qt::Key_Escape))),
-      startOver_(command(this, "newConversation", tr("New conversation"), icon("new"))),
+      newConversation_(command(this, "newConversation", tr("New conversation"), icon("new"))),
       unload_(command(this, "unloadModels", tr("Unload"), icon("close"))),
       settings_(command(this, "sampling", tr("Sampling"), icon("right"))),
       transcript_(new Transcript),
@@ -44,7 +44,7 @@ ChatView::ChatView()
   connectSide(base_);
   connectSide(tuned_);
   connect(send_, &QAction::triggered, this, &ChatView::send);
-  connect(startOver_, &QAction::triggered, this, &ChatView::startOver);
+  connect(newConversation_, &QAction::triggered, this, &ChatView::newConversation);
   connect(unload_, &QAction::triggered, this, &ChatView::unload);
   connect(settings_, &QAction::triggered, this, [this] {
     sampling_->setVisible(sampling_->isHidden());
@@ -74,8 +74,8 @@ QLayout* ChatView::makeComposer() {
   }
   auto* input = row({message_, buttons});
   input->setStretch(0, 1);
-  auto* tools =
-      row({button(settings_, "quiet"), compare_, kStretch, button(unload_, "quiet"), button(startOver_, "quiet")});
+  auto* tools = row(
+      {button(settings_, "quiet"), compare_, kStretch, button(unload_, "quiet"), button(newConversation_, "quiet")});
   return column({tools, sampling_, notice_, input}, {kGap, 6, kGap, kGap});
 }
 
@@ -120,7 +120,7 @@ void ChatView::unload() {
 
 bool ChatView::settingsDiffer() const { return sampling_->options() != options_ || compare_->isChecked() != withBase_; }
 
-void ChatView::startOver() {
+void ChatView::newConversation() {
   for (Side* side : {&base_, &tuned_}) {
     if (side->process.isBusy()) side->process.unload();
     side->process.clearHistory();
@@ -170,7 +170,7 @@ void ChatView::refresh() {
     disabledReason = tr("Type a message first.");
   setDisabledReason(send_, isBusy() ? tr("Wait for the replies, or stop them.") : disabledReason);
   setDisabledReason(stop_, isBusy() ? QString() : tr("No reply is being generated."));
-  setDisabledReason(startOver_, any ? QString() : tr("The conversation is empty."));
+  setDisabledReason(newConversation_, any ? QString() : tr("The conversation is empty."));
   const bool isLoaded = base_.process.isLoaded() || tuned_.process.isLoaded();
   setDisabledReason(unload_, isLoaded ? QString() : tr("No model is loaded."));
   if (isLoaded) unload_->setToolTip(tr("Ends the conversation and frees the models' memory."));

@@ -48,7 +48,7 @@ class ChatView : public QWidget {
   [[nodiscard]] bool isBusy() const { return base_.process.isBusy() || tuned_.process.isBusy(); }
   [[nodiscard]] bool settingsDiffer() const;
   void send();
-  void startOver();
+  void newConversation();
   void refresh();
 
   TryTarget target_;
@@ -59,7 +59,7 @@ class ChatView : public QWidget {
   Side tuned_;
   QAction* send_;
   QAction* stop_;
-  QAction* startOver_;
+  QAction* newConversation_;
   QAction* unload_;
   QAction* settings_;
   Transcript* transcript_;

@@ -56,7 +56,7 @@ QString exportOutcome(const QString& destination, const QString& report) {
   return lines.join('\n');
 }
 
-bool isKept(const Checkpoint& checkpoint) { return checkpoint.pinned || checkpoint.starts_branch; }
+bool isPinned(const Checkpoint& checkpoint) { return checkpoint.pinned || checkpoint.starts_branch; }
 
 }  // namespace
 
@@ -185,8 +185,8 @@ const Checkpoint* CheckpointsPage::selected() const {
 
 void CheckpointsPage::togglePin() {
   const Checkpoint& checkpoint = *selected();
-  change({isKept(checkpoint) ? "unpin" : "pin", run_.path, "--from", fromStep(checkpoint.position.step)},
-         isKept(checkpoint) ? tr("Could not unpin the checkpoint. %1") : tr("Could not pin the checkpoint. %1"));
+  change({isPinned(checkpoint) ? "unpin" : "pin", run_.path, "--from", fromStep(checkpoint.position.step)},
+         isPinned(checkpoint) ? tr("Could not unpin the checkpoint. %1") : tr("Could not pin the checkpoint. %1"));
 }
 
 void CheckpointsPage::askToDelete() {
@@ -287,7 +287,7 @@ QString CheckpointsPage::deleteDisabledReason(const Checkpoint& checkpoint, bool
 
 void CheckpointsPage::updateCommands() {
   const Checkpoint* checkpoint = selected();
-  setCommandText(pin_, checkpoint != nullptr && isKept(*checkpoint) ? tr("Unpin") : tr("Pin"));
+  setCommandText(pin_, checkpoint != nullptr && isPinned(*checkpoint) ? tr("Unpin") : tr("Pin"));
   if (checkpoint == nullptr) {
     for (QAction* action : {resume_, try_, pin_, delete_, export_, again_}) {
       setDisabledReason(action, tr("Select a checkpoint first."));

@@ -70,7 +70,7 @@ void Dashboard::showRuns(const QList<RunSnapshot>& runs, const QList<RunCurves>&
   details_->showRuns(runs);
 }
 
-void Dashboard::showLog() { details_->bringForward(DetailsPane::Tab::kLog); }
+void Dashboard::showLog() { details_->selectTab(DetailsPane::Tab::kLog); }
 
 void Dashboard::showSummary(const RunSnapshot& run) {
   using metric_names::kAccuracy, metric_names::kLoss, metric_names::kLr, metric_names::kThroughput, metric_names::kWer;

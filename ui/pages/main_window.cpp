@@ -112,11 +112,11 @@ void MainWindow::connectPages() {
   connect(runs_, &RunsPage::viewRequested, this, [this](RunsPage::View view) {
     setMode(static_cast<Mode>(static_cast<int>(Mode::kRuns) + static_cast<int>(view)));
   });
-  connect(&runs_->selection(), &RunSelection::ended, this, &MainWindow::announce);
+  connect(&runs_->selection(), &RunSelection::ended, this, &MainWindow::notifyRunEnded);
   connect(command(this, "quit", tr("Quit"), {}, QKeySequence("Ctrl+Q")), &QAction::triggered, this, &QWidget::close);
 }
 
-void MainWindow::announce(const RunSummary& run) {
+void MainWindow::notifyRunEnded(const RunSummary& run) {
   const QString error = QString::fromStdString(run.status.error);
   notifyDesktop(joinWithDots({fileName(run.path), stateText(run.status.state)}),
                 error.isEmpty() ? tr("After step %1 of %2.").arg(run.status.step).arg(run.status.steps) : error);

@@ -33,7 +33,7 @@ class MainWindow : public QMainWindow {
   QWidget* makeRail();
   QWidget* makeThemeSwitch();
   void connectPages();
-  void announce(const RunSummary& run);
+  void notifyRunEnded(const RunSummary& run);
   void open(const QString& path);
   void use(const QString& path, DroppedKind kind);
   void showRun(const QString& run);

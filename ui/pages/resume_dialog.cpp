@@ -143,8 +143,8 @@ QStringList ResumeDialog::arguments() const {
   if (branch_->isChecked()) arguments << "--into" << fromPath(run_path(toPath(into_->text().trimmed())));
   // An earlier checkpoint may have been trained with other values than the form shows.
   for (const std::string key : kChangeable) {
-    const bool isRecounted = key == "parallel.ranks" && hasOtherGpus_;
-    const bool isImplied = (from_->currentIndex() == 0 && !isRecounted) || !find_setting(key).applies(run_.recipe);
+    const bool followsGpus = key == "parallel.ranks" && hasOtherGpus_;
+    const bool isImplied = (from_->currentIndex() == 0 && !followsGpus) || !find_setting(key).applies(run_.recipe);
     if (differs(draft_, run_.recipe, key) || !isImplied) arguments.append(overrideOf(draft_, key));
   }
   return arguments + QProcess::splitCommand(others_->text());

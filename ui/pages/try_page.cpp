@@ -55,12 +55,12 @@ void TryPage::makeViews() {
   views_->addWidget(chat_ = new ChatView);
   views_->addWidget(files_ = new FileView);
   heading_->addWidget(chooseFile_ = button(files_->chooseAction(), "primary"));
-  const auto stay = [this] {
+  const auto keepCheckpoint = [this] {
     chosen_ = target_.step;
     banner_->hide();
   };
-  connect(chat_, &ChatView::asked, this, stay);
-  connect(files_, &FileView::asked, this, stay);
+  connect(chat_, &ChatView::asked, this, keepCheckpoint);
+  connect(files_, &FileView::asked, this, keepCheckpoint);
   window()->installEventFilter(this);
   showDevice();
   showCheckpoints();

@@ -5,6 +5,7 @@
 
 namespace trainyard {
 
+/// What a file or folder that was dropped on the window is used as.
 enum class DroppedKind : std::uint8_t { kRun, kRecipe, kDeepSpeedConfig, kModel, kMedia, kData };
 
 /// Whether the file has a YAML suffix or parses as a recipe. Reads the disk.

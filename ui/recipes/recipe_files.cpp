@@ -81,9 +81,9 @@ void setLocation(RecipeFile& file, const QString& path) {
   file.path = fromPath(file.base / absolute.filename());
   file.defaultOutput = fs::current_path() / "runs" / absolute.stem();
   const QString shipped = shippedFolder().canonicalPath();
-  file.isUsers = shipped.isEmpty() || !(fromPath(file.base) + "/").startsWith(shipped + "/");
+  file.isUserFile = shipped.isEmpty() || !(fromPath(file.base) + "/").startsWith(shipped + "/");
   file.isFromRun = false;
-  if (file.isUsers) remember(file.path);
+  if (file.isUserFile) remember(file.path);
 }
 
 }  // namespace
@@ -107,12 +107,12 @@ RecipeFile recipeFromRun(const QString& run) {
   const Recipe recipe = read_run_recipe(toPath(run));
   const auto differs = [&](const Setting& setting) {
     // LoRA is enabled in YAML by writing any of its settings, so always write one.
-    return get_setting(recipe, setting.key) != default_setting(setting.key, recipe) || setting.key == "model.lora.rank";
+    return get_setting(recipe, setting.key) != default_setting(setting.key) || setting.key == "model.lora.rank";
   };
   const QString title = QObject::tr("From the run %1").arg(fromPath(recipe.output.filename()).simplified());
   return {.path = fromPath(recipe.output / run_files::kRecipe),
           .yaml = "# " + title + "\n\n" + QString::fromStdString(recipe_to_yaml(recipe, differs)),
-          .isUsers = false,
+          .isUserFile = false,
           .isFromRun = true,
           .base = fs::current_path(),
           .defaultOutput = recipe.output,

@@ -15,7 +15,7 @@ struct RecipeFile {
   QString path;  ///< Absolute. For a recipe made from a run, the run's recipe.yaml.
   QString yaml;  ///< With \n line ends.
   bool hasCrLf = false;
-  bool isUsers = true;  ///< False for a shipped recipe or a run's, which is never overwritten.
+  bool isUserFile = true;  ///< False for a shipped recipe or a run's, which is never overwritten.
   bool isFromRun = false;
   std::filesystem::path base;
   std::filesystem::path defaultOutput;

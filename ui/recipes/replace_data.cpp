@@ -51,7 +51,7 @@ QString withReplacedData(const RecipeFile& file, const QString& yaml, const QStr
   std::string text = yaml.toStdString();
   const Draft edited = read_draft(text, {});
   const Draft opened = read_draft(file.yaml.toStdString(), {});
-  const bool isShipped = !file.isUsers && !file.isFromRun;
+  const bool isShipped = !file.isUserFile && !file.isFromRun;
   if (isShipped && edited.is_readable) text = withoutShippedData(opened, edited, path);
 
   const bool hasShippedData = !isShipped && namesShippedData(edited.recipe, file.base);
@@ -63,7 +63,7 @@ QString withReplacedData(const RecipeFile& file, const QString& yaml, const QStr
     const bool resets =
         key == "data.weights" || key == "data.skip_steps" || wasChosenForData || (hasShippedData && describesData(key));
     if (!resets || key == "data.train" || !edited.lines.contains(key)) continue;
-    const std::string defaultValue = default_setting(key, edited.recipe);
+    const std::string defaultValue = default_setting(key);
     if (get_setting(edited.recipe, key) != defaultValue) text = with_setting(text, key, defaultValue);
   }
   return QString::fromStdString(with_setting_items(text, "data.train", {path.toStdString()}));

@@ -8,6 +8,8 @@
 
 namespace trainyard {
 
+// Runs blocking work off the GUI thread, and converts paths between Qt and the standard library.
+
 using Continuation = std::function<void()>;
 
 /// Runs `work` on a pool thread, then runs the continuation that it returns on the GUI thread. If `work` throws, calls

@@ -20,7 +20,7 @@ QVariantMap& values() {
 
 QThreadPool& writer() {
   static QThreadPool pool;
-  pool.setMaxThreadCount(1);  // So that writes keep their order.
+  pool.setMaxThreadCount(1);  // Keeps the writes in order.
   return pool;
 }
 

@@ -37,22 +37,23 @@ DesktopColorScheme::DesktopColorScheme(QObject* parent) : QObject(parent) {
     // The slot's types are looked up by name, and Qt registers this one only on first use.
     qRegisterMetaType<QDBusVariant>();
     QDBusConnection bus = QDBusConnection::sessionBus();
-    bus.connect({}, kPortalPath, kSettings, "SettingChanged", this, SLOT(takeSetting(QString, QString, QDBusVariant)));
+    bus.connect({}, kPortalPath, kSettings, "SettingChanged", this,
+                SLOT(handleSetting(QString, QString, QDBusVariant)));
     QDBusMessage call = QDBusMessage::createMethodCall(kPortal, kPortalPath, kSettings, "Read");
     auto* answer = new QDBusPendingCallWatcher(bus.asyncCall(call << kAppearance << kScheme), this);
     connect(answer, &QDBusPendingCallWatcher::finished, this, [this, answer] {
       const QDBusPendingReply<QDBusVariant> reply = *answer;
       // Read wraps its result in two variants.
-      if (reply.isValid()) takeSetting(kAppearance, kScheme, reply.value().variant().value<QDBusVariant>());
+      if (reply.isValid()) handleSetting(kAppearance, kScheme, reply.value().variant().value<QDBusVariant>());
     });
   };
-  const auto reachBus = [listen]() -> Continuation {
+  const auto connectToBus = [listen]() -> Continuation {
     return QDBusConnection::sessionBus().isConnected() ? Continuation(listen) : [] {};
   };
-  inBackground(this, reachBus, [](const UiError&) {});
+  inBackground(this, connectToBus, [](const UiError&) {});
 }
 
-void DesktopColorScheme::takeSetting(const QString& group, const QString& key, const QDBusVariant& value) {
+void DesktopColorScheme::handleSetting(const QString& group, const QString& key, const QDBusVariant& value) {
   constexpr unsigned kPrefersDark = 1;
   if (group == kAppearance && key == kScheme) emit preferred(value.variant().toUInt() == kPrefersDark);
 }

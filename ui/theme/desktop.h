@@ -20,7 +20,7 @@ class DesktopColorScheme : public QObject {
   void preferred(bool dark);
 
  private slots:
-  void takeSetting(const QString& group, const QString& key, const QDBusVariant& value);
+  void handleSetting(const QString& group, const QString& key, const QDBusVariant& value);
 };
 
 }  // namespace trainyard

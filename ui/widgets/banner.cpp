@@ -71,7 +71,7 @@ QString Banner::message() const { return message_->text(); }
 void Banner::present(const char* role, const QIcon& symbol, const QString& message, QAction* action) {
   setRole(this, role);
   symbol_->setIcon(symbol);
-  setBriefText(message_, message, kMaxLines, kMaxChars);
+  setTruncatedText(message_, message, kMaxLines, kMaxChars);
   setAction(actionButton_, action);
   setAction(secondButton_, nullptr);
   progress_->hide();

@@ -133,13 +133,13 @@ void DetailsPane::showRuns(const QList<RunSnapshot>& runs) {
   tabs_->setTabText(static_cast<int>(Tab::kSettings), runs.size() > 1 ? tr("Settings that differ") : tr("Settings"));
   const bool finishes = run.isIn(RunState::kFinished) && liveRun_ == run.path;
   liveRun_ = run.isLive() ? run.path : QString();
-  if (finishes && !run.recipe.generate.prompts.empty()) bringForward(Tab::kAnswers);
+  if (finishes && !run.recipe.generate.prompts.empty()) selectTab(Tab::kAnswers);
   fillTab();
 }
 
 void DetailsPane::showSamples(std::int64_t step) {
   samples_->showStep(step);
-  bringForward(Tab::kSamples);
+  selectTab(Tab::kSamples);
 }
 
 bool DetailsPane::isOpen() const { return !pages_->isHidden(); }
@@ -182,7 +182,7 @@ void DetailsPane::showAnswers() {
   noAnswers_->setVisible(answers.rows.isEmpty());
 }
 
-void DetailsPane::bringForward(Tab tab) {
+void DetailsPane::selectTab(Tab tab) {
   tabs_->setCurrentIndex(static_cast<int>(tab));
   setOpen(true);
 }

@@ -27,7 +27,7 @@ class DetailsPane : public QFrame {
   void showRuns(const QList<RunSnapshot>& runs);
   void showSamples(std::int64_t step);
   [[nodiscard]] bool isOpen() const;
-  void bringForward(Tab tab);
+  void selectTab(Tab tab);
 
  signals:
   void toggled(bool open);

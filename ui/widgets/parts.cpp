@@ -75,7 +75,7 @@ QLabel* paragraph(const QString& text, const char* role) {
   return paragraph;
 }
 
-void setBriefText(QLabel* label, const QString& text, int maxLines, qsizetype maxChars) {
+void setTruncatedText(QLabel* label, const QString& text, int maxLines, qsizetype maxChars) {
   const QString start = text.section('\n', 0, maxLines - 1).left(maxChars);
   label->setText(start == text ? text : start + "…");
   label->setToolTip(start == text ? QString() : plainToolTip(text));
@@ -160,7 +160,7 @@ QLayout* formRow(const QString& name, QLayout* content) {
 QComboBox* comboBox() {
   auto* box = new NoWheelComboBox;
   box->setFocusPolicy(Qt::StrongFocus);
-  box->setItemDelegate(new QStyledItemDelegate(box));  // The default one ignores the style sheet.
+  box->setItemDelegate(new QStyledItemDelegate(box));  // The default delegate ignores the style sheet.
   return box;
 }
 

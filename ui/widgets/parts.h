@@ -38,7 +38,7 @@ QLabel* label(const QString& text, const char* role = "");
 /// Returns a label that wraps and is selectable.
 QLabel* paragraph(const QString& text, const char* role = "");
 /// Truncates `text` to these limits, and puts the full text in the tooltip.
-void setBriefText(QLabel* label, const QString& text, int maxLines, qsizetype maxChars);
+void setTruncatedText(QLabel* label, const QString& text, int maxLines, qsizetype maxChars);
 
 /// A one-line label that elides its text when it is too narrow.
 class ElidedLabel : public QLabel {

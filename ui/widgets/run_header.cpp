@@ -80,7 +80,7 @@ void RunHeader::send(const QStringList& arguments) {
   const bool queues = arguments.at(0) == "queue";
   const QString verb = queues ? "resume" : arguments.at(0);
   const QString& run = arguments.at(queues ? 2 : 1);
-  const auto settle = [this, verb, run] {
+  const auto finish = [this, verb, run] {
     pending_.remove(run, verb);
     refresh();
     emit commandFinished();
@@ -92,13 +92,13 @@ void RunHeader::send(const QStringList& arguments) {
   CliProcess* process = CliProcess::start(arguments);
   connect(process, &CliProcess::progressed, this,
           [this, process](const QString& line, int percent) { emit progressed(process, line, percent); });
-  connect(process, &CliProcess::cancelled, this, settle);
-  connect(process, &CliProcess::succeeded, this, [this, verb, settle](const QString& output) {
-    settle();
+  connect(process, &CliProcess::cancelled, this, finish);
+  connect(process, &CliProcess::succeeded, this, [this, verb, finish](const QString& output) {
+    finish();
     if (verb == "resume") emit resumed(output);
   });
-  connect(process, &CliProcess::failed, this, [this, arguments, run, settle](const UiError& error) {
-    settle();
+  connect(process, &CliProcess::failed, this, [this, arguments, run, finish](const UiError& error) {
+    finish();
     emit commandFailed(
         {.message = tr("“%1” failed for %2. %3").arg(arguments.at(0), fileName(run), error.text()), .kind = error.kind},
         arguments);

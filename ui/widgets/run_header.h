@@ -47,7 +47,7 @@ class RunHeader : public QWidget {
   void refresh();
 
   RunSnapshot run_;
-  QMultiHash<QString, QString> pending_;  ///< Verbs by run.
+  QMultiHash<QString, QString> pending_;  ///< The commands in progress, by run.
   QAction* pause_;
   QAction* save_;
   QAction* stop_;

@@ -5,7 +5,6 @@
 #include <QPainter>
 #include <QPlainTextEdit>
 #include <QTableView>
-#include <TableDelegate>
 #include <cmath>
 
 #include "run/logging/sample_log.h"
