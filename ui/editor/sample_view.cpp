@@ -112,7 +112,7 @@ SampleView::SampleView()
   tokens_->setReadOnly(true);
   tokens_->setUndoRedoEnabled(false);
   QFont font = codeFont(13);
-  // A ligature would draw the <
+  // A ligature would draw the <| of a special token as a triangle.
   font.setStyleStrategy(static_cast<QFont::StyleStrategy>(font.styleStrategy() | QFont::PreferNoShaping));
   tokens_->setFont(font);
   tokens_->setMinimumHeight(48);

@@ -11,10 +11,10 @@ namespace {
 class ThemedIcon : public QIconEngine {
  public:
   ThemedIcon(QByteArray svg, ColorRole colorRole, ColorRole checked)
-      : svg_(std::move(svg)), colorRole_(colorRole), checksumErrors_(checked) {}
+      : svg_(std::move(svg)), colorRole_(colorRole), checked_(checked) {}
 
   void paint(QPainter* painter, const QRect& rect, QIcon::Mode mode, QIcon::State state) override {
-    const ColorRole enabled = state == QIcon::On ? checksumErrors_ : colorRole_;
+    const ColorRole enabled = state == QIcon::On ? checked_ : colorRole_;
     const QByteArray name = color(mode == QIcon::Disabled ? ColorRole::kFaint : enabled).name().toLatin1();
     // A button passes a wide rectangle to leave a gap before its text.
     const QRect square(rect.topLeft(), QSize(rect.height(), rect.height()));
@@ -29,12 +29,12 @@ class ThemedIcon : public QIconEngine {
     return result;
   }
 
-  [[nodiscard]] QIconEngine* clone() const override { return new ThemedIcon(svg_, colorRole_, checksumErrors_); }
+  [[nodiscard]] QIconEngine* clone() const override { return new ThemedIcon(svg_, colorRole_, checked_); }
 
  private:
   QByteArray svg_;
   ColorRole colorRole_;
-  ColorRole checksumErrors_;
+  ColorRole checked_;
 };
 
 }  // namespace
