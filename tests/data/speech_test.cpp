@@ -8,6 +8,7 @@
 
 #include "audio/decode.h"
 #include "data/step_stream.h"
+#include "modalities/speech/speech_modality.h"
 #include "modalities/speech/speech_samples.h"
 #include "samples.h"
 #include "support/registry.h"
@@ -409,5 +410,4 @@ TRAINYARD_TEST(SpeechTest)
 
 }  // namespace trainyard::testing
 
-#include "modalities/speech/speech_modality.h"
 #include "speech_test.moc"
