@@ -3,6 +3,7 @@
 #include <numeric>
 #include <set>
 
+#include "base/error.h"
 #include "base/random.h"
 #include "data/step_stream.h"
 #include "samples.h"
@@ -233,5 +234,4 @@ TRAINYARD_TEST(StepsTest)
 
 }  // namespace trainyard::testing
 
-#include "base/error.h"
 #include "steps_test.moc"
