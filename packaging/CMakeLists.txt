@@ -45,7 +45,8 @@ install(FILES org.trainyard.Trainyard.desktop DESTINATION share/applications)
 install(FILES org.trainyard.Trainyard.metainfo.xml DESTINATION share/metainfo)
 install(FILES ${PROJECT_SOURCE_DIR}/resources/icons/trainyard.svg DESTINATION share/icons/hicolor/scalable/apps
         RENAME org.trainyard.Trainyard.svg)
-install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION share/doc/trainyard)
+install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md ${PROJECT_SOURCE_DIR}/LICENSE
+        DESTINATION share/doc/trainyard)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION share/doc/trainyard)
 install_link(share/doc/trainyard copyright LICENSE)
 install_link(share/doc/trainyard configs ../../trainyard/configs)
@@ -55,7 +56,7 @@ set(CPACK_PACKAGE_NAME trainyard)
 set(CPACK_PACKAGE_CONTACT "The Trainyard developers")
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "workbench for fine-tuning language, speech and image models")
 set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
-    "Edit a recipe, train it on one card or many, watch it live, pause, resume\nand export. It computes with the PyTorch that you have, or fetches one.")
+    "Edit a recipe, train it on one GPU or many, watch it live, pause, resume\nand export. It uses your installed PyTorch, or downloads one.")
 set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)

@@ -32,11 +32,11 @@ class Parser {
     add_queue_commands();
     add_other_commands();
     add_machine_commands();
-    app_.footer("`trainyard COMMAND --help` shows a command's options.\n\n" + examples_of(""));
+    app_.footer("`trainyard COMMAND --help` shows a command's options.\n\n" + usage_examples(""));
     for (CLI::App* command : app_.get_subcommands({})) {
-      command->footer(examples_of(command->get_name()));
+      command->footer(usage_examples(command->get_name()));
       for (CLI::App* inner : command->get_subcommands({})) {
-        inner->footer(examples_of(command->get_name() + " " + inner->get_name()));
+        inner->footer(usage_examples(command->get_name() + " " + inner->get_name()));
       }
     }
   }
@@ -70,7 +70,7 @@ class Parser {
 
   void check_command(const std::string& word) const {
     if (std::ranges::find(names_, word) != names_.end()) return;
-    const std::optional<std::string> nearest = nearest_word(word, names_);
+    const std::optional<std::string> nearest = closest_match(word, names_);
     throw InputError(fmt::format("There is no command \"{}\". {}", word,
                                  nearest ? "Did you mean " + *nearest + "?" : "`trainyard --help` lists them."));
   }

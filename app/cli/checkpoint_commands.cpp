@@ -7,6 +7,7 @@
 #include "commands.h"
 #include "printing.h"
 #include "run/checkpoints/maintenance.h"
+#include "run/checkpoints/retention.h"
 #include "run/checkpoints/tensor_stats.h"
 #include "run/run_folder.h"
 #include "terminal/progress_line.h"
@@ -20,22 +21,22 @@ struct CheckedCheckpoint {
 };
 
 std::vector<CheckedCheckpoint> checked_checkpoints(const Arguments& arguments) {
-  std::vector<Checkpoint> checkpoints = arguments.only.empty()
-                                            ? list_checkpoints(arguments.subject)
-                                            : std::vector{name_checkpoint(arguments.subject, arguments.only)};
+  std::vector<Checkpoint> checkpoints =
+      arguments.only.empty() ? list_checkpoints(arguments.subject)
+                             : std::vector{find_checkpoint_unverified(arguments.subject, arguments.only)};
   // A live run may have replaced the latest since it was listed.
-  while (arguments.only.empty() && !checkpoints.empty() && !claim_checkpoint(checkpoints.back())) {
+  while (arguments.only.empty() && !checkpoints.empty() && !lock_checkpoint(checkpoints.back())) {
     checkpoints = list_checkpoints(arguments.subject);
   }
-  const Scrutiny scrutiny = arguments.checksums ? Scrutiny::kChecksums : Scrutiny::kSizes;
+  const IntegrityCheck scrutiny = arguments.checksums ? IntegrityCheck::kChecksums : IntegrityCheck::kSizes;
   ProgressLine line;
   for (const std::string& problem : unreadable_checkpoints(arguments.subject)) line.notice(problem);
   std::vector<CheckedCheckpoint> checked;
   checked.reserve(checkpoints.size());
   for (Checkpoint& one : checkpoints) {
-    if (!one.claim && !claim_checkpoint(one)) continue;
+    if (!one.read_lock && !lock_checkpoint(one)) continue;
     const std::optional<std::string> damage = find_damage(one, scrutiny, line.sink());
-    one.claim.reset();
+    one.read_lock.reset();
     checked.push_back({one, damage});
   }
   return checked;
@@ -55,7 +56,7 @@ Json checkpoint_json(const CheckedCheckpoint& checked) {
           {"pinned", checkpoint.pinned},
           {"starts_branch", checkpoint.starts_branch},
           {"manual", checkpoint.manual},
-          {"diverged", checkpoint.loss_watch.has_diverged()},
+          {"diverged", checkpoint.divergence_detector.has_diverged()},
           {"train_loss", nullable(checkpoint.train_loss)},
           {"validation_loss", nullable(checkpoint.validation_loss)}};
 }
@@ -65,12 +66,12 @@ const char* status_suffix(const Checkpoint& checkpoint, bool is_damaged) {
   if (checkpoint.pinned) return " (pinned)";
   if (checkpoint.starts_branch) return " (starts a branch)";
   if (checkpoint.manual) return " (saved manually)";
-  return checkpoint.loss_watch.has_diverged() ? " (diverged)" : "";
+  return checkpoint.divergence_detector.has_diverged() ? " (diverged)" : "";
 }
 
 Checkpoint named_checkpoint(const Arguments& arguments) {
   require_run(arguments.subject);
-  return name_checkpoint(arguments.subject, arguments.from);
+  return find_checkpoint_unverified(arguments.subject, arguments.from);
 }
 
 Json tensor_json(const TensorSummary& tensor) {

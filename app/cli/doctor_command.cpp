@@ -33,9 +33,9 @@ Json finding_json(const Finding& finding) {
 void doctor(const Arguments& arguments) {
   const Hardware hardware = Hardware::detect();
   const bool may_use_gpus = arguments.device != "cpu";
-  const ExchangeRequest request = {.on_gpus = arguments.device == "cuda" || (may_use_gpus && !why_no_cuda(hardware)),
+  const LinkTestOptions request = {.on_gpus = arguments.device == "cuda" || (may_use_gpus && !why_no_cuda(hardware)),
                                    .ranks = arguments.ranks,
-                                   .patience = std::chrono::seconds(arguments.wait_seconds)};
+                                   .timeout = std::chrono::seconds(arguments.wait_seconds)};
   Json all = Json::array();
   int problems = 0;
   const auto report = [&](const std::vector<Finding>& findings) {
@@ -46,9 +46,9 @@ void doctor(const Arguments& arguments) {
     }
     std::cout.flush();
   };
-  report(examine_machine(hardware));
+  report(diagnose_machine(hardware));
   ProgressLine line;
-  const std::vector<Finding> exchange = examine_ranks(hardware, request, line.sink());
+  const std::vector<Finding> exchange = diagnose_ranks(hardware, request, line.sink());
   line.clear();
   report(exchange);
   if (arguments.json) std::cout << json_line(all) << "\n";

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/messages.h"
+#include "base/process.h"
 #include "base/system.h"
 #include "commands.h"
 #include "launcher_flags.h"
@@ -65,7 +66,7 @@ void apply_dlc_environment(Arguments& start) {
 }
 
 std::int64_t data_parallel_ranks(Recipe recipe, int nodes) {
-  apply_spread(recipe, {.nodes = nodes});
+  apply_launch_options(recipe, {.nodes = nodes});
   if (!recipe.parallel.ranks) resolve_for_hardware(recipe, Hardware::detect());
   return std::max<std::int64_t>(1, *recipe.parallel.ranks / recipe.parallel.stages());
 }
@@ -147,7 +148,7 @@ void finetune(const Arguments& arguments) {
   if (!is_node_zero || start.detach || read_status(recipe.output).state != RunState::kFinished || fs::exists(model))
     return;
   std::cout.flush();
-  become_sibling("trainyard-engine", {"export", recipe.output, "--format", "hf", "--out", model});
+  exec_sibling("trainyard-engine", {"export", recipe.output, "--format", "hf", "--out", model});
 }
 
 }  // namespace trainyard::cli

@@ -3,6 +3,7 @@
 #include <map>
 #include <span>
 
+#include "base/process.h"
 #include "base/system.h"
 #include "commands.h"
 #include "queue/queue_runner.h"
@@ -28,9 +29,9 @@ bool prints_data(const Arguments& arguments) {
 void run(const std::vector<std::string>& words) {
   const std::string first = words.empty() ? "" : words.front();
   if (first == "export" || first == "generate" || first == "chat" || first == "classify" || first == "transcribe") {
-    become_sibling("trainyard-engine", words);
+    exec_sibling("trainyard-engine", words);
   }
-  if (first == "gui") become_sibling("trainyard-gui", {words.begin() + 1, words.end()});
+  if (first == "gui") exec_sibling("trainyard-gui", {words.begin() + 1, words.end()});
 
   const std::map<std::string, std::function<void(const Arguments&)>> commands = {
       {"train", train},

@@ -13,10 +13,10 @@
 namespace trainyard::cli {
 namespace {
 
-std::string describe_share(const Share& share) {
-  if (!share.gpus.empty()) return fmt::format("GPUs {}", fmt::join(share.gpus, ","));
-  const std::int64_t count = share.any_gpus > 0 ? share.any_gpus : share.cores;
-  return fmt::format("{} {}{}", count, share.any_gpus > 0 ? "GPU" : "core", count == 1 ? "" : "s");
+std::string describe_resources(const Resources& resources) {
+  if (!resources.gpus.empty()) return fmt::format("GPUs {}", fmt::join(resources.gpus, ","));
+  const std::int64_t count = resources.any_gpus > 0 ? resources.any_gpus : resources.cores;
+  return fmt::format("{} {}{}", count, resources.any_gpus > 0 ? "GPU" : "core", count == 1 ? "" : "s");
 }
 
 }  // namespace
@@ -37,16 +37,16 @@ void queue_add(const Arguments& arguments) {
   line.clear();
   const std::string folder = run.recipe.output;
   add_to_queue(std::move(run));
-  wake_queue();
+  ensure_queue_runner();
   std::cout << folder << "\n";
 }
 
 void queue_list(const Arguments& arguments) {
-  wake_queue();
+  ensure_queue_runner();
   const Queue queue = edit_queue();
   Json array = Json::array();
   for (const QueueEntry& entry : queue) {
-    const RunStatus status = holds_run(entry.run)
+    const RunStatus status = is_run_folder(entry.run)
                                  ? read_status(entry.run)
                                  : RunStatus{.state = RunState::kQueued, .error = "Its folder is missing."};
     Json json = {{"place", array.size() + 1}, {"name", entry.run.filename().string()}, {"path", entry.run.string()}};
@@ -54,8 +54,8 @@ void queue_list(const Arguments& arguments) {
     array.push_back(json);
     if (arguments.json) continue;
     std::cout << fmt::format("{:>3}  {:<12}{:<12}{:>14}  {}\n", array.size(), to_string(status.state),
-                             describe_share(entry.share), fmt::format("{}/{}", status.step, status.steps),
-                             entry.run.string() + (holds_run(entry.run) ? "" : " (missing)"));
+                             describe_resources(entry.resources), fmt::format("{}/{}", status.step, status.steps),
+                             entry.run.string() + (is_run_folder(entry.run) ? "" : " (missing)"));
   }
   if (arguments.json) {
     std::cout << json_line(array) << "\n";
@@ -66,12 +66,12 @@ void queue_list(const Arguments& arguments) {
 
 void queue_move(const Arguments& arguments) {
   move_in_queue(arguments.subject, arguments.place);
-  wake_queue();
+  ensure_queue_runner();
 }
 
 void queue_remove(const Arguments& arguments) {
   remove_from_queue(arguments.subject);
-  wake_queue();
+  ensure_queue_runner();
 }
 
 }  // namespace trainyard::cli

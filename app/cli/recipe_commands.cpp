@@ -61,8 +61,8 @@ Json plan_json(const Job& job) {
                  {"overhead", memory.overhead()}}},
                {"host_bytes_per_rank", plan.host_bytes()},
                {"snapshot_bytes_per_rank", job.snapshot_bytes},
-               {"least_device_budget", plan.least_budget()},
-               {"fits", !job.misfit},
+               {"least_device_budget", plan.min_budget()},
+               {"fits", !job.memory_error},
                {"checkpoint_bytes", plan.checkpoint_bytes},
                {"chunks", plan.chunks.size()},
                {"largest_chunk", largest_chunk(plan)},
@@ -78,7 +78,7 @@ Json plan_json(const Job& job) {
   for (const auto& [key, reason] : job.defaults) {
     json["defaults"][key] = {{"value", find_setting(key).read(job.recipe)}, {"reason", reason}};
   }
-  json["misfit"] = job.misfit ? Json(*job.misfit) : Json();
+  json["misfit"] = job.memory_error ? Json(*job.memory_error) : Json();
   json.update(data_report(job));
   json["notices"] = job.notices;
   return json;
@@ -146,7 +146,7 @@ void print_plan(const Job& job) {
       fmt::format("in the background from a host copy of {} per rank", describe_bytes(job.snapshot_bytes));
   print_row("Checkpoint", fmt::format("{}, written {}", describe_bytes(plan.checkpoint_bytes),
                                       job.snapshot_bytes > 0 ? snapshot : "while training waits"));
-  print_row("Run folder", value("output") + (holds_run(job.recipe.output) ? " (already holds a run)" : ""));
+  print_row("Run folder", value("output") + (is_run_folder(job.recipe.output) ? " (already holds a run)" : ""));
 }
 
 /// Returns the keys that --fit must not change, because overriding them would contradict the DeepSpeed config.
@@ -193,11 +193,12 @@ Job describe_job(const Arguments& arguments) {
 
 void check(const Arguments& arguments) {
   Job job = describe_job(arguments);
-  require_meaningful(job);
-  if (!holds_run(job.recipe.output)) require_free_output(job.recipe.output);
+  require_useful_run(job);
+  if (!is_run_folder(job.recipe.output)) require_free_output(job.recipe.output);
   const std::set<std::string> fixed = arguments.fit ? fixed_keys(arguments) : std::set<std::string>();
   const std::optional<Fit> fit = arguments.fit ? find_fit(job, fixed) : std::nullopt;
-  if (!fit && !fixed.empty()) *job.misfit += " --fit does not change settings that come from the DeepSpeed config.";
+  if (!fit && !fixed.empty())
+    *job.memory_error += " --fit does not change settings that come from the DeepSpeed config.";
   if (arguments.json) {
     Json json = plan_json(job);
     if (arguments.fit) json["fit"] = fit_json(fit);

@@ -53,9 +53,9 @@ void show_status(const Arguments& arguments) {
   print_row("Step", fmt::format("{} of {}, in epoch {} of {}", status.step, status.steps, status.epoch, status.epochs));
   if (!reader.train().empty()) print_row("Training", describe_loss(reader.train().back()));
   if (!reader.validation().empty()) print_row("Validation", describe_loss(reader.validation().back()));
-  if (status.time.operations > 0) {
+  if (status.time.flop_count > 0) {
     print_row("Time", describe_phases(status.time));
-    print_row("Compute", describe_matrix_share(status.time));
+    print_row("Compute", describe_mfu(status.time));
   }
   if (!status.pids.empty()) print_row("Processes", describe_processes(status));
   if (!status.divergence.empty() && status.error_kind != ErrorKind::kDiverged) print_row("Warning", status.divergence);
@@ -113,7 +113,7 @@ void show_samples(const Arguments& arguments) {
 void stop(const Arguments& arguments) {
   const RunState state = read_status(arguments.subject).state;
   if (state == RunState::kQueued || state == RunState::kSuspended) {
-    end_at_rest(arguments.subject, RunState::kStopped);
+    end_inactive_run(arguments.subject, RunState::kStopped);
   } else {
     send_command(arguments.subject, Command::kStop);
   }

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/messages.h"
+#include "base/process.h"
 #include "base/system.h"
 #include "built_with.h"
 #include "commands.h"
@@ -49,7 +50,7 @@ void fetch_what_is_missing(bool skip_prompt) {
   }
   fetch_libraries(/*torch=*/true, /*arrow=*/!find_arrow());
   // Test the download in a new process, since this one may have partly loaded the PyTorch that failed.
-  become_sibling("trainyard", {"setup", "--use", fetched_environment()});
+  exec_sibling("trainyard", {"setup", "--use", fetched_environment()});
 }
 
 }  // namespace

@@ -36,7 +36,7 @@ class RunDisplay {
     if (!std::exchange(stopping_, stopping) && stopping) {
       line_->info("Saving and stopping. Press Ctrl-C again to quit immediately without saving.");
     }
-    if (!holds_run(run_)) return;
+    if (!is_run_folder(run_)) return;
     print_updates();
     const RunStatus status = read_status(run_);
     line_->show(describe(status), status.step, status.steps);
@@ -50,7 +50,7 @@ class RunDisplay {
     for (const Event& event : reader_.events() | std::views::drop(change.events_kept)) {
       if (event.type == "time") {
         const TimeUse time = time_use_from(event.details);
-        line_->info(fmt::format("Time: {}. Training ran at {}.", describe_phases(time), describe_matrix_share(time)));
+        line_->info(fmt::format("Time: {}. Training ran at {}.", describe_phases(time), describe_mfu(time)));
       }
       if (event.type == "saved") line_->info(fmt::format("Step {}: saved", event.step));
       const std::string message = event.details.value("message", "");
@@ -128,7 +128,7 @@ void print_outcome(const fs::path& run, const RunStatus& status, const RunReader
   if (status.state == RunState::kInterrupted) {
     throw std::runtime_error(
         fmt::format("Ended at step {} without saving. `trainyard resume {}` continues from the latest checkpoint.",
-                    status.step, shell_word(run)));
+                    status.step, shell_quote(run)));
   }
   const std::string loss = reader.train().empty() || reader.train().back().skipped
                                ? ""
@@ -142,7 +142,7 @@ void print_outcome(const fs::path& run, const RunStatus& status, const RunReader
                            status.step, loss, run.string());
   if (!status.divergence.empty()) std::cout << status.divergence << "\n";
   if (!finished)
-    std::cout << fmt::format("To continue: trainyard {} {}\n", suspended ? "continue" : "resume", shell_word(run));
+    std::cout << fmt::format("To continue: trainyard {} {}\n", suspended ? "continue" : "resume", shell_quote(run));
 }
 
 void run_node(Node node, bool detach, ProgressLine& line) {

@@ -30,7 +30,7 @@ std::string describe_layout(const Recipe& recipe) {
 
 std::string scientific(double value) { return std::isfinite(value) ? fmt::format("{:.1e}", value) : "not finite"; }
 
-void print_table(const Verdict& verdict, double tolerance) {
+void print_table(const VerifyResult& verdict, double tolerance) {
   constexpr std::string_view kColumns = "{:>10}  {:>10}  {:>4}  {}{}\n";
   const auto print = [&](const Difference& one) {
     std::cout << fmt::format(kColumns, scientific(one.relative), scientific(one.largest), one.step, one.name,
@@ -46,7 +46,7 @@ void print_table(const Verdict& verdict, double tolerance) {
   }
 }
 
-void add_notices(const Verdict& verdict, std::vector<std::string>& notices) {
+void add_notices(const VerifyResult& verdict, std::vector<std::string>& notices) {
   if (verdict.skipped_steps > 0) {
     notices.push_back(fmt::format("Steps that overflowed fp16 and were not compared: {}.", verdict.skipped_steps));
   }
@@ -56,7 +56,7 @@ void add_notices(const Verdict& verdict, std::vector<std::string>& notices) {
         fmt::format("Tensors whose gradient was all zeros, so that the comparison proves little: {}.", zeros));
 }
 
-std::string failure_message(const Verdict& verdict, double tolerance) {
+std::string failure_message(const VerifyResult& verdict, double tolerance) {
   if (verdict.compared_steps == 0) {
     return "Nothing was compared, since every step overflowed fp16. Lower train.loss_scale.initial, or use bf16.";
   }

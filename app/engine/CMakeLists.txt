@@ -15,11 +15,11 @@ target_link_libraries(trainyard-engine PRIVATE CLI11::CLI11 trainyard::libraries
 add_dependencies(trainyard-engine trainyard_engine_module)
 
 add_library(trainyard_engine_module MODULE
-  chat_command.cpp chat_requests.cpp classify_command.cpp exchange_command.cpp export_command.cpp generate_command.cpp
-  module.cpp open_model.cpp rank_command.cpp text_generation.cpp transcribe_command.cpp)
+  chat_command.cpp chat_requests.cpp classify_command.cpp export_command.cpp failure.cpp generate_command.cpp
+  link_test_command.cpp module.cpp open_model.cpp rank_command.cpp text_generation.cpp transcribe_command.cpp)
 set_target_properties(trainyard_engine_module PROPERTIES OUTPUT_NAME trainyard-engine PREFIX "" DEFINE_SYMBOL ""
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
-target_link_libraries(trainyard_engine_module PRIVATE trainyard::infer trainyard::terminal trainyard::train)
+target_link_libraries(trainyard_engine_module PRIVATE trainyard::core trainyard::export trainyard::terminal trainyard::train)
 # As in a program, its own calls are direct and none is left unresolved.
 target_link_options(trainyard_engine_module PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
 target_precompile_headers(trainyard_engine_module REUSE_FROM precompiled_torch)

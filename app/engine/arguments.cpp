@@ -187,7 +187,7 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
   add_transcribe(app, values);
   for (CLI::App* command : app.get_subcommands({})) {
     const std::string& name = command->get_name();
-    command->footer(examples_of(is_engine_command(name) ? "engine " + name : name));
+    command->footer(usage_examples(is_engine_command(name) ? "engine " + name : name));
   }
   try {
     app.parse(argc, argv);

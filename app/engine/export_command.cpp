@@ -18,19 +18,19 @@ std::string describe(const ExportReport& report) {
       difference.worst_tensor.empty()
           ? fmt::format("all {} tensors equal the checkpoint's", difference.tensors)
           : fmt::format("the weights differ from the checkpoint's by at most {:.2g}, which is {}'s rounding",
-                        difference.largest_in_weights, report.dtype);
+                        difference.max_weight_difference, report.dtype);
   const std::string logits =
       difference.positions == 0
           ? "The base model is not available, so no logits were compared."
           : fmt::format("On a sample, the logits differ by at most {:.2g}, and {} of {} top-1 predictions agree.",
-                        difference.largest_in_logits, difference.same_choices, difference.positions);
+                        difference.max_logit_difference, difference.same_argmax, difference.positions);
   const std::string step = report.step ? fmt::format("This is step {}. ", *report.step) : "";
   return fmt::format("{}Read back, {}. {}", step, weights, logits);
 }
 
 std::string ollama_hint(const ExportReport& report) {
   const auto modelfile = std::ranges::find_if(report.files, [](const auto& file) { return !names_gguf_file(file); });
-  return "For Ollama: ollama create NAME -f " + shell_word(*modelfile);
+  return "For Ollama: ollama create NAME -f " + shell_quote(*modelfile);
 }
 
 Json to_json(const ExportReport& report, const std::string& format) {
@@ -43,11 +43,11 @@ Json to_json(const ExportReport& report, const std::string& format) {
           {"bytes", report.bytes},
           {"difference",
            {{"tensors", difference.tensors},
-            {"weights", difference.largest_in_weights},
+            {"weights", difference.max_weight_difference},
             {"worst_tensor", difference.worst_tensor.empty() ? Json() : Json(difference.worst_tensor)},
-            {"logits", difference.positions > 0 ? Json(difference.largest_in_logits) : Json()},
+            {"logits", difference.positions > 0 ? Json(difference.max_logit_difference) : Json()},
             {"positions", difference.positions},
-            {"same_choices", difference.same_choices}}},
+            {"same_choices", difference.same_argmax}}},
           {"summary", describe(report)},
           {"notices", report.notices}};
 }

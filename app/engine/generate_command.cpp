@@ -4,6 +4,7 @@
 #include "checkpoint/tensor_files.h"
 #include "commands.h"
 #include "job/job.h"
+#include "modalities/text/prompts.h"
 #include "modalities/traits.h"
 #include "text_generation.h"
 
@@ -18,7 +19,7 @@ std::vector<Token> encode_prompt(const SavedModel& model, const Arguments& argum
         "This is a completion model, not a chat model, so --system does not apply. Put the text in the prompt.");
   }
   std::vector<Token> prompt =
-      arguments.system.empty() ? encode_question(text, task, arguments.prompt)
+      arguments.system.empty() ? encode_task_prompt(text, task, arguments.prompt)
                                : text.encode_prompt(Json::array({{{"role", "system"}, {"content", arguments.system}},
                                                                  {{"role", "user"}, {"content", arguments.prompt}}}));
   if (const auto problem = prompt_problem(prompt, model.source.spec.decoder())) throw InputError(*problem);

@@ -52,7 +52,7 @@ bool all_reduce_is_correct(const Mesh& mesh) {
 Json test_links(const Mesh& mesh, const fs::path& folder) {
   const auto begin = [&](const std::string& stage) {
     mesh.control.barrier();
-    if (mesh.rank() == 0) replace_file(folder / kExchangeStageFile, stage, Durability::kCached);
+    if (mesh.rank() == 0) replace_file(folder / kLinkTestStageFile, stage, Durability::kCached);
   };
   Json report = {{"links", Json::array()}};
   for (int from = 0; from < mesh.control.size(); ++from) {
@@ -73,7 +73,7 @@ void run_link_test(const Arguments& arguments) {
   const RankEnv env = RankEnv::init();
   prepare_host(env.threads);
   // These outlive the handler, so that a failure never waits in a process group's destructor.
-  std::optional<Meeting> meeting;
+  std::optional<Rendezvous> rendezvous;
   Mesh mesh;
   try {
     ParallelSettings parallel{.device = DeviceType::kCpu, .backend = Collectives::kGloo};
@@ -82,10 +82,10 @@ void run_link_test(const Arguments& arguments) {
                   .devices = default_gpus(Hardware::detect(), env.world_size),
                   .backend = Collectives::kNccl};
     }
-    mesh = meeting.emplace(env).init_mesh(parallel);
-    if (backend_of(mesh.device).is_gpu) try_matmuls(mesh.device);
+    mesh = rendezvous.emplace(env).init_mesh(parallel);
+    if (backend_of(mesh.device).is_gpu) self_test_matmuls(mesh.device);
     // Results go through a file, since the links are what is being tested.
-    replace_file(exchange_report(arguments.subject, env.rank), json_line(test_links(mesh, arguments.subject)),
+    replace_file(link_test_report(arguments.subject, env.rank), json_line(test_links(mesh, arguments.subject)),
                  Durability::kCached);
   } catch (const std::exception& error) {
     report_rank_failure(arguments.subject, {env.rank, rank_error_info(error, env), Remedy::kNone});

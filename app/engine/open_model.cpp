@@ -22,8 +22,8 @@ void reject_non_models(const fs::path& path) {
     throw FileError(path, "This is an adapter alone. Name the run, or its export with --format hf.");
   }
   if (const fs::path run = run_path(path / "../..");
-      fs::exists(path) && !fs::exists(path / "config.json") && !fs::exists(path / kSpeechFile) && holds_run(run)) {
-    throw FileError(path, "This is part of a run. Name " + shell_word(run) + ", and a checkpoint with --from step:N.");
+      fs::exists(path) && !fs::exists(path / "config.json") && !fs::exists(path / kSpeechFile) && is_run_folder(run)) {
+    throw FileError(path, "This is part of a run. Name " + shell_quote(run) + ", and a checkpoint with --from step:N.");
   }
   // runs/typo has the form of a hub name.
   if (!fs::exists(path) && path.has_parent_path() && fs::is_directory(path.parent_path())) require_run(path);
@@ -37,11 +37,12 @@ void choose_device(Recipe& recipe, const Arguments& arguments, ProgressLine& lin
   const bool on_gpu = device == "auto" ? !gpus.empty() : device != "cpu";
   recipe.parallel = {.device = on_gpu ? DeviceType::kCuda : DeviceType::kCpu, .ranks = 1};
   if (gpus.empty() && device != "cpu" && !hardware.gpus.empty()) {
-    const Obstacle problem = driver_obstacle(hardware) ? *driver_obstacle(hardware) : *gpu_obstacle(hardware, 0);
+    const Incompatibility problem =
+        driver_incompatibility(hardware) ? *driver_incompatibility(hardware) : *gpu_incompatibility(hardware, 0);
     if (on_gpu) throw SettingError("--device", problem.cause + " " + problem.remedy);
     line.notice(problem.cause + " The CPU is used.");
   }
-  if (on_gpu && gpus.empty()) throw SettingError("--device", hardware.why_no_gpus + " Use cpu.");
+  if (on_gpu && gpus.empty()) throw SettingError("--device", hardware.no_gpu_reason + " Use cpu.");
   if (on_gpu) {
     // Picks the least busy GPU, since a run may be training on the others.
     recipe.parallel.devices = {
@@ -60,7 +61,7 @@ void choose_device(Recipe& recipe, const Arguments& arguments, ProgressLine& lin
 }  // namespace
 
 SavedModel open_model(const Arguments& arguments, ProgressLine& line) {
-  if (!holds_run(arguments.subject)) {
+  if (!is_run_folder(arguments.subject)) {
     if ((!arguments.from.empty() && arguments.from != "latest") || !arguments.base_model.empty())
       require_run(arguments.subject);
     reject_non_models(arguments.subject);
@@ -83,12 +84,12 @@ void with_executor(SavedModel& model, const Arguments& arguments, ProgressLine& 
   line.clear();
 
   choose_device(model.recipe, arguments, line);
-  const Mesh mesh = Meeting(single_process).init_mesh(model.recipe.parallel);
+  const Mesh mesh = Rendezvous(single_process).init_mesh(model.recipe.parallel);
   const Plan plan = make_inference_plan(model.source.spec, model.recipe.train.precision, backend_of(mesh.device));
   Executor executor(plan, mesh);
   executor.chunks().load(std::cref(weights));
   // A chat may last for hours, and must not block checkpoint rotation.
-  if (model.checkpoint) release_checkpoint(*model.checkpoint);
+  if (model.checkpoint) unlock_checkpoint(*model.checkpoint);
   use(executor);
 } catch (const c10::Error& error) {
   if (!is_out_of_memory(error) || model.recipe.parallel.device != DeviceType::kCuda) throw;

@@ -12,8 +12,8 @@
 #include "parallel/rendezvous.h"
 #include "run/logging/run_writer.h"
 #include "system/network.h"
+#include "train/loop.h"
 #include "train/start_checks.h"
-#include "train/trainer.h"
 #include "train/verify.h"
 
 namespace trainyard::engine {
@@ -34,11 +34,11 @@ RunRequest request_from(const Arguments& arguments) {
 void require_same_request(const RunRequest& request, const Group& control) {
   Json local = {{"name", fmt::format("Rank {} ({})", control.rank(), host_name())}};
   try {
-    local["terms"] = terms_of(request);
+    local["terms"] = resolve_request(request);
   } catch (const InputError& error) {
     local["error"] = to_json(error_info(error));
   }
-  const std::vector<Json> all = control.exchange(local);
+  const std::vector<Json> all = control.all_gather_object(local);
   if (all.front().contains("error")) throw InputError(error_from(all.front()["error"]));
   for (const Json& other : all) {
     const auto name = other["name"].get<std::string>();
@@ -47,7 +47,7 @@ void require_same_request(const RunRequest& request, const Group& control) {
       error.message = name + ": " + error.message;
       throw InputError(error);
     }
-    if (const auto problem = disagreement(name, other["terms"], "rank 0", all.front()["terms"])) {
+    if (const auto problem = find_request_mismatch(name, other["terms"], "rank 0", all.front()["terms"])) {
       throw InputError(*problem);
     }
   }
@@ -57,7 +57,7 @@ void require_same_request(const RunRequest& request, const Group& control) {
 /// Returns the run folder, or nothing if --resume-if-present finds the run already complete.
 std::optional<fs::path> agree_on_run(const Arguments& arguments, const Group& control,
                                      std::optional<PreparedRun>& prepared) {
-  if (control.exchange(inherits_lock(arguments.subject)).front().get<bool>()) return arguments.subject;
+  if (control.all_gather_object(inherits_lock(arguments.subject)).front().get<bool>()) return arguments.subject;
   if (arguments.command.starts_with("verify-")) throw InputError("This is a part of `trainyard verify`. Use that.");
 
   const RunRequest request = request_from(arguments);
@@ -73,19 +73,19 @@ std::optional<fs::path> agree_on_run(const Arguments& arguments, const Group& co
   } catch (const InputError& error) {
     outcome["error"] = to_json(error_info(error));
   }
-  outcome = control.exchange(outcome).front();
+  outcome = control.all_gather_object(outcome).front();
   if (outcome.contains("error")) throw InputError(error_from(outcome["error"]));
   if (outcome.contains("run")) return outcome["run"].get<std::string>();
   return std::nullopt;
 }
 
 Job open_job(const fs::path& run) {
-  if (!holds_run(run)) {
+  if (!is_run_folder(run)) {
     throw FileError(run,
                     "This machine does not see rank 0's run here. All machines must share the folder, at one path.");
   }
   const Recipe recipe = read_run_recipe(run);
-  return prepare_job(recipe, ModelSource::open_kept(recipe.model, run / run_files::kModel), {});
+  return prepare_job(recipe, ModelSource::open_run_copy(recipe.model, run / run_files::kModel), {});
 }
 
 template <typename... Kinds>
@@ -117,18 +117,18 @@ void run_rank(const Arguments& arguments) {
   prepare_host(env.threads);
 
   // These outlive the handler below, so that a failure never waits in a process group's destructor.
-  std::optional<Meeting> meeting;
+  std::optional<Rendezvous> rendezvous;
   std::optional<PreparedRun> prepared;
   std::optional<fs::path> run;
   Mesh mesh;
   try {
-    meeting.emplace(env);
-    run = agree_on_run(arguments, meeting->control(), prepared);
+    rendezvous.emplace(env);
+    run = agree_on_run(arguments, rendezvous->control(), prepared);
     if (run) {
       Job job = open_job(*run);
-      agree_on_plan(job.plan, meeting->control());
+      agree_on_plan(job.plan, rendezvous->control());
       if (job.recipe.train.deterministic) use_deterministic_kernels();
-      mesh = connect_ranks(*meeting, job.recipe.parallel, job.plan);
+      mesh = connect_ranks(*rendezvous, job.recipe.parallel, job.plan);
       if (arguments.command == "verify-record") {
         record_steps(job, mesh, arguments.steps);
       } else if (arguments.command == "verify-compare") {
@@ -142,7 +142,7 @@ void run_rank(const Arguments& arguments) {
     exit_with(error);
   }
   // No rank may close its connections while another still reads from them.
-  meeting->control().barrier();
+  rendezvous->control().barrier();
   mesh.shut_down();
   if (mesh.device.is_cpu()) skip_unloading_libraries();
 }

@@ -16,7 +16,7 @@ SavedModel open_language_model(const Arguments& arguments, ProgressLine& line) {
   SavedModel model = open_model(arguments, line);
   if (!traits_of(model.recipe.task).has_tokens) {
     throw InputError(fmt::format("{} is an image model and cannot generate text. Use `trainyard classify {} IMAGE`.",
-                                 arguments.subject, shell_word(arguments.subject)));
+                                 arguments.subject, shell_quote(arguments.subject)));
   }
   return model;
 }

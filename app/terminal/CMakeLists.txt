@@ -1,4 +1,1 @@
-trainyard_module(terminal
-  SOURCES escaping.cpp examples.cpp progress_line.cpp report.cpp streams.cpp
-  PUBLIC trainyard::base
-  PRECOMPILED core)
+trainyard_module(terminal FOLDER . USES base PRECOMPILED core)

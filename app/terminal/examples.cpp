@@ -5,7 +5,7 @@
 
 namespace trainyard {
 
-std::string examples_of(const std::string& command) {
+std::string usage_examples(const std::string& command) {
   const std::vector<std::pair<const char*, const char*>> examples = {
       {"", "trainyard doctor"},
       {"", "trainyard train recipe.yaml"},

@@ -40,7 +40,7 @@ std::string bar(double fraction) {
 
 }  // namespace
 
-ProgressLine::ProgressLine() : draws_bar_(obeys_controls(std::cerr) && !prints_json_messages()) {}
+ProgressLine::ProgressLine() : draws_bar_(supports_ansi(std::cerr) && !prints_json_messages()) {}
 
 void ProgressLine::show(const std::string& text, std::int64_t done, std::int64_t total) {
   const auto now = std::chrono::steady_clock::now();

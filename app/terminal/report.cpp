@@ -11,7 +11,7 @@
 namespace trainyard {
 
 std::ostream& operator<<(std::ostream& stream, const Coloured& coloured) {
-  if (!obeys_controls(stream) || environment("NO_COLOR")) return stream << coloured.text;
+  if (!supports_ansi(stream) || environment("NO_COLOR")) return stream << coloured.text;
   write_control(stream, fmt::format("\x1b[{}m", static_cast<int>(coloured.colour)));
   stream << coloured.text;
   write_control(stream, "\x1b[0m");

@@ -69,7 +69,7 @@ void finish_output() {
   }
 }
 
-bool obeys_controls(const std::ostream& stream) {
+bool supports_ansi(const std::ostream& stream) {
   return ::isatty(::fileno(file_of(stream))) == 1 && environment("TERM") != "dumb";
 }
 

@@ -19,7 +19,7 @@ void keep_redirected_output_exact();
 void finish_output();
 
 /// Whether `stream`, which is std::cout or std::cerr, goes to a terminal that supports ANSI control sequences.
-bool obeys_controls(const std::ostream& stream);
+bool supports_ansi(const std::ostream& stream);
 
 /// Writes a control sequence without escaping it, for the program's own colours and cursor movements.
 void write_control(const std::ostream& stream, std::string_view sequence);

@@ -16,7 +16,7 @@ struct Activity {
   }
 };
 
-inline void note_progress() { ++Activity::of_process().progress; }
+inline void record_progress() { ++Activity::of_process().progress; }
 
 /// Marks a scope in which this process waits on its GPU. If no rank makes progress for a long time within such a scope,
 /// the supervisor treats the GPUs as hung.

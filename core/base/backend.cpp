@@ -9,7 +9,7 @@
 namespace trainyard {
 
 Backend Backend::cpu() {
-  return {.has_bf16_matmul = cpu_multiplies_bf16(), .micro_batch_rows = 1024, .logits_elements = 1 << 25};
+  return {.has_bf16_matmul = cpu_has_bf16_matmul(), .micro_batch_rows = 1024, .logits_elements = 1 << 25};
 }
 
 Backend Backend::cuda(int capability) {

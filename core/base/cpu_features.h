@@ -26,13 +26,13 @@ inline VectorUnit widest_vector_unit() {
       __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
   return has_avx512 && may_use_avx512() ? VectorUnit::kAvx512 : VectorUnit::kAvx2;
 }
-inline bool cpu_multiplies_bf16() { return __builtin_cpu_supports("avx512bf16") && may_use_avx512(); }
+inline bool cpu_has_bf16_matmul() { return __builtin_cpu_supports("avx512bf16") && may_use_avx512(); }
 inline bool cpu_is_amd_with_avx512() {
   return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512f") && may_use_avx512();
 }
 #else
 inline VectorUnit widest_vector_unit() { return VectorUnit::kBaseline; }
-inline bool cpu_multiplies_bf16() { return false; }
+inline bool cpu_has_bf16_matmul() { return false; }
 inline bool cpu_is_amd_with_avx512() { return false; }
 #endif
 

@@ -18,7 +18,7 @@ std::int64_t free_bytes(const fs::path& path) {
   return static_cast<std::int64_t>(fs::space(nearest_existing(path)).available);
 }
 
-std::optional<std::string> lack_of_room(const fs::path& path, const std::string& what, std::int64_t bytes) {
+std::optional<std::string> disk_space_problem(const fs::path& path, const std::string& what, std::int64_t bytes) {
   const std::int64_t available = free_bytes(path);
   if (available >= bytes) return std::nullopt;
   return fmt::format("{} takes {}, but this disk has {} free.", what, describe_bytes(bytes), describe_bytes(available));

@@ -16,6 +16,7 @@ std::filesystem::path nearest_existing(const std::filesystem::path& path);
 std::int64_t free_bytes(const std::filesystem::path& path);
 
 /// Returns "`what` takes 2 GB, but this disk has 1 GB free.", or nothing if `bytes` fit.
-std::optional<std::string> lack_of_room(const std::filesystem::path& path, const std::string& what, std::int64_t bytes);
+std::optional<std::string> disk_space_problem(const std::filesystem::path& path, const std::string& what,
+                                              std::int64_t bytes);
 
 }  // namespace trainyard

@@ -20,9 +20,9 @@ std::string describe_count(double count);
 std::string describe_duration(double seconds);
 
 /// Quotes `word` for a shell if it needs quoting, for messages that suggest a command.
-std::string shell_word(const std::string& word);
+std::string shell_quote(const std::string& word);
 
 /// Returns the candidate that `word` is most likely a misspelling of, if any is close.
-std::optional<std::string> nearest_word(std::string_view word, std::span<const std::string> candidates);
+std::optional<std::string> closest_match(std::string_view word, std::span<const std::string> candidates);
 
 }  // namespace trainyard

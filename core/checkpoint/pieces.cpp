@@ -102,7 +102,7 @@ Tensor PieceReader::read(std::string_view kind, const TensorSpec& tensor, Range 
   return parts.size() == 1 ? parts.front() : at::cat(parts);
 }
 
-void PieceReader::load_moments(Chunks& chunks, const OptimizerSettings& optimizer) const {
+void PieceReader::load_optimizer_state(Chunks& chunks, const OptimizerSettings& optimizer) const {
   const std::vector<TensorSpec>& tensors = chunks.plan().model.tensors;
   const std::vector<std::string> names = moment_names(optimizer);
   for (std::size_t i = 0; i < names.size(); ++i) {

@@ -51,7 +51,7 @@ class PieceReader {
   [[nodiscard]] Tensor read(std::string_view kind, const TensorSpec& tensor, Range range) const;
 
   /// Loads the saved optimizer state into the chunks.
-  void load_moments(Chunks& chunks, const OptimizerSettings& optimizer) const;
+  void load_optimizer_state(Chunks& chunks, const OptimizerSettings& optimizer) const;
 
  private:
   struct Piece {

@@ -33,7 +33,7 @@ ModelSettings settings_of_speech_export(const fs::path& folder) {
 /// After early stopping, the last checkpoints are by definition worse than the best one.
 Checkpoint final_checkpoint(const Recipe& recipe, std::vector<std::string>& notices) {
   const std::vector<Checkpoint> all = list_checkpoints(recipe.output);
-  if (all.empty() || !all.back().early_stopping.ends_run(recipe.train.early_stopping)) {
+  if (all.empty() || !all.back().early_stopping.should_stop(recipe.train.early_stopping)) {
     return find_checkpoint(recipe.output, "latest", notices);
   }
   Checkpoint best = find_checkpoint(recipe.output, "best", notices);
@@ -56,7 +56,7 @@ void verify_base_model(SavedModel& model, const RunModelOptions& options, const 
   const bool base_is_optional = uses_base && options.adapter_alone && options.base_model.empty() && !source.encoder;
   // The old path still identifies a hub model's commit.
   const auto drop_base = [&] { source.name = std::exchange(source.weights, ""); };
-  if (base_is_optional && !holds_weights(source.weights)) {
+  if (base_is_optional && !has_weight_files(source.weights)) {
     drop_base();
     return;
   }
@@ -92,11 +92,12 @@ SavedModel SavedModel::of_run(const std::filesystem::path& run, const RunModelOp
     model.checkpoint = options.from.empty() ? final_checkpoint(model.recipe, model.notices)
                                             : find_checkpoint(run, options.from, model.notices);
   }
-  if (model.checkpoint && model.checkpoint->loss_watch.has_diverged()) {
-    model.notices.push_back(model.checkpoint->loss_watch.divergence + " --from step:N takes an earlier checkpoint.");
+  if (model.checkpoint && model.checkpoint->divergence_detector.has_diverged()) {
+    model.notices.push_back(model.checkpoint->divergence_detector.divergence +
+                            " --from step:N takes an earlier checkpoint.");
   }
   if (!options.base_model.empty()) set_setting(model.recipe, "model.source", options.base_model, fs::current_path());
-  model.source = ModelSource::open_kept(model.recipe.model, model.recipe.output / run_files::kModel);
+  model.source = ModelSource::open_run_copy(model.recipe.model, model.recipe.output / run_files::kModel);
   verify_base_model(model, options, progress);
   return model;
 }
@@ -110,7 +111,7 @@ SavedModel SavedModel::of_source(const std::string& source, const ProgressSink& 
   model.source = ModelSource::open(model.recipe.model, progress);
   if (model.source.encoder) {
     model.recipe.task = Task::kSpeech;
-  } else if (!model.source.reads_text()) {
+  } else if (!model.source.has_tokenizer()) {
     model.recipe.task = Task::kImage;
   } else if (!model.source.text().has_chat_template()) {
     model.recipe.task = Task::kPretrain;

@@ -7,7 +7,7 @@
 #include <numbers>
 #include <utility>
 
-#include "base/in_parallel.h"
+#include "base/parallel_for.h"
 #include "base/random.h"
 #include "checkpoint/tensor_files.h"
 #include "kernels/kernels.h"
@@ -89,7 +89,7 @@ Tensor fresh_weights(const TensorSpec& tensor, std::int64_t seed, Range range) {
   const std::span elements(values.data_ptr<float>(), range.size());
   // A billion random values take most of a minute on one core.
   constexpr std::size_t kPart = 1 << 16;
-  in_parallel((elements.size() + kPart - 1) / kPart, [&](std::size_t part) {
+  parallel_for((elements.size() + kPart - 1) / kPart, [&](std::size_t part) {
     for (std::size_t i = part * kPart; i < std::min(elements.size(), (part + 1) * kPart); ++i) {
       elements[i] =
           static_cast<float>(initial_value(tensor.init, key.with(range.begin + static_cast<std::int64_t>(i))));

@@ -31,7 +31,7 @@ class WeightSource {
   std::int64_t seed_;
   std::optional<PieceReader> saved_;
   std::optional<PeftAdapter> adapter_;
-  std::shared_ptr<const ResizedTables> tables_;
+  std::shared_ptr<const ResizedEmbeddings> tables_;
   bool is_preset_;
   std::optional<BaseWeights> base_;
   std::optional<AudioWeights> audio_;

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/in_parallel.h"
+#include "base/parallel_for.h"
 
 namespace trainyard {
 namespace {
@@ -82,7 +82,7 @@ void decode_into(PackedStep& step, const Dataset& dataset, const std::vector<Slo
       failures[i] = std::current_exception();
     }
   };
-  in_parallel(slots.size(), decode, kMaxThreads);
+  parallel_for(slots.size(), decode, kMaxThreads);
   for (std::size_t i = 0; i < slots.size(); ++i) {
     try {
       if (failures[i]) std::rethrow_exception(failures[i]);

@@ -17,7 +17,7 @@ class Store;
 
 namespace trainyard {
 
-struct Rendezvous {
+struct GroupOptions {
   int rank = 0;
   int size = 1;
   std::string address = kLoopbackAddress;  ///< The address to listen on. If empty, the backend chooses.
@@ -25,8 +25,8 @@ struct Rendezvous {
 };
 
 // Every rank must make the same call, with a store that no other backend uses.
-c10::intrusive_ptr<c10d::Backend> connect_gloo(const c10::intrusive_ptr<c10d::Store>& store, const Rendezvous& peer);
-c10::intrusive_ptr<c10d::Backend> connect_nccl(const c10::intrusive_ptr<c10d::Store>& store, const Rendezvous& peer,
+c10::intrusive_ptr<c10d::Backend> connect_gloo(const c10::intrusive_ptr<c10d::Store>& store, const GroupOptions& peer);
+c10::intrusive_ptr<c10d::Backend> connect_nccl(const c10::intrusive_ptr<c10d::Store>& store, const GroupOptions& peer,
                                                c10::Device device, const std::string& name);
 
 }  // namespace trainyard

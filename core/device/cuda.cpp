@@ -62,7 +62,7 @@ std::int64_t cuda::peak_bytes(c10::DeviceIndex gpu) {
   return c10::cuda::CUDACachingAllocator::getDeviceStats(gpu).allocated_bytes[kAllPools].peak;
 }
 
-void cuda::forget_peak(c10::DeviceIndex gpu) {
+void cuda::reset_peak_memory(c10::DeviceIndex gpu) {
   c10::cuda::CUDACachingAllocator::emptyCache();
   c10::cuda::CUDACachingAllocator::resetPeakStats(gpu);
 }
@@ -94,7 +94,7 @@ std::function<void()> cuda::on_side_stream(c10::DeviceIndex gpu, int stream, con
   return [done, main] { done->block(main); };
 }
 
-c10::intrusive_ptr<c10d::Backend> connect_nccl(const c10::intrusive_ptr<c10d::Store>& store, const Rendezvous& peer,
+c10::intrusive_ptr<c10d::Backend> connect_nccl(const c10::intrusive_ptr<c10d::Store>& store, const GroupOptions& peer,
                                                c10::Device device, const std::string& name) {
   if (is_loopback(peer.address)) setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0);
   // The warning says that sends and receives share one stream. The pipeline's message order relies on exactly that.
@@ -129,7 +129,7 @@ int cuda::capability(c10::DeviceIndex /*gpu*/) { throw_no_cuda(); }
 void cuda::synchronize_current_stream() { throw_no_cuda(); }
 void cuda::synchronize() { throw_no_cuda(); }
 std::int64_t cuda::peak_bytes(c10::DeviceIndex /*gpu*/) { throw_no_cuda(); }
-void cuda::forget_peak(c10::DeviceIndex /*gpu*/) { throw_no_cuda(); }
+void cuda::reset_peak_memory(c10::DeviceIndex /*gpu*/) { throw_no_cuda(); }
 bool cuda::pin(void* /*memory*/, std::size_t /*bytes*/) { throw_no_cuda(); }
 void cuda::unpin(void* /*memory*/) { throw_no_cuda(); }
 
@@ -139,7 +139,7 @@ std::function<void()> cuda::on_side_stream(c10::DeviceIndex /*gpu*/, int /*strea
 }
 
 c10::intrusive_ptr<c10d::Backend> connect_nccl(const c10::intrusive_ptr<c10d::Store>& /*store*/,
-                                               const Rendezvous& /*place*/, c10::Device /*device*/,
+                                               const GroupOptions& /*place*/, c10::Device /*device*/,
                                                const std::string& /*name*/) {
   throw_no_cuda();
 }

@@ -15,7 +15,7 @@ int capability(c10::DeviceIndex gpu);
 void synchronize();
 void synchronize_current_stream();
 std::int64_t peak_bytes(c10::DeviceIndex gpu);
-void forget_peak(c10::DeviceIndex gpu);
+void reset_peak_memory(c10::DeviceIndex gpu);
 /// Returns false if the driver refuses.
 [[nodiscard]] bool pin(void* memory, std::size_t bytes);
 void unpin(void* memory);

@@ -5,7 +5,7 @@
 
 namespace trainyard {
 
-c10::intrusive_ptr<c10d::Backend> connect_gloo(const c10::intrusive_ptr<c10d::Store>& store, const Rendezvous& peer) {
+c10::intrusive_ptr<c10d::Backend> connect_gloo(const c10::intrusive_ptr<c10d::Store>& store, const GroupOptions& peer) {
   using Gloo = c10d::ProcessGroupGloo;
   const bool has_address = !peer.address.empty();
   auto options = has_address ? Gloo::Options::create(peer.timeout) : Gloo::Options::create_default(peer.timeout);

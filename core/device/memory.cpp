@@ -58,7 +58,7 @@ class CountingAllocator final : public c10::Allocator {
   }
 
   [[nodiscard]] std::int64_t peak() const { return peak_; }
-  void forget_peak() { peak_ = live_.load(); }
+  void reset_peak_memory() { peak_ = live_.load(); }
 
   c10::DataPtr allocate(std::size_t bytes) override {
     void* memory = nullptr;
@@ -113,7 +113,7 @@ Tensor pinned_tensor(std::int64_t elements, at::ScalarType dtype, at::Device dev
   return at::from_blob(memory, {elements}, unpin, dtype, at::kCPU);
 }
 
-void claim_host_memory(std::int64_t bytes) try {
+void prefault_host_memory(std::int64_t bytes) try {
   const std::int64_t missing = bytes - static_cast<std::int64_t>(heap().allocated_bytes());
   if (missing > 0) pinned_tensor(missing, at::kByte, at::kCPU).zero_();
 } catch (const c10::OutOfMemoryError&) {
@@ -137,15 +137,15 @@ bool is_out_of_memory(const std::exception& error) {
                              [&](const char* pattern) { return message.find(pattern) != std::string_view::npos; });
 }
 
-void return_freed_host_memory() { malloc_trim(0); }
+void trim_host_memory() { malloc_trim(0); }
 
 std::int64_t peak_tensor_bytes(at::Device device) {
   return backend_of(device).is_gpu ? cuda::peak_bytes(device.index()) : CountingAllocator::instance().peak();
 }
 
-void forget_peak(at::Device device) {
-  if (backend_of(device).is_gpu) cuda::forget_peak(device.index());
-  CountingAllocator::instance().forget_peak();
+void reset_peak_memory(at::Device device) {
+  if (backend_of(device).is_gpu) cuda::reset_peak_memory(device.index());
+  CountingAllocator::instance().reset_peak_memory();
 }
 
 std::int64_t peak_bytes(at::Device device) {

@@ -19,7 +19,7 @@ Tensor pinned_tensor(std::int64_t elements, at::ScalarType dtype, at::Device dev
 
 /// Faults in memory until the CPU's tensors have `bytes` resident. A run then has its peak memory from the first step,
 /// so another program cannot take that memory before the heaviest step.
-void claim_host_memory(std::int64_t bytes);
+void prefault_host_memory(std::int64_t bytes);
 
 /// Frees the tensor's storage at once, even if a collective's bookkeeping still refers to the tensor.
 void free_storage(const Tensor& tensor);
@@ -28,13 +28,13 @@ void free_storage(const Tensor& tensor);
 bool is_out_of_memory(const std::exception& error);
 
 /// Returns malloc's free memory, such as freed pinned tensors, to the system.
-void return_freed_host_memory();
+void trim_host_memory();
 
 /// The peak bytes of live tensors on the device.
 std::int64_t peak_tensor_bytes(at::Device device);
 
 /// Resets the peak to the bytes that are live now.
-void forget_peak(at::Device device);
+void reset_peak_memory(at::Device device);
 
 /// This process's peak memory: allocated bytes on a GPU, or resident bytes on the CPU.
 std::int64_t peak_bytes(at::Device device);

@@ -28,22 +28,22 @@ struct Finding {
 std::optional<Finding> why_no_cuda(const Hardware& hardware);
 
 /// Checks versions, the driver, GPUs, CPU, memory and disks.
-std::vector<Finding> examine_machine(const Hardware& hardware);
+std::vector<Finding> diagnose_machine(const Hardware& hardware);
 
-struct ExchangeRequest {
+struct LinkTestOptions {
   bool on_gpus = false;
   int ranks = 0;  ///< 0 means one per GPU, or two on the CPU.
   std::chrono::seconds timeout{};
 };
 
 /// Starts ranks as a run would, sends data between every pair, runs an all-reduce, and checks the results.
-std::vector<Finding> examine_ranks(const Hardware& hardware, const ExchangeRequest& request,
-                                   const ProgressSink& progress);
+std::vector<Finding> diagnose_ranks(const Hardware& hardware, const LinkTestOptions& request,
+                                    const ProgressSink& progress);
 
 /// The file in which rank 0 writes the test's current stage, so that a hang can be traced to a pair of ranks.
-constexpr const char* kExchangeStageFile = "stage";
+constexpr const char* kLinkTestStageFile = "stage";
 
 /// The file in which a rank writes its results: `sum`, and `links` with `from`, `to`, `intact` and `bytes_per_second`.
-std::filesystem::path exchange_report(const std::filesystem::path& folder, int rank);
+std::filesystem::path link_test_report(const std::filesystem::path& folder, int rank);
 
 }  // namespace trainyard

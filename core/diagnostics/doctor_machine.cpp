@@ -51,7 +51,7 @@ Finding diagnose_gpu(const Hardware& hardware, std::int64_t number) {
       fmt::format("{}, {} free of {}, compute capability {}.{}{}", gpu.name, describe_bytes(gpu.bytes - gpu.busy_bytes),
                   describe_bytes(gpu.bytes), gpu.capability / 10, gpu.capability % 10,
                   Backend::cuda(gpu.capability).has_bf16_matmul ? "" : ", no bf16")};
-  if (const std::optional<Obstacle> obstacle = gpu_obstacle(hardware, number)) {
+  if (const std::optional<Incompatibility> obstacle = gpu_incompatibility(hardware, number)) {
     // Runs skip this GPU if another is usable.
     finding.level = default_gpus(hardware).empty() ? kProblem : kNote;
     finding.remedy = obstacle->cause + " " + obstacle->remedy;
@@ -70,7 +70,7 @@ Finding diagnose_cpu() {
 }
 
 Finding diagnose_memory(const Hardware& hardware) {
-  const Vitals host = Telemetry().host();
+  const TelemetryReading host = Telemetry().host();
   const std::int64_t unused = std::min(hardware.host_bytes, host.total_bytes - host.used_bytes);
   Finding finding = {"Memory",
                      fmt::format("{} free of {}", describe_bytes(unused), describe_bytes(hardware.host_bytes))};
@@ -97,19 +97,19 @@ Finding diagnose_folder(const char* purpose, const fs::path& folder, std::int64_
 }  // namespace
 
 std::optional<Finding> why_no_cuda(const Hardware& hardware) {
-  if (const std::optional<Obstacle> obstacle = driver_obstacle(hardware)) {
+  if (const std::optional<Incompatibility> obstacle = driver_incompatibility(hardware)) {
     return Finding{"CUDA", obstacle->cause, hardware.gpus.empty() ? kNote : kProblem,
                    obstacle->remedy + " Until then, use parallel.device=cpu."};
   }
   if (hardware.driver_cuda == 0) {
-    return Finding{"CUDA", hardware.why_no_gpus + " Runs use the CPU.", kNote,
+    return Finding{"CUDA", hardware.no_gpu_reason + " Runs use the CPU.", kNote,
                    fmt::format("If this machine has an NVIDIA GPU, install a driver for CUDA {}. In a container, pass "
                                "the GPUs through, as with docker run --gpus all.",
                                built_with::kCudaMajor)};
   }
   if (hardware.gpus.empty()) {
     const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
-    return Finding{"CUDA", hardware.why_no_gpus + " Runs use the CPU.", kNote,
+    return Finding{"CUDA", hardware.no_gpu_reason + " Runs use the CPU.", kNote,
                    visible != nullptr
                        ? fmt::format("CUDA_VISIBLE_DEVICES is \"{}\". Unset it to see every GPU.", visible)
                        : "Check nvidia-smi. After a driver update, restart the machine."};
@@ -117,7 +117,7 @@ std::optional<Finding> why_no_cuda(const Hardware& hardware) {
   return std::nullopt;
 }
 
-std::vector<Finding> examine_machine(const Hardware& hardware) {
+std::vector<Finding> diagnose_machine(const Hardware& hardware) {
   std::vector<Finding> findings = {
       {"Trainyard", fmt::format("{}, in {}", built_with::kTrainyard, sibling_path("trainyard").parent_path().string())},
       diagnose_libtorch(),

@@ -30,7 +30,7 @@ struct LinkTestTimeout : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-std::vector<Json> run_link_test(const ExchangeRequest& request, int count, const ProgressSink& progress) {
+std::vector<Json> run_link_test(const LinkTestOptions& request, int count, const ProgressSink& progress) {
   const StopSignals& signals = install_stop_handlers();
   const EngineTask task;
   const auto deadline = Clock::now() + request.timeout;
@@ -38,7 +38,7 @@ std::vector<Json> run_link_test(const ExchangeRequest& request, int count, const
     if (signals.any) throw InputError("The check was interrupted.");
     if (Clock::now() > deadline) {
       std::string stage = "connecting to each other";
-      std::getline(std::ifstream(task.path() / kExchangeStageFile), stage);
+      std::getline(std::ifstream(task.path() / kLinkTestStageFile), stage);
       throw LinkTestTimeout(
           fmt::format("The ranks were not done after {} s, and were {}.", request.timeout.count(), stage));
     }
@@ -46,7 +46,7 @@ std::vector<Json> run_link_test(const ExchangeRequest& request, int count, const
   });
   std::vector<Json> reports;
   reports.reserve(count);
-  for (int rank = 0; rank < count; ++rank) reports.push_back(read_json(exchange_report(task.path(), rank)));
+  for (int rank = 0; rank < count; ++rank) reports.push_back(read_json(link_test_report(task.path(), rank)));
   return reports;
 }
 
@@ -72,10 +72,10 @@ std::vector<Finding> findings_from(const std::vector<Json>& reports, bool on_gpu
 
 }  // namespace
 
-fs::path exchange_report(const fs::path& folder, int rank) { return folder / fmt::format("exchange_{}.json", rank); }
+fs::path link_test_report(const fs::path& folder, int rank) { return folder / fmt::format("exchange_{}.json", rank); }
 
-std::vector<Finding> examine_ranks(const Hardware& hardware, const ExchangeRequest& request,
-                                   const ProgressSink& progress) {
+std::vector<Finding> diagnose_ranks(const Hardware& hardware, const LinkTestOptions& request,
+                                    const ProgressSink& progress) {
   const auto not_tested = [](const std::string& reason) {
     return std::vector<Finding>{{"Ranks", "Not tested.", kProblem, reason}};
   };

@@ -58,7 +58,7 @@ VerifySetup prepare_setup(const Recipe& recipe, std::int64_t steps, const Progre
   const ModelSource model = ModelSource::open(recipe.model, progress);
   Job job = prepare_job(shortened(with_batch_size_and_lr(recipe, model, progress), steps), model, progress);
   require_fit(job);
-  const auto misfit = [&](const Recipe& reference) { return prepare_job(reference, job.model, progress).misfit; };
+  const auto misfit = [&](const Recipe& reference) { return prepare_job(reference, job.model, progress).memory_error; };
   const Recipe reference = reference_recipe(job.recipe, misfit, job.notices);
   fetch_weights(job, progress);
   const std::int64_t step_bytes = 2 * job.plan.trainable_parameters * std::int64_t{sizeof(float)};
@@ -105,7 +105,7 @@ Recipe reference_recipe(const Recipe& layout, const std::function<std::optional<
 Verification verify_layout(const Recipe& recipe, std::int64_t steps, const ProgressSink& progress) {
   const VerifySetup setup = prepare_setup(recipe, steps, progress);
   if (const auto problem =
-          lack_of_room(temporary_folder(), "Keeping the steps' weights and gradients", setup.scratch_bytes)) {
+          disk_space_problem(temporary_folder(), "Keeping the steps' weights and gradients", setup.scratch_bytes)) {
     throw FileError(temporary_folder(), *problem + " Set TMPDIR to another folder, or use fewer --steps.");
   }
   ::malloc_trim(0);
@@ -124,7 +124,7 @@ Verification verify_layout(const Recipe& recipe, std::int64_t steps, const Progr
   run({"verify-record", scratch.path(), std::to_string(steps)}, setup.layout,
       "Running the steps in the recipe's layout");
   run({"verify-compare", scratch.path()}, setup.reference, "Repeating the steps in the single-process reference");
-  return {setup.layout, verdict_from(read_json(scratch.path() / kVerdictFile)), setup.notices};
+  return {setup.layout, verify_result_from(read_json(scratch.path() / kVerifyResultFile)), setup.notices};
 }
 
 double default_tolerance(Precision precision) {

@@ -17,7 +17,7 @@ namespace trainyard {
 
 struct Verification {
   Recipe layout;  ///< The resolved recipe that was tested.
-  Verdict verdict;
+  VerifyResult verdict;
   std::vector<std::string> notices;
 };
 

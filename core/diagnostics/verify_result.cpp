@@ -27,13 +27,13 @@ void Difference::update(std::int64_t at_step, double difference, double largest_
   if (now > relative || (relative == 0 && largest == 0)) *this = {name, now, largest_value, at_step};
 }
 
-bool Verdict::agrees_within(double tolerance) const {
+bool VerifyResult::agrees_within(double tolerance) const {
   const auto is_near = [&](const Difference& one) { return one.relative <= tolerance; };
   return std::ranges::any_of(tensors, [](const Difference& one) { return one.largest > 0; }) && is_near(loss) &&
          is_near(grad_norm) && std::ranges::all_of(tensors, is_near);
 }
 
-Json to_json(const Verdict& verdict) {
+Json to_json(const VerifyResult& verdict) {
   Json tensors = Json::array();
   for (const Difference& tensor : verdict.tensors) tensors.push_back(to_json(tensor));
   return {{"compared_steps", verdict.compared_steps},
@@ -43,9 +43,9 @@ Json to_json(const Verdict& verdict) {
           {"tensors", tensors}};
 }
 
-Verdict verdict_from(const Json& json) {
-  Verdict verdict{json.at("compared_steps"), json.at("skipped_steps"), difference_from(json.at("loss")),
-                  difference_from(json.at("grad_norm"))};
+VerifyResult verify_result_from(const Json& json) {
+  VerifyResult verdict{json.at("compared_steps"), json.at("skipped_steps"), difference_from(json.at("loss")),
+                       difference_from(json.at("grad_norm"))};
   for (const Json& tensor : json.at("tensors")) verdict.tensors.push_back(difference_from(tensor));
   return verdict;
 }

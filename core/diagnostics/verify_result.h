@@ -11,7 +11,7 @@
 namespace trainyard {
 
 /// The result's file, in verify's temporary folder.
-constexpr const char* kVerdictFile = "verdict.json";
+constexpr const char* kVerifyResultFile = "verdict.json";
 
 /// The difference between the layout and the reference in one quantity, at the step where it is largest.
 struct Difference {
@@ -24,7 +24,7 @@ struct Difference {
   void update(std::int64_t at_step, double difference, double largest_value);
 };
 
-struct Verdict {
+struct VerifyResult {
   std::int64_t compared_steps = 0;
   std::int64_t skipped_steps = 0;  ///< Steps skipped because of fp16 overflow.
   Difference loss{.name = "loss"};
@@ -36,7 +36,7 @@ struct Verdict {
 };
 
 /// An infinite difference is written as null.
-Json to_json(const Verdict& verdict);
-Verdict verdict_from(const Json& json);
+Json to_json(const VerifyResult& verdict);
+VerifyResult verify_result_from(const Json& json);
 
 }  // namespace trainyard

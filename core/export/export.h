@@ -30,11 +30,11 @@ struct ExportOptions {
 /// The differences between a checkpoint and its export, as read back from disk.
 struct ExportDifference {
   std::int64_t tensors = 0;
-  double largest_in_weights = 0;
-  std::string worst_tensor;       ///< Empty if all are equal.
-  double largest_in_logits = 0;   ///< On a short sample, with the checkpoint's LoRA unmerged.
-  std::int64_t positions = 0;     ///< That sample's length. 0 for an adapter whose base model is not available locally.
-  std::int64_t same_choices = 0;  ///< The positions at which the two have the same argmax.
+  double max_weight_difference = 0;
+  std::string worst_tensor;         ///< Empty if all are equal.
+  double max_logit_difference = 0;  ///< On a short sample, with the checkpoint's LoRA unmerged.
+  std::int64_t positions = 0;    ///< That sample's length. 0 for an adapter whose base model is not available locally.
+  std::int64_t same_argmax = 0;  ///< The positions at which the two have the same argmax.
 };
 
 struct ExportReport {

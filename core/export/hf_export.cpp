@@ -46,7 +46,7 @@ class HfExporter final : public Exporter {
     }
     if (shards.size() > 1) replace_file(folder / kWeightsIndexFile, json_document(index));
     source_.save(folder);
-    if (source_.reads_text()) complete_text_files(job_.model, folder);
+    if (source_.has_tokenizer()) complete_text_files(job_.model, folder);
     write_record(job_.model, folder);
   }
 

@@ -56,7 +56,7 @@ MergedModel for_transformers(MergedModel model) {
   ModelSource& source = model.source;
   if (source.config.value("model_type", "") != "qwen") return model;
   source.config = qwen_as_qwen2(ModelConfig(source.name, source.config));
-  source.spec = describe_tensors(read_decoder(ModelConfig(source.name, source.config)), std::nullopt);
+  source.spec = make_model_spec(read_decoder(ModelConfig(source.name, source.config)), std::nullopt);
   const auto values = [parts = find_parts(source.spec, model.weights.spec), fused = model.weights.rows](TensorId tensor,
                                                                                                         Range rows) {
     return fused(parts[tensor].tensor, rows.relative_to(-parts[tensor].first_row));
@@ -68,7 +68,7 @@ MergedModel merge_lora(const ExportJob& job) {
   ModelSource source = job.model.source;
   if (!source.spec.lora) return {source, job.trained};
   if (source.spec.unties_head()) source.config["tie_word_embeddings"] = false;
-  source.spec = describe_tensors(source.spec.decoder(), std::nullopt);
+  source.spec = make_model_spec(source.spec.decoder(), std::nullopt);
   const auto values = [&job, tensors = source.spec.tensors](TensorId tensor, Range rows) {
     return merged_rows(job.trained, tensors[tensor].name, rows);
   };

@@ -11,7 +11,7 @@ namespace {
 /// the end-of-turn token becomes the EOS token, as in instruct models, unless that would change the template's output.
 void use_end_of_turn_as_eos(const TextFormat& text, Json& tokenizer_config) {
   const Token end_of_turn = text.stop_tokens().back();
-  if (end_of_turn == text.end_token() || text.chat_template_source().find("eos_token") != std::string::npos) return;
+  if (end_of_turn == text.eos_token_id() || text.chat_template_source().find("eos_token") != std::string::npos) return;
   tokenizer_config["eos_token"] = text.end_of_turn();
 }
 
@@ -48,7 +48,7 @@ void complete_text_files(const SavedModel& model, const fs::path& folder) {
 }
 
 std::vector<std::string> stop_notices(const SavedModel& model) {
-  const std::optional<std::string> text = model.source.reads_text() ? model.stop_text() : std::nullopt;
+  const std::optional<std::string> text = model.source.has_tokenizer() ? model.stop_text() : std::nullopt;
   if (!text) return {};
   return {fmt::format(
       "The tokenizer has no token for {0}, which ends a reply. Pass stop_strings=[{0}] to transformers' generate().",

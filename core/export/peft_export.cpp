@@ -152,13 +152,13 @@ class PeftExporter final : public Exporter {
           .to(at::kFloat)
           .view(shape);
     };
-    return {describe_tensors(decoder, adapter->settings({}, decoder)), values};
+    return {make_model_spec(decoder, adapter->settings({}, decoder)), values};
   }
 
  private:
   /// A speech run may have frozen LoRA weights, and the base model lacks resized embeddings.
   [[nodiscard]] bool is_in_adapter(const TensorSpec& tensor) const {
-    const std::shared_ptr<const ResizedTables>& tables = job_.model.source.tables;
+    const std::shared_ptr<const ResizedEmbeddings>& tables = job_.model.source.tables;
     return tensor.trained || tensor.adapter || (tables && tables->find(tensor.name) != nullptr);
   }
 
@@ -166,7 +166,7 @@ class PeftExporter final : public Exporter {
   void write_base(const fs::path& folder) const {
     SavedModel base{.recipe = job_.model.recipe, .source = job_.model.source};
     base.recipe.model.lora.reset();
-    base.source.spec = describe_tensors(base_decoder(base.source.spec), std::nullopt);
+    base.source.spec = make_model_spec(base_decoder(base.source.spec), std::nullopt);
     const WeightSource weights(base.recipe, base.source, std::nullopt);
     const ExportJob job{
         .model = base,

@@ -55,8 +55,8 @@ ExportDifference compare_weights(const ExportContents& contents, const ModelWeig
     for (const Range rows : contents.model.pieces(each.tensor)) {
       const double max_difference =
           compare_rows(each, contents.model.rows(each.tensor, rows), reloaded.rows(each.tensor, rows));
-      if (max_difference <= difference.largest_in_weights) continue;
-      difference.largest_in_weights = max_difference;
+      if (max_difference <= difference.max_weight_difference) continue;
+      difference.max_weight_difference = max_difference;
       difference.worst_tensor = each.name;
     }
     done.done += contents.bytes(each);
@@ -158,8 +158,8 @@ ExportDifference check_export(const ExportJob& job, const Exporter& exporter, co
         logits_block_by_block(job.trained, sample, "Computing the checkpoint's logits", job.progress);
     const Tensor actual = logits_block_by_block(reloaded, sample, "Computing the export's logits", job.progress);
     difference.positions = expected.size(0);
-    difference.same_choices = actual.argmax(1).eq(expected.argmax(1)).sum().item<std::int64_t>();
-    difference.largest_in_logits = actual.sub_(expected).abs_().max().item<double>();
+    difference.same_argmax = actual.argmax(1).eq(expected.argmax(1)).sum().item<std::int64_t>();
+    difference.max_logit_difference = actual.sub_(expected).abs_().max().item<double>();
     return difference;
   } catch (const InputError& error) {
     // The user's input was already validated, so this error is the export's.

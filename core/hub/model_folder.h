@@ -9,9 +9,9 @@
 namespace trainyard {
 
 enum class ModelFiles : std::uint8_t {
-  kDescription,  ///< The configs, tokenizer and chat template: enough to check a recipe.
-  kAll,          ///< The configs and the weights.
-  kAdapter,      ///< Only a PEFT adapter's config and weights.
+  kConfigs,  ///< The configs, tokenizer and chat template: enough to check a recipe.
+  kAll,      ///< The configs and the weights.
+  kAdapter,  ///< Only a PEFT adapter's config and weights.
 };
 
 /// Resolves `source`, a local folder or a hub repo id, to a folder, downloading missing files into the Hugging Face

@@ -10,7 +10,7 @@ namespace trainyard {
 
 Conversation::Conversation(Executor& executor, const TextFormat& format, std::string system)
     : generator_(executor, format),
-      vocabulary_(executor.plan().model.decoder().vocabulary),
+      vocabulary_(executor.plan().model.decoder().vocab_size),
       system_(std::move(system)) {}
 
 std::vector<Token> Conversation::encode(std::span<const Turn> earlier, const std::string& question) const {

@@ -19,22 +19,22 @@ Batch sequence_batch(const Executor& executor, std::span<const Token> tokens, st
 }  // namespace
 
 TextGenerator::TextGenerator(Executor& executor, TextFormat format)
-    : executor_(executor), format_(std::move(format)), kv_cache_(executor.plan().model.decoder().layers) {}
+    : executor_(executor), format_(std::move(format)), kv_cache_(executor.plan().model.decoder().num_layers) {}
 
 void TextGenerator::trim_cache_to_shared_prefix(std::span<const Token> prompt) {
   // The last token is always recomputed, because its logits are needed.
   std::int64_t shared = std::ranges::mismatch(cached_ids_, prompt.first(prompt.size() - 1)).in1 - cached_ids_.begin();
   if (shared == std::ssize(cached_ids_)) return;
   // A sliding window has dropped the keys that an earlier token would need.
-  const auto has_dropped_keys = [&](const KeyValues& layer) {
+  const auto has_dropped_keys = [&](const LayerKvCache& layer) {
     return layer.keys.defined() && layer.keys.size(0) < std::ssize(cached_ids_);
   };
   if (std::ranges::any_of(kv_cache_, has_dropped_keys)) shared = 0;
   cached_ids_.resize(shared);
-  for (KeyValues& layer : kv_cache_) {
+  for (LayerKvCache& layer : kv_cache_) {
     layer = shared == 0 || !layer.keys.defined()
-                ? KeyValues{}
-                : KeyValues{layer.keys.slice(0, 0, shared), layer.values.slice(0, 0, shared)};
+                ? LayerKvCache{}
+                : LayerKvCache{layer.keys.slice(0, 0, shared), layer.values.slice(0, 0, shared)};
   }
 }
 
@@ -53,7 +53,7 @@ std::optional<Choice> TextGenerator::next_token(std::span<const Token> sequence,
     choice = choose_token(std::span(logits.const_data_ptr<float>(), logits.numel()), sequence, options.sampling);
   }
   // Every rank uses the last rank's token: earlier stages have no logits, and ranks that disagreed would deadlock.
-  choice.token = executor_.mesh().control.exchange(choice.token).back();
+  choice.token = executor_.mesh().control.all_gather_object(choice.token).back();
   return choice;
 }
 

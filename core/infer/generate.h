@@ -55,7 +55,7 @@ class TextGenerator {
 
   Executor& executor_;
   TextFormat format_;
-  KeyValueCache kv_cache_;
+  KvCache kv_cache_;
   std::vector<Token> cached_ids_;
 };
 

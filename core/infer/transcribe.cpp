@@ -120,19 +120,19 @@ std::vector<std::string> transcribe(Executor& executor, const TextFormat& format
   for (const std::int64_t length : prompts.lengths) {
     searches.emplace_back(format, beams, std::clamp<std::int64_t>(decoder.max_positions - length, 1, max_new_tokens));
   }
-  std::vector<KeyValueCache> caches(searches.size(), KeyValueCache(decoder.layers));
+  std::vector<KvCache> caches(searches.size(), KvCache(decoder.num_layers));
   for (MicroBatch pass = prompts;;) {
     Batch batch = inference_batch(executor, pass);
     batch.caches = caches;
     const Tensor logits = executor.logits(batch);
     // Only the last stage has logits, and no rank may leave while another still needs its shards.
     const std::vector<Json> all =
-        mesh.control.exchange(logits.defined() ? top_choices(logits, format, beams) : Json::array());
+        mesh.control.all_gather_object(logits.defined() ? top_choices(logits, format, beams) : Json::array());
     if (std::ranges::all_of(all, &Json::empty)) break;
     const Json& choices = all[mesh.control.size() - mesh.data.size() + mesh.data.rank()];
 
     pass = {};
-    std::vector<KeyValueCache> next_caches;
+    std::vector<KvCache> next_caches;
     for (std::size_t clip = 0, first = 0; clip < searches.size(); ++clip) {
       const std::size_t beam_count = searches[clip].live().size();
       searches[clip].advance(choices, std::exchange(first, first + beam_count));

@@ -85,7 +85,7 @@ struct LearningRate {
 /// hidden size tolerates less of an increase.
 LearningRate adam_learning_rate(const Job& job, std::int64_t steps) {
   const ModelSource& model = job.model;
-  if (!model.reads_text()) {
+  if (!model.has_tokenizer()) {
     return is_preset(model.weights) ? LearningRate{1e-3, "For training a convolutional network from scratch."}
                                     : LearningRate{1e-4, "For fine-tuning a convolutional network."};
   }
@@ -128,13 +128,13 @@ void choose_warmup_steps(Job& job) {
 void choose_data_defaults(Job& job, const ProgressSink& progress) {
   Recipe& recipe = job.recipe;
   const ModalityTraits& traits = traits_of(recipe.task);
-  const bool has_tokens = job.model.reads_text() && traits.has_tokens;
+  const bool has_tokens = job.model.has_tokenizer() && traits.has_tokens;
   if (has_tokens && recipe.model.template_date == "auto") choose_template_date(job);
   for (const ResolvedDefault& resolved : apply_default_rules(recipe))
     job.defaults.push_back({resolved.key, resolved.reason});
   if (!has_tokens) return;
   if (recipe.data.max_length == kAutomatic) choose_max_length(job, progress);
-  if (traits.is_chat() && recipe.model.chat_template == "auto" && !job.model.is_kept &&
+  if (traits.is_chat() && recipe.model.chat_template == "auto" && !job.model.is_run_copy &&
       job.model.instead_of_template.empty() && !job.model.text().has_chat_template()) {
     choose_template(job, progress);
   }

@@ -39,20 +39,20 @@ void add_notices(Job& job) {
   const Recipe& recipe = job.recipe;
   for (const Setting& setting : settings()) {
     // A started run stores every setting, including defaults that may have changed since.
-    if (job.model.is_kept || setting.applies(recipe) ||
+    if (job.model.is_run_copy || setting.applies(recipe) ||
         get_setting(recipe, setting.key) == default_setting(setting.key))
       continue;
     job.notices.push_back(fmt::format("{} has no effect here. It applies {}.", setting.key, setting.condition));
   }
   for (const auto& [name, value] : recipe.model.template_kwargs) {
-    if (!job.model.reads_text()) break;
+    if (!job.model.has_tokenizer()) break;
     // The line that sets the variable already mentions it twice.
     const std::string source = job.model.text().chat_template_source();
     const std::regex word(fmt::format(R"(\b{}\b)", name));
     if (source.empty() || std::distance(std::sregex_iterator(source.begin(), source.end(), word), {}) > 2) continue;
     job.notices.push_back(fmt::format("model.template_kwargs has {}, which the chat template never reads.", name));
   }
-  if (recipe.checkpoint.background && job.snapshot_bytes == 0 && !job.misfit) {
+  if (recipe.checkpoint.background && job.snapshot_bytes == 0 && !job.memory_error) {
     job.notices.emplace_back(
         "The host has no room for a copy of a checkpoint, so training waits while one is written.");
   }
@@ -70,10 +70,10 @@ ModelSpec model_for(const Recipe& changed, const Job& job) {
   const ModelSettings& wanted = changed.model;
   if (!wanted.lora && wanted.quantize == Quantization::kNone) return job.model.spec;
   if (!wanted.lora) throw SettingError("model.quantize", "Quantization needs LoRA.");
-  if (!job.model.reads_text()) throw SettingError("model.lora", "LoRA adapts text models only.");
+  if (!job.model.has_tokenizer()) throw SettingError("model.lora", "LoRA adapts text models only.");
   ModelSpec spec = job.model.spec;
   if (!spec.lora) {
-    spec = describe_tensors(spec.decoder(), wanted.lora);
+    spec = make_model_spec(spec.decoder(), wanted.lora);
     if (job.model.encoder) spec = with_audio(spec, job.model.encoder->encoder, wanted.audio);
   }
   return with_quantization(spec, wanted.quantize);
@@ -97,7 +97,7 @@ void plan_job(Job& job) {
   if (!recipe.parallel.pipeline) job.chosen_keys.emplace_back("parallel.pipeline");
   job.recipe.parallel.zero = job.plan.zero;
   job.recipe.parallel.pipeline = std::ssize(job.plan.stages);
-  job.misfit = explain_misfit(recipe, job.plan, job.hardware, planner);
+  job.memory_error = explain_memory_shortage(recipe, job.plan, job.hardware, planner);
   job.snapshot_bytes = job.plan.snapshot_bytes;
 }
 
@@ -129,7 +129,7 @@ std::vector<std::string> fetch_weights(Job& job, const ProgressSink& progress) {
   ModelSource& model = job.model;
   if (model.encoder) model.encoder->weights = AudioWeights(*model.encoder, model.spec, progress).location();
   if (!is_preset(model.weights)) {
-    const bool was_downloaded = !holds_weights(model.weights);
+    const bool was_downloaded = !has_weight_files(model.weights);
     const BaseWeights base(model, progress);
     model.weights = base.folder();
     if (model.spec.lora) model.base_samples = sample_weights(base.files(), model.spec);
@@ -157,7 +157,7 @@ Job prepare_job(Recipe recipe, ModelSource model, const ProgressSink& progress, 
   std::vector<std::string> notices = model.notices;
   std::ranges::move(resolve_for_hardware(recipe, hardware), std::back_inserter(notices));
   if (!recipe.deepspeed.empty()) {
-    std::ranges::move(settle_deepspeed(recipe, read_deepspeed_config(recipe.deepspeed)), std::back_inserter(notices));
+    std::ranges::move(finalize_deepspeed(recipe, read_deepspeed_config(recipe.deepspeed)), std::back_inserter(notices));
   }
   recipe.model.lora = model.spec.lora;  // Includes what a loaded adapter supplied, so that the run stores it.
   Job job{.recipe = recipe, .hardware = hardware, .model = std::move(model), .notices = std::move(notices)};
@@ -169,14 +169,15 @@ Job prepare_job(Recipe recipe, ModelSource model, const ProgressSink& progress, 
   plan_job(job);
   add_notices(job);
   // The token budget depends on free memory, and a different budget on resume would change the rounding.
-  if (recipe.train.deterministic && job.plan.device.backend.is_gpu && !recipe.train.micro_batch_size && !job.misfit) {
+  if (recipe.train.deterministic && job.plan.device.backend.is_gpu && !recipe.train.micro_batch_size &&
+      !job.memory_error) {
     job.recipe.train.micro_batch_tokens = job.plan.packing.tokens;
   }
   return job;
 }
 
 std::optional<Fit> find_fit(const Job& job, const std::set<std::string>& fixed_keys) {
-  if (!job.misfit) return Fit{{}, job.plan.peak().total()};
+  if (!job.memory_error) return Fit{{}, job.plan.peak().total()};
   const Workload workload = Workload::of(job.train, job.recipe);
   Recipe asked = job.recipe;
   for (const std::string& key : job.chosen_keys) set_setting(asked, key, "auto", {});
@@ -184,7 +185,7 @@ std::optional<Fit> find_fit(const Job& job, const std::set<std::string>& fixed_k
 }
 
 void require_fit(const Job& job) {
-  if (job.misfit) throw InputError(*job.misfit);
+  if (job.memory_error) throw InputError(*job.memory_error);
 }
 
 }  // namespace trainyard

@@ -31,9 +31,9 @@ struct Job {
   Dataset train;
   std::optional<Dataset> validation;
   Plan plan;
-  std::int64_t snapshot_bytes = 0;    ///< Host memory per rank for background saves. 0 means foreground saves.
-  std::optional<std::string> misfit;  ///< Set if the plan does not fit in memory: why, and what would fit.
-  std::vector<std::string> notices;   ///< Things the user should know that do not stop the run.
+  std::int64_t snapshot_bytes = 0;          ///< Host memory per rank for background saves. 0 means foreground saves.
+  std::optional<std::string> memory_error;  ///< Set if the plan does not fit in memory: why, and what would fit.
+  std::vector<std::string> notices;         ///< Things the user should know that do not stop the run.
 };
 
 /// Loads the data, chooses defaults and plans the run. Throws InputError for anything that would stop it, except

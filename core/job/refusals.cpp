@@ -36,8 +36,8 @@ void require_update(const Job& job) {
 
 }  // namespace
 
-void require_meaningful(const Job& job) {
-  if (job.model.is_kept) return;
+void require_useful_run(const Job& job) {
+  if (job.model.is_run_copy) return;
   const auto is_stated = [&](const char* key) {
     return std::ranges::count(job.defaults, key, &ChosenDefault::key) == 0;
   };

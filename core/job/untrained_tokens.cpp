@@ -48,7 +48,7 @@ bool is_near(std::span<const float> row, const Row& other, double distance) {
 
 Names added_tokens(const ModelSource& model) {
   Names names;
-  const Json description = model.text().tokenizer_description();
+  const Json description = model.text().tokenizer_json();
   for (const Json& token : description.at("added_tokens")) {
     const auto id = token.at("id").get<Token>();
     if (id < model.spec.decoder().vocab_size) names[id] = token.at("content").get<std::string>();
@@ -120,7 +120,7 @@ std::string list_tokens(const std::set<Token>& tokens, const Names& added) {
 bool adapt_untrained_tokens(Job& job) {
   ModelSource& model = job.model;
   if (!traits_of(job.recipe.task).has_text_rows) return false;
-  if (!model.spec.lora || model.is_kept || !holds_weights(model.weights)) return false;
+  if (!model.spec.lora || model.is_run_copy || !has_weight_files(model.weights)) return false;
   const auto& net = std::get<DecoderSpec>(model.spec.net);
   const Names added = added_tokens(model);
   const TokenUses uses = uses_of(added, job.train.as<TextSamples>());
@@ -136,7 +136,7 @@ bool adapt_untrained_tokens(Job& job) {
     if (!found.empty()) modules.push_back(module);
     untrained.merge(found);
   };
-  if (!net.tokens_adapter) examine(net.decoder.names.tokens, net.tokens, uses.read);
+  if (!net.tokens_adapter) examine(net.decoder.names.embed_tokens, net.embed_tokens, uses.read);
   if (!net.head_adapter) examine(net.decoder.names.head, net.head, uses.written);
   if (modules.empty()) return false;
 
@@ -148,7 +148,7 @@ bool adapt_untrained_tokens(Job& job) {
   lora.targets.insert(lora.targets.end(), modules.begin(), modules.end());
   Decoder decoder = net.decoder;
   decoder.tied = decoder.tied || model.spec.unties_head();
-  model.spec = with_quantization(describe_tensors(decoder, lora), job.recipe.model.quantize);
+  model.spec = with_quantization(make_model_spec(decoder, lora), job.recipe.model.quantize);
   job.recipe.model.lora = lora;
   return true;
 }

@@ -13,14 +13,14 @@ namespace trainyard {
 namespace {
 
 /// Counts two matmuls over the query-key pairs that attend, and four more for a backward pass.
-double attention_flops(const Tensor& qkv, std::int64_t kv_heads, const SampleBounds& samples, std::int64_t window) {
+double attention_flops(const Tensor& qkv, std::int64_t num_kv_heads, const SampleBounds& samples, std::int64_t window) {
   std::int64_t pairs = 0;
   for (const std::int64_t length : samples.lengths) {
     const std::int64_t span = window > 0 ? std::min(window, length) : length;
     pairs += window == kBidirectional ? length * length : span * length - span * (span - 1) / 2;
   }
-  const std::int64_t query_width = (qkv.size(1) - 2 * kv_heads) * qkv.size(2);
-  return 2 * static_cast<double>(pairs * query_width) * (qkv.requires_grad() ? 6 : 2);
+  const std::int64_t query_size = (qkv.size(1) - 2 * num_kv_heads) * qkv.size(2);
+  return 2 * static_cast<double>(pairs * query_size) * (qkv.requires_grad() ? 6 : 2);
 }
 
 }  // namespace
@@ -31,16 +31,17 @@ SampleBounds SampleBounds::of(std::vector<std::int64_t> lengths, at::Device devi
   return {std::move(lengths), to_device(offsets, device).to(at::kInt)};
 }
 
-Tensor packed_attention(const Tensor& qkv, std::int64_t kv_heads, const SampleBounds& samples, std::int64_t window) {
+Tensor packed_attention(const Tensor& qkv, std::int64_t num_kv_heads, const SampleBounds& samples,
+                        std::int64_t window) {
   if (window >= std::ranges::max(samples.lengths)) window = 0;
-  operation_count() += attention_flops(qkv, kv_heads, samples, window);
-  if (backend_of(qkv).is_gpu) return gpu_attention(qkv, kv_heads, samples, window).flatten(1);
-  return cpu_attention(qkv, kv_heads, samples, window, widest_vector_unit()).flatten(1);
+  total_flops() += attention_flops(qkv, num_kv_heads, samples, window);
+  if (backend_of(qkv).is_gpu) return gpu_attention(qkv, num_kv_heads, samples, window).flatten(1);
+  return cpu_attention(qkv, num_kv_heads, samples, window, widest_vector_unit()).flatten(1);
 }
 
-Tensor cached_attention(const Tensor& qkv, std::int64_t kv_heads, KeyValues& cache, std::int64_t window) {
-  if (backend_of(qkv).is_gpu) check_gpu_attention(qkv, kv_heads);
-  Qkv in = split_qkv(qkv, kv_heads);
+Tensor cached_attention(const Tensor& qkv, std::int64_t num_kv_heads, LayerKvCache& cache, std::int64_t window) {
+  if (backend_of(qkv).is_gpu) check_gpu_attention(qkv, num_kv_heads);
+  Qkv in = split_qkv(qkv, num_kv_heads);
   if (cache.keys.defined()) {
     in.keys = at::cat({cache.keys, in.keys});
     in.values = at::cat({cache.values, in.values});

@@ -25,16 +25,17 @@ struct SampleBounds {
 };
 
 /// Each token attends only within its own sample. No mask over the whole sequence is built.
-Tensor packed_attention(const Tensor& qkv, std::int64_t kv_heads, const SampleBounds& samples, std::int64_t window = 0);
+Tensor packed_attention(const Tensor& qkv, std::int64_t num_kv_heads, const SampleBounds& samples,
+                        std::int64_t window = 0);
 
 /// One layer's KV cache for one sequence.
-struct KeyValues {
+struct LayerKvCache {
   Tensor keys;
   Tensor values;
 };
 
 /// Attention for generation, over any number of new tokens of one sequence. Appends them to `cache`, and trims it to
 /// the sliding window.
-Tensor cached_attention(const Tensor& qkv, std::int64_t kv_heads, KeyValues& cache, std::int64_t window = 0);
+Tensor cached_attention(const Tensor& qkv, std::int64_t num_kv_heads, LayerKvCache& cache, std::int64_t window = 0);
 
 }  // namespace trainyard

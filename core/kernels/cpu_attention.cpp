@@ -18,7 +18,7 @@ Tensor contiguous_fp32(const Tensor& x) { return x.to(at::kFloat).contiguous(); 
 struct Tasks {
   std::vector<Index> lengths;
   Index query_heads;
-  Index kv_heads;
+  Index num_kv_heads;
   Index window;
   VectorUnit unit;
 
@@ -37,11 +37,11 @@ struct Tasks {
       const auto rows_of = [&](const Tensor& x, Index head_index) {
         return tiles::View{x.data_ptr<float>(), x.size(1) * head_dim}.from(first, head_index * head_dim);
       };
-      const Index key_head = query_heads + head / (query_heads / kv_heads);
+      const Index key_head = query_heads + head / (query_heads / num_kv_heads);
       const tiles::HeadAttention<decltype(lanes)::value> attention(
           {.queries = rows_of(qkv, head),
            .keys = rows_of(qkv, key_head),
-           .values = rows_of(qkv, key_head + kv_heads),
+           .values = rows_of(qkv, key_head + num_kv_heads),
            .output = rows_of(output, head),
            .logsumexp = logsumexp.data_ptr<float>() + head * qkv.size(0) + first,
            .tokens = lengths[task % samples],
@@ -61,16 +61,16 @@ struct Tasks {
                           rows_of(d_kv_per_head, query_heads + head)});
     });
     Tensor sums = dx.slice(1, query_heads);
-    at::sum_out(sums, d_kv_per_head.unflatten(1, {2 * kv_heads, -1}), 2);
+    at::sum_out(sums, d_kv_per_head.unflatten(1, {2 * num_kv_heads, -1}), 2);
     return dx;
   }
 };
 
 }  // namespace
 
-Tensor cpu_attention(const Tensor& qkv, std::int64_t kv_heads, const SampleBounds& samples, std::int64_t window,
+Tensor cpu_attention(const Tensor& qkv, std::int64_t num_kv_heads, const SampleBounds& samples, std::int64_t window,
                      VectorUnit unit) {
-  const Tasks tasks{samples.lengths, qkv.size(1) - 2 * kv_heads, kv_heads, window, unit};
+  const Tasks tasks{samples.lengths, qkv.size(1) - 2 * num_kv_heads, num_kv_heads, window, unit};
   const Tensor input = qkv.detach();
   const Tensor output_fp32 = at::empty({input.size(0), tasks.query_heads, input.size(2)}, at::kFloat);
   const Tensor logsumexp = at::empty({tasks.query_heads, input.size(0)}, at::kFloat);

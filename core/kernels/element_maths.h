@@ -85,14 +85,14 @@ PER_ELEMENT float apply_dropout(float value, unsigned token_key, unsigned column
 }
 
 struct AdamFactors {
-  float of_gradient;  ///< Undoes the loss scale and applies gradient clipping.
-  float added_decay;  ///< Adam's weight decay, which is added to the gradient.
-  float of_weight;    ///< AdamW's decoupled weight decay: 1 - lr * weight_decay.
-  float mean_rate;
-  float square_rate;
-  float of_square;
-  float of_root;    ///< 1 / sqrt(1 - beta2^t).
-  float step_size;  ///< lr / (1 - beta1^t).
+  float grad_scale;    ///< Undoes the loss scale and applies gradient clipping.
+  float l2_decay;      ///< Adam's weight decay, which is added to the gradient.
+  float decay_factor;  ///< AdamW's decoupled weight decay: 1 - lr * weight_decay.
+  float one_minus_beta1;
+  float one_minus_beta2;
+  float beta2;
+  float inv_sqrt_bias_correction2;  ///< 1 / sqrt(1 - beta2^t).
+  float step_size;                  ///< lr / (1 - beta1^t).
   float eps;
   unsigned noise_key;  ///< Element i rounds 16-bit moments by scramble(noise_key + i).
 };
@@ -109,15 +109,16 @@ PER_ELEMENT void store_moment(unsigned short& moment, float value, unsigned nois
 template <typename Moment>
 PER_ELEMENT float adam(float weight, float raw_gradient, Moment& stored_exp_avg, Moment& stored_exp_avg_sq,
                        unsigned index, const AdamFactors& factors) {
-  const float gradient = raw_gradient * factors.of_gradient + weight * factors.added_decay;
-  const float exp_avg = load_moment(stored_exp_avg) + (gradient - load_moment(stored_exp_avg)) * factors.mean_rate;
+  const float gradient = raw_gradient * factors.grad_scale + weight * factors.l2_decay;
+  const float exp_avg =
+      load_moment(stored_exp_avg) + (gradient - load_moment(stored_exp_avg)) * factors.one_minus_beta1;
   const float exp_avg_sq =
-      load_moment(stored_exp_avg_sq) * factors.of_square + gradient * gradient * factors.square_rate;
+      load_moment(stored_exp_avg_sq) * factors.beta2 + gradient * gradient * factors.one_minus_beta2;
   const unsigned noise = scramble(factors.noise_key + index);
   store_moment(stored_exp_avg, exp_avg, noise & 0xffffU);
   store_moment(stored_exp_avg_sq, exp_avg_sq, noise >> 16U);
-  return weight * factors.of_weight -
-         factors.step_size * exp_avg / (square_root(exp_avg_sq) * factors.of_root + factors.eps);
+  return weight * factors.decay_factor -
+         factors.step_size * exp_avg / (square_root(exp_avg_sq) * factors.inv_sqrt_bias_correction2 + factors.eps);
 }
 
 }  // namespace trainyard::element

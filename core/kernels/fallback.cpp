@@ -26,12 +26,12 @@ bool passes_self_test(const std::string& consequence, const std::function<void()
     if (is_out_of_memory(error)) throw;
     reason = error.what_without_backtrace();
   } catch (const std::runtime_error& error) {
-    reason = error.what() + std::string(" ") + kKernelRemedy;
+    reason = error.what() + std::string(" ") + kGpuFailureAdvice;
   }
   print_warning(warnings().emplace_back(consequence + " " + reason));
   return false;
 }
 
-std::vector<std::string> take_trial_warnings() { return std::exchange(warnings(), {}); }
+std::vector<std::string> take_self_test_warnings() { return std::exchange(warnings(), {}); }
 
 }  // namespace trainyard

@@ -8,7 +8,7 @@
 
 namespace trainyard {
 
-constexpr const char* kKernelRemedy =
+constexpr const char* kGpuFailureAdvice =
     "Update the NVIDIA driver, undo any overclocking, and see what `trainyard doctor` says.";
 
 /// Returns whether `self_test` finishes without an error. If not, it prints and records a warning that begins with
@@ -16,6 +16,6 @@ constexpr const char* kKernelRemedy =
 bool passes_self_test(const std::string& consequence, const std::function<void()>& self_test);
 
 /// Returns the warnings recorded since the last call.
-std::vector<std::string> take_trial_warnings();
+std::vector<std::string> take_self_test_warnings();
 
 }  // namespace trainyard

@@ -24,8 +24,8 @@ namespace {
 
 constexpr const char* kWithoutCudnn = "cuDNN's attention is off, so the model is a little slower.";
 
-Tensor flash_attention(const Tensor& qkv, std::int64_t kv_heads, const SampleBounds& samples, std::int64_t window) {
-  const Qkv in = split_qkv(qkv, kv_heads);
+Tensor flash_attention(const Tensor& qkv, std::int64_t num_kv_heads, const SampleBounds& samples, std::int64_t window) {
+  const Qkv in = split_qkv(qkv, num_kv_heads);
   const std::int64_t longest = std::ranges::max(samples.lengths);
   // Flash attention takes the window as the number of tokens to the left and to the right of the query.
   const auto window_side = [&](std::int64_t tokens) { return window > 0 ? std::optional(tokens) : std::nullopt; };
@@ -36,8 +36,9 @@ Tensor flash_attention(const Tensor& qkv, std::int64_t kv_heads, const SampleBou
 }
 
 /// Causal attention over samples of equal length.
-Tensor cudnn_attention(const Tensor& qkv, std::int64_t kv_heads, const SampleBounds& samples, std::int64_t /*window*/) {
-  const Qkv in = split_qkv(qkv, kv_heads);
+Tensor cudnn_attention(const Tensor& qkv, std::int64_t num_kv_heads, const SampleBounds& samples,
+                       std::int64_t /*window*/) {
+  const Qkv in = split_qkv(qkv, num_kv_heads);
   const auto heads_first = [&](const Tensor& x) {
     return x.unflatten(0, {std::ssize(samples.lengths), -1}).transpose(1, 2);
   };
@@ -54,16 +55,17 @@ bool can_use_cudnn(const SampleBounds& samples, std::int64_t window) {
 }
 
 /// cuDNN may reject any new shape, in either pass. Flash attention is then used from that point on.
-Tensor cudnn_or_flash_attention(const Tensor& qkv, std::int64_t kv_heads, const SampleBounds& samples, bool& works) {
+Tensor cudnn_or_flash_attention(const Tensor& qkv, std::int64_t num_kv_heads, const SampleBounds& samples,
+                                bool& works) {
   const Tensor input = qkv.detach().requires_grad_(qkv.requires_grad());
   Tensor output;
-  works = passes_self_test(kWithoutCudnn, [&] { output = cudnn_attention(input, kv_heads, samples, 0); });
-  if (!works) return flash_attention(qkv, kv_heads, samples, 0);
+  works = passes_self_test(kWithoutCudnn, [&] { output = cudnn_attention(input, num_kv_heads, samples, 0); });
+  if (!works) return flash_attention(qkv, num_kv_heads, samples, 0);
   return with_backward(output.detach(), qkv, false, [=, &works](const Tensor& dy) {
     works = works && passes_self_test(kWithoutCudnn, [&] { run_backward({output}, {dy}); });
     if (!works) {
       const c10::AutoGradMode with_gradients(true);
-      run_backward({flash_attention(input, kv_heads, samples, 0)}, {dy});
+      run_backward({flash_attention(input, num_kv_heads, samples, 0)}, {dy});
     }
     return input.grad();
   });
@@ -102,21 +104,21 @@ std::vector<SampleGroup> group_samples(const SampleBounds& samples) {
 }
 
 /// The memory-efficient kernel needs a batch dimension and does not support GQA, so keys and values are repeated.
-Qkv repeat_kv(const Tensor& qkv, std::int64_t kv_heads) {
-  const Qkv split = split_qkv(qkv, kv_heads);
-  const std::int64_t repeats = split.queries.size(1) / kv_heads;
+Qkv repeat_kv(const Tensor& qkv, std::int64_t num_kv_heads) {
+  const Qkv split = split_qkv(qkv, num_kv_heads);
+  const std::int64_t repeats = split.queries.size(1) / num_kv_heads;
   return {split.queries.contiguous().unsqueeze(0), split.keys.repeat_interleave(repeats, 1).unsqueeze(0),
           split.values.repeat_interleave(repeats, 1).unsqueeze(0)};
 }
 
 /// Has a custom backward pass, because LibTorch's ignores the sliding window.
-Tensor memory_efficient_attention(const Tensor& qkv, std::int64_t kv_heads, const SampleBounds& samples,
+Tensor memory_efficient_attention(const Tensor& qkv, std::int64_t num_kv_heads, const SampleBounds& samples,
                                   std::int64_t window) {
   constexpr std::int64_t kCausalFromTopLeft = 1;
   const std::int64_t mask = window == kBidirectional ? 0 : kCausalFromTopLeft;
   const std::optional<std::int64_t> window_size = window > 0 ? std::optional(window) : std::nullopt;
   const Tensor x = qkv.detach();
-  const Tensor output = at::empty({x.size(0), x.size(1) - 2 * kv_heads, x.size(2)}, x.options());
+  const Tensor output = at::empty({x.size(0), x.size(1) - 2 * num_kv_heads, x.size(2)}, x.options());
   struct Call {
     SampleGroup group;
     Tensor logsumexp;
@@ -125,7 +127,7 @@ Tensor memory_efficient_attention(const Tensor& qkv, std::int64_t kv_heads, cons
   };
   std::vector<Call> calls;
   for (const SampleGroup& group : group_samples(samples)) {
-    const Qkv in = repeat_kv(group.part_of(x), kv_heads);
+    const Qkv in = repeat_kv(group.part_of(x), num_kv_heads);
     const auto [out, logsumexp, seed, seed_offset, longest_query, longest_key] = at::_efficient_attention_forward(
         in.queries, in.keys, in.values, {}, group.offsets, group.offsets, group.longest, group.longest,
         /*dropout_p=*/0, mask, qkv.requires_grad(), /*scale=*/std::nullopt, /*seqlen_k=*/std::nullopt, window_size);
@@ -136,14 +138,14 @@ Tensor memory_efficient_attention(const Tensor& qkv, std::int64_t kv_heads, cons
   return with_backward(output, qkv, false, [=](const Tensor& dy) {
     const Tensor dx = at::empty(x.sizes(), x.options());
     for (const auto& [group, logsumexp, seed, seed_offset] : calls) {
-      const Qkv in = repeat_kv(group.part_of(x), kv_heads);
+      const Qkv in = repeat_kv(group.part_of(x), num_kv_heads);
       const auto [d_queries, d_keys, d_values, d_bias] = at::_efficient_attention_backward(
           group.part_of(dy).contiguous().unsqueeze(0), in.queries, in.keys, in.values, {},
           group.part_of(output).unsqueeze(0), group.offsets, group.offsets, group.longest, group.longest, logsumexp,
           /*dropout_p=*/0, seed, seed_offset, mask, /*bias_requires_grad=*/false, /*scale=*/std::nullopt,
           /*num_splits_key=*/std::nullopt, window_size);
-      const auto sum_repeats = [&](const Tensor& d) { return d.squeeze(0).unflatten(1, {kv_heads, -1}).sum(2); };
-      const Qkv d_qkv = split_qkv(group.part_of(dx), kv_heads);
+      const auto sum_repeats = [&](const Tensor& d) { return d.squeeze(0).unflatten(1, {num_kv_heads, -1}).sum(2); };
+      const Qkv d_qkv = split_qkv(group.part_of(dx), num_kv_heads);
       d_qkv.queries.copy_(d_queries.squeeze(0));
       d_qkv.keys.copy_(sum_repeats(d_keys));
       d_qkv.values.copy_(sum_repeats(d_values));
@@ -158,10 +160,10 @@ struct Choice {
   bool uses_cudnn = false;
 };
 
-Choice run_self_tests(const Tensor& qkv, std::int64_t kv_heads) {
+Choice run_self_tests(const Tensor& qkv, std::int64_t num_kv_heads) {
   const auto passes = [&](const char* consequence, const AttentionFunction& attend,
                           const std::vector<AttentionCase>& cases) {
-    return passes_self_test(consequence, [&] { self_test_attention(attend, qkv, kv_heads, cases); });
+    return passes_self_test(consequence, [&] { self_test_attention(attend, qkv, num_kv_heads, cases); });
   };
   const std::vector<std::int64_t> ragged = {37, 150, 1, 5, 70};
   const std::vector<AttentionCase> cases = {{ragged, 0}, {ragged, 20}, {ragged, kBidirectional}};
@@ -185,27 +187,27 @@ Choice run_self_tests(const Tensor& qkv, std::int64_t kv_heads) {
     context.setSDPUseMemEfficient(false);
   }
   if (passes("The reference attention fails too.", reference_attention, cases)) return {reference_attention};
-  throw FinalError(std::string("No attention kernel gives the right result on this GPU. ") + kKernelRemedy);
+  throw FinalError(std::string("No attention kernel gives the right result on this GPU. ") + kGpuFailureAdvice);
 }
 
-Choice& choice_for(const Tensor& qkv, std::int64_t kv_heads) {
+Choice& choice_for(const Tensor& qkv, std::int64_t num_kv_heads) {
   // A process has one GPU, and computes on one thread.
   static std::map<std::tuple<at::ScalarType, std::int64_t, std::int64_t, std::int64_t>, Choice> choices;
-  Choice& choice = choices[{qkv.scalar_type(), qkv.size(1), kv_heads, qkv.size(2)}];
-  if (!choice.attend) choice = run_self_tests(qkv, kv_heads);
+  Choice& choice = choices[{qkv.scalar_type(), qkv.size(1), num_kv_heads, qkv.size(2)}];
+  if (!choice.attend) choice = run_self_tests(qkv, num_kv_heads);
   return choice;
 }
 
 }  // namespace
 
-Tensor gpu_attention(const Tensor& qkv, std::int64_t kv_heads, const SampleBounds& samples, std::int64_t window) {
-  Choice& choice = choice_for(qkv, kv_heads);
+Tensor gpu_attention(const Tensor& qkv, std::int64_t num_kv_heads, const SampleBounds& samples, std::int64_t window) {
+  Choice& choice = choice_for(qkv, num_kv_heads);
   if (choice.uses_cudnn && can_use_cudnn(samples, window)) {
-    return cudnn_or_flash_attention(qkv, kv_heads, samples, choice.uses_cudnn);
+    return cudnn_or_flash_attention(qkv, num_kv_heads, samples, choice.uses_cudnn);
   }
-  return choice.attend(qkv, kv_heads, samples, window);
+  return choice.attend(qkv, num_kv_heads, samples, window);
 }
 
-void check_gpu_attention(const Tensor& qkv, std::int64_t kv_heads) { choice_for(qkv, kv_heads); }
+void check_gpu_attention(const Tensor& qkv, std::int64_t num_kv_heads) { choice_for(qkv, num_kv_heads); }
 
 }  // namespace trainyard

@@ -32,9 +32,7 @@ Tensor onednn_matmul(const Tensor& a, const Tensor& b) {
   return stack.front().toTensor();
 }
 
-void count_flops(const Tensor& a, const Tensor& b) {
-  operation_count() += 2 * static_cast<double>(a.numel() * b.size(1));
-}
+void count_flops(const Tensor& a, const Tensor& b) { total_flops() += 2 * static_cast<double>(a.numel() * b.size(1)); }
 
 Tensor uncounted_matmul_fp32(const Tensor& a, const Tensor& b) {
   if (backend_of(a).has_mixed_matmul && a.scalar_type() != at::kFloat) return at::mm(a, b, at::kFloat);
@@ -78,12 +76,12 @@ void add_matmul(const Tensor& sum, const Tensor& a, const Tensor& b, double scal
   }
 }
 
-double& operation_count() {
+double& total_flops() {
   static double flops = 0;
   return flops;
 }
 
-double measure_matrix_rate(const at::TensorOptions& operands) try {
+double measure_peak_flops(const at::TensorOptions& operands) try {
   const at::Device device = operands.device();
   if (backend_of(device).is_simulated) return 0;
   const bool on_gpu = backend_of(device).is_gpu;
@@ -99,11 +97,11 @@ double measure_matrix_rate(const at::TensorOptions& operands) try {
   double best = 0;
   for (int round = 0; round < 4; ++round) {
     synchronize(device);
-    const double before = operation_count();
+    const double before = total_flops();
     const auto start = Clock::now();
     for (int i = 0; i < (on_gpu ? 8 : 1); ++i) matmul_rounded(a, b);
     synchronize(device);
-    best = std::max(best, (operation_count() - before) / seconds_since(start));
+    best = std::max(best, (total_flops() - before) / seconds_since(start));
   }
   return best;
 } catch (const c10::OutOfMemoryError&) {

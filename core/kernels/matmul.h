@@ -20,10 +20,10 @@ void matmul_into(Tensor& result, const Tensor& a, const Tensor& b);
 void add_matmul(const Tensor& sum, const Tensor& a, const Tensor& b, double scale = 1);
 
 /// The FLOPs of this process's matmuls and attention so far.
-double& operation_count();
+double& total_flops();
 
 /// Measures the best FLOP/s of a large matmul, in about a tenth of a second. Returns 0 if the operands do not fit in
 /// memory, or the device is simulated.
-double measure_matrix_rate(const at::TensorOptions& operands);
+double measure_peak_flops(const at::TensorOptions& operands);
 
 }  // namespace trainyard

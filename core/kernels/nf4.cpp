@@ -7,8 +7,8 @@
 #include <cmath>
 #include <span>
 
-#include "base/in_parallel.h"
 #include "base/nf4_layout.h"
+#include "base/parallel_for.h"
 
 namespace trainyard {
 namespace {
@@ -37,7 +37,7 @@ Tensor quantize_nf4(const Tensor& values) {
   Tensor words = at::empty({blocks, kNf4Words}, at::kFloat);
   const auto* from = values_fp32.const_data_ptr<float>();
   auto* to = static_cast<std::uint32_t*>(words.data_ptr());
-  in_parallel((blocks + kBlocksPerTask - 1) / kBlocksPerTask, [&](std::size_t task) {
+  parallel_for((blocks + kBlocksPerTask - 1) / kBlocksPerTask, [&](std::size_t task) {
     const auto first = static_cast<std::int64_t>(task) * kBlocksPerTask;
     for (std::int64_t block = first; block < std::min(blocks, first + kBlocksPerTask); ++block) {
       quantize_block(std::span<const float, kNf4Elements>(from + block * kNf4Elements, kNf4Elements),

@@ -37,8 +37,8 @@ Tensor banded_attention(const Qkv& in, std::int64_t window) {
 
 }  // namespace
 
-Qkv split_qkv(const Tensor& qkv, std::int64_t kv_heads) {
-  const Tensors parts = qkv.split_with_sizes({qkv.size(1) - 2 * kv_heads, kv_heads, kv_heads}, 1);
+Qkv split_qkv(const Tensor& qkv, std::int64_t num_kv_heads) {
+  const Tensors parts = qkv.split_with_sizes({qkv.size(1) - 2 * num_kv_heads, num_kv_heads, num_kv_heads}, 1);
   return {parts[0], parts[1], parts[2]};
 }
 
@@ -65,10 +65,11 @@ Tensor sequence_attention(const Qkv& qkv, std::int64_t window) {
   return out.squeeze(0).transpose(0, 1).to(dtype);
 }
 
-Tensor reference_attention(const Tensor& qkv, std::int64_t kv_heads, const SampleBounds& samples, std::int64_t window) {
+Tensor reference_attention(const Tensor& qkv, std::int64_t num_kv_heads, const SampleBounds& samples,
+                           std::int64_t window) {
   Tensors outputs;
   for (const Tensor& sample : qkv.split_with_sizes(samples.lengths)) {
-    outputs.push_back(sequence_attention(split_qkv(sample, kv_heads), window));
+    outputs.push_back(sequence_attention(split_qkv(sample, num_kv_heads), window));
   }
   return at::cat(outputs);
 }

@@ -13,11 +13,12 @@ struct Qkv {
   Tensor values;
 };
 
-Qkv split_qkv(const Tensor& qkv, std::int64_t kv_heads);
+Qkv split_qkv(const Tensor& qkv, std::int64_t num_kv_heads);
 
 /// The queries belong to the last tokens of the keys' sequence.
 Tensor sequence_attention(const Qkv& qkv, std::int64_t window);
 
-Tensor reference_attention(const Tensor& qkv, std::int64_t kv_heads, const SampleBounds& samples, std::int64_t window);
+Tensor reference_attention(const Tensor& qkv, std::int64_t num_kv_heads, const SampleBounds& samples,
+                           std::int64_t window);
 
 }  // namespace trainyard

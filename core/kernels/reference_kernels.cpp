@@ -123,12 +123,13 @@ Tensor Kernels::apply_dropout(const Tensor& x, const Dropout& dropout) const {
 
 void Kernels::adam(const AdamBuffers& buffers, const element::AdamFactors& factors) const {
   const Tensor& master = buffers.master;
-  const Tensor gradient = (buffers.gradient * factors.of_gradient).add_(master, factors.added_decay);
-  const Tensor exp_avg = buffers.exp_avg.to(at::kFloat).lerp_(gradient, factors.mean_rate);
+  const Tensor gradient = (buffers.gradient * factors.grad_scale).add_(master, factors.l2_decay);
+  const Tensor exp_avg = buffers.exp_avg.to(at::kFloat).lerp_(gradient, factors.one_minus_beta1);
   const Tensor exp_avg_sq =
-      buffers.exp_avg_sq.to(at::kFloat).mul_(factors.of_square).addcmul_(gradient, gradient, factors.square_rate);
-  master.mul_(factors.of_weight)
-      .addcdiv_(exp_avg, exp_avg_sq.sqrt().mul_(factors.of_root).add_(factors.eps), -factors.step_size);
+      buffers.exp_avg_sq.to(at::kFloat).mul_(factors.beta2).addcmul_(gradient, gradient, factors.one_minus_beta2);
+  master.mul_(factors.decay_factor)
+      .addcdiv_(exp_avg, exp_avg_sq.sqrt().mul_(factors.inv_sqrt_bias_correction2).add_(factors.eps),
+                -factors.step_size);
   if (buffers.rounded.defined()) buffers.rounded.copy_(master);
   if (buffers.exp_avg.scalar_type() == at::kFloat) return;
 

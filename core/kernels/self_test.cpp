@@ -112,7 +112,7 @@ void self_test_kernels(const Kernels& kernels, const at::TensorOptions& options)
   compare(run_all_kernels(kernels, dtype, options), run_all_kernels(Kernels(), dtype, at::kFloat), tolerance(dtype));
 }
 
-void try_matmuls(const at::TensorOptions& options) {
+void self_test_matmuls(const at::TensorOptions& options) {
   if (!backend_of(options.device()).holds_values) return;
   const at::ScalarType dtype = c10::typeMetaToScalarType(options.dtype());
   const at::Generator generator = at::detail::createCPUGenerator(1);
@@ -125,12 +125,12 @@ void try_matmuls(const at::TensorOptions& options) {
           {{"A matmul", expected}, {"A matmul", expected * 2}}, tolerance(dtype));
 }
 
-void self_test_attention(const AttentionFunction& attend, const Tensor& qkv_like, std::int64_t kv_heads,
+void self_test_attention(const AttentionFunction& attend, const Tensor& qkv_like, std::int64_t num_kv_heads,
                          const std::vector<AttentionCase>& cases) {
   if (!backend_of(qkv_like).holds_values) return;
   // Two KV heads are enough to test GQA.
-  const std::int64_t groups = std::min<std::int64_t>(kv_heads, 2);
-  const std::int64_t query_heads = (qkv_like.size(1) / kv_heads - 2) * groups;
+  const std::int64_t groups = std::min<std::int64_t>(num_kv_heads, 2);
+  const std::int64_t query_heads = (qkv_like.size(1) / num_kv_heads - 2) * groups;
   const c10::AutoGradMode with_gradients(true);
   const at::Generator generator = at::detail::createCPUGenerator(1);
   for (const AttentionCase& test_case : cases) {

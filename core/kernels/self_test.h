@@ -14,7 +14,7 @@ namespace trainyard {
 void self_test_kernels(const Kernels& kernels, const at::TensorOptions& options);
 
 /// The same for matmuls, both with a result in the operands' dtype and accumulating into fp32.
-void try_matmuls(const at::TensorOptions& options);
+void self_test_matmuls(const at::TensorOptions& options);
 
 struct AttentionCase {
   std::vector<std::int64_t> lengths;
@@ -22,10 +22,10 @@ struct AttentionCase {
 };
 
 using AttentionFunction =
-    std::function<Tensor(const Tensor& qkv, std::int64_t kv_heads, const SampleBounds&, std::int64_t window)>;
+    std::function<Tensor(const Tensor& qkv, std::int64_t num_kv_heads, const SampleBounds&, std::int64_t window)>;
 
 /// The same for attention, forward and backward, with the head_dim and GQA ratio of `qkv_like`.
-void self_test_attention(const AttentionFunction& attend, const Tensor& qkv_like, std::int64_t kv_heads,
+void self_test_attention(const AttentionFunction& attend, const Tensor& qkv_like, std::int64_t num_kv_heads,
                          const std::vector<AttentionCase>& cases);
 
 }  // namespace trainyard

@@ -43,7 +43,7 @@ void fetch_libraries(bool torch, bool arrow) {
   const fs::path downloads = prefix / "downloads";
   fs::create_directories(downloads);
   // pip keeps the downloads until it has unpacked them all.
-  if (const auto problem = lack_of_room(prefix, "Fetching PyTorch", torch ? kFetchedBytes * 3 / 2 : 0)) {
+  if (const auto problem = disk_space_problem(prefix, "Fetching PyTorch", torch ? kFetchedBytes * 3 / 2 : 0)) {
     throw FileError(prefix, *problem + " Set TRAINYARD_CACHE to another folder.");
   }
   if (!fs::exists(prefix / "bin/pip") && !run_program({"python3", "-m", "venv", prefix})) {

@@ -21,9 +21,9 @@ double number_at(const Json& json, const std::string& key) {
 
 double TimeUse::total_seconds() const { return std::reduce(seconds.begin(), seconds.end()); }
 
-double TimeUse::matrix_share() const {
+double TimeUse::mfu() const {
   const double in_steps = std::reduce(seconds.begin(), seconds.begin() + static_cast<int>(Phase::kValidation));
-  return in_steps * matrix_rate > 0 ? flop_count / in_steps / matrix_rate : 0;
+  return in_steps * peak_flops > 0 ? flop_count / in_steps / peak_flops : 0;
 }
 
 std::string to_string(Phase phase) { return std::string(kPhaseNames.at(static_cast<std::size_t>(phase))); }
@@ -33,12 +33,12 @@ Json to_json(const TimeUse& use) {
   for (std::size_t i = 0; i < use.seconds.size(); ++i) seconds[to_string(static_cast<Phase>(i))] = use.seconds.at(i);
   return {{"seconds", seconds},
           {"operations", use.flop_count},
-          {"matrix_rate", use.matrix_rate},
-          {"matrix_share", use.matrix_share()}};
+          {"matrix_rate", use.peak_flops},
+          {"matrix_share", use.mfu()}};
 }
 
 TimeUse time_use_from(const Json& json) {
-  TimeUse use{.flop_count = number_at(json, "operations"), .matrix_rate = number_at(json, "matrix_rate")};
+  TimeUse use{.flop_count = number_at(json, "operations"), .peak_flops = number_at(json, "matrix_rate")};
   for (std::size_t i = 0; i < use.seconds.size() && json.contains("seconds"); ++i) {
     use.seconds.at(i) = number_at(json["seconds"], to_string(static_cast<Phase>(i)));
   }
@@ -58,12 +58,12 @@ std::string describe_phases(const TimeUse& use) {
   return text;
 }
 
-std::string describe_matrix_share(const TimeUse& use) {
+std::string describe_mfu(const TimeUse& use) {
   // MFU exceeds 100% only if other programs slowed down the measurement of the peak.
-  if (use.matrix_rate == 0 || use.matrix_share() > 1) return "an unknown MFU";
-  const bool is_large = use.matrix_rate >= 1e13;
-  return fmt::format("{:.0f}% MFU (of {:.0f} {}FLOP/s)", 100 * use.matrix_share(),
-                     use.matrix_rate / (is_large ? 1e12 : 1e9), is_large ? "T" : "G");
+  if (use.peak_flops == 0 || use.mfu() > 1) return "an unknown MFU";
+  const bool is_large = use.peak_flops >= 1e13;
+  return fmt::format("{:.0f}% MFU (of {:.0f} {}FLOP/s)", 100 * use.mfu(), use.peak_flops / (is_large ? 1e12 : 1e9),
+                     is_large ? "T" : "G");
 }
 
 }  // namespace trainyard

@@ -24,12 +24,12 @@ enum class Phase : std::uint8_t {
 /// Where a rank's time has gone since it loaded the model. Pauses are left out.
 struct TimeUse {
   std::array<double, static_cast<std::size_t>(Phase::kIdle)> seconds{};  ///< By phase.
-  double flop_count = 0;   ///< The FLOPs of the steps' matmuls, attention and convolutions.
-  double matrix_rate = 0;  ///< The device's FLOP/s, measured on one large matmul.
+  double flop_count = 0;  ///< The FLOPs of the steps' matmuls, attention and convolutions.
+  double peak_flops = 0;  ///< The device's FLOP/s, measured on one large matmul.
 
   [[nodiscard]] double total_seconds() const;
   /// Model FLOPs utilization: the steps' FLOP/s as a fraction of `peak_flops`.
-  [[nodiscard]] double matrix_share() const;
+  [[nodiscard]] double mfu() const;
 };
 
 /// "data", "forward", ...
@@ -42,6 +42,6 @@ TimeUse time_use_from(const Json& json);
 /// "backward 55%, forward 30%, ...", the largest first, without those that round to nothing.
 std::string describe_phases(const TimeUse& use);
 /// "72% MFU (of 140 GFLOP/s)"
-std::string describe_matrix_share(const TimeUse& use);
+std::string describe_mfu(const TimeUse& use);
 
 }  // namespace trainyard

@@ -44,7 +44,7 @@ ConvSpec add_convolution(ModelSpec& spec, const ConvLayer& layer, std::int64_t s
 
 }  // namespace
 
-ModelSpec describe_tensors(const ConvNet& net) {
+ModelSpec make_model_spec(const ConvNet& net) {
   ModelSpec spec;
   ConvNetSpec parts;
   std::int64_t side = net.images.side;

@@ -45,8 +45,8 @@ struct Decoder {
   std::int64_t hidden_size = 0;
   std::int64_t num_layers = 0;
   std::int64_t num_heads = 0;
-  std::int64_t kv_heads = 0;  ///< Fewer than num_heads with GQA.
-  std::int64_t head_width = 0;
+  std::int64_t num_kv_heads = 0;  ///< Fewer than num_heads with GQA.
+  std::int64_t head_dim = 0;
   std::int64_t intermediate_size = 0;
   std::int64_t max_positions = 0;
   /// The config field, if any, that changes the computation past max_positions. No sample may then be longer.
@@ -57,7 +57,7 @@ struct Decoder {
   NormKind norm = NormKind::kRms;
   double norm_eps = 0;
   Activation activation = Activation::kSwiglu;
-  std::vector<float> rotary_frequencies;  ///< head_dim / 2 values. Empty with learned position embeddings.
+  std::vector<float> rope_inv_freq;  ///< head_dim / 2 values. Empty with learned position embeddings.
   RopeSettings rope;
   bool attention_bias = false;  ///< On qkv_proj.
   bool o_proj_bias = false;

@@ -61,7 +61,7 @@ class SpecBuilder {
 
   std::optional<NormSpec> add_qk_norm(const std::string& prefix, const std::string& module) {
     if (module.empty()) return std::nullopt;
-    return NormSpec{use(declare(prefix + module + ".weight", {decoder_.head_width}, {.value = 1}))};
+    return NormSpec{use(declare(prefix + module + ".weight", {decoder_.head_dim}, {.value = 1}))};
   }
 
   [[nodiscard]] bool is_fully_trained(const std::string& name) const {
@@ -134,7 +134,7 @@ class SpecBuilder {
     spec_.blocks.emplace_back();
     net_.embed_tokens = add_embedding_weight(in_body(decoder_.names.embed_tokens), decoder_.vocab_size);
     net_.tokens_adapter = adapt_embedding(in_body(decoder_.names.embed_tokens), net_.embed_tokens);
-    if (decoder_.rotary_frequencies.empty()) {
+    if (decoder_.rope_inv_freq.empty()) {
       net_.embed_positions = add_embedding_weight(in_body(decoder_.names.embed_positions), decoder_.max_positions);
       net_.positions_adapter = adapt_embedding(in_body(decoder_.names.embed_positions), *net_.embed_positions);
     }
@@ -143,8 +143,8 @@ class SpecBuilder {
   void add_layer(std::int64_t index) {
     const Decoder& d = decoder_;
     const std::string prefix = in_body(fmt::format("{}.{}.", d.names.layers, index));
-    const std::int64_t q_size = d.num_heads * d.head_width;
-    const std::int64_t kv_size = d.kv_heads * d.head_width;
+    const std::int64_t q_size = d.num_heads * d.head_dim;
+    const std::int64_t kv_size = d.num_kv_heads * d.head_dim;
     const std::vector<std::int64_t> up_sizes(d.activation == Activation::kSwiglu ? 2 : 1, d.intermediate_size);
 
     spec_.blocks.emplace_back();
@@ -234,7 +234,7 @@ bool module_contains(const std::string& module, const std::string& name) {
   return ("." + name + ".").find("." + module + ".") != std::string::npos;
 }
 
-ModelSpec describe_tensors(const Decoder& decoder, const std::optional<LoraSettings>& lora) {
+ModelSpec make_model_spec(const Decoder& decoder, const std::optional<LoraSettings>& lora) {
   ModelSpec spec = SpecBuilder(decoder, lora).build();
   if (lora) {
     check_train_modules(spec);

@@ -47,7 +47,7 @@ struct TensorSpec {
   [[nodiscard]] std::vector<std::int64_t> stored_shape() const;
   [[nodiscard]] std::int64_t stored_elements() const;
   /// Whether its chunk has 32-bit elements regardless of the training precision.
-  [[nodiscard]] bool is_stored_wide() const { return adapter || quantized; }
+  [[nodiscard]] bool is_stored_in_32_bits() const { return adapter || quantized; }
   /// Weight decay skips biases and norms.
   [[nodiscard]] bool decays() const { return shape.size() > 1; }
 };
@@ -179,8 +179,8 @@ struct ModelSpec {
 bool module_contains(const std::string& module, const std::string& name);
 
 /// Throws SettingError if LoRA names a module that the model lacks.
-ModelSpec describe_tensors(const Decoder& decoder, const std::optional<LoraSettings>& lora);
-ModelSpec describe_tensors(const ConvNet& net);
+ModelSpec make_model_spec(const Decoder& decoder, const std::optional<LoraSettings>& lora);
+ModelSpec make_model_spec(const ConvNet& net);
 
 /// Adds an encoder and a projector in front of a decoder, whose tensors keep their ids. Throws SettingError if nothing
 /// is left to train.

@@ -23,8 +23,8 @@ void add_tokens(Batch& batch, const MicroBatch& tokens, const Decoder& decoder, 
   batch.samples = SampleBounds::of(tokens.lengths, device);
   batch.ids = to_device(tokens.ids, device);
   batch.positions = to_device(tokens.positions, device);
-  if (!decoder.rotary_frequencies.empty()) {
-    const Tensor inv_freq = to_device(decoder.rotary_frequencies, device).to(at::kFloat);
+  if (!decoder.rope_inv_freq.empty()) {
+    const Tensor inv_freq = to_device(decoder.rope_inv_freq, device).to(at::kFloat);
     const RopeCosSin exact = make_rope_cos_sin(batch.positions, inv_freq, at::kFloat);
     const auto scaled = [&](const Tensor& x) { return x.mul_(decoder.rope.scale).to(dtype); };
     batch.cos_sin = {scaled(exact.cos), scaled(exact.sin)};

@@ -14,7 +14,7 @@
 namespace trainyard {
 
 /// One sequence's KV cache, with one entry per layer.
-using KeyValueCache = std::vector<KeyValues>;
+using KvCache = std::vector<LayerKvCache>;
 
 /// A MicroBatch on the device: what blocks read besides their input activations.
 struct Batch {
@@ -29,9 +29,9 @@ struct Batch {
   Tensor loss_rows;
   Tensor targets;
   Tensor loss_samples;
-  RopeCosSin cos_sin;               ///< Undefined with learned position embeddings.
-  Tensor dropout_keys;              ///< One per token. Undefined if dropout is off.
-  std::span<KeyValueCache> caches;  ///< One per sample during generation.
+  RopeCosSin cos_sin;         ///< Undefined with learned position embeddings.
+  Tensor dropout_keys;        ///< One per token. Undefined if dropout is off.
+  std::span<KvCache> caches;  ///< One per sample during generation.
 
   [[nodiscard]] bool empty() const { return samples.lengths.empty(); }
 };

@@ -102,20 +102,21 @@ class DecoderLayer final : public Block {
 
   /// qkv_proj, QK norm, RoPE and causal attention. During generation it reads and extends the KV cache.
   [[nodiscard]] Tensor attend(const Recomputable& x, const Batch& batch) const {
-    Tensor qkv = modules_.project(x, layer_.qkv_proj, batch).view({x.value.size(0), -1, decoder().head_width});
+    Tensor qkv = modules_.project(x, layer_.qkv_proj, batch).view({x.value.size(0), -1, decoder().head_dim});
     if (layer_.q_norm) qkv = qk_norm(qkv);
-    if (batch.cos_sin.cos.defined()) qkv = apply_rope(qkv, decoder().num_heads + decoder().kv_heads, batch.cos_sin);
+    if (batch.cos_sin.cos.defined()) qkv = apply_rope(qkv, decoder().num_heads + decoder().num_kv_heads, batch.cos_sin);
     const std::int64_t window = decoder().sliding_window(index_);
-    if (batch.caches.empty()) return packed_attention(qkv, decoder().kv_heads, batch.samples, window);
+    if (batch.caches.empty()) return packed_attention(qkv, decoder().num_kv_heads, batch.samples, window);
     Tensors samples = qkv.split_with_sizes(batch.samples.lengths);
     for (std::size_t i = 0; i < samples.size(); ++i) {
-      samples[i] = cached_attention(samples[i], decoder().kv_heads, batch.caches[i][index_], window);
+      samples[i] = cached_attention(samples[i], decoder().num_kv_heads, batch.caches[i][index_], window);
     }
     return at::cat(samples);
   }
 
   [[nodiscard]] Tensor qk_norm(const Tensor& qkv) const {
-    const Tensors q_k_v = qkv.split_with_sizes({decoder().num_heads, decoder().kv_heads, decoder().kv_heads}, 1);
+    const Tensors q_k_v =
+        qkv.split_with_sizes({decoder().num_heads, decoder().num_kv_heads, decoder().num_kv_heads}, 1);
     const auto per_head = [&](const Tensor& x, const NormSpec& norm) {
       return modules_.normalize(x.contiguous().flatten(0, 1), norm).view_as(x);
     };

@@ -41,14 +41,14 @@ void adam_step(const Chunk& chunk, Range range, const StepParams& params, const 
   const bool decoupled_decay = settings.type == OptimizerType::kAdamW;
   const auto step = static_cast<double>(params.step);
   const element::AdamFactors factors{
-      .of_gradient = static_cast<float>(params.grad_scale),
-      .added_decay = static_cast<float>(decoupled_decay ? 0 : params.weight_decay),
-      .of_weight = static_cast<float>(decoupled_decay ? 1 - params.lr * params.weight_decay : 1),
-      .mean_rate = static_cast<float>(1 - beta1),
-      .square_rate = static_cast<float>(1 - beta2),
-      .of_square = static_cast<float>(beta2),
-      .of_root = static_cast<float>(1 / std::sqrt(1 - std::pow(beta2, step))),
-      .step = static_cast<float>(params.lr / (1 - std::pow(beta1, step))),
+      .grad_scale = static_cast<float>(params.grad_scale),
+      .l2_decay = static_cast<float>(decoupled_decay ? 0 : params.weight_decay),
+      .decay_factor = static_cast<float>(decoupled_decay ? 1 - params.lr * params.weight_decay : 1),
+      .one_minus_beta1 = static_cast<float>(1 - beta1),
+      .one_minus_beta2 = static_cast<float>(1 - beta2),
+      .beta2 = static_cast<float>(beta2),
+      .inv_sqrt_bias_correction2 = static_cast<float>(1 / std::sqrt(1 - std::pow(beta2, step))),
+      .step_size = static_cast<float>(params.lr / (1 - std::pow(beta1, step))),
       .eps = static_cast<float>(settings.eps),
       .noise_key = static_cast<unsigned>(noise_key)};
   const Tensor exp_avg = part_of(chunk.moments[0], range);
@@ -64,7 +64,7 @@ void adam_step(const Chunk& chunk, Range range, const StepParams& params, const 
 Optimizer::Optimizer(const OptimizerSettings& settings, std::int64_t seed, Chunks& chunks, Timeline& timeline)
     : settings_(settings), noise_key_(RandomKey(seed).with("moments")), chunks_(chunks), timeline_(timeline) {}
 
-double Optimizer::squared_gradient() const {
+double Optimizer::local_squared_grad_norm() const {
   const at::Device device = chunks_.mesh().device;
   timeline_.enter(Phase::kOptimizer);
   // Copies of gradients to the host may still be in flight.
@@ -86,7 +86,7 @@ void Optimizer::step(double lr, std::int64_t step, double grad_scale) {
       if (chunk->shard_device != tier) continue;
       update_chunk(*chunk, lr, step, grad_scale);
       chunks_.start_weight_sync(*chunk);
-      note_progress();
+      record_progress();
     }
   }
   timeline_.enter(Phase::kWaiting);
@@ -110,7 +110,7 @@ void Optimizer::update_chunk(const Chunk& chunk, double lr, std::int64_t step, d
   }
 }
 
-double clipping_factor(double norm, double max_norm) {
+double clip_coefficient(double norm, double max_norm) {
   return max_norm == 0 ? 1 : std::min(1.0, max_norm / (norm + 1e-6));
 }
 

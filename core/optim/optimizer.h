@@ -17,7 +17,7 @@ class Optimizer {
   Optimizer(const OptimizerSettings& settings, std::int64_t seed, Chunks& chunks, Timeline& timeline);
 
   /// Returns this rank's term of the squared global gradient norm. The caller sums it over all ranks.
-  [[nodiscard]] double squared_gradient() const;
+  [[nodiscard]] double local_squared_grad_norm() const;
 
   /// Updates the weights. This is where the learning rate is applied; schedule/learning_rate.h computes it.
   /// `step` counts updates from 1. `grad_scale` multiplies the gradient, to unscale and clip it in the same pass.
@@ -33,7 +33,7 @@ class Optimizer {
 };
 
 /// Returns the factor that clips a gradient to `max_norm`, as in torch's clip_grad_norm_(). 0 disables clipping.
-double clipping_factor(double norm, double max_norm);
+double clip_coefficient(double norm, double max_norm);
 
 /// Returns an fp64 scalar, accurate to about seven digits for a flat fp32 tensor of any size.
 Tensor sum_of_squares(const Tensor& flat);

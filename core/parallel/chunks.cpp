@@ -32,15 +32,15 @@ void Chunk::fill(const Tensor& buffer, const TensorSource& source) const {
     for (std::int64_t begin = wanted.begin; begin < wanted.end; begin += kPieceElements) {
       const Range piece = wanted.overlap({begin, begin + kPieceElements});
       part_of(buffer, piece.relative_to(owned.begin)).copy_(source(slot.tensor, piece.relative_to(slot.range.begin)));
-      note_progress();
+      record_progress();
     }
   }
 }
 
-Chunks::Chunks(const Plan& plan, const Mesh& mesh, Residence residence)
+Chunks::Chunks(const Plan& plan, const Mesh& mesh, OffloadPlan offload_plan)
     : plan_(plan),
       mesh_(mesh),
-      offload_plan_(std::move(residence)),
+      offload_plan_(std::move(offload_plan)),
       device_pool_(Tier::kDevice, mesh.device),
       host_pool_(Tier::kHost, mesh.device),
       weights_(plan.model.tensors.size()) {
@@ -151,10 +151,10 @@ void Chunks::load(const TensorSource& source) {
   finish_weight_sync();
 }
 
-void Chunks::move_to(Residence residence) {
+void Chunks::move_to(OffloadPlan offload_plan) {
   for (Chunk* chunk : trained()) wait_for_weight_sync(*chunk);
   synchronize(mesh_.device);
-  offload_plan_ = std::move(residence);
+  offload_plan_ = std::move(offload_plan);
   device_pool_.set_budget(offload_plan_.budget);
   for (const auto& [index, chunk] : chunks_) {
     if (chunk.shard_device == offload_plan_.shard_devices[index]) continue;

@@ -55,12 +55,12 @@ struct ChunkUsage {
 /// stage.
 class Chunks {
  public:
-  Chunks(const Plan& plan, const Mesh& mesh, Residence residence);
+  Chunks(const Plan& plan, const Mesh& mesh, OffloadPlan offload_plan);
 
   [[nodiscard]] const Plan& plan() const { return plan_; }
   [[nodiscard]] const Mesh& mesh() const { return mesh_; }
   [[nodiscard]] const Weights& weights() const { return weights_; }
-  [[nodiscard]] const Residence& residence() const { return offload_plan_; }
+  [[nodiscard]] const OffloadPlan& offload_plan() const { return offload_plan_; }
   [[nodiscard]] std::vector<Chunk*> trained();
   [[nodiscard]] ChunkUsage usage() const;
 
@@ -68,7 +68,7 @@ class Chunks {
   void load(const TensorSource& source);
 
   /// Switches to another offload plan between steps. Shards may move from the host to the device, but not back.
-  void move_to(Residence residence);
+  void move_to(OffloadPlan offload_plan);
 
   /// Runs an action for which is_on_chunk() is true.
   void perform(const Action& action);
@@ -104,7 +104,7 @@ class Chunks {
 
   const Plan& plan_;
   const Mesh& mesh_;
-  Residence offload_plan_;
+  OffloadPlan offload_plan_;
   Pool device_pool_;
   Pool host_pool_;
   std::map<std::size_t, Chunk> chunks_;  ///< By their index in the plan.

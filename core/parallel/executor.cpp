@@ -29,22 +29,22 @@ Phase phase_of(ActionKind kind) {
 Executor::Executor(const Plan& plan, const Mesh& mesh, std::int64_t budget)
     : plan_(plan),
       mesh_(mesh),
-      chunks_(plan, mesh, choose_residence(plan, mesh.stage(), budget)),
+      chunks_(plan, mesh, make_offload_plan(plan, mesh.stage(), budget)),
       model_(build_model(plan.model, chunks_.weights())),
       timeline_(mesh.device),
       first_trained_block_(plan.model.first_trained_block()) {}
 
 Score Executor::forward_backward(std::span<const Batch> batches, double gradient_scale) {
-  return sum_losses(run(training_actions(plan_, chunks_.residence(), batches.size()), batches, gradient_scale));
+  return sum_losses(run(training_actions(plan_, chunks_.offload_plan(), batches.size()), batches, gradient_scale));
 }
 
 Score Executor::evaluate(std::span<const Batch> batches) {
-  const Actions actions = inference_actions(plan_, chunks_.residence(), batches.size(), ActionKind::kEvalLoss);
+  const Actions actions = inference_actions(plan_, chunks_.offload_plan(), batches.size(), ActionKind::kEvalLoss);
   return sum_losses(run(actions, batches, std::nullopt));
 }
 
 Tensor Executor::logits(const Batch& batch) {
-  const Actions actions = inference_actions(plan_, chunks_.residence(), 1, ActionKind::kLogits);
+  const Actions actions = inference_actions(plan_, chunks_.offload_plan(), 1, ActionKind::kLogits);
   Tensor logits = run(actions, {&batch, 1}, std::nullopt).front().result;
   // A model trained in bf16 may have activations beyond fp16's range, and would generate noise. In training the loss
   // scaler reports this instead.
@@ -61,7 +61,7 @@ std::vector<Executor::Pass> Executor::run(const Actions& actions, std::span<cons
   for (const Batch& batch : batches) passes.push_back({&batch, {}, std::vector<Frame>(plan_.model.blocks.size())});
   std::set<std::size_t> gathered;
   for (const Action& action : actions) {
-    note_progress();
+    record_progress();
     if (is_on_block(action.kind)) chunks_.wait_for_weights(action.target);
     if (gradient_scale) timeline_.enter(phase_of(action.kind));
     if (is_on_chunk(action.kind)) {
@@ -88,7 +88,7 @@ void Executor::finish_sending() {
 
 void Executor::send_or_receive(const Action& action, Pass& pass) {
   const BlockCost& cost = plan_.costs[action.target];
-  const std::int64_t rows = cost.by_frame ? pass.batch->frames.total() : pass.batch->rows;
+  const std::int64_t rows = cost.rows_are_frames ? pass.batch->frames.total() : pass.batch->rows;
   // During decoding, only the first pass has audio frames.
   if (rows == 0) return;
   const bool with_later_stage = action.kind == ActionKind::kSendOutput || action.kind == ActionKind::kReceiveGradient;

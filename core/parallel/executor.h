@@ -22,7 +22,7 @@ struct Score {
 /// with the same number of micro-batches.
 class Executor {
  public:
-  /// `plan` and `mesh` must outlive the executor. `budget` goes to choose_residence(), and must be equal within a
+  /// `plan` and `mesh` must outlive the executor. `budget` goes to make_offload_plan(), and must be equal within a
   /// stage.
   Executor(const Plan& plan, const Mesh& mesh, std::int64_t budget = 0);
 

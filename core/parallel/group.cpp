@@ -86,7 +86,7 @@ void Group::receive(const Tensor& into, int from) const {
   tensor.completion({backend_->recv(tensor.list(), from, kNoTag)})();
 }
 
-std::vector<Json> Group::exchange(const Json& value) const {
+std::vector<Json> Group::all_gather_object(const Json& value) const {
   constexpr std::int64_t kInitialBytes = 4096;
   constexpr std::int64_t kHeader = sizeof(std::int64_t);
   // CBOR, because JSON text would lose NaN and infinity.

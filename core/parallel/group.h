@@ -33,7 +33,7 @@ class Group {
   void receive(const Tensor& into, int from) const;
 
   /// Returns every rank's value, indexed by rank. Needs a Gloo group. Values up to 4 KB take a single all-gather.
-  [[nodiscard]] std::vector<Json> exchange(const Json& value) const;
+  [[nodiscard]] std::vector<Json> all_gather_object(const Json& value) const;
 
   void barrier() const;
 

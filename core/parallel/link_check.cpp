@@ -74,17 +74,17 @@ Tensor link_test_pattern(int key, std::int64_t elements) {
   return at::arange(elements, at::kLong).mul_(key + 1).add_(key).remainder_(kPrime).to(at::kFloat);
 }
 
-Mesh form_checked_mesh(const Meeting& meeting, const ParallelSettings& parallel, std::size_t embedding_stage) {
-  if (!backend_of(meeting.open_rank_device(parallel)).is_gpu || meeting.control().size() == 1) {
-    return meeting.init_mesh(parallel, embedding_stage);
+Mesh init_checked_mesh(const Rendezvous& rendezvous, const ParallelSettings& parallel, std::size_t embedding_stage) {
+  if (!backend_of(rendezvous.open_rank_device(parallel)).is_gpu || rendezvous.control().size() == 1) {
+    return rendezvous.init_mesh(parallel, embedding_stage);
   }
   // Keeps a rank whose GPU was slow to initialize from using up the other ranks' timeout.
-  meeting.control().barrier();
+  rendezvous.control().barrier();
 
   // A call that hangs inside NCCL cannot be cancelled, so it runs on a detached thread.
-  std::packaged_task<Mesh()> connect([meeting, parallel, embedding_stage] {
+  std::packaged_task<Mesh()> connect([rendezvous, parallel, embedding_stage] {
     // Leaked on an error, since a process group's destructor would wait for its peers.
-    const Mesh& mesh = *new Mesh(meeting.init_mesh(parallel, embedding_stage));
+    const Mesh& mesh = *new Mesh(rendezvous.init_mesh(parallel, embedding_stage));
     check_collectives(mesh.data, mesh.device);
     check_send_receive(mesh.pipeline, mesh.device);
     check_collectives(mesh.embedding, mesh.device);

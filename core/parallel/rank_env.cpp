@@ -105,7 +105,7 @@ RankEnv RankEnv::from_environment() {
     throw InputError(
         fmt::format("The launcher set the rank to {}, but the world size is {}.", env.rank, env.world_size));
   }
-  if (env.world_size > 1 && (env.master_address.empty() || env.master_port == 0 || env.master_port > kHighestPort)) {
+  if (env.world_size > 1 && (env.master_address.empty() || env.master_port == 0 || env.master_port > kMaxPort)) {
     throw InputError(
         "Several ranks need a MASTER_ADDR and a MASTER_PORT. Start them with trainyard train, torchrun or srun.");
   }

@@ -53,7 +53,7 @@ std::string agree_on_attempt(c10d::Store& store, const RankEnv& env) {
 
 }  // namespace
 
-Meeting::Meeting(RankEnv env) : env_(std::move(env)) {
+Rendezvous::Rendezvous(RankEnv env) : env_(std::move(env)) {
   const auto store = open_store(env_);
   const std::string attempt = agree_on_attempt(*store, env_);
   // All backends use the same keys, so each gets its own prefix.
@@ -64,16 +64,16 @@ Meeting::Meeting(RankEnv env) : env_(std::move(env)) {
     control_ = Group(connect_gloo(store_for_("control"), group_options(env_.rank, env_.world_size)));
 }
 
-Rendezvous Meeting::group_options(int rank, int size) const {
+GroupOptions Rendezvous::group_options(int rank, int size) const {
   return {rank, size, env_.local_world_size == env_.world_size ? kLoopbackAddress : env_.local_address, kTimeout};
 }
 
-at::Device Meeting::open_rank_device(const ParallelSettings& parallel) const {
+at::Device Rendezvous::open_rank_device(const ParallelSettings& parallel) const {
   if (parallel.device == DeviceType::kCpu) return open_device(std::nullopt);
   return open_device(parallel.devices.empty() ? env_.local_rank : parallel.devices.at(env_.local_rank));
 }
 
-Mesh Meeting::init_mesh(const ParallelSettings& parallel, std::size_t embedding_stage) const {
+Mesh Rendezvous::init_mesh(const ParallelSettings& parallel, std::size_t embedding_stage) const {
   Mesh mesh{.device = open_rank_device(parallel), .control = control_};
   if (env_.world_size > 1)
     mesh.saving = Group(connect_gloo(store_for_("saving"), group_options(env_.rank, env_.world_size)));

@@ -11,10 +11,10 @@ namespace trainyard {
 
 /// Connects the ranks through a c10d store, like torch's init_process_group(). The mesh is created in a second step,
 /// because it depends on a recipe that the ranks first agree on. Every rank must make the same calls.
-class Meeting {
+class Rendezvous {
  public:
   /// Blocks until all ranks have joined.
-  explicit Meeting(RankEnv env);
+  explicit Rendezvous(RankEnv env);
 
   [[nodiscard]] const Group& control() const { return control_; }
 
@@ -24,7 +24,7 @@ class Meeting {
   [[nodiscard]] Mesh init_mesh(const ParallelSettings& parallel, std::size_t embedding_stage = 0) const;
 
  private:
-  [[nodiscard]] Rendezvous group_options(int rank, int size) const;
+  [[nodiscard]] GroupOptions group_options(int rank, int size) const;
 
   RankEnv env_;
   std::function<c10::intrusive_ptr<c10d::Store>(const std::string&)> store_for_;

@@ -147,12 +147,13 @@ class ScheduleBuilder {
 
 }  // namespace
 
-Actions training_actions(const Plan& plan, const Residence& residence, std::size_t micro_batches) {
-  return with_gathers(ScheduleBuilder(plan, residence.stage, micro_batches).training(), plan, residence);
+Actions training_actions(const Plan& plan, const OffloadPlan& offload_plan, std::size_t micro_batches) {
+  return with_gathers(ScheduleBuilder(plan, offload_plan.stage, micro_batches).training(), plan, offload_plan);
 }
 
-Actions inference_actions(const Plan& plan, const Residence& residence, std::size_t micro_batches, ActionKind head) {
-  return with_gathers(ScheduleBuilder(plan, residence.stage, micro_batches).inference(head), plan, residence);
+Actions inference_actions(const Plan& plan, const OffloadPlan& offload_plan, std::size_t micro_batches,
+                          ActionKind head) {
+  return with_gathers(ScheduleBuilder(plan, offload_plan.stage, micro_batches).inference(head), plan, offload_plan);
 }
 
 std::int64_t largest_reduction(const Plan& plan) {

@@ -55,10 +55,11 @@ using Actions = std::vector<Action>;
 // A list is for the ranks of the offload plan's stage. It begins and ends with no weights gathered.
 
 /// Returns a training step in 1F1B order. It leaves each chunk's gradient summed over micro-batches and ranks.
-Actions training_actions(const Plan& plan, const Residence& residence, std::size_t micro_batches);
+Actions training_actions(const Plan& plan, const OffloadPlan& offload_plan, std::size_t micro_batches);
 
 /// Returns forward passes only. Each micro-batch ends with `head`, which is kEvalLoss or kLogits.
-Actions inference_actions(const Plan& plan, const Residence& residence, std::size_t micro_batches, ActionKind head);
+Actions inference_actions(const Plan& plan, const OffloadPlan& offload_plan, std::size_t micro_batches,
+                          ActionKind head);
 
 /// Returns the max bytes of gradients whose reduction starts after a single block's backward pass.
 std::int64_t largest_reduction(const Plan& plan);

@@ -45,7 +45,7 @@ ChunkSpec place_groups(const ModelSpec& model, std::vector<const GroupUse*> grou
                        std::int64_t ranks) {
   const TensorSpec& any = model.tensors[groups.front()->tensors.front()];
   ChunkSpec chunk{.trained = any.trained,
-                  .precision = any.is_stored_wide() ? Precision::kFp32 : precision,
+                  .precision = any.is_stored_in_32_bits() ? Precision::kFp32 : precision,
                   .first_block = groups.front()->first_block,
                   .last_block = groups.back()->last_block};
   const auto decays = [&](const GroupUse* group) { return model.tensors[group->tensors.front()].decays(); };
@@ -82,7 +82,7 @@ std::vector<Bucket> fill_buckets(const ModelSpec& model, const std::vector<Group
       continue;
     }
     const TensorSpec& tensor = model.tensors[group.tensors.front()];
-    auto& open = filling[{tensor.trained, tensor.is_stored_wide()}];
+    auto& open = filling[{tensor.trained, tensor.is_stored_in_32_bits()}];
     if (!open || buckets[*open].elements + group.elements > chunk_elements) {
       open = buckets.size();
       buckets.emplace_back();

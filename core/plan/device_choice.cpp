@@ -43,7 +43,7 @@ GpuNumbers gpus_in_use(const Recipe& recipe) {
   return numbers;
 }
 
-void throw_if_unsupported(const std::optional<Obstacle>& problem, const char* key) {
+void throw_if_unsupported(const std::optional<Incompatibility>& problem, const char* key) {
   if (problem) throw SettingError(key, fmt::format("{} {} {}", problem->cause, problem->remedy, kUseTheCpu));
 }
 
@@ -58,18 +58,18 @@ void check_listed_gpus(const ParallelSettings& parallel, const Hardware& hardwar
           fmt::format("There is no GPU {}. This machine has {}, numbered from 0. parallel.devices=all selects them.",
                       number, hardware.gpus.size()));
     }
-    throw_if_unsupported(gpu_obstacle(hardware, number), "parallel.devices");
+    throw_if_unsupported(gpu_incompatibility(hardware, number), "parallel.devices");
   }
 }
 
 /// Sets parallel.devices unless every GPU is used in order. Returns a notice for each GPU that is left out.
 std::vector<std::string> choose_gpus(Recipe& recipe, const Hardware& hardware) {
   GpuNumbers chosen = default_gpus(hardware, recipe.parallel.ranks ? local_world_size(recipe) : 0);
-  if (chosen.empty()) throw_if_unsupported(gpu_obstacle(hardware, 0), "parallel.device");
+  if (chosen.empty()) throw_if_unsupported(gpu_incompatibility(hardware, 0), "parallel.device");
   std::vector<std::string> notices;
   for (std::int64_t number = 0; number < std::ssize(hardware.gpus); ++number) {
     if (std::ranges::count(chosen, number) > 0) continue;
-    const std::optional<Obstacle> problem = gpu_obstacle(hardware, number);
+    const std::optional<Incompatibility> problem = gpu_incompatibility(hardware, number);
     notices.push_back(
         problem ? problem->cause + " It is left out."
                 : hardware.describe_gpu(number) +
@@ -90,9 +90,9 @@ std::vector<std::string> resolve_for_gpus(Recipe& recipe, const Hardware& hardwa
   ParallelSettings& parallel = recipe.parallel;
   if (hardware.gpus.empty()) {
     throw SettingError(parallel.devices.empty() ? "parallel.device" : "parallel.devices",
-                       hardware.why_no_gpus + " " + kUseTheCpu);
+                       hardware.no_gpu_reason + " " + kUseTheCpu);
   }
-  throw_if_unsupported(driver_obstacle(hardware), "parallel.device");
+  throw_if_unsupported(driver_incompatibility(hardware), "parallel.device");
   check_listed_gpus(parallel, hardware);
   std::vector<std::string> notices;
   if (parallel.devices.empty()) notices = choose_gpus(recipe, hardware);
@@ -168,7 +168,7 @@ GpuNumbers default_gpus(const Hardware& hardware, std::int64_t wanted) {
   GpuNumbers usable;
   std::int64_t max_bytes = 0;
   for (std::int64_t number = 0; number < std::ssize(hardware.gpus); ++number) {
-    if (driver_obstacle(hardware) || gpu_obstacle(hardware, number)) continue;
+    if (driver_incompatibility(hardware) || gpu_incompatibility(hardware, number)) continue;
     usable.push_back(number);
     max_bytes = std::max(max_bytes, hardware.gpus[number].bytes);
   }

@@ -161,8 +161,8 @@ std::optional<Fit> find_fit(const Recipe& recipe, const Hardware& hardware, cons
   return FitSearch(recipe, hardware, planner).find(fixed_keys);
 }
 
-std::optional<std::string> explain_misfit(const Recipe& recipe, const Plan& plan, const Hardware& hardware,
-                                          const Planner& planner) {
+std::optional<std::string> explain_memory_shortage(const Recipe& recipe, const Plan& plan, const Hardware& hardware,
+                                                   const Planner& planner) {
   const std::optional<std::string> problem = shortage(recipe, plan, hardware);
   if (!problem) return std::nullopt;
   std::string text = *problem;

@@ -36,7 +36,7 @@ std::optional<Fit> find_fit(const Recipe& recipe, const Hardware& hardware, cons
                             const std::set<std::string>& fixed_keys = {});
 
 /// If `plan` does not fit, returns a message with the memory needed and the cheapest changes that would fit.
-std::optional<std::string> explain_misfit(const Recipe& recipe, const Plan& plan, const Hardware& hardware,
-                                          const Planner& planner);
+std::optional<std::string> explain_memory_shortage(const Recipe& recipe, const Plan& plan, const Hardware& hardware,
+                                                   const Planner& planner);
 
 }  // namespace trainyard

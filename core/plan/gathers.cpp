@@ -10,13 +10,13 @@ namespace {
 /// A "use" is the index of a block action among the list's block actions.
 class GatherScheduler {
  public:
-  GatherScheduler(const Actions& work, const Plan& plan, const Residence& residence)
-      : plan_(plan), cache_bytes_(residence.cache_bytes), uses_left_(plan.chunks.size()) {
+  GatherScheduler(const Actions& work, const Plan& plan, const OffloadPlan& offload_plan)
+      : plan_(plan), cache_bytes_(offload_plan.cache_bytes), uses_left_(plan.chunks.size()) {
     for (const Action& action : work) {
       if (!is_on_block(action.kind)) continue;
       std::vector<std::size_t>& needed = needs_.emplace_back();
       for (const std::size_t chunk : plan.block_chunks[action.target]) {
-        if (!is_gathered(plan, residence.shard_devices[chunk])) continue;
+        if (!is_gathered(plan, offload_plan.shard_devices[chunk])) continue;
         needed.push_back(chunk);
         uses_left_[chunk].push_back(needs_.size() - 1);
       }
@@ -95,9 +95,9 @@ class GatherScheduler {
 
 }  // namespace
 
-Actions with_gathers(Actions work, const Plan& plan, const Residence& residence) {
+Actions with_gathers(Actions work, const Plan& plan, const OffloadPlan& offload_plan) {
   if (!plan.sharding.weights) return work;
-  return GatherScheduler(work, plan, residence).schedule(work);
+  return GatherScheduler(work, plan, offload_plan).schedule(work);
 }
 
 }  // namespace trainyard

@@ -97,7 +97,7 @@ class LayoutSearch {
     std::vector<std::int64_t> fitting = zero_stages_;
     std::erase_if(fitting, [&](std::int64_t zero) {
       apply({zero, &micro_batches_.front()});
-      return resident_bytes(plan_, choose_residence(plan_, 0, 0)).host > plan_.device.host_bytes;
+      return resident_bytes(plan_, make_offload_plan(plan_, 0, 0)).host > plan_.device.host_bytes;
     });
     if (!fitting.empty()) zero_stages_ = fitting;
   }
@@ -148,8 +148,8 @@ class LayoutSearch {
     const std::int64_t budget = plan_.placement == Placement::kConst ? recipe_.parallel.device_budget.value_or(0) : 0;
     std::int64_t peak = 0;
     for (std::size_t stage = 0; stage < plan_.stages.size(); ++stage) {
-      const Residence residence = choose_residence(plan_, stage, budget);
-      peak = std::max(peak, estimate_memory(plan_, residence, candidate.micro_batches->heaviest).peak.total());
+      const OffloadPlan offload_plan = make_offload_plan(plan_, stage, budget);
+      peak = std::max(peak, estimate_memory(plan_, offload_plan, candidate.micro_batches->heaviest).peak.total());
     }
     return peak;
   }
@@ -157,7 +157,7 @@ class LayoutSearch {
   [[nodiscard]] bool exceeds_given_budget() const {
     const std::optional<std::int64_t> budget = recipe_.parallel.device_budget;
     for (std::size_t stage = 0; stage < plan_.stages.size() && budget && has_budget(plan_.placement); ++stage) {
-      if (least_budget(plan_, stage) > *budget) return true;
+      if (min_budget(plan_, stage) > *budget) return true;
     }
     return false;
   }
@@ -173,7 +173,7 @@ class LayoutSearch {
       std::int64_t left = candidate.recomputed_layers;
       const std::size_t end = std::min(stage.end, head);
       for (std::size_t block = std::max(stage.first, plan_.model.first_trained_block()); block < end; ++block) {
-        plan_.recomputed[block] = plan_.costs[block].kept_bytes > 0 && left-- > 0;
+        plan_.recomputed[block] = plan_.costs[block].saved_bytes > 0 && left-- > 0;
       }
     }
   }

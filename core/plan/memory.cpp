@@ -34,9 +34,9 @@ struct Effect {
 /// An output counts from the action that makes it until its gradient has been used.
 Effect effect_of(const Action& action, const Plan& plan, Load load) {
   const BlockCost& cost = plan.costs[action.target];
-  const std::int64_t rows = cost.by_frame ? load.frames : load.rows;
+  const std::int64_t rows = cost.rows_are_frames ? load.frames : load.rows;
   const std::int64_t output = rows * cost.output_elements() * element_bytes(plan.precision);
-  const std::int64_t kept = rows * cost.kept_bytes;
+  const std::int64_t kept = rows * cost.saved_bytes;
   const std::int64_t scratch =
       std::max(rows * cost.scratch_bytes, rows * cost.attention_row_bytes + load.samples * cost.attention_sample_bytes +
                                               cost.attention_fixed_bytes);
@@ -50,10 +50,10 @@ Effect effect_of(const Action& action, const Plan& plan, Load load) {
     case kRecompute:
       return {kept, kept};
     case kBackward:
-      return {output + scratch, -kept - output, cost.widened_bytes};
+      return {output + scratch, -kept - output, cost.upcast_bytes};
     case kLoss:
-      return {load.loss_rows * (cost.kept_bytes + cost.scratch_bytes), 0,
-              cost.widened_bytes + logits_bytes(plan, load.loss_rows)};
+      return {load.loss_rows * (cost.saved_bytes + cost.scratch_bytes), 0,
+              cost.upcast_bytes + logits_bytes(plan, load.loss_rows)};
     case kReceiveOutput:
       return {output, output};
     case kSendGradient:
@@ -73,15 +73,15 @@ std::int64_t runtime_bytes(const Plan& plan) {
   constexpr std::int64_t kLibraries = 420'000'000;
   constexpr std::int64_t kTokenizerEntry = 400;
   const bool reads_text = std::holds_alternative<DecoderSpec>(plan.model.net);
-  return kLibraries + plan.held_data_bytes + (reads_text ? kTokenizerEntry * plan.model.decoder().vocabulary : 0);
+  return kLibraries + plan.held_data_bytes + (reads_text ? kTokenizerEntry * plan.model.decoder().vocab_size : 0);
 }
 
-MemoryForecast estimate_memory(const Plan& plan, const Residence& residence, const std::vector<Load>& loads) {
-  const MemoryEstimate resident = resident_bytes(plan, residence);
+MemoryForecast estimate_memory(const Plan& plan, const OffloadPlan& offload_plan, const std::vector<Load>& loads) {
+  const MemoryEstimate resident = resident_bytes(plan, offload_plan);
   MemoryForecast forecast{resident};
   InFlight chunks;
   std::vector<std::int64_t> held(loads.size());
-  for (const Action& action : training_actions(plan, residence, loads.size())) {
+  for (const Action& action : training_actions(plan, offload_plan, loads.size())) {
     chunks.follow(action, plan);
     const Effect effect = is_on_chunk(action.kind) ? Effect() : effect_of(action, plan, loads[action.micro_batch]);
     MemoryEstimate now = resident;
@@ -102,12 +102,12 @@ std::vector<StageMemory> plan_memory(const Plan& plan, const ParallelSettings& p
                                      const std::vector<Load>& loads) {
   std::vector<StageMemory> stages;
   for (std::size_t stage = 0; stage < plan.stages.size(); ++stage) {
-    const MemoryForecast offloaded = estimate_memory(plan, choose_residence(plan, stage, 0), loads);
+    const MemoryForecast offloaded = estimate_memory(plan, make_offload_plan(plan, stage, 0), loads);
     StageMemory& memory =
         stages.emplace_back(StageMemory{.working_bytes = offloaded.working_bytes, .peak = offloaded.peak});
     if (!has_budget(plan.placement)) continue;
-    memory.budget = budget_beside(memory.working_bytes, plan, stage, parallel);
-    memory.peak = estimate_memory(plan, choose_residence(plan, stage, memory.budget), loads).peak;
+    memory.budget = chunk_budget(memory.working_bytes, plan, stage, parallel);
+    memory.peak = estimate_memory(plan, make_offload_plan(plan, stage, memory.budget), loads).peak;
     // Under placement auto, the first step runs fully offloaded.
     if (plan.placement == Placement::kAuto) memory.peak.host = offloaded.peak.host;
   }
@@ -130,13 +130,13 @@ void plan_snapshots(Plan& plan, bool saves_before_end) {
   for (std::size_t stage = 0; stage < by_stage.size(); ++stage) plan.memory[stage].peak.snapshot = by_stage[stage];
 }
 
-std::int64_t budget_beside(std::int64_t working_bytes, const Plan& plan, std::size_t stage,
-                           const ParallelSettings& parallel) {
+std::int64_t chunk_budget(std::int64_t working_bytes, const Plan& plan, std::size_t stage,
+                          const ParallelSettings& parallel) {
   if (plan.placement == Placement::kConst && parallel.device_budget) return *parallel.device_budget;
   const std::int64_t ceiling = parallel.device_budget.value_or(std::numeric_limits<std::int64_t>::max());
   const std::int64_t overhead = plan.device.backend.is_gpu ? 0 : runtime_bytes(plan) + fragmentation(working_bytes);
   const std::int64_t room = plan.device.target_bytes() - working_bytes - overhead;
-  return std::max(least_budget(plan, stage), std::min(room, ceiling));
+  return std::max(min_budget(plan, stage), std::min(room, ceiling));
 }
 
 }  // namespace trainyard

@@ -15,15 +15,15 @@ struct MemoryForecast {
 };
 
 /// Simulates the action list of a step with micro-batches of these sizes, and counts the live tensors.
-MemoryForecast estimate_memory(const Plan& plan, const Residence& residence, const std::vector<Load>& loads);
+MemoryForecast estimate_memory(const Plan& plan, const OffloadPlan& offload_plan, const std::vector<Load>& loads);
 
 /// Returns each stage's memory for a step whose largest micro-batches have these sizes.
 std::vector<StageMemory> plan_memory(const Plan& plan, const ParallelSettings& parallel,
                                      const std::vector<Load>& loads);
 
 /// Returns the device memory that a stage's chunks may use, given `working_bytes` of other tensors.
-std::int64_t budget_beside(std::int64_t working_bytes, const Plan& plan, std::size_t stage,
-                           const ParallelSettings& parallel);
+std::int64_t chunk_budget(std::int64_t working_bytes, const Plan& plan, std::size_t stage,
+                          const ParallelSettings& parallel);
 
 /// Returns a rank's host memory other than tensors: libraries, tokenizer and data.
 std::int64_t runtime_bytes(const Plan& plan);

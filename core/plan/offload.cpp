@@ -32,19 +32,19 @@ std::int64_t bytes_in_use(const Plan& plan, const ChunkSpec& chunk, Tier shard_d
 }
 
 /// Frozen chunks can only be offloaded under ZeRO 3.
-Residence all_on_host(const Plan& plan, std::size_t stage) {
-  Residence residence{.stage = stage};
+OffloadPlan all_on_host(const Plan& plan, std::size_t stage) {
+  OffloadPlan offload_plan{.stage = stage};
   for (const ChunkSpec& chunk : plan.chunks) {
-    residence.shard_devices.push_back(chunk.trained || plan.sharding.weights ? Tier::kHost : Tier::kDevice);
+    offload_plan.shard_devices.push_back(chunk.trained || plan.sharding.weights ? Tier::kHost : Tier::kDevice);
   }
-  return residence;
+  return offload_plan;
 }
 
 /// Returns the peak temporary memory of any action list, without caching.
-InFlight max_in_flight(const Plan& plan, const Residence& residence) {
+InFlight max_in_flight(const Plan& plan, const OffloadPlan& offload_plan) {
   InFlight peak;
   for (const Actions& actions :
-       {training_actions(plan, residence, 2), inference_actions(plan, residence, 2, ActionKind::kEvalLoss)}) {
+       {training_actions(plan, offload_plan, 2), inference_actions(plan, offload_plan, 2, ActionKind::kEvalLoss)}) {
     InFlight now;
     for (const Action& action : actions) {
       now.update(action, plan);
@@ -56,42 +56,42 @@ InFlight max_in_flight(const Plan& plan, const Residence& residence) {
 
 }  // namespace
 
-Residence choose_residence(const Plan& plan, std::size_t stage, std::int64_t budget) {
+OffloadPlan make_offload_plan(const Plan& plan, std::size_t stage, std::int64_t budget) {
   if (plan.placement == Placement::kDevice) return {stage, std::vector(plan.chunks.size(), Tier::kDevice)};
-  Residence residence = all_on_host(plan, stage);
-  if (!has_budget(plan.placement)) return residence;
+  OffloadPlan offload_plan = all_on_host(plan, stage);
+  if (!has_budget(plan.placement)) return offload_plan;
 
-  residence.budget = std::max(budget, least_budget(plan, stage));
+  offload_plan.budget = std::max(budget, min_budget(plan, stage));
   const Stage blocks = plan.stages[stage];
-  const std::int64_t available = *residence.budget - max_in_flight(plan, residence).gradients;
+  const std::int64_t available = *offload_plan.budget - max_in_flight(plan, offload_plan).gradients;
   std::int64_t spare = available;
   for (std::size_t i = 0; i < plan.chunks.size(); ++i) {
-    if (plan.chunks[i].is_on(blocks)) spare -= bytes_in_use(plan, plan.chunks[i], residence.shard_devices[i]);
+    if (plan.chunks[i].is_on(blocks)) spare -= bytes_in_use(plan, plan.chunks[i], offload_plan.shard_devices[i]);
   }
   for (std::size_t i = 0; i < plan.chunks.size() && spare >= 0; ++i) {
     const ChunkSpec& chunk = plan.chunks[i];
     // A GPU and the host round differently, so a tied weight's two copies must be updated on the same tier.
     if (!chunk.is_on(blocks) || chunk.is_shared_by(blocks)) continue;
     const std::int64_t cost =
-        bytes_in_use(plan, chunk, Tier::kDevice) - bytes_in_use(plan, chunk, residence.shard_devices[i]);
+        bytes_in_use(plan, chunk, Tier::kDevice) - bytes_in_use(plan, chunk, offload_plan.shard_devices[i]);
     if (cost > spare) continue;
     spare -= cost;
-    residence.shard_devices[i] = Tier::kDevice;
+    offload_plan.shard_devices[i] = Tier::kDevice;
   }
-  residence.cache_bytes = available - resident_bytes(plan, residence).states();
-  return residence;
+  offload_plan.cache_bytes = available - resident_bytes(plan, offload_plan).states();
+  return offload_plan;
 }
 
-std::int64_t least_budget(const Plan& plan, std::size_t stage) {
-  const Residence residence = all_on_host(plan, stage);
-  return resident_bytes(plan, residence).states() + max_in_flight(plan, residence).total();
+std::int64_t min_budget(const Plan& plan, std::size_t stage) {
+  const OffloadPlan offload_plan = all_on_host(plan, stage);
+  return resident_bytes(plan, offload_plan).states() + max_in_flight(plan, offload_plan).total();
 }
 
-MemoryEstimate resident_bytes(const Plan& plan, const Residence& residence) {
+MemoryEstimate resident_bytes(const Plan& plan, const OffloadPlan& offload_plan) {
   MemoryEstimate bytes;
   for (std::size_t i = 0; i < plan.chunks.size(); ++i) {
-    if (plan.chunks[i].is_on(plan.stages[residence.stage]))
-      add_chunk(bytes, plan, plan.chunks[i], residence.shard_devices[i]);
+    if (plan.chunks[i].is_on(plan.stages[offload_plan.stage]))
+      add_chunk(bytes, plan, plan.chunks[i], offload_plan.shard_devices[i]);
   }
   return bytes;
 }

@@ -14,7 +14,7 @@ namespace trainyard {
 enum class Tier : std::uint8_t { kDevice, kHost };
 
 /// Where each chunk of a stage is stored.
-struct Residence {
+struct OffloadPlan {
   std::size_t stage = 0;
   std::vector<Tier> shard_devices;     ///< Indexed by chunk.
   std::optional<std::int64_t> budget;  ///< The max bytes of chunks on the device, if limited.
@@ -34,14 +34,14 @@ inline bool is_gathered(const Plan& plan, Tier shard_device) {
 }
 
 /// Under placement auto and const, spends `budget` first on caching gathered weights, which saves a transfer per use,
-/// and then on keeping shards on the device. A budget below least_budget() is raised to it. Other placements ignore
+/// and then on keeping shards on the device. A budget below min_budget() is raised to it. Other placements ignore
 /// `budget`.
-Residence choose_residence(const Plan& plan, std::size_t stage, std::int64_t budget);
+OffloadPlan make_offload_plan(const Plan& plan, std::size_t stage, std::int64_t budget);
 
 /// Returns the device memory that a stage's chunks need when everything possible is offloaded.
-std::int64_t least_budget(const Plan& plan, std::size_t stage);
+std::int64_t min_budget(const Plan& plan, std::size_t stage);
 
 /// Returns the memory that persists between steps.
-MemoryEstimate resident_bytes(const Plan& plan, const Residence& residence);
+MemoryEstimate resident_bytes(const Plan& plan, const OffloadPlan& offload_plan);
 
 }  // namespace trainyard

@@ -42,7 +42,7 @@ bool has_bf16_moments(const OptimizerSettings& optimizer) {
 void add_deterministic_scratch(Plan& plan, const Workload& workload) {
   for (BlockCost& cost : plan.costs) {
     if (cost.attention_sample_bytes == 0) continue;
-    const std::int64_t elements = workload.longest_sample() * plan.model.decoder().head_width;
+    const std::int64_t elements = workload.longest_sample() * plan.model.decoder().head_dim;
     cost.attention_fixed_bytes = plan.device.multiprocessors * elements * element_bytes(Precision::kFp32);
   }
 }
@@ -51,7 +51,7 @@ void add_deterministic_scratch(Plan& plan, const Workload& workload) {
 void set_min_budgets(Plan& plan) {
   const std::int64_t chosen = std::exchange(plan.reducing_bytes, 0);
   for (std::size_t stage = 0; stage < plan.stages.size(); ++stage) {
-    plan.memory[stage].least_budget = least_budget(plan, stage);
+    plan.memory[stage].min_budget = min_budget(plan, stage);
   }
   plan.reducing_bytes = chosen;
 }
@@ -63,11 +63,11 @@ bool saves_before_end(const Recipe& recipe, const Workload& workload) {
 }
 
 void check_budget(const Plan& plan, const ParallelSettings& parallel) {
-  if (has_budget(plan.placement) && parallel.device_budget && *parallel.device_budget < plan.least_budget()) {
+  if (has_budget(plan.placement) && parallel.device_budget && *parallel.device_budget < plan.min_budget()) {
     throw SettingError(
         "parallel.device_budget",
         fmt::format("A step needs {} of chunks on the device at once. Use {} or more, or {}.",
-                    describe_bytes(plan.least_budget()), plan.least_budget(),
+                    describe_bytes(plan.min_budget()), plan.min_budget(),
                     plan.sharding.weights ? "a smaller parallel.chunk_size" : "let ZeRO 3 move the weights too"));
   }
 }
@@ -91,9 +91,7 @@ std::size_t Plan::embedding_stage() const {
   return std::ranges::find_if(stages, [&](const Stage& stage) { return stage.holds(block); }) - stages.begin();
 }
 
-std::int64_t Plan::least_budget() const {
-  return std::ranges::max(memory, {}, &StageMemory::least_budget).least_budget;
-}
+std::int64_t Plan::min_budget() const { return std::ranges::max(memory, {}, &StageMemory::min_budget).min_budget; }
 
 std::int64_t Plan::recomputed_layers() const {
   std::int64_t most = 0;

@@ -39,7 +39,7 @@ struct MemoryEstimate {
 
 /// The memory that each rank of one stage needs.
 struct StageMemory {
-  std::int64_t least_budget = 0;   ///< The min bytes of chunks on the device that a step needs.
+  std::int64_t min_budget = 0;     ///< The min bytes of chunks on the device that a step needs.
   std::int64_t budget = 0;         ///< For chunks. Under placement auto, an estimate that the first step corrects.
   std::int64_t working_bytes = 0;  ///< The peak of everything except chunks.
   MemoryEstimate peak;
@@ -88,7 +88,7 @@ struct Plan {
   [[nodiscard]] std::int64_t host_bytes() const;
   /// Returns host_bytes() plus the process itself and, on the CPU, its tensors. Excludes the optional snapshot.
   [[nodiscard]] std::int64_t all_host_bytes() const;
-  [[nodiscard]] std::int64_t least_budget() const;
+  [[nodiscard]] std::int64_t min_budget() const;
   /// Returns the max over the stages.
   [[nodiscard]] std::int64_t recomputed_layers() const;
   /// Returns the stage that holds the token embedding. Earlier stages, if any, hold an audio encoder.

@@ -37,7 +37,7 @@ class BlockTime {
     // An embedding reads only the rows that it looks up.
     weight_elements_ = std::min(elements, real(cost_.multiply_adds));
     // LoRA's low-rank matmuls read the activations once more.
-    activation_bytes_ = real(cost_.kept_bytes + cost_.scratch_bytes) * (plan.model.lora ? 1.3 : 0.6);
+    activation_bytes_ = real(cost_.saved_bytes + cost_.scratch_bytes) * (plan.model.lora ? 1.3 : 0.6);
   }
 
   [[nodiscard]] double of(ActionKind kind, const Load& load) const {
@@ -46,7 +46,7 @@ class BlockTime {
       const double logits_bytes = 3 * rows * real(cost_.output_elements()) * element_bytes_;
       return 2 * matmuls(rows, element_bytes_) + weight_gradients(rows) + logits_bytes / speeds_.memory;
     }
-    const double rows = real(cost_.by_frame ? load.frames : load.rows);
+    const double rows = real(cost_.rows_are_frames ? load.frames : load.rows);
     // An audio encoder's multiply-adds are counted for each token.
     const double tokens = real(load.rows);
     const double pass = matmuls(tokens, element_bytes_) + dequantize_bytes_ / speeds_.memory;
@@ -71,8 +71,8 @@ class BlockTime {
   [[nodiscard]] double attention(const Load& load) const {
     double pairs = load.squared_lengths / 2;
     if (cost_.attention_window > 0) pairs = std::min(pairs, real(load.rows * cost_.attention_window));
-    if (cost_.by_frame) pairs = real(load.frames) * real(load.frames) / real(load.samples);
-    return 1.5 * 4 * pairs * real(cost_.query_width) / speeds_.matmul;
+    if (cost_.rows_are_frames) pairs = real(load.frames) * real(load.frames) / real(load.samples);
+    return 1.5 * 4 * pairs * real(cost_.query_size) / speeds_.matmul;
   }
 
   const BlockCost& cost_;
@@ -93,9 +93,9 @@ struct Totals {
 /// Simulates one rank from one optimizer step to the next. Mirrors Chunks and the Executor.
 class StepSimulator {
  public:
-  StepSimulator(const Plan& plan, const Residence& residence, const std::vector<BlockTime>& blocks)
+  StepSimulator(const Plan& plan, const OffloadPlan& offload_plan, const std::vector<BlockTime>& blocks)
       : plan_(plan),
-        offload_plan_(residence),
+        offload_plan_(offload_plan),
         blocks_(blocks),
         speeds_(plan.device.speeds),
         done_(plan.chunks.size()) {}
@@ -168,8 +168,8 @@ class StepSimulator {
 
   void on_message(const Action& action, const Load& load) {
     const BlockCost& cost = plan_.costs[action.target];
-    const double bytes =
-        real((cost.by_frame ? load.frames : load.rows) * cost.output_elements() * element_bytes(plan_.precision));
+    const double bytes = real((cost.rows_are_frames ? load.frames : load.rows) * cost.output_elements() *
+                              element_bytes(plan_.precision));
     if (action.kind == kSendOutput || action.kind == kSendGradient) {
       link_bytes_ += bytes;
     } else {
@@ -178,7 +178,7 @@ class StepSimulator {
   }
 
   const Plan& plan_;
-  const Residence& offload_plan_;
+  const OffloadPlan& offload_plan_;
   const std::vector<BlockTime>& blocks_;
   const DeviceSpeeds& speeds_;
   std::vector<double> done_;  ///< By chunk: when its last gather or reduction ends.
@@ -192,16 +192,16 @@ class StepSimulator {
 Totals totals_of_stage(const Plan& plan, std::size_t stage, const std::vector<BlockTime>& blocks,
                        std::vector<Load> loads) {
   constexpr std::int64_t kMaxSimulated = 6;
-  const Residence residence = choose_residence(plan, stage, plan.memory[stage].budget);
+  const OffloadPlan offload_plan = make_offload_plan(plan, stage, plan.memory[stage].budget);
   const std::int64_t skipped = std::ssize(loads) - kMaxSimulated;
-  if (skipped <= 0) return StepSimulator(plan, residence, blocks).simulate(loads);
+  if (skipped <= 0) return StepSimulator(plan, offload_plan, blocks).simulate(loads);
 
   // Extrapolates linearly, counting each skipped micro-batch like the middle one.
   const Load middle = loads[loads.size() / 2];
   loads.erase(loads.begin() + 1, loads.begin() + 1 + skipped);
-  const Totals fewer = StepSimulator(plan, residence, blocks).simulate(loads);
+  const Totals fewer = StepSimulator(plan, offload_plan, blocks).simulate(loads);
   loads.insert(loads.begin() + 1, middle);
-  const Totals one_more = StepSimulator(plan, residence, blocks).simulate(loads);
+  const Totals one_more = StepSimulator(plan, offload_plan, blocks).simulate(loads);
   return {std::lerp(fewer.seconds, one_more.seconds, real(skipped)),
           std::lerp(fewer.link_bytes, one_more.link_bytes, real(skipped))};
 }

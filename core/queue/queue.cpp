@@ -52,7 +52,7 @@ void write_queue(const Queue& queue) {
 bool has_ended(const QueueEntry& entry) {
   // If the parent folder is missing too, the run's disk may just not be mounted yet.
   std::error_code unreadable;
-  if (!holds_run(entry.run)) return fs::exists(entry.run.parent_path(), unreadable);
+  if (!is_run_folder(entry.run)) return fs::exists(entry.run.parent_path(), unreadable);
   const RunStatus status = read_status(entry.run);
   return !is_live(status.state) && !is_waiting(entry, status);
 }
@@ -122,7 +122,7 @@ void move_in_queue(const fs::path& run, std::int64_t place) {
 void remove_from_queue(const fs::path& run) {
   edit_queue([&](Queue& queue) {
     queue.erase(find_run(queue, run));
-    if (holds_run(run) && read_status(run).state == RunState::kQueued) end_at_rest(run, RunState::kStopped);
+    if (is_run_folder(run) && read_status(run).state == RunState::kQueued) end_inactive_run(run, RunState::kStopped);
   });
 }
 

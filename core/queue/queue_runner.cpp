@@ -99,9 +99,9 @@ std::vector<Resources> resources_in_use(const Queue& queue) {
 
 void mark_failed(const QueueEntry& entry, ErrorInfo error) {
   // Someone may have stopped or started it meanwhile.
-  if (!holds_run(entry.run) || !is_waiting(entry, read_status(entry.run))) return;
+  if (!is_run_folder(entry.run) || !is_waiting(entry, read_status(entry.run))) return;
   error.message.insert(0, "The queue could not start the run. ");
-  end_at_rest(entry.run, RunState::kFailed, error);
+  end_inactive_run(entry.run, RunState::kFailed, error);
 }
 
 /// The error of a `trainyard` process that failed after writing the JSON lines in `output`.
@@ -214,7 +214,7 @@ class Runner {
   /// run.
   bool was_stopped_by_user(const fs::path& run) {
     if (is_locked(run)) seen_live_.insert(run);
-    return seen_live_.contains(run) && holds_run(run) && read_status(run).stopped_by_signal;
+    return seen_live_.contains(run) && is_run_folder(run) && read_status(run).stopped_by_signal;
   }
 
   /// Returns the first waiting run that can start, and uses up one of its starts.
@@ -222,7 +222,7 @@ class Runner {
     std::vector<QueueEntry*> waiting;
     std::vector<Resources> wanted;
     for (QueueEntry& entry : queue) {
-      if (!holds_run(entry.run)) continue;
+      if (!is_run_folder(entry.run)) continue;
       if (const auto tried = backoff_.find(entry.run); tried != backoff_.end() && !tried->second.is_due()) continue;
       // The run may have been stopped since the queue was cleaned up.
       const RunStatus status = read_status(entry.run);
@@ -258,7 +258,7 @@ void run_queue() {
   Runner().run();
 }
 
-void wake_queue() {
+void ensure_queue_runner() {
   bool needs_runner = false;
   edit_queue([&](Queue& queue) { needs_runner = !queue.empty() && take_runner_lock(); });
   if (needs_runner) start_trainyard({"queue", "run"}, state_folder() / "queue.log", child_environment());

@@ -8,6 +8,6 @@ namespace trainyard {
 void run_queue();
 
 /// Starts a detached runner, unless one is active or the queue is empty.
-void wake_queue();
+void ensure_queue_runner();
 
 }  // namespace trainyard

@@ -48,10 +48,10 @@ std::optional<std::string> nearest_key(const std::string& key) {
   for (const std::string& sibling : siblings) {
     if (!name.empty() && sibling.starts_with(name)) return parent + sibling;
   }
-  if (const auto sibling = nearest_word(name, siblings)) return parent + *sibling;
-  if (const auto label = nearest_word(name, labels)) return key_of(labels, *label);
-  if (const auto other = nearest_word(name, names); other && !siblings.empty()) return key_of(names, *other);
-  return nearest_word(key, keys);
+  if (const auto sibling = closest_match(name, siblings)) return parent + *sibling;
+  if (const auto label = closest_match(name, labels)) return key_of(labels, *label);
+  if (const auto other = closest_match(name, names); other && !siblings.empty()) return key_of(names, *other);
+  return closest_match(key, keys);
 }
 
 [[noreturn]] void throw_unknown_key(const std::string& key) {

@@ -90,7 +90,7 @@ void send_command(const fs::path& run, Command command, const std::vector<std::s
   while (!sent.done()) std::this_thread::sleep_for(std::chrono::milliseconds(20));
 }
 
-void end_at_rest(const fs::path& run, RunState state, const ErrorInfo& error) {
+void end_inactive_run(const fs::path& run, RunState state, const ErrorInfo& error) {
   const RunLock lock(run);
   RunStatus status = written_status(run);
   status.state = state;

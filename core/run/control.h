@@ -35,7 +35,7 @@ class SentCommand {
 void send_command(const std::filesystem::path& run, Command command, const std::vector<std::string>& overrides = {});
 
 /// Marks a queued or suspended run, which has no process to take a command, as stopped, or as failed with `error`.
-void end_at_rest(const std::filesystem::path& run, RunState state, const ErrorInfo& error = {});
+void end_inactive_run(const std::filesystem::path& run, RunState state, const ErrorInfo& error = {});
 
 /// The trainer's side: reads the pending commands and replies to them.
 class CommandInbox {

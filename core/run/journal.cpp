@@ -45,7 +45,7 @@ void truncate_to(const File& file, std::int64_t bytes) {
 
 }  // namespace
 
-std::int64_t whole_lines_bytes(const File& file) {
+std::int64_t complete_lines_bytes(const File& file) {
   std::int64_t end = file.size();
   for (std::byte last{}; end > 0; --end) {
     file.read_at(end - 1, std::span(&last, 1));
@@ -56,7 +56,7 @@ std::int64_t whole_lines_bytes(const File& file) {
 
 JsonLinesWriter::JsonLinesWriter(const fs::path& file, Writers writers) : file_(File::append(file)), writers_(writers) {
   const WriteLock lock(file_, writers_);
-  truncate_to(file_, whole_lines_bytes(File::open(file)));
+  truncate_to(file_, complete_lines_bytes(File::open(file)));
 }
 
 void JsonLinesWriter::append(const Json& value) {

@@ -14,7 +14,7 @@
 namespace trainyard {
 
 /// The offset just after the file's last newline.
-std::int64_t whole_lines_bytes(const File& file);
+std::int64_t complete_lines_bytes(const File& file);
 
 /// Appends JSON lines to a file, after truncating the partial line that a crash may have left.
 class JsonLinesWriter {

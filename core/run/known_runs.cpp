@@ -39,7 +39,7 @@ std::vector<fs::path> known_runs() {
   std::ranges::sort(entries, std::greater());
   std::vector<fs::path> runs;
   for (const auto& [time, run] : entries) {
-    if (holds_run(run)) runs.push_back(run);
+    if (is_run_folder(run)) runs.push_back(run);
   }
   return runs;
 }

@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "base/error.h"
-#include "base/in_order.h"
+#include "base/ordered_thread_pool.h"
 #include "run/run_folder.h"
 #include "run/tails.h"
 
@@ -117,7 +117,7 @@ Block parse_block(std::string& whole_lines) {
 MetricsTail::MetricsTail(const std::filesystem::path& run) : tail_(run / run_files::kMetrics) {}
 
 bool MetricsTail::read(const std::function<void()>& restart, const std::function<void(const MetricsRow&)>& use) {
-  InOrder<Block> blocks([&](const Block& block) {
+  OrderedThreadPool<Block> blocks([&](const Block& block) {
     damaged_lines_ += block.damaged_lines;
     for (const MetricsRow& row : block.rows) use(row);
   });

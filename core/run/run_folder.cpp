@@ -67,23 +67,23 @@ fs::path run_path(const fs::path& folder) { return resolve_path(folder.string(),
 
 fs::path rank_log(const fs::path& run, int rank) { return run / run_files::kLogs / fmt::format("rank_{}.log", rank); }
 
-bool holds_run(const fs::path& folder) {
+bool is_run_folder(const fs::path& folder) {
   // Users have files called recipe.yaml too.
   return path_exists(folder / run_files::kRecipe) &&
          (path_exists(folder / run_files::kControl) || path_exists(folder / run_files::kEvents));
 }
 
 void require_run(const fs::path& folder) {
-  if (holds_run(folder)) return;
+  if (is_run_folder(folder)) return;
   throw FileError(folder, fmt::format("{} `trainyard runs` lists your runs.",
                                       path_exists(folder) ? "This is not a run folder." : "There is no such run."));
 }
 
 void require_free_output(const fs::path& folder) {
-  if (holds_run(folder)) {
+  if (is_run_folder(folder)) {
     throw SettingError("output", fmt::format("{0} already holds a run. Continue it with `trainyard resume {2}`, or "
                                              "choose another folder, as in output={1}.",
-                                             folder.string(), shell_word(free_run_path(folder)), shell_word(folder)));
+                                             folder.string(), shell_quote(free_run_path(folder)), shell_quote(folder)));
   }
   for (const char* name : kRunEntries) {
     if (!path_exists(folder / name) || is_unfinished(folder)) continue;
@@ -117,9 +117,9 @@ void set_unfinished_run_aside(const fs::path& folder) {
   }
 }
 
-std::string way_to_start_again(const fs::path& run) {
+std::string retrain_advice(const fs::path& run) {
   return fmt::format("To train from the start in a new folder, use `trainyard train {} output={}`.",
-                     shell_word(run / run_files::kRecipe), shell_word(free_run_path(run)));
+                     shell_quote(run / run_files::kRecipe), shell_quote(free_run_path(run)));
 }
 
 Recipe read_run_recipe(const fs::path& run) {

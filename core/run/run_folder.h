@@ -40,7 +40,7 @@ std::filesystem::path run_path(const std::filesystem::path& folder);
 std::filesystem::path rank_log(const std::filesystem::path& run, int rank);
 
 /// Whether `folder` contains a run, in any state.
-bool holds_run(const std::filesystem::path& folder);
+bool is_run_folder(const std::filesystem::path& folder);
 
 /// Throws InputError unless `folder` contains a run.
 void require_run(const std::filesystem::path& folder);
@@ -57,7 +57,7 @@ void clear_unfinished_run(const std::filesystem::path& folder);
 void set_unfinished_run_aside(const std::filesystem::path& folder);
 
 /// Returns a sentence with the command that retrains, from the start, a run that cannot be resumed.
-std::string way_to_start_again(const std::filesystem::path& run);
+std::string retrain_advice(const std::filesystem::path& run);
 
 /// Reads the run's resolved recipe, with `output` set to the folder's current path. Throws InputError if `run` is not a
 /// run folder, has a newer format, or has a truncated recipe.

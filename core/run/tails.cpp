@@ -30,7 +30,7 @@ void LinesTail::skip_to_end() {
   struct stat info{};
   if (::stat(file_.c_str(), &info) != 0) return;
   inode_ = info.st_ino;
-  offset_ = whole_lines_bytes(File::open(file_));
+  offset_ = complete_lines_bytes(File::open(file_));
 }
 
 LinesTail::Lines LinesTail::read() {

@@ -27,7 +27,7 @@ std::string describe(const char* quantity, std::int64_t step, double loss, const
 
 }  // namespace
 
-void LossWatch::note_step(std::int64_t step, double loss) {
+void DivergenceDetector::record_step(std::int64_t step, double loss) {
   const bool is_finite = std::isfinite(loss);
   if (is_finite && first.size() < kFirstSteps && (first.empty() || loss <= threshold_for(first.front()))) {
     first.push_back(loss);
@@ -44,7 +44,7 @@ void LossWatch::note_step(std::int64_t step, double loss) {
   }
 }
 
-void LossWatch::note_validation(std::int64_t step, double loss) {
+void DivergenceDetector::record_validation(std::int64_t step, double loss) {
   // Overfitting or a harder validation set can push the validation loss past the training loss's threshold.
   constexpr double kAllowance = 10;
   if (!has_diverged() && !first.empty() && loss > kAllowance * threshold_for(mean_of(first))) {

@@ -12,7 +12,7 @@ struct EarlyStopping {
   std::optional<double> best_loss;
   std::int64_t validations_since = 0;
 
-  void note(double loss, const EarlyStoppingSettings& settings) {
+  void update(double loss, const EarlyStoppingSettings& settings) {
     if (best_loss && loss >= *best_loss - settings.min_delta) {
       ++validations_since;
     } else {
@@ -20,7 +20,7 @@ struct EarlyStopping {
     }
   }
 
-  [[nodiscard]] bool ends_run(const EarlyStoppingSettings& settings) const {
+  [[nodiscard]] bool should_stop(const EarlyStoppingSettings& settings) const {
     return settings.patience > 0 && validations_since >= settings.patience;
   }
 };

@@ -11,7 +11,7 @@ LossScale LossScale::after_step(bool overflowed, const LossScaleSettings& settin
     if (settings.dynamic && clean_steps + 1 >= settings.window) return {value < kMaxScale ? 2 * value : value};
     return {value, clean_steps + 1, settings.consecutive_hysteresis ? 0 : overflows};
   }
-  if (!settings.dynamic || value <= settings.min) return {value, 0, overflows + 1, futile_steps + 1};
+  if (!settings.dynamic || value <= settings.min) return {value, 0, overflows + 1, overflows_at_min + 1};
   const bool lowers = overflows + 1 >= settings.hysteresis;
   return {lowers ? std::max(value / 2, settings.min) : value, 0, overflows + 1};
 }

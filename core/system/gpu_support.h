@@ -11,15 +11,15 @@
 namespace trainyard {
 
 /// Both members are complete sentences.
-struct Obstacle {
+struct Incompatibility {
   std::string cause;
   std::string remedy;
 };
 
 /// Returns a problem that rules out every GPU: a build without CUDA, or a driver that is too old.
-std::optional<Obstacle> driver_obstacle(const Hardware& hardware);
+std::optional<Incompatibility> driver_incompatibility(const Hardware& hardware);
 /// Returns a problem that rules out this GPU.
-std::optional<Obstacle> gpu_obstacle(const Hardware& hardware, std::int64_t number);
+std::optional<Incompatibility> gpu_incompatibility(const Hardware& hardware, std::int64_t number);
 
 /// The advice for NCCL communication that hangs or corrupts data.
 constexpr const char* kGpuLinkRemedy =

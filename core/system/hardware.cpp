@@ -147,7 +147,7 @@ Hardware Hardware::detect() {
   call(driver(), "cuDriverGetVersion", &hardware.driver_cuda);
   int count = 0;
   if (!call(driver(), "cuInit", 0U) || !call(driver(), "cuDeviceGetCount", &count) || count == 0) {
-    hardware.why_no_gpus = driver() == nullptr ? "No NVIDIA driver is installed." : "The NVIDIA driver finds no GPU.";
+    hardware.no_gpu_reason = driver() == nullptr ? "No NVIDIA driver is installed." : "The NVIDIA driver finds no GPU.";
     return hardware;
   }
   for (int number = 0; number < count; ++number) hardware.gpus.push_back(describe(number));

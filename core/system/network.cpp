@@ -147,7 +147,7 @@ std::optional<Socket> Socket::connect(const Endpoint& to) {
     return std::nullopt;
   }
   // With no listener yet, the kernel may pick that very port for our end, and TCP then connects us to ourselves.
-  if (socket.own_end() == to) return std::nullopt;
+  if (socket.local_endpoint() == to) return std::nullopt;
   return socket;
 }
 
@@ -160,7 +160,7 @@ Socket::~Socket() {
   if (descriptor_ >= 0) ::close(descriptor_);
 }
 
-Endpoint Socket::own_end() const { return local_endpoint_of(descriptor_); }
+Endpoint Socket::local_endpoint() const { return local_endpoint_of(descriptor_); }
 
 std::optional<Socket> Socket::accept() const {
   const int connection = ::accept4(descriptor_, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);

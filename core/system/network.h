@@ -10,7 +10,7 @@
 namespace trainyard {
 
 constexpr const char* kLoopbackAddress = "127.0.0.1";
-constexpr int kHighestPort = 65535;
+constexpr int kMaxPort = 65535;
 /// Passes rank 0 the descriptor of the rendezvous store's listening socket.
 constexpr const char* kStoreVariable = "TRAINYARD_STORE_FD";
 
@@ -52,7 +52,7 @@ class Socket {
   /// Transfers ownership of the descriptor to the caller.
   int release() { return std::exchange(descriptor_, -1); }
 
-  [[nodiscard]] Endpoint own_end() const;
+  [[nodiscard]] Endpoint local_endpoint() const;
 
   /// Returns a pending connection, if any, without blocking.
   [[nodiscard]] std::optional<Socket> accept() const;

@@ -13,8 +13,8 @@
 namespace trainyard {
 namespace {
 
-Vitals read_gpu(const Gpu& gpu) {
-  Vitals reading{.name = gpu.name, .total_bytes = gpu.bytes};
+TelemetryReading read_gpu(const Gpu& gpu) {
+  TelemetryReading reading{.name = gpu.name, .total_bytes = gpu.bytes};
   void* handle = nvidia::nvml_handle(gpu.uuid);
   const auto query = [&](const char* name, auto... arguments) {
     return handle != nullptr && nvidia::call(nvidia::nvml(), name, handle, arguments...);
@@ -62,18 +62,18 @@ std::filesystem::path cpu_temperature_file() {
 
 }  // namespace
 
-std::vector<Vitals> Telemetry::gpus() {
+std::vector<TelemetryReading> Telemetry::gpus() {
   static const std::vector<Gpu> kGpus = Hardware::detect().gpus;
-  std::vector<Vitals> all(kGpus.size());
+  std::vector<TelemetryReading> all(kGpus.size());
   std::ranges::transform(kGpus, all.begin(), read_gpu);
   return all;
 }
 
-Vitals Telemetry::host() {
+TelemetryReading Telemetry::host() {
   static const std::string name = proc_field("/proc/cpuinfo", "model name");
   static const std::filesystem::path temperature_file = cpu_temperature_file();
   const std::int64_t total = meminfo_bytes("MemTotal");
-  Vitals reading{name, total - meminfo_bytes("MemAvailable"), total};
+  TelemetryReading reading{name, total - meminfo_bytes("MemAvailable"), total};
   if (double thousandths = 0; std::ifstream(temperature_file) >> thousandths) reading.celsius = thousandths / 1000;
 
   constexpr std::size_t kIdle = 3;

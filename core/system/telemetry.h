@@ -8,7 +8,7 @@
 namespace trainyard {
 
 /// A reading of one GPU, or of the CPU and host memory. Values that the system does not report are empty.
-struct Vitals {
+struct TelemetryReading {
   std::string name;
   std::int64_t used_bytes = 0;
   std::int64_t total_bytes = 0;
@@ -21,10 +21,10 @@ struct Vitals {
 class Telemetry {
  public:
   /// In CUDA's order, as in a recipe, which may differ from nvidia-smi's. Empty without an NVIDIA driver.
-  static std::vector<Vitals> gpus();
+  static std::vector<TelemetryReading> gpus();
 
   /// `busy` is averaged over the time since the previous call.
-  Vitals host();
+  TelemetryReading host();
 
  private:
   std::int64_t busy_ticks_ = 0;

@@ -13,7 +13,7 @@ void BadSamples::drop_from(PackedStep& step, std::span<const std::int64_t> indic
     Json own = Json::array();
     for (const FailedSample& sample : step.failed) own.push_back({sample.index, sample.reason});
     const std::size_t known = failed.size();
-    for (const Json& rank : mesh_.control.exchange(own)) {
+    for (const Json& rank : mesh_.control.all_gather_object(own)) {
       for (const Json& sample : rank) {
         failed.insert(sample[0].get<std::int64_t>());
         if (!seen_.insert(sample[0].get<std::int64_t>()).second) continue;

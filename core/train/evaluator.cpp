@@ -8,6 +8,7 @@
 #include "base/stopwatch.h"
 #include "infer/generate.h"
 #include "infer/transcribe.h"
+#include "modalities/text/prompts.h"
 #include "modalities/traits.h"
 #include "train/score_sums.h"
 #include "train/trainer.h"
@@ -28,9 +29,9 @@ MetricsRow Evaluator::validate(const Position& position) {
     std::vector<std::int64_t> indices(std::min(stride, samples - first));
     std::iota(indices.begin(), indices.end(), first);
     const PackedStep packed = pack(indices);
-    sums.add(packed, executor_.score(make_batches(packed, executor_)));
+    sums.add(packed, executor_.evaluate(make_batches(packed, executor_)));
   }
-  MetricsRow row = sums.mean_over(mesh_.control.exchange(sums.to_json()));
+  MetricsRow row = sums.mean_over(mesh_.control.all_gather_object(sums.to_json()));
   row.step = position.step;
   row.epoch = position.epoch;
   row.split = Split::kValidation;
@@ -59,7 +60,7 @@ void Evaluator::add_error_rates(MetricsRow& row) {
   }
   const auto rate_over_ranks = [&](const ErrorCount& count) {
     ErrorCount sum;
-    for (const Json& part : mesh_.control.exchange({count.edits, count.reference})) {
+    for (const Json& part : mesh_.control.all_gather_object({count.edits, count.reference})) {
       sum.edits += part[0].get<std::int64_t>();
       sum.reference += part[1].get<std::int64_t>();
     }
@@ -70,7 +71,7 @@ void Evaluator::add_error_rates(MetricsRow& row) {
 }
 
 std::string Evaluator::answer(const std::string& prompt) {
-  const std::vector<Token> question = encode_question(job_.model.text(), job_.recipe.task, prompt);
+  const std::vector<Token> question = encode_task_prompt(job_.model.text(), job_.recipe.task, prompt);
   return generate_greedy(executor_, job_.model.text(), question, job_.recipe.generate.max_new_tokens).text;
 }
 

@@ -12,7 +12,7 @@ namespace {
 /// Returns the smallest budget among this stage's ranks. The budget decides their all-gathers, so they must agree.
 std::int64_t agree_on_budget(std::int64_t own, const Mesh& mesh) {
   std::int64_t smallest = own;
-  for (const Json& other : mesh.control.exchange({{"stage", mesh.stage()}, {"budget", own}})) {
+  for (const Json& other : mesh.control.all_gather_object({{"stage", mesh.stage()}, {"budget", own}})) {
     if (other["stage"] == mesh.stage()) smallest = std::min(smallest, other["budget"].get<std::int64_t>());
   }
   return smallest;
@@ -37,12 +37,12 @@ void place_chunks_after_step(const Job& job, const PackedStep& packed, Executor&
   }
   // The first step is seldom the largest, so add the planner's estimate of the difference.
   const std::int64_t headroom =
-      plan.memory[mesh.stage()].working_bytes - estimate_memory(plan, chunks.residence(), loads).working_bytes;
+      plan.memory[mesh.stage()].working_bytes - estimate_memory(plan, chunks.offload_plan(), loads).working_bytes;
   const std::int64_t measured = peak_tensor_bytes(mesh.device) - chunks.usage().device_bytes;
   const std::int64_t budget =
-      budget_beside(measured + std::max<std::int64_t>(0, headroom), plan, mesh.stage(), job.recipe.parallel);
-  chunks.move_to(choose_residence(plan, mesh.stage(), agree_on_budget(budget, mesh)));
-  return_freed_host_memory();
+      chunk_budget(measured + std::max<std::int64_t>(0, headroom), plan, mesh.stage(), job.recipe.parallel);
+  chunks.move_to(make_offload_plan(plan, mesh.stage(), agree_on_budget(budget, mesh)));
+  trim_host_memory();
 }
 
 Json memory_report(Executor& executor, std::int64_t snapshot_bytes) {
@@ -51,15 +51,15 @@ Json memory_report(Executor& executor, std::int64_t snapshot_bytes) {
   const MemoryEstimate& planned = executor.plan().memory[mesh.stage()].peak;
   // On the CPU, offloaded state is in the same memory as everything else.
   const std::int64_t estimated = planned.total() + (backend_of(mesh.device).is_gpu ? 0 : planned.host);
-  return mesh.control.exchange({{"estimated_bytes", estimated},
-                                {"peak_bytes", peak_bytes(mesh.device)},
-                                {"estimated_tensor_bytes", planned.tensors()},
-                                {"peak_tensor_bytes", peak_tensor_bytes(mesh.device)},
-                                {"peak_state_bytes", usage.peak_device_bytes},
-                                {"peak_host_bytes", usage.peak_host_bytes},
-                                {"snapshot_bytes", snapshot_bytes},
-                                {"gathered_bytes", usage.gathered_bytes},
-                                {"evictions", executor.evictions()}});
+  return mesh.control.all_gather_object({{"estimated_bytes", estimated},
+                                         {"peak_bytes", peak_bytes(mesh.device)},
+                                         {"estimated_tensor_bytes", planned.tensors()},
+                                         {"peak_tensor_bytes", peak_tensor_bytes(mesh.device)},
+                                         {"peak_state_bytes", usage.peak_device_bytes},
+                                         {"peak_host_bytes", usage.peak_host_bytes},
+                                         {"snapshot_bytes", snapshot_bytes},
+                                         {"gathered_bytes", usage.gathered_bytes},
+                                         {"evictions", executor.evictions()}});
 }
 
 }  // namespace trainyard

@@ -22,7 +22,7 @@ std::optional<ErrorInfo> optional_error(const Json& json) {
 
 Reporter::Reporter(const Job& job, const Mesh& mesh) : job_(job), mesh_(mesh) {
   if (mesh.rank() == 0) writer_.emplace(job.recipe.output);
-  for (const Json& process : mesh.control.exchange({{"pid", getpid()}, {"host", host_name()}})) {
+  for (const Json& process : mesh.control.all_gather_object({{"pid", getpid()}, {"host", host_name()}})) {
     status_.pids.push_back(process["pid"]);
     status_.hosts.push_back(process["host"]);
   }
@@ -41,7 +41,7 @@ StartingPoint Reporter::starting_point() {
               {"model", inputs.model},
               {"paused", written_status(run).state == RunState::kPaused}};
   }
-  shared = mesh_.control.exchange(shared).front();
+  shared = mesh_.control.all_gather_object(shared).front();
   StartingPoint start{found, ChangeList(shared["changes"]), {shared["data"], shared["model"]}, shared["paused"]};
   if (writer_ || shared["step"].is_null()) return start;
 
@@ -72,7 +72,7 @@ std::optional<ErrorInfo> Reporter::store(const ChangeList& changes, const Recipe
   } catch (const std::system_error& error) {
     failure = to_json(ErrorInfo{error_info(error).kind, std::string("The change was not made: ") + error.what() + "."});
   }
-  return optional_error(mesh_.control.exchange(failure).front());
+  return optional_error(mesh_.control.all_gather_object(failure).front());
 }
 
 void Reporter::set_position(const Position& position, std::int64_t last_step) {
@@ -103,7 +103,7 @@ Reporter::Request Reporter::next_request(bool interrupted) {
     own["command"] = writer_->next_command();
     own["overrides"] = writer_->overrides();
   }
-  const std::vector<Json> ranks = mesh_.control.exchange(own);
+  const std::vector<Json> ranks = mesh_.control.all_gather_object(own);
   const Json& first = ranks.front();
   const auto sent = first["command"].get<Command>();
   const bool by_signal = std::ranges::any_of(ranks, [](const Json& rank) { return rank["interrupted"].get<bool>(); });

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "recipe/yaml/recipe_yaml.h"
+#include "run/checkpoints/retention.h"
 #include "train/run_control.h"
 
 namespace trainyard {

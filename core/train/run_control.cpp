@@ -31,7 +31,7 @@ constexpr const char* kDivergenceAdvice =
       ErrorKind::kFp16Overflow,
       fmt::format("fp16 overflowed in {} steps in a row, up to step {}, at a loss scale of {} that cannot be lowered. "
                   "Use train.precision=bf16 or fp32, or lower train.loss_scale or optimizer.lr.",
-                  scale.futile_steps, step, scale.value));
+                  scale.overflows_at_min, step, scale.value));
 }
 
 }  // namespace
@@ -49,18 +49,18 @@ RunControl::RunControl(Job job, const Mesh& mesh, const std::atomic<bool>& inter
       evaluator_(job_, trainer_.executor()),
       saver_(job_, trainer_, reporter_, start_.checkpoint) {
   if (!start_.checkpoint) return;
-  release_checkpoint(*start_.checkpoint);
+  unlock_checkpoint(*start_.checkpoint);
   early_stopping_ = start_.checkpoint->early_stopping;
-  loss_watch_ = start_.checkpoint->loss_watch;
-  reporter_.set_divergence(loss_watch_.divergence);
+  divergence_detector_ = start_.checkpoint->divergence_detector;
+  reporter_.set_divergence(divergence_detector_.divergence);
 }
 
 Trainer RunControl::load_model() {
   apply_changes(start_.checkpoint ? start_.checkpoint->position : Position());
   reporter_.publish(start_.paused ? RunState::kPaused : RunState::kStarting, "Loading the model");
   std::ranges::move(check_kernels(job_.plan, mesh_), std::back_inserter(job_.notices));
-  peak_flops_ = measure_matrix_rate(at::TensorOptions(mesh_.device).dtype(scalar_type(job_.plan.precision)));
-  forget_peak(mesh_.device);
+  peak_flops_ = measure_peak_flops(at::TensorOptions(mesh_.device).dtype(scalar_type(job_.plan.precision)));
+  reset_peak_memory(mesh_.device);
   return {job_, mesh_, start_.checkpoint, start_.inputs};
 }
 
@@ -98,7 +98,7 @@ void RunControl::log_step(const Step& step, const MetricsRow& row) {
   if (!skips(step)) {
     const std::optional<LossScale>& scale = trainer_.loss_scale();
     if (row.skipped && !scale) throw_not_finite("gradient", row.step);
-    if (scale && scale->is_hopeless()) throw_overflow(*scale, row.step);
+    if (scale && scale->cannot_recover()) throw_overflow(*scale, row.step);
   }
   reporter_.set_position(position(), last_step_);
 }
@@ -114,7 +114,7 @@ MetricsRow RunControl::validate() {
   MetricsRow row = evaluator_.validate(position());
   reporter_.append(row);
   if (!std::isfinite(row.loss)) throw_not_finite("validation loss", row.step);
-  early_stopping_.note(row.loss, recipe().train.early_stopping);
+  early_stopping_.update(row.loss, recipe().train.early_stopping);
   return row;
 }
 
@@ -124,7 +124,7 @@ void RunControl::end_step(const Step& step, const MetricsRow& row, const std::op
   log_pending_notices();
   if (validation || is_complete()) answer_prompts();
   saver_.record_step({.early_stopping = early_stopping_,
-                      .loss_watch = loss_watch_,
+                      .divergence_detector = divergence_detector_,
                       .ends_epoch = step.samples.ends_epoch,
                       .ends_run = is_complete(),
                       .train_loss = row.loss,
@@ -148,9 +148,9 @@ void RunControl::finish() {
   }
   if (trainer_.flops() > 0) reporter_.record("time", to_json(update_time_use()));
   reporter_.record("memory", {{"ranks", memory_report(trainer_.executor(), saver_.snapshot_bytes())}});
-  if (final_state_ == RunState::kFinished && loss_watch_.has_diverged()) {
+  if (final_state_ == RunState::kFinished && divergence_detector_.has_diverged()) {
     reporter_.acknowledge();
-    throw FinalError(ErrorKind::kDiverged, fmt::format("{} {}", loss_watch_.divergence, kDivergenceAdvice));
+    throw FinalError(ErrorKind::kDiverged, fmt::format("{} {}", divergence_detector_.divergence, kDivergenceAdvice));
   }
   set_state(final_state_, to_string(final_state_));
   reporter_.publish(state_);
@@ -164,7 +164,7 @@ TimeUse RunControl::update_time_use() {
 }
 
 void RunControl::log_pending_notices() {
-  for (const std::string& message : take_trial_warnings()) notice(message);
+  for (const std::string& message : take_self_test_warnings()) notice(message);
   for (BadSamples* bad : {&trainer_.bad_samples(), &evaluator_.bad_samples()}) {
     for (const std::string& message : bad->take_notices()) notice(message);
   }
@@ -172,15 +172,15 @@ void RunControl::log_pending_notices() {
 
 // Training continues after a divergence is logged, because a spike may pass.
 void RunControl::check_divergence(const MetricsRow& row, std::optional<double> validation_loss) {
-  const bool had_diverged = loss_watch_.has_diverged();
-  loss_watch_.note_step(row.step, row.loss);
-  if (validation_loss) loss_watch_.note_validation(row.step, *validation_loss);
-  reporter_.set_divergence(loss_watch_.divergence);
-  if (loss_watch_.has_diverged() == had_diverged) return;
+  const bool had_diverged = divergence_detector_.has_diverged();
+  divergence_detector_.record_step(row.step, row.loss);
+  if (validation_loss) divergence_detector_.record_validation(row.step, *validation_loss);
+  reporter_.set_divergence(divergence_detector_.divergence);
+  if (divergence_detector_.has_diverged() == had_diverged) return;
   if (had_diverged) {
     reporter_.record("recovered", {{"message", "The loss is no longer far above its starting value."}});
   } else {
-    reporter_.record("diverged", {{"message", loss_watch_.divergence}});
+    reporter_.record("diverged", {{"message", divergence_detector_.divergence}});
   }
 }
 

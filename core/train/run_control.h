@@ -53,7 +53,7 @@ class RunControl {
   using Failure = Saver::Failure;
 
   [[nodiscard]] const Position& position() const { return trainer_.position(); }
-  [[nodiscard]] bool stops_early() const { return early_stopping_.ends_run(recipe().train.early_stopping); }
+  [[nodiscard]] bool stops_early() const { return early_stopping_.should_stop(recipe().train.early_stopping); }
   [[nodiscard]] bool is_complete() const { return position().step >= last_step_ || stops_early(); }
 
   Trainer load_model();
@@ -86,7 +86,7 @@ class RunControl {
   std::int64_t last_step_ = 0;
   std::optional<StepStream> steps_;
   EarlyStopping early_stopping_;
-  LossWatch loss_watch_;
+  DivergenceDetector divergence_detector_;
   double peak_flops_ = 0;
   Trainer trainer_;
   Evaluator evaluator_;

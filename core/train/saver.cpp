@@ -9,6 +9,8 @@
 
 #include "base/messages.h"
 #include "base/stopwatch.h"
+#include "run/checkpoints/publish.h"
+#include "run/checkpoints/retention.h"
 
 namespace trainyard {
 namespace {
@@ -32,7 +34,7 @@ double best_saved_loss(const fs::path& run, std::int64_t up_to_step) {
 }
 
 int count_ranks(bool condition, const Group& group) {
-  return static_cast<int>(std::ranges::count(group.exchange(condition), Json(true)));
+  return static_cast<int>(std::ranges::count(group.all_gather_object(condition), Json(true)));
 }
 
 /// Runs `part` on every rank and returns their results. If it fails on any, all throw SaveError.
@@ -44,7 +46,7 @@ std::vector<Json> run_on_all_ranks(const Group& group, const std::function<Json(
     outcome = {{"error", to_json(error_info(error))}};
   }
   std::vector<Json> results;
-  for (const Json& other : group.exchange(outcome)) {
+  for (const Json& other : group.all_gather_object(outcome)) {
     if (other.contains("error")) throw SaveError(error_from(other["error"]));
     results.push_back(other["result"]);
   }
@@ -80,13 +82,13 @@ Saver::Saver(const Job& job, Trainer& trainer, Reporter& reporter, const std::op
       trainer_(trainer),
       reporter_(reporter),
       in_background_(count_ranks(job.snapshot_bytes == 0, mesh_.control) == 0),
-      best_loss_(mesh_.control.exchange(best_saved_loss(job.recipe.output, trainer.position().step)).front()),
+      best_loss_(mesh_.control.all_gather_object(best_saved_loss(job.recipe.output, trainer.position().step)).front()),
       step_recipe_(job.recipe),
       begun_(start.has_value()) {
   if (!start) return;
   saved_step_ = start->position.step;
   metadata_ = {.early_stopping = start->early_stopping,
-               .loss_watch = start->loss_watch,
+               .divergence_detector = start->divergence_detector,
                .ends_epoch = start->ends_epoch,
                .ends_run = start->ends_run,
                .train_loss = start->train_loss,
@@ -127,8 +129,9 @@ Saver::Failure Saver::begin() {
   begun_ = true;
   if (!backend_of(mesh_.device).holds_values) return std::nullopt;
 
-  Save& save = unwritten_.emplace(
-      Save{.checkpoint = metadata_, .pieces = list_pieces(trainer_.executor(), state_kinds(job_.recipe.optimizer))});
+  Save& save =
+      unwritten_.emplace(Save{.checkpoint = metadata_,
+                              .pieces = list_pieces(trainer_.executor().chunks(), state_kinds(job_.recipe.optimizer))});
   Checkpoint& checkpoint = save.checkpoint;
   checkpoint.position = trainer_.position();
   checkpoint.loss_scale = trainer_.loss_scale();
@@ -168,7 +171,8 @@ void Saver::start_writing() {
 Saver::Failure Saver::finish() {
   if (Failure failure = finish_writing(); failure || !manual_ || !begun_) return failure;
   const auto mark = [&] {
-    if (saved_step_) mark_as_manual(name_checkpoint(job_.recipe.output, fmt::format("step:{}", *saved_step_)));
+    if (saved_step_)
+      mark_as_manual(find_checkpoint_unverified(job_.recipe.output, fmt::format("step:{}", *saved_step_)));
   };
   if (Failure failure = on_rank_zero("The checkpoint was not marked to be kept", mark)) return failure;
   manual_ = false;

@@ -12,6 +12,7 @@
 #include "kernels/self_test.h"
 #include "nn/batch.h"
 #include "parallel/link_check.h"
+#include "parallel/rendezvous.h"
 
 namespace trainyard {
 namespace {
@@ -31,9 +32,10 @@ auto before_loading(const Work& work) try {
 void check_own_kernels(const Plan& plan, at::Device device) {
   const auto options = at::TensorOptions(device).dtype(scalar_type(plan.precision));
   try {
-    try_matmuls(options);
+    self_test_matmuls(options);
   } catch (const std::runtime_error& error) {
-    throw FinalError(fmt::format("GPU {} computes wrong results. {} {}", +device.index(), error.what(), kKernelRemedy));
+    throw FinalError(
+        fmt::format("GPU {} computes wrong results. {} {}", +device.index(), error.what(), kGpuFailureAdvice));
   }
   // A chunk that is stored in fp32 is updated by that type's kernels.
   for (const ChunkSpec& chunk : plan.chunks) {
@@ -41,21 +43,22 @@ void check_own_kernels(const Plan& plan, at::Device device) {
   }
   kernels_for(at::empty({0}, options));
 
-  const auto check_attention = [&](std::int64_t heads, std::int64_t kv_heads, std::int64_t head_width) {
-    check_gpu_attention(at::empty({0, heads + 2 * kv_heads, head_width}, options), kv_heads);
+  const auto check_attention = [&](std::int64_t heads, std::int64_t num_kv_heads, std::int64_t head_dim) {
+    check_gpu_attention(at::empty({0, heads + 2 * num_kv_heads, head_dim}, options), num_kv_heads);
   };
   if (const auto* net = std::get_if<DecoderSpec>(&plan.model.net)) {
-    check_attention(net->decoder.heads, net->decoder.kv_heads, net->decoder.head_width);
+    check_attention(net->decoder.num_heads, net->decoder.num_kv_heads, net->decoder.head_dim);
   }
   if (const AudioSpec* audio = plan.model.audio()) {
-    check_attention(audio->encoder.heads, audio->encoder.heads, audio->encoder.width / audio->encoder.heads);
+    check_attention(audio->encoder.num_heads, audio->encoder.num_heads,
+                    audio->encoder.hidden_size / audio->encoder.num_heads);
   }
 }
 
 }  // namespace
 
 void agree_on_plan(Plan& plan, const Group& control) {
-  for (const Json& other : control.exchange({plan.packing.tokens, plan.reducing_bytes, plan.recomputed})) {
+  for (const Json& other : control.all_gather_object({plan.packing.tokens, plan.reducing_bytes, plan.recomputed})) {
     plan.packing.tokens = std::min<std::int64_t>(plan.packing.tokens, other[0]);
     plan.reducing_bytes = std::min<std::int64_t>(plan.reducing_bytes, other[1]);
     for (std::size_t block = 0; block < std::min(plan.recomputed.size(), other[2].size()); ++block) {
@@ -64,15 +67,15 @@ void agree_on_plan(Plan& plan, const Group& control) {
   }
 }
 
-Mesh connect_ranks(const Meeting& meeting, const ParallelSettings& parallel, const Plan& plan) {
-  return before_loading([&] { return form_checked_mesh(meeting, parallel, plan.embedding_stage()); });
+Mesh connect_ranks(const Rendezvous& rendezvous, const ParallelSettings& parallel, const Plan& plan) {
+  return before_loading([&] { return init_checked_mesh(rendezvous, parallel, plan.embedding_stage()); });
 }
 
 std::vector<std::string> check_kernels(const Plan& plan, const Mesh& mesh) {
   if (!backend_of(mesh.device).is_gpu) return {};
   before_loading([&] { check_own_kernels(plan, mesh.device); });
   std::vector<std::string> notices;
-  for (const Json& of_rank : mesh.control.exchange(take_trial_warnings())) {
+  for (const Json& of_rank : mesh.control.all_gather_object(take_self_test_warnings())) {
     for (const Json& notice : of_rank) {
       if (std::ranges::count(notices, notice.get<std::string>()) == 0) notices.push_back(notice);
     }

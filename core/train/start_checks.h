@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "parallel/mesh.h"
+#include "parallel/rendezvous.h"
 #include "plan/plan.h"
 
 // What ranks do between planning a run and loading its model. Every rank must make the same calls.
@@ -14,8 +15,8 @@ namespace trainyard {
 /// open its GPU before this, or the others would plan around that rank's context.
 void agree_on_plan(Plan& plan, const Group& control);
 
-/// Calls form_checked_mesh(). Throws FinalError if the GPU is out of memory already, as check_kernels() does.
-Mesh connect_ranks(const Meeting& meeting, const ParallelSettings& parallel, const Plan& plan);
+/// Calls init_checked_mesh(). Throws FinalError if the GPU is out of memory already, as check_kernels() does.
+Mesh connect_ranks(const Rendezvous& rendezvous, const ParallelSettings& parallel, const Plan& plan);
 
 /// On a GPU, self-tests the matmuls, the fused kernels and the model's attention against the CPU. Returns a notice for
 /// each kernel that any rank replaces by its reference implementation. Throws FinalError if there is no replacement.

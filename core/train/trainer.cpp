@@ -22,7 +22,7 @@ constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 /// Each rank reads the data and the model itself, perhaps from its own machine's copy.
 void require_same_inputs(const Job& job, const InputFingerprints& inputs, const Mesh& mesh) {
   const Json own = Json::array({inputs.data, inputs.model, job.validation ? job.validation->fingerprint() : ""});
-  if (mesh.control.exchange(own).front() != own) {
+  if (mesh.control.all_gather_object(own).front() != own) {
     throw InputError("This rank read other data or another model than rank 0. Give every rank the same files.");
   }
 }
@@ -51,7 +51,7 @@ Trainer::Trainer(const Job& job, const Mesh& mesh, const std::optional<Checkpoin
     : job_(job),
       mesh_(mesh),
       executor_(job.plan, mesh, initial_budget(job.plan, mesh)),
-      optimizer_(job.recipe.optimizer, job.recipe.train.seed, executor_),
+      optimizer_(job.recipe.optimizer, job.recipe.train.seed, executor_.chunks(), executor_.timeline()),
       inputs_{job.train.fingerprint(), frozen_fingerprint(job.recipe, job.model, {})},
       loss_scale_(initial_loss_scale(job.recipe.train, checkpoint)),
       bad_samples_(job, Split::kTrain, mesh),
@@ -67,10 +67,10 @@ Trainer::Trainer(const Job& job, const Mesh& mesh, const std::optional<Checkpoin
   executor_.chunks().load(std::cref(weights));
   if (!backend_of(mesh.device).is_gpu) {
     const MemoryEstimate& planned = job.plan.memory[mesh.stage()].peak;
-    claim_host_memory(planned.total() + planned.host - planned.runtime);
+    prefault_host_memory(planned.total() + planned.host - planned.runtime);
   }
   if (!checkpoint) return;
-  PieceReader(*checkpoint).load_moments(executor_, job.recipe.optimizer);
+  PieceReader(*checkpoint).load_optimizer_state(executor_.chunks(), job.recipe.optimizer);
   position_ = checkpoint->position;
 }
 
@@ -80,18 +80,18 @@ MetricsRow Trainer::forward_backward(const Step& step) {
   const double scale = loss_scale_ ? loss_scale_->value : 1;
   // The loss is the mean over the supervised tokens of all ranks, so the gradient does not depend on the layout.
   const double per_token = scale / static_cast<double>(step.packed.supervised_tokens);
-  const double flops_before = operation_count();
-  const Score score = executor_.train(make_batches(step.packed, executor_, dropout_key), per_token);
-  flops_ += operation_count() - flops_before;
+  const double flops_before = total_flops();
+  const Score score = executor_.forward_backward(make_batches(step.packed, executor_, dropout_key), per_token);
+  flops_ += total_flops() - flops_before;
 
   ScoreSums sums(job_.train);
   sums.add(step.packed, score);
   Json own = sums.to_json();
   own["samples"] = sample_losses(step.packed, score);
-  own["squared_norm"] = optimizer_.squared_gradient();
+  own["squared_norm"] = optimizer_.local_squared_grad_norm();
   executor_.timeline().enter(Phase::kWaiting);
   // The device is idle during this all-gather, so it is the step's only one.
-  const std::vector<Json> ranks = mesh_.control.exchange(own);
+  const std::vector<Json> ranks = mesh_.control.all_gather_object(own);
   collect_sample_scores(step, ranks);
 
   const double grad_norm = std::sqrt(sum_over_ranks(ranks, "squared_norm")) / scale;
@@ -105,7 +105,7 @@ MetricsRow Trainer::forward_backward(const Step& step) {
 }
 
 void Trainer::optimizer_step(double lr, const MetricsRow& row) {
-  const double clipping = clipping_factor(row.find("grad_norm").value(), job_.recipe.train.clip_norm);
+  const double clipping = clip_coefficient(row.find("grad_norm").value(), job_.recipe.train.clip_norm);
   optimizer_.step(lr, position_.updates + 1, clipping / row.find("loss_scale").value_or(1));
 }
 

@@ -30,9 +30,9 @@ void record(const Job& job, const Mesh& mesh, Trainer& trainer, std::int64_t ste
   fs::create_directories(folder);
   const std::vector<PieceKind> kinds = {{std::string(kWeightKind), [](const Chunk& chunk) { return chunk.master; }},
                                         {kGradientKind, [](const Chunk& chunk) { return chunk.gradient; }}};
-  const CheckpointFile own = write_pieces(folder, mesh.rank(), list_pieces(trainer.executor(), kinds)).file;
+  const CheckpointFile own = write_pieces(folder, mesh.rank(), list_pieces(trainer.executor().chunks(), kinds)).file;
   Checkpoint checkpoint{.position = trainer.position(), .loss_scale = trainer.loss_scale()};
-  for (const Json& file : mesh.control.exchange(Json::array({own.name, own.bytes, own.checksum}))) {
+  for (const Json& file : mesh.control.all_gather_object(Json::array({own.name, own.bytes, own.checksum}))) {
     checkpoint.files.push_back({file[0], file[1], file[2]});
   }
   if (mesh.rank() == 0) write_manifest(folder, checkpoint);
@@ -41,7 +41,7 @@ void record(const Job& job, const Mesh& mesh, Trainer& trainer, std::int64_t ste
 /// Returns NaN if any element is NaN.
 double max_abs(const Tensor& values) { return values.abs().max().item<double>(); }
 
-void compare(const Job& job, const Mesh& mesh, const MetricsRow& recorded, Verdict& verdict,
+void compare(const Job& job, const Mesh& mesh, const MetricsRow& recorded, VerifyResult& verdict,
              std::map<TensorId, Difference>& tensors) {
   const Checkpoint checkpoint = read_manifest(step_folder(job, recorded.step));
   Trainer trainer(job, mesh, checkpoint);
@@ -49,9 +49,9 @@ void compare(const Job& job, const Mesh& mesh, const MetricsRow& recorded, Verdi
   Step step = stream.next().value();
   trainer.drop_bad_samples(step);
   const MetricsRow row = trainer.forward_backward(step);
-  verdict.loss.note(row.step, std::abs(recorded.loss - row.loss), std::abs(row.loss));
+  verdict.loss.update(row.step, std::abs(recorded.loss - row.loss), std::abs(row.loss));
   const double grad_norm = row.find("grad_norm").value();
-  verdict.grad_norm.note(row.step, std::abs(recorded.find("grad_norm").value() - grad_norm), grad_norm);
+  verdict.grad_norm.update(row.step, std::abs(recorded.find("grad_norm").value() - grad_norm), grad_norm);
 
   const PieceReader pieces(checkpoint);
   const double scale = row.find("loss_scale").value_or(1);
@@ -61,7 +61,7 @@ void compare(const Job& job, const Mesh& mesh, const MetricsRow& recorded, Verdi
       const Tensor expected = part_of(chunk->gradient, slot.range).cpu();
       const Tensor found = pieces.read(kGradientKind, tensor, {0, tensor.elements()});
       Difference& worst = tensors.try_emplace(slot.tensor, Difference{.name = tensor.name}).first->second;
-      worst.note(row.step, max_abs(found.sub(expected)) / scale, max_abs(expected) / scale);
+      worst.update(row.step, max_abs(found.sub(expected)) / scale, max_abs(expected) / scale);
     }
   }
 }
@@ -74,7 +74,7 @@ void record_steps(const Job& job, const Mesh& mesh, std::int64_t steps) {
   Json rows = Json::array();
   for (std::int64_t recorded = 0; recorded < steps;) {
     std::optional<Step> step = stream.next();
-    if (!step || (trainer.loss_scale() && trainer.loss_scale()->is_hopeless())) break;
+    if (!step || (trainer.loss_scale() && trainer.loss_scale()->cannot_recover())) break;
     trainer.drop_bad_samples(*step);
     if (step->packed.supervised_tokens == 0) {
       trainer.skip(*step);
@@ -94,7 +94,7 @@ void record_steps(const Job& job, const Mesh& mesh, std::int64_t steps) {
 }
 
 void compare_steps(const Job& job, const Mesh& mesh) {
-  Verdict verdict;
+  VerifyResult verdict;
   std::map<TensorId, Difference> tensors;
   for (const Json& line : read_json(job.recipe.output / kRowsFile)) {
     const MetricsRow recorded = parse_metrics_row(json_line(line));
@@ -103,7 +103,7 @@ void compare_steps(const Job& job, const Mesh& mesh) {
   }
   for (auto& [tensor, difference] : tensors) verdict.tensors.push_back(std::move(difference));
   std::ranges::sort(verdict.tensors, std::greater(), &Difference::relative);
-  replace_file(job.recipe.output / kVerdictFile, json_document(to_json(verdict)), Durability::kCached);
+  replace_file(job.recipe.output / kVerifyResultFile, json_document(to_json(verdict)), Durability::kCached);
 }
 
 }  // namespace trainyard

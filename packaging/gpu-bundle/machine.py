@@ -56,7 +56,7 @@ def json_lines(file: Path) -> list[Row]:
 
 def require_fast_kernels(run: Path) -> None:
     for log in (run / "logs").iterdir():
-        if " off, so this is " in (text := log.read_text()):
+        if " off, so the model is " in (text := log.read_text()):
             raise FailedError(text)
 
 

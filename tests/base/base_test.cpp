@@ -115,14 +115,14 @@ class BaseTest : public QObject {
   }
 
   void quotesWordsThatAShellWouldChange() {
-    QCOMPARE(shell_word("runs/a-2"), "runs/a-2");
-    QCOMPARE(shell_word("my runs/it's"), "'my runs/it'\\''s'");
+    QCOMPARE(shell_quote("runs/a-2"), "runs/a-2");
+    QCOMPARE(shell_quote("my runs/it's"), "'my runs/it'\\''s'");
   }
 
   void suggestsOnlyCloseWords() {
     const std::vector<std::string> words = {"epochs", "batch_size"};
-    QCOMPARE(nearest_word("bacth_size", words), "batch_size");
-    QVERIFY(!nearest_word("momentum", words));
+    QCOMPARE(closest_match("bacth_size", words), "batch_size");
+    QVERIFY(!closest_match("momentum", words));
   }
 };
 

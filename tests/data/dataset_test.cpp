@@ -15,7 +15,7 @@ Tokens bytes(const std::string& text) { return byte_format().encode(text, false)
 
 Tokens document(const std::string& text) {
   Tokens ids = byte_format().encode(text, true);
-  ids.push_back(byte_format().end_token());
+  ids.push_back(byte_format().eos_token_id());
   return ids;
 }
 

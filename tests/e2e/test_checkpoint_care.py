@@ -91,7 +91,7 @@ def test_a_live_run_keeps_the_checkpoint_that_it_would_restart_from(lab):
     trainyard("pause", run.folder)
     trainyard("save", run.folder)
     first, *rest = run.checkpoint_steps()
-    assert "would go on from" in trainyard_fails(2, "delete", run.folder, "--from", "latest").stderr
+    assert "would resume from" in trainyard_fails(2, "delete", run.folder, "--from", "latest").stderr
     trainyard("delete", run.folder, "--from", f"step:{first}")
     assert run.checkpoint_steps() == rest
 

@@ -74,7 +74,7 @@ def test_fresh_weights_learn_from_a_small_corpus(recipe, tmp_path):
 )
 def test_a_run_with_no_update_is_rejected(recipe, changes, key):
     message = trainyard_fails(2, "train", recipe(pairs(32), changes)).stderr
-    assert key in message and "nothing would be learnt" in message
+    assert key in message and "nothing would be learned" in message
 
 
 @pytest.mark.parametrize(

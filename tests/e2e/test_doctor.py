@@ -37,7 +37,7 @@ def test_data_goes_both_ways_between_every_pair_of_ranks():
     findings = doctor("--device", "cpu", "--ranks", 3)
 
     assert [link["text"].partition(", at")[0] for link in findings["Link"]] == [
-        f"Rank {a} to {b}: arrived whole" for a in range(3) for b in range(3) if a != b
+        f"Rank {a} to {b}: arrived intact" for a in range(3) for b in range(3) if a != b
     ]
     assert findings["Ranks"][0]["level"] == "ok"
     assert str((PROGRAMS / "torch").resolve()) in findings["LibTorch"][0]["text"]
@@ -49,12 +49,12 @@ def test_data_that_arrives_changed_is_found(monkeypatch):
     findings = doctor("--device", "cpu")
 
     assert [link["level"] for link in findings["Link"]] == ["problem", "problem"]
-    assert "sum is wrong" in findings["Ranks"][0]["text"]
+    assert "all-reduce is wrong" in findings["Ranks"][0]["text"]
 
 
 def test_ranks_that_never_finish_are_ended_and_leave_nothing(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
-    assert "not done after 0 s, and were meeting" in doctor("--device", "cpu", "--wait", 0)["Ranks"][0]["text"]
+    assert "not done after 0 s, and were connecting" in doctor("--device", "cpu", "--wait", 0)["Ranks"][0]["text"]
     assert not list(tmp_path.iterdir())
 
 

@@ -228,7 +228,7 @@ def test_a_resume_says_when_it_goes_back(lab, run):
     shutil.rmtree(run.checkpoint(10))
     said = attempt(PROGRAMS / "trainyard", "resume", run.folder).stderr
     (notice,) = run.events("notice")
-    assert notice["message"] == "The checkpoint of step 10 is gone, so the run goes on from step 9."
+    assert notice["message"] == "The checkpoint of step 10 is gone, so the run resumes from step 9."
     assert notice["message"] in said
     assert_same_run(run, lab.train("llama-tied", {}))
 
@@ -376,7 +376,7 @@ def test_a_run_of_the_last_release_is_told_why_its_samples_differ(tmp_path, is_e
 
     error = trainyard_fails(2, "resume", run.folder).stderr
     assert "This release of Trainyard makes samples differently" in error and "--allow-changed-inputs" in error
-    assert ("That is why" in error, "rows.jsonl has also been written" in error) == (not is_edited, is_edited)
+    assert ("That is why" in error, "rows.jsonl has also been modified" in error) == (not is_edited, is_edited)
 
     trainyard("resume", run.folder, "--allow-changed-inputs")
     assert [event["cause"] for event in run.events("inputs_changed")] == ["data" if is_edited else "release"]

@@ -65,7 +65,7 @@ def test_import_gives_the_recipe_of_a_mooer_config(tmp_path):
         ("self.gamma", "if os.sep: self.num_epochs = 3\n        self.gamma", "num_epochs is not a plain literal"),
         ("self.gamma", "if os.sep:\n            self.num_epochs = 3\n        self.gamma", "not a plain literal"),
         ("self.gamma", "self.num_epochs += 1; self.gamma", "num_epochs is not a plain literal"),
-        ("= train_config.num_epochs", "= 5", "This may change a field"),
+        ("= train_config.num_epochs", "= 5", "This statement may change a field"),
         ("'ast'", "'ast", "never closed"),
         ("ds.json", "absent.json", "Add deepspeed=FILE"),
     ],

@@ -75,7 +75,7 @@ def test_lora_gets_a_gradient_in_every_tensor_despite_a_warm_up(lab):
 def test_a_wrong_gradient_fails_by_name(lab, tmp_path, monkeypatch):
     plant(1e-4, tmp_path, monkeypatch)
     result = trainyard_fails(1, "verify", lab.prepare("llama-tied", layout(1, zero=2, micro_batch_size=1))[0])
-    assert f"most of all in {VICTIM} at step 2" in result.stderr
+    assert f"The largest difference is in {VICTIM} at step 2" in result.stderr
     (marked,) = (line.split() for line in result.stdout.splitlines() if "differs" in line)
     assert (marked[0], marked[2], marked[3]) == ("1.0e-04", "2", VICTIM)
 

@@ -44,12 +44,12 @@ class ExecutorTest : public QObject {
   void poolEnforcesItsBudgetAndFreesStorage() {
     Pool pool(Tier::kDevice, at::kCPU);
     pool.set_budget(1000);
-    Tensor first = pool.take(200, at::kFloat);
+    Tensor first = pool.allocate(200, at::kFloat);
     const Tensor view = first.narrow(0, 0, 1);
-    QVERIFY_THROWS_EXCEPTION(std::logic_error, std::ignore = pool.take(101, at::kHalf));
-    pool.give_back(first);
+    QVERIFY_THROWS_EXCEPTION(std::logic_error, std::ignore = pool.allocate(101, at::kHalf));
+    pool.deallocate(first);
     QCOMPARE(view.storage().nbytes(), 0U);
-    QCOMPARE(pool.take(500, at::kHalf).nbytes(), 1000U);
+    QCOMPARE(pool.allocate(500, at::kHalf).nbytes(), 1000U);
     QCOMPARE(pool.peak_bytes(), 1000);
   }
 

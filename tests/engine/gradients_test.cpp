@@ -36,7 +36,7 @@ ModelSpec decoder(const std::string& preset, const Json& overrides = Json::objec
   Json config = preset_config(preset);
   config["vocab_size"] = kVocabSize;
   config.update(overrides);
-  return describe_tensors(read_decoder(ModelConfig("config.json", config)), lora);
+  return make_model_spec(read_decoder(ModelConfig("config.json", config)), lora);
 }
 
 ModelSpec speech_model(FeatureSettings::Kind kind, const std::optional<LoraSettings>& lora) {
@@ -57,7 +57,7 @@ ModelSpec conv_net() {
   config["id2label"] = {{"0", "a"}, {"1", "b"}, {"2", "c"}};
   ConvNet net = read_alexnet(ModelConfig("config.json", config));
   for (ConvLayer& layer : net.layers) layer.channels /= 16;
-  return describe_tensors(net);
+  return make_model_spec(net);
 }
 
 std::vector<GradientCase> gradient_cases() {

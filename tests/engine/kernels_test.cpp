@@ -51,21 +51,21 @@ class KernelsTest : public QObject {
 
  private Q_SLOTS:
   void failedSelfTestLeavesAWarning() {
-    const auto passes_with = [](std::int64_t window, std::int64_t kv_heads) {
+    const auto passes_with = [](std::int64_t window, std::int64_t num_kv_heads) {
       const auto attend = [&](const Tensor& qkv, std::int64_t, const SampleBounds& samples, std::int64_t) {
-        return cpu_attention(qkv, 2, samples, window, widest_vector_unit()).view({-1, 10 - 2 * kv_heads, 8});
+        return cpu_attention(qkv, 2, samples, window, widest_vector_unit()).view({-1, 10 - 2 * num_kv_heads, 8});
       };
       return passes_self_test(
           "It is off.", [&] { self_test_attention(attend, at::zeros({1, 10, 8}, at::kBFloat16), 2, {{{128, 40}}}); });
     };
     QVERIFY(passes_with(0, 2));
-    QVERIFY(take_trial_warnings().empty());
+    QVERIFY(take_self_test_warnings().empty());
     QVERIFY(!passes_with(100, 2));
     QVERIFY(!passes_with(0, 0));
-    const std::vector<std::string> warnings = take_trial_warnings();
+    const std::vector<std::string> warnings = take_self_test_warnings();
     QVERIFY(warnings.at(0).starts_with("It is off. attention differs"));
     QVERIFY(warnings.at(1).starts_with("It is off. shape"));
-    QVERIFY(take_trial_warnings().empty());
+    QVERIFY(take_self_test_warnings().empty());
     const auto fills_the_gpu = [] { C10_THROW_ERROR(OutOfMemoryError, "Full."); };
     QVERIFY_THROWS_EXCEPTION(c10::OutOfMemoryError, passes_self_test("", fills_the_gpu));
   }

@@ -38,10 +38,11 @@ Tensor mask_of(const Dropout& dropout, std::int64_t width) {
 }
 
 /// Reference attention in fp64, with a mask over the whole sequence.
-Tensor masked_attention(const Tensor& qkv, std::int64_t kv_heads, const SampleBounds& samples, std::int64_t window) {
-  const std::int64_t query_heads = qkv.size(1) - 2 * kv_heads;
-  const Tensors parts = qkv.to(at::kDouble).transpose(0, 1).split_with_sizes({query_heads, kv_heads, kv_heads});
-  const auto for_each_query = [&](const Tensor& x) { return x.repeat_interleave(query_heads / kv_heads, 0); };
+Tensor masked_attention(const Tensor& qkv, std::int64_t num_kv_heads, const SampleBounds& samples,
+                        std::int64_t window) {
+  const std::int64_t query_heads = qkv.size(1) - 2 * num_kv_heads;
+  const Tensors parts = qkv.to(at::kDouble).transpose(0, 1).split_with_sizes({query_heads, num_kv_heads, num_kv_heads});
+  const auto for_each_query = [&](const Tensor& x) { return x.repeat_interleave(query_heads / num_kv_heads, 0); };
   const Tensor sample = at::repeat_interleave(at::tensor(samples.lengths));
   const Tensor distance = at::arange(qkv.size(0)).unsqueeze(1) - at::arange(qkv.size(0));
   Tensor seen = sample.unsqueeze(1).eq(sample);

@@ -108,7 +108,7 @@ class ModelFolderTest : public QObject {
   }
 
   void weightsComeLaterFromTheSameCommit() {
-    QVERIFY(!fs::exists(fetch(ModelFiles::kDescription) / "model.safetensors"));
+    QVERIFY(!fs::exists(fetch(ModelFiles::kConfigs) / "model.safetensors"));
     hub_->take_requests();
     fetch();
     const auto requests = hub_->take_requests();
@@ -211,7 +211,7 @@ class ModelFolderTest : public QObject {
   }
 
   void twoDownloadsAtOnceFetchTheWeightsOnce() {
-    fetch(ModelFiles::kDescription);
+    fetch(ModelFiles::kConfigs);
     std::latch holding(1);
     std::latch waiting(1);
     const auto once = [](std::latch& latch) {

@@ -91,7 +91,7 @@ def test_with_an_active_environment_it_trains_on_parquet_and_exports(home, prefi
 def test_without_pytorch_nothing_starts_and_the_fix_is_named(home, train, no_pytorch):
     for command in (train, ("trainyard", "generate", "x", "Hello"), ("trainyard-engine", "train", train[2])):
         assert re.search(
-            f"needs PyTorch {VERSION} for CUDA 13, and finds none. Run `trainyard setup`", refusal(*command)
+            f"needs PyTorch {VERSION} for CUDA 13, but found none. Run `trainyard setup`", refusal(*command)
         )
     assert "setup --fetch" in refusal("trainyard", "setup")
     assert "Nothing was fetched" in on_terminal("trainyard", "setup", typed="n\n")
@@ -157,7 +157,7 @@ def test_a_fetch_that_failed_can_be_repeated_and_its_result_is_tried(home, monke
     if shutil.disk_usage(home).free < 8e9:
         pytest.skip("setup refuses a disk this full")
     failed = attempt("trainyard", "setup", "--fetch")
-    assert failed.returncode == 1 and "pip could not fetch it" in failed.stderr
+    assert failed.returncode == 1 and "pip could not fetch the packages" in failed.stderr
 
     # The real wheels are gigabytes. These have their names, and libraries that cannot be loaded.
     files = {"torch/lib/libtorch_cpu.so": "", "torch/version.py": f"__version__ = '{VERSION}+cu130'"}

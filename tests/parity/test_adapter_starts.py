@@ -75,7 +75,7 @@ def test_another_base_is_rejected_and_the_same_one_elsewhere_is_not(lab, bases, 
     start = {"model.lora.adapter": exported if maker == "trainyard" else write_adapter(lab, tmp_path / "adapter")}
     same, other = bases
     accepted = trainyard_fails(0, "check", lab.prepare("llama-tied", {**start, "model.source": same})[0])
-    assert "not here to be compared" not in accepted.stderr
+    assert "not available locally to compare" not in accepted.stderr
     assert "has other weights" in refusal(lab, {**start, "model.source": other})
 
 

@@ -89,7 +89,7 @@ def test_paraformer_features_hold_in_a_band_that_is_nearly_empty(probe):
         ("<AddShift> [ 1 2 ]", "Expected <Rescale>"),
         ("<AddShift> [ 1 2 ] <Rescale> [ 1 ]", "2 shifts and 1 scales"),
         ("<AddShift> [ 1,5 ] <Rescale> [ 1 ]", "not a finite number"),
-        ("<AddShift> [ 1 ] <Rescale> [ 1 ]", "It is for 1 features, but the encoder reads 560"),
+        ("<AddShift> [ 1 ] <Rescale> [ 1 ]", "The file is for 1 features, but the encoder reads 560"),
     ],
 )
 def test_a_wrong_cmvn_file_is_rejected(probe, tmp_path, text, problem):

@@ -106,7 +106,7 @@ def test_fp16_has_the_templates_scale_and_dlc_counts_each_machines_gpus(tmp_path
 @pytest.mark.parametrize(
     ("more", "message"),
     [
-        (["--zero-stage", "4"], "[--zero-stage] Expected a whole number from 0 to 3"),
+        (["--zero-stage", "4"], "[--zero-stage] Expected an integer from 0 to 3"),
         (["--learning-rate", ""], "--learning-rate"),
         (["--env", "cloud"], "Expected dsw or dlc"),
         (["--env", "dlc"], "needs the variable WORLD_SIZE"),

@@ -185,7 +185,7 @@ def test_preview_gives_the_bytes_and_the_class(image_lab):
         ({"task": "sft"}, "Set task: image"),
         (LORA, "[model.lora]"),
         ({"model.dropout": 0.1}, "has no dropout"),
-        ({"generate.prompts": ["Hello"]}, "answers no prompts"),
+        ({"generate.prompts": ["Hello"]}, "cannot answer prompts"),
     ],
 )
 def test_what_an_image_model_cannot_do_is_rejected(image_lab, changes, message):

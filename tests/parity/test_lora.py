@@ -104,8 +104,8 @@ DAMAGE = {
     "has no LoRA weights": lambda weights: {},
     "lacks the tensor": lambda weights: {name: each for name, each in weights.items() if "lora_B" not in name},
     "has the shape [0]": changing("lora_A", lambda each: torch.empty(0)),
-    "has no place": lambda weights: {**weights, "base_model.model.score.weight": torch.ones(2, 56)},
-    "is not the base model's": changing("base_layer", lambda each: each.index_fill(0, torch.tensor(330), 0.5)),
+    "does not belong": lambda weights: {**weights, "base_model.model.score.weight": torch.ones(2, 56)},
+    "differs from the base model's": changing("base_layer", lambda each: each.index_fill(0, torch.tensor(330), 0.5)),
 }
 
 
@@ -133,8 +133,8 @@ def test_settings_may_repeat_the_adapters_but_not_contradict_them(lab, adapter, 
     ("changes", "message"),
     [
         ({"train_modules": ["head"]}, "no module 'head'"),
-        ({"train_modules": ["k_proj"]}, "multiplied as one matrix"),
-        ({"train_modules": ["lm_head"], "targets": ["q_proj", "lm_head"]}, "Name it in one of the two"),
+        ({"train_modules": ["k_proj"]}, "fused into one matmul"),
+        ({"train_modules": ["lm_head"], "targets": ["q_proj", "lm_head"]}, "List it in only one of the two"),
         ({"train_modules": ["layers"]}, "No module is left to adapt"),
     ],
 )

@@ -159,5 +159,5 @@ def test_shard_names_what_it_leaves_out_and_overwrites_nothing(tmp_path, corpus)
     notes = trainyard_fails(0, *corpus, "--max-bad-share", 0.5).stderr
     for part in ("text:4: c: ", "lacks: absent and 1 more", "lacks: mute", "Packed 1 utterance"):
         assert part in notes
-    assert "Something is there already" in trainyard_fails(2, *corpus).stderr
+    assert "already exists and is not an empty folder" in trainyard_fails(2, *corpus).stderr
     assert list(read_tar(tmp_path / "out/shards_000000000.tar")) == ["a.txt", "a.wav"]

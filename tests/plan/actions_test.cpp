@@ -16,8 +16,8 @@ namespace {
 /// Simulates a stage's action list without tensors, and reports the first violated invariant.
 class DryRun {
  public:
-  DryRun(const Plan& plan, const Residence& residence)
-      : plan_(plan), offload_plan_(residence), places_(testing::places_in(plan)) {}
+  DryRun(const Plan& plan, const OffloadPlan& offload_plan)
+      : plan_(plan), offload_plan_(offload_plan), places_(testing::places_in(plan)) {}
 
   QString first_error(const Actions& actions, std::size_t backward_passes) {
     const std::int64_t resident = resident_bytes(plan_, offload_plan_).states();
@@ -78,7 +78,7 @@ class DryRun {
   }
 
   const Plan& plan_;
-  const Residence& offload_plan_;
+  const OffloadPlan& offload_plan_;
   std::map<TensorId, std::pair<std::size_t, Range>> places_;
   std::set<std::size_t> arriving_;
   std::set<std::size_t> gathered_;
@@ -111,28 +111,29 @@ class ActionsTest : public QObject {
       const Plan plan = random_plan(seed);
       const std::size_t count = 1 + seed % 4;
       for (std::size_t stage = 0; stage < plan.stages.size(); ++stage) {
-        const Residence residence = testing::random_offload_plan(plan, stage, seed);
-        QCOMPARE(DryRun(plan, residence).first_error(training_actions(plan, residence, count), count), "");
-        QCOMPARE(DryRun(plan, residence).first_error(inference_actions(plan, residence, count, kEvalLoss), 0), "");
+        const OffloadPlan offload_plan = testing::random_offload_plan(plan, stage, seed);
+        QCOMPARE(DryRun(plan, offload_plan).first_error(training_actions(plan, offload_plan, count), count), "");
+        QCOMPARE(DryRun(plan, offload_plan).first_error(inference_actions(plan, offload_plan, count, kEvalLoss), 0),
+                 "");
       }
     }
   }
 
   void theDryRunDetectsAMissingAction() {
     const Plan plan = llama2_7b_plan({.ranks = 2, .zero = 3});
-    const Residence residence = choose_residence(plan, 0, 0);
+    const OffloadPlan offload_plan = make_offload_plan(plan, 0, 0);
     for (const ActionKind kind :
          {kStartGather, kFinishGather, kRelease, kInitGradient, kStartReduce, kFinishReduce, kForward, kBackward}) {
-      Actions actions = training_actions(plan, residence, 1);
+      Actions actions = training_actions(plan, offload_plan, 1);
       actions.erase(std::ranges::find(actions, kind, &Action::kind));
-      QVERIFY(!DryRun(plan, residence).first_error(actions, 1).isEmpty());
+      QVERIFY(!DryRun(plan, offload_plan).first_error(actions, 1).isEmpty());
     }
   }
 
   void onlyShardedGradientsAreReducedAfterEachMicroBatch() {
     for (const std::int64_t zero : {0, 1, 2, 3}) {
       const Plan plan = llama2_7b_plan({.ranks = 2, .zero = zero});
-      QCOMPARE(count_of(kStartReduce, training_actions(plan, choose_residence(plan, 0, 0), 3)),
+      QCOMPARE(count_of(kStartReduce, training_actions(plan, make_offload_plan(plan, 0, 0), 3)),
                std::ssize(plan.chunks) * (zero >= 2 ? 3 : 1));
     }
   }
@@ -142,7 +143,7 @@ class ActionsTest : public QObject {
     std::map<std::pair<bool, std::size_t>, int> started_at;
     int computed = 0;
     std::set<std::size_t> exposed;
-    for (const Action& action : training_actions(plan, choose_residence(plan, 0, 0), 2)) {
+    for (const Action& action : training_actions(plan, make_offload_plan(plan, 0, 0), 2)) {
       const std::pair key(action.kind == kStartGather || action.kind == kFinishGather, action.target);
       if (is_on_block(action.kind)) ++computed;
       if (action.kind == kStartGather || action.kind == kStartReduce) started_at[key] = computed;
@@ -156,7 +157,7 @@ class ActionsTest : public QObject {
 
   void aLargerBudgetGathersLessAndThenKeepsShardsOnTheDevice() {
     const Plan plan = llama2_7b_plan({.ranks = 2, .zero = 3, .placement = Placement::kConst});
-    const auto at = [&](std::int64_t gigabytes) { return choose_residence(plan, 0, gigabytes * 1'000'000'000); };
+    const auto at = [&](std::int64_t gigabytes) { return make_offload_plan(plan, 0, gigabytes * 1'000'000'000); };
     const auto gathers = [&](std::int64_t budget) {
       return count_of(kStartGather, training_actions(plan, at(budget), 2));
     };
@@ -172,7 +173,7 @@ class ActionsTest : public QObject {
 
   void theChunkWhoseNextUseIsFarthestIsEvicted() {
     const Plan plan = llama2_7b_plan({.ranks = 2, .zero = 3, .placement = Placement::kAuto});
-    const Actions actions = training_actions(plan, choose_residence(plan, 0, 6'000'000'000), 2);
+    const Actions actions = training_actions(plan, make_offload_plan(plan, 0, 6'000'000'000), 2);
     std::set<std::size_t> present;
     int evictions = 0;
     for (std::size_t i = 0; i < actions.size(); ++i) {

@@ -41,8 +41,8 @@ class FamiliesTest : public QObject {
   }
 
   void aNullFieldIsNotAnAbsentOne() {
-    QCOMPARE(decoder_of("mistral", "").kv_heads, 8);
-    QCOMPARE(decoder_of("mistral", R"("num_key_value_heads": null)").kv_heads, 32);
+    QCOMPARE(decoder_of("mistral", "").num_kv_heads, 8);
+    QCOMPARE(decoder_of("mistral", R"("num_key_value_heads": null)").num_kv_heads, 32);
   }
 
   void aSizeMayBeAnIntegralFloat() {
@@ -55,7 +55,7 @@ class FamiliesTest : public QObject {
         "full_attention": {"rope_type": "default", "rope_theta": 500000},
         "sliding_attention": {"rope_theta": 500000.0, "rope_type": "default"}})");
     QCOMPARE(keyed.rope.theta, 500000);
-    QCOMPARE(keyed.rotary_frequencies, decoder_of("qwen3", R"("rope_theta": 5e5)").rotary_frequencies);
+    QCOMPARE(keyed.rope_inv_freq, decoder_of("qwen3", R"("rope_theta": 5e5)").rope_inv_freq);
   }
 
   void dynamicScalingLimitsTheLength() {

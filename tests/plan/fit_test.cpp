@@ -30,7 +30,7 @@ struct Machine {
 
   [[nodiscard]] Plan plan(const Recipe& recipe) const {
     if (recipe.model.quantize != Quantization::kNone && !recipe.model.lora) throw InputError("It needs LoRA.");
-    const ModelSpec model = describe_tensors(testing::llama2_7b().decoder(), recipe.model.lora);
+    const ModelSpec model = make_model_spec(testing::llama2_7b().decoder(), recipe.model.lora);
     const Workload workload{1, {std::vector(8, sample)}, sample};
     return make_plan(recipe, with_quantization(model, recipe.model.quantize), workload,
                      rank_device_for(recipe, hardware));

@@ -75,7 +75,7 @@ class JobTest : public QObject {
 
   void everySpellingOfTheRopeSettingsAgrees() {
     const auto frequencies = [](const char* fields) {
-      return decoder_of(QString(R"({"model_type": "llama", "head_dim": 4, %1})").arg(fields)).rotary_frequencies;
+      return decoder_of(QString(R"({"model_type": "llama", "head_dim": 4, %1})").arg(fields)).rope_inv_freq;
     };
     const std::vector expected = {0.5F, 0.001F};
     QCOMPARE(frequencies(R"("rope_theta": 250000, "rope_scaling": {"type": "linear", "factor": 2})"), expected);
@@ -85,7 +85,7 @@ class JobTest : public QObject {
 
   void countsGpt2sParameters() {
     std::int64_t parameters = 0;
-    for (const TensorSpec& tensor : describe_tensors(decoder_of(R"({"model_type": "gpt2"})"), {}).tensors) {
+    for (const TensorSpec& tensor : make_model_spec(decoder_of(R"({"model_type": "gpt2"})"), {}).tensors) {
       parameters += tensor.elements();
     }
     QCOMPARE(parameters, 124'439'808);
@@ -94,7 +94,7 @@ class JobTest : public QObject {
   void loraTargetsAreTheEndsOfModuleNames() {
     const Decoder gpt2 = decoder_of(R"({"model_type": "gpt2"})");
     const auto adapters = [&](const std::string& target) {
-      return describe_tensors(gpt2, LoraSettings{.targets = {target}}).adapters().size();
+      return make_model_spec(gpt2, LoraSettings{.targets = {target}}).adapters().size();
     };
     QCOMPARE(adapters("all-linear"), 48U);
     QCOMPARE(adapters("c_proj"), 24U);
@@ -105,9 +105,9 @@ class JobTest : public QObject {
   }
 
   void weightsMustMatchTheConfig() {
-    const ModelSpec spec = describe_tensors(decoder_of(R"({"model_type": "gpt2", "n_embd": 4, "n_head": 1,
+    const ModelSpec spec = make_model_spec(decoder_of(R"({"model_type": "gpt2", "n_embd": 4, "n_head": 1,
         "n_layer": 1, "vocab_size": 5})"),
-                                            {});
+                                           {});
     std::vector<StoredTensor> complete;
     complete.reserve(spec.tensors.size());
     for (const TensorSpec& tensor : spec.tensors) complete.push_back({tensor.name, "F32", tensor.shape});
@@ -156,7 +156,7 @@ class JobTest : public QObject {
       recipe.model.chat_template = chat_template;
       const Job original = job_of(recipe);
       original.model.keep(scratch.path() / "kept");
-      const Job kept = prepare_job(recipe, ModelSource::open_kept(recipe.model, scratch.path() / "kept"), {});
+      const Job kept = prepare_job(recipe, ModelSource::open_run_copy(recipe.model, scratch.path() / "kept"), {});
       QCOMPARE(kept.train.fingerprint(), original.train.fingerprint());
       QCOMPARE(kept.model.text().end_of_turn(), original.model.text().end_of_turn());
       fingerprints.insert(kept.train.fingerprint());

@@ -16,7 +16,7 @@ Plan plan_of(const char* preset, const Hardware& hardware, Recipe recipe = {}, s
   const Load sample{length, length};
   resolve_for_hardware(recipe, hardware);
   const ModelSpec model =
-      describe_tensors(read_decoder(ModelConfig("config.json", preset_config(preset))), recipe.model.lora);
+      make_model_spec(read_decoder(ModelConfig("config.json", preset_config(preset))), recipe.model.lora);
   return make_plan(recipe, model, {1, {std::vector(64, sample)}, sample}, rank_device_for(recipe, hardware));
 }
 

@@ -91,7 +91,7 @@ std::vector<Actions> training_lists(const Plan& plan, std::size_t micro_batches)
   std::vector<Actions> lists;
   lists.reserve(plan.stages.size());
   for (std::size_t stage = 0; stage < plan.stages.size(); ++stage) {
-    lists.push_back(training_actions(plan, choose_residence(plan, stage, 0), micro_batches));
+    lists.push_back(training_actions(plan, make_offload_plan(plan, stage, 0), micro_batches));
   }
   return lists;
 }
@@ -120,7 +120,7 @@ class PipelineTest : public QObject {
         std::vector<Actions> lists = training_lists(plan, count);
         for (std::size_t stage = 0; stage < lists.size(); ++stage) {
           const Actions step = lists[stage];
-          const Actions validation = inference_actions(plan, choose_residence(plan, stage, 0), count, kEvalLoss);
+          const Actions validation = inference_actions(plan, make_offload_plan(plan, stage, 0), count, kEvalLoss);
           for (const Actions& next : {validation, step})
             lists[stage].insert(lists[stage].end(), next.begin(), next.end());
         }

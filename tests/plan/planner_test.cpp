@@ -19,10 +19,10 @@ QString shortage_on(int gpus, std::int64_t gpu_gigabytes, std::int64_t host_giga
   Recipe recipe{.train = {.recompute = false}, .parallel = {.zero = 2}};
   resolve_for_hardware(recipe, hardware);
   const Planner planner = [&](const Recipe& changed) {
-    return make_plan(changed, describe_tensors(testing::llama2_7b().decoder(), changed.model.lora),
+    return make_plan(changed, make_model_spec(testing::llama2_7b().decoder(), changed.model.lora),
                      testing::small_workload(), rank_device_for(changed, hardware));
   };
-  return QString::fromStdString(explain_misfit(recipe, planner(recipe), hardware, planner).value_or(""));
+  return QString::fromStdString(explain_memory_shortage(recipe, planner(recipe), hardware, planner).value_or(""));
 }
 
 /// The scale after each step, where "x" is an overflow.
@@ -31,7 +31,7 @@ std::vector<double> scales_over(std::string_view steps, const LossScaleSettings&
   LossScale scale{settings.initial};
   for (const char step : steps) {
     scale = scale.after_step(step == 'x', settings);
-    scales.push_back(scale.is_hopeless() ? 0 : scale.value);
+    scales.push_back(scale.cannot_recover() ? 0 : scale.value);
   }
   return scales;
 }
@@ -63,7 +63,7 @@ class PlannerTest : public QObject {
 
   void aBudgetThatNoStepFitsIsRefused() {
     ParallelSettings parallel{.ranks = 2, .zero = 3, .placement = Placement::kConst};
-    parallel.device_budget = llama2_7b_plan(parallel).least_budget();
+    parallel.device_budget = llama2_7b_plan(parallel).min_budget();
     const auto refusal = [&] { return testing::input_error_of([&] { llama2_7b_plan(parallel); }); };
     QCOMPARE(refusal(), "");
     --*parallel.device_budget;

@@ -32,17 +32,17 @@ Plan random_plan(int seed) {
   recipe.train.recompute_layers = pick(0, 3);
   recipe.parallel.reduce_dtype = pick(0, 3) == 0 ? ReduceType::kBf16 : ReduceType::kFp32;
   const Backend backend = pick(0, 1) == 0 ? Backend::cpu() : Backend::cuda(89);
-  const ModelSpec model = describe_tensors(read_decoder(ModelConfig("config.json", config)), recipe.model.lora);
+  const ModelSpec model = make_model_spec(read_decoder(ModelConfig("config.json", config)), recipe.model.lora);
   return make_plan(recipe, model, small_workload(), {backend, kGigabyte});
 }
 
-Residence random_offload_plan(const Plan& plan, std::size_t stage, int seed) {
+OffloadPlan random_offload_plan(const Plan& plan, std::size_t stage, int seed) {
   const std::int64_t spare = std::int64_t{1} << std::mt19937(seed)() % 24;
-  return choose_residence(plan, stage, least_budget(plan, stage) + spare);
+  return make_offload_plan(plan, stage, min_budget(plan, stage) + spare);
 }
 
 ModelSpec llama2_7b() {
-  return describe_tensors(read_decoder(ModelConfig("config.json", {{"model_type", "llama"}})), {});
+  return make_model_spec(read_decoder(ModelConfig("config.json", {{"model_type", "llama"}})), {});
 }
 
 Workload small_workload() {

@@ -15,7 +15,7 @@ namespace trainyard::testing {
 Plan random_plan(int seed);
 
 /// Uses a random budget between the minimum and enough for everything.
-Residence random_offload_plan(const Plan& plan, std::size_t stage, int seed);
+OffloadPlan random_offload_plan(const Plan& plan, std::size_t stage, int seed);
 
 ModelSpec llama2_7b();
 

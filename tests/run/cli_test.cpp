@@ -231,7 +231,7 @@ class CliTest : public QObject {
     const Outcome resumed = space.run("resume runs/tiny");
 
     VERIFY_SUCCEEDS(resumed);
-    VERIFY_CONTAINS(resumed.err, "The latest whole checkpoint is at step 3");
+    VERIFY_CONTAINS(resumed.err, "The latest intact checkpoint is at step 3");
     QCOMPARE(space.losses(), uninterrupted);
     std::vector<std::string> notices;
     QCOMPARE(find_checkpoint(space.folder(), "latest", notices).position.step, 6);

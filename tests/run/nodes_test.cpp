@@ -30,7 +30,7 @@ class Cluster : public Workspace {
            is_live(status().state);
   }
 
-  Endpoint master = Socket::listen({kLoopbackAddress, 0}).own_end();
+  Endpoint master = Socket::listen({kLoopbackAddress, 0}).local_endpoint();
 };
 
 void verify_ends(QProcess& process, int status, const QString& message) {

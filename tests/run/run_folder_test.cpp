@@ -58,7 +58,7 @@ class RunFolderTest : public QObject {
   void anOutputNeverReplacesTheUsersFiles() {
     VERIFY_CONTAINS(input_error_of([&] { require_free_output(run_); }), "already holds a run");
     const fs::path recipe = scratch_->write("project/recipe.yaml", "");
-    QVERIFY(!holds_run(recipe.parent_path()));
+    QVERIFY(!is_run_folder(recipe.parent_path()));
     VERIFY_CONTAINS(input_error_of([&] { require_free_output(recipe.parent_path()); }), "already contains recipe.yaml");
     VERIFY_CONTAINS(input_error_of([&] { require_free_output(recipe / "below"); }), "is a file");
 
@@ -215,7 +215,7 @@ class RunFolderTest : public QObject {
 
     forget_run(second);
     QCOMPARE(known_runs(), std::vector{run_});
-    QVERIFY(holds_run(second));
+    QVERIFY(is_run_folder(second));
   }
 
   void rotationOrdersByStepAndKeepsMilestones() {
@@ -238,12 +238,12 @@ class RunFolderTest : public QObject {
 
   void aClaimedCheckpointOutlastsRotationAndADelete() {
     save(1);
-    std::optional<Checkpoint> claimed = name_checkpoint(run_, "latest");
+    std::optional<Checkpoint> claimed = find_checkpoint_unverified(run_, "latest");
     for (const int step : {2, 3, 4}) save(step);
     QCOMPARE(steps(), (Steps{1, 3, 4}));
 
     auto deletion = std::async(std::launch::async, [&] {
-      return input_error_of([&] { delete_checkpoint(run_, name_checkpoint(run_, "step:1")); });
+      return input_error_of([&] { delete_checkpoint(run_, find_checkpoint_unverified(run_, "step:1")); });
     });
     QCOMPARE(deletion.wait_for(std::chrono::milliseconds(200)), std::future_status::timeout);
     set_pinned(*claimed, true);
@@ -251,11 +251,11 @@ class RunFolderTest : public QObject {
     const auto refusal = deletion.get();
     VERIFY_CONTAINS(refusal, "is pinned");
 
-    set_pinned(name_checkpoint(run_, "step:1"), false);
+    set_pinned(find_checkpoint_unverified(run_, "step:1"), false);
     Checkpoint listed = list_checkpoints(run_).front();
     save(5);
     QCOMPARE(steps(), (Steps{4, 5}));
-    QVERIFY(!claim_checkpoint(listed));
+    QVERIFY(!lock_checkpoint(listed));
   }
 
   void aStepSavedAgainKeepsItsPin() {
@@ -282,12 +282,12 @@ class RunFolderTest : public QObject {
   void onlyALossFarAboveItsStartIsDivergence() {
     QFETCH(std::vector<double>, losses);
     QFETCH(bool, diverged);
-    LossWatch watch;
-    for (std::int64_t step = 0; const double loss : losses) watch.note_step(++step, loss);
+    DivergenceDetector watch;
+    for (std::int64_t step = 0; const double loss : losses) watch.record_step(++step, loss);
     QCOMPARE(watch.has_diverged(), diverged);
-    watch.note_validation(std::ssize(losses), 12);
+    watch.record_validation(std::ssize(losses), 12);
     QCOMPARE(watch.has_diverged(), diverged);
-    watch.note_validation(std::ssize(losses), 7e6);
+    watch.record_validation(std::ssize(losses), 7e6);
     QVERIFY(watch.has_diverged());
   }
 
@@ -329,7 +329,7 @@ class RunFolderTest : public QObject {
     QCOMPARE(notices_.size(), 3U);
     VERIFY_CONTAINS(input_error_of([&] { find_checkpoint(run_, "step:3", notices_); }), "checksum");
     fs::remove(whole / "weights");
-    VERIFY_CONTAINS(input_error_of([&] { latest_checkpoint(run_, notices_); }), "no whole checkpoint");
+    VERIFY_CONTAINS(input_error_of([&] { latest_checkpoint(run_, notices_); }), "no intact checkpoint");
   }
 
   void aNewerFormatIsNotMistakenForDamage() {

@@ -53,7 +53,7 @@ class VerifyTest : public QObject {
   }
 
   void allZeroGradientsDoNotCountAsAgreement() {
-    Verdict verdict{.compared_steps = 1, .tensors = {{.name = "a"}}};
+    VerifyResult verdict{.compared_steps = 1, .tensors = {{.name = "a"}}};
     verdict.tensors[0].update(1, 0, 0);
     QVERIFY(!verdict.agrees_within(1e-5));
     verdict.tensors[0].update(2, 0, 4);

@@ -32,7 +32,7 @@ parallel: {device: cpu}
 Workspace::~Workspace() {
   std::error_code no_runs;
   for (const auto& entry : fs::directory_iterator(path() / "runs", no_runs)) {
-    if (!holds_run(entry)) continue;
+    if (!is_run_folder(entry)) continue;
     for (const std::int64_t pid : read_status(entry).pids) ::kill(static_cast<pid_t>(pid), SIGKILL);
     std::ignore = QTest::qWaitFor([&] { return !is_live(read_status(entry).state); }, kTimeoutMs);
   }
@@ -62,7 +62,7 @@ Outcome Workspace::finish(QProcess& process) {
 RunStatus Workspace::status(const std::string& name) const { return read_status(folder(name)); }
 
 bool Workspace::reaches(const std::function<bool(const RunStatus&)>& condition) const {
-  return QTest::qWaitFor([&] { return holds_run(folder()) && condition(status()); }, kTimeoutMs);
+  return QTest::qWaitFor([&] { return is_run_folder(folder()) && condition(status()); }, kTimeoutMs);
 }
 
 RunReader Workspace::read(const std::string& name) const {

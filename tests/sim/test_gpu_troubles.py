@@ -74,8 +74,8 @@ def test_the_plan_is_for_the_memory_that_is_free_on_the_gpu_that_cuda_means(lab,
 @pytest.mark.parametrize(
     ("fault", "changes", "words"),
     [
-        ("connection", {}, "no data came within 3 s"),
-        ("hang", {"parallel.pipeline": 2}, "no data came within 3 s"),
+        ("connection", {}, "no data arrived within 3 s"),
+        ("hang", {"parallel.pipeline": 2}, "no data arrived within 3 s"),
         ("corruption", {}, "an all-reduce delivered wrong data"),
     ],
 )
@@ -90,7 +90,7 @@ def test_a_hang_in_a_later_step_restarts_the_run(lab, simulated):
     changes = {**SHORT, **ON_GPUS, "parallel.heartbeat_timeout": 1, "parallel.chunk_size": 10**6}
     with simulated("rtx4090:2", fault="hang@12"):
         run = lab.train_anew(LLAMA, changes)
-    assert "The GPUs hang: no rank has made progress for 10 s" in messages(run, "restarted")
+    assert "The GPUs are hung: no rank has made progress for 10 s" in messages(run, "restarted")
     assert losses(run) == pytest.approx(losses(lab.train(LLAMA, SHORT)), rel=1e-5)
 
 

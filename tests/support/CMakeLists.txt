@@ -1,4 +1,4 @@
-trainyard_module(support SOURCES registry.cpp scratch.cpp PUBLIC trainyard::base Qt6::Test)
+trainyard_module(support FOLDER . SOURCES registry.cpp scratch.cpp USES base PUBLIC Qt6::Test)
 target_compile_options(trainyard_support PRIVATE -O0)
 
 # Compiled always, so that it keeps compiling.

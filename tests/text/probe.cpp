@@ -27,10 +27,10 @@ Json load(const Json& request, TextFormat& format) {
   const Json& folder = request.at("folder");
   format = TextFormat::load(folder.is_null() ? std::nullopt : std::optional(folder.get<std::string>()),
                             request.at("template").get<std::string>());
-  const std::optional<Token> begin = format.begin_token();
+  const std::optional<Token> begin = format.bos_token_id();
   return {{"size", format.vocabulary_size()},
           {"begin", begin ? Json(*begin) : Json()},
-          {"end", format.end_token()},
+          {"end", format.eos_token_id()},
           {"stops", format.stop_tokens()},
           {"fingerprint", format.fingerprint()}};
 }

@@ -63,8 +63,8 @@ class TextFormatTest : public QObject {
   void presetIdsAreBytes() {
     const TextFormat format = TextFormat::load(std::nullopt, "auto");
     QCOMPARE(format.vocabulary_size(), 259);
-    QCOMPARE(format.end_token(), 256);
-    QVERIFY(!format.begin_token());
+    QCOMPARE(format.eos_token_id(), 256);
+    QVERIFY(!format.bos_token_id());
     QCOMPARE(format.stop_tokens(), (std::vector<Token>{256, 258}));
     QCOMPARE(format.encode("a é\n<|im_start|>", true), (std::vector<Token>{97, 32, 0xC3, 0xA9, 10, 257}));
     for (Token id = 0; id < 256; ++id) QCOMPARE(format.decode({&id, 1}), std::string(1, static_cast<char>(id)));

@@ -10,7 +10,7 @@ target_precompile_headers(ui_driver REUSE_FROM precompiled_ui_tests)
 trainyard_tests(ui
   SOURCES checkpoints_test.cpp dashboard_test.cpp data_tab_test.cpp models_test.cpp new_page_test.cpp queue_test.cpp
           recipe_draft_test.cpp run_test.cpp series_test.cpp try_test.cpp
-  LINK ui_driver trainyard::audio
+  LINK ui_driver
   DEPENDS trainyard trainyard-engine
   PRECOMPILED ui_tests)
 

@@ -124,7 +124,7 @@ class CheckpointsTest : public QObject {
                        "train.validate_every=1", "train.early_stopping.patience=2", "checkpoint.every_steps=1",
                        "checkpoint.keep=0"});
     const std::vector<Checkpoint> saved = list_checkpoints(run_);
-    QVERIFY(name_checkpoint(run_, "best").position.step < saved.back().position.step);
+    QVERIFY(find_checkpoint_unverified(run_, "best").position.step < saved.back().position.step);
     QVERIFY(open(static_cast<int>(saved.size())));
     VERIFY_CONTAINS(ui_->cell("checkpoints", ui_->find<QAbstractItemView>("checkpoints")->currentIndex().row(), kFlags),
                     "Best");

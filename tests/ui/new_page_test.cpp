@@ -149,7 +149,7 @@ class NewPageTest : public QObject {
 
     ui_->find<QAction>("chooseTorch")->trigger();
     ui_->acceptFile(fromPath(scratch_->path()));
-    QTRY_VERIFY_WITH_TIMEOUT(ui_->text("setupBanner").contains("This is no PyTorch"), 60'000);
+    QTRY_VERIFY_WITH_TIMEOUT(ui_->text("setupBanner").contains("This is not a PyTorch"), 60'000);
     // PyTorch is found now, so nothing is downloaded.
     ui_->find<QAction>("fetchTorch")->trigger();
     QVERIFY(ui_->waitForText("setupBanner", "Trainyard runs with PyTorch"));

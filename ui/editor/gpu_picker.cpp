@@ -39,7 +39,7 @@ void GpuPicker::showHardware(const Hardware& hardware, int cores) {
   for (const Gpu& gpu : hardware.gpus) {
     const QString number = QString::number(gpus_.size());
     gpus_.append(addSwitch("GPU " + number, joinWithDots({tr("GPU %1").arg(number), bytesText(gpu.bytes)})));
-    const std::optional<Obstacle> obstacle = gpu_obstacle(hardware, gpus_.size() - 1);
+    const std::optional<Incompatibility> obstacle = gpu_incompatibility(hardware, gpus_.size() - 1);
     gpus_.last()->setToolTip(plainToolTip(QString::fromStdString(obstacle ? obstacle->cause : gpu.name)));
     connect(gpus_.last(), &QAction::triggered, this, &GpuPicker::pickGpus);
   }
@@ -55,7 +55,7 @@ void GpuPicker::showHardware(const Hardware& hardware, int cores) {
     }
     refresh();
   });
-  note_->setText(tr("%1 The ranks share the CPU cores.").arg(QString::fromStdString(hardware.why_no_gpus)));
+  note_->setText(tr("%1 The ranks share the CPU cores.").arg(QString::fromStdString(hardware.no_gpu_reason)));
   note_->setVisible(gpus_.isEmpty());
   refresh();
 }

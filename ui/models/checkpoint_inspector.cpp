@@ -16,7 +16,7 @@ namespace {
 constexpr int kDebounceMilliseconds = 150;
 
 CheckpointHealth readHealth(const Checkpoint& checkpoint) {
-  const std::optional<std::string> damage = find_damage(checkpoint, Scrutiny::kSizes);
+  const std::optional<std::string> damage = find_damage(checkpoint, IntegrityCheck::kSizes);
   CheckpointHealth health{damage ? Integrity::kDamaged : Integrity::kSizesMatch,
                           QString::fromStdString(damage.value_or(""))};
   const QDateTime written = QFileInfo(fromPath(checkpoint.path / kManifestName)).lastModified();
@@ -61,7 +61,7 @@ void CheckpointInspector::readSizes() {
     HealthByStep sizes;
     for (const Checkpoint& checkpoint : checkpoints) {
       // Claim it, so that a checkpoint deleted by rotation during the scan is not reported as damaged.
-      if (Checkpoint claimed = checkpoint; claim_checkpoint(claimed)) {
+      if (Checkpoint claimed = checkpoint; lock_checkpoint(claimed)) {
         sizes.insert(checkpoint.position.step, readHealth(claimed));
       }
     }

@@ -50,7 +50,8 @@ const Checkpoint* bestCheckpoint(const QList<Checkpoint>& checkpoints) {
 
 const Checkpoint* defaultCheckpoint(const QList<Checkpoint>& checkpoints, const EarlyStoppingSettings& settings) {
   if (checkpoints.isEmpty()) return nullptr;
-  const Checkpoint* best = checkpoints.last().early_stopping.ends_run(settings) ? bestCheckpoint(checkpoints) : nullptr;
+  const Checkpoint* best =
+      checkpoints.last().early_stopping.should_stop(settings) ? bestCheckpoint(checkpoints) : nullptr;
   return best != nullptr ? best : &checkpoints.last();
 }
 
@@ -85,7 +86,7 @@ QList<Row> checkpointRows(const QList<Checkpoint>& checkpoints, const HealthBySt
     const QString flags = joinWithDots(
         {isBest ? QObject::tr("Best") : "", checkpoint.pinned ? QObject::tr("Pinned") : "",
          checkpoint.starts_branch ? QObject::tr("Branched") : "", checkpoint.manual ? QObject::tr("Manual") : "",
-         checkpoint.loss_watch.has_diverged() ? QObject::tr("Diverged") : "",
+         checkpoint.divergence_detector.has_diverged() ? QObject::tr("Diverged") : "",
          &checkpoint == &checkpoints.last() ? QObject::tr("Latest") : ""});
     rows.prepend({step,
                   {checkpointName(checkpoint), flags, QString::number(checkpoint.position.epoch), step,

@@ -12,7 +12,7 @@ std::optional<std::int64_t> lastGoodCheckpoint(const RunSnapshot& run) {
   const auto spike = std::ranges::lower_bound(spikes, run.history.train.end(Axis::kStep) - kRecentSteps);
   std::optional<std::int64_t> step;
   for (const Checkpoint& checkpoint : run.checkpoints) {
-    if (step && checkpoint.loss_watch.has_diverged()) continue;
+    if (step && checkpoint.divergence_detector.has_diverged()) continue;
     if (spike == spikes.end() || !step || static_cast<double>(checkpoint.position.step) < *spike) {
       step = checkpoint.position.step;
     }

@@ -80,7 +80,7 @@ QList<QueuedRun> readQueue() {
   QList<QueuedRun> queue;
   for (const QueueEntry& entry : edit_queue()) {
     queue.append({fromPath(entry.run), entry.resources,
-                  holds_run(entry.run) ? std::optional(read_status(entry.run)) : std::nullopt});
+                  is_run_folder(entry.run) ? std::optional(read_status(entry.run)) : std::nullopt});
   }
   if (!std::ranges::all_of(queue, &QueuedRun::isLive))
     findBlockers(queue, liveRunsOutside(queue), usable_memory_bytes());

@@ -41,8 +41,7 @@ QString describeMemory(const Json& ranks) {
 QString describe(const Event& event) {
   if (event.type == "time") {
     const TimeUse time = time_use_from(event.details);
-    return joinWithDots(
-        {QString::fromStdString(describe_phases(time)), QString::fromStdString(describe_matrix_share(time))});
+    return joinWithDots({QString::fromStdString(describe_phases(time)), QString::fromStdString(describe_mfu(time))});
   }
   if (event.type == "memory" && event.details.contains("ranks")) return describeMemory(event.details["ranks"]);
   if (event.details.contains("message")) return detail(event, "message");

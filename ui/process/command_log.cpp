@@ -8,7 +8,7 @@ QString commandLine(const QStringList& arguments) {
   QStringList words = {"trainyard"};
   for (const QString& argument : arguments) {
     // --json is only for the window to parse the output.
-    if (argument != "--json") words.append(QString::fromStdString(shell_word(argument.toStdString())));
+    if (argument != "--json") words.append(QString::fromStdString(shell_quote(argument.toStdString())));
   }
   return words.join(' ');
 }

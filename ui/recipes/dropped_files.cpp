@@ -44,7 +44,7 @@ bool isRecipeFile(const QString& path) {
 DroppedKind classifyDropped(const QString& path) {
   static const QStringList kMedia = {"wav", "flac", "mp3", "ogg", "oga", "opus", "png", "jpg", "jpeg", "bmp", "gif"};
   const QString suffix = QFileInfo(path).suffix().toLower();
-  if (holds_run(toPath(path))) return DroppedKind::kRun;
+  if (is_run_folder(toPath(path))) return DroppedKind::kRun;
   if (QFile::exists(path + "/config.json")) return DroppedKind::kModel;
   if (isRecipeFile(path)) return DroppedKind::kRecipe;
   if ((suffix == "json" || suffix == "hjson") && isDeepSpeedConfig(path)) return DroppedKind::kDeepSpeedConfig;

@@ -95,7 +95,7 @@ QString recipeTitle(const QString& yaml) {
 
 RecipeFile readRecipeFile(const QString& path) {
   const fs::path folder = fs::absolute(toPath(path)).parent_path();
-  if (fileName(path) == run_files::kRecipe && holds_run(folder)) return recipeFromRun(fromPath(folder));
+  if (fileName(path) == run_files::kRecipe && is_run_folder(folder)) return recipeFromRun(fromPath(folder));
   RecipeFile file{.yaml = textOf(path)};
   requireRecipe(path);
   file.hasCrLf = read_file(toPath(path)).find("\r\n") != std::string::npos;
@@ -122,7 +122,7 @@ RecipeFile recipeFromRun(const QString& run) {
 RecipeFile writeRecipeFile(RecipeFile file, const QString& path) {
   const fs::path folder = fs::weakly_canonical(fs::absolute(toPath(path)).parent_path());
   requireRecipe(path);
-  if (fileName(path) == run_files::kRecipe && holds_run(folder)) {
+  if (fileName(path) == run_files::kRecipe && is_run_folder(folder)) {
     throw FileError(toPath(path),
                     QObject::tr("This file records a run's settings and cannot be overwritten. Choose another name.")
                         .toStdString());

@@ -68,7 +68,7 @@ QWidget* SettingField::makeEditor() {
   if (isCheckBox(setting_)) return makeCheckBox();
   if (setting_.type == SettingType::kBool) return makeChoice({setting_.automatic, "false", "true"});
   if (setting_.type == SettingType::kChoice) return makeChoice(setting_.choices);
-  if (setting_.type == SettingType::kTextList && !setting_.items_are_words) return makeLines();
+  if (setting_.type == SettingType::kTextList && !setting_.comma_separated) return makeLines();
   return makeLine();
 }
 

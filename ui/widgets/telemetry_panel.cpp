@@ -50,11 +50,11 @@ void TelemetryPanel::poll() {
   inBackground(this, read, [this](const UiError&) { polling_ = false; });
 }
 
-void TelemetryPanel::showReadings(const std::vector<Vitals>& gpus, const Vitals& host) {
+void TelemetryPanel::showReadings(const std::vector<TelemetryReading>& gpus, const TelemetryReading& host) {
   QList<Entry> entries;
   QStringList names;
   QStringList spoken;
-  const auto add = [&](const QString& name, const Vitals& one) {
+  const auto add = [&](const QString& name, const TelemetryReading& one) {
     const Entry entry{
         name,
         joinWithDots({withUnit(one.busy ? std::optional(*one.busy * 100) : std::nullopt, "%"),
@@ -65,7 +65,7 @@ void TelemetryPanel::showReadings(const std::vector<Vitals>& gpus, const Vitals&
     names.append(joinWithDots({name, QString::fromStdString(one.name)}));
     spoken.append(joinWithDots({name, entry.load, entry.memory}));
   };
-  for (const Vitals& gpu : gpus) add(tr("GPU %1").arg(entries.size()), gpu);
+  for (const TelemetryReading& gpu : gpus) add(tr("GPU %1").arg(entries.size()), gpu);
   add(tr("CPU"), host);
   if (std::exchange(entries_, entries) == entries) return;
   setToolTip(plainToolTip(names.join('\n')));

@@ -14,7 +14,7 @@ class TelemetryPanel : public QWidget {
  public:
   TelemetryPanel();
 
-  void showReadings(const std::vector<Vitals>& gpus, const Vitals& host);
+  void showReadings(const std::vector<TelemetryReading>& gpus, const TelemetryReading& host);
 
  protected:
   void showEvent(QShowEvent*) override;

@@ -13,6 +13,7 @@ string(REPLACE libparquet.so libarrow.so arrow_library ${parquet_library})
 add_library(trainyard-arrow MODULE module.cpp)
 set_target_properties(trainyard-arrow PROPERTIES PREFIX "" CXX_VISIBILITY_PRESET hidden
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+target_include_directories(trainyard-arrow PRIVATE ${PROJECT_BINARY_DIR}/include/data_io)
 target_include_directories(trainyard-arrow SYSTEM PRIVATE ${pyarrow}/include)
 target_link_libraries(trainyard-arrow PRIVATE ${parquet_library} ${arrow_library})
 add_dependencies(trainyard_data_io trainyard-arrow)

@@ -1,4 +1,4 @@
-#include "module.h"
+#include "data/io/arrow_module.h"
 
 #include <arrow/array.h>
 #include <arrow/extension_type.h>

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <functional>
 
-#include "data/arrow/module.h"
+#include "data/io/arrow_module.h"
 #include "data/io/rows.h"
 
 namespace trainyard {

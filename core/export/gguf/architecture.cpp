@@ -18,7 +18,7 @@ namespace {
 /// llama.cpp's YaRN always uses beta_fast = 32 and beta_slow = 1.
 double yarn_unscaled_fraction(const Decoder& decoder, double pair) {
   const RopeSettings& rope = decoder.rope;
-  const auto dim = static_cast<double>(decoder.head_width);
+  const auto dim = static_cast<double>(decoder.head_dim);
   const auto pair_with_rotations = [&](double rotations) {
     return dim * std::log(static_cast<double>(rope.original_max_positions) / (2 * std::numbers::pi * rotations)) /
            (2 * std::log(rope.theta));
@@ -32,11 +32,11 @@ double yarn_unscaled_fraction(const Decoder& decoder, double pair) {
 std::vector<float> frequency_divisors(const Decoder& decoder) {
   const RopeSettings& rope = decoder.rope;
   std::vector<float> divisors;
-  for (const float wanted : decoder.rotary_frequencies) {
+  for (const float wanted : decoder.rope_inv_freq) {
     const auto pair = static_cast<double>(divisors.size());
     double unscaled = rope.type == RopeType::kLinear ? 0 : 1;
     if (rope.type == RopeType::kYarn) unscaled = yarn_unscaled_fraction(decoder, pair);
-    const double base = std::pow(rope.theta, -2 * pair / static_cast<double>(decoder.head_width));
+    const double base = std::pow(rope.theta, -2 * pair / static_cast<double>(decoder.head_dim));
     divisors.push_back(static_cast<float>(base * (unscaled + (1 - unscaled) / rope.factor) / wanted));
   }
   if (std::ranges::all_of(divisors, [](float divisor) { return std::abs(divisor - 1) < 1e-5; })) divisors.clear();
@@ -45,14 +45,14 @@ std::vector<float> frequency_divisors(const Decoder& decoder) {
 
 /// Chooses by what the model computes, not by its family's name. Only `llama` reads rope_freqs.weight.
 std::string choose_architecture(const Decoder& decoder, bool needs_divisors) {
-  if (decoder.rotary_frequencies.empty()) return "gpt2";
+  if (decoder.rope_inv_freq.empty()) return "gpt2";
   if (!decoder.names.q_norm.empty()) {
     if (needs_divisors) refuse("Qwen 3 with these RoPE settings");
     if (decoder.attention_bias) refuse("Qwen 3 with attention_bias");
     return "qwen3";
   }
   const bool fits_qwen2 = decoder.attention_bias && !decoder.o_proj_bias && !decoder.mlp_bias &&
-                          decoder.num_heads * decoder.head_width == decoder.hidden_size && !needs_divisors;
+                          decoder.num_heads * decoder.head_dim == decoder.hidden_size && !needs_divisors;
   return fits_qwen2 ? "qwen2" : "llama";
 }
 
@@ -73,7 +73,7 @@ std::int64_t context_length(const Decoder& decoder, std::vector<std::string>& no
 
 void set_rope_fields(const Decoder& decoder, const std::string& prefix, Header& header) {
   const RopeSettings& rope = decoder.rope;
-  header.set_size(prefix + "dimension_count", decoder.head_width);
+  header.set_size(prefix + "dimension_count", decoder.head_dim);
   header.set_number(prefix + "freq_base", rope.theta);
   if (rope.type != RopeType::kLinear && rope.type != RopeType::kYarn) return;
   header.set_text(prefix + "scaling.type", rope.type == RopeType::kYarn ? "yarn" : "linear");
@@ -94,12 +94,12 @@ void set_fields(const Decoder& decoder, const std::string& architecture, Header&
   header.set_size(prefix + "block_count", decoder.num_layers);
   header.set_size(prefix + "feed_forward_length", decoder.intermediate_size);
   header.set_size(prefix + "attention.head_count", decoder.num_heads);
-  header.set_size(prefix + "attention.head_count_kv", decoder.kv_heads);
-  header.set_size(prefix + "attention.key_length", decoder.head_width);
-  header.set_size(prefix + "attention.value_length", decoder.head_width);
+  header.set_size(prefix + "attention.head_count_kv", decoder.num_kv_heads);
+  header.set_size(prefix + "attention.key_length", decoder.head_dim);
+  header.set_size(prefix + "attention.value_length", decoder.head_dim);
   const char* epsilon = decoder.norm == NormKind::kRms ? "layer_norm_rms_epsilon" : "layer_norm_epsilon";
   header.set_number(prefix + "attention." + epsilon, decoder.norm_eps);
-  if (!decoder.rotary_frequencies.empty()) set_rope_fields(decoder, prefix + "rope.", header);
+  if (!decoder.rope_inv_freq.empty()) set_rope_fields(decoder, prefix + "rope.", header);
   if (decoder.activation == Activation::kGelu) {
     notices.emplace_back(
         "llama.cpp uses the tanh approximation of GELU and this model uses the exact GELU, so their logits differ "
@@ -140,7 +140,7 @@ class TensorMapper {
     } else {
       const bool interleaves = architecture_ == "llama";
       map_linear(layer.qkv_proj, 0, prefix + "attn_q", interleaves ? net_.decoder.num_heads : 0);
-      map_linear(layer.qkv_proj, 1, prefix + "attn_k", interleaves ? net_.decoder.kv_heads : 0);
+      map_linear(layer.qkv_proj, 1, prefix + "attn_k", interleaves ? net_.decoder.num_kv_heads : 0);
       map_linear(layer.qkv_proj, 2, prefix + "attn_v");
     }
     if (layer.q_norm) map_norm(*layer.q_norm, prefix + "attn_q_norm");

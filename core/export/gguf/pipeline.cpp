@@ -14,12 +14,12 @@
 namespace trainyard::gguf {
 namespace {
 
-using text::Description;
 using text::flag;
-using text::kGpt2Words;
-using text::kQwenWords;
-using text::kSpaceMark;
+using text::kGpt2Regex;
+using text::kMetaspace;
+using text::kQwenRegex;
 using text::member;
+using text::TokenizerJson;
 
 constexpr std::string_view kDigits = R"(\p{N})";
 constexpr std::string_view kLlama3Words = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}|)"
@@ -37,31 +37,31 @@ struct PreTokenizerType {
 
 const std::vector<PreTokenizerType>& pre_tokenizer_types() {
   static const std::vector<PreTokenizerType> kAll = {
-      {"gpt-2", {kGpt2Words}},       {"smollm", {kDigits, kGpt2Words}}, {"llama-bpe", {kLlama3Words}, true},
-      {"smaug-bpe", {kLlama3Words}}, {"qwen2", {kQwenWords}},           {"tekken", {kTekkenWords}, true},
+      {"gpt-2", {kGpt2Regex}},       {"smollm", {kDigits, kGpt2Regex}}, {"llama-bpe", {kLlama3Words}, true},
+      {"smaug-bpe", {kLlama3Words}}, {"qwen2", {kQwenRegex}},           {"tekken", {kTekkenWords}, true},
   };
   return kAll;
 }
 
-std::vector<Description> steps_of(const Description& description, const char* stage, const char* list_key) {
-  std::vector<Description> steps;
+std::vector<TokenizerJson> steps_of(const TokenizerJson& description, const char* stage, const char* list_key) {
+  std::vector<TokenizerJson> steps;
   text::for_each_component(member(description, stage), list_key,
-                           [&](const std::string& /*type*/, const Description& step) { steps.push_back(step); });
+                           [&](const std::string& /*type*/, const TokenizerJson& step) { steps.push_back(step); });
   return steps;
 }
 
-[[noreturn]] void refuse_step(const Description& step) { refuse_tokenizer("the step " + step.dump().substr(0, 300)); }
+[[noreturn]] void refuse_step(const TokenizerJson& step) { refuse_tokenizer("the step " + step.dump().substr(0, 300)); }
 
-bool isolates_regex(const Description& step) {
+bool isolates_regex(const TokenizerJson& step) {
   return step.at("type") == "Split" && step.at("pattern").contains("Regex") && member(step, "behavior") == "Isolated" &&
          !flag(step, "invert");
 }
 
-void match_byte_level(const std::vector<Description>& steps, const Description& model, Pipeline& pipeline) {
+void match_byte_level(const std::vector<TokenizerJson>& steps, const TokenizerJson& model, Pipeline& pipeline) {
   std::vector<std::string_view> patterns;
-  for (const Description& step : steps) {
+  for (const TokenizerJson& step : steps) {
     if (step.at("type") == "ByteLevel" && !flag(step, "add_prefix_space", true)) {
-      if (flag(step, "use_regex", true)) patterns.push_back(kGpt2Words);
+      if (flag(step, "use_regex", true)) patterns.push_back(kGpt2Regex);
     } else if (step.at("type") == "Digits" && flag(step, "individual_digits")) {
       patterns.push_back(kDigits);
     } else if (isolates_regex(step)) {
@@ -72,7 +72,7 @@ void match_byte_level(const std::vector<Description>& steps, const Description& 
   }
   const bool ignores_merges = flag(model, "ignore_merges");
   // Without merges, every pre-tokenizer gives the same ids.
-  if (member(model, "merges").empty() && !ignores_merges) patterns = {kGpt2Words};
+  if (member(model, "merges").empty() && !ignores_merges) patterns = {kGpt2Regex};
   const PreTokenizerType* best = nullptr;
   for (const PreTokenizerType& each : pre_tokenizer_types()) {
     if (each.patterns == patterns && (best == nullptr || each.ignores_merges == ignores_merges)) best = &each;
@@ -86,20 +86,20 @@ void match_byte_level(const std::vector<Description>& steps, const Description& 
 }
 
 /// Splitting at spaces matters only if some token spans a space.
-bool merges_over_spaces(const Description& model) {
+bool merges_over_spaces(const TokenizerJson& model) {
   for (const auto& entry : model.at("vocab").items()) {
-    if (entry.key().find(kSpaceMark, 1) != std::string::npos) return true;
+    if (entry.key().find(kMetaspace, 1) != std::string::npos) return true;
   }
   return false;
 }
 
 /// Returns whether the step is the one that marks spaces.
-bool match_marking_step(const Description& step, const Description& model, Pipeline& pipeline) {
+bool match_marking_step(const TokenizerJson& step, const TokenizerJson& model, Pipeline& pipeline) {
   if (isolates_regex(step) && flag(model, "ignore_merges") && !pipeline.user_defined) {
     pipeline.user_defined = text::Pattern::from(step.at("pattern"));
     return false;
   }
-  if (step.at("type") != "Metaspace" || step.at("replacement").get<std::string>() != kSpaceMark ||
+  if (step.at("type") != "Metaspace" || step.at("replacement").get<std::string>() != kMetaspace ||
       (flag(step, "split", true) && merges_over_spaces(model))) {
     refuse_step(step);
   }
@@ -111,17 +111,17 @@ bool match_marking_step(const Description& step, const Description& model, Pipel
 }
 
 /// Returns whether a normalizer replaces spaces with the space mark.
-bool match_normalizers(const Description& description, Pipeline& pipeline, std::vector<std::string>& notices) {
+bool match_normalizers(const TokenizerJson& description, Pipeline& pipeline, std::vector<std::string>& notices) {
   // These normalizers leave most text unchanged.
   constexpr auto kMostlyHarmless = std::to_array<std::string_view>({"NFC", "NFKC", "Precompiled", "Replace", "Strip"});
   bool marks_spaces = false;
   std::set<std::string> skipped;
-  for (const Description& step : steps_of(description, "normalizer", "normalizers")) {
+  for (const TokenizerJson& step : steps_of(description, "normalizer", "normalizers")) {
     const auto type = step.at("type").get<std::string>();
-    if (!pipeline.is_byte_level && type == "Prepend" && step.at("prepend").get<std::string>() == kSpaceMark) {
+    if (!pipeline.is_byte_level && type == "Prepend" && step.at("prepend").get<std::string>() == kMetaspace) {
       pipeline.space_prefix = SpacePrefix::kAfterEachAddedToken;
     } else if (!pipeline.is_byte_level && type == "Replace" && member(step.at("pattern"), "String") == " " &&
-               step.at("content").get<std::string>() == kSpaceMark) {
+               step.at("content").get<std::string>() == kMetaspace) {
       marks_spaces = true;
     } else if (std::ranges::count(kMostlyHarmless, type) > 0) {
       skipped.insert(type);
@@ -145,17 +145,17 @@ void refuse_tokenizer(const std::string& what) {
       "llama.cpp would produce different token ids from this tokenizer, because it lacks {}. Use --format hf.", what));
 }
 
-Pipeline match_pipeline(const Description& description, std::vector<std::string>& notices) {
-  const Description& model = description.at("model");
+Pipeline match_pipeline(const TokenizerJson& description, std::vector<std::string>& notices) {
+  const TokenizerJson& model = description.at("model");
   if (!model.at("vocab").is_object()) refuse_tokenizer("a Unigram model for these architectures");
   for (const char* affix : {"continuing_subword_prefix", "end_of_word_suffix"}) {
-    if (const Description& value = member(model, affix); value.is_string() && !value.get<std::string>().empty()) {
+    if (const TokenizerJson& value = member(model, affix); value.is_string() && !value.get<std::string>().empty()) {
       refuse_tokenizer(affix);
     }
   }
-  const std::vector<Description> steps = steps_of(description, "pre_tokenizer", "pretokenizers");
+  const std::vector<TokenizerJson> steps = steps_of(description, "pre_tokenizer", "pretokenizers");
   Pipeline pipeline{.is_byte_level = std::ranges::any_of(
-                        steps, [](const Description& step) { return step.at("type") == "ByteLevel"; })};
+                        steps, [](const TokenizerJson& step) { return step.at("type") == "ByteLevel"; })};
   bool marks_spaces = match_normalizers(description, pipeline, notices);
   if (pipeline.is_byte_level) {
     match_byte_level(steps, model, pipeline);
@@ -166,7 +166,7 @@ Pipeline match_pipeline(const Description& description, std::vector<std::string>
     }
     return pipeline;
   }
-  for (const Description& step : steps) marks_spaces = match_marking_step(step, model, pipeline) || marks_spaces;
+  for (const TokenizerJson& step : steps) marks_spaces = match_marking_step(step, model, pipeline) || marks_spaces;
   if (!marks_spaces || !flag(model, "byte_fallback")) {
     refuse_tokenizer("a BPE that is neither byte-level nor sentencepiece's with byte fallback");
   }

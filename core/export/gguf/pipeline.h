@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "text/tokenizer/description.h"
 #include "text/tokenizer/pattern.h"
+#include "text/tokenizer/tokenizer_json.h"
 
 // Matches a tokenizer.json to one of llama.cpp's built-in tokenizer pipelines. A GGUF file can only name one of those.
 
@@ -26,7 +26,7 @@ struct Pipeline {
 };
 
 /// Returns the pipeline that is equivalent to a tokenizer.json. Throws InputError if llama.cpp has none.
-Pipeline match_pipeline(const text::Description& description, std::vector<std::string>& notices);
+Pipeline match_pipeline(const text::TokenizerJson& description, std::vector<std::string>& notices);
 
 [[noreturn]] void refuse_tokenizer(const std::string& what);
 

@@ -13,9 +13,9 @@
 namespace trainyard::gguf {
 namespace {
 
-using text::Description;
 using text::flag;
 using text::member;
+using text::TokenizerJson;
 
 // The types of tokens.
 constexpr std::int32_t kNormal = 1;
@@ -42,9 +42,9 @@ struct Tokens {
 };
 
 /// A merge is a pair, or in older files its two parts with a space between.
-std::vector<Merge> read_merges(const Description& model) {
+std::vector<Merge> read_merges(const TokenizerJson& model) {
   std::vector<Merge> merges;
-  for (const Description& merge : member(model, "merges")) {
+  for (const TokenizerJson& merge : member(model, "merges")) {
     if (merge.is_array()) {
       merges.push_back({merge.at(0).get<std::string>(), merge.at(1).get<std::string>()});
     } else if (const auto line = merge.get<std::string>(); !line.starts_with("#version")) {
@@ -61,10 +61,10 @@ std::int32_t type_in_model(const std::string& text, const Pipeline& pipeline) {
   return pipeline.user_defined && pipeline.user_defined->replace_all(text, "").empty() ? kUserDefined : kNormal;
 }
 
-void set_added_tokens(const Description& added_tokens, Tokens& tokens, std::vector<std::string>& notices) {
+void set_added_tokens(const TokenizerJson& added_tokens, Tokens& tokens, std::vector<std::string>& notices) {
   std::vector<std::string> without_row;
   std::vector<std::string> with_options;
-  for (const Description& added : added_tokens) {
+  for (const TokenizerJson& added : added_tokens) {
     const auto id = added.at("id").get<Token>();
     const auto content = added.at("content").get<std::string>();
     if (id >= std::ssize(tokens.texts)) {
@@ -84,12 +84,12 @@ void set_added_tokens(const Description& added_tokens, Tokens& tokens, std::vect
   add_notice(with_options, "llama.cpp ignores the options lstrip, rstrip and single_word of");
 }
 
-Tokens list_tokens(const Description& description, const Pipeline& pipeline, std::int64_t rows,
+Tokens list_tokens(const TokenizerJson& description, const Pipeline& pipeline, std::int64_t rows,
                    std::vector<std::string>& notices) {
   // llama.cpp needs a unique token for every embedding row.
   Tokens tokens{.types = std::vector<std::int32_t>(rows, kUnused)};
   for (std::int64_t id = 0; id < rows; ++id) tokens.texts.push_back(fmt::format("[PAD{}]", id));
-  const Description& model = description.at("model");
+  const TokenizerJson& model = description.at("model");
   for (const auto& entry : model.at("vocab").items()) {
     const auto id = entry.value().get<Token>();
     if (id >= rows) {
@@ -101,7 +101,7 @@ Tokens list_tokens(const Description& description, const Pipeline& pipeline, std
     tokens.types[id] = type_in_model(entry.key(), pipeline);
   }
   set_added_tokens(member(description, "added_tokens"), tokens, notices);
-  if (const Description& unknown = member(model, "unk_token"); unknown.is_string() && !pipeline.is_byte_level) {
+  if (const TokenizerJson& unknown = member(model, "unk_token"); unknown.is_string() && !pipeline.is_byte_level) {
     const auto found = std::ranges::find(tokens.texts, unknown.get<std::string>());
     if (found != tokens.texts.end()) tokens.types[found - tokens.texts.begin()] = kUnknown;
   }
@@ -178,8 +178,8 @@ std::optional<Token> set_special_tokens(const TokenizerExport& use, const Tokens
                                         std::vector<std::string>& notices) {
   const TextFormat& format = use.format;
   const auto [prefix, suffix] = affixes_of(format);
-  const Token begin = prefix.empty() ? format.begin_token().value_or(format.end_token()) : prefix.front();
-  if (prefix.size() > 1 || (!suffix.empty() && suffix != std::vector{format.end_token()})) {
+  const Token begin = prefix.empty() ? format.bos_token_id().value_or(format.eos_token_id()) : prefix.front();
+  if (prefix.size() > 1 || (!suffix.empty() && suffix != std::vector{format.eos_token_id()})) {
     refuse_tokenizer("the tokens that this one puts around a text");
   }
   // llama.cpp adds these to chats too, whereas transformers leaves chats to the template.
@@ -197,7 +197,7 @@ std::optional<Token> set_special_tokens(const TokenizerExport& use, const Tokens
     if (id && tokens.has(*id)) header.set_size(fmt::format("tokenizer.ggml.{}_token_id", role), *id);
   };
   name("bos", begin);
-  name("eos", format.end_token());
+  name("eos", format.eos_token_id());
   name("unknown", format.special_token("unk_token"));
   name("padding", format.special_token("pad_token"));
   // GGUF has two more fields for stop tokens. The template's own stop token comes first.
@@ -205,7 +205,7 @@ std::optional<Token> set_special_tokens(const TokenizerExport& use, const Tokens
   for (const Token stop : use.stop_tokens) {
     if (std::ranges::count(stops, stop) == 0) stops.push_back(stop);
   }
-  std::erase(stops, format.end_token());
+  std::erase(stops, format.eos_token_id());
   if (!stops.empty()) name("eot", stops[0]);
   if (stops.size() > 1) name("eom", stops[1]);
   return adds_bos ? std::optional(begin) : std::nullopt;
@@ -220,7 +220,7 @@ std::optional<Token> first_token_of_a_chat(const TokenizerExport& use) {
 }  // namespace
 
 std::string describe_vocabulary(const TokenizerExport& use, Header& header, std::vector<std::string>& notices) {
-  const Description description(use.format.tokenizer_description());
+  const TokenizerJson description(use.format.tokenizer_json());
   const Pipeline pipeline = match_pipeline(description, notices);
   const Tokens tokens = list_tokens(description, pipeline, use.rows, notices);
   const std::vector<Merge> merges = read_merges(description.at("model"));

@@ -11,7 +11,7 @@ namespace trainyard {
 
 PreparedRun prepare_new_run(Recipe recipe, const LaunchOptions& launch, const ProgressSink& progress) {
   require_free_output(recipe.output);
-  apply_spread(recipe, launch);
+  apply_launch_options(recipe, launch);
   Job job = prepare_job_for(launch, recipe, ModelSource::open(recipe.model, progress), progress);
   require_fit(job);
   check_disk(job, job.plan.steps);

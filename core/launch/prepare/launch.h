@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "base/progress.h"
-#include "launch/prepare/launcher.h"
+#include "launch/prepare/launch_options.h"
 #include "recipe/recipe.h"
 #include "run/records.h"
 #include "run/run_lock.h"

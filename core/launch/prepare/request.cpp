@@ -12,7 +12,7 @@
 
 namespace trainyard {
 
-Json terms_of(const RunRequest& request) {
+Json resolve_request(const RunRequest& request) {
   const ResumeRequest& resume = request.resume;
   Json resolved = {{"the command", request.recipe ? "train" : "resume"},
                    {"--resume-if-present", request.resume_if_present},
@@ -30,8 +30,8 @@ Json terms_of(const RunRequest& request) {
   return resolved;
 }
 
-std::optional<std::string> disagreement(const std::string& name, const Json& request, const std::string& leader,
-                                        const Json& leader_request) {
+std::optional<std::string> find_request_mismatch(const std::string& name, const Json& request,
+                                                 const std::string& leader, const Json& leader_request) {
   for (const auto& [key, value] : leader_request.items()) {
     const std::string found = json_line(request.value(key, Json()));
     if (found == json_line(value)) continue;
@@ -49,7 +49,7 @@ PreparedRun prepare_run(const RunRequest& request, const LaunchOptions& launch, 
     throw SettingError("parallel.ranks", fmt::format("The recipe asks for {}, but the launcher started {}. Use auto.",
                                                      *recipe.parallel.ranks, *launch.ranks));
   }
-  if (!request.resume_if_present || !holds_run(recipe.output)) return prepare_new_run(recipe, launch, progress);
+  if (!request.resume_if_present || !is_run_folder(recipe.output)) return prepare_new_run(recipe, launch, progress);
 
   const Draft draft = read_draft(request.recipe->empty() ? "" : read_settings_file(*request.recipe), {});
   const auto is_explicit = [&](const std::string& key) {

@@ -19,12 +19,12 @@ struct RunRequest {
 
 /// Returns the request as JSON that machines can compare, with the recipe read and paths made absolute. Throws
 /// InputError.
-Json terms_of(const RunRequest& request);
+Json resolve_request(const RunRequest& request);
 
 /// Compares two resolved requests, and describes the first difference, if any. `name` and `leader` are labels such as
 /// "Node 1" and "node 0".
-std::optional<std::string> disagreement(const std::string& name, const Json& request, const std::string& leader,
-                                        const Json& leader_request);
+std::optional<std::string> find_request_mismatch(const std::string& name, const Json& request,
+                                                 const std::string& leader, const Json& leader_request);
 
 /// Thrown when --resume-if-present finds that the run has no steps left. The command then exits successfully.
 class AlreadyComplete : public std::runtime_error {

@@ -95,7 +95,7 @@ std::optional<std::string> setting_to_extend(const Recipe& recipe, const Checkpo
                                              std::int64_t last_step) {
   const Position& position = checkpoint.position;
   if (last_step > position.step) {
-    if (checkpoint.early_stopping.ends_run(recipe.train.early_stopping)) return "train.early_stopping.patience=0";
+    if (checkpoint.early_stopping.should_stop(recipe.train.early_stopping)) return "train.early_stopping.patience=0";
     return std::nullopt;
   }
   const bool at_limit = recipe.train.max_steps > 0 && position.step >= recipe.train.max_steps;
@@ -104,9 +104,9 @@ std::optional<std::string> setting_to_extend(const Recipe& recipe, const Checkpo
 }
 
 [[noreturn]] void throw_no_steps_left(const ResumeRequest& request, std::int64_t step, const std::string& extension) {
-  std::string command = shell_word(request.run);
+  std::string command = shell_quote(request.run);
   if (request.from != "latest") command += " --from " + request.from;
-  if (request.into) command += " --into " + shell_word(*request.into);
+  if (request.into) command += " --into " + shell_quote(*request.into);
   throw NoStepsLeft(
       fmt::format("{0}: No step is left after step {1}. To continue training, make the run longer, as in "
                   "`trainyard resume {2} {3}`.",
@@ -219,7 +219,7 @@ Job prepare_job_from(const ResumeSource& source, const LaunchOptions& launch, co
                      const ProgressSink& progress) {
   // Until a checkpoint depends on it, the model may still change.
   if (!source.checkpoint) return prepare_job_for(launch, recipe, ModelSource::open(recipe.model, progress), progress);
-  ModelSource model = ModelSource::open_kept(recipe.model, source.recipe.output / run_files::kModel);
+  ModelSource model = ModelSource::open_run_copy(recipe.model, source.recipe.output / run_files::kModel);
   try {
     return prepare_job_for(launch, recipe, std::move(model), progress);
   } catch (const SettingError&) {
@@ -250,7 +250,7 @@ PreparedRun prepare_resume(const ResumeRequest& request, const LaunchOptions& la
   if (source.checkpoint) require_same_model(source.recipe, recipe);
   if (request.into) require_free_output(run_path(*request.into));
   recipe.output = request.into ? run_path(*request.into) : source.branches ? free_run_path(parent) : parent;
-  apply_spread(recipe, launch);
+  apply_launch_options(recipe, launch);
 
   Job job = prepare_job_from(source, launch, recipe, progress);
   if (!replans) job.chosen_keys = chosen;
@@ -299,7 +299,7 @@ ResumeRequest resume_request_for(const Recipe& requested, const std::function<bo
   ResumeRequest request{.run = requested.output};
   const Recipe latest = read_run_recipe(requested.output);
   Recipe recipe = requested;
-  if (recipe.model.lora && latest.model.lora) adopt_settled_lora(*recipe.model.lora, *latest.model.lora);
+  if (recipe.model.lora && latest.model.lora) adopt_resolved_lora(*recipe.model.lora, *latest.model.lora);
   const Json changes = differences(latest, recipe);
   // A job script that repeats the run's initial values does not mean to undo `trainyard set`.
   const Json new_values = differences(ChangeList::read(recipe.output).recipe_after(-1, latest), recipe);

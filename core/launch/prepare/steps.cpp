@@ -40,7 +40,7 @@ Job prepare_job_for(const LaunchOptions& launch, const Recipe& recipe, ModelSour
                     const ProgressSink& progress) {
   const Hardware hardware = Hardware::detect();
   Job job = prepare_job(recipe, std::move(model), progress, launch.waits_for_gpus ? hardware.when_idle() : hardware);
-  require_meaningful(job);
+  require_useful_run(job);
   // Unless the recipe names its GPUs, the queue chooses among those that are free.
   if (launch.waits_for_gpus) job.recipe.parallel.devices = recipe.parallel.devices;
   return job;

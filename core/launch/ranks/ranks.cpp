@@ -57,7 +57,7 @@ fs::path engine_program() {
 
 RankAssignment RankAssignment::open(int count, int total, const std::string& address) {
   Socket socket = Socket::listen({address, 0});
-  Endpoint store = socket.own_end();
+  Endpoint store = socket.local_endpoint();
   return {.count = count, .total = total, .store = std::move(store), .store_socket = std::move(socket)};
 }
 

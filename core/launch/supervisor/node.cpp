@@ -45,7 +45,7 @@ Master find_master(const std::string& text) {
   const std::string_view digits = std::string_view(text).substr(colon + 1);
   int port = 0;
   const bool is_number = std::from_chars(digits.begin(), digits.end(), port).ptr == digits.end();
-  if (colon == std::string::npos || colon == 0 || !is_number || port < 1 || port > kHighestPort) {
+  if (colon == std::string::npos || colon == 0 || !is_number || port < 1 || port > kMaxPort) {
     throw InputError("Several nodes need --master HOST:PORT, which names node 0's machine and a free port on it.");
   }
   const std::string host = text.substr(0, colon);
@@ -57,7 +57,7 @@ Master find_master(const std::string& text) {
 Handshake own_handshake(const RunRequest& request, const NodeOptions& options) {
   Handshake handshake{.node = options.rank, .nodes = options.nodes, .host = host_name()};
   try {
-    handshake.request = terms_of(request);
+    handshake.request = resolve_request(request);
   } catch (const InputError& error) {
     handshake.error = error.info();
   }
@@ -122,7 +122,7 @@ class Rendezvous {
       return fmt::format("Two nodes have --node-rank {}. Give each node its own, from 0 to {}.", theirs.node,
                          own_.nodes - 1);
     }
-    return disagreement(theirs.name(), theirs.request, "node 0", own_.request);
+    return find_request_mismatch(theirs.name(), theirs.request, "node 0", own_.request);
   }
 
   void refuse(const ErrorInfo& reason) {
@@ -170,7 +170,7 @@ Node start_as_leader(const RunRequest& request, std::optional<NodeListener> list
                      const ProgressSink& progress) {
   PreparedRun run = prepare_for_all(request, peers, progress);
   const auto ranks = static_cast<int>(*run.recipe.parallel.ranks);
-  const std::string address = peers.empty() ? kLoopbackAddress : peers.front().link.socket().own_end().address;
+  const std::string address = peers.empty() ? kLoopbackAddress : peers.front().link.socket().local_endpoint().address;
   RankAssignment assignment = RankAssignment::open(ranks / (static_cast<int>(peers.size()) + 1), ranks, address);
   for (const Peer& peer : peers) {
     peer.link.send({{"run", run.recipe.output.string()},

@@ -12,7 +12,7 @@ namespace trainyard {
 
 bool Restarts::attempt(FailureCause& cause) {
   RunStatus status = written_status(run_);
-  if (!cause || cause.remedy == Remedy::kNone || limit_ == 0 || !holds_run(run_) || !is_live(status.state)) {
+  if (!cause || cause.remedy == Remedy::kNone || limit_ == 0 || !is_run_folder(run_) || !is_live(status.state)) {
     return false;
   }
   std::string detail;

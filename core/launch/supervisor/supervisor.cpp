@@ -202,7 +202,7 @@ class Supervisor {
 
   /// Writes the run's final status, and decides its state if rank 0 did not.
   [[nodiscard]] RunStatus write_final_status(const FailureCause& cause) const {
-    if (!holds_run(run_)) throw std::runtime_error("The run folder was moved or deleted while the run was live.");
+    if (!is_run_folder(run_)) throw std::runtime_error("The run folder was moved or deleted while the run was live.");
     remove_checkpoint_drafts(run_);
     std::error_code missing;
     fs::remove(run_ / run_files::kReserve, missing);

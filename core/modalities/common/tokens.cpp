@@ -27,7 +27,7 @@ void check_context_length(const CheckContext& context, const Dataset& samples, c
     const std::string problem = fmt::format("{} has a sample of {} tokens, but the model has {} positions.", key,
                                             samples.longest(), decoder.max_positions);
     // RoPE extends past the trained context length; learned position embeddings do not.
-    if (decoder.rotary_frequencies.empty()) {
+    if (decoder.rope_inv_freq.empty()) {
       throw SettingError("data.max_length", fmt::format("{} Use {} or less.", problem, decoder.max_positions));
     }
     if (!decoder.limiting_field.empty()) {

@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "base/in_parallel.h"
+#include "base/parallel_for.h"
 #include "data/io/media_tables.h"
 #include "data/io/paths.h"
 #include "data/io/row_report.h"
@@ -162,7 +162,7 @@ class Loader {
     const std::vector<LabelledImage> images = std::exchange(undecoded_, {});
     std::vector<Pixels> pixels(images.size());
     std::vector<std::exception_ptr> failures(images.size());
-    in_parallel(images.size(), [&](std::size_t i) {
+    parallel_for(images.size(), [&](std::size_t i) {
       try {
         pixels[i] = decoded(images[i]);
       } catch (...) {

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/in_order.h"
+#include "base/ordered_thread_pool.h"
 #include "modalities/text/4_tokenize_row.h"
 #include "modalities/text/5_make_samples.h"
 #include "recipe/recipe.h"
@@ -121,7 +121,7 @@ class RowPipeline {
   Batch batch_;
   std::size_t batch_bytes_ = 0;
   std::size_t bytes_after_error_ = 0;
-  InOrder<std::vector<TokenizedRow>> work_;  // Last, since its threads use the rest.
+  OrderedThreadPool<std::vector<TokenizedRow>> work_;  // Last, since its threads use the rest.
 };
 
 }  // namespace

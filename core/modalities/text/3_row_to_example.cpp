@@ -10,7 +10,7 @@
 #include "modalities/text/fields/known_fields.h"
 #include "modalities/text/fields/messages.h"
 #include "recipe/recipe.h"
-#include "text/chat/turns.h"
+#include "text/chat/message_conversion.h"
 
 namespace trainyard {
 namespace {

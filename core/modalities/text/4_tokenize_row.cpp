@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "data/io/file_rows.h"
 #include "recipe/recipe.h"
-#include "text/chat/turns.h"
+#include "text/chat/message_conversion.h"
 
 namespace trainyard {
 namespace {
@@ -110,8 +110,8 @@ std::vector<LabelledTokens> RowTokenizer::encode_chat(Chat chat) const {
 }
 
 LabelledTokens RowTokenizer::ended(LabelledTokens tokens) const {
-  if (!tokens.input_ids.empty() && tokens.input_ids.back() != format_.end_token()) {
-    tokens.append(format_.end_token(), true);
+  if (!tokens.input_ids.empty() && tokens.input_ids.back() != format_.eos_token_id()) {
+    tokens.append(format_.eos_token_id(), true);
   }
   return tokens;
 }

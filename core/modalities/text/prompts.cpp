@@ -5,7 +5,7 @@
 
 namespace trainyard {
 
-std::vector<Token> encode_question(const TextFormat& text, Task task, const std::string& prompt) {
+std::vector<Token> encode_task_prompt(const TextFormat& text, Task task, const std::string& prompt) {
   if (task == Task::kPretrain) return text.encode(prompt, true);
   return text.encode_prompt(Json::array({{{"role", "user"}, {"content", prompt}}}));
 }

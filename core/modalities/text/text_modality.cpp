@@ -54,7 +54,7 @@ void TextModality::check_splits(const CheckContext& context, const Dataset& trai
   }
   for (const std::string& prompt : context.recipe.generate.prompts) {
     const auto problem =
-        prompt_problem(encode_question(format(), context.recipe.task, prompt), context.model.decoder());
+        prompt_problem(encode_task_prompt(format(), context.recipe.task, prompt), context.model.decoder());
     if (problem) throw SettingError("generate.prompts", *problem);
   }
   if (context.model.decoder().attention_dropout > 0) {

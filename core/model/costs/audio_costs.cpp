@@ -17,7 +17,7 @@ void add_audio_costs(std::vector<BlockCost>& costs, const ModelSpec& model, Prec
   const std::int64_t projector_size = model.tensors[audio.projector_in.weights.front()].shape.front();
   BlockCost& embedding = costs.front();
   embedding.multiply_adds += projector_size * (audio.stack * hidden_size + model.decoder().hidden_size);
-  embedding.kept_bytes += (audio.stack * hidden_size + projector_size) * bytes;
+  embedding.saved_bytes += (audio.stack * hidden_size + projector_size) * bytes;
   embedding.scratch_bytes += 2 * projector_size * bytes;
 
   // Pipeline stages are balanced per token, so the matmuls count once for each of a token's frames.
@@ -25,16 +25,16 @@ void add_audio_costs(std::vector<BlockCost>& costs, const ModelSpec& model, Prec
       encoder.is_whisper() ? AudioEncoder::kWhisperKernelSize * (2 * encoder.num_features + hidden_size) : 0;
   const BlockCost stem{.output_shape = {encoder.stem_size()},
                        .multiply_adds = audio.stack * patches * hidden_size,
-                       .kept_bytes = (patches + 3 * hidden_size) * bytes,
+                       .saved_bytes = (patches + 3 * hidden_size) * bytes,
                        .scratch_bytes = patches * bytes,
-                       .by_frame = true};
+                       .rows_are_frames = true};
   const std::int64_t fsmn_bytes = encoder.fsmn_kernel_size > 0 ? hidden_size * fp32_bytes : 0;
   const BlockCost layer{.output_shape = {hidden_size},
                         .multiply_adds = audio.stack * hidden_size * (4 * hidden_size + 2 * encoder.intermediate_size),
-                        .kept_bytes = (7 * hidden_size + 2 * encoder.intermediate_size) * bytes + fsmn_bytes,
+                        .saved_bytes = (7 * hidden_size + 2 * encoder.intermediate_size) * bytes + fsmn_bytes,
                         .scratch_bytes = 2 * encoder.intermediate_size * operand_bytes,
-                        .by_frame = true,
-                        .query_width = hidden_size};
+                        .rows_are_frames = true,
+                        .query_size = hidden_size};
   costs.insert(costs.begin(), audio.layers.size(), layer);
   costs.insert(costs.begin(), stem);
 }

@@ -16,11 +16,11 @@ namespace trainyard {
 struct BlockCost {
   std::vector<std::int64_t> output_shape;  ///< Of one output row. For a head, of its logits.
   std::int64_t multiply_adds = 0;          ///< In the forward pass.
-  std::int64_t kept_bytes = 0;             ///< Saved for the backward pass, excluding the input and output.
+  std::int64_t saved_bytes = 0;            ///< Saved for the backward pass, excluding the input and output.
   std::int64_t scratch_bytes = 0;          ///< The peak of temporaries in either pass, on top of the saved bytes.
-  std::int64_t widened_bytes = 0;          ///< Temporary fp32 copies of weights. A total, not per row.
-  bool by_frame = false;                   ///< True for an audio encoder's blocks.
-  std::int64_t query_width = 0;            ///< num_heads * head_dim, or 0 without attention.
+  std::int64_t upcast_bytes = 0;           ///< Temporary fp32 copies of weights. A total, not per row.
+  bool rows_are_frames = false;            ///< True for an audio encoder's blocks.
+  std::int64_t query_size = 0;             ///< num_heads * head_dim, or 0 without attention.
   std::int64_t attention_window = 0;       ///< 0 for no limit.
   /// Temporaries of attention's backward pass, per row and per sample. They replace `scratch_bytes` if larger.
   std::int64_t attention_row_bytes = 0;

@@ -27,9 +27,9 @@ BlockCost convolution_cost(const ConvSpec& layer, bool is_first, std::int64_t st
   const std::int64_t backward = output_gradient + (patches + padded) * (is_first ? operand : kFloatBytes);
   return {.output_shape = {layer.pooled_side(), layer.pooled_side(), layer.channels},
           .multiply_adds = outputs * patch,
-          .kept_bytes = pool_saved + (is_first ? inputs * stored : 0),
+          .saved_bytes = pool_saved + (is_first ? inputs * stored : 0),
           .scratch_bytes = std::max(std::max(forward, backward) - pool_saved, (outputs + pooled) * stored),
-          .widened_bytes = layer.channels * patch * kFloatBytes};
+          .upcast_bytes = layer.channels * patch * kFloatBytes};
 }
 
 }  // namespace
@@ -46,7 +46,7 @@ std::vector<BlockCost> conv_net_costs(const ModelSpec& model, Precision precisio
   costs.push_back({.output_shape = {head.shape.front()},
                    .multiply_adds = head.elements(),
                    .scratch_bytes = head.shape.back() * operand,
-                   .widened_bytes = operand > stored ? head.elements() * operand : 0});
+                   .upcast_bytes = operand > stored ? head.elements() * operand : 0});
   return costs;
 }
 

@@ -15,7 +15,7 @@ class DecoderCosts {
       : model_(model),
         decoder_(model.decoder()),
         bytes_(element_bytes(precision)),
-        attention_(backend.attention_kernel(precision != Precision::kFp32, decoder_.head_width)),
+        attention_(backend.attention_kernel(precision != Precision::kFp32, decoder_.head_dim)),
         upcast_(backend.has_mixed_matmul || precision == Precision::kFp32 ? 0 : kFloatBytes),
         upcast_weight_(precision == Precision::kBf16 && backend.has_bf16_matmul ? 0 : upcast_) {}
 
@@ -35,14 +35,14 @@ class DecoderCosts {
     // Saved: the residual stream between attention and the MLP, and the activation function's input.
     BlockCost cost{
         .output_shape = {d.hidden_size},
-        .kept_bytes = (d.hidden_size + up_size) * bytes_ + attention_bytes(),
+        .saved_bytes = (d.hidden_size + up_size) * bytes_ + attention_bytes(),
         .scratch_bytes = (up_size + recomputed + 2 * d.hidden_size) * bytes_ + (up_size + d.hidden_size) * upcast_,
-        .query_width = d.num_heads * d.head_width,
+        .query_size = d.num_heads * d.head_dim,
         .attention_window = d.sliding_window(index)};
     // Attention's backward pass runs after the MLP has freed its saved activations.
     add_attention_scratch(cost, up_size * bytes_);
     // QK norm saves each projected query and key, and its inverse RMS.
-    if (layer.q_norm) cost.kept_bytes += (d.num_heads + d.kv_heads) * (d.head_width * bytes_ + kFloatBytes);
+    if (layer.q_norm) cost.saved_bytes += (d.num_heads + d.num_kv_heads) * (d.head_dim * bytes_ + kFloatBytes);
     add_linear(cost, layer.qkv_proj, recomputes_norm ? 0 : d.hidden_size);
     add_linear(cost, layer.o_proj, 0);
     add_linear(cost, layer.up_proj, recomputes_norm ? 0 : d.hidden_size);
@@ -57,28 +57,28 @@ class DecoderCosts {
     const std::int64_t adapter = is_adapted ? 2 * (decoder_.hidden_size + model_.lora->rank) : 0;
     return {.output_shape = {decoder_.vocab_size},
             .multiply_adds = elements,
-            .kept_bytes = (2 * decoder_.hidden_size + adapter) * bytes_,
+            .saved_bytes = (2 * decoder_.hidden_size + adapter) * bytes_,
             .scratch_bytes = decoder_.hidden_size * (bytes_ + upcast_),
-            .widened_bytes = elements * upcast_};
+            .upcast_bytes = elements * upcast_};
   }
 
  private:
   /// Queries, keys, values and the output.
   [[nodiscard]] std::int64_t attention_bytes() const {
-    return 2 * (decoder_.num_heads + decoder_.kv_heads) * decoder_.head_width * bytes_;
+    return 2 * (decoder_.num_heads + decoder_.num_kv_heads) * decoder_.head_dim * bytes_;
   }
 
   void add_attention_scratch(BlockCost& cost, std::int64_t freed_bytes) const {
     // Both kernels accumulate gradients in fp32, in tiles that are padded per sample.
-    const std::int64_t accumulators = cost.query_width * kFloatBytes;
+    const std::int64_t accumulators = cost.query_size * kFloatBytes;
     // The gradients of the output and the queries, and of one key and one value per query head.
-    const std::int64_t gradients = (4 * cost.query_width + decoder_.hidden_size) * bytes_;
+    const std::int64_t gradients = (4 * cost.query_size + decoder_.hidden_size) * bytes_;
     if (attention_ == AttentionKernel::kFlash) {
       cost.attention_row_bytes = gradients + accumulators - freed_bytes;
       cost.attention_sample_bytes = 128 * accumulators;
     } else if (attention_ == AttentionKernel::kMemoryEfficient) {
-      const std::int64_t repeated_inputs = 3 * cost.query_width * bytes_;
-      const bool accumulates_kv_separately = bytes_ < kFloatBytes && decoder_.head_width > 64;
+      const std::int64_t repeated_inputs = 3 * cost.query_size * bytes_;
+      const bool accumulates_kv_separately = bytes_ < kFloatBytes && decoder_.head_dim > 64;
       cost.attention_row_bytes =
           gradients + repeated_inputs + (accumulates_kv_separately ? 3 : 1) * accumulators - freed_bytes;
     }
@@ -89,11 +89,11 @@ class DecoderCosts {
     for (const TensorId weight : linear.weights) elements += model_.tensors[weight].elements();
     cost.multiply_adds += elements;
     const std::int64_t dequantized = model_.tensors[linear.weights.front()].quantized ? bytes_ : 0;
-    cost.widened_bytes = std::max(cost.widened_bytes, elements * (dequantized + upcast_weight_));
+    cost.upcast_bytes = std::max(cost.upcast_bytes, elements * (dequantized + upcast_weight_));
     if (model_.tensors[linear.weights.front()].trained || !linear.adapters.empty()) {
-      cost.kept_bytes += saved_inputs * bytes_;
+      cost.saved_bytes += saved_inputs * bytes_;
     }
-    if (model_.lora) cost.kept_bytes += std::ssize(linear.adapters) * model_.lora->rank * bytes_;
+    if (model_.lora) cost.saved_bytes += std::ssize(linear.adapters) * model_.lora->rank * bytes_;
   }
 
   const ModelSpec& model_;

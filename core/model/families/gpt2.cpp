@@ -34,9 +34,9 @@ Decoder read_gpt2(const ModelConfig& config) {
   decoder.vocab_size = config.size("vocab_size", 50257);
   decoder.hidden_size = config.size("n_embd", 768);
   decoder.num_layers = config.size("n_layer", 12);
-  decoder.num_heads = decoder.kv_heads = config.size("n_head", 12);
+  decoder.num_heads = decoder.num_kv_heads = config.size("n_head", 12);
   if (decoder.hidden_size % decoder.num_heads != 0) config.refuse("n_head", "It must divide n_embd.");
-  decoder.head_width = decoder.hidden_size / decoder.num_heads;
+  decoder.head_dim = decoder.hidden_size / decoder.num_heads;
   decoder.intermediate_size = config.size("n_inner", 4 * decoder.hidden_size);
   decoder.max_positions = config.size("n_positions", 1024);
 

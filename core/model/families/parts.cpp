@@ -22,11 +22,11 @@ Decoder read_llama_like(const ModelConfig& config) {
   decoder.hidden_size = config.size("hidden_size", 4096);
   decoder.num_layers = config.size("num_hidden_layers", 32);
   decoder.num_heads = config.size("num_attention_heads", 32);
-  decoder.kv_heads = config.size("num_key_value_heads", decoder.num_heads);
-  if (decoder.num_heads % decoder.kv_heads != 0)
+  decoder.num_kv_heads = config.size("num_key_value_heads", decoder.num_heads);
+  if (decoder.num_heads % decoder.num_kv_heads != 0)
     config.refuse("num_key_value_heads", "It must divide num_attention_heads.");
-  decoder.head_width = config.size("head_dim", decoder.hidden_size / decoder.num_heads);
-  if (decoder.head_width == 0 || decoder.head_width % 2 != 0) {
+  decoder.head_dim = config.size("head_dim", decoder.hidden_size / decoder.num_heads);
+  if (decoder.head_dim == 0 || decoder.head_dim % 2 != 0) {
     config.refuse("num_attention_heads", "RoPE needs an even head_dim.");
   }
   decoder.intermediate_size = config.size("intermediate_size", 11008);

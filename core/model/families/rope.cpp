@@ -57,17 +57,16 @@ double llama3_unscaled_fraction(double frequency, const ModelConfig& rope_config
 }
 
 /// YaRN does the same, but interpolates by the index of the dimension pair.
-double yarn_unscaled_fraction(double pair, double head_width, const ModelConfig& rope_config,
-                              const RopeSettings& rope) {
+double yarn_unscaled_fraction(double pair, double head_dim, const ModelConfig& rope_config, const RopeSettings& rope) {
   const auto pair_with_rotations = [&](double rotations) {
     const double wavelengths = static_cast<double>(rope.original_max_positions) / (2 * std::numbers::pi * rotations);
-    return head_width * std::log(wavelengths) / (2 * std::log(rope.theta));
+    return head_dim * std::log(wavelengths) / (2 * std::log(rope.theta));
   };
   const double fast = pair_with_rotations(positive(rope_config, "beta_fast", 32));
   const double slow = pair_with_rotations(positive(rope_config, "beta_slow", 1));
   const bool truncate = rope_config.flag("truncate", true);
   const double first = std::max(truncate ? std::floor(fast) : fast, 0.0);
-  const double last = std::min(truncate ? std::ceil(slow) : slow, head_width - 1);
+  const double last = std::min(truncate ? std::ceil(slow) : slow, head_dim - 1);
   return 1 - std::clamp((pair - first) / (last == first ? 0.001 : last - first), 0.0, 1.0);
 }
 
@@ -80,10 +79,10 @@ double yarn_scale(const ModelConfig& rope_config, double factor) {
 }
 
 std::vector<float> inverse_frequencies(const ModelConfig& rope_config, const RopeSettings& rope,
-                                       std::int64_t head_width) {
-  const auto dim = static_cast<float>(head_width);
+                                       std::int64_t head_dim) {
+  const auto dim = static_cast<float>(head_dim);
   std::vector<float> frequencies;
-  for (std::int64_t index = 0; index < head_width / 2; ++index) {
+  for (std::int64_t index = 0; index < head_dim / 2; ++index) {
     const auto pair = static_cast<float>(index);
     const float base = 1 / std::pow(static_cast<float>(rope.theta), 2 * pair / dim);
     // The fraction of the frequency that is not divided by the scaling factor.
@@ -128,7 +127,7 @@ void read_rope(const ModelConfig& config, Decoder& decoder) {
     rope.factor = positive(rope_config, "factor", context_ratio);
   }
   if (rope.type == RopeType::kYarn) rope.scale = yarn_scale(rope_config, rope.factor);
-  decoder.rotary_frequencies = inverse_frequencies(rope_config, rope, decoder.head_width);
+  decoder.rope_inv_freq = inverse_frequencies(rope_config, rope, decoder.head_dim);
 }
 
 }  // namespace trainyard

@@ -55,7 +55,7 @@ std::vector<fs::path> candidate_base_folders(const PeftAdapter& adapter) {
 std::optional<bool> is_named_base(const PeftAdapter& adapter, const ModelSource& model) {
   std::optional<bool> same;
   for (const fs::path& folder : candidate_base_folders(adapter)) {
-    if (!holds_weights(folder)) continue;
+    if (!has_weight_files(folder)) continue;
     const auto matches = same_weights(model.base_samples, sample_weights(TensorReader::open_model(folder), model.spec));
     if (matches && same != true) same = matches;
   }

@@ -56,7 +56,7 @@ std::vector<float> read_floats(const TensorReader& files, const StoredTensor& te
   return values;
 }
 
-bool holds_weights(const fs::path& folder) {
+bool has_weight_files(const fs::path& folder) {
   const auto has_file = [&](const std::string& file) {
     std::error_code unreadable;
     return fs::exists(folder / file, unreadable);

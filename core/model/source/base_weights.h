@@ -22,7 +22,7 @@ std::vector<float> read_floats(const TensorReader& files, const StoredTensor& te
 std::vector<std::byte> first_bytes(const TensorReader& files, const StoredTensor& tensor);
 
 /// Whether `folder` has a model's weight files, with every shard.
-bool holds_weights(const fs::path& folder);
+bool has_weight_files(const fs::path& folder);
 
 /// A pretrained model's weight files, matched to the tensors of its spec.
 class BaseWeights {

@@ -145,7 +145,7 @@ EncoderSource EncoderSource::open(const ModelSettings& model, const ProgressSink
   } else if (fs::is_regular_file(source.name)) {
     source.config = paraformer_config(source.name);
   } else {
-    source.config = read_json(find_model_folder(kKey, source.name, ModelFiles::kDescription, progress) / "config.json");
+    source.config = read_json(find_model_folder(kKey, source.name, ModelFiles::kConfigs, progress) / "config.json");
   }
   source.encoder = read_encoder(ModelConfig(source.name, source.config));
   if (!source.encoder.is_whisper()) source.cmvn = read_cmvn(source);

@@ -34,7 +34,7 @@ struct Description {
   ModelSettings settings;
   std::optional<fs::path> folder;
   ProgressSink progress;
-  bool is_kept = false;
+  bool is_run_copy = false;
 };
 
 bool holds_tokenizer(const fs::path& folder) {
@@ -45,7 +45,7 @@ bool holds_tokenizer(const fs::path& folder) {
 /// Uses the adapter's own tokenizer and chat template, unless the recipe names others.
 ModelSettings with_adapters_text(ModelSettings settings, const PeftAdapter& adapter, const ProgressSink& progress) {
   const fs::path folder =
-      find_model_folder("model.lora.adapter", settings.lora->adapter, ModelFiles::kDescription, progress);
+      find_model_folder("model.lora.adapter", settings.lora->adapter, ModelFiles::kConfigs, progress);
   if (settings.tokenizer == "auto" && holds_tokenizer(folder)) settings.tokenizer = folder;
   if (settings.chat_template != "auto") return settings;
   const fs::path own_template = folder / kTemplateFile;
@@ -68,7 +68,7 @@ TextFormat load_text(const ModelSettings& settings, const Description& from) {
   const std::optional<fs::path> folder =
       settings.tokenizer == "auto"
           ? from.folder
-          : find_model_folder("model.tokenizer", settings.tokenizer, ModelFiles::kDescription, from.progress);
+          : find_model_folder("model.tokenizer", settings.tokenizer, ModelFiles::kConfigs, from.progress);
   TemplateOptions options{.date = settings.template_date == "auto" ? "" : settings.template_date};
   for (const auto& [name, text] : settings.template_kwargs) options.variables[name] = template_argument(text);
   return TextFormat::load(folder, settings.chat_template, options);
@@ -77,7 +77,7 @@ TextFormat load_text(const ModelSettings& settings, const Description& from) {
 /// Returns the adapter's LoRA settings, and resizes `decoder` to the adapter's vocabulary.
 LoraSettings adopt_adapter(ModelSource& source, const std::shared_ptr<const PeftAdapter>& adapter,
                            const LoraSettings& given, Decoder& decoder) {
-  source.tables = ResizedTables::of_adapter(adapter, decoder);
+  source.tables = ResizedEmbeddings::of_adapter(adapter, decoder);
   if (source.tables) {
     source.notices.push_back(fmt::format("The embedding and the head have the adapter's {} rows, not the model's {}.",
                                          source.tables->rows(), decoder.vocab_size));
@@ -98,7 +98,7 @@ LoraSettings adopt_adapter(ModelSource& source, const std::shared_ptr<const Peft
 
 void complete(ModelSource& source, Decoder decoder, const Description& from) {
   std::optional<LoraSettings> lora = from.settings.lora;
-  const bool reads_adapter = lora && !lora->adapter.empty() && !from.is_kept;
+  const bool reads_adapter = lora && !lora->adapter.empty() && !from.is_run_copy;
   const auto adapter = reads_adapter ? std::make_shared<const PeftAdapter>(lora->adapter, from.progress) : nullptr;
   const ModelSettings for_text = adapter ? with_adapters_text(from.settings, *adapter, from.progress) : from.settings;
   source.set_text(load_text(for_text, from));
@@ -115,8 +115,8 @@ void complete(ModelSource& source, Decoder decoder, const Description& from) {
     // A preset's vocabulary is the larger of its tokenizer's and that of the real model that it imitates.
     const TextFormat& text = source.text();
     source.config["vocab_size"] = std::max<std::int64_t>(text.vocabulary_size(), source.config.value("vocab_size", 0));
-    source.config["bos_token_id"] = text.begin_token().value_or(text.end_token());
-    source.config["eos_token_id"] = text.end_token();
+    source.config["bos_token_id"] = text.bos_token_id().value_or(text.eos_token_id());
+    source.config["eos_token_id"] = text.eos_token_id();
     decoder = read_decoder(ModelConfig(source.name, source.config));
   } else if (const fs::path file = *from.folder / kGenerationFile; fs::exists(file)) {
     source.generation_config = ModelConfig::read(file).values();
@@ -126,7 +126,7 @@ void complete(ModelSource& source, Decoder decoder, const Description& from) {
     decoder.attention_dropout = 0;
   }
   if (adapter) lora = adopt_adapter(source, adapter, *lora, decoder);
-  source.spec = with_quantization(describe_tensors(decoder, lora), from.settings.quantize);
+  source.spec = with_quantization(make_model_spec(decoder, lora), from.settings.quantize);
   if (from.settings.encoder.empty()) return;
   const EncoderSource& encoder = source.encoder.emplace(EncoderSource::open(from.settings, from.progress));
   source.spec = with_audio(source.spec, encoder.encoder, encoder.settings);
@@ -146,11 +146,11 @@ void complete(ModelSource& source, const ConvNet& net, const Description& from) 
   const auto images = std::make_shared<const ImageModality>(net.images);
   if (from.folder) images->check_saved_preprocessing(*from.folder);
   source.modality = images;
-  source.spec = describe_tensors(net);
+  source.spec = make_model_spec(net);
 }
 
 ModelSource read_source(const Description& from) {
-  ModelSource source{.name = from.settings.source, .weights = from.settings.source, .is_kept = from.is_kept};
+  ModelSource source{.name = from.settings.source, .weights = from.settings.source, .is_run_copy = from.is_run_copy};
   const fs::path origin = from.folder ? *from.folder / kConfigFile : fs::path(source.name);
   if (from.folder && !fs::exists(origin) && fs::exists(*from.folder / "adapter_config.json")) {
     throw SettingError("model.source", fmt::format("{} is an adapter. Name its base model here, and the adapter in "
@@ -174,14 +174,14 @@ std::string model_named_in(const fs::path& folder, const std::string& name) {
 
 ModelSource ModelSource::open(const ModelSettings& settings, const ProgressSink& progress) {
   if (is_preset(settings.source)) return read_source({settings, std::nullopt, progress});
-  const fs::path folder = find_model_folder("model.source", settings.source, ModelFiles::kDescription, progress);
+  const fs::path folder = find_model_folder("model.source", settings.source, ModelFiles::kConfigs, progress);
   ModelSource source = read_source({settings, folder, progress});
-  if (holds_weights(folder)) source.weights = folder;
+  if (has_weight_files(folder)) source.weights = folder;
   return source;
 }
 
 const TextFormat& ModelSource::text() const {
-  if (!reads_text()) throw std::logic_error(fmt::format("{} has no tokenizer.", name));
+  if (!has_tokenizer()) throw std::logic_error(fmt::format("{} has no tokenizer.", name));
   return *modality->text();
 }
 
@@ -209,7 +209,7 @@ void ModelSource::set_classes(const std::vector<std::string>& classes) {
 
 void ModelSource::save(const fs::path& folder) const {
   replace_file(folder / kConfigFile, json_document(config));
-  if (reads_text()) replace_file(folder / kGenerationFile, json_document(generation_config));
+  if (has_tokenizer()) replace_file(folder / kGenerationFile, json_document(generation_config));
   modality->save(folder);
   if (encoder) encoder->save(folder);
 }
@@ -225,8 +225,8 @@ void ModelSource::keep(const fs::path& folder) const {
           {{"source", name}, {"weights", weights}, {"template", instead_of_template}, {"base_samples", base_samples}}));
 }
 
-ModelSource ModelSource::open_kept(const ModelSettings& settings, const fs::path& folder) {
-  Description kept{.settings = settings, .folder = folder, .is_kept = true};
+ModelSource ModelSource::open_run_copy(const ModelSettings& settings, const fs::path& folder) {
+  Description kept{.settings = settings, .folder = folder, .is_run_copy = true};
   const ModelConfig origin = ModelConfig::read(folder / kOriginFile);
   // The copy already contains the tokenizer and template that these settings selected.
   kept.settings.tokenizer = "auto";
@@ -235,7 +235,7 @@ ModelSource ModelSource::open_kept(const ModelSettings& settings, const fs::path
   if (!settings.encoder.empty()) kept.settings.encoder = folder;
   ModelSource source = read_source(kept);
   source.instead_of_template = origin.text("template", source.instead_of_template);
-  source.tables = ResizedTables::of_kept(folder);
+  source.tables = ResizedEmbeddings::of_kept(folder);
   source.base_samples = origin.values().value("base_samples", Json());
   const bool names_export = fs::exists(fs::path(settings.encoder) / kSpeechFile);
   if (source.encoder && source.encoder->name != settings.encoder && !names_export) {

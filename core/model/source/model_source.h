@@ -15,7 +15,7 @@
 
 namespace trainyard {
 
-class ResizedTables;
+class ResizedEmbeddings;
 
 /// Everything that the `model` settings refer to, except the weights' values: config, tensor layout and modality.
 struct ModelSource {
@@ -28,16 +28,16 @@ struct ModelSource {
   std::vector<std::string> notices;
   std::optional<EncoderSource> encoder;  ///< Set for a speech model.
   /// Null unless the adapter that LoRA starts from has resized the vocabulary.
-  std::shared_ptr<const ResizedTables> tables;
+  std::shared_ptr<const ResizedEmbeddings> tables;
   /// sample_weights() of the LoRA base model, once its weights have been fetched.
   Json base_samples;
   /// `none` or `pai` if the recipe or the adapter chose that template setting, so that there is no chat template to
   /// save.
   std::string instead_of_template;
-  bool is_kept = false;  ///< Loaded from a run's own copy, so its defaults are already fixed.
+  bool is_run_copy = false;  ///< Loaded from a run's own copy, so its defaults are already fixed.
 
-  [[nodiscard]] bool reads_text() const { return modality->text() != nullptr; }
-  /// The tokenizer and chat template. Requires reads_text().
+  [[nodiscard]] bool has_tokenizer() const { return modality->text() != nullptr; }
+  /// The tokenizer and chat template. Requires has_tokenizer().
   [[nodiscard]] const TextFormat& text() const;
   /// Makes this a text-only model with the given tokenizer and template.
   void set_text(TextFormat format);
@@ -60,10 +60,10 @@ struct ModelSource {
   /// Writes the configs, and the tokenizer or preprocessor files, in Hugging Face's layout.
   void save(const std::filesystem::path& folder) const;
 
-  /// Replaces `folder` with a copy for open_kept(), which is unaffected by later changes to the original.
+  /// Replaces `folder` with a copy for open_run_copy(), which is unaffected by later changes to the original.
   void keep(const std::filesystem::path& folder) const;
   /// Opens a run's copy. `settings` are the run's, and include what its adapter supplied.
-  static ModelSource open_kept(const ModelSettings& settings, const std::filesystem::path& folder);
+  static ModelSource open_run_copy(const ModelSettings& settings, const std::filesystem::path& folder);
 };
 
 bool is_preset(const std::string& source);

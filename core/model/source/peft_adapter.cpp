@@ -120,7 +120,7 @@ std::vector<std::string> PeftAdapter::targets(const Decoder& decoder) const {
   untied.tied = false;
   std::vector<std::string> adapted;
   std::vector<std::string> others;
-  for (const TensorSpec& tensor : describe_tensors(untied, std::nullopt).tensors) {
+  for (const TensorSpec& tensor : make_model_spec(untied, std::nullopt).tensors) {
     if (tensor.shape.size() != 2) continue;
     const std::string module = tensor.name.substr(0, tensor.name.rfind('.'));
     const bool is_adapted = find(module + ".lora_A.weight") != nullptr || find(module + ".lora_embedding_A") != nullptr;
@@ -156,7 +156,7 @@ LoraSettings PeftAdapter::settings(const LoraSettings& given, const Decoder& dec
     if (is_saved && std::ranges::count(lora.train_modules, module) == 0) lora.train_modules.push_back(module);
   }
 
-  const ModelSpec spec = describe_tensors(decoder, lora);
+  const ModelSpec spec = make_model_spec(decoder, lora);
   // The recipe may add new adapters on the embedding and the head, which untrained tokens need.
   LoraSettings requested = lora;
   requested.targets = given.targets;
@@ -166,7 +166,7 @@ LoraSettings PeftAdapter::settings(const LoraSettings& given, const Decoder& dec
       added.push_back(module_name);
   }
   if (requested.targets != defaults.targets) {
-    if (adapted_modules(describe_tensors(decoder, requested)) != adapted_modules(spec)) {
+    if (adapted_modules(make_model_spec(decoder, requested)) != adapted_modules(spec)) {
       throw SettingError("model.lora.targets",
                          fmt::format("The adapter is on {}. Leave this setting out.", fmt::join(lora.targets, ", ")));
     }
@@ -220,7 +220,7 @@ void PeftAdapter::check_frozen_copies(const ModelSpec& spec, const BaseWeights& 
   }
 }
 
-void adopt_settled_lora(LoraSettings& requested, const LoraSettings& resolved) {
+void adopt_resolved_lora(LoraSettings& requested, const LoraSettings& resolved) {
   const auto extend = [](std::vector<std::string>& names, const std::vector<std::string>& more) {
     if (std::ranges::mismatch(names, more).in1 == names.end()) names = more;
   };

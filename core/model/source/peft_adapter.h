@@ -49,6 +49,6 @@ class PeftAdapter {
 };
 
 /// Updates a recipe's LoRA settings with what a run of that recipe took from its adapter or added for untrained tokens.
-void adopt_settled_lora(LoraSettings& requested, const LoraSettings& resolved);
+void adopt_resolved_lora(LoraSettings& requested, const LoraSettings& resolved);
 
 }  // namespace trainyard

@@ -16,8 +16,8 @@ constexpr const char* kSavedFile = "resized_tables.safetensors";
 
 }  // namespace
 
-std::shared_ptr<const ResizedTables> ResizedTables::of_adapter(const std::shared_ptr<const PeftAdapter>& adapter,
-                                                               const Decoder& decoder) {
+std::shared_ptr<const ResizedEmbeddings> ResizedEmbeddings::of_adapter(
+    const std::shared_ptr<const PeftAdapter>& adapter, const Decoder& decoder) {
   const std::array names = {fmt::format("{}.{}.weight", decoder.names.body, decoder.names.embed_tokens),
                             decoder.names.head + ".weight"};
   const StoredTensor* resized = nullptr;
@@ -28,7 +28,7 @@ std::shared_ptr<const ResizedTables> ResizedTables::of_adapter(const std::shared
   }
   if (resized == nullptr) return nullptr;
 
-  const auto result = std::make_shared<ResizedTables>();
+  const auto result = std::make_shared<ResizedEmbeddings>();
   result->files_ = {adapter, &adapter->files()};
   for (const std::string& name : names) {
     const StoredTensor* matrix = adapter->find(name);
@@ -43,20 +43,20 @@ std::shared_ptr<const ResizedTables> ResizedTables::of_adapter(const std::shared
   return result;
 }
 
-std::shared_ptr<const ResizedTables> ResizedTables::of_kept(const fs::path& folder) {
+std::shared_ptr<const ResizedEmbeddings> ResizedEmbeddings::of_kept(const fs::path& folder) {
   if (!fs::exists(folder / kSavedFile)) return nullptr;
-  const auto result = std::make_shared<ResizedTables>();
+  const auto result = std::make_shared<ResizedEmbeddings>();
   result->files_ = std::make_shared<const TensorReader>(std::vector{folder / kSavedFile});
   for (const StoredTensor& matrix : result->files_->tensors()) result->tensors_[matrix.name] = matrix;
   return result;
 }
 
-const StoredTensor* ResizedTables::find(const std::string& name) const {
+const StoredTensor* ResizedEmbeddings::find(const std::string& name) const {
   const auto found = tensors_.find(name);
   return found == tensors_.end() ? nullptr : &found->second;
 }
 
-void ResizedTables::keep(const fs::path& folder, const ModelSpec& spec) const {
+void ResizedEmbeddings::keep(const fs::path& folder, const ModelSpec& spec) const {
   constexpr std::int64_t kBufferBytes = 1 << 22;
   std::vector<StoredTensor> kept;
   for (const TensorSpec& tensor : spec.tensors) {

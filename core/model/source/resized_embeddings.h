@@ -13,13 +13,13 @@ class PeftAdapter;
 
 /// The embedding and the head of an adapter with a resized vocabulary, as after adding tokens. They replace the base
 /// model's, whether or not they are trained.
-class ResizedTables {
+class ResizedEmbeddings {
  public:
   /// Null if the adapter has the model's vocabulary size. Throws InputError if it lacks one of the two tensors.
-  static std::shared_ptr<const ResizedTables> of_adapter(const std::shared_ptr<const PeftAdapter>& adapter,
-                                                         const Decoder& decoder);
+  static std::shared_ptr<const ResizedEmbeddings> of_adapter(const std::shared_ptr<const PeftAdapter>& adapter,
+                                                             const Decoder& decoder);
   /// Null if keep() wrote nothing to `folder`.
-  static std::shared_ptr<const ResizedTables> of_kept(const fs::path& folder);
+  static std::shared_ptr<const ResizedEmbeddings> of_kept(const fs::path& folder);
 
   [[nodiscard]] std::int64_t rows() const { return tensors_.begin()->second.shape.front(); }
   [[nodiscard]] const TensorReader& files() const { return *files_; }

@@ -174,7 +174,7 @@ void DeepSpeedKeys::check_unknown_keys(const std::string& section) {
   const bool is_strict = section.starts_with("zero_optimization.") || section.ends_with(".params.");
   for (const auto& [name, value] : rest->items()) {
     constexpr std::size_t kMaxNameLength = 100;
-    const auto nearest = name.size() > kMaxNameLength ? std::nullopt : nearest_word(name, siblings);
+    const auto nearest = name.size() > kMaxNameLength ? std::nullopt : closest_match(name, siblings);
     if (is_strict) {
       reject(section + name, "There is no such key here." + (nearest ? " Did you mean " + *nearest + "?" : ""));
     }

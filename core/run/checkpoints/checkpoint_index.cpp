@@ -103,7 +103,7 @@ CheckpointIndex read_checkpoint_index(const fs::path& run) {
   return index;
 }
 
-bool claim_checkpoint(Checkpoint& checkpoint) try {
+bool lock_checkpoint(Checkpoint& checkpoint) try {
   const auto manifest = std::make_shared<const File>(File::open(checkpoint.path / kManifestName));
   while (::flock(manifest->descriptor(), LOCK_SH) != 0) {
     if (errno != EINTR) {
@@ -120,7 +120,7 @@ bool claim_checkpoint(Checkpoint& checkpoint) try {
   throw;
 }
 
-void release_checkpoint(const Checkpoint& checkpoint) {
+void unlock_checkpoint(const Checkpoint& checkpoint) {
   if (checkpoint.read_lock) ::flock(checkpoint.read_lock->descriptor(), LOCK_UN);
 }
 

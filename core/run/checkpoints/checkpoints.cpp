@@ -79,7 +79,7 @@ std::optional<Checkpoint> latest_checkpoint(const fs::path& run, std::vector<std
   CheckpointIndex index = read_checkpoint_index(run);
   if (index.newer) throw InputError(*index.newer);
   for (Checkpoint& checkpoint : std::views::reverse(index.readable)) {
-    if (!claim_checkpoint(checkpoint)) return latest_checkpoint(run, notices);
+    if (!lock_checkpoint(checkpoint)) return latest_checkpoint(run, notices);
     try {
       verify_checksums(checkpoint);
     } catch (const InputError& error) {
@@ -93,8 +93,7 @@ std::optional<Checkpoint> latest_checkpoint(const fs::path& run, std::vector<std
     return checkpoint;
   }
   if (index.damaged.empty()) return std::nullopt;
-  throw InputError(
-      fmt::format("{} The run has no intact checkpoint. {}", index.damaged.front(), way_to_start_again(run)));
+  throw InputError(fmt::format("{} The run has no intact checkpoint. {}", index.damaged.front(), retrain_advice(run)));
 }
 
 Checkpoint find_checkpoint(const fs::path& run, const std::string& from, std::vector<std::string>& notices) {
@@ -102,17 +101,17 @@ Checkpoint find_checkpoint(const fs::path& run, const std::string& from, std::ve
     if (std::optional<Checkpoint> latest = latest_checkpoint(run, notices)) return std::move(*latest);
     throw FileError(run, describe_all({}));
   }
-  Checkpoint checkpoint = name_checkpoint(run, from);
+  Checkpoint checkpoint = find_checkpoint_unverified(run, from);
   verify_checksums(checkpoint);
   return checkpoint;
 }
 
-Checkpoint name_checkpoint(const fs::path& run, const std::string& from) {
+Checkpoint find_checkpoint_unverified(const fs::path& run, const std::string& from) {
   while (true) {
     const std::vector<Checkpoint> checkpoints = list_checkpoints(run);
     if (from == "latest" && checkpoints.empty()) throw FileError(run, describe_all({}));
     Checkpoint checkpoint = from == "latest" ? checkpoints.back() : select(run, checkpoints, from);
-    if (claim_checkpoint(checkpoint)) return checkpoint;
+    if (lock_checkpoint(checkpoint)) return checkpoint;
   }
 }
 

@@ -35,7 +35,7 @@ struct Checkpoint {
   Position position;
   std::optional<LossScale> loss_scale;  ///< Only in fp16 training.
   EarlyStopping early_stopping;
-  LossWatch loss_watch;
+  DivergenceDetector divergence_detector;
   bool ends_epoch = false;
   bool ends_run = false;
   std::optional<double> train_loss;
@@ -66,10 +66,10 @@ std::vector<Checkpoint> list_checkpoints(const std::filesystem::path& run);
 const Checkpoint* best_checkpoint(const std::vector<Checkpoint>& checkpoints);
 
 /// Locks a listed checkpoint and reads it again. Returns false if it has since been removed.
-[[nodiscard]] bool claim_checkpoint(Checkpoint& checkpoint);
+[[nodiscard]] bool lock_checkpoint(Checkpoint& checkpoint);
 
 /// Releases the lock for every copy. For a process that keeps running after it has read the files.
-void release_checkpoint(const Checkpoint& checkpoint);
+void unlock_checkpoint(const Checkpoint& checkpoint);
 
 /// `from` is latest, best, epoch:N or step:N. Verifies sizes and checksums; `latest` skips damaged checkpoints and
 /// reports them in `notices`. Throws InputError, listing the available checkpoints, if none matches.
@@ -77,7 +77,7 @@ Checkpoint find_checkpoint(const std::filesystem::path& run, const std::string& 
                            std::vector<std::string>& notices);
 
 /// Like find_checkpoint(), but reads only manifests.
-Checkpoint name_checkpoint(const std::filesystem::path& run, const std::string& from);
+Checkpoint find_checkpoint_unverified(const std::filesystem::path& run, const std::string& from);
 
 /// Like find_checkpoint() with `latest`, but returns nothing if the run has no checkpoint.
 std::optional<Checkpoint> latest_checkpoint(const std::filesystem::path& run, std::vector<std::string>& notices);

@@ -15,14 +15,14 @@
 namespace trainyard {
 namespace {
 
-bool looks_damaged(const Checkpoint& checkpoint) { return find_damage(checkpoint, Scrutiny::kSizes).has_value(); }
+bool looks_damaged(const Checkpoint& checkpoint) { return find_damage(checkpoint, IntegrityCheck::kSizes).has_value(); }
 
 void require_unpinned(const fs::path& run, const Checkpoint& checkpoint) {
   if (!checkpoint.pinned && !checkpoint.starts_branch) return;
   throw FileError(checkpoint.path,
                   fmt::format("{}. `trainyard unpin {} --from {}` allows deleting it.",
                               checkpoint.pinned ? "This checkpoint is pinned" : "A branch starts from this checkpoint",
-                              shell_word(run), step_name(checkpoint)));
+                              shell_quote(run), step_name(checkpoint)));
 }
 
 void remove_when_unlocked(const fs::path& run, const Checkpoint& checkpoint) {
@@ -43,9 +43,10 @@ void remove_when_unlocked(const fs::path& run, const Checkpoint& checkpoint) {
 
 }  // namespace
 
-std::optional<std::string> find_damage(const Checkpoint& checkpoint, Scrutiny check, const ProgressSink& progress) {
+std::optional<std::string> find_damage(const Checkpoint& checkpoint, IntegrityCheck check,
+                                       const ProgressSink& progress) {
   try {
-    if (check == Scrutiny::kChecksums) {
+    if (check == IntegrityCheck::kChecksums) {
       verify_checksums(checkpoint, progress);
     } else {
       verify_sizes(checkpoint);
@@ -68,7 +69,7 @@ void delete_checkpoint(const fs::path& run, const Checkpoint& checkpoint) {
     if (other.position.step <= checkpoint.position.step) return false;
     // If `other` is gone, rotation has replaced it with an even later checkpoint.
     Checkpoint later = other;
-    return !claim_checkpoint(later) || !looks_damaged(later);
+    return !lock_checkpoint(later) || !looks_damaged(later);
   };
   const std::vector<Checkpoint> all = read_checkpoint_index(run).readable;
   if (const RunState state = read_status(run).state;
@@ -77,7 +78,7 @@ void delete_checkpoint(const fs::path& run, const Checkpoint& checkpoint) {
                                                  "Stop the run first, or wait for its next save.",
                                                  to_string(state)));
   }
-  release_checkpoint(checkpoint);
+  unlock_checkpoint(checkpoint);
   // Also removes any duplicate left by a crash, which would otherwise reappear in the list.
   for (const Checkpoint& one : all) {
     if (one.position.step == checkpoint.position.step) remove_when_unlocked(run, one);

@@ -13,10 +13,11 @@
 
 namespace trainyard {
 
-enum class Scrutiny : std::uint8_t { kSizes, kChecksums };
+enum class IntegrityCheck : std::uint8_t { kSizes, kChecksums };
 
 /// Returns an error if the checkpoint's files are damaged. kChecksums reads every byte.
-std::optional<std::string> find_damage(const Checkpoint& checkpoint, Scrutiny check, const ProgressSink& progress = {});
+std::optional<std::string> find_damage(const Checkpoint& checkpoint, IntegrityCheck check,
+                                       const ProgressSink& progress = {});
 
 /// Returns an error for each folder that list_checkpoints() skips because its manifest is unreadable.
 std::vector<std::string> unreadable_checkpoints(const std::filesystem::path& run);

@@ -21,18 +21,18 @@ Json to_json(const std::optional<LossScale>& scale) {
   return {{"value", scale->value},
           {"clean_steps", scale->clean_steps},
           {"overflows", scale->overflows},
-          {"futile_steps", scale->futile_steps}};
+          {"futile_steps", scale->overflows_at_min}};
 }
 
 Json to_json(const EarlyStopping& state) {
   return {{"best_loss", nullable(state.best_loss)}, {"validations_since", state.validations_since}};
 }
 
-Json to_json(const LossWatch& watch) {
+Json to_json(const DivergenceDetector& watch) {
   return {{"first", watch.first}, {"recent", watch.recent}, {"divergence", watch.divergence}};
 }
 
-LossWatch loss_watch_from(const Json& json) {
+DivergenceDetector divergence_detector_from(const Json& json) {
   if (json.is_null()) return {};
   return {json.at("first"), json.at("recent"), json.at("divergence")};
 }
@@ -49,7 +49,7 @@ Checkpoint checkpoint_from(const fs::path& folder, const Json& json) {
                         .loss_scale = loss_scale_from(json.value("loss_scale", Json())),
                         .early_stopping = {optional_from(json.at("early_stopping").at("best_loss")),
                                            json.at("early_stopping").at("validations_since")},
-                        .loss_watch = loss_watch_from(json.value("loss_watch", Json())),
+                        .divergence_detector = divergence_detector_from(json.value("loss_watch", Json())),
                         .ends_epoch = json.at("ends_epoch").get<bool>(),
                         .ends_run = json.at("ends_run").get<bool>(),
                         .train_loss = optional_from(json.at("train_loss")),
@@ -90,7 +90,7 @@ void write_manifest(const fs::path& folder, const Checkpoint& checkpoint) {
                                                       {"samples_used", checkpoint.position.samples_used},
                                                       {"loss_scale", to_json(checkpoint.loss_scale)},
                                                       {"early_stopping", to_json(checkpoint.early_stopping)},
-                                                      {"loss_watch", to_json(checkpoint.loss_watch)},
+                                                      {"loss_watch", to_json(checkpoint.divergence_detector)},
                                                       {"ends_epoch", checkpoint.ends_epoch},
                                                       {"ends_run", checkpoint.ends_run},
                                                       {"train_loss", nullable(checkpoint.train_loss)},

@@ -35,7 +35,7 @@ std::optional<Checkpoint> find_resume_point(const fs::path& run, std::vector<std
     throw FileError(
         run / run_files::kCheckpoints,
         fmt::format("The run saved at step {}, but no checkpoint is here. Put it back, or mount its disk. {}", *saved,
-                    way_to_start_again(run)));
+                    retrain_advice(run)));
   }
   if (!checkpoint && has_taken_steps(run)) {
     notices.emplace_back("The run ended before its first save, so it starts again from step 0.");

@@ -31,7 +31,7 @@ std::vector<Checkpoint> surplus_checkpoints(const fs::path& run, std::int64_t st
   // A diverged run needs an earlier checkpoint to go back to.
   const Checkpoint* last_before_divergence = nullptr;
   for (const Checkpoint& checkpoint : lineage) {
-    if (!checkpoint.loss_watch.has_diverged()) last_before_divergence = &checkpoint;
+    if (!checkpoint.divergence_detector.has_diverged()) last_before_divergence = &checkpoint;
   }
   std::vector<Checkpoint> surplus;
   for (const Checkpoint& checkpoint : lineage | std::views::reverse | std::views::drop(settings.keep)) {

@@ -102,7 +102,7 @@ class Summariser {
 std::vector<TensorSummary> summarise_tensors(const fs::path& run, const Checkpoint& checkpoint,
                                              const ProgressSink& progress) {
   // Pieces are flat, so the shapes come from the run's own description of its model.
-  const ModelSource model = ModelSource::open_kept(read_run_recipe(run).model, run_path(run) / run_files::kModel);
+  const ModelSource model = ModelSource::open_run_copy(read_run_recipe(run).model, run_path(run) / run_files::kModel);
   Summariser summariser(checkpoint, progress);
   std::vector<TensorSummary> summaries;
   for (const TensorSpec& tensor : model.spec.tensors) {

@@ -4,6 +4,7 @@
 #include <system_error>
 #include <utility>
 
+#include "run/checkpoints/publish.h"
 #include "run/checkpoints/resume_point.h"
 
 namespace trainyard {
@@ -16,7 +17,7 @@ constexpr std::size_t kReserveBytes = 256U << 10U;
 
 void report_rank_failure(const fs::path& run, const RankFailure& failure) noexcept {
   try {
-    if (holds_run(run)) write_rank_failure(run, failure);
+    if (is_run_folder(run)) write_rank_failure(run, failure);
   } catch (const std::exception& error) {
     // The supervisor falls back on the last line of this rank's log.
     std::cerr << error.what() << "\n" << failure.error.message << "\n";
@@ -99,7 +100,7 @@ void RunWriter::write_status_and_reply() {
 }
 
 std::optional<ErrorInfo> RunWriter::flush() {
-  if (!holds_run(run_)) throw FinalError("The run folder was moved or deleted while the run was live.");
+  if (!is_run_folder(run_)) throw FinalError("The run folder was moved or deleted while the run was live.");
   for (JsonLinesWriter* lines : {&metrics_, &samples_, &events_}) try_write([&] { lines->flush(); });
   write_status_and_reply();
   if (wants_reserve_ && !has_reserve_ && !write_error_) {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "text/chat/turns.h"
+#include "text/chat/message_conversion.h"
 #include "text/jinja/value.h"
 #include "text/piece.h"
 

@@ -108,7 +108,7 @@ class Prober {
     const std::string plain = try_render(chat, tools_, true) + try_render(after_question({}), tools_, true);
     delimiters.push_back(caps.end_of_turn);
     std::vector<std::string> others;
-    for (const Description& token : tokenizer.added_tokens_json()) {
+    for (const TokenizerJson& token : tokenizer.added_tokens_json()) {
       const auto content = token.at("content").get<std::string>();
       const bool is_special = token.at("special").get<bool>();
       if (content == kThinkOpen || content == kThinkClose || trim_left(content).empty()) continue;

@@ -74,13 +74,13 @@ struct TextFormat::Impl {
   /// Why the tool-use template failed to compile. The error is raised only for a chat with tools.
   std::string tool_template_problem;
   bool is_pai = false;
-  Token end_token = 0;
+  Token eos_token_id = 0;
 
   static std::shared_ptr<const Impl> make(std::shared_ptr<const TokenizerFiles> files, const std::string& setting,
                                           TemplateOptions options) {
     if (options.date.empty()) options.date = fmt::format("{:%Y-%m-%d}", fmt::localtime(std::time(nullptr)));
     auto impl = std::make_shared<Impl>(Impl{.files = std::move(files), .options = std::move(options)});
-    impl->end_token = impl->files->tokenizer().id_of(impl->files->special_tokens().at("eos_token"));
+    impl->eos_token_id = impl->files->tokenizer().id_of(impl->files->special_tokens().at("eos_token"));
     impl->sources = choose_templates(setting, *impl->files);
     impl->is_pai = setting == "pai";
     impl->compile(impl->sources.plain, impl->chat_template, false);
@@ -151,8 +151,8 @@ struct TextFormat::Impl {
     for (const Token id : ids_of(prompt + text_of(messages.back()))) {
       tokens.append(id, is_trained(messages.back()) && tokens.input_ids.size() >= masked);
     }
-    if (tokens.input_ids.empty() || tokens.input_ids.back() != end_token) {
-      tokens.append(end_token, is_trained(messages.back()));
+    if (tokens.input_ids.empty() || tokens.input_ids.back() != eos_token_id) {
+      tokens.append(eos_token_id, is_trained(messages.back()));
     }
     return tokens;
   }
@@ -165,8 +165,8 @@ struct TextFormat::Impl {
       const text::Span supervised{.end = is_trained(message) ? content.size() : 0};
       const std::size_t before = tokens.input_ids.size();
       files->tokenizer().encode(content, {&supervised, 1}, tokens);
-      const bool is_ended = tokens.input_ids.size() > before && tokens.input_ids.back() == end_token;
-      if (message.at("role") == "assistant" && !is_ended) tokens.append(end_token, is_trained(message));
+      const bool is_ended = tokens.input_ids.size() > before && tokens.input_ids.back() == eos_token_id;
+      if (message.at("role") == "assistant" && !is_ended) tokens.append(eos_token_id, is_trained(message));
     }
     const std::vector<Token>& prefix = files->tokenizer().prefix();
     if (std::ranges::mismatch(prefix, tokens.input_ids).in1 != prefix.end()) {
@@ -205,14 +205,14 @@ std::string TextFormat::printed_date() const {
 
 bool TextFormat::has_chat_template() const { return impl_->chat_template.has_value(); }
 
-std::optional<Token> TextFormat::begin_token() const { return special_token("bos_token"); }
+std::optional<Token> TextFormat::bos_token_id() const { return special_token("bos_token"); }
 
 std::optional<Token> TextFormat::special_token(const std::string& name) const {
   const auto named = impl_->files->special_tokens().find(name);
   return named == impl_->files->special_tokens().end() ? std::nullopt : impl_->files->tokenizer().find(named->second);
 }
 
-Token TextFormat::end_token() const { return impl_->end_token; }
+Token TextFormat::eos_token_id() const { return impl_->eos_token_id; }
 
 std::string TextFormat::end_of_turn() const {
   const auto& chat_template = impl_->chat_template;
@@ -220,13 +220,13 @@ std::string TextFormat::end_of_turn() const {
 }
 
 std::vector<Token> TextFormat::stop_tokens() const {
-  std::vector<Token> stops{end_token()};
+  std::vector<Token> stops{eos_token_id()};
   const std::string marker = end_of_turn();
   // A marker that is ordinary text could also occur inside a reply.
   const auto added = impl_->files->tokenizer().find_added_token(marker);
   if (added && added->size() == marker.size()) {
     const Token id = impl_->files->tokenizer().id_of(marker);
-    if (id != end_token()) stops.push_back(id);
+    if (id != eos_token_id()) stops.push_back(id);
   }
   return stops;
 }
@@ -284,7 +284,7 @@ std::string TextFormat::fingerprint() const {
   return hasher.digest();
 }
 
-Json TextFormat::tokenizer_description() const { return impl_->files->to_json(); }
+Json TextFormat::tokenizer_json() const { return impl_->files->to_json(); }
 
 std::string TextFormat::chat_template_source() const {
   return impl_->sources.plain ? impl_->sources.plain->text : std::string();

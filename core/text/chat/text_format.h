@@ -36,9 +36,9 @@ class TextFormat {
   /// One more than the largest id.
   [[nodiscard]] std::int64_t vocabulary_size() const;
   [[nodiscard]] bool has_chat_template() const;
-  [[nodiscard]] std::optional<Token> begin_token() const;
+  [[nodiscard]] std::optional<Token> bos_token_id() const;
   /// The EOS token.
-  [[nodiscard]] Token end_token() const;
+  [[nodiscard]] Token eos_token_id() const;
   /// The tokens that end generation: EOS, and the template's end-of-turn token if that differs.
   [[nodiscard]] std::vector<Token> stop_tokens() const;
   /// The text that ends a reply, or empty. If the tokenizer has no token for it, as with ChatML on GPT-2, generation
@@ -73,7 +73,7 @@ class TextFormat {
   /// Returns the tokenizer as a tokenizer.json, whichever files it was loaded from. "added_tokens" lists every added
   /// token once, sorted by id, with "id", "content" and "special". Merges may be pairs or strings. Key lookup in the
   /// vocabulary is slow, so iterate over it.
-  [[nodiscard]] Json tokenizer_description() const;
+  [[nodiscard]] Json tokenizer_json() const;
   /// Looks up a special token by name, such as "eos_token" or "pad_token".
   [[nodiscard]] std::optional<Token> special_token(const std::string& name) const;
   /// The Jinja source of the template in use for chats without tools; empty if there is none.

@@ -6,7 +6,7 @@
 
 namespace trainyard::text {
 
-Description added_token_json(const AddedToken& token) {
+TokenizerJson added_token_json(const AddedToken& token) {
   return {{"id", token.id},          {"content", token.content}, {"single_word", token.single_word},
           {"lstrip", token.lstrip},  {"rstrip", token.rstrip},   {"normalized", token.normalized},
           {"special", token.special}};

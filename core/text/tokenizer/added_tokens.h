@@ -7,8 +7,8 @@
 
 #include "text/piece.h"
 #include "text/token.h"
-#include "text/tokenizer/description.h"
 #include "text/tokenizer/prefix_tree.h"
+#include "text/tokenizer/tokenizer_json.h"
 
 namespace trainyard::text {
 
@@ -25,7 +25,7 @@ struct AddedToken {
 };
 
 /// Returns the token as an entry of "added_tokens".
-Description added_token_json(const AddedToken& token);
+TokenizerJson added_token_json(const AddedToken& token);
 
 /// Splits a text at added tokens, using leftmost-longest matching.
 class AddedTokenFinder {

@@ -25,16 +25,16 @@ struct Candidate {
   }
 };
 
-void check_supported(const Description& model) {
+void check_supported(const TokenizerJson& model) {
   for (const char* option : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
-    const Description& value = member(model, option);
+    const TokenizerJson& value = member(model, option);
     const bool unused = value.is_null() || value == 0 || (value.is_string() && value.get<std::string>().empty());
     if (!unused) throw_unsupported("BPE option", option);
   }
 }
 
 /// A merge is ["a", "b"], or "a b" in older files.
-std::pair<std::string_view, std::string_view> parse_merge(const Description& merge) {
+std::pair<std::string_view, std::string_view> parse_merge(const TokenizerJson& merge) {
   if (merge.is_array()) return {merge.at(0).get_ref<const std::string&>(), merge.at(1).get_ref<const std::string&>()};
   const std::string_view both = merge.get_ref<const std::string&>();
   const std::size_t space = both.find(' ');
@@ -42,10 +42,10 @@ std::pair<std::string_view, std::string_view> parse_merge(const Description& mer
   return {both.substr(0, space), both.substr(space + 1)};
 }
 
-std::vector<std::string> read_vocab(const Description& vocabulary) {
+std::vector<std::string> read_vocab(const TokenizerJson& vocabulary) {
   std::vector<std::string> token_texts;
   token_texts.reserve(vocabulary.size());
-  for (const auto& [token_text, value] : vocabulary.get_ref<const Description::object_t&>()) {
+  for (const auto& [token_text, value] : vocabulary.get_ref<const TokenizerJson::object_t&>()) {
     const std::int64_t id = value.is_number_integer() ? value.get<std::int64_t>() : -1;
     if (id < 0 || id > static_cast<std::int64_t>(vocabulary.size()) + kMaxUnusedIds) {
       throw TokenizerError(fmt::format("The token '{}' has the id {}.", token_text, value.dump()));
@@ -67,14 +67,14 @@ struct Bpe::Symbol {
   std::int32_t next = 0;
 };
 
-Bpe::Bpe(const Description& json)
+Bpe::Bpe(const TokenizerJson& json)
     : Model(read_vocab(json.at("vocab")), flag(json, "byte_fallback")),
       fuse_unknown_(flag(json, "fuse_unk")),
       ignore_merges_(flag(json, "ignore_merges")) {
   check_supported(json);
   index_characters();
   read_merges(json.at("merges"));
-  const Description& unknown = member(json, "unk_token");
+  const TokenizerJson& unknown = member(json, "unk_token");
   if (!unknown.is_null()) unknown_ = require(unknown.get<std::string>());
 }
 
@@ -87,22 +87,22 @@ void Bpe::index_characters() {
   }
 }
 
-void Bpe::read_merges(const Description& merges) {
+void Bpe::read_merges(const TokenizerJson& merges) {
   std::int32_t rank = 0;
   std::string joined;
-  for (const Description& merge : merges) {
+  for (const TokenizerJson& merge : merges) {
     const auto [left, right] = parse_merge(merge);
     if (merge.is_string() && left.starts_with("#version")) continue;
     joined.assign(left).append(right);
     merges_.set(require(left), require(right), {.rank = rank++, .result = require(joined)});
-    merges_across_words_ |= right.starts_with(kSpaceMark) && !left.ends_with(kSpaceMark);
+    merges_across_words_ |= right.starts_with(kMetaspace) && !left.ends_with(kMetaspace);
   }
 }
 
 /// Requires an unknown token, since dropping an out-of-vocabulary character could join two runs of spaces.
 bool Bpe::never_merges_across_words() const {
-  return !merges_across_words_ && !ignore_merges_ && find(kSpaceMark) && unknown_ &&
-         !vocab()[*unknown_].ends_with(kSpaceMark);
+  return !merges_across_words_ && !ignore_merges_ && find(kMetaspace) && unknown_ &&
+         !vocab()[*unknown_].ends_with(kMetaspace);
 }
 
 Token Bpe::require(std::string_view token_text) const {

@@ -13,7 +13,7 @@ namespace trainyard::text {
 /// The BPE model: applies merges to a word's characters in rank order, in O(n log n).
 class Bpe : public Model {
  public:
-  explicit Bpe(const Description& json);
+  explicit Bpe(const TokenizerJson& json);
 
   void encode(const Piece& word, LabelledTokens& tokens) const override;
   [[nodiscard]] bool never_merges_across_words() const override;
@@ -26,7 +26,7 @@ class Bpe : public Model {
   struct Symbol;
 
   void index_characters();
-  void read_merges(const Description& merges);
+  void read_merges(const TokenizerJson& merges);
   [[nodiscard]] Token require(std::string_view token_text) const;
   void split_into_symbols(const Piece& word, std::vector<Symbol>& symbols) const;
   void merge(std::vector<Symbol>& symbols) const;

@@ -19,39 +19,39 @@ constexpr int kQwenExtraTokens = 205;
 // Qwen's longest token has 128 bytes. Finding a token's merges is quadratic in its length.
 constexpr std::size_t kMaxTokenBytes = 2048;
 
-Description byte_level(bool add_prefix_space, bool use_regex) {
+TokenizerJson byte_level(bool add_prefix_space, bool use_regex) {
   return {
       {"type", "ByteLevel"}, {"add_prefix_space", add_prefix_space}, {"trim_offsets", false}, {"use_regex", use_regex}};
 }
 
-Description with_model(Description vocabulary, Description merges) {
-  Description json{{"version", "1.0"},
-                   {"added_tokens", Description::array()},
-                   {"pre_tokenizer", byte_level(false, false)},
-                   {"decoder", byte_level(false, false)}};
-  Description& model = json["model"];
+TokenizerJson with_model(TokenizerJson vocabulary, TokenizerJson merges) {
+  TokenizerJson json{{"version", "1.0"},
+                     {"added_tokens", TokenizerJson::array()},
+                     {"pre_tokenizer", byte_level(false, false)},
+                     {"decoder", byte_level(false, false)}};
+  TokenizerJson& model = json["model"];
   model["type"] = "BPE";
   model["vocab"] = std::move(vocabulary);
   model["merges"] = std::move(merges);
   return json;
 }
 
-void set_pre_tokenizer(Description& json, WordSplitter rule, bool add_prefix_space) {
+void set_pre_tokenizer(TokenizerJson& json, WordSplitter rule, bool add_prefix_space) {
   json["pre_tokenizer"] = byte_level(add_prefix_space, rule == WordSplitter::kGpt2);
   if (rule == WordSplitter::kGpt2) return;
-  const Description split{
-      {"type", "Split"}, {"pattern", {{"Regex", kQwenWords}}}, {"behavior", "Isolated"}, {"invert", false}};
+  const TokenizerJson split{
+      {"type", "Split"}, {"pattern", {{"Regex", kQwenRegex}}}, {"behavior", "Isolated"}, {"invert", false}};
   json["normalizer"] = {{"type", "NFC"}};
   json["pre_tokenizer"] = {{"type", "Sequence"}, {"pretokenizers", {split, json["pre_tokenizer"]}}};
 }
 
-void add_special_token(Description& json, const std::string& content) {
-  Description& added = json["added_tokens"];
+void add_special_token(TokenizerJson& json, const std::string& content) {
+  TokenizerJson& added = json["added_tokens"];
   const auto id = static_cast<Token>(json["model"]["vocab"].size() + added.size());
   added.push_back(added_token_json({.content = content, .id = id, .special = true}));
 }
 
-void add_chatml_tokens(Description& json) {
+void add_chatml_tokens(TokenizerJson& json) {
   for (const char* content : {"<|endoftext|>", "<|im_start|>", "<|im_end|>"}) add_special_token(json, content);
 }
 
@@ -101,7 +101,7 @@ std::vector<std::string> read_ranks(std::string_view text) {
 }
 
 /// tiktoken merges any two adjacent tokens whose concatenation is a token, lowest rank first.
-Description merges_of(const std::vector<std::string>& tokens) {
+TokenizerJson merges_of(const std::vector<std::string>& tokens) {
   std::unordered_map<std::string_view, std::size_t> ranks;
   for (const std::string& token : tokens) {
     if (!ranks.emplace(token, ranks.size()).second) {
@@ -113,7 +113,7 @@ Description merges_of(const std::vector<std::string>& tokens) {
       throw TokenizerError(fmt::format("The byte {} has no token. Download the file again.", byte));
     }
   }
-  Description merges = Description::array();
+  TokenizerJson merges = TokenizerJson::array();
   for (const std::string_view token : tokens) {
     for (std::size_t split_at = token.size() - 1; split_at > 0; --split_at) {
       if (ranks.contains(token.substr(0, split_at)) && ranks.contains(token.substr(split_at))) {
@@ -126,19 +126,19 @@ Description merges_of(const std::vector<std::string>& tokens) {
 
 }  // namespace
 
-Description byte_tokenizer_json() {
-  Description vocabulary;
+TokenizerJson byte_tokenizer_json() {
+  TokenizerJson vocabulary;
   for (int byte = 0; byte < 256; ++byte) vocabulary[byte_to_unicode(byte)] = byte;
-  Description json = with_model(std::move(vocabulary), Description::array());
+  TokenizerJson json = with_model(std::move(vocabulary), TokenizerJson::array());
   add_chatml_tokens(json);
   return json;
 }
 
-Description convert_tiktoken(std::string_view ranks) {
+TokenizerJson convert_tiktoken(std::string_view ranks) {
   const std::vector<std::string> tokens = read_ranks(ranks);
-  Description vocabulary;
+  TokenizerJson vocabulary;
   for (std::size_t id = 0; id < tokens.size(); ++id) vocabulary[to_byte_level(tokens[id])] = id;
-  Description json = with_model(std::move(vocabulary), merges_of(tokens));
+  TokenizerJson json = with_model(std::move(vocabulary), merges_of(tokens));
   // tiktoken emits a word that is in the vocabulary without applying merges.
   json["model"]["ignore_merges"] = true;
   set_pre_tokenizer(json, WordSplitter::kQwen, false);
@@ -147,15 +147,15 @@ Description convert_tiktoken(std::string_view ranks) {
   return json;
 }
 
-Description convert_vocab_and_merges(Description vocabulary, std::string_view merges, WordSplitter rule,
-                                     bool add_prefix_space) {
-  Description pairs = Description::array();
+TokenizerJson convert_vocab_and_merges(TokenizerJson vocabulary, std::string_view merges, WordSplitter rule,
+                                       bool add_prefix_space) {
+  TokenizerJson pairs = TokenizerJson::array();
   for_each_pair(merges, "two tokens with a space between them", [&](std::string_view left, std::string_view right) {
     pairs.push_back(fmt::format("{} {}", left, right));
     return true;
   });
   if (merges.empty()) throw TokenizerError("This file is empty. Download it again.");
-  Description json = with_model(std::move(vocabulary), std::move(pairs));
+  TokenizerJson json = with_model(std::move(vocabulary), std::move(pairs));
   set_pre_tokenizer(json, rule, add_prefix_space);
   return json;
 }

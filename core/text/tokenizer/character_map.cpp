@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "text/tokenizer/description.h"
+#include "text/tokenizer/tokenizer_json.h"
 #include "text/unicode.h"
 
 namespace trainyard::text {

@@ -44,7 +44,7 @@ std::string fallback_byte(std::string_view token_text) {
   return std::string(token_text);
 }
 
-Step strip(const Description& step) {
+Step strip(const TokenizerJson& step) {
   return on_each([content = step.at("content").get<std::string>(), start = step.at("start").get<int>(),
                   stop = step.at("stop").get<int>()](std::string_view part) {
     for (int i = 0; i < start && part.starts_with(content); ++i) part.remove_prefix(content.size());
@@ -53,7 +53,7 @@ Step strip(const Description& step) {
   });
 }
 
-Step metaspace(const Description& step) {
+Step metaspace(const TokenizerJson& step) {
   return [space = Pattern::literal(step.at("replacement").get<std::string>()),
           prepended = prepend_scheme(step) != "never"](Parts& parts) {
     for (std::size_t i = 0; i < parts.size(); ++i)
@@ -61,7 +61,7 @@ Step metaspace(const Description& step) {
   };
 }
 
-Step replace(const Description& step) {
+Step replace(const TokenizerJson& step) {
   const bool needs_utf8 = step.at("pattern").contains("Regex");
   return on_each([needs_utf8, pattern = Pattern::from(step.at("pattern")),
                   content = step.at("content").get<std::string>()](std::string_view part) {
@@ -69,7 +69,7 @@ Step replace(const Description& step) {
   });
 }
 
-Step make_step(const std::string& type, const Description& step) {
+Step make_step(const std::string& type, const TokenizerJson& step) {
   if (type == "ByteLevel") return on_each(from_byte_level);
   if (type == "ByteFallback") return on_each(fallback_byte);
   if (type == "Fuse") return join_with("");
@@ -81,8 +81,8 @@ Step make_step(const std::string& type, const Description& step) {
 
 }  // namespace
 
-Decoder::Decoder(const Description& json) {
-  for_each_component(json, "decoders", [&](const std::string& type, const Description& step) {
+Decoder::Decoder(const TokenizerJson& json) {
+  for_each_component(json, "decoders", [&](const std::string& type, const TokenizerJson& step) {
     steps_.push_back(make_step(type, step));
     if (type == "ByteLevel") steps_.push_back(join_with(""));
   });

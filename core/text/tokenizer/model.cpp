@@ -9,7 +9,7 @@
 
 namespace trainyard::text {
 
-std::unique_ptr<const Model> Model::read(const Description& json) {
+std::unique_ptr<const Model> Model::read(const TokenizerJson& json) {
   // Old files have no "type".
   const char* implied = member(json, "vocab").is_array() ? "Unigram" : "WordPiece";
   const std::string type = json.value("type", json.contains("merges") ? "BPE" : implied);

@@ -10,18 +10,18 @@
 
 #include "text/piece.h"
 #include "text/token.h"
-#include "text/tokenizer/description.h"
+#include "text/tokenizer/tokenizer_json.h"
 
 namespace trainyard::text {
 
 /// The metaspace character, which represents a space in sentencepiece.
-constexpr std::string_view kSpaceMark = "▁";
+constexpr std::string_view kMetaspace = "▁";
 
 /// The "model" of tokenizer.json: a vocabulary, and the algorithm that splits a word into tokens.
 class Model {
  public:
   /// Throws TokenizerError, or nlohmann's exceptions if the JSON has the wrong structure.
-  static std::unique_ptr<const Model> read(const Description& json);
+  static std::unique_ptr<const Model> read(const TokenizerJson& json);
 
   // `ids_` holds views into `vocab_`.
   Model(const Model&) = delete;

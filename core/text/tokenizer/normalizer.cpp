@@ -76,7 +76,7 @@ Step strip(bool left, bool right) {
   };
 }
 
-Step make_step(const std::string& type, const Description& step) {
+Step make_step(const std::string& type, const TokenizerJson& step) {
   if (type == "NFC") return unicode_form(UTF8PROC_COMPOSE);
   if (type == "NFD") return unicode_form(UTF8PROC_DECOMPOSE);
   if (type == "NFKC") return unicode_form(UTF8PROC_COMPOSE | UTF8PROC_COMPAT);
@@ -103,8 +103,8 @@ Step make_step(const std::string& type, const Description& step) {
 
 }  // namespace
 
-Normalizer::Normalizer(const Description& json) {
-  for_each_component(json, "normalizers", [&](const std::string& type, const Description& step) {
+Normalizer::Normalizer(const TokenizerJson& json) {
+  for_each_component(json, "normalizers", [&](const std::string& type, const TokenizerJson& step) {
     steps_.push_back(make_step(type, step));
   });
 }

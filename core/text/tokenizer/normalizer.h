@@ -6,14 +6,14 @@
 #include <vector>
 
 #include "text/piece.h"
-#include "text/tokenizer/description.h"
+#include "text/tokenizer/tokenizer_json.h"
 
 namespace trainyard::text {
 
 /// The "normalizer" of tokenizer.json: rewrites text before pre-tokenization.
 class Normalizer {
  public:
-  explicit Normalizer(const Description& json);
+  explicit Normalizer(const TokenizerJson& json);
 
   [[nodiscard]] std::string apply(std::string_view text) const;
   /// Also maps the loss mask. The result is a view of `piece` or `buffer`.

@@ -93,7 +93,7 @@ Pattern Pattern::regex(std::string_view expression) {
 
 Pattern Pattern::literal(std::string_view text) { return {std::string(text), PCRE2_LITERAL}; }
 
-Pattern Pattern::from(const Description& json) {
+Pattern Pattern::from(const TokenizerJson& json) {
   if (json.contains("Regex")) return regex(json.at("Regex").get<std::string>());
   return literal(json.at("String").get<std::string>());
 }

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "text/piece.h"
-#include "text/tokenizer/description.h"
+#include "text/tokenizer/tokenizer_json.h"
 
 struct pcre2_real_code_8;
 
@@ -20,7 +20,7 @@ class Pattern {
   static Pattern regex(std::string_view expression);
   static Pattern literal(std::string_view text);
   /// From {"String": ...} or {"Regex": ...}.
-  static Pattern from(const Description& json);
+  static Pattern from(const TokenizerJson& json);
 
   /// `text` must be UTF-8, unless the pattern is a literal.
   void for_each_match(std::string_view text, const std::function<void(Span)>& visit) const;

@@ -15,7 +15,7 @@ using Step = std::function<void(Words&)>;
 /// The tokenizers library's SplitDelimiterBehavior.
 enum class Behavior : std::uint8_t { kRemoved, kIsolated, kMergedWithPrevious, kMergedWithNext, kContiguous };
 
-Behavior behavior_of(const Description& step) {
+Behavior behavior_of(const TokenizerJson& step) {
   const std::string name = step.value("behavior", "Isolated");
   if (name == "Removed") return Behavior::kRemoved;
   if (name == "Isolated") return Behavior::kIsolated;
@@ -85,7 +85,7 @@ Step rewrite(const std::function<void(const Piece&, PieceBuffer&)>& change) {
 }
 
 /// The ByteLevel steps, except for the mapping of bytes to characters.
-std::vector<Step> byte_level(const Description& step) {
+std::vector<Step> byte_level(const TokenizerJson& step) {
   std::vector<Step> steps;
   if (flag(step, "add_prefix_space", true)) {
     steps.push_back(rewrite([](const Piece& word, PieceBuffer& changed) {
@@ -94,11 +94,11 @@ std::vector<Step> byte_level(const Description& step) {
       changed.mask += word.mask;
     }));
   }
-  if (flag(step, "use_regex", true)) steps.push_back(split_on(Pattern::regex(kGpt2Words), Behavior::kIsolated));
+  if (flag(step, "use_regex", true)) steps.push_back(split_on(Pattern::regex(kGpt2Regex), Behavior::kIsolated));
   return steps;
 }
 
-std::vector<Step> metaspace(const Description& step) {
+std::vector<Step> metaspace(const TokenizerJson& step) {
   const auto space = step.at("replacement").get<std::string>();
   if (characters(space).size() != 1) throw TokenizerError("Metaspace's replacement must be one character.");
   std::vector<Step> steps{rewrite([space, scheme = prepend_scheme(step)](const Piece& word, PieceBuffer& changed) {
@@ -111,7 +111,7 @@ std::vector<Step> metaspace(const Description& step) {
   return steps;
 }
 
-std::vector<Step> make_steps(const std::string& type, const Description& step) {
+std::vector<Step> make_steps(const std::string& type, const TokenizerJson& step) {
   if (type == "ByteLevel") return byte_level(step);
   if (type == "Metaspace") return metaspace(step);
   if (type == "Split") return {split_on(Pattern::from(step.at("pattern")), behavior_of(step), flag(step, "invert"))};
@@ -126,7 +126,7 @@ std::vector<Step> make_steps(const std::string& type, const Description& step) {
 
 }  // namespace
 
-std::string prepend_scheme(const Description& metaspace) {
+std::string prepend_scheme(const TokenizerJson& metaspace) {
   if (!flag(metaspace, "add_prefix_space", true)) return "never";
   std::string scheme = metaspace.value("prepend_scheme", "always");
   if (scheme != "always" && scheme != "first" && scheme != "never") throw_unsupported("prepend scheme", scheme);
@@ -137,14 +137,14 @@ void append_byte_level(const Piece& word, PieceBuffer& byte_level_text) {
   byte_level_text.append_mapped(word, [](unsigned char byte) { return std::string_view(byte_to_unicode(byte)); });
 }
 
-PreTokenizer::PreTokenizer(const Description& json, bool split_at_spaces) {
-  for_each_component(json, "pretokenizers", [&](const std::string& type, const Description& component) {
+PreTokenizer::PreTokenizer(const TokenizerJson& json, bool split_at_spaces) {
+  for_each_component(json, "pretokenizers", [&](const std::string& type, const TokenizerJson& component) {
     if (defers_byte_level_) steps_.push_back(rewrite(append_byte_level));
     defers_byte_level_ = type == "ByteLevel";
     for (Step& step : make_steps(type, component)) steps_.push_back(std::move(step));
   });
   if (split_at_spaces && !defers_byte_level_) {
-    steps_.push_back(split_on(Pattern::regex(std::string(kSpaceMark) + "+"), Behavior::kMergedWithNext));
+    steps_.push_back(split_on(Pattern::regex(std::string(kMetaspace) + "+"), Behavior::kMergedWithNext));
   }
 }
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "text/piece.h"
-#include "text/tokenizer/description.h"
+#include "text/tokenizer/tokenizer_json.h"
 
 namespace trainyard::text {
 
@@ -24,7 +24,7 @@ struct Words {
 class PreTokenizer {
  public:
   /// With `split_at_spaces`, words are also split before each run of metaspaces.
-  PreTokenizer(const Description& json, bool split_at_spaces);
+  PreTokenizer(const TokenizerJson& json, bool split_at_spaces);
 
   void split(const Piece& piece, Words& words) const;
   /// Whether the caller must apply append_byte_level() to each word. A final ByteLevel step defers that, so that it can
@@ -40,6 +40,6 @@ class PreTokenizer {
 void append_byte_level(const Piece& word, PieceBuffer& byte_level_text);
 
 /// Returns when a Metaspace component prepends a space: "always", "first" or "never".
-std::string prepend_scheme(const Description& metaspace);
+std::string prepend_scheme(const TokenizerJson& metaspace);
 
 }  // namespace trainyard::text

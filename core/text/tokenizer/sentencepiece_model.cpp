@@ -158,7 +158,7 @@ void rename_pieces(const Json& config, Pieces& pieces) {
 
 /// Sentencepiece merges the adjacent pair whose result has the highest score, leftmost first. Llama's runs of spaces
 /// all have the same score; preferring the longest left half makes them grow from the left too.
-Description merges_of(const Pieces& pieces) {
+TokenizerJson merges_of(const Pieces& pieces) {
   std::unordered_set<std::string_view> mergeable;
   for (const SentencePiece& piece : pieces) {
     if (piece.kind == Kind::kNormal) mergeable.insert(piece.text);
@@ -173,9 +173,9 @@ Description merges_of(const Pieces& pieces) {
     }
   }
   std::ranges::sort(ranked, std::greater<>());
-  Description merges = Description::array();
+  TokenizerJson merges = TokenizerJson::array();
   for (const auto& [score, split_at, text] : ranked) {
-    merges.push_back(Description::array({text.substr(0, split_at), text.substr(split_at)}));
+    merges.push_back(TokenizerJson::array({text.substr(0, split_at), text.substr(split_at)}));
   }
   return merges;
 }
@@ -199,11 +199,12 @@ std::string user_defined_pattern(const Pieces& pieces) {
   return pattern;
 }
 
-Description model_json(const ModelFile& file, int unknown, bool has_user_defined) {
-  Description model{{"byte_fallback", file.byte_fallback}};
-  Description& vocabulary = model["vocab"];
+TokenizerJson model_json(const ModelFile& file, int unknown, bool has_user_defined) {
+  TokenizerJson model{{"byte_fallback", file.byte_fallback}};
+  TokenizerJson& vocabulary = model["vocab"];
   if (file.type == ModelFile::kUnigram) {
-    for (const SentencePiece& piece : file.pieces) vocabulary.push_back(Description::array({piece.text, piece.score}));
+    for (const SentencePiece& piece : file.pieces)
+      vocabulary.push_back(TokenizerJson::array({piece.text, piece.score}));
     model.update({{"type", "Unigram"}, {"unk_id", static_cast<unsigned>(unknown)}});
     return model;
   }
@@ -216,13 +217,13 @@ Description model_json(const ModelFile& file, int unknown, bool has_user_defined
   return model;
 }
 
-Description replacement(const char* kind, std::string_view pattern, std::string_view content) {
+TokenizerJson replacement(const char* kind, std::string_view pattern, std::string_view content) {
   return {{"type", "Replace"}, {"pattern", {{kind, pattern}}}, {"content", content}};
 }
 
 /// With `legacy`, the text after each added token gets its own prefix space.
-Description normalizer_json(const ModelFile& file, bool legacy) {
-  Description steps = Description::array();
+TokenizerJson normalizer_json(const ModelFile& file, bool legacy) {
+  TokenizerJson steps = TokenizerJson::array();
   if (!file.character_map.empty()) {
     steps.push_back({{"type", "Precompiled"}, {"precompiled_charsmap", to_base64(file.character_map)}});
   }
@@ -231,35 +232,35 @@ Description normalizer_json(const ModelFile& file, bool legacy) {
     // Otherwise a leading space is kept, in place of the one that Metaspace would add.
     steps.push_back(replacement("Regex", legacy || !file.adds_prefix ? R"(\A | \z)" : R"( \z)", ""));
   }
-  if (file.adds_prefix && legacy) steps.push_back({{"type", "Prepend"}, {"prepend", kSpaceMark}});
-  steps.push_back(replacement("String", " ", kSpaceMark));
+  if (file.adds_prefix && legacy) steps.push_back({{"type", "Prepend"}, {"prepend", kMetaspace}});
+  steps.push_back(replacement("String", " ", kMetaspace));
   return {{"type", "Sequence"}, {"normalizers", steps}};
 }
 
-Description pre_tokenizer_json(bool adds_prefix, const std::string& user_defined) {
-  Description steps = Description::array();
+TokenizerJson pre_tokenizer_json(bool adds_prefix, const std::string& user_defined) {
+  TokenizerJson steps = TokenizerJson::array();
   if (adds_prefix) {
     steps.push_back(
-        {{"type", "Metaspace"}, {"replacement", kSpaceMark}, {"prepend_scheme", "first"}, {"split", false}});
+        {{"type", "Metaspace"}, {"replacement", kMetaspace}, {"prepend_scheme", "first"}, {"split", false}});
   }
   if (!user_defined.empty()) {
     steps.push_back(
         {{"type", "Split"}, {"pattern", {{"Regex", user_defined}}}, {"behavior", "Isolated"}, {"invert", false}});
   }
-  return steps.empty() ? Description() : Description{{"type", "Sequence"}, {"pretokenizers", steps}};
+  return steps.empty() ? TokenizerJson() : TokenizerJson{{"type", "Sequence"}, {"pretokenizers", steps}};
 }
 
-Description decoder_json(const ModelFile& file) {
-  Description steps = Description::array();
-  steps.push_back(replacement("String", kSpaceMark, " "));
+TokenizerJson decoder_json(const ModelFile& file) {
+  TokenizerJson steps = TokenizerJson::array();
+  steps.push_back(replacement("String", kMetaspace, " "));
   if (file.byte_fallback) steps.push_back({{"type", "ByteFallback"}});
   steps.push_back({{"type", "Fuse"}});
   if (file.adds_prefix) steps.push_back({{"type", "Strip"}, {"content", " "}, {"start", 1}, {"stop", 0}});
   return {{"type", "Sequence"}, {"decoders", steps}};
 }
 
-Description control_tokens_json(const Pieces& pieces) {
-  Description tokens = Description::array();
+TokenizerJson control_tokens_json(const Pieces& pieces) {
+  TokenizerJson tokens = TokenizerJson::array();
   for (Token id = 0; id < std::ssize(pieces); ++id) {
     if (pieces[id].kind == Kind::kControl || pieces[id].kind == Kind::kUnknown) {
       tokens.push_back(added_token_json({.content = pieces[id].text, .id = id, .special = true}));
@@ -291,7 +292,7 @@ void complete_config(const sentencepiece::SentencePieceProcessor& processor, con
 
 }  // namespace
 
-Description convert_sentencepiece(std::string_view model, Json& config) {
+TokenizerJson convert_sentencepiece(std::string_view model, Json& config) {
   ModelFile file = read_model_file(model);
   sentencepiece::SentencePieceProcessor processor;
   if (file.pieces.empty() || !processor.LoadFromSerializedProto(model).ok() ||
@@ -307,11 +308,11 @@ Description convert_sentencepiece(std::string_view model, Json& config) {
   const bool legacy = config.value("legacy", Json()) != false;
   file.adds_prefix = file.adds_prefix && config.value("add_prefix_space", Json()) != false;
   const std::string user_defined = user_defined_pattern(file.pieces);
-  Description json{{"version", "1.0"},
-                   {"added_tokens", control_tokens_json(file.pieces)},
-                   {"normalizer", normalizer_json(file, legacy)},
-                   {"pre_tokenizer", pre_tokenizer_json(file.adds_prefix && !legacy, user_defined)},
-                   {"decoder", decoder_json(file)}};
+  TokenizerJson json{{"version", "1.0"},
+                     {"added_tokens", control_tokens_json(file.pieces)},
+                     {"normalizer", normalizer_json(file, legacy)},
+                     {"pre_tokenizer", pre_tokenizer_json(file.adds_prefix && !legacy, user_defined)},
+                     {"decoder", decoder_json(file)}};
   json["model"] = model_json(file, processor.unk_id(), !user_defined.empty());
   return json;
 }

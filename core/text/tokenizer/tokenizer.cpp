@@ -17,7 +17,7 @@ bool is_supervised_token(const Piece& token) {
 
 }  // namespace
 
-Tokenizer::Tokenizer(const Description& json)
+Tokenizer::Tokenizer(const TokenizerJson& json)
     : model_(Model::read(json.at("model"))),
       normalizer_(member(json, "normalizer")),
       pre_tokenizer_(member(json, "pre_tokenizer"), model_->never_merges_across_words()),
@@ -27,15 +27,15 @@ Tokenizer::Tokenizer(const Description& json)
   add_post_processor(member(json, "post_processor"));
 }
 
-void Tokenizer::add_post_processor(const Description& post_processor) {
+void Tokenizer::add_post_processor(const TokenizerJson& post_processor) {
   for_each_component(post_processor, "processors",
-                     [&](const std::string& type, const Description& step) { read_post_processor(type, step); });
+                     [&](const std::string& type, const TokenizerJson& step) { read_post_processor(type, step); });
 }
 
 /// As in the tokenizers library, a token outside the vocabulary takes the next free id whatever the file says, and a
 /// later entry for the same text replaces an earlier one.
-void Tokenizer::read_added_tokens(const Description& list) {
-  for (const Description& entry : list) {
+void Tokenizer::read_added_tokens(const TokenizerJson& list) {
+  for (const TokenizerJson& entry : list) {
     const auto content = entry.at("content").get<std::string>();
     if (content.empty()) continue;
     const std::optional<Token> known = find(content);
@@ -56,19 +56,20 @@ void Tokenizer::read_added_tokens(const Description& list) {
   }
 }
 
-void Tokenizer::read_post_processor(const std::string& type, const Description& processor) {
+void Tokenizer::read_post_processor(const std::string& type, const TokenizerJson& processor) {
   if (type == "ByteLevel") return;  // It changes offsets only.
   std::vector<Token> before;
   std::vector<Token> after;
   if (type == "TemplateProcessing") {
     std::vector<Token>* side = &before;
-    for (const Description& item : processor.at("single")) {
+    for (const TokenizerJson& item : processor.at("single")) {
       if (item.contains("Sequence")) {
         side = &after;
         continue;
       }
       const auto name = item.at("SpecialToken").at("id").get<std::string>();
-      for (const Description& id : processor.at("special_tokens").at(name).at("ids")) side->push_back(id.get<Token>());
+      for (const TokenizerJson& id : processor.at("special_tokens").at(name).at("ids"))
+        side->push_back(id.get<Token>());
     }
   } else if (type == "RobertaProcessing" || type == "BertProcessing") {
     before.push_back(processor.at("cls").at(1).get<Token>());
@@ -89,10 +90,10 @@ std::optional<Token> Tokenizer::find(std::string_view token_text) const {
   return added == added_.end() ? model_->find(token_text) : added->second.id;
 }
 
-Description Tokenizer::added_tokens_json() const {
+TokenizerJson Tokenizer::added_tokens_json() const {
   std::map<Token, const AddedToken*> by_id;
   for (const auto& [content, token] : added_) by_id[token.id] = &token;
-  Description list = Description::array();
+  TokenizerJson list = TokenizerJson::array();
   for (const auto& [id, token] : by_id) list.push_back(added_token_json(*token));
   return list;
 }

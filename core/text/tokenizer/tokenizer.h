@@ -24,10 +24,10 @@ namespace trainyard::text {
 class Tokenizer {
  public:
   /// Throws TokenizerError, or nlohmann's exceptions if the JSON has the wrong structure.
-  explicit Tokenizer(const Description& json);
+  explicit Tokenizer(const TokenizerJson& json);
 
   /// Adds the tokens of a "post_processor" to prefix() and suffix().
-  void add_post_processor(const Description& post_processor);
+  void add_post_processor(const TokenizerJson& post_processor);
 
   /// One more than the largest id.
   [[nodiscard]] std::int64_t size() const { return size_; }
@@ -35,7 +35,7 @@ class Tokenizer {
   /// Throws std::out_of_range unless `content` is an added token.
   [[nodiscard]] Token id_of(const std::string& content) const { return added_.at(content).id; }
   /// Returns the "added_tokens" list, sorted by id.
-  [[nodiscard]] Description added_tokens_json() const;
+  [[nodiscard]] TokenizerJson added_tokens_json() const;
   /// The first added token in `text`, without the white space around it.
   [[nodiscard]] std::optional<Span> find_added_token(std::string_view text) const;
 
@@ -62,8 +62,8 @@ class Tokenizer {
     PieceBuffer byte_level_text;
   };
 
-  void read_added_tokens(const Description& list);
-  void read_post_processor(const std::string& type, const Description& processor);
+  void read_added_tokens(const TokenizerJson& list);
+  void read_post_processor(const std::string& type, const TokenizerJson& processor);
   [[nodiscard]] std::unique_ptr<Workspace> take_workspace() const;
   void encode_normalized(const Piece& piece, Workspace& workspace, LabelledTokens& tokens) const;
   void encode_words(Piece piece, Workspace& workspace, LabelledTokens& tokens) const;

@@ -58,10 +58,10 @@ std::set<std::string> named_tokens(const Json& config) {
 
 }  // namespace
 
-Description parse_tokenizer_json(const fs::path& path, const std::string& text) {
+TokenizerJson parse_tokenizer_json(const fs::path& path, const std::string& text) {
   try {
-    return checked_object(path, Description::parse(text));
-  } catch (const Description::exception& error) {
+    return checked_object(path, TokenizerJson::parse(text));
+  } catch (const TokenizerJson::exception& error) {
     throw FileError(path, fmt::format("This is not valid JSON: {}.", problem_of(error)));
   }
 }
@@ -81,8 +81,8 @@ void read_legacy_added_tokens(const fs::path& folder, Json& config) {
   const fs::path path = folder / "added_tokens.json";
   if (config.contains("added_tokens_decoder") || !fs::exists(path)) return;
   const std::set<std::string> special = named_tokens(config);
-  const Description ids = parse_tokenizer_json(path, read_file(path));
-  Description listed = Description::object();
+  const TokenizerJson ids = parse_tokenizer_json(path, read_file(path));
+  TokenizerJson listed = TokenizerJson::object();
   for (const auto& [content, id] : ids.items()) {
     if (!id.is_number_unsigned()) throw FileError(path, fmt::format("The token '{}' has no id.", content));
     listed[id.dump()] = {{"content", content}, {"special", special.contains(content)}};
@@ -122,16 +122,17 @@ std::map<std::int64_t, Json> listed_tokens(const Json& config) {
   return by_id;
 }
 
-void add_config_tokens(const Json& config, Description& added) {
+void add_config_tokens(const Json& config, TokenizerJson& added) {
   const auto add = [&](const Json& token) {
-    Description entry = token.is_object() ? Description(token) : Description{{"content", token.get<std::string>()}};
+    TokenizerJson entry =
+        token.is_object() ? TokenizerJson(token) : TokenizerJson{{"content", token.get<std::string>()}};
     entry.emplace("special", true);
     added.push_back(std::move(entry));
   };
   for (const auto& entry : listed_tokens(config)) add(entry.second);
 
   std::set<std::string> known;
-  for (const Description& token : added) known.insert(token.at("content").get<std::string>());
+  for (const TokenizerJson& token : added) known.insert(token.at("content").get<std::string>());
   const auto add_if_new = [&](const Json& token) {
     if (const auto content = content_of(token); content && known.insert(*content).second) add(token);
   };

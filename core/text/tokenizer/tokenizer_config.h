@@ -7,7 +7,7 @@
 #include <string>
 
 #include "base/json.h"
-#include "text/tokenizer/description.h"
+#include "text/tokenizer/tokenizer_json.h"
 
 // Reads tokenizer_config.json and the legacy files that go with it.
 
@@ -17,7 +17,7 @@ constexpr const char* kConfigFile = "tokenizer_config.json";
 constexpr const char* kSpecialTokensFile = "special_tokens_map.json";
 
 /// Parses `text` as a JSON object. `path` is for error messages. Throws FileError.
-Description parse_tokenizer_json(const std::filesystem::path& path, const std::string& text);
+TokenizerJson parse_tokenizer_json(const std::filesystem::path& path, const std::string& text);
 
 /// Reads a folder's tokenizer_config.json, merged with special_tokens_map.json. Throws FileError.
 Json read_tokenizer_config(const std::filesystem::path& folder);
@@ -34,6 +34,6 @@ std::optional<std::string> content_of(const Json& token);
 /// Returns the entries of "added_tokens_decoder" by id.
 std::map<std::int64_t, Json> listed_tokens(const Json& config);
 /// Appends the tokens that only the config lists, and applies the config's options to the others.
-void add_config_tokens(const Json& config, Description& added);
+void add_config_tokens(const Json& config, TokenizerJson& added);
 
 }  // namespace trainyard::text

@@ -41,16 +41,16 @@ WordSplitter word_splitter_of(const fs::path& folder, const std::string& family)
 }
 
 /// A post-processor that puts the named tokens around a text; null if there are none.
-Description post_processor_json(const Tokenizer& tokenizer, const std::optional<std::string>& begin,
-                                const std::optional<std::string>& end) {
+TokenizerJson post_processor_json(const Tokenizer& tokenizer, const std::optional<std::string>& begin,
+                                  const std::optional<std::string>& end) {
   if (!begin && !end) return {};
-  Description processor{{"type", "TemplateProcessing"}};
+  TokenizerJson processor{{"type", "TemplateProcessing"}};
   const auto add_token = [&](const char* form, const std::optional<std::string>& token, int type) {
     if (!token) return;
     processor[form].push_back({{"SpecialToken", {{"id", *token}, {"type_id", type}}}});
     processor["special_tokens"][*token] = {{"id", *token},
-                                           {"ids", Description::array({tokenizer.id_of(*token)})},
-                                           {"tokens", Description::array({*token})}};
+                                           {"ids", TokenizerJson::array({tokenizer.id_of(*token)})},
+                                           {"tokens", TokenizerJson::array({*token})}};
   };
   const auto add_text = [&](const char* form, const char* name, int type) {
     add_token(form, begin, type);
@@ -65,10 +65,10 @@ Description post_processor_json(const Tokenizer& tokenizer, const std::optional<
 
 }  // namespace
 
-void TokenizerFiles::build(Description& json) {
+void TokenizerFiles::build(TokenizerJson& json) {
   try {
     add_config_tokens(config_, json["added_tokens"]);
-  } catch (const Description::exception& error) {
+  } catch (const TokenizerJson::exception& error) {
     throw FileError(folder_, fmt::format("Cannot read the tokenizer's added tokens: {}.", problem_of(error)));
   }
   tokenizer_ = std::make_unique<Tokenizer>(json);
@@ -81,7 +81,7 @@ void TokenizerFiles::build(Description& json) {
 }
 
 /// Builds from a converted tokenizer, and moves the config's added tokens and BOS/EOS options into its JSON.
-void TokenizerFiles::build_converted(Description converted) {
+void TokenizerFiles::build_converted(TokenizerJson converted) {
   build(converted);
   const auto wanted = [&](const char* option, const char* name) {
     return is_set(config_, option) ? content_of(config_.value(name, Json())) : std::nullopt;
@@ -98,7 +98,7 @@ void TokenizerFiles::read_vocabulary(const fs::path& file) {
   std::string content = read_file(file);
   const std::string family = file.filename() == kQwenFile ? "qwen" : family_of(folder_, config_);
   if (file.filename() == kTokenizerFile) {
-    Description json = parse_tokenizer_json(file, content);
+    TokenizerJson json = parse_tokenizer_json(file, content);
     if (is_version_2(json)) {
       for (const auto& [role, token] : member(json, "role_to_token").items()) {
         if (role.ends_with("_token")) config_.emplace(role, token.get<std::string>());
@@ -134,7 +134,7 @@ TokenizerFiles TokenizerFiles::read(const fs::path& folder) {
     files.read_vocabulary(file);
   } catch (const TokenizerError& error) {
     throw FileError(file, error.what());
-  } catch (const Description::exception& error) {
+  } catch (const TokenizerJson::exception& error) {
     throw FileError(file, fmt::format("This is not a valid tokenizer file: {}.", problem_of(error)));
   }
   if (fs::is_regular_file(folder / kSentencePieceFile)) files.sentencepiece_ = read_file(folder / kSentencePieceFile);
@@ -151,7 +151,7 @@ TokenizerFiles TokenizerFiles::byte_tokenizer() {
 }
 
 Json TokenizerFiles::to_json() const {
-  Description json = Description::parse(json_);
+  TokenizerJson json = TokenizerJson::parse(json_);
   json["added_tokens"] = tokenizer_->added_tokens_json();
   return json;
 }

@@ -38,8 +38,8 @@ class TokenizerFiles {
  private:
   TokenizerFiles(std::filesystem::path folder, Json config) : folder_(std::move(folder)), config_(std::move(config)) {}
 
-  void build(Description& json);
-  void build_converted(Description converted);
+  void build(TokenizerJson& json);
+  void build_converted(TokenizerJson converted);
   void read_vocabulary(const std::filesystem::path& file);
 
   std::filesystem::path folder_;

@@ -10,9 +10,9 @@ namespace {
 // The unknown token scores this much below the lowest score, as in sentencepiece.
 constexpr double kUnknownPenalty = 10;
 
-std::vector<std::string> read_vocab(const Description& vocabulary) {
+std::vector<std::string> read_vocab(const TokenizerJson& vocabulary) {
   std::vector<std::string> token_texts;
-  for (const Description& entry : vocabulary) token_texts.push_back(entry.at(0).get<std::string>());
+  for (const TokenizerJson& entry : vocabulary) token_texts.push_back(entry.at(0).get<std::string>());
   return token_texts;
 }
 
@@ -25,9 +25,9 @@ struct Unigram::Path {
   Token id = 0;
 };
 
-Unigram::Unigram(const Description& json) : Model(read_vocab(json.at("vocab")), flag(json, "byte_fallback")) {
-  for (const Description& entry : json.at("vocab")) scores_.push_back(entry.at(1).get<double>());
-  const Description& unknown = member(json, "unk_id");
+Unigram::Unigram(const TokenizerJson& json) : Model(read_vocab(json.at("vocab")), flag(json, "byte_fallback")) {
+  for (const TokenizerJson& entry : json.at("vocab")) scores_.push_back(entry.at(1).get<double>());
+  const TokenizerJson& unknown = member(json, "unk_id");
   if (!unknown.is_number_unsigned() || unknown.get<std::size_t>() >= scores_.size()) {
     throw TokenizerError("A Unigram model needs an \"unk_id\" that is in its vocabulary.");
   }

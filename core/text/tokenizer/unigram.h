@@ -11,7 +11,7 @@ namespace trainyard::text {
 /// The Unigram model: splits a word into the tokens with the highest total score (Viterbi).
 class Unigram : public Model {
  public:
-  explicit Unigram(const Description& json);
+  explicit Unigram(const TokenizerJson& json);
 
   void encode(const Piece& word, LabelledTokens& tokens) const override;
 

@@ -33,7 +33,7 @@ void check_roles(const std::map<std::string, std::string>& columns) {
   const std::vector<std::string> roles = {"prompt", "input", "response", "system", "text", "messages", "ignore"};
   for (const auto& [role, name] : columns) {
     if (std::ranges::find(roles, role) != roles.end()) continue;
-    const auto nearest = nearest_word(role, roles);
+    const auto nearest = closest_match(role, roles);
     throw SettingError("data.columns",
                        fmt::format("{} is not a role.{} The roles are {}, each followed by your field.", role,
                                    nearest ? " Did you mean " + *nearest + "?" : "", fmt::join(roles, ", ")));

@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "modalities/text/fields/field_names.h"
 #include "modalities/text/fields/fields.h"
-#include "text/chat/turns.h"
+#include "text/chat/message_conversion.h"
 
 namespace trainyard {
 namespace {

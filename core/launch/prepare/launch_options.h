@@ -16,6 +16,6 @@ struct LaunchOptions {
 
 /// Sets parallel.ranks if the launch determines it, and tells the planner through LOCAL_WORLD_SIZE how many ranks are
 /// on this machine. Throws SettingError if the ranks cannot be divided evenly among the nodes.
-void apply_spread(Recipe& recipe, const LaunchOptions& launch);
+void apply_launch_options(Recipe& recipe, const LaunchOptions& launch);
 
 }  // namespace trainyard

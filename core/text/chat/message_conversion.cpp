@@ -1,4 +1,4 @@
-#include "text/chat/turns.h"
+#include "text/chat/message_conversion.h"
 
 #include <fmt/format.h>
 

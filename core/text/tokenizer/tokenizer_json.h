@@ -9,7 +9,7 @@
 namespace trainyard::text {
 
 /// tokenizer.json or a part of it. Unlike the insertion-ordered Json, it has fast key lookup, which a vocabulary needs.
-using Description = nlohmann::json;
+using TokenizerJson = nlohmann::json;
 
 /// An invalid or unsupported tokenizer. The code that read the file adds the file's name.
 class TokenizerError : public std::runtime_error {
@@ -22,34 +22,34 @@ class TokenizerError : public std::runtime_error {
 }
 
 /// Returns nlohmann's message without its leading [json.exception...] tag.
-inline std::string problem_of(const Description::exception& error) {
+inline std::string problem_of(const TokenizerJson::exception& error) {
   const std::string message = error.what();
   return message.substr(message.find("] ") + 2);
 }
 
 /// Returns null if the key is missing.
-inline const Description& member(const Description& object, const char* key) {
-  static const Description absent;
+inline const TokenizerJson& member(const TokenizerJson& object, const char* key) {
+  static const TokenizerJson absent;
   const auto found = object.find(key);
   return found == object.end() ? absent : *found;
 }
 
-inline bool flag(const Description& object, const char* key, bool default_value = false) {
-  const Description& value = member(object, key);
+inline bool flag(const TokenizerJson& object, const char* key, bool default_value = false) {
+  const TokenizerJson& value = member(object, key);
   return value.is_null() ? default_value : value.get<bool>();
 }
 
 /// Calls `visit(type, component)` for each component of a pipeline stage, flattening any "Sequence" whose list is under
 /// `list_key`.
 template <typename Visit>
-void for_each_component(const Description& stage, const char* list_key, const Visit& visit) {
+void for_each_component(const TokenizerJson& stage, const char* list_key, const Visit& visit) {
   if (stage.is_null()) return;
   const auto type = stage.at("type").get<std::string>();
   if (type != "Sequence") {
     visit(type, stage);
     return;
   }
-  for (const Description& component : stage.at(list_key)) for_each_component(component, list_key, visit);
+  for (const TokenizerJson& component : stage.at(list_key)) for_each_component(component, list_key, visit);
 }
 
 }  // namespace trainyard::text

@@ -15,9 +15,9 @@ namespace trainyard {
 /// Runs tasks on all usable cores, and passes their results to `consume` on the caller's thread, in the order in which
 /// the tasks were added. Only a few tasks are in flight at once, so memory use stays bounded.
 template <typename Result>
-class InOrder {
+class OrderedThreadPool {
  public:
-  explicit InOrder(std::function<void(Result)> consume) : consume_(std::move(consume)) {}
+  explicit OrderedThreadPool(std::function<void(Result)> consume) : consume_(std::move(consume)) {}
 
   /// Rethrows an exception from an earlier task or from `consume`.
   void add(std::packaged_task<Result()> task) {

@@ -13,7 +13,7 @@ namespace trainyard {
 
 /// Calls `work(i)` for each i below `count`, on all usable cores but at most `max_threads`. `work` must not throw.
 template <typename Work>
-void in_parallel(std::size_t count, const Work& work, int max_threads = INT_MAX) {
+void parallel_for(std::size_t count, const Work& work, int max_threads = INT_MAX) {
   std::atomic<std::size_t> next = 0;
   const auto worker = [&] {
     for (std::size_t i = next++; i < count; i = next++) work(i);

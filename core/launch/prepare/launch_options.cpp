@@ -1,4 +1,4 @@
-#include "launch/prepare/launcher.h"
+#include "launch/prepare/launch_options.h"
 
 #include <fmt/format.h>
 
@@ -24,7 +24,7 @@ std::int64_t automatic_ranks(const ParallelSettings& parallel, std::int64_t node
 
 }  // namespace
 
-void apply_spread(Recipe& recipe, const LaunchOptions& launch) {
+void apply_launch_options(Recipe& recipe, const LaunchOptions& launch) {
   std::optional<std::int64_t>& ranks = recipe.parallel.ranks;
   if (launch.ranks) ranks = launch.ranks;
   if (launch.nodes == 1) return;
