@@ -43,3 +43,16 @@ def test_links_and_anchors_resolve(page):
 def test_the_index_links_to_every_page():
     index = ROOT / "docs/README.md"
     assert set(MANUAL) - {target for target, _ in links(index)} == {index}
+
+
+def test_the_architecture_page_lists_every_source_folder():
+    rows = re.findall(r"^\| `((?:core|ui)/[^`]+)` \|", (ROOT / "docs/architecture.md").read_text(), flags=re.MULTILINE)
+    folders = {source.parent for top in ("core", "ui") for source in (ROOT / top).rglob("*.cpp")}
+    assert sorted(rows) == sorted(str(folder.relative_to(ROOT)) for folder in folders)
+
+
+def test_the_source_paths_that_the_manual_names_exist():
+    text = "".join(page.read_text() for page in MANUAL)
+    paths = set(re.findall(r"`((?:core|ui|app|tests|tools|packaging|configs)/[\w./*-]+)`", text))
+    assert paths
+    assert [path for path in sorted(paths) if not any(ROOT.glob(path))] == []
