@@ -6,7 +6,7 @@ trainyard_module(base PUBLIC fmt::fmt nlohmann_json::nlohmann_json PRIVATE PkgCo
                  ${CMAKE_DL_LIBS} PRECOMPILED core)
 trainyard_module(libraries USES base PRECOMPILED core)
 add_subdirectory(libraries)
-trainyard_module(system USES base PRECOMPILED core)
+trainyard_module(system USES libraries PRECOMPILED core)
 trainyard_module(metrics USES base PRECOMPILED core)
 
 # The recipe, and the rules that follow from it alone.
@@ -30,7 +30,7 @@ trainyard_module(image USES base PRIVATE PkgConfig::STB PRECOMPILED core)
 
 # A model as names and shapes.
 trainyard_module(model USES audio image recipe PRECOMPILED core)
-trainyard_module(model/costs USES model PRECOMPILED core)
+trainyard_module(model/costs USES model system PRECOMPILED core)
 trainyard_module(model/families USES model PRECOMPILED core)
 
 # From users' files to samples and steps.
@@ -51,7 +51,7 @@ trainyard_module(modalities USES modalities/image modalities/speech modalities/t
 # From a recipe to a job that fits the machine.
 trainyard_module(model/source USES hub modalities/image modalities/speech modalities/text model/families
                  PRECOMPILED core)
-trainyard_module(plan USES data model/costs system PRECOMPILED core)
+trainyard_module(plan USES data model/costs PRECOMPILED core)
 trainyard_module(job USES modalities model/source plan recipe/import schedule PRECOMPILED core)
 trainyard_module(export/gguf USES model text/chat PRECOMPILED core)
 
@@ -59,7 +59,7 @@ trainyard_module(export/gguf USES model text/chat PRECOMPILED core)
 trainyard_module(run USES metrics recipe/yaml PRIVATE simdjson::simdjson PRECOMPILED core)
 trainyard_module(run/checkpoints USES model/source run schedule PRECOMPILED core)
 trainyard_module(run/logging USES modalities run/checkpoints PRECOMPILED core)
-trainyard_module(launch/ranks USES libraries run system PRECOMPILED core)
+trainyard_module(launch/ranks USES run system PRECOMPILED core)
 trainyard_module(launch/prepare USES job launch/ranks run/logging PRECOMPILED core)
 trainyard_module(launch/supervisor USES launch/prepare PRECOMPILED core)
 trainyard_module(queue USES launch/prepare PRECOMPILED core)

@@ -1,4 +1,4 @@
-# What `cmake --install` and the packages hold. Every link is relative, so the whole may be moved.
+# The layout of `cmake --install` and of the packages. Every link is relative, so an installation can be moved.
 
 set(private lib/trainyard)
 set(programs trainyard trainyard-engine trainyard-gui)
@@ -7,8 +7,8 @@ if(TARGET trainyard-arrow)
   list(APPEND binaries trainyard-arrow)
 endif()
 install(TARGETS ${binaries} DESTINATION ${private})
-# The tarball has its libraries there. Unlike a RUNPATH, an RPATH also serves those libraries' own needs.
-# In the build too, or CMake would leave room for it with empty entries, which mean the working directory.
+# The tarball bundles its libraries in this folder. Unlike a RUNPATH, an RPATH also applies to their dependencies.
+# Set it in the build too: CMake would otherwise pad it with empty entries, which mean the working directory.
 set_target_properties(${binaries} PROPERTIES INSTALL_RPATH "$ORIGIN/libraries" BUILD_WITH_INSTALL_RPATH ON)
 foreach(program ${programs})
   target_link_options(${program} PRIVATE LINKER:--disable-new-dtags)
@@ -61,7 +61,7 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-# Found at run time, and no package's.
+# These libraries are found at run time and belong to no Debian package.
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS ${torch_root}/lib ${torch_root}/../nvidia/cu13/lib
     ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/pyarrow)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "ca-certificates, python3-venv, qt6-qpa-plugins")

@@ -75,7 +75,7 @@ install_wheels() {
   done
 }
 
-# Into a folder that Python does not search, where tests find them by path.
+# Install into a folder that Python does not search. The tests load these packages by path.
 install_wheels_apart() {
   local stamp=.deps/venv/installed-${1##*/}
   cmp -s "$1" "$stamp" && return
@@ -85,7 +85,7 @@ install_wheels_apart() {
   cp "$1" "$stamp"
 }
 
-# Each gets a folder of its own in the cache, which .deps/NAME links to: their copies of ggml would clash in one.
+# Each program gets its own folder in the cache, linked from .deps/NAME, because their copies of ggml conflict.
 install_conda_packages() {
   local client packages package prefix
   client=$(type -P micromamba mamba conda | sed -n 1p || true)
@@ -132,7 +132,7 @@ job_count() {
 
 configure() { cmake -S . -B build -G Ninja --log-level=WARNING "-DTRAINYARD_LIBTORCH=${TRAINYARD_LIBTORCH:-}"; }
 
-# Ninja notices changed CMake files by itself, but not another LibTorch.
+# Ninja notices changed CMake files by itself, but not a change of LibTorch.
 configure_if_needed() {
   if [[ ! -f build/build.ninja ]] || ! grep -qxF "TRAINYARD_LIBTORCH:PATH=${TRAINYARD_LIBTORCH:-}" build/CMakeCache.txt; then
     configure

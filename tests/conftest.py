@@ -41,7 +41,7 @@ def pytest_runtest_makereport(item):
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_environment(tmp_path_factory):
-    # Tiny tensors gain nothing from threads, which only wait for each other on a busy machine.
+    # Tiny tensors gain nothing from threads, which only add contention on a busy machine.
     torch.set_num_threads(1)
     transformers.logging.disable_progress_bar()
     with pytest.MonkeyPatch.context() as patch:
@@ -99,7 +99,7 @@ class Lab:
         return {**self.defaults, "model.source": self.model(model), **changes}
 
     def prepare(self, model, changes):
-        """A recipe file, and the run that training it will leave."""
+        """Returns a recipe file, and the run that training it will create."""
         run = Run(self.folder / f"run-{next(self.numbers)}", self.settings(model, changes))
         return write_recipe(run.folder.with_suffix(".yaml"), {**run.settings, "output": run.folder}), run
 
@@ -107,7 +107,7 @@ class Lab:
         return json.loads(trainyard("check", self.prepare(model, changes)[0], "--json"))
 
     def with_min_budget(self, model, changes, extra_bytes=0):
-        """`changes` with the tightest device budget that Trainyard accepts."""
+        """Returns `changes` plus the smallest device budget that Trainyard accepts."""
         return {**changes, "parallel.device_budget": self.check(model, changes)["least_device_budget"] + extra_bytes}
 
     def train_anew(self, model, changes):
@@ -116,7 +116,7 @@ class Lab:
         return run
 
     def start(self, model, changes):
-        """The run trains in the background until the test ends, at the latest."""
+        """Starts the run in the background. It is stopped when the test ends."""
         recipe, run = self.prepare(model, changes)
         self.detached.append(run)
         trainyard("train", recipe, "--detach")

@@ -28,14 +28,14 @@ std::vector<CheckedCheckpoint> checked_checkpoints(const Arguments& arguments) {
   while (arguments.only.empty() && !checkpoints.empty() && !lock_checkpoint(checkpoints.back())) {
     checkpoints = list_checkpoints(arguments.subject);
   }
-  const IntegrityCheck scrutiny = arguments.checksums ? IntegrityCheck::kChecksums : IntegrityCheck::kSizes;
+  const IntegrityCheck integrity_check = arguments.checksums ? IntegrityCheck::kChecksums : IntegrityCheck::kSizes;
   ProgressLine line;
   for (const std::string& problem : unreadable_checkpoints(arguments.subject)) line.notice(problem);
   std::vector<CheckedCheckpoint> checked;
   checked.reserve(checkpoints.size());
   for (Checkpoint& one : checkpoints) {
     if (!one.read_lock && !lock_checkpoint(one)) continue;
-    const std::optional<std::string> damage = find_damage(one, scrutiny, line.sink());
+    const std::optional<std::string> damage = find_damage(one, integrity_check, line.sink());
     one.read_lock.reset();
     checked.push_back({one, damage});
   }

@@ -48,7 +48,7 @@ void queue_list(const Arguments& arguments) {
   for (const QueueEntry& entry : queue) {
     const RunStatus status = is_run_folder(entry.run)
                                  ? read_status(entry.run)
-                                 : RunStatus{.state = RunState::kQueued, .error = "Its folder is missing."};
+                                 : RunStatus{.state = RunState::kQueued, .error = "The run folder is missing."};
     Json json = {{"place", array.size() + 1}, {"name", entry.run.filename().string()}, {"path", entry.run.string()}};
     json.update(to_json(status));
     array.push_back(json);

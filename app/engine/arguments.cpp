@@ -45,7 +45,7 @@ void add_rank_commands(CLI::App& app, Arguments& values) {
   resume.add_option("SETTINGS", values.overrides, "key=value");
   resume.preparse_callback([&values](std::size_t /*words*/) { values.from = "latest"; });
   resume.add_option("--from", values.from, "The checkpoint: latest (the default), best, epoch:N or step:N");
-  resume.add_option("--into", values.into, "Make a branch in this folder");
+  resume.add_option("--into", values.into, "Resume as a new run (a branch) in this folder");
   resume.add_flag("--allow-changed-inputs", values.allow_changed_inputs, "Resume even if the data or model changed");
 }
 

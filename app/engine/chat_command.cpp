@@ -123,11 +123,11 @@ class ChatSession {
       print_event("reply", fields);
     } else {
       std::cout << "\n" << std::flush;
-      print_notes(answer);
+      print_truncation_notices(answer);
     }
   }
 
-  void print_notes(const Answer& answer) const {
+  void print_truncation_notices(const Answer& answer) const {
     if (answer.forgotten > 0) {
       print_info(fmt::format("(To fit the context of {} tokens, the oldest {} forgotten.)", options_.context,
                              answer.forgotten == 1 ? "turn was" : fmt::format("{} turns were", answer.forgotten)));

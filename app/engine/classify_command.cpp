@@ -58,7 +58,7 @@ void classify(const Arguments& arguments) {
   SavedModel model = open_model(arguments, line);
   const auto* format = model.source.format_if<ImageFormat>();
   if (format == nullptr) {
-    throw InputError(arguments.subject + " is a language model and reads no images. Use `trainyard generate`.");
+    throw InputError(arguments.subject + " is a language model and cannot classify images. Use `trainyard generate`.");
   }
   if (format->classes.empty()) {
     throw InputError(arguments.subject + " has no classes until it is trained. Name a run, or its export.");

@@ -19,7 +19,7 @@ namespace {
 /// Gives a specific error for paths that look like a run or a model but are neither.
 void reject_non_models(const fs::path& path) {
   if (fs::exists(path / "adapter_config.json") && !fs::exists(path / kSpeechFile)) {
-    throw FileError(path, "This is an adapter alone. Name the run, or its export with --format hf.");
+    throw FileError(path, "This folder has only an adapter. Use the run folder, or export with --format hf.");
   }
   if (const fs::path run = run_path(path / "../..");
       fs::exists(path) && !fs::exists(path / "config.json") && !fs::exists(path / kSpeechFile) && is_run_folder(run)) {

@@ -58,7 +58,7 @@ void require_same_request(const RunRequest& request, const Group& control) {
 std::optional<fs::path> agree_on_run(const Arguments& arguments, const Group& control,
                                      std::optional<PreparedRun>& prepared) {
   if (control.all_gather_object(inherits_lock(arguments.subject)).front().get<bool>()) return arguments.subject;
-  if (arguments.command.starts_with("verify-")) throw InputError("This is a part of `trainyard verify`. Use that.");
+  if (arguments.command.starts_with("verify-")) throw InputError("This command is internal. Use `trainyard verify`.");
 
   const RunRequest request = request_from(arguments);
   require_same_request(request, control);
@@ -81,8 +81,7 @@ std::optional<fs::path> agree_on_run(const Arguments& arguments, const Group& co
 
 Job open_job(const fs::path& run) {
   if (!is_run_folder(run)) {
-    throw FileError(run,
-                    "This machine does not see rank 0's run here. All machines must share the folder, at one path.");
+    throw FileError(run, "This machine cannot see rank 0's run. All machines must mount the folder at the same path.");
   }
   const Recipe recipe = read_run_recipe(run);
   return prepare_job(recipe, ModelSource::open_run_copy(recipe.model, run / run_files::kModel), {});

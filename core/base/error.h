@@ -19,7 +19,7 @@ enum class ErrorKind : std::uint8_t {
   kBadSetting,
   kBadFile,
   kChangedInputs,  ///< The data or base model differs from the checkpoint's; --allow-changed-inputs accepts that.
-  kNeedsDownload,  ///< A hub model is not in the cache, and downloads are turned off.
+  kNeedsDownload,  ///< A hub model is not in the cache, and could not be downloaded.
   kNoSuchSample,   ///< A sample index is past the end of the dataset.
   kOutOfMemory,
   kDiskFull,

@@ -39,7 +39,7 @@ Checkpoint final_checkpoint(const Recipe& recipe, std::vector<std::string>& noti
   Checkpoint best = find_checkpoint(recipe.output, "best", notices);
   notices.push_back(
       fmt::format("The run stopped early at step {}, so this is its best checkpoint, of step {}. "
-                  "--from latest takes the last.",
+                  "Use --from latest for the last checkpoint.",
                   all.back().position.step, best.position.step));
   return best;
 }
@@ -94,7 +94,7 @@ SavedModel SavedModel::of_run(const std::filesystem::path& run, const RunModelOp
   }
   if (model.checkpoint && model.checkpoint->divergence_detector.has_diverged()) {
     model.notices.push_back(model.checkpoint->divergence_detector.divergence +
-                            " --from step:N takes an earlier checkpoint.");
+                            " Use --from step:N for an earlier checkpoint.");
   }
   if (!options.base_model.empty()) set_setting(model.recipe, "model.source", options.base_model, fs::current_path());
   model.source = ModelSource::open_run_copy(model.recipe.model, model.recipe.output / run_files::kModel);

@@ -22,7 +22,7 @@ HoldOut::HoldOut(std::int64_t count, double fraction)
       held_(std::min(rounded_up(static_cast<double>(count) * fraction), std::max<std::int64_t>(count - 1, 0))) {}
 
 std::int64_t HoldOut::held_sample(std::int64_t index) const {
-  const auto start = [&](std::int64_t stretch) { return static_cast<std::int64_t>(Wide{stretch} * count_ / held_); };
+  const auto start = [&](std::int64_t range) { return static_cast<std::int64_t>(Wide{range} * count_ / held_); };
   // Independent of train.seed, so that runs with different seeds are validated on the same samples.
   const std::uint64_t draw = RandomKey(0).with("validation").with(index).bits();
   return start(index) + static_cast<std::int64_t>(draw % static_cast<std::uint64_t>(start(index + 1) - start(index)));
@@ -30,9 +30,9 @@ std::int64_t HoldOut::held_sample(std::int64_t index) const {
 
 std::int64_t HoldOut::kept_sample(std::int64_t index) const {
   if (held_ == 0) return index;
-  // Before stretch s lie s * kept / held kept samples, rounded down, and s held ones.
-  const auto stretch = static_cast<std::int64_t>((Wide{index + 1} * held_ - 1) / kept());
-  return index + stretch + (index + stretch >= held_sample(stretch) ? 1 : 0);
+  // The ranges before range r have r held-out samples and floor(r * kept / held) training samples.
+  const auto range = static_cast<std::int64_t>((Wide{index + 1} * held_ - 1) / kept());
+  return index + range + (index + range >= held_sample(range) ? 1 : 0);
 }
 
 }  // namespace trainyard

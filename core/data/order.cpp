@@ -124,7 +124,7 @@ std::int64_t SampleOrder::sample_in(std::int64_t slot, std::int64_t epoch) const
   return source.first + (shuffle_ ? permute(drawn % source.size, source.size, key) : drawn % source.size);
 }
 
-/// With weights the sources take turns, so that each is still read one shard after another.
+/// With data.weights the sources are interleaved, so that each is still read one shard after another.
 std::vector<std::int64_t> SampleOrder::samples_by_shard(std::int64_t begin, std::int64_t end,
                                                         std::int64_t epoch) const {
   const std::vector<Source> sources = shares_.empty() ? std::vector<Source>{{.size = samples_}} : sources_;

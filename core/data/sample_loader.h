@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 #include <vector>
+
 #include "base/progress.h"
 #include "data/io/row_report.h"
 #include "data/origins.h"

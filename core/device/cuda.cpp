@@ -34,7 +34,7 @@ void prefer_expandable_segments(c10::DeviceIndex gpu) {
 void cuda::open(c10::DeviceIndex gpu) {
   if (gpu >= c10::cuda::device_count()) {
     throw SettingError("parallel.device", "LibTorch cannot use GPU " + std::to_string(gpu) +
-                                              ". `trainyard doctor` says why. parallel.device=cpu trains on the CPU.");
+                                              ". Run `trainyard doctor`. parallel.device=cpu trains on the CPU.");
   }
   // cuDNN needs NVRTC too, and finds it only by its bare name.
   preload_nvrtc();

@@ -8,7 +8,7 @@
 #include <ranges>
 #include <span>
 
-#include "base/backend.h"
+#include "system/backend.h"
 
 // Opens this process's device, a GPU or the CPU, and copies to it, with streams and synchronization.
 

@@ -3,8 +3,6 @@
 
 #include <algorithm>
 
-#include "base/backend.h"
-#include "base/cpu_features.h"
 #include "base/disk.h"
 #include "base/error.h"
 #include "base/files.h"
@@ -17,6 +15,8 @@
 #include "libraries/arrow.h"
 #include "libraries/libtorch.h"
 #include "plan/device_choice.h"
+#include "system/backend.h"
+#include "system/cpu_features.h"
 #include "system/gpu_support.h"
 #include "system/telemetry.h"
 
@@ -51,10 +51,10 @@ Finding diagnose_gpu(const Hardware& hardware, std::int64_t number) {
       fmt::format("{}, {} free of {}, compute capability {}.{}{}", gpu.name, describe_bytes(gpu.bytes - gpu.busy_bytes),
                   describe_bytes(gpu.bytes), gpu.capability / 10, gpu.capability % 10,
                   Backend::cuda(gpu.capability).has_bf16_matmul ? "" : ", no bf16")};
-  if (const std::optional<Incompatibility> obstacle = gpu_incompatibility(hardware, number)) {
+  if (const std::optional<Incompatibility> problem = gpu_incompatibility(hardware, number)) {
     // Runs skip this GPU if another is usable.
     finding.level = default_gpus(hardware).empty() ? kProblem : kNote;
-    finding.remedy = obstacle->cause + " " + obstacle->remedy;
+    finding.remedy = problem->cause + " " + problem->remedy;
   } else if (gpu.busy_bytes > gpu.bytes / 2) {
     finding.level = kNote;
     finding.remedy = "Other programs are using most of its memory. nvidia-smi lists them.";
@@ -97,9 +97,9 @@ Finding diagnose_folder(const char* purpose, const fs::path& folder, std::int64_
 }  // namespace
 
 std::optional<Finding> why_no_cuda(const Hardware& hardware) {
-  if (const std::optional<Incompatibility> obstacle = driver_incompatibility(hardware)) {
-    return Finding{"CUDA", obstacle->cause, hardware.gpus.empty() ? kNote : kProblem,
-                   obstacle->remedy + " Until then, use parallel.device=cpu."};
+  if (const std::optional<Incompatibility> problem = driver_incompatibility(hardware)) {
+    return Finding{"CUDA", problem->cause, hardware.gpus.empty() ? kNote : kProblem,
+                   problem->remedy + " Until then, use parallel.device=cpu."};
   }
   if (hardware.driver_cuda == 0) {
     return Finding{"CUDA", hardware.no_gpu_reason + " Runs use the CPU.", kNote,
@@ -132,7 +132,7 @@ std::vector<Finding> diagnose_machine(const Hardware& hardware) {
        diagnose_folder("new runs", fs::current_path() / "runs", 10 * kGigabyte,
                        "Set `output` in your recipes to another folder."),
        diagnose_folder("models", HubEnvironment::read().cache, 10 * kGigabyte, "Set HF_HOME to another folder."),
-       diagnose_folder("tokenised data", data_cache_folder(), kGigabyte, "Set TRAINYARD_DATA_CACHE to another folder."),
+       diagnose_folder("tokenized data", data_cache_folder(), kGigabyte, "Set TRAINYARD_DATA_CACHE to another folder."),
        diagnose_folder("the list of runs", state_folder(), 0, "Set XDG_STATE_HOME to another folder.")});
   if (hardware.gpus.size() > 1) {
     findings.push_back(

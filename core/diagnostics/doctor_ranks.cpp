@@ -23,8 +23,7 @@ using enum Finding::Level;
 
 constexpr const char* kCpuRemedy =
     "Ranks communicate over 127.0.0.1. Check that loopback is up, that no firewall filters it, and that "
-    "GLOO_SOCKET_IFNAME is "
-    "not set.";
+    "GLOO_SOCKET_IFNAME is not set.";
 
 struct LinkTestTimeout : std::runtime_error {
   using std::runtime_error::runtime_error;
@@ -82,7 +81,7 @@ std::vector<Finding> diagnose_ranks(const Hardware& hardware, const LinkTestOpti
   const int gpus = static_cast<int>(default_gpus(hardware, request.ranks).size());
   const int default_count = request.on_gpus ? gpus : 2;
   const int count = request.ranks > 0 ? request.ranks : default_count;
-  if (const auto obstacle = why_no_cuda(hardware); obstacle && request.on_gpus) return not_tested(obstacle->text);
+  if (const auto problem = why_no_cuda(hardware); problem && request.on_gpus) return not_tested(problem->text);
   if (request.on_gpus && (count > gpus || gpus == 0)) {
     return not_tested(fmt::format("Each rank needs a GPU, and {} can be used.", gpus));
   }

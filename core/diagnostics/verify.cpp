@@ -28,7 +28,7 @@ Recipe with_batch_size_and_lr(Recipe recipe, const ModelSource& model, const Pro
   return recipe;
 }
 
-/// Cuts the recipe to its first steps, at its peak learning rate. A warm-up would leave the weights almost unchanged,
+/// Cuts the recipe to its first steps, at its peak learning rate. A warmup would leave the weights almost unchanged,
 /// so stale weights would pass the check, and LoRA's A would have no gradient.
 Recipe shortened(Recipe recipe, std::int64_t steps) {
   const ScheduleSettings& schedule = recipe.schedule;
@@ -58,8 +58,10 @@ VerifySetup prepare_setup(const Recipe& recipe, std::int64_t steps, const Progre
   const ModelSource model = ModelSource::open(recipe.model, progress);
   Job job = prepare_job(shortened(with_batch_size_and_lr(recipe, model, progress), steps), model, progress);
   require_fit(job);
-  const auto misfit = [&](const Recipe& reference) { return prepare_job(reference, job.model, progress).memory_error; };
-  const Recipe reference = reference_recipe(job.recipe, misfit, job.notices);
+  const auto memory_error = [&](const Recipe& reference) {
+    return prepare_job(reference, job.model, progress).memory_error;
+  };
+  const Recipe reference = reference_recipe(job.recipe, memory_error, job.notices);
   fetch_weights(job, progress);
   const std::int64_t step_bytes = 2 * job.plan.trainable_parameters * std::int64_t{sizeof(float)};
   return {job.recipe, reference, std::move(job.model), steps * step_bytes, job.notices};
@@ -67,7 +69,8 @@ VerifySetup prepare_setup(const Recipe& recipe, std::int64_t steps, const Progre
 
 }  // namespace
 
-Recipe reference_recipe(const Recipe& layout, const std::function<std::optional<std::string>(const Recipe&)>& misfit,
+Recipe reference_recipe(const Recipe& layout,
+                        const std::function<std::optional<std::string>(const Recipe&)>& memory_error,
                         std::vector<std::string>& notices) {
   Recipe reference = layout;
   reference.parallel = {.device = layout.parallel.device, .ranks = 1, .zero = 0, .pipeline = 1};
@@ -81,7 +84,7 @@ Recipe reference_recipe(const Recipe& layout, const std::function<std::optional<
   while (true) {
     for (const bool recompute : {false, true}) {
       reference.train.recompute = recompute;
-      if (misfit(reference)) continue;
+      if (memory_error(reference)) continue;
       if (recompute)
         notices.emplace_back(
             "The single-process reference recomputes activations, since it would not fit in memory otherwise.");
@@ -98,8 +101,7 @@ Recipe reference_recipe(const Recipe& layout, const std::function<std::optional<
   }
   throw InputError(
       "The single-process reference does not fit this machine's memory, even with recomputation on the CPU, so there "
-      "is "
-      "nothing to compare with. Verify the layout with a smaller model, LoRA or a lower data.max_length.");
+      "is nothing to compare with. Verify the layout with a smaller model, LoRA or a lower data.max_length.");
 }
 
 Verification verify_layout(const Recipe& recipe, std::int64_t steps, const ProgressSink& progress) {

@@ -17,7 +17,7 @@ namespace trainyard {
 
 struct Verification {
   Recipe layout;  ///< The resolved recipe that was tested.
-  VerifyResult verdict;
+  VerifyResult comparison;
   std::vector<std::string> notices;
 };
 
@@ -25,10 +25,11 @@ struct Verification {
 /// before it starts anything, or std::runtime_error if an engine fails or a signal interrupts it.
 Verification verify_layout(const Recipe& recipe, std::int64_t steps, const ProgressSink& progress);
 
-/// Returns the resolved `layout` as one process, with no sharding, offload or recomputation. If `misfit` reports that
-/// this does not fit in memory, it turns on recomputation or moves to the CPU, and adds a notice. Throws InputError if
+/// Returns the resolved `layout` as one process, with no sharding, offload or recomputation. If `memory_error` returns
+/// an error for that recipe, it turns on recomputation or moves to the CPU, and adds a notice. Throws InputError if
 /// nothing fits.
-Recipe reference_recipe(const Recipe& layout, const std::function<std::optional<std::string>(const Recipe&)>& misfit,
+Recipe reference_recipe(const Recipe& layout,
+                        const std::function<std::optional<std::string>(const Recipe&)>& memory_error,
                         std::vector<std::string>& notices);
 
 /// The relative difference that rounding errors stay below in this precision.

@@ -33,21 +33,21 @@ bool VerifyResult::agrees_within(double tolerance) const {
          is_near(grad_norm) && std::ranges::all_of(tensors, is_near);
 }
 
-Json to_json(const VerifyResult& verdict) {
+Json to_json(const VerifyResult& result) {
   Json tensors = Json::array();
-  for (const Difference& tensor : verdict.tensors) tensors.push_back(to_json(tensor));
-  return {{"compared_steps", verdict.compared_steps},
-          {"skipped_steps", verdict.skipped_steps},
-          {"loss", to_json(verdict.loss)},
-          {"grad_norm", to_json(verdict.grad_norm)},
+  for (const Difference& tensor : result.tensors) tensors.push_back(to_json(tensor));
+  return {{"compared_steps", result.compared_steps},
+          {"skipped_steps", result.skipped_steps},
+          {"loss", to_json(result.loss)},
+          {"grad_norm", to_json(result.grad_norm)},
           {"tensors", tensors}};
 }
 
 VerifyResult verify_result_from(const Json& json) {
-  VerifyResult verdict{json.at("compared_steps"), json.at("skipped_steps"), difference_from(json.at("loss")),
-                       difference_from(json.at("grad_norm"))};
-  for (const Json& tensor : json.at("tensors")) verdict.tensors.push_back(difference_from(tensor));
-  return verdict;
+  VerifyResult result{json.at("compared_steps"), json.at("skipped_steps"), difference_from(json.at("loss")),
+                      difference_from(json.at("grad_norm"))};
+  for (const Json& tensor : json.at("tensors")) result.tensors.push_back(difference_from(tensor));
+  return result;
 }
 
 }  // namespace trainyard

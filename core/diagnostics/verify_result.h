@@ -36,7 +36,7 @@ struct VerifyResult {
 };
 
 /// An infinite difference is written as null.
-Json to_json(const VerifyResult& verdict);
+Json to_json(const VerifyResult& result);
 VerifyResult verify_result_from(const Json& json);
 
 }  // namespace trainyard

@@ -19,7 +19,7 @@ struct ModelWeights {
   ModelSpec spec;
   std::function<Tensor(TensorId, Range)> rows;  ///< Returns rows in fp32. The caller may modify them.
 
-  [[nodiscard]] Tensor whole(TensorId tensor) const { return rows(tensor, {0, spec.tensors[tensor].shape.front()}); }
+  [[nodiscard]] Tensor read(TensorId tensor) const { return rows(tensor, {0, spec.tensors[tensor].shape.front()}); }
   /// The row ranges to read at a time. The embedding and the head are larger than many layers, so they are sliced.
   /// Other tensors are read in one piece.
   [[nodiscard]] std::vector<Range> pieces(TensorId tensor) const;

@@ -14,10 +14,10 @@ Tensor merged_rows(const ModelWeights& trained, const std::string& name, Range r
   for (const AdapterSpec& adapter : spec.adapters()) {
     if (adapter.base != tensor) continue;
     if (adapter.transposed) {
-      values.t().addmm_(trained.whole(adapter.b), trained.whole(adapter.a).slice(1, rows.begin, rows.end), 1,
+      values.t().addmm_(trained.read(adapter.b), trained.read(adapter.a).slice(1, rows.begin, rows.end), 1,
                         spec.lora_scale());
     } else {
-      values.addmm_(trained.rows(adapter.b, rows), trained.whole(adapter.a), 1, spec.lora_scale());
+      values.addmm_(trained.rows(adapter.b, rows), trained.read(adapter.a), 1, spec.lora_scale());
     }
   }
   return values;

@@ -26,8 +26,8 @@ constexpr const char* kBaseFolder = "base";
 struct BaseName {
   std::string name;
   Json revision;
-  bool is_folder_name =
-      false;  ///< The name is only a path's last component, so peft is unlikely to find the model by it.
+  /// The name is only a path's last component, so peft is unlikely to find the model by it.
+  bool is_folder_name = false;
 };
 
 BaseName name_base(const ExportJob& job) {

@@ -91,7 +91,7 @@ void load_block(const ModelWeights& model, std::size_t block, Weights& weights) 
   for (const TensorGroup& group : model.spec.blocks[block]) {
     if (net != nullptr && (group.front() == net->embed_tokens || group.front() == net->head)) continue;
     Tensors parts;
-    for (const TensorId tensor : group) parts.push_back(model.whole(tensor));
+    for (const TensorId tensor : group) parts.push_back(model.read(tensor));
     weights[group.front()].value = parts.size() == 1 ? parts.front() : at::cat(parts);
   }
 }

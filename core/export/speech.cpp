@@ -16,7 +16,7 @@ namespace {
 /// Writes a state dict in torch.save's format, loadable with weights_only=True.
 void write_torch_file(const fs::path& path, const ExportContents& contents) {
   c10::Dict<std::string, Tensor> tensors;
-  for (const ExportedTensor& each : contents.tensors) tensors.insert(each.name, contents.model.whole(each.tensor));
+  for (const ExportedTensor& each : contents.tensors) tensors.insert(each.name, contents.model.read(each.tensor));
   std::string pickle;
   torch::jit::Pickler pickler([&](const char* bytes, std::size_t size) { pickle.append(bytes, size); }, nullptr,
                               nullptr, nullptr, nullptr, /*tag_aggregates=*/false);
@@ -79,7 +79,7 @@ std::int64_t AudioExport::write(const fs::path& folder, const fs::path& target, 
 
   const TensorReader written({file});
   for (const ExportedTensor& each : contents_.tensors) {
-    const Tensor expected = contents_.model.whole(each.tensor).flatten();
+    const Tensor expected = contents_.model.read(each.tensor).flatten();
     const StoredTensor* stored = written.find(each.name);
     if (stored == nullptr || !read_elements(written, *stored, {0, stored->elements()}).equal(expected)) {
       reject_export(each.name + " differs from the checkpoint.");

@@ -64,9 +64,9 @@ StagingFolder::StagingFolder(const fs::path& target, std::int64_t bytes)
       folder_(root_ / "files"),
       lock_(take_lock(root_, target)) {
   fs::remove_all(folder_);
-  if (const auto lack = disk_space_problem(root_, "The export", bytes)) {
+  if (const auto problem = disk_space_problem(root_, "The export", bytes)) {
     fs::remove_all(root_);
-    ErrorInfo info = FileError(target, *lack).info();
+    ErrorInfo info = FileError(target, *problem).info();
     info.kind = ErrorKind::kDiskFull;
     throw InputError(info);
   }

@@ -24,8 +24,8 @@ File lock(const fs::path& path, const std::function<void()>& while_waiting) {
     ::fchmod(file.descriptor(), 0664);
     if (::flock(file.descriptor(), LOCK_EX | LOCK_NB) == 0) {
       // Python's filelock may delete the file on release, and a lock on a deleted file excludes nobody.
-      struct stat facts{};
-      if (::fstat(file.descriptor(), &facts) != 0 || facts.st_nlink > 0) return file;
+      struct stat info{};
+      if (::fstat(file.descriptor(), &info) != 0 || info.st_nlink > 0) return file;
     } else if (const int code = errno; code != EWOULDBLOCK && code != EINTR) {
       throw std::system_error(code, std::generic_category(), "Cannot lock " + path.string());
     }

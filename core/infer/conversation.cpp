@@ -34,11 +34,11 @@ Answer Conversation::ask(const std::string& question, const GenerateOptions& opt
     answer.prompt = encode(std::span(turns_).subspan(++answer.forgotten), question);
   }
   if (answer.prompt.empty() || std::ssize(answer.prompt) >= options.context) {
-    throw InputError(fmt::format("This message makes a prompt of {} tokens by itself. The context takes 1 to {}.",
+    throw InputError(fmt::format("This message makes a prompt of {} tokens by itself. The context allows 1 to {}.",
                                  answer.prompt.size(), options.context - 1));
   }
   if (std::ranges::max(answer.prompt) >= vocabulary_) {
-    throw InputError("This message holds a token that the model does not know.");
+    throw InputError("This message contains a token that the model does not know.");
   }
   answer.reply = generator_.generate(answer.prompt, options);
   turns_.erase(turns_.begin(), turns_.begin() + answer.forgotten);

@@ -130,8 +130,7 @@ void choose_data_defaults(Job& job, const ProgressSink& progress) {
   const ModalityTraits& traits = traits_of(recipe.task);
   const bool has_tokens = job.model.has_tokenizer() && traits.has_tokens;
   if (has_tokens && recipe.model.template_date == "auto") choose_template_date(job);
-  for (const ResolvedDefault& resolved : apply_default_rules(recipe))
-    job.defaults.push_back({resolved.key, resolved.reason});
+  for (const ResolvedDefault& resolved : apply_default_rules(recipe)) job.defaults.push_back(resolved);
   if (!has_tokens) return;
   if (recipe.data.max_length == kAutomatic) choose_max_length(job, progress);
   if (traits.is_chat() && recipe.model.chat_template == "auto" && !job.model.is_run_copy &&

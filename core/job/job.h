@@ -1,31 +1,26 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
-#include <set>
 #include "base/progress.h"
 #include "data/dataset.h"
 #include "model/source/model_source.h"
 #include "plan/fit.h"
 #include "plan/plan.h"
 #include "recipe/recipe.h"
+#include "recipe/settings.h"
 #include "system/hardware.h"
 
 namespace trainyard {
 
-/// A setting that the recipe left as `auto`, and why its value was chosen.
-struct ChosenDefault {
-  std::string key;
-  std::string reason;
-};
-
 /// A recipe that has passed every check, with all that it names loaded except the weights.
 struct Job {
-  Recipe recipe;                         ///< With device, ranks, zero and precision resolved for this machine.
-  std::vector<std::string> chosen_keys;  ///< The settings that the planner chose.
-  std::vector<ChosenDefault> defaults;   ///< The defaults derived from the data and the model.
+  Recipe recipe;                          ///< With device, ranks, zero and precision resolved for this machine.
+  std::vector<std::string> chosen_keys;   ///< The settings that the planner chose.
+  std::vector<ResolvedDefault> defaults;  ///< The defaults derived from the data and the model.
   Hardware hardware;
   ModelSource model;
   Dataset train;

@@ -88,7 +88,7 @@ std::vector<std::string> describe_sources(const Job& job) {
   std::vector<std::string> lines;
   for (std::size_t i = 0; i < sources.size(); ++i) {
     lines.push_back(fmt::format("{}: {} samples", sources[i].name, sources[i].size));
-    if (!shares.empty()) lines.back() += fmt::format(", and {} drawn an epoch", shares[i]);
+    if (!shares.empty()) lines.back() += fmt::format(", {} drawn per epoch", shares[i]);
   }
   return lines;
 }

@@ -30,8 +30,8 @@ void require_update(const Job& job) {
                        "At a learning rate of 0, nothing would be learned.");
   }
   throw SettingError("schedule.warmup_steps",
-                     "The warm-up begins at a learning rate of 0, and the run ends there, so nothing would be learned. "
-                     "Leave the warm-up out, or train for more steps.");
+                     "The warmup starts at a learning rate of 0, and the run ends there, so nothing would be learned. "
+                     "Set this to 0, or train for more steps.");
 }
 
 }  // namespace
@@ -39,7 +39,7 @@ void require_update(const Job& job) {
 void require_useful_run(const Job& job) {
   if (job.model.is_run_copy) return;
   const auto is_stated = [&](const char* key) {
-    return std::ranges::count(job.defaults, key, &ChosenDefault::key) == 0;
+    return std::ranges::count(job.defaults, key, &ResolvedDefault::key) == 0;
   };
   job.model.modality->check_lost_rows(job.recipe.data, job.train.report(), is_stated);
   require_update(job);

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "base/cpu_features.h"
 #include "kernels/attention.h"
+#include "system/cpu_features.h"
 
 namespace trainyard {
 

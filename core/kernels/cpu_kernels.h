@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "base/cpu_features.h"
 #include "kernels/kernels.h"
+#include "system/cpu_features.h"
 
 namespace trainyard {
 

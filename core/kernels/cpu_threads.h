@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "base/cpu_features.h"
+#include "system/cpu_features.h"
 
 namespace trainyard {
 

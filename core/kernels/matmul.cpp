@@ -9,8 +9,8 @@
 
 #include <algorithm>
 
-#include "base/cpu_features.h"
 #include "base/stopwatch.h"
+#include "system/cpu_features.h"
 
 namespace trainyard {
 namespace {

@@ -12,9 +12,10 @@
 
 // The rows of metrics.jsonl.
 //
-// To add a metric, call `row.set("name", value)` where the value is known: in Trainer::forward_backward() for a
-// training step, or in Evaluator::validate(), both in core/train. The file, TensorBoard and the window's charts then
-// show it under that name. A row in the table of metrics.cpp is optional, and gives it a title and a number format.
+// To add a metric, call `row.set("name", value)` in Trainer::forward_backward() or Evaluator::validate() (core/train).
+// The file, TensorBoard and the window's charts then show it under that name. Only rank 0 writes the row, so if each
+// rank has a part of the value, all-gather and sum the parts first, as for "grad_norm". A row in the table of
+// metrics.cpp is optional, and gives the metric a title and a display format.
 
 namespace trainyard {
 

@@ -1,6 +1,7 @@
 #include "modalities/traits.h"
 
 #include <stdexcept>
+
 #include "modalities/image/traits.h"
 #include "modalities/speech/traits.h"
 #include "modalities/text/traits.h"

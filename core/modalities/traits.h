@@ -5,7 +5,7 @@
 
 namespace trainyard {
 
-/// Returns the task's row of traits. Code outside core/modalities uses this instead of comparing Task values.
+/// Returns the task's row of traits. Code that comes after core/modalities uses this instead of comparing Task values.
 const ModalityTraits& traits_of(Task task);
 
 }  // namespace trainyard

@@ -24,7 +24,7 @@ ModelConfig ModelConfig::with_defaults(const Json& defaults) const {
 }
 
 std::int64_t ModelConfig::size(const std::string& field, std::int64_t default_value, std::int64_t min) const {
-  // Beyond any real model, and small enough that a product of two cannot overflow.
+  // Beyond any real model, and small enough that multiplying two cannot overflow.
   constexpr std::int64_t kMax = 1 << 24;
   if (!has(field)) return default_value;
   const double value = values_[field].is_number() ? values_[field].get<double>() : -1;

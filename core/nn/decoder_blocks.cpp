@@ -41,7 +41,9 @@ struct Modules {
 
   [[nodiscard]] ResidualAndNorm norm(const Tensor& x, const NormSpec& module) const { return add_norm(x, {}, module); }
 
-  [[nodiscard]] Tensor normalize(const Tensor& x, const NormSpec& module) const { return norm(x, module).second.value; }
+  [[nodiscard]] Tensor normalize(const Tensor& x, const NormSpec& module) const {
+    return std::get<Recomputable>(norm(x, module)).value;
+  }
 
   [[nodiscard]] Tensor project(const Recomputable& x, const LinearSpec& module, const Batch& batch) const {
     Linear layer{.weight = &weights[module.weights.front()],
@@ -84,16 +86,17 @@ class DecoderLayer final : public Block {
       : modules_(modules), index_(index), layer_(modules.net.layers[index]) {}
 
   [[nodiscard]] Tensors forward(const Tensors& inputs, const Batch& batch) const override {
-    auto [x, h] = modules_.norm(inputs.front(), layer_.attn_norm);
-    std::tie(x, h) = modules_.add_norm(x, attention(h, batch), layer_.mlp_norm);
-    return {mlp(h, batch).add_(x)};
+    // x += attention(attn_norm(x)); x += mlp(mlp_norm(x)), with the first addition fused into the second norm.
+    auto [residual, normed] = modules_.norm(inputs.front(), layer_.attn_norm);
+    std::tie(residual, normed) = modules_.add_norm(residual, attention(normed, batch), layer_.mlp_norm);
+    return {mlp(normed, batch).add_(residual)};
   }
 
  private:
   [[nodiscard]] const Decoder& decoder() const { return modules_.net.decoder; }
 
   [[nodiscard]] Tensor attention(const Recomputable& x, const Batch& batch) const {
-    return project_and_drop({attend(x, batch)}, layer_.o_proj, batch);
+    return project_and_drop({attention_heads(x, batch)}, layer_.o_proj, batch);
   }
 
   [[nodiscard]] Tensor mlp(const Recomputable& x, const Batch& batch) const {
@@ -101,7 +104,8 @@ class DecoderLayer final : public Block {
   }
 
   /// qkv_proj, QK norm, RoPE and causal attention. During generation it reads and extends the KV cache.
-  [[nodiscard]] Tensor attend(const Recomputable& x, const Batch& batch) const {
+  [[nodiscard]] Tensor attention_heads(const Recomputable& x, const Batch& batch) const {
+    // [tokens, num_heads + 2 * num_kv_heads, head_dim]
     Tensor qkv = modules_.project(x, layer_.qkv_proj, batch).view({x.value.size(0), -1, decoder().head_dim});
     if (layer_.q_norm) qkv = qk_norm(qkv);
     if (batch.cos_sin.cos.defined()) qkv = apply_rope(qkv, decoder().num_heads + decoder().num_kv_heads, batch.cos_sin);
@@ -123,6 +127,7 @@ class DecoderLayer final : public Block {
     return at::cat({per_head(q_k_v[0], *layer_.q_norm), per_head(q_k_v[1], *layer_.k_norm), q_k_v[2]}, 1);
   }
 
+  /// With SwiGLU, `up_proj` is transformers' gate_proj and up_proj as one matmul.
   [[nodiscard]] Recomputable up_and_activate(const Recomputable& x, const Batch& batch) const {
     const Tensor up = modules_.project(x, layer_.up_proj, batch);
     if (decoder().activation == Activation::kSwiglu) return swiglu(up);

@@ -34,7 +34,8 @@ void sgd_step(const Chunk& chunk, Range range, const StepParams& params, double 
   if (chunk.has_separate_master()) part_of(chunk.shard, range).copy_(master);
 }
 
-/// The update itself is the fused `adam` kernel. The learning rate enters through the step size and AdamW's decay.
+/// The update itself is a fused kernel (element::adam in kernels/element_maths.h). The learning rate enters
+/// through the step size and AdamW's decay.
 void adam_step(const Chunk& chunk, Range range, const StepParams& params, const OptimizerSettings& settings,
                std::uint64_t noise_key) {
   const auto [beta1, beta2] = settings.betas;

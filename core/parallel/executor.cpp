@@ -166,7 +166,7 @@ Score Executor::sum_losses(const std::vector<Pass>& passes) {
     const auto sums = by_sample.accessor<double, 2>();
     for (std::int64_t sample = 0; sample < sums.size(0); ++sample) {
       total.loss += total.sample_losses.emplace_back(sums[sample][0]);
-      total.hits += sums[sample][1];
+      total.correct += sums[sample][1];
     }
   }
   return total;

@@ -13,7 +13,7 @@ namespace trainyard {
 /// Sums over this rank's supervised tokens. Zero on every stage but the last.
 struct Score {
   double loss = 0;
-  double hits = 0;                    ///< Tokens whose argmax is the label.
+  double correct = 0;                 ///< Tokens whose argmax is the label.
   std::vector<double> sample_losses;  ///< Each sample's term of `loss`, in batch order.
 };
 

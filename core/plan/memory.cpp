@@ -82,7 +82,7 @@ MemoryForecast estimate_memory(const Plan& plan, const OffloadPlan& offload_plan
   InFlight chunks;
   std::vector<std::int64_t> held(loads.size());
   for (const Action& action : training_actions(plan, offload_plan, loads.size())) {
-    chunks.follow(action, plan);
+    chunks.update(action, plan);
     const Effect effect = is_on_chunk(action.kind) ? Effect() : effect_of(action, plan, loads[action.micro_batch]);
     MemoryEstimate now = resident;
     now.activations = std::reduce(held.begin(), held.end()) + effect.while_running;

@@ -68,7 +68,7 @@ void check_budget(const Plan& plan, const ParallelSettings& parallel) {
         "parallel.device_budget",
         fmt::format("A step needs {} of chunks on the device at once. Use {} or more, or {}.",
                     describe_bytes(plan.min_budget()), plan.min_budget(),
-                    plan.sharding.weights ? "a smaller parallel.chunk_size" : "let ZeRO 3 move the weights too"));
+                    plan.sharding.weights ? "a smaller parallel.chunk_size" : "ZeRO 3 to offload the weights too"));
   }
 }
 
@@ -94,11 +94,11 @@ std::size_t Plan::embedding_stage() const {
 std::int64_t Plan::min_budget() const { return std::ranges::max(memory, {}, &StageMemory::min_budget).min_budget; }
 
 std::int64_t Plan::recomputed_layers() const {
-  std::int64_t most = 0;
+  std::int64_t layers = 0;
   for (const Stage& stage : stages) {
-    most = std::max(most, std::count(recomputed.begin() + stage.first, recomputed.begin() + stage.end, true));
+    layers = std::max(layers, std::count(recomputed.begin() + stage.first, recomputed.begin() + stage.end, true));
   }
-  return most;
+  return layers;
 }
 
 std::vector<std::string> moment_names(const OptimizerSettings& optimizer) {

@@ -153,17 +153,17 @@ class StepSimulator {
   void on_chunk(const Action& action) {
     const std::size_t index = action.target;
     const ChunkSpec& chunk = plan_.chunks[index];
-    const double whole = real(chunk.gradient_bytes());
-    const double copy = is_on_host(index) ? whole * owned_fraction(chunk) / speeds_.host : 0;
+    const double full_bytes = real(chunk.gradient_bytes());
+    const double copy = is_on_host(index) ? full_bytes * owned_fraction(chunk) / speeds_.host : 0;
     if (action.kind == kStartGather) gather(index);
     if (action.kind == kFinishReduce) wait_for(index);
-    if (action.kind == kInitGradient) compute_ += whole / speeds_.memory + (action.micro_batch > 0 ? copy : 0);
-    if (action.kind == kAllReduceTied) compute_ = send(compute_, whole * owned_fraction(chunk));
+    if (action.kind == kInitGradient) compute_ += full_bytes / speeds_.memory + (action.micro_batch > 0 ? copy : 0);
+    if (action.kind == kAllReduceTied) compute_ = send(compute_, full_bytes * owned_fraction(chunk));
     if (action.kind != kStartReduce) return;
-    if (plan_.reduces_in_bf16) compute_ += 1.5 * whole / speeds_.memory;
+    if (plan_.reduces_in_bf16) compute_ += 1.5 * full_bytes / speeds_.memory;
     // An all-reduce is a reduce-scatter and an all-gather.
     const double rounds = (plan_.sharding.optimizer ? 1 : 2) * (plan_.reduces_in_bf16 ? 0.5 : 1);
-    done_[index] = queue(to_host_, send(compute_, rounds * whole * (1 - 1 / real(plan_.sharding.ranks))), copy);
+    done_[index] = queue(to_host_, send(compute_, rounds * full_bytes * (1 - 1 / real(plan_.sharding.ranks))), copy);
   }
 
   void on_message(const Action& action, const Load& load) {

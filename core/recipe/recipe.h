@@ -14,9 +14,9 @@
 // noted.
 //
 // To add a setting:
-//   1. Add a member, initialised to its default, to the section's struct in <section>_settings.h.
+//   1. Add a member, initialised to its default or kAutomatic, to the section's struct in <section>_settings.h.
 //   2. Add its row (key, label, help, range) to <section>_settings.cpp. table.h has an example.
-//   3. Run `trainyard settings --markdown > docs/reference/settings.md`.
+//   3. Build, and run `trainyard settings --markdown > docs/reference/settings.md`.
 // YAML, overrides, validation, the window's form and the JSON Schema all follow from the row.
 
 namespace trainyard {

@@ -100,7 +100,7 @@ void set_setting_items(Recipe& recipe, const std::string& key, const std::vector
 /// file name, that is "".
 std::string default_setting(const std::string& key);
 
-/// A setting that was `auto` and now has a value.
+/// A setting that the recipe left as `auto`, and why its value was chosen.
 struct ResolvedDefault {
   std::string key;
   std::string reason;

@@ -16,7 +16,10 @@
 //       .keywords = {"num_train_epochs"}, .type = kInteger, .range = kCountFromOne});
 //
 // A constant default is the member's initialiser. If the default depends on other settings, initialise the member to
-// kAutomatic and give the row `.automatic = "auto"` and a `.default_rule`, as data.max_seconds does.
+// kAutomatic and give the row `.automatic = "auto"` and a rule. The member stays kAutomatic where the row does not
+// apply.
+//
+//       .default_rule = [](const Recipe& r) { return RuleDefault{r.task == Task::kImage ? 0.1 : 0.0, "The reason."}; }
 
 namespace trainyard::table {
 
@@ -35,7 +38,9 @@ struct Condition {
 };
 
 constexpr Condition kAlways = {"", [](const Recipe&) { return true; }};
-constexpr Condition kWithText = {"with text", [](const Recipe& r) { return r.task != Task::kImage; }};
+constexpr Condition kWithText = {"with text", [](const Recipe& r) {
+                                   return r.task == Task::kSft || r.task == Task::kPretrain || r.task == Task::kSpeech;
+                                 }};
 constexpr Condition kWithSpeech = {"with task speech", [](const Recipe& r) { return r.task == Task::kSpeech; }};
 constexpr Condition kWithTextOnly = {"with task sft or pretrain",
                                      [](const Recipe& r) { return kWithText.holds(r) && !kWithSpeech.holds(r); }};

@@ -95,12 +95,12 @@ struct Block {
   std::int64_t damaged_lines = 0;
 };
 
-Block parse_block(std::string& whole_lines) {
+Block parse_block(std::string& complete_lines) {
   constexpr std::size_t kUsualLineBytes = 150;
   ondemand::parser parser;
   Block block;
-  block.rows.reserve(whole_lines.size() / kUsualLineBytes);
-  for (std::string_view rest = padded(whole_lines); !rest.empty();) {
+  block.rows.reserve(complete_lines.size() / kUsualLineBytes);
+  for (std::string_view rest = padded(complete_lines); !rest.empty();) {
     const std::string_view line = rest.substr(0, rest.find('\n'));
     rest.remove_prefix(line.size() + 1);
     try {

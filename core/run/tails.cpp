@@ -14,7 +14,7 @@ namespace {
 constexpr std::int64_t kBlockBytes = 120'000;
 
 /// Returns the complete lines from `offset` on: about a block of them, and more only if one line is longer than that.
-std::string whole_lines(const File& file, std::int64_t offset) {
+std::string complete_lines(const File& file, std::int64_t offset) {
   const std::int64_t available = std::max<std::int64_t>(file.size() - offset, 0);
   for (std::int64_t bytes = kBlockBytes;; bytes *= 2) {
     std::string text(std::min(bytes, available), '\0');
@@ -40,7 +40,7 @@ LinesTail::Lines LinesTail::read() {
   if (lines.restarted) offset_ = 0;
   inode_ = info.st_ino;
   if (!exists || info.st_size == offset_) return lines;
-  lines.text = whole_lines(File::open(file_), offset_);
+  lines.text = complete_lines(File::open(file_), offset_);
   offset_ += std::ssize(lines.text);
   return lines;
 }

@@ -8,7 +8,7 @@
 
 #include "run/records.h"
 
-// Following a run's files as they grow. A half-written last line waits for its end, and a missing file has no lines.
+// Follows a run's files as they grow. A line is returned only once it is complete. A missing file has no lines.
 
 namespace trainyard {
 
@@ -16,7 +16,7 @@ namespace trainyard {
 class LinesTail {
  public:
   struct Lines {
-    bool restarted = false;  ///< The file was replaced or cut, and `text` starts from its first line again.
+    bool restarted = false;  ///< The file was replaced or truncated, and `text` starts from its first line again.
     std::string text;
   };
 

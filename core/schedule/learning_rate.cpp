@@ -71,7 +71,7 @@ std::vector<std::string> schedule_notices(const ScheduleSettings& schedule, std:
   std::vector<std::string> notices;
   if (const std::int64_t warmup = warmup_steps(schedule, total); schedule.type != kPiecewise && warmup >= total) {
     notices.push_back(
-        fmt::format("The warm-up of {} steps outlasts the run of {}, so the learning rate never reaches optimizer.lr.",
+        fmt::format("The warmup of {} steps outlasts the run of {}, so the learning rate never reaches optimizer.lr.",
                     warmup, total));
   }
   const bool decays = schedule.type == kWarmupDecay || schedule.type == kWarmupCosine;

@@ -12,7 +12,7 @@
 namespace trainyard {
 
 /// Returns the learning rate after `updates` optimizer steps, in a run of `total` steps. It matches transformers'
-/// schedulers, whose first warm-up step has a learning rate of 0, or DeepSpeed's, which stay at the minimum for two
+/// schedulers, whose first warmup step has a learning rate of 0, or DeepSpeed's, which stay at the minimum for two
 /// steps.
 double learning_rate(const Recipe& recipe, std::int64_t updates, std::int64_t total);
 

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "base/backend.h"
+#include "system/backend.h"
 
 namespace trainyard {
 

@@ -17,17 +17,18 @@ void train(const Job& job, const Mesh& mesh, const std::atomic<bool>& interrupte
     const double lr = learning_rate(run.recipe(), trainer.position().updates, run.last_step());
 
     MetricsRow row;
-    if (run.skips(step)) {
+    if (run.is_excluded(step)) {
       row = trainer.skip(step);
     } else {
       const StepTimer timer(mesh.device);
-      row = trainer.forward_backward(step);
-      if (!row.skipped) trainer.optimizer_step(lr, row);  // Skipped if the gradient is not finite.
+      row = trainer.forward_backward(step);          // Zeroes the gradient, then accumulates it over micro-batches.
+      if (!row.skipped) trainer.optimizer_step(lr);  // A non-finite gradient sets `skipped`.
       trainer.advance(step, row);
       timer.finish(row);
     }
     row.set("lr", lr);
-    run.log_step(step, row);
+    run.log_step(row);
+    run.check_gradient(step, row);
 
     std::optional<MetricsRow> validation;
     if (run.validation_is_due(step)) validation = run.validate();

@@ -35,7 +35,7 @@ class Reporter {
   /// Writes the live changes and the resulting recipe. Returns the error if that fails.
   std::optional<ErrorInfo> store(const ChangeList& changes, const Recipe& latest);
 
-  // These three take effect at the next publish().
+  // These setters take effect at the next publish().
   void set_position(const Position& position, std::int64_t last_step);
   void set_time_use(const TimeUse& time) { status_.time = time; }
   void set_divergence(const std::string& divergence) { status_.divergence = divergence; }

@@ -87,19 +87,23 @@ Step RunControl::next_step() {
   return step;
 }
 
-bool RunControl::skips(const Step& step) const {
+bool RunControl::is_excluded(const Step& step) const {
   return step.packed.supervised_tokens == 0 || StepRanges(recipe().data.skip_steps).contains(step.samples.after.step);
 }
 
-void RunControl::log_step(const Step& step, const MetricsRow& row) {
+void RunControl::log_step(const MetricsRow& row) {
   enter(Phase::kSaving);
   update_time_use();
   reporter_.append(row, trainer_.sample_scores());
-  if (!skips(step)) {
+}
+
+void RunControl::check_gradient(const Step& step, const MetricsRow& row) {
+  if (!is_excluded(step)) {
     const std::optional<LossScale>& scale = trainer_.loss_scale();
     if (row.skipped && !scale) throw_not_finite("gradient", row.step);
     if (scale && scale->cannot_recover()) throw_overflow(*scale, row.step);
   }
+  // Only now, so that a failed run's status names the last step that succeeded.
   reporter_.set_position(position(), last_step_);
 }
 
@@ -120,7 +124,7 @@ MetricsRow RunControl::validate() {
 
 void RunControl::end_step(const Step& step, const MetricsRow& row, const std::optional<MetricsRow>& validation) {
   const std::optional<double> validation_loss = validation ? std::optional(validation->loss) : std::nullopt;
-  if (!skips(step)) check_divergence(row, validation_loss);
+  if (!is_excluded(step)) check_divergence(row, validation_loss);
   log_pending_notices();
   if (validation || is_complete()) answer_prompts();
   saver_.record_step({.early_stopping = early_stopping_,
@@ -134,7 +138,7 @@ void RunControl::end_step(const Step& step, const MetricsRow& row, const std::op
       throw FinalError(save(/*wait=*/true).value_or(ErrorInfo{.message = *message}));
     }
   }
-  // A repeated step saves before its recorded changes apply, as it did the first time.
+  // When a resume repeats this step, it must save before the step's live changes apply, as the first attempt did.
   if (saver_.due()) save(/*wait=*/false);
   if (changes_.has_any_at(position().step)) apply_changes(position());
 }

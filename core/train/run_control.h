@@ -34,10 +34,12 @@ class RunControl {
   /// Returns this rank's part of the next batch.
   Step next_step();
   /// Whether the step is one of `data.skip_steps`, or has no supervised token.
-  [[nodiscard]] bool skips(const Step& step) const;
+  [[nodiscard]] bool is_excluded(const Step& step) const;
 
-  /// Writes the step's metrics. Throws FinalError if its gradient shows that training cannot continue.
-  void log_step(const Step& step, const MetricsRow& row);
+  /// Writes the step's metrics.
+  void log_step(const MetricsRow& row);
+  /// Throws FinalError if the gradient is not finite and a lower fp16 loss scale cannot fix that.
+  void check_gradient(const Step& step, const MetricsRow& row);
 
   [[nodiscard]] bool validation_is_due(const Step& step) const;
   /// Validates and logs the result. Throws FinalError if the loss is not finite.

@@ -10,7 +10,7 @@ double sum_over_ranks(const std::vector<Json>& ranks, const char* key) {
 
 void ScoreSums::add(const PackedStep& step, const Score& score) {
   loss_ += score.loss;
-  correct_ += score.hits;
+  correct_ += score.correct;
   samples_ += step.samples;
   tokens_ += step.tokens;
   supervised_tokens_ += step.supervised_tokens;

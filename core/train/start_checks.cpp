@@ -37,7 +37,7 @@ void check_own_kernels(const Plan& plan, at::Device device) {
     throw FinalError(
         fmt::format("GPU {} computes wrong results. {} {}", +device.index(), error.what(), kGpuFailureAdvice));
   }
-  // A chunk that is stored in fp32 is updated by that type's kernels.
+  // A chunk that is stored in fp32 is updated by the fp32 kernels.
   for (const ChunkSpec& chunk : plan.chunks) {
     if (chunk.trained) kernels_for(at::empty({0}, options.dtype(scalar_type(chunk.precision))));
   }

@@ -23,7 +23,7 @@ constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 void require_same_inputs(const Job& job, const InputFingerprints& inputs, const Mesh& mesh) {
   const Json own = Json::array({inputs.data, inputs.model, job.validation ? job.validation->fingerprint() : ""});
   if (mesh.control.all_gather_object(own).front() != own) {
-    throw InputError("This rank read other data or another model than rank 0. Give every rank the same files.");
+    throw InputError("This rank's data or model differs from rank 0's. Give every rank the same files.");
   }
 }
 
@@ -33,7 +33,7 @@ std::optional<LossScale> initial_loss_scale(const TrainSettings& train, const st
   return LossScale{train.loss_scale.initial};
 }
 
-/// Returns pairs of a sample's index and its summed loss.
+/// Returns pairs of a sample's index and its summed loss. Only the last pipeline stage has any.
 Json sample_losses(const PackedStep& packed, const Score& score) {
   Json pairs = Json::array();
   for (const MicroBatch& batch : packed.micro_batches) {
@@ -77,7 +77,7 @@ Trainer::Trainer(const Job& job, const Mesh& mesh, const std::optional<Checkpoin
 MetricsRow Trainer::forward_backward(const Step& step) {
   const Position& after = step.samples.after;
   const RandomKey dropout_key = RandomKey(job_.recipe.train.seed).with("dropout").with(after.step);
-  const double scale = loss_scale_ ? loss_scale_->value : 1;
+  const double scale = loss_scale_value();
   // The loss is the mean over the supervised tokens of all ranks, so the gradient does not depend on the layout.
   const double per_token = scale / static_cast<double>(step.packed.supervised_tokens);
   const double flops_before = total_flops();
@@ -88,25 +88,25 @@ MetricsRow Trainer::forward_backward(const Step& step) {
   sums.add(step.packed, score);
   Json own = sums.to_json();
   own["samples"] = sample_losses(step.packed, score);
-  own["squared_norm"] = optimizer_.local_squared_grad_norm();
+  own["squared_grad_norm"] = optimizer_.local_squared_grad_norm();
   executor_.timeline().enter(Phase::kWaiting);
-  // The device is idle during this all-gather, so it is the step's only one.
+  // Everything that the ranks share goes into one all-gather, because the device idles during each.
   const std::vector<Json> ranks = mesh_.control.all_gather_object(own);
   collect_sample_scores(step, ranks);
 
-  const double grad_norm = std::sqrt(sum_over_ranks(ranks, "squared_norm")) / scale;
+  grad_norm_ = std::sqrt(sum_over_ranks(ranks, "squared_grad_norm")) / scale;
   MetricsRow row = sums.mean_over(ranks);
   row.step = after.step;
   row.epoch = after.epoch;
-  row.skipped = !std::isfinite(grad_norm);
-  row.set("grad_norm", grad_norm);
+  row.skipped = !std::isfinite(grad_norm_);
+  row.set("grad_norm", grad_norm_);
   if (loss_scale_) row.set("loss_scale", scale);
   return row;
 }
 
-void Trainer::optimizer_step(double lr, const MetricsRow& row) {
-  const double clipping = clip_coefficient(row.find("grad_norm").value(), job_.recipe.train.clip_norm);
-  optimizer_.step(lr, position_.updates + 1, clipping / row.find("loss_scale").value_or(1));
+void Trainer::optimizer_step(double lr) {
+  const double clipping = clip_coefficient(grad_norm_, job_.recipe.train.clip_norm);
+  optimizer_.step(lr, position_.updates + 1, clipping / loss_scale_value());
 }
 
 void Trainer::advance(const Step& step, const MetricsRow& row) {

@@ -30,8 +30,8 @@ class Trainer {
   /// Runs the forward and backward passes of all micro-batches, and leaves the gradient, times the loss scale, in the
   /// chunks. The row is marked `skipped` if the gradient is not finite.
   MetricsRow forward_backward(const Step& step);
-  /// Unscales and clips the gradient that `row` describes, and updates the weights.
-  void optimizer_step(double lr, const MetricsRow& row);
+  /// Unscales and clips the gradient of the last forward_backward(), and updates the weights.
+  void optimizer_step(double lr);
   /// Moves the position past the step, and adjusts the loss scale.
   void advance(const Step& step, const MetricsRow& row);
 
@@ -50,6 +50,7 @@ class Trainer {
   [[nodiscard]] const std::vector<SampleScore>& sample_scores() const { return sample_scores_; }
 
  private:
+  [[nodiscard]] double loss_scale_value() const { return loss_scale_ ? loss_scale_->value : 1; }
   void move_past(const Step& step, std::int64_t updates);
   void collect_sample_scores(const Step& step, const std::vector<Json>& ranks);
 
@@ -62,6 +63,7 @@ class Trainer {
   std::optional<LossScale> loss_scale_;
   BadSamples bad_samples_;
   std::vector<SampleScore> sample_scores_;
+  double grad_norm_ = 0;  ///< Of the last forward_backward(), without the loss scale.
   double flops_ = 0;
   bool placement_is_pending_;  ///< `parallel.placement: auto` decides after the first step.
 };

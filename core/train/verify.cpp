@@ -41,7 +41,7 @@ void record(const Job& job, const Mesh& mesh, Trainer& trainer, std::int64_t ste
 /// Returns NaN if any element is NaN.
 double max_abs(const Tensor& values) { return values.abs().max().item<double>(); }
 
-void compare(const Job& job, const Mesh& mesh, const MetricsRow& recorded, VerifyResult& verdict,
+void compare(const Job& job, const Mesh& mesh, const MetricsRow& recorded, VerifyResult& comparison,
              std::map<TensorId, Difference>& tensors) {
   const Checkpoint checkpoint = read_manifest(step_folder(job, recorded.step));
   Trainer trainer(job, mesh, checkpoint);
@@ -49,9 +49,9 @@ void compare(const Job& job, const Mesh& mesh, const MetricsRow& recorded, Verif
   Step step = stream.next().value();
   trainer.drop_bad_samples(step);
   const MetricsRow row = trainer.forward_backward(step);
-  verdict.loss.update(row.step, std::abs(recorded.loss - row.loss), std::abs(row.loss));
+  comparison.loss.update(row.step, std::abs(recorded.loss - row.loss), std::abs(row.loss));
   const double grad_norm = row.find("grad_norm").value();
-  verdict.grad_norm.update(row.step, std::abs(recorded.find("grad_norm").value() - grad_norm), grad_norm);
+  comparison.grad_norm.update(row.step, std::abs(recorded.find("grad_norm").value() - grad_norm), grad_norm);
 
   const PieceReader pieces(checkpoint);
   const double scale = row.find("loss_scale").value_or(1);
@@ -86,7 +86,7 @@ void record_steps(const Job& job, const Mesh& mesh, std::int64_t steps) {
       record(job, mesh, trainer, row.step);
       ++recorded;
     }
-    if (!row.skipped) trainer.optimizer_step(job.recipe.optimizer.lr, row);
+    if (!row.skipped) trainer.optimizer_step(job.recipe.optimizer.lr);
     trainer.advance(*step, row);
   }
   synchronize(mesh.device);
@@ -94,16 +94,16 @@ void record_steps(const Job& job, const Mesh& mesh, std::int64_t steps) {
 }
 
 void compare_steps(const Job& job, const Mesh& mesh) {
-  VerifyResult verdict;
+  VerifyResult comparison;
   std::map<TensorId, Difference> tensors;
   for (const Json& line : read_json(job.recipe.output / kRowsFile)) {
     const MetricsRow recorded = parse_metrics_row(json_line(line));
-    ++(overflowed(recorded) ? verdict.skipped_steps : verdict.compared_steps);
-    if (!overflowed(recorded)) compare(job, mesh, recorded, verdict, tensors);
+    ++(overflowed(recorded) ? comparison.skipped_steps : comparison.compared_steps);
+    if (!overflowed(recorded)) compare(job, mesh, recorded, comparison, tensors);
   }
-  for (auto& [tensor, difference] : tensors) verdict.tensors.push_back(std::move(difference));
-  std::ranges::sort(verdict.tensors, std::greater(), &Difference::relative);
-  replace_file(job.recipe.output / kVerifyResultFile, json_document(to_json(verdict)), Durability::kCached);
+  for (auto& [tensor, difference] : tensors) comparison.tensors.push_back(std::move(difference));
+  std::ranges::sort(comparison.tensors, std::greater(), &Difference::relative);
+  replace_file(job.recipe.output / kVerifyResultFile, json_document(to_json(comparison)), Durability::kCached);
 }
 
 }  // namespace trainyard

@@ -49,7 +49,7 @@ class TensorReader {
   };
 
   void add_file(const fs::path& path);
-  void gather(const Location& place, std::int64_t offset, std::span<std::byte> bytes) const;
+  void gather(const Location& location, std::int64_t offset, std::span<std::byte> bytes) const;
 
   std::vector<File> files_;
   std::vector<StoredTensor> tensors_;

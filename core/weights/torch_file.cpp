@@ -112,8 +112,8 @@ class StateDict {
     if (!condition) throw_truncated(file_);
   }
 
-  [[nodiscard]] const std::vector<Object*>& sequence(const Object& object, std::size_t least) const {
-    require(object.kind == kSequence && object.parts.size() >= least && object.parts.size() <= kMaxDimensions);
+  [[nodiscard]] const std::vector<Object*>& sequence(const Object& object, std::size_t min_size) const {
+    require(object.kind == kSequence && object.parts.size() >= min_size && object.parts.size() <= kMaxDimensions);
     return object.parts;
   }
 

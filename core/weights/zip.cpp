@@ -2,7 +2,10 @@
 
 #include <archive.h>
 #include <archive_entry.h>
+#include <fmt/format.h>
+#include <unistd.h>
 
+#include <array>
 #include <clocale>
 #include <memory>
 #include <string_view>
@@ -12,7 +15,32 @@
 namespace trainyard {
 namespace {
 
-constexpr std::size_t kBlockBytes = 4096;
+/// libarchive keeps the whole central directory in memory, and has no limit of its own.
+constexpr std::int64_t kMaxMetadataBytes = 100'000'000;
+
+/// The file as libarchive reads it. Members' data is skipped, so `bytes_read` counts the directory and the headers.
+struct ZipInput {
+  int descriptor = -1;
+  std::int64_t bytes_read = 0;
+  std::array<char, 512> block{};
+};
+
+la_ssize_t read_block(archive* /*zip*/, void* data, const void** block) {
+  auto& input = *static_cast<ZipInput*>(data);
+  if (input.bytes_read > kMaxMetadataBytes) return ARCHIVE_FATAL;
+  input.bytes_read += std::ssize(input.block);
+  *block = input.block.data();
+  return ::read(input.descriptor, input.block.data(), input.block.size());
+}
+
+la_int64_t seek_to(archive* /*zip*/, void* data, la_int64_t offset, int whence) {
+  const la_int64_t position = ::lseek(static_cast<ZipInput*>(data)->descriptor, offset, whence);
+  return position < 0 ? ARCHIVE_FATAL : position;
+}
+
+la_int64_t skip_bytes(archive* zip, void* data, la_int64_t bytes) {
+  return seek_to(zip, data, bytes, SEEK_CUR) < 0 ? ARCHIVE_FATAL : bytes;
+}
 
 /// libarchive converts names to the thread's locale, and drops a name that the locale cannot represent.
 int read_header_in_utf8(archive* zip, archive_entry** entry) {
@@ -26,14 +54,22 @@ int read_header_in_utf8(archive* zip, archive_entry** entry) {
 }  // namespace
 
 std::map<std::string, FileRange> list_zip(const File& file) {
+  ZipInput input{.descriptor = file.descriptor()};
   const std::unique_ptr<archive, decltype(&archive_read_free)> zip(archive_read_new(), archive_read_free);
   // The seekable reader takes sizes from the central directory, and skips a member's data without reading it.
   archive_read_support_format_zip_seekable(zip.get());
-  if (archive_read_open_fd(zip.get(), file.descriptor(), kBlockBytes) != ARCHIVE_OK) throw_truncated(file.path());
+  archive_read_set_seek_callback(zip.get(), seek_to);
+  if (archive_read_open2(zip.get(), &input, nullptr, read_block, skip_bytes, nullptr) != ARCHIVE_OK) {
+    throw_truncated(file.path());
+  }
 
   std::map<std::string, FileRange> members;
   archive_entry* entry = nullptr;
   for (int status = 0; (status = read_header_in_utf8(zip.get(), &entry)) != ARCHIVE_EOF;) {
+    if (input.bytes_read > kMaxMetadataBytes) {
+      throw FileError(file.path(),
+                      fmt::format("The archive's directory and headers have more than {} bytes.", kMaxMetadataBytes));
+    }
     if (status != ARCHIVE_OK || archive_entry_pathname(entry) == nullptr) throw_truncated(file.path());
     if (archive_entry_filetype(entry) != AE_IFREG) continue;
     if (archive_entry_is_encrypted(entry) != 0 ||

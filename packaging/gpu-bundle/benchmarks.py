@@ -25,7 +25,7 @@ PEER_CANNOT_RUN = 3
 
 @dataclass(frozen=True)
 class Speed:
-    """`published` is for one H100 in bf16, with this batch size and length."""
+    """A speed benchmark. `published` is for one H100 in bf16, with this batch size and sequence length."""
 
     preset: str
     batch_size: int
@@ -39,15 +39,15 @@ SPEEDS = [
     Speed("qwen2.5-0.5b", 512, 1024, 2, "149k (llmq)"),
     Speed("qwen3-0.6b", 8, 2048, 10, "53.9k (Surogate)", LORA),
     Speed("qwen3-8b", 8, 2048, 5, "10.2k (Surogate)", LORA),
-    # With fp32 masters and gradients its state outgrows 80 GB, so a part of it is on the host.
+    # With fp32 master weights and gradients, the state exceeds 80 GB, so part of it is offloaded to the CPU.
     Speed("qwen2.5-7b", 256, 1024, 2, "14k (llmq)", ("optimizer.moments=bf16", "parallel.placement=const")),
 ]
-# Simulated GPUs that compute values would take days on these.
+# On simulated GPUs that compute values, these would take days.
 TINY_SPEEDS = [Speed("tiny-heads-64", 4, 128, 2, "none"), Speed("tiny-heads-64", 4, 128, 2, "none", LORA)]
 
 
 def write_rows(folder: Path, preset: str, lengths: Sequence[int]) -> None:
-    """The ids follow Zipf's law, so that the loss has somewhere to fall."""
+    """Token ids follow Zipf's law, so that the loss can decrease."""
     size = next(size for family, size in VOCABULARY.items() if preset.startswith(family))
     generator, weights = random.Random(0), list(accumulate(1 / rank for rank in range(1, size + 1)))
     with (folder / "rows.jsonl").open("w") as rows:
@@ -105,7 +105,7 @@ class Benchmarks:
         return plan
 
     def train(self, recipe: Path, settings: Sequence[str], steps: int) -> list[Row]:
-        """The run is ended after that many steps, before it can write a checkpoint."""
+        """Ends the run after the given number of steps, before it can write a checkpoint."""
         run = recipe.with_name("run")
         shutil.rmtree(run, ignore_errors=True)
         with self.programs.start("train", recipe, *settings) as process:
@@ -125,7 +125,7 @@ class Benchmarks:
 
     def hold_to_plan(self, preset: str, lengths: list[int], batch_size: int, *settings: str) -> str:
         folder = self.programs.new_folder()
-        # The last two steps are never taken, so they get the first one's rows, and the plan is for those that are.
+        # The last two steps never run. They repeat the first step's rows, so that they do not affect the plan.
         steps = len(lengths) // batch_size - 2
         write_rows(folder, preset, lengths[: steps * batch_size] + 2 * lengths[:batch_size])
         recipe = write_recipe(folder, f"preset:{preset}", batch_size, max(lengths))
@@ -140,7 +140,7 @@ class Benchmarks:
     def ask_peer(self, folder: Path, *arguments: object) -> str:
         command = [sys.executable, str(BUNDLE / "gpu_peer.py"), str(folder), *map(str, arguments)]
         result = subprocess.run(command, capture_output=True, text=True)
-        # Trainyard's figures are reported even if the peer fails.
+        # Report Trainyard's results even if the peer fails.
         if result.returncode != 0:
             raise SkippedError(result.stdout if result.returncode == PEER_CANNOT_RUN else result.stderr[-500:])
         return result.stdout
@@ -148,7 +148,7 @@ class Benchmarks:
     def race(self, speed: Speed) -> str:
         folder = self.programs.new_folder()
         try:
-            # Two steps more than are taken, so that no epoch's end saves a checkpoint.
+            # Add two steps that never run, so that the epoch does not end and save a checkpoint.
             write_rows(folder, speed.preset, [speed.length] * (speed.steps + 3) * speed.batch_size)
             recipe = write_recipe(folder, f"preset:{speed.preset}", speed.batch_size, speed.length)
             estimate = self.plan(recipe, speed.settings)["estimated_step_seconds"]
@@ -166,7 +166,7 @@ class Benchmarks:
         return "; ".join([*parts, f"published for an H100: {speed.published}", remark])
 
     def take_turns(self, speed: Speed, recipe: Path) -> tuple[list[list[Row]], list[list[Row]], str]:
-        """Each side's steps by round, and a remark on the peer. Both start from weights that the peer has drawn."""
+        """Returns each side's steps by round, and a note on the peer. Both start from the peer's initial weights."""
         folder, steps = recipe.parent, speed.steps + 1
         ours: list[list[Row]] = []
         theirs: list[list[Row]] = []

@@ -14,12 +14,12 @@ from machine import FailedError, Programs, SkippedError, json_lines, require_fas
 
 STEPS = 4
 SMALL_CHUNKS = "parallel.chunk_size=8192"
-# Too little for tiny-llama's weights to stay gathered beside the gradients in flight.
+# Too small to keep tiny-llama's weights gathered while its gradients are being reduced.
 TIGHT_BUDGET = "parallel.device_budget=700000"
 ON_GPU = "parallel.device=cuda"
 LORA = ("model.lora.rank=4",)
 SPEECH = ("task=speech", "model.audio.real_length=true", "model.audio.freeze=[]", "generate.clips=2")
-# The largest difference over the largest value, for losses and for gradients. bf16 keeps 8 bits, and fp16 11.
+# Tolerances for losses and gradients, relative to the max absolute value. bf16 has 8 bits of precision, and fp16 11.
 TOLERANCES = {"fp32": (1e-4, 1e-3), "bf16": (1e-2, 1e-1), "fp16": (2e-3, 2e-2)}
 RECIPE = f"""
 model: {{source: "preset:tiny-llama"}}
@@ -94,7 +94,7 @@ class Checker:
         return {name: [math.nan if by_step.get(name) is None else by_step[name]] for name in kept}
 
     def mean_gradients(self, run: Path) -> Tensors:
-        """Adam's first moment in the last checkpoint, joined from the ranks' pieces."""
+        """Returns Adam's `exp_avg` from the last checkpoint, joined from the ranks' shards."""
         checkpoint = Path(json.loads(self.trainyard("checkpoints", run, "--json"))[-1]["path"])
         pieces = {
             key: piece for file in checkpoint.glob("*.safetensors") for key, piece in read_fp32_tensors(file).items()
@@ -144,7 +144,7 @@ class Checker:
         return f"{compare('logits', logits, expected_logits, TOLERANCES['fp32'][0])}, {len(ids)} equal tokens"
 
     def check_chat(self, model: tuple[str, ...]) -> str:
-        """The second message is read against the KV cache, and is longer than any window."""
+        """The second message reuses the KV cache, and is longer than any sliding window."""
 
         def replies(device: str) -> list[str]:
             typed = "".join(json.dumps({"content": text}) + "\n" for text in ("Row 3?", "yard " * 70))
@@ -187,7 +187,7 @@ class Checker:
         whisper, paraformer = ((*speech, f"model.encoder=preset:tiny-{kind}") for kind in ("whisper", "paraformer"))
         yield "Whisper fp32", partial(self.check_training, whisper, "fp32")
         yield "Paraformer fp32", partial(self.check_training, paraformer, "fp32")
-        # Rounding switches some of the adapter's ReLUs, which moves its own gradient by more than rounding.
+        # Rounding flips some of the adapter's ReLUs, so its gradient differs by more than rounding error.
         yield "Whisper fp16", partial(self.check_training, (*whisper, "model.audio.freeze=adapter"), "fp16")
         for name, layout in self.layouts():
             for precision in ("fp32", "bf16"):

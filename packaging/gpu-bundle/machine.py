@@ -1,4 +1,4 @@
-"""The machine, and the bundled programs on it."""
+"""Detects the machine's GPUs and runs the bundled programs."""
 
 import json
 import os
@@ -36,7 +36,7 @@ class Host:
 
 
 def inspect_host() -> Host:
-    # In a process of its own, so that this one holds no CUDA context.
+    # Use a child process, so that this one holds no CUDA context.
     probe = """import ctypes, json, torch
 gpus = [torch.cuda.get_device_properties(index) for index in range(torch.cuda.device_count())]
 capability = min((10 * gpu.major + gpu.minor for gpu in gpus), default=0)
@@ -50,7 +50,7 @@ print(json.dumps([torch.__version__, torch.__path__[0], [gpu.name for gpu in gpu
 
 
 def json_lines(file: Path) -> list[Row]:
-    """The whole lines of a file that a run may be writing."""
+    """Returns the complete lines of a file that a run may be writing."""
     return [json.loads(line) for line in file.read_text().split("\n")[:-1]] if file.exists() else []
 
 

@@ -22,7 +22,7 @@ on_host=$({ printf '%s\n' "${torch[@]}" libresolv.so.2 && libraries_of "${torch[
 for library in "${needed[@]}"; do
   grep -qxF "${library##*/}" <<<"$on_host" || cp --dereference "$library" "$bundle/lib"
 done
-# Half their size is ICU's tables, which libarchive brings along.
+# Compress the libraries. Half of their size is ICU's data, a dependency of libarchive.
 tar --create --gzip --remove-files --file "$bundle/lib.tar.gz" --directory "$bundle" lib
 
 size_mib=$(du --summarize --apparent-size --block-size=1M "$bundle" | cut -f1)

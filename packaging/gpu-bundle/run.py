@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs Trainyard's checks and benchmarks on this machine's GPUs, and writes their table."""
+"""Runs Trainyard's checks and benchmarks on this machine's GPUs, and writes a table of results."""
 
 import argparse
 import os
@@ -76,7 +76,7 @@ def main() -> int:
         table = Table(file, arguments.words)
         table.write(f"# Trainyard on GPUs\n\n{describe(host)}")
         if host.holds_values:
-            # Most of a check's time is the start of CUDA, which takes a core and under 2 GB of the GPU.
+            # A check spends most of its time initializing CUDA, which needs one core and under 2 GB of GPU memory.
             table.add_section("Checks", Checker(programs).checks(), min(6, (len(os.sched_getaffinity(0)) + 2) // 2))
         benchmarks = Benchmarks(programs, arguments.rounds)
         table.add_section("Memory", benchmarks.of_memory())

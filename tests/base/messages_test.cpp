@@ -1,11 +1,10 @@
-#include "base/messages.h"
-
 #include <QTest>
 #include <cerrno>
 #include <iostream>
 #include <sstream>
 #include <system_error>
 
+#include "base/messages.h"
 #include "support/registry.h"
 
 namespace trainyard {

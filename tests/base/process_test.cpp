@@ -1,5 +1,3 @@
-#include "base/process.h"
-
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -8,6 +6,7 @@
 
 #include "base/files.h"
 #include "base/messages.h"
+#include "base/process.h"
 #include "support/registry.h"
 #include "support/scratch.h"
 

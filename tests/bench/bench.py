@@ -28,7 +28,7 @@ BENCHMARKS = {
     "speech": speech.speech,
     "window": window.window,
 }
-# For the peers, as the engine does for its tensors: freed memory is kept, not handed back and faulted in again.
+# Makes the peers reuse freed memory, as the engine does, instead of returning it to the OS and faulting it in again.
 ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
 
 
@@ -47,14 +47,14 @@ def parse_arguments():
     parser.add_argument(
         "--data",
         type=Path,
-        help="GSM8K's train.jsonl or other rows, or a .txt for full windows; for speech, a data.list",
+        help="GSM8K's train.jsonl or other rows, or a .txt for full-length sequences; for speech, a data.list",
     )
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a hub name or folder" + shown)
-    parser.add_argument("--steps", type=positive, default=2, help="timed steps a round, after a warm-up step" + shown)
-    parser.add_argument("--rounds", type=positive, default=3, help="each takes the next rows of the data" + shown)
+    parser.add_argument("--steps", type=positive, default=2, help="timed steps a round, after a warmup step" + shown)
+    parser.add_argument("--rounds", type=positive, default=3, help="timed rounds, each on new rows" + shown)
     parser.add_argument("--batch-size", type=positive, default=8, help="samples per step" + shown)
     parser.add_argument("--megabytes", type=positive, default=100, help="MB of text, for prepare" + shown)
-    parser.add_argument("--large-megabytes", type=positive, default=1000, help="its larger size" + shown)
+    parser.add_argument("--large-megabytes", type=positive, default=1000, help="MB for the large run" + shown)
     parser.add_argument("--cores", type=positive, default=cores, help="cores for every contender" + shown)
     arguments = parser.parse_args()
     if arguments.data is None and arguments.benchmark not in ("window", "pictures", "growth"):
@@ -68,7 +68,7 @@ def main():
     arguments = parse_arguments()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: arguments.cores])
     wanted = {**ALLOCATOR, "OMP_NUM_THREADS": str(arguments.cores), "MKL_NUM_THREADS": str(arguments.cores)}
-    # Some peers run in this process, and these are read only when one starts.
+    # Some peers run in this process, and these variables are read only at process start.
     if not wanted.items() <= os.environ.items():
         os.execve(sys.executable, [sys.executable, *sys.argv], {**os.environ, **wanted})
     with tempfile.TemporaryDirectory() as folder:

@@ -46,7 +46,7 @@ def load_model(arguments):
     # When compiled, "sdpa" builds a mask, which rules out flash attention. Registered under another name, it gets no
     # mask.
     transformers.AttentionInterface.register("unmasked", transformers.AttentionInterface()["sdpa"])
-    # Kernels from the hub need a network, and torch.compile fuses the same passes.
+    # Hub kernels need a network, and torch.compile fuses the same operations.
     options = {"dtype": torch.bfloat16, "attn_implementation": "unmasked", "use_kernels": False}
     model = transformers.AutoModelForCausalLM.from_pretrained(arguments.folder / "model", **options).cuda()
     if arguments.lora:
@@ -58,13 +58,13 @@ def load_model(arguments):
 
 
 def train(arguments, micro_batch):
-    """bf16 weights and gradients with fp32 masters, as under DeepSpeed, which is faster than autocast."""
+    """bf16 weights and gradients with fp32 master weights, as in DeepSpeed. This is faster than autocast."""
     model = load_model(arguments)
     loss_of = torch.compile(
         lambda ids: model(input_ids=ids, labels=ids, use_cache=False).loss, backend=arguments.compiler
     )
     weights = [weight for weight in model.parameters() if weight.requires_grad]
-    # Where masters would leave no room, it updates in bf16, which is less exact and no slower.
+    # If master weights do not fit, update in bf16, which is less accurate but no slower.
     has_masters = 20 * sum(weight.numel() for weight in weights) < torch.cuda.mem_get_info()[1] / 2
     masters = [weight.detach().float() for weight in weights] if has_masters else weights
     optimizer = torch.optim.AdamW(masters, lr=1e-4, weight_decay=0, fused=True)
@@ -106,7 +106,7 @@ def train_with_most_that_fit(arguments):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="holds rows.jsonl, and the model once it is written")
+    parser.add_argument("folder", type=Path, help="the folder for rows.jsonl and the model")
     parser.add_argument("--write", choices=SHAPES, help="only write a model of this shape, with seeded weights")
     for name in ("--batch-size", "--steps", "--micro-batch"):
         parser.add_argument(name, type=int)

@@ -1,4 +1,4 @@
-"""How time and memory grow with the job, on a tiny model whose own cost hides nothing."""
+"""Measures how time and memory grow with the job. The model is tiny, so that overheads dominate."""
 
 import json
 import random
@@ -8,7 +8,7 @@ import time
 
 from harness import TRAINYARD, cpu_name, execute, json_lines
 
-# Rows, steps and tokens in a row.
+# The number of rows, of steps, and of tokens per row.
 JOBS = {
     "Rows": ((20_000, 100, 64), (200_000, 100, 64)),
     "Steps": ((20_000, 1000, 64), (20_000, 10_000, 64)),
@@ -21,7 +21,7 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
 
 def measure(folder, rows, steps, length):
-    """The whole command, tokenising included."""
+    """Measures the entire command, including tokenization."""
     draw = random.Random(0)
     lines = (json.dumps({"input_ids": draw.choices(range(3, 250), k=length)}) for _ in range(rows))
     (folder / "rows.jsonl").write_text("\n".join(lines))
@@ -43,7 +43,7 @@ def measure(folder, rows, steps, length):
 
 
 def growth(arguments, folder):
-    """ten times the rows, the steps or the length"""
+    """time and memory with ten times the rows, steps or sequence length"""
     print(f"Cores: {arguments.cores} of {cpu_name()}.\n")
     print("| Ten times the | Rows | Steps | Length | GFLOP | Seconds | Peak memory, MB |\n" + "| --- " * 7 + "|")
     for name, sizes in JOBS.items():

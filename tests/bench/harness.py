@@ -1,4 +1,4 @@
-"""What the benchmarks share: the recipe, the samples, rounds of contenders, and the wording of results."""
+"""Helpers shared by the benchmarks: the recipe, the samples, timed rounds, and the formatting of results."""
 
 import json
 import os
@@ -58,7 +58,7 @@ def write_recipe(arguments, data, folder, lora=None):
 
 
 def samples_by_round(arguments, folder):
-    """Tokenised once, so that every contender reads the same ids and labels."""
+    """Tokenizes once, so that every contender reads the same ids and labels."""
     size = (WARM_UP_STEPS + arguments.steps) * arguments.batch_size
     needed = size * arguments.rounds
     recipe = write_recipe(arguments, arguments.data, folder)
@@ -74,7 +74,7 @@ def json_lines(file):
 
 
 def train(contender, arguments, samples, lora):
-    """The contender's training rows, from a process of its own."""
+    """Runs the contender in its own process, and returns its training metrics."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "samples.jsonl").write_text("\n".join(samples) + "\n")
@@ -115,10 +115,10 @@ def cpu_name():
 
 
 def run_rounds(contenders, arguments, folder, loss_tolerance, lora=None):
-    """Each round's rows by contender. Prints the report's heading."""
+    """Prints the report's heading, and returns each round's metrics by contender."""
     rounds, differences = [], []
     for index, samples in enumerate(samples_by_round(arguments, folder)):
-        # The order rotates, so that a machine that drifts favours nobody.
+        # Rotate the order, so that drift in the machine's speed favours no contender.
         names = list(contenders)
         first = index % len(names)
         results = dict.fromkeys(names)

@@ -1,4 +1,4 @@
-"""AlexNet on Fashion-MNIST, beside the same net in PyTorch."""
+"""Benchmarks AlexNet on Fashion-MNIST against the same network in PyTorch."""
 
 import json
 import shutil
@@ -19,7 +19,7 @@ def train_ours(folder, *overrides):
     shutil.rmtree(folder / "run", ignore_errors=True)
     execute(TRAINYARD, "train", folder / "recipe.yaml", *overrides)
     rows = json_lines(folder / "run" / "metrics.jsonl")
-    # A step's own clock leaves out the wait for its images, which the peer's counts.
+    # Trainyard's step time excludes waiting for data, while the peer's includes it.
     (use,) = (event for event in json_lines(folder / "run" / "events.jsonl") if event["event"] == "time")
     return [{**row, "seconds": row["seconds"] + use["seconds"]["data"] / len(rows)} for row in rows]
 
@@ -50,7 +50,7 @@ def train_peer(weights, images, labels, layout):
 
 
 def images(arguments, folder):
-    """AlexNet on Debian's Fashion-MNIST, beside PyTorch"""
+    """AlexNet on Debian's Fashion-MNIST, compared with PyTorch"""
     data = alexnet.read_fashion("train", (WARM_UP + STEPS) * BATCH)
     recipe = {
         "task": "image",

@@ -1,4 +1,4 @@
-"""Whether resident size stays flat, and near the plan, over steps of mixed lengths."""
+"""Checks that resident memory (RSS) stays flat and close to the plan over steps of mixed lengths."""
 
 import json
 import os
@@ -12,8 +12,8 @@ MAX_GROWTH, MAX_ERROR = 0.05, 0.15
 
 
 def memory(arguments, folder):
-    """resident size over 300 steps with LoRA"""
-    # These are for the peers, and users do not set them.
+    """resident memory over 300 steps with LoRA"""
+    # The allocator settings are for the peers. Users do not set them.
     for name in ("MALLOC_MMAP_MAX_", "MALLOC_TRIM_THRESHOLD_"):
         os.environ.pop(name, None)
     recipe = write_recipe(arguments, arguments.data, folder, lora={"rank": 16})

@@ -26,7 +26,7 @@ def peak_bytes():
 
 
 class Stopwatch(TrainerCallback):
-    """A step lasts from the end of the one before it, so that fetching and collating its batch count."""
+    """Times each step from the end of the previous one, so that fetching and collating its batch are included."""
 
     def __init__(self):
         self.rows = []
@@ -49,7 +49,7 @@ class Stopwatch(TrainerCallback):
 
 def load_model(source):
     model = AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32, attn_implementation="sdpa")
-    # With a cache, transformers ignores the boundaries between flattened samples.
+    # With a KV cache, transformers ignores the boundaries between packed samples.
     model.config.use_cache = False
     for module in model.modules():
         if isinstance(module, torch.nn.Dropout):
@@ -58,7 +58,7 @@ def load_model(source):
 
 
 def compile_layers(model):
-    """One by one and for any length, so that no timed step compiles."""
+    """Compiles each layer with dynamic shapes, so that no timed step triggers a compilation."""
     for layer in model.model.layers:
         layer.compile(dynamic=True)
     model.loss_function = torch.compile(model.loss_function, dynamic=True)

@@ -1,4 +1,4 @@
-"""Preparing text for training: Trainyard from a file to its cache, beside Hugging Face tokenizers in memory."""
+"""Benchmarks tokenization: Trainyard from a file to its cache, against Hugging Face tokenizers in memory."""
 
 import json
 import os
@@ -18,7 +18,7 @@ DOCUMENTS_AT_ONCE = 1000
 
 
 def documents(source, megabytes):
-    """Runs of the source's lines from seeded places, so that no two documents are likely to be equal."""
+    """Makes documents from random spans of the source's lines, so that duplicates are unlikely."""
     lines = source.read_text().splitlines(keepends=True)
     generator = random.Random(0)
     left = megabytes * 1e6
@@ -39,7 +39,7 @@ def write_corpus(source, megabytes, file):
 
 
 def measure(*command):
-    """Seconds and peak resident bytes. A child inherits its parent's peak, so a small process starts the command."""
+    """Returns seconds and peak RSS. A child inherits its parent's peak, so a small process starts the command."""
     parent = (
         "import os, sys, time; start = time.perf_counter(); "
         "_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0); "
@@ -50,7 +50,7 @@ def measure(*command):
 
 
 def ours(tokenizer, data, cache):
-    """The whole command, from an empty cache unless it is one that an earlier call has filled."""
+    """Measures the entire command. The cache is empty unless an earlier call filled it."""
     recipe = data.with_suffix(".yaml")
     model = {"source": "preset:tiny-llama", "tokenizer": str(tokenizer)}
     recipe.write_text(json.dumps({"task": "pretrain", "model": model, "data": {"train": data.name}}))
@@ -133,7 +133,7 @@ def scale(arguments, tokenizer, folder):
 
 
 def prepare(arguments, folder):
-    """tokenising text beside Hugging Face tokenizers, then time and memory at a larger size"""
+    """tokenization compared with Hugging Face tokenizers, then time and memory on a larger file"""
     # Only the engine keeps freed memory, and it is not measured here.
     for name in ("MALLOC_MMAP_MAX_", "MALLOC_TRIM_THRESHOLD_"):
         os.environ.pop(name)

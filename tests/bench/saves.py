@@ -8,7 +8,7 @@ from harness import WARM_UP_STEPS, median_and_range, ours, run_rounds, trainer
 
 
 def copy_seconds(size):
-    """A plain copy of so many bytes, into memory that has been used before."""
+    """Times a plain copy of this many bytes into memory that is already paged in."""
     source = torch.ones(size // 4)
     target = torch.ones_like(source)
     times = []
@@ -20,7 +20,7 @@ def copy_seconds(size):
 
 
 def save(arguments, folder):
-    """how long a checkpoint save blocks training, beside the Trainer's save and a plain copy"""
+    """how long a checkpoint save blocks training, compared with the Trainer's save and a plain copy"""
     every_step = ("checkpoint.every_steps=1", "checkpoint.keep=1")
     savers = {
         "Trainyard": ours(*every_step),

@@ -19,7 +19,7 @@ def make_optimizer(model, recipe):
 
 
 def in_pytorch(model, recipe, kind):
-    """The model to call, and a function that updates it from a loss."""
+    """Returns the wrapped model, and a function that runs the backward pass and the optimizer step for a loss."""
     if kind == "ddp":
         model = torch.nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True, broadcast_buffers=False)
     else:
@@ -42,7 +42,7 @@ def in_deepspeed(model, recipe, kind):
     sys.path.append(str(Path(sys.prefix, "apart")))
     import deepspeed  # Imported late: it is installed separately and patches PyTorch.
 
-    # It would compile this at every start, and only inference uses it.
+    # DeepSpeed would compile this op at every start, although only inference uses it.
     deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
     config = {
         "train_micro_batch_size_per_gpu": recipe["train"]["batch_size"] // dist.get_world_size(),
@@ -60,7 +60,7 @@ def in_deepspeed(model, recipe, kind):
 
 
 def own_part(batch):
-    """Balanced by tokens, as Trainyard's are."""
+    """Returns this rank's part of the batch, balanced by token count as in Trainyard."""
     parts = [[] for _ in range(dist.get_world_size())]
     for sample in sorted(batch, key=lambda sample: -len(sample["input_ids"])):
         min(parts, key=lambda part: sum(len(one["input_ids"]) for one in part)).append(sample)
@@ -82,7 +82,7 @@ def main(recipe_file, kind, *options):
     for first in range(0, len(samples), size):
         start, batch = time.perf_counter(), samples[first : first + size]
         supervised = sum(label != -100 for sample in batch for label in sample["labels"][1:])
-        # All average the ranks' gradients.
+        # DDP, FSDP2 and DeepSpeed all average gradients over the ranks.
         forward = partial(model, num_items_in_batch=supervised / ranks)
         *earlier, last = [[sample] for sample in own_part(batch)] if options else [own_part(batch)]
         total = torch.zeros(())
@@ -101,7 +101,7 @@ def main(recipe_file, kind, *options):
         Path(recipe["output"]).mkdir()
         Path(recipe["output"], "metrics.jsonl").write_text("\n".join(rows))
     dist.barrier()
-    # Tearing Gloo down under a live model can hang.
+    # Destroying the Gloo process group while the model exists can hang.
     os._exit(0)
 
 

@@ -1,4 +1,4 @@
-"""Training on recordings, beside the same model in PyTorch, and the loader's memory as the shards grow."""
+"""Benchmarks speech training against the same model in PyTorch, and the loader's memory as the shards grow."""
 
 import json
 import shutil
@@ -24,7 +24,7 @@ ENCODER = "openai/whisper-tiny"
 
 
 def read_clips(data_list):
-    """At 16 kHz, so that no contender resamples."""
+    """Uses 16 kHz, so that no contender has to resample."""
     for line in data_list.read_text().split("\n")[:-1]:
         with tarfile.open(data_list.parent / line) as shard:
             for name in (name for name in shard.getnames() if not name.endswith(".txt")):
@@ -50,7 +50,7 @@ def write_recipe(folder, model, data, batch_size):
         "model": model,
         "data": {"train": str(data), "shuffle": False},
         "train": {"epochs": 1, "batch_size": batch_size, "precision": "fp32"},
-        # At 2e-5 a step magnifies rounding twenty times or more, between the two PyTorch contenders too.
+        # At 2e-5, a step amplifies rounding error twentyfold or more, even between the two PyTorch contenders.
         # At this learning rate an update still moves the loss by a hundred times the tolerance.
         "optimizer": {"lr": 2e-6},
         "schedule": {"type": "constant", "warmup_steps": 0},
@@ -105,7 +105,7 @@ def compare(arguments, clips, folder):
 
 
 def grow(clips, folder):
-    """A whole epoch of a tiny model, whose own memory hides nothing."""
+    """Measures a full epoch with a tiny model, so that the loader's memory dominates."""
     (shard,) = pack(clips[:50], folder / "many").glob("*.tar")
     model = {"source": "preset:tiny-llama", "encoder": "preset:tiny-whisper", "audio": {"real_length": True}}
     print("\n| Shards | Clips | Peak memory, MB |\n| --- | --- | --- |")
@@ -117,7 +117,7 @@ def grow(clips, folder):
 
 
 def speech(arguments, folder):
-    """an encoder, an adapter and LoRA on the shards of a data.list, beside PyTorch; then the loader's memory"""
+    """an encoder, an adapter and LoRA on a data.list's shards, compared with PyTorch; then the loader's memory"""
     clips = list(read_clips(arguments.data))
     compare(arguments, clips, folder)
     grow(clips, folder)

@@ -1,4 +1,4 @@
-"""Trains a speech recipe in PyTorch, and writes its metrics as Trainyard does. Features are made before any timing."""
+"""Trains a speech recipe in PyTorch, and writes metrics in Trainyard's format. Feature extraction is not timed."""
 
 import json
 import sys
@@ -44,7 +44,7 @@ class Model(nn.Module):
 
     @torch.no_grad()
     def frames(self, features):
-        """A clip at a time, which spends nothing on padding."""
+        """Encodes one clip at a time, so that no compute is spent on padding."""
         x = gelu(self.encoder.conv2(gelu(self.encoder.conv1(features)))).mT
         x = x + self.encoder.embed_positions.weight[: x.shape[1]]
         for layer in self.encoder.layers:

@@ -12,7 +12,7 @@ OVER_IT = "Trainyard's speed over it"
 
 
 def print_speeds(rounds, ratio_title):
-    """The ratio is the first contender's speed over each other's."""
+    """The ratio column is the first contender's speed divided by that row's."""
     print(f"| | Useful tokens/s, median (range) | Peak memory | To the first step | {ratio_title} |")
     print("| --- | --- | --- | --- | --- |")
     first = next(iter(rounds[0]))
@@ -52,7 +52,7 @@ def print_time_use(rounds):
 
 
 def beside_the_trainer(arguments, folder, lora=None):
-    # Windows of plain text are equally long, so there is no padding to save, and a whole step of them may not fit.
+    # Plain text is cut into equal lengths, so there is no padding to save, and a full batch may not fit.
     modes = () if arguments.data.suffix == ".txt" else ("padded", "padding-free")
     peers = {f"Trainer, {mode}": trainer(mode) for mode in modes}
     if modes:
@@ -65,12 +65,12 @@ def beside_the_trainer(arguments, folder, lora=None):
 
 
 def fine_tune(arguments, folder):
-    """every weight in fp32, beside the transformers Trainer: padded, padding-free, by sample and compiled"""
+    """full fine-tuning in fp32, against the transformers Trainer: padded, padding-free, by sample and compiled"""
     beside_the_trainer(arguments, folder)
 
 
 def lora(arguments, folder):
-    """the same with LoRA on every linear layer, beside peft"""
+    """the same with LoRA on every linear layer, against peft"""
     from peer import load_model  # Imported late: these take seconds.
     from peft import LoraConfig, get_peft_model
 
@@ -81,7 +81,7 @@ def lora(arguments, folder):
 
 
 def sharded(arguments, folder):
-    """two ranks on Gloo: ZeRO 2 beside PyTorch's DDP, ZeRO 3 beside its FSDP2, and both beside DeepSpeed"""
+    """two ranks on Gloo: ZeRO 2 against PyTorch's DDP, ZeRO 3 against FSDP2, and both against DeepSpeed"""
     for zero, peer in ((2, "DDP"), (3, "FSDP2")):
         threads = ["env", f"OMP_NUM_THREADS={max(1, arguments.cores // 2)}"]
         own = ours("parallel.ranks=2", f"parallel.zero={zero}")
@@ -90,7 +90,7 @@ def sharded(arguments, folder):
             peer: under_torchrun(2, "sharded_peer.py", peer.lower()),
             f"DeepSpeed, ZeRO {zero}": under_torchrun(2, "sharded_peer.py", f"zero{zero}"),
         }
-        # The others would reduce, or gather, once for every sample.
+        # The other peers would reduce or gather once per sample.
         if peer == "DDP":
             contenders["DDP, by sample, compiled"] = under_torchrun(2, "sharded_peer.py", "ddp", "--by-sample")
         print_speeds(run_rounds(contenders, arguments, folder, LOSS_TOLERANCE), OVER_IT)
@@ -98,7 +98,7 @@ def sharded(arguments, folder):
 
 
 def precision(arguments, folder):
-    """bf16 and fp16 beside fp32"""
+    """bf16 and fp16 against fp32"""
     # The first updates are too small to show in 16-bit weights, so the losses are comparable only at learning rate 0.
     settings = ("optimizer.lr=1e-30", "train.loss_scale.initial=128")
     contenders = {name: ours(f"train.precision={name}", *settings) for name in ("fp32", "bf16", "fp16")}

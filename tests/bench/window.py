@@ -1,4 +1,4 @@
-"""The window under Xvfb on made-up runs, and TensorBoard's loader on the longest of them."""
+"""Benchmarks the window under Xvfb on synthetic runs, and TensorBoard's loader on the longest one."""
 
 import json
 import os
@@ -28,7 +28,7 @@ def started(*command):
 
 
 def ask(task, folder):
-    """Each time as a first start, which remembers no selection."""
+    """Runs one measurement without saved preferences, as on a first start."""
     shutil.rmtree(folder / "config", ignore_errors=True)
     return json.loads(execute(PROGRAM, task, folder))
 
@@ -39,7 +39,7 @@ def seconds_to_be_up(folder):
 
 
 def tensorboard_seconds(run, steps):
-    """Its fast loader, from the moment that the server answers until it has the last loss."""
+    """Times TensorBoard's fast loader, from the server's first response until it has the last loss."""
     options = ["--logdir", run / "tensorboard", "--load_fast", "true", "--host", "127.0.0.1", "--port", "0"]
     with started(sys.executable, "-m", "tensorboard.main", *options) as server:
         address = next(found[0] for line in server.stdout if (found := re.search(r"http://127[\d.:]+", line)))
@@ -57,7 +57,7 @@ def tensorboard_seconds(run, steps):
 
 
 def window(arguments, folder):
-    """its start, a run of a million steps beside TensorBoard, twenty of them overlaid, a long list, and idling"""
+    """the window: start-up, a million-step run against TensorBoard, 20 overlaid runs, a long run list, and idling"""
     with started("Xvfb", "-displayfd", "1", "-screen", "0", "2600x1700x24", "-nolisten", "tcp") as screen:
         os.environ.update(DISPLAY=":" + screen.stdout.readline().strip(), QT_QPA_PLATFORM="xcb")
         os.environ.update(XDG_CONFIG_HOME=str(folder / "config"), TRAINYARD_BIN_DIR=str(TRAINYARD.parent))

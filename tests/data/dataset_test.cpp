@@ -59,7 +59,7 @@ class DatasetTest : public QObject {
   void pretrainingCutsJoinedDocumentsIntoWindows();
   void messyFilesLoadLikeTheCleanFile();
   void aBadRowIsNamedByFileLineAndField();
-  void aBrokenFileIsRefused();
+  void aBrokenFileIsRejected();
   void theFirstBadRowIsTheOneReported();
   void skippedRowsAreCountedAndListed();
   void rowsLeftWithoutLabelsAreDropped();
@@ -171,7 +171,8 @@ void DatasetTest::pretrainingCutsJoinedDocumentsIntoWindows() {
 }
 
 void DatasetTest::messyFilesLoadLikeTheCleanFile() {
-  const std::string first = R"({"text": "caf)\xC3\xA9 \xF0\x9F\x9A\x82"
+  const std::string first = R"({"text": "caf)"
+                            "\xC3\xA9 \xF0\x9F\x9A\x82"
                             R"("})";
   const std::string second = R"({"text": "a \"], {\\"})";
   const std::string clean = first + "\n" + second + "\n";
@@ -221,7 +222,7 @@ void DatasetTest::aBadRowIsNamedByFileLineAndField() {
   }
 }
 
-void DatasetTest::aBrokenFileIsRefused() {
+void DatasetTest::aBrokenFileIsRejected() {
   VERIFY_CONTAINS(error_of("a.json", "rows =\n[]"), "a.json:1: The row is not valid JSON near 'rows ='");
   VERIFY_CONTAINS(error_of("a.jsonl", "\n"), "[data.train] There are no rows in");
   VERIFY_CONTAINS(error_of("a.json", "[ ]"), "[data.train] There are no rows in");

@@ -213,7 +213,7 @@ class ImageTest : public QObject {
     VERIFY_CONTAINS(error_of(scratch.write("images", three_images()), {"0", "1", "2"}), "has the class '3'");
   }
 
-  void aFolderInAnotherLayoutIsRefused() {
+  void aFolderInAnotherLayoutIsRejected() {
     Scratch scratch;
     VERIFY_CONTAINS(error_of(scratch.path()), "There are no images here");
     for (const char* file : {"train/cat/1.png", "train/dog/1.png", "test/cat/1.png"}) scratch.write(file, grey_png(1));

@@ -130,7 +130,7 @@ def test_a_model_with_no_template_gets_one_and_its_export_keeps_it(recipe, tmp_p
 def test_a_template_that_prints_the_date_resumes_on_a_later_day(recipe, tmp_path, monkeypatch):
     (tmp_path / "dated.jinja").write_text("{{ strftime_now('%d %b %Y') }}" + materials.CHAT_TEMPLATE)
     file = recipe(pairs(4), {"model.template": "./dated.jinja", "schedule.type": "constant"})
-    # These two zones are 26 hours apart, so they never have the same day.
+    # These two time zones are 26 hours apart, so their dates always differ.
     monkeypatch.setenv("TZ", "WEST+12")
     day = datetime.datetime.now(datetime.timezone(datetime.timedelta(hours=-12)))
     trainyard("train", file, "train.epochs=1", "optimizer.lr=0.01")

@@ -1,4 +1,4 @@
-"""`trainyard doctor`, on this machine and on ones that tests/support/broken_machine.cpp breaks."""
+"""Tests `trainyard doctor` on this machine, and with failures injected by tests/support/broken_machine.cpp."""
 
 import contextlib
 import ctypes
@@ -11,7 +11,7 @@ BROKEN = PROGRAMS.parent / "tests" / "bin" / "libbroken_machine.so"
 
 
 def doctor(*options):
-    """The findings by topic."""
+    """Runs `trainyard doctor`, and groups its findings by topic."""
     result = attempt(PROGRAMS / "trainyard", "doctor", "--json", *options)
     findings = {}
     for finding in json.loads(result.stdout):

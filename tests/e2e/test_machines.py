@@ -29,7 +29,7 @@ def listening_addresses(pids):
 
 
 def steer_and_stop(machines, run, ranks, supervisors=()):
-    # Past any checkpoint that the run came from, so that the save below is a new one.
+    # Train past the checkpoint that the run resumed from, so that the save below writes a new one.
     machines.wait_for_step(run, 4)
     trainyard("pause", run.folder)
     paused = run.status()
@@ -71,7 +71,7 @@ def test_two_nodes_train_one_run_and_resume_it(lab, machines):
     def on_both(*arguments):
         return [machines.start(PROGRAMS / "trainyard", *arguments, *nodes, "--node-rank", node) for node in (1, 0)]
 
-    # Stopped by its length, so that the losses compared below lie on both sides of a resume.
+    # Stop at max_steps, so that the losses compared below come from before and after a resume.
     on_both("train", recipe, "train.max_steps=3", "parallel.ranks=auto", "--resume-if-present")
     machines.finish()
     assert len(list(run.checkpoint(3).glob("rank_*.safetensors"))) == 2
@@ -86,7 +86,7 @@ def test_two_nodes_train_one_run_and_resume_it(lab, machines):
 
 
 def start_slurm_step(machines, tasks_per_node, places, arguments_of_task):
-    """With no MASTER_ADDR or MASTER_PORT. The job's number is one whose documented port is free."""
+    """Sets no MASTER_ADDR or MASTER_PORT. The job id is chosen so that the port derived from it is free."""
     job = next(job for job in range(os.getpid(), os.getpid() + 1000) if is_free(20000 + (17 * job + 3) % 10000))
     step = {
         "SLURM_JOB_ID": job,

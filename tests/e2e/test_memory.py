@@ -1,4 +1,4 @@
-"""Measured memory follows ZeRO's formulas, and the planner predicts it. The figures are live tensor bytes."""
+"""Measured memory follows ZeRO's formulas, and the planner predicts it. Memory is counted as live tensor bytes."""
 
 import json
 import os
@@ -174,7 +174,7 @@ def test_a_70b_model_is_planned_from_its_config_and_rejected(lab, host_bytes, tm
     assert re.search("would fit with|smaller model", result.stderr)
 
 
-# The model's fp32 weights as a share of this machine's memory, the recipe, and the cheapest changes that fit it.
+# The size of the fp32 weights as a fraction of this machine's memory, the recipe, and the cheapest changes that fit.
 MISFITS = {
     "replicas": (1 / 15, layout(8, zero=0), {"parallel.zero=2"}),
     "too-large-to-train-whole": (1 / 3, {}, {"model.lora=true"}),

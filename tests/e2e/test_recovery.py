@@ -79,7 +79,7 @@ def test_a_run_whose_folder_is_deleted_ends(lab):
     trainyard("pause", run.folder)
     (pid,) = run.status()["pids"]
     while run.folder.exists():
-        # Until the run notices, it may write its status into the folder that is being emptied.
+        # Until the run notices the deletion, it may write its status into the folder.
         shutil.rmtree(run.folder, ignore_errors=True)
     wait_until(lambda: not Path(f"/proc/{pid}").exists())
     assert not run.folder.exists()
@@ -92,7 +92,7 @@ def room_for(tokens, roomy):
 
 @pytest.fixture
 def tight(lab, faults):
-    """Steps of 1,000 tokens. There is room for the tensors of 700."""
+    """Each step has 1,000 tokens, but memory suffices for only 700."""
     rows = materials.write_rows(lab.folder / "even.jsonl", materials.token_rows([100] * 30, seed=1))
     changes = {"data.train": rows, "train.batch_size": 10, "train.epochs": 1, "optimizer.eps": 1e-2, **NO_VALIDATION}
     roomy = lab.train("llama-tied", changes)

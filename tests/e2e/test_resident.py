@@ -11,7 +11,7 @@ from product import PROGRAMS, attempt, execute, write_recipe
 from settings import NO_VALIDATION
 from transformers import LlamaConfig
 
-# Wide enough for the matmuls that get a kernel for each shape.
+# Large enough to use the matmul path that caches a kernel per shape.
 WIDE = LlamaConfig(
     num_hidden_layers=1, hidden_size=512, intermediate_size=1024, num_attention_heads=8, **materials.SHARED
 )
@@ -24,7 +24,7 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 def mixed_lengths(lab, steps, changes):
     if not (lab.folder / "wide").exists():
         materials.write_model("wide", lab.folder / "wide", WIDE)
-    # The heaviest step comes last.
+    # The step that needs the most memory comes last.
     lengths = [*random.Random(0).sample(range(64, 260), steps - 1), 1000]
     rows = materials.write_rows(lab.folder / f"mixed-{steps}.jsonl", materials.token_rows(lengths, seed=1))
     data = {"data.train": rows, "data.shuffle": False, "data.max_length": 1000, **NO_VALIDATION}
@@ -51,7 +51,7 @@ def test_rss_is_flat_near_the_plan_and_reported_consistently(lab, changes):
     assert counted < 1.05 * peaks[9]
     assert counted == pytest.approx(planned, rel=0.15)
     assert rank["estimated_bytes"] == planned
-    # A rank takes its planned memory at the start, so only the tensors can show a plan that is too high.
+    # A rank reserves its planned memory at the start, so only tensor bytes can reveal an overestimate.
     assert rank["peak_tensor_bytes"] == pytest.approx(rank["estimated_tensor_bytes"], rel=0.15)
     assert [peaks[-1], rank["peak_bytes"]] == pytest.approx([counted, counted], rel=0.02)
 
@@ -63,7 +63,7 @@ def test_a_corpus_does_not_become_resident_as_it_is_read(lab):
     steps = {"train.batch_size": 16, "train.max_steps": 80, "checkpoint.every_steps": 0, **NO_VALIDATION}
     run = lab.train("llama-tied", {"data.train": rows, "data.max_length": 250, "data.shuffle": True, **steps})
     peaks = [row["peak_bytes"] for row in run.metrics()]
-    # Its tokens are 60 MB.
+    # The tokenized data takes 60 MB.
     assert peaks[-1] - peaks[3] < 10e6
 
 

@@ -23,7 +23,7 @@ FORMATS = Path(__file__).parents[1] / "formats"
 
 
 def train_in_parts(lab, faults, name, changes, parts):
-    """Each part is a number of steps, after which the run is stopped, and the changes that it is resumed with."""
+    """Trains in parts, stopping after each. A part is a number of steps and the changes to resume with."""
     recipe, run = lab.prepare(name, {**changes, **SAVES_ON_STOP})
     command, done = ("train", recipe), 0
     for steps, further in parts:

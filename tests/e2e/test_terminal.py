@@ -15,7 +15,7 @@ from product import PROGRAMS, TIMEOUT_SECONDS, attempt, json_lines, on_terminal,
 TRAINYARD = PROGRAMS / "trainyard"
 NASTY = "a\x1b]0;t\x07\x1b[31m\r\x7f\x9b\u202e\u2066é日"
 SHOWN = r"a\x1b]0;t\x07\x1b[31m\x0d\u007f\u009b\u202e\u2066é日"
-# No byte comes twice, and several characters take more than one token.
+# No byte occurs twice, and several characters span more than one token.
 REPLY = "\x1b[2J\r\x9b\u202eé"
 
 
@@ -53,7 +53,7 @@ def test_bytes_that_are_not_utf8_are_spelled_out(tmp_path, name):
 
 @pytest.fixture(scope="module")
 def parrot(lab, tmp_path_factory):
-    """A model whose next token depends on the last alone, so that "x" is followed by REPLY, a byte at a time."""
+    """A bigram model that continues "x" with REPLY, one byte at a time."""
     run = lab.train("preset:tiny-llama", {"train.max_steps": 1, "schedule.warmup_steps": 0})
     folder = tmp_path_factory.mktemp("parrot") / "model"
     trainyard("export", run.folder, "--format", "hf", "--out", folder)

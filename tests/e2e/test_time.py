@@ -31,7 +31,7 @@ def test_flops_equal_pytorchs_count(lab):
         model.lm_head(hidden[:, :-1]).sum().backward()
     counts = counter.get_flop_counts()
     rotary = sum(sum(by_operator.values()) for name, by_operator in counts.items() if name.endswith("rotary_emb"))
-    # Eager attention also multiplies the pairs that its mask then hides.
+    # Eager attention also computes the scores that its mask then discards.
     attention = counts["Global"][torch.ops.aten.bmm] - rotary
     assert one_step(lab, {}) == counts["Global"][torch.ops.aten.mm] + attention * (LENGTH + 1) / (2 * LENGTH)
 

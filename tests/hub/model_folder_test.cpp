@@ -1,11 +1,10 @@
-#include "hub/model_folder.h"
-
 #include <QTest>
 #include <future>
 #include <latch>
 
 #include "base/files.h"
 #include "hub/environment.h"
+#include "hub/model_folder.h"
 #include "local_hub.h"
 #include "support/registry.h"
 #include "support/scratch.h"

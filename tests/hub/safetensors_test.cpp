@@ -1,9 +1,8 @@
-#include "weights/safetensors.h"
-
 #include <QTest>
 
 #include "support/registry.h"
 #include "support/scratch.h"
+#include "weights/safetensors.h"
 
 namespace trainyard::testing {
 namespace {

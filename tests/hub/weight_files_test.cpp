@@ -136,6 +136,16 @@ class WeightFilesTest : public QObject {
                     "more than 4000000 pickle instructions");
   }
 
+  void rejectsAHugeZipDirectory() {
+    Scratch scratch;
+    const std::string entry = "PK\1\2" + std::string(24, '\0') + "\xff\xff" + std::string(16 + 0xffff, '\0');
+    std::string bytes = "PK\3\4" + std::string(26, '\0');
+    for (int i = 0; i < 1536; ++i) bytes += entry;
+    // The end record: 1536 entries that take 100,732,416 bytes from offset 30.
+    bytes += "PK\5\6\0\0\0\0\0\6\0\6\0\x0e\1\6\x1e\0\0\0\0\0"s;
+    VERIFY_CONTAINS(opening_error(scratch.write("a.bin", bytes)), "more than 100000000 bytes");
+  }
+
   void survivesDeepAndCircularObjects() {
     Scratch scratch;
     const std::string deep = "N" + std::string(500'000, '\x85') + ".";

@@ -159,7 +159,7 @@ def test_a_fetch_that_failed_can_be_repeated_and_its_result_is_tried(home, monke
     failed = attempt("trainyard", "setup", "--fetch")
     assert failed.returncode == 1 and "pip could not fetch the packages" in failed.stderr
 
-    # The real wheels are gigabytes. These have their names, and libraries that cannot be loaded.
+    # The real wheels are gigabytes. These fakes have the same names, and libraries that cannot be loaded.
     files = {"torch/lib/libtorch_cpu.so": "", "torch/version.py": f"__version__ = '{VERSION}+cu130'"}
     write_wheel(home, "torch", VERSION, files)
     write_wheel(home, "pyarrow", pa.__version__, {"pyarrow/__init__.py": ""})

@@ -141,7 +141,7 @@ def test_an_adapter_that_resized_one_embedding_alone_is_rejected(lab, tmp_path):
 
 
 def blank_the_stop(weights):
-    """As in Llama 3, other rows are blank too, and ties go to one of those."""
+    """Zeroes the stop token's row. As in Llama 3, other rows are zero too, and argmax picks one of those."""
     weights["lm_head.weight"][:3] = 0
 
 

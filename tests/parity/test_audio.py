@@ -18,7 +18,7 @@ def probe(tmp_path_factory):
 
 
 def noisy(samples):
-    """It ends on its loudest sample, which only a frame beyond the real length has at its centre."""
+    """The last sample is the loudest, and only a frame beyond the real length is centred on it."""
     waveform = 0.02 * chord(samples / 16000) + np.random.default_rng(samples).normal(0.001, 0.001, samples)
     waveform[samples // 2 : samples * 3 // 4] = 0
     waveform[-1] = 1
@@ -72,7 +72,7 @@ def test_paraformer_features_equal_kaldi(probe, tmp_path, samples):
 
 
 def test_paraformer_features_hold_in_a_band_that_is_nearly_empty(probe):
-    """As above 4 kHz in telephone speech. Kaldi's own float32 is too coarse there, so this reference has float64."""
+    """Models the silence above 4 kHz in telephone speech. Kaldi's float32 is too coarse there, so this uses float64."""
     waveform = chord(1).astype(np.float32)
     filters = audio_utils.mel_filter_bank(257, 80, 20, 8000, 16000, mel_scale="kaldi", triangularize_in_mel_space=True)
     window = audio_utils.window_function(400, "hamming", periodic=False)

@@ -1,4 +1,4 @@
-"""Data files written by their formats' own libraries, long documents, the cache, weights and the reports on rows."""
+"""Tests data files written by each format's own library, long documents, the cache, weights and row reports."""
 
 import csv
 import gzip
@@ -186,7 +186,7 @@ def long_document():
 
 
 def homemade_tokenizer(kind, text, folder):
-    """Llama 2's way merges across spaces and adds a prefix. Llama 3's lets a sign take the line breaks after it."""
+    """Llama 2's tokenizer merges across spaces and adds a prefix. Llama 3's joins punctuation to the next newlines."""
     tokenizer = Tokenizer(models.BPE(byte_fallback=kind == "llama2"))
     if kind == "llama2":
         tokenizer.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])

@@ -34,7 +34,7 @@ COSINE = {
 
 
 def prepare(lab, folder, config, changes):
-    """A recipe that leaves to `config` all that it can."""
+    """Returns a recipe that takes as many settings as possible from `config`."""
     (folder / "ds_config.json").write_text(config if isinstance(config, str) else json.dumps(config))
     settings = {
         key: value for key, value in lab.settings("llama-biased", {}).items() if key.startswith(("model", "data"))
@@ -65,7 +65,7 @@ def expected_rates(config, steps, lr):
         rates.append(optimizer.param_groups[0]["lr"])
         schedule.step()
     if config["scheduler"]["type"] == "WarmupCosineLR":
-        # In DeepSpeed 0.20 it stays at its floor, where this release's rises again.
+        # In DeepSpeed 0.20 the learning rate stays at its minimum, while in the installed release it rises again.
         end = config["scheduler"]["params"]["total_num_steps"]
         rates = [rates[min(update, end)] for update in range(steps)]
     return pytest.approx(rates, rel=1e-12, abs=0)

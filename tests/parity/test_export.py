@@ -25,7 +25,7 @@ LORA_RUNS = {
 
 @pytest.fixture(scope="module")
 def short_chats(tmp_path_factory):
-    """A preset reads bytes, so the longest rows would be cut."""
+    """A preset's tokenizer is byte-level, so the longest rows would be truncated."""
     rows = [row for row in materials.chats(40, seed=3) if len(json.dumps(row)) < 1024][:21]
     file = materials.write_rows(tmp_path_factory.mktemp("data") / "short.jsonl", rows)
     return {"data.train": file, "data.validation": file}

@@ -62,7 +62,7 @@ def assert_same_reply(server, source, question=QUESTION, count=12):
 
 @pytest.fixture(scope="module")
 def exported(tmp_path_factory):
-    """Each case's model folder, its fp32 GGUF file and the export's report."""
+    """Provides each case's model folder, its fp32 GGUF file and the export's report."""
     done = {}
 
     def export_once(case):
@@ -81,18 +81,18 @@ def test_llama_cpp_agrees_in_ids_probabilities_and_greedy_tokens(exported, probe
     probe.load(source)
     assert report["difference"]["weights"] == report["difference"]["logits"] == 0
     with llama_cpp(file) as server:
-        # Its file is made for chats: see the notice.
+        # Mistral's GGUF tokenizer matches only on chats, as the export's notice says.
         if case != "mistral":
             assert_same_ids(server, lambda text: probe.ask("encode", text=text, special=True)["ids"], report["notices"])
         for chat in CHATS:
             assert server.chat_ids(chat) == probe.ask("prompt", messages=chat)["ids"]
         ids = assert_same_reply(server, source)["prompt_ids"]
-        # Forcing a letter, since llama.cpp reports nothing for half a character.
+        # Force a letter, since llama.cpp reports nothing for a partial UTF-8 character.
         reply = server.continue_greedily(ids, 1, n_probs=ROWS, logit_bias=[["e", 100]])
     found = {entry["id"]: entry["logprob"] for entry in reply["completion_probabilities"][0]["top_logprobs"]}
     with torch.no_grad():
         expected = reference.load_model(source)(input_ids=torch.tensor([ids])).logits[0, -1].log_softmax(0)
-    # llama.cpp looks GELU up in a table of fp16.
+    # llama.cpp computes GELU with an fp16 lookup table.
     tolerance = 5e-3 if case == "gpt2" else 2e-4
     torch.testing.assert_close(torch.tensor([found[row] for row in range(ROWS)]), expected, rtol=0, atol=tolerance)
 
@@ -117,7 +117,7 @@ def test_the_vocabulary_has_a_typed_token_for_each_row(exported):
         tokens, types = (field(exported(case)[1], f"tokenizer.ggml.{key}") for key in ("tokens", "token_type"))
         assert len(set(tokens)) == len(types) == ROWS
         assert {token: types[tokens.index(token)] for token in expected} == expected
-    # The tokenizer's end token is another than the template's.
+    # The tokenizer's EOS token differs from the template's end-of-turn token.
     assert [field(exported("qwen2")[1], f"tokenizer.ggml.{role}_token_id") for role in ("eos", "eot")] == [0, 2]
 
 
@@ -141,7 +141,7 @@ def test_low_precision_types_equal_the_gguf_packages_bit_for_bit(tmp_path):
     source = write_case("llama3", tmp_path / "model")
     weights = load_file(source / "model.safetensors")
     table = weights["model.embed_tokens.weight"]
-    # Halves between two steps, what lies just below them, a block of zeros, and scales too small for fp16.
+    # Rounding ties, values just below the ties, a block of zeros, and scales too small for fp16.
     table[0] = torch.arange(64) - 31.5
     table[1] = torch.nextafter(table[0], torch.zeros(64))
     table[:2, ::32], table[2], table[3] = 127, 0, table[3] * 1e-6
@@ -230,7 +230,7 @@ TOOL_TEMPLATE = """\
 
 
 def tool(name):
-    """With its keys in the order that Ollama prints them in."""
+    """Orders the keys as Ollama prints them."""
     parameters = {"type": "object", "required": ["to"], "properties": {"to": {"type": "string"}}}
     return {"type": "function", "function": {"name": name, "description": "Asks.", "parameters": parameters}}
 
@@ -305,7 +305,7 @@ def test_exports_prompt_with_the_template_arguments_of_training(lab, ollama_serv
 @pytest.mark.slow
 def test_real_models_agree_in_llama_cpp_and_ollama(ollama_server, name, dtype, tmp_path):
     folder = reference.require_download(name)
-    # AutoTokenizer would put GPT-2's splitter in the place of SmolLM2's own.
+    # AutoTokenizer would replace SmolLM2's pre-tokenizer with GPT-2's.
     tokenizer = PreTrainedTokenizerFast.from_pretrained(folder)
     question = "What is the capital of France?"
     report = export(folder, tmp_path / "real.gguf", dtype)

@@ -34,7 +34,7 @@ def test_lora_gradients_equal_peft_when_sharded_and_recomputed(lab):
     check_gradients(lab.train("qwen3", {**on_token_rows(lab), **LORA, **RECOMPUTE, **layout(2, zero=3)}))
 
 
-# The last prompt starts inside Mistral's window, and the reply leaves it.
+# The last prompt fits in Mistral's sliding window, and the reply goes beyond it.
 @pytest.mark.parametrize(
     ("name", "prompt"), [*((name, PROMPT) for name in FAMILIES), ("mistral", PROMPT[:60])], ids=len
 )
@@ -84,7 +84,7 @@ SHAPES = {
 @pytest.mark.parametrize("name", SHAPES)
 def test_a_preset_has_the_real_models_parameters(lab, name):
     recipe, _ = lab.prepare(f"preset:{name}", {})
-    # Whether it fits this machine is beside the point.
+    # This test does not care whether the model fits this machine.
     plan = json.loads(attempt(PROGRAMS / "trainyard", "check", recipe, "--json").stdout)
     assert plan["parameters"] == SHAPES[name]
 

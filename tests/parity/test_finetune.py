@@ -18,7 +18,7 @@ NAME = "ds-train-huggingface-finetune-7B-lr-1e-3-bs-2-epoch-2-zero-2"
 
 
 def rows(count, seed):
-    """Some inputs end inside a word or in a space, where tokens of the joined text are not those of its parts."""
+    """Some inputs end inside a word or in a space, so the joined text tokenizes differently from its parts."""
     generator = random.Random(seed)
     for index in range(count):
         text = materials.sentence(generator, generator.choice([6, 30]))

@@ -36,7 +36,7 @@ def model(lab):
 
 
 def token_ids(ranks):
-    """[step, rank, row, position]"""
+    """Returns token ids of shape [step, rank, row, position]."""
     generators = [torch.Generator().manual_seed(3 * rank + 128) for rank in range(ranks)]
     return torch.stack([torch.randint(VOCABULARY, (STEPS, ROWS_PER_RANK, LENGTH), generator=g) for g in generators], 1)
 
@@ -50,7 +50,7 @@ class Step:
 
 
 def wide_layer_norm(norm, x):
-    """As on a GPU. On the CPU, PyTorch sums a norm's fp16 gradients in fp16, and is off by 0.5%."""
+    """Computes as a GPU does. On the CPU, PyTorch sums a norm's fp16 gradients in fp16, and is off by 0.5%."""
     weight, bias = norm.weight.float(), norm.bias.float()
     return torch.nn.functional.layer_norm(x.float(), norm.normalized_shape, weight, bias, norm.eps).half()
 
@@ -110,7 +110,7 @@ def pytorchs(run):
 
 
 def assert_step_agrees(run, row, step):
-    """Gemini's own bounds, and the norm."""
+    """Uses the tolerances of Gemini's own test, and also compares the gradient norm."""
     torch.testing.assert_close(run.tensors(row["step"]), step.weights, rtol=1e-3, atol=4e-3)
     assert row["loss"] == pytest.approx(step.loss, rel=1e-5)
     assert row["grad_norm"] == pytest.approx(step.grad_norm, rel=1e-3)

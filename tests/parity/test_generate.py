@@ -1,4 +1,4 @@
-"""`generate` and `chat` against transformers: sampling, streaming, and a cache that changes no answer."""
+"""Compares `generate` and `chat` with transformers: sampling, streaming, and that the KV cache changes no answer."""
 
 import contextlib
 import json
@@ -40,7 +40,7 @@ class Transformers:
         return self.tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False)
 
     def scores(self, reply, processors=()):
-        """A row for each token of the reply, with no cache."""
+        """Returns one row per token of the reply, computed without a KV cache."""
         ids = torch.tensor([reply["prompt_ids"] + reply["ids"]])
         with torch.no_grad():
             logits = self.model(input_ids=ids).logits[:, :, : len(self.tokenizer)]
@@ -109,7 +109,7 @@ def test_an_invalid_setting_is_rejected(flags):
 
 @pytest.mark.parametrize("model", ["gpt2", "qwen2"])
 def test_a_chat_reuses_its_cache_and_answers_as_without_one(lab, model):
-    """The long question outruns Qwen's sliding window."""
+    """The long question exceeds Qwen's sliding window."""
     source, long = lab.model(model), "signal. café 12 " * 130
     requests = [
         {"content": PROMPT},

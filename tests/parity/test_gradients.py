@@ -1,4 +1,4 @@
-"""Every gradient equals transformers' and peft's. test_layouts.py holds the parallel layouts to one process.
+"""Every gradient equals transformers' and peft's. test_layouts.py compares parallel layouts with one process.
 
 With Adam's first beta at 0 and no clipping, a checkpoint's `exp_avg` is the last step's gradient. The second step is
 compared, at the first checkpoint's weights: LoRA's B is no longer zero there, and a stale gradient would show.

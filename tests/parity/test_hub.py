@@ -1,4 +1,4 @@
-"""The hub client beside huggingface_hub, on a server of the test's own."""
+"""Compares the hub client with huggingface_hub, on a local test server."""
 
 import base64
 import contextlib
@@ -21,7 +21,7 @@ def download(name=NAME):
 
 
 def layout(cache):
-    """Each file's content or link, apart from locks."""
+    """Returns each file's content or link target, except for lock files."""
     repository = cache / "models--owner--model"
     return {
         str(file.relative_to(repository)): file.readlink() if file.is_symlink() else file.read_bytes()
@@ -31,7 +31,7 @@ def layout(cache):
 
 
 def elsewhere(request, reply):
-    """A redirect that describes the file, with no size, to a place that says nothing about it."""
+    """Redirects with the file's metadata but no size, to a URL whose response has no metadata."""
     if request.path.endswith("?stored"):
         return Reply(200, body=FILES[request.file.removesuffix("?stored")])
     if reply.status != 200:

@@ -1,4 +1,4 @@
-"""Every parallel layout gives the gradients of one plain fp32 process, which gives PyTorch's.
+"""Every parallel layout gives the same gradients as a single fp32 process, which matches PyTorch.
 
 With Adam's first beta at 0, a checkpoint's `exp_avg` is that step's clipped gradient, and its row has the norm before
 clipping.
@@ -130,7 +130,7 @@ def test_a_layout_is_the_one_asked_for(lab, base, row):
     ranks = train_row(lab, base, row).memory()
     assert len(ranks) == row.ranks
     assert any(rank["peak_host_bytes"] > 0 for rank in ranks) == (row.placement != "device")
-    # GPT-2's embeddings are most of it, so a budget that holds them beside a layer holds every weight.
+    # GPT-2's embeddings are most of its weights, so a budget that fits them and one layer fits every weight.
     if row.zero == 3 and row.placement != "device" and (row.placement, row.model) != ("const", "gpt2"):
         assert all(rank["evictions"] > 0 for rank in ranks)
 

@@ -118,7 +118,7 @@ def test_an_adapter_that_does_not_fit_is_rejected(lab, adapter, message, tmp_pat
 
 def test_settings_may_repeat_the_adapters_but_not_contradict_them(lab, adapter, tmp_path):
     folder = shutil.copytree(adapter, tmp_path / "adapter")
-    # Its copy of the embedding is then the base model's only to rounding.
+    # The adapter's copy of the embedding then equals the base model's only up to rounding.
     rewrite_weights(folder, changing("", torch.Tensor.half))
     start = {"model.lora.adapter": folder}
     same = {"model.lora.rank": 4, "model.lora.targets": ["self_attn.v_proj", "embed_tokens"]}

@@ -1,4 +1,4 @@
-"""16-bit training: fp32 masters, and fp16's loss scale."""
+"""Tests mixed precision: fp32 master weights, and fp16 loss scaling."""
 
 import copy
 import json
@@ -11,7 +11,7 @@ from product import Run, trainyard, trainyard_fails
 from settings import BF16, NO_VALIDATION, layout, loss_scale, pipeline, placed
 
 STATE = ("weight", "exp_avg", "exp_avg_sq")
-# Two tokens that no other row holds. See `trapped`.
+# Two tokens that appear in no other row. See `trapped`.
 STEEP, HUGE = 329, 330
 TRAPS = {1: STEEP, 3: STEEP, 4: HUGE, 5: STEEP, 9: STEEP, 11: STEEP}
 STEPS = 12
@@ -30,9 +30,9 @@ LAYOUTS = {
 
 @pytest.fixture(scope="module")
 def trapped(lab):
-    """The name of a model in which a row overflows at any scale if it holds one of two tokens.
+    """Returns the name of a model in which a row overflows at any loss scale if it contains HUGE or STEEP.
 
-    HUGE's embedding is infinite in fp16, so all of its rank's numbers are lost. STEEP's is zero, where the first norm's
+    HUGE's embedding is infinite in fp16, so its rank computes only inf and NaN. STEEP's is zero, where the first norm's
     slope is 1e8: the loss is finite, and so is every gradient but one row of one shard on the first stage.
     """
     folder = lab.folder / "trapped"
@@ -48,7 +48,7 @@ def trapped(lab):
 
 
 def rows_with_traps(lab, name, traps):
-    """Two rows a step. `traps` gives the token that a step's second row holds."""
+    """Two rows per step. `traps` gives the token to put in a step's second row."""
     rows = materials.token_rows([31, 12] * STEPS, seed=1)
     for step, token in traps.items():
         rows[2 * step - 1]["input_ids"][3] = token

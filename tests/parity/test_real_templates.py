@@ -1,4 +1,4 @@
-"""Generated chats under real models' templates: each reply is trained whole, after the prompt that transformers would
+"""Generated chats under real models' templates: each reply is fully trained, after the prompt that transformers would
 give it at inference, and nothing else is trained."""
 
 import json

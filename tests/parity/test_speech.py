@@ -23,7 +23,7 @@ TRAIN = speech.clips(20, seed=1)
 HELD_OUT = speech.clips(4, seed=2)
 SECOND_STEP = list(TRAIN.values())[5:10]
 ALL_TRAIN = {"model.audio.freeze": []}
-# Long enough to learn to stop, and too short to be sure of itself: beams then differ from the greedy choice.
+# Enough training to learn EOS, but not to be confident, so that beam search differs from greedy decoding.
 LEARNS = {"train.epochs": 4, "generate.clips": 4, "generate.max_new_tokens": 8, "checkpoint.every_steps": 0}
 
 

@@ -88,7 +88,7 @@ def test_ranks_that_start_together_share_one_index(tmp_path, monkeypatch):
             rank.stdin.write(request.encode() + b"\n")
             rank.stdin.flush()
         assert [json.loads(rank.stdout.readline()).get("decoded") for rank in ranks] == [50] * 3
-    # The unpacked shard, its index, that of all shards, and the tokens.
+    # The unpacked shard, its index, the index of all shards, and the tokens.
     assert sorted(path.suffix for path in (tmp_path / "cache").glob("*.*")) == [".entry"] * 4
 
 

@@ -1,4 +1,4 @@
-"""TensorBoard's own reader finds in a run what metrics.jsonl and the answers hold."""
+"""TensorBoard's own reader finds the same metrics and generated answers as the run's files hold."""
 
 import math
 import shutil

@@ -8,7 +8,7 @@ from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 probe = pytest.fixture(running_probe, name="probe")
 
-# In the manner of each family's template, not copies of them.
+# Modelled on each family's template, but not copied from it.
 TEMPLATES = {
     "llama2": r"""
 {% if messages[0]['role'] == 'system' %}

@@ -1,4 +1,4 @@
-"""Whole runs on folders that have no tokenizer.json."""
+"""Full runs on model folders that have no tokenizer.json."""
 
 import shutil
 
@@ -25,7 +25,7 @@ def test_a_run_on_tool_calls_with_a_sentencepiece_model_has_transformers_loss(la
     changes = {"model.source": folder, "data.train": rows, "data.validation": rows, "train.epochs": 3}
     run = lab.train_anew("preset:", changes)
 
-    # The run has kept all that it needs.
+    # The run folder has its own copy of every file that it needs.
     pieces = (folder / "tokenizer.model").read_bytes()
     shutil.rmtree(folder)
     trainyard("export", run.folder, "--format", "hf", "--out", tmp_path / "export")

@@ -132,7 +132,7 @@ compiled = tokenizer.compile()
 encoded = [compiled.encode(text).ids for text in json.load(sys.stdin)]
 print(json.dumps([{"ids": ids, "text": compiled.decode(ids, skip_special_tokens=False)} for ids in encoded]))
 """
-# tokenizers 1.0 takes a prefix space only where no other pre-tokenizer is beside it.
+# tokenizers 1.0 accepts a prefix space only if there is no other pre-tokenizer.
 VERSION_2 = {name: STYLES[name] for name in ["llama3", "qwen", "llama2", "mistral", "metaspace", "uncased"]} | {
     "gpt2": byte_level(pre.ByteLevel(add_prefix_space=False)),
     "prefix-space": byte_level(pre.ByteLevel(add_prefix_space=True)),

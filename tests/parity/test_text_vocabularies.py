@@ -79,7 +79,7 @@ def test_sentencepiece_ids_are_the_librarys(probe, tmp_path, kind):
     assert facts["size"] == len(library)
     texts = [text for text in TEXTS + PROSE if is_plain(text, SENTENCEPIECES[kind])]
     assert len(texts) > 100
-    # Unigram pieces in another order, as in "\n", "\n\n", have the same score: only rounding chooses between them.
+    # Reordered unigram pieces, such as "\n" and "\n\n", have the same score, so only rounding decides between them.
     in_order = list if SENTENCEPIECES[kind].get("model_type") == "bpe" else sorted
     for text in texts:
         assert in_order(ids_of(probe, text, special=True)) == in_order(library.encode(text, add_bos=True)), ascii(text)
@@ -137,7 +137,7 @@ def test_a_sentencepiece_folder_is_read_as_transformers_reads_it(probe, tmp_path
     reference = AutoTokenizer.from_pretrained(tmp_path)
     facts = probe.load(tmp_path)
     assert (facts["size"], facts["end"]) == (len(reference), reference.eos_token_id)
-    # Before a space, transformers' LlamaTokenizer leaves out the one that sentencepiece adds in the legacy way.
+    # Before a space, transformers' LlamaTokenizer omits the prefix space that legacy sentencepiece adds.
     spaceless = ["<s>".join(WORDS[i : i + 3]).strip("▁") for i in range(len(WORDS))]
     for text in spaceless + (PROSE if case == "legacy" else TEXTS):
         assert ids_of(probe, text, special=True) == reference(text).input_ids, ascii(text)

@@ -1,4 +1,4 @@
-"""Whole runs follow transformers with torch.optim: each step's numbers, validation and the final weights."""
+"""Full runs match transformers with torch.optim: each step's metrics, validation and the final weights."""
 
 import sys
 
@@ -97,7 +97,7 @@ def test_a_run_under_torchrun_follows_the_reference(lab):
 
 def test_ranks_that_torchrun_restarts_find_each_other(lab):
     recipe, run = lab.prepare("llama-tied", {**layout(2, zero=2), "schedule.type": "constant"})
-    # The first attempt trains four steps and then fails. In the second, rank 1 comes first to the old addresses.
+    # The first attempt trains four steps and fails. In the second, rank 1 starts first and sees stale addresses.
     attempts = """
         if [ "$TORCHELASTIC_RESTART_COUNT" = 0 ]; then "$@" train.max_steps=4; exit 1; fi
         [ "$RANK" = 1 ] || sleep 2

@@ -1,4 +1,4 @@
-"""However PyTorch and transformers saved the weights, they are the same model."""
+"""Every weight file format that PyTorch and transformers write loads as the same model."""
 
 import json
 import random
@@ -26,7 +26,7 @@ def state_of(lab):
 
 
 def scattered(state, seed):
-    """The same values as views of one storage, each with an offset, gaps and an order of axes of its own."""
+    """The same values as views of one storage, each with its own offset, strides and axis order."""
     generator = random.Random(seed)
     storage, first, views = torch.randn(10 * sum(tensor.numel() for tensor in state.values())), 0, {}
     for name, tensor in state.items():
@@ -86,7 +86,7 @@ def test_ranks_read_their_own_parts_of_16_bit_views(lab, tmp_path):
     folder = without_weights(lab, tmp_path / "model")
     state = {name: tensor.bfloat16() for name, tensor in state_of(lab).items()}
     torch.save({name: tensor.t().contiguous().t() for name, tensor in state.items()}, folder / BIN)
-    # This learning rate changes no bit.
+    # This learning rate leaves every weight bit-identical.
     changes = {
         **TWO_STEPS,
         **layout(2, zero=3),

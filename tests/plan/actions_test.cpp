@@ -1,8 +1,7 @@
-#include "plan/actions.h"
-
 #include <QTest>
 #include <set>
 
+#include "plan/actions.h"
 #include "plans.h"
 #include "support/registry.h"
 

@@ -1,7 +1,6 @@
-#include "plan/device_choice.h"
-
 #include <QTest>
 
+#include "plan/device_choice.h"
 #include "plans.h"
 #include "recipe/recipe.h"
 #include "support/registry.h"

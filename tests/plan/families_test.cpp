@@ -1,7 +1,6 @@
-#include "model/families/families.h"
-
 #include <QTest>
 
+#include "model/families/families.h"
 #include "support/registry.h"
 #include "support/scratch.h"
 

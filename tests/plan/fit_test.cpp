@@ -1,9 +1,8 @@
-#include "plan/fit.h"
-
 #include <QTest>
 
 #include "base/error.h"
 #include "plan/device_choice.h"
+#include "plan/fit.h"
 #include "plans.h"
 #include "recipe/recipe.h"
 #include "recipe/settings.h"

@@ -1,8 +1,7 @@
-#include "job/job.h"
-
 #include <QTest>
 #include <set>
 
+#include "job/job.h"
 #include "model/families/families.h"
 #include "model/source/base_weights.h"
 #include "support/registry.h"
@@ -148,7 +147,7 @@ class JobTest : public QObject {
     VERIFY_CONTAINS(error_for(recipe), "[data.drop_last]");
   }
 
-  void aKeptModelGivesTheSameSamples() {
+  void aRunsCopyOfTheModelGivesTheSameSamples() {
     Scratch scratch;
     Recipe recipe = tiny_recipe(scratch, R"({"prompt": "Two and two?", "completion": "Four."})");
     std::set<std::string> fingerprints;

@@ -1,11 +1,10 @@
-#include "recipe/import/deepspeed.h"
-
 #include <fmt/format.h>
 
 #include <QTest>
 
 #include "base/error.h"
 #include "base/random.h"
+#include "recipe/import/deepspeed.h"
 #include "recipe/import/hjson.h"
 #include "recipe/settings.h"
 #include "recipe/yaml/recipe_yaml.h"

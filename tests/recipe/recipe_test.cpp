@@ -161,7 +161,8 @@ data: {train: train.jsonl, validation: test.jsonl, columns: {prompt: question, r
 
   void theMaxClipDurationResolvesOnlyForSpeech() {
     Recipe text = parse();
-    QVERIFY(apply_default_rules(text).empty());
+    apply_default_rules(text);
+    QVERIFY(text.data.max_seconds == kAutomatic);
     Recipe speech = overridden({"task=speech", "model.encoder=owner/whisper"});
     QCOMPARE(apply_default_rules(speech).at(0).key, "data.max_seconds");
     QCOMPARE(speech.data.max_seconds, 30.0);
@@ -186,7 +187,7 @@ data: {train: train.jsonl, validation: test.jsonl, columns: {prompt: question, r
                                                                     {"fsdp", "parallel.zero"},
                                                                     {"4bit", "model.quantize"},
                                                                     {"lora_r", "model.lora.rank"},
-                                                                    {"warm-up", "schedule.warmup_steps"}};
+                                                                    {"warmup", "schedule.warmup_steps"}};
     for (const auto& [query, key] : cases) {
       QVERIFY2(matches_search(find_setting(key), query), query);
       QVERIFY2(!matches_search(find_setting("data.delimiter"), query), query);

@@ -1,10 +1,9 @@
-#include "recipe/yaml/edit.h"
-
 #include <QTest>
 #include <random>
 
 #include "recipe/draft.h"
 #include "recipe/settings.h"
+#include "recipe/yaml/edit.h"
 #include "recipe/yaml/recipe_yaml.h"
 #include "support/registry.h"
 #include "support/scratch.h"

@@ -298,7 +298,7 @@ class CliTest : public QObject {
 
   void theBestValidationIsSavedAndKept() {
     const Workspace space;
-    // The learning rate is so high that the loss rises again after the first warm-up steps.
+    // The learning rate is so high that the loss rises again after the first warmup steps.
     VERIFY_SUCCEEDS(
         space.run("train tiny.yaml data.validation=rows.jsonl train.validate_every=1 train.epochs=1 "
                   "train.batch_size=1 checkpoint.every_steps=0 checkpoint.keep=1 optimizer.lr=2 "

@@ -236,7 +236,7 @@ class RunFolderTest : public QObject {
     VERIFY_CONTAINS(input_error_of([&] { find_checkpoint(run_, "3", notices_); }), "latest, best, epoch:N");
   }
 
-  void aClaimedCheckpointOutlastsRotationAndADelete() {
+  void aLockedCheckpointSurvivesRotationAndDeletion() {
     save(1);
     std::optional<Checkpoint> claimed = find_checkpoint_unverified(run_, "latest");
     for (const int step : {2, 3, 4}) save(step);

@@ -1,9 +1,8 @@
-#include "queue/scheduling.h"
-
 #include <fmt/format.h>
 
 #include <QTest>
 
+#include "queue/scheduling.h"
 #include "support/registry.h"
 
 namespace trainyard {

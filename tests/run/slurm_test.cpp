@@ -1,11 +1,10 @@
-#include "system/slurm.h"
-
 #include <fmt/format.h>
 
 #include <QTest>
 
 #include "support/registry.h"
 #include "support/scratch.h"
+#include "system/slurm.h"
 
 namespace trainyard {
 

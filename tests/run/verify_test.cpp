@@ -1,7 +1,6 @@
-#include "diagnostics/verify.h"
-
 #include <QTest>
 
+#include "diagnostics/verify.h"
 #include "support/registry.h"
 #include "support/scratch.h"
 
@@ -53,14 +52,14 @@ class VerifyTest : public QObject {
   }
 
   void allZeroGradientsDoNotCountAsAgreement() {
-    VerifyResult verdict{.compared_steps = 1, .tensors = {{.name = "a"}}};
-    verdict.tensors[0].update(1, 0, 0);
-    QVERIFY(!verdict.agrees_within(1e-5));
-    verdict.tensors[0].update(2, 0, 4);
-    QVERIFY(verdict.agrees_within(1e-5));
+    VerifyResult comparison{.compared_steps = 1, .tensors = {{.name = "a"}}};
+    comparison.tensors[0].update(1, 0, 0);
+    QVERIFY(!comparison.agrees_within(1e-5));
+    comparison.tensors[0].update(2, 0, 4);
+    QVERIFY(comparison.agrees_within(1e-5));
     // A gradient where there should be none.
-    verdict.tensors[0].update(3, 1e-20, 0);
-    QVERIFY(!verdict.agrees_within(1e30));
+    comparison.tensors[0].update(3, 1e-20, 0);
+    QVERIFY(!comparison.agrees_within(1e30));
   }
 };
 

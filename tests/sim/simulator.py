@@ -1,4 +1,4 @@
-"""Runs a command on simulated GPUs. They check the CUDA path, and no time that they give is a measurement."""
+"""Runs a command on simulated GPUs. This tests the CUDA code path; its timings are not measurements."""
 
 import argparse
 import json
@@ -63,7 +63,7 @@ def describe_gpu(profile, slot, link, busy_mebibytes):
     make = dict(zip(MAKE, MAKES[profile], strict=True))
     context, half, fp32, memory, host, own_link = RATES[profile]
     if link is not None and link < 50:
-        # The PCIe slot through which a collective would go about that fast.
+        # The PCIe link that would give a collective about this bandwidth.
         make["pcie_generation"] = max(1, 3 + round(math.log2(link / 5.6)))
     link = link or own_link
     return {
@@ -125,7 +125,7 @@ class Simulation:
             raise ValueError("the driver's version is a number, as in 12.4")
         if not 0 <= self.busy <= MAKES[profiles[0]][MAKE.index("mebibytes")]:
             raise ValueError("other programs can hold from none to all of GPU 0's memory")
-        # NVML lists them backwards, so what is busy in its last slot is CUDA's GPU 0.
+        # NVML lists the GPUs in reverse, so its last entry is CUDA's GPU 0.
         gpus = [
             describe_gpu(profile, slot, self.link, self.busy if slot == len(profiles) - 1 else 0)
             for slot, profile in enumerate(reversed(profiles))
@@ -190,7 +190,7 @@ def main():
     )
     parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     parser.description += f"\nGPU is one of {', '.join(MAKES)}. Commas mix them, as in rtx4090:2,v100."
-    # The GPU comes first, and a positional before the options would leave them all to the command.
+    # Parse the GPU by hand: after a positional argument, argparse would pass every option on to the command.
     words = sys.argv[1:]
     if not words or words[0].startswith("-"):
         parser.print_help()

@@ -1,4 +1,4 @@
-"""The command that checks and times a real GPU, on simulated ones."""
+"""Runs the GPU bundle's checks and benchmarks on simulated GPUs."""
 
 import subprocess
 import sys

@@ -1,4 +1,4 @@
-"""On simulated GPUs, every layout and task gives what one plain process gives on the CPU."""
+"""On simulated GPUs, every layout and task matches a single process on the CPU."""
 
 import itertools
 import json
@@ -19,7 +19,7 @@ from settings import LORA, ON_GPUS, PLACEMENTS, RECOMPUTE, layout, pipeline, pla
 LLAMA, QWEN3, MISTRAL, GPT2 = "preset:tiny-llama", "preset:tiny-heads-128", "mistral", "gpt2"
 QLORA = {**LORA, "model.quantize": "nf4"}
 CASES = [
-    # GPUs, ZeRO, placement, stages, model, and what else
+    # GPUs, ZeRO stage, placement, pipeline stages, model, and other settings
     (2, 0, "device", 1, LLAMA, {}),
     (1, 0, "cpu", 1, GPT2, {}),
     (2, 0, "auto", 2, LLAMA, {}),
@@ -45,7 +45,7 @@ long_rows = layout_checks.base
 
 @pytest.fixture(scope="module")
 def base(long_rows):
-    """Our kernels run a thread at a time, so the rows are cut. They stay unequal, and longer than any window."""
+    """Simulated kernels run one thread at a time, so truncate the rows. They stay unequal and exceed every window."""
     return {**long_rows, "data.max_length": 150}
 
 
@@ -128,7 +128,7 @@ def write_images(folder):
 
 
 def write_clips(folder):
-    # With some seeds, rounding switches one of the adapter's ReLUs, which moves the gradient by more than rounding.
+    # With some seeds, rounding flips one of the adapter's ReLUs, so the gradient differs by more than rounding error.
     generator = random.Random(1)
     with (folder / "clips.jsonl").open("w") as clips:
         for index in range(6):

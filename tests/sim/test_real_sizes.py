@@ -1,4 +1,4 @@
-"""Real models' shapes on simulated GPUs with no values: the real allocator, and the simulator's clocks."""
+"""Runs real models' shapes on simulated GPUs without values, using the real allocator and simulated time."""
 
 import json
 import random
@@ -45,7 +45,7 @@ class Experiment:
 
 
 def clocks(machine, ranks):
-    """Returns each figure's mean over the last run's steps, on the rank where it is largest."""
+    """Returns each measurement's mean over the last run's steps, on the rank where it is largest."""
     reports = machine.reports()[-ranks:]
     keys = reports[0]["steps"][0]
     return {key: max(statistics.mean(step[key] for step in report["steps"]) for report in reports) for key in keys}
@@ -165,7 +165,7 @@ def test_the_allocators_cache_does_not_fill_the_gpu(simulated, tmp_path):
     ],
 )
 def test_compute_overlaps_communication(simulated, tmp_path, record_property, model, zero, link, rows, micro_batches):
-    """A rank's micro-batches have rows enough that its backward pass outlasts its collectives."""
+    """A rank's micro-batches are large enough that its backward pass takes longer than its collectives."""
     changes = {"parallel.zero": zero, "train.micro_batch_size": rows, "train.recompute": False}
     experiment = Experiment(tmp_path, model, 3072, 4 * micro_batches * rows, 3, changes)
     with simulated("h100:4", values=False, link=link) as machine:

@@ -1,4 +1,4 @@
-"""The simulator fails a program that misuses a GPU, in ways that a real one might let pass."""
+"""The simulator fails a program that misuses a GPU, even where real hardware might not."""
 
 import sys
 

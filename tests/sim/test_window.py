@@ -1,4 +1,4 @@
-"""The main job from the window, on two simulated RTX 4090s: tests/ui/gpu_window.cpp drives it."""
+"""Runs the main workflow from the window on two simulated RTX 4090s, driven by tests/ui/gpu_window.cpp."""
 
 import json
 import os
@@ -14,7 +14,7 @@ from product import PROGRAMS, Run, trainyard, write_recipe
 
 
 def questions(count):
-    """The first rows of the file that $TRAINYARD_GSM8K names, or else model-written ones of that form."""
+    """The first rows of the file that $TRAINYARD_GSM8K names, or else model-written rows in the same format."""
     if path := os.environ.get("TRAINYARD_GSM8K"):
         with Path(path).open() as file:
             return "".join(islice(file, count))

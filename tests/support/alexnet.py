@@ -56,7 +56,7 @@ def scaled(images):
 
 
 def train(weights, images, labels, rates, dtype=torch.float32):
-    """SGD on fp32 masters, clipped to norm 1, in file order. Returns the losses, the norms and the last masters."""
+    """SGD on fp32 master weights in file order, clipped to norm 1. Returns losses, norms and the final weights."""
     masters = {name: weight.clone() for name, weight in weights.items()}
     net = make_net().to(dtype)
     losses, norms = [], []

@@ -1,4 +1,4 @@
-"""Talks to tests/audio/probe.cpp, which answers questions about core/audio and the speech data."""
+"""A client for tests/audio/probe.cpp, which exposes core/audio and the speech data to the tests."""
 
 import contextlib
 import io
@@ -37,7 +37,7 @@ class AudioProbe(Probe):
         return {key: (transcript, waveform) for (key, transcript, _), waveform in pairs}, answer["notices"]
 
     def peak_bytes(self):
-        # Not getrusage, whose figure starts at that of the process that forked.
+        # Not getrusage, whose peak RSS is inherited from the parent process.
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(status.split("VmHWM:")[1].split()[0]) * 1024
 
@@ -49,7 +49,7 @@ def audio_probe(folder):
 
 
 def chord(seconds, rate=16000):
-    """The same sound at any rate. It fades in and out, so that resampling has no edge to ring at."""
+    """The same sound at any sample rate. It fades in and out, so that resampling causes no ringing at the edges."""
     time = np.arange(round(seconds * rate)) / rate
     return np.sin(np.pi * time / seconds) ** 2 * sum(0.2 * np.sin(2 * np.pi * hz * time) for hz in (220, 587, 1319))
 

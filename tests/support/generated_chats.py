@@ -21,7 +21,7 @@ MASKS = [("weight", 0), ("loss", False), ("loss_weight", 0.0), ("train", False),
 
 
 class Chat:
-    """`messages` are as transformers takes them. Each text begins and ends with a word that no other has."""
+    """`messages` is in transformers' format. Each text begins and ends with a unique word."""
 
     def __init__(self, generator, typed, has_tools):
         self.generator, self.typed = generator, typed
@@ -70,7 +70,7 @@ class Chat:
         return messages
 
     def row(self):
-        """In one of the formats, with some of its variations."""
+        """Writes the chat in one of the dataset formats, with random variations."""
         choice = self.generator.choice
         messages = self.with_reasoning(choice([False, True]))
         write = choice([as_openai, as_old_openai, as_share_gpt])

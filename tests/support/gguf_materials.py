@@ -1,4 +1,4 @@
-"""A tiny model and a tokenizer of each kind that GGUF has to tell apart."""
+"""A tiny model and tokenizer for each kind that GGUF distinguishes."""
 
 import base64
 import json
@@ -27,7 +27,7 @@ LLAMA3_TEMPLATE = (
     "{{ bos_token }}{% for m in messages %}<|im_start|>{{ m.role }}\n\n{{ m.content | trim }}<|im_end|>{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n\n{% endif %}"
 )
-# It has the system message before the last question, as Mistral's has.
+# Like Mistral's template, this puts the system message before the last question.
 MISTRAL_TEMPLATE = (
     "{{ bos_token }}{% for m in messages %}{% if m.role == 'user' %}[INST] "
     "{% if loop.last and messages[0].role == 'system' %}{{ messages[0].content + '\n\n' }}{% endif %}"

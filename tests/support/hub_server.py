@@ -1,4 +1,4 @@
-"""A hub on loopback with one repository, owner/model, whose answers a test may change."""
+"""A mock hub on loopback with one repository, owner/model. A test may change its responses."""
 
 import contextlib
 import hashlib

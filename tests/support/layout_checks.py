@@ -12,7 +12,7 @@ SMALL_CHUNKS = {"parallel.chunk_size": 1000}
 
 @pytest.fixture(scope="module")
 def base(tmp_path_factory):
-    """Steps of 5, 5, 1 and 5 rows of very unequal length. The third and the validation leave ranks idle."""
+    """Steps of 5, 5, 1 and 5 rows of very unequal length. The third step and the validation leave ranks idle."""
     folder = tmp_path_factory.mktemp("layouts")
     return {
         "data.train": materials.write_rows(folder / "train.jsonl", materials.chats(11, seed=1)),

@@ -57,7 +57,7 @@ CONFIGS = {
         **LLAMA,
     ),
     "gpt2": GPT2Config(n_embd=35, n_head=5, n_layer=2, n_inner=67, n_positions=1024, **SHARED),
-    # The windows are shorter than most samples and longer than some.
+    # The sliding windows are shorter than most samples and longer than some.
     "mistral": MistralConfig(sliding_window=19, head_dim=8, **GROUPED),
     "qwen2": Qwen2Config(
         use_sliding_window=True,
@@ -87,7 +87,7 @@ def sentence(generator, words):
 
 
 def chats(count, seed):
-    """Replies of 1 to 600 words side by side, so that a mean of means is far from the mean over tokens."""
+    """Mixes replies of 1 to 600 words, so that the mean of per-sample losses is far from the mean over tokens."""
     generator = random.Random(seed)
     rows = []
     for index in range(count):
@@ -161,5 +161,5 @@ def write_tar(path, members, mode="w", **options):
 
 
 def tokenizer_of(folder):
-    """Exactly the folder's tokenizer.json, which AutoTokenizer would rebuild in the family's way."""
+    """Loads the folder's tokenizer.json unchanged. AutoTokenizer would rebuild it with the family's defaults."""
     return PreTrainedTokenizerFast.from_pretrained(folder)

@@ -59,7 +59,7 @@ def chat_prompt_ids(tokenizer, prompt=PROMPT):
 
 
 def on_token_rows(lab):
-    """Five samples in one micro-batch, on both sides of every window and of the bands that attention works in."""
+    """Five samples in one micro-batch, both shorter and longer than every sliding window and attention band."""
     rows = materials.token_rows([3, 70, 5, 41, 20, 6, 300, 19, 40, 65], seed=3)
     file = materials.write_rows(lab.folder / "windows.jsonl", rows)
     return {**TWO_STEPS, **NO_VALIDATION, "data.train": file, "train.micro_batch_size": 5}

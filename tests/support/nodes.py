@@ -43,7 +43,7 @@ class Machines:
 def machines(tmp_path):
     started = Machines(tmp_path)
     yield started
-    # torchrun ends its ranks only if it gets the chance.
+    # torchrun stops its ranks only if it can shut down cleanly.
     for process in started.logs:
         process.terminate()
     for process in started.logs:

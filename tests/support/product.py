@@ -140,7 +140,7 @@ class Run:
 
     @contextlib.contextmanager
     def sending(self, command):
-        """The command is waiting for the run when the block begins, and has taken effect when it ends."""
+        """The command is pending when the `with` block begins, and has taken effect when the block ends."""
         with subprocess.Popen([PROGRAMS / "trainyard", command, self.folder]) as sender:
             wait_until(lambda: any(self.folder.glob("control/commands/*.request")))
             yield
@@ -150,7 +150,7 @@ class Run:
         os.kill(self.status()["pids"][rank], number)
 
     def end_processes(self):
-        """Kills the supervisor, if there is one, which takes the ranks with it."""
+        """Kills the supervisor, if there is one, which also kills the ranks."""
 
         def are_gone():
             pids = json.loads(attempt(PROGRAMS / "trainyard", "status", self.folder, "--json").stdout or "{}").get(
@@ -164,7 +164,7 @@ class Run:
         wait_until(are_gone)
 
     def memory(self):
-        """What each rank measured."""
+        """Returns each rank's measurements."""
         return self.events("memory")[-1]["ranks"]
 
     def checkpoint_steps(self):
@@ -183,7 +183,7 @@ class Run:
         }
 
     def tensors(self, step, kind="weight"):
-        """Each trained parameter's flat `weight`, `exp_avg` or `exp_avg_sq`, joined from the ranks' pieces."""
+        """Returns each trained parameter's flat `weight`, `exp_avg` or `exp_avg_sq`, joined from the ranks' shards."""
         pieces = defaultdict(list)
         for file in self.checkpoint(step).glob("rank_*.safetensors"):
             for key, piece in load_file(file).items():

@@ -107,7 +107,7 @@ def trained_parameters(model):
 @dataclass(frozen=True)
 class Score:
     loss: torch.Tensor
-    # Rounding may decide a near tie either way, so accuracy is a range; it is one value nearly always.
+    # Rounding may break a near tie either way, so accuracy is a range. It is almost always a single value.
     least_accuracy: float
     most_accuracy: float
     samples: int
@@ -165,7 +165,7 @@ class Step:
 
 
 def train(model, settings, skipped=()):
-    """Trains `model` in place, yielding after each update. The steps numbered in `skipped` only use their samples."""
+    """Trains `model` in place, yielding after each update. Steps in `skipped` consume samples but do not update."""
     steps = batches(settings)
     optimizer = make_optimizer(model, settings)
     schedule = make_schedule(optimizer, settings, len(steps))
@@ -189,7 +189,7 @@ def difference(actual, expected):
 
 
 def assert_tensors_agree(actual, expected, tolerance=TOLERANCE):
-    """An expected tensor of zeros fails too, since agreeing with it shows nothing."""
+    """Also fails if the expected tensor is all zeros, since matching it would prove nothing."""
     assert actual.keys() == expected.keys()
     differences = {name: difference(actual[name], tensor) for name, tensor in expected.items()}
     too_far = {name: value for name, value in differences.items() if not value <= tolerance}
@@ -197,9 +197,9 @@ def assert_tensors_agree(actual, expected, tolerance=TOLERANCE):
 
 
 def update_errors(actual, expected, start):
-    """For each tensor, the distance from the expected weights over the length of the expected update.
+    """Returns each tensor's distance from the expected weights, divided by the norm of the expected update.
 
-    A net that never moved scores 1, however small the update.
+    Weights that never changed score 1, however small the update.
     """
     assert actual.keys() == expected.keys()
     return {

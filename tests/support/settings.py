@@ -8,7 +8,7 @@ BF16 = {"train.precision": "bf16"}
 FP16 = {"train.precision": "fp16"}
 ON_GPUS = {"parallel.device": "cuda", "parallel.ranks": "auto"}
 NO_VALIDATION = {"data.validation": []}
-# With a constant schedule, so that its steps do not depend on when it ends.
+# The schedule is constant, so that the steps do not depend on the run's length.
 ENDLESS = {"train.epochs": 100_000, "schedule.type": "constant", "checkpoint.every_steps": 0, **NO_VALIDATION}
 PLACEMENTS = ["device", "cpu", "auto", "const"]
 

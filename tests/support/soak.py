@@ -72,7 +72,7 @@ def await_moment(run, moment, generator):
 
 
 def kill_once(run, moment, victim, generator):
-    """Kills rank 0 or 1, or with 2 the supervisor. Returns, once the run has ranks again, whether a save was cut."""
+    """Kills rank 0, rank 1 or (2) the supervisor. Waits for new ranks, and returns whether a save was interrupted."""
     ranks = written_status(run)["pids"]
     supervisor = parent_of(ranks[0])
     await_moment(run, moment, generator)
@@ -89,7 +89,7 @@ def kill_once(run, moment, victim, generator):
 
 
 def planned_kills(kills, counts, generator):
-    """Each moment and victim equally often. A kill may miss a save, so more follow until a tenth have hit one."""
+    """Uses each moment and target equally often. A kill may miss a save, so more follow until a tenth have hit one."""
     planned = [(MOMENTS[index % 3], index // 3 % 3) for index in range(kills)]
     generator.shuffle(planned)
     yield from planned
@@ -99,7 +99,7 @@ def planned_kills(kills, counts, generator):
 
 
 def finish_soon(run):
-    """The run is endless until now, since any number of steps may go by between two kills."""
+    """The run has no step limit until now, since any number of steps may pass between two kills."""
     trainyard("pause", run.folder)
     steps = run.status()["step"] + 20
     trainyard("set", run.folder, f"train.max_steps={steps}")

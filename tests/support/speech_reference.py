@@ -1,4 +1,4 @@
-"""MooER's model, a clip at a time, from transformers' Whisper, FunASR's SANM and peft."""
+"""A reference for MooER's model, one clip at a time, built from transformers' Whisper, FunASR's SANM and peft."""
 
 import importlib
 import io
@@ -26,7 +26,7 @@ CMVN = {"AddShift": numpy.linspace(-19, -15, 560), "Rescale": numpy.linspace(0.2
 
 
 def clips(count, seed):
-    """Tones in noise, of 0.3 to 1.2 s, by key, with a transcript each."""
+    """Returns clips by key: 0.3 to 1.2 s of tones in noise, each with a transcript."""
     generator = numpy.random.default_rng(seed)
     made = {}
     for index in range(count):
@@ -66,7 +66,7 @@ def write_whisper(folder, mel_bins):
 
 
 def sanm():
-    """FunASR's, without its package's __init__, which imports all its models."""
+    """Loads FunASR's SANM encoder without running the package's __init__, which imports all its models."""
     package = ModuleType("funasr")
     package.__path__ = [str(Path(sys.prefix) / "apart" / "funasr")]
     with mock.patch.dict(sys.modules, {"funasr": package}):

@@ -1,4 +1,4 @@
-"""Talks to tests/text/probe.cpp, which answers questions about core/text."""
+"""A client for tests/text/probe.cpp, which exposes core/text to the tests."""
 
 import itertools
 import json

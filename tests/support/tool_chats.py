@@ -1,6 +1,6 @@
 """Chat templates and chats with tool calls, tool results and reasoning."""
 
-# In the manner of each family's template, not copies of them.
+# Modelled on each family's template, but not copied from it.
 TEMPLATES = {
     # The tools go into the first question, and a call takes the place of the content.
     "llama3.1": r"""
@@ -24,7 +24,7 @@ TEMPLATES = {
   {%- endif %}
 {%- endfor %}
 {{- '<|start|>assistant<|body|>\n\n' if add_generation_prompt }}""",
-    # No header, the tools move to the last question, and only replies that call nothing have to alternate.
+    # No header. The tools move to the last question, and only replies without tool calls have to alternate.
     "mistral": r"""
 {%- set asked = messages | selectattr('role', 'equalto', 'user') | list %}
 {%- for turn in messages | rejectattr('role', 'eq', 'tool') | rejectattr('tool_calls', 'defined') %}

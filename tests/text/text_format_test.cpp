@@ -1,11 +1,10 @@
-#include "text/chat/text_format.h"
-
 #include <QTest>
 #include <future>
 
 #include "base/files.h"
 #include "support/registry.h"
 #include "support/scratch.h"
+#include "text/chat/text_format.h"
 
 namespace trainyard {
 namespace {

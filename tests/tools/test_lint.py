@@ -18,7 +18,7 @@ FAULTY_HEADER = CLEAN_HEADER.replace("nullptr", "0")
 
 
 def make_project(root, flags=""):
-    """Laid out as the build does it: headers behind a link, and a GCC precompiled header in the command."""
+    """Mimics the build's layout: headers behind a symlink, and a GCC precompiled header in the command."""
     (root / "part").mkdir(parents=True)
     (root / "build/include/part").mkdir(parents=True)
     (root / "build/include/part/part").symlink_to(root / "part")

@@ -3,6 +3,7 @@
 #include <QAction>
 #include <QApplication>
 #include <QImage>
+#include <QRegularExpression>
 #include <QSignalSpy>
 #include <QTest>
 
@@ -126,7 +127,7 @@ class DashboardTest : public QObject {
     QVERIFY(ui_->click("byTime"));
     QVERIFY(ui_->click("logarithmic"));
     WAIT_COMPARE(ui_->drawing("lossChart").train.raw.last().x(), 200);
-    WAIT_COMPARE(ui_->find("lrChart")->findChild<QWidget*>("remark")->property("text"), "≤ 0 hidden");
+    WAIT_COMPARE(ui_->find("lrChart")->findChild<QWidget*>("chartNote")->property("text"), "≤ 0 hidden");
 
     ui_.emplace(first_);
     WAIT_COMPARE(ui_->drawing("lossChart").train.raw.value(99).x(), 200);
@@ -189,7 +190,7 @@ class DashboardTest : public QObject {
     VERIFY_CONTAINS(lines.value(0), "Step 25");
     VERIFY_CONTAINS(lines.value(1), "first\t2.5000\t2.5300");
     VERIFY_CONTAINS(lines.value(2), QString(kAwkwardName) + "\t0.5000\t0.5000");
-    QCOMPARE(ui_->find("lrChart")->findChild<QWidget*>("remark")->property("text"), "1.00e-3");
+    QCOMPARE(ui_->find("lrChart")->findChild<QWidget*>("chartNote")->property("text"), "1.00e-3");
 
     ui_->clickTab("detailTabs", "Settings that differ");
     QCOMPARE(ui_->rows("settings"), 1);
@@ -251,6 +252,11 @@ class DashboardTest : public QObject {
     }
     QVERIFY(ui_->waitUntil([&] { return ui_->rows("runs") == 1 && ui_->text("runName") == kAwkwardName; }));
     QVERIFY(fs::exists(toPath(first_) / "metrics.jsonl"));
+  }
+
+  void everyColourInTheStyleSheetIsDefined() {
+    QVERIFY(!qApp->styleSheet().isEmpty());
+    QCOMPARE(QRegularExpression("\\{[\\w-]+\\}").match(qApp->styleSheet()).captured(), QString());
   }
 
   void theThemeFollowsTheDesktop() {

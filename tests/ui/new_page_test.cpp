@@ -198,9 +198,9 @@ class NewPageTest : public QObject {
     QCOMPARE(ui_->text("train.epochs"), "");
     ui_->screenshot("search");
     ui_->type("settingSearch", "rslora");
-    QCOMPARE(ui_->text("searchRemark"), "model.lora.rslora applies with LoRA.");
+    QCOMPARE(ui_->text("searchNote"), "model.lora.rslora applies with LoRA.");
     ui_->type("settingSearch", "zzz");
-    VERIFY_CONTAINS(ui_->text("searchRemark"), "No setting matches");
+    VERIFY_CONTAINS(ui_->text("searchNote"), "No setting matches");
     ui_->type("settingSearch", "");
     QCOMPARE(ui_->text("train.epochs"), "2");
     QCOMPARE(ui_->text("schedule.warmup_steps"), "");
@@ -217,7 +217,7 @@ class NewPageTest : public QObject {
     }
     // This recipe trains on the CPU, so the list of GPUs has no field.
     ui_->type("settingSearch", "gpu");
-    VERIFY_CONTAINS(ui_->text("searchRemark"), "parallel.devices applies");
+    VERIFY_CONTAINS(ui_->text("searchNote"), "parallel.devices applies");
   }
 
   void aDeepSpeedConfigReplacesWhatItContradicts() {
@@ -349,7 +349,7 @@ class NewPageTest : public QObject {
 
   void livePlanDoesNotDownload() {
     ui_->type("model.source", "nobody/nothing");
-    QVERIFY(ui_->waitForText("planRemark", "“Check” to download"));
+    QVERIFY(ui_->waitForText("planNote", "“Check” to download"));
     QCOMPARE(ui_->text("model.source note"), "");
   }
 

@@ -1,11 +1,10 @@
-#include "ui/recipes/recipe_draft.h"
-
 #include <QAction>
 #include <QTest>
 
 #include "support/registry.h"
 #include "support/scratch.h"
 #include "ui/editor/gpu_picker.h"
+#include "ui/recipes/recipe_draft.h"
 
 namespace trainyard {
 

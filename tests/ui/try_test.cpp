@@ -194,7 +194,7 @@ optimizer: {lr: 0.01})"));
     const QList<QProcess*> models = loadedModels();
     QCOMPARE(models.size(), 2);
     QVERIFY(say("And then?"));
-    VERIFY_CONTAINS(ui_->text("tunedRemark"), "token");
+    VERIFY_CONTAINS(ui_->text("tunedNote"), "token");
     // The base model writes more lines than fit, and the other's reply is still in view.
     QTest::qWait(50);
     WAIT_VERIFY(!ui_->find("tunedReply")->visibleRegion().isEmpty());
@@ -223,10 +223,10 @@ optimizer: {lr: 0.01})"));
     const QList<QProcess*> models = loadedModels();
     QVERIFY(ui_->click("stopReply"));
     QVERIFY(waitForReplies());
-    VERIFY_CONTAINS(ui_->text("baseRemark"), "stopped");
+    VERIFY_CONTAINS(ui_->text("baseNote"), "stopped");
 
     QCOMPARE(::kill(static_cast<pid_t>(models.first()->processId()), SIGKILL), 0);
-    QVERIFY(ui_->waitForText("baseRemark", "lost this conversation"));
+    QVERIFY(ui_->waitForText("baseNote", "lost this conversation"));
     ui_->screenshot("chat-failed");
     ui_->type("message", kQuestion);
     QVERIFY(ui_->click("send"));

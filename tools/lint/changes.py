@@ -31,7 +31,7 @@ def changed_files(files: list[Path], root: Path, base: str) -> list[Path]:
 
 
 def change_times(root: Path) -> dict[Path, float]:
-    """When each file was last committed, or infinity if it has changed since. A clone's file times say nothing."""
+    """Returns each file's last commit time, or infinity if it has changed since. A clone's mtimes are meaningless."""
     times: dict[Path, float] = {}
     committed = 0.0
     for line in filter(None, git(root, "log", "--format=/%ct", "--name-only")):

@@ -43,7 +43,7 @@ def findings_in(unit: Unit) -> str:
 
 
 def run_tidy(units: list[Unit], root: Path, cache: Path, jobs: int, seconds: float) -> bool:
-    """Starts no unit after `seconds`, and names those left. Returns whether all that were checked are clean."""
+    """Starts no unit after `seconds`, and lists the skipped ones. Returns whether every checked unit is clean."""
     version = subprocess.run([CLANG_TIDY, "--version"], capture_output=True, text=True, check=True).stdout
     tool = " ".join([*(line for line in version.splitlines() if "version" in line), *EXTRA_FLAGS])
     cache.mkdir(parents=True, exist_ok=True)
@@ -56,7 +56,7 @@ def run_tidy(units: list[Unit], root: Path, cache: Path, jobs: int, seconds: flo
             return "not reached"
         key = unit.key(root, tool)
         findings = findings_in(unit)
-        # A file edited meanwhile may not be the one that was read.
+        # If a file was edited during the run, clang-tidy may have read a different version.
         if not findings and key == unit.key(root, tool):
             (cache / key).touch()
         outcome = "failed" if findings else "clean"

@@ -14,7 +14,7 @@ QUOTED_INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
 class Unit:
     source: Path
     flags: tuple[str, ...]
-    headers: frozenset[Path]  # the project's own, direct or not
+    headers: frozenset[Path]  # the project's headers, included directly or not
 
     def key(self, root: Path, tool: str) -> str:
         """A hash of everything that affects clang-tidy's result, identical in every clone."""
@@ -67,7 +67,7 @@ def read_units(root: Path) -> dict[Path, Unit]:
 
 
 def units_covering(files: list[Path], units: dict[Path, Unit]) -> tuple[list[Unit], list[Path]]:
-    """The units that check these sources and headers, and the files that no unit reaches."""
+    """Returns the units that cover these sources and headers, and the files that no unit includes."""
     chosen = [units[file] for file in files if file in units]
     unreached = []
     for file in files:

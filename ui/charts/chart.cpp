@@ -42,7 +42,7 @@ Chart::Chart(ChartStyle style, QWidget* parent)
       plot_(new QCustomPlot) {
   setRole(this, "panel");
   setAccessibleName(style_.title);
-  note_->setObjectName("remark");
+  note_->setObjectName("chartNote");
   note_->setAlignment(Qt::AlignRight | Qt::AlignVCenter);
   auto* heading = row({title_, note_}, {8, 0, 6, 0}, 4);
   heading->setStretch(1, 1);

@@ -54,7 +54,8 @@ ChartGrid::ChartGrid(QWidget* parent)
   connect(export_, &QAction::triggered, this, [this] {
     QMenu* menu = popupMenu(this);
     for (Chart* chart : std::as_const(charts_)) {
-      if (!chart->isHidden()) addExports(menu->addMenu(chart->chartStyle().title), chart);
+      // A menu would treat an & in a metric's name as a mnemonic.
+      if (!chart->isHidden()) addExports(menu->addMenu(QString(chart->chartStyle().title).replace("&", "&&")), chart);
     }
     menu->popup(mapToGlobal(QPoint(width() - menu->sizeHint().width(), bar_->height())));
   });

@@ -10,7 +10,7 @@
 namespace trainyard {
 namespace {
 
-/// The same in every chart, so that all are smoothed alike.
+/// The same for every chart, so that smoothing has the same effect in each.
 constexpr int kMaxBuckets = 600;
 constexpr int kPixelsPerMark = 7;
 constexpr int kPixelsPerValidation = 24;
@@ -136,14 +136,14 @@ void paintDrawings(QPainter& painter, const QList<ChartDrawing>& drawings, const
   }
   for (const ChartDrawing& drawing : std::views::reverse(drawings)) {
     const bool isProminent = anyDimmed ? !drawing.dimmed : few || &drawing == &drawings.first();
-    const QColor colorRole = faded(drawing.color, drawing.dimmed ? 0.25 : 1);
-    stroke(painter, inPixels(drawing.train.smooth, toPixels), colorRole, isProminent);
+    const QColor lineColor = faded(drawing.color, drawing.dimmed ? 0.25 : 1);
+    stroke(painter, inPixels(drawing.train.smooth, toPixels), lineColor, isProminent);
     if (drawing.dimmed) continue;
     const QPolygonF points = inPixels(drawing.validation, toPixels);
-    painter.setPen(QPen(colorRole, isProminent ? 1.2 : 0, Qt::DotLine));
+    painter.setPen(QPen(lineColor, isProminent ? 1.2 : 0, Qt::DotLine));
     painter.drawPolyline(points);
     for (const QPointF& point : isProminent ? points : QPolygonF())
-      drawMark(painter, Mark::kValidation, point, colorRole);
+      drawMark(painter, Mark::kValidation, point, lineColor);
     paintMarks(painter, drawing, plot, toPixels);
   }
 }

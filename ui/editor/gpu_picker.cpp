@@ -20,7 +20,7 @@ constexpr int kColumns = 2;
 
 GpuPicker::GpuPicker(RecipeDraft* draft)
     : draft_(draft), grid_(new QGridLayout), note_(paragraph(tr("Looking for GPUs…"), "caption")) {
-  note_->setObjectName("gpusRemark");
+  note_->setObjectName("gpusNote");
   grid_->setSpacing(6);
   grid_->setColumnStretch(kColumns, 1);
   setLayout(formRow(tr("Train on"), column({grid_, note_}, {}, 3)));

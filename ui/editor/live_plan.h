@@ -23,7 +23,7 @@ class LivePlan : public QObject {
   static QStringList options() { return {"--fit", "--plan-only", "--json"}; }
   /// Changes whenever a setting does. Empty while the recipe is invalid.
   [[nodiscard]] QString signature() const;
-  /// The last plan, which may be that of earlier settings. Empty if there is none.
+  /// The last plan, which may be out of date. Empty if there is none.
   [[nodiscard]] const QJsonObject& report() const { return report_; }
   [[nodiscard]] bool isCurrent() const { return !report_.isEmpty() && planned_ == signature(); }
   /// Why there is no plan. Empty while one is being computed.

@@ -44,7 +44,7 @@ PlanPanel::PlanPanel(const LivePlan* plan, QAction* fit)
   stepTime_->setObjectName("planStepTime");
   defaults_->setObjectName("planDefaults");
   fitError_->setObjectName("planFitError");
-  note_->setObjectName("planRemark");
+  note_->setObjectName("planNote");
   QLabel* heading = label(tr("Plan"), "heading");
   heading->setMinimumHeight(28);
   setLayout(column({row({heading, fitStatus_, kStretch, fitButton_}), note_, summary_}, {kMargin, 8, kMargin, 14}, 6));

@@ -51,7 +51,7 @@ RecipeForm::RecipeForm(RecipeDraft* draft)
   page->addWidget(searchNote_);
   page->addStretch(1);
   area_ = scrolled(page);
-  searchNote_->setObjectName("searchRemark");
+  searchNote_->setObjectName("searchNote");
   help_->setFixedHeight(40);
   help_->setAlignment(Qt::AlignBottom);
   setLayout(column({area_, row({help_}, {4, 0, kGap, 0})}, {}, 0));

@@ -60,9 +60,9 @@ void CheckpointInspector::readSizes() {
   const auto work = [this, run = run_, checkpoints = checkpoints_]() -> Continuation {
     HealthByStep sizes;
     for (const Checkpoint& checkpoint : checkpoints) {
-      // Claim it, so that a checkpoint deleted by rotation during the scan is not reported as damaged.
-      if (Checkpoint claimed = checkpoint; lock_checkpoint(claimed)) {
-        sizes.insert(checkpoint.position.step, readHealth(claimed));
+      // Lock it, so that a checkpoint deleted by rotation during the scan is not reported as damaged.
+      if (Checkpoint locked = checkpoint; lock_checkpoint(locked)) {
+        sizes.insert(checkpoint.position.step, readHealth(locked));
       }
     }
     QStringList unreadable;

@@ -2,9 +2,9 @@
 
 #include <array>
 #include <cstdint>
-
 #include <string>
 #include <string_view>
+
 #include "metrics/metrics.h"
 #include "ui/models/series.h"
 

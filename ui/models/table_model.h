@@ -19,7 +19,7 @@ struct Row {
   std::optional<Tone> tone;  ///< Highlights the row.
   QString tip;
   int depth = 0;                   ///< The indentation level.
-  std::optional<double> fraction;  ///< A fraction, for a bar.
+  std::optional<double> fraction;  ///< Drawn as a bar.
   std::optional<bool> ticked;
   int colorSlot = -1;  ///< The run's colour index, if the charts show it.
 

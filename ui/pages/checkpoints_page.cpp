@@ -267,7 +267,7 @@ void CheckpointsPage::showSelection() {
   updateCommands();
   if (!isVisible()) return;
   const Checkpoint* checkpoint = selected();
-  // Reading a checkpoint claims it, which would block its deletion.
+  // Reading a checkpoint locks it, which would block its deletion.
   inspector_.inspect(checkpoint == nullptr || deleting_ ? std::nullopt : std::optional(checkpoint->position.step));
   const CheckpointInspector::Tensors tensors = inspector_.tensors();
   const QString damage = checkpoint == nullptr ? "" : inspector_.health().value(checkpoint->position.step).damage;

@@ -4,8 +4,8 @@
 #include <QComboBox>
 #include <QFileDialog>
 #include <QLineEdit>
-
 #include <tuple>
+
 #include "run/run_folder.h"
 #include "ui/models/checkpoint_rows.h"
 #include "ui/support/background.h"

@@ -127,7 +127,7 @@ void FileView::showScores(const QString& output) {
   const QString caption = joinWithDots(
       {count == 1 ? fileName(file) : tr("The first of %1 in %2").arg(count).arg(fileName(file_)), target_.name});
   QList<double> probabilities;
-  for (const QJsonValue fraction : first["probabilities"].toArray()) probabilities += fraction.toDouble();
+  for (const QJsonValue score : first["probabilities"].toArray()) probabilities += score.toDouble();
 
   const auto work = [this, file, caption, probabilities, run = target_.run, attempt = attempts_,
                      ratio = devicePixelRatioF()]() -> Continuation {

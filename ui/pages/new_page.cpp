@@ -122,7 +122,7 @@ void NewPage::afterSaveOrDiscard(const std::function<void()>& proceed) {
     proceed();
     return;
   }
-  views_->setCurrentWidget(editor_);  // So that the user sees what the question is about.
+  views_->setCurrentWidget(editor_);  // Show the recipe that the prompt asks about.
   editor_->document()->afterSaveOrDiscard(proceed);
 }
 

@@ -21,7 +21,7 @@ class NewPage : public QWidget {
   void open(const QString& file);
   /// A new recipe with the settings of this run.
   void openFromRun(const QString& run);
-  /// These change the open recipe, or else the first of the shipped ones.
+  /// These change the open recipe. If none is open, they open the first shipped recipe and change that.
   void useDataFile(const QString& path);
   void usePath(const QString& key, const QString& path);
   /// Loads the start page's lists.

@@ -14,7 +14,7 @@ namespace trainyard {
 class ResumeDialog : public CommandDialog {
   Q_OBJECT
  public:
-  /// `freeFolder` is proposed for a branch.
+  /// `freeFolder` is the default folder for a branch.
   ResumeDialog(RunSnapshot run, const ResumeOptions& options, const QString& freeFolder, QWidget* parent);
 
   [[nodiscard]] QStringList arguments() const override;

@@ -24,6 +24,9 @@ class CliProcess : public QObject {
   /// Runs a command for the user, with its standard input and output open as stream().
   static CliProcess* startStreaming(const QStringList& arguments);
 
+  // ~QProcess emits finished() if the command is still running, and the other members are gone by then.
+  ~CliProcess() override { process_.disconnect(this); }
+
   [[nodiscard]] QIODevice& stream() { return process_; }
 
   /// Sends SIGINT, which a chat takes as a request to end its reply.

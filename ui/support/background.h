@@ -4,6 +4,7 @@
 #include <QString>
 #include <filesystem>
 #include <functional>
+
 #include "ui/support/ui_error.h"
 
 namespace trainyard {

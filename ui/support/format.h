@@ -4,8 +4,8 @@
 #include <QStringList>
 #include <cstdint>
 #include <optional>
-
 #include <string_view>
+
 #include "modalities/traits.h"
 #include "run/records.h"
 #include "ui/support/tone.h"

@@ -4,6 +4,7 @@
 #include <QFont>
 #include <QObject>
 #include <cstdint>
+
 #include "ui/support/tone.h"
 
 namespace trainyard {

@@ -43,7 +43,7 @@ ReplyPanel::ReplyPanel(const QString& modelName, bool highlighted)
 
 void ReplyPanel::setNames(const QString& name) {
   text_->setObjectName(name.isEmpty() ? name : name + "Reply");
-  note_->setObjectName(name.isEmpty() ? name : name + "Remark");
+  note_->setObjectName(name.isEmpty() ? name : name + "Note");
 }
 
 void ReplyPanel::add(const QString& more) {

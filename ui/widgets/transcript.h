@@ -26,7 +26,7 @@ class ReplyPanel : public QFrame {
  public:
   ReplyPanel(const QString& modelName, bool highlighted);
 
-  /// Sets the object names NAME + "Reply" and NAME + "Remark". An empty name clears them.
+  /// Sets the object names NAME + "Reply" and NAME + "Note". An empty name clears them.
   void setNames(const QString& name);
   void add(const QString& more);
   /// Shows a status beside the model's name.

@@ -1,6 +1,7 @@
 #include "data/io/splits.h"
 
 #include <fmt/format.h>
+
 #include <algorithm>
 #include <cctype>
 #include <cstdint>
@@ -8,6 +9,7 @@
 #include <set>
 #include <string>
 #include <vector>
+
 #include "base/error.h"
 #include "base/files.h"
 #include "data/io/media_tables.h"
@@ -110,7 +112,7 @@ std::vector<fs::path> SplitFilter::select(std::vector<fs::path> paths,
   }
   std::erase_if(paths, [&](const fs::path& path) {
     if (is_wanted(path)) return false;
-    note_left_out(path.string());
+    record_left_out(path.string());
     return true;
   });
   return paths;
@@ -135,7 +137,7 @@ SplitFilter SplitFilter::for_rows_of(const fs::path& table, const fs::path& sour
   return SplitFilter(!is_named && (key_ == kTrainKey || is_metadata(table)) ? key_ : "");
 }
 
-void SplitFilter::note_left_out(const std::string& place, std::int64_t count) {
+void SplitFilter::record_left_out(const std::string& place, std::int64_t count) {
   if (left_out_ == 0) first_left_out_ = place;
   left_out_ += count;
 }

@@ -5,6 +5,7 @@
 #include <functional>
 #include <string>
 #include <vector>
+
 #include "base/json.h"
 
 // The rules that decide, for every modality, which split a file, folder or row belongs to. Names are split into words
@@ -44,7 +45,7 @@ class SplitFilter {
   /// Returns the row filter for a list or table of `source`. It keeps every row if the user named that split directly.
   [[nodiscard]] SplitFilter for_rows_of(const std::filesystem::path& table, const std::filesystem::path& source) const;
 
-  void note_left_out(const std::string& place, std::int64_t count = 1);
+  void record_left_out(const std::string& place, std::int64_t count = 1);
   /// Returns a notice about what was left out, if anything was.
   [[nodiscard]] std::vector<std::string> notices() const;
   [[nodiscard]] const std::string& key() const { return key_; }

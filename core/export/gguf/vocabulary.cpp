@@ -80,7 +80,7 @@ void set_added_tokens(const TokenizerJson& added_tokens, Tokens& tokens, std::ve
     const std::string others = names.size() > 1 ? fmt::format(" and {} more", names.size() - 1) : "";
     notices.push_back(fmt::format("{} the added token {}{}.", what, names.front(), others));
   };
-  add_notice(without_row, "The model's embedding has no row for, and so the file omits,");
+  add_notice(without_row, "The file omits what has no row in the model's embedding:");
   add_notice(with_options, "llama.cpp ignores the options lstrip, rstrip and single_word of");
 }
 
@@ -138,8 +138,8 @@ bool merges_build(const std::string& token, const std::unordered_map<std::string
 }
 
 /// ignore_merges matters only for the tokens that the merges cannot build.
-void note_unbuilt_tokens(const Tokens& tokens, const std::vector<std::string>& merges,
-                         std::vector<std::string>& notices) {
+void warn_of_unmergeable_tokens(const Tokens& tokens, const std::vector<std::string>& merges,
+                                std::vector<std::string>& notices) {
   std::unordered_map<std::string, std::size_t> ranks;
   for (const std::string& merge : merges) ranks.emplace(merge, ranks.size());
   std::int64_t unbuilt = 0;
@@ -236,7 +236,7 @@ std::string describe_vocabulary(const TokenizerExport& use, Header& header, std:
     for (const Merge& merge : merges) lines.push_back(merge.left + " " + merge.right);
     header.set_list("tokenizer.ggml.merges", lines);
     if (pipeline.ignores_merges != flag(description.at("model"), "ignore_merges")) {
-      note_unbuilt_tokens(tokens, lines, notices);
+      warn_of_unmergeable_tokens(tokens, lines, notices);
     }
   } else {
     header.set_list("tokenizer.ggml.scores", scores_of(tokens, merges));

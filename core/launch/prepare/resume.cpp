@@ -226,10 +226,13 @@ Job prepare_job_from(const ResumeSource& source, const LaunchOptions& launch, co
     throw;
   } catch (const InputError& error) {
     if (source.checkpoint->sample_rules == kSampleRules) throw;
-    throw InputError(
-        fmt::format("{}\nThis release of Trainyard reads rows more strictly than the one that saved the run. "
-                    "Resume with a setting that accepts these rows, and with --allow-changed-inputs.",
-                    error.what()));
+    const char* advice =
+        "\nThis release of Trainyard reads rows more strictly than the one that saved the run. Resume with a setting "
+        "that accepts these rows, and with --allow-changed-inputs.";
+    ErrorInfo info = error.info();
+    info.message += advice;
+    if (!info.problem.empty()) info.problem += advice;
+    throw InputError(std::move(info));
   }
 }
 

@@ -19,7 +19,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// How long a node that knows the run cannot start waits to tell the nodes that have not connected yet.
+/// After an error, how long a node waits for the other nodes to connect, so that it can send them the error.
 constexpr auto kErrorBroadcastTimeout = 20s;
 /// How long a shared file system may take to show one machine's writes on another.
 constexpr auto kSharedFolderTimeout = 10s;
@@ -177,7 +177,7 @@ Node start_as_leader(const RunRequest& request, std::optional<NodeListener> list
                     {"start", start_id(run.recipe.output)},
                     {"status", to_json(run.status)},
                     {"notices", run.notices},
-                    {"ranks_each", assignment.count},
+                    {"ranks_per_node", assignment.count},
                     {"address", assignment.store.address},
                     {"port", assignment.store.port}});
   }
@@ -246,7 +246,7 @@ Node join_as_follower(const Handshake& own, const NodeOptions& options, const Ma
   Node node{.rank = own.node,
             .status = status_from(details.at("status")),
             .notices = details.at("notices").get<std::vector<std::string>>()};
-  const int ranks_per_node = details.at("ranks_each").get<int>();
+  const int ranks_per_node = details.at("ranks_per_node").get<int>();
   node.assignment = {.first = own.node * ranks_per_node,
                      .count = ranks_per_node,
                      .total = own.nodes * ranks_per_node,

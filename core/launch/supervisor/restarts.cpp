@@ -22,8 +22,7 @@ bool Restarts::attempt(FailureCause& cause) {
     if (!reduction) {
       cause.error.message +=
           " To use less memory, resume with train.micro_batch_size=auto, train.recompute=true, a higher parallel.zero "
-          "or "
-          "parallel.placement=cpu.";
+          "or parallel.placement=cpu.";
       return false;
     }
     detail = *reduction;

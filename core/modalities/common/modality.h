@@ -5,15 +5,14 @@
 #include <optional>
 #include <string>
 #include <vector>
+
 #include "base/json.h"
 #include "data/dataset.h"
 #include "model/model_spec.h"
 #include "recipe/recipe.h"
 #include "text/chat/text_format.h"
 
-// To add a modality, make a folder beside text/, speech/ and image/ with a Samples class, a Modality subclass and a
-// row of traits, and list the row in modalities/traits.cpp. The code that opens its model
-// (model/source/model_source.cpp) constructs the subclass.
+// The interface that text/, speech/ and image/ implement. docs/architecture.md has the steps to add a modality.
 
 namespace trainyard {
 
@@ -53,7 +52,7 @@ class Modality : public SampleLoader {
   /// Runs once both splits are loaded.
   virtual void check_splits(const CheckContext& /*context*/, const Dataset& /*train*/,
                             const std::optional<Dataset>& /*validation*/) const {}
-  /// Rejects a new run that would truncate or drop many rows without the recipe asking for that. `is_stated` tells
+  /// Rejects a new run that would truncate or drop many rows without the recipe asking for that. `is_stated` returns
   /// whether the recipe sets a key itself.
   virtual void check_lost_rows(const DataSettings& /*data*/, const RowReport& /*rows*/,
                                const std::function<bool(const char*)>& /*is_stated*/) const {}

@@ -6,6 +6,7 @@
 #include <map>
 #include <string>
 #include <string_view>
+
 #include "recipe/choices.h"
 
 namespace trainyard {
@@ -49,9 +50,8 @@ struct ModalityTraits {
   bool decodes_in_step = false;     ///< Samples are decoded during a step, so one can fail then (data.max_bad_share).
   bool scores_transcripts = false;  ///< Validation generates transcripts and reports WER and CER.
   bool stops_on_bad_row = false;    ///< With data.on_bad_row: error, one malformed row stops the run.
-  double default_max_seconds = 0;   ///< The default of data.max_seconds. 0 where samples have no duration.
 
-  /// Fills in the requested places from the recipe's training files. Null where samples have no text.
+  /// Fills in the requested lines from the recipe's training files. Null where samples have no text.
   void (*find_source_texts)(const Recipe& recipe, SourceTexts& texts) = nullptr;
   /// Returns one hash of all the training data. Null where files are hashed one by one (has_text_rows) or not at all.
   std::string (*stamp_all_data)(const Recipe& recipe) = nullptr;

@@ -1,7 +1,9 @@
 #include "modalities/common/tokens.h"
 
 #include <fmt/format.h>
+
 #include <algorithm>
+
 #include "base/error.h"
 
 namespace trainyard {
@@ -31,10 +33,11 @@ void check_context_length(const CheckContext& context, const Dataset& samples, c
       throw SettingError("data.max_length", fmt::format("{} Use {} or less.", problem, decoder.max_positions));
     }
     if (!decoder.limiting_field.empty()) {
-      throw SettingError("data.max_length",
-                         fmt::format("{} Past those, {} in its config.json changes the computation in a way that "
-                                     "Trainyard does not support. Use {} or less, or disable that field.",
-                                     problem, decoder.limiting_field, decoder.max_positions));
+      throw SettingError(
+          "data.max_length",
+          fmt::format("{} Beyond that length, {} in its config.json changes the computation in a way that "
+                      "Trainyard does not support. Use {} or less, or disable that field.",
+                      problem, decoder.limiting_field, decoder.max_positions));
     }
     context.notices.push_back(problem);
   }

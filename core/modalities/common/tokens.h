@@ -3,6 +3,7 @@
 #include <span>
 #include <string>
 #include <vector>
+
 #include "modalities/common/modality.h"
 
 // Checks and preview helpers for every modality whose samples are token sequences.

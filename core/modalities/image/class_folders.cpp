@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-
 #include <array>
+
 #include "base/encoding.h"
 #include "base/error.h"
 #include "base/files.h"
@@ -15,7 +15,7 @@
 namespace trainyard {
 namespace {
 
-/// Tells a split from a class called "train" or "test_tube": a class holds images directly.
+/// Distinguishes a split from a class called "train" or "test_tube": a class holds images directly.
 bool holds_only_folders(const fs::path& folder) {
   if (!is_folder(folder)) return false;
   const std::vector<fs::path> entries = entries_of(folder);
@@ -86,7 +86,7 @@ ClassFolders list_class_folders(const fs::path& root, SplitFilter& splits) {
   ClassFolders found;
   for (const fs::path& entry : entries) {
     if (is_held_out_folder(entry) && holds_only_folders(entry)) {
-      splits.note_left_out(entry.string());
+      splits.record_left_out(entry.string());
     } else if (is_held_out_folder(entry) && std::ranges::any_of(files_below(entry), has_image_extension)) {
       throw FileError(entry,
                       "This could be a class or a held-out split. Move a split out of the folder of classes, or give a "

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 #include <span>
-
 #include <utility>
+
 #include "base/error.h"
 #include "base/files.h"
 #include "data/io/byte_stream.h"

@@ -1,7 +1,9 @@
 #include "modalities/image/image_modality.h"
 
 #include <fmt/format.h>
+
 #include <algorithm>
+
 #include "base/error.h"
 #include "base/files.h"
 #include "modalities/image/image_samples.h"

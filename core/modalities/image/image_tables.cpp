@@ -78,7 +78,7 @@ std::vector<std::string> read_image_table(const fs::path& table, const std::stri
                                           SplitFilter& splits, const std::function<void(LabelledImage)>& sink) {
   const ClassNames names = read_media_rows(table, encoding, image_columns(), [&](const MediaRow& row) {
     if (rows.leaves_out_row(table, row.fields, row.name)) {
-      splits.note_left_out(fmt::format("{}:{}", table.string(), row.line));
+      splits.record_left_out(fmt::format("{}:{}", table.string(), row.line));
     } else {
       sink(image_of(table, row));
     }

@@ -67,8 +67,8 @@ std::string read_segment(const fs::path& file, const Entry& entry, KaldiUtteranc
   return words[0];
 }
 
-void note_unmatched(const std::vector<std::string>& keys, const fs::path& has, const fs::path& lacks,
-                    std::vector<std::string>& notices) {
+void report_unmatched(const std::vector<std::string>& keys, const fs::path& has, const fs::path& lacks,
+                      std::vector<std::string>& notices) {
   if (keys.empty()) return;
   notices.push_back(fmt::format("Left out keys that {} has but {} lacks: {}{}.", has.string(), lacks.string(),
                                 keys.front(), keys.size() > 1 ? fmt::format(" and {} more", keys.size() - 1) : ""));
@@ -112,9 +112,9 @@ KaldiCorpus KaldiCorpus::read(const KaldiFiles& files) {
                                             transcripts.begin()->first, files.wav_scp.string()));
   }
   std::ranges::sort(corpus.utterances, {}, &KaldiUtterance::line);
-  note_unmatched(keys_beyond(transcripts, spoken), files.text, spoken_file, corpus.notices);
-  note_unmatched(keys_beyond(spoken, transcripts), spoken_file, files.text, corpus.notices);
-  note_unmatched(absent_recordings, files.segments, files.wav_scp, corpus.notices);
+  report_unmatched(keys_beyond(transcripts, spoken), files.text, spoken_file, corpus.notices);
+  report_unmatched(keys_beyond(spoken, transcripts), spoken_file, files.text, corpus.notices);
+  report_unmatched(absent_recordings, files.segments, files.wav_scp, corpus.notices);
   return corpus;
 }
 

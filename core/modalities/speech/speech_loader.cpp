@@ -74,7 +74,7 @@ class SampleSelector {
       return;
     }
     const ClipPlace place = clips_->index().at(index).place;
-    note_shard(place.file);
+    track_shard(place.file);
     ++source_sizes_[clips_->files()[place.file].source];
     records_.add({index, clip.samples, replies_.size(), std::ssize(reply)});
     replies_.add_all(reply);
@@ -115,7 +115,7 @@ class SampleSelector {
 
   /// Records shard boundaries before the next sample. A list counts as several shards, so that its clips are spread
   /// over the epoch.
-  void note_shard(std::int64_t file) {
+  void track_shard(std::int64_t file) {
     constexpr std::int64_t kClipsPerListShard = 1000;
     const bool is_shard = clips_->files()[file].kind == ClipFile::Kind::kShard;
     const std::int64_t so_far = records_.size() - (shard_ends_.empty() ? 0 : shard_ends_.back());

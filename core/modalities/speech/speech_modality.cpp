@@ -1,8 +1,10 @@
 #include "modalities/speech/speech_modality.h"
 
 #include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
+
 #include "base/error.h"
 #include "modalities/common/tokens.h"
 #include "modalities/speech/speech_samples.h"
@@ -18,8 +20,8 @@ Json waveform_envelope(std::span<const float> waveform) {
   Json outline = Json::array();
   for (std::int64_t column = 0; column < columns; ++column) {
     const auto edge = [&](std::int64_t at) { return waveform.begin() + at * std::ssize(waveform) / columns; };
-    const auto [least, most] = std::minmax_element(edge(column), edge(column + 1));
-    outline.push_back({std::round(*least * 1e4) / 1e4, std::round(*most * 1e4) / 1e4});
+    const auto [low, high] = std::minmax_element(edge(column), edge(column + 1));
+    outline.push_back({std::round(*low * 1e4) / 1e4, std::round(*high * 1e4) / 1e4});
   }
   return outline;
 }
@@ -34,13 +36,13 @@ Json spectrogram_of(std::span<const float> waveform) {
   }
   Json columns = Json::array();
   if (rows.empty()) return columns;
-  const auto [least, most] = std::ranges::minmax(rows);
+  const auto [low, high] = std::ranges::minmax(rows);
   const std::int64_t count = std::ssize(rows) / settings.width();
   const std::int64_t shown = std::min(count, kMaxColumns);
   for (std::int64_t column = 0; column < shown; ++column) {
     Json bins = Json::array();
     for (const float value : std::span(rows).subspan(column * count / shown * settings.width(), settings.width())) {
-      bins.push_back(std::lround(255 * (value - least) / std::max(most - least, 1e-6F)));
+      bins.push_back(std::lround(255 * (value - low) / std::max(high - low, 1e-6F)));
     }
     columns.push_back(std::move(bins));
   }
@@ -84,7 +86,7 @@ void SpeechModality::check_lost_rows(const DataSettings& data, const RowReport& 
   if (is_stated("data.max_seconds") || is_stated("data.max_length") || !is_many_rows(rows.dropped.count, rows)) return;
   throw SettingError("data.max_seconds",
                      fmt::format("{} of {} clips are longer than {} s or {} tokens, and would be left out. "
-                                 "Split them, or set this: higher to keep them, or to {} to leave them out.",
+                                 "Split them, raise this setting to keep them, or set it to {} to leave them out.",
                                  rows.dropped.count, rows.read, data.max_seconds, data.max_length, data.max_seconds));
 }
 

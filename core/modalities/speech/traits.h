@@ -22,7 +22,6 @@ inline constexpr ModalityTraits kSpeechTraits = {
     .has_tokens = true,
     .decodes_in_step = true,
     .scores_transcripts = true,
-    .default_max_seconds = 30,
     .find_source_texts = find_transcripts,
     .stamp_all_data = stamp_clips,
 };

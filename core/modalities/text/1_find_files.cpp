@@ -192,7 +192,7 @@ std::vector<DataFile> find_data_files(const Recipe& recipe, const std::string& k
     const bool has_others = !std::ranges::all_of(paths, is_held_out);
     for (const fs::path& path : paths) {
       if (has_others && is_held_out(path)) {
-        splits.note_left_out(path.string());
+        splits.record_left_out(path.string());
         continue;
       }
       DataFile& file = files.emplace_back(identify(key, path));
@@ -203,7 +203,7 @@ std::vector<DataFile> find_data_files(const Recipe& recipe, const std::string& k
       reject_stray_text(key, sources[source], std::span(files).subspan(before));
     if (files.size() > before) continue;
     throw SettingError(
-        key, fmt::format("No data file is left of {}. {}", sources[source].string(), fmt::join(splits.notices(), " ")));
+        key, fmt::format("No data file is left in {}. {}", sources[source].string(), fmt::join(splits.notices(), " ")));
   }
   std::ranges::copy(splits.notices(), std::back_inserter(notices));
   return files;

@@ -20,7 +20,7 @@ class RowPipeline {
               const fs::path& folder)
       : files_(files),
         skips_(recipe.data.on_bad_row == BadRowPolicy::kSkip),
-        encoder_(recipe, format),
+        tokenizer_(recipe, format),
         maker_(recipe, files, folder),
         work_([this](const std::vector<TokenizedRow>& rows) { take(rows); }) {}
 
@@ -53,7 +53,7 @@ class RowPipeline {
       if (progress) progress({"Tokenizing " + file.path.filename().string(), done, size, true});
     };
     const auto notice = [&](const std::string& text) { maker_.report().guesses.add({file.path.string(), 0, text}); };
-    encoder_.read(file, add, notice, [&](double read) { fraction = read; });
+    tokenizer_.read(file, add, notice, [&](double read) { fraction = read; });
   }
 
   void send() {
@@ -77,7 +77,7 @@ class RowPipeline {
       TokenizedRow& row = rows.emplace_back(TokenizedRow{
           .place = {file, raw.line}, .is_first_part = raw.context_bytes == 0, .is_last_part = !raw.continues});
       try {
-        encoder_.encode(files_[file], std::move(raw), row);
+        tokenizer_.encode(files_[file], std::move(raw), row);
         if (row.samples.empty()) continue;
         const std::vector<Token>& ids = row.samples.front().input_ids;
         row.hash = XXH3_64bits(ids.data(), ids.size() * sizeof(Token));
@@ -116,7 +116,7 @@ class RowPipeline {
 
   const std::vector<DataFile>& files_;
   bool skips_;
-  RowTokenizer encoder_;
+  RowTokenizer tokenizer_;
   SampleMaker maker_;
   Batch batch_;
   std::size_t batch_bytes_ = 0;

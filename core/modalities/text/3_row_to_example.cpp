@@ -95,8 +95,8 @@ class RowParser {
     }
     reject_unsupported_fields(row_, used_);
     if (columns_.has("messages")) return chat_in(columns_.at("messages"), mapped("messages"));
-    return exchange(name_for("prompt", {"instruction", "prompt", "question", "query", "input"}),
-                    name_for("response", {"completion", "response", "output", "answer"}));
+    return single_turn_chat(name_for("prompt", {"instruction", "prompt", "question", "query", "input"}),
+                            name_for("response", {"completion", "response", "output", "answer"}));
   }
 
   [[nodiscard]] const std::set<std::string>& used() const { return used_; }
@@ -121,7 +121,7 @@ class RowParser {
     if (!is_chat && row_.contains("text") && std::ranges::none_of(kPairs, lost_side)) return document();
     reject_unsupported_fields(row_, used_);
     if (!is_chat) throw_unknown_format(row_);
-    return list != kChats.end() ? chat_in(*list, take(*list)) : exchange(pair->prompt, pair->response);
+    return list != kChats.end() ? chat_in(*list, take(*list)) : single_turn_chat(pair->prompt, pair->response);
   }
 
   Document document() {
@@ -142,7 +142,7 @@ class RowParser {
     return value;
   }
 
-  /// Pai's script takes Alpaca's input as the prompt, though that is often empty.
+  /// Pai-Megatron-Patch takes Alpaca's input as the prompt, though that is often empty.
   [[nodiscard]] Json mapped_prompt() const {
     return columns_.at("prompt") == "input" && columns_.value(row_, "prompt").is_null() ? Json("") : mapped("prompt");
   }
@@ -166,7 +166,7 @@ class RowParser {
     return chat;
   }
 
-  Chat exchange(const std::string& prompt, const std::string& response) {
+  Chat single_turn_chat(const std::string& prompt, const std::string& response) {
     Chat chat{.messages = history(), .tools = read_tools(row_)};
     const Json reply = columns_.has("response") ? mapped("response") : take(response);
     Json question = side(columns_.has("prompt") ? mapped_prompt() : take(prompt), prompt, "user", chat.tools);
@@ -213,12 +213,12 @@ class RowParser {
 
   Json history() {
     Json messages = Json::array();
-    for (const Json& exchange : parse_if_json(take("history"), "history")) {
-      if (!exchange.is_array() || exchange.size() != 2) {
+    for (const Json& turn : parse_if_json(take("history"), "history")) {
+      if (!turn.is_array() || turn.size() != 2) {
         throw InputError("The field history must be a list of [prompt, response] pairs.");
       }
-      messages.push_back(message("user", read_text(exchange[0], "history")));
-      messages.push_back(message("assistant", read_text(exchange[1], "history")));
+      messages.push_back(message("user", read_text(turn[0], "history")));
+      messages.push_back(message("assistant", read_text(turn[1], "history")));
     }
     return messages;
   }

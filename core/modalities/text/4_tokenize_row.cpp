@@ -15,9 +15,9 @@ namespace {
 /// Returns whether any was truncated.
 bool shorten(Json& value, std::int64_t max_length) {
   constexpr std::int64_t kMaxTokenBytes = 128;
-  const auto most = static_cast<std::size_t>(kMaxTokenBytes * std::max<std::int64_t>(max_length, 8192));
-  if (auto* text = value.get_ptr<std::string*>(); text != nullptr && text->size() > most) {
-    *text = text->substr(0, character_start(*text, most));
+  const auto max_bytes = static_cast<std::size_t>(kMaxTokenBytes * std::max<std::int64_t>(max_length, 8192));
+  if (auto* text = value.get_ptr<std::string*>(); text != nullptr && text->size() > max_bytes) {
+    *text = text->substr(0, character_start(*text, max_bytes));
     return true;
   }
   bool is_shortened = false;
@@ -61,7 +61,7 @@ void RowTokenizer::encode(const DataFile& file, RawRow raw, TokenizedRow& row) c
   if (raw.is_part()) {
     check_row_text(file.path, raw);
     LabelledTokens tokens = all_supervised(parts_.encode(raw));
-    row.samples.push_back(raw.continues ? std::move(tokens) : ended(std::move(tokens)));
+    row.samples.push_back(raw.continues ? std::move(tokens) : with_eos(std::move(tokens)));
     return;
   }
   const bool is_plain = raw.kind == RawRow::Kind::kText;
@@ -82,11 +82,11 @@ std::vector<LabelledTokens> RowTokenizer::encode_example(Example example) const 
   if (auto* chat = std::get_if<Chat>(&example)) return encode_chat(std::move(*chat));
   std::vector<LabelledTokens> samples;
   if (auto* ready = std::get_if<LabelledTokens>(&example)) {
-    samples.push_back(task_ == Task::kPretrain ? ended(std::move(*ready)) : std::move(*ready));
+    samples.push_back(task_ == Task::kPretrain ? with_eos(std::move(*ready)) : std::move(*ready));
   } else if (const std::string& text = std::get<Document>(example).text; !text.empty()) {
     // One extra token reveals that the row will be truncated.
     const std::size_t enough = task_ == Task::kSft ? max_length_ + 1 : std::string::npos;
-    samples.push_back(ended(all_supervised(parts_.encode_whole(text, enough))));
+    samples.push_back(with_eos(all_supervised(parts_.encode_whole(text, enough))));
   }
   return samples;
 }
@@ -104,12 +104,12 @@ std::vector<LabelledTokens> RowTokenizer::encode_chat(Chat chat) const {
   const bool has_mask =
       std::ranges::any_of(chat.messages, [](const Json& turn) { return turn.contains(text::kTrainField); });
   for (LabelledTokens& tokens : samples) {
-    tokens = ended(has_mask ? std::move(tokens) : all_supervised(std::move(tokens.input_ids)));
+    tokens = with_eos(has_mask ? std::move(tokens) : all_supervised(std::move(tokens.input_ids)));
   }
   return samples;
 }
 
-LabelledTokens RowTokenizer::ended(LabelledTokens tokens) const {
+LabelledTokens RowTokenizer::with_eos(LabelledTokens tokens) const {
   if (!tokens.input_ids.empty() && tokens.input_ids.back() != format_.eos_token_id()) {
     tokens.append(format_.eos_token_id(), true);
   }

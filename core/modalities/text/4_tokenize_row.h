@@ -17,8 +17,8 @@ class RowTokenizer {
   /// Throws SettingError.
   RowTokenizer(const Recipe& recipe, TextFormat format);
 
-  /// Streams the file's raw rows. `progress` receives the fraction read. Throws FileError if row boundaries cannot be
-  /// found.
+  /// For stage 2: streams the file's raw rows. It is here because where a row ends depends on the known fields and the
+  /// tokenizer. `progress` receives the fraction read. Throws FileError if row boundaries cannot be found.
   void read(const DataFile& file, const RowSink& take, const NoticeSink& notice,
             const std::function<void(double)>& progress) const;
 
@@ -28,7 +28,7 @@ class RowTokenizer {
  private:
   [[nodiscard]] std::vector<LabelledTokens> encode_example(Example example) const;
   [[nodiscard]] std::vector<LabelledTokens> encode_chat(Chat chat) const;
-  [[nodiscard]] LabelledTokens ended(LabelledTokens tokens) const;
+  [[nodiscard]] LabelledTokens with_eos(LabelledTokens tokens) const;
 
   ExampleParser parser_;
   TextFormat format_;

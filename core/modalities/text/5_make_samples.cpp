@@ -28,7 +28,7 @@ void SampleMaker::add(const TokenizedRow& row) {
     document_ = {row.place};
   }
   report_.chats += row.is_chat ? 1 : 0;
-  note_unused_fields(row);
+  report_unused_fields(row);
   const auto has_no_loss = [](const LabelledTokens& tokens) { return count_supervised(tokens.labels) == 0; };
   if (row.error) {
     report_.malformed.add(*row.error);
@@ -45,7 +45,7 @@ void SampleMaker::add(const TokenizedRow& row) {
   }
 }
 
-void SampleMaker::note_unused_fields(const TokenizedRow& row) {
+void SampleMaker::report_unused_fields(const TokenizedRow& row) {
   std::vector<std::string> names;
   for (const std::string& name : row.unused_fields) {
     if (noted_fields_.size() < kMaxNotedFields && noted_fields_.emplace(row.place.file, name).second)
@@ -78,8 +78,8 @@ void SampleMaker::add_samples(const TokenizedRow& row) {
     const auto ids = std::span(tokens.input_ids).first(length);
     const auto labels = std::span(tokens.labels).first(length);
     if ((is_long && settings_.on_long_row == LongRowPolicy::kDrop) || count_supervised(labels) == 0) continue;
-    note_largest(ids, row.place);
-    note_largest(labels, row.place);
+    track_largest_token(ids, row.place);
+    track_largest_token(labels, row.place);
     write(ids, labels, row.place);
     writer_.add_row({row.place, row.hash, written++ > 0 ? 1 : 0});
   }
@@ -92,8 +92,8 @@ void SampleMaker::add_to_windows(const TokenizedRow& row, const LabelledTokens& 
   if (!settings_.weights.empty() && files_[row.place.file].source != files_[window_place_.file].source) close_window();
   std::span<const Token> ids = tokens.input_ids;
   std::span<const Token> labels = tokens.labels;
-  note_largest(ids, row.place);
-  note_largest(labels, row.place);
+  track_largest_token(ids, row.place);
+  track_largest_token(labels, row.place);
   while (!ids.empty()) {
     if (window_.labels.empty()) window_place_ = row.place;
     const std::int64_t count = std::min(std::ssize(ids), settings_.max_length - std::ssize(window_.labels));
@@ -116,7 +116,7 @@ void SampleMaker::write(std::span<const Token> ids, std::span<const Token> label
   ++source_sizes_[files_[place.file].source];
 }
 
-void SampleMaker::note_largest(std::span<const Token> tokens, RowLocation place) {
+void SampleMaker::track_largest_token(std::span<const Token> tokens, RowLocation place) {
   if (tokens.empty()) return;
   const Token largest = std::ranges::max(tokens);
   if (largest <= largest_token_) return;

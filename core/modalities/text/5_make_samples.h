@@ -28,10 +28,10 @@ class SampleMaker {
   [[nodiscard]] RowNote note(RowLocation place) const { return {files_[place.file].path.string(), place.line}; }
   void add_samples(const TokenizedRow& row);
   void add_to_windows(const TokenizedRow& row, const LabelledTokens& tokens);
-  void note_unused_fields(const TokenizedRow& row);
+  void report_unused_fields(const TokenizedRow& row);
   void close_window();
   void write(std::span<const Token> ids, std::span<const Token> labels, RowLocation place);
-  void note_largest(std::span<const Token> tokens, RowLocation place);
+  void track_largest_token(std::span<const Token> tokens, RowLocation place);
 
   const std::vector<DataFile>& files_;
   Task task_;

@@ -1,6 +1,7 @@
 #include "modalities/text/prompts.h"
 
 #include <fmt/format.h>
+
 #include <algorithm>
 
 namespace trainyard {

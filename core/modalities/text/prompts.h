@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+
 #include "model/model_spec.h"
 #include "recipe/choices.h"
 #include "text/chat/text_format.h"

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <vector>
+
 #include "base/error.h"
 #include "data/io/file_rows.h"
 #include "modalities/text/3_row_to_example.h"
@@ -15,8 +16,7 @@ struct AllFound : std::exception {};
 
 std::string plain(const Json& value) { return value.is_string() ? value.get<std::string>() : json_line(value); }
 
-/// "Formats a plain OpenAI or ShareGPT turn as "user: Hello", and any other turn as JSON. a turn that holds no more
-/// than that, in OpenAI's or ShareGPT's words.
+/// Formats a plain OpenAI or ShareGPT turn as "user: Hello", and any other turn as JSON.
 std::string turn_text(const Json& turn) {
   for (const auto& [who, what] : {std::pair("role", "content"), std::pair("from", "value")}) {
     if (turn.size() == 2 && turn.contains(who) && turn.contains(what))
@@ -47,10 +47,10 @@ std::string readable(const std::filesystem::path& file, const RawRow& row) {
 }  // namespace
 
 void find_row_texts(const Recipe& recipe, SourceTexts& texts) {
-  const ExampleParser shapes(recipe);
+  const ExampleParser parser(recipe);
   const RowReadOptions reading{
       .encoding = recipe.data.encoding,
-      .csv = {parse_delimiter(recipe.data.delimiter), [&](const std::string& name) { return shapes.is_field(name); }}};
+      .csv = {parse_delimiter(recipe.data.delimiter), [&](const std::string& name) { return parser.is_field(name); }}};
   std::vector<std::string> notices;
   for (const DataFile& file : find_data_files(recipe, "data.train", notices)) {
     const auto wanted = texts.find(file.path.string());
@@ -60,7 +60,7 @@ void find_row_texts(const Recipe& recipe, SourceTexts& texts) {
       if (row.line > lines.rbegin()->first) throw AllFound();
       const auto line = lines.find(row.line);
       if (line == lines.end()) return;
-      // A JSON array on one line gives all its rows the same place.
+      // A JSON array on one line gives all its rows the same line number.
       line->second = line->second.empty() ? readable(file.path, row) : "(one of several rows on this line)";
     };
     try {

@@ -1,6 +1,7 @@
 #include "modalities/text/text_modality.h"
 
 #include <fmt/format.h>
+
 #include "base/error.h"
 #include "modalities/common/tokens.h"
 #include "modalities/text/prompts.h"
@@ -77,9 +78,10 @@ void TextModality::check_lost_rows(const DataSettings& data, const RowReport& ro
             ? fmt::format("{} are longer than the model's {} tokens, and would lose their end. Shorten them, or set "
                           "data.on_long_row=drop to leave them out, or data.max_length={} to truncate them.",
                           places(rows.cut), data.max_length, data.max_length)
-            : fmt::format("{} have nothing to learn in their first {} tokens, and would be left out. Raise this, "
-                          "shorten them, or set data.on_long_row=drop.",
-                          places(rows.dropped), data.max_length));
+            : fmt::format(
+                  "{} have nothing to learn in their first {} tokens, and would be left out. Raise this setting, "
+                  "shorten them, or set data.on_long_row=drop.",
+                  places(rows.dropped), data.max_length));
   }
   // Without chats, these rows are empty texts and nothing is lost.
   if (rows.chats > 0 && data.on_bad_row == BadRowPolicy::kError && is_many_rows(rows.label_free.count, rows)) {

@@ -8,6 +8,7 @@
 //   2_read_rows       file -> raw rows (with data/io); runs stages 3 and 4 on worker threads
 //   3_row_to_example  row -> a chat, a document or ready-made input_ids (with fields/)
 //   4_tokenize_row    example -> token ids and labels. This is where a row becomes tokens.
+//                     For a chat, TextFormat::encode_chat (core/text/chat) applies the template and the loss mask.
 //   5_make_samples    tokens -> samples: truncated for sft, concatenated and cut into windows for pretrain
 //   6_write_tokens    samples -> arrays in the data cache, which TextSamples memory-maps
 

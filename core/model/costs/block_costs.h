@@ -5,9 +5,9 @@
 #include <numeric>
 #include <vector>
 
-#include "base/backend.h"
 #include "model/model_spec.h"
 #include "recipe/choices.h"
+#include "system/backend.h"
 
 namespace trainyard {
 

@@ -117,9 +117,10 @@ std::vector<std::byte> first_bytes(const TensorReader& files, const StoredTensor
 void BaseWeights::check_tie(const StoredTensor& tokens, const std::string& head_name) const {
   const StoredTensor* head = files_.find(head_name);
   if (head != nullptr && head->dtype == tokens.dtype && first_bytes(files_, *head) != first_bytes(files_, tokens)) {
-    throw FileError(folder_ / "config.json",
-                    fmt::format("The head is declared tied, but {} differs from {}. Set tie_word_embeddings to false.",
-                                head->name, tokens.name));
+    throw FileError(
+        folder_ / "config.json",
+        fmt::format("The LM head is declared tied, but {} differs from {}. Set tie_word_embeddings to false.",
+                    head->name, tokens.name));
   }
 }
 

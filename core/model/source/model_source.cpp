@@ -235,7 +235,7 @@ ModelSource ModelSource::open_run_copy(const ModelSettings& settings, const fs::
   if (!settings.encoder.empty()) kept.settings.encoder = folder;
   ModelSource source = read_source(kept);
   source.instead_of_template = origin.text("template", source.instead_of_template);
-  source.tables = ResizedEmbeddings::of_kept(folder);
+  source.tables = ResizedEmbeddings::of_run_copy(folder);
   source.base_samples = origin.values().value("base_samples", Json());
   const bool names_export = fs::exists(fs::path(settings.encoder) / kSpeechFile);
   if (source.encoder && source.encoder->name != settings.encoder && !names_export) {

@@ -43,7 +43,7 @@ std::shared_ptr<const ResizedEmbeddings> ResizedEmbeddings::of_adapter(
   return result;
 }
 
-std::shared_ptr<const ResizedEmbeddings> ResizedEmbeddings::of_kept(const fs::path& folder) {
+std::shared_ptr<const ResizedEmbeddings> ResizedEmbeddings::of_run_copy(const fs::path& folder) {
   if (!fs::exists(folder / kSavedFile)) return nullptr;
   const auto result = std::make_shared<ResizedEmbeddings>();
   result->files_ = std::make_shared<const TensorReader>(std::vector{folder / kSavedFile});

@@ -19,7 +19,7 @@ class ResizedEmbeddings {
   static std::shared_ptr<const ResizedEmbeddings> of_adapter(const std::shared_ptr<const PeftAdapter>& adapter,
                                                              const Decoder& decoder);
   /// Null if keep() wrote nothing to `folder`.
-  static std::shared_ptr<const ResizedEmbeddings> of_kept(const fs::path& folder);
+  static std::shared_ptr<const ResizedEmbeddings> of_run_copy(const fs::path& folder);
 
   [[nodiscard]] std::int64_t rows() const { return tensors_.begin()->second.shape.front(); }
   [[nodiscard]] const TensorReader& files() const { return *files_; }

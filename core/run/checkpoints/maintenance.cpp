@@ -35,7 +35,7 @@ void remove_when_unlocked(const fs::path& run, const Checkpoint& checkpoint) {
     if (Clock::now() > deadline) {
       throw FileError(checkpoint.path,
                       "Another command is reading this checkpoint, or its manifest is write-protected. "
-                      "Try again when that has ended.");
+                      "Try again when that command has ended.");
     }
     std::this_thread::sleep_for(20ms);
   }
@@ -58,9 +58,9 @@ std::optional<std::string> find_damage(const Checkpoint& checkpoint, IntegrityCh
 }
 
 std::vector<std::string> unreadable_checkpoints(const fs::path& run) {
-  CheckpointIndex shelf = read_checkpoint_index(run);
-  if (shelf.newer) shelf.damaged.push_back(*shelf.newer);
-  return std::move(shelf.damaged);
+  CheckpointIndex index = read_checkpoint_index(run);
+  if (index.newer) index.damaged.push_back(*index.newer);
+  return std::move(index.damaged);
 }
 
 void delete_checkpoint(const fs::path& run, const Checkpoint& checkpoint) {

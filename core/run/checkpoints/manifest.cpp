@@ -28,8 +28,8 @@ Json to_json(const EarlyStopping& state) {
   return {{"best_loss", nullable(state.best_loss)}, {"validations_since", state.validations_since}};
 }
 
-Json to_json(const DivergenceDetector& watch) {
-  return {{"first", watch.first}, {"recent", watch.recent}, {"divergence", watch.divergence}};
+Json to_json(const DivergenceDetector& detector) {
+  return {{"first", detector.first}, {"recent", detector.recent}, {"divergence", detector.divergence}};
 }
 
 DivergenceDetector divergence_detector_from(const Json& json) {

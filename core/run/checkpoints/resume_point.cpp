@@ -34,7 +34,7 @@ std::optional<Checkpoint> find_resume_point(const fs::path& run, std::vector<std
   if (!checkpoint && saved) {
     throw FileError(
         run / run_files::kCheckpoints,
-        fmt::format("The run saved at step {}, but no checkpoint is here. Put it back, or mount its disk. {}", *saved,
+        fmt::format("The run saved at step {}, but no checkpoint is here. Restore it, or mount its disk. {}", *saved,
                     retrain_advice(run)));
   }
   if (!checkpoint && has_taken_steps(run)) {
@@ -53,8 +53,8 @@ void require_settings_of(const Checkpoint& checkpoint, const fs::path& run) {
   const Draft stored = read_draft(read_settings_file(file), {});
   for (const Setting& setting : settings()) {
     if (!saved.lines.contains(setting.key) || stored.lines.contains(setting.key)) continue;
-    throw FileError(file, fmt::format("The file has lost {}, which was {} at step {}. Put that back.", setting.key,
-                                      get_setting(saved.recipe, setting.key), checkpoint.position.step));
+    throw FileError(file, fmt::format("The file has lost {}, which was {} at step {}. Restore that setting.",
+                                      setting.key, get_setting(saved.recipe, setting.key), checkpoint.position.step));
   }
 }
 

@@ -16,7 +16,7 @@ namespace {
 /// The key of a stamp that covers all files (see ModalityTraits::stamp_all_data).
 constexpr const char* kAllFiles = "";
 
-/// Bisects: each file's samples are contiguous within a source, so most need not be looked at.
+/// Finds the files of samples `first` to `last` by bisection, since each file's samples are contiguous in a source.
 void add_files(const Dataset& dataset, std::int64_t first, std::int64_t last, std::set<std::string>& files) {
   const std::string first_file = dataset.origin(first).file;
   const std::string last_file = dataset.origin(last).file;

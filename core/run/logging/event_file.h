@@ -9,7 +9,7 @@
 
 namespace trainyard::event_file {
 
-/// Opens a file, and tells a TensorBoard that has read an earlier one of the run to forget it.
+/// The first records of a file. They make TensorBoard discard what it has read from the run's earlier files.
 std::string opening(double time);
 
 using Scalars = std::vector<std::pair<std::string, float>>;

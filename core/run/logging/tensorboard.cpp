@@ -118,7 +118,7 @@ class TensorBoardMirror::EventFile {
 
   bool add_row(const Json& row) {
     const std::string split = text_in(row, "split");
-    // A step's validation follows its training. A row replaces all that do not come before it.
+    // A step's validation row follows its training row. A new row replaces the rows at or after its position.
     const Place place{row["step"], split != "train"};
     if (last_ >= place) {
       if (is_published_) return false;
@@ -142,7 +142,7 @@ class TensorBoardMirror::EventFile {
     offsets_.erase(first, offsets_.end());
   }
 
-  /// Rows have only their durations. An event at the step before tells when this one began.
+  /// A row has a duration but no timestamp. An event at the previous step gives the time at which the row's step began.
   double time_of(const Json& row) {
     if (const auto began = times_.find(last_.first - 1); began != times_.end())
       clock_ = std::max(clock_, began->second);

@@ -192,7 +192,7 @@ class Evaluator {
     return completed ? Flow::kOnward : run(statement.otherwise, inside(scope));
   }
 
-  /// The scope holds the macro, so the macro must not hold the scope.
+  /// The scope owns the macro, so a strong reference back would be a cycle.
   Value macro(const Statement& definition, const ScopePointer& scope) {
     return Value::function([this, &definition, home = std::weak_ptr(scope)](const Arguments& arguments) -> Value {
       if (home.expired()) throw Error("Calling a macro outside the block that defines it is not supported.");

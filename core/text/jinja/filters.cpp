@@ -43,7 +43,7 @@ std::optional<Number> parse_number(std::string_view digits) {
   return status == std::errc() && end == digits.end() ? std::optional(number) : std::nullopt;
 }
 
-/// Follows an `attribute` argument such as "function.name" or 0; none leads to the value itself.
+/// Follows an `attribute` argument such as "function.name" or 0; with none, returns the value itself.
 Value follow(Value value, const Value& path, const Value& otherwise = nullptr) {
   if (path.is_none()) return value;
   for (const Value& part : call_method(to_text(path), "split", {.positional = {"."}}).items()) {

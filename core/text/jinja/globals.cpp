@@ -53,7 +53,7 @@ Value format_time(std::time_t now, const Arguments& arguments) {
   const Value format = arguments.bind({{.name = "format"}})[0];
   std::tm local{};
   localtime_r(&now, &local);
-  // The GUI sets the process's locale from the user's, and a prompt must not depend on that.
+  // The GUI adopts the user's locale, and a prompt must not depend on the locale.
   static const locale_t plain = newlocale(LC_ALL_MASK, "C", nullptr);
   std::string text(64 + (32 * format.weight()), '\0');
   text.resize(strftime_l(text.data(), text.size(), format.as_string().c_str(), &local, plain));

@@ -27,7 +27,7 @@ std::string with_plain_line_ends(std::string_view source) {
   return plain;
 }
 
-/// What follows `word` if `tag` is a statement of that word alone; otherwise nothing.
+/// If `tag` is a statement that consists only of `word`, returns the text after the word.
 std::string_view after_lone_word(std::string_view tag, std::string_view word) {
   if (!tag.starts_with("{%")) return {};
   tag = skip_space(tag.substr(tag.starts_with("{%-") || tag.starts_with("{%+") ? 3 : 2));

@@ -7,7 +7,6 @@
 #include <torch/library.h>
 
 #include <algorithm>
-
 #include <utility>
 
 #include "attention.h"

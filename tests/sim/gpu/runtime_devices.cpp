@@ -6,7 +6,6 @@
 
 #include <cstring>
 #include <unordered_map>
-
 #include <utility>
 
 #include "runtime.h"

@@ -20,7 +20,8 @@ struct Clips::Store {
         const std::string& encoding)
       : splits(key), files(find_clip_files(splits, sources, encoding)), index(index_clips(files, progress)) {
     const RowTally rows = tally_from(index.metadata().at("other_splits"));
-    if (rows.count > 0) splits.note_left_out(fmt::format("{}:{}", rows.first[0].file, rows.first[0].line), rows.count);
+    if (rows.count > 0)
+      splits.record_left_out(fmt::format("{}:{}", rows.first[0].file, rows.first[0].line), rows.count);
   }
 
   /// Keeps the most recently used shards and tables open.

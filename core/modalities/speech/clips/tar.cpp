@@ -170,7 +170,7 @@ TarListing list_members(const Tar& tar) {
   if (status == ARCHIVE_FATAL || tar.bytes.size - end < kTarBlock) {
     listing.errors.push_back(fmt::format("The shard is cut off {}. All that followed is lost.", after_last(listing)));
   } else if (!tar.error.empty()) {
-    listing.errors.push_back(fmt::format("The shard does not unpack whole: {}.", tar.error));
+    listing.errors.push_back(fmt::format("The shard cannot be fully decompressed: {}.", tar.error));
   }
   return listing;
 }

@@ -10,8 +10,7 @@
 
 namespace trainyard {
 
-/// "Normalizes a name (" Input IDs" becomes "input_ids"): lower case, trimmed, with _ for spaces and hyphens.
-/// "input_ids": in lower case, trimmed, and with _ for spaces and hyphens.
+/// Normalizes a name (" Input IDs" becomes "input_ids"): lower case, trimmed, with _ for spaces and hyphens.
 std::string normalize_name(std::string_view name);
 
 /// The recognized field names, matched regardless of case, spaces and hyphens.

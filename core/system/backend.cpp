@@ -1,10 +1,10 @@
-#include "base/backend.h"
+#include "system/backend.h"
 
 #include <dlfcn.h>
 
 #include <algorithm>
 
-#include "base/cpu_features.h"
+#include "system/cpu_features.h"
 
 namespace trainyard {
 

@@ -265,7 +265,7 @@ def test_a_run_keeps_the_numbers_that_were_chosen_for_it(lab, tmp_path):
     assert "[optimizer.lr] auto is chosen" in trainyard_fails(2, "set", run.folder, "optimizer.lr=auto").stderr
     trainyard("stop", run.folder)
 
-    # Another length would give other numbers.
+    # A different run length would give different automatic values.
     steps = run.status()["step"] + 1
     trainyard("train", recipe, "--resume-if-present", f"train.max_steps={steps}")
     bare = {key: value for key, value in run.settings.items() if key not in AUTOMATIC}
@@ -312,7 +312,7 @@ def test_a_launch_that_fails_at_any_rename_leaves_its_folder_free(lab, faults, r
     assert ([row["step"] for row in new.metrics()], new.checkpoint_steps(), new.events("branched")) == ([1], [1], [])
 
 
-def test_keeping_fewer_frees_the_disk_of_a_run_that_cannot_save(lab, faults):
+def test_checkpoint_safety_fewer_frees_the_disk_of_a_run_that_cannot_save(lab, faults):
     run = lab.start("llama-tied", {**ENDLESS, "checkpoint.every_steps": 1, "checkpoint.keep_epoch_ends": False})
     wait_until(lambda: newest_step(run) > 3)
     faults.arm("checkpoints", only="write")
@@ -368,7 +368,7 @@ def test_edited_data_is_never_shown_as_an_earlier_steps_and_a_resume_on_it_is_an
 def test_a_run_of_the_last_release_is_told_why_its_samples_differ(tmp_path, is_edited):
     folder = shutil.copytree(STORED, tmp_path / "stored")
     run = Run(folder / "run", {})
-    # Simulates that release making different samples from these rows.
+    # Simulate an earlier release that made different samples from these rows.
     for file in (run.checkpoint(4) / "manifest.json", run.folder / "control/inputs.json"):
         file.write_text(file.read_text().replace("0971c7f80f40abbd", "0" * 16))
     written = run.events("started")[0]["time"] + (60 if is_edited else -60)

@@ -64,7 +64,7 @@ def test_the_plan_is_for_the_memory_that_is_free_on_the_gpu_that_cuda_means(lab,
     with simulated("rtx4090:2", values=False, busy=14_000):
         refusal = trainyard_fails(2, "check", recipe, "parallel.devices=0").stderr
         trainyard("check", recipe, "parallel.devices=1")
-        # What holds the GPU may have ended by the time that a queued run has its turn.
+        # The process that holds the GPU may have exited by the time a queued run starts.
         trainyard("queue", "add", recipe, "parallel.devices=0")
         run.wait_for("failed")
     assert "running programs hold 14.7 GB" in refusal and "End those programs" in refusal
@@ -100,7 +100,7 @@ def test_a_gpu_that_is_full_from_the_start_changes_no_setting(lab, simulated, gp
         assert "The GPU is full before the model is loaded" in failure(lab, {})
 
 
-# With no values there is no self-test, so cuBLAS first looks for memory in a step.
+# Without values there is no self-test, so cuBLAS first allocates memory during a step.
 @pytest.mark.parametrize(
     ("fault", "changes", "remedy"),
     [("allocation@8", {}, "micro-batches now hold"), ("cublas-memory", layout(1, 2, 1), "recomputes every layer")],
@@ -146,7 +146,7 @@ def test_generation_says_why_it_has_no_gpu(simulated):
         ("rtx4090", "skipped:swiglu_backward", "The fused kernels are off"),
         ("rtx4090", "skipped:aten::_flash_attention_backward@2", "Flash attention is off"),
         ("t4", "skipped:aten::_efficient_attention_forward", "Memory-efficient attention is off"),
-        # The first of each is the self-test's.
+        # The self-test makes the first call of each kind.
         ("h100", "cudnn-forward@3", "cuDNN's attention is off"),
         ("h100", "cudnn-backward@2", "cuDNN's attention is off"),
         ("rtx5090", "cudnn-forward", None),
@@ -172,12 +172,12 @@ def test_a_later_chat_message_is_read_at_once_and_answered_as_on_the_cpu(lab, si
         replies = named(chat_events(source, requests, "--max-new-tokens", 3), "reply")
     assert [reply["text"] for reply in replies] == [reply["text"] for reply in expected]
     assert replies[1]["cached_tokens"] > 0
-    # A token at a time, its 500 tokens would take over 30,000.
+    # Prefilling the 500 tokens one at a time would take over 30,000 kernel launches.
     assert machine.reports()[0]["launches"] < 3000
 
 
 def test_a_7b_model_answers_a_long_prompt_on_a_t4(simulated):
-    """In fp32 its weights would not fit, and with all the scores at once its attention would not."""
+    """Neither fp32 weights nor a full matrix of attention scores would fit."""
     with simulated("t4", values=False) as machine:
         trainyard("generate", "preset:llama2-7b", "yard " * 100, "--max-new-tokens", 2)
         trainyard("generate", "preset:qwen2.5-1.5b", "yard " * 1600, "--max-new-tokens", 2)
