@@ -3,6 +3,7 @@
 #include <span>
 #include <string>
 
+#include "data/position.h"
 #include "job/job.h"
 #include "metrics/metrics.h"
 #include "parallel/executor.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <QDBusVariant>
+#include <QtDBus/QDBusVariant>
 #include <QObject>
 
 // Desktop integration over the D-Bus session bus. Without a bus, these do nothing.
