@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <clocale>
 #include <memory>
@@ -21,6 +22,7 @@ constexpr std::int64_t kMaxMetadataBytes = 100'000'000;
 /// The file as libarchive reads it. Members' data is skipped, so `bytes_read` counts the directory and the headers.
 struct ZipInput {
   int descriptor = -1;
+  std::int64_t size = 0;
   std::int64_t bytes_read = 0;
   std::array<char, 512> block{};
 };
@@ -38,8 +40,11 @@ la_int64_t seek_to(archive* /*zip*/, void* data, la_int64_t offset, int whence) 
   return position < 0 ? ARCHIVE_FATAL : position;
 }
 
+/// Stops at the end of the file, because libarchive keeps skipping until it has all the bytes or gets none.
 la_int64_t skip_bytes(archive* zip, void* data, la_int64_t bytes) {
-  return seek_to(zip, data, bytes, SEEK_CUR) < 0 ? ARCHIVE_FATAL : bytes;
+  const std::int64_t remaining = static_cast<ZipInput*>(data)->size - seek_to(zip, data, 0, SEEK_CUR);
+  const std::int64_t skipped = std::max<std::int64_t>(std::min(bytes, remaining), 0);
+  return seek_to(zip, data, skipped, SEEK_CUR) < 0 ? 0 : skipped;
 }
 
 /// libarchive converts names to the thread's locale, and drops a name that the locale cannot represent.
@@ -54,7 +59,7 @@ int read_header_in_utf8(archive* zip, archive_entry** entry) {
 }  // namespace
 
 std::map<std::string, FileRange> list_zip(const File& file) {
-  ZipInput input{.descriptor = file.descriptor()};
+  ZipInput input{.descriptor = file.descriptor(), .size = file.size()};
   const std::unique_ptr<archive, decltype(&archive_read_free)> zip(archive_read_new(), archive_read_free);
   // The seekable reader takes sizes from the central directory, and skips a member's data without reading it.
   archive_read_support_format_zip_seekable(zip.get());

@@ -103,7 +103,7 @@ class CliTest : public QObject {
     QCOMPARE(setting.value("error_kind", ""), "bad_setting");
     QCOMPARE(setting.value("key", ""), "train.epochs");
     // The engine prints this error.
-    QCOMPARE(last_json_message(space, "generate runs/absent hi").value("error_kind", ""), "bad_file");
+    QCOMPARE(last_json_message(space, "generate ./absent hi").value("error_kind", ""), "bad_file");
 
     const Json failure =
         last_json_message(space, "train tiny.yaml optimizer.lr=1e30 optimizer.type=sgd train.clip_norm=0");
