@@ -161,7 +161,8 @@ class Parser {
     import->add_option("FILE", arguments_.subject, "A ds_config.json, or a MooER training config (.py)")->required();
     with_overrides(import);
 
-    CLI::App* finetune = with_overrides(add("finetune", "Train with the flags of Pai-Megatron-Patch's launcher"));
+    CLI::App* finetune =
+        with_overrides(add("finetune", "Like `train`, but with Pai-Megatron-Patch's flags instead of a recipe"));
     for (const LauncherFlag& flag : kLauncherFlags) {
       std::string& value = arguments_.launcher_flags[std::string(flag.name)] = flag.fallback;
       finetune->add_option(std::string(flag.name), value, std::string(flag.help))
@@ -198,6 +199,7 @@ class Parser {
     add_with_run("suspend", "Save a checkpoint and free the GPUs until `continue`");
     with_overrides(add_with_run("set", "Change a live run's learning rate, clipping, intervals or length"))
         ->get_option("SETTINGS")
+        ->description("key=value, such as optimizer.lr=1e-4. Only some settings can change during a run")
         ->required();
     with_branch_flags(with_start_flags(with_overrides(add_with_run("resume", "Resume training from a checkpoint"))));
     with_json(add("runs", "List your runs"));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <functional>
 
 #include "arguments.h"
@@ -38,6 +39,9 @@ void delete_named_checkpoint(const Arguments& arguments);
 void pin(const Arguments& arguments);
 void stop(const Arguments& arguments);
 void set(const Arguments& arguments);
+
+/// Confirms that a command has taken effect, with the state that the run is now in.
+void print_done(const std::filesystem::path& run);
 
 void queue_add(const Arguments& arguments);
 void queue_list(const Arguments& arguments);

@@ -15,7 +15,10 @@ namespace trainyard::cli {
 namespace {
 
 auto sender_of(Command command) {
-  return [command](const Arguments& arguments) { send_command(arguments.subject, command); };
+  return [command](const Arguments& arguments) {
+    send_command(arguments.subject, command);
+    print_done(arguments.subject);
+  };
 }
 
 /// Returns whether the output is a path or a recipe for a script, which must not be escaped. All other output is a

@@ -141,9 +141,10 @@ void print_plan(const Job& job) {
     print_row("Host", fmt::format("{} more per rank, with placement {}", describe_bytes(plan.host_bytes()),
                                   value("parallel.placement")));
   }
-  print_row("Chunks", fmt::format("{}, the largest has {} elements", plan.chunks.size(), count(largest_chunk(plan))));
+  print_row("Chunks", fmt::format("{} flat parameter buffers, the largest with {} elements", plan.chunks.size(),
+                                  count(largest_chunk(plan))));
   const std::string snapshot =
-      fmt::format("in the background from a host copy of {} per rank", describe_bytes(job.snapshot_bytes));
+      fmt::format("in the background from a copy in RAM ({} per process)", describe_bytes(job.snapshot_bytes));
   print_row("Checkpoint", fmt::format("{}, written {}", describe_bytes(plan.checkpoint_bytes),
                                       job.snapshot_bytes > 0 ? snapshot : "while training waits"));
   print_row("Run folder", value("output") + (is_run_folder(job.recipe.output) ? " (already holds a run)" : ""));

@@ -57,7 +57,7 @@ void show_status(const Arguments& arguments) {
     print_row("Time", describe_phases(status.time));
     print_row("Compute", describe_mfu(status.time));
   }
-  if (!status.pids.empty()) print_row("Processes", describe_processes(status));
+  if (!status.pids.empty()) print_row("PIDs", describe_processes(status));
   if (!status.divergence.empty() && status.error_kind != ErrorKind::kDiverged) print_row("Warning", status.divergence);
   if (!status.error.empty()) print_row("Error", status.error);
 }
@@ -110,6 +110,11 @@ void show_samples(const Arguments& arguments) {
   }
 }
 
+void print_done(const std::filesystem::path& run) {
+  const RunStatus status = read_status(run);
+  print_info(fmt::format("Done. The run is {} at step {} of {}.", to_string(status.state), status.step, status.steps));
+}
+
 void stop(const Arguments& arguments) {
   const RunState state = read_status(arguments.subject).state;
   if (state == RunState::kQueued || state == RunState::kSuspended) {
@@ -117,11 +122,13 @@ void stop(const Arguments& arguments) {
   } else {
     send_command(arguments.subject, Command::kStop);
   }
+  print_done(arguments.subject);
 }
 
 void set(const Arguments& arguments) {
   require_live_change(read_run_recipe(arguments.subject), arguments.overrides);
   send_command(arguments.subject, Command::kSet, arguments.overrides);
+  print_done(arguments.subject);
 }
 
 }  // namespace trainyard::cli

@@ -207,6 +207,7 @@ void continue_run(const Arguments& arguments) {
   }
   // A resumed run handles this command once it has loaded, so either way the run is training when this returns.
   send_command(arguments.subject, Command::kContinue);
+  print_done(arguments.subject);
 }
 
 }  // namespace trainyard::cli

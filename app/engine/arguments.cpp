@@ -124,7 +124,7 @@ void add_generate(CLI::App& app, Arguments& values) {
   command.add_option("RUN_OR_MODEL", values.subject, "A run, a model folder or a hub name")->required();
   command.add_option("PROMPT,--prompt", values.prompt)->required();
   command.add_option("--max-new-tokens", values.max_new_tokens, "By default 256")
-      ->check(CLI::Range(0, std::numeric_limits<int>::max()));
+      ->check(CLI::Range(0, std::numeric_limits<int>::max()).description(""));
   command.add_flag("--raw", values.raw, "Continue the text as it is, with no chat template")
       ->excludes(add_generation_options(command, values));
   command.add_flag("--json", values.json, "Print prompt_ids, ids, text and ending as JSON");
@@ -136,9 +136,9 @@ void add_chat(CLI::App& app, Arguments& values) {
   command.preparse_callback([&values](std::size_t /*words*/) { values.max_new_tokens = 2048; });
   command.add_option("RUN_OR_MODEL", values.subject, "A run, a model folder or a hub name")->required();
   command.add_option("--max-new-tokens", values.max_new_tokens, "Per reply. By default 2048")
-      ->check(CLI::Range(0, std::numeric_limits<int>::max()));
+      ->check(CLI::Range(0, std::numeric_limits<int>::max()).description(""));
   command.add_option("--context", values.context, "Max context length in tokens. By default the model's maximum")
-      ->check(CLI::Range(2, std::numeric_limits<int>::max()));
+      ->check(CLI::Range(2, std::numeric_limits<int>::max()).description(""));
   add_generation_options(command, values);
   command.add_flag("--json", values.json, "Read requests and print events as JSON Lines");
 }
@@ -163,7 +163,7 @@ void add_transcribe(CLI::App& app, Arguments& values) {
   command.add_option("--beams", values.beams, "Beam search width. By default 1, which is greedy")
       ->check(CLI::Range(1, 64));
   command.add_option("--max-new-tokens", values.max_new_tokens, "Per clip. By default 200")
-      ->check(CLI::Range(1, std::numeric_limits<int>::max()));
+      ->check(CLI::Range(1, std::numeric_limits<int>::max()).description(""));
   add_device_options(command, values);
   command.add_flag("--json", values.json, "Print a line of JSON for each clip, and then one with WER and CER");
 }

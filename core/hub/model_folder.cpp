@@ -151,7 +151,7 @@ fs::path find_model_folder(const std::string& key, const std::string& source, Mo
   const fs::file_status status = fs::status(source, unreadable);
   if (fs::is_directory(status)) return fs::absolute(source);
   if (fs::exists(status))
-    throw SettingError(key, fmt::format("{} is a file. Give the model's folder instead.", source));
+    throw SettingError(key, fmt::format("{} is a file. Give the folder of a model or of a run instead.", source));
   std::optional<HubName> name = HubName::parse(source);
   // A run records the path of its snapshot, and the cache may since have been cleared or moved.
   if (!name) name = HubName::of_snapshot(source);

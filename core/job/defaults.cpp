@@ -100,9 +100,10 @@ LearningRate adam_learning_rate(const Job& job, std::int64_t steps) {
   const double boost =
       std::clamp(std::sqrt(1000 / static_cast<double>(std::max<std::int64_t>(steps, 1))), 1.0, max_boost);
   const char* kind = trains_all ? "full fine-tuning" : model.spec.lora ? "LoRA" : "an audio adapter";
-  return {base_lr * boost, boost > 1 ? fmt::format("Typical for {}, raised for a run of {} steps at hidden size {}.",
-                                                   kind, steps, hidden_size)
-                                     : fmt::format("Typical for {}.", kind)};
+  return {base_lr * boost,
+          boost > 1 ? fmt::format("Typical for {}, and raised because the run has only {} steps (with hidden size {}).",
+                                  kind, steps, hidden_size)
+                    : fmt::format("Typical for {}.", kind)};
 }
 
 void choose_learning_rate(Job& job) {

@@ -8,7 +8,7 @@ namespace {
 using enum SettingType;
 
 constexpr Condition kWithSft = {"with task sft", [](const Recipe& r) { return r.task == Task::kSft; }};
-constexpr Condition kWithShuffledSpeech = {"with task speech, shuffled",
+constexpr Condition kWithShuffledSpeech = {"with task speech and data.shuffle",
                                            [](const Recipe& r) { return kWithSpeech.holds(r) && r.data.shuffle; }};
 
 // clang-format off

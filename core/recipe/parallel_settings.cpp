@@ -7,7 +7,7 @@ namespace {
 
 using enum SettingType;
 
-constexpr Condition kOnCuda = {"on cuda", [](const Recipe& r) { return r.parallel.device != DeviceType::kCpu; }};
+constexpr Condition kOnCuda = {"on GPUs", [](const Recipe& r) { return r.parallel.device != DeviceType::kCpu; }};
 constexpr Condition kWithPipeline = {"with a pipeline", [](const Recipe& r) { return r.parallel.pipeline > 1; }};
 constexpr Condition kWithBudget = {"with placement auto or const", [](const Recipe& r) {
                                      return r.parallel.placement == Placement::kAuto ||

@@ -9,7 +9,7 @@ using enum SettingType;
 
 constexpr Condition kWithTokenBudget = {"with an automatic micro-batch size",
                                         [](const Recipe& r) { return !r.train.micro_batch_size; }};
-constexpr Condition kWithoutRecompute = {"without train.recompute",
+constexpr Condition kWithoutRecompute = {"when train.recompute is off",
                                          [](const Recipe& r) { return r.train.recompute != true; }};
 constexpr Condition kWithValidation = {"with validation data", [](const Recipe& r) {
                                          return !r.data.validation.empty() || r.data.validation_fraction > 0;

@@ -174,7 +174,7 @@ Saver::Failure Saver::finish() {
     if (saved_step_)
       mark_as_manual(find_checkpoint_unverified(job_.recipe.output, fmt::format("step:{}", *saved_step_)));
   };
-  if (Failure failure = on_rank_zero("The checkpoint was not protected from removal", mark)) return failure;
+  if (Failure failure = on_rank_zero("The checkpoint was not saved permanently", mark)) return failure;
   manual_ = false;
   return std::nullopt;
 }

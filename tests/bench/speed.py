@@ -40,7 +40,7 @@ def matmul_flops_per_second():
 def print_time_use(rounds):
     runs = [results["Trainyard"] for results in rounds]
     uses = [rows[0]["time"] for rows in runs]
-    best = max(matmul_flops_per_second(), *(use["matmul_flops_per_second"] for use in uses))
+    best = max(matmul_flops_per_second(), *(use["matrix_rate"] for use in uses))
     shares = [
         100 * use["operations"] / sum(row["tokens"] for row in rows) * tokens_per_second(rows) / best
         for use, rows in zip(uses, runs, strict=True)

@@ -126,6 +126,8 @@ void DatasetTest::columnsNameTheFields() {
   QCOMPARE(ids(with({{"response", "say"}})), chat({"Do\n\nI", "A"}).input_ids);
   QCOMPARE(ids(with({{"text", "say"}})), document("A"));
   VERIFY_CONTAINS(error_of("a.jsonl", row, with({{"messages", "chat"}})), "a.jsonl:1: The row lacks the field chat");
+  VERIFY_CONTAINS(error_of("a.csv", "item,aisle\nmilk,\n", with({{"prompt", "item"}, {"response", "aisle"}})),
+                  "a.csv:2: The response is empty. data.columns takes it from aisle.");
   VERIFY_CONTAINS(error_of("a.jsonl", row, with({{"promt", "ask"}})),
                   "[data.columns] promt is not a role. Did you mean prompt?");
   VERIFY_CONTAINS(error_of("a.jsonl", row, with({{"text", "a"}, {"prompt", "b"}})), "[data.columns]");
@@ -201,7 +203,7 @@ void DatasetTest::aBadRowIsNamedByFileLineAndField() {
       {R"({"text": 1e999})", "The row has a number that is too large"},
       {R"({"text": )" + std::string(100'000, '[') + std::string(100'000, ']') + "}", "The row is nested"},
       {R"({"text": {}})", "The field text is {}"},
-      {R"({"title": "a"})", "The row has no messages"},
+      {R"({"title": "a"})", "The row's fields are not recognized. It has: title"},
       {R"({"question": "a", "answer": null})", "The row has question but no answer"},
       {R"({"messages": "a"})", "The field messages is \"a\""},
       {R"({"messages": [{"role": "cat", "content": "a"}]})", "The field messages[0].role is \"cat\""},

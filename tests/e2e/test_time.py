@@ -52,6 +52,6 @@ def test_the_phases_cover_the_steps_and_reach_the_status(lab):
     in_steps = sum(seconds[phase] for phase in STEP_PHASES)
     assert in_steps >= sum(row["seconds"] for row in run.metrics())
     assert sum(seconds.values()) <= time["time"] - run.events("started")[0]["time"] + 0.01
-    assert time["matrix_share"] == pytest.approx(time["operations"] / in_steps / time["matmul_flops_per_second"])
+    assert time["matrix_share"] == pytest.approx(time["operations"] / in_steps / time["matrix_rate"])
     assert run.status()["time"]["seconds"] == seconds
     assert "FLOP/s" in trainyard("status", run.folder)

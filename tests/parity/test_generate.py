@@ -252,7 +252,7 @@ def test_in_a_terminal_ctrl_c_stops_the_reply_and_then_the_chat(lab, tmp_path):
         process.send_signal(signal.SIGINT)
         read_until(process.stderr, b"> ")
         os.write(keyboard, b"/undo\n")
-        read_until(process.stderr, b"taken back.\n> ")
+        read_until(process.stderr, b"are removed.\n> ")
         process.send_signal(signal.SIGINT)
         assert process.wait(TIMEOUT_SECONDS) == -signal.SIGINT
     os.close(keyboard)

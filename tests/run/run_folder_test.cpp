@@ -79,7 +79,8 @@ class RunFolderTest : public QObject {
       Json row = to_json(MetricsRow{.step = 1, .epoch = 1, .loss = 2.5});
       row.erase(key);
       const std::string repeated = row.contains("step") ? "{\"step\":1," : "{\"epoch\":1,";
-      VERIFY_CONTAINS(input_error_of([&] { parse_metrics_row(repeated + json_line(row).substr(1)); }), "not a valid row");
+      VERIFY_CONTAINS(input_error_of([&] { parse_metrics_row(repeated + json_line(row).substr(1)); }),
+                      "not a valid row");
     }
   }
 

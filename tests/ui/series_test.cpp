@@ -97,7 +97,7 @@ class SeriesTest : public QObject {
     const auto rewards = [&] {
       return trace(history.train.of("reward"), history.train.along(Axis::kStep), {0, 6, 100}).raw;
     };
-    QCOMPARE(rewards(), QPolygonF({{3, 7}, {5, 9}}));
+    QCOMPARE(rewards(), QPolygonF() << QPointF(3, 7) << QPointF(5, 9));
     history.add({.step = 2, .loss = 1, .values = {{"reward", 5}}});
     QCOMPARE(rewards(), QPolygonF() << QPointF(2, 5));
     QVERIFY(std::isnan(history.train.of("absent").at(0)));

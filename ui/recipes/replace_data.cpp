@@ -1,5 +1,6 @@
 #include "ui/recipes/replace_data.h"
 
+#include <QObject>
 #include <algorithm>
 
 #include "base/system.h"

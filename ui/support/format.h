@@ -26,7 +26,7 @@ Tone stateTone(RunState state);
 /// "Tokens per second" or "Images per second".
 QString throughputTitle(const ModalityTraits& traits);
 
-inline QString fromView(std::string_view text) { return QString::fromUtf8(text.data(), std::ssize(text)); }
+inline QString fromView(std::string_view text) { return QString::fromUtf8(QByteArrayView(text)); }
 /// Returns `text` with its first letter in upper case.
 QString capitalized(std::string_view text);
 

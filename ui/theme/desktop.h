@@ -1,7 +1,7 @@
 #pragma once
 
-#include <QtDBus/QDBusVariant>
 #include <QObject>
+#include <QtDBus/QDBusVariant>
 
 // Desktop integration over the D-Bus session bus. Without a bus, these do nothing.
 

@@ -100,7 +100,7 @@ SamplePreview SpeechModality::preview(const Dataset& dataset, std::int64_t index
   std::vector<SamplePreview::Span> spans = loss_spans(format().text, sample);
   spans.insert(spans.begin(),
                SamplePreview::Span{fmt::format("[{:.2f} s of audio as {} tokens]", seconds_of(clip), audio)});
-  return {fmt::format("{}, {} tokens, loss on {} in ⟦ ⟧", clip.key, dataset.length(index),
+  return {fmt::format("{}, {} tokens; the loss is on the {} between ⟦ and ⟧", clip.key, dataset.length(index),
                       dataset.supervised_tokens(index)),
           spans};
 }

@@ -64,8 +64,8 @@ FieldNames field_names(const Columns& columns) {
                                  describe_fields(row)));
   }
   throw InputError(fmt::format(
-      "The row has no messages, conversations, text, input_ids, or pair such as prompt and completion. {}. Name your "
-      "fields in data.columns, as in {{prompt: FIELD, response: FIELD}} or {{text: FIELD}}.",
+      "The row's fields are not recognized. {}. Say which is which in data.columns: under `data:` in the recipe, add "
+      "`columns: {{prompt: FIELD, response: FIELD}}`, or `columns: {{text: FIELD}}` for plain text.",
       describe_fields(row)));
 }
 
@@ -138,7 +138,9 @@ class RowParser {
 
   [[nodiscard]] Json mapped(const std::string& role) const {
     Json value = columns_.value(row_, role);
-    if (value.is_null()) columns_.throw_missing_field(row_, role, columns_.at(role));
+    if (value.is_null()) {
+      throw InputError(fmt::format("The {} is empty. data.columns takes it from {}.", role, columns_.at(role)));
+    }
     return value;
   }
 

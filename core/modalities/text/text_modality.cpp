@@ -101,7 +101,8 @@ Json TextModality::row_reports(const Recipe& recipe, const Dataset& train,
 }
 
 SamplePreview TextModality::preview(const Dataset& dataset, std::int64_t index) const {
-  return {fmt::format("{} tokens, loss on {} in ⟦ ⟧", dataset.length(index), dataset.supervised_tokens(index)),
+  return {fmt::format("{} tokens; the loss is on the {} between ⟦ and ⟧", dataset.length(index),
+                      dataset.supervised_tokens(index)),
           loss_spans(format(), tokens_of(dataset, index))};
 }
 

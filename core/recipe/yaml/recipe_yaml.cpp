@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "base/encoding.h"
@@ -176,6 +177,10 @@ Json parse_yaml_value(const std::string& key, const std::string& text) { return 
 
 Recipe read_recipe(const fs::path& file, const std::vector<std::string>& overrides) {
   if (file.empty()) return validated(partial_recipe(overrides));
+  constexpr std::array kDataExtensions = {".csv", ".tsv", ".jsonl", ".parquet"};
+  if (std::ranges::count(kDataExtensions, file.extension()) > 0) {
+    throw FileError(file, "This is a data file, not a recipe. Write a YAML recipe that names it in data.train.");
+  }
   return validated(build_recipe({.text = read_settings_file(file),
                                  .base = fs::absolute(file).parent_path(),
                                  .source = file.string(),
