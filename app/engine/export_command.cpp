@@ -24,8 +24,8 @@ std::string describe(const ExportReport& report) {
           ? "The base model is not available, so no logits were compared."
           : fmt::format("On a sample, the logits differ by at most {:.2g}, and {} of {} top-1 predictions agree.",
                         difference.max_logit_difference, difference.same_argmax, difference.positions);
-  const std::string step = report.step ? fmt::format(" step {}", *report.step) : "";
-  return fmt::format("Exported{} and verified the files: {}. {}", step, weights, logits);
+  const std::string step = report.step ? fmt::format(" of step {}", *report.step) : "";
+  return fmt::format("Verified the export{}: {}. {}", step, weights, logits);
 }
 
 std::string ollama_hint(const ExportReport& report) {

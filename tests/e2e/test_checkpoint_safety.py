@@ -213,10 +213,10 @@ def test_branches_started_together_get_a_folder_each(lab, run):
 
 
 def test_a_resume_rejects_a_run_whose_checkpoints_are_away(run, tmp_path):
-    shelf = run.folder / "checkpoints"
-    shelf.rename(tmp_path / "away")
+    checkpoints_folder = run.folder / "checkpoints"
+    checkpoints_folder.rename(tmp_path / "away")
     before = contents(run.folder)
-    for leave in (lambda: None, lambda: shelf.symlink_to(tmp_path / "disk"), (tmp_path / "disk").mkdir):
+    for leave in (lambda: None, lambda: checkpoints_folder.symlink_to(tmp_path / "disk"), (tmp_path / "disk").mkdir):
         leave()
         for command in (("resume", run.folder), ("train", run.folder / "recipe.yaml", "--resume-if-present")):
             error = trainyard_fails(2, *command, f"output={run.folder}", "train.epochs=3").stderr
