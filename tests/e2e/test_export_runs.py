@@ -27,7 +27,7 @@ def test_after_early_stopping_the_best_step_is_taken_and_named(lab, tmp_path):
 
     report = export(run.folder, tmp_path / "hf", "hf")
     assert report["step"] == json.loads((tmp_path / "hf/trainyard.json").read_text())["step"] == best
-    assert f"step {best}." in report["summary"]
+    assert f"export of step {best}:" in report["summary"]
     expected = logits(reference.model_for(run.settings, run.tensors(best)))
     reference.assert_tensors_agree(logits(reference.load_model(tmp_path / "hf")), expected)
     assert export(run.folder, tmp_path / "last.gguf", "gguf", "--from", "latest")["step"] == last
