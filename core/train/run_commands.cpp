@@ -79,6 +79,7 @@ RunControl::Failure RunControl::change_settings(const std::vector<std::string>& 
 void RunControl::apply_changes(const Position& at) {
   job_.recipe = changes_.recipe_after(at.step, latest_);
   last_step_ = SampleOrder(job_.train, recipe()).last_step(at);
+  skip_steps_ = StepRanges(recipe().data.skip_steps);
   steps_.reset();
   reporter_.set_position(at, last_step_);
 }

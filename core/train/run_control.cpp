@@ -11,7 +11,6 @@
 #include "device/memory.h"
 #include "kernels/fallback.h"
 #include "kernels/matmul.h"
-#include "recipe/step_ranges.h"
 #include "train/memory_budget.h"
 #include "train/start_checks.h"
 
@@ -88,7 +87,7 @@ Step RunControl::next_step() {
 }
 
 bool RunControl::is_excluded(const Step& step) const {
-  return step.packed.supervised_tokens == 0 || StepRanges(recipe().data.skip_steps).contains(step.samples.after.step);
+  return step.packed.supervised_tokens == 0 || skip_steps_.contains(step.samples.after.step);
 }
 
 void RunControl::log_step(const MetricsRow& row) {

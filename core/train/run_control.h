@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "recipe/step_ranges.h"
 #include "train/evaluator.h"
 #include "train/reporter.h"
 #include "train/saver.h"
@@ -86,6 +87,7 @@ class RunControl {
   RunState state_;
   RunState final_state_ = RunState::kFinished;
   std::int64_t last_step_ = 0;
+  StepRanges skip_steps_{std::vector<std::string>()};
   std::optional<StepStream> steps_;
   EarlyStopping early_stopping_;
   DivergenceDetector divergence_detector_;
