@@ -64,17 +64,15 @@ Json Columns::value(const Json& row, const std::string& role) const {
   bool is_empty = true;
   for (std::size_t at = 1; at < pieces.size(); at += 2) {
     const std::string& name = pieces[at];
-    if (!row.contains(name)) throw_missing_field(row, role, name);
+    if (!row.contains(name)) {
+      throw InputError(fmt::format("The row lacks the field {}, which data.columns names {} the {}. {}.", name,
+                                   name == by_role_.at(role) ? "as" : "in", role, describe_fields(row)));
+    }
     if (name == by_role_.at(role)) return row[name];
     is_empty = is_empty && row[name].is_null();
     text += (row[name].is_null() ? "" : read_as_lines(row[name], name)) + pieces[at + 1];
   }
   return is_empty ? Json() : Json(text);
-}
-
-void Columns::throw_missing_field(const Json& row, const std::string& role, const std::string& name) const {
-  throw InputError(fmt::format("The row lacks the field {}, which data.columns names {} the {}. {}.", name,
-                               name == at(role) ? "as" : "in", role, describe_fields(row)));
 }
 
 std::string read_as_lines(const Json& value, const std::string& where) {

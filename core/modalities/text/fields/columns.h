@@ -25,7 +25,6 @@ class Columns {
 
   /// Returns the row's value for this role, or null if the value is empty. Throws InputError if a field is missing.
   [[nodiscard]] Json value(const Json& row, const std::string& role) const;
-  [[noreturn]] void throw_missing_field(const Json& row, const std::string& role, const std::string& name) const;
 
  private:
   std::map<std::string, std::string> by_role_;
