@@ -14,10 +14,6 @@
 namespace trainyard {
 
 void prepare_host(int threads) {
-  // oneDNN compiles a kernel of a megabyte or more per matmul shape, and oneDNN and LibTorch each cache 1,024. Packed
-  // batches keep producing new shapes, so only the current pass's kernels are worth caching.
-  for (const char* cache : {"ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"})
-    setenv(cache, "32", /*replace=*/0);
   count_host_tensors();
   at::set_num_threads(threads);
 }

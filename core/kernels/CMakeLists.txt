@@ -8,5 +8,8 @@ target_sources(trainyard_kernels PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/gpu_source.
 
 # The CPU kernels' loops are vectorized only if comparisons and square roots are known to have no side effects.
 set(vector_options -O3 -fopenmp-simd -fno-math-errno -fno-trapping-math)
-set_source_files_properties(cpu_kernels.cpp cpu_attention.cpp TARGET_DIRECTORY trainyard_kernels
+# Vectors are passed only between functions that are inlined into one instruction set, so their ABI does not matter.
+list(APPEND vector_options -Wno-psabi)
+file(GLOB cpu_sources CONFIGURE_DEPENDS cpu_*.cpp)
+set_source_files_properties(${cpu_sources} TARGET_DIRECTORY trainyard_kernels
                             PROPERTIES COMPILE_OPTIONS "${vector_options}" SKIP_PRECOMPILE_HEADERS ON)

@@ -1,87 +1,104 @@
 #include "kernels/cpu_attention.h"
 
 #include <ATen/ops/empty.h>
-#include <ATen/ops/sum.h>
 
 #include "kernels/autograd.h"
 #include "kernels/cpu_attention_head.h"
-#include "kernels/cpu_threads.h"
 
-namespace trainyard {
+namespace trainyard::cpu {
 namespace {
 
-using tiles::Index;
+/// One head's rows in a contiguous tensor of [tokens, heads, head_dim].
+template <typename Type>
+View<Type> head_rows(const Tensor& x, Index first_token, Index head) {
+  return View<Type>{static_cast<Type::Bits*>(x.data_ptr()), x.stride(0)}.from(first_token, head * x.size(2));
+}
 
-Tensor contiguous_fp32(const Tensor& x) { return x.to(at::kFloat).contiguous(); }
-
-/// A task is one query head of one sample.
-struct Tasks {
-  std::vector<Index> lengths;
-  Index query_heads;
+/// What the forward pass saves. A task is one query head of one sample.
+struct PackedAttention {
+  Tensor qkv;
+  Tensor output;
+  Tensor logsumexp;  ///< [query heads, tokens]
+  std::vector<Span> samples;
   Index num_kv_heads;
   Index window;
   VectorUnit unit;
 
-  /// Calls `work` with each task's attention, its head index, and a function that returns the task's rows of any head
-  /// in an fp32 tensor of [tokens, heads, head_dim]. `logsumexp` is [query heads, tokens].
+  /// Calls `work` with each task's attention, dtype, first token and head.
   template <typename Work>
-  void for_each(const Tensor& qkv, const Tensor& output, const Tensor& logsumexp, const Work& work) const {
-    const Index samples = std::ssize(lengths);
-    const Index head_dim = qkv.size(2);
-    std::vector<Index> offsets(samples);
-    std::exclusive_scan(lengths.begin(), lengths.end(), offsets.begin(), Index{0});
-    // Head-major order gives every thread both long and short samples.
-    for_each_on(unit, query_heads * samples, qkv.numel() / samples, [&](Index task, auto lanes) {
-      const Index head = task / samples;
-      const Index first = offsets[task % samples];
-      const auto rows_of = [&](const Tensor& x, Index head_index) {
-        return tiles::View{x.data_ptr<float>(), x.size(1) * head_dim}.from(first, head_index * head_dim);
-      };
-      const Index key_head = query_heads + head / (query_heads / num_kv_heads);
-      const tiles::HeadAttention<decltype(lanes)::value> attention(
-          {.queries = rows_of(qkv, head),
-           .keys = rows_of(qkv, key_head),
-           .values = rows_of(qkv, key_head + num_kv_heads),
-           .output = rows_of(output, head),
-           .logsumexp = logsumexp.data_ptr<float>() + head * qkv.size(0) + first,
-           .tokens = lengths[task % samples],
-           .head_dim = head_dim,
-           .window = window});
-      work(attention, head, rows_of);
+  void for_each_task(const Work& work) const {
+    const Index heads = output.size(1);
+    const Index tasks = heads * std::ssize(samples);
+    dispatch_word(qkv.scalar_type(), unit, [&]<typename Word, typename Type>(Word, Type type) {
+      for_each_on(unit, tasks, qkv.numel() / std::ssize(samples), [&](Index task, auto lanes) {
+        const Index head = task % heads;
+        const auto [first, tokens] = samples[task / heads];
+        const Index key_head = heads + head / (heads / num_kv_heads);
+        const HeadAttention<decltype(lanes)::value, Word, Type> attention(
+            {.queries = head_rows<Type>(qkv, first, head),
+             .keys = head_rows<Type>(qkv, first, key_head),
+             .values = head_rows<Type>(qkv, first, key_head + num_kv_heads),
+             .output = head_rows<Type>(output, first, head),
+             .logsumexp = logsumexp.data_ptr<float>() + head * qkv.size(0) + first,
+             .num_queries = tokens,
+             .num_keys = tokens,
+             .head_dim = qkv.size(2),
+             .window = window});
+        work(attention, type, first, head);
+      });
     });
   }
 
-  [[nodiscard]] Tensor backward(const Tensor& dy, const Tensor& qkv, const Tensor& output,
-                                const Tensor& logsumexp) const {
-    const Tensor dx = at::empty(qkv.sizes(), at::kFloat);
+  [[nodiscard]] Tensor backward(const Tensor& dy) const {
+    const Index heads = output.size(1);
+    Tensor dx = at::empty(qkv.sizes(), qkv.options());
     // With GQA, query heads share keys and values, so each writes its own dK and dV, to be summed afterwards.
-    const Tensor d_kv_per_head = at::empty({qkv.size(0), 2 * query_heads, qkv.size(2)}, at::kFloat);
-    for_each(qkv, output, logsumexp, [&](const auto& attention, Index head, const auto& rows_of) {
-      attention.backward({rows_of(dy, head), rows_of(dx, head), rows_of(d_kv_per_head, head),
-                          rows_of(d_kv_per_head, query_heads + head)});
+    const Tensor d_kv = at::empty({qkv.size(0), 2 * heads, qkv.size(2)}, at::kFloat);
+    for_each_task([&]<typename Type>(const auto& attention, Type, Index first, Index head) {
+      attention.backward({head_rows<Type>(dy, first, head), head_rows<Type>(dx, first, head),
+                          head_rows<Fp32>(d_kv, first, head), head_rows<Fp32>(d_kv, first, heads + head)});
     });
-    Tensor sums = dx.slice(1, query_heads);
-    at::sum_out(sums, d_kv_per_head.unflatten(1, {2 * num_kv_heads, -1}), 2);
+    dispatch_dtype(qkv.scalar_type(), [&]<typename Type>(Type) {
+      sum_groups(head_rows<Fp32>(d_kv, 0, 0), head_rows<Type>(dx, 0, heads));
+    });
     return dx;
+  }
+
+  template <typename Type>
+  void sum_groups(View<Fp32> per_head, View<Type> sums) const {
+    const Index dim = qkv.size(2);
+    const Index group = output.size(1) / num_kv_heads;
+    for_each_on(unit, qkv.size(0), per_head.row_stride, [&](Index token) {
+      for (Index head = 0; head < 2 * num_kv_heads; ++head) {
+        const View<Fp32> first = per_head.from(token, head * group * dim);
+        for (Index i = 1; i < group; ++i) write_rows(first.from(0, i * dim), first, 1, dim, 1, Result::kAccumulate);
+        write_rows(first, sums.from(token, head * dim), 1, dim);
+      }
+    });
   }
 };
 
 }  // namespace
+}  // namespace trainyard::cpu
+
+namespace trainyard {
 
 Tensor cpu_attention(const Tensor& qkv, std::int64_t num_kv_heads, const SampleBounds& samples, std::int64_t window,
                      VectorUnit unit) {
-  const Tasks tasks{samples.lengths, qkv.size(1) - 2 * num_kv_heads, num_kv_heads, window, unit};
-  const Tensor input = qkv.detach();
-  const Tensor output_fp32 = at::empty({input.size(0), tasks.query_heads, input.size(2)}, at::kFloat);
-  const Tensor logsumexp = at::empty({tasks.query_heads, input.size(0)}, at::kFloat);
-  tasks.for_each(contiguous_fp32(input), output_fp32, logsumexp,
-                 [](const auto& attention, Index, const auto&) { attention.forward(); });
-
-  const Tensor output = output_fp32.to(input.scalar_type());
-  return with_backward(output, qkv, false, [tasks, input, output, logsumexp](const Tensor& dy) {
-    return tasks.backward(contiguous_fp32(dy), contiguous_fp32(input), contiguous_fp32(output), logsumexp)
-        .to(input.scalar_type());
-  });
+  const std::int64_t heads = qkv.size(1) - 2 * num_kv_heads;
+  cpu::PackedAttention saved{.qkv = qkv.detach().contiguous(),
+                             .output = at::empty({qkv.size(0), heads, qkv.size(2)}, qkv.scalar_type()),
+                             .logsumexp = at::empty({heads, qkv.size(0)}, at::kFloat),
+                             .num_kv_heads = num_kv_heads,
+                             .window = window,
+                             .unit = unit};
+  for (std::int64_t first = 0; const std::int64_t length : samples.lengths) {
+    saved.samples.push_back({std::exchange(first, first + length), length});
+  }
+  // Longest first, so that the threads finish together.
+  std::ranges::sort(saved.samples, std::greater(), &cpu::Span::count);
+  saved.for_each_task([](const auto& attention, auto...) { attention.forward(); });
+  return with_backward(saved.output, qkv, false, [saved](const Tensor& dy) { return saved.backward(dy.contiguous()); });
 }
 
 }  // namespace trainyard

@@ -5,7 +5,7 @@
 
 namespace trainyard {
 
-/// packed_attention() for CPU tensors of any dtype, computed in fp32. Results do not depend on the number of threads.
+/// packed_attention() for CPU tensors of any dtype. Results do not depend on the number of threads.
 Tensor cpu_attention(const Tensor& qkv, std::int64_t num_kv_heads, const SampleBounds& samples, std::int64_t window,
                      VectorUnit unit);
 

@@ -9,15 +9,12 @@
 namespace trainyard {
 namespace {
 
-using rows::Index;
+using cpu::Index;
 
 /// Calls `use` with the row kernels for a dtype.
 template <typename Use>
-void dispatch_dtype(at::ScalarType dtype, const Use& use) {
-  if (dtype == at::kFloat) return use(rows::RowKernels<rows::Fp32>());
-  if (dtype == at::kBFloat16) return use(rows::RowKernels<rows::Bf16>());
-  TORCH_CHECK(dtype == at::kHalf);
-  use(rows::RowKernels<rows::Fp16>());
+void with_row_kernels(at::ScalarType dtype, const Use& use) {
+  cpu::dispatch_dtype(dtype, [&]<typename Type>(Type) { use(cpu::RowKernels<Type>()); });
 }
 
 /// Raw pointers to a tensor's rows. A non-contiguous tensor is copied, so outputs must be contiguous.
@@ -45,7 +42,7 @@ class CpuKernels final : public Kernels {
     const Index width = x.size(1);
     RmsNormResult result{at::empty(x.sizes(), x.options()), at::empty({x.size(0), 1}, at::kFloat),
                          adds ? at::empty(x.sizes(), x.options()) : x.contiguous()};
-    dispatch_dtype(x.scalar_type(), [&]<typename RowKernels>(RowKernels) {
+    with_row_kernels(x.scalar_type(), [&]<typename RowKernels>(RowKernels) {
       using Rows = RowsOf<typename RowKernels::Bits>;
       const Rows inputs(x);
       const Rows branches(adds ? branch : x);
@@ -70,7 +67,7 @@ class CpuKernels final : public Kernels {
     const Tensor parts = at::zeros({(height + kBand - 1) / kBand, width}, at::kFloat);
     const bool adds = d_residual.defined();
     Tensor dx = at::empty(dy.sizes(), dy.options());
-    dispatch_dtype(dy.scalar_type(), [&]<typename RowKernels>(RowKernels) {
+    with_row_kernels(dy.scalar_type(), [&]<typename RowKernels>(RowKernels) {
       using Rows = RowsOf<typename RowKernels::Bits>;
       const Rows gradients(dy);
       const Rows d_residuals(adds ? d_residual : at::zeros({width}, dy.options()));
@@ -93,7 +90,7 @@ class CpuKernels final : public Kernels {
   [[nodiscard]] Tensor swiglu(const Tensor& x) const override {
     const Index width = x.size(1) / 2;
     Tensor y = at::empty({x.size(0), width}, x.options());
-    dispatch_dtype(x.scalar_type(), [&]<typename RowKernels>(RowKernels) {
+    with_row_kernels(x.scalar_type(), [&]<typename RowKernels>(RowKernels) {
       const RowsOf<typename RowKernels::Bits> inputs(x);
       const RowsOf<typename RowKernels::Bits> outputs(y);
       for_each_on(unit_, x.size(0), 2 * width,
@@ -105,7 +102,7 @@ class CpuKernels final : public Kernels {
   [[nodiscard]] Tensor swiglu_backward(const Tensor& dy, const Tensor& x) const override {
     const Index width = dy.size(1);
     Tensor dx = at::empty(x.sizes(), x.options());
-    dispatch_dtype(x.scalar_type(), [&]<typename RowKernels>(RowKernels) {
+    with_row_kernels(x.scalar_type(), [&]<typename RowKernels>(RowKernels) {
       using Rows = RowsOf<typename RowKernels::Bits>;
       const Rows gradients(dy);
       const Rows inputs(x);
@@ -121,7 +118,7 @@ class CpuKernels final : public Kernels {
     const Index heads = x.size(1);
     const Index width = x.size(2);
     Tensor y = at::empty(x.sizes(), x.options());
-    dispatch_dtype(x.scalar_type(), [&]<typename RowKernels>(RowKernels) {
+    with_row_kernels(x.scalar_type(), [&]<typename RowKernels>(RowKernels) {
       using Rows = RowsOf<typename RowKernels::Bits>;
       const Rows inputs(x);
       const Rows cosines(cos_sin.cos);
@@ -140,31 +137,34 @@ class CpuKernels final : public Kernels {
   }
 
   [[nodiscard]] SoftmaxLoss softmax_loss(const Tensor& logits, const Tensor& targets,
-                                         std::optional<double> gradient_scale) const override {
+                                         std::optional<double> gradient_scale, at::ScalarType dtype) const override {
     const Index height = logits.size(0);
     const Index width = logits.size(1);
     const auto [lowest, highest] = targets.aminmax();
     TORCH_CHECK_INDEX(lowest.item<Index>() >= 0 && highest.item<Index>() < width, "A target is not in the vocabulary.");
-    const Tensor buffer = logits.to(at::kFloat).contiguous();
+    const Tensor buffer = logits.to(at::kFloat);
+    TORCH_CHECK(buffer.stride(1) == 1);
     SoftmaxLoss result{at::empty({height}, at::kFloat), at::empty({height}, at::kBool),
-                       gradient_scale ? buffer : Tensor()};
-    const RowsOf<float> values(buffer);
+                       gradient_scale ? buffer.view(dtype).slice(1, 0, width) : Tensor()};
+    const cpu::View<cpu::Fp32> values{buffer.data_ptr<float>(), buffer.stride(0)};
     const RowsOf<Index> target_ids(targets);
     auto* const losses = result.losses.data_ptr<float>();
     auto* const correct = result.correct.data_ptr<bool>();
     const auto scale = static_cast<float>(gradient_scale.value_or(0));
-    for_each_on(unit_, height, width, [&](Index row) {
-      const rows::RowLoss row_loss =
-          rows::softmax_loss(values[row], width, target_ids[0][row], gradient_scale ? &scale : nullptr);
-      losses[row] = row_loss.loss;
-      correct[row] = row_loss.is_correct;
+    cpu::dispatch_dtype(dtype, [&]<typename Type>(Type) {
+      for_each_on(unit_, height, width, [&](Index row) {
+        const cpu::RowLoss row_loss =
+            cpu::softmax_loss<Type>(values[row], width, target_ids[0][row], gradient_scale ? &scale : nullptr);
+        losses[row] = row_loss.loss;
+        correct[row] = row_loss.is_correct;
+      });
     });
     return result;
   }
 
   [[nodiscard]] Tensor dequantize(const Tensor& blocks, at::ScalarType dtype) const override {
     Tensor values = at::empty({blocks.size(0), kNf4Elements}, dtype);
-    dispatch_dtype(dtype, [&]<typename RowKernels>(RowKernels) {
+    with_row_kernels(dtype, [&]<typename RowKernels>(RowKernels) {
       const RowsOf<std::uint32_t> words(blocks);
       const RowsOf<typename RowKernels::Bits> outputs(values);
       for_each_on(unit_, blocks.size(0), kNf4Elements,
@@ -177,7 +177,7 @@ class CpuKernels final : public Kernels {
     const auto width = static_cast<int>(x.size(1));
     const element::DropoutFactors factors = dropout.factors();
     Tensor y = at::empty(x.sizes(), x.options());
-    dispatch_dtype(x.scalar_type(), [&]<typename RowKernels>(RowKernels) {
+    with_row_kernels(x.scalar_type(), [&]<typename RowKernels>(RowKernels) {
       const RowsOf<typename RowKernels::Bits> inputs(x);
       const RowsOf<typename RowKernels::Bits> outputs(y);
       const RowsOf<std::uint32_t> keys(dropout.token_keys);
@@ -213,9 +213,9 @@ class CpuKernels final : public Kernels {
       const auto count = static_cast<int>(std::min(elements - first, Index{kBlock}));
       element::AdamFactors block_factors = factors;
       block_factors.noise_key += static_cast<unsigned>(first);
-      rows::adam(master + first, gradient + first, exp_avg + first, exp_avg_sq + first, count, block_factors);
-      if (dtype == at::kBFloat16) rows::RowKernels<rows::Bf16>::round(master + first, rounded + first, count);
-      if (dtype == at::kHalf) rows::RowKernels<rows::Fp16>::round(master + first, rounded + first, count);
+      cpu::adam(master + first, gradient + first, exp_avg + first, exp_avg_sq + first, count, block_factors);
+      if (dtype == at::kBFloat16) cpu::RowKernels<cpu::Bf16>::round(master + first, rounded + first, count);
+      if (dtype == at::kHalf) cpu::RowKernels<cpu::Fp16>::round(master + first, rounded + first, count);
     });
   }
 

@@ -1,44 +1,20 @@
 #pragma once
 
-#include <torch/headeronly/util/Half.h>
-
 #include <algorithm>
 #include <array>
 #include <cstdint>
 #include <limits>
 
 #include "base/nf4_layout.h"
+#include "kernels/cpu_vectors.h"
 #include "kernels/element_maths.h"
 #include "kernels/nf4.h"
 
 // The CPU kernels for a single row, written as loops that the compiler vectorizes.
 
-namespace trainyard::rows {
+namespace trainyard::cpu {
 
-using Index = std::int64_t;
-
-struct Fp32 {
-  using Bits = float;
-  static float to_float(Bits bits) { return bits; }
-  static Bits from_float(float value) { return value; }
-};
-
-struct Bf16 {
-  using Bits = std::uint16_t;
-  static float to_float(Bits bits) { return element::load_moment(bits); }
-  static Bits from_float(float value) {
-    const unsigned bits = element::bits_of(value);
-    return static_cast<Bits>(std::isnan(value) ? 0x7fc0U : (bits + 0x7fffU + ((bits >> 16U) & 1U)) >> 16U);
-  }
-};
-
-struct Fp16 {
-  using Bits = std::uint16_t;
-  static float to_float(Bits bits) { return c10::detail::fp16_ieee_to_fp32_value(bits); }
-  static Bits from_float(float value) { return c10::detail::fp16_ieee_from_fp32_value(value); }
-};
-
-/// The row kernels for one of the three dtypes above.
+/// The row kernels for one dtype.
 template <typename Type>
 struct RowKernels : Type {
   using Bits = Type::Bits;
@@ -134,8 +110,9 @@ struct RowLoss {
   bool is_correct;
 };
 
-/// Overwrites the logits with their exponentials or, given a `scale`, with the scaled gradient of the loss.
-inline RowLoss softmax_loss(float* logits, Index width, Index target, const float* scale) {
+/// Overwrites the logits. Given a `scale`, their row then starts with the scaled gradient of the loss, in `Type`.
+template <typename Type>
+RowLoss softmax_loss(float* logits, Index width, Index target, const float* scale) {
   float max_logit = std::numeric_limits<float>::lowest();
 #pragma omp simd reduction(max : max_logit)
   for (Index i = 0; i < width; ++i) max_logit = logits[i] > max_logit ? logits[i] : max_logit;
@@ -157,9 +134,14 @@ inline RowLoss softmax_loss(float* logits, Index width, Index target, const floa
   }
   if (scale != nullptr) {
     const auto factor = static_cast<float>(*scale / sum);
+    logits[target] -= static_cast<float>(sum);
+    std::array<typename Type::Bits, kBlock> block;
+    for (Index first = 0; first < width; first += kBlock) {
+      const Index count = std::min(kBlock, width - first);
 #pragma omp simd
-    for (Index i = 0; i < width; ++i) logits[i] *= factor;
-    logits[target] -= *scale;
+      for (Index i = 0; i < count; ++i) block[i] = Type::from_float(logits[first + i] * factor);
+      std::memcpy(reinterpret_cast<Type::Bits*>(logits) + first, block.data(), count * sizeof(block[0]));
+    }
   }
   return {static_cast<float>(std::log(sum) + target_gap), is_correct};
 }
@@ -171,4 +153,4 @@ void adam(float* __restrict master, const float* __restrict gradient, Moment* __
     master[i] = element::adam(master[i], gradient[i], exp_avg[i], exp_avg_sq[i], i, factors);
 }
 
-}  // namespace trainyard::rows
+}  // namespace trainyard::cpu

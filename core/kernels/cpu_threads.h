@@ -1,62 +1,93 @@
 #pragma once
 
+#include <ATen/Parallel.h>
 #include <c10/util/Exception.h>
 #include <torch/csrc/stable/c/shim.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <type_traits>
 
 #include "system/cpu_features.h"
 
+// Runs the CPU kernels with the right instructions, on LibTorch's threads.
+
 namespace trainyard {
 
-/// Calls `work` for each item of a range, compiled once per instruction set. `flatten` inlines everything that `work`
-/// calls, so that all of it gets the target's instructions.
+/// Calls `work` with a constant, the number of floats per vector, compiled for the instruction set of that width.
+/// `flatten` inlines everything that `work` calls, so that all of it gets those instructions.
 template <typename Work>
-struct Ranges {
-  using Index = std::int64_t;
-
-  template <int Lanes>
-  static void run(Index begin, Index end, void* erased) {
-    Work& work = *static_cast<Work*>(erased);
-    for (Index item = begin; item < end; ++item) {
-      if constexpr (std::is_invocable_v<Work, Index>) {
-        work(item);
-      } else {
-        work(item, std::integral_constant<int, Lanes>());
-      }
-    }
-  }
-
-  [[gnu::flatten]] static void baseline(Index begin, Index end, void* work) { run<4>(begin, end, work); }
+[[gnu::flatten, gnu::noinline]] void with_instructions(std::integral_constant<int, 4> lanes, const Work& work) {
+  work(lanes);
+}
 
 #ifdef __x86_64__
-  [[gnu::flatten, gnu::target("avx2,fma")]] static void avx2(Index begin, Index end, void* work) {
-    run<8>(begin, end, work);
-  }
-
-  [[gnu::flatten, gnu::target("avx512f,avx512bw,avx512dq,avx512vl,fma")]] static void avx512(Index begin, Index end,
-                                                                                             void* work) {
-    run<16>(begin, end, work);
-  }
-#endif
-
-  static ParallelFunc on([[maybe_unused]] VectorUnit unit) {
-#ifdef __x86_64__
-    if (unit != VectorUnit::kBaseline) return unit == VectorUnit::kAvx512 ? avx512 : avx2;
-#endif
-    return baseline;
-  }
-};
-
-/// Runs `work` for each item, on LibTorch's threads if there are enough elements to pay for waking them. `work` takes
-/// the item's index and, optionally, a constant with the number of floats per vector.
 template <typename Work>
-void for_each_on(VectorUnit unit, std::int64_t items, std::int64_t elements_per_item, Work work) {
+[[gnu::flatten, gnu::noinline, gnu::target("avx2,fma")]] void with_instructions(std::integral_constant<int, 8> lanes,
+                                                                                const Work& work) {
+  work(lanes);
+}
+
+template <typename Work>
+[[gnu::flatten, gnu::noinline, gnu::target("avx512f,avx512bw,avx512dq,avx512vl,fma")]] void with_instructions(
+    std::integral_constant<int, 16> lanes, const Work& work) {
+  work(lanes);
+}
+#endif
+
+template <typename Work>
+void with_instructions([[maybe_unused]] VectorUnit unit, const Work& work) {
+#ifdef __x86_64__
+  if (unit == VectorUnit::kAvx512) return with_instructions(std::integral_constant<int, 16>(), work);
+  if (unit == VectorUnit::kAvx2) return with_instructions(std::integral_constant<int, 8>(), work);
+#endif
+  with_instructions(std::integral_constant<int, 4>(), work);
+}
+
+/// The number of threads that work on this many elements pays for waking.
+inline std::int64_t useful_threads(std::int64_t elements) {
   constexpr std::int64_t kMinElementsPerThread = 1 << 14;
-  const std::int64_t grain = std::max<std::int64_t>(1, kMinElementsPerThread / elements_per_item);
-  TORCH_CHECK(torch_parallel_for(0, items, grain, Ranges<Work>::on(unit), &work) == AOTI_TORCH_SUCCESS);
+  return std::clamp<std::int64_t>(elements / kMinElementsPerThread, 1, at::get_num_threads());
+}
+
+/// Calls `work(begin, end)` on runs of items. Threads take runs as they become free, since neither items nor cores are
+/// equally fast.
+template <typename Work>
+void for_each_run(std::int64_t items, std::int64_t elements_per_item, const Work& work) {
+  constexpr std::int64_t kRunsPerThread = 8;
+  constexpr std::int64_t kMaxElementsPerRun = 1 << 20;
+  const std::int64_t threads = std::min(items, useful_threads(items * elements_per_item));
+  if (threads <= 1) return work(0, items);
+  const std::int64_t run =
+      std::max<std::int64_t>(1, std::min(items / (threads * kRunsPerThread), kMaxElementsPerRun / elements_per_item));
+  std::atomic<std::int64_t> next = 0;
+  auto take_runs = [&] {
+    for (std::int64_t first = next.fetch_add(run); first < items; first = next.fetch_add(run)) {
+      work(first, std::min(items, first + run));
+    }
+  };
+  const ParallelFunc call = [](std::int64_t, std::int64_t, void* erased) {
+    (*static_cast<decltype(take_runs)*>(erased))();
+  };
+  TORCH_CHECK(torch_parallel_for(0, threads, 1, call, &take_runs) == AOTI_TORCH_SUCCESS);
+}
+
+/// Runs `work` for each item, with the unit's instructions. `work` takes the item's index and, optionally, the constant
+/// of with_instructions().
+template <typename Work>
+void for_each_on(VectorUnit unit, std::int64_t items, std::int64_t elements_per_item, const Work& work) {
+  for_each_run(items, elements_per_item, [&](std::int64_t begin, std::int64_t end) {
+    with_instructions(unit, [&](auto lanes) {
+      for (std::int64_t item = begin; item < end; ++item) {
+        if constexpr (std::is_invocable_v<Work, std::int64_t>) {
+          work(item);
+        } else {
+          work(item, lanes);
+        }
+      }
+    });
+  });
 }
 
 }  // namespace trainyard

@@ -106,9 +106,9 @@ class GpuKernels final : public Kernels {
   }
 
   [[nodiscard]] SoftmaxLoss softmax_loss(const Tensor& logits, const Tensor& targets,
-                                         std::optional<double> gradient_scale) const override {
+                                         std::optional<double> gradient_scale, at::ScalarType dtype) const override {
     if (logits.stride(1) != 1 || logits.stride(0) % kLanes != 0 || !is_aligned(logits)) {
-      return Kernels::softmax_loss(logits, targets, gradient_scale);
+      return Kernels::softmax_loss(logits, targets, gradient_scale, dtype);
     }
     const std::int64_t rows = logits.size(0);
     SoftmaxLoss result{at::empty({rows}, logits.options().dtype(at::kFloat)),

@@ -68,9 +68,10 @@ class Kernels {
   [[nodiscard]] virtual Tensor rope(const Tensor& x, std::int64_t num_rope_heads, const RopeCosSin& cos_sin,
                                     int direction) const;
 
-  /// Softmax cross-entropy. May overwrite `logits`. The gradient is that of the summed loss times `gradient_scale`.
+  /// Softmax cross-entropy. May overwrite `logits`. The gradient is that of the summed loss times `gradient_scale`,
+  /// in `dtype`, which is that of the model. The logits have that dtype or fp32.
   [[nodiscard]] virtual SoftmaxLoss softmax_loss(const Tensor& logits, const Tensor& targets,
-                                                 std::optional<double> gradient_scale) const;
+                                                 std::optional<double> gradient_scale, at::ScalarType dtype) const;
 
   /// [blocks, words] of NF4 to [blocks, elements].
   [[nodiscard]] virtual Tensor dequantize(const Tensor& blocks, at::ScalarType dtype) const;

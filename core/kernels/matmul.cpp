@@ -1,79 +1,67 @@
 #include "kernels/matmul.h"
 
-#include <ATen/Context.h>
 #include <ATen/Parallel.h>
-#include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/addmm.h>
 #include <ATen/ops/empty.h>
-#include <ATen/ops/mm.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/stopwatch.h"
-#include "system/cpu_features.h"
+#include "kernels/cpu_gemm.h"
 
 namespace trainyard {
 namespace {
 
-/// LibTorch's fp32 matmul uses MKL, which on AMD's AVX-512 CPUs reaches 60% of oneDNN's FLOP/s.
-bool should_use_onednn(const Tensor& a, const Tensor& b) {
-  // Below these sizes, building a kernel for the shape costs more than it saves.
-  constexpr std::int64_t kMinRows = 64;
-  constexpr std::int64_t kMinElements = 1 << 18;
-  return a.is_cpu() && a.size(0) >= kMinRows && b.numel() >= kMinElements && a.is_contiguous() &&
-         cpu_is_amd_with_avx512() && at::hasMKLDNN();
+void cublas_gemm(Tensor out, const Tensor& a, const Tensor& b, double scale, bool accumulate) {
+  if (out.scalar_type() != a.scalar_type()) {
+    at::addmm_out(out, out, a, b, at::kFloat, accumulate ? 1 : 0, scale);
+  } else {
+    out.addmm_(a, b, accumulate ? 1 : 0, scale);
+  }
 }
 
-Tensor onednn_matmul(const Tensor& a, const Tensor& b) {
-  static const c10::OperatorHandle kLinear =
-      c10::Dispatcher::singleton().findSchemaOrThrow("mkldnn::_linear_pointwise", "");
-  torch::jit::Stack stack = {a, b.t(), c10::IValue(), "none", c10::List<std::optional<at::Scalar>>(), ""};
-  kLinear.callBoxed(stack);
-  return stack.front().toTensor();
+/// cuBLAS rounds after each product, so the extras go first, while nothing larger can swamp them.
+void gpu_gemm(const Tensor& out, const Tensor& a, const Tensor& b, const GemmOptions& options) {
+  std::int64_t written = options.accumulate ? out.size(1) : 0;
+  const auto zero_up_to = [&](std::int64_t end) {
+    if (written < end) out.slice(1, std::exchange(written, end), end).zero_();
+  };
+  for (const Product& extra : options.extras) {
+    const std::int64_t end = extra.first_column + extra.b.size(1);
+    const bool overlaps = extra.first_column < written;
+    zero_up_to(overlaps ? end : extra.first_column);
+    cublas_gemm(out.slice(1, extra.first_column, end), extra.a, extra.b, options.scale, overlaps);
+    written = std::max(written, end);
+  }
+  if (written > 0) zero_up_to(out.size(1));
+  cublas_gemm(out, a, b, options.scale, written > 0);
 }
 
 void count_flops(const Tensor& a, const Tensor& b) { total_flops() += 2 * static_cast<double>(a.numel() * b.size(1)); }
 
-Tensor uncounted_matmul_fp32(const Tensor& a, const Tensor& b) {
-  if (backend_of(a).has_mixed_matmul && a.scalar_type() != at::kFloat) return at::mm(a, b, at::kFloat);
-  return should_use_onednn(a, b) ? onednn_matmul(a.to(at::kFloat), b.to(at::kFloat))
-                                 : at::mm(a.to(at::kFloat), b.to(at::kFloat));
-}
-
 }  // namespace
 
-Tensor matmul_rounded(const Tensor& a, const Tensor& b) {
+void gemm(const Tensor& out, const Tensor& a, const Tensor& b, const GemmOptions& options) {
   count_flops(a, b);
-  return a.scalar_type() != at::kFloat && has_native_matmul(a) ? at::mm(a, b)
-                                                               : uncounted_matmul_fp32(a, b).to(a.scalar_type());
+  for (const Product& extra : options.extras) count_flops(extra.a, extra.b);
+  if (backend_of(out).is_gpu) {
+    gpu_gemm(out, a, b, options);
+  } else {
+    cpu_gemm(out, a, b, options, widest_vector_unit());
+  }
+}
+
+Tensor matmul_rounded(const Tensor& a, const Tensor& b, double scale) {
+  Tensor out = at::empty({a.size(0), b.size(1)}, a.options());
+  gemm(out, a, b, {.scale = scale});
+  return out;
 }
 
 Tensor matmul_fp32(const Tensor& a, const Tensor& b) {
-  count_flops(a, b);
-  return uncounted_matmul_fp32(a, b);
-}
-
-void matmul_into(Tensor& result, const Tensor& a, const Tensor& b) {
-  count_flops(a, b);
-  if (has_native_matmul(a)) {
-    at::mm_out(result, a, b);
-  } else {
-    result.copy_(uncounted_matmul_fp32(a, b));
-  }
-}
-
-void add_matmul(const Tensor& sum, const Tensor& a, const Tensor& b, double scale) {
-  count_flops(a, b);
-  if (sum.scalar_type() == a.scalar_type() && has_native_matmul(a)) {
-    sum.addmm_(a, b, 1, scale);
-  } else if (backend_of(sum).has_mixed_matmul) {
-    Tensor out = sum;
-    at::addmm_out(out, sum, a, b, at::kFloat, 1, scale);
-  } else if (sum.scalar_type() == at::kFloat) {
-    sum.addmm_(a.to(at::kFloat), b.to(at::kFloat), 1, scale);
-  } else {
-    sum.add_(uncounted_matmul_fp32(a, b), scale);
-  }
+  Tensor out = at::empty({a.size(0), b.size(1)}, a.options().dtype(at::kFloat));
+  gemm(out, a, b);
+  return out;
 }
 
 double& total_flops() {

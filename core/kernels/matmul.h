@@ -1,23 +1,36 @@
 #pragma once
 
+#include <span>
+
 #include "device/device.h"
 
-// Matmuls of two operands of one dtype, accumulated in fp32 and rounded once, as on tensor cores. A CPU without 16-bit
-// arithmetic upcasts the operands first.
+// Matmuls on any device and in any dtype. Products are summed in fp32 and rounded once, as on tensor cores.
 
 namespace trainyard {
 
-/// Returns a·b, rounded to the operands' dtype.
-Tensor matmul_rounded(const Tensor& a, const Tensor& b);
+/// a·b, added to a result's columns from `first_column` on.
+struct Product {
+  Tensor a;
+  Tensor b;
+  std::int64_t first_column = 0;
+};
+
+struct GemmOptions {
+  double scale = 1;
+  bool accumulate = false;  ///< Adds to the result's contents instead of replacing them.
+  /// Small products that join a·b before it is rounded, such as LoRA's. They would be lost if added afterwards.
+  std::span<const Product> extras;
+};
+
+/// out = scale·(a·b + extras). All operands have one dtype, and `out` has that dtype or fp32. Any of the matrices may
+/// be a transposed view, or a range of columns.
+void gemm(const Tensor& out, const Tensor& a, const Tensor& b, const GemmOptions& options = {});
+
+/// Returns scale·a·b in the operands' dtype.
+Tensor matmul_rounded(const Tensor& a, const Tensor& b, double scale = 1);
 
 /// Returns a·b in fp32.
 Tensor matmul_fp32(const Tensor& a, const Tensor& b);
-
-/// Writes a·b to `result`, which has the operands' dtype and may have any row stride.
-void matmul_into(Tensor& result, const Tensor& a, const Tensor& b);
-
-/// sum += scale·a·b. `sum` is fp32 or has the operands' dtype.
-void add_matmul(const Tensor& sum, const Tensor& a, const Tensor& b, double scale = 1);
 
 /// The FLOPs of this process's matmuls and attention so far.
 double& total_flops();

@@ -87,8 +87,8 @@ Tensor Kernels::rope(const Tensor& x, std::int64_t num_rope_heads, const RopeCos
   return y;
 }
 
-SoftmaxLoss Kernels::softmax_loss(const Tensor& logits, const Tensor& targets,
-                                  std::optional<double> gradient_scale) const {
+SoftmaxLoss Kernels::softmax_loss(const Tensor& logits, const Tensor& targets, std::optional<double> gradient_scale,
+                                  at::ScalarType dtype) const {
   // One buffer holds the logits, then their exponentials, then their gradient.
   const Tensor buffer = logits.to(at::kFloat);
   const Tensor target_columns = targets.unsqueeze(1);
@@ -99,7 +99,7 @@ SoftmaxLoss Kernels::softmax_loss(const Tensor& logits, const Tensor& targets,
   if (!gradient_scale) return result;
 
   buffer.mul_(sums.reciprocal().mul_(*gradient_scale));
-  result.gradient = buffer.scatter_add_(1, target_columns, at::full_like(target_logits, -*gradient_scale));
+  result.gradient = buffer.scatter_add_(1, target_columns, at::full_like(target_logits, -*gradient_scale)).to(dtype);
   return result;
 }
 

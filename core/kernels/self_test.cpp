@@ -59,8 +59,8 @@ Results run_all_kernels(const Kernels& kernels, at::ScalarType dtype, const at::
   const Tensor logits = draw({kRows, kColumns + 5}).mul_(4);
   const Tensor row_numbers = at::arange(kRows);
   const Tensor targets = at::where(row_numbers % 2 == 0, logits.narrow(1, 0, kColumns).argmax(1), row_numbers * 250);
-  const SoftmaxLoss loss =
-      kernels.softmax_loss(logits.to(options).narrow(1, 0, kColumns), targets.to(options.device()), 3);
+  const SoftmaxLoss loss = kernels.softmax_loss(logits.to(options).narrow(1, 0, kColumns), targets.to(options.device()),
+                                                3, c10::typeMetaToScalarType(options.dtype()));
   for (const Tensor& result : {loss.losses, loss.correct, loss.gradient}) results.emplace_back("softmax_loss", result);
 
   const Tensor blocks = quantize_nf4(draw({kRows, 192})).to(options.device());
@@ -120,7 +120,7 @@ void self_test_matmuls(const at::TensorOptions& options) {
   const Tensor b = at::randn({264, 136}, generator).to(dtype);
   const Tensor expected = a.to(at::kFloat).mm(b.to(at::kFloat));
   const Tensor sum = expected.to(options.device(), at::kFloat, /*non_blocking=*/false, /*copy=*/true);
-  add_matmul(sum, a.to(options), b.to(options));
+  gemm(sum, a.to(options), b.to(options), {.accumulate = true});
   compare({{"A matmul", matmul_rounded(a.to(options), b.to(options))}, {"A matmul", sum}},
           {{"A matmul", expected}, {"A matmul", expected * 2}}, tolerance(dtype));
 }

@@ -9,9 +9,6 @@
 namespace trainyard {
 namespace {
 
-/// A CPU matmul upcasts its operands anyway, and doing so before im2col converts fewer elements.
-at::ScalarType operand_dtype(const Tensor& x) { return backend_of(x).has_mixed_matmul ? x.scalar_type() : at::kFloat; }
-
 /// The side of the padded input that the taps read.
 std::int64_t padded_side(const Conv2d& conv) { return (conv.side - 1) * conv.stride + conv.taps; }
 
@@ -28,7 +25,7 @@ Tensor windows(const Tensor& padded, const Conv2d& conv) {
 
 /// im2col: [images·side·side, taps·taps·inputs].
 Tensor patches(const Tensor& x, const Conv2d& conv) {
-  const Tensor padded = pad_or_crop(x.to(operand_dtype(x)), conv.padding - conv.first_tap, padded_side(conv));
+  const Tensor padded = pad_or_crop(x, conv.padding - conv.first_tap, padded_side(conv));
   return windows(padded, conv).reshape({-1, conv.taps * conv.taps * x.size(3)});
 }
 
@@ -38,10 +35,7 @@ Tensor used_taps(const Tensor& kernel, const Conv2d& conv) {
 }
 
 /// [outputs, taps·taps·inputs]
-Tensor kernel_matrix(const Conv2d& conv) {
-  const Tensor taps = used_taps(conv.weight->value, conv);
-  return taps.new_empty(taps.sizes(), operand_dtype(taps)).copy_(taps).flatten(1);
-}
+Tensor kernel_matrix(const Conv2d& conv) { return used_taps(conv.weight->value, conv).flatten(1); }
 
 void add_weight_gradients(const Tensor& dy, const Tensor& x, const Conv2d& conv) {
   const Tensor gradient = used_taps(conv.weight->gradient, conv);
@@ -72,7 +66,7 @@ Tensor conv2d(const Tensor& input, const Conv2d& conv) {
 
   const bool needs_input_gradient = input.requires_grad();
   return with_backward(y, input, conv.weight->trained, [x, conv, needs_input_gradient](const Tensor& gradient) {
-    const Tensor dy = gradient.to(operand_dtype(x)).reshape({-1, gradient.size(3)});
+    const Tensor dy = gradient.reshape({-1, gradient.size(3)});
     if (conv.weight->trained) add_weight_gradients(dy, x, conv);
     return needs_input_gradient ? input_gradient(dy, x, conv) : Tensor();
   });

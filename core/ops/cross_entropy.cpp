@@ -18,16 +18,19 @@ Tensor lora_columns(const Tensor& hidden, const HeadWeights& head) {
   return hidden.slice(1, head.weight.value.size(1));
 }
 
-Tensor add_lora_logits(Tensor logits, const Tensor& hidden, const HeadWeights& head) {
-  if (head.lora_b != nullptr) {
-    add_matmul(logits, lora_columns(hidden, head), head.lora_b->value.to(hidden.scalar_type()).t());
+Tensor fill_logits(const Tensor& logits, const Tensor& hidden, const HeadWeights& head) {
+  if (head.lora_b == nullptr) {
+    gemm(logits, hidden, head.weight.value.t());
+  } else {
+    const Product update{lora_columns(hidden, head), head.lora_b->value.to(hidden.scalar_type()).t()};
+    gemm(logits, base_columns(hidden, head), head.weight.value.t(), {.extras = {&update, 1}});
   }
   return logits;
 }
 
 Tensor head_backward(const Tensor& logits_gradient, const Tensor& hidden, const HeadWeights& head) {
   const auto backward_through = [&](const Weight& part, const Tensor& columns) {
-    if (part.trained) add_matmul(part.gradient, logits_gradient.t(), columns);
+    if (part.trained) gemm(part.gradient, logits_gradient.t(), columns, {.accumulate = true});
     return matmul_rounded(logits_gradient, part.value.to(hidden.scalar_type()));
   };
   if (head.lora_b == nullptr) return backward_through(head.weight, hidden);
@@ -36,35 +39,24 @@ Tensor head_backward(const Tensor& logits_gradient, const Tensor& hidden, const 
                  1);
 }
 
-/// On the CPU the logits are fp32. On a GPU they are bound by memory bandwidth, so they keep the operands' dtype, as in
-/// transformers, and each row is aligned to a cache line.
-Tensor chunk_logits(const Tensor& hidden, const Tensor& head) {
-  if (!backend_of(hidden).has_mixed_matmul) return matmul_fp32(hidden, head.t());
-  constexpr std::int64_t kLine = 64;
-  const std::int64_t columns = head.size(0);
-  Tensor logits = at::empty({hidden.size(0), (columns + kLine - 1) / kLine * kLine}, hidden.options());
-  logits = logits.narrow(1, 0, columns);
-  matmul_into(logits, hidden, head.t());
-  return logits;
-}
-
 CrossEntropy chunk_cross_entropy(const Tensor& hidden, const HeadWeights& head, const Tensor& targets,
                                  std::optional<double> gradient_scale) {
-  const SoftmaxLoss loss = kernels_for(hidden).softmax_loss(
-      add_lora_logits(chunk_logits(base_columns(hidden, head), head.weight.value), hidden, head), targets,
-      gradient_scale);
-  CrossEntropy result{loss.losses, loss.correct};
-  if (!gradient_scale) return result;
-
-  const Tensor logits_gradient = loss.gradient.to(hidden.scalar_type());
-  result.hidden_gradient = head_backward(logits_gradient, hidden, head);
-  return result;
+  const std::int64_t columns = head.weight.value.size(0);
+  const at::ScalarType dtype = hidden.scalar_type();
+  // Each row is aligned to a cache line.
+  constexpr std::int64_t kLine = 64;
+  const Tensor logits = at::empty({hidden.size(0), (columns + kLine - 1) / kLine * kLine},
+                                  hidden.options().dtype(backend_of(hidden).has_fp32_logits ? at::kFloat : dtype));
+  const SoftmaxLoss loss = kernels_for(hidden).softmax_loss(fill_logits(logits.narrow(1, 0, columns), hidden, head),
+                                                            targets, gradient_scale, dtype);
+  return {loss.losses, loss.correct, gradient_scale ? head_backward(loss.gradient, hidden, head) : Tensor()};
 }
 
 }  // namespace
 
 Tensor head_logits(const Tensor& hidden, const HeadWeights& head) {
-  return add_lora_logits(matmul_fp32(base_columns(hidden, head), head.weight.value.t()), hidden, head);
+  return fill_logits(at::empty({hidden.size(0), head.weight.value.size(0)}, hidden.options().dtype(at::kFloat)), hidden,
+                     head);
 }
 
 CrossEntropy head_cross_entropy(const Tensor& hidden, const HeadWeights& head, const Tensor& targets,

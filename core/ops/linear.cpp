@@ -1,6 +1,6 @@
 #include "ops/linear.h"
 
-#include <ATen/TensorOperators.h>
+#include <ATen/ops/empty.h>
 
 #include "kernels/autograd.h"
 #include "kernels/kernels.h"
@@ -13,45 +13,27 @@ Tensor adapter_columns(const Tensor& y, const LoraAdapter& adapter) {
   return y.narrow(1, adapter.first_output, adapter.b->value.size(0));
 }
 
-/// `low_ranks` has each adapter's A·x.
+/// `low_ranks` has each adapter's scale·A·x.
 Tensor linear_forward(const Tensor& x, const Tensor& matrix, const Tensors& low_ranks, const Linear& layer) {
-  const at::ScalarType dtype = x.scalar_type();
-  if (layer.adapters.empty() || dtype == at::kFloat) {
-    Tensor y = matmul_rounded(x, matrix.t());
-    if (layer.bias != nullptr) y.add_(layer.bias->value);
-    for (std::size_t i = 0; i < low_ranks.size(); ++i) {
-      const LoraAdapter& adapter = layer.adapters[i];
-      add_matmul(adapter_columns(y, adapter), low_ranks[i], adapter.b->value.t(), adapter.scale);
-    }
-    return y;
-  }
-  // A new adapter's small output would be lost if added to a result already rounded to 16 bits. So it is written first,
-  // and the base matmul accumulates into it before rounding.
-  Tensor y = x.new_empty({x.size(0), matrix.size(0)});
-  std::int64_t adapted = 0;
-  for (const LoraAdapter& adapter : layer.adapters) adapted += adapter.b->value.size(0);
-  if (adapted < y.size(1)) y.zero_();
+  std::vector<Product> updates;
   for (std::size_t i = 0; i < low_ranks.size(); ++i) {
-    Tensor columns = adapter_columns(y, layer.adapters[i]);
-    matmul_into(columns, low_ranks[i], (layer.adapters[i].b->value * layer.adapters[i].scale).to(dtype).t());
+    const LoraAdapter& adapter = layer.adapters[i];
+    updates.push_back({low_ranks[i], adapter.b->value.to(x.scalar_type()).t(), adapter.first_output});
   }
-  add_matmul(y, x, matrix.t());
+  Tensor y = at::empty({x.size(0), matrix.size(0)}, x.options());
+  gemm(y, x, matrix.t(), {.extras = updates});
   return layer.bias != nullptr ? y.add_(layer.bias->value) : y;
 }
 
-void adapter_backward(const Tensor& dx, const Tensor& dy, const Tensor& x, const Tensor& low_rank,
-                      const LoraAdapter& adapter) {
-  const at::ScalarType dtype = x.scalar_type();
+/// Accumulates the adapter's gradients, and returns that of A·x.
+Tensor adapter_backward(const Tensor& dy, const Tensor& x, const Tensor& low_rank, const LoraAdapter& adapter) {
   const Tensor dy_part = adapter_columns(dy, adapter);
-  const Tensor d_low_rank = matmul_rounded(dy_part, adapter.b->value.to(dtype)).mul_(adapter.scale);
-  if (adapter.b->trained) add_matmul(adapter.b->gradient, dy_part.t(), low_rank, adapter.scale);
-  if (adapter.a->trained) add_matmul(adapter.a->gradient, d_low_rank.t(), apply_dropout(x, adapter.dropout));
-  if (!dx.defined()) return;
-  if (adapter.dropout.is_on()) {
-    dx.add_(apply_dropout(matmul_rounded(d_low_rank, adapter.a->value.to(dtype)), adapter.dropout));
-  } else {
-    add_matmul(dx, d_low_rank, adapter.a->value.to(dtype));
+  Tensor d_low_rank = matmul_rounded(dy_part, adapter.b->value.to(x.scalar_type()), adapter.scale);
+  if (adapter.b->trained) gemm(adapter.b->gradient, dy_part.t(), low_rank, {.accumulate = true});
+  if (adapter.a->trained) {
+    gemm(adapter.a->gradient, d_low_rank.t(), apply_dropout(x, adapter.dropout), {.accumulate = true});
   }
+  return d_low_rank;
 }
 
 /// Returns the weight as [outputs, inputs]. An NF4 weight is dequantized for each matmul, and the result is never
@@ -64,15 +46,38 @@ Tensor weight_matrix(const Linear& layer, const Tensor& operand) {
   return layer.transposed ? matrix.t() : matrix;
 }
 
+Tensor input_gradient(const Tensor& dy, const Tensors& d_low_ranks, const Linear& layer) {
+  const auto product_of = [&](std::size_t i) {
+    return Product{d_low_ranks[i], layer.adapters[i].a->value.to(dy.scalar_type())};
+  };
+  std::vector<Product> updates;
+  for (std::size_t i = 0; i < d_low_ranks.size(); ++i) {
+    if (!layer.adapters[i].dropout.is_on()) updates.push_back(product_of(i));
+  }
+  const Tensor matrix = weight_matrix(layer, dy);
+  Tensor dx = at::empty({dy.size(0), matrix.size(1)}, dy.options());
+  gemm(dx, dy, matrix, {.extras = updates});
+  // A product that dropout masks cannot join the matmul.
+  for (std::size_t i = 0; i < d_low_ranks.size(); ++i) {
+    if (!layer.adapters[i].dropout.is_on()) continue;
+    const Product product = product_of(i);
+    dx.add_(apply_dropout(matmul_rounded(product.a, product.b), layer.adapters[i].dropout));
+  }
+  return dx;
+}
+
 Tensor linear_backward(const Tensor& dy, const Tensor& x, const Tensors& low_ranks, const Linear& layer,
                        bool needs_input_gradient) {
-  Tensor dx = needs_input_gradient ? matmul_rounded(dy, weight_matrix(layer, dy)) : Tensor();
   if (layer.weight->trained) {
-    add_matmul(layer.weight->gradient.flatten(1), (layer.transposed ? x : dy).t(), layer.transposed ? dy : x);
+    gemm(layer.weight->gradient.flatten(1), (layer.transposed ? x : dy).t(), layer.transposed ? dy : x,
+         {.accumulate = true});
   }
   if (layer.bias != nullptr && layer.bias->trained) layer.bias->gradient.add_(dy.sum(0, false, at::kFloat));
-  for (std::size_t i = 0; i < layer.adapters.size(); ++i) adapter_backward(dx, dy, x, low_ranks[i], layer.adapters[i]);
-  return dx;
+  Tensors d_low_ranks;
+  for (std::size_t i = 0; i < layer.adapters.size(); ++i) {
+    d_low_ranks.push_back(adapter_backward(dy, x, low_ranks[i], layer.adapters[i]));
+  }
+  return needs_input_gradient ? input_gradient(dy, d_low_ranks, layer) : Tensor();
 }
 
 }  // namespace
@@ -81,7 +86,8 @@ Tensor linear(const Recomputable& input, const Linear& layer) {
   const Tensor x = input.value.detach();
   Tensors low_ranks;
   for (const LoraAdapter& adapter : layer.adapters) {
-    low_ranks.push_back(matmul_rounded(apply_dropout(x, adapter.dropout), adapter.a->value.to(x.scalar_type()).t()));
+    low_ranks.push_back(
+        matmul_rounded(apply_dropout(x, adapter.dropout), adapter.a->value.to(x.scalar_type()).t(), adapter.scale));
   }
   const Tensor y = linear_forward(x, weight_matrix(layer, x), low_ranks, layer);
 

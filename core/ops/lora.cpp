@@ -7,10 +7,10 @@ namespace trainyard {
 
 Tensor lora_matmul(const Tensor& input, const Weight& factor, double scale) {
   const Tensor x = input.detach();
-  const Tensor y = matmul_rounded(x, factor.value.to(x.scalar_type()).t()).mul_(scale);
+  const Tensor y = matmul_rounded(x, factor.value.to(x.scalar_type()).t(), scale);
   return with_backward(y, input, factor.trained, [x, scale, &factor](const Tensor& dy) {
-    if (factor.trained) add_matmul(factor.gradient, dy.t(), x, scale);
-    return matmul_rounded(dy, factor.value.to(x.scalar_type())).mul_(scale);
+    if (factor.trained) gemm(factor.gradient, dy.t(), x, {.scale = scale, .accumulate = true});
+    return matmul_rounded(dy, factor.value.to(x.scalar_type()), scale);
   });
 }
 

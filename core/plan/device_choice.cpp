@@ -203,7 +203,9 @@ std::vector<std::string> resolve_for_hardware(Recipe& recipe, const Hardware& ha
     throw SettingError("parallel.backend", "NCCL works between GPUs only. On the CPU, use auto.");
   }
   resolve_layout(parallel);
-  if (recipe.train.precision == Precision::kAuto) recipe.train.precision = Precision::kFp32;
+  if (recipe.train.precision == Precision::kAuto) {
+    recipe.train.precision = hardware.cpu_has_bf16 ? Precision::kBf16 : Precision::kFp32;
+  }
   return notices;
 }
 

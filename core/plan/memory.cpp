@@ -16,11 +16,7 @@ std::int64_t logits_bytes(const Plan& plan, std::int64_t loss_rows) {
   const std::int64_t width = plan.costs.back().output_elements();
   const std::int64_t max_rows = plan.device.backend.logits_rows(width);
   const std::int64_t parts = (loss_rows + max_rows - 1) / max_rows;
-  std::int64_t bytes = element_bytes(plan.precision);
-  // The CPU computes logits in fp32. Their gradient is cast to 16 bits and back, which takes two more copies.
-  if (!plan.device.backend.has_mixed_matmul && plan.precision != Precision::kFp32) {
-    bytes += 2 * element_bytes(Precision::kFp32);
-  }
+  const std::int64_t bytes = element_bytes(plan.device.backend.has_fp32_logits ? Precision::kFp32 : plan.precision);
   return (loss_rows + parts - 1) / parts * width * bytes;
 }
 
@@ -50,10 +46,10 @@ Effect effect_of(const Action& action, const Plan& plan, Load load) {
     case kRecompute:
       return {kept, kept};
     case kBackward:
-      return {output + scratch, -kept - output, cost.upcast_bytes};
+      return {output + scratch, -kept - output, cost.weight_copy_bytes};
     case kLoss:
       return {load.loss_rows * (cost.saved_bytes + cost.scratch_bytes), 0,
-              cost.upcast_bytes + logits_bytes(plan, load.loss_rows)};
+              cost.weight_copy_bytes + logits_bytes(plan, load.loss_rows)};
     case kReceiveOutput:
       return {output, output};
     case kSendGradient:

@@ -9,7 +9,10 @@
 namespace trainyard {
 
 Backend Backend::cpu() {
-  return {.has_bf16_matmul = cpu_has_bf16_matmul(), .micro_batch_rows = 1024, .logits_elements = 1 << 25};
+  return {.has_bf16_matmul = cpu_has_bf16_matmul(),
+          .has_fp32_logits = true,
+          .micro_batch_rows = 1024,
+          .logits_elements = 1 << 25};
 }
 
 Backend Backend::cuda(int capability) {
@@ -20,7 +23,6 @@ Backend Backend::cuda(int capability) {
   return {.is_gpu = true,
           .has_bf16_matmul = major >= 8,
           .has_fp16_matmul = true,
-          .has_mixed_matmul = true,
           .has_flash_attention = major >= 8,
           // As PyTorch does: on Hopper and data-centre Blackwell, and not on an RTX 5090.
           .prefers_cudnn_attention = major == 9 || major == 10,

@@ -15,7 +15,8 @@ struct Backend {
 
   bool has_bf16_matmul = false;
   bool has_fp16_matmul = false;
-  bool has_mixed_matmul = false;  ///< A matmul of 16-bit operands can return fp32 without upcasting them first.
+  /// If not, the fused loss keeps its logits in the model's dtype, as transformers does, to save memory bandwidth.
+  bool has_fp32_logits = false;
   bool has_flash_attention = false;
   bool prefers_cudnn_attention = false;
 

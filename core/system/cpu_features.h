@@ -20,20 +20,16 @@ enum class VectorUnit : std::uint8_t { kBaseline, kAvx2, kAvx512 };
 #ifdef __x86_64__
 /// The widest vector unit that this CPU has and ATEN_CPU_CAPABILITY allows.
 inline VectorUnit widest_vector_unit() {
-  const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-  if (!has_avx2 || environment("ATEN_CPU_CAPABILITY") == "default") return VectorUnit::kBaseline;
+  static const bool kWantsBaseline = environment("ATEN_CPU_CAPABILITY") == "default";
+  if (kWantsBaseline || !__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return VectorUnit::kBaseline;
   const bool has_avx512 =
       __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
   return has_avx512 && may_use_avx512() ? VectorUnit::kAvx512 : VectorUnit::kAvx2;
 }
 inline bool cpu_has_bf16_matmul() { return __builtin_cpu_supports("avx512bf16") && may_use_avx512(); }
-inline bool cpu_is_amd_with_avx512() {
-  return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512f") && may_use_avx512();
-}
 #else
 inline VectorUnit widest_vector_unit() { return VectorUnit::kBaseline; }
 inline bool cpu_has_bf16_matmul() { return false; }
-inline bool cpu_is_amd_with_avx512() { return false; }
 #endif
 
 }  // namespace trainyard

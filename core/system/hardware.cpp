@@ -11,6 +11,7 @@
 #include "base/memory_limits.h"
 #include "base/system.h"
 #include "built_with.h"
+#include "system/cpu_features.h"
 #include "system/nvidia.h"
 
 namespace trainyard {
@@ -143,7 +144,9 @@ std::optional<ProcessLimit> tightest_process_limit() {
 }  // namespace
 
 Hardware Hardware::detect() {
-  Hardware hardware{.host_bytes = usable_memory_bytes(), .process_limit = tightest_process_limit()};
+  Hardware hardware{.host_bytes = usable_memory_bytes(),
+                    .cpu_has_bf16 = cpu_has_bf16_matmul(),
+                    .process_limit = tightest_process_limit()};
   call(driver(), "cuDriverGetVersion", &hardware.driver_cuda);
   int count = 0;
   if (!call(driver(), "cuInit", 0U) || !call(driver(), "cuDeviceGetCount", &count) || count == 0) {

@@ -37,6 +37,7 @@ struct ProcessLimit {
 
 struct Hardware {
   std::int64_t host_bytes = 0;
+  bool cpu_has_bf16 = false;  ///< Whether the CPU multiplies bf16 in hardware.
   std::vector<Gpu> gpus;      ///< Numbered as CUDA numbers them, so CUDA_VISIBLE_DEVICES applies.
   std::string no_gpu_reason;  ///< A sentence that explains why `gpus` is empty.
   int driver_cuda = 0;        ///< The newest CUDA that the driver supports: 12040 for 12.4, or 0 without a driver.

@@ -112,9 +112,10 @@ class KernelsTest : public QObject {
     x[0][3] = std::numeric_limits<float>::infinity();
     const Kernels& kernels = kernels_for(x);
     const Tensor ones = at::full_like(x, 1);
-    for (const Tensor& result : {kernels.swiglu(x), kernels.rms_norm(x, {}, ones[0], 1e-5).output,
-                                 kernels.swiglu_backward(x.slice(1, 0, 16), ones),
-                                 kernels.softmax_loss(x.clone(), at::zeros({1}, at::kLong), 1).gradient}) {
+    for (const Tensor& result :
+         {kernels.swiglu(x), kernels.rms_norm(x, {}, ones[0], 1e-5).output,
+          kernels.swiglu_backward(x.slice(1, 0, 16), ones),
+          kernels.softmax_loss(x.clone(), at::zeros({1}, at::kLong), 1, x.scalar_type()).gradient}) {
       QVERIFY(!result.isfinite().all().item<bool>());
     }
   }

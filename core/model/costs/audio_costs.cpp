@@ -4,13 +4,11 @@
 
 namespace trainyard {
 
-void add_audio_costs(std::vector<BlockCost>& costs, const ModelSpec& model, Precision precision,
-                     const Backend& backend) {
+void add_audio_costs(std::vector<BlockCost>& costs, const ModelSpec& model, Precision precision) {
   const AudioSpec& audio = *model.audio();
   const AudioEncoder& encoder = audio.encoder;
   const std::int64_t bytes = element_bytes(precision);
   const std::int64_t fp32_bytes = element_bytes(Precision::kFp32);
-  const std::int64_t operand_bytes = backend.has_mixed_matmul ? bytes : fp32_bytes;
   const std::int64_t hidden_size = encoder.hidden_size;
 
   // Assumes the worst case: every token is an audio token.
@@ -32,7 +30,7 @@ void add_audio_costs(std::vector<BlockCost>& costs, const ModelSpec& model, Prec
   const BlockCost layer{.output_shape = {hidden_size},
                         .multiply_adds = audio.stack * hidden_size * (4 * hidden_size + 2 * encoder.intermediate_size),
                         .saved_bytes = (7 * hidden_size + 2 * encoder.intermediate_size) * bytes + fsmn_bytes,
-                        .scratch_bytes = 2 * encoder.intermediate_size * operand_bytes,
+                        .scratch_bytes = 2 * encoder.intermediate_size * bytes,
                         .rows_are_frames = true,
                         .query_size = hidden_size};
   costs.insert(costs.begin(), audio.layers.size(), layer);

@@ -18,7 +18,7 @@ struct BlockCost {
   std::int64_t multiply_adds = 0;          ///< In the forward pass.
   std::int64_t saved_bytes = 0;            ///< Saved for the backward pass, excluding the input and output.
   std::int64_t scratch_bytes = 0;          ///< The peak of temporaries in either pass, on top of the saved bytes.
-  std::int64_t upcast_bytes = 0;           ///< Temporary fp32 copies of weights. A total, not per row.
+  std::int64_t weight_copy_bytes = 0;      ///< Temporary copies of weights. A total, not per row.
   bool rows_are_frames = false;            ///< True for an audio encoder's blocks.
   std::int64_t query_size = 0;             ///< num_heads * head_dim, or 0 without attention.
   std::int64_t attention_window = 0;       ///< 0 for no limit.
@@ -37,9 +37,8 @@ std::vector<BlockCost> block_costs(const ModelSpec& model, Precision precision, 
 
 std::vector<BlockCost> decoder_costs(const ModelSpec& model, Precision precision, const Backend& backend);
 /// Inserts the audio encoder's costs before a decoder's `costs`.
-void add_audio_costs(std::vector<BlockCost>& costs, const ModelSpec& model, Precision precision,
-                     const Backend& backend);
-std::vector<BlockCost> conv_net_costs(const ModelSpec& model, Precision precision, const Backend& backend);
+void add_audio_costs(std::vector<BlockCost>& costs, const ModelSpec& model, Precision precision);
+std::vector<BlockCost> conv_net_costs(const ModelSpec& model, Precision precision);
 
 inline std::int64_t element_bytes(Precision precision) { return precision == Precision::kFp32 ? 4 : 2; }
 

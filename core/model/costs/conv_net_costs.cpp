@@ -10,8 +10,8 @@ namespace {
 constexpr std::int64_t kFloatBytes = 4;
 constexpr std::int64_t kIndexBytes = 8;
 
-/// `stored` is the element size of activations, and `operand` that of matmul operands, in bytes.
-BlockCost convolution_cost(const ConvSpec& layer, bool is_first, std::int64_t stored, std::int64_t operand) {
+/// `stored` is the element size of activations, in bytes.
+BlockCost convolution_cost(const ConvSpec& layer, bool is_first, std::int64_t stored) {
   const std::int64_t padded_side = (layer.side - 1) * layer.stride + layer.taps;
   const std::int64_t patch = layer.taps * layer.taps * layer.input_channels;
   const std::int64_t inputs = layer.input_side * layer.input_side * layer.input_channels;
@@ -22,31 +22,29 @@ BlockCost convolution_cost(const ConvSpec& layer, bool is_first, std::int64_t st
 
   const std::int64_t pool_saved = layer.pool > 1 ? outputs * stored + pooled * kIndexBytes : 0;
   // The convolution's forward pass runs before the pool saves anything, and its backward pass after that is freed.
-  const std::int64_t forward = patches * operand + outputs * kFloatBytes;
-  const std::int64_t output_gradient = outputs * (stored + (operand > stored ? operand : 0));
-  const std::int64_t backward = output_gradient + (patches + padded) * (is_first ? operand : kFloatBytes);
+  const std::int64_t forward = patches * stored + outputs * kFloatBytes;
+  const std::int64_t output_gradient = outputs * stored;
+  const std::int64_t backward = output_gradient + (patches + padded) * (is_first ? stored : kFloatBytes);
   return {.output_shape = {layer.pooled_side(), layer.pooled_side(), layer.channels},
           .multiply_adds = outputs * patch,
           .saved_bytes = pool_saved + (is_first ? inputs * stored : 0),
           .scratch_bytes = std::max(std::max(forward, backward) - pool_saved, (outputs + pooled) * stored),
-          .upcast_bytes = layer.channels * patch * kFloatBytes};
+          .weight_copy_bytes = layer.channels * patch * kFloatBytes};
 }
 
 }  // namespace
 
-std::vector<BlockCost> conv_net_costs(const ModelSpec& model, Precision precision, const Backend& backend) {
+std::vector<BlockCost> conv_net_costs(const ModelSpec& model, Precision precision) {
   const auto& net = std::get<ConvNetSpec>(model.net);
   const std::int64_t stored = element_bytes(precision);
-  const std::int64_t operand = backend.has_mixed_matmul ? stored : kFloatBytes;
   std::vector<BlockCost> costs;
   costs.reserve(net.layers.size() + 1);
-  for (const ConvSpec& layer : net.layers) costs.push_back(convolution_cost(layer, costs.empty(), stored, operand));
+  for (const ConvSpec& layer : net.layers) costs.push_back(convolution_cost(layer, costs.empty(), stored));
 
   const TensorSpec& head = model.tensors[net.head];
   costs.push_back({.output_shape = {head.shape.front()},
                    .multiply_adds = head.elements(),
-                   .scratch_bytes = head.shape.back() * operand,
-                   .upcast_bytes = operand > stored ? head.elements() * operand : 0});
+                   .scratch_bytes = head.shape.back() * stored});
   return costs;
 }
 

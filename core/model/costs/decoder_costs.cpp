@@ -15,9 +15,7 @@ class DecoderCosts {
       : model_(model),
         decoder_(model.decoder()),
         bytes_(element_bytes(precision)),
-        attention_(backend.attention_kernel(precision != Precision::kFp32, decoder_.head_dim)),
-        upcast_(backend.has_mixed_matmul || precision == Precision::kFp32 ? 0 : kFloatBytes),
-        upcast_weight_(precision == Precision::kBf16 && backend.has_bf16_matmul ? 0 : upcast_) {}
+        attention_(backend.attention_kernel(precision != Precision::kFp32, decoder_.head_dim)) {}
 
   [[nodiscard]] BlockCost embedding() const {
     return {.output_shape = {decoder_.hidden_size},
@@ -33,12 +31,11 @@ class DecoderCosts {
     const std::int64_t up_size = (is_gated ? 2 : 1) * d.intermediate_size;
     const std::int64_t recomputed = is_gated ? d.intermediate_size : 0;
     // Saved: the residual stream between attention and the MLP, and the activation function's input.
-    BlockCost cost{
-        .output_shape = {d.hidden_size},
-        .saved_bytes = (d.hidden_size + up_size) * bytes_ + attention_bytes(),
-        .scratch_bytes = (up_size + recomputed + 2 * d.hidden_size) * bytes_ + (up_size + d.hidden_size) * upcast_,
-        .query_size = d.num_heads * d.head_dim,
-        .attention_window = d.sliding_window(index)};
+    BlockCost cost{.output_shape = {d.hidden_size},
+                   .saved_bytes = (d.hidden_size + up_size) * bytes_ + attention_bytes(),
+                   .scratch_bytes = (up_size + recomputed + 2 * d.hidden_size) * bytes_,
+                   .query_size = d.num_heads * d.head_dim,
+                   .attention_window = d.sliding_window(index)};
     // Attention's backward pass runs after the MLP has freed its saved activations.
     add_attention_scratch(cost, up_size * bytes_);
     // QK norm saves each projected query and key, and its inverse RMS.
@@ -58,8 +55,7 @@ class DecoderCosts {
     return {.output_shape = {decoder_.vocab_size},
             .multiply_adds = elements,
             .saved_bytes = (2 * decoder_.hidden_size + adapter) * bytes_,
-            .scratch_bytes = decoder_.hidden_size * (bytes_ + upcast_),
-            .upcast_bytes = elements * upcast_};
+            .scratch_bytes = decoder_.hidden_size * bytes_};
   }
 
  private:
@@ -89,7 +85,7 @@ class DecoderCosts {
     for (const TensorId weight : linear.weights) elements += model_.tensors[weight].elements();
     cost.multiply_adds += elements;
     const std::int64_t dequantized = model_.tensors[linear.weights.front()].quantized ? bytes_ : 0;
-    cost.upcast_bytes = std::max(cost.upcast_bytes, elements * (dequantized + upcast_weight_));
+    cost.weight_copy_bytes = std::max(cost.weight_copy_bytes, elements * dequantized);
     if (model_.tensors[linear.weights.front()].trained || !linear.adapters.empty()) {
       cost.saved_bytes += saved_inputs * bytes_;
     }
@@ -100,8 +96,6 @@ class DecoderCosts {
   const Decoder& decoder_;
   std::int64_t bytes_;
   AttentionKernel attention_;
-  std::int64_t upcast_;         ///< The element size of a matmul operand's fp32 copy, or 0 if none is made.
-  std::int64_t upcast_weight_;  ///< The same for a linear layer's weight, which some CPUs multiply in bf16.
 };
 
 }  // namespace
@@ -112,7 +106,7 @@ std::vector<BlockCost> decoder_costs(const ModelSpec& model, Precision precision
   const std::vector<LayerSpec>& layers = std::get<DecoderSpec>(model.net).layers;
   for (std::size_t index = 0; index < layers.size(); ++index) costs.push_back(cost_of.layer(layers[index], index));
   costs.push_back(cost_of.head());
-  if (model.audio() != nullptr) add_audio_costs(costs, model, precision, backend);
+  if (model.audio() != nullptr) add_audio_costs(costs, model, precision);
   return costs;
 }
 
