@@ -6,6 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import generation
 import growth
 import images
 import memory
@@ -23,6 +24,10 @@ BENCHMARKS = {
     "growth": growth.growth,
     "memory": memory.memory,
     "precision": speed.precision,
+    "loss-curve": speed.loss_curve,
+    "generate": generation.generate,
+    "predict": generation.predict,
+    "chat": generation.chat,
     "save": saves.save,
     "prepare": prepare.prepare,
     "speech": speech.speech,
@@ -30,6 +35,7 @@ BENCHMARKS = {
 }
 # Makes the peers reuse freed memory, as the engine does, instead of returning it to the OS and faulting it in again.
 ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
+ONLY_AVX2 = {"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
 
 
 def positive(text):
@@ -50,12 +56,14 @@ def parse_arguments():
         help="GSM8K's train.jsonl or other rows, or a .txt for full-length sequences; for speech, a data.list",
     )
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a hub name or folder" + shown)
-    parser.add_argument("--steps", type=positive, default=2, help="timed steps a round, after a warmup step" + shown)
+    parser.add_argument("--steps", type=positive, default=10, help="timed steps a round, after a warmup step" + shown)
     parser.add_argument("--rounds", type=positive, default=3, help="timed rounds, each on new rows" + shown)
     parser.add_argument("--batch-size", type=positive, default=8, help="samples per step" + shown)
     parser.add_argument("--megabytes", type=positive, default=100, help="MB of text, for prepare" + shown)
     parser.add_argument("--large-megabytes", type=positive, default=1000, help="MB for the large run" + shown)
     parser.add_argument("--cores", type=positive, default=cores, help="cores for every contender" + shown)
+    parser.add_argument("--peers", default="", help="a regular expression that picks peers by name (default: all)")
+    parser.add_argument("--avx2", action="store_true", help="hold Trainyard and PyTorch to AVX2")
     arguments = parser.parse_args()
     if arguments.data is None and arguments.benchmark not in ("window", "pictures", "growth"):
         parser.error(f"{arguments.benchmark} needs --data")
@@ -68,6 +76,8 @@ def main():
     arguments = parse_arguments()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: arguments.cores])
     wanted = {**ALLOCATOR, "OMP_NUM_THREADS": str(arguments.cores), "MKL_NUM_THREADS": str(arguments.cores)}
+    if arguments.avx2:
+        wanted |= ONLY_AVX2
     # Some peers run in this process, and these variables are read only at process start.
     if not wanted.items() <= os.environ.items():
         os.execve(sys.executable, [sys.executable, *sys.argv], {**os.environ, **wanted})

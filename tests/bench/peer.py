@@ -1,4 +1,6 @@
-"""One timed run of the transformers Trainer: peer.py RECIPE padded|padding-free|by-sample [--save] [--compile].
+"""One timed run of the transformers Trainer: peer.py RECIPE MODE [--save] [--compile] [--autocast] [--bf16-weights].
+
+MODE is padded, padding-free or by-sample.
 
 It reads the recipe that Trainyard trains, and leaves OUTPUT/metrics.jsonl with the same fields.
 """
@@ -47,8 +49,8 @@ class Stopwatch(TrainerCallback):
         self.last = time.perf_counter()
 
 
-def load_model(source):
-    model = AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32, attn_implementation="sdpa")
+def load_model(source, dtype=torch.float32):
+    model = AutoModelForCausalLM.from_pretrained(source, dtype=dtype, attn_implementation="sdpa")
     # With a KV cache, transformers ignores the boundaries between packed samples.
     model.config.use_cache = False
     for module in model.modules():
@@ -72,11 +74,12 @@ def make_collator(mode, source):
     return DataCollatorForSeq2Seq(tokenizer)
 
 
-def make_arguments(recipe, mode, saves):
+def make_arguments(recipe, mode, options):
     passes = recipe["train"]["batch_size"] if mode == "by-sample" else 1
     return TrainingArguments(
         output_dir=recipe["output"],
         use_cpu=True,
+        bf16="--autocast" in options,
         num_train_epochs=recipe["train"]["epochs"],
         per_device_train_batch_size=recipe["train"]["batch_size"] // passes,
         gradient_accumulation_steps=passes,
@@ -87,7 +90,7 @@ def make_arguments(recipe, mode, saves):
         weight_decay=recipe["optimizer"]["weight_decay"],
         lr_scheduler_type=recipe["schedule"]["type"],
         logging_steps=1,
-        save_strategy="steps" if saves else "no",
+        save_strategy="steps" if "--save" in options else "no",
         save_steps=1,
         save_total_limit=1,
         report_to="none",
@@ -100,7 +103,7 @@ def main(recipe_file, mode, *options):
     source, batch_size = recipe["model"]["source"], recipe["train"]["batch_size"]
     samples = [json.loads(line) for line in Path(recipe["data"]["train"]).read_text().splitlines()]
     stopwatch = Stopwatch()
-    model = load_model(source)
+    model = load_model(source, torch.bfloat16 if "--bf16-weights" in options else torch.float32)
     if "--compile" in options:
         compile_layers(model)
     if lora := recipe["model"].get("lora"):
@@ -109,7 +112,7 @@ def main(recipe_file, mode, *options):
         model = PeftModel.from_pretrained(model, lora["adapter"], is_trainable=True)
     trainer = Trainer(
         model=model,
-        args=make_arguments(recipe, mode, "--save" in options),
+        args=make_arguments(recipe, mode, options),
         train_dataset=samples,
         data_collator=make_collator(mode, source),
         callbacks=[stopwatch],
@@ -117,12 +120,13 @@ def main(recipe_file, mode, *options):
     trainer.train()
 
     Path(recipe["output"], "events.jsonl").write_text(json.dumps({"event": "started", "time": stopwatch.started}))
+    rounds_updates = any(weight.requires_grad and weight.dtype != torch.float32 for weight in model.parameters())
     losses = [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
     with Path(recipe["output"], "metrics.jsonl").open("w") as file:
         for index, (row, loss) in enumerate(zip(stopwatch.rows, losses, strict=True)):
             batch = samples[index * batch_size : (index + 1) * batch_size]
             tokens = sum(len(sample["input_ids"]) for sample in batch)
-            print(json.dumps({**row, "loss": loss, "tokens": tokens}), file=file)
+            print(json.dumps({**row, "loss": loss, "tokens": tokens, "rounds_updates": rounds_updates}), file=file)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,17 @@
 """Benchmarks of training speed."""
 
+import itertools
+import json
 import statistics
-import time
 
-import torch
-from harness import median_and_range, ours, run_rounds, tokens_per_second, trainer, under_torchrun
+from harness import (
+    TRAINYARD, WARM_UP_STEPS, chosen_peers, execute, median_and_range, ours, run_rounds, tokens_per_second, trainer, under_torchrun, write_recipe,
+)
+from matmul import best_flops_per_second
 
 # Wider than the parity tests' bound: the Trainer's fp32 gradient norm is inexact on tensors of a real model's size.
 LOSS_TOLERANCE = 1e-3
+LOSS_TOLERANCE_IN_16_BITS = 5e-2
 OVER_IT = "Trainyard's speed over it"
 
 
@@ -26,46 +30,49 @@ def print_speeds(rounds, ratio_title):
         print(f"| {name} | {median_and_range(speeds, '{:.0f}')} | {peak / 2**30:.2f} GiB | {start} | {ratio} |")
 
 
-def matmul_flops_per_second():
-    """Returns the best FLOP/s of several large fp32 matmuls in PyTorch."""
-    side, seconds = 3072, []
-    a, b = torch.randn(side, side), torch.randn(side, side)
-    for _ in range(5):
-        start = time.perf_counter()
-        torch.mm(a, b)
-        seconds.append(time.perf_counter() - start)
-    return 2 * side**3 / min(seconds)
-
-
-def print_time_use(rounds):
+def print_time_use(rounds, precision):
     runs = [results["Trainyard"] for results in rounds]
     uses = [rows[0]["time"] for rows in runs]
-    best = max(matmul_flops_per_second(), *(use["matrix_rate"] for use in uses))
+    rates = {**best_flops_per_second(precision), "Trainyard's gemm": max(use["matrix_rate"] for use in uses)}
+    best = max(rates.values())
+    print(f"\nBest {precision} matmuls, GFLOP/s:", ", ".join(f"{name} {rate / 1e9:.0f}" for name, rate in rates.items()))
     shares = [
         100 * use["operations"] / sum(row["tokens"] for row in rows) * tokens_per_second(rows) / best
         for use, rows in zip(uses, runs, strict=True)
     ]
     phases = {name: sum(use["seconds"][name] for use in uses) for name in ("forward", "loss", "backward", "optimizer")}
     total = sum(row["seconds"] for rows in runs for row in rows)
-    print(f"\nTrainyard's steps reach {median_and_range(shares, '{:.0f}%')} of {best / 1e9:.0f} GFLOP/s:", end=" ")
+    print(f"Trainyard's steps reach {median_and_range(shares, '{:.0f}%')} of {best / 1e9:.0f} GFLOP/s:", end=" ")
     print(", ".join(f"{name} {seconds / total:.0%}" for name, seconds in phases.items()) + ".")
 
 
-def beside_the_trainer(arguments, folder, lora=None):
+def trainer_settings(arguments, precision):
+    """Returns the Trainer in every way of batching, in every precision that the CPU multiplies, eager and compiled."""
     # Plain text is cut into equal lengths, so there is no padding to save, and a full batch may not fit.
-    modes = () if arguments.data.suffix == ".txt" else ("padded", "padding-free")
-    peers = {f"Trainer, {mode}": trainer(mode) for mode in modes}
-    if modes:
-        peers["Trainer, padding-free, compiled"] = trainer("padding-free", "--compile")
-    peers["Trainer, by sample"] = trainer("by-sample")
-    peers["Trainer, by sample, compiled"] = trainer("by-sample", "--compile")
-    rounds = run_rounds({"Trainyard": ours(), **peers}, arguments, folder, LOSS_TOLERANCE, lora)
+    modes = ("by-sample",) if arguments.data.suffix == ".txt" else ("padded", "padding-free", "by-sample")
+    dtypes = {"fp32": []}
+    if precision == "bf16":
+        dtypes |= {"bf16 autocast": ["--autocast"], "bf16 weights": ["--bf16-weights"]}
+    runners = {"eager": [], "compiled": ["--compile"]}
+    return {
+        f"Trainer, {mode}, {dtype}, {runner}": trainer(mode, *dtypes[dtype], *runners[runner])
+        for mode, dtype, runner in itertools.product(modes, dtypes, runners)
+    }
+
+
+def beside_the_trainer(arguments, folder, lora=None):
+    default = "train.precision=auto"
+    check = [TRAINYARD, "check", write_recipe(arguments, arguments.data, folder), default, "--json"]
+    precision = json.loads(execute(*check))["precision"]
+    peers = chosen_peers(trainer_settings(arguments, precision), arguments)
+    tolerance = LOSS_TOLERANCE if precision == "fp32" else LOSS_TOLERANCE_IN_16_BITS
+    rounds = run_rounds({"Trainyard": ours(default), **peers}, arguments, folder, tolerance, lora)
     print_speeds(rounds, OVER_IT)
-    print_time_use(rounds)
+    print_time_use(rounds, precision)
 
 
 def fine_tune(arguments, folder):
-    """full fine-tuning in fp32, against the transformers Trainer: padded, padding-free, by sample and compiled"""
+    """full fine-tuning in the default precision, against each setting of the transformers Trainer"""
     beside_the_trainer(arguments, folder)
 
 
@@ -102,4 +109,19 @@ def precision(arguments, folder):
     # The first updates are too small to show in 16-bit weights, so the losses are comparable only at learning rate 0.
     settings = ("optimizer.lr=1e-30", "train.loss_scale.initial=128")
     contenders = {name: ours(f"train.precision={name}", *settings) for name in ("fp32", "bf16", "fp16")}
-    print_speeds(run_rounds(contenders, arguments, folder, 5e-2), "Its time over fp32's")
+    print_speeds(run_rounds(contenders, arguments, folder, LOSS_TOLERANCE_IN_16_BITS), "Its time over fp32's")
+
+
+def loss_curve(arguments, folder):
+    """bf16's loss against fp32's on the same steps; give it --steps 200 --rounds 1"""
+    contenders = {name: ours(f"train.precision={name}") for name in ("fp32", "bf16")}
+    rounds = run_rounds(contenders, arguments, folder, LOSS_TOLERANCE_IN_16_BITS)
+    print_speeds(rounds, "Its time over fp32's")
+    print("\n| Steps | Mean loss in fp32 | In bf16 | Largest difference in a step |\n| --- | --- | --- | --- |")
+    losses = [[row["loss"] for row in rows] for rows in rounds[0].values()]
+    size = max(1, (WARM_UP_STEPS + arguments.steps) // 4)
+    for first in range(0, len(losses[0]), size):
+        wide, narrow = (part[first : first + size] for part in losses)
+        largest = max(abs(a - b) for a, b in zip(wide, narrow, strict=True))
+        means = f"{statistics.mean(wide):.4f} | {statistics.mean(narrow):.4f}"
+        print(f"| {first + 1} to {first + len(wide)} | {means} | {largest:.4f} |")
