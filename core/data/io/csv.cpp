@@ -6,6 +6,7 @@
 #include <cctype>
 #include <map>
 #include <ranges>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -150,19 +151,46 @@ Header take_header(TextWindow& window, const CsvOptions& options, const NoticeSi
   return best;
 }
 
-/// Returns the columns to keep: the recognized fields, and a few others for error messages to list.
-std::vector<std::size_t> kept_columns(const TextWindow& window, const Header& header, const CsvOptions& options) {
+struct Column {
+  std::size_t index = 0;
+  std::string name;
+  bool keeps_empty = false;
+};
+
+/// Returns the columns to keep. By default they are the recognized fields, and a few others for error messages to list.
+std::vector<Column> kept_columns(const TextWindow& window, const Header& header, const CsvOptions& options) {
   constexpr std::size_t kMaxOthers = 16;
-  std::vector<std::size_t> kept;
+  std::vector<Column> kept;
+  std::set<std::string> taken;
   for (std::size_t column = 0; column < header.names.size(); ++column) {
-    const std::string& name = header.names[column];
+    std::string name = header.names[column];
     const bool is_field = options.is_field(name);
     if (is_field && std::ranges::count(header.names, name) > 1) {
       throw FileError(window.path(), window.line() - 1, fmt::format("Two columns are named {}. Rename one.", name));
     }
-    if (is_field || (kept.size() < kMaxOthers && !is_blank(name))) kept.push_back(column);
+    const bool is_named = !is_blank(name);
+    if (!options.keeps_every_cell && !is_field && (kept.size() >= kMaxOthers || !is_named)) continue;
+    if (!is_named || taken.contains(name)) name = fmt::format("{}_{}", is_named ? name : "column", column + 1);
+    while (!taken.insert(name).second) name += '_';
+    // Spreadsheets leave columns with neither a name nor values at the right.
+    kept.push_back({column, std::move(name), options.keeps_every_cell && is_named});
   }
   return kept;
+}
+
+Json cells_of(Record& record, const std::vector<Column>& columns, const CsvOptions& options) {
+  // The names are distinct, so they are appended without the linear lookup.
+  Json::object_t cells;
+  for (const Column& column : columns) {
+    if (column.index >= record.cells.size()) break;
+    std::string& cell = record.cells[column.index];
+    if (!cell.empty() || column.keeps_empty) {
+      cells.emplace_back(column.name, std::move(cell));
+    } else if (!options.keeps_every_cell) {
+      cells.emplace_back(column.name, nullptr);
+    }
+  }
+  return cells;
 }
 
 /// Returns an error if the row has extra cells, since they may have shifted the others.
@@ -195,10 +223,10 @@ std::optional<char> parse_delimiter(const std::string& setting) {
 
 void read_csv_rows(TextWindow& window, const CsvOptions& options, const RowSink& sink, const NoticeSink& notice) {
   const Header header = take_header(window, options, notice);
-  const std::vector<std::size_t> columns = kept_columns(window, header, options);
+  const std::vector<Column> columns = kept_columns(window, header, options);
   while (window.drop_blank_lines()) {
     Record record = read_record(window, header.dialect);
-    RawRow row{RawRow::Kind::kCells, std::string(window.text().substr(0, record.size)), window.line(), Json::object()};
+    RawRow row{RawRow::Kind::kCells, std::string(window.text().substr(0, record.size)), window.line()};
     window.drop(record.size);
     if (record.cells.size() == 1 && record.cells[0] == kFence) continue;
     if (record.problem.empty()) record.problem = check_cell_count(record, header);
@@ -208,11 +236,7 @@ void read_csv_rows(TextWindow& window, const CsvOptions& options, const RowSink&
     }
     // Concatenated files repeat their header.
     if (std::ranges::all_of(record.cells, is_blank) || (record.cells == header.names && header.filled > 1)) continue;
-    for (const std::size_t column : columns) {
-      if (column >= record.cells.size()) break;
-      std::string& cell = record.cells[column];
-      row.cells[header.names[column]] = cell.empty() ? Json() : Json(std::move(cell));
-    }
+    row.cells = cells_of(record, columns, options);
     sink(std::move(row));
   }
 }

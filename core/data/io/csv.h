@@ -14,6 +14,9 @@ struct CsvOptions {
   std::optional<char> delimiter;  ///< Empty: detect it from the header.
   /// Whether a column name is a recognized field. Used to find the header row.
   std::function<bool(const std::string&)> is_field;
+  /// Keeps every cell, for a caller that writes the rows out again. An empty cell is then "", and a column with no
+  /// name, or with that of an earlier column, is named after its position.
+  bool keeps_every_cell = false;
 };
 
 /// Parses the data.delimiter setting. Throws SettingError.

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <ranges>
 #include <vector>
 
 #include "base/encoding.h"
@@ -118,6 +120,17 @@ Json parse_row_json(std::string_view text, Decimals decimals) {
   const bool may_be_non_finite =
       text.find("NaN") != std::string_view::npos || text.find("Infinity") != std::string_view::npos;
   return may_be_non_finite ? parse_strictly(with_null_for_non_finite(text), decimals) : parse_strictly(text, decimals);
+}
+
+std::string as_json_line(std::string_view object) {
+  object = object.substr(0, object.rfind('}') + 1).substr(object.find('{'));
+  std::string line;
+  // A string cannot span lines, so every line break is between tokens.
+  for (const auto part : std::views::split(object, '\n')) {
+    const std::string_view text(part.begin(), part.end());
+    line += text.substr(std::min(text.find_first_not_of(" \t"), text.size()));
+  }
+  return with_null_for_non_finite(line);
 }
 
 }  // namespace trainyard

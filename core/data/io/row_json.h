@@ -30,4 +30,8 @@ enum class Decimals : std::uint8_t {
 /// Python's NaN and Infinity become null. Throws JsonRowError, also for too much nesting or too many fields.
 Json parse_row_json(std::string_view text, Decimals decimals);
 
+/// Returns a JSON object that parse_row_json() accepts as one line of strict JSON. Its numbers and strings keep their
+/// spelling, which parsing and printing them would lose.
+std::string as_json_line(std::string_view object);
+
 }  // namespace trainyard

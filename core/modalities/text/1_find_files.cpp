@@ -62,27 +62,6 @@ bool is_auxiliary_file(const fs::path& file) {
          fs::exists(file.parent_path() / "dataset_info.json", unreadable);
 }
 
-DataFile identify(const std::string& key, const fs::path& path) {
-  std::error_code unreadable;
-  if (fs::is_other(path, unreadable)) {
-    throw SettingError(
-        key,
-        fmt::format("{} is a pipe or a device, which cannot be read twice. Save the data in a file.", path.string()));
-  }
-  if (path.filename() == "dataset_dict.json") {
-    throw SettingError(key, fmt::format("{} holds several splits. Name the folder of one, such as {}.",
-                                        path.parent_path().string(), (path.parent_path() / "train").string()));
-  }
-  const std::string ending = format_extension(path);
-  if (readable_formats().contains(ending)) return {path, readable_formats().at(ending)};
-  if (other_formats().contains(ending)) {
-    throw SettingError(key, fmt::format("{} is in the {} format, which Trainyard does not read. It reads {} files.",
-                                        path.string(), other_formats().at(ending), kReadable));
-  }
-  throw SettingError(key, fmt::format("Cannot tell the format of {} from its name. Trainyard reads {} files.",
-                                      path.string(), kReadable));
-}
-
 /// Runs, models and Python environments are full of .json and .txt files.
 bool is_tool_folder(const fs::path& folder) {
   const auto has = [&](const char* name) {
@@ -176,6 +155,27 @@ WantedRows wanted_rows(const DataSettings& data, bool is_training, const fs::pat
 
 }  // namespace
 
+DataFile identify_data_file(const std::string& key, const fs::path& path) {
+  std::error_code unreadable;
+  if (fs::is_other(path, unreadable)) {
+    throw SettingError(
+        key,
+        fmt::format("{} is a pipe or a device, which cannot be read twice. Save the data in a file.", path.string()));
+  }
+  if (path.filename() == "dataset_dict.json") {
+    throw SettingError(key, fmt::format("{} holds several splits. Name the folder of one, such as {}.",
+                                        path.parent_path().string(), (path.parent_path() / "train").string()));
+  }
+  const std::string ending = format_extension(path);
+  if (readable_formats().contains(ending)) return {path, readable_formats().at(ending)};
+  if (other_formats().contains(ending)) {
+    throw SettingError(key, fmt::format("{} is in the {} format, which Trainyard does not read. It reads {} files.",
+                                        path.string(), other_formats().at(ending), kReadable));
+  }
+  throw SettingError(key, fmt::format("Cannot tell the format of {} from its name. Trainyard reads {} files.",
+                                      path.string(), kReadable));
+}
+
 std::vector<DataFile> find_data_files(const Recipe& recipe, const std::string& key, std::vector<std::string>& notices) {
   const bool is_training = key == "data.train";
   const std::vector<fs::path>& sources = is_training ? recipe.data.train : recipe.data.validation;
@@ -195,7 +195,7 @@ std::vector<DataFile> find_data_files(const Recipe& recipe, const std::string& k
         splits.record_left_out(path.string());
         continue;
       }
-      DataFile& file = files.emplace_back(identify(key, path));
+      DataFile& file = files.emplace_back(identify_data_file(key, path));
       file.source = source;
       file.rows = wanted_rows(recipe.data, is_training, sources[source], path);
     }

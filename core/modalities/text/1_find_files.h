@@ -22,6 +22,9 @@ struct DataFile {
   WantedRows rows = WantedRows::kAll;
 };
 
+/// Tells a file's format from its name. Throws SettingError for `key`.
+DataFile identify_data_file(const std::string& key, const std::filesystem::path& path);
+
 /// Returns the files that the setting `key` names, in order. Those in a folder or glob are sorted by name, and files of
 /// other splits are left out with a notice. Throws SettingError.
 std::vector<DataFile> find_data_files(const Recipe& recipe, const std::string& key, std::vector<std::string>& notices);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "base/error.h"
 #include "modalities/text/fields/fields.h"
@@ -25,6 +26,8 @@ constexpr std::array kPairs = {FieldPair{"instruction", "output"}, FieldPair{"in
                                FieldPair{"input", "output"},       FieldPair{"question", "answer"},
                                FieldPair{"query", "response"},     FieldPair{"question", "response"}};
 constexpr std::array kChats = {"messages", "conversations", "conversation"};
+constexpr std::array kUsualPrompts = {"instruction", "prompt", "question", "query", "input"};
+constexpr std::array kUsualResponses = {"completion", "response", "output", "answer"};
 
 Json message(const char* role, const std::string& content) { return {{"role", role}, {"content", content}}; }
 
@@ -39,6 +42,29 @@ void mask_earlier_replies(Json& messages) {
     is_earlier = is_earlier || (*turn)["role"] == "user";
     if (is_earlier && is_reply(*turn)) (*turn)[text::kTrainField] = false;
   }
+}
+
+/// A reply may take several messages, such as a text and then a tool call.
+void drop_last_reply(Json& messages) {
+  while (!messages.empty() && is_reply(messages.back())) messages.erase(messages.size() - 1);
+}
+
+/// The reply is the last run of supervised tokens. Tokens that are all supervised, or all masked, are only a prompt.
+LabelledTokens without_last_reply(LabelledTokens tokens) {
+  const std::vector<Token>& labels = tokens.labels;
+  const auto last = std::find_if(labels.rbegin(), labels.rend(), [](Token label) { return label != kNoLoss; });
+  if (const auto size = labels.rend() - std::find(last, labels.rend(), kNoLoss); size > 0) {
+    tokens.input_ids.resize(size);
+    tokens.labels.resize(size);
+  }
+  return tokens;
+}
+
+/// A preference set may give the whole chat as its chosen side.
+bool repeats_question(const Json& answer, const Json& question) {
+  return std::ranges::any_of(answer, [&](const Json& turn) {
+    return turn["role"] == "user" && turn["content"] == question.back()["content"];
+  });
 }
 
 FieldNames field_names(const Columns& columns) {
@@ -95,8 +121,35 @@ class RowParser {
     }
     reject_unsupported_fields(row_, used_);
     if (columns_.has("messages")) return chat_in(columns_.at("messages"), mapped("messages"));
-    return single_turn_chat(name_for("prompt", {"instruction", "prompt", "question", "query", "input"}),
-                            name_for("response", {"completion", "response", "output", "answer"}));
+    return single_turn_chat(name_for("prompt", kUsualPrompts), name_for("response", kUsualResponses));
+  }
+
+  /// Like example(), up to the last reply. Fields that only concern the reply are not checked.
+  Example prompt() {
+    const bool is_mapped = columns_.names_content();
+    if (!is_mapped && has_field(row_, "input_ids")) return without_last_reply(read_pretokenized(row_));
+    reject_media_fields(row_, used_);
+    if (columns_.has("text")) return Document{read_text(mapped("text"), columns_.at("text"))};
+    if (columns_.has("messages")) return prompt_in(columns_.at("messages"), mapped("messages"));
+    if (is_mapped) {
+      const char* response = first_unused(kUsualResponses);
+      return single_turn_prompt(name_for("prompt", kUsualPrompts), columns_.has("response") ? columns_.at("response")
+                                                                   : response != nullptr    ? response
+                                                                                            : "response");
+    }
+    // `text` comes last for every task, since beside a prompt it is often a rendered copy that includes the reply.
+    if (const char* list = find_chat()) return prompt_in(list, take(list));
+    if (const FieldPair* pair = find_pair()) return single_turn_prompt(pair->prompt, pair->response);
+    if (const char* name = first_unused(kUsualPrompts)) return single_turn_prompt(name, "response");
+    const auto is_column = [&](const char* name) { return row_.contains(name); };
+    if (!has_field(row_, "text") || std::ranges::any_of(kUsualPrompts, is_column)) {
+      throw InputError(
+          fmt::format("The row has no prompt. {}. If another field is the prompt, add "
+                      "data.columns.prompt=FIELD to the command.",
+                      describe_fields(row_)));
+    }
+    if (task_ == Task::kSft) require_only_text(row_, task_);
+    return Document{read_text(take("text"), "text")};
   }
 
   [[nodiscard]] const std::set<std::string>& used() const { return used_; }
@@ -106,22 +159,38 @@ class RowParser {
     // Corpora often have other columns beside `text`, and chat datasets often have a rendered copy of the chat in
     // `text`.
     if (task_ == Task::kPretrain && has_field(row_, "text")) return document();
-    const auto* list = std::ranges::find_if(kChats, [&](const char* name) {
-      // A `conversation` may also be a transcript to summarize.
-      return name == std::string_view("conversation") ? holds_messages(field(row_, name)) : has_field(row_, name);
-    });
-    const auto* pair = std::ranges::find_if(
-        kPairs, [&](const FieldPair& one) { return has_field(row_, one.prompt) && has_field(row_, one.response); });
+    const char* list = find_chat();
+    const FieldPair* pair = find_pair();
     // A prompt/response row with one side empty must not be mistaken for a document.
     const auto lost_side = [&](const FieldPair& one) {
       return row_.contains(one.prompt) && row_.contains(one.response) &&
              has_field(row_, one.prompt) != has_field(row_, one.response);
     };
-    const bool is_chat = list != kChats.end() || pair != kPairs.end();
+    const bool is_chat = list != nullptr || pair != nullptr;
     if (!is_chat && row_.contains("text") && std::ranges::none_of(kPairs, lost_side)) return document();
     reject_unsupported_fields(row_, used_);
     if (!is_chat) throw_unknown_format(row_);
-    return list != kChats.end() ? chat_in(*list, take(*list)) : single_turn_chat(pair->prompt, pair->response);
+    return list != nullptr ? chat_in(list, take(list)) : single_turn_chat(pair->prompt, pair->response);
+  }
+
+  [[nodiscard]] const char* find_chat() const {
+    const auto* list = std::ranges::find_if(kChats, [&](const char* name) {
+      // A `conversation` may also be a transcript to summarize.
+      return name == std::string_view("conversation") ? holds_messages(field(row_, name)) : has_field(row_, name);
+    });
+    return list == kChats.end() ? nullptr : *list;
+  }
+
+  [[nodiscard]] const FieldPair* find_pair() const {
+    const auto* pair = std::ranges::find_if(
+        kPairs, [&](const FieldPair& one) { return has_field(row_, one.prompt) && has_field(row_, one.response); });
+    return pair == kPairs.end() ? nullptr : pair;
+  }
+
+  [[nodiscard]] const char* first_unused(std::span<const char* const> names) const {
+    const auto found =
+        std::ranges::find_if(names, [&](const char* name) { return has_field(row_, name) && !used_.contains(name); });
+    return found == names.end() ? nullptr : *found;
   }
 
   Document document() {
@@ -150,11 +219,9 @@ class RowParser {
   }
 
   /// Returns the field that data.columns maps to the role, or else the first of the `usual` fields that the row has.
-  [[nodiscard]] std::string name_for(const std::string& role, std::initializer_list<const char*> usual) const {
+  [[nodiscard]] std::string name_for(const std::string& role, std::span<const char* const> usual) const {
     if (columns_.has(role)) return columns_.at(role);
-    for (const char* name : usual) {
-      if (has_field(row_, name) && !used_.contains(name)) return name;
-    }
+    if (const char* name = first_unused(usual)) return name;
     throw InputError(fmt::format("The row has no {}. {}. Name it in data.columns.", role, describe_fields(row_)));
   }
 
@@ -171,14 +238,9 @@ class RowParser {
   Chat single_turn_chat(const std::string& prompt, const std::string& response) {
     Chat chat{.messages = history(), .tools = read_tools(row_)};
     const Json reply = columns_.has("response") ? mapped("response") : take(response);
-    Json question = side(columns_.has("prompt") ? mapped_prompt() : take(prompt), prompt, "user", chat.tools);
-    add_input(question, prompt);
+    Json question = question_in(prompt, chat.tools);
     Json answer = side(reply, response, "assistant", chat.tools);
-    // A preference set may give the whole chat as its chosen side.
-    const auto asks = [&](const Json& turn) {
-      return turn["role"] == "user" && turn["content"] == question.back()["content"];
-    };
-    if (std::ranges::any_of(answer, asks)) {
+    if (repeats_question(answer, question)) {
       question.clear();
       if (is_preferred(response)) mask_earlier_replies(answer);
     }
@@ -190,6 +252,39 @@ class RowParser {
     complete(chat);
     require_all_in_chat(row_, used_, chat.messages, prompt, response, columns_.names_content());
     return chat;
+  }
+
+  Chat prompt_in(const std::string& name, const Json& list) {
+    Chat chat{.tools = read_tools(row_)};
+    chat.messages = read_messages(list, name, chat.tools);
+    complete(chat);
+    require_all_in_prompt(row_, used_, chat.messages, name, "", columns_.names_content());
+    drop_last_reply(chat.messages);
+    return chat;
+  }
+
+  Example single_turn_prompt(const std::string& prompt, const std::string& response) {
+    Chat chat{.messages = history(), .tools = read_tools(row_)};
+    const Json& reply = take(response);
+    Json question = question_in(prompt, chat.tools);
+    Json answer = holds_messages(reply) ? side(reply, response, "assistant", chat.tools) : Json::array();
+    const bool is_whole_chat = repeats_question(answer, question);
+    for (Json& turn : is_whole_chat ? answer : question) chat.messages.push_back(std::move(turn));
+    complete(chat);
+    require_all_in_prompt(row_, used_, chat.messages, prompt, response, columns_.names_content());
+    // Before a separate response, the prompt's own last reply is context.
+    if (is_whole_chat || reply.is_null()) drop_last_reply(chat.messages);
+    // A pretrained model continues a lone prompt, as in `generate`, unless its columns show that it learned pairs.
+    if (task_ == Task::kPretrain && !columns_.has("response") && chat.messages.size() == 1 && chat.tools.empty()) {
+      return Document{read_text(chat.messages[0]["content"], prompt)};
+    }
+    return chat;
+  }
+
+  Json question_in(const std::string& prompt, const Json& tools) {
+    Json question = side(columns_.has("prompt") ? mapped_prompt() : take(prompt), prompt, "user", tools);
+    add_input(question, prompt);
+    return question;
   }
 
   /// A prompt or a response is either a string or a list of messages.
@@ -280,7 +375,7 @@ void empty_as_null(Json& row) {
 ExampleParser::ExampleParser(const Recipe& recipe)
     : columns_(recipe.data.columns), names_(field_names(columns_)), task_(recipe.task) {}
 
-Example ExampleParser::read(Json row, WantedRows wanted, std::vector<std::string>* unused) const {
+void ExampleParser::normalize(Json& row) const {
   names_.normalize_keys(row);
   for (const std::string& ignored : columns_.ignored()) {
     for (const auto& [name, value] : row.items()) {
@@ -288,6 +383,10 @@ Example ExampleParser::read(Json row, WantedRows wanted, std::vector<std::string
     }
   }
   empty_as_null(row);
+}
+
+Example ExampleParser::read(Json row, WantedRows wanted, std::vector<std::string>* unused) const {
+  normalize(row);
   if (wanted != WantedRows::kAll && is_held_out_row(row) == (wanted == WantedRows::kTraining)) return ExcludedRow{};
   if (is_masked_row(row, columns_.fields())) return ExcludedRow{};
 
@@ -295,19 +394,39 @@ Example ExampleParser::read(Json row, WantedRows wanted, std::vector<std::string
   Example example = reading.example();
   const auto* chat = std::get_if<Chat>(&example);
   if (chat != nullptr && is_all_masked(chat->messages)) return ExcludedRow{};
-  if (unused == nullptr) return example;
+  if (unused != nullptr) find_unused(row, example, reading.used(), *unused);
+  return example;
+}
+
+Example ExampleParser::read_prompt(Json row, std::vector<std::string>* unused) const {
+  normalize(row);
+  RowParser reading(row, columns_, task_);
+  Example example = reading.prompt();
+  if (unused != nullptr) find_unused(row, example, reading.used(), *unused);
+  return example;
+}
+
+Json ExampleParser::prompt_row(std::string text) const {
+  const char* role = columns_.has("text") ? "text" : "prompt";
+  Json row;
+  row[columns_.has(role) ? columns_.first_field(role) : role] = std::move(text);
+  return row;
+}
+
+void ExampleParser::find_unused(const Json& row, const Example& example, const std::set<std::string>& used,
+                                std::vector<std::string>& unused) const {
+  const auto* chat = std::get_if<Chat>(&example);
   const bool is_lone_text = task_ == Task::kSft && std::holds_alternative<Document>(example);
   for (const auto& [name, value] : row.items()) {
     // `text` beside a chat is its rendered copy.
-    if (name == "text" || reading.used().contains(name) || !value.is_string()) continue;
+    if (name == "text" || used.contains(name) || !value.is_string()) continue;
     if (columns_.names_content() && (chat == nullptr || !names_.knows(name))) continue;
     // Beside a lone `text`, even a single word may be the intended label.
     if (chat != nullptr ? is_prose(value.get_ref<const std::string&>()) && !is_in_chat(value, chat->messages)
                         : is_lone_text && !names_.knows(name) && !normalize_name(name).ends_with("id")) {
-      unused->push_back(name);
+      unused.push_back(name);
     }
   }
-  return example;
 }
 
 }  // namespace trainyard

@@ -46,7 +46,16 @@ class ExampleParser {
   [[nodiscard]] Example read(Json row, WantedRows wanted = WantedRows::kAll,
                              std::vector<std::string>* unused = nullptr) const;
 
+  /// Returns what read() would put before the row's last reply, which the row need not have. No row is excluded.
+  [[nodiscard]] Example read_prompt(Json row, std::vector<std::string>* unused = nullptr) const;
+  /// Returns the row that has `text` as its prompt.
+  [[nodiscard]] Json prompt_row(std::string text) const;
+
  private:
+  void normalize(Json& row) const;
+  void find_unused(const Json& row, const Example& example, const std::set<std::string>& used,
+                   std::vector<std::string>& unused) const;
+
   Columns columns_;
   FieldNames names_;
   Task task_;

@@ -265,7 +265,8 @@ std::vector<Token> TextFormat::encode_prompt(const Json& messages, const Json& t
   const auto& chat_template = impl_->template_for(tools);
   if (!chat_template) {
     Impl::require_text_only(messages, tools);
-    return impl_->join_contents(messages).input_ids;
+    const bool skips_system = impl_->is_pai && messages.front().at("role") == "system";
+    return impl_->join_contents(Json(messages.begin() + (skips_system ? 1 : 0), messages.end())).input_ids;
   }
   LabelledTokens tokens;
   impl_->files->tokenizer().encode(chat_template->render_prompt(messages, tools, variables), {}, tokens,

@@ -58,6 +58,8 @@ Columns::Columns(std::map<std::string, std::string> setting) : by_role_(std::mov
   }
 }
 
+std::string Columns::first_field(const std::string& role) const { return pieces_of(at(role))[1]; }
+
 Json Columns::value(const Json& row, const std::string& role) const {
   const std::vector<std::string> pieces = pieces_of(at(role));
   std::string text = pieces.front();

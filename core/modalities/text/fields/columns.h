@@ -21,6 +21,8 @@ class Columns {
   [[nodiscard]] bool names_content() const { return by_role_.size() > by_role_.count("system"); }
   /// The fields that any role uses.
   [[nodiscard]] const std::set<std::string>& fields() const { return fields_; }
+  /// The first field that this role uses.
+  [[nodiscard]] std::string first_field(const std::string& role) const;
   [[nodiscard]] const std::vector<std::string>& ignored() const { return ignored_; }
 
   /// Returns the row's value for this role, or null if the value is empty. Throws InputError if a field is missing.

@@ -48,8 +48,17 @@ const char* find_field(const Json& row, Names names, const Test& is_lost) {
 [[noreturn]] void throw_unused_field(const std::string& name, const std::string& mapping) {
   throw InputError(
       fmt::format("The field {0} would not be used. Map it in data.columns, probably as {{{1}}}, or use {{ignore: "
-                  "{0}}} to train without it.",
+                  "{0}}} to do without it.",
                   name, mapping));
+}
+
+/// `response` is empty for a row whose field `prompt` is a list of messages.
+[[noreturn]] void throw_lost_from_chat(const std::string& name, const std::string& mapping, const std::string& prompt,
+                                       const std::string& response) {
+  if (!response.empty()) throw_unused_field(name, mapping);
+  throw InputError(fmt::format(
+      "The field {0} would not be used. Put it into {1}, or set data.columns: {{ignore: {0}}} to do without it.", name,
+      prompt));
 }
 
 bool holds_text(const Json& value, std::string_view text) {
@@ -68,14 +77,19 @@ std::vector<std::string> known_field_names() {
   return all;
 }
 
-void reject_unsupported_fields(const Json& row, const std::set<std::string>& used) {
+void reject_media_fields(const Json& row, const std::set<std::string>& used) {
   const auto is_unused = [&](const char* name) { return !used.contains(name); };
   if (const char* name = find_field(row, kMedia, is_unused)) {
     throw InputError(
         fmt::format("The row has the field {0}, but a text model gets no images, audio or video. Use task image or "
-                    "speech, or data.columns: {{ignore: {0}}} to train on the text alone.",
+                    "speech, or data.columns: {{ignore: {0}}} to use the text alone.",
                     name));
   }
+}
+
+void reject_unsupported_fields(const Json& row, const std::set<std::string>& used) {
+  reject_media_fields(row, used);
+  const auto is_unused = [&](const char* name) { return !used.contains(name); };
   if (const char* name = find_field(row, kPreferences, is_unused);
       name != nullptr && std::ranges::all_of(kPreferences, is_unused)) {
     throw InputError(
@@ -109,18 +123,12 @@ void require_only_text(const Json& row, Task task) {
   }
 }
 
-void require_all_in_chat(const Json& row, const std::set<std::string>& used, const Json& messages,
-                         const std::string& prompt, const std::string& response, bool is_mapped) {
+void require_all_in_prompt(const Json& row, const std::set<std::string>& used, const Json& questions,
+                           const std::string& prompt, const std::string& response, bool is_mapped) {
   const bool is_pair = !response.empty();
-  const auto is_lost = [&](const char* name) { return !used.contains(name) && !is_in_chat(row[name], messages); };
   const auto fail = [&](const char* name, const std::string& mapping) {
-    if (is_pair) throw_unused_field(name, mapping);
-    throw InputError(fmt::format(
-        "The field {0} would not be used. Put it into {1}, or set data.columns: {{ignore: {0}}} to train without it.",
-        name, prompt));
+    throw_lost_from_chat(name, mapping, prompt, response);
   };
-  // A choice that is also the answer is still missing from the question.
-  const Json questions(messages.begin(), messages.end() - (is_pair ? 1 : 0));
   const auto is_unasked = [&](const char* name) { return !used.contains(name) && !is_in_chat(row[name], questions); };
   const char* name = find_field(row, kContexts, is_unasked);
   // Chat datasets often keep a stale copy of the first question.
@@ -136,11 +144,21 @@ void require_all_in_chat(const Json& row, const std::set<std::string>& used, con
                    ? fmt::format(R"(prompt: "{{{}}}\nA. {{{}}}\nB. ...", response: {})", prompt, name, response)
                    : fmt::format("prompt: {}, input: {}, response: {}", prompt, name, response));
   }
-  if (name = find_field(row, kOpenings, is_lost);
+  if (name = find_field(row, kOpenings, is_unasked);
       name != nullptr && (!is_mapped || name == std::string_view("history"))) {
     fail(name, fmt::format("system: {}", name));
   }
-  if (name = find_field(row, kResponses, is_lost); name != nullptr && messages.back()["role"] != "assistant") {
+}
+
+void require_all_in_chat(const Json& row, const std::set<std::string>& used, const Json& messages,
+                         const std::string& prompt, const std::string& response, bool is_mapped) {
+  const bool is_pair = !response.empty();
+  // A choice that is also the answer is still missing from the question.
+  require_all_in_prompt(row, used, Json(messages.begin(), messages.end() - (is_pair ? 1 : 0)), prompt, response,
+                        is_mapped);
+  const auto is_lost = [&](const char* name) { return !used.contains(name) && !is_in_chat(row[name], messages); };
+  const char* name = find_field(row, kResponses, is_lost);
+  if (name != nullptr && messages.back()["role"] != "assistant") {
     throw_unused_field(name, fmt::format("prompt: {}, response: {}", prompt, name));
   }
   // If data.columns names the response, the user has already chosen among the row's answers.
@@ -154,7 +172,9 @@ void require_all_in_chat(const Json& row, const std::set<std::string>& used, con
     return !is_switch && is_lost(one);
   };
   if (name = find_field(row, kReasonings, is_lost_reasoning); name != nullptr) {
-    fail(name, fmt::format(R"(prompt: {}, response: "<think>\n{{{}}}\n</think>\n\n{{{}}}")", prompt, name, response));
+    throw_lost_from_chat(
+        name, fmt::format(R"(prompt: {}, response: "<think>\n{{{}}}\n</think>\n\n{{{}}}")", prompt, name, response),
+        prompt, response);
   }
   const auto is_longer_reply = [&](const char* one) {
     return row[one].is_string() && json_line(row[one]).size() > json_line(messages.back()["content"]).size() &&

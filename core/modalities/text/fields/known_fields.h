@@ -16,7 +16,10 @@ namespace trainyard {
 /// All the names that this file looks for.
 std::vector<std::string> known_field_names();
 
-/// Rejects rows with images, audio, video or preference data.
+/// Rejects rows with images, audio or video.
+void reject_media_fields(const Json& row, const std::set<std::string>& used);
+
+/// Rejects rows with media or preference data.
 void reject_unsupported_fields(const Json& row, const std::set<std::string>& used);
 
 /// Checks a row that was read as a document from its `text` field.
@@ -26,6 +29,10 @@ void require_only_text(const Json& row, Task task);
 /// message list in `prompt`. `is_mapped` is true if data.columns named the fields.
 void require_all_in_chat(const Json& row, const std::set<std::string>& used, const Json& messages,
                          const std::string& prompt, const std::string& response, bool is_mapped);
+
+/// The checks of require_all_in_chat() that do not concern the reply. `questions` is the chat without `response`.
+void require_all_in_prompt(const Json& row, const std::set<std::string>& used, const Json& questions,
+                           const std::string& prompt, const std::string& response, bool is_mapped);
 
 /// Whether the chat holds the text of `value`, or each text of a list.
 bool is_in_chat(const Json& value, const Json& messages);

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "modalities/text/3_row_to_example.h"
+#include "model/model_spec.h"
+#include "recipe/data_settings.h"
+#include "text/chat/text_format.h"
+
+// Reads a data file's rows as prompts to generate from. Each prompt is what training puts before the row's last reply.
+
+namespace trainyard {
+
+struct PromptRow {
+  std::int64_t number = 0;  ///< Counts every row of the file, from 0.
+  std::int64_t line = 0;
+  /// The row's own fields, as one line of JSON that keeps their order and spelling. "{}" if it cannot be parsed.
+  std::string fields = "{}";
+  std::vector<Token> prompt;       ///< Fits the model, unless there is an `error`.
+  std::optional<ErrorInfo> error;  ///< Why the row gives no prompt.
+
+  /// Returns `fields` with one more field at the end.
+  [[nodiscard]] std::string with_field(const std::string& name, const Json& value) const;
+};
+
+struct PromptOptions {
+  std::string system;  ///< The system message of each chat that has none.
+  bool raw = false;    ///< Applies no chat template.
+  /// The field that the caller will add to each row. A file that already has it is rejected.
+  std::string added_field;
+};
+
+class PromptFile {
+ public:
+  /// Uses the recipe's task, data.columns, data.encoding and data.delimiter. Throws InputError.
+  PromptFile(const std::filesystem::path& path, const Recipe& recipe, TextFormat format, Decoder decoder,
+             PromptOptions options = {});
+
+  /// Streams every row in order, bad ones included. `progress` receives the fraction read. Throws FileError if row
+  /// boundaries cannot be found.
+  void read(const std::function<void(PromptRow)>& take, const NoticeSink& notice = {},
+            const std::function<void(double)>& progress = {}) const;
+
+ private:
+  [[nodiscard]] Json parse(RawRow raw, PromptRow& row) const;
+  [[nodiscard]] std::vector<Token> encode(Example example) const;
+  [[nodiscard]] std::string notice_for(const Example& example, const std::vector<std::string>& unused) const;
+
+  DataFile file_;
+  ExampleParser parser_;
+  DataSettings data_;
+  Task task_;
+  TextFormat format_;
+  TextFormat without_template_;
+  Decoder decoder_;
+  PromptOptions options_;
+};
+
+}  // namespace trainyard
