@@ -16,6 +16,7 @@
 #include "job/refusals.h"
 #include "modalities/traits.h"
 #include "plan/fit.h"
+#include "plan/generation.h"
 #include "printing.h"
 #include "recipe/import/deepspeed.h"
 #include "recipe/settings.h"
@@ -59,6 +60,8 @@ Json plan_json(const Job& job) {
                  {"buffers", memory.buffers},
                  {"snapshot", memory.snapshot},
                  {"overhead", memory.overhead()}}},
+               {"generation_sequences", plan.generation.sequences},
+               {"kv_cache_bytes_per_rank", kv_cache_bytes(plan)},
                {"host_bytes_per_rank", plan.host_bytes()},
                {"snapshot_bytes_per_rank", job.snapshot_bytes},
                {"least_device_budget", plan.min_budget()},
@@ -136,6 +139,10 @@ void print_plan(const Job& job) {
   } else {
     print_row("", fmt::format("{} available for tensors, after reserving {} for CUDA, NCCL and the allocator",
                               describe_bytes(plan.device.bytes), describe_bytes(plan.device.reserved_bytes)));
+  }
+  if (const std::int64_t sequences = plan.generation.sequences; sequences > 0) {
+    print_row("Generation", fmt::format("{} sequence{} at once per rank, with a KV cache of {} between steps",
+                                        sequences, sequences > 1 ? "s" : "", describe_bytes(kv_cache_bytes(plan))));
   }
   if (plan.placement != Placement::kDevice) {
     print_row("Host", fmt::format("{} more per rank, with placement {}", describe_bytes(plan.host_bytes()),

@@ -9,6 +9,7 @@
 #include "failure.h"
 #include "parallel/rendezvous.h"
 #include "plan/device_choice.h"
+#include "plan/generation.h"
 #include "recipe/settings.h"
 #include "run/run_folder.h"
 #include "system/gpu_support.h"
@@ -30,7 +31,7 @@ void reject_non_models(const fs::path& path) {
 }
 
 /// Inference ignores the run's parallel layout and GPUs.
-void choose_device(Recipe& recipe, const Arguments& arguments, ProgressLine& line) {
+RankDevice choose_device(Recipe& recipe, const Arguments& arguments, ProgressLine& line) {
   const std::string& device = arguments.device;
   const Hardware hardware = Hardware::detect();
   const std::vector<std::int64_t> gpus = default_gpus(hardware);
@@ -56,6 +57,7 @@ void choose_device(Recipe& recipe, const Arguments& arguments, ProgressLine& lin
   } catch (const SettingError& error) {
     throw SettingError("--precision", error.problem());
   }
+  return rank_device_for(recipe, hardware);
 }
 
 }  // namespace
@@ -83,9 +85,10 @@ void with_executor(SavedModel& model, const Arguments& arguments, ProgressLine& 
   const WeightSource weights(model.recipe, model.source, model.checkpoint, line.sink());
   line.clear();
 
-  choose_device(model.recipe, arguments, line);
+  const RankDevice device = choose_device(model.recipe, arguments, line);
   const Mesh mesh = Rendezvous(single_process).init_mesh(model.recipe.parallel);
-  const Plan plan = make_inference_plan(model.source.spec, model.recipe.train.precision, backend_of(mesh.device));
+  Plan plan = make_inference_plan(model.source.spec, model.recipe.train.precision, device);
+  if (arguments.batch_size > 0) fill_memory_with_generation(plan, arguments.batch_size);
   Executor executor(plan, mesh);
   executor.chunks().load(std::cref(weights));
   // A chat may last for hours, and must not block checkpoint rotation.

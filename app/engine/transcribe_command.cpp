@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <deque>
 #include <iostream>
 
 #include "audio/error_rate.h"
@@ -15,30 +16,27 @@
 namespace trainyard::engine {
 namespace {
 
-/// Transcribes clips in batches, prints each transcript, and accumulates WER and CER.
+/// Transcribes clips, prints the transcripts in order, and accumulates WER and CER.
 class Transcriber {
  public:
   Transcriber(Executor& executor, const SpeechFormat& format, const Arguments& arguments)
-      : executor_(executor), format_(format), arguments_(arguments) {}
-
-  /// Throws InputError for a clip that the model cannot take.
-  void add(const Clips& clips, std::int64_t index) {
-    const Clip clip = clips.clip(index);
-    require_fit(clip);
-    append_prompt(prompts_, format_, clips.waveform(index));
-    pending_.push_back(clip);
-    // Large enough to amortize reading the weights, and small enough to fit any device.
-    constexpr std::int64_t kMaxSequences = 32;
-    constexpr std::int64_t kMaxTokens = 4096;
-    const std::int64_t beams = arguments_.beams;
-    if (std::ssize(pending_) * beams >= kMaxSequences || std::ssize(prompts_.ids) * beams >= kMaxTokens) flush();
+      : executor_(executor),
+        format_(format),
+        arguments_(arguments),
+        options_(greedy_options(executor.plan().model.decoder(), format.text, arguments.max_new_tokens)) {
+    options_.beams = arguments.beams;
   }
 
-  void flush() {
-    const auto texts = transcribe(executor_, format_.text, prompts_, arguments_.beams, arguments_.max_new_tokens);
-    for (std::size_t i = 0; i < texts.size(); ++i) print(pending_[i], texts[i]);
-    prompts_ = {};
-    pending_.clear();
+  /// Throws InputError for a clip that the model cannot take.
+  GenerateRequest request_for(const Clips& clips, std::int64_t index) {
+    const Clip clip = clips.clip(index);
+    require_fit(clip);
+    GenerateRequest request = speech_request(format_, clips.waveform(index), options_);
+    request.on_finish = [this, &pending = pending_.emplace_back(Pending{clip})](Reply reply) {
+      pending.text = std::move(reply.text);
+      print_finished();
+    };
+    return request;
   }
 
   void print_error_rates() const {
@@ -51,6 +49,17 @@ class Transcriber {
   }
 
  private:
+  struct Pending {
+    Clip clip;
+    std::optional<std::string> text;
+  };
+
+  void print_finished() {
+    for (; !pending_.empty() && pending_.front().text; pending_.pop_front()) {
+      print(pending_.front().clip, *pending_.front().text);
+    }
+  }
+
   void require_fit(const Clip& clip) const {
     const auto refuse = [&](const char* problem) {
       throw FileError(clip.file, fmt::format("{} is {}.", clip.key, problem));
@@ -79,8 +88,8 @@ class Transcriber {
   Executor& executor_;
   const SpeechFormat& format_;
   const Arguments& arguments_;
-  MicroBatch prompts_;
-  std::vector<Clip> pending_;
+  GenerateOptions options_;
+  std::deque<Pending> pending_;
   ErrorRates errors_;
   std::int64_t scored_ = 0;
 };
@@ -100,16 +109,19 @@ void transcribe_clips(const Arguments& arguments) {
   std::int64_t failed = unreadable;
   with_executor(model, arguments, line, [&](Executor& executor) {
     Transcriber transcriber(executor, *format, arguments);
-    for (std::int64_t index = 0; index < clips.size(); ++index) {
-      try {
-        transcriber.add(clips, index);
-      } catch (const InputError& error) {
-        // Skips the clip, so that one bad file does not abort a long job.
-        line.print({.text = error.what(), .error = error_info(error)});
-        ++failed;
+    std::int64_t next = 0;
+    TextGenerator(executor, format->text).run([&]() -> std::optional<GenerateRequest> {
+      while (next < clips.size()) {
+        try {
+          return transcriber.request_for(clips, next++);
+        } catch (const InputError& error) {
+          // Skips the clip, so that one bad file does not abort a long job.
+          line.print({.text = error.what(), .error = error_info(error)});
+          ++failed;
+        }
       }
-    }
-    transcriber.flush();
+      return std::nullopt;
+    });
     transcriber.print_error_rates();
   });
   if (failed > 0) throw InputError(fmt::format("{} of {} clips were left out.", failed, clips.size() + unreadable));

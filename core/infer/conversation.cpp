@@ -11,6 +11,7 @@ namespace trainyard {
 Conversation::Conversation(Executor& executor, const TextFormat& format, std::string system)
     : generator_(executor, format),
       vocabulary_(executor.plan().model.decoder().vocab_size),
+      cache_tokens_(executor.plan().generation.cache_tokens),
       system_(std::move(system)) {}
 
 std::vector<Token> Conversation::encode(std::span<const Turn> earlier, const std::string& question) const {
@@ -28,14 +29,15 @@ std::vector<Token> Conversation::encode(std::span<const Turn> earlier, const std
 }
 
 Answer Conversation::ask(const std::string& question, const GenerateOptions& options) {
-  const std::int64_t room_for_reply = std::max<std::int64_t>(1, std::min(options.max_new_tokens, options.context / 4));
+  const std::int64_t context = std::min(options.context, cache_tokens_);
+  const std::int64_t room_for_reply = std::max<std::int64_t>(1, std::min(options.max_new_tokens, context / 4));
   Answer answer{.prompt = encode(turns_, question)};
-  while (std::ssize(answer.prompt) + room_for_reply > options.context && answer.forgotten < std::ssize(turns_)) {
+  while (std::ssize(answer.prompt) + room_for_reply > context && answer.forgotten < std::ssize(turns_)) {
     answer.prompt = encode(std::span(turns_).subspan(++answer.forgotten), question);
   }
-  if (answer.prompt.empty() || std::ssize(answer.prompt) >= options.context) {
+  if (answer.prompt.empty() || std::ssize(answer.prompt) >= context) {
     throw InputError(fmt::format("This message makes a prompt of {} tokens by itself. The context allows 1 to {}.",
-                                 answer.prompt.size(), options.context - 1));
+                                 answer.prompt.size(), context - 1));
   }
   if (std::ranges::max(answer.prompt) >= vocabulary_) {
     throw InputError("This message contains a token that the model does not know.");

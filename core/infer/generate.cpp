@@ -1,105 +1,96 @@
 #include "infer/generate.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/activity.h"
 #include "infer/inference_batch.h"
-#include "infer/reply_text.h"
+#include "infer/scheduler.h"
 
 namespace trainyard {
 namespace {
 
-Batch sequence_batch(const Executor& executor, std::span<const Token> tokens, std::int64_t first_position,
-                     std::int64_t logit_rows) {
-  MicroBatch sequence;
-  append_sequence(sequence, std::vector<std::int64_t>(tokens.begin(), tokens.end()), first_position, logit_rows);
-  return inference_batch(executor, sequence);
+bool on_any_rank(bool condition, const Mesh& mesh) {
+  if (mesh.control.size() == 1) return condition;
+  return std::ranges::count(mesh.control.all_gather_object(condition), Json(true)) > 0;
+}
+
+/// Only the last stage has logits, so the other stages of its pipeline take its choices.
+std::vector<Choices> from_last_stage(std::vector<Choices> own, const Mesh& mesh) {
+  if (mesh.pipeline.size() == 1) return own;
+  Json sent = Json::array();
+  for (const Choices& choices : own) {
+    Json& row = sent.emplace_back(Json::array());
+    for (const Choice& choice : choices) row.push_back({choice.token, choice.probability});
+  }
+  const std::vector<Json> all = mesh.control.all_gather_object(sent);
+  std::vector<Choices> received;
+  for (const Json& row : all[mesh.control.size() - mesh.data.size() + mesh.data.rank()]) {
+    Choices& choices = received.emplace_back();
+    for (const Json& choice : row) choices.push_back({choice[0].get<Token>(), choice[1].get<double>()});
+  }
+  return received;
 }
 
 }  // namespace
 
 TextGenerator::TextGenerator(Executor& executor, TextFormat format)
-    : executor_(executor), format_(std::move(format)), kv_cache_(executor.plan().model.decoder().num_layers) {}
+    : executor_(executor), format_(std::move(format)), scheduler_(std::make_unique<Scheduler>(executor, format_)) {}
 
-void TextGenerator::trim_cache_to_shared_prefix(std::span<const Token> prompt) {
-  // The last token is always recomputed, because its logits are needed.
-  std::int64_t shared = std::ranges::mismatch(cached_ids_, prompt.first(prompt.size() - 1)).in1 - cached_ids_.begin();
-  if (shared == std::ssize(cached_ids_)) return;
-  // A sliding window has dropped the keys that an earlier token would need.
-  const auto has_dropped_keys = [&](const LayerKvCache& layer) {
-    return layer.keys.defined() && layer.keys.size(0) < std::ssize(cached_ids_);
-  };
-  if (std::ranges::any_of(kv_cache_, has_dropped_keys)) shared = 0;
-  cached_ids_.resize(shared);
-  for (LayerKvCache& layer : kv_cache_) {
-    layer = shared == 0 || !layer.keys.defined()
-                ? LayerKvCache{}
-                : LayerKvCache{layer.keys.slice(0, 0, shared), layer.values.slice(0, 0, shared)};
+TextGenerator::~TextGenerator() = default;
+
+void TextGenerator::submit(GenerateRequest request) { scheduler_->submit(std::move(request)); }
+
+bool TextGenerator::step(bool expects_more) {
+  const Mesh& mesh = executor_.mesh();
+  const GpuSection section(executor_.plan().device.backend.is_gpu);
+  DecodingPass pass = scheduler_->next_pass();
+  // No rank may leave while another still needs its shards.
+  if (!on_any_rank(expects_more || !pass.sequences.empty(), mesh)) {
+    executor_.finish_decoding();
+    return false;
   }
+  Batch batch = inference_batch(executor_, pass.tokens);
+  batch.kv_cache = &scheduler_->cache();
+  batch.cache_index = scheduler_->cache().index(std::move(pass.sequences));
+  const Tensor logits = executor_.decode(batch);
+  std::vector<Choices> choices;
+  if (logits.defined())
+    choices = choose_tokens(executor_, logits.contiguous(), format_.vocabulary_size(), pass.queries);
+  scheduler_->advance(from_last_stage(std::move(choices), mesh));
+  return true;
 }
 
-std::optional<Choice> TextGenerator::next_token(std::span<const Token> sequence, const GenerateOptions& options) {
-  if (options.is_interrupted && options.is_interrupted()) return std::nullopt;
-  const GpuSection section(executor_.plan().device.backend.is_gpu);
-  const std::span<const Token> uncached = sequence.subspan(cached_ids_.size());
-  Batch batch = sequence_batch(executor_, uncached, std::ssize(cached_ids_), 1);
-  batch.caches = {&kv_cache_, 1};
-  Tensor logits = executor_.logits(batch);
-  cached_ids_.insert(cached_ids_.end(), uncached.begin(), uncached.end());
-  Choice choice;
-  if (logits.defined()) {
-    // The embedding may be padded beyond the tokenizer's vocabulary.
-    logits = logits.detach().slice(1, 0, format_.vocabulary_size()).cpu().contiguous();
-    choice = choose_token(std::span(logits.const_data_ptr<float>(), logits.numel()), sequence, options.sampling);
+void TextGenerator::run(const RequestSource& source) {
+  bool has_more = static_cast<bool>(source);
+  for (bool is_busy = true; is_busy; is_busy = step(has_more)) {
+    while (has_more && scheduler_->has_room()) {
+      std::optional<GenerateRequest> request = source();
+      has_more = request.has_value();
+      if (request) submit(std::move(*request));
+    }
   }
-  // Every rank uses the last rank's token: earlier stages have no logits, and ranks that disagreed would deadlock.
-  choice.token = executor_.mesh().control.all_gather_object(choice.token).back();
-  return choice;
 }
 
 Reply TextGenerator::generate(std::span<const Token> prompt, const GenerateOptions& options) {
-  trim_cache_to_shared_prefix(prompt);
-  Reply reply{.cached_tokens = std::ssize(cached_ids_)};
-  const auto reaches_stop_string = [&](bool may_grow) {
-    SettledText settled = settle_text(format_.decode(reply.ids), options.stop_strings, may_grow);
-    if (options.on_text && settled.text.size() > reply.text.size()) {
-      options.on_text(std::string_view(settled.text).substr(reply.text.size()));
-    }
-    reply.text = std::move(settled.text);
-    return settled.stopped;
-  };
-  std::vector<Token> sequence(prompt.begin(), prompt.end());
-  const auto extend = [&]() -> std::optional<FinishReason> {
-    if (std::ssize(reply.ids) >= options.max_new_tokens) return FinishReason::kMaxNewTokens;
-    if (std::ssize(sequence) >= options.context) return FinishReason::kContext;
-    const std::optional<Choice> choice = next_token(sequence, options);
-    if (!choice) return FinishReason::kInterrupted;
-    if (std::ranges::count(options.stop_tokens, choice->token) > 0) return FinishReason::kStop;
-    sequence.push_back(choice->token);
-    reply.ids.push_back(choice->token);
-    reply.probabilities.push_back(choice->probability);
-    return reaches_stop_string(/*may_grow=*/true) ? std::optional(FinishReason::kStop) : std::nullopt;
-  };
-
-  std::optional<FinishReason> finish_reason;
-  while (!finish_reason) finish_reason = extend();
-  reply.finish_reason = *finish_reason;
-  reaches_stop_string(/*may_grow=*/false);
-  return reply;
+  Reply result;
+  submit({{prompt.begin(), prompt.end()}, options, [&](Reply reply) { result = std::move(reply); }});
+  run();
+  return result;
 }
 
-Reply generate_greedy(Executor& executor, const TextFormat& format, std::span<const Token> prompt,
-                      std::int64_t max_new_tokens) {
+GenerateOptions greedy_options(const Decoder& decoder, const TextFormat& format, std::int64_t max_new_tokens) {
   // The end of a turn may not be a single token, so it is also a stop string.
-  return TextGenerator(executor, format)
-      .generate(prompt, {.max_new_tokens = max_new_tokens,
-                         .context = executor.plan().model.decoder().max_positions,
-                         .stop_tokens = format.stop_tokens(),
-                         .stop_strings = {format.end_of_turn()}});
+  return {.max_new_tokens = max_new_tokens,
+          .context = decoder.max_positions,
+          .stop_tokens = format.stop_tokens(),
+          .stop_strings = {format.end_of_turn()}};
 }
 
 Tensor prompt_logits(Executor& executor, std::span<const Token> prompt) {
-  return executor.logits(sequence_batch(executor, prompt, 0, std::ssize(prompt)));
+  MicroBatch sequence;
+  append_sequence(sequence, prompt, 0, std::ssize(prompt));
+  return executor.logits(inference_batch(executor, sequence));
 }
 
 }  // namespace trainyard

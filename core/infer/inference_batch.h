@@ -5,13 +5,14 @@
 
 #include "data/samples.h"
 #include "parallel/executor.h"
+#include "text/token.h"
 
 // Building the batches that are passed to Executor::logits().
 
 namespace trainyard {
 
 /// Appends a sequence that starts at `first_position`, and requests the logits of its last `logit_rows` tokens.
-inline void append_sequence(MicroBatch& batch, std::span<const std::int64_t> ids, std::int64_t first_position,
+inline void append_sequence(MicroBatch& batch, std::span<const Token> ids, std::int64_t first_position,
                             std::int64_t logit_rows = 1) {
   batch.samples.push_back(std::ssize(batch.samples));
   batch.lengths.push_back(std::ssize(ids));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <limits>
 #include <vector>
 
 #include "base/random.h"
@@ -32,12 +33,12 @@ double total_weight(const Candidates& candidates) {
   return total;
 }
 
-/// Keeps ties with the k-th token too, as transformers does.
-void keep_top_k(Candidates& candidates, std::int64_t count) {
-  if (count == 0 || count >= std::ssize(candidates)) return;
-  std::ranges::nth_element(candidates, candidates.begin() + count - 1, std::greater(), &Candidate::weight);
-  std::erase_if(candidates,
-                [threshold = candidates[count - 1].weight](const auto& each) { return each.weight < threshold; });
+/// Returns the lowest score that top-k keeps. Ties with the k-th token are kept too, as in transformers.
+float top_k_threshold(std::span<const float> scores, std::int64_t count) {
+  if (count == 0 || count >= std::ssize(scores)) return -std::numeric_limits<float>::infinity();
+  std::vector<float> top(count);
+  std::ranges::partial_sort_copy(scores, top, std::greater());
+  return top.back();
 }
 
 /// Nucleus sampling: keeps the smallest set of most likely tokens whose probabilities sum to `top_p`.
@@ -65,15 +66,17 @@ Choice choose_token(std::span<const float> logits, std::span<const Token> sequen
   if (sampling.temperature == 0 || !std::isfinite(*best)) return {argmax};
 
   Candidates candidates;
+  const float threshold = top_k_threshold(scores, sampling.top_k);
   for (Token token = 0; token < std::ssize(scores); ++token) {
+    if (scores[token] < threshold) continue;
     const double weight = std::exp((static_cast<double>(scores[token]) - *best) / sampling.temperature);
     if (weight > 0) candidates.push_back({token, weight});
   }
-  keep_top_k(candidates, sampling.top_k);
   keep_top_p(candidates, sampling.top_p);
 
   const double total = total_weight(candidates);
-  double rest = total * RandomKey(sampling.seed).with("sampling").with(std::ssize(sequence)).uniform();
+  const RandomKey key = RandomKey(sampling.seed).with("sampling").with(sampling.step).with(sampling.sample);
+  double rest = total * key.with(std::ssize(sequence)).uniform();
   for (const Candidate& each : candidates) {
     rest -= each.weight;
     if (rest <= 0) return {each.token, each.weight / total};

@@ -13,7 +13,13 @@ struct Sampling {
   std::int64_t top_k = 0;  ///< 0 for no limit.
   double top_p = 1;
   double repetition_penalty = 1;
+  // With a token's position, these decide its random number.
   std::uint64_t seed = 0;
+  std::int64_t step = 0;
+  std::int64_t sample = 0;
+
+  /// Whether the choice is the argmax of the logits as they are.
+  [[nodiscard]] bool is_argmax() const { return temperature == 0 && repetition_penalty == 1; }
 };
 
 struct Choice {
@@ -21,7 +27,7 @@ struct Choice {
   double probability = 1;  ///< The probability with which the token was sampled.
 };
 
-/// Samples the token that follows `sequence`. The random number depends only on the seed and the sequence's length.
+/// Samples the token that follows `sequence`.
 Choice choose_token(std::span<const float> logits, std::span<const Token> sequence, const Sampling& sampling);
 
 }  // namespace trainyard

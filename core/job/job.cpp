@@ -13,6 +13,8 @@
 #include "job/defaults.h"
 #include "job/job_data.h"
 #include "job/untrained_tokens.h"
+#include "modalities/text/prompts.h"
+#include "modalities/traits.h"
 #include "model/source/adapter_base.h"
 #include "model/source/audio_weights.h"
 #include "model/source/base_weights.h"
@@ -79,6 +81,20 @@ ModelSpec model_for(const Recipe& changed, const Job& job) {
   return with_quantization(spec, wanted.quantize);
 }
 
+Workload workload_of(const Job& job) {
+  Workload workload = Workload::of(job.train, job.recipe);
+  const GenerateSettings& generate = job.recipe.generate;
+  GenerationLoad& load = workload.generation = {std::ssize(generate.prompts), 0, generate.max_new_tokens};
+  for (const std::string& prompt : generate.prompts) {
+    const std::vector<Token> tokens = encode_task_prompt(job.model.text(), job.recipe.task, prompt);
+    load.longest_prompt = std::max(load.longest_prompt, std::ssize(tokens));
+  }
+  if (traits_of(job.recipe.task).scores_transcripts && job.validation) {
+    load = {std::min(generate.clips, job.validation->size()), job.validation->longest(), generate.max_new_tokens};
+  }
+  return workload;
+}
+
 /// `job` and `workload` must outlive the planner.
 Planner planner_for(const Job& job, const Workload& workload) {
   return [&job, &workload](const Recipe& changed) {
@@ -89,7 +105,7 @@ Planner planner_for(const Job& job, const Workload& workload) {
 /// Plans the run, choosing ZeRO stage and pipeline stages where the recipe says `auto`.
 void plan_job(Job& job) {
   const Recipe recipe = job.recipe;
-  const Workload workload = Workload::of(job.train, recipe);
+  const Workload workload = workload_of(job);
   require_steps(job, workload.steps);
   const Planner planner = planner_for(job, workload);
   job.plan = planner(recipe);
@@ -178,7 +194,7 @@ Job prepare_job(Recipe recipe, ModelSource model, const ProgressSink& progress, 
 
 std::optional<Fit> find_fit(const Job& job, const std::set<std::string>& fixed_keys) {
   if (!job.memory_error) return Fit{{}, job.plan.peak().total()};
-  const Workload workload = Workload::of(job.train, job.recipe);
+  const Workload workload = workload_of(job);
   Recipe asked = job.recipe;
   for (const std::string& key : job.chosen_keys) set_setting(asked, key, "auto", {});
   return find_fit(asked, job.hardware, planner_for(job, workload), fixed_keys);

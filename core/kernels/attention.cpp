@@ -1,7 +1,5 @@
 #include "kernels/attention.h"
 
-#include <ATen/ops/cat.h>
-
 #include <algorithm>
 
 #include "kernels/cpu_attention.h"
@@ -39,17 +37,9 @@ Tensor packed_attention(const Tensor& qkv, std::int64_t num_kv_heads, const Samp
   return cpu_attention(qkv, num_kv_heads, samples, window, widest_vector_unit()).flatten(1);
 }
 
-Tensor cached_attention(const Tensor& qkv, std::int64_t num_kv_heads, LayerKvCache& cache, std::int64_t window) {
-  if (backend_of(qkv).is_gpu) check_gpu_attention(qkv, num_kv_heads);
-  Qkv in = split_qkv(qkv, num_kv_heads);
-  if (cache.keys.defined()) {
-    in.keys = at::cat({cache.keys, in.keys});
-    in.values = at::cat({cache.values, in.values});
-  }
-  // The next token attends to itself and the last window - 1 cached tokens.
-  const std::int64_t first_kept = window > 0 ? std::max<std::int64_t>(0, in.keys.size(0) - (window - 1)) : 0;
-  cache = {in.keys.slice(0, first_kept), in.values.slice(0, first_kept)};
-  return sequence_attention(in, window).flatten(1);
+Tensor cached_attention(const Tensor& qkv, const Tensor& cache, const CacheIndex& index, std::int64_t window) {
+  if (backend_of(qkv).is_gpu) return gpu_cached_attention(qkv, cache, index, window).flatten(1);
+  return reference_cached_attention(qkv, cache, index, window).flatten(1);
 }
 
 }  // namespace trainyard

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "device/device.h"
+#include "kernels/kv_cache.h"
 
 // Attention over packed samples or a KV cache, with GQA and sliding windows. `qkv` is [tokens, num_heads +
 // 2·num_kv_heads, head_dim]: queries, then keys, then values. The result is [tokens, num_heads · head_dim]. A token
@@ -28,14 +29,8 @@ struct SampleBounds {
 Tensor packed_attention(const Tensor& qkv, std::int64_t num_kv_heads, const SampleBounds& samples,
                         std::int64_t window = 0);
 
-/// One layer's KV cache for one sequence.
-struct LayerKvCache {
-  Tensor keys;
-  Tensor values;
-};
-
-/// Attention for generation, over any number of new tokens of one sequence. Appends them to `cache`, and trims it to
-/// the sliding window.
-Tensor cached_attention(const Tensor& qkv, std::int64_t num_kv_heads, LayerKvCache& cache, std::int64_t window = 0);
+/// Attention for generation. Stores the new tokens' keys and values in `cache`, which is one layer of a KvCache. Each
+/// token then attends within its own sequence.
+Tensor cached_attention(const Tensor& qkv, const Tensor& cache, const CacheIndex& index, std::int64_t window = 0);
 
 }  // namespace trainyard

@@ -169,7 +169,7 @@ Choice run_self_tests(const Tensor& qkv, std::int64_t num_kv_heads) {
   const std::vector<AttentionCase> cases = {{ragged, 0}, {ragged, 20}, {ragged, kBidirectional}};
   const Backend& backend = backend_of(qkv);
   const AttentionKernel best = backend.attention_kernel(qkv.scalar_type() != at::kFloat, qkv.size(2));
-  // Generation and the reference attention use LibTorch's SDPA dispatch, so a failing kernel is disabled there too.
+  // The reference attention uses LibTorch's SDPA dispatch, so a failing kernel is disabled there too.
   at::Context& context = at::globalContext();
   if (best == AttentionKernel::kFlash) {
     if (passes("Flash attention is off, so the model is slower.", flash_attention, cases)) {

@@ -8,7 +8,11 @@ namespace trainyard {
 /// passes its self-test, which runs on the first call for each head configuration. Throws FinalError if none passes.
 Tensor gpu_attention(const Tensor& qkv, std::int64_t num_kv_heads, const SampleBounds& samples, std::int64_t window);
 
-/// Runs only the self-tests, for the dtype and head configuration of `qkv`.
+/// The same for cached_attention(). Only the last fallback launches kernels for each sequence.
+Tensor gpu_cached_attention(const Tensor& qkv, const Tensor& cache, const CacheIndex& index, std::int64_t window);
+
+// These run only the self-tests, for the dtype and head configuration of `qkv`.
 void check_gpu_attention(const Tensor& qkv, std::int64_t num_kv_heads);
+void check_gpu_cached_attention(const Tensor& qkv, std::int64_t num_kv_heads);
 
 }  // namespace trainyard

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "kernels/autograd.h"
 
@@ -17,7 +18,7 @@ namespace {
 Tensor banded_attention(const Qkv& in, std::int64_t window) {
   const std::int64_t tokens = in.keys.size(2);
   const std::int64_t cached = tokens - in.queries.size(2);
-  const std::int64_t band = std::clamp<std::int64_t>(window, 32, 256);
+  const std::int64_t band = std::min(std::clamp<std::int64_t>(window, 32, 256), in.queries.size(2));
   const Tensor masked =
       at::full({band, window - 1 + band}, -std::numeric_limits<float>::infinity(), in.queries.options());
   const Tensor mask = masked.tril(-1).add_(masked.triu(window));
@@ -70,6 +71,22 @@ Tensor reference_attention(const Tensor& qkv, std::int64_t num_kv_heads, const S
   Tensors outputs;
   for (const Tensor& sample : qkv.split_with_sizes(samples.lengths)) {
     outputs.push_back(sequence_attention(split_qkv(sample, num_kv_heads), window));
+  }
+  return at::cat(outputs);
+}
+
+Tensor reference_cached_attention(const Tensor& qkv, const Tensor& cache, const CacheIndex& index,
+                                  std::int64_t window) {
+  const std::int64_t num_kv_heads = cache.size(0) / 2;
+  const std::int64_t num_heads = qkv.size(1) - 2 * num_kv_heads;
+  Tensors outputs;
+  for (std::int64_t row = 0; const CachedSequence& sequence : index.sequences) {
+    const Tensor tokens = qkv.narrow(0, std::exchange(row, row + sequence.count), sequence.count);
+    const Tensor own = cache.narrow(1, sequence.first, sequence.length()).transpose(0, 1);
+    own.slice(0, sequence.cached).copy_(tokens.slice(1, num_heads));
+    const Tensor seen = window > 0 ? own.slice(0, std::max<std::int64_t>(0, sequence.cached + 1 - window)) : own;
+    outputs.push_back(sequence_attention(
+        {tokens.slice(1, 0, num_heads), seen.slice(1, 0, num_kv_heads), seen.slice(1, num_kv_heads)}, window));
   }
   return at::cat(outputs);
 }

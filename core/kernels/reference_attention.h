@@ -21,4 +21,6 @@ Tensor sequence_attention(const Qkv& qkv, std::int64_t window);
 Tensor reference_attention(const Tensor& qkv, std::int64_t num_kv_heads, const SampleBounds& samples,
                            std::int64_t window);
 
+Tensor reference_cached_attention(const Tensor& qkv, const Tensor& cache, const CacheIndex& index, std::int64_t window);
+
 }  // namespace trainyard

@@ -153,4 +153,30 @@ void self_test_attention(const AttentionFunction& attend, const Tensor& qkv_like
   }
 }
 
+void self_test_cached_attention(const CachedAttentionFunction& attend, const Tensor& qkv_like,
+                                std::int64_t num_kv_heads) {
+  if (!backend_of(qkv_like).holds_values) return;
+  const std::int64_t groups = std::min<std::int64_t>(num_kv_heads, 2);
+  const at::Generator generator = at::detail::createCPUGenerator(1);
+  const auto draw = [&](std::int64_t first, std::int64_t second) {
+    return at::randn({first, second, qkv_like.size(2)}, generator).to(qkv_like.scalar_type());
+  };
+  const Tensor stored = draw(2 * groups, 520);
+  // The kernels take another path when every sequence has one new token.
+  const std::vector<CachedSequence> mixed = {{410, 30, 65}, {0, 290, 1}, {300, 0, 37}};
+  const std::vector<CachedSequence> decoding = {{410, 95, 1}, {0, 290, 1}, {300, 0, 1}};
+  for (const auto& [sequences, window] : {std::pair(mixed, 0), {mixed, 20}, {decoding, 0}, {decoding, 20}}) {
+    std::int64_t tokens = 0;
+    for (const CachedSequence& sequence : sequences) tokens += sequence.count;
+    const Tensor qkv = draw(tokens, qkv_like.size(1) / num_kv_heads * groups);
+    const auto results_of = [&](const CachedAttentionFunction& implementation, const at::TensorOptions& options) {
+      const Tensor cache = stored.to(options, /*non_blocking=*/false, /*copy=*/true);
+      const Tensor output = implementation(qkv.to(options), cache, CacheIndex::of(sequences, cache), window);
+      return Results{{"cached_attention", output}, {"The KV cache", cache}};
+    };
+    compare(results_of(attend, qkv_like.options()), results_of(reference_cached_attention, at::kFloat),
+            std::max(tolerance(qkv_like.scalar_type()), 1e-4));
+  }
+}
+
 }  // namespace trainyard

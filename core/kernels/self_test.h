@@ -28,4 +28,11 @@ using AttentionFunction =
 void self_test_attention(const AttentionFunction& attend, const Tensor& qkv_like, std::int64_t num_kv_heads,
                          const std::vector<AttentionCase>& cases);
 
+using CachedAttentionFunction =
+    std::function<Tensor(const Tensor& qkv, const Tensor& cache, const CacheIndex&, std::int64_t window)>;
+
+/// The same for attention over a KV cache: prefill and decoding, with and without a sliding window.
+void self_test_cached_attention(const CachedAttentionFunction& attend, const Tensor& qkv_like,
+                                std::int64_t num_kv_heads);
+
 }  // namespace trainyard

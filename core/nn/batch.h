@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <span>
 #include <vector>
 
 #include "base/random.h"
@@ -12,9 +11,6 @@
 #include "recipe/choices.h"
 
 namespace trainyard {
-
-/// One sequence's KV cache, with one entry per layer.
-using KvCache = std::vector<LayerKvCache>;
 
 /// A MicroBatch on the device: what blocks read besides their input activations.
 struct Batch {
@@ -29,9 +25,12 @@ struct Batch {
   Tensor loss_rows;
   Tensor targets;
   Tensor loss_samples;
-  RopeCosSin cos_sin;         ///< Undefined with learned position embeddings.
-  Tensor dropout_keys;        ///< One per token. Undefined if dropout is off.
-  std::span<KvCache> caches;  ///< One per sample during generation.
+  RopeCosSin cos_sin;   ///< Undefined with learned position embeddings.
+  Tensor dropout_keys;  ///< One per token. Undefined if dropout is off.
+
+  // During generation, each sample continues a sequence in the KV cache.
+  const KvCache* kv_cache = nullptr;
+  CacheIndex cache_index;
 
   [[nodiscard]] bool empty() const { return samples.lengths.empty(); }
 };

@@ -110,12 +110,9 @@ class DecoderLayer final : public Block {
     if (layer_.q_norm) qkv = qk_norm(qkv);
     if (batch.cos_sin.cos.defined()) qkv = apply_rope(qkv, decoder().num_heads + decoder().num_kv_heads, batch.cos_sin);
     const std::int64_t window = decoder().sliding_window(index_);
-    if (batch.caches.empty()) return packed_attention(qkv, decoder().num_kv_heads, batch.samples, window);
-    Tensors samples = qkv.split_with_sizes(batch.samples.lengths);
-    for (std::size_t i = 0; i < samples.size(); ++i) {
-      samples[i] = cached_attention(samples[i], decoder().num_kv_heads, batch.caches[i][index_], window);
-    }
-    return at::cat(samples);
+    if (batch.kv_cache != nullptr)
+      return cached_attention(qkv, batch.kv_cache->layer(index_), batch.cache_index, window);
+    return packed_attention(qkv, decoder().num_kv_heads, batch.samples, window);
   }
 
   [[nodiscard]] Tensor qk_norm(const Tensor& qkv) const {

@@ -46,13 +46,31 @@ Score Executor::evaluate(std::span<const Batch> batches) {
 Tensor Executor::logits(const Batch& batch) {
   const Actions actions = inference_actions(plan_, chunks_.offload_plan(), 1, ActionKind::kLogits);
   Tensor logits = run(actions, {&batch, 1}, std::nullopt).front().result;
+  check_fp16_overflow(logits);
+  return logits;
+}
+
+Tensor Executor::decode(const Batch& batch) {
+  if (!decoding_) {
+    const std::int64_t working_bytes = plan_.memory.empty() ? 0 : plan_.memory[mesh_.stage()].working_bytes;
+    decoding_ = decoding_actions(plan_, chunks_.offload_plan(), working_bytes);
+    run(decoding_->start, {}, std::nullopt);
+  }
+  return run(decoding_->pass, {&batch, 1}, std::nullopt).front().result;
+}
+
+void Executor::finish_decoding() {
+  if (decoding_) run(decoding_->finish, {}, std::nullopt);
+  decoding_.reset();
+}
+
+void Executor::check_fp16_overflow(const Tensor& outputs) const {
   // A model trained in bf16 may have activations beyond fp16's range, and would generate noise. In training the loss
   // scaler reports this instead.
   if (plan_.precision == Precision::kFp16 && plan_.trainable_parameters == 0 && plan_.device.backend.holds_values &&
-      !logits.isfinite().all().item<bool>()) {
+      !outputs.isfinite().all().item<bool>()) {
     throw TypedError(ErrorKind::kFp16Overflow, "fp16 overflowed in this model. Use --precision fp32.");
   }
-  return logits;
 }
 
 std::vector<Executor::Pass> Executor::run(const Actions& actions, std::span<const Batch> batches,
@@ -139,7 +157,8 @@ void Executor::compute(const Action& action, Pass& pass, std::optional<double> g
       pass.result = model_.head->score(std::exchange(pass.flow, {}), batch, std::nullopt);
       break;
     case ActionKind::kLogits:
-      pass.result = model_.head->logits(std::exchange(pass.flow, {}), batch);
+      // The middle of a long prompt needs no logits.
+      if (batch.loss_rows.numel() > 0) pass.result = model_.head->logits(std::exchange(pass.flow, {}), batch);
       break;
     default:
       throw std::logic_error("Expected an action on a block.");

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -41,6 +42,12 @@ class Executor {
   Score evaluate(std::span<const Batch> batches);
   /// Returns one row of logits per loss row of the batch on the last stage, and an undefined tensor on the others.
   Tensor logits(const Batch& batch);
+  /// logits() for each pass of generation, with no host sync. Weights may stay gathered until finish_decoding(), which
+  /// must precede any other call.
+  Tensor decode(const Batch& batch);
+  void finish_decoding();
+  /// Throws TypedError if the model only infers, in fp16, and some of its `outputs` are not finite.
+  void check_fp16_overflow(const Tensor& outputs) const;
 
  private:
   /// A block's inputs and outputs for one micro-batch, saved from the forward pass for the backward pass.
@@ -75,6 +82,7 @@ class Executor {
   Timeline timeline_;
   std::size_t first_trained_block_;
   std::int64_t evictions_ = 0;
+  std::optional<DecodingActions> decoding_;
   Completion pending_send_;  ///< The last send, which overlaps with this stage's compute.
 };
 

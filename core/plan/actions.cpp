@@ -5,6 +5,7 @@
 #include <set>
 
 #include "plan/gathers.h"
+#include "plan/generation.h"
 
 namespace trainyard {
 namespace {
@@ -145,6 +146,15 @@ class ScheduleBuilder {
   std::int64_t reducing_bytes_ = 0;
 };
 
+std::int64_t peak_gathered_bytes(const Actions& actions, const Plan& plan) {
+  std::int64_t peak = 0;
+  for (InFlight now; const Action& action : actions) {
+    now.update(action, plan);
+    peak = std::max(peak, now.weights);
+  }
+  return peak;
+}
+
 }  // namespace
 
 Actions training_actions(const Plan& plan, const OffloadPlan& offload_plan, std::size_t micro_batches) {
@@ -154,6 +164,33 @@ Actions training_actions(const Plan& plan, const OffloadPlan& offload_plan, std:
 Actions inference_actions(const Plan& plan, const OffloadPlan& offload_plan, std::size_t micro_batches,
                           ActionKind head) {
   return with_gathers(ScheduleBuilder(plan, offload_plan.stage, micro_batches).inference(head), plan, offload_plan);
+}
+
+DecodingActions decoding_actions(const Plan& plan, const OffloadPlan& offload_plan, std::int64_t working_bytes) {
+  DecodingActions actions{.pass = inference_actions(plan, offload_plan, 1, kLogits)};
+  std::set<std::size_t> gathered;
+  std::int64_t all_bytes = 0;
+  for (const Action& action : actions.pass) {
+    if (action.kind != kStartGather || !gathered.insert(action.target).second) continue;
+    all_bytes += plan.chunks[action.target].weight_bytes();
+  }
+  const std::int64_t passing_bytes = peak_gathered_bytes(actions.pass, plan);
+  const std::int64_t room = offload_plan.budget
+                                ? offload_plan.cache_bytes
+                                : passing_bytes + working_bytes - generation_memory(plan, offload_plan.stage).total();
+  // Unless all stay, the others need room to pass through.
+  actions.gathered_bytes = all_bytes <= room ? 0 : passing_bytes;
+  std::set<std::size_t> kept;
+  for (const std::size_t chunk : gathered) {
+    if (actions.gathered_bytes + plan.chunks[chunk].weight_bytes() > room) continue;
+    actions.gathered_bytes += plan.chunks[chunk].weight_bytes();
+    kept.insert(chunk);
+    actions.start.insert(actions.start.end(), {{kStartGather, chunk}, {kFinishGather, chunk}});
+    actions.finish.push_back({kRelease, chunk});
+  }
+  std::erase_if(actions.pass,
+                [&](const Action& action) { return is_on_chunk(action.kind) && kept.contains(action.target); });
+  return actions;
 }
 
 std::int64_t largest_reduction(const Plan& plan) {

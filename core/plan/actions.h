@@ -61,6 +61,18 @@ Actions training_actions(const Plan& plan, const OffloadPlan& offload_plan, std:
 Actions inference_actions(const Plan& plan, const OffloadPlan& offload_plan, std::size_t micro_batches,
                           ActionKind head);
 
+/// Generation runs `pass` once for each token. The chunks that `start` gathers stay until `finish`.
+struct DecodingActions {
+  Actions start;
+  Actions pass;
+  Actions finish;
+  std::int64_t gathered_bytes = 0;  ///< An upper bound on the gathered weights at any time.
+};
+
+/// Keeps as many chunks gathered as fit in the offload plan's budget or, without one, in what generation leaves of a
+/// training step's `working_bytes`.
+DecodingActions decoding_actions(const Plan& plan, const OffloadPlan& offload_plan, std::int64_t working_bytes);
+
 /// Returns the max bytes of gradients whose reduction starts after a single block's backward pass.
 std::int64_t largest_reduction(const Plan& plan);
 

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "plan/actions.h"
+#include "plan/generation.h"
 
 namespace trainyard {
 namespace {
@@ -63,6 +64,15 @@ Effect effect_of(const Action& action, const Plan& plan, Load load) {
   }
 }
 
+MemoryEstimate peak_of_generation(const Plan& plan, const OffloadPlan& offload_plan, std::int64_t working_bytes) {
+  const GenerationMemory generation = generation_memory(plan, offload_plan.stage);
+  MemoryEstimate peak = resident_bytes(plan, offload_plan);
+  peak.activations = generation.activations;
+  peak.buffers =
+      generation.kv_cache + generation.buffers + decoding_actions(plan, offload_plan, working_bytes).gathered_bytes;
+  return peak;
+}
+
 /// Only temporary allocations fragment the heap.
 std::int64_t fragmentation(std::int64_t temporary_bytes) { return temporary_bytes / 16; }
 
@@ -90,6 +100,10 @@ MemoryForecast estimate_memory(const Plan& plan, const OffloadPlan& offload_plan
     if (now.total() > forecast.peak.total()) forecast.peak = now;
     forecast.working_bytes = std::max(forecast.working_bytes, now.activations + effect.buffers);
     held[action.micro_batch] += effect.afterwards;
+  }
+  if (plan.generation.sequences > 0) {
+    const MemoryEstimate generating = peak_of_generation(plan, offload_plan, forecast.working_bytes);
+    if (generating.total() > forecast.peak.total()) forecast.peak = generating;
   }
   if (!plan.device.backend.is_gpu) {
     forecast.peak.waste = fragmentation(forecast.peak.activations + forecast.peak.buffers);
@@ -133,6 +147,7 @@ void plan_snapshots(Plan& plan, bool saves_before_end) {
 std::int64_t chunk_budget(std::int64_t working_bytes, const Plan& plan, std::size_t stage,
                           const ParallelSettings& parallel) {
   if (plan.placement == Placement::kConst && parallel.device_budget) return *parallel.device_budget;
+  working_bytes = std::max(working_bytes, generation_memory(plan, stage).total());
   const std::int64_t ceiling = parallel.device_budget.value_or(std::numeric_limits<std::int64_t>::max());
   const std::int64_t overhead = plan.device.backend.is_gpu ? 0 : runtime_bytes(plan) + fragmentation(working_bytes);
   const std::int64_t room = plan.device.target_bytes() - working_bytes - overhead;

@@ -11,17 +11,18 @@ namespace trainyard {
 
 struct MemoryForecast {
   MemoryEstimate peak;
-  std::int64_t working_bytes = 0;  ///< The peak of everything except chunks.
+  std::int64_t working_bytes = 0;  ///< A step's peak of everything except chunks.
 };
 
-/// Simulates the action list of a step with micro-batches of these sizes, and counts the live tensors.
+/// Simulates the action list of a step with micro-batches of these sizes, and counts the live tensors. The peak
+/// is that of generation if it is higher.
 MemoryForecast estimate_memory(const Plan& plan, const OffloadPlan& offload_plan, const std::vector<Load>& loads);
 
 /// Returns each stage's memory for a step whose largest micro-batches have these sizes.
 std::vector<StageMemory> plan_memory(const Plan& plan, const ParallelSettings& parallel,
                                      const std::vector<Load>& loads);
 
-/// Returns the device memory that a stage's chunks may use, given `working_bytes` of other tensors.
+/// Returns the device memory that a stage's chunks may use, given `working_bytes` of other tensors in a step.
 std::int64_t chunk_budget(std::int64_t working_bytes, const Plan& plan, std::size_t stage,
                           const ParallelSettings& parallel);
 

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "plan/generation.h"
 #include "plan/layout_search.h"
 #include "plan/memory.h"
 #include "plan/offload.h"
@@ -128,10 +129,14 @@ Plan make_plan(const Recipe& recipe, const ModelSpec& model, const Workload& wor
   plan.checkpoint_bytes = plan.trainable_parameters * element_bytes(Precision::kFp32) * (1 + plan.moments);
 
   if (recipe.train.deterministic) add_deterministic_scratch(plan, workload);
+  // The layout must leave room to generate one sequence.
+  plan.generation = generation_limits(plan, workload.generation, 1);
   choose_layout(plan, recipe, workload);
   const std::vector<Load> loads = workload.heaviest_loads(plan.packing, plan.stages.size());
   plan.heaviest_micro_batch = loads.front().rows;
   plan.memory = plan_memory(plan, parallel, loads);
+  widen_generation(plan, workload.generation);
+  if (plan.generation.sequences > 1) plan.memory = plan_memory(plan, parallel, loads);
   if (recipe.checkpoint.background) plan_snapshots(plan, saves_before_end(recipe, workload));
   set_min_budgets(plan);
   check_budget(plan, parallel);
@@ -139,10 +144,11 @@ Plan make_plan(const Recipe& recipe, const ModelSpec& model, const Workload& wor
   return plan;
 }
 
-Plan make_inference_plan(ModelSpec model, Precision precision, const Backend& backend) {
+Plan make_inference_plan(ModelSpec model, Precision precision, const RankDevice& device) {
   for (TensorSpec& tensor : model.tensors) tensor.trained = false;
-  Plan plan{.model = std::move(model), .precision = precision, .device = {backend}};
+  Plan plan{.model = std::move(model), .precision = precision, .device = device};
   lay_out(plan, {});
+  if (std::holds_alternative<DecoderSpec>(plan.model.net)) fill_memory_with_generation(plan);
   return plan;
 }
 

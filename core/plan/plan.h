@@ -25,7 +25,7 @@ struct MemoryEstimate {
   std::int64_t gradients = 0;
   std::int64_t optimizer = 0;
   std::int64_t activations = 0;
-  std::int64_t buffers = 0;   ///< Chunks in flight, logits, and temporary copies for matmuls.
+  std::int64_t buffers = 0;   ///< Chunks in flight, logits, the KV cache, and temporary copies for matmuls.
   std::int64_t host = 0;      ///< Offloaded state. Not part of the total.
   std::int64_t snapshot = 0;  ///< On the CPU: the copy that a checkpoint is written from.
   std::int64_t waste = 0;     ///< On the CPU: heap fragmentation.
@@ -41,7 +41,7 @@ struct MemoryEstimate {
 struct StageMemory {
   std::int64_t min_budget = 0;     ///< The min bytes of chunks on the device that a step needs.
   std::int64_t budget = 0;         ///< For chunks. Under placement auto, an estimate that the first step corrects.
-  std::int64_t working_bytes = 0;  ///< The peak of everything except chunks.
+  std::int64_t working_bytes = 0;  ///< A step's peak of everything except chunks.
   MemoryEstimate peak;
 };
 
@@ -49,6 +49,13 @@ struct StageMemory {
 struct StepEstimate {
   std::int64_t link_bytes = 0;  ///< Sent to other ranks.
   double seconds = 0;           ///< From assumed speeds. 0 on the CPU.
+};
+
+/// What one rank may hold while it generates. All zero in a run that never does.
+struct GenerationLimits {
+  std::int64_t sequences = 0;     ///< Decoded at once.
+  std::int64_t cache_tokens = 0;  ///< In the KV cache, over all sequences.
+  std::int64_t pass_tokens = 0;   ///< In one forward pass. At least `sequences`.
 };
 
 /// How a recipe is laid out on its devices: stages, chunks, ZeRO, micro-batches and the memory that results. The engine
@@ -72,6 +79,7 @@ struct Plan {
   std::vector<bool> recomputed;  ///< By block.
   PackingLimits packing;
   std::int64_t heaviest_micro_batch = 0;  ///< In rows.
+  GenerationLimits generation;
 
   std::int64_t steps = 0;
   std::int64_t held_data_bytes = 0;
@@ -101,7 +109,7 @@ std::vector<std::string> moment_names(const OptimizerSettings& optimizer);
 /// `recipe` must be resolved (plan/device_choice.h). Throws SettingError if its stages or budget do not suit the model.
 Plan make_plan(const Recipe& recipe, const ModelSpec& model, const Workload& workload, const RankDevice& device);
 
-/// Returns a single-process plan in which every tensor is frozen.
-Plan make_inference_plan(ModelSpec model, Precision precision, const Backend& backend);
+/// Returns a single-process plan in which every tensor is frozen, and the KV cache may fill the free memory.
+Plan make_inference_plan(ModelSpec model, Precision precision, const RankDevice& device);
 
 }  // namespace trainyard

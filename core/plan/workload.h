@@ -17,6 +17,13 @@ struct Load {
   double squared_lengths = 0;  ///< The sum of squared sample lengths, which attention time scales with.
 };
 
+/// The prompts or clips that a run generates from at each validation.
+struct GenerationLoad {
+  std::int64_t prompts = 0;
+  std::int64_t longest_prompt = 0;
+  std::int64_t max_new_tokens = 0;
+};
+
 /// What the planner needs to know about the data.
 struct Workload {
   std::int64_t steps = 0;
@@ -24,6 +31,7 @@ struct Workload {
   Load longest;                                ///< Over the whole dataset.
   bool has_second_epoch = false;
   std::int64_t held_bytes = 0;  ///< Host memory for the data, per rank.
+  GenerationLoad generation;
 
   static Workload of(const Dataset& samples, const Recipe& recipe);
 

@@ -52,12 +52,17 @@ void Evaluator::add_error_rates(MetricsRow& row) {
   std::vector<std::int64_t> indices(std::min(settings.clips, dataset.size()));
   for (std::int64_t i = 0; i < std::ssize(indices); ++i) indices[i] = i * dataset.size() / std::ssize(indices);
   ErrorRates own;
+  const GenerateOptions options = greedy_options(job_.plan.model.decoder(), job_.model.text(), settings.max_new_tokens);
+  TextGenerator generator(executor_, job_.model.text());
   for (const MicroBatch& batch : pack(indices).micro_batches) {
-    const auto texts = transcribe(executor_, job_.model.text(), prompts_of(batch), 1, settings.max_new_tokens);
-    for (std::size_t i = 0; i < texts.size() && mesh_.stage() == 0; ++i) {
-      own.add(dataset.reference_text(batch.samples[i]), texts[i]);
+    for (std::size_t i = 0; GenerateRequest& request : speech_requests(batch, options)) {
+      request.on_finish = [&, sample = batch.samples[i++]](const Reply& reply) {
+        if (mesh_.stage() == 0) own.add(dataset.reference_text(sample), reply.text);
+      };
+      generator.submit(std::move(request));
     }
   }
+  generator.run();
   const auto rate_over_ranks = [&](const ErrorCount& count) {
     ErrorCount sum;
     for (const Json& part : mesh_.control.all_gather_object({count.edits, count.reference})) {
@@ -70,9 +75,23 @@ void Evaluator::add_error_rates(MetricsRow& row) {
   row.set("cer", rate_over_ranks(own.characters));
 }
 
-std::string Evaluator::answer(const std::string& prompt) {
-  const std::vector<Token> question = encode_task_prompt(job_.model.text(), job_.recipe.task, prompt);
-  return generate_greedy(executor_, job_.model.text(), question, job_.recipe.generate.max_new_tokens).text;
+std::vector<std::string> Evaluator::answer_prompts() {
+  const GenerateSettings& settings = job_.recipe.generate;
+  const TextFormat& text = job_.model.text();
+  const GenerateOptions options = greedy_options(job_.plan.model.decoder(), text, settings.max_new_tokens);
+  const std::size_t ranks = mesh_.data.size();
+  Json own = Json::array();
+  TextGenerator generator(executor_, text);
+  for (std::size_t i = mesh_.data.rank(); i < settings.prompts.size(); i += ranks) {
+    generator.submit({encode_task_prompt(text, job_.recipe.task, settings.prompts[i]), options,
+                      [&own, place = i / ranks](const Reply& reply) { own[place] = reply.text; }});
+  }
+  generator.run();
+  // The first stage's ranks come first.
+  const std::vector<Json> by_rank = mesh_.control.all_gather_object(own);
+  std::vector<std::string> answers(settings.prompts.size());
+  for (std::size_t i = 0; i < answers.size(); ++i) answers[i] = by_rank[i % ranks][i / ranks].get<std::string>();
+  return answers;
 }
 
 }  // namespace trainyard

@@ -2,6 +2,7 @@
 
 #include <span>
 #include <string>
+#include <vector>
 
 #include "data/position.h"
 #include "job/job.h"
@@ -20,8 +21,8 @@ class Evaluator {
   /// Computes the metrics of the job's validation set, which must exist.
   MetricsRow validate(const Position& position);
 
-  /// Generates the model's greedy answer to one of `generate.prompts`.
-  std::string answer(const std::string& prompt);
+  /// Generates the model's greedy answers to `generate.prompts`, which are dealt out to the data-parallel ranks.
+  std::vector<std::string> answer_prompts();
 
   [[nodiscard]] BadSamples& bad_samples() { return bad_samples_; }
 

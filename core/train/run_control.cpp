@@ -188,10 +188,12 @@ void RunControl::check_divergence(const MetricsRow& row, std::optional<double> v
 }
 
 void RunControl::answer_prompts() {
-  for (const std::string& prompt : recipe().generate.prompts) {
-    enter(Phase::kValidation);
-    reporter_.publish(state_, "Answering prompts");
-    reporter_.record("answered", {{"prompt", prompt}, {"answer", evaluator_.answer(prompt)}});
+  const std::vector<std::string>& prompts = recipe().generate.prompts;
+  if (prompts.empty()) return;
+  enter(Phase::kValidation);
+  reporter_.publish(state_, "Answering prompts");
+  for (std::size_t i = 0; const std::string& answer : evaluator_.answer_prompts()) {
+    reporter_.record("answered", {{"prompt", prompts[i++]}, {"answer", answer}});
   }
 }
 

@@ -43,15 +43,31 @@ void check_own_kernels(const Plan& plan, at::Device device) {
   }
   kernels_for(at::empty({0}, options));
 
-  const auto check_attention = [&](std::int64_t heads, std::int64_t num_kv_heads, std::int64_t head_dim) {
-    check_gpu_attention(at::empty({0, heads + 2 * num_kv_heads, head_dim}, options), num_kv_heads);
+  const auto empty_qkv = [&](std::int64_t heads, std::int64_t num_kv_heads, std::int64_t head_dim) {
+    return at::empty({0, heads + 2 * num_kv_heads, head_dim}, options);
   };
   if (const auto* net = std::get_if<DecoderSpec>(&plan.model.net)) {
-    check_attention(net->decoder.num_heads, net->decoder.num_kv_heads, net->decoder.head_dim);
+    const Tensor qkv = empty_qkv(net->decoder.num_heads, net->decoder.num_kv_heads, net->decoder.head_dim);
+    check_gpu_attention(qkv, net->decoder.num_kv_heads);
+    if (plan.generation.sequences > 0) check_gpu_cached_attention(qkv, net->decoder.num_kv_heads);
   }
   if (const AudioSpec* audio = plan.model.audio()) {
-    check_attention(audio->encoder.num_heads, audio->encoder.num_heads,
-                    audio->encoder.hidden_size / audio->encoder.num_heads);
+    const std::int64_t heads = audio->encoder.num_heads;
+    check_gpu_attention(empty_qkv(heads, heads, audio->encoder.hidden_size / heads), heads);
+  }
+}
+
+/// The limits decide the passes of a pipeline, and with the working bytes, which chunks stay gathered.
+void agree_on_generation(Plan& plan, const Group& control) {
+  std::vector<std::int64_t*> numbers = {&plan.generation.sequences, &plan.generation.cache_tokens,
+                                        &plan.generation.pass_tokens};
+  for (StageMemory& stage : plan.memory) numbers.push_back(&stage.working_bytes);
+  Json own = Json::array();
+  for (const std::int64_t* number : numbers) own.push_back(*number);
+  for (const Json& other : control.all_gather_object(own)) {
+    for (std::size_t i = 0; i < std::min(numbers.size(), other.size()); ++i) {
+      *numbers[i] = std::min<std::int64_t>(*numbers[i], other[i]);
+    }
   }
 }
 
@@ -65,6 +81,7 @@ void agree_on_plan(Plan& plan, const Group& control) {
       if (other[2][block] == true) plan.recomputed[block] = true;
     }
   }
+  agree_on_generation(plan, control);
 }
 
 Mesh connect_ranks(const Rendezvous& rendezvous, const ParallelSettings& parallel, const Plan& plan) {

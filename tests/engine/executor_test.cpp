@@ -6,27 +6,12 @@
 #include "closeness.h"
 #include "export/export.h"
 #include "infer/generate.h"
+#include "loaded_model.h"
 #include "support/registry.h"
 #include "support/scratch.h"
 
 using namespace trainyard;
-
-namespace {
-
-/// A model loaded into one process.
-struct LoadedModel {
-  explicit LoadedModel(const std::string& source) : model(SavedModel::of_source(source, {})) {
-    const WeightSource weights(model.recipe, model.source, std::nullopt);
-    executor.chunks().load(std::cref(weights));
-  }
-
-  SavedModel model;
-  Plan plan = make_inference_plan(model.source.spec, Precision::kFp32, Backend::cpu());
-  Mesh mesh;
-  Executor executor{plan, mesh};
-};
-
-}  // namespace
+using testing::LoadedModel;
 
 class ExecutorTest : public QObject {
   Q_OBJECT
@@ -74,12 +59,6 @@ class ExecutorTest : public QObject {
     const auto fail_midway = [](const Progress& /*progress*/) { throw std::runtime_error("stopped"); };
     QVERIFY_THROWS_EXCEPTION(std::runtime_error, export_model(model, {.target = scratch.path() / "new"}, fail_midway));
     QCOMPARE(std::distance(fs::recursive_directory_iterator(scratch.path()), {}), 2);
-  }
-
-  void generationStopsAtMaxPositions() {
-    LoadedModel gpt2("preset:tiny-gpt2");
-    const std::vector<Token> prompt(1021, 'a');
-    QCOMPARE(generate_greedy(gpt2.executor, gpt2.model.source.text(), prompt, 50).ids.size(), 3U);
   }
 };
 

@@ -6,6 +6,7 @@
 #include "infer/reply_text.h"
 #include "infer/sampling.h"
 #include "support/registry.h"
+#include "support/scratch.h"
 #include "text/unicode.h"
 
 using namespace trainyard;
@@ -44,6 +45,39 @@ class InferTest : public QObject {
         shown = std::move(next);
       }
     }
+  }
+
+  void textThatGrowsEqualsTextDecodedWhole() {
+    testing::Scratch scratch;
+    // As in Llama 2: byte fallback, and the text's first space is stripped.
+    const std::filesystem::path tokenizer = scratch.write("tokenizer.json", R"({
+      "added_tokens": [{"id": 9, "content": "</s>", "special": true}],
+      "model": {"type": "BPE", "merges": [], "byte_fallback": true, "vocab":
+        {"▁": 0, "▁a": 1, "b": 2, "ab": 3, "<0xE2>": 4, "<0x82>": 5, "<0xAC>": 6, "<0xF0>": 7, "▁▁": 8, "</s>": 9}},
+      "decoder": {"type": "Sequence", "decoders": [
+        {"type": "Replace", "pattern": {"String": "▁"}, "content": " "}, {"type": "ByteFallback"}, {"type": "Fuse"},
+        {"type": "Strip", "content": " ", "start": 1, "stop": 0}]}})");
+    scratch.write("tokenizer_config.json", R"({"eos_token": "</s>"})");
+    const TextFormat format = TextFormat::load(tokenizer.parent_path(), "chatml");
+    const std::vector<std::string> stops = {"bab a", "€"};
+    int stopped = 0;
+    for (std::int64_t trial = 0; trial < 500; ++trial) {
+      ReplyText reply(format, stops);
+      std::vector<Token> tokens;
+      bool stops_here = false;
+      while (!stops_here && tokens.size() < 60) {
+        // The ids from 10 have no text.
+        tokens.push_back(static_cast<Token>(RandomKey(trial).with(std::ssize(tokens)).bits() % 14));
+        stops_here = reply.append(tokens.back());
+        const SettledText whole = settle_text(format.decode(tokens), stops, true);
+        QCOMPARE(reply.text(), whole.text);
+        QCOMPARE(stops_here, whole.stopped);
+      }
+      reply.finish();
+      QCOMPARE(reply.text(), settle_text(format.decode(tokens), stops, false).text);
+      stopped += stops_here ? 1 : 0;
+    }
+    QVERIFY(stopped > 0);
   }
 
   void samplingMatchesTheProbabilities() {

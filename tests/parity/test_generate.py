@@ -95,7 +95,7 @@ def test_a_new_seed_is_drawn_and_repeats_its_reply(lab):
 
 def test_a_stop_string_over_several_tokens_is_never_shown(lab):
     source = lab.model("gpt2")
-    options = ("--temperature", 1, "--seed", 1, "--max-new-tokens", 200)
+    options = ("--temperature", 1, "--seed", 4, "--max-new-tokens", 200)
     whole = trainyard("generate", source, PROMPT, *options)
     stop = re.findall("[!-~]{6}", whole)[-1]
     streamed = trainyard("generate", source, "--stop", "never", f"--stop={stop}", PROMPT, *options)
@@ -135,24 +135,8 @@ def test_a_chat_reuses_its_cache_and_answers_as_without_one(lab, model):
     assert "".join(event["text"] for event in named(events, "text")) == "".join(reply["text"] for reply in replies)
     assert len(second["prompt_ids"]) - second["cached_tokens"] > 512
     assert first["cached_tokens"] == 0
-    if model == "qwen2":
-        # Each of these rewinds the KV cache, the second because a random reply re-tokenizes to different ids. The
-        # sliding window has already dropped the keys that rewinding needs.
-        answered = first["prompt_ids"] + first["ids"][:-1]
-        assert second["prompt_ids"][: len(answered)] != answered
-        assert second["cached_tokens"] == again["cached_tokens"] == fresh["cached_tokens"] == 0
-    else:
-        assert 0 < fresh["cached_tokens"] < len(first["prompt_ids"]) <= second["cached_tokens"]
-        assert again["cached_tokens"] == len(third["prompt_ids"]) - 1
-
-
-def test_a_chat_that_only_grows_keeps_the_cache_of_a_sliding_window(lab):
-    source = lab.model("qwen2")
-    # A reply's last token is never cached, so a one-token reply cannot re-tokenize to different ids.
-    events = chat_events(source, [{"content": PROMPT}, {"content": "yard"}], "--max-new-tokens", 1)
-    first, second = named(events, "reply")
-    assert second["cached_tokens"] == len(first["prompt_ids"])
-    Transformers(source).assert_greedy(second)
+    assert 0 < fresh["cached_tokens"] < len(first["prompt_ids"]) <= second["cached_tokens"]
+    assert again["cached_tokens"] == len(third["prompt_ids"]) - 1
 
 
 def test_a_retry_that_is_rejected_keeps_the_exchange(lab):

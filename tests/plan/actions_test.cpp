@@ -2,7 +2,9 @@
 #include <set>
 
 #include "plan/actions.h"
+#include "plan/generation.h"
 #include "plans.h"
+#include "recipe/recipe.h"
 #include "support/registry.h"
 
 using namespace trainyard;
@@ -116,6 +118,63 @@ class ActionsTest : public QObject {
                  "");
       }
     }
+  }
+
+  void decodingFindsItsWeightsWithinTheBudget() {
+    for (int seed = 0; seed < 300; ++seed) {
+      const Plan plan = random_plan(seed);
+      for (std::size_t stage = 0; stage < plan.stages.size(); ++stage) {
+        const OffloadPlan offload_plan = testing::random_offload_plan(plan, stage, seed);
+        const DecodingActions decoding = decoding_actions(plan, offload_plan, std::int64_t{1} << seed % 22);
+        Actions all;
+        for (const Actions& part : {decoding.start, decoding.pass, decoding.pass, decoding.finish}) {
+          all.insert(all.end(), part.begin(), part.end());
+        }
+        QCOMPARE(DryRun(plan, offload_plan).first_error(all, 0), "");
+        for (InFlight now; const Action& action : all) {
+          now.update(action, plan);
+          QVERIFY(now.weights <= decoding.gathered_bytes);
+        }
+      }
+    }
+  }
+
+  void decodingGathersOnceWhatFits() {
+    const Plan plan = llama2_7b_plan({.ranks = 2, .zero = 3});
+    const auto gathers_per_token = [&](std::int64_t gigabytes) {
+      return count_of(kStartGather, decoding_actions(plan, make_offload_plan(plan, 0, 0), gigabytes << 30).pass);
+    };
+    QCOMPARE(gathers_per_token(0), std::ssize(plan.chunks));
+    QVERIFY(gathers_per_token(6) > 0 && gathers_per_token(6) < gathers_per_token(0) * 2 / 3);
+    QCOMPARE(gathers_per_token(13), 0);
+  }
+
+  void thePlanCountsTheKvCache() {
+    const auto plan_for = [](GenerationLoad load) {
+      Recipe recipe;
+      recipe.model.lora = LoraSettings();
+      recipe.train.precision = Precision::kBf16;
+      recipe.train.recompute = true;
+      recipe.train.micro_batch_size = 1;
+      recipe.parallel = {.device = DeviceType::kCuda, .ranks = 2, .zero = 0};
+      Workload workload = testing::small_workload();
+      workload.generation = load;
+      return make_plan(recipe, make_model_spec(testing::llama2_7b().decoder(), recipe.model.lora), workload,
+                       {Backend::cuda(89), 80 * testing::kGigabyte});
+    };
+    // Keys and values of 4,096 features, in 32 layers.
+    constexpr std::int64_t kTokenBytes = std::int64_t{2} * 4096 * 2 * 32;
+    const std::int64_t training_peak = plan_for({}).peak().total();
+    QCOMPARE(kv_cache_bytes(plan_for({4, 10, 20})), kTokenBytes * 2 * 30);
+
+    const Plan many = plan_for({1000, 10, 20});
+    QVERIFY(many.generation.sequences > 2 && many.generation.sequences < 64);
+    QCOMPARE(many.peak().total(), training_peak);
+
+    const Plan long_replies = plan_for({1000, 10, 100'000});
+    QCOMPARE(long_replies.generation.sequences, 1);
+    QCOMPARE(kv_cache_bytes(long_replies), kTokenBytes * long_replies.model.decoder().max_positions);
+    QVERIFY(long_replies.peak().total() > long_replies.peak().states() + kv_cache_bytes(long_replies));
   }
 
   void theDryRunDetectsAMissingAction() {

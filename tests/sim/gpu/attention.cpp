@@ -24,6 +24,8 @@ struct Problem {
         query(given.tensor("query")),
         key(given.tensor("key")),
         offsets(given.tensor(is_flash ? "cum_seq_q" : "cu_seqlens_q")),
+        key_starts(given.tensor(is_flash ? "cum_seq_k" : "cu_seqlens_k")),
+        key_counts(given.tensor(is_flash ? "seqused_k" : "seqlen_k")),
         scale(given["scale"].toOptional<double>().value_or(1 / std::sqrt(query.size(-1)))) {
     // The memory-efficient kernel's mask types: 0 none, 1 causal from the top left, 2 from the bottom right.
     const std::int64_t mask = is_flash ? 2 * given["is_causal"].toBool() : given["custom_mask_type"].toInt();
@@ -40,6 +42,8 @@ struct Problem {
   Tensor query;  ///< [batch,] tokens, heads, head_dim.
   Tensor key;
   Tensor offsets;  ///< Of packed samples.
+  Tensor key_starts;
+  Tensor key_counts;  ///< If undefined, a sample's keys end where the next one's start.
   double scale;
   bool is_causal = false;
   bool aligns_ends = false;
@@ -52,6 +56,15 @@ struct Problem {
     if (!offsets.defined()) return x[sample].transpose(0, 1);
     const Tensor packed = x.dim() == 4 ? x[0] : x;
     return packed.slice(0, offsets[sample].item<int>(), offsets[sample + 1].item<int>()).transpose(0, 1);
+  }
+
+  /// The same for keys and values.
+  [[nodiscard]] Tensor keys_of(const Tensor& x, std::int64_t sample) const {
+    if (!offsets.defined()) return sample_of(x, sample);
+    const int first = key_starts[sample].item<int>();
+    const int count =
+        key_counts.defined() ? key_counts[sample].item<int>() : key_starts[sample + 1].item<int>() - first;
+    return (x.dim() == 4 ? x[0] : x).narrow(0, first, count).transpose(0, 1);
   }
 
   [[nodiscard]] Tensor weights(const Tensor& queries, const Tensor& keys, const Tensor& bias) const {
@@ -72,6 +85,11 @@ void check_offsets(const Problem& problem, const Arguments& given) {
   if (offsets[0].item<int>() != 0 || offsets[-1].item<int>() != problem.query.size(-3) ||
       offsets.diff().max().item<int>() > longest) {
     fail("illegal launch: attention's offsets do not fit its tokens or its longest sample");
+  }
+  if (problem.key_counts.defined() &&
+      (problem.key_counts.numel() != problem.samples() ||
+       problem.key_counts.max().item<int>() > given[problem.is_flash ? "max_k" : "max_seqlen_k"].toInt())) {
+    fail("illegal launch: attention's key counts do not fit its samples or its longest sample");
   }
 }
 
@@ -125,9 +143,10 @@ std::vector<c10::IValue> attention_values(const Arguments& arguments) {
   const std::array results = {at::zeros_like(problem.query), at::zeros_like(problem.key), at::zeros_like(value)};
   for (std::int64_t sample = 0; sample < problem.samples(); ++sample) {
     const auto own = [&](const Tensor& x) { return problem.sample_of(x, sample); };
+    const auto own_keys = [&](const Tensor& x) { return problem.keys_of(x, sample); };
     const Tensor queries = own(problem.query);
-    const Tensor keys = own(problem.key).repeat_interleave(group, 0);
-    const Tensor values = own(value).repeat_interleave(group, 0);
+    const Tensor keys = own_keys(problem.key).repeat_interleave(group, 0);
+    const Tensor values = own_keys(value).repeat_interleave(group, 0);
     const Tensor weights = problem.weights(queries, keys, bias.defined() ? bias[sample] : bias);
     if (!problem.is_backward) {
       own(results[0]).copy_(weights.bmm(values));
@@ -137,8 +156,8 @@ std::vector<c10::IValue> attention_values(const Arguments& arguments) {
     const Tensor along_output = dy.mul(own(arguments.tensor("out"))).sum(2, /*keepdim=*/true);
     const Tensor d_scores = weights.mul(dy.bmm(values.mT()).sub(along_output)).mul_(problem.scale);
     own(results[0]).copy_(d_scores.bmm(keys));
-    own(results[1]).copy_(d_scores.mT().bmm(queries).unflatten(0, {-1, group}).sum(1));
-    own(results[2]).copy_(weights.mT().bmm(dy).unflatten(0, {-1, group}).sum(1));
+    own_keys(results[1]).copy_(d_scores.mT().bmm(queries).unflatten(0, {-1, group}).sum(1));
+    own_keys(results[2]).copy_(weights.mT().bmm(dy).unflatten(0, {-1, group}).sum(1));
   }
   if (!problem.is_backward) return {results[0]};
   return {results[0], results[1], results[2]};

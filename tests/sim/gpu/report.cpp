@@ -29,6 +29,7 @@ struct Record {
   std::vector<double> updates;  ///< When each optimizer step began, which divides the time into steps.
   bool has_multiplied = false;  ///< Since the last update.
   std::int64_t launches = 0;
+  std::int64_t syncs = 0;
 };
 
 Record& record = *new Record();
@@ -82,6 +83,7 @@ void write_report() {
   nlohmann::json report = {{"rank", rank != nullptr ? std::stoi(rank) : 0},
                            {"peak_bytes", peak_bytes()},
                            {"launches", record.launches},
+                           {"syncs", record.syncs},
                            {"copies_both_ways", copies_both_ways()},
                            {"gpus", nlohmann::json::array()},
                            {"steps", nlohmann::json::array()}};
@@ -107,6 +109,8 @@ void note_busy(Resource resource, std::string_view what, double start, double en
     spans.push_back({start, end});
   }
 }
+
+void note_sync() { ++record.syncs; }
 
 void note_link_bytes(double start, double bytes) {
   const auto guard = lock();

@@ -83,6 +83,7 @@ bool host_has_waited_for(const Moment& moment) {
 void host_waits_for(const Moment& moment) {
   while (std::isinf(moment.seconds)) ::pause();
   const auto guard = lock();
+  note_sync();
   host.join(moment);
   note_host_wait(host.clock);
   const auto is_done = [](const Stream* stream) { return host.clock.covers(stream->now.clock); };

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "plan/plan.h"
+
+// The memory that generation takes, and the limits that keep it within a plan.
+
+namespace trainyard {
+
+/// Returns the indices of the decoder layers that a stage holds.
+Range decoder_layers(const Plan& plan, std::size_t stage);
+
+/// The peak bytes of a rank's tensors other than chunks, at the plan's generation limits.
+struct GenerationMemory {
+  std::int64_t kv_cache = 0;
+  std::int64_t activations = 0;
+  std::int64_t buffers = 0;
+
+  [[nodiscard]] std::int64_t total() const { return kv_cache + activations + buffers; }
+};
+
+GenerationMemory generation_memory(const Plan& plan, std::size_t stage);
+
+/// Returns the max over the stages.
+std::int64_t kv_cache_bytes(const Plan& plan);
+
+/// Returns the limits under which a run decodes up to `sequences` of its prompts at once.
+GenerationLimits generation_limits(const Plan& plan, const GenerationLoad& load, std::int64_t sequences);
+
+/// Raises a run's limits for as long as generation fits in the memory that a training step leaves behind.
+void widen_generation(Plan& plan, const GenerationLoad& load);
+
+/// Sets the limits of a plan that does not train, from the memory that its weights leave free. `sequences` defaults
+/// to the most that speed up a pass.
+void fill_memory_with_generation(Plan& plan, std::optional<std::int64_t> sequences = {});
+
+}  // namespace trainyard
