@@ -240,6 +240,7 @@ class Parser {
     // main() forwards the commands up to `gui` to other programs. They are declared here only for the help.
     add("export", "Export a checkpoint as a Hugging Face model, a PEFT adapter or GGUF");
     add("generate", "Generate text from a checkpoint or a model");
+    add("predict", "Generate a reply to every row of a data file");
     add("chat", "Chat with a checkpoint or a model");
     add("classify", "Classify images with a checkpoint or an exported model");
     add("transcribe", "Transcribe audio with a checkpoint or an exported model");

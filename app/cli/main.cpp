@@ -1,6 +1,7 @@
 #include <cstdlib>
 #include <functional>
 #include <map>
+#include <set>
 #include <span>
 
 #include "base/process.h"
@@ -31,9 +32,8 @@ bool prints_data(const Arguments& arguments) {
 
 void run(const std::vector<std::string>& words) {
   const std::string first = words.empty() ? "" : words.front();
-  if (first == "export" || first == "generate" || first == "chat" || first == "classify" || first == "transcribe") {
-    exec_sibling("trainyard-engine", words);
-  }
+  const std::set<std::string> engine_commands = {"export", "generate", "predict", "chat", "classify", "transcribe"};
+  if (engine_commands.contains(first)) exec_sibling("trainyard-engine", words);
   if (first == "gui") exec_sibling("trainyard-gui", {words.begin() + 1, words.end()});
 
   const std::map<std::string, std::function<void(const Arguments&)>> commands = {

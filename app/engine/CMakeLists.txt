@@ -16,7 +16,8 @@ add_dependencies(trainyard-engine trainyard_engine_module)
 
 add_library(trainyard_engine_module MODULE
   chat_command.cpp chat_requests.cpp classify_command.cpp export_command.cpp failure.cpp generate_command.cpp
-  link_test_command.cpp module.cpp open_model.cpp rank_command.cpp text_generation.cpp transcribe_command.cpp)
+  link_test_command.cpp module.cpp open_model.cpp predict_command.cpp predict_output.cpp rank_command.cpp
+  text_generation.cpp transcribe_command.cpp)
 set_target_properties(trainyard_engine_module PROPERTIES OUTPUT_NAME trainyard-engine PREFIX "" DEFINE_SYMBOL ""
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 target_link_libraries(trainyard_engine_module PRIVATE trainyard::core trainyard::export trainyard::terminal trainyard::train)

@@ -131,6 +131,27 @@ void add_generate(CLI::App& app, Arguments& values) {
   command.add_option("--logits", values.logits, "Also write the prompt's logits to this safetensors file");
 }
 
+void add_predict(CLI::App& app, Arguments& values) {
+  CLI::App& command = *app.add_subcommand(
+      "predict", "Generate a reply to every row of a data file, and print the rows with their replies as JSON Lines");
+  command.preparse_callback([&values](std::size_t /*words*/) { values.max_new_tokens = 1024; });
+  command.add_option("RUN_OR_MODEL", values.subject, "A run, a model folder or a hub name")->required();
+  command.add_option("FILE", values.file, "A data file in any format that training reads")->required();
+  command.add_option("SETTINGS", values.overrides,
+                     "key=value, for data.columns, data.encoding, data.delimiter and data.on_bad_row");
+  command.add_flag("--overwrite", values.overwrite, "Replace the --out file if it exists")
+      ->needs(command.add_option("--out", values.out, "Write to this new file instead of standard output"));
+  command.add_option("--field", values.field, "The name of the added field. By default prediction");
+  command.add_option("--max-new-tokens", values.max_new_tokens, "Per row. By default 1024")
+      ->check(CLI::Range(1, std::numeric_limits<int>::max()).description(""));
+  command
+      .add_option("--batch-size", values.batch_size,
+                  "Decode at most this many rows at once. By default, as many as fit")
+      ->check(CLI::Range(1, 4096).description(""));
+  command.add_flag("--raw", values.raw, "Continue each prompt as it is, with no chat template")
+      ->excludes(add_generation_options(command, values));
+}
+
 void add_chat(CLI::App& app, Arguments& values) {
   CLI::App& command = *app.add_subcommand("chat", "Chat with a model, one message per line of standard input");
   command.preparse_callback([&values](std::size_t /*words*/) { values.max_new_tokens = 2048; });
@@ -182,6 +203,7 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
   add_internal_commands(app, values);
   add_export(app, values);
   add_generate(app, values);
+  add_predict(app, values);
   add_chat(app, values);
   add_classify(app, values);
   add_transcribe(app, values);

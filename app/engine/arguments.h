@@ -26,6 +26,11 @@ struct Arguments {
   std::string base_name;
   std::int64_t max_shard_bytes = 5'000'000'000;
 
+  std::string file;  ///< The data file of `predict`.
+  std::string field = "prediction";
+  std::int64_t batch_size = 0;  ///< 0: chosen for the device.
+  bool overwrite = false;
+
   std::vector<std::string> inputs;  ///< Images or audio files.
   std::int64_t beams = 1;
   std::string prompt;

@@ -17,6 +17,7 @@ void run_rank(const Arguments& arguments);
 void run_link_test(const Arguments& arguments);
 void export_run(const Arguments& arguments);
 void generate(const Arguments& arguments);
+void predict(const Arguments& arguments);
 void chat(const Arguments& arguments);
 void classify(const Arguments& arguments);
 void transcribe_clips(const Arguments& arguments);

@@ -34,6 +34,7 @@ void trainyard_run_engine(const Arguments& arguments) {
                                                                       {"verify-compare", run_rank},
                                                                       {"export", export_run},
                                                                       {"generate", generate},
+                                                                      {"predict", predict},
                                                                       {"chat", chat},
                                                                       {"classify", classify},
                                                                       {"transcribe", transcribe_clips},

@@ -47,6 +47,8 @@ std::string usage_examples(const std::string& command) {
       {"export", "trainyard export runs/recipe --format hf --out my-model"},
       {"export", "trainyard export runs/recipe --from best --format gguf --dtype q8_0 --out my-model.gguf"},
       {"generate", "trainyard generate runs/recipe 'What is a siding?'"},
+      {"predict", "trainyard predict runs/recipe test.csv --out predictions.jsonl"},
+      {"predict", "trainyard predict my-model tickets.parquet data.columns.prompt=ticket"},
       {"chat", "trainyard chat runs/recipe --temperature 0.7"},
       {"classify", "trainyard classify runs/fashion-mnist shirt.png"},
       {"transcribe", "trainyard transcribe runs/speech hello.wav --beams 4"},

@@ -62,11 +62,15 @@ void keep_redirected_output_exact() {
   if (::isatty(STDOUT_FILENO) != 1) output_buffer().keep_exact();
 }
 
-void finish_output() {
-  output_buffer().finish();
+void flush_output() {
   if (!std::cout.flush() || std::ferror(stdout) != 0) {
     throw std::runtime_error("Cannot write to standard output, so it is incomplete. Is its disk full?");
   }
+}
+
+void finish_output() {
+  output_buffer().finish();
+  flush_output();
 }
 
 bool supports_ansi(const std::ostream& stream) {

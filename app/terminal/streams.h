@@ -16,6 +16,8 @@ void escape_standard_streams();
 void keep_redirected_output_exact();
 
 /// Flushes standard output. Throws std::runtime_error if any of it could not be written.
+void flush_output();
+/// Like flush_output(), after writing any incomplete character. A program calls this last.
 void finish_output();
 
 /// Whether `stream`, which is std::cout or std::cerr, goes to a terminal that supports ANSI control sequences.
