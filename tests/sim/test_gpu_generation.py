@@ -37,7 +37,8 @@ def test_a_token_takes_one_sync_and_as_many_launches_in_any_batch(simulated, tmp
     ],
 )
 def test_each_attention_kernel_predicts_as_the_cpu(lab, simulated, tmp_path, gpu, fault, notice):
-    command = ("predict", lab.model("qwen3"), questions(tmp_path, 4), "--batch-size", 3, "--max-new-tokens", 4)
+    """The model has GQA, a sliding window shorter than the prompts, and a head_dim that suits every kernel."""
+    command = ("predict", lab.model("mistral"), questions(tmp_path, 4), "--batch-size", 3, "--max-new-tokens", 4)
     expected = json_lines(trainyard(*command, "--precision", "fp32"))
     with simulated(gpu, fault=fault) as machine:
         result = attempt(PROGRAMS / "trainyard", *command, "--precision", "fp16")
@@ -59,3 +60,12 @@ def test_a_run_that_generates_stays_within_its_plan(lab, simulated):
     peak = max(rank["peak_bytes"] for rank in run.memory())
     assert plan["kv_cache_bytes_per_rank"] > 1e9
     assert training["peak_bytes_per_rank"] < peak <= plan["peak_bytes_per_rank"] < 1.1 * peak
+
+
+def test_zero_3_gathers_once_for_all_tokens_if_the_weights_fit(lab, simulated):
+    changes = {**NO_VALIDATION, **ON_GPUS, **layout(2, 3), "train.max_steps": 2, "generate.prompts": ["dawn"]}
+    with simulated("rtx4090:2", values=False):
+        runs = [lab.train_anew("preset:tiny-llama", {**changes, "generate.max_new_tokens": n}) for n in (1, 20)]
+    short, long = ([rank["gathered_bytes"] for rank in run.memory()] for run in runs)
+    assert short == long and min(long) > 0
+    assert [len(run.events("answered")) for run in runs] == [2, 2]
