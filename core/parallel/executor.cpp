@@ -158,7 +158,8 @@ void Executor::compute(const Action& action, Pass& pass, std::optional<double> g
       break;
     case ActionKind::kLogits:
       // The middle of a long prompt needs no logits.
-      if (batch.loss_rows.numel() > 0) pass.result = model_.head->logits(std::exchange(pass.flow, {}), batch);
+      if (batch.kv_cache != nullptr && batch.loss_rows.numel() == 0) break;
+      pass.result = model_.head->logits(std::exchange(pass.flow, {}), batch);
       break;
     default:
       throw std::logic_error("Expected an action on a block.");
