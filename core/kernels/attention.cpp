@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "kernels/cpu_attention.h"
+#include "kernels/cpu_cached_attention.h"
 #include "kernels/gpu_attention.h"
 #include "kernels/matmul.h"
-#include "kernels/reference_attention.h"
 
 namespace trainyard {
 namespace {
@@ -39,7 +39,7 @@ Tensor packed_attention(const Tensor& qkv, std::int64_t num_kv_heads, const Samp
 
 Tensor cached_attention(const Tensor& qkv, const Tensor& cache, const CacheIndex& index, std::int64_t window) {
   if (backend_of(qkv).is_gpu) return gpu_cached_attention(qkv, cache, index, window).flatten(1);
-  return reference_cached_attention(qkv, cache, index, window).flatten(1);
+  return cpu_cached_attention(qkv, cache, index, window, widest_vector_unit()).flatten(1);
 }
 
 }  // namespace trainyard

@@ -18,44 +18,71 @@ void with_query_count(Index count, const Use& use) {
   use(std::integral_constant<int, Max>());
 }
 
-template <int Lanes, int Queries, int Rows, typename Type>
-void add_dot_block(View<Fp32> queries, View<Type> rows, Index depth, View<Fp32> sums) {
-  using Vectors = Simd<Lanes>;
-  // Far enough ahead to hide the latency of main memory.
-  const Index ahead = Rows * rows.row_stride * divide_up(2048, Rows * depth);
-  std::array<std::array<typename Vectors::Register, Rows>, Queries> partial{};
-  Index k = 0;
-  for (; k + Lanes <= depth; k += Lanes) {
-#pragma GCC unroll 4
-    for (int row = 0; row < Rows; ++row) {
-      __builtin_prefetch(rows[row] + k + ahead);
-      const auto values = Vectors::template load<Type>(rows[row] + k);
-#pragma GCC unroll 4
-      for (int q = 0; q < Queries; ++q) partial[q][row].lanes += values * Vectors::load_bits(queries[q] + k);
-    }
-  }
-#pragma GCC unroll 4
-  for (int q = 0; q < Queries; ++q) {
-#pragma GCC unroll 4
-    for (int row = 0; row < Rows; ++row) sums[q][row] += Vectors::sum(partial[q][row].lanes);
-  }
-  for (; k < depth; ++k) {
-    for (int i = 0; i < Queries * Rows; ++i) {
-      sums[i / Rows][i % Rows] += queries[i / Rows][k] * Type::to_float(rows[i % Rows][k]);
-    }
-  }
+/// Memory is fastest when it is read as one stream, and requested this far ahead.
+constexpr Index kPrefetchBytes = 8192;
+
+inline void prefetch_ahead(const void* address) {
+  __builtin_prefetch(static_cast<const char*>(address) + kPrefetchBytes);
 }
 
 /// sums[q][row] += queries[q] · rows[row], for `count` rows of `depth` elements.
 template <int Lanes, int Queries, typename Type>
 void add_dot_products(View<Fp32> queries, View<Type> rows, Index count, Index depth, View<Fp32> sums) {
-  // As many as leave the partial sums in registers.
-  constexpr int kRows = Lanes == 16 || Queries <= 2 ? 4 : 2;
-  Index row = 0;
-  for (; row + kRows <= count; row += kRows) {
-    add_dot_block<Lanes, Queries, kRows>(queries, rows.from(row), depth, sums.from(0, row));
+  using Vectors = Simd<Lanes>;
+  for (Index row = 0; row < count; ++row) {
+    // Two sums per query hide the latency of the additions.
+    std::array<typename Vectors::Register, Queries> even{};
+    std::array<typename Vectors::Register, Queries> odd{};
+    Index k = 0;
+    for (; k + Index{2} * Lanes <= depth; k += Index{2} * Lanes) {
+      prefetch_ahead(rows[row] + k);
+      if constexpr (sizeof(typename Type::Bits) * Lanes >= 64) prefetch_ahead(rows[row] + k + Lanes);
+      const auto first = Vectors::template load<Type>(rows[row] + k);
+      const auto second = Vectors::template load<Type>(rows[row] + k + Lanes);
+#pragma GCC unroll 4
+      for (int q = 0; q < Queries; ++q) {
+        even[q].lanes += first * Vectors::load_bits(queries[q] + k);
+        odd[q].lanes += second * Vectors::load_bits(queries[q] + k + Lanes);
+      }
+    }
+#pragma GCC unroll 4
+    for (int q = 0; q < Queries; ++q) {
+      float sum = Vectors::sum(even[q].lanes + odd[q].lanes);
+      for (Index rest = k; rest < depth; ++rest) sum += queries[q][rest] * Type::to_float(rows[row][rest]);
+      sums[q][row] += sum;
+    }
   }
-  for (; row < count; ++row) add_dot_block<Lanes, Queries, 1>(queries, rows.from(row), depth, sums.from(0, row));
+}
+
+/// sums[q] += Σ weights[q][row]·rows[row], for `count` rows of `width` elements.
+template <int Lanes, int Queries, typename Type>
+void add_weighted_rows(View<Fp32> weights, View<Type> rows, Index count, Index width, View<Fp32> sums) {
+  using Vectors = Simd<Lanes>;
+  // As many vectors per query as stay in registers.
+  constexpr Index kVectors = Lanes == 16 ? 4 : 2;
+  Index column = 0;
+  for (; column + kVectors * Lanes <= width; column += kVectors * Lanes) {
+    std::array<typename Vectors::Register, Queries * kVectors> partial{};
+    for (Index row = 0; row < count; ++row) {
+#pragma GCC unroll 4
+      for (Index v = 0; v < kVectors; ++v) {
+        prefetch_ahead(rows[row] + column + v * Lanes);
+        const auto values = Vectors::template load<Type>(rows[row] + column + v * Lanes);
+#pragma GCC unroll 4
+        for (int q = 0; q < Queries; ++q) partial[q * kVectors + v].lanes += weights[q][row] * values;
+      }
+    }
+#pragma GCC unroll 16
+    for (Index i = 0; i < Queries * kVectors; ++i) {
+      float* const sum = sums[i / kVectors] + column + i % kVectors * Lanes;
+      Vectors::store(Vectors::load_bits(sum) + partial[i].lanes, sum);
+    }
+  }
+  for (Index i = 0; column < width && i < Queries * count; ++i) {
+    const Index q = i % Queries;
+    const Index row = i / Queries;
+    for (Index rest = column; rest < width; ++rest) sums[q][rest] += weights[q][row] * Type::to_float(rows[row][rest]);
+  }
 }
 
 }  // namespace trainyard::cpu

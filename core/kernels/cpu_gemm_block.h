@@ -136,11 +136,20 @@ class BlockGemm {
     const Index depth = slice.depth.count;
     if (std::is_same_v<Word, Type> && from.column_stride == 1 && from.row_stride % kPerWord<Word> == 0 &&
         rows.count == padded(rows.count) && depth == kernel_depth<Word>(depth)) {
+      // A narrow block has too little work to hide the micro-kernel's scattered reads from main memory.
+      if (columns_.count <= 2 * kPanel) prefetch_rows(from, rows.count, depth);
       return {reinterpret_cast<float*>(from.first), from.row_stride / kPerWord<Word>};
     }
     const Tile to{scratch_.left.data() + slice.first_word * kTileRows, padded_words<Word>(depth)};
     with_instructions(unit_, [&](auto lanes) { pack_left<decltype(lanes)::value, Word>(from, rows.count, depth, to); });
     return to;
+  }
+
+  static void prefetch_rows(View<Type> rows, Index count, Index width) {
+    constexpr Index kLine = 64 / sizeof(typename Type::Bits);
+    for (Index row = 0; row < count; ++row) {
+      for (Index column = 0; column < width; column += kLine) __builtin_prefetch(rows[row] + column, 0, 2);
+    }
   }
 
   void write(View<Fp32> sums, Span rows, Span columns) const {

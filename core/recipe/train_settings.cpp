@@ -103,7 +103,7 @@ void add_train_section(Table& table) {
   table.add(+[](Recipe& r) -> auto& { return r.train.precision; }, {
       .key = "train.precision", .label = "Precision",
       .help = "The dtype of the forward and backward passes. Optimizer updates are always fp32. auto is bf16 on GPUs "
-              "that support it, fp16 on older GPUs, and fp32 on the CPU.",
+              "and CPUs that multiply it in hardware, fp16 on older GPUs, and fp32 on other CPUs.",
       .keywords = {"mixed precision", "AMP", "torch_dtype", "bfloat16", "float16"},
       .type = kChoice, .choices = {"auto", "fp32", "bf16", "fp16"}});
   table.add(+[](Recipe& r) -> auto& { return r.train.clip_norm; }, {

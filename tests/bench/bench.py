@@ -35,6 +35,7 @@ BENCHMARKS = {
 }
 # Makes the peers reuse freed memory, as the engine does, instead of returning it to the OS and faulting it in again.
 ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
+LLAMA_CPP = Path(__file__).resolve().parents[2] / ".deps/llama.cpp/bin"
 ONLY_AVX2 = {"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
 
 
@@ -63,9 +64,10 @@ def parse_arguments():
     parser.add_argument("--large-megabytes", type=positive, default=1000, help="MB for the large run" + shown)
     parser.add_argument("--cores", type=positive, default=cores, help="cores for every contender" + shown)
     parser.add_argument("--peers", default="", help="a regular expression that picks peers by name (default: all)")
+    parser.add_argument("--llama-cpp", type=Path, default=LLAMA_CPP, help="the folder of llama.cpp's programs" + shown)
     parser.add_argument("--avx2", action="store_true", help="hold Trainyard and PyTorch to AVX2")
     arguments = parser.parse_args()
-    if arguments.data is None and arguments.benchmark not in ("window", "pictures", "growth"):
+    if arguments.data is None and arguments.benchmark not in ("window", "pictures", "growth", "generate"):
         parser.error(f"{arguments.benchmark} needs --data")
     if arguments.cores > cores:
         parser.error(f"--cores is {arguments.cores}, but only {cores} can be used")

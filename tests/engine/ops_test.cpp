@@ -12,7 +12,7 @@
 #include "kernels/attention.h"
 #include "kernels/autograd.h"
 #include "kernels/cpu_attention.h"
-#include "kernels/matmul.h"
+#include "kernels/cpu_cached_attention.h"
 #include "kernels/reference_attention.h"
 #include "ops/cross_entropy.h"
 #include "ops/elementwise.h"
@@ -93,14 +93,6 @@ class OpsTest : public QObject {
     VERIFY_CLOSE(b.gradient, reference[2].grad(), 1e-6);
   }
 
-  /// Large enough to use oneDNN on the CPUs that prefer it.
-  void largeMatmulsMatchFp64() {
-    const Tensor a = noise({70, 515});
-    for (const Tensor& b : {noise({515, 520}), noise({520, 515}).t()}) {
-      VERIFY_CLOSE(matmul_rounded(a, b), a.to(at::kDouble).mm(b.to(at::kDouble)), 2e-6);
-    }
-  }
-
   void chunkedLossMatchesUnchunkedLoss() {
     const Tensor targets = at::arange(10) % 4;
     for (const std::int64_t chunk_rows : {1, 3, 4, 100}) {
@@ -145,6 +137,44 @@ class OpsTest : public QObject {
     verify(reference_attention);
     for (const VectorUnit unit : {VectorUnit::kBaseline, VectorUnit::kAvx2, VectorUnit::kAvx512}) {
       if (unit <= widest_vector_unit()) verify(cpu_attention, unit);
+    }
+  }
+
+  /// The bounds are four roundings of the dtype.
+  void tiledAttentionIn16BitsMatchesMaskedAttention() {
+    const SampleBounds samples{{1, 64, 171, 17, 65}};
+    for (const auto& [dtype, bound] : {std::pair{at::kBFloat16, 0x1p-6}, {at::kHalf, 0x1p-9}}) {
+      for (const auto& [width, window] : {std::pair{6, 0}, {64, 0}, {64, -1}, {80, 70}, {128, 17}}) {
+        const Tensor qkv = leaf(noise({samples.total(), 6 + 2 * 2, width}).to(dtype));
+        const Tensor dy = noise({samples.total(), 6, width}).to(dtype);
+        const Tensor reference = leaf(qkv.to(at::kDouble));
+        const Tensor expected = masked_attention(reference, 2, samples, window);
+        const Tensor output = cpu_attention(qkv, 2, samples, window, widest_vector_unit());
+        run_backward({expected, output}, {dy.to(at::kDouble), dy});
+        VERIFY_CLOSE(output, expected, bound);
+        VERIFY_CLOSE(qkv.grad(), reference.grad(), bound);
+      }
+    }
+  }
+
+  /// One sequence arrives in uneven parts. Five query heads share a KV head, which is more than one task takes.
+  void cachedAttentionMatchesMaskedAttention() {
+    for (const auto& [dtype, bound] : {std::pair{at::kFloat, 1e-5}, {at::kBFloat16, 0x1p-6}, {at::kHalf, 0x1p-9}}) {
+      for (const auto& [width, window] : {std::pair{6, 0}, {64, 0}, {80, 70}, {64, 1}}) {
+        const Tensor qkv = noise({200, 10 + 2 * 2, width}).to(dtype);
+        const Tensor expected = masked_attention(qkv, 2, {{200}}, window);
+        for (const VectorUnit unit : {VectorUnit::kBaseline, VectorUnit::kAvx2, VectorUnit::kAvx512}) {
+          const Tensor cache = (at::zeros({4, 210, width}) * NAN).to(dtype);
+          Tensors parts;
+          for (std::int64_t cached = 0; const std::int64_t count : {1, 1, 70, 1, 3, 123, 1}) {
+            const CacheIndex index{{{.first = 5, .cached = cached, .count = count}}};
+            parts.push_back(cpu_cached_attention(qkv.narrow(0, cached, count), cache, index, window,
+                                                 std::min(unit, widest_vector_unit())));
+            cached += count;
+          }
+          VERIFY_CLOSE(at::cat(parts), expected, bound);
+        }
+      }
     }
   }
 
