@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <iostream>
 
@@ -155,7 +156,7 @@ class ChatSession {
 void chat(const Arguments& arguments) {
   ProgressLine line;
   SavedModel model = open_language_model(arguments, line);
-  const GenerateOptions options = generate_options(model, arguments, sampling_of(model));
+  GenerateOptions options = generate_options(model, arguments, sampling_of(model));
   if (traits_of(model.recipe.task).is_completion()) {
     line.notice(
         "This model was not trained on chats, so expect poor replies. `trainyard generate` lets it continue a text.");
@@ -163,6 +164,7 @@ void chat(const Arguments& arguments) {
   Client client = ::isatty(STDIN_FILENO) != 0 ? Client::kTerminal : Client::kScript;
   if (arguments.json) client = Client::kJson;
   with_executor(model, arguments, line, [&](Executor& executor) {
+    options.context = std::min(options.context, executor.plan().generation.cache_tokens);
     Conversation conversation(executor, model.source.text(), arguments.system);
     ChatSession(conversation, options, client).run();
   });

@@ -13,6 +13,7 @@
 #include "recipe/settings.h"
 #include "run/run_folder.h"
 #include "system/gpu_support.h"
+#include "system/telemetry.h"
 
 namespace trainyard::engine {
 namespace {
@@ -30,8 +31,8 @@ void reject_non_models(const fs::path& path) {
   if (!fs::exists(path) && path.has_parent_path() && fs::is_directory(path.parent_path())) require_run(path);
 }
 
-/// Inference ignores the run's parallel layout and GPUs.
-RankDevice choose_device(Recipe& recipe, const Arguments& arguments, ProgressLine& line) {
+/// Inference ignores the run's parallel layout and GPUs. `stored` is the dtype of the model's files.
+RankDevice choose_device(Recipe& recipe, at::ScalarType stored, const Arguments& arguments, ProgressLine& line) {
   const std::string& device = arguments.device;
   const Hardware hardware = Hardware::detect();
   const std::vector<std::int64_t> gpus = default_gpus(hardware);
@@ -49,6 +50,10 @@ RankDevice choose_device(Recipe& recipe, const Arguments& arguments, ProgressLin
     recipe.parallel.devices = {
         std::ranges::min(gpus, {}, [&](std::int64_t gpu) { return hardware.gpus[gpu].busy_bytes; })};
   }
+  // On the CPU a plain model's weights are not rounded, so an fp32 export answers as its run does.
+  if (recipe.train.precision == Precision::kAuto && !on_gpu && stored != at::kBFloat16) {
+    recipe.train.precision = Precision::kFp32;
+  }
   if (recipe.train.precision != Precision::kFp32 || arguments.precision != "auto") {
     set_setting(recipe, "train.precision", arguments.precision, {});
   }
@@ -57,7 +62,12 @@ RankDevice choose_device(Recipe& recipe, const Arguments& arguments, ProgressLin
   } catch (const SettingError& error) {
     throw SettingError("--precision", error.problem());
   }
-  return rank_device_for(recipe, hardware);
+  RankDevice chosen = rank_device_for(recipe, hardware);
+  // The KV cache may fill this memory, and a run may be training beside it.
+  if (const std::int64_t available = available_memory_bytes(); !on_gpu && available > 0) {
+    chosen.bytes = std::min(chosen.bytes, available);
+  }
+  return chosen;
 }
 
 }  // namespace
@@ -85,7 +95,7 @@ void with_executor(SavedModel& model, const Arguments& arguments, ProgressLine& 
   const WeightSource weights(model.recipe, model.source, model.checkpoint, line.sink());
   line.clear();
 
-  const RankDevice device = choose_device(model.recipe, arguments, line);
+  const RankDevice device = choose_device(model.recipe, weights(0, {0, 1}).scalar_type(), arguments, line);
   const Mesh mesh = Rendezvous(single_process).init_mesh(model.recipe.parallel);
   Plan plan = make_inference_plan(model.source.spec, model.recipe.train.precision, device);
   if (arguments.batch_size > 0) fill_memory_with_generation(plan, arguments.batch_size);

@@ -262,11 +262,9 @@ void predict(const Arguments& arguments) {
       const GenerationLimits& limits = executor.plan().generation;
       require_room(counts, limits, arguments.file);
       options.context = std::min(options.context, limits.cache_tokens);
-      // The generator queues a second batch, so that a finished row is replaced in the same pass.
-      const std::int64_t batch_size = arguments.batch_size > 0 ? arguments.batch_size : 2 * limits.sequences;
       output.open();
       TextGenerator generator(executor, model.source.text());
-      Predictor predictor(generator, options, batch_size, arguments, output, after_step);
+      Predictor predictor(generator, options, limits.sequences, arguments, output, after_step);
       const Totals totals = predict_rows(file, counts.rows, predictor, arguments.file);
       const double seconds = seconds_since(start) - load_seconds;
       output.finish();

@@ -56,7 +56,10 @@ struct VerifySetup {
 
 VerifySetup prepare_setup(const Recipe& recipe, std::int64_t steps, const ProgressSink& progress) {
   const ModelSource model = ModelSource::open(recipe.model, progress);
-  Job job = prepare_job(shortened(with_batch_size_and_lr(recipe, model, progress), steps), model, progress);
+  // On the CPU `precision: auto` is checked in fp32, whose tolerance can reveal a far smaller fault.
+  Hardware hardware = Hardware::detect();
+  hardware.cpu_has_bf16 = false;
+  Job job = prepare_job(shortened(with_batch_size_and_lr(recipe, model, progress), steps), model, progress, hardware);
   require_fit(job);
   const auto memory_error = [&](const Recipe& reference) {
     return prepare_job(reference, job.model, progress).memory_error;

@@ -19,7 +19,10 @@ bool is_adapter_only(ExportFormat format) { return format == ExportFormat::kPeft
 const Dtype& choose_dtype(const SavedModel& model, const ExportOptions& options) {
   if (!options.dtype.empty()) return find_dtype(options.dtype);
   // Adapters train in fp32 under any precision.
-  const Precision trained = is_adapter_only(options.format) ? Precision::kFp32 : model.recipe.train.precision;
+  if (is_adapter_only(options.format)) return find_dtype("fp32");
+  // Merging into 16 bits rounds away part of LoRA's update, and a model that trained on the CPU is small.
+  if (model.source.spec.lora && model.recipe.parallel.device == DeviceType::kCpu) return find_dtype("fp32");
+  const Precision trained = model.recipe.train.precision;
   if (trained == Precision::kBf16) return find_dtype("bf16");
   return find_dtype(trained == Precision::kFp16 ? "fp16" : "fp32");
 }

@@ -11,7 +11,6 @@ namespace trainyard {
 Conversation::Conversation(Executor& executor, const TextFormat& format, std::string system)
     : generator_(executor, format),
       vocabulary_(executor.plan().model.decoder().vocab_size),
-      cache_tokens_(executor.plan().generation.cache_tokens),
       system_(std::move(system)) {}
 
 std::vector<Token> Conversation::encode(std::span<const Turn> earlier, const std::string& question) const {
@@ -29,7 +28,7 @@ std::vector<Token> Conversation::encode(std::span<const Turn> earlier, const std
 }
 
 Answer Conversation::ask(const std::string& question, const GenerateOptions& options) {
-  const std::int64_t context = std::min(options.context, cache_tokens_);
+  const std::int64_t context = options.context;
   const std::int64_t room_for_reply = std::max<std::int64_t>(1, std::min(options.max_new_tokens, context / 4));
   Answer answer{.prompt = encode(turns_, question)};
   while (std::ssize(answer.prompt) + room_for_reply > context && answer.forgotten < std::ssize(turns_)) {

@@ -41,7 +41,6 @@ class Conversation {
 
   TextGenerator generator_;
   std::int64_t vocabulary_;
-  std::int64_t cache_tokens_;
   std::string system_;
   std::vector<Turn> turns_;
   Turn undone_;

@@ -7,7 +7,7 @@
 #include "parallel/executor.h"
 #include "text/token.h"
 
-// Building the batches that are passed to Executor::logits().
+// Building the batches that are passed to Executor::logits() and Executor::decode().
 
 namespace trainyard {
 

@@ -84,7 +84,8 @@ ModelSpec model_for(const Recipe& changed, const Job& job) {
 Workload workload_of(const Job& job) {
   Workload workload = Workload::of(job.train, job.recipe);
   const GenerateSettings& generate = job.recipe.generate;
-  GenerationLoad& load = workload.generation = {std::ssize(generate.prompts), 0, generate.max_new_tokens};
+  GenerationLoad& load = workload.generation;
+  load = {std::ssize(generate.prompts), 0, generate.max_new_tokens};
   for (const std::string& prompt : generate.prompts) {
     const std::vector<Token> tokens = encode_task_prompt(job.model.text(), job.recipe.task, prompt);
     load.longest_prompt = std::max(load.longest_prompt, std::ssize(tokens));

@@ -67,6 +67,7 @@ class HeadAttention {
         if (head_.logsumexp != nullptr) head_.logsumexp[first + q] = scale_ * running_max[q] + std::log(total[q]);
       }
     }
+    release_matrix_unit();
   }
 
   void backward(const HeadGradients<Type>& gradients) const {
@@ -102,6 +103,7 @@ class HeadAttention {
       transpose_sums(queries);
       write_rows(rows_.view(), gradients.queries.from(first), queries.count, dim_, scale_);
     }
+    release_matrix_unit();
     write_rows(d_keys.view(), gradients.keys, head_.num_keys, dim_, scale_);
     write_rows(d_values.view(), gradients.values, head_.num_keys, dim_);
   }

@@ -87,6 +87,7 @@ class BlockGemm {
         run_row(passes, pass, Span{row, kTileRows}.within(rows_));
       }
     }
+    release_matrix_unit();
   }
 
  private:

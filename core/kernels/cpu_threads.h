@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <exception>
+#include <mutex>
 #include <type_traits>
 
 #include "system/cpu_features.h"
@@ -62,15 +64,23 @@ void for_each_run(std::int64_t items, std::int64_t elements_per_item, const Work
   const std::int64_t run =
       std::max<std::int64_t>(1, std::min(items / (threads * kRunsPerThread), kMaxElementsPerRun / elements_per_item));
   std::atomic<std::int64_t> next = 0;
+  // The C interface would reduce an exception, such as that of a failed allocation, to a status code.
+  std::exception_ptr error;
+  std::once_flag failed;
   auto take_runs = [&] {
-    for (std::int64_t first = next.fetch_add(run); first < items; first = next.fetch_add(run)) {
-      work(first, std::min(items, first + run));
+    try {
+      for (std::int64_t first = next.fetch_add(run); first < items; first = next.fetch_add(run)) {
+        work(first, std::min(items, first + run));
+      }
+    } catch (...) {
+      std::call_once(failed, [&] { error = std::current_exception(); });
     }
   };
   const ParallelFunc call = [](std::int64_t, std::int64_t, void* erased) {
     (*static_cast<decltype(take_runs)*>(erased))();
   };
   TORCH_CHECK(torch_parallel_for(0, threads, 1, call, &take_runs) == AOTI_TORCH_SUCCESS);
+  if (error) std::rethrow_exception(error);
 }
 
 /// Runs `work` for each item, with the unit's instructions. `work` takes the item's index and, optionally, the constant

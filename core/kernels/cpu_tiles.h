@@ -207,7 +207,7 @@ struct Dims {
   Index columns;
 };
 
-/// The depth that the micro-kernel goes through. LoRA's usual rank is half a grain, and is not padded further.
+/// The depth that the micro-kernel goes through. A depth of 16, LoRA's usual rank, is not padded further in bf16.
 template <typename Word>
 constexpr Index kernel_depth(Index depth) {
   return depth <= kGrain ? kGrain : padded_words<Word>(depth) * kPerWord<Word>;
@@ -222,5 +222,8 @@ void tile_matmul(Tile a, Tile b, Tile c, Dims dims, Result result) {
                               reinterpret_cast<const Element*>(a.first), reinterpret_cast<const Element*>(b.first),
                               c.first);
 }
+
+/// Ends a thread's run of tile_matmul(). LibTorch would otherwise assume that the CPU's AMX tiles stay configured.
+inline void release_matrix_unit() { at::native::cpublas::brgemm_release(); }
 
 }  // namespace trainyard::cpu

@@ -55,7 +55,7 @@ GenerationMemory generation_memory(const Plan& plan, std::size_t stage) {
     const std::int64_t element = is_head ? 3 * element_bytes(Precision::kFp32) : 2 * element_bytes(plan.precision);
     const std::int64_t row_bytes = cost.saved_bytes + cost.scratch_bytes + cost.output_elements() * element;
     memory.activations = std::max(memory.activations, rows * row_bytes);
-    memory.buffers = std::max(memory.buffers, cost.upcast_bytes);
+    memory.buffers = std::max(memory.buffers, cost.weight_copy_bytes);
   }
   return memory;
 }
@@ -88,8 +88,8 @@ void widen_generation(Plan& plan, const GenerationLoad& load) {
 void fill_memory_with_generation(Plan& plan, std::optional<std::int64_t> sequences) {
   // The estimate of free memory is cautious, so it never refuses a short request.
   constexpr std::int64_t kMinCacheTokens = 4096;
-  const std::int64_t count = sequences.value_or(max_sequences(plan));
-  plan.generation = {.sequences = count, .pass_tokens = std::max(2 * count, max_pass_tokens(plan))};
+  const std::int64_t count = std::min(sequences.value_or(max_sequences(plan)), max_sequences(plan));
+  plan.generation = {.sequences = count, .pass_tokens = max_pass_tokens(plan)};
   const std::int64_t taken = resident_bytes(plan, make_offload_plan(plan, 0, 0)).states() +
                              generation_memory(plan, 0).total() +
                              (plan.device.backend.is_gpu ? 0 : runtime_bytes(plan));

@@ -32,8 +32,8 @@ GenerationLimits generation_limits(const Plan& plan, const GenerationLoad& load,
 /// Raises a run's limits for as long as generation fits in the memory that a training step leaves behind.
 void widen_generation(Plan& plan, const GenerationLoad& load);
 
-/// Sets the limits of a plan that does not train, from the memory that its weights leave free. `sequences` defaults
-/// to the most that speed up a pass.
+/// Sets the limits of a plan that does not train, from the memory that its weights leave free. It decodes as many
+/// sequences as speed up a pass, or `sequences` if that is fewer.
 void fill_memory_with_generation(Plan& plan, std::optional<std::int64_t> sequences = {});
 
 }  // namespace trainyard

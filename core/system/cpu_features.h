@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cctype>
 #include <cstdint>
+#include <string>
 
 #include "base/system.h"
 
@@ -26,7 +28,17 @@ inline VectorUnit widest_vector_unit() {
       __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
   return has_avx512 && may_use_avx512() ? VectorUnit::kAvx512 : VectorUnit::kAvx2;
 }
-inline bool cpu_has_bf16_matmul() { return __builtin_cpu_supports("avx512bf16") && may_use_avx512(); }
+
+/// oneDNN refuses bf16 if its own variable holds it to older instructions.
+inline bool cpu_has_bf16_matmul() {
+  static const bool kIsAllowed = [] {
+    std::string limit = environment("ONEDNN_MAX_CPU_ISA").value_or(environment("DNNL_MAX_CPU_ISA").value_or(""));
+    for (char& letter : limit) letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
+    return !limit.starts_with("SSE") && limit != "AVX" && !limit.starts_with("AVX2") && limit != "AVX512_CORE" &&
+           limit != "AVX512_CORE_VNNI";
+  }();
+  return kIsAllowed && __builtin_cpu_supports("avx512bf16") && may_use_avx512();
+}
 #else
 inline VectorUnit widest_vector_unit() { return VectorUnit::kBaseline; }
 inline bool cpu_has_bf16_matmul() { return false; }

@@ -69,11 +69,13 @@ std::vector<TelemetryReading> Telemetry::gpus() {
   return all;
 }
 
+std::int64_t available_memory_bytes() { return meminfo_bytes("MemAvailable"); }
+
 TelemetryReading Telemetry::host() {
   static const std::string name = proc_field("/proc/cpuinfo", "model name");
   static const std::filesystem::path temperature_file = cpu_temperature_file();
   const std::int64_t total = meminfo_bytes("MemTotal");
-  TelemetryReading reading{name, total - meminfo_bytes("MemAvailable"), total};
+  TelemetryReading reading{name, total - available_memory_bytes(), total};
   if (double thousandths = 0; std::ifstream(temperature_file) >> thousandths) reading.celsius = thousandths / 1000;
 
   constexpr std::size_t kIdle = 3;

@@ -31,4 +31,7 @@ class Telemetry {
   std::int64_t all_ticks_ = 0;
 };
 
+/// Returns the host memory that programs can still take without swapping, or 0 if the system does not say.
+std::int64_t available_memory_bytes();
+
 }  // namespace trainyard

@@ -5,7 +5,17 @@ import json
 import statistics
 
 from harness import (
-    TRAINYARD, WARM_UP_STEPS, chosen_peers, execute, median_and_range, ours, run_rounds, tokens_per_second, trainer, under_torchrun, write_recipe,
+    TRAINYARD,
+    WARM_UP_STEPS,
+    chosen_peers,
+    execute,
+    median_and_range,
+    ours,
+    run_rounds,
+    tokens_per_second,
+    trainer,
+    under_torchrun,
+    write_recipe,
 )
 from matmul import best_flops_per_second
 
@@ -35,7 +45,9 @@ def print_time_use(rounds, precision):
     uses = [rows[0]["time"] for rows in runs]
     rates = {**best_flops_per_second(precision), "Trainyard's gemm": max(use["matrix_rate"] for use in uses)}
     best = max(rates.values())
-    print(f"\nBest {precision} matmuls, GFLOP/s:", ", ".join(f"{name} {rate / 1e9:.0f}" for name, rate in rates.items()))
+    print(
+        f"\nBest {precision} matmuls, GFLOP/s:", ", ".join(f"{name} {rate / 1e9:.0f}" for name, rate in rates.items())
+    )
     shares = [
         100 * use["operations"] / sum(row["tokens"] for row in rows) * tokens_per_second(rows) / best
         for use, rows in zip(uses, runs, strict=True)
@@ -78,7 +90,8 @@ def fine_tune(arguments, folder):
 
 def lora(arguments, folder):
     """the same with LoRA on every linear layer, against peft"""
-    from peer import load_model  # Imported late: these take seconds.
+    import torch  # Imported late: these take seconds.
+    from peer import load_model
     from peft import LoraConfig, get_peft_model
 
     torch.manual_seed(0)

@@ -148,6 +148,14 @@ class GenerationTest : public QObject {
     QVERIFY(reply.finish_reason == FinishReason::kContext && reply.ids.size() == 4);
   }
 
+  void aBatchSizeOnlyLowersTheLimit() {
+    LoadedModel model("preset:tiny-llama");
+    for (const auto& [asked, expected] : {std::pair(3, 3), {4096, 64}}) {
+      fill_memory_with_generation(model.plan, asked);
+      QCOMPARE(model.plan.generation.sequences, expected);
+    }
+  }
+
   void memoryStaysWithinTheEstimate() {
     count_host_tensors();
     LoadedModel model("preset:tiny-llama");

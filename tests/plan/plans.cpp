@@ -56,7 +56,7 @@ Gpu gpu_of(std::int64_t gigabytes, int capability) {
 }
 
 Hardware machine_of(int gpus, std::int64_t gpu_gigabytes, std::int64_t host_gigabytes) {
-  return {host_gigabytes * kGigabyte, std::vector(gpus, gpu_of(gpu_gigabytes)), "No driver."};
+  return {host_gigabytes * kGigabyte, false, std::vector(gpus, gpu_of(gpu_gigabytes)), "No driver."};
 }
 
 Plan llama2_7b_plan(const ParallelSettings& parallel) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 #include <span>
 
 #include "base/error.h"
@@ -51,9 +52,9 @@ void drop_last_reply(Json& messages) {
 
 /// The reply is the last run of supervised tokens. Tokens that are all supervised, or all masked, are only a prompt.
 LabelledTokens without_last_reply(LabelledTokens tokens) {
-  const std::vector<Token>& labels = tokens.labels;
-  const auto last = std::find_if(labels.rbegin(), labels.rend(), [](Token label) { return label != kNoLoss; });
-  if (const auto size = labels.rend() - std::find(last, labels.rend(), kNoLoss); size > 0) {
+  const auto labels = std::views::reverse(tokens.labels);
+  const auto last = std::ranges::find_if(labels, [](Token label) { return label != kNoLoss; });
+  if (const auto size = labels.end() - std::ranges::find(last, labels.end(), kNoLoss); size > 0) {
     tokens.input_ids.resize(size);
     tokens.labels.resize(size);
   }
