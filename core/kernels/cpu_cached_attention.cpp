@@ -28,13 +28,14 @@ void decode(const Head<Type>& head) {
   const Index dim = head.head_dim;
   const Index first = head.window > 0 ? std::max<Index>(0, head.num_keys - head.window) : 0;
   const Index count = head.num_keys - first;
-  const Index stride = 2 * padded(dim) + padded(count);
-  std::vector<float> storage(Heads * stride);
-  const View<Fp32> queries{storage.data(), stride};
+  prefetch_start(head.keys[first]);
+  SmallRows storage(Heads, 2 * padded(dim) + count);
+  const View<Fp32> queries = storage.view();
   const View<Fp32> sums = queries.from(0, padded(dim));
   const View<Fp32> scores = sums.from(0, padded(dim));
   widen_rows(View<Type>{head.queries.first, dim}, queries, Heads, dim);
   add_dot_products<Lanes, Heads>(queries, head.keys.from(first), count, dim, scores);
+  prefetch_start(head.values[first]);
   std::array<float, Heads> totals;
   for (int i = 0; i < Heads; ++i) {
     // Whole vectors, so that no score takes the slow scalar loop.
@@ -52,15 +53,16 @@ class CachedAttention {
       : qkv_(rows_of(qkv)),
         cache_(rows_of(cache)),
         output_(rows_of(output)),
+        tokens_(qkv.size(0)),
         heads_(output.size(1)),
         kv_heads_(cache.size(0) / 2),
         dim_(qkv.size(2)),
         window_(window) {}
 
   void run(const CacheIndex& index, VectorUnit unit) {
+    store(index);
     Index elements = 0;
     for (Index token = 0; const CachedSequence& sequence : index.sequences) {
-      store(sequence, token);
       add_tasks(sequence, token);
       token += sequence.count;
       elements += sequence.length() * sequence.count * heads_ * dim_;
@@ -88,12 +90,17 @@ class CachedAttention {
     return View<Type>{cache_[head], dim_}.from(sequence.first);
   }
 
-  void store(const CachedSequence& sequence, Index token) const {
-    for (Index head = 0; head < 2 * kv_heads_; ++head) {
-      for (Index i = 0; i < sequence.count; ++i) {
-        std::copy_n(qkv_[token + i] + (heads_ + head) * dim_, dim_, cached(sequence, head)[sequence.cached + i]);
+  /// On several threads, because the first write to each page of the cache is slow.
+  void store(const CacheIndex& index) const {
+    for_each_run(2 * kv_heads_, tokens_ * dim_ * kv_heads_, [&](Index begin, Index end) {
+      for (Index token = 0; const CachedSequence& sequence : index.sequences) {
+        for (Index position = sequence.cached; position < sequence.length(); ++position, ++token) {
+          for (Index head = begin; head < end; ++head) {
+            std::copy_n(qkv_[token] + (heads_ + head) * dim_, dim_, cached(sequence, head)[position]);
+          }
+        }
       }
-    }
+    });
   }
 
   void add_tasks(const CachedSequence& sequence, Index token) {
@@ -115,6 +122,7 @@ class CachedAttention {
   View<Type> qkv_;
   View<Type> cache_;
   View<Type> output_;
+  Index tokens_;
   Index heads_;
   Index kv_heads_;
   Index dim_;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "kernels/cpu_vectors.h"
 
 // Dot products of a few fp32 queries with many rows that are read once, where they are. Generation spends most of its
@@ -18,11 +20,35 @@ void with_query_count(Index count, const Use& use) {
   use(std::integral_constant<int, Max>());
 }
 
+/// A few zeroed fp32 rows, each aligned to a cache line.
+class SmallRows {
+ public:
+  SmallRows(Index rows, Index columns) : stride_(round_up(columns, kLine)), lines_(rows * stride_ / kLine) {}
+
+  [[nodiscard]] View<Fp32> view() { return {reinterpret_cast<float*>(lines_.data()), stride_}; }
+
+ private:
+  static constexpr Index kLine = 16;
+  struct alignas(64) Line {
+    std::array<float, kLine> values;
+  };
+
+  Index stride_;
+  std::vector<Line> lines_;
+};
+
 /// Memory is fastest when it is read as one stream, and requested this far ahead.
-constexpr Index kPrefetchBytes = 8192;
+constexpr Index kPrefetchBytes = 2560;
 
 inline void prefetch_ahead(const void* address) {
   __builtin_prefetch(static_cast<const char*>(address) + kPrefetchBytes);
+}
+
+/// Requests the start of a stream, which prefetch_ahead() never reaches.
+inline void prefetch_start(const void* address) {
+  for (Index offset = 0; offset < kPrefetchBytes; offset += 64) {
+    __builtin_prefetch(static_cast<const char*>(address) + offset);
+  }
 }
 
 /// sums[q][row] += queries[q] · rows[row], for `count` rows of `depth` elements.

@@ -12,7 +12,7 @@ namespace {
 /// One product of the sum.
 template <typename Type>
 struct Term {
-  Buffer queries;
+  SmallRows queries;
   View<Type> weights;
   Index depth;
   Span columns;
@@ -30,7 +30,7 @@ struct Term {
 };
 
 template <typename Type, typename OutType>
-void gemv(const Tensor& out, const std::vector<Term<Type>>& terms, const GemmOptions& options, VectorUnit unit) {
+void gemv(const Tensor& out, std::vector<Term<Type>>& terms, const GemmOptions& options, VectorUnit unit) {
   constexpr Index kBand = 32;
   const Index rows = out.size(0);
   const Index width = out.size(1);
@@ -39,7 +39,7 @@ void gemv(const Tensor& out, const std::vector<Term<Type>>& terms, const GemmOpt
     const Span band = Span{item * kBand, kBand}.within({0, width});
     std::array<float, kMaxQueries * kBand> storage{};
     const View<Fp32> sums{storage.data(), kBand};
-    for (const Term<Type>& term : terms) {
+    for (Term<Type>& term : terms) {
       const Span part = band.within(term.columns);
       if (part.count <= 0) continue;
       with_query_count(rows, [&](auto count) {

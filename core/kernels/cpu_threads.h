@@ -1,14 +1,8 @@
 #pragma once
 
-#include <ATen/Parallel.h>
-#include <c10/util/Exception.h>
-#include <torch/csrc/stable/c/shim.h>
+#include <c10/util/FunctionRef.h>
 
-#include <algorithm>
-#include <atomic>
 #include <cstdint>
-#include <exception>
-#include <mutex>
 #include <type_traits>
 
 #include "system/cpu_features.h"
@@ -48,40 +42,12 @@ void with_instructions([[maybe_unused]] VectorUnit unit, const Work& work) {
 }
 
 /// The number of threads that work on this many elements pays for waking.
-inline std::int64_t useful_threads(std::int64_t elements) {
-  constexpr std::int64_t kMinElementsPerThread = 1 << 14;
-  return std::clamp<std::int64_t>(elements / kMinElementsPerThread, 1, at::get_num_threads());
-}
+std::int64_t useful_threads(std::int64_t elements);
 
-/// Calls `work(begin, end)` on runs of items. Threads take runs as they become free, since neither items nor cores are
-/// equally fast.
-template <typename Work>
-void for_each_run(std::int64_t items, std::int64_t elements_per_item, const Work& work) {
-  constexpr std::int64_t kRunsPerThread = 8;
-  constexpr std::int64_t kMaxElementsPerRun = 1 << 20;
-  const std::int64_t threads = std::min(items, useful_threads(items * elements_per_item));
-  if (threads <= 1) return work(0, items);
-  const std::int64_t run =
-      std::max<std::int64_t>(1, std::min(items / (threads * kRunsPerThread), kMaxElementsPerRun / elements_per_item));
-  std::atomic<std::int64_t> next = 0;
-  // The C interface would reduce an exception, such as that of a failed allocation, to a status code.
-  std::exception_ptr error;
-  std::once_flag failed;
-  auto take_runs = [&] {
-    try {
-      for (std::int64_t first = next.fetch_add(run); first < items; first = next.fetch_add(run)) {
-        work(first, std::min(items, first + run));
-      }
-    } catch (...) {
-      std::call_once(failed, [&] { error = std::current_exception(); });
-    }
-  };
-  const ParallelFunc call = [](std::int64_t, std::int64_t, void* erased) {
-    (*static_cast<decltype(take_runs)*>(erased))();
-  };
-  TORCH_CHECK(torch_parallel_for(0, threads, 1, call, &take_runs) == AOTI_TORCH_SUCCESS);
-  if (error) std::rethrow_exception(error);
-}
+/// Calls `work(begin, end)` on runs of items. Each thread goes through a contiguous share, which suits the caches, and
+/// then helps with the others' shares, since neither items nor cores are equally fast.
+void for_each_run(std::int64_t items, std::int64_t elements_per_item,
+                  c10::function_ref<void(std::int64_t, std::int64_t)> work);
 
 /// Runs `work` for each item, with the unit's instructions. `work` takes the item's index and, optionally, the constant
 /// of with_instructions().
