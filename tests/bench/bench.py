@@ -63,6 +63,7 @@ def parse_arguments():
     parser.add_argument("--megabytes", type=positive, default=100, help="MB of text, for prepare" + shown)
     parser.add_argument("--large-megabytes", type=positive, default=1000, help="MB for the large run" + shown)
     parser.add_argument("--cores", type=positive, default=cores, help="cores for every contender" + shown)
+    parser.add_argument("--lr", type=float, default=2e-5, help="the learning rate" + shown)
     parser.add_argument("--peers", default="", help="a regular expression that picks peers by name (default: all)")
     parser.add_argument("--llama-cpp", type=Path, default=LLAMA_CPP, help="the folder of llama.cpp's programs" + shown)
     parser.add_argument("--avx2", action="store_true", help="hold Trainyard and PyTorch to AVX2")

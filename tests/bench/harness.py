@@ -46,7 +46,7 @@ def write_recipe(arguments, data, folder, lora=None):
         "model": {"source": str(model.resolve()) if model.is_dir() else arguments.model, "dropout": 0},
         "data": {"train": str(data.resolve()), "shuffle": False},
         "train": {"epochs": 1, "batch_size": arguments.batch_size, "precision": "fp32", "clip_norm": 1.0},
-        "optimizer": {"type": "adamw", "lr": 2e-5, "weight_decay": 0.0},
+        "optimizer": {"type": "adamw", "lr": arguments.lr, "weight_decay": 0.0},
         "schedule": {"type": "constant", "warmup_steps": 0},
         "parallel": {"device": "cpu", "ranks": 1},
     }
@@ -98,9 +98,7 @@ def loss_difference(results, tolerance):
     differences = []
     for name, rows in results.items():
         for step, (row, expected) in enumerate(zip(rows, expected_rows, strict=True), start=1):
-            # Without fp32 master weights most updates round away, so only the first loss is comparable.
-            is_comparable = step == 1 or not row.get("rounds_updates")
-            differences.append(abs(row["loss"] - expected["loss"]) if is_comparable else 0)
+            differences.append(abs(row["loss"] - expected["loss"]))
             if row["tokens"] != expected["tokens"] or row.get("skipped") or not differences[-1] <= tolerance:
                 sys.exit(f"Step {step} differs, so speeds cannot be compared.\n{first}: {expected}\n{name}: {row}")
     return max(differences)

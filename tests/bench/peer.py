@@ -120,13 +120,12 @@ def main(recipe_file, mode, *options):
     trainer.train()
 
     Path(recipe["output"], "events.jsonl").write_text(json.dumps({"event": "started", "time": stopwatch.started}))
-    rounds_updates = any(weight.requires_grad and weight.dtype != torch.float32 for weight in model.parameters())
     losses = [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
     with Path(recipe["output"], "metrics.jsonl").open("w") as file:
         for index, (row, loss) in enumerate(zip(stopwatch.rows, losses, strict=True)):
             batch = samples[index * batch_size : (index + 1) * batch_size]
             tokens = sum(len(sample["input_ids"]) for sample in batch)
-            print(json.dumps({**row, "loss": loss, "tokens": tokens, "rounds_updates": rounds_updates}), file=file)
+            print(json.dumps({**row, "loss": loss, "tokens": tokens}), file=file)
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ EnvironmentMap shared_environment(const RankAssignment& assignment) {
   variables["OMP_NUM_THREADS"] = threads;
   variables["MKL_NUM_THREADS"] = environment("MKL_NUM_THREADS").value_or(threads);
   // By default an idle OpenMP thread spins for milliseconds, which makes a run many times slower beside any other work.
-  if (!environment("OMP_WAIT_POLICY")) variables.try_emplace("GOMP_SPINCOUNT", "10000");
+  if (!environment("OMP_WAIT_POLICY")) variables.try_emplace("GOMP_SPINCOUNT", "40000");
   return variables;
 }
 
