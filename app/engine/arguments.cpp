@@ -73,7 +73,7 @@ void add_export(CLI::App& app, Arguments& values) {
       ->required()
       ->check(CLI::IsMember({"hf", "peft", "gguf", "mooer"}));
   command.add_option("--out", values.out, "A new or empty folder, or for gguf also a new NAME.gguf")->required();
-  command.add_option("--dtype", values.dtype, "By default, the training dtype")
+  command.add_option("--dtype", values.dtype, "By default the training dtype, or fp32 for a LoRA run from the CPU")
       ->check(CLI::IsMember({"fp32", "f32", "bf16", "fp16", "f16", "q8_0"}));
   command.add_option("--base-name", values.base_name,
                      "The base model's name in the adapter's config. By default its hub name, or its folder's name");

@@ -35,8 +35,10 @@ void apply_data_settings(Recipe& recipe, const std::vector<std::string>& overrid
     const std::size_t equals = assignment.find('=');
     const std::string key = assignment.substr(0, equals);
     if (equals == std::string::npos || (std::ranges::count(kKeys, key) == 0 && !key.starts_with("data.columns."))) {
-      throw InputError(fmt::format("Cannot use \"{}\". `predict` takes one file, and then key=value for {}.",
-                                   assignment, fmt::join(kKeys, ", ")));
+      throw InputError(
+          fmt::format("Cannot use \"{}\". `predict` takes one file, and then key=value for {}. Put quotes "
+                      "around a key=value with a space, and --out before an output file.",
+                      assignment, fmt::join(kKeys, ", ")));
     }
     set_setting(recipe, key, assignment.substr(equals + 1), {});
   }
@@ -49,21 +51,25 @@ struct RowCounts {
   std::int64_t longest_line = 0;
 };
 
-[[noreturn]] void throw_bad_rows(const RowCounts& counts, bool is_all) {
+[[noreturn]] void throw_bad_rows(const RowCounts& counts, bool is_all, bool maps_columns) {
   const RowNote& first = counts.bad.first.front();
   std::string problem = first.text;
   if (counts.bad.count > 1) {
     problem += fmt::format("\n{} of {}{} rows give no prompt: {}.", counts.bad.count, is_all ? "" : "the first ",
                            counts.rows, counts.bad.places());
   }
-  if (counts.bad.count < counts.rows) problem += " Add data.on_bad_row=skip to give such rows a null prediction.";
+  if (counts.bad.count < counts.rows) {
+    problem += " Add data.on_bad_row=skip to give such rows a null prediction.";
+  } else if (maps_columns) {
+    problem += " If this file's columns have other names, add \"data.columns.prompt=FIELD\" to the command.";
+  }
   throw FileError(first.file, first.line, problem);
 }
 
 /// Reads the whole file once, so that no error in it comes after hours of generation.
-RowCounts check_rows(const PromptFile& file, const fs::path& path, BadRowPolicy policy, ProgressLine& line) {
+RowCounts check_rows(const PromptFile& file, const fs::path& path, const DataSettings& data, ProgressLine& line) {
   constexpr std::int64_t kRowsAfterError = 1000;
-  const bool skips = policy == BadRowPolicy::kSkip;
+  const bool skips = data.on_bad_row == BadRowPolicy::kSkip;
   const ProgressSink progress = line.sink();
   const std::string task = "Checking " + path.filename().string();
   const std::int64_t size = File::open(path).size();
@@ -76,13 +82,15 @@ RowCounts check_rows(const PromptFile& file, const fs::path& path, BadRowPolicy 
       counts.longest_line = row.line;
     }
     if (row.error) counts.bad.add({row.error->file, row.error->line, row.error->problem});
-    if (!skips && counts.bad.count > 0 && ++rows_after_error > kRowsAfterError) throw_bad_rows(counts, false);
+    if (!skips && counts.bad.count > 0 && ++rows_after_error > kRowsAfterError)
+      throw_bad_rows(counts, false, !data.columns.empty());
   };
   file.read(
       count, [&](const std::string& text) { line.notice(path.string() + ": " + text); },
       [&](double read) { progress({task, static_cast<std::int64_t>(read * static_cast<double>(size)), size, true}); });
   if (counts.rows == 0) throw FileError(path, "The file has no rows.");
-  if (counts.bad.count > 0 && (!skips || counts.bad.count == counts.rows)) throw_bad_rows(counts, true);
+  if (counts.bad.count > 0 && (!skips || counts.bad.count == counts.rows))
+    throw_bad_rows(counts, true, !data.columns.empty());
   return counts;
 }
 
@@ -247,7 +255,7 @@ void predict(const Arguments& arguments) {
   GenerateOptions options = generate_options(model, arguments, {});
   const PromptFile file(arguments.file, model.recipe, model.source.text(), model.source.spec.decoder(),
                         {.system = arguments.system, .raw = arguments.raw, .added_field = arguments.field});
-  const RowCounts counts = check_rows(file, arguments.file, model.recipe.data.on_bad_row, line);
+  const RowCounts counts = check_rows(file, arguments.file, model.recipe.data, line);
   if (counts.bad.count > 0) line.notice(skipped_notice(counts.bad, "row"));
 
   try {

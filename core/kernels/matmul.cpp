@@ -3,6 +3,7 @@
 #include <ATen/Parallel.h>
 #include <ATen/ops/addmm.h>
 #include <ATen/ops/empty.h>
+#include <ATen/ops/mm.h>
 
 #include <algorithm>
 #include <utility>
@@ -16,8 +17,10 @@ namespace {
 void cublas_gemm(Tensor out, const Tensor& a, const Tensor& b, double scale, bool accumulate) {
   if (out.scalar_type() != a.scalar_type()) {
     at::addmm_out(out, out, a, b, at::kFloat, accumulate ? 1 : 0, scale);
-  } else {
+  } else if (accumulate || scale != 1) {
     out.addmm_(a, b, accumulate ? 1 : 0, scale);
+  } else {
+    at::mm_out(out, a, b);
   }
 }
 

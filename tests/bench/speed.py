@@ -61,13 +61,16 @@ def print_time_use(rounds, precision):
     print(", ".join(f"{name} {seconds / total:.0%}" for name, seconds in phases.items()) + ".")
 
 
-def trainer_settings(arguments, precision):
+def trainer_settings(arguments, precision, lora):
     """Returns the Trainer in every way of batching, in every precision that the CPU multiplies, eager and compiled."""
     # Plain text is cut into equal lengths, so there is no padding to save, and a full batch may not fit.
     modes = ("by-sample",) if arguments.data.suffix == ".txt" else ("padded", "padding-free", "by-sample")
     dtypes = {"fp32": []}
     if precision == "bf16":
         dtypes |= {"bf16 autocast": ["--autocast"], "bf16 weights": ["--bf16-weights"]}
+    if precision == "bf16" and lora:
+        # peft keeps its own weights in fp32, so autocast still matters.
+        dtypes["bf16 weights and autocast"] = ["--bf16-weights", "--autocast"]
     runners = {"eager": [], "compiled": ["--compile"]}
     return {
         f"Trainer, {mode}, {dtype}, {runner}": trainer(mode, *dtypes[dtype], *runners[runner])
@@ -79,7 +82,7 @@ def beside_the_trainer(arguments, folder, lora=None):
     default = "train.precision=auto"
     check = [TRAINYARD, "check", write_recipe(arguments, arguments.data, folder), default, "--json"]
     precision = json.loads(execute(*check))["precision"]
-    peers = chosen_peers(trainer_settings(arguments, precision), arguments)
+    peers = chosen_peers(trainer_settings(arguments, precision, lora), arguments)
     tolerance = LOSS_TOLERANCE
     if precision != "fp32":
         tolerance, arguments.lr = LOSS_TOLERANCE_IN_16_BITS, NO_LEARNING

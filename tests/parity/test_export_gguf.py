@@ -51,7 +51,9 @@ def assert_same_ids(server, encode, notices):
 
 def assert_same_reply(server, source, question=QUESTION, count=12):
     """Returns Trainyard's answer."""
-    answer = json.loads(trainyard("generate", source, question, "--max-new-tokens", count, "--json"))
+    answer = json.loads(
+        trainyard("generate", source, question, "--max-new-tokens", count, "--json", "--precision", "fp32")
+    )
     reply = server.continue_greedily(answer["prompt_ids"], count)
     assert len(answer["ids"]) >= 5, "a short reply shows little"
     # llama.cpp lists the token that it stopped at.

@@ -2,13 +2,16 @@
 
 import copy
 import json
+from pathlib import Path
 
 import materials
 import pytest
 import reference
 import torch
 from product import Run, trainyard, trainyard_fails
+from safetensors.torch import load_file
 from settings import BF16, NO_VALIDATION, layout, loss_scale, pipeline, placed
+from transformers import AutoModelForCausalLM
 
 STATE = ("weight", "exp_avg", "exp_avg_sq")
 # Two tokens that appear in no other row. See `trapped`.
@@ -181,3 +184,26 @@ def test_a_resume_does_not_rebuild_master_weights_from_16_bits(lab, tmp_path):
     branch = Run(tmp_path / "branch", uninterrupted.settings)
     trainyard("resume", uninterrupted.folder, "--from", "step:7", "--into", branch.folder)
     assert_identical(branch.tensors(10), uninterrupted.tensors(10))
+
+
+def cpu_multiplies_bf16():
+    return "avx512_bf16" in Path("/proc/cpuinfo").read_text().split()
+
+
+@pytest.mark.parametrize("limit", [{}, {"ATEN_CPU_CAPABILITY": "avx2"}, {"ONEDNN_MAX_CPU_ISA": "avx2"}], ids=str)
+def test_auto_is_bf16_only_where_the_cpu_multiplies_it(lab, monkeypatch, limit):
+    for name, value in limit.items():
+        monkeypatch.setenv(name, value)
+    expected = "bf16" if cpu_multiplies_bf16() and not limit else "fp32"
+    assert lab.check("llama-tied", {"train.precision": "auto"})["precision"] == expected
+
+
+def test_lora_from_the_cpu_is_merged_and_then_run_without_rounding(lab, tmp_path):
+    run = lab.train("llama-tied", {**BF16, "model.lora.rank": 4, "train.max_steps": 2})
+    trainyard("export", run.folder, "--format", "hf", "--out", tmp_path / "merged")
+    assert {tensor.dtype for tensor in load_file(tmp_path / "merged/model.safetensors").values()} == {torch.float32}
+
+    trainyard("generate", tmp_path / "merged", "dawn", "--max-new-tokens", 1, "--logits", tmp_path / "logits")
+    ids = json.loads(trainyard("generate", run.folder, "dawn", "--max-new-tokens", 1, "--json"))["prompt_ids"]
+    expected = AutoModelForCausalLM.from_pretrained(tmp_path / "merged")(input_ids=torch.tensor([ids])).logits[0]
+    reference.assert_tensors_agree(load_file(tmp_path / "logits"), {"logits": expected.detach()})

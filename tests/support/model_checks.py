@@ -31,7 +31,7 @@ PROMPT = "the slow train leaves the yard at dawn with 12 wagons, and the café s
 def check_generation(source, options, prompt_ids, model, tokenizer, folder, prompt=PROMPT):
     """Compares the prompt's logits and the greedy continuation."""
     file = folder / "logits.safetensors"
-    fixed = ["--device", "cpu", "--max-new-tokens", 12, "--json", "--logits", file]
+    fixed = ["--device", "cpu", "--precision", "fp32", "--max-new-tokens", 12, "--json", "--logits", file]
     answer = json.loads(trainyard("generate", source, prompt, *options, *fixed))
     assert answer["prompt_ids"] == prompt_ids
 
