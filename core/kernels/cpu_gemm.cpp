@@ -139,7 +139,10 @@ void cpu_gemm(const Tensor& out, const Tensor& a, const Tensor& b, const GemmOpt
               "A matmul's result does not fit its operands.");
   cpu::check_product(out, {a, b}, dtype);
   for (const Product& extra : options.extras) cpu::check_product(out, extra, dtype);
-  if (is_gemv(out, b, options)) return cpu_gemv(out, a, b, options, unit);
+  if (is_gemv(out, b, options)) {
+    cpu_gemv(out, a, b, options, unit);
+    return;
+  }
 
   cpu::Sum sum;
   sum.add(a, b, 0);

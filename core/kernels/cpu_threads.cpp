@@ -68,7 +68,10 @@ void for_each_run(Index items, Index elements_per_item, c10::function_ref<void(I
   constexpr Index kRunsPerThread = 16;
   constexpr Index kMaxElementsPerRun = 1 << 18;
   const Index threads = std::min(items, useful_threads(items * elements_per_item));
-  if (threads <= 1) return work(0, items);
+  if (threads <= 1) {
+    work(0, items);
+    return;
+  }
   const Index run = std::min(items / (threads * kRunsPerThread), kMaxElementsPerRun / elements_per_item);
   SharedWork(items, threads, std::max<Index>(1, run), work).run();
 }

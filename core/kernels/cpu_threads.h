@@ -54,7 +54,7 @@ void for_each_run(std::int64_t items, std::int64_t elements_per_item,
 template <typename Work>
 void for_each_on(VectorUnit unit, std::int64_t items, std::int64_t elements_per_item, const Work& work) {
   for_each_run(items, elements_per_item, [&](std::int64_t begin, std::int64_t end) {
-    with_instructions(unit, [&](auto lanes) {
+    with_instructions(unit, [&]([[maybe_unused]] auto lanes) {
       for (std::int64_t item = begin; item < end; ++item) {
         if constexpr (std::is_invocable_v<Work, std::int64_t>) {
           work(item);

@@ -24,7 +24,7 @@ constexpr Index kGrain = 16;
 constexpr Index kPanel = 64;
 
 template <typename Word>
-constexpr Index kPerWord = sizeof(float) / sizeof(typename Word::Bits);
+constexpr Index kPerWord = std::is_same_v<Word, Bf16> ? 2 : 1;
 
 constexpr Index padded(Index count) { return round_up(count, kGrain); }
 
@@ -183,10 +183,10 @@ void write_rows(View<Fp32> from, View<Type> to, Index rows, Index columns, float
     if (result == Result::kAccumulate) {
 #pragma omp simd
       for (Index i = 0; i < columns; ++i) out[i] = Type::from_float(Type::to_float(out[i]) + scale * values[i]);
-    } else {
-#pragma omp simd
-      for (Index i = 0; i < columns; ++i) out[i] = Type::from_float(scale * values[i]);
+      continue;
     }
+#pragma omp simd
+    for (Index i = 0; i < columns; ++i) out[i] = Type::from_float(scale * values[i]);
   }
 }
 
