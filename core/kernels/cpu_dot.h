@@ -51,32 +51,52 @@ inline void prefetch_start(const void* address) {
   }
 }
 
-/// sums[q][row] += queries[q] · rows[row], for `count` rows of `depth` elements.
+/// Returns each query's products with a row, summed down to one vector.
+template <int Lanes, int Queries, typename Type>
+auto partial_dot_products(View<Fp32> queries, const typename Type::Bits* row, Index depth) {
+  using Vectors = Simd<Lanes>;
+  // Two sums per query hide the latency of the additions.
+  std::array<typename Vectors::Register, Queries> even{};
+  std::array<typename Vectors::Register, Queries> odd{};
+  for (Index k = 0; k < depth; k += Index{2} * Lanes) {
+    prefetch_ahead(row + k);
+    if constexpr (sizeof(*row) * Lanes >= 64) prefetch_ahead(row + k + Lanes);
+    const auto first = Vectors::template load<Type>(row + k);
+    const auto second = Vectors::template load<Type>(row + k + Lanes);
+#pragma GCC unroll 4
+    for (int q = 0; q < Queries; ++q) {
+      even[q].lanes += first * Vectors::load_bits(queries[q] + k);
+      odd[q].lanes += second * Vectors::load_bits(queries[q] + k + Lanes);
+    }
+  }
+#pragma GCC unroll 4
+  for (int q = 0; q < Queries; ++q) even[q].lanes += odd[q].lanes;
+  return even;
+}
+
+/// sums[q][row] += queries[q] · rows[row], for `count` rows of `depth` elements. It adds zeros up to a whole vector
+/// beyond `count`.
 template <int Lanes, int Queries, typename Type>
 void add_dot_products(View<Fp32> queries, View<Type> rows, Index count, Index depth, View<Fp32> sums) {
   using Vectors = Simd<Lanes>;
-  for (Index row = 0; row < count; ++row) {
-    // Two sums per query hide the latency of the additions.
-    std::array<typename Vectors::Register, Queries> even{};
-    std::array<typename Vectors::Register, Queries> odd{};
-    Index k = 0;
-    for (; k + Index{2} * Lanes <= depth; k += Index{2} * Lanes) {
-      prefetch_ahead(rows[row] + k);
-      if constexpr (sizeof(typename Type::Bits) * Lanes >= 64) prefetch_ahead(rows[row] + k + Lanes);
-      const auto first = Vectors::template load<Type>(rows[row] + k);
-      const auto second = Vectors::template load<Type>(rows[row] + k + Lanes);
+  const Index vector_depth = depth - depth % (Index{2} * Lanes);
+  for (Index first = 0; first < count; first += Lanes) {
+    std::array<typename Vectors::Square, Queries> squares;
+    for (Index row = 0; row < Lanes; ++row) {
+      const bool exists = first + row < count;
+      const auto partial =
+          partial_dot_products<Lanes, Queries, Type>(queries, rows[first + row], exists ? vector_depth : 0);
 #pragma GCC unroll 4
-      for (int q = 0; q < Queries; ++q) {
-        even[q].lanes += first * Vectors::load_bits(queries[q] + k);
-        odd[q].lanes += second * Vectors::load_bits(queries[q] + k + Lanes);
-      }
+      for (int q = 0; q < Queries; ++q) squares[q][row] = partial[q];
     }
-#pragma GCC unroll 4
     for (int q = 0; q < Queries; ++q) {
-      float sum = Vectors::sum(even[q].lanes + odd[q].lanes);
-      for (Index rest = k; rest < depth; ++rest) sum += queries[q][rest] * Type::to_float(rows[row][rest]);
-      sums[q][row] += sum;
+      Vectors::store(Vectors::load_bits(sums[q] + first) + Vectors::row_sums(squares[q]), sums[q] + first);
     }
+  }
+  for (Index i = 0; vector_depth < depth && i < Queries * count; ++i) {
+    const Index q = i % Queries;
+    const Index row = i / Queries;
+    for (Index k = vector_depth; k < depth; ++k) sums[q][row] += queries[q][k] * Type::to_float(rows[row][k]);
   }
 }
 

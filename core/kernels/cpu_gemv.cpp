@@ -37,8 +37,8 @@ void gemv(const Tensor& out, std::vector<Term<Type>>& terms, const GemmOptions& 
   const View<OutType> to{static_cast<OutType::Bits*>(out.data_ptr()), out.stride(0)};
   for_each_on(unit, divide_up(width, kBand), kBand * terms.front().depth, [&](Index item, auto lanes) {
     const Span band = Span{item * kBand, kBand}.within({0, width});
-    std::array<float, kMaxQueries * kBand> storage{};
-    const View<Fp32> sums{storage.data(), kBand};
+    std::array<float, kMaxQueries*(kBand + kGrain)> storage{};
+    const View<Fp32> sums{storage.data(), kBand + kGrain};
     for (Term<Type>& term : terms) {
       const Span part = band.within(term.columns);
       if (part.count <= 0) continue;

@@ -88,7 +88,6 @@ template <int Lanes>
 struct Simd {
   using Floats = VectorOf<float, Lanes>::Type;
   using Words = VectorOf<std::uint32_t, Lanes>::Type;
-  using Halves = VectorOf<std::uint16_t, Lanes>::Type;
 
   /// A template argument would lose its vector attribute, so arrays hold these.
   struct Register {
@@ -108,13 +107,16 @@ struct Simd {
   static Floats load(const Type::Bits* from) {
     if constexpr (std::is_same_v<Type, Fp32>) {
       return load_bits(from);
+    } else if constexpr (std::is_same_v<Type, Bf16>) {
+      // GCC makes one instruction of this, and four of __builtin_convertvector.
+      const Words words = [&]<int... I>(std::integer_sequence<int, I...>) {
+        return Words{from[I]...};
+      }(std::make_integer_sequence<int, Lanes>());
+      return reinterpret_cast<Floats>(words << 16U);
     } else {
       std::array<float, Lanes> floats;
-      Halves halves;
-      std::memcpy(&halves, from, sizeof(halves));
-      const Words words = __builtin_convertvector(halves, Words);
-      if constexpr (std::is_same_v<Type, Bf16>) return reinterpret_cast<Floats>(words << 16U);
-      for (int i = 0; i < Lanes; ++i) floats[i] = Type::to_float(static_cast<std::uint16_t>(words[i]));
+#pragma omp simd
+      for (int i = 0; i < Lanes; ++i) floats[i] = Type::to_float(from[i]);
       return load_bits(floats.data());
     }
   }
@@ -140,6 +142,19 @@ struct Simd {
     } else {
       return sum<Distance / 2>(vector + shuffle<opposite<Distance>>(vector, vector));
     }
+  }
+
+  /// Returns the sum of each row, in that row's lane, and overwrites the rows. It is three times as fast as sum().
+  template <int Size = Lanes / 2>
+  static Floats row_sums(Square& rows) {
+#pragma GCC unroll 8
+    for (int row = 0; row < Size; ++row) {
+      const Floats upper = rows[row].lanes;
+      const Floats lower = rows[row + Size].lanes;
+      rows[row].lanes = shuffle<left_blocks<Size>>(upper, lower) + shuffle<right_blocks<Size>>(upper, lower);
+    }
+    if constexpr (Size > 1) return row_sums<Size / 2>(rows);
+    return rows[0].lanes;
   }
 
   /// Swaps the off-diagonal blocks of each size in turn.

@@ -16,8 +16,10 @@ DTYPES = {"bf16": "bf16", "fp32": "f32"}  # As Trainyard and GGUF name them.
 
 
 def questions(arguments, count):
-    with arguments.data.open() as file:
-        return [json.loads(next(file))["question"] for _ in range(count)]
+    lines = arguments.data.read_text().splitlines()
+    if len(lines) < count:
+        sys.exit(f"{arguments.data} has {len(lines)} rows, and this benchmark needs {count}.")
+    return [json.loads(line)["question"] for line in lines[:count]]
 
 
 def write_prompts(folder, texts):
@@ -42,11 +44,12 @@ def export_gguf(arguments, folder, precision):
     return out if out.is_file() else next(out.glob("*.gguf"))
 
 
-def llama_cpp_stream(arguments, gguf, flash_attention):
-    """llama-bench neither reads a prompt nor samples."""
-    command = [arguments.llama_cpp / "llama-bench", "-m", gguf, "-p", "0", "-n", str(NEW_TOKENS), "-r", "1"]
-    command += ["-t", str(arguments.cores), "-fa", str(int(flash_attention)), "-o", "json"]
-    return json.loads(execute(*command))[0]["avg_ts"]
+def llama_cpp_stream(arguments, gguf, flash_attention, summary):
+    """Uses the lengths of Trainyard's prompt and reply, and does not sample."""
+    prompt, reply = summary["prompt_tokens"], summary["generated_tokens"]
+    command = [arguments.llama_cpp / "llama-bench", "-m", gguf, "-p", "0", "-n", "0", "-pg", f"{prompt},{reply}"]
+    command += ["-r", "1", "-t", str(arguments.cores), "-fa", str(int(flash_attention)), "-o", "json"]
+    return json.loads(execute(*command))[0]["avg_ts"] * reply / (prompt + reply)
 
 
 def llama_cpp_batch(arguments, gguf, flash_attention, summary):
@@ -93,10 +96,11 @@ def compare(arguments, title, ours, peers):
 def generate(arguments, folder):
     """one stream of generation, against llama.cpp with the same weight type"""
     file = write_prompts(folder, ["Tell a very long story."])
+    summary = our_summary(arguments, file, "auto")
     for precision in DTYPES:
         gguf = export_gguf(arguments, folder, precision)
         peers = {
-            f"llama.cpp, {name}": lambda gguf=gguf, flash=flash: llama_cpp_stream(arguments, gguf, flash)
+            f"llama.cpp, {name}": lambda gguf=gguf, flash=flash: llama_cpp_stream(arguments, gguf, flash, summary)
             for name, flash in (("flash attention", True), ("plain attention", False))
         }
         compare(
@@ -147,7 +151,7 @@ def chat(arguments, _folder):
 
     tokenizer = AutoTokenizer.from_pretrained(arguments.model)
     # Each message is new, so that none is found in the KV cache.
-    ids = tokenizer.encode(" ".join(questions(arguments, 40 * (arguments.rounds + 1))), verbose=False)
+    ids = tokenizer.encode(" ".join(questions(arguments, 25 * (arguments.rounds + 1))), verbose=False)
     messages = (tokenizer.decode(ids[first : first + MESSAGE_TOKENS]) for first in range(0, len(ids), MESSAGE_TOKENS))
     command = [TRAINYARD, "chat", arguments.model, "--json", "--device", "cpu", "--max-new-tokens", "32"]
     openings = {"first": [], "second": [{"content": "Hello! What can you do?"}]}

@@ -161,6 +161,7 @@ class GenerationTest : public QObject {
     LoadedModel model("preset:tiny-llama");
     model.plan.generation = {8, 4000, 32};
     std::vector<GenerateRequest> requests;
+    requests.reserve(20);
     for (std::int64_t i = 0; i < 20; ++i) requests.push_back({random_tokens(i, 100 + 30 * i), sampled(i, 3)});
     reset_peak_memory(at::kCPU);
     const std::int64_t before = peak_tensor_bytes(at::kCPU);
