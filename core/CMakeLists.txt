@@ -30,8 +30,9 @@ trainyard_module(image USES base PRIVATE PkgConfig::STB PRECOMPILED core)
 
 # A model as names and shapes.
 trainyard_module(model USES audio image recipe PRECOMPILED core)
-trainyard_module(model/costs USES model system PRECOMPILED core)
-trainyard_module(model/families USES model PRECOMPILED core)
+trainyard_module(model/parts USES model system PRECOMPILED core)
+trainyard_module(model/costs USES model/parts PRECOMPILED core)
+trainyard_module(model/families USES model/parts PRECOMPILED core)
 
 # From users' files to samples and steps.
 trainyard_module(data/io USES libraries recipe PRIVATE PkgConfig::ZSTD ZLIB::ZLIB PRECOMPILED core)
@@ -61,7 +62,7 @@ trainyard_module(plan USES data model/costs PRECOMPILED core)
 trainyard_module(evaluation/inputs USES modalities model/source plan verdict PRECOMPILED core)
 add_subdirectory(evaluation/inputs)
 trainyard_module(job USES evaluation/inputs recipe/import schedule PRECOMPILED core)
-trainyard_module(export/gguf USES model text/chat PRECOMPILED core)
+trainyard_module(export/gguf USES model/families text/chat PRECOMPILED core)
 
 # The run folder, and starting and watching runs.
 trainyard_module(run USES metrics recipe/yaml PRIVATE simdjson::simdjson PRECOMPILED core)
@@ -89,7 +90,7 @@ add_subdirectory(device)
 trainyard_module(kernels USES device PRECOMPILED torch)
 add_subdirectory(kernels)
 trainyard_module(ops USES kernels PRECOMPILED torch)
-trainyard_module(nn USES data model ops PRECOMPILED torch)
+trainyard_module(nn USES data model/parts ops PRECOMPILED torch)
 trainyard_module(parallel USES metrics nn plan PRECOMPILED torch)
 trainyard_module(optim USES parallel PRECOMPILED torch)
 trainyard_module(checkpoint USES parallel saved_model PRECOMPILED torch)

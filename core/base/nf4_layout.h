@@ -8,4 +8,8 @@ namespace trainyard {
 constexpr std::int64_t kNf4Elements = 64;
 constexpr std::int64_t kNf4Words = 9;
 
+/// An MXFP4 block has the same size. Its last word has two 8-bit exponents, one for each 32 codes, the lowest bits
+/// first.
+enum class BlockFormat : std::uint8_t { kNf4, kMxfp4 };
+
 }  // namespace trainyard

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "model/families/families.h"
+#include "model/parts/decoder_spec.h"
 
 namespace trainyard {
 namespace {

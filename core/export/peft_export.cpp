@@ -11,6 +11,7 @@
 #include "export/metadata.h"
 #include "export/read_back.h"
 #include "hub/hub_name.h"
+#include "model/parts/decoder_spec.h"
 #include "model/source/adapter_base.h"
 #include "model/source/resized_embeddings.h"
 

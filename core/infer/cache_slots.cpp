@@ -11,10 +11,10 @@ namespace {
 
 KvCache empty_cache(const Executor& executor) {
   const Plan& plan = executor.plan();
+  const CacheSpec& cache = std::get<DecoderSpec>(plan.model.net).layers.back().cache;
   const Range layers = decoder_layers(plan, executor.mesh().stage());
-  return {static_cast<std::size_t>(layers.begin), static_cast<std::size_t>(layers.end),
-          plan.model.decoder().num_kv_heads, plan.model.decoder().head_dim,
-          at::TensorOptions(executor.mesh().device).dtype(scalar_type(plan.precision))};
+  return {static_cast<std::size_t>(layers.begin), static_cast<std::size_t>(layers.end), cache.num_kv_heads,
+          cache.head_dim, at::TensorOptions(executor.mesh().device).dtype(scalar_type(plan.precision))};
 }
 
 std::int64_t reusable_length(const Slot& slot, std::span<const Token> tokens) {

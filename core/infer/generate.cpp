@@ -52,7 +52,8 @@ bool TextGenerator::step(bool expects_more) {
   }
   Batch batch = inference_batch(executor_, pass.tokens);
   batch.kv_cache = &scheduler_->cache();
-  batch.cache_index = scheduler_->cache().index(std::move(pass.sequences));
+  const CacheIndex index = scheduler_->cache().index(std::move(pass.sequences));
+  batch.cache_index = &index;
   const Tensor logits = executor_.decode(batch);
   std::vector<Choices> choices;
   if (logits.defined())

@@ -16,6 +16,7 @@
 #include "job/untrained_tokens.h"
 #include "modalities/text/prompts.h"
 #include "modalities/traits.h"
+#include "model/parts/decoder_spec.h"
 #include "model/source/adapter_base.h"
 #include "model/source/audio_weights.h"
 #include "model/source/base_weights.h"

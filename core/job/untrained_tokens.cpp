@@ -12,6 +12,7 @@
 
 #include "modalities/text/text_samples.h"
 #include "modalities/traits.h"
+#include "model/parts/decoder_spec.h"
 #include "model/source/base_weights.h"
 #include "model/source/resized_embeddings.h"
 

@@ -23,12 +23,6 @@ double attention_flops(const Tensor& qkv, std::int64_t num_kv_heads, const Sampl
 
 }  // namespace
 
-SampleBounds SampleBounds::of(std::vector<std::int64_t> lengths, at::Device device) {
-  std::vector<std::int64_t> offsets(lengths.size() + 1);
-  std::partial_sum(lengths.begin(), lengths.end(), offsets.begin() + 1);
-  return {std::move(lengths), to_device(offsets, device).to(at::kInt)};
-}
-
 Tensor packed_attention(const Tensor& qkv, std::int64_t num_kv_heads, const SampleBounds& samples,
                         std::int64_t window) {
   if (window >= std::ranges::max(samples.lengths)) window = 0;

@@ -1,11 +1,10 @@
 #pragma once
 
 #include <cstdint>
-#include <numeric>
-#include <vector>
 
 #include "device/device.h"
 #include "kernels/kv_cache.h"
+#include "kernels/sample_bounds.h"
 
 // Attention over packed samples or a KV cache, with GQA and sliding windows. `qkv` is [tokens, num_heads +
 // 2·num_kv_heads, head_dim]: queries, then keys, then values. The result is [tokens, num_heads · head_dim]. A token
@@ -15,15 +14,6 @@ namespace trainyard {
 
 /// The `window` of an encoder, whose attention is not causal.
 constexpr std::int64_t kBidirectional = -1;
-
-/// The boundaries of the samples in a packed sequence.
-struct SampleBounds {
-  std::vector<std::int64_t> lengths;
-  Tensor offsets;  ///< cu_seqlens: int32, on the device.
-
-  static SampleBounds of(std::vector<std::int64_t> lengths, at::Device device);
-  [[nodiscard]] std::int64_t total() const { return std::reduce(lengths.begin(), lengths.end()); }
-};
 
 /// Each token attends only within its own sample. No mask over the whole sequence is built.
 Tensor packed_attention(const Tensor& qkv, std::int64_t num_kv_heads, const SampleBounds& samples,

@@ -5,14 +5,9 @@
 
 #include "device/device.h"
 #include "kernels/element_maths.h"
+#include "kernels/rope_cos_sin.h"
 
 namespace trainyard {
-
-/// RoPE's cos and sin for each token, each [tokens, 1, head_dim / 2].
-struct RopeCosSin {
-  Tensor cos;
-  Tensor sin;
-};
 
 struct RmsNormResult {
   Tensor output;

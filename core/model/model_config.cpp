@@ -23,6 +23,8 @@ ModelConfig ModelConfig::with_defaults(const Json& defaults) const {
   return {file_, std::move(filled)};
 }
 
+ModelConfig ModelConfig::with(const Json& changes) const { return ModelConfig(file_, changes).with_defaults(values_); }
+
 std::int64_t ModelConfig::size(const std::string& field, std::int64_t default_value, std::int64_t min) const {
   // Beyond any real model, and small enough that multiplying two cannot overflow.
   constexpr std::int64_t kMax = 1 << 24;
@@ -64,6 +66,15 @@ std::vector<std::string> ModelConfig::texts(const std::string& field) const {
     refuse(field, "Expected a list of names.");
   }
   return values_[field].get<std::vector<std::string>>();
+}
+
+std::vector<double> ModelConfig::numbers(const std::string& field) const {
+  if (!has(field)) return {};
+  const auto is_valid = [](const Json& each) { return each.is_number() && each.get<double>() >= 0; };
+  if (!values_[field].is_array() || !std::ranges::all_of(values_[field], is_valid)) {
+    refuse(field, "Expected a list of numbers, each 0 or more.");
+  }
+  return values_[field].get<std::vector<double>>();
 }
 
 ModelConfig ModelConfig::section(const std::string& field) const {

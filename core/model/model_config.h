@@ -22,6 +22,8 @@ class ModelConfig {
   [[nodiscard]] bool has(const std::string& field) const;
   /// Fills in missing fields. A null field stays null, because transformers distinguishes the two.
   [[nodiscard]] ModelConfig with_defaults(const Json& defaults) const;
+  /// Replaces fields.
+  [[nodiscard]] ModelConfig with(const Json& changes) const;
 
   /// An integer, at least `min`.
   [[nodiscard]] std::int64_t size(const std::string& field, std::int64_t default_value, std::int64_t min = 1) const;
@@ -32,6 +34,8 @@ class ModelConfig {
   [[nodiscard]] std::string text(const std::string& field, const std::string& default_value) const;
   /// A list of strings; empty if absent.
   [[nodiscard]] std::vector<std::string> texts(const std::string& field) const;
+  /// A list of non-negative numbers; empty if absent.
+  [[nodiscard]] std::vector<double> numbers(const std::string& field) const;
   [[nodiscard]] ModelConfig section(const std::string& field) const;
 
   /// Throws if the field has any other value, which would need a computation that is not implemented.

@@ -19,6 +19,14 @@ std::int64_t TensorSpec::stored_elements() const {
   return quantized ? elements() / kNf4Elements * kNf4Words : elements();
 }
 
+std::vector<CarriedKey> DecoderSpec::carried_into(std::size_t layer) const {
+  std::vector<CarriedKey> keys;
+  for (const auto& [key, value] : carried) {
+    if (value.first_layer <= layer && layer <= value.last_layer) keys.push_back(key);
+  }
+  return keys;
+}
+
 const AudioSpec* ModelSpec::audio() const {
   const auto* decoder_net = std::get_if<DecoderSpec>(&net);
   return decoder_net != nullptr && decoder_net->audio ? &*decoder_net->audio : nullptr;
@@ -40,9 +48,13 @@ std::vector<AdapterSpec> ModelSpec::adapters() const {
   for (const auto& adapter : {decoder_net.tokens_adapter, decoder_net.positions_adapter, decoder_net.head_adapter}) {
     if (adapter) all.push_back(*adapter);
   }
+  if (decoder_net.layer_inputs) {
+    const std::vector<AdapterSpec>& projected = decoder_net.layer_inputs->projection.adapters;
+    all.insert(all.end(), projected.begin(), projected.end());
+  }
   for (const LayerSpec& layer : decoder_net.layers) {
-    for (const LinearSpec* linear : {&layer.qkv_proj, &layer.o_proj, &layer.up_proj, &layer.down_proj}) {
-      all.insert(all.end(), linear->adapters.begin(), linear->adapters.end());
+    for (const LinearSpec& linear : layer.linears) {
+      all.insert(all.end(), linear.adapters.begin(), linear.adapters.end());
     }
   }
   return all;
@@ -59,14 +71,18 @@ std::size_t ModelSpec::first_trained_block() const {
   return std::ranges::find_if(blocks, trains) - blocks.begin();
 }
 
+bool module_contains(const std::string& module, const std::string& name) {
+  return ("." + name + ".").find("." + module + ".") != std::string::npos;
+}
+
 ModelSpec with_quantization(ModelSpec model, Quantization quantization) {
   const auto can_quantize = [&](TensorId id) {
     return !model.tensors[id].trained && model.tensors[id].elements() % kNf4Elements == 0;
   };
   for (const LayerSpec& layer : std::get<DecoderSpec>(model.net).layers) {
-    for (const LinearSpec* linear : {&layer.qkv_proj, &layer.o_proj, &layer.up_proj, &layer.down_proj}) {
-      const bool quantized = quantization == Quantization::kNf4 && std::ranges::all_of(linear->weights, can_quantize);
-      for (const TensorId id : linear->weights) model.tensors[id].quantized = quantized;
+    for (const LinearSpec& linear : layer.linears) {
+      const bool quantized = quantization == Quantization::kNf4 && std::ranges::all_of(linear.weights, can_quantize);
+      for (const TensorId id : linear.weights) model.tensors[id].quantized = quantized;
     }
   }
   return model;

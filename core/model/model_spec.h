@@ -6,6 +6,9 @@
 #include <variant>
 #include <vector>
 
+#include <compare>
+#include <map>
+#include <memory>
 #include "base/nf4_layout.h"
 #include "model/audio_encoder.h"
 #include "model/conv_net.h"
@@ -39,17 +42,19 @@ struct TensorSpec {
   std::string tied_name;  ///< The name of a tied weight's second use.
   /// For a head that LoRA unties: the embedding that it is initialized from.
   std::optional<TensorId> copy_of;
-  bool quantized = false;  ///< Frozen, and stored as NF4 blocks.
+  bool quantized = false;  ///< Frozen, and stored as 4-bit blocks.
   ModelPart part = ModelPart::kMain;
+  BlockFormat block_format = BlockFormat::kNf4;
+  bool keeps_fp32 = false;  ///< For a few values that 16 bits would round too coarsely, such as decay rates.
 
   [[nodiscard]] std::int64_t elements() const;
   /// The shape inside a chunk: [blocks, words] if quantized.
   [[nodiscard]] std::vector<std::int64_t> stored_shape() const;
   [[nodiscard]] std::int64_t stored_elements() const;
   /// Whether its chunk has 32-bit elements regardless of the training precision.
-  [[nodiscard]] bool is_stored_in_32_bits() const { return adapter || quantized; }
+  [[nodiscard]] bool is_stored_in_32_bits() const { return adapter || quantized || keeps_fp32; }
   /// Weight decay skips biases and norms.
-  [[nodiscard]] bool decays() const { return shape.size() > 1; }
+  [[nodiscard]] bool decays() const { return shape.size() > 1 && !name.ends_with("bias"); }
 };
 
 /// Tensors that are adjacent in a chunk, so that one view covers them all, such as Q, K and V.
@@ -63,6 +68,8 @@ struct AdapterSpec {
   TensorId b = 0;
   std::int64_t first_output = 0;
   bool transposed = false;  ///< The base weight is stored [inputs, outputs], like an embedding or GPT-2's Conv1D.
+  std::optional<TensorId> magnitude;  ///< DoRA's, one per output.
+  std::int64_t experts = 0;  ///< If not 0, the base weight stacks this many matrices, each with its own A and B.
 };
 
 struct LinearSpec {
@@ -76,15 +83,52 @@ struct NormSpec {
   std::optional<TensorId> bias;
 };
 
+/// A part with its tensors: model/parts/part.h.
+struct PartSpec;
+
+struct BranchSpec {
+  std::optional<NormSpec> pre_norm;
+  std::shared_ptr<const PartSpec> part;
+  std::optional<NormSpec> post_norm;
+  double scale = 1;
+};
+
+/// What a layer keeps of each sequence during generation: keys and values for each token, or a state of fixed size.
+struct CacheSpec {
+  std::size_t id = 0;  ///< Equal for layers that share their keys and values.
+  std::int64_t num_kv_heads = 0;
+  std::int64_t head_dim = 0;
+  std::int64_t state_elements = 0;  ///< In fp32.
+};
+
 struct LayerSpec {
-  NormSpec attn_norm;
-  LinearSpec qkv_proj;
-  std::optional<NormSpec> q_norm;  ///< QK norm: per head, before RoPE. A layer has both or neither.
-  std::optional<NormSpec> k_norm;
-  LinearSpec o_proj;
-  NormSpec mlp_norm;
-  LinearSpec up_proj;  ///< With SwiGLU, gate and up fused.
-  LinearSpec down_proj;
+  std::vector<BranchSpec> branches;
+  std::optional<TensorId> scalar;
+  std::vector<LinearSpec> linears;  ///< Those of its parts' matrices that LoRA may adapt and QLoRA quantizes.
+  CacheSpec cache;
+};
+
+/// Names a value that travels beside the residual stream: the keys and values of `layer`, or its per-layer input.
+struct CarriedKey {
+  enum class Kind : std::uint8_t { kKeysAndValues, kLayerInput };
+  Kind kind = Kind::kKeysAndValues;
+  std::size_t layer = 0;
+
+  auto operator<=>(const CarriedKey&) const = default;
+};
+
+/// A [tokens, width] input of the layers from `first_layer` to `last_layer`, made by the block before the first.
+struct CarriedValue {
+  std::int64_t width = 0;
+  std::size_t first_layer = 0;
+  std::size_t last_layer = 0;
+};
+
+/// The tensors of the embedding block that give each layer its per-layer input.
+struct LayerInputSource {
+  TensorId table = 0;
+  LinearSpec projection;
+  NormSpec norm;
 };
 
 struct EncoderLayerSpec {
@@ -117,13 +161,18 @@ struct DecoderSpec {
   Decoder decoder;
   TensorId embed_tokens = 0;
   std::optional<TensorId> embed_positions;
+  std::optional<LayerInputSource> layer_inputs;
   std::vector<LayerSpec> layers;
+  std::map<CarriedKey, CarriedValue> carried;
   NormSpec final_norm;
   TensorId head = 0;  ///< Equal to `embed_tokens` if the two are tied.
   std::optional<AdapterSpec> tokens_adapter;
   std::optional<AdapterSpec> positions_adapter;
   std::optional<AdapterSpec> head_adapter;
   std::optional<AudioSpec> audio;
+
+  /// The layer's inputs after the residual stream, in order.
+  [[nodiscard]] std::vector<CarriedKey> carried_into(std::size_t layer) const;
 };
 
 /// A ConvLayer for a known input size, without the work that cannot affect its result: outputs that the pool drops, and
@@ -178,8 +227,6 @@ struct ModelSpec {
 /// Whether the module or tensor `name` is, or is inside, a module whose name ends in `module`.
 bool module_contains(const std::string& module, const std::string& name);
 
-/// Throws SettingError if LoRA names a module that the model lacks.
-ModelSpec make_model_spec(const Decoder& decoder, const std::optional<LoraSettings>& lora);
 ModelSpec make_model_spec(const ConvNet& net);
 
 /// Adds an encoder and a projector in front of a decoder, whose tensors keep their ids. Throws SettingError if nothing

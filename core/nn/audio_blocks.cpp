@@ -7,7 +7,9 @@
 
 #include <cmath>
 
+#include "kernels/attention.h"
 #include "ops/conv1d.h"
+#include "ops/elementwise.h"
 #include "ops/linear.h"
 #include "ops/norm.h"
 

@@ -1,7 +1,9 @@
 #include "nn/batch.h"
 
+#include <ATen/ops/stack.h>
 #include <algorithm>
 #include <numeric>
+#include "ops/elementwise.h"
 
 namespace trainyard {
 namespace {
@@ -17,17 +19,29 @@ std::vector<std::int64_t> dropout_keys(const MicroBatch& tokens, RandomKey step_
   return keys;
 }
 
+/// With longrope, each sample's own length chooses its frequencies, so that packing changes nothing.
+Tensor frequencies(const RopeSettings& rope, const MicroBatch& tokens, at::Device device) {
+  Tensor usual = to_device(rope.inv_freq, device).to(at::kFloat);
+  if (rope.long_inv_freq.empty()) return usual;
+  std::vector<std::int64_t> is_long;
+  for (const std::int64_t length : tokens.lengths) {
+    is_long.insert(is_long.end(), length, length > rope.original_max_positions ? 1 : 0);
+  }
+  return at::stack({usual, to_device(rope.long_inv_freq, device).to(at::kFloat)})
+      .index_select(0, to_device(is_long, device))
+      .unsqueeze(1);
+}
+
 void add_tokens(Batch& batch, const MicroBatch& tokens, const Decoder& decoder, at::ScalarType dtype,
                 std::optional<RandomKey> step_key) {
   const at::Device device = batch.loss_rows.device();
   batch.samples = SampleBounds::of(tokens.lengths, device);
   batch.ids = to_device(tokens.ids, device);
   batch.positions = to_device(tokens.positions, device);
-  if (!decoder.rope_inv_freq.empty()) {
-    const Tensor inv_freq = to_device(decoder.rope_inv_freq, device).to(at::kFloat);
-    const RopeCosSin exact = make_rope_cos_sin(batch.positions, inv_freq, at::kFloat);
-    const auto scaled = [&](const Tensor& x) { return x.mul_(decoder.rope.scale).to(dtype); };
-    batch.cos_sin = {scaled(exact.cos), scaled(exact.sin)};
+  for (const RopeSettings& rope : decoder.ropes) {
+    const RopeCosSin exact = make_rope_cos_sin(batch.positions, frequencies(rope, tokens, device), at::kFloat);
+    const auto scaled = [&](const Tensor& x) { return x.mul_(rope.scale).to(dtype); };
+    batch.ropes.push_back({scaled(exact.cos), scaled(exact.sin)});
   }
   if (step_key) batch.dropout_keys = to_device(dropout_keys(tokens, *step_key), device).to(at::kInt);
 }

@@ -3,14 +3,22 @@
 #include <optional>
 #include <vector>
 
+#include <map>
+#include <string>
 #include "base/random.h"
 #include "data/packing.h"
-#include "kernels/attention.h"
+#include "kernels/rope_cos_sin.h"
+#include "kernels/sample_bounds.h"
 #include "model/model_spec.h"
-#include "ops/elementwise.h"
 #include "recipe/choices.h"
 
 namespace trainyard {
+
+class KvCache;
+struct CacheIndex;
+
+/// Named sums on the device, such as the tokens that each expert received.
+using Tallies = std::map<std::string, Tensor>;
 
 /// A MicroBatch on the device: what blocks read besides their input activations.
 struct Batch {
@@ -25,12 +33,16 @@ struct Batch {
   Tensor loss_rows;
   Tensor targets;
   Tensor loss_samples;
-  RopeCosSin cos_sin;   ///< Undefined with learned position embeddings.
-  Tensor dropout_keys;  ///< One per token. Undefined if dropout is off.
+  std::vector<RopeCosSin> ropes;  ///< One for each of Decoder::ropes.
+  Tensor dropout_keys;            ///< One per token. Undefined if dropout is off.
 
   // During generation, each sample continues a sequence in the KV cache.
   const KvCache* kv_cache = nullptr;
-  CacheIndex cache_index;
+  const CacheIndex* cache_index = nullptr;
+
+  // The executor sets these in training.
+  double gradient_scale = 0;   ///< Multiplies a loss that a block adds, as it does the head's.
+  Tallies* tallies = nullptr;  ///< Null during recomputation, so that each token counts once.
 
   [[nodiscard]] bool empty() const { return samples.lengths.empty(); }
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/nf4_layout.h"
 #include "device/device.h"
 
 namespace trainyard {
@@ -10,7 +11,8 @@ struct Weight {
   Tensor value;
   Tensor gradient;  ///< fp32. Undefined except while its chunk's gradient is open.
   bool trained = false;
-  std::int64_t quantized_columns = 0;  ///< If not 0, `value` is the NF4 blocks of a matrix with this many columns.
+  std::int64_t quantized_columns = 0;  ///< If not 0, `value` is the 4-bit blocks of a matrix with this many columns.
+  BlockFormat block_format = BlockFormat::kNf4;
 };
 
 }  // namespace trainyard

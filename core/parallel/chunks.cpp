@@ -86,7 +86,7 @@ void Chunks::bind(std::size_t index) {
     };
     const TensorSpec& tensor = plan_.model.tensors[view.first_tensor];
     weights_[view.first_tensor] = {in(chunk.weights), in(chunk.full_gradient), chunk.spec.trained,
-                                   tensor.quantized ? tensor.shape.back() : 0};
+                                   tensor.quantized ? tensor.shape.back() : 0, tensor.block_format};
   }
 }
 

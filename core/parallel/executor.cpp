@@ -7,6 +7,9 @@
 #include <stdexcept>
 #include <utility>
 
+#include <ATen/ops/cat.h>
+#include <algorithm>
+#include <ranges>
 #include "base/activity.h"
 #include "base/error.h"
 
@@ -24,6 +27,39 @@ Phase phase_of(ActionKind kind) {
   return kind == kLoss ? Phase::kLoss : Phase::kWaiting;
 }
 
+/// A block's outputs, or their gradients, cross to the next stage end to end in one message.
+Tensor as_message(Tensors flow) {
+  for (Tensor& each : flow) each = each.detach().contiguous().flatten();
+  return flow.size() == 1 ? flow.front() : at::cat(flow);
+}
+
+Tensors split_message(const Tensor& message, std::int64_t rows, const BlockCost& cost) {
+  std::int64_t end = message.numel();
+  Tensors flow;
+  for (const std::int64_t width : cost.carried_widths | std::views::reverse) {
+    end -= rows * width;
+    flow.push_back(message.narrow(0, end, rows * width).view({rows, width}));
+  }
+  std::vector<std::int64_t> shape = cost.output_shape;
+  shape.insert(shape.begin(), rows);
+  flow.push_back(message.narrow(0, 0, end).view(shape));
+  std::ranges::reverse(flow);
+  return flow;
+}
+
+/// An output needs no backward pass if only frozen weights made it, such as a value that passes through the first
+/// trained block.
+void backward_from_tracked(const Tensors& outputs, const Tensors& gradients) {
+  Tensors tracked;
+  Tensors their_gradients;
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (!outputs[i].requires_grad()) continue;
+    tracked.push_back(outputs[i]);
+    their_gradients.push_back(gradients[i]);
+  }
+  run_backward(tracked, their_gradients);
+}
+
 }  // namespace
 
 Executor::Executor(const Plan& plan, const Mesh& mesh, std::int64_t budget)
@@ -35,7 +71,14 @@ Executor::Executor(const Plan& plan, const Mesh& mesh, std::int64_t budget)
       first_trained_block_(plan.model.first_trained_block()) {}
 
 Score Executor::forward_backward(std::span<const Batch> batches, double gradient_scale) {
-  return sum_losses(run(training_actions(plan_, chunks_.offload_plan(), batches.size()), batches, gradient_scale));
+  tallies_.clear();
+  Score score =
+      sum_losses(run(training_actions(plan_, chunks_.offload_plan(), batches.size()), batches, gradient_scale));
+  for (const auto& [name, tally] : tallies_) {
+    const Tensor sums = tally.cpu().to(at::kDouble).contiguous();
+    score.tallies[name].assign(sums.data_ptr<double>(), sums.data_ptr<double>() + sums.numel());
+  }
+  return score;
 }
 
 Score Executor::evaluate(std::span<const Batch> batches) {
@@ -76,7 +119,7 @@ void Executor::check_fp16_overflow(const Tensor& outputs) const {
 std::vector<Executor::Pass> Executor::run(const Actions& actions, std::span<const Batch> batches,
                                           std::optional<double> gradient_scale) {
   std::vector<Pass> passes;
-  for (const Batch& batch : batches) passes.push_back({&batch, {}, std::vector<Frame>(plan_.model.blocks.size())});
+  for (const Batch& batch : batches) passes.push_back({batch, {}, std::vector<Frame>(plan_.model.blocks.size())});
   std::set<std::size_t> gathered;
   for (const Action& action : actions) {
     record_progress();
@@ -106,28 +149,30 @@ void Executor::finish_sending() {
 
 void Executor::send_or_receive(const Action& action, Pass& pass) {
   const BlockCost& cost = plan_.costs[action.target];
-  const std::int64_t rows = cost.rows_are_frames ? pass.batch->frames.total() : pass.batch->rows;
+  const std::int64_t rows = cost.rows_are_frames ? pass.batch.frames.total() : pass.batch.rows;
   // During decoding, only the first pass has audio frames.
   if (rows == 0) return;
   const bool with_later_stage = action.kind == ActionKind::kSendOutput || action.kind == ActionKind::kReceiveGradient;
   const int neighbour = mesh_.pipeline.rank() + (with_later_stage ? 1 : -1);
   if (action.kind == ActionKind::kSendOutput || action.kind == ActionKind::kSendGradient) {
     finish_sending();
-    pending_send_ = mesh_.pipeline.send(std::exchange(pass.flow, {}).at(0).detach().contiguous(), neighbour);
+    pending_send_ = mesh_.pipeline.send(as_message(std::exchange(pass.flow, {})), neighbour);
     if (mesh_.pipeline.waits_on_host()) finish_sending();
     return;
   }
   // Every stage builds the same batch, so the receiver knows the shape and no metadata is sent.
-  std::vector<std::int64_t> shape = cost.output_shape;
-  shape.insert(shape.begin(), rows);
-  pass.flow = {at::empty(shape, at::TensorOptions(mesh_.device).dtype(scalar_type(plan_.precision)))};
-  mesh_.pipeline.receive(pass.flow.front(), neighbour);
+  const Tensor message =
+      at::empty({rows * cost.output_elements()}, at::TensorOptions(mesh_.device).dtype(scalar_type(plan_.precision)));
+  mesh_.pipeline.receive(message, neighbour);
+  pass.flow = split_message(message, rows, cost);
 }
 
-void Executor::compute(const Action& action, Pass& pass, std::optional<double> gradient_scale) const {
+void Executor::compute(const Action& action, Pass& pass, std::optional<double> gradient_scale) {
   const at::AutoGradMode graph(records_graph(action.kind));
   const std::size_t block = action.target;
-  const Batch& batch = *pass.batch;
+  Batch& batch = pass.batch;
+  batch.gradient_scale = gradient_scale.value_or(0);
+  batch.tallies = gradient_scale && action.kind != ActionKind::kRecompute ? &tallies_ : nullptr;
   Frame& frame = pass.frames[block];
   switch (action.kind) {
     case ActionKind::kForwardNoGrad:
@@ -145,7 +190,7 @@ void Executor::compute(const Action& action, Pass& pass, std::optional<double> g
       frame.outputs = model_.body[block]->forward(frame.inputs, batch);
       break;
     case ActionKind::kBackward:
-      run_backward(frame.outputs, pass.flow);
+      backward_from_tracked(frame.outputs, pass.flow);
       take_input_gradients(block, pass);
       break;
     case ActionKind::kLoss:

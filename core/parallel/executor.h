@@ -4,6 +4,8 @@
 #include <span>
 #include <vector>
 
+#include <map>
+#include <string>
 #include "nn/block.h"
 #include "parallel/chunks.h"
 #include "parallel/timeline.h"
@@ -16,6 +18,8 @@ struct Score {
   double loss = 0;
   double correct = 0;                 ///< Tokens whose argmax is the label.
   std::vector<double> sample_losses;  ///< Each sample's term of `loss`, in batch order.
+  /// The blocks' Tallies over a training step, flattened. Every stage has its own blocks'.
+  std::map<std::string, std::vector<double>> tallies;
 };
 
 /// Runs a model's forward and backward passes by executing action lists (plan/actions.h). Activations are detached
@@ -58,7 +62,7 @@ class Executor {
 
   /// The state of one micro-batch during its forward and backward passes.
   struct Pass {
-    const Batch* batch = nullptr;
+    Batch batch;
     Tensors flow;  ///< The latest block's results: activations in the forward pass, gradients in the backward pass.
     std::vector<Frame> frames;
     Tensor result;  ///< The head's output: per-sample losses, or logits.
@@ -66,7 +70,7 @@ class Executor {
 
   /// `gradient_scale` is set only in training.
   std::vector<Pass> run(const Actions& actions, std::span<const Batch> batches, std::optional<double> gradient_scale);
-  void compute(const Action& action, Pass& pass, std::optional<double> gradient_scale) const;
+  void compute(const Action& action, Pass& pass, std::optional<double> gradient_scale);
   void send_or_receive(const Action& action, Pass& pass);
   void finish_sending();
   /// Saves the activations as the block's inputs, detached from the previous block.
@@ -82,6 +86,7 @@ class Executor {
   Timeline timeline_;
   std::size_t first_trained_block_;
   std::int64_t evictions_ = 0;
+  Tallies tallies_;
   std::optional<DecodingActions> decoding_;
   Completion pending_send_;  ///< The last send, which overlaps with this stage's compute.
 };

@@ -13,8 +13,8 @@ std::int64_t max_sequences(const Plan& plan) { return plan.device.backend.is_gpu
 std::int64_t max_pass_tokens(const Plan& plan) { return plan.device.backend.is_gpu ? 2048 : 512; }
 
 std::int64_t layer_bytes_per_token(const Plan& plan) {
-  const Decoder& decoder = plan.model.decoder();
-  return 2 * decoder.num_kv_heads * decoder.head_dim * element_bytes(plan.precision);
+  const CacheSpec& cache = std::get<DecoderSpec>(plan.model.net).layers.back().cache;
+  return 2 * cache.num_kv_heads * cache.head_dim * element_bytes(plan.precision);
 }
 
 bool fits_beside_training(const Plan& plan) {
@@ -30,7 +30,7 @@ bool fits_beside_training(const Plan& plan) {
 }  // namespace
 
 Range decoder_layers(const Plan& plan, std::size_t stage) {
-  const std::int64_t layers = plan.model.decoder().num_layers;
+  const std::int64_t layers = std::ssize(plan.model.decoder().layers);
   // Only the head follows the layers.
   const std::int64_t first_block = std::ssize(plan.model.blocks) - 1 - layers;
   const auto layer_at = [&](std::size_t block) {
@@ -93,7 +93,7 @@ void fill_memory_with_generation(Plan& plan, std::optional<std::int64_t> sequenc
   const std::int64_t taken = resident_bytes(plan, make_offload_plan(plan, 0, 0)).states() +
                              generation_memory(plan, 0).total() +
                              (plan.device.backend.is_gpu ? 0 : runtime_bytes(plan));
-  const std::int64_t token_bytes = (plan.model.decoder().num_layers + 1) * layer_bytes_per_token(plan);
+  const std::int64_t token_bytes = (std::ssize(plan.model.decoder().layers) + 1) * layer_bytes_per_token(plan);
   plan.generation.cache_tokens = std::max(kMinCacheTokens, (plan.device.target_bytes() - taken) / token_bytes);
 }
 

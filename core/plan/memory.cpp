@@ -32,8 +32,9 @@ struct Effect {
 Effect effect_of(const Action& action, const Plan& plan, Load load) {
   const BlockCost& cost = plan.costs[action.target];
   const std::int64_t rows = cost.rows_are_frames ? load.frames : load.rows;
-  const std::int64_t output = rows * cost.output_elements() * element_bytes(plan.precision);
-  const std::int64_t kept = rows * cost.saved_bytes;
+  const std::int64_t message = rows * cost.output_elements() * element_bytes(plan.precision);
+  const std::int64_t output = message - rows * cost.passed_elements * element_bytes(plan.precision);
+  const std::int64_t kept = rows * cost.saved_bytes + load.samples * cost.saved_sample_bytes;
   const std::int64_t scratch =
       std::max(rows * cost.scratch_bytes, rows * cost.attention_row_bytes + load.samples * cost.attention_sample_bytes +
                                               cost.attention_fixed_bytes);
@@ -47,14 +48,14 @@ Effect effect_of(const Action& action, const Plan& plan, Load load) {
     case kRecompute:
       return {kept, kept};
     case kBackward:
-      return {output + scratch, -kept - output, cost.weight_copy_bytes};
+      return {message + scratch, -kept - output, cost.weight_copy_bytes};
     case kLoss:
       return {load.loss_rows * (cost.saved_bytes + cost.scratch_bytes), 0,
               cost.weight_copy_bytes + logits_bytes(plan, load.loss_rows)};
     case kReceiveOutput:
-      return {output, output};
+      return {message, message};
     case kSendGradient:
-      return {output, -output};
+      return {message, -message};
     default:
       return {};
   }

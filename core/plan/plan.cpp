@@ -25,9 +25,8 @@ bool has_bf16_moments(const OptimizerSettings& optimizer) {
 /// In deterministic mode, flash attention's backward pass has a separate accumulator per multiprocessor.
 void add_deterministic_scratch(Plan& plan, const Workload& workload) {
   for (BlockCost& cost : plan.costs) {
-    if (cost.attention_sample_bytes == 0) continue;
-    const std::int64_t elements = workload.longest_sample() * plan.model.decoder().head_dim;
-    cost.attention_fixed_bytes = plan.device.multiprocessors * elements * element_bytes(Precision::kFp32);
+    const std::int64_t elements = workload.longest_sample() * cost.attention_head_dim;
+    cost.attention_fixed_bytes += plan.device.multiprocessors * elements * element_bytes(Precision::kFp32);
   }
 }
 

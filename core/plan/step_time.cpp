@@ -35,7 +35,7 @@ class BlockTime {
     }
     trained_fraction_ /= std::max(elements, 1.0);
     // An embedding reads only the rows that it looks up.
-    weight_elements_ = std::min(elements, real(cost_.multiply_adds));
+    weight_elements_ = std::min(elements, real(cost_.multiply_adds + cost_.idle_weights));
     // LoRA's low-rank matmuls read the activations once more.
     activation_bytes_ = real(cost_.saved_bytes + cost_.scratch_bytes) * (plan.model.lora ? 1.3 : 0.6);
   }

@@ -50,6 +50,11 @@ void add_lora_rows(Table& table) {
       .help = "Scales an adapter's output by alpha / sqrt(rank) instead of alpha / rank.",
       .keywords = {"use_rslora"},
       .type = kBool}, kWithLora);
+  table.add(+[](Recipe& r) -> auto& { return lora(r).dora; }, {
+      .key = "model.lora.dora", .label = "DoRA",
+      .help = "Also trains the magnitude of each output of an adapted layer. It often helps at low ranks, and is slower.",
+      .keywords = {"use_dora"},
+      .type = kBool}, kWithLora);
   table.add(+[](Recipe& r) -> auto& { return lora(r).train_modules; }, {
       .key = "model.lora.train_modules", .label = "Fully trained modules",
       .help = "Modules that are trained in full alongside the adapters, such as embed_tokens and lm_head.",
@@ -155,6 +160,12 @@ void add_model_section(Table& table) {
       .key = "model.dropout", .label = "Dropout",
       .help = "The dropout probability in the model's layers. auto is the value in the model's config.",
       .type = kNumber, .range = kZeroToBelowOne, .automatic = "auto"});
+  table.add(+[](Recipe& r) -> auto& { return r.model.balance_loss; }, {
+      .key = "model.balance_loss", .label = "Expert balance loss",
+      .help = "For a mixture of experts, the coefficient of the load-balancing loss. auto is router_aux_loss_coef if the "
+              "model's config sets output_router_logits, and otherwise 0.",
+      .keywords = {"router_aux_loss_coef", "moe_aux_loss_coef"},
+      .type = kNumber, .range = kZeroToBelowOne, .automatic = "auto"}, kWithText);
   table.add(+[](Recipe& r) -> auto& { return r.model.quantize; }, {
       .key = "model.quantize", .label = "Quantization (QLoRA)",
       .help = "nf4 is QLoRA: the frozen linear layers are stored in 4-bit NF4 (4.5 bits per weight with the scales), "

@@ -19,6 +19,7 @@ struct LoraSettings {
   double dropout = 0;
   std::vector<std::string> targets = {"all-linear"};
   bool rslora = false;
+  bool dora = false;
   std::vector<std::string> train_modules;  ///< peft's modules_to_save.
   std::string adapter;                     ///< A PEFT adapter to start from: a hub name or an absolute folder.
 };
@@ -42,6 +43,7 @@ struct ModelSettings {
   std::map<std::string, std::string> template_kwargs;  ///< Each value is JSON or a plain string.
   std::string template_date = "auto";                  ///< Or YYYY-MM-DD.
   std::optional<double> dropout;                       ///< auto: from the model's config.
+  std::optional<double> balance_loss;                  ///< auto: from the model's config.
   std::optional<LoraSettings> lora;                    ///< Empty: full fine-tuning.
   Quantization quantize = Quantization::kNone;
   std::string encoder;  ///< A hub name, an absolute folder or file, or preset:NAME. Empty without speech.

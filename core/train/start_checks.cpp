@@ -10,6 +10,7 @@
 #include "kernels/fallback.h"
 #include "kernels/gpu_attention.h"
 #include "kernels/self_test.h"
+#include "model/parts/part.h"
 #include "nn/batch.h"
 #include "parallel/link_check.h"
 #include "parallel/rendezvous.h"
@@ -46,10 +47,11 @@ void check_own_kernels(const Plan& plan, at::Device device) {
   const auto empty_qkv = [&](std::int64_t heads, std::int64_t num_kv_heads, std::int64_t head_dim) {
     return at::empty({0, heads + 2 * num_kv_heads, head_dim}, options);
   };
-  if (const auto* net = std::get_if<DecoderSpec>(&plan.model.net)) {
-    const Tensor qkv = empty_qkv(net->decoder.num_heads, net->decoder.num_kv_heads, net->decoder.head_dim);
-    check_gpu_attention(qkv, net->decoder.num_kv_heads);
-    if (plan.generation.sequences > 0) check_gpu_cached_attention(qkv, net->decoder.num_kv_heads);
+  for (const AttentionSpec* attention : parts_of<AttentionSpec>(plan.model)) {
+    const AttentionPart& part = attention->part;
+    const Tensor qkv = empty_qkv(part.num_heads, part.num_kv_heads, part.head_dim);
+    check_gpu_attention(qkv, part.num_kv_heads);
+    if (plan.generation.sequences > 0) check_gpu_cached_attention(qkv, part.num_kv_heads);
   }
   if (const AudioSpec* audio = plan.model.audio()) {
     const std::int64_t heads = audio->encoder.num_heads;

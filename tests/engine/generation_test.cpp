@@ -73,11 +73,8 @@ class GenerationTest : public QObject {
 
  private Q_SLOTS:
   void repliesDependOnNeitherTheBatchNorTheCache() {
-    for (const auto& [source, window] :
-         {std::pair("preset:tiny-llama", 0), {"preset:tiny-llama", 9}, {"preset:tiny-gpt2", 0}}) {
+    for (const char* source : {"preset:tiny-llama", "preset:tiny-mistral", "preset:tiny-gpt2"}) {
       LoadedModel model(source);
-      Decoder& decoder = std::get<DecoderSpec>(model.plan.model.net).decoder;
-      decoder.sliding_windows.assign(decoder.num_layers, window);
       const std::vector<GenerateRequest> requests = mixed_requests();
       const std::vector<Reply> together = replies_to(requests, model);
       for (const GenerationLimits limits : {GenerationLimits{1, 1000, 7}, {5, 300, 16}, {64, 700, 64}}) {

@@ -267,7 +267,7 @@ class GradientsTest : public QObject {
     const ModelSpec model = decoder("tiny-llama");
     GradientCheck check(model, false);
     std::map<TensorId, Tensor> gradients = check.gradients();
-    const TensorId wrong = std::get<DecoderSpec>(model.net).layers.front().qkv_proj.weights.front();
+    const TensorId wrong = std::get<DecoderSpec>(model.net).layers.front().linears.front().weights.front();
     const Tensor right = gradients.at(wrong);
     const Tensor half_missing = right.clone();
     half_missing.slice(0, right.numel() / 2).zero_();
@@ -282,3 +282,4 @@ class GradientsTest : public QObject {
 
 TRAINYARD_TEST(GradientsTest)
 #include "gradients_test.moc"
+#include "model/parts/decoder_spec.h"

@@ -248,3 +248,4 @@ class ActionsTest : public QObject {
 
 TRAINYARD_TEST(ActionsTest)
 #include "actions_test.moc"
+#include "model/parts/decoder_spec.h"

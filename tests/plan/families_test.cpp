@@ -17,6 +17,16 @@ Decoder decoder_of(const std::string& family, const std::string& fields) {
   return read_decoder(ModelConfig("config.json", config));
 }
 
+const AttentionPart& attention_of(const DecoderLayer& layer) {
+  return std::get<AttentionPart>(layer.branches.front().part->kind);
+}
+
+Windows windows(const char* family, const char* fields) {
+  Windows all;
+  for (const DecoderLayer& layer : decoder_of(family, fields).layers) all.push_back(attention_of(layer).window);
+  return all;
+}
+
 }  // namespace
 
 class FamiliesTest : public QObject {
@@ -24,13 +34,10 @@ class FamiliesTest : public QObject {
 
  private slots:
   void slidingWindowsMatchTransformers() {
-    const auto windows = [](const char* family, const char* fields) {
-      return decoder_of(family, fields).sliding_windows;
-    };
     QCOMPARE(windows("mistral", ""), (Windows{4096, 4096, 4096}));
-    QCOMPARE(windows("mistral", R"("sliding_window": null)"), Windows());
-    QCOMPARE(windows("qwen2", R"("sliding_window": 8, "max_window_layers": 1)"), Windows());
-    QCOMPARE(windows("qwen2", R"("use_sliding_window": true, "sliding_window": 8)"), Windows());
+    QCOMPARE(windows("mistral", R"("sliding_window": null)"), Windows(3));
+    QCOMPARE(windows("qwen2", R"("sliding_window": 8, "max_window_layers": 1)"), Windows(3));
+    QCOMPARE(windows("qwen2", R"("use_sliding_window": true, "sliding_window": 8)"), Windows(3));
     QCOMPARE(windows("qwen2", R"("use_sliding_window": true, "max_window_layers": 2)"), (Windows{0, 0, 4096}));
     QCOMPARE(windows("qwen3", R"("use_sliding_window": true, "sliding_window": 8, "max_window_layers": 0)"),
              (Windows{8, 8, 8}));
@@ -40,12 +47,12 @@ class FamiliesTest : public QObject {
   }
 
   void aNullFieldIsNotAnAbsentOne() {
-    QCOMPARE(decoder_of("mistral", "").num_kv_heads, 8);
-    QCOMPARE(decoder_of("mistral", R"("num_key_value_heads": null)").num_kv_heads, 32);
+    QCOMPARE(attention_of(decoder_of("mistral", "").layers[0]).num_kv_heads, 8);
+    QCOMPARE(attention_of(decoder_of("mistral", R"("num_key_value_heads": null)").layers[0]).num_kv_heads, 32);
   }
 
   void aSizeMayBeAnIntegralFloat() {
-    QCOMPARE(decoder_of("mistral", R"("sliding_window": 512.0)").sliding_window(0), 512);
+    QCOMPARE(windows("mistral", R"("sliding_window": 512.0)")[0], 512);
     VERIFY_CONTAINS(input_error_of([] { decoder_of("mistral", R"("sliding_window": 512.5)"); }), "a whole number");
   }
 
@@ -53,8 +60,8 @@ class FamiliesTest : public QObject {
     const Decoder keyed = decoder_of("qwen3", R"("rope_parameters": {
         "full_attention": {"rope_type": "default", "rope_theta": 500000},
         "sliding_attention": {"rope_theta": 500000.0, "rope_type": "default"}})");
-    QCOMPARE(keyed.rope.theta, 500000);
-    QCOMPARE(keyed.rope_inv_freq, decoder_of("qwen3", R"("rope_theta": 5e5)").rope_inv_freq);
+    QCOMPARE(keyed.ropes[0].theta, 500000);
+    QCOMPARE(keyed.ropes[0].inv_freq, decoder_of("qwen3", R"("rope_theta": 5e5)").ropes[0].inv_freq);
   }
 
   void dynamicScalingLimitsTheLength() {
@@ -64,7 +71,7 @@ class FamiliesTest : public QObject {
 
   void unsupportedFieldsAreRejectedByName() {
     const std::vector<std::array<const char*, 3>> cases = {
-        {"mixtral", "", "model_type is"},
+        {"mamba", "", "model_type is"},
         {"qwen2_moe", "", "model_type is"},
         {"qwen2", R"("architectures": ["Qwen2ForRewardModel"])", "architectures is"},
         {"qwen2", R"("use_mrope": true)", "use_mrope is"},
@@ -92,3 +99,4 @@ class FamiliesTest : public QObject {
 TRAINYARD_TEST(FamiliesTest)
 
 #include "families_test.moc"
+#include "model/parts/part.h"

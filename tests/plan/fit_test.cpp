@@ -104,3 +104,4 @@ class FitTest : public QObject {
 
 TRAINYARD_TEST(FitTest)
 #include "fit_test.moc"
+#include "model/parts/decoder_spec.h"

@@ -74,7 +74,7 @@ class JobTest : public QObject {
 
   void everySpellingOfTheRopeSettingsAgrees() {
     const auto frequencies = [](const char* fields) {
-      return decoder_of(QString(R"({"model_type": "llama", "head_dim": 4, %1})").arg(fields)).rope_inv_freq;
+      return decoder_of(QString(R"({"model_type": "llama", "head_dim": 4, %1})").arg(fields)).ropes[0].inv_freq;
     };
     const std::vector expected = {0.5F, 0.001F};
     QCOMPARE(frequencies(R"("rope_theta": 250000, "rope_scaling": {"type": "linear", "factor": 2})"), expected);
@@ -166,3 +166,4 @@ class JobTest : public QObject {
 
 TRAINYARD_TEST(JobTest)
 #include "job_test.moc"
+#include "model/parts/decoder_spec.h"

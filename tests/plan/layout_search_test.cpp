@@ -89,3 +89,4 @@ class LayoutSearchTest : public QObject {
 
 TRAINYARD_TEST(LayoutSearchTest)
 #include "layout_search_test.moc"
+#include "model/parts/decoder_spec.h"

@@ -90,4 +90,5 @@ class PlannerTest : public QObject {
 };
 
 TRAINYARD_TEST(PlannerTest)
+#include "model/parts/decoder_spec.h"
 #include "planner_test.moc"

@@ -3,6 +3,7 @@
 #include <random>
 
 #include "model/families/families.h"
+#include "model/parts/decoder_spec.h"
 #include "recipe/recipe.h"
 
 namespace trainyard::testing {

@@ -5,6 +5,7 @@ import json
 import random
 import tarfile
 
+import families
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import (
@@ -142,11 +143,14 @@ def make_small_tokenizer():
 def write_model(name, folder, config=None):
     """Randomizes all weights, since the initial ones (norms 1, biases 0, nearly uniform attention) would hide bugs."""
     torch.manual_seed(0)
-    model = AutoModelForCausalLM.from_config(config or CONFIGS[name])
+    model = AutoModelForCausalLM.from_config(config or CONFIGS.get(name) or families.config_of(name))
     with torch.no_grad():
         for key, parameter in model.named_parameters():
             is_norm_weight = parameter.ndim == 1 and key.endswith("weight")
             parameter.normal_(mean=1.0 if is_norm_weight else 0.0, std=0.15)
+        for key, buffer in model.named_buffers():
+            if key.endswith("layer_scalar"):
+                buffer.uniform_(0.5, 1.5)
     model.save_pretrained(folder)
     make_tokenizer().save_pretrained(folder)
 

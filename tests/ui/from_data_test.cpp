@@ -367,3 +367,4 @@ TRAINYARD_TEST(FromDataTest)
 }  // namespace trainyard
 
 #include "from_data_test.moc"
+#include "model/parts/decoder_spec.h"

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "hub/catalogue.h"
 #include "model/families/families.h"
+#include "model/parts/decoder_spec.h"
 #include "plan/device_choice.h"
 #include "plan/fit.h"
 #include "plan/layout_search.h"

@@ -7,6 +7,7 @@
 #include <numbers>
 
 #include "base/error.h"
+#include "model/parts/part.h"
 
 namespace trainyard::gguf {
 namespace {
@@ -15,10 +16,15 @@ namespace {
   throw InputError(fmt::format("llama.cpp cannot run {}. Use --format hf.", what));
 }
 
+const AttentionPart& attention_of(const Decoder& decoder) {
+  return std::get<AttentionPart>(decoder.layers[0].branches[0].part->kind);
+}
+const MlpPart& mlp_of(const Decoder& decoder) { return std::get<MlpPart>(decoder.layers[0].branches[1].part->kind); }
+
 /// llama.cpp's YaRN always uses beta_fast = 32 and beta_slow = 1.
 double yarn_unscaled_fraction(const Decoder& decoder, double pair) {
-  const RopeSettings& rope = decoder.rope;
-  const auto dim = static_cast<double>(decoder.head_dim);
+  const RopeSettings& rope = decoder.ropes.front();
+  const auto dim = static_cast<double>(attention_of(decoder).head_dim);
   const auto pair_with_rotations = [&](double rotations) {
     return dim * std::log(static_cast<double>(rope.original_max_positions) / (2 * std::numbers::pi * rotations)) /
            (2 * std::log(rope.theta));
@@ -30,13 +36,14 @@ double yarn_unscaled_fraction(const Decoder& decoder, double pair) {
 
 /// Returns the ratios of the RoPE frequencies that llama.cpp derives to the model's own. Empty if they are equal.
 std::vector<float> frequency_divisors(const Decoder& decoder) {
-  const RopeSettings& rope = decoder.rope;
+  if (decoder.ropes.empty()) return {};
+  const RopeSettings& rope = decoder.ropes.front();
   std::vector<float> divisors;
-  for (const float wanted : decoder.rope_inv_freq) {
+  for (const float wanted : rope.inv_freq) {
     const auto pair = static_cast<double>(divisors.size());
     double unscaled = rope.type == RopeType::kLinear ? 0 : 1;
     if (rope.type == RopeType::kYarn) unscaled = yarn_unscaled_fraction(decoder, pair);
-    const double base = std::pow(rope.theta, -2 * pair / static_cast<double>(decoder.head_dim));
+    const double base = std::pow(rope.theta, -2 * pair / static_cast<double>(attention_of(decoder).head_dim));
     divisors.push_back(static_cast<float>(base * (unscaled + (1 - unscaled) / rope.factor) / wanted));
   }
   if (std::ranges::all_of(divisors, [](float divisor) { return std::abs(divisor - 1) < 1e-5; })) divisors.clear();
@@ -45,21 +52,23 @@ std::vector<float> frequency_divisors(const Decoder& decoder) {
 
 /// Chooses by what the model computes, not by its family's name. Only `llama` reads rope_freqs.weight.
 std::string choose_architecture(const Decoder& decoder, bool needs_divisors) {
-  if (decoder.rope_inv_freq.empty()) return "gpt2";
-  if (!decoder.names.q_norm.empty()) {
+  if (decoder.ropes.empty()) return "gpt2";
+  if (attention_of(decoder).qk_norm != QkNorm::kNone) {
     if (needs_divisors) refuse("Qwen 3 with these RoPE settings");
-    if (decoder.attention_bias) refuse("Qwen 3 with attention_bias");
+    if (attention_of(decoder).qkv_bias) refuse("Qwen 3 with attention_bias");
     return "qwen3";
   }
-  const bool fits_qwen2 = decoder.attention_bias && !decoder.o_proj_bias && !decoder.mlp_bias &&
-                          decoder.num_heads * decoder.head_dim == decoder.hidden_size && !needs_divisors;
+  const bool fits_qwen2 = attention_of(decoder).qkv_bias && !attention_of(decoder).o_bias && !mlp_of(decoder).bias &&
+                          attention_of(decoder).num_heads * attention_of(decoder).head_dim == decoder.hidden_size &&
+                          !needs_divisors;
   return fits_qwen2 ? "qwen2" : "llama";
 }
 
 /// None of these architectures has a sliding window, so the export is exact only up to the window's length.
 std::int64_t context_length(const Decoder& decoder, std::vector<std::string>& notices) {
   std::int64_t length = decoder.max_positions;
-  for (const std::int64_t window : decoder.sliding_windows) {
+  for (const DecoderLayer& layer : decoder.layers) {
+    const std::int64_t window = std::get<AttentionPart>(layer.branches[0].part->kind).window;
     if (window > 0) length = std::min(length, window);
   }
   if (length < decoder.max_positions) {
@@ -72,8 +81,8 @@ std::int64_t context_length(const Decoder& decoder, std::vector<std::string>& no
 }
 
 void set_rope_fields(const Decoder& decoder, const std::string& prefix, Header& header) {
-  const RopeSettings& rope = decoder.rope;
-  header.set_size(prefix + "dimension_count", decoder.head_dim);
+  const RopeSettings& rope = decoder.ropes.front();
+  header.set_size(prefix + "dimension_count", attention_of(decoder).head_dim);
   header.set_number(prefix + "freq_base", rope.theta);
   if (rope.type != RopeType::kLinear && rope.type != RopeType::kYarn) return;
   header.set_text(prefix + "scaling.type", rope.type == RopeType::kYarn ? "yarn" : "linear");
@@ -91,16 +100,16 @@ void set_fields(const Decoder& decoder, const std::string& architecture, Header&
   header.set_size(prefix + "vocab_size", decoder.vocab_size);
   header.set_size(prefix + "context_length", context_length(decoder, notices));
   header.set_size(prefix + "embedding_length", decoder.hidden_size);
-  header.set_size(prefix + "block_count", decoder.num_layers);
-  header.set_size(prefix + "feed_forward_length", decoder.intermediate_size);
-  header.set_size(prefix + "attention.head_count", decoder.num_heads);
-  header.set_size(prefix + "attention.head_count_kv", decoder.num_kv_heads);
-  header.set_size(prefix + "attention.key_length", decoder.head_dim);
-  header.set_size(prefix + "attention.value_length", decoder.head_dim);
+  header.set_size(prefix + "block_count", std::ssize(decoder.layers));
+  header.set_size(prefix + "feed_forward_length", mlp_of(decoder).intermediate_size);
+  header.set_size(prefix + "attention.head_count", attention_of(decoder).num_heads);
+  header.set_size(prefix + "attention.head_count_kv", attention_of(decoder).num_kv_heads);
+  header.set_size(prefix + "attention.key_length", attention_of(decoder).head_dim);
+  header.set_size(prefix + "attention.value_length", attention_of(decoder).head_dim);
   const char* epsilon = decoder.norm == NormKind::kRms ? "layer_norm_rms_epsilon" : "layer_norm_epsilon";
   header.set_number(prefix + "attention." + epsilon, decoder.norm_eps);
-  if (!decoder.rope_inv_freq.empty()) set_rope_fields(decoder, prefix + "rope.", header);
-  if (decoder.activation == Activation::kGelu) {
+  if (!decoder.ropes.empty()) set_rope_fields(decoder, prefix + "rope.", header);
+  if (mlp_of(decoder).activation == Activation::kGelu) {
     notices.emplace_back(
         "llama.cpp uses the tanh approximation of GELU and this model uses the exact GELU, so their logits differ "
         "slightly.");
@@ -134,23 +143,25 @@ class TensorMapper {
   }
 
   void map_layer(const LayerSpec& layer, const std::string& prefix) {
-    map_norm(layer.attn_norm, prefix + "attn_norm");
-    if (layer.qkv_proj.weights.size() == 1) {
-      map_linear(layer.qkv_proj, 0, prefix + "attn_qkv");
+    const auto& attention = std::get<AttentionSpec>(layer.branches[0].part->kind);
+    const auto& mlp = std::get<MlpSpec>(layer.branches[1].part->kind);
+    map_norm(*layer.branches[0].pre_norm, prefix + "attn_norm");
+    if (attention.qkv_proj.weights.size() == 1) {
+      map_linear(attention.qkv_proj, 0, prefix + "attn_qkv");
     } else {
       const bool interleaves = architecture_ == "llama";
-      map_linear(layer.qkv_proj, 0, prefix + "attn_q", interleaves ? net_.decoder.num_heads : 0);
-      map_linear(layer.qkv_proj, 1, prefix + "attn_k", interleaves ? net_.decoder.num_kv_heads : 0);
-      map_linear(layer.qkv_proj, 2, prefix + "attn_v");
+      map_linear(attention.qkv_proj, 0, prefix + "attn_q", interleaves ? attention_of(net_.decoder).num_heads : 0);
+      map_linear(attention.qkv_proj, 1, prefix + "attn_k", interleaves ? attention_of(net_.decoder).num_kv_heads : 0);
+      map_linear(attention.qkv_proj, 2, prefix + "attn_v");
     }
-    if (layer.q_norm) map_norm(*layer.q_norm, prefix + "attn_q_norm");
-    if (layer.k_norm) map_norm(*layer.k_norm, prefix + "attn_k_norm");
-    map_linear(layer.o_proj, 0, prefix + "attn_output");
-    map_norm(layer.mlp_norm, prefix + "ffn_norm");
-    const bool gated = net_.decoder.activation == Activation::kSwiglu;
-    if (gated) map_linear(layer.up_proj, 0, prefix + "ffn_gate");
-    map_linear(layer.up_proj, gated ? 1 : 0, prefix + "ffn_up");
-    map_linear(layer.down_proj, 0, prefix + "ffn_down");
+    if (attention.q_norm) map_norm(*attention.q_norm, prefix + "attn_q_norm");
+    if (attention.k_norm) map_norm(*attention.k_norm, prefix + "attn_k_norm");
+    map_linear(attention.o_proj, 0, prefix + "attn_output");
+    map_norm(*layer.branches[1].pre_norm, prefix + "ffn_norm");
+    const bool gated = mlp_of(net_.decoder).activation == Activation::kSwiglu;
+    if (gated) map_linear(mlp.up_proj, 0, prefix + "ffn_gate");
+    map_linear(mlp.up_proj, gated ? 1 : 0, prefix + "ffn_up");
+    map_linear(mlp.down_proj, 0, prefix + "ffn_down");
   }
 
   const DecoderSpec& net_;

@@ -29,7 +29,7 @@ void check_context_length(const CheckContext& context, const Dataset& samples, c
     const std::string problem = fmt::format("{} has a sample of {} tokens, but the model has {} positions.", key,
                                             samples.longest(), decoder.max_positions);
     // RoPE extends past the trained context length; learned position embeddings do not.
-    if (decoder.rope_inv_freq.empty()) {
+    if (!decoder.names.embed_positions.empty()) {
       throw SettingError("data.max_length", fmt::format("{} Use {} or less.", problem, decoder.max_positions));
     }
     if (!decoder.limiting_field.empty()) {

@@ -1,31 +1,53 @@
 #include "model/families/families.h"
-
 #include <fmt/format.h>
-
 #include <algorithm>
-#include <array>
-#include <string_view>
+#include "base/error.h"
+#include "model/families/family.h"
 
 namespace trainyard {
 namespace {
 
-struct Family {
-  std::string_view name;
-  std::string_view architecture;
-  std::string_view bare_architecture;
-  Decoder (*read)(const ModelConfig&);
-};
+/// Returns the family of a text model, or of the vision-language model around it.
+const Family& find_family(const ModelConfig& config) {
+  const std::string type = config.text("model_type", "");
+  std::vector<std::string> types;
+  for (const Family& family : all_families()) {
+    for (const std::string& known : {family.model_type, family.multimodal.model_type}) {
+      if (known.empty()) continue;
+      if (known == type) return family;
+      types.push_back(known);
+    }
+  }
+  config.refuse("model_type", fmt::format("Trainyard supports these: {}.", fmt::join(types, ", ")));
+}
 
-constexpr std::array kFamilies = {
-    Family{"llama", "LlamaForCausalLM", "LlamaModel", read_llama},
-    Family{"mistral", "MistralForCausalLM", "MistralModel", read_mistral},
-    Family{"qwen", "QWenLMHeadModel", "QWenModel", read_qwen},
-    Family{"qwen2", "Qwen2ForCausalLM", "Qwen2Model", read_qwen2},
-    Family{"qwen3", "Qwen3ForCausalLM", "Qwen3Model", read_qwen3},
-    Family{"gpt2", "GPT2LMHeadModel", "GPT2Model", read_gpt2},
-};
+bool is_multimodal(const ModelConfig& config) {
+  return config.text("model_type", "") != find_family(config).model_type;
+}
 
 }  // namespace
+
+const std::vector<Family>& all_families() {
+  static const std::vector<Family> families = {
+  // NOLINTNEXTLINE(cppcoreguidelines-macro-usage)
+#define TRAINYARD_FAMILY(name) name##_family(),
+#include "model/families/list.h"
+#undef TRAINYARD_FAMILY
+  };
+  return families;
+}
+
+const Family& family_of(const Decoder& decoder) {
+  return *std::ranges::find(all_families(), decoder.family, &Family::model_type);
+}
+
+ModelConfig text_config_of(const ModelConfig& config) {
+  if (!is_multimodal(config)) return config;
+  Json text = config.section("text_config").values();
+  if (config.has("tie_word_embeddings")) text["tie_word_embeddings"] = config.flag("tie_word_embeddings", false);
+  if (config.has("quantization_config")) text["quantization_config"] = config.values()["quantization_config"];
+  return {config.file(), std::move(text)};
+}
 
 Architecture read_architecture(const ModelConfig& config) {
   if (config.text("model_type", "") == "alexnet") return read_alexnet(config);
@@ -33,21 +55,40 @@ Architecture read_architecture(const ModelConfig& config) {
 }
 
 Decoder read_decoder(const ModelConfig& config) {
-  const auto* family = std::ranges::find(kFamilies, config.text("model_type", ""), &Family::name);
-  if (family == kFamilies.end()) {
-    std::vector<std::string_view> names(kFamilies.size());
-    std::ranges::transform(kFamilies, names.begin(), &Family::name);
-    config.refuse("model_type", fmt::format("Trainyard supports these: {}.", fmt::join(names, ", ")));
+  const Family& family = find_family(config);
+  if (is_multimodal(config)) {
+    config.require("architectures", Json::array({family.multimodal.architecture}));
+  } else if (config.values().value("architectures", Json()) != Json::array({family.architectures.back()})) {
+    config.require("architectures", Json::array({family.architectures.front()}));
   }
-  if (config.values().value("architectures", Json()) != Json::array({family->bare_architecture})) {
-    config.require("architectures", Json::array({family->architecture}));
+  const ModelConfig text = text_config_of(config);
+  text.require("model_type", family.model_type);
+  const bool is_mxfp4 = family.reads_mxfp4 && text.section("quantization_config").text("quant_method", "") == "mxfp4";
+  if (text.has("quantization_config") && !is_mxfp4) {
+    text.refuse("quantization_config", "Quantized models are not supported. Use the original weights.");
   }
-  if (config.has("quantization_config")) {
-    config.refuse("quantization_config", "Quantized models are not supported. Use the original weights.");
+  text.require("is_causal", true);
+  if (!family.reads_per_layer_config) text.require("per_layer_config", Json::object());
+  Decoder decoder = family.read(text);
+  decoder.family = family.model_type;
+  if (is_multimodal(config)) decoder.names.body = "model.language_model";
+  return decoder;
+}
+
+Json preset_config(const std::string& name) {
+  if (name == "alexnet") return {{"model_type", "alexnet"}, {"image_size", 28}, {"num_channels", 1}};
+  std::vector<std::string> names;
+  for (const Family& family : all_families()) {
+    for (const ModelPreset& preset : family.presets) {
+      names.push_back(preset.name);
+      if (preset.name != name) continue;
+      Json config = {{"model_type", family.model_type}, {"architectures", Json::array({family.architectures.front()})}};
+      config.update(Json::parse(preset.config));
+      return config;
+    }
   }
-  config.require("is_causal", true);
-  config.require("per_layer_config", Json::object());
-  return family->read(config);
+  throw SettingError("model.source", fmt::format("There is no preset '{}'. The presets are {}, alexnet.", name,
+                                                 fmt::join(names, ", ")));
 }
 
 }  // namespace trainyard

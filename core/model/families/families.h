@@ -20,14 +20,7 @@ Decoder read_decoder(const ModelConfig& config);
 /// Returns the config of preset:NAME, without the fields that the tokenizer or the data set. Throws SettingError.
 Json preset_config(const std::string& name);
 
-// One reader per family. Absent fields get transformers' defaults.
 ConvNet read_alexnet(const ModelConfig& config);
-Decoder read_gpt2(const ModelConfig& config);
-Decoder read_llama(const ModelConfig& config);
-Decoder read_mistral(const ModelConfig& given);
-Decoder read_qwen(const ModelConfig& config);
-Decoder read_qwen2(const ModelConfig& given);
-Decoder read_qwen3(const ModelConfig& config);
 
 /// Converts a first-generation Qwen config to the equivalent Qwen 2 config, for tools that lack the former.
 Json qwen_as_qwen2(const ModelConfig& config);

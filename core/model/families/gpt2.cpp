@@ -1,6 +1,5 @@
 #include <cmath>
-
-#include "model/families/families.h"
+#include "model/families/fields.h"
 
 namespace trainyard {
 namespace {
@@ -12,46 +11,62 @@ Activation read_activation(const ModelConfig& config) {
   config.refuse("activation_function", "Trainyard supports gelu_new, gelu_pytorch_tanh and gelu.");
 }
 
-}  // namespace
+DecoderLayer read_layer(const ModelConfig& config, std::int64_t hidden_size) {
+  const std::int64_t heads = config.size("n_head", 12);
+  if (hidden_size % heads != 0) config.refuse("n_head", "It must divide n_embd.");
+  const AttentionPart attention{.qkv_proj = {"attn.c_attn"},
+                                .o_proj = "attn.c_proj",
+                                .num_heads = heads,
+                                .num_kv_heads = heads,
+                                .head_dim = hidden_size / heads,
+                                .qkv_bias = true,
+                                .o_bias = true};
+  const MlpPart mlp{.up_proj = {"mlp.c_fc"},
+                    .down_proj = "mlp.c_proj",
+                    .intermediate_size = config.size("n_inner", 4 * hidden_size),
+                    .activation = read_activation(config),
+                    .bias = true};
+  return {{{"ln_1", layer_part(attention)}, {"ln_2", layer_part(mlp)}}};
+}
 
-Decoder read_gpt2(const ModelConfig& config) {
+Decoder read(const ModelConfig& config) {
   config.require("scale_attn_weights", true);
   config.require("scale_attn_by_inverse_layer_idx", false);
   config.require("add_cross_attention", false);
 
   Decoder decoder;
-  decoder.names = {.body = "transformer",
-                   .embed_tokens = "wte",
-                   .embed_positions = "wpe",
-                   .layers = "h",
-                   .attn_norm = "ln_1",
-                   .qkv_proj = {"attn.c_attn"},
-                   .o_proj = "attn.c_proj",
-                   .mlp_norm = "ln_2",
-                   .up_proj = {"mlp.c_fc"},
-                   .down_proj = "mlp.c_proj",
-                   .final_norm = "ln_f"};
+  decoder.names = {
+      .body = "transformer", .embed_tokens = "wte", .embed_positions = "wpe", .layers = "h", .final_norm = "ln_f"};
   decoder.vocab_size = config.size("vocab_size", 50257);
   decoder.hidden_size = config.size("n_embd", 768);
-  decoder.num_layers = config.size("n_layer", 12);
-  decoder.num_heads = decoder.num_kv_heads = config.size("n_head", 12);
-  if (decoder.hidden_size % decoder.num_heads != 0) config.refuse("n_head", "It must divide n_embd.");
-  decoder.head_dim = decoder.hidden_size / decoder.num_heads;
-  decoder.intermediate_size = config.size("n_inner", 4 * decoder.hidden_size);
   decoder.max_positions = config.size("n_positions", 1024);
+  decoder.layers.assign(read_layer_count(config, "n_layer", 12), read_layer(config, decoder.hidden_size));
 
   decoder.norm = NormKind::kLayer;
   decoder.norm_eps = config.number("layer_norm_epsilon", 1e-5);
-  decoder.activation = read_activation(config);
-  decoder.attention_bias = decoder.o_proj_bias = decoder.mlp_bias = decoder.transposed = true;
+  decoder.transposed = true;
   decoder.tied = config.flag("tie_word_embeddings", true);
 
   decoder.embedding_dropout = config.probability("embd_pdrop", 0.1);
   decoder.residual_dropout = config.probability("resid_pdrop", 0.1);
   decoder.attention_dropout = config.probability("attn_pdrop", 0.1);
   decoder.init_std = config.number("initializer_range", 0.02);
-  decoder.residual_init_std = decoder.init_std / std::sqrt(2 * static_cast<double>(decoder.num_layers));
+  decoder.residual_init_std = decoder.init_std / std::sqrt(2 * static_cast<double>(decoder.layers.size()));
   return decoder;
+}
+
+}  // namespace
+
+Family gpt2_family() {
+  return {.model_type = "gpt2",
+          .architectures = {"GPT2LMHeadModel", "GPT2Model"},
+          .read = read,
+          .gguf = {.architecture = "gpt2"},
+          .presets = {
+              {"tiny-gpt2",
+               R"({"n_embd": 64, "n_layer": 2, "n_head": 4, "n_positions": 1024, "embd_pdrop": 0.0,
+        "resid_pdrop": 0.0, "attn_pdrop": 0.0})"},
+          }};
 }
 
 }  // namespace trainyard

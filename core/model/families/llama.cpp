@@ -1,18 +1,57 @@
-#include "model/families/families.h"
-#include "model/families/parts.h"
+#include "model/families/fields.h"
 
 namespace trainyard {
+namespace {
 
-Decoder read_llama(const ModelConfig& config) {
-  Decoder decoder = read_llama_like(config);
-  decoder.attention_bias = decoder.o_proj_bias = config.flag("attention_bias", false);
-  decoder.mlp_bias = config.flag("mlp_bias", false);
+Decoder read(const ModelConfig& config) {
+  Decoder decoder = read_stem(config);
+  AttentionPart attention = read_attention(config, decoder);
+  attention.qkv_bias = attention.o_bias = config.flag("attention_bias", false);
+  MlpPart mlp = read_mlp(config);
+  mlp.bias = config.flag("mlp_bias", false);
   // transformers would ignore the window in training but apply it to the KV cache.
   if (config.size("sliding_window", decoder.max_positions) < decoder.max_positions) {
     config.refuse("sliding_window", "Llama has no sliding window. Remove the field, or set model_type to mistral.");
   }
-  read_sliding_windows(config, 0, 0, decoder);
+  set_layers(decoder, attention, read_windows(config, 0), mlp);
   return decoder;
+}
+
+}  // namespace
+
+Family llama_family() {
+  return {.model_type = "llama",
+          .architectures = {"LlamaForCausalLM", "LlamaModel"},
+          .read = read,
+          .gguf = {.architecture = "llama", .adjacent_rope_pairs = true},
+          .presets = {
+              {"tiny-llama",
+               R"({"hidden_size": 64, "intermediate_size": 176, "num_hidden_layers": 2, "num_attention_heads": 4,
+        "num_key_value_heads": 2, "max_position_embeddings": 1024, "tie_word_embeddings": true})"},
+              {"small-llama",
+               R"({"hidden_size": 128, "intermediate_size": 352, "num_hidden_layers": 4, "num_attention_heads": 4,
+        "num_key_value_heads": 2, "max_position_embeddings": 1024, "tie_word_embeddings": true})"},
+              {"tiny-heads-64",
+               R"({"hidden_size": 64, "intermediate_size": 176, "num_hidden_layers": 2, "num_attention_heads": 4,
+        "num_key_value_heads": 2, "head_dim": 64, "max_position_embeddings": 8192,
+        "tie_word_embeddings": true})"},
+              {"llama2-7b",
+               R"({"vocab_size": 32000, "num_hidden_layers": 32, "hidden_size": 4096, "intermediate_size": 11008,
+        "num_attention_heads": 32, "num_key_value_heads": 32, "max_position_embeddings": 4096,
+        "rms_norm_eps": 1e-05})"},
+              {"llama2-13b",
+               R"({"vocab_size": 32000, "num_hidden_layers": 40, "hidden_size": 5120, "intermediate_size": 13824,
+        "num_attention_heads": 40, "num_key_value_heads": 40, "max_position_embeddings": 4096,
+        "rms_norm_eps": 1e-05})"},
+              {"llama-65b",
+               R"({"vocab_size": 32000, "num_hidden_layers": 80, "hidden_size": 8192, "intermediate_size": 22016,
+        "num_attention_heads": 64, "num_key_value_heads": 64, "max_position_embeddings": 2048,
+        "rms_norm_eps": 1e-05})"},
+              {"llama2-70b",
+               R"({"vocab_size": 32000, "num_hidden_layers": 80, "hidden_size": 8192, "intermediate_size": 28672,
+        "num_attention_heads": 64, "num_key_value_heads": 8, "max_position_embeddings": 4096,
+        "rms_norm_eps": 1e-05})"},
+          }};
 }
 
 }  // namespace trainyard

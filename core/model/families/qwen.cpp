@@ -1,8 +1,31 @@
+#include <algorithm>
 #include "model/families/families.h"
+#include "model/families/fields.h"
 
 // First-generation Qwen is Qwen 2 with other tensor names and a fused QKV matrix.
 
 namespace trainyard {
+namespace {
+
+Decoder read(const ModelConfig& given) {
+  const ModelConfig config(given.file(), qwen_as_qwen2(given));
+  Decoder decoder = read_stem(config);
+  decoder.names = {.body = "transformer", .embed_tokens = "wte", .layers = "h", .final_norm = "ln_f"};
+  AttentionPart attention = read_attention(config, decoder);
+  attention.qkv_proj = {"attn.c_attn"};
+  attention.o_proj = "attn.c_proj";
+  attention.qkv_bias = true;
+  // w2 is the gate.
+  const MlpPart mlp{{"mlp.w2", "mlp.w1"}, "mlp.c_proj", read_mlp(config).intermediate_size};
+  std::ranges::fill(decoder.layers, DecoderLayer{{{"ln_1", layer_part(attention)}, {"ln_2", layer_part(mlp)}}});
+  for (const char* field : {"use_logn_attn", "use_dynamic_ntk"}) {
+    if (given.flag(field, true)) decoder.limiting_field = field;
+  }
+  decoder.embedding_dropout = given.probability("emb_dropout_prob", 0);
+  return decoder;
+}
+
+}  // namespace
 
 Json qwen_as_qwen2(const ModelConfig& config) {
   config.require("no_bias", true);
@@ -44,23 +67,11 @@ Json qwen_as_qwen2(const ModelConfig& config) {
   return qwen2;
 }
 
-Decoder read_qwen(const ModelConfig& config) {
-  Decoder decoder = read_qwen2(ModelConfig(config.file(), qwen_as_qwen2(config)));
-  decoder.names = {.body = "transformer",
-                   .embed_tokens = "wte",
-                   .layers = "h",
-                   .attn_norm = "ln_1",
-                   .qkv_proj = {"attn.c_attn"},
-                   .o_proj = "attn.c_proj",
-                   .mlp_norm = "ln_2",
-                   .up_proj = {"mlp.w2", "mlp.w1"},  // w2 is the gate.
-                   .down_proj = "mlp.c_proj",
-                   .final_norm = "ln_f"};
-  for (const char* field : {"use_logn_attn", "use_dynamic_ntk"}) {
-    if (config.flag(field, true)) decoder.limiting_field = field;
-  }
-  decoder.embedding_dropout = config.probability("emb_dropout_prob", 0);
-  return decoder;
+Family qwen_family() {
+  return {.model_type = "qwen",
+          .architectures = {"QWenLMHeadModel", "QWenModel"},
+          .read = read,
+          .gguf = {.architecture = "qwen2"}};
 }
 
 }  // namespace trainyard

@@ -14,6 +14,7 @@
 #include "modalities/speech/speech_modality.h"
 #include "modalities/text/text_modality.h"
 #include "model/families/families.h"
+#include "model/parts/decoder_spec.h"
 #include "model/source/peft_adapter.h"
 #include "model/source/resized_embeddings.h"
 #include "recipe/values.h"
@@ -126,6 +127,7 @@ void complete(ModelSource& source, Decoder decoder, const Description& from) {
     decoder.embedding_dropout = decoder.residual_dropout = *from.settings.dropout;
     decoder.attention_dropout = 0;
   }
+  decoder.balance_loss = from.settings.balance_loss.value_or(decoder.balance_loss);
   if (adapter) lora = adopt_adapter(source, adapter, *lora, decoder);
   source.spec = with_quantization(make_model_spec(decoder, lora), from.settings.quantize);
   if (from.settings.encoder.empty()) return;

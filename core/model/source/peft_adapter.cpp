@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "hub/model_folder.h"
+#include "model/parts/decoder_spec.h"
 
 namespace trainyard {
 namespace {

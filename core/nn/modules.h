@@ -1,0 +1,29 @@
+#pragma once
+
+#include "nn/block.h"
+#include "ops/elementwise.h"
+#include "ops/norm.h"
+
+namespace trainyard {
+
+/// Applies a decoder's norms and linear layers with their current weights.
+struct DecoderModules {
+  const DecoderSpec& net;
+  const ModelSpec& spec;
+  const Weights& weights;
+
+  /// Each dropout site is keyed by the name of the tensor next to it.
+  [[nodiscard]] Dropout dropout(double probability, TensorId site, const Batch& batch) const;
+
+  /// Adds `branch`, if it is defined, to the residual stream and normalizes the sum with RMSNorm or LayerNorm.
+  [[nodiscard]] ResidualAndNorm add_norm(const Tensor& residual, const Tensor& branch, const NormSpec& module) const;
+  [[nodiscard]] Recomputable normalize(const Tensor& x, const NormSpec& module) const {
+    return add_norm(x, {}, module).second;
+  }
+
+  [[nodiscard]] Tensor project(const Recomputable& x, const LinearSpec& module, const Batch& batch) const;
+  /// A branch's output projection, followed by residual dropout.
+  [[nodiscard]] Tensor project_and_drop(const Recomputable& x, const LinearSpec& module, const Batch& batch) const;
+};
+
+}  // namespace trainyard
