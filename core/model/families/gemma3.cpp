@@ -51,6 +51,18 @@ Family gemma3_family() {
         "num_key_value_heads": 2, "max_position_embeddings": 1024, "tie_word_embeddings": true,
         "head_dim": 32, "sliding_window": 16, "query_pre_attn_scalar": 32,
         "layer_types": ["sliding_attention", "full_attention"]})"},
+              {"gemma3-270m",
+               R"({"vocab_size": 262144, "num_hidden_layers": 18, "hidden_size": 640, "intermediate_size": 2048,
+        "num_attention_heads": 4, "num_key_value_heads": 1, "max_position_embeddings": 32768, "head_dim": 256,
+        "sliding_window": 512})"},
+              {"gemma3-1b",
+               R"({"vocab_size": 262144, "num_hidden_layers": 26, "hidden_size": 1152, "intermediate_size": 6912,
+        "num_attention_heads": 4, "num_key_value_heads": 1, "max_position_embeddings": 32768, "head_dim": 256,
+        "sliding_window": 512})"},
+              {"gemma3-4b",
+               R"({"vocab_size": 262208, "num_hidden_layers": 34, "hidden_size": 2560, "intermediate_size": 10240,
+        "num_attention_heads": 8, "num_key_value_heads": 4, "max_position_embeddings": 131072, "head_dim": 256,
+        "sliding_window": 1024, "rope_scaling": {"rope_type": "linear", "factor": 8.0}})"},
           }};
 }
 

@@ -52,6 +52,10 @@ Family gpt_oss_family() {
                R"({"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4,
         "num_key_value_heads": 2, "max_position_embeddings": 131072, "tie_word_embeddings": true,
         "num_local_experts": 8, "num_experts_per_tok": 2, "head_dim": 16, "sliding_window": 16})"},
+              {"gpt-oss-20b",
+               R"({"vocab_size": 201088, "num_hidden_layers": 24, "hidden_size": 2880, "intermediate_size": 2880,
+        "num_attention_heads": 64, "num_key_value_heads": 8, "max_position_embeddings": 131072, "head_dim": 64,
+        "sliding_window": 128, "num_local_experts": 32, "num_experts_per_tok": 4})"},
           }};
 }
 

@@ -41,6 +41,11 @@ Family granite_family() {
         "num_key_value_heads": 2, "max_position_embeddings": 1024, "tie_word_embeddings": true,
         "embedding_multiplier": 12.0, "residual_multiplier": 0.22, "attention_multiplier": 0.0625,
         "logits_scaling": 6.0})"},
+              {"granite-3.3-2b",
+               R"({"vocab_size": 49159, "num_hidden_layers": 40, "hidden_size": 2048, "intermediate_size": 8192,
+        "num_attention_heads": 32, "num_key_value_heads": 8, "max_position_embeddings": 131072, "rms_norm_eps": 1e-05,
+        "rope_theta": 10000000.0, "tie_word_embeddings": true, "embedding_multiplier": 12.0,
+        "residual_multiplier": 0.22, "attention_multiplier": 0.015625, "logits_scaling": 8.0})"},
           }};
 }
 

@@ -29,6 +29,12 @@ Family granite_moe_family() {
         "num_key_value_heads": 2, "max_position_embeddings": 1024, "tie_word_embeddings": true,
         "embedding_multiplier": 12.0, "residual_multiplier": 0.22, "attention_multiplier": 0.0625,
         "logits_scaling": 6.0, "num_local_experts": 8, "num_experts_per_tok": 2})"},
+              {"granite-3.1-1b-a400m",
+               R"({"vocab_size": 49155, "num_hidden_layers": 24, "hidden_size": 1024, "intermediate_size": 512,
+        "num_attention_heads": 16, "num_key_value_heads": 8, "max_position_embeddings": 131072,
+        "rope_theta": 1500000.0, "tie_word_embeddings": true, "embedding_multiplier": 12.0,
+        "residual_multiplier": 0.22, "attention_multiplier": 0.015625, "logits_scaling": 6.0, "num_local_experts": 32,
+        "num_experts_per_tok": 8})"},
           }};
 }
 

@@ -36,6 +36,10 @@ Family mixtral_family() {
                R"({"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4,
         "num_key_value_heads": 2, "max_position_embeddings": 1024, "tie_word_embeddings": true,
         "num_local_experts": 8, "num_experts_per_tok": 2})"},
+              {"mixtral-8x7b",
+               R"({"vocab_size": 32000, "num_hidden_layers": 32, "hidden_size": 4096, "intermediate_size": 14336,
+        "num_attention_heads": 32, "num_key_value_heads": 8, "max_position_embeddings": 32768, "num_local_experts": 8,
+        "num_experts_per_tok": 2})"},
           }};
 }
 

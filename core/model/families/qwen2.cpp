@@ -45,6 +45,10 @@ Family qwen2_family() {
                R"({"vocab_size": 152064, "num_hidden_layers": 64, "hidden_size": 5120, "intermediate_size": 27392,
         "num_attention_heads": 40, "num_key_value_heads": 8, "max_position_embeddings": 32768,
         "rope_theta": 1000000.0})"},
+              {"qwen2.5-14b",
+               R"({"vocab_size": 152064, "num_hidden_layers": 48, "hidden_size": 5120, "intermediate_size": 13824,
+        "num_attention_heads": 40, "num_key_value_heads": 8, "max_position_embeddings": 32768,
+        "rope_theta": 1000000.0})"},
           }};
 }
 

@@ -36,6 +36,10 @@ Family qwen3_family() {
                R"({"vocab_size": 151936, "num_hidden_layers": 36, "hidden_size": 4096, "intermediate_size": 12288,
         "num_attention_heads": 32, "num_key_value_heads": 8, "head_dim": 128,
         "max_position_embeddings": 40960, "rope_theta": 1000000.0})"},
+              {"qwen3-4b-2507",
+               R"({"vocab_size": 151936, "num_hidden_layers": 36, "hidden_size": 2560, "intermediate_size": 9728,
+        "num_attention_heads": 32, "num_key_value_heads": 8, "max_position_embeddings": 262144, "head_dim": 128,
+        "rope_theta": 5000000.0, "tie_word_embeddings": true})"},
           }};
 }
 

@@ -41,6 +41,11 @@ Family qwen3_5_moe_family() {
         "linear_key_head_dim": 16, "linear_value_head_dim": 16, "full_attention_interval": 2,
         "num_experts": 8, "num_experts_per_tok": 2, "moe_intermediate_size": 64,
         "shared_expert_intermediate_size": 64})"},
+              {"qwen3.5-35b-a3b",
+               R"({"vocab_size": 248320, "num_hidden_layers": 40, "hidden_size": 2048, "num_attention_heads": 16,
+        "num_key_value_heads": 2, "max_position_embeddings": 262144, "head_dim": 256, "linear_num_key_heads": 16,
+        "linear_num_value_heads": 32, "rope_theta": 10000000.0, "num_experts": 256, "num_experts_per_tok": 8,
+        "moe_intermediate_size": 512, "shared_expert_intermediate_size": 512})"},
           }};
 }
 

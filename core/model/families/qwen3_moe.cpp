@@ -43,6 +43,11 @@ Family qwen3_moe_family() {
                R"({"hidden_size": 64, "intermediate_size": 176, "num_hidden_layers": 2, "num_attention_heads": 4,
         "num_key_value_heads": 2, "max_position_embeddings": 1024, "tie_word_embeddings": true,
         "num_experts": 8, "num_experts_per_tok": 2, "moe_intermediate_size": 64, "norm_topk_prob": true})"},
+              {"qwen3-30b-a3b",
+               R"({"vocab_size": 151936, "num_hidden_layers": 48, "hidden_size": 2048, "intermediate_size": 6144,
+        "num_attention_heads": 32, "num_key_value_heads": 4, "max_position_embeddings": 40960, "head_dim": 128,
+        "rope_theta": 1000000.0, "num_experts": 128, "num_experts_per_tok": 8, "moe_intermediate_size": 768,
+        "norm_topk_prob": true})"},
           }};
 }
 

@@ -50,6 +50,10 @@ Family smollm3_family() {
                R"({"hidden_size": 64, "intermediate_size": 176, "num_hidden_layers": 4, "num_attention_heads": 4,
         "num_key_value_heads": 2, "max_position_embeddings": 1024, "tie_word_embeddings": true,
         "pad_token_id": null})"},
+              {"smollm3-3b",
+               R"({"vocab_size": 128256, "num_hidden_layers": 36, "hidden_size": 2048, "intermediate_size": 11008,
+        "num_attention_heads": 16, "num_key_value_heads": 4, "max_position_embeddings": 65536,
+        "rope_theta": 5000000.0, "tie_word_embeddings": true})"},
           }};
 }
 
