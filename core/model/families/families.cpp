@@ -44,7 +44,13 @@ const Family& family_of(const Decoder& decoder) {
 ModelConfig text_config_of(const ModelConfig& config) {
   if (!is_multimodal(config)) return config;
   Json text = config.section("text_config").values();
-  if (config.has("tie_word_embeddings")) text["tie_word_embeddings"] = config.flag("tie_word_embeddings", false);
+  // The outer flag decides. Its default is the text model's, and Qwen3.5's text class also ties by the inner flag
+  // alone.
+  if (config.has("tie_word_embeddings")) {
+    text["tie_word_embeddings"] = config.flag("tie_word_embeddings", false);
+  } else if (!config.section("text_config").flag("tie_word_embeddings", false)) {
+    text.erase("tie_word_embeddings");
+  }
   if (config.has("quantization_config")) text["quantization_config"] = config.values()["quantization_config"];
   return {config.file(), std::move(text)};
 }

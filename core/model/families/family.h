@@ -32,6 +32,7 @@ struct Family {
   bool reads_per_layer_config = false;
   MultimodalWrapper multimodal;
   std::vector<StoredAs> stored;
+  bool is_published_stacked = false;  ///< Exports then ignore `stored`, which only some files follow.
   GgufNaming gguf;
   std::vector<ModelPreset> presets;
 };

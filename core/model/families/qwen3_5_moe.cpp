@@ -32,6 +32,7 @@ Family qwen3_5_moe_family() {
           .read = read,
           .multimodal = {"qwen3_5_moe", "Qwen3_5MoeForConditionalGeneration"},
           .stored = qwen_stored_experts(),
+          .is_published_stacked = true,
           .gguf = {.architecture = "qwen35moe"},
           .presets = {
               {"tiny-qwen3.5-moe",
