@@ -1,10 +1,18 @@
 # The engine carries the CUDA kernels as text, and compiles them for the GPU that it finds.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS element_maths.h gpu_kernels.cu)
-file(READ element_maths.h element_maths)
-string(REPLACE "#pragma once" "" element_maths "${element_maths}")
-file(READ gpu_kernels.cu gpu_source)
-configure_file(gpu_source.cpp.in gpu_source.cpp @ONLY)
-target_sources(trainyard_kernels PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/gpu_source.cpp)
+# In a template, @NAME@ is the text of NAME.cu or NAME.h.
+file(GLOB cuda_texts CONFIGURE_DEPENDS *.cu *_maths.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${cuda_texts})
+foreach(path IN LISTS cuda_texts)
+  cmake_path(GET path STEM name)
+  file(READ ${path} text)
+  string(REPLACE "#pragma once" "" ${name} "${text}")
+endforeach()
+file(GLOB templates CONFIGURE_DEPENDS *.cpp.in)
+foreach(path IN LISTS templates)
+  cmake_path(GET path STEM name)
+  configure_file(${path} ${name}.cpp @ONLY)
+  target_sources(trainyard_kernels PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
+endforeach()
 
 # The CPU kernels' loops are vectorized only if comparisons and square roots are known to have no side effects.
 set(vector_options -O3 -fopenmp-simd -fno-math-errno -fno-trapping-math)
