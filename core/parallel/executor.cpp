@@ -54,6 +54,11 @@ void backward_from_tracked(const Tensors& outputs, const Tensors& gradients) {
   Tensors their_gradients;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     if (!outputs[i].requires_grad()) continue;
+    // An input that passed through takes its gradient as it is. Autograd would copy it, in every layer.
+    if (outputs[i].is_leaf()) {
+      outputs[i].mutable_grad() = gradients[i];
+      continue;
+    }
     tracked.push_back(outputs[i]);
     their_gradients.push_back(gradients[i]);
   }
