@@ -9,13 +9,19 @@ import pytest
 import torch
 from huggingface_hub import snapshot_download
 from peft import LoraConfig, PeftModel, get_peft_model
+from peft.tuners.lora.layer import ParamWrapper
 from product import json_lines
 from torch.nn.utils.rnn import pad_sequence
 from torch.optim.lr_scheduler import LambdaLR
-from transformers import AutoModelForCausalLM, AutoTokenizer, get_scheduler
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, get_scheduler
 
 TOLERANCE = 1e-4
 NO_LOSS = -100
+# Other families run a sample at a time with eager attention and experts: SDPA drops Gemma 2's cap, grouped matmuls need
+# aligned sizes, and longrope depends on the longest sample in a batch.
+BATCHED_TYPES = {"gpt2", "llama", "mistral", "qwen2", "qwen3"}
+# Gemma 4's buffer. It is in the checkpoints of a full fine-tune, and never changes.
+CONSTANT = "layer_scalar"
 
 # ChatML with {% generation %} blocks around the supervised text.
 MARKED_TEMPLATE = (
@@ -66,11 +72,37 @@ def require_download(name):
         pytest.skip(f"{name} could not be downloaded: {error}")
 
 
-def load_model(source):
+def load_model(source, auto_class=AutoModelForCausalLM):
     """Loads the model in eval mode, which only turns dropout off. Every tensor in the files must be used."""
-    model, report = AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32, output_loading_info=True)
+    is_batched = AutoConfig.from_pretrained(source).model_type in BATCHED_TYPES
+    eager = {} if is_batched else {"attn_implementation": "eager", "experts_implementation": "eager"}
+    model, report = auto_class.from_pretrained(source, dtype=torch.float32, output_loading_info=True, **eager)
     assert not any(report.values()), report
     return model.eval()
+
+
+def lora_targets(model, targets):
+    """Returns model.lora.targets as LoraConfig's arguments. On a mixture of experts, peft's own reading of them depends
+    on the family, and may include the router."""
+    experts = [name for name, each in model.named_parameters() if ".experts." in name and each.ndim == 3]
+    if not experts:
+        return {"target_modules": "all-linear" if targets == ["all-linear"] else targets}
+    targets = [targets] if isinstance(targets, str) else targets
+
+    def is_target(name, *aliases):
+        is_linear = not name.endswith(("embed_tokens", "lm_head"))
+        return ("all-linear" in targets and is_linear) or any(
+            f".{each}".endswith(f".{target}") for each in (name, *aliases) for target in targets
+        )
+
+    kinds = (torch.nn.Linear, torch.nn.Embedding)
+    modules = [name for name, each in model.named_modules() if isinstance(each, kinds) and ".router." not in name]
+    return {
+        "target_modules": [name for name in modules if is_target(name)],
+        "target_parameters": [
+            name for name in experts if is_target(name, name.rpartition(".")[0], name.replace("gate_up", "up"))
+        ],
+    }
 
 
 def model_for(settings, weights=None):
@@ -82,26 +114,40 @@ def model_for(settings, weights=None):
         config = LoraConfig(
             r=settings["model.lora.rank"],
             lora_alpha=settings["model.lora.alpha"],
-            target_modules=settings.get("model.lora.targets", "all-linear"),
+            **lora_targets(model, settings.get("model.lora.targets", "all-linear")),
             use_rslora=settings.get("model.lora.rslora", False),
+            use_dora=settings.get("model.lora.dora", False),
             modules_to_save=settings.get("model.lora.train_modules"),
             fan_in_fan_out=model.config.model_type == "gpt2",
         )
         model = get_peft_model(model, config).eval()
     if weights:
-        assert weights.keys() == trained_parameters(model).keys()
+        assert weights.keys() == trained_parameters(model).keys(), weights.keys() ^ trained_parameters(model).keys()
         with torch.no_grad():
             for name, parameter in trained_parameters(model).items():
                 parameter.copy_(weights[name].view_as(parameter))
     return model
 
 
-def trained_parameters(model):
-    return {
-        name.removeprefix("base_model.model.").replace(".modules_to_save", "").replace(".default", ""): parameter
-        for name, parameter in model.named_parameters()
-        if parameter.requires_grad
-    }
+def trained_parameters(model, part=lambda parameter: parameter):
+    """Returns `part` of each trained tensor, under its name and in its layout in Trainyard's checkpoints."""
+    has_lora = hasattr(model, "peft_config")
+    tensors = {name: part(each) for name, each in model.named_parameters() if each.requires_grad}
+    for name, buffer in model.named_buffers():
+        if name.endswith(CONSTANT) and (not has_lora or ".modules_to_save." in name):
+            tensors[name] = part(buffer)
+    for name, module in model.named_modules():
+        if isinstance(module, ParamWrapper) and f"{name}.lora_A.default.weight" in tensors:
+            a, b = (tensors.pop(f"{name}.lora_{factor}.default.weight") for factor in "AB")
+            parameter = f"{name.removesuffix('.base_layer')}.{module.parameter_name}"
+            tensors[f"{parameter}.lora_A.weight"] = a.unflatten(0, (module.num_experts, -1))
+            tensors[f"{parameter}.lora_B.weight"] = b.unflatten(1, (-1, module.num_experts)).permute(2, 0, 1)
+
+    def own_name(name):
+        name = name.removeprefix("base_model.model.").replace(".modules_to_save", "").replace(".default", "")
+        return name.replace("lora_magnitude_vector.weight", "lora_magnitude_vector")
+
+    return {own_name(name): tensor for name, tensor in tensors.items()}
 
 
 @dataclass(frozen=True)
@@ -115,33 +161,38 @@ class Score:
 
 
 def score(model, batch):
-    """One padded forward pass, with transformers' own loss."""
+    """Padded forward passes, with transformers' own loss."""
 
     def padded(rows, filler):
         return pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_value=filler)
 
-    ids = padded([sample["input_ids"] for sample in batch], 0)
-    labels = padded([sample["labels"] for sample in batch], NO_LOSS)
-    mask = padded([[1] * len(sample["input_ids"]) for sample in batch], 0)
-    output = model(input_ids=ids, attention_mask=mask, labels=labels, use_cache=False)
+    loss, leads = 0, []
+    count = sum(label != NO_LOSS for sample in batch for label in sample["labels"][1:])
+    for part in split_every(batch, len(batch) if model.config.model_type in BATCHED_TYPES else 1):
+        ids = padded([sample["input_ids"] for sample in part], 0)
+        labels = padded([sample["labels"] for sample in part], NO_LOSS)
+        mask = padded([[1] * len(sample["input_ids"]) for sample in part], 0)
+        output = model(input_ids=ids, attention_mask=mask, labels=labels, use_cache=False)
 
-    supervised = labels[:, 1:] != NO_LOSS
-    logits, targets = output.logits.detach()[:, :-1][supervised], labels[:, 1:][supervised, None]
-    lead = logits.gather(1, targets)[:, 0] - logits.scatter(1, targets, -torch.inf).amax(1)
-    least, most = ((lead > margin).double().mean().item() for margin in (TOLERANCE, -TOLERANCE))
-    return Score(output.loss, least, most, len(batch), int(mask.sum()))
+        supervised = labels[:, 1:] != NO_LOSS
+        if supervised.any():
+            loss = loss + output.loss * (int(supervised.sum()) / count)
+        logits, targets = output.logits.detach()[:, :-1][supervised], labels[:, 1:][supervised, None]
+        leads.append(logits.gather(1, targets)[:, 0] - logits.scatter(1, targets, -torch.inf).amax(1))
+    least, most = ((torch.cat(leads) > margin).double().mean().item() for margin in (TOLERANCE, -TOLERANCE))
+    return Score(loss, least, most, len(batch), sum(len(sample["input_ids"]) for sample in batch))
 
 
 def gradients(model, batch):
     score(model, batch).loss.backward()
-    return {name: parameter.grad for name, parameter in trained_parameters(model).items()}
+    return trained_parameters(model, lambda each: each.grad if each.requires_grad else torch.zeros_like(each))
 
 
 def make_optimizer(model, settings):
-    parameters = trained_parameters(model).values()
+    decays = {p: p.ndim > 1 and not name.endswith("bias") for name, p in model.named_parameters() if p.requires_grad}
     groups = [
-        {"params": [p for p in parameters if p.ndim > 1], "weight_decay": settings["optimizer.weight_decay"]},
-        {"params": [p for p in parameters if p.ndim == 1], "weight_decay": 0.0},
+        {"params": [p for p in decays if decays[p]], "weight_decay": settings["optimizer.weight_decay"]},
+        {"params": [p for p in decays if not decays[p]], "weight_decay": 0.0},
     ]
     if settings["optimizer.type"] == "sgd":
         return torch.optim.SGD(groups, lr=settings["optimizer.lr"], momentum=settings.get("optimizer.momentum", 0))
@@ -188,10 +239,17 @@ def difference(actual, expected):
     return ((actual.flatten() - expected.flatten()).abs().max() / expected.abs().max()).item()
 
 
+def without_constants(actual, expected):
+    """Returns the rest of `expected`. The constants and their zero gradients must be exactly equal."""
+    assert actual.keys() == expected.keys(), actual.keys() ^ expected.keys()
+    for name, each in expected.items():
+        assert not name.endswith(CONSTANT) or torch.equal(actual[name].flatten(), each.flatten()), name
+    return {name: each for name, each in expected.items() if not name.endswith(CONSTANT)}
+
+
 def assert_tensors_agree(actual, expected, tolerance=TOLERANCE):
     """Also fails if the expected tensor is all zeros, since matching it would prove nothing."""
-    assert actual.keys() == expected.keys()
-    differences = {name: difference(actual[name], tensor) for name, tensor in expected.items()}
+    differences = {name: difference(actual[name], each) for name, each in without_constants(actual, expected).items()}
     too_far = {name: value for name, value in differences.items() if not value <= tolerance}
     assert not too_far, "\n".join(f"{name}: {value:.2e}" for name, value in too_far.items())
 
@@ -201,10 +259,9 @@ def update_errors(actual, expected, start):
 
     Weights that never changed score 1, however small the update.
     """
-    assert actual.keys() == expected.keys()
     return {
         name: ((actual[name].flatten() - end.flatten()).norm() / (end.flatten() - start[name].flatten()).norm()).item()
-        for name, end in expected.items()
+        for name, end in without_constants(actual, expected).items()
     }
 
 
