@@ -1,6 +1,6 @@
 """One timed run of the transformers Trainer: peer.py RECIPE MODE [--save] [--compile] [--autocast] [--bf16-weights].
 
-MODE is padded, padding-free or by-sample.
+MODE is padded, padding-free or by-sample. --experts=NAME chooses how a mixture of experts is computed.
 
 It reads the recipe that Trainyard trains, and leaves OUTPUT/metrics.jsonl with the same fields.
 """
@@ -49,8 +49,10 @@ class Stopwatch(TrainerCallback):
         self.last = time.perf_counter()
 
 
-def load_model(source, dtype=torch.float32):
-    model = AutoModelForCausalLM.from_pretrained(source, dtype=dtype, attn_implementation="sdpa")
+def load_model(source, dtype=torch.float32, experts=None):
+    model = AutoModelForCausalLM.from_pretrained(
+        source, dtype=dtype, attn_implementation="sdpa", experts_implementation=experts
+    )
     # With a KV cache, transformers ignores the boundaries between packed samples.
     model.config.use_cache = False
     for module in model.modules():
@@ -103,7 +105,8 @@ def main(recipe_file, mode, *options):
     source, batch_size = recipe["model"]["source"], recipe["train"]["batch_size"]
     samples = [json.loads(line) for line in Path(recipe["data"]["train"]).read_text().splitlines()]
     stopwatch = Stopwatch()
-    model = load_model(source, torch.bfloat16 if "--bf16-weights" in options else torch.float32)
+    experts = next((option.removeprefix("--experts=") for option in options if option.startswith("--experts=")), None)
+    model = load_model(source, torch.bfloat16 if "--bf16-weights" in options else torch.float32, experts)
     if "--compile" in options:
         compile_layers(model)
     if lora := recipe["model"].get("lora"):

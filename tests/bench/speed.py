@@ -61,10 +61,11 @@ def print_time_use(rounds, precision):
     print(", ".join(f"{name} {seconds / total:.0%}" for name, seconds in phases.items()) + ".")
 
 
-def trainer_settings(arguments, precision, lora):
+def trainer_settings(arguments, precision, lora, packs, variants):
     """Returns the Trainer in every way of batching, in every precision that the CPU multiplies, eager and compiled."""
     # Plain text is cut into equal lengths, so there is no padding to save, and a full batch may not fit.
     modes = ("by-sample",) if arguments.data.suffix == ".txt" else ("padded", "padding-free", "by-sample")
+    modes = [mode for mode in modes if packs or mode != "padding-free"]
     dtypes = {"fp32": []}
     if precision == "bf16":
         dtypes |= {"bf16 autocast": ["--autocast"], "bf16 weights": ["--bf16-weights"]}
@@ -73,16 +74,19 @@ def trainer_settings(arguments, precision, lora):
         dtypes["bf16 weights and autocast"] = ["--bf16-weights", "--autocast"]
     runners = {"eager": [], "compiled": ["--compile"]}
     return {
-        f"Trainer, {mode}, {dtype}, {runner}": trainer(mode, *dtypes[dtype], *runners[runner])
-        for mode, dtype, runner in itertools.product(modes, dtypes, runners)
+        f"Trainer, {mode}, {dtype}, {runner}{variant}": trainer(
+            mode, *dtypes[dtype], *runners[runner], *variants[variant]
+        )
+        for mode, dtype, runner, variant in itertools.product(modes, dtypes, runners, variants)
     }
 
 
-def beside_the_trainer(arguments, folder, lora=None):
+def beside_the_trainer(arguments, folder, lora=None, *, packs=True, variants=None):
+    """`packs` says whether transformers can pack this model's samples. `variants` are further options of the peer."""
     default = "train.precision=auto"
     check = [TRAINYARD, "check", write_recipe(arguments, arguments.data, folder), default, "--json"]
     precision = json.loads(execute(*check))["precision"]
-    peers = chosen_peers(trainer_settings(arguments, precision, lora), arguments)
+    peers = chosen_peers(trainer_settings(arguments, precision, lora, packs, variants or {"": []}), arguments)
     tolerance = LOSS_TOLERANCE
     if precision != "fp32":
         tolerance, arguments.lr = LOSS_TOLERANCE_IN_16_BITS, NO_LEARNING
@@ -96,16 +100,21 @@ def fine_tune(arguments, folder):
     beside_the_trainer(arguments, folder)
 
 
-def lora(arguments, folder):
-    """the same with LoRA on every linear layer, against peft"""
+def write_adapter(arguments, folder, **targets):
+    """Returns the LoRA settings with which every contender starts from the same adapter."""
     import torch  # Imported late: these take seconds.
     from peer import load_model
     from peft import LoraConfig, get_peft_model
 
     torch.manual_seed(0)
-    config = LoraConfig(r=16, lora_alpha=32, target_modules="all-linear", task_type="CAUSAL_LM")
-    get_peft_model(load_model(arguments.model), config).save_pretrained(folder / "adapter")
-    beside_the_trainer(arguments, folder, {"rank": 16, "alpha": 32, "adapter": str(folder / "adapter")})
+    config = LoraConfig(r=16, lora_alpha=32, task_type="CAUSAL_LM", **targets)
+    get_peft_model(load_model(arguments.model, torch.bfloat16), config).save_pretrained(folder / "adapter")
+    return {"rank": 16, "alpha": 32, "adapter": str(folder / "adapter")}
+
+
+def lora(arguments, folder):
+    """the same with LoRA on every linear layer, against peft"""
+    beside_the_trainer(arguments, folder, write_adapter(arguments, folder, target_modules="all-linear"))
 
 
 def sharded(arguments, folder):

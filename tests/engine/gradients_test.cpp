@@ -14,6 +14,7 @@
 #include "checkpoint/weight_source.h"
 #include "kernels/nf4.h"
 #include "model/families/families.h"
+#include "model/parts/decoder_spec.h"
 #include "parallel/executor.h"
 #include "recipe/recipe.h"
 #include "support/registry.h"
@@ -282,4 +283,3 @@ class GradientsTest : public QObject {
 
 TRAINYARD_TEST(GradientsTest)
 #include "gradients_test.moc"
-#include "model/parts/decoder_spec.h"

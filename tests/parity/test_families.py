@@ -6,23 +6,13 @@ import materials
 import memory_checks
 import pytest
 import reference
-import torch
 from materials import tokenizer_of
-from model_checks import PROMPT, check_generation, check_gradients, on_token_rows, with_config
-from product import PROGRAMS, attempt, trainyard, trainyard_fails
-from safetensors.torch import load_file
+from model_checks import PROMPT, assert_logits_agree, check_generation, check_gradients, on_token_rows, with_config
+from product import PROGRAMS, attempt, trainyard_fails
 from settings import BF16, LORA, RECOMPUTE, layout
 from transformers import MistralConfig, Qwen3Config
 
 FAMILIES = ["mistral", "qwen2", "qwen3"]
-
-
-def assert_logits_agree(folder, model, tmp_path):
-    file = tmp_path / "logits.safetensors"
-    options = ["--raw", "--device", "cpu", "--max-new-tokens", 1, "--json", "--logits", file]
-    ids = json.loads(trainyard("generate", folder, PROMPT, *options))["prompt_ids"]
-    with torch.no_grad():
-        reference.assert_tensors_agree(load_file(file), {"logits": model(input_ids=torch.tensor([ids])).logits[0]})
 
 
 @pytest.mark.parametrize("name", FAMILIES)

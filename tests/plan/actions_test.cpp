@@ -1,6 +1,7 @@
 #include <QTest>
 #include <set>
 
+#include "model/parts/decoder_spec.h"
 #include "plan/actions.h"
 #include "plan/generation.h"
 #include "plans.h"
@@ -248,4 +249,3 @@ class ActionsTest : public QObject {
 
 TRAINYARD_TEST(ActionsTest)
 #include "actions_test.moc"
-#include "model/parts/decoder_spec.h"

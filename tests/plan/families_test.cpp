@@ -1,6 +1,7 @@
 #include <QTest>
 
 #include "model/families/families.h"
+#include "model/parts/part.h"
 #include "support/registry.h"
 #include "support/scratch.h"
 
@@ -99,4 +100,3 @@ class FamiliesTest : public QObject {
 TRAINYARD_TEST(FamiliesTest)
 
 #include "families_test.moc"
-#include "model/parts/part.h"

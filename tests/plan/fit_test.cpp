@@ -1,6 +1,7 @@
 #include <QTest>
 
 #include "base/error.h"
+#include "model/parts/decoder_spec.h"
 #include "plan/device_choice.h"
 #include "plan/fit.h"
 #include "plans.h"
@@ -104,4 +105,3 @@ class FitTest : public QObject {
 
 TRAINYARD_TEST(FitTest)
 #include "fit_test.moc"
-#include "model/parts/decoder_spec.h"

@@ -3,6 +3,7 @@
 
 #include "job/job.h"
 #include "model/families/families.h"
+#include "model/parts/decoder_spec.h"
 #include "model/source/base_weights.h"
 #include "support/registry.h"
 #include "support/scratch.h"
@@ -166,4 +167,3 @@ class JobTest : public QObject {
 
 TRAINYARD_TEST(JobTest)
 #include "job_test.moc"
-#include "model/parts/decoder_spec.h"

@@ -1,6 +1,7 @@
 #include <QTest>
 
 #include "model/families/families.h"
+#include "model/parts/decoder_spec.h"
 #include "plan/device_choice.h"
 #include "plans.h"
 #include "recipe/recipe.h"
@@ -89,4 +90,3 @@ class LayoutSearchTest : public QObject {
 
 TRAINYARD_TEST(LayoutSearchTest)
 #include "layout_search_test.moc"
-#include "model/parts/decoder_spec.h"

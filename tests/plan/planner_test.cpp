@@ -1,5 +1,6 @@
 #include <QTest>
 
+#include "model/parts/decoder_spec.h"
 #include "plan/device_choice.h"
 #include "plan/fit.h"
 #include "plans.h"
@@ -90,5 +91,4 @@ class PlannerTest : public QObject {
 };
 
 TRAINYARD_TEST(PlannerTest)
-#include "model/parts/decoder_spec.h"
 #include "planner_test.moc"

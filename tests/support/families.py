@@ -6,6 +6,7 @@ shorter than most samples and longer than some.
 
 import copy
 
+import pytest
 from transformers import AutoConfig
 
 # The embedding has padding rows. With a pad token, transformers would drop that row's gradient.
@@ -138,6 +139,19 @@ FAMILIES = {
     ),
     "granite": ("granite", {**GRANITE, "attention_bias": True, "mlp_bias": True}),
 }
+
+
+def slow_except(quick, cases):
+    """Returns pytest's parameters, of which only `quick` run without --all."""
+    return [
+        pytest.param(*(case if isinstance(case, tuple) else [case]), marks=[] if case in quick else pytest.mark.slow)
+        for case in cases
+    ]
+
+
+EVERY_FAMILY = list(FAMILIES)
+# Between them, these three have every kind of part.
+MOSTLY_SLOW = slow_except(["qwen3.5-moe", "gemma4", "gpt-oss"], EVERY_FAMILY)
 
 
 def config_of(name, **changes):

@@ -53,6 +53,14 @@ def check_generation(source, options, prompt_ids, model, tokenizer, folder, prom
     assert answer["text"] == tokenizer.decode(reply)
 
 
+def assert_logits_agree(folder, model, tmp_path):
+    file = tmp_path / "logits.safetensors"
+    options = ["--raw", "--device", "cpu", "--precision", "fp32", "--max-new-tokens", 1, "--json", "--logits", file]
+    ids = json.loads(trainyard("generate", folder, PROMPT, *options))["prompt_ids"]
+    with torch.no_grad():
+        reference.assert_tensors_agree(load_file(file), {"logits": model(input_ids=torch.tensor([ids])).logits[0]})
+
+
 def chat_prompt_ids(tokenizer, prompt=PROMPT):
     messages = [{"role": "user", "content": prompt}]
     return tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=True)["input_ids"]

@@ -14,6 +14,7 @@
 #include "loss_mask.h"
 #include "model/families/families.h"
 #include "model/model_spec.h"
+#include "model/parts/decoder_spec.h"
 #include "recipe/yaml/recipe_yaml.h"
 #include "run/run_folder.h"
 #include "support/registry.h"
@@ -367,4 +368,3 @@ TRAINYARD_TEST(FromDataTest)
 }  // namespace trainyard
 
 #include "from_data_test.moc"
-#include "model/parts/decoder_spec.h"
