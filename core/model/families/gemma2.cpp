@@ -28,7 +28,11 @@ Family gemma2_family() {
   return {.model_type = "gemma2",
           .architectures = {"Gemma2ForCausalLM", "Gemma2Model"},
           .read = read,
-          .gguf = {.architecture = "gemma2"},
+          .gguf = {.architecture = "gemma2",
+                   .layers = GgufLayers::kPeriodicWindows,
+                   .head = GgufHead::kTied,
+                   .softcaps = GgufSoftcaps::kNeedsBoth,
+                   .scores_by_hidden_size_at = 46},
           .presets = {
               {"tiny-gemma2",
                R"({"hidden_size": 64, "intermediate_size": 176, "num_hidden_layers": 2, "num_attention_heads": 4,

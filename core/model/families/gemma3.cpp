@@ -44,7 +44,10 @@ Family gemma3_family() {
           .architectures = {"Gemma3ForCausalLM", "Gemma3TextModel"},
           .read = read,
           .multimodal = {"gemma3", "Gemma3ForConditionalGeneration"},
-          .gguf = {.architecture = "gemma3"},
+          .gguf = {.architecture = "gemma3",
+                   .layers = GgufLayers::kPeriodicOrNoWindows,
+                   .softcaps = GgufSoftcaps::kLogits,
+                   .scores_by_hidden_size_at = 62},
           .presets = {
               {"tiny-gemma3",
                R"({"hidden_size": 64, "intermediate_size": 176, "num_hidden_layers": 2, "num_attention_heads": 4,

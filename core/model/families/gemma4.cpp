@@ -125,7 +125,12 @@ Family gemma4_family() {
           .read = read,
           .reads_per_layer_config = true,
           .multimodal = {"gemma4", "Gemma4ForConditionalGeneration"},
-          .gguf = {.architecture = "gemma4"},
+          .gguf = {.architecture = "gemma4",
+                   .layers = GgufLayers::kListedWindows,
+                   .rope_factors = GgufRopeFactors::kGlobalLayers,
+                   .softcaps = GgufSoftcaps::kLogits,
+                   .reads_layer_inputs = true,
+                   .unscaled_scores = true},
           .presets = {
               {"tiny-gemma4",
                R"({"hidden_size": 64, "intermediate_size": 176, "num_hidden_layers": 4, "num_attention_heads": 4,

@@ -61,7 +61,7 @@ Family gpt2_family() {
   return {.model_type = "gpt2",
           .architectures = {"GPT2LMHeadModel", "GPT2Model"},
           .read = read,
-          .gguf = {.architecture = "gpt2"},
+          .gguf = {.architecture = "gpt2", .biases = GgufBiases::kAny},
           .presets = {
               {"tiny-gpt2",
                R"({"n_embd": 64, "n_layer": 2, "n_head": 4, "n_positions": 1024, "embd_pdrop": 0.0,

@@ -46,7 +46,12 @@ Family gpt_oss_family() {
           .architectures = {"GptOssForCausalLM", "GptOssModel"},
           .read = read,
           .reads_mxfp4 = true,
-          .gguf = {.architecture = "gpt-oss"},
+          .gguf = {.architecture = "gpt-oss",
+                   .ffn_norm = "post_attention_norm",
+                   .layers = GgufLayers::kPeriodicWindows,
+                   .biases = GgufBiases::kNeedsOutput,
+                   .head = GgufHead::kSeparate,
+                   .approximates_yarn = true},
           .presets = {
               {"tiny-gpt-oss",
                R"({"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4,

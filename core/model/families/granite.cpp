@@ -34,7 +34,11 @@ Family granite_family() {
   return {.model_type = "granite",
           .architectures = {"GraniteForCausalLM", "GraniteModel"},
           .read = read,
-          .gguf = {.architecture = "granite", .adjacent_rope_pairs = true},
+          .gguf = {.architecture = "granite",
+                   .adjacent_rope_pairs = true,
+                   .rope_factors = GgufRopeFactors::kAny,
+                   .biases = GgufBiases::kAny,
+                   .reads_multipliers = true},
           .presets = {
               {"tiny-granite",
                R"({"hidden_size": 64, "intermediate_size": 176, "num_hidden_layers": 2, "num_attention_heads": 4,

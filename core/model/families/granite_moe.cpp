@@ -22,7 +22,11 @@ Family granite_moe_family() {
           .stored = {{"block_sparse_moe.router.weight", {"block_sparse_moe.router.layer.weight"}},
                      {"block_sparse_moe.experts.gate_up_proj", {"block_sparse_moe.input_linear.weight"}},
                      {"block_sparse_moe.experts.down_proj", {"block_sparse_moe.output_linear.weight"}}},
-          .gguf = {.architecture = "granitemoe", .adjacent_rope_pairs = true},
+          .gguf = {.architecture = "granitemoe",
+                   .adjacent_rope_pairs = true,
+                   .rope_factors = GgufRopeFactors::kAny,
+                   .biases = GgufBiases::kAny,
+                   .reads_multipliers = true},
           .presets = {
               {"tiny-granite-moe",
                R"({"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4,

@@ -23,7 +23,7 @@ Family llama_family() {
   return {.model_type = "llama",
           .architectures = {"LlamaForCausalLM", "LlamaModel"},
           .read = read,
-          .gguf = {.architecture = "llama", .adjacent_rope_pairs = true},
+          .gguf = kLlamaGguf,
           .presets = {
               {"tiny-llama",
                R"({"hidden_size": 64, "intermediate_size": 176, "num_hidden_layers": 2, "num_attention_heads": 4,

@@ -22,7 +22,7 @@ Family mistral_family() {
   return {.model_type = "mistral",
           .architectures = {"MistralForCausalLM", "MistralModel"},
           .read = read,
-          .gguf = {.architecture = "llama", .adjacent_rope_pairs = true},
+          .gguf = kLlamaGguf,
           .presets = {
               {"tiny-mistral",
                R"({"hidden_size": 64, "intermediate_size": 176, "num_hidden_layers": 2, "num_attention_heads": 4,

@@ -30,7 +30,7 @@ Family mixtral_family() {
                      {"mlp.experts.gate_up_proj",
                       {"block_sparse_moe.experts.*.w1.weight", "block_sparse_moe.experts.*.w3.weight"}},
                      {"mlp.experts.down_proj", {"block_sparse_moe.experts.*.w2.weight"}}},
-          .gguf = {.architecture = "llama", .adjacent_rope_pairs = true},
+          .gguf = kLlamaGguf,
           .presets = {
               {"tiny-mixtral",
                R"({"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4,

@@ -42,7 +42,7 @@ Family phi3_family() {
   return {.model_type = "phi3",
           .architectures = {"Phi3ForCausalLM", "Phi3Model"},
           .read = read,
-          .gguf = {.architecture = "phi3"},
+          .gguf = {.architecture = "phi3", .rope_factors = GgufRopeFactors::kLongRope, .heads_fill_hidden_size = true},
           .presets = {
               {"tiny-phi3",
                R"({"hidden_size": 64, "intermediate_size": 176, "num_hidden_layers": 2, "num_attention_heads": 4,

@@ -68,10 +68,7 @@ Json qwen_as_qwen2(const ModelConfig& config) {
 }
 
 Family qwen_family() {
-  return {.model_type = "qwen",
-          .architectures = {"QWenLMHeadModel", "QWenModel"},
-          .read = read,
-          .gguf = {.architecture = "qwen2"}};
+  return {.model_type = "qwen", .architectures = {"QWenLMHeadModel", "QWenModel"}, .read = read, .gguf = kQwen2Gguf};
 }
 
 }  // namespace trainyard

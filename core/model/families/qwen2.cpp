@@ -19,7 +19,7 @@ Family qwen2_family() {
   return {.model_type = "qwen2",
           .architectures = {"Qwen2ForCausalLM", "Qwen2Model"},
           .read = read,
-          .gguf = {.architecture = "qwen2"},
+          .gguf = kQwen2Gguf,
           .presets = {
               {"tiny-qwen2",
                R"({"hidden_size": 64, "intermediate_size": 176, "num_hidden_layers": 2, "num_attention_heads": 4,

@@ -21,7 +21,10 @@ Family qwen3_5_family() {
           .architectures = {"Qwen3_5ForCausalLM", "Qwen3_5TextModel"},
           .read = read,
           .multimodal = {"qwen3_5", "Qwen3_5ForConditionalGeneration"},
-          .gguf = {.architecture = "qwen35"},
+          .gguf = {.architecture = "qwen35",
+                   .ffn_norm = "post_attention_norm",
+                   .layers = GgufLayers::kPeriodicDeltaRule,
+                   .multimodal_rope = true},
           .presets = {
               {"tiny-qwen3.5",
                R"({"hidden_size": 64, "intermediate_size": 176, "num_hidden_layers": 2, "num_attention_heads": 4,

@@ -33,7 +33,10 @@ Family qwen3_5_moe_family() {
           .multimodal = {"qwen3_5_moe", "Qwen3_5MoeForConditionalGeneration"},
           .stored = qwen_stored_experts(),
           .is_published_stacked = true,
-          .gguf = {.architecture = "qwen35moe"},
+          .gguf = {.architecture = "qwen35moe",
+                   .ffn_norm = "post_attention_norm",
+                   .layers = GgufLayers::kPeriodicDeltaRule,
+                   .multimodal_rope = true},
           .presets = {
               {"tiny-qwen3.5-moe",
                R"({"hidden_size": 64, "intermediate_size": 176, "num_hidden_layers": 2, "num_attention_heads": 4,

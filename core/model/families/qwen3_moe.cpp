@@ -37,7 +37,7 @@ Family qwen3_moe_family() {
           .architectures = {"Qwen3MoeForCausalLM", "Qwen3MoeModel"},
           .read = read,
           .stored = qwen_stored_experts(),
-          .gguf = {.architecture = "qwen3moe"},
+          .gguf = {.architecture = "qwen3moe", .needs_experts = true},
           .presets = {
               {"tiny-qwen3-moe",
                R"({"hidden_size": 64, "intermediate_size": 176, "num_hidden_layers": 2, "num_attention_heads": 4,

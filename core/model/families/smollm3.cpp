@@ -41,20 +41,21 @@ Decoder read(const ModelConfig& given) {
 }  // namespace
 
 Family smollm3_family() {
-  return {.model_type = "smollm3",
-          .architectures = {"SmolLM3ForCausalLM", "SmolLM3Model"},
-          .read = read,
-          .gguf = {.architecture = "smollm3", .adjacent_rope_pairs = true},
-          .presets = {
-              {"tiny-smollm3",
-               R"({"hidden_size": 64, "intermediate_size": 176, "num_hidden_layers": 4, "num_attention_heads": 4,
+  return {
+      .model_type = "smollm3",
+      .architectures = {"SmolLM3ForCausalLM", "SmolLM3Model"},
+      .read = read,
+      .gguf = {.architecture = "smollm3", .adjacent_rope_pairs = true, .no_rope_period = 4, .fallback = &kLlamaGguf},
+      .presets = {
+          {"tiny-smollm3",
+           R"({"hidden_size": 64, "intermediate_size": 176, "num_hidden_layers": 4, "num_attention_heads": 4,
         "num_key_value_heads": 2, "max_position_embeddings": 1024, "tie_word_embeddings": true,
         "pad_token_id": null})"},
-              {"smollm3-3b",
-               R"({"vocab_size": 128256, "num_hidden_layers": 36, "hidden_size": 2048, "intermediate_size": 11008,
+          {"smollm3-3b",
+           R"({"vocab_size": 128256, "num_hidden_layers": 36, "hidden_size": 2048, "intermediate_size": 11008,
         "num_attention_heads": 16, "num_key_value_heads": 4, "max_position_embeddings": 65536,
         "rope_theta": 5000000.0, "tie_word_embeddings": true})"},
-          }};
+      }};
 }
 
 }  // namespace trainyard
