@@ -24,16 +24,17 @@ double attention_flops(const Tensor& qkv, std::int64_t num_kv_heads, const Sampl
 }  // namespace
 
 Tensor packed_attention(const Tensor& qkv, std::int64_t num_kv_heads, const SampleBounds& samples,
-                        std::int64_t window) {
-  if (window >= std::ranges::max(samples.lengths)) window = 0;
-  total_flops() += attention_flops(qkv, num_kv_heads, samples, window);
-  if (backend_of(qkv).is_gpu) return gpu_attention(qkv, num_kv_heads, samples, window).flatten(1);
-  return cpu_attention(qkv, num_kv_heads, samples, window, widest_vector_unit()).flatten(1);
+                        AttentionOptions options) {
+  if (options.window >= std::ranges::max(samples.lengths)) options.window = 0;
+  total_flops() += attention_flops(qkv, num_kv_heads, samples, options.window);
+  if (backend_of(qkv).is_gpu) return gpu_attention(qkv, num_kv_heads, samples, options).flatten(1);
+  return cpu_attention(qkv, num_kv_heads, samples, options, widest_vector_unit()).flatten(1);
 }
 
-Tensor cached_attention(const Tensor& qkv, const Tensor& cache, const CacheIndex& index, std::int64_t window) {
-  if (backend_of(qkv).is_gpu) return gpu_cached_attention(qkv, cache, index, window).flatten(1);
-  return cpu_cached_attention(qkv, cache, index, window, widest_vector_unit()).flatten(1);
+Tensor cached_attention(const Tensor& qkv, const Tensor& cache, const CacheIndex& index,
+                        const AttentionOptions& options) {
+  if (backend_of(qkv).is_gpu) return gpu_cached_attention(qkv, cache, index, options).flatten(1);
+  return cpu_cached_attention(qkv, cache, index, options, widest_vector_unit()).flatten(1);
 }
 
 }  // namespace trainyard

@@ -21,7 +21,7 @@ struct PackedAttention {
   Tensor logsumexp;  ///< [query heads, tokens]
   std::vector<Span> samples;
   Index num_kv_heads;
-  Index window;
+  AttentionOptions options;
   VectorUnit unit;
 
   /// Calls `work` with each task's attention, dtype, first token and head.
@@ -43,25 +43,28 @@ struct PackedAttention {
              .num_queries = tokens,
              .num_keys = tokens,
              .head_dim = qkv.size(2),
-             .window = window});
+             .scoring = Scoring::of(options, qkv.size(2), head)});
         work(attention, type, first, head);
       });
     });
   }
 
-  [[nodiscard]] Tensor backward(const Tensor& dy) const {
+  /// Returns the gradients of qkv and of the sinks.
+  [[nodiscard]] Tensors backward(const Tensor& dy) const {
     const Index heads = output.size(1);
     Tensor dx = at::empty(qkv.sizes(), qkv.options());
     // With GQA, query heads share keys and values, so each writes its own dK and dV, to be summed afterwards.
     const Tensor d_kv = at::empty({qkv.size(0), 2 * heads, qkv.size(2)}, at::kFloat);
+    const Tensor d_sinks = options.sinks.defined() ? at::empty(logsumexp.sizes(), at::kFloat) : Tensor();
     for_each_task([&]<typename Type>(const auto& attention, Type, Index first, Index head) {
       attention.backward({head_rows<Type>(dy, first, head), head_rows<Type>(dx, first, head),
-                          head_rows<Fp32>(d_kv, first, head), head_rows<Fp32>(d_kv, first, heads + head)});
+                          head_rows<Fp32>(d_kv, first, head), head_rows<Fp32>(d_kv, first, heads + head),
+                          d_sinks.defined() ? d_sinks.data_ptr<float>() + head * qkv.size(0) + first : nullptr});
     });
     dispatch_dtype(qkv.scalar_type(), [&]<typename Type>(Type) {
       sum_groups(head_rows<Fp32>(d_kv, 0, 0), head_rows<Type>(dx, 0, heads));
     });
-    return dx;
+    return {dx, d_sinks.defined() ? d_sinks.sum(1) : d_sinks};
   }
 
   template <typename Type>
@@ -83,14 +86,14 @@ struct PackedAttention {
 
 namespace trainyard {
 
-Tensor cpu_attention(const Tensor& qkv, std::int64_t num_kv_heads, const SampleBounds& samples, std::int64_t window,
-                     VectorUnit unit) {
+Tensor cpu_attention(const Tensor& qkv, std::int64_t num_kv_heads, const SampleBounds& samples,
+                     const AttentionOptions& options, VectorUnit unit) {
   const std::int64_t heads = qkv.size(1) - 2 * num_kv_heads;
   cpu::PackedAttention saved{.qkv = qkv.detach().contiguous(),
                              .output = at::empty({qkv.size(0), heads, qkv.size(2)}, qkv.scalar_type()),
                              .logsumexp = at::empty({heads, qkv.size(0)}, at::kFloat),
                              .num_kv_heads = num_kv_heads,
-                             .window = window,
+                             .options = options,
                              .unit = unit};
   for (std::int64_t first = 0; const std::int64_t length : samples.lengths) {
     saved.samples.push_back({std::exchange(first, first + length), length});
@@ -98,7 +101,8 @@ Tensor cpu_attention(const Tensor& qkv, std::int64_t num_kv_heads, const SampleB
   // Longest first, so that the threads finish together.
   std::ranges::sort(saved.samples, std::greater(), &cpu::Span::count);
   saved.for_each_task([](const auto& attention, auto...) { attention.forward(); });
-  return with_backward(saved.output, qkv, false, [saved](const Tensor& dy) { return saved.backward(dy.contiguous()); });
+  const auto backward = [saved](const Tensors& dy) { return saved.backward(dy.front().contiguous()); };
+  return with_joint_backward({saved.output}, {qkv, options.sinks}, false, backward).front();
 }
 
 }  // namespace trainyard

@@ -5,11 +5,32 @@
 #include <cmath>
 #include <limits>
 
+#include "kernels/attention.h"
 #include "kernels/cpu_threads.h"
 #include "kernels/cpu_tiles.h"
 #include "kernels/element_maths.h"
 
 namespace trainyard::cpu {
+
+/// AttentionOptions for one query head.
+struct Scoring {
+  Index window;  ///< 0 for causal attention without a window, and negative for bidirectional attention.
+  float scale;
+  float cap;          ///< Of the unscaled scores. 0 for none.
+  const float* sink;  ///< Null for none. The later heads' sinks follow it.
+
+  static Scoring of(const AttentionOptions& options, Index head_dim, Index head) {
+    const float scale = options.scale_for(head_dim);
+    return {options.window, scale, static_cast<float>(options.softcap) / scale,
+            options.sinks.defined() ? options.sinks.const_data_ptr<float>() + head : nullptr};
+  }
+
+  void apply_cap(float* scores, Index count) const {
+    const float limit = cap;
+#pragma omp simd
+    for (Index i = 0; i < count; ++i) scores[i] = element::soft_cap(scores[i], limit);
+  }
+};
 
 /// One query head of one sequence. Each view has one row of `head_dim` per token.
 template <typename Type>
@@ -22,7 +43,7 @@ struct Head {
   Index num_queries;  ///< The queries belong to the last tokens of the keys' sequence.
   Index num_keys;
   Index head_dim;
-  Index window;  ///< 0 for causal attention without a window, and negative for bidirectional attention.
+  Scoring scoring;
 };
 
 template <typename Type>
@@ -31,6 +52,7 @@ struct HeadGradients {
   View<Type> queries;
   View<Fp32> keys;
   View<Fp32> values;
+  float* sink;  ///< Each query's term of the sink's gradient. Null without a sink.
 };
 
 /// Flash attention on the CPU: it computes one tile of scores at a time with an online softmax, and skips fully masked
@@ -42,7 +64,7 @@ class HeadAttention {
   explicit HeadAttention(const Head<Type>& head)
       : head_(head),
         dim_(head.head_dim),
-        scale_(1 / std::sqrt(static_cast<float>(dim_))),
+        scale_(head.scoring.scale),
         keys_(pack_rows(head.keys)),
         queries_(padded_words<Word>(dim_), kTile),
         sums_(dim_, kTile),
@@ -63,6 +85,7 @@ class HeadAttention {
       });
       transpose_sums(queries);
       for (Index q = 0; q < queries.count; ++q) {
+        if (head_.scoring.sink != nullptr) total[q] += std::exp(*head_.scoring.sink - scale_ * running_max[q]);
         write_rows(rows_.view().from(q), head_.output.from(first + q), 1, dim_, 1 / total[q]);
         if (head_.logsumexp != nullptr) head_.logsumexp[first + q] = scale_ * running_max[q] + std::log(total[q]);
       }
@@ -91,6 +114,9 @@ class HeadAttention {
       std::copy_n(head_.logsumexp + first, queries.count, logsumexp.begin());
       PerQuery delta{};
       for (Index q = 0; q < queries.count; ++q) delta[q] = dot(dy[q], head_.output[first + q]);
+      for (Index q = 0; gradients.sink != nullptr && q < queries.count; ++q) {
+        gradients.sink[first + q] = -std::exp(*head_.scoring.sink - logsumexp[q]) * delta[q];
+      }
 
       for_each_key_tile(queries, [&](Span keys) {
         tile_matmul<Word>(values.from(keys.first), dy_columns, d_scores, {keys.count, dim_, queries.count},
@@ -166,17 +192,22 @@ class HeadAttention {
     WordReader<Lanes, Fp32, Fp32, true>{sums_.view(), padded(dim_), padded(queries.count)}.transpose_to(rows_);
   }
 
-  /// Calls `use` once for each tile of keys that the queries attend to, with the masked, unscaled scores in `scores_`.
+  /// Calls `use` once for each tile of keys that the queries attend to, with the capped, masked and unscaled scores in
+  /// `scores_`.
   template <typename Use>
   void for_each_key_tile(Span queries, const Use& use) const {
     constexpr float kMasked = -std::numeric_limits<float>::infinity();
+    const Index window = head_.scoring.window;
     const Index position = head_.num_keys - head_.num_queries + queries.first;
-    const Index span = head_.window > 0 ? head_.window : head_.num_keys + kTile;
-    const Index end = head_.window < 0 ? head_.num_keys : position + queries.count;
+    const Index span = window > 0 ? window : head_.num_keys + kTile;
+    const Index end = window < 0 ? head_.num_keys : position + queries.count;
     for (Index first = std::max<Index>(0, position - span + 1) / kTile * kTile; first < end; first += kTile) {
       const Span keys{first, std::min(kTile, end - first)};
       tile_matmul<Word>(keys_.from(first), queries_, scores_, {keys.count, dim_, queries.count}, Result::kOverwrite);
-      for (Index k = 0; head_.window >= 0 && k < keys.count; ++k) {
+      for (Index k = 0; head_.scoring.cap > 0 && k < keys.count; ++k) {
+        head_.scoring.apply_cap(scores_.at(k), padded(queries.count));
+      }
+      for (Index k = 0; window >= 0 && k < keys.count; ++k) {
         const auto begin = static_cast<int>(first + k - position);
         const auto stop = static_cast<int>(std::min(begin + span, kTile));
         if (begin <= 0 && stop == kTile) continue;
@@ -223,9 +254,19 @@ class HeadAttention {
                         const Buffer& gradients) const {
     const Index columns = padded(queries.count);
     const float scale = scale_;
+    const float cap = head_.scoring.cap;
     for (Index k = 0; k < keys.count; ++k) {
       float* const probabilities = scores_.at(k);
       float* const row = gradients.at(k);
+      if (cap > 0) {
+#pragma omp simd
+        for (Index q = 0; q < columns; ++q) {
+          const float slope = element::soft_cap_slope(probabilities[q], cap);
+          probabilities[q] = element::exponential(scale * probabilities[q] - logsumexp[q]);
+          row[q] = probabilities[q] * (row[q] - delta[q]) * slope;
+        }
+        continue;
+      }
 #pragma omp simd
       for (Index q = 0; q < columns; ++q) {
         probabilities[q] = element::exponential(scale * probabilities[q] - logsumexp[q]);

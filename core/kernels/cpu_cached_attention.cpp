@@ -8,8 +8,8 @@
 namespace trainyard::cpu {
 namespace {
 
-/// Overwrites `count` scores with exp(scale·(score - max)), and returns their sum.
-float exponentiate(float* scores, Index count, float scale) {
+/// Overwrites `count` scores with exp(scale·(score - max)), and returns their sum with that of the sink, if any.
+float exponentiate(float* scores, Index count, float scale, const float* sink) {
   float max_score = std::numeric_limits<float>::lowest();
 #pragma omp simd reduction(max : max_score)
   for (Index i = 0; i < count; ++i) max_score = scores[i] > max_score ? scores[i] : max_score;
@@ -19,14 +19,15 @@ float exponentiate(float* scores, Index count, float scale) {
     scores[i] = element::exponential(scale * (scores[i] - max_score));
     total += scores[i];
   }
-  return total;
+  return sink == nullptr ? total : total + std::exp(*sink - scale * max_score);
 }
 
 /// Attention for one token, in `Heads` adjacent query heads that share the keys and values, which are so read once.
 template <int Lanes, int Heads, typename Type>
 void decode(const Head<Type>& head) {
   const Index dim = head.head_dim;
-  const Index first = head.window > 0 ? std::max<Index>(0, head.num_keys - head.window) : 0;
+  const Scoring& scoring = head.scoring;
+  const Index first = scoring.window > 0 ? std::max<Index>(0, head.num_keys - scoring.window) : 0;
   const Index count = head.num_keys - first;
   prefetch_start(head.keys[first]);
   SmallRows storage(Heads, 2 * padded(dim) + count);
@@ -38,9 +39,11 @@ void decode(const Head<Type>& head) {
   prefetch_start(head.values[first]);
   std::array<float, Heads> totals;
   for (int i = 0; i < Heads; ++i) {
+    if (scoring.cap > 0) scoring.apply_cap(scores[i], count);
     // Whole vectors, so that no score takes the slow scalar loop.
     std::fill(scores[i] + count, scores[i] + padded(count), -std::numeric_limits<float>::infinity());
-    totals[i] = exponentiate(scores[i], padded(count), 1 / std::sqrt(static_cast<float>(dim)));
+    totals[i] =
+        exponentiate(scores[i], padded(count), scoring.scale, scoring.sink == nullptr ? nullptr : scoring.sink + i);
   }
   add_weighted_rows<Lanes, Heads>(scores, head.values.from(first), count, dim, sums);
   for (int i = 0; i < Heads; ++i) write_rows(sums.from(i), head.output.from(0, i * dim), 1, dim, 1 / totals[i]);
@@ -49,7 +52,7 @@ void decode(const Head<Type>& head) {
 template <typename Word, typename Type>
 class CachedAttention {
  public:
-  CachedAttention(const Tensor& qkv, const Tensor& cache, const Tensor& output, Index window)
+  CachedAttention(const Tensor& qkv, const Tensor& cache, const Tensor& output, const AttentionOptions& options)
       : qkv_(rows_of(qkv)),
         cache_(rows_of(cache)),
         output_(rows_of(output)),
@@ -57,7 +60,7 @@ class CachedAttention {
         heads_(output.size(1)),
         kv_heads_(cache.size(0) / 2),
         dim_(qkv.size(2)),
-        window_(window) {}
+        options_(options) {}
 
   void run(const CacheIndex& index, VectorUnit unit) {
     store(index);
@@ -114,7 +117,7 @@ class CachedAttention {
                          .num_queries = sequence.count,
                          .num_keys = sequence.length(),
                          .head_dim = dim_,
-                         .window = window_},
+                         .scoring = Scoring::of(options_, dim_, head)},
                         sequence.count > 1 ? 1 : std::min<Index>(kMaxQueries, group - head % group)});
     }
   }
@@ -126,7 +129,7 @@ class CachedAttention {
   Index heads_;
   Index kv_heads_;
   Index dim_;
-  Index window_;
+  const AttentionOptions& options_;
   std::vector<Task> tasks_;
 };
 
@@ -135,12 +138,12 @@ class CachedAttention {
 
 namespace trainyard {
 
-Tensor cpu_cached_attention(const Tensor& qkv, const Tensor& cache, const CacheIndex& index, std::int64_t window,
-                            VectorUnit unit) {
+Tensor cpu_cached_attention(const Tensor& qkv, const Tensor& cache, const CacheIndex& index,
+                            const AttentionOptions& options, VectorUnit unit) {
   const Tensor input = qkv.contiguous();
   Tensor output = at::empty({qkv.size(0), qkv.size(1) - cache.size(0), qkv.size(2)}, qkv.scalar_type());
   cpu::dispatch_word(qkv.scalar_type(), unit, [&]<typename Word, typename Type>(Word, Type) {
-    cpu::CachedAttention<Word, Type>(input, cache, output, window).run(index, unit);
+    cpu::CachedAttention<Word, Type>(input, cache, output, options).run(index, unit);
   });
   return output;
 }

@@ -1,12 +1,12 @@
 #pragma once
 
-#include "kernels/kv_cache.h"
+#include "kernels/attention.h"
 #include "system/cpu_features.h"
 
 namespace trainyard {
 
 /// cached_attention() for CPU tensors of any dtype. Returns [tokens, heads, head_dim].
-Tensor cpu_cached_attention(const Tensor& qkv, const Tensor& cache, const CacheIndex& index, std::int64_t window,
-                            VectorUnit unit);
+Tensor cpu_cached_attention(const Tensor& qkv, const Tensor& cache, const CacheIndex& index,
+                            const AttentionOptions& options, VectorUnit unit);
 
 }  // namespace trainyard

@@ -17,26 +17,45 @@ void with_row_kernels(at::ScalarType dtype, const Use& use) {
   cpu::dispatch_dtype(dtype, [&]<typename Type>(Type) { use(cpu::RowKernels<Type>()); });
 }
 
-/// Raw pointers to a tensor's rows. A non-contiguous tensor is copied, so outputs must be contiguous.
+/// Calls `use` with a gate's function as a constant, so that each function has its own loop.
+template <typename Use>
+void with_constant(Gate function, const Use& use) {
+  if (function == Gate::kSilu) {
+    use(std::integral_constant<Gate, Gate::kSilu>());
+  } else if (function == Gate::kGeluTanh) {
+    use(std::integral_constant<Gate, Gate::kGeluTanh>());
+  } else {
+    use(std::integral_constant<Gate, Gate::kSigmoid>());
+  }
+}
+
+/// Raw pointers to a tensor's rows. Unless it is contiguous or a range of a matrix's columns, the tensor is copied, and
+/// so cannot be an output.
 template <typename Bits>
 class RowsOf {
  public:
   explicit RowsOf(const Tensor& tensor)
-      : tensor_(tensor.contiguous()), first_(static_cast<Bits*>(tensor_.data_ptr())), width_(tensor_.size(-1)) {}
+      : tensor_(tensor.dim() == 2 && tensor.stride(1) == 1 ? tensor : tensor.contiguous()),
+        first_(static_cast<Bits*>(tensor_.data_ptr())),
+        stride_(tensor_.dim() == 2 ? tensor_.stride(0) : tensor_.size(-1)) {}
 
-  Bits* operator[](Index row) const { return first_ + row * width_; }
+  Bits* operator[](Index row) const { return first_ + row * stride_; }
 
  private:
   Tensor tensor_;
   Bits* first_;
-  Index width_;
+  Index stride_;
 };
+
+Tensor value_or_zeros(const NormWeight& weight, const Tensor& x) {
+  return weight.value.defined() ? weight.value : at::zeros({x.size(1)}, x.options());
+}
 
 class CpuKernels final : public Kernels {
  public:
   explicit CpuKernels(VectorUnit unit) : unit_(unit) {}
 
-  [[nodiscard]] RmsNormResult rms_norm(const Tensor& x, const Tensor& branch, const Tensor& weight,
+  [[nodiscard]] RmsNormResult rms_norm(const Tensor& x, const Tensor& branch, const NormWeight& weight,
                                        double eps) const override {
     const bool adds = branch.defined();
     const Index width = x.size(1);
@@ -47,19 +66,20 @@ class CpuKernels final : public Kernels {
       const Rows inputs(x);
       const Rows branches(adds ? branch : x);
       const Rows sums(result.input);
-      const Rows weights(weight);
+      const Rows weights(value_or_zeros(weight, x));
       const Rows outputs(result.output);
       const RowsOf<float> inverses(result.inverse_rms);
       for_each_on(unit_, x.size(0), width, [&](Index row) {
         if (adds) RowKernels::add(inputs[row], branches[row], sums[row], width);
-        *inverses[row] = RowKernels::rms_norm(sums[row], weights[0], outputs[row], width, static_cast<float>(eps));
+        *inverses[row] =
+            RowKernels::rms_norm(sums[row], weights[0], weight.adds_one, outputs[row], width, static_cast<float>(eps));
       });
     });
     return result;
   }
 
   [[nodiscard]] Tensor rms_norm_backward(const Tensor& dy, const Tensor& d_residual, const RmsNormResult& forward,
-                                         const Tensor& weight, const Tensor& weight_gradient) const override {
+                                         const NormWeight& weight, const Tensor& weight_gradient) const override {
     // The weight's gradient is summed in fixed bands of rows, so it does not depend on the number of threads.
     constexpr Index kBand = 32;
     const Index height = dy.size(0);
@@ -72,14 +92,14 @@ class CpuKernels final : public Kernels {
       const Rows gradients(dy);
       const Rows d_residuals(adds ? d_residual : at::zeros({width}, dy.options()));
       const Rows inputs(forward.input);
-      const Rows weights(weight);
+      const Rows weights(value_or_zeros(weight, dy));
       const Rows outputs(dx);
       const RowsOf<float> inverses(forward.inverse_rms);
       const RowsOf<float> bands(parts);
       for_each_on(unit_, parts.size(0), kBand * width, [&](Index band) {
         for (Index row = band * kBand; row < std::min(height, (band + 1) * kBand); ++row) {
           RowKernels::rms_norm_backward(gradients[row], d_residuals[adds ? row : 0], inputs[row], weights[0],
-                                        *inverses[row], outputs[row], bands[band], width);
+                                        weight.adds_one, *inverses[row], outputs[row], bands[band], width);
         }
       });
     });
@@ -87,36 +107,46 @@ class CpuKernels final : public Kernels {
     return dx;
   }
 
-  [[nodiscard]] Tensor swiglu(const Tensor& x) const override {
-    const Index width = x.size(1) / 2;
-    Tensor y = at::empty({x.size(0), width}, x.options());
-    with_row_kernels(x.scalar_type(), [&]<typename RowKernels>(RowKernels) {
-      const RowsOf<typename RowKernels::Bits> inputs(x);
-      const RowsOf<typename RowKernels::Bits> outputs(y);
-      for_each_on(unit_, x.size(0), 2 * width,
-                  [&](Index row) { RowKernels::swiglu(inputs[row], outputs[row], width); });
+  [[nodiscard]] Tensor glu(const Tensor& gate, const Tensor& up, Gate function) const override {
+    const Index width = gate.size(1);
+    Tensor y = at::empty(gate.sizes(), gate.options());
+    with_row_kernels(y.scalar_type(), [&]<typename RowKernels>(RowKernels) {
+      using Rows = RowsOf<typename RowKernels::Bits>;
+      const Rows gates(gate);
+      const Rows ups(up);
+      const Rows outputs(y);
+      with_constant(function, [&]<typename Function>(Function) {
+        for_each_on(unit_, y.size(0), 2 * width, [&](Index row) {
+          RowKernels::template glu<Function::value>(gates[row], ups[row], outputs[row], width);
+        });
+      });
     });
     return y;
   }
 
-  [[nodiscard]] Tensor swiglu_backward(const Tensor& dy, const Tensor& x) const override {
+  void glu_backward(const Tensor& dy, const GluPair& inputs, Gate function, const GluPair& gradients) const override {
     const Index width = dy.size(1);
-    Tensor dx = at::empty(x.sizes(), x.options());
-    with_row_kernels(x.scalar_type(), [&]<typename RowKernels>(RowKernels) {
+    with_row_kernels(dy.scalar_type(), [&]<typename RowKernels>(RowKernels) {
       using Rows = RowsOf<typename RowKernels::Bits>;
-      const Rows gradients(dy);
-      const Rows inputs(x);
-      const Rows outputs(dx);
-      for_each_on(unit_, x.size(0), 2 * width,
-                  [&](Index row) { RowKernels::swiglu_backward(gradients[row], inputs[row], outputs[row], width); });
+      const Rows d_outputs(dy);
+      const Rows gates(inputs.gate);
+      const Rows ups(inputs.up);
+      const Rows d_gates(gradients.gate);
+      const Rows d_ups(gradients.up);
+      with_constant(function, [&]<typename Function>(Function) {
+        for_each_on(unit_, dy.size(0), 2 * width, [&](Index row) {
+          RowKernels::template glu_backward<Function::value>(d_outputs[row], gates[row], ups[row], d_gates[row],
+                                                             d_ups[row], width);
+        });
+      });
     });
-    return dx;
   }
 
   [[nodiscard]] Tensor rope(const Tensor& x, std::int64_t num_rope_heads, const RopeCosSin& cos_sin,
                             int direction) const override {
     const Index heads = x.size(1);
     const Index width = x.size(2);
+    const Index pairs = cos_sin.cos.size(2);
     Tensor y = at::empty(x.sizes(), x.options());
     with_row_kernels(x.scalar_type(), [&]<typename RowKernels>(RowKernels) {
       using Rows = RowsOf<typename RowKernels::Bits>;
@@ -127,8 +157,9 @@ class CpuKernels final : public Kernels {
       for_each_on(unit_, x.size(0), heads * width, [&](Index token) {
         Index head = token * heads;
         for (; head < token * heads + num_rope_heads; ++head) {
-          RowKernels::rope(inputs[head], cosines[token], sines[token], outputs[head], width / 2,
+          RowKernels::rope(inputs[head], cosines[token], sines[token], outputs[head], pairs,
                            static_cast<float>(direction));
+          std::copy_n(inputs[head] + 2 * pairs, width - 2 * pairs, outputs[head] + 2 * pairs);
         }
         std::copy_n(inputs[head], (heads - num_rope_heads) * width, outputs[head]);
       });
@@ -136,7 +167,7 @@ class CpuKernels final : public Kernels {
     return y;
   }
 
-  [[nodiscard]] SoftmaxLoss softmax_loss(const Tensor& logits, const Tensor& targets,
+  [[nodiscard]] SoftmaxLoss softmax_loss(const Tensor& logits, const Tensor& targets, double softcap,
                                          std::optional<double> gradient_scale, at::ScalarType dtype) const override {
     const Index height = logits.size(0);
     const Index width = logits.size(1);
@@ -151,10 +182,13 @@ class CpuKernels final : public Kernels {
     auto* const losses = result.losses.data_ptr<float>();
     auto* const correct = result.correct.data_ptr<bool>();
     const auto scale = static_cast<float>(gradient_scale.value_or(0));
+    const float* const factor = gradient_scale ? &scale : nullptr;
+    const auto cap = static_cast<float>(softcap);
     cpu::dispatch_dtype(dtype, [&]<typename Type>(Type) {
       for_each_on(unit_, height, width, [&](Index row) {
-        const cpu::RowLoss row_loss =
-            cpu::softmax_loss<Type>(values[row], width, target_ids[0][row], gradient_scale ? &scale : nullptr);
+        const Index target = target_ids[0][row];
+        const cpu::RowLoss row_loss = cap > 0 ? cpu::softmax_loss<Type, true>(values[row], width, target, cap, factor)
+                                              : cpu::softmax_loss<Type, false>(values[row], width, target, 0, factor);
         losses[row] = row_loss.loss;
         correct[row] = row_loss.is_correct;
       });

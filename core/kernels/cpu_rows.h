@@ -27,11 +27,16 @@ struct RowKernels : Type {
   }
 
   /// Returns the inverse of the root mean square.
-  static float rms_norm(const Bits* x, const Bits* weight, Bits* y, Index width, float eps) {
+  static float rms_norm(const Bits* x, const Bits* weight, bool adds_one, Bits* y, Index width, float eps) {
     float squares = 0;
 #pragma omp simd reduction(+ : squares)
     for (Index i = 0; i < width; ++i) squares += to_float(x[i]) * to_float(x[i]);
     const float inverse = 1 / std::sqrt(squares / static_cast<float>(width) + eps);
+    if (adds_one) {
+#pragma omp simd
+      for (Index i = 0; i < width; ++i) y[i] = from_float(to_float(x[i]) * inverse * (1 + to_float(weight[i])));
+      return inverse;
+    }
 #pragma omp simd
     for (Index i = 0; i < width; ++i)
       y[i] = from_float(to_float(from_float(to_float(x[i]) * inverse)) * to_float(weight[i]));
@@ -39,39 +44,43 @@ struct RowKernels : Type {
   }
 
   static void rms_norm_backward(const Bits* dy, const Bits* d_residual, const Bits* x, const Bits* weight,
-                                float inverse, Bits* dx, float* weight_partial, Index width) {
+                                bool adds_one, float inverse, Bits* dx, float* weight_partial, Index width) {
+    const float offset = adds_one ? 1 : 0;
     float sum = 0;
 #pragma omp simd reduction(+ : sum)
     for (Index i = 0; i < width; ++i) {
       const float d_weight = to_float(dy[i]) * (to_float(x[i]) * inverse);
       weight_partial[i] += d_weight;
-      sum += d_weight * to_float(weight[i]);
+      sum += d_weight * (offset + to_float(weight[i]));
     }
     const float projection = sum / static_cast<float>(width);
 #pragma omp simd
     for (Index i = 0; i < width; ++i) {
       dx[i] =
-          from_float(to_float(d_residual[i]) + element::norm_backward(to_float(dy[i]) * to_float(weight[i]),
+          from_float(to_float(d_residual[i]) + element::norm_backward(to_float(dy[i]) * (offset + to_float(weight[i])),
                                                                       to_float(x[i]) * inverse, projection, inverse));
     }
   }
 
-  static void swiglu(const Bits* x, Bits* y, Index width) {
+  template <element::Gate Function>
+  static void glu(const Bits* gates, const Bits* ups, Bits* y, Index width) {
 #pragma omp simd
-    for (Index i = 0; i < width; ++i) y[i] = from_float(element::silu_mul(to_float(x[i]), to_float(x[width + i])));
+    for (Index i = 0; i < width; ++i) y[i] = from_float(element::gated(Function, to_float(gates[i]), to_float(ups[i])));
   }
 
-  static void swiglu_backward(const Bits* __restrict dy, const Bits* __restrict x, Bits* __restrict dx, Index width) {
+  template <element::Gate Function>
+  static void glu_backward(const Bits* __restrict dy, const Bits* __restrict gates, const Bits* __restrict ups,
+                           Bits* __restrict d_gates, Bits* __restrict d_ups, Index width) {
     for (Index i = 0; i < width; ++i) {
-      float gate = to_float(x[i]);
-      float value = to_float(x[width + i]);
-      element::silu_mul_backward(to_float(dy[i]), gate, value);
-      dx[i] = from_float(gate);
-      dx[width + i] = from_float(value);
+      float gate = to_float(gates[i]);
+      float up = to_float(ups[i]);
+      element::gated_backward(Function, to_float(dy[i]), gate, up);
+      d_gates[i] = from_float(gate);
+      d_ups[i] = from_float(up);
     }
   }
 
-  /// Applies RoPE to one head.
+  /// Applies RoPE to the first 2·half features of one head.
   static void rope(const Bits* __restrict x, const Bits* __restrict cos, const Bits* __restrict sin, Bits* __restrict y,
                    Index half, float direction) {
     for (Index i = 0; i < half; ++i) {
@@ -111,12 +120,17 @@ struct RowLoss {
 };
 
 /// Overwrites the logits. Given a `scale`, their row then starts with the scaled gradient of the loss, in `Type`.
-template <typename Type>
-RowLoss softmax_loss(float* logits, Index width, Index target, const float* scale) {
+template <typename Type, bool IsCapped>
+RowLoss softmax_loss(float* logits, Index width, Index target, float softcap, const float* scale) {
+  if constexpr (IsCapped) {
+#pragma omp simd
+    for (Index i = 0; i < width; ++i) logits[i] = element::soft_cap(logits[i], softcap);
+  }
   float max_logit = std::numeric_limits<float>::lowest();
 #pragma omp simd reduction(max : max_logit)
   for (Index i = 0; i < width; ++i) max_logit = logits[i] > max_logit ? logits[i] : max_logit;
   const float target_gap = max_logit - logits[target];
+  const float target_slope = IsCapped ? element::soft_cap_slope(logits[target], softcap) : 1;
   const bool is_correct = target_gap == 0 && std::find(logits, logits + target, max_logit) == logits + target;
 
   // Sums in blocks, since a single fp32 sum over the vocabulary would lose a digit.
@@ -127,14 +141,15 @@ RowLoss softmax_loss(float* logits, Index width, Index target, const float* scal
     float part = 0;
 #pragma omp simd reduction(+ : part)
     for (Index i = first; i < end; ++i) {
-      logits[i] = element::exponential(logits[i] - max_logit);
-      part += logits[i];
+      const float power = element::exponential(logits[i] - max_logit);
+      logits[i] = IsCapped ? power * element::soft_cap_slope(logits[i], softcap) : power;
+      part += power;
     }
     sum += part;
   }
   if (scale != nullptr) {
     const auto factor = static_cast<float>(*scale / sum);
-    logits[target] -= static_cast<float>(sum);
+    logits[target] -= static_cast<float>(sum) * target_slope;
     std::array<typename Type::Bits, kBlock> block;
     for (Index first = 0; first < width; first += kBlock) {
       const Index count = std::min(kBlock, width - first);

@@ -20,6 +20,7 @@ PER_ELEMENT float float_of(unsigned bits) { return __uint_as_float(bits); }
 PER_ELEMENT float reciprocal(float x) { return __fdividef(1, x); }
 PER_ELEMENT float square_root(float x) { return sqrtf(x); }
 PER_ELEMENT float exponential(float x) { return __expf(x); }
+PER_ELEMENT float hyperbolic_tangent(float x) { return tanhf(x); }
 #else
 PER_ELEMENT unsigned bits_of(float value) { return std::bit_cast<unsigned>(value); }
 PER_ELEMENT float float_of(unsigned bits) { return std::bit_cast<float>(bits); }
@@ -41,7 +42,25 @@ PER_ELEMENT float exponential(float x) {
   const float series = 1 + r * (1 + r * (0.5F + r * (1.F / 6 + r * tail)));
   return x < -kLimit ? 0 : series * float_of((bits_of(shifted) + 127U) << 23U);
 }
+
+/// tanh() that vectorizes too. Near 0 the exponentials would cancel, so it is a Padé approximant there.
+PER_ELEMENT float hyperbolic_tangent(float x) {
+  const float square = x * x;
+  const float power = exponential(2 * x);
+  const bool is_small = square < 0.5F;
+  const float numerator = is_small ? x * (945 + square * (105 + square)) : power - 1;
+  return numerator / (is_small ? 945 + square * (420 + 15 * square) : power + 1);
+}
 #endif
+
+PER_ELEMENT float soft_cap(float x, float cap) { return cap * hyperbolic_tangent(x * (1 / cap)); }
+
+/// The derivative of soft_cap(), from its result. It is 0 for a masked score of minus infinity.
+PER_ELEMENT float soft_cap_slope(float capped, float cap) {
+  const float tangent = capped * (1 / cap);
+  const float slope = 1 - tangent * tangent;
+  return slope < 0 ? 0 : slope;
+}
 
 PER_ELEMENT float sigmoid(float x) { return reciprocal(1 + exponential(-x)); }
 
@@ -52,6 +71,40 @@ PER_ELEMENT void silu_mul_backward(float gradient, float& gate, float& up) {
   const float sig = sigmoid(gate);
   const float d_up = gradient * gate * sig;
   gate = gradient * up * sig * (1 + gate * (1 - sig));
+  up = d_up;
+}
+
+/// The function f of a gated linear unit, f(gate)·up.
+enum class Gate : int { kSilu, kGeluTanh, kSigmoid };
+
+// The tanh approximation of GELU is x·sigmoid(x·(kGeluLinear + kGeluCubic·x²)).
+constexpr float kGeluLinear = 1.5957691216F;
+constexpr float kGeluCubic = kGeluLinear * 0.044715F;
+
+/// It is 0 far to the left, where its gradients would become subnormal.
+PER_ELEMENT float gelu_sigmoid(float x) {
+  const float argument = x * (kGeluLinear + kGeluCubic * x * x);
+  const float sig = sigmoid(argument);
+  return argument < -30 ? 0 : sig;
+}
+
+PER_ELEMENT float gated(Gate function, float gate, float up) {
+  if (function == Gate::kSilu) return silu_mul(gate, up);
+  return up * (function == Gate::kGeluTanh ? gate * gelu_sigmoid(gate) : sigmoid(gate));
+}
+
+/// Overwrites `gate` and `up` with their gradients.
+PER_ELEMENT void gated_backward(Gate function, float gradient, float& gate, float& up) {
+  if (function == Gate::kSilu) {
+    silu_mul_backward(gradient, gate, up);
+    return;
+  }
+  const bool is_gelu = function == Gate::kGeluTanh;
+  const float sig = is_gelu ? gelu_sigmoid(gate) : sigmoid(gate);
+  const float bell = sig * (1 - sig);
+  const float slope = is_gelu ? sig + bell * gate * (kGeluLinear + 3 * kGeluCubic * gate * gate) : bell;
+  const float d_up = gradient * (is_gelu ? gate * sig : sig);
+  gate = gradient * up * slope;
   up = d_up;
 }
 

@@ -13,9 +13,12 @@
 #include <optional>
 #include <tuple>
 
+#include <ATen/ops/_flash_attention_backward.h>
+#include <ATen/ops/cat.h>
 #include "base/error.h"
 #include "kernels/autograd.h"
 #include "kernels/fallback.h"
+#include "kernels/gpu_capped_attention.h"
 #include "kernels/reference_attention.h"
 #include "kernels/self_test.h"
 
@@ -24,27 +27,41 @@ namespace {
 
 constexpr const char* kWithoutCudnn = "cuDNN's attention is off, so the model is a little slower.";
 
-Tensor flash_attention(const Tensor& qkv, std::int64_t num_kv_heads, const SampleBounds& samples, std::int64_t window) {
-  const Qkv in = split_qkv(qkv, num_kv_heads);
+Tensor flash_attention(const Tensor& qkv, std::int64_t num_kv_heads, const SampleBounds& samples,
+                       const AttentionOptions& options) {
+  const Qkv in = split_qkv(qkv.detach(), num_kv_heads);
+  const Tensor offsets = samples.offsets;
   const std::int64_t longest = std::ranges::max(samples.lengths);
+  const bool is_causal = options.window != kBidirectional;
+  const std::optional<double> scale = options.scale;
   // Flash attention takes the window as the number of tokens to the left and to the right of the query.
-  const auto window_side = [&](std::int64_t tokens) { return window > 0 ? std::optional(tokens) : std::nullopt; };
-  return std::get<0>(at::_flash_attention_forward(
-      in.queries, in.keys, in.values, samples.offsets, samples.offsets, longest, longest, /*dropout_p=*/0,
-      /*is_causal=*/window != kBidirectional,
-      /*return_debug_mask=*/false, /*scale=*/std::nullopt, window_side(window - 1), window_side(0)));
+  const auto window_side = [&](std::int64_t tokens) {
+    return options.window > 0 ? std::optional(tokens) : std::nullopt;
+  };
+  const std::optional<std::int64_t> left = window_side(options.window - 1);
+  const std::optional<std::int64_t> right = window_side(0);
+  const auto [output, logsumexp, rng_state, unused, debug_mask] =
+      at::_flash_attention_forward(in.queries, in.keys, in.values, offsets, offsets, longest, longest, /*dropout_p=*/0,
+                                   is_causal, /*return_debug_mask=*/false, scale, left, right);
+  const auto backward = [=](const Tensor& dy) {
+    const auto [d_queries, d_keys, d_values] =
+        at::_flash_attention_backward(dy, in.queries, in.keys, in.values, output, logsumexp, offsets, offsets, longest,
+                                      longest, /*dropout_p=*/0, is_causal, rng_state, unused, scale, left, right);
+    return at::cat({d_queries, d_keys, d_values}, 1);
+  };
+  return attach_backward({output, options.sinks.defined() ? logsumexp.t() : Tensor(), backward}, qkv, options.sinks);
 }
 
 /// Causal attention over samples of equal length.
 Tensor cudnn_attention(const Tensor& qkv, std::int64_t num_kv_heads, const SampleBounds& samples,
-                       std::int64_t /*window*/) {
+                       const AttentionOptions& options) {
   const Qkv in = split_qkv(qkv, num_kv_heads);
   const auto heads_first = [&](const Tensor& x) {
     return x.unflatten(0, {std::ssize(samples.lengths), -1}).transpose(1, 2);
   };
-  const auto result = at::_scaled_dot_product_cudnn_attention(heads_first(in.queries), heads_first(in.keys),
-                                                              heads_first(in.values), {}, qkv.requires_grad(),
-                                                              /*dropout_p=*/0, /*is_causal=*/true);
+  const auto result = at::_scaled_dot_product_cudnn_attention(
+      heads_first(in.queries), heads_first(in.keys), heads_first(in.values), {}, qkv.requires_grad(),
+      /*dropout_p=*/0, /*is_causal=*/true, /*return_debug_mask=*/false, options.scale);
   return std::get<0>(result).transpose(1, 2).flatten(0, 1);
 }
 
@@ -56,16 +73,16 @@ bool can_use_cudnn(const SampleBounds& samples, std::int64_t window) {
 
 /// cuDNN may reject any new shape, in either pass. Flash attention is then used from that point on.
 Tensor cudnn_or_flash_attention(const Tensor& qkv, std::int64_t num_kv_heads, const SampleBounds& samples,
-                                bool& works) {
+                                const AttentionOptions& options, bool& works) {
   const Tensor input = qkv.detach().requires_grad_(qkv.requires_grad());
   Tensor output;
-  works = passes_self_test(kWithoutCudnn, [&] { output = cudnn_attention(input, num_kv_heads, samples, 0); });
-  if (!works) return flash_attention(qkv, num_kv_heads, samples, 0);
+  works = passes_self_test(kWithoutCudnn, [&] { output = cudnn_attention(input, num_kv_heads, samples, options); });
+  if (!works) return flash_attention(qkv, num_kv_heads, samples, options);
   return with_backward(output.detach(), qkv, false, [=, &works](const Tensor& dy) {
     works = works && passes_self_test(kWithoutCudnn, [&] { run_backward({output}, {dy}); });
     if (!works) {
       const c10::AutoGradMode with_gradients(true);
-      run_backward({flash_attention(input, num_kv_heads, samples, 0)}, {dy});
+      run_backward({flash_attention(input, num_kv_heads, samples, options)}, {dy});
     }
     return input.grad();
   });
@@ -113,8 +130,11 @@ Qkv repeat_kv(const Tensor& qkv, std::int64_t num_kv_heads) {
 
 /// Has a custom backward pass, because LibTorch's ignores the sliding window.
 Tensor memory_efficient_attention(const Tensor& qkv, std::int64_t num_kv_heads, const SampleBounds& samples,
-                                  std::int64_t window) {
+                                  const AttentionOptions& options) {
   constexpr std::int64_t kCausalFromTopLeft = 1;
+  const std::int64_t window = options.window;
+  const std::optional<double> scale = options.scale;
+  const bool has_sinks = options.sinks.defined();
   const std::int64_t mask = window == kBidirectional ? 0 : kCausalFromTopLeft;
   const std::optional<std::int64_t> window_size = window > 0 ? std::optional(window) : std::nullopt;
   const Tensor x = qkv.detach();
@@ -126,23 +146,25 @@ Tensor memory_efficient_attention(const Tensor& qkv, std::int64_t num_kv_heads, 
     Tensor seed_offset;
   };
   std::vector<Call> calls;
+  Tensors logsumexps;
   for (const SampleGroup& group : group_samples(samples)) {
     const Qkv in = repeat_kv(group.part_of(x), num_kv_heads);
     const auto [out, logsumexp, seed, seed_offset, longest_query, longest_key] = at::_efficient_attention_forward(
         in.queries, in.keys, in.values, {}, group.offsets, group.offsets, group.longest, group.longest,
-        /*dropout_p=*/0, mask, qkv.requires_grad(), /*scale=*/std::nullopt, /*seqlen_k=*/std::nullopt, window_size);
+        /*dropout_p=*/0, mask, qkv.requires_grad() || has_sinks, scale, /*seqlen_k=*/std::nullopt, window_size);
     group.part_of(output).copy_(out.squeeze(0));
     calls.push_back({group, logsumexp, seed, seed_offset});
+    if (has_sinks) logsumexps.push_back(unpad_logsumexp(logsumexp, group.offsets, group.rows));
   }
 
-  return with_backward(output, qkv, false, [=](const Tensor& dy) {
+  const auto backward = [=](const Tensor& dy) {
     const Tensor dx = at::empty(x.sizes(), x.options());
     for (const auto& [group, logsumexp, seed, seed_offset] : calls) {
       const Qkv in = repeat_kv(group.part_of(x), num_kv_heads);
       const auto [d_queries, d_keys, d_values, d_bias] = at::_efficient_attention_backward(
           group.part_of(dy).contiguous().unsqueeze(0), in.queries, in.keys, in.values, {},
           group.part_of(output).unsqueeze(0), group.offsets, group.offsets, group.longest, group.longest, logsumexp,
-          /*dropout_p=*/0, seed, seed_offset, mask, /*bias_requires_grad=*/false, /*scale=*/std::nullopt,
+          /*dropout_p=*/0, seed, seed_offset, mask, /*bias_requires_grad=*/false, scale,
           /*num_splits_key=*/std::nullopt, window_size);
       const auto sum_repeats = [&](const Tensor& d) { return d.squeeze(0).unflatten(1, {num_kv_heads, -1}).sum(2); };
       const Qkv d_qkv = split_qkv(group.part_of(dx), num_kv_heads);
@@ -151,7 +173,8 @@ Tensor memory_efficient_attention(const Tensor& qkv, std::int64_t num_kv_heads, 
       d_qkv.values.copy_(sum_repeats(d_values));
     }
     return dx;
-  });
+  };
+  return attach_backward({output, has_sinks ? at::cat(logsumexps) : Tensor(), backward}, qkv, options.sinks);
 }
 
 /// The kernels that passed their self-tests for one dtype and head configuration.
@@ -160,26 +183,30 @@ struct Choice {
   bool uses_cudnn = false;
 };
 
-Choice run_self_tests(const Tensor& qkv, std::int64_t num_kv_heads) {
+Choice run_self_tests(const Tensor& qkv, std::int64_t num_kv_heads, const AttentionFeatures& features) {
   const auto passes = [&](const char* consequence, const AttentionFunction& attend,
                           const std::vector<AttentionCase>& cases) {
-    return passes_self_test(consequence, [&] { self_test_attention(attend, qkv, num_kv_heads, cases); });
+    return passes_self_test(consequence, [&] { self_test_attention(attend, qkv, num_kv_heads, cases, features); });
   };
   const std::vector<std::int64_t> ragged = {37, 150, 1, 5, 70};
   const std::vector<AttentionCase> cases = {{ragged, 0}, {ragged, 20}, {ragged, kBidirectional}};
   const Backend& backend = backend_of(qkv);
   const AttentionKernel best = backend.attention_kernel(qkv.scalar_type() != at::kFloat, qkv.size(2));
+  if (features.is_capped &&
+      passes("The fused kernels for capped attention are off, so the model is slower.", capped_attention, cases)) {
+    return {capped_attention};
+  }
   // The reference attention uses LibTorch's SDPA dispatch, so a failing kernel is disabled there too.
   at::Context& context = at::globalContext();
-  if (best == AttentionKernel::kFlash) {
+  if (!features.is_capped && best == AttentionKernel::kFlash) {
     if (passes("Flash attention is off, so the model is slower.", flash_attention, cases)) {
-      const bool may_use_cudnn =
-          backend.prefers_cudnn_attention && qkv.size(2) <= 128 && !context.deterministicAlgorithms();
+      const bool may_use_cudnn = backend.prefers_cudnn_attention && qkv.size(2) <= 128 && !features.has_sinks &&
+                                 !context.deterministicAlgorithms();
       return {flash_attention, may_use_cudnn && passes(kWithoutCudnn, cudnn_attention, {{{128, 128}}})};
     }
     context.setSDPUseFlash(false);
   }
-  if (best <= AttentionKernel::kMemoryEfficient) {
+  if (!features.is_capped && best <= AttentionKernel::kMemoryEfficient) {
     if (passes("Memory-efficient attention is off, so the model is slower and uses more memory.",
                memory_efficient_attention, cases)) {
       return {memory_efficient_attention};
@@ -190,24 +217,28 @@ Choice run_self_tests(const Tensor& qkv, std::int64_t num_kv_heads) {
   throw FinalError(std::string("No attention kernel gives the right result on this GPU. ") + kGpuFailureAdvice);
 }
 
-Choice& choice_for(const Tensor& qkv, std::int64_t num_kv_heads) {
+Choice& choice_for(const Tensor& qkv, std::int64_t num_kv_heads, const AttentionFeatures& features) {
   // A process has one GPU, and computes on one thread.
-  static std::map<std::tuple<at::ScalarType, std::int64_t, std::int64_t, std::int64_t>, Choice> choices;
-  Choice& choice = choices[{qkv.scalar_type(), qkv.size(1), num_kv_heads, qkv.size(2)}];
-  if (!choice.attend) choice = run_self_tests(qkv, num_kv_heads);
+  static std::map<std::tuple<at::ScalarType, std::int64_t, std::int64_t, std::int64_t, AttentionFeatures>, Choice>
+      choices;
+  Choice& choice = choices[{qkv.scalar_type(), qkv.size(1), num_kv_heads, qkv.size(2), features}];
+  if (!choice.attend) choice = run_self_tests(qkv, num_kv_heads, features);
   return choice;
 }
 
 }  // namespace
 
-Tensor gpu_attention(const Tensor& qkv, std::int64_t num_kv_heads, const SampleBounds& samples, std::int64_t window) {
-  Choice& choice = choice_for(qkv, num_kv_heads);
-  if (choice.uses_cudnn && can_use_cudnn(samples, window)) {
-    return cudnn_or_flash_attention(qkv, num_kv_heads, samples, choice.uses_cudnn);
+Tensor gpu_attention(const Tensor& qkv, std::int64_t num_kv_heads, const SampleBounds& samples,
+                     const AttentionOptions& options) {
+  Choice& choice = choice_for(qkv, num_kv_heads, AttentionFeatures::of(options));
+  if (choice.uses_cudnn && can_use_cudnn(samples, options.window)) {
+    return cudnn_or_flash_attention(qkv, num_kv_heads, samples, options, choice.uses_cudnn);
   }
-  return choice.attend(qkv, num_kv_heads, samples, window);
+  return choice.attend(qkv, num_kv_heads, samples, options);
 }
 
-void check_gpu_attention(const Tensor& qkv, std::int64_t num_kv_heads) { choice_for(qkv, num_kv_heads); }
+void check_gpu_attention(const Tensor& qkv, std::int64_t num_kv_heads, const AttentionFeatures& features) {
+  choice_for(qkv, num_kv_heads, features);
+}
 
 }  // namespace trainyard

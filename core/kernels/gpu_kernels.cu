@@ -68,10 +68,13 @@ __device__ void store(Pack* to, const Values& values) {
   *to = pack;
 }
 
-/// A weight can start anywhere in its chunk, so it may not be aligned.
-__device__ Values load_unaligned(const Element* from) {
+/// Returns what this thread's pack of normalized columns is multiplied by. A weight can start anywhere in its chunk, so
+/// it may not be aligned.
+__device__ Values load_norm_weights(const Element* weight, bool adds_one) {
   Values values;
-  for (int i = 0; i < kLanes; ++i) values.at[i] = to_float(from[i]);
+  for (int i = 0; i < kLanes; ++i) {
+    values.at[i] = (adds_one ? 1 : 0) + (weight ? to_float(weight[threadIdx.x * kLanes + i]) : 0);
+  }
   return values;
 }
 
@@ -102,9 +105,9 @@ __device__ Index thread_index() { return static_cast<Index>(blockIdx.x) * blockD
 /// With a `branch`, normalizes x + branch and also writes that to `sum`.
 extern "C" __global__ void __launch_bounds__(1024)
     rms_norm(const Pack* x, const Pack* branch, const Element* weight, Pack* sum, Pack* y, float* inverse_rms,
-             Index rows, int packs, float eps) {
+             Index rows, int packs, float eps, bool adds_one) {
   const bool has_columns = threadIdx.x < packs;
-  const Values weights = has_columns ? load_unaligned(weight + threadIdx.x * kLanes) : Values{};
+  const Values weights = has_columns ? load_norm_weights(weight, adds_one) : Values{};
   for (Index first = blockIdx.x * blockDim.y; first < rows; first += gridDim.x * blockDim.y) {
     const Index row = first + threadIdx.y;
     const bool active = has_columns && row < rows;
@@ -119,7 +122,10 @@ extern "C" __global__ void __launch_bounds__(1024)
     for (const float value : values.at) squares += value * value;
     const float inverse = rsqrtf(row_sum(squares) / (packs * kLanes) + eps);
     if (!active) continue;
-    for (int i = 0; i < kLanes; ++i) values.at[i] = to_float(from_float(values.at[i] * inverse)) * weights.at[i];
+    for (int i = 0; i < kLanes; ++i) {
+      const float normalized = values.at[i] * inverse;
+      values.at[i] = (adds_one ? normalized : to_float(from_float(normalized))) * weights.at[i];
+    }
     store(y + offset, values);
     if (threadIdx.x == 0) inverse_rms[row] = inverse;
   }
@@ -128,9 +134,9 @@ extern "C" __global__ void __launch_bounds__(1024)
 /// `weight_partials`, if given, receives one row of partial sums per row of threads.
 extern "C" __global__ void __launch_bounds__(1024)
     rms_norm_backward(const Pack* dy, const Pack* d_residual, const Pack* x, const float* inverse_rms,
-                      const Element* weight, Pack* dx, Values* weight_partials, Index rows, int packs) {
+                      const Element* weight, Pack* dx, Values* weight_partials, Index rows, int packs, bool adds_one) {
   const bool has_columns = threadIdx.x < packs;
-  const Values weights = has_columns ? load_unaligned(weight + threadIdx.x * kLanes) : Values{};
+  const Values weights = has_columns ? load_norm_weights(weight, adds_one) : Values{};
   Values weight_partial{};
   for (Index first = blockIdx.x * blockDim.y; first < rows; first += gridDim.x * blockDim.y) {
     const Index row = first + threadIdx.y;
@@ -156,58 +162,75 @@ extern "C" __global__ void __launch_bounds__(1024)
     weight_partials[(blockIdx.x * blockDim.y + threadIdx.y) * packs + threadIdx.x] = weight_partial;
 }
 
-/// Each row of `x` has `packs` packs of gate values, then as many of up values.
-extern "C" __global__ void swiglu(const Pack* x, Pack* y, Index rows, int packs) {
+/// The strides are those of the rows, in packs.
+extern "C" __global__ void glu(const Pack* gate, const Pack* up, Pack* y, Index rows, int packs, int gate_stride,
+                               int up_stride, Gate function) {
   const Index offset = thread_index();
   if (offset >= rows * packs) return;
-  const Index gate_offset = offset + offset / packs * packs;
-  const Values gates = load(x + gate_offset);
-  Values values = load(x + gate_offset + packs);
-  for (int i = 0; i < kLanes; ++i) values.at[i] = silu_mul(gates.at[i], values.at[i]);
+  const Index row = offset / packs;
+  const Index column = offset - row * packs;
+  const Values gates = load(gate + row * gate_stride + column);
+  Values values = load(up + row * up_stride + column);
+  for (int i = 0; i < kLanes; ++i) values.at[i] = gated(function, gates.at[i], values.at[i]);
   store(y + offset, values);
 }
 
-extern "C" __global__ void swiglu_backward(const Pack* dy, const Pack* x, Pack* dx, Index rows, int packs) {
+extern "C" __global__ void glu_backward(const Pack* dy, const Pack* gate, const Pack* up, Pack* d_gate, Pack* d_up,
+                                        Index rows, int packs, int gate_stride, int up_stride, int gradient_stride,
+                                        Gate function) {
   const Index offset = thread_index();
   if (offset >= rows * packs) return;
-  const Index gate_offset = offset + offset / packs * packs;
+  const Index row = offset / packs;
+  const Index column = offset - row * packs;
   const Values gradient = load(dy + offset);
-  Values gates = load(x + gate_offset);
-  Values values = load(x + gate_offset + packs);
-  for (int i = 0; i < kLanes; ++i) silu_mul_backward(gradient.at[i], gates.at[i], values.at[i]);
-  store(dx + gate_offset, gates);
-  store(dx + gate_offset + packs, values);
+  Values gates = load(gate + row * gate_stride + column);
+  Values values = load(up + row * up_stride + column);
+  for (int i = 0; i < kLanes; ++i) gated_backward(function, gradient.at[i], gates.at[i], values.at[i]);
+  store(d_gate + row * gradient_stride + column, gates);
+  store(d_up + row * gradient_stride + column, values);
 }
 
-/// Each half of a head has `packs` packs.
+/// A head has 2·packs packs. A thread rotates a pair of the first 2·angle_packs, or copies two of the others.
 extern "C" __global__ void rope(const Pack* x, const Pack* cos, const Pack* sin, Pack* y, Index tokens, int heads,
-                                int num_rope_heads, int packs, float direction) {
+                                int num_rope_heads, int packs, int angle_packs, float direction) {
   const Index pair = thread_index();
   if (pair >= tokens * heads * packs) return;
   const Index head = pair / packs;
   const Index token = head / heads;
-  const Index offset = pair + head * packs;
+  const int place = pair - head * packs;
+  const bool has_angle = place < angle_packs;
+  const Index offset = 2 * head * packs + (has_angle ? place : 2 * place);
+  const int distance = has_angle ? angle_packs : 1;
   Values first = load(x + offset);
-  Values second = load(x + offset + packs);
-  if (head - token * heads < num_rope_heads) {
-    const Index angle = token * packs + (pair - head * packs);
+  Values second = load(x + offset + distance);
+  if (has_angle && head - token * heads < num_rope_heads) {
+    const Index angle = token * angle_packs + place;
     const Values cosines = load(cos + angle);
     const Values sines = load(sin + angle);
     for (int i = 0; i < kLanes; ++i) rotate_pair(first.at[i], second.at[i], cosines.at[i], direction * sines.at[i]);
   }
   store(y + offset, first);
-  store(y + offset + packs, second);
+  store(y + offset + distance, second);
+}
+
+__device__ Values load_logits(const Pack* from, float softcap) {
+  Values values = load(from);
+  if (softcap > 0) {
+    for (float& value : values.at) value = soft_cap(value, softcap);
+  }
+  return values;
 }
 
 /// One thread block per row, whose last pack may extend into padding. With `differentiate`, the gradient overwrites the
 /// logits.
 extern "C" __global__ void __launch_bounds__(1024)
     softmax_loss(Pack* logits, const Index* targets, float* losses, bool* correct, int columns, Index packs_per_row,
-                 bool differentiate, float scale) {
+                 float softcap, bool differentiate, float scale) {
   Pack* row = logits + blockIdx.x * packs_per_row;
   const int packs = (columns + kLanes - 1) / kLanes;
   const int target = targets[blockIdx.x];
-  const float target_logit = to_float(row[target / kLanes].at[target % kLanes]);
+  const float uncapped = to_float(row[target / kLanes].at[target % kLanes]);
+  const float target_logit = softcap > 0 ? soft_cap(uncapped, softcap) : uncapped;
 
   // Online softmax: `sum` is the sum of exp(logit - running max).
   float thread_max = kLowest;
@@ -215,7 +238,7 @@ extern "C" __global__ void __launch_bounds__(1024)
   float sum = 0;
   int pack = threadIdx.x;
   for (; pack < packs; pack += blockDim.x) {
-    Values values = load(row + pack);
+    Values values = load_logits(row + pack, softcap);
     if (pack == packs - 1) {
       for (int i = 0; i < kLanes; ++i) values.at[i] = pack * kLanes + i < columns ? values.at[i] : kLowest;
     }
@@ -241,9 +264,10 @@ extern "C" __global__ void __launch_bounds__(1024)
   // Iterates backwards, since the packs read last are the most likely to still be cached.
   const float factor = scale / sum;
   for (pack -= blockDim.x; pack >= 0; pack -= blockDim.x) {
-    Values values = load(row + pack);
+    Values values = load_logits(row + pack, softcap);
     for (int i = 0; i < kLanes; ++i) {
-      values.at[i] = exponential(values.at[i] - row_max) * factor - (pack * kLanes + i == target ? scale : 0);
+      const float gradient = exponential(values.at[i] - row_max) * factor - (pack * kLanes + i == target ? scale : 0);
+      values.at[i] = softcap > 0 ? gradient * soft_cap_slope(values.at[i], softcap) : gradient;
     }
     store(row + pack, values);
   }

@@ -9,6 +9,23 @@
 
 namespace trainyard {
 
+using element::Gate;
+
+/// RMSNorm multiplies by `value` after rounding to the dtype, as Llama does, or with `adds_one` by 1 + value in fp32,
+/// as Gemma does. In that case `value` may be undefined, which counts as 0.
+struct NormWeight {
+  Tensor value;
+  bool adds_one = false;
+};
+
+/// The operands of a gated linear unit, or their gradients. Each is [rows, width], and may be a range of columns.
+struct GluPair {
+  Tensor gate;
+  Tensor up;
+
+  static GluPair halves_of(const Tensor& gate_up);
+};
+
 struct RmsNormResult {
   Tensor output;
   Tensor inverse_rms;  ///< fp32, [rows, 1].
@@ -48,24 +65,27 @@ class Kernels {
   virtual ~Kernels() = default;
 
   /// Normalizes `x`, or x + branch if `branch` is defined.
-  [[nodiscard]] virtual RmsNormResult rms_norm(const Tensor& x, const Tensor& branch, const Tensor& weight,
+  [[nodiscard]] virtual RmsNormResult rms_norm(const Tensor& x, const Tensor& branch, const NormWeight& weight,
                                                double eps) const;
   /// Returns the input's gradient, plus `d_residual` if that is defined. Accumulates into `weight_gradient` (fp32) if
   /// that is defined.
   [[nodiscard]] virtual Tensor rms_norm_backward(const Tensor& dy, const Tensor& d_residual,
-                                                 const RmsNormResult& forward, const Tensor& weight,
+                                                 const RmsNormResult& forward, const NormWeight& weight,
                                                  const Tensor& weight_gradient) const;
 
-  [[nodiscard]] virtual Tensor swiglu(const Tensor& x) const;
-  [[nodiscard]] virtual Tensor swiglu_backward(const Tensor& dy, const Tensor& x) const;
+  [[nodiscard]] virtual Tensor glu(const Tensor& gate, const Tensor& up, Gate function) const;
+  /// Overwrites `gradients`, whose columns must be adjacent.
+  virtual void glu_backward(const Tensor& dy, const GluPair& inputs, Gate function, const GluPair& gradients) const;
 
-  /// `direction` is 1, or -1 for the backward pass.
+  /// With n angles per token, it rotates the first 2n features of a head. `direction` is 1, or -1 for the backward
+  /// pass.
   [[nodiscard]] virtual Tensor rope(const Tensor& x, std::int64_t num_rope_heads, const RopeCosSin& cos_sin,
                                     int direction) const;
 
   /// Softmax cross-entropy. May overwrite `logits`. The gradient is that of the summed loss times `gradient_scale`,
-  /// in `dtype`, which is that of the model. The logits have that dtype or fp32.
-  [[nodiscard]] virtual SoftmaxLoss softmax_loss(const Tensor& logits, const Tensor& targets,
+  /// in `dtype`, which is that of the model. The logits have that dtype or fp32. A `softcap` that is not 0 caps them
+  /// first.
+  [[nodiscard]] virtual SoftmaxLoss softmax_loss(const Tensor& logits, const Tensor& targets, double softcap,
                                                  std::optional<double> gradient_scale, at::ScalarType dtype) const;
 
   /// [blocks, words] of NF4 to [blocks, elements].

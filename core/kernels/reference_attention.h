@@ -1,26 +1,20 @@
 #pragma once
 
 #include "kernels/attention.h"
+#include "kernels/blockwise_attention.h"
 
-// The reference implementation of attention, using LibTorch's SDPA on any device.
+// The reference implementation of attention, on any device. It uses LibTorch's SDPA, or for a cap or sinks, which that
+// lacks, blockwise attention.
 
 namespace trainyard {
 
-/// Each is [tokens, heads, head_dim].
-struct Qkv {
-  Tensor queries;
-  Tensor keys;
-  Tensor values;
-};
-
-Qkv split_qkv(const Tensor& qkv, std::int64_t num_kv_heads);
-
-/// The queries belong to the last tokens of the keys' sequence.
-Tensor sequence_attention(const Qkv& qkv, std::int64_t window);
-
 Tensor reference_attention(const Tensor& qkv, std::int64_t num_kv_heads, const SampleBounds& samples,
-                           std::int64_t window);
+                           const AttentionOptions& options);
 
-Tensor reference_cached_attention(const Tensor& qkv, const Tensor& cache, const CacheIndex& index, std::int64_t window);
+/// One sequence's queries, and the keys and values in the cache that they attend to.
+Qkv cached_qkv(const Tensor& queries, const Tensor& cache, const CachedSequence& sequence, std::int64_t window);
+
+Tensor reference_cached_attention(const Tensor& qkv, const Tensor& cache, const CacheIndex& index,
+                                  const AttentionOptions& options);
 
 }  // namespace trainyard

@@ -1,15 +1,17 @@
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/arange.h>
-#include <ATen/ops/empty_like.h>
 #include <ATen/ops/full_like.h>
 #include <ATen/ops/linalg_vector_norm.h>
-#include <ATen/ops/mul.h>
 #include <ATen/ops/silu.h>
 #include <ATen/ops/silu_backward.h>
 #include <ATen/ops/tensor.h>
 
 #include <cmath>
 
+#include <ATen/ops/gelu.h>
+#include <ATen/ops/gelu_backward.h>
+#include <ATen/ops/ones.h>
+#include <ATen/ops/sigmoid_backward.h>
 #include "base/nf4_layout.h"
 #include "kernels/autograd.h"
 #include "kernels/kernels.h"
@@ -38,24 +40,36 @@ void round_stochastically(const Tensor& rounded, const Tensor& values, const Ten
   rounded.view(at::kShort).copy_(values.view(at::kInt).add(noise.bitwise_and(0xffff)).bitwise_right_shift_(16));
 }
 
+/// What the normalized `x` is multiplied by, in fp32.
+Tensor norm_factors(const NormWeight& weight, const Tensor& x) {
+  if (!weight.value.defined()) return at::ones({x.size(1)}, x.options().dtype(at::kFloat));
+  return weight.adds_one ? weight.value.to(at::kFloat) + 1 : weight.value.to(at::kFloat);
+}
+
 }  // namespace
+
+GluPair GluPair::halves_of(const Tensor& gate_up) {
+  const std::int64_t width = gate_up.size(1) / 2;
+  return {gate_up.narrow(1, 0, width), gate_up.narrow(1, width, width)};
+}
 
 element::DropoutFactors Dropout::factors() const {
   return {site, static_cast<int>(std::floor((probability - 0.5) * 0x1p32)), 1 / static_cast<float>(1 - probability)};
 }
 
-RmsNormResult Kernels::rms_norm(const Tensor& x, const Tensor& branch, const Tensor& weight, double eps) const {
+RmsNormResult Kernels::rms_norm(const Tensor& x, const Tensor& branch, const NormWeight& weight, double eps) const {
   const Tensor input = branch.defined() ? x + branch : x;
   const Tensor inverse_rms =
       at::linalg_vector_norm(input, 2, 1, true, at::kFloat).square_().div_(x.size(1)).add_(eps).rsqrt_();
-  return {(input * inverse_rms).to(x.scalar_type()).mul_(weight), inverse_rms, input};
+  if (!weight.adds_one) return {(input * inverse_rms).to(x.scalar_type()).mul_(weight.value), inverse_rms, input};
+  return {(input * inverse_rms).mul_(norm_factors(weight, x)).to(x.scalar_type()), inverse_rms, input};
 }
 
 Tensor Kernels::rms_norm_backward(const Tensor& dy, const Tensor& d_residual, const RmsNormResult& forward,
-                                  const Tensor& weight, const Tensor& weight_gradient) const {
+                                  const NormWeight& weight, const Tensor& weight_gradient) const {
   const Tensor& x = forward.input;
   const Tensor normalized = x * forward.inverse_rms;
-  const Tensor weight_fp32 = weight.to(at::kFloat);
+  const Tensor weight_fp32 = norm_factors(weight, x);
   const Tensor dy_normalized = dy * normalized;
   if (weight_gradient.defined()) weight_gradient.add_(dy_normalized.sum(0));
   const Tensor projection = dy_normalized.mv(weight_fp32).div_(x.size(1)).unsqueeze(1);
@@ -63,34 +77,48 @@ Tensor Kernels::rms_norm_backward(const Tensor& dy, const Tensor& d_residual, co
   return (d_residual.defined() ? dx.add_(d_residual) : dx).to(x.scalar_type());
 }
 
-Tensor Kernels::swiglu(const Tensor& x) const {
-  const Tensors halves = x.chunk(2, 1);
-  return at::silu(halves[0]).mul_(halves[1]);
+Tensor Kernels::glu(const Tensor& gate, const Tensor& up, Gate function) const {
+  if (function == Gate::kSilu) return at::silu(gate).mul_(up);
+  return (function == Gate::kGeluTanh ? at::gelu(gate, "tanh") : gate.sigmoid()).mul_(up);
 }
 
-Tensor Kernels::swiglu_backward(const Tensor& dy, const Tensor& x) const {
-  Tensor dx = at::empty_like(x);
-  const Tensors from = x.chunk(2, 1);
-  Tensors to = dx.chunk(2, 1);
-  at::silu_backward_out(to[0], dy, from[0]).mul_(from[1]);
-  at::silu_out(to[1], from[0]).mul_(dy);
-  return dx;
+void Kernels::glu_backward(const Tensor& dy, const GluPair& inputs, Gate function, const GluPair& gradients) const {
+  auto [d_gate, d_up] = gradients;
+  if (function == Gate::kSilu) {
+    at::silu_out(d_up, inputs.gate);
+    at::silu_backward_out(d_gate, dy, inputs.gate);
+  } else if (function == Gate::kGeluTanh) {
+    at::gelu_out(d_up, inputs.gate, "tanh");
+    at::gelu_backward_out(d_gate, dy, inputs.gate, "tanh");
+  } else {
+    at::sigmoid_backward_out(d_gate, dy, d_up.copy_(inputs.gate).sigmoid_());
+  }
+  d_gate.mul_(inputs.up);
+  d_up.mul_(dy);
 }
 
 Tensor Kernels::rope(const Tensor& x, std::int64_t num_rope_heads, const RopeCosSin& cos_sin, int direction) const {
-  Tensor y = at::empty_like(x, at::MemoryFormat::Contiguous);
-  const Tensors from = x.slice(1, 0, num_rope_heads).chunk(2, 2);
-  Tensors to = y.slice(1, 0, num_rope_heads).chunk(2, 2);
-  at::mul_out(to[0], from[0], cos_sin.cos).addcmul_(from[1], cos_sin.sin, -direction);
-  at::mul_out(to[1], from[1], cos_sin.cos).addcmul_(from[0], cos_sin.sin, direction);
-  y.slice(1, num_rope_heads).copy_(x.slice(1, num_rope_heads));
+  Tensor y = x.clone(at::MemoryFormat::Contiguous);
+  const auto halves_of = [&](const Tensor& heads) {
+    return heads.slice(1, 0, num_rope_heads).slice(2, 0, 2 * cos_sin.cos.size(2)).chunk(2, 2);
+  };
+  const Tensors from = halves_of(x);
+  const Tensors to = halves_of(y);
+  to[0].mul_(cos_sin.cos).addcmul_(from[1], cos_sin.sin, -direction);
+  to[1].mul_(cos_sin.cos).addcmul_(from[0], cos_sin.sin, direction);
   return y;
 }
 
-SoftmaxLoss Kernels::softmax_loss(const Tensor& logits, const Tensor& targets, std::optional<double> gradient_scale,
-                                  at::ScalarType dtype) const {
+SoftmaxLoss Kernels::softmax_loss(const Tensor& logits, const Tensor& targets, double softcap,
+                                  std::optional<double> gradient_scale, at::ScalarType dtype) const {
   // One buffer holds the logits, then their exponentials, then their gradient.
   const Tensor buffer = logits.to(at::kFloat);
+  Tensor slopes;
+  if (softcap > 0) {
+    buffer.div_(softcap).tanh_();
+    if (gradient_scale) slopes = buffer.square().neg_().add_(1);
+    buffer.mul_(softcap);
+  }
   const Tensor target_columns = targets.unsqueeze(1);
   const auto [max_logits, argmax] = buffer.max(1, true);
   const Tensor target_logits = buffer.sub_(max_logits).gather(1, target_columns);
@@ -99,7 +127,8 @@ SoftmaxLoss Kernels::softmax_loss(const Tensor& logits, const Tensor& targets, s
   if (!gradient_scale) return result;
 
   buffer.mul_(sums.reciprocal().mul_(*gradient_scale));
-  result.gradient = buffer.scatter_add_(1, target_columns, at::full_like(target_logits, -*gradient_scale)).to(dtype);
+  buffer.scatter_add_(1, target_columns, at::full_like(target_logits, -*gradient_scale));
+  result.gradient = (slopes.defined() ? buffer.mul_(slopes) : buffer).to(dtype);
   return result;
 }
 

@@ -94,7 +94,7 @@ class EncoderLayer final : public Block {
     const Tensor fused = projections.size() == 1 ? projections.front() : at::cat(projections, 1);
     const Tensor qkv = fused.view({x.size(0), 3 * encoder.num_heads, -1});
     Tensor out =
-        modules_.project(packed_attention(qkv, encoder.num_heads, batch.frames, kBidirectional), layer_.o_proj);
+        modules_.project(packed_attention(qkv, encoder.num_heads, batch.frames, {kBidirectional}), layer_.o_proj);
     if (!layer_.fsmn) return out;
     const Tensor values = fused.slice(1, 2 * encoder.hidden_size);
     return out + values + depthwise_conv1d(values, batch.frames.lengths, modules_.weights[*layer_.fsmn]);

@@ -22,6 +22,10 @@ class Embedding final : public Block {
   [[nodiscard]] Tensors forward(const Tensors& inputs, const Batch& batch) const override {
     const DecoderSpec& net = modules_.net;
     Tensor x = look_up(batch.ids, net.embed_tokens, net.tokens_adapter);
+    if (const Decoder& decoder = net.decoder; decoder.embedding_scale != 1) {
+      x.mul_(decoder.rounds_embedding_scale ? rounded_to(x.scalar_type(), decoder.embedding_scale)
+                                            : decoder.embedding_scale);
+    }
     if (batch.features.defined()) x = splice_audio(x, inputs.front(), *net.audio, modules_.weights, batch);
     if (net.embed_positions) x = x + look_up(batch.positions, *net.embed_positions, net.positions_adapter);
     x = apply_dropout(x, modules_.dropout(net.decoder.embedding_dropout, net.embed_tokens, batch));
@@ -62,7 +66,9 @@ class LmHead final : public Head {
  private:
   [[nodiscard]] HeadWeights head_weights() const {
     const std::optional<AdapterSpec>& adapter = modules_.net.head_adapter;
-    return {modules_.weights[modules_.net.head], adapter ? &modules_.weights[adapter->b] : nullptr};
+    const Decoder& decoder = modules_.net.decoder;
+    return {modules_.weights[modules_.net.head], adapter ? &modules_.weights[adapter->b] : nullptr, decoder.logit_scale,
+            decoder.logit_softcap};
   }
 
   /// Returns the normalized hidden states of the loss rows. If the head has a LoRA adapter, its low-rank activations

@@ -1,16 +1,7 @@
-#include <ATen/ops/gelu.h>
 #include "model/parts/mlp.h"
 #include "nn/parts.h"
 
 namespace trainyard {
-namespace {
-
-Recomputable activate(const Tensor& up, Activation activation) {
-  if (activation == Activation::kSwiglu) return swiglu(up);
-  return {at::gelu(up, activation == Activation::kGeluTanh ? "tanh" : "none")};
-}
-
-}  // namespace
 
 Tensor apply_part(const MlpSpec& spec, const Recomputable& x, const LayerPass& pass) {
   const Recomputable hidden = activate(pass.modules.project(x, spec.up_proj, pass.batch), spec.part.activation);

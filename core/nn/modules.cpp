@@ -1,5 +1,7 @@
 #include "nn/modules.h"
 #include <ATen/TensorOperators.h>
+#include <ATen/ops/gelu.h>
+#include <ATen/ops/scalar_tensor.h>
 
 namespace trainyard {
 
@@ -11,9 +13,18 @@ Dropout DecoderModules::dropout(double probability, TensorId site, const Batch& 
 
 ResidualAndNorm DecoderModules::add_norm(const Tensor& residual, const Tensor& branch, const NormSpec& module) const {
   const Weight& weight = weights[module.weight];
-  if (net.decoder.norm != NormKind::kLayer) return add_rms_norm(residual, branch, weight, net.decoder.norm_eps);
+  if (const NormKind kind = net.decoder.norm; kind != NormKind::kLayer) {
+    return add_rms_norm(residual, branch, weight, net.decoder.norm_eps, kind == NormKind::kRmsOnePlus);
+  }
   const Tensor sum = branch.defined() ? residual + branch : residual;
   return {sum, Recomputable{layer_norm(sum, weight, weights[*module.bias], net.decoder.norm_eps)}};
+}
+
+double rounded_to(at::ScalarType dtype, double value) { return at::scalar_tensor(value, dtype).item<double>(); }
+
+Recomputable activate(const Tensor& up, Activation activation) {
+  if (is_gated(activation)) return glu(up, activation == Activation::kSwiglu ? Gate::kSilu : Gate::kGeluTanh);
+  return {at::gelu(up, activation == Activation::kGeluTanh ? "tanh" : "none")};
 }
 
 }  // namespace trainyard

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "model/parts/activation.h"
 #include "nn/block.h"
 #include "ops/elementwise.h"
 #include "ops/norm.h"
@@ -25,5 +26,11 @@ struct DecoderModules {
   /// A branch's output projection, followed by residual dropout.
   [[nodiscard]] Tensor project_and_drop(const Recomputable& x, const LinearSpec& module, const Batch& batch) const;
 };
+
+/// Returns the nearest number that `dtype` holds.
+double rounded_to(at::ScalarType dtype, double value);
+
+/// Applies an MLP's activation to the output of its up projection, which for a gated one is the gate and then up.
+Recomputable activate(const Tensor& up, Activation activation);
 
 }  // namespace trainyard

@@ -20,10 +20,10 @@ Tensor lora_columns(const Tensor& hidden, const HeadWeights& head) {
 
 Tensor fill_logits(const Tensor& logits, const Tensor& hidden, const HeadWeights& head) {
   if (head.lora_b == nullptr) {
-    gemm(logits, hidden, head.weight.value.t());
+    gemm(logits, hidden, head.weight.value.t(), {.scale = head.scale});
   } else {
     const Product update{lora_columns(hidden, head), head.lora_b->value.to(hidden.scalar_type()).t()};
-    gemm(logits, base_columns(hidden, head), head.weight.value.t(), {.extras = {&update, 1}});
+    gemm(logits, base_columns(hidden, head), head.weight.value.t(), {.scale = head.scale, .extras = {&update, 1}});
   }
   return logits;
 }
@@ -47,16 +47,19 @@ CrossEntropy chunk_cross_entropy(const Tensor& hidden, const HeadWeights& head, 
   constexpr std::int64_t kLine = 64;
   const Tensor logits = at::empty({hidden.size(0), (columns + kLine - 1) / kLine * kLine},
                                   hidden.options().dtype(backend_of(hidden).has_fp32_logits ? at::kFloat : dtype));
+  // The matmuls of the backward pass need the gradient of the unscaled logits.
+  if (gradient_scale) *gradient_scale *= head.scale;
   const SoftmaxLoss loss = kernels_for(hidden).softmax_loss(fill_logits(logits.narrow(1, 0, columns), hidden, head),
-                                                            targets, gradient_scale, dtype);
+                                                            targets, head.softcap, gradient_scale, dtype);
   return {loss.losses, loss.correct, gradient_scale ? head_backward(loss.gradient, hidden, head) : Tensor()};
 }
 
 }  // namespace
 
 Tensor head_logits(const Tensor& hidden, const HeadWeights& head) {
-  return fill_logits(at::empty({hidden.size(0), head.weight.value.size(0)}, hidden.options().dtype(at::kFloat)), hidden,
-                     head);
+  const Tensor logits = at::empty({hidden.size(0), head.weight.value.size(0)}, hidden.options().dtype(at::kFloat));
+  fill_logits(logits, hidden, head);
+  return head.softcap > 0 ? logits.div_(head.softcap).tanh_().mul_(head.softcap) : logits;
 }
 
 CrossEntropy head_cross_entropy(const Tensor& hidden, const HeadWeights& head, const Tensor& targets,

@@ -14,9 +14,11 @@ namespace trainyard {
 struct HeadWeights {
   const Weight& weight;
   const Weight* lora_b = nullptr;
+  double scale = 1;    ///< Of the logits.
+  double softcap = 0;  ///< A cap of c makes the scaled logits c·tanh(logits / c). 0 for none.
 };
 
-/// hidden·headᵀ in fp32.
+/// hidden·headᵀ, scaled and capped, in fp32.
 Tensor head_logits(const Tensor& hidden, const HeadWeights& head);
 
 struct CrossEntropy {
@@ -25,7 +27,7 @@ struct CrossEntropy {
   Tensor hidden_gradient;  ///< Defined only with a gradient scale.
 };
 
-/// Computes the loss of the logits hidden·headᵀ against `targets`, `chunk_rows` rows at a time, so that the full logits
+/// Computes the loss of those logits against `targets`, `chunk_rows` rows at a time, so that the full logits
 /// never exist. With `gradient_scale` it also backpropagates the scaled sum of the losses, accumulating into the head's
 /// gradient.
 CrossEntropy head_cross_entropy(const Tensor& hidden, const HeadWeights& head, const Tensor& targets,

@@ -1,13 +1,29 @@
 #include "ops/elementwise.h"
 
 #include <ATen/TensorOperators.h>
+#include <ATen/ops/empty.h>
 
 namespace trainyard {
 
-Recomputable swiglu(const Tensor& gate_up) {
-  const Tensor x = gate_up.detach();
-  const auto forward = [x] { return kernels_for(x).swiglu(x); };
-  const auto backward = [x](const Tensor& dy) { return kernels_for(x).swiglu_backward(dy, x); };
+Recomputable glu(const Tensor& gate, const Tensor& up, Gate function) {
+  const GluPair in{gate.detach(), up.detach()};
+  const auto forward = [in, function] { return kernels_for(in.up).glu(in.gate, in.up, function); };
+  const auto backward = [in, function](const Tensors& dy) {
+    const GluPair gradients{at::empty(in.up.sizes(), in.up.options()), at::empty(in.up.sizes(), in.up.options())};
+    kernels_for(in.up).glu_backward(dy.front(), in, function, gradients);
+    return Tensors{gradients.gate, gradients.up};
+  };
+  return {with_joint_backward({forward()}, {gate, up}, false, backward).front(), forward};
+}
+
+Recomputable glu(const Tensor& gate_up, Gate function) {
+  const GluPair in = GluPair::halves_of(gate_up.detach());
+  const auto forward = [in, function] { return kernels_for(in.up).glu(in.gate, in.up, function); };
+  const auto backward = [in, function](const Tensor& dy) {
+    Tensor dx = at::empty({dy.size(0), 2 * dy.size(1)}, dy.options());
+    kernels_for(dy).glu_backward(dy, in, function, GluPair::halves_of(dx));
+    return dx;
+  };
   return {with_backward(forward(), gate_up, false, backward), forward};
 }
 

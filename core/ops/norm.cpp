@@ -9,21 +9,28 @@
 
 namespace trainyard {
 
-ResidualAndNorm add_rms_norm(const Tensor& residual, const Tensor& branch, const Weight& weight, double eps) {
+ResidualAndNorm add_rms_norm(const Tensor& residual, const Tensor& branch, const Weight& weight, double eps,
+                             bool adds_one) {
   const Kernels& kernels = kernels_for(residual);
   RmsNormResult saved =
-      kernels.rms_norm(residual.detach(), branch.defined() ? branch.detach() : branch, weight.value, eps);
+      kernels.rms_norm(residual.detach(), branch.defined() ? branch.detach() : branch, {weight.value, adds_one}, eps);
   const Tensor normalized = std::exchange(saved.output, {});
 
-  const auto backward = [saved, &kernels, &weight](const Tensors& gradients) {
+  const auto backward = [saved, &kernels, &weight, adds_one](const Tensors& gradients) {
     const Tensor weight_gradient = weight.trained ? weight.gradient : Tensor();
-    return Tensors(2, kernels.rms_norm_backward(gradients[1], gradients[0], saved, weight.value, weight_gradient));
+    return Tensors(
+        2, kernels.rms_norm_backward(gradients[1], gradients[0], saved, {weight.value, adds_one}, weight_gradient));
   };
   const Tensors tracked = with_joint_backward({saved.input, normalized}, {residual, branch}, weight.trained, backward);
-  const auto recompute = [x = saved.input, &kernels, &weight, eps] {
-    return kernels.rms_norm(x, {}, weight.value, eps).output;
+  const auto recompute = [x = saved.input, &kernels, &weight, eps, adds_one] {
+    return kernels.rms_norm(x, {}, {weight.value, adds_one}, eps).output;
   };
   return {tracked[0], Recomputable{tracked[1], recompute}};
+}
+
+Recomputable weightless_rms_norm(const Tensor& x, double eps) {
+  static const Weight kNoWeight;
+  return add_rms_norm(x, {}, kNoWeight, eps, /*adds_one=*/true).second;
 }
 
 Tensor layer_norm(const Tensor& input, const Weight& weight, const Weight& bias, double eps) {

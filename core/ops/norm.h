@@ -14,8 +14,11 @@ namespace trainyard {
 using ResidualAndNorm = std::pair<Tensor, Recomputable>;
 
 /// Adds `branch`, if it is defined, to `residual` and normalizes the sum, in one fused kernel. The backward pass
-/// likewise sums the two outputs' gradients in one kernel.
-ResidualAndNorm add_rms_norm(const Tensor& residual, const Tensor& branch, const Weight& weight, double eps);
+/// likewise sums the two outputs' gradients in one kernel. With `adds_one` it multiplies by 1 + weight.
+ResidualAndNorm add_rms_norm(const Tensor& residual, const Tensor& branch, const Weight& weight, double eps,
+                             bool adds_one = false);
+
+Recomputable weightless_rms_norm(const Tensor& x, double eps);
 
 Tensor layer_norm(const Tensor& input, const Weight& weight, const Weight& bias, double eps);
 

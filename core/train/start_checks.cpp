@@ -50,12 +50,13 @@ void check_own_kernels(const Plan& plan, at::Device device) {
   for (const AttentionSpec* attention : parts_of<AttentionSpec>(plan.model)) {
     const AttentionPart& part = attention->part;
     const Tensor qkv = empty_qkv(part.num_heads, part.num_kv_heads, part.head_dim);
-    check_gpu_attention(qkv, part.num_kv_heads);
-    if (plan.generation.sequences > 0) check_gpu_cached_attention(qkv, part.num_kv_heads);
+    const AttentionFeatures features{part.softcap > 0, part.has_sinks};
+    check_gpu_attention(qkv, part.num_kv_heads, features);
+    if (plan.generation.sequences > 0) check_gpu_cached_attention(qkv, part.num_kv_heads, features);
   }
   if (const AudioSpec* audio = plan.model.audio()) {
     const std::int64_t heads = audio->encoder.num_heads;
-    check_gpu_attention(empty_qkv(heads, heads, audio->encoder.hidden_size / heads), heads);
+    check_gpu_attention(empty_qkv(heads, heads, audio->encoder.hidden_size / heads), heads, {});
   }
 }
 

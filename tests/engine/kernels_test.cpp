@@ -29,8 +29,9 @@ struct RopeSkipsAHead : Kernels {
 };
 
 struct ReturnsNan : Kernels {
-  [[nodiscard]] Tensor swiglu_backward(const Tensor& /*dy*/, const Tensor& x) const override {
-    return at::full_like(x, std::numeric_limits<float>::quiet_NaN());
+  void glu_backward(const Tensor& /*dy*/, const GluPair& /*inputs*/, Gate /*function*/,
+                    const GluPair& gradients) const override {
+    gradients.up.fill_(std::numeric_limits<float>::quiet_NaN());
   }
 };
 
@@ -52,8 +53,10 @@ class KernelsTest : public QObject {
  private Q_SLOTS:
   void failedSelfTestLeavesAWarning() {
     const auto passes_with = [](std::int64_t window, std::int64_t num_kv_heads) {
-      const auto attend = [&](const Tensor& qkv, std::int64_t, const SampleBounds& samples, std::int64_t) {
-        return cpu_attention(qkv, 2, samples, window, widest_vector_unit()).view({-1, 10 - 2 * num_kv_heads, 8});
+      const auto attend = [&](const Tensor& qkv, std::int64_t, const SampleBounds& samples,
+                              const AttentionOptions& options) {
+        return cpu_attention(qkv, 2, samples, {window, options.scale}, widest_vector_unit())
+            .view({-1, 10 - 2 * num_kv_heads, 8});
       };
       return passes_self_test(
           "It is off.", [&] { self_test_attention(attend, at::zeros({1, 10, 8}, at::kBFloat16), 2, {{{128, 40}}}); });
@@ -106,16 +109,40 @@ class KernelsTest : public QObject {
     QVERIFY(std::isnan(element::exponential(std::numeric_limits<float>::quiet_NaN())));
   }
 
+  void theTangentIsAccurateAndKeepsNan() {
+    for (int i = -40'000; i <= 40'000; ++i) {
+      const float x = (static_cast<float>(i) + 0.5F) / 1000;
+      QVERIFY(std::abs(element::hyperbolic_tangent(x) / std::tanh(static_cast<double>(x)) - 1) < 0x1p-21);
+    }
+    QCOMPARE(element::hyperbolic_tangent(std::numeric_limits<float>::infinity()), 1);
+    QCOMPARE(element::hyperbolic_tangent(-std::numeric_limits<float>::infinity()), -1);
+    QVERIFY(std::isnan(element::hyperbolic_tangent(std::numeric_limits<float>::quiet_NaN())));
+  }
+
+  /// In bf16, 1 + 0.003 is 1. A weight that small still has to show in the direction of rounding.
+  void normAddsOneInFp32() {
+    const Tensor x = at::randn({256, 512}, at::detail::createCPUGenerator(1)).to(at::kBFloat16);
+    const auto size_with = [&](const Tensor& weight) {
+      return kernels_for(x).rms_norm(x, {}, {weight, true}, 0).output.to(at::kDouble).abs().mean().item<double>();
+    };
+    QVERIFY(std::abs(size_with(at::full({512}, 0.003, at::kBFloat16)) / size_with({}) - 1.003) < 2e-4);
+  }
+
   /// fp16 loss scaling relies on overflows reaching the gradients.
   void overflowsPropagate() {
     const Tensor x = at::zeros({1, 32}, at::kHalf);
     x[0][3] = std::numeric_limits<float>::infinity();
     const Kernels& kernels = kernels_for(x);
     const Tensor ones = at::full_like(x, 1);
-    for (const Tensor& result :
-         {kernels.swiglu(x), kernels.rms_norm(x, {}, ones[0], 1e-5).output,
-          kernels.swiglu_backward(x.slice(1, 0, 16), ones),
-          kernels.softmax_loss(x.clone(), at::zeros({1}, at::kLong), 1, x.scalar_type()).gradient}) {
+    std::vector<Tensor> results = {
+        kernels.rms_norm(x, {}, {ones[0]}, 1e-5).output, kernels.rms_norm(x, {}, {{}, true}, 1e-5).output,
+        kernels.softmax_loss(x.clone(), at::zeros({1}, at::kLong), 0, 1, x.scalar_type()).gradient};
+    for (const Gate function : {Gate::kSilu, Gate::kGeluTanh, Gate::kSigmoid}) {
+      results.push_back(kernels.glu(ones, x, function));
+      kernels.glu_backward(x, {ones, ones}, function,
+                           GluPair::halves_of(results.emplace_back(at::zeros({1, 64}, at::kHalf))));
+    }
+    for (const Tensor& result : results) {
       QVERIFY(!result.isfinite().all().item<bool>());
     }
   }
@@ -137,10 +164,12 @@ class KernelsTest : public QObject {
     for (const at::ScalarType dtype : {at::kFloat, at::kBFloat16, at::kHalf}) {
       QCOMPARE(self_test_error(Kernels(), dtype), QString());
       QVERIFY(self_test_error(RopeSkipsAHead(), dtype).startsWith("rope differs"));
-      QVERIFY(self_test_error(ReturnsNan(), dtype).startsWith("swiglu_backward differs"));
+      QVERIFY(self_test_error(ReturnsNan(), dtype).startsWith("glu_backward differs"));
     }
   }
 };
 
 TRAINYARD_TEST(KernelsTest)
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/ops/randn.h>
 #include "kernels_test.moc"

@@ -39,7 +39,8 @@ Tensor mask_of(const Dropout& dropout, std::int64_t width) {
 
 /// Reference attention in fp64, with a mask over the whole sequence.
 Tensor masked_attention(const Tensor& qkv, std::int64_t num_kv_heads, const SampleBounds& samples,
-                        std::int64_t window) {
+                        const AttentionOptions& options) {
+  const std::int64_t window = options.window;
   const std::int64_t query_heads = qkv.size(1) - 2 * num_kv_heads;
   const Tensors parts = qkv.to(at::kDouble).transpose(0, 1).split_with_sizes({query_heads, num_kv_heads, num_kv_heads});
   const auto for_each_query = [&](const Tensor& x) { return x.repeat_interleave(query_heads / num_kv_heads, 0); };
@@ -48,8 +49,13 @@ Tensor masked_attention(const Tensor& qkv, std::int64_t num_kv_heads, const Samp
   Tensor seen = sample.unsqueeze(1).eq(sample);
   if (window != kBidirectional) seen = seen & distance.ge(0);
   if (window > 0) seen = seen & distance.lt(window);
-  const Tensor scores = parts[0].matmul(for_each_query(parts[1]).mT()) / std::sqrt(qkv.size(2));
-  return scores.masked_fill(~seen, -1e300).softmax(2).matmul(for_each_query(parts[2])).transpose(0, 1);
+  Tensor scores = parts[0].matmul(for_each_query(parts[1]).mT()) * options.scale.value_or(1 / std::sqrt(qkv.size(2)));
+  if (options.softcap > 0) scores = options.softcap * (scores / options.softcap).tanh();
+  scores = scores.masked_fill(~seen, -1e300);
+  if (options.sinks.defined()) {
+    scores = at::cat({scores, options.sinks.to(at::kDouble).view({-1, 1, 1}).expand({-1, qkv.size(0), 1})}, 2);
+  }
+  return scores.softmax(2).slice(2, 0, qkv.size(0)).matmul(for_each_query(parts[2])).transpose(0, 1);
 }
 
 }  // namespace
@@ -95,15 +101,18 @@ class OpsTest : public QObject {
 
   void chunkedLossMatchesUnchunkedLoss() {
     const Tensor targets = at::arange(10) % 4;
-    for (const std::int64_t chunk_rows : {1, 3, 4, 100}) {
+    for (const auto& [chunk_rows, scale, softcap] : {std::tuple{1, 1.0, 0.0}, {3, 0.6, 0}, {4, 1, 2}, {100, 1.7, 3}}) {
       const Weight head = trained({4, 6});
       const Tensor hidden = leaf(noise({10, 6}));
-      const CrossEntropy result = head_cross_entropy(hidden, {head}, targets, 0.25, chunk_rows);
+      const CrossEntropy result =
+          head_cross_entropy(hidden, {head, nullptr, scale, softcap}, targets, 0.25, chunk_rows);
 
       const Tensor reference_head = leaf(head.value);
-      const Tensor logits = hidden.mm(reference_head.t());
+      const Tensor scaled = scale * hidden.mm(reference_head.t());
+      const Tensor logits = softcap > 0 ? softcap * (scaled / softcap).tanh() : scaled;
       const Tensor losses = at::cross_entropy_loss(logits, targets, {}, at::Reduction::None);
       run_backward({0.25 * losses.sum()}, {});
+      VERIFY_CLOSE(head_logits(hidden.detach(), {head, nullptr, scale, softcap}), logits, 1e-6);
       VERIFY_CLOSE(result.losses, losses, 1e-6);
       QVERIFY(result.correct.equal(logits.argmax(1).eq(targets)));
       VERIFY_CLOSE(result.hidden_gradient, hidden.grad(), 1e-6);
@@ -125,11 +134,11 @@ class OpsTest : public QObject {
     const SampleBounds samples{{1, 64, 171, 17, 65}};
     const Tensor reference = leaf(2 * noise({samples.total(), 6 + 2 * 2, width}));
     const Tensor dy = noise({samples.total(), 6, width});
-    const Tensor expected = masked_attention(reference, 2, samples, window);
+    const Tensor expected = masked_attention(reference, 2, samples, {window});
     run_backward({expected}, {dy.to(at::kDouble)});
     const auto verify = [&](const auto& attend, auto... unit) {
       const Tensor qkv = leaf(reference);
-      const Tensor output = attend(qkv, 2, samples, window, unit...);
+      const Tensor output = attend(qkv, 2, samples, AttentionOptions{window}, unit...);
       run_backward({output}, {dy});
       VERIFY_CLOSE(output, expected, 1e-5);
       VERIFY_CLOSE(qkv.grad(), reference.grad(), 1e-5);
@@ -148,8 +157,8 @@ class OpsTest : public QObject {
         const Tensor qkv = leaf(noise({samples.total(), 6 + 2 * 2, width}).to(dtype));
         const Tensor dy = noise({samples.total(), 6, width}).to(dtype);
         const Tensor reference = leaf(qkv.to(at::kDouble));
-        const Tensor expected = masked_attention(reference, 2, samples, window);
-        const Tensor output = cpu_attention(qkv, 2, samples, window, widest_vector_unit());
+        const Tensor expected = masked_attention(reference, 2, samples, {window});
+        const Tensor output = cpu_attention(qkv, 2, samples, {window}, widest_vector_unit());
         run_backward({expected, output}, {dy.to(at::kDouble), dy});
         VERIFY_CLOSE(output, expected, bound);
         VERIFY_CLOSE(qkv.grad(), reference.grad(), bound);
@@ -162,19 +171,70 @@ class OpsTest : public QObject {
     for (const auto& [dtype, bound] : {std::pair{at::kFloat, 1e-5}, {at::kBFloat16, 0x1p-6}, {at::kHalf, 0x1p-9}}) {
       for (const auto& [width, window] : {std::pair{6, 0}, {64, 0}, {80, 70}, {64, 1}}) {
         const Tensor qkv = noise({200, 10 + 2 * 2, width}).to(dtype);
-        const Tensor expected = masked_attention(qkv, 2, {{200}}, window);
+        const Tensor expected = masked_attention(qkv, 2, {{200}}, {window});
         for (const VectorUnit unit : {VectorUnit::kBaseline, VectorUnit::kAvx2, VectorUnit::kAvx512}) {
           const Tensor cache = (at::zeros({4, 210, width}) * NAN).to(dtype);
           Tensors parts;
           for (std::int64_t cached = 0; const std::int64_t count : {1, 1, 70, 1, 3, 123, 1}) {
             const CacheIndex index{{{.first = 5, .cached = cached, .count = count}}};
-            parts.push_back(cpu_cached_attention(qkv.narrow(0, cached, count), cache, index, window,
+            parts.push_back(cpu_cached_attention(qkv.narrow(0, cached, count), cache, index, {window},
                                                  std::min(unit, widest_vector_unit())));
             cached += count;
           }
           VERIFY_CLOSE(at::cat(parts), expected, bound);
         }
       }
+    }
+  }
+
+  void scaleCapAndSinksMatchMaskedAttention_data() {
+    QTest::addColumn<int>("width");
+    QTest::addColumn<int>("window");
+    QTest::addColumn<double>("softcap");
+    QTest::addColumn<bool>("has_sinks");
+    QTest::addRow("scale, heads of 512") << 512 << 0 << 0.0 << false;
+    QTest::addRow("cap, heads of 256") << 256 << 70 << 2.0 << false;
+    QTest::addRow("sinks") << 64 << 17 << 0.0 << true;
+    QTest::addRow("both") << 6 << 0 << 50.0 << true;
+  }
+
+  void scaleCapAndSinksMatchMaskedAttention() {
+    QFETCH(const int, width);
+    QFETCH(const int, window);
+    QFETCH(const double, softcap);
+    QFETCH(const bool, has_sinks);
+    const SampleBounds samples{{150, 1, 17, 65}};
+    const Tensor sinks = 3 * noise({10});
+    const auto new_options = [&] {
+      return AttentionOptions{window, 3 / std::sqrt(width), softcap, has_sinks ? leaf(sinks) : Tensor()};
+    };
+    const Tensor reference = leaf(noise({samples.total(), 10 + 2 * 2, width}));
+    const Tensor dy = noise({samples.total(), 10, width});
+    const AttentionOptions reference_options = new_options();
+    const Tensor expected = masked_attention(reference, 2, samples, reference_options);
+    run_backward({expected}, {dy.to(at::kDouble)});
+
+    const auto verify = [&](const auto& attend, const auto& attend_cached, auto... unit) {
+      const Tensor qkv = leaf(reference);
+      const AttentionOptions options = new_options();
+      const Tensor output = attend(qkv, 2, samples, options, unit...);
+      run_backward({output}, {dy});
+      VERIFY_CLOSE(output, expected, 1e-5);
+      VERIFY_CLOSE(qkv.grad(), reference.grad(), 1e-5);
+      if (has_sinks) VERIFY_CLOSE(options.sinks.grad(), reference_options.sinks.grad(), 1e-5);
+
+      const Tensor cache = at::zeros({4, 160, width}) * NAN;
+      Tensors parts;
+      for (std::int64_t cached = 0; const std::int64_t count : {1, 1, 90, 1, 56, 1}) {
+        const CacheIndex index{{{.first = 5, .cached = cached, .count = count}}};
+        parts.push_back(attend_cached(qkv.detach().narrow(0, cached, count), cache, index, options, unit...));
+        cached += count;
+      }
+      VERIFY_CLOSE(at::cat(parts), expected.slice(0, 0, 150), 1e-5);
+    };
+    verify(reference_attention, reference_cached_attention);
+    for (const VectorUnit unit : {VectorUnit::kBaseline, VectorUnit::kAvx2, VectorUnit::kAvx512}) {
+      if (unit <= widest_vector_unit()) verify(cpu_attention, cpu_cached_attention, unit);
     }
   }
 

@@ -48,5 +48,5 @@ def test_a_t4_skips_bf16_and_a_wrong_kernel_fails(bundle, simulated):
     with simulated("t4"):
         found = outcomes(bundle, "QLoRA bf16", "QLoRA fp16")
     assert (found["QLoRA bf16"], found["QLoRA fp16"]) == ("skipped", "ok")
-    with simulated("t4", fault="skipped:swiglu"):
+    with simulated("t4", fault="skipped:glu"):
         assert outcomes(bundle, "QLoRA fp16", status=1)["QLoRA fp16"] == "FAILED"

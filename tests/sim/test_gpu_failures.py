@@ -143,7 +143,7 @@ def test_generation_says_why_it_has_no_gpu(simulated):
 @pytest.mark.parametrize(
     ("gpu", "fault", "notice"),
     [
-        ("rtx4090", "skipped:swiglu_backward", "The fused kernels are off"),
+        ("rtx4090", "skipped:glu_backward", "The fused kernels are off"),
         ("rtx4090", "skipped:aten::_flash_attention_backward@2", "Flash attention is off"),
         ("t4", "skipped:aten::_efficient_attention_forward", "Memory-efficient attention is off"),
         # The self-test makes the first call of each kind.

@@ -16,9 +16,11 @@ BlockCost with_outputs(BlockCost cost, const DecoderSpec& net, std::size_t next_
   return cost;
 }
 
-BlockCost embedding_cost(const DecoderSpec& net) {
+BlockCost embedding_cost(const DecoderSpec& net, const CostContext& context) {
   const std::int64_t hidden_size = net.decoder.hidden_size;
-  return {.multiply_adds = hidden_size, .scratch_bytes = hidden_size * kFloatBytes};
+  BlockCost cost = net.layer_inputs ? cost_of(*net.layer_inputs, context) : BlockCost();
+  prepend_cost(cost, {.multiply_adds = hidden_size, .scratch_bytes = hidden_size * kFloatBytes});
+  return cost;
 }
 
 BlockCost head_cost(const DecoderSpec& net, const CostContext& context) {
@@ -36,7 +38,7 @@ BlockCost head_cost(const DecoderSpec& net, const CostContext& context) {
 std::vector<BlockCost> decoder_costs(const ModelSpec& model, Precision precision, const Backend& backend) {
   const auto& net = std::get<DecoderSpec>(model.net);
   const CostContext context{model, backend, element_bytes(precision)};
-  std::vector<BlockCost> costs = {with_outputs(embedding_cost(net), net, 0)};
+  std::vector<BlockCost> costs = {with_outputs(embedding_cost(net, context), net, 0)};
   for (std::size_t index = 0; index < net.layers.size(); ++index) {
     costs.push_back(with_outputs(cost_of(net.layers[index].branches, context), net, index + 1));
   }

@@ -12,7 +12,13 @@ void add_kernel_scratch(BlockCost& cost, const AttentionPart& part, const CostCo
   // The gradients of the output and the queries, and of one key and one value per query head.
   const std::int64_t gradients = (4 * cost.query_size + context.hidden_size()) * bytes;
   const AttentionKernel kernel = context.backend.attention_kernel(bytes < kFloatBytes, part.head_dim);
-  if (kernel == AttentionKernel::kFlash) {
+  const std::int64_t kv_size = 2 * part.num_kv_heads * part.head_dim;
+  if (context.backend.is_gpu && (part.softcap > 0 || (part.has_sinks && kernel == AttentionKernel::kPerSample))) {
+    // A band of head_dim queries against at most every row: the scores, the probabilities and the gradients of both.
+    const std::int64_t band = 2 * cost.query_size * (kFloatBytes + bytes);
+    cost.attention_row_bytes =
+        (2 * cost.query_size + kv_size + context.hidden_size()) * bytes + kv_size * kFloatBytes + band;
+  } else if (kernel == AttentionKernel::kFlash) {
     cost.attention_row_bytes = gradients + accumulators;
     cost.attention_sample_bytes = 128 * accumulators;
     cost.attention_head_dim = part.head_dim;
@@ -21,6 +27,21 @@ void add_kernel_scratch(BlockCost& cost, const AttentionPart& part, const CostCo
     const bool accumulates_kv_separately = bytes < kFloatBytes && part.head_dim > 64;
     cost.attention_row_bytes = gradients + repeated_inputs + (accumulates_kv_separately ? 3 : 1) * accumulators;
   }
+  // The kernel gets a scaled copy of the output's gradient.
+  if (cost.attention_row_bytes > 0 && part.has_sinks) cost.attention_row_bytes += cost.query_size * bytes;
+}
+
+/// A norm saves its input and its inverse RMS.
+std::int64_t norm_bytes(const AttentionSpec& spec, const CostContext& context) {
+  const AttentionPart& part = spec.part;
+  const auto of_heads = [&](std::int64_t heads, bool per_head) {
+    return heads * part.head_dim * context.bytes + (per_head ? heads : 1) * kFloatBytes;
+  };
+  const bool per_head = part.qk_norm == QkNorm::kPerHead;
+  const bool saves_values = part.normalizes_values && !part.shared_from && !(part.values_from_keys && spec.k_norm);
+  return (spec.q_norm ? of_heads(part.num_heads, per_head) : 0) +
+         (spec.k_norm ? of_heads(part.num_kv_heads, per_head) : 0) +
+         (saves_values ? of_heads(part.num_kv_heads, true) : 0);
 }
 
 }  // namespace
@@ -58,8 +79,9 @@ BlockCost cost_of(const AttentionSpec& spec, const CostContext& context) {
                  .query_size = part.num_heads * part.head_dim,
                  .attention_window = part.window};
   add_kernel_scratch(cost, part, context);
-  // QK norm saves each projected query and key, and its inverse RMS.
-  if (spec.q_norm) cost.saved_bytes += heads * (part.head_dim * context.bytes + kFloatBytes);
+  cost.saved_bytes += norm_bytes(spec, context);
+  // The gate is saved, and the gated output is recomputed.
+  if (part.has_output_gate) cost.saved_bytes += cost.query_size * context.bytes;
   context.add_linear(cost, spec.qkv_proj, context.saved_inputs);
   context.add_linear(cost, spec.o_proj, 0);
   return cost;

@@ -22,6 +22,7 @@ struct LayerInputSpec {
 
 /// Adds the embedding block's tensors that make the per-layer inputs.
 LayerInputSource declare_layer_input_source(SpecBuilder& builder);
+BlockCost cost_of(const LayerInputSource& source, const CostContext& context);
 
 LayerInputSpec declare(const LayerInputPart& part, SpecBuilder& builder);
 BlockCost cost_of(const LayerInputSpec& spec, const CostContext& context);

@@ -67,14 +67,27 @@ struct Problem {
     return (x.dim() == 4 ? x[0] : x).narrow(0, first, count).transpose(0, 1);
   }
 
-  [[nodiscard]] Tensor weights(const Tensor& queries, const Tensor& keys, const Tensor& bias) const {
-    const Tensor scores = queries.bmm(keys.mT()).mul_(scale);
+  [[nodiscard]] Tensor scores(const Tensor& queries, const Tensor& keys, const Tensor& bias) const {
+    Tensor scores = queries.bmm(keys.mT()).mul_(scale);
     if (bias.defined()) scores.add_(bias);
     const Tensor unseen = at::full({queries.size(1), keys.size(1)}, -std::numeric_limits<float>::infinity());
     const std::int64_t own_key = aligns_ends ? keys.size(1) - queries.size(1) : 0;
     if (is_causal) scores.add_(unseen.triu(own_key + 1));
     if (earlier_keys >= 0) scores.add_(unseen.tril(own_key - earlier_keys - 1));
-    return scores.softmax(2);
+    return scores;
+  }
+
+  /// The log-sum-exp of packed samples is [heads, tokens] in flash attention. In the memory-efficient kernel it is
+  /// [samples, heads, tokens], padded to a multiple of 32 tokens. Without offsets it is not simulated.
+  [[nodiscard]] Tensor empty_logsumexp(const Arguments& given) const {
+    if (!offsets.defined() || is_backward || (!is_flash && !given["compute_log_sumexp"].toBool())) return {};
+    constexpr float kPadding = std::numeric_limits<float>::infinity();
+    if (is_flash) return at::full({query.size(-2), query.size(-3)}, kPadding);
+    return at::full({samples(), query.size(-2), (given["max_seqlen_q"].toInt() + 31) / 32 * 32}, kPadding);
+  }
+
+  void store_logsumexp(const Tensor& all, std::int64_t sample, const Tensor& own) const {
+    (is_flash ? all : all[sample]).narrow(1, is_flash ? offsets[sample].item<int>() : 0, own.size(1)).copy_(own);
   }
 };
 
@@ -141,13 +154,16 @@ std::vector<c10::IValue> attention_values(const Arguments& arguments) {
   const Tensor bias = arguments.tensor("bias");
   const std::int64_t group = problem.query.size(-2) / problem.key.size(-2);
   const std::array results = {at::zeros_like(problem.query), at::zeros_like(problem.key), at::zeros_like(value)};
+  const Tensor logsumexp = problem.empty_logsumexp(arguments);
   for (std::int64_t sample = 0; sample < problem.samples(); ++sample) {
     const auto own = [&](const Tensor& x) { return problem.sample_of(x, sample); };
     const auto own_keys = [&](const Tensor& x) { return problem.keys_of(x, sample); };
     const Tensor queries = own(problem.query);
     const Tensor keys = own_keys(problem.key).repeat_interleave(group, 0);
     const Tensor values = own_keys(value).repeat_interleave(group, 0);
-    const Tensor weights = problem.weights(queries, keys, bias.defined() ? bias[sample] : bias);
+    const Tensor scores = problem.scores(queries, keys, bias.defined() ? bias[sample] : bias);
+    const Tensor weights = scores.softmax(2);
+    if (logsumexp.defined()) problem.store_logsumexp(logsumexp, sample, scores.logsumexp(2));
     if (!problem.is_backward) {
       own(results[0]).copy_(weights.bmm(values));
       continue;
@@ -159,7 +175,7 @@ std::vector<c10::IValue> attention_values(const Arguments& arguments) {
     own_keys(results[1]).copy_(d_scores.mT().bmm(queries).unflatten(0, {-1, group}).sum(1));
     own_keys(results[2]).copy_(weights.mT().bmm(dy).unflatten(0, {-1, group}).sum(1));
   }
-  if (!problem.is_backward) return {results[0]};
+  if (!problem.is_backward) return {results[0], logsumexp};
   return {results[0], results[1], results[2]};
 }
 

@@ -32,7 +32,7 @@ bool is_attention(const c10::FunctionSchema& schema);
 /// Estimated from the shapes alone.
 double attention_flops(const Arguments& arguments);
 
-/// The output, or the gradients of the queries, keys and values, from fp32 arguments on the CPU.
+/// The output and the log-sum-exp, or the gradients of the queries, keys and values, from fp32 arguments on the CPU.
 std::vector<c10::IValue> attention_values(const Arguments& arguments);
 
 /// cuDNN's host code cannot run without its kernels, so its two operators become flash attention's.

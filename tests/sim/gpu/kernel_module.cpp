@@ -50,6 +50,7 @@ Value __shfl_xor_sync(unsigned /*all lanes*/, Value value, int lane_mask) {
 // clang-format off
 #include <element_maths.h>
 #include <gpu_kernels.cu>
+#include <gpu_capped_attention.cu>
 // clang-format on
 
 namespace {
@@ -121,25 +122,53 @@ Counts of_rms_norm_backward(const Given& given) {
   return {packs, packs, packs, given.index(7), width * kLanes, packs, width * given.grid.x * given.block.y};
 }
 
-Counts of_swiglu(const Given& given) {
-  const Index packs = given.index(2) * given.number(3);
-  return {2 * packs, packs};
+/// The packs from the first of a matrix to its last.
+Index span_of(Index rows, Index packs, Index stride) { return (rows - 1) * stride + packs; }
+
+Counts of_glu(const Given& given) {
+  const auto span = [&](int stride) { return span_of(given.index(3), given.number(4), given.number(stride)); };
+  return {span(5), span(6), span(4)};
 }
 
-Counts of_swiglu_backward(const Given& given) {
-  const Index packs = given.index(3) * given.number(4);
-  return {packs, 2 * packs, 2 * packs};
+Counts of_glu_backward(const Given& given) {
+  const auto span = [&](int stride) { return span_of(given.index(5), given.number(6), given.number(stride)); };
+  return {span(6), span(7), span(8), span(9), span(9)};
 }
 
 Counts of_rope(const Given& given) {
-  const Index angles = given.index(4) * given.number(7);
-  const Index packs = 2 * angles * given.number(5);
+  const Index angles = given.index(4) * given.number(8);
+  const Index packs = 2 * given.index(4) * given.number(5) * given.number(7);
   return {packs, angles, angles, packs};
 }
 
 Counts of_softmax_loss(const Given& given) {
   const Index rows = given.grid.x;
   return {(rows - 1) * given.index(5) + (given.number(4) + kLanes - 1) / kLanes, rows, rows, rows};
+}
+
+Counts of_capped_softmax(const Given& given) {
+  const auto& shape = *static_cast<BandShape*>(given.arguments[4]);
+  const Index rows = given.grid.x;
+  return {rows * shape.keys, 2 * shape.queries, rows * shape.keys, rows};
+}
+
+Counts of_capped_softmax_backward(const Given& given) {
+  const auto& shape = *static_cast<BandShape*>(given.arguments[7]);
+  const Index rows = given.grid.x;
+  const Index scores = rows * shape.keys;
+  return {scores, scores, 2 * shape.queries, rows, rows, scores, scores};
+}
+
+/// The sequences' tokens are values, so it counts only one token for each.
+Counts of_capped_decode(const Given& given) {
+  const auto& shape = *static_cast<DecodeShape*>(given.arguments[6]);
+  const Index sequences = given.grid.x / shape.num_heads;
+  return {sequences * (shape.num_heads + 2 * shape.num_kv_heads) * shape.packs,
+          2 * shape.num_kv_heads * shape.cache_rows * shape.packs,
+          sequences + 1,
+          sequences,
+          sequences,
+          sequences * shape.num_heads * shape.packs};
 }
 
 Counts of_dequantize(const Given& given) { return {given.index(2) / 8 * 9, given.index(2)}; }
@@ -157,10 +186,13 @@ const std::vector<sim::Kernel>* simulated_kernels() {
   static const auto* const kKernels =
       new std::vector{kernel("rms_norm", rms_norm, of_rms_norm),
                       kernel("rms_norm_backward", rms_norm_backward, of_rms_norm_backward),
-                      kernel("swiglu", swiglu, of_swiglu),
-                      kernel("swiglu_backward", swiglu_backward, of_swiglu_backward),
+                      kernel("glu", glu, of_glu),
+                      kernel("glu_backward", glu_backward, of_glu_backward),
                       kernel("rope", rope, of_rope),
                       kernel("softmax_loss", softmax_loss, of_softmax_loss),
+                      kernel("capped_softmax", capped_softmax, of_capped_softmax),
+                      kernel("capped_softmax_backward", capped_softmax_backward, of_capped_softmax_backward),
+                      kernel("capped_decode", capped_decode, of_capped_decode),
                       kernel("dequantize", dequantize, of_dequantize),
                       kernel("dropout", dropout, of_dropout),
                       kernel("adam_fp32", adam_fp32, of_adam),
