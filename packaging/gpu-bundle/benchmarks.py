@@ -19,7 +19,7 @@ from machine import BUNDLE, FailedError, Programs, Row, SkippedError, json_lines
 LORA = ("model.lora.rank=16", "model.lora.alpha=32")
 QLORA = (*LORA, "model.quantize=nf4")
 # Token ids below this are valid in all the models.
-VOCABULARY = {"tiny": 256, "llama2": 32000, "qwen": 151936}
+VOCABULARY = {"tiny": 256, "llama2": 32000, "qwen": 151936, "gemma": 262144}
 PEER_CANNOT_RUN = 3
 
 
@@ -94,6 +94,9 @@ class Benchmarks:
         yield "qwen2.5-0.5b full, ragged rows", partial(self.hold_to_plan, "qwen2.5-0.5b", ragged, 16)
         yield "qwen3-0.6b LoRA, 32,768 tokens", partial(self.hold_to_plan, "qwen3-0.6b", [32768] * 5, 1, *LORA)
         yield "llama2-7b QLoRA, ragged rows", partial(self.hold_to_plan, "llama2-7b", ragged[:256], 8, *QLORA)
+        yield "qwen3.5-0.8b LoRA, 32,768 tokens", partial(self.hold_to_plan, "qwen3.5-0.8b", [32768] * 5, 1, *LORA)
+        yield "gemma4-e2b LoRA, ragged rows", partial(self.hold_to_plan, "gemma4-e2b", ragged[:256], 8, *LORA)
+        yield "qwen3-30b-a3b QLoRA, ragged rows", partial(self.hold_to_plan, "qwen3-30b-a3b", ragged[:256], 8, *QLORA)
 
     def of_speed(self) -> Iterator[tuple[str, Callable[[], str]]]:
         for speed in TINY_SPEEDS if self.is_tiny else SPEEDS:

@@ -49,7 +49,9 @@ def compare(what: str, actual: Tensors, expected: Tensors, tolerance: float) -> 
     differences = {}
     for name, values in expected.items():
         gaps = [abs(a - b) for a, b in zip(actual[name], values, strict=True)]
-        differences[name] = max(gaps) / max(map(abs, values)) if all(map(math.isfinite, gaps)) else math.inf
+        # Gemma 4's layer_scalar has no gradient.
+        largest = max(map(abs, values)) or 1
+        differences[name] = max(gaps) / largest if all(map(math.isfinite, gaps)) else math.inf
     worst = max(differences, key=lambda name: differences[name])
     if differences[worst] > tolerance:
         raise FailedError(f"{what}: {worst} differs by {differences[worst]:.1e}, above {tolerance:.0e}")
@@ -176,6 +178,11 @@ class Checker:
             yield f"{preset} LoRA recompute", partial(self.check_training, model + LORA, "fp32", "train.recompute=true")
             yield f"{preset} generate", partial(self.check_generation, model)
             yield f"{preset} chat", partial(self.check_chat, model)
+        for preset in ("tiny-qwen3.5", "tiny-gemma2", "tiny-gemma4", "tiny-granite-moe", "tiny-gpt-oss"):
+            model = (f"model.source=preset:{preset}",)
+            for precision in TOLERANCES:
+                yield f"{preset} {precision}", partial(self.check_training, model, precision)
+            yield f"{preset} generate", partial(self.check_generation, model)
         model = ("model.source=preset:tiny-llama",)
         yield "tiny-llama LoRA bf16", partial(self.check_training, model + LORA, "bf16")
         yield "bf16 moments", partial(self.check_training, (*model, "optimizer.moments=bf16"), "bf16")

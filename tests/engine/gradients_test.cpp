@@ -84,6 +84,8 @@ std::vector<GradientCase> gradient_cases() {
       {"llama, LoRA on embedding and head, dropout", decoder("tiny-llama", none, lora_everywhere)},
       {"qwen3, QLoRA", with_quantization(decoder("tiny-qwen3", untied, lora), Quantization::kNf4)},
       {"gpt2, LoRA", decoder("tiny-gpt2", none, lora)},
+      {"qwen3.5, LoRA, dropout", decoder("tiny-qwen3.5", none, lora_everywhere)},
+      {"gemma4, LoRA, dropout", decoder("tiny-gemma4", none, LoraSettings{.rank = 4, .alpha = 2, .dropout = 0.2})},
       {"whisper", speech_model(FeatureSettings::Kind::kWhisper, std::nullopt)},
       {"paraformer, LoRA", speech_model(FeatureSettings::Kind::kParaformer, lora)},
       {"alexnet", conv_net()},

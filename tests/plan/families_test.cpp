@@ -70,6 +70,11 @@ class FamiliesTest : public QObject {
     QCOMPARE(decoder_of("llama", R"("rope_scaling": {"type": "linear", "factor": 2})").limiting_field, "");
   }
 
+  void theBalanceLossIsOnWhenTransformersAddsIt() {
+    QCOMPARE(decoder_of("mixtral", R"("router_aux_loss_coef": 0.02)").balance_loss, 0);
+    QCOMPARE(decoder_of("mixtral", R"("router_aux_loss_coef": 0.02, "output_router_logits": true)").balance_loss, 0.02);
+  }
+
   void unsupportedFieldsAreRejectedByName() {
     const std::vector<std::array<const char*, 3>> cases = {
         {"mamba", "", "model_type is"},
@@ -88,6 +93,24 @@ class FamiliesTest : public QObject {
         {"llama", R"("rope_theta": 0)", "rope_theta is"},
         {"mistral", R"("sliding_window": 0)", "sliding_window is"},
         {"mistral", R"("attention_bias": true)", "attention_bias is"},
+        {"llama", R"("partial_rotary_factor": 0.5)", "partial_rotary_factor is"},
+        {"llama", R"("num_hidden_layers": 1000000)", "num_hidden_layers is"},
+        {"gemma2", R"("hidden_activation": "relu")", "hidden_activation is"},
+        {"gemma3_text", R"("use_bidirectional_attention": true)", "use_bidirectional_attention is"},
+        {"gemma3_text", R"("attn_logit_softcapping": 50)", "attn_logit_softcapping is"},
+        {"gemma3", R"("text_config": {"model_type": "llama"})", "model_type is"},
+        {"gemma4_text", R"("num_kv_shared_layers": 1)", "num_kv_shared_layers is"},
+        {"gemma4_text", R"("per_layer_config": {"0": {"intermediate_size": 8}})", "per_layer_config is"},
+        {"gemma4_text", R"("enable_moe_block": true)", "num_experts is"},
+        {"qwen3_5_text", R"("linear_num_key_heads": 5)", "linear_num_key_heads is"},
+        {"qwen3_5_text", R"("attn_output_gate": false)", "attn_output_gate is"},
+        {"qwen3_moe", R"("num_experts": 4)", "num_experts_per_tok is"},
+        {"qwen3_moe", R"("quantization_config": {"quant_method": "mxfp4"})", "quantization_config is"},
+        {"gpt_oss", R"("quantization_config": {"quant_method": "gptq"})", "quantization_config is"},
+        {"mixtral", R"("router_jitter_noise": 0.01)", "router_jitter_noise is"},
+        {"granite", R"("logits_scaling": 0)", "logits_scaling is"},
+        {"phi3", R"("rope_scaling": {"type": "longrope", "short_factor": [1], "long_factor": [1]})", "long_factor is"},
+        {"smollm3", R"("no_rope_layers": [1])", "no_rope_layers is"},
         {"qwen", R"("rotary_pct": 0.5)", "rotary_pct is"},
         {"qwen", R"("no_bias": false)", "no_bias is"},
         {"qwen", R"("kv_channels": 64)", "kv_channels is"},
