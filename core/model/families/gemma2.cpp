@@ -38,6 +38,9 @@ Family gemma2_family() {
                R"({"hidden_size": 64, "intermediate_size": 176, "num_hidden_layers": 2, "num_attention_heads": 4,
         "num_key_value_heads": 2, "max_position_embeddings": 1024, "tie_word_embeddings": true,
         "head_dim": 32, "sliding_window": 16, "query_pre_attn_scalar": 32})"},
+              {"gemma2-2b",
+               R"({"vocab_size": 256000, "num_hidden_layers": 26, "hidden_size": 2304, "intermediate_size": 9216,
+        "num_attention_heads": 8, "num_key_value_heads": 4, "max_position_embeddings": 8192, "head_dim": 256})"},
           }};
 }
 
