@@ -138,6 +138,7 @@ FAMILIES = {
         {"no_rope_layers": [1, 0], "use_sliding_window": True, "sliding_window": 19, "mlp_bias": True},
     ),
     "granite": ("granite", {**GRANITE, "attention_bias": True, "mlp_bias": True}),
+    "olmo2": ("olmo2", {"attention_bias": True}),
 }
 
 
