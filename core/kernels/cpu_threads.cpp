@@ -61,6 +61,7 @@ class SharedWork {
 
 Index useful_threads(Index elements) {
   constexpr Index kMinElementsPerThread = 1 << 14;
+  if (at::in_parallel_region()) return 1;
   return std::clamp<Index>(elements / kMinElementsPerThread, 1, at::get_num_threads());
 }
 

@@ -41,7 +41,7 @@ void with_instructions([[maybe_unused]] VectorUnit unit, const Work& work) {
   with_instructions(std::integral_constant<int, 4>(), work);
 }
 
-/// The number of threads that work on this many elements pays for waking.
+/// The number of threads that work on this many elements pays for waking. It is 1 inside other parallel work.
 std::int64_t useful_threads(std::int64_t elements);
 
 /// Calls `work(begin, end)` on runs of items. Each thread goes through a contiguous share, which suits the caches, and

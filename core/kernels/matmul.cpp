@@ -6,6 +6,7 @@
 #include <ATen/ops/mm.h>
 
 #include <algorithm>
+#include <atomic>
 #include <utility>
 
 #include "base/stopwatch.h"
@@ -41,13 +42,11 @@ void gpu_gemm(const Tensor& out, const Tensor& a, const Tensor& b, const GemmOpt
   cublas_gemm(out, a, b, options.scale, written > 0);
 }
 
-void count_flops(const Tensor& a, const Tensor& b) { total_flops() += 2 * static_cast<double>(a.numel() * b.size(1)); }
-
 }  // namespace
 
 void gemm(const Tensor& out, const Tensor& a, const Tensor& b, const GemmOptions& options) {
-  count_flops(a, b);
-  for (const Product& extra : options.extras) count_flops(extra.a, extra.b);
+  count_matmul_flops(a, b.size(1));
+  for (const Product& extra : options.extras) count_matmul_flops(extra.a, extra.b.size(1));
   if (backend_of(out).is_gpu) {
     gpu_gemm(out, a, b, options);
   } else {
@@ -70,6 +69,10 @@ Tensor matmul_fp32(const Tensor& a, const Tensor& b) {
 double& total_flops() {
   static double flops = 0;
   return flops;
+}
+
+void count_matmul_flops(const Tensor& a, std::int64_t columns) {
+  std::atomic_ref(total_flops()) += 2 * static_cast<double>(a.numel() * columns);
 }
 
 double measure_peak_flops(const at::TensorOptions& operands) try {

@@ -35,6 +35,9 @@ Tensor matmul_fp32(const Tensor& a, const Tensor& b);
 /// The FLOPs of this process's matmuls and attention so far.
 double& total_flops();
 
+/// Adds a matmul of `a` with this many columns to total_flops(). Any thread may call it.
+void count_matmul_flops(const Tensor& a, std::int64_t columns);
+
 /// Measures the best FLOP/s of a large matmul, in about a tenth of a second. Returns 0 if the operands do not fit in
 /// memory, or the device is simulated.
 double measure_peak_flops(const at::TensorOptions& operands);

@@ -31,6 +31,11 @@ constexpr auto kKnownMetrics = std::to_array<MetricInfo>({
     {.name = "loss_scale", .title = "Loss scale", .format = kScientific, .is_diagnostic = true, .starts_at_zero = true,
      .allows_log_scale = true},
     {.name = "peak_bytes", .title = "Peak memory", .format = kBytes, .is_diagnostic = true, .starts_at_zero = true},
+    {.name = "balance_loss", .title = "Balance loss", .is_diagnostic = true, .is_smoothed = true},
+    {.name = "expert_load", .title = "Peak expert load", .is_diagnostic = true, .is_smoothed = true,
+     .starts_at_zero = true},
+    {.name = "idle_experts", .title = "Idle experts", .format = kPercent, .is_diagnostic = true, .is_smoothed = true,
+     .starts_at_zero = true},
 });
 // clang-format on
 

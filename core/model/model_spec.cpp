@@ -77,11 +77,15 @@ bool module_contains(const std::string& module, const std::string& name) {
 
 ModelSpec with_quantization(ModelSpec model, Quantization quantization) {
   const auto can_quantize = [&](TensorId id) {
-    return !model.tensors[id].trained && model.tensors[id].elements() % kNf4Elements == 0;
+    const TensorSpec& tensor = model.tensors[id];
+    // Each expert's matrix is dequantized by itself.
+    const std::int64_t matrices = tensor.shape.size() == 3 ? tensor.shape.front() : 1;
+    const bool is_wanted = quantization == Quantization::kNf4 || tensor.block_format == BlockFormat::kMxfp4;
+    return is_wanted && !tensor.trained && tensor.elements() / matrices % kNf4Elements == 0;
   };
   for (const LayerSpec& layer : std::get<DecoderSpec>(model.net).layers) {
     for (const LinearSpec& linear : layer.linears) {
-      const bool quantized = quantization == Quantization::kNf4 && std::ranges::all_of(linear.weights, can_quantize);
+      const bool quantized = std::ranges::all_of(linear.weights, can_quantize);
       for (const TensorId id : linear.weights) model.tensors[id].quantized = quantized;
     }
   }

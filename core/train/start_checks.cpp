@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "device/memory.h"
+#include "kernels/experts.h"
 #include "kernels/fallback.h"
 #include "kernels/gpu_attention.h"
 #include "kernels/self_test.h"
@@ -43,6 +44,7 @@ void check_own_kernels(const Plan& plan, at::Device device) {
     if (chunk.trained) kernels_for(at::empty({0}, options.dtype(scalar_type(chunk.precision))));
   }
   kernels_for(at::empty({0}, options));
+  if (!parts_of<ExpertsSpec>(plan.model).empty()) expert_kernels_for(at::empty({0}, options));
 
   const auto empty_qkv = [&](std::int64_t heads, std::int64_t num_kv_heads, std::int64_t head_dim) {
     return at::empty({0, heads + 2 * num_kv_heads, head_dim}, options);

@@ -11,6 +11,7 @@
 #include "checkpoint/weight_source.h"
 #include "device/memory.h"
 #include "kernels/matmul.h"
+#include "train/expert_metrics.h"
 #include "train/memory_budget.h"
 #include "train/score_sums.h"
 
@@ -78,6 +79,7 @@ MetricsRow Trainer::forward_backward(const Step& step) {
   Json own = sums.to_json();
   own["samples"] = pair_with_samples(step.packed, score.sample_losses);
   own["squared_grad_norm"] = optimizer_.local_squared_grad_norm();
+  add_expert_tallies(own, score, job_.plan.model);
   executor_.timeline().enter(Phase::kWaiting);
   // Everything that the ranks share goes into one all-gather, because the device idles during each.
   const std::vector<Json> ranks = mesh_.control.all_gather_object(own);
@@ -90,6 +92,7 @@ MetricsRow Trainer::forward_backward(const Step& step) {
   row.skipped = !std::isfinite(grad_norm_);
   row.set("grad_norm", grad_norm_);
   if (loss_scale_) row.set("loss_scale", scale);
+  set_expert_metrics(row, ranks, step.packed.supervised_tokens);
   return row;
 }
 

@@ -3,6 +3,7 @@
 #include <QAction>
 #include <QFileDialog>
 #include <QMenu>
+#include <utility>
 
 #include "base/files.h"
 #include "ui/charts/chart.h"
@@ -23,10 +24,13 @@ constexpr int kMinHeight = 236;
 /// Replaces the rows of `rows` with rows of `charts`, and returns how many there are.
 int fillRows(QBoxLayout* rows, const QList<Chart*>& charts) {
   while (const QLayoutItem* item = rows->takeAt(0)) delete item;
-  for (qsizetype first = 0; first < charts.size(); first += kMaxChartsPerRow) {
+  // The rows share the charts evenly, so that none is left alone on the last.
+  const qsizetype count = (charts.size() + kMaxChartsPerRow - 1) / kMaxChartsPerRow;
+  for (qsizetype first = 0, rowsLeft = count; rowsLeft > 0; --rowsLeft) {
+    const qsizetype size = (charts.size() - first + rowsLeft - 1) / rowsLeft;
     auto* layout = row({}, {}, 10);
     rows->addLayout(layout, 1);
-    for (Chart* chart : charts.mid(first, kMaxChartsPerRow)) layout->addWidget(chart, 1);
+    for (Chart* chart : charts.mid(std::exchange(first, first + size), size)) layout->addWidget(chart, 1);
   }
   return rows->count();
 }

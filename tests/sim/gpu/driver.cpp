@@ -154,7 +154,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
   const std::vector<Access> accesses = kernel->accesses(grid, block, arguments);
   double bytes = 0;
   for (const Access& access : accesses) bytes += static_cast<double>(access.bytes);
-  enqueue(stream, {name, accesses, kernel_seconds(stream.gpu(), bytes)});
+  const double flops = kernel->flops ? kernel->flops(arguments) : 0;
+  enqueue(stream, {name, accesses, kernel_seconds(stream.gpu(), bytes, flops, kernel->is_fp32)});
   if (machine().has_values && !has_fault(fmt::format("skipped:{}", name))) kernel->run(grid, block, arguments);
   return CUDA_SUCCESS;
 }

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <utility>
 
 #include "thread_block.h"
@@ -16,9 +17,10 @@
 // What NVRTC provides.
 #define __CUDACC_RTC__
 #define __device__
+#define __forceinline__ inline
 #define __global__
 #define __shared__ static
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define __expf expf
 
 namespace {
@@ -34,6 +36,7 @@ unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }
 float __fdividef(float a, float b) { return a / b; }
 float rsqrtf(float x) { return 1 / std::sqrt(x); }
 void __syncthreads() { sim::wait_for_block(); }
+void __syncwarp() { sim::exchange_in_warp(0, 0); }
 
 template <typename Value>
 Value __shfl_xor_sync(unsigned /*all lanes*/, Value value, int lane_mask) {
@@ -51,6 +54,9 @@ Value __shfl_xor_sync(unsigned /*all lanes*/, Value value, int lane_mask) {
 #include <element_maths.h>
 #include <gpu_kernels.cu>
 #include <gpu_capped_attention.cu>
+#include <expert_maths.h>
+#include <gpu_experts.cu>
+#include <gpu_grouped_matmul.cu>
 // clang-format on
 
 namespace {
@@ -182,20 +188,17 @@ Counts of_adam(const Given& given) { return Counts(5, given.index(5)); }
 
 }  // namespace
 
+#include "expert_kernels.h"
+
 const std::vector<sim::Kernel>* simulated_kernels() {
-  static const auto* const kKernels =
-      new std::vector{kernel("rms_norm", rms_norm, of_rms_norm),
-                      kernel("rms_norm_backward", rms_norm_backward, of_rms_norm_backward),
-                      kernel("glu", glu, of_glu),
-                      kernel("glu_backward", glu_backward, of_glu_backward),
-                      kernel("rope", rope, of_rope),
-                      kernel("softmax_loss", softmax_loss, of_softmax_loss),
-                      kernel("capped_softmax", capped_softmax, of_capped_softmax),
-                      kernel("capped_softmax_backward", capped_softmax_backward, of_capped_softmax_backward),
-                      kernel("capped_decode", capped_decode, of_capped_decode),
-                      kernel("dequantize", dequantize, of_dequantize),
-                      kernel("dropout", dropout, of_dropout),
-                      kernel("adam_fp32", adam_fp32, of_adam),
-                      kernel("adam_bf16", adam_bf16, of_adam)};
+  static const auto* const kKernels = new std::vector(with_expert_kernels(
+      {kernel("rms_norm", rms_norm, of_rms_norm), kernel("rms_norm_backward", rms_norm_backward, of_rms_norm_backward),
+       kernel("glu", glu, of_glu), kernel("glu_backward", glu_backward, of_glu_backward), kernel("rope", rope, of_rope),
+       kernel("softmax_loss", softmax_loss, of_softmax_loss),
+       kernel("capped_softmax", capped_softmax, of_capped_softmax),
+       kernel("capped_softmax_backward", capped_softmax_backward, of_capped_softmax_backward),
+       kernel("capped_decode", capped_decode, of_capped_decode), kernel("dequantize", dequantize, of_dequantize),
+       kernel("dropout", dropout, of_dropout), kernel("adam_fp32", adam_fp32, of_adam),
+       kernel("adam_bf16", adam_bf16, of_adam)}));
   return kKernels;
 }

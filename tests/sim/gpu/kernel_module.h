@@ -13,6 +13,8 @@ struct Kernel {
   std::string_view name;
   std::function<std::vector<Access>(Extent grid, Extent block, void** arguments)> accesses;
   std::function<void(Extent grid, Extent block, void** arguments)> run;
+  std::function<double(void** arguments)> flops;  ///< Empty unless it is a matmul.
+  bool is_fp32 = false;
 };
 
 }  // namespace sim
