@@ -1,7 +1,6 @@
 """llama.cpp and Ollama load GGUF exports and agree with the checkpoint."""
 
 import json
-import unicodedata
 
 import gguf
 import materials
@@ -9,18 +8,18 @@ import numpy as np
 import pytest
 import reference
 import torch
+from gguf_checks import assert_same_ids, export, field
 from gguf_materials import CASES, NUMBERS, ROWS, write_case, write_first_qwen
 from gguf_readers import llama_cpp, ollama
 from product import trainyard, trainyard_fails
 from safetensors.torch import load_file, save_file
 from settings import LORA
 from text_probe import running_probe
-from tokenizer_materials import PROSE, SAMPLES
+from tokenizer_materials import PROSE
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 probe = pytest.fixture(running_probe, name="probe")
 
-TEXTS = [NUMBERS, "Café, Zürich, naïve yard", "a<think>b <|im_start|>c<|im_end|>\n\n d</s>e", *SAMPLES, *PROSE[:9]]
 QUESTION = " ".join(PROSE[:4])[:300]
 SYSTEM = {"role": "system", "content": "Be brief."}
 TURNS = [
@@ -28,25 +27,6 @@ TURNS = [
     for index, content in enumerate(["Which line?", "The 7:15.", 'To "Zürich"?', "Yes {1}.", "When?"])
 ]
 CHATS = [TURNS[:1], [SYSTEM, *TURNS[:1]], TURNS[:3], TURNS, [SYSTEM, *TURNS]]
-
-
-def export(source, file, dtype="f32"):
-    return json.loads(trainyard("export", source, "--format", "gguf", "--dtype", dtype, "--out", file, "--json"))
-
-
-def field(file, key):
-    return gguf.GGUFReader(file).fields[key].contents()
-
-
-def assert_same_ids(server, encode, notices):
-    """Compares ids, except where the export warned that llama.cpp differs."""
-    texts = [text for text in TEXTS if text]
-    if "NFC" in str(notices):
-        texts = [unicodedata.normalize("NFC", text) for text in texts]
-    if "combining marks" in str(notices):
-        texts = ["".join(c for c in text if unicodedata.category(c)[0] != "M") for text in texts]
-    for text in texts:
-        assert server.tokenize(text) == encode(text), ascii(text)
 
 
 def assert_same_reply(server, source, question=QUESTION, count=12):

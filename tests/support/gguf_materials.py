@@ -18,6 +18,7 @@ from transformers import (
     Qwen3Config,
 )
 from transformers.convert_slow_tokenizer import bytes_to_unicode
+from transformers.models.qwen3_5.tokenization_qwen3_5 import PRETOKENIZE_REGEX
 
 ROWS = 928
 SPECIAL = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
@@ -52,6 +53,15 @@ SPLITTERS = {
         r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+"
         r"|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*"
         r"|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+    ),
+    "qwen35": split_by(PRETOKENIZE_REGEX),
+    "gpt-4o": split_by(
+        r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+        r"|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+        r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+    ),
+    "smaug-bpe": pre_tokenizers.Sequence(
+        [pre_tokenizers.Split(Regex(LLAMA3_WORDS), "removed", invert=True), byte_level(False)]
     ),
     "unknown": split_by(r"\p{L}{1,4}|\s+"),
 }

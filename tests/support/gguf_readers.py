@@ -74,7 +74,7 @@ class LlamaCpp(Server):
 
 
 @contextlib.contextmanager
-def llama_cpp(file):
+def llama_cpp(file, *options):
     """Runs attention in fp32, so that an fp32 file can be compared with a tight tolerance."""
     # A socket's path must be short.
     with tempfile.TemporaryDirectory() as folder:
@@ -82,6 +82,7 @@ def llama_cpp(file):
         command = [program("llama-server"), "--model", file, "--host", address, "--offline", "--no-ui", "--no-warmup"]
         command += ["--device", "none", "--threads", "1", "--parallel", "1", "--ctx-size", "1024", "--fit", "off"]
         command += ["--flash-attn", "off", "--cache-type-k", "f32", "--cache-type-v", "f32", "--skip-chat-parsing"]
+        command += options
         with LlamaCpp(socket.AF_UNIX, address).running(command, "/health", Path(folder, "log")) as server:
             yield server
 

@@ -4,180 +4,98 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 
 #include "base/error.h"
-#include "model/parts/part.h"
+#include "export/gguf/description.h"
+#include "model/families/family.h"
+#include "model/parts/decoder_spec.h"
 
 namespace trainyard::gguf {
 namespace {
 
-[[noreturn]] void refuse(const std::string& what) {
+[[noreturn]] void refuse_model(std::string_view what) {
   throw InputError(fmt::format("llama.cpp cannot run {}. Use --format hf.", what));
 }
 
-const AttentionPart& attention_of(const Decoder& decoder) {
-  return std::get<AttentionPart>(decoder.layers[0].branches[0].part->kind);
-}
-const MlpPart& mlp_of(const Decoder& decoder) { return std::get<MlpPart>(decoder.layers[0].branches[1].part->kind); }
-
-/// llama.cpp's YaRN always uses beta_fast = 32 and beta_slow = 1.
-double yarn_unscaled_fraction(const Decoder& decoder, double pair) {
-  const RopeSettings& rope = decoder.ropes.front();
-  const auto dim = static_cast<double>(attention_of(decoder).head_dim);
-  const auto pair_with_rotations = [&](double rotations) {
-    return dim * std::log(static_cast<double>(rope.original_max_positions) / (2 * std::numbers::pi * rotations)) /
-           (2 * std::log(rope.theta));
-  };
-  const double first = std::max(std::floor(pair_with_rotations(32)), 0.0);
-  const double last = std::min(std::ceil(pair_with_rotations(1)), dim - 1);
-  return 1 - std::clamp((pair - first) / std::max(last - first, 0.001), 0.0, 1.0);
-}
-
-/// Returns the ratios of the RoPE frequencies that llama.cpp derives to the model's own. Empty if they are equal.
-std::vector<float> frequency_divisors(const Decoder& decoder) {
-  if (decoder.ropes.empty()) return {};
-  const RopeSettings& rope = decoder.ropes.front();
-  std::vector<float> divisors;
-  for (const float wanted : rope.inv_freq) {
-    const auto pair = static_cast<double>(divisors.size());
-    double unscaled = rope.type == RopeType::kLinear ? 0 : 1;
-    if (rope.type == RopeType::kYarn) unscaled = yarn_unscaled_fraction(decoder, pair);
-    const double base = std::pow(rope.theta, -2 * pair / static_cast<double>(attention_of(decoder).head_dim));
-    divisors.push_back(static_cast<float>(base * (unscaled + (1 - unscaled) / rope.factor) / wanted));
+/// Its tensors are the original's, with the same ids, and then perhaps a head that is no longer tied.
+ModelSpec equivalent_model(const Description& file) {
+  Decoder decoder = file.decoder;
+  if (decoder.norm == NormKind::kRmsOnePlus) decoder.norm = NormKind::kRms;
+  if (file.naming.head == GgufHead::kSeparate) decoder.tied = false;
+  if (file.naming.head == GgufHead::kTied && !decoder.tied) {
+    file.refuse("its own LM head, which tie_word_embeddings false or LoRA on the embedding or the head gives it");
   }
-  if (std::ranges::all_of(divisors, [](float divisor) { return std::abs(divisor - 1) < 1e-5; })) divisors.clear();
-  return divisors;
-}
-
-/// Chooses by what the model computes, not by its family's name. Only `llama` reads rope_freqs.weight.
-std::string choose_architecture(const Decoder& decoder, bool needs_divisors) {
-  if (decoder.ropes.empty()) return "gpt2";
-  if (attention_of(decoder).qk_norm != QkNorm::kNone) {
-    if (needs_divisors) refuse("Qwen 3 with these RoPE settings");
-    if (attention_of(decoder).qkv_bias) refuse("Qwen 3 with attention_bias");
-    return "qwen3";
-  }
-  const bool fits_qwen2 = attention_of(decoder).qkv_bias && !attention_of(decoder).o_bias && !mlp_of(decoder).bias &&
-                          attention_of(decoder).num_heads * attention_of(decoder).head_dim == decoder.hidden_size &&
-                          !needs_divisors;
-  return fits_qwen2 ? "qwen2" : "llama";
-}
-
-/// None of these architectures has a sliding window, so the export is exact only up to the window's length.
-std::int64_t context_length(const Decoder& decoder, std::vector<std::string>& notices) {
-  std::int64_t length = decoder.max_positions;
-  for (const DecoderLayer& layer : decoder.layers) {
-    const std::int64_t window = std::get<AttentionPart>(layer.branches[0].part->kind).window;
-    if (window > 0) length = std::min(length, window);
-  }
-  if (length < decoder.max_positions) {
-    notices.push_back(
-        fmt::format("llama.cpp has no sliding window for this model, so the file's context length is set to the "
-                    "window, {} tokens. Beyond that, outputs differ from the checkpoint's.",
-                    length));
-  }
-  return length;
-}
-
-void set_rope_fields(const Decoder& decoder, const std::string& prefix, Header& header) {
-  const RopeSettings& rope = decoder.ropes.front();
-  header.set_size(prefix + "dimension_count", attention_of(decoder).head_dim);
-  header.set_number(prefix + "freq_base", rope.theta);
-  if (rope.type != RopeType::kLinear && rope.type != RopeType::kYarn) return;
-  header.set_text(prefix + "scaling.type", rope.type == RopeType::kYarn ? "yarn" : "linear");
-  header.set_number(prefix + "scaling.factor", rope.factor);
-  if (rope.type != RopeType::kYarn) return;
-  header.set_size(prefix + "scaling.original_context_length", rope.original_max_positions);
-  // This multiplies the usual scale, which llama.cpp applies by itself.
-  header.set_number(prefix + "scaling.attn_factor", rope.scale / (1 + 0.1 * std::log(std::max(rope.factor, 1.0))));
-}
-
-void set_fields(const Decoder& decoder, const std::string& architecture, Header& header,
-                std::vector<std::string>& notices) {
-  const std::string prefix = architecture + ".";
-  header.set_text("general.architecture", architecture);
-  header.set_size(prefix + "vocab_size", decoder.vocab_size);
-  header.set_size(prefix + "context_length", context_length(decoder, notices));
-  header.set_size(prefix + "embedding_length", decoder.hidden_size);
-  header.set_size(prefix + "block_count", std::ssize(decoder.layers));
-  header.set_size(prefix + "feed_forward_length", mlp_of(decoder).intermediate_size);
-  header.set_size(prefix + "attention.head_count", attention_of(decoder).num_heads);
-  header.set_size(prefix + "attention.head_count_kv", attention_of(decoder).num_kv_heads);
-  header.set_size(prefix + "attention.key_length", attention_of(decoder).head_dim);
-  header.set_size(prefix + "attention.value_length", attention_of(decoder).head_dim);
-  const char* epsilon = decoder.norm == NormKind::kRms ? "layer_norm_rms_epsilon" : "layer_norm_epsilon";
-  header.set_number(prefix + "attention." + epsilon, decoder.norm_eps);
-  if (!decoder.ropes.empty()) set_rope_fields(decoder, prefix + "rope.", header);
-  if (mlp_of(decoder).activation == Activation::kGelu) {
-    notices.emplace_back(
-        "llama.cpp uses the tanh approximation of GELU and this model uses the exact GELU, so their logits differ "
-        "slightly.");
-  }
-}
-
-class TensorMapper {
- public:
-  TensorMapper(const DecoderSpec& net, const std::string& architecture) : net_(net), architecture_(architecture) {}
-
-  std::vector<TensorMapping> map_all() && {
-    mapped_.push_back({.tensor = net_.embed_tokens, .name = "token_embd.weight"});
-    if (net_.embed_positions)
-      mapped_.push_back({.tensor = *net_.embed_positions, .name = "position_embd.weight", .stays_fp32 = true});
-    for (std::size_t i = 0; i < net_.layers.size(); ++i) map_layer(net_.layers[i], fmt::format("blk.{}.", i));
-    map_norm(net_.final_norm, "output_norm");
-    // Without a head tensor, llama.cpp ties the head to the embedding.
-    if (net_.head != net_.embed_tokens) mapped_.push_back({.tensor = net_.head, .name = "output.weight"});
-    return std::move(mapped_);
-  }
-
- private:
-  void map_norm(const NormSpec& norm, const std::string& name) {
-    mapped_.push_back({.tensor = norm.weight, .name = name + ".weight", .stays_fp32 = true});
-    if (norm.bias) mapped_.push_back({.tensor = *norm.bias, .name = name + ".bias", .stays_fp32 = true});
-  }
-
-  void map_linear(const LinearSpec& linear, std::size_t part, const std::string& name, std::int64_t heads = 0) {
-    mapped_.push_back({linear.weights[part], name + ".weight", net_.decoder.transposed, heads});
-    if (!linear.biases.empty()) mapped_.push_back({linear.biases[part], name + ".bias", false, heads, true});
-  }
-
-  void map_layer(const LayerSpec& layer, const std::string& prefix) {
-    const auto& attention = std::get<AttentionSpec>(layer.branches[0].part->kind);
-    const auto& mlp = std::get<MlpSpec>(layer.branches[1].part->kind);
-    map_norm(*layer.branches[0].pre_norm, prefix + "attn_norm");
-    if (attention.qkv_proj.weights.size() == 1) {
-      map_linear(attention.qkv_proj, 0, prefix + "attn_qkv");
-    } else {
-      const bool interleaves = architecture_ == "llama";
-      map_linear(attention.qkv_proj, 0, prefix + "attn_q", interleaves ? attention_of(net_.decoder).num_heads : 0);
-      map_linear(attention.qkv_proj, 1, prefix + "attn_k", interleaves ? attention_of(net_.decoder).num_kv_heads : 0);
-      map_linear(attention.qkv_proj, 2, prefix + "attn_v");
+  for (DecoderLayer& layer : decoder.layers) {
+    for (ResidualBranch& branch : layer.branches) {
+      const auto* attention = std::get_if<AttentionPart>(&branch.part->kind);
+      if (attention == nullptr || file.score_scale(*attention) == own_score_scale(*attention)) continue;
+      AttentionPart rescaled = *attention;
+      rescaled.scale = file.score_scale(*attention);
+      branch.part = layer_part(rescaled);
     }
-    if (attention.q_norm) map_norm(*attention.q_norm, prefix + "attn_q_norm");
-    if (attention.k_norm) map_norm(*attention.k_norm, prefix + "attn_k_norm");
-    map_linear(attention.o_proj, 0, prefix + "attn_output");
-    map_norm(*layer.branches[1].pre_norm, prefix + "ffn_norm");
-    const bool gated = mlp_of(net_.decoder).activation == Activation::kSwiglu;
-    if (gated) map_linear(mlp.up_proj, 0, prefix + "ffn_gate");
-    map_linear(mlp.up_proj, gated ? 1 : 0, prefix + "ffn_up");
-    map_linear(mlp.down_proj, 0, prefix + "ffn_down");
   }
+  return make_model_spec(decoder, std::nullopt);
+}
 
-  const DecoderSpec& net_;
-  const std::string& architecture_;
-  std::vector<TensorMapping> mapped_;
-};
+Layout describe_as(const ModelSpec& spec, const GgufNaming& naming) {
+  Description file{spec, std::get<DecoderSpec>(spec.net), spec.decoder(), naming};
+  set_model_fields(file);
+  set_rope_fields(file);
+  file.layout.spec = equivalent_model(file);
+  map_tensors(file);
+  return std::move(file.layout);
+}
 
 }  // namespace
 
-Layout describe_architecture(const ModelSpec& spec, Header& header, std::vector<std::string>& notices) {
-  const auto* net = std::get_if<DecoderSpec>(&spec.net);
-  if (net == nullptr) refuse("an image model");
-  std::vector<float> divisors = frequency_divisors(net->decoder);
-  const std::string architecture = choose_architecture(net->decoder, !divisors.empty());
-  set_fields(net->decoder, architecture, header, notices);
-  return {TensorMapper(*net, architecture).map_all(), std::move(divisors)};
+std::string Description::key(std::string_view field) const { return fmt::format("{}.{}", naming.architecture, field); }
+
+void Description::refuse(std::string_view setting) const {
+  refuse_model(fmt::format("a {} model with {}", decoder.family, setting));
+}
+
+const AttentionPart* Description::sliding_attention() const {
+  if (naming.layers == GgufLayers::kAlike || naming.layers == GgufLayers::kPeriodicDeltaRule) return nullptr;
+  for (const AttentionSpec* attention : parts_of<AttentionSpec>(model)) {
+    if (attention->part.window > 0) return &attention->part;
+  }
+  return nullptr;
+}
+
+const AttentionPart& Description::global_attention() const {
+  const std::vector<const AttentionSpec*> all = parts_of<AttentionSpec>(model);
+  if (all.empty()) refuse("no full_attention in layer_types");
+  const auto full = std::ranges::find(all, 0, [](const AttentionSpec* each) { return each->part.window; });
+  return (full == all.end() ? all.front() : *full)->part;
+}
+
+double Description::score_scale(const AttentionPart& attention) const {
+  if (naming.reads_multipliers) return own_score_scale(attention);
+  if (naming.unscaled_scores) return 1;
+  const bool by_hidden_size = std::ssize(decoder.layers) == naming.scores_by_hidden_size_at;
+  const std::int64_t size = by_hidden_size ? decoder.hidden_size / attention.num_heads : attention.head_dim;
+  return 1 / std::sqrt(static_cast<double>(size));
+}
+
+double own_score_scale(const AttentionPart& attention) {
+  return attention.scale.value_or(1 / std::sqrt(static_cast<double>(attention.head_dim)));
+}
+
+Layout describe_architecture(const ModelSpec& spec) {
+  if (!std::holds_alternative<DecoderSpec>(spec.net)) refuse_model("an image model");
+  const GgufNaming& naming = family_of(spec.decoder()).gguf;
+  if (naming.architecture.empty()) refuse_model(fmt::format("a {} model", spec.decoder().family));
+  try {
+    return describe_as(spec, naming);
+  } catch (const InputError& refusal) {
+    if (naming.fallback == nullptr) throw;
+    try {
+      return describe_as(spec, *naming.fallback);
+    } catch (const InputError&) {
+      // The first reason is the one about the user's own family.
+      throw InputError(refusal.what());
+    }
+  }
 }
 
 }  // namespace trainyard::gguf

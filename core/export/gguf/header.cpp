@@ -62,6 +62,13 @@ void Header::set_flag(std::string_view key, bool value) {
   put(fields_, value);
 }
 
+void Header::set_flags(std::string_view key, const std::vector<bool>& values) {
+  begin_field(key, kArray);
+  put(fields_, kBool);
+  put<std::uint64_t>(fields_, values.size());
+  for (const bool value : values) put(fields_, value);
+}
+
 void Header::set_text(std::string_view key, std::string_view value) {
   begin_field(key, kString);
   put(fields_, value);

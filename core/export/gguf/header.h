@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace trainyard::gguf {
 
@@ -13,6 +14,7 @@ class Header {
   void set_size(std::string_view key, std::int64_t value);
   void set_number(std::string_view key, double value);
   void set_flag(std::string_view key, bool value);
+  void set_flags(std::string_view key, const std::vector<bool>& values);
   void set_text(std::string_view key, std::string_view value);
   void set_list(std::string_view key, std::span<const std::string> values);
   void set_list(std::string_view key, std::span<const float> values);

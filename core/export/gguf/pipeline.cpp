@@ -17,6 +17,7 @@ namespace {
 using text::flag;
 using text::kGpt2Regex;
 using text::kMetaspace;
+using text::kQwen35Regex;
 using text::kQwenRegex;
 using text::member;
 using text::TokenizerJson;
@@ -28,6 +29,10 @@ constexpr std::string_view kTekkenWords =
     R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+|)"
     R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*|)"
     R"(\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view kO200kWords =
+    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+(?i:'s|'t|'re|'ve|'m|'ll|'d)?|)"
+    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*(?i:'s|'t|'re|'ve|'m|'ll|'d)?|)"
+    R"(\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
 
 struct PreTokenizerType {
   std::string name;
@@ -39,6 +44,7 @@ const std::vector<PreTokenizerType>& pre_tokenizer_types() {
   static const std::vector<PreTokenizerType> kAll = {
       {"gpt-2", {kGpt2Regex}},       {"smollm", {kDigits, kGpt2Regex}}, {"llama-bpe", {kLlama3Words}, true},
       {"smaug-bpe", {kLlama3Words}}, {"qwen2", {kQwenRegex}},           {"tekken", {kTekkenWords}, true},
+      {"qwen35", {kQwen35Regex}},    {"gpt-4o", {kO200kWords}},
   };
   return kAll;
 }
@@ -57,6 +63,12 @@ bool isolates_regex(const TokenizerJson& step) {
          !flag(step, "invert");
 }
 
+/// Keeping only the matches equals isolating them if they cover every text, as those of all word patterns here do.
+bool keeps_words(const TokenizerJson& step) {
+  return step.at("type") == "Split" && member(step, "behavior") == "Removed" && flag(step, "invert") &&
+         step.at("pattern").contains("Regex") && step.at("pattern").at("Regex").get<std::string>() != kDigits;
+}
+
 void match_byte_level(const std::vector<TokenizerJson>& steps, const TokenizerJson& model, Pipeline& pipeline) {
   std::vector<std::string_view> patterns;
   for (const TokenizerJson& step : steps) {
@@ -64,7 +76,7 @@ void match_byte_level(const std::vector<TokenizerJson>& steps, const TokenizerJs
       if (flag(step, "use_regex", true)) patterns.push_back(kGpt2Regex);
     } else if (step.at("type") == "Digits" && flag(step, "individual_digits")) {
       patterns.push_back(kDigits);
-    } else if (isolates_regex(step)) {
+    } else if (isolates_regex(step) || keeps_words(step)) {
       patterns.emplace_back(step.at("pattern").at("Regex").get_ref<const std::string&>());
     } else {
       refuse_step(step);
@@ -159,14 +171,21 @@ Pipeline match_pipeline(const TokenizerJson& description, std::vector<std::strin
   bool marks_spaces = match_normalizers(description, pipeline, notices);
   if (pipeline.is_byte_level) {
     match_byte_level(steps, model, pipeline);
-    if (pipeline.splitter == "tekken") {
+    if (pipeline.splitter == "tekken" || pipeline.splitter == "gpt-4o") {
       notices.emplace_back(
           "llama.cpp only approximates this tokenizer's pre-tokenizer. Words with combining marks, as in Hindi or "
-          "Thai, may get different token ids in llama.cpp.");
+          "Thai, or with capitals outside ASCII after their first letter, may get different token ids in llama.cpp.");
     }
     return pipeline;
   }
-  for (const TokenizerJson& step : steps) marks_spaces = match_marking_step(step, model, pipeline) || marks_spaces;
+  for (const TokenizerJson& step : steps) {
+    // Gemma splits at spaces after they have all been replaced.
+    if (marks_spaces && step.at("type") == "Split" && member(step.at("pattern"), "String") == " " &&
+        !flag(step, "invert")) {
+      continue;
+    }
+    marks_spaces = match_marking_step(step, model, pipeline) || marks_spaces;
+  }
   if (!marks_spaces || !flag(model, "byte_fallback")) {
     refuse_tokenizer("a BPE that is neither byte-level nor sentencepiece's with byte fallback");
   }

@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <array>
+#include <regex>
 #include <unordered_map>
 
 #include "base/error.h"
 #include "export/gguf/pipeline.h"
+#include "text/tokenizer/model.h"
 #include "text/unicode.h"
 
 namespace trainyard::gguf {
@@ -24,6 +26,10 @@ constexpr std::int32_t kControl = 3;
 constexpr std::int32_t kUserDefined = 4;
 constexpr std::int32_t kUnused = 5;
 constexpr std::int32_t kByte = 6;
+
+/// llama.cpp hides control tokens, but its parser of Gemma 4's replies must see these.
+constexpr auto kReplyMarkers = std::to_array<std::string_view>(
+    {"<|channel>", "<channel|>", "<|tool_call>", "<tool_call|>", "<|tool_response>", "<tool_response|>", "<|\"|>"});
 
 struct Merge {
   std::string left;
@@ -55,13 +61,37 @@ std::vector<Merge> read_merges(const TokenizerJson& model) {
   return merges;
 }
 
+std::string with_spaces(const std::string& token) {
+  return text::Pattern::literal(text::kMetaspace).replace_all(token, " ");
+}
+
 std::int32_t type_in_model(const std::string& text, const Pipeline& pipeline) {
   if (pipeline.is_byte_level) return kNormal;
   if (text.size() == 6 && text.starts_with("<0x") && text.ends_with('>')) return kByte;
   return pipeline.user_defined && pipeline.user_defined->replace_all(text, "").empty() ? kUserDefined : kNormal;
 }
 
+/// With Phi-3's name, llama.cpp strips the spaces after every added token but three, and needs those and </s> to exist.
+bool strips_like_phi3(const TokenizerJson& added_tokens) {
+  int required = 0;
+  for (const TokenizerJson& added : added_tokens) {
+    const auto content = added.at("content").get<std::string>();
+    const bool keeps_spaces = content == "<unk>" || content == "<s>" || content == "<|endoftext|>";
+    if (flag(added, "rstrip") == keeps_spaces || flag(added, "lstrip") || flag(added, "single_word")) return false;
+    if (keeps_spaces || content == "</s>") ++required;
+  }
+  return required == 4;
+}
+
+/// llama.cpp knows Phi-3's tokenizer by the model's name, so the name must mention it exactly if that is the tokenizer.
+std::string name_for_tokenizer(const std::string& name, bool is_phi3) {
+  const std::regex mention("(phi)-?3", std::regex::icase);
+  if (!is_phi3) return std::regex_replace(name, mention, "$1 3");
+  return std::regex_search(name, mention) ? name : name + " (Phi-3)";
+}
+
 void set_added_tokens(const TokenizerJson& added_tokens, Tokens& tokens, std::vector<std::string>& notices) {
+  const bool strips = strips_like_phi3(added_tokens);
   std::vector<std::string> without_row;
   std::vector<std::string> with_options;
   for (const TokenizerJson& added : added_tokens) {
@@ -71,9 +101,14 @@ void set_added_tokens(const TokenizerJson& added_tokens, Tokens& tokens, std::ve
       without_row.push_back(content);
       continue;
     }
+    const bool is_special = flag(added, "special");
+    // Gemma lists its runs of spaces here too. Merges make them, and only a normal token is printed with spaces.
+    if (!is_special && tokens.has(id) && content.starts_with(text::kMetaspace)) continue;
     tokens.texts[id] = content;
-    tokens.types[id] = flag(added, "special") ? kControl : kUserDefined;
-    if (flag(added, "lstrip") || flag(added, "rstrip") || flag(added, "single_word")) with_options.push_back(content);
+    tokens.types[id] = is_special && std::ranges::count(kReplyMarkers, content) == 0 ? kControl : kUserDefined;
+    if (!strips && (flag(added, "lstrip") || flag(added, "rstrip") || flag(added, "single_word"))) {
+      with_options.push_back(content);
+    }
   }
   const auto add_notice = [&](const std::vector<std::string>& names, std::string_view what) {
     if (names.empty()) return;
@@ -97,8 +132,9 @@ Tokens list_tokens(const TokenizerJson& description, const Pipeline& pipeline, s
           "The tokenizer has more tokens than the model's {} embedding rows, which GGUF cannot store. Use --format hf.",
           rows));
     }
-    tokens.texts[id] = entry.key();
     tokens.types[id] = type_in_model(entry.key(), pipeline);
+    // llama.cpp looks for user-defined tokens before it marks the spaces.
+    tokens.texts[id] = tokens.types[id] == kUserDefined ? with_spaces(entry.key()) : entry.key();
   }
   set_added_tokens(member(description, "added_tokens"), tokens, notices);
   if (const TokenizerJson& unknown = member(model, "unk_token"); unknown.is_string() && !pipeline.is_byte_level) {
@@ -226,6 +262,8 @@ std::string describe_vocabulary(const TokenizerExport& use, Header& header, std:
   const std::vector<Merge> merges = read_merges(description.at("model"));
   const std::optional<Token> chat_opening = first_token_of_a_chat(use);
 
+  header.set_text("general.name",
+                  name_for_tokenizer(use.model_name, strips_like_phi3(member(description, "added_tokens"))));
   header.set_text("tokenizer.ggml.model", pipeline.is_byte_level ? "gpt2" : "llama");
   header.set_text("tokenizer.ggml.pre", pipeline.splitter);
   header.set_list("tokenizer.ggml.tokens", tokens.texts);

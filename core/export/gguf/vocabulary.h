@@ -18,11 +18,12 @@ struct TokenizerExport {
   /// plain text, this decides which of them it matches.
   bool chats = false;
   std::vector<Token> stop_tokens;
+  std::string model_name;  ///< For general.name, which llama.cpp's tokenizer also reads.
 };
 
-/// Sets the tokenizer's fields, with one token per embedding row, and the chat template if it is used. Returns the text
-/// of the token that llama.cpp will prepend to each prompt, if any. Throws InputError for a tokenizer that llama.cpp
-/// cannot reproduce.
+/// Sets the model's name and the tokenizer's fields, with one token per embedding row, and the chat template if it is
+/// used. Returns the text of the token that llama.cpp will prepend to each prompt, if any. Throws InputError for a
+/// tokenizer that llama.cpp cannot reproduce.
 std::string describe_vocabulary(const TokenizerExport& use, Header& header, std::vector<std::string>& notices);
 
 }  // namespace trainyard::gguf
