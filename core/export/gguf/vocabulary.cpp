@@ -236,8 +236,9 @@ std::optional<Token> set_special_tokens(const TokenizerExport& use, const Tokens
   name("eos", format.eos_token_id());
   name("unknown", format.special_token("unk_token"));
   name("padding", format.special_token("pad_token"));
-  // GGUF has two more fields for stop tokens. The template's own stop token comes first.
+  // GGUF has two more fields for stop tokens. The end of a turn, which the format lists last, comes first.
   std::vector<Token> stops = format.stop_tokens();
+  std::ranges::reverse(stops);
   for (const Token stop : use.stop_tokens) {
     if (std::ranges::count(stops, stop) == 0) stops.push_back(stop);
   }
