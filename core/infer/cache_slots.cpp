@@ -11,14 +11,17 @@ namespace {
 
 KvCache empty_cache(const Executor& executor) {
   const Plan& plan = executor.plan();
-  const CacheSpec& cache = std::get<DecoderSpec>(plan.model.net).layers.back().cache;
-  const Range layers = decoder_layers(plan, executor.mesh().stage());
-  return {static_cast<std::size_t>(layers.begin), static_cast<std::size_t>(layers.end), cache.num_kv_heads,
-          cache.head_dim, at::TensorOptions(executor.mesh().device).dtype(scalar_type(plan.precision))};
+  KvCache cache(at::TensorOptions(executor.mesh().device).dtype(scalar_type(plan.precision)));
+  for (const CacheSpec& spec : caches_of(plan, decoder_layers(plan, executor.mesh().stage()))) {
+    if (spec.num_kv_heads > 0) cache.add_layer(spec.id, spec.num_kv_heads, spec.head_dim);
+    if (spec.state_elements > 0) cache.add_states(spec.id, spec.state_elements);
+  }
+  return cache;
 }
 
-std::int64_t reusable_length(const Slot& slot, std::span<const Token> tokens) {
-  return slot.has_audio || slot.awaits_copy ? 0 : shared_length(slot.tokens, tokens);
+bool has_recurrent_state(const ModelSpec& model) {
+  return std::ranges::any_of(std::get<DecoderSpec>(model.net).layers,
+                             [](const LayerSpec& layer) { return layer.cache.state_elements > 0; });
 }
 
 }  // namespace
@@ -30,7 +33,14 @@ std::int64_t shared_length(std::span<const Token> a, std::span<const Token> b) {
 CacheSlots::CacheSlots(const Executor& executor)
     : limits_(executor.plan().generation),
       max_positions_(executor.plan().model.decoder().max_positions),
+      is_recurrent_(has_recurrent_state(executor.plan().model)),
       cache_(empty_cache(executor)) {}
+
+std::int64_t CacheSlots::reusable_length(const Slot& slot, std::span<const Token> tokens) const {
+  if (slot.has_audio || slot.awaits_copy) return 0;
+  const std::int64_t shared = shared_length(slot.tokens, tokens);
+  return is_recurrent_ && shared < std::ssize(slot.tokens) ? 0 : shared;
+}
 
 void CacheSlots::reserve(std::int64_t count, std::int64_t length) {
   const std::int64_t old_count = std::ssize(slots_);
@@ -42,13 +52,17 @@ void CacheSlots::reserve(std::int64_t count, std::int64_t length) {
 
   slots_.sort([](const Slot& a, const Slot& b) { return a.is_busy && !b.is_busy; });
   slots_.resize(count);
-  std::vector<RowCopy> kept;
-  for (std::int64_t row = 0; Slot& slot : slots_) {
-    slot.tokens.resize(std::min(std::ssize(slot.tokens), slot_length_));
-    if (!slot.tokens.empty()) kept.push_back({slot.first_row, row, std::ssize(slot.tokens)});
-    slot.first_row = std::exchange(row, row + slot_length_);
+  CacheCopies kept;
+  for (std::int64_t index = 0; Slot& slot : slots_) {
+    if (std::ssize(slot.tokens) > slot_length_) slot.tokens.resize(is_recurrent_ ? 0 : slot_length_);
+    if (!slot.tokens.empty()) {
+      kept.tokens.push_back({slot.first_row, index * slot_length_, std::ssize(slot.tokens)});
+      kept.states.push_back({slot.index, index, 1});
+    }
+    slot.first_row = index * slot_length_;
+    slot.index = index++;
   }
-  cache_.resize(count * slot_length_, kept);
+  cache_.resize(count * slot_length_, count, kept);
 }
 
 const Slot& CacheSlots::best_source(std::span<const Token> tokens) const {
@@ -75,11 +89,13 @@ Slot* CacheSlots::acquire(std::span<const Token> tokens) {
 void CacheSlots::assign(Slot& to, const Slot& from, std::int64_t length) {
   const std::span<const Token> wanted = std::span(from.tokens).first(length);
   const std::int64_t same = shared_length(to.tokens, wanted);
-  if (same == length) {
+  const bool needs_state = is_recurrent_ && length > 0 && to.tokens != from.tokens;
+  if (same == length && !needs_state) {
     to.tokens.resize(length);
     return;
   }
-  copies_.push_back({from.first_row + same, to.first_row + same, length - same});
+  copies_.tokens.push_back({from.first_row + same, to.first_row + same, length - same});
+  if (needs_state) copies_.states.push_back({from.index, to.index, 1});
   to.tokens.assign(wanted.begin(), wanted.end());
   to.awaits_copy = true;
 }

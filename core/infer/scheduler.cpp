@@ -96,6 +96,8 @@ std::int64_t Scheduler::reserve_slots() {
 }
 
 bool Scheduler::should_wait_for_prefix(const Task& task) const {
+  // The other's recurrent state would have moved past the prefix by then.
+  if (slots_.is_recurrent()) return false;
   // Computing a shorter prefix again costs less than holding up the queue.
   constexpr std::int64_t kWorthWaiting = 16;
   const std::int64_t cached = slots_.cached_length(task.reusable_prompt());
@@ -135,7 +137,7 @@ void Scheduler::add_to_pass(Task& task, DecodingPass& pass) {
     const std::int64_t cached = std::ssize(slot.tokens);
     const std::span<const Token> tokens = std::span(hypothesis.tokens).subspan(cached, task.scheduled);
     append_sequence(pass.tokens, tokens, cached, needs_logits ? 1 : 0);
-    pass.sequences.push_back({slot.first_row, cached, task.scheduled});
+    pass.sequences.push_back({slot.first_row, cached, task.scheduled, slot.index});
     if (needs_logits) pass.queries.push_back(task.search->query(hypothesis));
     slot.tokens.insert(slot.tokens.end(), tokens.begin(), tokens.end());
   }

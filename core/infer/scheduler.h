@@ -26,7 +26,7 @@ class Scheduler {
   Scheduler(const Executor& executor, const TextFormat& format)
       : format_(format), limits_(executor.plan().generation), slots_(executor) {}
 
-  [[nodiscard]] const KvCache& cache() const { return slots_.cache(); }
+  [[nodiscard]] KvCache& cache() { return slots_.cache(); }
   /// Whether one more request could be part of the batch.
   [[nodiscard]] bool has_room() const { return std::ssize(running_) + std::ssize(waiting_) < limits_.sequences; }
 

@@ -2,6 +2,7 @@
 
 #include <ATen/ops/empty.h>
 
+#include <ranges>
 #include <utility>
 
 namespace trainyard {
@@ -9,6 +10,33 @@ namespace {
 
 void append_rows(std::vector<std::int64_t>& rows, std::int64_t first, std::int64_t count) {
   for (std::int64_t row = first; row < first + count; ++row) rows.push_back(row);
+}
+
+// In both kinds of tensor, the rows are the last dimension but one.
+constexpr std::int64_t kRows = -2;
+
+void resize_rows(std::map<std::size_t, Tensor>& tensors, std::int64_t rows, std::span<const RowCopy> kept) {
+  for (Tensor& tensor : tensors | std::views::values) {
+    std::vector<std::int64_t> sizes = tensor.sizes().vec();
+    sizes.end()[kRows] = rows;
+    const Tensor old = std::exchange(tensor, at::empty(sizes, tensor.options()));
+    for (const auto& [from, to, count] : kept) tensor.narrow(kRows, to, count).copy_(old.narrow(kRows, from, count));
+  }
+}
+
+void copy_rows(const std::map<std::size_t, Tensor>& tensors, std::span<const RowCopy> copies, at::Device device) {
+  if (copies.empty() || tensors.empty()) return;
+  std::vector<std::int64_t> sources;
+  std::vector<std::int64_t> targets;
+  for (const auto& [from, to, count] : copies) {
+    append_rows(sources, from, count);
+    append_rows(targets, to, count);
+  }
+  const Tensor from = to_device(sources, device);
+  const Tensor to = to_device(targets, device);
+  for (const Tensor& tensor : tensors | std::views::values) {
+    tensor.index_copy_(kRows, to, tensor.index_select(kRows, from));
+  }
 }
 
 }  // namespace
@@ -34,33 +62,30 @@ CacheIndex CacheIndex::of(std::vector<CachedSequence> sequences, const Tensor& l
           to_device(key_lengths, device)};
 }
 
-KvCache::KvCache(std::size_t first_layer, std::size_t end_layer, std::int64_t num_kv_heads, std::int64_t head_dim,
-                 const at::TensorOptions& options)
-    : first_layer_(first_layer),
-      layers_(end_layer - first_layer, at::empty({2 * num_kv_heads, 0, head_dim}, options)) {}
-
-CacheIndex KvCache::index(std::vector<CachedSequence> sequences) const {
-  return layers_.empty() ? CacheIndex() : CacheIndex::of(std::move(sequences), layers_.front());
+void KvCache::add_layer(std::size_t id, std::int64_t num_kv_heads, std::int64_t head_dim) {
+  layers_[id] = at::empty({2 * num_kv_heads, 0, head_dim}, options_);
 }
 
-void KvCache::resize(std::int64_t rows, std::span<const RowCopy> kept) {
-  for (Tensor& layer : layers_) {
-    const Tensor old = std::exchange(layer, at::empty({layer.size(0), rows, layer.size(2)}, layer.options()));
-    for (const auto& [from, to, count] : kept) layer.narrow(1, to, count).copy_(old.narrow(1, from, count));
+void KvCache::add_states(std::size_t id, std::int64_t elements) {
+  states_[id] = at::empty({0, elements}, options_.dtype(at::kFloat));
+}
+
+void KvCache::begin_pass(std::vector<CachedSequence> sequences) {
+  sequences_ = std::move(sequences);
+  indices_.clear();
+  for (const Tensor& layer : layers_ | std::views::values) {
+    if (!indices_.contains(layer.size(0))) indices_[layer.size(0)] = CacheIndex::of(sequences_, layer);
   }
 }
 
-void KvCache::copy(std::span<const RowCopy> copies) {
-  if (copies.empty() || layers_.empty()) return;
-  std::vector<std::int64_t> sources;
-  std::vector<std::int64_t> targets;
-  for (const auto& [from, to, count] : copies) {
-    append_rows(sources, from, count);
-    append_rows(targets, to, count);
-  }
-  const Tensor from = to_device(sources, layers_.front().device());
-  const Tensor to = to_device(targets, layers_.front().device());
-  for (const Tensor& layer : layers_) layer.index_copy_(1, to, layer.index_select(1, from));
+void KvCache::resize(std::int64_t rows, std::int64_t slots, const CacheCopies& kept) {
+  resize_rows(layers_, rows, kept.tokens);
+  resize_rows(states_, slots, kept.states);
+}
+
+void KvCache::copy(const CacheCopies& copies) {
+  copy_rows(layers_, copies.tokens, options_.device());
+  copy_rows(states_, copies.states, options_.device());
 }
 
 }  // namespace trainyard

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include <map>
 #include "device/device.h"
 
 namespace trainyard {
@@ -13,11 +14,12 @@ struct CachedSequence {
   std::int64_t first = 0;   ///< The cache row of its position 0.
   std::int64_t cached = 0;  ///< Positions that are already in the cache.
   std::int64_t count = 0;   ///< New tokens: one while decoding, or many in a prefill.
+  std::int64_t slot = 0;    ///< The row of its recurrent states.
 
   [[nodiscard]] std::int64_t length() const { return cached + count; }
 };
 
-/// Where a forward pass's tokens are in the KV cache. It is the same for every layer.
+/// Where a forward pass's tokens are in the KV cache. It is the same for layers with as many KV heads.
 struct CacheIndex {
   std::vector<CachedSequence> sequences;
 
@@ -29,7 +31,6 @@ struct CacheIndex {
   Tensor key_starts;
   Tensor key_lengths;
 
-  /// `layer` is any layer of the cache.
   static CacheIndex of(std::vector<CachedSequence> sequences, const Tensor& layer);
 };
 
@@ -40,26 +41,44 @@ struct RowCopy {
   std::int64_t count = 0;
 };
 
-/// The preallocated keys and values of all sequences. A layer is one contiguous tensor of [2·num_kv_heads, rows,
-/// head_dim] in the compute dtype: the key heads, then the value heads. A sequence has consecutive rows, one for each
-/// position. Rows that were never written hold any bits, including NaN.
+/// Copies of keys and values, whose rows are tokens, and of recurrent states, whose rows are slots.
+struct CacheCopies {
+  std::vector<RowCopy> tokens;
+  std::vector<RowCopy> states;
+};
+
+/// What a stage's layers keep of all sequences, preallocated. Rows that were never written hold any bits, including
+/// NaN. Layers that share their keys and values have one id.
 class KvCache {
  public:
-  /// Holds the layers from `first_layer` up to `end_layer`, and starts with no rows.
-  KvCache(std::size_t first_layer, std::size_t end_layer, std::int64_t num_kv_heads, std::int64_t head_dim,
-          const at::TensorOptions& options);
+  /// `options` has the compute dtype. The cache starts with no layers and no rows.
+  explicit KvCache(const at::TensorOptions& options) : options_(options) {}
 
-  [[nodiscard]] const Tensor& layer(std::size_t index) const { return layers_[index - first_layer_]; }
-  [[nodiscard]] CacheIndex index(std::vector<CachedSequence> sequences) const;
+  void add_layer(std::size_t id, std::int64_t num_kv_heads, std::int64_t head_dim);
+  void add_states(std::size_t id, std::int64_t elements);
+
+  /// Contiguous [2·num_kv_heads, rows, head_dim]: the key heads, then the value heads. A sequence has consecutive rows,
+  /// one for each position.
+  [[nodiscard]] const Tensor& layer(std::size_t id) const { return layers_.at(id); }
+  /// A recurrent layer's [slots, elements], in fp32. A sequence with nothing cached must ignore its row's contents.
+  [[nodiscard]] const Tensor& states(std::size_t id) const { return states_.at(id); }
+
+  /// Sets the sequences of the next forward pass.
+  void begin_pass(std::vector<CachedSequence> sequences);
+  [[nodiscard]] const std::vector<CachedSequence>& sequences() const { return sequences_; }
+  [[nodiscard]] const CacheIndex& index(std::size_t id) const { return indices_.at(layer(id).size(0)); }
 
   /// Reallocates one layer at a time, and copies `kept` from the old rows to the new.
-  void resize(std::int64_t rows, std::span<const RowCopy> kept);
+  void resize(std::int64_t rows, std::int64_t slots, const CacheCopies& kept);
   /// Reads all sources before it writes, so the copies may overlap.
-  void copy(std::span<const RowCopy> copies);
+  void copy(const CacheCopies& copies);
 
  private:
-  std::size_t first_layer_;
-  std::vector<Tensor> layers_;
+  at::TensorOptions options_;
+  std::map<std::size_t, Tensor> layers_;
+  std::map<std::size_t, Tensor> states_;
+  std::vector<CachedSequence> sequences_;
+  std::map<std::int64_t, CacheIndex> indices_;  ///< By a layer's number of key and value heads.
 };
 
 }  // namespace trainyard

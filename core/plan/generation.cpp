@@ -12,9 +12,37 @@ namespace {
 std::int64_t max_sequences(const Plan& plan) { return plan.device.backend.is_gpu ? 256 : 64; }
 std::int64_t max_pass_tokens(const Plan& plan) { return plan.device.backend.is_gpu ? 2048 : 512; }
 
-std::int64_t layer_bytes_per_token(const Plan& plan) {
-  const CacheSpec& cache = std::get<DecoderSpec>(plan.model.net).layers.back().cache;
-  return 2 * cache.num_kv_heads * cache.head_dim * element_bytes(plan.precision);
+/// What some layers' caches take, and the most that one of them takes.
+struct CacheBytes {
+  std::int64_t total = 0;
+  std::int64_t largest = 0;
+};
+
+CacheBytes cache_bytes(const Plan& plan, Range layers, std::int64_t tokens, std::int64_t sequences) {
+  CacheBytes bytes;
+  for (const CacheSpec& cache : caches_of(plan, layers)) {
+    const std::int64_t own = tokens * 2 * cache.num_kv_heads * cache.head_dim * element_bytes(plan.precision) +
+                             sequences * cache.state_elements * element_bytes(Precision::kFp32);
+    bytes.total += own;
+    bytes.largest = std::max(bytes.largest, own);
+  }
+  return bytes;
+}
+
+/// Only the head follows the layers.
+std::int64_t first_layer_block(const Plan& plan) {
+  return std::ssize(plan.model.blocks) - 1 - std::ssize(plan.model.decoder().layers);
+}
+
+/// The temporaries that each sequence of a pass adds to a recurrent layer. Training's figure is for a sample's padding
+/// on average, and a short prompt has twice that.
+std::int64_t recurrent_scratch(const Plan& plan, Range layers) {
+  std::int64_t bytes = 0;
+  for (std::int64_t layer = layers.begin; layer < layers.end; ++layer) {
+    if (std::get<DecoderSpec>(plan.model.net).layers[layer].cache.state_elements == 0) continue;
+    bytes = std::max(bytes, 2 * plan.costs[first_layer_block(plan) + layer].attention_sample_bytes);
+  }
+  return bytes;
 }
 
 bool fits_beside_training(const Plan& plan) {
@@ -31,21 +59,28 @@ bool fits_beside_training(const Plan& plan) {
 
 Range decoder_layers(const Plan& plan, std::size_t stage) {
   const std::int64_t layers = std::ssize(plan.model.decoder().layers);
-  // Only the head follows the layers.
-  const std::int64_t first_block = std::ssize(plan.model.blocks) - 1 - layers;
   const auto layer_at = [&](std::size_t block) {
-    return std::clamp<std::int64_t>(static_cast<std::int64_t>(block) - first_block, 0, layers);
+    return std::clamp<std::int64_t>(static_cast<std::int64_t>(block) - first_layer_block(plan), 0, layers);
   };
   return {layer_at(plan.stages[stage].first), layer_at(plan.stages[stage].end)};
+}
+
+std::vector<CacheSpec> caches_of(const Plan& plan, Range layers) {
+  std::vector<CacheSpec> caches;
+  for (std::int64_t layer = layers.begin; layer < layers.end; ++layer) {
+    const CacheSpec& cache = std::get<DecoderSpec>(plan.model.net).layers[layer].cache;
+    if (std::ranges::count(caches, cache.id, &CacheSpec::id) == 0) caches.push_back(cache);
+  }
+  return caches;
 }
 
 GenerationMemory generation_memory(const Plan& plan, std::size_t stage) {
   const GenerationLimits& limits = plan.generation;
   if (limits.sequences == 0) return {};
-  const std::int64_t layer_bytes = limits.cache_tokens * layer_bytes_per_token(plan);
-  GenerationMemory memory{.kv_cache = decoder_layers(plan, stage).size() * layer_bytes};
+  const Range layers = decoder_layers(plan, stage);
+  const CacheBytes cache = cache_bytes(plan, layers, limits.cache_tokens, limits.sequences);
   // Resizing the cache or copying within it takes up to one more layer, between passes.
-  memory.buffers = std::min(memory.kv_cache, layer_bytes);
+  GenerationMemory memory{.kv_cache = cache.total, .buffers = cache.largest};
   for (std::size_t block = plan.stages[stage].first; block < plan.stages[stage].end; ++block) {
     const BlockCost& cost = plan.costs[block];
     const bool is_head = block + 1 == plan.costs.size();
@@ -57,6 +92,7 @@ GenerationMemory generation_memory(const Plan& plan, std::size_t stage) {
     memory.activations = std::max(memory.activations, rows * row_bytes);
     memory.buffers = std::max(memory.buffers, cost.weight_copy_bytes);
   }
+  memory.activations += limits.sequences * recurrent_scratch(plan, layers);
   return memory;
 }
 
@@ -88,13 +124,19 @@ void widen_generation(Plan& plan, const GenerationLoad& load) {
 void fill_memory_with_generation(Plan& plan, std::optional<std::int64_t> sequences) {
   // The estimate of free memory is cautious, so it never refuses a short request.
   constexpr std::int64_t kMinCacheTokens = 4096;
-  const std::int64_t count = std::min(sequences.value_or(max_sequences(plan)), max_sequences(plan));
+  const Range layers{0, std::ssize(plan.model.decoder().layers)};
+  const std::int64_t free = plan.device.target_bytes() - resident_bytes(plan, make_offload_plan(plan, 0, 0)).states() -
+                            (plan.device.backend.is_gpu ? 0 : runtime_bytes(plan));
+  std::int64_t count = std::min(sequences.value_or(max_sequences(plan)), max_sequences(plan));
+  if (const CacheBytes state = cache_bytes(plan, layers, 0, 1); state.total > 0) {
+    const std::int64_t sequence_bytes = state.total + state.largest + recurrent_scratch(plan, layers);
+    count = std::min(count, std::max<std::int64_t>(1, free / 2 / sequence_bytes));
+  }
   plan.generation = {.sequences = count, .pass_tokens = max_pass_tokens(plan)};
-  const std::int64_t taken = resident_bytes(plan, make_offload_plan(plan, 0, 0)).states() +
-                             generation_memory(plan, 0).total() +
-                             (plan.device.backend.is_gpu ? 0 : runtime_bytes(plan));
-  const std::int64_t token_bytes = (std::ssize(plan.model.decoder().layers) + 1) * layer_bytes_per_token(plan);
-  plan.generation.cache_tokens = std::max(kMinCacheTokens, (plan.device.target_bytes() - taken) / token_bytes);
+  const CacheBytes token = cache_bytes(plan, layers, 1, 0);
+  // If every layer is recurrent, tokens take no memory.
+  const std::int64_t token_bytes = std::max<std::int64_t>(1, token.total + token.largest);
+  plan.generation.cache_tokens = std::max(kMinCacheTokens, (free - generation_memory(plan, 0).total()) / token_bytes);
 }
 
 }  // namespace trainyard

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 
+#include <vector>
 #include "plan/plan.h"
 
 // The memory that generation takes, and the limits that keep it within a plan.
@@ -12,9 +13,12 @@ namespace trainyard {
 /// Returns the indices of the decoder layers that a stage holds.
 Range decoder_layers(const Plan& plan, std::size_t stage);
 
+/// Returns one cache for each distinct id among these layers.
+std::vector<CacheSpec> caches_of(const Plan& plan, Range layers);
+
 /// The peak bytes of a rank's tensors other than chunks, at the plan's generation limits.
 struct GenerationMemory {
-  std::int64_t kv_cache = 0;
+  std::int64_t kv_cache = 0;  ///< With the recurrent states.
   std::int64_t activations = 0;
   std::int64_t buffers = 0;
 
@@ -33,7 +37,7 @@ GenerationLimits generation_limits(const Plan& plan, const GenerationLoad& load,
 void widen_generation(Plan& plan, const GenerationLoad& load);
 
 /// Sets the limits of a plan that does not train, from the memory that its weights leave free. It decodes as many
-/// sequences as speed up a pass, or `sequences` if that is fewer.
+/// sequences as speed up a pass, or `sequences` if that is fewer. Recurrent states get at most half of that memory.
 void fill_memory_with_generation(Plan& plan, std::optional<std::int64_t> sequences = {});
 
 }  // namespace trainyard
