@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 import audit
+import delta_rule
 import generation
 import growth
 import images
@@ -23,6 +24,7 @@ BENCHMARKS = {
     "sharded": speed.sharded,
     "pictures": images.images,
     "growth": growth.growth,
+    "delta-rule": delta_rule.delta_rule,
     "memory": memory.memory,
     "precision": speed.precision,
     "loss-curve": speed.loss_curve,
@@ -36,7 +38,7 @@ BENCHMARKS = {
     "audit": audit.audit,
     "wrong-labels": audit.wrong_labels,
 }
-MAKE_THEIR_DATA = ("window", "pictures", "growth", "generate", "audit", "wrong-labels")
+MAKE_THEIR_DATA = ("window", "pictures", "growth", "delta-rule", "generate", "audit", "wrong-labels")
 # Makes the peers reuse freed memory, as the engine does, instead of returning it to the OS and faulting it in again.
 ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
 LLAMA_CPP = Path(__file__).resolve().parents[2] / ".deps/llama.cpp/bin"

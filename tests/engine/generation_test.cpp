@@ -73,7 +73,8 @@ class GenerationTest : public QObject {
 
  private Q_SLOTS:
   void repliesDependOnNeitherTheBatchNorTheCache() {
-    for (const char* source : {"preset:tiny-llama", "preset:tiny-mistral", "preset:tiny-gpt2"}) {
+    for (const char* source : {"preset:tiny-llama", "preset:tiny-mistral", "preset:tiny-gpt2", "preset:tiny-qwen3.5",
+                               "preset:tiny-gemma4"}) {
       LoadedModel model(source);
       const std::vector<GenerateRequest> requests = mixed_requests();
       const std::vector<Reply> together = replies_to(requests, model);
@@ -101,6 +102,57 @@ class GenerationTest : public QObject {
     QCOMPARE(replies[3].cached_tokens, 100);
     QVERIFY(replies[0].ids != replies[1].ids);
     QCOMPARE(replies[0].ids, replies[2].ids);
+  }
+
+  void aRecurrentStateIsReusedOnlyWhole() {
+    LoadedModel model("preset:tiny-qwen3.5");
+    TextGenerator generator(model.executor, model.model.source.text());
+    const GenerateRequest first{random_tokens(1, 70), sampled(0, 6)};
+    std::vector<Token> chat = first.prompt;
+    std::ranges::copy(generator.generate(first.prompt, first.options).ids, std::back_inserter(chat));
+
+    // The first continues in the slot, and the second in a copy of it, after the cache has grown. The third leaves the
+    // chat just before its end, and the last would have to rewind by one token for its logits.
+    std::vector<GenerateRequest> requests = {{random_tokens(2, 90, chat), sampled(1, 4)},
+                                             {random_tokens(3, 1, chat), sampled(2, 4)},
+                                             {random_tokens(4, 9, {chat.begin(), chat.end() - 2}), sampled(3, 4)},
+                                             {{chat.begin(), chat.end() - 1}, sampled(4, 4)}};
+    std::vector<Reply> replies(requests.size());
+    for (std::size_t i = 0; i < requests.size(); ++i) {
+      requests[i].on_finish = [&result = replies[i]](Reply reply) { result = std::move(reply); };
+      generator.submit(requests[i]);
+    }
+    generator.run();
+    for (std::size_t i = 0; i < requests.size(); ++i) {
+      QCOMPARE(replies[i].cached_tokens, i < 2 ? 75 : 0);
+      QVERIFY(follows_uncached_logits(requests[i], replies[i], model));
+    }
+  }
+
+  void aShortenedSlotForgetsItsRecurrentState() {
+    LoadedModel model("preset:tiny-qwen3.5");
+    model.plan.generation = {4, 120, 64};
+    CacheSlots slots(model.executor);
+    slots.reserve(1, 100);
+    Slot& slot = *slots.acquire({});
+    slot.tokens = random_tokens(1, 100);
+    slot.is_busy = false;
+    QCOMPARE(slots.cached_length(random_tokens(1, 110)), 100);
+    slots.reserve(4, 30);
+    QCOMPARE(slots.cached_length(random_tokens(1, 110)), 0);
+  }
+
+  void recurrentStatesLimitTheBatch() {
+    LoadedModel model("preset:tiny-qwen3.5");
+    // Four heads of 16 by 16, and three tokens of 128 channels.
+    constexpr std::int64_t kStateBytes = std::int64_t{4} * (4 * 16 * 16 + 3 * 128);
+    model.plan.generation = {.sequences = 5};
+    QCOMPARE(kv_cache_bytes(model.plan), 5 * kStateBytes);
+
+    std::get<DecoderSpec>(model.plan.model.net).layers.front().cache.state_elements = 1 << 25;
+    fill_memory_with_generation(model.plan);
+    QVERIFY(model.plan.generation.sequences > 1 && model.plan.generation.sequences < 16);
+    QVERIFY(generation_memory(model.plan, 0).total() <= model.plan.device.target_bytes());
   }
 
   void aFinishedSequenceIsReplacedWhileOthersContinue() {
@@ -155,20 +207,23 @@ class GenerationTest : public QObject {
 
   void memoryStaysWithinTheEstimate() {
     count_host_tensors();
-    LoadedModel model("preset:tiny-llama");
-    model.plan.generation = {8, 4000, 32};
-    std::vector<GenerateRequest> requests;
-    requests.reserve(20);
-    for (std::int64_t i = 0; i < 20; ++i) requests.push_back({random_tokens(i, 100 + 30 * i), sampled(i, 3)});
-    reset_peak_memory(at::kCPU);
-    const std::int64_t before = peak_tensor_bytes(at::kCPU);
-    replies_to(requests, model);
-    const std::int64_t used = peak_tensor_bytes(at::kCPU) - before;
-    const GenerationMemory estimate = generation_memory(model.plan, 0);
-    QVERIFY2(used >= estimate.kv_cache && used <= estimate.total(),
-             qPrintable(QString("%1 of %2").arg(used).arg(estimate.total())));
+    for (const char* source : {"preset:tiny-llama", "preset:tiny-qwen3.5", "preset:tiny-gemma4"}) {
+      LoadedModel model(source);
+      model.plan.generation = {8, 4000, 32};
+      std::vector<GenerateRequest> requests;
+      requests.reserve(20);
+      for (std::int64_t i = 0; i < 20; ++i) requests.push_back({random_tokens(i, 100 + 30 * i), sampled(i, 3)});
+      reset_peak_memory(at::kCPU);
+      const std::int64_t before = peak_tensor_bytes(at::kCPU);
+      replies_to(requests, model);
+      const std::int64_t used = peak_tensor_bytes(at::kCPU) - before;
+      const GenerationMemory estimate = generation_memory(model.plan, 0);
+      QVERIFY2(used >= estimate.kv_cache && used <= estimate.total(),
+               qPrintable(QString("%1: %2 of %3").arg(source).arg(used).arg(estimate.total())));
+    }
   }
 };
 
 TRAINYARD_TEST(GenerationTest)
 #include "generation_test.moc"
+#include "infer/cache_slots.h"

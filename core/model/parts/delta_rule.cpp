@@ -1,8 +1,26 @@
 #include "model/parts/delta_rule.h"
+#include <algorithm>
 #include "model/parts/cost_context.h"
 #include "model/parts/spec_builder.h"
 
 namespace trainyard {
+namespace {
+
+// As in core/kernels: the tokens of a chunk on a GPU, and the tokens between the states that the CPU saves.
+constexpr std::int64_t kGpuChunk = 64;
+constexpr std::int64_t kCpuSegment = 512;
+
+/// The peak of a GPU's fp32 temporaries, per token of a chunk. With large heads it comes as the states' gradients pass
+/// between the chunks. With small heads, the matrices over a chunk's pairs of tokens outweigh them.
+std::int64_t chunk_bytes(const DeltaRulePart& part) {
+  const std::int64_t keys = part.key_dim;
+  const std::int64_t values = part.value_dim;
+  const std::int64_t with_states = 3 * keys + 4 * values + 4 * kGpuChunk + keys * (keys + 2 * values) / kGpuChunk;
+  const std::int64_t with_pairs = 4 * keys + values + 6 * kGpuChunk;
+  return part.num_value_heads * std::max(with_states, with_pairs) * kFloatBytes;
+}
+
+}  // namespace
 
 DeltaRuleSpec declare(const DeltaRulePart& part, SpecBuilder& builder) {
   const std::int64_t hidden_size = builder.decoder().hidden_size;
@@ -26,10 +44,26 @@ DeltaRuleSpec declare(const DeltaRulePart& part, SpecBuilder& builder) {
 }
 
 BlockCost cost_of(const DeltaRuleSpec& spec, const CostContext& context) {
-  BlockCost cost;
+  const DeltaRulePart& part = spec.part;
+  const std::int64_t projected = part.conv_channels() + part.value_size() + 2 * part.num_value_heads;
+  const std::int64_t state = part.key_dim * part.value_size();
+  // out_proj's backward pass replaces the input that it saved, if any, by that input's gradient.
+  BlockCost out_proj;
+  context.add_linear(out_proj, spec.out_proj, part.value_size());
+  BlockCost cost{.multiply_adds = 3 * state,
+                 .saved_bytes = projected * context.bytes,
+                 .scratch_bytes = (projected + part.value_size() + context.hidden_size()) * context.bytes};
+  if (context.backend.is_gpu) {
+    cost.scratch_bytes += chunk_bytes(part);
+    cost.attention_row_bytes = cost.scratch_bytes;
+    // On average, half of a sample's last chunk is padding.
+    cost.attention_sample_bytes = kGpuChunk / 2 * chunk_bytes(part);
+  } else {
+    cost.saved_bytes += state * kFloatBytes / kCpuSegment;
+  }
   context.add_linear(cost, spec.in_proj, context.saved_inputs);
-  context.add_linear(cost, spec.out_proj, 0);
-  return cost;
+  prepend_cost(out_proj, cost);
+  return out_proj;
 }
 
 }  // namespace trainyard
