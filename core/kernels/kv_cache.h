@@ -63,6 +63,10 @@ class KvCache {
   /// A recurrent layer's [slots, elements], in fp32. A sequence with nothing cached must ignore its row's contents.
   [[nodiscard]] const Tensor& states(std::size_t id) const { return states_.at(id); }
 
+  /// A place for a value that depends only on the weights, such as DoRA's norms. Like the keys, it is valid until the
+  /// weights change.
+  [[nodiscard]] Tensor& memo(std::size_t key) const { return memos_[key]; }
+
   /// Sets the sequences of the next forward pass.
   void begin_pass(std::vector<CachedSequence> sequences);
   [[nodiscard]] const std::vector<CachedSequence>& sequences() const { return sequences_; }
@@ -77,6 +81,7 @@ class KvCache {
   at::TensorOptions options_;
   std::map<std::size_t, Tensor> layers_;
   std::map<std::size_t, Tensor> states_;
+  mutable std::map<std::size_t, Tensor> memos_;
   std::vector<CachedSequence> sequences_;
   std::map<std::int64_t, CacheIndex> indices_;  ///< By a layer's number of key and value heads.
 };
