@@ -127,8 +127,8 @@ class Layer {
     const Tensor biased = biased_rate();
     const Tensor d_biased = d_softplus * biased.sigmoid();
     rate(dx, 1).copy_(d_biased);
-    if (gradients.dt_bias.defined()) gradients.dt_bias.add_(d_biased.sum({0, 2}));
-    if (gradients.a_log.defined()) gradients.a_log.add_((d_softplus * at::softplus(biased)).sum({0, 2}));
+    if (gradients.dt_bias.defined()) gradients.dt_bias.add_(d_biased.sum(0).squeeze(1));
+    if (gradients.a_log.defined()) gradients.a_log.add_((d_softplus * at::softplus(biased)).sum(0).squeeze(1));
 
     const Tensor gradient = at::cat({d.q.mul_(query_scale_).flatten(1), d.k.flatten(1), d.v.flatten(1)}, 1);
     d = {};
@@ -152,7 +152,7 @@ class Layer {
     gate(dx).copy_(silu_backward_in_place((o * inputs_.weights.norm).mul_(dy.view_as(o)), z));
     Tensor gradient = z;
     at::silu_(gradient).mul_(dy.view_as(o));
-    if (weight_gradient.defined()) weight_gradient.add_((gradient * o).sum({0, 1}));
+    if (weight_gradient.defined()) weight_gradient.add_((gradient * o).flatten(0, 1).sum(0));
     norm_backward(gradient.mul_(inputs_.weights.norm), o, inverse, mean_scale());
     return gradient;
   }

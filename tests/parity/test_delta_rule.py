@@ -25,7 +25,7 @@ def test_the_memory_estimate_is_accurate(lab, head_dim, changes):
 def test_decay_rates_stay_in_fp32_through_bf16_training_and_export(lab, tmp_path):
     """These steps are far smaller than bf16 can hold."""
     run = lab.train("qwen3.5", {**BF16, **NO_VALIDATION, "train.max_steps": 3, "optimizer.lr": 1e-5})
-    trainyard("export", run.folder, "--format", "hf", "--output", tmp_path / "hf")
+    trainyard("export", run.folder, "--format", "hf", "--out", tmp_path / "hf")
     start, exported = (load_file(folder / "model.safetensors") for folder in (lab.model("qwen3.5"), tmp_path / "hf"))
     rates = {name: value for name, value in run.tensors(3).items() if name.endswith(("dt_bias", "A_log"))}
     assert len(rates) == 4
