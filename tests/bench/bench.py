@@ -6,6 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import architectures
 import audit
 import delta_rule
 import generation
@@ -21,6 +22,9 @@ import window
 BENCHMARKS = {
     "fine-tune": speed.fine_tune,
     "lora": speed.lora,
+    "experts": architectures.experts,
+    "frozen-experts": architectures.frozen_experts,
+    "qwen3.5": architectures.qwen3_5,
     "sharded": speed.sharded,
     "pictures": images.images,
     "growth": growth.growth,

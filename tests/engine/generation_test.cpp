@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/random.h"
 #include "device/memory.h"
+#include "infer/cache_slots.h"
 #include "infer/generate.h"
 #include "loaded_model.h"
 #include "plan/generation.h"
@@ -226,4 +227,3 @@ class GenerationTest : public QObject {
 
 TRAINYARD_TEST(GenerationTest)
 #include "generation_test.moc"
-#include "infer/cache_slots.h"
