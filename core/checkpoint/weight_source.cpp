@@ -9,6 +9,7 @@
 
 #include "base/parallel_for.h"
 #include "base/random.h"
+#include "checkpoint/mxfp4_files.h"
 #include "checkpoint/tensor_files.h"
 #include "kernels/kernels.h"
 #include "kernels/nf4.h"
@@ -30,6 +31,9 @@ double initial_value(const Init& init, RandomKey key) {
   return init.value;
 }
 
+/// Returns the blocks of `size` that cover the range.
+Range blocks_around(Range range, std::int64_t size) { return {range.begin / size, (range.end + size - 1) / size}; }
+
 }  // namespace
 
 WeightSource::WeightSource(const Recipe& recipe, const ModelSource& model, const std::optional<Checkpoint>& checkpoint,
@@ -45,10 +49,16 @@ WeightSource::WeightSource(const Recipe& recipe, const ModelSource& model, const
 }
 
 Tensor WeightSource::operator()(TensorId tensor, Range range) const {
-  if (!spec_.tensors[tensor].quantized) return unquantized(tensor, range);
-  const Range blocks{range.begin / kNf4Words, (range.end + kNf4Words - 1) / kNf4Words};
-  const Tensor words = quantize_nf4(unquantized(tensor, {blocks.begin * kNf4Elements, blocks.end * kNf4Elements}));
+  const TensorSpec& wanted = spec_.tensors[tensor];
+  if (!wanted.quantized) return unquantized(tensor, range);
+  const Range blocks = blocks_around(range, kNf4Words);
+  const Tensor words = wanted.block_format == BlockFormat::kMxfp4 ? read_mxfp4_blocks(base_.value(), tensor, blocks)
+                                                                  : nf4_blocks(tensor, blocks);
   return part_of(words.flatten(), range.relative_to(blocks.begin * kNf4Words));
+}
+
+Tensor WeightSource::nf4_blocks(TensorId tensor, Range blocks) const {
+  return quantize_nf4(unquantized(tensor, {blocks.begin * kNf4Elements, blocks.end * kNf4Elements}));
 }
 
 Tensor WeightSource::unquantized(TensorId tensor, Range range) const {
@@ -66,6 +76,7 @@ Tensor WeightSource::unquantized(TensorId tensor, Range range) const {
   }
   if (!is_preset_ && !wanted.adapter && wanted.part == ModelPart::kMain) {
     const BaseWeights& base = base_.value();
+    if (base.scales(tensor) != nullptr) return read_mxfp4_elements(base, tensor, range);
     return read_elements(base.files(), base.stored(tensor), range);
   }
   return fresh_weights(spec_.tensors[wanted.copy_of.value_or(tensor)], seed_, range);
@@ -73,14 +84,15 @@ Tensor WeightSource::unquantized(TensorId tensor, Range range) const {
 
 Tensor WeightSource::rows(TensorId tensor, Range rows) const {
   const TensorSpec& wanted = spec_.tensors[tensor];
-  if (wanted.quantized) {
-    const Tensor dequantized =
-        Kernels().dequantize(quantize_nf4(unquantized(tensor, {0, wanted.elements()})), at::kFloat);
-    return dequantized.view(wanted.shape).slice(0, rows.begin, rows.end);
-  }
   std::vector<std::int64_t> shape = wanted.shape;
   const std::int64_t width = wanted.elements() / std::exchange(shape.front(), rows.size());
-  return unquantized(tensor, {rows.begin * width, rows.end * width}).to(at::kFloat).view(shape);
+  const Range range{rows.begin * width, rows.end * width};
+  if (!wanted.quantized || wanted.block_format == BlockFormat::kMxfp4) {
+    return unquantized(tensor, range).to(at::kFloat).view(shape);
+  }
+  const Range blocks = blocks_around(range, kNf4Elements);
+  const Tensor dequantized = Kernels().dequantize(nf4_blocks(tensor, blocks), at::kFloat);
+  return part_of(dequantized.flatten(), range.relative_to(blocks.begin * kNf4Elements)).view(shape);
 }
 
 Tensor fresh_weights(const TensorSpec& tensor, std::int64_t seed, Range range) {

@@ -25,6 +25,7 @@ class WeightSource {
   [[nodiscard]] Tensor rows(TensorId tensor, Range rows) const;
 
  private:
+  [[nodiscard]] Tensor nf4_blocks(TensorId tensor, Range blocks) const;
   [[nodiscard]] Tensor unquantized(TensorId tensor, Range range) const;
 
   const ModelSpec& spec_;

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "checkpoint/weight_source.h"
 #include "export/format.h"
+#include "export/kept_tensors.h"
 #include "export/read_back.h"
 #include "export/speech.h"
 #include "export/staging_folder.h"
@@ -40,11 +41,17 @@ std::unique_ptr<Exporter> make_exporter(ExportFormat format, const ExportJob& jo
 
 }  // namespace
 
+bool is_token_table(const ModelSpec& spec, TensorId tensor) {
+  const auto* net = std::get_if<DecoderSpec>(&spec.net);
+  return net != nullptr && (tensor == net->embed_tokens || tensor == net->head ||
+                            (net->layer_inputs && tensor == net->layer_inputs->table));
+}
+
 std::vector<Range> ModelWeights::pieces(TensorId tensor) const {
   const std::vector<std::int64_t>& shape = spec.tensors[tensor].shape;
-  const auto* net = std::get_if<DecoderSpec>(&spec.net);
-  if (net == nullptr || (tensor != net->embed_tokens && tensor != net->head)) return {{0, shape.front()}};
-  const std::int64_t rows_per_slice = std::max<std::int64_t>(1, kSliceElements / shape.back());
+  if (shape.size() != 3 && !is_token_table(spec, tensor)) return {{0, shape.front()}};
+  const std::int64_t width = spec.tensors[tensor].elements() / shape.front();
+  const std::int64_t rows_per_slice = std::max<std::int64_t>(1, kSliceElements / width);
   std::vector<Range> slices;
   for (std::int64_t first = 0; first < shape.front(); first += rows_per_slice) {
     slices.push_back({first, std::min(first + rows_per_slice, shape.front())});
@@ -56,6 +63,7 @@ ExportReport export_model(const SavedModel& model, const ExportOptions& options,
   const fs::path target = absolute_target(options.target);
   const bool is_file = options.format == ExportFormat::kGguf && names_gguf_file(target);
   (is_file ? require_free_file : require_free_folder)(target);
+  if (options.format == ExportFormat::kHf) require_kept_tensors(model, progress);
 
   const WeightSource weights(model.recipe, model.source, model.checkpoint, progress);
   const auto values = [&](TensorId tensor, Range rows) { return weights.rows(tensor, rows); };
@@ -79,7 +87,7 @@ ExportReport export_model(const SavedModel& model, const ExportOptions& options,
                       .base_name = options.base_name};
   const std::unique_ptr<Exporter> exporter = make_exporter(options.format, job);
 
-  StagingFolder staging(target, exporter->contents().bytes() + (audio ? audio->bytes() : 0));
+  StagingFolder staging(target, exporter->bytes() + (audio ? audio->bytes() : 0));
   fs::create_directories(main_folder(staging.folder()));
   exporter->write(main_folder(staging.folder()));
   ExportReport report{.path = target,

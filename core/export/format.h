@@ -20,10 +20,13 @@ struct ModelWeights {
   std::function<Tensor(TensorId, Range)> rows;  ///< Returns rows in fp32. The caller may modify them.
 
   [[nodiscard]] Tensor read(TensorId tensor) const { return rows(tensor, {0, spec.tensors[tensor].shape.front()}); }
-  /// The row ranges to read at a time. The embedding and the head are larger than many layers, so they are sliced.
-  /// Other tensors are read in one piece.
+  /// The row ranges to read at a time. Tables with a row per token and stacked experts are larger than many layers, so
+  /// they are sliced, down to one expert. Other tensors are read in one piece.
   [[nodiscard]] std::vector<Range> pieces(TensorId tensor) const;
 };
+
+/// Whether the tensor has a row for each token: the embedding, the head, or the embedding of per-layer inputs.
+bool is_token_table(const ModelSpec& spec, TensorId tensor);
 
 struct ExportJob {
   const SavedModel& model;
@@ -61,6 +64,8 @@ class Exporter {
   virtual ~Exporter() = default;
 
   [[nodiscard]] virtual const ExportContents& contents() const = 0;
+  /// The size of all the tensors that write() stores.
+  [[nodiscard]] virtual std::int64_t bytes() const { return contents().bytes(); }
   /// Warnings about how the format's readers will differ from the checkpoint.
   [[nodiscard]] virtual std::vector<std::string> notices() const = 0;
   virtual void write(const fs::path& folder) const = 0;

@@ -84,14 +84,22 @@ MicroBatch sample_for(const ModelSource& source) {
   return sample;
 }
 
-/// Skips the embedding and the head, which are never loaded in full.
+/// Reads piece by piece, so that stacked experts are in memory only once.
+Tensor load_tensor(const ModelWeights& model, TensorId tensor) {
+  const std::vector<Range> pieces = model.pieces(tensor);
+  if (pieces.size() == 1) return model.read(tensor);
+  Tensor values = at::empty(model.spec.tensors[tensor].shape, at::kFloat);
+  for (const Range rows : pieces) values.slice(0, rows.begin, rows.end).copy_(model.rows(tensor, rows));
+  return values;
+}
+
+/// Skips the tables with a row per token, which are never loaded in full.
 void load_block(const ModelWeights& model, std::size_t block, Weights& weights) {
   std::ranges::fill(weights, Weight{});
-  const auto* net = std::get_if<DecoderSpec>(&model.spec.net);
   for (const TensorGroup& group : model.spec.blocks[block]) {
-    if (net != nullptr && (group.front() == net->embed_tokens || group.front() == net->head)) continue;
+    if (is_token_table(model.spec, group.front())) continue;
     Tensors parts;
-    for (const TensorId tensor : group) parts.push_back(model.read(tensor));
+    for (const TensorId tensor : group) parts.push_back(load_tensor(model, tensor));
     weights[group.front()].value = parts.size() == 1 ? parts.front() : at::cat(parts);
   }
 }
@@ -99,9 +107,13 @@ void load_block(const ModelWeights& model, std::size_t block, Weights& weights) 
 /// Loads only the embedding rows that the sample uses, and remaps the batch's ids to them.
 void load_used_rows(const ModelWeights& model, const DecoderSpec& net, const MicroBatch& sample, Batch& batch,
                     Weights& weights) {
-  Tensors rows;
-  for (const Token id : sample.ids) rows.push_back(model.rows(net.embed_tokens, {id, id + 1}));
-  weights[net.embed_tokens].value = at::cat(rows);
+  const auto load = [&](TensorId table) {
+    Tensors rows;
+    for (const Token id : sample.ids) rows.push_back(model.rows(table, {id, id + 1}));
+    weights[table].value = at::cat(rows);
+  };
+  load(net.embed_tokens);
+  if (net.layer_inputs) load(net.layer_inputs->table);
   if (net.tokens_adapter) {
     Tensor& columns = weights[net.tokens_adapter->a].value;
     columns = columns.index_select(1, batch.ids);

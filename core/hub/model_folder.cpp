@@ -100,6 +100,12 @@ class Snapshot {
     return true;
   }
 
+  /// Whether the cached config is that of a vision-language model, which has a processor.
+  [[nodiscard]] bool has_text_config() const {
+    const std::string config = read_file(cache_.snapshot(commit_) / "config.json");
+    return config.find("\"text_config\"") != std::string::npos;
+  }
+
   /// The cache has no record of a file that another tool never requested, or that got a bare 404. If a tokenizer is
   /// cached, such a file counts as absent while the hub is unreachable. An HTTP error does not count as absence.
   void fetch_configs() {
@@ -108,7 +114,11 @@ class Snapshot {
     try {
       // Optional files come first, so a cached tokenizer implies that they have been looked up.
       for (const char* file : kOptionalFiles) fetch(file, is_usable);
-      for (const char* file : kMainFiles) fetch(file, is_usable);
+      if (fetch("config.json", is_usable) && has_text_config()) {
+        for (const char* file : kProcessorFiles) fetch(file, is_usable);
+        fetch("chat_template.json", is_usable);
+      }
+      fetch("tokenizer.json", is_usable);
       fetch("tokenizer.model", is_usable);
       if (is_cached("tokenizer.json")) return;
       for (const char* file : kLegacyVocabularyFiles) fetch(file, is_usable);

@@ -11,8 +11,10 @@
 #include "job/job.h"
 #include "job/run_base.h"
 #include "model/model_config.h"
+#include "model/parts/part.h"
 #include "model/source/base_weights.h"
 #include "model/source/peft_adapter.h"
+#include "model/source/text_config.h"
 #include "recipe/settings.h"
 #include "run/run_folder.h"
 
@@ -45,6 +47,15 @@ void read_data_record(const fs::path& file, Recipe& recipe) {
   } catch (const Json::exception&) {
     throw FileError(file, "Its `data` must be an object with the texts `task` and `system`, and the object `columns`.");
   }
+}
+
+/// As in transformers, config.json stands in for a missing generation_config.json.
+Json configured_eos(const ModelSource& source) {
+  const Json text_config = is_multimodal(source) ? source.config.value("text_config", Json()) : Json();
+  for (const Json* config : {&source.generation_config, &source.config, &text_config}) {
+    if (config->contains("eos_token_id") && !config->at("eos_token_id").is_null()) return config->at("eos_token_id");
+  }
+  return {};
 }
 
 /// After early stopping, the last checkpoints are by definition worse than the best one.
@@ -118,6 +129,7 @@ SavedModel SavedModel::of_run(const std::filesystem::path& run, const RunModelOp
   model.source = ModelSource::open_run_copy(model.recipe.model, model.recipe.output / run_files::kModel);
   model.source.use_system(model.recipe);
   verify_base_model(model, options, progress);
+  model.keep_experts_packed();
   return model;
 }
 
@@ -139,7 +151,20 @@ SavedModel SavedModel::of_source(const std::string& source, const ProgressSink& 
     read_data_record(record, model.recipe);
     model.source.use_system(model.recipe);
   }
+  model.keep_experts_packed();
   return model;
+}
+
+void SavedModel::keep_experts_packed() {
+  ModelSpec& spec = source.spec;
+  const std::vector<const ExpertsSpec*> layers = parts_of<ExpertsSpec>(spec);
+  if (checkpoint || spec.lora || layers.empty() || !layers.front()->part.mxfp4) return;
+  for (const ExpertsSpec* experts : layers) {
+    for (const LinearSpec* linear : {&experts->gate_up_proj, &experts->down_proj}) {
+      spec.tensors[linear->weights.front()].trained = false;
+    }
+  }
+  spec = with_quantization(spec, Quantization::kNone);
 }
 
 Json SavedModel::data_record() const {
@@ -156,7 +181,7 @@ std::vector<Token> SavedModel::stop_tokens() const {
     if (stop >= 0 && std::ranges::count(stops, stop) == 0) stops.push_back(stop);
   };
   // eos_token_id is one id or a list; Json iterates over both.
-  for (const Json& stop : source.generation_config.value("eos_token_id", Json())) {
+  for (const Json& stop : configured_eos(source)) {
     if (stop.is_number_integer()) add(stop.get<Token>());
   }
   for (const Token stop : source.text().stop_tokens()) add(stop);

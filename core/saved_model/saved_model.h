@@ -39,13 +39,16 @@ struct SavedModel {
   /// data.system.
   static SavedModel of_source(const std::string& source, const ProgressSink& progress);
 
+  /// Without a checkpoint nothing has changed the base model's MXFP4 experts, so this keeps them packed in memory.
+  void keep_experts_packed();
+
   /// For a language model: whether prompts go through a chat template.
   [[nodiscard]] bool chats() const {
     return !traits_of(recipe.task).is_completion() && source.text().has_chat_template();
   }
   /// The settings that make prompts, for an export's record. Null if the model has none.
   [[nodiscard]] Json data_record() const;
-  /// For a language model: the EOS tokens of generation_config.json, plus those that end a reply in its chat template.
+  /// For a language model: the EOS tokens of its configs, plus those that end a reply in its chat template.
   [[nodiscard]] std::vector<Token> stop_tokens() const;
   /// Returns the text that ends a reply in the chat template, unless a stop token already covers it.
   [[nodiscard]] std::optional<std::string> stop_text() const;

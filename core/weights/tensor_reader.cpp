@@ -89,7 +89,12 @@ TensorReader TensorReader::open_model(const fs::path& folder, std::span<const ch
   throw FileError(folder, fmt::format("There is no {} in this folder.", fmt::join(choices, " or ")));
 }
 
+void TensorReader::join(const StoredTensor& joined, std::vector<std::string> parts) {
+  joined_[joined.name] = {joined, std::move(parts)};
+}
+
 const StoredTensor* TensorReader::find(const std::string& name) const {
+  if (const auto joined = joined_.find(name); joined != joined_.end()) return &joined->second.tensor;
   const auto location = locations_.find(name);
   return location == locations_.end() ? nullptr : &tensors_[location->second.tensor];
 }
@@ -101,11 +106,22 @@ void TensorReader::read(const std::string& name, std::int64_t offset, std::span<
     throw std::out_of_range(
         fmt::format("Cannot read {} bytes at {} of {}, which has {}.", bytes.size(), offset, name, tensor->bytes()));
   }
-  const Location& location = locations_.at(name);
-  if (location.strides.empty()) {
+  if (const auto joined = joined_.find(name); joined != joined_.end()) {
+    read_parts(joined->second, offset, bytes);
+  } else if (const Location& location = locations_.at(name); location.strides.empty()) {
     files_[location.file].read_at(location.offset + offset, bytes);
   } else {
     gather(location, offset, bytes);
+  }
+}
+
+void TensorReader::read_parts(const Joined& joined, std::int64_t offset, std::span<std::byte> bytes) const {
+  const std::int64_t part_bytes = joined.tensor.bytes() / std::ssize(joined.parts);
+  while (!bytes.empty()) {
+    const std::int64_t count = std::min(std::ssize(bytes), part_bytes - offset % part_bytes);
+    read(joined.parts[offset / part_bytes], offset % part_bytes, bytes.first(count));
+    bytes = bytes.subspan(count);
+    offset += count;
   }
 }
 

@@ -18,6 +18,9 @@ inline constexpr const char* kWeightsIndexFile = "model.safetensors.index.json";
 inline constexpr std::array kModelWeightFiles = {kWeightsFile, kWeightsIndexFile, "pytorch_model.bin",
                                                  "pytorch_model.bin.index.json"};
 inline constexpr std::array kAdapterWeightFiles = {"adapter_model.safetensors", "adapter_model.bin"};
+// The settings with which a vision-language model's processor prepares images, video and audio.
+inline constexpr std::array kProcessorFiles = {"processor_config.json", "preprocessor_config.json",
+                                               "video_preprocessor_config.json"};
 
 /// Returns the shard files that an index lists, sorted and without duplicates. Throws FileError.
 std::vector<std::string> shard_names(const fs::path& index);
@@ -32,6 +35,10 @@ class TensorReader {
   static TensorReader open_model(const fs::path& folder, std::span<const char* const> choices = kModelWeightFiles);
 
   [[nodiscard]] const std::vector<StoredTensor>& tensors() const { return tensors_; }
+
+  /// Lets find() and read() treat `parts`, which must be equally large, as one tensor with their bytes in that order.
+  /// tensors() does not list it.
+  void join(const StoredTensor& joined, std::vector<std::string> parts);
 
   /// Returns null if there is no such tensor.
   [[nodiscard]] const StoredTensor* find(const std::string& name) const;
@@ -48,12 +55,19 @@ class TensorReader {
     std::vector<std::int64_t> strides;
   };
 
+  struct Joined {
+    StoredTensor tensor;
+    std::vector<std::string> parts;
+  };
+
   void add_file(const fs::path& path);
+  void read_parts(const Joined& joined, std::int64_t offset, std::span<std::byte> bytes) const;
   void gather(const Location& location, std::int64_t offset, std::span<std::byte> bytes) const;
 
   std::vector<File> files_;
   std::vector<StoredTensor> tensors_;
   std::map<std::string, Location> locations_;
+  std::map<std::string, Joined> joined_;
 };
 
 }  // namespace trainyard

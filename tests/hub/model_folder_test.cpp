@@ -128,6 +128,19 @@ class ModelFolderTest : public QObject {
     QVERIFY(hub_->take_requests().empty());
   }
 
+  void fetchesAProcessorAndNoSecondCopyOfTheWeights() {
+    serve({{"config.json", R"({"text_config": {}})"},
+           {"preprocessor_config.json", "[3]"},
+           {"model.safetensors.index.json", R"({"weight_map": {"a": "1.safetensors"}})"},
+           {"1.safetensors", "one"},
+           {"consolidated.safetensors", "unwanted"},
+           {"original/model.safetensors", "unwanted"}});
+    QCOMPARE(read_file(fetch() / "preprocessor_config.json"), "[3]");
+    QCOMPARE(weight_ranges(hub_->take_requests()).size(), 1);
+    fetch();
+    QVERIFY(hub_->take_requests().empty());
+  }
+
   void retriesWhileDroppedConnectionsMakeProgress() {
     hub_->meddle([](const Request& /*request*/, Reply& reply) { reply.cut_after = 20'001; });
     QCOMPARE(read_file(fetch() / "model.safetensors"), weights());

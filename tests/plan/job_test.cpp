@@ -5,6 +5,7 @@
 #include "model/families/families.h"
 #include "model/parts/decoder_spec.h"
 #include "model/source/base_weights.h"
+#include "model/source/file_names.h"
 #include "support/registry.h"
 #include "support/scratch.h"
 #include "system/hardware.h"
@@ -38,6 +39,41 @@ void write_weights(Scratch& scratch, const std::vector<StoredTensor>& tensors) {
   SafetensorsWriter file(scratch.path() / "model.safetensors", tensors);
   for (std::size_t i = 0; i < tensors.size(); ++i) file.write(std::vector(tensors[i].bytes(), std::byte(i)));
   file.finish();
+}
+
+constexpr const char* kMixtral = R"({"model_type": "mixtral", "hidden_size": 4, "intermediate_size": 3, "vocab_size": 5,
+    "num_hidden_layers": 1, "num_attention_heads": 1, "num_key_value_heads": 1, "num_local_experts": 3})";
+constexpr const char* kGptOss = R"({"model_type": "gpt_oss", "hidden_size": 32, "intermediate_size": 64,
+    "vocab_size": 5, "num_hidden_layers": 1, "num_attention_heads": 1, "num_key_value_heads": 1,
+    "num_local_experts": 4, "quantization_config": {"quant_method": "mxfp4"}})";
+
+using StoredTensors = std::vector<StoredTensor>;
+
+/// The model's tensors under their published names, and for gpt-oss as MXFP4.
+StoredTensors published_tensors(const ModelSpec& spec) {
+  StoredTensors tensors;
+  for (const TensorSpec& tensor : spec.tensors) {
+    if (tensor.adapter) continue;
+    const std::vector<std::int64_t>& shape = tensor.shape;
+    if (tensor.quantized) {
+      tensors.push_back({tensor.name + "_blocks", "U8", {shape[0], shape[2], shape[1] / 32, 16}});
+      tensors.push_back({tensor.name + "_scales", "U8", {shape[0], shape[2], shape[1] / 32}});
+    } else {
+      std::ranges::copy(FileNames(spec).published(tensor, "F32"), std::back_inserter(tensors));
+    }
+  }
+  return tensors;
+}
+
+/// Returns the error for published weights after `change` to the tensor whose name ends in `suffix`.
+QString error_with(const ModelSpec& spec, const std::string& suffix, const std::function<void(StoredTensor&)>& change) {
+  StoredTensors tensors = published_tensors(spec);
+  for (StoredTensor& tensor : tensors) {
+    if (tensor.name.ends_with(suffix)) change(tensor);
+  }
+  Scratch scratch;
+  write_weights(scratch, tensors);
+  return input_error_of([&] { return BaseWeights({.weights = scratch.path(), .spec = spec}, {}); });
 }
 
 }  // namespace
@@ -126,6 +162,83 @@ class JobTest : public QObject {
     VERIFY_CONTAINS(error_after([](auto& tensors) { tensors[0].dtype = "I8"; }), "is I8");
     VERIFY_CONTAINS(error_after([](auto& tensors) { tensors.push_back({"lm_head.weight", "F32", {5, 4}}); }),
                     "tie_word_embeddings");
+  }
+
+  void readsAnyRangeOfExpertsThatAreStoredApart() {
+    const ModelSpec spec = make_model_spec(decoder_of(kMixtral), {});
+    const StoredTensors tensors = published_tensors(spec);
+    Scratch scratch;
+    write_weights(scratch, tensors);
+    std::vector<std::byte> expected;
+    for (const char* matrix : {"0.w1", "0.w3", "1.w1", "1.w3", "2.w1", "2.w3"}) {
+      const std::string name = std::string("model.layers.0.block_sparse_moe.experts.") + matrix + ".weight";
+      expected.resize(expected.size() + 3 * 4 * sizeof(float),
+                      std::byte(std::ranges::find(tensors, name, &StoredTensor::name) - tensors.begin()));
+    }
+    const BaseWeights base({.weights = scratch.path(), .spec = spec}, {});
+    const auto stacked = std::ranges::find(spec.tensors, "model.layers.0.mlp.experts.gate_up_proj", &TensorSpec::name);
+    for (std::size_t begin = 0; begin < expected.size(); begin += 7) {
+      for (std::size_t count = 1; begin + count <= expected.size(); count += 31) {
+        std::vector<std::byte> found(count);
+        base.files().read(base.stored(stacked - spec.tensors.begin()).name, begin, found);
+        QVERIFY(std::ranges::equal(found, std::span(expected).subspan(begin, count)));
+      }
+    }
+  }
+
+  void expertsMustMatchTheConfig() {
+    const ModelSpec spec = make_model_spec(decoder_of(kMixtral), {});
+    const auto rename = [](StoredTensor& tensor) { tensor.name += "_old"; };
+    QCOMPARE(error_with(spec, "nothing", rename), "");
+    VERIFY_CONTAINS(error_with(spec, "1.w3.weight", rename),
+                    "experts.1.w3.weight, though config.json implies 3 experts");
+    VERIFY_CONTAINS(error_with(spec, "w2.weight", rename),
+                    "lack the tensor model.layers.0.block_sparse_moe.experts.0.w2");
+    VERIFY_CONTAINS(error_with(spec, "2.w2.weight", [](auto& tensor) { tensor.shape = {3, 4}; }),
+                    "2.w2.weight has the shape [3, 4], but config.json implies [4, 3]");
+    VERIFY_CONTAINS(error_with(spec, "2.w2.weight", [](auto& tensor) { tensor.dtype = "F16"; }), "need one dtype");
+    VERIFY_CONTAINS(error_with(spec, "w1.weight", [](auto& tensor) { tensor.dtype = "F8_E4M3"; }), "is F8_E4M3");
+  }
+
+  void mxfp4MustMatchTheConfig() {
+    const ModelSpec spec = with_quantization(make_model_spec(decoder_of(kGptOss), LoraSettings{}), Quantization::kNone);
+    const auto rename = [](StoredTensor& tensor) { tensor.name.resize(tensor.name.rfind('_')); };
+    QCOMPARE(error_with(spec, "nothing", rename), "");
+    VERIFY_CONTAINS(error_with(spec, "down_proj_blocks", rename), "Remove quantization_config");
+    VERIFY_CONTAINS(error_with(spec, "down_proj_scales", rename),
+                    "lack the tensor model.layers.0.mlp.experts.down_proj_scales");
+    VERIFY_CONTAINS(error_with(spec, "_scales", [](auto& tensor) { tensor.dtype = "F32"; }), "stored as U8");
+    VERIFY_CONTAINS(error_with(spec, "down_proj_blocks", [](auto& tensor) { tensor.shape = {4, 64, 1, 16}; }),
+                    "[4, 64, 1, 16], but config.json implies [4, 32, 2, 16]");
+  }
+
+  void tiesTheHeadOfAVisionLanguageModelByItsOuterConfig() {
+    const auto is_tied = [](const char* type, const Json& outer, const Json& inner) {
+      const Json config = {
+          {"model_type", type}, {"tie_word_embeddings", outer}, {"text_config", {{"tie_word_embeddings", inner}}}};
+      return read_decoder(ModelConfig("config.json", config)).tied;
+    };
+    for (const char* type : {"gemma3", "gemma4", "qwen3_5", "qwen3_5_moe"}) {
+      QVERIFY(is_tied(type, true, false));
+      QVERIFY(!is_tied(type, false, true));
+      QVERIFY(is_tied(type, nullptr, true));
+      QCOMPARE(is_tied(type, nullptr, false), std::string_view(type).starts_with("gemma"));
+    }
+  }
+
+  void theBalanceLossNeedsExperts() {
+    const auto error_of = [](const char* source) {
+      return input_error_of([&] { ModelSource::open({.source = source, .balance_loss = 0.01}, {}); });
+    };
+    QCOMPARE(error_of("preset:tiny-mixtral"), "");
+    VERIFY_CONTAINS(error_of("preset:tiny-llama"), "[model.balance_loss]");
+    VERIFY_CONTAINS(error_of("preset:alexnet"), "[model.balance_loss]");
+  }
+
+  void aPresetsVocabularySizesItsPerLayerEmbedding() {
+    const ModelSource model = ModelSource::open({.source = "preset:tiny-gemma4"}, {});
+    QCOMPARE(model.config.value("vocab_size", 0), 259);
+    QCOMPARE(model.config.value("vocab_size_per_layer_input", 0), 259);
   }
 
   void refusesDataThatTheModelCannotTake() {

@@ -15,8 +15,10 @@
 #include "modalities/text/text_modality.h"
 #include "model/families/families.h"
 #include "model/parts/decoder_spec.h"
+#include "model/parts/part.h"
 #include "model/source/peft_adapter.h"
 #include "model/source/resized_embeddings.h"
+#include "model/source/text_config.h"
 #include "recipe/values.h"
 
 namespace trainyard {
@@ -82,7 +84,7 @@ LoraSettings adopt_adapter(ModelSource& source, const std::shared_ptr<const Peft
   if (source.tables) {
     source.notices.push_back(fmt::format("The embedding and the head have the adapter's {} rows, not the model's {}.",
                                          source.tables->rows(), decoder.vocab_size));
-    source.config["vocab_size"] = decoder.vocab_size = source.tables->rows();
+    set_vocab_size(source.config, decoder, source.tables->rows());
   }
   if (const fs::path file = adapter->folder() / kGenerationFile; fs::exists(file)) {
     source.generation_config.update(ModelConfig::read(file).values());
@@ -116,7 +118,8 @@ void complete(ModelSource& source, Decoder decoder, const Description& from) {
   if (!from.folder) {
     // A preset's vocabulary is the larger of its tokenizer's and that of the real model that it imitates.
     const TextFormat& text = source.text();
-    source.config["vocab_size"] = std::max<std::int64_t>(text.vocabulary_size(), source.config.value("vocab_size", 0));
+    set_vocab_size(source.config, decoder,
+                   std::max<std::int64_t>(text.vocabulary_size(), source.config.value("vocab_size", 0)));
     source.config["bos_token_id"] = text.bos_token_id().value_or(text.eos_token_id());
     source.config["eos_token_id"] = text.eos_token_id();
     decoder = read_decoder(ModelConfig(source.name, source.config));
@@ -164,6 +167,10 @@ ModelSource read_source(const Description& from) {
   // Read the config first, so that an unsupported architecture is reported before any tokenizer error.
   std::visit([&](const auto& architecture) { complete(source, architecture, from); },
              read_architecture(ModelConfig(origin, source.config)));
+  if (from.settings.balance_loss.value_or(0) > 0 && parts_of<ExpertsSpec>(source.spec).empty()) {
+    throw SettingError("model.balance_loss",
+                       fmt::format("{} has no experts to balance. Leave this setting out.", source.name));
+  }
   return source;
 }
 

@@ -27,6 +27,12 @@ std::shared_ptr<const ResizedEmbeddings> ResizedEmbeddings::of_adapter(
     if (is_matrix && matrix->shape.front() != decoder.vocab_size) resized = matrix;
   }
   if (resized == nullptr) return nullptr;
+  if (decoder.layer_input_size > 0) {
+    throw SettingError("model.lora.adapter",
+                       fmt::format("The adapter has {} tokens where the model has {}, and the model's per-layer "
+                                   "embedding cannot be resized. Merge the adapter in peft, and train from the result.",
+                                   resized->shape.front(), decoder.vocab_size));
+  }
 
   const auto result = std::make_shared<ResizedEmbeddings>();
   result->files_ = {adapter, &adapter->files()};
