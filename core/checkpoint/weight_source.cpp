@@ -13,6 +13,7 @@
 #include "checkpoint/tensor_files.h"
 #include "kernels/kernels.h"
 #include "kernels/nf4.h"
+#include "model/parts/lora_targets.h"
 #include "model/source/resized_embeddings.h"
 
 namespace trainyard {
@@ -64,9 +65,9 @@ Tensor WeightSource::nf4_blocks(TensorId tensor, Range blocks) const {
 Tensor WeightSource::unquantized(TensorId tensor, Range range) const {
   const TensorSpec& wanted = spec_.tensors[tensor];
   if (saved_ && wanted.trained) return saved_->read(kWeightKind, wanted, range);
-  if (const StoredTensor* stored =
-          adapter_ && (wanted.trained || wanted.adapter) ? adapter_->find(wanted.name) : nullptr) {
-    return read_elements(adapter_->files(), *stored, range);
+  if (adapter_ && (wanted.trained || wanted.adapter) && adapter_->has(wanted)) return adapter_->read(wanted, range);
+  if (wanted.name.ends_with(kMagnitudeSuffix)) {
+    return initial_magnitudes(spec_, tensor, range, [this](TensorId base, Range part) { return rows(base, part); });
   }
   if (const AudioWeights::Place* place = audio_ ? audio_->find(tensor) : nullptr) {
     return read_elements(*place->files, *place->tensor, range);

@@ -2,10 +2,10 @@
 
 #include <optional>
 
+#include "checkpoint/adapter_weights.h"
 #include "checkpoint/pieces.h"
 #include "model/source/audio_weights.h"
 #include "model/source/model_source.h"
-#include "model/source/peft_adapter.h"
 
 namespace trainyard {
 
@@ -31,7 +31,7 @@ class WeightSource {
   const ModelSpec& spec_;
   std::int64_t seed_;
   std::optional<PieceReader> saved_;
-  std::optional<PeftAdapter> adapter_;
+  std::optional<AdapterWeights> adapter_;
   std::shared_ptr<const ResizedEmbeddings> tables_;
   bool is_preset_;
   std::optional<BaseWeights> base_;

@@ -1,27 +1,37 @@
 #include "export/merge_lora.h"
 
-#include <algorithm>
+#include <map>
 
 #include "model/families/families.h"
 #include "model/parts/decoder_spec.h"
+#include "ops/dora.h"
 
 namespace trainyard {
 namespace {
 
-Tensor merged_rows(const ModelWeights& trained, const std::string& name, Range rows) {
-  const ModelSpec& spec = trained.spec;
-  const TensorId tensor = std::ranges::find(spec.tensors, name, &TensorSpec::name) - spec.tensors.begin();
-  Tensor values = trained.rows(tensor, rows);
-  for (const AdapterSpec& adapter : spec.adapters()) {
-    if (adapter.base != tensor) continue;
-    if (adapter.transposed) {
-      values.t().addmm_(trained.read(adapter.b), trained.read(adapter.a).slice(1, rows.begin, rows.end), 1,
-                        spec.lora_scale());
-    } else {
-      values.addmm_(trained.rows(adapter.b, rows), trained.read(adapter.a), 1, spec.lora_scale());
-    }
+/// Returns rows of W + scale·B·A, or for stacked experts a range of their matrices.
+Tensor updated_rows(const ModelWeights& trained, const AdapterSpec& adapter, Range rows) {
+  const double scale = trained.spec.lora_scale();
+  Tensor values = trained.rows(adapter.base, rows);
+  if (adapter.experts > 0) {
+    const Tensor a = trained.rows(adapter.a, rows);
+    const Tensor b = trained.rows(adapter.b, rows);
+    return adapter.transposed ? values.baddbmm_(a.mT(), b.mT(), 1, scale) : values.baddbmm_(b, a, 1, scale);
   }
+  if (!adapter.transposed) return values.addmm_(trained.rows(adapter.b, rows), trained.read(adapter.a), 1, scale);
+  values.t().addmm_(trained.read(adapter.b), trained.read(adapter.a).slice(1, rows.begin, rows.end), 1, scale);
   return values;
+}
+
+Tensor merged_rows(const ModelWeights& trained, const AdapterSpec& adapter, Range rows) {
+  if (!adapter.magnitude) return updated_rows(trained, adapter, rows);
+  if (!adapter.transposed) {
+    const Tensor values = updated_rows(trained, adapter, rows);
+    return values.mul_((trained.rows(*adapter.magnitude, rows) / as_divisors(values.norm(2, 1))).unsqueeze(1));
+  }
+  // An output is then a column, whose norm needs every row.
+  const Tensor values = updated_rows(trained, adapter, {0, trained.spec.tensors[adapter.base].shape.front()});
+  return values.mul_(trained.read(*adapter.magnitude) / as_divisors(values.norm(2, 0))).slice(0, rows.begin, rows.end);
 }
 
 /// Where a tensor starts inside a fused tensor.
@@ -70,8 +80,17 @@ MergedModel merge_lora(const ExportJob& job) {
   if (!source.spec.lora) return {source, job.trained};
   if (source.spec.unties_head()) source.config["tie_word_embeddings"] = false;
   source.spec = make_model_spec(source.spec.decoder(), std::nullopt);
-  const auto values = [&job, tensors = source.spec.tensors](TensorId tensor, Range rows) {
-    return merged_rows(job.trained, tensors[tensor].name, rows);
+  // The merged model has the same tensors in the same order, without the adapters'.
+  std::vector<TensorId> bases;
+  for (TensorId tensor = 0; tensor < job.trained.spec.tensors.size(); ++tensor) {
+    if (!job.trained.spec.tensors[tensor].adapter) bases.push_back(tensor);
+  }
+  std::map<TensorId, AdapterSpec> adapters;
+  for (const AdapterSpec& adapter : job.trained.spec.adapters()) adapters[adapter.base] = adapter;
+  const auto values = [&job, bases, adapters](TensorId tensor, Range rows) {
+    const auto found = adapters.find(bases[tensor]);
+    return found == adapters.end() ? job.trained.rows(bases[tensor], rows)
+                                   : merged_rows(job.trained, found->second, rows);
   };
   return {source, {source.spec, values}};
 }

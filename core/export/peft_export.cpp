@@ -1,18 +1,20 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <set>
+#include <iterator>
 #include <utility>
 
 #include "base/error.h"
-#include "checkpoint/tensor_files.h"
+#include "checkpoint/adapter_weights.h"
 #include "checkpoint/weight_source.h"
 #include "export/hf_export.h"
 #include "export/metadata.h"
+#include "export/peft_targets.h"
 #include "export/read_back.h"
 #include "hub/hub_name.h"
 #include "model/parts/decoder_spec.h"
 #include "model/source/adapter_base.h"
+#include "model/source/peft_names.h"
 #include "model/source/resized_embeddings.h"
 
 // Exports a LoRA adapter in peft's format.
@@ -47,28 +49,29 @@ BaseName name_base(const ExportJob& job) {
   return {.name = fs::path(source.name).filename(), .is_folder_name = true};
 }
 
+bool adapts_experts(const ModelSpec& spec) {
+  return std::ranges::any_of(spec.adapters(), [](const AdapterSpec& adapter) { return adapter.experts > 0; });
+}
+
 Json adapter_config(const ModelSpec& spec, const BaseName& base) {
   const LoraSettings& lora = *spec.lora;
-  std::set<std::string> targets(lora.targets.begin(), lora.targets.end());
-  if (targets.erase("all-linear") > 0) {
-    for (const AdapterSpec& adapter : spec.adapters()) {
-      targets.insert(adapter.module.substr(adapter.module.rfind('.') + 1));
-    }
-  }
   const auto integer_alpha = static_cast<std::int64_t>(lora.alpha);
-  return {{"peft_type", "LORA"},
-          {"task_type", "CAUSAL_LM"},
-          {"base_model_name_or_path", base.name},
-          {"revision", base.revision},
-          {"r", lora.rank},
-          {"lora_alpha", static_cast<double>(integer_alpha) == lora.alpha ? Json(integer_alpha) : Json(lora.alpha)},
-          {"lora_dropout", lora.dropout},
-          {"target_modules", targets},
-          {"use_rslora", lora.rslora},
-          {"modules_to_save", lora.train_modules.empty() ? Json() : Json(lora.train_modules)},
-          {"fan_in_fan_out", spec.decoder().transposed},
-          {"bias", "none"},
-          {"inference_mode", true}};
+  Json config = {
+      {"peft_type", "LORA"},
+      {"task_type", "CAUSAL_LM"},
+      {"base_model_name_or_path", base.name},
+      {"revision", base.revision},
+      {"r", lora.rank},
+      {"lora_alpha", static_cast<double>(integer_alpha) == lora.alpha ? Json(integer_alpha) : Json(lora.alpha)},
+      // peft refuses dropout in an adapter that has target_parameters.
+      {"lora_dropout", adapts_experts(spec) ? 0.0 : lora.dropout},
+      {"use_rslora", lora.rslora},
+      {"use_dora", lora.dora},
+      {"fan_in_fan_out", spec.decoder().transposed},
+      {"bias", "none"},
+      {"inference_mode", true}};
+  config.update(peft_targets(spec));
+  return config;
 }
 
 Decoder base_decoder(const ModelSpec& spec) {
@@ -77,12 +80,37 @@ Decoder base_decoder(const ModelSpec& spec) {
   return decoder;
 }
 
-/// peft stores an adapted module's own weight under `base_layer`.
-std::string name_in_peft(const ModelSpec& spec, TensorId tensor) {
-  for (const AdapterSpec& adapter : spec.adapters()) {
-    if (adapter.base == tensor) return "base_model.model." + adapter.module + ".base_layer.weight";
+/// Returns the contents with each tensor as peft lays it out. `contents` must outlive the result.
+ExportContents in_peft_layout(const ExportContents& contents) {
+  ExportContents stored = contents;
+  for (TensorSpec& tensor : stored.model.spec.tensors) tensor.shape = shape_in_peft(tensor);
+  stored.model.rows = [&model = contents.model](TensorId tensor, Range rows) {
+    const TensorSpec& wanted = model.spec.tensors[tensor];
+    if (shape_in_peft(wanted) == wanted.shape) return model.rows(tensor, rows);
+    return to_peft_layout(wanted, model.read(tensor)).slice(0, rows.begin, rows.end);
+  };
+  return stored;
+}
+
+/// What a user has to do differently when peft loads this kind of model.
+std::vector<std::string> loading_notices(const ModelSpec& spec) {
+  std::vector<std::string> notices;
+  if (adapts_experts(spec) && spec.lora->dropout > 0) {
+    notices.emplace_back(
+        "The adapter's lora_dropout is 0, since peft has no dropout on experts. Outputs are the same.");
   }
-  return "base_model.model." + spec.tensors[tensor].name;
+  const auto is_on_mxfp4 = [&](const AdapterSpec& adapter) {
+    return spec.tensors[adapter.base].block_format == BlockFormat::kMxfp4;
+  };
+  if (std::ranges::any_of(spec.adapters(), is_on_mxfp4)) {
+    notices.emplace_back(
+        "peft cannot adapt MXFP4 experts. Load the base model with quantization_config=Mxfp4Config(dequantize=True).");
+  }
+  if (needs_multimodal_class(spec)) {
+    notices.emplace_back(
+        "Load the base model with AutoModelForImageTextToText. This adapter does not fit a text-only class.");
+  }
+  return notices;
 }
 
 class PeftExporter final : public Exporter {
@@ -91,9 +119,10 @@ class PeftExporter final : public Exporter {
     const ModelSpec& spec = job.trained.spec;
     if (!spec.lora) throw InputError("This model was not trained with LoRA, so it has no adapter. Use --format hf.");
     require_safetensors_dtype(job.dtype);
+    const std::vector<std::string> names = names_in_peft(spec);
     for (TensorId tensor = 0; tensor < spec.tensors.size(); ++tensor) {
       if (!is_in_adapter(spec.tensors[tensor])) continue;
-      contents_.tensors.push_back({tensor, name_in_peft(spec, tensor), &job.dtype});
+      contents_.tensors.push_back({tensor, names[tensor], &job.dtype});
     }
   }
 
@@ -102,6 +131,7 @@ class PeftExporter final : public Exporter {
     const ModelSpec& spec = contents_.model.spec;
     const auto& net = std::get<DecoderSpec>(spec.net);
     std::vector<std::string> notices = stop_notices(job_.model);
+    std::ranges::move(loading_notices(spec), std::back_inserter(notices));
     if (spec.unties_head() && (net.tokens_adapter || net.head_adapter)) {
       notices.emplace_back(
           "The base model ties its head to its embedding, so merging this adapter in another tool may change both. "
@@ -131,7 +161,7 @@ class PeftExporter final : public Exporter {
       record["base_preset"] = preset_identity(source.name, job_.model.recipe.train.seed);
       record["base_samples"] = sample_weights(TensorReader::open_model(folder / kBaseFolder), source.spec);
     }
-    write_safetensors(folder / kAdapterFile, contents_, contents_.tensors, job_.progress);
+    write_safetensors(folder / kAdapterFile, in_peft_layout(contents_), contents_.tensors, job_.progress);
     replace_file(folder / "adapter_config.json", json_document(adapter_config(contents_.model.spec, base_)));
     source.text().save(folder);
     complete_text_files(job_.model, folder);
@@ -140,20 +170,17 @@ class PeftExporter final : public Exporter {
 
   [[nodiscard]] ModelWeights reload(const fs::path& folder) const override {
     // Loads the adapter as a training run would, so that its config is checked too.
-    const auto adapter = std::make_shared<const PeftAdapter>(folder, ProgressSink());
+    const auto adapter = std::make_shared<const AdapterWeights>(folder, ProgressSink());
     const Decoder decoder = base_decoder(contents_.model.spec);
     const auto values = [this, adapter](TensorId tensor, Range rows) {
       const TensorSpec& wanted = contents_.model.spec.tensors[tensor];
       if (!is_in_adapter(wanted)) return contents_.model.rows(tensor, rows);
-      const StoredTensor* stored = adapter->find(wanted.name);
-      if (stored == nullptr) throw FileError(kAdapterFile, "The file lacks " + wanted.name + ".");
-      std::vector<std::int64_t> shape = stored->shape;
-      const std::int64_t width = stored->elements() / std::exchange(shape.front(), rows.size());
-      return read_elements(adapter->files(), *stored, {rows.begin * width, rows.end * width})
-          .to(at::kFloat)
-          .view(shape);
+      if (!adapter->has(wanted)) throw FileError(kAdapterFile, "The file lacks " + wanted.name + ".");
+      std::vector<std::int64_t> shape = wanted.shape;
+      const std::int64_t width = wanted.elements() / std::exchange(shape.front(), rows.size());
+      return adapter->read(wanted, {rows.begin * width, rows.end * width}).to(at::kFloat).view(shape);
     };
-    return {make_model_spec(decoder, adapter->settings({}, decoder)), values};
+    return {make_model_spec(decoder, adapter->adapter().settings({}, decoder)), values};
   }
 
  private:

@@ -141,12 +141,14 @@ bool adapt_untrained_tokens(Job& job) {
   if (!net.head_adapter) examine(net.decoder.names.head, net.head, uses.written);
   if (modules.empty()) return false;
 
-  job.notices.push_back(
-      fmt::format("model.lora.targets also gets {}. The model never trained its rows for {}, which the data uses, "
-                  "and could not learn to read or write them, or to stop, while those are frozen.",
-                  fmt::join(modules, " and "), list_tokens(untrained, added)));
+  // DoRA cannot adapt the embedding or the head.
   LoraSettings lora = *model.spec.lora;
-  lora.targets.insert(lora.targets.end(), modules.begin(), modules.end());
+  job.notices.push_back(
+      fmt::format("model.lora.{} also gets {}. The model never trained its rows for {}, which the data uses, "
+                  "and could not learn to read or write them, or to stop, while those are frozen.",
+                  lora.dora ? "train_modules" : "targets", fmt::join(modules, " and "), list_tokens(untrained, added)));
+  std::vector<std::string>& setting = lora.dora ? lora.train_modules : lora.targets;
+  setting.insert(setting.end(), modules.begin(), modules.end());
   Decoder decoder = net.decoder;
   decoder.tied = decoder.tied || model.spec.unties_head();
   model.spec = with_quantization(make_model_spec(decoder, lora), job.recipe.model.quantize);

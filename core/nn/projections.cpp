@@ -1,3 +1,4 @@
+#include "kernels/kv_cache.h"
 #include "nn/modules.h"
 #include "ops/linear.h"
 
@@ -10,6 +11,9 @@ Tensor DecoderModules::project(const Recomputable& x, const LinearSpec& module, 
   for (const AdapterSpec& adapter : module.adapters) {
     layer.adapters.push_back({&weights[adapter.a], &weights[adapter.b], adapter.first_output, spec.lora_scale(),
                               dropout(spec.lora->dropout, adapter.a, batch)});
+    if (!adapter.magnitude) continue;
+    layer.adapters.back().magnitude = &weights[*adapter.magnitude];
+    if (batch.kv_cache != nullptr) layer.adapters.back().cached_norms = &batch.kv_cache->memo(*adapter.magnitude);
   }
   return linear(x, layer);
 }

@@ -5,6 +5,7 @@
 #include "kernels/autograd.h"
 #include "kernels/kernels.h"
 #include "kernels/matmul.h"
+#include "ops/dora.h"
 
 namespace trainyard {
 namespace {
@@ -13,21 +14,40 @@ Tensor adapter_columns(const Tensor& y, const LoraAdapter& adapter) {
   return y.narrow(1, adapter.first_output, adapter.b->value.size(0));
 }
 
-/// `low_ranks` has each adapter's scale·A·x.
-Tensor linear_forward(const Tensor& x, const Tensor& matrix, const Tensors& low_ranks, const Linear& layer) {
+Tensor adapter_rows(const Tensor& matrix, const LoraAdapter& adapter) {
+  return matrix.narrow(0, adapter.first_output, adapter.b->value.size(0));
+}
+
+/// What the forward pass saves of each adapter.
+struct Saved {
+  Tensors low_ranks;            ///< scale·A·x.
+  std::vector<DoraSaved> dora;  ///< Empty for plain LoRA.
+};
+
+bool uses_dora(const Linear& layer) { return !layer.adapters.empty() && layer.adapters.front().magnitude != nullptr; }
+
+Tensor linear_forward(const Tensor& x, const Tensor& matrix, const Linear& layer, Saved& saved) {
+  const bool dora = uses_dora(layer);
   std::vector<Product> updates;
-  for (std::size_t i = 0; i < low_ranks.size(); ++i) {
+  for (std::size_t i = 0; i < layer.adapters.size(); ++i) {
     const LoraAdapter& adapter = layer.adapters[i];
-    updates.push_back({low_ranks[i], adapter.b->value.to(x.scalar_type()).t(), adapter.first_output});
+    if (dora && adapter.dropout.is_on()) continue;
+    updates.push_back({saved.low_ranks[i], adapter.b->value.to(x.scalar_type()).t(), adapter.first_output});
   }
-  Tensor y = at::empty({x.size(0), matrix.size(0)}, x.options());
+  // DoRA's gains are so close to 1 that they would not change an output already rounded to 16 bits.
+  const Tensor y = at::empty({x.size(0), matrix.size(0)}, x.options().dtype(dora ? at::kFloat : x.scalar_type()));
   gemm(y, x, matrix.t(), {.extras = updates});
-  return layer.bias != nullptr ? y.add_(layer.bias->value) : y;
+  for (std::size_t i = 0; dora && i < layer.adapters.size(); ++i) {
+    const LoraAdapter& adapter = layer.adapters[i];
+    saved.dora.push_back(
+        dora_forward(adapter_columns(y, adapter), x, adapter_rows(matrix, adapter), saved.low_ranks[i], adapter));
+  }
+  if (layer.bias != nullptr) y.add_(layer.bias->value);
+  return dora ? y.to(x.scalar_type()) : y;
 }
 
 /// Accumulates the adapter's gradients, and returns that of A·x.
-Tensor adapter_backward(const Tensor& dy, const Tensor& x, const Tensor& low_rank, const LoraAdapter& adapter) {
-  const Tensor dy_part = adapter_columns(dy, adapter);
+Tensor adapter_backward(const Tensor& dy_part, const Tensor& x, const Tensor& low_rank, const LoraAdapter& adapter) {
   Tensor d_low_rank = matmul_rounded(dy_part, adapter.b->value.to(x.scalar_type()), adapter.scale);
   if (adapter.b->trained) gemm(adapter.b->gradient, dy_part.t(), low_rank, {.accumulate = true});
   if (adapter.a->trained) {
@@ -46,58 +66,90 @@ Tensor weight_matrix(const Linear& layer, const Tensor& operand) {
   return layer.transposed ? matrix.t() : matrix;
 }
 
-Tensor input_gradient(const Tensor& dy, const Tensors& d_low_ranks, const Linear& layer) {
+/// The gradients that reach a layer's input.
+struct Gradients {
+  Tensor product;     ///< Of W·x.
+  Tensors low_ranks;  ///< Of each adapter's A·x̃, where x̃ is its input after dropout.
+  Tensors dropped;    ///< Of each adapter's W·x̃. Only DoRA with dropout has these.
+};
+
+Tensor input_gradient(const Gradients& gradients, const Linear& layer) {
+  const Tensor& dy = gradients.product;
   const auto product_of = [&](std::size_t i) {
-    return Product{d_low_ranks[i], layer.adapters[i].a->value.to(dy.scalar_type())};
+    return Product{gradients.low_ranks[i], layer.adapters[i].a->value.to(dy.scalar_type())};
   };
   std::vector<Product> updates;
-  for (std::size_t i = 0; i < d_low_ranks.size(); ++i) {
+  for (std::size_t i = 0; i < layer.adapters.size(); ++i) {
     if (!layer.adapters[i].dropout.is_on()) updates.push_back(product_of(i));
   }
   const Tensor matrix = weight_matrix(layer, dy);
   Tensor dx = at::empty({dy.size(0), matrix.size(1)}, dy.options());
   gemm(dx, dy, matrix, {.extras = updates});
   // A product that dropout masks cannot join the matmul.
-  for (std::size_t i = 0; i < d_low_ranks.size(); ++i) {
-    if (!layer.adapters[i].dropout.is_on()) continue;
+  for (std::size_t i = 0; i < layer.adapters.size(); ++i) {
+    const LoraAdapter& adapter = layer.adapters[i];
+    if (!adapter.dropout.is_on()) continue;
     const Product product = product_of(i);
-    dx.add_(apply_dropout(matmul_rounded(product.a, product.b), layer.adapters[i].dropout));
+    const Tensor d_dropped = matmul_rounded(product.a, product.b);
+    if (uses_dora(layer)) gemm(d_dropped, gradients.dropped[i], adapter_rows(matrix, adapter), {.accumulate = true});
+    dx.add_(apply_dropout(d_dropped, adapter.dropout));
   }
   return dx;
 }
 
-Tensor linear_backward(const Tensor& dy, const Tensor& x, const Tensors& low_ranks, const Linear& layer,
+Gradients dora_gradients(const Tensor& dy, const Tensor& x, const Saved& saved, const Linear& layer) {
+  Gradients gradients{.product = dy.clone(at::MemoryFormat::Contiguous), .dropped = Tensors(layer.adapters.size())};
+  for (std::size_t i = 0; i < layer.adapters.size(); ++i) {
+    const LoraAdapter& adapter = layer.adapters[i];
+    Tensor d_directions = adapter_columns(gradients.product, adapter);
+    const Tensor gains = dora_backward(d_directions, saved.dora[i], adapter);
+    if (adapter.dropout.is_on()) {
+      gradients.dropped[i] = d_directions.clone(at::MemoryFormat::Contiguous).mul_(gains - 1);
+      d_directions = d_directions.clone(at::MemoryFormat::Contiguous);
+    }
+    gradients.low_ranks.push_back(adapter_backward(d_directions.mul_(gains), x, saved.low_ranks[i], adapter));
+  }
+  return gradients;
+}
+
+Gradients lora_gradients(const Tensor& dy, const Tensor& x, const Saved& saved, const Linear& layer) {
+  Gradients gradients{.product = dy};
+  for (std::size_t i = 0; i < layer.adapters.size(); ++i) {
+    const LoraAdapter& adapter = layer.adapters[i];
+    gradients.low_ranks.push_back(adapter_backward(adapter_columns(dy, adapter), x, saved.low_ranks[i], adapter));
+  }
+  return gradients;
+}
+
+Tensor linear_backward(const Tensor& dy, const Tensor& x, const Saved& saved, const Linear& layer,
                        bool needs_input_gradient) {
   if (layer.weight->trained) {
     gemm(layer.weight->gradient.flatten(1), (layer.transposed ? x : dy).t(), layer.transposed ? dy : x,
          {.accumulate = true});
   }
   if (layer.bias != nullptr && layer.bias->trained) layer.bias->gradient.add_(dy.sum(0, false, at::kFloat));
-  Tensors d_low_ranks;
-  for (std::size_t i = 0; i < layer.adapters.size(); ++i) {
-    d_low_ranks.push_back(adapter_backward(dy, x, low_ranks[i], layer.adapters[i]));
-  }
-  return needs_input_gradient ? input_gradient(dy, d_low_ranks, layer) : Tensor();
+  const Gradients gradients = (uses_dora(layer) ? dora_gradients : lora_gradients)(dy, x, saved, layer);
+  return needs_input_gradient ? input_gradient(gradients, layer) : Tensor();
 }
 
 }  // namespace
 
 Tensor linear(const Recomputable& input, const Linear& layer) {
   const Tensor x = input.value.detach();
-  Tensors low_ranks;
+  Saved saved;
   for (const LoraAdapter& adapter : layer.adapters) {
-    low_ranks.push_back(
+    saved.low_ranks.push_back(
         matmul_rounded(apply_dropout(x, adapter.dropout), adapter.a->value.to(x.scalar_type()).t(), adapter.scale));
   }
-  const Tensor y = linear_forward(x, weight_matrix(layer, x), low_ranks, layer);
+  const Tensor y = linear_forward(x, weight_matrix(layer, x), layer, saved);
 
   const bool trains = layer.weight->trained || !layer.adapters.empty();
   // Only weight gradients need the input, so a frozen layer does not save it.
   std::function<Tensor()> get_input = input.recompute;
-  if (!trains || !get_input) get_input = [saved = trains ? x : Tensor()] { return saved; };
-  const auto backward = [get_input, low_ranks, layer,
+  if (!trains || !get_input) get_input = [kept = trains ? x : Tensor()] { return kept; };
+  const auto backward = [get_input, saved, layer,
                          needs_input_gradient = input.value.requires_grad()](const Tensor& dy) {
-    return linear_backward(dy, get_input(), low_ranks, layer, needs_input_gradient);
+    return linear_backward(dy, get_input(), saved, layer, needs_input_gradient);
   };
   return with_backward(y, input.value, trains, backward);
 }

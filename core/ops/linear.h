@@ -6,7 +6,7 @@
 #include "ops/elementwise.h"
 #include "ops/weight.h"
 
-// Linear layers, with LoRA and NF4 weights, and embedding lookup.
+// Linear layers, with LoRA, DoRA and NF4 weights, and embedding lookup.
 
 namespace trainyard {
 
@@ -17,6 +17,8 @@ struct LoraAdapter {
   std::int64_t first_output = 0;
   double scale = 1;
   Dropout dropout;
+  const Weight* magnitude = nullptr;  ///< [outputs], for DoRA. A layer's adapters all have one, or none does.
+  Tensor* cached_norms = nullptr;     ///< Keeps DoRA's norms between calls, while the weights cannot change.
 };
 
 /// The weights must outlive the backward pass.

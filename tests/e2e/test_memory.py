@@ -122,6 +122,7 @@ def test_a_device_budget_is_used_and_never_exceeded(lab, placement, ranks, share
 LONG_ROWS = {
     "one-micro-batch": ("deep-llama", layout(1, zero=0, micro_batch_size=6)),
     "lora-bf16": ("deep-llama", {**LORA, **BF16}),
+    "dora-bf16": ("deep-llama", {**LORA, **BF16, "model.lora.dora": True}),
     "lora-recompute": ("deep-llama", {**LORA, **RECOMPUTE, **layout(1, zero=3), **placed("cpu")}),
     "some-layers-recomputed": ("deep-llama", {"train.recompute_layers": 20, "optimizer.moments": "bf16"}),
     "gpt2": ("deep-gpt2", layout(1, zero=0, micro_batch_size=2)),

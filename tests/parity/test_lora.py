@@ -76,7 +76,6 @@ def adapter(lab, tmp_path_factory):
 @pytest.mark.parametrize(
     ("option", "value"),
     [
-        ("use_dora", True),
         ("rank_pattern", {"v_proj": 4}),
         ("alpha_pattern", {"v_proj": 2}),
         ("bias", "all"),
@@ -123,7 +122,7 @@ def test_settings_may_repeat_the_adapters_but_not_contradict_them(lab, adapter, 
     start = {"model.lora.adapter": folder}
     same = {"model.lora.rank": 4, "model.lora.targets": ["self_attn.v_proj", "embed_tokens"]}
     assert lab.check("llama-tied", {**start, **same})["trainable_parameters"] == 4 * (2 * (56 + 28) + 331 + 56)
-    for key, value in {"rank": 5, "alpha": 1, "rslora": True, "targets": ["v_proj"]}.items():
+    for key, value in {"rank": 5, "alpha": 1, "rslora": True, "dora": True, "targets": ["v_proj"]}.items():
         assert f"[model.lora.{key}] The adapter" in refusal(lab, {**start, f"model.lora.{key}": value})
     assert "is an adapter" in refusal(lab, {"model.source": adapter})
     assert "no LoRA weights for any module of this model" in refusal(lab, start, "gpt2")

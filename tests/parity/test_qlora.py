@@ -5,7 +5,7 @@ import json
 import pytest
 import reference
 import torch
-from adapters import logits
+from adapters import check_exports, logits
 from bitsandbytes.functional import dequantize_4bit, quantize_4bit
 from model_checks import TWO_STEPS, check_gradients
 from product import Run, assert_same_run, trainyard, trainyard_fails
@@ -55,6 +55,18 @@ def base(lab):
 )
 def test_gradients_equal_pefts_on_bitsandbytes_values(lab, base, changes, tolerance, tmp_path):
     check_gradients(with_rounded_base(lab.train(base, {**TWO_STEPS, **QLORA, **changes}), tmp_path), tolerance)
+
+
+@pytest.mark.slow
+def test_dora_starts_from_the_quantized_norms_and_equals_peft(lab, base, tmp_path):
+    # peft divides by zero on the rows of zeros in the first layer's up_proj.
+    dora = {"model.lora.dora": True, "model.lora.targets": ["k_proj", "down_proj", "layers.1.mlp.up_proj"]}
+    run = with_rounded_base(lab.train(base, {**TWO_STEPS, **QLORA, **dora}), tmp_path / "rounded")
+    check_gradients(run)
+    check_exports(run, 2, tmp_path)
+    with torch.no_grad():
+        start = reference.score(reference.load_model(tmp_path / "rounded"), reference.batches(run.settings)[0])
+    assert run.metrics()[0]["loss"] == pytest.approx(start.loss.item(), abs=1e-5)
 
 
 def test_an_export_holds_the_weights_that_were_trained_on(lab, base, tmp_path):

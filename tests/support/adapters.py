@@ -1,25 +1,49 @@
 """LoRA adapters written by peft, and helpers that change or compare them."""
 
 import shutil
+import warnings
 
 import materials
 import reference
 import torch
-from peft import LoraConfig, get_peft_model
-from product import trainyard_fails
+from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict
+from product import trainyard, trainyard_fails
 from safetensors.torch import load_file, save_file
 
 
-def write_adapter(lab, folder, name="llama-tied", **options):
+def write_adapter(lab, folder, name="llama-tied", base=None, **options):
     """Writes an adapter that looks trained: B is not zero, and modules_to_save have changed."""
     torch.manual_seed(1)
     config = LoraConfig(**{"task_type": "CAUSAL_LM", "r": 4, "lora_alpha": 6, "target_modules": ["v_proj"], **options})
-    model = get_peft_model(reference.load_model(lab.model(name)), config)
+    model = get_peft_model(base or reference.load_model(lab.model(name)), config)
     with torch.no_grad():
         for parameter in reference.trained_parameters(model).values():
             parameter.add_(torch.randn_like(parameter), alpha=0.1)
     model.save_pretrained(folder)
     return folder
+
+
+def load_adapter(base, folder):
+    """Loads the adapter with peft, which must want exactly the tensors that the file has."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*(missing adapter keys|no module was matched|no parameter was matched)")
+        model = PeftModel.from_pretrained(base, folder)
+    wanted = get_peft_model_state_dict(model, save_embedding_layers=False)
+    assert len(wanted) == len(load_file(folder / "adapter_model.safetensors"))
+    return model
+
+
+def check_exports(run, step, folder, settings=None):
+    """Compares the merged export and the adapter with peft at the run's last checkpoint. Returns the adapter's
+    notices."""
+    settings = settings or run.settings
+    expected = logits(reference.model_for(settings, run.tensors(step)))
+    trainyard("export", run.folder, "--format", "hf", "--out", folder / "hf")
+    reference.assert_tensors_agree(logits(reference.load_model(folder / "hf")), expected)
+    notices = trainyard_fails(0, "export", run.folder, "--format", "peft", "--out", folder / "peft").stderr
+    adapted = load_adapter(reference.load_model(settings["model.source"]), folder / "peft")
+    reference.assert_tensors_agree(logits(adapted), expected)
+    return notices
 
 
 def rewrite_weights(folder, change, as_bin=False):

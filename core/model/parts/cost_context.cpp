@@ -11,6 +11,21 @@ void CostContext::add_linear(BlockCost& cost, const LinearSpec& linear, std::int
   if (weight.quantized) cost.weight_copy_bytes = std::max(cost.weight_copy_bytes, elements * bytes);
   if (weight.trained || !linear.adapters.empty()) cost.saved_bytes += inputs * bytes;
   if (model.lora) cost.saved_bytes += std::ssize(linear.adapters) * model.lora->rank * bytes;
+  for (const AdapterSpec& adapter : linear.adapters) {
+    if (!adapter.magnitude) continue;
+    // DoRA saves a module's outputs before their gains. Its backward pass copies the layer's gradient, and a module's
+    // part of that again in fp32. The CPU mixes dtypes by converting a whole operand, which for the norms is the
+    // weight.
+    const std::int64_t outputs = model.tensors[*adapter.magnitude].elements();
+    const std::int64_t all_outputs = outputs * elements / model.tensors[adapter.base].elements();
+    const bool converts = !backend.is_gpu && bytes != kFloatBytes;
+    cost.saved_bytes += outputs * bytes;
+    cost.scratch_bytes = std::max(
+        cost.scratch_bytes, (all_outputs + 2 * hidden_size()) * bytes + outputs * kFloatBytes * (converts ? 2 : 1));
+    if (!converts) continue;
+    const std::int64_t copy_bytes = model.tensors[adapter.base].elements() * kFloatBytes;
+    cost.weight_copy_bytes = std::max(cost.weight_copy_bytes, copy_bytes + (weight.quantized ? elements * bytes : 0));
+  }
 }
 
 void prepend_cost(BlockCost& later, const BlockCost& earlier) {

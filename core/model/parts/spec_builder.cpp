@@ -7,10 +7,6 @@
 
 namespace trainyard {
 
-bool matches_target(const std::string& target, const std::string& module) {
-  return module == target || module.ends_with("." + target);
-}
-
 SpecBuilder::SpecBuilder(const Decoder& decoder, const std::optional<LoraSettings>& lora)
     : spec_{.lora = lora}, net_{.decoder = decoder} {}
 
@@ -30,15 +26,15 @@ ModelSpec SpecBuilder::finish() && {
   return std::move(spec_);
 }
 
-bool SpecBuilder::is_fully_trained(const std::string& name) const {
+bool SpecBuilder::is_fully_trained(const std::string& module) const {
   return !spec_.lora || std::ranges::any_of(spec_.lora->train_modules,
-                                            [&](const auto& module) { return module_contains(module, name); });
+                                            [&](const auto& listed) { return module_contains(listed, module); });
 }
 
-bool SpecBuilder::adapts(const std::string& module, bool in_layer) const {
-  return !is_fully_trained(module) && std::ranges::any_of(spec_.lora->targets, [&](const auto& target) {
-    return target == kAllLinear ? in_layer : matches_target(target, module);
-  });
+bool SpecBuilder::adapts(const LoraSite& site, bool in_layer) const {
+  if (is_fully_trained(site.is_stacked ? module_of(site.name) : site.name)) return false;
+  return std::ranges::any_of(
+      spec_.lora->targets, [&](const auto& target) { return target == kAllLinear ? in_layer : site.matches(target); });
 }
 
 Init SpecBuilder::weight_init(bool writes_residual) const {
@@ -48,7 +44,7 @@ Init SpecBuilder::weight_init(bool writes_residual) const {
 TensorId SpecBuilder::declare(std::string name, std::vector<std::int64_t> shape, Init init, bool adapter) {
   const std::string body = in_body("");
   std::string bare_name = name.starts_with(body) ? name.substr(body.size()) : "";
-  const bool trained = adapter || is_fully_trained(name);
+  const bool trained = adapter || is_fully_trained(module_of(name));
   spec_.tensors.push_back({std::move(name), std::move(shape), init, trained, adapter, std::move(bare_name)});
   return spec_.tensors.size() - 1;
 }
@@ -79,7 +75,7 @@ AdapterSpec SpecBuilder::add_adapter(const std::string& module, TensorId base, s
 
 std::optional<AdapterSpec> SpecBuilder::adapt_embedding(const std::string& module, TensorId embedding) {
   const std::string name = prefix_ + module;
-  if (!adapts(name, false)) return std::nullopt;
+  if (!adapts({name}, false)) return std::nullopt;
   const std::int64_t rank = spec_.lora->rank;
   const std::int64_t rows = spec_.tensors[embedding].shape.front();
   // For an embedding, peft initializes A to zero instead of B.
@@ -118,11 +114,12 @@ LinearSpec SpecBuilder::add_linear(LinearShape shape) {
     const auto sizes = decoder().transposed ? std::vector{shape.inputs, outputs} : std::vector{outputs, shape.inputs};
     linear.weights.push_back(declare(module + ".weight", sizes, weight_init(shape.writes_residual)));
     if (shape.bias) linear.biases.push_back(declare(module + ".bias", {outputs}, {}));
-    if (adapts(module, true)) {
+    if (adapts({module}, true)) {
       AdapterSpec& adapter =
           linear.adapters.emplace_back(add_adapter(module, linear.weights.back(), shape.inputs, outputs));
       adapter.first_output = first_output;
       adapter.transposed = decoder().transposed;
+      if (spec_.lora->dora) adapter.magnitude = use(declare(module + kMagnitudeSuffix, {outputs}, {}, true));
     }
     first_output += outputs;
   }
@@ -136,7 +133,7 @@ LinearSpec SpecBuilder::add_stacked(const StackedShape& shape) {
   if (shape.transposed) std::swap(sizes[1], sizes[2]);
   LinearSpec linear{.weights = {declare(name, sizes, weight_init(shape.writes_residual))}};
   if (shape.bias) linear.biases = {declare(name + "_bias", {shape.experts, shape.outputs}, {})};
-  if (adapts(name, true)) {
+  if (adapts({name, true}, true)) {
     const std::int64_t rank = spec_.lora->rank;
     const Init init{Init::Kind::kUniform, 1 / std::sqrt(static_cast<double>(shape.inputs))};
     linear.adapters = {{.module = name,
@@ -153,7 +150,7 @@ void SpecBuilder::add_head() {
   const std::string& head = decoder().names.head;
   const bool was_tied = decoder().tied;
   // peft adapts only one use of a tied weight, so the head must be untied.
-  const auto changes = [&](const std::string& module) { return is_fully_trained(module) || adapts(module, false); };
+  const auto changes = [&](const std::string& module) { return is_fully_trained(module) || adapts({module}, false); };
   if (spec_.lora && (changes(head) || changes(in_body(decoder().names.embed_tokens)))) net_.decoder.tied = false;
   if (decoder().tied) {
     net_.head = use(net_.embed_tokens);
@@ -162,7 +159,7 @@ void SpecBuilder::add_head() {
   }
   net_.head = use(declare(head + ".weight", {decoder().vocab_size, decoder().hidden_size}, weight_init(false)));
   if (was_tied) spec_.tensors[net_.head].copy_of = net_.embed_tokens;
-  if (adapts(head, false))
+  if (adapts({head}, false))
     net_.head_adapter = add_adapter(head, net_.head, decoder().hidden_size, decoder().vocab_size);
 }
 

@@ -4,13 +4,9 @@
 #include <string>
 #include <vector>
 #include "model/model_spec.h"
+#include "model/parts/lora_targets.h"
 
 namespace trainyard {
-
-/// As in peft, a LoRA target matches a suffix of the module's name.
-bool matches_target(const std::string& target, const std::string& module);
-
-constexpr std::string_view kAllLinear = "all-linear";
 
 /// A linear layer inside a decoder layer. Its modules are fused into one matmul.
 struct LinearShape {
@@ -62,9 +58,9 @@ class SpecBuilder {
 
  private:
   [[nodiscard]] std::string in_body(const std::string& name) const { return decoder().names.body + "." + name; }
-  [[nodiscard]] bool is_fully_trained(const std::string& name) const;
+  [[nodiscard]] bool is_fully_trained(const std::string& module) const;
   /// all-linear does not match the embeddings and the head.
-  [[nodiscard]] bool adapts(const std::string& module, bool in_layer) const;
+  [[nodiscard]] bool adapts(const LoraSite& site, bool in_layer) const;
   [[nodiscard]] Init weight_init(bool writes_residual) const;
   TensorId declare(std::string name, std::vector<std::int64_t> shape, Init init, bool adapter = false);
   TensorId use(TensorId tensor);

@@ -5,11 +5,14 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <regex>
 #include <set>
 
 #include "base/error.h"
 #include "hub/model_folder.h"
 #include "model/parts/decoder_spec.h"
+#include "model/parts/lora_targets.h"
+#include "model/source/peft_names.h"
 
 namespace trainyard {
 namespace {
@@ -26,6 +29,8 @@ constexpr auto kKnownOptions = std::to_array<std::string_view>({"peft_type",
                                                                 "lora_alpha",
                                                                 "lora_dropout",
                                                                 "use_rslora",
+                                                                "use_dora",
+                                                                "target_parameters",
                                                                 "modules_to_save",
                                                                 "ensure_weight_tying",
                                                                 "target_modules",
@@ -60,6 +65,11 @@ ModelConfig read_config(const fs::path& folder) {
     config.refuse("init_lora_weights",
                   "This initialization modifies the base model. Convert it to plain LoRA in peft.");
   }
+  if (!config.section("rank_pattern").values().empty() && !config.texts("target_parameters").empty()) {
+    config.refuse("rank_pattern",
+                  "Trainyard has one rank for all modules. peft doubles the experts' rank when gate_proj and up_proj "
+                  "are in target_modules. Merge this adapter into its base model with peft, and train on the result.");
+  }
   for (const auto& [field, value] : config.values().items()) {
     if (value.empty() || value == false || std::ranges::count(kKnownOptions, field) > 0) continue;
     config.refuse(field, "Trainyard does not support this peft option.");
@@ -67,16 +77,22 @@ ModelConfig read_config(const fs::path& folder) {
   return config;
 }
 
-/// Strips the name components that peft's wrappers add. Only older versions of peft save some of them.
-std::string model_name(std::string name) {
-  constexpr std::string_view kPrefix = "base_model.model.";
-  if (name.starts_with(kPrefix)) name.erase(0, kPrefix.size());
-  name += '.';
-  for (const std::string_view part : {".default.", ".modules_to_save.", ".base_layer."}) {
-    if (const std::size_t found = name.find(part); found != std::string::npos) name.erase(found, part.size() - 1);
+/// Throws for a tensor of an adapter on a mixture of experts that Trainyard has no place for.
+void check_representable(const std::string& name) {
+  const std::size_t lora = name.find(".lora_");
+  if (lora == std::string::npos) return;
+  const std::string module = name.substr(0, lora);
+  const char* problem = nullptr;
+  if (module.ends_with(".gate") || module_contains("router", module)) {
+    problem = "LoRA here does not adapt routers";
+  } else if (module_of(module_of(module)).ends_with(".experts")) {
+    problem = "LoRA here adapts all experts as one parameter, with gate and up fused, as in transformers 5";
   }
-  name.pop_back();
-  return name;
+  if (problem == nullptr) return;
+  throw SettingError(kKey,
+                     fmt::format("The adapter is on {}, and {}. Merge it into its base model with peft, and train "
+                                 "on the result.",
+                                 module, problem));
 }
 
 std::set<std::string> adapted_modules(const ModelSpec& spec) {
@@ -99,9 +115,39 @@ PeftAdapter::PeftAdapter(const std::string& source, const ProgressSink& progress
     : folder_(find_model_folder(kKey, source, ModelFiles::kAdapter, progress)),
       config_(read_config(folder_)),
       files_(TensorReader::open_model(folder_, kAdapterWeightFiles)) {
+  const std::vector<std::string> parameters = config_.texts("target_parameters");
   for (const StoredTensor& tensor : files_.tensors()) {
     if (tensor.name.find(".original_module.") != std::string::npos) continue;
-    stored_names_[model_name(tensor.name)] = tensor.name;
+    const std::string name = name_in_text_model(name_in_model(tensor.name, parameters));
+    stored_names_[name] = tensor.name;
+  }
+  stack_down_projections();
+  for (const auto& [name, stored] : stored_names_) check_representable(name);
+}
+
+/// Before transformers 5 each expert was a module. Adapters on all of their down projections are exactly one stacked
+/// adapter. Those on gate and up are not, since each half has its own A.
+void PeftAdapter::stack_down_projections() {
+  static const std::regex first_expert(
+      R"((.*\.)(mlp|block_sparse_moe)\.experts\.0(\.(?:down_proj|w2)(\.lora_[AB]\.weight)))");
+  constexpr std::size_t kLongestName = 256;
+  for (const auto& [name, stored] : std::map(stored_names_)) {
+    std::smatch match;
+    if (name.size() > kLongestName || !std::regex_match(name, match, first_expert)) continue;
+    const auto name_of = [&](std::size_t expert) {
+      return fmt::format("{}{}.experts.{}{}", match.str(1), match.str(2), expert, match.str(3));
+    };
+    StoredTensor stacked = *files_.find(stored);
+    std::vector<std::string> parts;
+    while (const StoredTensor* part = find(name_of(parts.size()))) {
+      if (part->shape != stacked.shape || part->dtype != stacked.dtype) break;
+      stored_names_.erase(name_of(parts.size()));
+      parts.push_back(part->name);
+    }
+    stacked.name = match.str(1) + "mlp.experts.down_proj" + match.str(4);
+    stacked.shape.insert(stacked.shape.begin(), std::ssize(parts));
+    stored_names_[stacked.name] = stacked.name;
+    files_.join(stacked, std::move(parts));
   }
 }
 
@@ -111,35 +157,48 @@ ModelConfig PeftAdapter::record() const {
 }
 
 const StoredTensor* PeftAdapter::find(const std::string& name) const {
-  const auto stored = stored_names_.find(name);
+  const auto stored = stored_names_.find(name_in_text_model(name));
   return stored == stored_names_.end() ? nullptr : files_.find(stored->second);
 }
 
-/// Returns, for each adapted module, the shortest suffix of its name that matches no unadapted module.
 std::vector<std::string> PeftAdapter::targets(const Decoder& decoder) const {
-  Decoder untied = decoder;
-  untied.tied = false;
-  std::vector<std::string> adapted;
-  std::vector<std::string> others;
-  for (const TensorSpec& tensor : make_model_spec(untied, std::nullopt).tensors) {
-    if (tensor.shape.size() != 2) continue;
-    const std::string module = tensor.name.substr(0, tensor.name.rfind('.'));
-    const bool is_adapted = find(module + ".lora_A.weight") != nullptr || find(module + ".lora_embedding_A") != nullptr;
-    (is_adapted ? adapted : others).push_back("." + module);
+  std::vector<LoraSite> adapted;
+  std::vector<LoraSite> others;
+  for (const LoraSite& site : lora_sites(make_model_spec(decoder, std::nullopt))) {
+    const bool is_adapted =
+        find(site.name + ".lora_A.weight") != nullptr || find(site.name + ".lora_embedding_A") != nullptr;
+    (is_adapted ? adapted : others).push_back(site);
   }
   if (adapted.empty()) {
     throw SettingError(kKey, fmt::format("{} has no LoRA weights for any module of this model. It is empty, or belongs "
                                          "to another model.",
                                          folder_.string()));
   }
-  std::set<std::string> suffixes;
-  for (const std::string& module : adapted) {
-    std::size_t dot = module.rfind('.');
-    const auto has_same_suffix = [&](const std::string& other) { return other.ends_with(module.substr(dot)); };
-    while (dot > 0 && std::ranges::any_of(others, has_same_suffix)) dot = module.rfind('.', dot - 1);
-    suffixes.insert(module.substr(dot + 1));
-  }
+  const std::set<std::string> suffixes = shortest_targets(adapted, others);
   return {suffixes.begin(), suffixes.end()};
+}
+
+/// Returns those of modules_to_save that the file has, since peft ignores a name that the model lacks. A full name
+/// gets the prefix that it has in `decoder`.
+std::vector<std::string> PeftAdapter::saved_modules(const Decoder& decoder) const {
+  constexpr std::string_view kBody = "model.";
+  std::vector<std::string> modules;
+  for (const std::string& listed : config_.texts("modules_to_save")) {
+    const std::string module = name_in_text_model(listed);
+    const auto is_inside = [&](const auto& names) { return module_contains(module, module_of(names.first)); };
+    if (std::ranges::none_of(stored_names_, is_inside)) continue;
+    modules.push_back(module.starts_with(kBody) ? decoder.names.body + "." + module.substr(kBody.size()) : module);
+  }
+  return modules;
+}
+
+/// Whether the tensor belongs to an adapter whose B is still zero. Training on text leaves a vision tower's like that.
+bool PeftAdapter::is_untrained(const std::string& name) const {
+  const std::size_t lora = name.find(".lora_");
+  const StoredTensor* b = lora == std::string::npos ? nullptr : find(name.substr(0, lora) + ".lora_B.weight");
+  if (b == nullptr) return false;
+  require_weights_of_shape(folder_, *b, b->shape, "");
+  return std::ranges::all_of(read_floats(files_, *b, 0, b->elements()), [](float value) { return value == 0; });
 }
 
 LoraSettings PeftAdapter::settings(const LoraSettings& given, const Decoder& decoder) const {
@@ -148,13 +207,11 @@ LoraSettings PeftAdapter::settings(const LoraSettings& given, const Decoder& dec
   adopt("model.lora.rank", lora.rank, defaults.rank, config_.size("r", 8));
   adopt("model.lora.alpha", lora.alpha, defaults.alpha, config_.number("lora_alpha", 8));
   adopt("model.lora.rslora", lora.rslora, defaults.rslora, config_.flag("use_rslora", false));
+  adopt("model.lora.dora", lora.dora, defaults.dora, config_.flag("use_dora", false));
   if (lora.alpha == 0) config_.refuse("lora_alpha", "Expected a number above 0.");
   lora.targets = targets(decoder);
-  for (const std::string& module : config_.texts("modules_to_save")) {
-    // peft ignores a module name that the model lacks.
-    const bool is_saved =
-        std::ranges::any_of(stored_names_, [&](const auto& names) { return module_contains(module, names.first); });
-    if (is_saved && std::ranges::count(lora.train_modules, module) == 0) lora.train_modules.push_back(module);
+  for (const std::string& module : saved_modules(decoder)) {
+    if (std::ranges::count(lora.train_modules, module) == 0) lora.train_modules.push_back(module);
   }
 
   const ModelSpec spec = make_model_spec(decoder, lora);
@@ -179,22 +236,27 @@ LoraSettings PeftAdapter::settings(const LoraSettings& given, const Decoder& dec
 }
 
 void PeftAdapter::check_fit(const ModelSpec& spec) const {
-  const std::vector<std::string> saved_modules = config_.texts("modules_to_save");
+  const std::vector<std::string> saved = saved_modules(spec.decoder());
   std::map<std::string, std::string> unmatched = stored_names_;
   for (const TensorSpec& wanted : spec.tensors) {
     for (const std::string& name : {wanted.name, wanted.tied_name}) {
-      if (const StoredTensor* stored = find(name))
-        require_weights_of_shape(folder_, *stored, wanted.shape, "the model and the rank imply");
-      unmatched.erase(name);
+      if (const StoredTensor* stored = find(name)) {
+        require_weights_of_shape(folder_, *stored, stored->shape.size() == 3 ? wanted.shape : shape_in_peft(wanted),
+                                 "the model and the rank imply");
+      }
+      unmatched.erase(name_in_text_model(name));
     }
-    const auto saves = [&](const std::string& module) { return module_contains(module, wanted.name); };
-    if ((wanted.adapter || std::ranges::any_of(saved_modules, saves)) && find(wanted.name) == nullptr) {
+    const auto saves = [&](const std::string& module) { return module_contains(module, module_of(wanted.name)); };
+    if ((wanted.adapter || std::ranges::any_of(saved, saves)) && find(wanted.name) == nullptr) {
       throw FileError(folder_, fmt::format("The adapter lacks the tensor {}.", wanted.name));
     }
   }
-  if (!unmatched.empty()) {
-    throw FileError(folder_,
-                    fmt::format("The adapter's tensor {} does not belong to this model.", unmatched.begin()->second));
+  for (const auto& [name, stored] : unmatched) {
+    if (is_untrained(name)) continue;
+    throw FileError(folder_, fmt::format("The adapter's tensor {} does not belong to this model{}.", stored,
+                                         name_in_text_model(spec.tensors.front().name) == spec.tensors.front().name
+                                             ? ""
+                                             : "'s text model, which is all that Trainyard trains"));
   }
 }
 
@@ -226,8 +288,10 @@ void adopt_resolved_lora(LoraSettings& requested, const LoraSettings& resolved) 
     if (std::ranges::mismatch(names, more).in1 == names.end()) names = more;
   };
   extend(requested.targets, resolved.targets);
-  if (requested.adapter.empty() || requested.adapter != resolved.adapter) return;
-  extend(requested.train_modules, resolved.train_modules);
+  const bool has_adapter = !requested.adapter.empty() && requested.adapter == resolved.adapter;
+  if (has_adapter || resolved.dora) extend(requested.train_modules, resolved.train_modules);
+  if (!has_adapter) return;
+  requested.dora = resolved.dora;
   requested.rank = resolved.rank;
   requested.alpha = resolved.alpha;
   requested.rslora = resolved.rslora;

@@ -18,7 +18,7 @@ class PeftAdapter {
   /// `source` is a folder or a hub name. Throws for any unsupported option that would change the computation.
   PeftAdapter(const std::string& source, const ProgressSink& progress);
 
-  /// Returns `given` with the adapter's rank, alpha, scaling, targets and modules_to_save. Throws if a setting is
+  /// Returns `given` with the adapter's rank, alpha, scaling, DoRA, targets and modules_to_save. Throws if a setting is
   /// neither the adapter's nor the default, or if the tensors do not fit the model.
   [[nodiscard]] LoraSettings settings(const LoraSettings& given, const Decoder& decoder) const;
   [[nodiscard]] double dropout() const { return config_.probability("lora_dropout", 0); }
@@ -39,13 +39,16 @@ class PeftAdapter {
   [[nodiscard]] const StoredTensor* find(const std::string& name) const;
 
  private:
+  void stack_down_projections();
   [[nodiscard]] std::vector<std::string> targets(const Decoder& decoder) const;
+  [[nodiscard]] std::vector<std::string> saved_modules(const Decoder& decoder) const;
+  [[nodiscard]] bool is_untrained(const std::string& name) const;
   void check_fit(const ModelSpec& spec) const;
 
   fs::path folder_;
   ModelConfig config_;
   TensorReader files_;
-  std::map<std::string, std::string> stored_names_;
+  std::map<std::string, std::string> stored_names_;  ///< By name_in_text_model().
 };
 
 /// Updates a recipe's LoRA settings with what a run of that recipe took from its adapter or added for untrained tokens.

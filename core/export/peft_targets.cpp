@@ -1,0 +1,82 @@
+#include "export/peft_targets.h"
+
+#include <algorithm>
+#include <set>
+
+#include "model/parts/lora_targets.h"
+#include "model/source/peft_names.h"
+
+namespace trainyard {
+namespace {
+
+bool is_multimodal(const ModelSpec& spec) {
+  const std::string prefix = spec.decoder().names.body + ".";
+  return name_in_text_model(prefix) != prefix;
+}
+
+/// The full name of each module that train_modules selects. A short one could select a vision module too.
+std::set<std::string> trained_modules(const ModelSpec& spec) {
+  std::set<std::string> modules;
+  for (const TensorSpec& tensor : spec.tensors) {
+    if (tensor.adapter) continue;
+    const std::string name = "." + module_of(tensor.name) + ".";
+    std::size_t end = std::string::npos;
+    for (const std::string& listed : spec.lora->train_modules) {
+      const std::size_t found = name.find("." + listed + ".");
+      if (found != std::string::npos) end = std::min(end, found + listed.size());
+    }
+    if (end != std::string::npos) modules.insert(name.substr(1, end));
+  }
+  return modules;
+}
+
+}  // namespace
+
+bool needs_multimodal_class(const ModelSpec& spec) {
+  // peft renames LoRA's tensors for the text model's class, but no others.
+  return is_multimodal(spec) && std::ranges::any_of(spec.tensors, [&](const TensorSpec& tensor) {
+           return tensor.trained && !tensor.adapter && tensor.name.starts_with(spec.decoder().names.body);
+         });
+}
+
+Json peft_targets(const ModelSpec& spec) {
+  const LoraSettings& lora = *spec.lora;
+  std::set<std::string> adapted;
+  for (const AdapterSpec& adapter : spec.adapters()) adapted.insert(adapter.module);
+  std::vector<LoraSite> modules;
+  std::vector<LoraSite> other_modules;
+  std::vector<LoraSite> parameters;
+  std::vector<LoraSite> other_parameters;
+  for (const LoraSite& site : lora_sites(spec)) {
+    const auto trains = [&](const std::string& module) { return module_contains(module, site.name); };
+    if (site.is_stacked) {
+      (adapted.contains(site.name) ? parameters : other_parameters).push_back(site);
+      // In some families peft takes a target module that could mean the experts as a parameter, with twice the rank.
+      other_modules.push_back(site);
+    } else if (adapted.contains(site.name)) {
+      modules.push_back(site);
+    } else if (std::ranges::none_of(lora.train_modules, trains)) {
+      other_modules.push_back(site);
+    }
+  }
+
+  Json options = {{"target_modules", shortest_targets(modules, other_modules)},
+                  {"modules_to_save", lora.train_modules.empty() ? Json() : Json(lora.train_modules)}};
+  if (!parameters.empty()) options["target_parameters"] = shortest_targets(parameters, other_parameters);
+  if (!is_multimodal(spec)) return options;
+
+  if (!lora.train_modules.empty()) options["modules_to_save"] = trained_modules(spec);
+  if (!needs_multimodal_class(spec)) {
+    options["exclude_modules"] = R"(model\.(?!language_model\.|layers\.|embed_tokens$).*)";
+    return options;
+  }
+  // Nothing then matches in the text model's class, so peft raises an error instead of skipping the trained modules.
+  options["exclude_modules"] = R"(model\.(?!language_model\.).*)";
+  if (!parameters.empty()) {
+    Json& names = options["target_parameters"] = Json::array();
+    for (const LoraSite& parameter : parameters) names.push_back(parameter.name);
+  }
+  return options;
+}
+
+}  // namespace trainyard
