@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "hub/cached_model.h"
 #include "hub/environment.h"
+#include "model/source/file_names.h"
 #include "model/source/peft_adapter.h"
 #include "recipe/values.h"
 
@@ -70,10 +71,10 @@ std::string without_owner(const std::string& name) {
 }  // namespace
 
 Json sample_weights(const TensorReader& files, const ModelSpec& spec) {
+  const FileNames names(spec, files);
   Json samples = Json::object();
   for (const TensorSpec& tensor : spec.tensors) {
-    const StoredTensor* stored = files.find(tensor.name);
-    if (stored == nullptr) stored = files.find(tensor.bare_name);
+    const StoredTensor* stored = files.find(names.whole(tensor));
     if (stored == nullptr || (stored->dtype != "F32" && stored->dtype != "BF16" && stored->dtype != "F16")) continue;
     samples[tensor.name] = read_floats(files, *stored, 0, std::min(kSampledValues, stored->elements()));
   }
