@@ -4,58 +4,33 @@ give it at inference, and nothing else is trained."""
 import json
 import random
 import re
-import sys
 from collections import defaultdict
-from pathlib import Path
 
 import jinja2
 import materials
 import pytest
-from generated_chats import SCRIPTS, TOOLS, Chat
+from generated_chats import TOOLS, Chat
 from product import json_lines, trainyard, write_recipe
+from real_templates import TOKENS, make_tokenizer
 from text_probe import supervised_spans
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
-from transformers import PreTrainedTokenizerFast
 
-TEMPLATES = Path(sys.prefix) / "apart/trl/chat_templates"
-# The BOS and end-of-turn tokens, and the templates.
-FAMILIES = {
-    ("<|begin_of_text|>", "<|eot_id|>"): "llama3 llama3_1 llama3_1_v2 llama3_2",
-    ("<s>", "</s>"): "mistral mistral_v2 mistral_v3 mistral_7b_v0_3 mistral_nemo tinyllama",
-    ("<|endoftext|>", "<|im_end|>"): "qwen2 qwen2_base qwen2_5 qwen2_5_v2 qwen2_5_base qwen3 qwen3_v2 smollm2 "
-    "qwen3_instruct_2507 qwen3_instruct_2507_v2 qwen3_thinking_2507",
-    ("<\uff5cbegin▁of▁sentence\uff5c>", "<\uff5cend▁of▁sentence\uff5c>"): "deepseek_r1_distill deepseek_r1_distill_v2",
-    ("<s>", "<|end|>"): "phi3 phi3_5",
-}
-CASES = {name: tokens for tokens, names in FAMILIES.items() for name in names.split()}
-SPECIAL = re.compile(r"<[|\uff5c][\w▁]+[|\uff5c]>|\[/?(?:INST|SYSTEM_PROMPT|TOOL_\w+|AVAILABLE_TOOLS)\]")
+# Other revisions of templates that are tested by default.
+SLOW = re.compile(r"gemma4(_v[34789])?|qwen3_[68]|smollm3|phi4(_mini_reasoning)?")
+CASES = [pytest.param(name, marks=[pytest.mark.slow] if SLOW.fullmatch(name) else []) for name in TOKENS]
 WORD = re.compile(r"Qz\d+zQ")
-
-
-def make_tokenizer(template, begin, end):
-    tokenizer = Tokenizer(models.BPE())
-    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.decoder = decoders.ByteLevel()
-    trainer = trainers.BpeTrainer(
-        vocab_size=700,
-        special_tokens=sorted({begin, end, *SPECIAL.findall(template)}),
-        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
-        show_progress=False,
-    )
-    # With tokens that would span the boundary between a prompt and its reply.
-    tokenizer.train_from_iterator([*SCRIPTS, template, *[" Qz\n\n\n Qz"] * 99], trainer)
-    return PreTrainedTokenizerFast(tokenizer_object=tokenizer, bos_token=begin, eos_token=end, chat_template=template)
 
 
 class Inference:
     """What transformers gives the model."""
 
-    def __init__(self, tokenizer):
-        self.tokenizer = tokenizer
+    def __init__(self, name):
+        self.tokenizer, self.tokens = make_tokenizer(name), TOKENS[name]
+        template = self.tokenizer.chat_template
         question = {"role": "user", "content": "Q"}
-        self.takes_tools = "Finds trains" in self.render([question], TOOLS)
+        self.takes_tools = "Finds trains" in self.render([question], TOOLS) and "tool_calls" in template
         self.takes_system = "Brief" in self.render([{"role": "system", "content": "Brief"}, question])
-        self.has_reasoning_field = "reasoning_content" in tokenizer.chat_template
+        self.has_reasoning_field = "reasoning_content" in template or self.tokens.thoughts[0] != "<think>"
+        self.has_json_arguments = "<parameter=" not in template and '<|"|>' not in template
 
     def render(self, messages, tools=None, **variables):
         try:
@@ -79,33 +54,41 @@ def without_ids(text):
 
 
 def assert_reply(inference, chat, index, variables, stretch):
-    tokenizer, message = inference.tokenizer, chat.messages[index]
+    tokenizer, tokens, message = inference.tokenizer, inference.tokens, chat.messages[index]
     prompt, reply = (tokenizer.decode(ids) for ids in stretch)
     assert without_ids(prompt) == without_ids(inference.prompt(chat, index, variables))
     # The delimiter that was typed into a message is not a token.
     typed = f"zQ {chat.typed} Qz"
-    assert stretch[0].count(tokenizer.eos_token_id) == prompt.count(chat.typed) - prompt.count(typed)
+    end = tokenizer.convert_tokens_to_ids(tokens.end_of_turn)
+    assert stretch[0].count(end) == prompt.count(chat.typed) - prompt.count(typed)
     assert typed in prompt or stretch[0] == tokenizer.encode(prompt, add_special_tokens=False)
     assert prompt.count(tokenizer.bos_token) <= 1 or not prompt.startswith(tokenizer.bos_token * 2)
 
     reasoning = chat.reasoning.get(index, "")
     assert WORD.findall(reply) == WORD.findall(reasoning + json.dumps(message))
     assert message["content"] in reply and reasoning in reply
-    assert stretch[1][-1] == tokenizer.eos_token_id and stretch[1].count(tokenizer.eos_token_id) == 1
-    for call in message.get("tool_calls", []):
+    calls = message.get("tool_calls", [])
+    stops = tokenizer.convert_tokens_to_ids([tokens.end_of_turn, tokens.end_of_calls or tokens.end_of_turn])
+    assert [token for token in stretch[1] if token in stops] == [stretch[1][-1]] == [stops[bool(calls)]]
+    for call in calls if inference.has_json_arguments else []:
         assert json.dumps(call["function"]["arguments"]) in reply
-    is_thinking = prompt.rstrip().endswith("<think>")
-    assert reply.count("<think>") + is_thinking == reply.count("</think>") >= bool(reasoning)
+    opening, closing = tokens.thoughts
+    is_thinking = prompt.rstrip().endswith(opening.rstrip())
+    assert reply.count(opening) + is_thinking == reply.count(closing) >= bool(reasoning)
+    assert opening == "<think>" or "think>" not in reply
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_each_reply_is_trained_after_the_prompt_of_inference(name, tmp_path):
-    tokenizer = make_tokenizer((TEMPLATES / f"{name}.jinja").read_text(), *CASES[name])
+    inference = Inference(name)
+    tokenizer = inference.tokenizer
     tokenizer.save_pretrained(tmp_path / "tokenizer")
-    inference = Inference(tokenizer)
     generator = random.Random(name)
-    chats = [Chat(generator, tokenizer.eos_token, inference.takes_tools and index % 2 == 0) for index in range(40)]
-    variables = [{} if chat.reasoning or generator.random() < 0.7 else {"enable_thinking": False} for chat in chats]
+    chats = [Chat(generator, TOKENS[name].end_of_turn, inference.takes_tools and index % 2 == 0) for index in range(40)]
+    thinking = [{"enable_thinking": True}] if re.match("gemma4|qwen3_5_nothink", name) else [{}]
+    variables = [
+        generator.choice(thinking if chat.reasoning else [*thinking, {}, {"enable_thinking": False}]) for chat in chats
+    ]
     rows = [chat.row() | {"chat_template_kwargs": own or None} for chat, own in zip(chats, variables, strict=True)]
     settings = {
         "model.source": "preset:tiny-llama",

@@ -22,8 +22,8 @@ from tokenizer_materials import (
     train_qwen,
     train_sentencepiece,
 )
-from tokenizers import Tokenizer
-from transformers import AutoTokenizer
+from tokenizers import Tokenizer, models
+from transformers import AutoTokenizer, Qwen3_5Tokenizer
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
 probe = pytest.fixture(running_probe, name="probe")
@@ -217,6 +217,19 @@ def test_a_vocabulary_with_merges_is_read_as_transformers_reads_it(probe, tmp_pa
     for text in TEXTS:
         assert ids_of(probe, text, special=True) == reference(text).input_ids, ascii(text)
     assert_export_keeps_the_ids(probe, facts, tmp_path / "saved", "llama")
+
+
+def test_qwen3_5s_vocabulary_gets_its_own_splitter_though_the_config_names_qwen2s(probe, tmp_path):
+    vocab, merges = models.BPE.read_file(*train_qwen().model.save(str(tmp_path)))
+    write_json(tmp_path / "tokenizer_config.json", {"tokenizer_class": "Qwen2Tokenizer"})
+    write_json(tmp_path / "config.json", {"model_type": "qwen3_5"})
+    probe.load(tmp_path)
+    probe.ask("save", folder=tmp_path / "saved")
+    saved, reference = Tokenizer.from_file(str(tmp_path / "saved/tokenizer.json")), Qwen3_5Tokenizer(vocab, merges)
+    for text in TEXTS:
+        assert ids_of(probe, text, special=True) == reference(text).input_ids, ascii(text)
+        words = reference.backend_tokenizer.pre_tokenizer.pre_tokenize_str(text)
+        assert saved.pre_tokenizer.pre_tokenize_str(text) == words, ascii(text)
 
 
 def test_gpt2_without_its_tokenizer_json(probe, tmp_path):

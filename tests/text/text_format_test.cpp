@@ -5,6 +5,7 @@
 #include "support/registry.h"
 #include "support/scratch.h"
 #include "text/chat/text_format.h"
+#include "text/chat/thoughts.h"
 
 namespace trainyard {
 namespace {
@@ -59,6 +60,58 @@ QString load_error(const Scratch& scratch, const std::string& chat_template = "a
 class TextFormatTest : public QObject {
   Q_OBJECT
  private slots:
+  void reasoningIsReadInThinkTagsHoweverAReplyIsSplit() {
+    struct Case {
+      const char* source;
+      bool is_opened;
+      std::string reply;
+      std::string text;
+    };
+    const char* harmony = "<|channel|>analysis<|message|>";
+    const std::string both = "<think>\na < b\n</think>\n\nYes.";
+    const std::vector<Case> cases = {
+        {harmony, false, "<|channel|>analysis<|message|>a < b<|end|><|start|>assistant<|channel|>final<|message|>Yes.",
+         both},
+        {harmony, false, "<|channel|>final<|message|>Yes <|channel|>final<|message|>",
+         "Yes <|channel|>final<|message|>"},
+        {harmony, false, "<|channel|>analysis<|message|>cut<|end", "<think>\ncut<|end"},
+        {harmony, false, "<|chan", "<|chan"},
+        {"<channel|>", false, "<|channel>thought\na < b\n<channel|>Yes.", both},
+        {"<channel|>", true, "a < b<channel|>Yes.", both},
+        {"<channel|>", false, "<|channel>thought\n<channel|>Yes.", "Yes."},
+        {"<channel|>", false, "A <channel|> tag", "A <channel|> tag"},
+        {"<think>", true, "a < b\n</think>\n\nYes.", both},
+        {"<think>", false, "<think>a</think><|channel>thought\n", "<think>a</think><|channel>thought\n"}};
+    for (const auto& [source, is_opened, reply, expected] : cases) {
+      for (std::size_t size = 1; size <= reply.size(); ++size) {
+        text::ThoughtReader reader(text::ThoughtSyntax::of_template(source), is_opened);
+        std::string read;
+        for (std::size_t at = 0; at < reply.size(); at += size) read += reader.read(reply.substr(at, size), true);
+        QCOMPARE(read + reader.read(""), expected);
+      }
+    }
+  }
+
+  void reasoningInATemplatesOwnTagsIsTrainedAndNotLost() {
+    // Like Gemma 4's, this template removes the reasoning from a reply's text.
+    const TextFormat format = with_template(
+        "{% for m in messages %}{{ m.role[0] }}:{{ m.content.split('<channel|>')[-1] }}<|im_end|>{% endfor %}"
+        "{% if add_generation_prompt %}a:{% endif %}");
+    for (const char* reply : {"<|channel>thought\nSo.\n<channel|>Yes.", "<think>So.</think>Yes."}) {
+      QCOMPARE(marked(format, chat({"Q", reply})), "u:Q<|im_end|>a:«<|channel>thought\nSo.\n<channel|>Yes.<|im_end|>»");
+    }
+  }
+
+  void reasoningAfterAPromptThatTurnsThinkingOffIsRejected() {
+    // Like SmolLM3's, this template would render a second think block.
+    const TextFormat format = with_template(
+        "{% for m in messages %}{{ m.role[0] }}:{{ '<think></think>' if m.role == 'assistant' }}{{ m.content "
+        "}}<|im_end|>"
+        "{% endfor %}{% if add_generation_prompt %}a:<think></think>{% endif %}");
+    QVERIFY(
+        input_error_of([&] { marked(format, chat({"Q", "<think>So.</think>Yes."})); }).contains("turn thinking off"));
+  }
+
   void presetIdsAreBytes() {
     const TextFormat format = TextFormat::load(std::nullopt, "auto");
     QCOMPARE(format.vocabulary_size(), 259);

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "modalities/text/fields/fields.h"
 #include "text/chat/message_conversion.h"
+#include "text/chat/thoughts.h"
 
 namespace trainyard {
 namespace {
@@ -58,9 +59,9 @@ std::string readable_prompt(const Json& messages, const std::string& constant_sy
   return fmt::format("{}", fmt::join(lines, "\n"));
 }
 
-std::string decode_reply(const TextFormat& format, std::span<const Token> reply) {
+std::string decode_reply(const TextFormat& format, std::span<const Token> prompt, std::span<const Token> reply) {
   const auto end = std::ranges::find_first_of(reply, format.stop_tokens());
-  return format.decode(reply.first(end - reply.begin()));
+  return text::ThoughtReader(format, prompt).read(format.decode(reply.first(end - reply.begin())));
 }
 
 std::string find_constant_system(const DataFile& file, const ExampleParser& parser) {

@@ -25,8 +25,8 @@ std::optional<Exchange> last_exchange(const Json& messages);
 /// `constant_system` is left out.
 std::string readable_prompt(const Json& messages, const std::string& constant_system);
 
-/// The text of a ready-made reply, without the token that ends it.
-std::string decode_reply(const TextFormat& format, std::span<const Token> reply);
+/// The text of a ready-made reply, as generation would give it: without the token that ends it.
+std::string decode_reply(const TextFormat& format, std::span<const Token> prompt, std::span<const Token> reply);
 
 /// Returns the system message that the file's first chats all have, or else "". Throws FileError.
 std::string find_constant_system(const DataFile& file, const ExampleParser& parser);

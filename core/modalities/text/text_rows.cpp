@@ -4,6 +4,7 @@
 #include "modalities/text/chat_text.h"
 #include "modalities/text/text_modality.h"
 #include "modalities/text/text_samples.h"
+#include "text/chat/thoughts.h"
 
 // TextModality's way back from samples to the rows that they came from.
 
@@ -18,9 +19,14 @@ class RowReader {
         parser_(parser),
         format_(format),
         detail_(detail),
-        constant_system_(detail == RowDetail::kFields ? "" : find_constant_system(file, parser)) {
-    if (format.chat_template_source().find("<think>") == std::string::npos) return;
-    empty_thoughts_ = format.encode("<think>\n\n</think>\n\n", false);
+        constant_system_(detail == RowDetail::kFields ? "" : find_constant_system(file, parser)),
+        thoughts_(text::ThoughtSyntax::of_template(format.chat_template_source())) {
+    if (thoughts_.has_think_tags() && format.chat_template_source().find(text::kThinkOpen) == std::string::npos) return;
+    empty_thoughts_.push_back(format.encode(thoughts_.no_thoughts, false));
+    // The prompt may have opened them.
+    if (thoughts_.no_thoughts.starts_with(thoughts_.opening)) {
+      empty_thoughts_.push_back(format.encode(thoughts_.no_thoughts.substr(thoughts_.opening.size()), false));
+    }
   }
 
   /// `samples` are all from this file.
@@ -61,7 +67,7 @@ class RowReader {
     std::optional<Exchange> exchange = last_exchange(chat.messages);
     if (!exchange) return;
     row.prompt = readable_prompt(exchange->prompt, constant_system_);
-    row.reference = std::move(exchange->reply);
+    row.reference = text::ThoughtReader(thoughts_).read(exchange->reply);
     if (exchange->prompt.empty()) return;
     if (detail_ == RowDetail::kPromptIds)
       row.prompt_ids = format_.encode_prompt(exchange->prompt, chat.tools, chat.variables);
@@ -72,15 +78,17 @@ class RowReader {
   /// Adjusts the row where the template trains on more than the reply's text.
   void follow_template(const Chat& chat, const Exchange& exchange, RowContent& row) const {
     const LabelledTokens sample = std::move(format_.encode_chat(chat.messages, chat.tools, chat.variables).front());
-    const ReplySpan span = find_last_reply(sample.labels);
-    std::span<const Token> reply = std::span(sample.input_ids).subspan(span.begin, span.end - span.begin);
+    ReplySpan reply = find_last_reply(sample.labels);
+    const std::span<const Token> ids = std::span(sample.input_ids).first(reply.end);
     // With this block in its prompt, a base model answers at once too, instead of being cut off while it thinks.
-    if (std::ranges::mismatch(empty_thoughts_, reply).in1 == empty_thoughts_.end()) {
-      reply = reply.subspan(empty_thoughts_.size());
-      if (!row.prompt_ids.empty()) std::ranges::copy(empty_thoughts_, std::back_inserter(row.prompt_ids));
+    for (const std::vector<Token>& block : empty_thoughts_) {
+      if (std::ranges::mismatch(block, ids.subspan(reply.begin)).in1 != block.end()) continue;
+      reply.begin += block.size();
+      if (!row.prompt_ids.empty()) std::ranges::copy(block, std::back_inserter(row.prompt_ids));
+      break;
     }
     // Each template writes a tool call in its own way, and the model answers in that way.
-    if (exchange.calls_tools) row.reference = decode_reply(format_, reply);
+    if (exchange.calls_tools) row.reference = decode_reply(format_, ids.first(reply.begin), ids.subspan(reply.begin));
   }
 
   void add_tokens(const LabelledTokens& tokens, RowContent& row) const {
@@ -88,7 +96,8 @@ class RowReader {
     const std::span<const Token> prompt = std::span(tokens.input_ids).first(reply.begin);
     row.prompt = format_.decode(prompt);
     if (reply.begin == reply.end) return;
-    row.reference = decode_reply(format_, std::span(tokens.input_ids).subspan(reply.begin, reply.end - reply.begin));
+    row.reference =
+        decode_reply(format_, prompt, std::span(tokens.input_ids).subspan(reply.begin, reply.end - reply.begin));
     if (detail_ == RowDetail::kPromptIds) row.prompt_ids.assign(prompt.begin(), prompt.end());
   }
 
@@ -97,7 +106,9 @@ class RowReader {
   const TextFormat& format_;
   RowDetail detail_;
   std::string constant_system_;
-  std::vector<Token> empty_thoughts_;  ///< What a reasoning template puts before a reply that has no reasoning.
+  text::ThoughtSyntax thoughts_;
+  /// What a reasoning template may put before a reply that has no reasoning.
+  std::vector<std::vector<Token>> empty_thoughts_;
 };
 
 }  // namespace

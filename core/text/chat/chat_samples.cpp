@@ -174,6 +174,11 @@ class SampleBuilder {
     const std::string_view prompt =
         is_known ? std::string_view(last_prompt_).substr(0, index == trained_.back() ? kNotFound : prompt_ends_[index])
                  : own_prompt;
+    if (index > 0 && !(*turns_)[index].reasoning.empty() && caps_->thoughts.is_closed_by(prompt)) {
+      throw_for_message(index,
+                        "has reasoning, but the chat template's arguments turn thinking off. Most templates turn it on "
+                        "with model.template_kwargs: {enable_thinking: true}");
+    }
     const bool is_prefix = is_known ? prompt.size() <= shared_prefix_ : samples_.back().text.starts_with(prompt);
     if (is_prefix && index + 1 < messages_.size() && join_last_sample(index, prompt.size())) {
       if (index == trained_.back()) sentinels.find_in(try_render(chat_with_sentinels(sentinels), false));
@@ -243,7 +248,7 @@ class SampleBuilder {
     const std::string before = before_reply(question_);
     const bool follows_prompt = before.starts_with(question_prompt()) && alone.starts_with(question_prompt());
     std::size_t begin = common_prefix(alone, before);
-    const bool is_thinking = trim_right(prompt).ends_with(kThinkOpen);
+    const bool is_thinking = caps_->thoughts.is_opened_by(prompt);
     if (follows_prompt && !is_thinking) begin = question_prompt().size();
     const std::string_view body = std::string_view(alone).substr(begin);
     std::string reply(through_end_of_turn(body).empty() ? std::string(trim_right(body)) + caps_->end_of_turn
@@ -252,14 +257,11 @@ class SampleBuilder {
     if (is_thinking) {
       if (trim_left(reply).starts_with(kThinkOpen))
         throw_for_message(index, "opens a think block and does not close it");
-      const std::string block = think_block_of(reasoning).substr(kThinkOpen.size());
+      const std::string block = caps_->thoughts.block(reasoning).substr(trim_right(caps_->thoughts.opening).size());
       return block.substr(prompt.ends_with('\n') ? 1 : 0) + reply;
     }
     if (reasoning.empty()) return reply;
-    if (trim_right(prompt).ends_with(kThinkClose)) {
-      throw_for_message(index, "has reasoning, but the chat template's arguments turn thinking off");
-    }
-    return think_block_of(reasoning) + std::string(without_empty_think_block(reply));
+    return caps_->thoughts.block(reasoning) + std::string(without_empty_think_block(reply));
   }
 
   [[noreturn]] void throw_for_message(std::size_t index, std::string_view problem) const {

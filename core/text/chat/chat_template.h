@@ -26,6 +26,8 @@ class ChatTemplate {
   [[nodiscard]] const TemplateSource& source() const { return source_; }
   /// The text that ends a reply, such as "<|im_end|>".
   [[nodiscard]] const std::string& end_of_turn() const { return caps_.end_of_turn; }
+  /// The token that ends tool calls instead, or empty.
+  [[nodiscard]] const std::string& end_of_calls() const { return caps_.end_of_calls; }
   /// If false, a system message is put at the start of the first user message.
   [[nodiscard]] bool supports_system() const { return caps_.supports_system; }
 

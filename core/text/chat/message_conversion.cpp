@@ -53,6 +53,7 @@ void take_inline_reasoning(Turn& turn, const TemplateCapabilities& caps) {
 }
 
 void read_reasoning(Turn& turn, const Json& message, const TemplateCapabilities& caps) {
+  turn.content = ThoughtReader(caps.thoughts).read(turn.content);
   take_inline_reasoning(turn, caps);
   for (const char* field : kReasoningFields) {
     const std::string text = text_of(message, field);
@@ -179,9 +180,7 @@ void throw_dropped_field(std::string_view field) {
                   field));
 }
 
-std::string think_block_of(const std::string& reasoning) {
-  return fmt::format("{}\n{}\n{}\n\n", kThinkOpen, reasoning, kThinkClose);
-}
+std::string think_block_of(const std::string& reasoning) { return ThoughtSyntax().block(reasoning); }
 
 Json Turn::message(const TemplateCapabilities& caps) const {
   Json result = {{"role", role}, {"content", caps.supports_reasoning_field ? content : think_block + content}};

@@ -98,7 +98,10 @@ class Prober {
   void detect_reasoning(std::string_view source) {
     Json reply = message("assistant", "Yes.");
     reply["thinking"] = reply["reasoning_content"] = placeholder(0);
-    caps.supports_reasoning_field = contains(try_render(after_question({reply}), tools_, false), placeholder(0));
+    caps.thoughts = ThoughtSyntax::of_template(source);
+    // A template with its own syntax never gets <think> tags, even if it renders the field only beside tool calls.
+    caps.supports_reasoning_field =
+        !caps.thoughts.has_think_tags() || contains(try_render(after_question({reply}), tools_, false), placeholder(0));
     caps.parses_think_tags = contains(source, kThinkClose);
   }
 
@@ -126,6 +129,15 @@ class Prober {
     caps.all_delimiters = std::move(delimiters);
   }
 
+  void detect_end_of_calls() {
+    if (!caps.calls) return;
+    const std::string text = render_call(*caps.calls);
+    if (contains(std::string_view(text).substr(text.rfind(placeholder(3))), caps.end_of_turn)) return;
+    for (const std::string& token : std::span(caps.all_delimiters).subspan(caps.turn_delimiters.size())) {
+      if (trim_right(text).ends_with(token)) caps.end_of_calls = token;
+    }
+  }
+
   TemplateCapabilities caps;
 
  private:
@@ -147,11 +159,15 @@ class Prober {
     }
   }
 
-  [[nodiscard]] bool renders_call(const ToolCallFormat& form) const {
+  [[nodiscard]] std::string render_call(const ToolCallFormat& form) const {
     Json reply = message("assistant", form.has_null_content ? Json() : Json(""));
     const char* id = form.has_short_id ? "abc123xyz" : "call_abc123xyz";
     reply["tool_calls"] = Json::array({form.call(id, placeholder(2), {{"city", placeholder(3)}})});
-    const std::string text = try_render(after_question({reply}), tools_, false);
+    return try_render(after_question({reply}), tools_, false);
+  }
+
+  [[nodiscard]] bool renders_call(const ToolCallFormat& form) const {
+    const std::string text = render_call(form);
     // An object rendered without tojson comes out as a Python repr.
     return contains(text, placeholder(2)) && contains(text, placeholder(3)) && !contains(text, "{'city'") &&
            !contains(text, R"(\"city\")");
@@ -189,6 +205,7 @@ std::optional<TemplateCapabilities> detect_capabilities(const RenderJson& render
   prober.detect_tools();
   prober.detect_reasoning(source);
   prober.detect_delimiters(source, tokenizer, std::move(delimiters));
+  prober.detect_end_of_calls();
   return prober.caps;
 }
 

@@ -8,13 +8,11 @@
 #include <vector>
 
 #include "base/json.h"
+#include "text/chat/thoughts.h"
 
 namespace trainyard::text {
 
 class Tokenizer;
-
-constexpr std::string_view kThinkOpen = "<think>";
-constexpr std::string_view kThinkClose = "</think>";
 
 /// Placeholder content for probing a template. Digits survive trimming, case changes and JSON encoding.
 constexpr std::string_view kPlaceholder = "9027182818284";
@@ -34,6 +32,8 @@ struct TemplateCapabilities {
   std::string bos_token;  ///< Empty if the tokenizer has none.
   std::string eos_token;
   std::string end_of_turn;  ///< Such as "<|im_end|>". The EOS token if the template renders nothing after a reply.
+  /// The token that ends a reply's tool calls in place of `end_of_turn`, such as gpt-oss's "<|call|>". Usually empty.
+  std::string end_of_calls;
   /// The assistant header, for a template that ignores add_generation_prompt. Otherwise empty.
   std::string missing_header;
   bool requires_system = false;
@@ -46,6 +46,7 @@ struct TemplateCapabilities {
   std::optional<ToolCallFormat> calls;  ///< Empty if the template does not render tool calls.
   bool supports_reasoning_field = false;
   bool parses_think_tags = false;
+  ThoughtSyntax thoughts;
 
   /// The special tokens that separate turns. Inside a message they are escaped.
   std::vector<std::string> turn_delimiters;

@@ -250,6 +250,10 @@ std::string TextFormat::end_of_turn() const {
 
 std::vector<Token> TextFormat::stop_tokens() const {
   std::vector<Token> stops{eos_token_id()};
+  if (const auto& with_tools = impl_->tool_template ? impl_->tool_template : impl_->chat_template;
+      with_tools && !with_tools->end_of_calls().empty()) {
+    stops.insert(stops.begin(), impl_->files->tokenizer().id_of(with_tools->end_of_calls()));
+  }
   const std::string marker = end_of_turn();
   // A marker that is ordinary text could also occur inside a reply.
   const auto added = impl_->files->tokenizer().find_added_token(marker);

@@ -39,8 +39,9 @@ TokenizerJson with_model(TokenizerJson vocabulary, TokenizerJson merges) {
 void set_pre_tokenizer(TokenizerJson& json, WordSplitter rule, bool add_prefix_space) {
   json["pre_tokenizer"] = byte_level(add_prefix_space, rule == WordSplitter::kGpt2);
   if (rule == WordSplitter::kGpt2) return;
+  const std::string_view regex = rule == WordSplitter::kQwen35 ? kQwen35Regex : kQwenRegex;
   const TokenizerJson split{
-      {"type", "Split"}, {"pattern", {{"Regex", kQwenRegex}}}, {"behavior", "Isolated"}, {"invert", false}};
+      {"type", "Split"}, {"pattern", {{"Regex", regex}}}, {"behavior", "Isolated"}, {"invert", false}};
   json["normalizer"] = {{"type", "NFC"}};
   json["pre_tokenizer"] = {{"type", "Sequence"}, {"pretokenizers", {split, json["pre_tokenizer"]}}};
 }

@@ -16,7 +16,7 @@ TokenizerJson byte_tokenizer_json();
 TokenizerJson convert_tiktoken(std::string_view ranks);
 
 /// The pre-tokenizer to use, which vocab.json and merges.txt do not specify.
-enum class WordSplitter : std::uint8_t { kGpt2, kQwen };
+enum class WordSplitter : std::uint8_t { kGpt2, kQwen, kQwen35 };
 TokenizerJson convert_vocab_and_merges(TokenizerJson vocabulary, std::string_view merges, WordSplitter rule,
                                        bool add_prefix_space);
 

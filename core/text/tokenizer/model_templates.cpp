@@ -12,6 +12,7 @@ namespace {
 
 constexpr const char* kPlainFile = "chat_template.jinja";
 constexpr const char* kToolUseFile = "additional_chat_templates/tool_use.jinja";
+constexpr const char* kProcessorTemplateFile = "chat_template.json";
 
 std::optional<TemplateSource> template_if_present(const fs::path& file) {
   return fs::exists(file) ? std::optional(read_template(file)) : std::nullopt;
@@ -26,6 +27,16 @@ std::optional<TemplateSource> named_template(const Json& templates, const std::s
   }
   if (!found.is_string()) return std::nullopt;
   return TemplateSource{.text = found.get<std::string>(), .origin = file.string()};
+}
+
+/// Returns the "chat_template" field and its file. A vision-language model may have it only in its processor's files.
+std::pair<Json, fs::path> listed_templates(const fs::path& folder, const Json& config) {
+  std::pair<Json, fs::path> found{config.value("chat_template", Json()), folder / kConfigFile};
+  for (const char* name : {kProcessorTemplateFile, "processor_config.json"}) {
+    if (folder.empty() || (!found.first.is_null() && found.first != Json(""))) break;
+    found = {read_object_if_present(folder / name).value("chat_template", Json()), folder / name};
+  }
+  return found;
 }
 
 void write_template(const fs::path& file, const std::optional<TemplateSource>& source) {
@@ -55,10 +66,9 @@ TemplateSources read_chat_templates(const fs::path& folder, const Json& config) 
     found = {.plain = template_if_present(folder / kPlainFile), .tool_use = template_if_present(folder / kToolUseFile)};
   }
   if (!found.plain && !found.tool_use) {
-    const Json listed = config.value("chat_template", Json());
+    const auto [listed, file] = listed_templates(folder, config);
     if (listed.is_null() || listed == Json("")) return {};
-    found = {.plain = named_template(listed, "default", folder / kConfigFile),
-             .tool_use = named_template(listed, "tool_use", folder / kConfigFile)};
+    found = {.plain = named_template(listed, "default", file), .tool_use = named_template(listed, "tool_use", file)};
   }
   if (!found.plain) {
     throw SettingError("model.template", fmt::format("{} has no chat template named 'default'. Save the one that you "
@@ -71,6 +81,8 @@ TemplateSources read_chat_templates(const fs::path& folder, const Json& config) 
 void write_templates(const fs::path& folder, const TemplateSources& templates) {
   write_template(folder / kPlainFile, templates.plain);
   write_template(folder / kToolUseFile, templates.tool_use);
+  // transformers' processors would prefer it.
+  fs::remove(folder / kProcessorTemplateFile);
 }
 
 }  // namespace trainyard::text

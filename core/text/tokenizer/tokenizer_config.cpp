@@ -31,10 +31,6 @@ Document checked_object(const fs::path& path, Document object) {
   return object;
 }
 
-Json read_object_if_present(const fs::path& path) {
-  return fs::exists(path) ? checked_object(path, read_json(path)) : Json::object();
-}
-
 /// In tokenizer_config.json, transformers treats an object as a token only if it is tagged with __type.
 void tag_token_objects(Json& tokens) {
   for (Json& entry : tokens) {
@@ -66,6 +62,10 @@ TokenizerJson parse_tokenizer_json(const fs::path& path, const std::string& text
   }
 }
 
+Json read_object_if_present(const fs::path& path) {
+  return fs::exists(path) ? checked_object(path, read_json(path)) : Json::object();
+}
+
 Json read_tokenizer_config(const fs::path& folder) {
   Json config = read_object_if_present(folder / kConfigFile);
   // A config that lists its added tokens supersedes the older files.
@@ -91,9 +91,12 @@ void read_legacy_added_tokens(const fs::path& folder, Json& config) {
 }
 
 std::string family_of(const fs::path& folder, const Json& config) {
-  Json name = config.value("tokenizer_class", Json());
-  if (!name.is_string()) name = read_object_if_present(folder / "config.json").value("model_type", Json());
-  return lower_case(content_of(name).value_or(""));
+  const std::string name = lower_case(content_of(config.value("tokenizer_class", Json())).value_or(""));
+  if (!name.empty() && !name.starts_with("qwen2")) return name;
+  const std::string type =
+      content_of(read_object_if_present(folder / "config.json").value("model_type", Json())).value_or("");
+  // Qwen3.5's folders name Qwen 2's class, and transformers overrides it.
+  return name.empty() || type.starts_with("qwen3_5") ? lower_case(type) : name;
 }
 
 void add_default_special_tokens(const std::string& family, Json& config) {
@@ -102,6 +105,12 @@ void add_default_special_tokens(const std::string& family, Json& config) {
   };
   if (family.starts_with("gpt2")) imply({"bos_token", "eos_token", "unk_token"}, "<|endoftext|>");
   if (family.starts_with("qwen")) imply({"eos_token", "pad_token"}, "<|endoftext|>");
+  if (family.starts_with("gemma")) {
+    imply({"bos_token"}, "<bos>");
+    imply({"eos_token"}, "<eos>");
+    imply({"unk_token"}, "<unk>");
+    imply({"pad_token"}, "<pad>");
+  }
   if (family.starts_with("llama")) {
     imply({"bos_token"}, "<s>");
     imply({"eos_token"}, "</s>");

@@ -19,6 +19,9 @@ constexpr const char* kSpecialTokensFile = "special_tokens_map.json";
 /// Parses `text` as a JSON object. `path` is for error messages. Throws FileError.
 TokenizerJson parse_tokenizer_json(const std::filesystem::path& path, const std::string& text);
 
+/// Returns an empty object if there is no such file. Throws FileError.
+Json read_object_if_present(const std::filesystem::path& path);
+
 /// Reads a folder's tokenizer_config.json, merged with special_tokens_map.json. Throws FileError.
 Json read_tokenizer_config(const std::filesystem::path& folder);
 /// Merges added_tokens.json into `config`, for a folder without tokenizer.json.

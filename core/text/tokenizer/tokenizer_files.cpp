@@ -33,6 +33,7 @@ bool is_set(const Json& config, const char* option) { return config.value(option
 
 WordSplitter word_splitter_of(const fs::path& folder, const std::string& family) {
   if (family.starts_with("gpt2")) return WordSplitter::kGpt2;
+  if (family.starts_with("qwen3_5")) return WordSplitter::kQwen35;
   if (family.starts_with("qwen")) return WordSplitter::kQwen;
   throw FileError(
       folder / kConfigFile,
