@@ -60,7 +60,7 @@ bool ReplyText::append(Token token) {
 
 bool ReplyText::settle(bool may_grow) {
   const SettledText settled = settle_text(held_back_, stops_, may_grow);
-  text_ += settled.text;
+  text_ += thoughts_.read(settled.text, may_grow && !settled.stopped);
   held_back_.erase(0, settled.bytes);
   return settled.stopped;
 }

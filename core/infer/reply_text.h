@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "text/chat/text_format.h"
+#include "text/chat/thoughts.h"
 
 namespace trainyard {
 
@@ -19,11 +20,13 @@ struct SettledText {
 /// partial UTF-8 character is held back, so that streamed text never has to be retracted.
 SettledText settle_text(std::string_view bytes, std::span<const std::string> stops, bool may_grow);
 
-/// Detokenizes a reply as it grows, in constant time per token. The text is that of settle_text() on the whole reply.
+/// Detokenizes a reply as it grows, in constant time per token. The text is that of settle_text() on the whole reply,
+/// with any reasoning in <think> tags.
 class ReplyText {
  public:
   /// `format` and `stops` must outlive it.
-  ReplyText(const TextFormat& format, std::span<const std::string> stops) : format_(&format), stops_(stops) {}
+  ReplyText(const TextFormat& format, std::span<const std::string> stops, std::span<const Token> prompt = {})
+      : format_(&format), stops_(stops), thoughts_(format, prompt) {}
 
   /// Returns whether the reply has reached a stop string, after which nothing may be appended.
   bool append(Token token);
@@ -37,6 +40,7 @@ class ReplyText {
 
   const TextFormat* format_;
   std::span<const std::string> stops_;
+  text::ThoughtReader thoughts_;
   /// The last few tokens. A token's bytes depend on those before it, since decoders strip a text's leading space.
   std::vector<Token> recent_;
   std::size_t recent_bytes_ = 0;

@@ -95,7 +95,7 @@ std::unique_ptr<Search> Search::of(const TextFormat& format, const GenerateReque
 }
 
 Search::Search(const TextFormat& format, const GenerateRequest& request)
-    : request_(request), live_{{request.prompt, ReplyText(format, request.options.stop_strings)}} {
+    : request_(request), live_{{request.prompt, ReplyText(format, request.options.stop_strings, request.prompt)}} {
   if (const std::optional<FinishReason> ending = limit_reached(live_.front())) end_with(live_.front(), *ending);
 }
 
