@@ -18,33 +18,6 @@ constexpr const char* kApache = "Apache-2.0";
 constexpr bool kOpen = false;
 constexpr bool kGated = true;
 
-struct Shape {
-  const char* model_type;
-  int layers;
-  int hidden_size;
-  int intermediate_size;
-  int heads;
-  int kv_heads;
-  int head_dim;
-  int vocab_size;
-  bool is_tied;
-};
-
-KnownModel entry(const char* name, const char* licence, bool is_gated, const Shape& shape) {
-  return {name,
-          licence,
-          is_gated,
-          {{"model_type", shape.model_type},
-           {"num_hidden_layers", shape.layers},
-           {"hidden_size", shape.hidden_size},
-           {"intermediate_size", shape.intermediate_size},
-           {"num_attention_heads", shape.heads},
-           {"num_key_value_heads", shape.kv_heads},
-           {"head_dim", shape.head_dim},
-           {"vocab_size", shape.vocab_size},
-           {"tie_word_embeddings", shape.is_tied}}};
-}
-
 /// Reads `license:` from the front matter of a model card, which only some tools download.
 std::string licence_in(const fs::path& card) {
   constexpr std::string_view kKey = "license: ";
@@ -81,18 +54,36 @@ std::optional<KnownModel> read_cached(const fs::path& cache, const fs::path& fol
 const std::vector<KnownModel>& catalogue() {
   // clang-format off
   static const std::vector<KnownModel> kModels = {
-      entry("HuggingFaceTB/SmolLM2-135M-Instruct", kApache, kOpen, {"llama", 30, 576, 1536, 9, 3, 64, 49152, true}),
-      entry("HuggingFaceTB/SmolLM2-360M-Instruct", kApache, kOpen, {"llama", 32, 960, 2560, 15, 5, 64, 49152, true}),
-      entry("Qwen/Qwen2.5-0.5B-Instruct", kApache, kOpen, {"qwen2", 24, 896, 4864, 14, 2, 64, 151936, true}),
-      entry("meta-llama/Llama-3.2-1B-Instruct", "Llama 3.2", kGated,
-            {"llama", 16, 2048, 8192, 32, 8, 64, 128256, true}),
-      entry("Qwen/Qwen2.5-1.5B-Instruct", kApache, kOpen, {"qwen2", 28, 1536, 8960, 12, 2, 128, 151936, true}),
-      entry("HuggingFaceTB/SmolLM2-1.7B-Instruct", kApache, kOpen, {"llama", 24, 2048, 8192, 32, 32, 64, 49152, true}),
-      entry("Qwen/Qwen3-4B-Instruct-2507", kApache, kOpen, {"qwen3", 36, 2560, 9728, 32, 8, 128, 151936, true}),
-      entry("Qwen/Qwen2.5-7B-Instruct", kApache, kOpen, {"qwen2", 28, 3584, 18944, 28, 4, 128, 152064, false}),
-      entry("meta-llama/Llama-3.1-8B-Instruct", "Llama 3.1", kGated,
-            {"llama", 32, 4096, 14336, 32, 8, 128, 128256, false}),
-      entry("Qwen/Qwen2.5-14B-Instruct", kApache, kOpen, {"qwen2", 48, 5120, 13824, 40, 8, 128, 152064, false}),
+      {"HuggingFaceTB/SmolLM2-135M-Instruct",       kApache,     kOpen,  "smollm2-135m"},
+      {"google/gemma-3-270m-it",                    "Gemma",     kGated, "gemma3-270m"},
+      {"HuggingFaceTB/SmolLM2-360M-Instruct",       kApache,     kOpen,  "smollm2-360m"},
+      {"Qwen/Qwen2.5-0.5B-Instruct",                kApache,     kOpen,  "qwen2.5-0.5b"},
+      {"Qwen/Qwen3.5-0.8B",                         kApache,     kOpen,  "qwen3.5-0.8b", 1.75},
+      {"google/gemma-3-1b-it",                      "Gemma",     kGated, "gemma3-1b"},
+      {"meta-llama/Llama-3.2-1B-Instruct",          "Llama 3.2", kGated, "llama3.2-1b"},
+      {"ibm-granite/granite-3.1-1b-a400m-instruct", kApache,     kOpen,  "granite-3.1-1b-a400m"},
+      {"allenai/OLMo-2-0425-1B-Instruct",           kApache,     kOpen,  "olmo2-1b"},
+      {"Qwen/Qwen2.5-1.5B-Instruct",                kApache,     kOpen,  "qwen2.5-1.5b"},
+      {"HuggingFaceTB/SmolLM2-1.7B-Instruct",       kApache,     kOpen,  "smollm2-1.7b"},
+      {"Qwen/Qwen3.5-2B",                           kApache,     kOpen,  "qwen3.5-2b", 4.55},
+      {"ibm-granite/granite-3.3-2b-instruct",       kApache,     kOpen,  "granite-3.3-2b"},
+      {"HuggingFaceTB/SmolLM3-3B",                  kApache,     kOpen,  "smollm3-3b"},
+      {"microsoft/Phi-4-mini-instruct",             "MIT",       kOpen,  "phi4-mini"},
+      {"google/gemma-3-4b-it",                      "Gemma",     kGated, "gemma3-4b", 8.6},
+      {"Qwen/Qwen3-4B-Instruct-2507",               kApache,     kOpen,  "qwen3-4b-2507"},
+      {"Qwen/Qwen3.5-4B",                           kApache,     kOpen,  "qwen3.5-4b", 9.32},
+      {"google/gemma-4-E2B-it",                     kApache,     kOpen,  "gemma4-e2b", 10.2},
+      {"google/gemma-4-E4B-it",                     kApache,     kOpen,  "gemma4-e4b", 16.0},
+      {"Qwen/Qwen2.5-7B-Instruct",                  kApache,     kOpen,  "qwen2.5-7b"},
+      {"meta-llama/Llama-3.1-8B-Instruct",          "Llama 3.1", kGated, "llama3.1-8b"},
+      {"Qwen/Qwen3.5-9B",                           kApache,     kOpen,  "qwen3.5-9b", 19.3},
+      {"Qwen/Qwen2.5-14B-Instruct",                 kApache,     kOpen,  "qwen2.5-14b"},
+      {"openai/gpt-oss-20b",                        kApache,     kOpen,  "gpt-oss-20b", 13.8,
+       Json::parse(R"({"quantization_config": {"quant_method": "mxfp4"}})")},
+      {"google/gemma-4-26B-A4B-it",                 kApache,     kOpen,  "gemma4-26b-a4b", 51.6},
+      {"Qwen/Qwen3.5-27B",                          kApache,     kOpen,  "qwen3.5-27b", 55.6},
+      {"Qwen/Qwen3-30B-A3B",                        kApache,     kOpen,  "qwen3-30b-a3b"},
+      {"Qwen/Qwen3.5-35B-A3B",                      kApache,     kOpen,  "qwen3.5-35b-a3b", 71.9},
   };
   // clang-format on
   return kModels;

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include <optional>
 #include "base/json.h"
 
 // The models that can be offered without a download: a short shipped catalogue, and those in the Hugging Face cache.
@@ -15,7 +16,10 @@ struct KnownModel {
   std::string name;     ///< Its hub name.
   std::string licence;  ///< Empty if unknown.
   bool is_gated = false;
-  Json config;  ///< Its config.json, or for a catalogue entry the fields that decide its size.
+  std::string preset;  ///< For a catalogue entry, the preset that has its text model's shape.
+  /// The size of its weight files in GB, if they hold more or less than two bytes for each of the preset's parameters.
+  std::optional<double> download_gb;
+  Json config = Json::object();  ///< Its config.json, or for a catalogue entry the fields to add to the preset's.
   bool is_cached = false;
 };
 

@@ -310,20 +310,49 @@ class FromDataTest : public QObject {
     scratch_->write("hub/models--other--broken/refs/main", "not a commit");
     QMap<QString, ModelChoice> models;
     for (const ModelChoice& model : modelChoices({}, 256, withGpu(12))) models[model.name.section('/', 1)] = model;
-    const QMap<QString, double> billions = {{"SmolLM2-135M-Instruct", 0.135}, {"SmolLM2-360M-Instruct", 0.362},
-                                            {"SmolLM2-1.7B-Instruct", 1.71},  {"Qwen2.5-0.5B-Instruct", 0.494},
-                                            {"Qwen2.5-1.5B-Instruct", 1.54},  {"Qwen2.5-7B-Instruct", 7.61},
-                                            {"Qwen2.5-14B-Instruct", 14.7},   {"Qwen3-4B-Instruct-2507", 4.02},
-                                            {"Llama-3.2-1B-Instruct", 1.24},  {"Llama-3.1-8B-Instruct", 8.03}};
+    // A vision-language model counts without its vision tower.
+    const QMap<QString, double> billions = {{"SmolLM2-135M-Instruct", 0.135},
+                                            {"SmolLM2-360M-Instruct", 0.362},
+                                            {"SmolLM2-1.7B-Instruct", 1.71},
+                                            {"Qwen2.5-0.5B-Instruct", 0.494},
+                                            {"Qwen2.5-1.5B-Instruct", 1.54},
+                                            {"Qwen2.5-7B-Instruct", 7.61},
+                                            {"Qwen2.5-14B-Instruct", 14.7},
+                                            {"Qwen3-4B-Instruct-2507", 4.02},
+                                            {"Llama-3.2-1B-Instruct", 1.24},
+                                            {"Llama-3.1-8B-Instruct", 8.03},
+                                            {"gemma-3-270m-it", 0.268},
+                                            {"gemma-3-1b-it", 1.0},
+                                            {"gemma-3-4b-it", 3.88},
+                                            {"gemma-4-E2B-it", 4.63},
+                                            {"gemma-4-E4B-it", 7.46},
+                                            {"gemma-4-26B-A4B-it", 25.2},
+                                            {"Qwen3.5-0.8B", 0.752},
+                                            {"Qwen3.5-2B", 1.88},
+                                            {"Qwen3.5-4B", 4.21},
+                                            {"Qwen3.5-9B", 8.95},
+                                            {"Qwen3.5-27B", 26.9},
+                                            {"Qwen3.5-35B-A3B", 34.7},
+                                            {"Qwen3-30B-A3B", 30.5},
+                                            {"granite-3.1-1b-a400m-instruct", 1.33},
+                                            {"granite-3.3-2b-instruct", 2.53},
+                                            {"OLMo-2-0425-1B-Instruct", 1.48},
+                                            {"SmolLM3-3B", 3.08},
+                                            {"Phi-4-mini-instruct", 3.84},
+                                            {"gpt-oss-20b", 20.9}};
     QCOMPARE(models.size(), billions.size() + 1);
     for (const QString& name : billions.keys()) {
       QVERIFY2(std::abs(static_cast<double>(models[name].parameters) / 1e9 / billions[name] - 1) < 0.006,
                qPrintable(name));
     }
+    QCOMPARE(models["Qwen3-30B-A3B"].activeParameters / 100'000'000, 33);
+    QCOMPARE(models["Qwen3.5-4B"].activeParameters, models["Qwen3.5-4B"].parameters);
     // A weight takes 16 bytes or more in full, 2 with LoRA, and under 1 with QLoRA.
     QVERIFY(models["SmolLM2-135M-Instruct"].fitting == QList({Method::kFull, Method::kLora, Method::kQlora}));
     QVERIFY(models["Qwen2.5-1.5B-Instruct"].fitting == QList({Method::kLora, Method::kQlora}));
     QVERIFY(models["Qwen2.5-7B-Instruct"].fitting == QList({Method::kQlora}));
+    // Idle experts need memory too.
+    QVERIFY(models["granite-3.1-1b-a400m-instruct"].fitting == QList({Method::kLora, Method::kQlora}));
 
     QCOMPARE(defaultModel({}, 256, withGpu(12)), "Qwen/Qwen2.5-1.5B-Instruct");
     QCOMPARE(defaultModel({}, 256, withGpu(3)), "Qwen/Qwen2.5-0.5B-Instruct");

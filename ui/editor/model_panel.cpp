@@ -86,15 +86,24 @@ Row rowOf(const ModelChoice& model) {
   QStringList fitting;
   for (const Method method : model.fitting) fitting.append(methodName(method));
   const QString licence = model.licence.isEmpty() ? ModelPanel::tr("licence unknown") : model.licence;
-  const QString download = bytesText(2 * model.parameters);
+  const QString download = bytesText(model.downloadBytes);
   const QString access = model.isCached ? ModelPanel::tr("downloaded") : model.isGated ? ModelPanel::tr("gated") : "";
   QStringList tip = {model.name, ModelPanel::tr("Licence: %1").arg(model.licence.isEmpty() ? "unknown" : licence),
                      fitting.isEmpty() ? ModelPanel::tr("It does not fit in this machine's memory.")
                                        : ModelPanel::tr("Fits in memory here: %1.").arg(fitting.join(", "))};
+  const bool hasExperts = model.activeParameters < model.parameters;
+  if (hasExperts) {
+    tip.append(
+        ModelPanel::tr("A mixture of experts: it needs the memory of %1 parameters, but each token uses only %2.")
+            .arg(countText(model.parameters), countText(model.activeParameters)));
+  }
+  const QString size =
+      hasExperts ? ModelPanel::tr("%1, %2 active").arg(countText(model.parameters), countText(model.activeParameters))
+                 : countText(model.parameters);
   if (!model.isCached) tip.append(ModelPanel::tr("The first run downloads about %1.").arg(download));
   if (model.isGated) tip.append(ModelPanel::tr("Accept its licence on the Hugging Face Hub, and set HF_TOKEN."));
   return {.key = model.name,
-          .cells = {model.name, joinWithDots({countText(model.parameters), licence, access}), fitting.join(", ")},
+          .cells = {model.name, joinWithDots({size, licence, access}), fitting.join(", ")},
           .tip = tip.join('\n')};
 }
 
@@ -177,6 +186,7 @@ void ModelPanel::follow() {
     return section == "train" || section == "parallel" || section == "optimizer";
   };
   const QString signature = QString::number(tokens()) + draft_->text("model.lora.rank") +
+                            draft_->text("model.lora.dora") +
                             QString::fromStdString(recipe_to_yaml(draft_->recipe(), affectsMemory));
   if (std::exchange(loaded_, signature) == signature) return;
   note_->setText(tr("Planning what fits…"));

@@ -3,10 +3,12 @@
 #include <QObject>
 #include <algorithm>
 
+#include <cmath>
 #include "base/error.h"
 #include "hub/catalogue.h"
 #include "model/families/families.h"
 #include "model/parts/decoder_spec.h"
+#include "model/parts/part.h"
 #include "plan/device_choice.h"
 #include "plan/fit.h"
 #include "plan/layout_search.h"
@@ -16,7 +18,20 @@
 namespace trainyard {
 namespace {
 
-Decoder decoderOf(const KnownModel& model) { return read_decoder(ModelConfig(model.name, model.config)); }
+Decoder decoderOf(const KnownModel& model) {
+  if (model.is_cached) return read_decoder(ModelConfig(model.name, model.config));
+  return read_decoder(ModelConfig(model.name, preset_config(model.preset)).with(model.config));
+}
+
+void countParameters(const ModelSpec& spec, ModelChoice& choice) {
+  for (const TensorSpec& tensor : spec.tensors) choice.parameters += tensor.elements();
+  choice.activeParameters = choice.parameters;
+  for (const ExpertsSpec* experts : parts_of<ExpertsSpec>(spec)) {
+    const ExpertsPart& part = experts->part;
+    const std::int64_t weightsOfOne = 3 * part.intermediate_size * spec.decoder().hidden_size;
+    choice.activeParameters -= (part.num_experts - part.top_k) * weightsOfOne;
+  }
+}
 
 /// Every sample is as long as the longest, and the loss is on all of its tokens.
 Workload workloadOf(const Recipe& recipe, qint64 tokens) {
@@ -67,8 +82,8 @@ QList<ModelChoice> modelChoices(const Recipe& recipe, qint64 tokens, const Hardw
     }
     ModelChoice choice{QString::fromStdString(model.name), QString::fromStdString(model.licence), model.is_gated,
                        model.is_cached};
-    for (const TensorSpec& tensor : make_model_spec(decoder, std::nullopt).tensors)
-      choice.parameters += tensor.elements();
+    countParameters(make_model_spec(decoder, std::nullopt), choice);
+    choice.downloadBytes = model.download_gb ? std::llround(*model.download_gb * 1e9) : 2 * choice.parameters;
     for (const Method method : kMethods) {
       if (fits(recipe, decoder, method, tokens, hardware)) choice.fitting.append(method);
     }

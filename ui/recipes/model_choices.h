@@ -25,7 +25,9 @@ struct ModelChoice {
   QString licence;  ///< Empty if unknown.
   bool isGated = false;
   bool isCached = false;
-  qint64 parameters = 0;
+  qint64 parameters = 0;        ///< Of the text model.
+  qint64 activeParameters = 0;  ///< Without the experts that a token does not use.
+  qint64 downloadBytes = 0;
   QList<Method> fitting;  ///< In the order of kMethods.
 };
 
