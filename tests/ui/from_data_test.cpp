@@ -306,6 +306,20 @@ class FromDataTest : public QObject {
     QVERIFY(methodOf(recipe()) == Method::kQlora);
   }
 
+  void aMixtureOfExpertsShowsItsActiveParametersAndItsRealDownload() {
+    open("tickets.csv", tickets());
+    ui_->window()->resize(1024, 700);
+    auto* view = ui_->find<QAbstractItemView>("models");
+    QVERIFY(ui_->waitUntil([&] { return ui_->rows("models") > 1; }));
+    const QModelIndex entry =
+        view->model()->match(view->model()->index(0, 0), Qt::DisplayRole, "openai/gpt-oss-20b").at(0);
+    VERIFY_CONTAINS(ui_->cell("models", entry.row(), 1), "active");
+    // Its experts have four bits each.
+    VERIFY_CONTAINS(entry.data(Qt::ToolTipRole).toString(), "13.8");
+    view->scrollTo(entry, QAbstractItemView::PositionAtTop);
+    ui_->screenshot("model-list-experts");
+  }
+
   void modelsHaveTheirPublishedSizesAndFitByTheirMemory() {
     scratch_->write("hub/models--other--broken/refs/main", "not a commit");
     QMap<QString, ModelChoice> models;

@@ -201,6 +201,18 @@ class NewPageTest : public QObject {
     QCOMPARE(ui_->text("train.seed"), "");
   }
 
+  void searchFindsDoraAndTheBalanceLossByTheirNamesInPython() {
+    ui_.emplace(fromPath(scratch_->write(
+        "experts.yaml", "model: {source: 'preset:tiny-qwen3-moe', lora: {dora: true}, balance_loss: 0.001}\n")));
+    QVERIFY(ui_->waitForText("model.source", "tiny-qwen3-moe"));
+    ui_->type("settingSearch", "router_aux_loss_coef");
+    QCOMPARE(ui_->text("model.balance_loss"), "0.001");
+    ui_->type("settingSearch", "use_dora");
+    QVERIFY(ui_->find("model.lora.dora")->isVisible());
+    ui_->type("settingSearch", "model.");
+    ui_->screenshot("model-settings");
+  }
+
   void theFirstFormShowsWhatMattersAndWhatIsSet() {
     const auto isShown = [&](const char* key) { return ui_->find(key) != nullptr && ui_->find(key)->isVisible(); };
     page()->open(
