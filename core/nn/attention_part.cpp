@@ -84,9 +84,10 @@ Recomputable attend(const AttentionSpec& spec, const Heads& heads, const LayerPa
                                  spec.sinks ? as_input(pass.modules.weights[*spec.sinks]) : Tensor()};
   const std::size_t cache = pass.cache().id;
   // A shared layer stores its keys and values too, since the layer that made them may be on another pipeline stage.
-  const Tensor output = batch.kv_cache == nullptr
-                            ? packed_attention(heads.qkv, part.num_kv_heads, batch.samples, options)
-                            : cached_attention(heads.qkv, batch.kv_cache->layer(cache), *batch.cache_index, options);
+  const Tensor output =
+      batch.kv_cache == nullptr
+          ? packed_attention(heads.qkv, part.num_kv_heads, batch.samples, options)
+          : cached_attention(heads.qkv, batch.kv_cache->layer(cache), batch.kv_cache->index(cache), options);
   return part.has_output_gate ? glu(heads.gate, output, Gate::kSigmoid) : Recomputable{output};
 }
 

@@ -7,17 +7,22 @@ namespace {
 
 void add_kernel_scratch(BlockCost& cost, const AttentionPart& part, const CostContext& context) {
   const std::int64_t bytes = context.bytes;
-  // Both kernels accumulate gradients in fp32, in tiles that are padded per sample.
+  // The kernels accumulate gradients in fp32, on a GPU in tiles that are padded per sample.
   const std::int64_t accumulators = cost.query_size * kFloatBytes;
   // The gradients of the output and the queries, and of one key and one value per query head.
   const std::int64_t gradients = (4 * cost.query_size + context.hidden_size()) * bytes;
   const AttentionKernel kernel = context.backend.attention_kernel(bytes < kFloatBytes, part.head_dim);
   const std::int64_t kv_size = 2 * part.num_kv_heads * part.head_dim;
-  if (context.backend.is_gpu && (part.softcap > 0 || (part.has_sinks && kernel == AttentionKernel::kPerSample))) {
+  // The gradients of the output, of qkv and of the residual stream.
+  const std::int64_t outer_gradients = (2 * cost.query_size + kv_size + context.hidden_size()) * bytes;
+  if (kernel == AttentionKernel::kTiled) {
+    cost.attention_row_bytes = outer_gradients + 2 * accumulators;
+    return;
+  }
+  if (part.softcap > 0 || (part.has_sinks && kernel == AttentionKernel::kPerSample)) {
     // A band of head_dim queries against at most every row: the scores, the probabilities and the gradients of both.
     const std::int64_t band = 2 * cost.query_size * (kFloatBytes + bytes);
-    cost.attention_row_bytes =
-        (2 * cost.query_size + kv_size + context.hidden_size()) * bytes + kv_size * kFloatBytes + band;
+    cost.attention_row_bytes = outer_gradients + kv_size * kFloatBytes + band;
   } else if (kernel == AttentionKernel::kFlash) {
     cost.attention_row_bytes = gradients + accumulators;
     cost.attention_sample_bytes = 128 * accumulators;
