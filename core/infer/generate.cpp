@@ -6,7 +6,6 @@
 #include "base/activity.h"
 #include "infer/inference_batch.h"
 #include "infer/scheduler.h"
-#include "plan/generation.h"
 
 namespace trainyard {
 namespace {
@@ -55,9 +54,6 @@ bool TextGenerator::step(bool expects_more) {
   KvCache& cache = scheduler_->cache();
   cache.begin_pass(std::move(pass.sequences));
   batch.kv_cache = &cache;
-  for (const CacheSpec& spec : caches_of(executor_.plan(), decoder_layers(executor_.plan(), mesh.stage()))) {
-    if (spec.num_kv_heads > 0) batch.cache_index = &cache.index(spec.id);
-  }
   const Tensor logits = executor_.decode(batch);
   std::vector<Choices> choices;
   if (logits.defined())
