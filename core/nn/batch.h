@@ -15,7 +15,6 @@
 namespace trainyard {
 
 class KvCache;
-struct CacheIndex;
 
 /// Named sums on the device, such as the tokens that each expert received.
 using Tallies = std::map<std::string, Tensor>;
@@ -38,7 +37,6 @@ struct Batch {
 
   // During generation, each sample continues a sequence in the KV cache.
   const KvCache* kv_cache = nullptr;
-  const CacheIndex* cache_index = nullptr;
 
   // The executor sets these in training.
   double gradient_scale = 0;   ///< Multiplies a loss that a block adds, as it does the head's.

@@ -148,6 +148,9 @@ def write_model(name, folder, config=None):
         for key, parameter in model.named_parameters():
             is_norm_weight = parameter.ndim == 1 and key.endswith("weight")
             parameter.normal_(mean=1.0 if is_norm_weight else 0.0, std=0.15)
+            # Gemma 4 does not scale its scores. Large ones would amplify fp32's rounding, in transformers too.
+            if model.config.model_type == "gemma4_text" and key.endswith("q_norm.weight"):
+                parameter.mul_(parameter.numel() ** -0.5)
         for key, buffer in model.named_buffers():
             if key.endswith("layer_scalar"):
                 buffer.uniform_(0.5, 1.5)
