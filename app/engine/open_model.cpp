@@ -7,8 +7,8 @@
 #include "checkpoint/weight_source.h"
 #include "device/memory.h"
 #include "failure.h"
+#include "job/model_hardware.h"
 #include "parallel/rendezvous.h"
-#include "plan/device_choice.h"
 #include "plan/generation.h"
 #include "recipe/settings.h"
 #include "saved_model/named_model.h"
@@ -19,7 +19,8 @@ namespace trainyard::engine {
 namespace {
 
 /// Inference ignores the run's parallel layout and GPUs. `stored` is the dtype of the model's files.
-RankDevice choose_device(Recipe& recipe, at::ScalarType stored, const Arguments& arguments, ProgressLine& line) {
+RankDevice choose_device(SavedModel& model, at::ScalarType stored, const Arguments& arguments, ProgressLine& line) {
+  Recipe& recipe = model.recipe;
   const std::string& device = arguments.device;
   const Hardware hardware = Hardware::detect();
   const std::vector<std::int64_t> gpus = default_gpus(hardware);
@@ -45,7 +46,7 @@ RankDevice choose_device(Recipe& recipe, at::ScalarType stored, const Arguments&
     set_setting(recipe, "train.precision", arguments.precision, {});
   }
   try {
-    resolve_for_hardware(recipe, hardware);
+    resolve_for_model(recipe, model.source.spec, hardware);
   } catch (const SettingError& error) {
     throw SettingError("--precision", error.problem());
   }
@@ -76,7 +77,7 @@ void with_executor(SavedModel& model, const Arguments& arguments, ProgressLine& 
   const WeightSource weights(model.recipe, model.source, model.checkpoint, line.sink());
   line.clear();
 
-  const RankDevice device = choose_device(model.recipe, weights(0, {0, 1}).scalar_type(), arguments, line);
+  const RankDevice device = choose_device(model, weights(0, {0, 1}).scalar_type(), arguments, line);
   const Mesh mesh = Rendezvous(single_process).init_mesh(model.recipe.parallel);
   Plan plan = make_inference_plan(model.source.spec, model.recipe.train.precision, device);
   if (arguments.batch_size > 0) fill_memory_with_generation(plan, arguments.batch_size);

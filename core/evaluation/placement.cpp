@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "job/model_hardware.h"
 #include "model/source/audio_weights.h"
 #include "model/source/base_weights.h"
-#include "plan/device_choice.h"
 #include "recipe/yaml/recipe_yaml.h"
 
 namespace trainyard {
@@ -34,7 +34,7 @@ void place_model(SavedModel& model, const std::vector<std::string>& overrides, c
   const auto resolved = [&] {
     Recipe recipe = with_overrides(model.recipe, overrides);
     const bool is_automatic = recipe.train.precision == Precision::kAuto;
-    resolve_for_hardware(recipe, hardware);
+    resolve_for_model(recipe, model.source.spec, hardware);
     // As in `predict`, the CPU does not round a plain model's weights.
     if (is_automatic && recipe.parallel.device == DeviceType::kCpu && !model.checkpoint && !is_stored_in_bf16) {
       recipe.train.precision = Precision::kFp32;

@@ -13,6 +13,7 @@
 #include "evaluation/inputs/run_needs.h"
 #include "job/defaults.h"
 #include "job/job_data.h"
+#include "job/model_hardware.h"
 #include "job/untrained_tokens.h"
 #include "modalities/text/prompts.h"
 #include "modalities/traits.h"
@@ -21,7 +22,6 @@
 #include "model/source/audio_weights.h"
 #include "model/source/base_weights.h"
 #include "model/source/peft_adapter.h"
-#include "plan/device_choice.h"
 #include "plan/fit.h"
 #include "plan/layout_search.h"
 #include "recipe/import/deepspeed.h"
@@ -178,7 +178,7 @@ std::string base_fingerprint(const Recipe& recipe, const ModelSource& model, con
 
 Job prepare_job(Recipe recipe, ModelSource model, const ProgressSink& progress, const Hardware& hardware) {
   std::vector<std::string> notices = model.notices;
-  std::ranges::move(resolve_for_hardware(recipe, hardware), std::back_inserter(notices));
+  std::ranges::move(resolve_for_model(recipe, model.spec, hardware), std::back_inserter(notices));
   if (!recipe.deepspeed.empty()) {
     std::ranges::move(finalize_deepspeed(recipe, read_deepspeed_config(recipe.deepspeed)), std::back_inserter(notices));
   }

@@ -36,3 +36,9 @@ def test_16_bits_stay_near_transformers(lab, simulated, name, gpus, tolerance):
         assert run.metrics()[0][key] == pytest.approx(
             plain.metrics()[0][key], rel=tolerance / (10 if key == "loss" else 1)
         )
+
+
+@pytest.mark.parametrize(("name", "expected"), [("gemma3", "fp32"), ("qwen3.5", "fp16")])
+def test_the_default_precision_is_not_one_that_the_family_overflows(lab, simulated, name, expected):
+    with simulated("t4"):
+        assert lab.check(f"preset:tiny-{name}", {**ON_GPUS, "train.precision": "auto"})["precision"] == expected

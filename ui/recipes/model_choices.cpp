@@ -2,14 +2,14 @@
 
 #include <QObject>
 #include <algorithm>
-
 #include <cmath>
+
 #include "base/error.h"
 #include "hub/catalogue.h"
+#include "job/model_hardware.h"
 #include "model/families/families.h"
 #include "model/parts/decoder_spec.h"
 #include "model/parts/part.h"
-#include "plan/device_choice.h"
 #include "plan/fit.h"
 #include "plan/layout_search.h"
 #include "recipe/recipe.h"
@@ -50,8 +50,8 @@ bool fits(Recipe recipe, const Decoder& decoder, Method method, qint64 tokens, c
   std::set<std::string> everyKey;
   for (const Setting& setting : settings()) everyKey.insert(setting.key);
   try {
-    resolve_for_hardware(recipe, hardware);
     const ModelSpec spec = with_quantization(make_model_spec(decoder, recipe.model.lora), recipe.model.quantize);
+    resolve_for_model(recipe, spec, hardware);
     Plan plan = make_fastest_plan(recipe, spec, workloadOf(recipe, tokens), hardware);
     // With every key fixed, the search only judges this plan.
     return find_fit(recipe, hardware, [&](const Recipe&) { return plan; }, everyKey).has_value();

@@ -30,6 +30,7 @@ struct Family {
   // Other families refuse quantization_config and per_layer_config.
   bool reads_mxfp4 = false;
   bool reads_per_layer_config = false;
+  bool overflows_fp16 = false;  ///< Its published models have activations beyond 65,504.
   MultimodalWrapper multimodal;
   std::vector<StoredAs> stored;
   bool is_published_stacked = false;  ///< Exports then ignore `stored`, which only some files follow.

@@ -43,6 +43,7 @@ Family gemma3_family() {
   return {.model_type = "gemma3_text",
           .architectures = {"Gemma3ForCausalLM", "Gemma3TextModel"},
           .read = read,
+          .overflows_fp16 = true,
           .multimodal = {"gemma3", "Gemma3ForConditionalGeneration"},
           .gguf = {.architecture = "gemma3",
                    .layers = GgufLayers::kPeriodicOrNoWindows,

@@ -46,6 +46,7 @@ Family gpt_oss_family() {
           .architectures = {"GptOssForCausalLM", "GptOssModel"},
           .read = read,
           .reads_mxfp4 = true,
+          .overflows_fp16 = true,
           .gguf = {.architecture = "gpt-oss",
                    .ffn_norm = "post_attention_norm",
                    .layers = GgufLayers::kPeriodicWindows,
