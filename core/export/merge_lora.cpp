@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include <ATen/TensorOperators.h>
 #include "model/families/families.h"
 #include "model/parts/decoder_spec.h"
 #include "ops/dora.h"

@@ -3,6 +3,7 @@
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/linalg_vector_norm.h>
 
+#include <ATen/TensorOperators.h>
 #include "kernels/matmul.h"
 
 namespace trainyard {

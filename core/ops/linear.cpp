@@ -2,6 +2,7 @@
 
 #include <ATen/ops/empty.h>
 
+#include <ATen/TensorOperators.h>
 #include "kernels/autograd.h"
 #include "kernels/kernels.h"
 #include "kernels/matmul.h"
