@@ -8,9 +8,11 @@ import reference
 import torch
 from families import FULL, LINEAR, SLIDING
 from gguf_checks import export, field
-from gguf_readers import llama_cpp
+from gguf_materials import ROWS, gemma_tokenizer, silence_rows_that_are_no_text, write_byte_level
+from gguf_readers import llama_cpp, ollama
 from product import trainyard, trainyard_fails
 from settings import LORA
+from tokenizer_materials import PROSE
 from transformers import AutoModelForImageTextToText, Gemma3Config, LlamaConfig, Qwen2Config
 
 YARN = families.FAMILIES["gpt-oss"][1]["rope_parameters"]
@@ -126,6 +128,47 @@ def test_lora_on_the_experts_is_merged(lab, tmp_path):
     export(run.folder, tmp_path / "model.gguf")
     trainyard("export", run.folder, "--format", "hf", "--dtype", "f32", "--out", tmp_path / "hf")
     assert_same_probabilities(tmp_path / "model.gguf", reference.load_model(tmp_path / "hf"))
+
+
+# Ollama has its own code for these, with the released Gemma 3's layer pattern and local RoPE base built in.
+GEMMA3_ROPES = {
+    FULL: {"rope_type": "default", "rope_theta": 7000.0},
+    SLIDING: {"rope_type": "default", "rope_theta": 1e4},
+}
+IN_OLLAMA = {name: {} for name in ("gemma4", "gemma4-moe", "gpt-oss", "qwen3-moe", "qwen3.5", "qwen3.5-moe")} | {
+    "gemma3": {"num_hidden_layers": 7, "layer_types": None, "rope_parameters": GEMMA3_ROPES}
+}
+
+
+@pytest.fixture(scope="module")
+def ollama_server(tmp_path_factory):
+    with ollama(tmp_path_factory.mktemp("ollama")) as server:
+        yield server
+
+
+@pytest.mark.parametrize("family", IN_OLLAMA)
+@pytest.mark.slow
+def test_ollama_agrees_with_transformers(ollama_server, family, tmp_path):
+    rows = {"vocab_size": ROWS} | ({"vocab_size_per_layer_input": ROWS} if "gemma4" in family else {})
+    source = write(tmp_path / "model", runnable_config(family, **rows, **IN_OLLAMA[family]))
+    if "gemma" in family:
+        (source / "chat_template.jinja").unlink()
+        gemma_tokenizer(tmp_path).save_pretrained(source)
+    else:
+        write_byte_level(source, {"gpt-oss": "gpt-4o", "qwen3-moe": "qwen2"}.get(family, "qwen35"))
+    silence_rows_that_are_no_text(source)
+    ollama_server.create("family", export(source, tmp_path / "model.gguf")["files"][1])
+    prompt = " ".join(PROSE[:4])[:200]
+    options = {"num_predict": 1, "num_thread": 1, "num_ctx": 512}
+    asked = {"raw": True, "stream": False, "logprobs": True, "top_logprobs": 20, "keep_alive": 0}
+    reply = ollama_server.ask("/api/generate", model="family", prompt=prompt, options=options, **asked)
+    ids = materials.tokenizer_of(source).encode(prompt)
+    assert reply["prompt_eval_count"] == len(ids)
+    with torch.no_grad():
+        expected = reference.load_model(source)(input_ids=torch.tensor([ids])).logits[0, -1].log_softmax(0)
+    found = torch.tensor([entry["logprob"] for entry in reply["logprobs"][0]["top_logprobs"]])
+    # Ollama's KV cache is in fp16.
+    torch.testing.assert_close(found, expected.topk(20).values, rtol=0, atol=1e-2)
 
 
 WIDE = {"hidden_size": 64, "intermediate_size": 64, "moe_intermediate_size": 32, "shared_expert_intermediate_size": 32}

@@ -3,12 +3,11 @@
 import materials
 import pytest
 from gguf_checks import assert_same_ids, export, field
-from gguf_materials import write_case
+from gguf_materials import gemma_tokenizer, sentencepiece_bpe, write_case
 from gguf_readers import llama_cpp
 from huggingface_hub import snapshot_download
-from tokenizer_materials import LLAMA, train_sentencepiece
 from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, processors
-from transformers import GemmaTokenizer, LlamaConfig, PreTrainedTokenizerFast
+from transformers import LlamaConfig, PreTrainedTokenizerFast
 
 pytestmark = pytest.mark.slow
 CHAT = [{"role": "user", "content": "Which line?"}, {"role": "assistant", "content": "The 7:15."}] * 2
@@ -24,14 +23,6 @@ def write_around(tokenizer, folder):
     return folder
 
 
-def sentencepiece_bpe(folder, **options):
-    """Returns a vocabulary with every merge that makes one of its pieces, as transformers converts it."""
-    model = train_sentencepiece(folder, **LLAMA, **options)
-    vocab = {model.id_to_piece(index): index for index in range(model.vocab_size())}
-    cuts = ((piece[:cut], piece[cut:]) for piece in vocab for cut in range(1, len(piece)))
-    return {"vocab": vocab, "merges": [(left, right) for left, right in cuts if left in vocab and right in vocab]}
-
-
 @pytest.mark.parametrize("splitter", ["qwen35", "gpt-4o", "smaug-bpe"])
 def test_byte_level_splitters(splitter, tmp_path):
     source = write_case("llama2", tmp_path / "model", splitter)
@@ -43,10 +34,7 @@ def test_byte_level_splitters(splitter, tmp_path):
 
 
 def test_gemma_from_its_tokenizer_json(tmp_path):
-    pieces = sentencepiece_bpe(tmp_path, add_dummy_prefix=False, bos_piece="<bos>", eos_piece="<eos>")
-    tokenizer = GemmaTokenizer(**pieces, add_bos_token=True)
-    tokenizer.add_tokens([AddedToken(text, normalized=False) for text in ["\n", "\n\n", "▁▁", "<b>"]])
-    tokenizer.add_special_tokens({"extra_special_tokens": ["<|channel>", "<turn|>"]})
+    tokenizer = gemma_tokenizer(tmp_path)
     assert export(write_around(tokenizer, tmp_path / "model"), tmp_path / "model.gguf")["notices"] == []
     with llama_cpp(tmp_path / "model.gguf") as server:
         assert_same_ids(server, tokenizer.encode, [])

@@ -7,9 +7,10 @@ import first_qwen
 import materials
 from safetensors.torch import load_file, save_file
 from tokenizer_materials import LLAMA, LLAMA3_WORDS, LLAMA_CONFIG, PROSE, SAMPLES, train_qwen, train_sentencepiece
-from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
+from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 from transformers import (
     AutoTokenizer,
+    GemmaTokenizer,
     GPT2Config,
     LlamaConfig,
     MistralConfig,
@@ -99,6 +100,22 @@ def write_sentencepiece(folder, legacy):
     config = LLAMA_CONFIG | {"legacy": legacy, "chat_template": MISTRAL_TEMPLATE}
     (folder / "tokenizer_config.json").write_text(json.dumps(config))
     (folder / "added_tokens.json").write_text(json.dumps({"<|im_start|>": 900, "<|im_end|>": 901}))
+
+
+def sentencepiece_bpe(folder, **options):
+    """Returns a vocabulary with every merge that makes one of its pieces, as transformers converts it."""
+    model = train_sentencepiece(folder, **LLAMA, **options)
+    vocab = {model.id_to_piece(index): index for index in range(model.vocab_size())}
+    cuts = ((piece[:cut], piece[cut:]) for piece in vocab for cut in range(1, len(piece)))
+    return {"vocab": vocab, "merges": [(left, right) for left, right in cuts if left in vocab and right in vocab]}
+
+
+def gemma_tokenizer(folder):
+    pieces = sentencepiece_bpe(folder, add_dummy_prefix=False, bos_piece="<bos>", eos_piece="<eos>")
+    tokenizer = GemmaTokenizer(**pieces, add_bos_token=True)
+    tokenizer.add_tokens([AddedToken(text, normalized=False) for text in ["\n", "\n\n", "▁▁", "<b>"]])
+    tokenizer.add_special_tokens({"extra_special_tokens": ["<|channel>", "<turn|>"]})
+    return tokenizer
 
 
 SHARED = {"vocab_size": ROWS, "bos_token_id": 0, "eos_token_id": 0}

@@ -269,16 +269,18 @@ std::string describe_vocabulary(const TokenizerExport& use, Header& header, std:
   header.set_text("tokenizer.ggml.pre", pipeline.splitter);
   header.set_list("tokenizer.ggml.tokens", tokens.texts);
   header.set_list("tokenizer.ggml.token_type", tokens.types);
+  std::vector<std::string> lines;
+  lines.reserve(merges.size());
+  for (const Merge& merge : merges) lines.push_back(merge.left + " " + merge.right);
   if (pipeline.is_byte_level) {
-    std::vector<std::string> lines;
-    lines.reserve(merges.size());
-    for (const Merge& merge : merges) lines.push_back(merge.left + " " + merge.right);
     header.set_list("tokenizer.ggml.merges", lines);
     if (pipeline.ignores_merges != flag(description.at("model"), "ignore_merges")) {
       warn_of_unmergeable_tokens(tokens, lines, notices);
     }
   } else {
     header.set_list("tokenizer.ggml.scores", scores_of(tokens, merges));
+    // Ollama tokenizes for Gemma 4 by the merges, whatever the pipeline's name.
+    if (pipeline.space_prefix == SpacePrefix::kNever) header.set_list("tokenizer.ggml.merges", lines);
     const bool opens_with_added_token = chat_opening && tokens.is_added(*chat_opening);
     header.set_flag("tokenizer.ggml.add_space_prefix",
                     adds_space_prefix(pipeline.space_prefix, opens_with_added_token, notices));
