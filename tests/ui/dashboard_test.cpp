@@ -95,6 +95,24 @@ class DashboardTest : public QObject {
     QVERIFY(ui_->waitForText("sampleText", "The data has changed"));
   }
 
+  void expertMetricsHaveTheirOwnRowOfCharts() {
+    ui_->window()->resize(1024, 700);
+    for (std::int64_t step = 101; step <= 200; ++step) {
+      const double drift = static_cast<double>(step + step * step % 23) / 200;
+      MetricsRow row = falling(step / 4 + 75);
+      row.step = step;
+      row.set("balance_loss", 8 + drift);
+      row.set("expert_load", 2 + drift);
+      row.set("idle_experts", drift / 50);
+      File::append(toPath(first_) / run_files::kMetrics).write(json_line(to_json(row)) + "\n");
+    }
+    WAIT_COMPARE(chartTitles().mid(6), QStringList({"Balance loss", "Peak expert load", "Idle experts"}));
+    WAIT_COMPARE(ui_->drawing("expert_loadChart").train.raw.size(), 100);
+    WAIT_COMPARE(ui_->find("balance_lossChart")->y(), ui_->find("idle_expertsChart")->y());
+    QVERIFY(ui_->find("balance_lossChart")->y() > ui_->find("peak_bytesChart")->y());
+    ui_->screenshot("experts");
+  }
+
   void anUnknownMetricIsChartedUnderItsOwnName() {
     const QStringList usual = {"Loss",          "Token accuracy",    "Learning rate",
                                "Gradient norm", "Tokens per second", "Peak memory"};
