@@ -51,6 +51,7 @@ void run_eval_rank(const fs::path& folder, const Rendezvous& rendezvous, Mesh& m
   const Recipe& recipe = model.recipe;
   model.source = ModelSource::open_run_copy(recipe.model, folder / run_files::kModel);
   model.source.use_system(recipe);
+  model.keep_experts_packed();
   const Dataset dataset = load_scored_data(model, task.data, {});
   std::vector<GeneralPrompt> general_prompts;
   if (task.measures_forgetting) general_prompts = load_general_prompts(recipe, model.source);

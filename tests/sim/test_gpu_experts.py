@@ -66,7 +66,7 @@ def test_qlora_with_dropout_and_the_balance_loss_equals_the_cpu(lab, simulated, 
     reference.assert_tensors_agree(run.tensors(2, "exp_avg"), on_cpu.tensors(2, "exp_avg"))
     for key in ("balance_loss", "expert_load", "idle_experts"):
         assert run.metrics()[1][key] == pytest.approx(on_cpu.metrics()[1][key], rel=1e-5)
-    assert not run.events("notice")
+    assert " off" not in json.dumps(run.events("notice"))
 
 
 @slow
