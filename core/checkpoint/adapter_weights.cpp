@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "model/source/peft_names.h"
+
 namespace trainyard {
 
 Tensor AdapterWeights::read(const TensorSpec& tensor, Range range) const {
