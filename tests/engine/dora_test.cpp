@@ -51,7 +51,7 @@ struct Adapter {
 class DoraTest : public QObject {
   Q_OBJECT
 
- private slots:
+ private Q_SLOTS:
   void partlyAdaptedLayerMatchesAutograd_data() {
     QTest::addColumn<double>("probability");
     QTest::addColumn<bool>("transposed");
