@@ -34,13 +34,13 @@ std::int64_t first_layer_block(const Plan& plan) {
   return std::ssize(plan.model.blocks) - 1 - std::ssize(plan.model.decoder().layers);
 }
 
-/// The temporaries that each sequence of a pass adds to a recurrent layer. Training's figure is for a sample's padding
-/// on average, and a short prompt has twice that.
+/// The temporaries that each sequence of a pass adds to a recurrent layer. Training's figure is for three quarters of a
+/// chunk of padding, and a short prompt has a whole chunk.
 std::int64_t recurrent_scratch(const Plan& plan, Range layers) {
   std::int64_t bytes = 0;
   for (std::int64_t layer = layers.begin; layer < layers.end; ++layer) {
     if (std::get<DecoderSpec>(plan.model.net).layers[layer].cache.state_elements == 0) continue;
-    bytes = std::max(bytes, 2 * plan.costs[first_layer_block(plan) + layer].attention_sample_bytes);
+    bytes = std::max(bytes, plan.costs[first_layer_block(plan) + layer].attention_sample_bytes * 4 / 3);
   }
   return bytes;
 }

@@ -21,16 +21,19 @@ def on_rows(lab, lengths):
 
 @slow
 @pytest.mark.parametrize(
-    ("gpu", "precision", "tolerance"),
-    [("t4", "fp32", 1e-4), ("t4", "fp16", 0.02), ("h100", "fp32", 1e-4), ("h100", "fp16", 0.02), ("h100", "bf16", 0.1)],
+    ("gpu", "precision"), [("t4", "fp32"), ("t4", "fp16"), ("h100", "fp32"), ("h100", "fp16"), ("h100", "bf16")]
 )
-def test_deterministic_gradients_equal_the_cpus(lab, simulated, gpu, precision, tolerance):
+def test_deterministic_gradients_are_as_accurate_as_the_cpus(lab, simulated, gpu, precision):
+    """This random model amplifies rounding, so 16 bits are held to the error that they cause on the CPU."""
     name = write_linear_model(lab.folder / "linear-grouped", 2, 2, 4, 16)
-    changes = {**on_rows(lab, [3, 200, 64, 70]), "train.loss_scale.initial": 64}
+    changes = {**on_rows(lab, [3, 200, 64, 70]), "train.loss_scale.initial": 64, "train.precision": "fp32"}
     expected = lab.train(name, changes).tensors(2, "exp_avg")
+    changes["train.precision"] = precision
+    on_cpu = lab.train(name, changes).tensors(2, "exp_avg")
+    cpu_error = max(reference.difference(on_cpu[key], value) for key, value in expected.items())
     with simulated(gpu):
-        run = lab.train_anew(name, {**changes, **ON_GPUS, "train.precision": precision, "train.deterministic": True})
-    reference.assert_tensors_agree(run.tensors(2, "exp_avg"), expected, tolerance)
+        run = lab.train_anew(name, {**changes, **ON_GPUS, "train.deterministic": True})
+    reference.assert_tensors_agree(run.tensors(2, "exp_avg"), expected, max(reference.TOLERANCE, 1.5 * cpu_error))
 
 
 @slow
@@ -53,7 +56,8 @@ def test_only_the_longest_sample_adds_launches_and_none_adds_a_sync(lab, simulat
         (128, [4000, 90, 650, 31, 170, 300], BF16),
         pytest.param(128, [32768], {**BF16, **LORA, **RECOMPUTE}, marks=slow),
         pytest.param(128, list(range(20, 400, 7)), {}, marks=slow),
-        pytest.param(32, [8000, 90, 650], BF16, marks=slow),
+        pytest.param(32, [30000, 90, 650], BF16, marks=slow),
+        pytest.param(128, [20] * 100, BF16, marks=slow),
     ],
 )
 def test_the_memory_estimate_is_accurate(lab, simulated, head_dim, lengths, changes):

@@ -56,8 +56,8 @@ BlockCost cost_of(const DeltaRuleSpec& spec, const CostContext& context) {
   if (context.backend.is_gpu) {
     cost.scratch_bytes += chunk_bytes(part);
     cost.attention_row_bytes = cost.scratch_bytes;
-    // On average, half of a sample's last chunk is padding.
-    cost.attention_sample_bytes = kGpuChunk / 2 * chunk_bytes(part);
+    // A sample's last chunk is padded. Three quarters of a chunk is near enough for both short samples and mixed ones.
+    cost.attention_sample_bytes = kGpuChunk * 3 / 4 * chunk_bytes(part);
   } else {
     cost.saved_bytes += state * kFloatBytes / kCpuSegment;
   }
