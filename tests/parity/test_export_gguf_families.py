@@ -30,11 +30,11 @@ RUNNABLE = {
 }
 VARIANTS = {
     "gemma2-27b-depth": ("gemma2", {"num_hidden_layers": 46}),
-    "gemma3-27b-depth": ("gemma3", {"num_hidden_layers": 62, "layer_types": None}),
-    "gemma3-all-sliding": ("gemma3", {"layer_types": [SLIDING] * 2, "final_logit_softcapping": 2.0}),
+    "gemma3-27b-depth": ("gemma3", {"num_hidden_layers": 62, "layer_types": None, "query_pre_attn_scalar": 24}),
+    "gemma3-capped": ("gemma3", {"final_logit_softcapping": 2.0}),
     "gemma3-no-window": ("gemma3", {"layer_types": [FULL] * 2, "tie_word_embeddings": False}),
     "gpt-oss-tied-unbiased": ("gpt-oss", {"tie_word_embeddings": True, "attention_bias": False}),
-    # The experts are converted in several pieces, and the activation's limit is reached.
+    # The experts are converted in several pieces.
     "gpt-oss-wide": ("gpt-oss", {"hidden_size": 320, "intermediate_size": 400}),
     "smollm3-as-llama": ("smollm3", {"no_rope_layers": [1] * 5, "mlp_bias": True}),
 }
@@ -207,12 +207,13 @@ REFUSED = [
     ("gemma2", {"attn_logit_softcapping": None}, "attn_logit_softcapping"),
     ("gemma2", {"layer_types": [FULL] * 2}, "sliding_attention"),
     ("gemma3", {"layer_types": [FULL, SLIDING]}, "layer_types"),
+    ("gemma3", {"layer_types": [SLIDING] * 2}, "full_attention"),
     ("gemma3", {"rope_parameters": SCALED_SLIDING}, "rope_type"),
     ("gemma4", {"layer_types": [FULL, SLIDING, SLIDING, FULL]}, "num_kv_shared_layers"),
     ("gpt-oss", {"swiglu_limit": 1.1}, "swiglu_limit"),
     ("gpt-oss", {"rope_parameters": YARN | {"beta_fast": 4.0}}, "beta_fast"),
     ("granite", {"residual_multiplier": 0.0}, "residual_multiplier"),
-    ("phi3", {"head_dim": 8, "hidden_size": 36}, "head_dim"),
+    ("phi3", {"head_dim": 16, "rope_parameters": None}, "head_dim"),
     ("smollm3", {"no_rope_layers": [1, 0, 1, 1, 1]}, "no_rope_layers"),
     ("smollm3", {"mlp_bias": True}, "mlp_bias"),
 ]

@@ -64,8 +64,9 @@ const AttentionPart* Description::sliding_attention() const {
 
 const AttentionPart& Description::global_attention() const {
   const std::vector<const AttentionSpec*> all = parts_of<AttentionSpec>(model);
-  if (all.empty()) refuse("no full_attention in layer_types");
   const auto full = std::ranges::find(all, 0, [](const AttentionSpec* each) { return each->part.window; });
+  // llama.cpp aborts if the cache for full attention has no layers.
+  if (all.empty() || (full == all.end() && sliding_attention() != nullptr)) refuse("no full_attention in layer_types");
   return (full == all.end() ? all.front() : *full)->part;
 }
 
