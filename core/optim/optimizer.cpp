@@ -60,6 +60,12 @@ void adam_step(const Chunk& chunk, Range range, const StepParams& params, const 
             factors);
 }
 
+/// A layer's scalar is a constant that checkpoints keep with the trained tensors.
+bool is_layer_scalar(const ModelSpec& model, TensorId tensor) {
+  const auto* net = std::get_if<DecoderSpec>(&model.net);
+  return net != nullptr && std::ranges::count(net->layers, std::optional(tensor), &LayerSpec::scalar) > 0;
+}
+
 }  // namespace
 
 Optimizer::Optimizer(const OptimizerSettings& settings, std::int64_t seed, Chunks& chunks, Timeline& timeline)
@@ -98,7 +104,8 @@ void Optimizer::update_chunk(const Chunk& chunk, double lr, std::int64_t step, d
   for (const ChunkSlot& slot : chunk.spec.contents) {
     const Range own = slot.range.overlap(chunk.owned);
     if (own.size() == 0) continue;
-    const bool decays = settings_.decay_all || slot.range.begin < chunk.spec.decayed_elements;
+    const bool decays = settings_.decay_all ? !is_layer_scalar(chunks_.plan().model, slot.tensor)
+                                            : slot.range.begin < chunk.spec.decayed_elements;
     const StepParams params{lr, step, grad_scale, decays ? settings_.weight_decay : 0};
     const Range range = own.relative_to(chunk.owned.begin);
     if (settings_.type == OptimizerType::kSgd) {

@@ -14,6 +14,7 @@ constexpr double kLaunchSeconds = 5e-6;
 constexpr double kCollectiveSeconds = 20e-6;
 /// Bytes that Adam and the gradient norm read and write per element.
 constexpr double kUpdateBytes = 34;
+constexpr double kQuantizedBytes = 0.56;
 constexpr double kHostMemorySpeed = 20e9;
 
 double real(std::int64_t count) { return static_cast<double>(count); }
@@ -24,18 +25,25 @@ class BlockTime {
   BlockTime(const Plan& plan, std::size_t block)
       : cost_(plan.costs[block]), speeds_(plan.device.speeds), element_bytes_(real(element_bytes(plan.precision))) {
     double elements = 0;
+    double unread = 0;
     for (const TensorGroup& group : plan.model.blocks[block]) {
       launches_ += 3;
       for (const TensorId id : group) {
         const TensorSpec& tensor = plan.model.tensors[id];
         elements += real(tensor.elements());
         if (tensor.trained) trained_fraction_ += real(tensor.elements());
-        if (tensor.quantized) dequantize_bytes_ += real(tensor.elements()) * (0.56 + element_bytes_);
+        if (!tensor.quantized) continue;
+        // A GPU's grouped matmul reads the experts' 4-bit blocks itself.
+        if (tensor.shape.size() == 3 && plan.device.backend.is_gpu) {
+          unread += real(tensor.elements()) * (1 - kQuantizedBytes / element_bytes_);
+        } else {
+          dequantize_bytes_ += real(tensor.elements()) * (kQuantizedBytes + element_bytes_);
+        }
       }
     }
     trained_fraction_ /= std::max(elements, 1.0);
     // An embedding reads only the rows that it looks up.
-    weight_elements_ = std::min(elements, real(cost_.multiply_adds + cost_.idle_weights));
+    weight_elements_ = std::min(elements, real(cost_.multiply_adds + cost_.idle_weights)) - unread;
     // LoRA's low-rank matmuls read the activations once more.
     activation_bytes_ = real(cost_.saved_bytes + cost_.scratch_bytes) * (plan.model.lora ? 1.3 : 0.6);
   }

@@ -74,6 +74,12 @@ def test_lora_on_only_a_late_layer_ignores_the_values_that_pass_through_it(lab):
     check_gradients(lab.train("gemma4", {**on_token_rows(lab), **LORA, **targets, **RECOMPUTE}))
 
 
+def test_no_weight_decay_shrinks_gemma_4s_layer_scalars(lab):
+    run = lab.train("gemma4", {**on_token_rows(lab), "optimizer.decay_all": True})
+    first, second = (run.tensors(step)["model.layers.0.layer_scalar"] for step in (1, 2))
+    assert first == second == reference.load_model(lab.model("gemma4")).model.layers[0].layer_scalar
+
+
 def test_longrope_follows_each_samples_own_length(lab):
     config = families.config_of("phi3", original_max_position_embeddings=32)
     materials.write_model("longrope", lab.folder / "longrope", config)

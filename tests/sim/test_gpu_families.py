@@ -11,6 +11,11 @@ GENERATE |= {"generate.max_new_tokens": 5}
 QUICK = [("t4", "qwen3.5-moe"), ("h100", "gemma4")]
 
 
+def assert_no_kernel_fell_back(run):
+    assert " off" not in str(run.events("notice"))
+    assert not any(log.read_text() for log in (run.folder / "logs").glob("rank_*"))
+
+
 @pytest.mark.parametrize(
     ("gpu", "name"), slow_except(QUICK, [(gpu, name) for gpu in ("t4", "h100") for name in EVERY_FAMILY])
 )
@@ -20,7 +25,7 @@ def test_gradients_equal_transformers(lab, simulated, gpu, name):
         run = lab.train_anew(name, {**changes, **ON_GPUS})
     check_gradients(run)
     assert answers(run) == answers(lab.train(name, changes)) != []
-    assert not any(log.read_text() for log in (run.folder / "logs").glob("rank_*"))
+    assert_no_kernel_fell_back(run)
 
 
 @pytest.mark.slow
@@ -28,9 +33,10 @@ def test_gradients_equal_transformers(lab, simulated, gpu, name):
 @pytest.mark.parametrize(("gpus", "tolerance"), [("t4", 0.02), ("h100:2", 0.15)])
 def test_16_bits_stay_near_transformers(lab, simulated, name, gpus, tolerance):
     """Only here do flash attention and the 16-bit kernels run."""
-    precision = {"train.precision": "auto", "train.loss_scale.initial": 256}
+    precision = {"train.precision": "fp16" if gpus == "t4" else "bf16", "train.loss_scale.initial": 256}
     with simulated(gpus):
         run = lab.train_anew(name, {**on_token_rows(lab), **layout(2, 3), **ON_GPUS, **precision, **RECOMPUTE})
+    assert_no_kernel_fell_back(run)
     plain = lab.train(name, on_token_rows(lab))
     for key in ("loss", "grad_norm"):
         assert run.metrics()[0][key] == pytest.approx(

@@ -28,6 +28,7 @@ Family gemma2_family() {
   return {.model_type = "gemma2",
           .architectures = {"Gemma2ForCausalLM", "Gemma2Model"},
           .read = read,
+          .overflows_fp16 = true,
           .gguf = {.architecture = "gemma2",
                    .layers = GgufLayers::kPeriodicWindows,
                    .head = GgufHead::kTied,

@@ -124,6 +124,7 @@ Family gemma4_family() {
           .architectures = {"Gemma4ForCausalLM", "Gemma4TextModel"},
           .read = read,
           .reads_per_layer_config = true,
+          .overflows_fp16 = true,
           .multimodal = {"gemma4", "Gemma4ForConditionalGeneration"},
           .gguf = {.architecture = "gemma4",
                    .layers = GgufLayers::kListedWindows,
