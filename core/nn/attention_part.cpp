@@ -67,21 +67,12 @@ Heads make_heads(const AttentionSpec& spec, const Recomputable& x, const LayerPa
   return heads;
 }
 
-/// Returns a copy in fp32, whose gradient goes to the weight.
-Tensor as_input(const Weight& weight) {
-  const Tensor copy = weight.value.to(at::kFloat, /*non_blocking=*/false, /*copy=*/true);
-  return with_backward(copy, {}, weight.trained, [&weight](const Tensor& gradient) {
-    weight.gradient.add_(gradient);
-    return Tensor();
-  });
-}
-
 /// Causal attention, and its output gate. During generation it reads and extends the KV cache.
 Recomputable attend(const AttentionSpec& spec, const Heads& heads, const LayerPass& pass) {
   const AttentionPart& part = spec.part;
   const Batch& batch = pass.batch;
   const AttentionOptions options{part.window, part.scale, part.softcap,
-                                 spec.sinks ? as_input(pass.modules.weights[*spec.sinks]) : Tensor()};
+                                 spec.sinks ? tracked_copy(pass.modules.weights[*spec.sinks]) : Tensor()};
   const std::size_t cache = pass.cache().id;
   // A shared layer stores its keys and values too, since the layer that made them may be on another pipeline stage.
   const Tensor output =

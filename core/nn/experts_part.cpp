@@ -48,15 +48,6 @@ Tensor router_probabilities(const ExpertsSpec& spec, const Recomputable& x, cons
   return (logits.to(at::kFloat) / std::sqrt(x.value.size(1))).softmax(1);
 }
 
-/// Returns an fp32 copy of the weight that autograd may save.
-Tensor tracked_copy(const Weight& weight) {
-  const Tensor copy = weight.value.to(at::kFloat, /*non_blocking=*/false, /*copy=*/true);
-  return with_backward(copy, {}, weight.trained, [&weight](const Tensor& gradient) {
-    weight.gradient.add_(gradient);
-    return Tensor();
-  });
-}
-
 }  // namespace
 
 Tensor apply_part(const ExpertsSpec& spec, const Recomputable& x, const LayerPass& pass) {

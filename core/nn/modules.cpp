@@ -20,6 +20,14 @@ ResidualAndNorm DecoderModules::add_norm(const Tensor& residual, const Tensor& b
   return {sum, Recomputable{layer_norm(sum, weight, weights[*module.bias], net.decoder.norm_eps)}};
 }
 
+Tensor tracked_copy(const Weight& weight) {
+  const Tensor copy = weight.value.to(at::kFloat, /*non_blocking=*/false, /*copy=*/true);
+  return with_backward(copy, {}, weight.trained, [&weight](const Tensor& gradient) {
+    weight.gradient.add_(gradient);
+    return Tensor();
+  });
+}
+
 double rounded_to(at::ScalarType dtype, double value) { return at::scalar_tensor(value, dtype).item<double>(); }
 
 Recomputable activate(const Tensor& up, Activation activation) {

@@ -27,6 +27,9 @@ struct DecoderModules {
   [[nodiscard]] Tensor project_and_drop(const Recomputable& x, const LinearSpec& module, const Batch& batch) const;
 };
 
+/// Returns an fp32 copy of the weight, which autograd may save, and whose gradient goes to the weight.
+Tensor tracked_copy(const Weight& weight);
+
 /// Returns the nearest number that `dtype` holds.
 double rounded_to(at::ScalarType dtype, double value);
 

@@ -1,5 +1,7 @@
+#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/ops/full.h>
 #include <ATen/ops/full_like.h>
+#include <ATen/ops/randn.h>
 #include <ATen/ops/zeros.h>
 
 #include <QTest>
@@ -170,6 +172,4 @@ class KernelsTest : public QObject {
 };
 
 TRAINYARD_TEST(KernelsTest)
-#include <ATen/CPUGeneratorImpl.h>
-#include <ATen/ops/randn.h>
 #include "kernels_test.moc"

@@ -37,7 +37,7 @@ def test_gradients_equal_transformers(lab, simulated, family):
     with simulated("t4"):
         run = lab.train_anew(aligned_model(lab, family), {**on_token_rows(lab), **ON_GPUS})
     check_gradients(run)
-    assert not any(log.read_text() for log in (run.folder / "logs").glob("rank_*"))
+    assert not any(" off" in event["message"] for event in run.events("notice"))
 
 
 @pytest.mark.parametrize(
