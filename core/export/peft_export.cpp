@@ -16,6 +16,7 @@
 #include "model/source/adapter_base.h"
 #include "model/source/peft_names.h"
 #include "model/source/resized_embeddings.h"
+#include "model/source/text_config.h"
 
 // Exports a LoRA adapter in peft's format.
 
@@ -53,7 +54,8 @@ bool adapts_experts(const ModelSpec& spec) {
   return std::ranges::any_of(spec.adapters(), [](const AdapterSpec& adapter) { return adapter.experts > 0; });
 }
 
-Json adapter_config(const ModelSpec& spec, const BaseName& base) {
+Json adapter_config(const ModelSource& source, const BaseName& base) {
+  const ModelSpec& spec = source.spec;
   const LoraSettings& lora = *spec.lora;
   const auto integer_alpha = static_cast<std::int64_t>(lora.alpha);
   Json config = {
@@ -70,7 +72,7 @@ Json adapter_config(const ModelSpec& spec, const BaseName& base) {
       {"fan_in_fan_out", spec.decoder().transposed},
       {"bias", "none"},
       {"inference_mode", true}};
-  config.update(peft_targets(spec));
+  config.update(peft_targets(spec, is_multimodal(source)));
   return config;
 }
 
@@ -93,7 +95,8 @@ ExportContents in_peft_layout(const ExportContents& contents) {
 }
 
 /// What a user has to do differently when peft loads this kind of model.
-std::vector<std::string> loading_notices(const ModelSpec& spec) {
+std::vector<std::string> loading_notices(const ModelSource& source) {
+  const ModelSpec& spec = source.spec;
   std::vector<std::string> notices;
   if (adapts_experts(spec) && spec.lora->dropout > 0) {
     notices.emplace_back(
@@ -106,7 +109,7 @@ std::vector<std::string> loading_notices(const ModelSpec& spec) {
     notices.emplace_back(
         "peft cannot adapt MXFP4 experts. Load the base model with quantization_config=Mxfp4Config(dequantize=True).");
   }
-  if (needs_multimodal_class(spec)) {
+  if (is_multimodal(source)) {
     notices.emplace_back(
         "Load the base model with AutoModelForImageTextToText. This adapter does not fit a text-only class.");
   }
@@ -131,7 +134,7 @@ class PeftExporter final : public Exporter {
     const ModelSpec& spec = contents_.model.spec;
     const auto& net = std::get<DecoderSpec>(spec.net);
     std::vector<std::string> notices = stop_notices(job_.model);
-    std::ranges::move(loading_notices(spec), std::back_inserter(notices));
+    std::ranges::move(loading_notices(job_.model.source), std::back_inserter(notices));
     if (spec.unties_head() && (net.tokens_adapter || net.head_adapter)) {
       notices.emplace_back(
           "The base model ties its head to its embedding, so merging this adapter in another tool may change both. "
@@ -162,7 +165,7 @@ class PeftExporter final : public Exporter {
       record["base_samples"] = sample_weights(TensorReader::open_model(folder / kBaseFolder), source.spec);
     }
     write_safetensors(folder / kAdapterFile, in_peft_layout(contents_), contents_.tensors, job_.progress);
-    replace_file(folder / "adapter_config.json", json_document(adapter_config(contents_.model.spec, base_)));
+    replace_file(folder / "adapter_config.json", json_document(adapter_config(source, base_)));
     source.text().save(folder);
     complete_text_files(job_.model, folder);
     write_record(job_.model, folder, record);

@@ -4,15 +4,9 @@
 #include <set>
 
 #include "model/parts/lora_targets.h"
-#include "model/source/peft_names.h"
 
 namespace trainyard {
 namespace {
-
-bool is_multimodal(const ModelSpec& spec) {
-  const std::string prefix = spec.decoder().names.body + ".";
-  return name_in_text_model(prefix) != prefix;
-}
 
 /// The full name of each module that train_modules selects. A short one could select a vision module too.
 std::set<std::string> trained_modules(const ModelSpec& spec) {
@@ -32,14 +26,7 @@ std::set<std::string> trained_modules(const ModelSpec& spec) {
 
 }  // namespace
 
-bool needs_multimodal_class(const ModelSpec& spec) {
-  // peft renames LoRA's tensors for the text model's class, but no others.
-  return is_multimodal(spec) && std::ranges::any_of(spec.tensors, [&](const TensorSpec& tensor) {
-           return tensor.trained && !tensor.adapter && tensor.name.starts_with(spec.decoder().names.body);
-         });
-}
-
-Json peft_targets(const ModelSpec& spec) {
+Json peft_targets(const ModelSpec& spec, bool is_multimodal) {
   const LoraSettings& lora = *spec.lora;
   std::set<std::string> adapted;
   for (const AdapterSpec& adapter : spec.adapters()) adapted.insert(adapter.module);
@@ -63,14 +50,11 @@ Json peft_targets(const ModelSpec& spec) {
   Json options = {{"target_modules", shortest_targets(modules, other_modules)},
                   {"modules_to_save", lora.train_modules.empty() ? Json() : Json(lora.train_modules)}};
   if (!parameters.empty()) options["target_parameters"] = shortest_targets(parameters, other_parameters);
-  if (!is_multimodal(spec)) return options;
+  if (!is_multimodal) return options;
 
   if (!lora.train_modules.empty()) options["modules_to_save"] = trained_modules(spec);
-  if (!needs_multimodal_class(spec)) {
-    options["exclude_modules"] = R"(model\.(?!language_model\.|layers\.|embed_tokens$).*)";
-    return options;
-  }
-  // Nothing then matches in the text model's class, so peft raises an error instead of skipping the trained modules.
+  // This keeps the adapter off the towers. It also excludes the layers of the text model's own class, whose names
+  // differ from the file's, so that peft raises an error there instead of leaving them untrained.
   options["exclude_modules"] = R"(model\.(?!language_model\.).*)";
   if (!parameters.empty()) {
     Json& names = options["target_parameters"] = Json::array();

@@ -125,16 +125,21 @@ def test_targets_reach_the_experts_and_never_the_router(lab):
     assert "down_proj, embed_tokens, experts, gate_proj, gate_up_proj, k_proj, lm_head, o_proj, q_proj," in message
 
 
+def write_base(name, folder):
+    """transformers' text class does not read tie_word_embeddings from the outer config."""
+    return write_vision_language_model(name, folder, **({"tie_word_embeddings": False} if name == "qwen3.5" else {}))
+
+
 @slow
 @pytest.mark.parametrize("whole", [[], ["norm"]], ids=["adapters", "whole-modules"])
 @pytest.mark.parametrize("name", WRAPPERS)
-def test_a_vision_language_models_adapter_loads_with_either_class_or_fails(lab, name, whole, tmp_path):
-    source = write_vision_language_model(name, tmp_path / "base")
+def test_a_vision_language_models_adapter_loads_on_its_class_and_fails_on_the_text_class(lab, name, whole, tmp_path):
+    source = write_base(name, tmp_path / "base")
     changes = {**on_token_rows(lab), **LORA, "model.source": source, "model.lora.train_modules": whole}
     run = lab.train_anew(name, changes)
     trainyard("export", run.folder, "--format", "hf", "--out", tmp_path / "hf")
     notices = trainyard_fails(0, "export", run.folder, "--format", "peft", "--out", out := tmp_path / "peft").stderr
-    assert ("AutoModelForImageTextToText" in notices) == bool(whole)
+    assert "AutoModelForImageTextToText" in notices
     assert all(".language_model." in key for key in load_file(out / "adapter_model.safetensors"))
 
     expected = logits(reference.load_model(tmp_path / "hf", AutoModelForImageTextToText))
@@ -145,7 +150,7 @@ def test_a_vision_language_models_adapter_loads_with_either_class_or_fails(lab, 
     check_start(lab, name, out, adapted, {"model.source": source})
 
     base = reference.load_model(source, AutoModelForCausalLM)
-    if whole and name.startswith("qwen"):
+    if name.startswith("qwen"):
         with pytest.raises(ValueError, match=r"excluded|not found|No modules were targeted"):
             load_adapter(base, out)
     else:
@@ -156,7 +161,7 @@ def test_a_vision_language_models_adapter_loads_with_either_class_or_fails(lab, 
 @pytest.mark.parametrize("name", ["qwen3.5", "gemma3"])
 def test_training_starts_from_a_vision_language_adapter_unless_its_tower_was_trained(lab, name, tmp_path):
     """Qwen3.5's has the text class's names. Gemma 3's is given the prefix that transformers 4 had."""
-    source = write_vision_language_model(name, tmp_path / "base")
+    source = write_base(name, tmp_path / "base")
     folder = write_adapter(lab, tmp_path / "adapter", base=reference.load_model(source))
     model = load_adapter(reference.load_model(source), folder)
     if name == "gemma3":
