@@ -46,9 +46,7 @@ def logits(model):
 
 
 def load_whole_model(folder):
-    model, report = AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32, output_loading_info=True)
-    assert not any(report.values()), report
-    return model.eval()
+    return reference.load_model(folder, AutoModelForImageTextToText)
 
 
 @pytest.mark.parametrize("name", slow_except(families.FAMILIES, "mixtral"))

@@ -55,7 +55,7 @@ def write_vision_language_model(name, folder, **changes):
     """The towers are bf16 beside a text model in fp32, so a conversion of either would show."""
     torch.manual_seed(0)
     model_type, settings = WRAPPERS[name]
-    text = families.config_of(name).to_dict()
+    text = families.config_of(name, pad_token_id=330).to_dict()
     model = AutoModelForImageTextToText.from_config(
         AutoConfig.for_model(model_type, text_config=text, **{**settings, **changes})
     )
