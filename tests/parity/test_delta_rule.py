@@ -17,7 +17,7 @@ slow = pytest.mark.slow
 )
 def test_the_memory_estimate_is_accurate(lab, head_dim, changes):
     name = write_linear_model(lab.folder / f"linear-{head_dim}", 3, 4, 4, head_dim)
-    run = memory_checks.train(lab, {**changes, "data.max_length": 2048}, name, [1400, 90, 650, 31, 170, 300])
+    run = memory_checks.train(lab, {**changes, "data.max_length": 2048}, name, [1400, 90, 650, 31, 170, 300] * 2)
     memory_checks.assert_estimate_is_accurate(lab, run)
     assert run.memory()[0]["peak_tensor_bytes"] > 2 * run.memory()[0]["peak_state_bytes"]
 
