@@ -2,7 +2,9 @@
 #include <ATen/ops/empty.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
+#include <span>
 
 #include "kernels/cpu_threads.h"
 #include "kernels/cpu_vectors.h"
@@ -12,6 +14,9 @@
 
 namespace trainyard::cpu {
 namespace {
+
+/// The fp32 temporaries of this many columns stay in the L1 cache.
+constexpr Index kBand = 256;
 
 /// The loops over one row. With `Alternates`, gate and up values alternate.
 template <typename Type, bool Alternates>
@@ -28,9 +33,16 @@ struct GatedRow {
 
   /// Returns the weight's gradient.
   static float backward(Bits* gate_up, float weight, Bits* hidden, Index size, Gating gating) {
+    // With the sum inside the main loop, GCC would use half-width vectors for 16-bit elements.
+    std::array<float, kBand> terms;
     float d_weight = 0;
+    for (Index first = 0; first < size; first += kBand) {
+      const Index count = std::min(kBand, size - first);
+#pragma omp simd
+      for (Index i = 0; i < count; ++i) terms[i] = step_back(gate_up, weight, hidden, first + i, size, gating);
 #pragma omp simd reduction(+ : d_weight)
-    for (Index i = 0; i < size; ++i) d_weight += step_back(gate_up, weight, hidden, i, size, gating);
+      for (Index i = 0; i < count; ++i) d_weight += terms[i];
+    }
     return d_weight;
   }
 
@@ -64,7 +76,6 @@ View<Type> view_of(const Tensor& matrix) {
 
 template <typename Type>
 void sum_rows(View<Type> values, std::span<const Index> rows, typename Type::Bits* out, Index width) {
-  constexpr Index kBand = 1024;
   for (Index first = 0; first < width; first += kBand) {
     const Index count = std::min(kBand, width - first);
     std::array<float, kBand> sums{};

@@ -27,7 +27,7 @@ namespace {
 
 constexpr std::int64_t kExperts = 9;
 constexpr std::int64_t kTopK = 3;
-constexpr std::int64_t kHidden = 40;
+constexpr std::int64_t kHidden = 264;
 constexpr std::int64_t kSize = 24;
 constexpr std::int64_t kRank = 3;
 /// The last expert is never chosen.
@@ -91,7 +91,7 @@ class Mixture {
   Tensor random(at::IntArrayRef shape) { return at::randn(shape, generator_); }
 
   const Weight* add_weight(at::IntArrayRef shape, bool trained, Tensor& dense) {
-    const Weight& weight = weights_.emplace_back(Weight{random(shape) / 4, {}, trained});
+    const Weight& weight = weights_.emplace_back(Weight{random(shape) / 10, {}, trained});
     dense = weight.value.clone().requires_grad_(trained);
     if (trained) leaves_.push_back(dense);
     return &weight;
@@ -111,7 +111,8 @@ class Mixture {
     layer.lora_a = add_weight({kExperts, kRank, inputs}, true, dense.a);
     layer.lora_b = add_weight({kExperts, outputs, kRank}, true, dense.b);
     layer.lora_scale = 0.7;
-    layer.dropout = {at::arange(options_.tokens, at::kInt) * 7919, static_cast<std::uint32_t>(inputs), options_.dropout};
+    layer.dropout = {at::arange(options_.tokens, at::kInt) * 7919, static_cast<std::uint32_t>(inputs),
+                     options_.dropout};
     return layer;
   }
 
@@ -204,7 +205,7 @@ class ExpertsTest : public QObject {
   void theNumberOfThreadsChangesNoBit() {
     if (widest_vector_unit() == VectorUnit::kBaseline) QSKIP("Without AVX2, matmuls depend on the threads.");
     const int before = at::get_num_threads();
-    Mixture mixture({.lora = true, .tokens = 700});
+    Mixture mixture({.lora = true, .tokens = 300});
     std::vector<Tensors> results;
     for (const int threads : {1, 2, 5}) {
       at::set_num_threads(threads);
@@ -233,7 +234,8 @@ class ExpertsTest : public QObject {
     scales[0] = 129;
     scales[1] = 126;
     const Tensor expected = at::zeros({1, 64});
-    for (const auto& [place, value] : {std::pair{0, 2.0}, {1, -24.0}, {62, -0.5}, {63, 1.5}}) expected[0][place] = value;
+    for (const auto& [place, value] : {std::pair{0, 2.0}, {1, -24.0}, {62, -0.5}, {63, 1.5}})
+      expected[0][place] = value;
     QVERIFY(dequantize_mxfp4(pack_mxfp4(codes, scales), at::kFloat).equal(expected));
   }
 

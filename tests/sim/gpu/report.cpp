@@ -23,10 +23,17 @@ struct Span {
 
 using Spans = std::vector<Span>;
 
+/// An optimizer step's start, and the counts until then.
+struct Update {
+  double start = 0;
+  std::int64_t launches = 0;
+  std::int64_t syncs = 0;
+};
+
 struct Record {
   std::array<Spans, 4> busy;  ///< By resource.
   std::vector<std::pair<double, double>> link_bytes;
-  std::vector<double> updates;  ///< When each optimizer step began, which divides the time into steps.
+  std::vector<Update> updates;  ///< They divide the time into steps.
   bool has_multiplied = false;  ///< Since the last update.
   std::int64_t launches = 0;
   std::int64_t syncs = 0;
@@ -91,7 +98,11 @@ void write_report() {
     if (has_context(device)) report["gpus"].push_back(device);
   }
   for (std::size_t i = 1; i < record.updates.size(); ++i) {
-    report["steps"].push_back(describe({record.updates[i - 1], record.updates[i]}));
+    const Update& before = record.updates[i - 1];
+    const Update& after = record.updates[i];
+    nlohmann::json& step = report["steps"].emplace_back(describe({before.start, after.start}));
+    step["launches"] = after.launches - before.launches;
+    step["syncs"] = after.syncs - before.syncs;
   }
   std::ofstream(machine().folder / fmt::format("report-{}.json", ::getpid())) << report;
 }
@@ -101,7 +112,9 @@ void write_report() {
 void note_busy(Resource resource, std::string_view what, double start, double end) {
   if (record.launches++ == 0) std::atexit(write_report);
   if (what == "aten::mm") record.has_multiplied = true;
-  if (what.starts_with("adam") && std::exchange(record.has_multiplied, false)) record.updates.push_back(start);
+  if (what.starts_with("adam") && std::exchange(record.has_multiplied, false)) {
+    record.updates.push_back({start, record.launches, record.syncs});
+  }
   Spans& spans = record.busy.at(static_cast<std::size_t>(resource));
   if (!spans.empty() && spans.back().end == start) {
     spans.back().end = end;
