@@ -26,7 +26,9 @@ def write_adapter(lab, folder, name="llama-tied", base=None, **options):
 def load_adapter(base, folder):
     """Loads the adapter with peft, which must want exactly the tensors that the file has."""
     with warnings.catch_warnings():
-        warnings.filterwarnings("error", ".*(missing adapter keys|no module was matched|no parameter was matched)")
+        warnings.filterwarnings(
+            "error", ".*((missing|unexpected) adapter keys|no module was matched|no parameter was matched)"
+        )
         model = PeftModel.from_pretrained(base, folder)
     wanted = get_peft_model_state_dict(model, save_embedding_layers=False)
     assert len(wanted) == len(load_file(folder / "adapter_model.safetensors"))
