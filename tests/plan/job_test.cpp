@@ -92,7 +92,7 @@ class JobTest : public QObject {
     QTest::newRow("other head") << llama(R"("architectures": ["LlamaForSequenceClassification"])") << "architectures";
     QTest::newRow("quantised") << llama(R"("quantization_config": {})") << "quantization_config";
     QTest::newRow("activation") << llama(R"("hidden_act": "relu")") << "hidden_act";
-    QTest::newRow("RoPE type") << llama(R"("rope_scaling": {"type": "longrope"})") << "longrope";
+    QTest::newRow("RoPE type") << llama(R"("rope_scaling": {"type": "spiral"})") << "spiral";
     QTest::newRow("RoPE by layer")
         << llama(R"("rope_parameters": {"full_attention": {}, "sliding_attention": {"rope_theta": 9}})")
         << "rope_parameters";
