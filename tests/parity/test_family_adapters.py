@@ -34,7 +34,7 @@ EXPORTS = {
 }
 
 
-@pytest.mark.parametrize("case", quick(EXPORTS, "gpt-oss"))
+@pytest.mark.parametrize("case", quick(EXPORTS, "granite-moe"))
 def test_both_exports_equal_peft_at_the_checkpoint(lab, case, tmp_path):
     name, changes = EXPORTS[case]
     notices = check_exports(lab.train(name, {**on_token_rows(lab), **LORA, **changes}), 2, tmp_path)

@@ -81,13 +81,16 @@ def load_model(source, auto_class=AutoModelForCausalLM):
     return model.eval()
 
 
-def lora_targets(model, targets):
+def lora_targets(model, targets, train_modules):
     """Returns model.lora.targets as LoraConfig's arguments. On a mixture of experts, peft's own reading of them depends
     on the family, and may include the router."""
     experts = [name for name, each in model.named_parameters() if ".experts." in name and each.ndim == 3]
     if not experts:
         return {"target_modules": "all-linear" if targets == ["all-linear"] else targets}
     targets = [targets] if isinstance(targets, str) else targets
+
+    # peft keeps target_modules out of modules_to_save, but not target_parameters.
+    experts = [name for name in experts if not any(f".{module}." in f".{name}" for module in train_modules)]
 
     def is_target(name, *aliases):
         is_linear = not name.endswith(("embed_tokens", "lm_head"))
@@ -111,13 +114,14 @@ def model_for(settings, weights=None):
     if "model.lora.adapter" in settings:
         model = PeftModel.from_pretrained(model, settings["model.lora.adapter"], is_trainable=True).eval()
     elif "model.lora.rank" in settings:
+        train_modules = settings.get("model.lora.train_modules")
         config = LoraConfig(
             r=settings["model.lora.rank"],
             lora_alpha=settings["model.lora.alpha"],
-            **lora_targets(model, settings.get("model.lora.targets", "all-linear")),
+            **lora_targets(model, settings.get("model.lora.targets", "all-linear"), train_modules or []),
             use_rslora=settings.get("model.lora.rslora", False),
             use_dora=settings.get("model.lora.dora", False),
-            modules_to_save=settings.get("model.lora.train_modules"),
+            modules_to_save=train_modules,
             fan_in_fan_out=model.config.model_type == "gpt2",
         )
         model = get_peft_model(model, config).eval()
