@@ -41,11 +41,12 @@ void set_expert_metrics(MetricsRow& row, const std::vector<Json>& ranks, std::in
   double idle = 0;
   for (const auto& [layer, load] : layers) {
     const auto experts = static_cast<double>(load.size());
-    busiest = std::max(busiest, std::ranges::max(load) * experts / std::reduce(load.begin(), load.end()));
+    busiest += std::ranges::max(load) * experts / std::reduce(load.begin(), load.end());
     idle += static_cast<double>(std::ranges::count(load, 0)) / experts;
   }
   row.set("balance_loss", balance_loss / static_cast<double>(supervised_tokens));
-  row.set("expert_load", busiest);
+  // The worst layer would say nothing: a pretrained model can have an expert that every token chooses.
+  row.set("expert_load", busiest / static_cast<double>(layers.size()));
   row.set("idle_experts", idle / static_cast<double>(layers.size()));
 }
 

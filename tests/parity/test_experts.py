@@ -57,7 +57,7 @@ def test_the_balance_loss_and_the_load_equal_transformers(lab, coefficient, chan
     row = run.metrics()[1]
     reference.assert_row_agrees(row, reference.score(model, batch))
     assert row["balance_loss"] == pytest.approx(balance_loss.item(), rel=1e-5)
-    assert row["expert_load"] == pytest.approx((load.amax(1) / load.mean(1)).max().item(), rel=1e-12)
+    assert row["expert_load"] == pytest.approx((load.amax(1) / load.mean(1)).mean().item(), rel=1e-12)
     assert row["idle_experts"] == pytest.approx((load == 0).double().mean().item(), rel=1e-12)
     assert row["idle_experts"] > 0
 

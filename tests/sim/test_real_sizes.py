@@ -74,7 +74,7 @@ def clocks(machine, ranks):
         case("gemma3-1b", "lora", 16384, "t4", 1, {}),
         case("gemma3-1b", "full", "ragged", "h100", 1, {}),
         case("gemma4-e2b", "lora", 8192, "rtx4090", 1, {}),
-        case("gemma4-e2b", "lora", "ragged", "t4", 2, {"parallel.pipeline": 2}),
+        case("gemma4-e2b", "lora", "ragged", "rtx4090", 2, {"parallel.pipeline": 2}),
         case("gemma4-e2b", "full", "ragged", "h100", 2, {}),
         case("llama2-7b", "lora", 3500, "rtx4090", 1, {}, quick=True),
         case("llama2-7b", "qlora", "ragged", "t4", 1, {}),
@@ -96,6 +96,9 @@ def clocks(machine, ranks):
         case("llama2-70b", "qlora", "ragged", "h100", 1, {}),
         case("llama2-70b", "qlora", 4096, "rtx5090", 2, {}),
         case("llama2-70b", "lora", "ragged", "h100", 7, {}),
+        case("granite-3.1-1b-a400m", "lora", "ragged", "t4", 1, {}),
+        case("qwen3-30b-a3b", "qlora", 4096, "h100", 1, {}),
+        case("gpt-oss-20b", "lora", "ragged", "h100", 1, {}),
     ],
     ids=lambda value: "-".join(f"{k}={v}" for k, v in value.items()) if isinstance(value, dict) else str(value),
 )

@@ -1,8 +1,6 @@
 #pragma once
 
-// What the experts' kernels access. kernel_module.cpp includes this after the CUDA source and its own helpers.
-
-namespace {
+// What the experts' kernels access. kernel_module.cpp includes this after its own helpers, in their namespace.
 
 // grouped_matmul's arguments.
 constexpr int kFirstLayout = 8;
@@ -81,5 +79,3 @@ inline std::vector<sim::Kernel> with_expert_kernels(std::vector<sim::Kernel> ker
                   kernel("combine_experts", combine_experts, of_combine_experts)});
   return kernels;
 }
-
-}  // namespace

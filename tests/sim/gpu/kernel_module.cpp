@@ -186,9 +186,9 @@ Counts of_dropout(const Given& given) {
 
 Counts of_adam(const Given& given) { return Counts(5, given.index(5)); }
 
-}  // namespace
-
 #include "expert_kernels.h"
+
+}  // namespace
 
 const std::vector<sim::Kernel>* simulated_kernels() {
   static const auto* const kKernels = new std::vector(with_expert_kernels(
