@@ -32,7 +32,7 @@ RUNNABLE = {
 }
 VARIANTS = {
     "gemma2-27b-depth": ("gemma2", {"num_hidden_layers": 46}),
-    "gemma3-27b-depth": ("gemma3", {"num_hidden_layers": 62, "layer_types": None, "query_pre_attn_scalar": 24}),
+    "gemma3-27b-depth": ("gemma3", {"num_hidden_layers": 62, "layer_types": None, "query_pre_attn_scalar": 384}),
     "gemma3-capped": ("gemma3", {"final_logit_softcapping": 2.0}),
     "gemma3-no-window": ("gemma3", {"layer_types": [FULL] * 2, "tie_word_embeddings": False}),
     "gpt-oss-tied-unbiased": ("gpt-oss", {"tie_word_embeddings": True, "attention_bias": False}),
