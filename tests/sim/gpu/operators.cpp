@@ -89,8 +89,10 @@ Stack compute(const c10::OperatorHandle& op, const Stack& on_cpu) {
   }
   Stack stack = on_cpu;
   if (const auto place = op.schema().argumentIndexWithName("half_to_float")) stack[*place] = false;
-  if (const IValue type = given["dtype"]; type.isInt() && at::isReducedFloatingType(type.toScalarType())) {
-    stack[*op.schema().argumentIndexWithName("dtype")] = at::kFloat;
+  for (const char* name : {"dtype", "input_dtype"}) {
+    if (const IValue type = given[name]; type.isInt() && at::isReducedFloatingType(type.toScalarType())) {
+      stack[*op.schema().argumentIndexWithName(name)] = at::kFloat;
+    }
   }
   op.callBoxed(stack);
   return stack;
