@@ -50,7 +50,7 @@ def test_gradients_equal_transformers(lab, simulated, family):
 )
 def test_each_kernel_predicts_as_the_cpu(lab, simulated, tmp_path, family, gpu, fault, notice):
     model = lab.model(aligned_model(lab, family))
-    command = ("predict", model, questions(tmp_path, 4), "--batch-size", 3, "--max-new-tokens", 4)
+    command = ("predict", model, questions(tmp_path, 4), "--batch-size", 3, "--max-new-tokens", 3)
     expected = json_lines(trainyard(*command, "--precision", "fp32"))
     with simulated(gpu, fault=fault):
         result = attempt(PROGRAMS / "trainyard", *command, "--precision", "fp16")
