@@ -111,7 +111,8 @@ std::vector<std::string> loading_notices(const ModelSource& source) {
   }
   if (is_multimodal(source)) {
     notices.emplace_back(
-        "Load the base model with AutoModelForImageTextToText. This adapter does not fit a text-only class.");
+        "Load the base model with AutoModelForImageTextToText. This adapter has the module names of the full "
+        "vision-language model.");
   }
   return notices;
 }

@@ -18,6 +18,7 @@
 #include "modalities/text/prompts.h"
 #include "modalities/traits.h"
 #include "model/parts/decoder_spec.h"
+#include "model/parts/part.h"
 #include "model/source/adapter_base.h"
 #include "model/source/audio_weights.h"
 #include "model/source/base_weights.h"
@@ -39,6 +40,17 @@ void require_steps(const Job& job, std::int64_t steps) {
   }
 }
 
+/// The usual list of targets, q_proj and its kin, is older than the delta rule.
+bool adapts_attention_but_no_delta_rule(const ModelSpec& spec) {
+  const std::vector<const DeltaRuleSpec*> delta_rules = parts_of<DeltaRuleSpec>(spec);
+  const auto is_frozen = [&](const DeltaRuleSpec* part) {
+    return part->in_proj.adapters.empty() && part->out_proj.adapters.empty() && !spec.tensors[part->conv].trained;
+  };
+  const auto is_adapted = [](const AttentionSpec* part) { return !part->qkv_proj.adapters.empty(); };
+  return !delta_rules.empty() && std::ranges::all_of(delta_rules, is_frozen) &&
+         std::ranges::any_of(parts_of<AttentionSpec>(spec), is_adapted);
+}
+
 void add_notices(Job& job) {
   const Recipe& recipe = job.recipe;
   for (const Setting& setting : settings()) {
@@ -55,6 +67,11 @@ void add_notices(Job& job) {
     const std::regex word(fmt::format(R"(\b{}\b)", name));
     if (source.empty() || std::distance(std::sregex_iterator(source.begin(), source.end(), word), {}) > 2) continue;
     job.notices.push_back(fmt::format("model.template_kwargs has {}, which the chat template never reads.", name));
+  }
+  if (adapts_attention_but_no_delta_rule(job.model.spec)) {
+    job.notices.emplace_back(
+        "model.lora.targets leaves out this model's linear attention. To adapt it too, add in_proj_qkv, in_proj_z and "
+        "out_proj, or use all-linear.");
   }
   if (recipe.checkpoint.background && job.snapshot_bytes == 0 && !job.memory_error) {
     job.notices.emplace_back(

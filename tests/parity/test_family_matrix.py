@@ -107,3 +107,9 @@ def test_the_fields_of_published_configs_mean_the_same(lab, name, tmp_path):
     without, fields = OLDER_FIELDS[name]
     folder = with_config(lab.model(name), tmp_path / "model", without, **fields)
     assert_logits_agree(folder, reference.load_model(folder), tmp_path)
+
+
+@pytest.mark.parametrize(("targets", "is_named"), [(["q_proj", "v_proj"], True), (["q_proj", "out_proj"], False)])
+def test_targets_that_miss_the_delta_rule_get_a_notice(lab, targets, is_named):
+    plan = lab.check("preset:tiny-qwen3.5", {"model.lora.targets": targets})
+    assert ("leaves out this model's linear attention" in str(plan["notices"])) == is_named

@@ -47,12 +47,12 @@ void check_train_modules(const ModelSpec& spec) {
   for (const LoraSite& site : sites) {
     for (const std::string& name : site.names()) choices.insert(last_component(name));
   }
-  throw SettingError(kTargets,
-                     fmt::format("LoRA cannot adapt '{}' in this model. Use all-linear, or any of {}.{}", target,
-                                 fmt::join(choices, ", "),
-                                 std::ranges::any_of(sites, &LoraSite::is_stacked)
-                                     ? " The router can only be trained in full: see model.lora.train_modules."
-                                     : ""));
+  throw SettingError(kTargets, fmt::format("LoRA cannot adapt '{}' in this model. Use all-linear, or any of {}.{}",
+                                           target, fmt::join(choices, ", "),
+                                           std::ranges::any_of(sites, &LoraSite::is_stacked)
+                                               ? " The target experts adapts all of the experts' matrices. The router "
+                                                 "can only be trained in full: see model.lora.train_modules."
+                                               : ""));
 }
 
 /// An adapter on gate_up_proj changes both halves, so a recipe that names one would train more than it says.
