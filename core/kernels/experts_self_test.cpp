@@ -95,7 +95,8 @@ class KernelRuns {
     const Tensor d_weights = random_fp32({kFewRows});
     results_.emplace_back("activate_experts", kernels_.activate(gate_up, weights, gating));
     kernels_.activate_backward(hidden, gate_up, weights, d_weights, gating);
-    for (const Tensor& result : {hidden, gate_up, d_weights}) results_.emplace_back("activate_experts_backward", result);
+    for (const Tensor& result : {hidden, gate_up, d_weights})
+      results_.emplace_back("activate_experts_backward", result);
   }
 
   const ExpertKernels& kernels_;

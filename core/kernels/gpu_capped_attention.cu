@@ -20,8 +20,9 @@ __device__ ScoreRow score_row(const int* seen, BandShape shape) {
   const int row = blockIdx.x;
   const int query = row / shape.group % shape.queries;
   const int kv_head = row / (shape.group * shape.queries);
-  return {static_cast<Index>(row) * shape.keys, (query * shape.num_kv_heads + kv_head) * shape.group + row % shape.group,
-          seen[2 * query] - shape.first_key, seen[2 * query + 1] - shape.first_key};
+  return {static_cast<Index>(row) * shape.keys,
+          (query * shape.num_kv_heads + kv_head) * shape.group + row % shape.group, seen[2 * query] - shape.first_key,
+          seen[2 * query + 1] - shape.first_key};
 }
 
 extern "C" __global__ void capped_softmax(const float* scores, const int* seen, Element* probabilities,
@@ -96,7 +97,8 @@ extern "C" __global__ void __launch_bounds__(kWarp* kDecodeWarps)
   float top = kLowest;
   float total = 0;
   Values sums{};
-  for (int key = (shape.window > 0 ? length - min(length, shape.window) : 0) + warp; key < length; key += kDecodeWarps) {
+  for (int key = (shape.window > 0 ? length - min(length, shape.window) : 0) + warp; key < length;
+       key += kDecodeWarps) {
     const Index offset = (first_row + key) * shape.packs + lane;
     const Values keys = has_pack ? load(cache + offset) : Values{};
     const Values values = has_pack ? load(cache + values_offset + offset) : Values{};

@@ -65,7 +65,9 @@ class Projection {
     return product_of({dy, matrices(layer_.lora_b)}, saved_.low_rank.size(1), layer_.lora_scale);
   }
 
-  [[nodiscard]] Tensor bias_factor_gradient(const Tensor& dy) const { return product_of({dy, bias()}, 1, 1).squeeze(1); }
+  [[nodiscard]] Tensor bias_factor_gradient(const Tensor& dy) const {
+    return product_of({dy, bias()}, 1, 1).squeeze(1);
+  }
 
   void input_gradient(const Tensor& dx, const Tensor& dy, const Tensor& d_low_rank) const {
     std::vector<GroupedProduct> products = {{dy, weight()}};

@@ -4,19 +4,19 @@ namespace trainyard {
 namespace {
 
 ModelConfig with_defaults(const ModelConfig& given) {
-  const ModelConfig config = given.with_defaults({{"vocab_size", 201088},
-                                                  {"hidden_size", 2880},
-                                                  {"intermediate_size", 2880},
-                                                  {"num_hidden_layers", 36},
-                                                  {"num_attention_heads", 64},
-                                                  {"num_key_value_heads", 8},
-                                                  {"head_dim", 64},
-                                                  {"max_position_embeddings", 131072},
-                                                  {"rms_norm_eps", 1e-5},
-                                                  {"sliding_window", 128},
-                                                  {"num_experts", 128},
-                                                  {"num_experts_per_tok", 4},
-                                                  {"rope_theta", 150000}});
+  ModelConfig config = given.with_defaults({{"vocab_size", 201088},
+                                            {"hidden_size", 2880},
+                                            {"intermediate_size", 2880},
+                                            {"num_hidden_layers", 36},
+                                            {"num_attention_heads", 64},
+                                            {"num_key_value_heads", 8},
+                                            {"head_dim", 64},
+                                            {"max_position_embeddings", 131072},
+                                            {"rms_norm_eps", 1e-5},
+                                            {"sliding_window", 128},
+                                            {"num_experts", 128},
+                                            {"num_experts_per_tok", 4},
+                                            {"rope_theta", 150000}});
   if (config.has("rope_parameters") || config.has("rope_scaling")) return config;
   return config.with(
       {{"rope_parameters",

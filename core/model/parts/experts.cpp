@@ -33,8 +33,8 @@ std::int64_t scratch_elements(const ExpertsSpec& spec, const CostContext& contex
   };
   // Each chosen expert has a row of the output's gradient, which becomes the input's.
   const std::int64_t gradients = (part.top_k + 2) * hidden_size;
-  const std::int64_t per_row =
-      std::max((drops(spec.down_proj) ? 3 : 1) * part.intermediate_size, drops(spec.gate_up_proj) ? 2 * hidden_size : 0);
+  const std::int64_t per_row = std::max((drops(spec.down_proj) ? 3 : 1) * part.intermediate_size,
+                                        drops(spec.gate_up_proj) ? 2 * hidden_size : 0);
   // The CPU has only a few experts under way at a time.
   return gradients + (context.backend.is_gpu ? part.top_k : 1) * per_row;
 }
