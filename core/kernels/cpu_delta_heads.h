@@ -210,7 +210,7 @@ class HeadGroup {
   /// The gated norm.
   void write_output(const Chunk& chunk, const Tensor& y) const {
     const Span tokens = chunk.keys.tokens;
-    const float* const weight = call_.norm.const_data_ptr<float>();
+    const auto* const weight = call_.norm.const_data_ptr<float>();
     for (Index head = 0; head < heads_; ++head) {
       const Buffer& output = chunk.heads[head].output;
       columns(call_.inputs.projected, value_span(shape_.conv_channels(), head)).load(tokens, gate_);
@@ -231,7 +231,7 @@ class HeadGroup {
   void gated_norm_backward(const Chunk& chunk, Index head, const Backward& pass) const {
     const Span tokens = chunk.keys.tokens;
     const Index width = gate_.row_stride;
-    const float* const weight = call_.norm.const_data_ptr<float>();
+    const auto* const weight = call_.norm.const_data_ptr<float>();
     float* const d_weight = pass.sums.norm;
     columns(call_.inputs.projected, value_span(shape_.conv_channels(), head)).load(tokens, gate_);
     columns(pass.dy, value_span(0, head)).load(tokens, pass.dy_rows);

@@ -15,7 +15,14 @@
 namespace trainyard {
 namespace {
 
-void cublas_gemm(Tensor out, const Tensor& a, const Tensor& b, double scale, bool accumulate) {
+/// LibTorch takes a result of one row for a bias, and then gives cuBLASLt the row stride of `a` unchecked. That of a
+/// transposed column is 1, which cuBLASLt rejects.
+Tensor with_valid_row_stride(const Tensor& a) {
+  return a.size(0) == 1 && a.stride(0) < a.size(1) ? a.squeeze(0).contiguous().unsqueeze(0) : a;
+}
+
+void cublas_gemm(Tensor out, const Tensor& left, const Tensor& b, double scale, bool accumulate) {
+  const Tensor a = with_valid_row_stride(left);
   if (out.scalar_type() != a.scalar_type()) {
     at::addmm_out(out, out, a, b, at::kFloat, accumulate ? 1 : 0, scale);
   } else if (accumulate || scale != 1) {

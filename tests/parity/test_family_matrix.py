@@ -8,7 +8,7 @@ import materials
 import pytest
 import reference
 from families import EVERY_FAMILY, MOSTLY_SLOW
-from layout_checks import SMALL_CHUNKS, assert_equals_plain, train_plain
+from layout_checks import SMALL_CHUNKS, assert_equals_plain
 from materials import tokenizer_of
 from model_checks import PROMPT, assert_logits_agree, check_generation, check_gradients, on_token_rows, with_config
 from product import Run, assert_same_run, trainyard
@@ -53,7 +53,7 @@ def test_a_pipeline_with_recomputation_equals_transformers(lab, name):
 @pytest.mark.parametrize("name", EVERY_FAMILY)
 def test_offload_and_generation_on_a_pipeline_equal_one_process(lab, base, name):
     run = lab.train(name, {**base, **LORA, **pipeline(2, replicas=2), **placed("cpu")})
-    assert_equals_plain(run, train_plain(lab, base, name, LORA))
+    assert_equals_plain(run, lab.train(name, {**base, **LORA, **layout(1, zero=0, micro_batch_size=1)}))
 
 
 @pytest.mark.slow

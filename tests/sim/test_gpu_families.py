@@ -4,7 +4,7 @@ import pytest
 from families import EVERY_FAMILY, slow_except
 from layout_checks import answers
 from model_checks import check_gradients, on_token_rows
-from settings import ON_GPUS, RECOMPUTE, layout
+from settings import LORA, ON_GPUS, RECOMPUTE, layout
 
 GENERATE = {"generate.prompts": ["the slow train leaves the yard at dawn with 12 wagons", "café"]}
 GENERATE |= {"generate.max_new_tokens": 5}
@@ -48,3 +48,10 @@ def test_16_bits_stay_near_transformers(lab, simulated, name, gpus, tolerance):
 def test_the_default_precision_is_not_one_that_the_family_overflows(lab, simulated, name, expected):
     with simulated("t4"):
         assert lab.check(f"preset:tiny-{name}", {**ON_GPUS, "train.precision": "auto"})["precision"] == expected
+
+
+@pytest.mark.slow
+def test_a_weight_gradient_of_one_row_is_a_legal_matmul(lab, simulated):
+    with simulated("t4"):
+        run = lab.train_anew("qwen3.5-moe", {**on_token_rows(lab), **ON_GPUS, **LORA, "model.lora.rank": 1})
+    check_gradients(run)

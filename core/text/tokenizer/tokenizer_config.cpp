@@ -91,7 +91,7 @@ void read_legacy_added_tokens(const fs::path& folder, Json& config) {
 }
 
 std::string family_of(const fs::path& folder, const Json& config) {
-  const std::string name = lower_case(content_of(config.value("tokenizer_class", Json())).value_or(""));
+  std::string name = lower_case(content_of(config.value("tokenizer_class", Json())).value_or(""));
   if (!name.empty() && !name.starts_with("qwen2")) return name;
   const std::string type =
       content_of(read_object_if_present(folder / "config.json").value("model_type", Json())).value_or("");
