@@ -86,6 +86,7 @@ def test_a_link_that_fails_ends_the_run_before_its_first_step(lab, simulated, mo
     assert words in error and "NCCL_P2P_DISABLE=1" in error
 
 
+@pytest.mark.slow
 def test_a_hang_in_a_later_step_restarts_the_run(lab, simulated):
     changes = {**SHORT, **ON_GPUS, "parallel.heartbeat_timeout": 1, "parallel.chunk_size": 10**6}
     with simulated("rtx4090:2", fault="hang@12"):
@@ -212,6 +213,7 @@ def test_queued_runs_spread_over_the_gpus_that_are_not_left_out(lab, simulated):
     ]
 
 
+@pytest.mark.slow
 def test_ranks_may_share_a_gpu_over_gloo(lab, simulated):
     shared = {"parallel.backend": "gloo", "parallel.devices": [0, 0], **layout(2, 2, 1)}
     recipe, _ = lab.prepare(LLAMA, {**SHORT, **ON_GPUS})
