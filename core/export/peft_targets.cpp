@@ -8,7 +8,7 @@
 namespace trainyard {
 namespace {
 
-/// The full name of each module that train_modules selects. A short one could select a vision module too.
+/// The full name of each outermost module that train_modules selects. A short one could select a vision module too.
 std::set<std::string> trained_modules(const ModelSpec& spec) {
   std::set<std::string> modules;
   for (const TensorSpec& tensor : spec.tensors) {
@@ -22,6 +22,14 @@ std::set<std::string> trained_modules(const ModelSpec& spec) {
     if (end != std::string::npos) modules.insert(name.substr(1, end));
   }
   return modules;
+}
+
+/// peft cannot load a saved module that is inside another.
+bool has_nested_train_modules(const ModelSpec& spec) {
+  return std::ranges::any_of(spec.tensors, [&](const TensorSpec& tensor) {
+    const auto contains = [&](const std::string& module) { return module_contains(module, module_of(tensor.name)); };
+    return std::ranges::count_if(spec.lora->train_modules, contains) > 1;
+  });
 }
 
 }  // namespace
@@ -50,9 +58,11 @@ Json peft_targets(const ModelSpec& spec, bool is_multimodal) {
   Json options = {{"target_modules", shortest_targets(modules, other_modules)},
                   {"modules_to_save", lora.train_modules.empty() ? Json() : Json(lora.train_modules)}};
   if (!parameters.empty()) options["target_parameters"] = shortest_targets(parameters, other_parameters);
+  if (is_multimodal ? !lora.train_modules.empty() : has_nested_train_modules(spec)) {
+    options["modules_to_save"] = trained_modules(spec);
+  }
   if (!is_multimodal) return options;
 
-  if (!lora.train_modules.empty()) options["modules_to_save"] = trained_modules(spec);
   // This keeps the adapter off the towers. It also excludes the layers of the text model's own class, whose names
   // differ from the file's, so that peft raises an error there instead of leaving them untrained.
   options["exclude_modules"] = R"(model\.(?!language_model\.).*)";

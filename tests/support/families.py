@@ -77,7 +77,7 @@ FAMILIES = {
             **GEMMA4,
             "num_kv_shared_layers": 2,
             "use_double_wide_mlp": True,
-            "hidden_size_per_layer_input": 5,
+            "hidden_size_per_layer_input": 13,
             "final_logit_softcapping": 3.0,
         },
     ),

@@ -108,6 +108,12 @@ def lora_targets(model, targets, train_modules):
     }
 
 
+def outermost(model, modules):
+    """Returns the full names of these modules, without those inside another, which peft would wrap twice."""
+    found = [name for name, _ in model.named_modules() if any(f".{name}".endswith(f".{each}") for each in modules)]
+    return [name for name in found if not any(name.startswith(f"{other}.") for other in found)]
+
+
 def model_for(settings, weights=None):
     """The recipe's model, with its trained parameters set to the flat `weights` if they are given."""
     model = load_model(settings["model.source"])
@@ -121,7 +127,7 @@ def model_for(settings, weights=None):
             **lora_targets(model, settings.get("model.lora.targets", "all-linear"), train_modules or []),
             use_rslora=settings.get("model.lora.rslora", False),
             use_dora=settings.get("model.lora.dora", False),
-            modules_to_save=train_modules,
+            modules_to_save=train_modules and outermost(model, train_modules),
             fan_in_fan_out=model.config.model_type == "gpt2",
         )
         model = get_peft_model(model, config).eval()
