@@ -23,12 +23,12 @@ LAYERS, EXPERTS = 12, 256
     ],
 )
 def test_no_layer_waits_for_its_routing_or_launches_for_each_expert(lab, simulated, gpu, changes):
-    if not (lab.folder / "wide").exists():
+    if not (lab.folder / "many-experts").exists():
         sizes = {"hidden_size": 48, "intermediate_size": 4, "num_hidden_layers": LAYERS, "num_local_experts": EXPERTS}
-        materials.write_model("wide", lab.folder / "wide", families.config_of("granite-moe", **sizes))
+        materials.write_model("many-experts", lab.folder / "many-experts", families.config_of("granite-moe", **sizes))
     settings = {**ON_GPUS, **NO_VALIDATION, "train.max_steps": 3, "checkpoint.every_steps": 0}
     with simulated(gpu, values=False) as machine:
-        lab.train_anew("wide", {**settings, "train.precision": "auto", "model.balance_loss": 0.01, **changes})
+        lab.train_anew("many-experts", {**settings, "train.precision": "auto", "model.balance_loss": 0.01, **changes})
     step = machine.reports()[0]["steps"][-1]
     assert 0 < step["syncs"] < LAYERS
     # A loop over the experts would launch two matmuls for each in the forward pass alone.
