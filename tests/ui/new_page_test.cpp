@@ -285,7 +285,9 @@ class NewPageTest : public QObject {
     const auto config = scratch_->write("ds.json", R"({"train_batch_size": 8, "optimizer": {"type": "SGD"}})");
     page()->usePath("deepspeed", fromPath(config));
     QVERIFY(ui_->waitForText("train.batch_size", "8"));
-    QCOMPARE(ui_->find<QComboBox>("optimizer.type")->currentText(), "sgd");
+    // The form adds the field once the recipe sets it.
+    QTRY_VERIFY_WITH_TIMEOUT(ui_->find<QComboBox>("optimizer.type") != nullptr, 60000);
+    QTRY_COMPARE(ui_->find<QComboBox>("optimizer.type")->currentText(), "sgd");
     QCOMPARE(ui_->disabledReason("start"), "");
     ui_->type("train.batch_size", "6");
     VERIFY_CONTAINS(ui_->text("train.batch_size note"), "contradicts");
