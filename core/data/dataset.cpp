@@ -179,7 +179,13 @@ const RowReport& Dataset::report() const { return loaded_->report; }
 void Dataset::append_to(MicroBatch& batch, std::int64_t index) const {
   samples().append_to(batch, stored_index(index));
   batch.samples.push_back(index);
-  batch.lengths.push_back(length(index));
+}
+
+std::vector<Example> Dataset::examples(std::span<const std::int64_t> indices) const {
+  std::vector<Example> found;
+  found.reserve(indices.size());
+  for (const std::int64_t index : indices) found.emplace_back(samples().example(stored_index(index))).index = index;
+  return found;
 }
 
 std::int64_t Dataset::stored_index(std::int64_t index) const {

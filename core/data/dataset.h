@@ -28,8 +28,8 @@ struct Source {
 /// One split's samples in file order, of any modality. Cheap to copy, and safe to read from several threads.
 class Dataset {
  public:
-  /// Loads and checks every sample. Each has at least one supervised token. Throws InputError, also if no sample is
-  /// left.
+  /// Loads and checks every sample. Each has at least one supervised token, unless it is only a prompt. Throws
+  /// InputError, also if no sample is left.
   static Dataset load(const Recipe& recipe, Split split, const SampleLoader& loader, const ProgressSink& progress);
 
   /// Returns the train or validation part when that fraction of each source is held out. It may be empty. Samples from
@@ -74,6 +74,10 @@ class Dataset {
   [[nodiscard]] std::string reference_text(std::int64_t index) const {
     return samples().reference_text(stored_index(index));
   }
+  /// See Samples::prompt_text.
+  [[nodiscard]] std::string prompt_text(std::int64_t index) const { return samples().prompt_text(stored_index(index)); }
+  /// See Samples::example.
+  [[nodiscard]] std::vector<Example> examples(std::span<const std::int64_t> indices) const;
   /// See Samples::class_names.
   [[nodiscard]] std::vector<std::string> class_names() const { return samples().class_names(); }
   /// See Samples::resident_bytes.

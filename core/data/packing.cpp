@@ -63,7 +63,7 @@ struct Slot {
 
 void append(MicroBatch& batch, const MicroBatch& more) {
   for (const std::int64_t row : more.loss_rows) batch.loss_rows.push_back(std::ssize(batch.ids) + row);
-  for (const std::int64_t sample : more.loss_samples) batch.loss_samples.push_back(std::ssize(batch.samples) + sample);
+  for (const std::int64_t sample : more.loss_samples) batch.loss_samples.push_back(std::ssize(batch.lengths) + sample);
   for (const auto list : {&MicroBatch::samples, &MicroBatch::lengths, &MicroBatch::ids, &MicroBatch::positions,
                           &MicroBatch::feature_rows, &MicroBatch::targets}) {
     (batch.*list).insert((batch.*list).end(), (more.*list).begin(), (more.*list).end());
@@ -95,6 +95,16 @@ void decode_into(PackedStep& step, const Dataset& dataset, const std::vector<Slo
   }
 }
 
+/// Returns the rank's share after as many empty micro-batches as make all ranks' counts equal.
+RankShare padded_share(const std::vector<std::int64_t>& lengths, const PackingLimits& limits, int rank) {
+  std::vector<RankShare> shares = divide_step(lengths, limits);
+  std::size_t count = 1;
+  for (const RankShare& share : shares) count = std::max(count, share.size());
+  RankShare& own = shares.at(rank);
+  own.insert(own.begin(), count - own.size(), std::vector<std::size_t>());
+  return std::move(own);
+}
+
 }  // namespace
 
 std::vector<RankShare> divide_step(const std::vector<std::int64_t>& lengths, const PackingLimits& limits) {
@@ -121,21 +131,48 @@ PackedStep pack_step(const Dataset& dataset, std::span<const std::int64_t> indic
     step.supervised_tokens += dataset.supervised_tokens(index);
   }
 
-  const std::vector<RankShare> shares = divide_step(lengths, limits);
-  std::size_t count = 1;
-  for (const RankShare& share : shares) count = std::max(count, share.size());
-  step.micro_batches.resize(count);
+  const RankShare share = padded_share(lengths, limits, rank);
+  step.micro_batches.resize(share.size());
   std::vector<Slot> slots;
-  const std::size_t empty = count - shares.at(rank).size();
-  for (std::size_t batch = 0; batch < shares[rank].size(); ++batch) {
-    for (const std::size_t place : shares[rank][batch]) {
-      if (!left_out.contains(indices[place])) slots.push_back({empty + batch, indices[place]});
+  for (std::size_t batch = 0; batch < share.size(); ++batch) {
+    for (const std::size_t place : share[batch]) {
+      if (!left_out.contains(indices[place])) slots.push_back({batch, indices[place]});
     }
   }
   if (dataset.decodes()) {
     decode_into(step, dataset, slots);
   } else {
     for (const Slot& slot : slots) dataset.append_to(step.micro_batches[slot.batch], slot.index);
+  }
+  return step;
+}
+
+PackedStep pack_examples(std::span<const Example> examples, const PackingLimits& limits, int rank,
+                         std::vector<std::size_t>* places) {
+  PackedStep step{.samples = std::ssize(examples)};
+  for (const Example& example : examples) {
+    step.tokens += example.tokens();
+    step.supervised_tokens += example.supervised_tokens();
+  }
+  // A run of neighbours must leave work for the other ranks.
+  const std::int64_t run_tokens = std::min(limits.tokens, step.tokens / limits.ranks);
+  std::vector<Bin> runs;
+  for (std::size_t i = 0; i < examples.size(); ++i) {
+    const std::int64_t tokens = examples[i].tokens();
+    const bool joins = i > 0 && examples[i].index == examples[i - 1].index && runs.back().tokens + tokens <= run_tokens;
+    (joins ? runs.back() : runs.emplace_back()).add(i, tokens);
+  }
+  std::vector<std::int64_t> lengths(runs.size());
+  std::ranges::transform(runs, lengths.begin(), &Bin::tokens);
+  for (const std::vector<std::size_t>& own : padded_share(lengths, limits, rank)) {
+    MicroBatch& batch = step.micro_batches.emplace_back();
+    for (const std::size_t run : own) {
+      for (const std::size_t place : runs[run].places) {
+        batch.append_example(examples[place]);
+        batch.samples.push_back(examples[place].index);
+        if (places != nullptr) places->push_back(place);
+      }
+    }
   }
   return step;
 }

@@ -47,4 +47,9 @@ std::vector<RankShare> divide_step(const std::vector<std::int64_t>& lengths, con
 PackedStep pack_step(const Dataset& dataset, std::span<const std::int64_t> indices, const PackingLimits& limits,
                      int rank, const std::set<std::int64_t>& left_out = {});
 
+/// The same for examples. Neighbours with one index, which share a prompt, stay together as far as the token limit
+/// allows. `places` receives the position in `examples` of each of this rank's samples, in batch order.
+PackedStep pack_examples(std::span<const Example> examples, const PackingLimits& limits, int rank,
+                         std::vector<std::size_t>* places = nullptr);
+
 }  // namespace trainyard

@@ -38,7 +38,8 @@ struct Reply {
   std::vector<double> probabilities;  ///< The sampling probability of each token.
   std::string text;                   ///< Valid UTF-8, without the stop string.
   FinishReason finish_reason = FinishReason::kStop;
-  std::int64_t cached_tokens = 0;  ///< Prompt tokens that were already in the KV cache.
+  std::int64_t cached_tokens = 0;   ///< Prompt tokens that were already in the KV cache.
+  std::optional<Token> stop_token;  ///< The one that ended it, if any.
 };
 
 struct GenerateRequest {

@@ -58,6 +58,10 @@ void keep_top_p(Candidates& candidates, double top_p) {
 
 }  // namespace
 
+double Sampling::uniform(std::int64_t position) const {
+  return RandomKey(seed).with("sampling").with(step).with(sample).with(position).uniform();
+}
+
 Choice choose_token(std::span<const float> logits, std::span<const Token> sequence, const Sampling& sampling) {
   const std::vector<float> scores = penalised(logits, sequence, static_cast<float>(sampling.repetition_penalty));
   const auto best = std::ranges::max_element(scores);
@@ -75,8 +79,7 @@ Choice choose_token(std::span<const float> logits, std::span<const Token> sequen
   keep_top_p(candidates, sampling.top_p);
 
   const double total = total_weight(candidates);
-  const RandomKey key = RandomKey(sampling.seed).with("sampling").with(sampling.step).with(sampling.sample);
-  double rest = total * key.with(std::ssize(sequence)).uniform();
+  double rest = total * sampling.uniform(std::ssize(sequence));
   for (const Candidate& each : candidates) {
     rest -= each.weight;
     if (rest <= 0) return {each.token, each.weight / total};

@@ -20,6 +20,12 @@ struct Sampling {
 
   /// Whether the choice is the argmax of the logits as they are.
   [[nodiscard]] bool is_argmax() const { return temperature == 0 && repetition_penalty == 1; }
+  /// Whether the choice is drawn from the softmax of the logits, with only the temperature applied.
+  [[nodiscard]] bool is_softmax() const {
+    return temperature > 0 && top_k == 0 && top_p >= 1 && repetition_penalty == 1;
+  }
+  /// The uniform random number for the token at this position.
+  [[nodiscard]] double uniform(std::int64_t position) const;
 };
 
 struct Choice {

@@ -107,7 +107,10 @@ std::optional<FinishReason> Search::limit_reached(const Hypothesis& hypothesis) 
 
 std::optional<FinishReason> Search::extend(Hypothesis& hypothesis, const Choice& choice) const {
   hypothesis.score += std::log(choice.probability);
-  if (std::ranges::count(options().stop_tokens, choice.token) > 0) return FinishReason::kStop;
+  if (std::ranges::count(options().stop_tokens, choice.token) > 0) {
+    hypothesis.stop_token = choice.token;
+    return FinishReason::kStop;
+  }
   hypothesis.tokens.push_back(choice.token);
   hypothesis.probabilities.push_back(choice.probability);
   return hypothesis.text.append(choice.token) ? FinishReason::kStop : limit_reached(hypothesis);
@@ -126,7 +129,8 @@ void Search::end_with(Hypothesis hypothesis, FinishReason reason) {
   reply_ = {.ids = {hypothesis.tokens.begin() + std::ssize(request_.prompt), hypothesis.tokens.end()},
             .probabilities = std::move(hypothesis.probabilities),
             .text = hypothesis.text.text(),
-            .finish_reason = reason};
+            .finish_reason = reason,
+            .stop_token = hypothesis.stop_token};
 }
 
 }  // namespace trainyard

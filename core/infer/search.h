@@ -17,6 +17,7 @@ struct Hypothesis {
   std::vector<double> probabilities;  ///< Of each generated token.
   double score = 0;                   ///< The sum of their logarithms.
   std::size_t parent = 0;             ///< The index of the hypothesis that this one extends.
+  std::optional<Token> stop_token;
 };
 
 /// Decides how one request's reply continues and when it ends: by sampling, or by beam search.

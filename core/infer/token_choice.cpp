@@ -1,6 +1,7 @@
 #include "infer/token_choice.h"
 
 #include <ATen/Parallel.h>
+#include <ATen/ops/searchsorted.h>
 
 #include <algorithm>
 #include <cmath>
@@ -73,21 +74,54 @@ struct TopTokens {
   }
 };
 
+/// Tokens drawn from some rows' softmax, on the host. Drawing them on the device spares it from sending their logits.
+struct DrawnTokens {
+  Tensor tokens;
+  Tensor probabilities;
+
+  static DrawnTokens of(const Tensor& logits, const std::vector<std::int64_t>& rows,
+                        std::span<const TokenQuery> queries) {
+    if (rows.empty()) return {};
+    std::vector<float> numbers;
+    for (const std::int64_t row : rows) {
+      const TokenQuery& query = queries[row];
+      // A smaller temperature would round to 0 in fp32, and already gives the argmax.
+      constexpr double kColdest = 1e-30;
+      numbers.push_back(static_cast<float>(std::max(query.sampling.temperature, kColdest)));
+      numbers.push_back(static_cast<float>(query.sampling.uniform(std::ssize(query.sequence))));
+    }
+    const Tensors temperature_and_uniform = to_device(numbers, logits.device()).view({-1, 2}).chunk(2, 1);
+    Tensor weights = select_rows(logits, rows);
+    weights = weights.sub(weights.amax(1, true)).div_(temperature_and_uniform[0]).exp_();
+    const Tensor sums = weights.cumsum(1);
+    const Tensor totals = sums.slice(1, -1);
+    const Tensor tokens = at::searchsorted(sums, totals.mul(temperature_and_uniform[1])).clamp_max_(sums.size(1) - 1);
+    return {start_download(tokens), start_download(weights.gather(1, tokens).div_(totals))};
+  }
+
+  [[nodiscard]] Choice choice(std::int64_t row) const {
+    return {static_cast<Token>(tokens.const_data_ptr<std::int64_t>()[row]), probabilities.const_data_ptr<float>()[row]};
+  }
+};
+
 }  // namespace
 
 std::vector<Choices> choose_tokens(const Executor& executor, const Tensor& logits, std::int64_t vocabulary_size,
                                    std::span<const TokenQuery> queries) {
   std::vector<std::int64_t> greedy_rows;
   std::vector<std::int64_t> sampled_rows;
+  std::vector<std::int64_t> drawn_rows;
   std::vector<std::int64_t> beam_rows;
   for (std::int64_t row = 0; const TokenQuery& query : queries) {
-    std::vector<std::int64_t>& single = query.sampling.is_argmax() ? greedy_rows : sampled_rows;
+    std::vector<std::int64_t>& random = query.sampling.is_softmax() ? drawn_rows : sampled_rows;
+    std::vector<std::int64_t>& single = query.sampling.is_argmax() ? greedy_rows : random;
     (query.alternatives > 0 ? beam_rows : single).push_back(row++);
   }
   // The embedding may be padded beyond the tokenizer's vocabulary.
   const Tensor known = logits.slice(1, 0, vocabulary_size);
   const Maxima maxima(known);
   const Tensor sampled = sampled_rows.empty() ? Tensor() : start_download(select_rows(known, sampled_rows));
+  const DrawnTokens drawn = DrawnTokens::of(known, drawn_rows, queries);
   const std::int64_t most = std::ranges::max(queries, {}, &TokenQuery::alternatives).alternatives;
   const TopTokens top = most == 0 ? TopTokens() : TopTokens::of(select_rows(logits, beam_rows), vocabulary_size, most);
   synchronize_compute(logits.device());
@@ -95,6 +129,7 @@ std::vector<Choices> choose_tokens(const Executor& executor, const Tensor& logit
 
   std::vector<Choices> choices(queries.size());
   for (const std::int64_t row : greedy_rows) choices[row] = {{maxima.token(row)}};
+  for (std::int64_t i = 0; const std::int64_t row : drawn_rows) choices[row] = {drawn.choice(i++)};
   for (std::int64_t i = 0; const std::int64_t row : beam_rows)
     choices[row] = top.choices(i++, queries[row].alternatives);
   at::parallel_for(0, std::ssize(sampled_rows), 1, [&](std::int64_t begin, std::int64_t end) {

@@ -23,6 +23,7 @@ struct Job {
   std::vector<ResolvedDefault> defaults;  ///< The defaults derived from the data and the model.
   Hardware hardware;
   ModelSource model;
+  std::optional<ModelSource> teacher;  ///< For distillation.
   Dataset train;
   std::optional<Dataset> validation;
   Plan plan;

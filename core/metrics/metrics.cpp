@@ -16,6 +16,13 @@ using enum MetricFormat;
 // clang-format off
 constexpr auto kKnownMetrics = std::to_array<MetricInfo>({
     {.name = "loss", .title = "Loss", .is_smoothed = true, .allows_log_scale = true},
+    {.name = "reward", .title = "Reward", .is_smoothed = true},
+    {.name = "reward_accuracy", .title = "Reward accuracy", .format = kPercent, .is_smoothed = true},
+    {.name = "reward_margin", .title = "Reward margin", .is_smoothed = true},
+    {.name = "reward_chosen", .title = "Chosen reward", .is_smoothed = true},
+    {.name = "reward_rejected", .title = "Rejected reward", .is_smoothed = true},
+    {.name = "sft_loss", .title = "SFT loss", .is_smoothed = true},
+    {.name = "teacher_kl", .title = "KL to the teacher", .is_smoothed = true, .starts_at_zero = true},
     {.name = "accuracy", .title = "Accuracy", .format = kPercent, .is_smoothed = true},
     {.name = "exact", .title = "Exact match", .format = kPercent, .starts_at_zero = true},
     {.name = "contains", .title = "Contains", .format = kPercent, .starts_at_zero = true},
@@ -24,6 +31,12 @@ constexpr auto kKnownMetrics = std::to_array<MetricInfo>({
     {.name = "rouge_l", .title = "ROUGE-L", .starts_at_zero = true},
     {.name = "wer", .title = "Word error rate", .format = kPercent, .starts_at_zero = true},
     {.name = "cer", .title = "Character error rate", .format = kPercent, .starts_at_zero = true},
+    {.name = "completion_length", .title = "Completion length", .is_smoothed = true, .starts_at_zero = true},
+    {.name = "tied_groups", .title = "Tied groups", .format = kPercent, .is_smoothed = true, .starts_at_zero = true},
+    {.name = "truncated_completions", .title = "Truncated completions", .format = kPercent, .is_diagnostic = true,
+     .is_smoothed = true, .starts_at_zero = true},
+    {.name = "reward_std", .title = "Reward spread", .is_diagnostic = true, .is_smoothed = true, .starts_at_zero = true},
+    {.name = "kl", .title = "KL to the reference", .is_diagnostic = true, .is_smoothed = true, .starts_at_zero = true},
     {.name = "lr", .title = "Learning rate", .format = kScientific, .is_diagnostic = true, .starts_at_zero = true,
      .allows_log_scale = true},
     {.name = "grad_norm", .title = "Gradient norm", .is_diagnostic = true, .is_smoothed = true, .starts_at_zero = true,
@@ -85,7 +98,9 @@ MetricInfo metric_info(std::string_view name) {
 }
 
 int metric_direction(std::string_view name) {
-  return name == "loss" || name == "perplexity" || name == "wer" || name == "cer" ? -1 : 1;
+  constexpr auto kLowerIsBetter =
+      std::to_array<std::string_view>({"loss", "perplexity", "wer", "cer", "sft_loss", "teacher_kl"});
+  return std::ranges::count(kLowerIsBetter, name) > 0 ? -1 : 1;
 }
 
 std::string format_metric(const MetricInfo& metric, double value) {

@@ -11,7 +11,7 @@ namespace trainyard {
 namespace {
 
 constexpr auto kPhaseNames = std::to_array<std::string_view>(
-    {"data", "forward", "loss", "backward", "waiting", "optimizer", "validation", "saving", "idle"});
+    {"data", "generation", "forward", "loss", "backward", "waiting", "optimizer", "validation", "saving", "idle"});
 
 double number_at(const Json& json, const std::string& key) {
   return json.contains(key) && json[key].is_number() ? json[key].get<double>() : 0;

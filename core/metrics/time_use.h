@@ -11,6 +11,7 @@ namespace trainyard {
 /// What a rank is doing. The phases before kValidation are the parts of a training step.
 enum class Phase : std::uint8_t {
   kData,
+  kGeneration,  ///< Sampling and scoring completions.
   kForward,
   kLoss,
   kBackward,

@@ -25,8 +25,7 @@ struct BlockCost {
   std::int64_t attention_sample_bytes = 0;
   std::int64_t attention_fixed_bytes = 0;  ///< Added to those two.
   std::int64_t attention_head_dim = 0;
-  std::int64_t saved_sample_bytes = 0;  ///< Saved per sample, on top of `saved_bytes`.
-  std::int64_t idle_weights = 0;        ///< Weights that a pass reads but one row does not use: the other experts'.
+  std::int64_t idle_weights = 0;  ///< Weights that a pass reads but one row does not use: the other experts'.
   /// The widths of the outputs after the first, which travel beside the residual stream.
   std::vector<std::int64_t> carried_widths;
   std::int64_t passed_elements = 0;  ///< Of those outputs, the elements that are this block's inputs, unchanged.

@@ -77,7 +77,8 @@ Recomputable attend(const AttentionSpec& spec, const Heads& heads, const LayerPa
   // A shared layer stores its keys and values too, since the layer that made them may be on another pipeline stage.
   const Tensor output =
       batch.kv_cache == nullptr
-          ? packed_attention(heads.qkv, part.num_kv_heads, batch.samples, options)
+          ? batch.shared.to_rows(
+                packed_attention(batch.shared.to_tokens(heads.qkv), part.num_kv_heads, batch.samples, options))
           : cached_attention(heads.qkv, batch.kv_cache->layer(cache), batch.kv_cache->index(cache), options);
   return part.has_output_gate ? glu(heads.gate, output, Gate::kSigmoid) : Recomputable{output};
 }

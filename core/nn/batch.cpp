@@ -70,9 +70,41 @@ Batch make_batch(const MicroBatch& packed, const ModelSpec& model, Precision pre
               .loss_rows = to_device(packed.loss_rows, device),
               .targets = to_device(packed.targets, device),
               .loss_samples = to_device(packed.loss_samples, device)};
+  for (const auto& [name, values] : packed.columns) batch.columns[name] = to_device(values, device);
   if (!packed.ids.empty()) add_tokens(batch, packed, model.decoder(), scalar_type(precision), step_key);
   if (!packed.features.empty()) add_audio(batch, packed, model.audio()->encoder, scalar_type(precision));
   if (!packed.pixels.empty()) batch.pixels = to_device(packed.pixels, device).view({batch.rows, -1});
+  return batch;
+}
+
+Batch make_shared_batch(const MicroBatch& packed, const ModelSpec& model, Precision precision, at::Device device) {
+  // With longrope, a prefix's values depend on the length of its sequence.
+  const bool has_longrope =
+      std::ranges::any_of(model.decoder().ropes, [](const RopeSettings& rope) { return !rope.long_inv_freq.empty(); });
+  std::vector<std::int64_t> row_of_token;
+  std::vector<std::int64_t> token_of_row;
+  std::span<const std::int64_t> previous;
+  for (const std::int64_t length : packed.lengths) {
+    const std::int64_t first = std::ssize(row_of_token);
+    const auto ids = std::span(packed.ids).subspan(first, length);
+    const std::int64_t common = has_longrope ? 0 : std::ranges::mismatch(ids, previous).in1 - ids.begin();
+    for (std::int64_t i = 0; i < length; ++i) {
+      row_of_token.push_back(i < common ? row_of_token[first - std::ssize(previous) + i] : std::ssize(token_of_row));
+      if (i >= common) token_of_row.push_back(first + i);
+    }
+    previous = ids;
+  }
+  if (token_of_row.size() == row_of_token.size()) return make_batch(packed, model, precision, device, std::nullopt);
+
+  MicroBatch rows = packed;
+  for (const auto list : {&MicroBatch::ids, &MicroBatch::positions}) {
+    (rows.*list).clear();
+    for (const std::int64_t token : token_of_row) (rows.*list).push_back((packed.*list)[token]);
+  }
+  for (std::int64_t& row : rows.loss_rows) row = row_of_token[row];
+  Batch batch = make_batch(rows, model, precision, device, std::nullopt);
+  batch.rows = std::ssize(token_of_row);
+  batch.shared = {to_device(row_of_token, device), to_device(token_of_row, device)};
   return batch;
 }
 

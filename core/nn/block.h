@@ -7,7 +7,7 @@
 #include "kernels/autograd.h"
 #include "model/model_spec.h"
 #include "nn/batch.h"
-#include "ops/weight.h"
+#include "ops/cross_entropy.h"
 
 // The interface between a model and the executor. A model is a list of blocks and knows nothing of ranks. Blocks never
 // see an empty batch.
@@ -30,13 +30,22 @@ class Head {
  public:
   virtual ~Head() = default;
 
-  /// Returns [samples, 2] in fp64: each sample's summed loss and its number of correct predictions. With
-  /// `gradient_scale`, it also backpropagates the scaled sum of the losses to the inputs.
-  [[nodiscard]] virtual Tensor score(const Tensors& inputs, const Batch& batch,
-                                     std::optional<double> gradient_scale) const = 0;
+  /// Computes each loss row's cross-entropy with its target. With `gradient_scale`, it also backpropagates their scaled
+  /// sum to the inputs.
+  [[nodiscard]] virtual CrossEntropy cross_entropy(const Tensors& inputs, const Batch& batch,
+                                                   std::optional<double> gradient_scale) const = 0;
 
   /// Returns fp32 logits for each of the batch's loss rows.
   [[nodiscard]] virtual Tensor logits(const Tensors& inputs, const Batch& batch) const = 0;
+};
+
+/// A language model's head, in the two parts that the fused losses take.
+class LanguageHead : public Head {
+ public:
+  /// Returns the normalized hidden states of the loss rows. If the head has a LoRA adapter, its low-rank activations
+  /// are appended.
+  [[nodiscard]] virtual Tensor hidden_states(const Tensors& inputs, const Batch& batch) const = 0;
+  [[nodiscard]] virtual HeadWeights weights() const = 0;
 };
 
 struct Model {

@@ -1,6 +1,5 @@
 #include <ATen/ops/full_like.h>
 #include <ATen/ops/max_pool2d.h>
-#include <ATen/ops/stack.h>
 
 #include "nn/block.h"
 #include "ops/convolution.h"
@@ -46,13 +45,12 @@ class ClassHead final : public Head {
  public:
   ClassHead(const ConvNetSpec& net, const Weights& weights) : net_(net), weights_(weights) {}
 
-  [[nodiscard]] Tensor score(const Tensors& inputs, const Batch& batch,
-                             std::optional<double> gradient_scale) const override {
+  [[nodiscard]] CrossEntropy cross_entropy(const Tensors& inputs, const Batch& batch,
+                                           std::optional<double> gradient_scale) const override {
     const Tensor scores = logits(inputs, batch);
     const Tensor losses = scores.log_softmax(1).gather(1, batch.targets.unsqueeze(1)).squeeze(1).neg();
     if (gradient_scale) run_backward({losses}, {at::full_like(losses, *gradient_scale)});
-    const Tensor correct = scores.argmax(1).eq(batch.targets);
-    return at::stack({losses.detach().to(at::kDouble), correct.to(at::kDouble)}, 1);
+    return {losses.detach(), scores.argmax(1).eq(batch.targets)};
   }
 
   [[nodiscard]] Tensor logits(const Tensors& inputs, const Batch& /*batch*/) const override {

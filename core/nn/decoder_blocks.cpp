@@ -1,7 +1,5 @@
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/cat.h>
-#include <ATen/ops/stack.h>
-#include <ATen/ops/zeros.h>
 
 #include "nn/audio_blocks.h"
 #include "nn/block.h"
@@ -43,37 +41,31 @@ class Embedding final : public Block {
   DecoderModules modules_;
 };
 
-class LmHead final : public Head {
+class LmHead final : public LanguageHead {
  public:
   explicit LmHead(DecoderModules modules) : modules_(modules) {}
 
-  [[nodiscard]] Tensor score(const Tensors& inputs, const Batch& batch,
-                             std::optional<double> gradient_scale) const override {
-    const Tensor hidden = final_hidden_states(inputs, batch);
+  [[nodiscard]] CrossEntropy cross_entropy(const Tensors& inputs, const Batch& batch,
+                                           std::optional<double> gradient_scale) const override {
+    const Tensor hidden = hidden_states(inputs, batch);
     const std::int64_t chunk_rows = backend_of(hidden).logits_rows(modules_.net.decoder.vocab_size);
-    const CrossEntropy result = head_cross_entropy(hidden, head_weights(), batch.targets, gradient_scale, chunk_rows);
+    CrossEntropy result = head_cross_entropy(hidden, weights(), batch.targets, gradient_scale, chunk_rows);
     if (gradient_scale) run_backward({hidden}, {result.hidden_gradient});
-
-    const Tensor per_token = at::stack({result.losses.to(at::kDouble), result.correct.to(at::kDouble)}, 1);
-    return at::zeros({std::ssize(batch.samples.lengths), 2}, per_token.options())
-        .index_add_(0, batch.loss_samples, per_token);
+    return result;
   }
 
   [[nodiscard]] Tensor logits(const Tensors& inputs, const Batch& batch) const override {
-    return head_logits(final_hidden_states(inputs, batch), head_weights());
+    return head_logits(hidden_states(inputs, batch), weights());
   }
 
- private:
-  [[nodiscard]] HeadWeights head_weights() const {
+  [[nodiscard]] HeadWeights weights() const override {
     const std::optional<AdapterSpec>& adapter = modules_.net.head_adapter;
     const Decoder& decoder = modules_.net.decoder;
     return {modules_.weights[modules_.net.head], adapter ? &modules_.weights[adapter->b] : nullptr, decoder.logit_scale,
             decoder.logit_softcap};
   }
 
-  /// Returns the normalized hidden states of the loss rows. If the head has a LoRA adapter, its low-rank activations
-  /// are appended.
-  [[nodiscard]] Tensor final_hidden_states(const Tensors& inputs, const Batch& batch) const {
+  [[nodiscard]] Tensor hidden_states(const Tensors& inputs, const Batch& batch) const override {
     Tensor x = modules_.normalize(inputs.front().index_select(0, batch.loss_rows), modules_.net.final_norm).value;
     const std::optional<AdapterSpec>& adapter = modules_.net.head_adapter;
     if (!adapter) return x;
@@ -83,6 +75,7 @@ class LmHead final : public Head {
     return at::cat({x, lora_matmul(dropped, modules_.weights[adapter->a], modules_.spec.lora_scale())}, 1);
   }
 
+ private:
   DecoderModules modules_;
 };
 

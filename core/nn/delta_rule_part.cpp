@@ -17,7 +17,9 @@ Tensor mix_tokens(const DeltaRuleSpec& spec, const Recomputable& x, const LayerP
       .norm = &weights[spec.norm]};
   const Batch& batch = pass.batch;
   const Tensor projected = pass.modules.project(x, spec.in_proj, batch);
-  if (batch.kv_cache == nullptr) return packed_delta_rule(projected, layer, batch.samples);
+  if (batch.kv_cache == nullptr) {
+    return batch.shared.to_rows(packed_delta_rule(batch.shared.to_tokens(projected), layer, batch.samples));
+  }
   return cached_delta_rule(projected, layer, *batch.kv_cache, pass.cache().id);
 }
 

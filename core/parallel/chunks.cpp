@@ -143,13 +143,30 @@ ChunkUsage Chunks::usage() const {
 
 void Chunks::load(const TensorSource& source, const std::function<bool(TensorId)>& differs) {
   if (!backend_of(mesh_.device).holds_values) return;
-  // An all-gather of earlier weights may still be writing to the buffers.
-  for (Chunk* chunk : trained()) wait_for_weight_sync(*chunk);
-  synchronize(mesh_.device);
+  wait_until_idle();
   for (const auto& [index, chunk] : chunks_) {
     if (differs && std::ranges::none_of(chunk.spec.contents, differs, &ChunkSlot::tensor)) continue;
     chunk.fill(chunk.spec.trained ? chunk.master : chunk.shard, source);
   }
+  spread_master_weights();
+}
+
+void Chunks::with_trained_weights(const TensorSource& source, const std::function<void()>& work) {
+  wait_until_idle();
+  for (const Chunk* chunk : trained()) chunk->gradient.copy_(chunk->master);
+  load(source, [&](TensorId tensor) { return plan_.model.tensors[tensor].trained; });
+  work();
+  wait_until_idle();
+  for (const Chunk* chunk : trained()) chunk->master.copy_(chunk->gradient);
+  spread_master_weights();
+}
+
+void Chunks::wait_until_idle() {
+  for (Chunk* chunk : trained()) wait_for_weight_sync(*chunk);
+  synchronize(mesh_.device);
+}
+
+void Chunks::spread_master_weights() {
   for (Chunk* chunk : trained()) {
     if (chunk->has_separate_master()) chunk->shard.copy_(chunk->master);
     start_weight_sync(*chunk);
@@ -158,8 +175,7 @@ void Chunks::load(const TensorSource& source, const std::function<bool(TensorId)
 }
 
 void Chunks::move_to(OffloadPlan offload_plan) {
-  for (Chunk* chunk : trained()) wait_for_weight_sync(*chunk);
-  synchronize(mesh_.device);
+  wait_until_idle();
   offload_plan_ = std::move(offload_plan);
   device_pool_.set_budget(offload_plan_.budget);
   for (const auto& [index, chunk] : chunks_) {

@@ -68,6 +68,10 @@ class Chunks {
   /// With `differs`, skips the chunks in which it is true of no tensor.
   void load(const TensorSource& source, const std::function<bool(TensorId)>& differs = {});
 
+  /// Calls `work` while the trained tensors have the source's values. It must come between steps, since the gradient's
+  /// buffer keeps the real values meanwhile.
+  void with_trained_weights(const TensorSource& source, const std::function<void()>& work);
+
   /// Switches to another offload plan between steps. Shards may move from the host to the device, but not back.
   void move_to(OffloadPlan offload_plan);
 
@@ -89,6 +93,11 @@ class Chunks {
     Range range;
     std::vector<std::int64_t> shape;
   };
+
+  /// Waits until nothing reads or writes the buffers, such as an all-gather of earlier weights.
+  void wait_until_idle();
+  /// Makes every copy of the trained weights agree with the master weights.
+  void spread_master_weights();
 
   void find_views();
   /// Points the chunk's Weights at its current buffers.

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include <ATen/ops/cat.h>
+#include <ATen/ops/stack.h>
 #include <algorithm>
 #include <ranges>
 #include "base/activity.h"
@@ -65,6 +66,25 @@ void backward_from_tracked(const Tensors& outputs, const Tensors& gradients) {
   run_backward(tracked, their_gradients);
 }
 
+/// All terms of a micro-batch go to the host in one copy.
+Score sum_terms(const std::vector<Terms>& micro_batches) {
+  Score total;
+  for (const Terms& terms : micro_batches) {
+    if (!terms.losses.defined()) continue;
+    Tensors columns = {terms.losses};
+    std::ranges::copy(terms.metrics | std::views::values, std::back_inserter(columns));
+    const Tensor table = at::stack(columns, 1).cpu();
+    const auto values = table.accessor<double, 2>();
+    for (std::int64_t sample = 0; sample < values.size(0); ++sample) {
+      total.loss += total.sample_losses.emplace_back(values[sample][0]);
+      for (std::int64_t column = 1; const std::string& name : terms.metrics | std::views::keys) {
+        total.metrics[name] += values[sample][column++];
+      }
+    }
+  }
+  return total;
+}
+
 }  // namespace
 
 Executor::Executor(const Plan& plan, const Mesh& mesh, std::int64_t budget)
@@ -75,25 +95,46 @@ Executor::Executor(const Plan& plan, const Mesh& mesh, std::int64_t budget)
       timeline_(mesh.device),
       first_trained_block_(plan.model.first_trained_block()) {}
 
-Score Executor::forward_backward(std::span<const Batch> batches, double gradient_scale) {
+Score Executor::forward_backward(std::span<const Batch> batches, double gradient_scale, const Objective& objective) {
   tallies_.clear();
-  Score score =
-      sum_losses(run(training_actions(plan_, chunks_.offload_plan(), batches.size()), batches, gradient_scale));
+  Score total =
+      score(training_actions(plan_, chunks_.offload_plan(), batches.size()), batches, objective, gradient_scale);
   for (const auto& [name, tally] : tallies_) {
     const Tensor sums = tally.cpu().to(at::kDouble).contiguous();
-    score.tallies[name].assign(sums.data_ptr<double>(), sums.data_ptr<double>() + sums.numel());
+    total.tallies[name].assign(sums.data_ptr<double>(), sums.data_ptr<double>() + sums.numel());
   }
-  return score;
+  return total;
 }
 
-Score Executor::evaluate(std::span<const Batch> batches) {
-  const Actions actions = inference_actions(plan_, chunks_.offload_plan(), batches.size(), ActionKind::kEvalLoss);
-  return sum_losses(run(actions, batches, std::nullopt));
+Score Executor::evaluate(std::span<const Batch> batches, const Objective& objective) {
+  return score(inference_actions(plan_, chunks_.offload_plan(), batches.size()), batches, objective, std::nullopt);
+}
+
+void Executor::forward(std::span<const Batch> batches, const HeadPass& use) {
+  run(inference_actions(plan_, chunks_.offload_plan(), batches.size()), batches, use);
+}
+
+Score Executor::score(const Actions& actions, std::span<const Batch> batches, const Objective& objective,
+                      std::optional<double> gradient_scale) {
+  std::vector<Terms> terms(batches.size());
+  const auto head_pass = [&](const Head& head, const Tensors& inputs, const Batch& batch, std::size_t index) {
+    terms[index] = objective.score(head, inputs, batch, gradient_scale);
+  };
+  run(actions, batches, head_pass, gradient_scale);
+  return sum_terms(terms);
+}
+
+Tensor Executor::run_for_logits(const Actions& actions, const Batch& batch) {
+  Tensor logits;
+  run(actions, {&batch, 1}, [&](const Head& head, const Tensors& inputs, const Batch& own, std::size_t /*index*/) {
+    // The middle of a long prompt needs no logits.
+    if (own.kv_cache == nullptr || own.loss_rows.numel() > 0) logits = head.logits(inputs, own);
+  });
+  return logits;
 }
 
 Tensor Executor::logits(const Batch& batch) {
-  const Actions actions = inference_actions(plan_, chunks_.offload_plan(), 1, ActionKind::kLogits);
-  Tensor logits = run(actions, {&batch, 1}, std::nullopt).front().result;
+  Tensor logits = run_for_logits(inference_actions(plan_, chunks_.offload_plan(), 1), batch);
   check_fp16_overflow(logits);
   return logits;
 }
@@ -102,13 +143,13 @@ Tensor Executor::decode(const Batch& batch) {
   if (!decoding_) {
     const std::int64_t working_bytes = plan_.memory.empty() ? 0 : plan_.memory[mesh_.stage()].working_bytes;
     decoding_ = decoding_actions(plan_, chunks_.offload_plan(), working_bytes);
-    run(decoding_->start, {}, std::nullopt);
+    run(decoding_->start, {}, {});
   }
-  return run(decoding_->pass, {&batch, 1}, std::nullopt).front().result;
+  return run_for_logits(decoding_->pass, batch);
 }
 
 void Executor::finish_decoding() {
-  if (decoding_) run(decoding_->finish, {}, std::nullopt);
+  if (decoding_) run(decoding_->finish, {}, {});
   decoding_.reset();
 }
 
@@ -121,8 +162,8 @@ void Executor::check_fp16_overflow(const Tensor& outputs) const {
   }
 }
 
-std::vector<Executor::Pass> Executor::run(const Actions& actions, std::span<const Batch> batches,
-                                          std::optional<double> gradient_scale) {
+void Executor::run(const Actions& actions, std::span<const Batch> batches, const HeadPass& head_pass,
+                   std::optional<double> gradient_scale) {
   std::vector<Pass> passes;
   for (const Batch& batch : batches) passes.push_back({batch, {}, std::vector<Frame>(plan_.model.blocks.size())});
   std::set<std::size_t> gathered;
@@ -139,13 +180,12 @@ std::vector<Executor::Pass> Executor::run(const Actions& actions, std::span<cons
     // collective.
     if (batches[action.micro_batch].empty()) continue;
     if (is_on_block(action.kind)) {
-      compute(action, passes[action.micro_batch], gradient_scale);
+      compute(action, passes[action.micro_batch], head_pass, gradient_scale);
     } else {
       send_or_receive(action, passes[action.micro_batch]);
     }
   }
   finish_sending();
-  return passes;
 }
 
 void Executor::finish_sending() {
@@ -172,7 +212,8 @@ void Executor::send_or_receive(const Action& action, Pass& pass) {
   pass.flow = split_message(message, rows, cost);
 }
 
-void Executor::compute(const Action& action, Pass& pass, std::optional<double> gradient_scale) {
+void Executor::compute(const Action& action, Pass& pass, const HeadPass& head_pass,
+                       std::optional<double> gradient_scale) {
   const at::AutoGradMode graph(records_graph(action.kind));
   const std::size_t block = action.target;
   Batch& batch = pass.batch;
@@ -200,16 +241,11 @@ void Executor::compute(const Action& action, Pass& pass, std::optional<double> g
       break;
     case ActionKind::kLoss:
       detach_inputs(block, pass);
-      pass.result = model_.head->score(frame.inputs, batch, gradient_scale);
+      head_pass(*model_.head, frame.inputs, batch, action.micro_batch);
       take_input_gradients(block, pass);
       break;
-    case ActionKind::kEvalLoss:
-      pass.result = model_.head->score(std::exchange(pass.flow, {}), batch, std::nullopt);
-      break;
-    case ActionKind::kLogits:
-      // The middle of a long prompt needs no logits.
-      if (batch.kv_cache != nullptr && batch.loss_rows.numel() == 0) break;
-      pass.result = model_.head->logits(std::exchange(pass.flow, {}), batch);
+    case ActionKind::kHead:
+      head_pass(*model_.head, std::exchange(pass.flow, {}), batch, action.micro_batch);
       break;
     default:
       throw std::logic_error("Expected an action on a block.");
@@ -226,20 +262,6 @@ void Executor::take_input_gradients(std::size_t block, Pass& pass) {
   pass.flow.clear();
   for (const Tensor& input : pass.frames[block].inputs) pass.flow.push_back(input.grad());
   pass.frames[block] = {};
-}
-
-Score Executor::sum_losses(const std::vector<Pass>& passes) {
-  Score total;
-  for (const Pass& pass : passes) {
-    if (!pass.result.defined()) continue;
-    const Tensor by_sample = pass.result.cpu();
-    const auto sums = by_sample.accessor<double, 2>();
-    for (std::int64_t sample = 0; sample < sums.size(0); ++sample) {
-      total.loss += total.sample_losses.emplace_back(sums[sample][0]);
-      total.correct += sums[sample][1];
-    }
-  }
-  return total;
 }
 
 }  // namespace trainyard

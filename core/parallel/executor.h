@@ -1,26 +1,30 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include <map>
 #include <string>
-#include "nn/block.h"
+#include "objectives/objective.h"
 #include "parallel/chunks.h"
 #include "parallel/timeline.h"
 #include "plan/actions.h"
 
 namespace trainyard {
 
-/// Sums over this rank's supervised tokens. Zero on every stage but the last.
+/// Sums of this rank's terms of an objective. Zero on every stage but the last.
 struct Score {
   double loss = 0;
-  double correct = 0;                 ///< Tokens whose argmax is the label.
+  MetricSums metrics;
   std::vector<double> sample_losses;  ///< Each sample's term of `loss`, in batch order.
   /// The blocks' Tallies over a training step, flattened. Every stage has its own blocks'.
   std::map<std::string, std::vector<double>> tallies;
 };
+
+/// What is done with the head, given its inputs and the micro-batch's index.
+using HeadPass = std::function<void(const Head& head, const Tensors& inputs, const Batch& batch, std::size_t index)>;
 
 /// Runs a model's forward and backward passes by executing action lists (plan/actions.h). Activations are detached
 /// between blocks, so autograd sees one block at a time and no hooks are needed. Every rank must make the same calls,
@@ -41,9 +45,13 @@ class Executor {
 
   /// Runs the forward and backward passes of all micro-batches. Afterwards the chunks hold the gradient of
   /// `gradient_scale` times the loss, summed over all ranks.
-  Score forward_backward(std::span<const Batch> batches, double gradient_scale);
+  Score forward_backward(std::span<const Batch> batches, double gradient_scale,
+                         const Objective& objective = label_objective());
   /// Computes the loss with forward passes only.
-  Score evaluate(std::span<const Batch> batches);
+  Score evaluate(std::span<const Batch> batches, const Objective& objective = label_objective());
+  /// Runs forward passes up to the head, which `use` stands in for. It is called on the last stage only, for each
+  /// micro-batch that is not empty.
+  void forward(std::span<const Batch> batches, const HeadPass& use);
   /// Returns one row of logits per loss row of the batch on the last stage, and an undefined tensor on the others.
   Tensor logits(const Batch& batch);
   /// logits() for each pass of generation, with no host sync. Weights may stay gathered until finish_decoding(), which
@@ -65,19 +73,21 @@ class Executor {
     Batch batch;
     Tensors flow;  ///< The latest block's results: activations in the forward pass, gradients in the backward pass.
     std::vector<Frame> frames;
-    Tensor result;  ///< The head's output: per-sample losses, or logits.
   };
 
   /// `gradient_scale` is set only in training.
-  std::vector<Pass> run(const Actions& actions, std::span<const Batch> batches, std::optional<double> gradient_scale);
-  void compute(const Action& action, Pass& pass, std::optional<double> gradient_scale);
+  void run(const Actions& actions, std::span<const Batch> batches, const HeadPass& head_pass,
+           std::optional<double> gradient_scale = std::nullopt);
+  Score score(const Actions& actions, std::span<const Batch> batches, const Objective& objective,
+              std::optional<double> gradient_scale);
+  Tensor run_for_logits(const Actions& actions, const Batch& batch);
+  void compute(const Action& action, Pass& pass, const HeadPass& head_pass, std::optional<double> gradient_scale);
   void send_or_receive(const Action& action, Pass& pass);
   void finish_sending();
   /// Saves the activations as the block's inputs, detached from the previous block.
   void detach_inputs(std::size_t block, Pass& pass) const;
   /// Passes the input gradients to the previous block, and frees the block's frame.
   static void take_input_gradients(std::size_t block, Pass& pass);
-  static Score sum_losses(const std::vector<Pass>& passes);
 
   const Plan& plan_;
   const Mesh& mesh_;

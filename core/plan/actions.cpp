@@ -57,11 +57,11 @@ class ScheduleBuilder {
     return std::move(actions_);
   }
 
-  Actions inference(ActionKind head) && {
+  Actions inference() && {
     for (std::size_t micro_batch = 0; micro_batch < micro_batches_; ++micro_batch) {
       receive_input(micro_batch);
       for (std::size_t block = stage_.first; block < stage_.end; ++block) {
-        add(block == head_ ? head : kForwardNoGrad, block, micro_batch);
+        add(block == head_ ? kHead : kForwardNoGrad, block, micro_batch);
       }
       send_output(micro_batch);
     }
@@ -161,13 +161,12 @@ Actions training_actions(const Plan& plan, const OffloadPlan& offload_plan, std:
   return with_gathers(ScheduleBuilder(plan, offload_plan.stage, micro_batches).training(), plan, offload_plan);
 }
 
-Actions inference_actions(const Plan& plan, const OffloadPlan& offload_plan, std::size_t micro_batches,
-                          ActionKind head) {
-  return with_gathers(ScheduleBuilder(plan, offload_plan.stage, micro_batches).inference(head), plan, offload_plan);
+Actions inference_actions(const Plan& plan, const OffloadPlan& offload_plan, std::size_t micro_batches) {
+  return with_gathers(ScheduleBuilder(plan, offload_plan.stage, micro_batches).inference(), plan, offload_plan);
 }
 
 DecodingActions decoding_actions(const Plan& plan, const OffloadPlan& offload_plan, std::int64_t working_bytes) {
-  DecodingActions actions{.pass = inference_actions(plan, offload_plan, 1, kLogits)};
+  DecodingActions actions{.pass = inference_actions(plan, offload_plan, 1)};
   std::set<std::size_t> gathered;
   std::int64_t all_bytes = 0;
   for (const Action& action : actions.pass) {

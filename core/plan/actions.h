@@ -19,9 +19,8 @@ enum class ActionKind : std::uint8_t {
   kForward,        ///< Forward, saving the activations for kBackward.
   kRecompute,      ///< Forward again from the stashed inputs, saving the activations for kBackward.
   kBackward,
-  kLoss,      ///< The head's fused forward and backward pass.
-  kEvalLoss,  ///< The head's loss and accuracy, with no backward pass.
-  kLogits,    ///< The head's logits.
+  kLoss,  ///< The head's fused forward and backward pass.
+  kHead,  ///< The head's loss or logits, with no backward pass.
 
   // Pipeline communication for one micro-batch. The target is the block whose output or output gradient is sent.
   kSendOutput,
@@ -39,7 +38,7 @@ enum class ActionKind : std::uint8_t {
   kAllReduceTied,  ///< Sums a tied weight's gradient over its two stages.
 };
 
-inline bool is_on_block(ActionKind kind) { return kind <= ActionKind::kLogits; }
+inline bool is_on_block(ActionKind kind) { return kind <= ActionKind::kHead; }
 inline bool is_on_chunk(ActionKind kind) { return kind >= ActionKind::kStartGather; }
 
 struct Action {
@@ -57,9 +56,8 @@ using Actions = std::vector<Action>;
 /// Returns a training step in 1F1B order. It leaves each chunk's gradient summed over micro-batches and ranks.
 Actions training_actions(const Plan& plan, const OffloadPlan& offload_plan, std::size_t micro_batches);
 
-/// Returns forward passes only. Each micro-batch ends with `head`, which is kEvalLoss or kLogits.
-Actions inference_actions(const Plan& plan, const OffloadPlan& offload_plan, std::size_t micro_batches,
-                          ActionKind head);
+/// Returns forward passes only. Each micro-batch ends with kHead.
+Actions inference_actions(const Plan& plan, const OffloadPlan& offload_plan, std::size_t micro_batches);
 
 /// Generation runs `pass` once for each token. The chunks that `start` gathers stay until `finish`.
 struct DecodingActions {

@@ -34,7 +34,7 @@ Effect effect_of(const Action& action, const Plan& plan, Load load) {
   const std::int64_t rows = cost.rows_are_frames ? load.frames : load.rows;
   const std::int64_t message = rows * cost.output_elements() * element_bytes(plan.precision);
   const std::int64_t output = message - rows * cost.passed_elements * element_bytes(plan.precision);
-  const std::int64_t kept = rows * cost.saved_bytes + load.samples * cost.saved_sample_bytes;
+  const std::int64_t kept = rows * cost.saved_bytes;
   const std::int64_t scratch =
       std::max(rows * cost.scratch_bytes, rows * cost.attention_row_bytes + load.samples * cost.attention_sample_bytes +
                                               cost.attention_fixed_bytes);

@@ -43,8 +43,7 @@ OffloadPlan all_on_host(const Plan& plan, std::size_t stage) {
 /// Returns the peak temporary memory of any action list, without caching.
 InFlight max_in_flight(const Plan& plan, const OffloadPlan& offload_plan) {
   InFlight peak;
-  for (const Actions& actions :
-       {training_actions(plan, offload_plan, 2), inference_actions(plan, offload_plan, 2, ActionKind::kEvalLoss)}) {
+  for (const Actions& actions : {training_actions(plan, offload_plan, 2), inference_actions(plan, offload_plan, 2)}) {
     InFlight now;
     for (const Action& action : actions) {
       now.update(action, plan);

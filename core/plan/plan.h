@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -80,6 +81,8 @@ struct Plan {
   PackingLimits packing;
   std::int64_t heaviest_micro_batch = 0;  ///< In rows.
   GenerationLimits generation;
+  /// For distillation: the frozen teacher, on the same ranks and with as many stages. `memory` includes it.
+  std::shared_ptr<const Plan> teacher;
 
   std::int64_t steps = 0;
   std::int64_t held_data_bytes = 0;

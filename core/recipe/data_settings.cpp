@@ -83,7 +83,7 @@ void add_data_section(Table& table) {
       .key = "data.system", .label = "System prompt",
       .help = "The system message of each chat that has none of its own. Generation and exports use it too.",
       .keywords = {"default_system", "system message", "instruction"},
-      .type = kText, .basic = true, .may_be_empty = true}, kWithSft);
+      .type = kText, .basic = true, .may_be_empty = true}, kWithChats);
   table.add(+[](Recipe& r) -> auto& { return r.data.exclude; }, {
       .key = "data.exclude", .label = "Excluded rows",
       .help = "A JSON Lines file of rows to leave out, matched by content. The data files are never edited.",
@@ -92,8 +92,8 @@ void add_data_section(Table& table) {
   // auto: choose_max_length() in job/defaults.cpp.
   table.add(+[](Recipe& r) -> auto& { return r.data.max_length; }, {
       .key = "data.max_length", .label = "Max sequence length",
-      .help = "In tokens. sft truncates or drops longer samples, and pretrain cuts the text into windows of this "
-              "length. auto is the model's context length for sft, and at most 1024 for pretrain.",
+      .help = "In tokens. A longer row is truncated or dropped, but pretrain cuts the text into windows of this "
+              "length. auto is the model's context length, and at most 1024 for pretrain.",
       .keywords = {"max_seq_length", "max_seq_len", "cutoff_len", "block_size", "model_max_length", "context length",
                    "sequence_len"},
       .type = kInteger, .basic = true, .range = {.min = 2, .max = 1e9},
@@ -118,7 +118,7 @@ void add_data_section(Table& table) {
       .help = "cut truncates a row to data.max_length tokens. drop leaves the row out. Either way, such rows are "
               "counted and listed.",
       .keywords = {"truncation", "truncation_mode"},
-      .type = kChoice, .choices = {"cut", "drop"}}, kWithSft);
+      .type = kChoice, .choices = {"cut", "drop"}}, kWithChats);
   table.add(+[](Recipe& r) -> auto& { return r.data.skip_steps; }, {
       .key = "data.skip_steps", .label = "Steps to skip",
       .help = "Steps or ranges, such as 120-130, whose batches are skipped. Later steps keep their numbers.",

@@ -7,10 +7,11 @@ namespace {
 
 using enum SettingType;
 
-constexpr Condition kWithRowsToAnswer = {"with task sft and validation data",
-                                         [](const Recipe& r) { return kWithSft.holds(r) && kWithValidation.holds(r); }};
+constexpr Condition kWithRowsToAnswer = {"with validation rows that have prompts", [](const Recipe& r) {
+                                           return kWithChats.holds(r) && kWithValidation.holds(r);
+                                         }};
 constexpr Condition kWithScorers = {"with eval.scorers", [](const Recipe& r) { return !r.eval.scorers.empty(); }};
-constexpr Condition kWithForgetting = {"with task sft or pretrain and eval.forgetting",
+constexpr Condition kWithForgetting = {"with a text task and eval.forgetting",
                                        [](const Recipe& r) { return kWithTextOnly.holds(r) && r.eval.forgetting; }};
 
 }  // namespace
@@ -27,7 +28,7 @@ void add_eval_section(Table& table) {
   table.add(+[](Recipe& r) -> auto& { return r.eval.best; }, {
       .key = "eval.best", .label = "Best checkpoint by",
       .help = "The validation metric that selects the best checkpoint and drives early stopping: loss, accuracy, wer, "
-              "cer or one of eval.scorers.",
+              "cer, reward, reward_accuracy, reward_margin, teacher_kl or one of eval.scorers.",
       .keywords = {"metric_for_best_model", "load_best_model_at_end", "monitor"},
       .type = kText, .path_prefix = "command:"}, kWithValidation);
   table.add(+[](Recipe& r) -> auto& { return r.eval.rows; }, {

@@ -9,6 +9,9 @@ using enum SettingType;
 
 constexpr Condition kWithLora = {"with LoRA", [](const Recipe& r) { return r.model.lora.has_value(); }};
 
+constexpr Condition kWithLoraDropout = {"with LoRA and task sft, pretrain or speech",
+                                        [](const Recipe& r) { return kWithLora.holds(r) && kWithLabels.holds(r); }};
+
 /// Enables LoRA if it is off.
 LoraSettings& lora(Recipe& recipe) { return recipe.model.lora ? *recipe.model.lora : recipe.model.lora.emplace(); }
 
@@ -38,7 +41,7 @@ void add_lora_rows(Table& table) {
   table.add(+[](Recipe& r) -> auto& { return lora(r).dropout; }, {
       .key = "model.lora.dropout", .label = "LoRA dropout", .help = "The dropout probability on an adapter's input.",
       .keywords = {"lora_dropout"},
-      .type = kNumber, .range = kZeroToBelowOne}, kWithLora);
+      .type = kNumber, .range = kZeroToBelowOne}, kWithLoraDropout);
   table.add(+[](Recipe& r) -> auto& { return lora(r).targets; }, {
       .key = "model.lora.targets", .label = "LoRA target modules",
       .help = "The modules that get adapters, such as q_proj, lm_head or embed_tokens. all-linear is every linear "
@@ -127,9 +130,15 @@ void add_audio_rows(Table& table) {
 void add_model_section(Table& table) {
   table.add(+[](Recipe& r) -> auto& { return r.model.source; }, {
       .key = "model.source", .label = "Model",
-      .help = "A Hugging Face Hub name, a model folder, or preset:NAME for randomly initialised weights.",
+      .help = "A Hugging Face Hub name, a model folder, another run's folder, or preset:NAME for randomly initialised "
+              "weights.",
       .keywords = {"model_name_or_path", "base model", "pretrained", "checkpoint", "base_model"},
       .type = kSource, .basic = true, .required = true});
+  table.add(+[](Recipe& r) -> auto& { return r.model.from; }, {
+      .key = "model.from", .label = "Starting checkpoint",
+      .help = "If model.source is a run, the checkpoint to start from: latest, best, epoch:N or step:N. auto is the "
+              "best one if that run stopped early, and otherwise the latest.",
+      .type = kText, .automatic = "auto"});
   table.add(+[](Recipe& r) -> auto& { return r.model.tokenizer; }, {
       .key = "model.tokenizer", .label = "Tokenizer",
       .help = "A hub name or a folder. auto is the model's tokenizer, or a byte-level one for a preset.",
@@ -159,7 +168,7 @@ void add_model_section(Table& table) {
   table.add(+[](Recipe& r) -> auto& { return r.model.dropout; }, {
       .key = "model.dropout", .label = "Dropout",
       .help = "The dropout probability in the model's layers. auto is the value in the model's config.",
-      .type = kNumber, .range = kZeroToBelowOne, .automatic = "auto"});
+      .type = kNumber, .range = kZeroToBelowOne, .automatic = "auto"}, kWithLabels);
   table.add(+[](Recipe& r) -> auto& { return r.model.balance_loss; }, {
       .key = "model.balance_loss", .label = "Expert balance loss",
       .help = "For a mixture of experts, the coefficient of the load-balancing loss. auto is router_aux_loss_coef if the "

@@ -37,7 +37,8 @@ struct AudioSettings {
 };
 
 struct ModelSettings {
-  std::string source;                  ///< A hub name, an absolute folder, or preset:NAME.
+  std::string source;                  ///< A hub name, an absolute folder, a run, or preset:NAME.
+  std::string from = "auto";           ///< The checkpoint, if `source` is a run.
   std::string tokenizer = "auto";      ///< Or a hub name or an absolute folder.
   std::string chat_template = "auto";  ///< Key `template`. Or none, a built-in's name, or an absolute .jinja file.
   std::map<std::string, std::string> template_kwargs;  ///< Each value is JSON or a plain string.

@@ -7,6 +7,7 @@
 #include "recipe/data_settings.h"
 #include "recipe/eval_settings.h"
 #include "recipe/model_settings.h"
+#include "recipe/objective_settings.h"
 #include "recipe/optimizer_settings.h"
 #include "recipe/parallel_settings.h"
 #include "recipe/train_settings.h"
@@ -27,6 +28,7 @@ struct Recipe {
   std::filesystem::path output;
   ModelSettings model;
   DataSettings data;
+  ObjectiveSettings objective;
   TrainSettings train;
   OptimizerSettings optimizer;
   ScheduleSettings schedule;

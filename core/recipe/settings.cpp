@@ -10,6 +10,7 @@
 #include "recipe/draft.h"
 #include "recipe/keys.h"
 #include "recipe/step_ranges.h"
+#include "recipe/table.h"
 #include "recipe/values.h"
 
 namespace trainyard {
@@ -192,6 +193,7 @@ void validate_recipe(const Recipe& recipe) {
     throw SettingError("model.encoder",
                        "Only the speech task has an encoder. Set task: speech, or remove this setting.");
   }
+  table::validate_objective(recipe);
   std::ignore = StepRanges(recipe.data.skip_steps);
   if (recipe.schedule.type == ScheduleType::kPiecewise) validate_piecewise(recipe.schedule);
   if (const LossScaleSettings& scale = recipe.train.loss_scale; scale.dynamic && scale.initial < scale.min) {

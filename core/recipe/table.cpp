@@ -14,9 +14,13 @@ void add_run_rows(Table& table) {
       .key = "task", .label = "Task",
       .help = "sft: supervised fine-tuning on chats or prompt/response pairs, with the loss on the replies. pretrain: "
               "next-token prediction on plain text. image: image classification. speech: speech recognition or "
-              "translation.",
-      .keywords = {"stage", "objective", "instruction tuning", "ASR", "SFT", "pt"},
-      .type = kChoice, .basic = true, .choices = {"sft", "pretrain", "image", "speech"}});
+              "translation. dpo, orpo and simpo: learning from pairs of a chosen and a rejected reply. kto: learning "
+              "from replies rated good or bad. distill: learning a teacher model's predictions. grpo: reinforcement "
+              "learning from rewards.",
+      .keywords = {"stage", "objective", "instruction tuning", "ASR", "SFT", "pt", "preference", "RLHF", "RL",
+                   "distillation"},
+      .type = kChoice, .basic = true,
+      .choices = {"sft", "pretrain", "image", "speech", "dpo", "orpo", "simpo", "kto", "distill", "grpo"}});
   table.add(+[](Recipe& r) -> auto& { return r.output; }, {
       .key = "output", .label = "Run folder",
       .help = "Where metrics, logs and checkpoints are written. The default is runs/ plus the recipe's name, under "
@@ -36,9 +40,9 @@ void add_deepspeed_row(Table& table) {
 
 std::vector<Setting> build() {
   Table table;
-  for (const auto add : {add_run_rows, add_model_section, add_data_section, add_train_section, add_optimizer_section,
-                         add_schedule_section, add_parallel_section, add_checkpoint_section, add_eval_section,
-                         add_generate_section, add_deepspeed_row}) {
+  for (const auto add : {add_run_rows, add_model_section, add_data_section, add_objective_section, add_train_section,
+                         add_optimizer_section, add_schedule_section, add_parallel_section, add_checkpoint_section,
+                         add_eval_section, add_generate_section, add_deepspeed_row}) {
     add(table);
   }
   return std::move(table.rows);

@@ -38,15 +38,16 @@ struct Condition {
 };
 
 constexpr Condition kAlways = {"", [](const Recipe&) { return true; }};
-constexpr Condition kWithText = {"with text", [](const Recipe& r) {
-                                   return r.task == Task::kSft || r.task == Task::kPretrain || r.task == Task::kSpeech;
-                                 }};
-constexpr Condition kWithSft = {"with task sft", [](const Recipe& r) { return r.task == Task::kSft; }};
+constexpr Condition kWithText = {"with text", [](const Recipe& r) { return r.task != Task::kImage; }};
+constexpr Condition kWithChats = {"with any text task but pretrain",
+                                  [](const Recipe& r) { return has_chat_rows(r.task); }};
+constexpr Condition kWithLabels = {"with task sft, pretrain, image or speech",
+                                   [](const Recipe& r) { return is_supervised(r.task); }};
 constexpr Condition kWithValidation = {"with validation data", [](const Recipe& r) {
                                          return !r.data.validation.empty() || r.data.validation_fraction > 0;
                                        }};
 constexpr Condition kWithSpeech = {"with task speech", [](const Recipe& r) { return r.task == Task::kSpeech; }};
-constexpr Condition kWithTextOnly = {"with task sft or pretrain",
+constexpr Condition kWithTextOnly = {"with any text task",
                                      [](const Recipe& r) { return kWithText.holds(r) && !kWithSpeech.holds(r); }};
 
 // Conversion between a member and its typed value. An enum maps to the entry of `choices` at its own index. kAutomatic,
@@ -116,6 +117,7 @@ struct Table {
 
 void add_model_section(Table& table);
 void add_data_section(Table& table);
+void add_objective_section(Table& table);
 void add_train_section(Table& table);
 void add_optimizer_section(Table& table);
 void add_schedule_section(Table& table);
@@ -123,5 +125,8 @@ void add_parallel_section(Table& table);
 void add_checkpoint_section(Table& table);
 void add_eval_section(Table& table);
 void add_generate_section(Table& table);
+
+/// Throws SettingError if the objective lacks a setting that its task needs, or its settings conflict.
+void validate_objective(const Recipe& recipe);
 
 }  // namespace trainyard::table

@@ -38,6 +38,9 @@ struct Backend {
   [[nodiscard]] AttentionKernel attention_kernel(bool is_16_bit, std::int64_t head_dim) const;
   /// The max number of tokens whose logits the fused loss holds at once.
   [[nodiscard]] std::int64_t logits_rows(std::int64_t vocab_size) const;
+  /// The same for distillation's loss, which holds kDivergenceCopies fp32 tensors the size of its logits.
+  [[nodiscard]] std::int64_t divergence_rows(std::int64_t vocab_size) const { return logits_rows(4 * vocab_size); }
+  static constexpr std::int64_t kDivergenceCopies = 6;
 };
 
 }  // namespace trainyard

@@ -8,19 +8,22 @@
 #include "metrics/metrics.h"
 #include "parallel/executor.h"
 #include "train/predictor.h"
+#include "train/trainer.h"
 
 namespace trainyard {
 
 /// Evaluates the model during a run. Every rank must make the same calls, and gets the same results.
 class Evaluator {
  public:
-  /// `job` and `executor` must outlive it.
-  Evaluator(const Job& job, Executor& executor);
+  /// `job` and `trainer` must outlive it.
+  Evaluator(const Job& job, Trainer& trainer);
 
-  /// Computes the metrics of the job's validation set, which must exist.
+  /// Computes the metrics of the job's validation set, which must exist. For GRPO they all come from add_scores().
+  /// Throws SharedError.
   MetricsRow validate(const Position& position);
 
-  /// Answers the validation rows, and adds the mean of each of `eval.scorers`. Throws SharedError if a scorer fails.
+  /// Answers the validation rows, and adds the mean of each of `eval.scorers`. For GRPO it adds the rewards too, and
+  /// the loss is minus the reward. Throws SharedError if a scorer fails.
   void add_scores(MetricsRow& row);
 
   /// Generates the model's greedy answers to `generate.prompts`.
@@ -36,7 +39,7 @@ class Evaluator {
 
   const Job& job_;
   const Mesh& mesh_;
-  Executor& executor_;
+  Trainer& trainer_;
   Predictor predictor_;
   BadSamples bad_samples_;
   EvalRows rows_;

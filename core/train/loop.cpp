@@ -13,7 +13,7 @@ void train(const Job& job, const Mesh& mesh, const std::atomic<bool>& interrupte
 
   // Commands (pause, save, set, stop) are handled between steps, on all ranks together.
   while (run.handle_commands()) {
-    const Step step = run.next_step();
+    Step step = run.next_step();
     const double lr = learning_rate(run.recipe(), trainer.position().updates, run.last_step());
 
     MetricsRow row;
@@ -21,7 +21,8 @@ void train(const Job& job, const Mesh& mesh, const std::atomic<bool>& interrupte
       row = trainer.skip(step);
     } else {
       const StepTimer timer(mesh.device);
-      row = trainer.forward_backward(step);          // Zeroes the gradient, then accumulates it over micro-batches.
+      const ReadyStep ready = run.prepare(step);     // Runs the reference or the teacher, or samples completions.
+      row = trainer.forward_backward(step, ready);   // Zeroes the gradient, then accumulates it over micro-batches.
       if (!row.skipped) trainer.optimizer_step(lr);  // A non-finite gradient sets `skipped`.
       trainer.advance(step, row);
       timer.finish(row);

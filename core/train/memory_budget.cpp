@@ -32,7 +32,7 @@ void place_chunks_after_step(const Job& job, const PackedStep& packed, Executor&
   loads.reserve(packed.micro_batches.size());
   for (const MicroBatch& batch : packed.micro_batches) {
     loads.push_back({std::reduce(batch.lengths.begin(), batch.lengths.end()), std::ssize(batch.targets), 0,
-                     std::ssize(batch.samples)});
+                     std::ssize(batch.lengths)});
     for (const std::int64_t index : batch.samples) loads.back().frames += job.train.frames(index);
   }
   // The first step is seldom the largest, so add the planner's estimate of the difference.

@@ -5,7 +5,7 @@
 
 #include "base/activity.h"
 #include "infer/transcribe.h"
-#include "train/trainer.h"
+#include "train/batches.h"
 
 namespace trainyard {
 namespace {
@@ -95,7 +95,7 @@ void Predictor::add_answers(const EvalRows& rows, std::span<RowOutput> outputs) 
   }
   for (std::size_t i = 0; const Reply& reply : answer(prompts, rows.max_new_tokens)) {
     const std::size_t row = asked[i++];
-    set_prediction(outputs[row], final_answer(reply.text, rows.contents[row].reference), reply.finish_reason);
+    set_prediction(outputs[row], final_answer(reply.text, rows.contents[row].reference, recipe_), reply.finish_reason);
   }
 }
 
@@ -146,21 +146,22 @@ std::vector<Reply> Predictor::transcribe(const Dataset& clips, std::span<const s
 }
 
 std::vector<Reply> Predictor::generate(std::size_t count, std::int64_t max_new_tokens, const char* task,
-                                       const RequestMaker& make_request) {
+                                       const RequestMaker& make_request, std::size_t group_size) {
   if (count == 0) return {};
   const TextFormat& text = model_.source.text();
   GenerateOptions options = greedy_options(model_.source.spec.decoder(), text, max_new_tokens);
   options.stop_tokens = model_.stop_tokens();
   const std::size_t ranks = mesh_.data.size();
   Json own = Json::array();
-  std::size_t next = mesh_.data.rank();
+  const std::size_t turn = std::clamp<std::size_t>(count / ranks, 1, group_size);
+  std::size_t next = mesh_.data.rank() * turn;
   const auto next_request = [&]() -> std::optional<GenerateRequest> {
     if (next >= count) return std::nullopt;
     GenerateRequest request = make_request(next, options);
     request.on_finish = [&own, place = next](const Reply& reply) {
-      own.push_back({place, reply.ids, reply.text, reply.finish_reason});
+      own.push_back({place, reply.ids, reply.text, reply.finish_reason, reply.stop_token.value_or(kNoLoss)});
     };
-    next += ranks;
+    if (++next % turn == 0) next += (ranks - 1) * turn;
     return request;
   };
   TextGenerator(executor_, text).run(next_request, [&] {
@@ -169,8 +170,10 @@ std::vector<Reply> Predictor::generate(std::size_t count, std::int64_t max_new_t
   });
   std::vector<Reply> replies(count);
   for (const Json& rank : mesh_.control.all_gather_object(mesh_.stage() == 0 ? own : Json::array())) {
-    for (const Json& one : rank)
-      replies[one[0].get<std::size_t>()] = {.ids = one[1], .text = one[2], .finish_reason = one[3]};
+    for (const Json& one : rank) {
+      Reply& reply = replies[one[0].get<std::size_t>()] = {.ids = one[1], .text = one[2], .finish_reason = one[3]};
+      if (one[4] != kNoLoss) reply.stop_token = one[4].get<Token>();
+    }
   }
   return replies;
 }

@@ -37,11 +37,13 @@ class Predictor {
   std::vector<Reply> transcribe(const Dataset& clips, std::span<const std::int64_t> indices,
                                 std::int64_t max_new_tokens);
 
- private:
   using RequestMaker = std::function<GenerateRequest(std::size_t, const GenerateOptions&)>;
-
+  /// Answers `count` requests, which `make_request` makes from greedy options. Each `group_size` requests in a row have
+  /// one prompt, so they go to one rank if there are enough groups for all.
   std::vector<Reply> generate(std::size_t count, std::int64_t max_new_tokens, const char* task,
-                              const RequestMaker& make_request);
+                              const RequestMaker& make_request, std::size_t group_size = 1);
+
+ private:
   void add_transcripts(const EvalRows& rows, std::span<RowOutput> outputs);
   void add_classes(BadSamples& samples, const EvalRows& rows, std::span<RowOutput> outputs);
   /// Packs the samples a few micro-batches at a time. `measure` returns a number for each sample of this rank's part,

@@ -58,6 +58,14 @@ void Reporter::append(const MetricsRow& row, const std::vector<SampleScore>& sam
   if (writer_) writer_->append(row, samples);
 }
 
+void Reporter::append_groups(std::int64_t step, const std::vector<CompletionGroup>& groups) {
+  if (writer_) writer_->append_groups(step, groups);
+}
+
+void Reporter::append_reference(const ReferenceValues& values) {
+  if (writer_) writer_->append_reference(values);
+}
+
 void Reporter::record_at(std::int64_t step, const std::string& type, const Json& details) {
   if (writer_) writer_->record(type, step, details);
 }

@@ -29,6 +29,8 @@ class Reporter {
   StartingPoint starting_point();
 
   void append(const MetricsRow& row, const std::vector<SampleScore>& samples = {});
+  void append_groups(std::int64_t step, const std::vector<CompletionGroup>& groups);
+  void append_reference(const ReferenceValues& values);
   void record(const std::string& type, const Json& details = Json::object()) { record_at(status_.step, type, details); }
   void record_at(std::int64_t step, const std::string& type, const Json& details);
 

@@ -13,6 +13,7 @@
 #include "kernels/matmul.h"
 #include "train/all_ranks.h"
 #include "train/memory_budget.h"
+#include "train/rollouts.h"
 #include "train/start_checks.h"
 
 namespace trainyard {
@@ -52,12 +53,14 @@ RunControl::RunControl(Job job, const Mesh& mesh, const std::atomic<bool>& inter
       changes_(start_.changes),
       state_(start_.paused ? RunState::kPaused : RunState::kRunning),
       trainer_(load_model()),
-      evaluator_(job_, trainer_.executor()),
+      evaluator_(job_, trainer_),
       saver_(job_, trainer_, reporter_, start_.checkpoint) {
+  load_reference_values();
   if (!start_.checkpoint) return;
   unlock_checkpoint(*start_.checkpoint);
   early_stopping_ = start_.checkpoint->early_stopping;
   divergence_detector_ = start_.checkpoint->divergence_detector;
+  tied_groups_ = start_.checkpoint->tied_groups;
   reporter_.set_divergence(divergence_detector_.divergence);
 }
 
@@ -68,6 +71,14 @@ Trainer RunControl::load_model() {
   peak_flops_ = measure_peak_flops(at::TensorOptions(mesh_.device).dtype(scalar_type(job_.plan.precision)));
   reset_peak_memory(mesh_.device);
   return {job_, mesh_, start_.checkpoint, start_.inputs};
+}
+
+void RunControl::load_reference_values() {
+  if (!is_preference(recipe().task) || !trainer_.objective().needs_reference()) return;
+  // Rank 0 sends them, since the ranks must agree on what is left to compute.
+  const Json known = run_on_rank_zero(mesh_.control, [&] { return Json(read_reference_values(recipe().output)); });
+  trainer_.reference().keep(known.get<ReferenceValues>(),
+                            [this](const ReferenceValues& added) { reporter_.append_reference(added); });
 }
 
 void RunControl::start() {
@@ -98,7 +109,31 @@ Step RunControl::next_step() {
 }
 
 bool RunControl::is_excluded(const Step& step) const {
-  return step.packed.supervised_tokens == 0 || skip_steps_.contains(step.samples.after.step);
+  return step.packed.samples == 0 || skip_steps_.contains(step.samples.after.step);
+}
+
+ReadyStep RunControl::prepare(Step& step) try {
+  ReadyStep ready = trainer_.prepare(step);
+  if (ready.groups.empty()) return ready;
+  const std::int64_t number = step.samples.after.step;
+  reporter_.append_groups(number, ready.groups);
+  // Without values, every completion is the same.
+  if (!backend_of(mesh_.device).holds_values) return ready;
+  tied_groups_.record_step(std::ssize(ready.groups), ready.all_groups_tie());
+  if (!tied_groups_.has_learned && (tied_groups_.should_stop() || number == last_step_)) {
+    throw FinalError(SettingError("objective.rewards", explain_ties(ready.groups, tied_groups_.in_a_row)).info());
+  }
+  return ready;
+} catch (const SharedError& error) {
+  save_and_fail(error.info());
+}
+
+void RunControl::save_and_fail(ErrorInfo error) {
+  if (position().step == 0) throw FinalError(error);
+  for (std::string* text : {&error.message, &error.problem}) {
+    if (!text->empty()) *text += " The run is saved. Fix the cause, and resume.";
+  }
+  throw FinalError(save(/*wait=*/true).value_or(error));
 }
 
 void RunControl::log_step(const MetricsRow& row) {
@@ -118,47 +153,50 @@ void RunControl::check_gradient(const Step& step, const MetricsRow& row) {
 }
 
 bool RunControl::validation_is_due(const Step& step) const {
-  return job_.validation && (step.samples.ends_epoch || position().step == last_step_ ||
+  return job_.validation && (step.samples.ends_epoch || position().step == last_step_ || tied_groups_.should_stop() ||
                              is_due(position().step, recipe().train.validate_every));
 }
 
-MetricsRow RunControl::log_validation() {
+std::optional<MetricsRow> RunControl::log_validation() {
   enter(Phase::kValidation);
   reporter_.publish(state_, "Validating");
   MetricsRow row = evaluator_.validate(position());
   try {
     evaluator_.add_scores(row);
   } catch (const SharedError& error) {
-    scorer_failure_ = SettingError("eval.scorers", error.what()).info();
+    scorer_failure_ =
+        SettingError(recipe().eval.scorers.empty() ? "objective.rewards" : "eval.scorers", error.what()).info();
+    if (recipe().task == Task::kGrpo) return std::nullopt;
   }
   reporter_.append(row);
   return row;
 }
 
-MetricsRow RunControl::validate() {
-  MetricsRow row = log_validation();
+std::optional<MetricsRow> RunControl::validate() {
+  std::optional<MetricsRow> logged = log_validation();
+  if (!logged) return std::nullopt;
+  const MetricsRow& row = *logged;
   if (!std::isfinite(row.loss)) throw_not_finite("validation loss", row.step);
   const NamedValue watched = validation_score(row, recipe().eval).value_or(NamedValue{"loss", row.loss});
   if (std::isfinite(watched.value)) early_stopping_.update(watched, recipe().train.early_stopping);
-  return row;
+  return logged;
 }
 
 void RunControl::end_step(const Step& step, const MetricsRow& row, const std::optional<MetricsRow>& validation) {
   const std::optional<double> validation_loss = validation ? std::optional(validation->loss) : std::nullopt;
-  if (!is_excluded(step)) check_divergence(row, validation_loss);
+  // GRPO's loss stays near 0 whatever happens.
+  if (!is_excluded(step) && recipe().task != Task::kGrpo) check_divergence(row, validation_loss);
   log_pending_notices();
   if (validation || is_complete()) answer_prompts();
   saver_.record_step({.early_stopping = early_stopping_,
                       .divergence_detector = divergence_detector_,
+                      .tied_groups = tied_groups_,
                       .ends_epoch = step.samples.ends_epoch,
                       .ends_run = is_complete(),
                       .train_loss = row.loss,
                       .validation_loss = validation_loss,
                       .validation_score = validation ? validation_score(*validation, recipe().eval) : std::nullopt});
-  if (scorer_failure_) {
-    scorer_failure_->message += " The run is saved. Fix the scorer, and resume.";
-    throw FinalError(save(/*wait=*/true).value_or(*scorer_failure_));
-  }
+  if (scorer_failure_) save_and_fail(*scorer_failure_);
   for (const BadSamples* bad : {&trainer_.bad_samples(), &evaluator_.bad_samples()}) {
     if (const std::optional<std::string> message = bad->limit_error()) {
       throw FinalError(save(/*wait=*/true).value_or(ErrorInfo{.message = *message}));
@@ -175,6 +213,12 @@ void RunControl::finish() {
   if (stops_early()) {
     notice(fmt::format("The run ends early: its validation {} has not improved in the last {} validations.",
                        early_stopping_.metric, early_stopping_.validations_since));
+  }
+  if (tied_groups_.should_stop()) {
+    notice(
+        fmt::format("The run ends early: in each of its last {} groups, every completion got the same reward, so "
+                    "these prompts have nothing left to teach.",
+                    tied_groups_.in_a_row));
   }
   if (trainer_.flops() > 0) reporter_.record("time", to_json(update_time_use()));
   reporter_.record("memory", {{"ranks", memory_report(trainer_.executor(), saver_.snapshot_bytes())}});

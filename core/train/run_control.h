@@ -34,8 +34,11 @@ class RunControl {
 
   /// Returns this rank's part of the next batch.
   Step next_step();
-  /// Whether the step is one of `data.skip_steps`, or has no supervised token.
+  /// Whether the step is one of `data.skip_steps`, or has no sample left.
   [[nodiscard]] bool is_excluded(const Step& step) const;
+  /// Makes the step's batches, and logs any completions. Throws FinalError, after saving, if a reward or the reference
+  /// fails, and if the run cannot learn because all its groups tie.
+  ReadyStep prepare(Step& step);
 
   /// Writes the step's metrics.
   void log_step(const MetricsRow& row);
@@ -43,8 +46,9 @@ class RunControl {
   void check_gradient(const Step& step, const MetricsRow& row);
 
   [[nodiscard]] bool validation_is_due(const Step& step) const;
-  /// Validates and logs the result. Throws FinalError if the loss is not finite.
-  MetricsRow validate();
+  /// Validates and logs the result, of which GRPO has none if a reward failed. Throws FinalError if the loss is not
+  /// finite.
+  std::optional<MetricsRow> validate();
 
   /// Checks for divergence, answers the prompts after a validation, and starts a checkpoint if one is due.
   void end_step(const Step& step, const MetricsRow& row, const std::optional<MetricsRow>& validation);
@@ -58,15 +62,20 @@ class RunControl {
 
   [[nodiscard]] const Position& position() const { return trainer_.position(); }
   [[nodiscard]] bool stops_early() const { return early_stopping_.should_stop(recipe().train.early_stopping); }
-  [[nodiscard]] bool is_complete() const { return position().step >= last_step_ || stops_early(); }
+  [[nodiscard]] bool is_complete() const {
+    return position().step >= last_step_ || stops_early() || tied_groups_.should_stop();
+  }
 
   Trainer load_model();
+  void load_reference_values();
+  /// Saves the steps so far, and ends the run with the error.
+  [[noreturn]] void save_and_fail(ErrorInfo error);
   void enter(Phase phase) { trainer_.executor().timeline().enter(phase); }
   TimeUse update_time_use();
   void notice(const std::string& message) { reporter_.record("notice", {{"message", message}}); }
   void log_pending_notices();
   void check_divergence(const MetricsRow& row, std::optional<double> validation_loss);
-  MetricsRow log_validation();
+  std::optional<MetricsRow> log_validation();
   void answer_prompts();
   Failure save(bool wait);
 
@@ -101,6 +110,7 @@ class RunControl {
   std::optional<StepStream> steps_;
   EarlyStopping early_stopping_;
   DivergenceDetector divergence_detector_;
+  TiedGroups tied_groups_;
   double peak_flops_ = 0;
   Trainer trainer_;
   Evaluator evaluator_;

@@ -66,6 +66,7 @@ Saver::Saver(const Job& job, Trainer& trainer, Reporter& reporter, const std::op
   saved_step_ = start->position.step;
   metadata_ = {.early_stopping = start->early_stopping,
                .divergence_detector = start->divergence_detector,
+               .tied_groups = start->tied_groups,
                .ends_epoch = start->ends_epoch,
                .ends_run = start->ends_run,
                .train_loss = start->train_loss,

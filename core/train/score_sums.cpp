@@ -8,12 +8,12 @@ double sum_over_ranks(const std::vector<Json>& ranks, const char* key) {
   return sum;
 }
 
-void ScoreSums::add(const PackedStep& step, const Score& score) {
+void ScoreSums::add(const PackedStep& step, const Score& score, double denominator) {
   loss_ += score.loss;
-  correct_ += score.correct;
+  for (const auto& [name, sum] : score.metrics) metrics_[name] += sum;
   samples_ += step.samples;
   tokens_ += step.tokens;
-  supervised_tokens_ += step.supervised_tokens;
+  denominator_ += denominator;
   // Only the last pipeline stage computes losses.
   if (score.sample_losses.empty()) return;
   auto loss = score.sample_losses.begin();
@@ -30,16 +30,19 @@ void ScoreSums::add(const PackedStep& step, const Score& score) {
 Json ScoreSums::to_json() const {
   Json sources = Json::array();
   for (const SourceLoss& sum : sources_) sources.push_back({sum.loss, sum.samples, sum.supervised_tokens});
-  return {{"loss", loss_}, {"correct", correct_}, {"sources", sources}};
+  return {{"loss", loss_}, {"metrics", metrics_}, {"sources", sources}};
 }
 
 MetricsRow ScoreSums::mean_over(const std::vector<Json>& ranks) const {
-  const auto count = static_cast<double>(supervised_tokens_);
-  MetricsRow row{.loss = sum_over_ranks(ranks, "loss") / count,
+  MetricsRow row{.loss = sum_over_ranks(ranks, "loss") / denominator_,
                  .samples = samples_,
                  .tokens = tokens_,
                  .sources = source_means(ranks)};
-  row.set("accuracy", sum_over_ranks(ranks, "correct") / count);
+  MetricSums metrics;
+  for (const Json& rank : ranks) {
+    for (const auto& [name, sum] : rank["metrics"].items()) metrics[name] += sum.get<double>();
+  }
+  objective_.add_metrics(row, metrics, denominator_);
   return row;
 }
 
@@ -54,8 +57,9 @@ std::vector<SourceLoss> ScoreSums::source_means(const std::vector<Json>& ranks) 
       total.samples += sums[1].get<std::int64_t>();
       total.supervised_tokens += sums[2].get<std::int64_t>();
     }
-    if (total.samples == 0) continue;
-    total.loss /= static_cast<double>(total.supervised_tokens);
+    // Prompts have no supervised tokens, and no loss of their own.
+    if (total.supervised_tokens == 0) continue;
+    total.loss /= static_cast<double>(objective_.averages_tokens() ? total.supervised_tokens : total.samples);
     means.push_back(std::move(total));
   }
   return means;

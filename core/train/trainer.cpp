@@ -11,6 +11,7 @@
 #include "checkpoint/weight_source.h"
 #include "device/memory.h"
 #include "kernels/matmul.h"
+#include "train/batches.h"
 #include "train/expert_metrics.h"
 #include "train/memory_budget.h"
 #include "train/score_sums.h"
@@ -43,6 +44,8 @@ Trainer::Trainer(const Job& job, const Mesh& mesh, const std::optional<Checkpoin
       executor_(job.plan, mesh, initial_budget(job.plan, mesh)),
       optimizer_(job.recipe.optimizer, job.recipe.train.seed, executor_.chunks(), executor_.timeline()),
       inputs_{job.train.fingerprint(), frozen_fingerprint(job.recipe, job.model, {})},
+      objective_(make_objective(job.recipe)),
+      reference_(job, executor_, position_, inputs_.model),
       loss_scale_(initial_loss_scale(job.recipe.train, checkpoint)),
       bad_samples_(job.recipe, job.train, Split::kTrain, mesh),
       placement_is_pending_(job.plan.placement == Placement::kAuto) {
@@ -55,6 +58,7 @@ Trainer::Trainer(const Job& job, const Mesh& mesh, const std::optional<Checkpoin
   }
   const WeightSource weights(job.recipe, job.model, checkpoint);
   executor_.chunks().load(std::cref(weights));
+  source_ = make_step_source({job, *objective_, executor_, reference_});
   if (!backend_of(mesh.device).is_gpu) {
     const MemoryEstimate& planned = job.plan.memory[mesh.stage()].peak;
     prefault_host_memory(planned.total() + planned.host - planned.runtime);
@@ -64,18 +68,23 @@ Trainer::Trainer(const Job& job, const Mesh& mesh, const std::optional<Checkpoin
   position_ = checkpoint->position;
 }
 
-MetricsRow Trainer::forward_backward(const Step& step) {
-  const Position& after = step.samples.after;
-  const RandomKey dropout_key = RandomKey(job_.recipe.train.seed).with("dropout").with(after.step);
-  const double scale = loss_scale_value();
-  // The loss is the mean over the supervised tokens of all ranks, so the gradient does not depend on the layout.
-  const double per_token = scale / static_cast<double>(step.packed.supervised_tokens);
+ReadyStep Trainer::prepare(Step& step) {
   const double flops_before = total_flops();
-  const Score score = executor_.forward_backward(make_batches(step.packed, executor_, dropout_key), per_token);
+  ReadyStep ready = source_->prepare(step, Split::kTrain);
+  flops_ += total_flops() - flops_before;
+  return ready;
+}
+
+MetricsRow Trainer::forward_backward(const Step& step, const ReadyStep& ready) {
+  const Position& after = step.samples.after;
+  const double scale = loss_scale_value();
+  const double flops_before = total_flops();
+  // The denominator covers all ranks, so the gradient does not depend on the layout.
+  const Score score = executor_.forward_backward(ready.batches, scale / ready.denominator, *objective_);
   flops_ += total_flops() - flops_before;
 
-  ScoreSums sums(job_.train);
-  sums.add(step.packed, score);
+  ScoreSums sums(job_.train, *objective_);
+  sums.add(step.packed, score, ready.denominator);
   Json own = sums.to_json();
   own["samples"] = pair_with_samples(step.packed, score.sample_losses);
   own["squared_grad_norm"] = optimizer_.local_squared_grad_norm();
@@ -90,6 +99,7 @@ MetricsRow Trainer::forward_backward(const Step& step) {
   row.step = after.step;
   row.epoch = after.epoch;
   row.skipped = !std::isfinite(grad_norm_);
+  for (const auto& [name, value] : ready.metrics) row.set(name, value);
   row.set("grad_norm", grad_norm_);
   if (loss_scale_) row.set("loss_scale", scale);
   set_expert_metrics(row, ranks, step.packed.supervised_tokens);
@@ -110,11 +120,10 @@ void Trainer::advance(const Step& step, const MetricsRow& row) {
 MetricsRow Trainer::skip(const Step& step) {
   move_past(step, position_.updates);
   collect_sample_scores(step, {});
-  return {.step = position_.step,
-          .epoch = position_.epoch,
-          .loss = kNan,
-          .skipped = true,
-          .values = {{"accuracy", kNan}, {"grad_norm", kNan}}};
+  MetricsRow row{.step = position_.step, .epoch = position_.epoch, .loss = kNan, .skipped = true};
+  if (is_supervised(job_.recipe.task)) row.set("accuracy", kNan);
+  row.set("grad_norm", kNan);
+  return row;
 }
 
 void Trainer::move_past(const Step& step, std::int64_t updates) {
@@ -131,30 +140,11 @@ void Trainer::collect_sample_scores(const Step& step, const std::vector<Json>& r
   sample_scores_.clear();
   for (const std::int64_t index : step.samples.indices) {
     const std::int64_t tokens = job_.train.supervised_tokens(index);
-    const double sum = losses.contains(index) ? losses[index] : kNan;
-    sample_scores_.push_back({job_.train.origin(index), tokens, sum / static_cast<double>(tokens), index});
+    // A prompt has no loss of its own.
+    const double sum = losses.contains(index) && tokens > 0 ? losses[index] : kNan;
+    const double loss = objective_->averages_tokens() ? sum / static_cast<double>(tokens) : sum;
+    sample_scores_.push_back({job_.train.origin(index), tokens, loss, index});
   }
-}
-
-Json pair_with_samples(const PackedStep& packed, std::span<const double> values) {
-  Json pairs = Json::array();
-  for (const MicroBatch& batch : packed.micro_batches) {
-    for (const std::int64_t index : batch.samples) {
-      if (pairs.size() < values.size()) pairs.push_back({index, values[pairs.size()]});
-    }
-  }
-  return pairs;
-}
-
-std::vector<Batch> make_batches(const PackedStep& packed, const Executor& executor,
-                                std::optional<RandomKey> dropout_key) {
-  const Plan& plan = executor.plan();
-  std::vector<Batch> batches;
-  batches.reserve(packed.micro_batches.size());
-  for (const MicroBatch& tokens : packed.micro_batches) {
-    batches.push_back(make_batch(tokens, plan.model, plan.precision, executor.mesh().device, dropout_key));
-  }
-  return batches;
 }
 
 }  // namespace trainyard

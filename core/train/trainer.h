@@ -12,6 +12,7 @@
 #include "run/logging/sample_log.h"
 #include "run/run_folder.h"
 #include "train/bad_samples.h"
+#include "train/step_source.h"
 
 namespace trainyard {
 
@@ -24,12 +25,19 @@ class Trainer {
   Trainer(const Job& job, const Mesh& mesh, const std::optional<Checkpoint>& checkpoint,
           const std::optional<InputFingerprints>& expected = std::nullopt);
 
+  Trainer(const Trainer&) = delete;
+  Trainer& operator=(const Trainer&) = delete;
+  ~Trainer() = default;
+
+  /// Makes the batches of a training step. Throws SharedError.
+  ReadyStep prepare(Step& step);
+
   /// Drops the samples that any rank could not decode. Call it on each step before anything else.
   void drop_bad_samples(Step& step) { bad_samples_.drop_from(step.packed, step.samples.indices, job_.plan.packing); }
 
   /// Runs the forward and backward passes of all micro-batches, and leaves the gradient, times the loss scale, in the
-  /// chunks. The row is marked `skipped` if the gradient is not finite.
-  MetricsRow forward_backward(const Step& step);
+  /// chunks. The row is marked `skipped` if the gradient is not finite. `ready` comes from prepare().
+  MetricsRow forward_backward(const Step& step, const ReadyStep& ready);
   /// Unscales and clips the gradient of the last forward_backward(), and updates the weights.
   void optimizer_step(double lr);
   /// Moves the position past the step, and adjusts the loss scale.
@@ -40,6 +48,9 @@ class Trainer {
 
   [[nodiscard]] const Position& position() const { return position_; }
   [[nodiscard]] Executor& executor() { return executor_; }
+  [[nodiscard]] const Objective& objective() const { return *objective_; }
+  [[nodiscard]] StepSource& source() { return *source_; }
+  [[nodiscard]] Reference& reference() { return reference_; }
   [[nodiscard]] const InputFingerprints& inputs() const { return inputs_; }
   [[nodiscard]] BadSamples& bad_samples() { return bad_samples_; }
   /// Empty unless the precision is fp16.
@@ -60,6 +71,9 @@ class Trainer {
   Optimizer optimizer_;
   InputFingerprints inputs_;
   Position position_;
+  std::unique_ptr<Objective> objective_;
+  Reference reference_;
+  std::unique_ptr<StepSource> source_;
   std::optional<LossScale> loss_scale_;
   BadSamples bad_samples_;
   std::vector<SampleScore> sample_scores_;
@@ -67,12 +81,5 @@ class Trainer {
   double flops_ = 0;
   bool placement_is_pending_;  ///< `parallel.placement: auto` decides after the first step.
 };
-
-/// Returns pairs of a sample's index and its value. `values` is empty on all pipeline stages but the last.
-Json pair_with_samples(const PackedStep& packed, std::span<const double> values);
-
-/// Puts a step's micro-batches on the executor's device. Dropout is off without a `dropout_key`.
-std::vector<Batch> make_batches(const PackedStep& packed, const Executor& executor,
-                                std::optional<RandomKey> dropout_key = std::nullopt);
 
 }  // namespace trainyard

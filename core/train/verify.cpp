@@ -10,6 +10,7 @@
 #include "diagnostics/verify_result.h"
 #include "run/checkpoints/manifest.h"
 #include "run/tails.h"
+#include "train/rollouts.h"
 #include "train/trainer.h"
 
 namespace trainyard {
@@ -19,13 +20,16 @@ constexpr const char* kGradientKind = "gradient";
 /// Holds the metrics row of each step that the layout under test took.
 constexpr const char* kRowsFile = "rows.json";
 
+/// In a step's folder. Rounding may change a sampled token, so the comparison takes the same completions.
+constexpr const char* kGroupsFile = "groups.json";
+
 fs::path step_folder(const Job& job, std::int64_t step) { return job.recipe.output / fmt::format("step_{}", step); }
 
 /// Only fp16 may skip a step. In other precisions a non-finite gradient is an error that the comparison must report.
 bool overflowed(const MetricsRow& row) { return row.skipped && row.find("loss_scale"); }
 
 /// Saves weights and gradients before the optimizer step. The gradients keep their loss scale, which is saved too.
-void record(const Job& job, const Mesh& mesh, Trainer& trainer, std::int64_t step) {
+void record(const Job& job, const Mesh& mesh, Trainer& trainer, std::int64_t step, const ReadyStep& ready) {
   const fs::path folder = step_folder(job, step);
   fs::create_directories(folder);
   const std::vector<PieceKind> kinds = {{std::string(kWeightKind), [](const Chunk& chunk) { return chunk.master; }},
@@ -35,7 +39,9 @@ void record(const Job& job, const Mesh& mesh, Trainer& trainer, std::int64_t ste
   for (const Json& file : mesh.control.all_gather_object(Json::array({own.name, own.bytes, own.checksum}))) {
     checkpoint.files.push_back({file[0], file[1], file[2]});
   }
-  if (mesh.rank() == 0) write_manifest(folder, checkpoint);
+  if (mesh.rank() != 0) return;
+  write_manifest(folder, checkpoint);
+  replace_file(folder / kGroupsFile, json_line(group_line(step, ready.groups)), Durability::kCached);
 }
 
 /// Returns NaN if any element is NaN.
@@ -48,8 +54,11 @@ void compare(const Job& job, const Mesh& mesh, const MetricsRow& recorded, Verif
   StepStream stream(job.train, SampleOrder(job.train, job.recipe), checkpoint.position, job.plan.packing, 0);
   Step step = stream.next().value();
   trainer.drop_bad_samples(step);
-  const MetricsRow row = trainer.forward_backward(step);
-  comparison.loss.update(row.step, std::abs(recorded.loss - row.loss), std::abs(row.loss));
+  const Json groups = read_json(checkpoint.path / kGroupsFile);
+  const MetricsRow row = trainer.forward_backward(step, trainer.source().repeat(step, groups_from(groups)));
+  // GRPO's terms are about 1 in size, and nearly cancel.
+  const double size = std::max(std::abs(row.loss), job.recipe.task == Task::kGrpo ? 1.0 : 0.0);
+  comparison.loss.update(row.step, std::abs(recorded.loss - row.loss), size);
   const double grad_norm = row.find("grad_norm").value();
   comparison.grad_norm.update(row.step, std::abs(recorded.find("grad_norm").value() - grad_norm), grad_norm);
 
@@ -70,20 +79,32 @@ void compare(const Job& job, const Mesh& mesh, const MetricsRow& recorded, Verif
 
 void record_steps(const Job& job, const Mesh& mesh, std::int64_t steps) {
   Trainer trainer(job, mesh, std::nullopt);
-  StepStream stream(job.train, SampleOrder(job.train, job.recipe), {}, job.plan.packing, mesh.data.rank());
+  const SampleOrder order(job.train, job.recipe);
+  StepStream stream(job.train, order, {}, job.plan.packing, mesh.data.rank());
+  TiedGroups tied;
   Json rows = Json::array();
   for (std::int64_t recorded = 0; recorded < steps;) {
     std::optional<Step> step = stream.next();
     if (!step || (trainer.loss_scale() && trainer.loss_scale()->cannot_recover())) break;
     trainer.drop_bad_samples(*step);
-    if (step->packed.supervised_tokens == 0) {
+    if (step->packed.samples == 0) {
       trainer.skip(*step);
       continue;
     }
-    const MetricsRow row = trainer.forward_backward(*step);
+    const ReadyStep ready = trainer.prepare(*step);
+    // Such a step has no gradient to compare.
+    if (ready.all_groups_tie()) {
+      tied.record_step(std::ssize(ready.groups), true);
+      trainer.skip(*step);
+      const bool is_last = tied.should_stop() || !order.next(step->samples.after);
+      if (is_last && rows.empty()) throw SettingError("objective.rewards", explain_ties(ready.groups, tied.in_a_row));
+      if (is_last) break;
+      continue;
+    }
+    const MetricsRow row = trainer.forward_backward(*step, ready);
     rows.push_back(to_json(row));
     if (!overflowed(row)) {
-      record(job, mesh, trainer, row.step);
+      record(job, mesh, trainer, row.step, ready);
       ++recorded;
     }
     if (!row.skipped) trainer.optimizer_step(job.recipe.optimizer.lr);

@@ -115,8 +115,7 @@ class ActionsTest : public QObject {
       for (std::size_t stage = 0; stage < plan.stages.size(); ++stage) {
         const OffloadPlan offload_plan = testing::random_offload_plan(plan, stage, seed);
         QCOMPARE(DryRun(plan, offload_plan).first_error(training_actions(plan, offload_plan, count), count), "");
-        QCOMPARE(DryRun(plan, offload_plan).first_error(inference_actions(plan, offload_plan, count, kEvalLoss), 0),
-                 "");
+        QCOMPARE(DryRun(plan, offload_plan).first_error(inference_actions(plan, offload_plan, count), 0), "");
       }
     }
   }

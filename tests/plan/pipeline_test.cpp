@@ -120,7 +120,7 @@ class PipelineTest : public QObject {
         std::vector<Actions> lists = training_lists(plan, count);
         for (std::size_t stage = 0; stage < lists.size(); ++stage) {
           const Actions step = lists[stage];
-          const Actions validation = inference_actions(plan, make_offload_plan(plan, stage, 0), count, kEvalLoss);
+          const Actions validation = inference_actions(plan, make_offload_plan(plan, stage, 0), count);
           for (const Actions& next : {validation, step})
             lists[stage].insert(lists[stage].end(), next.begin(), next.end());
         }

@@ -39,6 +39,7 @@ AnswerKind answer_kind(const Recipe& recipe, const Dataset& dataset) {
 std::int64_t max_answer_tokens(const Recipe& recipe, const Dataset& dataset) {
   constexpr std::int64_t kMinTokens = 32;
   if (recipe.eval.max_new_tokens != kAutomatic) return recipe.eval.max_new_tokens;
+  if (recipe.task == Task::kGrpo) return recipe.objective.max_new_tokens;
   std::int64_t longest = 0;
   for (std::int64_t i = 0; i < dataset.size(); ++i) longest = std::max(longest, dataset.supervised_tokens(i));
   return std::max(kMinTokens, longest + longest / 2);
@@ -91,10 +92,23 @@ void mark_trained_rows(std::span<RowResult> rows, const Modality& modality, cons
   }
 }
 
-std::string final_answer(const std::string& generated, const std::string& reference) {
+std::vector<std::string> validation_scorers(const Recipe& recipe) {
+  std::vector<std::string> names = recipe.eval.scorers;
+  if (recipe.task != Task::kGrpo) return names;
+  for (const std::string& name : recipe.objective.rewards) {
+    if (std::ranges::count(names, name) == 0) names.push_back(name);
+  }
+  return names;
+}
+
+std::string final_answer(const std::string& generated, const std::string& reference, const Recipe& recipe) {
   constexpr std::string_view kEndOfThoughts = "</think>";
   const std::size_t end = generated.rfind(kEndOfThoughts);
   if (end == std::string::npos || reference.find(kEndOfThoughts) != std::string::npos) return generated;
+  const auto wants_thoughts = [](const std::string& name) {
+    return name.starts_with("regex:") && name.find("think>") != std::string::npos;
+  };
+  if (std::ranges::any_of(validation_scorers(recipe), wants_thoughts)) return generated;
   return generated.substr(std::min(generated.find_first_not_of('\n', end + kEndOfThoughts.size()), generated.size()));
 }
 

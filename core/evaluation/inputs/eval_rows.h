@@ -42,7 +42,11 @@ Evaluation start_evaluation(const EvalRows& rows);
 void mark_trained_rows(std::span<RowResult> rows, const Modality& modality, const Dataset& scored,
                        const Dataset& train);
 
-/// Returns the answer in a generated text. A reasoning model's thoughts are left out unless the reference has its own.
-std::string final_answer(const std::string& generated, const std::string& reference);
+/// Returns eval.scorers and, for GRPO, the rewards.
+std::vector<std::string> validation_scorers(const Recipe& recipe);
+
+/// Returns the answer in a generated text. A reasoning model's thoughts are left out, unless the reference has its own
+/// or a scorer's pattern looks for them.
+std::string final_answer(const std::string& generated, const std::string& reference, const Recipe& recipe);
 
 }  // namespace trainyard

@@ -45,6 +45,7 @@ void ImageSamples::append_to(MicroBatch& batch, std::int64_t index) const {
   batch.targets.push_back(label(index));
   batch.loss_rows.push_back(std::ssize(batch.samples));
   batch.loss_samples.push_back(std::ssize(batch.samples));
+  batch.lengths.push_back(1);
   const auto bytes = image(index);
   batch.pixels.insert(batch.pixels.end(), bytes.begin(), bytes.end());
 }

@@ -44,15 +44,7 @@ void SpeechSamples::append_to(MicroBatch& batch, std::int64_t index) const {
   batch.feature_rows.push_back(std::ssize(features) / format_.features.width());
 
   const LabelledTokens tokens = sample(index);
-  for (std::int64_t position = 0; position < std::ssize(tokens.input_ids); ++position) {
-    if (tokens.labels[position] != kNoLoss) {
-      batch.loss_rows.push_back(std::ssize(batch.ids) - 1);
-      batch.targets.push_back(tokens.labels[position]);
-      batch.loss_samples.push_back(std::ssize(batch.samples));
-    }
-    batch.ids.push_back(tokens.input_ids[position]);
-    batch.positions.push_back(position);
-  }
+  batch.append_sequence(tokens.input_ids, tokens.labels);
 }
 
 const SpeechSamples::Record& SpeechSamples::record(std::int64_t index) const {

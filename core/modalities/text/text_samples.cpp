@@ -34,17 +34,7 @@ std::string TextSamples::summary(const SampleTotals& totals) const {
 }
 
 void TextSamples::append_to(MicroBatch& batch, std::int64_t index) const {
-  const auto ids = part(ids_, index);
-  const auto labels = part(labels_, index);
-  const std::int64_t start = std::ssize(batch.ids);
-  for (std::int64_t position = 0; position < std::ssize(ids); ++position) {
-    batch.ids.push_back(ids[position]);
-    batch.positions.push_back(position);
-    if (position == 0 || labels[position] == kNoLoss) continue;
-    batch.loss_rows.push_back(start + position - 1);
-    batch.targets.push_back(labels[position]);
-    batch.loss_samples.push_back(std::ssize(batch.samples));
-  }
+  batch.append_sequence(part(ids_, index), part(labels_, index));
 }
 
 void TextSamples::check(std::int64_t index) const {

@@ -36,7 +36,6 @@ void prepend_cost(BlockCost& later, const BlockCost& earlier) {
   later.multiply_adds += earlier.multiply_adds;
   later.idle_weights += earlier.idle_weights;
   later.saved_bytes += earlier.saved_bytes;
-  later.saved_sample_bytes += earlier.saved_sample_bytes;
   // A layer has one part that mixes tokens, so these need no maximum.
   if (earlier.attention_row_bytes != 0) later.attention_row_bytes = earlier.attention_row_bytes - freed;
   later.attention_sample_bytes += earlier.attention_sample_bytes;

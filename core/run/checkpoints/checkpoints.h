@@ -13,6 +13,7 @@
 #include "schedule/divergence.h"
 #include "schedule/early_stopping.h"
 #include "schedule/loss_scale.h"
+#include "schedule/tied_groups.h"
 
 // Listing and finding a run's checkpoints by their manifests. core/checkpoint reads and writes the tensors. Finding a
 // checkpoint takes a shared lock on it, and a locked checkpoint is never removed.
@@ -37,6 +38,7 @@ struct Checkpoint {
   std::optional<LossScale> loss_scale;  ///< Only in fp16 training.
   EarlyStopping early_stopping;
   DivergenceDetector divergence_detector;
+  TiedGroups tied_groups;
   bool ends_epoch = false;
   bool ends_run = false;
   std::optional<double> train_loss;

@@ -52,6 +52,13 @@ DivergenceDetector divergence_detector_from(const Json& json) {
   return {json.at("first"), json.at("recent"), json.at("divergence")};
 }
 
+Json to_json(const TiedGroups& groups) { return {{"in_a_row", groups.in_a_row}, {"has_learned", groups.has_learned}}; }
+
+TiedGroups tied_groups_from(const Json& json) {
+  if (json.is_null()) return {};
+  return {json.at("in_a_row"), json.at("has_learned")};
+}
+
 std::optional<LossScale> loss_scale_from(const Json& json) {
   if (json.is_null()) return std::nullopt;
   return LossScale{json.at("value"), json.at("clean_steps"), json.at("overflows"), json.at("futile_steps")};
@@ -64,6 +71,7 @@ Checkpoint checkpoint_from(const fs::path& folder, const Json& json) {
                         .loss_scale = loss_scale_from(json.value("loss_scale", Json())),
                         .early_stopping = early_stopping_from(json.at("early_stopping")),
                         .divergence_detector = divergence_detector_from(json.value("loss_watch", Json())),
+                        .tied_groups = tied_groups_from(json.value("tied_groups", Json())),
                         .ends_epoch = json.at("ends_epoch").get<bool>(),
                         .ends_run = json.at("ends_run").get<bool>(),
                         .train_loss = optional_from(json.at("train_loss")),
@@ -106,6 +114,7 @@ void write_manifest(const fs::path& folder, const Checkpoint& checkpoint) {
                                                       {"loss_scale", to_json(checkpoint.loss_scale)},
                                                       {"early_stopping", to_json(checkpoint.early_stopping)},
                                                       {"loss_watch", to_json(checkpoint.divergence_detector)},
+                                                      {"tied_groups", to_json(checkpoint.tied_groups)},
                                                       {"ends_epoch", checkpoint.ends_epoch},
                                                       {"ends_run", checkpoint.ends_run},
                                                       {"train_loss", nullable(checkpoint.train_loss)},

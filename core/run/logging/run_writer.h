@@ -11,6 +11,8 @@
 #include "run/checkpoints/checkpoints.h"
 #include "run/control.h"
 #include "run/journal.h"
+#include "run/logging/group_log.h"
+#include "run/logging/reference_log.h"
 #include "run/logging/sample_log.h"
 #include "run/logging/tensorboard.h"
 #include "run/run_folder.h"
@@ -36,6 +38,10 @@ class RunWriter {
 
   /// `samples` is ignored for a validation row.
   void append(const MetricsRow& row, const std::vector<SampleScore>& samples);
+  /// Call it before the step's append().
+  void append_groups(std::int64_t step, const std::vector<CompletionGroup>& groups);
+  /// They are on disk before any later checkpoint.
+  void append_reference(const ReferenceValues& values);
   void record(const std::string& type, std::int64_t step, const Json& details = Json::object());
   void publish(const RunStatus& status);
 
@@ -58,6 +64,8 @@ class RunWriter {
   JsonLinesWriter metrics_;
   JsonLinesWriter samples_;
   JsonLinesWriter events_;
+  std::optional<JsonLinesWriter> groups_;  ///< These two are created on first use.
+  std::optional<JsonLinesWriter> reference_;
   DataStamps stamps_;
   CommandInbox inbox_;
   TensorBoardMirror tensorboard_;

@@ -45,7 +45,7 @@ class TextFormat {
   [[nodiscard]] std::optional<Token> bos_token_id() const;
   /// The EOS token.
   [[nodiscard]] Token eos_token_id() const;
-  /// The tokens that end generation: EOS, and the template's end-of-turn token if that differs.
+  /// The tokens that end generation: EOS, and the template's tokens that end a turn or a tool call.
   [[nodiscard]] std::vector<Token> stop_tokens() const;
   /// The text that ends a reply, or empty. If the tokenizer has no token for it, as with ChatML on GPT-2, generation
   /// must treat it as a stop string.
