@@ -73,7 +73,7 @@ trainyard_module(launch/ranks USES run system PRECOMPILED core)
 trainyard_module(launch/prepare USES job launch/ranks run/logging PRECOMPILED core)
 trainyard_module(launch/supervisor USES launch/prepare PRECOMPILED core)
 trainyard_module(queue USES launch/prepare PRECOMPILED core)
-trainyard_module(diagnostics USES job launch/ranks PRECOMPILED core)
+trainyard_module(diagnostics USES launch/prepare PRECOMPILED core)
 trainyard_module(evaluation USES launch/prepare saved_model PRECOMPILED core)
 trainyard_module(audit USES evaluation PRECOMPILED core)
 

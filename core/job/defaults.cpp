@@ -68,7 +68,9 @@ void choose_template(Job& job, const ProgressSink& progress) {
 void choose_batch_size(Job& job) {
   constexpr std::int64_t kMinSteps = 90;
   const std::int64_t samples = job.train.size();
-  const std::int64_t max_size = std::clamp<std::int64_t>(std::llround(std::sqrt(samples)) / 4, 32, 128);
+  // Each of GRPO's prompts becomes a whole group of completions.
+  const std::int64_t per_sample = job.recipe.task == Task::kGrpo ? 4 : 1;
+  const std::int64_t max_size = std::clamp<std::int64_t>(std::llround(std::sqrt(samples)) / 4, 32, 128) / per_sample;
   const std::int64_t for_steps = samples * std::min<std::int64_t>(job.recipe.train.epochs, 3) / kMinSteps;
   const std::int64_t size = std::min(samples, floor_power_of_two(std::clamp<std::int64_t>(for_steps, 2, max_size)));
   choose(job, "train.batch_size", job.recipe.train.batch_size, size,
@@ -80,6 +82,13 @@ struct LearningRate {
   double value;
   std::string reason;
 };
+
+/// Preferences and rewards only adjust a model that already answers, and SFT's learning rate would wreck it. ORPO is
+/// mostly SFT.
+double share_of_sft_rate(Task task) {
+  if (task == Task::kOrpo) return 0.25;
+  return is_preference(task) || task == Task::kGrpo ? 0.05 : 1;
+}
 
 /// A short run needs a higher learning rate to get as far. Adam's updates add up over a layer's inputs, so a larger
 /// hidden size tolerates less of an increase.
@@ -95,11 +104,12 @@ LearningRate adam_learning_rate(const Job& job, std::int64_t steps) {
     return {std::clamp(0.4 / hidden_size, 1.5e-4, 5e-3),
             fmt::format("For training from scratch at hidden size {}.", hidden_size)};
   }
-  const double base_lr = trains_all ? 2e-5 : 2e-4;
+  const double base_lr = (trains_all ? 2e-5 : 2e-4) * share_of_sft_rate(job.recipe.task);
   const double max_boost = std::clamp(5 * std::sqrt(576 / hidden_size), 1.0, 5.0);
   const double boost =
       std::clamp(std::sqrt(1000 / static_cast<double>(std::max<std::int64_t>(steps, 1))), 1.0, max_boost);
-  const char* kind = trains_all ? "full fine-tuning" : model.spec.lora ? "LoRA" : "an audio adapter";
+  std::string kind = trains_all ? "full fine-tuning" : model.spec.lora ? "LoRA" : "an audio adapter";
+  if (!is_supervised(job.recipe.task)) kind += " with the task " + get_setting(job.recipe, "task");
   return {base_lr * boost,
           boost > 1 ? fmt::format("Typical for {}, and raised because the run has only {} steps (with hidden size {}).",
                                   kind, steps, hidden_size)

@@ -122,6 +122,12 @@ void add_objective_section(Table& table) {
       .key = "objective.temperature", .label = "Temperature",
       .help = "Divides the logits. distill: those of both models. grpo: in sampling and in the loss.",
       .type = kNumber, .range = {.min = 0.01, .max = 100}}, kWithTemperature);
+  table.add(+[](Recipe& r) -> auto& { return r.objective.decode_batch_size; }, {
+      .key = "objective.decode_batch_size", .label = "Completions at once",
+      .help = "How many completions each rank samples at once. auto is as many as fit in memory. It changes only speed "
+              "and rounding.",
+      .keywords = {"generation_batch_size", "max_num_seqs"},
+      .type = kInteger, .range = {.min = 1, .max = 65536}, .unit = "completions", .automatic = "auto"}, kWithGrpo);
 }
 // clang-format on
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,7 @@ struct ObjectiveSettings {
   std::vector<double> reward_weights;  ///< One per reward. Empty: all are 1.
   std::int64_t group_size = 8;
   std::int64_t max_new_tokens = 512;
+  std::optional<std::int64_t> decode_batch_size;  ///< Completions that a rank samples at once.
 
   /// The weight of `rewards[index]`.
   [[nodiscard]] double reward_weight(std::size_t index) const {

@@ -13,6 +13,7 @@ import generation
 import growth
 import images
 import memory
+import objectives
 import prepare
 import saves
 import speech
@@ -22,6 +23,8 @@ import window
 BENCHMARKS = {
     "fine-tune": speed.fine_tune,
     "lora": speed.lora,
+    "dpo": objectives.dpo,
+    "grpo": objectives.grpo,
     "experts": architectures.experts,
     "frozen-experts": architectures.frozen_experts,
     "qwen3.5": architectures.qwen3_5,
@@ -76,6 +79,7 @@ def parse_arguments():
     parser.add_argument("--lr", type=float, default=2e-5, help="the learning rate" + shown)
     parser.add_argument("--peers", default="", help="a regular expression that picks peers by name (default: all)")
     parser.add_argument("--llama-cpp", type=Path, default=LLAMA_CPP, help="the folder of llama.cpp's programs" + shown)
+    parser.add_argument("--full", action="store_true", help="train every weight instead of LoRA, for dpo and grpo")
     parser.add_argument("--avx2", action="store_true", help="hold Trainyard and PyTorch to AVX2")
     arguments = parser.parse_args()
     if arguments.data is None and arguments.benchmark not in MAKE_THEIR_DATA:

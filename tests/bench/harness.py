@@ -39,7 +39,7 @@ def execute(*command):
     return result.stdout
 
 
-def write_recipe(arguments, data, folder, lora=None):
+def write_recipe(arguments, data, folder, lora=None, settings=None):
     model = Path(arguments.model)
     recipe = {
         "output": str(folder / "run"),
@@ -54,7 +54,7 @@ def write_recipe(arguments, data, folder, lora=None):
     if lora:
         recipe["model"]["lora"] = lora
     file = folder / "recipe.yaml"
-    file.write_text(json.dumps(recipe))
+    file.write_text(json.dumps(recipe | (settings or {})))
     return file
 
 
@@ -74,13 +74,13 @@ def json_lines(file):
     return [json.loads(line) for line in file.read_text().splitlines()] if file.exists() else []
 
 
-def train(contender, arguments, samples, lora):
+def train(contender, arguments, samples, lora, settings=None):
     """Runs the contender in its own process, and returns its training metrics."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "samples.jsonl").write_text("\n".join(samples) + "\n")
         launched = time.time()
-        execute(*contender(write_recipe(arguments, folder / "samples.jsonl", folder, lora)))
+        execute(*contender(write_recipe(arguments, folder / "samples.jsonl", folder, lora, settings)))
         rows = [row for row in json_lines(folder / "run" / "metrics.jsonl") if row["split"] == "train"]
         for event in json_lines(folder / "run" / "events.jsonl"):
             if event["event"] == "saved":

@@ -20,6 +20,13 @@ STAND_INS = {
     "tiny-pretrain": (),
     "fashion-mnist": IMAGES,
     "speech": (*LLAMA, "model.encoder=preset:tiny-whisper", "generate.clips=1"),
+    "dpo": LLAMA,
+    "orpo": LLAMA,
+    "simpo": LLAMA,
+    "kto": LLAMA,
+    "distill": (*LLAMA, "objective.teacher=preset:tiny-qwen2"),
+    # Random weights give no right answers, but some completions have a digit.
+    "grpo": (*LLAMA, "objective.rewards=['regex:[0-9]']", "objective.max_new_tokens=16", "eval.rows=4"),
     "qwen-lora": QWEN,
     "qlora": QWEN,
     "qwen3.5-lora": ("model.source=preset:tiny-qwen3.5",),
@@ -45,7 +52,7 @@ def recipe_named(name):
 def assert_few_steps(folder, ranks=None):
     run = Run(folder, {})
     assert run.status()["state"] == "finished"
-    assert [row["loss"] > 0 for row in run.metrics()] in ([True] * 2, [True] * 3)
+    assert [row["grad_norm"] > 0 for row in run.metrics()] in ([True] * 2, [True] * 3)
     assert ranks in (None, len(run.memory()))
 
 
