@@ -21,7 +21,7 @@ EvalRows read_rows(const Job& job) {
   if (!job.validation || (!settings.verdict && validation_scorers(job.recipe).empty())) return {};
   const AnswerKind kind = answer_kind(job.recipe, *job.validation);
   return read_eval_rows(job.recipe, *job.model.modality, *job.validation, kind,
-                        is_generated(kind) ? settings.rows : kRowsWithoutAnswers);
+                        is_generated(kind) && scores_answers(job.recipe) ? settings.rows : kRowsWithoutAnswers);
 }
 
 }  // namespace

@@ -15,6 +15,7 @@
 #include "kernels/cpu_cached_attention.h"
 #include "kernels/reference_attention.h"
 #include "ops/cross_entropy.h"
+#include "ops/divergence.h"
 #include "ops/elementwise.h"
 #include "ops/linear.h"
 #include "optim/optimizer.h"
@@ -117,6 +118,51 @@ class OpsTest : public QObject {
       QVERIFY(result.correct.equal(logits.argmax(1).eq(targets)));
       VERIFY_CLOSE(result.hidden_gradient, hidden.grad(), 1e-6);
       VERIFY_CLOSE(head.gradient, reference_head.grad(), 1e-6);
+    }
+  }
+
+  void rowWeightsThatDependOnTheLossesMatchAutograd() {
+    const Tensor targets = at::arange(10) % 4;
+    for (const bool is_trained : {true, false}) {
+      Weight head = trained({4, 6});
+      head.trained = is_trained;
+      const Tensor hidden = leaf(noise({10, 6}));
+      const HeadWeights capped = HeadWeights{head, nullptr, 0.6, 2}.at_temperature(0.7);
+      const auto slopes = [](const Tensor& losses) { return losses.cos(); };
+      const CrossEntropy result = weighted_cross_entropy(hidden, capped, targets, 0.25, 3, {slopes});
+
+      const Tensor reference_head = leaf(head.value);
+      const Tensor logits = 2 * (0.6 * hidden.mm(reference_head.t()) / 2).tanh() / 0.7;
+      run_backward({0.25 * at::cross_entropy_loss(logits, targets, {}, at::Reduction::None).sin().sum()}, {});
+      VERIFY_CLOSE(result.hidden_gradient, hidden.grad(), 1e-6);
+      if (is_trained) VERIFY_CLOSE(head.gradient, reference_head.grad(), 1e-6);
+    }
+  }
+
+  void chunkedDivergenceMatchesAutograd() {
+    const Tensor targets = at::arange(10) % 4;
+    const auto kl = [](const Tensor& p, const Tensor& q) { return (p * (p / q).log()).sum(1); };
+    for (const auto& [beta, teacher_columns] : {std::pair{0.0, 5}, {0.3, 4}, {0.5, 7}, {1, 5}}) {
+      const Weight head = trained({5, 6});
+      const Weight teacher_head = trained({teacher_columns, 8});
+      const Tensor hidden = leaf(noise({10, 6}));
+      const Tensor teacher_hidden = noise({10, 8});
+      const Divergence result = head_divergence({hidden, {head, nullptr, 0.6, 2}},
+                                                {teacher_hidden, {teacher_head, nullptr, 0.5}}, targets, beta, 0.25, 3);
+
+      const Tensor reference_head = leaf(head.value);
+      const int columns = std::min(5, teacher_columns);
+      const Tensor q = (2 * (0.6 * hidden.mm(reference_head.t()) / 2).tanh()).slice(1, 0, columns).softmax(1);
+      const Tensor p = (0.5 * teacher_hidden.mm(teacher_head.value.t())).slice(1, 0, columns).softmax(1);
+      const Tensor mixture = beta * p + (1 - beta) * q;
+      Tensor losses = beta * kl(p, mixture) + (1 - beta) * kl(q, mixture);
+      if (beta == 0 || beta == 1) losses = beta == 0 ? kl(p, q) : kl(q, p);
+      run_backward({0.25 * losses.sum()}, {});
+      VERIFY_CLOSE(result.losses, losses, 1e-5);
+      VERIFY_CLOSE(result.forward_kl, kl(p, q), 1e-5);
+      QVERIFY(result.correct.equal(q.argmax(1).eq(targets)));
+      VERIFY_CLOSE(result.hidden_gradient, hidden.grad(), 1e-5);
+      VERIFY_CLOSE(head.gradient, reference_head.grad(), 1e-5);
     }
   }
 
