@@ -6,6 +6,6 @@ target_link_libraries(trainyard_arguments PRIVATE CLI11::CLI11 trainyard::librar
 add_executable(trainyard
   audit_commands.cpp checkpoint_commands.cpp doctor_command.cpp eval_commands.cpp finetune_command.cpp
   import_command.cpp main.cpp preview.cpp queue_commands.cpp recipe_commands.cpp run_commands.cpp setup_command.cpp shard_command.cpp
-  train_commands.cpp verify_command.cpp)
+  metric_text.cpp samples_command.cpp train_commands.cpp verify_command.cpp)
 target_link_libraries(trainyard PRIVATE trainyard_arguments trainyard::core trainyard::terminal)
 target_precompile_headers(trainyard REUSE_FROM precompiled_core)

@@ -106,7 +106,7 @@ class Parser {
 
   CLI::App* with_allow_changed_inputs(CLI::App* command) {
     command->add_flag("--allow-changed-inputs", arguments_.allow_changed_inputs,
-                      "Resume even if the training samples or the base model have changed");
+                      "Resume even if the training samples, the base model or the teacher have changed");
     return command;
   }
 
@@ -215,9 +215,11 @@ class Parser {
         ->required();
     with_from(add_with_run("pin", "Protect a checkpoint from automatic deletion"));
     with_from(add_with_run("unpin", "Allow a pinned checkpoint to be deleted automatically again"));
-    CLI::App* samples = with_json(add_with_run("samples", "List a step's samples with their files, lines and losses"));
+    CLI::App* samples = with_json(
+        add_with_run("samples", "List a step's samples with their losses, or GRPO's groups with their rewards"));
     samples->add_option("STEP,--step", arguments_.step)->required();
-    samples->add_flag("--text", arguments_.details, "Also show the rows, unless their files have changed since");
+    samples->add_flag("--text", arguments_.details,
+                      "Also show the rows, unless their files have changed since, or the completions");
   }
 
   void add_eval_commands() {

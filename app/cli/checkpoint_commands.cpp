@@ -2,6 +2,9 @@
 
 #include <iostream>
 
+#include <algorithm>
+#include <functional>
+#include <map>
 #include "base/format.h"
 #include "base/messages.h"
 #include "commands.h"
@@ -10,6 +13,7 @@
 #include "run/checkpoints/retention.h"
 #include "run/checkpoints/tensor_stats.h"
 #include "run/run_folder.h"
+#include "run/run_reader.h"
 #include "terminal/progress_line.h"
 
 namespace trainyard::cli {
@@ -70,6 +74,44 @@ const char* status_suffix(const Checkpoint& checkpoint, bool is_damaged) {
   return checkpoint.divergence_detector.has_diverged() ? " (diverged)" : "";
 }
 
+struct MetricColumn {
+  std::string title;
+  std::function<std::string(const Checkpoint&)> text_of;
+};
+
+MetricColumn logged_column(std::string title, const std::vector<MetricsRow>& rows, const std::string& metric) {
+  std::map<std::int64_t, std::string> cells;
+  for (const MetricsRow& row : rows) {
+    if (const auto value = row.find(metric)) cells[row.step] = format_metric(metric_info(metric), *value);
+  }
+  return {std::move(title), [cells = std::move(cells)](const Checkpoint& one) {
+            return cells.contains(one.position.step) ? cells.at(one.position.step) : "-";
+          }};
+}
+
+/// A manifest has only the losses, which say little about the tasks that are not supervised.
+std::vector<MetricColumn> metric_columns(const std::filesystem::path& run) {
+  RunReader reader(run);
+  reader.poll();
+  const auto is_logged = [&](const char* metric) {
+    return std::ranges::any_of(reader.train(), [&](const MetricsRow& row) { return row.find(metric).has_value(); });
+  };
+  if (is_logged("reward")) {
+    return {logged_column("Reward", reader.train(), "reward"),
+            logged_column("Validation", reader.validation(), "reward")};
+  }
+  std::vector<MetricColumn> columns = {
+      {"Loss", [](const Checkpoint& one) { return loss_text(one.train_loss); }},
+      {"Validation", [](const Checkpoint& one) { return loss_text(one.validation_loss); }}};
+  const bool validates = !reader.validation().empty();
+  for (const auto& [metric, title] : {std::pair("reward_accuracy", "Reward acc."), {"teacher_kl", "Teacher KL"}}) {
+    if (!is_logged(metric)) continue;
+    columns.push_back(logged_column(fmt::format("{} ({})", title, validates ? "val" : "train"),
+                                    validates ? reader.validation() : reader.train(), metric));
+  }
+  return columns;
+}
+
 Checkpoint named_checkpoint(const Arguments& arguments) {
   require_run(arguments.subject);
   return find_checkpoint_unverified(arguments.subject, arguments.from);
@@ -99,13 +141,23 @@ void show_checkpoints(const Arguments& arguments) {
     print_info("The run has no checkpoint yet.");
     return;
   }
-  constexpr std::string_view kColumns = "{:>8}  {:<9}{:>8}{:>12}{:>10}  {}\n";
-  std::cout << fmt::format(kColumns, "Step", "Epoch", "Loss", "Validation", "Size", "Folder");
-  for (const auto& [one, damage] : checkpoints) {
-    std::cout << fmt::format(kColumns, one.position.step,
-                             fmt::format("{}{}", one.position.epoch, one.ends_epoch ? " (end)" : ""),
-                             loss_text(one.train_loss), loss_text(one.validation_loss), describe_bytes(one.bytes()),
-                             one.path.string() + status_suffix(one, damage.has_value()));
+  const std::vector<MetricColumn> columns = metric_columns(arguments.subject);
+  const auto cells = [&](const auto& text_of) {
+    std::string text;
+    for (const MetricColumn& column : columns) {
+      text += fmt::format("{:>{}}", text_of(column), std::max<std::size_t>(column.title.size() + 2, 8));
+    }
+    return text;
+  };
+  constexpr std::string_view kColumns = "{:>8}  {:<9}{}{:>10}  {}\n";
+  std::cout << fmt::format(kColumns, "Step", "Epoch", cells([](const MetricColumn& column) { return column.title; }),
+                           "Size", "Folder");
+  for (const CheckedCheckpoint& checked : checkpoints) {
+    const Checkpoint& one = checked.checkpoint;
+    std::cout << fmt::format(
+        kColumns, one.position.step, fmt::format("{}{}", one.position.epoch, one.ends_epoch ? " (end)" : ""),
+        cells([&](const MetricColumn& column) { return column.text_of(one); }), describe_bytes(one.bytes()),
+        one.path.string() + status_suffix(one, checked.damage.has_value()));
   }
 }
 

@@ -1,17 +1,16 @@
 #include <fmt/format.h>
 
 #include <iostream>
-#include <ranges>
 
 #include "base/error.h"
 #include "base/files.h"
 #include "base/messages.h"
 #include "commands.h"
+#include "metric_text.h"
 #include "printing.h"
 #include "run/changes.h"
 #include "run/control.h"
 #include "run/known_runs.h"
-#include "run/logging/sample_log.h"
 #include "run/run_reader.h"
 #include "system/network.h"
 #include "verdict/store.h"
@@ -47,9 +46,9 @@ void show_status(const Arguments& arguments) {
   const RunStatus status = read_status(arguments.subject);
   RunReader reader(arguments.subject);
   reader.poll();
-  const auto describe_loss = [](const MetricsRow& last) {
+  const auto describe = [](const MetricsRow& last) {
     if (last.skipped) return fmt::format("step {} was skipped", last.step);
-    return fmt::format("loss {:.4f} at step {}", last.loss, last.step);
+    return fmt::format("{} at step {}", describe_metrics(key_metrics(last)), last.step);
   };
   print_row("State", to_string(status.state) + (status.activity.empty() ? "" : " (" + status.activity + ")"));
   if (const auto evaluations = list_evaluations(arguments.subject); !evaluations.empty() && !is_live(status.state)) {
@@ -62,8 +61,8 @@ void show_status(const Arguments& arguments) {
                           latest.trained_on > 0 ? fmt::format(" Rows also trained on: {}.", latest.trained_on) : ""));
   }
   print_row("Step", fmt::format("{} of {}, in epoch {} of {}", status.step, status.steps, status.epoch, status.epochs));
-  if (!reader.train().empty()) print_row("Training", describe_loss(reader.train().back()));
-  if (!reader.validation().empty()) print_row("Validation", describe_loss(reader.validation().back()));
+  if (!reader.train().empty()) print_row("Training", describe(reader.train().back()));
+  if (!reader.validation().empty()) print_row("Validation", describe(reader.validation().back()));
   if (status.time.flop_count > 0) {
     print_row("Time", describe_phases(status.time));
     print_row("Compute", describe_mfu(status.time));
@@ -85,39 +84,6 @@ void list_runs(const Arguments& arguments) {
     std::cout << fmt::format("{:<12}{:>14}  {}{}\n", to_string(status.state),
                              fmt::format("{}/{}", status.step, status.steps), run.string(),
                              status.divergence.empty() ? "" : " (diverged)");
-  }
-}
-
-void show_samples(const Arguments& arguments) {
-  const std::vector<SampleScore> samples = read_step_samples(arguments.subject, arguments.step);
-  std::vector<std::string> texts(samples.size());
-  bool has_changed = false;
-  try {
-    if (arguments.details) texts = read_sample_texts(read_run_recipe(arguments.subject), arguments.step, samples);
-  } catch (const DataChanged& change) {
-    has_changed = true;
-    print_notice(change.what());
-  }
-  if (arguments.json) {
-    print_json_array(std::views::iota(std::size_t{0}, samples.size()), [&](std::size_t i) {
-      const auto& [origin, tokens, loss, index] = samples[i];
-      Json json = {{"file", origin.file},
-                   {"line", origin.line > 0 ? Json(origin.line) : Json()},
-                   {"supervised_tokens", tokens},
-                   {"loss", loss}};
-      if (arguments.details) json.update({{"text", texts[i]}, {"data_changed", has_changed}});
-      return json;
-    });
-    return;
-  }
-  constexpr std::string_view kColumns = "{:>10}{:>8}  {}\n";
-  std::cout << fmt::format(kColumns, "Loss", "Tokens", "From");
-  for (std::size_t i = 0; i < samples.size(); ++i) {
-    const auto& [origin, tokens, loss, index] = samples[i];
-    std::cout << fmt::format(kColumns, loss_text(loss), tokens,
-                             origin.line > 0 ? fmt::format("{}:{}", origin.file, origin.line) : origin.file);
-    // Quoted, so that a row's control characters do not reach the terminal.
-    if (arguments.details && !texts[i].empty()) std::cout << fmt::format(kColumns, "", "", json_line(texts[i]));
   }
 }
 

@@ -9,9 +9,8 @@
 #include "base/format.h"
 #include "commands.h"
 #include "launch/supervisor/supervisor.h"
-#include "metrics/metrics.h"
+#include "metric_text.h"
 #include "modalities/traits.h"
-#include "recipe/values.h"
 #include "run/control.h"
 #include "run/run_reader.h"
 #include "terminal/progress_line.h"
@@ -47,7 +46,8 @@ class RunDisplay {
   void print_updates() {
     const RunReader::Change change = reader_.poll();
     for (const MetricsRow& row : reader_.validation() | std::views::drop(change.validation_kept)) {
-      line_->info(fmt::format("Step {}: validation {}", row.step, describe_metrics(row)));
+      line_->info(fmt::format("Step {}: validation {}", row.step,
+                              describe_metrics(quality_metrics(row), traits_->accuracy_name)));
     }
     for (const Event& event : reader_.events() | std::views::drop(change.events_kept)) {
       if (event.type == "time") {
@@ -74,18 +74,6 @@ class RunDisplay {
   [[nodiscard]] const fs::path& verdict() const { return verdict_; }
 
  private:
-  /// Returns "loss 0.8123, token accuracy 81.2%": the loss, then each metric of the row that is not a diagnostic.
-  [[nodiscard]] std::string describe_metrics(const MetricsRow& row) const {
-    std::string text = "loss " + format_metric(metric_info("loss"), row.loss);
-    for (const NamedValue& value : row.values) {
-      const MetricInfo metric = metric_info(value.name);
-      if (metric.is_diagnostic) continue;
-      const std::string_view title = value.name == "accuracy" ? traits_->accuracy_name : metric.title;
-      text += fmt::format(", {} {}", lower_case(std::string(title)), format_metric(metric, value.value));
-    }
-    return text;
-  }
-
   [[nodiscard]] std::string describe(const RunStatus& status) const {
     std::string text = fmt::format("step {}/{}", status.step, status.steps);
     if (status.state == RunState::kPaused) return text + "  Paused";
@@ -101,7 +89,10 @@ class RunDisplay {
       ++steps;
     }
     const MetricsRow& last = reader_.train().back();
-    text += last.skipped ? "  skipped" : "  loss " + format_metric(metric_info("loss"), last.loss);
+    std::vector<NamedValue> values = key_metrics(last);
+    // More would push the time left off an 80-column line.
+    if (values.size() > 2) values.resize(2);
+    text += "  " + (last.skipped ? "skipped" : describe_metrics(values));
     if (seconds <= 0) return text;
     return fmt::format("{}  {} {}/s  {} left", text, describe_count(tokens / seconds), traits_->unit_plural,
                        describe_duration(seconds / steps * static_cast<double>(status.steps - status.step)));
@@ -140,16 +131,16 @@ void print_outcome(const fs::path& run, const RunStatus& status, const RunReader
         fmt::format("Ended at step {} without saving. `trainyard resume {}` continues from the latest checkpoint.",
                     status.step, shell_quote(run)));
   }
-  const std::string loss = reader.train().empty() || reader.train().back().skipped
-                               ? ""
-                               : fmt::format(" with loss {:.4f}", reader.train().back().loss);
+  const std::string metrics = reader.train().empty() || reader.train().back().skipped
+                                  ? ""
+                                  : " with " + describe_metrics(key_metrics(reader.train().back()));
   const bool finished = status.state == RunState::kFinished;
   const bool suspended = status.state == RunState::kSuspended;
   std::cout << fmt::format("{} at step {}{}. The run is in {}\n",
                            finished    ? "Finished"
                            : suspended ? "Suspended"
                                        : "Stopped",
-                           status.step, loss, run.string());
+                           status.step, metrics, run.string());
   if (!status.divergence.empty()) std::cout << status.divergence << "\n";
   if (!finished)
     std::cout << fmt::format("To continue: trainyard {} {}\n", suspended ? "continue" : "resume", shell_quote(run));

@@ -7,6 +7,7 @@
 #include "commands.h"
 #include "device/memory.h"
 #include "failure.h"
+#include "job/teacher_source.h"
 #include "launch/prepare/request.h"
 #include "launch/ranks/heartbeats.h"
 #include "parallel/rendezvous.h"
@@ -87,7 +88,8 @@ Job open_job(const fs::path& run) {
     throw FileError(run, "This machine cannot see rank 0's run. All machines must mount the folder at the same path.");
   }
   const Recipe recipe = read_run_recipe(run);
-  return prepare_job(recipe, ModelSource::open_run_copy(recipe.model, run / run_files::kModel), {});
+  return prepare_job(recipe, ModelSource::open_run_copy(recipe.model, run / run_files::kModel), {}, Hardware::detect(),
+                     open_kept_teacher(recipe, run / run_files::kTeacher, {}));
 }
 
 template <typename... Kinds>

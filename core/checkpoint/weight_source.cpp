@@ -43,7 +43,7 @@ WeightSource::WeightSource(const Recipe& recipe, const ModelSource& model, const
   if (checkpoint) saved_.emplace(*checkpoint);
   const auto is_frozen_lora = [](const TensorSpec& tensor) { return tensor.adapter && !tensor.trained; };
   const bool needs_lora = !checkpoint || std::ranges::any_of(spec_.tensors, is_frozen_lora);
-  if (needs_lora && spec_.lora && !spec_.lora->adapter.empty()) adapter_.emplace(spec_.lora->adapter, progress);
+  if (needs_lora && spec_.lora && !model.adapter.empty()) adapter_.emplace(model.adapter, progress);
   const bool checkpoint_holds_all = checkpoint && !spec_.has_frozen(ModelPart::kMain);
   if (!is_preset_ && !model.weights.empty() && !checkpoint_holds_all) base_.emplace(model, progress);
   if (model.encoder) audio_.emplace(*model.encoder, spec_, progress);

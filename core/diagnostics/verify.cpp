@@ -8,6 +8,8 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "job/job.h"
+#include "job/teacher_source.h"
+#include "launch/prepare/starting_model.h"
 #include "launch/ranks/engine_task.h"
 #include "launch/ranks/stop_signals.h"
 #include "run/run_folder.h"
@@ -16,6 +18,7 @@ namespace trainyard {
 namespace {
 
 /// With fp16 the first steps may be skipped while the loss scale settles. This many can bring 2^32 down to 1.
+/// GRPO skips a step in which every group is tied.
 constexpr std::int64_t kSpareSteps = 40;
 
 /// Resolves an automatic batch size and learning rate. They depend on the run's length and samples, so this comes
@@ -34,13 +37,14 @@ Recipe shortened(Recipe recipe, std::int64_t steps) {
   const ScheduleSettings& schedule = recipe.schedule;
   if (schedule.type == ScheduleType::kPiecewise) recipe.optimizer.lr = std::ranges::max(schedule.values);
   recipe.schedule = {.type = ScheduleType::kConstant, .warmup_steps = 0};
-  recipe.train.max_steps = steps + (recipe.train.precision == Precision::kFp16 ? kSpareSteps : 0);
+  recipe.train.max_steps =
+      steps + (recipe.train.precision == Precision::kFp16 || recipe.task == Task::kGrpo ? kSpareSteps : 0);
   recipe.train.epochs = recipe.train.max_steps;
   recipe.data.validation.clear();
   recipe.data.validation_fraction = 0;
   recipe.train.validate_every = 0;
   recipe.train.early_stopping = {};
-  recipe.eval = {.verdict = false};
+  recipe.eval = {.timeout = recipe.eval.timeout, .verdict = false};
   recipe.generate = {};
   recipe.checkpoint.background = false;
   return recipe;
@@ -50,13 +54,21 @@ Recipe shortened(Recipe recipe, std::int64_t steps) {
 struct VerifySetup {
   Recipe layout;
   Recipe reference;
-  ModelSource model;
-  std::int64_t scratch_bytes = 0;
   std::vector<std::string> notices;
 };
 
-VerifySetup prepare_setup(const Recipe& recipe, std::int64_t steps, const ProgressSink& progress) {
-  const ModelSource model = ModelSource::open(recipe.model, progress);
+void require_scratch_space(const Job& job, std::int64_t steps) {
+  const std::int64_t bytes = steps * 2 * job.plan.trainable_parameters * std::int64_t{sizeof(float)};
+  if (const auto problem = disk_space_problem(temporary_folder(), "Keeping the steps' weights and gradients", bytes)) {
+    throw FileError(temporary_folder(), *problem + " Set TMPDIR to another folder, or use fewer --steps.");
+  }
+}
+
+/// `scratch` creates the temporary folder on its first call.
+VerifySetup prepare_setup(Recipe recipe, std::int64_t steps, const std::function<fs::path()>& scratch,
+                          const ProgressSink& progress) {
+  const StartingModel start(recipe, progress);
+  const ModelSource& model = start.source();
   // On the CPU `precision: auto` is checked in fp32, whose tolerance can reveal a far smaller fault.
   Hardware hardware = Hardware::detect();
   hardware.cpu_has_bf16 = false;
@@ -65,10 +77,20 @@ VerifySetup prepare_setup(const Recipe& recipe, std::int64_t steps, const Progre
   const auto memory_error = [&](const Recipe& reference) {
     return prepare_job(reference, job.model, progress).memory_error;
   };
-  const Recipe reference = reference_recipe(job.recipe, memory_error, job.notices);
+  Recipe reference = reference_recipe(job.recipe, memory_error, job.notices);
+  if (start.has_parent()) start.export_parent(job.model, scratch(), progress);
   fetch_weights(job, progress);
-  const std::int64_t step_bytes = 2 * job.plan.trainable_parameters * std::int64_t{sizeof(float)};
-  return {job.recipe, reference, std::move(job.model), steps * step_bytes, job.notices};
+  // The weights may have shown that LoRA needs more targets.
+  reference.model = job.recipe.model;
+  require_scratch_space(job, steps);
+  job.model.keep(scratch() / run_files::kModel);
+  keep_teacher(job, scratch() / run_files::kTeacher);
+  if (recipe.task == Task::kGrpo) {
+    job.notices.emplace_back(
+        "The single-process reference repeats the layout's completions and rewards, so sampling is not compared. Steps "
+        "whose groups all tie have no gradient, and are left out.");
+  }
+  return {job.recipe, reference, job.notices};
 }
 
 }  // namespace
@@ -109,23 +131,25 @@ Recipe reference_recipe(const Recipe& layout,
 }
 
 Verification verify_layout(const Recipe& recipe, std::int64_t steps, const ProgressSink& progress) {
-  const VerifySetup setup = prepare_setup(recipe, steps, progress);
-  if (const auto problem =
-          disk_space_problem(temporary_folder(), "Keeping the steps' weights and gradients", setup.scratch_bytes)) {
-    throw FileError(temporary_folder(), *problem + " Set TMPDIR to another folder, or use fewer --steps.");
-  }
+  std::optional<EngineTask> task;
+  const StopSignals* signals = nullptr;
+  const auto folder = [&] {
+    // From here on a signal must let the folder be removed.
+    if (!task) signals = &install_stop_handlers();
+    return (task ? *task : task.emplace()).path();
+  };
+  const ProgressSink report = [&](const Progress& done) {
+    if (signals != nullptr && signals->any) throw std::runtime_error("Interrupted before anything was verified.");
+    if (progress) progress(done);
+  };
+  const VerifySetup setup = prepare_setup(recipe, steps, folder, report);
   ::malloc_trim(0);
 
-  const StopSignals& signals = install_stop_handlers();
-  const EngineTask scratch;
-  setup.model.keep(scratch.path() / run_files::kModel);
-  const auto run = [&](const std::vector<std::string>& arguments, Recipe settings, const char* task) {
+  const EngineTask& scratch = task.value();
+  const auto run = [&](const std::vector<std::string>& arguments, Recipe settings, const char* activity) {
     settings.output = scratch.path();
     write_run_recipe(settings);
-    scratch.run(arguments, static_cast<int>(*settings.parallel.ranks), [&] {
-      if (signals.any) throw std::runtime_error("Interrupted before anything was verified.");
-      if (progress) progress({task});
-    });
+    scratch.run(arguments, static_cast<int>(*settings.parallel.ranks), [&] { report({activity}); });
   };
   run({"verify-record", scratch.path(), std::to_string(steps)}, setup.layout,
       "Running the steps in the recipe's layout");

@@ -34,6 +34,9 @@ struct BaseName {
   bool is_folder_name = false;
 };
 
+/// Whether the base model is the copy that the run made of another run's.
+bool keeps_own_base(const ModelSource& source) { return source.name == source.parent; }
+
 BaseName name_base(const ExportJob& job) {
   if (!job.base_name.empty()) return {job.base_name};
   const ModelSource& source = job.model.source;
@@ -46,8 +49,9 @@ BaseName name_base(const ExportJob& job) {
     if (const auto cached = HubName::of_snapshot(folder)) return {cached->repository, cached->revision};
   }
   if (!fs::path(source.name).is_absolute()) return {source.name.substr(0, source.name.find('@'))};
-  if (is_speech) return {path_from_export(source.name, job.target)};
-  return {.name = fs::path(source.name).filename(), .is_folder_name = true};
+  const std::string& folder = keeps_own_base(source) ? source.weights : source.name;
+  if (is_speech) return {path_from_export(folder, job.target)};
+  return {.name = fs::path(folder).filename(), .is_folder_name = true};
 }
 
 bool adapts_experts(const ModelSpec& spec) {
@@ -145,6 +149,11 @@ class PeftExporter final : public Exporter {
       notices.push_back(
           fmt::format("Call resize_token_embeddings({}) on the base model before peft loads this adapter.",
                       net.decoder.vocab_size));
+    }
+    if (const ModelSource& source = job_.model.source; keeps_own_base(source)) {
+      notices.push_back(fmt::format(
+          "The adapter's base model is the one that this run started from, in {}. --format hf merges the two.",
+          source.weights));
     }
     if (base_.is_folder_name) {
       notices.push_back(

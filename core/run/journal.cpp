@@ -46,12 +46,16 @@ void truncate_to(const File& file, std::int64_t bytes) {
 }  // namespace
 
 std::int64_t complete_lines_bytes(const File& file) {
-  std::int64_t end = file.size();
-  for (std::byte last{}; end > 0; --end) {
-    file.read_at(end - 1, std::span(&last, 1));
-    if (last == std::byte{'\n'}) break;
+  constexpr std::int64_t kBlockBytes = 4096;
+  for (std::int64_t end = file.size(); end > 0; end -= kBlockBytes) {
+    std::string block(std::min(end, kBlockBytes), '\0');
+    const std::int64_t begin = end - std::ssize(block);
+    file.read_at(begin, std::as_writable_bytes(std::span(block)));
+    if (const std::size_t last = block.rfind('\n'); last != std::string::npos) {
+      return begin + static_cast<std::int64_t>(last) + 1;
+    }
   }
-  return end;
+  return 0;
 }
 
 JsonLinesWriter::JsonLinesWriter(const fs::path& file, Writers writers) : file_(File::append(file)), writers_(writers) {

@@ -19,9 +19,10 @@ namespace trainyard {
 namespace {
 
 /// The names that a run creates beside its control folder, which could collide with the user's own files.
-constexpr std::array kRunEntries = {run_files::kRecipe,     run_files::kModel,   run_files::kMetrics,
-                                    run_files::kSamples,    run_files::kChanges, run_files::kEvents,
-                                    run_files::kCheckpoints};
+constexpr std::array kRunEntries = {run_files::kRecipe,  run_files::kModel,      run_files::kMetrics,
+                                    run_files::kSamples, run_files::kGroups,     run_files::kReference,
+                                    run_files::kStart,   run_files::kTeacher,    run_files::kChanges,
+                                    run_files::kEvents,  run_files::kCheckpoints};
 
 bool path_exists(const fs::path& path) {
   std::error_code unreadable;

@@ -16,6 +16,7 @@
 #include "model/source/peft_adapter.h"
 #include "model/source/text_config.h"
 #include "recipe/settings.h"
+#include "run/checkpoints/final_checkpoint.h"
 #include "run/run_folder.h"
 
 namespace trainyard {
@@ -58,17 +59,14 @@ Json configured_eos(const ModelSource& source) {
   return {};
 }
 
-/// After early stopping, the last checkpoints are by definition worse than the best one.
 Checkpoint final_checkpoint(const Recipe& recipe, std::vector<std::string>& notices) {
-  const std::vector<Checkpoint> all = list_checkpoints(recipe.output);
-  if (all.empty() || !all.back().early_stopping.should_stop(recipe.train.early_stopping)) {
-    return find_checkpoint(recipe.output, "latest", notices);
-  }
+  const std::optional<std::int64_t> early_stop = early_stop_of(recipe);
+  if (!early_stop) return find_checkpoint(recipe.output, "latest", notices);
   Checkpoint best = find_checkpoint(recipe.output, "best", notices);
   notices.push_back(
       fmt::format("The run stopped early at step {}, so this is its best checkpoint, of step {}. "
                   "Use --from latest for the last checkpoint.",
-                  all.back().position.step, best.position.step));
+                  *early_stop, best.position.step));
   return best;
 }
 
@@ -172,7 +170,12 @@ Json SavedModel::data_record() const {
   // The pai template ignores the system message.
   const std::string system = source.instead_of_template == "pai" ? "" : source.text().default_system();
   if (recipe.data.columns.empty() && system.empty()) return nullptr;
-  return {{"task", get_setting(recipe, "task")}, {"columns", recipe.data.columns}, {"system", system}};
+  // Whatever the objective was, the export is a chat model, whose rows are a prompt and the reply to give.
+  auto columns = recipe.data.columns;
+  if (const auto chosen = columns.extract("chosen")) columns.try_emplace("response", chosen.mapped());
+  for (const char* role : {"rejected", "label"}) columns.erase(role);
+  const std::string task = has_chat_rows(recipe.task) ? "sft" : get_setting(recipe, "task");
+  return {{"task", task}, {"columns", columns}, {"system", system}};
 }
 
 std::vector<Token> SavedModel::stop_tokens() const {

@@ -168,3 +168,22 @@ def test_a_bad_recipe_or_a_newer_queue_is_rejected_and_makes_nothing(lab, tmp_pa
     (tmp_path / "state/trainyard/queue.json").write_text('{"format": 2}')
     assert "format 2" in trainyard_fails(2, "queue", "add", recipe).stderr
     assert not run.folder.exists()
+
+
+@pytest.mark.slow
+def test_a_queued_run_keeps_what_it_needs_of_its_parent_and_grandparent(lab):
+    steps = {"train.max_steps": 2}
+    grandparent = lab.train_anew("llama-tied", steps)
+    parent = lab.train_anew("llama-tied", {**steps, "model.source": grandparent.folder, "model.lora": True})
+    expected = parent.metrics("validation")[-1]["loss"]
+    in_the_way = lab.start("llama-tied", ENDLESS)
+    trainyard("pause", in_the_way.folder)
+    child = add(lab, {**steps, "model.source": parent.folder, "model.lora": True})
+    for run in (grandparent, parent):
+        shutil.rmtree(run.folder)
+    assert listed() == [(child.folder, "queued")]
+
+    trainyard("stop", in_the_way.folder)
+
+    child.wait_for("finished")
+    assert child.metrics("validation")[0]["loss"] == pytest.approx(expected, rel=1e-6)

@@ -229,9 +229,21 @@ def test_a_frozen_lora_is_applied_resumed_exported_and_never_trained(lab, files,
     trainyard("export", run.folder, "--format", "mooer", "--out", tmp_path / "out")
     assert transcribe(tmp_path / "out", files) == transcribe(run.folder, files)
 
-    write_adapter(lab, adapter, target_modules=["v_proj"])
+    write_adapter(lab, run.folder / "start", target_modules=["v_proj"])
     assert "are not those" in trainyard_fails(2, "transcribe", run.folder, files["held-out"]).stderr
     assert "freeze the new LoRA" in trainyard_fails(2, "check", lab.prepare("llama-tied", {**frozen, **LORA})[0]).stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("changes", [LORA, ALL_TRAIN], ids=["lora", "everything"])
+def test_a_run_starts_from_another_runs_encoder_adapter_and_llm(lab, files, changes):
+    parent = lab.train_anew("llama-tied", {**task(files), **TWO_STEPS, **changes})
+    inherited = ("model.audio.stack", "model.audio.adapter_width", "model.audio.real_length")
+    own = {key: value for key, value in task(files).items() if key not in inherited}
+    child = lab.train_anew("llama-tied", {**own, **TWO_STEPS, **changes, "model.source": parent.folder})
+    assert child.metrics("validation")[0]["loss"] == parent.metrics("validation")[-1]["loss"]
+    shutil.rmtree(parent.folder)
+    trainyard("resume", child.folder.rename(child.folder.with_suffix(".moved")), "train.max_steps=3")
 
 
 def test_an_encoder_may_move_but_not_change_and_a_whole_export_does_without_it(lab, files, tmp_path):

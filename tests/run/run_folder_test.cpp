@@ -1,6 +1,11 @@
+#include <sys/resource.h>
+
 #include <QTest>
+#include <bit>
 #include <cmath>
+#include <csignal>
 #include <future>
+#include <random>
 
 #include "base/files.h"
 #include "base/hash.h"
@@ -33,6 +38,34 @@ QString error_of(Action action) {
   }
   return {};
 }
+
+std::vector<CompletionGroup> groups_saying(const std::string& text) {
+  return {{7,
+           {"rows.jsonl", 3},
+           "2+2?",
+           "4",
+           {{{5, 2}, text, false, {1, 0.1}, 1.1, 0.7}, {{9}, "no", true, {0, 0}, 0, -0.7}}}};
+}
+
+/// While it exists, no file can grow past `bytes`.
+class FullDisk {
+ public:
+  explicit FullDisk(rlim_t bytes) : handler_(std::signal(SIGXFSZ, SIG_IGN)) {
+    ::getrlimit(RLIMIT_FSIZE, &before_);
+    const rlimit limit{bytes, before_.rlim_max};
+    ::setrlimit(RLIMIT_FSIZE, &limit);
+  }
+  FullDisk(const FullDisk&) = delete;
+  FullDisk& operator=(const FullDisk&) = delete;
+  ~FullDisk() {
+    ::setrlimit(RLIMIT_FSIZE, &before_);
+    std::ignore = std::signal(SIGXFSZ, handler_);
+  }
+
+ private:
+  void (*handler_)(int);
+  rlimit before_{};
+};
 
 }  // namespace
 
@@ -121,6 +154,86 @@ class RunFolderTest : public QObject {
     QCOMPARE(change.validation_kept, 2U);
     QCOMPARE(reader.train().size(), 3U);
     QCOMPARE(reader.train().back().loss, 9.0);
+  }
+
+  void everyStepsGroupsAreFoundAmongLinesOfAnyLength() {
+    std::mt19937 random(1);
+    std::map<std::int64_t, std::string> texts;
+    File file = File::append(run_ / run_files::kGroups);
+    for (std::int64_t step = 1; step <= 60; ++step) {
+      if (random() % 5 == 0) file.write(std::string(random() % 900, '\0') + "\n");
+      if (random() % 4 == 0) continue;
+      texts[step] = std::string(std::size_t{1} << (random() % 15), 'a') + std::to_string(step);
+      file.write(json_line(group_line(step, groups_saying(texts[step]))) + "\n");
+    }
+    file.write(json_line(group_line(61, groups_saying("no newline yet"))));
+
+    for (std::int64_t step = 0; step <= 62; ++step) {
+      if (texts.contains(step)) {
+        QCOMPARE(read_step_groups(run_, step).at(0).completions.at(0).text, texts[step]);
+      } else {
+        VERIFY_CONTAINS(input_error_of([&] { read_step_groups(run_, step); }), "no completions at step");
+      }
+    }
+  }
+
+  void groupsGoBackWithAResumeAndKeepTheirRewardsNames() {
+    Recipe recipe = read_run_recipe(run_);
+    const auto log = [&](const std::string& reward, const Steps& steps, const std::string& text) {
+      recipe.objective.rewards = {reward, "json"};
+      write_run_recipe(recipe);
+      RunWriter writer(run_);
+      for (const std::int64_t step : steps) writer.append_groups(step, groups_saying(text));
+      File::append(run_ / run_files::kGroups).write(R"({"step":9,"rew)" + std::string(9000, ' '));
+    };
+    log("exact", {1, 2, 3, 4}, "first");
+    log("number", {2}, "cut \xE4\xB8");
+    log("number", {3}, "third");
+
+    const CompletionGroup first = read_step_groups(run_, 1).at(0);
+    QCOMPARE(group_line(1, {first}), group_line(1, groups_saying("first")));
+    QCOMPARE(first.score_names.at(0), "exact");
+    QVERIFY(!first.is_tied());
+    QCOMPARE(read_step_groups(run_, 2).at(0).score_names.at(0), "number");
+    QCOMPARE(read_step_groups(run_, 2).at(0).completions.at(0).text, "cut \uFFFD");
+    QCOMPARE(read_step_groups(run_, 3).at(0).completions.at(0).text, "third");
+    VERIFY_CONTAINS(input_error_of([&] { read_step_groups(run_, 4); }), "no completions");
+  }
+
+  void referenceValuesReadBackBitForBitAroundDamage() {
+    std::mt19937_64 random(2);
+    ReferenceValues values = {{0, -0.0}, {~std::uint64_t{0}, -5e-324}};
+    while (values.size() < 500) values[random()] = -std::ldexp(static_cast<double>(random()), -55);
+    RunWriter(run_).append_reference(values);
+    File::append(run_ / run_files::kReference).write("{\"keys\":[\"zz\"],\"log_probs\":[1]}\n{}\n{\"keys\":[\"1");
+    RunWriter(run_).append_reference({{3, -1.5}});
+    values[3] = -1.5;
+
+    const ReferenceValues read = read_reference_values(run_);
+    QCOMPARE(read.size(), values.size());
+    for (const auto& [key, value] : values) {
+      QCOMPARE(std::bit_cast<std::uint64_t>(read.at(key)), std::bit_cast<std::uint64_t>(value));
+    }
+  }
+
+  void aFullDiskOnlyDelaysGroupsAndReferenceValues() {
+    RunWriter writer(run_);
+    std::optional<ErrorInfo> error;
+    {
+      const FullDisk full(20);
+      for (const std::int64_t step : {1, 2}) {
+        writer.append_groups(step, groups_saying("kept"));
+        writer.append_reference({{step, -2.0}});
+      }
+      error = writer.flush();
+    }
+    QVERIFY(error.has_value());
+    QVERIFY(read_reference_values(run_).empty());
+
+    writer.publish({.activity = "Saving"});
+    QCOMPARE(read_reference_values(run_), (ReferenceValues{{1, -2.0}, {2, -2.0}}));
+    QVERIFY(!writer.flush());
+    for (const std::int64_t step : {1, 2}) QCOMPARE(read_step_groups(run_, step).at(0).completions.at(0).text, "kept");
   }
 
   void aReplacedFileIsReadFromItsStart() {
@@ -369,4 +482,5 @@ TRAINYARD_TEST(RunFolderTest)
 
 }  // namespace trainyard
 
+#include "run/logging/run_writer.h"
 #include "run_folder_test.moc"

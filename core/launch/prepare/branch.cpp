@@ -4,6 +4,7 @@
 
 #include "launch/prepare/automatic_values.h"
 #include "run/checkpoints/publish.h"
+#include "run/copy_files.h"
 #include "run/journal.h"
 #include "run/run_reader.h"
 
@@ -40,7 +41,16 @@ void fill_branch(const fs::path& branch, const fs::path& parent, const Checkpoin
   const std::int64_t step = checkpoint.position.step;
   adopt_checkpoint(branch, checkpoint);
   copy_automatic_values(parent, branch);
+  for (const char* folder : {run_files::kModel, run_files::kTeacher}) {
+    copy_folder(parent / folder, branch / folder, copy_synced);
+  }
+  copy_folder(parent / run_files::kStart, branch / run_files::kStart, link_or_copy);
   for (const char* log : {run_files::kMetrics, run_files::kSamples}) copy_steps(parent / log, branch / log, step);
+  if (fs::exists(parent / run_files::kGroups))
+    copy_steps(parent / run_files::kGroups, branch / run_files::kGroups, step);
+  if (fs::exists(parent / run_files::kReference)) {
+    copy_lines(parent / run_files::kReference, branch / run_files::kReference, [](const Json&) { return true; });
+  }
   // A setting changed at the checkpoint's own step was changed after the save.
   copy_lines(parent / run_files::kEvents, branch / run_files::kEvents, [&](const Json& event) {
     const std::string type = event.value("event", "");

@@ -11,7 +11,7 @@
 #include "run/run_lock.h"
 
 // Prepares a new run folder for its ranks. Every check comes before the first write, so an InputError leaves the disk
-// unchanged.
+// unchanged. Only the export of another run's checkpoint is written earlier, and an error removes it again.
 
 namespace trainyard {
 

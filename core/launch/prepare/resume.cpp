@@ -7,12 +7,14 @@
 
 #include "base/format.h"
 #include "job/run_base.h"
+#include "job/teacher_source.h"
 #include "launch/prepare/branch.h"
 #include "launch/prepare/changed_inputs.h"
 #include "launch/prepare/new_folder.h"
+#include "launch/prepare/resume_settings.h"
+#include "launch/prepare/starting_model.h"
 #include "launch/prepare/steps.h"
 #include "launch/ranks/ranks.h"
-#include "model/source/peft_adapter.h"
 #include "recipe/moved_run.h"
 #include "recipe/settings.h"
 #include "recipe/yaml/recipe_yaml.h"
@@ -25,41 +27,6 @@
 
 namespace trainyard {
 namespace {
-
-bool affects_checkpoint_layout(const std::string& key) {
-  return key.starts_with("model.") || key == "task" || key == "optimizer.type";
-}
-
-void require_same_model(const Recipe& before, const Recipe& after) {
-  const Json changes = differences(before, after);
-  for (const auto& [key, value] : changes.items()) {
-    // The frozen weights may have been moved. Their fingerprint shows whether they are the same.
-    if (key == "model.source" && before.model.lora) continue;
-    if (key == "model.encoder" || key == "model.audio.adapter") continue;
-    if (affects_checkpoint_layout(key)) {
-      throw SettingError(key,
-                         fmt::format("The checkpoint was trained with {}={} and is not compatible with another value. "
-                                     "Start a new run to change it.",
-                                     key, get_setting(before, key)));
-    }
-  }
-}
-
-Recipe overridden(const Recipe& before, const std::vector<std::string>& overrides) {
-  Recipe after = with_overrides(before, overrides);
-  if (after.output != before.output) throw SettingError("output", "To resume into another folder, use --into.");
-  const auto sets_devices = [](const std::string& change) {
-    return change.starts_with("parallel.device=") || change.starts_with("parallel.devices=");
-  };
-  if (std::ranges::none_of(overrides, sets_devices)) return after;
-
-  // The number of ranks was chosen for the old devices, so it is reset. An explicit override still wins.
-  Recipe moved = before;
-  moved.parallel.ranks.reset();
-  moved.parallel.device = DeviceType::kAuto;
-  if (after.parallel.device == DeviceType::kCpu) moved.parallel.devices.clear();
-  return with_overrides(moved, overrides);
-}
 
 /// Adds an override with the chosen value for each live setting that the overrides set to `auto`.
 std::vector<std::string> resolved_overrides(std::vector<std::string> overrides, const Recipe& requested,
@@ -104,14 +71,24 @@ std::optional<std::string> setting_to_extend(const Recipe& recipe, const Checkpo
                   : fmt::format("train.epochs={}", position.epoch + 1);
 }
 
-[[noreturn]] void throw_no_steps_left(const ResumeRequest& request, std::int64_t step, const std::string& extension) {
+void require_steps_left(const ResumeRequest& request, const Recipe& recipe, const Checkpoint& checkpoint,
+                        std::int64_t last_step) {
+  const std::int64_t step = checkpoint.position.step;
+  if (checkpoint.tied_groups.should_stop()) {
+    throw NoStepsLeft(
+        fmt::format("{}: The run ended at step {}, since its prompts had nothing left to teach. To go on "
+                    "with other prompts or rewards, start a new run with model.source={}.",
+                    request.run.string(), step, shell_quote(request.run)));
+  }
+  const std::optional<std::string> extension = setting_to_extend(recipe, checkpoint, last_step);
+  if (!extension) return;
   std::string command = shell_quote(request.run);
   if (request.from != "latest") command += " --from " + request.from;
   if (request.into) command += " --into " + shell_quote(*request.into);
   throw NoStepsLeft(
       fmt::format("{0}: No step is left after step {1}. To continue training, make the run longer, as in "
                   "`trainyard resume {2} {3}`.",
-                  request.run.string(), step, command, extension));
+                  request.run.string(), step, command, *extension));
 }
 
 /// The recipe and checkpoint that a resume starts from.
@@ -120,6 +97,9 @@ struct ResumeSource {
   std::optional<Checkpoint> checkpoint;
   bool branches = false;
   std::vector<std::string> notices;
+
+  /// Until a checkpoint depends on it, the model may still change, unless it is a copy of another run's.
+  [[nodiscard]] bool has_fixed_model() const { return checkpoint || started_from_run(recipe); }
 };
 
 ResumeSource find_resume_source(const ResumeRequest& request) {
@@ -172,6 +152,15 @@ std::vector<InputChange> accept_inputs(Job& job, const ResumeSource& source, con
          "The validation samples have changed, so later validation losses are not comparable with earlier ones."});
     job.notices.push_back(changes.back().message);
   }
+  if (job.teacher && !job.teacher->is_run_copy) {
+    changes.push_back({"objective.teacher", "model",
+                       fmt::format("The teacher ({}) changed since the checkpoint at step {}.", job.teacher->name,
+                                   source.checkpoint->position.step)});
+    job.notices.push_back(changes.back().message);
+  }
+  if (std::string notice = changed_objective_notice(source.recipe, job.recipe); job.validation && !notice.empty()) {
+    job.notices.push_back(std::move(notice));
+  }
   return changes;
 }
 
@@ -191,8 +180,6 @@ RunLock make_branch(Job& job, const ResumeSource& source, const ResumeRequest& r
   const fs::path& parent = source.recipe.output;
   NewFolder folder = request.into ? NewFolder(job.recipe.output) : NewFolder::beside(parent);
   job.recipe.output = folder.path();
-  job.model.keep(folder.path() / run_files::kModel);
-  copy_run_base(parent, folder.path());
   fill_branch(folder.path(), parent, *source.checkpoint);
   write();
   mark_as_start_of(folder.path(), *source.checkpoint);
@@ -202,7 +189,7 @@ RunLock make_branch(Job& job, const ResumeSource& source, const ResumeRequest& r
 /// Locks the run and calls `write` to replace its launch files. Throws if the run's start_id() is no longer
 /// `last_start`.
 template <typename Write>
-RunLock resume_in_place(const Job& job, const ResumeSource& source, const std::string& last_start, Write write) {
+RunLock resume_in_place(Job& job, const ResumeSource& source, const std::string& last_start, Write write) {
   const fs::path& run = source.recipe.output;
   if (start_id(run) != last_start) {
     throw FileError(run, "Another command stopped or started the run while this one was checking it.");
@@ -212,21 +199,35 @@ RunLock resume_in_place(const Job& job, const ResumeSource& source, const std::s
   }
   RunLock lock(run);
   fs::remove(run / run_files::kUnfinished);
-  if (!source.checkpoint) {
-    job.model.keep(run / run_files::kModel);
-    record_run_base(job);
+  if (!source.has_fixed_model()) {
+    // The values may be those of other starting weights.
+    fs::remove(run / run_files::kReference);
+    keep_starting_model(job);
   }
   write();
   return lock;
 }
 
-Job prepare_job_from(const ResumeSource& source, const LaunchOptions& launch, const Recipe& recipe,
-                     const ProgressSink& progress) {
-  // Until a checkpoint depends on it, the model may still change.
-  if (!source.checkpoint) return prepare_job_for(launch, recipe, ModelSource::open(recipe.model, progress), progress);
+/// Returns the teacher that the checkpoint learned from. Returns nothing if the user accepts another one.
+std::optional<ModelSource> teacher_of(const ResumeSource& source, const ResumeRequest& request, const Recipe& recipe,
+                                      const ProgressSink& progress) try {
+  return open_kept_teacher(recipe, source.recipe.output / run_files::kTeacher, progress);
+} catch (const InputError& error) {
+  if (error.info().kind != ErrorKind::kChangedInputs || !request.allow_changed_inputs) throw;
+  return std::nullopt;
+}
+
+Job prepare_job_from(const ResumeSource& source, const ResumeRequest& request, const LaunchOptions& launch,
+                     Recipe recipe, const ProgressSink& progress) {
+  if (!source.has_fixed_model()) {
+    const StartingModel start(recipe, progress);
+    if (start.has_parent()) throw SettingError("model.source", "To start from another run, use `trainyard train`.");
+    return prepare_job_for(launch, recipe, start.source(), progress);
+  }
   ModelSource model = ModelSource::open_run_copy(recipe.model, source.recipe.output / run_files::kModel);
+  if (!source.checkpoint) return prepare_job_for(launch, recipe, std::move(model), progress);
   try {
-    return prepare_job_for(launch, recipe, std::move(model), progress);
+    return prepare_job_for(launch, recipe, std::move(model), progress, teacher_of(source, request, recipe, progress));
   } catch (const SettingError&) {
     throw;
   } catch (const InputError& error) {
@@ -255,14 +256,17 @@ PreparedRun prepare_resume(const ResumeRequest& request, const LaunchOptions& la
   if (replans) {
     for (const std::string& key : chosen) set_setting(recipe, key, "auto", {});
   }
-  if (source.checkpoint) require_same_model(source.recipe, recipe);
+  if (source.has_fixed_model()) require_same_model(source.recipe, recipe);
   if (request.into) require_free_output(run_path(*request.into));
   recipe.output = request.into ? run_path(*request.into) : source.branches ? free_run_path(parent) : parent;
   apply_launch_options(recipe, launch);
 
-  Job job = prepare_job_from(source, launch, recipe, progress);
+  Job job = prepare_job_from(source, request, launch, recipe, progress);
   if (!replans) job.chosen_keys = chosen;
   require_fit(job);
+  const bool has_new_teacher = job.teacher && !job.teacher->is_run_copy;
+  if (source.has_fixed_model()) require_reference_model(job, parent, progress);
+  if (has_new_teacher) fetch_teacher(job, progress);
   if (!source.checkpoint) fetch_weights(job, progress);
   job.notices.insert(job.notices.end(), source.notices.begin(), source.notices.end());
   const InputFingerprints inputs = fingerprints_of(job, progress);
@@ -281,10 +285,8 @@ PreparedRun prepare_resume(const ResumeRequest& request, const LaunchOptions& la
   // A run that died between its last save and its final status may resume just to write that status.
   const bool needs_only_final_status =
       !source.branches && changes.empty() && read_status(parent).state != RunState::kFinished;
-  if (source.checkpoint && !needs_only_final_status) {
-    const std::optional<std::string> extension = setting_to_extend(job.recipe, *source.checkpoint, status.steps);
-    if (extension) throw_no_steps_left(request, position.step, *extension);
-  }
+  if (source.checkpoint && !needs_only_final_status)
+    require_steps_left(request, job.recipe, *source.checkpoint, status.steps);
   check_disk(job, status.steps - position.step, bytes_to_rotate(source, job.recipe.checkpoint));
   engine_program();
 
@@ -295,33 +297,13 @@ PreparedRun prepare_resume(const ResumeRequest& request, const LaunchOptions& la
     for (const auto& [key, cause, message] : new_inputs) {
       record_event(run, "inputs_changed", position.step, {{"key", key}, {"cause", cause}, {"message", message}});
     }
+    if (has_new_teacher) keep_teacher(job, run / run_files::kTeacher);
     write_launch(job, inputs, data, status);
     if (!changes.empty()) record_event(run, "changed", position.step, {{"settings", changes}});
   };
   RunLock lock =
       source.branches ? make_branch(job, source, request, write) : resume_in_place(job, source, last_start, write);
   return prepared_run(job, std::move(lock), status);
-}
-
-ResumeRequest resume_request_for(const Recipe& requested, const std::function<bool(const std::string&)>& is_explicit) {
-  ResumeRequest request{.run = requested.output};
-  const Recipe latest = read_run_recipe(requested.output);
-  Recipe recipe = requested;
-  if (recipe.model.lora && latest.model.lora) adopt_resolved_lora(*recipe.model.lora, *latest.model.lora);
-  const Json changes = differences(latest, recipe);
-  // A job script that repeats the run's initial values does not mean to undo `trainyard set`.
-  const Json new_values = differences(ChangeList::read(recipe.output).recipe_after(-1, latest), recipe);
-  for (const auto& [key, value] : changes.items()) {
-    // The run keeps its value of a setting that the recipe omits, even if the default has changed since.
-    if (!is_explicit(key) && !affects_checkpoint_layout(key) && get_setting(recipe, key) == default_setting(key))
-      continue;
-    // A DeepSpeed config has filled in its settings already.
-    if (key != "output" && key != "deepspeed" && new_values.contains(key) && value != "auto" &&
-        find_setting(key).applies(recipe)) {
-      request.overrides.push_back(fmt::format("{}={}", key, get_setting(recipe, key)));
-    }
-  }
-  return request;
 }
 
 }  // namespace trainyard

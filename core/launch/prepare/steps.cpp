@@ -13,6 +13,17 @@
 #include "run/known_runs.h"
 
 namespace trainyard {
+namespace {
+
+/// The size of groups.jsonl if every completion reaches its max length.
+double max_group_log_bytes(const Recipe& recipe, std::int64_t steps) {
+  constexpr double kBytesPerToken = 10;  // Its id and its text.
+  if (recipe.task != Task::kGrpo) return 0;
+  return kBytesPerToken * static_cast<double>(recipe.objective.max_new_tokens * recipe.objective.group_size) *
+         static_cast<double>(recipe.train.batch_size) * static_cast<double>(steps);
+}
+
+}  // namespace
 
 void check_disk(Job& job, std::int64_t steps, std::int64_t bytes_to_be_freed) {
   if (!job.plan.device.backend.holds_values) return;
@@ -33,13 +44,19 @@ void check_disk(Job& job, std::int64_t steps, std::int64_t bytes_to_be_freed) {
   if (checkpoint_bytes > 0 && available / checkpoint_bytes < count) {
     job.notices.push_back(fmt::format("The run may keep {} checkpoints of {} each, but its disk has {} free.", count,
                                       describe_bytes(checkpoint_bytes), describe_bytes(available)));
+  } else if (const double groups = max_group_log_bytes(job.recipe, steps);
+             groups > static_cast<double>(available - count * checkpoint_bytes)) {
+    job.notices.push_back(
+        fmt::format("The run's completions may fill the {} that its checkpoints leave free on the disk.",
+                    describe_bytes(available - count * checkpoint_bytes)));
   }
 }
 
-Job prepare_job_for(const LaunchOptions& launch, const Recipe& recipe, ModelSource model,
-                    const ProgressSink& progress) {
+Job prepare_job_for(const LaunchOptions& launch, const Recipe& recipe, ModelSource model, const ProgressSink& progress,
+                    std::optional<ModelSource> teacher) {
   const Hardware hardware = Hardware::detect();
-  Job job = prepare_job(recipe, std::move(model), progress, launch.waits_for_gpus ? hardware.when_idle() : hardware);
+  Job job = prepare_job(recipe, std::move(model), progress, launch.waits_for_gpus ? hardware.when_idle() : hardware,
+                        std::move(teacher));
   require_useful_run(job);
   // Unless the recipe names its GPUs, the queue chooses among those that are free.
   if (launch.waits_for_gpus) job.recipe.parallel.devices = recipe.parallel.devices;

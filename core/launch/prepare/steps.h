@@ -13,7 +13,8 @@
 namespace trainyard {
 
 /// prepare_job(), for the hardware as it will be when the run starts.
-Job prepare_job_for(const LaunchOptions& launch, const Recipe& recipe, ModelSource model, const ProgressSink& progress);
+Job prepare_job_for(const LaunchOptions& launch, const Recipe& recipe, ModelSource model, const ProgressSink& progress,
+                    std::optional<ModelSource> teacher = std::nullopt);
 
 /// Throws SettingError if the disk has no space for one checkpoint. Adds a notice to the job if it has no space for all
 /// the checkpoints that `steps` more steps will keep.

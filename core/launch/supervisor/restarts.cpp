@@ -49,27 +49,34 @@ bool Restarts::attempt(FailureCause& cause) {
 std::optional<std::string> Restarts::lower_memory(std::int64_t step) {
   Recipe recipe = read_run_recipe(run_);
   TrainSettings& train = recipe.train;
-  const auto change = [&](const Json& settings) {
-    write_run_recipe(recipe);
-    record_event(run_, "changed", step, {{"settings", settings}});
-  };
+  Json settings = Json::object();
+  std::vector<std::string> sentences;
+  // It is not known whether sampling or training ran out of memory, so both take less.
+  if (auto& sequences = recipe.objective.decode_batch_size; recipe.task == Task::kGrpo && sequences > 1) {
+    settings["objective.decode_batch_size"] = *sequences /= 2;
+    sentences.push_back(
+        fmt::format("Each rank now samples up to {} completions at once, which changes only rounding.", *sequences));
+  }
   const bool may_recompute = recipe.parallel.device != DeviceType::kCpu && !train.recompute;
   if (!train.micro_batch_size && plan_.micro_batch_tokens > plan_.longest_sample) {
     const std::int64_t tokens = std::max(plan_.longest_sample, plan_.micro_batch_tokens / 2);
     train.micro_batch_tokens = plan_.micro_batch_tokens = tokens;
-    Json settings = {{"train.micro_batch_tokens", tokens}};
+    settings["train.micro_batch_tokens"] = tokens;
     // Otherwise the planner would spend the freed memory on recomputing fewer layers.
     if (may_recompute && train.recompute_layers < plan_.recomputed_layers) {
       settings["train.recompute_layers"] = train.recompute_layers = plan_.recomputed_layers;
     }
-    change(settings);
-    return fmt::format("Its micro-batches now hold up to {} tokens, which changes only rounding.", tokens);
+    sentences.push_back(
+        fmt::format("Its micro-batches now hold up to {} tokens, which changes only rounding.", tokens));
+  } else if (may_recompute) {
+    settings["train.recompute"] = train.recompute = true;
+    train.recompute_layers = 0;
+    sentences.emplace_back("It now recomputes every layer, which changes no result.");
   }
-  if (!may_recompute) return std::nullopt;
-  train.recompute = true;
-  train.recompute_layers = 0;
-  change({{"train.recompute", true}});
-  return "It now recomputes every layer, which changes no result.";
+  if (settings.empty()) return std::nullopt;
+  write_run_recipe(recipe);
+  record_event(run_, "changed", step, {{"settings", settings}});
+  return fmt::format("{}", fmt::join(sentences, " "));
 }
 
 }  // namespace trainyard

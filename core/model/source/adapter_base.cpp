@@ -87,8 +87,8 @@ std::string preset_identity(const std::string& preset, std::int64_t seed) {
 
 std::vector<std::string> check_adapter_base(const Recipe& recipe, const ModelSource& model,
                                             const ProgressSink& progress) {
-  if (!model.spec.lora || model.spec.lora->adapter.empty()) return {};
-  const PeftAdapter adapter(model.spec.lora->adapter, progress);
+  if (!model.spec.lora || model.adapter.empty()) return {};
+  const PeftAdapter adapter(model.adapter, progress);
   const std::string named = adapter.base_name();
   const ModelConfig record = adapter.record();
   const std::string preset = record.text("base_preset", "");

@@ -8,7 +8,6 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "hub/hub_name.h"
 #include "hub/model_folder.h"
 #include "modalities/image/image_modality.h"
 #include "modalities/speech/speech_modality.h"
@@ -16,6 +15,7 @@
 #include "model/families/families.h"
 #include "model/parts/decoder_spec.h"
 #include "model/parts/part.h"
+#include "model/source/description.h"
 #include "model/source/peft_adapter.h"
 #include "model/source/resized_embeddings.h"
 #include "model/source/text_config.h"
@@ -27,18 +27,8 @@ namespace {
 constexpr std::string_view kPresetPrefix = "preset:";
 constexpr const char* kConfigFile = "config.json";
 constexpr const char* kGenerationFile = "generation_config.json";
-constexpr const char* kOriginFile = "origin.json";
-constexpr const char* kTemplateFile = "chat_template.jinja";
 
 bool leaves_no_template(const std::string& setting) { return setting == "none" || setting == "pai"; }
-
-/// The source of a model's config: a folder, or a preset if there is no folder.
-struct Description {
-  ModelSettings settings;
-  std::optional<fs::path> folder;
-  ProgressSink progress;
-  bool is_run_copy = false;
-};
 
 bool holds_tokenizer(const fs::path& folder) {
   constexpr std::array kVocabularies = {"tokenizer.json", "tokenizer.model", "qwen.tiktoken", "merges.txt"};
@@ -51,7 +41,7 @@ ModelSettings with_adapters_text(ModelSettings settings, const PeftAdapter& adap
       find_model_folder("model.lora.adapter", settings.lora->adapter, ModelFiles::kConfigs, progress);
   if (settings.tokenizer == "auto" && holds_tokenizer(folder)) settings.tokenizer = folder;
   if (settings.chat_template != "auto") return settings;
-  const fs::path own_template = folder / kTemplateFile;
+  const fs::path own_template = folder / kChatTemplateFile;
   if (const std::string instead = adapter.record().text("template", ""); leaves_no_template(instead)) {
     settings.chat_template = instead;
   } else if (settings.tokenizer != folder && fs::exists(own_template)) {
@@ -67,7 +57,7 @@ Json template_argument(const std::string& text) {
   return Json::accept(text) ? Json::parse(text) : Json(text);
 }
 
-TextFormat load_text(const ModelSettings& settings, const Description& from) {
+TextFormat load_text(const ModelSettings& settings, const ModelDescription& from) {
   const std::optional<fs::path> folder =
       settings.tokenizer == "auto"
           ? from.folder
@@ -99,9 +89,9 @@ LoraSettings adopt_adapter(ModelSource& source, const std::shared_ptr<const Peft
   return lora;
 }
 
-void complete(ModelSource& source, Decoder decoder, const Description& from) {
+void complete(ModelSource& source, Decoder decoder, const ModelDescription& from) {
   std::optional<LoraSettings> lora = from.settings.lora;
-  const bool reads_adapter = lora && !lora->adapter.empty() && !from.is_run_copy;
+  const bool reads_adapter = lora && !lora->adapter.empty() && !from.is_resolved;
   const auto adapter = reads_adapter ? std::make_shared<const PeftAdapter>(lora->adapter, from.progress) : nullptr;
   const ModelSettings for_text = adapter ? with_adapters_text(from.settings, *adapter, from.progress) : from.settings;
   source.set_text(load_text(for_text, from));
@@ -140,7 +130,7 @@ void complete(ModelSource& source, Decoder decoder, const Description& from) {
   source.modality = std::make_shared<const SpeechModality>(std::move(speech), !encoder.settings.adapter.empty());
 }
 
-void complete(ModelSource& source, const ConvNet& net, const Description& from) {
+void complete(ModelSource& source, const ConvNet& net, const ModelDescription& from) {
   if (from.settings.lora) {
     throw SettingError("model.lora", fmt::format("LoRA does not adapt the convolutions of {}. Leave model.lora out to "
                                                  "train every weight.",
@@ -155,15 +145,21 @@ void complete(ModelSource& source, const ConvNet& net, const Description& from) 
   source.spec = make_model_spec(net);
 }
 
-ModelSource read_source(const Description& from) {
-  ModelSource source{.name = from.settings.source, .weights = from.settings.source, .is_run_copy = from.is_run_copy};
+}  // namespace
+
+ModelSource read_source(const ModelDescription& from) {
+  ModelSource source{.name = from.settings.source, .weights = from.settings.source};
+  if (from.settings.lora) source.adapter = from.settings.lora->adapter;
   const fs::path origin = from.folder ? *from.folder / kConfigFile : fs::path(source.name);
   if (from.folder && !fs::exists(origin) && fs::exists(*from.folder / "adapter_config.json")) {
     throw SettingError("model.source", fmt::format("{} is an adapter. Name its base model here, and the adapter in "
                                                    "model.lora.adapter.",
                                                    source.name));
   }
-  source.config = from.folder ? read_json(origin) : preset_config(source.name.substr(kPresetPrefix.size()));
+  source.config = from.config;
+  if (source.config.is_null()) {
+    source.config = from.folder ? read_json(origin) : preset_config(source.name.substr(kPresetPrefix.size()));
+  }
   // Read the config first, so that an unsupported architecture is reported before any tokenizer error.
   std::visit([&](const auto& architecture) { complete(source, architecture, from); },
              read_architecture(ModelConfig(origin, source.config)));
@@ -173,8 +169,6 @@ ModelSource read_source(const Description& from) {
   }
   return source;
 }
-
-}  // namespace
 
 bool is_preset(const std::string& source) { return source.starts_with(kPresetPrefix); }
 
@@ -198,7 +192,7 @@ const TextFormat& ModelSource::text() const {
 void ModelSource::set_text(TextFormat format) { modality = std::make_shared<const TextModality>(std::move(format)); }
 
 void ModelSource::use_system(const Recipe& recipe) {
-  if (recipe.task != Task::kSft || !has_tokenizer() || encoder) return;
+  if (!has_chat_rows(recipe.task) || !has_tokenizer() || encoder) return;
   set_text(text().with_system(recipe.data.system.empty() ? own_system : recipe.data.system));
 }
 
@@ -227,44 +221,6 @@ void ModelSource::save(const fs::path& folder) const {
   if (has_tokenizer()) replace_file(folder / kGenerationFile, json_document(generation_config));
   modality->save(folder);
   if (encoder) encoder->save(folder);
-}
-
-void ModelSource::keep(const fs::path& folder) const {
-  fs::remove_all(folder);
-  fs::create_directories(folder);
-  // The run's recipe has data.system, which a branch may change or remove.
-  ModelSource kept = *this;
-  kept.use_system({});
-  kept.save(folder);
-  if (tables) tables->keep(folder, spec);
-  replace_file(
-      folder / kOriginFile,
-      json_document(
-          {{"source", name}, {"weights", weights}, {"template", instead_of_template}, {"base_samples", base_samples}}));
-}
-
-ModelSource ModelSource::open_run_copy(const ModelSettings& settings, const fs::path& folder) {
-  Description kept{.settings = settings, .folder = folder, .is_run_copy = true};
-  const ModelConfig origin = ModelConfig::read(folder / kOriginFile);
-  // The copy already contains the tokenizer and template that these settings selected.
-  kept.settings.tokenizer = "auto";
-  const bool is_pai = settings.chat_template == "pai" || origin.text("template", "") == "pai";
-  kept.settings.chat_template = fs::exists(folder / kTemplateFile) ? "auto" : is_pai ? "pai" : "none";
-  if (!settings.encoder.empty()) kept.settings.encoder = folder;
-  ModelSource source = read_source(kept);
-  source.instead_of_template = origin.text("template", source.instead_of_template);
-  source.tables = ResizedEmbeddings::of_run_copy(folder);
-  source.base_samples = origin.values().value("base_samples", Json());
-  const bool names_export = fs::exists(fs::path(settings.encoder) / kSpeechFile);
-  if (source.encoder && source.encoder->name != settings.encoder && !names_export) {
-    source.encoder->name = source.encoder->weights = settings.encoder;
-  }
-  // For a hub model this is one revision's snapshot, which stays in the cache when the repository is updated.
-  if (const std::string weights = origin.text("weights", "");
-      origin.text("source", "") == source.name && (fs::exists(weights) || HubName::of_snapshot(weights))) {
-    source.weights = weights;
-  }
-  return source;
 }
 
 }  // namespace trainyard

@@ -19,7 +19,7 @@ class ResizedEmbeddings;
 
 /// Everything that the `model` settings refer to, except the weights' values: config, tensor layout and modality.
 struct ModelSource {
-  std::string name;     ///< The model.source setting.
+  std::string name;     ///< The model.source setting. If LoRA continues another run's adapter, that run's base model.
   std::string weights;  ///< A folder, a hub name or a preset.
   Json config;
   Json generation_config = Json::object();
@@ -36,6 +36,10 @@ struct ModelSource {
   std::string instead_of_template;
   std::string own_system;    ///< The default system message that an export brings, before use_system().
   bool is_run_copy = false;  ///< Loaded from a run's own copy, so its defaults are already fixed.
+  /// Where to read the adapter that LoRA starts from: model.lora.adapter, or the run's own copy. Empty if there is
+  /// none.
+  std::string adapter;
+  std::string parent;  ///< The model.source setting, if it names a run.
 
   [[nodiscard]] bool has_tokenizer() const { return modality->text() != nullptr; }
   /// The tokenizer and chat template. Requires has_tokenizer().
@@ -57,13 +61,20 @@ struct ModelSource {
   /// `spec.lora`.
   static ModelSource open(const ModelSettings& settings, const ProgressSink& progress);
 
+  /// Opens the model of the run whose model/ folder is `copy`, for a run that starts from one of its checkpoints. It
+  /// continues the parent's adapter if both have LoRA. `weights` or `adapter` then names the parent, until an export
+  /// takes its place.
+  static ModelSource open_child(const ModelSettings& settings, const ModelSource& parent,
+                                const std::filesystem::path& copy, const ProgressSink& progress);
+
   /// Gives an image model one output per class. A preset has no classes until then.
   void set_classes(const std::vector<std::string>& classes);
 
   /// Writes the configs, and the tokenizer or preprocessor files, in Hugging Face's layout.
   void save(const std::filesystem::path& folder) const;
 
-  /// Replaces `folder` with a copy for open_run_copy(), which is unaffected by later changes to the original.
+  /// Replaces `folder` with a copy for open_run_copy(), which is unaffected by later changes to the original. Weights
+  /// that are kept beside `folder` are recorded by a relative path, so that they move with the run.
   void keep(const std::filesystem::path& folder) const;
   /// Opens a run's copy. `settings` are the run's, and include what its adapter supplied.
   static ModelSource open_run_copy(const ModelSettings& settings, const std::filesystem::path& folder);

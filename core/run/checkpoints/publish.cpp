@@ -6,6 +6,7 @@
 #include "run/checkpoints/checkpoint_index.h"
 #include "run/checkpoints/manifest.h"
 #include "run/checkpoints/retention.h"
+#include "run/copy_files.h"
 #include "run/run_folder.h"
 
 namespace trainyard {
@@ -30,14 +31,6 @@ fs::path move_into_place(const fs::path& run, const Checkpoint& checkpoint) {
     if (other.position.step == checkpoint.position.step && other.path != target) discard_replaced(other.path, target);
   }
   return target;
-}
-
-void link_or_copy(const fs::path& from, const fs::path& to) {
-  std::error_code error;
-  fs::create_hard_link(from, to, error);
-  if (!error) return;
-  fs::copy_file(from, to);
-  File::open(to).sync();
 }
 
 }  // namespace
@@ -66,7 +59,7 @@ Checkpoint publish_checkpoint(const fs::path& run, Checkpoint checkpoint, const 
   checkpoint.path = checkpoint_draft(run, checkpoint.position);
   verify_sizes(checkpoint);
   // Syncs the logs first, so that after a power cut they reach at least as far as the checkpoint.
-  for (const char* log : {run_files::kMetrics, run_files::kSamples}) {
+  for (const char* log : {run_files::kMetrics, run_files::kSamples, run_files::kGroups, run_files::kReference}) {
     if (fs::exists(run / log)) File::open(run / log).sync();
   }
   write_manifest(checkpoint.path, checkpoint);

@@ -29,15 +29,21 @@ struct CompletionGroup {
   std::string prompt;
   std::string reference;
   std::vector<SampledCompletion> completions;
+  std::vector<std::string> score_names;  ///< Only when read: objective.rewards at that step, which a resume may change.
 
   /// Whether all rewards are equal.
   [[nodiscard]] bool is_tied() const;
 };
 
-Json group_line(std::int64_t step, const std::vector<CompletionGroup>& groups);
+Json group_line(std::int64_t step, const std::vector<CompletionGroup>& groups,
+                const std::vector<std::string>& score_names = {});
+/// Throws Json::exception for a damaged line.
 std::vector<CompletionGroup> groups_from(const Json& line);
 
-/// Returns a step's groups. Throws InputError if the run has not sampled at that step.
+/// Removes `step` and all later steps, which a resumed run takes again. The file therefore stays sorted by step.
+void rewind_groups(const std::filesystem::path& run, std::int64_t step);
+
+/// Returns a step's groups, by binary search. Throws InputError if the run has not sampled at that step.
 std::vector<CompletionGroup> read_step_groups(const std::filesystem::path& run, std::int64_t step);
 
 }  // namespace trainyard

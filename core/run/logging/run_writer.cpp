@@ -24,11 +24,30 @@ void report_rank_failure(const fs::path& run, const RankFailure& failure) noexce
   }
 }
 
+void RunWriter::OptionalLog::append(Json line) {
+  waiting_.push_back(std::move(line));
+  flush();
+}
+
+void RunWriter::OptionalLog::flush() {
+  if (!writer_ && waiting_.empty()) return;
+  if (!writer_) writer_.emplace(file_);
+  writer_->flush();
+  while (!waiting_.empty()) {
+    // The writer keeps a line that it cannot write.
+    const Json line = std::move(waiting_.front());
+    waiting_.pop_front();
+    writer_->append(line);
+  }
+}
+
 RunWriter::RunWriter(fs::path run)
     : run_(std::move(run)),
       metrics_(run_ / run_files::kMetrics),
       samples_(run_ / run_files::kSamples),
       events_(event_writer(run_)),
+      groups_(run_ / run_files::kGroups),
+      reference_(run_ / run_files::kReference),
       stamps_(DataRecord::read(run_).stamps),
       inbox_(run_),
       tensorboard_(run_) {
@@ -62,9 +81,23 @@ void RunWriter::try_write(const std::function<void()>& write) {
 }
 
 void RunWriter::append(const MetricsRow& row, const std::vector<SampleScore>& samples) {
+  // A step that is now skipped replaces its earlier groups too.
+  if (row.skipped && !score_names_) try_write([&] { rewind_groups(run_, row.step); });
   if (row.split == Split::kTrain) try_write([&] { samples_.append(sample_line(row.step, samples, stamps_)); });
   try_write([&] { metrics_.append(to_json(row)); });
   update_tensorboard();
+}
+
+void RunWriter::append_groups(std::int64_t step, const std::vector<CompletionGroup>& groups) {
+  if (!score_names_) {
+    score_names_ = read_run_recipe(run_).objective.rewards;
+    try_write([&] { rewind_groups(run_, step); });
+  }
+  try_write([&] { groups_.append(group_line(step, groups, *score_names_)); });
+}
+
+void RunWriter::append_reference(const ReferenceValues& values) {
+  if (!values.empty()) try_write([&] { reference_.append(reference_line(values)); });
 }
 
 void RunWriter::update_tensorboard() {
@@ -82,6 +115,8 @@ void RunWriter::publish(const RunStatus& status) {
   wants_reserve_ = status.state != RunState::kPaused;
   step_ = status.step;
   unwritten_status_ = status;
+  // Every save begins with a status, and publish_checkpoint() syncs the file.
+  try_write([&] { reference_.flush(); });
   write_status_and_reply();
 }
 
@@ -102,6 +137,7 @@ void RunWriter::write_status_and_reply() {
 std::optional<ErrorInfo> RunWriter::flush() {
   if (!is_run_folder(run_)) throw FinalError("The run folder was moved or deleted while the run was live.");
   for (JsonLinesWriter* lines : {&metrics_, &samples_, &events_}) try_write([&] { lines->flush(); });
+  for (OptionalLog* log : {&groups_, &reference_}) try_write([&] { log->flush(); });
   write_status_and_reply();
   if (wants_reserve_ && !has_reserve_ && !write_error_) {
     try_write([&] {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <filesystem>
 #include <functional>
 #include <optional>
@@ -56,6 +57,20 @@ class RunWriter {
   void acknowledge(const std::string& error = {});
 
  private:
+  /// A log that only some tasks have. Its file is created with the first line, which waits if even that fails.
+  class OptionalLog {
+   public:
+    explicit OptionalLog(std::filesystem::path file) : file_(std::move(file)) {}
+
+    void append(Json line);
+    void flush();
+
+   private:
+    std::filesystem::path file_;
+    std::optional<JsonLinesWriter> writer_;
+    std::deque<Json> waiting_;
+  };
+
   void try_write(const std::function<void()>& write);
   void write_status_and_reply();
   void update_tensorboard();
@@ -64,8 +79,9 @@ class RunWriter {
   JsonLinesWriter metrics_;
   JsonLinesWriter samples_;
   JsonLinesWriter events_;
-  std::optional<JsonLinesWriter> groups_;  ///< These two are created on first use.
-  std::optional<JsonLinesWriter> reference_;
+  OptionalLog groups_;
+  OptionalLog reference_;
+  std::optional<std::vector<std::string>> score_names_;  ///< Read with the first groups.
   DataStamps stamps_;
   CommandInbox inbox_;
   TensorBoardMirror tensorboard_;
