@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <iostream>
 #include <utility>
@@ -8,16 +9,18 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/messages.h"
-#include "base/system.h"
 #include "commands.h"
 #include "describe_job.h"
 #include "hub/model_folder.h"
+#include "job/cpu_time.h"
 #include "job/job.h"
 #include "job/job_data.h"
 #include "job/refusals.h"
+#include "launch/prepare/starting_model.h"
 #include "modalities/traits.h"
 #include "plan/fit.h"
 #include "plan/generation.h"
+#include "plan/teacher_plan.h"
 #include "printing.h"
 #include "recipe/import/deepspeed.h"
 #include "recipe/settings.h"
@@ -40,25 +43,15 @@ std::int64_t largest_chunk(const Plan& plan) {
   return std::ranges::max(plan.chunks, {}, &ChunkSpec::elements).elements;
 }
 
-/// Returns a low and a high estimate of all training steps of a text model on the CPU, or null. The speeds bracket what
-/// docs/performance.md measures, and leave room for slower cores and small batches.
-Json cpu_seconds(const Job& job) {
-  const Plan& plan = job.plan;
-  if (plan.device.backend.is_gpu || !job.model.has_tokenizer() || job.model.encoder) return nullptr;
-  constexpr double kCoresThatScale = 8;
-  const bool is_native = plan.precision == Precision::kBf16 && job.hardware.cpu_has_bf16;
-  const double fast_core = is_native ? 300e9 : 70e9;
-  const double slow_core = is_native ? 75e9 : 25e9;
-  const double cores = usable_cores();
-  const auto samples = static_cast<double>(plan.steps * std::min(job.recipe.train.batch_size, job.train.size()));
-  const double tokens = samples * static_cast<double>(job.train.total_tokens()) / static_cast<double>(job.train.size());
-  const double flops = tokens * static_cast<double>(4 * plan.parameters + 2 * plan.trainable_parameters);
-  return {flops / (fast_core * cores), flops / (slow_core * std::min(cores, kCoresThatScale))};
+const char* layout_name(const Plan& teacher) {
+  constexpr std::array kNames = {"replicated", "sharded", "offloaded"};
+  return kNames.at(static_cast<std::size_t>(layout_of(teacher)));
 }
 
 Json plan_json(const Job& job) {
   const Plan& plan = job.plan;
   const MemoryEstimate memory = plan.peak();
+  const auto cpu_seconds = estimate_cpu_seconds(job);
   Json json = {{"steps", plan.steps},
                {"parameters", plan.parameters},
                {"trainable_parameters", plan.trainable_parameters},
@@ -69,11 +62,12 @@ Json plan_json(const Job& job) {
                {"recomputed_layers", plan.recomputed_layers()},
                {"link_bytes_per_step", plan.step.link_bytes},
                {"estimated_step_seconds", plan.device.backend.is_gpu ? Json(plan.step.seconds) : Json()},
-               {"estimated_cpu_seconds", cpu_seconds(job)},
+               {"estimated_cpu_seconds", cpu_seconds ? Json(*cpu_seconds) : Json()},
                {"parts",
                 {{"weights", memory.weights},
                  {"gradients", memory.gradients},
                  {"optimizer", memory.optimizer},
+                 {"teacher", memory.teacher},
                  {"activations", memory.activations},
                  {"buffers", memory.buffers},
                  {"snapshot", memory.snapshot},
@@ -95,6 +89,8 @@ Json plan_json(const Job& job) {
                                 "parallel.pipeline", "train.precision"}) {
     json[key.substr(key.find('.') + 1)] = find_setting(key).read(job.recipe);
   }
+  if (plan.teacher)
+    json["teacher"] = {{"parameters", plan.teacher->parameters}, {"layout", layout_name(*plan.teacher)}};
   json["defaults"] = Json::object();
   for (const auto& [key, reason] : job.defaults) {
     json["defaults"][key] = {{"value", find_setting(key).read(job.recipe)}, {"reason", reason}};
@@ -105,7 +101,8 @@ Json plan_json(const Job& job) {
   return json;
 }
 
-void print_step(const Plan& plan) {
+void print_step(const Job& job) {
+  const Plan& plan = job.plan;
   const bool on_gpu = plan.device.backend.is_gpu;
   if (plan.step.link_bytes > 0) {
     const std::string speed = describe_bytes(static_cast<std::int64_t>(plan.device.speeds.link));
@@ -116,6 +113,7 @@ void print_step(const Plan& plan) {
   print_row("Step time", fmt::format("about {:.{}f} s, {} in total; estimated from the GPU's specifications",
                                      std::max(plan.step.seconds, 0.01), plan.step.seconds < 1 ? 2 : 1,
                                      describe_duration(plan.step.seconds * static_cast<double>(plan.steps))));
+  if (job.recipe.task == Task::kGrpo) print_row("", "if every completion runs to objective.max_new_tokens");
 }
 
 void print_plan(const Job& job) {
@@ -124,6 +122,12 @@ void print_plan(const Job& job) {
   const Plan& plan = job.plan;
   print_row("Model", fmt::format("{}: {} parameters, {} trainable", value("model.source"), count(plan.parameters),
                                  count(plan.trainable_parameters)));
+  if (plan.teacher) {
+    const bool is_plain = plan.sharding.ranks == 1 && !plan.teacher->sharding.weights;
+    print_row("Teacher",
+              fmt::format("{}: {} parameters, {}", value("objective.teacher"), count(plan.teacher->parameters),
+                          is_plain ? "frozen" : fmt::format("frozen and {}", layout_name(*plan.teacher))));
+  }
   print_row("Data", job.train.summary());
   for (const std::string& source : describe_sources(job)) print_row("", source);
   if (job.validation) print_row("Validation", fmt::format("{} samples", job.validation->size()));
@@ -144,12 +148,13 @@ void print_plan(const Job& job) {
                               traits_of(job.recipe.task).unit_plural, layers == 0 ? "no" : std::to_string(layers),
                               layers > 1 ? "s" : ""));
   }
-  print_step(plan);
+  print_step(job);
   const MemoryEstimate memory = plan.peak();
   print_row("Memory",
-            fmt::format("about {} per rank: weights {}, gradients {}, optimizer {}, activations {}, buffers {}",
+            fmt::format("about {} per rank: weights {}, gradients {}, optimizer {}, {}activations {}, buffers {}",
                         describe_bytes(memory.total()), describe_bytes(memory.weights),
                         describe_bytes(memory.gradients), describe_bytes(memory.optimizer),
+                        plan.teacher ? fmt::format("teacher {}, ", describe_bytes(memory.teacher)) : "",
                         describe_bytes(memory.activations), describe_bytes(memory.buffers)));
   if (!plan.device.backend.is_gpu) {
     print_row("", fmt::format("checkpoint copy {}, overhead {}; {} available per rank", describe_bytes(memory.snapshot),
@@ -162,9 +167,11 @@ void print_plan(const Job& job) {
     print_row("Generation", fmt::format("{} sequence{} at once per rank, with a KV cache of {} between steps",
                                         sequences, sequences > 1 ? "s" : "", describe_bytes(kv_cache_bytes(plan))));
   }
-  if (plan.placement != Placement::kDevice) {
-    print_row("Host", fmt::format("{} more per rank, with placement {}", describe_bytes(plan.host_bytes()),
-                                  value("parallel.placement")));
+  if (plan.placement != Placement::kDevice || plan.host_bytes() > 0) {
+    print_row("Host",
+              fmt::format("{} more per rank, {}", describe_bytes(plan.host_bytes()),
+                          plan.placement == Placement::kDevice ? "for the teacher"
+                                                               : "with placement " + value("parallel.placement")));
   }
   print_row("Chunks", fmt::format("{} flat parameter buffers, the largest with {} elements", plan.chunks.size(),
                                   count(largest_chunk(plan))));
@@ -211,8 +218,9 @@ void print_fit(const Fit& fit) {
 Job describe_job(const Arguments& arguments) {
   if (arguments.offline) ::setenv("HF_HUB_OFFLINE", "1", 1);
   ProgressLine line;
-  const Recipe recipe = read_recipe(arguments.subject, arguments.overrides);
-  Job job = prepare_job(recipe, ModelSource::open(recipe.model, line.sink()), line.sink());
+  Recipe recipe = read_recipe(arguments.subject, arguments.overrides);
+  const StartingModel start(recipe, line.sink());
+  Job job = prepare_job(recipe, start.source(), line.sink());
   for (const std::string& notice : job.notices) line.notice(notice);
   return job;
 }
@@ -235,11 +243,14 @@ void check(const Arguments& arguments) {
   }
   if (arguments.plan_only) return;
   if (!fit) require_fit(job);
+  // Another run's weights are exported only at the launch.
+  if (!job.model.parent.empty()) return;
   // Check the weights last, so that a folder with only a config.json still gets its plan. Do not download them.
   const auto is_local = [](const std::string& weights) {
     return is_preset(weights) || std::filesystem::exists(weights);
   };
   if (!is_local(job.model.weights) || (job.model.encoder && !is_local(job.model.encoder->weights))) return;
+  if (job.teacher && !is_local(job.teacher->weights)) job.teacher.reset();
   for (const std::string& notice : fetch_weights(job, {})) print_notice(notice);
 }
 

@@ -10,10 +10,12 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/hash.h"
+#include "evaluation/inputs/eval_rows.h"
 #include "evaluation/inputs/run_needs.h"
 #include "job/defaults.h"
 #include "job/job_data.h"
 #include "job/model_hardware.h"
+#include "job/teacher_source.h"
 #include "job/untrained_tokens.h"
 #include "modalities/text/prompts.h"
 #include "modalities/traits.h"
@@ -101,7 +103,10 @@ ModelSpec model_for(const Recipe& changed, const Job& job) {
 }
 
 Workload workload_of(const Job& job) {
-  Workload workload = Workload::of(job.train, job.recipe);
+  const Dataset* validation = job.validation ? &*job.validation : nullptr;
+  const std::int64_t context = job.model.has_tokenizer() ? job.model.spec.decoder().max_positions : 0;
+  Workload workload = Workload::of(job.train, validation, job.recipe, context);
+  if (job.teacher) workload.teacher = std::make_shared<const ModelSpec>(job.teacher->spec);
   const GenerateSettings& generate = job.recipe.generate;
   GenerationLoad& load = workload.generation;
   load = {std::ssize(generate.prompts), 0, generate.max_new_tokens};
@@ -113,8 +118,8 @@ Workload workload_of(const Job& job) {
     load = {std::min(generate.clips, job.validation->size()), job.validation->longest(), generate.max_new_tokens};
   }
   const EvalSettings& eval = job.recipe.eval;
-  load = with_evaluation(load, job.recipe, job.validation ? &*job.validation : nullptr,
-                         eval.verdict || !eval.scorers.empty() ? eval.rows : 0,
+  load = with_evaluation(load, job.recipe, validation,
+                         eval.verdict || !validation_scorers(job.recipe).empty() ? eval.rows : 0,
                          eval.verdict ? load_general_prompts(job.recipe, job.model) : std::vector<GeneralPrompt>());
   return workload;
 }
@@ -126,7 +131,7 @@ Planner planner_for(const Job& job, const Workload& workload) {
   };
 }
 
-/// Plans the run, choosing ZeRO stage and pipeline stages where the recipe says `auto`.
+/// Plans the run, choosing ZeRO stage, pipeline stages and GRPO's decoding batch where the recipe says `auto`.
 void plan_job(Job& job) {
   const Recipe recipe = job.recipe;
   const Workload workload = workload_of(job);
@@ -137,6 +142,11 @@ void plan_job(Job& job) {
   if (!recipe.parallel.pipeline) job.chosen_keys.emplace_back("parallel.pipeline");
   job.recipe.parallel.zero = job.plan.zero;
   job.recipe.parallel.pipeline = std::ssize(job.plan.stages);
+  if (recipe.task == Task::kGrpo && !recipe.objective.decode_batch_size) {
+    // It depends on free memory, and another size would round differently and so sample other tokens.
+    job.chosen_keys.emplace_back("objective.decode_batch_size");
+    job.recipe.objective.decode_batch_size = job.plan.generation.sequences;
+  }
   job.memory_error = explain_memory_shortage(recipe, job.plan, job.hardware, planner);
   job.snapshot_bytes = job.plan.snapshot_bytes;
 }
@@ -155,9 +165,10 @@ std::string audio_fingerprint(const Recipe& recipe, const ModelSource& model, co
 }
 
 /// Fingerprints a LoRA adapter that a speech run loads but does not train.
-std::string frozen_lora_fingerprint(const ModelSpec& spec, const ProgressSink& progress) {
+std::string frozen_lora_fingerprint(const ModelSource& model, const ProgressSink& progress) {
+  const ModelSpec& spec = model.spec;
   if (!spec.lora || spec.tensors[spec.adapters().front().a].trained) return "";
-  const PeftAdapter adapter(spec.lora->adapter, progress);
+  const PeftAdapter adapter(model.adapter, progress);
   Hasher hasher;
   for (const StoredTensor& tensor : adapter.files().tensors()) hasher.add(first_bytes(adapter.files(), tensor));
   return " lora " + hasher.digest();
@@ -169,40 +180,49 @@ std::vector<std::string> fetch_weights(Job& job, const ProgressSink& progress) {
   ModelSource& model = job.model;
   if (model.encoder) model.encoder->weights = AudioWeights(*model.encoder, model.spec, progress).location();
   if (!is_preset(model.weights)) {
-    const bool was_downloaded = !has_weight_files(model.weights);
+    const bool are_new = !has_weight_files(model.weights) || !model.parent.empty();
     const BaseWeights base(model, progress);
     model.weights = base.folder();
     if (model.spec.lora) model.base_samples = sample_weights(base.files(), model.spec);
-    // The plan was made before the weights were available.
-    if (was_downloaded && adapt_untrained_tokens(job)) {
+    // The plan was made before the weights were downloaded, or exported from another run.
+    if (are_new && adapt_untrained_tokens(job)) {
       for (const std::string& key : std::exchange(job.chosen_keys, {})) set_setting(job.recipe, key, "auto", {});
       plan_job(job);
       require_fit(job);
     }
   }
+  fetch_teacher(job, progress);
   return check_adapter_base(job.recipe, model, progress);
 }
 
 std::string frozen_fingerprint(const Recipe& recipe, const ModelSource& model, const ProgressSink& progress) {
   const std::string main = model.spec.has_frozen(ModelPart::kMain) ? main_fingerprint(recipe, model, progress) : "";
   return main + (recipe.model.quantize == Quantization::kNf4 ? " as nf4" : "") +
-         frozen_lora_fingerprint(model.spec, progress) + audio_fingerprint(recipe, model, progress);
+         frozen_lora_fingerprint(model, progress) + audio_fingerprint(recipe, model, progress);
 }
 
 std::string base_fingerprint(const Recipe& recipe, const ModelSource& model, const ProgressSink& progress) {
   return main_fingerprint(recipe, model, progress) + audio_fingerprint(recipe, model, progress);
 }
 
-Job prepare_job(Recipe recipe, ModelSource model, const ProgressSink& progress, const Hardware& hardware) {
+Job prepare_job(Recipe recipe, ModelSource model, const ProgressSink& progress, const Hardware& hardware,
+                std::optional<ModelSource> teacher) {
+  if (!teacher) teacher = open_teacher(recipe, model, progress);
   std::vector<std::string> notices = model.notices;
-  std::ranges::move(resolve_for_model(recipe, model.spec, hardware), std::back_inserter(notices));
+  std::ranges::move(resolve_for_model(recipe, model.spec, hardware, teacher ? &teacher->spec : nullptr),
+                    std::back_inserter(notices));
   if (!recipe.deepspeed.empty()) {
     std::ranges::move(finalize_deepspeed(recipe, read_deepspeed_config(recipe.deepspeed)), std::back_inserter(notices));
   }
   recipe.model.lora = model.spec.lora;  // Includes what a loaded adapter supplied, so that the run stores it.
-  Job job{.recipe = recipe, .hardware = hardware, .model = std::move(model), .notices = std::move(notices)};
+  Job job{.recipe = recipe,
+          .hardware = hardware,
+          .model = std::move(model),
+          .teacher = std::move(teacher),
+          .notices = std::move(notices)};
   choose_data_defaults(job, progress);
   load_job_data(job, progress);
+  check_teacher(job);
   check_eval_settings(job.recipe, job.validation);
   choose_training_defaults(job);
 

@@ -33,15 +33,15 @@ struct Job {
 };
 
 /// Loads the data, chooses defaults and plans the run. Throws InputError for anything that would stop it, except
-/// missing weights and lack of memory.
+/// missing weights and lack of memory. Without `teacher`, which is a run's copy, it opens objective.teacher.
 Job prepare_job(Recipe recipe, ModelSource model, const ProgressSink& progress,
-                const Hardware& hardware = Hardware::detect());
+                const Hardware& hardware = Hardware::detect(), std::optional<ModelSource> teacher = std::nullopt);
 
 /// Throws InputError if the plan does not fit in memory.
 void require_fit(const Job& job);
 
-/// Downloads the weights if necessary, checks their names and shapes, and points the model at their folder. Returns
-/// notices about the weights.
+/// Downloads the weights if necessary, checks their names and shapes, and points the model and the teacher at their
+/// folders. Returns notices about the weights.
 std::vector<std::string> fetch_weights(Job& job, const ProgressSink& progress);
 
 /// Returns a fingerprint of the weights that a new run starts from.

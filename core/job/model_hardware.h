@@ -8,7 +8,9 @@
 
 namespace trainyard {
 
-/// resolve_for_hardware(), except that `train.precision: auto` is fp32 instead of fp16 for a family that overflows it.
-std::vector<std::string> resolve_for_model(Recipe& recipe, const ModelSpec& model, const Hardware& hardware);
+/// resolve_for_hardware(), except that `train.precision: auto` is fp32 instead of fp16 if the family of the model or
+/// of its teacher overflows it.
+std::vector<std::string> resolve_for_model(Recipe& recipe, const ModelSpec& model, const Hardware& hardware,
+                                           const ModelSpec* teacher = nullptr);
 
 }  // namespace trainyard

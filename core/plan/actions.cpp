@@ -174,9 +174,9 @@ DecodingActions decoding_actions(const Plan& plan, const OffloadPlan& offload_pl
     all_bytes += plan.chunks[action.target].weight_bytes();
   }
   const std::int64_t passing_bytes = peak_gathered_bytes(actions.pass, plan);
-  const std::int64_t room = offload_plan.budget
-                                ? offload_plan.cache_bytes
-                                : passing_bytes + working_bytes - generation_memory(plan, offload_plan.stage).total();
+  const std::int64_t left = passing_bytes + working_bytes - generation_memory(plan, offload_plan.stage).total();
+  const std::int64_t room =
+      offload_plan.budget ? offload_plan.cache_bytes : std::max(left, plan.generation.gathered_bytes);
   // Unless all stay, the others need room to pass through.
   actions.gathered_bytes = all_bytes <= room ? 0 : passing_bytes;
   std::set<std::size_t> kept;
@@ -190,6 +190,11 @@ DecodingActions decoding_actions(const Plan& plan, const OffloadPlan& offload_pl
   std::erase_if(actions.pass,
                 [&](const Action& action) { return is_on_chunk(action.kind) && kept.contains(action.target); });
   return actions;
+}
+
+std::int64_t forward_gathered_bytes(const Plan& plan, const OffloadPlan& offload_plan) {
+  // The second micro-batch's first weights are gathered during the first one's last block.
+  return peak_gathered_bytes(inference_actions(plan, offload_plan, 2), plan);
 }
 
 std::int64_t largest_reduction(const Plan& plan) {

@@ -68,8 +68,11 @@ struct DecodingActions {
 };
 
 /// Keeps as many chunks gathered as fit in the offload plan's budget or, without one, in what generation leaves of a
-/// training step's `working_bytes`.
+/// training step's `working_bytes` or in GenerationLimits::gathered_bytes.
 DecodingActions decoding_actions(const Plan& plan, const OffloadPlan& offload_plan, std::int64_t working_bytes);
+
+/// Returns the most bytes of gathered weights that a forward pass holds at once.
+std::int64_t forward_gathered_bytes(const Plan& plan, const OffloadPlan& offload_plan);
 
 /// Returns the max bytes of gradients whose reduction starts after a single block's backward pass.
 std::int64_t largest_reduction(const Plan& plan);

@@ -24,6 +24,7 @@ const std::vector<FitChange>& all_changes() {
   static const std::vector<FitChange> kChanges = {
       {"train.micro_batch_size", "auto", "Uses fewer samples per micro-batch."},
       {"train.micro_batch_tokens", "auto", "Uses fewer tokens per micro-batch."},
+      {"objective.decode_batch_size", "auto", "Samples fewer completions at once."},
       {"parallel.zero", "1", "Shards the optimizer state across the ranks."},
       {"parallel.zero", "2", "Shards the gradients and the optimizer state across the ranks."},
       {"parallel.zero", "3", "Shards the weights too, and all-gathers them for each pass."},
@@ -174,7 +175,12 @@ std::optional<std::string> explain_memory_shortage(const Recipe& recipe, const P
         "waits for them.";
   const std::optional<Fit> fit = find_fit(recipe, hardware, planner);
   if (!fit && fits_when_idle) return text;
-  if (!fit) return text + " No setting makes it fit. It needs more memory, or a smaller model or data.max_length.";
+  if (!fit) {
+    const char* also = recipe.task == Task::kGrpo ? ", objective.max_new_tokens" : "";
+    return text +
+           fmt::format(" No setting makes it fit. It needs more memory, or a smaller model{} or data.max_length.",
+                       plan.teacher ? ", teacher" : also);
+  }
   text += " It would fit with";
   for (const FitChange& change : fit->changes) text += fmt::format(" {}={}", change.key, change.value);
   return text + ".";

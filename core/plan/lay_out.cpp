@@ -1,6 +1,7 @@
 #include "plan/lay_out.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace trainyard {
 
@@ -20,6 +21,16 @@ void lay_out(Plan& plan, const ParallelSettings& parallel) {
       if (std::ranges::count(used, chunk_of[group.front()]) == 0) used.push_back(chunk_of[group.front()]);
     }
   }
+}
+
+Plan lay_out_frozen(ModelSpec model, Precision precision, const RankDevice& device, const ParallelSettings& parallel) {
+  Plan plan{.model = std::move(model),
+            .precision = precision,
+            .device = device,
+            .sharding = {.ranks = parallel.ranks.value_or(1) / parallel.stages()}};
+  for (TensorSpec& tensor : plan.model.tensors) tensor.trained = false;
+  lay_out(plan, parallel);
+  return plan;
 }
 
 }  // namespace trainyard

@@ -2,12 +2,16 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 #include <numeric>
+#include <utility>
 
 #include "plan/actions.h"
 #include "plan/device_choice.h"
 #include "plan/memory.h"
+#include "plan/rollout_limits.h"
 #include "plan/step_time.h"
+#include "plan/teacher_plan.h"
 #include "recipe/recipe.h"
 
 namespace trainyard {
@@ -44,7 +48,8 @@ std::vector<std::int64_t> token_budgets(const Plan& plan, const Recipe& recipe, 
     // More micro-batches make the pipeline bubble a smaller part of the step.
     constexpr std::int64_t kMicroBatchesPerStage = 2;
     const std::int64_t parts = kMicroBatchesPerStage * std::ssize(plan.stages) * plan.sharding.ranks;
-    const std::int64_t max_tokens = (recipe.train.batch_size * workload.mean_sample() + parts - 1) / parts;
+    const std::int64_t max_tokens =
+        (recipe.train.batch_size * workload.group_size * workload.mean_sample() + parts - 1) / parts;
     for (std::int64_t& tokens : budgets) tokens = std::min(tokens, max_tokens);
   }
   budgets.erase(std::ranges::unique(budgets).begin(), budgets.end());
@@ -62,8 +67,8 @@ std::vector<MicroBatches> micro_batch_choices(const Plan& plan, const Recipe& re
   std::vector<MicroBatches> choices;
   for (const std::int64_t tokens : token_budgets(plan, recipe, workload)) {
     // Assumes the worst case for the budget, so that the estimate also holds for steps that the planner has not seen.
-    const std::int64_t rows = std::max(tokens, workload.longest_sample());
-    const Load full{rows, rows, audio != nullptr ? rows * audio->stack : 0, rows / workload.mean_sample()};
+    Load full = workload.full_load(tokens);
+    if (audio != nullptr) full.frames = full.rows * audio->stack;
     choices.push_back({{.ranks = plan.sharding.ranks, .tokens = tokens}, std::vector(plan.stages.size() + 1, full)});
   }
   return choices;
@@ -86,6 +91,7 @@ class LayoutSearch {
     // On the CPU, collectives use the same cores as compute, so overlap would only cost memory.
     plan_.reducing_bytes = plan_.device.backend.is_gpu ? largest_reduction(plan_) : 0;
     drop_zero_stages_exceeding_host();
+    if (plan_.teacher) make_room_beside_teacher();
     const Candidate smallest = find_smallest();
     if (peak_of(smallest) > plan_.device.bytes || exceeds_given_budget()) plan_.reducing_bytes = 0;
     apply(peak_of(smallest) > plan_.device.target_bytes() ? smallest : find_fastest(smallest));
@@ -97,9 +103,33 @@ class LayoutSearch {
     std::vector<std::int64_t> fitting = zero_stages_;
     std::erase_if(fitting, [&](std::int64_t zero) {
       apply({zero, &micro_batches_.front()});
-      return resident_bytes(plan_, make_offload_plan(plan_, 0, 0)).host > plan_.device.host_bytes;
+      return resident_bytes(plan_, make_offload_plan(plan_, 0, 0)).host + teacher_bytes(plan_, 0).host >
+             plan_.device.host_bytes;
     });
     if (!fitting.empty()) zero_stages_ = fitting;
+  }
+
+  /// Shards the teacher, and then offloads it, if no layout fits otherwise and that saves memory.
+  void make_room_beside_teacher() {
+    std::int64_t peak = peak_of(find_smallest());
+    for (const TeacherLayout layout : {TeacherLayout::kSharded, TeacherLayout::kOffloaded}) {
+      if (peak <= plan_.device.target_bytes()) return;
+      if (layout == TeacherLayout::kOffloaded && !plan_.device.backend.is_gpu) return;
+      const TeacherLayout before = std::exchange(min_teacher_layout_, layout);
+      const std::int64_t now = peak_of(find_smallest());
+      if (now >= peak) min_teacher_layout_ = before;
+      peak = std::min(peak, now);
+    }
+  }
+
+  [[nodiscard]] double seconds_of(const Candidate& candidate) {
+    apply(candidate);
+    const GenerationLimits narrow = plan_.generation;
+    if (workload_.rollouts.prompts > 0) widen_for_rollouts(plan_, recipe_, workload_);
+    plan_.memory = plan_memory(plan_, recipe_.parallel, candidate.micro_batches->heaviest);
+    const double seconds = estimate_step(plan_, workload_).seconds;
+    plan_.generation = narrow;
+    return seconds;
   }
 
   [[nodiscard]] Candidate find_smallest() {
@@ -117,9 +147,7 @@ class LayoutSearch {
         const std::optional<Candidate> candidate = with_min_recomputation({zero, &micro_batches, max_recomputed_});
         if (!candidate) continue;
         if (!plan_.device.backend.is_gpu) return *candidate;
-        apply(*candidate);
-        plan_.memory = plan_memory(plan_, recipe_.parallel, micro_batches.heaviest);
-        if (const double seconds = estimate_step(plan_, workload_).seconds; seconds < kClearlyFaster * shortest) {
+        if (const double seconds = seconds_of(*candidate); seconds < kClearlyFaster * shortest) {
           shortest = seconds;
           fastest = *candidate;
         }
@@ -166,6 +194,11 @@ class LayoutSearch {
     plan_.zero = candidate.zero;
     plan_.sharding = Sharding::for_stage(candidate.zero, plan_.sharding.ranks, plan_.placement);
     plan_.packing = candidate.micro_batches->limits;
+    if (plan_.teacher) {
+      const TeacherLayout layout = std::max(layout_like(plan_), min_teacher_layout_);
+      if (!teachers_.contains(layout)) teachers_[layout] = with_layout(*plan_.teacher, layout);
+      plan_.teacher = teachers_[layout];
+    }
     // Recomputes a stage's first layers, since the later ones have freed their activations by then.
     const std::size_t head = plan_.costs.size() - 1;
     plan_.recomputed.assign(plan_.costs.size(), false);
@@ -185,6 +218,8 @@ class LayoutSearch {
   std::vector<MicroBatches> micro_batches_;
   std::int64_t min_recomputed_;
   std::int64_t max_recomputed_;
+  TeacherLayout min_teacher_layout_ = TeacherLayout::kReplicated;
+  std::map<TeacherLayout, std::shared_ptr<const Plan>> teachers_;
 };
 
 }  // namespace
@@ -201,8 +236,8 @@ Plan make_fastest_plan(const Recipe& recipe, const ModelSpec& model, const Workl
     return plan.peak().total() <= plan.device.bytes ? plan.step.seconds : std::numeric_limits<double>::infinity();
   };
   Plan fastest = make_plan(recipe, model, workload, rank_device_for(recipe, hardware));
-  const std::int64_t max_stages =
-      recipe.parallel.pipeline ? 1 : std::min(*recipe.parallel.ranks, std::ssize(model.blocks));
+  std::int64_t max_stages = recipe.parallel.pipeline ? 1 : std::min(*recipe.parallel.ranks, std::ssize(model.blocks));
+  if (workload.teacher) max_stages = std::min(max_stages, std::ssize(workload.teacher->blocks));
   for (std::int64_t stages = 2; stages <= max_stages; ++stages) {
     if (*recipe.parallel.ranks % stages != 0) continue;
     Recipe pipelined = recipe;

@@ -6,19 +6,22 @@
 
 #include "plan/actions.h"
 #include "plan/generation.h"
+#include "plan/teacher_plan.h"
 
 namespace trainyard {
 namespace {
 
 using enum ActionKind;
 
-std::int64_t logits_bytes(const Plan& plan, std::int64_t loss_rows) {
-  if (loss_rows == 0) return 0;
+std::int64_t logits_bytes(const Plan& plan, const Load& load) {
+  if (load.loss_rows == 0) return 0;
+  const Backend& backend = plan.device.backend;
   const std::int64_t width = plan.costs.back().output_elements();
-  const std::int64_t max_rows = plan.device.backend.logits_rows(width);
-  const std::int64_t parts = (loss_rows + max_rows - 1) / max_rows;
-  const std::int64_t bytes = element_bytes(plan.device.backend.has_fp32_logits ? Precision::kFp32 : plan.precision);
-  return (loss_rows + parts - 1) / parts * width * bytes;
+  const std::int64_t max_rows = plan.teacher ? backend.divergence_rows(width) : backend.logits_rows(width);
+  const std::int64_t parts = (load.loss_rows + max_rows - 1) / max_rows;
+  const std::int64_t rows = load.is_bound ? std::min(load.loss_rows, max_rows) : (load.loss_rows + parts - 1) / parts;
+  if (plan.teacher) return rows * width * Backend::kDivergenceCopies * element_bytes(Precision::kFp32);
+  return rows * width * element_bytes(backend.has_fp32_logits ? Precision::kFp32 : plan.precision);
 }
 
 /// How an action changes the bytes of live activations.
@@ -51,7 +54,7 @@ Effect effect_of(const Action& action, const Plan& plan, Load load) {
       return {message + scratch, -kept - output, cost.weight_copy_bytes};
     case kLoss:
       return {load.loss_rows * (cost.saved_bytes + cost.scratch_bytes), 0,
-              cost.weight_copy_bytes + logits_bytes(plan, load.loss_rows)};
+              cost.weight_copy_bytes + logits_bytes(plan, load)};
     case kReceiveOutput:
       return {message, message};
     case kSendGradient:
@@ -61,9 +64,64 @@ Effect effect_of(const Action& action, const Plan& plan, Load load) {
   }
 }
 
+/// Returns what persists between steps, with the teacher's weights.
+MemoryEstimate all_resident_bytes(const Plan& plan, const OffloadPlan& offload_plan) {
+  MemoryEstimate resident = resident_bytes(plan, offload_plan);
+  const MemoryEstimate teacher = teacher_bytes(plan, offload_plan.stage);
+  resident.teacher = teacher.teacher;
+  resident.host += teacher.host;
+  return resident;
+}
+
+/// Returns the peak of a stage's forward pass without gradients, up to the head's hidden states. A block holds its
+/// input, its output and at most what training would keep.
+Effect forward_peak(const Plan& plan, std::size_t stage, const Load& load) {
+  Effect peak;
+  for (std::size_t block = plan.stages[stage].first; block < plan.stages[stage].end; ++block) {
+    const BlockCost& cost = plan.costs[block];
+    const std::int64_t input = block == 0 ? 0 : plan.costs[block - 1].output_elements();
+    const bool is_head = block + 1 == plan.costs.size();
+    const std::int64_t elements = load.rows * (input + (is_head ? 0 : cost.output_elements()));
+    const std::int64_t inside = (is_head ? load.loss_rows : load.rows) * (cost.saved_bytes + cost.scratch_bytes);
+    peak.while_running = std::max(peak.while_running, elements * element_bytes(plan.precision) + inside);
+    peak.buffers = std::max(peak.buffers, cost.weight_copy_bytes);
+  }
+  return peak;
+}
+
+/// The teacher goes over all of a step, or of a validation chunk, before the student does.
+void add_teacher_passes(MemoryForecast& forecast, const Plan& plan, const OffloadPlan& offload_plan, const Load& load) {
+  const std::size_t stage = offload_plan.stage;
+  const MemoryEstimate resident = all_resident_bytes(plan, offload_plan);
+  const auto add = [&](const Effect& pass, const Load& share, std::int64_t gathered_bytes) {
+    MemoryEstimate now = resident;
+    now.activations = pass.while_running + teacher_hidden_bytes(plan, stage, share);
+    now.buffers = pass.buffers + gathered_bytes;
+    if (now.total() > forecast.peak.total()) forecast.peak = now;
+    forecast.working_bytes = std::max(forecast.working_bytes, now.activations + pass.buffers);
+  };
+  // The teacher's gathered weights are outside the student's budget.
+  const std::int64_t teachers = forward_gathered_bytes(*plan.teacher, make_offload_plan(*plan.teacher, stage, 0));
+  const auto add_teacher = [&](const Load& micro_batch, const Load& share) {
+    Effect pass = forward_peak(*plan.teacher, stage, micro_batch);
+    pass.buffers += teachers;
+    add(pass, share, 0);
+  };
+  add_teacher(load, plan.step_share);
+
+  const Load& chunk = plan.validation_share;
+  if (chunk.rows == 0) return;
+  const std::int64_t rows = std::min(std::max(load.rows, plan.packing.tokens), chunk.rows);
+  const Load full{.rows = rows, .loss_rows = std::min(rows, chunk.loss_rows), .is_bound = true};
+  add_teacher(full, chunk);
+  const std::int64_t students = forward_gathered_bytes(plan, offload_plan);
+  add(forward_peak(plan, stage, full), chunk, students);
+  if (stage + 1 == plan.stages.size()) add(effect_of({kLoss, plan.costs.size() - 1}, plan, full), chunk, students);
+}
+
 MemoryEstimate peak_of_generation(const Plan& plan, const OffloadPlan& offload_plan, std::int64_t working_bytes) {
   const GenerationMemory generation = generation_memory(plan, offload_plan.stage);
-  MemoryEstimate peak = resident_bytes(plan, offload_plan);
+  MemoryEstimate peak = all_resident_bytes(plan, offload_plan);
   peak.activations = generation.activations;
   peak.buffers =
       generation.kv_cache + generation.buffers + decoding_actions(plan, offload_plan, working_bytes).gathered_bytes;
@@ -80,11 +138,17 @@ std::int64_t runtime_bytes(const Plan& plan) {
   constexpr std::int64_t kLibraries = 420'000'000;
   constexpr std::int64_t kTokenizerEntry = 400;
   const bool reads_text = std::holds_alternative<DecoderSpec>(plan.model.net);
-  return kLibraries + plan.held_data_bytes + (reads_text ? kTokenizerEntry * plan.model.decoder().vocab_size : 0);
+  const std::int64_t entries = reads_text ? (plan.teacher ? 2 : 1) * plan.model.decoder().vocab_size : 0;
+  return kLibraries + plan.held_data_bytes + kTokenizerEntry * entries;
+}
+
+std::int64_t with_overhead(std::int64_t working_bytes, const Plan& plan) {
+  return working_bytes + (plan.device.backend.is_gpu ? 0 : runtime_bytes(plan) + fragmentation(working_bytes));
 }
 
 MemoryForecast estimate_memory(const Plan& plan, const OffloadPlan& offload_plan, const std::vector<Load>& loads) {
-  const MemoryEstimate resident = resident_bytes(plan, offload_plan);
+  const MemoryEstimate resident = all_resident_bytes(plan, offload_plan);
+  const std::int64_t taught = teacher_hidden_bytes(plan, offload_plan.stage, plan.step_share);
   MemoryForecast forecast{resident};
   InFlight chunks;
   std::vector<std::int64_t> held(loads.size());
@@ -92,12 +156,13 @@ MemoryForecast estimate_memory(const Plan& plan, const OffloadPlan& offload_plan
     chunks.update(action, plan);
     const Effect effect = is_on_chunk(action.kind) ? Effect() : effect_of(action, plan, loads[action.micro_batch]);
     MemoryEstimate now = resident;
-    now.activations = std::reduce(held.begin(), held.end()) + effect.while_running;
+    now.activations = std::reduce(held.begin(), held.end()) + taught + effect.while_running;
     now.buffers = chunks.total() + effect.buffers;
     if (now.total() > forecast.peak.total()) forecast.peak = now;
     forecast.working_bytes = std::max(forecast.working_bytes, now.activations + effect.buffers);
     held[action.micro_batch] += effect.afterwards;
   }
+  if (plan.teacher) add_teacher_passes(forecast, plan, offload_plan, std::ranges::max(loads, {}, &Load::rows));
   if (plan.generation.sequences > 0) {
     const MemoryEstimate generating = peak_of_generation(plan, offload_plan, forecast.working_bytes);
     if (generating.total() > forecast.peak.total()) forecast.peak = generating;
@@ -146,8 +211,8 @@ std::int64_t chunk_budget(std::int64_t working_bytes, const Plan& plan, std::siz
   if (plan.placement == Placement::kConst && parallel.device_budget) return *parallel.device_budget;
   working_bytes = std::max(working_bytes, generation_memory(plan, stage).total());
   const std::int64_t ceiling = parallel.device_budget.value_or(std::numeric_limits<std::int64_t>::max());
-  const std::int64_t overhead = plan.device.backend.is_gpu ? 0 : runtime_bytes(plan) + fragmentation(working_bytes);
-  const std::int64_t room = plan.device.target_bytes() - working_bytes - overhead;
+  const std::int64_t room =
+      plan.device.target_bytes() - teacher_bytes(plan, stage).teacher - with_overhead(working_bytes, plan);
   return std::max(min_budget(plan, stage), std::min(room, ceiling));
 }
 

@@ -29,6 +29,9 @@ std::int64_t chunk_budget(std::int64_t working_bytes, const Plan& plan, std::siz
 /// Returns a rank's host memory other than tensors: libraries, tokenizer and data.
 std::int64_t runtime_bytes(const Plan& plan);
 
+/// Returns what a process needs besides its chunks and its teacher's when its other tensors take `working_bytes`.
+std::int64_t with_overhead(std::int64_t working_bytes, const Plan& plan);
+
 /// Enables snapshots for background checkpointing if the host has enough memory. The final save needs no snapshot,
 /// since no step waits for it.
 void plan_snapshots(Plan& plan, bool saves_before_end);

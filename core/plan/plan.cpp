@@ -12,7 +12,9 @@
 #include "plan/layout_search.h"
 #include "plan/memory.h"
 #include "plan/offload.h"
+#include "plan/rollout_limits.h"
 #include "plan/step_time.h"
+#include "plan/teacher_plan.h"
 #include "recipe/recipe.h"
 
 namespace trainyard {
@@ -28,6 +30,21 @@ void add_deterministic_scratch(Plan& plan, const Workload& workload) {
     const std::int64_t elements = workload.longest_sample() * cost.attention_head_dim;
     cost.attention_fixed_bytes += plan.device.multiprocessors * elements * element_bytes(Precision::kFp32);
   }
+}
+
+/// Where sequences share the rows of a prefix, attention works on a copy of all tokens, and its output projection saves
+/// the rows. Sharing makes everything else smaller, so the estimate is an upper bound.
+void add_shared_prefix_copies(Plan& plan) {
+  for (BlockCost& cost : plan.costs) cost.saved_bytes += cost.query_size * element_bytes(plan.precision);
+}
+
+void add_teacher(Plan& plan, const Recipe& recipe, const Workload& workload) {
+  plan.teacher = make_teacher_plan(plan, *workload.teacher, recipe.parallel);
+  const PackingLimits limits{plan.sharding.ranks, recipe.train.micro_batch_size.value_or(0)};
+  for (const std::vector<Load>& step : workload.first_steps) {
+    plan.step_share = std::ranges::max(plan.step_share, largest_share(step, limits), {}, &Load::loss_rows);
+  }
+  plan.validation_share = largest_share(workload.validation_chunk, limits);
 }
 
 /// The minimum assumes no overlap of reductions, which a tight budget disables.
@@ -111,14 +128,20 @@ Plan make_plan(const Recipe& recipe, const ModelSpec& model, const Workload& wor
   plan.checkpoint_bytes = plan.trainable_parameters * element_bytes(Precision::kFp32) * (1 + plan.moments);
 
   if (recipe.train.deterministic) add_deterministic_scratch(plan, workload);
+  if (!is_supervised(recipe.task)) add_shared_prefix_copies(plan);
+  if (workload.teacher) add_teacher(plan, recipe, workload);
   // The layout must leave room to generate one sequence.
-  plan.generation = generation_limits(plan, workload.generation, 1);
+  const bool has_rollouts = workload.rollouts.prompts > 0;
+  plan.generation = has_rollouts ? rollout_limits(plan, workload, 1) : generation_limits(plan, workload.generation, 1);
   choose_layout(plan, recipe, workload);
   const std::vector<Load> loads = workload.heaviest_loads(plan.packing, plan.stages.size());
   plan.heaviest_micro_batch = loads.front().rows;
+  if (has_rollouts) widen_for_rollouts(plan, recipe, workload);
   plan.memory = plan_memory(plan, parallel, loads);
-  widen_generation(plan, workload.generation);
-  if (plan.generation.sequences > 1) plan.memory = plan_memory(plan, parallel, loads);
+  if (!has_rollouts) {
+    widen_generation(plan, workload.generation);
+    if (plan.generation.sequences > 1) plan.memory = plan_memory(plan, parallel, loads);
+  }
   if (recipe.checkpoint.background) plan_snapshots(plan, saves_before_end(recipe, workload));
   set_min_budgets(plan);
   check_budget(plan, parallel);
@@ -127,9 +150,7 @@ Plan make_plan(const Recipe& recipe, const ModelSpec& model, const Workload& wor
 }
 
 Plan make_inference_plan(ModelSpec model, Precision precision, const RankDevice& device) {
-  for (TensorSpec& tensor : model.tensors) tensor.trained = false;
-  Plan plan{.model = std::move(model), .precision = precision, .device = device};
-  lay_out(plan, {});
+  Plan plan = lay_out_frozen(std::move(model), precision, device, {});
   if (std::holds_alternative<DecoderSpec>(plan.model.net)) fill_memory_with_generation(plan);
   return plan;
 }

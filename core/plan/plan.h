@@ -31,9 +31,10 @@ struct MemoryEstimate {
   std::int64_t snapshot = 0;  ///< On the CPU: the copy that a checkpoint is written from.
   std::int64_t waste = 0;     ///< On the CPU: heap fragmentation.
   std::int64_t runtime = 0;   ///< On the CPU: everything except tensors.
+  std::int64_t teacher = 0;   ///< A teacher's weights.
 
   [[nodiscard]] std::int64_t states() const { return weights + gradients + optimizer; }
-  [[nodiscard]] std::int64_t tensors() const { return states() + activations + buffers; }
+  [[nodiscard]] std::int64_t tensors() const { return states() + teacher + activations + buffers; }
   [[nodiscard]] std::int64_t overhead() const { return waste + runtime; }
   [[nodiscard]] std::int64_t total() const { return tensors() + snapshot + overhead(); }
 };
@@ -57,6 +58,8 @@ struct GenerationLimits {
   std::int64_t sequences = 0;     ///< Decoded at once.
   std::int64_t cache_tokens = 0;  ///< In the KV cache, over all sequences.
   std::int64_t pass_tokens = 0;   ///< In one forward pass. At least `sequences`.
+  /// Set aside for ZeRO 3's weights to stay gathered, whether or not a training step leaves that much memory behind.
+  std::int64_t gathered_bytes = 0;
 };
 
 /// How a recipe is laid out on its devices: stages, chunks, ZeRO, micro-batches and the memory that results. The engine
@@ -83,6 +86,9 @@ struct Plan {
   GenerationLimits generation;
   /// For distillation: the frozen teacher, on the same ranks and with as many stages. `memory` includes it.
   std::shared_ptr<const Plan> teacher;
+  /// With a teacher: all that a rank takes at once, since it keeps the teacher's hidden state for each loss row.
+  Load step_share;
+  Load validation_share;
 
   std::int64_t steps = 0;
   std::int64_t held_data_bytes = 0;

@@ -4,99 +4,33 @@
 #include <cmath>
 
 #include "plan/actions.h"
+#include "plan/block_time.h"
+#include "plan/generation.h"
+#include "plan/rollout_limits.h"
 
 namespace trainyard {
 namespace {
 
 using enum ActionKind;
 
-constexpr double kLaunchSeconds = 5e-6;
 constexpr double kCollectiveSeconds = 20e-6;
 /// Bytes that Adam and the gradient norm read and write per element.
 constexpr double kUpdateBytes = 34;
-constexpr double kQuantizedBytes = 0.56;
 constexpr double kHostMemorySpeed = 20e9;
 
 double real(std::int64_t count) { return static_cast<double>(count); }
 
-/// A roofline estimate of a block's compute time.
-class BlockTime {
- public:
-  BlockTime(const Plan& plan, std::size_t block)
-      : cost_(plan.costs[block]), speeds_(plan.device.speeds), element_bytes_(real(element_bytes(plan.precision))) {
-    double elements = 0;
-    double unread = 0;
-    for (const TensorGroup& group : plan.model.blocks[block]) {
-      launches_ += 3;
-      for (const TensorId id : group) {
-        const TensorSpec& tensor = plan.model.tensors[id];
-        elements += real(tensor.elements());
-        if (tensor.trained) trained_fraction_ += real(tensor.elements());
-        if (!tensor.quantized) continue;
-        // A GPU's grouped matmul reads the experts' 4-bit blocks itself.
-        if (tensor.shape.size() == 3 && plan.device.backend.is_gpu) {
-          unread += real(tensor.elements()) * (1 - kQuantizedBytes / element_bytes_);
-        } else {
-          dequantize_bytes_ += real(tensor.elements()) * (kQuantizedBytes + element_bytes_);
-        }
-      }
-    }
-    trained_fraction_ /= std::max(elements, 1.0);
-    // An embedding reads only the rows that it looks up.
-    weight_elements_ = std::min(elements, real(cost_.multiply_adds + cost_.idle_weights)) - unread;
-    // LoRA's low-rank matmuls read the activations once more.
-    activation_bytes_ = real(cost_.saved_bytes + cost_.scratch_bytes) * (plan.model.lora ? 1.3 : 0.6);
-  }
-
-  [[nodiscard]] double of(ActionKind kind, const Load& load) const {
-    if (kind == kLoss) {
-      const double rows = real(load.loss_rows);
-      const double logits_bytes = 3 * rows * real(cost_.output_elements()) * element_bytes_;
-      return 2 * matmuls(rows, element_bytes_) + weight_gradients(rows) + logits_bytes / speeds_.memory;
-    }
-    const double rows = real(cost_.rows_are_frames ? load.frames : load.rows);
-    // An audio encoder's multiply-adds are counted for each token.
-    const double tokens = real(load.rows);
-    const double pass = matmuls(tokens, element_bytes_) + dequantize_bytes_ / speeds_.memory;
-    const double elementwise = rows * activation_bytes_ / speeds_.memory;
-    if (kind != kBackward) return std::max(pass + attention(load) + elementwise, launches_ * kLaunchSeconds);
-    return std::max(pass + weight_gradients(tokens) + 2.5 * attention(load) + 2 * elementwise,
-                    2 * launches_ * kLaunchSeconds);
-  }
-
- private:
-  /// With few rows, a matmul is bound by memory bandwidth.
-  [[nodiscard]] double matmuls(double rows, double bytes_per_weight) const {
-    return std::max(2 * rows * real(cost_.multiply_adds) / speeds_.matmul,
-                    weight_elements_ * bytes_per_weight / speeds_.memory);
-  }
-
-  [[nodiscard]] double weight_gradients(double rows) const {
-    return trained_fraction_ * matmuls(rows, 2 * sizeof(float));
-  }
-
-  /// Attention kernels reach about two thirds of a matmul's FLOP/s.
-  [[nodiscard]] double attention(const Load& load) const {
-    double pairs = load.squared_lengths / 2;
-    if (cost_.attention_window > 0) pairs = std::min(pairs, real(load.rows * cost_.attention_window));
-    if (cost_.rows_are_frames) pairs = real(load.frames) * real(load.frames) / real(load.samples);
-    return 1.5 * 4 * pairs * real(cost_.query_size) / speeds_.matmul;
-  }
-
-  const BlockCost& cost_;
-  const DeviceSpeeds& speeds_;
-  double element_bytes_;
-  double weight_elements_ = 0;
-  double trained_fraction_ = 0;
-  double dequantize_bytes_ = 0;
-  double activation_bytes_ = 0;
-  double launches_ = 0;
-};
-
 struct Totals {
   double seconds = 0;
   double link_bytes = 0;
+
+  void add(const Totals& more, double times = 1) {
+    seconds += times * more.seconds;
+    link_bytes += times * more.link_bytes;
+  }
 };
+
+enum class Passes : std::uint8_t { kTraining, kForward };
 
 /// Simulates one rank from one optimizer step to the next. Mirrors Chunks and the Executor.
 class StepSimulator {
@@ -108,9 +42,14 @@ class StepSimulator {
         speeds_(plan.device.speeds),
         done_(plan.chunks.size()) {}
 
-  Totals simulate(const std::vector<Load>& loads) && {
+  Totals simulate(Passes passes, const std::vector<Load>& loads) && {
+    if (passes == Passes::kForward) return run(inference_actions(plan_, offload_plan_, loads.size()), loads);
     update();
-    for (const Action& action : training_actions(plan_, offload_plan_, loads.size())) {
+    return run(training_actions(plan_, offload_plan_, loads.size()), loads);
+  }
+
+  Totals run(const Actions& actions, const std::vector<Load>& loads) {
+    for (const Action& action : actions) {
       if (is_on_chunk(action.kind)) {
         on_chunk(action);
       } else if (is_on_block(action.kind)) {
@@ -197,30 +136,76 @@ class StepSimulator {
   double link_bytes_ = 0;
 };
 
-Totals totals_of_stage(const Plan& plan, std::size_t stage, const std::vector<BlockTime>& blocks,
+OffloadPlan offload_plan_of(const Plan& plan, std::size_t stage) {
+  // A teacher's plan has no budget.
+  return make_offload_plan(plan, stage, plan.memory.empty() ? 0 : plan.memory[stage].budget);
+}
+
+Totals totals_of_stage(const Plan& plan, std::size_t stage, const std::vector<BlockTime>& blocks, Passes passes,
                        std::vector<Load> loads) {
   constexpr std::int64_t kMaxSimulated = 6;
-  const OffloadPlan offload_plan = make_offload_plan(plan, stage, plan.memory[stage].budget);
+  const OffloadPlan offload_plan = offload_plan_of(plan, stage);
   const std::int64_t skipped = std::ssize(loads) - kMaxSimulated;
-  if (skipped <= 0) return StepSimulator(plan, offload_plan, blocks).simulate(loads);
+  if (skipped <= 0) return StepSimulator(plan, offload_plan, blocks).simulate(passes, loads);
 
   // Extrapolates linearly, counting each skipped micro-batch like the middle one.
   const Load middle = loads[loads.size() / 2];
   loads.erase(loads.begin() + 1, loads.begin() + 1 + skipped);
-  const Totals fewer = StepSimulator(plan, offload_plan, blocks).simulate(loads);
+  const Totals fewer = StepSimulator(plan, offload_plan, blocks).simulate(passes, loads);
   loads.insert(loads.begin() + 1, middle);
-  const Totals one_more = StepSimulator(plan, offload_plan, blocks).simulate(loads);
+  const Totals one_more = StepSimulator(plan, offload_plan, blocks).simulate(passes, loads);
   return {std::lerp(fewer.seconds, one_more.seconds, real(skipped)),
           std::lerp(fewer.link_bytes, one_more.link_bytes, real(skipped))};
+}
+
+Totals totals_of(const Plan& plan, const std::vector<BlockTime>& blocks, Passes passes,
+                 const std::vector<Load>& loads) {
+  Totals slowest;
+  double all_stages = 0;
+  for (std::size_t stage = 0; stage < plan.stages.size(); ++stage) {
+    const Totals own = totals_of_stage(plan, stage, blocks, passes, loads);
+    slowest = {std::max(slowest.seconds, own.seconds), std::max(slowest.link_bytes, own.link_bytes)};
+    all_stages += own.seconds;
+  }
+  // The pipeline bubble: the slowest stage idles while one micro-batch passes through all the others.
+  return {slowest.seconds + (all_stages - slowest.seconds) / real(std::ssize(loads)), slowest.link_bytes};
+}
+
+/// Sampling a step's completions, if all run to their max length. A pipeline's stages take turns.
+Totals totals_of_rollouts(const Plan& plan, const std::vector<BlockTime>& blocks, const Workload& workload) {
+  const std::int64_t own = rollouts_per_rank(plan, workload);
+  const std::int64_t sequences = plan.generation.sequences;
+  const std::int64_t waves = (own + sequences - 1) / sequences;
+  const Load& first = workload.first_steps.front().front();
+  const std::int64_t prompt = std::max<std::int64_t>(1, workload.mean_sample() - first.loss_rows);
+  // A group's prompt is read once.
+  const std::int64_t groups = (own + workload.group_size - 1) / workload.group_size;
+  const std::int64_t prefill = (groups * prompt + plan.generation.pass_tokens - 1) / plan.generation.pass_tokens;
+  const double cached_share = real(sequences * (prompt + first.loss_rows / 2)) / real(plan.generation.cache_tokens);
+  Totals sum;
+  for (std::size_t stage = 0; stage < plan.stages.size(); ++stage) {
+    const OffloadPlan offload_plan = offload_plan_of(plan, stage);
+    const DecodingActions actions = decoding_actions(plan, offload_plan, plan.memory[stage].working_bytes);
+    const auto run = [&](const Actions& list, std::int64_t rows) {
+      return StepSimulator(plan, offload_plan, blocks).run(list, {{rows, sequences, 0, sequences}});
+    };
+    Totals token = run(actions.pass, sequences);
+    token.seconds += cached_share * real(generation_memory(plan, stage).kv_cache) / plan.device.speeds.memory;
+    Totals all = run(actions.start, 0);
+    all.seconds = all.link_bytes / plan.device.speeds.link;
+    all.add(run(actions.pass, plan.generation.pass_tokens), real(prefill));
+    all.add(token, real(waves * first.loss_rows));
+    sum = {sum.seconds + all.seconds, std::max(sum.link_bytes, all.link_bytes)};
+  }
+  return sum;
 }
 
 }  // namespace
 
 StepEstimate estimate_step(const Plan& plan, const Workload& workload) {
   constexpr std::size_t kMaxSteps = 4;
-  std::vector<BlockTime> blocks;
-  blocks.reserve(plan.costs.size());
-  for (std::size_t block = 0; block < plan.costs.size(); ++block) blocks.emplace_back(plan, block);
+  const std::vector<BlockTime> blocks = BlockTime::of_all(plan);
+  const std::vector<BlockTime> teachers = plan.teacher ? BlockTime::of_all(*plan.teacher) : std::vector<BlockTime>();
 
   // An epoch's last step may be short.
   const auto is_full = [&](std::size_t step) {
@@ -230,18 +215,12 @@ StepEstimate estimate_step(const Plan& plan, const Workload& workload) {
   std::size_t steps = 0;
   for (; steps < std::min(kMaxSteps, workload.first_steps.size()) && is_full(steps); ++steps) {
     const std::vector<Load> loads = workload.loads_of_step(steps, plan.packing);
-    Totals slowest;
-    double all_stages = 0;
-    for (std::size_t stage = 0; stage < plan.stages.size(); ++stage) {
-      const Totals own = totals_of_stage(plan, stage, blocks, loads);
-      slowest = {std::max(slowest.seconds, own.seconds), std::max(slowest.link_bytes, own.link_bytes)};
-      all_stages += own.seconds;
-    }
-    // The pipeline bubble: the slowest stage idles while one micro-batch passes through all the others.
-    sum.seconds += slowest.seconds + (all_stages - slowest.seconds) / real(std::ssize(loads));
-    sum.link_bytes += slowest.link_bytes;
+    sum.add(totals_of(plan, blocks, Passes::kTraining, loads));
+    if (workload.extra_passes > 0) sum.add(totals_of(plan, blocks, Passes::kForward, loads), workload.extra_passes);
+    if (plan.teacher) sum.add(totals_of(*plan.teacher, teachers, Passes::kForward, loads));
   }
   const auto count = static_cast<double>(steps);
+  if (workload.rollouts.prompts > 0) sum.add(totals_of_rollouts(plan, blocks, workload), count);
   return {std::llround(sum.link_bytes / count), plan.device.backend.is_gpu ? sum.seconds / count : 0};
 }
 

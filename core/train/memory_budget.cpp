@@ -5,6 +5,7 @@
 
 #include "device/memory.h"
 #include "plan/memory.h"
+#include "plan/teacher_plan.h"
 
 namespace trainyard {
 namespace {
@@ -19,6 +20,14 @@ std::int64_t agree_on_budget(std::int64_t own, const Mesh& mesh) {
 }
 
 }  // namespace
+
+void prefault_planned_memory(const Job& job, const Mesh& mesh) {
+  if (backend_of(mesh.device).is_gpu) return;
+  const MemoryEstimate& planned = job.plan.memory[mesh.stage()].peak;
+  // The plan of these tasks is only an upper bound, since prefixes are shared and completions may end early.
+  const bool is_bound = row_kind(job.recipe.task) == RowKind::kPairs || job.recipe.task == Task::kGrpo;
+  prefault_host_memory(planned.host + (is_bound ? planned.states() : planned.total() - planned.runtime));
+}
 
 std::int64_t initial_budget(const Plan& plan, const Mesh& mesh) {
   return plan.placement == Placement::kConst ? agree_on_budget(plan.memory[mesh.stage()].budget, mesh) : 0;
@@ -38,7 +47,11 @@ void place_chunks_after_step(const Job& job, const PackedStep& packed, Executor&
   // The first step is seldom the largest, so add the planner's estimate of the difference.
   const std::int64_t headroom =
       plan.memory[mesh.stage()].working_bytes - estimate_memory(plan, chunks.offload_plan(), loads).working_bytes;
-  const std::int64_t measured = peak_tensor_bytes(mesh.device) - chunks.usage().device_bytes;
+  // Both estimates count the teacher's hidden states for the largest step or validation chunk, which may yet come.
+  const Load& most_taught = std::ranges::max(plan.step_share, plan.validation_share, {}, &Load::loss_rows);
+  const std::int64_t measured = peak_tensor_bytes(mesh.device) - chunks.usage().device_bytes -
+                                teacher_bytes(plan, mesh.stage()).teacher +
+                                teacher_hidden_bytes(plan, mesh.stage(), most_taught);
   const std::int64_t budget =
       chunk_budget(measured + std::max<std::int64_t>(0, headroom), plan, mesh.stage(), job.recipe.parallel);
   chunks.move_to(make_offload_plan(plan, mesh.stage(), agree_on_budget(budget, mesh)));
@@ -55,6 +68,7 @@ Json memory_report(Executor& executor, std::int64_t snapshot_bytes) {
                                          {"peak_bytes", peak_bytes(mesh.device)},
                                          {"estimated_tensor_bytes", planned.tensors()},
                                          {"peak_tensor_bytes", peak_tensor_bytes(mesh.device)},
+                                         {"teacher_bytes", planned.teacher},
                                          {"peak_state_bytes", usage.peak_device_bytes},
                                          {"peak_host_bytes", usage.peak_host_bytes},
                                          {"snapshot_bytes", snapshot_bytes},

@@ -10,6 +10,9 @@
 
 namespace trainyard {
 
+/// On the CPU, touches the memory that the steps are sure to need, so that they do not pay for page faults.
+void prefault_planned_memory(const Job& job, const Mesh& mesh);
+
 /// The budget to load the model with. `parallel.placement: auto` starts with as little on the device as possible.
 std::int64_t initial_budget(const Plan& plan, const Mesh& mesh);
 

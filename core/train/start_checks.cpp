@@ -15,6 +15,7 @@
 #include "nn/batch.h"
 #include "parallel/link_check.h"
 #include "parallel/rendezvous.h"
+#include "plan/teacher_plan.h"
 
 namespace trainyard {
 namespace {
@@ -31,21 +32,8 @@ auto before_loading(const Work& work) try {
       error.what_without_backtrace()));
 }
 
-void check_own_kernels(const Plan& plan, at::Device device) {
-  const auto options = at::TensorOptions(device).dtype(scalar_type(plan.precision));
-  try {
-    self_test_matmuls(options);
-  } catch (const std::runtime_error& error) {
-    throw FinalError(
-        fmt::format("GPU {} computes wrong results. {} {}", +device.index(), error.what(), kGpuFailureAdvice));
-  }
-  // A chunk that is stored in fp32 is updated by the fp32 kernels.
-  for (const ChunkSpec& chunk : plan.chunks) {
-    if (chunk.trained) kernels_for(at::empty({0}, options.dtype(scalar_type(chunk.precision))));
-  }
-  kernels_for(at::empty({0}, options));
+void check_model_kernels(const Plan& plan, const at::TensorOptions& options) {
   if (!parts_of<ExpertsSpec>(plan.model).empty()) expert_kernels_for(at::empty({0}, options));
-
   const auto empty_qkv = [&](std::int64_t heads, std::int64_t num_kv_heads, std::int64_t head_dim) {
     return at::empty({0, heads + 2 * num_kv_heads, head_dim}, options);
   };
@@ -62,10 +50,27 @@ void check_own_kernels(const Plan& plan, at::Device device) {
   }
 }
 
+void check_own_kernels(const Plan& plan, at::Device device) {
+  const auto options = at::TensorOptions(device).dtype(scalar_type(plan.precision));
+  try {
+    self_test_matmuls(options);
+  } catch (const std::runtime_error& error) {
+    throw FinalError(
+        fmt::format("GPU {} computes wrong results. {} {}", +device.index(), error.what(), kGpuFailureAdvice));
+  }
+  // A chunk that is stored in fp32 is updated by the fp32 kernels.
+  for (const ChunkSpec& chunk : plan.chunks) {
+    if (chunk.trained) kernels_for(at::empty({0}, options.dtype(scalar_type(chunk.precision))));
+  }
+  kernels_for(at::empty({0}, options));
+  check_model_kernels(plan, options);
+  if (plan.teacher) check_model_kernels(*plan.teacher, options);
+}
+
 /// The limits decide the passes of a pipeline, and with the working bytes, which chunks stay gathered.
 void agree_on_generation(Plan& plan, const Group& control) {
   std::vector<std::int64_t*> numbers = {&plan.generation.sequences, &plan.generation.cache_tokens,
-                                        &plan.generation.pass_tokens};
+                                        &plan.generation.pass_tokens, &plan.generation.gathered_bytes};
   for (StageMemory& stage : plan.memory) numbers.push_back(&stage.working_bytes);
   Json own = Json::array();
   for (const std::int64_t* number : numbers) own.push_back(*number);
@@ -87,6 +92,12 @@ void agree_on_plan(Plan& plan, const Group& control) {
     }
   }
   agree_on_generation(plan, control);
+  if (!plan.teacher) return;
+  for (const Json& other : control.all_gather_object(layout_of(*plan.teacher))) {
+    if (const auto layout = other.get<TeacherLayout>(); layout > layout_of(*plan.teacher)) {
+      plan.teacher = with_layout(*plan.teacher, layout);
+    }
+  }
 }
 
 Mesh connect_ranks(const Rendezvous& rendezvous, const ParallelSettings& parallel, const Plan& plan) {
