@@ -91,6 +91,7 @@ void print_counts(const Audit& audit) {
   print_row("Rows", std::to_string(audit.rows));
   for (const std::string_view name : kFindingKinds) {
     const FindingKind kind = finding_kind_named(name);
+    if (kind == FindingKind::kHighLoss && row_kind(audit.job.recipe.task) == RowKind::kPrompts) continue;
     const auto count =
         std::ranges::count_if(audit.flags, [&](const Flag& flag) { return flag.kind == kind && flag.is_suspect; });
     print_row(std::string(title_of(kind)).c_str(), count == 0 ? "none" : fmt::format("{} suspect", count));
@@ -108,7 +109,12 @@ void print_finding(const Finding& finding) {
   print_row(std::string(title_of(finding.kind)).c_str(),
             one_line(short_place(finding.origin) + ": " + explain(finding), kHeadingColumns));
   print_text("  Input", finding.prompt);
-  print_text("  Answer", finding.reference);
+  if (finding.rejected) {
+    print_text("  Chosen", finding.reference);
+    print_text("  Rejected", *finding.rejected);
+    return;
+  }
+  print_text(!finding.label ? "  Answer" : *finding.label ? "  Rated good" : "  Rated bad", finding.reference);
   if (finding.related_reference != finding.reference) print_text("  The other", finding.related_reference);
 }
 

@@ -21,12 +21,10 @@ namespace trainyard::cli {
 namespace {
 
 /// Values that are hard-coded in the launcher's ds_config template and training script.
-constexpr std::array kFixedSettings = {"model.template=pai",
-                                       "data.columns={prompt: input, response: output}",
-                                       "train.clip_norm=1",
-                                       "optimizer={type: adamw, betas: [0.9, 0.95], decay_all: true}",
-                                       "schedule={type: warmup, warmup_shape: log, warmup_ratio: 0.1}",
-                                       "checkpoint.every_steps=0"};
+constexpr std::array kFixedSettings = {
+    "model.template=pai", "train.clip_norm=1", "optimizer={type: adamw, betas: [0.9, 0.95], decay_all: true}",
+    "schedule={type: warmup, warmup_shape: log, warmup_ratio: 0.1}", "checkpoint.every_steps=0"};
+constexpr const char* kColumns = "data.columns={prompt: input, response: output}";
 constexpr const char* kLossScale = "train.loss_scale={initial: 2048, window: 500, hysteresis: 2, min: 1}";
 
 struct Shape {
@@ -100,6 +98,8 @@ Arguments as_training(const Arguments& arguments) {
   std::vector<std::string> all = start.overrides;
   all.insert(all.end(), arguments.overrides.begin(), arguments.overrides.end());
   const Recipe recipe = read_recipe({}, all);
+  // The launcher's rows have one reply. A task for other rows finds their fields by their usual names.
+  if (row_kind(recipe.task) <= RowKind::kReplies) start.overrides.emplace_back(kColumns);
   if (recipe.train.precision == Precision::kFp16) start.overrides.emplace_back(kLossScale);
   constexpr const char* kSteps = "--gradient-accumulation-steps";
   const std::int64_t per_rank =

@@ -29,10 +29,8 @@ Json data_overview(const Job& job) {
 }
 
 /// Brackets accompany the colour because they also show loss on whitespace.
-void print_sample(const Job& job, std::int64_t index) {
-  const SamplePreview sample = job.model.modality->preview(job.train, index);
-  std::cout << fmt::format("--- Sample {} of {}: {}\n", index + 1, job.train.size(), sample.heading);
-  for (const SamplePreview::Span& span : sample.spans) {
+void print_spans(const std::vector<SamplePreview::Span>& spans) {
+  for (const SamplePreview::Span& span : spans) {
     if (span.has_loss) {
       std::cout << Coloured{"⟦" + span.text + "⟧", Colour::kGreen};
     } else {
@@ -40,6 +38,16 @@ void print_sample(const Job& job, std::int64_t index) {
     }
   }
   std::cout << "\n";
+}
+
+void print_sample(const Job& job, std::int64_t index) {
+  const SamplePreview sample = job.model.modality->preview(job.train, index);
+  std::cout << fmt::format("--- Sample {} of {}: {}\n", index + 1, job.train.size(), sample.heading);
+  print_spans(sample.spans);
+  for (const SamplePreview::Part& part : sample.parts) {
+    std::cout << fmt::format("- {}:\n", part.title);
+    print_spans(part.spans);
+  }
 }
 
 }  // namespace
@@ -62,7 +70,7 @@ void preview(const Arguments& arguments) {
   }
   for (std::int64_t index = first; index < end; ++index) {
     Json sample = job.model.modality->sample_json(job.train, index);
-    if (arguments.details) sample.update(sample_details(job, index));
+    if (arguments.details) sample.update(sample_details(job, index), /*merge_objects=*/true);
     if (arguments.details && index == first) sample["data"] = data_overview(job);
     std::cout << json_line(sample) << "\n";
   }

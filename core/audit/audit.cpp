@@ -63,7 +63,9 @@ std::vector<SampleLoss> model_losses(Audit& audit, const AuditOptions& options, 
   const std::vector<double> sums = training_losses(job, options.from, progress);
   std::vector<SampleLoss> losses;
   for (std::int64_t sample = 0; sample < job.train.size(); ++sample) {
-    if (std::isfinite(sums.at(sample))) losses.push_back({sample, job.train.supervised_tokens(sample), sums[sample]});
+    // A preference's loss does not grow with its length.
+    const std::int64_t tokens = is_preference(job.recipe.task) ? 1 : job.train.supervised_tokens(sample);
+    if (std::isfinite(sums.at(sample))) losses.push_back({sample, tokens, sums[sample]});
   }
   return losses;
 }
@@ -74,6 +76,20 @@ std::vector<std::optional<double>> row_scores(const Rows& rows, const std::vecto
   for (std::size_t row = 0; row < scores.size(); ++row) {
     const auto end = row + 1 < scores.size() ? of_samples.begin() + rows.samples[row + 1] : of_samples.end();
     scores[row] = *std::max_element(of_samples.begin() + rows.samples[row], end);
+  }
+  return scores;
+}
+
+std::vector<std::optional<double>> score_rows(Audit& audit, const Rows& rows, const AuditOptions& options,
+                                              const ProgressSink& progress) {
+  const std::vector<SampleLoss> visits = logged_losses(audit, progress);
+  const std::vector<SampleLoss> last = model_losses(audit, options, progress);
+  report(progress, {"Ranking rows"});
+  const double floor = is_preference(audit.job.recipe.task) ? kPreferenceLossFloor : kTokenLossFloor;
+  std::vector<std::optional<double>> scores = row_scores(rows, hardness(audit.job.train.size(), visits, last, floor));
+  if (const auto unranked = std::ranges::count_if(scores, [](const auto& score) { return !score; }); unranked > 0) {
+    audit.gaps.push_back(fmt::format("{} of the {} rows have no loss yet, and are not ranked.{}", unranked, audit.rows,
+                                     options.uses_model ? "" : " The model's pass would score them."));
   }
   return scores;
 }
@@ -133,16 +149,12 @@ Audit audit_run(const fs::path& run, const AuditOptions& options, const Progress
     audit.origins.add(origin.file, origin.line);
   }
 
-  const std::vector<SampleLoss> visits = logged_losses(audit, progress);
-  const std::vector<SampleLoss> last = model_losses(audit, options, progress);
-  report(progress, {"Ranking rows"});
-  const std::vector<std::optional<double>> scores = row_scores(train, hardness(job.train.size(), visits, last));
+  // A prompt has no loss of its own.
+  const std::vector<std::optional<double>> scores = row_kind(job.recipe.task) == RowKind::kPrompts
+                                                        ? std::vector<std::optional<double>>(train.samples.size())
+                                                        : score_rows(audit, train, options, progress);
   audit.flags = rank_by_loss(train, scores);
   const std::int64_t ranked = std::ssize(audit.flags);
-  if (ranked < audit.rows) {
-    audit.gaps.push_back(fmt::format("{} of the {} rows have no loss yet, and are not ranked.{}", audit.rows - ranked,
-                                     audit.rows, options.uses_model ? "" : " The model's pass would score them."));
-  }
 
   // The hardest tenth leads, so that a thousand harmless duplicates cannot bury the wrong labels.
   const std::int64_t leading = std::max((ranked + 9) / 10, std::ranges::count(audit.flags, true, &Flag::is_suspect));

@@ -31,6 +31,8 @@ void add_text(Finding& finding, const RowContent& row, const RowContent* related
   finding.has_text = true;
   finding.prompt = row.prompt;
   finding.reference = row.reference;
+  finding.rejected = row.rejected;
+  finding.label = row.label;
   finding.media = row.media;
   if (related != nullptr) finding.related_reference = related->reference;
   Json entry = row.fields;

@@ -47,6 +47,8 @@ Json to_json(const Finding& finding) {
   if (finding.related) json["related"]["reference"] = finding.related_reference;
   json["prompt"] = finding.prompt;
   json["reference"] = finding.reference;
+  if (finding.rejected) json["rejected"] = *finding.rejected;
+  if (finding.label) json["label"] = *finding.label;
   if (!finding.media.empty()) json["media"] = finding.media;
   json["exclude"] = Json::parse(finding.exclusion);
   return json;
@@ -62,6 +64,8 @@ Finding finding_from(const Json& json) {
                   .reference = json.value("reference", ""),
                   .media = json.value("media", "")};
   if (!json.at("score").is_null()) finding.score = json.at("score").get<double>();
+  if (json.contains("rejected")) finding.rejected = json.at("rejected").get<std::string>();
+  if (json.contains("label")) finding.label = json.at("label").get<bool>();
   if (json.contains("related")) {
     finding.related = origin_from(json.at("related"));
     finding.related_reference = json.at("related").value("reference", "");
@@ -83,6 +87,11 @@ std::string explain(const Finding& finding) {
     case FindingKind::kHighLoss:
       return fmt::format("Its loss was {:.1f} times that of a typical row.", finding.score.value_or(1));
     case FindingKind::kConflict:
+      if (finding.rejected || finding.label) {
+        return fmt::format("It has the same prompt and {} as {}, with the opposite rating.{}",
+                           finding.rejected ? "replies" : "reply", related,
+                           finding.is_suspect ? "" : " This row's rating is the more common one.");
+      }
       return fmt::format("It has the same input as {}, and another answer.{}", related,
                          finding.is_suspect ? "" : " This row's answer is the most common one.");
     case FindingKind::kLeak:

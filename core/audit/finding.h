@@ -35,6 +35,8 @@ struct Finding {
   bool has_text = false;  ///< Whether the members below are filled in.
   std::string prompt;
   std::string reference;
+  std::optional<std::string> rejected;  ///< A pair's rejected reply. `reference` is then the chosen one.
+  std::optional<bool> label;            ///< A rated reply's rating.
   std::string related_reference;
   std::string media;
   std::string exclusion;  ///< The line of a data.exclude file that leaves the row out.

@@ -7,8 +7,6 @@
 namespace trainyard {
 namespace {
 
-/// In nats. Added to every loss, so that 0.01 against 0.001 does not count as ten times as hard.
-constexpr double kLossFloor = 1;
 /// Few enough to follow the fall of the loss in a run's first steps.
 constexpr std::size_t kVisitsPerMedian = 32;
 constexpr std::size_t kVisitsPerBlock = 256;
@@ -63,12 +61,13 @@ double length_slope(std::span<const double> lengths, std::span<const double> los
 }
 
 /// The log of each loss over the typical loss of its neighbours at its length.
-std::vector<double> log_ratios(std::span<const SampleLoss> visits, std::size_t median_block, std::size_t slope_block) {
+std::vector<double> log_ratios(std::span<const SampleLoss> visits, std::size_t median_block, std::size_t slope_block,
+                               double floor) {
   if (visits.empty()) return {};
   std::vector<double> losses(visits.size());
   std::vector<double> lengths(visits.size());
   for (std::size_t i = 0; i < visits.size(); ++i) {
-    losses[i] = std::log(std::max(visits[i].loss, 0.0) + kLossFloor);
+    losses[i] = std::log(std::max(visits[i].loss, 0.0) + floor);
     lengths[i] = std::log(static_cast<double>(visits[i].tokens));
   }
   const std::vector<double> level = detrended(losses, median_block);
@@ -90,10 +89,10 @@ double spread_of(std::span<const double> ratios) {
 }  // namespace
 
 std::vector<std::optional<double>> hardness(std::int64_t samples, std::span<const SampleLoss> visits,
-                                            std::span<const SampleLoss> last) {
+                                            std::span<const SampleLoss> last, double floor) {
   std::vector<double> sums(samples);
   std::vector<double> weights(samples);
-  const std::vector<double> ratios = log_ratios(visits, kVisitsPerMedian, kVisitsPerBlock);
+  const std::vector<double> ratios = log_ratios(visits, kVisitsPerMedian, kVisitsPerBlock, floor);
   const auto add = [&](const SampleLoss& visit, double ratio, double weight) {
     sums[visit.sample] += weight * ratio;
     weights[visit.sample] += weight;
@@ -106,7 +105,7 @@ std::vector<std::optional<double>> hardness(std::int64_t samples, std::span<cons
     }
   });
   // The checkpoint's loss counts as one more visit, at the end of the run.
-  const std::vector<double> last_ratios = log_ratios(last, last.size(), last.size());
+  const std::vector<double> last_ratios = log_ratios(last, last.size(), last.size(), floor);
   const double last_spread = spread_of(last_ratios);
   for (std::size_t i = 0; i < last.size(); ++i) add(last[i], last_ratios[i], last_spread);
 

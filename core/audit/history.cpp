@@ -77,6 +77,18 @@ class SampleFinder {
   std::unordered_map<std::string, std::int64_t> by_place_;
 };
 
+/// The log has the mean loss per token, but a pair's or a rated reply's loss as a whole.
+SampleLoss visit_of(const SampleScore& sample, std::int64_t index, const Recipe& recipe, const Dataset& train) {
+  if (!is_preference(recipe.task)) {
+    return {index, sample.supervised_tokens, sample.loss * static_cast<double>(sample.supervised_tokens)};
+  }
+  if (row_kind(recipe.task) == RowKind::kPairs) return {index, 1, sample.loss};
+  // A class's weight does not make its rows harder.
+  const bool is_good = train.examples({&index, 1}).front().columns.at(kLabelColumn).front() != 0;
+  const double weight = is_good ? recipe.objective.desirable_weight : recipe.objective.undesirable_weight;
+  return {index, 1, weight > 0 ? sample.loss / weight : 0};
+}
+
 struct StepStart {
   std::int64_t step = 0;
   std::size_t first_visit = 0;
@@ -96,8 +108,7 @@ LossHistory read_loss_history(const Recipe& recipe, const Dataset& train, const 
     for (std::size_t i = 0; i < indices.size(); ++i) {
       const SampleScore& sample = step.samples[i];
       if (indices[i] == kUnknown || !std::isfinite(sample.loss)) continue;
-      visits.push_back(
-          {indices[i], sample.supervised_tokens, sample.loss * static_cast<double>(sample.supervised_tokens)});
+      visits.push_back(visit_of(sample, indices[i], recipe, train));
     }
   });
   return {std::move(visits), std::ssize(steps), std::ranges::count(steps, true, &StepStart::is_stale)};

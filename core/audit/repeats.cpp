@@ -18,6 +18,8 @@ struct Input {
   Answer second;
 };
 
+std::uint64_t question_of(const RowKeys& row) { return row.rated.value_or(row.input); }
+
 }  // namespace
 
 Repeats find_repeats(std::span<const RowKeys> train, std::span<const RowKeys> validation) {
@@ -34,7 +36,7 @@ Repeats find_repeats(std::span<const RowKeys> train, std::span<const RowKeys> va
       repeats.duplicates.push_back({row, answer.first_row});
       continue;
     }
-    Input& input = inputs[train[row].input];
+    Input& input = inputs[question_of(train[row])];
     if (answer.count > input.second.count) input.second = answer;
     if (input.second.count > input.best.count) std::swap(input.best, input.second);
   }
@@ -43,7 +45,7 @@ Repeats find_repeats(std::span<const RowKeys> train, std::span<const RowKeys> va
   for (std::int64_t row = 0; row < std::ssize(validation); ++row) validated.try_emplace(validation[row].input, row);
 
   for (std::int64_t row = 0; row < std::ssize(train); ++row) {
-    if (const auto& [best, second] = inputs.at(train[row].input); second.count > 0) {
+    if (const auto& [best, second] = inputs.at(question_of(train[row])); second.count > 0) {
       const bool is_best = train[row].whole == train[best.first_row].whole;
       repeats.conflicts.push_back({row, (is_best ? second : best).first_row, !is_best || best.count == second.count});
     }

@@ -23,7 +23,7 @@ struct Repeats {
   /// Every row that equals an earlier one, with the first of them.
   std::vector<RowPair> duplicates;
   /// Every row whose input has several answers, with a row that has the most common other answer. A row is suspect
-  /// unless its answer is more common than each of the others.
+  /// unless its answer is more common than each of the others. For preferences, the answer is the rating.
   std::vector<RowPair> conflicts;
   /// Every training row whose input is also a validation row's, with the first such validation row.
   std::vector<RowPair> leaks;

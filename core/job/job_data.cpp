@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "data/order.h"
+#include "job/row_checks.h"
 #include "modalities/common/exclude_rows.h"
 
 namespace trainyard {
@@ -68,6 +69,7 @@ void load_job_data(Job& job, const ProgressSink& progress) {
     model.modality->check_dataset(context, *job.validation, job.train.is_part() ? "data.train" : "data.validation");
   }
   model.modality->check_splits(context, job.train, job.validation);
+  check_rating_balance(job);
 }
 
 Json data_report(const Job& job) {

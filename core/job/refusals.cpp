@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "job/row_checks.h"
 #include "recipe/step_ranges.h"
 #include "schedule/learning_rate.h"
 
@@ -37,7 +38,9 @@ void require_update(const Job& job) {
 }  // namespace
 
 void require_useful_run(const Job& job) {
+  require_references(job);
   if (job.model.is_run_copy) return;
+  require_both_ratings(job);
   const auto is_stated = [&](const char* key) {
     return std::ranges::count(job.defaults, key, &ResolvedDefault::key) == 0;
   };

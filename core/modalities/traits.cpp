@@ -15,6 +15,12 @@ const ModalityTraits& traits_of(Task task) {
     case Task::kPretrain: return kPretrainTraits;
     case Task::kImage: return kImageTraits;
     case Task::kSpeech: return kSpeechTraits;
+    case Task::kDpo: return kDpoTraits;
+    case Task::kOrpo: return kOrpoTraits;
+    case Task::kSimpo: return kSimpoTraits;
+    case Task::kKto: return kKtoTraits;
+    case Task::kDistill: return kDistillTraits;
+    case Task::kGrpo: return kGrpoTraits;
       // clang-format on
   }
   throw std::logic_error("Unknown task.");

@@ -11,7 +11,7 @@ namespace {
 
 std::string filled(const std::string& text, const Json& row) {
   const std::map<std::string, std::string> setting = {{"response", text}};
-  return Columns(setting).value(row, "response");
+  return ColumnMap(setting).value(row, "response");
 }
 
 std::string first_sample(const std::string& name, const std::string& content, const Recipe& recipe) {

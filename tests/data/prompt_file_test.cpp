@@ -11,7 +11,7 @@
 namespace trainyard::testing {
 namespace {
 
-using ColumnMap = std::map<std::string, std::string>;
+using ColumnSetting = std::map<std::string, std::string>;
 
 /// Shows everything that a template can receive.
 constexpr const char* kTemplate =
@@ -81,7 +81,7 @@ void PromptFileTest::aPromptIsWhatTrainingPutsBeforeTheReply() {
   struct Case {
     std::string with_reply;
     std::string without_reply;
-    ColumnMap columns;
+    ColumnSetting columns;
   };
   const std::string tools = R"("tools": [{"type": "function", "function": {"name": "f", "parameters": {}}}])";
   const std::string turns =

@@ -1,5 +1,6 @@
 // Fuzzes the path from a file's bytes to a row's example. The first byte selects the format and the block size.
 
+#include <array>
 #include <cstdint>
 #include <cstdlib>
 #include <string_view>
@@ -12,6 +13,22 @@
 
 namespace trainyard {
 namespace {
+
+/// Reads the row as a pair, a rated reply and a prompt.
+void read_replies(const Json& row) {
+  static const std::array kParsers = {ExampleParser(Recipe{.task = Task::kDpo}),
+                                      ExampleParser(Recipe{.task = Task::kKto}, false),
+                                      ExampleParser(Recipe{.task = Task::kGrpo})};
+  for (const ExampleParser& parser : kParsers) {
+    try {
+      std::ignore = parser.kind_of(row);
+      std::ignore = parser.read_prompt(row);
+      std::ignore = parser.read(row);
+    } catch (const InputError&) {
+      continue;
+    }
+  }
+}
 
 void read(int choice, std::string_view bytes) {
   static const ExampleParser kParser({});
@@ -33,7 +50,9 @@ void read(int choice, std::string_view bytes) {
     try {
       check_row_text("file", row);
       if (row.is_part()) std::ignore = kParts.encode(row);
-      std::ignore = kParser.read(parse_row("file", std::move(row)));
+      Json fields = parse_row("file", std::move(row));
+      read_replies(fields);
+      std::ignore = kParser.read(std::move(fields));
     } catch (const InputError&) {
       return;
     }

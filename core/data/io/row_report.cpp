@@ -16,6 +16,11 @@ constexpr std::array kTallies = {std::pair("cut", &RowReport::cut),
                                  std::pair("held_out", &RowReport::held_out),
                                  std::pair("guesses", &RowReport::guesses)};
 
+/// These are written only if they count any row.
+constexpr std::array kRareTallies = {
+    std::pair("wrong_length", &RowReport::wrong_length), std::pair("identical", &RowReport::identical),
+    std::pair("long_prompts", &RowReport::long_prompts), std::pair("excluded", &RowReport::excluded)};
+
 std::string counted(std::int64_t count, const std::string& noun = "row") {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
@@ -76,6 +81,14 @@ std::vector<std::string> RowReport::notices(const DataSettings& settings) const 
     result.push_back(fmt::format("Dropped {} {} {} (raise data.max_length): {}.", counted(dropped.count), reason,
                                  settings.max_length, dropped.places()));
   }
+  if (long_prompts.count > 0) {
+    result.push_back(fmt::format("Dropped {} with no room for an answer within {} tokens (raise data.max_length): {}.",
+                                 counted(long_prompts.count, "prompt"), settings.max_length, long_prompts.places()));
+  }
+  if (identical.count > 0) {
+    result.push_back(fmt::format("Dropped {} whose replies are identical, or differ only past data.max_length: {}.",
+                                 counted(identical.count, "pair"), identical.places()));
+  }
   if (label_free.count > 0) {
     result.push_back(fmt::format("Dropped {} with no assistant reply, text or label to learn: {}.",
                                  counted(label_free.count), label_free.places()));
@@ -108,8 +121,9 @@ RowTally tally_from(const Json& json) {
 Json to_json(const RowReport& report) {
   Json json = {{"read", report.read}, {"chats", report.chats}};
   for (const auto& [name, tally] : kTallies) json[name] = to_json(report.*tally);
-  if (report.wrong_length.count > 0) json["wrong_length"] = to_json(report.wrong_length);
-  if (report.excluded.count > 0) json["excluded"] = to_json(report.excluded);
+  for (const auto& [name, tally] : kRareTallies) {
+    if ((report.*tally).count > 0) json[name] = to_json(report.*tally);
+  }
   return json;
 }
 
@@ -120,7 +134,9 @@ RowReport row_report_from(const Json& json, const std::map<std::string, std::str
     for (RowNote& note : tally.first) note.file = files.at(note.file);
   };
   for (const auto& [name, member] : kTallies) read(name, report.*member);
-  if (json.contains("excluded")) read("excluded", report.excluded);
+  for (const auto& [name, member] : kRareTallies) {
+    if (json.contains(name)) read(name, report.*member);
+  }
   return report;
 }
 

@@ -49,6 +49,8 @@ struct RowReport {
   RowTally dropped;        ///< Over data.max_length or data.max_seconds.
   RowTally label_free;     ///< No token has a label.
   RowTally wrong_length;   ///< Clips that the encoder cannot take, or that are under the default data.min_seconds.
+  RowTally identical;      ///< Pairs whose two sequences are the same, perhaps only after truncation.
+  RowTally long_prompts;   ///< Prompts that leave no room for an answer within data.max_length.
   RowTally malformed;
   RowTally held_out;  ///< Excluded from training by their `split` field or a weight of 0.
   RowTally excluded;  ///< Left out by data.exclude. The job gives their notice.

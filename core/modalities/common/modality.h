@@ -32,8 +32,14 @@ struct SamplePreview {
     std::string text;
     bool has_loss = false;
   };
+  /// What follows a prompt: one of a pair's replies, or a reference answer.
+  struct Part {
+    std::string title;
+    std::vector<Span> spans;
+  };
   std::string heading;
   std::vector<Span> spans;
+  std::vector<Part> parts;
 };
 
 /// Everything that depends on the kind of data a model takes: loading, checks and preview. A ModelSource holds one.

@@ -36,7 +36,7 @@ using SourceTexts = std::map<std::string, std::map<std::int64_t, std::string>>;
 /// rows are in modalities/NAME/traits.h, and traits_of() in modalities/traits.h looks them up.
 struct ModalityTraits {
   std::string_view title;          ///< The label on the window's start page: "Fine-tuning", "Speech".
-  std::string_view sample_noun;    ///< Singular, lower case: "sample", "clip", "image".
+  std::string_view sample_noun;    ///< Singular, lower case, with a plural in s: "sample", "pair", "clip".
   std::string_view unit_plural;    ///< What throughput counts, lower case: "tokens", "images".
   std::string_view accuracy_name;  ///< Lower case: "token accuracy", "accuracy".
 

@@ -23,11 +23,11 @@ std::size_t complete_utf8_length(const std::string& bytes) {
 
 }  // namespace
 
-void check_context_length(const CheckContext& context, const Dataset& samples, const std::string& key) {
+void check_context_length(const CheckContext& context, std::int64_t longest, const std::string& key) {
   const Decoder& decoder = context.model.decoder();
-  if (samples.longest() > decoder.max_positions) {
+  if (longest > decoder.max_positions) {
     const std::string problem = fmt::format("{} has a sample of {} tokens, but the model has {} positions.", key,
-                                            samples.longest(), decoder.max_positions);
+                                            longest, decoder.max_positions);
     // RoPE extends past the trained context length; learned position embeddings do not.
     if (!decoder.names.embed_positions.empty()) {
       throw SettingError("data.max_length", fmt::format("{} Use {} or less.", problem, decoder.max_positions));
@@ -66,11 +66,17 @@ std::vector<std::string> token_pieces(const TextFormat& format, std::span<const 
 }
 
 Json length_distribution(const Dataset& dataset) {
+  return length_distribution(dataset.size(), dataset.longest(),
+                             [&](std::int64_t index) { return dataset.length(index); });
+}
+
+Json length_distribution(std::int64_t count, std::int64_t longest,
+                         const std::function<std::int64_t(std::int64_t)>& length_of) {
   constexpr std::int64_t kMaxBins = 40;
-  const std::int64_t width = (dataset.longest() + kMaxBins - 1) / kMaxBins;
-  std::vector<std::int64_t> counts((dataset.longest() + width - 1) / width);
-  for (std::int64_t index = 0; index < dataset.size(); ++index) ++counts.at((dataset.length(index) - 1) / width);
-  return {{"lengths", {{"bin_width", width}, {"counts", counts}, {"longest", dataset.longest()}}}};
+  const std::int64_t width = (longest + kMaxBins - 1) / kMaxBins;
+  std::vector<std::int64_t> counts((longest + width - 1) / width);
+  for (std::int64_t index = 0; index < count; ++index) ++counts.at((length_of(index) - 1) / width);
+  return {{"lengths", {{"bin_width", width}, {"counts", counts}, {"longest", longest}}}};
 }
 
 }  // namespace trainyard

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
@@ -10,8 +11,8 @@
 
 namespace trainyard {
 
-/// Throws SettingError, or adds a notice, if a sample is longer than the model's context.
-void check_context_length(const CheckContext& context, const Dataset& samples, const std::string& key);
+/// Throws SettingError, or adds a notice, if the longest sequence exceeds the model's context.
+void check_context_length(const CheckContext& context, std::int64_t longest, const std::string& key);
 
 /// Decodes a sample into alternating spans with and without loss.
 std::vector<SamplePreview::Span> loss_spans(const TextFormat& format, const LabelledTokens& sample);
@@ -21,5 +22,8 @@ std::vector<std::string> token_pieces(const TextFormat& format, std::span<const 
 
 /// Returns {"lengths": ...}, a histogram of the samples' token counts.
 Json length_distribution(const Dataset& dataset);
+/// The same for `count` lengths, of which `longest` is the greatest.
+Json length_distribution(std::int64_t count, std::int64_t longest,
+                         const std::function<std::int64_t(std::int64_t)>& length_of);
 
 }  // namespace trainyard

@@ -76,7 +76,7 @@ void SpeechModality::check_dataset(const CheckContext& context, const Dataset& d
                                         "model's own tokenizer.",
                                         largest));
   }
-  check_context_length(context, dataset, key);
+  check_context_length(context, dataset.longest(), key);
 }
 
 void SpeechModality::check_lost_rows(const DataSettings& data, const RowReport& rows,

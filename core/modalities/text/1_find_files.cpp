@@ -210,7 +210,7 @@ std::vector<DataFile> find_data_files(const Recipe& recipe, const std::string& k
       file.source = source;
       file.rows = wanted_rows(recipe.data, is_training, sources[source], path);
     }
-    if (recipe.task == Task::kSft && is_folder(sources[source]))
+    if (has_chat_rows(recipe.task) && is_folder(sources[source]))
       reject_stray_text(key, sources[source], std::span(files).subspan(before));
     if (files.size() > before) continue;
     throw SettingError(

@@ -20,7 +20,7 @@ class RowPipeline {
       : files_(files),
         exclusions_(std::move(exclusions)),
         skips_(recipe.data.on_bad_row == BadRowPolicy::kSkip),
-        tokenizer_(recipe, format),
+        tokenizer_(recipe, format, files),
         maker_(recipe, files, folder),
         work_([this](const std::vector<TokenizedRow>& rows) { take(rows); }) {}
 
@@ -95,9 +95,6 @@ class RowPipeline {
       const std::int64_t file = row.place.file;
       try {
         tokenizer_.encode(files_[file], std::move(raw), row);
-        if (row.samples.empty()) continue;
-        row.hash = hash_bytes(std::as_bytes(std::span(row.samples.front().input_ids)));
-        row.keys = token_keys(row.samples.front());
       } catch (const FileError&) {
         row.error = note_of(std::current_exception(), files_[file].path);
       }

@@ -3,36 +3,19 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
-#include <span>
 
 #include "base/error.h"
 #include "modalities/common/rows.h"
 #include "modalities/text/fields/fields.h"
 #include "modalities/text/fields/known_fields.h"
 #include "modalities/text/fields/messages.h"
+#include "modalities/text/fields/row_kinds.h"
+#include "modalities/text/reply_parser.h"
 #include "recipe/recipe.h"
 #include "text/chat/message_conversion.h"
 
 namespace trainyard {
 namespace {
-
-struct FieldPair {
-  const char* prompt;
-  const char* response;
-};
-
-constexpr std::array kPairs = {FieldPair{"instruction", "output"}, FieldPair{"instruction", "response"},
-                               FieldPair{"prompt", "completion"},  FieldPair{"prompt", "response"},
-                               FieldPair{"input", "output"},       FieldPair{"question", "answer"},
-                               FieldPair{"query", "response"},     FieldPair{"question", "response"}};
-constexpr std::array kChats = {"messages", "conversations", "conversation"};
-constexpr std::array kUsualPrompts = {"instruction", "prompt", "question", "query", "input"};
-constexpr std::array kUsualResponses = {"completion", "response", "output", "answer"};
-
-Json message(const char* role, const std::string& content) { return {{"role", role}, {"content", content}}; }
-
-bool is_reply(const Json& turn) { return turn["role"] == "assistant"; }
 
 bool is_preferred(const std::string& name) { return normalize_name(name).starts_with("chosen"); }
 
@@ -65,8 +48,12 @@ bool repeats_question(const Json& answer, const Json& question) {
   });
 }
 
-FieldNames field_names(const Columns& columns) {
+/// Whether the task's rows are read by ReplyParser.
+bool has_own_parser(Task task) { return has_chat_rows(task) && row_kind(task) != RowKind::kReplies; }
+
+FieldNames field_names(const ColumnMap& columns, Task task) {
   std::vector<std::string> names = known_field_names();
+  if (has_own_parser(task)) std::ranges::copy(ReplyParser::field_names(), std::back_inserter(names));
   names.insert(names.end(), kChats.begin(), kChats.end());
   names.insert(names.end(), {"input_ids", "attention_mask", "completion_mask", "assistant_masks", "assistant_mask",
                              "text", "tools", "functions", "chat_template_kwargs", "enable_thinking"});
@@ -75,6 +62,7 @@ FieldNames field_names(const Columns& columns) {
 }
 
 [[noreturn]] void throw_unknown_format(const Json& row) {
+  const std::string advice = " " + advise_for_prompts();
   // Try first the pairs for which the row has both columns.
   std::vector<FieldPair> pairs;
   std::ranges::copy_if(kPairs, std::back_inserter(pairs),
@@ -83,30 +71,22 @@ FieldNames field_names(const Columns& columns) {
   for (const FieldPair& pair : pairs) {
     if (has_field(row, pair.prompt) == has_field(row, pair.response)) continue;
     const bool has_prompt = has_field(row, pair.prompt);
-    throw InputError(fmt::format("The row has {} but no {}. {}. Add the field, or name yours in data.columns.",
+    throw InputError(fmt::format("The row has {} but no {}. {}. Add the field, or name yours in data.columns.{}",
                                  has_prompt ? pair.prompt : pair.response, has_prompt ? pair.response : pair.prompt,
-                                 describe_fields(row)));
+                                 describe_fields(row), has_prompt && !row.contains(pair.response) ? advice : ""));
   }
   throw InputError(fmt::format(
       "The row's fields are not recognized. {}. Say which is which in data.columns: under `data:` in the recipe, add "
-      "`columns: {{prompt: FIELD, response: FIELD}}`, or `columns: {{text: FIELD}}` for plain text.",
-      describe_fields(row)));
+      "`columns: {{prompt: FIELD, response: FIELD}}`, or `columns: {{text: FIELD}}` for plain text.{}",
+      describe_fields(row), has_field(row, "problem") ? advice : ""));
 }
 
-/// Prose has spaces, unlike ids and tags. Chinese and Thai have none, and are recognized by their many non-ASCII bytes.
-bool is_prose(const std::string& text) {
-  constexpr std::int64_t kFewLetters = 12;
-  const auto wide = std::ranges::count_if(text, [](unsigned char byte) { return byte >= 0x80; });
-  return (text.find(' ') != std::string::npos || wide > kFewLetters) && !text.starts_with('[');
-}
-
-/// Converts one row to an example, and records which fields it used.
-class RowParser {
+/// Converts one row to a chat, a document or ready-made tokens.
+class RowParser : public RowFields {
  public:
-  RowParser(const Json& row, const Columns& columns, Task task)
-      : row_(row), columns_(columns), task_(task), used_(columns.fields()) {}
+  RowParser(const Json& row, const ColumnMap& columns, Task task) : RowFields(row, columns), task_(task) {}
 
-  Example example() {
+  ParsedRow example() {
     if (!columns_.names_content()) {
       if (has_field(row_, "input_ids")) return read_pretokenized(row_);
       return detect_example();
@@ -123,7 +103,7 @@ class RowParser {
   }
 
   /// Like example(), up to the last reply. Fields that only concern the reply are not checked.
-  Example prompt() {
+  ParsedRow prompt() {
     const bool is_mapped = columns_.names_content();
     if (!is_mapped && has_field(row_, "input_ids")) return without_last_reply(read_pretokenized(row_));
     reject_media_fields(row_, used_);
@@ -146,14 +126,12 @@ class RowParser {
                       "data.columns.prompt=FIELD to the command.",
                       describe_fields(row_)));
     }
-    if (task_ == Task::kSft) require_only_text(row_, task_);
+    if (has_chat_rows(task_)) require_only_text(row_, task_);
     return Document{read_text(take("text"), "text")};
   }
 
-  [[nodiscard]] const std::set<std::string>& used() const { return used_; }
-
  private:
-  Example detect_example() {
+  ParsedRow detect_example() {
     // Corpora often have other columns beside `text`, and chat datasets often have a rendered copy of the chat in
     // `text`.
     if (task_ == Task::kPretrain && has_field(row_, "text")) return document();
@@ -171,56 +149,11 @@ class RowParser {
     return list != nullptr ? chat_in(list, take(list)) : single_turn_chat(pair->prompt, pair->response);
   }
 
-  [[nodiscard]] const char* find_chat() const {
-    const auto* list = std::ranges::find_if(kChats, [&](const char* name) {
-      // A `conversation` may also be a transcript to summarize.
-      return name == std::string_view("conversation") ? holds_messages(field(row_, name)) : has_field(row_, name);
-    });
-    return list == kChats.end() ? nullptr : *list;
-  }
-
-  [[nodiscard]] const FieldPair* find_pair() const {
-    const auto* pair = std::ranges::find_if(
-        kPairs, [&](const FieldPair& one) { return has_field(row_, one.prompt) && has_field(row_, one.response); });
-    return pair == kPairs.end() ? nullptr : pair;
-  }
-
-  [[nodiscard]] const char* first_unused(std::span<const char* const> names) const {
-    const auto found =
-        std::ranges::find_if(names, [&](const char* name) { return has_field(row_, name) && !used_.contains(name); });
-    return found == names.end() ? nullptr : *found;
-  }
-
   Document document() {
     const Json& text = take("text");
     reject_unsupported_fields(row_, used_);
     require_only_text(row_, task_);
     return text.is_null() ? Document{} : Document{read_text(text, "text")};
-  }
-
-  const Json& take(const std::string& name) {
-    used_.insert(name);
-    return field(row_, name);
-  }
-
-  [[nodiscard]] Json mapped(const std::string& role) const {
-    Json value = columns_.value(row_, role);
-    if (value.is_null()) {
-      throw InputError(fmt::format("The {} is empty. data.columns takes it from {}.", role, columns_.at(role)));
-    }
-    return value;
-  }
-
-  /// Pai-Megatron-Patch takes Alpaca's input as the prompt, though that is often empty.
-  [[nodiscard]] Json mapped_prompt() const {
-    return columns_.at("prompt") == "input" && columns_.value(row_, "prompt").is_null() ? Json("") : mapped("prompt");
-  }
-
-  /// Returns the field that data.columns maps to the role, or else the first of the `usual` fields that the row has.
-  [[nodiscard]] std::string name_for(const std::string& role, std::span<const char* const> usual) const {
-    if (columns_.has(role)) return columns_.at(role);
-    if (const char* name = first_unused(usual)) return name;
-    throw InputError(fmt::format("The row has no {}. {}. Name it in data.columns.", role, describe_fields(row_)));
   }
 
   Chat chat_in(const std::string& name, const Json& list) {
@@ -261,7 +194,7 @@ class RowParser {
     return chat;
   }
 
-  Example single_turn_prompt(const std::string& prompt, const std::string& response) {
+  ParsedRow single_turn_prompt(const std::string& prompt, const std::string& response) {
     Chat chat{.messages = history(), .tools = read_tools(row_)};
     const Json& reply = take(response);
     Json question = question_in(prompt, chat.tools);
@@ -279,45 +212,6 @@ class RowParser {
     return chat;
   }
 
-  Json question_in(const std::string& prompt, const Json& tools) {
-    Json question = side(columns_.has("prompt") ? mapped_prompt() : take(prompt), prompt, "user", tools);
-    add_input(question, prompt);
-    return question;
-  }
-
-  /// A prompt or a response is either a string or a list of messages.
-  static Json side(const Json& value, const std::string& name, const char* role, const Json& tools) {
-    if (!holds_messages(value)) return Json::array({message(role, read_text(value, name))});
-    return read_messages(value.is_object() ? Json::array({value}) : value, name, tools);
-  }
-
-  /// Appends extra input, such as Alpaca's `input` or Dolly's `context`, to the question after a blank line.
-  void add_input(Json& question, const std::string& prompt) {
-    std::string name = has_field(row_, "input") && !used_.contains("input") ? "input" : "context";
-    Json input;
-    if (columns_.has("input")) {
-      name = columns_.at("input");
-      input = columns_.value(row_, "input");
-    } else if (!used_.contains(name) && (prompt == "instruction" || !columns_.has("prompt"))) {
-      if (prompt != "instruction" && is_in_chat(field(row_, name), question)) return;
-      input = take(name);
-    }
-    const std::string text = input.is_null() ? "" : read_as_lines(input, name);
-    if (!text.empty()) question.back()["content"].get_ref<std::string&>() += "\n\n" + text;
-  }
-
-  Json history() {
-    Json messages = Json::array();
-    for (const Json& turn : parse_if_json(take("history"), "history")) {
-      if (!turn.is_array() || turn.size() != 2) {
-        throw InputError("The field history must be a list of [prompt, response] pairs.");
-      }
-      messages.push_back(message("user", read_text(turn[0], "history")));
-      messages.push_back(message("assistant", read_text(turn[1], "history")));
-    }
-    return messages;
-  }
-
   /// A row's loss_mask may have a flag for each message.
   void mask_by_list(Json& messages) const {
     const Json mask = parse_if_json(field(row_, "loss_mask"), "loss_mask");
@@ -331,34 +225,19 @@ class RowParser {
     }
   }
 
-  /// Adds the row's system message and template arguments.
-  void complete(Chat& chat) {
-    const std::string name = has_field(row_, "system") ? "system" : "system_prompt";
-    const bool has_own = chat.messages[0]["role"] == "system";
-    const Json system = columns_.has("system") ? columns_.value(row_, "system") : has_own ? Json() : take(name);
-    if (!system.is_null() && has_own && !is_in_chat(system, chat.messages[0])) {
-      throw InputError("The chat has a system message, and data.columns names another. Remove one.");
-    }
-    if (!system.is_null() && !has_own)
-      chat.messages.insert(chat.messages.begin(), message("system", read_text(system, name)));
-    chat.variables = without_nulls(parse_if_json(field(row_, "chat_template_kwargs"), "chat_template_kwargs"));
-    if (!chat.variables.is_null() && !chat.variables.is_object()) {
-      throw_bad_field("chat_template_kwargs", chat.variables, R"(an object, such as {"enable_thinking": false})");
-    }
-    if (const auto thinks = read_flag(take("enable_thinking"))) chat.variables.emplace("enable_thinking", *thinks);
-    used_.insert({"tools", "functions", "chat_template_kwargs"});
-  }
-
-  const Json& row_;
-  const Columns& columns_;
   Task task_;
-  std::set<std::string> used_;
 };
 
 bool is_all_masked(const Json& messages) {
   const auto masked =
       std::ranges::count_if(messages, [](const Json& turn) { return turn.contains(text::kTrainField); });
   return masked > 0 && masked == std::ranges::count_if(messages, is_reply);
+}
+
+Json all_messages(const PromptWithReplies& example) {
+  Json messages = example.prompt.messages;
+  for (const RowReply& reply : example.replies) messages.push_back(reply.messages);
+  return messages;
 }
 
 /// CSV cannot distinguish an empty string from a missing value.
@@ -370,10 +249,11 @@ void empty_as_null(Json& row) {
 
 }  // namespace
 
-ExampleParser::ExampleParser(const Recipe& recipe)
+ExampleParser::ExampleParser(const Recipe& recipe, bool has_template)
     : columns_(recipe.data.columns),
-      names_(field_names(columns_)),
+      names_(field_names(columns_, recipe.task)),
       task_(recipe.task),
+      has_template_(has_template),
       encoding_(recipe.data.encoding),
       delimiter_(parse_delimiter(recipe.data.delimiter)) {
   check_encoding(encoding_);
@@ -393,25 +273,67 @@ void ExampleParser::normalize(Json& row) const {
   empty_as_null(row);
 }
 
-Example ExampleParser::read(Json row, WantedRows wanted, std::vector<std::string>* unused) const {
+ParsedRow ExampleParser::read(Json row, WantedRows wanted, std::vector<std::string>* unused) const {
   normalize(row);
   if (wanted != WantedRows::kAll && is_held_out_row(row) == (wanted == WantedRows::kTraining)) return ExcludedRow{};
   if (is_masked_row(row, columns_.fields())) return ExcludedRow{};
 
+  if (has_own_parser(task_)) {
+    ReplyParser reading(row, columns_, has_template_);
+    PromptWithReplies example = reading.read(row_kind(task_));
+    const auto is_masked = [](const RowReply& reply) { return is_all_masked(reply.messages); };
+    if (std::ranges::any_of(example.replies, is_masked)) return ExcludedRow{};
+    if (unused != nullptr) find_unused(row, Chat{all_messages(example)}, reading.used(), *unused);
+    return example;
+  }
   RowParser reading(row, columns_, task_);
-  Example example = reading.example();
+  ParsedRow example = reading.example();
   const auto* chat = std::get_if<Chat>(&example);
   if (chat != nullptr && is_all_masked(chat->messages)) return ExcludedRow{};
   if (unused != nullptr) find_unused(row, example, reading.used(), *unused);
   return example;
 }
 
-Example ExampleParser::read_prompt(Json row, std::vector<std::string>* unused) const {
+ParsedRow ExampleParser::read_prompt(Json row, std::vector<std::string>* unused) const {
   normalize(row);
+  if (has_own_parser(task_)) {
+    ReplyParser reading(row, columns_, has_template_);
+    if (std::optional<Chat> chat = reading.prompt(row_kind(task_))) {
+      if (unused != nullptr) find_unused(row, *chat, reading.used(), *unused);
+      return std::move(*chat);
+    }
+  }
   RowParser reading(row, columns_, task_);
-  Example example = reading.prompt();
+  ParsedRow example = reading.prompt();
   if (unused != nullptr) find_unused(row, example, reading.used(), *unused);
   return example;
+}
+
+std::optional<RowKind> ExampleParser::kind_of(Json row) const try {
+  normalize(row);
+  if (!columns_.names_content() && has_field(row, "input_ids")) return RowKind::kReplies;
+  return ReplyParser(row, columns_, has_template_).kind();
+} catch (const InputError&) {
+  return std::nullopt;
+}
+
+ParsedRow ExampleParser::read_line(std::string text) const {
+  if (!has_own_parser(task_)) return Document{std::move(text)};
+  if (is_preference(task_)) throw InputError(wrong_kind_message(RowKind::kDocuments, row_kind(task_)));
+  return PromptWithReplies{.prompt = {Json::array({chat_message("user", text)})}};
+}
+
+void ExampleParser::check_roles() const {
+  const auto require = [&](const char* role, bool fits, RowKind kind) {
+    if (fits || !columns_.has(role)) return;
+    throw SettingError("data.columns", fmt::format("This task has no use for the role {}, which is for rows with {}. "
+                                                   "Remove it, or use {}.",
+                                                   role, describe_kind(kind), describe_tasks(kind)));
+  };
+  require("chosen", is_preference(task_), RowKind::kPairs);
+  require("rejected", is_preference(task_), RowKind::kPairs);
+  require("label", row_kind(task_) == RowKind::kRatedReplies, RowKind::kRatedReplies);
+  require("text", !has_own_parser(task_), RowKind::kDocuments);
 }
 
 Json ExampleParser::prompt_row(std::string text) const {
@@ -421,10 +343,10 @@ Json ExampleParser::prompt_row(std::string text) const {
   return row;
 }
 
-void ExampleParser::find_unused(const Json& row, const Example& example, const std::set<std::string>& used,
+void ExampleParser::find_unused(const Json& row, const ParsedRow& example, const std::set<std::string>& used,
                                 std::vector<std::string>& unused) const {
   const auto* chat = std::get_if<Chat>(&example);
-  const bool is_lone_text = task_ == Task::kSft && std::holds_alternative<Document>(example);
+  const bool is_lone_text = has_chat_rows(task_) && std::holds_alternative<Document>(example);
   for (const auto& [name, value] : row.items()) {
     // `text` beside a chat is its rendered copy.
     if (name == "text" || used.contains(name) || !value.is_string()) continue;

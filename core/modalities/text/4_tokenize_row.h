@@ -6,6 +6,7 @@
 #include "data/io/rows.h"
 #include "modalities/text/3_row_to_example.h"
 #include "modalities/text/document_parts.h"
+#include "modalities/text/row_describer.h"
 #include "modalities/text/tokenized_row.h"
 
 namespace trainyard {
@@ -13,8 +14,8 @@ namespace trainyard {
 /// Stage 4 of the text pipeline (see text_modality.h): turns a row into token ids and labels.
 class RowTokenizer {
  public:
-  /// Throws SettingError.
-  RowTokenizer(const Recipe& recipe, TextFormat format);
+  /// `format` must outlive it. Throws InputError.
+  RowTokenizer(const Recipe& recipe, const TextFormat& format, const std::vector<DataFile>& files);
 
   /// For stage 2: streams the file's raw rows. It is here because where a row ends depends on the known fields and the
   /// tokenizer. `progress` receives the fraction read. Throws FileError if row boundaries cannot be found.
@@ -25,15 +26,17 @@ class RowTokenizer {
   void encode(const DataFile& file, RawRow raw, TokenizedRow& row) const;
 
  private:
-  [[nodiscard]] std::vector<LabelledTokens> encode_example(Example example) const;
+  void encode_prompt_row(PromptWithReplies example, TokenizedRow& row) const;
+  [[nodiscard]] std::vector<LabelledTokens> encode_example(ParsedRow example) const;
   [[nodiscard]] std::vector<LabelledTokens> encode_chat(Chat chat) const;
   [[nodiscard]] LabelledTokens with_eos(LabelledTokens tokens) const;
 
   ExampleParser parser_;
-  TextFormat format_;
+  const TextFormat& format_;
   DocumentParts parts_;
   Task task_;
   std::int64_t max_length_;
+  std::vector<RowDescriber> describers_;  ///< For rows of prompts: one per file.
 };
 
 }  // namespace trainyard

@@ -13,6 +13,8 @@ namespace {
 
 constexpr std::size_t kMaxNotedFields = 1000;
 
+bool has_no_loss(const LabelledTokens& tokens) { return count_supervised(tokens.labels) == 0; }
+
 }  // namespace
 
 SampleMaker::SampleMaker(const Recipe& recipe, const std::vector<DataFile>& files, const fs::path& folder)
@@ -29,13 +31,16 @@ void SampleMaker::add(const TokenizedRow& row) {
   }
   report_.chats += row.is_chat ? 1 : 0;
   report_unused_fields(row);
-  const auto has_no_loss = [](const LabelledTokens& tokens) { return count_supervised(tokens.labels) == 0; };
   if (row.error) {
     report_.malformed.add(*row.error);
   } else if (row.is_listed) {
     report_.excluded.add(note(row.place));
   } else if (row.is_excluded) {
     report_.held_out.add(note(row.place));
+  } else if (row_kind(task_) == RowKind::kPrompts) {
+    add_prompt(row);
+  } else if (is_preference(task_)) {
+    add_rated(row);
   } else if (row.is_first_part && row.is_last_part && std::ranges::all_of(row.samples, has_no_loss)) {
     report_.label_free.add(note(row.place));
   } else if (task_ == Task::kPretrain) {
@@ -64,7 +69,7 @@ Json SampleMaker::finish() {
   Json metadata = writer_.finish();
   metadata["largest_token"] = largest_token_;
   metadata["largest_token_place"] = {largest_token_place_.file, largest_token_place_.line};
-  metadata["has_windows"] = task_ == Task::kPretrain;
+  metadata["kind"] = row_kind(task_);
   metadata["splits_rows"] = splits_rows_;
   metadata["source_sizes"] = source_sizes_;
   metadata["report"] = to_json(report_);
@@ -72,22 +77,75 @@ Json SampleMaker::finish() {
   return metadata;
 }
 
-void SampleMaker::add_samples(const TokenizedRow& row) {
-  const bool is_long = std::ranges::any_of(
+bool SampleMaker::is_long(const TokenizedRow& row) const {
+  return std::ranges::any_of(
       row.samples, [&](const LabelledTokens& tokens) { return std::ssize(tokens.labels) > settings_.max_length; });
+}
+
+void SampleMaker::add_row(const TokenizedRow& row, bool continues, bool is_truncated) {
+  writer_.add_row({row.place, row.hash, continues ? 1 : 0, row.keys.input, row.keys.whole, is_truncated ? 1 : 0,
+                   row.keys.rated.value_or(0)});
+  splits_rows_ = splits_rows_ || continues;
+}
+
+void SampleMaker::add_samples(const TokenizedRow& row) {
+  const bool is_cut = is_long(row);
   std::int64_t written = 0;
   for (const LabelledTokens& tokens : row.samples) {
     const std::int64_t length = std::min(settings_.max_length, std::ssize(tokens.labels));
     const auto ids = std::span(tokens.input_ids).first(length);
     const auto labels = std::span(tokens.labels).first(length);
-    if ((is_long && settings_.on_long_row == LongRowPolicy::kDrop) || count_supervised(labels) == 0) continue;
+    if ((is_cut && settings_.on_long_row == LongRowPolicy::kDrop) || count_supervised(labels) == 0) continue;
     track_largest_token(ids, row.place);
     track_largest_token(labels, row.place);
     write(ids, labels, row.place);
-    writer_.add_row({row.place, row.hash, written++ > 0 ? 1 : 0, row.keys.input, row.keys.whole, is_long ? 1 : 0});
+    add_row(row, written++ > 0, is_cut);
   }
-  splits_rows_ = splits_rows_ || written > 1;
-  if (is_long) (written == 0 ? report_.dropped : report_.cut).add(note(row.place));
+  if (is_cut) (written == 0 ? report_.dropped : report_.cut).add(note(row.place));
+}
+
+void SampleMaker::add_rated(const TokenizedRow& row) {
+  const bool is_cut = is_long(row);
+  std::vector<LabelledTokens> sequences = row.samples;
+  for (LabelledTokens& tokens : sequences) {
+    const std::int64_t length = std::min(settings_.max_length, std::ssize(tokens.labels));
+    tokens.input_ids.resize(length);
+    tokens.labels.resize(length);
+  }
+  if ((is_cut && settings_.on_long_row == LongRowPolicy::kDrop) || std::ranges::any_of(sequences, has_no_loss)) {
+    (is_cut ? report_.dropped : report_.label_free).add(note(row.place));
+    return;
+  }
+  if (sequences.size() == 2 && sequences.front().input_ids == sequences.back().input_ids) {
+    report_.identical.add(note(row.place));
+    return;
+  }
+  if (is_cut) report_.cut.add(note(row.place));
+  for (const LabelledTokens& tokens : sequences) track_largest_token(tokens.input_ids, row.place);
+  if (row_kind(task_) == RowKind::kPairs) {
+    writer_.add_pair(sequences.front(), sequences.back(), row.place);
+    ++source_sizes_[files_[row.place.file].source];
+    add_row(row, /*continues=*/false, is_cut);
+    return;
+  }
+  for (std::size_t i = 0; i < sequences.size(); ++i) {
+    write(sequences[i].input_ids, sequences[i].labels, row.place);
+    writer_.add_rating(row.ratings[i]);
+    add_row(row, i > 0, is_cut);
+  }
+}
+
+void SampleMaker::add_prompt(const TokenizedRow& row) {
+  const LabelledTokens& tokens = row.samples.front();
+  // A prompt without its end would ask something else.
+  if (std::ssize(tokens.input_ids) >= settings_.max_length) {
+    report_.long_prompts.add(note(row.place));
+    return;
+  }
+  track_largest_token(tokens.input_ids, row.place);
+  write(tokens.input_ids, tokens.labels, row.place);
+  writer_.add_texts(row.prompt, row.reference);
+  add_row(row, /*continues=*/false, /*is_truncated=*/false);
 }
 
 void SampleMaker::add_to_windows(const TokenizedRow& row, const LabelledTokens& tokens) {

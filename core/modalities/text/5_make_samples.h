@@ -12,8 +12,8 @@
 
 namespace trainyard {
 
-/// Stage 5 of the text pipeline (see text_modality.h): turns tokenized rows into samples, in order. For sft, long rows
-/// are truncated or dropped. For pretrain, rows are concatenated and cut into windows.
+/// Stage 5 of the text pipeline (see text_modality.h): turns tokenized rows into samples, in order. Long rows are
+/// truncated or dropped. For pretrain, rows are concatenated and cut into windows instead.
 class SampleMaker {
  public:
   /// `files` must outlive it.
@@ -27,10 +27,14 @@ class SampleMaker {
  private:
   [[nodiscard]] RowNote note(RowLocation place) const { return {files_[place.file].path.string(), place.line}; }
   void add_samples(const TokenizedRow& row);
+  void add_rated(const TokenizedRow& row);
+  void add_prompt(const TokenizedRow& row);
   void add_to_windows(const TokenizedRow& row, const LabelledTokens& tokens);
   void report_unused_fields(const TokenizedRow& row);
   void close_window();
   void write(std::span<const Token> ids, std::span<const Token> labels, RowLocation place);
+  void add_row(const TokenizedRow& row, bool continues, bool is_truncated);
+  [[nodiscard]] bool is_long(const TokenizedRow& row) const;
   void track_largest_token(std::span<const Token> tokens, RowLocation place);
 
   const std::vector<DataFile>& files_;

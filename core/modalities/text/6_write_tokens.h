@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "base/files.h"
 #include "base/json.h"
@@ -19,6 +21,11 @@ constexpr const char* kLabels = "labels";    ///< Token. Absent if equal to the 
 constexpr const char* kStarts = "starts";    ///< std::int64_t: where each sample begins, and where the last ends.
 constexpr const char* kSamples = "samples";  ///< SampleRecord
 constexpr const char* kRows = "rows";        ///< RowRecord
+// These exist only for their kind of row.
+constexpr const char* kChosenLengths = "chosen_lengths";  ///< std::int64_t: where each pair's rejected sequence begins.
+constexpr const char* kRatings = "ratings";               ///< std::uint8_t: 1 for a good reply.
+constexpr const char* kTexts = "texts";                   ///< char: each prompt's text, and then its reference.
+constexpr const char* kTextEnds = "text_ends";            ///< std::int64_t: two per prompt.
 }  // namespace token_files
 
 struct RowLocation {
@@ -37,9 +44,10 @@ struct RowRecord {
   RowLocation place;
   std::uint64_t hash = 0;       ///< The hash of its ids.
   std::int64_t continues = 0;   ///< 1 for a row's second and later samples.
-  std::uint64_t input_key = 0;  ///< With the next two, its RowKeys. They are not set for pretraining.
+  std::uint64_t input_key = 0;  ///< With the next three, its RowKeys. They are not set for pretraining.
   std::uint64_t whole_key = 0;
   std::int64_t is_truncated = 0;
+  std::uint64_t rated_key = 0;  ///< 0 if there is none.
 };
 
 /// Counts the labels that have loss. The first never does, since no earlier token predicts it.
@@ -51,6 +59,11 @@ class TokenWriter {
   explicit TokenWriter(const fs::path& folder);
 
   void add_sample(std::span<const Token> ids, std::span<const Token> labels, RowLocation place);
+  /// Adds one sample of two sequences.
+  void add_pair(const LabelledTokens& chosen, const LabelledTokens& rejected, RowLocation place);
+  /// Each adds to the last sample.
+  void add_rating(bool is_good);
+  void add_texts(std::string_view prompt, std::string_view reference);
   void add_row(const RowRecord& row);
   /// Returns the metadata: longest and fingerprint.
   Json finish();
@@ -69,6 +82,9 @@ class TokenWriter {
     std::string buffer_;
   };
 
+  void add_sequence(std::span<const Token> ids, std::span<const Token> labels);
+  void end_sample(std::int64_t length, const SampleRecord& record);
+  Output& extra(const char* name);
   [[nodiscard]] std::string fingerprint() const;
 
   fs::path folder_;
@@ -77,6 +93,8 @@ class TokenWriter {
   Output starts_;
   Output samples_;
   Output rows_;
+  std::map<std::string, Output> extras_;
+  std::int64_t text_bytes_ = 0;
   std::int64_t tokens_ = 0;
   std::int64_t longest_ = 0;
 };

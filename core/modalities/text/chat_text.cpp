@@ -70,7 +70,7 @@ std::string find_constant_system(const DataFile& file, const ExampleParser& pars
   std::int64_t rows = 0;
   read_rows_while(file.path, file.format, parser.read_options(), [&](RawRow raw) {
     try {
-      const Example example = parser.read_prompt(parse_row(file.path, std::move(raw)));
+      const ParsedRow example = parser.read_prompt(parse_row(file.path, std::move(raw)));
       const auto* chat = std::get_if<Chat>(&example);
       const std::string system = chat == nullptr ? "" : system_of(chat->messages);
       constant = constant.value_or(system) == system ? system : "";

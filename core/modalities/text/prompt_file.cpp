@@ -39,7 +39,7 @@ void reject_huge(const Json& messages, const Decoder& decoder) {
                                decoder.max_positions - 1));
 }
 
-std::string text_of(const Example& prompt, const std::string& constant_system, const TextFormat& format) {
+std::string text_of(const ParsedRow& prompt, const std::string& constant_system, const TextFormat& format) {
   if (const auto* chat = std::get_if<Chat>(&prompt)) return readable_prompt(chat->messages, constant_system);
   if (const auto* document = std::get_if<Document>(&prompt)) return document->text;
   return format.decode(std::get<LabelledTokens>(prompt).input_ids);
@@ -66,7 +66,7 @@ std::string PromptRow::with_field(const std::string& name, const Json& value) co
 PromptFile::PromptFile(const fs::path& path, const Recipe& recipe, TextFormat format, Decoder decoder,
                        PromptOptions options)
     : file_(find_file(path)),
-      parser_(recipe),
+      parser_(recipe, format.has_chat_template()),
       data_(recipe.data),
       task_(recipe.task),
       without_template_(format.with_template("none").with_system("")),
@@ -94,7 +94,7 @@ void PromptFile::read(const std::function<void(PromptRow)>& take, const NoticeSi
       has_added_field = !options_.added_field.empty() && fields.contains(options_.added_field);
       std::vector<std::string> unused;
       if (is_line) fields = parser_.prompt_row(fields["text"]);
-      const Example example = parser_.read_prompt(fields, &unused);
+      const ParsedRow example = parser_.read_prompt(fields, &unused);
       if (!has_added_field) notice_once(notice_for(example, unused));
       row.prompt = encode(example);
       if (options_.with_replies) {
@@ -127,7 +127,7 @@ Json PromptFile::parse(RawRow raw, PromptRow& row) const {
   return fields;
 }
 
-std::vector<Token> PromptFile::encode(Example example) const {
+std::vector<Token> PromptFile::encode(ParsedRow example) const {
   std::vector<Token> prompt;
   if (auto* chat = std::get_if<Chat>(&example)) {
     Json& messages = chat->messages;
@@ -150,8 +150,12 @@ std::vector<Token> PromptFile::encode(Example example) const {
   return prompt;
 }
 
-void PromptFile::add_reply(const Example& prompt, Json fields, PromptRow& row) const try {
-  Example example = parser_.read(std::move(fields));
+void PromptFile::add_reply(const ParsedRow& prompt, Json fields, PromptRow& row) const try {
+  ParsedRow example = parser_.read(std::move(fields));
+  if (const auto* rated = std::get_if<PromptWithReplies>(&example)) {
+    if (rated->replies.empty() || rated->replies.front().is_good == false) return;
+    example = rated->chat(0);
+  }
   if (const auto* chat = std::get_if<Chat>(&example)) {
     const std::optional<Exchange> exchange = last_exchange(chat->messages);
     const auto* asked = std::get_if<Chat>(&prompt);
@@ -166,9 +170,9 @@ void PromptFile::add_reply(const Example& prompt, Json fields, PromptRow& row) c
   return;
 }
 
-std::string PromptFile::notice_for(const Example& example, const std::vector<std::string>& unused) const {
+std::string PromptFile::notice_for(const ParsedRow& example, const std::vector<std::string>& unused) const {
   const bool is_lone_text = std::holds_alternative<Document>(example) && !data_.columns.contains("text");
-  if (is_lone_text && task_ == Task::kSft && format_.has_chat_template()) {
+  if (is_lone_text && has_chat_rows(task_) && format_.has_chat_template()) {
     return "The field text is continued with no chat template, as in training. To send it as a user's message, add "
            "data.columns.prompt=text.";
   }

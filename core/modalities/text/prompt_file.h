@@ -53,9 +53,9 @@ class PromptFile {
 
  private:
   [[nodiscard]] Json parse(RawRow raw, PromptRow& row) const;
-  [[nodiscard]] std::vector<Token> encode(Example example) const;
-  void add_reply(const Example& prompt, Json fields, PromptRow& row) const;
-  [[nodiscard]] std::string notice_for(const Example& example, const std::vector<std::string>& unused) const;
+  [[nodiscard]] std::vector<Token> encode(ParsedRow example) const;
+  void add_reply(const ParsedRow& prompt, Json fields, PromptRow& row) const;
+  [[nodiscard]] std::string notice_for(const ParsedRow& example, const std::vector<std::string>& unused) const;
 
   DataFile file_;
   ExampleParser parser_;

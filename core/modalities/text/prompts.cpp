@@ -13,7 +13,7 @@ namespace {
 
 ColumnText prompt_column(const Recipe& recipe) {
   const auto& columns = recipe.data.columns;
-  return ColumnText(recipe.task == Task::kSft && columns.contains("prompt") ? columns.at("prompt") : "");
+  return ColumnText(has_chat_rows(recipe.task) && columns.contains("prompt") ? columns.at("prompt") : "");
 }
 
 std::size_t count_fields(const ColumnText& column) {

@@ -20,8 +20,8 @@ std::string fill_prompt(const Recipe& recipe, const std::string& typed);
 /// For a prompt text with several fields, returns a notice that the user has to type all of it. Otherwise empty.
 std::string unfilled_prompt_notice(const Recipe& recipe);
 
-/// Tokenizes a typed prompt the way the task trains on it: as a user turn (see fill_prompt) for sft, and as the start
-/// of a document for pretrain.
+/// Tokenizes a typed prompt the way the task trains on it: as a user turn (see fill_prompt), or as the start of a
+/// document for pretrain.
 std::vector<Token> encode_task_prompt(const TextFormat& text, const Recipe& recipe, const std::string& prompt);
 
 /// Returns the reason why the model cannot take the prompt, if there is one.

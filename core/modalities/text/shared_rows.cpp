@@ -16,7 +16,9 @@ void for_each_row(const Dataset& dataset, const Visit& visit) {
   if (samples.has_windows()) {
     for (const RowRecord& row : rows) visit(row);
   } else {
-    for (std::int64_t index = 0; index < dataset.size(); ++index) visit(rows[dataset.stored_index(index)]);
+    for (std::int64_t index = 0; index < dataset.size(); ++index) {
+      if (const RowRecord& row = rows[dataset.stored_index(index)]; row.continues == 0) visit(row);
+    }
   }
 }
 

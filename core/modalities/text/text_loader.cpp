@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "data/cache/cache_folder.h"
 #include "modalities/text/2_read_rows.h"
+#include "modalities/text/fields/row_kinds.h"
 #include "modalities/text/text_modality.h"
 #include "modalities/text/text_samples.h"
 #include "recipe/recipe.h"
@@ -14,14 +15,14 @@ namespace trainyard {
 namespace {
 
 /// Increment this when the token files change, or the samples that readers, tokenizers and templates produce.
-constexpr int kCacheVersion = 3;
+constexpr int kCacheVersion = 4;
 
 /// Hashes everything that determines the samples. File names and locations are not included.
 std::string cache_key(const std::vector<DataFile>& files, const Recipe& recipe, const TextFormat& format,
                       const fs::path& exclude, const ProgressSink& progress) {
   const DataSettings& data = recipe.data;
   Hasher hasher;
-  hasher.add(json_line({kCacheVersion, format.fingerprint(), recipe.task, data.columns, data.max_length,
+  hasher.add(json_line({kCacheVersion, format.fingerprint(), row_kind(recipe.task), data.columns, data.max_length,
                         data.on_bad_row, data.on_long_row, data.encoding, data.delimiter,
                         recipe.task == Task::kPretrain && !data.weights.empty()}));
   if (!exclude.empty()) hasher.add(content_hash(exclude));
@@ -67,6 +68,9 @@ LoadedSamples TextModality::load(const Recipe& recipe, const std::string& key, c
   }
   loaded.notices = std::move(notices);
   std::ranges::copy(loaded.report.notices(recipe.data), std::back_inserter(loaded.notices));
+  if (const RowReport& rows = loaded.report; rows.chats > 0 && rows.label_free.count == rows.read) {
+    loaded.notices.push_back(advise_for_prompts());
+  }
   if (!entry.is_persistent()) {
     loaded.notices.push_back(fmt::format(
         "{} cannot be written, so {} is tokenized at every start. Set TRAINYARD_DATA_CACHE to another folder.",

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "modalities/common/tokens.h"
 #include "modalities/text/prompts.h"
@@ -18,8 +20,17 @@ std::optional<RowTally> shared_rows(const Recipe& recipe, const Dataset& train,
   return find_shared_rows(train, *validation);
 }
 
-LabelledTokens tokens_of(const Dataset& dataset, std::int64_t index) {
-  return dataset.as<TextSamples>().sample(dataset.stored_index(index));
+std::int64_t sequence_length(const Dataset& dataset, std::int64_t index) {
+  return dataset.as<TextSamples>().longest_sequence(dataset.stored_index(index));
+}
+
+std::int64_t longest_sequence(const Dataset& dataset) {
+  if (dataset.as<TextSamples>().kind() != RowKind::kPairs) return dataset.longest();
+  std::int64_t longest = 0;
+  for (std::int64_t index = 0; index < dataset.size(); ++index) {
+    longest = std::max(longest, sequence_length(dataset, index));
+  }
+  return longest;
 }
 
 }  // namespace
@@ -43,7 +54,14 @@ void TextModality::check_dataset(const CheckContext& context, const Dataset& dat
         fmt::format("{}:{} holds the token id {}, but the model knows only {} tokens. Use the model's own tokenizer.",
                     row.file, row.line, samples.largest_token(), decoder.vocab_size));
   }
-  check_context_length(context, dataset, key);
+  if (samples.kind() == RowKind::kPrompts && dataset.longest() >= decoder.max_positions) {
+    throw SettingError(
+        "data.max_length",
+        fmt::format("{0} has a prompt of {1} tokens, but the model generates only within {2}. Use {2} or "
+                    "less, which leaves such prompts out.",
+                    key, dataset.longest(), decoder.max_positions));
+  }
+  check_context_length(context, longest_sequence(dataset), key);
 }
 
 void TextModality::check_splits(const CheckContext& context, const Dataset& train,
@@ -53,7 +71,7 @@ void TextModality::check_splits(const CheckContext& context, const Dataset& trai
         fmt::format("{} validation {} also in the training data, so the validation loss will look too good: {}.",
                     shared->count, shared->count == 1 ? "row is" : "rows are", shared->places()));
   }
-  if (const Recipe& recipe = context.recipe; recipe.task == Task::kSft && !recipe.data.system.empty()) {
+  if (const Recipe& recipe = context.recipe; has_chat_rows(recipe.task) && !recipe.data.system.empty()) {
     if (train.report().chats == 0)
       context.notices.emplace_back("data.system is not trained on, since no row is a chat.");
     if (recipe.model.chat_template == "pai") context.notices.emplace_back("model.template pai ignores data.system.");
@@ -87,6 +105,13 @@ void TextModality::check_lost_rows(const DataSettings& data, const RowReport& ro
                   "shorten them, or set data.on_long_row=drop.",
                   places(rows.dropped), data.max_length));
   }
+  if (!is_stated("data.max_length") && data.on_long_row == LongRowPolicy::kCut &&
+      is_many_rows(rows.long_prompts.count, rows)) {
+    throw SettingError("data.max_length",
+                       fmt::format("{} leave no room for an answer within the model's {} tokens. Shorten them, or set "
+                                   "data.on_long_row=drop to leave them out.",
+                                   places(rows.long_prompts), data.max_length));
+  }
   // Without chats, these rows are empty texts and nothing is lost.
   if (rows.chats > 0 && data.on_bad_row == BadRowPolicy::kError && is_many_rows(rows.label_free.count, rows)) {
     throw SettingError(
@@ -104,21 +129,9 @@ Json TextModality::row_reports(const Recipe& recipe, const Dataset& train,
   return json;
 }
 
-SamplePreview TextModality::preview(const Dataset& dataset, std::int64_t index) const {
-  return {fmt::format("{} tokens; the loss is on the {} between ⟦ and ⟧", dataset.length(index),
-                      dataset.supervised_tokens(index)),
-          loss_spans(format(), tokens_of(dataset, index))};
+Json TextModality::distribution(const Dataset& dataset) const {
+  return length_distribution(dataset.size(), longest_sequence(dataset),
+                             [&](std::int64_t index) { return sequence_length(dataset, index); });
 }
-
-Json TextModality::sample_json(const Dataset& dataset, std::int64_t index) const {
-  const LabelledTokens sample = tokens_of(dataset, index);
-  return {{"input_ids", sample.input_ids}, {"labels", sample.labels}};
-}
-
-Json TextModality::sample_details(const Dataset& dataset, std::int64_t index) const {
-  return {{"pieces", token_pieces(format(), tokens_of(dataset, index).input_ids)}};
-}
-
-Json TextModality::distribution(const Dataset& dataset) const { return length_distribution(dataset); }
 
 }  // namespace trainyard

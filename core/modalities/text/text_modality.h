@@ -6,20 +6,22 @@
 //
 //   1_find_files      data.train -> files, leaving out those of other splits
 //   2_read_rows       file -> raw rows (with data/io); runs stages 3 and 4 on worker threads
-//   3_row_to_example  row -> a chat, a document or ready-made input_ids (with fields/)
+//   3_row_to_example  row -> a chat, a document or ready-made input_ids (with fields/), or a prompt with its
+//                     rated replies or its reference answer (reply_parser)
 //   4_tokenize_row    example -> token ids and labels. This is where a row becomes tokens.
 //                     For a chat, TextFormat::encode_chat (core/text/chat) applies the template and the loss mask.
-//   5_make_samples    tokens -> samples: truncated for sft, concatenated and cut into windows for pretrain
+//   5_make_samples    tokens -> samples: truncated, or concatenated and cut into windows for pretrain
 //   6_write_tokens    samples -> arrays in the data cache, which TextSamples memory-maps
 
 namespace trainyard {
 
-/// Text for a language model, for the tasks sft and pretrain.
+/// Text for a language model, for every task but image and speech.
 class TextModality final : public ModalityWith<TextFormat> {
  public:
   using ModalityWith::ModalityWith;
 
-  /// Each sample has at most data.max_length tokens, and at least one supervised token after its first.
+  /// Each sequence has at most data.max_length tokens, and at least one supervised token after its first. A prompt
+  /// has none, and is shorter than that limit.
   [[nodiscard]] LoadedSamples load(const Recipe& recipe, const std::string& key,
                                    const std::vector<std::filesystem::path>& sources,
                                    const ProgressSink& progress) const override;

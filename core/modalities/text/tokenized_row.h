@@ -13,8 +13,13 @@ namespace trainyard {
 /// The output of stage 4 for one row, or for one part of a long document.
 struct TokenizedRow {
   RowLocation place;
-  std::vector<LabelledTokens> samples;  ///< Not yet truncated. A chat may yield several, its last reply first.
-  std::uint64_t hash = 0;               ///< The hash of the first sample's ids.
+  /// Not yet truncated. A chat may yield several, its last reply first. A pair has its chosen and its rejected
+  /// sequence.
+  std::vector<LabelledTokens> samples;
+  std::vector<bool> ratings;  ///< For preferences: whether each of `samples` is a good one.
+  std::string prompt;         ///< With `reference`, for a row of prompts: as in RowContent.
+  std::string reference;
+  std::uint64_t hash = 0;  ///< The hash of the first sample's ids, or of both of a pair's.
   RowKeys keys;
   bool is_chat = false;
   bool is_excluded = false;  ///< By its own fields.

@@ -5,11 +5,12 @@
 
 namespace trainyard {
 
-/// The traits of text. The tasks sft and pretrain differ only in how the model is prompted.
-constexpr ModalityTraits text_traits(std::string_view title, InferenceKind inference) {
+/// The traits of text. Its tasks differ only in their names, and in how the model is prompted.
+constexpr ModalityTraits text_traits(std::string_view title, std::string_view sample_noun,
+                                     InferenceKind inference = InferenceKind::kChat) {
   return {
       .title = title,
-      .sample_noun = "sample",
+      .sample_noun = sample_noun,
       .unit_plural = "tokens",
       .accuracy_name = "token accuracy",
       .inference = inference,
@@ -21,7 +22,13 @@ constexpr ModalityTraits text_traits(std::string_view title, InferenceKind infer
   };
 }
 
-inline constexpr ModalityTraits kSftTraits = text_traits("Fine-tuning", InferenceKind::kChat);
-inline constexpr ModalityTraits kPretrainTraits = text_traits("Pretraining", InferenceKind::kCompletion);
+inline constexpr ModalityTraits kSftTraits = text_traits("Fine-tuning", "sample");
+inline constexpr ModalityTraits kPretrainTraits = text_traits("Pretraining", "sample", InferenceKind::kCompletion);
+inline constexpr ModalityTraits kDpoTraits = text_traits("DPO", "pair");
+inline constexpr ModalityTraits kOrpoTraits = text_traits("ORPO", "pair");
+inline constexpr ModalityTraits kSimpoTraits = text_traits("SimPO", "pair");
+inline constexpr ModalityTraits kKtoTraits = text_traits("KTO", "sample");
+inline constexpr ModalityTraits kDistillTraits = text_traits("Distillation", "sample");
+inline constexpr ModalityTraits kGrpoTraits = text_traits("GRPO", "prompt");
 
 }  // namespace trainyard

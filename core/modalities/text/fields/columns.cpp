@@ -14,7 +14,8 @@ namespace trainyard {
 namespace {
 
 void check_roles(const std::map<std::string, std::string>& columns) {
-  const std::vector<std::string> roles = {"prompt", "input", "response", "system", "text", "messages", "ignore"};
+  const std::vector<std::string> roles = {"prompt", "input",  "response", "chosen",   "rejected",
+                                          "label",  "system", "text",     "messages", "ignore"};
   for (const auto& [role, name] : columns) {
     if (std::ranges::find(roles, role) != roles.end()) continue;
     const auto nearest = closest_match(role, roles);
@@ -26,6 +27,10 @@ void check_roles(const std::map<std::string, std::string>& columns) {
   if ((columns.contains("text") && columns.size() > 1 + columns.count("ignore")) ||
       (columns.contains("messages") && names_pair)) {
     throw SettingError("data.columns", "Name text alone, or messages, or prompt and response; not a mix of them.");
+  }
+  const bool names_side = columns.contains("chosen") || columns.contains("rejected");
+  if ((names_side && columns.contains("label")) || (columns.contains("chosen") && columns.contains("response"))) {
+    throw SettingError("data.columns", "Name chosen and rejected, or response and label; not a mix of them.");
   }
 }
 
@@ -46,7 +51,7 @@ void check_roles(const std::map<std::string, std::string>& columns) {
 
 }  // namespace
 
-Columns::Columns(std::map<std::string, std::string> setting) {
+ColumnMap::ColumnMap(std::map<std::string, std::string> setting) {
   check_roles(setting);
   std::istringstream ignored(setting["ignore"]);
   for (std::string name; std::getline(ignored >> std::ws, name, ',');) ignored_.push_back(name);
@@ -58,12 +63,18 @@ Columns::Columns(std::map<std::string, std::string> setting) {
   }
 }
 
-std::string Columns::first_field(const std::string& role) const {
+std::string ColumnMap::first_field(const std::string& role) const {
   const ColumnText& column = by_role_.at(role);
   return column.fields().empty() ? column.text() : column.fields().front();
 }
 
-Json Columns::value(const Json& row, const std::string& role) const {
+bool ColumnMap::has_fields(const Json& row, const std::string& role) const {
+  const ColumnText& column = by_role_.at(role);
+  const auto is_present = [&](const std::string& name) { return row.contains(name); };
+  return is_present(column.text()) || (!column.fields().empty() && std::ranges::all_of(column.fields(), is_present));
+}
+
+Json ColumnMap::value(const Json& row, const std::string& role) const {
   const ColumnText& column = by_role_.at(role);
   if (const auto whole = row.find(column.text()); whole != row.end()) return *whole;
   if (column.fields().empty()) throw_missing_field(row, role, column.text(), "as");

@@ -11,10 +11,10 @@
 namespace trainyard {
 
 /// The data.columns setting, which maps each role to a field name or to a text with {field} placeholders.
-class Columns {
+class ColumnMap {
  public:
   /// Throws SettingError for an unknown role, or roles that exclude each other.
-  explicit Columns(std::map<std::string, std::string> setting);
+  explicit ColumnMap(std::map<std::string, std::string> setting);
 
   [[nodiscard]] bool has(const std::string& role) const { return by_role_.contains(role); }
   [[nodiscard]] const std::string& at(const std::string& role) const { return by_role_.at(role).text(); }
@@ -26,6 +26,8 @@ class Columns {
   [[nodiscard]] std::string first_field(const std::string& role) const;
   [[nodiscard]] const std::vector<std::string>& ignored() const { return ignored_; }
 
+  /// Whether the row has every field that this role uses.
+  [[nodiscard]] bool has_fields(const Json& row, const std::string& role) const;
   /// Returns the row's value for this role, or null if the value is empty. Throws InputError if a field is missing.
   [[nodiscard]] Json value(const Json& row, const std::string& role) const;
 

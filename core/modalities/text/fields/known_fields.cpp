@@ -10,6 +10,7 @@
 #include "data/io/splits.h"
 #include "modalities/text/fields/field_names.h"
 #include "modalities/text/fields/fields.h"
+#include "modalities/text/fields/row_kinds.h"
 
 namespace trainyard {
 namespace {
@@ -19,8 +20,6 @@ using Names = std::span<const char* const>;
 constexpr std::array kMedia = {"image",  "images",    "image_url", "image_path", "pixel_values",
                                "audio",  "audios",    "audio_url", "audio_path", "video",
                                "videos", "video_url", "video_path"};
-constexpr std::array kPreferences = {"chosen",          "rejected",          "chosen_response",   "rejected_response",
-                                     "response_chosen", "response_rejected", "rejected_messages", "kto_tag"};
 constexpr std::array kPrompts = {"instruction", "instructions", "prompt", "question", "query", "input"};
 constexpr std::array kContexts = {"context",  "contexts", "passage", "documents", "choices", "options",
                                   "option_a", "choice_a", "option1", "option_1",  "choice1", "opa"};
@@ -69,9 +68,9 @@ bool holds_text(const Json& value, std::string_view text) {
 }  // namespace
 
 std::vector<std::string> known_field_names() {
-  std::vector<std::string> all;
-  for (const Names names : std::initializer_list<Names>{kMedia, kPreferences, kPrompts, kContexts, kOpenings,
-                                                        kReasonings, kResponses, kLabels, kRowMarks, kSplits}) {
+  std::vector<std::string> all = preference_field_names();
+  for (const Names names : std::initializer_list<Names>{kMedia, kPrompts, kContexts, kOpenings, kReasonings, kResponses,
+                                                        kLabels, kRowMarks, kSplits}) {
     all.insert(all.end(), names.begin(), names.end());
   }
   return all;
@@ -89,31 +88,14 @@ void reject_media_fields(const Json& row, const std::set<std::string>& used) {
 
 void reject_unsupported_fields(const Json& row, const std::set<std::string>& used) {
   reject_media_fields(row, used);
-  const auto is_unused = [&](const char* name) { return !used.contains(name); };
-  if (const char* name = find_field(row, kPreferences, is_unused);
-      name != nullptr && std::ranges::all_of(kPreferences, is_unused)) {
-    throw InputError(
-        fmt::format("The field {} marks this as preference data, which sft and pretrain cannot learn from. To train on "
-                    "the chosen replies alone, use data.columns: {{prompt: FIELD, response: chosen}}.",
-                    name));
-  }
-  // Without KTO's other fields, 0 and 1 are more likely class ids.
-  const Json& label = field(row, "label");
-  const bool is_number =
-      label.is_number() || (label.is_string() && label.get_ref<const std::string&>().find_first_of("01") == 0);
-  if (is_unused("label") && is_unused("text") && read_flag(label) &&
-      (!is_number || has_field(row, "completion") || has_field(row, "messages") || has_field(row, "conversations"))) {
-    throw InputError(
-        "The field label marks the reply as good or bad, as in KTO's preference data, which sft and pretrain cannot "
-        "learn from. Remove the bad rows, and set data.columns: {ignore: label}.");
-  }
+  reject_preference_fields(row, used);
 }
 
 void require_only_text(const Json& row, Task task) {
   // A corpus may also keep the parts that its text was assembled from.
-  const auto is_lost = [&](const char* name) { return task == Task::kSft || !is_in_chat(row[name], row["text"]); };
+  const auto is_lost = [&](const char* name) { return has_chat_rows(task) || !is_in_chat(row[name], row["text"]); };
   const char* name = find_field(row, kResponses, is_lost);
-  if (name == nullptr && task == Task::kSft) name = find_field(row, kLabels, is_lost);
+  if (name == nullptr && has_chat_rows(task)) name = find_field(row, kLabels, is_lost);
   if (name != nullptr) throw_unused_field(name, fmt::format("prompt: text, response: {}", name));
   if (task == Task::kPretrain) return;
   const auto is_outside = [&](const char* one) { return !is_in_chat(row[one], row["text"]); };
