@@ -9,10 +9,12 @@
 #include "base/files.h"
 #include "evaluation/finish.h"
 #include "evaluation/inputs/general_prompts.h"
+#include "evaluation/inputs/run_needs.h"
 #include "evaluation/pairing.h"
 #include "evaluation/placement.h"
 #include "evaluation/run_job.h"
 #include "evaluation/task.h"
+#include "evaluation/task_choice.h"
 #include "modalities/text/1_find_files.h"
 #include "recipe/settings.h"
 #include "recipe/values.h"
@@ -35,13 +37,14 @@ Overrides sort_overrides(const EvalRequest& request) {
     };
     if (sets({"parallel.", "train.precision=", "train.micro_batch_tokens="})) {
       sorted.layout.push_back(change);
-    } else if (sets({"eval."}) || (!request.file.empty() && sets({"data.", "task="}) &&
-                                   !sets({"data.train=", "data.validation", "data.weights="}))) {
+    } else if (sets({"eval.", "objective.teacher=", "objective.reward"}) ||
+               (!request.file.empty() && sets({"data.", "task="}) &&
+                !sets({"data.train=", "data.validation", "data.weights="}))) {
       sorted.data.push_back(change);
     } else {
       throw InputError(
           fmt::format("Cannot use \"{}\". `eval` takes one file, and then key=value for eval and parallel "
-                      "settings, or for the data settings that say how to read that file.",
+                      "settings, the teacher or the rewards, or for the data settings that say how to read that file.",
                       change));
     }
   }
@@ -54,7 +57,7 @@ bool names_checkpoint(const std::string& name) {
 
 std::string baseline_name(const SavedModel& baseline, const std::string& against) {
   if (names_checkpoint(against)) return fmt::format("step {}", baseline.checkpoint->position.step);
-  return model_name(against == "base" ? baseline.source.name : against);
+  return against == "base" ? base_name(baseline.source) : model_name(against);
 }
 
 /// Makes the recipe describe the file as its only data. Nothing that the run left out of its own data is left out here.
@@ -119,33 +122,43 @@ SavedModel add_baseline(SavedModel& model, const EvalRequest& request, EvalTask&
     throw InputError(fmt::format("{} is not a run, so it has no {}. Name another model after --against.", request.model,
                                  request.against == "base" ? "base model" : "checkpoints"));
   }
-  const bool is_base = request.against == "base";
-  SavedModel baseline = SavedModel::of_run(
-      request.model,
-      {.from = is_base ? "" : request.against, .untrained = is_base, .base_model = request.options.base_model},
-      progress);
   task.compares = true;
-  if (baseline.checkpoint) {
+  if (request.against != "base") {
+    SavedModel baseline = SavedModel::of_run(
+        request.model, {.from = request.against, .base_model = request.options.base_model}, progress);
     task.baseline_checkpoint = fs::absolute(baseline.checkpoint->path);
     return baseline;
   }
-  fetch_base_weights(baseline, progress);
-  model.source.weights = baseline.source.weights;
+  SavedModel baseline = fetch_starting_weights(model, request.model, request.options.base_model, progress);
   task.measures_forgetting = task.kind != AnswerKind::kNone || request.scorers.empty();
   if (task.measures_forgetting) load_general_prompts(model.recipe, model.source);
   return baseline;
 }
 
+/// Lets the ranks load the starting weights, which the rewards are relative to.
+void add_start(SavedModel& model, const EvalRequest& request, EvalTask& task, const ProgressSink& progress) {
+  if (!model.checkpoint) {
+    throw InputError(fmt::format(
+        "{} is not a run, so it has no starting weights for this task's rewards. With task=simpo, pairs are scored by "
+        "their mean log-probability.",
+        request.model));
+  }
+  task.measures_start = true;
+  if (request.against != "base") fetch_starting_weights(model, request.model, request.options.base_model, progress);
+}
+
 /// Opens another model, to read the same data as `model`.
 SavedModel open_other(const SavedModel& model, const std::string& name, const ProgressSink& progress) {
   SavedModel other = open_named_model(name, {}, progress);
-  if (traits_of(other.recipe.task).sample_noun != traits_of(model.recipe.task).sample_noun) {
+  const bool both_read_text = traits_of(other.recipe.task).has_text_rows && traits_of(model.recipe.task).has_text_rows;
+  if (!both_read_text && other.recipe.task != model.recipe.task) {
     throw InputError(fmt::format("{} takes another kind of data, so the two cannot be compared.", name));
   }
   const DataSettings own = std::exchange(other.recipe.data, model.recipe.data);
   DataSettings& data = other.recipe.data;
   // A model that was tuned for the same answers is asked in its own way.
-  if (own.columns.contains("response") && data.columns.contains("response") &&
+  const bool rates_alike = is_preference(other.recipe.task) == is_preference(model.recipe.task);
+  if (rates_alike && own.columns.contains("response") && data.columns.contains("response") &&
       own.columns.at("response") == data.columns.at("response")) {
     data.columns = own.columns;
     data.system = own.system;
@@ -155,6 +168,7 @@ SavedModel open_other(const SavedModel& model, const std::string& name, const Pr
   other.recipe.task = model.recipe.task;
   other.recipe.output = model.recipe.output;
   other.recipe.eval = model.recipe.eval;
+  other.recipe.objective = model.recipe.objective;
   other.recipe.generate.prompts.clear();
   other.source.use_system(other.recipe);
   return other;
@@ -179,7 +193,9 @@ std::vector<std::string> named_scorers(const EvalRequest& request, const Recipe&
     // These figures need no scorer.
     constexpr std::array<std::string_view, 2> kAlwaysScored = {"loss", "perplexity"};
     const bool is_built_in =
-        traits_of(recipe.task).takes_files() && (typed == "wer" || typed == "cer" || typed == "accuracy");
+        (traits_of(recipe.task).takes_files() && (typed == "wer" || typed == "cer" || typed == "accuracy")) ||
+        (is_preference(recipe.task) && (typed == "reward_accuracy" || typed == "reward_margin")) ||
+        (recipe.task == Task::kDistill && typed == "teacher_kl") || (recipe.task == Task::kGrpo && typed == "reward");
     if (is_built_in || std::ranges::count(kAlwaysScored, typed) > 0 || std::ranges::count(names, typed) > 0) continue;
     names.push_back(Scorer(typed).name());
   }
@@ -188,12 +204,28 @@ std::vector<std::string> named_scorers(const EvalRequest& request, const Recipe&
 
 AnswerKind kind_for(const EvalRequest& request, const Recipe& recipe, const Dataset& dataset) {
   const auto is_loss = [](const std::string& name) { return name == "loss" || name == "perplexity"; };
-  if (!request.scorers.empty() && std::ranges::all_of(request.scorers, is_loss)) return AnswerKind::kNone;
+  if (!request.scorers.empty() && std::ranges::all_of(request.scorers, is_loss)) {
+    if (recipe.task != Task::kGrpo) return AnswerKind::kNone;
+    throw InputError("Prompts have no loss. Leave out --scorer, or name a file with replies and add task=sft.");
+  }
   const AnswerKind kind = answer_kind(recipe, dataset);
   if (kind != AnswerKind::kNone || request.scorers.empty()) return kind;
   throw InputError(
       "A scorer needs rows with a prompt and a reply, but these are read as plain text. Leave out --scorer, or add "
       "task=sft and data.columns.");
+}
+
+void describe_models(EvaluationInfo& info, const EvalRequest& request, const SavedModel& model,
+                     const std::optional<SavedModel>& baseline) {
+  info.model = model_name(request.model);
+  if (model.checkpoint) info.step = model.checkpoint->position.step;
+  info.baseline_is_base = request.against == "base";
+  if (baseline) {
+    info.baseline = baseline_name(*baseline, request.against);
+    for (const std::string& notice : baseline->notices) info.notices.push_back(info.baseline + ": " + notice);
+  }
+  if (!request.file.empty()) info.data = model.recipe.data.validation.front();
+  info.notices.insert(info.notices.begin(), model.notices.begin(), model.notices.end());
 }
 
 }  // namespace
@@ -205,11 +237,15 @@ Evaluation evaluate(const EvalRequest& request, const ProgressSink& progress) {
   if (request.file.empty() && !is_run) throw InputError(request.model + " is not a run. Name a data file to score.");
   if (!request.file.empty()) use_file(model, request.file, is_run);
   model.recipe = with_overrides(model.recipe, overrides.data);
+  const auto sets_task = [](const std::string& change) { return change.starts_with("task="); };
+  if (!request.file.empty() && std::ranges::none_of(overrides.data, sets_task)) fit_task_to_file(model.recipe);
   apply_default_rules(model.recipe);
   model.source.use_system(model.recipe);
-  const std::vector<std::string> scorers = named_scorers(request, model.recipe);
+  model.recipe.eval.scorers = named_scorers(request, model.recipe);
+  check_rewards(model.recipe);
 
-  EvalTask task{.data = request.file.empty() ? ScoredData::kValidation : ScoredData::kFile};
+  EvalTask task{.data = request.file.empty() ? ScoredData::kValidation : ScoredData::kFile,
+                .scorers = model.recipe.eval.scorers};
   if (request.limit) task.limit = *request.limit;
   const std::optional<Job> trained =
       is_run ? find_training_data(model, task.data, model.notices, progress) : std::nullopt;
@@ -217,32 +253,28 @@ Evaluation evaluate(const EvalRequest& request, const ProgressSink& progress) {
   if (task.data == ScoredData::kFile) std::ranges::copy(dataset.notices(), std::back_inserter(model.notices));
   task.kind = kind_for(request, model.recipe, dataset);
   model.recipe.eval.max_new_tokens = max_answer_tokens(model.recipe, dataset);
+  if (has_relative_rewards(model.recipe)) add_start(model, request, task, progress);
+  const std::optional<ModelSource> teacher = find_teacher(model, request.model, task, progress);
+  const ModelSpec* teacher_spec = teacher ? &teacher->spec : nullptr;
 
   std::optional<SavedModel> baseline;
+  EvalTask other_task;
   if (request.against == "base" || names_checkpoint(request.against)) {
     baseline = add_baseline(model, request, task, progress);
   } else if (!request.against.empty()) {
     baseline = open_other(model, request.against, progress);
+    other_task = task_for_other(*baseline, task, teacher);
     load_data(*baseline, task.data, progress);
-    place_model(*baseline, overrides.layout, progress);
+    place_model(*baseline, overrides.layout, progress, teacher_spec);
   }
-  place_model(model, overrides.layout, progress);
+  place_model(model, overrides.layout, progress, teacher_spec);
 
   Evaluation evaluation = run_eval_task(model, task, progress);
-  if (baseline && !task.compares) pair_with(evaluation, run_other(*baseline, request.against, task, progress));
+  if (baseline && !task.compares) pair_with(evaluation, run_other(*baseline, request.against, other_task, progress));
   if (trained) mark_trained_rows(evaluation.rows, *model.source.modality, dataset, trained->train);
 
-  EvaluationInfo& info = evaluation.info;
-  info.model = model_name(request.model);
-  if (is_run) info.step = model.checkpoint->position.step;
-  info.baseline_is_base = request.against == "base";
-  if (baseline) {
-    info.baseline = baseline_name(*baseline, request.against);
-    for (const std::string& notice : baseline->notices) info.notices.push_back(info.baseline + ": " + notice);
-  }
-  if (task.data == ScoredData::kFile) info.data = model.recipe.data.validation.front();
-  info.notices.insert(info.notices.begin(), model.notices.begin(), model.notices.end());
-  finish_evaluation(evaluation, scorers, model.recipe.eval, trained ? &*trained : nullptr, [&] {
+  describe_models(evaluation.info, request, model, baseline);
+  finish_evaluation(evaluation, validation_scorers(model.recipe), model.recipe, trained ? &*trained : nullptr, [&] {
     if (progress) progress({"Scoring the answers"});
   });
   return evaluation;

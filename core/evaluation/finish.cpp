@@ -1,6 +1,9 @@
 #include "evaluation/finish.h"
 
 #include <fmt/format.h>
+
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/files.h"
 #include "run/journal.h"
@@ -30,7 +33,8 @@ void add_training_references(std::vector<std::string>& references, const Job& jo
 std::vector<std::string> choose_scorers(const std::vector<std::string>& named, const Evaluation& evaluation,
                                         const Job* trained) {
   if (evaluation.info.kind == AnswerKind::kNone) return {};
-  if (!named.empty() || evaluation.info.kind != AnswerKind::kText) return named;
+  if (!named.empty() || evaluation.info.kind != AnswerKind::kText || evaluation.info.shape != RowShape::kReferences)
+    return named;
   std::vector<std::string> references;
   for (const RowResult& row : evaluation.rows) {
     if (row.output.prediction) references.push_back(row.reference);
@@ -57,18 +61,45 @@ void note_cut_thoughts(Evaluation& evaluation) {
                   count));
 }
 
+/// Only a row of prompts can be answered without having a reference.
+void note_missing_references(Evaluation& evaluation) {
+  EvaluationInfo& info = evaluation.info;
+  const auto needy =
+      std::ranges::find_if(info.scorers, [](const auto& name) { return Scorer(name).needs_reference(); });
+  const auto count = std::ranges::count(evaluation.rows, "", &RowResult::reference);
+  if (info.rewards.empty() || needy == info.scorers.end() || count == 0) return;
+  info.notices.push_back(fmt::format("Rows without the reference answer that {} needs: {}.", *needy, count));
+}
+
+void describe_objective(Evaluation& evaluation, const Recipe& recipe) {
+  EvaluationInfo& info = evaluation.info;
+  const ObjectiveSettings& objective = recipe.objective;
+  if (evaluation.rows.empty()) return;
+  if (is_preference(recipe.task)) info.beta = objective.beta;
+  if (recipe.task == Task::kDistill) info.teacher = model_name(objective.teacher);
+  if (recipe.task != Task::kGrpo) return;
+  for (std::size_t i = 0; i < objective.rewards.size(); ++i) {
+    info.rewards.push_back({objective.rewards[i], objective.reward_weight(i)});
+  }
+}
+
 }  // namespace
 
 std::string model_name(const std::string& name) {
   return display_name(fs::exists(name) ? run_path(name).string() : name);
 }
 
-void finish_evaluation(Evaluation& evaluation, const std::vector<std::string>& scorers, const EvalSettings& settings,
+std::string base_name(const ModelSource& model) { return model_name(model.parent.empty() ? model.name : model.parent); }
+
+void finish_evaluation(Evaluation& evaluation, const std::vector<std::string>& scorers, const Recipe& recipe,
                        const Job* trained, const std::function<void()>& on_tick) {
   EvaluationInfo& info = evaluation.info;
+  const EvalSettings& settings = recipe.eval;
+  describe_objective(evaluation, recipe);
   info.scorers = choose_scorers(scorers, evaluation, trained);
   if (!evaluation.forgetting.empty()) info.general_prompts = settings.general_prompts;
-  note_cut_thoughts(evaluation);
+  if (!info.scorers.empty()) note_cut_thoughts(evaluation);
+  note_missing_references(evaluation);
   score_rows(evaluation, {std::chrono::seconds(settings.timeout), on_tick});
   info.time = seconds_now();
 }

@@ -28,13 +28,22 @@ bool fetch_base_weights(SavedModel& model, const ProgressSink& progress) {
   return base.stored(0).dtype == "BF16";
 }
 
-void place_model(SavedModel& model, const std::vector<std::string>& overrides, const ProgressSink& progress) {
+SavedModel fetch_starting_weights(SavedModel& model, const std::filesystem::path& run, const std::string& base_model,
+                                  const ProgressSink& progress) {
+  SavedModel start = SavedModel::of_run(run, {.untrained = true, .base_model = base_model}, progress);
+  fetch_base_weights(start, progress);
+  model.source.weights = start.source.weights;
+  return start;
+}
+
+void place_model(SavedModel& model, const std::vector<std::string>& overrides, const ProgressSink& progress,
+                 const ModelSpec* teacher) {
   const bool is_stored_in_bf16 = fetch_base_weights(model, progress);
   const Hardware hardware = Hardware::detect();
   const auto resolved = [&] {
     Recipe recipe = with_overrides(model.recipe, overrides);
     const bool is_automatic = recipe.train.precision == Precision::kAuto;
-    resolve_for_model(recipe, model.source.spec, hardware);
+    resolve_for_model(recipe, model.source.spec, hardware, teacher);
     // As in `predict`, the CPU does not round a plain model's weights.
     if (is_automatic && recipe.parallel.device == DeviceType::kCpu && !model.checkpoint && !is_stored_in_bf16) {
       recipe.train.precision = Precision::kFp32;

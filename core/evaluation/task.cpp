@@ -55,7 +55,8 @@ Evaluation run_eval_task(const SavedModel& model, const EvalTask& task, const Pr
 
 std::vector<double> run_loss_task(const SavedModel& model, const ProgressSink& progress) {
   const EngineTask scratch;
-  run_ranks(scratch, model, {.data = ScoredData::kTraining}, progress);
+  run_ranks(scratch, model, {.data = ScoredData::kTraining, .measures_start = has_relative_rewards(model.recipe)},
+            progress);
   const Json written = read_json(scratch.path() / task_files::kLosses);
   std::vector<double> losses;
   losses.reserve(written.size());

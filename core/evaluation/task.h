@@ -32,10 +32,13 @@ struct EvalTask {
   bool compares = false;
   std::string baseline_checkpoint;  ///< As `checkpoint`, for the model to compare with.
   bool measures_forgetting = false;
+  bool measures_start = false;       ///< Also the losses under the starting weights, which rewards are relative to.
+  std::string teacher;               ///< The folder of the run's kept teacher. Empty for no teacher_kl.
+  std::vector<std::string> scorers;  ///< The ranks run none, but they decide what is answered, and how.
 };
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(EvalTask, data, limit, kind, checkpoint, compares, baseline_checkpoint,
-                                   measures_forgetting)
+                                   measures_forgetting, measures_start, teacher, scorers)
 
 /// Throws InputError.
 Dataset load_scored_data(const SavedModel& model, ScoredData data, const ProgressSink& progress);
@@ -44,7 +47,7 @@ Dataset load_scored_data(const SavedModel& model, ScoredData data, const Progres
 /// rank fails, and kills the ranks if `progress` throws.
 Evaluation run_eval_task(const SavedModel& model, const EvalTask& task, const ProgressSink& progress);
 
-/// Like run_eval_task() for ScoredData::kTraining. Returns each sample's summed loss, or NaN if it cannot be decoded.
+/// Like run_eval_task() for ScoredData::kTraining. Returns what training_losses() does.
 std::vector<double> run_loss_task(const SavedModel& model, const ProgressSink& progress);
 
 }  // namespace trainyard

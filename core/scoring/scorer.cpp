@@ -61,6 +61,10 @@ Scorer::Scorer(std::string name) : name_(std::move(name)) {
   }
 }
 
+bool Scorer::needs_reference() const {
+  return name_ == "exact" || name_ == "contains" || name_ == "number" || name_ == "rouge_l";
+}
+
 std::vector<double> Scorer::score(std::span<const ScorerInput> answers, const ScorerOptions& options) const {
   if (const auto program = after_prefix(name_, "command:")) return score_with_program(*program, answers, options);
   const ScoreFunction function = function_named(name_);

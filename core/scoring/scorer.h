@@ -30,6 +30,8 @@ class Scorer {
   explicit Scorer(std::string name);
 
   [[nodiscard]] const std::string& name() const { return name_; }
+  /// Whether its score means nothing for a row without a reference.
+  [[nodiscard]] bool needs_reference() const;
 
   /// Returns one finite score per answer. Higher is better. Throws InputError, which names the scorer, if it fails.
   [[nodiscard]] std::vector<double> score(std::span<const ScorerInput> answers,

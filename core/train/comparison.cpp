@@ -11,8 +11,10 @@ namespace {
 
 void note_missing_outputs(Evaluation& evaluation) {
   std::vector<std::string>& notices = evaluation.info.notices;
-  const std::size_t failed =
-      std::erase_if(evaluation.rows, [](const RowResult& row) { return row.output.tokens == 0; });
+  // Every row of preferences has a reply with a loss, and only some are answered.
+  if (evaluation.info.shape != RowShape::kReferences) return;
+  const std::size_t failed = std::erase_if(
+      evaluation.rows, [](const RowResult& row) { return row.output.tokens == 0 && !row.output.prediction; });
   if (failed > 0) notices.push_back(fmt::format("Rows that could not be decoded are left out: {}.", failed));
   if (evaluation.info.kind != AnswerKind::kText) return;
   const auto unanswered =
@@ -37,16 +39,26 @@ Evaluation measure(Executor& executor, const Comparison& comparison, const EvalR
   };
   Evaluation evaluation = start_evaluation(rows);
   std::optional<ForgettingMeter> forgetting;
+  if (comparison.start != nullptr && comparison.start != comparison.baseline) {
+    label = "Starting weights: ";
+    load(*comparison.start);
+    for (std::size_t i = 0; RowOutput& output : predictor.reply_losses(rows.dataset, rows.starts))
+      evaluation.rows[i++].start = std::move(output);
+  }
   if (comparison.baseline != nullptr) {
     label = "Baseline: ";
     load(*comparison.baseline);
-    for (std::size_t i = 0; RowOutput& output : predictor.outputs(rows))
-      evaluation.rows[i++].baseline = std::move(output);
+    for (std::size_t i = 0; RowOutput& output : predictor.outputs(rows, comparison.teacher)) {
+      RowResult& row = evaluation.rows[i++];
+      if (comparison.start == comparison.baseline) row.start = output;
+      row.baseline = std::move(output);
+    }
     forgetting.emplace(predictor, comparison.general_prompts);
-    label.clear();
   }
+  label.clear();
   load(comparison.weights);
-  for (std::size_t i = 0; RowOutput& output : predictor.outputs(rows)) evaluation.rows[i++].output = std::move(output);
+  for (std::size_t i = 0; RowOutput& output : predictor.outputs(rows, comparison.teacher))
+    evaluation.rows[i++].output = std::move(output);
   if (forgetting) evaluation.forgetting = forgetting->compare();
   note_missing_outputs(evaluation);
   return evaluation;

@@ -16,6 +16,9 @@ struct Comparison {
   const WeightSource& weights;
   const WeightSource* baseline = nullptr;
   std::vector<GeneralPrompt> general_prompts;  ///< Only used with a baseline.
+  /// The run's starting weights, if its rewards are relative to them. It may be `baseline`.
+  const WeightSource* start = nullptr;
+  TaughtBatches teacher;  ///< Optional.
 };
 
 /// Loads each model into the executor in turn, and returns their outputs on the rows. The frozen weights must be loaded

@@ -13,6 +13,9 @@
 
 namespace trainyard {
 
+/// Makes the batches of a packed step, with a teacher's predictions in them.
+using TaughtBatches = std::function<std::vector<Batch>(const PackedStep&)>;
+
 /// Computes losses and predictions for many rows in any parallel layout. The rows are dealt out to the data-parallel
 /// ranks. Every rank must make the same calls, and gets all the results.
 class Predictor {
@@ -23,11 +26,16 @@ class Predictor {
   [[nodiscard]] Executor& executor() { return executor_; }
   void report(const Progress& progress) const;
 
-  /// Returns each sample's summed loss, or NaN if it cannot be decoded. `indices` must ascend.
+  /// Returns each sample's summed loss, or NaN if it cannot be decoded. Each must be one sequence with targets.
+  /// `indices` must ascend.
   std::vector<double> losses(BadSamples& samples, std::span<const std::int64_t> indices);
 
-  /// Returns each row's loss and prediction. A row that cannot be decoded has no tokens.
-  std::vector<RowOutput> outputs(const EvalRows& rows);
+  /// Returns the losses on each example's chosen and rejected replies, of which a rated reply is one.
+  std::vector<RowOutput> reply_losses(const Dataset& dataset, std::span<const std::int64_t> indices);
+
+  /// Returns each row's losses and prediction, and with a `teacher` its teacher_kl. A row that cannot be decoded has no
+  /// tokens.
+  std::vector<RowOutput> outputs(const EvalRows& rows, const TaughtBatches& teacher = {});
   /// Adds the generated answers to the outputs of text rows.
   void add_answers(const EvalRows& rows, std::span<RowOutput> outputs);
 
@@ -44,12 +52,13 @@ class Predictor {
                               const RequestMaker& make_request, std::size_t group_size = 1);
 
  private:
+  std::vector<RowOutput> label_losses(BadSamples& samples, const EvalRows& rows, const TaughtBatches& teacher);
   void add_transcripts(const EvalRows& rows, std::span<RowOutput> outputs);
   void add_classes(BadSamples& samples, const EvalRows& rows, std::span<RowOutput> outputs);
   /// Packs the samples a few micro-batches at a time. `measure` returns a number for each sample of this rank's part,
   /// or none on a stage before the last.
   std::vector<double> per_sample(BadSamples& samples, std::span<const std::int64_t> indices, const char* task,
-                                 const std::function<std::vector<double>(std::span<const Batch>)>& measure);
+                                 const std::function<std::vector<double>(const PackedStep&)>& measure);
 
   Executor& executor_;
   const Mesh& mesh_;

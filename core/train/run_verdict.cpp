@@ -50,18 +50,25 @@ void RunControl::give_verdict() try {
     return Json();
   });
 
-  Evaluation evaluation =
-      measure(trainer_.executor(), {recipe, job_.model, *tuned, &*base, general_prompts}, evaluator_.rows(),
-              [this](const Progress& progress) { poll_during_verdict(progress); });
+  Comparison comparison{recipe, job_.model, *tuned, &*base, general_prompts};
+  if (has_relative_rewards(recipe)) comparison.start = &*base;
+  if (recipe.task == Task::kDistill) {
+    comparison.teacher = [this](const PackedStep& packed) {
+      Step step{.packed = packed};
+      return trainer_.source().prepare(step, Split::kValidation).batches;
+    };
+  }
+  Evaluation evaluation = measure(trainer_.executor(), comparison, evaluator_.rows(),
+                                  [this](const Progress& progress) { poll_during_verdict(progress); });
   const auto judge = [&](const std::function<void()>& on_tick) {
     EvaluationInfo& info = evaluation.info;
     info.model = model_name(recipe.output);
     info.step = checkpoint->position.step;
-    info.baseline = model_name(job_.model.name);
+    info.baseline = base_name(job_.model);
     info.baseline_is_base = true;
     note_better_checkpoint(evaluation, recipe);
     if (job_.validation) mark_trained_rows(evaluation.rows, *job_.model.modality, *job_.validation, job_.train);
-    finish_evaluation(evaluation, recipe.eval.scorers, recipe.eval, &job_, on_tick);
+    finish_evaluation(evaluation, validation_scorers(recipe), recipe, &job_, on_tick);
     return Json();
   };
   wait_for_rank_zero(mesh_.control, judge, [this] { poll_during_verdict({"Scoring the answers"}); });

@@ -20,14 +20,23 @@ enum class AnswerKind : std::uint8_t {
   kClass,       ///< Accuracy.
 };
 
+/// What the rows hold besides a prompt.
+enum class RowShape : std::uint8_t {
+  kReferences,  ///< What the model should say, if anything.
+  kPairs,       ///< A chosen reply, which is the reference, and a rejected one.
+  kRatings,     ///< One reply: the reference if it is rated good, and otherwise the rejected one.
+};
+
 /// One model's result on one row.
 struct RowOutput {
   double loss = 0;          ///< Summed over the supervised tokens.
-  std::int64_t tokens = 0;  ///< Supervised tokens.
+  std::int64_t tokens = 0;  ///< Supervised tokens. Of a pair, only the chosen reply's.
   /// Empty if the row has no reply to generate, as with a plain text among chats. Such a row counts only for the loss.
   std::optional<std::string> prediction;
   bool is_cut = false;                   ///< The prediction reached max_new_tokens or the end of the context.
-  std::map<std::string, double> scores;  ///< By scorer, and wer, cer or accuracy. Filled by score_rows().
+  std::map<std::string, double> scores;  ///< By name. score_rows() fills in all but teacher_kl.
+  double rejected_loss = 0;
+  std::int64_t rejected_tokens = 0;
 };
 
 struct RowResult {
@@ -40,6 +49,9 @@ struct RowResult {
   bool is_trained_on = false;  ///< The run's training data has the same input.
   RowOutput output;
   std::optional<RowOutput> baseline;
+  std::string rejected;
+  /// The losses under the run's starting weights, if its rewards are relative to them (dpo and kto).
+  std::optional<RowOutput> start;
 };
 
 /// How the tuned model differs from its base on one general prompt. The sums are over the tokens of the prompt's reply,
@@ -52,6 +64,12 @@ struct ForgettingRow {
   double base_loss = 0;
   double loss = 0;
   std::int64_t tokens = 0;
+};
+
+/// A scorer's part in GRPO's reward.
+struct WeightedScorer {
+  std::string name;
+  double weight = 1;
 };
 
 struct EvaluationInfo {
@@ -68,6 +86,10 @@ struct EvaluationInfo {
   std::string general_prompts;  ///< The file of the forgetting rows. Empty for the built-in, model-written prompts.
   std::vector<std::string> notices;
   double time = 0;  ///< Unix time in seconds.
+  RowShape shape = RowShape::kReferences;
+  double beta = 0;                      ///< The scale of the rewards of chosen and rejected replies.
+  std::vector<WeightedScorer> rewards;  ///< Each is also in `scorers`.
+  std::string teacher;                  ///< Empty unless the rows have teacher_kl.
 };
 
 struct Evaluation {
@@ -76,7 +98,7 @@ struct Evaluation {
   std::vector<ForgettingRow> forgetting;
 };
 
-/// Runs info.scorers on every prediction, the baseline's too. Throws InputError.
+/// Runs info.scorers on every prediction and computes the rewards, the baseline's too. Throws InputError.
 void score_rows(Evaluation& evaluation, const ScorerOptions& options);
 
 }  // namespace trainyard

@@ -1,10 +1,12 @@
 // The verdict in sentences.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
 
+#include "verdict/measures.h"
 #include "verdict/words.h"
 
 namespace trainyard {
@@ -30,6 +32,11 @@ std::string describe_score(const ScoreSummary& score, const std::string& rows) {
     return fmt::format("{} is {} on {} (95% interval {}).", title, value, rows, format_interval(name, score.value));
   }
   const Estimate& difference = *score.difference;
+  if (score.is_against_chance) {
+    return fmt::format("{} is {} on {}, where chance would give {}: {} (95% interval {}).", title, value, rows,
+                       format_score(name, score.baseline->value), format_difference(name, difference.value),
+                       format_interval(name, difference, true));
+  }
   const std::string before = format_score(name, score.baseline->value);
   const std::string move = before == value
                                ? "stayed at " + value
@@ -68,6 +75,7 @@ void add_row_caveats(const Summary& summary, std::vector<std::string>& caveats) 
 }
 
 void add_cut_caveats(const Summary& summary, std::vector<std::string>& caveats) {
+  if (summary.info.shape != RowShape::kReferences && summary.info.scorers.empty()) return;
   const auto add = [&](std::int64_t count, const std::string& whose) {
     if (count == 0) return;
     caveats.push_back(fmt::format("{} of {} {} cut off at the length limit ({}), and scored as far as {} got.",
@@ -85,8 +93,8 @@ void add_cut_caveats(const Summary& summary, std::vector<std::string>& caveats) 
 
 void add_loss_caveats(const Summary& summary, std::vector<std::string>& caveats) {
   const ScoreSummary& main = summary.scores.front();
-  const auto loss = std::ranges::find(summary.scores, "loss", &ScoreSummary::name);
-  if (loss == summary.scores.end()) return;
+  const ScoreSummary* loss = find_score(summary, reference_loss_name(summary.info));
+  if (loss == nullptr) return;
   if (!std::isfinite(loss->value.value)) {
     caveats.emplace_back(
         "This model's loss is not finite. Its weights may have diverged, or overflow in this precision.");
@@ -95,7 +103,12 @@ void add_loss_caveats(const Summary& summary, std::vector<std::string>& caveats)
         fmt::format("The loss of {} is not finite, so the losses cannot be compared.", baseline_name(summary.info)));
   } else if (!summary.info.losses_compare) {
     caveats.emplace_back("The two models have different tokenizers, so their losses cannot be compared.");
-  } else if (main.difference && loss->change != Change::kWithinNoise && loss->change != main.change) {
+  } else if (main.name == "teacher_kl") {
+    if (loss->change == Change::kWorse) {
+      caveats.emplace_back("The loss on the references rose. The model learns the teacher's predictions, not them.");
+    }
+  } else if (loss->name == "loss" && main.difference && loss->change != Change::kWithinNoise &&
+             loss->change != main.change) {
     if (loss->change == Change::kWorse) {
       caveats.emplace_back(
           "The loss got worse, though: the model finds the references less likely. It may be overfitting.");
@@ -106,6 +119,59 @@ void add_loss_caveats(const Summary& summary, std::vector<std::string>& caveats)
                       main.change == Change::kWorse ? "score worse" : "are not clearly better"));
     }
   }
+}
+
+/// What the rewards hide: they say how replies rank, but not whether the model would still write a good one.
+void add_preference_caveats(const Summary& summary, std::vector<std::string>& caveats) {
+  const ScoreSummary* margin = find_score(summary, "reward_margin");
+  const ScoreSummary* chosen = find_score(summary, "chosen_loss");
+  const ScoreSummary* rejected = find_score(summary, "rejected_loss");
+  if (chosen == nullptr || rejected == nullptr) {
+    caveats.push_back(fmt::format("Every reply is rated {}, so nothing shows whether the model tells good from bad.",
+                                  chosen == nullptr ? "bad" : "good"));
+  }
+  if (margin != nullptr && margin->change == Change::kBetter && summary.scores.front().change != Change::kBetter) {
+    caveats.emplace_back("The reward margin is better, though: on average, the chosen replies gained on the rejected.");
+  }
+  if (has_collapsed(summary) || chosen == nullptr || chosen->change != Change::kWorse) return;
+  if (!std::isfinite(chosen->difference->value)) return;
+  const bool both_fell = rejected != nullptr && rejected->difference && rejected->difference->value > 0;
+  caveats.push_back(fmt::format(
+      "{} became less likely: the loss on the chosen ones rose by {} nats per token. A small rise is usual in "
+      "preference training, but read some answers.",
+      both_fell ? "Both the chosen and the rejected replies" : "The chosen replies",
+      format_score("loss", chosen->difference->value)));
+}
+
+/// Where the main score is not one of the answers' own, they can get worse while it improves.
+void add_answer_caveats(const Summary& summary, std::vector<std::string>& caveats) {
+  const ScoreSummary& main = summary.scores.front();
+  if (main.change != Change::kBetter || std::ranges::count(summary.info.scorers, main.name) > 0) return;
+  for (const std::string& name : summary.info.scorers) {
+    const ScoreSummary* score = find_score(summary, name);
+    const auto reward = std::ranges::find(summary.info.rewards, name, &WeightedScorer::name);
+    const bool is_penalty = reward != summary.info.rewards.end() && reward->weight < 0;
+    if (score == nullptr || score->change != Change::kWorse || is_penalty) continue;
+    caveats.push_back("The model's own answers got worse in one score, though. " +
+                      describe_score(*score, count_of(score->rows, "row")));
+  }
+}
+
+std::string describe_collapse(const Summary& summary) {
+  const auto rise = [](const ScoreSummary& loss) {
+    return fmt::format("from {} to {}", format_score("loss", loss.baseline->value),
+                       format_score("loss", loss.value.value));
+  };
+  std::vector<std::string> rises;
+  const ScoreSummary* chosen = find_score(summary, "chosen_loss");
+  if (chosen != nullptr && chosen->change == Change::kWorse) rises.push_back(rise(*chosen) + " on the chosen replies");
+  if (summary.forgetting && summary.forgetting->loss.change == Change::kWorse) {
+    rises.push_back(rise(summary.forgetting->loss) + " on general prompts");
+  }
+  return fmt::format(
+      " But the loss went {}, so the model may no longer write good answers. Try an earlier checkpoint, or train with "
+      "a lower learning rate.",
+      fmt::join(rises, " and "));
 }
 
 }  // namespace
@@ -120,8 +186,12 @@ Headline headline(const Summary& summary) {
                                 : "No row has a reference answer to compare with.";
   } else {
     const ScoreSummary& main = summary.scores.front();
-    text.detail = describe_score(main, count_of(main.rows, "row"));
-    if (main.difference) {
+    text.detail = describe_score(main, count_of(main.rows, summary.info.shape == RowShape::kPairs ? "pair" : "row"));
+    if (has_collapsed(summary)) {
+      text.change = Change::kWorse;
+      text.title = "The model has collapsed";
+      text.detail += describe_collapse(summary);
+    } else if (main.difference) {
       text.change = main.change;
       text.title = comparison_title(main, baseline_name(summary.info));
       if (main.change == Change::kWithinNoise && std::isfinite(main.difference->value)) {
@@ -133,6 +203,8 @@ Headline headline(const Summary& summary) {
     }
     add_row_caveats(summary, text.caveats);
     add_loss_caveats(summary, text.caveats);
+    if (summary.info.shape != RowShape::kReferences) add_preference_caveats(summary, text.caveats);
+    add_answer_caveats(summary, text.caveats);
     add_cut_caveats(summary, text.caveats);
   }
   std::ranges::copy(summary.info.notices, std::back_inserter(text.caveats));

@@ -20,6 +20,7 @@ namespace {
 constexpr std::size_t kRowsPerOutcome = 200;
 constexpr std::size_t kMaxTextBytes = 2000;
 constexpr std::size_t kChangedAnswers = 5;
+constexpr std::size_t kAnswersOfPreferences = 20;
 
 std::string escaped(std::string_view text) {
   static const std::map<char32_t, std::string> entities = {{'&', "&amp;"},  {'<', "&lt;"},   {'>', "&gt;"},
@@ -112,7 +113,12 @@ std::string scores_section(const Summary& summary) {
   std::string body;
   for (const ScoreSummary& score : summary.scores) {
     body += "<tr><th>" + escaped(score_title(score.name)) + "</th>" + bars_cell(score);
-    if (compares) body += estimate_cell(score.name, score.baseline);
+    if (score.is_against_chance) {
+      body +=
+          R"(<td class="number">)" + format_score(score.name, score.baseline->value) + "<small>by chance</small></td>";
+    } else if (compares) {
+      body += estimate_cell(score.name, score.baseline);
+    }
     body += estimate_cell(score.name, score.value);
     if (compares) {
       body += estimate_cell(score.name, score.difference, true);
@@ -170,27 +176,66 @@ std::string forgetting_section(const Summary& summary) {
 
 /// The columns that the rows have.
 struct RowColumns {
-  bool has_answers = false;
+  bool has_prompts = false;  ///< Otherwise the rows are plain texts.
+  bool has_references = false;
   bool has_baseline = false;
 };
 
+/// `score` may be empty.
+std::string answer_cell(const RowOutput& output, const std::string& score) {
+  std::string note = format_row_score(score, output);
+  if (!note.empty()) note = score_title(score) + " " + note;
+  if (output.is_cut) note += note.empty() ? "Cut off" : ", cut off";
+  return text_cell(output.prediction.value_or(""), note);
+}
+
+std::string answer_headings(const EvaluationInfo& info, bool has_baseline) {
+  const ModelTitles titles = model_titles(info);
+  return (has_baseline ? "<th>" + titles.baseline + "</th>" : "") + "<th>" + titles.model + "</th>";
+}
+
+/// The rows of preferences are listed with their replies, so their answers get a section of their own.
+std::string answers_section(const Evaluation& evaluation) {
+  const EvaluationInfo& info = evaluation.info;
+  const std::string score = info.scorers.empty() ? "" : info.scorers.front();
+  std::string body;
+  for (const std::size_t i : answered_rows(evaluation, kAnswersOfPreferences)) {
+    const RowResult& row = evaluation.rows[i];
+    body += "<tr>" + text_cell(row.prompt) + (row.baseline ? answer_cell(*row.baseline, score) : "") +
+            answer_cell(row.output, score) + "</tr>\n";
+  }
+  if (body.empty()) return "";
+  const std::string head = "<th>Prompt</th>" + answer_headings(info, evaluation.rows.front().baseline.has_value());
+  return "<section><h2>Answers</h2>\n" + table("texts", head, body) + "</section>\n";
+}
+
+std::string row_headings(const EvaluationInfo& info, RowColumns columns) {
+  const std::string place = R"(<th class="place">Row</th>)";
+  const ReplyTitles replies = reply_titles(info.shape);
+  if (info.shape != RowShape::kReferences) {
+    return fmt::format(R"({}<th>Prompt</th><th>{}</th><th>{}</th><th class="number reward">{}</th>)", place,
+                       replies.reference, replies.rejected, replies.reward);
+  }
+  return place + (columns.has_prompts ? "<th>Prompt</th>" : "<th>Text</th>") +
+         (columns.has_references ? "<th>Reference</th>" : "") + answer_headings(info, columns.has_baseline);
+}
+
 std::string row_html(const Summary& summary, const RowResult& row, Outcome outcome, RowColumns columns) {
-  const std::string& score = summary.scores.front().name;
-  const auto answer_cell = [&](const RowOutput& output) {
-    std::string note = outcome >= Outcome::kImproved ? format_row_score(score, output) : "";
-    if (!note.empty()) note = score_title(score) + " " + note;
-    if (output.is_cut) note += note.empty() ? "Cut off" : ", cut off";
-    return text_cell(output.prediction.value_or(""), note);
-  };
+  const EvaluationInfo& info = summary.info;
   // The prompt of a clip or an image is its name, which may be a path.
-  const bool is_media = summary.info.kind == AnswerKind::kTranscript || summary.info.kind == AnswerKind::kClass;
+  const bool is_media = info.kind == AnswerKind::kTranscript || info.kind == AnswerKind::kClass;
   std::string html = fmt::format(R"(<tr class="{}"><td>{}<small>{}</small>{}</td>)", to_string(outcome),
                                  tag(tone_of(outcome), outcome_title(outcome)), escaped(row_place(row)),
                                  row.is_trained_on ? "<small>Trained on</small>" : "");
   html += text_cell(is_media ? display_name(row.prompt) : row.prompt);
-  if (columns.has_answers) html += text_cell(row.reference);
-  if (columns.has_baseline) html += answer_cell(row.baseline.value_or(RowOutput()));
-  return html + answer_cell(row.output) + "</tr>\n";
+  if (info.shape != RowShape::kReferences) {
+    return html + text_cell(row.reference) + text_cell(row.rejected) + R"(<td class="number">)" +
+           format_row_reward(info.shape, row) + "</td></tr>\n";
+  }
+  const std::string score = outcome >= Outcome::kImproved ? summary.scores.front().name : "";
+  if (columns.has_references) html += text_cell(row.reference);
+  if (columns.has_baseline) html += answer_cell(row.baseline.value_or(RowOutput()), score);
+  return html + answer_cell(row.output, score) + "</tr>\n";
 }
 
 std::string filter(const std::string& id, const std::string& title, std::size_t count) {
@@ -200,7 +245,8 @@ std::string filter(const std::string& id, const std::string& title, std::size_t 
 
 std::string rows_section(const Summary& summary, const Evaluation& evaluation) {
   const auto& all = evaluation.rows;
-  const RowColumns columns{std::ranges::any_of(all, [](const RowResult& row) { return !row.reference.empty(); }),
+  const bool has_references = std::ranges::any_of(all, [](const RowResult& row) { return !row.reference.empty(); });
+  const RowColumns columns{has_references || !summary.info.rewards.empty(), has_references,
                            std::ranges::any_of(all, [](const RowResult& row) { return row.baseline.has_value(); })};
   std::string filters = summary.outcomes.empty() ? "" : filter("all", "All", all.size());
   std::string body;
@@ -211,10 +257,6 @@ std::string rows_section(const Summary& summary, const Evaluation& evaluation) {
       body += row_html(summary, all[rows[i]], outcome, columns);
     }
   }
-  const ModelTitles titles = model_titles(summary.info);
-  const std::string head = fmt::format(R"(<th class="place">Row</th>{}{}<th>{}</th>)",
-                                       columns.has_answers ? "<th>Prompt</th><th>Reference</th>" : "<th>Text</th>",
-                                       columns.has_baseline ? "<th>" + titles.baseline + "</th>" : "", titles.model);
   std::string html = "<section class=\"rows\"><h2>Rows</h2>\n" + filters;
   if (shown < all.size()) {
     html += fmt::format(
@@ -222,7 +264,7 @@ std::string rows_section(const Summary& summary, const Evaluation& evaluation) {
         "evaluation's rows.jsonl has them all.</p>\n",
         shown, all.size(), kRowsPerOutcome);
   }
-  return html + table("texts", head, body) + "</section>\n";
+  return html + table("texts", row_headings(summary.info, columns), body) + "</section>\n";
 }
 
 std::string head_html(const Summary& summary, const Headline& lead) {
@@ -255,6 +297,7 @@ std::string html_report(const Summary& summary, const Evaluation& evaluation) {
   html += (caveats.empty() ? "" : "<ul>\n" + caveats + "</ul>") + "</header>\n";
   if (!summary.scores.empty()) html += scores_section(summary);
   if (summary.confusion) html += labels_section(*summary.confusion);
+  if (summary.info.shape != RowShape::kReferences) html += answers_section(evaluation);
   if (summary.forgetting) html += forgetting_section(summary);
   if (!summary.scores.empty()) html += rows_section(summary, evaluation);
   const auto time = static_cast<std::time_t>(std::clamp(summary.info.time, 0.0, 1e11));

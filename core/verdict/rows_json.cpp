@@ -18,38 +18,56 @@ Json object_for(std::size_t members) {
   return json;
 }
 
+void add_losses(Json& json, const RowOutput& output) {
+  json["loss"] = per_token(output.loss, output.tokens);
+  json["tokens"] = output.tokens;
+  if (output.rejected_tokens == 0) return;
+  json["rejected_loss"] = per_token(output.rejected_loss, output.rejected_tokens);
+  json["rejected_tokens"] = output.rejected_tokens;
+}
+
+RowOutput losses_from(const Json& json) {
+  RowOutput output{.tokens = json.at("tokens"), .rejected_tokens = json.value("rejected_tokens", std::int64_t{0})};
+  output.loss = sum_from(json.at("loss"), output.tokens);
+  if (output.rejected_tokens > 0) output.rejected_loss = sum_from(json.at("rejected_loss"), output.rejected_tokens);
+  return output;
+}
+
 void add_output(Json& json, const RowOutput& output) {
   json["prediction"] = output.prediction ? Json(*output.prediction) : Json();
   json["cut"] = output.is_cut;
-  json["loss"] = per_token(output.loss, output.tokens);
-  json["tokens"] = output.tokens;
+  add_losses(json, output);
   json["scores"] = output.scores;
 }
 
 RowOutput output_from(const Json& json) {
-  RowOutput output{.tokens = json.at("tokens"), .is_cut = json.at("cut")};
-  output.loss = sum_from(json.at("loss"), output.tokens);
+  RowOutput output = losses_from(json);
+  output.is_cut = json.at("cut");
   if (const Json& prediction = json.at("prediction"); !prediction.is_null()) {
     output.prediction = prediction.get<std::string>();
   }
-  json.at("scores").get_to(output.scores);
+  for (const auto& [name, score] : json.at("scores").get_ref<const Json::object_t&>()) {
+    output.scores[name] = number_or_nan(score);
+  }
   return output;
 }
 
 }  // namespace
 
 Json row_json(const RowResult& row, Outcome outcome) {
-  Json json = object_for(14);
+  Json json = object_for(18);
   json["file"] = row.file;
   json["line"] = row.line;
   json["sample"] = row.sample;
   if (!row.media.empty()) json["media"] = row.media;
   json["prompt"] = row.prompt;
   json["reference"] = row.reference;
+  if (row.output.rejected_tokens > 0) json["rejected"] = row.rejected;
   add_output(json, row.output);
   json["trained_on"] = row.is_trained_on;
   json["outcome"] = outcome == Outcome::kNone ? Json() : Json(to_string(outcome));
-  if (row.baseline) add_output(json["baseline"] = object_for(5), *row.baseline);
+  if (row.baseline) add_output(json["baseline"] = object_for(7), *row.baseline);
+  if (row.start) add_losses(json["start"] = object_for(4), *row.start);
   return json;
 }
 
@@ -61,8 +79,10 @@ RowResult row_from(const Json& json) {
                 .media = json.value("media", ""),
                 .sample = json.at("sample"),
                 .is_trained_on = json.at("trained_on"),
-                .output = output_from(json)};
+                .output = output_from(json),
+                .rejected = json.value("rejected", "")};
   if (json.contains("baseline")) row.baseline = output_from(json.at("baseline"));
+  if (json.contains("start")) row.start = losses_from(json.at("start"));
   return row;
 }
 

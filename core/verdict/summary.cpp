@@ -24,9 +24,20 @@ Change change_of(const ScoreSummary& score) {
 ScoreSummary summarize_score(const Measure& measure) {
   ScoreSummary score{
       .name = measure.name, .value = estimate_ratio(measure.terms, measure.bounds), .rows = std::ssize(measure.terms)};
-  if (measure.baseline.empty()) return score;
-  score.baseline = estimate_ratio(measure.baseline, measure.bounds);
-  score.difference = estimate_difference(measure.terms, measure.baseline, measure.bounds);
+  if (!measure.chance.empty()) {
+    double chance = 0;
+    for (const Term& term : measure.chance) chance += term.sum;
+    chance /= static_cast<double>(measure.chance.size());
+    const Estimate& own = score.value;
+    score.baseline = Estimate{chance, chance, chance};
+    score.difference = Estimate{own.value - chance, own.low - chance, own.high - chance, own.is_rough};
+    score.is_against_chance = true;
+  } else if (!measure.baseline.empty()) {
+    score.baseline = estimate_ratio(measure.baseline, measure.bounds);
+    score.difference = estimate_difference(measure.terms, measure.baseline, measure.bounds);
+  } else {
+    return score;
+  }
   score.change = change_of(score);
   return score;
 }
@@ -47,6 +58,7 @@ std::optional<ScoreSummary> summarize_unseen(const Measure& all, const std::vect
     if (rows[all.rows[i]].is_trained_on) continue;
     unseen.terms.push_back(all.terms[i]);
     if (!all.baseline.empty()) unseen.baseline.push_back(all.baseline[i]);
+    if (!all.chance.empty()) unseen.chance.push_back(all.chance[i]);
   }
   if (unseen.terms.empty() || unseen.terms.size() == all.terms.size()) return std::nullopt;
   return summarize_score(unseen);
@@ -63,12 +75,17 @@ Outcome outcome_of(const Measure& measure, std::size_t i) {
   }
   if (!std::isfinite(before)) return kNone;
   if (!std::isfinite(value)) return kWorsened;
-  // A loss differs by rounding between layouts.
-  if (std::abs(value - before) <= (measure.name == "loss" ? 1e-4 : 0)) return kUnchanged;
+  // These differ by rounding between layouts.
+  const bool is_rounded = measure.name == "loss" || measure.name == "teacher_kl";
+  if (std::abs(value - before) <= (is_rounded ? 1e-4 : 0)) return kUnchanged;
   return (value < before) == lower_is_better(measure.name) ? kImproved : kWorsened;
 }
 
 std::optional<Confusion> confusion_of(const Evaluation& evaluation) {
+  // These tasks teach a model to say exactly a reference only if that is what they score.
+  const EvaluationInfo& info = evaluation.info;
+  const bool learns_references = info.shape == RowShape::kReferences && info.rewards.empty();
+  if (!learns_references && std::ranges::count(info.scorers, "exact") == 0) return std::nullopt;
   std::vector<std::string_view> references;
   std::vector<std::string_view> predictions;
   for (const RowResult& row : evaluation.rows) {
@@ -76,7 +93,7 @@ std::optional<Confusion> confusion_of(const Evaluation& evaluation) {
     references.push_back(trimmed(row.reference));
     predictions.push_back(trimmed(*row.output.prediction));
   }
-  const AnswerKind kind = evaluation.info.kind;
+  const AnswerKind kind = info.kind;
   if (kind != AnswerKind::kClass && (kind != AnswerKind::kText || !are_few_labels(references))) return std::nullopt;
   const std::vector<std::string> labels = distinct_labels(references);
   if (labels.size() < (kind == AnswerKind::kClass ? 1U : 2U) || labels.size() > kMaxClasses) return std::nullopt;
@@ -156,6 +173,22 @@ Summary summarize(const Evaluation& evaluation) {
   summary.confusion = confusion_of(evaluation);
   summary.forgetting = forgetting_of(evaluation);
   return summary;
+}
+
+const ScoreSummary* find_score(const Summary& summary, const std::string& name) {
+  const auto found = std::ranges::find(summary.scores, name, &ScoreSummary::name);
+  return found == summary.scores.end() ? nullptr : &*found;
+}
+
+bool has_collapsed(const Summary& summary) {
+  // In nats per token. Sound preference training costs a few tenths, and this makes each token 4.5 times less likely.
+  constexpr double kCollapse = 1.5;
+  const auto has_soared = [](const ScoreSummary* loss) {
+    return loss != nullptr && loss->change == Change::kWorse && !(loss->difference->value < kCollapse);
+  };
+  if (summary.info.shape == RowShape::kReferences) return false;
+  return has_soared(find_score(summary, "chosen_loss")) ||
+         (summary.forgetting && has_soared(&summary.forgetting->loss));
 }
 
 std::vector<Outcome> row_outcomes(const Evaluation& evaluation) {

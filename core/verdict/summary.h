@@ -20,12 +20,14 @@ constexpr std::int64_t kMinRowsToTell = 6;
 enum class Change : std::uint8_t { kBetter, kWorse, kWithinNoise };
 
 struct ScoreSummary {
-  std::string name;  ///< A scorer's name, or loss, perplexity, wer, cer or accuracy.
+  std::string name;  ///< A scorer's name, or that of a built-in score such as loss.
   Estimate value;
   std::optional<Estimate> baseline;
   std::optional<Estimate> difference;  ///< This model minus the baseline, paired by row.
   Change change = Change::kWithinNoise;
   std::int64_t rows = 0;  ///< That have this score.
+  /// The baseline is not a model's figure but the one that chance would give, since the other model has no rewards.
+  bool is_against_chance = false;
 };
 
 /// What happened to a row, by the evaluation's main score.
@@ -80,6 +82,13 @@ struct Summary {
 };
 
 Summary summarize(const Evaluation& evaluation);
+
+/// Returns null if no row has the score.
+const ScoreSummary* find_score(const Summary& summary, const std::string& name);
+
+/// Whether preference training has made the chosen replies, or those to the general prompts, far less likely than under
+/// the baseline. Such a model may still rank replies well.
+bool has_collapsed(const Summary& summary);
 
 /// Returns each row's outcome, in order.
 std::vector<Outcome> row_outcomes(const Evaluation& evaluation);

@@ -12,6 +12,7 @@ namespace {
 // In the order of their enums.
 constexpr std::array kChangeNames = {"better", "worse", "within_noise"};
 constexpr std::array kKindNames = {"none", "text", "transcript", "class"};
+constexpr std::array kShapeNames = {"references", "pairs", "ratings"};
 constexpr std::array kOutcomeNames = {"fixed", "broken",   "still_wrong", "still_right", "right",
                                       "wrong", "improved", "worsened",    "unchanged",   "none"};
 
@@ -42,6 +43,7 @@ Json score_json(const ScoreSummary& score) {
     json["baseline"] = estimate_json(*score.baseline);
     json["difference"] = estimate_json(*score.difference);
     json["change"] = kChangeNames.at(static_cast<std::size_t>(score.change));
+    if (score.is_against_chance) json["against_chance"] = true;
   }
   return json;
 }
@@ -52,6 +54,7 @@ ScoreSummary score_from(const std::string& name, const Json& json) {
     score.baseline = estimate_from(json.at("baseline"));
     score.difference = estimate_from(json.at("difference"));
     score.change = value_named<Change>(kChangeNames, json.at("change"));
+    score.is_against_chance = json.value("against_chance", false);
   }
   return score;
 }
@@ -104,6 +107,24 @@ ForgettingSummary forgetting_from(const Json& json) {
 Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 std::string text_from(const Json& json) { return json.is_null() ? "" : json.get<std::string>(); }
 
+/// Only the tasks with an objective have these.
+void add_objective(Json& json, const EvaluationInfo& info) {
+  if (info.shape != RowShape::kReferences) {
+    json["preferences"] = kShapeNames.at(static_cast<std::size_t>(info.shape));
+    json["beta"] = info.beta;
+  }
+  for (const auto& [name, weight] : info.rewards) json["rewards"][name] = weight;
+  if (!info.teacher.empty()) json["teacher"] = info.teacher;
+}
+
+void read_objective(const Json& json, EvaluationInfo& info) {
+  info.shape = value_named<RowShape>(kShapeNames, json.value("preferences", kShapeNames[0]));
+  info.beta = json.value("beta", 0.0);
+  info.teacher = json.value("teacher", "");
+  if (!json.contains("rewards")) return;
+  for (const auto& [name, weight] : json.at("rewards").items()) info.rewards.push_back({name, weight.get<double>()});
+}
+
 Json info_json(const EvaluationInfo& info) {
   return {{"format", kEvaluationFormat},
           {"time", info.time},
@@ -144,10 +165,12 @@ std::string to_string(Outcome outcome) { return kOutcomeNames.at(static_cast<std
 
 Json to_json(const Summary& summary) {
   Json json = info_json(summary.info);
+  add_objective(json, summary.info);
   json["rows"] = summary.rows;
   json["main_score"] = summary.scores.empty() ? Json() : Json(summary.scores.front().name);
   json["scores"] = Json::object();
   for (const ScoreSummary& score : summary.scores) json["scores"][score.name] = score_json(score);
+  if (summary.info.shape != RowShape::kReferences) json["collapsed"] = has_collapsed(summary);
   json["outcomes"] = Json::object();
   for (const auto& [outcome, count] : summary.outcomes) json["outcomes"][to_string(outcome)] = count;
   json["trained_on"] = summary.trained_on;
@@ -168,6 +191,7 @@ Summary summary_from(const Json& json) {
                   .trained_on = json.at("trained_on"),
                   .cut = json.at("cut"),
                   .baseline_cut = json.at("baseline_cut")};
+  read_objective(json, summary.info);
   const std::string main = text_from(json.at("main_score"));
   for (const auto& [name, score] : json.at("scores").items()) {
     // A tool may have sorted the keys.

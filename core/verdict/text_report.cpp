@@ -76,12 +76,13 @@ std::string score_table(const Summary& summary) {
   for (const ScoreSummary& score : summary.scores) {
     const std::string& name = score.name;
     const bool compares = score.baseline && score.difference;
-    rows.push_back({score_title(name), compares ? format_score(name, score.baseline->value) : "",
+    const std::string chance = score.is_against_chance ? "by chance " : "";
+    rows.push_back({score_title(name), compares ? chance + format_score(name, score.baseline->value) : "",
                     format_score(name, score.value.value),
                     compares ? format_difference(name, score.difference->value) : "", change_title(score)});
-    rows.push_back({"· 95% interval", compares ? format_interval(name, *score.baseline) : "",
-                    format_interval(name, score.value),
-                    compares ? format_interval(name, *score.difference, true) : ""});
+    rows.push_back(
+        {"· 95% interval", compares && !score.is_against_chance ? format_interval(name, *score.baseline) : "",
+         format_interval(name, score.value), compares ? format_interval(name, *score.difference, true) : ""});
   }
   return table(rows);
 }
@@ -119,21 +120,40 @@ std::string field(const std::string& title, const std::string& text) {
   return fmt::format("    {:<11}{}\n", title, text.empty() ? "(empty)" : one_line(text, kColumns - 15));
 }
 
+std::string answer_fields(const EvaluationInfo& info, const RowResult& row) {
+  const ModelTitles titles = model_titles(info);
+  return (row.baseline && row.baseline->prediction ? field(titles.baseline, *row.baseline->prediction) : "") +
+         (row.output.prediction ? field(titles.model, *row.output.prediction) : "");
+}
+
 std::string row_text(const Summary& summary, const RowResult& row, Outcome outcome) {
-  const ModelTitles titles = model_titles(summary.info);
+  const RowShape shape = summary.info.shape;
+  const bool has_preferences = shape != RowShape::kReferences;
+  const ReplyTitles replies = reply_titles(shape);
   std::string heading = row_place(row);
-  if (outcome >= Outcome::kImproved && !summary.scores.empty()) {
+  if (has_preferences) {
+    heading += fmt::format(": {} {}", replies.reward, format_row_reward(shape, row));
+  } else if (outcome >= Outcome::kImproved && !summary.scores.empty()) {
     const ScoreSummary& main = summary.scores.front();
     const std::string before = main.baseline && row.baseline ? format_row_score(main.name, *row.baseline) + " to " : "";
     heading += fmt::format(": {} {}{}", score_title(main.name), before, format_row_score(main.name, row.output));
   }
   if (row.is_trained_on) heading += " (trained on)";
   std::string text = "  " + one_line(heading, kColumns - 2) + "\n";
-  text += field(row.output.prediction ? "Prompt" : "Text", row.prompt);
-  if (!row.reference.empty()) text += field("Reference", row.reference);
-  if (row.baseline && row.baseline->prediction) text += field(titles.baseline, *row.baseline->prediction);
-  if (row.output.prediction) text += field(titles.model, *row.output.prediction);
-  return text;
+  text += field(row.output.prediction || has_preferences ? "Prompt" : "Text", row.prompt);
+  if (!row.reference.empty()) text += field(replies.reference, row.reference);
+  if (row.output.rejected_tokens > 0) text += field(replies.rejected, row.rejected);
+  return has_preferences ? text : text + answer_fields(summary.info, row);
+}
+
+/// The rows of preferences are listed by their rewards, so their answers get a section of their own.
+std::string answers_text(const Evaluation& evaluation) {
+  std::string text;
+  for (const std::size_t i : answered_rows(evaluation, kRowsPerOutcome)) {
+    const RowResult& row = evaluation.rows[i];
+    text += "  " + one_line(row.prompt, kColumns - 2) + "\n" + answer_fields(evaluation.info, row);
+  }
+  return text.empty() ? "" : "\nAnswers\n" + text;
 }
 
 std::string rows_text(const Summary& summary, const Evaluation& evaluation) {
@@ -170,6 +190,7 @@ std::string text_report(const Summary& summary, const Evaluation& evaluation) {
   if (!summary.scores.empty()) text += score_table(summary);
   if (summary.confusion) text += class_tables(*summary.confusion);
   if (!summary.scores.empty()) text += rows_text(summary, evaluation);
+  if (summary.info.shape != RowShape::kReferences) text += answers_text(evaluation);
   if (summary.forgetting) text += forgetting_text(summary);
   return text;
 }

@@ -17,7 +17,9 @@ namespace {
 constexpr std::string_view kRegex = "regex:";
 constexpr std::string_view kCommand = "command:";
 
-bool is_percent(const std::string& name) { return metric_info(name).format == MetricFormat::kPercent; }
+bool is_percent(const std::string& name) {
+  return name == "prefers_chosen" || metric_info(name).format == MetricFormat::kPercent;
+}
 
 /// Without a unit.
 std::string format_number(const std::string& name, double value, bool is_signed) {
@@ -41,6 +43,9 @@ std::string display_name(const std::string& name) {
 
 std::string score_title(const std::string& name) {
   if (name == "perplexity") return "Perplexity";
+  if (name == "prefers_chosen") return "Prefers chosen";
+  if (name == "chosen_loss") return "Loss on chosen";
+  if (name == "rejected_loss") return "Loss on rejected";
   if (name.starts_with(kRegex)) return "Pattern " + one_line(name.substr(kRegex.size()), 40);
   if (name.starts_with(kCommand)) {
     return "Score of " + one_line(std::filesystem::path(name.substr(kCommand.size())).filename().string(), 40);

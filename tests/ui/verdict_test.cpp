@@ -8,6 +8,7 @@
 #include <QTableView>
 #include <QTest>
 
+#include "../verdict/examples.h"
 #include "audio/decode.h"
 #include "base/files.h"
 #include "driver.h"
@@ -106,6 +107,27 @@ class VerdictTest : public QObject {
     QCOMPARE(ui_->window()->size(), QSize(1024, 700));
     const auto* report = ui_->find<QScrollArea>("report");
     QCOMPARE(report->widget()->width(), report->viewport()->width());
+  }
+
+  void pairsAreListedWithBothRepliesAndTheirMargin() {
+    store(testing::pairs());
+    makeRun(run_);
+    ui_.emplace(run_);
+    ui_->window()->resize(1024, 700);
+    QVERIFY(ui_->waitForText("rowRejected", "<i>No."));
+    ui_->screenshot("verdict-pairs");
+    QVERIFY(ui_->click("showRight"));
+    ui_->screenshot("verdict-pair-rows");
+    QVERIFY(ui_->click("allRows"));
+    WAIT_COMPARE(ui_->rows("results"), 20);
+    QCOMPARE(ui_->text("reward_accuracy.difference"), "+35.0 points, better");
+    QCOMPARE(ui_->cell("results", 0, ResultModel::kReward), "-0.5000");
+    VERIFY_CONTAINS(ui_->text("rowReferenceNote"), "Reward -0.5000");
+    QVERIFY(!ui_->find<QWidget>("rowAnswer")->isVisible());
+    QVERIFY(ui_->click("answeredRows"));
+    WAIT_COMPARE(ui_->rows("results"), 1);
+    QCOMPARE(ui_->text("rowAnswer"), "Of course.");
+    ui_->screenshot("verdict-pair-answers");
   }
 
   void rowsAreFilteredSearchedAndShownInFull() {

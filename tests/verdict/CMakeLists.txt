@@ -5,6 +5,6 @@ target_precompile_headers(verdict_probe REUSE_FROM precompiled_core)
 target_link_libraries(verdict_probe PRIVATE trainyard::verdict)
 
 trainyard_tests(verdict
-  SOURCES interval_test.cpp scorer_test.cpp store_test.cpp summary_test.cpp
+  SOURCES interval_test.cpp objectives_test.cpp scorer_test.cpp store_test.cpp summary_test.cpp
   LINK trainyard::verdict
   PRECOMPILED tests)

@@ -5,6 +5,7 @@
 
 #include "ui/support/background.h"
 #include "ui/support/format.h"
+#include "verdict/report_parts.h"
 #include "verdict/words.h"
 
 namespace trainyard {
@@ -61,7 +62,7 @@ QString promptTitle(const EvaluationInfo& info) {
 }
 
 QString referenceTitle(const EvaluationInfo& info) {
-  return info.kind == AnswerKind::kClass ? QObject::tr("Label") : QObject::tr("Reference");
+  return info.kind == AnswerKind::kClass ? QObject::tr("Label") : fromView(reply_titles(info.shape).reference);
 }
 
 }  // namespace trainyard

@@ -4,6 +4,7 @@
 #include "ui/support/background.h"
 #include "ui/support/first_words.h"
 #include "ui/support/format.h"
+#include "verdict/report_parts.h"
 #include "verdict/words.h"
 
 namespace trainyard {
@@ -13,10 +14,11 @@ constexpr qsizetype kCellChars = 200;
 
 bool passes(const RowResult& result, Outcome outcome, const ResultFilter& filter) {
   if (filter.outcome.value_or(outcome) != outcome || (filter.onlyTrainedOn && !result.is_trained_on)) return false;
+  if (filter.onlyAnswered && !result.output.prediction) return false;
   const auto has = [&](const std::string& text) { return fromView(text).contains(filter.text, Qt::CaseInsensitive); };
   const auto answerHas = [&](const RowOutput& output) { return output.prediction && has(*output.prediction); };
-  return filter.text.isEmpty() || has(result.prompt) || has(result.reference) || answerHas(result.output) ||
-         (result.baseline && answerHas(*result.baseline));
+  return filter.text.isEmpty() || has(result.prompt) || has(result.reference) || has(result.rejected) ||
+         answerHas(result.output) || (result.baseline && answerHas(*result.baseline));
 }
 
 QString answerCell(const RowOutput& output) {
@@ -100,6 +102,10 @@ QString ResultModel::cellText(const QModelIndex& index) const {
       return firstWords(result.reference, kCellChars);
     case kBaseline:
       return result.baseline ? answerCell(*result.baseline) : QString();
+    case kRejected:
+      return firstWords(result.rejected, kCellChars);
+    case kReward:
+      return fromView(format_row_reward(rows_->evaluation.info.shape, result));
     default:
       return answerCell(result.output);
   }
@@ -119,8 +125,9 @@ QVariant ResultModel::headerData(int section, Qt::Orientation orientation, int r
   if (role == Qt::TextAlignmentRole) return (Qt::AlignVCenter | Qt::AlignLeft).toInt();
   if (role != Qt::DisplayRole) return {};
   const EvaluationInfo& info = rows_->evaluation.info;
-  return QStringList{tr("Outcome"),        tr("Trained"),      promptTitle(info),
-                     referenceTitle(info), baselineName(info), modelName(info)}
+  const ReplyTitles replies = reply_titles(info.shape);
+  return QStringList{tr("Outcome"),      tr("Trained"),   promptTitle(info),          referenceTitle(info),
+                     baselineName(info), modelName(info), fromView(replies.rejected), fromView(replies.reward)}
       .value(section);
 }
 

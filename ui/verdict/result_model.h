@@ -11,7 +11,8 @@ namespace trainyard {
 struct ResultFilter {
   std::optional<Outcome> outcome;
   bool onlyTrainedOn = false;
-  QString text;  ///< Found in the prompt, the reference or either answer, in any case.
+  bool onlyAnswered = false;
+  QString text;  ///< Found in the prompt, a reply or either answer, in any case.
 };
 
 Tone outcomeTone(Outcome outcome);
@@ -22,7 +23,17 @@ QString answerText(const RowOutput& output);
 class ResultModel : public QAbstractTableModel {
   Q_OBJECT
  public:
-  enum Field : std::uint8_t { kOutcome, kTrainedOn, kPrompt, kReference, kBaseline, kAnswer, kFields };
+  enum Field : std::uint8_t {
+    kOutcome,
+    kTrainedOn,
+    kPrompt,
+    kReference,
+    kBaseline,
+    kAnswer,
+    kRejected,
+    kReward,
+    kFields
+  };
 
   using QAbstractTableModel::QAbstractTableModel;
 

@@ -95,6 +95,7 @@ QLayout* ResultsPanel::makeFilters() {
   for (const auto& group : kOutcomeGroups) {
     for (const auto& [outcome, name] : group) byOutcome_[outcome] = add(name);
   }
+  answered_ = add("answeredRows");
   trainedOn_ = add("trainedOnRows");
   return row({frame("segments", layout), kStretch}, {kGap, 0, kGap, 0});
 }
@@ -106,7 +107,8 @@ void ResultsPanel::makeTable() {
   table_->verticalHeader()->setDefaultSectionSize(30);
   QHeaderView* header = table_->horizontalHeader();
   header->setSectionResizeMode(QHeaderView::Stretch);
-  for (const auto& [field, width] : {std::pair(ResultModel::kOutcome, 104), std::pair(ResultModel::kTrainedOn, 72)}) {
+  for (const auto& [field, width] : {std::pair(ResultModel::kOutcome, 104), std::pair(ResultModel::kTrainedOn, 72),
+                                     std::pair(ResultModel::kReward, 150)}) {
     header->setSectionResizeMode(field, QHeaderView::Fixed);
     header->resizeSection(field, width);
   }
@@ -119,13 +121,16 @@ void ResultsPanel::showEvaluation(const StoredEvaluation& stored, const Recipe& 
   detail_->setEvaluation(stored.summary.info, recipe);
   model_->setRows(nullptr, {});
   showCounts(stored.summary);
+  arrangeColumns(stored.summary);
   search_->clear();
   count_->clear();
   showStatus(tr("Reading the rows…"));
 
   const auto work = [this, folder = folder_]() -> Continuation {
     return [this, folder, rows = readScoredRows(folder)] {
-      if (folder == folder_) model_->setRows(rows, filter());
+      if (folder != folder_) return;
+      model_->setRows(rows, filter());
+      fitToRows(rows->evaluation);
     };
   };
   inBackground(this, work, [this, folder = folder_](const UiError& error) {
@@ -146,11 +151,32 @@ void ResultsPanel::showCounts(const Summary& summary) {
       setCount(byOutcome_[outcome], fromView(outcome_title(outcome)), countOf(outcome), applies);
   }
   setCount(trainedOn_, tr("Trained on"), summary.trained_on, summary.trained_on > 0);
+  answered_->setVisible(false);
   all_->setChecked(true);
   table_->setColumnHidden(ResultModel::kOutcome, !hasOutcomes);
+}
+
+void ResultsPanel::fitToRows(const Evaluation& evaluation) {
+  const std::vector<RowResult>& rows = evaluation.rows;
+  if (evaluation.info.shape != RowShape::kReferences) {
+    const auto answered =
+        std::ranges::count_if(rows, [](const RowResult& result) { return result.output.prediction.has_value(); });
+    setCount(answered_, tr("Answered"), answered, answered > 0 && answered < std::ssize(rows));
+  } else if (!evaluation.info.rewards.empty()) {
+    table_->setColumnHidden(ResultModel::kReference,
+                            std::ranges::all_of(rows, &std::string::empty, &RowResult::reference));
+  }
+}
+
+void ResultsPanel::arrangeColumns(const Summary& summary) {
+  // A row of preferences lists its replies, and has its answers only in the detail.
+  const bool hasPreferences = summary.info.shape != RowShape::kReferences;
   table_->setColumnHidden(ResultModel::kTrainedOn, summary.trained_on == 0);
   table_->setColumnHidden(ResultModel::kReference, traits_->is_completion());
-  table_->setColumnHidden(ResultModel::kBaseline, summary.info.baseline.empty());
+  table_->setColumnHidden(ResultModel::kBaseline, summary.info.baseline.empty() || hasPreferences);
+  table_->setColumnHidden(ResultModel::kAnswer, hasPreferences);
+  table_->setColumnHidden(ResultModel::kRejected, !hasPreferences);
+  table_->setColumnHidden(ResultModel::kReward, !hasPreferences);
 
   // Labels are short, which leaves the space to the prompt.
   for (const auto field : {ResultModel::kReference, ResultModel::kBaseline, ResultModel::kAnswer}) {
@@ -171,7 +197,9 @@ void ResultsPanel::setTryDisabledReason(const QString& reason) {
 }
 
 ResultFilter ResultsPanel::filter() const {
-  ResultFilter result{.onlyTrainedOn = trainedOn_->isChecked(), .text = search_->text().trimmed()};
+  ResultFilter result{.onlyTrainedOn = trainedOn_->isChecked(),
+                      .onlyAnswered = answered_->isChecked(),
+                      .text = search_->text().trimmed()};
   for (const auto& [outcome, action] : byOutcome_) {
     if (action->isChecked()) result.outcome = outcome;
   }

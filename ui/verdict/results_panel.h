@@ -37,6 +37,9 @@ class ResultsPanel : public QFrame {
   QLayout* makeFilters();
   void makeTable();
   void showCounts(const Summary& summary);
+  void arrangeColumns(const Summary& summary);
+  /// What only the rows themselves tell: how many were answered, and whether any has a reference.
+  void fitToRows(const Evaluation& evaluation);
   [[nodiscard]] ResultFilter filter() const;
   void showStatus(const QString& text, const char* role = "muted");
   void showFiltered();
@@ -50,6 +53,7 @@ class ResultsPanel : public QFrame {
   QTableView* table_;
   QActionGroup* filters_;
   QAction* all_ = nullptr;
+  QAction* answered_ = nullptr;
   QAction* trainedOn_ = nullptr;
   std::map<Outcome, QAction*> byOutcome_;
   QAction* try_;

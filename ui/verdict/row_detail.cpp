@@ -12,6 +12,7 @@
 #include "ui/verdict/row_image.h"
 #include "ui/widgets/parts.h"
 #include "ui/widgets/text_pane.h"
+#include "verdict/report_parts.h"
 #include "verdict/words.h"
 
 namespace trainyard {
@@ -30,6 +31,27 @@ QString scoresText(const RowOutput& output) {
   return joinWithDots(parts);
 }
 
+/// The reward and the loss of a chosen, rejected or rated reply.
+QString replyText(const RowOutput& output, bool isRejected) {
+  QStringList parts;
+  for (const char* name : {"reward", isRejected ? "reward_rejected" : "reward_chosen"}) {
+    if (!output.scores.contains(name)) continue;
+    parts += QObject::tr("Reward %1").arg(fromView(format_difference(name, output.scores.at(name))));
+  }
+  const std::int64_t tokens = isRejected ? output.rejected_tokens : output.tokens;
+  const double loss = isRejected ? output.rejected_loss : output.loss;
+  if (tokens > 0) parts += QObject::tr("Loss %1").arg(lossText(loss / static_cast<double>(tokens)));
+  return joinWithDots(parts);
+}
+
+/// The output without the figures that belong to the row's own replies.
+RowOutput answerAlone(RowOutput output, const EvaluationInfo& info) {
+  if (info.shape == RowShape::kReferences) return output;
+  std::erase_if(output.scores, [&](const auto& score) { return std::ranges::count(info.scorers, score.first) == 0; });
+  output.tokens = 0;
+  return output;
+}
+
 QString originText(const RowResult& result) {
   const QString file = fileName(fromView(result.file));
   return joinWithDots({result.line > 0 ? QObject::tr("%1, line %2").arg(file, QString::number(result.line)) : file,
@@ -46,13 +68,14 @@ RowDetailView::RowDetailView(QAction* tryRow)
       image_(new RowImage),
       prompt_(new TextPane("rowPrompt")),
       reference_(new TextPane("rowReference")),
+      rejected_(new TextPane("rowRejected")),
       baseline_(new TextPane("rowBaseline")),
       answer_(new TextPane("rowAnswer", true)) {
   origin_->setObjectName("rowOrigin");
   problem_->setObjectName("rowProblem");
   auto* heading = row({origin_, playButton_, button(tryRow, "quiet")});
   heading->setStretch(0, 1);
-  auto* texts = row({image_, column({row({prompt_, reference_}), row({baseline_, answer_})})});
+  auto* texts = row({image_, column({row({prompt_, reference_, rejected_}), row({baseline_, answer_})})});
   texts->setStretch(1, 1);
   texts->setAlignment(image_, Qt::AlignTop);
   auto* layout = column({heading, problem_, texts}, {kGap, 0, kGap, kGap}, 4);
@@ -80,12 +103,19 @@ void RowDetailView::showRow(const RowResult& result) {
   origin_->setToolTip(plainToolTip(fromView(result.file)));
   problem_->hide();
   prompt_->showText(promptTitle(info_), fromView(result.prompt));
-  reference_->showText(referenceTitle(info_), fromView(result.reference));
-  reference_->setHidden(result.reference.empty());
-  if (result.baseline)
-    baseline_->showText(baselineName(info_), answerText(*result.baseline), scoresText(*result.baseline));
-  baseline_->setVisible(result.baseline.has_value());
-  answer_->showText(modelName(info_), answerText(result.output), scoresText(result.output));
+  const bool hasPreferences = info_.shape != RowShape::kReferences;
+  reference_->showText(referenceTitle(info_), fromView(result.reference),
+                       hasPreferences ? replyText(result.output, false) : QString());
+  reference_->setHidden(hasPreferences ? result.output.tokens == 0 : result.reference.empty());
+  rejected_->showText(fromView(reply_titles(info_.shape).rejected), fromView(result.rejected),
+                      replyText(result.output, true));
+  rejected_->setHidden(result.output.rejected_tokens == 0);
+  const auto showAnswer = [&](TextPane* pane, const QString& title, const std::optional<RowOutput>& output) {
+    if (output) pane->showText(title, answerText(*output), scoresText(answerAlone(*output, info_)));
+    pane->setVisible(output && (output->prediction || !hasPreferences));
+  };
+  showAnswer(baseline_, baselineName(info_), result.baseline);
+  showAnswer(answer_, modelName(info_), result.output);
   if (info_.kind == AnswerKind::kClass) image_->showRow(result);
 }
 

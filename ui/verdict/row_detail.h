@@ -37,6 +37,7 @@ class RowDetailView : public QWidget {
   RowImage* image_;
   TextPane* prompt_;
   TextPane* reference_;
+  TextPane* rejected_;
   TextPane* baseline_;
   TextPane* answer_;
 };

@@ -102,9 +102,11 @@ class ScoreGrid : public QWidget {
     const Estimate& estimate = isTuned ? score.value : *score.baseline;
     QLabel* value = label(fromView(format_score(score.name, estimate.value)), isTuned ? "heading" : "muted");
     value->setObjectName(name);
-    QLabel* interval = label(fromView(format_interval(score.name, estimate)), "caption");
+    const bool isChance = !isTuned && score.is_against_chance;
+    QLabel* interval = label(isChance ? QString() : fromView(format_interval(score.name, estimate)), "caption");
     interval->setObjectName(name + "Interval");
-    grid_->addWidget(isTuned ? narrowLabel(modelName(info_), "tuned") : narrowLabel(baselineName(info_), "modelName"),
+    grid_->addWidget(isTuned ? narrowLabel(modelName(info_), "tuned")
+                             : narrowLabel(isChance ? tr("Chance") : baselineName(info_), "modelName"),
                      line, kModel);
     grid_->addWidget(new IntervalPlot(estimate, rangeOf(score), isTuned ? ColorRole::kAccent : ColorRole::kMuted), line,
                      kPlot);

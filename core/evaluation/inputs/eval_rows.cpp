@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <utility>
 
 #include "data/hold_out.h"
 #include "modalities/traits.h"
@@ -20,9 +21,42 @@ std::vector<std::int64_t> draw_rows(const std::vector<std::int64_t>& all, std::i
   return rows;
 }
 
+RowShape shape_of(Task task) {
+  if (!is_preference(task)) return RowShape::kReferences;
+  return row_kind(task) == RowKind::kPairs ? RowShape::kPairs : RowShape::kRatings;
+}
+
+/// KTO reads a pair as two rated replies, so each of them becomes a row.
+void split_pairs(EvalRows& rows) {
+  const Dataset& dataset = rows.dataset;
+  const std::vector<std::int64_t> starts = std::exchange(rows.starts, {});
+  const std::vector<RowContent> contents = std::exchange(rows.contents, {});
+  rows.total = dataset.size();
+  for (std::size_t row = 0; row < starts.size(); ++row) {
+    for (const std::int64_t sample : samples_of_row(dataset, starts[row])) {
+      rows.starts.push_back(sample);
+      RowContent& content = rows.contents.emplace_back(contents[row]);
+      content.label = is_rated_good(dataset, sample);
+      if (content.rejected && !*content.label) content.reference = *content.rejected;
+      content.rejected.reset();
+    }
+  }
+}
+
 }  // namespace
 
+std::vector<std::int64_t> samples_of_row(const Dataset& dataset, std::int64_t start) {
+  std::vector<std::int64_t> samples = {start};
+  for (std::int64_t i = start + 1; i < dataset.size() && !dataset.starts_row(i); ++i) samples.push_back(i);
+  return samples;
+}
+
+bool is_rated_good(const Dataset& dataset, std::int64_t sample) {
+  return dataset.examples({&sample, 1}).front().columns.at(kLabelColumn).front() > 0;
+}
+
 AnswerKind answer_kind(const Recipe& recipe, const Dataset& dataset) {
+  if (is_preference(recipe.task) || recipe.task == Task::kGrpo) return AnswerKind::kText;
   switch (traits_of(recipe.task).inference) {
     case InferenceKind::kChat:
       return dataset.report().chats > 0 ? AnswerKind::kText : AnswerKind::kNone;
@@ -36,13 +70,17 @@ AnswerKind answer_kind(const Recipe& recipe, const Dataset& dataset) {
   return AnswerKind::kNone;
 }
 
+bool scores_answers(const Recipe& recipe) { return !is_preference(recipe.task) || !recipe.eval.scorers.empty(); }
+
 std::int64_t max_answer_tokens(const Recipe& recipe, const Dataset& dataset) {
   constexpr std::int64_t kMinTokens = 32;
+  constexpr std::int64_t kMaxUnscoredTokens = 128;
   if (recipe.eval.max_new_tokens != kAutomatic) return recipe.eval.max_new_tokens;
   if (recipe.task == Task::kGrpo) return recipe.objective.max_new_tokens;
   std::int64_t longest = 0;
   for (std::int64_t i = 0; i < dataset.size(); ++i) longest = std::max(longest, dataset.supervised_tokens(i));
-  return std::max(kMinTokens, longest + longest / 2);
+  const std::int64_t tokens = std::max(kMinTokens, longest + longest / 2);
+  return scores_answers(recipe) ? tokens : std::min(tokens, kMaxUnscoredTokens);
 }
 
 std::vector<std::int64_t> evenly_spaced(std::int64_t size, std::int64_t count) {
@@ -58,24 +96,30 @@ EvalRows read_eval_rows(const Recipe& recipe, const Modality& modality, const Da
                 .starts = draw_rows(all, limit),
                 .total = std::ssize(all),
                 .kind = kind,
-                .max_new_tokens = is_generated(kind) ? max_answer_tokens(recipe, validation) : 0};
+                .max_new_tokens = is_generated(kind) ? max_answer_tokens(recipe, validation) : 0,
+                .shape = shape_of(recipe.task)};
   const char* key = recipe.data.validation.empty() ? "data.train" : "data.validation";
   rows.contents = modality.read_rows(recipe, key, validation, rows.starts);
+  if (rows.shape == RowShape::kRatings) split_pairs(rows);
   return rows;
 }
 
 Evaluation start_evaluation(const EvalRows& rows) {
-  Evaluation evaluation{.info = {.total_rows = rows.total, .kind = rows.kind, .max_new_tokens = rows.max_new_tokens}};
+  Evaluation evaluation{
+      .info = {
+          .total_rows = rows.total, .kind = rows.kind, .max_new_tokens = rows.max_new_tokens, .shape = rows.shape}};
   evaluation.rows.reserve(rows.starts.size());
   for (std::size_t i = 0; i < rows.starts.size(); ++i) {
     const SampleOrigin origin = rows.dataset.origin(rows.starts[i]);
     const RowContent& content = rows.contents[i];
+    const bool is_bad = !content.label.value_or(true);
     evaluation.rows.push_back({.file = origin.file,
                                .line = origin.line,
                                .prompt = content.prompt,
-                               .reference = content.reference,
+                               .reference = is_bad ? "" : content.reference,
                                .media = content.media,
-                               .sample = rows.starts[i]});
+                               .sample = rows.starts[i],
+                               .rejected = is_bad ? content.reference : content.rejected.value_or("")});
   }
   return evaluation;
 }
@@ -91,6 +135,8 @@ void mark_trained_rows(std::span<RowResult> rows, const Modality& modality, cons
     for (RowResult* row : found.mapped()) row->is_trained_on = true;
   }
 }
+
+bool has_relative_rewards(const Recipe& recipe) { return recipe.task == Task::kDpo || recipe.task == Task::kKto; }
 
 std::vector<std::string> validation_scorers(const Recipe& recipe) {
   std::vector<std::string> names = recipe.eval.scorers;

@@ -19,11 +19,21 @@ struct EvalRows {
   std::int64_t total = 0;            ///< The rows in the dataset.
   AnswerKind kind = AnswerKind::kNone;
   std::int64_t max_new_tokens = 0;
+  RowShape shape = RowShape::kReferences;
 };
+
+/// Returns the samples of the row that begins at `start`.
+std::vector<std::int64_t> samples_of_row(const Dataset& dataset, std::int64_t start);
+/// For a dataset of rated replies.
+bool is_rated_good(const Dataset& dataset, std::int64_t sample);
 
 /// Returns what a model can be asked to predict for this data.
 AnswerKind answer_kind(const Recipe& recipe, const Dataset& dataset);
 inline bool is_generated(AnswerKind kind) { return kind == AnswerKind::kText || kind == AnswerKind::kTranscript; }
+
+/// False for a preference task without eval.scorers. Only a few of its rows are then answered, for the user to read.
+bool scores_answers(const Recipe& recipe);
+constexpr std::int64_t kUnscoredAnswers = 8;
 
 /// Returns eval.max_new_tokens, with `auto` resolved for this data.
 std::int64_t max_answer_tokens(const Recipe& recipe, const Dataset& dataset);
@@ -41,6 +51,9 @@ Evaluation start_evaluation(const EvalRows& rows);
 /// Marks the rows whose input is also in `train`. `scored` is the dataset that the rows came from.
 void mark_trained_rows(std::span<RowResult> rows, const Modality& modality, const Dataset& scored,
                        const Dataset& train);
+
+/// Whether a reply's reward is relative to the run's starting weights.
+bool has_relative_rewards(const Recipe& recipe);
 
 /// Returns eval.scorers and, for GRPO, the rewards.
 std::vector<std::string> validation_scorers(const Recipe& recipe);

@@ -9,7 +9,10 @@
 
 namespace trainyard {
 
-/// Throws SettingError for a scorer that cannot run, or an eval.best that no validation would compute.
+/// Throws SettingError for a reward of GRPO that cannot run.
+void check_rewards(const Recipe& recipe);
+
+/// Throws SettingError for a reward or scorer that cannot run, or an eval.best that no validation would compute.
 void check_eval_settings(const Recipe& recipe, const std::optional<Dataset>& validation);
 
 /// Returns a load that covers `load`, answers to up to `rows` of `validation` (which may be null), and the prompts.
