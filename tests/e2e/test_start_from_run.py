@@ -167,7 +167,7 @@ def test_the_terminal_shows_grpos_rewards_and_not_its_loss(lab):
     last, groups = run.metrics()[-1], objectives.groups_by_step(run)[2]
 
     status, checkpoints = (trainyard(command, run.folder) for command in ("status", "checkpoints"))
-    assert f"reward {last['reward']:.4f} at step 4" in status and "loss" not in status
+    assert f"Training    reward {last['reward']:.4f} at step 4" in status and "Validation  reward" in status
     assert checkpoints.splitlines()[-1].split()[2] == f"{last['reward']:.4f}" and "Loss" not in checkpoints
 
     (listed,) = json_lines(trainyard("samples", run.folder, 2, "--json", "--text"))

@@ -17,6 +17,7 @@
 #include "run/control.h"
 #include "run/journal.h"
 #include "run/known_runs.h"
+#include "run/logging/run_writer.h"
 #include "run/run_lock.h"
 #include "run/run_reader.h"
 #include "support/registry.h"
@@ -482,5 +483,4 @@ TRAINYARD_TEST(RunFolderTest)
 
 }  // namespace trainyard
 
-#include "run/logging/run_writer.h"
 #include "run_folder_test.moc"

@@ -19,7 +19,7 @@ void run_engine_command(std::vector<std::string> arguments, const ProgressSink& 
   arguments.insert(arguments.begin(), engine_program().string());
   const EngineTask scratch;
   ProcessOptions options{.log = scratch.path() / "messages.jsonl", .parent_death_signal = SIGTERM};
-  options.environment[kJsonMessagesVariable] = "1";
+  options.environment.emplace(kJsonMessagesVariable, "1");
   const pid_t pid = start_process(std::move(arguments), options);
 
   LinesTail log(options.log);

@@ -69,7 +69,8 @@ std::optional<std::string> Restarts::lower_memory(std::int64_t step) {
     sentences.push_back(
         fmt::format("Its micro-batches now hold up to {} tokens, which changes only rounding.", tokens));
   } else if (may_recompute) {
-    settings["train.recompute"] = train.recompute = true;
+    train.recompute = true;
+    settings["train.recompute"] = true;
     train.recompute_layers = 0;
     sentences.emplace_back("It now recomputes every layer, which changes no result.");
   }
