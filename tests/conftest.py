@@ -10,7 +10,16 @@ import torch
 import transformers
 
 pytest.register_assert_rewrite(
-    "chat_checks", "chat_client", "layout_checks", "memory_checks", "model_checks", "nodes", "product", "reference"
+    "chat_checks",
+    "chat_client",
+    "layout_checks",
+    "memory_checks",
+    "model_checks",
+    "nodes",
+    "objective_checks",
+    "product",
+    "reference",
+    "resuming",
 )
 
 from faults import Faults  # noqa: E402

@@ -19,6 +19,15 @@ TIGHT_BUDGET = "parallel.device_budget=700000"
 ON_GPU = "parallel.device=cuda"
 LORA = ("model.lora.rank=4",)
 SPEECH = ("task=speech", "model.audio.real_length=true", "model.audio.freeze=[]", "generate.clips=2")
+# Few tokens, since rounding may change a sampled one.
+GRPO = (
+    "task=grpo",
+    'objective.rewards=["regex:[!-~]"]',
+    "objective.beta=0.1",
+    "objective.group_size=3",
+    "objective.max_new_tokens=2",
+    "eval.max_new_tokens=2",
+)
 # Tolerances for losses and gradients, relative to the max absolute value. bf16 has 8 bits of precision, and fp16 11.
 TOLERANCES = {"fp32": (1e-4, 1e-3), "bf16": (1e-2, 1e-1), "fp16": (2e-3, 2e-2)}
 RECIPE = f"""
@@ -69,6 +78,11 @@ class Checker:
             for index in range(20):
                 words = generator.choices(["yard", "train", "wagon", "signal"], k=(1, 25, 4)[index % 3])
                 print(json.dumps({"prompt": f"Row {index}?", "completion": " ".join(words)}), file=rows)
+        self.pairs = folder / "pairs.jsonl"
+        with self.pairs.open("w") as pairs:
+            for index, row in enumerate(json_lines(folder / "rows.jsonl")):
+                replies = {"chosen": row["completion"], "rejected": "NO. " * (1 + index % 5)}
+                print(json.dumps({"prompt": row["prompt"], **replies}), file=pairs)
         (folder / "recipe.yaml").write_text(RECIPE)
         self.images = folder / "noise-images-idx3-ubyte"
         self.images.write_bytes(struct.pack(">4I", 0x803, 20, 28, 28) + generator.randbytes(20 * 28 * 28))
@@ -124,8 +138,16 @@ class Checker:
         self.trainyard("resume", run, f"train.max_steps={STEPS}")
         return self.compare_runs(run, self.train_on_cpu(*model), "fp32")
 
-    def check_exact_resume(self, precision: str) -> str:
-        settings = (ON_GPU, f"train.precision={precision}", "train.deterministic=true")
+    def check_grpo(self) -> str:
+        """Its loss is about 0, so only the gradients are compared."""
+        run, baseline = self.train(*GRPO, ON_GPU), self.train_on_cpu(*GRPO)
+        if json_lines(run / "groups.jsonl") != json_lines(baseline / "groups.jsonl"):
+            raise FailedError("sampled other completions than the CPU")
+        gradients = compare("gradients", self.mean_gradients(run), self.mean_gradients(baseline), TOLERANCES["fp32"][1])
+        return f"equal completions, {gradients}"
+
+    def check_exact_resume(self, precision: str, *task: str) -> str:
+        settings = (*task, ON_GPU, f"train.precision={precision}", "train.deterministic=true")
         run = self.train(*settings, "train.max_steps=2")
         self.trainyard("resume", run, f"train.max_steps={STEPS}")
         return compare("gradients", self.mean_gradients(run), self.mean_gradients(self.train(*settings)), 0)
@@ -199,6 +221,7 @@ class Checker:
         offloaded = ("parallel.zero=3", "parallel.placement=cpu", "train.micro_batch_size=2", SMALL_CHUNKS)
         yield "fp16 offload", partial(self.check_training, model, "fp16", *offloaded)
         yield "verify", partial(self.check_verify, *offloaded)
+        yield from self.objective_checks(offloaded)
         alexnet = ("task=image", "model.source=preset:alexnet", "optimizer.lr=1e-4")
         images = (f"data.train={self.images}", f"data.validation={self.images}")
         yield "alexnet fp32", partial(self.check_training, alexnet + images, "fp32")
@@ -211,6 +234,19 @@ class Checker:
         for name, layout in self.layouts():
             for precision in ("fp32", "bf16"):
                 yield f"{name} {precision}", partial(self.check_training, model, precision, *layout, SMALL_CHUNKS)
+
+    def objective_checks(self, offloaded: tuple[str, ...]) -> Iterator[tuple[str, Callable[[], str]]]:
+        pairs = (f"data.train={self.pairs}", f"data.validation={self.pairs}", "optimizer.lr=1e-3")
+        tasks: dict[str, tuple[str, ...]] = {name: (f"task={name}", *pairs) for name in ("dpo", "orpo", "simpo", "kto")}
+        tasks["distill"] = ("task=distill", "objective.teacher=preset:tiny-heads-64", "optimizer.lr=1e-3")
+        for name, task in tasks.items():
+            for precision in TOLERANCES:
+                yield f"{name} {precision}", partial(self.check_training, task, precision)
+        yield "dpo LoRA offload", partial(self.check_training, tasks["dpo"] + LORA, "fp32", *offloaded)
+        yield "dpo exact resume", partial(self.check_exact_resume, "bf16", *tasks["dpo"])
+        yield "grpo fp32", self.check_grpo
+        yield "grpo verify", partial(self.check_verify, *GRPO, *offloaded)
+        yield "grpo exact resume", partial(self.check_exact_resume, "bf16", *GRPO)
 
     def layouts(self) -> Iterator[tuple[str, tuple[str, ...]]]:
         for placement in ("cpu", "auto", "const"):

@@ -3,13 +3,13 @@
 import itertools
 import json
 import shutil
-import signal
 from pathlib import Path
 
 import materials
 import pytest
 import reference
 from product import Run, assert_same_run, overrides, trainyard, trainyard_fails
+from resuming import train_in_parts
 from settings import BF16, DROPOUT, LORA, NO_VALIDATION, layout, loss_scale, pipeline
 
 SHUFFLED = {"data.shuffle": True, "schedule.warmup_steps": 4}
@@ -18,21 +18,7 @@ CASES = {
     "bf16-moments": ("llama-tied", {**SHUFFLED, **BF16, "optimizer.moments": "bf16"}),
     "bf16-lora-dropout": ("gpt2", {**SHUFFLED, **BF16, **DROPOUT, "train.deterministic": True}),
 }
-SAVES_ON_STOP = {"checkpoint.every_steps": 0}
 FORMATS = Path(__file__).parents[1] / "formats"
-
-
-def train_in_parts(lab, faults, name, changes, parts):
-    """Trains in parts, stopping after each. A part is a number of steps and the changes to resume with."""
-    recipe, run = lab.prepare(name, {**changes, **SAVES_ON_STOP})
-    command, done = ("train", recipe), 0
-    for steps, further in parts:
-        faults.signal_after_steps(steps, signal.SIGTERM)
-        trainyard(*command, *overrides(further))
-        command, done = ("resume", run.folder), done + steps
-        assert run.status()["step"] == done
-    assert run.status()["state"] == "finished"
-    return run
 
 
 def test_a_run_stopped_at_every_step_is_the_uninterrupted_one(lab, faults):

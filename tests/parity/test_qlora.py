@@ -6,37 +6,20 @@ import pytest
 import reference
 import torch
 from adapters import check_exports, logits
-from bitsandbytes.functional import dequantize_4bit, quantize_4bit
 from model_checks import TWO_STEPS, check_gradients
 from product import Run, assert_same_run, trainyard, trainyard_fails
+from quantized import whole_blocks_config, with_rounded_base
 from settings import BF16, LORA, RECOMPUTE, layout, pipeline, placed
+from transformers import LlamaForCausalLM
 
 QLORA = {**LORA, "model.quantize": "nf4"}
 
 
-def with_rounded_base(run, folder):
-    """The run, as the reference should see it."""
-    model = reference.load_model(run.settings["model.source"])
-    rounded = [each for name, each in model.named_parameters() if ".layers." in name and each.dim() == 2]
-    assert rounded and all(each.numel() % 64 == 0 for each in rounded)
-    for each in rounded:
-        # One block per row, since bitsandbytes' AVX-512 kernel uses the wrong scale for a block that spans two rows.
-        blocks = quantize_4bit(each.data.view(-1, 64), blocksize=64, quant_type="nf4")
-        each.data = dequantize_4bit(*blocks).view_as(each)
-    model.save_pretrained(folder)
-    reference.AutoTokenizer.from_pretrained(run.settings["model.source"]).save_pretrained(folder)
-    return Run(run.folder, {**run.settings, "model.source": folder})
-
-
 @pytest.fixture(scope="module")
 def base(lab):
-    """Every matrix is a multiple of the block size, though not every row is."""
     folder = lab.folder / "whole-blocks"
-    model = reference.load_model(lab.model("llama-biased"))
-    heads = {"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 24}
-    model.config.update({"hidden_size": 96, "intermediate_size": 80, **heads})
     torch.manual_seed(0)
-    model = type(model)(model.config)
+    model = LlamaForCausalLM(whole_blocks_config())
     model.model.layers[0].mlp.up_proj.weight.data[:2] = 0
     model.save_pretrained(folder)
     reference.AutoTokenizer.from_pretrained(lab.model("llama-biased")).save_pretrained(folder)

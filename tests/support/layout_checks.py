@@ -36,7 +36,8 @@ def train_plain(lab, base, model, method):
 
 def assert_gradients_agree(actual, expected, tolerance):
     """LoRA's A has no gradient until B is nonzero, which warmup delays until after the second step."""
-    waiting = {name for name, gradient in expected.items() if "lora_A" in name and not gradient.any()}
+    may_be_zero = {name for name in expected if "lora_A" in name or name.endswith(reference.CONSTANT)}
+    waiting = {name for name in may_be_zero if not expected[name].any()}
     assert {name for name, gradient in actual.items() if not gradient.any()} == waiting
     rest = [{name: tensor for name, tensor in side.items() if name not in waiting} for side in (actual, expected)]
     reference.assert_tensors_agree(*rest, tolerance)
