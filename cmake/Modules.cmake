@@ -87,6 +87,8 @@ function(trainyard_tests name)
   if(TRAINYARD_SANITIZE)
     set(seconds 2400)
   endif()
-  set(variables QT_QPA_PLATFORM=offscreen QTEST_FUNCTION_TIMEOUT=${seconds}000 TRAINYARD_SOURCE_DIR=${PROJECT_SOURCE_DIR})
+  # After a crash, Qt Test's debugger can hang instead of printing the stack.
+  set(variables QT_QPA_PLATFORM=offscreen QTEST_FUNCTION_TIMEOUT=${seconds}000 QTEST_DISABLE_STACK_DUMP=1
+      TRAINYARD_SOURCE_DIR=${PROJECT_SOURCE_DIR})
   set_tests_properties(${name} PROPERTIES TIMEOUT ${seconds} ENVIRONMENT "${variables}")
 endfunction()

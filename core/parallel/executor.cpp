@@ -66,20 +66,25 @@ void backward_from_tracked(const Tensors& outputs, const Tensors& gradients) {
   run_backward(tracked, their_gradients);
 }
 
-/// All terms of a micro-batch go to the host in one copy.
+/// All terms go to the host in one copy.
 Score sum_terms(const std::vector<Terms>& micro_batches) {
-  Score total;
+  Tensors tables;
+  const Terms* last = nullptr;
   for (const Terms& terms : micro_batches) {
     if (!terms.losses.defined()) continue;
     Tensors columns = {terms.losses};
     std::ranges::copy(terms.metrics | std::views::values, std::back_inserter(columns));
-    const Tensor table = at::stack(columns, 1).cpu();
-    const auto values = table.accessor<double, 2>();
-    for (std::int64_t sample = 0; sample < values.size(0); ++sample) {
-      total.loss += total.sample_losses.emplace_back(values[sample][0]);
-      for (std::int64_t column = 1; const std::string& name : terms.metrics | std::views::keys) {
-        total.metrics[name] += values[sample][column++];
-      }
+    tables.push_back(at::stack(columns, 1));
+    last = &terms;
+  }
+  if (last == nullptr) return {};
+  const Tensor table = at::cat(tables).cpu();
+  const auto values = table.accessor<double, 2>();
+  Score total;
+  for (std::int64_t sample = 0; sample < values.size(0); ++sample) {
+    total.loss += total.sample_losses.emplace_back(values[sample][0]);
+    for (std::int64_t column = 1; const std::string& name : last->metrics | std::views::keys) {
+      total.metrics[name] += values[sample][column++];
     }
   }
   return total;

@@ -76,7 +76,7 @@ void add_data_section(Table& table) {
   table.add(+[](Recipe& r) -> auto& { return r.data.columns; }, {
       .key = "data.columns", .label = "Columns",
       .help = "Maps roles to the dataset's fields if its format is not recognised, for example {prompt: question, "
-              "response: answer}. A value may also be a text with fields, such as \"{category}: {reply}\".",
+              "response: answer}. Preference rows have the roles chosen and rejected, or label. A value may also be a text with fields, such as \"{category}: {reply}\".",
       .keywords = {"dataset_text_field", "column mapping", "formatting_func", "dataset_info", "fields"},
       .type = kTextMap, .basic = true}, kWithText);
   table.add(+[](Recipe& r) -> auto& { return r.data.system; }, {
@@ -93,7 +93,7 @@ void add_data_section(Table& table) {
   table.add(+[](Recipe& r) -> auto& { return r.data.max_length; }, {
       .key = "data.max_length", .label = "Max sequence length",
       .help = "In tokens. A longer row is truncated or dropped, but pretrain cuts the text into windows of this "
-              "length. auto is the model's context length, and at most 1024 for pretrain.",
+              "length. With grpo it limits only the prompt. auto is the model's context length, and at most 1024 for pretrain.",
       .keywords = {"max_seq_length", "max_seq_len", "cutoff_len", "block_size", "model_max_length", "context length",
                    "sequence_len"},
       .type = kInteger, .basic = true, .range = {.min = 2, .max = 1e9},

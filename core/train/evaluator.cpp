@@ -39,8 +39,8 @@ MetricsRow Evaluator::validate(const Position& position) {
     return {.step = position.step, .epoch = position.epoch, .split = Split::kValidation};
   const auto start = Clock::now();
   const GpuSection section(backend_of(mesh_.device).is_gpu);
-  // Eight batches at a time fill the micro-batches without putting the whole set on the device.
-  const std::int64_t stride = 8 * job_.recipe.train.batch_size;
+  // Several batches at a time fill the micro-batches without putting the whole set on the device.
+  const std::int64_t stride = Workload::kValidationBatches * job_.recipe.train.batch_size;
   const std::int64_t samples = job_.validation->size();
   ScoreSums sums(*job_.validation, trainer_.objective());
   for (std::int64_t first = 0; first < samples; first += stride) {

@@ -59,10 +59,7 @@ Trainer::Trainer(const Job& job, const Mesh& mesh, const std::optional<Checkpoin
   const WeightSource weights(job.recipe, job.model, checkpoint);
   executor_.chunks().load(std::cref(weights));
   source_ = make_step_source({job, *objective_, executor_, reference_});
-  if (!backend_of(mesh.device).is_gpu) {
-    const MemoryEstimate& planned = job.plan.memory[mesh.stage()].peak;
-    prefault_host_memory(planned.total() + planned.host - planned.runtime);
-  }
+  prefault_planned_memory(job, mesh);
   if (!checkpoint) return;
   PieceReader(*checkpoint).load_optimizer_state(executor_.chunks(), job.recipe.optimizer);
   position_ = checkpoint->position;
