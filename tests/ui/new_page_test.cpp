@@ -103,6 +103,9 @@ class NewPageTest : public QObject {
     ui_.emplace();
     QVERIFY(ui_->waitForText("title quick-start", "Quick start"));
     VERIFY_CONTAINS(ui_->text("title speech"), "Speech: teach");
+    VERIFY_CONTAINS(ui_->text("title grpo"), "GRPO: ");
+    QCOMPARE(ui_->disabledReason("train dpo"), "");
+    ui_->screenshot("start");
     // Its data has to be made first.
     const bool hasClips = fs::exists(sibling_path("configs") / "data/asterisk/train/data.list");
     QCOMPARE(ui_->disabledReason("train speech").contains("pack-asterisk.sh"), !hasClips);

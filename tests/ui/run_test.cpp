@@ -259,7 +259,7 @@ class RunTest : public QObject {
     QCOMPARE(list_checkpoints(run_).back().position.step, paused.step);
     QVERIFY(ui_->waitUntil([&] { return !ui_->marks(Mark::kCheckpoint).isEmpty(); }));
     QCOMPARE(recordOf(run_).train().back().step, paused.step);
-    WAIT_COMPARE(ui_->find<Tile>("lossTile")->value(),
+    WAIT_COMPARE(ui_->find<Tile>("leadTile")->value(),
                  QString::number(static_cast<float>(recordOf(run_).validation().back().loss), 'f', 4));
     ui_->screenshot("paused");
 

@@ -48,7 +48,7 @@ class WatchTest : public QObject {
     testing::makeRun(run_, 0, training, {"eval.scorers=exact", "data.validation_fraction=0.2"});
     append(validation(0, 3, 0.1));
     ui_.emplace(run_);
-    WAIT_COMPARE(tile("lossTile"), "Validation loss: 3.0000, before training");
+    WAIT_COMPARE(tile("leadTile"), "Validation loss: 3.0000, before training");
   }
 
   void cleanup() {
@@ -85,7 +85,7 @@ class WatchTest : public QObject {
     const QString other = fromPath(scratch_->path() / "other");
     testing::makeRun(other, 20, [](std::int64_t step) { return MetricsRow{.loss = static_cast<double>(step)}; });
     ui_->drop(other);
-    WAIT_COMPARE(tile("lossTile"), "Training loss: 15.5000, recent training steps");
+    WAIT_COMPARE(tile("leadTile"), "Training loss: 15.5000, recent training steps");
   }
 
   void everyChartFitsASmallWindowBesideTheDetails() {
@@ -159,7 +159,7 @@ class WatchTest : public QObject {
       if (step % 6 == 0) append(step == 6 ? validation(6, 1, 0.5) : validation(12, 0.5, 0.75));
     }
     ui_.emplace(run_);  // Sooner than the next poll of an ended run.
-    WAIT_COMPARE(tile("lossTile"), "Validation loss: 0.5000, -2.5000 since step 0");
+    WAIT_COMPARE(tile("leadTile"), "Validation loss: 0.5000, -2.5000 since step 0");
   }
 
   QString tile(const char* name) {

@@ -70,6 +70,7 @@ FindingsTable::FindingsTable(FindingsModel* model)
       play_(button(command(this, "playFinding", tr("Play"), icon("play")))),
       input_(new TextPane("findingInput")),
       answer_(new TextPane("findingAnswer")),
+      rejected_(new TextPane("findingRejected")),
       other_(new TextPane("findingOther")) {
   setUpTable();
   reason_->setObjectName("findingReason");
@@ -77,7 +78,7 @@ FindingsTable::FindingsTable(FindingsModel* model)
   image_->setAlignment(Qt::AlignTop);
   auto* texts = row({image_, play_}, {}, kMargin);
   texts->setAlignment(play_, Qt::AlignTop);
-  for (QWidget* text : {input_, answer_, other_}) texts->addWidget(text, 1);
+  for (QWidget* text : {input_, answer_, rejected_, other_}) texts->addWidget(text, 1);
   QFrame* details = frame("", column({reason_, texts}, {13, 10, 13, 8}));
   details->setFixedHeight(kDetailsHeight);
   setRole(this, "panel");
@@ -137,7 +138,13 @@ void FindingsTable::showCurrent() {
   }
   reason_->setText(reason);
   input_->showText(tr("Input"), fromView(finding.prompt));
-  answer_->showText(tr("Answer"), fromView(finding.reference));
+  const QString rated = finding.label == true ? tr("Answer, rated good") : tr("Answer, rated bad");
+  answer_->showText(finding.rejected ? tr("Chosen")
+                    : finding.label  ? rated
+                                     : tr("Answer"),
+                    fromView(finding.reference));
+  rejected_->showText(tr("Rejected"), fromView(finding.rejected.value_or("")));
+  rejected_->setVisible(finding.rejected.has_value());
   other_->showText(tr("The other row's answer"), fromView(finding.related_reference));
   other_->setVisible(finding.related && finding.related_reference != finding.reference);
   showMedia(QString::fromStdString(finding.media));

@@ -33,6 +33,7 @@ class FindingsTable : public QFrame {
   QToolButton* play_;
   TextPane* input_;
   TextPane* answer_;
+  TextPane* rejected_;
   TextPane* other_;
   QString mediaPath_;
 };

@@ -17,8 +17,10 @@ constexpr auto kCursorLayer = "overlay";
 constexpr int kHeightForXLabels = 80;
 constexpr int kHeightForTwoTicks = 55;
 
-QString hiddenValuesNote(const QList<ChartDrawing>& drawings) {
-  return std::ranges::any_of(drawings, &ChartDrawing::hidesValues) ? Chart::tr("≤ 0 hidden") : "";
+QString hiddenValuesNote(const Chart& chart) {
+  if (chart.chartStyle().metric == metric_names::kLoss && std::ranges::any_of(chart.runs(), &RunCurves::hasOtherLoss))
+    return Chart::tr("other tasks hidden");
+  return std::ranges::any_of(chart.drawings(), &ChartDrawing::hidesValues) ? Chart::tr("≤ 0 hidden") : "";
 }
 
 class CallbackLayer : public QCPLayerable {
@@ -148,8 +150,8 @@ void Chart::prepare() {
   drawings_.clear();
   for (const RunCurves& run : std::as_const(runs_)) {
     const bool leads = view_.highlightedRun.isEmpty() ? drawings_.isEmpty() : view_.highlightedRun == run.path;
-    drawings_.append(
-        ChartDrawing::of(run, style_.metric, view_, plot_->width(), leads && style_.metric == metric_names::kLoss));
+    const bool isFirstChart = style_.metric == runs_.constFirst().leadingMetrics.front();
+    drawings_.append(ChartDrawing::of(run, style_.metric, view_, plot_->width(), leads && isFirstChart));
   }
   // A low chart leaves the x labels to the charts above it, which share its axis.
   showXLabels(!style_.isDiagnostic || plot_->height() >= kHeightForXLabels);
@@ -157,7 +159,7 @@ void Chart::prepare() {
   plot_->yAxis->ticker()->setTickCount(
       std::clamp(plot_->height() / 42, plot_->height() < kHeightForTwoTicks ? 1 : 2, 5));
   fitValues();
-  if (!cursor_) note_->setText(hiddenValuesNote(drawings_));
+  if (!cursor_) note_->setText(hiddenValuesNote(*this));
 }
 
 void Chart::fitValues() {
@@ -199,7 +201,7 @@ QPointF Chart::toPixels(QPointF point) const {
 
 void Chart::setCursorX(std::optional<double> x) {
   if (std::exchange(cursor_, x) == x || !isVisible()) return;
-  QString note = hiddenValuesNote(drawings_);
+  QString note = hiddenValuesNote(*this);
   if (x && !runs_.isEmpty()) {
     const History& history = runs_.constFirst().history;
     if (const auto step = history.stepNear(*x, view_.axis, 0))

@@ -5,6 +5,7 @@
 #include <QMenu>
 #include <utility>
 
+#include <QScrollArea>
 #include "base/files.h"
 #include "ui/charts/chart.h"
 #include "ui/charts/chart_bar.h"
@@ -20,12 +21,15 @@ namespace {
 constexpr double kMinSteps = 5;
 constexpr qsizetype kMaxChartsPerRow = 5;
 constexpr int kMinHeight = 236;
+constexpr int kMinChartWidth = 165;
+constexpr int kMinQualityHeight = 112;
+constexpr int kMinDiagnosticHeight = 64;
 
 /// Replaces the rows of `rows` with rows of `charts`, and returns how many there are.
-int fillRows(QBoxLayout* rows, const QList<Chart*>& charts) {
+int fillRows(QBoxLayout* rows, const QList<Chart*>& charts, qsizetype perRow) {
   while (const QLayoutItem* item = rows->takeAt(0)) delete item;
   // The rows share the charts evenly, so that none is left alone on the last.
-  const qsizetype count = (charts.size() + kMaxChartsPerRow - 1) / kMaxChartsPerRow;
+  const qsizetype count = (charts.size() + perRow - 1) / perRow;
   for (qsizetype first = 0, rowsLeft = count; rowsLeft > 0; --rowsLeft) {
     const qsizetype size = (charts.size() - first + rowsLeft - 1) / rowsLeft;
     auto* layout = row({}, {}, 10);
@@ -44,8 +48,13 @@ ChartGrid::ChartGrid(QWidget* parent)
       bar_(new ChartBar(fit_, export_)),
       readout_(new Readout(this)),
       qualityRows_(column({}, {}, 10)),
-      diagnosticRows_(column({}, {}, 10)) {
-  setLayout(column({bar_, qualityRows_, diagnosticRows_}, {}, 10));
+      diagnosticRows_(column({}, {}, 10)),
+      allRows_(column({qualityRows_, diagnosticRows_}, {}, 10)) {
+  QScrollArea* area = scrolled(allRows_);
+  area->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Ignored);
+  auto* layout = column({bar_, area}, {}, 10);
+  layout->setStretch(1, 1);
+  setLayout(layout);
   setMinimumHeight(kMinHeight);
 
   connect(fit_, &QAction::triggered, this, &ChartGrid::fit);
@@ -67,7 +76,9 @@ ChartGrid::ChartGrid(QWidget* parent)
 }
 
 void ChartGrid::arrange(const std::vector<std::string>& metrics, const ModalityTraits& traits) {
-  if (metrics == metrics_ && &traits == traits_) return;
+  const qsizetype perRow = std::clamp<qsizetype>(width() / kMinChartWidth, 4, kMaxChartsPerRow);
+  if (metrics == metrics_ && &traits == traits_ && perRow == perRow_) return;
+  perRow_ = perRow;
   metrics_ = metrics;
   traits_ = &traits;
   QList<Chart*> quality;
@@ -78,10 +89,13 @@ void ChartGrid::arrange(const std::vector<std::string>& metrics, const ModalityT
     chart->setTitle(style.title);
     (style.isDiagnostic ? diagnostic : quality).append(chart);
   }
-  auto* page = qobject_cast<QBoxLayout*>(layout());
-  page->setStretchFactor(qualityRows_, 5 * fillRows(qualityRows_, quality));
-  page->setStretchFactor(diagnosticRows_, 3 * fillRows(diagnosticRows_, diagnostic));
+  allRows_->setStretchFactor(qualityRows_, 5 * fillRows(qualityRows_, quality, perRow));
+  allRows_->setStretchFactor(diagnosticRows_, 3 * fillRows(diagnosticRows_, diagnostic, perRow));
   for (Chart* chart : std::as_const(charts_)) chart->setVisible(quality.contains(chart) || diagnostic.contains(chart));
+}
+
+void ChartGrid::resizeEvent(QResizeEvent*) {
+  if (traits_ != nullptr) arrange(metrics_, *traits_);
 }
 
 Chart* ChartGrid::chartFor(const ChartStyle& style) {
@@ -91,6 +105,7 @@ Chart* ChartGrid::chartFor(const ChartStyle& style) {
   auto* chart = new Chart(style);
   chart->setObjectName(QString::fromStdString(style.metric) + "Chart");
   chart->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Ignored);
+  chart->setMinimumHeight(style.isDiagnostic ? kMinDiagnosticHeight : kMinQualityHeight);
   charts_.append(chart);
   connect(chart, &Chart::fitRequested, this, &ChartGrid::fit);
   connect(chart, &Chart::moved, this, [this](double from, double to) {
@@ -143,8 +158,10 @@ void ChartGrid::hover(const Chart& chart, std::optional<double> x, QPoint onScre
 void ChartGrid::showMenu(Chart* chart, double x, QPoint onScreen) {
   QMenu* menu = popupMenu(this);
   if (const auto step = chart->stepNear(curves_.value(0).history, x); step > 0) {
-    connect(menu->addAction(tr("Show the samples of step %1").arg(*step)), &QAction::triggered, this,
-            [this, step] { emit stepPicked(*step); });
+    connect(menu->addAction((traits_ == &traits_of(Task::kGrpo) ? tr("Show the groups of step %1")
+                                                                : tr("Show the samples of step %1"))
+                                .arg(*step)),
+            &QAction::triggered, this, [this, step] { emit stepPicked(*step); });
     std::optional<std::int64_t> before;
     for (const Checkpoint& checkpoint : std::as_const(checkpoints_)) {
       if (checkpoint.position.step < *step) before = checkpoint.position.step;

@@ -32,6 +32,9 @@ class ChartGrid : public QWidget {
   void branchRequested(std::int64_t checkpointStep);
   void failed(const QString& message);
 
+ protected:
+  void resizeEvent(QResizeEvent*) override;
+
  private:
   /// Shows one chart per metric, creating those that do not exist yet, and hides the rest.
   void arrange(const std::vector<std::string>& metrics, const ModalityTraits& traits);
@@ -49,6 +52,8 @@ class ChartGrid : public QWidget {
   Readout* readout_;
   QBoxLayout* qualityRows_;
   QBoxLayout* diagnosticRows_;
+  QBoxLayout* allRows_;  ///< They scroll if there are too many.
+  qsizetype perRow_ = 0;
   std::vector<std::string> metrics_;
   const ModalityTraits* traits_ = nullptr;
   QList<Chart*> charts_;  ///< Including the hidden charts of earlier runs.

@@ -68,7 +68,7 @@ ChartStyle chartStyleOf(const std::string& metric, const ModalityTraits& traits)
       .metric = metric,
       .title = metric == metric_names::kAccuracy ? capitalized(traits.accuracy_name) : fromView(score_title(metric)),
       .isDiagnostic = info.is_diagnostic,
-      .isSmoothed = info.is_smoothed,
+      .isSmoothed = info.is_smoothed || !info.is_diagnostic,  // As a reward, a scorer has a value for each step.
       .startsAtZero = info.starts_at_zero,
       .allowsLogScale = info.allows_log_scale};
   setFormat(style, info.format);
@@ -76,14 +76,19 @@ ChartStyle chartStyleOf(const std::string& metric, const ModalityTraits& traits)
 }
 
 std::vector<std::string> chartedMetrics(const QList<RunCurves>& runs) {
-  std::vector<std::string> metrics = {metric_names::kLoss,     metric_names::kAccuracy,   metric_names::kLr,
-                                      metric_names::kGradNorm, metric_names::kThroughput, metric_names::kPeakBytes};
-  for (const RunCurves& run : runs) {
-    for (const std::string& name : run.history.train.names() + run.history.validation.names()) {
+  std::vector<std::string> metrics;
+  const auto add = [&](const auto& names) {
+    for (const std::string& name : names) {
       if (std::ranges::count(metrics, name) == 0) metrics.push_back(name);
     }
-  }
-  std::ranges::sort(metrics, {}, [](const std::string& metric) { return std::pair(chartPosition(metric), metric); });
+  };
+  if (!runs.isEmpty()) add(runs.first().leadingMetrics);
+  const std::ptrdiff_t leading = std::ssize(metrics);
+  add(std::vector<std::string>{metric_names::kLr, metric_names::kGradNorm, metric_names::kThroughput,
+                               metric_names::kPeakBytes});
+  for (const RunCurves& run : runs) add(run.history.train.names() + run.history.validation.names());
+  std::ranges::sort(metrics.begin() + leading, metrics.end(), {},
+                    [](const std::string& metric) { return std::pair(chartPosition(metric), metric); });
   return metrics;
 }
 

@@ -26,8 +26,8 @@ struct ChartStyle {
 /// A metric that is not in the table is a plain number, titled with its name.
 ChartStyle chartStyleOf(const std::string& metric, const ModalityTraits& traits);
 
-/// Returns every metric that any of `runs` has, in the table's order and then by name. The metrics that
-/// every run writes are included from the start, so that the layout does not jump at the first step.
+/// Returns the first run's leading metrics, and then every other that any of `runs` has, in the table's order and then
+/// by name. The metrics that every run writes are included from the start, so that the layout does not jump.
 std::vector<std::string> chartedMetrics(const QList<RunCurves>& runs);
 
 }  // namespace trainyard

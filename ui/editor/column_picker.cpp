@@ -17,16 +17,21 @@ ColumnPicker::ColumnPicker(const QString& name, const QString& title, const QStr
     : table_(table), kind_(kind), field_(new QLineEdit) {
   setObjectName(name + "Picker");
   field_->setObjectName(name);
-  field_->setAccessibleName(title);
-  field_->setPlaceholderText(placeholder);
   field_->setToolTip(kind == Kind::kNames ? tr("Columns that are not trained on, separated by commas.")
                                           : tr("A column, or a text with {columns}. \\n starts a new line."));
   QAction* pick = command(this, name + "Columns", tr("Columns"), icon("down"));
   button_ = button(pick, "offer");
-  button_->setAccessibleName(tr("Columns for %1").arg(title));
   setLayout(formRow(title, row({field_, button_}, {}, 4)));
+  setTitle(title, placeholder);
   connect(pick, &QAction::triggered, this, &ColumnPicker::showMenu);
   connect(field_, &QLineEdit::textEdited, this, &ColumnPicker::edited);
+}
+
+void ColumnPicker::setTitle(const QString& title, const QString& placeholder) {
+  findChild<QLabel*>()->setText(title);
+  field_->setAccessibleName(title);
+  field_->setPlaceholderText(placeholder);
+  button_->setAccessibleName(tr("Columns for %1").arg(title));
 }
 
 QString ColumnPicker::value() const {

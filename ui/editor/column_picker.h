@@ -21,6 +21,7 @@ class ColumnPicker : public QWidget {
 
   [[nodiscard]] QString value() const;
   void setValue(const QString& value);
+  void setTitle(const QString& title, const QString& placeholder);
 
  signals:
   void edited();

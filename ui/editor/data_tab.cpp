@@ -147,7 +147,8 @@ void DataTab::hideEvent(QHideEvent* event) {
 
 QString DataTab::signature() const {
   const auto affectsData = [](const Setting& setting) {
-    return setting.key == "task" || setting.section() == "model" || setting.section() == "data";
+    return setting.key == "task" || setting.key == "objective.rewards" || setting.section() == "model" ||
+           setting.section() == "data";
   };
   const RecipeDraft* draft = document_->draft();
   return fromPath(draft->base()) + "\n" + QString::fromStdString(recipe_to_yaml(draft->recipe(), affectsData));
@@ -242,8 +243,11 @@ void DataTab::showHistogram(const QJsonObject& sample) {
     bars.append({width == 1 ? tr("%1 tokens").arg(last) : tr("%1 to %2 tokens").arg(last - width + 1).arg(last),
                  count.toInteger()});
   }
-  histogram_->showBars(bars, (sample["input_ids"].toArray().size() - 1) / width, "1",
-                       tr("%1 tokens").arg(bars.size() * width));
+  // A pair counts as its longer sequence.
+  const qsizetype length =
+      std::max({sample["input_ids"].toArray().size(), sample["chosen"]["input_ids"].toArray().size(),
+                sample["rejected"]["input_ids"].toArray().size()});
+  histogram_->showBars(bars, (length - 1) / width, "1", tr("%1 tokens").arg(bars.size() * width));
 }
 
 void DataTab::showRows(const QJsonObject& splits) {
@@ -259,6 +263,10 @@ void DataTab::showRows(const QJsonObject& splits) {
       Outcome{"dropped", dropped_, tr("Dropped"), tr("The sample is too short or too long."), Tone::kWarning},
       Outcome{"wrong_length", dropped_, tr("Dropped"), {}, Tone::kWarning},
       Outcome{"label_free", dropped_, tr("Dropped"), tr("No token contributes to the loss."), Tone::kWarning},
+      Outcome{"identical", dropped_, tr("Dropped"), tr("The chosen and the rejected reply are the same."),
+              Tone::kWarning},
+      Outcome{"long_prompts", dropped_, tr("Dropped"), tr("The prompt leaves no room for a completion."),
+              Tone::kWarning},
       Outcome{"held_out", dropped_, tr("Excluded"),
               tr("The row is marked as not for training, or belongs to another split."), Tone::kMuted},
       Outcome{"cut", truncated_, tr("Truncated"), tr("The sample is longer than data.max_length."), Tone::kMuted}};

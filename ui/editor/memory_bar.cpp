@@ -17,10 +17,10 @@ constexpr int kLineHeight = 18;
 constexpr int kSwatchWidth = 13;
 
 QColor partColor(qsizetype part) {
-  const std::array colors = {color(ColorRole::kAccent),     color(ColorRole::kAccent, 0.45),
-                             color(ColorRole::kValidation), color(ColorRole::kSuccess),
-                             color(ColorRole::kFaint),      color(ColorRole::kValidation, 0.45),
-                             color(ColorRole::kFaint, 0.45)};
+  const std::array colors = {color(ColorRole::kAccent),      color(ColorRole::kAccent, 0.45),
+                             color(ColorRole::kValidation),  color(ColorRole::kSuccess),
+                             color(ColorRole::kFaint),       color(ColorRole::kValidation, 0.45),
+                             color(ColorRole::kFaint, 0.45), color(ColorRole::kSuccess, 0.45)};
   return colors.at(part);
 }
 
@@ -38,8 +38,9 @@ void MemoryBar::showParts(const QJsonObject& parts, qint64 capacity) {
   for (const auto& [key, name] : {std::pair("weights", tr("Weights")), std::pair("gradients", tr("Gradients")),
                                   std::pair("optimizer", tr("Optimizer")), std::pair("activations", tr("Activations")),
                                   std::pair("buffers", tr("Buffers")), std::pair("snapshot", tr("Checkpoint copy")),
-                                  std::pair("overhead", tr("Overhead"))}) {
+                                  std::pair("overhead", tr("Overhead")), std::pair("teacher", tr("Teacher"))}) {
     const qint64 bytes = parts[key].toInteger();
+    if (bytes == 0 && key == std::string_view("teacher")) continue;
     texts.append(name + " " + bytesText(bytes));
     parts_.append({texts.last(), bytes});
   }

@@ -7,6 +7,8 @@
 #include <QStyledItemDelegate>
 #include <ranges>
 
+#include <QDialog>
+#include <QPushButton>
 #include "recipe/settings.h"
 #include "recipe/yaml/recipe_yaml.h"
 #include "ui/editor/data_recipe.h"
@@ -28,7 +30,7 @@ enum Cell : std::uint8_t { kName, kAbout, kFitting };
 /// Draws a model as its name over its size and licence, beside a badge for each method.
 class ModelDelegate : public QStyledItemDelegate {
  public:
-  using QStyledItemDelegate::QStyledItemDelegate;
+  ModelDelegate(QObject* parent, bool hasBadges) : QStyledItemDelegate(parent), hasBadges_(hasBadges) {}
 
   [[nodiscard]] QSize sizeHint(const QStyleOptionViewItem&, const QModelIndex&) const override {
     return {0, kRowHeight};
@@ -47,7 +49,7 @@ class ModelDelegate : public QStyledItemDelegate {
     const QRect inner = option.rect.adjusted(8, 4, -8, -4);
     const QRect upper(inner.topLeft(), QSize(inner.width(), inner.height() / 2));
     QRect lower = upper.translated(0, upper.height());
-    lower.setRight(paintBadges(*painter, lower, cell(kFitting).split(", ")) - 4);
+    if (hasBadges_) lower.setRight(paintBadges(*painter, lower, cell(kFitting).split(", ")) - 4);
     paintText(*painter, upper, cell(kName), textFont(13, QFont::Medium), ColorRole::kText);
     paintText(*painter, lower, cell(kAbout), textFont(12), ColorRole::kMuted);
     painter->restore();
@@ -80,9 +82,11 @@ class ModelDelegate : public QStyledItemDelegate {
     }
     return right;
   }
+
+  bool hasBadges_;
 };
 
-Row rowOf(const ModelChoice& model) {
+Row rowOf(const ModelChoice& model, bool isTeacher) {
   QStringList fitting;
   for (const Method method : model.fitting) fitting.append(methodName(method));
   const QString licence = model.licence.isEmpty() ? ModelPanel::tr("licence unknown") : model.licence;
@@ -91,6 +95,7 @@ Row rowOf(const ModelChoice& model) {
   QStringList tip = {model.name, ModelPanel::tr("Licence: %1").arg(model.licence.isEmpty() ? "unknown" : licence),
                      fitting.isEmpty() ? ModelPanel::tr("It does not fit in this machine's memory.")
                                        : ModelPanel::tr("Fits in memory here: %1.").arg(fitting.join(", "))};
+  if (isTeacher) tip.removeLast();
   const bool hasExperts = model.activeParameters < model.parameters;
   if (hasExperts) {
     tip.append(
@@ -109,11 +114,13 @@ Row rowOf(const ModelChoice& model) {
 
 }  // namespace
 
-ModelPanel::ModelPanel(RecipeDraft* draft)
+ModelPanel::ModelPanel(RecipeDraft* draft, Purpose purpose)
     : draft_(draft),
+      isTeacher_(purpose == Purpose::kTeacher),
       note_(new ElidedLabel("caption")),
       rows_(new TableModel({{tr("Model")}, {tr("Size and licence")}, {tr("Fits")}}, this)),
-      view_(new QListView) {
+      view_(new QListView),
+      from_(new SettingField(find_setting("model.from"), draft)) {
   setRole(this, "panel");
   note_->setObjectName("modelsNote");
   note_->setAlignment(Qt::AlignRight | Qt::AlignVCenter);
@@ -121,19 +128,19 @@ ModelPanel::ModelPanel(RecipeDraft* draft)
   view_->setObjectName("models");
   view_->setAccessibleName(tr("Models"));
   view_->setModel(rows_);
-  view_->setItemDelegate(new ModelDelegate(view_));
+  view_->setItemDelegate(new ModelDelegate(view_, !isTeacher_));
   view_->setMouseTracking(true);
   view_->setVerticalScrollMode(QAbstractItemView::ScrollPerPixel);
   view_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Ignored);
   view_->setMinimumHeight(5 * kRowHeight / 2);
-  auto* name = new SettingField(find_setting("model.source"), draft);
+  auto* name = new SettingField(find_setting(key()), draft);
   name->setTitle(tr("Hub name or folder"));
   name->setWanted(true);
-  auto* heading = row({label(tr("Model"), "heading"), note_});
+  auto* heading = row({label(isTeacher_ ? tr("Teacher") : tr("Model"), "heading"), note_});
   heading->setStretch(1, 1);
-  auto* layout =
-      column({heading, column({view_}), name, formRow(tr("Method"), row({makeMethods(), kStretch}, {0, 3, 0, 0}))},
-             {kMargin, kGap, kMargin, kGap}, 5);
+  auto* layout = column({heading, column({view_}), name, from_}, {kMargin, kGap, kMargin, kGap}, 5);
+  from_->setWanted(false);
+  if (!isTeacher_) layout->addLayout(formRow(tr("Method"), row({makeMethods(), kStretch}, {0, 3, 0, 0})));
   layout->setStretch(1, 1);
   layout->insertSpacing(2, 4);
   setLayout(layout);
@@ -143,11 +150,36 @@ ModelPanel::ModelPanel(RecipeDraft* draft)
   connect(draft, &RecipeDraft::changed, this, &ModelPanel::follow);
   connect(view_->selectionModel(), &QItemSelectionModel::selectionChanged, this, [this](const QItemSelection& now) {
     if (syncing_ || now.isEmpty()) return;
-    // Take the next lighter method that fits, if the current one does not.
     const ModelChoice model = choices_.at(now.first().top());
+    if (isTeacher_) {
+      draft_->editAll({{key(), model.name}});
+      return;
+    }
+    // Take the next lighter method that fits, if the current one does not.
     const Method current = methodOf(draft_->recipe());
     const auto method = std::ranges::lower_bound(model.fitting, current);
     choose(model.name, method == model.fitting.end() ? current : *method);
+  });
+}
+
+void ModelPanel::offerBeside(SettingField* field, RecipeDraft* draft, Purpose purpose) {
+  const bool isTeacher = purpose == Purpose::kTeacher;
+  QAction* list = command(field, isTeacher ? "listTeachers" : "listModels", tr("List"));
+  list->setToolTip(isTeacher ? tr("Choose from the known models")
+                             : tr("Choose from the models that fit on this machine"));
+  field->append(button(list, "textOnly"));
+  connect(list, &QAction::triggered, field, [=] {
+    auto* dialog = new QDialog(field);
+    dialog->setAttribute(Qt::WA_DeleteOnClose);
+    dialog->setWindowTitle(isTeacher ? tr("Choose a teacher") : tr("Choose a model"));
+    auto* done = new QPushButton(tr("Done"));
+    done->setObjectName("accept");
+    done->setDefault(true);
+    setRole(done, "primary");
+    dialog->setLayout(column({new ModelPanel(draft, purpose), row({kStretch, done})}, kPageMargins, kGap));
+    dialog->resize(560, 600);
+    connect(done, &QPushButton::clicked, dialog, &QDialog::accept);
+    dialog->open();
   });
 }
 
@@ -183,7 +215,8 @@ void ModelPanel::follow() {
   if (!isVisible()) return;
   const auto affectsMemory = [](const Setting& setting) {
     const std::string section = setting.section();
-    return section == "train" || section == "parallel" || section == "optimizer";
+    return section == "train" || section == "parallel" || section == "optimizer" || setting.key == "task" ||
+           setting.key == "objective.group_size" || setting.key == "objective.max_new_tokens";
   };
   const QString signature = QString::number(tokens()) + draft_->text("model.lora.rank") +
                             draft_->text("model.lora.dora") +
@@ -194,11 +227,14 @@ void ModelPanel::follow() {
 }
 
 void ModelPanel::load() {
-  const auto plan = [this, recipe = draft_->recipe(), length = tokens(), wanted = loaded_]() -> Continuation {
-    return [this, wanted, length, choices = modelChoices(recipe, length, Hardware::detect())] {
+  const auto plan = [this, recipe = draft_->recipe(), length = tokens(), wanted = loaded_,
+                     isTeacher = isTeacher_]() -> Continuation {
+    return [this, wanted, length,
+            choices = isTeacher ? teacherChoices() : modelChoices(recipe, length, Hardware::detect())] {
       if (wanted != loaded_) return;
       showChoices(choices);
-      note_->setText(tr("Green fits here, at about %1 tokens a sample").arg(length));
+      note_->setText(isTeacher_ ? tr("It needs your model's tokenizer, so choose from the same family")
+                                : tr("Green fits here, at about %1 tokens a sample").arg(length));
     };
   };
   inBackground(this, plan, [this](const UiError& error) { note_->setText(windowText(error.text())); });
@@ -206,7 +242,7 @@ void ModelPanel::load() {
 
 void ModelPanel::showChoices(const QList<ModelChoice>& choices) {
   QList<Row> rows;
-  for (const ModelChoice& model : choices) rows.append(rowOf(model));
+  for (const ModelChoice& model : choices) rows.append(rowOf(model, isTeacher_));
   {
     const QScopedValueRollback guard(syncing_, true);
     choices_ = choices;
@@ -220,6 +256,7 @@ void ModelPanel::choose(const QString& name, Method method) {
                                                      {"model.lora", method == Method::kFull ? "false" : "true"},
                                                      {"model.quantize", method == Method::kQlora ? "nf4" : "none"}};
   QList<std::pair<QString, QString>> changes = wanted;
+  if (name != draft_->text("model.source")) changes.emplaceBack("model.from", "auto");
   changes.removeIf([this](const auto& change) { return draft_->text(change.first) == change.second; });
   draft_->editAll(changes);
   refresh();
@@ -227,7 +264,9 @@ void ModelPanel::choose(const QString& name, Method method) {
 
 void ModelPanel::refresh() {
   const QScopedValueRollback guard(syncing_, true);
-  const QModelIndex index = rows_->indexOf(draft_->text("model.source"));
+  // It must not vanish while its text is typed.
+  from_->setWanted(!isTeacher_ && (draft_->isSet("model.from") || from_->editor()->hasFocus()));
+  const QModelIndex index = rows_->indexOf(draft_->text(key()));
   if (!index.isValid()) {
     view_->clearSelection();
   } else if (!view_->selectionModel()->isSelected(index)) {

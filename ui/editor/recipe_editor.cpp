@@ -126,10 +126,10 @@ void RecipeEditor::connectCommands() {
   });
   connect(qApp, &QApplication::focusChanged, yaml_, [this](QWidget*, QWidget* now) {
     if (now == nullptr || !isAncestorOf(now) || now->window() != window()) return;
-    const bool isField = qobject_cast<SettingField*>(now->parentWidget()) != nullptr;
+    const SettingField* field = SettingField::around(now);
     const bool isPicker = qobject_cast<ColumnPicker*>(now->parentWidget()) != nullptr;
-    yaml_->pointAt(isField ? now->objectName() : QString());
-    if (isField || isPicker || yaml_->isAncestorOf(now)) now->installEventFilter(this);
+    yaml_->pointAt(field != nullptr ? field->editor()->objectName() : QString());
+    if (field != nullptr || isPicker || yaml_->isAncestorOf(now)) now->installEventFilter(this);
   });
 }
 
@@ -317,7 +317,8 @@ void RecipeEditor::setBusy(const QString& activity) {
 void RecipeEditor::showError(const UiError& error) {
   setBusy({});
   const QString key = document_.draft()->showExternalError(error);
-  if (key == "model.source" && tabs_->currentIndex() == kSetupTab) return;
+  const bool isOnSetup = key == "model.source" || key == "objective.teacher" || key == "objective.rewards";
+  if (isOnSetup && tabs_->currentIndex() == kSetupTab) return;
   if (key.isEmpty() || tabs_->currentIndex() == kSetupTab) {
     banner_->showFailure(error.text());
     return;

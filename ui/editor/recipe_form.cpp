@@ -6,8 +6,6 @@
 #include <QScrollArea>
 #include <QTimer>
 
-#include <QDialog>
-#include <QPushButton>
 #include <QScrollBar>
 #include "recipe/search.h"
 #include "recipe/settings.h"
@@ -88,8 +86,7 @@ RecipeForm::RecipeForm(RecipeDraft* draft)
   // Queued, so that it comes after every field's own refresh.
   connect(draft, &RecipeDraft::changed, this, &RecipeForm::refresh, Qt::QueuedConnection);
   connect(qApp, &QApplication::focusChanged, help_, [help = help_](QWidget*, QWidget* now) {
-    const auto* field = now == nullptr ? nullptr : qobject_cast<SettingField*>(now->parentWidget());
-    if (field != nullptr) help->setText(field->help());
+    if (const SettingField* field = SettingField::around(now)) help->setText(field->help());
   });
   picker_->detect();
 }
@@ -120,27 +117,9 @@ SettingField* RecipeForm::addField(const Setting& setting) {
     if (other != nullptr && layout->indexOf(other) >= 0) place = std::min(place, layout->indexOf(other));
   }
   layout->insertWidget(place, field);
-  if (setting.key == "model.source") {
-    QAction* list = command(this, "listModels", tr("List"));
-    list->setToolTip(tr("Choose from the models that fit on this machine"));
-    connect(list, &QAction::triggered, this, &RecipeForm::chooseModel);
-    field->append(button(list, "textOnly"));
-  }
+  if (setting.key == "model.source") ModelPanel::offerBeside(field, draft_, ModelPanel::Purpose::kModel);
+  if (setting.key == "objective.teacher") ModelPanel::offerBeside(field, draft_, ModelPanel::Purpose::kTeacher);
   return field;
-}
-
-void RecipeForm::chooseModel() {
-  auto* dialog = new QDialog(this);
-  dialog->setAttribute(Qt::WA_DeleteOnClose);
-  dialog->setWindowTitle(tr("Choose a model"));
-  auto* done = new QPushButton(tr("Done"));
-  done->setObjectName("accept");
-  done->setDefault(true);
-  setRole(done, "primary");
-  dialog->setLayout(column({new ModelPanel(draft_), row({kStretch, done})}, kPageMargins, kGap));
-  dialog->resize(560, 600);
-  connect(done, &QPushButton::clicked, dialog, &QDialog::accept);
-  dialog->open();
 }
 
 void RecipeForm::refresh() {
@@ -149,7 +128,8 @@ void RecipeForm::refresh() {
   QSet<QWidget*> shown;
   for (const Setting& setting : settings()) {
     const QString key = QString::fromStdString(setting.key);
-    if (draft_->isSet(key) || !draft_->error(key).isEmpty()) kept_.insert(key);
+    // The field of the rewards has their weights too.
+    if ((draft_->isSet(key) && key != "objective.reward_weights") || !draft_->error(key).isEmpty()) kept_.insert(key);
     const bool isWanted =
         search.empty() ? more_->isChecked() || isInFirstForm(setting) : matches_search(setting, search);
     SettingField* field = isWanted && !fields_.contains(key) ? addField(setting) : fields_.value(key);

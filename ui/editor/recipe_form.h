@@ -32,7 +32,6 @@ class RecipeForm : public QWidget {
  private:
   [[nodiscard]] bool isInFirstForm(const Setting& setting) const;
   SettingField* addField(const Setting& setting);
-  void chooseModel();
   void refresh();
   void showSearchNote(bool showsAny);
 

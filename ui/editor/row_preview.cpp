@@ -78,7 +78,8 @@ void RowPreview::hideEvent(QHideEvent*) {
 
 QString RowPreview::signature() const {
   const auto affectsTokens = [](const Setting& setting) {
-    return setting.key == "task" || setting.section() == "model" || setting.section() == "data";
+    return setting.key == "task" || setting.key == "objective.rewards" || setting.section() == "model" ||
+           setting.section() == "data";
   };
   const RecipeDraft* draft = document_->draft();
   return draft->disabledReason() +
@@ -86,8 +87,9 @@ QString RowPreview::signature() const {
 }
 
 void RowPreview::follow() {
-  const bool isRow = document_->draft()->recipe().task == Task::kSft && !row_.is_null();
-  title_->setText(isRow ? tr("Loss mask of row %1").arg(number_) : tr("Loss mask"));
+  const bool isRow = has_chat_rows(document_->draft()->recipe().task) && !row_.is_null();
+  const QString title = document_->draft()->recipe().task == Task::kGrpo ? tr("Prompt") : tr("Loss mask");
+  title_->setText(isRow ? tr("%1 of row %2").arg(title).arg(number_) : title);
   if (!isVisible() || signature() == loaded_) return;
   loaded_ = signature();
   needsDownload_ = false;
@@ -107,7 +109,7 @@ void RowPreview::load() {
   QStringList options = {"--sample", "1", "--json", "--details"};
   // A listed model's tokenizer is a small download. Any other name may be half typed.
   if (std::ranges::count(catalogue(), recipe.model.source, &KnownModel::name) == 0) options.append("--offline");
-  if (recipe.task != Task::kSft) {
+  if (!has_chat_rows(recipe.task)) {
     call_.start({.command = {"preview"}, .options = options, .isQuiet = true});
     return;
   }
@@ -136,6 +138,9 @@ void RowPreview::showError(const UiError& error) {
     showNote(tr("Click “Check” to download the model's tokenizer."));
   } else if (error.key.startsWith("model.")) {
     showNote(tr("The row appears here once the model can be opened."));
+    document_->draft()->showExternalError(error);
+  } else if (error.key.startsWith("objective.")) {
+    showNote(tr("The row appears here once the error above is fixed."));
     document_->draft()->showExternalError(error);
   } else {
     showNote({});

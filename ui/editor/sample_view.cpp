@@ -28,6 +28,90 @@ QString withControlsShown(const QString& piece) {
   return shown;
 }
 
+QTextCharFormat asideFormat() {
+  QTextCharFormat aside;
+  aside.setForeground(color(ColorRole::kAccent));
+  return aside;
+}
+
+/// Starts a line with `caption`.
+void insertCaption(QTextCursor& cursor, const QString& caption, ColorRole role) {
+  QTextCharFormat format;
+  format.setFont(textFont(12, QFont::DemiBold));
+  format.setForeground(color(role));
+  cursor.insertText((cursor.atBlockStart() ? "" : "\n") + caption + "  ", format);
+}
+
+/// Inserts the tokens `from` up to `to` of a sequence, with the supervised ones in `shade`. Returns how many those are.
+qsizetype insertTokens(QTextCursor& cursor, const QJsonObject& sequence, ColorRole shade, qsizetype from = 0,
+                       qsizetype to = -1) {
+  const QJsonArray pieces = sequence["pieces"].toArray();
+  const QJsonArray labels = sequence["labels"].toArray();
+  const qsizetype end = to < 0 ? pieces.size() : to;
+  qsizetype supervised = 0;
+  bool isDarker = false;  // Alternating shades show token boundaries.
+  for (qsizetype i = from; i < end; ++i) {
+    const bool hasLoss = i > 0 && labels[i].toInt() != kNoLoss;
+    supervised += hasLoss ? 1 : 0;
+    if (i - from >= kMaxTokens || pieces[i].toString().isEmpty()) continue;
+    isDarker = !isDarker;
+    QTextCharFormat format;
+    format.setForeground(color(hasLoss ? ColorRole::kText : ColorRole::kMuted));
+    format.setBackground(hasLoss ? color(shade, isDarker ? 0.36 : 0.2)
+                                 : color(ColorRole::kFaint, isDarker ? 0.2 : 0.04));
+    cursor.insertText(withControlsShown(pieces[i].toString()), format);
+  }
+  if (end - from > kMaxTokens)
+    cursor.insertText(SampleView::tr("[and %1 more]").arg(end - from - kMaxTokens), asideFormat());
+  return supervised;
+}
+
+/// Inserts the prompt once, and then each reply. Returns the legend, as the next two functions do.
+QString insertPair(QTextCursor& cursor, const QJsonObject& chosen, const QJsonObject& rejected) {
+  const QJsonArray ids = chosen["input_ids"].toArray();
+  const QJsonArray labels = chosen["labels"].toArray();
+  const QJsonArray otherIds = rejected["input_ids"].toArray();
+  const QJsonArray otherLabels = rejected["labels"].toArray();
+  qsizetype shared = 0;
+  while (shared < std::min(ids.size(), otherIds.size()) && ids[shared] == otherIds[shared] &&
+         labels[shared].toInt() == kNoLoss && otherLabels[shared].toInt() == kNoLoss) {
+    ++shared;
+  }
+  insertTokens(cursor, chosen, ColorRole::kSuccess, 0, shared);
+  insertCaption(cursor, SampleView::tr("Chosen"), ColorRole::kSuccess);
+  const qsizetype raised = insertTokens(cursor, chosen, ColorRole::kSuccess, shared);
+  insertCaption(cursor, SampleView::tr("Rejected"), ColorRole::kDanger);
+  const qsizetype lowered = insertTokens(cursor, rejected, ColorRole::kDanger, shared);
+  return SampleView::tr("The loss compares the %1 tokens in green with the %2 in red.").arg(raised).arg(lowered);
+}
+
+QString insertPrompt(QTextCursor& cursor, const QJsonObject& sample) {
+  insertTokens(cursor, sample, ColorRole::kSuccess);
+  const QString reference = sample["reference"].toString();
+  insertCaption(cursor, reference.isEmpty() ? SampleView::tr("No reference") : SampleView::tr("Reference"),
+                ColorRole::kAccent);
+  cursor.insertText(reference.left(4 * kMaxTokens), QTextCharFormat());
+  return SampleView::tr("%1 tokens. The loss is computed on what the model writes next.")
+      .arg(sample["pieces"].toArray().size());
+}
+
+QString insertSequence(QTextCursor& cursor, const QJsonObject& sample) {
+  if (const int audio = sample["audio_tokens"].toInt(); audio > 0) {
+    cursor.insertText(
+        SampleView::tr("[%1 s of audio as %2 tokens]").arg(sample["seconds"].toDouble(), 0, 'f', 2).arg(audio),
+        asideFormat());
+  }
+  const bool isBad = !sample["label"].toBool(true);
+  const qsizetype supervised = insertTokens(cursor, sample, isBad ? ColorRole::kDanger : ColorRole::kSuccess);
+  const QString rating = !sample["label"].isBool() ? ""
+                         : isBad                   ? SampleView::tr("Rated bad. ")
+                                                   : SampleView::tr("Rated good. ");
+  return rating + SampleView::tr("%1 tokens. The loss is computed on the %2 in %3.")
+                      .arg(sample["pieces"].toArray().size())
+                      .arg(supervised)
+                      .arg(isBad ? SampleView::tr("red") : SampleView::tr("green"));
+}
+
 QImage imageOf(const QJsonArray& pixels, int side) {
   QImage image(side, side, QImage::Format_Grayscale8);
   for (int i = 0; i < side * side; ++i) image.scanLine(i / side)[i % side] = static_cast<uchar>(pixels[i].toInt());
@@ -149,36 +233,17 @@ void SampleView::showSample(const QJsonObject& sample) {
 }
 
 void SampleView::showTokens() {
-  if (!sample_.contains("pieces")) return;
-  const QJsonArray pieces = sample_["pieces"].toArray();
-  const QJsonArray labels = sample_["labels"].toArray();
-  const auto hasLoss = [&](qsizetype i) { return i > 0 && labels[i].toInt() != kNoLoss; };
+  const QJsonObject& sample = sample_;
+  if (!sample.contains("pieces") && !sample.contains("chosen")) return;
   tokens_->clear();
   QTextCursor cursor(tokens_->document());
   cursor.beginEditBlock();
-  QTextCharFormat aside;
-  aside.setForeground(color(ColorRole::kAccent));
-  const int audio = sample_["audio_tokens"].toInt();
-  if (audio > 0) {
-    cursor.insertText(tr("[%1 s of audio as %2 tokens]").arg(sample_["seconds"].toDouble(), 0, 'f', 2).arg(audio),
-                      aside);
-  }
-  qsizetype supervised = 0;
-  bool isDarker = false;  // Alternating shades show token boundaries.
-  for (qsizetype i = 0; i < pieces.size(); ++i) {
-    supervised += hasLoss(i) ? 1 : 0;
-    if (i >= kMaxTokens || pieces[i].toString().isEmpty()) continue;
-    isDarker = !isDarker;
-    QTextCharFormat format;
-    format.setForeground(color(hasLoss(i) ? ColorRole::kText : ColorRole::kMuted));
-    format.setBackground(hasLoss(i) ? color(ColorRole::kSuccess, isDarker ? 0.36 : 0.2)
-                                    : color(ColorRole::kFaint, isDarker ? 0.2 : 0.04));
-    cursor.insertText(withControlsShown(pieces[i].toString()), format);
-  }
-  if (pieces.size() > kMaxTokens) cursor.insertText(tr("[and %1 more]").arg(pieces.size() - kMaxTokens), aside);
+  legend_->setText(sample.contains("chosen")
+                       ? insertPair(cursor, sample["chosen"].toObject(), sample["rejected"].toObject())
+                   : sample.contains("reference") ? insertPrompt(cursor, sample)
+                                                  : insertSequence(cursor, sample));
   cursor.endEditBlock();
   tokens_->moveCursor(startsAtEnd_ ? QTextCursor::End : QTextCursor::Start);
-  legend_->setText(tr("%1 tokens. The loss is computed on the %2 in green.").arg(pieces.size()).arg(supervised));
 }
 
 }  // namespace trainyard

@@ -10,7 +10,7 @@ namespace trainyard {
 
 class SampleCanvas;
 
-/// One sample as the model sees it: its tokens, its image, or its audio and tokens.
+/// One sample as the model sees it: its tokens, a pair's two replies, its image, or its audio and tokens.
 class SampleView : public QWidget {
   Q_OBJECT
  public:

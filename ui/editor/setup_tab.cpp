@@ -14,8 +14,10 @@
 #include "ui/editor/column_picker.h"
 #include "ui/editor/data_recipe.h"
 #include "ui/editor/live_plan.h"
+#include "ui/editor/model_panel.h"
 #include "ui/editor/recipe_document.h"
 #include "ui/editor/row_preview.h"
+#include "ui/editor/row_words.h"
 #include "ui/models/table_model.h"
 #include "ui/support/background.h"
 #include "ui/support/format.h"
@@ -27,17 +29,6 @@ namespace trainyard {
 namespace {
 
 constexpr int kRowHeight = 26;
-
-QString formatText(TableFormat format) {
-  switch (format) {
-    case TableFormat::kChats:
-      return SetupTab::tr("Recognised as chats. The replies are learned.");
-    case TableFormat::kPlainText:
-      return SetupTab::tr("Recognised as plain text. All of it is learned.");
-    default:
-      return SetupTab::tr("Recognised as token ids.");
-  }
-}
 
 QList<Row> displayRows(const DataTable& table) {
   constexpr qsizetype kMaxChars = 200;
@@ -82,10 +73,17 @@ SetupTab::SetupTab(RecipeDocument* document, LivePlan* plan)
       formatNote_(paragraph({}, "muted")),
       chooseColumns_(command(this, "chooseColumns", tr("Choose columns"))),
       formatRow_(frame("", row({formatNote_, button(chooseColumns_, "textOnly")}))),
+      task_(comboBox()),
+      taskRow_(frame("", formRow(tr("Task"), row({task_})))),
       prompt_(new ColumnPicker("prompt", tr("Prompt"), tr("What the model is given"), &table_)),
       response_(new ColumnPicker("response", tr("Response"), tr("None: plain text"), &table_)),
+      chosen_(new ColumnPicker("chosen", tr("Chosen"), tr("The better reply"), &table_)),
+      rejected_(new ColumnPicker("rejected", tr("Rejected"), tr("The worse reply"), &table_)),
+      label_(new ColumnPicker("label", tr("Label"), tr("True for a good reply"), &table_)),
       system_(new ColumnPicker("system", tr("System prompt"), tr("A column or any text"), &table_)),
       ignored_(new ColumnPicker("ignored", tr("Ignore"), tr("No column"), &table_, ColumnPicker::Kind::kNames)),
+      teacher_(new SettingField(find_setting("objective.teacher"), draft_)),
+      rewards_(new SettingField(find_setting("objective.rewards"), draft_)),
       badRows_(new SettingField(find_setting("data.on_bad_row"), draft_)),
       split_(new SettingField(find_setting("data.validation_fraction"), draft_)),
       heldOut_(label({}, "muted")),
@@ -113,12 +111,16 @@ QWidget* SetupTab::makeDataPanel() {
   encoding_->setAccessibleName(tr("Encoding"));
   encoding_->setPlaceholderText(tr("Choose the one that reads correctly"));
   encoding_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Fixed);
+  task_->setObjectName("setupTask");
+  task_->setAccessibleName(tr("Task"));
+  task_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Fixed);
+  ModelPanel::offerBeside(teacher_, draft_, ModelPanel::Purpose::kTeacher);
   qobject_cast<QBoxLayout*>(formatRow_->layout())->setStretch(0, 1);
   auto* heading = row({title_, size_});
   heading->setStretch(0, 1);
   // A layout with wrapping labels counts an Ignored widget as 0 high, unless it has a layout of its own.
-  auto* layout = column({heading, banner_, column({view_}), encodingRow_, formatRow_, prompt_, response_, system_,
-                         ignored_, badRows_, split_},
+  auto* layout = column({heading, banner_, column({view_}), encodingRow_, formatRow_, taskRow_, prompt_, response_,
+                         chosen_, rejected_, label_, system_, ignored_, teacher_, rewards_, badRows_, split_},
                         {kMargin, kGap, kMargin, kGap}, 5);
   layout->setStretch(2, 1);
   layout->insertSpacing(3, 4);
@@ -127,16 +129,22 @@ QWidget* SetupTab::makeDataPanel() {
 
 void SetupTab::connectControls() {
   connect(draft_, &RecipeDraft::changed, this, &SetupTab::follow);
-  for (ColumnPicker* picker : {prompt_, response_, system_, ignored_}) {
+  for (ColumnPicker* picker : {prompt_, response_, system_, ignored_, chosen_, rejected_, label_}) {
     connect(picker, &ColumnPicker::edited, this, [this, picker] {
-      editRoles({prompt_->value(), response_->value(), system_->value(), ignored_->value()}, picker->objectName());
+      editRoles({prompt_->value(), response_->value(), system_->value(), ignored_->value(), chosen_->value(),
+                 rejected_->value(), label_->value()},
+                picker->objectName());
     });
   }
   connect(chooseColumns_, &QAction::triggered, this, [this] {
-    ColumnRoles roles = guessRoles(table_);
+    PickedColumns roles = guessRoles(table_);
     if (roles.isAutomatic()) roles.prompt = table_.columns.first();
     if (roles.system.isEmpty()) roles.system = system_->value();
-    editRoles(roles);
+    useGuess(roles);
+  });
+  connect(task_, &QComboBox::activated, this, [this](int index) {
+    edit(withTask(draft_->recipe(), static_cast<Task>(task_->itemData(index).toInt()), table_));
+    refresh();  // Without a response, sft stays pretrain.
   });
   connect(encoding_, &QComboBox::activated, this,
           [this](int index) { draft_->editAll({{"data.encoding", encoding_->itemData(index).toString()}}); });
@@ -212,7 +220,7 @@ void SetupTab::showTable(DataTable table) {
   view_->selectRow(0);
   // Another encoding or delimiter can rename the columns.
   if (wasGuessed && !rows.isEmpty() && before != table_.columns && format_ == TableFormat::kUnknown) {
-    editRoles(guessRoles(table_));
+    useGuess(guessRoles(table_));
   }
   refresh();
   emit tableChanged();
@@ -225,34 +233,77 @@ void SetupTab::showEncodings() {
   }
 }
 
-void SetupTab::editRoles(const ColumnRoles& roles, const QString& mergeKey) {
-  const Recipe& recipe = draft_->recipe();
-  const Recipe changed = withRoles(recipe, roles, table_);
+void SetupTab::editRoles(const PickedColumns& roles, const QString& mergeKey) {
+  edit(withRoles(draft_->recipe(), roles, table_), mergeKey);
+}
+
+void SetupTab::useGuess(const PickedColumns& roles) {
+  // Plain text becomes sft if the guess has a response.
+  const Task task = draft_->recipe().task;
+  editRoles(rolesForTask(is_supervised(task) ? Task::kSft : task, roles, table_));
+}
+
+void SetupTab::edit(const Recipe& changed, const QString& mergeKey) {
   QList<std::pair<QString, QString>> changes;
-  for (const char* key : {"task", "data.columns", "data.system", "eval.scorers"}) {
-    const std::string value = get_setting(changed, key);
-    if (value != get_setting(recipe, key)) changes.emplaceBack(key, QString::fromStdString(value));
+  for (const Setting& setting : settings()) {
+    const std::string value = get_setting(changed, setting.key);
+    if (value == get_setting(draft_->recipe(), setting.key)) continue;
+    changes.emplaceBack(QString::fromStdString(setting.key), QString::fromStdString(value));
   }
   draft_->editAll(changes, mergeKey);
 }
 
+void SetupTab::showTasks(TableFormat format) {
+  const Task current = draft_->recipe().task;
+  QList<Task> tasks = tasksFor(format);
+  if (!tasks.contains(current)) tasks.append(current);
+  // Refilling would close an open list.
+  if (std::exchange(listedTasks_, tasks) != tasks) {
+    task_->clear();
+    for (const Task task : std::as_const(tasks)) task_->addItem(taskText(task), static_cast<int>(task));
+  }
+  task_->setCurrentIndex(static_cast<int>(tasks.indexOf(current)));
+  taskRow_->setVisible(!table_.rows.empty() && tasks != QList{Task::kPretrain});
+}
+
+void SetupTab::showPickers(bool picks) {
+  const Task task = draft_->recipe().task;
+  const PickedColumns roles = rolesOf(draft_->recipe());
+  const bool hasRows = !table_.rows.empty();
+  const bool isPair = row_kind(task) == RowKind::kPairs || (task == Task::kKto && roles.hasPair());
+  // A role that is set stays in view even if the task cannot use it, so that it can be cleared.
+  const auto show = [&](ColumnPicker* picker, const QString& value, bool isWanted) {
+    picker->setValue(value);
+    picker->setVisible(hasRows && (isWanted || !value.isEmpty()));
+  };
+  show(prompt_, roles.prompt, picks);
+  show(response_, roles.response, picks && !isPair);
+  show(chosen_, roles.chosen, picks && isPair);
+  show(rejected_, roles.rejected, picks && isPair);
+  show(label_, roles.label, picks && !isPair && task == Task::kKto);
+  show(system_, roles.system, has_chat_rows(task));
+  show(ignored_, roles.ignored, hasBadRows_);
+  if (task == Task::kGrpo) {
+    response_->setTitle(tr("Reference"), tr("What the rewards compare with"));
+  } else {
+    response_->setTitle(tr("Response"), is_supervised(task) ? tr("None: plain text") : tr("The reply"));
+  }
+}
+
 void SetupTab::refresh() {
   const Recipe& recipe = draft_->recipe();
-  const ColumnRoles roles = rolesOf(recipe);
   const bool hasRows = !table_.rows.empty();
-  const bool isEditing = prompt_->isAncestorOf(focusWidget()) || response_->isAncestorOf(focusWidget());
-  const bool picks =
-      hasRows && (!roles.isAutomatic() || format_ == TableFormat::kUnknown || (isEditing && prompt_->isVisible()));
-  prompt_->setValue(roles.prompt);
-  response_->setValue(roles.response);
-  system_->setValue(roles.system);
-  ignored_->setValue(roles.ignored);
-  prompt_->setVisible(picks);
-  response_->setVisible(picks);
-  system_->setVisible(hasRows && (recipe.task == Task::kSft || !roles.system.isEmpty()));
-  formatNote_->setText(formatText(format_));
+  const bool isEditing =
+      std::ranges::any_of(std::array{prompt_, response_, chosen_, rejected_, label_},
+                          [this](const ColumnPicker* picker) { return picker->isAncestorOf(focusWidget()); });
+  const bool picks = hasRows && (!rolesOf(recipe).isAutomatic() || format_ == TableFormat::kUnknown ||
+                                 (isEditing && prompt_->isVisible()));
+  showTasks(picks ? TableFormat::kUnknown : format_);
+  showPickers(picks);
+  formatNote_->setText(formatText(format_, recipe.task));
   formatRow_->setVisible(hasRows && !picks);
-  ignored_->setVisible(hasRows && (hasBadRows_ || !roles.ignored.isEmpty()));
+  teacher_->setWanted(hasRows && recipe.task == Task::kDistill);
+  rewards_->setWanted(hasRows && recipe.task == Task::kGrpo);
   badRows_->setWanted(hasRows && (hasBadRows_ || recipe.data.on_bad_row != BadRowPolicy::kError));
   split_->setWanted(hasRows);
 
@@ -263,10 +314,10 @@ void SetupTab::refresh() {
 
   const double fraction = recipe.data.validation_fraction;
   const qint64 held = fraction > 0 && hasRows ? HoldOut(table_.rowCount, fraction).held() : 0;
-  heldOut_->setText(held == 0                   ? tr("none held out")
-                    : recipe.task != Task::kSft ? tr("of the text")
-                    : table_.isEstimate         ? tr("about %1 rows").arg(countText(held))
-                                                : tr("%1 of %2 rows").arg(held).arg(table_.rowCount));
+  heldOut_->setText(held == 0                     ? tr("none held out")
+                    : !has_chat_rows(recipe.task) ? tr("of the text")
+                    : table_.isEstimate           ? tr("about %1 rows").arg(countText(held))
+                                                  : tr("%1 of %2 rows").arg(held).arg(table_.rowCount));
 }
 
 }  // namespace trainyard

@@ -19,8 +19,8 @@ class RowPreview;
 class SettingField;
 class TableModel;
 
-/// The data half of "New from my data": the file as a table, its encoding, columns and validation split, and the loss
-/// mask of the selected row. It edits the same draft as the form.
+/// The data half of "New from my data": the file as a table, its encoding, task, columns and validation split, and the
+/// loss mask of the selected row. It edits the same draft as the form.
 class SetupTab : public QWidget {
   Q_OBJECT
  public:
@@ -42,7 +42,11 @@ class SetupTab : public QWidget {
   void follow();
   void showTable(DataTable table);
   void showEncodings();
-  void editRoles(const ColumnRoles& roles, const QString& mergeKey = {});
+  void editRoles(const PickedColumns& roles, const QString& mergeKey = {});
+  void useGuess(const PickedColumns& roles);
+  void edit(const Recipe& changed, const QString& mergeKey = {});
+  void showTasks(TableFormat format);
+  void showPickers(bool picks);
   void refresh();
 
   RecipeDraft* draft_;
@@ -51,6 +55,7 @@ class SetupTab : public QWidget {
   TableFormat format_ = TableFormat::kUnknown;
   QString loaded_;  ///< The data settings that the table is read with.
   bool hasBadRows_ = false;
+  QList<Task> listedTasks_;
 
   QLabel* title_;
   QLabel* size_;
@@ -62,10 +67,17 @@ class SetupTab : public QWidget {
   QLabel* formatNote_;
   QAction* chooseColumns_;
   QWidget* formatRow_;
+  QComboBox* task_;
+  QWidget* taskRow_;
   ColumnPicker* prompt_;
   ColumnPicker* response_;
+  ColumnPicker* chosen_;
+  ColumnPicker* rejected_;
+  ColumnPicker* label_;
   ColumnPicker* system_;
   ColumnPicker* ignored_;
+  SettingField* teacher_;
+  SettingField* rewards_;
   SettingField* badRows_;
   SettingField* split_;
   QLabel* heldOut_;

@@ -34,9 +34,20 @@ QWidget* listPanel(const QString& title, QAction* browse, QLayout* list) {
 
 }  // namespace
 
+void chooseDataFile(QWidget* parent, const std::function<void(const QString&)>& chosen) {
+  auto* dialog = new QFileDialog(parent, StartView::tr("Choose your data"), QDir::currentPath(),
+                                 StartView::tr("Data (*.csv *.tsv *.xlsx *.jsonl *.ndjson *.json *.txt *.parquet "
+                                               "*.arrow *.gz *.zst);;All files (*)"));
+  dialog->setAttribute(Qt::WA_DeleteOnClose);
+  dialog->setFileMode(QFileDialog::ExistingFile);
+  QObject::connect(dialog, &QFileDialog::fileSelected, parent, chosen, Qt::QueuedConnection);
+  dialog->open();
+}
+
 StartView::StartView(QAction* open, QAction* back)
     : banner_(new Banner("startBanner")),
       panels_(new QGridLayout),
+      objectives_(column({}, {}, 0)),
       recent_(column({}, {}, 0)),
       runs_(column({}, {}, 0)),
       examples_(column({}, {}, 0)) {
@@ -59,29 +70,24 @@ StartView::StartView(QAction* open, QAction* back)
   QWidget* header =
       pageHeader(row({label(tr("New run"), "title")}),
                  label(tr("Start from your own data, a recipe or an earlier run."), "muted"), row({backButton}));
-  auto* body = column({new SetupBanner, banner_, makeDataPanel(), panels_, lists,
+  auto* body = column({new SetupBanner, banner_, makeDataPanel(), panels_,
+                       listPanel(tr("Learn from preferences, a teacher or rewards"), nullptr, objectives_), lists,
                        listPanel(tr("Examples to adapt"), nullptr, examples_)},
                       kPageMargins, kGap);
-  body->setStretch(5, 1);
+  body->setStretch(6, 1);
   setLayout(column({header, scrolled(body)}, {}, 0));
 }
 
 QWidget* StartView::makeDataPanel() {
   QAction* choose = command(this, "newFromData", tr("New from my data…"), icon("new", ColorRole::kOnAccent));
-  connect(choose, &QAction::triggered, this, [this] {
-    auto* dialog = new QFileDialog(this, tr("Choose your data"), QDir::currentPath(),
-                                   tr("Data (*.csv *.tsv *.xlsx *.jsonl *.ndjson *.json *.txt *.parquet *.arrow *.gz "
-                                      "*.zst);;All files (*)"));
-    dialog->setAttribute(Qt::WA_DeleteOnClose);
-    dialog->setFileMode(QFileDialog::ExistingFile);
-    connect(dialog, &QFileDialog::fileSelected, this, &StartView::dataChosen, Qt::QueuedConnection);
-    dialog->open();
-  });
-  auto* words = column({paragraph(tr("Fine-tune a model on your own file"), "title"),
-                        paragraph(tr("Choose a table, chats or plain text, or drop the file on this window. Pick the "
-                                     "columns and a model that fits, and the run ends with a verdict."),
-                                  "muted")},
-                       {}, 4);
+  connect(choose, &QAction::triggered, this,
+          [this] { chooseDataFile(this, [this](const QString& file) { emit dataChosen(file); }); });
+  auto* words =
+      column({paragraph(tr("Fine-tune a model on your own file"), "title"),
+              paragraph(tr("Choose a table, chats, pairs or plain text, or drop the file on this window. Pick the "
+                           "columns and a model that fits, and the run ends with a verdict."),
+                        "muted")},
+             {}, 4);
   auto* layout = row({words, button(choose, "primary")}, {kMargin, 18, kMargin, 18}, 24);
   layout->setStretch(0, 1);
   return frame("panel", layout);
@@ -103,32 +109,48 @@ void StartView::reload() {
 }
 
 void StartView::showShipped(const QList<RecipeEntry>& entries) {
-  for (int i = 0; i < entries.size(); ++i) {
-    const RecipeEntry& recipe = entries[i];
-    if (i == panels_->count()) panels_->addWidget(makePanel(recipe), i / kColumns, i % kColumns);
+  for (const RecipeEntry& recipe : entries) {
     const QString name = QFileInfo(recipe.path).completeBaseName();
+    const bool isNew = findChild<QAction*>("train " + name) == nullptr;
+    if (isNew && recipe.hasObjective) {
+      objectives_->addWidget(makeLine(recipe));
+    } else if (isNew) {
+      panels_->addWidget(makePanel(recipe), panels_->count() / kColumns, panels_->count() % kColumns);
+    }
     auto* train = findChild<QAction*>("train " + name);
-    if (train == nullptr) continue;
     const bool isReady = recipe.missingData.isEmpty();
     setCommandText(train, isReady ? tr("Train") : tr("Needs its data"));
     setDisabledReason(train, isReady ? QString() : tr("%1 is missing.\n%2").arg(recipe.missingData, recipe.about));
   }
 }
 
-QWidget* StartView::makePanel(const RecipeEntry& recipe) {
+QLayout* StartView::makeButtons(const RecipeEntry& recipe, const char* role) {
   const QString name = QFileInfo(recipe.path).completeBaseName();
   QAction* train = command(this, "train " + name, tr("Train"), icon("play"));
   QAction* edit = command(this, "edit " + name, tr("Edit"), icon("edit"));
   connect(train, &QAction::triggered, this, [this, path = recipe.path] { emit trainRequested(path); });
   connect(edit, &QAction::triggered, this, [this, path = recipe.path] { emit editRequested(path); });
-  QToolButton* trainButton = button(train);
-  QToolButton* editButton = button(edit);
+  QToolButton* trainButton = button(train, role);
+  QToolButton* editButton = button(edit, role);
   trainButton->setAccessibleName(tr("Train %1").arg(name));
   editButton->setAccessibleName(tr("Edit %1").arg(name));
+  return row({trainButton, editButton});
+}
 
+QWidget* StartView::makeLine(const RecipeEntry& recipe) {
+  auto* title = new ElidedLabel("");
+  title->setObjectName("title " + QFileInfo(recipe.path).completeBaseName());
+  title->setText(recipe.title);
+  title->setToolTip(plainToolTip(recipe.about));
+  auto* layout = row({title, makeButtons(recipe, "offer")}, {8, 3, 8, 3}, kMargin);
+  layout->setStretch(0, 1);
+  return frame("", layout);
+}
+
+QWidget* StartView::makePanel(const RecipeEntry& recipe) {
   QLabel* title = paragraph(recipe.title, "panelTitle");
-  title->setObjectName("title " + name);
-  auto* buttons = row({trainButton, editButton, kStretch, label(recipe.taskTitle, "state")}, {0, 4, 0, 0});
+  title->setObjectName("title " + QFileInfo(recipe.path).completeBaseName());
+  auto* buttons = row({makeButtons(recipe, ""), kStretch, label(recipe.taskTitle, "state")}, {0, 4, 0, 0});
   return frame("panel", column({title, paragraph(recipe.about, "muted"), kStretch, buttons}, kPanelMargins, 8));
 }
 

@@ -2,6 +2,7 @@
 
 #include <QWidget>
 
+#include <functional>
 #include "ui/recipes/recipe_files.h"
 
 class QGridLayout;
@@ -11,7 +12,10 @@ namespace trainyard {
 
 class Banner;
 
-/// The start page: "New from my data", the shipped recipes as panels, recent recipes and earlier runs.
+/// Opens a file dialog, and calls `chosen` once it has closed with a file.
+void chooseDataFile(QWidget* parent, const std::function<void(const QString&)>& chosen);
+
+/// The start page: "New from my data", the shipped recipes, recent recipes and earlier runs.
 class StartView : public QWidget {
   Q_OBJECT
  public:
@@ -33,12 +37,15 @@ class StartView : public QWidget {
 
   QWidget* makeDataPanel();
   void showShipped(const QList<RecipeEntry>& entries);
+  QLayout* makeButtons(const RecipeEntry& recipe, const char* role);
   QWidget* makePanel(const RecipeEntry& recipe);
+  QWidget* makeLine(const RecipeEntry& recipe);
   void showList(QVBoxLayout* list, const QList<RecipeEntry>& entries, const QString& kind, Signal chosen,
                 const QString& advice);
 
   Banner* banner_;
   QGridLayout* panels_;
+  QVBoxLayout* objectives_;
   QVBoxLayout* recent_;
   QVBoxLayout* runs_;
   QVBoxLayout* examples_;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ui/models/task_metrics.h"
 #include "ui/support/background.h"
 #include "ui/support/format.h"
 
@@ -74,6 +75,11 @@ bool sameCheckpoints(const QList<Checkpoint>& a, const QList<Checkpoint>& b) {
   });
 }
 
+QString validationText(const Checkpoint& checkpoint, Task task) {
+  const std::optional<double> loss = checkpoint.validation_loss;
+  return loss && !hasMeaningfulLoss(task) ? lossText(0 - *loss) : lossText(loss);
+}
+
 QList<Column> checkpointColumns() {
   return {{QObject::tr("Checkpoint")},  {},
           {QObject::tr("Epoch"), true}, {QObject::tr("Step"), true},
@@ -82,7 +88,7 @@ QList<Column> checkpointColumns() {
           {QObject::tr("Age"), true},   {QObject::tr("Integrity")}};
 }
 
-QList<Row> checkpointRows(const QList<Checkpoint>& checkpoints, const HealthByStep& health) {
+QList<Row> checkpointRows(const QList<Checkpoint>& checkpoints, const HealthByStep& health, Task task) {
   const Checkpoint* best = bestCheckpoint(checkpoints);
   const std::string metric = bestMetric(checkpoints);
   QList<Row> rows;
@@ -97,7 +103,7 @@ QList<Row> checkpointRows(const QList<Checkpoint>& checkpoints, const HealthBySt
          &checkpoint == &checkpoints.last() ? QObject::tr("Latest") : ""});
     rows.prepend({step,
                   {checkpointName(checkpoint), flags, QString::number(checkpoint.position.epoch), step,
-                   lossText(checkpoint.train_loss), lossText(checkpoint.validation_loss), scoreText(checkpoint, metric),
+                   lossText(checkpoint.train_loss), validationText(checkpoint, task), scoreText(checkpoint, metric),
                    bytesText(checkpoint.bytes()), ageText(known.savedAt), integrityText(known.integrity)},
                   isBest ? Tone::kSuccess : Tone::kMuted,
                   known.damage.isEmpty() ? fromPath(checkpoint.path) : known.damage});

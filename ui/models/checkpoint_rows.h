@@ -36,8 +36,12 @@ bool sameCheckpoints(const QList<Checkpoint>& a, const QList<Checkpoint>& b);
 /// The value of the --from option.
 inline QString fromStep(std::int64_t step) { return "step:" + QString::number(step); }
 
+/// The validation loss, or for GRPO the validation reward, which a checkpoint records as a negative loss.
+QString validationText(const Checkpoint& checkpoint, Task task);
+
 QList<Column> checkpointColumns();
 /// The rows of the checkpoint table: newest first, keyed by step.
-QList<Row> checkpointRows(const QList<Checkpoint>& checkpoints, const HealthByStep& health = {});
+QList<Row> checkpointRows(const QList<Checkpoint>& checkpoints, const HealthByStep& health = {},
+                          Task task = Task::kSft);
 
 }  // namespace trainyard

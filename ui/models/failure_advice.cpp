@@ -1,6 +1,8 @@
 #include "ui/models/failure_advice.h"
 
 #include <QObject>
+#include <algorithm>
+#include <ranges>
 
 namespace trainyard {
 namespace {
@@ -37,6 +39,7 @@ FailureAdvice divergenceAdvice(const RunSnapshot& run, const QString& cause) {
 FailureAdvice failureAdvice(const RunSnapshot& run) {
   const ErrorKind kind = run.status->error_kind;
   const QString cause = QObject::tr("The run failed. %1").arg(QString::fromStdString(run.status->error));
+  if (failedOnTies(run)) return {cause, QObject::tr("Edit as a new run…"), {}, true};
   if (kind == ErrorKind::kDiverged) return divergenceAdvice(run, cause);
   if (kind == ErrorKind::kFp16Overflow) {
     return {cause, QObject::tr("Resume in fp32…"), {{}, {"train.precision=fp32"}}};
@@ -48,6 +51,15 @@ FailureAdvice failureAdvice(const RunSnapshot& run) {
 }
 
 }  // namespace
+
+bool failedOnTies(const RunSnapshot& run) {
+  if (!run.isIn(RunState::kFailed)) return false;
+  const auto newestFirst = std::views::reverse(run.events);
+  const auto failure = std::ranges::find(newestFirst, "failed", &Event::type);
+  const QList<float>& tied = run.history.train.of(metric_names::kTiedGroups).values();
+  return failure != newestFirst.end() && failure->details.value("key", Json()) == "objective.rewards" &&
+         !tied.isEmpty() && std::ranges::none_of(tied, [](float share) { return share < 1; });
+}
 
 FailureAdvice FailureAdvice::of(const RunSnapshot& run) {
   FailureAdvice advice;

@@ -78,6 +78,13 @@ void MetricColumns::dropFrom(double step) {
   for (Series& series : series_) series.keepFirst(kept);
 }
 
+void MetricColumns::dropMetric(std::string_view metric) {
+  const qsizetype index = std::ranges::find(std::as_const(names_), metric) - names_.cbegin();
+  if (index == names_.size()) return;
+  names_.removeAt(index);
+  series_.removeAt(index);
+}
+
 void MetricColumns::summarize() {
   for (Series& series : series_) series.summarize();
 }

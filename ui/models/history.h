@@ -17,6 +17,8 @@ namespace metric_names {
 constexpr auto kLoss = "loss";
 constexpr auto kAccuracy = "accuracy";
 constexpr auto kWer = "wer";
+constexpr auto kReward = "reward";
+constexpr auto kTiedGroups = "tied_groups";
 constexpr auto kLr = "lr";
 constexpr auto kGradNorm = "grad_norm";
 constexpr auto kPeakBytes = "peak_bytes";
@@ -38,6 +40,7 @@ class MetricColumns {
 
   void append(const MetricsRow& row, double tokens, double seconds);
   void dropFrom(double step);
+  void dropMetric(std::string_view metric);
   void summarize();
 
  private:

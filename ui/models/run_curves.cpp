@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ui/models/run_snapshot.h"
+#include "ui/models/task_metrics.h"
 
 namespace trainyard {
 namespace {
@@ -18,17 +19,26 @@ QList<double> stepsOf(const QList<Event>& events, std::initializer_list<std::str
 
 }  // namespace
 
-RunCurves RunCurves::of(const RunSnapshot& run, int colorSlot) {
+RunCurves RunCurves::of(const RunSnapshot& run, int colorSlot, Task selected) {
+  const bool hasOtherLoss = !haveSameLoss(run.recipe.task, selected);
+  History history = run.history;
+  if (hasOtherLoss || !hasMeaningfulLoss(run.recipe.task)) {
+    history.train.dropMetric(metric_names::kLoss);
+    history.validation.dropMetric(metric_names::kLoss);
+    history.spikes.clear();
+  }
   QList<double> saves;
   for (const Checkpoint& checkpoint : run.checkpoints) saves.append(static_cast<double>(checkpoint.position.step));
   return {run.path,
           colorSlot,
-          run.history,
-          {{Mark::kSkipped, run.history.skipped},
+          history,
+          {{Mark::kSkipped, history.skipped},
            {Mark::kCheckpoint, saves},
            {Mark::kRestart, stepsOf(run.events, {"resumed", "restarted"})},
            {Mark::kChange, stepsOf(run.events, {"changed"})},
-           {Mark::kSpike, run.history.spikes}}};
+           {Mark::kSpike, history.spikes}},
+          trainyard::leadingMetrics(run.recipe),
+          hasOtherLoss};
 }
 
 }  // namespace trainyard

@@ -2,6 +2,9 @@
 
 #include <QString>
 
+#include <string>
+#include <vector>
+#include "recipe/choices.h"
 #include "ui/models/history.h"
 
 namespace trainyard {
@@ -22,8 +25,11 @@ struct RunCurves {
   int colorSlot = 0;
   History history;
   QList<MarkedSteps> marks;
+  std::vector<std::string> leadingMetrics;  ///< The first one's chart has the marks.
+  bool hasOtherLoss = false;                ///< Its loss is left out, since it is not the selected run's kind of loss.
 
-  static RunCurves of(const RunSnapshot& run, int colorSlot);
+  /// `selected` is the task of the selected run, which this one may be overlaid on.
+  static RunCurves of(const RunSnapshot& run, int colorSlot, Task selected);
 };
 
 }  // namespace trainyard

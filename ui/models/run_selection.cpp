@@ -115,7 +115,10 @@ QList<RunSnapshot> RunSelection::shown() const {
 
 QList<RunCurves> RunSelection::curves() const {
   QList<RunCurves> curves;
-  for (const RunSnapshot& run : shown()) curves.append(RunCurves::of(run, colorSlots_.value(run.path).toInt()));
+  const QList<RunSnapshot> runs = shown();
+  for (const RunSnapshot& run : runs) {
+    curves.append(RunCurves::of(run, colorSlots_.value(run.path).toInt(), runs.first().recipe.task));
+  }
   return curves;
 }
 

@@ -7,6 +7,9 @@
 #include <QStyledItemDelegate>
 #include <QTableView>
 
+#include <QMenu>
+#include "ui/editor/start_view.h"
+#include "ui/models/task_metrics.h"
 #include "ui/pages/export_banner.h"
 #include "ui/pages/export_dialog.h"
 #include "ui/pages/tensor_panel.h"
@@ -22,6 +25,7 @@ namespace {
 constexpr int kFlagsColumn = 1;
 constexpr int kEpochColumn = 2;
 constexpr int kLossColumn = 4;
+constexpr int kValidationColumn = 5;
 constexpr int kScoreColumn = 6;
 constexpr int kAgeColumn = 8;
 constexpr int kIntegrityColumn = 9;
@@ -52,6 +56,7 @@ class IntegrityDelegate : public QStyledItemDelegate {
 
 CheckpointsPage::CheckpointsPage()
     : resume_(command(this, "resumeHere", tr("Resume from here…"), icon("resume"))),
+      followUp_(command(this, "followUp", tr("New run…"), icon("new"))),
       try_(command(this, "tryHere", tr("Try"), icon("try"))),
       pin_(command(this, "pin", tr("Unpin"), icon("pin"))),
       delete_(command(this, "deleteCheckpoint", tr("Delete…"), icon("delete"), QKeySequence::Delete)),
@@ -65,6 +70,8 @@ CheckpointsPage::CheckpointsPage()
       unreadable_(paragraph({}, "error")),
       empty_(emptyView("checkpoints", tr("No checkpoints yet"),
                        tr("A run saves at the end of each epoch, and when you click “Save now” or “Stop”."))),
+      followUpButton_(button(followUp_)),
+      deleteButton_(button(delete_)),
       tensors_(new TensorPanel(again_)) {
   auto* splitter = new QSplitter(Qt::Vertical);
   splitter->setHandleWidth(kGap);
@@ -92,9 +99,10 @@ QWidget* CheckpointsPage::makePanel() {
   pin->setMinimumWidth(84);  // Fit the longer label, so that the other buttons never move.
   auto* title = new ElidedLabel("heading");
   title->setText(tr("Checkpoints"));
-  auto* heading =
-      row({title, summary_, kStretch, button(delete_), pin, button(try_), button(resume_), button(export_, "primary")},
-          {13, kGap, kGap, 4}, 6);
+  deleteButton_->setAccessibleName(delete_->text());
+  auto* heading = row({title, summary_, kStretch, deleteButton_, pin, button(try_), followUpButton_, button(resume_),
+                       button(export_, "primary")},
+                      {13, kGap, kGap, 4}, 6);
   auto* layout = column({heading, unreadable_, table_, empty_}, {1, 0, 1, 8}, 0);
   layout->setStretchFactor(table_, 1);
   layout->setStretchFactor(empty_, 1);
@@ -126,6 +134,7 @@ void CheckpointsPage::connectParts() {
   connect(table_, &QAbstractItemView::pressed, this, [this] { isPicked_ = true; });
   connect(resume_, &QAction::triggered, this, [this] { emit resumeRequested(selected()->position.step); });
   connect(try_, &QAction::triggered, this, [this] { emit tryRequested(selected()->position.step); });
+  connect(followUp_, &QAction::triggered, this, &CheckpointsPage::askToFollowUp);
   connect(pin_, &QAction::triggered, this, &CheckpointsPage::togglePin);
   connect(delete_, &QAction::triggered, this, &CheckpointsPage::askToDelete);
   connect(export_, &QAction::triggered, this, [this] { askToExport(selected()->position.step); });
@@ -175,8 +184,11 @@ void CheckpointsPage::fitColumns() {
   const bool isNarrow = width() < kFullTableWidth;
   table_->setColumnHidden(kEpochColumn, isNarrow || !metric.empty());
   table_->setColumnHidden(kAgeColumn, isNarrow);
-  table_->setColumnHidden(kLossColumn, isNarrow && !metric.empty());
+  const bool hasLoss = hasMeaningfulLoss(run_.recipe.task);
+  table_->setColumnHidden(kLossColumn, !hasLoss || (isNarrow && !metric.empty()));
+  model_->setTitle(kValidationColumn, hasLoss ? tr("Val loss") : tr("Val reward"));
   summary_->setHidden(isNarrow);
+  deleteButton_->setToolButtonStyle(isNarrow ? Qt::ToolButtonIconOnly : Qt::ToolButtonTextBesideIcon);
 }
 
 CheckpointList CheckpointsPage::selection() const {
@@ -235,6 +247,22 @@ void CheckpointsPage::askToDelete() {
           });
 }
 
+void CheckpointsPage::askToFollowUp() {
+  const auto request = [this, run = run_.path, step = selected()->position.step](const QString& data) {
+    emit followUpRequested(run, step, data);
+  };
+  QMenu* menu = popupMenu(this);
+  if (run_.traits().has_text_rows) {
+    QAction* other = menu->addAction(tr("From these weights, on other data…"));
+    other->setObjectName("followUpOnData");
+    connect(other, &QAction::triggered, this, [this, request] { chooseDataFile(this, request); });
+  }
+  QAction* same = menu->addAction(tr("From these weights, with this run's settings"));
+  same->setObjectName("followUpAsIs");
+  connect(same, &QAction::triggered, this, [request] { request({}); });
+  menu->popup(followUpButton_->mapToGlobal(followUpButton_->rect().bottomLeft()));
+}
+
 void CheckpointsPage::change(const QList<QStringList>& commands, const QString& failure) {
   if (!changing_) banner_->hide();
   changing_ = !commands.isEmpty();
@@ -269,7 +297,7 @@ void CheckpointsPage::showCheckpoints() {
   // The selection follows the run's default checkpoint until the user picks one.
   const int row = table_->currentIndex().row();
   const bool follows = (row < 0 || row == defaultRow_) && !isPicked_ && selection().size() < 2;
-  model_->setRows(checkpointRows(run_.checkpoints, inspector_.health()));
+  model_->setRows(checkpointRows(run_.checkpoints, inspector_.health(), run_.recipe.task));
   const Checkpoint* result = defaultCheckpoint(run_.checkpoints, run_.recipe.train.early_stopping);
   defaultRow_ = result == nullptr ? 0 : static_cast<int>(&run_.checkpoints.constLast() - result);
   if (follows || selection().isEmpty()) {
@@ -307,7 +335,7 @@ void CheckpointsPage::updateCommands() {
   const CheckpointList chosen = selection();
   setCommandText(pin_, !chosen.isEmpty() && std::ranges::all_of(chosen, isPinned) ? tr("Unpin") : tr("Pin"));
   if (chosen.isEmpty()) {
-    for (QAction* action : {resume_, try_, pin_, delete_, export_, again_}) {
+    for (QAction* action : {resume_, followUp_, try_, pin_, delete_, export_, again_}) {
       setDisabledReason(action, tr("Select a checkpoint first."));
     }
     return;
@@ -323,6 +351,7 @@ void CheckpointsPage::updateCommands() {
                                     : tr("Each of these is pinned, starts a branch or is needed to resume.");
   }
   setDisabledReason(resume_, unusable.isEmpty() ? resumeDisabledReason_ : unusable);
+  setDisabledReason(followUp_, unusable);
   setDisabledReason(try_, unusable);
   setDisabledReason(export_, isExporting ? tr("Another export is in progress.") : unusable);
   setDisabledReason(pin_, busy);

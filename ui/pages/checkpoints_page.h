@@ -7,6 +7,7 @@
 
 class QLabel;
 class QTableView;
+class QToolButton;
 
 namespace trainyard {
 
@@ -28,6 +29,8 @@ class CheckpointsPage : public QWidget {
  signals:
   void resumeRequested(std::int64_t step);
   void tryRequested(std::int64_t step);
+  /// Asks for a new recipe that starts from this checkpoint: for the file `data`, or else with the run's settings.
+  void followUpRequested(const QString& run, std::int64_t step, const QString& data);
   /// A checkpoint was pinned, unpinned or deleted, so the run should be read again.
   void changed();
   void exportStarted();
@@ -50,6 +53,7 @@ class CheckpointsPage : public QWidget {
   [[nodiscard]] bool isDamaged(const Checkpoint& checkpoint) const;
   void togglePin();
   void askToDelete();
+  void askToFollowUp();
   /// Runs the commands one after another.
   void change(const QList<QStringList>& commands, const QString& failure);
   void showCheckpoints();
@@ -65,6 +69,7 @@ class CheckpointsPage : public QWidget {
   bool isPicked_ = false;
   int defaultRow_ = 0;
   QAction* resume_;
+  QAction* followUp_;
   QAction* try_;
   QAction* pin_;
   QAction* delete_;
@@ -77,6 +82,8 @@ class CheckpointsPage : public QWidget {
   QLabel* summary_;
   QLabel* unreadable_;
   QWidget* empty_;
+  QToolButton* followUpButton_;
+  QToolButton* deleteButton_;
   TensorPanel* tensors_;
 };
 

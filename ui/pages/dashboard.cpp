@@ -7,6 +7,7 @@
 
 #include "ui/charts/chart_grid.h"
 #include "ui/charts/chart_style.h"
+#include "ui/models/task_metrics.h"
 #include "ui/support/format.h"
 #include "ui/support/preferences.h"
 #include "ui/widgets/details_pane.h"
@@ -22,13 +23,13 @@ constexpr auto kDetailsHeightKey = "window/detailsHeight";
 /// Below this width the learning rate is left to its chart.
 constexpr int kWidthForLr = 820;
 
-/// The metric that says how well the task is done.
+/// The metric of the second figure.
 std::string scoreMetric(const RunSnapshot& run) {
   for (const std::string& scorer : run.recipe.eval.scorers) {
     if (run.history.train.size() == 0 || run.history.validation.of(scorer).size() > 0) return scorer;
   }
   const bool hasWer = run.history.validation.of(metric_names::kWer).size() > 0;
-  return hasWer ? metric_names::kWer : metric_names::kAccuracy;
+  return hasWer ? metric_names::kWer : leadingMetrics(run.recipe).at(1);
 }
 
 /// Shows the latest validation, and how it differs from the first.
@@ -67,10 +68,22 @@ void showTraining(Tile& tile, const ChartStyle& style, const MetricColumns& trai
   tile.setValue(style.valueText(mean), Dashboard::tr("recent training steps"));
 }
 
+/// Returns whether the figure is a validation's.
+bool showMetric(Tile& tile, const std::string& metric, const RunSnapshot& run) {
+  const History& history = run.history;
+  const bool validates =
+      metric != metric_names::kTiedGroups && (history.validation.size() > 0 || history.train.size() == 0);
+  const ChartStyle style = chartStyleOf(metric, run.traits());
+  validates ? showValidation(tile, style, history.validation) : showTraining(tile, style, history.train);
+  tile.setTitle(style.title);
+  tile.setToolTip(validates ? Dashboard::tr("Measured on the validation rows") : QString());
+  return validates;
+}
+
 }  // namespace
 
 Dashboard::Dashboard()
-    : loss_(new Tile("lossTile", {})),
+    : lead_(new Tile("leadTile", {})),
       score_(new Tile("scoreTile", {})),
       lr_(new Tile("lrTile", tr("Learning rate"))),
       throughput_(new Tile("throughputTile", {})),
@@ -87,10 +100,10 @@ Dashboard::Dashboard()
 
 QLayout* Dashboard::makeTiles() {
   auto* tiles = row({}, {}, 10);
-  for (Tile* tile : {loss_, score_, lr_, throughput_, timeLeft_}) {
+  for (Tile* tile : {lead_, score_, lr_, throughput_, timeLeft_}) {
     setRole(tile, "panel");
     tile->layout()->setContentsMargins(12, 8, 8, 8);
-    tiles->addWidget(tile, tile == loss_ || tile == score_ ? 5 : 4);
+    tiles->addWidget(tile, tile == lead_ || tile == score_ ? 5 : 4);
   }
   return tiles;
 }
@@ -128,17 +141,17 @@ void Dashboard::showRuns(const QList<RunSnapshot>& runs, const QList<RunCurves>&
 
 void Dashboard::showLog() { details_->selectTab(DetailsPane::Tab::kLog); }
 
+void Dashboard::showGroups() { details_->selectTab(DetailsPane::Tab::kSamples); }
+
 void Dashboard::showSummary(const RunSnapshot& run) {
-  using metric_names::kLoss, metric_names::kLr, metric_names::kThroughput;
+  using metric_names::kLr, metric_names::kThroughput;
   const MetricColumns& train = run.history.train;
-  const bool validates = run.history.validation.size() > 0 || train.size() == 0;
-  const ChartStyle score = chartStyleOf(scoreMetric(run), run.traits());
-  const auto show = validates ? showValidation : showTraining;
-  show(*loss_, chartStyleOf(kLoss, run.traits()), validates ? run.history.validation : train);
-  show(*score_, score, validates ? run.history.validation : train);
-  loss_->setTitle(validates ? tr("Validation loss") : tr("Training loss"));
-  score_->setTitle(score.title);
-  score_->setToolTip(validates ? tr("Measured on the validation rows") : QString());
+  const std::string lead = leadingMetrics(run.recipe).front();
+  const bool validates = showMetric(*lead_, lead, run);
+  if (lead == metric_names::kLoss || lead == metric_names::kReward) {
+    lead_->setTitle((validates ? tr("Validation %1") : tr("Training %1")).arg(lead_->title().toLower()));
+  }
+  showMetric(*score_, scoreMetric(run), run);
   const std::optional<double> peak = train.of(kLr).highest();
   lr_->setValue(scientificText(train.of(kLr).last()), peak ? tr("peak %1").arg(scientificText(peak)) : QString());
   throughput_->setTitle(throughputTitle(run.traits()));

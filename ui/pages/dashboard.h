@@ -22,6 +22,7 @@ class Dashboard : public QWidget {
   /// The selected run comes first in both.
   void showRuns(const QList<RunSnapshot>& runs, const QList<RunCurves>& curves);
   void showLog();
+  void showGroups();
   [[nodiscard]] ChartGrid* charts() const { return charts_; }
 
  protected:
@@ -34,7 +35,7 @@ class Dashboard : public QWidget {
   void placeSplitter();
   void showSummary(const RunSnapshot& run);
 
-  Tile* loss_;
+  Tile* lead_;
   Tile* score_;
   Tile* lr_;
   Tile* throughput_;

@@ -111,6 +111,11 @@ void MainWindow::connectPages() {
     setMode(Mode::kNew);
     new_->openFromRun(run);
   });
+  connect(runs_, &RunsPage::followUpRequested, this,
+          [this](const QString& run, std::int64_t step, const QString& data) {
+            setMode(Mode::kNew);
+            new_->startFromCheckpoint(run, step, data);
+          });
   connect(runs_, &RunsPage::viewRequested, this, [this](RunsPage::View view) {
     setMode(static_cast<Mode>(static_cast<int>(Mode::kRuns) + static_cast<int>(view)));
   });

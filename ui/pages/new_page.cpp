@@ -63,6 +63,12 @@ void NewPage::openFromRun(const QString& run) {
   load(fileName(run), [run] { return recipeFromRun(run); });
 }
 
+void NewPage::startFromCheckpoint(const QString& run, std::int64_t step, const QString& data) {
+  load(fileName(data.isEmpty() ? run : data), [run, step, data] {
+    return data.isEmpty() ? recipeFromRun(run, step) : recipeForData(data, modelFromCheckpoint(run, step));
+  });
+}
+
 void NewPage::startFromData(const QString& path) {
   load(fileName(path), [path] { return recipeForData(path); });
 }
@@ -70,9 +76,14 @@ void NewPage::startFromData(const QString& path) {
 void NewPage::useDataFile(const QString& path) {
   if (editor_ != nullptr && views_->currentWidget() == editor_) {
     const RecipeFile& file = editor_->document()->file();
-    const Task task = editor_->document()->draft()->recipe().task;
-    if (file.isUserFile || file.isFromRun || task == Task::kImage || task == Task::kSpeech) {
+    const Recipe& recipe = editor_->document()->draft()->recipe();
+    if (file.isUserFile || file.isFromRun || row_kind(recipe.task) == RowKind::kMedia) {
       editor_->useDataFile(QFileInfo(path).absoluteFilePath());
+      return;
+    }
+    // Other data does not undo the choice of a checkpoint.
+    if (editor_->document()->draft()->isSet("model.from")) {
+      load(fileName(path), [path, model = recipe.model] { return recipeForData(path, model); });
       return;
     }
   }

@@ -21,6 +21,8 @@ class NewPage : public QWidget {
   void open(const QString& file);
   /// A new recipe with the settings of this run.
   void openFromRun(const QString& run);
+  /// A new recipe that starts from the checkpoint's weights: for the file `data`, or else with the run's settings.
+  void startFromCheckpoint(const QString& run, std::int64_t step, const QString& data);
   /// "New from my data": an empty recipe for this file or folder.
   void startFromData(const QString& path);
   /// Replaces the data of the recipe in view if it is the user's own, or for images or speech. Else as startFromData().

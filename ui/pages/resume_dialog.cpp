@@ -9,6 +9,7 @@
 #include "recipe/settings.h"
 #include "run/run_folder.h"
 #include "ui/models/checkpoint_rows.h"
+#include "ui/models/task_metrics.h"
 #include "ui/support/background.h"
 #include "ui/support/format.h"
 #include "ui/support/window_text.h"
@@ -21,12 +22,14 @@ namespace {
 constexpr std::array kChangeable = {"train.epochs",    "train.max_steps", "optimizer.lr",
                                     "data.skip_steps", "parallel.ranks",  "parallel.devices"};
 
-QString describe(const Checkpoint& checkpoint) {
+QString describe(const Checkpoint& checkpoint, Task task) {
+  const QString score =
+      hasMeaningfulLoss(task) ? QObject::tr("validation loss %1") : QObject::tr("validation reward %1");
   const Position& at = checkpoint.position;
   return joinWithDots(
       {checkpoint.ends_epoch ? QObject::tr("End of epoch %1").arg(at.epoch) : QObject::tr("In epoch %1").arg(at.epoch),
        QObject::tr("step %1").arg(at.step),
-       checkpoint.validation_loss ? QObject::tr("validation loss %1").arg(lossText(checkpoint.validation_loss)) : ""});
+       checkpoint.validation_loss ? score.arg(validationText(checkpoint, task)) : ""});
 }
 
 bool differs(const RecipeDraft& draft, const Recipe& recipe, const std::string& key) {
@@ -61,7 +64,7 @@ ResumeDialog::ResumeDialog(RunSnapshot run, const ResumeOptions& options, const 
   outcome_->setObjectName("outcome");
   others_->setPlaceholderText("parallel.zero=3 train.recompute=true");
   for (const Checkpoint& checkpoint : std::as_const(run_.checkpoints)) {
-    from_->insertItem(0, describe(checkpoint), static_cast<qint64>(checkpoint.position.step));
+    from_->insertItem(0, describe(checkpoint, run_.recipe.task), static_cast<qint64>(checkpoint.position.step));
   }
   if (run_.checkpoints.isEmpty()) {
     const bool hasSaved = std::ranges::count(std::as_const(run_.events), "saved", &Event::type) > 0;

@@ -33,6 +33,7 @@ constexpr auto kAllowChangedInputs = "--allow-changed-inputs";
 RunsPage::RunsPage()
     : open_(command(this, "openRun", tr("Open a run folder…"), icon("open"), QKeySequence::Open)),
       showLog_(command(this, "showLog", tr("Show the log"))),
+      showGroups_(command(this, "showGroups", tr("Show the groups"))),
       fix_(command(this, "fix", {})),
       allowChangedInputs_(command(this, "allowChangedInputs", tr("Continue anyway"))),
       cancel_(command(this, "cancelCommand", tr("Cancel"))),
@@ -81,11 +82,17 @@ void RunsPage::connectParts() {
     emit viewRequested(View::kDashboard);
     dashboard_->showLog();
   });
-  connect(fix_, &QAction::triggered, this, [this] { askToResume(advice_.options); });
+  connect(showGroups_, &QAction::triggered, this, [this] {
+    emit viewRequested(View::kDashboard);
+    dashboard_->showGroups();
+  });
+  connect(fix_, &QAction::triggered, this,
+          [this] { advice_.allGroupsTie ? emit copyRequested(shownRun_) : askToResume(advice_.options); });
   connect(allowChangedInputs_, &QAction::triggered, this,
           [this] { header_->send(failedCommands_.value(shownRun_) + QStringList(kAllowChangedInputs)); });
   const auto resumeFrom = [this](std::int64_t step) { askToResume({.step = step}); };
   connect(checkpoints_, &CheckpointsPage::resumeRequested, this, resumeFrom);
+  connect(checkpoints_, &CheckpointsPage::followUpRequested, this, &RunsPage::followUpRequested);
   connect(checkpoints_, &CheckpointsPage::changed, &selection_, &RunSelection::refresh);
   connect(checkpoints_, &CheckpointsPage::tryRequested, this, &RunsPage::tryCheckpoint);
   connect(dashboard_->charts(), &ChartGrid::branchRequested, this, resumeFrom);
@@ -239,7 +246,7 @@ void RunsPage::showAdvice(const RunSnapshot& run) {
   } else if (advice.fixLabel.isEmpty()) {
     runBanner_->showFailure(advice.cause);
   } else {
-    runBanner_->showFailure(advice.cause, fix_, showLog_);
+    runBanner_->showFailure(advice.cause, fix_, advice.allGroupsTie ? showGroups_ : showLog_);
   }
 }
 

@@ -42,6 +42,8 @@ class RunsPage : public QWidget {
  signals:
   void newRunRequested();
   void copyRequested(const QString& run);
+  /// See CheckpointsPage.
+  void followUpRequested(const QString& run, std::int64_t step, const QString& data);
   void viewRequested(trainyard::RunsPage::View view);
 
  private:
@@ -67,6 +69,7 @@ class RunsPage : public QWidget {
   QHash<QString, QStringList> failedCommands_;  ///< By run.
   QAction* open_;
   QAction* showLog_;
+  QAction* showGroups_;
   QAction* fix_;
   QAction* allowChangedInputs_;
   QAction* cancel_;

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "modalities/text/3_row_to_example.h"
+#include "modalities/text/fields/fields.h"
 #include "recipe/recipe.h"
 
 namespace trainyard {
@@ -89,10 +90,68 @@ QString lastUsable(const QStringList& columns, const DataTable& table) {
   return found == columns.rend() ? QString() : *found;
 }
 
+/// Returns the column with the longest texts among those whose name has one of `words`: not chosen_score.
+QString findReply(QStringList columns, const QStringList& words, const DataTable& table) {
+  columns.removeIf([&](const QString& column) {
+    return std::ranges::none_of(wordsOf(column), [&](const QString& word) { return words.contains(word); }) ||
+           statsOf(table, column).withWords < 0.5;
+  });
+  const auto length = [&](const QString& column) { return statsOf(table, column).meanChars; };
+  return columns.isEmpty() ? QString() : std::ranges::max(columns, {}, length);
+}
+
+/// Returns the columns that hold nothing but true and false, 1 and 0, or yes and no.
+QStringList flagsAmong(QStringList columns, const DataTable& table) {
+  columns.removeIf([&](const QString& column) {
+    return !std::ranges::all_of(
+        table.rows, [&](const Json& row) { return read_flag(field(row, column.toStdString())).has_value(); });
+  });
+  return columns;
+}
+
+/// Fills in the pair or the response, with its label, as far as the names show them. Removes those from `columns`.
+void guessReplies(PickedColumns& roles, QStringList& columns, const DataTable& table) {
+  static const QStringList kResponses = {"response",    "completion", "output", "answer",  "reply",
+                                         "target",      "solution",   "chosen", "summary", "label",
+                                         "translation", "category",   "intent", "class",   "sentiment"};
+  static const QStringList kReplies = kResponses.first(5);
+  const QStringList flags = flagsAmong(columns, table);
+  const QString chosen = findReply(columns, {"chosen", "preferred", "accepted", "better", "good"}, table);
+  const QString rejected = findReply(columns, {"rejected", "dispreferred", "worse", "bad"}, table);
+  if (!chosen.isEmpty() && !rejected.isEmpty() && chosen != rejected && !flags.contains(chosen)) {
+    roles.chosen = chosen;
+    roles.rejected = rejected;
+  } else {
+    roles.response = findNamed(columns, kResponses);
+  }
+  // Beside a prompt alone, a label is the class to learn.
+  if (columns.size() > 2 && !roles.response.isEmpty() && !flags.contains(roles.response) &&
+      kReplies.contains(wordsOf(roles.response).last())) {
+    roles.label = findNamed(flags, {"label", "rating", "good", "desirable", "liked", "helpful", "approved"});
+  }
+  for (const QString& taken : {roles.response, roles.chosen, roles.rejected, roles.label}) columns.removeAll(taken);
+}
+
+/// Returns nothing for a row that is excluded from training.
+std::optional<TableFormat> formatOf(const Json& row, const ExampleParser& parser) {
+  const std::optional<RowKind> kind = parser.kind_of(row);
+  if (kind == RowKind::kPairs) return TableFormat::kPairs;
+  if (kind == RowKind::kRatedReplies) return TableFormat::kRatedReplies;
+  if (kind == RowKind::kPrompts) return TableFormat::kPrompts;
+  try {
+    const ParsedRow parsed = parser.read(row);
+    if (std::holds_alternative<ExcludedRow>(parsed)) return std::nullopt;
+    if (std::holds_alternative<Document>(parsed)) return TableFormat::kPlainText;
+    return std::holds_alternative<LabelledTokens>(parsed) ? TableFormat::kTokens : TableFormat::kChats;
+  } catch (const InputError&) {
+    return TableFormat::kUnknown;
+  }
+}
+
 /// A short text beside a label is there to be classified. A corpus's documents are long, and have metadata.
 bool looksLabelled(const DataTable& table) {
   constexpr double kDocumentChars = 1000;
-  const ColumnRoles roles = guessRoles(table);
+  const PickedColumns roles = guessRoles(table);
   return !roles.response.isEmpty() && statsOf(table, roles.prompt).meanChars < kDocumentChars;
 }
 
@@ -102,26 +161,21 @@ TableFormat recognisedFormat(const DataTable& table) {
   const ExampleParser parser{Recipe()};
   std::map<TableFormat, std::size_t> counts;
   for (const Json& row : table.rows) {
-    try {
-      const Example example = parser.read(row);
-      if (std::holds_alternative<Chat>(example)) ++counts[TableFormat::kChats];
-      if (std::holds_alternative<Document>(example)) ++counts[TableFormat::kPlainText];
-      if (std::holds_alternative<LabelledTokens>(example)) ++counts[TableFormat::kTokens];
-    } catch (const InputError&) {
-      ++counts[TableFormat::kUnknown];
-    }
+    if (const std::optional<TableFormat> format = formatOf(row, parser)) ++counts[*format];
   }
   if (counts.empty()) return TableFormat::kUnknown;
   const TableFormat format =
       std::ranges::max_element(counts, {}, [](const auto& count) { return count.second; })->first;
+  // A column with an unusual name may hold the replies.
+  if (format == TableFormat::kPrompts) {
+    const PickedColumns roles = guessRoles(table);
+    return roles.response.isEmpty() && !roles.hasPair() ? format : TableFormat::kUnknown;
+  }
   return format == TableFormat::kPlainText && looksLabelled(table) ? TableFormat::kUnknown : format;
 }
 
-ColumnRoles guessRoles(const DataTable& table) {
-  static const QStringList kResponses = {"response",    "completion", "output", "answer",  "reply",
-                                         "target",      "solution",   "chosen", "summary", "label",
-                                         "translation", "category",   "intent", "class",   "sentiment"};
-  ColumnRoles roles;
+PickedColumns guessRoles(const DataTable& table) {
+  PickedColumns roles;
   QStringList columns = table.columns;
   columns.removeIf([&](const QString& column) { return isIdName(column) || statsOf(table, column).meanChars == 0; });
   for (const QString& column : std::as_const(columns)) {
@@ -130,11 +184,10 @@ ColumnRoles guessRoles(const DataTable& table) {
     }
   }
   columns.removeAll(roles.system);
-  roles.response = findNamed(columns, kResponses);
-  columns.removeAll(roles.response);
+  guessReplies(roles, columns, table);
   roles.prompt = guessPrompt(columns, table);
   columns.removeAll(roles.prompt);
-  if (roles.response.isEmpty()) roles.response = lastUsable(columns, table);
+  if (roles.response.isEmpty() && !roles.hasPair()) roles.response = lastUsable(columns, table);
   if (roles.prompt.isEmpty()) return roles;
   // Training refuses to leave out what a question refers to.
   if (const QString context = findNamed(columns, {"context", "passage", "choices", "options"});
@@ -142,6 +195,33 @@ ColumnRoles guessRoles(const DataTable& table) {
     roles.prompt = combineColumns(columnsIn("{" + roles.prompt + "}{" + context + "}", table), table);
   }
   return roles;
+}
+
+PickedColumns rolesForTask(Task task, PickedColumns roles, const DataTable& table) {
+  const RowKind kind = row_kind(task);
+  if (roles.isAutomatic() || (roles.hasPair() && is_preference(task))) return roles;
+  const PickedColumns guess = guessRoles(table);
+  const auto firstOf = [](QStringList names) {
+    names.removeAll(QString());
+    return names.value(0);
+  };
+  const QString reply = firstOf({roles.response, roles.chosen, guess.response, guess.chosen});
+  PickedColumns fitted{.prompt = roles.prompt, .system = roles.system, .ignored = roles.ignored};
+  QStringList others = table.columns;
+  others.removeIf([&](const QString& column) {
+    return isIdName(column) ||
+           std::ranges::any_of(std::array{roles.prompt, roles.system, reply},
+                               [&](const QString& text) { return columnsIn(text, table).contains(column); });
+  });
+  if (kind == RowKind::kPairs) {
+    fitted.chosen = reply;
+    fitted.rejected = others.contains(guess.rejected) ? guess.rejected : lastUsable(others, table);
+  } else if (kind != RowKind::kDocuments) {
+    fitted.response = reply;
+  }
+  if (kind == RowKind::kRatedReplies)
+    fitted.label = firstOf({roles.label, guess.label, flagsAmong(others, table).value(0)});
+  return fitted;
 }
 
 QStringList columnsIn(const QString& text, const DataTable& table) {
@@ -164,22 +244,27 @@ QString combineColumns(const QStringList& columns, const DataTable& table) {
   return text;
 }
 
-ColumnRoles rolesOf(const Recipe& recipe) {
+PickedColumns rolesOf(const Recipe& recipe) {
   std::map<std::string, std::string> columns = recipe.data.columns;
   columns.emplace("prompt", columns["text"]);
   columns.emplace("system", recipe.data.system);
   const auto text = [&](const char* role) { return QString::fromStdString(columns[role]); };
-  return {text("prompt"), text("response"), text("system"), text("ignore")};
+  return {text("prompt"), text("response"), text("system"), text("ignore"),
+          text("chosen"), text("rejected"), text("label")};
 }
 
-void applyRoles(Recipe& recipe, const ColumnRoles& roles, const DataTable& table) {
+void applyRoles(Recipe& recipe, const PickedColumns& roles, const DataTable& table) {
   const bool isText =
-      roles.isAutomatic() ? recognisedFormat(table) == TableFormat::kPlainText : roles.response.isEmpty();
+      is_supervised(recipe.task) &&
+      (roles.isAutomatic() ? recognisedFormat(table) == TableFormat::kPlainText : roles.response.isEmpty());
   const bool isConstant = columnsIn(roles.system, table).isEmpty();
-  recipe.task = isText ? Task::kPretrain : Task::kSft;
+  if (is_supervised(recipe.task)) recipe.task = isText ? Task::kPretrain : Task::kSft;
   recipe.data.system = isConstant ? roles.system.toStdString() : "";
   recipe.data.columns = {{isText ? "text" : "prompt", roles.prompt.toStdString()},
                          {"response", roles.response.toStdString()},
+                         {"chosen", roles.chosen.toStdString()},
+                         {"rejected", roles.rejected.toStdString()},
+                         {"label", roles.label.toStdString()},
                          {"system", isConstant || isText ? "" : roles.system.toStdString()},
                          {"ignore", roles.ignored.toStdString()}};
   std::erase_if(recipe.data.columns, [](const auto& role) { return role.second.empty(); });
@@ -189,7 +274,10 @@ std::vector<std::string> repliesIn(const DataTable& table, const Recipe& recipe)
   std::vector<std::string> replies;
   for (const Json& row : table.rows) {
     try {
-      const Example example = ExampleParser(recipe).read(row);
+      ParsedRow example = ExampleParser(recipe).read(row);
+      if (const auto* asked = std::get_if<PromptWithReplies>(&example); asked != nullptr && !asked->replies.empty()) {
+        example = asked->chat(0);
+      }
       const auto* chat = std::get_if<Chat>(&example);
       if (chat == nullptr || chat->messages.empty()) continue;
       const Json& last = chat->messages.back();

@@ -33,14 +33,6 @@ void countParameters(const ModelSpec& spec, ModelChoice& choice) {
   }
 }
 
-/// Every sample is as long as the longest, and the loss is on all of its tokens.
-Workload workloadOf(const Recipe& recipe, qint64 tokens) {
-  constexpr std::int64_t kMaxBatch = 256;
-  const Load sample{.rows = tokens, .loss_rows = tokens};
-  const std::vector<Load> step(std::min(recipe.train.batch_size, kMaxBatch), sample);
-  return {.steps = 1, .first_steps = {step}, .longest = sample};
-}
-
 bool fits(Recipe recipe, const Decoder& decoder, Method method, qint64 tokens, const Hardware& hardware) {
   constexpr std::int64_t kUsualBatch = 16;
   recipe.model.lora =
@@ -52,12 +44,33 @@ bool fits(Recipe recipe, const Decoder& decoder, Method method, qint64 tokens, c
   try {
     const ModelSpec spec = with_quantization(make_model_spec(decoder, recipe.model.lora), recipe.model.quantize);
     resolve_for_model(recipe, spec, hardware);
-    Plan plan = make_fastest_plan(recipe, spec, workloadOf(recipe, tokens), hardware);
+    Plan plan = make_fastest_plan(recipe, spec, Workload::assumed(recipe, tokens), hardware);
     // With every key fixed, the search only judges this plan.
     return find_fit(recipe, hardware, [&](const Recipe&) { return plan; }, everyKey).has_value();
   } catch (const InputError&) {
     return false;  // Such as more pipeline stages than the model has layers.
   }
+}
+
+QList<ModelChoice> listModels(const std::function<bool(const Decoder&, Method)>& isFitting) {
+  QList<ModelChoice> choices;
+  for (const KnownModel& model : known_models()) {
+    Decoder decoder;
+    try {
+      decoder = decoderOf(model);
+    } catch (const InputError&) {
+      continue;  // The cache also holds other programs' models.
+    }
+    ModelChoice choice{QString::fromStdString(model.name), QString::fromStdString(model.licence), model.is_gated,
+                       model.is_cached};
+    countParameters(make_model_spec(decoder, std::nullopt), choice);
+    choice.downloadBytes = model.download_gb ? std::llround(*model.download_gb * 1e9) : 2 * choice.parameters;
+    for (const Method method : kMethods) {
+      if (isFitting(decoder, method)) choice.fitting.append(method);
+    }
+    choices.append(choice);
+  }
+  return choices;
 }
 
 }  // namespace
@@ -72,24 +85,12 @@ Method methodOf(const Recipe& recipe) {
 }
 
 QList<ModelChoice> modelChoices(const Recipe& recipe, qint64 tokens, const Hardware& hardware) {
-  QList<ModelChoice> choices;
-  for (const KnownModel& model : known_models()) {
-    Decoder decoder;
-    try {
-      decoder = decoderOf(model);
-    } catch (const InputError&) {
-      continue;  // The cache also holds other programs' models.
-    }
-    ModelChoice choice{QString::fromStdString(model.name), QString::fromStdString(model.licence), model.is_gated,
-                       model.is_cached};
-    countParameters(make_model_spec(decoder, std::nullopt), choice);
-    choice.downloadBytes = model.download_gb ? std::llround(*model.download_gb * 1e9) : 2 * choice.parameters;
-    for (const Method method : kMethods) {
-      if (fits(recipe, decoder, method, tokens, hardware)) choice.fitting.append(method);
-    }
-    choices.append(choice);
-  }
-  return choices;
+  return listModels(
+      [&](const Decoder& decoder, Method method) { return fits(recipe, decoder, method, tokens, hardware); });
+}
+
+QList<ModelChoice> teacherChoices() {
+  return listModels([](const Decoder&, Method) { return false; });
 }
 
 QString defaultModel(const Recipe& recipe, qint64 tokens, const Hardware& hardware) {

@@ -34,6 +34,9 @@ struct ModelChoice {
 /// Plans each supported language model of known_models() with the recipe's other settings, for samples of `tokens`.
 QList<ModelChoice> modelChoices(const Recipe& recipe, qint64 tokens, const Hardware& hardware);
 
+/// The same models, without their `fitting`: a teacher is not fine-tuned.
+QList<ModelChoice> teacherChoices();
+
 /// Returns the best of the suggested models that fits with LoRA, or else the smallest.
 QString defaultModel(const Recipe& recipe, qint64 tokens, const Hardware& hardware);
 

@@ -103,8 +103,20 @@ RecipeFile readRecipeFile(const QString& path) {
   return file;
 }
 
-RecipeFile recipeFromRun(const QString& run) {
+ModelSettings modelFromCheckpoint(const QString& run, std::int64_t step) {
   const Recipe recipe = read_run_recipe(toPath(run));
+  ModelSettings model = recipe.model;
+  model.source = recipe.output.string();
+  model.from = "step:" + std::to_string(step);
+  return model;
+}
+
+RecipeFile recipeFromRun(const QString& run, std::optional<std::int64_t> step) {
+  Recipe recipe = read_run_recipe(toPath(run));
+  if (step) {
+    recipe.model = modelFromCheckpoint(run, *step);
+    recipe.data.skip_steps.clear();
+  }
   const auto differs = [&](const Setting& setting) {
     // LoRA is enabled in YAML by writing any of its settings, so always write one.
     return get_setting(recipe, setting.key) != default_setting(setting.key) || setting.key == "model.lora.rank";
@@ -152,7 +164,8 @@ QList<RecipeEntry> shippedRecipes() {
         recipe.data.train.empty() ? fs::path() : toPath(path).parent_path() / recipe.data.train.front();
     entries.insert(file.completeBaseName() == "quick-start" ? 0 : entries.size(),
                    {path, title.isEmpty() ? file.fileName() : title, recipeDescription(yaml),
-                    fromView(traits_of(recipe.task).title), QFileInfo::exists(fromPath(data)) ? "" : fromPath(data)});
+                    fromView(traits_of(recipe.task).title), QFileInfo::exists(fromPath(data)) ? "" : fromPath(data),
+                    !is_supervised(recipe.task)});
   }
   return entries;
 }

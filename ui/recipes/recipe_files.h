@@ -4,7 +4,9 @@
 #include <QString>
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
+#include "recipe/model_settings.h"
 
 // Opens, saves and lists recipe files. These functions use the disk, so call them in the background.
 
@@ -27,8 +29,10 @@ struct RecipeFile {
 QString recipeTitle(const QString& yaml);
 
 RecipeFile readRecipeFile(const QString& path);
-/// Returns a new recipe with the run's non-default settings.
-RecipeFile recipeFromRun(const QString& run);
+/// Returns a new recipe with the run's non-default settings. With `step`, it starts from that checkpoint's weights.
+RecipeFile recipeFromRun(const QString& run, std::optional<std::int64_t> step = {});
+/// Returns the model settings that start from the run's checkpoint.
+ModelSettings modelFromCheckpoint(const QString& run, std::int64_t step);
 /// Writes `file` to `path`, adjusting its relative paths, and returns the written file.
 RecipeFile writeRecipeFile(RecipeFile file, const QString& path);
 
@@ -40,8 +44,9 @@ struct RecipeEntry {
   QString path;
   QString title;
   QString about;
-  QString taskTitle;    ///< Only for a shipped recipe.
-  QString missingData;  ///< Only for a shipped recipe: a data file that has to be fetched or made first.
+  QString taskTitle;          ///< Only for a shipped recipe.
+  QString missingData;        ///< Only for a shipped recipe: a data file that has to be fetched or made first.
+  bool hasObjective = false;  ///< Only for a shipped recipe: it learns from preferences, a teacher or rewards.
 };
 
 /// The recipes in the configs folder, the quick start first.

@@ -13,6 +13,7 @@
 #include "ui/support/preferences.h"
 #include "ui/support/window_text.h"
 #include "ui/theme/icons.h"
+#include "ui/widgets/groups_view.h"
 #include "ui/widgets/parts.h"
 #include "ui/widgets/samples_view.h"
 #include "ui/widgets/text_view.h"
@@ -61,6 +62,7 @@ DetailsPane::DetailsPane()
       settingModel_(new TableModel({}, this, 0)),
       log_(new TextView("log", TextView::Kind::kLog)),
       samples_(new SamplesView),
+      groups_(new GroupsView),
       answers_(table(answerModel_, "answers")),
       noAnswers_(paragraph(
           windowText(
@@ -78,7 +80,8 @@ DetailsPane::DetailsPane()
   log_->setPlaceholderText(tr("The log is empty."));
   pages_->addWidget(makeEvents());
   pages_->addWidget(frame("", column({log_}, {9, 4, 0, 0})));
-  pages_->addWidget(samples_);
+  pages_->addWidget(frame("", column({samples_, groups_})));
+  groups_->hide();
   pages_->addWidget(makeAnswers());
   pages_->addWidget(makeSettings());
   pages_->setMinimumHeight(80);
@@ -132,7 +135,11 @@ QWidget* DetailsPane::makeSettings() {
 void DetailsPane::showRuns(const QList<RunSnapshot>& runs) {
   runs_ = runs;
   const RunSnapshot& run = runs.first();
-  samples_->showRun(run);
+  const bool hasGroups = run.recipe.task == Task::kGrpo;
+  hasGroups ? groups_->showRun(run) : samples_->showRun(run);
+  samples_->setHidden(hasGroups);
+  groups_->setHidden(!hasGroups);
+  tabs_->setTabText(static_cast<int>(Tab::kSamples), hasGroups ? tr("Groups") : tr("Samples"));
   tabs_->setTabText(static_cast<int>(Tab::kSettings), runs.size() > 1 ? tr("Settings that differ") : tr("Settings"));
   const bool finishes = run.isIn(RunState::kFinished) && liveRun_ == run.path;
   liveRun_ = run.isLive() ? run.path : QString();
@@ -141,7 +148,7 @@ void DetailsPane::showRuns(const QList<RunSnapshot>& runs) {
 }
 
 void DetailsPane::showSamples(std::int64_t step) {
-  samples_->showStep(step);
+  groups_->isHidden() ? samples_->showStep(step) : groups_->showStep(step);
   selectTab(Tab::kSamples);
 }
 

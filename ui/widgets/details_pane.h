@@ -11,6 +11,7 @@ class QTableView;
 
 namespace trainyard {
 
+class GroupsView;
 class SamplesView;
 class TableModel;
 class TextView;
@@ -49,6 +50,7 @@ class DetailsPane : public QFrame {
   TableModel* settingModel_;
   TextView* log_;
   SamplesView* samples_;
+  GroupsView* groups_;  ///< It takes the place of the samples for GRPO, whose prompts have no loss.
   QTableView* answers_;
   QLabel* noAnswers_;
   QList<RunSnapshot> runs_;

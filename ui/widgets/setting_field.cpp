@@ -16,6 +16,7 @@
 #include "ui/support/window_text.h"
 #include "ui/theme/icons.h"
 #include "ui/widgets/parts.h"
+#include "ui/widgets/rewards_editor.h"
 
 namespace trainyard {
 namespace {
@@ -85,9 +86,17 @@ void SettingField::append(QWidget* widget) {
   editing_->addWidget(widget);
 }
 
+SettingField* SettingField::around(QWidget* widget) {
+  for (; widget != nullptr && !widget->isWindow(); widget = widget->parentWidget()) {
+    if (auto* field = qobject_cast<SettingField*>(widget)) return field;
+  }
+  return nullptr;
+}
+
 QString SettingField::help() const { return key_ + ": " + QString::fromStdString(setting_.help); }
 
 QWidget* SettingField::makeEditor() {
+  if (key_ == "objective.rewards") return new RewardsEditor(draft_);
   if (isCheckBox(setting_)) return makeCheckBox();
   if (setting_.type == SettingType::kBool) return makeChoice({setting_.automatic, "false", "true"});
   if (setting_.type == SettingType::kChoice) return makeChoice(setting_.choices);
@@ -172,7 +181,7 @@ void SettingField::refresh() {
   // Update the editor only if the value changed, or 1e-3 would turn into 0.001 while the user types.
   const bool isTyped = setting_.type != SettingType::kBool && setting_.type != SettingType::kChoice;
   const auto value = isTyped && draft_->isRejected(key_) ? std::nullopt : std::optional(draft_->text(key_));
-  if (!isTyped || (value && value != shown_)) {
+  if (showValue_ && (!isTyped || (value && value != shown_))) {
     const QScopedValueRollback guard(syncing_, syncing_ && isTyped);
     edit(showValue_);
   }

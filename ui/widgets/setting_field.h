@@ -27,6 +27,9 @@ class SettingField : public QWidget {
   /// Adds a widget after the editor.
   void append(QWidget* widget);
 
+  /// Returns the field that `widget` is a part of, or null.
+  static SettingField* around(QWidget* widget);
+
   [[nodiscard]] QWidget* editor() const { return editor_; }
   [[nodiscard]] QString help() const;
 
@@ -44,7 +47,7 @@ class SettingField : public QWidget {
   const Setting& setting_;
   QString key_;
   RecipeDraft* draft_;
-  std::function<void()> showValue_;
+  std::function<void()> showValue_;  ///< Empty if the editor follows the draft by itself.
   QWidget* editor_;
   QBoxLayout* editing_;
   QLabel* note_;
