@@ -149,9 +149,7 @@ void add_answer_caveats(const Summary& summary, std::vector<std::string>& caveat
   if (main.change != Change::kBetter || std::ranges::count(summary.info.scorers, main.name) > 0) return;
   for (const std::string& name : summary.info.scorers) {
     const ScoreSummary* score = find_score(summary, name);
-    const auto reward = std::ranges::find(summary.info.rewards, name, &WeightedScorer::name);
-    const bool is_penalty = reward != summary.info.rewards.end() && reward->weight < 0;
-    if (score == nullptr || score->change != Change::kWorse || is_penalty) continue;
+    if (score == nullptr || score->change != Change::kWorse) continue;
     caveats.push_back("The model's own answers got worse in one score, though. " +
                       describe_score(*score, count_of(score->rows, "row")));
   }

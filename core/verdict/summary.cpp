@@ -52,6 +52,13 @@ ScoreSummary summarize_perplexity(const Measure& losses, ScoreSummary score) {
   return score;
 }
 
+/// A reward with a negative weight is a penalty, of which less is better.
+void reverse_if_penalty(ScoreSummary& score, const EvaluationInfo& info) {
+  const auto reward = std::ranges::find(info.rewards, score.name, &WeightedScorer::name);
+  if (reward == info.rewards.end() || reward->weight >= 0 || score.change == Change::kWithinNoise) return;
+  score.change = score.change == Change::kBetter ? Change::kWorse : Change::kBetter;
+}
+
 std::optional<ScoreSummary> summarize_unseen(const Measure& all, const std::vector<RowResult>& rows) {
   Measure unseen{.name = all.name, .bounds = all.bounds};
   for (std::size_t i = 0; i < all.rows.size(); ++i) {
@@ -156,7 +163,7 @@ Summary summarize(const Evaluation& evaluation) {
   Summary summary{.info = evaluation.info, .rows = std::ssize(evaluation.rows)};
   const std::vector<Measure> measures = measures_of(evaluation);
   for (const Measure& measure : measures) {
-    summary.scores.push_back(summarize_score(measure));
+    reverse_if_penalty(summary.scores.emplace_back(summarize_score(measure)), evaluation.info);
     if (measure.name == "loss" && evaluation.info.kind != AnswerKind::kClass) {
       summary.scores.push_back(summarize_perplexity(measure, summary.scores.back()));
     }

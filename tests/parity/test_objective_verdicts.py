@@ -9,7 +9,7 @@ import torch
 from evaluations import evaluate, figures, verdict_of
 from materials import chats, tokenizer_of, write_rows
 from product import overrides, trainyard_fails
-from settings import LORA, layout, pipeline
+from settings import LORA
 
 VERDICT = {"eval.verdict": True, "eval.forgetting": False, "eval.max_new_tokens": 4}
 ROWS = objectives.ROWS + 3
@@ -96,6 +96,16 @@ def test_plain_replies_are_scored_as_for_sft(lab, tmp_path):
 
 
 @pytest.mark.slow
+def test_a_plain_model_is_scored_on_pairs_by_its_mean_log_probability(lab, tmp_path):
+    run = train(lab, "simpo")
+    words = (run.settings["model.source"], run.settings["data.validation"], "--out", tmp_path)
+    expected = verdict_of(run)[0]["scores"]["reward_margin"]["baseline"]["value"]
+    found = evaluate(*words, "task=simpo")[0]["scores"]["reward_margin"]["value"]
+    assert found == pytest.approx(expected, abs=reference.TOLERANCE)
+    assert "no starting weights" in trainyard_fails(2, "eval", *words, "task=dpo").stderr
+
+
+@pytest.mark.slow
 def test_a_bad_reply_has_a_reward_but_is_no_reference(lab, tmp_path):
     run = train(lab, "kto", {"eval.scorers": ["rouge_l"]})
     summary, rows = verdict_of(run)
@@ -156,10 +166,12 @@ def test_grpo_answers_every_prompt_and_has_no_loss(lab):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("task", ["dpo", "kto", "distill", "grpo"])
-@pytest.mark.parametrize("changes", [layout(2, 3), pipeline(2)], ids=["zero3", "pipeline"])
+@pytest.mark.parametrize(
+    "changes", [{"parallel.zero": 3}, {"parallel.pipeline": 2, "parallel.zero": 1}], ids=["zero3", "pipeline"]
+)
 def test_eval_gives_the_verdict_in_any_layout(lab, tmp_path, task, changes):
     run = train(lab, task, LORA)
-    summary, _ = evaluate(run.folder, "--against", "base", "--out", tmp_path, *overrides(changes))
+    summary, _ = evaluate(run.folder, "--against", "base", "--out", tmp_path, "parallel.ranks=2", *overrides(changes))
     assert figures(summary) == pytest.approx(figures(verdict_of(run)[0]), rel=1e-3, abs=reference.TOLERANCE)
 
 

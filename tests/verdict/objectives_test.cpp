@@ -135,8 +135,7 @@ class ObjectiveVerdictTest : public QObject {
     for (RowResult& row : evaluation.rows) row.output.tokens = row.baseline->tokens = 0;
     evaluation = scored_again(evaluation);
     VERIFY_CONTAINS(words_of(evaluation), "Reward rose from -0.2500 to 1.7500 on 10 rows");
-    // A penalty that fell is no fault.
-    QVERIFY(!words_of(evaluation).contains("got worse"));
+    QCOMPARE(score_of(evaluation, "regex:idea").change, Change::kBetter);
     QCOMPARE(summarize(evaluation).scores.size(), 3U);
   }
 
