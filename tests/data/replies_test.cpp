@@ -158,6 +158,8 @@ class RepliesTest : public QObject {
              "[user]天是$;[assistant]{蓝$;} | [user]天是$;[assistant]{蓬$;}");
     QCOMPARE(Rows(Task::kKto, R"({'prompt': 'Q', 'completion': 'Human: a\n\nAssistant: b', 'label': 1})").shown(),
              "[user]Q$;[assistant]{Human: a\n\nAssistant: b$;} good");
+    VERIFY_CONTAINS(Rows(Task::kDpo, "{'prompt': '', 'chosen': 'Dear Ann', 'rejected': 'Dear Bob'}").error(),
+                    "prompt (empty)");
     VERIFY_CONTAINS(Rows(Task::kDpo, "{'chosen': 'yes', 'rejected': 'no'}").error(), "has no prompt");
     VERIFY_CONTAINS(Rows(Task::kDpo, "{'ticket': 'It broke', 'chosen': 'Dear Ann', 'rejected': 'Dear Bob'}").error(),
                     "{prompt: ticket}");

@@ -98,7 +98,7 @@ def test_the_audit_compares_prompts_and_does_not_rank_them(tmp_path):
 
 @pytest.mark.slow
 def test_finetune_names_the_task_for_pairs_and_then_trains_it(lab, tmp_path):
-    rows = write_rows(tmp_path / "rows.jsonl", [{"input": "Q", "chosen": "yes", "rejected": "no"}] * 2)
+    rows = write_rows(tmp_path / "rows.jsonl", [{"input": "Q", "chosen": "yes", "rejected": "no"}] * 6)
     flags = [
         *(
             "finetune",

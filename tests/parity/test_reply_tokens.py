@@ -5,9 +5,10 @@ from unittest import mock
 import apart
 import materials
 import pytest
+import real_templates
 import reference
 from product import json_lines, trainyard, write_recipe
-from real_templates import make_tokenizer
+from tokenizers import Regex, pre_tokenizers
 from tool_chats import TOOLS
 
 pytestmark = pytest.mark.slow
@@ -37,6 +38,15 @@ JOINED = [{side: row["prompt"] + row[side] for side in ("chosen", "rejected")} f
     {"chosen": "\n\nHuman: the train\n\nAssistant: slow", "rejected": "\n\nHuman: the train\n\nAssistant: dawn"},
     {"chosen": "the slow train", "rejected": "the slow train at dawn"},
 ]
+
+
+def make_tokenizer(name):
+    """Like these models' own tokenizers, it keeps line breaks together, so that no token spans a prompt's end."""
+    tokenizer = real_templates.make_tokenizer(name)
+    tokenizer.backend_tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
+        [pre_tokenizers.Split(Regex(r"\n+"), "isolated"), pre_tokenizers.ByteLevel(add_prefix_space=False)]
+    )
+    return tokenizer
 
 
 def trl_samples(task, rows, lab, tokenizer, folder):

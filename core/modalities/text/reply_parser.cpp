@@ -113,10 +113,9 @@ void ReplyParser::refuse(RowKind wanted) const {
                       : wanted == RowKind::kPrompts ? "{prompt: FIELD}"
                                                     : "{prompt: FIELD, response: FIELD, label: FIELD}";
   const std::optional<RowKind> found = kind();
-  throw InputError(fmt::format(
-      "{} {}. If those are the fields that the task needs, name them in data.columns: {}.",
-      found && found != wanted ? wrong_kind_message(*found, wanted) : "The row's fields are not recognized.",
-      describe_fields(row_), roles));
+  throw InputError(fmt::format("{} {}. If those are the fields that the task needs, name them in data.columns: {}.",
+                               found && found != wanted ? wrong_kind_message(*found, wanted) : "The row has no prompt.",
+                               describe_fields(row_), roles));
 }
 
 PromptWithReplies ReplyParser::read(RowKind wanted) {
@@ -206,7 +205,8 @@ void ReplyParser::read_implicit_prompt(Field& chosen, Field& rejected) {
     return value.is_string() && !holds_messages(value) && (!has_template_ || read_transcript(value).is_null());
   };
   if (!context_.empty() || !is_plain(chosen.value) || !is_plain(rejected.value)) return;
-  // Replies often begin alike, which must not hide a prompt under another name.
+  // Replies often begin alike, which must not hide a prompt that is empty, or that has another name.
+  if (std::ranges::any_of(kPromptNames, [&](const char* name) { return row_.contains(name); })) return;
   for (const auto& [name, value] : row_.items()) {
     if (used_.contains(name) || !value.is_string() || !is_prose(value.get_ref<const std::string&>())) continue;
     if (is_in_chat(value, chosen.value)) continue;
