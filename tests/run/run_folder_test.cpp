@@ -185,14 +185,14 @@ class RunFolderTest : public QObject {
       write_run_recipe(recipe);
       RunWriter writer(run_);
       for (const std::int64_t step : steps) writer.append_groups(step, groups_saying(text));
-      File::append(run_ / run_files::kGroups).write(R"({"step":9,"rew)" + std::string(9000, ' '));
+      File::append(run_ / run_files::kGroups).write("{\"step\":9," + std::string(9000, ' '));
     };
     log("exact", {1, 2, 3, 4}, "first");
     log("number", {2}, "cut \xE4\xB8");
     log("number", {3}, "third");
 
     const CompletionGroup first = read_step_groups(run_, 1).at(0);
-    QCOMPARE(group_line(1, {first}), group_line(1, groups_saying("first")));
+    QCOMPARE(json_line(group_line(1, {first})), json_line(group_line(1, groups_saying("first"))));
     QCOMPARE(first.score_names.at(0), "exact");
     QVERIFY(!first.is_tied());
     QCOMPARE(read_step_groups(run_, 2).at(0).score_names.at(0), "number");
@@ -232,7 +232,7 @@ class RunFolderTest : public QObject {
     QVERIFY(read_reference_values(run_).empty());
 
     writer.publish({.activity = "Saving"});
-    QCOMPARE(read_reference_values(run_), (ReferenceValues{{1, -2.0}, {2, -2.0}}));
+    QVERIFY((read_reference_values(run_) == ReferenceValues{{1, -2.0}, {2, -2.0}}));
     QVERIFY(!writer.flush());
     for (const std::int64_t step : {1, 2}) QCOMPARE(read_step_groups(run_, step).at(0).completions.at(0).text, "kept");
   }
