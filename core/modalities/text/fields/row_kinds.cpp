@@ -20,17 +20,16 @@ constexpr std::array kRatings = {"kto_tag", "label"};
 
 struct KindFacts {
   RowKind kind;
-  Task task;
   const char* content;
   const char* tasks;
 };
 
 constexpr std::array kKinds = {
-    KindFacts{RowKind::kDocuments, Task::kPretrain, "plain text", "task pretrain"},
-    KindFacts{RowKind::kReplies, Task::kSft, "a prompt and one reply", "task sft"},
-    KindFacts{RowKind::kPairs, Task::kDpo, "a chosen and a rejected reply", "task dpo (or orpo, simpo or kto)"},
-    KindFacts{RowKind::kRatedReplies, Task::kKto, "a reply rated good or bad", "task kto"},
-    KindFacts{RowKind::kPrompts, Task::kGrpo, "only a prompt", "task grpo"}};
+    KindFacts{RowKind::kDocuments, "plain text", "task pretrain"},
+    KindFacts{RowKind::kReplies, "a prompt and one reply", "task sft"},
+    KindFacts{RowKind::kPairs, "a chosen and a rejected reply", "task dpo (or orpo, simpo or kto)"},
+    KindFacts{RowKind::kRatedReplies, "a reply rated good or bad", "task kto"},
+    KindFacts{RowKind::kPrompts, "only a prompt", "task grpo"}};
 
 const KindFacts& facts_of(RowKind kind) {
   return kKinds.at(std::ranges::find(kKinds, kind, &KindFacts::kind) - kKinds.begin());
@@ -61,8 +60,6 @@ bool label_rates_reply(const Json& row) {
 }
 
 }  // namespace
-
-Task task_for(RowKind kind) { return facts_of(kind).task; }
 
 std::string describe_kind(RowKind kind) { return facts_of(kind).content; }
 

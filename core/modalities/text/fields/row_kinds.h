@@ -13,8 +13,6 @@
 
 namespace trainyard {
 
-/// The usual task for text rows of this kind.
-Task task_for(RowKind kind);
 /// "a chosen and a rejected reply", or the like.
 std::string describe_kind(RowKind kind);
 /// "task kto", or the like: the tasks for rows of this kind.
