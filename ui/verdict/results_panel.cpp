@@ -177,6 +177,9 @@ void ResultsPanel::arrangeColumns(const Summary& summary) {
   table_->setColumnHidden(ResultModel::kAnswer, hasPreferences);
   table_->setColumnHidden(ResultModel::kRejected, !hasPreferences);
   table_->setColumnHidden(ResultModel::kReward, !hasPreferences);
+  const bool hasTwoRewards =
+      !summary.scores.empty() && summary.scores.front().baseline && !summary.scores.front().is_against_chance;
+  if (hasPreferences) table_->setColumnWidth(ResultModel::kReward, hasTwoRewards ? 160 : 90);
 
   // Labels are short, which leaves the space to the prompt.
   for (const auto field : {ResultModel::kReference, ResultModel::kBaseline, ResultModel::kAnswer}) {

@@ -31,17 +31,13 @@ QString scoresText(const RowOutput& output) {
   return joinWithDots(parts);
 }
 
-/// The reward and the loss of a chosen, rejected or rated reply.
+/// The reward of a chosen, rejected or rated reply.
 QString replyText(const RowOutput& output, bool isRejected) {
-  QStringList parts;
   for (const char* name : {"reward", isRejected ? "reward_rejected" : "reward_chosen"}) {
     if (!output.scores.contains(name)) continue;
-    parts += QObject::tr("Reward %1").arg(fromView(format_difference(name, output.scores.at(name))));
+    return QObject::tr("Reward %1").arg(fromView(format_difference(name, output.scores.at(name))));
   }
-  const std::int64_t tokens = isRejected ? output.rejected_tokens : output.tokens;
-  const double loss = isRejected ? output.rejected_loss : output.loss;
-  if (tokens > 0) parts += QObject::tr("Loss %1").arg(lossText(loss / static_cast<double>(tokens)));
-  return joinWithDots(parts);
+  return {};
 }
 
 /// The output without the figures that belong to the row's own replies.
