@@ -99,7 +99,8 @@ cudaError_t cudaFuncSetAttribute(const void* /*kernel*/, cudaFuncAttribute attri
 }
 
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* /*kernel*/) {
-  const int capability = current_gpu().capability;
+  // PyTorch's wheels have no code for 8.9, which runs that for 8.6. CUB refuses a version that it was not compiled for.
+  const int capability = current_gpu().capability == 89 ? 86 : current_gpu().capability;
   return answer(attributes,
                 {.maxThreadsPerBlock = 1024, .numRegs = 32, .ptxVersion = capability, .binaryVersion = capability});
 }
