@@ -74,7 +74,7 @@ MemoryEstimate all_resident_bytes(const Plan& plan, const OffloadPlan& offload_p
 }
 
 /// Returns the peak of a stage's forward pass without gradients, up to the head's hidden states. A block holds its
-/// input, its output and at most what training would keep.
+/// input, its output and about as much as its backward pass would need or find saved.
 Effect forward_peak(const Plan& plan, std::size_t stage, const Load& load) {
   Effect peak;
   for (std::size_t block = plan.stages[stage].first; block < plan.stages[stage].end; ++block) {
@@ -82,11 +82,21 @@ Effect forward_peak(const Plan& plan, std::size_t stage, const Load& load) {
     const std::int64_t input = block == 0 ? 0 : plan.costs[block - 1].output_elements();
     const bool is_head = block + 1 == plan.costs.size();
     const std::int64_t elements = load.rows * (input + (is_head ? 0 : cost.output_elements()));
-    const std::int64_t inside = (is_head ? load.loss_rows : load.rows) * (cost.saved_bytes + cost.scratch_bytes);
+    const std::int64_t inside = (is_head ? load.loss_rows : load.rows) * std::max(cost.saved_bytes, cost.scratch_bytes);
     peak.while_running = std::max(peak.while_running, elements * element_bytes(plan.precision) + inside);
     peak.buffers = std::max(peak.buffers, cost.weight_copy_bytes);
   }
   return peak;
+}
+
+/// Returns the bytes that a row takes in a Batch: its ids, positions and targets, and RoPE's cosines and sines.
+std::int64_t batch_row_bytes(const Plan& plan) {
+  constexpr std::int64_t kIndexBytes = 7 * sizeof(std::int64_t);
+  std::int64_t bytes = kIndexBytes;
+  for (const RopeSettings& rope : plan.model.decoder().ropes) {
+    bytes += 2 * std::ssize(rope.inv_freq) * element_bytes(plan.precision);
+  }
+  return bytes;
 }
 
 /// The teacher goes over all of a step, or of a validation chunk, before the student does.
@@ -95,7 +105,8 @@ void add_teacher_passes(MemoryForecast& forecast, const Plan& plan, const Offloa
   const MemoryEstimate resident = all_resident_bytes(plan, offload_plan);
   const auto add = [&](const Effect& pass, const Load& share, std::int64_t gathered_bytes) {
     MemoryEstimate now = resident;
-    now.activations = pass.while_running + teacher_hidden_bytes(plan, stage, share);
+    now.activations =
+        pass.while_running + teacher_hidden_bytes(plan, stage, share) + share.rows * batch_row_bytes(plan);
     now.buffers = pass.buffers + gathered_bytes;
     if (now.total() > forecast.peak.total()) forecast.peak = now;
     forecast.working_bytes = std::max(forecast.working_bytes, now.activations + pass.buffers);
@@ -104,6 +115,7 @@ void add_teacher_passes(MemoryForecast& forecast, const Plan& plan, const Offloa
   const std::int64_t teachers = forward_gathered_bytes(*plan.teacher, make_offload_plan(*plan.teacher, stage, 0));
   const auto add_teacher = [&](const Load& micro_batch, const Load& share) {
     Effect pass = forward_peak(*plan.teacher, stage, micro_batch);
+    pass.while_running += share.rows * batch_row_bytes(*plan.teacher);
     pass.buffers += teachers;
     add(pass, share, 0);
   };
