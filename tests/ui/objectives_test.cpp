@@ -181,7 +181,7 @@ class ObjectivesTest : public QObject {
   }
 
   void aGrpoRunShowsItsRewardsAndGroupsAndStartsANewRun() {
-    const fs::path run = startGrpo("rewards: ['regex:[a-z]', 'regex:<b>'], group_size: 4", 4);
+    const fs::path run = startGrpo("rewards: ['regex:[a-z]', 'regex:<b>|^'], group_size: 4", 4);
     QVERIFY(ui_->waitForText("runState", "Finished"));
     const std::string reward = fmt::format("{:.4f}", linesOf(run / run_files::kMetrics).back()["reward"].get<double>());
     WAIT_COMPARE(tile("leadTile"), QString::fromStdString("Validation reward: " + reward));
@@ -198,11 +198,11 @@ class ObjectivesTest : public QObject {
     const QString text = ui_->text("groupText");
     VERIFY_CONTAINS(text, "Say <b>");
     VERIFY_CONTAINS(text, "Reference  It is");
-    VERIFY_CONTAINS(text, "Pattern <b>: 0");
+    VERIFY_CONTAINS(text, "Pattern <b>|^: 1");
     QString rewards;
     for (const auto& match : QRegularExpression(R"(\nReward (\d) · )").globalMatch(text)) rewards += match.captured(1);
-    QVERIFY2(QStringList({"1000", "1100", "1110"}).contains(rewards), qPrintable(text));
-    QCOMPARE(ui_->cell("groups", 0, 0).toDouble(), static_cast<double>(rewards.count('1')) / 4);
+    QVERIFY2(QStringList({"2111", "2211", "2221"}).contains(rewards), qPrintable(text));
+    QCOMPARE(ui_->cell("groups", 0, 0).toDouble(), 1 + static_cast<double>(rewards.count('2')) / 4);
     ui_->screenshot("groups");
     QVERIFY(ui_->click("followGroups") && ui_->waitForText("groupStep", "4"));
 

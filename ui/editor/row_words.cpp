@@ -38,7 +38,7 @@ QString formatText(TableFormat format, Task task) {
     case TableFormat::kPlainText:
       return QObject::tr("Recognised as plain text. All of it is learned.");
     case TableFormat::kPairs:
-      return QObject::tr("Recognised as pairs of a chosen and a rejected reply.");
+      return QObject::tr("Recognised as chosen and rejected replies.");
     case TableFormat::kRatedReplies:
       return QObject::tr("Recognised as replies rated good or bad.");
     case TableFormat::kPrompts:

@@ -66,6 +66,7 @@ CheckpointsPage::CheckpointsPage()
       banner_(new RunBanner("checkpointBanner")),
       model_(new TableModel(checkpointColumns(), this, kFlagsColumn)),
       table_(table(model_, "checkpoints")),
+      title_(new ElidedLabel("heading")),
       summary_(new ElidedLabel("muted")),
       unreadable_(paragraph({}, "error")),
       empty_(emptyView("checkpoints", tr("No checkpoints yet"),
@@ -93,14 +94,13 @@ CheckpointsPage::CheckpointsPage()
 
 QWidget* CheckpointsPage::makePanel() {
   makeTable();
+  title_->setText(tr("Checkpoints"));
   unreadable_->setObjectName("unreadableCheckpoints");
   unreadable_->setContentsMargins(13, 4, 13, 4);
   QToolButton* pin = button(pin_);
   pin->setMinimumWidth(84);  // Fit the longer label, so that the other buttons never move.
-  auto* title = new ElidedLabel("heading");
-  title->setText(tr("Checkpoints"));
   deleteButton_->setAccessibleName(delete_->text());
-  auto* heading = row({title, summary_, kStretch, deleteButton_, pin, button(try_), followUpButton_, button(resume_),
+  auto* heading = row({title_, summary_, kStretch, deleteButton_, pin, button(try_), followUpButton_, button(resume_),
                        button(export_, "primary")},
                       {13, kGap, kGap, 4}, 6);
   auto* layout = column({heading, unreadable_, table_, empty_}, {1, 0, 1, 8}, 0);
@@ -187,6 +187,7 @@ void CheckpointsPage::fitColumns() {
   const bool hasLoss = hasMeaningfulLoss(run_.recipe.task);
   table_->setColumnHidden(kLossColumn, !hasLoss || (isNarrow && !metric.empty()));
   model_->setTitle(kValidationColumn, hasLoss ? tr("Val loss") : tr("Val reward"));
+  title_->setHidden(isNarrow);
   summary_->setHidden(isNarrow);
   deleteButton_->setToolButtonStyle(isNarrow ? Qt::ToolButtonIconOnly : Qt::ToolButtonTextBesideIcon);
 }

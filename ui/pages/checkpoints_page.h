@@ -79,6 +79,7 @@ class CheckpointsPage : public QWidget {
   RunBanner* banner_;
   TableModel* model_;
   QTableView* table_;
+  QLabel* title_;
   QLabel* summary_;
   QLabel* unreadable_;
   QWidget* empty_;

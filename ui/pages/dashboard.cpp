@@ -124,7 +124,9 @@ void Dashboard::setUpSplitter() {
 void Dashboard::placeSplitter() {
   const int room = splitter_->height() - splitter_->handleWidth();
   const int wanted = details_->isOpen() ? preference(kDetailsHeightKey, room / 2).toInt() : details_->maximumHeight();
-  const int charts = std::max(room - wanted, charts_->minimumHeight());
+  // Under a long banner, there may be room for only one of the two.
+  const bool isCramped = details_->isOpen() && room < charts_->minimumHeight() + details_->minimumSizeHint().height();
+  const int charts = isCramped ? 0 : std::max(room - wanted, charts_->minimumHeight());
   splitter_->setSizes({charts, std::max(room - charts, 1)});
 }
 
