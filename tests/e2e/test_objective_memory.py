@@ -46,8 +46,8 @@ def test_the_plan_is_a_close_upper_bound_for_pairs_that_share_little(lab, task, 
 @pytest.mark.parametrize(
     ("vocabulary", "changes"),
     [
-        (16000, layout(1, 0, 2)),
-        pytest.param(331, LORA, marks=slow),
+        pytest.param(16000, layout(1, 0, 2), marks=slow),
+        (331, LORA),
         pytest.param(16000, layout(2, 3, 2), marks=slow),
         pytest.param(331, {**layout(1, 3), **placed("cpu")}, marks=slow),
         pytest.param(16000, pipeline(2, micro_batch_size=2), marks=slow),
