@@ -84,10 +84,10 @@ struct LearningRate {
 };
 
 /// Preferences and rewards only adjust a model that already answers, and SFT's learning rate would wreck it. ORPO is
-/// mostly SFT.
+/// mostly SFT, and GRPO's samples follow the model, so those two tolerate more.
 double share_of_sft_rate(Task task) {
-  if (task == Task::kOrpo) return 0.25;
-  return is_preference(task) || task == Task::kGrpo ? 0.05 : 1;
+  if (task == Task::kOrpo || task == Task::kGrpo) return 0.25;
+  return is_preference(task) ? 0.05 : 1;
 }
 
 /// A short run needs a higher learning rate to get as far. Adam's updates add up over a layer's inputs, so a larger
