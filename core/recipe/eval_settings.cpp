@@ -10,7 +10,8 @@ using enum SettingType;
 constexpr Condition kWithRowsToAnswer = {"with validation rows that have prompts", [](const Recipe& r) {
                                            return kWithChats.holds(r) && kWithValidation.holds(r);
                                          }};
-constexpr Condition kWithScorers = {"with eval.scorers", [](const Recipe& r) { return !r.eval.scorers.empty(); }};
+constexpr Condition kWithScorers = {"with eval.scorers or task grpo",
+                                    [](const Recipe& r) { return !r.eval.scorers.empty() || r.task == Task::kGrpo; }};
 constexpr Condition kWithForgetting = {"with a text task and eval.forgetting",
                                        [](const Recipe& r) { return kWithTextOnly.holds(r) && r.eval.forgetting; }};
 

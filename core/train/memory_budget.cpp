@@ -52,8 +52,10 @@ void place_chunks_after_step(const Job& job, const PackedStep& packed, Executor&
   const std::int64_t measured = peak_tensor_bytes(mesh.device) - chunks.usage().device_bytes -
                                 teacher_bytes(plan, mesh.stage()).teacher +
                                 teacher_hidden_bytes(plan, mesh.stage(), most_taught);
-  const std::int64_t budget =
-      chunk_budget(measured + std::max<std::int64_t>(0, headroom), plan, mesh.stage(), job.recipe.parallel);
+  std::int64_t working = measured + std::max<std::int64_t>(0, headroom);
+  // The loads count shared prefixes in full, so the first step's peak says little about a step that shares less.
+  if (!is_supervised(job.recipe.task)) working = std::max(working, plan.memory[mesh.stage()].working_bytes);
+  const std::int64_t budget = chunk_budget(working, plan, mesh.stage(), job.recipe.parallel);
   chunks.move_to(make_offload_plan(plan, mesh.stage(), agree_on_budget(budget, mesh)));
   trim_host_memory();
 }

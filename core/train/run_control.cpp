@@ -164,8 +164,9 @@ std::optional<MetricsRow> RunControl::log_validation() {
   try {
     evaluator_.add_scores(row);
   } catch (const SharedError& error) {
-    scorer_failure_ =
-        SettingError(recipe().eval.scorers.empty() ? "objective.rewards" : "eval.scorers", error.what()).info();
+    const auto is_program = [](const std::string& name) { return name.starts_with("command:"); };
+    const bool is_reward = recipe().task == Task::kGrpo && std::ranges::none_of(recipe().eval.scorers, is_program);
+    scorer_failure_ = SettingError(is_reward ? "objective.rewards" : "eval.scorers", error.what()).info();
     if (recipe().task == Task::kGrpo) return std::nullopt;
   }
   reporter_.append(row);

@@ -10,13 +10,17 @@ import sys
 import time
 from pathlib import Path
 
+sys.path.append(str(Path(__file__).resolve().parents[1] / "support"))
+import apart
+
+apart.enable_trl()
+
+# ruff: noqa: E402
 import torch
+from datasets import Dataset
 from peer import Stopwatch, compile_layers, load_model
 from peft import PeftModel
 from transformers import AutoTokenizer
-
-sys.path.append(str(Path(sys.prefix, "apart")))
-from datasets import Dataset
 from trl import DPOConfig, DPOTrainer, GRPOConfig, GRPOTrainer
 
 

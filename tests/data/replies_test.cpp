@@ -171,6 +171,7 @@ class RepliesTest : public QObject {
              {kRated, " bad"},
              {"{'prompt': ['U:Q'], 'completion': ['A:yes'], 'label': true}", " good"},
              {"{'messages': ['U:Q', 'A:yes'], 'label': 0}", " bad"},
+             {"{'prompt': 'Q', 'completion': 'yes', 'label': false, 'rejected': true}", " bad"},
              {"{'instruction': 'Q', 'output': 'yes', 'kto_tag': 'true'}", " good"}}) {
       const Rows rows(Task::kKto, row);
       QCOMPARE(rows.shown(), reply + rating);
@@ -206,6 +207,7 @@ class RepliesTest : public QObject {
              {"{'question': 'Q', 'answer': {'a': true}}", R"({"a":true})"},
              {"{'prompt': ['U:Q'], 'reward_model': {'ground_truth': '7'}}", "7"},
              {"{'prompt': 'Q', 'label': true}", "true"},
+             {"{'prompt': 'Q', 'answer': {'from': 'York'}}", R"({"from":"York"})"},
              {kChat, "yes"},
              {"{'messages': ['U:Q', 'A:Long.'], 'answer': '4'}", "4"}}) {
       const Rows rows(Task::kGrpo, row);
@@ -271,6 +273,7 @@ class RepliesTest : public QObject {
     VERIFY_CONTAINS(Rows(kSft, kPair, {{"chosen", "chosen"}}).error(), "task dpo");
     VERIFY_CONTAINS(Rows(kDpo, "{'prompt': 'Q', 'chosen': 'a'}").error(), "no rejected reply");
     QCOMPARE(Rows(kSft, "{'prompt': 'Q', 'response': 'spam', 'label': 1}").shown(), "[user]Q$;[assistant]{spam$};");
+    QCOMPARE(Rows(kSft, "{'messages': ['U:Q', 'A:F'], 'label': 'F'}").shown(), "[user]Q$;[assistant]{F$};");
     QCOMPARE(Rows(kGrpo, kPair, {{"response", "chosen"}}).shown(), "[user]Q$;[assistant] = yes");
   }
 

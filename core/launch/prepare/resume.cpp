@@ -208,6 +208,16 @@ RunLock resume_in_place(Job& job, const ResumeSource& source, const std::string&
   return lock;
 }
 
+/// Throws if `input` is in a folder of the run that this resume would empty.
+void require_outside(const char* key, const fs::path& input, const fs::path& replaced) {
+  if (!input.is_absolute()) return;
+  const fs::path inside = fs::weakly_canonical(input).lexically_relative(fs::weakly_canonical(replaced));
+  if (inside.empty() || *inside.begin() == "..") return;
+  throw SettingError(key, fmt::format("The run replaces {} with its own files. Move yours out of it, and name their "
+                                      "new folder.",
+                                      replaced.string()));
+}
+
 /// Returns the teacher that the checkpoint learned from. Returns nothing if the user accepts another one.
 std::optional<ModelSource> teacher_of(const ResumeSource& source, const ResumeRequest& request, const Recipe& recipe,
                                       const ProgressSink& progress) try {
@@ -268,6 +278,13 @@ PreparedRun prepare_resume(const ResumeRequest& request, const LaunchOptions& la
   if (source.has_fixed_model()) require_reference_model(job, parent, progress);
   if (has_new_teacher) fetch_teacher(job, progress);
   if (!source.checkpoint) fetch_weights(job, progress);
+  if (has_new_teacher && !source.branches) {
+    require_outside("objective.teacher", job.teacher->weights, parent / run_files::kTeacher);
+  }
+  if (const fs::path adapter = job.model.adapter; !source.has_fixed_model() && adapter.is_absolute()) {
+    // An adapter that is the folder itself stays as it is.
+    require_outside("model.lora.adapter", fs::weakly_canonical(adapter).parent_path(), parent / run_files::kStart);
+  }
   job.notices.insert(job.notices.end(), source.notices.begin(), source.notices.end());
   const InputFingerprints inputs = fingerprints_of(job, progress);
   const DataRecord data = data_record_of(job);

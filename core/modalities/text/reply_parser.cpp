@@ -26,6 +26,12 @@ bool is_user(const Json& turn) { return turn["role"] == "user"; }
 
 bool is_whole_chat(const Json& messages) { return !messages.empty() && !is_reply(messages.front()); }
 
+/// An object such as {"from": "York", "to": "Leeds"} is a JSON answer, and not a message.
+bool is_json_answer(const Json& value) {
+  const bool has_text = value.contains("content") || value.contains("value") || value.contains("tool_calls");
+  return value.is_object() && !(has_text && holds_messages(value));
+}
+
 /// Whether one of the chat's user turns has the prompt's first question.
 bool repeats_question(const Json& chat, const Json& prompt) {
   const auto question = std::ranges::find_if(prompt, is_user);
@@ -80,7 +86,10 @@ bool ReplyParser::is_pair() const {
 }
 
 bool ReplyParser::has_side() const {
-  const auto has_value = [&](const char* name) { return name != nullptr && has_field(row_, name); };
+  // `rejected: true` is a flag beside a reply, and not a reply.
+  const auto has_value = [&](const char* name) {
+    return name != nullptr && has_field(row_, name) && !field(row_, name).is_boolean();
+  };
   return has_value(find_rejected_field(row_, used_)) || has_value(find_chosen_field(row_, used_));
 }
 
@@ -133,7 +142,7 @@ PromptWithReplies ReplyParser::read(RowKind wanted) {
   if (!has_prompt()) refuse(wanted);
   // verl keeps the reference one level down.
   if (reference.name.empty()) reference = {"reward_model", field(field(row_, "reward_model"), "ground_truth")};
-  if (reference.value.is_object() && !holds_messages(reference.value)) reference.value = json_line(reference.value);
+  if (is_json_answer(reference.value)) reference.value = json_line(reference.value);
   read_context();
   return with_reply(reference, std::nullopt);
 }
@@ -151,7 +160,7 @@ std::optional<Chat> ReplyParser::prompt(RowKind kind) {
   read_context();
   Field reply =
       field_for("response", kind == RowKind::kPrompts ? first_unused(kReferenceNames) : first_unused(kUsualResponses));
-  if (!reply.value.is_null() && !holds_messages(reply.value)) reply.value = "A reply";
+  if (is_json_answer(reply.value) || (!reply.value.is_null() && !holds_messages(reply.value))) reply.value = "A reply";
   return with_reply(reply, std::nullopt).prompt;
 }
 
@@ -232,6 +241,10 @@ void ReplyParser::take_whole_chat(Json& chat) {
         "The reply is a whole chat with a prompt of its own, and data.columns names another. Remove that role.");
   }
   if (!repeats && is_string) used_.erase(prompt_name_);
+  // The chat replaces the prompt, so what was added to the prompt is lost unless the chat has it too.
+  for (const char* added : {"history", "input", "context"}) {
+    if ((repeats || is_string) && prompt_name_ != added && !columns_.fields().contains(added)) used_.erase(added);
+  }
   if (!repeats && !is_string) {
     chat.insert(chat.begin(), context_.begin(), context_.end());
   } else if (!context_.empty() && context_[0]["role"] == "system" && chat[0]["role"] != "system") {

@@ -55,8 +55,11 @@ bool label_rates_reply(const Json& row) {
   const auto has = [&](const char* name) { return has_field(row, name); };
   // A response of one word is the name of that class.
   const auto* response = field(row, "response").get_ptr<const std::string*>();
-  return read_rating(label) && (std::ranges::any_of(std::array{"completion", "messages", "conversations"}, has) ||
-                                (response != nullptr && response->find(' ') != std::string::npos));
+  // Other ratings, such as "F" or "down", are as likely an answer's letter or a class.
+  const std::string word = label.is_string() ? normalize_name(label.get_ref<const std::string&>()) : "";
+  const bool is_rating = read_flag(label).has_value() || word == "good" || word == "bad";
+  return is_rating && (std::ranges::any_of(std::array{"completion", "messages", "conversations"}, has) ||
+                       (response != nullptr && response->find(' ') != std::string::npos));
 }
 
 }  // namespace
