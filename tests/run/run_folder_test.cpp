@@ -158,7 +158,7 @@ class RunFolderTest : public QObject {
   }
 
   void everyStepsGroupsAreFoundAmongLinesOfAnyLength() {
-    std::mt19937 random(1);
+    std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
     std::map<std::int64_t, std::string> texts;
     File file = File::append(run_ / run_files::kGroups);
     for (std::int64_t step = 1; step <= 60; ++step) {
@@ -202,7 +202,7 @@ class RunFolderTest : public QObject {
   }
 
   void referenceValuesReadBackBitForBitAroundDamage() {
-    std::mt19937_64 random(2);
+    std::mt19937_64 random(2);  // NOLINT(bugprone-random-generator-seed)
     ReferenceValues values = {{0, -0.0}, {~std::uint64_t{0}, -5e-324}};
     while (values.size() < 500) values[random()] = -std::ldexp(static_cast<double>(random()), -55);
     RunWriter(run_).append_reference(values);

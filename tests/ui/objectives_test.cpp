@@ -2,6 +2,7 @@
 
 #include <QAbstractItemView>
 #include <QComboBox>
+#include <QDialog>
 #include <QRegularExpression>
 #include <QTableView>
 #include <QTest>

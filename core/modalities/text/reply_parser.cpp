@@ -203,7 +203,7 @@ void ReplyParser::read_context() {
   prompt_name_ = name_for("prompt", kPromptNames);
   Json question = question_in(prompt_name_, tools_);
   Json turns = has_template_ && question.size() == 1 ? read_transcript(question[0]["content"]) : Json();
-  is_transcript_ = !turns.is_null() && is_reply(turns.back()) && turns.back()["content"] == "";
+  is_transcript_ = !turns.is_null() && is_reply(turns.back()) && turns.back()["content"] == Json("");
   if (is_transcript_) turns.erase(turns.size() - 1);
   context_ = history();
   for (Json& turn : is_transcript_ ? turns : question) context_.push_back(std::move(turn));
