@@ -20,7 +20,7 @@ void adopt(const char* key, Recipe& child, const Recipe& parent) {
   const Json needed = setting.read(parent);
   // A scalar iterates as itself, and the order of a list does not matter.
   if (value != setting.read(defaults) &&
-      !std::is_permutation(value.begin(), value.end(), needed.begin(), needed.end())) {
+      !std::ranges::is_permutation(value, needed)) {
     throw SettingError(key, fmt::format("The run {} has {}, not {}, and its weights depend on that. Leave this setting "
                                         "out.",
                                         parent.output.string(), get_setting(parent, key), get_setting(child, key)));
