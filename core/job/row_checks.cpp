@@ -44,6 +44,19 @@ void require_references_in(const Dataset& dataset, const std::string& reward) {
                                  reward, rows));
 }
 
+/// If no reference would score as its own answer, no completion can.
+void require_attainable(const Dataset& dataset, const Scorer& reward) {
+  for (std::int64_t index = 0; index < dataset.size(); ++index) {
+    const std::string reference = dataset.reference_text(index);
+    const ScorerInput perfect{.reference = reference, .prediction = reference};
+    if (reward.score({&perfect, 1}).front() > 0) return;
+  }
+  throw SettingError("objective.rewards",
+                     fmt::format("{} would give 0 to every answer, even to the references themselves. Choose a reward "
+                                 "that suits them, or name another field in data.columns: {{response: FIELD}}.",
+                                 reward.name()));
+}
+
 }  // namespace
 
 void check_rating_balance(Job& job) {
@@ -77,12 +90,13 @@ void require_both_ratings(const Job& job) {
 
 void require_references(const Job& job) {
   if (row_kind(job.recipe.task) != RowKind::kPrompts) return;
-  const std::vector<std::string>& rewards = job.recipe.objective.rewards;
-  const auto reward =
-      std::ranges::find_if(rewards, [](const std::string& name) { return Scorer(name).needs_reference(); });
-  if (reward == rewards.end()) return;
-  require_references_in(job.train, *reward);
-  if (job.validation) require_references_in(*job.validation, *reward);
+  for (const std::string& name : job.recipe.objective.rewards) {
+    const Scorer reward(name);
+    if (!reward.needs_reference()) continue;
+    require_references_in(job.train, name);
+    if (job.validation) require_references_in(*job.validation, name);
+    require_attainable(job.train, reward);
+  }
 }
 
 }  // namespace trainyard

@@ -63,6 +63,12 @@ def test_a_reward_that_compares_needs_a_reference_in_every_row(tmp_path):
     trainyard("check", prompts, "objective.rewards=[json]")
 
 
+def test_a_reward_that_no_reference_earns_is_refused(tmp_path):
+    file = recipe(tmp_path, "grpo", [{"prompt": "Capital of France?", "answer": "Paris"}])
+    trainyard("check", file, "objective.rewards=[exact]")
+    assert "number would give 0" in trainyard_fails(2, "check", file, "objective.rewards=[exact, number]").stderr
+
+
 def test_the_context_bounds_each_sequence_of_a_pair_and_not_their_sum(tmp_path):
     pairs = recipe(tmp_path, "dpo", [{"prompt": "Q" * 5000, "chosen": "a", "rejected": "b"}, PAIR])
     limit = int(trainyard_fails(2, "check", pairs).stderr.split("in their first ")[1].split()[0])

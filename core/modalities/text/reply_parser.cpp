@@ -293,7 +293,11 @@ PromptWithReplies ReplyParser::rated_reply() {
   if (!has_prompt() || (found == nullptr && !columns_.has("label"))) refuse(RowKind::kRatedReplies);
   const Field label = field_for("label", found);
   const std::optional<bool> is_good = read_rating(label.value);
-  if (!is_good) throw_bad_field(label.name, label.value, "true or 1 for a good reply, and false or 0 for a bad one");
+  if (!is_good) {
+    throw_bad_field(
+        label.name, label.value,
+        "true or 1 for a good reply, and false or 0 for a bad one. Convert stars or scores to those, in every row");
+  }
   read_context();
   const bool has_own_reply = is_chat_ && is_reply(context_.back());
   PromptWithReplies rated =
