@@ -31,6 +31,8 @@ std::string to_string(Phase phase) { return std::string(kPhaseNames.at(static_ca
 Json to_json(const TimeUse& use) {
   Json seconds;
   for (std::size_t i = 0; i < use.seconds.size(); ++i) seconds[to_string(static_cast<Phase>(i))] = use.seconds.at(i);
+  // Only GRPO has this phase.
+  if (const std::string generation = to_string(Phase::kGeneration); seconds[generation] == 0) seconds.erase(generation);
   return {{"seconds", seconds},
           {"operations", use.flop_count},
           {"matrix_rate", use.peak_flops},
