@@ -19,8 +19,7 @@ void adopt(const char* key, Recipe& child, const Recipe& parent) {
   const Json value = setting.read(child);
   const Json needed = setting.read(parent);
   // A scalar iterates as itself, and the order of a list does not matter.
-  if (value != setting.read(defaults) &&
-      !std::ranges::is_permutation(value, needed)) {
+  if (value != setting.read(defaults) && !std::ranges::is_permutation(value, needed)) {
     throw SettingError(key, fmt::format("The run {} has {}, not {}, and its weights depend on that. Leave this setting "
                                         "out.",
                                         parent.output.string(), get_setting(parent, key), get_setting(child, key)));
